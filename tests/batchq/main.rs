@@ -1,0 +1,13 @@
+//! Tests that drive the real binary. They share one test program, because each one links separately.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+#[macro_use]
+mod support;
+
+mod console;
+mod faults;
+mod ingestion;
+mod jobs;
+mod operations;
+mod simulator;
+mod visa;
