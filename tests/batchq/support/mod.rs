@@ -1,1 +1,71 @@
-//! The support tests.
+//! What the tests share: a site to run the real binary in, its databases, and the simulator.
+
+mod database;
+pub mod postgres;
+mod process;
+mod site;
+mod visa;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+pub use database::{Backend, Database};
+pub use process::Process;
+pub use site::Site;
+pub use visa::Visa;
+
+/// Turns each `fn name(site: Site)` into the tests `name::sqlite` and `name::postgres`.
+macro_rules! on_both_databases {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn sqlite() {
+                super::$name($crate::support::Site::sqlite());
+            }
+
+            #[test]
+            fn postgres() {
+                if let Some(site) = $crate::support::Site::postgres() {
+                    super::$name(site);
+                }
+            }
+        }
+    )+};
+}
+
+/// Only a test that is failing waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}
+
+/// Asks until there is an answer, less and less often.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut answer: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(answer) = answer() {
+            return answer;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_millis(3), Duration::from_millis(200)));
+    }
+}
+
+/// A program such as `pgbouncer` or `promtool`. Where it is missing this says so, and in CI it fails.
+pub fn optional_program(name: &str) -> Option<PathBuf> {
+    let found = postgres::find_program(name);
+    if found.is_none() {
+        writeln!(std::io::stderr(), "\nNOTE: {name} is not installed, so a test that needs it did not run.").unwrap();
+    }
+    found
+}
+
+/// An HTTP client for the tests' own servers.
+pub fn http_client() -> reqwest::blocking::Client {
+    rustls::crypto::ring::default_provider().install_default().ok();
+    reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
+}

@@ -1,0 +1,95 @@
+//! A child process that never outlives its test, and shows what it said if the test fails.
+
+use std::process::{Child, Command, ExitStatus};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tempfile::NamedTempFile;
+
+use super::wait_for;
+
+pub struct Process {
+    name: String,
+    child: Child,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
+}
+
+#[derive(Debug)]
+pub struct Output {
+    /// `None` after death by a signal.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command) -> Self {
+        let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        let child = command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).spawn().unwrap();
+        let name = format!("{:?}", command.get_args().collect::<Vec<_>>());
+        Self { name, child, stdout, stderr }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn stdout(&self) -> String {
+        text_of(&self.stdout)
+    }
+
+    pub fn stderr(&self) -> String {
+        text_of(&self.stderr)
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.status().is_none()
+    }
+
+    #[track_caller]
+    pub fn signal(&mut self, signal: Signal) {
+        assert!(self.is_running(), "{} has already ended", self.name);
+        kill(Pid::from_raw(self.id().try_into().unwrap()), signal).unwrap();
+    }
+
+    /// `kill -9`.
+    #[track_caller]
+    pub fn kill(mut self) -> Output {
+        self.signal(Signal::SIGKILL);
+        self.wait()
+    }
+
+    /// Asks it to stop, as a service manager would.
+    #[track_caller]
+    pub fn stop(mut self) -> Output {
+        self.signal(Signal::SIGTERM);
+        self.wait()
+    }
+
+    #[track_caller]
+    pub fn wait(mut self) -> Output {
+        let status = wait_for(&format!("{} to end", self.name), || self.status());
+        Output { code: status.code(), stdout: self.stdout(), stderr: self.stderr() }
+    }
+
+    fn status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+        if std::thread::panicking() {
+            let stderr = self.stderr();
+            let lines: Vec<_> = stderr.lines().collect();
+            eprintln!("--- {} ended with:\n{}", self.name, lines[lines.len().saturating_sub(30)..].join("\n"));
+        }
+    }
+}
+
+fn text_of(file: &NamedTempFile) -> String {
+    String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned()
+}
