@@ -1,5 +1,63 @@
 //! Plain types and pure rules. Time is passed in.
 
+mod attention;
+mod case;
+mod dispute;
 mod file_format;
+mod hours;
+mod ids;
+mod job;
+mod queue;
+mod record;
+mod request;
+mod schedule;
+mod state;
+mod text;
+mod time;
 
+pub use attention::*;
+pub use case::*;
+pub use dispute::*;
 pub use file_format::*;
+pub use hours::*;
+pub use ids::*;
+pub use job::*;
+pub use queue::*;
+pub use record::*;
+pub use request::*;
+pub use schedule::*;
+pub use state::*;
+pub use text::*;
+pub use time::*;
+
+/// Serialises a type as the text that it displays as, and reads it back by parsing.
+macro_rules! serde_as_text {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+pub(crate) use serde_as_text;
+
+/// Text that does not spell the value that was asked for.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("'{}' is not {expected}", printable(.text))]
+pub struct Misspelt {
+    text: String,
+    expected: &'static str,
+}
+
+impl Misspelt {
+    pub fn new(text: &str, expected: &'static str) -> Self {
+        Self { text: text.to_owned(), expected }
+    }
+}

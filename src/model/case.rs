@@ -1,0 +1,206 @@
+//! Cases: runs with stages and a status.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, EnumString};
+
+use super::{CaseId, CaseKind, JobDetail, Mark, Role, Sid, Time, serde_as_text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, EnumIter)]
+#[strum(ascii_case_insensitive)]
+pub enum CaseStatus {
+    #[strum(to_string = "Open-Initialise")]
+    Draft,
+    #[strum(to_string = "Pending-Activation")]
+    PendingActivation,
+    #[strum(to_string = "Open-Active")]
+    Active,
+    #[strum(to_string = "Open-Stopped")]
+    Stopped,
+    #[strum(to_string = "Pending-Completion")]
+    PendingCompletion,
+    #[strum(to_string = "Resolved-Completed")]
+    Completed,
+    #[strum(to_string = "Resolved-Failed")]
+    Failed,
+    #[strum(to_string = "Resolved-Cancelled")]
+    Cancelled,
+}
+
+serde_as_text!(CaseStatus);
+
+impl CaseStatus {
+    pub fn is_resolved(self) -> bool {
+        self >= Self::Completed
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter)]
+#[strum(serialize_all = "lowercase")]
+pub enum CaseAction {
+    Activate,
+    Stop,
+    Change,
+    Reactivate,
+    Retry,
+    Cancel,
+    Finalise,
+}
+
+impl CaseAction {
+    /// The statuses from which a case of this kind allows the action.
+    pub fn needs(self, kind: CaseKind) -> &'static [CaseStatus] {
+        use CaseStatus::*;
+        match (self, kind) {
+            (Self::Stop, _) => &[Active],
+            (Self::Reactivate, _) => &[Stopped],
+            (Self::Activate, CaseKind::Job) => &[Draft, PendingActivation],
+            (Self::Change, CaseKind::Job) => &[Draft, Stopped],
+            (Self::Finalise, CaseKind::Job) => &[Stopped, PendingCompletion],
+            (Self::Retry, CaseKind::Job) => &[Active, Stopped, PendingCompletion],
+            (Self::Cancel, CaseKind::Job) => &[Draft, PendingActivation, Active, Stopped, PendingCompletion],
+            (Self::Retry, _) => &[Failed],
+            (Self::Cancel, _) => &[Active, Stopped],
+            (Self::Activate | Self::Change | Self::Finalise, _) => &[],
+        }
+    }
+
+    /// Why the action is refused, if it is.
+    pub fn refusal(self, case: CaseId, status: CaseStatus) -> Option<String> {
+        let needs = self.needs(case.kind);
+        let names: Vec<String> = needs.iter().map(ToString::to_string).collect();
+        match needs {
+            [] => Some(format!("{self} is for Batch Job cases, and {case} is not one")),
+            _ if needs.contains(&status) => None,
+            _ => Some(format!("{case} is {status}; {self} needs {}", names.join(" or "))),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Case {
+    pub id: CaseId,
+    pub kind: CaseKind,
+    /// The schedule, the job, or the listener and manifest.
+    pub name: String,
+    pub status: CaseStatus,
+    pub error: Option<String>,
+    pub created_by: String,
+    pub created_at: Time,
+    pub updated_at: Time,
+    pub resolved_at: Option<Time>,
+    #[serde(flatten)]
+    pub detail: CaseDetail,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum CaseDetail {
+    Visa(VisaDetail),
+    Job(Box<JobDetail>),
+    Ingest(IngestDetail),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+pub struct CaseFilter {
+    /// Only cases of this kind
+    #[arg(long)]
+    pub kind: Option<CaseKind>,
+    /// Only cases with this status, such as Open-Active
+    #[arg(long)]
+    pub status: Option<CaseStatus>,
+    /// Only cases that are not resolved
+    #[arg(long)]
+    pub open: bool,
+    /// Only cases with this text in their id, name, status or error
+    #[arg(long)]
+    pub search: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct VisaDetail {
+    pub connection: String,
+    pub role: Role,
+    pub queue_type: String,
+    pub stage: ReadStage,
+    pub totals: PageCounts,
+    /// Only when one case is asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pages: Option<Vec<Page>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+pub enum ReadStage {
+    Count,
+    Read,
+    Mark,
+    Queue,
+    Done,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Page {
+    pub page: i64,
+    /// Above 1 when a retry read the queue again from its first page.
+    pub pass: i64,
+    #[serde(flatten)]
+    pub counts: PageCounts,
+    pub marked_as_read: Mark,
+    pub ignored_reasons: BTreeMap<String, i64>,
+    pub sids: Vec<Sid>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct PageCounts {
+    pub items: i64,
+    pub saved: i64,
+    pub duplicates: i64,
+    pub ignored: i64,
+    pub marked: i64,
+    pub mark_failed: i64,
+    pub queued: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct IngestDetail {
+    pub listener: String,
+    pub process_type: Option<String>,
+    pub stage: IngestStage,
+    /// The manifest's total, against which progress is shown.
+    pub expected: Option<i64>,
+    pub stages: Vec<StageRun>,
+    /// The files and tokens that have not arrived.
+    pub awaited: Vec<String>,
+    /// The first rejected rows; only when one case is asked for.
+    pub rejects: Vec<Reject>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+pub enum IngestStage {
+    Check,
+    Stage,
+    Load,
+    CleanUp,
+    Error,
+    Done,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StageRun {
+    pub stage: IngestStage,
+    pub started_at: Time,
+    pub ended_at: Option<Time>,
+    pub read: i64,
+    pub rejected: i64,
+    pub inserted: i64,
+    pub updated: i64,
+    pub deleted: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Reject {
+    pub file: String,
+    pub line: i64,
+    pub reason: String,
+}

@@ -1,0 +1,181 @@
+//! Identifiers. In JSON they are strings, because many readers round a 64-bit number.
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Misspelt, serde_as_text};
+
+macro_rules! number {
+    ($(#[$doc:meta])* $name:ident, $expected:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub i64);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Misspelt;
+
+            fn from_str(text: &str) -> Result<Self, Misspelt> {
+                text.trim().parse().ok().filter(|n| *n >= 0).map(Self).ok_or_else(|| Misspelt::new(text, $expected))
+            }
+        }
+
+        serde_as_text!($name);
+    };
+}
+
+number!(RecordId, "a record id");
+number!(NodeId, "a node id");
+number!(RequeueId, "a requeue id");
+number!(AuditId, "an audit entry's id");
+number!(PageId, "a page id");
+number!(VisaCaseNumber, "a Visa case number");
+number!(
+    /// Visa's id for one item on a batch queue.
+    Sid,
+    "a SID"
+);
+
+macro_rules! name {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(text: &str) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = std::convert::Infallible;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                Ok(text.into())
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        serde_as_text!($name);
+    };
+}
+
+name!(QueueName);
+name!(ScheduleName);
+name!(
+    /// A stable code for why records failed, free of ids and times.
+    Cause
+);
+name!(
+    /// Where a dispute waits. The resume table chooses the names.
+    Assignment
+);
+
+impl QueueName {
+    /// The queue that holds every Batch Job's tracker.
+    pub fn jobs() -> Self {
+        "jobs".into()
+    }
+
+    pub fn visa(connection: &str) -> Self {
+        format!("visa-{connection}").as_str().into()
+    }
+
+    pub fn of_schedule(name: &ScheduleName) -> Self {
+        format!("schedule/{name}").as_str().into()
+    }
+
+    /// A queue of the steps that move cases on. Operators see the cases, not these queues.
+    pub fn steps(name: &str) -> Self {
+        format!("steps/{name}").as_str().into()
+    }
+
+    pub fn is_steps(&self) -> bool {
+        self.0.starts_with("steps/")
+    }
+}
+
+impl Assignment {
+    pub fn is_resolved(&self) -> bool {
+        self.0.starts_with("Resolved-")
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum CaseKind {
+    Visa,
+    Job,
+    Ingest,
+}
+
+impl CaseKind {
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Visa => "BQ",
+            Self::Job => "BJ",
+            Self::Ingest => "IN",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CaseId {
+    pub kind: CaseKind,
+    pub number: i64,
+}
+
+impl fmt::Display for CaseId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}-{}", self.kind.prefix(), self.number)
+    }
+}
+
+impl FromStr for CaseId {
+    type Err = Misspelt;
+
+    fn from_str(text: &str) -> Result<Self, Misspelt> {
+        let parse = || {
+            let (prefix, number) = text.trim().split_once('-')?;
+            let kinds = [CaseKind::Visa, CaseKind::Job, CaseKind::Ingest];
+            let kind = kinds.into_iter().find(|kind| kind.prefix().eq_ignore_ascii_case(prefix))?;
+            Some(Self { kind, number: number.parse().ok()? })
+        };
+        parse().ok_or_else(|| Misspelt::new(text, "a case id such as BQ-12, BJ-3 or IN-7"))
+    }
+}
+
+serde_as_text!(CaseId);

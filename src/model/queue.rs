@@ -1,0 +1,93 @@
+//! Queues, listeners and nodes as operators see them.
+
+use serde::Serialize;
+
+use super::{NodeId, OffHours, QueueName, Time};
+
+/// Who stopped something, when and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Stop {
+    pub by: String,
+    pub at: Time,
+    pub reason: Option<String>,
+}
+
+impl Stop {
+    /// `ops2: INC-2291`.
+    pub fn signature(&self) -> String {
+        self.reason.as_ref().map_or_else(|| self.by.clone(), |reason| format!("{}: {reason}", self.by))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+pub enum Activity {
+    Active,
+    Stopped,
+    #[serde(rename = "Off-hours")]
+    #[strum(to_string = "Off-hours")]
+    OffHours,
+    /// Its breaker is open.
+    Paused,
+    /// No live node runs it.
+    Unserved,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Queue {
+    pub name: QueueName,
+    pub status: Activity,
+    pub stopped: Option<Stop>,
+    /// The end of its off hours, or its breaker's next probe.
+    pub resumes_at: Option<Time>,
+    pub waiting: i64,
+    pub running: i64,
+    pub held: i64,
+    pub failed: i64,
+    /// Pruned records are included.
+    pub completed: i64,
+    /// Since when its oldest waiting record has waited.
+    pub oldest: Option<Time>,
+    /// Records finished per second, lately.
+    pub rate: f64,
+    /// Records finished in each of the last five-second spans, oldest first.
+    pub recent: Vec<i64>,
+    pub seconds_to_drain: Option<i64>,
+    pub nodes: i64,
+    /// `None` for a queue that has records and is no longer configured.
+    pub settings: Option<QueueSettings>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct QueueSettings {
+    pub threads: usize,
+    pub max_attempts: u32,
+    pub retry_delay: String,
+    pub timeout: Option<String>,
+    pub off_hours: Option<OffHours>,
+    pub rate_limit: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Listener {
+    pub name: String,
+    pub kind: String,
+    pub folder: String,
+    pub status: Activity,
+    pub stopped: Option<Stop>,
+    /// Why the last look at the folder failed.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Node {
+    pub id: NodeId,
+    /// Its host and process id.
+    pub name: String,
+    pub types: Vec<String>,
+    pub version: String,
+    pub alive: bool,
+    pub started_at: Time,
+    pub heartbeat_at: Time,
+    #[serde(skip)]
+    pub queues: Vec<QueueName>,
+}

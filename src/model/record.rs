@@ -1,0 +1,112 @@
+//! Records as operators see them. Their text is already masked.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, Sid, State, Status, Time};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Record {
+    pub id: RecordId,
+    pub kind: RecordKind,
+    pub queue: QueueName,
+    pub case: Option<CaseId>,
+    pub key: Option<String>,
+    pub status: Status,
+    #[serde(skip)]
+    pub state: State,
+    /// Why an unfinished record is not running, in plain words.
+    pub waiting: Option<String>,
+    pub attempts: i64,
+    pub cause: Option<Cause>,
+    pub error: Option<String>,
+    pub note: Option<String>,
+    pub sid: Option<Sid>,
+    pub marked_as_read: Option<Mark>,
+    pub page: Option<i64>,
+    pub deadline: Option<Time>,
+    pub queued_by: Option<String>,
+    pub access_group: Option<String>,
+    pub created_at: Time,
+    pub updated_at: Time,
+}
+
+/// Whether Visa has been told that we read an item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+pub enum Mark {
+    No,
+    Yes,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RecordDetail {
+    #[serde(flatten)]
+    pub record: Record,
+    pub payload: Value,
+    /// The attempts that failed and the crashes, oldest first, across requeues.
+    pub history: Vec<Attempt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Attempt {
+    /// `None` for a crash, which is not charged as an attempt.
+    pub attempt: Option<i64>,
+    pub at: Time,
+    pub node: String,
+    pub cause: Cause,
+    pub error: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+pub struct RecordFilter {
+    /// Only this queue's records
+    #[arg(long)]
+    pub queue: Option<QueueName>,
+    /// Only this case's records
+    #[arg(long)]
+    pub case: Option<CaseId>,
+    /// Only records with this key; a Visa record's key is its Visa case number
+    #[arg(long)]
+    pub key: Option<String>,
+    /// Only records with this status
+    #[arg(long)]
+    pub status: Option<Status>,
+    /// Only records whose last failure had this cause
+    #[arg(long)]
+    pub cause: Option<Cause>,
+    /// Only records that have failed for good
+    #[arg(long)]
+    pub failed: bool,
+    /// Only records with this text in their key, queue, case, cause, error or note
+    #[arg(long)]
+    pub search: Option<String>,
+}
+
+/// The records that have failed for good with one cause.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct FailureGroup {
+    pub cause: Cause,
+    pub count: i64,
+    pub queues: Vec<QueueName>,
+    pub first_seen: Time,
+    pub last_seen: Time,
+    pub growing: bool,
+    pub nearest_deadline: Option<Time>,
+    pub example: String,
+}
+
+/// What has become of the records of one requeue.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Receipt {
+    pub id: RequeueId,
+    pub by: String,
+    pub at: Time,
+    pub what: String,
+    /// How many were confirmed: the sum of the four counts below.
+    pub total: i64,
+    pub pending: i64,
+    pub completed: i64,
+    pub failed_again: i64,
+    pub skipped: i64,
+}

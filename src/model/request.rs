@@ -1,0 +1,239 @@
+//! Everything that an operator can ask or do. The console and the CLI both speak these types to the service.
+//!
+//! A change takes two calls. An [`Intent`] is prepared into a [`Plan`], which fixes what will be touched and is
+//! shown for confirmation. The plan is then performed.
+
+use serde::Serialize;
+
+use super::*;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Request {
+    Health,
+    Queues,
+    Listeners,
+    Schedules,
+    Schedule(ScheduleName),
+    Failures,
+    /// The latest requeues, newest first.
+    Receipts,
+    JobChoices,
+    Cases(CaseFilter, Paging<CaseId>),
+    Case(CaseId),
+    Records(RecordFilter, Paging<RecordId>),
+    Record(RecordId),
+    Disputes(DisputeFilter, Paging<DisputeKey>),
+    Dispute(DisputeKey),
+    /// The entries that hold this text.
+    Audit(Option<String>, Paging<AuditId>),
+    /// Whatever a case id, Visa case number, SID or record id names.
+    Find(String),
+    Prepare(Intent),
+    /// Says what a retry or a new job would do, and changes nothing.
+    DryRun(Intent),
+    Perform {
+        plan: Plan,
+        reason: Option<String>,
+    },
+    /// Writes a whole list to a new file in the current folder.
+    Export(Listing, ExportFormat),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    Health(Health),
+    Queues(Vec<Queue>),
+    Listeners(Vec<Listener>),
+    Schedules(Vec<Schedule>),
+    Schedule(Schedule),
+    Failures(Vec<FailureGroup>),
+    Receipts(Vec<Receipt>),
+    JobChoices(JobChoices),
+    Cases(Vec<Case>),
+    Case(Case),
+    Records(Vec<Record>),
+    Record(RecordDetail),
+    Disputes(Vec<Dispute>),
+    Dispute(DisputeDetail),
+    Audit(Vec<AuditEntry>),
+    Found(Story),
+    Plan(Plan),
+    DryRun(DryRun),
+    /// The answer to `Perform` and to `Export`.
+    Done(Done),
+}
+
+/// A refusal or failure in plain words, with its remedy.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub message: String,
+    pub field: Option<JobField>,
+}
+
+/// One page of a list: the rows that follow `after` in the list's order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Paging<K> {
+    pub after: Option<K>,
+    pub order: Order,
+    pub limit: usize,
+}
+
+impl<K> Paging<K> {
+    pub fn first(limit: usize, order: Order) -> Self {
+        Self { after: None, order, limit }
+    }
+}
+
+/// Records, cases and audit entries ascend with age of arrival; disputes by number, or by deadline when filtered on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Ascending,
+    Descending,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Listing {
+    Attention,
+    Nodes,
+    Queues,
+    Listeners,
+    Schedules,
+    Failures,
+    Receipts,
+    Cases(CaseFilter),
+    Records(RecordFilter),
+    Disputes(DisputeFilter),
+    Audit(Option<String>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum ExportFormat {
+    Csv,
+    Json,
+}
+
+/// All that is known of one case, dispute or record.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Story {
+    pub case: Option<Case>,
+    pub disputes: Vec<DisputeDetail>,
+    pub records: Vec<RecordDetail>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Intent {
+    Stop(Switch),
+    Reactivate(Switch),
+    RunSchedule(ScheduleName),
+    /// Activate, stop, reactivate, retry or cancel. The other two actions carry more, and have their own intents.
+    Case(CaseId, CaseAction),
+    CreateJob {
+        job: String,
+        form: JobForm,
+        start: JobStart,
+    },
+    /// Only a draft can be given another `job`.
+    ChangeJob {
+        case: CaseId,
+        job: Option<String>,
+        form: JobForm,
+    },
+    FinaliseJob {
+        case: CaseId,
+        delete: Vec<Status>,
+    },
+    Retry(Selection, Release),
+    Hold(Selection),
+    /// Needs a reason.
+    Dismiss(Selection),
+    Act {
+        dispute: DisputeKey,
+        action: String,
+    },
+}
+
+/// Something that can be stopped and reactivated, apart from a case.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Switch {
+    Queue(QueueName),
+    Schedule(ScheduleName),
+    Listener(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Selection {
+    Ids(Vec<RecordId>),
+    /// Whatever any of the filters matches.
+    Filters(Vec<RecordFilter>),
+}
+
+/// How a requeue lets its records go.
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+pub struct Release {
+    /// A trial: only the first N records
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// Release N records a second
+    #[arg(long, value_name = "N")]
+    pub rate: Option<f64>,
+    /// Not before this time: 22:00, 2026-12-25 22:00, RFC 3339, or a delay such as 10m
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub intent: Intent,
+    /// Names what will be touched, with the exact count: `Requeue 900 records with cause dispute-not-found`.
+    pub title: String,
+    pub details: Vec<String>,
+    pub warnings: Vec<String>,
+    /// The records as they stood when the plan was made. One that has changed since is skipped.
+    pub records: Vec<Seen>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
+pub struct Seen(pub RecordId, pub State, pub i64);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Done {
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changed: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requeue: Option<RequeueId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub case: Option<CaseId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct DryRun {
+    pub count: i64,
+    /// The totals, a sentence each.
+    pub summary: Vec<String>,
+    pub records: Vec<Forecast>,
+}
+
+/// What would happen to one record.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Forecast {
+    pub id: Option<RecordId>,
+    pub key: Option<String>,
+    /// `None` where only running the handler could tell.
+    pub succeeds: Option<bool>,
+    pub outcome: String,
+}
+
+/// What a console knows from its start.
+#[derive(Clone, Debug)]
+pub struct Session {
+    pub user: String,
+    pub environment: Option<String>,
+    pub zone: chrono_tz::Tz,
+    /// Why this session may not act, if it may not.
+    pub read_only: Option<String>,
+}
