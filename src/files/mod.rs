@@ -1,1 +1,24 @@
-//! Reads the tables that users save.
+//! The one reader of users' tables: CSV, JSON arrays and JSON Lines; plain, gzip or zip.
+//!
+//! It streams, and it blocks. What a file is comes from its content, never from its name.
+
+mod dates;
+mod delimited;
+mod error;
+mod header;
+mod json;
+mod keys;
+mod layout;
+mod numbers;
+mod row;
+mod table;
+#[cfg(test)]
+mod tests;
+mod text;
+mod unpack;
+
+pub use error::FileError;
+pub use header::{Columns, Others};
+pub use keys::keys;
+pub use row::Row;
+pub use table::Table;

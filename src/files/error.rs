@@ -1,0 +1,54 @@
+//! What is wrong with a file, and where.
+
+use std::fmt::{self, Display};
+use std::io;
+
+use crate::model::mask_cards;
+
+/// Enough of a value or a row to recognise it.
+const EXCERPT_CHARS: usize = 400;
+
+/// Holds no card number, whatever it was made from.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct FileError {
+    pub file: String,
+    pub line: Option<u64>,
+    /// The cause and the remedy.
+    pub reason: String,
+    /// The start of the row, when the fault is that row's alone and reading can go on.
+    pub row: Option<String>,
+}
+
+impl FileError {
+    pub fn new(file: &str, line: Option<u64>, reason: impl Display) -> Self {
+        Self { file: file.to_owned(), line, reason: printable(&reason.to_string()).collect(), row: None }
+    }
+
+    pub(super) fn of_row(file: &str, line: u64, reason: impl Display, row: &str) -> Self {
+        Self { row: Some(excerpt(row.trim_end())), ..Self::new(file, Some(line), reason) }
+    }
+
+    /// Recovers an error that has passed through a parser as an I/O error.
+    pub(super) fn from_io(file: &str, error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(|other| Self::new(file, None, other))
+    }
+}
+
+impl Display for FileError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}, line {line}: {}", self.file, self.reason),
+            None => write!(f, "{}: {}", self.file, self.reason),
+        }
+    }
+}
+
+/// Masks before it shortens, since half a card number would no longer be recognised.
+pub(super) fn excerpt(text: &str) -> String {
+    printable(text).take(EXCERPT_CHARS).collect()
+}
+
+fn printable(text: &str) -> impl Iterator<Item = char> {
+    let masked: Vec<char> = mask_cards(text).chars().collect();
+    masked.into_iter().map(|c| if c.is_control() { ' ' } else { c })
+}

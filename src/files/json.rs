@@ -1,0 +1,153 @@
+//! Rows of a JSON array or of JSON Lines.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::FileError;
+use super::header::{Expected, Header};
+use super::row::Row;
+use super::text::Text;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Place {
+    Lines,
+    BeforeArray,
+    InArray,
+}
+
+impl Place {
+    /// Where a reader of this text starts, if it is JSON. A title such as `[Internal]` is not.
+    pub fn at_start_of(head: &[u8]) -> Option<Self> {
+        let mut marks = head.iter().filter(|byte| !byte.is_ascii_whitespace());
+        match (marks.next()?, marks.next()) {
+            (b'{', _) => Some(Self::Lines),
+            (b'[', None | Some(b'{' | b'[' | b']' | b'"' | b'0'..=b'9')) => Some(Self::BeforeArray),
+            _ => None,
+        }
+    }
+}
+
+pub(super) struct Json {
+    text: Text,
+    place: Place,
+    expected: Arc<Expected>,
+    /// The last object's keys and their header, which the next object is likely to share.
+    last: Option<(Vec<String>, Arc<Header>)>,
+}
+
+impl Json {
+    pub fn new(text: Text, place: Place, expected: Arc<Expected>) -> Self {
+        Self { text, place, expected, last: None }
+    }
+
+    pub fn next(&mut self) -> Result<Option<Row>, FileError> {
+        let value = if self.place == Place::Lines { self.next_line()? } else { self.next_element()? };
+        value.map(|value| self.row(value)).transpose()
+    }
+
+    fn next_line(&mut self) -> Result<Option<Value>, FileError> {
+        let mut line = String::new();
+        while line.trim().is_empty() {
+            line.clear();
+            self.text.start_record();
+            if !self.text.read_line(&mut line)? {
+                return Ok(None);
+            }
+        }
+        if line.trim() == "{" {
+            return Err(self
+                .text
+                .error("an object is spread over lines; write an array of objects, or one object a line"));
+        }
+        serde_json::from_str(&line).map(Some).map_err(|error| self.reject(invalid(&error), &line))
+    }
+
+    fn next_element(&mut self) -> Result<Option<Value>, FileError> {
+        let first = self.place == Place::BeforeArray;
+        if first {
+            self.peek()?;
+            self.text.skip(1)?;
+            self.place = Place::InArray;
+        }
+        match self.peek()? {
+            Some(b',') if !first => self.text.skip(1)?,
+            Some(b']') => {}
+            Some(_) if first => {}
+            Some(_) => return Err(self.text.error("not valid JSON: a comma is missing before this")),
+            None => {
+                return Err(self.text.error("the JSON array is not closed, so the file is truncated; send it again"));
+            }
+        }
+        match self.peek()? {
+            Some(b']') => {
+                self.text.skip(1)?;
+                self.peek()?.map_or(Ok(None), |_| Err(self.text.error("text follows the JSON array; remove it")))
+            }
+            Some(b'-' | b'0'..=b'9') => self.number().map(Some),
+            _ => Value::deserialize(&mut serde_json::Deserializer::from_reader(&mut self.text)).map(Some).map_err(
+                |error| {
+                    if error.is_io() {
+                        FileError::from_io(&self.text.file, error.into())
+                    } else {
+                        self.text.error(invalid(&error))
+                    }
+                },
+            ),
+        }
+    }
+
+    /// The parser finds the end of a number by taking the comma after it.
+    fn number(&mut self) -> Result<Value, FileError> {
+        let mut digits = Vec::new();
+        while let Some(&byte @ (b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E')) = self.text.ahead()?.first() {
+            digits.push(byte);
+            self.text.skip(1)?;
+        }
+        serde_json::from_slice(&digits).map_err(|error| self.text.error(invalid(&error)))
+    }
+
+    /// The next character that is not white space, where a record then starts.
+    fn peek(&mut self) -> Result<Option<u8>, FileError> {
+        loop {
+            self.text.start_record();
+            match self.text.ahead()?.first().copied() {
+                Some(byte) if byte.is_ascii_whitespace() => self.text.skip(1)?,
+                other => return Ok(other),
+            }
+        }
+    }
+
+    fn row(&mut self, value: Value) -> Result<Row, FileError> {
+        let object = match (value, &self.expected.known[..]) {
+            (Value::Object(object), _) => object,
+            (value @ (Value::String(_) | Value::Number(_)), [only]) => Map::from_iter([(only.clone(), value)]),
+            (other, _) => return Err(self.reject("a record must be a JSON object".into(), &other.to_string())),
+        };
+        let keys = || object.keys().map(String::as_str);
+        let header = match &self.last {
+            Some((last, header)) if last.iter().eq(keys()) => header.clone(),
+            _ => {
+                let header = Arc::new(self.expected.header(keys()));
+                self.expected.check_names(&header, keys()).map_err(|reason| self.text.error(reason))?;
+                (self.expected.check_complete(&header, keys()))
+                    .map_err(|reason| self.reject(reason, &Value::Object(object.clone()).to_string()))?;
+                self.last = Some((object.keys().cloned().collect(), header.clone()));
+                header
+            }
+        };
+        Ok(Row::json(self.expected.clone(), header, self.text.record_line(), object.into_values().collect()))
+    }
+
+    fn reject(&self, reason: String, row: &str) -> FileError {
+        FileError::of_row(&self.text.file, self.text.record_line(), reason, row)
+    }
+}
+
+/// The parser counts lines from the start of the record, which would mislead.
+fn invalid(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    let cause = message.split(" at line ").next().unwrap_or_default();
+    format!("not valid JSON ({cause}); mend this record, or send the file again if it is truncated")
+}

@@ -1,0 +1,160 @@
+//! One record of a table, and its values as text, ids, dates and numbers.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use chrono::NaiveDate;
+use csv::StringRecord;
+use serde_json::{Map, Value};
+
+use super::error::excerpt;
+use super::header::{Expected, Header};
+use super::{FileError, dates, numbers};
+use crate::model::DecimalMark;
+
+pub struct Row {
+    expected: Arc<Expected>,
+    header: Arc<Header>,
+    line: u64,
+    cells: StringRecord,
+    origin: Origin,
+}
+
+enum Origin {
+    /// Semicolons come from places that write a thousand as 1.000.
+    Delimited {
+        semicolons: bool,
+    },
+    Json(Vec<Value>),
+}
+
+/// A value that is present: neither an empty CSV cell nor a JSON null.
+#[derive(Clone, Copy)]
+pub struct Cell<'a> {
+    row: &'a Row,
+    position: usize,
+    /// As written, padding included.
+    pub text: &'a str,
+}
+
+impl Row {
+    pub(super) fn delimited(
+        expected: Arc<Expected>,
+        header: Arc<Header>,
+        line: u64,
+        cells: StringRecord,
+        semicolons: bool,
+    ) -> Self {
+        Self { expected, header, line, cells, origin: Origin::Delimited { semicolons } }
+    }
+
+    pub(super) fn json(expected: Arc<Expected>, header: Arc<Header>, line: u64, values: Vec<Value>) -> Self {
+        let mut cells = StringRecord::new();
+        for value in &values {
+            match value {
+                Value::Null => cells.push_field(""),
+                Value::String(text) => cells.push_field(text),
+                other => cells.push_field(&other.to_string()),
+            }
+        }
+        Self { expected, header, line, cells, origin: Origin::Json(values) }
+    }
+
+    /// The line on which the row starts.
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    /// Whether the file has the `index`th of the required and optional columns, be it empty in this row.
+    pub fn has(&self, index: usize) -> bool {
+        self.header.positions.get(index).is_some_and(Option::is_some)
+    }
+
+    /// The value of the `index`th of the required and optional columns.
+    pub fn cell(&self, index: usize) -> Option<Cell<'_>> {
+        self.cell_at((*self.header.positions.get(index)?)?)
+    }
+
+    fn cell_at(&self, position: usize) -> Option<Cell<'_>> {
+        let text = self.cells.get(position)?;
+        let present = !text.is_empty() || self.json_value(position).is_some_and(Value::is_string);
+        present.then_some(Cell { row: self, position, text })
+    }
+
+    fn json_value(&self, position: usize) -> Option<&Value> {
+        match &self.origin {
+            Origin::Json(values) => values.get(position),
+            Origin::Delimited { .. } => None,
+        }
+    }
+
+    fn filled(&self, column: &str) -> Option<Cell<'_>> {
+        let position = self.header.names.iter().position(|name| name.as_deref() == Some(column))?;
+        self.cell_at(position).filter(|cell| !cell.text.trim().is_empty())
+    }
+
+    /// The trimmed value; `None` when it is absent or blank.
+    pub fn get(&self, column: &str) -> Option<&str> {
+        self.filled(column).map(|cell| cell.text.trim())
+    }
+
+    pub fn id(&self, column: &str) -> Result<Option<&str>, FileError> {
+        self.filled(column).map(Cell::id).transpose()
+    }
+
+    pub fn date(&self, column: &str) -> Result<Option<NaiveDate>, FileError> {
+        self.filled(column).map(Cell::date).transpose()
+    }
+
+    pub fn decimal(&self, column: &str) -> Result<Option<String>, FileError> {
+        self.filled(column).map(Cell::decimal).transpose()
+    }
+
+    /// Every column that is read. JSON values keep their types; CSV values are text.
+    pub fn to_object(&self) -> Map<String, Value> {
+        let columns = self.header.names.iter().zip(&self.cells).enumerate();
+        let entry = |(position, (name, text)): (usize, (&Option<String>, &str))| {
+            Some((name.clone()?, self.json_value(position).cloned().unwrap_or_else(|| text.into())))
+        };
+        columns.filter_map(entry).collect()
+    }
+
+    /// A fault of this row alone.
+    pub fn error(&self, message: impl Display) -> FileError {
+        FileError::of_row(&self.expected.file, self.line, message, &self.cells.iter().collect::<Vec<_>>().join(", "))
+    }
+}
+
+impl<'a> Cell<'a> {
+    /// The trimmed text, unless a spreadsheet has treated it as a number.
+    pub fn id(self) -> Result<&'a str, FileError> {
+        let text = self.text.trim();
+        if numbers::is_reformatted_id(text) {
+            return Err(self.error(
+                "is an id that a spreadsheet has turned into a number, so digits may be lost; \
+                 format the column as Text and export the file again",
+            ));
+        }
+        Ok(text)
+    }
+
+    pub fn date(self) -> Result<NaiveDate, FileError> {
+        dates::parse(self.text.trim(), self.row.expected.format.date_order).map_err(|reason| self.error(reason))
+    }
+
+    /// Digits with an optional minus and decimal point, such as `-1234.50`.
+    pub fn decimal(self) -> Result<String, FileError> {
+        let mark = match self.row.json_value(self.position) {
+            Some(Value::Number(_)) => Some(DecimalMark::Point),
+            _ => self.row.expected.format.decimal_mark,
+        };
+        let points_may_group = matches!(self.row.origin, Origin::Delimited { semicolons: true });
+        numbers::parse(self.text.trim(), mark, points_may_group).map_err(|reason| self.error(reason))
+    }
+
+    /// `predicate` continues a sentence that names the column and the value.
+    pub fn error(self, predicate: impl Display) -> FileError {
+        let column = self.row.header.names.get(self.position).and_then(Option::as_deref).unwrap_or_default();
+        self.row.error(format!("{column} `{}` {predicate}", excerpt(self.text.trim())))
+    }
+}

@@ -1,0 +1,157 @@
+//! Decoded text that knows its line, and bounds the size of a record.
+
+use std::fmt::Display;
+use std::io::{self, Read};
+
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
+
+use super::FileError;
+use super::unpack::Bytes;
+
+const CHUNK_BYTES: u64 = 128 << 10;
+const MAX_RECORD_BYTES: usize = 8 << 20;
+
+pub(super) struct Text {
+    pub file: String,
+    source: Bytes,
+    decoder: Decoder,
+    raw: Vec<u8>,
+    decoded: String,
+    at: usize,
+    ended: bool,
+    position: Position,
+    record_line: u64,
+    record_bytes: usize,
+}
+
+/// Counts LF, CRLF and a lone CR as one line end each.
+#[derive(Clone, Copy)]
+struct Position {
+    line: u64,
+    after_cr: bool,
+}
+
+impl Position {
+    fn pass(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            self.line += u64::from(byte == b'\r' || (byte == b'\n' && !self.after_cr));
+            self.after_cr = byte == b'\r';
+        }
+    }
+}
+
+impl Text {
+    /// A byte-order mark takes precedence over `encoding`.
+    pub fn new(file: String, source: Bytes, encoding: Option<&str>) -> Result<Self, FileError> {
+        let encoding = encoding.map_or(Ok(UTF_8), |label| {
+            Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+                FileError::new(&file, None, format!("`{label}` is not an encoding; use a name such as windows-1252"))
+            })
+        })?;
+        Ok(Self {
+            file,
+            source,
+            decoder: encoding.new_decoder(),
+            raw: Vec::new(),
+            decoded: String::new(),
+            at: 0,
+            ended: false,
+            position: Position { line: 1, after_cr: false },
+            record_line: 1,
+            record_bytes: 0,
+        })
+    }
+
+    /// The text that is decoded and not yet taken; empty only at the end.
+    pub fn ahead(&mut self) -> Result<&[u8], FileError> {
+        while self.at == self.decoded.len() && !self.ended {
+            self.decode_chunk()?;
+        }
+        Ok(&self.decoded.as_bytes()[self.at..])
+    }
+
+    fn decode_chunk(&mut self) -> Result<(), FileError> {
+        self.raw.clear();
+        let read = (&mut self.source).take(CHUNK_BYTES).read_to_end(&mut self.raw);
+        let read = read.map_err(|error| FileError::from_io(&self.file, error))?;
+        self.ended = read == 0;
+        self.at = 0;
+        self.decoded.clear();
+        self.decoded.reserve(self.decoder.max_utf8_buffer_length_without_replacement(read).unwrap_or_default());
+        match self.decoder.decode_to_string_without_replacement(&self.raw, &mut self.decoded, self.ended) {
+            (DecoderResult::InputEmpty, _) => Ok(()),
+            _ => {
+                self.position.pass(self.decoded.as_bytes());
+                let reason = format!(
+                    "the text is not valid {}; save the file as UTF-8, or name its encoding with the `encoding` setting \
+                     (--encoding), such as windows-1252",
+                    self.decoder.encoding().name()
+                );
+                Err(FileError::new(&self.file, Some(self.position.line), reason))
+            }
+        }
+    }
+
+    pub fn start_record(&mut self) {
+        self.record_line = self.position.line;
+        self.record_bytes = 0;
+    }
+
+    pub fn record_line(&self) -> u64 {
+        self.record_line
+    }
+
+    pub fn error(&self, reason: impl Display) -> FileError {
+        FileError::new(&self.file, Some(self.record_line), reason)
+    }
+
+    /// Passes `count` bytes of what is `ahead`.
+    pub fn skip(&mut self, count: usize) -> Result<(), FileError> {
+        self.position.pass(&self.decoded.as_bytes()[self.at..self.at + count]);
+        self.advance(count)
+    }
+
+    fn advance(&mut self, count: usize) -> Result<(), FileError> {
+        self.at += count;
+        self.record_bytes += count;
+        if self.record_bytes > MAX_RECORD_BYTES {
+            let limit = MAX_RECORD_BYTES >> 20;
+            return Err(self.error(format!("the record is past the limit of {limit} MiB; look for an unclosed quote")));
+        }
+        Ok(())
+    }
+
+    /// Appends the next line with its line end, which the last line is given if it has none. False at the end.
+    pub fn read_line(&mut self, line: &mut String) -> Result<bool, FileError> {
+        let start = line.len();
+        loop {
+            let ahead = self.ahead()?;
+            let end = ahead.iter().position(|&byte| byte == b'\n' || byte == b'\r');
+            let count = end.map_or(ahead.len(), |end| end + 1);
+            if count == 0 {
+                let unfinished = line.len() > start;
+                line.extend(unfinished.then_some('\n'));
+                return Ok(unfinished);
+            }
+            line.push_str(&self.decoded[self.at..self.at + count]);
+            self.advance(count)?;
+            if end.is_some() {
+                break;
+            }
+        }
+        self.position = Position { line: self.position.line + 1, after_cr: line.ends_with('\r') };
+        if self.position.after_cr && self.ahead()?.first() == Some(&b'\n') {
+            line.push('\n');
+            self.skip(1)?;
+        }
+        Ok(true)
+    }
+}
+
+impl Read for Text {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.ahead().map_err(io::Error::other)?.read(buffer)?;
+        self.skip(count).map_err(io::Error::other)?;
+        Ok(count)
+    }
+}
