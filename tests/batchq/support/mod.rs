@@ -59,13 +59,15 @@ pub fn wait_for<T>(what: &str, mut answer: impl FnMut() -> Option<T>) -> T {
 pub fn optional_program(name: &str) -> Option<PathBuf> {
     let found = postgres::find_program(name);
     if found.is_none() {
-        writeln!(std::io::stderr(), "\nNOTE: {name} is not installed, so a test that needs it did not run.").unwrap();
+        let notice = format!("\nNOTE: {name} is not installed, so a test that needs it did not run.\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     found
 }
 
 /// An HTTP client for the tests' own servers.
 pub fn http_client() -> reqwest::blocking::Client {
+    #[expect(deprecated, reason = "ring is the provider that builds without cmake")]
     rustls::crypto::ring::default_provider().install_default().ok();
     reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
 }

@@ -1,0 +1,105 @@
+//! Which call meets which fault.
+
+use clap::ValueEnum;
+use fastrand::Rng;
+use serde::Deserialize;
+
+use super::options::Options;
+
+#[derive(Clone, Copy, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum FaultKind {
+    /// HTTP 429
+    Throttle,
+    /// HTTP 503
+    Unavailable,
+    /// A proxy's web page, with HTTP 200
+    Html,
+    /// An E- status inside HTTP 200
+    Error,
+    /// HTTP 307, back to the simulator
+    Redirect,
+    /// The call is carried out, and half of its reply is sent
+    Truncate,
+    /// The connection is dropped before the call is carried out
+    Reset,
+    /// The call is carried out, and the connection is dropped
+    LoseReply,
+    /// The call waits before it is carried out
+    Stall,
+    /// The call is carried out, and its reply waits
+    StallReply,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Operation {
+    Read,
+    Mark,
+}
+
+pub struct Call<'a> {
+    pub operation: Operation,
+    pub queue: Option<&'a str>,
+    pub page: Option<usize>,
+}
+
+/// A fault that waits for calls that match all of its conditions.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Armed {
+    kind: FaultKind,
+    operation: Option<Operation>,
+    queue: Option<String>,
+    page: Option<usize>,
+    /// How many matching calls pass first.
+    #[serde(default)]
+    skip: u32,
+    /// How many calls it hits. Without this, all of them.
+    times: Option<u32>,
+}
+
+impl Armed {
+    fn hits(&mut self, call: &Call) -> bool {
+        let matches = self.operation.is_none_or(|operation| operation == call.operation)
+            && self.queue.as_deref().is_none_or(|queue| Some(queue) == call.queue)
+            && self.page.is_none_or(|page| Some(page) == call.page);
+        if !matches || self.times == Some(0) {
+            return false;
+        }
+        if self.skip > 0 {
+            self.skip -= 1;
+            return false;
+        }
+        self.times = self.times.map(|times| times - 1);
+        true
+    }
+}
+
+pub struct Faults {
+    armed: Vec<Armed>,
+    random: Vec<FaultKind>,
+    share: f64,
+    rng: Rng,
+}
+
+impl Faults {
+    pub fn new(options: &Options) -> Self {
+        let (random, share) = (options.faults.clone(), options.fault_share);
+        Self { armed: Vec::new(), random, share, rng: Rng::with_seed(options.seed) }
+    }
+
+    pub fn arm(&mut self, fault: Armed) {
+        self.armed.push(fault);
+    }
+
+    pub fn end(&mut self) {
+        self.armed.clear();
+        self.random.clear();
+    }
+
+    pub fn next(&mut self, call: &Call) -> Option<FaultKind> {
+        let armed = self.armed.iter_mut().find_map(|fault| fault.hits(call).then_some(fault.kind));
+        armed.or_else(|| self.rng.choice(&self.random).copied().filter(|_| self.rng.f64() < self.share))
+    }
+}

@@ -1,0 +1,177 @@
+//! Every item and dispute of a run, derived from the seed before the first call.
+
+use std::path::Path;
+
+use anyhow::Context;
+use chrono::{Days, NaiveDate, Utc};
+use fastrand::Rng;
+use serde::Serialize;
+
+use super::items::Case;
+use super::options::Options;
+use super::queues::Item;
+use super::stories::{Assignment, Opening, Step, Teller};
+
+const FIRST_SID: u64 = 500_000_001;
+const FIRST_CASE_NUMBER: u64 = 1_041_000_001;
+
+pub struct Plan {
+    pub disputes: Vec<Dispute>,
+    pub backlog: Vec<Item>,
+    pub arrivals: Vec<Item>,
+}
+
+pub struct Dispute {
+    case: Case,
+    opening: Opening,
+    respond_by: NaiveDate,
+    pub missing: bool,
+}
+
+/// What a correct reader makes of an item, given the dispute file.
+#[derive(Serialize)]
+pub struct Expectation {
+    visa_case_number: String,
+    fate: Fate,
+    action: &'static str,
+    from: &'static str,
+    to: &'static str,
+    secrets: [String; 2],
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Fate {
+    Completed,
+    DisputeNotFound,
+    NoResumeRule,
+    MalformedItem,
+}
+
+struct Story {
+    dispute: Dispute,
+    fate: Fate,
+    steps: std::vec::IntoIter<Step>,
+}
+
+struct Planner<'a> {
+    options: &'a Options,
+    teller: Teller,
+    rng: Rng,
+    today: NaiveDate,
+    sid: u64,
+    stories: Vec<Story>,
+}
+
+impl Plan {
+    pub fn new(options: &Options) -> anyhow::Result<Self> {
+        let mut planner = Planner {
+            options,
+            teller: Teller::new(&options.roles, &options.queues),
+            rng: Rng::with_seed(options.seed),
+            today: Utc::now().date_naive(),
+            sid: FIRST_SID,
+            stories: Vec::new(),
+        };
+
+        let mut turns = planner.tell_stories(options.items)?;
+        planner.rng.shuffle(&mut turns);
+        let backlog = planner.items(&turns)?;
+
+        // As in life, the steps of one dispute arrive far apart.
+        let mut turns = planner.tell_stories(options.arrivals)?;
+        planner.rng.shuffle(&mut turns);
+        turns.sort_by_key(|turn| turn.round);
+        let arrivals = planner.items(&turns)?;
+
+        let disputes = planner.stories.into_iter().map(|story| story.dispute);
+        let disputes = disputes.filter(|dispute| dispute.opening.at != Assignment::Unopened).collect();
+        Ok(Self { disputes, backlog, arrivals })
+    }
+}
+
+/// A place in the order of items, which its story's next step takes.
+struct Turn {
+    story: usize,
+    round: usize,
+}
+
+impl Planner<'_> {
+    fn tell_stories(&mut self, items: usize) -> anyhow::Result<Vec<Turn>> {
+        let options = self.options;
+        let shares = [
+            (Fate::MalformedItem, options.malformed_share),
+            (Fate::NoResumeRule, options.no_rule_share),
+            (Fate::DisputeNotFound, options.missing_share),
+            (Fate::Completed, 1.0),
+        ];
+        let mut turns = Vec::with_capacity(items);
+        for (fate, share) in shares {
+            let end = items.min(turns.len() + (items as f64 * share).round() as usize);
+            while turns.len() < end {
+                let story = self.story(fate, options.per_dispute.min(end - turns.len())).context(
+                    "those roles and queue types cannot make such items; \
+                     add AWAITING_ACTION_BQ_PRE_FILING to --queues, or leave --queues out",
+                )?;
+                turns.extend((0..story.steps.len()).map(|round| Turn { story: self.stories.len(), round }));
+                self.stories.push(story);
+            }
+        }
+        Ok(turns)
+    }
+
+    fn story(&mut self, fate: Fate, length: usize) -> Option<Story> {
+        const TRIES: usize = 200;
+        let rng = &mut self.rng;
+        let (opening, steps) = match fate {
+            Fate::Completed => self.teller.story(length, rng)?,
+            Fate::MalformedItem => self.teller.story(1, rng)?,
+            Fate::NoResumeRule => self.teller.surprise(rng)?,
+            // An item that creates its dispute cannot miss it.
+            Fate::DisputeNotFound => (0..TRIES)
+                .filter_map(|_| self.teller.story(length, rng))
+                .find(|(opening, _)| opening.at != Assignment::Unopened)?,
+        };
+        let case = Case::new(FIRST_CASE_NUMBER + self.stories.len() as u64, opening.flow, rng);
+        let respond_by = self.today + Days::new(rng.u64(4..=30));
+        let dispute = Dispute { case, opening, respond_by, missing: fate == Fate::DisputeNotFound };
+        Some(Story { dispute, fate, steps: steps.into_iter() })
+    }
+
+    fn items(&mut self, turns: &[Turn]) -> anyhow::Result<Vec<Item>> {
+        let mut items = Vec::with_capacity(turns.len());
+        for turn in turns {
+            let Story { dispute: Dispute { case, opening, .. }, fate, steps } = &mut self.stories[turn.story];
+            let step = steps.next().context("a story has more turns than steps")?;
+            let mut body = case.item(self.sid, &step, self.today, self.options, &mut self.rng);
+            if *fate == Fate::MalformedItem {
+                case.spoil(&mut body);
+            }
+            let expectation = Expectation {
+                visa_case_number: case.number.to_string(),
+                fate: *fate,
+                action: step.action,
+                from: step.from.into(),
+                to: step.to.into(),
+                secrets: [case.card_number.clone(), case.token.clone()],
+            };
+            items.push(Item::new(opening.role, vec![step.queue.name()], &body, Some(expectation)));
+            self.sid += 1;
+        }
+        Ok(items)
+    }
+}
+
+pub fn write_dispute_file<'a>(path: &Path, disputes: impl Iterator<Item = &'a Dispute>) -> anyhow::Result<()> {
+    let write = || -> csv::Result<()> {
+        let mut file = csv::Writer::from_path(path)?;
+        let ids = ["visa_case_number", "role", "condition", "assignment", "member_case_number"];
+        file.serialize((ids, ["amount", "currency", "merchant", "respond_by"]))?;
+        for Dispute { case, opening, respond_by, .. } in disputes {
+            let ids = (case.number, opening.role, case.condition, <&str>::from(opening.at), case.member_number());
+            file.serialize((ids, (case.amount(), case.currency, &case.merchant, respond_by)))?;
+        }
+        Ok(file.flush()?)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}

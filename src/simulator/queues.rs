@@ -1,0 +1,129 @@
+//! The batch queues, and the ledger of what became of each item.
+
+use std::collections::{HashMap, VecDeque};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::plan::Expectation;
+use super::stories::Role;
+
+#[derive(Serialize)]
+pub struct Item {
+    sid: Option<String>,
+    role: Role,
+    queues: Vec<String>,
+    #[serde(flatten)]
+    expectation: Option<Expectation>,
+    state: State,
+    /// How many pages have listed it.
+    served: u32,
+    /// How many marks have named it.
+    marks: u32,
+    /// Written once, so that serving a page costs a benchmark next to nothing.
+    #[serde(skip)]
+    json: Box<str>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum State {
+    Unread,
+    Marked,
+    Withdrawn,
+}
+
+impl Item {
+    pub fn new(role: Role, queues: Vec<String>, body: &Value, expectation: Option<Expectation>) -> Self {
+        let (sid, json) = (sid_text(&body["BatchQueueItemSID"]), body.to_string().into());
+        Self { sid, role, queues, expectation, state: State::Unread, served: 0, marks: 0, json }
+    }
+}
+
+/// A SID may be a number or a string.
+pub fn sid_text(sid: &Value) -> Option<String> {
+    match sid {
+        Value::Number(number) => Some(number.to_string()),
+        Value::String(text) => Some(text.clone()),
+        _ => None,
+    }
+}
+
+#[derive(Default)]
+pub struct Queues {
+    ledger: Vec<Item>,
+    /// Places in the ledger, rising, so that one can be found by halving.
+    unread: HashMap<(Role, String), VecDeque<usize>>,
+    by_sid: HashMap<String, Vec<usize>>,
+}
+
+impl Queues {
+    pub fn offer(&mut self, item: Item) {
+        let place = self.ledger.len();
+        for queue in &item.queues {
+            self.unread.entry((item.role, queue.clone())).or_default().push_back(place);
+        }
+        if let Some(sid) = &item.sid {
+            self.by_sid.entry(sid.clone()).or_default().push(place);
+        }
+        self.ledger.push(item);
+    }
+
+    /// The items on one page, counted from 1, and the number of pages.
+    pub fn page(&mut self, role: Role, queue: &str, page: usize, size: usize) -> (Vec<&str>, usize) {
+        let Some(unread) = self.unread.get(&(role, queue.to_owned())) else { return (Vec::new(), 0) };
+        let places = unread.range(unread.len().min((page - 1) * size)..unread.len().min(page * size));
+        for &place in places.clone() {
+            self.ledger[place].served += 1;
+        }
+        (places.map(|&place| &*self.ledger[place].json).collect(), unread.len().div_ceil(size))
+    }
+
+    pub fn is_unread(&self, role: Role, sid: &str) -> bool {
+        let mut items = self.places_of(sid).into_iter().map(|place| &self.ledger[place]);
+        items.any(|item| item.role == role && item.state == State::Unread)
+    }
+
+    /// Takes the item off every queue of that role.
+    pub fn mark(&mut self, role: Role, sid: &str) {
+        for place in self.places_of(sid) {
+            if self.ledger[place].role == role {
+                self.ledger[place].marks += 1;
+                self.remove(place, State::Marked);
+            }
+        }
+    }
+
+    pub fn withdraw(&mut self, sid: &str) {
+        for place in self.places_of(sid) {
+            self.remove(place, State::Withdrawn);
+        }
+    }
+
+    pub fn ledger(&self) -> &[Item] {
+        &self.ledger
+    }
+
+    pub fn unread_count(&self) -> usize {
+        self.ledger.iter().filter(|item| item.state == State::Unread).count()
+    }
+
+    fn places_of(&self, sid: &str) -> Vec<usize> {
+        self.by_sid.get(sid).cloned().unwrap_or_default()
+    }
+
+    fn remove(&mut self, place: usize, state: State) {
+        let item = &mut self.ledger[place];
+        if item.state != State::Unread {
+            return;
+        }
+        item.state = state;
+        for queue in &item.queues {
+            if let Some(unread) = self.unread.get_mut(&(item.role, queue.clone()))
+                && let Ok(position) = unread.binary_search(&place)
+            {
+                unread.remove(position);
+            }
+        }
+    }
+}

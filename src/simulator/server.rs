@@ -1,0 +1,152 @@
+//! The HTTP side: credentials, latency, and faults around each call.
+
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use axum::Router;
+use axum::body::{Body, Bytes};
+use axum::extract::{Request as HttpRequest, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::routing::post;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use tokio::sync::watch;
+
+use super::control;
+use super::faults::{Call, FaultKind, Faults, Operation};
+use super::options::Options;
+use super::protocol::{Mark, Read, Reply, Request};
+use super::queues::{Item, Queues};
+
+pub const BASE_PATH: &str = "/rsrv_rolsi/api";
+
+pub struct Server {
+    options: Options,
+    world: Mutex<World>,
+    /// Each stalled call holds a receiver, and goes on at the next send.
+    pub stalled: watch::Sender<()>,
+}
+
+pub struct World {
+    pub queues: Queues,
+    pub faults: Faults,
+    arrivals: std::vec::IntoIter<Item>,
+    pub reads: u64,
+    pub marks: u64,
+    pub faults_met: u64,
+}
+
+impl World {
+    /// Lets up to `count` items arrive, and says how many are still to come.
+    pub fn arrive(&mut self, count: usize) -> usize {
+        self.arrivals.by_ref().take(count).for_each(|item| self.queues.offer(item));
+        self.arrivals.len()
+    }
+}
+
+impl Server {
+    pub fn new(options: Options, backlog: Vec<Item>, arrivals: Vec<Item>) -> Self {
+        let mut queues = Queues::default();
+        backlog.into_iter().for_each(|item| queues.offer(item));
+        let (faults, arrivals) = (Faults::new(&options), arrivals.into_iter());
+        let world = World { queues, faults, arrivals, reads: 0, marks: 0, faults_met: 0 };
+        Self { options, world: Mutex::new(world), stalled: watch::Sender::new(()) }
+    }
+
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        self.world.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn deliver_arrivals(&self) {
+        loop {
+            tokio::time::sleep(self.options.arrival_every).await;
+            if self.world().arrive(1) == 0 {
+                return;
+            }
+        }
+    }
+
+    async fn serve(&self, call: Call<'_>, answer: impl Fn(&mut Queues, &Options) -> Reply) -> Response {
+        if !self.options.latency.is_zero() {
+            tokio::time::sleep(self.options.latency).await;
+        }
+        let carry_out = || answer(&mut self.world().queues, &self.options);
+        let Some((fault, mut healed)) = self.fault_for(&call) else { return carry_out().into_response() };
+        match fault {
+            FaultKind::Throttle => (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "1")]).into_response(),
+            FaultKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "Service Unavailable").into_response(),
+            FaultKind::Html => Html("<html><body><h1>Sign in to the proxy</h1></body></html>").into_response(),
+            FaultKind::Error => Reply::internal_error().into_response(),
+            FaultKind::Redirect => Redirect::temporary(&format!("{BASE_PATH}/SIGetBatchQueue")).into_response(),
+            FaultKind::Truncate => {
+                let mut reply = carry_out();
+                reply.body.truncate(reply.body.floor_char_boundary(reply.body.len() / 2));
+                reply.into_response()
+            }
+            FaultKind::Reset => dropped_connection(),
+            FaultKind::LoseReply => {
+                carry_out();
+                dropped_connection()
+            }
+            FaultKind::Stall => {
+                healed.changed().await.ok();
+                carry_out().into_response()
+            }
+            FaultKind::StallReply => {
+                let reply = carry_out();
+                healed.changed().await.ok();
+                reply.into_response()
+            }
+        }
+    }
+
+    /// Subscribes under the lock, so that a call cannot meet a fault and yet miss its end.
+    fn fault_for(&self, call: &Call) -> Option<(FaultKind, watch::Receiver<()>)> {
+        let mut world = self.world();
+        match call.operation {
+            Operation::Read => world.reads += 1,
+            Operation::Mark => world.marks += 1,
+        }
+        let fault = world.faults.next(call)?;
+        world.faults_met += 1;
+        Some((fault, self.stalled.subscribe()))
+    }
+}
+
+pub fn routes(server: Arc<Server>) -> Router {
+    let routes = Router::new()
+        .route("/SIGetBatchQueue", post(read))
+        .route("/SIMarkBatchQueueItemAsRead", post(mark))
+        .nest("/control", control::routes());
+    Router::new().nest(BASE_PATH, routes).layer(from_fn_with_state(server.clone(), authorize)).with_state(server)
+}
+
+async fn authorize(State(server): State<Arc<Server>>, request: HttpRequest, next: Next) -> Response {
+    let Options { user, password, .. } = &server.options;
+    let expected = format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
+    if request.headers().get(header::AUTHORIZATION).is_some_and(|given| *given == expected) {
+        next.run(request).await
+    } else {
+        Reply::unauthorized().into_response()
+    }
+}
+
+async fn read(State(server): State<Arc<Server>>, body: Bytes) -> Result<Response, Reply> {
+    let request = Request::<Read>::parse(&body, &server.options)?;
+    let Read { batch_queue_type, page_num } = &request.request_data;
+    let call = Call { operation: Operation::Read, queue: Some(batch_queue_type), page: Some(*page_num) };
+    Ok(server.serve(call, |queues, options| request.answer(queues, options)).await)
+}
+
+async fn mark(State(server): State<Arc<Server>>, body: Bytes) -> Result<Response, Reply> {
+    let request = Request::<Mark>::parse(&body, &server.options)?;
+    let call = Call { operation: Operation::Mark, queue: None, page: None };
+    Ok(server.serve(call, |queues, options| request.answer(queues, options)).await)
+}
+
+/// A body that fails makes the HTTP server close the connection.
+fn dropped_connection() -> Response {
+    let failure: io::Result<Bytes> = Err(io::ErrorKind::ConnectionReset.into());
+    Body::from_stream(futures_util::stream::iter([failure])).into_response()
+}
