@@ -14,6 +14,8 @@ use super::stories::{Assignment, Opening, Step, Teller};
 
 const FIRST_SID: u64 = 500_000_001;
 const FIRST_CASE_NUMBER: u64 = 1_041_000_001;
+/// Arrivals come in waves of this many items, each about its own disputes.
+const WAVE: usize = 300;
 
 pub struct Plan {
     pub disputes: Vec<Dispute>,
@@ -79,10 +81,13 @@ impl Plan {
         let backlog = planner.items(&turns)?;
 
         // As in life, the steps of one dispute arrive far apart.
-        let mut turns = planner.tell_stories(options.arrivals)?;
-        planner.rng.shuffle(&mut turns);
-        turns.sort_by_key(|turn| turn.round);
-        let arrivals = planner.items(&turns)?;
+        let mut arrivals = Vec::with_capacity(options.arrivals);
+        while arrivals.len() < options.arrivals {
+            let mut turns = planner.tell_stories(WAVE.min(options.arrivals - arrivals.len()))?;
+            planner.rng.shuffle(&mut turns);
+            turns.sort_by_key(|turn| turn.round);
+            arrivals.extend(planner.items(&turns)?);
+        }
 
         let disputes = planner.stories.into_iter().map(|story| story.dispute);
         let disputes = disputes.filter(|dispute| dispute.opening.at != Assignment::Unopened).collect();

@@ -55,6 +55,11 @@ pub fn wait_for<T>(what: &str, mut answer: impl FnMut() -> Option<T>) -> T {
     }
 }
 
+/// The first value in `cargo test`, and the second in the long form, which `BATCHQ_TEST_LONG` asks for.
+pub fn short_or_long<T>(short: T, long: T) -> T {
+    if std::env::var_os("BATCHQ_TEST_LONG").is_some() { long } else { short }
+}
+
 /// A program such as `pgbouncer` or `promtool`. Where it is missing this says so, and in CI it fails.
 pub fn optional_program(name: &str) -> Option<PathBuf> {
     let found = postgres::find_program(name);
@@ -65,9 +70,13 @@ pub fn optional_program(name: &str) -> Option<PathBuf> {
     found
 }
 
+pub fn tls_provider() -> rustls::crypto::CryptoProvider {
+    #[expect(deprecated, reason = "ring is the provider that builds without cmake")]
+    rustls::crypto::ring::default_provider()
+}
+
 /// An HTTP client for the tests' own servers.
 pub fn http_client() -> reqwest::blocking::Client {
-    #[expect(deprecated, reason = "ring is the provider that builds without cmake")]
-    rustls::crypto::ring::default_provider().install_default().ok();
+    tls_provider().install_default().ok();
     reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
 }

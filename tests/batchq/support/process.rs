@@ -43,6 +43,13 @@ impl Process {
         text_of(&self.stderr)
     }
 
+    /// The most memory it has held so far. Only Linux tells.
+    pub fn peak_memory_mib(&self) -> Option<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim_end_matches("kB");
+        Some(kib.trim().parse::<u64>().unwrap() / 1024)
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.status().is_none()
     }
