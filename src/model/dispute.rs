@@ -18,7 +18,6 @@ use super::{Assignment, RecordId, Sid, Time, VisaCaseNumber};
     clap::ValueEnum,
     strum::Display,
     strum::EnumString,
-    strum::IntoStaticStr,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]

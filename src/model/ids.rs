@@ -95,6 +95,11 @@ impl QueueName {
         "jobs".into()
     }
 
+    /// The queue of e-mails about failed ingestion cases.
+    pub fn mail() -> Self {
+        "ingestion-mail".into()
+    }
+
     pub fn visa(connection: &str) -> Self {
         format!("visa-{connection}").as_str().into()
     }

@@ -1,0 +1,112 @@
+//! Finding the configuration file, and naming the line of any mistake in it.
+
+use std::path::{Path, PathBuf};
+
+use toml::de::DeTable;
+
+use super::{Config, DatabaseUrl, Problem};
+
+const FILE_NAME: &str = "batchq.toml";
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(pub String);
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Source {
+    /// The configuration file [default: ./batchq.toml, else the one in your configuration folder]
+    #[arg(long, global = true, env = "BATCHQ_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// sqlite://FILE or postgres://…, in place of the configuration's
+    #[arg(long, global = true, env = "BATCHQ_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    pub database: Option<String>,
+}
+
+impl Source {
+    pub fn load(&self) -> Result<Config, ConfigError> {
+        let usual = [Some(FILE_NAME.into()), dirs::config_dir().map(|folder| folder.join("batchq").join(FILE_NAME))];
+        let file = self.config.clone().or_else(|| usual.into_iter().flatten().find(|file| file.exists()));
+        let mut config = file.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        if let Some(url) = &self.database {
+            config.database = url.parse::<DatabaseUrl>().map_err(ConfigError)?;
+        }
+        Ok(config)
+    }
+
+    /// Where `init` writes.
+    pub fn new_file(&self) -> PathBuf {
+        self.config.clone().unwrap_or_else(|| FILE_NAME.into())
+    }
+}
+
+impl Config {
+    pub fn read(file: &Path) -> Result<Self, ConfigError> {
+        let unreadable =
+            |error| ConfigError(format!("cannot read {}: {error}; `batchq init` writes one", file.display()));
+        let text = std::fs::read_to_string(file).map_err(unreadable)?;
+        Self::parse(&text, &std::path::absolute(file).map_err(unreadable)?)
+    }
+
+    pub fn parse(text: &str, file: &Path) -> Result<Self, ConfigError> {
+        // The line is named and never quoted, because it may hold a password.
+        let at = |offset: usize, message: &str| {
+            let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+            ConfigError(format!("{}, line {line}: {message}", file.display()))
+        };
+        let mut config: Config =
+            toml::from_str(text).map_err(|error| at(error.span().map_or(0, |span| span.start), error.message()))?;
+        config.file = Some(file.into());
+        config.folder = file.parent().unwrap_or(file).into();
+        let groups = config.access_groups.values_mut().filter_map(|group| group.database.as_mut());
+        groups.chain([&mut config.database]).for_each(|url| url.anchor(&config.folder));
+        match config.validate() {
+            Ok(()) => Ok(config),
+            Err(Problem { keys, message }) => {
+                Err(at(offset_of(text, &keys), &format!("{}: {message}", keys.join("."))))
+            }
+        }
+    }
+}
+
+/// Where the deepest of `keys` that is present stands.
+fn offset_of(text: &str, keys: &[String]) -> usize {
+    let Ok(document) = DeTable::parse(text) else { return 0 };
+    let (mut table, mut offset) = (Some(document.get_ref()), 0);
+    for key in keys {
+        let Some((key, value)) = table.and_then(|table| table.get_key_value(key.as_str())) else { break };
+        (table, offset) = (value.get_ref().as_table(), key.span().start);
+    }
+    offset
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const VISA: &str = "[visa.a]\nrole = 'issuer'\nuser = 'u'\npassword_env = 'P'\n";
+
+    #[test]
+    fn a_mistake_is_named_with_its_line_and_no_password() {
+        for (text, expected) in [
+            ("\n[queues.a]\nthreds = 1", "line 3: unknown field `threds`"),
+            ("database = 'postgres://u:hunter2@host:port/db'", "line 1: the database URL has an invalid port"),
+            ("\ntimezone = 'Mars/Olympus'", "line 2"),
+            ("\n\n[queues.notify]\nthreads = 1", "line 3: queues.notify.handler"),
+            ("[queues.a]\nhandler = { sql = 'x' }\nthreads = 0", "line 3: queues.a.threads"),
+            ("[schedules.a]\nhandler = { sql = 'x' }\ncron = '0 0 30 2 *'", "line 3: '0 0 30 2 *' never fires"),
+            ("[jobs.a]\nhandler = { sql = 'x' }\naccess_group = 'crm'", "line 3: jobs.a.access_group"),
+            (&format!("{VISA}url = 'http://visa.example'"), "line 5: visa.a.url: plain http is for loopback only"),
+            (&format!("{VISA}url = 'https://u:hunter2@visa.example'"), "line 5: visa.a.url"),
+            (&format!("{VISA}password = 'hunter2'"), "line 5: unknown field `password`"),
+        ] {
+            let error = Config::parse(text, Path::new("batchq.toml")).unwrap_err().to_string();
+            assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
+        }
+    }
+
+    #[test]
+    fn paths_are_relative_to_the_file() {
+        let config = Config::parse("database = 'sqlite://data/q.db'", Path::new("/etc/batchq/batchq.toml")).unwrap();
+        assert_eq!(config.database, DatabaseUrl::Sqlite("/etc/batchq/data/q.db".into()));
+    }
+}

@@ -1,0 +1,171 @@
+//! `batchq.toml`: what it may hold, and reading it. `docs/configuration.md` describes every key.
+
+mod database;
+mod ingest;
+mod load;
+mod timing;
+mod validate;
+mod visa;
+mod work;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Context;
+use chrono_tz::Tz;
+pub use database::DatabaseUrl;
+pub use ingest::*;
+pub use load::{ConfigError, Source};
+use serde::Deserialize;
+pub use timing::Timing;
+pub use visa::*;
+pub use work::*;
+
+use crate::model::{Assignment, DAY, QueueName, ScheduleName};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Config {
+    /// The file that this was read from.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+    /// What relative paths are relative to.
+    #[serde(skip)]
+    pub folder: PathBuf,
+    pub database: DatabaseUrl,
+    pub timezone: Tz,
+    pub environment: Option<String>,
+    #[serde(with = "humantime_serde")]
+    pub node_timeout: Duration,
+    #[serde(with = "humantime_serde")]
+    pub shutdown_timeout: Duration,
+    #[serde(with = "humantime_serde")]
+    pub retention: Duration,
+    pub keep_days: u32,
+    pub max_running_schedules: usize,
+    pub log_folder: Option<PathBuf>,
+    pub access: Access,
+    pub attention: AttentionConfig,
+    pub visa: BTreeMap<String, VisaConnection>,
+    pub decision_tables: DecisionTables,
+    pub service_levels: BTreeMap<Assignment, ServiceLevel>,
+    pub queues: BTreeMap<QueueName, QueueConfig>,
+    pub schedules: BTreeMap<ScheduleName, ScheduleConfig>,
+    pub access_groups: BTreeMap<String, AccessGroup>,
+    pub jobs: BTreeMap<String, JobConfig>,
+    pub listeners: BTreeMap<String, ListenerConfig>,
+    pub flows: BTreeMap<String, FlowConfig>,
+    pub smtp: Option<SmtpConfig>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            file: None,
+            folder: PathBuf::new(),
+            database: DatabaseUrl::Sqlite(data_folder().join("batchq.db")),
+            timezone: iana_time_zone::get_timezone().ok().and_then(|name| name.parse().ok()).unwrap_or(Tz::UTC),
+            environment: None,
+            node_timeout: Duration::from_secs(30),
+            shutdown_timeout: Duration::from_secs(20),
+            retention: DAY * 30,
+            keep_days: 7,
+            max_running_schedules: 5,
+            log_folder: None,
+            access: Access::default(),
+            attention: AttentionConfig::default(),
+            visa: BTreeMap::new(),
+            decision_tables: DecisionTables::default(),
+            service_levels: BTreeMap::new(),
+            queues: BTreeMap::new(),
+            schedules: BTreeMap::new(),
+            access_groups: BTreeMap::new(),
+            jobs: BTreeMap::new(),
+            listeners: BTreeMap::new(),
+            flows: BTreeMap::new(),
+            smtp: None,
+        }
+    }
+}
+
+impl Config {
+    /// A path from the configuration, as seen from anywhere.
+    pub fn path(&self, path: &Path) -> PathBuf {
+        self.folder.join(path)
+    }
+
+    /// The password that a section's `password_env` or `password_file` points to.
+    pub fn password(&self, variable: Option<&str>, file: Option<&Path>) -> anyhow::Result<String> {
+        match (variable, file.map(|file| self.path(file))) {
+            (Some(name), _) => {
+                std::env::var(name).ok().with_context(|| format!("the password's variable {name} is not set"))
+            }
+            (None, Some(file)) => {
+                let text = std::fs::read_to_string(&file);
+                let text = text.with_context(|| format!("cannot read the password file {}", file.display()))?;
+                Ok(text.trim_end_matches(['\r', '\n']).to_owned())
+            }
+            (None, None) => anyhow::bail!("set password_env or password_file"),
+        }
+    }
+
+    /// A queue's section, which a built-in queue need not have.
+    pub fn queue(&self, name: &QueueName) -> QueueConfig {
+        self.queues.get(name).cloned().unwrap_or_default()
+    }
+
+    pub fn is_users_queue(&self, name: &QueueName) -> bool {
+        self.queues.get(name).is_some_and(|queue| queue.handler.is_some())
+    }
+
+    pub fn log_folder(&self) -> PathBuf {
+        self.log_folder.as_ref().map_or_else(|| data_folder().join("logs"), |folder| self.path(folder))
+    }
+}
+
+fn data_folder() -> PathBuf {
+    dirs::data_dir().unwrap_or_default().join("batchq")
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Access {
+    /// The users and groups who may act. Without the key, everyone may.
+    pub operators: Option<Vec<String>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct AttentionConfig {
+    /// The user's queue that receives each item once.
+    pub queue: Option<QueueName>,
+    #[serde(with = "humantime_serde")]
+    pub visa_unread: Duration,
+    #[serde(with = "humantime_serde")]
+    pub deadline_within: Duration,
+}
+
+impl Default for AttentionConfig {
+    fn default() -> Self {
+        Self { queue: None, visa_unread: DAY * 2, deadline_within: DAY * 3 }
+    }
+}
+
+/// A mistake in the configuration, with the keys that lead to it.
+#[derive(Debug)]
+pub struct Problem {
+    keys: Vec<String>,
+    message: String,
+}
+
+/// Fails with a [`Problem`] at `keys` unless `sound`.
+fn require(sound: bool, keys: &[&str], message: impl Into<String>) -> Result<(), Problem> {
+    if sound {
+        Ok(())
+    } else {
+        Err(Problem { keys: keys.iter().map(|&key| key.into()).collect(), message: message.into() })
+    }
+}

@@ -1,0 +1,143 @@
+//! The rules that span several keys, which parsing alone cannot check.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use super::*;
+
+const SECOND: Duration = Duration::from_secs(1);
+const MOST_THREADS: usize = 1000;
+
+impl Config {
+    pub(super) fn validate(&self) -> Result<(), Problem> {
+        require((SECOND..=DAY).contains(&self.node_timeout), &["node_timeout"], "must be from 1s to 1d")?;
+        require(self.shutdown_timeout <= DAY, &["shutdown_timeout"], "must be at most 1d")?;
+        let running = (1..=MOST_THREADS).contains(&self.max_running_schedules);
+        require(running, &["max_running_schedules"], format!("must be from 1 to {MOST_THREADS}"))?;
+        self.require_queue(self.attention.queue.as_ref(), &["attention", "queue"])?;
+        self.visa.iter().try_for_each(|(name, connection)| self.validate_connection(name, connection))?;
+        self.queues.iter().try_for_each(|(name, queue)| self.validate_queue(name, queue))?;
+        self.schedules.iter().try_for_each(|(name, schedule)| self.validate_schedule(name.as_str(), schedule))?;
+        self.service_levels.iter().try_for_each(|(name, level)| self.validate_service_level(name.as_str(), level))?;
+        for (name, job) in &self.jobs {
+            self.require_group(job.access_group.as_ref(), &["jobs", name, "access_group"])?;
+            validate_handler(Some(&job.handler), &["jobs", name, "handler"])?;
+        }
+        self.validate_ingestion()
+    }
+
+    pub(super) fn require_queue(&self, queue: Option<&QueueName>, keys: &[&str]) -> Result<(), Problem> {
+        queue.map_or(Ok(()), |queue| {
+            require(self.is_users_queue(queue), keys, format!("there is no [queues.{queue}] with a handler; add one"))
+        })
+    }
+
+    pub(super) fn require_group(&self, group: Option<&String>, keys: &[&str]) -> Result<(), Problem> {
+        group.map_or(Ok(()), |group| {
+            let message = format!("unknown access group '{group}'; add [access_groups.{group}]");
+            require(self.access_groups.contains_key(group), keys, message)
+        })
+    }
+
+    fn validate_connection(&self, name: &str, visa: &VisaConnection) -> Result<(), Problem> {
+        let at = |key| ["visa", name, key];
+        validate_name(&["visa", name])?;
+        let url = &visa.url.0;
+        let private = url.scheme() == "https" || visa.url.is_loopback();
+        require(private, &at("url"), "plain http is for loopback only; use https")?;
+        let anonymous = url.username().is_empty() && url.password().is_none();
+        require(anonymous, &at("url"), "put the credentials in user and password_env, not in the URL")?;
+        let one_password = visa.password_env.is_some() != visa.password_file.is_some();
+        require(one_password, &at("password_env"), "set one of password_env and password_file")?;
+        require(visa.client_cert.is_some() || visa.client_key.is_none(), &at("client_key"), "needs client_cert")?;
+        require(visa.every.is_none() || visa.cron.is_none(), &at("cron"), "set every or cron, not both")?;
+        validate_period(visa.every, &at("every"))?;
+        validate_period(Some(visa.timeout), &at("timeout"))?;
+        require(visa.mark_limit > 0, &at("mark_limit"), "must be at least 1")?;
+        let distinct = visa.queues.iter().collect::<BTreeSet<_>>().len() == visa.queues.len();
+        require(distinct, &at("queues"), "names a queue type twice")?;
+        self.require_queue(visa.outcomes.as_ref(), &at("outcomes"))
+    }
+
+    fn validate_queue(&self, name: &QueueName, queue: &QueueConfig) -> Result<(), Problem> {
+        let at = |key| ["queues", name.as_str(), key];
+        validate_name(&["queues", name.as_str()])?;
+        let built_in = *name == QueueName::jobs()
+            || (*name == QueueName::mail() && self.smtp.is_some())
+            || self.visa.keys().any(|visa| QueueName::visa(visa) == *name);
+        let advice = match built_in {
+            true => "this queue is batchq's own and takes no handler",
+            false => "a queue needs a handler, unless it is jobs or visa-NAME for a [visa.NAME]",
+        };
+        require(built_in == queue.handler.is_none(), &at("handler"), advice)?;
+        validate_handler(queue.handler.as_ref(), &at("handler"))?;
+        let threads = queue.threads.is_none_or(|threads| (1..=MOST_THREADS).contains(&threads));
+        require(threads, &at("threads"), format!("must be from 1 to {MOST_THREADS}"))?;
+        require(queue.max_attempts != Some(0), &at("max_attempts"), "must be at least 1")?;
+        let factor = queue.retry_factor.is_none_or(|factor| (1.0..=100.0).contains(&factor));
+        require(factor, &at("retry_factor"), "must be from 1 to 100")?;
+        require(queue.rate.is_none_or(|rate| rate > 0.0), &at("rate"), "must be above 0 records a second")?;
+        validate_period(queue.timeout, &at("timeout"))?;
+        require(
+            queue.breaker.is_none_or(|breaker| breaker.failures > 0),
+            &at("breaker"),
+            "failures must be at least 1",
+        )?;
+        validate_period(queue.breaker.map(|breaker| breaker.pause), &at("breaker"))?;
+        self.require_group(queue.access_group.as_ref(), &at("access_group"))?;
+        queue
+            .allowed_access_groups
+            .iter()
+            .try_for_each(|group| self.require_group(Some(group), &at("allowed_access_groups")))
+    }
+
+    fn validate_schedule(&self, name: &str, schedule: &ScheduleConfig) -> Result<(), Problem> {
+        let at = |key| ["schedules", name, key];
+        validate_name(&["schedules", name])?;
+        let timings = [schedule.every.is_some(), schedule.cron.is_some(), schedule.after.is_some()];
+        let timings = timings.into_iter().filter(|set| *set).count();
+        let timed = timings == 1 || (timings == 0 && schedule.at_start);
+        require(timed, &["schedules", name], "set one of every, cron and after, or at_start alone")?;
+        validate_period(schedule.every, &at("every"))?;
+        validate_period(schedule.timeout, &at("timeout"))?;
+        require(schedule.max_attempts != Some(0), &at("max_attempts"), "must be at least 1")?;
+        require(schedule.handler.is_some() != schedule.job.is_some(), &at("handler"), "set one of handler and job")?;
+        validate_handler(schedule.handler.as_ref(), &at("handler"))?;
+        if let Some(job) = &schedule.job {
+            require(self.jobs.contains_key(job), &at("job"), format!("there is no [jobs.{job}]; add one"))?;
+            let selects = self.jobs.get(job).is_some_and(|job| job.select.is_some());
+            require(selects, &at("job"), "a scheduled job needs a select")?;
+            require(!schedule.every_node, &at("every_node"), "is for a handler; a job's case is shared by all nodes")?;
+        }
+        self.require_group(schedule.access_group.as_ref(), &at("access_group"))
+    }
+
+    fn validate_service_level(&self, name: &str, level: &ServiceLevel) -> Result<(), Problem> {
+        let at = |key| ["service_levels", name, key];
+        require(level.goal.or(level.deadline).is_some(), &at("goal"), "set a goal, a deadline or both")?;
+        let ordered = level.goal.zip(level.deadline).is_none_or(|(goal, deadline)| goal <= deadline);
+        require(ordered, &at("goal"), "must not be after the deadline")?;
+        require(level.goal.is_some() || level.on_goal.is_none(), &at("on_goal"), "needs a goal")?;
+        require(level.deadline.is_some() || level.on_deadline.is_none(), &at("on_deadline"), "needs a deadline")?;
+        self.require_queue(level.on_goal.as_ref(), &at("on_goal"))?;
+        self.require_queue(level.on_deadline.as_ref(), &at("on_deadline"))
+    }
+}
+
+/// A slash is kept for the names that batchq makes itself.
+pub(super) fn validate_name(keys: &[&str; 2]) -> Result<(), Problem> {
+    let plain = |character: char| character.is_alphanumeric() || "-_.".contains(character);
+    require(!keys[1].is_empty() && keys[1].chars().all(plain), keys, "a name holds only letters, digits, - _ and .")
+}
+
+pub(super) fn validate_period(period: Option<Duration>, keys: &[&str]) -> Result<(), Problem> {
+    let sane = Duration::from_millis(1)..=DAY * 3660;
+    require(period.is_none_or(|period| sane.contains(&period)), keys, "must be from 1ms to 10 years")
+}
+
+fn validate_handler(handler: Option<&HandlerConfig>, keys: &[&str]) -> Result<(), Problem> {
+    match handler {
+        Some(HandlerConfig::Command(words)) => require(!words.is_empty(), keys, "the command needs a program"),
+        Some(HandlerConfig::Sql(statement)) => require(!statement.trim().is_empty(), keys, "the statement is empty"),
+        Some(HandlerConfig::Http(_)) | None => Ok(()),
+    }
+}

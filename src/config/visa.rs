@@ -1,0 +1,108 @@
+//! The sections about Visa and disputes.
+
+use std::{path::PathBuf, time::Duration};
+
+use chrono_tz::Tz;
+use serde::Deserialize;
+
+use super::{Timing, WebAddress, timing::Cron};
+use crate::model::{QueueName, Role};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct VisaConnection {
+    pub role: Role,
+    pub url: WebAddress,
+    pub user: String,
+    pub password_env: Option<String>,
+    pub password_file: Option<PathBuf>,
+    pub client_cert: Option<PathBuf>,
+    pub client_key: Option<PathBuf>,
+    pub ca_cert: Option<PathBuf>,
+    #[serde(default = "default_queue_types")]
+    pub queues: Vec<String>,
+    #[serde(default, with = "humantime_serde")]
+    pub every: Option<Duration>,
+    pub cron: Option<Cron>,
+    #[serde(default = "default_timeout", with = "humantime_serde")]
+    pub timeout: Duration,
+    /// The pause before a call's second try. It doubles for the third and last.
+    #[serde(default = "default_retry_delay", with = "humantime_serde")]
+    pub retry_delay: Duration,
+    #[serde(default = "default_read_operation")]
+    pub read_operation: String,
+    #[serde(default = "default_mark_operation")]
+    pub mark_operation: String,
+    #[serde(default = "default_mark_limit")]
+    pub mark_limit: usize,
+    /// The user's queue that receives every dispute move.
+    pub outcomes: Option<QueueName>,
+}
+
+impl VisaConnection {
+    pub fn timing(&self, zone: Tz) -> Timing {
+        match &self.cron {
+            Some(cron) => Timing::Cron(cron.clone(), zone),
+            None => Timing::Every(self.every.unwrap_or(Duration::from_secs(4 * 3600))),
+        }
+    }
+}
+
+fn default_queue_types() -> Vec<String> {
+    let types = [
+        "AWAITING_ACTION_BQ_DISPUTE",
+        "AWAITING_ACTION_BQ_PRE_FILING",
+        "INCOMING_BQ_PREARBITRATIONS",
+        "INCOMING_BQ_ACCEPTANCES_RECEIVED",
+        "INCOMING_BQ_RECALLS",
+        "INCOMING_BQ_ARBITRATIONS",
+        "INCOMING_BQ_PRECOMPLIANCES",
+        "INCOMING_BQ_COMPLIANCES",
+        "INCOMING_BQ_REJECTS",
+    ];
+    types.map(Into::into).into()
+}
+
+fn default_timeout() -> Duration {
+    Duration::from_secs(30)
+}
+
+fn default_retry_delay() -> Duration {
+    Duration::from_millis(500)
+}
+
+fn default_read_operation() -> String {
+    "SIGetBatchQueue".into()
+}
+
+fn default_mark_operation() -> String {
+    "SIMarkBatchQueueItemAsRead".into()
+}
+
+fn default_mark_limit() -> usize {
+    400
+}
+
+/// A bank's own files in place of the built-in tables.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DecisionTables {
+    pub accept: Option<PathBuf>,
+    pub owner: Option<PathBuf>,
+    pub resume: Option<PathBuf>,
+    pub encoding: Option<String>,
+}
+
+/// The goal and the deadline are counted from when the assignment is ready: `delay` after the dispute reached it.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ServiceLevel {
+    #[serde(default, with = "humantime_serde")]
+    pub delay: Duration,
+    #[serde(default, with = "humantime_serde")]
+    pub goal: Option<Duration>,
+    #[serde(default, with = "humantime_serde")]
+    pub deadline: Option<Duration>,
+    pub on_goal: Option<QueueName>,
+    pub on_deadline: Option<QueueName>,
+}

@@ -1,0 +1,89 @@
+//! Taking ready records. The claim commits before the work begins, so a crash leaves a trace.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+
+use super::{Claimed, Lane, Ticket, Txn, throttle::Throttle};
+use crate::{
+    model::{CaseId, RecordId, State, Time},
+    store::{Db, Lock, Sql, rows, sql},
+};
+
+/// A record that was in flight in this many crashes runs with nothing else of its queue, so that it takes no more
+/// bystanders with it.
+const SUSPECT_CRASHES: u32 = 2;
+
+pub(super) enum Claim {
+    Records(Vec<Claimed>),
+    Empty,
+    NotBefore(Time),
+    /// The next record is a suspect: ask again with `alone`.
+    Suspect,
+}
+
+pub(super) async fn claim(db: &Db, lane: &Lane, number: i64, alone: bool) -> Result<Claim> {
+    if let Some(end) = lane.policy.off_until(db.now()) {
+        return Ok(Claim::NotBefore(end));
+    }
+    let mut limit = if alone { 1 } else { lane.handler.batch_size() };
+    loop {
+        let mut tx = Txn::begin(db).await?;
+        tx.lock_lane(&lane.queue, lane.number, Lock::Shared).await?;
+        let throttled = lane.policy.rate.is_some() || lane.policy.breaker.is_some();
+        let throttle = if throttled { Some(Throttle::lock(&mut tx, lane).await?) } else { None };
+        match throttle.as_ref().map(|throttle| throttle.allowance(lane, tx.now())) {
+            Some(Err(until)) => return Ok(Claim::NotBefore(until)),
+            Some(Ok(allowed)) => limit = limit.min(allowed),
+            None => {}
+        }
+        let mut tickets: Vec<Ticket> = tx.all(statement(lane, number, limit, db.now())).await?;
+        tickets.sort_by_key(|ticket| ticket.id);
+        match tickets.iter().position(|ticket| ticket.crashes >= SUSPECT_CRASHES && !alone) {
+            _ if tickets.is_empty() => return Ok(Claim::Empty),
+            Some(0) => return Ok(Claim::Suspect),
+            Some(innocent) => limit = innocent,
+            None => {
+                if let Some(mut throttle) = throttle {
+                    throttle.claimed(tickets.len(), lane, tx.now());
+                    throttle.save(&mut tx, lane).await?;
+                }
+                tickets.iter().for_each(|ticket| tx.ledger.count_claim(ticket));
+                let records = with_payloads(&mut tx, tickets).await?;
+                tx.commit().await?;
+                return Ok(Claim::Records(records));
+            }
+        }
+    }
+}
+
+/// Reads the front of one index, and never looks at keys. `MATERIALIZED` keeps PostgreSQL from running the limited
+/// search twice. SQLite's `RETURNING` knows no alias.
+pub(super) fn statement(lane: &Lane, number: i64, limit: usize, now: Time) -> Sql {
+    let mut claim = sql!("", lane.queue, State::Ready, lane.number, limit, number, now);
+    let stops: Vec<String> = lane.stops.iter().map(|target| claim.parameter(target)).collect();
+    claim.push(&format!(
+        "WITH next AS MATERIALIZED (
+             SELECT t.id FROM bq_tickets t
+             WHERE NOT EXISTS (SELECT 1 FROM bq_stops WHERE target IN ({})) AND {} LIMIT $4 @skip_locked
+         )
+         UPDATE bq_tickets SET state = 'running', claim = $5, updated_at = $6 WHERE id IN (SELECT id FROM next) RETURNING {}",
+        if stops.is_empty() { "''".into() } else { stops.join(", ") },
+        Ticket::OLDEST_FIRST,
+        Ticket::COLUMNS.replace("t.", ""),
+    ));
+    claim
+}
+
+async fn with_payloads(tx: &mut Txn, tickets: Vec<Ticket>) -> Result<Vec<Claimed>> {
+    type Body = (String, Option<CaseId>, Option<String>);
+    let select =
+        "SELECT r.id, r.payload, r.case_id, r.access_group FROM @rows CROSS JOIN bq_records r WHERE r.id = v.id";
+    let bodies = tx.all::<(RecordId, Body)>(sql!(select).with(rows!(&tickets, |ticket| { id: ticket.id }))).await?;
+    let mut bodies: HashMap<_, _> = bodies.into_iter().collect();
+    let claimed = tickets.into_iter().map(|ticket| {
+        let (payload, case, access_group) = bodies.remove(&ticket.id).unwrap_or_default();
+        Claimed { ticket, payload, case, access_group }
+    });
+    Ok(claimed.collect())
+}

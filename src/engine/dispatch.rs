@@ -1,0 +1,133 @@
+//! Waking workers, and letting records go when what they waited for has come.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use tokio::{
+    sync::{Notify, broadcast::error::RecvError},
+    time::{sleep, timeout},
+};
+
+use super::{BATCH, Duty, Progress, Ticket, Txn, tallies, worker::Worker};
+use crate::{
+    model::{CaseId, QueueName, State, Time},
+    store::{self, Db, Lock, Signal, Sql, Tx, sql},
+};
+
+/// Signals can be lost, so ready records are also looked for this often.
+const POLL: Duration = Duration::from_secs(1);
+const LEAST_PAUSE: Duration = Duration::from_millis(10);
+
+pub(super) async fn dispatch(db: Db, workers: Vec<Arc<Worker>>) {
+    let wake = |queue: &QueueName| {
+        workers.iter().filter(|worker| worker.spec.name == *queue).for_each(|worker| worker.wake.notify_one())
+    };
+    let (mut signals, changed) = (db.signals(), Notify::new());
+    let relay = async {
+        loop {
+            match signals.recv().await {
+                Ok(Signal::Ready(queue)) => wake(&queue),
+                Ok(Signal::Changed) | Err(RecvError::Lagged(_)) => changed.notify_one(),
+                Err(RecvError::Closed) => return,
+            }
+        }
+    };
+    let look = async || {
+        let mut tx = db.read().await?;
+        tallies::all(&mut tx)
+            .await?
+            .iter()
+            .filter(|tally| tally.state == State::Ready)
+            .for_each(|tally| wake(&tally.queue));
+        let next = next_due(&mut tx).await?;
+        drop(tx);
+        if next.is_some_and(|next| next <= db.now()) {
+            release_due(&db).await?;
+        }
+        anyhow::Ok(next.map_or(POLL, |next| next.since(db.now()).min(POLL)))
+    };
+    let poll = async {
+        loop {
+            timeout(look().await.unwrap_or(POLL), changed.notified()).await.ok();
+            sleep(LEAST_PAUSE).await;
+        }
+    };
+    tokio::join!(relay, poll, db.relay_signals());
+}
+
+pub(super) async fn next_due(tx: &mut Tx) -> store::Result<Option<Time>> {
+    tx.one(sql!("SELECT min(run_at) FROM bq_tickets WHERE state = 'delayed'")).await
+}
+
+pub(super) async fn release_due(db: &Db) -> Result<usize> {
+    let select = format!(
+        "SELECT {} FROM bq_tickets t WHERE state = 'delayed' AND run_at <= $1 ORDER BY run_at LIMIT $2",
+        Ticket::COLUMNS
+    );
+    release(db, sql!(select, db.now(), BATCH)).await
+}
+
+async fn release(db: &Db, select: Sql) -> Result<usize> {
+    let mut tx = Txn::begin(db).await?;
+    let count = tx.release(select).await?;
+    tx.commit().await?;
+    Ok(count)
+}
+
+impl Txn {
+    /// The tickets that `select` finds, with their lanes locked so that they can be changed and saved.
+    pub async fn lock_tickets(&mut self, select: Sql) -> store::Result<Vec<Ticket>> {
+        let lane = |ticket: &Ticket| (ticket.queue.clone(), ticket.lane);
+        let mut tickets: Vec<Ticket> = self.all(select.clone()).await?;
+        if self.db().dialect() == store::Dialect::Postgres && !tickets.is_empty() {
+            let lanes: std::collections::BTreeSet<_> = tickets.iter().map(lane).collect();
+            for (queue, lane) in &lanes {
+                self.lock_lane(queue, *lane, Lock::Exclusive).await?;
+            }
+            tickets = self.all(select).await?;
+            tickets.retain(|ticket| lanes.contains(&lane(ticket)));
+        }
+        Ok(tickets)
+    }
+
+    /// Lets the tickets that `select` finds take their turn.
+    pub(super) async fn release(&mut self, select: Sql) -> Result<usize> {
+        let mut tickets = self.lock_tickets(select).await?;
+        for ticket in &mut tickets {
+            (ticket.state, ticket.after_case) = (State::Blocked, None);
+        }
+        let count = tickets.len();
+        self.save(tickets).await.map(|()| count)
+    }
+}
+
+/// Releases the records that waited for a case that is now resolved.
+pub(super) struct AfterCases(pub Db);
+
+#[async_trait]
+impl Duty for AfterCases {
+    fn name(&self) -> String {
+        "records that wait for a case".into()
+    }
+
+    async fn run(&self) -> Result<Progress> {
+        // Steps from case to case in the index, however many records wait for each.
+        let resolved = "WITH RECURSIVE awaited (id) AS (
+                SELECT min(after_case) FROM bq_tickets WHERE after_case IS NOT NULL
+                UNION ALL
+                SELECT (SELECT min(after_case) FROM bq_tickets WHERE after_case > awaited.id) FROM awaited WHERE id IS NOT NULL
+            )
+            SELECT id FROM awaited WHERE id IS NOT NULL
+            AND NOT EXISTS (SELECT 1 FROM bq_cases c WHERE c.id = awaited.id AND c.resolved_at IS NULL)";
+        let cases: Vec<CaseId> = self.0.read().await?.all(sql!(resolved)).await?;
+        for case in &cases {
+            let select = format!(
+                "SELECT {} FROM bq_tickets t WHERE after_case BETWEEN $1 AND $1 ORDER BY after_case, id LIMIT $2",
+                Ticket::COLUMNS
+            );
+            release(&self.0, sql!(select, case, BATCH)).await?;
+        }
+        Ok(Progress::busy_if(!cases.is_empty()))
+    }
+}

@@ -1,0 +1,33 @@
+//! Looking after what no record reminds us of.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+/// Every node runs every duty, so a duty must be safe to run on several at once. It should read before it writes:
+/// an idle system then takes no write lock.
+#[async_trait]
+pub trait Duty: Send + Sync {
+    fn name(&self) -> String;
+
+    /// The pause between runs while it is idle. `--until-idle` also runs it whenever it thinks of ending.
+    fn pause(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+
+    async fn run(&self) -> Result<Progress>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Progress {
+    Idle,
+    /// It did something or is about to: run it again soon, and do not end `--until-idle`.
+    Busy,
+}
+
+impl Progress {
+    pub fn busy_if(busy: bool) -> Self {
+        if busy { Self::Busy } else { Self::Idle }
+    }
+}

@@ -1,0 +1,129 @@
+//! Adding records, in the transaction of whatever they follow from.
+
+use anyhow::{Result, ensure};
+
+use super::{Failure, Ticket, Txn};
+use crate::{
+    model::{CaseId, PageId, QueueName, RecordId, RecordKind, State, Time, storable},
+    store::{Lock, rows, sql},
+};
+
+pub const MOST_KEY_BYTES: usize = 1000;
+
+/// What the records of one call share.
+#[derive(Clone, Debug)]
+pub struct Destination {
+    pub queue: QueueName,
+    pub lane: i64,
+    pub kind: RecordKind,
+    pub case: Option<CaseId>,
+    pub page: Option<PageId>,
+    pub by: Option<String>,
+    pub access_group: Option<String>,
+}
+
+impl Destination {
+    pub fn new(queue: QueueName, kind: RecordKind) -> Self {
+        Self { queue, lane: 0, kind, case: None, page: None, by: None, access_group: None }
+    }
+
+    /// A user's queue, and who or what is queueing to it.
+    pub fn messages(queue: QueueName, by: &str) -> Self {
+        Self { by: Some(by.into()), ..Self::new(queue, RecordKind::Message) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct NewRecord {
+    pub key: Option<String>,
+    /// JSON text.
+    pub payload: String,
+    pub start: Start,
+    pub not_before: Option<Time>,
+    /// Its order within its key, in place of its id. Not negative.
+    pub rank: Option<i64>,
+    pub deadline: Option<Time>,
+}
+
+impl NewRecord {
+    pub fn new(key: Option<String>, payload: String) -> Self {
+        Self { key, payload, start: Start::InTurn, not_before: None, rank: None, deadline: None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Start {
+    InTurn,
+    /// When this case is resolved.
+    After(CaseId),
+    /// When its workload saves it as `Blocked`.
+    Parked,
+    /// Never: it is kept as failed.
+    Failed(Failure),
+}
+
+impl Txn {
+    pub async fn enqueue(&mut self, to: &Destination, records: Vec<NewRecord>) -> Result<Vec<RecordId>> {
+        if records.is_empty() {
+            return Ok(Vec::new());
+        }
+        let longest = records.iter().filter_map(|record| record.key.as_ref()).map(String::len).max();
+        ensure!(longest <= Some(MOST_KEY_BYTES), "a key may be at most {MOST_KEY_BYTES} bytes long");
+        // Locking before the ids are drawn makes their order the order of commits.
+        if longest.is_some() && to.lane == 0 {
+            self.lock_lane(&to.queue, 0, Lock::Exclusive).await?;
+        }
+        let ids: Vec<RecordId> = self.next_record_ids(records.len()).await?.into_iter().map(RecordId).collect();
+        let now = self.now();
+        let insert = "INSERT INTO bq_records (id, key, payload, case_id, page_id, queued_by, access_group, created_at)
+                      SELECT id, key, payload, $1, $2, $3, $4, $5 FROM @rows";
+        let rows = rows!(ids.iter().zip(&records), |(id, record)| { id: id, key: record.key, payload: record.payload });
+        self.execute(sql!(insert, to.case, to.page, to.by, to.access_group, now).with(rows)).await?;
+
+        let tickets: Vec<Ticket> = ids.iter().zip(records).map(|(id, record)| ticket(*id, to, record, now)).collect();
+        if tickets.iter().any(|ticket| ticket.state == State::Blocked) {
+            self.save(tickets).await?
+        } else {
+            self.write(tickets).await?
+        }
+        Ok(ids)
+    }
+
+    /// Asks for a case to be moved on by the handler of `queue`, after the earlier steps with the same key.
+    pub async fn enqueue_step(&mut self, queue: QueueName, key: &str, case: CaseId) -> Result<()> {
+        let to = Destination { case: Some(case), ..Destination::new(queue, RecordKind::Step) };
+        self.enqueue(&to, vec![NewRecord::new(Some(key.into()), "{}".into())]).await.map(drop)
+    }
+}
+
+fn ticket(id: RecordId, to: &Destination, record: NewRecord, now: Time) -> Ticket {
+    let (state, after_case, failure) = match record.start {
+        Start::InTurn => (State::Blocked, None, None),
+        Start::After(case) => (State::Parked, Some(case), None),
+        Start::Parked => (State::Parked, None, None),
+        Start::Failed(failure) => (State::Failed, None, Some(failure)),
+    };
+    Ticket {
+        id,
+        kind: to.kind,
+        queue: to.queue.clone(),
+        lane: to.lane,
+        // The same spelling as the database will give back, or the record would not find its own line.
+        key: record.key.map(|key| crate::store::without_nul(&key)),
+        rank: record.rank,
+        state,
+        run_at: record.not_before,
+        attempts: 0,
+        tries: 0,
+        crashes: 0,
+        claim: None,
+        error: failure.as_ref().map(|failure| storable(&failure.error)),
+        cause: failure.map(|failure| failure.cause),
+        note: None,
+        after_case,
+        requeue: None,
+        deadline: record.deadline,
+        updated_at: now,
+        stored: None,
+    }
+}

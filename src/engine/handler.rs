@@ -1,0 +1,136 @@
+//! What the engine asks of whoever does a queue's work.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::{Stale, Ticket, Txn};
+use crate::{
+    model::{CaseId, Cause, RecordId, Time},
+    store::{self, Db, sql},
+};
+
+#[async_trait]
+pub trait Handler: Send + Sync {
+    /// How many records it takes at once. No two of them have the same key.
+    fn batch_size(&self) -> usize {
+        1
+    }
+
+    /// Whether it works in [`Work::tx`]. It then limits its own statements, and the engine runs no clock against
+    /// it: waiting for our own database is no fault of a record's.
+    fn works_in_our_database(&self) -> bool {
+        false
+    }
+
+    /// Gives an outcome for each record, or for the first few: the rest are handed back untouched.
+    ///
+    /// An error or a panic rolls the transaction back. An outage of our own database charges no attempt. Otherwise
+    /// a batch is tried again record by record, and a single record fails, with the [`Failure`] if the error is one.
+    async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>>;
+
+    /// Called in the transaction that settles, with the tickets as they are being saved. This is also how a handler
+    /// learns of a record that failed without reaching it, having crashed too many nodes.
+    async fn settled(&self, _tx: &mut Txn, _records: &[Claimed]) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Claimed {
+    pub ticket: Ticket,
+    /// JSON text.
+    pub payload: String,
+    pub case: Option<CaseId>,
+    pub access_group: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Completed {
+        note: Option<String>,
+    },
+    Skipped {
+        note: Option<String>,
+    },
+    Investigate {
+        note: Option<String>,
+    },
+    Failed(Failure),
+    /// Come back then. It keeps its place, holds no worker meanwhile, and is charged no attempt.
+    Later(Time),
+}
+
+impl Outcome {
+    pub const COMPLETED: Self = Self::Completed { note: None };
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{error}")]
+pub struct Failure {
+    pub cause: Cause,
+    pub error: String,
+    /// Trying again cannot help.
+    pub is_final: bool,
+    /// The least that the other side asked us to wait.
+    pub retry_after: Option<Duration>,
+}
+
+impl Failure {
+    pub fn new(cause: &str, error: impl ToString) -> Self {
+        Self { cause: cause.into(), error: error.to_string(), is_final: false, retry_after: None }
+    }
+
+    pub fn for_good(self) -> Self {
+        Self { is_final: true, ..self }
+    }
+}
+
+/// One call of a handler.
+pub struct Work {
+    db: Db,
+    timeout: Duration,
+    /// The first record, and the claim that all of them share.
+    claim: Option<(RecordId, Option<i64>)>,
+    pub(super) tx: Option<Txn>,
+}
+
+impl Work {
+    pub fn new(db: &Db, timeout: Duration, records: &[Claimed]) -> Self {
+        let claim = records.first().map(|record| (record.ticket.id, record.ticket.claim));
+        Self { db: db.clone(), timeout, claim, tx: None }
+    }
+
+    pub fn db(&self) -> &Db {
+        &self.db
+    }
+
+    /// How long one record may take. A handler that keeps to it can name the cause better than the engine.
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    /// The transaction that will commit with the records' outcomes, begun on first use.
+    pub async fn tx(&mut self) -> store::Result<&mut Txn> {
+        let tx = match self.tx.take() {
+            Some(tx) => tx,
+            None => Txn::begin(&self.db).await?,
+        };
+        Ok(self.tx.insert(tx))
+    }
+
+    /// Commits what long work has done so far, or fails with [`Stale`] if the claim is no longer ours.
+    /// Progress shows that the record is not poisonous, so its crashes are forgiven.
+    pub async fn checkpoint(&mut self) -> Result<()> {
+        let (id, claim) = self.claim.ok_or(Stale)?;
+        let fence = sql!("UPDATE bq_tickets SET crashes = 0 WHERE id = $1 AND claim = $2", id, claim);
+        let ours = self.tx().await?.execute(fence).await? == 1;
+        Ok(self.tx.take().filter(|_| ours).ok_or(Stale)?.commit().await?)
+    }
+
+    /// Undoes what was done since the last checkpoint.
+    pub fn roll_back(&mut self) {
+        self.tx = None;
+    }
+}

@@ -1,0 +1,48 @@
+//! Telling whether any record, on any node, is running or due.
+
+use anyhow::Result;
+
+use super::{
+    QueueSpec, dispatch, nodes,
+    stops::Stops,
+    tallies::{self, Tally},
+    throttle,
+};
+use crate::{
+    model::{NodeId, State},
+    store::Db,
+};
+
+/// The tallies, if nothing is running or due. Two equal answers show that nothing happened in between.
+pub(super) async fn at_rest(db: &Db, node: NodeId, queues: &[QueueSpec]) -> Result<Option<Vec<Tally>>> {
+    let mut tx = db.read().await?;
+    let (now, tallies) = (tx.now(), tallies::all(&mut tx).await?);
+    let due = dispatch::next_due(&mut tx).await?.is_some_and(|due| due <= now);
+    if due || tallies.iter().any(|tally| tally.state == State::Running) {
+        return Ok(None);
+    }
+    let (nodes, stops) = (nodes::list(&mut tx).await?, Stops::read(&mut tx).await?);
+    let breakers = throttle::open_breakers(&mut tx).await?;
+    drop(tx);
+    for spec in queues {
+        let ready: Vec<_> =
+            tallies.iter().filter(|tally| tally.queue == spec.name && tally.state == State::Ready).collect();
+        let served = spec.threads > 0 || nodes.iter().any(|node| node.alive && node.queues.contains(&spec.name));
+        if ready.is_empty() || !served {
+            continue;
+        }
+        for lane in spec.lanes.lanes(node).await? {
+            let paused = lane.policy.breaker.is_some()
+                && breakers.iter().any(|(queue, until)| *queue == lane.queue && *until > now);
+            let stopped = lane.stops.iter().any(|target| stops.of(target.clone()).is_some());
+            if !paused
+                && !stopped
+                && lane.policy.off_until(now).is_none()
+                && ready.iter().any(|tally| tally.lane == lane.number)
+            {
+                return Ok(None);
+            }
+        }
+    }
+    Ok(Some(tallies))
+}

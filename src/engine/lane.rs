@@ -1,0 +1,112 @@
+//! How a queue is worked. Most queues are one lane; the jobs queue has a lane for each case.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use chrono_tz::Tz;
+use tokio::sync::Semaphore;
+
+use super::{Handler, stops::StopTarget};
+use crate::{
+    config::{Breaker, QueueConfig},
+    model::{DAY, NodeId, OffHours, QueueName, Switch, Time},
+};
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub max_attempts: u32,
+    pub retry_delay: Duration,
+    pub retry_factor: f64,
+    pub timeout: Duration,
+    pub off_hours: Option<(OffHours, Tz)>,
+    /// Records a second, over all nodes.
+    pub rate: Option<f64>,
+    pub breaker: Option<Breaker>,
+}
+
+impl Policy {
+    pub const USERS: Self = Self {
+        max_attempts: 3,
+        retry_delay: Duration::from_secs(60),
+        retry_factor: 2.0,
+        timeout: Duration::from_secs(300),
+        off_hours: None,
+        rate: None,
+        breaker: None,
+    };
+
+    /// A step takes as long as its case needs, and reports its own failures on the case.
+    pub const STEPS: Self = Self { max_attempts: 1, timeout: Duration::from_secs(365 * 24 * 3600), ..Self::USERS };
+
+    /// These defaults, with whatever the configuration sets.
+    pub fn with(self, config: &QueueConfig, zone: Tz) -> Self {
+        Self {
+            max_attempts: config.max_attempts.unwrap_or(self.max_attempts),
+            retry_delay: config.retry_delay.unwrap_or(self.retry_delay),
+            retry_factor: config.retry_factor.unwrap_or(self.retry_factor),
+            timeout: config.timeout.unwrap_or(self.timeout),
+            off_hours: config.off_hours.map(|hours| (hours, zone)),
+            rate: config.rate,
+            breaker: config.breaker,
+        }
+    }
+
+    /// The wait after the `tries`th failure. It grows to a day at most, unless it starts longer.
+    pub(super) fn delay(&self, tries: u32) -> Duration {
+        let grown = self.retry_delay.as_secs_f64() * self.retry_factor.powi(tries.saturating_sub(1).min(100) as i32);
+        let most = self.retry_delay.max(DAY);
+        Duration::try_from_secs_f64(grown).map_or(most, |delay| delay.min(most))
+    }
+
+    pub fn off_until(&self, now: Time) -> Option<Time> {
+        self.off_hours.and_then(|(hours, zone)| hours.end(now, zone))
+    }
+}
+
+#[derive(Clone)]
+pub struct Lane {
+    pub queue: QueueName,
+    pub number: i64,
+    pub policy: Policy,
+    pub handler: Arc<dyn Handler>,
+    /// Nothing is claimed while any of these is stopped.
+    pub stops: Vec<StopTarget>,
+}
+
+impl Lane {
+    /// The one lane of an ordinary queue.
+    pub fn whole(queue: QueueName, policy: Policy, handler: Arc<dyn Handler>) -> Self {
+        let stops = vec![(&Switch::Queue(queue.clone())).into()];
+        Self { queue, number: 0, policy, handler, stops }
+    }
+}
+
+#[async_trait]
+pub trait Lanes: Send + Sync {
+    /// The lanes that `node` should work now. It is asked before each round of claims.
+    async fn lanes(&self, node: NodeId) -> Result<Vec<Lane>>;
+}
+
+#[async_trait]
+impl Lanes for Lane {
+    async fn lanes(&self, _: NodeId) -> Result<Vec<Lane>> {
+        Ok(vec![self.clone()])
+    }
+}
+
+#[derive(Clone)]
+pub struct QueueSpec {
+    pub name: QueueName,
+    /// On this node. None of them means that only other nodes serve it.
+    pub threads: usize,
+    pub lanes: Arc<dyn Lanes>,
+    /// A limit that this queue's threads share with other queues'.
+    pub permits: Option<Arc<Semaphore>>,
+}
+
+impl QueueSpec {
+    pub fn new(lane: Lane, threads: usize) -> Self {
+        Self { name: lane.queue.clone(), threads, lanes: Arc::new(lane), permits: None }
+    }
+}

@@ -1,0 +1,73 @@
+//! Order per key.
+//!
+//! A key's unfinished records form a line. The running one leads it, or else the oldest. Only the leader is ever
+//! `Ready` or `Delayed`, so a claim never looks at keys, and a long line costs no more than a short one.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::{Ticket, Txn};
+use crate::{
+    model::{QueueName, State, Time},
+    store::{Sql, rows, sql},
+};
+
+impl Txn {
+    /// Saves changed or new tickets, and gives the turn to whoever leads their keys' lines afterwards.
+    pub async fn save(&mut self, tickets: Vec<Ticket>) -> anyhow::Result<()> {
+        // A key whose running record is among these has no other active one to look for.
+        let was_running = |ticket: &Ticket| ticket.stored.as_ref().is_some_and(|stored| stored.state == State::Running);
+        let with_leaders = !tickets.iter().all(was_running);
+        let mut lines = BTreeMap::<QueueName, BTreeSet<String>>::new();
+        for ticket in &tickets {
+            if let Some(key) = ticket.line() {
+                lines.entry(ticket.queue.clone()).or_default().insert(key.to_owned());
+            }
+        }
+        let (mut staying, leaving): (Vec<_>, Vec<_>) =
+            tickets.into_iter().partition(|ticket| ticket.state.is_unfinished());
+        self.write(leaving).await?;
+
+        let own: HashSet<_> = staying.iter().map(|ticket| ticket.id).collect();
+        for (queue, keys) in lines {
+            let fronts: Vec<Ticket> = self.all(fronts(&queue, &keys, with_leaders)).await?;
+            staying.extend(fronts.into_iter().filter(|front| !own.contains(&front.id)));
+        }
+        arrange(&mut staying, self.now());
+        staying.retain(|ticket| {
+            own.contains(&ticket.id) || ticket.stored.as_ref().is_some_and(|stored| stored.state != ticket.state)
+        });
+        self.write(staying).await
+    }
+}
+
+/// For each key, the first record that waits in its line and, if asked, the active one: one index probe each.
+pub(super) fn fronts(queue: &QueueName, keys: &BTreeSet<String>, with_leaders: bool) -> Sql {
+    let probe = |place: &str| {
+        format!(
+            "SELECT {} FROM @rows CROSS JOIN bq_tickets t WHERE t.id = (SELECT l.id FROM bq_tickets l
+             WHERE l.queue = $1 AND l.key = v.key AND l.place {place} ORDER BY l.place LIMIT 1)",
+            Ticket::COLUMNS
+        )
+    };
+    let select = if with_leaders { format!("{} UNION ALL {}", probe(">= 0"), probe("< 0")) } else { probe(">= 0") };
+    sql!(select, queue).with(rows!(keys, |key| { key: key }))
+}
+
+/// Among tickets that include the front of every line they stand in, activates the leaders and blocks the rest.
+fn arrange(tickets: &mut [Ticket], now: Time) {
+    let standing = |ticket: &Ticket| (ticket.state != State::Running, ticket.order());
+    tickets.sort_by(|a, b| (&a.queue, a.line(), standing(a)).cmp(&(&b.queue, b.line(), standing(b))));
+    for line in tickets.chunk_by_mut(|a, b| a.queue == b.queue && a.line().is_some() && a.line() == b.line()) {
+        for (position, ticket) in line.iter_mut().enumerate() {
+            if matches!(ticket.state, State::Blocked | State::Delayed | State::Ready) {
+                ticket.state = match ticket.run_at {
+                    _ if position > 0 => State::Blocked,
+                    Some(run_at) if run_at > now => State::Delayed,
+                    _ => State::Ready,
+                };
+            }
+        }
+    }
+    // Rows are written fastest in the order in which they are stored.
+    tickets.sort_by_key(|ticket| ticket.id);
+}

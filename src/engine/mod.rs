@@ -1,0 +1,42 @@
+//! The queue processor and the scheduler. It knows records, lanes and cases, and none of the workloads.
+//!
+//! A record's [`Ticket`] changes only through [`Txn::save`], which keeps each key's line and the tallies in step.
+//! On PostgreSQL a lane's lock is shared by whoever claims or settles, since they never touch the same key, and is
+//! exclusive for every other change.
+
+pub mod cases;
+mod claim;
+mod dispatch;
+mod duty;
+mod enqueue;
+mod handler;
+mod idle;
+mod lane;
+mod line;
+mod node;
+pub mod nodes;
+pub mod orders;
+pub mod prune;
+pub mod schedules;
+mod settle;
+pub mod stops;
+pub mod tallies;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+pub mod throttle;
+mod ticket;
+mod txn;
+mod worker;
+
+pub use duty::{Duty, Progress};
+pub use enqueue::{Destination, MOST_KEY_BYTES, NewRecord, Start};
+pub use handler::{Claimed, Failure, Handler, Outcome, Work};
+pub use lane::{Lane, Lanes, Policy, QueueSpec};
+pub use node::{Node, Workloads};
+pub use ticket::Ticket;
+pub use txn::{Stale, Txn};
+
+/// How many records one statement or one transaction takes at most.
+pub const BATCH: usize = 500;

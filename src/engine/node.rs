@@ -1,0 +1,174 @@
+//! One running engine.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use futures_util::FutureExt;
+use tokio::{
+    sync::{Mutex, watch},
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Duty, Progress, QueueSpec,
+    dispatch::{AfterCases, dispatch},
+    idle,
+    nodes::{BEATS, Identity, Streak},
+    orders::Orders,
+    schedules::{ScheduleSpec, Scheduler},
+    worker::Worker,
+};
+use crate::{
+    model::storable,
+    store::{Db, is_outage},
+};
+
+const BUSY_PAUSE: Duration = Duration::from_millis(20);
+const IDLE_CHECK: Duration = Duration::from_millis(50);
+
+/// Everything that a node is to run.
+#[derive(Default)]
+pub struct Workloads {
+    pub queues: Vec<QueueSpec>,
+    pub schedules: Vec<ScheduleSpec>,
+    pub duties: Vec<Arc<dyn Duty>>,
+}
+
+impl Workloads {
+    pub fn add(&mut self, other: Workloads) {
+        self.queues.extend(other.queues);
+        self.schedules.extend(other.schedules);
+        self.duties.extend(other.duties);
+    }
+}
+
+pub struct Node {
+    db: Db,
+    identity: Arc<Identity>,
+    queues: Vec<QueueSpec>,
+    /// The lock keeps a duty from running twice at once on this node.
+    duties: Vec<Arc<Mutex<Arc<dyn Duty>>>>,
+    in_flight: watch::Receiver<usize>,
+    stop: CancellationToken,
+    workers: JoinSet<()>,
+    upkeep: JoinSet<()>,
+}
+
+impl Node {
+    /// With `due_now_only`, no slot that comes after the start is fired, so that a brisk schedule lets the node end.
+    pub async fn start(
+        db: &Db,
+        work: Workloads,
+        types: Vec<String>,
+        timeout: Duration,
+        due_now_only: bool,
+    ) -> Result<Self> {
+        let served = work.queues.iter().filter(|spec| spec.threads > 0).map(|spec| spec.name.clone()).collect();
+        let identity = Arc::new(Identity::register(db, types, served, timeout).await?);
+        let scheduler = Scheduler::start(db, work.schedules, identity.id, due_now_only).await?;
+        let own: [Arc<dyn Duty>; 3] =
+            [Arc::new(scheduler), Arc::new(Orders(db.clone())), Arc::new(AfterCases(db.clone()))];
+        let duties: Vec<_> = own.into_iter().chain(work.duties).map(|duty| Arc::new(Mutex::new(duty))).collect();
+
+        let (count, in_flight) = watch::channel(0);
+        let (stop, mut workers, mut upkeep) = (CancellationToken::new(), JoinSet::new(), JoinSet::new());
+        let queues = work.queues.iter().map(|spec| Arc::new(Worker::new(db, &identity, spec.clone(), count.clone())));
+        let queues: Vec<_> = queues.collect();
+        for worker in queues.iter().flat_map(|worker| std::iter::repeat_n(worker, worker.spec.threads)) {
+            workers.spawn(worker.clone().run(stop.clone()));
+        }
+        for duty in &duties {
+            upkeep.spawn(stop.clone().run_until_cancelled_owned(repeat(duty.clone())).map(drop));
+        }
+        upkeep.spawn(dispatch(db.clone(), queues));
+        upkeep.spawn(keep_alive(db.clone(), identity.clone(), timeout));
+        tracing::info!("node {} has started", identity.name);
+        Ok(Self { db: db.clone(), identity, queues: work.queues, duties, in_flight, stop, workers, upkeep })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.identity.name
+    }
+
+    /// How many records this node is working on.
+    pub fn in_flight(&self) -> watch::Receiver<usize> {
+        self.in_flight.clone()
+    }
+
+    /// Returns when nothing is running or due on any node, and no duty has more to do.
+    pub async fn until_idle(&self) {
+        let mut last = None;
+        loop {
+            let rest = idle::at_rest(&self.db, self.identity.id, &self.queues).await.ok().flatten();
+            let mut quiet = rest.is_some();
+            for duty in &self.duties {
+                quiet = quiet && run(duty).await == Some(Progress::Idle);
+            }
+            if quiet && rest == last {
+                return;
+            }
+            last = rest.filter(|_| quiet);
+            if !quiet {
+                sleep(IDLE_CHECK).await;
+            }
+        }
+    }
+
+    /// Claims no more, gives the work in flight `drain` to finish, and hands back the rest.
+    pub async fn shut_down(mut self, drain: Duration) -> Result<()> {
+        self.stop.cancel();
+        timeout(drain, async { while self.workers.join_next().await.is_some() {} }).await.ok();
+        self.workers.shutdown().await;
+        self.upkeep.shutdown().await;
+        self.identity.leave(&self.db).await?;
+        tracing::info!("node {} has stopped", self.identity.name);
+        Ok(())
+    }
+}
+
+async fn repeat(duty: Arc<Mutex<Arc<dyn Duty>>>) {
+    let pause = duty.lock().await.pause();
+    loop {
+        sleep(if run(&duty).await == Some(Progress::Busy) { BUSY_PAUSE } else { pause }).await;
+    }
+}
+
+/// `None` during an outage. Any other error or a panic is logged, and must not keep `--until-idle` waiting.
+async fn run(duty: &Mutex<Arc<dyn Duty>>) -> Option<Progress> {
+    let duty = duty.lock().await;
+    match std::panic::AssertUnwindSafe(duty.run()).catch_unwind().await {
+        Ok(Ok(progress)) => Some(progress),
+        Ok(Err(error)) => {
+            tracing::warn!("{}: {}", duty.name(), storable(&format!("{error:#}")));
+            (!is_outage(&error)).then_some(Progress::Idle)
+        }
+        Err(_) => Some(Progress::Idle),
+    }
+}
+
+/// Judging can wait for locks, so it runs beside the beats and never delays them.
+async fn keep_alive(db: Db, node: Arc<Identity>, node_timeout: Duration) {
+    let (beats, mut beaten) = watch::channel(Default::default());
+    let beat = async {
+        let (reserved, mut streak) = (db.reserved(), Streak::default());
+        loop {
+            match timeout(node_timeout.max(Duration::from_secs(5)), node.beat(&reserved)).await {
+                Ok(Ok(now)) => drop(beats.send_replace((streak.beat(now, node_timeout), now))),
+                Ok(Err(error)) => tracing::warn!("a heartbeat failed: {error}"),
+                Err(_) => tracing::warn!("a heartbeat got no answer"),
+            }
+            sleep(node_timeout / BEATS).await;
+        }
+    };
+    let judge = async {
+        while beaten.changed().await.is_ok() {
+            let (steady_since, last_beat) = *beaten.borrow_and_update();
+            if let Err(error) = node.judge(&db, steady_since, last_beat).await {
+                tracing::warn!("looking for dead nodes: {error:#}");
+            }
+        }
+    };
+    tokio::join!(beat, judge);
+}

@@ -1,0 +1,161 @@
+//! Heartbeats, and taking back the work of a node whose heartbeats have ended.
+
+use std::{
+    ops::RangeInclusive,
+    sync::atomic::{AtomicU32, Ordering},
+    time::Duration,
+};
+
+use anyhow::Result;
+
+use super::{
+    settle::{Claims, hand_back},
+    tallies,
+};
+use crate::{
+    model::{Node, NodeId, QueueName, State, Time},
+    store::{self, Db, Json, Tx, sql},
+};
+
+/// A node beats this often in a `node_timeout`.
+pub(super) const BEATS: u32 = 6;
+
+pub(super) struct Identity {
+    pub id: NodeId,
+    pub name: String,
+    host: String,
+    types: Vec<String>,
+    queues: Vec<QueueName>,
+    pub started_at: Time,
+    timeout: Duration,
+    claims: AtomicU32,
+}
+
+/// A claim's number begins with its node's id.
+fn claims_of(node: NodeId) -> RangeInclusive<i64> {
+    node.0 << 32..=node.0 << 32 | i64::from(u32::MAX)
+}
+
+impl Identity {
+    pub async fn register(
+        db: &Db,
+        types: Vec<String>,
+        queues: Vec<QueueName>,
+        timeout: Duration,
+    ) -> store::Result<Self> {
+        let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+        let name = format!("{host}:{}", std::process::id());
+        let mut tx = db.write().await?;
+        let id = NodeId(tx.count_on("node", 1).await?);
+        let node = Self { id, name, host, types, queues, started_at: tx.now(), timeout, claims: AtomicU32::new(1) };
+        node.beat_in(tx).await?;
+        Ok(node)
+    }
+
+    pub fn next_claim(&self) -> i64 {
+        self.id.0 << 32 | i64::from(self.claims.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub async fn beat(&self, db: &Db) -> store::Result<Time> {
+        self.beat_in(db.write().await?).await
+    }
+
+    /// It expires one beat early, so that its work is back within the time-out.
+    async fn beat_in(&self, mut tx: Tx) -> store::Result<Time> {
+        let now = tx.read_clock().await?;
+        let expires = now + (self.timeout - self.timeout / BEATS);
+        let beat = "INSERT INTO bq_nodes (id, host, name, types, queues, version, started_at, heartbeat_at, expires_at)
+                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (id) DO UPDATE SET heartbeat_at = $8, expires_at = $9";
+        let (types, queues, version) = (Json(&self.types), Json(&self.queues), env!("CARGO_PKG_VERSION"));
+        tx.execute(sql!(beat, self.id, self.host, self.name, types, queues, version, self.started_at, now, expires))
+            .await?;
+        tx.commit().await.map(|()| now)
+    }
+
+    /// Takes back the work of the nodes that had expired at our last beat, and were silent for their whole time-out
+    /// while we were beating without a gap.
+    pub async fn judge(&self, db: &Db, steady_since: Time, last_beat: Time) -> Result<()> {
+        let steady = last_beat.since(steady_since);
+        if steady < self.timeout {
+            return Ok(());
+        }
+        let mut tx = db.read().await?;
+        let select = "SELECT id, name, expires_at, expires_at - heartbeat_at FROM bq_nodes";
+        let nodes: Vec<(NodeId, String, Time, i64)> = tx.all(sql!(select)).await?;
+        let is_dead =
+            |node: &(_, _, Time, i64)| node.2 <= last_beat && i128::from(node.3) <= steady.as_millis() as i128;
+        let mut orphans = Vec::new();
+        for queue in running_queues(&mut tx).await? {
+            let holders =
+                sql!("SELECT DISTINCT claim >> 32 FROM bq_tickets WHERE queue = $1 AND state = 'running'", queue);
+            for holder in tx.all::<NodeId>(holders).await? {
+                let node = nodes.iter().find(|node| node.0 == holder);
+                if node.is_none_or(is_dead) {
+                    let name = node.map_or_else(|| format!("node {holder}"), |node| node.1.clone());
+                    orphans.push((queue.clone(), Claims { numbers: claims_of(holder), crashed: Some(name) }));
+                }
+            }
+        }
+        drop(tx);
+        for (queue, claims) in orphans {
+            tracing::warn!(
+                "taking back the work in {queue} of the dead node {}",
+                claims.crashed.as_deref().unwrap_or_default()
+            );
+            hand_back(db, &queue, &claims).await?;
+        }
+        Ok(())
+    }
+
+    /// Hands back whatever is still in flight, and leaves no trace.
+    pub async fn leave(&self, db: &Db) -> Result<()> {
+        let queues = running_queues(&mut db.read().await?).await?;
+        for queue in queues {
+            hand_back(db, &queue, &Claims { numbers: claims_of(self.id), crashed: None }).await?;
+        }
+        let mut tx = db.write().await?;
+        // The nodes that this one replaced on its host go with it.
+        let leave = "DELETE FROM bq_nodes WHERE id = $1 OR (host = $2 AND heartbeat_at < $3 AND expires_at < $4)";
+        tx.execute(sql!(leave, self.id, self.host, self.started_at, tx.now())).await?;
+        Ok(tx.commit().await?)
+    }
+}
+
+async fn running_queues(tx: &mut Tx) -> store::Result<Vec<QueueName>> {
+    let running = tallies::all(tx).await?.into_iter().filter(|tally| tally.state == State::Running);
+    let mut queues: Vec<_> = running.map(|tally| tally.queue).collect();
+    queues.dedup();
+    Ok(queues)
+}
+
+/// The live nodes, and the dead ones that no later start on the same host has replaced.
+pub async fn list(tx: &mut Tx) -> store::Result<Vec<Node>> {
+    type Row = ((NodeId, String, Json<Vec<String>>, Json<Vec<QueueName>>, String), Time, Time, Time);
+    let now = tx.now();
+    let select = "SELECT id, name, types, queues, version, started_at, heartbeat_at, expires_at FROM bq_nodes n
+                  WHERE expires_at > $1 OR NOT EXISTS (SELECT 1 FROM bq_nodes WHERE host = n.host AND started_at > n.heartbeat_at)
+                  ORDER BY id";
+    let node = |((id, name, Json(types), Json(queues), version), started_at, heartbeat_at, expires_at): Row| Node {
+        id,
+        name,
+        types,
+        queues,
+        version,
+        started_at,
+        heartbeat_at,
+        alive: expires_at > now,
+    };
+    Ok(tx.all(sql!(select, now)).await?.into_iter().map(node).collect())
+}
+
+/// The run of a node's heartbeats that has no gap in it. After an outage every node's starts anew.
+#[derive(Default)]
+pub(super) struct Streak(Option<(Time, Time)>);
+
+impl Streak {
+    /// Gives the time since which the beats have been steady.
+    pub fn beat(&mut self, now: Time, timeout: Duration) -> Time {
+        let since = self.0.filter(|(_, last)| now.since(*last) <= timeout / 2).map_or(now, |(since, _)| since);
+        self.0.insert((since, now)).0
+    }
+}

@@ -1,0 +1,168 @@
+//! An operator's retry, hold or dismissal of a fixed set of records.
+//!
+//! The order is stored whole before any record changes, and is then carried out part by part, by its operator or by
+//! any node. So it survives a dropped connection, and no transaction is long.
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::{BATCH, Duty, Progress, Ticket, Txn, throttle::Pace};
+use crate::{
+    model::{Receipt, RecordKind, RequeueId, Seen, State, Time},
+    store::{self, Db, Json, Lock, Tx, from_row, rows, sql, stored_as_text},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Action {
+    Retry,
+    Hold,
+    Dismiss,
+}
+
+stored_as_text!(Action);
+
+impl Action {
+    /// A Visa record that waits for its mark is left alone: nothing may let it past.
+    pub fn applies(self, ticket: &Ticket) -> bool {
+        use State::*;
+        let unmarked = ticket.state == Parked && ticket.after_case.is_none() && ticket.requeue.is_none();
+        let waits = ticket.state.is_waiting() && !unmarked;
+        ticket.kind != RecordKind::Step
+            && match self {
+                Self::Retry => matches!(ticket.state, Failed | Investigate | Held | Shelved | Dismissed),
+                Self::Hold => matches!(ticket.state, Failed | Investigate) || (waits && ticket.after_case.is_none()),
+                Self::Dismiss => matches!(ticket.state, Failed | Investigate | Held | Shelved) || waits,
+            }
+    }
+}
+
+pub struct Order {
+    pub action: Action,
+    pub note: Option<String>,
+    pub not_before: Option<Time>,
+    pub rate: Option<f64>,
+}
+
+from_row!(Order { action, note, not_before, rate });
+
+impl Order {
+    /// `records` must list each key's records oldest first.
+    pub async fn place(&self, tx: &mut Tx, what: &str, by: &str, records: &[Seen]) -> store::Result<RequeueId> {
+        let insert = "INSERT INTO bq_orders (action, what, ordered_by, at, note, not_before, rate, total)
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING id";
+        let id = tx
+            .one(sql!(insert, self.action, what, by, tx.now(), self.note, self.not_before, self.rate, records.len()))
+            .await?;
+        let parts: Vec<_> = records.chunks(BATCH).enumerate().collect();
+        for parts in parts.chunks(100) {
+            let parts = rows!(parts, |(number, part)| { order_id: id, part: number, records: Json(part) });
+            tx.execute(parts.insert_into("bq_order_parts")).await?;
+        }
+        Ok(id)
+    }
+
+    fn apply(&self, id: RequeueId, ticket: &mut Ticket) {
+        ticket.note = self.note.clone();
+        ticket.after_case = None;
+        ticket.state = match self.action {
+            Action::Hold if ticket.state.is_unfinished() => State::Held,
+            Action::Hold => State::Shelved,
+            Action::Dismiss => State::Dismissed,
+            Action::Retry => {
+                // A record that was held while it waited keeps its own time.
+                ticket.run_at = self.not_before.or(ticket.run_at.filter(|_| ticket.cause.is_none()));
+                (ticket.tries, ticket.crashes, ticket.cause, ticket.error, ticket.requeue) =
+                    (0, 0, None, None, Some(id));
+                if self.rate.is_some() { State::Parked } else { State::Blocked }
+            }
+        };
+    }
+}
+
+/// Carries out the next part of an order, and gives its size: 0 when there is none left.
+pub async fn carry_on(db: &Db, id: RequeueId) -> Result<usize> {
+    let mut tx = Txn::begin(db).await?;
+    tx.lock(&format!("order {id}"), Lock::Exclusive).await?;
+    let take = "DELETE FROM bq_order_parts WHERE order_id = $1
+                AND part = (SELECT min(part) FROM bq_order_parts WHERE order_id = $1) RETURNING records";
+    let Some(Json::<Vec<Seen>>(mut part)) = tx.optional(sql!(take, id)).await? else { return Ok(0) };
+    let order: Order = tx.one(sql!("SELECT action, note, not_before, rate FROM bq_orders WHERE id = $1", id)).await?;
+    part.sort_by_key(|seen| seen.0);
+    let mut tickets = tx.lock_tickets(Ticket::by_ids(part.iter().map(|seen| seen.0))).await?;
+    tickets.retain(|ticket| {
+        let seen = part.binary_search_by_key(&ticket.id, |seen| seen.0).map(|at| part[at]);
+        let same = |state: State| state == ticket.state || (state.is_waiting() && ticket.state.is_waiting());
+        seen.is_ok_and(|Seen(_, state, attempts)| same(state) && attempts == ticket.attempts)
+            && order.action.applies(ticket)
+    });
+    for ticket in &mut tickets {
+        // Holding takes a record out of the requeue that it was in.
+        if let Some(earlier) = ticket.requeue.take() {
+            tx.execute(sql!("UPDATE bq_orders SET skipped = skipped + 1 WHERE id = $1", earlier)).await?;
+        }
+        order.apply(id, ticket);
+    }
+    let changed = tickets.len();
+    tx.save(tickets).await?;
+    let count = "UPDATE bq_orders SET changed = changed + $2, passed_over = passed_over + $3 WHERE id = $1";
+    tx.execute(sql!(count, id, changed, part.len() - changed)).await?;
+    tx.commit().await?;
+    Ok(part.len())
+}
+
+/// How many records the order changed, and how many someone else had dealt with.
+pub async fn result(tx: &mut Tx, id: RequeueId) -> store::Result<(i64, i64)> {
+    tx.one(sql!("SELECT changed, passed_over FROM bq_orders WHERE id = $1", id)).await
+}
+
+from_row!(Receipt { id, by, at, what, total, pending, completed, failed_again, skipped });
+
+/// Newest first.
+pub async fn receipts(tx: &mut Tx, limit: usize) -> store::Result<Vec<Receipt>> {
+    let select = "SELECT id, ordered_by, at, what, total, total - completed - failed_again - skipped - passed_over,
+                  completed, failed_again, skipped + passed_over FROM bq_orders WHERE action = 'retry' ORDER BY id DESC LIMIT $1";
+    tx.all(sql!(select, limit)).await
+}
+
+/// Finishes the orders whose operators were cut off, and releases paced requeues.
+pub(super) struct Orders(pub Db);
+
+#[async_trait]
+impl Duty for Orders {
+    fn name(&self) -> String {
+        "requeues".into()
+    }
+
+    async fn run(&self) -> Result<Progress> {
+        let mut tx = self.0.read().await?;
+        let unfinished: Option<RequeueId> = tx.one(sql!("SELECT min(order_id) FROM bq_order_parts")).await?;
+        let paced = "SELECT id FROM bq_orders o WHERE rate IS NOT NULL AND coalesce(not_before, 0) <= $1
+                     AND EXISTS (SELECT 1 FROM bq_tickets WHERE state = 'parked' AND requeue_id = o.id)";
+        let paced: Vec<RequeueId> = tx.all(sql!(paced, tx.now())).await?;
+        drop(tx);
+        if let Some(id) = unfinished {
+            carry_on(&self.0, id).await?;
+        }
+        for id in &paced {
+            release_some(&self.0, *id).await?;
+        }
+        Ok(Progress::busy_if(unfinished.is_some() || !paced.is_empty()))
+    }
+}
+
+async fn release_some(db: &Db, id: RequeueId) -> Result<()> {
+    let mut tx = Txn::begin(db).await?;
+    tx.lock(&format!("order {id}"), Lock::Exclusive).await?;
+    let (rate, mut pace): (f64, Pace) =
+        tx.one(sql!("SELECT rate, free_at_micros FROM bq_orders WHERE id = $1", id)).await?;
+    let now = tx.now();
+    let Ok(allowed) = pace.allowance(rate, now) else { return Ok(()) };
+    let select = format!(
+        "SELECT {} FROM bq_tickets t WHERE state = 'parked' AND requeue_id = $1 ORDER BY rank, id LIMIT $2",
+        Ticket::COLUMNS
+    );
+    pace.spend(tx.release(sql!(select, id, allowed.min(BATCH * 10))).await?, rate, now);
+    tx.execute(sql!("UPDATE bq_orders SET free_at_micros = $2 WHERE id = $1", id, pace.free_at_micros)).await?;
+    Ok(tx.commit().await?)
+}

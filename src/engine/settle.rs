@@ -1,0 +1,114 @@
+//! Ending a claim: with the handler's outcomes, or by handing the records back.
+
+use anyhow::Result;
+
+use super::{Claimed, Failure, Lane, Outcome, Policy, Ticket, Txn, throttle::Throttle};
+use crate::{
+    model::{Cause, QueueName, RecordId, State, Time, storable},
+    store::{self, Db, Lock, rows, sql},
+};
+
+/// A record that was in flight in this many crashes fails without being run again.
+pub(super) const MOST_CRASHES: u32 = 5;
+pub(super) const CRASHED: &str = "node-crashed";
+
+/// Record, attempt, cause and error.
+type Attempt = (RecordId, Option<i64>, Cause, String);
+
+pub(super) async fn settle(
+    mut tx: Txn,
+    lane: &Lane,
+    node: &str,
+    records: &[Claimed],
+    outcomes: &[Outcome],
+) -> Result<()> {
+    let now = tx.now();
+    tx.lock_lane(&lane.queue, lane.number, Lock::Shared).await?;
+    tx.settling = Some(lane.queue.clone());
+    let mut throttle = if lane.policy.breaker.is_some() { Some(Throttle::lock(&mut tx, lane).await?) } else { None };
+    let (mut records, mut attempts) = (records.to_vec(), Vec::new());
+    for (at, Claimed { ticket, .. }) in records.iter_mut().enumerate() {
+        ticket.state = State::Blocked;
+        let Some(outcome) = outcomes.get(at) else { continue };
+        // While the breaker is open, a failure is the outage's and not the record's.
+        let excused = throttle.as_ref().is_some_and(Throttle::is_open);
+        attempts.extend(apply(ticket, outcome, &lane.policy, excused, now));
+        throttle.iter_mut().for_each(|throttle| throttle.settled(outcome, lane, now));
+    }
+    if let Some(throttle) = throttle {
+        throttle.save(&mut tx, lane).await?;
+    }
+    log(&mut tx, node, &attempts).await?;
+    tx.save(records.iter().map(|record| record.ticket.clone()).collect()).await?;
+    lane.handler.settled(&mut tx, &records).await?;
+    Ok(tx.commit().await?)
+}
+
+fn apply(ticket: &mut Ticket, outcome: &Outcome, policy: &Policy, excused: bool, now: Time) -> Option<Attempt> {
+    ticket.crashes = 0;
+    let (state, note) = match outcome {
+        Outcome::Later(time) => {
+            ticket.run_at = Some(*time);
+            return None;
+        }
+        Outcome::Failed(failure) => return Some(fail(ticket, failure, policy, excused, now)),
+        Outcome::Completed { note } => (State::Completed, note),
+        Outcome::Skipped { note } => (State::Skipped, note),
+        Outcome::Investigate { note } => (State::Investigate, note),
+    };
+    ticket.attempts += 1;
+    (ticket.state, ticket.note, ticket.run_at) = (state, note.as_deref().map(storable), None);
+    None
+}
+
+fn fail(ticket: &mut Ticket, failure: &Failure, policy: &Policy, excused: bool, now: Time) -> Attempt {
+    let error = storable(&failure.error);
+    ticket.attempts += 1;
+    ticket.tries += u32::from(!excused);
+    (ticket.cause, ticket.error) = (Some(failure.cause.clone()), Some(error.clone()));
+    if failure.is_final || (ticket.tries >= policy.max_attempts && !excused) {
+        (ticket.state, ticket.run_at) = (State::Failed, None);
+    } else {
+        ticket.run_at = Some(now + policy.delay(ticket.tries).max(failure.retry_after.unwrap_or_default()));
+    }
+    (ticket.id, Some(ticket.attempts), failure.cause.clone(), error)
+}
+
+async fn log(tx: &mut Txn, node: &str, attempts: &[Attempt]) -> store::Result<()> {
+    let now = tx.now();
+    let rows = rows!(attempts, |(id, attempt, cause, error)| {
+        record_id: id, attempt: attempt, at: now, node: node, cause: cause, error: error,
+    });
+    tx.execute(rows.insert_into("bq_attempts")).await.map(drop)
+}
+
+/// The claims whose records are handed back.
+pub(super) struct Claims {
+    pub numbers: std::ops::RangeInclusive<i64>,
+    /// The node's name, if it died with them.
+    pub crashed: Option<String>,
+}
+
+/// Puts running records back in their lines, and charges no attempt.
+pub(super) async fn hand_back(db: &Db, queue: &QueueName, claims: &Claims) -> Result<()> {
+    let select = format!(
+        "SELECT {} FROM bq_tickets t WHERE t.queue = $1 AND t.state = 'running' AND t.claim BETWEEN $2 AND $3 ORDER BY t.lane",
+        Ticket::COLUMNS
+    );
+    let select = sql!(select, queue, claims.numbers.start(), claims.numbers.end());
+    let mut tx = Txn::begin(db).await?;
+    for ticket in tx.all::<Ticket>(select.clone()).await? {
+        tx.lock_lane(queue, ticket.lane, Lock::Exclusive).await?;
+    }
+    let mut tickets: Vec<Ticket> = tx.all(select).await?;
+    for ticket in &mut tickets {
+        ticket.state = State::Blocked;
+        ticket.crashes += u32::from(claims.crashed.is_some());
+    }
+    if let Some(node) = &claims.crashed {
+        let crash = |ticket: &Ticket| (ticket.id, None, CRASHED.into(), "its node died while it ran".to_owned());
+        log(&mut tx, node, &tickets.iter().map(crash).collect::<Vec<_>>()).await?;
+    }
+    tx.save(tickets).await?;
+    Ok(tx.commit().await?)
+}

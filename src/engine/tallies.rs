@@ -1,0 +1,171 @@
+//! Counts that cost nothing to read, because they are kept in the transactions that change them.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::Ticket;
+use crate::{
+    model::{Cause, QueueName, RecordKind, State, Status, Time},
+    store::{self, Dialect, Tx, from_row, rows, sql},
+};
+
+/// The length of one span of throughput.
+pub const SPAN: Duration = Duration::from_secs(5);
+const POSTGRES_SHARDS: i64 = 4;
+
+/// The records of one lane that share a state and a cause.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tally {
+    pub queue: QueueName,
+    pub lane: i64,
+    pub kind: RecordKind,
+    pub state: State,
+    pub cause: Option<Cause>,
+    pub present: i64,
+    pub pruned: i64,
+}
+
+from_row!(Tally { queue, lane, kind, state, cause, present, pruned });
+
+impl Tally {
+    pub fn status(&self) -> Status {
+        self.state.status(self.kind, self.cause.is_some())
+    }
+}
+
+async fn read(tx: &mut Tx, condition: store::Sql) -> store::Result<Vec<Tally>> {
+    let mut select = condition;
+    select.push(
+        " GROUP BY queue, lane, kind, state, cause HAVING sum(present) <> 0 OR sum(pruned) <> 0
+          ORDER BY queue, lane, kind, state, cause",
+    );
+    tx.all(select).await
+}
+
+const SELECT: &str = "SELECT queue, lane, kind, state, nullif(cause, '') AS last_cause, CAST(sum(present) AS BIGINT),
+    CAST(sum(pruned) AS BIGINT) FROM bq_tallies";
+
+pub async fn all(tx: &mut Tx) -> store::Result<Vec<Tally>> {
+    read(tx, sql!(SELECT)).await
+}
+
+/// It does not see this transaction's own changes, which are written as it commits.
+pub async fn of_lane(tx: &mut Tx, queue: &QueueName, lane: i64) -> store::Result<Vec<Tally>> {
+    read(tx, sql!(format!("{SELECT} WHERE queue = $1 AND lane = $2"), queue, lane)).await
+}
+
+/// How many records finished in each of the last spans.
+pub struct Throughput {
+    now: Time,
+    rows: Vec<(Time, QueueName, i64, i64)>,
+}
+
+impl Throughput {
+    pub const SPANS: u32 = 24;
+
+    pub async fn read(tx: &mut Tx) -> store::Result<Self> {
+        let now = tx.now();
+        let select = "SELECT at, queue, lane, finished FROM bq_throughput WHERE at >= $1";
+        Ok(Self { now, rows: tx.all(sql!(select, span_start(now) - SPAN * (Self::SPANS - 1))).await? })
+    }
+
+    /// Oldest first, for a whole queue or one lane. The last span is still running.
+    pub fn spans(&self, queue: &QueueName, lane: Option<i64>) -> Vec<i64> {
+        let finished = |start: Time| {
+            let rows = self
+                .rows
+                .iter()
+                .filter(|row| row.0 == start && row.1 == *queue && lane.is_none_or(|lane| lane == row.2));
+            rows.map(|row| row.3).sum()
+        };
+        (0..Self::SPANS).rev().map(|back| finished(span_start(self.now) - SPAN * back)).collect()
+    }
+
+    /// Records a second over the last `spans` spans, leaving out those before the work began.
+    pub fn rate(&self, queue: &QueueName, lane: Option<i64>, spans: usize) -> f64 {
+        let all = self.spans(queue, lane);
+        let busy: Vec<i64> =
+            all[all.len().saturating_sub(spans)..].iter().copied().skip_while(|count| *count == 0).collect();
+        let time = SPAN * busy.len().saturating_sub(1) as u32 + self.now.since(span_start(self.now));
+        busy.iter().sum::<i64>() as f64 / time.as_secs_f64().max(1.0)
+    }
+}
+
+fn span_start(time: Time) -> Time {
+    Time(time.0 - time.0.rem_euclid(SPAN.as_millis() as i64))
+}
+
+type Group = (QueueName, i64, RecordKind, State, Option<Cause>);
+
+/// What one transaction adds to the tallies.
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// Present and pruned.
+    changes: BTreeMap<Group, (i64, i64)>,
+    finished: BTreeMap<(QueueName, i64), i64>,
+}
+
+impl Ledger {
+    fn entry(&mut self, ticket: &Ticket, state: State, cause: &Option<Cause>) -> &mut (i64, i64) {
+        self.changes.entry((ticket.queue.clone(), ticket.lane, ticket.kind, state, cause.clone())).or_default()
+    }
+
+    /// Moves a ticket from the group in which it is stored to the one in which it stands now.
+    pub fn count(&mut self, ticket: &Ticket) {
+        if let Some(stored) = &ticket.stored {
+            self.entry(ticket, stored.state, &stored.cause).0 -= 1;
+            if stored.state == State::Running && !ticket.state.is_unfinished() && ticket.kind != RecordKind::Step {
+                *self.finished.entry((ticket.queue.clone(), ticket.lane)).or_default() += 1;
+            }
+        }
+        if ticket.kind != RecordKind::Step || ticket.state.is_unfinished() {
+            self.entry(ticket, ticket.state, &ticket.cause).0 += 1;
+        }
+    }
+
+    pub fn count_claim(&mut self, ticket: &Ticket) {
+        self.entry(ticket, State::Ready, &ticket.cause).0 -= 1;
+        self.entry(ticket, State::Running, &ticket.cause).0 += 1;
+    }
+
+    pub fn count_pruned(&mut self, ticket: &Ticket) {
+        let (present, pruned) = self.entry(ticket, ticket.state, &ticket.cause);
+        (*present, *pruned) = (*present - 1, *pruned + 1);
+    }
+
+    pub fn correct(&mut self, tally: &Tally, by: i64) {
+        self.changes
+            .entry((tally.queue.clone(), tally.lane, tally.kind, tally.state, tally.cause.clone()))
+            .or_default()
+            .0 += by;
+    }
+
+    pub async fn write(&self, tx: &mut Tx) -> store::Result<()> {
+        let shard = if tx.db().dialect() == Dialect::Postgres { fastrand::i64(0..POSTGRES_SHARDS) } else { 0 };
+        let changes = self.changes.iter().filter(|(_, change)| **change != (0, 0));
+        let mut add = rows!(changes, |((queue, lane, kind, state, cause), (present, pruned))| {
+            queue: queue, lane: lane, kind: kind, state: state, cause: cause.as_ref().map_or("", Cause::as_str),
+            shard: shard, present: present, pruned: pruned,
+        })
+        .insert_into("bq_tallies");
+        add.push(
+            " ON CONFLICT (queue, lane, kind, state, cause, shard) DO UPDATE
+              SET present = bq_tallies.present + excluded.present, pruned = bq_tallies.pruned + excluded.pruned",
+        );
+        tx.execute(add).await?;
+
+        let at = span_start(tx.now());
+        let mut add = rows!(&self.finished, |((queue, lane), count)| { at: at, queue: queue, lane: lane, shard: shard, finished: count })
+            .insert_into("bq_throughput");
+        add.push(
+            " ON CONFLICT (at, queue, lane, shard) DO UPDATE SET finished = bq_throughput.finished + excluded.finished",
+        );
+        tx.execute(add).await.map(drop)
+    }
+}
+
+impl super::Txn {
+    /// Adds `by` to a tally that a recount has shown to be wrong.
+    pub fn correct_tally(&mut self, tally: &Tally, by: i64) {
+        self.ledger.correct(tally, by);
+    }
+}

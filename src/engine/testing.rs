@@ -1,0 +1,34 @@
+//! Driving workloads by hand, for tests that move the clock.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Duty, Progress, Workloads,
+    dispatch::{AfterCases, release_due},
+    nodes::Identity,
+    orders::Orders,
+    worker::{Turn, Worker},
+};
+use crate::store::Db;
+
+/// Runs the duties and the queues, one after another, until none has anything to do at the present time.
+/// Schedules are not fired.
+pub async fn drain(db: &Db, work: &Workloads) {
+    let node = Arc::new(Identity::register(db, Vec::new(), Vec::new(), Duration::from_secs(30)).await.unwrap());
+    let own: [Arc<dyn Duty>; 2] = [Arc::new(Orders(db.clone())), Arc::new(AfterCases(db.clone()))];
+    let mut busy = true;
+    while busy {
+        busy = release_due(db).await.unwrap() > 0;
+        for duty in own.iter().chain(&work.duties) {
+            busy |= duty.run().await.unwrap() == Progress::Busy;
+        }
+        for spec in &work.queues {
+            let worker = Worker::new(db, &node, spec.clone(), watch::channel(0).0);
+            busy |= matches!(worker.round(&CancellationToken::new()).await.unwrap(), Turn::Worked);
+        }
+    }
+    node.leave(db).await.unwrap();
+}

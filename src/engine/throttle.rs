@@ -1,0 +1,106 @@
+//! A lane's rate limit and breaker. Both are stored, so they hold over all nodes together.
+
+use std::time::Duration;
+
+use super::{Lane, Outcome};
+use crate::{
+    model::{QueueName, Time},
+    store::{self, Tx, from_row, sql},
+};
+
+/// A rate limit: the moment until which the allowance is spent.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pace {
+    pub free_at_micros: i64,
+}
+
+impl Pace {
+    /// Lateness that may be made up for, and also the length of a burst.
+    const SLACK_MICROS: i64 = 100_000;
+
+    /// How many records may go now; or when to ask again.
+    pub fn allowance(self, rate: f64, now: Time) -> Result<usize, Time> {
+        let free_at = Time(self.free_at_micros / 1000);
+        if free_at > now { Err(free_at) } else { Ok(((rate * Self::SLACK_MICROS as f64 / 1e6) as usize).max(1)) }
+    }
+
+    pub fn spend(&mut self, count: usize, rate: f64, now: Time) {
+        let now = now.0.saturating_mul(1000);
+        let from = if now - self.free_at_micros > Self::SLACK_MICROS { now } else { self.free_at_micros };
+        self.free_at_micros = from.saturating_add((count as f64 / rate * 1e6) as i64);
+    }
+}
+
+from_row!(Pace { free_at_micros });
+
+pub(super) struct Throttle {
+    pace: Pace,
+    failures: u32,
+    /// Set while the breaker is open.
+    paused_until: Option<Time>,
+}
+
+from_row!(Throttle { pace, failures, paused_until });
+
+impl Throttle {
+    /// Locks the lane's row until the transaction ends.
+    pub async fn lock(tx: &mut Tx, lane: &Lane) -> store::Result<Self> {
+        let lock =
+            "INSERT INTO bq_throttles (queue, lane) VALUES ($1, $2) ON CONFLICT (queue, lane) DO UPDATE SET lane = $2
+                    RETURNING free_at_micros, failures, paused_until";
+        let mut throttle: Self = tx.one(sql!(lock, lane.queue, lane.number)).await?;
+        throttle.paused_until = throttle.paused_until.filter(|_| lane.policy.breaker.is_some());
+        Ok(throttle)
+    }
+
+    pub async fn save(&self, tx: &mut Tx, lane: &Lane) -> store::Result<()> {
+        let update = "UPDATE bq_throttles SET free_at_micros = $3, failures = $4, paused_until = $5 WHERE queue = $1 AND lane = $2";
+        let update = sql!(update, lane.queue, lane.number, self.pace.free_at_micros, self.failures, self.paused_until);
+        tx.execute(update).await.map(drop)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.paused_until.is_some()
+    }
+
+    /// How many records may be claimed now; or when to ask again. An open breaker lets one probe through.
+    pub fn allowance(&self, lane: &Lane, now: Time) -> Result<usize, Time> {
+        let paced = lane.policy.rate.map_or(Ok(usize::MAX), |rate| self.pace.allowance(rate, now))?;
+        match self.paused_until {
+            Some(until) if until > now => Err(until),
+            Some(_) => Ok(1),
+            None => Ok(paced),
+        }
+    }
+
+    pub fn claimed(&mut self, count: usize, lane: &Lane, now: Time) {
+        if let Some(rate) = lane.policy.rate {
+            self.pace.spend(count, rate, now);
+        }
+        self.paused_until = self.paused_until.map(|_| now + pause(lane));
+    }
+
+    /// Only a failure that may pass counts towards the breaker: any other answer shows that the other side is up.
+    pub fn settled(&mut self, outcome: &Outcome, lane: &Lane, now: Time) {
+        let passing = matches!(outcome, Outcome::Failed(failure) if !failure.is_final);
+        self.failures = if passing { self.failures.saturating_add(1) } else { 0 };
+        let opens = lane.policy.breaker.is_some_and(|breaker| self.failures >= breaker.failures);
+        self.paused_until = opens.then(|| now + pause(lane));
+    }
+}
+
+fn pause(lane: &Lane) -> Duration {
+    lane.policy.breaker.map_or(Duration::ZERO, |breaker| breaker.pause)
+}
+
+/// The queues whose breakers are open, with the time of the next probe.
+pub async fn open_breakers(tx: &mut Tx) -> store::Result<Vec<(QueueName, Time)>> {
+    tx.all(sql!("SELECT queue, paused_until FROM bq_throttles WHERE paused_until IS NOT NULL")).await
+}
+
+/// False if none of the queue's breakers was open.
+pub async fn close_breaker(tx: &mut Tx, queue: &QueueName) -> store::Result<bool> {
+    let close =
+        "UPDATE bq_throttles SET failures = 0, paused_until = NULL WHERE queue = $1 AND paused_until IS NOT NULL";
+    Ok(tx.execute(sql!(close, queue)).await? > 0)
+}

@@ -1,0 +1,114 @@
+//! Where a record stands.
+
+use crate::{
+    model::{CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, State, Time},
+    store::{self, FromRow, Row, Sql, Tx, rows, sql},
+};
+
+#[derive(Clone, Debug)]
+pub struct Ticket {
+    pub id: RecordId,
+    pub kind: RecordKind,
+    pub queue: QueueName,
+    pub lane: i64,
+    pub key: Option<String>,
+    /// Its order within its key, where that is not its id.
+    pub rank: Option<i64>,
+    /// Set `Blocked` to let it wait its turn: saving makes it `Ready` or `Delayed` if its turn has come.
+    pub state: State,
+    pub run_at: Option<Time>,
+    pub attempts: i64,
+    /// The attempts since the last requeue.
+    pub tries: u32,
+    pub crashes: u32,
+    pub claim: Option<i64>,
+    pub cause: Option<Cause>,
+    pub error: Option<String>,
+    pub note: Option<String>,
+    pub after_case: Option<CaseId>,
+    pub requeue: Option<RequeueId>,
+    pub deadline: Option<Time>,
+    pub updated_at: Time,
+    /// As the database has it; `None` until it is inserted.
+    pub(super) stored: Option<Stored>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Stored {
+    pub state: State,
+    pub cause: Option<Cause>,
+    pub claim: Option<i64>,
+}
+
+impl Ticket {
+    /// The columns that a ticket is read from, where `bq_tickets` is named `t`.
+    pub const COLUMNS: &str = "t.id, t.kind, t.queue, t.lane, t.key, t.rank, t.state, t.run_at, t.attempts, t.tries, \
+        t.crashes, t.claim, t.cause, t.error, t.note, t.after_case, t.requeue_id, t.deadline, t.updated_at";
+
+    pub fn by_ids(ids: impl IntoIterator<Item = RecordId>) -> Sql {
+        let select = format!("SELECT {} FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id", Self::COLUMNS);
+        sql!(select).with(rows!(ids, |id| { id: id }))
+    }
+
+    /// The oldest `limit` tickets of a lane in one state.
+    pub async fn oldest(
+        tx: &mut Tx,
+        queue: &QueueName,
+        lane: i64,
+        state: State,
+        limit: usize,
+    ) -> store::Result<Vec<Ticket>> {
+        let select = format!("SELECT {} FROM bq_tickets t WHERE {} LIMIT $4", Self::COLUMNS, Self::OLDEST_FIRST);
+        tx.all(sql!(select, queue, state, lane, limit)).await
+    }
+
+    /// Queue `$1`, state `$2`, lane `$3`. With `lane = $3`, PostgreSQL would be free to walk the primary key.
+    pub const OLDEST_FIRST: &str = "t.queue = $1 AND t.state = $2 AND t.lane BETWEEN $3 AND $3 ORDER BY t.lane, t.id";
+
+    pub fn order(&self) -> i64 {
+        self.rank.unwrap_or(self.id.0)
+    }
+
+    /// The key in whose line it stands. A lane's keys are distinct, so only lane 0 has lines.
+    pub(super) fn line(&self) -> Option<&str> {
+        self.key.as_deref().filter(|_| self.lane == 0)
+    }
+
+    pub(super) fn place(&self) -> Option<i64> {
+        self.line()
+            .filter(|_| self.state.is_unfinished())
+            .map(|_| if self.state.is_active() { -1 } else { self.order() })
+    }
+}
+
+impl FromRow for Ticket {
+    fn from_row(row: &mut Row) -> store::Result<Self> {
+        let (id, kind, queue, lane, key, rank) = FromRow::from_row(row)?;
+        let (state, run_at, attempts, tries, crashes, claim) = FromRow::from_row(row)?;
+        let cause: Option<Cause> = row.take()?;
+        let (error, note, after_case, requeue, deadline, updated_at) = FromRow::from_row(row)?;
+        let stored = Some(Stored { state, cause: cause.clone(), claim });
+        Ok(Self {
+            id,
+            kind,
+            queue,
+            lane,
+            key,
+            rank,
+            state,
+            run_at,
+            attempts,
+            tries,
+            crashes,
+            claim,
+            cause,
+            error,
+            note,
+            after_case,
+            requeue,
+            deadline,
+            updated_at,
+            stored,
+        })
+    }
+}

@@ -1,0 +1,126 @@
+//! A write transaction that keeps the books: tallies, throughput and receipts commit with the changes they count.
+
+use std::{
+    collections::BTreeMap,
+    ops::{Deref, DerefMut},
+};
+
+use super::{Ticket, tallies::Ledger};
+use crate::{
+    model::{QueueName, RecordKind, RequeueId, State},
+    store::{self, Db, Lock, Signal, Tx, rows, sql},
+};
+
+/// A record was changed by someone else first; above all, its claim was taken from a node that seemed dead.
+#[derive(Debug, thiserror::Error)]
+#[error("the record has been taken over by someone else")]
+pub struct Stale;
+
+pub struct Txn {
+    tx: Tx,
+    pub(super) ledger: Ledger,
+    /// The queue whose worker this is. It goes on to claim, so what it makes ready there needs no signal.
+    pub(super) settling: Option<QueueName>,
+    /// Completed, failed again and skipped.
+    receipts: BTreeMap<RequeueId, [i64; 3]>,
+}
+
+impl Txn {
+    pub async fn begin(db: &Db) -> store::Result<Self> {
+        Ok(Self { tx: db.write().await?, ledger: Ledger::default(), settling: None, receipts: BTreeMap::new() })
+    }
+
+    /// Take this before loading the tickets that are to be saved.
+    pub async fn lock_lane(&mut self, queue: &QueueName, lane: i64, mode: Lock) -> store::Result<()> {
+        self.tx.lock(&format!("lane {lane} {queue}"), mode).await
+    }
+
+    /// Writes tickets as they stand, new or changed. Fails with [`Stale`] if one is no longer as it was loaded.
+    pub(super) async fn write(&mut self, mut tickets: Vec<Ticket>) -> anyhow::Result<()> {
+        let now = self.now();
+        for ticket in &mut tickets {
+            self.ledger.count(ticket);
+            if let Some(requeue) = ticket.requeue.take_if(|_| !ticket.state.is_unfinished()) {
+                let outcomes = [State::Completed, State::Failed];
+                let column = outcomes.iter().position(|state| *state == ticket.state).unwrap_or(outcomes.len());
+                self.receipts.entry(requeue).or_default()[column] += 1;
+            }
+            match ticket.state {
+                State::Ready if self.settling.as_ref() != Some(&ticket.queue) => {
+                    self.tx.signal(Signal::Ready(ticket.queue.clone()))
+                }
+                State::Delayed => self.tx.signal(Signal::Changed),
+                _ => {}
+            }
+        }
+        let new = rows!(tickets.iter().filter(|t| t.stored.is_none()), |t| {
+            id: t.id, kind: t.kind, queue: t.queue, lane: t.lane, key: t.key, rank: t.rank, place: t.place(),
+            state: t.state, run_at: t.run_at, attempts: t.attempts, cause: t.cause, error: t.error,
+            after_case: t.after_case, deadline: t.deadline,
+        });
+        let columns =
+            "id, kind, queue, lane, key, rank, place, state, run_at, attempts, cause, error, after_case, deadline";
+        let insert = format!(
+            "INSERT INTO bq_tickets ({columns}, tries, crashes, updated_at) SELECT {columns}, 0, 0, $1 FROM @rows"
+        );
+        self.tx.execute(sql!(insert, now).with(new)).await?;
+
+        let changed: Vec<_> = tickets.iter().filter_map(|t| Some((t, t.stored.as_ref()?))).collect();
+        let update =
+            "UPDATE bq_tickets AS t SET place = v.place, state = v.state, run_at = v.run_at, attempts = v.attempts,
+                tries = v.tries, crashes = v.crashes, claim = NULL, cause = v.cause, error = v.error, note = v.note,
+                after_case = v.after_case, requeue_id = v.requeue_id, updated_at = $1
+            FROM @rows WHERE t.id = v.id AND t.state || '' = v.was AND coalesce(t.claim, 0) = coalesce(v.claim, 0)";
+        let rows = rows!(&changed, |(t, stored)| {
+            id: t.id, was: stored.state, claim: stored.claim, place: t.place(), state: t.state, run_at: t.run_at,
+            attempts: t.attempts, tries: t.tries, crashes: t.crashes, cause: t.cause, error: t.error, note: t.note,
+            after_case: t.after_case, requeue_id: t.requeue,
+        });
+        if self.tx.execute(sql!(update, now).with(rows)).await? != changed.len() {
+            return Err(Stale.into());
+        }
+        let done_steps: Vec<_> =
+            tickets.into_iter().filter(|t| t.kind == RecordKind::Step && !t.state.is_unfinished()).collect();
+        Ok(self.erase(&done_steps).await.map(drop)?)
+    }
+
+    /// Deletes finished records, which the tallies go on counting as pruned. The lane's lock must be held.
+    pub async fn delete(&mut self, tickets: &[Ticket]) -> anyhow::Result<()> {
+        tickets.iter().for_each(|ticket| self.ledger.count_pruned(ticket));
+        if self.erase(tickets).await? == tickets.len() { Ok(()) } else { Err(Stale.into()) }
+    }
+
+    async fn erase(&mut self, tickets: &[Ticket]) -> store::Result<usize> {
+        let mut erased = 0;
+        for (table, column) in [("bq_attempts", "record_id"), ("bq_records", "id"), ("bq_tickets", "id")] {
+            let delete = sql!(format!("DELETE FROM {table} WHERE {column} IN (SELECT id FROM @rows)"));
+            erased = self.tx.execute(delete.with(rows!(tickets, |ticket| { id: ticket.id }))).await?;
+        }
+        Ok(erased)
+    }
+
+    /// The shared rows are written last and in one order, so they are locked briefly and cannot deadlock.
+    pub async fn commit(mut self) -> store::Result<()> {
+        for (id, [completed, failed_again, skipped]) in self.receipts {
+            let add = "UPDATE bq_orders SET completed = completed + $2, failed_again = failed_again + $3,
+                       skipped = skipped + $4 WHERE id = $1";
+            self.tx.execute(sql!(add, id, completed, failed_again, skipped)).await?;
+        }
+        self.ledger.write(&mut self.tx).await?;
+        self.tx.commit().await
+    }
+}
+
+impl Deref for Txn {
+    type Target = Tx;
+
+    fn deref(&self) -> &Tx {
+        &self.tx
+    }
+}
+
+impl DerefMut for Txn {
+    fn deref_mut(&mut self) -> &mut Tx {
+        &mut self.tx
+    }
+}

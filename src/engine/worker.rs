@@ -1,0 +1,179 @@
+//! One thread of a queue: claim, handle, settle.
+
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use futures_util::FutureExt;
+use tokio::{
+    sync::{Notify, RwLock, watch},
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Claimed, Failure, Lane, Outcome, QueueSpec, Stale, Txn, Work,
+    claim::{Claim, claim},
+    nodes::Identity,
+    settle::{CRASHED, Claims, MOST_CRASHES, hand_back, settle},
+};
+use crate::{
+    model::{Time, storable},
+    store::{Db, is_outage},
+};
+
+const AFTER_OUTAGE: Duration = Duration::from_millis(500);
+/// Lets a handler that keeps to its time-out report it first.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// Shared by all threads of one queue on one node.
+pub(super) struct Worker {
+    db: Db,
+    node: Arc<Identity>,
+    pub spec: QueueSpec,
+    pub wake: Notify,
+    /// Held exclusively while a suspect runs.
+    company: RwLock<()>,
+    in_flight: watch::Sender<usize>,
+}
+
+pub(super) enum Turn {
+    Worked,
+    Idle(Option<Time>),
+}
+
+impl Worker {
+    pub fn new(db: &Db, node: &Arc<Identity>, spec: QueueSpec, in_flight: watch::Sender<usize>) -> Self {
+        Self { db: db.clone(), node: node.clone(), spec, wake: Notify::new(), company: RwLock::new(()), in_flight }
+    }
+
+    pub async fn run(self: Arc<Self>, stop: CancellationToken) {
+        while !stop.is_cancelled() {
+            let pause = match self.round(&stop).await {
+                Ok(Turn::Worked) => continue,
+                Ok(Turn::Idle(until)) => until.map_or(Duration::MAX, |until| until.since(self.db.now())),
+                Err(error) => {
+                    tracing::warn!("{}: {}", self.spec.name, storable(&format!("{error:#}")));
+                    AFTER_OUTAGE
+                }
+            };
+            stop.run_until_cancelled(timeout(pause, self.wake.notified())).await;
+        }
+    }
+
+    /// Gives each lane one turn, so that none starves another.
+    pub async fn round(&self, stop: &CancellationToken) -> Result<Turn> {
+        let _permit = match &self.spec.permits {
+            Some(permits) => Some(permits.acquire().await?),
+            None => None,
+        };
+        let mut round = Turn::Idle(None);
+        for lane in self.spec.lanes.lanes(self.node.id).await? {
+            if stop.is_cancelled() {
+                break;
+            }
+            round = match (round, self.turn(&lane).await?) {
+                (Turn::Idle(a), Turn::Idle(b)) => Turn::Idle(a.into_iter().chain(b).min()),
+                _ => Turn::Worked,
+            };
+        }
+        Ok(round)
+    }
+
+    async fn turn(&self, lane: &Lane) -> Result<Turn> {
+        let number = self.node.next_claim();
+        let turn = self.claim_and_work(lane, number).await;
+        // Even a claim that seemed to fail may have committed, and nobody else will take it from a live node.
+        let claims = Claims { numbers: number..=number, crashed: None };
+        while turn.is_err() && hand_back(&self.db, &lane.queue, &claims).await.is_err() {
+            sleep(AFTER_OUTAGE).await;
+        }
+        turn
+    }
+
+    async fn claim_and_work(&self, lane: &Lane, number: i64) -> Result<Turn> {
+        let shared = self.company.read().await;
+        let (claimed, _shared, _alone) = match claim(&self.db, lane, number, false).await? {
+            Claim::Suspect => {
+                drop(shared);
+                let alone = self.company.write().await;
+                (claim(&self.db, lane, number, true).await?, None, Some(alone))
+            }
+            claimed => (claimed, Some(shared), None),
+        };
+        match claimed {
+            Claim::Records(records) => {
+                // There may be more, for another thread.
+                if self.spec.threads > 1 {
+                    self.wake.notify_one();
+                }
+                self.in_flight.send_modify(|count| *count += records.len());
+                let worked = self.work(lane, &records).await;
+                self.in_flight.send_modify(|count| *count -= records.len());
+                worked.map(|()| Turn::Worked)
+            }
+            Claim::NotBefore(time) => Ok(Turn::Idle(Some(time))),
+            Claim::Empty | Claim::Suspect => Ok(Turn::Idle(None)),
+        }
+    }
+
+    /// One record's failure is its own: a batch that fails as a whole is tried again record by record.
+    async fn work(&self, lane: &Lane, records: &[Claimed]) -> Result<()> {
+        if records.len() > 1 && self.attempt(lane, records).await?.is_none() {
+            return Ok(());
+        }
+        for record in records.chunks(1) {
+            if let Some(failure) = self.attempt(lane, record).await? {
+                self.settle_apart(lane, record, &[Outcome::Failed(failure)]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Handles and settles; or rolls back, and gives the failure for which the records are to blame.
+    async fn attempt(&self, lane: &Lane, records: &[Claimed]) -> Result<Option<Failure>> {
+        if records.iter().any(|record| record.ticket.crashes >= MOST_CRASHES) {
+            let error = format!("its node died {MOST_CRASHES} times while it ran");
+            return Ok(Some(Failure::new(CRASHED, error).for_good()));
+        }
+        let attempt = async {
+            let mut work = Work::new(&self.db, lane.policy.timeout, records);
+            let outcomes = call(lane, &mut work, records).await?;
+            match work.tx {
+                Some(tx) => settle(tx, lane, &self.node.name, records, &outcomes).await,
+                None => self.settle_apart(lane, records, &outcomes).await,
+            }
+        };
+        match attempt.await {
+            Ok(()) => Ok(None),
+            Err(error) if is_outage(&error) || error.is::<Stale>() => Err(error),
+            Err(error) => {
+                Ok(Some(error.downcast().unwrap_or_else(|error| Failure::new("handler-error", format!("{error:#}")))))
+            }
+        }
+    }
+
+    /// The effect has happened elsewhere, so this waits an outage out and spares a repeat.
+    async fn settle_apart(&self, lane: &Lane, records: &[Claimed], outcomes: &[Outcome]) -> Result<()> {
+        loop {
+            let settled = async { settle(Txn::begin(&self.db).await?, lane, &self.node.name, records, outcomes).await };
+            match settled.await {
+                Err(error) if is_outage(&error) => sleep(AFTER_OUTAGE).await,
+                other => return other,
+            }
+        }
+    }
+}
+
+/// Calls the handler, and turns a panic or an overrun into a failure.
+async fn call(lane: &Lane, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
+    let allowed = lane.policy.timeout;
+    let limit = if lane.handler.works_in_our_database() { Duration::MAX } else { allowed.saturating_add(GRACE) };
+    match timeout(limit, AssertUnwindSafe(lane.handler.handle(work, records)).catch_unwind()).await {
+        Ok(Ok(outcomes)) => outcomes,
+        Ok(Err(panic)) => {
+            let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
+            Err(Failure::new("handler-panic", format!("the handler panicked: {}", text.unwrap_or("no message"))).into())
+        }
+        Err(_) => Err(Failure::new("timeout", format!("not done in {}", humantime::format_duration(allowed))).into()),
+    }
+}

@@ -1,0 +1,1 @@
+//! Batch Job cases and their trackers.

@@ -1,0 +1,236 @@
+//! Values on their way into and out of the database. NULL and a wrong type are errors on both databases alike.
+
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::{Row as _, ValueRef, postgres::PgRow, sqlite::SqliteRow};
+
+use super::{Result, StoreError};
+use crate::model::*;
+
+/// A NULL has a type too, because PostgreSQL needs it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Cell {
+    Int(Option<i64>),
+    Text(Option<String>),
+}
+
+pub trait ToCell {
+    const NULL: Cell;
+    fn to_cell(&self) -> Cell;
+}
+
+pub trait FromCell: Sized {
+    fn from_cell(cell: Cell) -> Result<Self>;
+}
+
+fn unexpected<T>(cell: &Cell) -> Result<T> {
+    let found = match cell {
+        Cell::Int(Some(_)) => "a number",
+        Cell::Text(Some(_)) => "text",
+        _ => "NULL",
+    };
+    Err(StoreError::Unexpected(format!("{found} that is no {}", std::any::type_name::<T>())))
+}
+
+macro_rules! stored_as_int {
+    ($($type:ty: |$value:ident| $to:expr, |$int:ident| $from:expr;)*) => {$(
+        impl ToCell for $type {
+            const NULL: Cell = Cell::Int(None);
+            fn to_cell(&self) -> Cell {
+                let $value = *self;
+                Cell::Int(Some($to))
+            }
+        }
+
+        impl FromCell for $type {
+            fn from_cell(cell: Cell) -> Result<Self> {
+                if let Cell::Int(Some($int)) = cell { $from.map_or_else(|| unexpected(&cell), Ok) } else { unexpected(&cell) }
+            }
+        }
+    )*};
+    ($($id:ident),*) => { stored_as_int!($($id: |id| id.0, |int| Some($id(int));)*); };
+}
+
+stored_as_int! {
+    i64: |value| value, |int| Some(int);
+    u32: |value| value.into(), |int| u32::try_from(int).ok();
+    usize: |value| value.try_into().unwrap_or(i64::MAX), |int| usize::try_from(int).ok();
+    bool: |value| value.into(), |int| Some(int != 0);
+}
+stored_as_int!(Time, RecordId, NodeId, RequeueId, AuditId, PageId, VisaCaseNumber, Sid);
+
+/// Stores types as the text that they display as and parse from.
+macro_rules! stored_as_text {
+    ($($type:ty),*) => {$(
+        impl $crate::store::ToCell for $type {
+            const NULL: $crate::store::Cell = $crate::store::Cell::Text(None);
+            fn to_cell(&self) -> $crate::store::Cell {
+                $crate::store::Cell::Text(Some(self.to_string()))
+            }
+        }
+
+        impl $crate::store::FromCell for $type {
+            fn from_cell(cell: $crate::store::Cell) -> $crate::store::Result<Self> {
+                let text = <String as $crate::store::FromCell>::from_cell(cell)?;
+                let unknown = |_| $crate::store::StoreError::Unexpected(format!("an unknown {}", stringify!($type)));
+                text.parse().map_err(unknown)
+            }
+        }
+    )*};
+}
+pub(crate) use stored_as_text;
+
+stored_as_text!(
+    QueueName,
+    ScheduleName,
+    Cause,
+    Assignment,
+    CaseId,
+    CaseKind,
+    CaseStatus,
+    State,
+    RecordKind,
+    Role,
+    Mark,
+    f64
+);
+
+/// Text as it is stored. PostgreSQL refuses a NUL and SQLite keeps it, so neither is given one.
+pub fn without_nul(text: &str) -> String {
+    if text.contains('\0') { text.replace('\0', "\u{2400}") } else { text.to_owned() }
+}
+
+impl ToCell for str {
+    const NULL: Cell = Cell::Text(None);
+    fn to_cell(&self) -> Cell {
+        Cell::Text(Some(without_nul(self)))
+    }
+}
+
+impl ToCell for String {
+    const NULL: Cell = Cell::Text(None);
+    fn to_cell(&self) -> Cell {
+        self.as_str().to_cell()
+    }
+}
+
+impl FromCell for String {
+    fn from_cell(cell: Cell) -> Result<Self> {
+        if let Cell::Text(Some(text)) = cell { Ok(text) } else { unexpected(&cell) }
+    }
+}
+
+impl<T: ToCell + ?Sized> ToCell for &T {
+    const NULL: Cell = T::NULL;
+    fn to_cell(&self) -> Cell {
+        T::to_cell(self)
+    }
+}
+
+impl<T: ToCell> ToCell for Option<T> {
+    const NULL: Cell = T::NULL;
+    fn to_cell(&self) -> Cell {
+        self.as_ref().map_or(T::NULL, T::to_cell)
+    }
+}
+
+impl<T: FromCell> FromCell for Option<T> {
+    fn from_cell(cell: Cell) -> Result<Self> {
+        if matches!(cell, Cell::Int(None) | Cell::Text(None)) { Ok(None) } else { T::from_cell(cell).map(Some) }
+    }
+}
+
+/// A value stored as JSON text.
+pub struct Json<T>(pub T);
+
+impl<T: Serialize> ToCell for Json<T> {
+    const NULL: Cell = Cell::Text(None);
+    fn to_cell(&self) -> Cell {
+        Cell::Text(serde_json::to_string(&self.0).ok())
+    }
+}
+
+impl<T: DeserializeOwned> FromCell for Json<T> {
+    fn from_cell(cell: Cell) -> Result<Self> {
+        let parsed = serde_json::from_str(&String::from_cell(cell)?);
+        parsed.map(Json).map_err(|error| StoreError::Unexpected(format!("JSON that cannot be read: {error}")))
+    }
+}
+
+/// A row whose columns are taken from left to right.
+pub struct Row {
+    source: Source,
+    next: usize,
+}
+
+enum Source {
+    Sqlite(SqliteRow),
+    Postgres(PgRow),
+}
+
+impl From<SqliteRow> for Row {
+    fn from(row: SqliteRow) -> Self {
+        Self { source: Source::Sqlite(row), next: 0 }
+    }
+}
+
+impl From<PgRow> for Row {
+    fn from(row: PgRow) -> Self {
+        Self { source: Source::Postgres(row), next: 0 }
+    }
+}
+
+impl Row {
+    pub fn take<T: FromCell>(&mut self) -> Result<T> {
+        use sqlx::TypeInfo;
+        let column = self.next;
+        self.next += 1;
+        macro_rules! cell {
+            ($row:ident, $integers:pat) => {{
+                let value = $row.try_get_raw(column)?;
+                match value.type_info().name() {
+                    _ if value.is_null() => Cell::Text(None),
+                    $integers => Cell::Int($row.try_get_unchecked(column)?),
+                    _ => Cell::Text($row.try_get(column)?),
+                }
+            }};
+        }
+        T::from_cell(match &self.source {
+            Source::Sqlite(row) => cell!(row, "INTEGER"),
+            Source::Postgres(row) => cell!(row, "INT8" | "INT4" | "INT2"),
+        })
+    }
+}
+
+pub trait FromRow: Sized {
+    fn from_row(row: &mut Row) -> Result<Self>;
+}
+
+impl<T: FromCell> FromRow for T {
+    fn from_row(row: &mut Row) -> Result<Self> {
+        row.take()
+    }
+}
+
+macro_rules! tuples {
+    ($(($($part:ident),*))*) => {$(
+        impl<$($part: FromRow),*> FromRow for ($($part,)*) {
+            fn from_row(row: &mut Row) -> Result<Self> {
+                Ok(($($part::from_row(row)?,)*))
+            }
+        }
+    )*};
+}
+tuples!((A, B)(A, B, C)(A, B, C, D)(A, B, C, D, E)(A, B, C, D, E, F));
+
+/// Reads a struct from columns in the order given. A field may itself span several columns.
+macro_rules! from_row {
+    ($type:ty { $($field:ident),* $(,)? }) => {
+        impl $crate::store::FromRow for $type {
+            fn from_row(row: &mut $crate::store::Row) -> $crate::store::Result<Self> {
+                Ok(Self { $($field: $crate::store::FromRow::from_row(row)?),* })
+            }
+        }
+    };
+}
+pub(crate) use from_row;

@@ -1,0 +1,47 @@
+//! The database's clock, which every node goes by, whatever its own says.
+
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use crate::model::Time;
+
+/// The last reading, carried forward by the monotonic clock.
+pub struct Clock(Mutex<Reading>);
+
+struct Reading {
+    time: Time,
+    taken: Instant,
+    /// How far a test has moved the clock on.
+    ahead: Duration,
+}
+
+impl Clock {
+    pub fn new() -> Self {
+        Self(Mutex::new(Reading { time: chrono::Utc::now().into(), taken: Instant::now(), ahead: Duration::ZERO }))
+    }
+
+    fn reading(&self) -> MutexGuard<'_, Reading> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn now(&self) -> Time {
+        let reading = self.reading();
+        reading.time + reading.taken.elapsed() + reading.ahead
+    }
+
+    /// A reading that was slow to arrive only corrects a clock that it proves wrong.
+    pub fn set(&self, time: Time, asked: Instant) {
+        let mut reading = self.reading();
+        let estimate = reading.time + reading.taken.elapsed();
+        if estimate < time || estimate > time + asked.elapsed() + Duration::from_millis(2) {
+            (reading.time, reading.taken) = (time, Instant::now());
+        }
+    }
+
+    #[cfg(test)]
+    pub fn advance(&self, by: Duration) {
+        self.reading().ahead += by;
+    }
+}

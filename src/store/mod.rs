@@ -1,0 +1,27 @@
+//! SQLite and PostgreSQL behind one small interface.
+//!
+//! Every query is written once, with `$1` parameters and two column types, `BIGINT` and `TEXT`. Every statement runs
+//! in a transaction, unnamed on PostgreSQL, which is what a pooler in transaction mode needs.
+
+mod cell;
+mod clock;
+mod db;
+mod error;
+mod schema;
+mod signals;
+mod sql;
+#[cfg(test)]
+pub mod testing;
+mod tx;
+
+pub use cell::{Cell, FromCell, FromRow, Json, Row, ToCell, without_nul};
+pub(crate) use cell::{from_row, stored_as_text};
+pub use db::{Db, Dialect};
+pub use error::{StoreError, is_outage};
+pub use schema::Upgrade;
+pub use signals::Signal;
+pub use sql::{Rows, Sql};
+pub(crate) use sql::{rows, sql};
+pub use tx::{Connection, Lock, Tx};
+
+pub type Result<T> = std::result::Result<T, StoreError>;

@@ -1,0 +1,80 @@
+//! Waking workers. A signal is only a hint: it can be lost, so whoever listens also polls.
+
+use std::time::Duration;
+
+use sqlx::{ConnectOptions, PgPool, SqlitePool, postgres::PgListener};
+use tokio::{sync::broadcast, time::sleep};
+
+use super::{Db, Result, db::Pools};
+use crate::model::QueueName;
+
+const CHANNEL: &str = "batchq";
+const SQLITE_POLL: Duration = Duration::from_millis(60);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// This queue has records ready.
+    Ready(QueueName),
+    /// Something else has changed: look again.
+    Changed,
+}
+
+impl Signal {
+    /// The statement that sends it on PostgreSQL. A name that would need quoting is sent as `Changed`.
+    pub(super) fn notify(&self) -> String {
+        let plain =
+            |name: &str| name.len() < 200 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        match self {
+            Self::Ready(queue) if plain(queue.as_str()) => format!("NOTIFY {CHANNEL}, '{queue}';"),
+            _ => format!("NOTIFY {CHANNEL};"),
+        }
+    }
+}
+
+impl Db {
+    pub fn signals(&self) -> broadcast::Receiver<Signal> {
+        self.signals.subscribe()
+    }
+
+    /// Tells this process alone.
+    pub fn signal_here(&self, signal: Signal) {
+        // It is no error that nobody listens.
+        self.signals.send(signal).ok();
+    }
+
+    /// Passes on the signals of other processes, for ever.
+    pub async fn relay_signals(&self) {
+        loop {
+            let ended = match &self.pools {
+                Pools::Sqlite { readers, .. } => self.watch_sqlite(readers).await,
+                Pools::Postgres(pool) => self.listen(pool).await,
+            };
+            tracing::debug!("the signal relay starts again: {ended:?}");
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    async fn watch_sqlite(&self, readers: &SqlitePool) -> Result<()> {
+        let mut connection = readers.connect_options().connect().await?;
+        let mut last = 0;
+        loop {
+            let version: i64 = sqlx::query_scalar("PRAGMA data_version").fetch_one(&mut connection).await?;
+            if std::mem::replace(&mut last, version) != version {
+                self.signal_here(Signal::Changed);
+            }
+            sleep(SQLITE_POLL).await;
+        }
+    }
+
+    async fn listen(&self, pool: &PgPool) -> Result<()> {
+        let mut listener = PgListener::connect_with(pool).await?;
+        listener.listen(CHANNEL).await?;
+        while let Some(notification) = listener.try_recv().await? {
+            self.signal_here(match notification.payload() {
+                "" => Signal::Changed,
+                queue => Signal::Ready(queue.into()),
+            });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,330 @@
+//! A transaction. Dropping one rolls it back.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use futures_util::TryStreamExt;
+use sqlx::{AssertSqlSafe, Connection as _, Postgres, Sqlite, pool::PoolConnection};
+
+use super::{Db, FromRow, Result, Row, Signal, Sql, StoreError, sql};
+use crate::model::Time;
+
+pub enum Connection {
+    Sqlite(PoolConnection<Sqlite>),
+    Postgres(PoolConnection<Postgres>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lock {
+    Shared,
+    Exclusive,
+}
+
+pub struct Tx {
+    db: Db,
+    /// `None` once the transaction has ended.
+    connection: Option<Connection>,
+    patience: Duration,
+    /// A statement is under way or the link has failed, so the connection cannot be used again.
+    unsound: bool,
+    /// A statement failed. PostgreSQL would answer a commit with success and keep nothing.
+    aborted: bool,
+    /// Statements are prepared once and kept until the transaction ends.
+    repeating: bool,
+    /// Set to interrupt SQLite, where dropping a future does not stop its statement.
+    interrupt: Option<Arc<AtomicBool>>,
+    locks: Vec<(String, Lock)>,
+    signals: Vec<Signal>,
+}
+
+/// Runs `$body` with `$query` built for whichever database `$connection` leads to.
+macro_rules! run {
+    ($tx:ident, $sql:ident, |$query:ident, $connection:ident| $body:expr) => {{
+        let repeating = $tx.repeating;
+        $tx.guarded(async |connection| match connection {
+            Connection::Sqlite($connection) => {
+                let (text, arguments) = $sql.for_sqlite()?;
+                let ($query, $connection) = (sqlx::query_with(AssertSqlSafe(text), arguments), &mut **$connection);
+                $body
+            }
+            Connection::Postgres($connection) => {
+                let (text, arguments) = $sql.for_postgres()?;
+                let $query = sqlx::query_with(AssertSqlSafe(text), arguments).persistent(repeating);
+                let $connection = &mut **$connection;
+                $body
+            }
+        })
+        .await
+    }};
+}
+
+impl Tx {
+    pub(super) async fn begin(db: &Db, connection: Connection, begin: &str) -> Result<Self> {
+        let mut tx = Self {
+            db: db.clone(),
+            connection: Some(connection),
+            patience: db.patience,
+            unsound: false,
+            aborted: false,
+            repeating: false,
+            interrupt: None,
+            locks: Vec::new(),
+            signals: Vec::new(),
+        };
+        // Short waits, often renewed, catch the brief gaps between another process's writes.
+        let started = Instant::now();
+        loop {
+            match tx.script(begin).await {
+                Err(error) if error.is_busy() && started.elapsed() < tx.patience => tx.aborted = false,
+                Err(error) if error.is_busy() => return Err(StoreError::Locked(started.elapsed())),
+                other => return other.map(|()| tx),
+            }
+        }
+    }
+
+    pub fn db(&self) -> &Db {
+        &self.db
+    }
+
+    pub fn now(&self) -> Time {
+        self.db.now()
+    }
+
+    /// Runs `work` on the driver's own connection, for what only one database can do, such as COPY.
+    pub async fn guarded<T>(&mut self, work: impl AsyncFnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        let connection = self.connection.as_mut().filter(|_| !self.unsound).ok_or(StoreError::Aborted)?;
+        self.unsound = true;
+        let result = match connection {
+            Connection::Sqlite(_) => work(connection).await,
+            Connection::Postgres(_) => {
+                let answer = tokio::time::timeout(self.patience, work(connection)).await;
+                answer.unwrap_or(Err(StoreError::Silent(self.patience)))
+            }
+        };
+        let link_failed = |error: &StoreError| error.is_outage() && !error.is_busy();
+        self.unsound = result.as_ref().is_err_and(link_failed);
+        self.aborted |= result.is_err();
+        result
+    }
+
+    /// Statements without values, several if need be.
+    pub async fn script(&mut self, text: &str) -> Result<()> {
+        let script = sqlx::raw_sql(AssertSqlSafe(text.to_owned()));
+        self.guarded(async |connection| match connection {
+            Connection::Sqlite(connection) => Ok(script.execute(&mut **connection).await.map(drop)?),
+            Connection::Postgres(connection) => Ok(script.execute(&mut **connection).await.map(drop)?),
+        })
+        .await
+    }
+
+    /// Gives the number of rows changed.
+    pub async fn execute(&mut self, sql: Sql) -> Result<usize> {
+        if sql.is_vacuous() {
+            return Ok(0);
+        }
+        run!(self, sql, |query, connection| Ok(query.execute(connection).await?.rows_affected() as usize))
+    }
+
+    pub async fn all<T: FromRow>(&mut self, sql: Sql) -> Result<Vec<T>> {
+        let mut found = Vec::new();
+        if !sql.is_vacuous() {
+            run!(self, sql, |query, connection| {
+                let mut rows = query.fetch(connection);
+                while let Some(row) = rows.try_next().await? {
+                    found.push(T::from_row(&mut Row::from(row))?);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(found)
+    }
+
+    pub async fn optional<T: FromRow>(&mut self, sql: Sql) -> Result<Option<T>> {
+        Ok(self.all(sql).await?.into_iter().next())
+    }
+
+    pub async fn one<T: FromRow>(&mut self, sql: Sql) -> Result<T> {
+        self.optional(sql).await?.ok_or_else(|| StoreError::Unexpected("no row where one should be".into()))
+    }
+
+    pub async fn exists(&mut self, sql: Sql) -> Result<bool> {
+        Ok(self.optional::<i64>(sql).await?.is_some())
+    }
+
+    /// Sends the rows of a long result on, `size` at a time, as fast as they are taken. It ends early if nobody listens.
+    pub async fn stream<T: FromRow>(
+        &mut self,
+        sql: Sql,
+        size: usize,
+        to: tokio::sync::mpsc::Sender<Vec<T>>,
+    ) -> Result<()> {
+        run!(self, sql, |query, connection| {
+            let mut chunks = query.fetch(connection).try_chunks(size);
+            while let Some(chunk) = chunks.try_next().await.map_err(|error| error.1)? {
+                let chunk = chunk.into_iter().map(|row| T::from_row(&mut Row::from(row))).collect::<Result<_>>()?;
+                if to.send(chunk).await.is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Holds a named lock until the transaction ends. SQLite's one writer already excludes everyone.
+    pub async fn lock(&mut self, name: &str, mode: Lock) -> Result<()> {
+        if self.is_sqlite() || self.locks.iter().any(|(held, as_mode)| held == name && *as_mode >= mode) {
+            return Ok(());
+        }
+        let function = if mode == Lock::Shared { "pg_advisory_xact_lock_shared" } else { "pg_advisory_xact_lock" };
+        // The name is sent as a number, so that the statement takes one round trip and no parameter.
+        let digest = <sha2::Sha256 as sha2::Digest>::digest(name);
+        let key = digest.iter().take(7).fold(0_i64, |key, byte| key << 8 | i64::from(*byte));
+        self.script(&format!("SELECT {function}({key})")).await?;
+        self.locks.push((name.to_owned(), mode));
+        Ok(())
+    }
+
+    /// For statements that scan, or that a user wrote: the database plans as it likes, and has until `limit` from now.
+    pub async fn limit_statements(&mut self, limit: Duration) -> Result<()> {
+        self.patience = limit + self.db.patience;
+        if !self.is_sqlite() {
+            let planner = ["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin"];
+            let reset: String = planner.iter().map(|setting| format!("SET LOCAL {setting} TO DEFAULT;")).collect();
+            let millis = limit.as_millis().clamp(1, i32::MAX.unsigned_abs().into());
+            return self.script(&format!("{reset} SET LOCAL statement_timeout = {millis}")).await;
+        }
+        let (interrupt, deadline) = (Arc::new(AtomicBool::new(false)), Instant::now() + limit);
+        self.interrupt = Some(interrupt.clone());
+        self.set_progress_handler(Some(move || !interrupt.load(Ordering::Relaxed) && Instant::now() < deadline)).await
+    }
+
+    /// Undoes [`Tx::limit_statements`], before our own statements go on in the same transaction.
+    pub async fn lift_limit(&mut self) -> Result<()> {
+        self.patience = self.db.patience;
+        if !self.is_sqlite() {
+            let settings = self.db.settings();
+            return self.script(&format!("SET LOCAL statement_timeout TO DEFAULT; {settings}")).await;
+        }
+        if self.interrupt.take().is_some() { self.set_progress_handler(None::<fn() -> bool>).await } else { Ok(()) }
+    }
+
+    async fn set_progress_handler(&mut self, go_on: Option<impl FnMut() -> bool + Send + 'static>) -> Result<()> {
+        if let Some(Connection::Sqlite(connection)) = &mut self.connection {
+            let mut handle = connection.lock_handle().await?;
+            match go_on {
+                Some(go_on) => handle.set_progress_handler(10_000, go_on),
+                None => handle.remove_progress_handler(),
+            }
+        }
+        Ok(())
+    }
+
+    /// For a statement that is run many times over: prepares each once, until the transaction ends.
+    pub fn expect_repeats(&mut self) {
+        self.repeating = !self.is_sqlite();
+    }
+
+    pub async fn savepoint(&mut self) -> Result<()> {
+        self.script("SAVEPOINT batchq").await
+    }
+
+    /// Undoes what followed the last savepoint, a failed statement included.
+    pub async fn rollback_to_savepoint(&mut self) -> Result<()> {
+        self.script("ROLLBACK TO SAVEPOINT batchq").await?;
+        self.aborted = false;
+        self.locks.clear();
+        Ok(())
+    }
+
+    /// The next `count` record ids, rising.
+    pub async fn next_record_ids(&mut self, count: usize) -> Result<Vec<i64>> {
+        if self.is_sqlite() {
+            let last = self.count_on("record", count).await?;
+            return Ok((last - count as i64 + 1..=last).collect());
+        }
+        self.all(sql!("SELECT nextval('bq_record_ids') FROM generate_series(1, $1) ORDER BY 1", count)).await
+    }
+
+    /// Raises a named counter, and gives its new value.
+    pub async fn count_on(&mut self, name: &str, by: usize) -> Result<i64> {
+        let raise = "INSERT INTO bq_counters (name, value) VALUES ($1, $2)
+                     ON CONFLICT (name) DO UPDATE SET value = bq_counters.value + $2 RETURNING value";
+        self.one(sql!(raise, name, by)).await
+    }
+
+    /// Tells every node, once this transaction has committed.
+    pub fn signal(&mut self, signal: Signal) {
+        if !self.signals.contains(&signal) {
+            self.signals.push(signal);
+        }
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
+        if self.aborted {
+            return Err(StoreError::Aborted);
+        }
+        let notify = if self.is_sqlite() { String::new() } else { self.signals.iter().map(Signal::notify).collect() };
+        if self.interrupt.is_some() {
+            self.lift_limit().await?;
+        }
+        if self.repeating {
+            self.guarded(async |connection| match connection {
+                Connection::Postgres(connection) => Ok(connection.clear_cached_statements().await?),
+                Connection::Sqlite(_) => Ok(()),
+            })
+            .await?;
+        }
+        self.script(&format!("{notify} COMMIT")).await?;
+        self.connection = None;
+        self.signals.drain(..).for_each(|signal| self.db.signal_here(signal));
+        Ok(())
+    }
+
+    fn is_sqlite(&self) -> bool {
+        self.db.dialect() == super::Dialect::Sqlite
+    }
+}
+
+impl Drop for Tx {
+    fn drop(&mut self) {
+        let (Some(connection), Ok(runtime)) = (self.connection.take(), tokio::runtime::Handle::try_current()) else {
+            return;
+        };
+        if let Some(interrupt) = &self.interrupt {
+            interrupt.store(true, Ordering::Relaxed);
+        }
+        let (unsound, repeating, limited, patience) =
+            (self.unsound, self.repeating, self.interrupt.is_some(), self.db.patience);
+        // A connection that cannot be rolled back is closed, which rolls it back too.
+        runtime.spawn(async move {
+            match connection {
+                Connection::Sqlite(mut connection) => {
+                    if limited && let Ok(mut handle) = connection.lock_handle().await {
+                        handle.remove_progress_handler();
+                    }
+                    if sqlx::raw_sql("ROLLBACK").execute(&mut *connection).await.is_err() {
+                        connection.close().await.ok();
+                    }
+                }
+                Connection::Postgres(connection) if unsound => drop(connection.detach()),
+                Connection::Postgres(mut connection) => {
+                    let rollback = async {
+                        if repeating {
+                            connection.clear_cached_statements().await?;
+                        }
+                        sqlx::raw_sql("ROLLBACK").execute(&mut *connection).await
+                    };
+                    let rolled_back = matches!(tokio::time::timeout(patience, rollback).await, Ok(Ok(_)));
+                    if !rolled_back {
+                        drop(connection.detach());
+                    }
+                }
+            }
+        });
+    }
+}
