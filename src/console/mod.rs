@@ -1,9 +1,37 @@
-//! The terminal console. It sends typed requests down a channel and draws the replies.
+//! The terminal console. It sends typed requests down a channel and draws the replies, so it cannot block on the
+//! database, and has no rules of its own that could drift from the CLI's.
+//!
+//! [`app::App`] is the whole state and does no input or output. This file joins it to the terminal and the service.
 
+mod app;
+mod dialogs;
+mod draw;
+mod feed;
+mod keys;
+mod offers;
+mod panes;
+mod screen;
+mod terminal;
+#[cfg(test)]
+mod tests;
+mod theme;
+mod update;
+mod views;
+mod widgets;
+
+use std::{future::pending, panic::AssertUnwindSafe, time::Duration};
+
+use anyhow::anyhow;
+use crossterm::event::Event;
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
+use ratatui::{buffer::Buffer, layout::Rect};
 use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::model::{Refusal, Reply, Request, Session};
+use self::app::App;
+use self::terminal::{Frame, Look, Terminal};
+use crate::model::{Refusal, Reply, Request, Session, counted};
 
 pub struct Call {
     pub request: Request,
@@ -12,12 +40,100 @@ pub struct Call {
 
 pub struct Link {
     pub session: Session,
+    /// Answered concurrently. An answer may take long, or be a refusal while the database is away.
     pub calls: mpsc::UnboundedSender<Call>,
+    /// How many records the embedded engine is working on. `None` when there is no such engine.
     pub in_flight: Option<watch::Receiver<usize>>,
     pub stop: CancellationToken,
     pub ascii: bool,
 }
 
-pub async fn run(_link: Link) -> anyhow::Result<()> {
-    anyhow::bail!("this build has no console; use batchq serve")
+impl Link {
+    fn in_flight(&self) -> usize {
+        self.in_flight.as_ref().map_or(0, |count| *count.borrow())
+    }
+}
+
+const REFRESH: Duration = Duration::from_secs(1);
+/// How long a frame waits for the other replies of the same refresh, so that one frame shows them all.
+const GATHER: Duration = Duration::from_millis(30);
+
+/// Returns, with the terminal as it was found, when the operator quits, `stop` is cancelled or the terminal dies.
+pub async fn run(link: Link) -> anyhow::Result<()> {
+    let look = Look::of(link.ascii, |name| std::env::var(name).ok())?;
+    let mut terminal = Terminal::open()?;
+    // Catching here, in place of a panic hook, leaves the screen alone when it is a worker that panics.
+    let outcome = AssertUnwindSafe(operate(&link, &mut terminal, look)).catch_unwind().await;
+    let farewell = match link.in_flight() {
+        0 => String::new(),
+        count => format!("Handing back {} in flight.\n", counted(count as i64, "record")),
+    };
+    terminal.close(farewell).await;
+    outcome.map_err(|_| anyhow!("the console failed; the log says where. No work is lost"))
+}
+
+async fn operate(link: &Link, terminal: &mut Terminal, look: Look) {
+    let started = Instant::now();
+    let mut app = App::new(link.session.clone(), chrono::Utc::now().into());
+    let mut answers = FuturesUnordered::new();
+    let mut refresh = interval(REFRESH);
+    refresh.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    let mut draw_at = Some(started);
+    loop {
+        let frames = terminal.frames.clone();
+        // The painter takes one frame at a time, so a terminal that stops reading holds up only the drawing.
+        let ready_to_draw = async move {
+            match draw_at {
+                Some(at) if at > Instant::now() => sleep_until(at).await,
+                Some(_) => {}
+                None => pending().await,
+            }
+            frames.reserve_owned().await
+        };
+        let wait = tokio::select! {
+            biased;
+            () = link.stop.cancelled() => return,
+            event = terminal.events.recv() => {
+                let Some(event) = event else { return };
+                if let Event::Resize(columns, rows) = event {
+                    terminal.size = (columns, rows);
+                }
+                app.at(started.elapsed()).on_event(event);
+                Duration::ZERO
+            }
+            Some((ticket, answer)) = answers.next() => {
+                app.at(started.elapsed()).on_answer(ticket, answer);
+                if answers.is_empty() { Duration::ZERO } else { GATHER }
+            }
+            _ = refresh.tick() => {
+                app.at(started.elapsed()).on_tick(link.in_flight());
+                GATHER
+            }
+            permit = ready_to_draw => {
+                let Ok(permit) = permit else { return };
+                let mut cells = Buffer::empty(Rect::new(0, 0, terminal.size.0, terminal.size.1));
+                draw::screen(&mut app, &mut cells);
+                look.apply(&mut cells);
+                permit.send(Frame { cells, afresh: std::mem::take(&mut app.redraw), copy: app.copy.take() });
+                draw_at = None;
+                continue;
+            }
+        };
+        if app.quit {
+            return;
+        }
+        let soonest = Instant::now() + wait;
+        draw_at = Some(draw_at.map_or(soonest, |at| at.min(soonest)));
+        for (ticket, request) in app.requests() {
+            answers.push(call(link, request).map(move |answer| (ticket, answer)));
+        }
+    }
+}
+
+fn call(link: &Link, request: Request) -> impl Future<Output = feed::Answer> + use<> {
+    let (reply, answer) = oneshot::channel();
+    // A call that nobody takes drops `reply`, which the answer below reports.
+    link.calls.send(Call { request, reply }).ok();
+    let unanswered = |_| Err(Refusal { message: "no answer came; the log says why".into(), field: None });
+    answer.map(move |answer| answer.unwrap_or_else(unanswered))
 }

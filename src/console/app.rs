@@ -1,0 +1,225 @@
+//! The console's whole state, and how answers and the passing of time change it. It does no input or output.
+
+use std::time::Duration;
+
+use strum::IntoEnumIterator;
+use tui_input::Input;
+
+use super::dialogs::{Dialog, Watch};
+use super::feed::{Answer, Feed, Outbox, Ticket};
+use super::panes::item::{Id, Item};
+use super::screen::Screen;
+use super::theme::Tone;
+use super::views::{Place, View};
+use super::widgets::clock::Clock;
+use crate::model::{CaseKind, Done, Health, Listing, Reply, Request, Session, Time};
+
+/// How long a notice stays if no key is pressed.
+const NOTICE: Duration = Duration::from_secs(30);
+
+pub struct Notice {
+    pub tone: Tone,
+    pub text: String,
+    since: Duration,
+}
+
+/// A line being typed in the footer.
+pub enum Prompt {
+    /// Holds the filter to go back to.
+    Filter(String),
+    Find,
+}
+
+pub struct App {
+    pub session: Session,
+    pub health: Option<Health>,
+    pub in_flight: usize,
+    pub view: View,
+    views: Vec<Screen>,
+    /// The screens opened from the view; the last is on show.
+    pub trail: Vec<Screen>,
+    /// The last has the keys.
+    pub dialogs: Vec<Dialog>,
+    pub prompt: Option<(Prompt, Input)>,
+    pub notice: Option<Notice>,
+    /// Since when the display has been frozen.
+    pub frozen: Option<Time>,
+    pub quit: bool,
+    pub redraw: bool,
+    pub copy: Option<String>,
+    pub outbox: Outbox,
+    health_feed: Feed,
+    /// The database's time, and the uptime at which it was heard.
+    heard: (Time, Duration),
+    /// The changes and exports under way. Their results are shown wherever the operator has gone since.
+    under_way: Vec<Ticket>,
+}
+
+impl App {
+    /// `now` serves until the database has told its own time.
+    pub fn new(session: Session, now: Time) -> Self {
+        Self {
+            session,
+            health: None,
+            in_flight: 0,
+            view: View::Overview,
+            views: View::iter().map(View::screen).collect(),
+            trail: Vec::new(),
+            dialogs: Vec::new(),
+            prompt: None,
+            notice: None,
+            frozen: None,
+            quit: false,
+            redraw: false,
+            copy: None,
+            outbox: Outbox::default(),
+            health_feed: Feed::default(),
+            heard: (now, Duration::ZERO),
+            under_way: Vec::new(),
+        }
+    }
+
+    /// Sets the time since the console started.
+    pub fn at(&mut self, uptime: Duration) -> &mut Self {
+        self.outbox.uptime = uptime;
+        self
+    }
+
+    fn since_heard(&self) -> Duration {
+        self.outbox.uptime.saturating_sub(self.heard.1)
+    }
+
+    pub fn clock(&self) -> Clock {
+        Clock { now: self.frozen.unwrap_or(self.heard.0 + self.since_heard()), zone: self.session.zone }
+    }
+
+    pub fn screen(&self) -> &Screen {
+        self.trail.last().unwrap_or(&self.views[self.view as usize])
+    }
+
+    pub fn screen_mut(&mut self) -> &mut Screen {
+        self.trail.last_mut().unwrap_or(&mut self.views[self.view as usize])
+    }
+
+    /// How old the data on the screen is, and why, once answers are late or refused.
+    pub fn staleness(&self) -> Option<(Duration, Option<&str>)> {
+        let why = self.health_feed.refusal.as_ref().map(|refusal| refusal.message.as_str());
+        let uptime = self.outbox.uptime;
+        let header = (why.is_some() || self.health_feed.overdue(uptime).is_some()).then(|| self.since_heard());
+        self.screen().feeds().filter_map(|feed| feed.overdue(uptime)).chain(header).max().map(|age| (age, why))
+    }
+
+    pub fn tell(&mut self, tone: Tone, text: impl Into<String>) {
+        self.notice = Some(Notice { tone, text: text.into(), since: self.outbox.uptime });
+    }
+
+    /// Sends a change or an export.
+    pub fn start(&mut self, request: Request) -> Ticket {
+        let ticket = self.outbox.send(request);
+        self.under_way.push(ticket);
+        ticket
+    }
+
+    /// Applies `change` to the feeds of all that is on show.
+    pub fn each_feed(&mut self, change: impl Fn(&mut Feed)) {
+        change(&mut self.health_feed);
+        self.screen_mut().feeds_mut().for_each(&change);
+        if let Some(Dialog::Watch(watch)) = self.dialogs.last_mut() {
+            change(&mut watch.feed);
+        }
+    }
+
+    /// What has to be asked now, for all that is on show.
+    pub fn requests(&mut self) -> Vec<(Ticket, Request)> {
+        let outbox = &mut self.outbox;
+        self.health_feed.want(Request::Health, outbox);
+        let screen = self.trail.last_mut().unwrap_or(&mut self.views[self.view as usize]);
+        screen.follow_selection();
+        for list in &mut screen.lists {
+            if let Some(request) = list.request() {
+                list.feed.want(request, outbox);
+            }
+        }
+        if let Some(request) = screen.detail.request() {
+            screen.detail.feed.want(request, outbox);
+        }
+        if let Some(dialog) = self.dialogs.last_mut() {
+            dialog.ask(outbox);
+        }
+        outbox.take()
+    }
+
+    pub fn on_tick(&mut self, in_flight: usize) {
+        let uptime = self.outbox.uptime;
+        self.notice.take_if(|notice| uptime >= notice.since + NOTICE);
+        if self.frozen.is_none() {
+            self.in_flight = in_flight;
+            self.each_feed(|feed| feed.refresh(uptime));
+        }
+    }
+
+    pub fn on_answer(&mut self, ticket: Ticket, answer: Answer) {
+        let (uptime, clock) = (self.outbox.uptime, self.clock());
+        if self.health_feed.awaits(ticket) {
+            if let Some(Reply::Health(health)) = self.health_feed.accept(answer, uptime) {
+                self.on_health(health);
+            }
+        } else if self.under_way.contains(&ticket) {
+            self.under_way.retain(|other| *other != ticket);
+            self.on_result(ticket, answer);
+        } else if let Some(dialog) = self.dialogs.last_mut().filter(|dialog| dialog.awaits(ticket)) {
+            let outcome = dialog.on_answer(ticket, answer, uptime);
+            self.settle(outcome);
+        } else {
+            for screen in self.views.iter_mut().chain(&mut self.trail) {
+                if let Some(list) = screen.lists.iter_mut().find(|list| list.feed.awaits(ticket)) {
+                    return list.feed.accept(answer, uptime).map_or((), |reply| list.fill(Item::all_in(reply), clock));
+                } else if screen.detail.feed.awaits(ticket) {
+                    return screen.detail.feed.accept(answer, uptime).map_or((), |reply| screen.detail.fill(reply));
+                }
+            }
+        }
+    }
+
+    fn on_health(&mut self, health: Health) {
+        self.heard = (health.now, self.outbox.uptime);
+        let clock = self.clock();
+        for list in self.views.iter_mut().flat_map(|screen| &mut screen.lists) {
+            match list.base {
+                Listing::Attention => list.fill(health.attention.iter().cloned().map(Item::Attention).collect(), clock),
+                Listing::Nodes => list.fill(health.nodes.iter().cloned().map(Item::Node).collect(), clock),
+                _ => {}
+            }
+        }
+        self.health = Some(health);
+    }
+
+    fn on_result(&mut self, ticket: Ticket, answer: Answer) {
+        let waiting = match self.dialogs.last_mut() {
+            Some(Dialog::Confirm(confirm)) if confirm.performing == Some(ticket) => Some(confirm),
+            _ => None,
+        };
+        match (answer, waiting) {
+            (Ok(Reply::Done(done)), Some(_)) => self.after_change(done),
+            (Ok(Reply::Done(done)), None) => self.tell(Tone::Good, done.message),
+            (Err(refusal), Some(confirm)) => confirm.on_failure(refusal),
+            (Err(refusal), None) => self.tell(Tone::Bad, refusal.message),
+            (Ok(_), _) => {}
+        }
+    }
+
+    fn after_change(&mut self, done: Done) {
+        let created = matches!(self.dialogs.first(), Some(Dialog::Job(editor)) if editor.is_new());
+        self.dialogs.clear();
+        self.dialogs.extend(done.requeue.map(|requeue| Dialog::Watch(Watch::new(requeue))));
+        if let Some(list) = self.screen_mut().list_mut() {
+            list.clear_marks();
+        }
+        if let Some(case) = done.case.filter(|case| created && case.kind == CaseKind::Job) {
+            self.open(Place::Row(View::Jobs, 0, Some(Id::Case(case))));
+        }
+        self.frozen = None;
+        self.each_feed(Feed::expire);
+        self.tell(if done.skipped.unwrap_or(0) > 0 { Tone::Warning } else { Tone::Good }, done.message);
+    }
+}

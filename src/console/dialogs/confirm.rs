@@ -1,0 +1,263 @@
+//! The confirmation of a change. The service's plan says what will be touched, and only the plan that is on the screen
+//! can be confirmed, by `y` alone.
+
+use std::time::Duration;
+
+use crossterm::event::{Event, KeyCode};
+
+use super::{Outcome, Panel};
+use crate::console::feed::{Answer, Feed, Outbox, Ticket};
+use crate::console::keys;
+use crate::console::panes::Scroll;
+use crate::console::theme::Tone;
+use crate::console::widgets::form::{Field, Form};
+use crate::console::widgets::text::{Line, muted, plain, strong, toned};
+use crate::console::widgets::{grid::column, sheet::Sheet};
+use crate::model::*;
+
+/// How many of a dry run's records are listed.
+const FORECASTS: usize = 200;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Key {
+    Reason,
+    Limit,
+    Rate,
+    At,
+    Delete(Status),
+}
+
+pub struct Confirm {
+    intent: Intent,
+    form: Form<Key>,
+    plan: Option<Plan>,
+    plan_feed: Feed,
+    /// The plan has been drawn, so a `y` typed ahead confirms nothing.
+    seen: bool,
+    /// `Some` while a dry run is asked for.
+    dry_run: Option<(Feed, Option<DryRun>)>,
+    pub performing: Option<Ticket>,
+    failure: Option<Refusal>,
+    scroll: Scroll,
+}
+
+impl Confirm {
+    pub fn new(intent: Intent) -> Self {
+        let blank = |key, label| Field::text(key, label, None::<&str>);
+        let (fields, focus) = match intent {
+            Intent::Retry(..) => {
+                let fields = vec![
+                    blank(Key::Reason, "Reason"),
+                    blank(Key::Limit, "Only the first").hint("a trial of N records"),
+                    blank(Key::Rate, "Per second").hint("release N a second"),
+                    blank(Key::At, "Not before").hint("22:00, 2026-12-25 22:00, 10m"),
+                ];
+                (fields, None)
+            }
+            Intent::Hold(_) => (vec![blank(Key::Reason, "Note")], None),
+            Intent::Dismiss(_) => (vec![blank(Key::Reason, "Reason")], Some(0)),
+            _ => (vec![blank(Key::Reason, "Reason")], None),
+        };
+        Self {
+            intent,
+            form: Form::new(fields, focus),
+            plan: None,
+            plan_feed: Feed::default(),
+            seen: false,
+            dry_run: None,
+            performing: None,
+            failure: None,
+            scroll: Scroll::default(),
+        }
+    }
+
+    pub fn finalise(case: &Case) -> Self {
+        let tracker = if let CaseDetail::Job(job) = &case.detail { job.tracker } else { Tracker::default() };
+        let counts = [tracker.completed, tracker.skipped, tracker.failed, tracker.investigate, tracker.queued];
+        let tick = |(status, count): (Status, i64)| {
+            let field = Field::tick(Key::Delete(status), &format!("Delete {status}"), status == Status::Completed);
+            field.hint(counted(count, "row"))
+        };
+        let reason = Field::text(Key::Reason, "Reason", None::<&str>);
+        let fields = DELETABLE.into_iter().zip(counts).map(tick).chain([reason]).collect();
+        let intent = Intent::FinaliseJob { case: case.id, delete: vec![Status::Completed] };
+        Self { form: Form::new(fields, Some(0)), ..Self::new(intent) }
+    }
+
+    /// Takes the fields into the intent. If that changes it, it is prepared again.
+    fn read_form(&mut self) {
+        self.form.forget_errors();
+        match &mut self.intent {
+            Intent::Retry(_, release) => {
+                let (limit, rate) = (self.form.whole(Key::Limit), self.form.decimal(Key::Rate));
+                if !self.form.has_errors() {
+                    *release = Release { limit, rate, at: self.form.text(Key::At) };
+                }
+            }
+            Intent::FinaliseJob { delete, .. } => {
+                *delete = DELETABLE.into_iter().filter(|status| self.form.is_ticked(Key::Delete(*status))).collect();
+            }
+            _ => {}
+        }
+    }
+
+    fn current_plan(&self) -> Option<&Plan> {
+        let current = self.plan_feed.has_answered(&Request::Prepare(self.intent.clone()));
+        self.plan.as_ref().filter(|_| current && self.plan_feed.refusal.is_none())
+    }
+
+    fn has_dry_run(&self) -> bool {
+        matches!(self.intent, Intent::Retry(..) | Intent::CreateJob { .. })
+    }
+
+    pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>) -> Outcome {
+        let typing = self.form.is_typing();
+        match key {
+            Some(KeyCode::Esc) => return Outcome::Close,
+            _ if self.performing.is_some() => {}
+            Some(KeyCode::Enter) => {
+                self.form.focus = None;
+                self.read_form();
+            }
+            Some(KeyCode::Char('y')) if !typing => return self.confirm(),
+            Some(KeyCode::Char('n')) if !typing => return Outcome::Close,
+            Some(KeyCode::Char('d')) if !typing && self.has_dry_run() => {
+                self.dry_run = self.dry_run.is_none().then(Default::default);
+            }
+            Some(key)
+                if let Some(step) = keys::step(key)
+                    && (self.form.focus.is_none() || matches!(key, KeyCode::PageUp | KeyCode::PageDown)) =>
+            {
+                self.scroll.step(step);
+            }
+            _ => {
+                let before = self.form.focus;
+                self.form.on_event(event);
+                if !typing || self.form.focus != before {
+                    self.read_form();
+                }
+            }
+        }
+        Outcome::Stay
+    }
+
+    fn confirm(&mut self) -> Outcome {
+        let reason = self.form.text(Key::Reason);
+        match self.current_plan().filter(|_| self.seen) {
+            Some(_) if reason.is_none() && matches!(self.intent, Intent::Dismiss(_)) => {
+                self.form.refuse(Key::Reason, "Dismissing needs a reason.");
+                Outcome::Stay
+            }
+            Some(plan) => Outcome::Perform(Request::Perform { plan: plan.clone(), reason }),
+            None => Outcome::Stay,
+        }
+    }
+
+    pub fn ask(&mut self, outbox: &mut Outbox) {
+        self.plan_feed.want(Request::Prepare(self.intent.clone()), outbox);
+        if let Some((feed, _)) = &mut self.dry_run {
+            feed.want(Request::DryRun(self.intent.clone()), outbox);
+        }
+    }
+
+    pub fn awaits(&self, ticket: Ticket) -> bool {
+        self.plan_feed.awaits(ticket) || self.dry_run.as_ref().is_some_and(|(feed, _)| feed.awaits(ticket))
+    }
+
+    pub fn on_answer(&mut self, ticket: Ticket, answer: Answer, uptime: Duration) -> Outcome {
+        if let Some((feed, result)) = self.dry_run.as_mut().filter(|(feed, _)| feed.awaits(ticket)) {
+            *result = if let Some(Reply::DryRun(run)) = feed.accept(answer, uptime) { Some(run) } else { None };
+        } else if let Some(Reply::Plan(plan)) = self.plan_feed.accept(answer, uptime) {
+            (self.plan, self.seen) = (Some(plan), false);
+        } else if let Some(refusal) = self.plan_feed.refusal.clone().filter(|_| self.plan.is_none()) {
+            return Outcome::Refused(refusal);
+        }
+        Outcome::Stay
+    }
+
+    pub fn on_failure(&mut self, refusal: Refusal) {
+        (self.performing, self.failure) = (None, Some(refusal));
+    }
+
+    pub fn panel(&mut self, width: usize, height: usize) -> Panel {
+        // The title and the fields stay in sight; what lies between them scrolls.
+        let mut head = Sheet::new(width);
+        match &self.plan {
+            Some(plan) => head.text(strong(&plan.title)),
+            None => head.text(muted("Working out what this would touch…")),
+        };
+        let head = head.finish();
+        let mut foot = Sheet::new(width);
+        foot.lines([Line::default()]).lines(self.form.lines(width));
+        foot.remark(Tone::Bad, self.plan_feed.refusal.as_ref().or(self.failure.as_ref()));
+        let foot = foot.finish();
+        let body = self.scroll.show(self.body(width), height.saturating_sub(head.len() + foot.len()));
+        self.seen = true;
+        let title = if self.performing.is_some() { "Working…" } else { "Confirm" };
+        Panel {
+            title: title.into(),
+            lines: [head, body, foot].concat(),
+            hints: self.hints(),
+            position: self.scroll.position(),
+        }
+    }
+
+    fn body(&self, width: usize) -> Vec<Line> {
+        let mut sheet = Sheet::new(width);
+        for warning in self.plan.iter().flat_map(|plan| &plan.warnings) {
+            sheet.remark(Tone::Warning, Some(warning));
+        }
+        for detail in self.plan.iter().flat_map(|plan| &plan.details) {
+            sheet.text(plain(detail));
+        }
+        if let Some((feed, result)) = &self.dry_run {
+            sheet.heading("Dry run: nothing has been changed").remark(Tone::Bad, feed.refusal.as_ref());
+            match result {
+                Some(run) => forecasts(&mut sheet, run),
+                None if feed.refusal.is_none() => drop(sheet.text(muted("Running…"))),
+                None => {}
+            }
+        }
+        sheet.finish()
+    }
+
+    fn hints(&self) -> Vec<(&'static str, &'static str)> {
+        if self.performing.is_some() {
+            return vec![("Esc", "close; it goes on")];
+        } else if self.form.is_typing() {
+            return vec![("Enter", "done typing"), ("Tab", "next field"), ("Esc", "cancel")];
+        }
+        let fields = match self.intent {
+            Intent::Retry(..) => ("Tab", "reason, trial, pace"),
+            Intent::Hold(_) => ("Tab", "add a note"),
+            Intent::FinaliseJob { .. } => ("Tab", "next field"),
+            _ => ("Tab", "give a reason"),
+        };
+        let offered = [
+            self.current_plan().map(|_| ("y", "confirm")),
+            Some(("Esc", "cancel")),
+            self.has_dry_run().then_some(("d", "dry run")),
+            self.form.focus.map(|_| ("Space", "tick")),
+            Some(fields),
+        ];
+        offered.into_iter().flatten().collect()
+    }
+}
+
+const DELETABLE: [Status; 5] =
+    [Status::Completed, Status::Skipped, Status::Failed, Status::Investigate, Status::Queued];
+
+fn forecasts(sheet: &mut Sheet, run: &DryRun) {
+    let row = |forecast: &Forecast| {
+        let tone = forecast.succeeds.map_or(Tone::Idle, |succeeds| if succeeds { Tone::Good } else { Tone::Bad });
+        vec![
+            column("Record").maybe(forecast.id).right().spare(1),
+            column("Key").maybe(forecast.key.as_ref()).clips_to(12),
+            column("Outcome").line(toned(tone, &forecast.outcome)).clips_to(40),
+        ]
+    };
+    for sentence in &run.summary {
+        sheet.text(plain(sentence));
+    }
+    sheet.table(run.records.iter().take(FORECASTS).map(row));
+}

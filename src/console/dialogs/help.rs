@@ -1,0 +1,62 @@
+//! The help, made from the table of keys.
+
+use crossterm::event::KeyCode;
+
+use super::{Outcome, Panel};
+use crate::console::keys::{self, BINDINGS, Group};
+use crate::console::panes::Scroll;
+use crate::console::theme::{self, Tone};
+use crate::console::widgets::text::{Line, join, muted, pad, plain, strong, styled, toned};
+
+/// The narrowest column that holds a key and its meaning.
+const COLUMN: usize = 37;
+
+pub struct Help {
+    read_only: bool,
+    scroll: Scroll,
+}
+
+impl Help {
+    pub fn new(read_only: bool) -> Self {
+        Self { read_only, scroll: Scroll::default() }
+    }
+
+    pub fn on_key(&mut self, key: KeyCode) -> Outcome {
+        keys::step(key).map_or(Outcome::Close, |step| {
+            self.scroll.step(step);
+            Outcome::Stay
+        })
+    }
+
+    fn group(&self, group: Group) -> Vec<Line> {
+        let bindings = || BINDINGS.iter().filter(|binding| binding.group == group);
+        let labels = bindings().map(|binding| binding.label.chars().count() + 2).max().unwrap_or(0);
+        let line = |binding: &keys::Binding| {
+            join([pad(styled(binding.label, theme::KEY).into(), labels), plain(binding.help).into()])
+        };
+        let keys: Vec<Line> = match group {
+            Group::Change if self.read_only => vec![muted("This console is read-only.").into()],
+            _ => bindings().map(line).collect(),
+        };
+        [vec![strong(group).into()], keys, vec![Line::default()]].concat()
+    }
+
+    pub fn panel(&mut self, width: usize, height: usize) -> Panel {
+        let legend = [
+            [(Tone::Good, "done"), (Tone::Busy, "active"), (Tone::Idle, "at rest")],
+            [(Tone::Bad, "failed"), (Tone::Warning, "warning"), (Tone::Stopped, "stopped")],
+        ];
+        let legend = legend.map(|row| join(row.map(|(tone, meaning)| pad(toned(tone, meaning), 11))));
+        let left = [self.group(Group::Change), self.group(Group::Console), legend.into()].concat();
+        let right = [self.group(Group::Move), self.group(Group::Look)].concat();
+        let mut lines: Vec<Line> = if width >= 2 * COLUMN {
+            let beside = |(left, right)| join([pad(left, width / 2 - 1), right]);
+            left.into_iter().chain(std::iter::repeat(Line::default())).zip(right).map(beside).collect()
+        } else {
+            [right, left, vec![Line::default()]].concat()
+        };
+        lines.pop();
+        let lines = self.scroll.show(lines, height);
+        Panel { title: "Keys".into(), lines, hints: vec![("Esc", "close")], position: self.scroll.position() }
+    }
+}

@@ -1,0 +1,188 @@
+//! The form for a new Batch Job case, and for changing one.
+
+use std::time::Duration;
+
+use chrono_tz::Tz;
+use crossterm::event::{Event, KeyCode};
+
+use super::{Outcome, Panel};
+use crate::console::feed::{Answer, Feed};
+use crate::console::theme::Tone;
+use crate::console::widgets::form::{Field, Form};
+use crate::console::widgets::{sheet::Sheet, text::muted};
+use crate::model::*;
+
+/// The access group that the job's definition names, if it names one.
+const JOBS_OWN: &str = "(the job's own)";
+const STARTS: [(&str, JobStart); 3] = [
+    ("wait for activation", JobStart::Pending),
+    ("activate now", JobStart::Active),
+    ("save as a draft", JobStart::Draft),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Key {
+    /// A field that the service can blame.
+    Job(JobField),
+    Immediate,
+    KeepDays,
+    MaxFailures,
+    Start,
+}
+
+pub struct JobEditor {
+    case: Option<Box<Case>>,
+    zone: Tz,
+    /// Made when the choices have arrived.
+    form: Option<Form<Key>>,
+    /// What the form said at first; a change sends only what differs.
+    original: JobForm,
+    refusal: Option<Refusal>,
+    pub feed: Feed,
+}
+
+impl JobEditor {
+    pub fn new(case: Option<Box<Case>>, zone: Tz) -> Self {
+        Self { case, zone, form: None, original: JobForm::default(), refusal: None, feed: Feed::default() }
+    }
+
+    pub fn is_new(&self) -> bool {
+        self.case.is_none()
+    }
+
+    pub fn on_answer(&mut self, answer: Answer, uptime: Duration) -> Outcome {
+        let message = "No job is defined. Add a [jobs.NAME] section to the configuration.".into();
+        match self.feed.accept(answer, uptime) {
+            Some(Reply::JobChoices(choices)) if !choices.jobs.is_empty() => {
+                let mut form = Form::new(self.fields(choices), Some(0));
+                self.original = read(&mut form);
+                self.form = Some(form);
+                Outcome::Stay
+            }
+            _ => Outcome::Refused(self.feed.refusal.clone().unwrap_or(Refusal { message, field: None })),
+        }
+    }
+
+    fn fields(&self, choices: JobChoices) -> Vec<Field<Key>> {
+        use JobField::{AccessGroup, Job, OffHours, Rate, Records, Source};
+        let case = self.case.as_deref();
+        let set =
+            case.and_then(|case| if let CaseDetail::Job(job) = &case.detail { Some(&job.parameters) } else { None });
+        let selection_is_open = case.is_none_or(|case| case.status == CaseStatus::Draft);
+        let group = set.and_then(|set| set.access_group.as_deref());
+        let groups = group.is_none().then(|| JOBS_OWN.to_owned()).into_iter().chain(choices.access_groups).collect();
+        let auto_complete = set.and_then(|set| set.auto_complete).map(|when| match when {
+            AutoComplete::WhenDone => when.to_string(),
+            AutoComplete::At(at) => at.local(self.zone).format("%Y-%m-%d %H:%M").to_string(),
+        });
+        let job = Field::choice(Key::Job(Job), "Job", choices.jobs, case.map(|case| case.name.as_str()));
+        let source = Field::text(Key::Job(Source), "Source file", set.and_then(|set| set.source.as_ref()));
+        let selection = [job.hint("from the configuration"), source.hint("keys; empty for the job's select")];
+        let parameters = [
+            Field::text(Key::Job(Records), "Records", set.map(|set| set.records)).hint("Queued at once; 100 if empty"),
+            Field::tick(Key::Immediate, "Immediate", set.is_some_and(|set| set.immediate))
+                .hint("in the job's own run, not through the queue"),
+            Field::choice(Key::Job(AccessGroup), "Access group", groups, group).hint("its database and environment"),
+            Field::text(Key::Job(OffHours), "Off hours", set.and_then(|set| set.off_hours)).hint("such as 06:00-22:00"),
+            Field::text(Key::Job(JobField::AutoComplete), "Auto-complete", auto_complete).hint("when-done, or a time"),
+            Field::text(Key::KeepDays, "Keep days", set.map(|set| set.keep_days)).hint("for Completed tracker rows"),
+            Field::text(Key::Job(Rate), "Per second", set.and_then(|set| set.rate)).hint("no limit if empty"),
+            Field::text(Key::MaxFailures, "Max failures", set.and_then(|set| set.max_failures))
+                .hint("it stops itself at this many"),
+        ];
+        let starts = STARTS.map(|(name, _)| name.to_owned()).into();
+        let start =
+            case.is_none().then(|| Field::choice(Key::Start, "Then", starts, None).hint("A activates it later"));
+        selection.into_iter().filter(|_| selection_is_open).chain(parameters).chain(start).collect()
+    }
+
+    pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>) -> Outcome {
+        match (key, &mut self.form) {
+            (Some(KeyCode::Esc), _) => return Outcome::Close,
+            (Some(KeyCode::Enter), _) => return self.intent().map_or(Outcome::Stay, Outcome::Propose),
+            (_, Some(form)) => form.on_event(event),
+            (_, None) => {}
+        }
+        Outcome::Stay
+    }
+
+    fn intent(&mut self) -> Option<Intent> {
+        self.refusal = None;
+        let fields = self.form.as_mut()?;
+        let (form, job) = (read(fields), fields.text(Key::Job(JobField::Job)));
+        if fields.has_errors() {
+            return None;
+        }
+        Some(match &self.case {
+            Some(case) => Intent::ChangeJob {
+                case: case.id,
+                job: job.filter(|job| *job != case.name),
+                form: changes(&self.original, form),
+            },
+            None => {
+                let (_, start) =
+                    STARTS.into_iter().find(|(name, _)| Some(*name) == fields.text(Key::Start).as_deref())?;
+                Intent::CreateJob { job: job?, form: changes(&self.original, form), start }
+            }
+        })
+    }
+
+    pub fn on_refusal(&mut self, refusal: Refusal) {
+        let beside_field = |(form, field): (&mut Form<Key>, JobField)| form.refuse(Key::Job(field), &refusal.message);
+        if !self.form.as_mut().zip(refusal.field).is_some_and(beside_field) {
+            self.refusal = Some(refusal);
+        }
+    }
+
+    pub fn panel(&self, width: usize, height: usize) -> Panel {
+        let mut sheet = Sheet::new(width);
+        sheet.remark(Tone::Bad, self.refusal.as_ref());
+        sheet.lines(self.form.as_ref().map_or_else(|| vec![muted("Loading…").into()], |form| form.lines(width)));
+        let focus = self.form.as_ref().and_then(|form| form.focus).unwrap_or(0);
+        Panel {
+            title: self
+                .case
+                .as_ref()
+                .map_or("New Batch Job".into(), |case| format!("Change {} {}", case.id, case.name)),
+            lines: sheet.finish().into_iter().skip((focus + 2).saturating_sub(height)).collect(),
+            hints: vec![("Enter", "review"), ("Tab", "next field"), ("Space", "choose or tick"), ("Esc", "cancel")],
+            position: None,
+        }
+    }
+}
+
+fn read(form: &mut Form<Key>) -> JobForm {
+    use JobField::*;
+    form.forget_errors();
+    JobForm {
+        max_failures: form.whole(Key::MaxFailures),
+        rate: form.decimal(Key::Job(Rate)),
+        keep_days: form.whole(Key::KeepDays),
+        records: form.whole(Key::Job(Records)),
+        source: form.text(Key::Job(Source)).map(Into::into),
+        immediate: Some(form.is_ticked(Key::Immediate)),
+        access_group: form.text(Key::Job(AccessGroup)).filter(|group| group != JOBS_OWN),
+        off_hours: form.text(Key::Job(OffHours)),
+        auto_complete: form.text(Key::Job(AutoComplete)),
+        format: FileFormat::default(),
+    }
+}
+
+/// What differs from `old`. An emptied field becomes the value that switches its setting off.
+fn changes(old: &JobForm, new: JobForm) -> JobForm {
+    fn changed<T: PartialEq>(old: &Option<T>, new: Option<T>, off: Option<T>) -> Option<T> {
+        if *old == new { None } else { new.or(off) }
+    }
+    JobForm {
+        records: changed(&old.records, new.records, None),
+        source: changed(&old.source, new.source, None),
+        immediate: changed(&old.immediate, new.immediate, None),
+        access_group: changed(&old.access_group, new.access_group, None),
+        off_hours: changed(&old.off_hours, new.off_hours, Some("none".into())),
+        auto_complete: changed(&old.auto_complete, new.auto_complete, Some("never".into())),
+        keep_days: changed(&old.keep_days, new.keep_days, None),
+        rate: changed(&old.rate, new.rate, Some(0.0)),
+        max_failures: changed(&old.max_failures, new.max_failures, Some(0)),
+        format: new.format,
+    }
+}

@@ -1,0 +1,110 @@
+//! What opens over a screen and takes its keys.
+
+mod choose;
+mod confirm;
+mod help;
+mod job;
+mod watch;
+
+use std::time::Duration;
+
+use crossterm::event::{Event, KeyCode};
+
+pub use self::{choose::Choose, confirm::Confirm, help::Help, job::JobEditor, watch::Watch};
+use super::feed::{Answer, Outbox, Ticket};
+use super::update::Command;
+use super::widgets::{clock::Clock, text::Line};
+use crate::model::{Intent, Refusal, Request};
+
+pub enum Dialog {
+    Help(Help),
+    Choose(Choose),
+    Confirm(Box<Confirm>),
+    Job(Box<JobEditor>),
+    Watch(Watch),
+}
+
+/// What a dialog wants done after a key or an answer.
+pub enum Outcome {
+    Stay,
+    Close,
+    CloseAndPress(KeyCode),
+    CloseAndObey(Command),
+    /// Ask for confirmation over this dialog, which `Esc` comes back to.
+    Propose(Intent),
+    Perform(Request),
+    /// Close, and say why the dialog cannot be had.
+    Refused(Refusal),
+}
+
+/// A dialog laid out for the room that it was given.
+pub struct Panel {
+    pub title: String,
+    pub lines: Vec<Line>,
+    /// Its keys, and what each does.
+    pub hints: Vec<(&'static str, &'static str)>,
+    /// How much is scrolled out of sight.
+    pub position: Option<String>,
+}
+
+impl Dialog {
+    /// `key` is `None` for pasted text.
+    pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>) -> Outcome {
+        match (self, key) {
+            (Self::Confirm(confirm), _) => confirm.on_input(event, key),
+            (Self::Job(editor), _) => editor.on_input(event, key),
+            (_, None) => Outcome::Stay,
+            (_, Some(KeyCode::Esc)) => Outcome::Close,
+            (Self::Help(help), Some(key)) => help.on_key(key),
+            (Self::Choose(choose), Some(key)) => choose.on_key(key),
+            (Self::Watch(_), Some(KeyCode::Enter)) => Outcome::Close,
+            (Self::Watch(_), Some(key)) => Outcome::CloseAndPress(key),
+        }
+    }
+
+    pub fn ask(&mut self, outbox: &mut Outbox) {
+        match self {
+            Self::Confirm(confirm) => confirm.ask(outbox),
+            Self::Job(editor) => editor.feed.want(Request::JobChoices, outbox),
+            Self::Watch(watch) => watch.feed.want(Request::Receipts, outbox),
+            Self::Help(_) | Self::Choose(_) => {}
+        }
+    }
+
+    pub fn awaits(&self, ticket: Ticket) -> bool {
+        match self {
+            Self::Confirm(confirm) => confirm.awaits(ticket),
+            Self::Job(editor) => editor.feed.awaits(ticket),
+            Self::Watch(watch) => watch.feed.awaits(ticket),
+            Self::Help(_) | Self::Choose(_) => false,
+        }
+    }
+
+    pub fn on_answer(&mut self, ticket: Ticket, answer: Answer, uptime: Duration) -> Outcome {
+        match self {
+            Self::Confirm(confirm) => confirm.on_answer(ticket, answer, uptime),
+            Self::Job(editor) => editor.on_answer(answer, uptime),
+            Self::Watch(watch) => watch.on_answer(answer, uptime),
+            Self::Help(_) | Self::Choose(_) => Outcome::Stay,
+        }
+    }
+
+    /// The most columns that its text can use.
+    pub fn width(&self) -> usize {
+        match self {
+            Self::Help(_) | Self::Confirm(_) | Self::Job(_) => 84,
+            Self::Watch(_) => 62,
+            Self::Choose(choose) => choose.width(),
+        }
+    }
+
+    pub fn panel(&mut self, width: usize, height: usize, clock: Clock) -> Panel {
+        match self {
+            Self::Help(help) => help.panel(width, height),
+            Self::Choose(choose) => choose.panel(width, height),
+            Self::Confirm(confirm) => confirm.panel(width, height),
+            Self::Job(editor) => editor.panel(width, height),
+            Self::Watch(watch) => watch.panel(width, clock),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The header, the tabs and the footer.
+
+use strum::IntoEnumIterator;
+
+use crate::console::app::{App, Prompt};
+use crate::console::keys::{BINDINGS, Group};
+use crate::console::theme::{self, Tone};
+use crate::console::views::View;
+use crate::console::widgets::form::typing;
+use crate::console::widgets::text::{Line, apart, hint, join, muted, plain, spaced, spaces, styled, toned};
+use crate::model::{Health, Severity, counted, span};
+
+fn badge(text: impl std::fmt::Display, style: ratatui::style::Style) -> Line {
+    styled(format_args!(" {text} "), style).into()
+}
+
+fn engines(health: &Health) -> Line {
+    match health.nodes.iter().filter(|node| node.alive).count() {
+        0 => badge("No engine is running", theme::ALARM),
+        alive => toned(Tone::Busy, counted(alive as i64, "node")),
+    }
+}
+
+/// `✖ 1  ▲ 2`, so that trouble shows in every view.
+fn attention(health: &Health) -> Option<Line> {
+    let count = |severity: Severity| {
+        let count = health.attention.iter().filter(|item| item.severity == severity).count();
+        (count > 0).then(|| toned(severity.into(), count))
+    };
+    let counts = [Severity::Critical, Severity::Warning].into_iter().filter_map(count);
+    (!health.attention.is_empty()).then(|| spaced(counts, 2, usize::MAX))
+}
+
+pub fn header(app: &App, width: usize) -> Line {
+    let (clock, session) = (app.clock(), &app.session);
+    let format = if width < 100 { "%H:%M:%S %Z " } else { "%a %-d %b %H:%M:%S %Z " };
+    let time = Line::from(plain(clock.now.local(clock.zone).format(format)));
+    // In order of need: what does not fit is left out.
+    let parts = [
+        Some(styled(" batchq", theme::KEY).into()),
+        session.environment.as_ref().map(|name| badge(name, theme::BADGE)),
+        app.staleness().map(|(age, _)| badge(format_args!("STALE: data is {} old", span(age)), theme::ALARM)),
+        app.frozen.map(|_| badge("FROZEN: p resumes", theme::CAUTION)),
+        app.health.as_ref().map(engines),
+        session.read_only.as_ref().map(|_| badge("read-only", theme::CAUTION)),
+        app.health.as_ref().and_then(attention),
+        Some(muted(&session.user).into()),
+        (app.in_flight > 0).then(|| muted(format_args!("{} in flight", app.in_flight)).into()),
+    ];
+    apart(spaced(parts.into_iter().flatten(), 2, width.saturating_sub(time.width() + 1)), time, width)
+}
+
+pub fn tabs(app: &App, width: usize) -> Line {
+    let roomy = |view: View, number| {
+        let (number, name) = (format!(" {number} "), format!("{view} "));
+        [number, name, " ".into()]
+    };
+    let tight = |view: View, number| [format!("{number} "), view.short_name(), " ".into()];
+    let bare = |view: View, number| {
+        [format!(" {number} "), if view == app.view { format!("{view} ") } else { String::new() }, String::new()]
+    };
+    let row = |margin, words: &dyn Fn(View, u8) -> [String; 3]| -> Line {
+        let tab = |(view, number)| {
+            let [number, name, gap] = words(view, number);
+            let styles = if view == app.view { [theme::BADGE; 2] } else { [theme::ACCENT, theme::PLAIN] };
+            [styled(number, styles[0]), styled(name, styles[1]), plain(gap)]
+        };
+        let mut line: Line = std::iter::once(spaces(margin)).chain(View::iter().zip(1..).flat_map(tab)).collect();
+        line.spans.pop();
+        line
+    };
+    [row(0, &roomy), row(1, &tight)].into_iter().find(|line| line.width() <= width).unwrap_or_else(|| row(0, &bare))
+}
+
+pub fn footer(app: &App, width: usize) -> Line {
+    if let Some((prompt, input)) = &app.prompt {
+        let (lead, advice) = match prompt {
+            Prompt::Filter(_) => ("/ ", "Enter keeps it, Esc undoes it"),
+            Prompt::Find => (": ", "a case id, Visa case number, SID or record id"),
+        };
+        let advice = if width > advice.len() + 24 { advice } else { "" };
+        let typed = join([styled(lead, theme::KEY).into(), typing(input, width.saturating_sub(advice.len() + 3))]);
+        return apart(typed, muted(advice).into(), width);
+    }
+    if !app.dialogs.is_empty() {
+        return Line::default();
+    }
+    let hints = |console: bool| {
+        let bindings = BINDINGS.iter().filter(move |binding| (binding.group == Group::Console) == console);
+        bindings.filter_map(|binding| Some(hint(binding.label, binding.verb(app)?)))
+    };
+    let gap = if width < 100 { 2 } else { 3 };
+    let always = spaced(hints(true), gap, width);
+    apart(spaced(hints(false), gap, width.saturating_sub(always.width() + gap)), always, width)
+}

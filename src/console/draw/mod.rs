@@ -1,0 +1,85 @@
+//! Drawing the state into a buffer.
+
+mod chrome;
+mod layout;
+mod panes;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::widgets::{Block, BorderType, Clear, Padding, Widget};
+
+use super::app::App;
+use super::dialogs::Dialog;
+use super::theme;
+use super::widgets::clock::Clock;
+use super::widgets::text::{Line, clip, hint, join, muted, plain, remark, spaced, spaces, strong, wrap};
+
+const SMALLEST: (u16, u16) = (40, 12);
+
+pub fn screen(app: &mut App, cells: &mut Buffer) {
+    let (area, clock) = (cells.area, app.clock());
+    let width = usize::from(area.width);
+    if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
+        let advice = plain(format_args!("batchq needs {}x{} or more. q quits.", SMALLEST.0, SMALLEST.1));
+        return put(wrap(advice.into(), width.max(2)), area, cells);
+    }
+    let mut notices = Vec::new();
+    if let Some((_, Some(why))) = app.staleness() {
+        notices.extend(remark(theme::Tone::Bad, why, width - 2).into_iter().take(2));
+    }
+    if let Some(notice) = &app.notice {
+        notices.extend(remark(notice.tone, &notice.text, width - 2).into_iter().take(4));
+    }
+    let heights = [Constraint::Length(2), Constraint::Fill(1), Constraint::Length(notices.len() as u16 + 1)];
+    let [top, body, bottom] = area.layout(&Layout::vertical(heights));
+    put([chrome::header(app, width), chrome::tabs(app, width)], top, cells);
+    let footer = notices.into_iter().chain([chrome::footer(app, width - 2)]);
+    put(footer.map(|line| join([spaces(1).into(), line])), bottom, cells);
+
+    let has_keys = app.dialogs.is_empty();
+    let screen = app.screen_mut();
+    for (pane, area) in layout::place(screen, body) {
+        panes::pane(screen, pane, has_keys && screen.focus == pane, area, clock, cells);
+    }
+    if let Some(open) = app.dialogs.last_mut() {
+        for position in body.positions() {
+            cells[position].set_style(ratatui::style::Style::reset().patch(theme::RULE));
+        }
+        dialog(open, body, clock, cells);
+    }
+}
+
+fn put(lines: impl IntoIterator<Item = Line>, area: Rect, cells: &mut Buffer) {
+    for (line, row) in lines.into_iter().zip(area.rows()) {
+        cells.set_line(row.x, row.y, &clip(line, row.width.into()), row.width);
+    }
+}
+
+/// A title or note set into a border.
+fn inset(line: Line, width: usize) -> Line {
+    if line.width() == 0 {
+        return line;
+    }
+    let line = join([spaces(1).into(), clip(line, width.saturating_sub(2)), spaces(1).into()]);
+    line.style(theme::PLAIN.fg(ratatui::style::Color::Reset))
+}
+
+fn dialog(dialog: &mut Dialog, within: Rect, clock: Clock, cells: &mut Buffer) {
+    let width = dialog.width().min(usize::from(within.width).saturating_sub(4));
+    let panel = dialog.panel(width, usize::from(within.height).saturating_sub(2), clock);
+    // A line of air above and below the text, where there is room for it.
+    let air = u16::from(panel.lines.len() + 4 <= within.height.into());
+    let height = (panel.lines.len() as u16).saturating_add(2 + 2 * air);
+    let area = within.centered(Constraint::Length(width as u16 + 4), Constraint::Length(height));
+    let hints = spaced(panel.hints.iter().map(|(key, verb)| hint(key, verb)), 3, width);
+    let block = Block::bordered()
+        .border_type(BorderType::Thick)
+        .border_style(theme::ACCENT)
+        .padding(Padding::symmetric(1, air))
+        .title(inset(strong(panel.title).into(), width + 2))
+        .title(inset(panel.position.map(muted).unwrap_or_default().into(), width).right_aligned())
+        .title_bottom(inset(hints, width + 2));
+    Clear.render(area, cells);
+    put(panel.lines, block.inner(area), cells);
+    block.render(area, cells);
+}

@@ -1,0 +1,191 @@
+//! A pane: its border, and the part of its content that fits.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Rect};
+use ratatui::widgets::{Block, BorderType, Widget};
+
+use super::{inset, put};
+use crate::console::feed::Feed;
+use crate::console::panes::columns::Shape;
+use crate::console::panes::describe::tracker_card;
+use crate::console::panes::item::Item;
+use crate::console::panes::list::{List, Marks, Row};
+use crate::console::screen::{Pane, Screen};
+use crate::console::theme::{self, Tone};
+use crate::console::widgets::text::{Line, hang, join, muted, pad, plain, remark, spaces, strong, styled, toned, wrap};
+use crate::console::widgets::{clock::Clock, grid::Grid};
+use crate::model::Listing;
+
+/// The two borders, the cursor and mark on the left, and a space on the right.
+const SIDES: usize = 5;
+
+/// The height at which the pane would show all that it has.
+pub fn wanted_height(screen: &Screen, pane: Pane, area: Rect) -> usize {
+    let Pane::List(at) = pane else { return if screen.dashboard.is_some() { 7 } else { usize::MAX } };
+    let (list, width) = (&screen.lists[at], usize::from(area.width).saturating_sub(SIDES));
+    2 + match (&list.base, list.shape) {
+        _ if list.len() == 0 => list.empty.len().div_ceil(width.max(1)),
+        (Listing::Attention, _) => list.rows().map(|row| attention(&row.item, width).len()).sum(),
+        (_, Shape::Trackers) => list.len() * if width < 72 { 4 } else { 3 },
+        _ => list.len() + 1,
+    }
+}
+
+pub fn pane(screen: &mut Screen, pane: Pane, focused: bool, area: Rect, clock: Clock, cells: &mut Buffer) {
+    let inner = area.inner(Margin::new(1, 1));
+    let (width, height) = (usize::from(inner.width), usize::from(inner.height));
+    let (title, note, position) = match pane {
+        Pane::List(at) => {
+            let followed = screen.followed == at;
+            let list = &mut screen.lists[at];
+            put(rows(list, Cursor::of(focused, followed), width, height, clock), inner, cells);
+            let position = list.position_text().filter(|_| focused || list.len() > list.page);
+            (list_title(list), trouble(&list.feed).or_else(|| remedy(list).filter(|_| focused)), position)
+        }
+        Pane::Detail => {
+            let (detail, width) = (&mut screen.detail, width.saturating_sub(2));
+            let mut lines = detail.lines(width, clock);
+            let note = trouble(&detail.feed).filter(|_| !lines.is_empty());
+            if lines.is_empty() {
+                lines = placeholder(&detail.feed, detail.is_loading(), "The selected row's details go here.", width);
+            }
+            put(detail.scroll.show(lines, height), inner.inner(Margin::new(1, 0)), cells);
+            (strong(detail.title()).into(), note, detail.scroll.position())
+        }
+    };
+    let position = inset(position.map(muted).unwrap_or_default().into(), width);
+    // The pane in focus has the heavy border, which shows without colour too.
+    let (border, style) = if focused { (BorderType::Thick, theme::ACCENT) } else { (BorderType::Rounded, theme::RULE) };
+    Block::bordered()
+        .border_type(border)
+        .border_style(style)
+        .title(inset(title, width))
+        .title_bottom(inset(note.unwrap_or_default(), width.saturating_sub(position.width() + 1)))
+        .title_bottom(position.right_aligned())
+        .render(area, cells);
+}
+
+fn list_title(list: &List) -> Line {
+    let marks = match &list.marks {
+        Marks::All => Some("all that match are marked".into()),
+        Marks::These(ids) => (!ids.is_empty()).then(|| format!("{} marked", ids.len())),
+    };
+    let parts = [
+        list.scope.as_ref().map(|scope| styled(format_args!(" · {scope}"), theme::ACCENT)),
+        (!list.filter().is_empty()).then(|| styled(format_args!(" /{}", list.filter()), theme::ACCENT)),
+        marks.map(|marks| styled(format_args!(" ◆ {marks}"), theme::MARKED)),
+    ];
+    std::iter::once(strong(&list.title)).chain(parts.into_iter().flatten()).collect()
+}
+
+fn trouble(feed: &Feed) -> Option<Line> {
+    feed.refusal.as_ref().map(|refusal| toned(Tone::Bad, refusal))
+}
+
+fn remedy(list: &List) -> Option<Line> {
+    let Item::Attention(attention) = list.selected()? else { return None };
+    Some(vec![styled("→ ", theme::KEY), plain(&attention.remedy)].into())
+}
+
+/// What a pane says when it has nothing else to show.
+fn placeholder(feed: &Feed, loading: bool, empty: &str, width: usize) -> Vec<Line> {
+    match &feed.refusal {
+        Some(refusal) => remark(Tone::Warning, refusal, width),
+        None => wrap(muted(if loading { "Loading…" } else { empty }).into(), width.max(2)),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Cursor {
+    InFocus,
+    /// Out of focus, but the detail pane shows its row.
+    Followed,
+    Hidden,
+}
+
+impl Cursor {
+    fn of(focused: bool, followed: bool) -> Self {
+        match (focused, followed) {
+            (true, _) => Self::InFocus,
+            (_, true) => Self::Followed,
+            _ => Self::Hidden,
+        }
+    }
+}
+
+fn attention(item: &Item, width: usize) -> Vec<Line> {
+    let Item::Attention(attention) = item else { return Vec::new() };
+    hang(toned(attention.severity.into(), ""), plain(&attention.message).into(), width)
+}
+
+fn rows(list: &mut List, cursor: Cursor, width: usize, height: usize, clock: Clock) -> Vec<Line> {
+    let indent = |line| join([spaces(2).into(), line]);
+    let inside = (width + 2).saturating_sub(SIDES);
+    if list.len() == 0 {
+        let narrowed = !list.filter().is_empty() || list.scope.is_some();
+        let lines = match list.base {
+            Listing::Attention if list.loaded && !narrowed => remark(Tone::Good, list.empty, inside),
+            _ => {
+                let empty = if narrowed { "Nothing matches. Esc shows all." } else { list.empty };
+                placeholder(&list.feed, !list.loaded, empty, inside)
+            }
+        };
+        return lines.into_iter().map(indent).collect();
+    }
+
+    let is_table = list.base != Listing::Attention && list.shape != Shape::Trackers;
+    let grid = Grid::fit(&list.rows().map(|row| &row.cells[..]).collect::<Vec<_>>(), inside, list.sorted());
+    let mut lines: Vec<Line> = (is_table && height > 1).then(|| indent(grid.header())).into_iter().collect();
+    let room = height.saturating_sub(lines.len());
+    let crowded = list.rows().map(|row| attention(&row.item, inside).len()).sum::<usize>() > room;
+    let (shape, selected) = (list.shape, list.cursor);
+    let content = |at: usize, row: &Row| match &row.item {
+        // Short of room, only the selected message is given more than a line.
+        Item::Attention(_) => attention(&row.item, if crowded && at != selected { usize::MAX } else { inside }),
+        Item::Case(case) if shape == Shape::Trackers => tracker_card(case, inside, clock),
+        _ => vec![grid.row(&row.cells)],
+    };
+
+    let height_of = |at: usize| list.row(at).filter(|_| !is_table).map_or(1, |row| content(at, row).len());
+    let first_to_show = |last: usize| {
+        let mut used = 0;
+        let fitting = (0..=last).rev().take_while(|at| {
+            used += height_of(*at);
+            used <= room
+        });
+        fitting.last().unwrap_or(last)
+    };
+    let top = list.top.min(first_to_show(list.len() - 1)).clamp(first_to_show(selected), selected);
+    let mut shown = 0;
+    for (at, row) in list.rows().enumerate().skip(top) {
+        let content = content(at, row);
+        if lines.len() + content.len() <= height {
+            shown += 1;
+        } else if lines.len() >= height {
+            break;
+        }
+        let cursor = if at == selected { cursor } else { Cursor::Hidden };
+        let marked = list.marks.contains(&row.item.id());
+        let whole = shape != Shape::Trackers;
+        lines.extend(content.into_iter().enumerate().map(|(at, line)| {
+            let gutter = if at == 0 { gutter(cursor, marked) } else { spaces(2).into() };
+            let line = pad(join([gutter, line]), width);
+            if cursor == Cursor::InFocus && (at == 0 || whole) { highlight(line) } else { line }
+        }));
+    }
+    (list.top, list.page) = (top, shown);
+    lines
+}
+
+fn gutter(cursor: Cursor, marked: bool) -> Line {
+    let pointer = match cursor {
+        Cursor::InFocus => "▶",
+        Cursor::Followed => "›",
+        Cursor::Hidden => " ",
+    };
+    vec![styled(pointer, theme::KEY), styled(if marked { "◆" } else { " " }, theme::MARKED)].into()
+}
+
+fn highlight(line: Line) -> Line {
+    line.spans.into_iter().map(|span| span.style(theme::SELECTED)).collect()
+}

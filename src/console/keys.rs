@@ -1,0 +1,117 @@
+//! The one table of keys. It feeds the key handler, the footer and the help.
+
+use crossterm::event::KeyCode::{self, *};
+use strum::IntoEnumIterator;
+
+use super::app::App;
+use super::offers::{self, Offered, changes};
+use super::panes::Step;
+use super::update::Command;
+use super::views::View;
+
+pub const CTRL_C: KeyCode = Char('\x03');
+pub const CTRL_L: KeyCode = Char('\x0c');
+
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
+pub enum Group {
+    /// These keys are capitals, and a read-only console has none of them.
+    Change,
+    Look,
+    Move,
+    Console,
+}
+
+pub struct Binding {
+    pub group: Group,
+    pub label: &'static str,
+    pub help: &'static str,
+    keys: &'static [KeyCode],
+    offer: fn(&App, KeyCode) -> Offered,
+}
+
+impl Binding {
+    /// What the key would do now, or why it does not apply.
+    pub fn offer(&self, app: &App, key: KeyCode) -> Offered {
+        match &app.session.read_only {
+            Some(why) if self.group == Group::Change => Err(format!("This console is read-only: {why}")),
+            _ => (self.offer)(app, key),
+        }
+    }
+
+    /// Its word in the footer, if it applies now and has one.
+    pub fn verb(&self, app: &App) -> Option<&'static str> {
+        self.offer(app, *self.keys.first()?).ok().map(|(verb, _)| verb).filter(|verb| !verb.is_empty())
+    }
+}
+
+pub fn binding(key: KeyCode) -> Option<&'static Binding> {
+    BINDINGS.iter().find(|binding| binding.keys.contains(&key))
+}
+
+pub fn step(key: KeyCode) -> Option<Step> {
+    Some(match key {
+        Up | Char('k') => Step::Up,
+        Down | Char('j') => Step::Down,
+        PageUp => Step::PageUp,
+        PageDown => Step::PageDown,
+        Home | Char('g') => Step::First,
+        End | Char('G') => Step::Last,
+        _ => return None,
+    })
+}
+
+/// A command that is in the help and not in the footer.
+fn quietly(command: Option<Command>) -> Offered {
+    command.map(|command| ("", command)).ok_or_else(String::new)
+}
+
+fn moves(_: &App, key: KeyCode) -> Offered {
+    quietly(step(key).map(Command::Step))
+}
+
+fn shows_view(_: &App, key: KeyCode) -> Offered {
+    quietly(View::iter().zip(DIGITS).find(|(_, digit)| **digit == key).map(|(view, _)| Command::Show(view)))
+}
+
+const DIGITS: &[KeyCode] =
+    &[Char('1'), Char('2'), Char('3'), Char('4'), Char('5'), Char('6'), Char('7'), Char('8'), Char('9')];
+
+macro_rules! bindings {
+    ($($group:ident $label:literal $keys:expr, $help:literal, $offer:expr;)*) => {
+        &[$(Binding { group: Group::$group, label: $label, help: $help, keys: $keys, offer: $offer }),*]
+    };
+}
+
+/// In the footer's order: what does not fit is left off its end.
+pub static BINDINGS: &[Binding] = bindings! {
+    Change  "R"         &[Char('R')], "Retry, requeue, run now", |app, _| changes::retry(app);
+    Change  "S"         &[Char('S')], "Stop", |app, _| changes::stop(app);
+    Change  "A"         &[Char('A')], "(Re)activate; act on a dispute", |app, _| changes::activate(app);
+    Change  "F"         &[Char('F')], "Finalise a Batch Job", |app, _| changes::finalise(app);
+    Change  "N"         &[Char('N')], "New Batch Job", |app, _| changes::new_job(app);
+    Change  "C"         &[Char('C')], "Change a Batch Job", |app, _| changes::change_job(app);
+    Change  "X"         &[Char('X')], "Cancel a case", |app, _| changes::cancel(app);
+    Change  "H"         &[Char('H')], "Hold records", |app, _| changes::hold(app);
+    Change  "D"         &[Char('D')], "Dismiss records", |app, _| changes::dismiss(app);
+    Move    "Enter"     &[Enter], "Open", |app, _| offers::open(app);
+    Move    "Esc"       &[Esc], "Back; it never quits", |app, _| offers::back(app);
+    Look    "Space"     &[Char(' ')], "Mark a record or cause", |app, _| offers::mark(app);
+    Look    "a"         &[Char('a')], "Mark all that match", |app, _| offers::mark_all(app);
+    Move    "Tab"       &[Tab, BackTab, Right, Left], "Next pane", offers::next_pane;
+    Look    "/"         &[Char('/')], "Filter this list", |app, _| offers::filter(app);
+    Look    "f"         &[Char('f')], "Show one status or kind", |app, _| offers::scope(app);
+    Move    ":"         &[Char(':')], "Find a case, dispute or SID", |_, _| Ok(("find", Command::Find));
+    Look    "s o"       &[Char('s'), Char('o')], "Sort by a column; reverse", offers::sort;
+    Look    "z"         &[Char('z')], "Zoom this pane", |app, _| offers::zoom(app);
+    Look    "e"         &[Char('e')], "Export this list", |app, _| offers::export(app);
+    Look    "y"         &[Char('y')], "Copy the id", |app, _| offers::copy(app);
+    Look    "p"         &[Char('p')], "Freeze the display", |app, _| offers::freeze(app);
+    Move    "1-9"       DIGITS, "Views", shows_view;
+    Move    "↑ ↓ j k"   &[Up, Down, Char('j'), Char('k')], "Up, down", moves;
+    Move    "PgUp PgDn" &[PageUp, PageDown], "By a page", moves;
+    Move    "g G"       &[Char('g'), Char('G'), Home, End], "First, last", moves;
+    Console "?"         &[Char('?')], "This help", |_, _| Ok(("help", Command::Help));
+    Console "q"         &[Char('q')], "Quit", |_, _| Ok(("quit", Command::Quit));
+    Console "Ctrl-C"    &[CTRL_C], "Quit, also from a dialog", |_, _| quietly(Some(Command::Quit));
+    Console "Ctrl-L"    &[CTRL_L], "Redraw", |_, _| quietly(Some(Command::Redraw));
+};

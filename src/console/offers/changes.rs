@@ -1,0 +1,208 @@
+//! The keys that change things. Each leads to a confirmation; the service has the last word.
+
+use super::{Offered, for_selection};
+use crate::console::app::App;
+use crate::console::panes::{item::Id, item::Item, list::Marks};
+use crate::console::update::Command;
+use crate::console::views::{View, failed_with};
+use crate::model::*;
+
+fn confirm(verb: &'static str, intent: Intent) -> Offered {
+    Ok((verb, Command::Confirm(intent)))
+}
+
+fn allow(case: &Case, action: CaseAction) -> Result<(), String> {
+    action.refusal(case.id, case.status).map_or(Ok(()), Err)
+}
+
+fn on_case(case: &Case, action: CaseAction, verb: &'static str) -> Offered {
+    allow(case, action)?;
+    confirm(verb, Intent::Case(case.id, action))
+}
+
+/// The item as something to stop, and whether it is stopped.
+fn switch(item: &Item) -> Option<(Switch, bool)> {
+    Some(match item {
+        Item::Queue(queue) => (Switch::Queue(queue.name.clone()), queue.stopped.is_some()),
+        Item::Schedule(schedule) => (Switch::Schedule(schedule.name.clone()), schedule.stopped.is_some()),
+        Item::Listener(listener) => (Switch::Listener(listener.name.clone()), listener.stopped.is_some()),
+        Item::Attention(attention) => match (attention.rule, attention.target.clone()) {
+            (Rule::QueueStopped, Target::Queue(name)) => (Switch::Queue(name), true),
+            (Rule::ScheduleStopped, Target::Schedule(name)) => (Switch::Schedule(name), true),
+            (Rule::ListenerStopped, Target::Listener(name)) => (Switch::Listener(name), true),
+            _ => return None,
+        },
+        _ => return None,
+    })
+}
+
+pub fn stop(app: &App) -> Offered {
+    for_selection(app, |item| match (item, switch(item)) {
+        (Item::Case(case), _) => on_case(case, CaseAction::Stop, "stop"),
+        (_, Some((switch, false))) => confirm("stop", Intent::Stop(switch)),
+        (_, Some((_, true))) => Err("It is already stopped. A reactivates it.".into()),
+        (_, None) => Err("S stops a case, queue, schedule or listener. Select one first.".into()),
+    })
+}
+
+pub fn activate(app: &App) -> Offered {
+    for_selection(app, |item| match (item, switch(item)) {
+        (Item::Case(case), _) if case.kind == CaseKind::Job && case.status < CaseStatus::Active => {
+            on_case(case, CaseAction::Activate, "activate")
+        }
+        (Item::Case(case), _) => on_case(case, CaseAction::Reactivate, "reactivate"),
+        (Item::Attention(Attention { rule: Rule::CaseStopped, target: Target::Case(case), .. }), _) => {
+            confirm("reactivate", Intent::Case(*case, CaseAction::Reactivate))
+        }
+        (Item::Dispute(dispute), _) => act(app, dispute),
+        (_, Some((switch, true))) => confirm("reactivate", Intent::Reactivate(switch)),
+        (_, Some((_, false))) => Err(format!("{} is not stopped.", item.name())),
+        (_, None) => Err("A activates a case, queue, schedule or listener, or acts on a dispute.".into()),
+    })
+}
+
+fn act(app: &App, dispute: &Dispute) -> Offered {
+    let (key, number) = (dispute.key, dispute.key.visa_case_number);
+    let details = match app.screen().detail.reply() {
+        Some(Reply::Dispute(detail)) => std::slice::from_ref(detail),
+        Some(Reply::Found(story)) => &story.disputes,
+        _ => &[],
+    };
+    let detail = details.iter().find(|detail| detail.dispute.key == key).ok_or("The dispute is still loading.")?;
+    if detail.actions.is_empty() {
+        return Err(format!(
+            "Dispute {number} is at {}, where there is nothing for a person to do.",
+            dispute.assignment
+        ));
+    }
+    let option =
+        |action: &String| (action.clone(), Command::Confirm(Intent::Act { dispute: key, action: action.clone() }));
+    Ok((
+        "act",
+        Command::Choose(format!("What was done in VROL for {number}?"), detail.actions.iter().map(option).collect()),
+    ))
+}
+
+/// The marked records or causes, if there are any.
+fn marked(app: &App) -> Option<Selection> {
+    let list = app.screen().list().filter(|list| !list.marks.is_empty())?;
+    let record = |id: &Id| if let Id::Record(record) = id { Some(*record) } else { None };
+    let cause = |id: &Id| if let Id::Failure(cause) = id { Some(failed_with(Some(cause.clone()))) } else { None };
+    match (&list.marks, list.listing()) {
+        (Marks::All, Listing::Records(filter)) => Some(Selection::Filters(vec![filter])),
+        (Marks::These(ids), Listing::Records(_)) => Some(Selection::Ids(ids.iter().filter_map(record).collect())),
+        (Marks::These(ids), _) => Some(Selection::Filters(ids.iter().filter_map(cause).collect())),
+        (Marks::All, _) => None,
+    }
+}
+
+fn requeue(selection: Selection) -> Intent {
+    Intent::Retry(selection, Release::default())
+}
+
+fn matching(filter: RecordFilter) -> Selection {
+    Selection::Filters(vec![filter])
+}
+
+pub fn retry(app: &App) -> Offered {
+    if let Some(selection) = marked(app) {
+        return confirm("retry marked", requeue(selection));
+    }
+    for_selection(app, |item| match item {
+        Item::Record(record) => match record.state {
+            State::Failed | State::Investigate | State::Held | State::Shelved | State::Dismissed => {
+                confirm("retry", requeue(Selection::Ids(vec![record.id])))
+            }
+            _ => Err(format!("Record {} is {}, so there is nothing to retry.", record.id, record.status)),
+        },
+        Item::Failure(group) => confirm("retry", requeue(matching(failed_with(Some(group.cause.clone()))))),
+        Item::Queue(queue) => {
+            let all = RecordFilter { queue: Some(queue.name.clone()), ..RecordFilter::default() };
+            retry_one_of(item, all, [(None, queue.failed), (Some(Status::Held), queue.held)])
+        }
+        Item::Schedule(schedule) => confirm("run now", Intent::RunSchedule(schedule.name.clone())),
+        Item::Case(case @ Case { detail: CaseDetail::Job(job), .. }) => {
+            allow(case, CaseAction::Retry)?;
+            let all = RecordFilter { case: Some(case.id), ..RecordFilter::default() };
+            retry_one_of(item, all, [(None, job.tracker.failed), (Some(Status::Investigate), job.tracker.investigate)])
+        }
+        Item::Case(case) => on_case(case, CaseAction::Retry, "retry"),
+        Item::Attention(attention) => match (attention.rule, attention.target.clone()) {
+            (Rule::FailedRecords, Target::Failures(cause)) => confirm("retry", requeue(matching(failed_with(cause)))),
+            (Rule::CaseFailed | Rule::StrandedRecords, Target::Case(case)) => {
+                confirm("retry", Intent::Case(case, CaseAction::Retry))
+            }
+            (Rule::VisaUnread | Rule::MissedSlot, Target::Schedule(name)) => {
+                confirm("run now", Intent::RunSchedule(name))
+            }
+            _ => Err(format!("A retry would not mend this. {}", attention.remedy)),
+        },
+        _ => Err("R retries records, a cause or a case, or runs a schedule. Select one first.".into()),
+    })
+}
+
+/// Retries the failed records (`None`) or those with another status, and asks which if there are both.
+fn retry_one_of(item: &Item, all: RecordFilter, counts: [(Option<Status>, i64); 2]) -> Offered {
+    let option = |(status, count): (Option<Status>, i64)| {
+        let filter = RecordFilter { status, failed: status.is_none(), ..all.clone() };
+        let name = format!("{} ({})", status.unwrap_or(Status::Failed), thousands(count));
+        (name, Command::Confirm(requeue(matching(filter))))
+    };
+    let options: Vec<_> = counts.into_iter().filter(|(_, count)| *count > 0).map(option).collect();
+    match options.as_slice() {
+        [] => Err(format!("{} has no failed records.", item.name())),
+        [(_, only)] => Ok(("retry", only.clone())),
+        _ => Ok(("retry", Command::Choose(format!("Retry which records of {}?", item.name()), options))),
+    }
+}
+
+/// Hold and dismiss work alike; `applies` says to which states.
+fn set_aside(app: &App, verb: &'static str, intent: fn(Selection) -> Intent, applies: fn(State) -> bool) -> Offered {
+    if let Some(selection) = marked(app) {
+        return confirm(verb, intent(selection));
+    }
+    for_selection(app, |item| match item {
+        Item::Record(record) if applies(record.state) => confirm(verb, intent(Selection::Ids(vec![record.id]))),
+        Item::Record(record) => Err(format!("Cannot {verb} record {}: it is {}.", record.id, record.status)),
+        Item::Failure(group) => confirm(verb, intent(matching(failed_with(Some(group.cause.clone()))))),
+        _ => Err(format!("Select records or a failure cause to {verb}.")),
+    })
+}
+
+pub fn hold(app: &App) -> Offered {
+    set_aside(app, "hold", Intent::Hold, |state| {
+        state.is_waiting() || matches!(state, State::Failed | State::Investigate)
+    })
+}
+
+pub fn dismiss(app: &App) -> Offered {
+    let applies = |state| matches!(state, State::Failed | State::Investigate | State::Held | State::Shelved);
+    set_aside(app, "dismiss", Intent::Dismiss, applies)
+}
+
+fn for_case(app: &App, action: CaseAction, offer: impl Fn(&Case) -> (&'static str, Command)) -> Offered {
+    for_selection(app, |item| match item {
+        Item::Case(case) => allow(case, action).map(|()| offer(case)),
+        _ => Err(format!("Select a case to {action}.")),
+    })
+}
+
+pub fn cancel(app: &App) -> Offered {
+    for_case(app, CaseAction::Cancel, |case| ("cancel", Command::Confirm(Intent::Case(case.id, CaseAction::Cancel))))
+}
+
+pub fn finalise(app: &App) -> Offered {
+    for_case(app, CaseAction::Finalise, |case| ("finalise", Command::Finalise(Box::new(case.clone()))))
+}
+
+pub fn change_job(app: &App) -> Offered {
+    for_case(app, CaseAction::Change, |case| ("change", Command::EditJob(Some(Box::new(case.clone())))))
+}
+
+/// It works everywhere, and is in the footer where jobs are.
+pub fn new_job(app: &App) -> Offered {
+    let of_jobs = |listing: &Listing| matches!(listing, Listing::Cases(filter) if filter.kind == Some(CaseKind::Job));
+    let near_jobs =
+        app.view == View::Jobs && app.trail.is_empty() || app.screen().list().is_some_and(|list| of_jobs(&list.base));
+    Ok((if near_jobs { "new" } else { "" }, Command::EditJob(None)))
+}

@@ -1,0 +1,293 @@
+//! The columns of each kind of row.
+
+use std::time::Duration;
+
+use super::item::Item;
+use crate::console::theme::Tone;
+use crate::console::widgets::charts::{bar, share, sparkline};
+use crate::console::widgets::clock::Clock;
+use crate::console::widgets::grid::{Cell, column};
+use crate::console::widgets::text::{Line, join, muted, plain, status, strong, toned};
+use crate::model::*;
+
+/// How a list shows its rows.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    Full,
+    /// Cases of one kind, with that kind's own columns.
+    OneKind,
+    /// Batch Job cases, a few lines each.
+    Trackers,
+}
+
+pub fn cells(item: &Item, shape: Shape, clock: Clock) -> Vec<Cell> {
+    match item {
+        Item::Attention(item) => vec![
+            column("Severity").text(item.severity),
+            column("Rule").text(item.rule),
+            column("Message").text(&item.message),
+        ],
+        Item::Node(item) => node(item, clock),
+        Item::Queue(item) => queue(item, clock),
+        Item::Listener(item) => listener(item),
+        Item::Schedule(item) => schedule(item, clock),
+        Item::Failure(item) => failure(item, clock),
+        Item::Receipt(item) => receipt(item, clock),
+        Item::Case(item) => case(item, shape, clock),
+        Item::Record(item) => record(item, clock),
+        Item::Dispute(item) => dispute(item, clock),
+        Item::Audit(item) => audit(item, clock),
+    }
+}
+
+pub fn time(title: &'static str, time: impl Into<Option<Time>>, clock: Clock) -> Cell {
+    let time = time.into();
+    column(title).maybe(time.map(|time| clock.brief(time))).by(time.map(|time| time.0))
+}
+
+fn age(title: &'static str, since: Option<Time>, clock: Clock) -> Cell {
+    column(title).maybe(since.map(|time| clock.age(time))).by(since.map(|time| -time.0)).right()
+}
+
+fn due(last_day: Option<Time>, clock: Clock) -> Cell {
+    let shown = last_day.map(|day| clock.due(day)).unwrap_or_default();
+    column("Due in").line(shown).by(last_day.map(|day| day.0)).right()
+}
+
+pub fn pulse(node: &Node) -> Line {
+    if node.alive { toned(Tone::Busy, "Alive") } else { toned(Tone::Bad, "Dead") }
+}
+
+fn node(node: &Node, clock: Clock) -> Vec<Cell> {
+    vec![
+        column("Node").text(&node.name).clips_to(20),
+        column("Status").line(pulse(node)),
+        age("Heartbeat", Some(node.heartbeat_at), clock),
+        time("Started", node.started_at, clock).spare(1),
+        column("Version").text(&node.version).spare(2),
+        column("Types").text(node.types.join(", ")).clips_to(10).spare(3),
+    ]
+}
+
+pub fn rate(per_second: f64) -> String {
+    if per_second > 0.0 && per_second < 9.95 {
+        format!("{per_second:.1}")
+    } else {
+        thousands(per_second.round() as i64)
+    }
+}
+
+pub fn drain(queue: &Queue) -> Option<String> {
+    queue.seconds_to_drain.map(|seconds| span(Duration::from_secs(seconds.unsigned_abs())))
+}
+
+fn queue(queue: &Queue, clock: Clock) -> Vec<Cell> {
+    // A queue that is not working says so where its chart would be, which keeps a narrow pane complete.
+    let activity = if queue.status == Activity::Active { sparkline(&queue.recent, 10) } else { status(queue.status) };
+    vec![
+        column("Queue").text(&queue.name).clips_to(13),
+        column("Waiting").count(queue.waiting),
+        age("Oldest", queue.oldest, clock).spare(1),
+        column("Rate/s").text(rate(queue.rate)).by((queue.rate * 1000.0) as i64).right().spare(2),
+        column("Activity").line(activity),
+        column("Drains").maybe(drain(queue)).by(queue.seconds_to_drain).right().spare(4),
+        column("Failed").trouble(queue.failed).spare(3),
+        column("Running").count(queue.running).spare(5),
+        column("Held").count(queue.held).spare(7),
+        column("Completed").count(queue.completed).spare(6),
+        column("Nodes").count(queue.nodes).spare(8),
+    ]
+}
+
+fn listener(listener: &Listener) -> Vec<Cell> {
+    let error = listener.error.as_ref().map(|error| toned(Tone::Bad, error));
+    vec![
+        column("Listener").text(&listener.name),
+        column("Kind").text(&listener.kind).spare(2),
+        column("Status").line(status(listener.status)),
+        column("Folder").text(&listener.folder).clips_to(16).spare(1),
+        column("Error").line(error.unwrap_or_default()).clips_to(16),
+    ]
+}
+
+/// A run's status is that of a case or of a record.
+pub fn outcome(run: &Run) -> Line {
+    let Some(text) = &run.status else { return Line::default() };
+    text.parse()
+        .map(brief_status)
+        .or_else(|_| text.parse::<Status>().map(status))
+        .unwrap_or_else(|_| plain(text).into())
+}
+
+fn schedule(schedule: &Schedule, clock: Clock) -> Vec<Cell> {
+    let last = schedule.last_run.as_ref();
+    vec![
+        column("Schedule").text(&schedule.name).clips_to(32),
+        column("Status").line(status(schedule.status)),
+        column("Timing").text(&schedule.timing).clips_to(18).spare(2),
+        time("Last", last.map(|run| run.fired_at), clock),
+        column("Result").line(last.map(outcome).unwrap_or_default()).clips_to(11).spare(1),
+        time("Next", schedule.next_run, clock),
+        column("Error").maybe(last.and_then(|run| run.error.as_ref())).clips_to(16).spare(3),
+    ]
+}
+
+pub fn listed(names: &[impl ToString]) -> String {
+    names.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+}
+
+fn failure(group: &FailureGroup, clock: Clock) -> Vec<Cell> {
+    let trend = if group.growing { toned(Tone::Warning, "growing") } else { muted("steady").into() };
+    vec![
+        column("Count").trouble(group.count),
+        column("Cause").line(strong(&group.cause)),
+        column("Queue").text(listed(&group.queues)).clips_to(13).spare(3),
+        time("First", group.first_seen, clock).spare(4),
+        time("Last", group.last_seen, clock).spare(2),
+        column("Trend").line(trend).spare(1),
+        due(group.nearest_deadline, clock),
+        column("Example").text(&group.example).clips_to(22),
+    ]
+}
+
+fn receipt(receipt: &Receipt, clock: Clock) -> Vec<Cell> {
+    vec![
+        time("When", receipt.at, clock),
+        column("By").text(&receipt.by).spare(2),
+        column("Total").count(receipt.total),
+        column("Pending").count(receipt.pending),
+        column("Completed").count(receipt.completed),
+        column("Failed again").trouble(receipt.failed_again),
+        column("Skipped").count(receipt.skipped),
+        column("What").text(&receipt.what).clips_to(14).spare(1),
+    ]
+}
+
+/// A resolved case's status without its prefix.
+pub fn brief_status(status: CaseStatus) -> Line {
+    toned(status.into(), status.to_string().trim_start_matches("Resolved-"))
+}
+
+/// The rows that are no longer Queued, and all that the job will have.
+pub fn job_progress(job: &JobDetail) -> (i64, i64) {
+    (job.tracker.done(), job.tracker.done() + job.tracker.queued + job.remaining)
+}
+
+/// The rows that the latest stage to read any has read, and the manifest's total.
+pub fn ingest_progress(ingest: &IngestDetail) -> (i64, i64) {
+    let read = ingest.stages.iter().rev().map(|run| run.read).find(|read| *read > 0).unwrap_or(0);
+    (read, ingest.expected.unwrap_or(read))
+}
+
+fn gauge((done, total): (i64, i64), status: CaseStatus) -> Cell {
+    let percent = plain(format_args!(" {:>3}%", share(done, total, 100)));
+    column("Progress").line(join([bar(done, total, status.into(), 10), percent.into()]))
+}
+
+fn case(case: &Case, shape: Shape, clock: Clock) -> Vec<Cell> {
+    let id = column("Case").text(case.id);
+    let started = time("Started", case.created_at, clock).spare(2);
+    let full_status = column("Status").line(status(case.status));
+    let error = column("Error").maybe(case.error.as_ref()).clips_to(20).spare(9);
+    match (&case.detail, shape) {
+        (detail, Shape::Full) => {
+            let size = match detail {
+                CaseDetail::Visa(visa) => visa.totals.items,
+                CaseDetail::Job(job) => job_progress(job).1,
+                CaseDetail::Ingest(ingest) => ingest_progress(ingest).1,
+            };
+            let (name, by) = (column("Name").text(&case.name).clips_to(24), column("By").text(&case.created_by));
+            vec![id, name, started, column("Items").count(size).spare(1), full_status, by.spare(10), error]
+        }
+        (CaseDetail::Visa(visa), _) => {
+            let state = match case.status {
+                CaseStatus::Failed if visa.totals.mark_failed > 0 => toned(Tone::Bad, "Mark failed"),
+                CaseStatus::Active => toned(Tone::Busy, format_args!("Stage: {}", visa.stage)),
+                status => brief_status(status),
+            };
+            vec![
+                id,
+                column("Role").text(visa.role).spare(1),
+                column("Queue type").text(visa.queue_type.rsplit("_BQ_").next().unwrap_or_default()).clips_to(10),
+                started,
+                column("Items").count(visa.totals.items),
+                column("Status").line(state),
+                column("Queued").count(visa.totals.queued).spare(3),
+                error,
+            ]
+        }
+        (CaseDetail::Job(job), _) => vec![
+            id,
+            column("Job").text(&case.name).clips_to(14),
+            full_status,
+            gauge(job_progress(job), case.status).spare(1),
+            column("Queued").count(job.tracker.queued).spare(4),
+            column("Completed").count(job.tracker.completed).spare(3),
+            column("Skipped").count(job.tracker.skipped).spare(6),
+            column("Failed").trouble(job.tracker.failed),
+            column("Investigate").count(job.tracker.investigate).spare(5),
+            time("Ends", job.forecast, clock).spare(7),
+            started.spare(8),
+        ],
+        (CaseDetail::Ingest(ingest), _) => vec![
+            id,
+            column("Source").text(&case.name).clips_to(18),
+            column("Process type").maybe(ingest.process_type.as_ref()).spare(5),
+            column("Status").line(brief_status(case.status)),
+            column("Stage").text(ingest.stage),
+            gauge(ingest_progress(ingest), case.status).spare(1),
+            column("Rows").count(ingest_progress(ingest).0).spare(3),
+            started,
+            column("Awaits").text(ingest.awaited.join(", ")).clips_to(12).spare(4),
+            error,
+        ],
+    }
+}
+
+fn record(record: &Record, clock: Clock) -> Vec<Cell> {
+    let why = record.waiting.as_ref().or(record.error.as_ref()).or(record.note.as_ref());
+    vec![
+        column("Record").text(record.id).right(),
+        column("Key").maybe(record.key.as_ref()).clips_to(12),
+        column("Queue").text(&record.queue).clips_to(13).spare(4),
+        column("Case").maybe(record.case).spare(5),
+        column("SID").maybe(record.sid).spare(7),
+        column("Status").line(status(record.status)).clips_to(13),
+        column("Tries").count(record.attempts).spare(2),
+        time("Updated", record.updated_at, clock).spare(3),
+        due(record.deadline, clock).spare(1),
+        column("Cause").maybe(record.cause.as_ref()).spare(6),
+        column("Why").maybe(why).clips_to(28),
+    ]
+}
+
+pub fn amount(dispute: &Dispute) -> Option<String> {
+    let amount = dispute.amount.as_ref()?;
+    Some(dispute.currency.as_ref().map_or_else(|| amount.clone(), |currency| format!("{amount} {currency}")))
+}
+
+fn dispute(dispute: &Dispute, clock: Clock) -> Vec<Cell> {
+    let flag = dispute.flagged.then(|| toned(Tone::Warning, "flagged"));
+    vec![
+        column("Visa case").text(dispute.key.visa_case_number),
+        column("Role").text(dispute.key.role),
+        column("Condition").maybe(dispute.condition.as_ref()).clips_to(9).spare(3),
+        column("Assignment").text(&dispute.assignment).clips_to(22),
+        due(dispute.respond_by.filter(|_| !dispute.assignment.is_resolved()), clock),
+        column("Flag").line(flag.unwrap_or_default()),
+        column("Amount").maybe(amount(dispute)).right().spare(1),
+        time("Updated", dispute.updated_at, clock).spare(4),
+        column("Merchant").maybe(dispute.merchant.as_ref()).clips_to(14).spare(2),
+    ]
+}
+
+fn audit(entry: &AuditEntry, clock: Clock) -> Vec<Cell> {
+    vec![
+        column("When").text(clock.exact(entry.at)),
+        column("Who").text(&entry.user).clips_to(10),
+        column("Action").text(&entry.action),
+        column("Target").text(&entry.target).clips_to(16),
+        column("Reason").maybe(entry.reason.as_ref()).clips_to(12),
+        column("Result").text(&entry.result).clips_to(24).spare(1),
+    ]
+}

@@ -1,0 +1,190 @@
+//! What a detail pane says about each kind of item.
+
+mod cases;
+mod records;
+
+pub use cases::tracker_card;
+
+use super::columns::{drain, listed, outcome, pulse, rate, time};
+use super::item::Item;
+use crate::console::theme::Tone;
+use crate::console::widgets::charts::{progress, sparkline};
+use crate::console::widgets::text::{plain, status, toned};
+use crate::console::widgets::{clock::Clock, grid::column, sheet::Sheet};
+use crate::model::*;
+
+pub fn title(item: &Item) -> String {
+    match item {
+        Item::Attention(attention) => attention.rule.to_string(),
+        Item::Case(Case { id, detail: CaseDetail::Visa(_), .. }) => format!("{id} execution details"),
+        Item::Case(case) => format!("{} {}", case.id, case.name),
+        Item::Receipt(receipt) => format!("Requeue {}", receipt.id),
+        Item::Record(record) => format!("Record {}", record.id),
+        Item::Dispute(dispute) => format!("Dispute {} ({})", dispute.key.visa_case_number, dispute.key.role),
+        Item::Audit(entry) => format!("Audit entry {}", entry.id),
+        Item::Node(_) | Item::Queue(_) | Item::Listener(_) | Item::Schedule(_) | Item::Failure(_) => item.name(),
+    }
+}
+
+pub fn item(sheet: &mut Sheet, item: &Item, clock: Clock) {
+    match item {
+        Item::Attention(item) => {
+            sheet.remark(item.severity.into(), Some(&item.message)).field("Remedy", &item.remedy);
+        }
+        Item::Node(item) => node(sheet, item, clock),
+        Item::Queue(item) => queue(sheet, item, clock),
+        Item::Listener(item) => listener(sheet, item, clock),
+        Item::Schedule(item) => schedule(sheet, item, clock),
+        Item::Failure(item) => failure(sheet, item, clock),
+        Item::Receipt(item) => receipt(sheet, item, clock),
+        Item::Case(item) => cases::case(sheet, item, clock),
+        Item::Record(item) => records::record(sheet, item, clock),
+        Item::Dispute(item) => records::dispute(sheet, item, clock),
+        Item::Audit(item) => audit(sheet, item, clock),
+    }
+}
+
+pub fn reply(sheet: &mut Sheet, reply: &Reply, clock: Clock) {
+    match reply {
+        Reply::Schedule(item) => schedule(sheet, item, clock),
+        Reply::Case(item) => cases::case(sheet, item, clock),
+        Reply::Record(detail) => records::record_in_full(sheet, detail, clock),
+        Reply::Dispute(detail) => records::dispute_in_full(sheet, detail, clock),
+        Reply::Found(found) => story(sheet, found, clock),
+        _ => {}
+    }
+}
+
+fn story(sheet: &mut Sheet, story: &Story, clock: Clock) {
+    for detail in &story.disputes {
+        sheet.heading(title(&Item::Dispute(detail.dispute.clone())));
+        records::dispute_in_full(sheet, detail, clock);
+    }
+    for detail in &story.records {
+        sheet.heading(format_args!("Record {}", detail.record.id));
+        records::record(sheet, &detail.record, clock);
+        records::attempts(sheet, &detail.history, clock);
+    }
+    if let Some(case) = &story.case {
+        sheet.heading(format_args!("Case {}", case.id));
+        cases::case(sheet, case, clock);
+    }
+}
+
+fn stopped(stop: Option<&Stop>, clock: Clock) -> Option<String> {
+    stop.map(|stop| format!("Stopped at {} by {}", clock.full(stop.at), stop.signature()))
+}
+
+fn node(sheet: &mut Sheet, node: &Node, clock: Clock) {
+    let queues: Vec<&QueueName> = node.queues.iter().filter(|queue| !queue.is_steps()).collect();
+    sheet
+        .field_line("Status", Some(pulse(node)))
+        .field("Heartbeat", clock.full(node.heartbeat_at))
+        .field("Started", clock.full(node.started_at))
+        .field("Version", &node.version)
+        .maybe("Types", (!node.types.is_empty()).then(|| listed(&node.types)))
+        .field("Serves", listed(&queues));
+}
+
+fn queue(sheet: &mut Sheet, queue: &Queue, clock: Clock) {
+    let chart = sparkline(&queue.recent, sheet.width.saturating_sub(16));
+    sheet
+        .remark(Tone::Stopped, stopped(queue.stopped.as_ref(), clock))
+        .field_line("Status", Some(status(queue.status)))
+        .maybe("Resumes", queue.resumes_at.map(|at| clock.full(at)))
+        .field("Waiting", thousands(queue.waiting))
+        .maybe("Oldest", queue.oldest.map(|at| clock.full(at)))
+        .field("Rate", format_args!("{} a second", rate(queue.rate)))
+        .field_line("Lately", (!queue.recent.is_empty()).then_some(chart))
+        .maybe("Drains in", drain(queue))
+        .field("Running", format_args!("{} on {}", thousands(queue.running), counted(queue.nodes, "node")))
+        .field("Failed", thousands(queue.failed))
+        .field("Held", thousands(queue.held))
+        .field("Completed", thousands(queue.completed));
+    let Some(settings) = &queue.settings else {
+        sheet.remark(Tone::Warning, Some("It has records, and is no longer in the configuration."));
+        return;
+    };
+    sheet
+        .heading("Settings")
+        .field("Threads", format_args!("{} per node", settings.threads))
+        .field("Attempts", settings.max_attempts)
+        .field("Retry delay", &settings.retry_delay)
+        .maybe("Time-out", settings.timeout.as_ref())
+        .maybe("Off hours", settings.off_hours)
+        .maybe("Rate limit", settings.rate_limit.map(|limit| format!("{limit} a second")));
+}
+
+fn listener(sheet: &mut Sheet, listener: &Listener, clock: Clock) {
+    sheet
+        .remark(Tone::Bad, listener.error.as_ref())
+        .remark(Tone::Stopped, stopped(listener.stopped.as_ref(), clock))
+        .field_line("Status", Some(status(listener.status)))
+        .field("Kind", &listener.kind)
+        .field("Folder", &listener.folder);
+}
+
+fn schedule(sheet: &mut Sheet, schedule: &Schedule, clock: Clock) {
+    let row = |run: &Run| {
+        let missed = (run.missed > 0).then(|| toned(Tone::Warning, counted(run.missed, "slot")));
+        vec![
+            column("Fired").text(clock.exact(run.fired_at)),
+            time("Slot", run.slot, clock).spare(3),
+            column("Case").maybe(run.case),
+            column("Record").maybe(run.record).spare(4),
+            column("Result").line(outcome(run)).clips_to(13),
+            column("Missed").line(missed.unwrap_or_default()),
+            column("Asked by").maybe(run.requested_by.as_ref()).spare(2),
+            column("Error").maybe(run.error.as_ref()).clips_to(16).spare(1),
+        ]
+    };
+    sheet
+        .remark(Tone::Stopped, stopped(schedule.stopped.as_ref(), clock))
+        .remark(Tone::Bad, schedule.last_run.as_ref().and_then(|run| run.error.as_ref()))
+        .field("Timing", &schedule.timing)
+        .maybe("Next run", schedule.next_run.map(|at| clock.full(at)))
+        .gap()
+        .table(schedule.runs.iter().flatten().map(row));
+}
+
+fn failure(sheet: &mut Sheet, group: &FailureGroup, clock: Clock) {
+    let trend = if group.growing { "still growing" } else { "no longer growing" };
+    sheet
+        .remark(Tone::Bad, Some(&group.example))
+        .field("Records", format_args!("{}, {trend}", thousands(group.count)))
+        .field_line("Nearest due", group.nearest_deadline.map(|day| clock.due_on(day)))
+        .field("First seen", clock.full(group.first_seen))
+        .field("Last seen", clock.full(group.last_seen))
+        .field("Queues", listed(&group.queues));
+}
+
+fn receipt(sheet: &mut Sheet, receipt: &Receipt, clock: Clock) {
+    let tone = match (receipt.pending, receipt.failed_again) {
+        (1.., _) => Tone::Busy,
+        (_, 1..) => Tone::Warning,
+        _ => Tone::Good,
+    };
+    let done = progress(receipt.total - receipt.pending, receipt.total, tone, sheet.width);
+    sheet
+        .text(plain(&receipt.what))
+        .lines([done])
+        .gap()
+        .table([vec![
+            column("Pending").count(receipt.pending),
+            column("Completed").count(receipt.completed),
+            column("Failed again").trouble(receipt.failed_again),
+            column("Skipped").count(receipt.skipped),
+        ]])
+        .gap()
+        .field("Requeued", format_args!("{} by {}", clock.exact(receipt.at), receipt.by));
+}
+
+fn audit(sheet: &mut Sheet, entry: &AuditEntry, clock: Clock) {
+    sheet
+        .field("When", clock.full(entry.at))
+        .field("Who", &entry.user)
+        .field("Action", &entry.action)
+        .field("Target", &entry.target)
+        .maybe("Reason", entry.reason.as_ref())
+        .field("Result", &entry.result);
+}

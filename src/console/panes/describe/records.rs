@@ -1,0 +1,99 @@
+//! The details of records and disputes.
+
+use crate::console::panes::columns::{amount, listed};
+use crate::console::theme::Tone;
+use crate::console::widgets::text::{Line, hang, muted, plain, spaces, status, strong};
+use crate::console::widgets::{clock::Clock, grid::column, sheet::Sheet};
+use crate::model::*;
+
+/// How much of a payload is laid out for the screen.
+const PAYLOAD_BYTES: usize = 16_000;
+
+pub fn record(sheet: &mut Sheet, record: &Record, clock: Clock) {
+    let case = record.case.map(|case| record.page.map_or_else(|| case.to_string(), |n| format!("{case}, page {n}")));
+    sheet
+        .remark(Tone::Idle, record.waiting.as_ref().map(|why| format!("Waiting: {why}")))
+        .remark(Tone::Bad, record.error.as_ref())
+        .field_line("Status", Some(status(record.status)))
+        .maybe("Cause", record.cause.as_ref())
+        .maybe("Note", record.note.as_ref())
+        .maybe("Key", record.key.as_ref())
+        .field("Queue", &record.queue)
+        .maybe("Case", case)
+        .maybe("SID", record.sid)
+        .field_line("Marked read", record.marked_as_read.map(status))
+        .field_line("Respond by", record.deadline.map(|day| clock.due_on(day)))
+        .field("Attempts", record.attempts)
+        .maybe("Queued by", record.queued_by.as_ref())
+        .maybe("Access group", record.access_group.as_ref())
+        .field("Created", clock.full(record.created_at))
+        .field("Updated", clock.full(record.updated_at));
+}
+
+pub fn attempts(sheet: &mut Sheet, history: &[Attempt], clock: Clock) {
+    let width = sheet.width;
+    sheet.gap();
+    for attempt in history {
+        let name = attempt.attempt.map_or_else(|| "Crash".into(), |number| format!("Attempt {number}"));
+        let when = muted(format_args!("  {} on {}  ", clock.exact(attempt.at), attempt.node));
+        sheet.text(vec![strong(name), when, plain(&attempt.cause)]);
+        sheet.lines(hang(spaces(2).into(), plain(&attempt.error).into(), width));
+    }
+}
+
+pub fn record_in_full(sheet: &mut Sheet, detail: &RecordDetail, clock: Clock) {
+    record(sheet, &detail.record, clock);
+    attempts(sheet, &detail.history, clock);
+    if detail.payload.is_null() {
+        return;
+    }
+    let (payload, width) = (format!("{:#}", detail.payload), sheet.width);
+    sheet.heading("Payload");
+    for line in payload[..payload.floor_char_boundary(PAYLOAD_BYTES)].lines() {
+        let text = line.trim_start();
+        let shown: Line = match text.split_once("\": ") {
+            Some((name, value)) => vec![muted(format_args!("{name}\": ")), plain(value)].into(),
+            None => plain(text).into(),
+        };
+        sheet.lines(hang(spaces((line.len() - text.len()).min(width / 2)).into(), shown, width));
+    }
+    if payload.len() > PAYLOAD_BYTES {
+        sheet.text(muted(format_args!("… batchq record show {} prints the rest.", detail.record.id)));
+    }
+}
+
+pub fn dispute(sheet: &mut Sheet, dispute: &Dispute, clock: Clock) {
+    let respond_by = dispute.respond_by.filter(|_| !dispute.assignment.is_resolved());
+    sheet
+        .remark(Tone::Warning, dispute.flagged.then_some("Flagged: an item was attached that a person should read."))
+        .field_line("Assignment", Some(strong(&dispute.assignment).into()))
+        .field("Since", clock.full(dispute.assigned_at))
+        .field_line("Respond by", respond_by.map(|day| clock.due_on(day)))
+        .maybe("Amount", amount(dispute))
+        .maybe("Merchant", dispute.merchant.as_ref())
+        .maybe("Condition", dispute.condition.as_ref())
+        .maybe("Reason", dispute.reason.as_ref())
+        .maybe("Visa status", dispute.case_status.as_ref())
+        .maybe("Member case", dispute.member_case_number.as_ref())
+        .maybe("ARN", dispute.arn.as_ref())
+        .maybe("Retrieval ref", dispute.retrieval_reference_number.as_ref());
+}
+
+pub fn dispute_in_full(sheet: &mut Sheet, detail: &DisputeDetail, clock: Clock) {
+    let row = |step: &Move| {
+        vec![
+            column("When").text(clock.exact(step.at)),
+            column("Action").text(&step.action),
+            column("From").maybe(step.from.as_ref()).spare(2),
+            column("To").text(&step.to),
+            column("By").maybe(step.sid.map(|sid| format!("SID {sid}")).or_else(|| step.by.clone())).spare(1),
+        ]
+    };
+    dispute(sheet, &detail.dispute, clock);
+    sheet
+        .maybe("Goal", detail.goal.map(|at| clock.full(at)))
+        .maybe("Deadline", detail.deadline.map(|at| clock.full(at)))
+        .maybe("Actions", (!detail.actions.is_empty()).then(|| listed(&detail.actions)))
+        .gap()
+        .table(detail.history.iter().map(row));
+}

@@ -1,0 +1,99 @@
+//! Whatever can be a row of a list.
+
+use crate::model::*;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Item {
+    Attention(Attention),
+    Node(Node),
+    Queue(Queue),
+    Listener(Listener),
+    Schedule(Schedule),
+    Failure(FailureGroup),
+    Receipt(Receipt),
+    Case(Case),
+    Record(Record),
+    Dispute(Dispute),
+    Audit(AuditEntry),
+}
+
+/// What the cursor and the marks hold on to while rows come and go.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Id {
+    Attention(Rule, String),
+    Node(NodeId),
+    Queue(QueueName),
+    Listener(String),
+    Schedule(ScheduleName),
+    Failure(Cause),
+    Receipt(RequeueId),
+    Case(CaseId),
+    Record(RecordId),
+    Dispute(DisputeKey),
+    Audit(AuditId),
+}
+
+impl Item {
+    /// The rows in a reply that is a list.
+    pub fn all_in(reply: Reply) -> Vec<Item> {
+        fn each<T>(values: Vec<T>, item: fn(T) -> Item) -> Vec<Item> {
+            values.into_iter().map(item).collect()
+        }
+        match reply {
+            Reply::Queues(queues) => each(queues, Self::Queue),
+            Reply::Listeners(listeners) => each(listeners, Self::Listener),
+            Reply::Schedules(schedules) => each(schedules, Self::Schedule),
+            Reply::Failures(groups) => each(groups, Self::Failure),
+            Reply::Receipts(receipts) => each(receipts, Self::Receipt),
+            Reply::Cases(cases) => each(cases, Self::Case),
+            Reply::Records(records) => each(records, Self::Record),
+            Reply::Disputes(disputes) => each(disputes, Self::Dispute),
+            Reply::Audit(entries) => each(entries, Self::Audit),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn id(&self) -> Id {
+        match self {
+            Self::Attention(attention) => Id::Attention(attention.rule, attention.subject.clone()),
+            Self::Node(node) => Id::Node(node.id),
+            Self::Queue(queue) => Id::Queue(queue.name.clone()),
+            Self::Listener(listener) => Id::Listener(listener.name.clone()),
+            Self::Schedule(schedule) => Id::Schedule(schedule.name.clone()),
+            Self::Failure(group) => Id::Failure(group.cause.clone()),
+            Self::Receipt(receipt) => Id::Receipt(receipt.id),
+            Self::Case(case) => Id::Case(case.id),
+            Self::Record(record) => Id::Record(record.id),
+            Self::Dispute(dispute) => Id::Dispute(dispute.key),
+            Self::Audit(entry) => Id::Audit(entry.id),
+        }
+    }
+
+    /// The text that an operator would paste into a command or a ticket.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Attention(attention) => attention.message.clone(),
+            Self::Node(node) => node.name.clone(),
+            Self::Queue(queue) => queue.name.to_string(),
+            Self::Listener(listener) => listener.name.clone(),
+            Self::Schedule(schedule) => schedule.name.to_string(),
+            Self::Failure(group) => group.cause.to_string(),
+            Self::Receipt(receipt) => receipt.id.to_string(),
+            Self::Case(case) => case.id.to_string(),
+            Self::Record(record) => record.id.to_string(),
+            Self::Dispute(dispute) => dispute.key.visa_case_number.to_string(),
+            Self::Audit(entry) => entry.target.clone(),
+        }
+    }
+
+    /// The request for what a list's row leaves out.
+    pub fn more(&self) -> Option<Request> {
+        match self {
+            Self::Schedule(schedule) => Some(Request::Schedule(schedule.name.clone())),
+            Self::Case(case) => Some(Request::Case(case.id)),
+            Self::Record(record) => Some(Request::Record(record.id)),
+            Self::Dispute(dispute) => Some(Request::Dispute(dispute.key)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! A list pane. Long lists are filtered and ordered by the service; short ones here, by any column.
+
+use std::collections::BTreeSet;
+
+use super::columns::{self, Shape};
+use super::item::{Id, Item};
+use super::{Step, window::Window};
+use crate::console::feed::Feed;
+use crate::console::widgets::{clock::Clock, grid::Cell};
+use crate::model::{CaseFilter, DisputeFilter, Listing, Order, RecordFilter, Request};
+
+pub struct Row {
+    pub item: Item,
+    pub cells: Vec<Cell>,
+}
+
+pub enum Marks {
+    These(BTreeSet<Id>),
+    /// Every record that the filter matches, on every page.
+    All,
+}
+
+impl Marks {
+    const NONE: Self = Self::These(BTreeSet::new());
+
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::These(ids) if ids.is_empty())
+    }
+
+    pub fn contains(&self, id: &Id) -> bool {
+        match self {
+            Self::These(ids) => ids.contains(id),
+            Self::All => true,
+        }
+    }
+}
+
+/// Where the cursor goes when the next rows arrive.
+enum Aim {
+    First,
+    Last,
+    At(Id),
+}
+
+pub struct List {
+    pub title: String,
+    /// What would fill it.
+    pub empty: &'static str,
+    pub shape: Shape,
+    pub feed: Feed,
+    pub marks: Marks,
+    pub loaded: bool,
+    /// The cursor stays on the first row until it is moved, so that an unattended pane shows what is new.
+    pub stays_on_top: bool,
+    pub cursor: usize,
+    /// The first row on the screen, and how many fit there.
+    pub top: usize,
+    pub page: usize,
+    /// The name of the part of the list that is shown, if not all of it.
+    pub scope: Option<String>,
+    pub base: Listing,
+    listing: Listing,
+    filter: String,
+    sort: Option<&'static str>,
+    window: Window,
+    rows: Vec<Row>,
+    /// The rows that pass the filter, in order.
+    shown: Vec<usize>,
+    aim: Option<Aim>,
+}
+
+impl List {
+    pub fn new(title: impl Into<String>, listing: Listing, empty: &'static str) -> Self {
+        let newest_first = matches!(listing, Listing::Cases(_) | Listing::Audit(_));
+        Self {
+            title: title.into(),
+            empty,
+            shape: Shape::Full,
+            feed: Feed::default(),
+            marks: Marks::NONE,
+            loaded: false,
+            stays_on_top: false,
+            cursor: 0,
+            top: 0,
+            page: 1,
+            scope: None,
+            base: listing.clone(),
+            listing,
+            filter: String::new(),
+            sort: None,
+            window: Window::first(if newest_first { Order::Descending } else { Order::Ascending }),
+            rows: Vec::new(),
+            shown: Vec::new(),
+            aim: None,
+        }
+    }
+
+    pub fn is_paged(&self) -> bool {
+        matches!(self.base, Listing::Cases(_) | Listing::Records(_) | Listing::Disputes(_) | Listing::Audit(_))
+    }
+
+    /// What the pane lists, with its scope and filter.
+    pub fn listing(&self) -> Listing {
+        let search = Some(self.filter.clone()).filter(|filter| !filter.is_empty());
+        match self.listing.clone() {
+            listing if search.is_none() => listing,
+            Listing::Cases(filter) => Listing::Cases(CaseFilter { search, ..filter }),
+            Listing::Records(filter) => Listing::Records(RecordFilter { search, ..filter }),
+            Listing::Disputes(filter) => Listing::Disputes(DisputeFilter { search, ..filter }),
+            Listing::Audit(_) => Listing::Audit(search),
+            short => short,
+        }
+    }
+
+    pub fn request(&self) -> Option<Request> {
+        self.window.request(&self.listing())
+    }
+
+    pub fn len(&self) -> usize {
+        self.shown.len()
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.shown.iter().filter_map(|at| self.rows.get(*at))
+    }
+
+    pub fn row(&self, at: usize) -> Option<&Row> {
+        self.rows.get(*self.shown.get(at)?)
+    }
+
+    pub fn selected(&self) -> Option<&Item> {
+        self.row(self.cursor).map(|row| &row.item)
+    }
+
+    pub fn fill(&mut self, mut items: Vec<Item>, clock: Clock) {
+        let paged = self.is_paged();
+        if paged {
+            self.window.fill(&mut items);
+        }
+        let aim = self.aim.take().unwrap_or_else(|| self.held());
+        let row = |item| Row { cells: columns::cells(&item, self.shape, clock), item };
+        self.rows = items.into_iter().map(row).collect();
+        self.loaded = true;
+        if let (Marks::These(ids), false) = (&mut self.marks, paged) {
+            ids.retain(|id| self.rows.iter().any(|row| row.item.id() == *id));
+        }
+        self.arrange(aim);
+    }
+
+    fn held(&self) -> Aim {
+        self.selected().filter(|_| !self.stays_on_top).map_or(Aim::First, |item| Aim::At(item.id()))
+    }
+
+    fn arrange(&mut self, aim: Aim) {
+        let filter = self.filter.to_lowercase();
+        let passes = |row: &Row| row.cells.iter().any(|cell| cell.shown().to_lowercase().contains(&filter));
+        let all_pass = self.is_paged() || filter.is_empty();
+        self.shown = (0..self.rows.len()).filter(|at| all_pass || passes(&self.rows[*at])).collect();
+        if let Some(title) = self.sort {
+            let cell = |at: &usize| self.rows[*at].cells.iter().find(|cell| cell.title == title);
+            self.shown.sort_by(|a, b| cell(a).zip(cell(b)).map_or(std::cmp::Ordering::Equal, |(a, b)| a.compare(b)));
+        }
+        if !self.is_paged() && self.window.order == Order::Descending {
+            self.shown.reverse();
+        }
+        let (before, last) = (self.cursor, self.len().saturating_sub(1));
+        self.cursor = match aim {
+            Aim::First => 0,
+            Aim::Last => last,
+            Aim::At(id) => self.position(&id).unwrap_or(before.min(last)),
+        };
+        // A scrolled list keeps its cursor on the same line of the screen; one at its top shows the rows that arrive.
+        if self.top > 0 {
+            self.top = (self.top + self.cursor).saturating_sub(before);
+        }
+        self.slide();
+    }
+
+    fn position(&self, id: &Id) -> Option<usize> {
+        self.rows().position(|row| row.item.id() == *id)
+    }
+
+    fn slide(&mut self) {
+        if self.aim.is_none() {
+            let rows = &self.rows;
+            self.window.follow(self.cursor, rows.len(), |at| rows.get(at).map(|row| row.item.id()));
+        }
+    }
+
+    pub fn step(&mut self, step: Step) {
+        self.stays_on_top = false;
+        self.cursor = step.take(self.cursor, self.page, self.len().saturating_sub(1));
+        let partial = self.window.more_before || self.window.more_after;
+        match step {
+            Step::First if partial => self.leap(Aim::First),
+            Step::Last if partial => self.leap(Aim::Last),
+            _ => self.slide(),
+        }
+    }
+
+    fn leap(&mut self, aim: Aim) {
+        self.window.move_to(None, matches!(aim, Aim::Last));
+        self.aim = Some(aim);
+    }
+
+    /// Shows the whole list, with the cursor on this row as soon as it is there.
+    pub fn go_to(&mut self, id: Id) {
+        self.set_filter("");
+        self.set_scope(None, self.base.clone());
+        self.cursor = self.position(&id).unwrap_or(0);
+        self.aim = Some(Aim::At(id));
+    }
+
+    pub fn filter(&self) -> &str {
+        &self.filter
+    }
+
+    pub fn set_filter(&mut self, filter: &str) {
+        if self.filter != filter.trim() {
+            self.filter = filter.trim().to_owned();
+            self.start_over();
+        }
+    }
+
+    pub fn set_scope(&mut self, scope: Option<String>, listing: Listing) {
+        (self.scope, self.listing) = (scope, listing);
+        self.start_over();
+    }
+
+    /// Marks are dropped too, so that none can be acted on while a filter hides it.
+    fn start_over(&mut self) {
+        self.clear_marks();
+        self.window = Window::first(self.window.order);
+        if self.is_paged() {
+            (self.rows, self.loaded) = (Vec::new(), false);
+            self.feed.expire();
+        }
+        self.arrange(self.held());
+    }
+
+    /// Sorts by the next column; after the last, as the service gave the rows.
+    pub fn sort_by_next(&mut self) {
+        let filled = |at: &usize| self.rows.iter().any(|row| row.cells.get(*at).is_some_and(|c| !c.shown().is_empty()));
+        let cells = self.rows.first().map_or(&[][..], |row| &row.cells);
+        let next = cells.iter().position(|cell| Some(cell.title) == self.sort).map_or(0, |at| at + 1);
+        self.sort = (next..cells.len()).find(filled).map(|at| cells[at].title);
+        self.arrange(self.held());
+    }
+
+    pub fn reverse(&mut self) {
+        self.window = self.window.flipped();
+        if self.is_paged() {
+            self.aim = Some(Aim::First);
+        } else {
+            self.arrange(self.held());
+        }
+    }
+
+    /// The column that orders the rows, and an arrow for the direction.
+    pub fn sorted(&self) -> Option<(&'static str, char)> {
+        let key = match &self.listing {
+            Listing::Disputes(filter) if filter.due => Some("Due in"),
+            _ => self.rows.first().and_then(|row| row.cells.first()).filter(|_| self.is_paged()).map(|c| c.title),
+        };
+        key.or(self.sort).map(|title| (title, if self.window.order == Order::Ascending { '↑' } else { '↓' }))
+    }
+
+    /// `3/12`, where that is known.
+    pub fn position_text(&self) -> Option<String> {
+        match (self.window.more_before, self.window.more_after) {
+            _ if self.shown.is_empty() => None,
+            (false, false) => Some(format!("{}/{}", self.cursor + 1, self.len())),
+            (false, true) => Some(format!("{}/{}+", self.cursor + 1, self.len())),
+            (true, false) => Some(format!("↓ {} more", self.len() - self.cursor - 1)),
+            (true, true) => Some("↑↓ more".into()),
+        }
+    }
+
+    pub fn toggle_mark(&mut self) {
+        if let (Some(id), Marks::These(ids)) = (self.selected().map(Item::id), &mut self.marks) {
+            if !ids.remove(&id) {
+                ids.insert(id);
+            }
+            self.step(Step::Down);
+        }
+    }
+
+    pub fn mark_all(&mut self) {
+        let shown = || Marks::These(self.rows().map(|row| row.item.id()).collect());
+        self.marks = if self.is_paged() { Marks::All } else { shown() };
+    }
+
+    pub fn clear_marks(&mut self) {
+        self.marks = Marks::NONE;
+    }
+}

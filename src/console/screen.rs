@@ -1,0 +1,91 @@
+//! A screen: some lists, a detail pane that follows one of them, and which of those has the keys.
+
+use super::feed::Feed;
+use super::panes::{Step, detail::Detail, item::Item, list::List};
+use crate::model::Request;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pane {
+    List(usize),
+    Detail,
+}
+
+pub struct Screen {
+    pub lists: Vec<List>,
+    pub detail: Detail,
+    pub focus: Pane,
+    /// The list whose selection the detail pane shows.
+    pub followed: usize,
+    /// The panes of a dashboard, row by row. Other screens are laid out to suit the terminal.
+    pub dashboard: Option<&'static [&'static [Pane]]>,
+    /// Only the pane in focus is shown.
+    pub zoomed: bool,
+}
+
+impl Screen {
+    pub fn of_lists(lists: Vec<List>) -> Self {
+        Self { lists, detail: Detail::default(), focus: Pane::List(0), followed: 0, dashboard: None, zoomed: false }
+    }
+
+    pub fn page(request: Request) -> Self {
+        Self { detail: Detail::of(request), focus: Pane::Detail, ..Self::of_lists(Vec::new()) }
+    }
+
+    /// The list in focus.
+    pub fn list(&self) -> Option<&List> {
+        let Pane::List(at) = self.focus else { return None };
+        self.lists.get(at)
+    }
+
+    pub fn list_mut(&mut self) -> Option<&mut List> {
+        let Pane::List(at) = self.focus else { return None };
+        self.lists.get_mut(at)
+    }
+
+    /// What a key might act on, the most likely first.
+    pub fn selection(&self) -> Vec<Item> {
+        self.list().map_or_else(|| self.detail.items(), |list| list.selected().cloned().into_iter().collect())
+    }
+
+    pub fn panes(&self) -> Vec<Pane> {
+        let plain = || (0..self.lists.len()).map(Pane::List).chain([Pane::Detail]).collect();
+        self.dashboard.map_or_else(plain, <[_]>::concat)
+    }
+
+    pub fn focus_on(&mut self, pane: Pane) {
+        self.focus = pane;
+        if let (Pane::List(at), None) = (pane, self.dashboard) {
+            self.followed = at;
+        }
+    }
+
+    pub fn focus_next(&mut self, forwards: bool) {
+        let panes = self.panes();
+        let at = panes.iter().position(|pane| *pane == self.focus).unwrap_or(0);
+        self.focus_on(panes[(at + if forwards { 1 } else { panes.len() - 1 }) % panes.len()]);
+        // Once an operator is in a pane, or in its details, the selection must hold still.
+        let held = if let Pane::List(at) = self.focus { at } else { self.followed };
+        if let Some(list) = self.lists.get_mut(held) {
+            list.stays_on_top = false;
+        }
+    }
+
+    pub fn step(&mut self, step: Step) {
+        match self.list_mut() {
+            Some(list) => list.step(step),
+            None => self.detail.scroll.step(step),
+        }
+    }
+
+    pub fn follow_selection(&mut self) {
+        self.detail.follow(self.lists.get(self.followed).and_then(List::selected));
+    }
+
+    pub fn feeds(&self) -> impl Iterator<Item = &Feed> {
+        self.lists.iter().map(|list| &list.feed).chain([&self.detail.feed])
+    }
+
+    pub fn feeds_mut(&mut self) -> impl Iterator<Item = &mut Feed> {
+        self.lists.iter_mut().map(|list| &mut list.feed).chain([&mut self.detail.feed])
+    }
+}

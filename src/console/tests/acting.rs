@@ -1,0 +1,160 @@
+//! The keys that change things.
+
+use super::{Desk, service::Service};
+use crate::console::views::failed_with;
+use crate::model::*;
+
+fn case(id: &str) -> CaseId {
+    id.parse().unwrap()
+}
+
+fn requeue(filters: &[RecordFilter]) -> Intent {
+    Intent::Retry(Selection::Filters(filters.to_vec()), Release::default())
+}
+
+fn cause(name: &str) -> RecordFilter {
+    failed_with(Some(name.into()))
+}
+
+#[test]
+fn each_key_asks_for_the_change_that_it_names() {
+    let ids = |ids: &[i64]| Selection::Ids(ids.iter().copied().map(RecordId).collect());
+    let schedule = || ScheduleName::from("issuer/AWAITING_ACTION_BQ_DISPUTE");
+    let of_job = RecordFilter { case: Some(case("BJ-7")), ..RecordFilter::default() };
+    let dispute = DisputeKey { visa_case_number: VisaCaseNumber(1_000_482_001), role: Role::Issuer };
+    for (keys, intent) in [
+        ("R", requeue(&[failed_with(None)])),
+        ("j R", Intent::Case(case("BQ-1042"), CaseAction::Retry)),
+        ("G A", Intent::Reactivate(Switch::Queue("visa-acquirer".into()))),
+        ("3 S", Intent::Stop(Switch::Queue("visa-issuer".into()))),
+        ("4 j R", requeue(&[cause("dispute-not-found")])),
+        ("4 /visa Enter a R", requeue(&[cause("dispute-not-found"), cause("no-resume-rule")])),
+        ("4 Enter j R", Intent::Retry(ids(&[2]), Release::default())),
+        ("4 Enter Space j Space H", Intent::Hold(ids(&[1, 3]))),
+        ("4 Enter /20 Enter a R", requeue(&[RecordFilter { search: Some("20".into()), ..cause("http-timeout") }])),
+        ("4 Enter Space /0482007 Enter R", Intent::Retry(ids(&[7]), Release::default())),
+        (":1000482001 Enter R", Intent::Retry(ids(&[1]), Release::default())),
+        ("5 S", Intent::Case(case("BJ-7"), CaseAction::Stop)),
+        ("5 X", Intent::Case(case("BJ-7"), CaseAction::Cancel)),
+        ("5 j A", Intent::Case(case("BJ-6"), CaseAction::Reactivate)),
+        ("5 R Enter", requeue(&[RecordFilter { failed: true, ..of_job.clone() }])),
+        ("5 R j Enter", requeue(&[RecordFilter { status: Some(Status::Investigate), ..of_job.clone() }])),
+        ("5 j F Space Tab Space", Intent::FinaliseJob { case: case("BJ-6"), delete: vec![Status::Skipped] }),
+        ("6 R", Intent::RunSchedule(schedule())),
+        ("6 S", Intent::Stop(Switch::Schedule(schedule()))),
+        ("7 R", Intent::Case(case("IN-4"), CaseAction::Retry)),
+        ("7 Tab S", Intent::Stop(Switch::Listener("customer-drop".into()))),
+        ("8 A j Enter", Intent::Act { dispute, action: "FilePreArb".into() }),
+    ] {
+        let mut desk = Desk::new(80, 24);
+        assert_eq!(desk.press(keys).performed(), [], "{keys}");
+        assert_eq!(desk.press("y").shows("Done: ").performed(), [(intent, None)], "{keys}");
+    }
+}
+
+#[test]
+fn neither_enter_nor_a_paste_nor_a_y_in_the_reason_confirms() {
+    let mut desk = Desk::new(80, 24);
+    desk.paste("Ry").lacks("Confirm").press("R Enter Enter").paste("y").press("Tab why").paste(" y\n").press("Enter");
+    assert_eq!(desk.performed(), []);
+    assert_eq!(desk.press("y").performed(), [(requeue(&[failed_with(None)]), Some("whyy"))]);
+}
+
+#[test]
+fn only_a_plan_that_has_been_shown_can_be_confirmed_and_only_once() {
+    let mut desk = Desk::new(80, 24);
+    assert_eq!(desk.press_unseen("Ry").performed(), []);
+    desk.shows("Requeue 900").stalled = true;
+    assert_eq!(desk.press("Tab Tab 5 Enter y").performed(), [], "the plan on the screen is for 900");
+
+    desk.stalled = false;
+    desk.settle().shows("Requeue 5").stalled = true;
+    let trial =
+        Intent::Retry(Selection::Filters(vec![failed_with(None)]), Release { limit: Some(5), ..Release::default() });
+    assert_eq!(desk.press("y y").performed(), [(trial, None)]);
+}
+
+#[test]
+fn the_set_is_not_prepared_again_while_the_confirmation_is_open() {
+    let mut desk = Desk::new(80, 24);
+    desk.press("4 R Tab because Enter d").wait(5).press("y");
+    assert_eq!(desk.asked.iter().filter(|request| matches!(request, Request::Prepare(_))).count(), 1);
+}
+
+#[test]
+fn a_misspelt_number_is_refused_beside_its_field() {
+    let mut desk = Desk::new(80, 24);
+    desk.press("R Tab Tab Tab NaN Enter").shows("needs a number").press("y");
+    assert_eq!(desk.performed(), []);
+}
+
+#[test]
+fn dismissing_needs_a_reason() {
+    let mut desk = Desk::new(80, 24);
+    desk.press("4 D Enter y").shows("needs a reason").press("obsolete Enter y");
+    assert_eq!(
+        desk.performed(),
+        [(Intent::Dismiss(Selection::Filters(vec![cause("http-timeout")])), Some("obsolete"))]
+    );
+}
+
+#[test]
+fn a_result_is_shown_even_if_its_dialog_was_closed() {
+    let mut desk = Desk::new(80, 24);
+    desk.press("3 S").stalled = true;
+    desk.press("y Esc 9").stalled = false;
+    desk.settle().shows("Done: Make the change");
+
+    desk.press("3 S").service.refusal = Some(Refusal { message: "the disk is full".into(), field: None });
+    desk.press("y").shows("Confirm").shows("the disk is full");
+}
+
+#[test]
+fn a_key_that_does_not_apply_is_not_offered_and_says_why() {
+    for (keys, key, why) in [
+        ("5", "F", "BJ-7 is Open-Active; finalise needs Open-Stopped or Pending-Completion"),
+        ("2", "C", "change is for Batch Job cases"),
+        ("3", "A", "visa-issuer is not stopped"),
+        ("3 j", "R", "visa-acquirer has no failed records"),
+        ("9", "S", "S stops a case, queue, schedule or listener"),
+    ] {
+        let mut desk = Desk::new(200, 24);
+        let footer = desk.press(keys).text().lines().last().unwrap().to_owned();
+        assert!(!footer.contains(&format!(" {key} ")), "{footer}");
+        desk.press(key).shows(why);
+    }
+}
+
+#[test]
+fn a_read_only_console_offers_no_change() {
+    let mut desk = Desk::of(Service::busy(), Some("ops1 is not an operator"), (120, 36));
+    desk.press("4").shows("read-only").lacks("R retry");
+    for key in "RSAFNCXHD".chars() {
+        desk.press(&key.to_string()).shows("ops1 is not an operator");
+    }
+    assert!(!desk.asked.iter().any(|request| matches!(request, Request::Prepare(_) | Request::JobChoices)));
+}
+
+#[test]
+fn the_job_form_keeps_what_was_typed_when_the_service_refuses_a_field() {
+    let mut desk = Desk::new(80, 24);
+    desk.press("N Space Tab Tab 40 Tab Space Tab Tab 6-22 Enter");
+    assert!(desk.text().lines().any(|line| line.contains("Off hours") && line.contains("not two times of day")));
+
+    desk.press("Ctrl-u 06:00-22:00 Up Up Up Up Up Up Space Enter y");
+    let off_hours = Some("06:00-22:00".into());
+    let form = JobForm { records: Some(40), immediate: Some(true), off_hours, ..JobForm::default() };
+    assert_eq!(
+        desk.performed(),
+        [(Intent::CreateJob { job: "fix-currency".into(), form, start: JobStart::Active }, None)]
+    );
+    assert_eq!(desk.shows("Batch Job cases").selected(), "BJ-6");
+}
+
+#[test]
+fn a_change_sends_only_what_differs_and_an_emptied_field_is_switched_off() {
+    let mut desk = Desk::new(80, 24);
+    desk.press("5 j C").lacks("Source file").press("0 Tab Tab Tab Ctrl-u Enter y");
+    let form = JobForm { records: Some(1000), off_hours: Some("none".into()), ..JobForm::default() };
+    assert_eq!(desk.performed(), [(Intent::ChangeJob { case: case("BJ-6"), job: None, form }, None)]);
+}

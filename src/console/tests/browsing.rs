@@ -1,0 +1,121 @@
+//! Moving about, and what is asked of the service meanwhile.
+
+use super::{Desk, samples, service::Service};
+use crate::model::*;
+
+#[test]
+fn the_cursor_and_marks_follow_ids_while_rows_come_and_go() {
+    let mut desk = Desk::new(80, 24);
+    desk.press("4 j Space");
+    assert_eq!(desk.selected(), "no-resume-rule");
+    desk.service.failures.reverse();
+    desk.service.failures.insert(0, samples::failure("new-cause", 5, "notify", None, "new"));
+    desk.wait(1).shows("◆  900  dispute-not-found");
+    assert_eq!(desk.selected(), "no-resume-rule");
+
+    desk.service.failures.retain(|group| group.cause.as_str() != "dispute-not-found");
+    desk.wait(1).lacks("marked");
+}
+
+#[test]
+fn an_unattended_overview_shows_the_newest_case_until_it_is_entered() {
+    let mut desk = Desk::new(120, 36);
+    desk.service.cases.push(samples::read("BQ-1043", "DISPUTE", 1));
+    desk.wait(1).shows("BQ-1043 execution details").press("Tab");
+    desk.service.cases.push(samples::read("BQ-1044", "DISPUTE", 1));
+    desk.wait(1).shows("BQ-1044").shows("BQ-1043 execution details");
+}
+
+#[test]
+fn a_long_list_is_walked_row_by_row_through_a_window_of_bounded_size() {
+    let mut desk = Desk::new(80, 24);
+    desk.service.records.truncate(450);
+    desk.press("4 Enter");
+    for (key, ids) in [("j", (2..=450).collect::<Vec<_>>()), ("k", (1..450).rev().collect())] {
+        for id in ids {
+            assert_eq!(desk.press_unseen(key).selected(), id.to_string());
+            assert!(desk.app.screen().lists[0].len() <= 200);
+        }
+    }
+    assert_eq!(desk.press("G").selected(), "450");
+    assert_eq!(desk.press("g").selected(), "1");
+    assert_eq!(desk.press("o").selected(), "450");
+}
+
+#[test]
+fn a_window_whose_rows_have_gone_finds_those_that_are_left() {
+    let mut desk = Desk::new(80, 24);
+    desk.press("4 Enter").press(&"PgDn ".repeat(40));
+    desk.service.records.truncate(3);
+    desk.wait(1).shows("1000482003").shows("/3");
+}
+
+#[test]
+fn short_lists_are_filtered_and_sorted_by_value() {
+    let mut desk = Desk::new(120, 36);
+    assert_eq!(desk.press("4 s g").selected(), "no-resume-rule", "300 is less than 1,800");
+    assert_eq!(desk.press("o g").selected(), "http-timeout");
+    desk.press("/APPEAL Enter").shows("no-resume-rule").lacks("http-timeout");
+    desk.press("/x").shows("Nothing matches").press("Esc").shows("no-resume-rule");
+    desk.press("Esc").shows("http-timeout");
+}
+
+#[test]
+fn enter_goes_to_what_needs_attention_and_escape_never_quits() {
+    let mut desk = Desk::new(80, 24);
+    assert_eq!(desk.press("G Enter").selected(), "visa-acquirer");
+    desk.shows("Reactivate it").shows("A reactivate");
+    desk.press("Esc Esc Esc").shows("Needs attention");
+    assert!(!desk.app.quit);
+    assert!(desk.press("N Ctrl-c").app.quit);
+}
+
+#[test]
+fn only_what_is_on_show_is_asked_for_once_a_second() {
+    let mut desk = Desk::new(80, 24);
+    desk.press("3").asked.clear();
+    desk.wait(2);
+    assert_eq!(desk.asked, [Request::Health, Request::Queues, Request::Health, Request::Queues]);
+}
+
+#[test]
+fn keys_answer_while_the_database_does_not_and_the_header_says_so() {
+    let mut desk = Desk::new(80, 24);
+    desk.press("8").stalled = true;
+    desk.wait(12).press("j k j").shows("STALE: data is 12s old").shows("Dispute 1000482002");
+    assert_eq!(desk.waiting.len(), 3, "one call for the header and one for each pane: {:?}", desk.waiting);
+    desk.press("?").shows("Retry, requeue");
+
+    desk.stalled = false;
+    desk.wait(1).lacks("STALE");
+}
+
+#[test]
+fn a_refusing_database_leaves_the_last_data_with_its_age_and_the_cause() {
+    let mut desk = Desk::new(80, 24);
+    desk.service.refusal = Some(Refusal { message: "connection refused".into(), field: None });
+    desk.wait(5).shows("STALE: data is 5s old").shows("connection refused").shows("BQ-1042").shows("07:02:16");
+}
+
+#[test]
+fn the_header_says_when_no_engine_runs() {
+    let mut desk = Desk::new(80, 24);
+    desk.lacks("No engine").service.nodes.iter_mut().for_each(|node| node.alive = false);
+    desk.wait(1).shows("No engine is running");
+}
+
+#[test]
+fn a_frozen_display_holds_still() {
+    let mut desk = Desk::new(80, 24);
+    let frozen = desk.press("p").shows("FROZEN").text();
+    desk.service = Service::empty();
+    assert_eq!(desk.wait(5).text(), frozen);
+    desk.press("p").shows("Nothing needs attention");
+}
+
+#[test]
+fn an_export_is_of_all_that_the_filter_matches() {
+    let mut desk = Desk::new(80, 24);
+    desk.press("9 /ops2 Enter e j Enter").shows("Wrote list.json");
+    assert!(desk.asked.contains(&Request::Export(Listing::Audit(Some("ops2".into())), ExportFormat::Json)));
+}

@@ -1,0 +1,307 @@
+//! A morning with a few things wrong.
+
+use std::time::Duration;
+
+use crate::model::*;
+
+pub fn now() -> Time {
+    "2026-12-25T07:02:11Z".parse().unwrap()
+}
+
+pub fn ago(minutes: u64) -> Time {
+    now() - Duration::from_secs(minutes * 60)
+}
+
+fn in_days(days: u32) -> Option<Time> {
+    Some("2026-12-25T00:00:00Z".parse::<Time>().unwrap() + DAY * days)
+}
+
+fn stop() -> Stop {
+    Stop { by: "ops2".into(), at: ago(3 * 24 * 60), reason: Some("INC-2291".into()) }
+}
+
+pub fn attention() -> Vec<Attention> {
+    let item = |severity, rule, message: &str, remedy: &str, target| Attention {
+        severity,
+        rule,
+        subject: String::new(),
+        message: message.into(),
+        remedy: remedy.into(),
+        target,
+    };
+    let failed = "3,000 failed records in 3 causes; the nearest dispute deadline is in 2 days";
+    let (stranded, case) = ("BQ-1042: page 3 was not marked as read, so 50 records wait", "BQ-1042".parse().unwrap());
+    let (stopped, queue) = ("visa-acquirer has been stopped for 3 days (ops2: INC-2291)", "visa-acquirer".into());
+    vec![
+        item(Severity::Critical, Rule::FailedRecords, failed, "Mend the cause, then requeue", Target::Failures(None)),
+        item(Severity::Warning, Rule::StrandedRecords, stranded, "Retry the case", Target::Case(case)),
+        item(Severity::Warning, Rule::QueueStopped, stopped, "Reactivate it", Target::Queue(queue)),
+    ]
+}
+
+pub fn node(number: i64) -> Node {
+    Node {
+        id: NodeId(number),
+        name: format!("batch{number}:4410"),
+        types: Vec::new(),
+        version: "0.1.0".into(),
+        alive: true,
+        started_at: ago(600),
+        heartbeat_at: now(),
+        queues: vec!["visa-issuer".into(), QueueName::jobs()],
+    }
+}
+
+pub fn queue(name: &str, waiting: i64, failed: i64, running: bool) -> Queue {
+    let (retry_delay, timeout) = ("1m".into(), Some("30s".into()));
+    Queue {
+        name: name.into(),
+        status: if running { Activity::Active } else { Activity::Stopped },
+        stopped: (!running).then(stop),
+        resumes_at: None,
+        waiting,
+        running: running.into(),
+        held: 0,
+        failed,
+        completed: 48_211,
+        oldest: Some(ago(if running { 1 } else { 3 * 24 * 60 })),
+        rate: if running { 41.0 } else { 0.0 },
+        recent: vec![0, 10, 40, 150, 205, 180, 90, 60, 120, 200, 205, 170],
+        seconds_to_drain: running.then_some(waiting / 41),
+        nodes: 2,
+        settings: Some(QueueSettings {
+            threads: 1,
+            max_attempts: 2,
+            retry_delay,
+            timeout,
+            off_hours: None,
+            rate_limit: None,
+        }),
+    }
+}
+
+pub fn failure(cause: &str, count: i64, queue: &str, due: Option<u32>, example: &str) -> FailureGroup {
+    FailureGroup {
+        cause: cause.into(),
+        count,
+        queues: vec![queue.into()],
+        first_seen: ago(300),
+        last_seen: ago(181),
+        growing: due.is_none(),
+        nearest_deadline: due.and_then(in_days),
+        example: example.into(),
+    }
+}
+
+fn case(id: &str, name: &str, status: CaseStatus, error: Option<&str>, detail: CaseDetail) -> Case {
+    let id: CaseId = id.parse().unwrap();
+    Case {
+        id,
+        kind: id.kind,
+        name: name.into(),
+        status,
+        error: error.map(Into::into),
+        created_by: "scheduler".into(),
+        created_at: ago(182),
+        updated_at: ago(181),
+        resolved_at: status.is_resolved().then(|| ago(181)),
+        detail,
+    }
+}
+
+/// A BatchQ case of so many full pages, of which the third was not marked.
+pub fn read(id: &str, queue_type: &str, pages: i64) -> Case {
+    let counts = |pages: i64, failed: i64| PageCounts {
+        items: 50 * pages,
+        saved: 48 * pages,
+        duplicates: 2 * pages,
+        ignored: 0,
+        marked: 50 * (pages - failed),
+        mark_failed: 50 * failed,
+        queued: 48 * (pages - failed),
+    };
+    let page = |page: i64| Page {
+        page,
+        pass: 1,
+        counts: counts(1, (page == 3).into()),
+        marked_as_read: if page == 3 { Mark::Failed } else { Mark::Yes },
+        ignored_reasons: [].into(),
+        sids: (page * 50..page * 50 + 50).map(Sid).collect(),
+    };
+    let error = (pages >= 3).then_some("Visa did not answer the mark of page 3 in 30s");
+    let visa = VisaDetail {
+        connection: "issuer".into(),
+        role: Role::Issuer,
+        queue_type: queue_type.into(),
+        stage: ReadStage::Done,
+        totals: counts(pages, error.is_some().into()),
+        pages: Some((1..=pages).map(page).collect()),
+    };
+    let status = if error.is_some() { CaseStatus::Failed } else { CaseStatus::Completed };
+    case(id, &format!("issuer/{queue_type}"), status, error, CaseDetail::Visa(visa))
+}
+
+pub fn job(id: &str, name: &str, status: CaseStatus) -> Case {
+    let parameters = JobParameters {
+        records: 100,
+        source: None,
+        immediate: false,
+        access_group: Some("crm".into()),
+        off_hours: "12:00-14:00".parse().ok(),
+        auto_complete: Some(AutoComplete::WhenDone),
+        keep_days: 30,
+        rate: None,
+        max_failures: Some(500),
+    };
+    let tracker =
+        Tracker { queued: 100, completed: 133_800, skipped: 391, failed: 12, investigate: 7, ..Tracker::default() };
+    let forecast = (status == CaseStatus::Active).then(|| now() + Duration::from_secs(9500));
+    let job = JobDetail { parameters, tracker, remaining: 65_690, forecast, note: None };
+    case(id, name, status, None, CaseDetail::Job(Box::new(job)))
+}
+
+pub fn ingestion(id: &str, status: CaseStatus, stage: IngestStage) -> Case {
+    let run = |stage, read, rejected| StageRun {
+        stage,
+        started_at: ago(182),
+        ended_at: Some(ago(181)),
+        read,
+        rejected,
+        inserted: 0,
+        updated: 0,
+        deleted: 0,
+    };
+    let failed = status == CaseStatus::Failed;
+    let reject = Reject { file: "customers_1.csv".into(), line: 212, reason: "9 columns where 8 were expected".into() };
+    let ingest = IngestDetail {
+        listener: "customer-drop".into(),
+        process_type: Some("CustomerIngestion".into()),
+        stage,
+        expected: Some(1300),
+        stages: if failed { vec![run(IngestStage::Check, 0, 0), run(IngestStage::Stage, 1299, 1)] } else { Vec::new() },
+        awaited: if failed { Vec::new() } else { vec!["customers_2.tok".into()] },
+        rejects: failed.then_some(reject).into_iter().collect(),
+    };
+    let error = failed.then_some("customers_1.csv has 699 records, and the manifest says 700");
+    case(id, "customer-drop/daily.xml", status, error, CaseDetail::Ingest(ingest))
+}
+
+pub fn listener() -> Listener {
+    let (name, kind, folder) = ("customer-drop".into(), "manifest".into(), "/srv/drop".into());
+    Listener { name, kind, folder, status: Activity::Active, stopped: None, error: None }
+}
+
+pub fn schedule(name: &str) -> Schedule {
+    let run = Run {
+        slot: Some(ago(182)),
+        fired_at: ago(182),
+        missed: 2,
+        requested_by: None,
+        case: "BQ-1041".parse().ok(),
+        record: None,
+        status: Some(CaseStatus::Completed.to_string()),
+        error: None,
+    };
+    Schedule {
+        name: name.into(),
+        status: Activity::Active,
+        stopped: None,
+        timing: "every 4h".into(),
+        next_run: Some(now() + Duration::from_secs(58 * 60)),
+        last_run: Some(run.clone()),
+        runs: Some(vec![run]),
+    }
+}
+
+pub fn record(id: i64) -> Record {
+    let key = (1_000_482_000 + id).to_string();
+    Record {
+        id: RecordId(id),
+        kind: RecordKind::Visa,
+        queue: "visa-issuer".into(),
+        case: "BQ-1041".parse().ok(),
+        status: Status::RetryLimitExceeded,
+        state: State::Failed,
+        waiting: None,
+        attempts: 2,
+        cause: Some("dispute-not-found".into()),
+        error: Some(format!("no issuer dispute {key}")),
+        key: Some(key),
+        note: None,
+        sid: Some(Sid(9000 + id)),
+        marked_as_read: Some(Mark::Yes),
+        page: Some(1),
+        deadline: in_days(2),
+        queued_by: None,
+        access_group: None,
+        created_at: ago(182),
+        updated_at: ago(181),
+    }
+}
+
+pub fn record_detail(record: Record) -> RecordDetail {
+    let attempt = |number| Attempt {
+        attempt: Some(number),
+        at: ago(183 - number.unsigned_abs()),
+        node: "batch1:4410".into(),
+        cause: "dispute-not-found".into(),
+        error: record.error.clone().unwrap_or_default(),
+    };
+    let payload = serde_json::json!({"VisaCaseNumber": record.key, "AccountNumber": "****1111", "DaysToAct": 2});
+    RecordDetail { history: vec![attempt(1), attempt(2)], payload, record }
+}
+
+pub fn dispute(number: i64, merchant: &str) -> Dispute {
+    Dispute {
+        key: DisputeKey { visa_case_number: VisaCaseNumber(number), role: Role::Issuer },
+        condition: Some("13.2".into()),
+        assignment: "ReviewDisputeResponse".into(),
+        member_case_number: None,
+        amount: Some("42.50".into()),
+        currency: Some("USD".into()),
+        merchant: Some(merchant.into()),
+        reason: Some("Cancelled Recurring".into()),
+        arn: None,
+        retrieval_reference_number: None,
+        case_status: Some("Dispute Declined".into()),
+        respond_by: in_days(27),
+        flagged: false,
+        assigned_at: ago(181),
+        updated_at: ago(181),
+    }
+}
+
+pub fn dispute_detail(dispute: Dispute) -> DisputeDetail {
+    let step = Move {
+        sid: Some(Sid(9001)),
+        record: Some(RecordId(1)),
+        action: "RecordResponse".into(),
+        from: Some("AwaitDisputeResponse".into()),
+        to: dispute.assignment.clone(),
+        at: ago(181),
+        by: None,
+    };
+    let actions = vec!["AcceptLiability".into(), "FilePreArb".into()];
+    DisputeDetail { dispute, history: vec![step], actions, goal: None, deadline: None }
+}
+
+pub fn receipt() -> Receipt {
+    let (by, what) = ("ops1".into(), "900 records with cause dispute-not-found".into());
+    Receipt {
+        id: RequeueId(1),
+        by,
+        at: now(),
+        what,
+        total: 900,
+        pending: 300,
+        completed: 590,
+        failed_again: 8,
+        skipped: 2,
+    }
+}
+
+pub fn audit_entry() -> AuditEntry {
+    let Stop { by, at, reason } = stop();
+    let (action, target, result) = ("stop".into(), "queue visa-acquirer".into(), "Stopped visa-acquirer".into());
+    AuditEntry { id: AuditId(1), at, user: by, action, target, reason, result }
+}

@@ -1,0 +1,212 @@
+//! How keys change the console.
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use tui_input::Input;
+
+use super::app::{App, Prompt};
+use super::dialogs::{Choose, Confirm, Dialog, Help, JobEditor, Outcome};
+use super::feed::Feed;
+use super::keys::{self, CTRL_C, CTRL_L};
+use super::panes::{Step, list::List};
+use super::screen::Pane;
+use super::theme::Tone;
+use super::views::{Place, View};
+use super::widgets::form::edit;
+use crate::model::{Case, ExportFormat, Intent, Listing, Request};
+
+/// How many opened screens `Esc` can go back through.
+const TRAIL: usize = 32;
+
+#[derive(Clone)]
+pub enum Command {
+    Show(View),
+    Open(Place),
+    Close,
+    Focus(Pane),
+    NextPane {
+        forwards: bool,
+    },
+    Step(Step),
+    Zoom,
+    OnList(fn(&mut List)),
+    Scope(Option<String>, Listing),
+    Filter,
+    Find,
+    Copy(String),
+    Export(Listing, ExportFormat),
+    Freeze,
+    Tell(String),
+    Both(Box<[Command; 2]>),
+    Choose(String, Vec<(String, Command)>),
+    Confirm(Intent),
+    Finalise(Box<Case>),
+    /// The form for a new Batch Job, or for changing this one.
+    EditJob(Option<Box<Case>>),
+    Help,
+    Redraw,
+    Quit,
+}
+
+impl App {
+    pub fn on_event(&mut self, event: Event) {
+        match event {
+            Event::Resize(..) => self.redraw = true,
+            // Over a slow link, Esc and the key after it arrive together, which reads as that key with Alt.
+            Event::Key(key) if key.modifiers.contains(KeyModifiers::ALT) => {
+                self.on_event(Event::Key(KeyCode::Esc.into()));
+                self.on_event(Event::Key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT)));
+            }
+            Event::Key(_) | Event::Paste(_) => self.on_input(&event),
+            Event::FocusGained | Event::FocusLost | Event::Mouse(_) => {}
+        }
+    }
+
+    fn on_input(&mut self, event: &Event) {
+        self.notice = None;
+        let key = event.as_key_event().map(|key| match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
+            (KeyCode::Char('c'), true) => CTRL_C,
+            (KeyCode::Char('l'), true) => CTRL_L,
+            // A line feed is what some terminals send for Enter.
+            (KeyCode::Char('j'), true) => KeyCode::Enter,
+            (_, true) => KeyCode::Null,
+            (code, false) => code,
+        });
+        match (key, self.dialogs.last_mut()) {
+            (Some(key @ (CTRL_C | CTRL_L)), _) => self.press(key),
+            (_, Some(dialog)) => {
+                let outcome = dialog.on_input(event, key);
+                self.settle(outcome);
+            }
+            _ if self.prompt.is_some() => self.type_in_prompt(event, key),
+            (Some(key), None) => self.press(key),
+            (None, None) => self.tell(Tone::Idle, "Pasted text is never taken as keys. Press : or / first."),
+        }
+    }
+
+    fn press(&mut self, key: KeyCode) {
+        match keys::binding(key).map(|binding| binding.offer(self, key)) {
+            Some(Ok((_, command))) => self.obey(command),
+            Some(Err(why)) => self.tell(Tone::Warning, why),
+            None if key == KeyCode::Null => {}
+            None => self.tell(Tone::Idle, format!("{key} does nothing here. ? lists the keys.")),
+        }
+    }
+
+    /// Does what a dialog has asked for.
+    pub fn settle(&mut self, outcome: Outcome) {
+        match outcome {
+            Outcome::Stay => {}
+            Outcome::Close => drop(self.dialogs.pop()),
+            Outcome::CloseAndPress(key) => {
+                self.dialogs.pop();
+                self.press(key);
+            }
+            Outcome::CloseAndObey(command) => {
+                self.dialogs.pop();
+                self.obey(command);
+            }
+            Outcome::Propose(intent) => self.obey(Command::Confirm(intent)),
+            Outcome::Perform(request) => {
+                let ticket = self.start(request);
+                if let Some(Dialog::Confirm(confirm)) = self.dialogs.last_mut() {
+                    confirm.performing = Some(ticket);
+                }
+            }
+            Outcome::Refused(refusal) => {
+                self.dialogs.pop();
+                match self.dialogs.last_mut() {
+                    Some(Dialog::Job(editor)) => editor.on_refusal(refusal),
+                    _ => self.tell(Tone::Warning, refusal.message),
+                }
+            }
+        }
+    }
+
+    fn type_in_prompt(&mut self, event: &Event, key: Option<KeyCode>) {
+        let Some((prompt, mut input)) = self.prompt.take() else { return };
+        match (key, prompt) {
+            (Some(KeyCode::Esc), Prompt::Filter(before)) => self.on_list(|list| list.set_filter(&before)),
+            (Some(KeyCode::Enter), Prompt::Find) if !input.value().trim().is_empty() => {
+                self.open(Place::Page(Request::Find(input.value().trim().to_owned())));
+            }
+            (Some(KeyCode::Esc | KeyCode::Enter), _) => {}
+            (_, prompt) => {
+                edit(&mut input, event);
+                if matches!(prompt, Prompt::Filter(_)) {
+                    self.on_list(|list| list.set_filter(input.value()));
+                }
+                self.prompt = Some((prompt, input));
+            }
+        }
+    }
+
+    fn on_list(&mut self, change: impl FnOnce(&mut List)) {
+        self.screen_mut().list_mut().map(change);
+    }
+
+    fn show(&mut self, view: View) {
+        self.view = view;
+        self.trail.clear();
+        self.refresh_screen();
+    }
+
+    fn refresh_screen(&mut self) {
+        if self.frozen.is_none() {
+            self.screen_mut().feeds_mut().for_each(Feed::expire);
+        }
+    }
+
+    pub fn open(&mut self, place: Place) {
+        if let Place::Row(view, list, row) = place {
+            self.show(view);
+            self.screen_mut().focus_on(Pane::List(list));
+            self.on_list(|list| row.map_or((), |row| list.go_to(row)));
+        } else {
+            self.trail.extend(place.screen());
+            self.trail.drain(..self.trail.len().saturating_sub(TRAIL));
+        }
+    }
+
+    fn obey(&mut self, command: Command) {
+        match command {
+            Command::Show(view) => self.show(view),
+            Command::Open(place) => self.open(place),
+            Command::Close => {
+                self.trail.pop();
+                self.refresh_screen();
+            }
+            Command::Focus(pane) => self.screen_mut().focus_on(pane),
+            Command::NextPane { forwards } => self.screen_mut().focus_next(forwards),
+            Command::Step(step) => self.screen_mut().step(step),
+            Command::Zoom => self.screen_mut().zoomed ^= true,
+            Command::OnList(change) => self.on_list(change),
+            Command::Scope(name, listing) => self.on_list(|list| list.set_scope(name, listing)),
+            Command::Filter => {
+                let filter = self.screen().list().map(|list| list.filter().to_owned()).unwrap_or_default();
+                self.prompt = Some((Prompt::Filter(filter.clone()), Input::new(filter)));
+            }
+            Command::Find => self.prompt = Some((Prompt::Find, Input::default())),
+            Command::Copy(text) => {
+                self.tell(Tone::Good, format!("Sent to your terminal's clipboard: {text}"));
+                self.copy = Some(crate::model::printable(&text).into_owned());
+            }
+            Command::Export(listing, format) => {
+                self.start(Request::Export(listing, format));
+                self.tell(Tone::Busy, "Exporting…");
+            }
+            Command::Freeze => {
+                self.frozen = self.frozen.is_none().then(|| self.clock().now);
+                self.each_feed(if self.frozen.is_some() { Feed::freeze } else { Feed::expire });
+            }
+            Command::Tell(text) => self.tell(Tone::Idle, text),
+            Command::Both(commands) => commands.into_iter().for_each(|command| self.obey(command)),
+            Command::Choose(title, options) => self.dialogs.push(Dialog::Choose(Choose::new(title, options))),
+            Command::Confirm(intent) => self.dialogs.push(Dialog::Confirm(Confirm::new(intent).into())),
+            Command::Finalise(case) => self.dialogs.push(Dialog::Confirm(Confirm::finalise(&case).into())),
+            Command::EditJob(case) => self.dialogs.push(Dialog::Job(JobEditor::new(case, self.session.zone).into())),
+            Command::Help => self.dialogs.push(Dialog::Help(Help::new(self.session.read_only.is_some()))),
+            Command::Redraw => self.redraw = true,
+            Command::Quit => self.quit = true,
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Times as the screen shows them.
+
+use chrono_tz::Tz;
+
+use super::text::{Line, plain, toned};
+use crate::console::theme::Tone;
+use crate::model::{Time, counted, span};
+
+#[derive(Clone, Copy)]
+pub struct Clock {
+    pub now: Time,
+    pub zone: Tz,
+}
+
+impl Clock {
+    pub fn brief(self, time: Time) -> String {
+        time.brief(self.now, self.zone)
+    }
+
+    pub fn exact(self, time: Time) -> String {
+        time.local(self.zone).format("%-d %b %H:%M:%S").to_string()
+    }
+
+    pub fn age(self, time: Time) -> String {
+        span(self.now.since(time))
+    }
+
+    /// `25 Dec 04:10:07 (3h ago)`.
+    pub fn full(self, time: Time) -> String {
+        if time > self.now {
+            format!("{} (in {})", self.exact(time), span(time.since(self.now)))
+        } else {
+            format!("{} ({} ago)", self.exact(time), self.age(time))
+        }
+    }
+
+    /// How far off a last day to act is. Such a day is kept as midnight UTC at its start.
+    pub fn due(self, last_day: Time) -> Line {
+        match (last_day.local(Tz::UTC).date_naive() - self.now.local(self.zone).date_naive()).num_days() {
+            days @ ..0 => toned(Tone::Bad, format_args!("{}d late", -days)),
+            0 => toned(Tone::Bad, "today"),
+            days @ 1..=3 => toned(Tone::Warning, counted(days, "day")),
+            days => plain(counted(days, "day")).into(),
+        }
+    }
+
+    /// `27 Dec 2026  ▲ 2 days`.
+    pub fn due_on(self, last_day: Time) -> Line {
+        let mut line = self.due(last_day);
+        line.spans.insert(0, plain(last_day.local(Tz::UTC).format("%-d %b %Y  ")));
+        line
+    }
+}
