@@ -5,6 +5,7 @@ mod console;
 mod engine;
 mod files;
 mod handlers;
+mod ingest;
 mod jobs;
 mod model;
 mod simulator;

@@ -9,13 +9,16 @@ const NAMED_MONTH: [&str; 6] = ["%d %B %Y", "%d-%B-%Y", "%d/%B/%Y", "%d. %B %Y",
 const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"];
 const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y"];
 
-/// A time of day after the date is left aside. The error continues a sentence about the value.
-pub(super) fn parse(text: &str, order: Option<DateOrder>) -> Result<NaiveDate, &'static str> {
+/// The date, and any time of day that follows it, as written. The error continues a sentence about the value.
+pub(super) fn parse(text: &str, order: Option<DateOrder>) -> Result<(NaiveDate, &str), &'static str> {
+    if let Some(date) = iso(text) {
+        return Ok((date, ""));
+    }
     let read = |formats: &[&str]| {
         formats.iter().find_map(|format| {
             let (date, rest) = NaiveDate::parse_and_remainder(text, format).ok()?;
             let time_follows = rest.starts_with([' ', 'T']) && rest.contains(':');
-            ((1000..=9999).contains(&date.year()) && (rest.is_empty() || time_follows)).then_some(date)
+            ((1000..=9999).contains(&date.year()) && (rest.is_empty() || time_follows)).then_some((date, rest))
         })
     };
     let digits = text.bytes().all(|byte| byte.is_ascii_digit());
@@ -36,4 +39,10 @@ pub(super) fn parse(text: &str, order: Option<DateOrder>) -> Result<NaiveDate, &
         }
         _ => Err("is not a date with a four-digit year; write it as 2026-03-24"),
     }
+}
+
+/// The usual spelling, read without the cost of a format.
+fn iso(text: &str) -> Option<NaiveDate> {
+    let [b'1'..=b'9', _, _, _, b'-', b'0'..=b'1', _, b'-', b'0'..=b'3', _] = text.as_bytes() else { return None };
+    NaiveDate::from_ymd_opt(text[..4].parse().ok()?, text[5..7].parse().ok()?, text[8..].parse().ok()?)
 }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::io;
 
-use crate::model::mask_cards;
+use crate::model::{mask_cards, printable};
 
 /// Enough of a value or a row to recognise it.
 const EXCERPT_CHARS: usize = 400;
@@ -21,7 +21,7 @@ pub struct FileError {
 
 impl FileError {
     pub fn new(file: &str, line: Option<u64>, reason: impl Display) -> Self {
-        Self { file: file.to_owned(), line, reason: printable(&reason.to_string()).collect(), row: None }
+        Self { file: file.to_owned(), line, reason: printable(&mask_cards(&reason.to_string())).into(), row: None }
     }
 
     pub(super) fn of_row(file: &str, line: u64, reason: impl Display, row: &str) -> Self {
@@ -45,10 +45,5 @@ impl Display for FileError {
 
 /// Masks before it shortens, since half a card number would no longer be recognised.
 pub(super) fn excerpt(text: &str) -> String {
-    printable(text).take(EXCERPT_CHARS).collect()
-}
-
-fn printable(text: &str) -> impl Iterator<Item = char> {
-    let masked: Vec<char> = mask_cards(text).chars().collect();
-    masked.into_iter().map(|c| if c.is_control() { ' ' } else { c })
+    printable(&mask_cards(text)).chars().take(EXCERPT_CHARS).collect()
 }

@@ -47,7 +47,15 @@ fn table_or_list(mut text: Text, expected: Arc<Expected>) -> Result<Delimited, F
     let rows = layout::sample(head, separator);
     let named = rows.get(titles).is_some_and(|row| row.iter().any(|cell| expected.find(cell).is_some()));
     let firsts: Vec<&str> = rows.iter().filter_map(|row| row.first()).map(String::as_str).collect();
+    // Under lines that look like keys, `key` may be one of them.
+    let among_keys =
+        layout::usual_width(&rows) == 1 && firsts.iter().take(titles).any(|line| !line.contains([' ', '=']));
     match firsts.split_first() {
+        _ if named && among_keys => Err(FileError::new(
+            &expected.file,
+            None,
+            "it is ambiguous whether the lines above `key` are a title or keys; make the file's first line the header `key`",
+        )),
         Some((first, rest)) if !named && layout::usual_width(&rows) == 1 && !head.contains(&0) => {
             let header = is_header(first, rest).ok_or_else(|| {
                 let reason = format!(

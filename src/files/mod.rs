@@ -18,7 +18,7 @@ mod text;
 mod unpack;
 
 pub use error::FileError;
-pub use header::{Columns, Others};
+pub use header::{Columns, Others, fold};
 pub use keys::keys;
-pub use row::Row;
+pub use row::{Cell, Row};
 pub use table::Table;

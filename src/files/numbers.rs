@@ -1,18 +1,30 @@
 //! Numbers as people write them. They stay text, so that no digit is rounded away.
 
+use std::borrow::Cow;
+
 use crate::model::DecimalMark;
 
 const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 const MAX_EXPONENT: u16 = 400;
 
 /// The error continues a sentence about the value.
-pub(super) fn parse(text: &str, mark: Option<DecimalMark>, points_may_group: bool) -> Result<String, &'static str> {
+pub(super) fn parse(
+    text: &str,
+    mark: Option<DecimalMark>,
+    points_may_group: bool,
+) -> Result<Cow<'_, str>, &'static str> {
+    let (whole, fraction) = text.split_once('.').map_or((text, None), |(whole, fraction)| (whole, Some(fraction)));
+    let plain_fraction =
+        |digits| is_digits(digits) && mark.map_or(!points_may_group, |mark| mark == DecimalMark::Point);
+    if is_digits(whole) && !whole.starts_with('0') && fraction.is_none_or(plain_fraction) {
+        return Ok(text.into());
+    }
     match (mark, read(text, '.', ','), read(text, ',', '.')) {
         (None, Some(point), Some(comma)) if point != comma && (points_may_group || text.contains(',')) => {
             Err("is ambiguous; set `decimal_mark` (--decimal-mark) to point or comma")
         }
         (None | Some(DecimalMark::Point), Some(number), _) | (None | Some(DecimalMark::Comma), _, Some(number)) => {
-            Ok(number)
+            Ok(number.into())
         }
         (_, None, None) => Err("is not a number; write it as 1234.50, without a unit"),
         _ => Err("is not a number with the mark that `decimal_mark` (--decimal-mark) sets"),

@@ -1,5 +1,6 @@
 //! One record of a table, and its values as text, ids, dates and numbers.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -103,11 +104,11 @@ impl Row {
     }
 
     pub fn date(&self, column: &str) -> Result<Option<NaiveDate>, FileError> {
-        self.filled(column).map(Cell::date).transpose()
+        self.filled(column).map(|cell| Ok(cell.date()?.0)).transpose()
     }
 
     pub fn decimal(&self, column: &str) -> Result<Option<String>, FileError> {
-        self.filled(column).map(Cell::decimal).transpose()
+        self.filled(column).map(|cell| Ok(cell.decimal()?.into_owned())).transpose()
     }
 
     /// Every column that is read. JSON values keep their types; CSV values are text.
@@ -138,12 +139,20 @@ impl<'a> Cell<'a> {
         Ok(text)
     }
 
-    pub fn date(self) -> Result<NaiveDate, FileError> {
+    /// The date as 2026-03-24, then any time of day as it was written.
+    pub fn iso_date(self) -> Result<Cow<'a, str>, FileError> {
+        let (date, time) = self.date()?;
+        let text = self.text.trim();
+        let already = text.len() == 10 + time.len() && text.as_bytes()[4] == b'-' && text.as_bytes()[7] == b'-';
+        Ok(if already { text.into() } else { format!("{date}{time}").into() })
+    }
+
+    fn date(self) -> Result<(NaiveDate, &'a str), FileError> {
         dates::parse(self.text.trim(), self.row.expected.format.date_order).map_err(|reason| self.error(reason))
     }
 
     /// Digits with an optional minus and decimal point, such as `-1234.50`.
-    pub fn decimal(self) -> Result<String, FileError> {
+    pub fn decimal(self) -> Result<Cow<'a, str>, FileError> {
         let mark = match self.row.json_value(self.position) {
             Some(Value::Number(_)) => Some(DecimalMark::Point),
             _ => self.row.expected.format.decimal_mark,

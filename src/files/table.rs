@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::delimited::Delimited;
 use super::header::Expected;
@@ -14,7 +13,6 @@ use crate::model::FileFormat;
 /// Goes on after an error that has a `row`, and ends after any other.
 pub struct Table {
     rows: Option<Rows>,
-    consumed: Arc<AtomicU64>,
 }
 
 enum Rows {
@@ -30,7 +28,7 @@ impl Table {
     /// A table that is compiled in.
     pub fn embedded(name: &str, text: &'static str, columns: &Columns) -> Result<Self, FileError> {
         let expected = Expected::new(name, &FileFormat::default(), columns);
-        Self::read(Box::new(text.as_bytes()), expected, Arc::default(), Delimited::open)
+        Self::read(Box::new(text.as_bytes()), expected, Delimited::open)
     }
 
     pub(super) fn open_with(
@@ -40,16 +38,14 @@ impl Table {
         delimited: fn(Text, Arc<Expected>) -> Result<Delimited, FileError>,
     ) -> Result<Self, FileError> {
         let name = path.display().to_string();
-        let consumed = Arc::<AtomicU64>::default();
-        let bytes = unpack::open(path, consumed.clone())
-            .map_err(|error| FileError::new(&name, None, format!("cannot be read: {error}")))?;
-        Self::read(bytes, Expected::new(&name, format, columns), consumed, delimited)
+        let bytes =
+            unpack::open(path).map_err(|error| FileError::new(&name, None, format!("cannot be read: {error}")))?;
+        Self::read(bytes, Expected::new(&name, format, columns), delimited)
     }
 
     fn read(
         bytes: unpack::Bytes,
         expected: Expected,
-        consumed: Arc<AtomicU64>,
         delimited: fn(Text, Arc<Expected>) -> Result<Delimited, FileError>,
     ) -> Result<Self, FileError> {
         let mut text = Text::new(expected.file.clone(), bytes, expected.format.encoding.as_deref())?;
@@ -57,12 +53,7 @@ impl Table {
             Some(place) => Rows::Json(Box::new(Json::new(text, place, Arc::new(expected)))),
             None => Rows::Delimited(Box::new(delimited(text, Arc::new(expected))?)),
         };
-        Ok(Self { rows: Some(rows), consumed })
-    }
-
-    /// How much of the file on disk has been read, for a progress bar.
-    pub fn bytes_read(&self) -> u64 {
-        self.consumed.load(Ordering::Relaxed)
+        Ok(Self { rows: Some(rows) })
     }
 }
 

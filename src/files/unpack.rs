@@ -16,8 +16,8 @@ const MAX_RATIO: u64 = 250;
 
 pub(super) type Bytes = Box<dyn Read + Send>;
 
-/// Opens a file; `consumed` follows how much of it has been read from disk.
-pub(super) fn open(path: &Path, consumed: Arc<AtomicU64>) -> io::Result<Bytes> {
+pub(super) fn open(path: &Path) -> io::Result<Bytes> {
+    let consumed = Arc::<AtomicU64>::default();
     let mut file = File::open(path)?;
     let mut magic = Vec::new();
     (&mut file).take(4).read_to_end(&mut magic)?;

@@ -80,7 +80,7 @@ fn keys_are_read_with_or_without_a_header() {
         assert_eq!(read(text).unwrap(), ["01", "2"], "{text}");
     }
     assert_eq!(read("alice\nbob\n").unwrap(), ["alice", "bob"]);
-    for text in ["Konto\n1\n2\n", "name\nalice\nbob\n", "Export of 2026\n1\n2\n"] {
+    for text in ["Konto\n1\n2\n", "lock\nkey\ndoor\n", "name\nalice\nbob\n", "Export of 2026\n1\n2\n"] {
         assert!(read(text).unwrap_err().reason.contains("ambiguous"), "{text}");
     }
     assert!(read("a,b\n1,2\n").unwrap_err().reason.contains("missing column `key`"));

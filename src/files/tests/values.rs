@@ -18,13 +18,13 @@ fn unambiguous_dates_are_read() {
         "2026-03-24T10:00:00Z",
         "24/03/2026 00:00",
     ] {
-        assert_eq!(dates::parse(text, None).map(|date| date.to_string()), Ok("2026-03-24".into()), "{text}");
+        assert_eq!(dates::parse(text, None).map(|(date, _)| date.to_string()), Ok("2026-03-24".into()), "{text}");
     }
 }
 
 #[test]
 fn the_setting_decides_an_ambiguous_date() {
-    let read = |text, order| dates::parse(text, order).map_or_else(str::to_owned, |date| date.to_string());
+    let read = |text, order| dates::parse(text, order).map_or_else(str::to_owned, |(date, _)| date.to_string());
     assert_eq!(read("03/04/2026", Some(DateOrder::DayFirst)), "2026-04-03");
     assert_eq!(read("03/04/2026", Some(DateOrder::MonthFirst)), "2026-03-04");
     assert!(read("03/04/2026", None).contains("date_order"));

@@ -1,0 +1,133 @@
+//! The Clean-up and Error stages: put the files away, resolve the case, and tell whoever must know.
+
+use std::fs;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::folder::{Version, dispose, remove_if_empty};
+use super::inventory::Inventory;
+use super::listener::Listener;
+use super::progress::{Commit, Ingestion};
+use super::run::{Run, engine};
+use super::{blocking, line, mail};
+use crate::engine::{Destination, NewRecord, Txn};
+use crate::model::{CaseStatus, IngestStage, QueueName, counted, mask_json};
+use crate::store::{Json, sql};
+
+pub async fn clean_up(run: &mut Run<'_>) -> Result<()> {
+    put_away(run, true).await?;
+    run.case.error = None;
+    finish(run, None).await
+}
+
+/// Also ends a cancelled case. A file that cannot be moved adds to the case's error, and does not replace it.
+pub async fn fail(run: &mut Run<'_>) -> Result<()> {
+    if run.case.progress.files.is_empty() {
+        run.case.progress.files = Inventory::take(run.listener, &run.case).await?.files;
+        run.save().await?;
+    }
+    // After a failed clean-up the files stay where they are, for its retry.
+    let moving = run.case.progress.commit != Commit::Yes;
+    let moved = if moving { put_away(run, false).await } else { Ok(()) };
+    if let Err(error) = &moved {
+        run.case.error =
+            Some(run.case.error.iter().cloned().chain([format!("{error:#}")]).collect::<Vec<_>>().join("; and "));
+    }
+    let progress = &mut run.case.progress;
+    let gone = moving && moved.is_ok() && progress.files.iter().any(|file| file.name == progress.arrival);
+    progress.set_aside |= gone;
+    let left = left_behind(run.listener, &run.case).await?;
+    finish(run, left).await
+}
+
+/// The arrival of a case that has failed, if it is still in the listener's folder and must open no other case.
+pub async fn left_behind(listener: &Listener, case: &Ingestion) -> Result<Option<Version>> {
+    let arrival = listener.folder.join(case.progress.arrival.as_str());
+    let left = blocking(move || fs::symlink_metadata(arrival).and_then(|metadata| Version::of(&metadata))).await?;
+    Ok(left.ok().filter(|_| !case.progress.set_aside))
+}
+
+async fn put_away(run: &Run<'_>, succeeded: bool) -> Result<()> {
+    let (listener, id, files) = (run.listener.clone(), run.case.id, run.case.progress.files.clone());
+    blocking(move || {
+        let to = listener.destination(id, succeeded);
+        files
+            .iter()
+            .try_for_each(|file| dispose(&file.folder(&listener, id), &file.name, file.version, to.as_deref()))?;
+        remove_if_empty(listener.error_folder(id));
+        Ok(())
+    })
+    .await?
+}
+
+async fn finish(run: &mut Run<'_>, left_behind: Option<Version>) -> Result<()> {
+    let (listener, mut case) = (run.listener, run.case.clone());
+    resolve(run.begin().await?, listener, &mut case, left_behind).await.map_err(engine)?;
+    run.work.checkpoint().await.map_err(engine)
+}
+
+pub async fn resolve(
+    tx: &mut Txn,
+    listener: &Listener,
+    case: &mut Ingestion,
+    left_behind: Option<Version>,
+) -> Result<()> {
+    if case.status != CaseStatus::Cancelled {
+        case.status =
+            if case.progress.stage == IngestStage::Error { CaseStatus::Failed } else { CaseStatus::Completed };
+    }
+    case.progress.enter(IngestStage::Done, tx.now());
+    case.progress.wait = None;
+    case.progress.awaited.clear();
+    case.save(tx).await?;
+    line::leave(tx, case.id, case.progress.commit != Commit::No).await?;
+    let ours = "listener = $1 AND name = $2 AND case_id = $3";
+    let arrival = case.progress.arrival.as_str();
+    tx.execute(match left_behind {
+        Some(version) => {
+            sql!(
+                format!("UPDATE bq_arrivals SET left_behind = $4 WHERE {ours}"),
+                listener.name,
+                arrival,
+                case.id,
+                Json(version)
+            )
+        }
+        None => sql!(format!("DELETE FROM bq_arrivals WHERE {ours}"), listener.name, arrival, case.id),
+    })
+    .await?;
+    tracing::info!("{} is {}", case.id, case.status);
+    notify(tx, listener, case).await
+}
+
+/// The notices are records, so they commit with the case, are retried, and show among the failures if they fail.
+async fn notify(tx: &mut Txn, listener: &Listener, case: &Ingestion) -> Result<()> {
+    let Ingestion { id, name, status, error, progress, .. } = case;
+    let rejected: i64 = progress.stages.iter().map(|run| run.rejected).sum();
+    let event = match status {
+        CaseStatus::Failed => "failed".to_owned(),
+        CaseStatus::Completed if rejected > 0 => format!("completed without {}", counted(rejected, "rejected row")),
+        _ => return Ok(()),
+    };
+    let folder = listener.destination(*id, *status == CaseStatus::Completed).map(|folder| folder.display().to_string());
+    let to = |queue| Destination::messages(queue, &id.to_string());
+    if let Some(queue) = &listener.settings.notify.queue {
+        let mut notice = json!({
+            "case": id, "listener": listener.name, "file": progress.arrival, "status": status, "error": error,
+            "rejected": rejected, "folder": folder,
+        });
+        mask_json(&mut notice);
+        tx.enqueue(&to(queue.clone()), vec![NewRecord::new(None, notice.to_string())]).await?;
+    }
+    let environment = listener.config.environment.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
+    let body = [
+        error.clone(),
+        folder.map(|folder| format!("Files: {folder}")),
+        Some(format!("Details: batchq case show {id}")),
+    ];
+    let body = body.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+    let subject = format!("[batchq{environment}] {id} {event}: {name}");
+    let letters = listener.settings.notify.email.iter().map(|address| mail::letter(address, &subject, &body));
+    tx.enqueue(&to(QueueName::mail()), letters.collect::<Result<_>>()?).await.map(drop)
+}

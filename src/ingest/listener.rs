@@ -1,0 +1,109 @@
+//! One listener's settings and folders.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::folder::{FileName, Version, absent_as_none, inspect};
+use super::manifest::Manifest;
+use crate::config::{Config, Disposal, FlowConfig, ListenerConfig, ListenerKind};
+use crate::model::{CaseId, QueueName};
+
+const DEADLINE: Duration = Duration::from_secs(3600);
+/// Tokens, and what upload tools call a file until it is complete.
+const NOT_ARRIVALS: [&str; 5] = [".tok", ".tmp", ".part", ".partial", ".filepart"];
+
+pub struct Listener {
+    pub name: String,
+    pub settings: ListenerConfig,
+    pub folder: PathBuf,
+    pub config: Arc<Config>,
+}
+
+pub fn steps(listener: &str) -> QueueName {
+    QueueName::steps(&format!("listener/{listener}"))
+}
+
+impl Listener {
+    pub fn all(config: &Arc<Config>) -> impl Iterator<Item = Self> {
+        config.listeners.iter().map(|(name, settings)| Self {
+            name: name.clone(),
+            settings: settings.clone(),
+            folder: config.path(&settings.folder),
+            config: config.clone(),
+        })
+    }
+
+    pub fn deadline(&self) -> Duration {
+        self.settings.deadline.unwrap_or(DEADLINE)
+    }
+
+    pub fn error_folder(&self, case: CaseId) -> PathBuf {
+        self.case_folder(self.settings.error_folder.as_deref(), "error", case)
+    }
+
+    /// Where a case's files go in the end; `None` if they are deleted.
+    pub fn destination(&self, case: CaseId, succeeded: bool) -> Option<PathBuf> {
+        match (succeeded, self.settings.on_success, self.settings.on_error) {
+            (true, Disposal::Move, _) => {
+                Some(self.case_folder(self.settings.archive_folder.as_deref(), "archive", case))
+            }
+            (false, _, Disposal::Move) => Some(self.error_folder(case)),
+            _ => None,
+        }
+    }
+
+    fn case_folder(&self, configured: Option<&Path>, usual: &str, case: CaseId) -> PathBuf {
+        configured.map_or_else(|| self.folder.join(usual), |folder| self.config.path(folder)).join(case.to_string())
+    }
+
+    pub fn flow(&self, process_type: &str) -> Result<&FlowConfig> {
+        let unknown =
+            || format!("unknown process type `{process_type}`; add [flows.{process_type}], or mend the manifest");
+        self.config.flows.get(process_type).with_context(unknown)
+    }
+
+    /// Names for the tables that a process type loads, the same whichever flow or listener leads to them.
+    pub fn targets(&self, process_type: &str) -> Vec<String> {
+        let Ok(flow) = self.flow(process_type) else { return Vec::new() };
+        let database = self.config.database_of(flow);
+        let target =
+            |part: &FlowConfig| format!("{} in {database}", part.table.to_lowercase().trim_start_matches("public."));
+        self.config.flows_of(flow).into_iter().map(target).collect()
+    }
+
+    /// The files that open a case, oldest first.
+    pub fn arrivals(&self) -> Result<Vec<(Version, FileName)>> {
+        let unreadable = || format!("cannot read the folder {}", self.folder.display());
+        let mut arrivals = Vec::new();
+        for entry in fs::read_dir(&self.folder).with_context(unreadable)? {
+            let entry = entry.with_context(unreadable)?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if self.opens_a_case(&name)
+                && let Some(metadata) = absent_as_none(entry.metadata())?.filter(|metadata| !metadata.is_dir())
+            {
+                arrivals.push((Version::of(&metadata)?, FileName::listed(name)));
+            }
+        }
+        arrivals.sort_by(|a, b| (a.0.modified, &a.1).cmp(&(b.0.modified, &b.1)));
+        Ok(arrivals)
+    }
+
+    /// The manifest that an arrival is, if it can be read. Its case reports why one cannot.
+    pub fn manifest(&self, arrival: &FileName) -> Option<Manifest> {
+        inspect(&self.folder, arrival).ok()?.filter(|_| self.settings.kind == ListenerKind::Manifest)?;
+        Manifest::read(&self.folder.join(arrival.as_str())).ok()
+    }
+
+    fn opens_a_case(&self, name: &str) -> bool {
+        let lower = name.to_lowercase();
+        let wanted = match &self.settings.pattern {
+            Some(pattern) => pattern.matches(name),
+            None => self.settings.kind == ListenerKind::File || lower.ends_with(".xml"),
+        };
+        wanted && !name.starts_with('.') && !NOT_ARRIVALS.iter().any(|end| lower.ends_with(end))
+    }
+}

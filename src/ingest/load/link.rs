@@ -1,0 +1,183 @@
+//! A load's own connection to the user's database. Dropping it undoes whatever was not committed.
+
+use std::time::Duration;
+
+use sqlx::postgres::PgConnectOptions;
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, Row, SqliteConnection};
+use tokio::time::{sleep, timeout};
+
+use super::batch::Batch;
+use crate::config::DatabaseUrl;
+use crate::store::{Result, StoreError};
+
+/// SQLite allows 32,766, but is fastest with statements of about this many.
+const PARAMETERS_PER_INSERT: usize = 4000;
+
+pub enum Link {
+    Sqlite(SqliteConnection),
+    Postgres(PgConnection, Box<Watch>),
+}
+
+impl Link {
+    /// On PostgreSQL everything is one transaction, so that a pooler keeps the temporary tables with it.
+    pub async fn open(url: &DatabaseUrl, patience: Duration) -> Result<Self> {
+        let options = match url {
+            DatabaseUrl::Sqlite(path) if !path.exists() => {
+                return Err(StoreError::Refused("there is no such file; correct the access group's `database`".into()));
+            }
+            DatabaseUrl::Sqlite(path) => {
+                let options = SqliteConnectOptions::new().filename(path).busy_timeout(patience);
+                let options = options.pragma("temp_store", "FILE");
+                return Ok(Self::Sqlite(options.disable_statement_logging().connect().await?));
+            }
+            // PgBouncer refuses a connection that sets extra_float_digits.
+            DatabaseUrl::Postgres(url) => PgConnectOptions::from_url(url)?.extra_float_digits(None),
+        };
+        let options = options.application_name("batchq").disable_statement_logging();
+        let begin = async {
+            let mut connection = options.connect().await?;
+            let begin = format!(
+                "BEGIN; SET LOCAL idle_in_transaction_session_timeout = {};
+                 SELECT format('pid = %s AND xact_start = %L', pg_backend_pid(), now())",
+                patience.as_millis().saturating_mul(2).min(i32::MAX as u128)
+            );
+            let session = sqlx::raw_sql(AssertSqlSafe(begin)).fetch_all(&mut connection).await?;
+            let session = session.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?;
+            Ok(Self::Postgres(connection, Box::new(Watch { options, session, patience })))
+        };
+        timeout(patience, begin).await.map_err(|_| StoreError::Silent(patience))?
+    }
+
+    pub fn is_sqlite(&self) -> bool {
+        matches!(self, Self::Sqlite(_))
+    }
+
+    /// The number of rows changed.
+    pub async fn execute(&mut self, sql: String) -> Result<i64> {
+        let sql = sqlx::raw_sql(AssertSqlSafe(sql));
+        let changed = match self {
+            Self::Sqlite(connection) => sql.execute(connection).await?.rows_affected(),
+            Self::Postgres(connection, watch) => watch.over(sql.execute(connection)).await?.rows_affected(),
+        };
+        Ok(changed.cast_signed())
+    }
+
+    /// Runs a statement whose parameters and results are all text.
+    pub async fn query(&mut self, sql: String, parameters: &[&str]) -> Result<Vec<Vec<String>>> {
+        macro_rules! fetch {
+            ($connection:expr) => {
+                (parameters.iter())
+                    .fold(sqlx::query(AssertSqlSafe(sql)).persistent(false), |query, text| query.bind(*text))
+                    .try_map(|row| texts(&row))
+                    .fetch_all($connection)
+            };
+        }
+        match self {
+            Self::Sqlite(connection) => Ok(fetch!(connection).await?),
+            Self::Postgres(connection, watch) => watch.over(fetch!(connection)).await,
+        }
+    }
+
+    /// Adds a batch to a staging table, numbering its rows from `first`. `columns` are the quoted names of its values.
+    pub async fn append(&mut self, table: &str, columns: &str, batch: &Batch, first: i64) -> Result<()> {
+        match self {
+            Self::Sqlite(connection) => {
+                let width = batch.columns.len();
+                let row = format!("({})", vec!["?"; width].join(","));
+                let (mut values, mut left) = (batch.values(), batch.rows());
+                while left > 0 {
+                    // Powers of two keep the statements few enough to stay prepared.
+                    let rows = 1 << left.min(PARAMETERS_PER_INSERT.div_ceil(width)).ilog2();
+                    let sql = format!("INSERT INTO {table} ({columns}) VALUES {}", vec![row.as_str(); rows].join(","));
+                    let query =
+                        values.by_ref().take(rows * width).fold(sqlx::query(AssertSqlSafe(sql)), |q, v| q.bind(v));
+                    query.execute(&mut *connection).await?;
+                    left -= rows;
+                }
+            }
+            Self::Postgres(connection, watch) => {
+                let text = copy_text(batch, first);
+                let copy = async {
+                    let mut copy =
+                        connection.copy_in_raw(&format!("COPY {table} ({columns}, batchq_row) FROM STDIN")).await?;
+                    copy.send(text.as_bytes()).await?;
+                    copy.finish().await
+                };
+                watch.over(copy).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn texts<R: Row>(row: &R) -> sqlx::Result<Vec<String>>
+where
+    usize: sqlx::ColumnIndex<R>,
+    for<'r> String: sqlx::Decode<'r, R::Database>,
+{
+    (0..row.len()).map(|index| row.try_get_unchecked(index)).collect()
+}
+
+fn copy_text(batch: &Batch, first: i64) -> String {
+    let (mut text, mut values) = (String::new(), batch.values());
+    for row in (first..).take(batch.rows()) {
+        for value in values.by_ref().take(batch.columns.len()) {
+            match value {
+                None => text.push_str("\\N"),
+                Some(value) if !value.bytes().any(|byte| matches!(byte, b'\\' | b'\t' | b'\n' | b'\r')) => {
+                    text.push_str(value)
+                }
+                Some(value) => {
+                    text.push_str(
+                        &value.replace('\\', "\\\\").replace('\t', "\\t").replace('\n', "\\n").replace('\r', "\\r"),
+                    );
+                }
+            }
+            text.push('\t');
+        }
+        text.push_str(&row.to_string());
+        text.push('\n');
+    }
+    text
+}
+
+/// Tells a long statement from a dead connection, by asking the server over another.
+pub struct Watch {
+    options: PgConnectOptions,
+    /// Picks the load's transaction out of `pg_stat_activity`.
+    session: String,
+    patience: Duration,
+}
+
+impl Watch {
+    async fn over<T>(&self, statement: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+        let lost = async {
+            let mut misses = 0;
+            while misses < 2 {
+                sleep(self.patience / 2).await;
+                let working = self.ask("state = 'active' AND wait_event_type IS DISTINCT FROM 'Client'").await;
+                misses = if working == Some(true) { 0 } else { misses + 1 };
+            }
+        };
+        tokio::select! {
+            biased;
+            result = statement => return Ok(result?),
+            () = lost => {}
+        }
+        // Its locks would hold up the next attempt.
+        self.ask("pg_terminate_backend(pid)").await;
+        Err(StoreError::Silent(self.patience))
+    }
+
+    async fn ask(&self, question: &str) -> Option<bool> {
+        let sql = format!("SELECT {question} FROM pg_stat_activity WHERE {}", self.session);
+        let answer = async {
+            let mut connection = self.options.connect().await.ok()?;
+            let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut connection).await.ok()?;
+            connection.close().await.ok();
+            rows.first()?.try_get(0).ok()
+        };
+        timeout(self.patience / 2, answer).await.ok()?
+    }
+}

@@ -1,0 +1,104 @@
+//! Reads a case's files on a thread of their own, checks their rows and compares their counts.
+
+use anyhow::{Result, bail};
+use tokio::sync::mpsc::Sender;
+
+use super::batch::Batch;
+use super::mapping::Mapping;
+use super::{Source, Work};
+use crate::config::Tolerance;
+use crate::files::FileError;
+use crate::ingest::meter::Meter;
+use crate::model::{counted, thousands};
+
+/// Reading stops this many rejected rows after the load is lost: enough to show what is wrong.
+const SPARE_REJECTS: i64 = 1000;
+/// Rows that are filtered out fill no batch, but the database must still hear from the load.
+const ROWS_PER_REPORT: i64 = 8192;
+
+#[derive(Default)]
+struct Count {
+    read: i64,
+    rejected: i64,
+    first_reject: Option<FileError>,
+}
+
+impl Count {
+    /// A rejected row is missing from the table, whether or not the manifest counted it.
+    fn check(&self, what: &str, expected: i64, tolerance: Tolerance) -> Result<()> {
+        let allowed = tolerance.of(expected);
+        if (self.read - expected).abs() + self.rejected <= allowed {
+            return Ok(());
+        }
+        let rejected =
+            self.first_reject.as_ref().map(|first| format!("; {} rejected, first {first}", thousands(self.rejected)));
+        bail!(
+            "count mismatch: {what} {}, the manifest says {}, and the tolerance is {allowed}{}",
+            counted(self.read, "record"),
+            thousands(expected),
+            rejected.as_deref().unwrap_or("; mend the file or the manifest")
+        )
+    }
+}
+
+/// Sends each batch with the number of its flow.
+pub fn read(work: &Work, mappings: &[Mapping], meter: &Meter, batches: &Sender<(usize, Batch)>) -> Result<()> {
+    let mut total = Count::default();
+    for source in &work.sources {
+        let count = read_file(source, &mappings[source.flow], work.tolerance, meter, batches)?;
+        count.check(&format!("{} holds", source.name), source.expected, work.tolerance)?;
+        total.read += count.read;
+        total.rejected += count.rejected;
+        total.first_reject = total.first_reject.or(count.first_reject);
+    }
+    total.check("in total the files hold", work.expected, work.tolerance)
+}
+
+fn read_file(
+    source: &Source,
+    mapping: &Mapping,
+    tolerance: Tolerance,
+    meter: &Meter,
+    batches: &Sender<(usize, Batch)>,
+) -> Result<Count> {
+    let named = |error| FileError { file: source.name.to_string(), ..error };
+    let (mut count, mut batch) = (Count::default(), Batch::new(Vec::new()));
+    if source.expected == 0 && source.path.metadata()?.len() == 0 {
+        return Ok(count);
+    }
+    let send = |batch: &mut Batch, columns| {
+        batches.blocking_send((source.flow, std::mem::replace(batch, Batch::new(columns))))
+    };
+    for row in mapping.open(&source.path).map_err(named)? {
+        let checked = match row {
+            Ok(row) if !mapping.wants(&row) => Ok(()),
+            Ok(row) => {
+                if !mapping.columns(&row).all(|column| batch.columns.binary_search(&column).is_ok()) {
+                    let mut columns: Vec<_> = mapping.columns(&row).chain(batch.columns.clone()).collect();
+                    columns.sort_unstable();
+                    columns.dedup();
+                    send(&mut batch, columns)?;
+                }
+                batch.push(|column| mapping.value(&row, column))
+            }
+            Err(error) if error.row.is_none() => bail!(named(error)),
+            Err(error) => Err(error),
+        };
+        count.read += 1;
+        meter.count_row();
+        if let Err(error) = checked.map_err(named) {
+            meter.reject(&error);
+            count.rejected += 1;
+            let first = count.first_reject.get_or_insert(error);
+            if count.rejected > tolerance.of(source.expected) + SPARE_REJECTS {
+                bail!("reading stopped after {} rejected rows, first {first}", thousands(count.rejected));
+            }
+        }
+        if batch.is_full() || count.read % ROWS_PER_REPORT == 0 {
+            let columns = batch.columns.clone();
+            send(&mut batch, columns)?;
+        }
+    }
+    send(&mut batch, Vec::new())?;
+    Ok(count)
+}

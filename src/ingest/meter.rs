@@ -1,0 +1,53 @@
+//! What a reading thread has seen so far, for the case to save while it runs.
+
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
+use super::progress::Progress;
+use crate::files::FileError;
+use crate::model::{Reject, mask_cards};
+
+#[derive(Default)]
+pub struct Meter {
+    read: AtomicI64,
+    rejected: AtomicI64,
+    unsaved: Mutex<Vec<(i64, Reject)>>,
+}
+
+impl Meter {
+    pub fn count_row(&self) {
+        self.read.fetch_add(1, Relaxed);
+    }
+
+    pub fn reject(&self, error: &FileError) {
+        let position = self.rejected.fetch_add(1, Relaxed);
+        self.unsaved.lock().unwrap_or_else(PoisonError::into_inner).push((
+            position,
+            Reject {
+                file: mask_cards(&error.file).into(),
+                line: error.line.unwrap_or_default().cast_signed(),
+                reason: format!("{} (row: {})", error.reason, error.row.as_deref().unwrap_or_default()),
+            },
+        ));
+    }
+
+    pub fn read(&self) -> i64 {
+        self.read.load(Relaxed)
+    }
+
+    pub fn rejected(&self) -> i64 {
+        self.rejected.load(Relaxed)
+    }
+
+    /// Puts the counts in the run of the stage that is reading.
+    pub fn copy_to(&self, progress: &mut Progress) {
+        if let Some(run) = progress.stages.last_mut() {
+            (run.read, run.rejected) = (self.read(), self.rejected());
+        }
+    }
+
+    /// Each with its position among all of them.
+    pub fn take_rejects(&self) -> Vec<(i64, Reject)> {
+        std::mem::take(&mut self.unsaved.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}

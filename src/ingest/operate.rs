@@ -1,0 +1,163 @@
+//! What operators see of listeners and ingestion cases, and do to them.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::inventory::Inventory;
+use super::listener::Listener;
+use super::load::Load;
+use super::progress::{Commit, Ingestion, wake};
+use super::{line, mail};
+use crate::config::Config;
+use crate::engine::Txn;
+use crate::engine::cases::AnyCase;
+use crate::engine::stops::Stops;
+use crate::handlers::AccessGroups;
+use crate::model::{
+    self, Activity, Case, CaseAction, CaseDetail, CaseId, CaseStatus, FileFormat, IngestDetail, IngestStage, Reject,
+    Switch, counted, mask_cards,
+};
+use crate::store::{Tx, from_row, sql};
+
+const REJECTS_SHOWN: usize = 1000;
+
+from_row!(Reject { file, line, reason });
+
+/// With `whole`, also its first rejects.
+pub async fn view(tx: &mut Tx, case: AnyCase, whole: bool) -> Result<Case> {
+    let case: Ingestion = case.typed()?;
+    let select = "SELECT file, line, reason FROM bq_rejects WHERE case_id = $1 ORDER BY position LIMIT $2";
+    let rejects = if whole { tx.all(sql!(select, case.id, REJECTS_SHOWN)).await? } else { Vec::new() };
+    let (progress, masked) = (case.progress.clone(), |text: &str| mask_cards(text).into_owned());
+    Ok(case.view(CaseDetail::Ingest(IngestDetail {
+        listener: progress.listener,
+        process_type: progress.process_type.as_deref().map(masked),
+        stage: progress.stage,
+        expected: progress.expected,
+        stages: progress.stages,
+        awaited: progress.awaited.iter().map(|name| masked(name)).collect(),
+        rejects,
+    })))
+}
+
+pub async fn listeners(tx: &mut Tx, config: &Arc<Config>) -> Result<Vec<model::Listener>> {
+    let (now, stops) = (tx.now(), Stops::read(tx).await?);
+    let errors: Vec<(String, String)> = tx.all(sql!("SELECT listener, error FROM bq_listener_errors")).await?;
+    let view = |Listener { name, settings, folder, .. }| {
+        let stopped = stops.of(&Switch::Listener(name.clone())).cloned();
+        let status = match (&stopped, settings.off_hours.and_then(|hours| hours.end(now, config.timezone))) {
+            (Some(_), _) => Activity::Stopped,
+            (None, Some(_)) => Activity::OffHours,
+            (None, None) => Activity::Active,
+        };
+        let error = errors.iter().find(|(listener, _)| *listener == name).map(|(_, error)| error.clone());
+        model::Listener {
+            name,
+            kind: settings.kind.to_string(),
+            folder: folder.display().to_string(),
+            status,
+            stopped,
+            error,
+        }
+    };
+    Ok(Listener::all(config).map(view).collect())
+}
+
+/// What to know before a retry. It is refused if the case's files are gone.
+pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, action: CaseAction) -> Result<Vec<String>> {
+    let case = Ingestion::read(tx, id).await?;
+    if action != CaseAction::Retry || case.progress.commit == Commit::Yes {
+        return Ok(Vec::new());
+    }
+    let name = &case.progress.listener;
+    let listener = Listener::all(config).find(|listener| listener.name == *name);
+    let listener =
+        Arc::new(listener.with_context(|| format!("there is no [listeners.{name}] any more; add it again"))?);
+    let inventory = Inventory::take(&listener, &case).await?;
+    // A console on another host may not see the folder at all. The node that runs the case will.
+    if inventory.files.is_empty() && listener.folder.is_dir() {
+        return Err(inventory.fault.unwrap_or_else(|| anyhow!("its files are gone; send the files again")));
+    }
+    let mut warnings = Vec::new();
+    let process_type = inventory.manifest.map(|manifest| manifest.process_type).or(case.progress.process_type);
+    for target in listener.targets(&process_type.unwrap_or_default()) {
+        if let Some(later) = line::loaded_since(tx, id, &target).await? {
+            warnings.push(format!("{later} has loaded {target} since; these older rows will overwrite its newer ones"));
+        }
+    }
+    let sent_again = inventory.files.iter().filter(|file| case.progress.set_aside && !file.set_aside);
+    warnings.extend(sent_again.map(|file| format!("{} will be taken from {}", file.name, listener.folder.display())));
+    Ok(warnings.iter().map(|warning| mask_cards(warning).into_owned()).collect())
+}
+
+/// Stops, reactivates, retries or cancels a case.
+pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<()> {
+    line::lock(tx).await?;
+    let mut case = Ingestion::lock(tx, id).await?;
+    if let Some(refusal) = action.refusal(id, case.status) {
+        bail!(refusal);
+    }
+    let (now, progress) = (tx.now(), &mut case.progress);
+    if matches!(action, CaseAction::Stop | CaseAction::Cancel) {
+        ensure!(progress.commit == Commit::No, "{id} is already loading its rows, and will end by itself");
+        ensure!(progress.stage != IngestStage::Error, "{id} has failed, and will be resolved in a moment");
+    }
+    match action {
+        CaseAction::Stop => {
+            case.status = CaseStatus::Stopped;
+            return Ok(case.save(tx).await?);
+        }
+        CaseAction::Cancel => {
+            case.status = CaseStatus::Cancelled;
+            progress.files.clear();
+            progress.enter(IngestStage::Error, now);
+            line::leave(tx, id, false).await?;
+        }
+        _ => {
+            if action == CaseAction::Retry && !progress.set_aside {
+                let reclaim =
+                    "UPDATE bq_arrivals SET left_behind = NULL WHERE listener = $1 AND name = $2 AND case_id = $3";
+                let ours = tx.execute(sql!(reclaim, progress.listener, progress.arrival.as_str(), id)).await? == 1;
+                ensure!(ours, "the files of {id} are gone or have opened another case; send the files again");
+            }
+            (case.status, case.error, progress.since, progress.outage_since) = (CaseStatus::Active, None, now, None);
+            progress.enter(if progress.commit == Commit::Yes { IngestStage::CleanUp } else { IngestStage::Check }, now);
+        }
+    }
+    wake(tx, &mut case).await
+}
+
+/// For `batchq check`: each folder, each flow's tables and the mail server, and what is wrong with it. It changes nothing.
+pub async fn check(groups: &AccessGroups) -> Vec<(String, Result<String>)> {
+    let config = groups.config();
+    let folders = Listener::all(config).map(|listener| {
+        (
+            format!("listener {}", listener.name),
+            listener.arrivals().map(|files| format!("{} waiting", counted(files.len() as i64, "file"))),
+        )
+    });
+    let mut checks: Vec<_> = folders.collect();
+    for (name, flow) in &config.flows {
+        // A flow that only another one runs may have its database from that one.
+        if flow.access_group.is_some() || !config.flows.values().any(|other| other.flows.contains(name)) {
+            let parts = config.flows_of(flow).into_iter().map(|part| (part, FileFormat::default())).collect();
+            checks.push((
+                format!("flow {name}"),
+                Load::open(config.database_of(flow), config.node_timeout, parts)
+                    .await
+                    .map(|_| "its tables and columns exist".into()),
+            ));
+        }
+    }
+    if let Some(smtp) = &config.smtp {
+        let greet = async {
+            let answered =
+                tokio::time::timeout(mail::POLICY.timeout, mail::transport(config, smtp)?.test_connection()).await??;
+            ensure!(answered, "the server did not answer");
+            Ok("it answers".into())
+        };
+        checks.push((format!("mail server {}", smtp.host), greet.await));
+    }
+    checks
+}

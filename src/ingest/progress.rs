@@ -1,0 +1,110 @@
+//! What an ingestion case remembers.
+
+use serde::{Deserialize, Serialize};
+
+use super::folder::FileName;
+use super::inventory::Found;
+use super::listener;
+use super::load::Changes;
+use crate::engine::Txn;
+use crate::engine::cases::CaseRow;
+use crate::model::{IngestStage, StageRun, Time};
+
+pub type Ingestion = CaseRow<Progress>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Progress {
+    pub listener: String,
+    /// The manifest, or a file listener's file.
+    pub arrival: FileName,
+    /// The arrival has been moved to the error folder.
+    pub set_aside: bool,
+    pub process_type: Option<String>,
+    pub expected: Option<i64>,
+    pub stage: IngestStage,
+    pub stages: Vec<StageRun>,
+    /// Set while the case has no step, and must be woken.
+    pub wait: Option<Wait>,
+    pub awaited: Vec<String>,
+    /// When it arrived or was last retried: the start of its deadline.
+    pub since: Time,
+    pub outage_since: Option<Time>,
+    pub files: Vec<Found>,
+    pub commit: Commit,
+    pub queued: Queued,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Wait {
+    Files,
+    Turn,
+}
+
+/// Whether the case's rows are in the user's tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Commit {
+    No,
+    /// A load is under way, or was cut off before it could say how it ended.
+    Perhaps,
+    Yes,
+}
+
+/// The rows of a file listener's file that are on its queue.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Queued {
+    pub rows: i64,
+    /// Shows whether a file still starts with them.
+    pub digest: Vec<u8>,
+}
+
+impl Progress {
+    pub fn new(listener: &str, arrival: FileName, now: Time) -> Self {
+        Self {
+            listener: listener.to_owned(),
+            arrival,
+            set_aside: false,
+            process_type: None,
+            expected: None,
+            stage: IngestStage::Check,
+            stages: vec![begun(IngestStage::Check, now)],
+            wait: None,
+            awaited: Vec::new(),
+            since: now,
+            outage_since: None,
+            files: Vec::new(),
+            commit: Commit::No,
+            queued: Queued::default(),
+        }
+    }
+
+    /// Ends the stage that is running. A stage that is entered again replaces its earlier run, and the runs after it.
+    pub fn enter(&mut self, stage: IngestStage, now: Time) {
+        if stage == self.stage {
+            return;
+        }
+        self.stages.iter_mut().for_each(|run| run.ended_at = run.ended_at.or(Some(now)));
+        self.stages.truncate(self.stages.iter().position(|run| run.stage == stage).unwrap_or(usize::MAX));
+        self.stages.extend((stage != IngestStage::Done).then(|| begun(stage, now)));
+        self.stage = stage;
+    }
+
+    /// Notes that the rows are in for good, which leaves the clean-up.
+    pub fn committed(&mut self, Changes { inserted, updated, deleted }: Changes, now: Time) {
+        if let Some(run) = self.stages.last_mut() {
+            (run.inserted, run.updated, run.deleted) = (inserted, updated, deleted);
+        }
+        self.commit = Commit::Yes;
+        self.enter(IngestStage::CleanUp, now);
+    }
+}
+
+fn begun(stage: IngestStage, started_at: Time) -> StageRun {
+    StageRun { stage, started_at, ended_at: None, read: 0, rejected: 0, inserted: 0, updated: 0, deleted: 0 }
+}
+
+/// Saves a case that is locked, and gives it a step.
+pub async fn wake(tx: &mut Txn, case: &mut Ingestion) -> anyhow::Result<()> {
+    case.progress.wait = None;
+    case.save(tx).await?;
+    tx.enqueue_step(listener::steps(&case.progress.listener), &case.id.to_string(), case.id).await
+}

@@ -1,0 +1,128 @@
+//! The Stage and Load stages of a file listener's case: check every row, then queue the good ones.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use sha2::{Digest, Sha256};
+use tokio::sync::mpsc::{Sender, channel};
+
+use super::inventory::Found;
+use super::listener::Listener;
+use super::load::Changes;
+use super::meter::Meter;
+use super::progress::Queued;
+use super::run::{Run, engine};
+use crate::config::ListenerConfig;
+use crate::engine::{BATCH, Destination, MOST_KEY_BYTES, NewRecord};
+use crate::files::{Columns, FileError, Others, Row, Table};
+use crate::model::{FileFormat, IngestStage, counted};
+
+/// A file with more is taken for the wrong file.
+const MOST_REJECTS: i64 = 100_000;
+const BATCH_BYTES: usize = 4 << 20;
+
+pub async fn queue(run: &mut Run<'_>, file: &Found) -> Result<()> {
+    let path = file.path(run.listener, run.case.id);
+    run.clear_rejects().await?;
+    run.enter(IngestStage::Stage).await?;
+    let meter = Arc::new(Meter::default());
+    let (listener, checked, counting) = (run.listener.clone(), path.clone(), meter.clone());
+    run.reporting(&meter, super::blocking(move || check(&listener, &checked, &counting))).await??;
+    run.confirm_files().await?;
+    run.case.progress.expected = Some(meter.read());
+    run.enter(IngestStage::Load).await?;
+
+    let queue = run.listener.settings.queue.clone().context("the listener has no queue")?;
+    let to = Destination {
+        case: Some(run.case.id),
+        ..Destination::messages(queue, &format!("listener {}", run.listener.name))
+    };
+    let (sender, mut batches) = channel(2);
+    let (listener, done) = (run.listener.clone(), run.case.progress.queued.clone());
+    let reader = tokio::task::spawn_blocking(move || read(&listener, path, &done, &sender));
+    while let Some((records, queued)) = batches.recv().await {
+        run.confirm_files().await?;
+        run.begin().await?.enqueue(&to, records).await.map_err(engine)?;
+        if let Some(stage) = run.case.progress.stages.last_mut() {
+            (stage.read, stage.inserted) = (queued.rows, queued.rows);
+        }
+        run.case.progress.queued = queued;
+        run.commit().await?;
+    }
+    reader.await??;
+    run.confirm_files().await?;
+    let (now, progress) = (run.now(), &mut run.case.progress);
+    progress.committed(Changes { inserted: progress.queued.rows, ..Changes::default() }, now);
+    run.save().await
+}
+
+/// Reads the whole file before anything is queued, so that a broken one queues nothing.
+fn check(listener: &Listener, path: &Path, meter: &Meter) -> Result<()> {
+    for record in records(&listener.settings, path)? {
+        match record {
+            Err(error) if error.row.is_none() => bail!(error),
+            Err(error) => meter.reject(&error),
+            Ok(_) => {}
+        }
+        meter.count_row();
+        ensure!(
+            meter.rejected() <= MOST_REJECTS,
+            "more than {} were rejected; mend the file",
+            counted(MOST_REJECTS, "row")
+        );
+    }
+    ensure!(meter.read() == 0 || meter.rejected() < meter.read(), "every row was rejected; mend the file");
+    Ok(())
+}
+
+/// Sends the good rows that follow the ones that are `done`.
+fn read(listener: &Listener, path: PathBuf, done: &Queued, batches: &Sender<(Vec<NewRecord>, Queued)>) -> Result<()> {
+    let changed = || format!("the file no longer starts with the {} already queued from it", counted(done.rows, "row"));
+    let (mut rows, mut digest, mut batch, mut bytes) = (0, Sha256::new(), Vec::new(), 0);
+    let mut records = records(&listener.settings, &path)?
+        .filter(|record| !matches!(record, Err(error) if error.row.is_some()))
+        .peekable();
+    while let Some(record) = records.next().transpose()? {
+        rows += 1;
+        digest.update(&record.payload);
+        let queued = || Queued { rows, digest: digest.clone().finalize().to_vec() };
+        if rows <= done.rows {
+            ensure!(rows < done.rows || queued().digest == done.digest, changed());
+            continue;
+        }
+        bytes += record.payload.len();
+        batch.push(record);
+        if batch.len() == BATCH || bytes >= BATCH_BYTES || records.peek().is_none() {
+            batches.blocking_send((std::mem::take(&mut batch), queued()))?;
+            bytes = 0;
+        }
+    }
+    ensure!(rows >= done.rows, changed());
+    Ok(())
+}
+
+fn records(
+    settings: &ListenerConfig,
+    path: &Path,
+) -> Result<impl Iterator<Item = Result<NewRecord, FileError>>, FileError> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let named = move |error| FileError { file: name.clone(), ..error };
+    let key = settings.key.iter().filter(|key| !settings.required.contains(key));
+    let required: Vec<&str> = key.chain(&settings.required).map(String::as_str).collect();
+    let format = FileFormat { encoding: settings.encoding.clone(), ..FileFormat::default() };
+    let table = Table::open(path, &format, &Columns { required: &required, optional: &[], others: Others::Keep })
+        .map_err(&named)?;
+    Ok(table.map(move |row| row.and_then(|row| record(&row, &required, settings.key.as_deref())).map_err(&named)))
+}
+
+fn record(row: &Row, required: &[&str], key: Option<&str>) -> Result<NewRecord, FileError> {
+    if let Some(column) = required.iter().find(|column| row.get(column).is_none()) {
+        return Err(row.error(format!("{column} has no value, and needs one")));
+    }
+    let key = key.map(|column| row.id(column)).transpose()?.flatten();
+    if key.is_some_and(|key| key.len() > MOST_KEY_BYTES) {
+        return Err(row.error(format!("the key is past the limit of {MOST_KEY_BYTES} bytes")));
+    }
+    Ok(NewRecord::new(key.map(str::to_owned), serde_json::Value::Object(row.to_object()).to_string()))
+}

@@ -1,0 +1,125 @@
+//! One run of a case's step, and saving what it has done.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::folder::inspect;
+use super::inventory::Found;
+use super::line;
+use super::listener::Listener;
+use super::meter::Meter;
+use super::progress::Ingestion;
+use crate::engine::{Stale, Ticket, Txn, Work};
+use crate::model::{IngestStage, Time};
+use crate::store::{rows, sql};
+
+const REPORT_EVERY: Duration = Duration::from_millis(500);
+
+/// Ends a run through no fault of its files.
+#[derive(Debug, thiserror::Error)]
+pub enum Interruption {
+    #[error("an operator has stopped or cancelled the case")]
+    Operator,
+    #[error("a file changed while it was read")]
+    FileChanged,
+    /// batchq's own database is away, or another node has taken the case over.
+    #[error("{0}")]
+    Engine(anyhow::Error),
+}
+
+pub struct Run<'a> {
+    pub listener: &'a Arc<Listener>,
+    pub case: Ingestion,
+    pub step: &'a Ticket,
+    pub work: &'a mut Work,
+}
+
+impl Run<'_> {
+    pub fn now(&self) -> Time {
+        self.work.db().now()
+    }
+
+    /// Begins a write, unless an operator has changed the case's status since the run began.
+    pub async fn begin(&mut self) -> Result<&mut Txn> {
+        let tx = self.work.tx().await.map_err(engine)?;
+        line::lock(tx).await.map_err(engine)?;
+        if Ingestion::lock(tx, self.case.id).await.map_err(engine)?.status != self.case.status {
+            return Err(Interruption::Operator.into());
+        }
+        Ok(tx)
+    }
+
+    /// Saves the case with whatever was written since `begin`, if the step is still this node's.
+    pub async fn commit(&mut self) -> Result<()> {
+        self.case.save(self.work.tx().await.map_err(engine)?).await.map_err(engine)?;
+        self.work.checkpoint().await.map_err(engine)
+    }
+
+    pub async fn save(&mut self) -> Result<()> {
+        self.begin().await?;
+        self.commit().await
+    }
+
+    pub async fn enter(&mut self, stage: IngestStage) -> Result<()> {
+        self.case.progress.enter(stage, self.work.db().now());
+        self.save().await
+    }
+
+    /// Saves a reader's counts and rejects while it works, and when it has ended, however it ends.
+    pub async fn reporting<T>(&mut self, meter: &Meter, reading: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut reading = pin!(reading);
+        loop {
+            let ended = tokio::time::timeout(REPORT_EVERY, &mut reading).await;
+            self.report(meter).await?;
+            if let Ok(result) = ended {
+                return result;
+            }
+        }
+    }
+
+    pub async fn report(&mut self, meter: &Meter) -> Result<()> {
+        meter.copy_to(&mut self.case.progress);
+        self.save_rejects(meter).await
+    }
+
+    pub async fn save_rejects(&mut self, meter: &Meter) -> Result<()> {
+        let (id, rejects) = (self.case.id, meter.take_rejects());
+        let rejects = rows!(&rejects, |(position, reject)| {
+            case_id: id, position: position, file: reject.file, line: reject.line, reason: reject.reason,
+        });
+        self.begin().await?.execute(rejects.insert_into("bq_rejects")).await.map_err(engine)?;
+        self.commit().await
+    }
+
+    pub async fn clear_rejects(&mut self) -> Result<()> {
+        let clear = sql!("DELETE FROM bq_rejects WHERE case_id = $1", self.case.id);
+        self.begin().await?.execute(clear).await.map(drop).map_err(engine)
+    }
+
+    /// Fails if another node has taken the step over. It only reads, so it works while a load holds the write lock.
+    pub async fn confirm_claim(&self) -> Result<()> {
+        let held = sql!("SELECT 1 FROM bq_tickets WHERE id = $1 AND claim = $2", self.step.id, self.step.claim);
+        let held = self.work.db().read().await.map_err(engine)?.exists(held).await.map_err(engine)?;
+        if held { Ok(()) } else { Err(engine(Stale)) }
+    }
+
+    /// What was read is good only if the files are still the ones that were checked.
+    pub async fn confirm_files(&self) -> Result<()> {
+        let (listener, id, files) = (self.listener.clone(), self.case.id, self.case.progress.files.clone());
+        let same = move |file: &Found| {
+            inspect(&file.folder(&listener, id), &file.name).is_ok_and(|now| now == Some(file.version))
+        };
+        if super::blocking(move || files.iter().all(same)).await? {
+            Ok(())
+        } else {
+            Err(Interruption::FileChanged.into())
+        }
+    }
+}
+
+pub fn engine(error: impl Into<anyhow::Error>) -> anyhow::Error {
+    Interruption::Engine(error.into()).into()
+}

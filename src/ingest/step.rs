@@ -1,0 +1,134 @@
+//! Taking a case through its stages.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+
+use super::inventory::Inventory;
+use super::listener::Listener;
+use super::progress::{Commit, Ingestion, Wait, wake};
+use super::run::{Interruption, Run, engine};
+use super::{ending, line, rows, tables};
+use crate::engine::{Claimed, Handler, Outcome, Txn, Work};
+use crate::model::{CaseStatus, IngestStage, State, span};
+use crate::store::is_outage;
+
+/// A file that will have settled this soon is waited for on the spot.
+const BRIEF: Duration = Duration::from_secs(5);
+const NAMED_IN_AN_ERROR: usize = 20;
+
+pub struct Steps(pub Arc<Listener>);
+
+#[async_trait]
+impl Handler for Steps {
+    async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
+        let (step, id) =
+            records.first().and_then(|step| Some((&step.ticket, step.case?))).context("a step has no case")?;
+        let case = Ingestion::read(&mut work.db().read().await?, id).await?;
+        let mut run = Run { listener: &self.0, case, step, work };
+        let outcome = match advance(&mut run).await.map_err(anyhow::Error::downcast) {
+            Ok(outcome) => outcome,
+            Err(Ok(Interruption::Operator)) => Outcome::COMPLETED,
+            Err(Ok(Interruption::FileChanged)) => Outcome::Later(run.now()),
+            Err(Ok(Interruption::Engine(error)) | Err(error)) => return Err(error),
+        };
+        work.roll_back();
+        Ok(vec![outcome])
+    }
+
+    /// A step that fails, as by crashing its nodes, sends its case to the error stage, or else resolves it as it is.
+    async fn settled(&self, tx: &mut Txn, steps: &[Claimed]) -> Result<()> {
+        for step in steps.iter().filter(|step| step.ticket.state == State::Failed) {
+            line::lock(tx).await?;
+            let mut case = Ingestion::lock(tx, step.case.context("a step has no case")?).await?;
+            case.error = case.error.or(step.ticket.error.clone());
+            if case.progress.stage == IngestStage::Error {
+                let left_behind = ending::left_behind(&self.0, &case).await?;
+                ending::resolve(tx, &self.0, &mut case, left_behind).await?;
+            } else if case.status == CaseStatus::Active {
+                case.progress.enter(IngestStage::Error, tx.now());
+                wake(tx, &mut case).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn advance(run: &mut Run<'_>) -> Result<Outcome> {
+    if run.case.status == CaseStatus::Active && run.case.progress.stage != IngestStage::Error {
+        let Err(error) = proceed(run).await else { return Ok(Outcome::COMPLETED) };
+        if error.is::<Interruption>() {
+            return Err(error);
+        }
+        let (now, settings, progress) = (run.now(), &run.listener.settings, &mut run.case.progress);
+        if is_outage(&error) && now.since(*progress.outage_since.get_or_insert(now)) < settings.outage {
+            run.case.error = Some(format!("{error:#}; trying again"));
+            run.save().await?;
+            return Ok(Outcome::Later(now + settings.poll));
+        }
+        run.case.error = Some(match progress.commit {
+            Commit::No => format!("{error:#}"),
+            Commit::Perhaps => format!("{error:#}; an attempt that was cut off may have loaded all the rows"),
+            Commit::Yes => format!("the rows are loaded, but the clean-up failed: {error:#}"),
+        });
+        run.enter(IngestStage::Error).await?;
+    }
+    if run.case.progress.stage == IngestStage::Error {
+        ending::fail(run).await?;
+    }
+    Ok(Outcome::COMPLETED)
+}
+
+/// Returns when the case is resolved, or has to wait.
+async fn proceed(run: &mut Run<'_>) -> Result<()> {
+    if run.case.progress.commit != Commit::Yes {
+        let Some(inventory) = check(run).await? else { return Ok(()) };
+        let loaded = match &inventory.manifest {
+            Some(manifest) => tables::load(run, manifest, &inventory).await,
+            None => rows::queue(run, inventory.file(&run.case.progress.arrival)?).await,
+        };
+        // A file that was still being written is not to blame for what was read of it.
+        if loaded.as_ref().is_err_and(|error| !error.is::<Interruption>()) {
+            run.confirm_files().await?;
+        }
+        loaded?;
+    }
+    ending::clean_up(run).await
+}
+
+/// The case's files, if they are all there and it is its turn.
+async fn check(run: &mut Run<'_>) -> Result<Option<Inventory>> {
+    let mut inventory = Inventory::take(run.listener, &run.case).await?;
+    if let Some(left) = inventory.unsettled.filter(|left| *left <= BRIEF) {
+        tokio::time::sleep(left + Duration::from_millis(1)).await;
+        inventory = Inventory::take(run.listener, &run.case).await?;
+    }
+    let (id, now, deadline, progress) = (run.case.id, run.now(), run.listener.deadline(), &mut run.case.progress);
+    progress.enter(IngestStage::Check, now);
+    progress.files.clone_from(&inventory.files);
+    progress.awaited.clone_from(&inventory.awaited);
+    progress.process_type = inventory.manifest.as_ref().map(|manifest| manifest.process_type.clone());
+    progress.expected = inventory.manifest.as_ref().map(|manifest| manifest.total_record_count.into());
+    if let Some(fault) = inventory.fault {
+        return Err(fault);
+    }
+    if !inventory.awaited.is_empty() && now.since(progress.since) >= deadline {
+        let named = &inventory.awaited[..inventory.awaited.len().min(NAMED_IN_AN_ERROR)];
+        bail!("the deadline of {} has passed, and these were still awaited: {}", span(deadline), named.join(", "));
+    }
+
+    let targets = progress.process_type.as_ref().map(|name| run.listener.targets(name)).unwrap_or_default();
+    let tx = run.begin().await?;
+    line::join(tx, id, &targets).await.map_err(engine)?;
+    let ahead = line::ahead_of(tx, id).await.map_err(engine)?;
+    let progress = &mut run.case.progress;
+    progress.wait = if inventory.awaited.is_empty() { ahead.map(|_| Wait::Turn) } else { Some(Wait::Files) };
+    if progress.wait == Some(Wait::Turn) {
+        progress.awaited.extend(ahead.map(|ahead| format!("its turn, after {ahead}")));
+    }
+    let ready = progress.wait.is_none();
+    run.commit().await?;
+    Ok(ready.then_some(inventory))
+}
