@@ -211,7 +211,7 @@ impl App {
     fn after_change(&mut self, done: Done) {
         let created = matches!(self.dialogs.first(), Some(Dialog::Job(editor)) if editor.is_new());
         self.dialogs.clear();
-        self.dialogs.extend(done.requeue.map(|requeue| Dialog::Watch(Watch::new(requeue))));
+        self.dialogs.extend(done.requeue.map(|requeue| Dialog::Watch(Watch::new(requeue).into())));
         if let Some(list) = self.screen_mut().list_mut() {
             list.clear_marks();
         }

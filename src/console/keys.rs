@@ -105,11 +105,11 @@ pub static BINDINGS: &[Binding] = bindings! {
     Look    "z"         &[Char('z')], "Zoom this pane", |app, _| offers::zoom(app);
     Look    "e"         &[Char('e')], "Export this list", |app, _| offers::export(app);
     Look    "y"         &[Char('y')], "Copy the id", |app, _| offers::copy(app);
-    Look    "p"         &[Char('p')], "Freeze the display", |app, _| offers::freeze(app);
     Move    "1-9"       DIGITS, "Views", shows_view;
     Move    "↑ ↓ j k"   &[Up, Down, Char('j'), Char('k')], "Up, down", moves;
     Move    "PgUp PgDn" &[PageUp, PageDown], "By a page", moves;
     Move    "g G"       &[Char('g'), Char('G'), Home, End], "First, last", moves;
+    Console "p"         &[Char('p')], "Freeze the display", |app, _| offers::freeze(app);
     Console "?"         &[Char('?')], "This help", |_, _| Ok(("help", Command::Help));
     Console "q"         &[Char('q')], "Quit", |_, _| Ok(("quit", Command::Quit));
     Console "Ctrl-C"    &[CTRL_C], "Quit, also from a dialog", |_, _| quietly(Some(Command::Quit));

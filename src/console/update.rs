@@ -127,7 +127,7 @@ impl App {
         match (key, prompt) {
             (Some(KeyCode::Esc), Prompt::Filter(before)) => self.on_list(|list| list.set_filter(&before)),
             (Some(KeyCode::Enter), Prompt::Find) if !input.value().trim().is_empty() => {
-                self.open(Place::Page(Request::Find(input.value().trim().to_owned())));
+                self.open(Place::page(Request::Find(input.value().trim().to_owned())));
             }
             (Some(KeyCode::Esc | KeyCode::Enter), _) => {}
             (_, prompt) => {

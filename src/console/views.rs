@@ -101,14 +101,18 @@ pub enum Place {
     Records(String, RecordFilter),
     Reads(ScheduleName),
     Disputes(DisputeFilter),
-    Page(Request),
+    Page(Box<Request>),
 }
 
 impl Place {
+    pub fn page(request: Request) -> Self {
+        Self::Page(request.into())
+    }
+
     pub fn of_target(target: &Target) -> Option<Self> {
         Some(match target.clone() {
             Target::Failures(cause) => Self::Row(View::Failures, 0, cause.map(Id::Failure)),
-            Target::Case(case) => Self::Page(Request::Case(case)),
+            Target::Case(case) => Self::page(Request::Case(case)),
             Target::Queue(name) => Self::Row(View::Queues, 0, Some(Id::Queue(name))),
             Target::Schedule(name) => Self::Row(View::Schedules, 0, Some(Id::Schedule(name))),
             Target::Listener(name) => Self::Row(View::Ingestion, 1, Some(Id::Listener(name))),
@@ -126,15 +130,15 @@ impl Place {
             Item::Attention(attention) => ("go to", Self::of_target(&attention.target)?),
             Item::Queue(queue) => records(RecordFilter { queue: Some(queue.name.clone()), ..any }),
             Item::Failure(group) => records(failed_with(Some(group.cause.clone()))),
-            Item::Case(case) if case.kind == CaseKind::Ingest => ("open", Self::Page(Request::Case(case.id))),
+            Item::Case(case) if case.kind == CaseKind::Ingest => ("open", Self::page(Request::Case(case.id))),
             Item::Case(case) => records(RecordFilter { case: Some(case.id), ..any }),
             Item::Schedule(schedule) => match schedule.last_run.as_ref()?.case {
                 Some(CaseId { kind: CaseKind::Visa, .. }) => ("cases", Self::Reads(schedule.name.clone())),
-                Some(case) => ("last case", Self::Page(Request::Case(case))),
+                Some(case) => ("last case", Self::page(Request::Case(case))),
                 None => records(RecordFilter { queue: Some(QueueName::of_schedule(&schedule.name)), ..any }),
             },
-            Item::Record(record) => ("open", Self::Page(Request::Record(record.id))),
-            Item::Dispute(_) => ("story", Self::Page(Request::Find(item.name()))),
+            Item::Record(record) => ("open", Self::page(Request::Record(record.id))),
+            Item::Dispute(_) => ("story", Self::page(Request::Find(item.name()))),
             Item::Node(_) | Item::Listener(_) | Item::Receipt(_) | Item::Audit(_) => return None,
         })
     }
@@ -143,7 +147,7 @@ impl Place {
     pub fn screen(self) -> Option<Screen> {
         let list = match self {
             Self::Row(..) => return None,
-            Self::Page(request) => return Some(Screen::page(request)),
+            Self::Page(request) => return Some(Screen::page(*request)),
             Self::Records(title, filter) => List::new(title, Listing::Records(filter), "No records here now."),
             Self::Disputes(filter) => disputes(filter),
             Self::Reads(schedule) => {

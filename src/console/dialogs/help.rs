@@ -38,7 +38,7 @@ impl Help {
             Group::Change if self.read_only => vec![muted("This console is read-only.").into()],
             _ => bindings().map(line).collect(),
         };
-        [vec![strong(group).into()], keys, vec![Line::default()]].concat()
+        [vec![strong(group).into()], keys].concat()
     }
 
     pub fn panel(&mut self, width: usize, height: usize) -> Panel {
@@ -47,15 +47,16 @@ impl Help {
             [(Tone::Bad, "failed"), (Tone::Warning, "warning"), (Tone::Stopped, "stopped")],
         ];
         let legend = legend.map(|row| join(row.map(|(tone, meaning)| pad(toned(tone, meaning), 11))));
-        let left = [self.group(Group::Change), self.group(Group::Console), legend.into()].concat();
-        let right = [self.group(Group::Move), self.group(Group::Look)].concat();
-        let mut lines: Vec<Line> = if width >= 2 * COLUMN {
-            let beside = |(left, right)| join([pad(left, width / 2 - 1), right]);
-            left.into_iter().chain(std::iter::repeat(Line::default())).zip(right).map(beside).collect()
+        let column = |groups: [Group; 2]| groups.map(|group| self.group(group)).join(&Line::default());
+        let left = [column([Group::Change, Group::Console]), legend.into()].concat();
+        let right = column([Group::Move, Group::Look]);
+        let lines: Vec<Line> = if width >= 2 * COLUMN {
+            let side = |lines: &[Line], at: usize| lines.get(at).cloned().unwrap_or_default();
+            let beside = |at| join([pad(side(&left, at), width / 2 - 1), side(&right, at)]);
+            (0..left.len().max(right.len())).map(beside).collect()
         } else {
-            [right, left, vec![Line::default()]].concat()
+            [right, left].join(&Line::default())
         };
-        lines.pop();
         let lines = self.scroll.show(lines, height);
         Panel { title: "Keys".into(), lines, hints: vec![("Esc", "close")], position: self.scroll.position() }
     }

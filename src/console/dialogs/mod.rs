@@ -21,7 +21,7 @@ pub enum Dialog {
     Choose(Choose),
     Confirm(Box<Confirm>),
     Job(Box<JobEditor>),
-    Watch(Watch),
+    Watch(Box<Watch>),
 }
 
 /// What a dialog wants done after a key or an answer.

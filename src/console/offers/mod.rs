@@ -9,7 +9,7 @@ use super::panes::{item::Item, list::List, list::Marks};
 use super::screen::Pane;
 use super::update::Command;
 use super::views::{Place, View, scopes};
-use crate::model::{ExportFormat, Listing};
+use crate::model::{ExportFormat, Listing, Request};
 
 /// A word for the footer, which may be empty, and the command.
 pub type Offered = Result<(&'static str, Command), String>;
@@ -35,7 +35,7 @@ pub fn open(app: &App) -> Offered {
             Ok((verb, Command::Both(Box::new([Command::Open(place), Command::Tell(attention.remedy.clone())]))))
         }
         (_, Some((_, Place::Page(request))))
-            if screen.lists.is_empty() && Some(&request) == screen.detail.request().as_ref() =>
+            if screen.lists.is_empty() && Some(&*request) == screen.detail.request().as_ref() =>
         {
             story_of(item)
         }
@@ -52,7 +52,7 @@ fn story_of(item: &Item) -> Offered {
             if record.sid.is_some()
                 && let Some(key) = &record.key =>
         {
-            Ok(("story", Command::Open(Place::Page(crate::model::Request::Find(key.clone())))))
+            Ok(("story", Command::Open(Place::page(Request::Find(key.clone())))))
         }
         _ => Err("There is nothing more to open.".into()),
     }
@@ -136,5 +136,5 @@ pub fn copy(app: &App) -> Offered {
 }
 
 pub fn freeze(app: &App) -> Offered {
-    Ok((if app.frozen.is_some() { "unfreeze" } else { "freeze" }, Command::Freeze))
+    Ok((if app.frozen.is_some() { "unfreeze" } else { "" }, Command::Freeze))
 }
