@@ -1,5 +1,21 @@
-//! Users' handlers, and the access groups that they run in.
+//! Users' handlers, the access groups that they run in, and the queues and schedules that run them.
 
+mod check;
+mod command;
 mod groups;
+mod handler;
+mod http;
+mod protocol;
+mod queues;
+mod receipts;
+mod schedules;
+mod sql;
+mod statement;
 
+pub use check::{check, check_handler};
 pub use groups::{AccessGroups, Database};
+pub use handler::UsersHandler;
+pub use http::http_client_builder;
+pub use queues::{policy, serves, workloads};
+pub use sql::rehearse;
+pub use statement::Select;

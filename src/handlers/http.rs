@@ -1,0 +1,111 @@
+//! The `http` handler: one POST for each attempt.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use chrono::DateTime;
+use humantime::format_duration;
+use reqwest::{
+    Client, ClientBuilder, Response, StatusCode,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+    redirect,
+};
+
+use super::protocol::{envelope, verdict};
+use crate::{
+    config::WebAddress,
+    engine::{Claimed, Failure, Outcome, Work},
+    model::{DAY, Time},
+};
+
+const MOST_ANSWER_BYTES: usize = 64 * 1024;
+
+/// A redirect is never followed: it could lead the body and the credentials anywhere.
+pub fn http_client_builder() -> ClientBuilder {
+    #[expect(deprecated, reason = "ring is the provider that builds without cmake")]
+    let provider = rustls::crypto::ring::default_provider();
+    // It fails only where one is installed already.
+    provider.install_default().ok();
+    Client::builder().redirect(redirect::Policy::none()).user_agent(concat!("batchq/", env!("CARGO_PKG_VERSION")))
+}
+
+pub struct Endpoint {
+    client: Client,
+    address: WebAddress,
+}
+
+impl Endpoint {
+    pub fn new(address: &WebAddress) -> Result<Self> {
+        let mut builder = http_client_builder();
+        if address.is_loopback() {
+            builder = builder.no_proxy();
+        }
+        if address.0.scheme() == "http" {
+            builder = builder.tls_certs_only([]);
+        }
+        let client = builder.build().with_context(|| format!("cannot set up a client for {address}"))?;
+        Ok(Self { client, address: address.clone() })
+    }
+
+    pub async fn post(&self, record: &Claimed, work: &Work) -> Result<Outcome> {
+        let request = self.client.post(self.address.0.clone()).timeout(work.timeout()).body(envelope(record)?);
+        let request = request.header(CONTENT_TYPE, "application/json").header("Idempotency-Key", record.ticket.id.0);
+        let answer = async { self.judge(request.send().await?, work.db().now()).await };
+        Ok(answer.await.unwrap_or_else(|error| {
+            Outcome::Failed(if error.is_timeout() {
+                let limit = format_duration(work.timeout());
+                Failure::new("http-timeout", format!("{} did not answer in {limit}", self.address))
+            } else {
+                let error = anyhow::Error::from(error.without_url());
+                Failure::new("http-unreachable", format!("{}: {error:#}", self.address))
+            })
+        }))
+    }
+
+    async fn judge(&self, response: Response, now: Time) -> reqwest::Result<Outcome> {
+        let status = response.status();
+        let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| wait(value.to_str().ok()?, now));
+        let body = start_of_body(response).await;
+        if status.is_success() {
+            return Ok(verdict(&body?));
+        }
+        let body = body.unwrap_or_default();
+        let error = format!("{} answered {status} {}", self.address, String::from_utf8_lossy(&body));
+        let passing =
+            status.is_server_error() || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
+        let failure = Failure::new(&format!("http-{}", status.as_u16()), error);
+        Ok(Outcome::Failed(Failure { is_final: !passing, retry_after, ..failure }))
+    }
+}
+
+async fn start_of_body(mut response: Response) -> reqwest::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while body.len() < MOST_ANSWER_BYTES
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+/// `Retry-After` is seconds or a date. A day is the most that is granted.
+fn wait(retry_after: &str, now: Time) -> Option<Duration> {
+    let until = || Some(Time::from(DateTime::parse_from_rfc2822(retry_after).ok()?).since(now));
+    retry_after.parse().ok().map(Duration::from_secs).or_else(until).map(|wait| wait.min(DAY))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_and_at_most_a_day() {
+        let now = "2026-10-21T07:27:00Z".parse().unwrap();
+        let seconds = |text| wait(text, now).map(|wait| wait.as_secs());
+        assert_eq!(seconds("120"), Some(120));
+        assert_eq!(seconds("Wed, 21 Oct 2026 07:28:00 GMT"), Some(60));
+        assert_eq!(seconds("Tue, 20 Oct 2026 07:28:00 GMT"), Some(0));
+        assert_eq!(seconds("99999999999"), Some(86_400));
+        assert_eq!(seconds("soon"), None);
+    }
+}

@@ -1,0 +1,153 @@
+//! Users' schedules that run a handler. Each run is a record on the schedule's own queue.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+use super::{AccessGroups, UsersHandler, serves};
+use crate::{
+    config::ScheduleConfig,
+    engine::{
+        BATCH, Destination, Duty, Lane, Lanes, NewRecord, Policy, Progress, QueueSpec, Ticket, Txn, Workloads, nodes,
+        schedules::{Fired, Firing, ScheduleSpec},
+        tallies,
+    },
+    model::{NodeId, QueueName, ScheduleName, State},
+    store::{Db, Lock, Tx},
+};
+
+pub fn workloads(groups: &Arc<AccessGroups>, node_types: &[String]) -> Result<Workloads> {
+    let (config, mut work) = (groups.config(), Workloads::default());
+    let permits = Arc::new(Semaphore::new(config.max_running_schedules));
+    for (name, schedule) in &config.schedules {
+        let Some(handler) = &schedule.handler else { continue };
+        let handler = UsersHandler::new(groups, handler)?.in_group(schedule.access_group.as_deref());
+        let (queue, here) = (QueueName::of_schedule(name), serves(node_types, &schedule.node_types));
+        let lane = Lane::whole(queue.clone(), policy(schedule), Arc::new(handler));
+        let lanes: Arc<dyn Lanes> = if schedule.every_node { Arc::new(OwnLane(lane)) } else { Arc::new(lane) };
+        work.queues.push(QueueSpec {
+            name: queue.clone(),
+            threads: here.into(),
+            lanes,
+            permits: Some(permits.clone()),
+        });
+        if here {
+            work.schedules.push(ScheduleSpec {
+                name: name.clone(),
+                timing: schedule.timing(config.timezone),
+                at_start: schedule.at_start,
+                firing: Arc::new(Runs { name: name.clone(), queue, every_node: schedule.every_node }),
+            });
+        }
+    }
+    if !work.queues.is_empty() {
+        let queues = work.queues.iter().map(|spec| spec.name.clone()).collect();
+        work.duties.push(Arc::new(Leftovers { db: groups.own().clone(), queues }));
+    }
+    Ok(work)
+}
+
+pub fn policy(schedule: &ScheduleConfig) -> Policy {
+    Policy {
+        max_attempts: schedule.max_attempts.unwrap_or(1),
+        retry_delay: schedule.retry_delay.unwrap_or(Policy::USERS.retry_delay),
+        timeout: schedule.timeout.unwrap_or(Policy::USERS.timeout),
+        ..Policy::USERS
+    }
+}
+
+/// The node's own lane, and the shared one, in which runs from before `every_node` was set may wait.
+struct OwnLane(Lane);
+
+#[async_trait]
+impl Lanes for OwnLane {
+    async fn lanes(&self, node: NodeId) -> Result<Vec<Lane>> {
+        Ok(vec![Lane { number: node.0, ..self.0.clone() }, self.0.clone()])
+    }
+}
+
+struct Runs {
+    name: ScheduleName,
+    queue: QueueName,
+    every_node: bool,
+}
+
+impl Runs {
+    /// The lanes that are owed runs, and have finished their last.
+    async fn free_lanes(&self, tx: &mut Tx) -> Result<Vec<i64>> {
+        let mut lanes = vec![0];
+        if self.every_node {
+            let serving =
+                nodes::list(tx).await?.into_iter().filter(|node| node.alive && node.queues.contains(&self.queue));
+            lanes = serving.map(|node| node.id.0).collect();
+        }
+        let mut free = Vec::new();
+        for lane in lanes {
+            let tallies = tallies::of_lane(tx, &self.queue, lane).await?;
+            if !tallies.iter().any(|tally| tally.state.is_unfinished() && tally.present > 0) {
+                free.push(lane);
+            }
+        }
+        Ok(free)
+    }
+}
+
+#[async_trait]
+impl Firing for Runs {
+    async fn is_busy(&self, tx: &mut Tx) -> Result<bool> {
+        Ok(self.free_lanes(tx).await?.is_empty())
+    }
+
+    async fn fire(&self, tx: &mut Txn, starting: Option<NodeId>) -> Result<Fired> {
+        let lanes = match starting.filter(|_| self.every_node) {
+            Some(node) => vec![node.0],
+            None => self.free_lanes(tx).await?,
+        };
+        // With the name as its key, a failed run that is requeued cannot overlap a later one.
+        let run = NewRecord::new(Some(self.name.to_string()), json!({ "schedule": self.name }).to_string());
+        let mut ids = Vec::new();
+        for lane in lanes {
+            let to =
+                Destination { lane, ..Destination::messages(self.queue.clone(), &format!("schedule {}", self.name)) };
+            ids.extend(tx.enqueue(&to, vec![run.clone()]).await?);
+        }
+        Ok(Fired::Record(ids.first().copied()))
+    }
+}
+
+/// Cancels the runs that wait for a node which has gone.
+struct Leftovers {
+    db: Db,
+    queues: Vec<QueueName>,
+}
+
+#[async_trait]
+impl Duty for Leftovers {
+    fn name(&self) -> String {
+        "runs of nodes that have gone".into()
+    }
+
+    async fn run(&self) -> Result<Progress> {
+        let mut tx = self.db.read().await?;
+        let (mut left, nodes) = (tallies::all(&mut tx).await?, nodes::list(&mut tx).await?);
+        drop(tx);
+        left.retain(|tally| {
+            let gone = tally.lane != 0 && !nodes.iter().any(|node| node.alive && node.id.0 == tally.lane);
+            gone && tally.state.is_waiting() && self.queues.contains(&tally.queue)
+        });
+        for tally in left {
+            let mut tx = Txn::begin(&self.db).await?;
+            tx.lock_lane(&tally.queue, tally.lane, Lock::Exclusive).await?;
+            let mut runs = Ticket::oldest(&mut tx, &tally.queue, tally.lane, tally.state, BATCH).await?;
+            for run in &mut runs {
+                (run.state, run.note) = (State::Cancelled, Some("its node has gone".into()));
+            }
+            tx.save(runs).await?;
+            tx.commit().await?;
+        }
+        Ok(Progress::Idle)
+    }
+}

@@ -1,0 +1,97 @@
+//! A case's keys. Each is stored once, which is what keeps a selection from giving a key that the tracker has.
+//!
+//! The caller holds the case's lock, and saves the case.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use super::{
+    case::{Backlog, JobCase, Origin, payload},
+    spool::{CHUNK, Spool},
+};
+use crate::{
+    engine::{Destination, NewRecord, Txn},
+    model::{QueueName, RecordKind},
+    store::{self, Tx, rows, sql},
+};
+
+const INSERT: &str = "INSERT INTO bq_job_keys (job, key, position) SELECT $1, key, position * $2 FROM @rows";
+
+/// Gives how many of the keys were new. They go to the end of the backlog, or wait outside it if `sign` is negative.
+async fn insert(tx: &mut Tx, case: &mut JobCase, keys: &[String], sign: i64, condition: &str) -> store::Result<i64> {
+    let mut seen = HashSet::new();
+    let distinct = keys.iter().filter(|key| seen.insert(*key)).zip(case.progress.backlog.end + 1..);
+    let rows = rows!(distinct, |(key, position)| { key: key, position: position });
+    case.progress.backlog.end += keys.len() as i64;
+    Ok(tx.execute(sql!(format!("{INSERT} {condition}"), case.id.number, sign).with(rows)).await? as i64)
+}
+
+const IF_NEW: &str = "WHERE true ON CONFLICT DO NOTHING";
+
+/// Gives a draft the keys of this source file, or none.
+pub async fn replace_source(tx: &mut Tx, case: &mut JobCase, source: Option<Spool>) -> Result<()> {
+    tx.execute(sql!("DELETE FROM bq_job_keys WHERE job = $1", case.id.number)).await?;
+    case.progress.backlog = Backlog::default();
+    let sign = if case.progress.origin == Origin::Source { 1 } else { -1 };
+    for keys in source.map(Spool::chunks).transpose()?.into_iter().flatten() {
+        case.progress.backlog.remaining += insert(tx, case, &keys?, sign, IF_NEW).await? * sign.max(0);
+    }
+    Ok(())
+}
+
+/// For a draft whose source file comes to narrow a select, or to stand in for one.
+pub async fn turn_source(tx: &mut Tx, case: &mut JobCase) -> Result<()> {
+    let keys = tx.execute(sql!("UPDATE bq_job_keys SET position = -position WHERE job = $1", case.id.number)).await?;
+    case.progress.backlog.remaining = if case.progress.origin == Origin::Source { keys as i64 } else { 0 };
+    Ok(())
+}
+
+/// Adds the selected keys that are not in the tracker, and are in the source file if there is one.
+pub async fn add(tx: &mut Tx, case: &mut JobCase, keys: &[String]) -> store::Result<()> {
+    let if_in_source = "WHERE (SELECT k.position FROM bq_job_keys k WHERE k.job = $1 AND k.key = v.key) < 0
+                        ON CONFLICT (job, key) DO UPDATE SET position = excluded.position";
+    let condition = if case.progress.origin == Origin::Both { if_in_source } else { IF_NEW };
+    case.progress.backlog.remaining += insert(tx, case, keys, 1, condition).await?;
+    Ok(())
+}
+
+/// Takes a chunk off the end of the backlog. False once it is empty.
+pub async fn shorten(tx: &mut Tx, case: &mut JobCase) -> store::Result<bool> {
+    let backlog = &mut case.progress.backlog;
+    let last = "SELECT max(position) FROM bq_job_keys WHERE job = $1 AND position > $2 AND position <= $3";
+    let last: Option<i64> = tx.one(sql!(last, case.id.number, backlog.cursor, backlog.end)).await?;
+    backlog.end = backlog.cursor.max(last.unwrap_or(0) - CHUNK as i64);
+    let remove = match case.progress.origin {
+        Origin::Both => "UPDATE bq_job_keys SET position = -position",
+        Origin::Select | Origin::Source => "DELETE FROM bq_job_keys",
+    };
+    let remove = format!("{remove} WHERE job = $1 AND position > $2 AND position <= $3");
+    backlog.remaining -= tx.execute(sql!(remove, case.id.number, backlog.end, last)).await? as i64;
+    Ok(last.is_some())
+}
+
+/// Moves the next keys into the tracker: `room` of them, or a chunk.
+pub async fn top_up(tx: &mut Txn, case: &mut JobCase, room: i64) -> Result<()> {
+    let (backlog, wanted) = (&mut case.progress.backlog, room.min(CHUNK as i64));
+    let next = "SELECT position, key FROM bq_job_keys WHERE job = $1 AND position > $2 ORDER BY position LIMIT $3";
+    let keys: Vec<(i64, String)> = tx.all(sql!(next, case.id.number, backlog.cursor, wanted)).await?;
+    backlog.cursor = keys.last().map_or(backlog.cursor, |(position, _)| *position);
+    backlog.remaining -= wanted;
+    let to = Destination {
+        lane: case.id.number,
+        case: Some(case.id),
+        by: Some(case.created_by.clone()),
+        ..Destination::new(QueueName::jobs(), RecordKind::Tracker)
+    };
+    let payload = payload(&case.name, Some(case.id));
+    let records = keys.into_iter().map(|(_, key)| NewRecord::new(Some(key), payload.clone()));
+    tx.enqueue(&to, records.collect()).await.map(drop)
+}
+
+/// Deletes a chunk of a resolved case's keys. False once there is none left.
+pub async fn forget(tx: &mut Tx, job: i64) -> store::Result<bool> {
+    let delete = "DELETE FROM bq_job_keys WHERE job = $1 AND position <= (SELECT max(position) FROM (
+                      SELECT position FROM bq_job_keys WHERE job = $1 ORDER BY position LIMIT $2) AS chunk)";
+    Ok(tx.execute(sql!(delete, job, CHUNK)).await? > 0)
+}

@@ -1,0 +1,201 @@
+//! What a Batch Job case stores, and the rules for what it does next.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use chrono_tz::Tz;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::{Config, JobConfig},
+    engine::{
+        cases::CaseRow,
+        tallies::{self, Tally},
+    },
+    model::{AutoComplete, CaseId, CaseStatus, DAY, JobParameters, QueueName, State, Status, Time},
+    store::{self, Tx},
+};
+
+/// The least pause before a case that has run dry, or whose select has failed, selects again.
+const DRY_PAUSE: Duration = Duration::from_secs(10);
+/// A backlog this old is selected anew, since its rows may no longer qualify.
+const BACKLOG_LIFE: Duration = Duration::from_secs(3600);
+/// Either is longer for a slow select, which thus takes a twentieth of the time at most.
+const REST_FACTOR: u32 = 20;
+
+pub type JobCase = CaseRow<Job>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub parameters: JobParameters,
+    pub origin: Origin,
+    pub backlog: Backlog,
+    /// `None` when one is owed.
+    pub selection: Option<Selection>,
+    /// A selection is queued or running.
+    pub selecting: bool,
+    /// When it last became Pending-Completion. From then on it works only the rows that are retried.
+    pub completed_at: Option<Time>,
+    /// The failures that an operator had seen on reactivating it, which do not stop it again.
+    pub failures_seen: i64,
+    /// Records finished and the milliseconds that they took, for a forecast while nothing runs.
+    pub worked: (i64, i64),
+    pub note: Option<String>,
+}
+
+/// Where a case's keys come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    Select,
+    Source,
+    /// The select, narrowed by the source file.
+    Both,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Backlog {
+    /// The position of the last key that went into the tracker.
+    pub cursor: i64,
+    /// The last position that was given out.
+    pub end: i64,
+    pub remaining: i64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Selection {
+    pub started_at: Time,
+    pub ended_at: Time,
+    /// How many keys it added; `None` if it failed.
+    pub found: Option<i64>,
+}
+
+impl Selection {
+    fn is_older_than(self, least: Duration, now: Time) -> bool {
+        now.since(self.ended_at) >= least.max(self.ended_at.since(self.started_at) * REST_FACTOR)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Move {
+    Select,
+    TopUp(i64),
+    StopAtFailures,
+    Complete,
+    Reopen,
+    Resolve,
+}
+
+impl Job {
+    pub fn new(parameters: JobParameters, origin: Origin) -> Self {
+        Self {
+            parameters,
+            origin,
+            backlog: Backlog::default(),
+            selection: None,
+            selecting: false,
+            completed_at: None,
+            failures_seen: 0,
+            worked: (0, 0),
+            note: None,
+        }
+    }
+
+    /// Its time to auto-complete has come, and it has yet to.
+    pub fn is_overdue(&self, now: Time) -> bool {
+        self.completed_at.is_none() && matches!(self.parameters.auto_complete, Some(AutoComplete::At(at)) if at <= now)
+    }
+
+    /// What an active case does as its records finish.
+    pub fn next_while_working(&self, load: Load, now: Time) -> Option<Move> {
+        if self.parameters.max_failures.is_some_and(|most| load.failed - self.failures_seen >= most.into()) {
+            return Some(Move::StopAtFailures);
+        }
+        let fresh = |selection: Selection| selection.found.is_some() && !selection.is_older_than(BACKLOG_LIFE, now);
+        let usable = self.origin == Origin::Source || (!self.selecting && self.selection.is_some_and(fresh));
+        let room = (i64::from(self.parameters.records) - load.queued).min(self.backlog.remaining);
+        (usable && room > 0 && self.completed_at.is_none()).then_some(Move::TopUp(room))
+    }
+
+    /// What it is due to do, as a node sees it that has run since `node_start`.
+    pub fn next(&self, status: CaseStatus, load: Load, now: Time, zone: Tz, node_start: Time) -> Option<Move> {
+        if status == CaseStatus::PendingCompletion {
+            let kept = self.completed_at.is_some_and(|at| now.since(at) >= DAY * self.parameters.keep_days);
+            return if load.waiting > 0 { Some(Move::Reopen) } else { kept.then_some(Move::Resolve) };
+        }
+        if status != CaseStatus::Active {
+            return None;
+        }
+        if self.is_overdue(now) || (self.completed_at.is_some() && load.queued == 0) {
+            return Some(Move::Complete);
+        }
+        let working = self.next_while_working(load, now);
+        if working == Some(Move::StopAtFailures) || self.selecting || self.completed_at.is_some() {
+            return working;
+        }
+        let dry = self.backlog.remaining == 0;
+        let done = dry && load.queued == 0 && self.parameters.auto_complete == Some(AutoComplete::WhenDone);
+        let select = self.origin != Origin::Source
+            && self.selection.is_none_or(|last| match last.found {
+                Some(_) if !dry => last.is_older_than(BACKLOG_LIFE, now),
+                // It is done only when a selection has found nothing new.
+                Some(1..) if done => true,
+                _ => last.started_at < node_start || last.is_older_than(DRY_PAUSE, now),
+            });
+        let open = self.parameters.off_hours.is_none_or(|hours| hours.end(now, zone).is_none());
+        let failed = self.selection.is_some_and(|last| last.found.is_none());
+        if done && !select && !failed {
+            return Some(Move::Complete);
+        }
+        if select { Some(Move::Select) } else { working }.filter(|_| open)
+    }
+}
+
+/// The counts that decide a case's next move.
+#[derive(Clone, Copy, Debug)]
+pub struct Load {
+    pub queued: i64,
+    /// Queued, and not running.
+    pub waiting: i64,
+    pub failed: i64,
+}
+
+/// A tracker's tallies, as they stood before the open transaction.
+pub struct Counts(Vec<Tally>);
+
+impl Counts {
+    pub async fn read(tx: &mut Tx, case: CaseId) -> store::Result<Self> {
+        tallies::of_lane(tx, &QueueName::jobs(), case.number).await.map(Self)
+    }
+
+    fn sum(&self, count: impl Fn(&Tally) -> Option<i64>) -> i64 {
+        self.0.iter().filter_map(count).sum()
+    }
+
+    pub fn present(&self, status: Status) -> i64 {
+        self.sum(|tally| (tally.status() == status).then_some(tally.present))
+    }
+
+    /// Deleted rows are included.
+    pub fn total(&self, status: Status) -> i64 {
+        self.sum(|tally| (tally.status() == status).then_some(tally.present + tally.pruned))
+    }
+
+    pub fn load(&self) -> Load {
+        let queued = self.present(Status::Queued);
+        let running = self.sum(|tally| (tally.state == State::Running).then_some(tally.present));
+        Load { queued, waiting: queued - running, failed: self.present(Status::Failed) }
+    }
+}
+
+pub fn definition<'a>(config: &'a Config, name: &str) -> Result<&'a JobConfig> {
+    config.jobs.get(name).with_context(|| {
+        let known: Vec<&str> = config.jobs.keys().map(String::as_str).collect();
+        let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+        format!("there is no job '{name}'; add [jobs.{name}] to the configuration, which has: {known}")
+    })
+}
+
+/// What a tracker's records carry besides their keys.
+pub fn payload(job: &str, case: Option<CaseId>) -> String {
+    serde_json::json!({ "job": job, "case": case }).to_string()
+}

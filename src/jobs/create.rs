@@ -1,0 +1,42 @@
+//! Storing a new or changed case.
+
+use anyhow::{Result, ensure};
+
+use super::{
+    Prepared, backlog,
+    case::{Job, JobCase},
+};
+use crate::{
+    engine::Txn,
+    model::{CaseId, CaseKind, CaseStatus, JobStart},
+};
+
+pub async fn create(tx: &mut Txn, prepared: Prepared, start: JobStart, by: &str) -> Result<CaseId> {
+    let status = match start {
+        JobStart::Draft => CaseStatus::Draft,
+        JobStart::Pending => CaseStatus::PendingActivation,
+        JobStart::Active => CaseStatus::Active,
+    };
+    let job = Job::new(prepared.parameters, prepared.origin);
+    let mut case = JobCase::open(tx, CaseKind::Job, &prepared.job, status, by, job).await?;
+    backlog::replace_source(tx, &mut case, prepared.source).await?;
+    case.save(tx).await?;
+    Ok(case.id)
+}
+
+pub async fn change(tx: &mut Txn, id: CaseId, prepared: Prepared) -> Result<()> {
+    let mut case = JobCase::lock(tx, id).await?;
+    ensure!(prepared.changing == Some(case.status), "{id} has meanwhile become {}; try again", case.status);
+    let job = &mut case.progress;
+    if job.parameters.auto_complete != prepared.parameters.auto_complete {
+        job.completed_at = None;
+    }
+    let turned = job.origin != prepared.origin;
+    (case.name, job.parameters, job.origin) = (prepared.job, prepared.parameters, prepared.origin);
+    if prepared.source.is_some() || (turned && job.parameters.source.is_none()) {
+        backlog::replace_source(tx, &mut case, prepared.source).await?;
+    } else if turned {
+        backlog::turn_source(tx, &mut case).await?;
+    }
+    Ok(case.save(tx).await?)
+}

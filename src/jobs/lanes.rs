@@ -1,0 +1,114 @@
+//! Working trackers: each active case is a lane of the jobs queue.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::{
+    case::{Counts, JobCase},
+    upkeep,
+};
+use crate::{
+    config::Config,
+    engine::{Claimed, Handler, Lane, Lanes, Outcome, Policy, Txn, Work, cases},
+    handlers::{AccessGroups, UsersHandler},
+    model::{CaseKind, CaseStatus, NodeId, QueueName, State},
+    store::sql,
+};
+
+/// A longer wait between two batches is a pause, and says nothing of the pace.
+const LONGEST_BATCH: Duration = Duration::from_secs(60);
+
+/// The policy and the threads of the jobs queue.
+pub fn policy(config: &Config) -> (Policy, usize) {
+    let queue = config.queue(&QueueName::jobs());
+    (Policy { max_attempts: 1, ..Policy::USERS }.with(&queue, config.timezone), queue.threads.unwrap_or(1))
+}
+
+/// Those that go through the queue, or the immediate ones, which its stop, off hours and rate do not touch.
+pub struct ActiveCases {
+    groups: Arc<AccessGroups>,
+    handlers: BTreeMap<String, UsersHandler>,
+    immediate: bool,
+}
+
+impl ActiveCases {
+    pub fn new(groups: &Arc<AccessGroups>, immediate: bool) -> Result<Self> {
+        let jobs = groups.config().jobs.iter();
+        let handlers = jobs.map(|(name, job)| Ok((name.clone(), UsersHandler::new(groups, &job.handler)?)));
+        Ok(Self { groups: groups.clone(), handlers: handlers.collect::<Result<_>>()?, immediate })
+    }
+
+    fn lane(&self, case: JobCase, queue: &Policy) -> Option<Lane> {
+        let parameters = case.progress.parameters;
+        let handler = self.handlers.get(&case.name)?.in_group(parameters.access_group.as_deref());
+        let policy = Policy {
+            off_hours: parameters.off_hours.map(|hours| (hours, self.groups.config().timezone)),
+            rate: parameters.rate.into_iter().chain(queue.rate.filter(|_| !self.immediate)).reduce(f64::min),
+            ..queue.clone()
+        };
+        let mut lane =
+            Lane { number: case.id.number, ..Lane::whole(QueueName::jobs(), policy, Arc::new(Tracked(handler))) };
+        if self.immediate {
+            lane.stops.clear();
+        }
+        lane.stops.push(case.id.into());
+        Some(lane)
+    }
+}
+
+#[async_trait]
+impl Lanes for ActiveCases {
+    async fn lanes(&self, _: NodeId) -> Result<Vec<Lane>> {
+        let (db, (queue, _)) = (self.groups.own(), policy(self.groups.config()));
+        if !self.immediate && queue.off_until(db.now()).is_some() {
+            return Ok(Vec::new());
+        }
+        let mut cases = JobCase::with_status(&mut db.read().await?, CaseKind::Job, CaseStatus::Active).await?;
+        cases
+            .retain(|case| case.progress.parameters.immediate == self.immediate && !case.progress.is_overdue(db.now()));
+        Ok(cases.into_iter().filter_map(|case| self.lane(case, &queue)).collect())
+    }
+}
+
+/// A job's handler, which tops the tracker up in the transaction that settles.
+struct Tracked(UsersHandler);
+
+#[async_trait]
+impl Handler for Tracked {
+    fn batch_size(&self) -> usize {
+        self.0.batch_size()
+    }
+
+    fn works_in_our_database(&self) -> bool {
+        self.0.works_in_our_database()
+    }
+
+    async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
+        self.0.handle(work, records).await
+    }
+
+    /// If someone else holds the case, the next batch or the upkeep makes up for this one.
+    async fn settled(&self, tx: &mut Txn, records: &[Claimed]) -> Result<()> {
+        let id = records.first().and_then(|record| record.case);
+        let lock = format!("SELECT {} FROM bq_cases WHERE id = $1 @skip_locked", cases::COLUMNS);
+        let case: Option<JobCase> = tx.optional(sql!(lock, id)).await?;
+        let Some(mut case) = case.filter(|case| case.status == CaseStatus::Active) else { return Ok(()) };
+        let count =
+            |wanted: fn(State) -> bool| records.iter().filter(|record| wanted(record.ticket.state)).count() as i64;
+        let (now, finished) = (tx.now(), count(|state| !state.is_unfinished()));
+        let mut load = Counts::read(tx, case.id).await?.load();
+        case.progress.failures_seen = case.progress.failures_seen.min(load.failed);
+        load.queued -= finished;
+        load.failed += count(|state| state == State::Failed);
+        if now.since(case.updated_at) < LONGEST_BATCH {
+            let (records, millis) = case.progress.worked;
+            case.progress.worked = (records + finished, millis + (now.0 - case.updated_at.0));
+        }
+        if let Some(next) = case.progress.next_while_working(load, now) {
+            upkeep::make(tx, &mut case, next, load).await?;
+        }
+        Ok(case.save(tx).await?)
+    }
+}

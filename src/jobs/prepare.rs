@@ -1,0 +1,199 @@
+//! Checking a new or changed case, outside any write transaction.
+
+use std::fmt::Display;
+
+use anyhow::Result;
+use chrono_tz::Tz;
+
+use super::{
+    case::{JobCase, Origin, definition},
+    spool::Spool,
+};
+use crate::{
+    config::Config,
+    handlers::{AccessGroups, Select, check_handler},
+    model::{
+        AutoComplete, CaseAction, CaseId, CaseStatus, JobField, JobForm, JobParameters, Refusal, Time, counted,
+        thousands,
+    },
+    store::Db,
+};
+
+const DEFAULT_RECORDS: u32 = 100;
+const MOST_RECORDS: u32 = 1_000_000;
+const LEAST_RATE: f64 = 0.001;
+
+/// A case that has passed every check.
+pub struct Prepared {
+    pub(super) job: String,
+    pub(super) parameters: JobParameters,
+    pub(super) origin: Origin,
+    /// The keys of a source file that is new to the case.
+    pub(super) source: Option<Spool>,
+    /// The status of the case for which a change was checked.
+    pub(super) changing: Option<CaseStatus>,
+    lines: Vec<String>,
+}
+
+impl Prepared {
+    pub fn describe(&self) -> Vec<String> {
+        self.lines.clone()
+    }
+}
+
+fn refusal<E: Display>(field: JobField) -> impl Fn(E) -> Refusal {
+    move |error| Refusal { message: format!("{error:#}"), field: Some(field) }
+}
+
+fn require(sound: bool, field: JobField, message: impl Display) -> Result<(), Refusal> {
+    if sound { Ok(()) } else { Err(refusal(field)(message)) }
+}
+
+pub(super) fn defaults(config: &Config, access_group: Option<String>) -> JobParameters {
+    JobParameters {
+        records: DEFAULT_RECORDS,
+        source: None,
+        immediate: false,
+        access_group,
+        off_hours: None,
+        auto_complete: None,
+        keep_days: config.keep_days,
+        rate: None,
+        max_failures: None,
+    }
+}
+
+pub async fn prepare(groups: &AccessGroups, job: &str, form: &JobForm) -> Result<Prepared> {
+    let usual_group = definition(groups.config(), job).map_err(refusal(JobField::Job))?.access_group.clone();
+    checked(groups, job, defaults(groups.config(), usual_group), form).await
+}
+
+pub async fn prepare_change(
+    db: &Db,
+    groups: &AccessGroups,
+    case: CaseId,
+    job: Option<&str>,
+    form: &JobForm,
+) -> Result<Prepared> {
+    let case = JobCase::read(&mut db.read().await?, case).await?;
+    if let Some(message) = CaseAction::Change.refusal(case.id, case.status) {
+        return Err(Refusal { message, field: None }.into());
+    }
+    let (job, draft, mut before) =
+        (job.unwrap_or(&case.name), case.status == CaseStatus::Draft, case.progress.parameters);
+    let fixed = |what: &str| {
+        format!(
+            "{} is {}, and its {what} can change only in {}; create a new case",
+            case.id,
+            case.status,
+            CaseStatus::Draft
+        )
+    };
+    require(draft || job == case.name, JobField::Job, fixed("job"))?;
+    require(draft || form.source.is_none(), JobField::Source, fixed("source file"))?;
+    if job != case.name {
+        before.access_group = definition(groups.config(), job).map_err(refusal(JobField::Job))?.access_group.clone();
+    }
+    let database = groups.other_url(before.access_group.as_deref()).ok();
+    let mut prepared = checked(groups, job, before, form).await?;
+    if !draft {
+        prepared.origin = case.progress.origin;
+        let now = groups.other_url(prepared.parameters.access_group.as_deref())?;
+        let same = prepared.origin == Origin::Source || database.is_none_or(|database| database == now);
+        require(same, JobField::AccessGroup, fixed("select's database"))?;
+    }
+    Ok(Prepared { changing: Some(case.status), ..prepared })
+}
+
+async fn checked(groups: &AccessGroups, name: &str, before: JobParameters, form: &JobForm) -> Result<Prepared> {
+    let (zone, now) = (groups.config().timezone, groups.own().now());
+    let job = definition(groups.config(), name).map_err(refusal(JobField::Job))?;
+    let mut parameters = filled_in(before, form, now, zone)?;
+    parameters.access_group = parameters.access_group.or_else(|| job.access_group.clone());
+    let group = parameters.access_group.as_deref();
+    let database = groups.database(group).await.map_err(refusal(JobField::AccessGroup))?;
+    let origin = match (&job.select, &parameters.source) {
+        (Some(_), None) => Origin::Select,
+        (Some(_), Some(_)) => Origin::Both,
+        (None, Some(_)) => Origin::Source,
+        (None, None) => {
+            return Err(refusal(JobField::Source)(format!(
+                "job {name} has no select; give a file of keys with --source"
+            ))
+            .into());
+        }
+    };
+    let unsound = |error: anyhow::Error| refusal(JobField::Job)(error.context(format!("job {name}")));
+    if let Some(select) = &job.select {
+        Select::new(database.db(), select).await.map_err(unsound)?;
+    }
+    let handler = check_handler(groups, &job.handler, group).await.map_err(unsound)?;
+    let mut lines = describe_parameters(&parameters, now, zone);
+    lines.push(format!("Handler: {handler}"));
+
+    let (path, format) = (form.source.clone().filter(|_| parameters.source.is_some()), form.format.clone());
+    let read = tokio::task::spawn_blocking(move || path.map(|path| Spool::of_file(&path, &format)).transpose());
+    let source = read.await?.map_err(refusal(JobField::Source))?;
+    lines.extend(source.as_ref().map(|keys| format!("The source file has {}", counted(keys.count, "key"))));
+    Ok(Prepared { job: name.into(), parameters, origin, source, changing: None, lines })
+}
+
+/// What the form leaves out stays as it is, and what it leaves blank is cleared.
+fn filled_in(mut parameters: JobParameters, form: &JobForm, now: Time, zone: Tz) -> Result<JobParameters, Refusal> {
+    let given = |text: &str| !["", "none", "never"].iter().any(|word| text.trim().eq_ignore_ascii_case(word));
+    parameters.records = form.records.unwrap_or(parameters.records);
+    let range = format!("the number of records must be from 1 to {}", thousands(MOST_RECORDS.into()));
+    require((1..=MOST_RECORDS).contains(&parameters.records), JobField::Records, range)?;
+    parameters.immediate = form.immediate.unwrap_or(parameters.immediate);
+    parameters.keep_days = form.keep_days.unwrap_or(parameters.keep_days);
+    if let Some(path) = &form.source {
+        parameters.source = std::path::absolute(path).ok().map(|path| path.display().to_string());
+    }
+    if let Some(group) = &form.access_group {
+        parameters.access_group = Some(group.clone()).filter(|group| !group.is_empty());
+    }
+    if let Some(text) = &form.off_hours {
+        parameters.off_hours = given(text).then(|| text.parse()).transpose().map_err(refusal(JobField::OffHours))?;
+    }
+    if let Some(text) = &form.auto_complete {
+        let when = || match text.trim() {
+            "when-done" => Ok(AutoComplete::WhenDone),
+            time => {
+                Time::typed(time, now, zone).map(AutoComplete::At).map_err(|error| format!("{error}, nor when-done"))
+            }
+        };
+        parameters.auto_complete = given(text).then(when).transpose().map_err(refusal(JobField::AutoComplete))?;
+    }
+    if let Some(rate) = form.rate {
+        let range = format!("the rate must be at least {LEAST_RATE} records a second, or 0 for no limit");
+        require(rate == 0.0 || (rate.is_finite() && rate >= LEAST_RATE), JobField::Rate, range)?;
+        parameters.rate = (rate > 0.0).then_some(rate);
+    }
+    if let Some(most) = form.max_failures {
+        parameters.max_failures = (most > 0).then_some(most);
+    }
+    Ok(parameters)
+}
+
+pub(super) fn describe_parameters(parameters: &JobParameters, now: Time, zone: Tz) -> Vec<String> {
+    let route = if parameters.immediate { "immediately" } else { "through the jobs queue" };
+    let kept = format!("Completed rows are then kept for {}", counted(parameters.keep_days.into(), "day"));
+    let ending = match parameters.auto_complete {
+        None => "No auto-complete: it stays active until it is stopped".into(),
+        Some(AutoComplete::WhenDone) => format!("Auto-complete when done; {kept}"),
+        Some(AutoComplete::At(at)) if at <= now => {
+            format!("Auto-complete at once, since {} has passed", at.brief(now, zone))
+        }
+        Some(AutoComplete::At(at)) => format!("Auto-complete at {}; {kept}", at.brief(now, zone)),
+    };
+    let lines = [
+        Some(format!("{} at a time, {route}", counted(parameters.records.into(), "record"))),
+        parameters.source.as_ref().map(|source| format!("Source file: {source}")),
+        parameters.access_group.as_ref().map(|group| format!("Access group: {group}")),
+        parameters.off_hours.map(|hours| format!("Off hours: {hours} ({zone})")),
+        parameters.rate.map(|rate| format!("At most {rate} records a second")),
+        parameters.max_failures.map(|most| format!("Stops at {}", counted(most.into(), "failed record"))),
+        Some(ending),
+    ];
+    lines.into_iter().flatten().collect()
+}

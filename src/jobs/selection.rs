@@ -1,0 +1,97 @@
+//! The step that runs a case's select, and makes its backlog anew from the keys.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+
+use super::{
+    backlog,
+    case::{JobCase, Selection, definition},
+    spool::Spool,
+};
+use crate::{
+    engine::{Claimed, Destination, Failure, Handler, NewRecord, Outcome, Txn, Work},
+    handlers::AccessGroups,
+    model::{CaseId, CaseStatus, QueueName, RecordKind, State},
+};
+
+pub fn queue() -> QueueName {
+    QueueName::steps("jobs")
+}
+
+/// The step needs no key, because a case has one at most.
+pub async fn request(tx: &mut Txn, case: &mut JobCase) -> Result<()> {
+    (case.progress.selecting, case.progress.selection) = (true, None);
+    let to = Destination { case: Some(case.id), ..Destination::new(queue(), RecordKind::Step) };
+    tx.enqueue(&to, vec![NewRecord::new(None, "{}".into())]).await.map(drop)
+}
+
+pub struct Selector(pub Arc<AccessGroups>);
+
+impl Selector {
+    async fn keys(&self, case: &JobCase) -> Result<Spool> {
+        let select = definition(self.0.config(), &case.name)?.select.as_deref();
+        let select = select.with_context(|| format!("[jobs.{}] no longer has a select; put it back", case.name))?;
+        Spool::of_select(&self.0, case.progress.parameters.access_group.as_deref(), select).await
+    }
+
+    /// Works a chunk to a transaction. It gives up if the case is no longer active, and the selection is then owed.
+    async fn select(&self, work: &mut Work, id: CaseId) -> Result<()> {
+        let started_at = work.db().now();
+        let case = JobCase::read(&mut work.db().read().await?, id).await?;
+        if case.status != CaseStatus::Active {
+            return Ok(());
+        }
+        let keys = self.keys(&case).await.map_err(|error| Failure::new("select-failed", format!("{error:#}")))?;
+        let (mut chunks, mut emptying) = (keys.chunks()?, true);
+        loop {
+            let tx = work.tx().await?;
+            let mut case = JobCase::lock(tx, id).await?;
+            if case.status != CaseStatus::Active {
+                return Ok(());
+            }
+            emptying = emptying && backlog::shorten(tx, &mut case).await?;
+            if !emptying {
+                let Some(keys) = chunks.next() else {
+                    let found = Some(case.progress.backlog.remaining);
+                    case.progress.selection = Some(Selection { started_at, ended_at: tx.now(), found });
+                    case.error = None;
+                    return Ok(case.save(tx).await?);
+                };
+                backlog::add(tx, &mut case, &keys?).await?;
+            }
+            case.save(tx).await?;
+            work.checkpoint().await?;
+        }
+    }
+}
+
+#[async_trait]
+impl Handler for Selector {
+    fn works_in_our_database(&self) -> bool {
+        true
+    }
+
+    async fn handle(&self, work: &mut Work, steps: &[Claimed]) -> Result<Vec<Outcome>> {
+        if let Some(id) = steps.first().and_then(|step| step.case) {
+            self.select(work, id).await?;
+        }
+        Ok(vec![Outcome::COMPLETED])
+    }
+
+    async fn settled(&self, tx: &mut Txn, steps: &[Claimed]) -> Result<()> {
+        for (id, step) in steps.iter().filter_map(|step| Some((step.case?, &step.ticket))) {
+            let mut case = JobCase::lock(tx, id).await?;
+            case.progress.selecting = false;
+            if step.state == State::Failed {
+                // A running ticket was last updated when it was claimed.
+                case.progress.selection =
+                    Some(Selection { started_at: step.updated_at, ended_at: tx.now(), found: None });
+                case.error = step.error.clone();
+            }
+            case.save(tx).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! Clearing up after a case is resolved: its waiting rows are cancelled, the chosen ones deleted, its keys forgotten.
+//!
+//! A big tracker takes many short transactions, which any node carries on with.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use strum::IntoEnumIterator;
+
+use super::{backlog, case::JobCase};
+use crate::{
+    engine::{BATCH, Duty, Progress, Ticket, Txn, stops},
+    model::{CaseId, CaseKind, CaseStatus, QueueName, RecordKind, State, Status},
+    store::{Db, Json, Lock, sql},
+};
+
+/// The chunks that the resolving transaction takes on itself, so that a small case needs no node.
+const FIRST_CHUNKS: usize = 20;
+
+/// The caller holds the case's lock, and saves the case.
+pub async fn resolve(tx: &mut Txn, case: &mut JobCase, status: CaseStatus, delete: &[Status]) -> Result<()> {
+    case.status = status;
+    // Until the sweep ends, this holds back a worker that still takes the case for active.
+    stops::stop(tx, case.id, "batchq", None).await?;
+    tx.execute(sql!("INSERT INTO bq_job_sweeps (job, statuses) VALUES ($1, $2)", case.id.number, Json(delete))).await?;
+    for _ in 0..FIRST_CHUNKS {
+        if !sweep(tx, case.id.number, delete).await? {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// Cancels a chunk of the rows that are unfinished and not running, and gives them as they were.
+pub async fn cancel_waiting(tx: &mut Txn, job: i64) -> Result<Vec<Ticket>> {
+    let waiting = oldest(tx, job, |state| state.is_unfinished() && state != State::Running).await?;
+    let mut cancelled = waiting.clone();
+    for ticket in &mut cancelled {
+        (ticket.state, ticket.run_at) = (State::Cancelled, None);
+        ticket.note = Some("its case ended before its turn".into());
+    }
+    tx.save(cancelled).await?;
+    Ok(waiting)
+}
+
+/// A chunk of the rows in the first of the wanted states that has any, with the lane locked.
+async fn oldest(tx: &mut Txn, job: i64, wanted: impl Fn(State) -> bool) -> Result<Vec<Ticket>> {
+    tx.lock_lane(&QueueName::jobs(), job, Lock::Exclusive).await?;
+    for state in State::iter() {
+        if wanted(state) {
+            let tickets = Ticket::oldest(tx, &QueueName::jobs(), job, state, BATCH).await?;
+            if !tickets.is_empty() {
+                return Ok(tickets);
+            }
+        }
+    }
+    Ok(Vec::new())
+}
+
+/// Does one chunk, and says whether there was one. The sweep ends once no row is running either.
+async fn sweep(tx: &mut Txn, job: i64, delete: &[Status]) -> Result<bool> {
+    let doomed = |state: State| delete.contains(&state.status(RecordKind::Tracker, false));
+    let waiting = cancel_waiting(tx, job).await?;
+    let finished = if waiting.is_empty() {
+        oldest(tx, job, |state| !state.is_unfinished() && doomed(state)).await?
+    } else {
+        tx.all(Ticket::by_ids(waiting.iter().filter(|ticket| doomed(ticket.state)).map(|ticket| ticket.id))).await?
+    };
+    tx.delete(&finished).await?;
+    if !waiting.is_empty() || !finished.is_empty() || backlog::forget(tx, job).await? {
+        return Ok(true);
+    }
+    if oldest(tx, job, |state| state == State::Running).await?.is_empty() {
+        tx.execute(sql!("DELETE FROM bq_job_sweeps WHERE job = $1", job)).await?;
+        tx.execute(sql!("DELETE FROM bq_throttles WHERE queue = $1 AND lane = $2", QueueName::jobs(), job)).await?;
+        stops::reactivate(tx, CaseId { kind: CaseKind::Job, number: job }).await?;
+    }
+    Ok(false)
+}
+
+pub struct Sweeper(pub Db);
+
+#[async_trait]
+impl Duty for Sweeper {
+    fn name(&self) -> String {
+        "clearing up after Batch Job cases".into()
+    }
+
+    async fn run(&self) -> Result<Progress> {
+        /// As many as make a transaction of some tens of milliseconds.
+        const CHUNKS: usize = 4;
+        let sweeps = sql!("SELECT job, statuses FROM bq_job_sweeps");
+        let sweeps: Vec<(i64, Json<Vec<Status>>)> = self.0.read().await?.all(sweeps).await?;
+        let mut busy = false;
+        for (job, Json(delete)) in sweeps {
+            let mut tx = Txn::begin(&self.0).await?;
+            for _ in 0..CHUNKS {
+                busy |= sweep(&mut tx, job, &delete).await?;
+            }
+            tx.commit().await?;
+        }
+        Ok(Progress::busy_if(busy))
+    }
+}

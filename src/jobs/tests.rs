@@ -1,0 +1,1 @@
+//! The rules that depend on time.

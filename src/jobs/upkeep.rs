@@ -1,0 +1,97 @@
+//! Moving cases on by themselves: selecting, topping up, auto-completing and finalising.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use chrono_tz::Tz;
+
+use super::{
+    backlog,
+    case::{Counts, JobCase, Load, Move},
+    selection, sweep, view,
+};
+use crate::{
+    engine::{Duty, Progress, Txn, stops},
+    model::{CaseKind, CaseStatus, Status, Time, counted},
+    store::{Db, Signal, Tx},
+};
+
+pub struct Upkeep {
+    db: Db,
+    zone: Tz,
+    node_start: Time,
+}
+
+impl Upkeep {
+    pub fn new(db: &Db, zone: Tz) -> Self {
+        Self { db: db.clone(), zone, node_start: db.now() }
+    }
+
+    async fn next(&self, tx: &mut Tx, case: &JobCase) -> Result<Option<(Move, Load)>> {
+        let load = Counts::read(tx, case.id).await?.load();
+        Ok(case.progress.next(case.status, load, tx.now(), self.zone, self.node_start).map(|next| (next, load)))
+    }
+}
+
+#[async_trait]
+impl Duty for Upkeep {
+    fn name(&self) -> String {
+        "Batch Job cases".into()
+    }
+
+    fn pause(&self) -> Duration {
+        Duration::from_millis(500)
+    }
+
+    async fn run(&self) -> Result<Progress> {
+        let (mut tx, mut due) = (self.db.read().await?, Vec::new());
+        for status in [CaseStatus::Active, CaseStatus::PendingCompletion] {
+            for case in JobCase::with_status(&mut tx, CaseKind::Job, status).await? {
+                due.extend(self.next(&mut tx, &case).await?.map(|_| case.id));
+            }
+        }
+        drop(tx);
+        for id in &due {
+            let mut tx = Txn::begin(&self.db).await?;
+            let mut case = JobCase::lock(&mut tx, *id).await?;
+            if let Some((next, load)) = self.next(&mut tx, &case).await? {
+                make(&mut tx, &mut case, next, load).await?;
+                case.save(&mut tx).await?;
+                tx.commit().await?;
+            }
+        }
+        Ok(Progress::busy_if(!due.is_empty()))
+    }
+}
+
+/// The caller holds the case's lock, and saves the case.
+pub async fn make(tx: &mut Txn, case: &mut JobCase, next: Move, load: Load) -> Result<()> {
+    match next {
+        Move::Select => selection::request(tx, case).await?,
+        Move::TopUp(room) => backlog::top_up(tx, case, room).await?,
+        Move::StopAtFailures => {
+            let reason = format!("it stopped itself at {}", counted(load.failed, "failed record"));
+            stops::stop(tx, case.id, "batchq", Some(&reason)).await?;
+            tracing::warn!("{}: {reason}", case.id);
+            (case.status, case.progress.note) = (CaseStatus::Stopped, Some(reason));
+        }
+        Move::Complete => {
+            let counts = Counts::read(tx, case.id).await?;
+            let mut cancelled = 0;
+            while let more @ 1.. = sweep::cancel_waiting(tx, case.id.number).await?.len() {
+                cancelled += more as i64;
+            }
+            let undone = view::undone(&case.progress, &counts, counts.total(Status::Cancelled) + cancelled);
+            case.progress.note = undone.map(|undone| format!("left undone: {undone}"));
+            (case.status, case.progress.completed_at) = (CaseStatus::PendingCompletion, Some(tx.now()));
+        }
+        Move::Reopen => {
+            (case.status, case.progress.note) = (CaseStatus::Active, None);
+            case.progress.failures_seen = load.failed;
+            tx.signal(Signal::Changed);
+        }
+        Move::Resolve => sweep::resolve(tx, case, CaseStatus::Completed, &[Status::Completed]).await?,
+    }
+    Ok(())
+}
