@@ -11,6 +11,8 @@ mod receipts;
 mod schedules;
 mod sql;
 mod statement;
+#[cfg(test)]
+mod tests;
 
 pub use check::{check, check_handler};
 pub use groups::{AccessGroups, Database};

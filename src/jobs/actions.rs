@@ -67,7 +67,8 @@ pub async fn act(
     let remark = match action {
         CaseAction::Activate | CaseAction::Reactivate => {
             stops::reactivate(tx, id).await?;
-            (case.status, case.progress.selection, case.progress.note) = (CaseStatus::Active, None, None);
+            (case.status, case.progress.note) = (CaseStatus::Active, None);
+            case.progress.selection.take_if(|_| case.progress.completed_at.is_none());
             case.progress.failures_seen = counts.load().failed;
             None
         }
