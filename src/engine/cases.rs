@@ -82,6 +82,11 @@ impl<P: Serialize + DeserializeOwned> CaseRow<P> {
         tx.execute(update).await.map(drop)
     }
 
+    /// Fails, naming the status that is needed, unless its status allows the action.
+    pub fn allowing(self, action: crate::model::CaseAction) -> Result<Self> {
+        action.refusal(self.id, self.status).map_or(Ok(self), |refusal| Err(anyhow::anyhow!(refusal)))
+    }
+
     pub fn view(self, detail: CaseDetail) -> Case {
         let Self { id, name, status, error, created_by, created_at, updated_at, resolved_at, .. } = self;
         Case { id, kind: id.kind, name, status, error, created_by, created_at, updated_at, resolved_at, detail }

@@ -12,11 +12,7 @@ pub struct StopTarget(String);
 
 impl From<&Switch> for StopTarget {
     fn from(switch: &Switch) -> Self {
-        Self(match switch {
-            Switch::Queue(name) => format!("queue {name}"),
-            Switch::Schedule(name) => format!("schedule {name}"),
-            Switch::Listener(name) => format!("listener {name}"),
-        })
+        Self(switch.to_string())
     }
 }
 

@@ -92,7 +92,8 @@ pub enum Order {
     Descending,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Listing {
     Attention,
     Nodes,
@@ -105,6 +106,13 @@ pub enum Listing {
     Records(RecordFilter),
     Disputes(DisputeFilter),
     Audit(Option<String>),
+}
+
+impl Listing {
+    /// Cases and the audit log come newest first.
+    pub fn order(&self) -> Order {
+        if matches!(self, Self::Cases(_) | Self::Audit(_)) { Order::Descending } else { Order::Ascending }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -160,6 +168,30 @@ pub enum Switch {
     Queue(QueueName),
     Schedule(ScheduleName),
     Listener(String),
+}
+
+impl Switch {
+    pub fn noun(&self) -> &'static str {
+        match self {
+            Self::Queue(_) => "queue",
+            Self::Schedule(_) => "schedule",
+            Self::Listener(_) => "listener",
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Queue(name) => name.as_str(),
+            Self::Schedule(name) => name.as_str(),
+            Self::Listener(name) => name,
+        }
+    }
+}
+
+impl std::fmt::Display for Switch {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} {}", self.noun(), self.name())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -14,7 +14,8 @@ pub fn mask_cards(text: &str) -> Cow<'_, str> {
     let bytes = text.as_bytes();
     let (mut masked, mut copied, mut at) = (String::new(), 0, 0);
     while at < bytes.len() {
-        let starts_number = bytes[at].is_ascii_digit() && (at == 0 || !bytes[at - 1].is_ascii_digit());
+        // No bank's cards start with 0 or 1, as padded ids and timestamps do.
+        let starts_number = matches!(bytes[at], b'2'..=b'9') && (at == 0 || !bytes[at - 1].is_ascii_digit());
         match starts_number.then(|| card_length(&bytes[at..])).flatten() {
             Some(length) => {
                 masked.push_str(&text[copied..at]);

@@ -148,6 +148,18 @@ impl Db {
         }
     }
 
+    /// False for a read-only PostgreSQL role or standby, and for a SQLite file that this user may only read.
+    pub async fn is_writable(&self) -> Result<bool> {
+        if let Pools::Sqlite { writer, .. } = &self.pools {
+            return Ok(
+                nix::unistd::access(writer.connect_options().get_filename(), nix::unistd::AccessFlags::W_OK).is_ok()
+            );
+        }
+        let writable = "SELECT 1 WHERE has_table_privilege('bq_audit', 'INSERT') AND NOT pg_is_in_recovery()
+                        AND current_setting('default_transaction_read_only') = 'off'";
+        self.read().await?.exists(sql!(writable)).await
+    }
+
     /// Writes a consistent copy of a SQLite database to a new file, while others go on using it.
     pub async fn backup(&self, file: &Path) -> Result<()> {
         let Pools::Sqlite { readers, .. } = &self.pools else {

@@ -198,3 +198,10 @@ impl Rows {
         Ok(())
     }
 }
+
+impl crate::model::Order {
+    /// The comparison that picks the rows after a key, and the direction to sort in.
+    pub fn in_sql(self) -> (&'static str, &'static str) {
+        if self == Self::Ascending { (">", "ASC") } else { ("<", "DESC") }
+    }
+}

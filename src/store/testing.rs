@@ -52,6 +52,21 @@ impl Db {
         tx.commit().await.unwrap();
     }
 
+    /// Enough rows, in the proportions of real use, for a planner to be tempted by the wrong index.
+    pub async fn fill_with_records(&self) {
+        self.run(
+            "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 5000)
+             INSERT INTO bq_tickets (id, kind, queue, lane, key, place, state, cause, attempts, tries, crashes, updated_at)
+             SELECT i, 'visa', 'q', 0, 'k' || i, CASE WHEN i % 3 = 0 THEN -1 END,
+                    CASE i % 3 WHEN 0 THEN 'ready' WHEN 1 THEN 'failed' ELSE 'completed' END, CASE i % 3 WHEN 1 THEN 'c' END, 0, 0, 0, 0 FROM n",
+        )
+        .await;
+        self.run("INSERT INTO bq_records (id, key, case_id, payload, created_at) SELECT id, key, 'BQ-' || id / 100, '{}', 0 FROM bq_tickets").await;
+        if self.dialect() == Dialect::Postgres {
+            self.run("ANALYZE").await;
+        }
+    }
+
     /// Fails unless the statement finds its rows through `index`, with no scan of one of our tables and no sort.
     pub async fn assert_uses(&self, index: &str, statement: Sql) {
         let mut tx = self.write().await.unwrap();

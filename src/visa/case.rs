@@ -1,0 +1,127 @@
+//! BatchQ cases: opening one, showing it, and what an operator can do to it.
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::{Connection, pages};
+use crate::{
+    config::Config,
+    engine::{
+        Txn,
+        cases::{AnyCase, CaseRow},
+        schedules::{Fired, Firing},
+    },
+    model::{
+        Case, CaseAction, CaseDetail, CaseId, CaseKind, CaseStatus, NodeId, QueueName, ReadStage, Role, ScheduleName,
+        Time, VisaDetail,
+    },
+    store::{self, Tx, sql},
+};
+
+pub(super) type BatchQ = CaseRow<Progress>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Progress {
+    pub connection: String,
+    pub role: Role,
+    pub queue_type: String,
+    pub stage: ReadStage,
+    /// A retry reads from the first page again, since marks may have shifted the pages meanwhile.
+    pub pass: i64,
+    pub pages_read: i64,
+    /// Whether this pass reached the queue's last page.
+    pub read_whole: bool,
+    /// The newest page of any case when this pass began. Only older pages can be vouched for by it.
+    pub began_after_page: i64,
+}
+
+/// Its steps share one key, so a connection's reads run one at a time: a mark shifts every queue's pages.
+pub(super) fn reads_queue(connection: &str) -> QueueName {
+    QueueName::steps(&format!("visa-{connection}"))
+}
+
+pub(super) async fn enqueue_read(tx: &mut Txn, case: &BatchQ) -> Result<()> {
+    tx.enqueue_step(reads_queue(&case.progress.connection), "read", case.id).await
+}
+
+/// How many of the connection's reads are running or waiting, counting to two.
+pub(super) async fn pending_reads(tx: &mut Tx, connection: &str) -> store::Result<usize> {
+    let select = "SELECT id FROM bq_tickets WHERE queue = $1 AND key = 'read' AND place IS NOT NULL LIMIT 2";
+    Ok(tx.all::<i64>(sql!(select, reads_queue(connection))).await?.len())
+}
+
+pub(super) struct OpenCase {
+    pub connection: Connection,
+    pub queue_type: String,
+}
+
+#[async_trait]
+impl Firing for OpenCase {
+    async fn is_busy(&self, tx: &mut Tx) -> Result<bool> {
+        Ok(pending_reads(tx, &self.connection.name).await? > 0)
+    }
+
+    async fn fire(&self, tx: &mut Txn, _: Option<NodeId>) -> Result<Fired> {
+        let progress = Progress {
+            connection: self.connection.name.clone(),
+            role: self.connection.settings.role,
+            queue_type: self.queue_type.clone(),
+            stage: ReadStage::Count,
+            pass: 1,
+            pages_read: 0,
+            read_whole: false,
+            began_after_page: 0,
+        };
+        let name = self.connection.schedule(&self.queue_type);
+        let case = BatchQ::open(tx, CaseKind::Visa, name.as_str(), CaseStatus::Active, "schedule", progress).await?;
+        enqueue_read(tx, &case).await?;
+        Ok(Fired::Case(case.id))
+    }
+}
+
+pub async fn view(tx: &mut Tx, case: AnyCase, with_pages: bool) -> Result<Case> {
+    let case: BatchQ = case.typed()?;
+    let Progress { connection, role, queue_type, stage, .. } = case.progress.clone();
+    let totals = pages::totals(tx, case.id).await?;
+    let pages = if with_pages { Some(pages::of_case(tx, case.id).await?) } else { None };
+    Ok(case.view(CaseDetail::Visa(VisaDetail { connection, role, queue_type, stage, totals, pages })))
+}
+
+/// Stopping or cancelling only ends the reading: the case's step sees it, and goes on with what it has saved.
+pub async fn act(tx: &mut Txn, config: &Config, id: CaseId, action: CaseAction) -> Result<()> {
+    let mut case = BatchQ::lock(tx, id).await?;
+    case.status = match action {
+        CaseAction::Stop => CaseStatus::Stopped,
+        CaseAction::Cancel => CaseStatus::Cancelled,
+        _ => CaseStatus::Active,
+    };
+    if case.status == CaseStatus::Active {
+        let progress = &mut case.progress;
+        ensure!(
+            config.visa.contains_key(&progress.connection),
+            "[visa.{}] is no longer configured; put it back first",
+            progress.connection
+        );
+        case.error = None;
+        match progress.stage {
+            ReadStage::Count | ReadStage::Read => {}
+            _ if progress.read_whole => progress.stage = ReadStage::Mark,
+            _ => (progress.stage, progress.pass, progress.pages_read) = (ReadStage::Count, progress.pass + 1, 0),
+        }
+        enqueue_read(tx, &case).await?;
+    }
+    Ok(case.save(tx).await?)
+}
+
+/// When each queue type was last read to its end, by the name of its schedule.
+pub async fn last_reads(tx: &mut Tx) -> store::Result<Vec<(ScheduleName, Time)>> {
+    tx.all(sql!("SELECT schedule, at FROM bq_reads")).await
+}
+
+/// The cases that have ended with saved records still waiting for their mark: the first such page, and how many wait.
+pub async fn stranded(tx: &mut Tx) -> store::Result<Vec<(CaseId, i64, i64)>> {
+    let select = "SELECT case_id, min(page), CAST(sum(saved) AS BIGINT) FROM bq_pages p WHERE queued IS NULL AND mark <> 'Yes' AND saved > 0
+                  AND EXISTS (SELECT 1 FROM bq_cases WHERE id = p.case_id AND status <> 'Open-Active') GROUP BY case_id";
+    tx.all(sql!(select)).await
+}

@@ -1,0 +1,165 @@
+//! The two calls to Visa.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use reqwest::{StatusCode, header};
+use serde_json::{Value, json};
+
+use super::{
+    Connection,
+    reply::{Listing, Reply},
+    tls,
+};
+use crate::{
+    config::VisaConnection,
+    handlers::http_client_builder,
+    model::{Role, Sid, storable},
+};
+
+const TRIES: u32 = 3;
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const MOST_REPLY_BYTES: usize = 32 << 20;
+
+pub struct Client {
+    http: reqwest::Client,
+    settings: VisaConnection,
+    password: String,
+}
+
+/// Why a call failed, in plain words. It never quotes a reply, which may hold card numbers.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct CallError {
+    message: String,
+    /// The least pause before another try; `None` if trying again cannot help.
+    retry: Option<Duration>,
+    /// Visa itself answered, so other calls may well succeed.
+    pub answered: bool,
+}
+
+impl CallError {
+    fn passing(message: String) -> Self {
+        Self { message, retry: Some(Duration::ZERO), answered: false }
+    }
+
+    fn lasting(message: String) -> Self {
+        Self { message, retry: None, answered: false }
+    }
+}
+
+impl Client {
+    /// Reads the password and the certificates, so that each case uses the current ones.
+    pub fn new(connection: &Connection) -> Result<Self> {
+        let settings = connection.settings.clone();
+        let password =
+            connection.config.password(settings.password_env.as_deref(), settings.password_file.as_deref())?;
+        let builder = tls::configure(http_client_builder().timeout(settings.timeout), connection)?;
+        let builder = if settings.url.is_loopback() { builder.no_proxy() } else { builder };
+        Ok(Self { http: builder.build().context("the certificates cannot be used")?, settings, password })
+    }
+
+    pub async fn read(&self, queue_type: &str, page: i64) -> Result<Listing, CallError> {
+        let request = json!({ "BatchQueueType": queue_type, "PageNum": page });
+        Ok(self.call(&self.settings.read_operation, request).await?.into_listing(page))
+    }
+
+    pub async fn mark(&self, sids: &[Sid]) -> Result<(), CallError> {
+        for sids in sids.chunks(self.settings.mark_limit) {
+            let sids: Vec<i64> = sids.iter().map(|sid| sid.0).collect();
+            self.call(&self.settings.mark_operation, json!({ "BatchQueueItemSID": sids })).await?;
+        }
+        Ok(())
+    }
+
+    async fn call(&self, operation: &str, data: Value) -> Result<Reply, CallError> {
+        let role = if self.settings.role == Role::Issuer { "I" } else { "A" };
+        let header = json!({ "User": { "id": self.settings.user, "type": "loginId" }, "MemberRole": role });
+        let body = json!({ "RequestHeader": header, "RequestData": data }).to_string();
+        let mut tried = 1;
+        loop {
+            match self.try_once(operation, &body).await {
+                Err(CallError { retry: Some(least), .. }) if tried < TRIES => {
+                    let backoff = self.settings.retry_delay.saturating_mul(1 << (tried - 1));
+                    tokio::time::sleep(backoff.max(least).min(LONGEST_PAUSE)).await;
+                    tried += 1;
+                }
+                other => return other,
+            }
+        }
+    }
+
+    async fn try_once(&self, operation: &str, body: &str) -> Result<Reply, CallError> {
+        let mut url = self.settings.url.0.clone();
+        url.set_path(&format!("{}/{}", url.path().trim_end_matches('/'), operation.trim_start_matches('/')));
+        let request = self.http.post(url).basic_auth(&self.settings.user, Some(&self.password)).body(body.to_owned());
+        let request =
+            request.header(header::CONTENT_TYPE, "application/json").header(header::ACCEPT, "application/json");
+        let mut response = request.send().await.map_err(|error| self.unreachable(error))?;
+        let status = response.status();
+        let wait = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.unreachable(error))? {
+            bytes.extend_from_slice(&chunk);
+            if bytes.len() > MOST_REPLY_BYTES {
+                return Err(CallError::lasting(format!(
+                    "Visa's reply is too large: over the limit of {} MiB",
+                    MOST_REPLY_BYTES >> 20
+                )));
+            }
+        }
+        self.judge(status, Reply::parse(&bytes))
+            .map_err(|error| CallError { retry: error.retry.map(|_| Duration::from_secs(wait.unwrap_or(0))), ..error })
+    }
+
+    /// The `Status` list decides where there is one: an error can come with HTTP 200, and an empty queue with any status.
+    fn judge(&self, status: StatusCode, reply: Result<Reply, &str>) -> Result<Reply, CallError> {
+        let said = reply.as_ref().ok().and_then(Reply::error).map(|said| match self.password.is_empty() {
+            true => storable(&said),
+            false => storable(&said.replace(&self.password, "****")),
+        });
+        let quoted = said.as_ref().map(|said| format!(" ({said})")).unwrap_or_default();
+        match (status.as_u16(), reply) {
+            // Trying a wrong password again could lock the account.
+            (401 | 403, _) => Err(CallError::lasting(format!(
+                "Visa refused the credentials of user {} with HTTP {status}{quoted}; check the user, the password and the client certificate",
+                self.settings.user
+            ))),
+            (300..=399, _) => Err(CallError::lasting(format!(
+                "Visa answered with a redirect (HTTP {status}), which is not followed; check the url"
+            ))),
+            (_, Ok(reply)) if said.is_none() && (status.is_success() || reply.is_empty_queue()) => Ok(reply),
+            (200..=299, Err(flaw)) => Err(CallError::passing(format!("Visa's reply {flaw}"))),
+            (200..=299, _) => {
+                Err(CallError { answered: true, ..CallError::passing(format!("Visa answered with an error{quoted}")) })
+            }
+            (408 | 429 | 500.., reply) => {
+                let flaw = reply.err().filter(|flaw| flaw.contains("HTML")).map(|flaw| format!("; the reply {flaw}"));
+                Err(CallError::passing(format!("Visa answered HTTP {status}{quoted}{}", flaw.unwrap_or_default())))
+            }
+            _ => Err(CallError {
+                answered: said.is_some(),
+                ..CallError::lasting(format!("Visa answered HTTP {status}{quoted}"))
+            }),
+        }
+    }
+
+    fn unreachable(&self, error: reqwest::Error) -> CallError {
+        let (timed_out, connecting, cut) =
+            (error.is_timeout(), error.is_connect(), error.is_body() || error.is_decode());
+        let (url, cause) = (&self.settings.url, anyhow::Error::from(error.without_url()).root_cause().to_string());
+        let about_certificates = ["certificate", "fatal alert"].iter().any(|word| cause.to_lowercase().contains(word));
+        match () {
+            () if timed_out => {
+                let waited = humantime::format_duration(self.settings.timeout);
+                CallError::passing(format!("Visa did not answer in {waited}: the call timed out"))
+            }
+            () if about_certificates => CallError::lasting(format!(
+                "a certificate was refused on the way to {url} ({cause}); check client_cert, client_key and ca_cert"
+            )),
+            () if connecting => CallError::passing(format!("cannot connect to Visa at {url}: {cause}")),
+            () if cut => CallError::passing(format!("Visa's reply was cut short: {cause}")),
+            () => CallError::passing(format!("the connection to Visa was lost: {cause}")),
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Storing and finding disputes and their history.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+
+use super::{Tables, levels};
+use crate::{
+    config::Config,
+    model::{Dispute, DisputeDetail, DisputeFilter, DisputeKey, Move, Paging, Time, VisaCaseNumber},
+    store::{self, Lock, Rows, Sql, Tx, from_row, rows, sql},
+};
+
+pub(super) const COLUMNS: &str = "d.visa_case_number, d.role, d.condition, d.assignment, d.member_case_number, d.amount, d.currency,
+    d.merchant, d.reason, d.arn, d.retrieval_reference_number, d.case_status, d.respond_by, d.flagged, d.assigned_at, d.updated_at";
+
+from_row!(DisputeKey { visa_case_number, role });
+from_row!(Dispute {
+    key,
+    condition,
+    assignment,
+    member_case_number,
+    amount,
+    currency,
+    merchant,
+    reason,
+    arn,
+    retrieval_reference_number,
+    case_status,
+    respond_by,
+    flagged,
+    assigned_at,
+    updated_at
+});
+from_row!(Move { sid, record, action, from, to, at, by });
+
+pub(super) struct Stored {
+    pub dispute: Dispute,
+    /// The number of lines in its history.
+    pub moves: i64,
+    /// How many of its assignment's goal and deadline have passed.
+    pub escalated: i64,
+}
+
+from_row!(Stored { dispute, moves, escalated });
+
+/// Workers share this lock, since each dispute's records run one at a time. Any other writer takes it for itself.
+pub(super) async fn lock(tx: &mut Tx, mode: Lock) -> store::Result<()> {
+    tx.lock("disputes", mode).await
+}
+
+pub(super) async fn load(
+    tx: &mut Tx,
+    keys: impl IntoIterator<Item = DisputeKey>,
+) -> store::Result<HashMap<DisputeKey, Stored>> {
+    let select = format!(
+        "SELECT {COLUMNS}, d.moves, d.escalated FROM @rows CROSS JOIN bq_disputes d WHERE d.visa_case_number = v.number AND d.role = v.role"
+    );
+    let found: Vec<Stored> =
+        tx.all(sql!(select).with(rows!(keys, |key| { number: key.visa_case_number, role: key.role }))).await?;
+    Ok(found.into_iter().map(|stored| (stored.dispute.key, stored)).collect())
+}
+
+/// Writes disputes, of which those that `load` did not find are `new`.
+pub(super) async fn save(tx: &mut Tx, new: &[Stored], changed: &[Stored]) -> store::Result<()> {
+    tx.execute(as_rows(new).insert_into("bq_disputes")).await?;
+    tx.execute(as_rows(changed).update("bq_disputes", 2)).await.map(drop)
+}
+
+fn as_rows(disputes: &[Stored]) -> Rows {
+    rows!(disputes, |Stored { dispute: d, moves, escalated }| {
+        visa_case_number: d.key.visa_case_number, role: d.key.role, condition: d.condition, assignment: d.assignment,
+        member_case_number: d.member_case_number, amount: d.amount, currency: d.currency, merchant: d.merchant, reason: d.reason,
+        arn: d.arn, retrieval_reference_number: d.retrieval_reference_number, case_status: d.case_status, respond_by: d.respond_by,
+        flagged: d.flagged, assigned_at: d.assigned_at, updated_at: d.updated_at, moves: moves, escalated: escalated,
+    })
+}
+
+/// Each dispute with the line that it has just gained.
+pub(super) async fn add_history<'a>(
+    tx: &mut Tx,
+    lines: impl Iterator<Item = (&'a Stored, &'a Move)>,
+) -> store::Result<()> {
+    let lines = rows!(lines, |(stored, line)| {
+        visa_case_number: stored.dispute.key.visa_case_number, role: stored.dispute.key.role, line: stored.moves, sid: line.sid,
+        record_id: line.record, action: line.action, moved_from: line.from, moved_to: line.to, at: line.at, moved_by: line.by,
+    });
+    tx.execute(lines.insert_into("bq_history")).await.map(drop)
+}
+
+/// The roles in which a number is held.
+pub async fn with_number(tx: &mut Tx, number: VisaCaseNumber) -> store::Result<Vec<DisputeKey>> {
+    tx.all(sql!(
+        "SELECT visa_case_number, role FROM bq_disputes WHERE visa_case_number = $1 ORDER BY role DESC",
+        number
+    ))
+    .await
+}
+
+pub(super) async fn one(tx: &mut Tx, key: DisputeKey) -> Result<Stored> {
+    let missing =
+        || format!("there is no {} dispute {}; `batchq dispute import` adds disputes", key.role, key.visa_case_number);
+    load(tx, [key]).await?.remove(&key).with_context(missing)
+}
+
+pub async fn detail(tx: &mut Tx, config: &Config, tables: &Tables, key: DisputeKey) -> Result<DisputeDetail> {
+    let dispute = one(tx, key).await?.dispute;
+    let select = "SELECT sid, record_id, action, moved_from, moved_to, at, moved_by FROM bq_history
+                  WHERE visa_case_number = $1 AND role = $2 ORDER BY line";
+    let history = tx.all(sql!(select, key.visa_case_number, key.role)).await?;
+    let actions =
+        tables.rules().map(|rules| super::process::acts(&rules, &dispute).map(|rule| rule.action.clone()).collect());
+    let [goal, deadline] = levels::limits(config, &dispute);
+    Ok(DisputeDetail { dispute, history, actions: actions.unwrap_or_default(), goal, deadline })
+}
+
+pub fn page(filter: &DisputeFilter, paging: Paging<DisputeKey>) -> Sql {
+    let mut select = sql!(format!("SELECT {COLUMNS} FROM bq_disputes d WHERE true"));
+    if let Some(role) = filter.role {
+        select.push_with(" AND d.role = ?", role);
+    }
+    if let Some(assignment) = &filter.assignment {
+        select.push_with(" AND lower(d.assignment) = lower(?)", assignment);
+    }
+    if filter.flagged {
+        select.push(" AND d.flagged = 1");
+    }
+    if let Some(text) = &filter.search {
+        let columns = [
+            "CAST(d.visa_case_number AS TEXT)",
+            "d.member_case_number",
+            "d.role",
+            "d.assignment",
+            "d.condition",
+            "d.merchant",
+        ];
+        select.and_contains(&columns, text);
+    }
+    if filter.due {
+        select.push(" AND d.respond_by IS NOT NULL");
+    }
+    let order = &["respond_by", "visa_case_number", "role"][usize::from(!filter.due)..];
+    let (beyond, direction) = paging.order.in_sql();
+    if let Some(after) = paging.after {
+        let (number, role) = (select.parameter(after.visa_case_number), select.parameter(after.role));
+        let due = format!(
+            "coalesce((SELECT respond_by FROM bq_disputes WHERE visa_case_number = {number} AND role = {role}), 0), "
+        );
+        select.push(&format!(
+            " AND ({}) {beyond} ({}{number}, {role})",
+            order.join(", "),
+            if filter.due { &due } else { "" }
+        ));
+    }
+    let order: Vec<_> = order.iter().map(|column| format!("{column} {direction}")).collect();
+    select.push_with(&format!(" ORDER BY {} LIMIT ?", order.join(", ")), paging.limit);
+    select
+}
+
+/// How many disputes must be answered by `until`, counting to `most`, and the nearest date.
+pub async fn due(tx: &mut Tx, until: Time, most: i64) -> store::Result<(i64, Option<Time>)> {
+    let select = "SELECT count(*), min(respond_by) FROM (
+                      SELECT respond_by FROM bq_disputes WHERE respond_by <= $1 ORDER BY respond_by LIMIT $2) AS due";
+    tx.one(sql!(select, until, most)).await
+}

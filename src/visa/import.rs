@@ -1,0 +1,135 @@
+//! `dispute import`: adds disputes and updates their details. It never moves one that exists.
+
+use std::{
+    collections::HashMap,
+    hash::{BuildHasher, RandomState},
+    path::Path,
+};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{
+    Tables,
+    disputes::{self, Stored},
+    item::day,
+    resume::new_dispute,
+    rules::Rules,
+};
+use crate::{
+    engine::BATCH,
+    files::{Columns, FileError, Others, Row, Table},
+    model::{Dispute, DisputeKey, FileFormat, Time, mask_cards},
+    store::{Lock, Tx},
+};
+
+const COLUMNS: Columns = Columns {
+    required: &["visa_case_number", "role", "condition", "assignment"],
+    optional: &["member_case_number", "amount", "currency", "merchant", "respond_by"],
+    others: Others::Refuse,
+};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Imported {
+    pub added: i64,
+    pub updated: i64,
+}
+
+/// `progress` is told the number of rows read so far.
+pub async fn import(
+    tx: &mut Tx,
+    tables: &Tables,
+    file: &Path,
+    format: &FileFormat,
+    progress: &(dyn Fn(u64) + Sync),
+) -> Result<Imported> {
+    let (rules, now) = (tables.rules()?, tx.now());
+    disputes::lock(tx, Lock::Exclusive).await?;
+    let (mut imported, mut batch) = (Imported::default(), Vec::new());
+    let (mut seen, hasher) = (HashMap::new(), RandomState::new());
+    for row in Table::open(file, format, &COLUMNS)? {
+        let row = row?;
+        let dispute = read(&row, &rules, now)?;
+        let content = hasher.hash_one(serde_json::to_string(&dispute)?);
+        match seen.insert(dispute.key, (row.line(), content)) {
+            None => batch.push(dispute),
+            Some((_, earlier)) if earlier == content => {}
+            Some((line, _)) => {
+                return Err(row
+                    .error(format!("this dispute is also on line {line}, with other values; keep one of the two"))
+                    .into());
+            }
+        }
+        if batch.len() == BATCH {
+            write(tx, std::mem::take(&mut batch), &mut imported).await?;
+            progress(seen.len() as u64);
+        }
+    }
+    write(tx, batch, &mut imported).await?;
+    Ok(imported)
+}
+
+fn read(row: &Row, rules: &Rules, now: Time) -> Result<Dispute, FileError> {
+    let wrong = |column: &str, expected: &str| match row.get(column) {
+        Some(cell) => row.error(format!("{column} is '{}'; write {expected}", mask_cards(cell))),
+        None => row.error(format!("{column} is empty; write {expected}")),
+    };
+    let number = row.id("visa_case_number")?.and_then(|number| number.parse().ok());
+    let key = DisputeKey {
+        visa_case_number: number.ok_or_else(|| wrong("visa_case_number", "the case number in digits"))?,
+        role: row.get("role").and_then(|role| role.parse().ok()).ok_or_else(|| wrong("role", "issuer or acquirer"))?,
+    };
+    let assignment = row.get("assignment").and_then(|name| rules.assignment(name));
+    let assignment = assignment
+        .ok_or_else(|| wrong("assignment", "one that the resume table knows, such as AwaitDisputeResponse"))?;
+    // A spreadsheet with decimal commas saves 13.2 as 13,2.
+    let condition = row.get("condition").map(|condition| condition.replace(',', "."));
+    let condition = condition.filter(|code| code.len() < 10 && code.split('.').all(|part| part.parse::<u8>().is_ok()));
+    let text = |column| row.get(column).map(|text| mask_cards(text).into_owned());
+    Ok(Dispute {
+        condition: Some(condition.ok_or_else(|| wrong("condition", "Visa's dispute condition, such as 13.2"))?),
+        member_case_number: row.id("member_case_number")?.map(Into::into),
+        amount: row.decimal("amount")?,
+        currency: text("currency"),
+        merchant: text("merchant"),
+        respond_by: row.date("respond_by")?.map(day).filter(|_| !assignment.is_resolved()),
+        ..new_dispute(key, assignment, now)
+    })
+}
+
+async fn write(tx: &mut Tx, batch: Vec<Dispute>, imported: &mut Imported) -> Result<()> {
+    let mut known = disputes::load(tx, batch.iter().map(|dispute| dispute.key)).await?;
+    let (mut new, mut changed) = (Vec::new(), Vec::new());
+    for file in batch {
+        let Some(Stored { dispute: old, moves, escalated }) = known.remove(&file.key) else {
+            new.push(Stored { dispute: file, moves: 0, escalated: 0 });
+            continue;
+        };
+        let dispute = Dispute {
+            // The file's date belongs to the file's assignment, which the dispute may have left.
+            respond_by: file.respond_by.filter(|_| file.assignment == old.assignment).or(old.respond_by),
+            condition: file.condition,
+            member_case_number: file.member_case_number.or(old.member_case_number),
+            amount: file.amount.or(old.amount),
+            currency: file.currency.or(old.currency),
+            merchant: file.merchant.or(old.merchant),
+            updated_at: file.updated_at,
+            ..old
+        };
+        changed.push(Stored { dispute, moves, escalated });
+    }
+    imported.added += new.len() as i64;
+    imported.updated += changed.len() as i64;
+    Ok(disputes::save(tx, &new, &changed).await?)
+}
+
+impl std::fmt::Display for Imported {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(
+            f,
+            "Added {} and updated {}",
+            crate::model::counted(self.added, "dispute"),
+            crate::model::thousands(self.updated)
+        )
+    }
+}

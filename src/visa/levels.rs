@@ -1,0 +1,162 @@
+//! Service levels: a goal and a deadline for each assignment, each of which escalates once.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::json;
+
+use super::disputes;
+use crate::{
+    config::{Config, ServiceLevel},
+    engine::{BATCH, Destination, Duty, NewRecord, Progress, Txn},
+    model::{Assignment, Dispute, DisputeKey, QueueName, Time},
+    store::{self, Db, Lock, Tx, rows, sql},
+};
+
+/// The goal and the deadline at the dispute's assignment.
+pub(super) fn limits(config: &Config, dispute: &Dispute) -> [Option<Time>; 2] {
+    let level = config.service_levels.get(&dispute.assignment);
+    level.map_or([None; 2], |level| {
+        [level.goal, level.deadline].map(|limit| Some(dispute.assigned_at + level.delay + limit?))
+    })
+}
+
+/// How many disputes have been at `assignment` for longer than `limit`, counting to `most`.
+pub async fn past(
+    tx: &mut Tx,
+    assignment: &Assignment,
+    level: &ServiceLevel,
+    limit: Duration,
+    most: i64,
+) -> store::Result<i64> {
+    let select = "SELECT count(*) FROM (SELECT 1 FROM bq_disputes
+                  WHERE assignment = $1 AND escalated IN (0, 1, 2) AND assigned_at <= $2 LIMIT $3) AS late";
+    tx.one(sql!(select, assignment, tx.now() - level.delay - limit, most)).await
+}
+
+pub(super) struct Escalations {
+    pub db: Db,
+    pub config: Arc<Config>,
+}
+
+/// The goal or the deadline of one assignment.
+struct Limit<'a> {
+    assignment: &'a Assignment,
+    name: &'a str,
+    /// The value of `escalated` before it has passed.
+    step: i64,
+    after: Duration,
+    queue: Option<&'a QueueName>,
+}
+
+#[async_trait]
+impl Duty for Escalations {
+    fn name(&self) -> String {
+        "service levels".into()
+    }
+
+    async fn run(&self) -> Result<Progress> {
+        let mut escalated = false;
+        for (assignment, level) in &self.config.service_levels {
+            // Without a goal, the first step passes in silence at the deadline.
+            let limits = [
+                ("goal", level.goal.or(level.deadline), &level.on_goal),
+                ("deadline", level.deadline, &level.on_deadline),
+            ];
+            for (step, (name, limit, queue)) in (0..).zip(limits) {
+                if let Some(limit) = limit {
+                    let limit = Limit {
+                        assignment,
+                        name,
+                        step,
+                        after: level.delay.saturating_add(limit),
+                        queue: queue.as_ref(),
+                    };
+                    escalated |= self.escalate(&limit).await?;
+                }
+            }
+        }
+        Ok(Progress::busy_if(escalated))
+    }
+}
+
+impl Escalations {
+    async fn escalate(&self, limit: &Limit<'_>) -> Result<bool> {
+        let select = format!(
+            "SELECT {} FROM bq_disputes d WHERE assignment = $1 AND escalated = $2 AND assigned_at <= $3 LIMIT $4",
+            disputes::COLUMNS
+        );
+        let select = sql!(select, limit.assignment, limit.step, self.db.now() - limit.after, BATCH);
+        if self.db.read().await?.all::<Dispute>(select.clone()).await?.is_empty() {
+            return Ok(false);
+        }
+        let mut tx = Txn::begin(&self.db).await?;
+        disputes::lock(&mut tx, Lock::Exclusive).await?;
+        let late: Vec<Dispute> = tx.all(select).await?;
+        let raised =
+            rows!(&late, |d| { visa_case_number: d.key.visa_case_number, role: d.key.role, escalated: limit.step + 1 });
+        tx.execute(raised.update("bq_disputes", 2)).await?;
+        if let Some(queue) = limit.queue {
+            let records = late.iter().map(|dispute| {
+                let DisputeKey { visa_case_number, role } = dispute.key;
+                let payload = json!({
+                    "visa_case_number": visa_case_number, "role": role, "assignment": dispute.assignment,
+                    "passed": limit.name, "at": dispute.assigned_at + limit.after, "dispute": dispute,
+                });
+                NewRecord::new(Some(visa_case_number.to_string()), payload.to_string())
+            });
+            tx.enqueue(&Destination::messages(queue.clone(), "service level"), records.collect()).await?;
+        }
+        tx.commit().await?;
+        Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        model::{DAY, Role, VisaCaseNumber},
+        store::testing::on_both_databases,
+        visa::{Tables, act, disputes::Stored, resume::new_dispute},
+    };
+
+    const CONFIG: &str = "[queues.late]\nhandler = { sql = 'SELECT 1' }\n[service_levels.ReviewPreArb]
+        delay = '1d'\ngoal = '2d'\ndeadline = '5d'\non_goal = 'late'\non_deadline = 'late'";
+
+    async fn each_limit_escalates_once_unless_the_dispute_moves_on(db: Db) {
+        let config = Arc::new(Config::parse(CONFIG, "batchq.toml".as_ref()).unwrap());
+        let key = |number| DisputeKey { visa_case_number: VisaCaseNumber(number), role: Role::Issuer };
+        let waiting = [1, 2].map(|n| Stored {
+            dispute: new_dispute(key(n), "ReviewPreArb".into(), db.now()),
+            moves: 0,
+            escalated: 0,
+        });
+        let mut tx = db.write().await.unwrap();
+        disputes::save(&mut tx, &waiting, &[]).await.unwrap();
+        tx.commit().await.unwrap();
+        let duty = Escalations { db: db.clone(), config: config.clone() };
+        let escalated_after = async |days: u32| {
+            db.advance_clock(DAY * days);
+            while duty.run().await.unwrap() == Progress::Busy {}
+            let select = sql!("SELECT key, payload FROM bq_records ORDER BY key, id");
+            let records: Vec<(String, store::Json<serde_json::Value>)> =
+                db.read().await.unwrap().all(select).await.unwrap();
+            records
+                .iter()
+                .map(|(key, payload)| format!("{key} {}", payload.0["passed"].as_str().unwrap()))
+                .collect::<Vec<_>>()
+        };
+
+        assert!(escalated_after(2).await.is_empty());
+        assert_eq!(escalated_after(1).await, ["1 goal", "2 goal"]);
+        let mut tx = Txn::begin(&db).await.unwrap();
+        act(&mut tx, &config, &Tables::new(&config), key(2), "decline-pre-arbitration", "ops1").await.unwrap();
+        tx.commit().await.unwrap();
+        assert_eq!(escalated_after(3).await, ["1 goal", "1 deadline", "2 goal"]);
+        assert_eq!(escalated_after(30).await.len(), 3);
+    }
+
+    on_both_databases!(each_limit_escalates_once_unless_the_dispute_moves_on);
+}

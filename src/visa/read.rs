@@ -1,0 +1,227 @@
+//! Running a BatchQ case: count, read and save, mark, queue. Each stage stores its progress, so a crash resumes.
+
+use std::{
+    collections::HashSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Connection, Tables,
+    case::{self, BatchQ, OpenCase, Progress},
+    client::Client,
+    pages::{self, Judged},
+};
+use crate::{
+    engine::{Claimed, Handler, Outcome, Txn, Work, schedules::Firing},
+    model::{CaseId, CaseKind, CaseStatus, DAY, Mark, ReadStage, State},
+    store::{Db, sql},
+};
+
+const LAST_PAGE: i64 = 999;
+/// Visa purges an unread item after ten days, so it cannot come again after this long.
+const SID_MEMORY: Duration = DAY.saturating_mul(90);
+/// After this many pages in a row whose mark did not reach Visa, the rest are not tried.
+const MOST_UNANSWERED_MARKS: u32 = 3;
+/// Marks are recorded this often. One that a crash loses is made again.
+const MARKS_RECORDED_EVERY: Duration = Duration::from_millis(100);
+
+pub(super) struct Reader {
+    pub connection: Connection,
+    pub tables: Arc<Tables>,
+}
+
+#[async_trait]
+impl Handler for Reader {
+    fn works_in_our_database(&self) -> bool {
+        true
+    }
+
+    async fn handle(&self, work: &mut Work, steps: &[Claimed]) -> Result<Vec<Outcome>> {
+        let id = steps.first().and_then(|step| step.case).context("the step has no case")?;
+        let client = Arc::new(Client::new(&self.connection)?);
+        loop {
+            let case = BatchQ::read(&mut work.db().read().await?, id).await?;
+            match case.progress.stage {
+                ReadStage::Count | ReadStage::Read => self.read(work, &client, case).await?,
+                ReadStage::Mark => self.mark(work, &client, case).await?,
+                ReadStage::Queue | ReadStage::Done => break,
+            }
+        }
+        self.queue(work, id).await?;
+        Ok(vec![Outcome::COMPLETED])
+    }
+
+    /// A step that failed outright fails its case. What the case saved waits for the next run.
+    async fn settled(&self, tx: &mut Txn, steps: &[Claimed]) -> Result<()> {
+        for step in steps.iter().filter(|step| step.ticket.state == State::Failed) {
+            let mut case = BatchQ::lock(tx, step.case.context("the step has no case")?).await?;
+            (case.error, case.progress.stage) = (step.ticket.error.clone(), ReadStage::Done);
+            if case.status == CaseStatus::Active {
+                case.status = CaseStatus::Failed;
+            }
+            case.save(tx).await?;
+        }
+        Ok(())
+    }
+}
+
+/// A page as it comes from Visa, and whether it is the last.
+type Fetched = Result<(Vec<Judged>, bool)>;
+
+impl Reader {
+    async fn read(&self, work: &mut Work, client: &Arc<Client>, case: BatchQ) -> Result<()> {
+        // The next page is fetched while this one is saved. Nothing is marked meanwhile, so no page shifts.
+        let (sender, mut fetched) = mpsc::channel(1);
+        let fetch = fetch(work.db().clone(), client.clone(), self.tables.clone(), case.progress, sender);
+        let _fetching = (case.status == CaseStatus::Active).then(|| AbortOnDropHandle::new(tokio::spawn(fetch)));
+        let id = case.id;
+        loop {
+            let page = fetched.recv().await;
+            let tx = work.tx().await?;
+            let mut case = BatchQ::lock(tx, id).await?;
+            if case.progress.stage == ReadStage::Count {
+                case.progress.began_after_page = tx.one(sql!("SELECT coalesce(max(id), 0) FROM bq_pages")).await?;
+            }
+            let number = case.progress.pages_read + 1;
+            case.progress.stage = match page.filter(|_| case.status == CaseStatus::Active) {
+                None => ReadStage::Mark,
+                Some(Err(error)) => {
+                    case.error = Some(format!("page {number} could not be read: {error:#}"));
+                    ReadStage::Queue
+                }
+                Some(Ok((items, last))) => {
+                    if !items.is_empty() {
+                        pages::save(tx, &case, number, items).await?;
+                    }
+                    (case.progress.pages_read, case.progress.read_whole) = (number, last);
+                    if last { ReadStage::Mark } else { ReadStage::Read }
+                }
+            };
+            if case.progress.read_whole {
+                let read =
+                    "INSERT INTO bq_reads (schedule, at) VALUES ($1, $2) ON CONFLICT (schedule) DO UPDATE SET at = $2";
+                let now = tx.now();
+                tx.execute(sql!(read, case.name, now)).await?;
+            }
+            case.save(tx).await?;
+            work.checkpoint().await?;
+            if case.progress.stage != ReadStage::Read {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn mark(&self, work: &mut Work, client: &Client, case: BatchQ) -> Result<()> {
+        let unmarked = pages::unmarked(&mut work.db().read().await?, &case).await?;
+        let (mut marked, mut refused) = (HashSet::new(), HashSet::new());
+        let (mut marks, mut recorded_at, mut unanswered, mut error) = (Vec::new(), Instant::now(), 0, None);
+        for (page, number) in unmarked {
+            let mut sids = pages::sids(&mut work.db().read().await?, page).await?;
+            // Shifting pages can list an item twice, and nobody knows what marking it twice does.
+            sids.retain(|sid| !marked.contains(sid));
+            let answer = if unanswered < MOST_UNANSWERED_MARKS { Some(client.mark(&sids).await) } else { None };
+            let mark = if matches!(answer, Some(Ok(()))) { Mark::Yes } else { Mark::Failed };
+            if let Some(answer) = answer {
+                unanswered = if answer.as_ref().is_err_and(|failure| !failure.answered) { unanswered + 1 } else { 0 };
+                error =
+                    error.or(answer.err().map(|failure| format!("page {number} was not marked as read: {failure}")));
+            }
+            if mark == Mark::Yes { &mut marked } else { &mut refused }.extend(sids);
+            marks.push((page, mark));
+            if recorded_at.elapsed() >= MARKS_RECORDED_EVERY {
+                pages::record_marks(work.tx().await?, &std::mem::take(&mut marks)).await?;
+                work.checkpoint().await?;
+                recorded_at = Instant::now();
+            }
+        }
+        let tx = work.tx().await?;
+        pages::record_marks(tx, &marks).await?;
+        let mut now = BatchQ::lock(tx, case.id).await?;
+        // A case that was reactivated meanwhile has begun another pass.
+        if now.progress.pass == case.progress.pass {
+            (now.progress.stage, now.error) = (ReadStage::Queue, error);
+            now.save(tx).await?;
+        }
+        let full = case.progress.pages_read == LAST_PAGE;
+        if case.progress.read_whole && !full {
+            pages::vouch_for_earlier(tx, &case, &refused).await?;
+        } else if full && !marked.is_empty() && now.status == CaseStatus::Active {
+            OpenCase { connection: self.connection.clone(), queue_type: case.progress.queue_type }
+                .fire(tx, None)
+                .await?;
+        }
+        work.checkpoint().await
+    }
+
+    /// The connection's last due read queues what all of them saved, and ends their cases.
+    async fn queue(&self, work: &mut Work, id: CaseId) -> Result<()> {
+        let connection = &self.connection.name;
+        let is_last = case::pending_reads(&mut work.db().read().await?, connection).await? <= 1;
+        while is_last && queue_some(work.tx().await?, connection).await? {
+            work.checkpoint().await?;
+        }
+        let tx = work.tx().await?;
+        let mut ended = vec![id];
+        if is_last {
+            let open = BatchQ::with_status(tx, CaseKind::Visa, CaseStatus::Active).await?;
+            ended.extend(open.iter().filter(|case| case.progress.connection == *connection).map(|case| case.id));
+            forget_old_sids(tx, self.connection.config.retention).await?;
+        }
+        for id in ended {
+            let mut case = BatchQ::lock(tx, id).await?;
+            if case.progress.stage == ReadStage::Queue && (is_last || case.status != CaseStatus::Active) {
+                case.progress.stage = ReadStage::Done;
+                if case.status == CaseStatus::Active {
+                    case.status = if case.error.is_some() { CaseStatus::Failed } else { CaseStatus::Completed };
+                }
+                case.save(tx).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn fetch(db: Db, client: Arc<Client>, tables: Arc<Tables>, progress: Progress, pages: mpsc::Sender<Fetched>) {
+    for number in progress.pages_read + 1..=LAST_PAGE {
+        let Ok(room) = pages.reserve().await else { return };
+        let page = async {
+            let (listing, rules) = (client.read(&progress.queue_type, number).await?, tables.rules()?);
+            let items = listing.items.into_iter().map(|item| Judged::new(item, &progress, &rules, db.now()));
+            Ok((items.collect::<Result<_>>()?, number >= listing.total_pages.min(LAST_PAGE)))
+        };
+        let page: Fetched = page.await;
+        let more = matches!(page, Ok((_, false)));
+        room.send(page);
+        if !more {
+            return;
+        }
+    }
+}
+
+/// False when nothing is left to queue. A failed case whose last page is queued here is thereby completed.
+async fn queue_some(tx: &mut Txn, connection: &str) -> Result<bool> {
+    let cases = pages::queue_some(tx, connection).await?;
+    for id in &cases {
+        let mut case = BatchQ::lock(tx, *id).await?;
+        if case.status == CaseStatus::Failed && pages::all_queued(tx, *id).await? {
+            (case.status, case.error) = (CaseStatus::Completed, None);
+            case.save(tx).await?;
+        }
+    }
+    Ok(!cases.is_empty())
+}
+
+/// SIDs rise with time, so the old ones are at the front. One whose record is still kept is never forgotten.
+async fn forget_old_sids(tx: &mut Txn, retention: Duration) -> Result<()> {
+    let before = tx.now() - SID_MEMORY.max(retention);
+    let forget = "DELETE FROM bq_seen WHERE identity >= 0 AND at < $1
+                  AND identity < (SELECT identity FROM bq_seen WHERE identity >= 0 AND at >= $1 ORDER BY identity LIMIT 1)
+                  AND NOT EXISTS (SELECT 1 FROM bq_records WHERE id = bq_seen.record_id)";
+    Ok(tx.execute(sql!(forget, before)).await.map(drop)?)
+}
