@@ -1,5 +1,9 @@
 //! batchq: an operations console with a job scheduler and a queue processor inside it.
+//!
+//! `docs/architecture.md` describes the modules, and the one way in which their imports run.
 
+mod app;
+mod cli;
 mod config;
 mod console;
 mod engine;
@@ -8,7 +12,11 @@ mod handlers;
 mod ingest;
 mod jobs;
 mod model;
+mod service;
 mod simulator;
 mod store;
+mod visa;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    app::main()
+}

@@ -1,0 +1,126 @@
+//! `batchq demo`: the real console and engine, on a simulated Visa. It reads no configuration but its own.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use super::{logging, serve, terminal};
+use crate::{
+    cli::{self, Options},
+    config::Config,
+    ingest, jobs,
+    model::{FileFormat, Reply, Request, counted, printable},
+    service::{Service, json_line},
+    simulator::{self, Simulator},
+    store::Upgrade,
+};
+
+const CONFIG: &str = include_str!("../../assets/demo.toml");
+/// Shows that a folder is the demo's to overwrite.
+const MARKER: &str = ".batchq-demo";
+
+pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result<()> {
+    let scratch = tempfile::Builder::new().prefix("batchq-demo-").tempdir()?;
+    let folder = dir.unwrap_or_else(|| scratch.path().into());
+    claim(&folder).with_context(|| format!("cannot use {} for the demo", folder.display()))?;
+    let live = terminal::is_present() && !options.json;
+    let simulation = simulator::Options {
+        items: 1500,
+        page_size: 50,
+        arrivals: if live { 10_000 } else { 0 },
+        arrival_every: Duration::from_millis(250),
+        missing_share: 0.04,
+        no_rule_share: 0.01,
+        malformed_share: 0.003,
+        latency: Duration::from_millis(if live { 15 } else { 0 }),
+        ..Default::default()
+    };
+    fs::write(folder.join("visa-password"), &simulation.password)?;
+    let visa = Simulator::start(simulation).await?;
+    let config = CONFIG.replace("SIMULATOR", visa.url()) + jobs::demo::CONFIG + ingest::demo::CONFIG;
+    fs::write(folder.join("batchq.toml"), config)?;
+    visa.write_disputes(&folder.join("disputes.csv"))?;
+    visa.write_missing_disputes(&folder.join("late-disputes.csv"))?;
+    ingest::demo::write_drops(&folder)?;
+
+    let config = Config::read(&folder.join("batchq.toml"))?;
+    let _log = logging::start(&config.log_folder(), false);
+    let service = Service::open(config, false, Upgrade::Allowed).await?;
+    let mut tx = service.db().write().await?;
+    tx.script(jobs::demo::SET_UP).await?;
+    tx.script(ingest::demo::TABLE).await?;
+    tx.commit().await?;
+    import(&service, "disputes.csv").await?;
+    jobs::demo::start(service.db(), service.groups(), live).await?;
+
+    let node = serve::start_node(&service, Vec::new(), !live).await?;
+    if live {
+        tokio::spawn(import_late_disputes(service.clone()));
+        return terminal::show(&service, Some(node), ascii).await;
+    }
+    node.until_idle().await;
+    import(&service, "late-disputes.csv").await?;
+    summarise(&service, options.json).await?;
+    serve::shut_down(node, &service, Duration::ZERO, Duration::from_secs(5)).await
+}
+
+/// Starts afresh, and only in a folder that holds nobody else's files.
+fn claim(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    ensure!(
+        folder.join(MARKER).exists() || fs::read_dir(folder)?.next().is_none(),
+        "it is not empty; name a new folder"
+    );
+    fs::write(folder.join(MARKER), "")?;
+    for file in
+        ["demo.db", "demo.db-wal", "demo.db-shm"].map(|name| folder.join(name)).iter().filter(|file| file.exists())
+    {
+        fs::remove_file(file)?;
+    }
+    Ok(())
+}
+
+async fn import(service: &Service, name: &str) -> Result<()> {
+    service
+        .import_disputes(&service.config().path(name.as_ref()), &FileFormat::default(), Some("demo"), &|_| ())
+        .await
+        .map(drop)
+}
+
+/// Once records have failed for want of their disputes, those arrive, so that a retry cures them.
+async fn import_late_disputes(service: Arc<Service>) -> Result<()> {
+    loop {
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        let Reply::Queues(queues) = service.answer(Request::Queues).await? else { continue };
+        let mut visa = queues.iter().filter(|queue| queue.name.as_str().starts_with("visa-"));
+        if visa.all(|queue| queue.completed > 0 && queue.waiting + queue.running == 0) {
+            return import(&service, "late-disputes.csv").await;
+        }
+    }
+}
+
+async fn summarise(service: &Service, as_json: bool) -> Result<()> {
+    let (Reply::Queues(queues), Reply::Failures(failures)) =
+        (service.answer(Request::Queues).await?, service.answer(Request::Failures).await?)
+    else {
+        return Ok(());
+    };
+    if as_json {
+        return cli::say([json_line(&json!({ "queues": queues, "failures": failures }))?]);
+    }
+    let queues = queues.iter().map(|queue| {
+        format!("{}: {} completed, {} failed", queue.name, counted(queue.completed, "record"), queue.failed)
+    });
+    let failures = failures.iter().map(|group| {
+        format!("{}: {}, such as: {}", group.cause, counted(group.count, "failed record"), printable(&group.example))
+    });
+    cli::say(
+        queues.chain(failures).chain(["That was one pass of the demo. Run it in a terminal for the console.".into()]),
+    )
+}

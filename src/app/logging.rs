@@ -1,0 +1,43 @@
+//! Logs go to a file for each day, in a folder of their own, because the appender deletes by prefix.
+
+use std::{io, path::Path};
+
+use nix::sys::stat::{Mode, umask};
+use tracing::level_filters::LevelFilter;
+use tracing_appender::{
+    non_blocking::{NonBlockingBuilder, WorkerGuard},
+    rolling::{Builder, Rotation},
+};
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+use crate::{cli, model::storable};
+
+const DAYS_KEPT: usize = 14;
+
+/// Lines are written until the guard is dropped. Without a folder that can be written, the work goes on unlogged.
+pub fn start(folder: &Path, also_stderr: bool) -> Option<WorkerGuard> {
+    // The appender takes no permissions, so this is what keeps its files from other users.
+    umask(umask(Mode::S_IRWXO) | Mode::S_IRWXO);
+    let appender = Builder::new()
+        .rotation(Rotation::DAILY)
+        .filename_prefix("batchq")
+        .filename_suffix("log")
+        .max_log_files(DAYS_KEPT);
+    let appender =
+        std::fs::create_dir_all(folder).map_err(anyhow::Error::from).and_then(|()| Ok(appender.build(folder)?));
+    let appender = appender.inspect_err(|error| {
+        cli::report(&format!("batchq: no log is kept in {}: {error}; set log_folder", folder.display()))
+    });
+    let (file, guard) = appender
+        .ok()
+        .map(|appender| NonBlockingBuilder::default().lossy(false).buffered_lines_limit(1000).finish(appender))
+        .unzip();
+    // Libraries' own lines may quote a query or a URL, so only ours are kept.
+    tracing_subscriber::registry()
+        .with(file.map(|file| fmt::layer().with_target(false).with_writer(file)))
+        .with(also_stderr.then(|| fmt::layer().with_target(false).log_internal_errors(false).with_writer(io::stderr)))
+        .with(Targets::new().with_target("batchq", LevelFilter::INFO))
+        .init();
+    std::panic::set_hook(Box::new(|panic| tracing::error!("{}", storable(&panic.to_string()))));
+    guard
+}

@@ -1,0 +1,106 @@
+//! The wiring: the only place where the parts are joined.
+
+mod demo;
+mod logging;
+mod monitor;
+mod serve;
+mod terminal;
+
+use std::{io::ErrorKind, process::ExitCode, time::Duration};
+
+use anyhow::{Result, ensure};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    cli::{self, Args, Command, Operation},
+    config::ConfigError,
+    service::Service,
+    simulator,
+    store::Upgrade,
+};
+
+const REFUSED: u8 = 1;
+const BAD_USAGE: u8 = 2;
+/// What a monitoring plug-in answers to any trouble of its own.
+const CANNOT_TELL: u8 = 3;
+
+pub fn main() -> ExitCode {
+    let args = match cli::parse() {
+        Ok(args) => args,
+        Err(error) if error.use_stderr() && std::env::args_os().any(|word| word == "status") => {
+            error.print().ok();
+            return CANNOT_TELL.into();
+        }
+        Err(error) => error.exit(),
+    };
+    let is_status =
+        matches!(&args.command, Some(Command::Operation(operation)) if matches!(**operation, Operation::Status));
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(run(args));
+        // A thread that is stuck on a dead terminal or a dead disk must not keep the process alive.
+        runtime.shutdown_timeout(Duration::from_millis(100));
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        if is_closed_pipe(&error) {
+            return ExitCode::SUCCESS;
+        }
+        cli::report(&format!("batchq: {error:#}"));
+        ExitCode::from(if is_status {
+            CANNOT_TELL
+        } else if error.is::<ConfigError>() {
+            BAD_USAGE
+        } else {
+            REFUSED
+        })
+    })
+}
+
+/// Whoever read the list has seen enough of it.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let kind = match error.downcast_ref::<csv::Error>().map(csv::Error::kind) {
+        Some(csv::ErrorKind::Io(error)) => Some(error.kind()),
+        _ => error.downcast_ref::<std::io::Error>().map(std::io::Error::kind),
+    };
+    kind == Some(ErrorKind::BrokenPipe)
+}
+
+async fn run(args: Args) -> Result<ExitCode> {
+    let Args { command, attach, ascii, options } = args;
+    match command {
+        None => terminal::open(options.source.load()?, options.read_only, attach, ascii).await,
+        Some(Command::Demo { dir, ascii: demo_ascii }) => demo::run(dir, ascii || demo_ascii, &options).await,
+        Some(Command::Serve { until_idle, node_type, listen }) => {
+            ensure!(!options.read_only, "serve changes the database, so it cannot be --read-only");
+            serve::run(options.source.load()?, until_idle, node_type, listen).await
+        }
+        Some(Command::Init { tables }) => cli::init(&options, tables),
+        Some(Command::Simulate(simulation)) => simulator::run(*simulation, options.json).await,
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut cli::command(), "batchq", &mut script);
+            cli::say([String::from_utf8(script)?])
+        }
+        Some(Command::Operation(operation)) => {
+            let service = Service::open(options.source.load()?, options.read_only, Upgrade::Refused).await?;
+            let outcome = cli::run(*operation, &service, &options).await;
+            service.db().close().await;
+            return outcome;
+        }
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+/// Cancelled by the first hang-up, interrupt or request to terminate.
+fn stop_on_signal() -> Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::hangup(), SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(stop)
+}

@@ -1,0 +1,31 @@
+//! `/healthz` and `/metrics`.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Result, anyhow};
+use axum::{
+    Router,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use tokio::net::TcpListener;
+
+use crate::service::Service;
+
+const PATIENCE: Duration = Duration::from_secs(3);
+
+pub async fn serve(listener: TcpListener, service: Arc<Service>, node: String) -> std::io::Result<()> {
+    let watched = service.clone();
+    let health = async move || respond(async { watched.is_alive(&node).await.map(|()| "ok\n".into()) }).await;
+    let metrics = async move || respond(service.metrics()).await;
+    axum::serve(listener, Router::new().route("/healthz", get(health)).route("/metrics", get(metrics))).await
+}
+
+async fn respond(body: impl Future<Output = Result<String>>) -> Response {
+    let body =
+        tokio::time::timeout(PATIENCE, body).await.unwrap_or_else(|_| Err(anyhow!("the database does not answer")));
+    let (status, body) = body
+        .map_or_else(|error| (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")), |body| (StatusCode::OK, body));
+    (status, [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], body).into_response()
+}

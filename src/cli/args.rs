@@ -1,0 +1,332 @@
+//! Every command and option.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use clap::{Parser, Subcommand};
+
+use crate::{config::Source, model::*, service::Addition, simulator};
+
+/// An operations console for Visa's dispute batch queues, batch jobs and file ingestion.
+///
+/// With no command, it opens the console with the engine running inside it.
+#[derive(Parser)]
+#[command(name = "batchq", version, max_term_width = 110)]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// Open the console without an engine, to watch other nodes
+    #[arg(long)]
+    pub attach: bool,
+    /// Draw the console in plain ASCII
+    #[arg(long)]
+    pub ascii: bool,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Options {
+    #[command(flatten)]
+    pub source: Source,
+    /// Print one JSON object, or for a list one per line
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Refuse every change
+    #[arg(long, global = true)]
+    pub read_only: bool,
+    /// Do not ask for confirmation
+    #[arg(long, short, global = true)]
+    pub yes: bool,
+    /// Why, for the audit log
+    #[arg(long, global = true, value_name = "TEXT")]
+    pub reason: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Try the console on a simulated Visa and sample data
+    Demo {
+        /// Keep the demo's files in this folder, which must be new, empty or an earlier demo's
+        #[arg(long)]
+        dir: Option<PathBuf>,
+        /// Draw the console in plain ASCII
+        #[arg(long)]
+        ascii: bool,
+    },
+    /// Run the engine without a console
+    Serve {
+        /// Exit when the work that is due is done
+        #[arg(long)]
+        until_idle: bool,
+        /// Also run the queues and schedules that are tied to this node type
+        #[arg(long, value_name = "TYPE", value_delimiter = ',')]
+        node_type: Vec<String>,
+        /// Offer /healthz and /metrics on this address
+        #[arg(long, value_name = "ADDRESS:PORT")]
+        listen: Option<SocketAddr>,
+    },
+    /// Write a commented batchq.toml
+    Init {
+        /// Write the built-in decision tables instead, to start your own from
+        #[arg(long)]
+        tables: bool,
+    },
+    #[command(flatten)]
+    Operation(Box<Operation>),
+    /// Run the Visa simulator, on loopback
+    Simulate(Box<simulator::Options>),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// The commands that need only the service.
+#[derive(Subcommand)]
+pub enum Operation {
+    /// Check the configuration, the decision tables, the databases and Visa access, marking nothing
+    Check,
+    /// Say what needs attention; exit 0 if fine, 1 for a warning, 2 if critical, 3 if it cannot tell
+    Status,
+    /// List, run, stop and reactivate schedules
+    #[command(subcommand)]
+    Schedule(ScheduleCommand),
+    /// List, stop and reactivate queues, and add records to them
+    #[command(subcommand)]
+    Queue(QueueCommand),
+    /// List and manage BatchQ, Batch Job and ingestion cases
+    #[command(subcommand)]
+    Case(CaseCommand),
+    /// List, retry, hold and dismiss records
+    #[command(subcommand)]
+    Record(RecordCommand),
+    /// List the failed records, grouped by cause
+    Failures(List),
+    /// Import, list and move disputes
+    #[command(subcommand)]
+    Dispute(DisputeCommand),
+    /// Create Batch Job cases
+    #[command(subcommand)]
+    Job(JobCommand),
+    /// List, stop and reactivate file listeners
+    #[command(subcommand)]
+    Listener(ListenerCommand),
+    /// List the nodes and their heartbeats
+    Nodes(List),
+    /// List the requeues, and what has become of their records
+    Receipts(List),
+    /// Tell the whole story of a case id, Visa case number, SID or record id
+    Find { id: String },
+    /// List who did what, when and why, newest first
+    Audit {
+        /// Only entries that hold this text
+        #[arg(long)]
+        search: Option<String>,
+        #[command(flatten)]
+        list: PagedList,
+    },
+    /// Check that the books balance
+    Verify {
+        /// Mend what can be derived
+        #[arg(long)]
+        repair: bool,
+    },
+    /// Copy a live SQLite database to a new file
+    Backup { file: PathBuf },
+}
+
+#[derive(Clone, Copy, clap::Args)]
+#[group(skip)]
+pub struct List {
+    /// At most N rows
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// Print CSV that is safe to open in a spreadsheet
+    #[arg(long)]
+    pub csv: bool,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+#[group(skip)]
+pub struct PagedList {
+    #[command(flatten)]
+    pub list: List,
+    /// In the opposite order
+    #[arg(long)]
+    pub reverse: bool,
+}
+
+#[derive(Subcommand)]
+pub enum ScheduleCommand {
+    /// List the schedules, with their last and next runs
+    List(List),
+    /// Show a schedule's history of runs
+    Show { name: ScheduleName },
+    /// Run a schedule now, on any node
+    Run { name: ScheduleName },
+    /// Stop a schedule on every node
+    Stop { name: ScheduleName },
+    /// Let a stopped schedule fire again
+    Reactivate { name: ScheduleName },
+}
+
+#[derive(Subcommand)]
+pub enum QueueCommand {
+    /// List the queues, with their backlogs and rates
+    List(List),
+    /// Stop a queue on every node
+    Stop { name: QueueName },
+    /// Let a stopped queue go on, or close its breaker
+    Reactivate { name: QueueName },
+    /// Add a record to a queue
+    Add {
+        #[command(flatten)]
+        addition: Addition,
+        /// The payload; - reads one payload per line from standard input
+        #[arg(value_name = "JSON", allow_negative_numbers = true)]
+        payload: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum ListenerCommand {
+    /// List the listeners
+    List(List),
+    /// Stop a listener on every node
+    Stop { name: String },
+    /// Let a stopped listener look again
+    Reactivate { name: String },
+}
+
+#[derive(Subcommand)]
+pub enum CaseCommand {
+    /// List cases, newest first
+    List {
+        #[command(flatten)]
+        filter: CaseFilter,
+        #[command(flatten)]
+        list: PagedList,
+    },
+    /// Show a case with its pages, tracker or stages
+    Show { id: CaseId },
+    /// Start a Batch Job case
+    Activate { id: CaseId },
+    /// Stop an Open-Active case
+    Stop { id: CaseId },
+    /// Change a Batch Job case that is a draft or is stopped
+    Change {
+        id: CaseId,
+        /// Another job, for a draft
+        #[arg(long, value_name = "NAME")]
+        job: Option<String>,
+        #[command(flatten)]
+        form: JobForm,
+    },
+    /// Let a stopped case go on
+    Reactivate { id: CaseId },
+    /// Retry a failed case, or a Batch Job's Failed records
+    Retry {
+        id: CaseId,
+        /// For a Batch Job: retry its records with this status, such as Investigate
+        #[arg(long)]
+        status: Option<Status>,
+    },
+    /// Cancel a case that is not resolved
+    Cancel { id: CaseId },
+    /// Complete a Batch Job case that is stopped or pending completion
+    #[command(alias = "finalize")]
+    Finalise {
+        id: CaseId,
+        /// Delete the tracker rows with these statuses
+        #[arg(long, value_name = "STATUS", value_delimiter = ',')]
+        delete: Vec<Status>,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Chosen {
+    /// Record ids, in place of a filter
+    #[arg(value_name = "ID", conflicts_with = "RecordFilter", required_unless_present = "RecordFilter")]
+    pub ids: Vec<RecordId>,
+    #[command(flatten)]
+    pub filter: RecordFilter,
+}
+
+#[derive(Subcommand)]
+pub enum RecordCommand {
+    /// List records, oldest first
+    List {
+        #[command(flatten)]
+        filter: RecordFilter,
+        #[command(flatten)]
+        list: PagedList,
+    },
+    /// Show a record with its payload and attempts
+    Show { id: RecordId },
+    /// Requeue failed records; with --status, those that are Held, Dismissed or Investigate
+    Retry {
+        #[command(flatten)]
+        chosen: Chosen,
+        #[command(flatten)]
+        release: Release,
+        /// Say what would happen, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Hold records until someone retries them; --reason is the note
+    Hold(Chosen),
+    /// Give records up, deleting nothing; it needs --reason
+    Dismiss(Chosen),
+}
+
+#[derive(Subcommand)]
+pub enum DisputeCommand {
+    /// Add disputes from a file and update their details, moving none
+    Import {
+        file: PathBuf,
+        #[command(flatten)]
+        format: FileFormat,
+    },
+    /// List disputes
+    List {
+        #[command(flatten)]
+        filter: DisputeFilter,
+        #[command(flatten)]
+        list: PagedList,
+    },
+    /// Show a dispute with its history
+    Show(WhichDispute),
+    /// Record what a person did at Visa
+    Act {
+        #[command(flatten)]
+        dispute: WhichDispute,
+        /// One of the actions that `dispute show` lists
+        action: String,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct WhichDispute {
+    pub number: VisaCaseNumber,
+    /// Needed where both roles hold the number
+    #[arg(long, ignore_case = true)]
+    pub role: Option<Role>,
+}
+
+#[derive(Subcommand)]
+pub enum JobCommand {
+    /// Create a case of a configured job; it is Pending-Activation unless told otherwise
+    Create {
+        name: String,
+        #[command(flatten)]
+        form: JobForm,
+        /// Keep it as a draft
+        #[arg(long, conflicts_with = "activate")]
+        draft: bool,
+        /// Activate it at once
+        #[arg(long)]
+        activate: bool,
+        /// Count its records and try a sample, rolled back; create nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+}

@@ -1,0 +1,92 @@
+//! An example for every `--help`.
+
+use clap::{CommandFactory, FromArgMatches};
+
+use super::Args;
+
+/// A command's help shows those that start with its name.
+const EXAMPLES: &[&str] = &[
+    "demo",
+    "--attach --config /etc/batchq/batchq.toml",
+    "serve --listen 127.0.0.1:9464",
+    "serve --until-idle",
+    "init",
+    "check",
+    "status --json",
+    "schedule list",
+    "schedule show issuer/AWAITING_ACTION_BQ_DISPUTE",
+    "schedule run issuer/AWAITING_ACTION_BQ_DISPUTE",
+    "schedule stop nightly-stats --reason INC-2291",
+    "schedule reactivate nightly-stats",
+    "queue list",
+    "queue stop visa-issuer --reason INC-2291",
+    "queue reactivate visa-issuer",
+    "queue add notify --key 42 '{\"account\":42}'",
+    "case list --kind visa --limit 10",
+    "case show BQ-12",
+    "case activate BJ-3",
+    "case stop BJ-3",
+    "case change BJ-3 --records 500 --off-hours 06:00-22:00",
+    "case reactivate BJ-3",
+    "case retry BQ-12",
+    "case cancel BJ-3",
+    "case finalise BJ-3 --delete completed,skipped",
+    "record list --case BJ-3 --csv",
+    "record show 1042",
+    "record retry --cause no-resume-rule --dry-run",
+    "record retry --cause dispute-not-found --rate 50",
+    "record hold 1042 --reason INC-2291",
+    "record dismiss --cause malformed-item --reason INC-2291",
+    "failures",
+    "dispute import disputes.csv",
+    "dispute list --due --limit 20",
+    "dispute show 1000000001",
+    "dispute act 1000000001 FilePreArb",
+    "job create fix-currency --off-hours 06:00-22:00 --auto-complete when-done --activate",
+    "listener list",
+    "listener stop customer-drop",
+    "listener reactivate customer-drop",
+    "nodes",
+    "receipts --limit 5",
+    "find 1000000001",
+    "audit --limit 20",
+    "verify --repair",
+    "backup batchq-copy.db",
+    "simulate --listen 127.0.0.1:8484 --disputes disputes.csv",
+    "completions bash",
+];
+
+pub fn command() -> clap::Command {
+    with_examples(Args::command(), "")
+}
+
+pub fn parse() -> Result<Args, clap::Error> {
+    Args::from_arg_matches(&command().try_get_matches()?)
+}
+
+fn with_examples(command: clap::Command, path: &str) -> clap::Command {
+    let examples = EXAMPLES.iter().filter(|example| format!("{example} ").starts_with(path)).take(4);
+    let examples: String = examples.map(|example| format!("\n  batchq {example}")).collect();
+    command.after_help(format!("Examples:{examples}")).mut_subcommands(|inner| {
+        let path = format!("{path}{} ", inner.get_name());
+        with_examples(inner, &path)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_example_parses_and_every_command_has_one() {
+        for example in EXAMPLES {
+            let words = ["batchq"].into_iter().chain(example.split(' '));
+            command().try_get_matches_from(words).unwrap_or_else(|error| panic!("{example}: {error}"));
+        }
+        let mut commands = vec![command()];
+        while let Some(command) = commands.pop() {
+            assert!(command.get_after_help().unwrap().to_string().contains("batchq "), "{}", command.get_name());
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
+}

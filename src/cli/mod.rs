@@ -1,0 +1,13 @@
+//! The command line: arguments in, tables or JSON out.
+
+mod args;
+mod confirm;
+mod help;
+mod output;
+mod run;
+mod table;
+
+pub use args::{Args, Command, Operation, Options};
+pub use help::{command, parse};
+pub use output::{report, say};
+pub use run::{init, run};

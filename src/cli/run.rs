@@ -1,0 +1,269 @@
+//! What each command asks of the service, and what it prints.
+
+use std::{fs, io::Write, process::ExitCode};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use super::{
+    args::*,
+    confirm::confirm,
+    output::{Output, progress, report},
+};
+use crate::{
+    model::*,
+    service::{BUILT_IN_TABLES, Payloads, Service},
+};
+
+const STARTER: &str = include_str!("../../assets/batchq.toml");
+
+pub fn init(options: &Options, tables: bool) -> Result<()> {
+    let file = options.source.new_file();
+    let files = match tables {
+        true => BUILT_IN_TABLES.iter().map(|(name, text)| (file.with_file_name(name), *text)).collect(),
+        false => vec![(file, STARTER)],
+    };
+    for (path, _) in &files {
+        ensure!(!path.exists(), "{} exists already, and was left as it is", path.display());
+    }
+    for (path, text) in &files {
+        let write = || {
+            path.parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .and_then(|()| fs::File::create_new(path)?.write_all(text.as_bytes()))
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let paths: Vec<_> = files.iter().map(|(path, _)| path.display().to_string()).collect();
+    let next = if tables { "Name them under [decision_tables]" } else { "Edit it, then run `batchq check`" };
+    let output = Output { json: options.json, zone: chrono_tz::UTC };
+    output.either(&json!({ "written": paths }), [format!("Wrote {}. {next}.", paths.join(", "))])
+}
+
+pub async fn run(operation: Operation, service: &Service, options: &Options) -> Result<ExitCode> {
+    let cli = Cli { service, options, out: Output { json: options.json, zone: service.config().timezone } };
+    match operation {
+        Operation::Status => return cli.status().await,
+        Operation::Check => cli.check().await,
+        Operation::Schedule(command) => cli.schedule(command).await,
+        Operation::Queue(command) => cli.queue(command).await,
+        Operation::Case(command) => cli.case(command).await,
+        Operation::Record(command) => cli.record(command).await,
+        Operation::Dispute(command) => cli.dispute(command).await,
+        Operation::Job(JobCommand::Create { name, form, draft, activate, dry_run }) => {
+            let start = if draft {
+                JobStart::Draft
+            } else if activate {
+                JobStart::Active
+            } else {
+                JobStart::Pending
+            };
+            cli.act_or_try(Intent::CreateJob { job: name, form, start }, dry_run).await
+        }
+        Operation::Listener(ListenerCommand::List(list)) => cli.list(Listing::Listeners, list).await,
+        Operation::Listener(ListenerCommand::Stop { name }) => cli.act(Intent::Stop(Switch::Listener(name))).await,
+        Operation::Listener(ListenerCommand::Reactivate { name }) => {
+            cli.act(Intent::Reactivate(Switch::Listener(name))).await
+        }
+        Operation::Failures(list) => cli.list(Listing::Failures, list).await,
+        Operation::Nodes(list) => cli.list(Listing::Nodes, list).await,
+        Operation::Receipts(list) => cli.list(Listing::Receipts, list).await,
+        Operation::Audit { search, list } => cli.paged(Listing::Audit(search), list).await,
+        Operation::Find { id } => cli.find(&id).await,
+        Operation::Verify { repair } => cli.verify(repair).await,
+        Operation::Backup { file } => {
+            let bar = progress("Copying");
+            service.db().backup(&file).await?;
+            drop(bar);
+            cli.out.either(&json!({ "file": file.display().to_string() }), [format!("Wrote {}", file.display())])
+        }
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+struct Cli<'a> {
+    service: &'a Service,
+    options: &'a Options,
+    out: Output,
+}
+
+impl Cli<'_> {
+    fn reason(&self) -> Option<&str> {
+        self.options.reason.as_deref()
+    }
+
+    async fn list(&self, listing: Listing, list: List) -> Result<()> {
+        self.out.list(self.service, listing, list, None).await
+    }
+
+    async fn paged(&self, listing: Listing, PagedList { list, reverse }: PagedList) -> Result<()> {
+        let opposite = if listing.order() == Order::Ascending { Order::Descending } else { Order::Ascending };
+        self.out.list(self.service, listing, list, reverse.then_some(opposite)).await
+    }
+
+    async fn act(&self, intent: Intent) -> Result<()> {
+        let plan = self.service.prepare(intent).await?;
+        confirm(&plan, self.options.yes)?;
+        let bar = progress(&printable(&plan.title));
+        let done = self.service.perform(plan, self.reason(), &|count| bar.set_position(count)).await?;
+        drop(bar);
+        match done.case {
+            Some(case) if self.out.json => self.out.object(&self.service.case(case).await?),
+            _ => self.out.either(&done, [done.message.clone()]),
+        }
+    }
+
+    async fn act_or_try(&self, intent: Intent, dry_run: bool) -> Result<()> {
+        if !dry_run {
+            return self.act(intent).await;
+        }
+        let trial = self.service.dry_run(intent).await?;
+        let table = self.out.table(&["id", "key", "succeeds", "outcome"], &trial.records)?;
+        self.out.either(&trial, table.into_iter().chain(trial.summary.clone()).chain(["Nothing was changed.".into()]))
+    }
+
+    async fn status(&self) -> Result<ExitCode> {
+        let health = self.service.health().await?;
+        let (status, code) = match health.attention.first().map(|item| item.severity) {
+            None => ("ok", 0),
+            Some(Severity::Warning) => ("warning", 1),
+            Some(Severity::Critical) => ("critical", 2),
+        };
+        let nodes = counted(health.nodes.iter().filter(|node| node.alive).count() as i64, "node");
+        let worst = health.attention.first().map_or("nothing needs attention", |item| &item.message);
+        let items = health.attention.iter().flat_map(|item| {
+            [format!("{:8}  {}", item.severity.to_string(), item.message), format!("{:8}  -> {}", "", item.remedy)]
+        });
+        let lines = [format!("{}: {worst} ({nodes} running)", status.to_uppercase())].into_iter().chain(items);
+        self.out.either(
+            &json!({ "status": status, "now": health.now, "attention": health.attention, "nodes": health.nodes }),
+            lines,
+        )?;
+        Ok(code.into())
+    }
+
+    async fn check(&self) -> Result<()> {
+        let checks = self.service.check().await;
+        let lines =
+            checks.iter().filter(|check| check.ok).map(|check| format!("ok      {}: {}", check.what, check.result));
+        let failed: Vec<_> = checks.iter().filter(|check| !check.ok).collect();
+        self.out.either(&json!({ "ok": failed.is_empty(), "checks": checks }), lines)?;
+        failed.iter().for_each(|check| report(&format!("FAILED  {}: {}", check.what, check.result)));
+        self.service.require_sound_tables()?;
+        ensure!(failed.is_empty(), "{} failed", counted(failed.len() as i64, "check"));
+        Ok(())
+    }
+
+    async fn verify(&self, repair: bool) -> Result<()> {
+        let bar = progress("Verifying");
+        let verdict = self.service.verify(repair, self.reason()).await?;
+        drop(bar);
+        let mut lines = self.out.table(&["check", "repairable", "problem"], &verdict.problems)?;
+        lines.extend(
+            (verdict.repaired > 0).then(|| format!("Repaired {}.", counted(verdict.repaired as i64, "problem"))),
+        );
+        lines.extend(verdict.ok.then(|| "The books balance.".into()));
+        self.out.either(&verdict, lines)?;
+        let remedy = if verdict.problems.iter().any(|problem| problem.repairable) {
+            "; --repair mends those marked repairable"
+        } else {
+            ""
+        };
+        ensure!(verdict.ok, "the books do not balance: {}{remedy}", counted(verdict.problems.len() as i64, "problem"));
+        Ok(())
+    }
+
+    async fn find(&self, id: &str) -> Result<()> {
+        let story = self.service.find(id).await?;
+        let sheets = story.case.iter().map(|case| self.out.sheet(case));
+        let sheets = sheets.chain(story.disputes.iter().map(|dispute| self.out.sheet(dispute)));
+        let sheets: Vec<_> =
+            sheets.chain(story.records.iter().map(|record| self.out.sheet(record))).collect::<Result<_>>()?;
+        self.out.either(&story, sheets.join(&"-".repeat(40)))
+    }
+
+    async fn schedule(&self, command: ScheduleCommand) -> Result<()> {
+        match command {
+            ScheduleCommand::List(list) => self.list(Listing::Schedules, list).await,
+            ScheduleCommand::Show { name } => self.out.object(&self.service.schedule(&name).await?),
+            ScheduleCommand::Run { name } => self.act(Intent::RunSchedule(name)).await,
+            ScheduleCommand::Stop { name } => self.act(Intent::Stop(Switch::Schedule(name))).await,
+            ScheduleCommand::Reactivate { name } => self.act(Intent::Reactivate(Switch::Schedule(name))).await,
+        }
+    }
+
+    async fn queue(&self, command: QueueCommand) -> Result<()> {
+        match command {
+            QueueCommand::List(list) => self.list(Listing::Queues, list).await,
+            QueueCommand::Stop { name } => self.act(Intent::Stop(Switch::Queue(name))).await,
+            QueueCommand::Reactivate { name } => self.act(Intent::Reactivate(Switch::Queue(name))).await,
+            QueueCommand::Add { addition, payload } => {
+                let (bar, mut input) = (progress("Queueing"), std::io::stdin().lock());
+                let payloads = if payload == "-" { Payloads::Lines(&mut input) } else { Payloads::One(&payload) };
+                let (count, last) =
+                    self.service.add(&addition, payloads, self.reason(), &|count| bar.set_position(count)).await?;
+                drop(bar);
+                match last.filter(|_| payload != "-") {
+                    Some(id) => self.out.either(&self.service.record(id).await?, [format!("Queued record {id}")]),
+                    None => {
+                        self.out.either(&json!({ "queued": count }), [format!("Queued {}", counted(count, "record"))])
+                    }
+                }
+            }
+        }
+    }
+
+    async fn case(&self, command: CaseCommand) -> Result<()> {
+        let intent = match command {
+            CaseCommand::List { filter, list } => return self.paged(Listing::Cases(filter), list).await,
+            CaseCommand::Show { id } => return self.out.object(&self.service.case(id).await?),
+            CaseCommand::Activate { id } => Intent::Case(id, CaseAction::Activate),
+            CaseCommand::Stop { id } => Intent::Case(id, CaseAction::Stop),
+            CaseCommand::Reactivate { id } => Intent::Case(id, CaseAction::Reactivate),
+            CaseCommand::Cancel { id } => Intent::Case(id, CaseAction::Cancel),
+            CaseCommand::Retry { id, status: None } => Intent::Case(id, CaseAction::Retry),
+            CaseCommand::Retry { id, status } => Intent::Retry(
+                Selection::Filters(vec![RecordFilter { case: Some(id), status, ..RecordFilter::default() }]),
+                Release::default(),
+            ),
+            CaseCommand::Change { id, job, form } => Intent::ChangeJob { case: id, job, form },
+            CaseCommand::Finalise { id, delete } => Intent::FinaliseJob { case: id, delete },
+        };
+        self.act(intent).await
+    }
+
+    async fn record(&self, command: RecordCommand) -> Result<()> {
+        let selection = |Chosen { ids, filter }| {
+            if ids.is_empty() { Selection::Filters(vec![filter]) } else { Selection::Ids(ids) }
+        };
+        match command {
+            RecordCommand::List { filter, list } => self.paged(Listing::Records(filter), list).await,
+            RecordCommand::Show { id } => self.out.object(&self.service.record(id).await?),
+            RecordCommand::Retry { chosen, release, dry_run } => {
+                self.act_or_try(Intent::Retry(selection(chosen), release), dry_run).await
+            }
+            RecordCommand::Hold(chosen) => self.act(Intent::Hold(selection(chosen))).await,
+            RecordCommand::Dismiss(chosen) => self.act(Intent::Dismiss(selection(chosen))).await,
+        }
+    }
+
+    async fn dispute(&self, command: DisputeCommand) -> Result<()> {
+        let key = |which: WhichDispute| self.service.dispute_key(which.number, which.role);
+        match command {
+            DisputeCommand::List { filter, list } => self.paged(Listing::Disputes(filter), list).await,
+            DisputeCommand::Show(which) => self.out.object(&self.service.dispute(key(which).await?).await?),
+            DisputeCommand::Act { dispute, action } => {
+                self.act(Intent::Act { dispute: key(dispute).await?, action }).await
+            }
+            DisputeCommand::Import { file, format } => {
+                let bar = progress("Importing");
+                let imported = self
+                    .service
+                    .import_disputes(&file, &format, self.reason(), &|count| bar.set_position(count))
+                    .await?;
+                drop(bar);
+                self.out.either(&imported, [imported.to_string()])
+            }
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! Who the operator is, and whether they may act. This guards against slips; the barrier is database permission.
+
+use anyhow::{Result, bail};
+use nix::unistd::{Group, User, getegid, geteuid, getgroups};
+
+use super::Service;
+use crate::{config::Config, model::Session, store::Db};
+
+pub(super) async fn session(db: &Db, config: &Config, read_only: bool) -> Result<Session> {
+    // The environment is the user's to set, so the name comes from the process's ids.
+    let user = User::from_uid(geteuid()).ok().flatten().map_or_else(|| format!("uid {}", geteuid()), |user| user.name);
+    let groups = getgroups().unwrap_or_default().into_iter().chain([getegid()]);
+    let groups: Vec<String> = groups.filter_map(|gid| Some(Group::from_gid(gid).ok()??.name)).collect();
+    let names_us =
+        |name: &String| *name == user || groups.iter().any(|group| group == name.trim_start_matches(['@', '%']));
+    let read_only = if read_only {
+        Some("this session is read-only; start it without --read-only to act".into())
+    } else if config.access.operators.as_ref().is_some_and(|operators| !operators.iter().any(names_us)) {
+        Some(format!("{user} is read-only: neither the user nor its groups are among [access] operators"))
+    } else if !db.is_writable().await? {
+        Some("this session is read-only, because the database does not let it write".into())
+    } else {
+        None
+    };
+    Ok(Session { user, environment: config.environment.clone(), zone: config.timezone, read_only })
+}
+
+impl Service {
+    pub(super) fn permit(&self) -> Result<()> {
+        match &self.session.read_only {
+            Some(why) => bail!("{why}"),
+            None => Ok(()),
+        }
+    }
+}

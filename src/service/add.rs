@@ -1,0 +1,136 @@
+//! `queue add`: records for a user's queue.
+
+use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde_json::Value;
+
+use super::{OnProgress, Service};
+use crate::{
+    engine::{BATCH, Destination, MOST_KEY_BYTES, NewRecord, Start, Txn, cases::AnyCase},
+    model::{CaseId, QueueName, RecordId, Time, counted},
+};
+
+const MOST_PAYLOAD_BYTES: usize = 1 << 20;
+
+#[derive(Debug, clap::Args)]
+pub struct Addition {
+    /// A queue that has a handler in the configuration
+    pub name: QueueName,
+    /// Records with one key run one at a time, oldest first
+    #[arg(long, value_name = "K")]
+    pub key: Option<String>,
+    /// Take each record's key from this field of its payload
+    #[arg(long, value_name = "FIELD", conflicts_with = "key")]
+    pub key_field: Option<String>,
+    /// Not before this time: 22:00, 2026-12-25 22:00, RFC 3339, or a delay such as 10m
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<String>,
+    /// Not before this case is resolved
+    #[arg(long, value_name = "CASE")]
+    pub after: Option<CaseId>,
+    /// Another access group that the queue allows
+    #[arg(long, value_name = "G")]
+    pub access_group: Option<String>,
+}
+
+pub enum Payloads<'a> {
+    One(&'a str),
+    Lines(&'a mut dyn BufRead),
+}
+
+impl Addition {
+    /// The key and the payload, on one line. An error never quotes the payload.
+    fn check(&self, text: &[u8]) -> Result<Vec<u8>> {
+        ensure!(text.len() <= MOST_PAYLOAD_BYTES, "the payload is over the limit of {} MiB", MOST_PAYLOAD_BYTES >> 20);
+        let payload: Value =
+            serde_json::from_slice(text).map_err(|error| anyhow!("the payload is not JSON: {error}"))?;
+        let key = match self.key_field.as_ref().map(|field| (field, &payload[field])) {
+            None => self.key.clone(),
+            Some((_, Value::String(key))) => Some(key.clone()),
+            Some((_, Value::Number(key))) => Some(key.to_string()),
+            Some((field, _)) => return Err(anyhow!("the payload has no text or number in its field {field}")),
+        };
+        ensure!(
+            key.as_ref().is_none_or(|key| key.len() <= MOST_KEY_BYTES),
+            "the key is over the limit of {MOST_KEY_BYTES} bytes"
+        );
+        Ok(serde_json::to_vec(&(key, payload.to_string()))?)
+    }
+
+    /// Checks every payload before the transaction begins, so that a slow pipe holds no lock.
+    fn spool(&self, payloads: Payloads) -> Result<impl BufRead + use<>> {
+        let mut spool = BufWriter::new(tempfile::spooled_tempfile(MOST_PAYLOAD_BYTES));
+        let mut keep = |checked: Vec<u8>| spool.write_all(&checked).and_then(|()| spool.write_all(b"\n"));
+        match payloads {
+            Payloads::One(text) => keep(self.check(text.as_bytes())?)?,
+            Payloads::Lines(input) => {
+                for number in 1.. {
+                    let mut line = Vec::new();
+                    if input.take(MOST_PAYLOAD_BYTES as u64 + 2).read_until(b'\n', &mut line)? == 0 {
+                        break;
+                    }
+                    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+                    if !line.is_empty() {
+                        keep(self.check(line).with_context(|| format!("nothing was queued; line {number}"))?)?;
+                    }
+                }
+            }
+        }
+        let mut spool = spool.into_inner()?;
+        spool.rewind()?;
+        Ok(BufReader::new(spool))
+    }
+}
+
+impl Service {
+    /// Queues all of the payloads or none, and gives their number and the last record's id.
+    pub async fn add(
+        &self,
+        addition: &Addition,
+        payloads: Payloads<'_>,
+        reason: Option<&str>,
+        progress: OnProgress<'_>,
+    ) -> Result<(i64, Option<RecordId>)> {
+        self.permit()?;
+        let name = &addition.name;
+        ensure!(
+            self.config.is_users_queue(name),
+            "{name} is not a queue that takes records: it needs [queues.{name}] with a handler"
+        );
+        if let Some(group) = &addition.access_group {
+            let queue = self.config.queue(name);
+            let allowed = queue.access_group.iter().chain(&queue.allowed_access_groups).any(|allowed| allowed == group);
+            ensure!(
+                allowed,
+                "queue {name} does not allow access group {group}; add it to the queue's allowed_access_groups"
+            );
+        }
+        let not_before =
+            addition.at.as_deref().map(|text| Time::typed(text, self.db.now(), self.config.timezone)).transpose()?;
+        let mut lines = addition.spool(payloads)?.lines().peekable();
+
+        let mut tx = Txn::begin(&self.db).await?;
+        let start = match addition.after {
+            Some(case) => Start::After(AnyCase::read(&mut tx, case).await?.id),
+            None => Start::InTurn,
+        };
+        let to = Destination {
+            access_group: addition.access_group.clone(),
+            ..Destination::messages(name.clone(), &self.session.user)
+        };
+        let (mut count, mut last) = (0, None);
+        while lines.peek().is_some() {
+            let records = lines.by_ref().take(BATCH).map(|line| {
+                let (key, payload) = serde_json::from_str(&line?)?;
+                Ok(NewRecord { start: start.clone(), not_before, ..NewRecord::new(key, payload) })
+            });
+            let ids = tx.enqueue(&to, records.collect::<Result<_>>()?).await?;
+            (count, last) = (count + ids.len() as i64, ids.last().copied());
+            progress(count.unsigned_abs());
+        }
+        self.commit_audited(tx, "queue add", name.as_str(), reason, &format!("Queued {}", counted(count, "record")))
+            .await?;
+        Ok((count, last))
+    }
+}

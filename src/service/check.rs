@@ -1,0 +1,65 @@
+//! `check`: tries everything that the configuration names, and changes nothing.
+
+use anyhow::{Result, anyhow};
+use serde::Serialize;
+
+use super::{
+    Service,
+    attention::{CERTIFICATE_NOTICE, expires},
+};
+use crate::{
+    handlers, ingest,
+    model::storable,
+    visa::{Connection, certificate_expiry},
+};
+
+#[derive(Serialize)]
+pub struct Check {
+    pub ok: bool,
+    pub what: String,
+    pub result: String,
+}
+
+impl Service {
+    /// A bad decision table counts as bad configuration.
+    pub fn require_sound_tables(&self) -> Result<(), crate::config::ConfigError> {
+        self.tables.problem().map_or(Ok(()), |_| Err(crate::config::ConfigError("mend the decision table".into())))
+    }
+
+    pub async fn check(&self) -> Vec<Check> {
+        let file = self
+            .config
+            .file
+            .as_ref()
+            .map_or("none found, so the defaults apply".into(), |file| file.display().to_string());
+        let mut checks: Vec<(String, Result<String>)> = vec![
+            ("configuration".into(), Ok(file)),
+            ("database".into(), Ok(self.config.database.to_string())),
+            (
+                "decision tables".into(),
+                self.tables.problem().map_or_else(|| Ok("sound".into()), |problem| Err(anyhow!(problem))),
+            ),
+        ];
+        let now = self.db.now();
+        for connection in Connection::all(&self.config) {
+            let name = &connection.name;
+            let certificate = certificate_expiry(&connection).transpose().map(|expiry| match expiry? {
+                expiry if expiry <= now => Err(anyhow!("the client certificate {}; replace it", expires(expiry, now))),
+                expiry if expiry < now + CERTIFICATE_NOTICE => {
+                    Ok(format!("warning: the client certificate {}; replace it", expires(expiry, now)))
+                }
+                expiry => Ok(format!("valid until {}", expiry.local(self.config.timezone).date_naive())),
+            });
+            checks.extend(certificate.map(|result| (format!("visa.{name} certificate"), result)));
+            checks.push((format!("visa.{name}"), connection.check().await));
+        }
+        checks.extend(handlers::check(&self.groups).await);
+        checks.extend(ingest::check(&self.groups).await);
+        let check = |(what, result): (String, Result<String>)| Check {
+            ok: result.is_ok(),
+            what,
+            result: result.unwrap_or_else(|error| storable(&format!("{error:#}"))),
+        };
+        checks.into_iter().map(check).collect()
+    }
+}

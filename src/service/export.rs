@@ -1,0 +1,153 @@
+//! Whole lists, streamed a page at a time: for the CLI, and for the console's exports.
+
+use std::{fmt::Write as _, io::Write};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{RECEIPTS, Service, audit, failures};
+use crate::{
+    engine::orders,
+    ingest,
+    model::{AuditEntry, Dispute, Done, ExportFormat, Listing, Order, Paging, counted, is_unprintable, printable},
+    visa::disputes,
+};
+
+const PAGE: usize = 1000;
+
+/// Takes each page of a list, also an empty first one.
+pub type Sink<'a> = Box<dyn FnMut(Vec<Value>) -> Result<()> + Send + 'a>;
+
+impl Service {
+    /// Gives the number of rows.
+    pub async fn list(
+        &self,
+        listing: &Listing,
+        order: Option<Order>,
+        limit: Option<usize>,
+        mut sink: Sink<'_>,
+    ) -> Result<usize> {
+        let limit = limit.unwrap_or(usize::MAX);
+        let order = order.unwrap_or(listing.order());
+        let read = || self.db.read();
+        macro_rules! paged {
+            (|$paging:ident| $page:expr, |$row:ident| $key:expr) => {{
+                let (mut $paging, mut count) = (Paging::first(PAGE, order), 0);
+                loop {
+                    $paging.limit = PAGE.min(limit - count);
+                    let rows = $page;
+                    $paging.after = rows.last().map(|$row| $key);
+                    count += rows.len();
+                    sink(values(&rows)?)?;
+                    if rows.len() < PAGE {
+                        return Ok(count);
+                    }
+                }
+            }};
+        }
+        let mut rows = match listing {
+            Listing::Attention => values(&self.health().await?.attention),
+            Listing::Nodes => values(&self.health().await?.nodes),
+            Listing::Queues => values(&self.queues(&mut read().await?).await?),
+            Listing::Listeners => values(&ingest::listeners(&mut read().await?, &self.config).await?),
+            Listing::Schedules => values(&self.schedules(&mut read().await?).await?),
+            Listing::Failures => values(&failures::groups(&mut read().await?).await?),
+            Listing::Receipts => values(&orders::receipts(&mut read().await?, limit.min(RECEIPTS * 1000)).await?),
+            Listing::Cases(filter) => paged!(|paging| self.cases(filter, paging).await?, |case| case.id),
+            Listing::Records(filter) => paged!(|paging| self.records(filter, paging).await?, |record| record.id),
+            Listing::Disputes(filter) => {
+                paged!(|paging| read().await?.all::<Dispute>(disputes::page(filter, paging)).await?, |dispute| dispute
+                    .key)
+            }
+            Listing::Audit(text) => {
+                paged!(|paging| read().await?.all::<AuditEntry>(audit::page(text.as_deref(), paging)).await?, |entry| {
+                    entry.id
+                })
+            }
+        }?;
+        rows.truncate(limit);
+        let count = rows.len();
+        sink(rows).map(|()| count)
+    }
+
+    pub(super) async fn export(&self, listing: &Listing, format: ExportFormat) -> Result<Done> {
+        let stamp = self.db.now().local(self.config.timezone).format("%Y%m%d-%H%M%S");
+        let (prefix, suffix) = (format!("batchq-{listing}-{stamp}-"), format!(".{format}"));
+        // The file is removed again unless it is written whole.
+        let file = tempfile::Builder::new().prefix(&prefix).rand_bytes(3).suffix(&suffix).tempfile_in(".");
+        let file = file.context("cannot write to the current folder")?;
+        let mut out = std::io::BufWriter::new(file.as_file());
+        let sink: Sink = match format {
+            ExportFormat::Csv => csv_sink(listing, &mut out),
+            ExportFormat::Json => {
+                Box::new(|rows| rows.iter().try_for_each(|row| Ok(writeln!(out, "{}", json_line(row)?)?)))
+            }
+        };
+        let count = self.list(listing, None, None, sink).await?;
+        out.flush()?;
+        drop(out);
+        let path: std::path::PathBuf = file.keep()?.1.components().collect();
+        Ok(Done {
+            message: format!("Exported {} to {}", counted(count as i64, "row"), path.display()),
+            ..Done::default()
+        })
+    }
+}
+
+fn values<T: Serialize>(rows: &[T]) -> Result<Vec<Value>> {
+    rows.iter().map(|row| Ok(serde_json::to_value(row)?)).collect()
+}
+
+/// JSON in which nothing can steer a terminal: what serde leaves raw is escaped too.
+pub fn json_line(value: &impl Serialize) -> Result<String> {
+    let json = serde_json::to_string(value)?;
+    if !json.contains(is_unprintable) {
+        return Ok(json);
+    }
+    let mut escaped = String::new();
+    for character in json.chars() {
+        if is_unprintable(character) {
+            write!(escaped, "\\u{:04x}", u32::from(character))?
+        } else {
+            escaped.push(character)
+        }
+    }
+    Ok(escaped)
+}
+
+/// The columns are the first row's fields; for cases, only those that every kind has.
+pub fn csv_sink<'a>(listing: &Listing, out: impl Write + Send + 'a) -> Sink<'a> {
+    const CASE_FIELDS: usize = 9;
+    let most = if matches!(listing, Listing::Cases(_)) { CASE_FIELDS } else { usize::MAX };
+    let (mut writer, mut columns) = (csv::Writer::from_writer(out), Vec::<String>::new());
+    Box::new(move |rows| {
+        for row in rows.iter().filter_map(Value::as_object) {
+            if columns.is_empty() {
+                columns = row.keys().take(most).cloned().collect();
+                writer.write_record(&columns)?;
+            }
+            writer.write_record(columns.iter().map(|column| row.get(column).map(cell).unwrap_or_default()))?;
+        }
+        Ok(writer.flush()?)
+    })
+}
+
+/// Text that a spreadsheet would run as a formula gets an apostrophe, which makes it text.
+fn cell(value: &Value) -> String {
+    let text = match value {
+        Value::Null => return String::new(),
+        Value::Number(number) => return number.to_string(),
+        Value::String(text) => printable(text).into_owned(),
+        other => printable(&other.to_string()).into_owned(),
+    };
+    // Some spreadsheets split on semicolons, so each part is guarded.
+    let guard = |part: &str| {
+        if part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']) {
+            format!("'{part}")
+        } else {
+            part.into()
+        }
+    };
+    text.split(';').map(guard).collect::<Vec<_>>().join(";")
+}

@@ -1,0 +1,50 @@
+//! Failed records, grouped by cause: counts from the tallies, the rest from the ends of indexes.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use crate::{
+    engine::tallies::{self, Tally},
+    model::{Cause, FailureGroup, QueueName, State, Time},
+    store::{self, Tx, rows, sql},
+};
+
+/// A group that gained a record this lately is still growing.
+const GROWING: Duration = Duration::from_secs(120);
+
+/// Largest first.
+pub(super) async fn groups(tx: &mut Tx) -> store::Result<Vec<FailureGroup>> {
+    let tallies = tallies::all(tx).await?;
+    from_tallies(tx, &tallies).await
+}
+
+pub(super) async fn from_tallies(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<FailureGroup>> {
+    let mut counts = BTreeMap::<Cause, (i64, Vec<QueueName>)>::new();
+    for tally in tallies.iter().filter(|tally| tally.state == State::Failed && tally.present > 0) {
+        if let Some(cause) = &tally.cause {
+            let (count, queues) = counts.entry(cause.clone()).or_default();
+            *count += tally.present;
+            queues.push(tally.queue.clone());
+            queues.dedup();
+        }
+    }
+    let end = |column: &str, order: &str| {
+        format!("(SELECT {column} FROM bq_tickets WHERE state = 'failed' AND cause = v.cause {order} LIMIT 1)")
+    };
+    let ends = [
+        end("updated_at", "ORDER BY updated_at"),
+        end("updated_at", "ORDER BY updated_at DESC"),
+        end("deadline", "AND deadline IS NOT NULL ORDER BY deadline"),
+        end("error", "ORDER BY updated_at DESC"),
+    ];
+    let select = sql!(format!("SELECT v.cause, {} FROM @rows", ends.join(", ")))
+        .with(rows!(counts.keys(), |cause| { cause: cause }));
+    let found: Vec<(Cause, Option<Time>, Option<Time>, Option<Time>, Option<String>)> = tx.all(select).await?;
+    let groups = found.into_iter().filter_map(|(cause, first_seen, last_seen, nearest_deadline, example)| {
+        let ((count, queues), first_seen, last_seen) = (counts.remove(&cause)?, first_seen?, last_seen?);
+        let growing = tx.now().since(last_seen) < GROWING;
+        Some(FailureGroup { cause, count, queues, first_seen, last_seen, growing, nearest_deadline, example: example? })
+    });
+    let mut groups: Vec<_> = groups.collect();
+    groups.sort_by(|a, b| (b.count, &a.cause).cmp(&(a.count, &b.cause)));
+    Ok(groups)
+}

@@ -1,0 +1,85 @@
+//! The figures for Prometheus, in its text format. They describe the whole database, so every node gives the same.
+
+use std::fmt::Display;
+
+use anyhow::Result;
+
+use super::{Service, failures};
+use crate::{
+    model::{Queue, Severity},
+    visa,
+};
+
+#[derive(Default)]
+struct Page(String);
+
+impl Page {
+    fn family<L: Display>(&mut self, name: &str, help: &str, label: &str, samples: impl IntoIterator<Item = (L, i64)>) {
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        self.0 += &format!("# HELP batchq_{name} {help}\n# TYPE batchq_{name} {kind}\n");
+        for (value, number) in samples {
+            let value = value.to_string().replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+            self.0 += &format!("batchq_{name}{{{label}=\"{value}\"}} {number}\n");
+        }
+    }
+}
+
+impl Service {
+    pub async fn metrics(&self) -> Result<String> {
+        let health = self.health().await?;
+        let mut tx = self.db.read().await?;
+        let (queues, failures, reads) =
+            (self.queues(&mut tx).await?, failures::groups(&mut tx).await?, visa::case::last_reads(&mut tx).await?);
+        let mut page = Page::default();
+        let mut per_queue = |name, help, value: &dyn Fn(&Queue) -> i64| {
+            page.family(name, help, "queue", queues.iter().map(|queue| (&queue.name, value(queue))))
+        };
+        per_queue("queue_backlog", "Records that wait.", &|queue| queue.waiting);
+        per_queue("queue_running", "Records that a worker has.", &|queue| queue.running);
+        per_queue("queue_stopped", "1 while an operator has stopped the queue.", &|queue| {
+            queue.stopped.is_some().into()
+        });
+        per_queue("queue_completed_total", "Records completed.", &|queue| queue.completed);
+        let age = |queue: &Queue| queue.oldest.map_or(0, |oldest| health.now.since(oldest).as_secs() as i64);
+        per_queue("queue_oldest_age_seconds", "Age of the oldest waiting record.", &age);
+        page.family(
+            "failed_records",
+            "Records that have failed for good.",
+            "cause",
+            failures.iter().map(|group| (&group.cause, group.count)),
+        );
+        let help = "When a queue type was last read to its end.";
+        page.family(
+            "visa_last_read_timestamp_seconds",
+            help,
+            "schedule",
+            reads.iter().map(|(name, time)| (name, time.0 / 1000)),
+        );
+        let nodes = |alive| health.nodes.iter().filter(|node| node.alive == alive).count() as i64;
+        page.family(
+            "nodes",
+            "Nodes, by the state of their heartbeat.",
+            "state",
+            [("alive", nodes(true)), ("dead", nodes(false))],
+        );
+        let items =
+            |severity| (severity, health.attention.iter().filter(|item| item.severity == severity).count() as i64);
+        page.family(
+            "attention_items",
+            "Items that need attention.",
+            "severity",
+            [Severity::Critical, Severity::Warning].map(items),
+        );
+        Ok(page.0)
+    }
+
+    /// Fails unless the database answers and has a recent heartbeat of the node.
+    pub async fn is_alive(&self, node: &str) -> Result<()> {
+        let nodes = crate::engine::nodes::list(&mut self.db.read().await?).await?;
+        anyhow::ensure!(
+            nodes.iter().any(|listed| listed.alive && listed.name == node),
+            "this node's heartbeat has lapsed"
+        );
+        Ok(())
+    }
+}

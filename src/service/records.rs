@@ -1,0 +1,172 @@
+//! Records as operators see them: masked, and with the reason why each waits.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+
+use super::{Service, search};
+use crate::{
+    engine::{Ticket, cases::AnyCase},
+    model::*,
+    store::{Json, Tx, from_row, rows, sql},
+};
+
+struct Row {
+    ticket: Ticket,
+    case: Option<CaseId>,
+    queued_by: Option<String>,
+    access_group: Option<String>,
+    created_at: Time,
+    page: Option<i64>,
+    mark: Option<Mark>,
+    leader: Option<RecordId>,
+}
+
+from_row!(Row { ticket, case, queued_by, access_group, created_at, page, mark, leader });
+from_row!(Attempt { attempt, at, node, cause, error });
+
+/// What can hold a record back, apart from its own state.
+#[derive(Default)]
+struct Obstacles {
+    queues: Vec<Queue>,
+    /// The Batch Job cases of the tracker records in hand.
+    jobs: BTreeMap<CaseId, Case>,
+}
+
+impl Service {
+    pub(super) async fn records(&self, filter: &RecordFilter, paging: Paging<RecordId>) -> Result<Vec<Record>> {
+        let mut tx = self.db.read().await?;
+        let ids = search::ids(&mut tx, filter, paging).await?;
+        let mut records = self.records_by_id(&mut tx, &ids).await?;
+        if paging.order == Order::Descending {
+            records.reverse();
+        }
+        Ok(records)
+    }
+
+    pub async fn record(&self, id: RecordId) -> Result<RecordDetail> {
+        let mut tx = self.db.read().await?;
+        let record = self.records_by_id(&mut tx, &[id]).await?.pop();
+        let record = record.with_context(|| format!("there is no record {id}; a finished one may have been pruned"))?;
+        let Json(mut payload) = tx.one(sql!("SELECT payload FROM bq_records WHERE id = $1", id)).await?;
+        // A Visa item was masked as it came, by rules that spare its ids.
+        if record.kind != RecordKind::Visa {
+            mask_json(&mut payload);
+        }
+        let attempts = "SELECT attempt, at, node, cause, error FROM bq_attempts WHERE record_id = $1 ORDER BY id";
+        Ok(RecordDetail { record, payload, history: tx.all(sql!(attempts, id)).await? })
+    }
+
+    /// In the order of their ids.
+    async fn records_by_id(&self, tx: &mut Tx, ids: &[RecordId]) -> Result<Vec<Record>> {
+        let select = format!(
+            "SELECT {}, r.case_id, r.queued_by, r.access_group, r.created_at, p.page, p.mark,
+                 CASE WHEN t.state = 'blocked' THEN (SELECT l.id FROM bq_tickets l
+                     WHERE l.queue = t.queue AND l.key = t.key AND l.place IS NOT NULL ORDER BY l.place LIMIT 1) END
+             FROM @rows CROSS JOIN bq_tickets t CROSS JOIN bq_records r LEFT JOIN bq_pages p ON p.id = r.page_id
+             WHERE t.id = v.id AND r.id = v.id AND t.kind <> 'step'",
+            Ticket::COLUMNS
+        );
+        let mut rows: Vec<Row> = tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await?;
+        rows.sort_by_key(|row| row.ticket.id);
+        let mut obstacles = Obstacles::default();
+        for row in rows.iter().filter(|row| row.ticket.state.is_waiting()) {
+            if obstacles.queues.is_empty() {
+                obstacles.queues = self.queues(tx).await?;
+            }
+            if let Some(id) =
+                row.case.filter(|id| row.ticket.kind == RecordKind::Tracker && !obstacles.jobs.contains_key(id))
+            {
+                let case = AnyCase::read(tx, id).await?;
+                obstacles.jobs.insert(id, self.view_case(tx, case, false).await?);
+            }
+        }
+        let now = tx.now();
+        Ok(rows.into_iter().map(|row| view(self.why_waiting(&row, &obstacles, now), row)).collect())
+    }
+
+    fn why_waiting(&self, row: &Row, obstacles: &Obstacles, now: Time) -> Option<String> {
+        let (ticket, at) = (&row.ticket, |time: Time| time.brief(now, self.config.timezone));
+        Some(match (ticket.state, ticket.after_case, row.mark) {
+            (State::Held | State::Shelved, ..) => {
+                ticket.note.as_ref().map_or("held".into(), |note| format!("held: {note}"))
+            }
+            (State::Parked, Some(case), _) => format!("until {case} is resolved"),
+            (State::Parked, ..) if ticket.requeue.is_some() => match ticket.run_at.filter(|time| *time > now) {
+                Some(time) => format!("in a paced requeue that starts at {}", at(time)),
+                None => "for its turn in a paced requeue".into(),
+            },
+            (State::Parked, _, Some(Mark::Failed)) => {
+                "mark failed; the next run or a retry of its case marks it".into()
+            }
+            (State::Parked, _, Some(Mark::Yes)) => "for its connection's other reads to end".into(),
+            (State::Parked, ..) => "not yet marked as read at Visa".into(),
+            (State::Blocked, ..) => {
+                row.leader.map_or("behind another record".into(), |leader| format!("behind record {leader}"))
+            }
+            (State::Delayed, ..) if ticket.cause.is_some() => format!("retry at {}", at(ticket.run_at?)),
+            (State::Delayed, ..) => format!("not before {}", at(ticket.run_at?)),
+            (State::Ready, ..) => self.obstacle(row, obstacles, now).unwrap_or("for a free worker".into()),
+            _ => return None,
+        })
+    }
+
+    fn obstacle(&self, row: &Row, obstacles: &Obstacles, now: Time) -> Option<String> {
+        let zone = self.config.timezone;
+        let mut immediate = false;
+        if let Some(case @ Case { detail: CaseDetail::Job(job), .. }) = row.case.and_then(|id| obstacles.jobs.get(&id))
+        {
+            if case.status != CaseStatus::Active {
+                return Some(format!("{} is {}", case.id, case.status));
+            }
+            if let Some(end) = job.parameters.off_hours.and_then(|hours| hours.end(now, zone)) {
+                return Some(format!("off hours until {}", end.brief(now, zone)));
+            }
+            immediate = job.parameters.immediate;
+        }
+        let queue = obstacles.queues.iter().find(|queue| queue.name == row.ticket.queue)?;
+        let resumes = queue.resumes_at.unwrap_or(now).brief(now, zone);
+        match queue.status {
+            Activity::Stopped if !immediate => {
+                Some(format!("queue {} is stopped ({})", queue.name, queue.stopped.as_ref()?.signature()))
+            }
+            Activity::OffHours => Some(format!("off hours until {resumes}")),
+            Activity::Paused => Some(format!("the breaker of {} is open; next probe at {resumes}", queue.name)),
+            Activity::Unserved => Some(format!("no running node serves {}", queue.name)),
+            Activity::Active | Activity::Stopped => None,
+        }
+    }
+}
+
+/// A Visa case number may pass for a card number; any other key may be one.
+pub(super) fn shown_key(ticket: &Ticket) -> Option<String> {
+    ticket.key.as_deref().map(|key| if ticket.kind == RecordKind::Visa { key.into() } else { mask_cards(key).into() })
+}
+
+fn view(waiting: Option<String>, row: Row) -> Record {
+    let Row { ticket, case, queued_by, access_group, created_at, page, mark, .. } = row;
+    let sid = ticket.rank.filter(|_| ticket.kind == RecordKind::Visa).map(Sid);
+    Record {
+        key: shown_key(&ticket),
+        status: ticket.state.status(ticket.kind, ticket.cause.is_some()),
+        // An item without a SID cannot be marked with the rest of its page.
+        marked_as_read: mark.map(|mark| if sid.is_some() { mark } else { Mark::No }),
+        id: ticket.id,
+        kind: ticket.kind,
+        queue: ticket.queue,
+        state: ticket.state,
+        attempts: ticket.attempts,
+        cause: ticket.cause,
+        error: ticket.error,
+        note: ticket.note,
+        deadline: ticket.deadline,
+        updated_at: ticket.updated_at,
+        case,
+        waiting,
+        sid,
+        page,
+        queued_by,
+        access_group,
+        created_at,
+    }
+}

@@ -1,0 +1,195 @@
+//! Finding the ids of the records that a filter matches, a page at a time, through whichever index fits it.
+
+use std::collections::BTreeSet;
+
+use strum::IntoEnumIterator;
+
+use crate::{
+    engine::tallies::{self, Tally},
+    model::{CaseKind, Order, Paging, QueueName, RecordFilter, RecordId, RecordKind, State, Status},
+    store::{self, Sql, Tx, sql},
+};
+
+/// With more runs than this to merge, walking all records is no slower.
+const MOST_RUNS: usize = 24;
+
+/// A stretch of an index that lists records in the order of their ids.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Run {
+    All,
+    Key,
+    Case,
+    FailedWithCause,
+    State(QueueName, State, i64),
+}
+
+pub(super) async fn ids(tx: &mut Tx, filter: &RecordFilter, paging: Paging<RecordId>) -> store::Result<Vec<RecordId>> {
+    let mut ids = Vec::new();
+    for run in runs(tx, filter).await? {
+        ids.extend(tx.all::<RecordId>(statement(&run, filter, paging)).await?);
+    }
+    ids.sort();
+    if paging.order == Order::Descending {
+        ids.reverse();
+    }
+    ids.truncate(paging.limit);
+    Ok(ids)
+}
+
+async fn runs(tx: &mut Tx, filter: &RecordFilter) -> store::Result<BTreeSet<Run>> {
+    let by_state = filter.failed || filter.status.is_some() || filter.cause.is_some();
+    let job = filter.case.filter(|case| case.kind == CaseKind::Job);
+    let only = match filter {
+        RecordFilter { key: Some(_), .. } => Run::Key,
+        RecordFilter { failed: true, cause: Some(_), case: None, .. } => Run::FailedWithCause,
+        RecordFilter { case: Some(_), .. } if !by_state || job.is_none() => Run::Case,
+        RecordFilter { queue: None, .. } if !by_state => Run::All,
+        _ => {
+            let fits = |tally: &Tally| {
+                tally.present > 0
+                    && tally.kind != RecordKind::Step
+                    && filter.queue.as_ref().is_none_or(|queue| *queue == tally.queue)
+                    && job.is_none_or(|job| tally.kind == RecordKind::Tracker && tally.lane == job.number)
+                    && filter.status.is_none_or(|status| status == tally.status())
+                    && (filter.cause.is_none() || filter.cause == tally.cause)
+                    && (!filter.failed || tally.state == State::Failed)
+            };
+            let tallies = tallies::all(tx).await?.into_iter().filter(fits);
+            let runs: BTreeSet<_> = tallies.map(|tally| Run::State(tally.queue, tally.state, tally.lane)).collect();
+            if runs.len() <= MOST_RUNS {
+                return Ok(runs);
+            }
+            Run::All
+        }
+    };
+    Ok([only].into())
+}
+
+/// Each run is bounded and ordered by the columns of its own index, which leaves the planner no other. The rest of
+/// the filter is hidden from the planner behind `|| ''`.
+fn statement(run: &Run, filter: &RecordFilter, paging: Paging<RecordId>) -> Sql {
+    let (beyond, direction) = paging.order.in_sql();
+    let within = if paging.order == Order::Ascending { "<=" } else { ">=" };
+    let start = RecordId(if paging.order == Order::Ascending { 0 } else { i64::MAX });
+    let mut select = sql!("", paging.after.unwrap_or(start), paging.limit);
+    let bounded = |column: &str, value: String, id: &str| {
+        (
+            format!("({column}, {id}) {beyond} ({value}, $1) AND {column} {within} {value}"),
+            format!("{column} {direction}, {id}"),
+        )
+    };
+    let (by_tickets, by_records) = ("bq_tickets t CROSS JOIN bq_records r", "bq_records r CROSS JOIN bq_tickets t");
+    let (tables, (bounds, order)) = match run {
+        Run::All => (by_tickets, (format!("t.id {beyond} $1"), "t.id".into())),
+        Run::Key => (
+            by_records,
+            (format!("r.key = {} AND r.id + 0 {beyond} $1", select.parameter(&filter.key)), "r.id + 0".into()),
+        ),
+        Run::Case => (by_records, bounded("r.case_id", select.parameter(filter.case), "r.id")),
+        Run::FailedWithCause => {
+            let (bounds, order) = bounded("t.cause", select.parameter(&filter.cause), "t.id");
+            (by_tickets, (format!("t.state = 'failed' AND {bounds}"), order))
+        }
+        Run::State(queue, state, lane) => {
+            let (bounds, order) = bounded("t.lane", select.parameter(lane), "t.id");
+            (
+                by_tickets,
+                (
+                    format!(
+                        "t.queue = {} AND t.state = {} AND {bounds}",
+                        select.parameter(queue),
+                        select.parameter(state)
+                    ),
+                    order,
+                ),
+            )
+        }
+    };
+    select.push(&format!("SELECT t.id FROM {tables} WHERE r.id = t.id AND {bounds} AND t.kind <> 'step'"));
+    let case = filter.case.map(|case| case.to_string());
+    let (queue, cause) =
+        (filter.queue.as_ref().map(QueueName::as_str), filter.cause.as_ref().map(|cause| cause.as_str()));
+    for (column, value) in [
+        ("t.queue", queue),
+        ("r.case_id", case.as_deref()),
+        ("t.cause", cause),
+        ("t.state", filter.failed.then_some("failed")),
+    ] {
+        if let Some(value) = value {
+            select.push_with(&format!(" AND {column} || '' = ?"), value);
+        }
+    }
+    if let Some(status) = filter.status {
+        select.push(&format!(" AND {}", has_status(status)));
+    }
+    match filter.search.as_deref().map(|text| (text, text.parse::<Status>())) {
+        Some((_, Ok(status))) => select.push(&format!(" AND {}", has_status(status))),
+        Some((text, _)) => select.and_contains(
+            &["CAST(t.id AS TEXT)", "t.key", "t.queue", "r.case_id", "t.cause", "t.error", "t.note"],
+            text,
+        ),
+        None => {}
+    }
+    select.push(&format!(" ORDER BY {order} {direction} LIMIT $2"));
+    select
+}
+
+/// [`State::status`], turned round.
+fn has_status(status: Status) -> String {
+    let mut tests = vec!["false".to_owned()];
+    for (kind, is) in [(RecordKind::Tracker, "="), (RecordKind::Message, "<>")] {
+        for (has_failed, null) in [(true, "NOT NULL"), (false, "NULL")] {
+            let states = State::iter().filter(|state| state.status(kind, has_failed) == status);
+            tests.extend(
+                states
+                    .map(|state| format!("t.kind {is} 'tracker' AND t.cause IS {null} AND t.state || '' = '{state}'")),
+            );
+        }
+    }
+    format!("({})", tests.join(" OR "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        model::{CaseFilter, DisputeFilter},
+        service::{audit, cases},
+        store::{Db, testing::on_both_databases},
+        visa::disputes,
+    };
+
+    async fn every_list_is_read_from_an_index_in_order(db: Db) {
+        db.fill_with_records().await;
+        let filter = RecordFilter {
+            case: "BQ-1".parse().ok(),
+            cause: Some("c".into()),
+            failed: true,
+            ..RecordFilter::default()
+        };
+        for order in [Order::Ascending, Order::Descending] {
+            let paging = Paging { after: Some(RecordId(700)), order, limit: 50 };
+            for (run, index) in [
+                (Run::Case, "bq_records_by_case"),
+                (Run::FailedWithCause, "bq_tickets_failed"),
+                (Run::State("q".into(), State::Failed, 0), "bq_tickets_by_state"),
+            ] {
+                db.assert_uses(index, statement(&run, &filter, paging)).await;
+            }
+            db.assert_uses("", statement(&Run::All, &RecordFilter::default(), paging)).await;
+            let visa = CaseFilter { kind: Some(CaseKind::Visa), ..CaseFilter::default() };
+            db.assert_uses(
+                "bq_cases_by_kind",
+                cases::page(&visa, Paging { after: "BQ-9".parse().ok(), order, limit: 50 }),
+            )
+            .await;
+            db.assert_uses("", audit::page(None, Paging { after: Some(crate::model::AuditId(9)), order, limit: 50 }))
+                .await;
+            db.assert_uses("", disputes::page(&DisputeFilter::default(), Paging::first(50, order))).await;
+            let due = DisputeFilter { due: true, ..DisputeFilter::default() };
+            db.assert_uses("bq_disputes_due", disputes::page(&due, Paging::first(50, order))).await;
+        }
+    }
+
+    on_both_databases!(every_list_is_read_from_an_index_in_order);
+}
