@@ -7,6 +7,7 @@ const MOST_MIB: u64 = 100;
 
 fn assert_small(node: &Process) {
     let peak = node.peak_memory_mib();
+    println!("the node has held {peak:?} MiB at most");
     assert!(peak.is_none_or(|peak| peak < MOST_MIB), "{peak:?} MiB");
 }
 
@@ -35,6 +36,9 @@ fn a_fix_that_is_stopped_changed_and_killed_touches_each_row_once(site: Site) {
     assert!(completed(&case) < rows);
     site.ok(format!("case change {case} --rate 0"));
     site.ok(format!("case reactivate {case}"));
+    for tenths in 1..10 {
+        wait_until("progress", || completed(&case) >= rows / 10 * tenths);
+    }
     wait_until("the end", || site.job(&case)["status"] == "Pending-Completion");
     assert_small(&node);
     assert_eq!((site.tracker(&case), touched_once(&crm)), ([0, rows, 0, 0, 0], rows));
