@@ -175,7 +175,7 @@ fn changes(old: &JobForm, new: JobForm) -> JobForm {
     }
     JobForm {
         records: changed(&old.records, new.records, None),
-        source: changed(&old.source, new.source, None),
+        source: changed(&old.source, new.source, Some("".into())),
         immediate: changed(&old.immediate, new.immediate, None),
         access_group: changed(&old.access_group, new.access_group, None),
         off_hours: changed(&old.off_hours, new.off_hours, Some("none".into())),

@@ -62,7 +62,7 @@ pub fn tabs(app: &App, width: usize) -> Line {
     let row = |margin, words: &dyn Fn(View, u8) -> [String; 3]| -> Line {
         let tab = |(view, number)| {
             let [number, name, gap] = words(view, number);
-            let styles = if view == app.view { [theme::BADGE; 2] } else { [theme::ACCENT, theme::PLAIN] };
+            let styles = if view == app.view { [theme::SELECTED; 2] } else { [theme::ACCENT, theme::PLAIN] };
             [styled(number, styles[0]), styled(name, styles[1]), plain(gap)]
         };
         let mut line: Line = std::iter::once(spaces(margin)).chain(View::iter().zip(1..).flat_map(tab)).collect();

@@ -166,11 +166,13 @@ fn rows(list: &mut List, cursor: Cursor, width: usize, height: usize, clock: Clo
         }
         let cursor = if at == selected { cursor } else { Cursor::Hidden };
         let marked = list.marks.contains(&row.item.id());
+        // What needs attention keeps the colour of its severity under the cursor.
+        let lead = if list.base == Listing::Attention { 4 } else { 0 };
         let whole = shape != Shape::Trackers;
         lines.extend(content.into_iter().enumerate().map(|(at, line)| {
             let gutter = if at == 0 { gutter(cursor, marked) } else { spaces(2).into() };
             let line = pad(join([gutter, line]), width);
-            if cursor == Cursor::InFocus && (at == 0 || whole) { highlight(line) } else { line }
+            if cursor == Cursor::InFocus && (at == 0 || whole) { highlight(line, lead) } else { line }
         }));
     }
     (list.top, list.page) = (top, shown);
@@ -186,6 +188,14 @@ fn gutter(cursor: Cursor, marked: bool) -> Line {
     vec![styled(pointer, theme::KEY), styled(if marked { "◆" } else { " " }, theme::MARKED)].into()
 }
 
-fn highlight(line: Line) -> Line {
-    line.spans.into_iter().map(|span| span.style(theme::SELECTED)).collect()
+/// Highlights all but the first `lead` columns.
+fn highlight(mut line: Line, lead: usize) -> Line {
+    let mut column = 0;
+    for span in &mut line.spans {
+        if column >= lead {
+            span.style = theme::SELECTED;
+        }
+        column += span.width();
+    }
+    line
 }

@@ -7,7 +7,7 @@ use crate::console::theme::Tone;
 use crate::console::widgets::charts::{bar, share, sparkline};
 use crate::console::widgets::clock::Clock;
 use crate::console::widgets::grid::{Cell, column};
-use crate::console::widgets::text::{Line, join, muted, plain, status, strong, toned};
+use crate::console::widgets::text::{Line, join, muted, plain, status, toned};
 use crate::model::*;
 
 /// How a list shows its rows.
@@ -140,7 +140,7 @@ fn failure(group: &FailureGroup, clock: Clock) -> Vec<Cell> {
     let trend = if group.growing { toned(Tone::Warning, "growing") } else { muted("steady").into() };
     vec![
         column("Count").trouble(group.count),
-        column("Cause").line(strong(&group.cause)),
+        column("Cause").text(&group.cause),
         column("Queue").text(listed(&group.queues)).clips_to(13).spare(3),
         time("First", group.first_seen, clock).spare(4),
         time("Last", group.last_seen, clock).spare(2),

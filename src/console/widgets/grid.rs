@@ -4,7 +4,7 @@
 use std::cmp::Ordering;
 use std::fmt::Display;
 
-use super::text::{Line, apart, join, muted, pad, plain, spaces, styled};
+use super::text::{Line, apart, join, pad, plain, spaces, strong, styled};
 use crate::console::theme::{self, Tone};
 use crate::model::thousands;
 
@@ -139,7 +139,7 @@ impl Grid {
     }
 
     pub fn header(&self) -> Line {
-        self.lay_out(|slot| muted(&slot.title).into())
+        self.lay_out(|slot| strong(&slot.title).into())
     }
 
     pub fn row(&self, cells: &[Cell]) -> Line {

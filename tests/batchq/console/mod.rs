@@ -1,1 +1,6 @@
-//! The console tests.
+//! The real console, on a pseudo-terminal.
+
+mod acting;
+mod picture;
+pub mod pty;
+mod terminal;
