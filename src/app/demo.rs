@@ -24,6 +24,8 @@ use crate::{
 const CONFIG: &str = include_str!("../../assets/demo.toml");
 /// Shows that a folder is the demo's to overwrite.
 const MARKER: &str = ".batchq-demo";
+/// How many records fail for want of their disputes before those arrive.
+const CURABLE: i64 = 12;
 
 pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result<()> {
     let scratch = tempfile::Builder::new().prefix("batchq-demo-").tempdir()?;
@@ -32,10 +34,10 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
     let live = terminal::is_present() && !options.json;
     let simulation = simulator::Options {
         items: 1500,
-        page_size: 50,
+        page_size: 30,
         arrivals: if live { 10_000 } else { 0 },
-        arrival_every: Duration::from_millis(250),
-        missing_share: 0.04,
+        arrival_every: Duration::from_millis(125),
+        missing_share: 0.08,
         no_rule_share: 0.01,
         malformed_share: 0.003,
         latency: Duration::from_millis(if live { 15 } else { 0 }),
@@ -43,7 +45,9 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
     };
     fs::write(folder.join("visa-password"), &simulation.password)?;
     let visa = Simulator::start(simulation).await?;
-    let config = CONFIG.replace("SIMULATOR", visa.url()) + jobs::demo::CONFIG + ingest::demo::CONFIG;
+    // One pass without a terminal has nobody to slow down for.
+    let settings: String = CONFIG.split_inclusive('\n').filter(|line| live || !line.starts_with("rate")).collect();
+    let config = settings.replace("SIMULATOR", visa.url()) + jobs::demo::CONFIG + ingest::demo::CONFIG;
     fs::write(folder.join("batchq.toml"), config)?;
     visa.write_disputes(&folder.join("disputes.csv"))?;
     visa.write_missing_disputes(&folder.join("late-disputes.csv"))?;
@@ -97,9 +101,8 @@ async fn import(service: &Service, name: &str) -> Result<()> {
 async fn import_late_disputes(service: Arc<Service>) -> Result<()> {
     loop {
         tokio::time::sleep(Duration::from_millis(300)).await;
-        let Reply::Queues(queues) = service.answer(Request::Queues).await? else { continue };
-        let mut visa = queues.iter().filter(|queue| queue.name.as_str().starts_with("visa-"));
-        if visa.all(|queue| queue.completed > 0 && queue.waiting + queue.running == 0) {
+        let Reply::Failures(groups) = service.answer(Request::Failures).await? else { continue };
+        if groups.iter().any(|group| group.cause.as_str() == "dispute-not-found" && group.count >= CURABLE) {
             return import(&service, "late-disputes.csv").await;
         }
     }

@@ -107,7 +107,7 @@ impl Confirm {
     }
 
     fn has_dry_run(&self) -> bool {
-        matches!(self.intent, Intent::Retry(..) | Intent::CreateJob { .. })
+        matches!(self.intent, Intent::Retry(..) | Intent::CreateJob { .. } | Intent::ChangeJob { .. })
     }
 
     pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>) -> Outcome {

@@ -4,28 +4,30 @@ use ratatui::layout::{Constraint, Layout, Rect};
 
 use super::panes::wanted_height;
 use crate::console::screen::{Pane, Screen};
+use crate::console::widgets::clock::Clock;
 
 /// From this width the detail pane is beside the lists, and below it under them.
 const SIDE_BY_SIDE: u16 = 170;
 /// A border above and below one line.
 const LEAST: usize = 3;
 
-pub fn place(screen: &Screen, area: Rect) -> Vec<(Pane, Rect)> {
+pub fn place(screen: &Screen, area: Rect, clock: Clock) -> Vec<(Pane, Rect)> {
     let panes = screen.panes();
     let one_each = |panes: &[Pane]| panes.iter().map(|pane| vec![*pane]).collect::<Vec<_>>();
     match screen.dashboard {
         _ if screen.zoomed || panes.len() == 1 => vec![(screen.focus, area)],
-        Some(rows) => stack(screen, &rows.iter().map(|row| row.to_vec()).collect::<Vec<_>>(), 1, area),
+        Some(rows) => stack(screen, &rows.iter().map(|row| row.to_vec()).collect::<Vec<_>>(), 1, area, clock),
         None if area.width >= SIDE_BY_SIDE => {
             let [left, right] = area.layout(&Layout::horizontal([Constraint::Fill(5), Constraint::Fill(3)]));
-            [stack(screen, &one_each(&panes[..screen.lists.len()]), 0, left), vec![(Pane::Detail, right)]].concat()
+            [stack(screen, &one_each(&panes[..screen.lists.len()]), 0, left, clock), vec![(Pane::Detail, right)]]
+                .concat()
         }
-        None => stack(screen, &one_each(&panes), screen.lists.len(), area),
+        None => stack(screen, &one_each(&panes), screen.lists.len(), area, clock),
     }
 }
 
 /// Lays rows of panes one under another. The `elastic` row takes what no row needs.
-fn stack(screen: &Screen, rows: &[Vec<Pane>], elastic: usize, area: Rect) -> Vec<(Pane, Rect)> {
+fn stack(screen: &Screen, rows: &[Vec<Pane>], elastic: usize, area: Rect, clock: Clock) -> Vec<(Pane, Rect)> {
     if rows.len() * LEAST > area.height.into() {
         return vec![(screen.focus, area)];
     }
@@ -34,7 +36,7 @@ fn stack(screen: &Screen, rows: &[Vec<Pane>], elastic: usize, area: Rect) -> Vec
         row.iter().copied().zip(area.layout_vec(&Layout::horizontal(shares))).collect()
     };
     let wanted =
-        |row: &Vec<Pane>| across(row, area).into_iter().map(|(pane, at)| wanted_height(screen, pane, at)).max();
+        |row: &Vec<Pane>| across(row, area).into_iter().map(|(pane, at)| wanted_height(screen, pane, at, clock)).max();
     let wanted: Vec<usize> = rows.iter().filter_map(wanted).collect();
     // The first row is what the screen is about: on the overview, what needs attention.
     let weight = |row: usize| if row == 0 { 5 } else { 4 };

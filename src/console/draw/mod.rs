@@ -38,7 +38,7 @@ pub fn screen(app: &mut App, cells: &mut Buffer) {
 
     let has_keys = app.dialogs.is_empty();
     let screen = app.screen_mut();
-    for (pane, area) in layout::place(screen, body) {
+    for (pane, area) in layout::place(screen, body, clock) {
         panes::pane(screen, pane, has_keys && screen.focus == pane, area, clock, cells);
     }
     if let Some(open) = app.dialogs.last_mut() {

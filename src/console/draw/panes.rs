@@ -7,7 +7,7 @@ use ratatui::widgets::{Block, BorderType, Widget};
 use super::{inset, put};
 use crate::console::feed::Feed;
 use crate::console::panes::columns::Shape;
-use crate::console::panes::describe::tracker_card;
+use crate::console::panes::describe::{self, tracker_card};
 use crate::console::panes::item::Item;
 use crate::console::panes::list::{List, Marks, Row};
 use crate::console::screen::{Pane, Screen};
@@ -20,13 +20,13 @@ use crate::model::Listing;
 const SIDES: usize = 5;
 
 /// The height at which the pane would show all that it has.
-pub fn wanted_height(screen: &Screen, pane: Pane, area: Rect) -> usize {
+pub fn wanted_height(screen: &Screen, pane: Pane, area: Rect, clock: Clock) -> usize {
     let Pane::List(at) = pane else { return if screen.dashboard.is_some() { 7 } else { usize::MAX } };
     let (list, width) = (&screen.lists[at], usize::from(area.width).saturating_sub(SIDES));
     2 + match (&list.base, list.shape) {
         _ if list.len() == 0 => list.empty.len().div_ceil(width.max(1)),
         (Listing::Attention, _) => list.rows().map(|row| attention(&row.item, width).len()).sum(),
-        (_, Shape::Trackers) => list.len() * if width < 72 { 4 } else { 3 },
+        (_, Shape::Trackers) => list.rows().map(|row| tracker_card(&row.item, width, clock).len()).sum(),
         _ => list.len() + 1,
     }
 }
@@ -84,7 +84,7 @@ fn trouble(feed: &Feed) -> Option<Line> {
 
 fn remedy(list: &List) -> Option<Line> {
     let Item::Attention(attention) = list.selected()? else { return None };
-    Some(vec![styled("→ ", theme::KEY), plain(&attention.remedy)].into())
+    Some(vec![styled("→ ", theme::KEY), plain(describe::remedy(attention))].into())
 }
 
 /// What a pane says when it has nothing else to show.
@@ -142,7 +142,7 @@ fn rows(list: &mut List, cursor: Cursor, width: usize, height: usize, clock: Clo
     let content = |at: usize, row: &Row| match &row.item {
         // Short of room, only the selected message is given more than a line.
         Item::Attention(_) => attention(&row.item, if crowded && at != selected { usize::MAX } else { inside }),
-        Item::Case(case) if shape == Shape::Trackers => tracker_card(case, inside, clock),
+        item if shape == Shape::Trackers => tracker_card(item, inside, clock),
         _ => vec![grid.row(&row.cells)],
     };
 

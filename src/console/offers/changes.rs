@@ -2,7 +2,7 @@
 
 use super::{Offered, for_selection};
 use crate::console::app::App;
-use crate::console::panes::{item::Id, item::Item, list::Marks};
+use crate::console::panes::{describe::remedy, item::Id, item::Item, list::Marks};
 use crate::console::update::Command;
 use crate::console::views::{View, failed_with};
 use crate::model::*;
@@ -129,13 +129,17 @@ pub fn retry(app: &App) -> Offered {
         Item::Case(case) => on_case(case, CaseAction::Retry, "retry"),
         Item::Attention(attention) => match (attention.rule, attention.target.clone()) {
             (Rule::FailedRecords, Target::Failures(cause)) => confirm("retry", requeue(matching(failed_with(cause)))),
-            (Rule::CaseFailed | Rule::StrandedRecords, Target::Case(case)) => {
+            (Rule::HeldRecords, Target::Queue(queue)) => {
+                let held = RecordFilter { queue: Some(queue), status: Some(Status::Held), ..RecordFilter::default() };
+                confirm("release", requeue(matching(held)))
+            }
+            (Rule::CaseFailed | Rule::StrandedRecords, Target::Case(case)) if case.kind != CaseKind::Job => {
                 confirm("retry", Intent::Case(case, CaseAction::Retry))
             }
             (Rule::VisaUnread | Rule::MissedSlot, Target::Schedule(name)) => {
                 confirm("run now", Intent::RunSchedule(name))
             }
-            _ => Err(format!("A retry would not mend this. {}", attention.remedy)),
+            _ => Err(format!("A retry would not mend this. Remedy: {}", remedy(attention))),
         },
         _ => Err("R retries records, a cause or a case, or runs a schedule. Select one first.".into()),
     })
@@ -176,7 +180,9 @@ pub fn hold(app: &App) -> Offered {
 }
 
 pub fn dismiss(app: &App) -> Offered {
-    let applies = |state| matches!(state, State::Failed | State::Investigate | State::Held | State::Shelved);
+    let applies = |state: State| {
+        state.is_waiting() || matches!(state, State::Failed | State::Investigate | State::Held | State::Shelved)
+    };
     set_aside(app, "dismiss", Intent::Dismiss, applies)
 }
 

@@ -5,7 +5,7 @@ pub mod changes;
 use crossterm::event::KeyCode;
 
 use super::app::App;
-use super::panes::{item::Item, list::List, list::Marks};
+use super::panes::{describe::remedy, item::Item, list::List, list::Marks};
 use super::screen::Pane;
 use super::update::Command;
 use super::views::{Place, View, scopes};
@@ -30,9 +30,12 @@ fn for_selection(app: &App, offer: impl Fn(&Item) -> Offered) -> Offered {
 pub fn open(app: &App) -> Offered {
     let screen = app.screen();
     for_selection(app, |item| match (item, Place::inside(item)) {
-        (Item::Attention(attention), None) => Ok(("remedy", Command::Tell(attention.remedy.clone()))),
-        (Item::Attention(attention), Some((verb, place))) => {
-            Ok((verb, Command::Both(Box::new([Command::Open(place), Command::Tell(attention.remedy.clone())]))))
+        (Item::Attention(attention), place) => {
+            let tell = Command::Tell(format!("Remedy: {}", remedy(attention)));
+            Ok(match place {
+                Some((verb, place)) => (verb, Command::Both(Box::new([Command::Open(place), tell]))),
+                None => ("remedy", tell),
+            })
         }
         (_, Some((_, Place::Page(request))))
             if screen.lists.is_empty() && Some(&*request) == screen.detail.request().as_ref() =>

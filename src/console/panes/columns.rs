@@ -137,11 +137,12 @@ pub fn listed(names: &[impl ToString]) -> String {
 }
 
 fn failure(group: &FailureGroup, clock: Clock) -> Vec<Cell> {
+    let others = if group.queues.len() > 1 { format!(" +{}", group.queues.len() - 1) } else { String::new() };
     let trend = if group.growing { toned(Tone::Warning, "growing") } else { muted("steady").into() };
     vec![
         column("Count").trouble(group.count),
         column("Cause").text(&group.cause),
-        column("Queue").text(listed(&group.queues)).clips_to(13).spare(3),
+        column("Queue").maybe(group.queues.first().map(|queue| format!("{queue}{others}"))).clips_to(16).spare(3),
         time("First", group.first_seen, clock).spare(4),
         time("Last", group.last_seen, clock).spare(2),
         column("Trend").line(trend).spare(1),
@@ -261,13 +262,14 @@ fn record(record: &Record, clock: Clock) -> Vec<Cell> {
     ]
 }
 
+/// Visa's currency codes are numbers, so the brackets keep one apart from the amount.
 pub fn amount(dispute: &Dispute) -> Option<String> {
     let amount = dispute.amount.as_ref()?;
-    Some(dispute.currency.as_ref().map_or_else(|| amount.clone(), |currency| format!("{amount} {currency}")))
+    Some(dispute.currency.as_ref().map_or_else(|| amount.clone(), |currency| format!("{amount} ({currency})")))
 }
 
 fn dispute(dispute: &Dispute, clock: Clock) -> Vec<Cell> {
-    let flag = dispute.flagged.then(|| toned(Tone::Warning, "flagged"));
+    let flag = dispute.flagged.then(|| toned(Tone::Warning, "yes"));
     vec![
         column("Visa case").text(dispute.key.visa_case_number),
         column("Role").text(dispute.key.role),

@@ -64,7 +64,7 @@ fn short_lists_are_filtered_and_sorted_by_value() {
 fn enter_goes_to_what_needs_attention_and_escape_never_quits() {
     let mut desk = Desk::new(80, 24);
     assert_eq!(desk.press("G Enter").selected(), "visa-acquirer");
-    desk.shows("Reactivate it").shows("A reactivate");
+    desk.shows("Remedy: A reactivates it").shows("A reactivate");
     desk.press("Esc Esc Esc").shows("Needs attention");
     assert!(!desk.app.quit);
     assert!(desk.press("N Ctrl-c").app.quit);

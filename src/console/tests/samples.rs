@@ -258,7 +258,7 @@ pub fn dispute(number: i64, merchant: &str) -> Dispute {
         assignment: "ReviewDisputeResponse".into(),
         member_case_number: None,
         amount: Some("42.50".into()),
-        currency: Some("USD".into()),
+        currency: Some("840".into()),
         merchant: Some(merchant.into()),
         reason: Some("Cancelled Recurring".into()),
         arn: None,

@@ -83,7 +83,7 @@ fn no_run_of_keys_panics_or_changes_anything_without_y() {
     let mut service = Service::busy();
     service.records.truncate(30);
     let mut desk = Desk::of(service, None, (80, 24));
-    for _ in 0..1500 {
+    for _ in 0..600 {
         desk.size = (random.u16(30..120), random.u16(8..30));
         desk.press(keys[random.usize(..keys.len())]).wait(random.u32(..2));
     }

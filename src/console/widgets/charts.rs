@@ -16,9 +16,9 @@ pub fn sparkline(counts: &[i64], width: usize) -> Line {
     counts.iter().map(column).collect()
 }
 
-/// A bar that is full only when all is done.
+/// A bar that is empty only when nothing is done, and full only when all is.
 pub fn bar(done: i64, total: i64, tone: Tone, width: usize) -> Line {
-    let filled = share(done, total, width);
+    let filled = share(done, total, width).max(usize::from(done > 0)).min(width);
     vec![styled("█".repeat(filled), tone.style()), styled("░".repeat(width - filled), theme::RULE)].into()
 }
 

@@ -34,9 +34,9 @@ impl Clock {
         }
     }
 
-    /// How far off a last day to act is. Such a day is kept as midnight UTC at its start.
+    /// How far off a last day to act is. Such a day is a day in UTC.
     pub fn due(self, last_day: Time) -> Line {
-        match (last_day.local(Tz::UTC).date_naive() - self.now.local(self.zone).date_naive()).num_days() {
+        match (last_day.local(Tz::UTC).date_naive() - self.now.local(Tz::UTC).date_naive()).num_days() {
             days @ ..0 => toned(Tone::Bad, format_args!("{}d late", -days)),
             0 => toned(Tone::Bad, "today"),
             days @ 1..=3 => toned(Tone::Warning, counted(days, "day")),

@@ -14,11 +14,11 @@ fn r_completes_a_record_once_its_missing_dispute_is_imported(site: Site) {
     let mut console = Console::open(&site, "", 100, 30);
     console.shows("dispute-not-found").press("4").shows("R retry");
     assert_eq!(site.json("record list --failed")["attempts"], 2);
-    console.press("R").shows("y confirm").press("d").shows("✖ dispute-not-found").press(ESC).stops_showing("Confirm");
+    console.press("R").shows("y confirm").press("d").shows("would fail again").press(ESC).stops_showing("Confirm");
 
     site.write("late.csv", "visa_case_number,role,condition,assignment\n1000000001,issuer,13.2,AwaitDisputeResponse\n");
     site.ok("dispute import late.csv");
-    console.press("R").shows("y confirm").shows("1 record").press("d").shows("ReviewDisputeResponse");
+    console.press("R").shows("y confirm").shows("1 record").press("d").shows("would now succeed");
     console.press("\tINC-7\ry").shows("Finished").press(ENTER).shows("No failed records");
 
     assert_eq!(site.json("record list --key 1000000001")["status"], "Completed");
@@ -85,6 +85,17 @@ fn a_batch_job_is_created_stopped_changed_and_finalised() {
     console.confirm("F", "BJ-1").shows("Resolved-Completed");
     assert_eq!(site.json("case show BJ-1")["tracker"]["Completed"], 3);
     assert_eq!(site.list("record list --case BJ-1").len(), 0);
+}
+
+#[test]
+fn an_export_is_masked_and_holds_no_formula() {
+    let site = site_with_a_failing_queue();
+    site.ok(["queue", "add", "notes", "--key", "=1+4111111111111111", "{}"]);
+    let mut console = Console::open(&site, "", 120, 30);
+    console.press("4").shows("R retry").press(ENTER).shows("Cause").shows("Key").press("e\r").shows("Exported 1 row");
+    let mut files = std::fs::read_dir(site.path("")).unwrap().map(|entry| entry.unwrap().path());
+    let csv = std::fs::read_to_string(files.find(|path| path.extension() == Some("csv".as_ref())).unwrap()).unwrap();
+    assert!(csv.contains(",'=1+****1111,") && !csv.contains("41111111"), "{csv}");
 }
 
 on_both_databases!(r_completes_a_record_once_its_missing_dispute_is_imported);

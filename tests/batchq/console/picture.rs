@@ -1,11 +1,11 @@
 //! The README's picture. `BATCHQ_PICTURE=docs/console.svg cargo test console::picture` draws it again.
 
-use std::fmt::Write;
+use std::{fmt::Write, time::Instant};
 
 use vt100::{Cell, Color, Screen};
 
 use super::pty::Console;
-use crate::support::Site;
+use crate::support::{Site, wait_until};
 
 const SIZE: (u16, u16) = (120, 36);
 const CELL: (u16, u16) = (9, 18);
@@ -21,11 +21,10 @@ fn the_demo_fills_every_pane_of_the_first_screen() {
         console.shows(text);
     }
     if let Some(path) = std::env::var_os("BATCHQ_PICTURE") {
-        // Long enough for the sparklines to fill.
-        let until = std::time::Instant::now() + std::time::Duration::from_secs(55);
-        crate::support::wait_until("a minute's history", || {
-            console.text().contains("BJ-") && until.elapsed().as_secs() > 0
-        });
+        // The picture waits for the sparklines to fill, and shows a case of several pages.
+        let start = Instant::now();
+        wait_until("most of a minute's history", || console.text().contains("BJ-") && start.elapsed().as_secs() > 45);
+        console.press("\tG").shows("BQ-1 execution details").shows(" All ");
         std::fs::write(path, svg(console.screen())).unwrap();
     }
 }

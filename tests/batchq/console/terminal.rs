@@ -83,7 +83,7 @@ fn keys_are_answered_while_the_database_is_stalled(site: Site) {
 
     let mut lock = site.database.connect();
     if site.database.backend == Backend::Postgres {
-        lock.sql("BEGIN; LOCK TABLE nodes, records, audit IN ACCESS EXCLUSIVE MODE");
+        lock.sql("BEGIN; LOCK TABLE bq_nodes, bq_stops, bq_audit IN ACCESS EXCLUSIVE MODE");
         console.shows("STALE: data is");
     } else {
         // SQLite's readers never wait, so there only a change can stall.
@@ -108,6 +108,7 @@ fn the_screen_follows_the_size_of_the_terminal() {
 #[test]
 fn without_colour_or_unicode_it_writes_plain_ascii() {
     let mut site = Site::sqlite();
+    site.configure(QUEUE);
     site.environment.push(("NO_COLOR".into(), "1".into()));
     let mut console = Console::open(&site, "--ascii", 80, 24);
     console.press("3").shows("|> ");
@@ -118,7 +119,7 @@ fn without_colour_or_unicode_it_writes_plain_ascii() {
 
 #[test]
 fn without_a_terminal_it_says_what_to_run() {
-    assert!(Site::sqlite().fails(1, "").contains("batchq serve"));
+    assert!(Site::sqlite().fails(2, "").contains("batchq serve"));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::console::panes::columns::{brief_status, ingest_progress, job_progress, listed};
+use crate::console::panes::item::Item;
 use crate::console::theme::{self, Tone};
 use crate::console::widgets::charts::progress;
 use crate::console::widgets::grid::{Cell, column};
@@ -93,12 +94,15 @@ fn tracker_counts(tracker: &Tracker, width: usize) -> Vec<Line> {
 
 fn tracker(case: &Case, job: &JobDetail, width: usize) -> Vec<Line> {
     let (done, total) = job_progress(job);
+    if total == 0 {
+        return vec![muted("No keys have been selected.").into()];
+    }
     [vec![progress(done, total, case.status.into(), width)], tracker_counts(&job.tracker, width)].concat()
 }
 
 /// A Batch Job case in a few lines.
-pub fn tracker_card(case: &Case, width: usize, clock: Clock) -> Vec<Line> {
-    let CaseDetail::Job(job) = &case.detail else { return Vec::new() };
+pub fn tracker_card(item: &Item, width: usize, clock: Clock) -> Vec<Line> {
+    let Item::Case(case @ Case { detail: CaseDetail::Job(job), .. }) = item else { return Vec::new() };
     let name = Line::from(vec![strong(case.id), plain(format_args!(" {}", case.name))]);
     let state = brief_status(case.status);
     let ends = job.forecast.map(|at| Line::from(muted(format_args!("ends about {}  ", clock.brief(at)))));

@@ -26,10 +26,26 @@ pub fn title(item: &Item) -> String {
     }
 }
 
+/// An item's remedy, with the console's keys where the service names a command that they stand for.
+pub fn remedy(attention: &Attention) -> &str {
+    match (attention.rule, &attention.target) {
+        (Rule::CaseFailed, Target::Case(CaseId { kind: CaseKind::Job, .. })) => &attention.remedy,
+        (Rule::FailedRecords | Rule::CaseFailed, _) => "mend the cause, then R retries",
+        (Rule::StrandedRecords, _) => "R marks and queues them now",
+        (Rule::VisaUnread, _) => "batchq check tries the connection, and R reads the queue now",
+        (Rule::HeldRecords, _) => "R releases them",
+        (Rule::DisputeDeadline | Rule::ServiceLevel, _) => "act in VROL, then A on the dispute records it",
+        (Rule::CaseStopped | Rule::QueueStopped | Rule::ScheduleStopped | Rule::ListenerStopped, _) => {
+            "A reactivates it"
+        }
+        _ => &attention.remedy,
+    }
+}
+
 pub fn item(sheet: &mut Sheet, item: &Item, clock: Clock) {
     match item {
         Item::Attention(item) => {
-            sheet.remark(item.severity.into(), Some(&item.message)).field("Remedy", &item.remedy);
+            sheet.remark(item.severity.into(), Some(&item.message)).field("Remedy", remedy(item));
         }
         Item::Node(item) => node(sheet, item, clock),
         Item::Queue(item) => queue(sheet, item, clock),
