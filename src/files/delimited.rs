@@ -10,6 +10,7 @@ use super::layout::{self, Layout};
 use super::row::Row;
 use super::text::Text;
 use super::{FileError, Others};
+use crate::model::counted;
 
 /// Hands the parser one line at a time. That shows which lines a record came from, and whether its quotes were closed.
 struct Lines {
@@ -168,10 +169,10 @@ impl Delimited {
         let filled = |at: usize| cells.get(at).is_some_and(|cell| !cell.trim().is_empty());
         if cells.len() < self.width || self.unnamed.iter().copied().chain(self.written.len()..cells.len()).any(filled) {
             let reason = format!(
-                "the row has {} values, and the header names {} columns; give each column a name and a value, and quote \
+                "the row has {}, and the header names {}; give each column a name and a value, and quote \
                  a value that holds the separator",
-                cells.len(),
-                self.written.iter().filter(|name| !name.trim().is_empty()).count()
+                counted(cells.len() as i64, "value"),
+                counted(self.written.iter().filter(|name| !name.trim().is_empty()).count() as i64, "column")
             );
             return Err(FileError::of_row(&self.expected.file, line, reason, &lines.record));
         }

@@ -167,7 +167,7 @@ impl Search<'_> {
     /// On a retry, a file that has been sent again takes the place of the one that was set aside.
     fn find(&self, name: &FileName) -> Result<Option<Found>> {
         let sent = if self.spoken_for.contains(name) { None } else { self.look(name, false)? };
-        if sent.is_some() { Ok(sent) } else { self.look(name, true) }
+        if sent.is_some() || !self.case.progress.retried { Ok(sent) } else { self.look(name, true) }
     }
 
     fn look(&self, name: &FileName, set_aside: bool) -> Result<Option<Found>> {

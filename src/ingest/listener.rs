@@ -67,8 +67,12 @@ impl Listener {
     }
 
     /// Names for the tables that a process type loads, the same whichever flow or listener leads to them.
-    pub fn targets(&self, process_type: &str) -> Vec<String> {
-        let Ok(flow) = self.flow(process_type) else { return Vec::new() };
+    /// A queue counts as one where its records have keys, whose order must be that of the files.
+    pub fn targets(&self, process_type: Option<&str>) -> Vec<String> {
+        let Some(flow) = process_type.and_then(|name| self.flow(name).ok()) else {
+            let keyed = self.settings.queue.iter().filter(|_| self.settings.key.is_some());
+            return keyed.map(|queue| format!("the queue {queue}")).collect();
+        };
         let database = self.config.database_of(flow);
         let target =
             |part: &FlowConfig| format!("{} in {database}", part.table.to_lowercase().trim_start_matches("public."));

@@ -66,7 +66,8 @@ pub async fn listeners(tx: &mut Tx, config: &Arc<Config>) -> Result<Vec<model::L
 
 /// What to know before a retry. It is refused if the case's files are gone.
 pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, action: CaseAction) -> Result<Vec<String>> {
-    let case = Ingestion::read(tx, id).await?;
+    let mut case = Ingestion::read(tx, id).await?;
+    case.progress.retried = true;
     if action != CaseAction::Retry || case.progress.commit == Commit::Yes {
         return Ok(Vec::new());
     }
@@ -81,7 +82,7 @@ pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, action: Cas
     }
     let mut warnings = Vec::new();
     let process_type = inventory.manifest.map(|manifest| manifest.process_type).or(case.progress.process_type);
-    for target in listener.targets(&process_type.unwrap_or_default()) {
+    for target in listener.targets(process_type.as_deref()) {
         if let Some(later) = line::loaded_since(tx, id, &target).await? {
             warnings.push(format!("{later} has loaded {target} since; these older rows will overwrite its newer ones"));
         }
@@ -121,6 +122,7 @@ pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<()> {
                 let ours = tx.execute(sql!(reclaim, progress.listener, progress.arrival.as_str(), id)).await? == 1;
                 ensure!(ours, "the files of {id} are gone or have opened another case; send the files again");
             }
+            progress.retried |= action == CaseAction::Retry;
             (case.status, case.error, progress.since, progress.outage_since) = (CaseStatus::Active, None, now, None);
             progress.enter(if progress.commit == Commit::Yes { IngestStage::CleanUp } else { IngestStage::Check }, now);
         }

@@ -19,6 +19,8 @@ pub struct Progress {
     pub arrival: FileName,
     /// The arrival has been moved to the error folder.
     pub set_aside: bool,
+    /// Some of its files may be in its error folder.
+    pub retried: bool,
     pub process_type: Option<String>,
     pub expected: Option<i64>,
     pub stage: IngestStage,
@@ -63,6 +65,7 @@ impl Progress {
             listener: listener.to_owned(),
             arrival,
             set_aside: false,
+            retried: false,
             process_type: None,
             expected: None,
             stage: IngestStage::Check,

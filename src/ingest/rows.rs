@@ -58,7 +58,7 @@ pub async fn queue(run: &mut Run<'_>, file: &Found) -> Result<()> {
 }
 
 /// Reads the whole file before anything is queued, so that a broken one queues nothing.
-fn check(listener: &Listener, path: &Path, meter: &Meter) -> Result<()> {
+fn check(listener: &Listener, path: &Path, meter: &Arc<Meter>) -> Result<()> {
     for record in records(&listener.settings, path)? {
         match record {
             Err(error) if error.row.is_none() => bail!(error),
@@ -66,6 +66,7 @@ fn check(listener: &Listener, path: &Path, meter: &Meter) -> Result<()> {
             Ok(_) => {}
         }
         meter.count_row();
+        ensure!(Arc::strong_count(meter) > 1, "nobody waits for this check any more");
         ensure!(
             meter.rejected() <= MOST_REJECTS,
             "more than {} were rejected; mend the file",

@@ -119,7 +119,7 @@ async fn check(run: &mut Run<'_>) -> Result<Option<Inventory>> {
         bail!("the deadline of {} has passed, and these were still awaited: {}", span(deadline), named.join(", "));
     }
 
-    let targets = progress.process_type.as_ref().map(|name| run.listener.targets(name)).unwrap_or_default();
+    let targets = run.listener.targets(progress.process_type.as_deref());
     let tx = run.begin().await?;
     line::join(tx, id, &targets).await.map_err(engine)?;
     let ahead = line::ahead_of(tx, id).await.map_err(engine)?;

@@ -52,12 +52,12 @@ pub async fn load(run: &mut Run<'_>, manifest: &Manifest, inventory: &Inventory)
             return Err(error);
         }
     };
-    let mut loaded = run.case.progress.clone();
     if !flow.staging {
-        meter.copy_to(&mut loaded);
+        meter.copy_to(&mut run.case.progress);
     }
-    loaded.committed(changes, run.now());
     if *url == config.database {
+        let mut loaded = run.case.progress.clone();
+        loaded.committed(changes, run.now());
         let note = "UPDATE bq_cases SET progress = $1, error = NULL WHERE id = $2";
         load.include(note, &[&serde_json::to_string(&loaded)?, &run.case.id.to_string()]).await?;
     }
@@ -70,7 +70,7 @@ pub async fn load(run: &mut Run<'_>, manifest: &Manifest, inventory: &Inventory)
         }
         other => other?,
     }
-    run.case.progress = loaded;
+    run.case.progress.committed(changes, run.work.db().now());
     run.save_rejects(&meter).await
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 
 use super::folder::{FileName, Version};
@@ -62,12 +62,14 @@ impl Watch {
         let known = sql!("SELECT name, left_behind FROM bq_arrivals WHERE listener = $1", self.listener.name);
         let known: HashMap<String, Option<Json<Version>>> =
             self.db.read().await?.all(known).await?.into_iter().collect();
+        let (unreadable, arrivals): (Vec<_>, Vec<_>) =
+            arrivals.into_iter().partition(|(_, name)| name.as_str().contains(char::REPLACEMENT_CHARACTER));
         for (version, name) in arrivals {
             if known.get(name.as_str()).is_none_or(|left| left.as_ref().is_some_and(|Json(left)| *left != version)) {
                 busy |= self.open(name, version).await?;
             }
         }
-        Ok(busy)
+        unreadable.first().map_or(Ok(busy), |(_, name)| bail!("the name of {name} is not UTF-8; rename the file"))
     }
 
     /// Wakes a case whose files have changed. One whose manifest has just been completed takes its place in line here,
@@ -88,7 +90,7 @@ impl Watch {
         let mut tx = self.begin().await?;
         let mut case = Ingestion::lock(&mut tx, seen.id).await?;
         if let Some(manifest) = completed.filter(|_| !case.status.is_resolved()) {
-            line::join(&mut tx, case.id, &self.listener.targets(&manifest.process_type)).await?;
+            line::join(&mut tx, case.id, &self.listener.targets(Some(&manifest.process_type))).await?;
         }
         if changed && case.progress.wait.is_some() {
             wake(&mut tx, &mut case).await?;
@@ -112,7 +114,7 @@ impl Watch {
             return Ok(false);
         }
         let (name, by) = (format!("{listener}/{}", mask_cards(arrival.as_str())), self.name());
-        let targets = process_type.as_ref().map(|name| self.listener.targets(name)).unwrap_or_default();
+        let targets = self.listener.targets(process_type.as_deref());
         let progress = Progress { process_type, ..Progress::new(listener, arrival.clone(), tx.now()) };
         let mut case = Ingestion::open(&mut tx, CaseKind::Ingest, &name, CaseStatus::Active, &by, progress).await?;
         let claim = "INSERT INTO bq_arrivals (listener, name, case_id) VALUES ($1, $2, $3)

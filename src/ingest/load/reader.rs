@@ -30,14 +30,14 @@ impl Count {
         if (self.read - expected).abs() + self.rejected <= allowed {
             return Ok(());
         }
+        let (held, tolerance) = (counted(self.read, "record"), thousands(allowed));
+        let mismatch = format!("count mismatch: {what} {held}, the manifest says {}", thousands(expected));
+        let Some(first) = &self.first_reject else {
+            bail!("{mismatch}, and the tolerance is {tolerance}; mend the file or the manifest");
+        };
         let rejected =
-            self.first_reject.as_ref().map(|first| format!("; {} rejected, first {first}", thousands(self.rejected)));
-        bail!(
-            "count mismatch: {what} {}, the manifest says {}, and the tolerance is {allowed}{}",
-            counted(self.read, "record"),
-            thousands(expected),
-            rejected.as_deref().unwrap_or("; mend the file or the manifest")
-        )
+            format!("{} rejected, and the tolerance is {tolerance}; first {first}", counted(self.rejected, "row"));
+        if self.read == expected { bail!(rejected) } else { bail!("{mismatch}; {rejected}") }
     }
 }
 

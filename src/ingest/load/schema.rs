@@ -16,7 +16,7 @@ const POSTGRES_COLUMNS: &str = "
     SELECT attrelid::regclass::text, attname::text, format_type(atttypid, atttypmod),
            attnotnull::text, (atthasdef OR attidentity <> '')::text
     FROM pg_attribute
-    WHERE attrelid = coalesce(to_regclass($1), to_regclass(quote_ident($1)))
+    WHERE attrelid = coalesce(to_regclass(quote_ident($1)), to_regclass($1))
       AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
     ORDER BY attnum";
 

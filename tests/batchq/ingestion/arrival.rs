@@ -11,6 +11,7 @@ on_both_databases!(
     cases_for_one_table_load_in_the_order_they_arrived,
     several_nodes_open_one_case_for_each_manifest,
     a_stopped_listener_opens_no_case,
+    a_stopped_case_loads_once_it_is_reactivated,
 );
 
 fn a_case_waits_for_its_tokens(site: Site) {
@@ -99,6 +100,19 @@ fn a_stopped_listener_opens_no_case(site: Site) {
     assert!(cases(&bank.site).is_empty());
 
     bank.configure("", "");
+    bank.site.drain();
+    completed(&bank.site, "a.xml");
+}
+
+fn a_stopped_case_loads_once_it_is_reactivated(site: Site) {
+    let bank = Bank::new(site, "tokens = true", "");
+    bank.drop("a", TWO, 2);
+    bank.site.drain();
+    bank.site.ok("case stop IN-1");
+    bank.site.write("drop/a.tok", "");
+    bank.site.drain();
+    bank.assert_untouched();
+    bank.site.ok("case reactivate IN-1");
     bank.site.drain();
     completed(&bank.site, "a.xml");
 }

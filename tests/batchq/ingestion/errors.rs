@@ -73,7 +73,7 @@ fn a_mended_case_is_retried_with_a_warning(site: Site) {
     let site = &bank.site;
     bank.drop("a", "customer_id,name\n1,Ada\n,Bob\n", 2);
     site.drain();
-    let broken = failed(site, "a.xml", "count mismatch");
+    let broken = failed(site, "a.xml", "1 row rejected");
     bank.drop("b", "customer_id,name\n1,Later\n", 1);
     site.drain();
 

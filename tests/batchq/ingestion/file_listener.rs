@@ -5,7 +5,12 @@ use serde_json::json;
 use super::*;
 use crate::support::wait_until;
 
-on_both_databases!(each_row_is_queued_once, a_broken_file_queues_nothing, a_crash_queues_no_row_twice);
+on_both_databases!(
+    each_row_is_queued_once,
+    a_broken_file_queues_nothing,
+    a_crash_queues_no_row_twice,
+    a_keys_rows_keep_the_order_of_their_files
+);
 
 fn listen(site: &Site) {
     site.configure(
@@ -52,4 +57,13 @@ fn a_crash_queues_no_row_twice(site: Site) {
     site.drain();
     completed(&site, "a.csv");
     assert_eq!(session.sql(count), [["10000", "10000"]]);
+}
+
+fn a_keys_rows_keep_the_order_of_their_files(site: Site) {
+    listen(&site);
+    site.write("in/a.csv", many_customers(2000));
+    site.write("in/b.csv", "customer_id,name\n2000,Later\n");
+    site.drain();
+    let payloads = site.database.column("SELECT payload FROM bq_records WHERE key = '2000' ORDER BY id");
+    assert!(payloads.len() == 2 && payloads[1].contains("Later"), "{payloads:?}");
 }

@@ -84,3 +84,12 @@ fn a_mistake_in_the_configuration_is_named() {
         assert!(error.contains(cause), "{cause}: {error}");
     }
 }
+
+#[test]
+fn check_names_a_key_that_the_table_lacks() {
+    let bank = Bank::new(Site::sqlite(), "", "[flows.Wrong]\naccess_group = 'crm'\ntable = 'customers'\nkey = 'iban'");
+    bank.drop("a", TWO, 2);
+    let said = bank.site.run("check");
+    assert!(said.code == Some(1) && (said.stdout + &said.stderr).contains("has no column `iban`"));
+    assert!(cases(&bank.site).is_empty());
+}

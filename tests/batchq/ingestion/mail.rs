@@ -33,19 +33,19 @@ fn server(site: &Site, port: u16, options: &str) -> Option<Process> {
 
 fn a_failure_is_mailed_over_starttls_once_the_server_is_up(site: Site) {
     let port = free_port();
-    let bank = failing_bank(site, port, "ca_cert = 'cert.pem'");
+    let retries = "[queues.ingestion-mail]\nretry_delay = '500ms'\nretry_factor = 1\nmax_attempts = 1000";
+    let bank = failing_bank(site, port, &format!("ca_cert = 'cert.pem'\n{retries}"));
     bank.site.drain();
     let case = failed(&bank.site, "a.xml", "count mismatch");
     let mail = bank.site.json("record list --queue ingestion-mail");
     assert_eq!((&mail["status"], &mail["cause"]), (&"Error".into(), &"mail-not-sent".into()));
 
     let Some(server) = server(&bank.site, port, "--tlscert cert.pem --tlskey key.pem") else { return };
-    bank.site.ok(format!("record retry {}", id(&mail)));
-    bank.site.drain();
+    let _node = bank.site.spawn("serve");
+    wait_until("the mail to go", || bank.site.json("record list --queue ingestion-mail")["status"] == "Completed");
     let received = server.stdout();
     assert!(received.contains("To: ops@example.com") && received.contains(id(&case)), "{received}");
     assert!(received.contains("count mismatch"), "{received}");
-    assert_eq!(bank.site.json("record list --queue ingestion-mail")["status"], "Completed");
 }
 
 #[test]

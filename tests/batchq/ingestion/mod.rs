@@ -7,6 +7,7 @@ mod file_listener;
 mod flows;
 mod mail;
 mod stages;
+mod volume;
 
 use std::io::Write;
 

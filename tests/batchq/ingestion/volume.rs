@@ -1,0 +1,39 @@
+//! Memory does not grow with a load.
+
+use std::fmt::Write;
+
+use super::*;
+use crate::support::{short_or_long, wait_until};
+
+on_both_databases!(ten_times_the_rows_take_no_more_memory);
+
+const MOST_MIB: u64 = 150;
+/// What the allocator and the databases' caches may add. The short form's small load does not fill those.
+const SLACK_MIB: (u64, u64) = (15, 4);
+
+fn ten_times_the_rows_take_no_more_memory(site: Site) {
+    let bank = Bank::new(site, "on_success = 'delete'", "");
+    for column in ["email TEXT", "street TEXT", "city TEXT", "country TEXT", "segment INTEGER"] {
+        bank.crm.sql(&format!("ALTER TABLE customers ADD COLUMN {column}"));
+    }
+    let [small, large] = short_or_long([5000, 50_000], [100_000, 1_000_000]).map(|count| {
+        let mut rows = String::from("customer_id,name,balance,born,email,street,city,country,segment\n");
+        for n in 1..=count {
+            writeln!(rows, "{n},Name {n},{n}.25,1990-03-24,user{n}@example.com,\"{n}, High St\",Leeds,GB,{}", n % 5)
+                .unwrap();
+        }
+        bank.drop(&count.to_string(), rows, count);
+        let node = bank.site.spawn("serve");
+        wait_until("the load", || files_in(&bank.site, "drop").is_empty());
+        let peak = node.peak_memory_mib();
+        node.stop();
+        assert_eq!(bank.crm.number("SELECT count(segment) FROM customers"), count as i64);
+        peak
+    });
+    let Some((small, large)) = small.zip(large) else { return };
+    println!("{:?}: {small} MiB, then {large} MiB", bank.crm.backend);
+    assert!(
+        large < MOST_MIB && large <= small + short_or_long(SLACK_MIB.0, SLACK_MIB.1),
+        "{small} MiB, then {large} MiB"
+    );
+}
