@@ -131,7 +131,7 @@ async fn running_queues(tx: &mut Tx) -> store::Result<Vec<QueueName>> {
 /// The live nodes, and the dead ones that no later start on the same host has replaced.
 pub async fn list(tx: &mut Tx) -> store::Result<Vec<Node>> {
     type Row = ((NodeId, String, Json<Vec<String>>, Json<Vec<QueueName>>, String), Time, Time, Time);
-    let now = tx.now();
+    let now = tx.db().long_write_since().unwrap_or(tx.now());
     let select = "SELECT id, name, types, queues, version, started_at, heartbeat_at, expires_at FROM bq_nodes n
                   WHERE expires_at > $1 OR NOT EXISTS (SELECT 1 FROM bq_nodes WHERE host = n.host AND started_at > n.heartbeat_at)
                   ORDER BY id";

@@ -41,6 +41,7 @@ pub async fn load(run: &mut Run<'_>, manifest: &Manifest, inventory: &Inventory)
 
     let before = std::mem::replace(&mut run.case.progress.commit, Commit::Perhaps);
     run.enter(IngestStage::Load).await?;
+    let _announced = (*url == config.database).then(|| run.work.db().announce_long_write());
     let changes = match write(run, &mut load, url, unstaged, &meter).await {
         Ok(changes) => changes,
         Err(error) => {

@@ -7,6 +7,7 @@ mod cell;
 mod clock;
 mod db;
 mod error;
+mod long_write;
 mod schema;
 mod signals;
 mod sql;

@@ -94,3 +94,27 @@ fn a_database_that_never_answers_fails_the_case_in_the_end() {
     wait_until("the case to fail", || !bank.site.list("case list --status Resolved-Failed").is_empty());
     assert!(!failed(&bank.site, "a.xml", "did not answer").to_string().contains("hunter2"));
 }
+
+#[test]
+fn a_node_whose_load_holds_sqlites_write_lock_is_alive_until_it_dies() {
+    let site = Site::sqlite();
+    site.configure(
+        "node_timeout = '2s'\n[listeners.drop]\nkind = 'manifest'\nfolder = 'drop'\n[flows.Own]\ntable = 'mine'\nkey = 'customer_id'",
+    );
+    site.ok("case list");
+    site.database.sql(
+        "CREATE TABLE mine (customer_id TEXT, name TEXT);
+         CREATE VIEW endless AS WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n;
+         CREATE TRIGGER slow AFTER INSERT ON mine BEGIN SELECT count(*) FROM endless; END",
+    );
+    site.write("drop/a.csv", TWO);
+    site.write("drop/a.xml", manifest("Own", &[("a.csv", 2)]));
+    let node = site.spawn("serve");
+    wait_for_stage(&site, "Load");
+    let overdue = "SELECT count(*) FROM bq_nodes WHERE expires_at < unixepoch() * 1000";
+    wait_until("a heartbeat to be overdue", || site.database.number(overdue) == 1);
+    let looks_dead = || site.run("status --json").stdout.contains("dead-node");
+    assert!(!looks_dead());
+    node.kill();
+    wait_until("its death to show", looks_dead);
+}
