@@ -148,15 +148,17 @@ impl Client {
         let (timed_out, connecting, cut) =
             (error.is_timeout(), error.is_connect(), error.is_body() || error.is_decode());
         let (url, cause) = (&self.settings.url, anyhow::Error::from(error.without_url()).root_cause().to_string());
-        let about_certificates = ["certificate", "fatal alert"].iter().any(|word| cause.to_lowercase().contains(word));
         match () {
             () if timed_out => {
                 let waited = humantime::format_duration(self.settings.timeout);
                 CallError::passing(format!("Visa did not answer in {waited}: the call timed out"))
             }
-            () if about_certificates => CallError::lasting(format!(
-                "a certificate was refused on the way to {url} ({cause}); check client_cert, client_key and ca_cert"
+            () if cause.contains("fatal alert") => CallError::lasting(format!(
+                "{url} refused our client certificate or the TLS handshake ({cause}); check client_cert and client_key"
             )),
+            () if cause.contains("certificate") => {
+                CallError::lasting(format!("the certificate of {url} is not trusted ({cause}); check url and ca_cert"))
+            }
             () if connecting => CallError::passing(format!("cannot connect to Visa at {url}: {cause}")),
             () if cut => CallError::passing(format!("Visa's reply was cut short: {cause}")),
             () => CallError::passing(format!("the connection to Visa was lost: {cause}")),

@@ -1,1 +1,16 @@
-//! The faults tests.
+//! Crashes and outages, with real processes. `BATCHQ_TEST_LONG=1` gives the long form; see `docs/reliability.md`.
+
+mod boundaries;
+mod cluster;
+mod handlers;
+mod load;
+mod outages;
+pub mod proxy;
+mod random;
+mod sqlite;
+mod verify;
+
+/// `BATCHQ_TEST_SEED` chooses other items and other moments.
+fn seed() -> u64 {
+    std::env::var("BATCHQ_TEST_SEED").map_or(1, |seed| seed.parse().expect("BATCHQ_TEST_SEED is a number"))
+}

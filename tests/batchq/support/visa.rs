@@ -33,7 +33,8 @@ impl Visa {
     /// The `[visa.ROLE]` section for this simulator. More of its keys may follow.
     pub fn connection(&self, role: &str) -> String {
         format!(
-            "[visa.{role}]\nrole = \"{role}\"\nurl = \"{}\"\nuser = \"{}\"\npassword_env = \"VISA_PASSWORD\"\n",
+            "[visa.{role}]\nrole = \"{role}\"\nurl = \"{}\"\nuser = \"{}\"\npassword_env = \"VISA_PASSWORD\"\n\
+             retry_delay = \"10ms\"\n",
             self.url,
             Self::USER
         )

@@ -1,0 +1,105 @@
+//! Several nodes on one PostgreSQL.
+
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+
+use super::load::Load;
+use crate::support::postgres::{free_port, unprivileged};
+use crate::support::{Database, Process, Site, optional_program, short_or_long, wait_until};
+
+const TICK: &str = "[schedules.tick]\nevery = \"1s\"\nhandler = { sql = \"INSERT INTO ticks VALUES ($3)\" }\n";
+
+/// Makes a command's wall clock three hours fast. The library is loaded directly, so that the child is the node itself.
+fn with_a_wrong_clock(mut command: Command) -> Command {
+    if let Some(faketime) = optional_program("faketime") {
+        let library =
+            Command::new(faketime).args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output().unwrap().stdout;
+        let library = String::from_utf8(library).unwrap();
+        let settings = [("LD_PRELOAD", library.trim()), ("FAKETIME", "+3h"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")];
+        let date = Command::new("date").arg("+%s").envs(settings).output().unwrap().stdout;
+        let date: i64 = String::from_utf8(date).unwrap().trim().parse().unwrap();
+        assert!(date > chrono::Utc::now().timestamp() + 10_000, "faketime has no effect");
+        command.envs(settings);
+    }
+    command
+}
+
+fn is_alive(load: &Load, node: &Process) -> bool {
+    let alive = "SELECT name FROM bq_nodes WHERE expires_at > extract(epoch FROM clock_timestamp()) * 1000";
+    load.database.column(alive).iter().any(|name| name.ends_with(&format!(":{}", node.id())))
+}
+
+#[test]
+fn three_nodes_of_which_one_is_killed_one_is_frozen_and_one_has_a_wrong_clock() {
+    let Some(site) = Site::postgres() else { return };
+    let waves = short_or_long(2, 20);
+    let mut load = Load::new(site, waves, "--latency 5ms", TICK);
+    let started = chrono::Utc::now().timestamp_millis();
+    let wrong = Process::spawn(&mut with_a_wrong_clock(load.command("serve")));
+    let mut frozen = load.spawn("serve");
+    for _ in 0..waves {
+        let killed = load.spawn("serve");
+        wait_until("three nodes", || [&wrong, &frozen, &killed].iter().all(|node| is_alive(&load, node)));
+        load.feed();
+        frozen.signal(Signal::SIGSTOP);
+        killed.kill();
+        // It wakes with whatever it had claimed already done by the third.
+        wait_until("the frozen node's time to run out", || !is_alive(&load, &frozen));
+        load.wait();
+        frozen.signal(Signal::SIGCONT);
+    }
+    wait_until("the frozen node to rejoin", || is_alive(&load, &frozen));
+    assert_eq!([wrong.stop().code, frozen.stop().code], [Some(0); 2]);
+    load.ok("schedule stop tick");
+    load.drain();
+    load.assert_nothing_lost();
+
+    let slots = load.database.column("SELECT slot FROM bq_runs WHERE schedule = 'tick' ORDER BY slot");
+    let slots: Vec<i64> = slots.iter().map(|slot| slot.parse().unwrap()).collect();
+    assert!(slots.len() > 1 && slots.windows(2).all(|pair| pair[1] - pair[0] >= 1000), "{slots:?}");
+    assert!(
+        slots.iter().all(|slot| (started - 1000..chrono::Utc::now().timestamp_millis()).contains(slot)),
+        "{slots:?}"
+    );
+    assert_eq!(load.database.number("SELECT count(*) FROM ticks"), slots.len() as i64);
+    load.report(&format!("{waves} kills and freezes, {} schedule slots", slots.len()));
+}
+
+#[test]
+fn everything_works_through_pgbouncer_in_transaction_mode() {
+    let (Some(direct), Some(pgbouncer)) = (Site::postgres(), optional_program("pgbouncer")) else { return };
+    let mut url = url::Url::parse(&direct.database.url).unwrap();
+    let (host, server_port, port) = (url.host_str().unwrap(), url.port().unwrap_or(5432), free_port());
+    direct.write("users", format!("\"{}\" \"{}\"\n", url.username(), url.password().unwrap_or_default()));
+    direct.write(
+        "pgbouncer.ini",
+        format!(
+            "[databases]\n* = host={host} port={server_port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+             listen_port = {port}\nunix_socket_dir =\nauth_type = plain\nauth_file = users\npool_mode = transaction\n\
+             default_pool_size = 10\nmax_client_conn = 500\nserver_round_robin = 1\n\
+             ignore_startup_parameters = extra_float_digits\n"
+        ),
+    );
+    let _pooler = Process::spawn(unprivileged(&pgbouncer, &direct.path("")).arg("pgbouncer.ini"));
+    wait_until("PgBouncer", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    url.set_host(Some("127.0.0.1")).unwrap();
+    url.set_port(Some(port)).unwrap();
+
+    let waves = short_or_long(1, 10);
+    let mut load = Load::new(Site::on(Database::postgres(url.into())), waves, "", "");
+    let nodes = [load.spawn("serve"), load.spawn("serve")];
+    for _ in 0..waves {
+        let delivered = |load: &Load| load.database.number("SELECT count(*) FROM deliveries");
+        let before = delivered(&load);
+        load.ok("queue stop deliveries");
+        load.feed();
+        wait_until("the other queues", || load.list("case list --status Open-Active").is_empty());
+        assert_eq!(delivered(&load), before, "a stopped queue ran");
+        load.ok("queue reactivate deliveries");
+        load.wait();
+    }
+    assert_eq!(nodes.map(|node| node.stop().code), [Some(0); 2]);
+    load.assert_nothing_lost();
+    load.report("through PgBouncer");
+}

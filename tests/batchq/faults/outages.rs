@@ -1,0 +1,59 @@
+//! PostgreSQL goes away under load. The same processes must finish the work.
+
+use std::path::PathBuf;
+
+use super::load::Load;
+use super::proxy::{Mishap, Proxy};
+use crate::support::postgres::{Server, find_program, unprivileged};
+use crate::support::{Database, Process, Site, short_or_long};
+
+/// Two nodes reach the database by `url`, and meet `fault` in each wave.
+fn ride_out(site: Site, url: &str, waves: usize, name: &str, fault: impl Fn()) {
+    let mut load = Load::new(site, waves, "--latency 5ms", "");
+    let nodes = [(); 2].map(|()| load.spawn(["serve", "--database", url]));
+    let mut rng = fastrand::Rng::with_seed(super::seed());
+    let mut in_flight = 0;
+    for _ in 0..waves {
+        load.feed();
+        std::thread::sleep(std::time::Duration::from_millis(rng.u64(..300)));
+        in_flight += usize::from(!load.is_done());
+        fault();
+        load.wait();
+    }
+    assert_eq!(nodes.map(|node| node.stop().code), [Some(0); 2]);
+    load.drain();
+    load.assert_nothing_lost();
+    load.report(&format!("{waves} {name}, {in_flight} with work unfinished"));
+}
+
+#[test]
+fn postgres_is_restarted() {
+    let Some(server) = Server::start() else { return };
+    let database = Database::postgres(server.create_database());
+    let data = PathBuf::from(&database.column("SHOW data_directory")[0]);
+    let pg_ctl = find_program("pg_ctl").unwrap();
+    ride_out(Site::on(database.clone()), &database.url, short_or_long(2, 20), "restarts", || {
+        let mut restart = unprivileged(&pg_ctl, data.parent().unwrap());
+        let restarted = Process::spawn(restart.args(["restart", "-D", "data", "-m", "immediate", "-l", "log"])).wait();
+        assert_eq!(restarted.code, Some(0), "{restarted:?}");
+    });
+}
+
+fn through_a_proxy(mishap: Mishap, waves: usize) {
+    let Some(site) = Site::postgres() else { return };
+    let mut url = url::Url::parse(&site.database.url).unwrap();
+    let proxy = Proxy::to(url.host_str().unwrap(), url.port().unwrap_or(5432));
+    url.set_host(Some("127.0.0.1")).unwrap();
+    url.set_port(Some(proxy.port)).unwrap();
+    ride_out(site, url.as_str(), waves, &format!("times {mishap:?}"), || proxy.cause(mishap));
+}
+
+#[test]
+fn connections_are_cut() {
+    through_a_proxy(Mishap::Cut, short_or_long(2, 20));
+}
+
+#[test]
+fn connections_are_left_hanging() {
+    through_a_proxy(Mishap::Hang, short_or_long(1, 5));
+}

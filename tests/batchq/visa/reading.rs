@@ -1,0 +1,214 @@
+//! Reads that fail, are stopped, or meet a queue that changes under them.
+
+use serde_json::json;
+
+use super::*;
+use crate::support::{Process, postgres::free_port};
+
+on_both_databases!(
+    a_page_that_cannot_be_read_fails_the_case_and_a_retry_finishes_it,
+    items_hidden_by_shifting_pages_are_found_by_the_next_run,
+    a_cancelled_case_still_delivers_what_it_saved,
+    a_recall_whose_response_could_not_be_read_fails_and_a_retry_cures_it,
+);
+
+/// The case fails with `words`, nothing unsaved is marked, and the next run finishes the job.
+fn survives(bank: &Bank, words: &[&str]) {
+    bank.drain();
+    let case = bank.case("BQ-1");
+    assert_eq!(case["status"], "Resolved-Failed");
+    assert_says(text(&case["error"]), words);
+    let saved: u64 = per_page(&case, "saved").iter().sum();
+    assert!(saved < 30 && 30 - bank.visa.count("unread") <= saved, "{case}");
+
+    bank.visa.heal();
+    bank.settings("");
+    bank.read_again();
+    bank.assert_books_balance();
+}
+
+macro_rules! the_second_page_meets {
+    ($($name:ident: $kind:literal => $words:expr,)+) => {$(
+        #[test]
+        fn $name() {
+            let bank = Bank::with_three_pages(Site::sqlite());
+            bank.settings("timeout = \"1s\"\n");
+            bank.visa.arm(json!({"kind": $kind, "page": 2}));
+            survives(&bank, &$words);
+        }
+    )+};
+}
+
+the_second_page_meets! {
+    throttling: "throttle" => ["429"],
+    a_server_error: "unavailable" => ["503"],
+    a_web_page: "html" => ["HTML"],
+    an_error_inside_http_200: "error" => ["E-900000003", "could not be completed"],
+    a_redirect: "redirect" => ["redirect"],
+    a_truncated_body: "truncate" => ["cut short"],
+    a_reset: "reset" => ["connection"],
+    a_stall: "stall" => ["did not answer"],
+}
+
+#[test]
+fn visa_is_down() {
+    let bank = Bank::with_three_pages(Site::sqlite());
+    bank.configure(&bank.connection().replace(&bank.visa.url, &format!("http://127.0.0.1:{}/api", free_port())));
+    survives(&bank, &["cannot", "refused"]);
+}
+
+#[test]
+fn the_password_is_wrong() {
+    let bank = Bank::with_three_pages(Site::sqlite());
+    bank.write("password", "mistyped\n");
+    bank.configure(&bank.connection().replace("password_env = \"VISA_PASSWORD\"", "password_file = \"password\""));
+    let check = bank.run("check");
+    assert_eq!(check.code, Some(1));
+    assert_says(&(check.stdout + &check.stderr), &["password"]);
+    survives(&bank, &["password"]);
+}
+
+#[test]
+fn a_reply_that_is_too_large_is_refused() {
+    let bank = Bank::with_three_pages(Site::sqlite());
+    bank.visa.offer("issuer", &[DISPUTES], json!({"BatchQueueItemSID": 1, "Note": "x".repeat(33 << 20)}));
+    bank.drain();
+    assert_says(text(&bank.case("BQ-1")["error"]), &["MiB"]);
+    assert_eq!(bank.visa.ledger()[30]["marks"], 0);
+}
+
+#[test]
+fn a_passing_fault_is_retried_within_the_run() {
+    let bank = Bank::with_three_pages(Site::sqlite());
+    bank.visa.arm(json!({"kind": "unavailable", "page": 2, "times": 1}));
+    bank.visa.arm(json!({"kind": "reset", "operation": "mark", "times": 1}));
+    bank.drain();
+    assert_eq!((bank.visa.count("faults"), &bank.case("BQ-1")["status"]), (2, &json!("Resolved-Completed")));
+    bank.assert_books_balance();
+}
+
+#[test]
+fn check_reaches_visa_and_marks_nothing() {
+    let bank = Bank::with_three_pages(Site::sqlite());
+    bank.ok("check");
+    assert!(bank.visa.count("reads") > 0);
+    assert_eq!((bank.visa.count("marks"), bank.list("case list").len()), (0, 0));
+}
+
+fn a_page_that_cannot_be_read_fails_the_case_and_a_retry_finishes_it(site: Site) {
+    let bank = Bank::with_three_pages(site);
+    bank.visa.arm(json!({"kind": "error", "page": 3}));
+    bank.drain();
+    assert_eq!(per_page(&bank.case("BQ-1"), "saved"), [10, 10]);
+    assert_eq!(bank.standing(), ["20 New/No"]);
+    assert_eq!(bank.visa.count("marks"), 0, "marking waits until every page is saved");
+
+    bank.visa.heal();
+    bank.ok("case retry BQ-1");
+    bank.drain();
+    assert_eq!(bank.json("case list")["status"], "Resolved-Completed");
+    bank.assert_books_balance();
+}
+
+/// A node that has saved the first page, and waits for the second.
+fn between_pages(bank: &Bank) -> Process {
+    bank.visa.arm(json!({"kind": "stall", "page": 2}));
+    let node = bank.spawn("serve --until-idle");
+    bank.visa.wait_for_a_stalled_call();
+    node
+}
+
+fn go_on(bank: &Bank, node: Process) {
+    bank.visa.heal();
+    assert_eq!(node.wait().code, Some(0));
+}
+
+fn items_hidden_by_shifting_pages_are_found_by_the_next_run(site: Site) {
+    let bank = Bank::with_three_pages(site);
+    let node = between_pages(&bank);
+    // Ten items that we have saved and two that we have not vanish, so the third page does too.
+    let sids: Vec<u64> = bank.visa.ledger().iter().map(|item| text(&item["sid"]).parse().unwrap()).collect();
+    bank.visa.withdraw(&sids[..12]);
+    go_on(&bank, node);
+    assert_eq!(bank.case("BQ-1")["status"], "Resolved-Completed");
+    assert_eq!(bank.visa.count("unread"), 10);
+
+    bank.read_again();
+    assert_eq!(bank.standing(), ["28 Completed/Yes"]);
+    bank.assert_books_balance();
+}
+
+#[test]
+fn items_that_arrive_between_pages_are_read() {
+    let options = "--items 30 --page-size 10 --per-dispute 1 --arrivals 15 --arrival-every 1d";
+    let bank = Bank::new(Site::sqlite(), &[DISPUTES], options);
+    let node = between_pages(&bank);
+    bank.visa.arrive(15);
+    go_on(&bank, node);
+    bank.read_again();
+    assert_eq!(bank.standing(), ["45 Completed/Yes"]);
+    bank.assert_books_balance();
+}
+
+fn a_cancelled_case_still_delivers_what_it_saved(site: Site) {
+    let bank = Bank::with_three_pages(site);
+    let node = between_pages(&bank);
+    bank.ok("case cancel BQ-1 --yes");
+    go_on(&bank, node);
+    let case = bank.case("BQ-1");
+    assert_eq!(case["status"], "Resolved-Cancelled");
+    let saved: u64 = per_page(&case, "saved").iter().sum();
+    assert!((10..=20).contains(&saved), "{case}");
+    assert_eq!(bank.standing(), [format!("{saved} Completed/Yes")]);
+
+    bank.read_again();
+    bank.assert_books_balance();
+}
+
+#[test]
+fn a_stopped_case_reads_no_further_until_it_is_reactivated() {
+    let bank = Bank::with_three_pages(Site::sqlite());
+    let node = between_pages(&bank);
+    bank.ok("case stop BQ-1");
+    go_on(&bank, node);
+    assert_eq!(bank.case("BQ-1")["status"], "Open-Stopped");
+    assert_eq!(bank.visa.ledger()[29]["served"], 0);
+
+    bank.ok("case reactivate BQ-1");
+    bank.drain();
+    assert_eq!(bank.json("case list")["status"], "Resolved-Completed");
+    bank.assert_books_balance();
+}
+
+fn a_recall_whose_response_could_not_be_read_fails_and_a_retry_cures_it(site: Site) {
+    let bank = Bank::with_waiting_disputes(site, "");
+    bank.offer(DISPUTES, 501, 1, DECLINED);
+    bank.offer(RECALLS, 502, 1, RECALLED);
+    bank.visa.arm(json!({"kind": "error", "queue": DISPUTES}));
+    bank.drain();
+    assert_eq!(bank.json("failures")["cause"], "no-resume-rule");
+
+    bank.visa.heal();
+    bank.read_again();
+    bank.ok("record retry --failed --yes");
+    bank.drain();
+    assert_eq!(bank.moves(1), ["501 RecordResponse", "502 UndoResponse"]);
+}
+
+#[test]
+fn a_queue_that_fills_all_999_pages_is_read_again_at_once() {
+    let bank = Bank::new(Site::sqlite(), &[DISPUTES], "--items 1005 --per-dispute 1 --page-size 1");
+    bank.drain();
+    bank.assert_books_balance();
+}
+
+#[test]
+fn a_queue_type_that_goes_unread_needs_attention() {
+    let bank = Bank::with_three_pages(Site::sqlite());
+    bank.drain();
+    assert!(!bank.run("status --json").stdout.contains("visa-unread"));
+    bank.database.sql("UPDATE bq_reads SET at = at - 3 * 86400000");
+    let status = bank.run("status --json");
+    assert_eq!(status.code, Some(2));
+    assert_says(&status.stdout, &["visa-unread", DISPUTES]);
+}
