@@ -2,6 +2,7 @@
 
 mod boundaries;
 mod cluster;
+mod consoles;
 mod handlers;
 mod load;
 mod outages;

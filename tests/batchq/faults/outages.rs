@@ -41,11 +41,8 @@ fn postgres_is_restarted() {
 
 fn through_a_proxy(mishap: Mishap, waves: usize) {
     let Some(site) = Site::postgres() else { return };
-    let mut url = url::Url::parse(&site.database.url).unwrap();
-    let proxy = Proxy::to(url.host_str().unwrap(), url.port().unwrap_or(5432));
-    url.set_host(Some("127.0.0.1")).unwrap();
-    url.set_port(Some(proxy.port)).unwrap();
-    ride_out(site, url.as_str(), waves, &format!("times {mishap:?}"), || proxy.cause(mishap));
+    let (proxy, url) = Proxy::before(&site.database.url);
+    ride_out(site, &url, waves, &format!("times {mishap:?}"), || proxy.cause(mishap));
 }
 
 #[test]

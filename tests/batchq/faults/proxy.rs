@@ -17,6 +17,15 @@ pub struct Proxy {
 }
 
 impl Proxy {
+    /// A proxy in front of a PostgreSQL database, and the URL that leads through it.
+    pub fn before(database: &str) -> (Self, String) {
+        let mut url = url::Url::parse(database).unwrap();
+        let proxy = Self::to(url.host_str().unwrap(), url.port().unwrap_or(5432));
+        url.set_host(Some("127.0.0.1")).unwrap();
+        url.set_port(Some(proxy.port)).unwrap();
+        (proxy, url.into())
+    }
+
     pub fn to(host: &str, port: u16) -> Self {
         let runtime = Runtime::new().unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();

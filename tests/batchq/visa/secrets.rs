@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::*;
+use crate::console::pty::{Console, ENTER};
 use crate::support::{Backend, Process, postgres::free_port, wait_until};
 
 const CARD: &str = "4111111111111111";
@@ -35,18 +36,24 @@ impl Secrets {
         let found: Vec<_> = self.0.iter().filter(|secret| content.contains(secret.as_str())).collect();
         assert!(found.is_empty(), "{place} holds {found:?}");
     }
+
+    /// Searches the database's files, the logs and the exports: all but what the test wrote.
+    #[track_caller]
+    fn search_files(&self, bank: &Bank) -> Vec<PathBuf> {
+        let mut files = files_under(&bank.path(""));
+        files.retain(|file| {
+            !["batchq.toml", "disputes.csv", "missing-disputes.csv"].iter().any(|it| file.ends_with(it))
+        });
+        for file in &files {
+            self.assert_absent(&file.display().to_string(), &String::from_utf8_lossy(&std::fs::read(file).unwrap()));
+        }
+        files
+    }
 }
 
 fn files_under(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
-}
-
-/// The database's files and the logs: all but what the test wrote.
-fn files_of_the_product(bank: &Bank) -> Vec<PathBuf> {
-    let mut files = files_under(&bank.path(""));
-    files.retain(|file| file.extension().is_none_or(|extension| extension != "csv" && extension != "toml"));
-    files
 }
 
 fn with_secrets_everywhere(site: Site) -> Bank {
@@ -92,10 +99,7 @@ fn nothing_that_is_kept_or_shown_holds_a_secret(site: Site) {
     });
     // A kill leaves SQLite's WAL behind, with every version of every page.
     secrets.assert_absent("the node's log", &node.kill().stderr);
-    let files = files_of_the_product(&bank);
-    for file in &files {
-        secrets.assert_absent(&file.display().to_string(), &String::from_utf8_lossy(&std::fs::read(file).unwrap()));
-    }
+    secrets.search_files(&bank);
 
     let tables = match bank.database.backend {
         Backend::Sqlite => "SELECT name FROM sqlite_schema WHERE type = 'table'",
@@ -115,6 +119,28 @@ fn nothing_that_is_kept_or_shown_holds_a_secret(site: Site) {
         search(&command);
         search(&format!("{command} --json"));
     }
+}
+
+#[test]
+fn no_screen_export_or_log_of_the_console_holds_a_secret() {
+    let bank = with_secrets_everywhere(Site::sqlite());
+    let secrets = Secrets::of(&bank);
+    bank.drain();
+    let mut screens = String::new();
+    // Cases, Failures and Disputes, and what Enter leads to from each.
+    for (view, depth) in [("2", 1), ("4", 2), ("8", 1)] {
+        let mut console = Console::open(&bank, "", 200, 50);
+        screens += &console.press(view).stops_showing("Queue backlog").stops_showing("Loading").text();
+        console.press("e\r").shows("Exported");
+        for _ in 0..depth {
+            let before = console.text().split_once('\n').unwrap().1.to_owned();
+            console.press(ENTER).stops_showing(&before);
+            screens += &console.stops_showing("Loading").text();
+        }
+    }
+    secrets.assert_absent("a screen", &screens);
+    assert!(screens.contains("****"), "no screen showed an item:\n{screens}");
+    assert_eq!(secrets.search_files(&bank).iter().filter(|file| file.extension() == Some("csv".as_ref())).count(), 3);
 }
 
 #[test]
