@@ -25,7 +25,21 @@ use crate::{
 
 const COLUMNS: Columns = Columns {
     required: &["visa_case_number", "role", "condition", "assignment"],
-    optional: &["member_case_number", "amount", "currency", "merchant", "respond_by"],
+    optional: &[
+        "member_case_number",
+        "amount",
+        "currency",
+        "merchant",
+        "respond_by",
+        // The rest of what `dispute list --csv` writes, which only a new dispute takes.
+        "reason",
+        "arn",
+        "retrieval_reference_number",
+        "case_status",
+        "flagged",
+        "assigned_at",
+        "updated_at",
+    ],
     others: Others::Refuse,
 };
 
@@ -82,17 +96,30 @@ fn read(row: &Row, rules: &Rules, now: Time) -> Result<Dispute, FileError> {
     let assignment = row.get("assignment").and_then(|name| rules.assignment(name));
     let assignment = assignment
         .ok_or_else(|| wrong("assignment", "one that the resume table knows, such as AwaitDisputeResponse"))?;
+    let assigned_at = row.get("assigned_at").map(str::parse::<Time>).transpose();
+    let assigned_at = assigned_at.map_err(|_| wrong("assigned_at", "a time such as 2026-03-24T09:30:00Z"))?;
+    let flagged = row.get("flagged").map_or(Ok(false), |flag| flag.to_lowercase().parse());
     // A spreadsheet with decimal commas saves 13.2 as 13,2.
     let condition = row.get("condition").map(|condition| condition.replace(',', "."));
-    let condition = condition.filter(|code| code.len() < 10 && code.split('.').all(|part| part.parse::<u8>().is_ok()));
+    let is_code = |code: &String| code.len() < 10 && code.split('.').all(|part| part.parse::<u8>().is_ok());
+    // A dispute that an item created has whatever condition Visa gave, or none, and batchq's own list says so.
+    if assigned_at.is_none() && !condition.as_ref().is_some_and(is_code) {
+        return Err(wrong("condition", "Visa's dispute condition, such as 13.2"));
+    }
     let text = |column| row.get(column).map(|text| mask_cards(text).into_owned());
     Ok(Dispute {
-        condition: Some(condition.ok_or_else(|| wrong("condition", "Visa's dispute condition, such as 13.2"))?),
+        condition: condition.map(|condition| mask_cards(&condition).into_owned()),
         member_case_number: row.id("member_case_number")?.map(Into::into),
         amount: row.decimal("amount")?,
         currency: text("currency"),
         merchant: text("merchant"),
         respond_by: row.date("respond_by")?.map(day).filter(|_| !assignment.is_resolved()),
+        reason: text("reason"),
+        arn: row.id("arn")?.map(Into::into),
+        retrieval_reference_number: row.id("retrieval_reference_number")?.map(Into::into),
+        case_status: text("case_status"),
+        flagged: flagged.map_err(|_| wrong("flagged", "true or false"))?,
+        assigned_at: assigned_at.unwrap_or(now),
         ..new_dispute(key, assignment, now)
     })
 }
@@ -108,7 +135,7 @@ async fn write(tx: &mut Tx, batch: Vec<Dispute>, imported: &mut Imported) -> Res
         let dispute = Dispute {
             // The file's date belongs to the file's assignment, which the dispute may have left.
             respond_by: file.respond_by.filter(|_| file.assignment == old.assignment).or(old.respond_by),
-            condition: file.condition,
+            condition: file.condition.or(old.condition),
             member_case_number: file.member_case_number.or(old.member_case_number),
             amount: file.amount.or(old.amount),
             currency: file.currency.or(old.currency),

@@ -24,6 +24,11 @@ fn kill_at_a_call(site: Site, fault: Value, evidence: &str) {
     assert!(load.database.number(&format!("SELECT count(*) FROM bq_pages WHERE saved > 0 AND {evidence}")) > 0);
 
     load.visa.heal();
+    recover(&load);
+}
+
+/// A mark that the kill cut off is refused when it is made again, and the next run finds its items gone.
+fn recover(load: &Load) {
     load.drain();
     load.read_visa();
     load.drain();
@@ -82,6 +87,5 @@ fn kill_in_a_trigger(site: Site, when: &str) {
         }
     }
     assert!(database.number("SELECT count(*) FROM bq_pages WHERE queued > 0") > 0);
-    load.drain();
-    load.assert_nothing_lost();
+    recover(&load);
 }

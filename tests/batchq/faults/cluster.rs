@@ -34,8 +34,8 @@ fn is_alive(load: &Load, node: &Process) -> bool {
 fn three_nodes_of_which_one_is_killed_one_is_frozen_and_one_has_a_wrong_clock() {
     let Some(site) = Site::postgres() else { return };
     let waves = short_or_long(2, 20);
-    let mut load = Load::new(site, waves, "--latency 5ms", TICK);
     let started = chrono::Utc::now().timestamp_millis();
+    let mut load = Load::new(site, waves, "--latency 5ms", TICK);
     let wrong = Process::spawn(&mut with_a_wrong_clock(load.command("serve")));
     let mut frozen = load.spawn("serve");
     for _ in 0..waves {

@@ -11,6 +11,7 @@ on_both_databases!(
     a_record_without_its_dispute_fails_twice_and_an_import_cures_it,
     a_recall_read_first_does_not_overtake_the_response_it_recalls,
     one_number_in_both_roles_is_two_disputes,
+    listed_disputes_can_be_imported_into_another_database,
 );
 
 fn for_both_roles(site: &Site, options: &str) -> Visa {
@@ -137,4 +138,21 @@ fn one_number_in_both_roles_is_two_disputes(site: Site) {
     assert_says(&site.fails(1, "dispute show 7"), &["--role"]);
     assert_eq!(site.json("dispute show 7 --role issuer")["assignment"], "ReviewDisputeResponse");
     assert_eq!(site.json("dispute show 7 --role acquirer")["assignment"], "ReviewDispute");
+}
+
+fn listed_disputes_can_be_imported_into_another_database(new: Site) {
+    let old = Site::sqlite();
+    let visa = for_both_roles(&old, "--items 120");
+    visa.offer("acquirer", &[DISPUTES], item(1, 7, "It gives no condition"));
+    old.drain();
+    new.write("moved.csv", old.ok("dispute list --csv"));
+    new.ok("dispute import moved.csv");
+
+    let disputes = |site: &Site| {
+        let mut disputes = site.list("dispute list");
+        disputes.iter_mut().for_each(|dispute| dispute["updated_at"] = Value::Null);
+        disputes
+    };
+    assert!(disputes(&old).iter().any(|dispute| dispute["flagged"] == true));
+    assert_eq!(disputes(&new), disputes(&old));
 }
