@@ -9,6 +9,10 @@ pub type Answer = Result<Reply, Refusal>;
 /// How long an answer may take before the data on the screen is called stale.
 const OVERDUE: Duration = Duration::from_secs(2);
 
+/// After this many like replies in a row, a feed is refreshed half as often until something changes.
+const QUIET_AFTER: u32 = 5;
+const QUIET_REST: Duration = Duration::from_millis(1200);
+
 /// Tells whose an answer is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket(u64);
@@ -42,6 +46,8 @@ pub struct Feed {
     answered: Option<Request>,
     expired: bool,
     rests_until: Duration,
+    /// The last reply, and how many in a row have been like it.
+    repeated: Option<(Reply, u32)>,
     pub refusal: Option<Refusal>,
 }
 
@@ -63,7 +69,7 @@ impl Feed {
     }
 
     pub fn expire(&mut self) {
-        self.expired = true;
+        (self.expired, self.repeated) = (true, None);
     }
 
     /// Expires the answer at a regular refresh. A slow query is given a rest, so that watching stays cheap.
@@ -84,7 +90,13 @@ impl Feed {
     /// Ends the outstanding call. Gives its reply, unless something else has been wanted since.
     pub fn accept(&mut self, answer: Answer, uptime: Duration) -> Option<Reply> {
         let call = self.outstanding.take().filter(|call| Some(&call.request) == self.wanted.as_ref())?;
-        self.rests_until = uptime + (uptime.saturating_sub(call.since) * 2).min(Duration::from_secs(10));
+        self.repeated = match (self.repeated.take(), &answer) {
+            (Some((last, times)), Ok(reply)) if alike(&last, reply) => Some((last, times.saturating_add(1))),
+            (_, answer) => answer.as_ref().ok().map(|reply| (reply.clone(), 1)),
+        };
+        let quiet = self.repeated.as_ref().is_some_and(|(_, times)| *times >= QUIET_AFTER);
+        let least = if quiet { QUIET_REST } else { Duration::ZERO };
+        self.rests_until = uptime + (uptime.saturating_sub(call.since) * 2).clamp(least, Duration::from_secs(10));
         self.answered = Some(call.request);
         self.refusal = answer.as_ref().err().cloned();
         answer.ok()
@@ -97,5 +109,16 @@ impl Feed {
     /// For how long an answer has been awaited, once that is too long.
     pub fn overdue(&self, uptime: Duration) -> Option<Duration> {
         self.outstanding.as_ref().map(|call| uptime.saturating_sub(call.since)).filter(|wait| *wait >= OVERDUE)
+    }
+}
+
+/// The clock and the heartbeats move even when nothing happens.
+fn alike(a: &Reply, b: &Reply) -> bool {
+    match (a, b) {
+        (Reply::Health(a), Reply::Health(b)) => {
+            a.attention == b.attention
+                && a.nodes.iter().map(|node| node.alive).eq(b.nodes.iter().map(|node| node.alive))
+        }
+        _ => a == b,
     }
 }

@@ -79,7 +79,8 @@ impl AlternateScreen {
     fn show(mut self, mut frames: mpsc::Receiver<Frame>) -> io::Result<()> {
         queue!(self.output, EnterAlternateScreen, EnableBracketedPaste, DisableLineWrap, cursor::Hide)?;
         let mut shown = ratatui::buffer::Buffer::default();
-        while let Some(frame) = frames.blocking_recv() {
+        // A frozen display writes nothing, so a failed write cannot be relied on to tell of a dead terminal.
+        while let Some(frame) = frames.blocking_recv().filter(|_| self.output.is_terminal()) {
             self.output.write_all(&frame.bytes(&shown)?)?;
             shown = frame.cells;
         }

@@ -79,6 +79,17 @@ fn only_what_is_on_show_is_asked_for_once_a_second() {
 }
 
 #[test]
+fn a_quiet_screen_is_refreshed_half_as_often_until_something_changes() {
+    let mut desk = Desk::new(80, 24);
+    desk.press("3").wait(6).asked.clear();
+    assert_eq!(desk.wait(10).asked.len(), 10, "the header and the queues, five times each");
+
+    desk.service.queues[0].waiting = 777;
+    desk.wait(2).shows("777").service.queues[0].waiting = 888;
+    desk.wait(1).shows("888");
+}
+
+#[test]
 fn keys_answer_while_the_database_does_not_and_the_header_says_so() {
     let mut desk = Desk::new(80, 24);
     desk.press("8").stalled = true;
