@@ -53,8 +53,8 @@ impl Config {
             let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
             ConfigError(format!("{}, line {line}: {message}", file.display()))
         };
-        let mut config: Config =
-            toml::from_str(text).map_err(|error| at(error.span().map_or(0, |span| span.start), error.message()))?;
+        let mut config: Config = toml::from_str(text)
+            .map_err(|error| at(error.span().map_or(0, |span| span.start), &without_value(error.message())))?;
         config.file = Some(file.into());
         config.folder = file.parent().unwrap_or(file).into();
         let groups = config.access_groups.values_mut().filter_map(|group| group.database.as_mut());
@@ -66,6 +66,12 @@ impl Config {
             }
         }
     }
+}
+
+/// serde quotes a string that it cannot use, which may hold a password.
+fn without_value(message: &str) -> String {
+    let parts = message.split_once("string \"").and_then(|(before, rest)| Some((before, rest.rsplit_once('"')?.1)));
+    parts.map_or_else(|| message.into(), |(before, after)| format!("{before}this text{after}"))
 }
 
 /// Where the deepest of `keys` that is present stands.
@@ -90,6 +96,8 @@ mod tests {
         for (text, expected) in [
             ("\n[queues.a]\nthreds = 1", "line 3: unknown field `threds`"),
             ("database = 'postgres://u:hunter2@host:port/db'", "line 1: the database URL has an invalid port"),
+            ("[access_groups]\ncrm = 'postgres://u:hunter2@host/crm'", "line 2: invalid type"),
+            ("[jobs.a]\nhandler = { sql = 'DELETE FROM t; commit;' }", "line 2: jobs.a.handler: batchq begins"),
             ("\ntimezone = 'Mars/Olympus'", "line 2"),
             ("\n\n[queues.notify]\nthreads = 1", "line 3: queues.notify.handler"),
             ("[queues.a]\nhandler = { sql = 'x' }\nthreads = 0", "line 3: queues.a.threads"),

@@ -137,7 +137,21 @@ pub(super) fn validate_period(period: Option<Duration>, keys: &[&str]) -> Result
 fn validate_handler(handler: Option<&HandlerConfig>, keys: &[&str]) -> Result<(), Problem> {
     match handler {
         Some(HandlerConfig::Command(words)) => require(!words.is_empty(), keys, "the command needs a program"),
-        Some(HandlerConfig::Sql(statement)) => require(!statement.trim().is_empty(), keys, "the statement is empty"),
+        Some(HandlerConfig::Sql(statement)) => {
+            require(!statement.trim().is_empty(), keys, "the statement is empty")?;
+            // On SQLite it would end the transaction in which the record or its receipt is to commit.
+            let ends = |part: &str| {
+                matches!(
+                    part.to_uppercase().split_whitespace().collect::<Vec<_>>()[..],
+                    ["COMMIT" | "ROLLBACK"] | ["COMMIT" | "ROLLBACK" | "END", "TRANSACTION" | "WORK"]
+                )
+            };
+            require(
+                !statement.split(';').any(ends),
+                keys,
+                "batchq begins and ends the transaction; leave COMMIT and ROLLBACK out",
+            )
+        }
         Some(HandlerConfig::Http(_)) | None => Ok(()),
     }
 }

@@ -41,8 +41,14 @@ pub(super) async fn claim(db: &Db, lane: &Lane, number: i64, alone: bool) -> Res
         tickets.sort_by_key(|ticket| ticket.id);
         match tickets.iter().position(|ticket| ticket.crashes >= SUSPECT_CRASHES && !alone) {
             _ if tickets.is_empty() => return Ok(Claim::Empty),
-            Some(0) => return Ok(Claim::Suspect),
-            Some(innocent) => limit = innocent,
+            Some(innocent) => {
+                // Waiting for the rollback keeps the next try from skipping the rows that this one has locked.
+                tx.roll_back().await?;
+                if innocent == 0 {
+                    return Ok(Claim::Suspect);
+                }
+                limit = innocent;
+            }
             None => {
                 if let Some(mut throttle) = throttle {
                     throttle.claimed(tickets.len(), lane, tx.now());

@@ -119,6 +119,7 @@ impl Node {
     /// Claims no more, gives the work in flight `drain` to finish, and hands back the rest.
     pub async fn shut_down(mut self, drain: Duration) -> Result<()> {
         self.stop.cancel();
+        tracing::info!("node {} is stopping", self.identity.name);
         timeout(drain, async { while self.workers.join_next().await.is_some() {} }).await.ok();
         self.workers.shutdown().await;
         self.upkeep.shutdown().await;

@@ -99,6 +99,10 @@ impl Txn {
         Ok(erased)
     }
 
+    pub(super) async fn roll_back(self) -> store::Result<()> {
+        self.tx.roll_back().await
+    }
+
     /// The shared rows are written last and in one order, so they are locked briefly and cannot deadlock.
     pub async fn commit(mut self) -> store::Result<()> {
         for (id, [completed, failed_again, skipped]) in self.receipts {

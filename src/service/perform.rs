@@ -73,7 +73,7 @@ impl Service {
             }
             Intent::ChangeJob { case, job, form } => {
                 let prepared = jobs::prepare_change(&self.db, &self.groups, *case, job.as_deref(), form).await?;
-                let message = format!("Changed {case}: {}", prepared.describe().join(" "));
+                let message = format!("Changed {case}: {}", prepared.describe().join("; "));
                 tx = begin().await?;
                 AnyCase::lock(&mut tx, *case).await?.allowing(CaseAction::Change)?;
                 jobs::change(&mut tx, *case, prepared).await?;

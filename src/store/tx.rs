@@ -285,6 +285,13 @@ impl Tx {
         Ok(())
     }
 
+    /// Unlike dropping it, this returns only when its locks are gone.
+    pub async fn roll_back(mut self) -> Result<()> {
+        self.script("ROLLBACK").await?;
+        self.connection = None;
+        Ok(())
+    }
+
     fn is_sqlite(&self) -> bool {
         self.db.dialect() == super::Dialect::Sqlite
     }

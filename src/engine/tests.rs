@@ -1,1 +1,0 @@
-//! The guarantees, on both databases.

@@ -1,0 +1,175 @@
+//! The guarantees, on both databases: against a simple model, and on running nodes.
+
+mod model;
+mod nodes;
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::{
+    orders::{Action, Order},
+    *,
+};
+use crate::{
+    model::{RecordId, Seen, State},
+    store::{Db, sql, testing::on_both_databases},
+};
+
+const QUEUE: &str = "q";
+
+/// Does what each payload says, and raises a counter in the record's own transaction.
+#[derive(Default)]
+struct Script {
+    calls: Mutex<Vec<RecordId>>,
+    hangs: bool,
+}
+
+#[async_trait]
+impl Handler for Script {
+    fn batch_size(&self) -> usize {
+        10
+    }
+
+    async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
+        self.calls.lock().unwrap().extend(records.iter().map(|record| record.ticket.id));
+        if self.hangs || records.iter().any(|record| record.payload == "hang") {
+            std::future::pending::<()>().await;
+        }
+        let mut outcomes = Vec::new();
+        for record in records {
+            if record.payload == "fail" {
+                outcomes.push(Outcome::Failed(Failure::new("refused", "no")));
+                continue;
+            }
+            work.tx().await?.count_on("effects", 1).await?;
+            assert_ne!(record.payload, "panic");
+            anyhow::ensure!(record.payload != "error", "it broke");
+            outcomes.push(Outcome::COMPLETED);
+        }
+        Ok(outcomes)
+    }
+}
+
+fn lane(policy: Policy, script: &Arc<Script>) -> Lane {
+    Lane::whole(QUEUE.into(), policy, script.clone())
+}
+
+fn workloads(policy: Policy, script: &Arc<Script>) -> Workloads {
+    Workloads { queues: vec![QueueSpec::new(lane(policy, script), 2)], ..Workloads::default() }
+}
+
+async fn add(db: &Db, records: &[(Option<&str>, &str)]) -> Vec<RecordId> {
+    let records = records.iter().map(|(key, payload)| NewRecord::new(key.map(Into::into), (*payload).into()));
+    let mut tx = Txn::begin(db).await.unwrap();
+    let ids = tx.enqueue(&Destination::messages(QUEUE.into(), "test"), records.collect()).await.unwrap();
+    tx.commit().await.unwrap();
+    ids
+}
+
+async fn tickets(db: &Db) -> Vec<Ticket> {
+    db.read()
+        .await
+        .unwrap()
+        .all(sql!(format!("SELECT {} FROM bq_tickets t ORDER BY id", Ticket::COLUMNS)))
+        .await
+        .unwrap()
+}
+
+async fn states(db: &Db) -> Vec<State> {
+    tickets(db).await.iter().map(|ticket| ticket.state).collect()
+}
+
+async fn effects(db: &Db) -> i64 {
+    db.write().await.unwrap().count_on("effects", 0).await.unwrap()
+}
+
+async fn order(db: &Db, action: Action, tickets: &[Ticket]) -> crate::model::RequeueId {
+    let seen: Vec<_> = tickets.iter().map(|ticket| Seen(ticket.id, ticket.state, ticket.attempts)).collect();
+    let mut tx = db.write().await.unwrap();
+    let id =
+        Order { action, note: None, not_before: None, rate: None }.place(&mut tx, "test", "test", &seen).await.unwrap();
+    tx.commit().await.unwrap();
+    id
+}
+
+const ONCE: Policy = Policy { max_attempts: 1, ..Policy::USERS };
+
+async fn an_error_a_panic_or_a_hang_fails_its_own_record_alone(db: Db) {
+    add(&db, &["ok", "error", "ok", "panic", "ok"].map(|payload| (None, payload))).await;
+    testing::drain(&db, &workloads(ONCE, &Arc::default())).await;
+    add(&db, &[(None, "hang")]).await;
+    testing::drain(&db, &workloads(Policy { timeout: std::time::Duration::from_millis(1), ..ONCE }, &Arc::default()))
+        .await;
+    let causes: Vec<_> = tickets(&db)
+        .await
+        .iter()
+        .map(|ticket| ticket.cause.as_ref().map(ToString::to_string).unwrap_or_default())
+        .collect();
+    assert_eq!(causes, ["", "handler-error", "", "handler-panic", "", "timeout"]);
+    assert_eq!(effects(&db).await, 3);
+}
+
+async fn retries_wait_longer_each_time_and_keep_their_place(db: Db) {
+    add(&db, &[(Some("a"), "fail"), (Some("a"), "ok"), (Some("b"), "ok")]).await;
+    let work = workloads(Policy::USERS, &Arc::default());
+    for (minutes, attempts, expected) in [
+        (0, 1, [State::Delayed, State::Blocked, State::Completed]),
+        (1, 2, [State::Delayed, State::Blocked, State::Completed]),
+        (1, 2, [State::Delayed, State::Blocked, State::Completed]),
+        (1, 3, [State::Failed, State::Completed, State::Completed]),
+    ] {
+        db.advance_clock(std::time::Duration::from_secs(60 * minutes));
+        testing::drain(&db, &work).await;
+        assert_eq!((tickets(&db).await[0].attempts, states(&db).await), (attempts, expected.into()));
+    }
+}
+
+async fn an_order_is_finished_by_a_node_and_takes_each_record_once(db: Db) {
+    add(&db, &[(None, "fail"); 3]).await;
+    let work = workloads(ONCE, &Arc::default());
+    testing::drain(&db, &work).await;
+    let failed = tickets(&db).await;
+    for _ in 0..2 {
+        order(&db, Action::Retry, &failed).await;
+        testing::drain(&db, &work).await;
+    }
+    let receipts = orders::receipts(&mut db.read().await.unwrap(), 9).await.unwrap();
+    let receipts: Vec<_> =
+        receipts.iter().map(|receipt| (receipt.pending, receipt.failed_again, receipt.skipped)).collect();
+    assert_eq!(receipts, [(0, 0, 3), (0, 3, 0)]);
+    assert!(tickets(&db).await.iter().all(|ticket| ticket.attempts == 2));
+}
+
+async fn pruning_spares_failures_and_keeps_the_totals(db: Db) {
+    use crate::model::DAY;
+    add(&db, &[(None, "ok"), (None, "fail"), (None, "ok")]).await;
+    let mut work = workloads(ONCE, &Arc::default());
+    work.duties.push(Arc::new(prune::Pruner { db: db.clone(), retention: DAY * 30 }));
+    testing::drain(&db, &work).await;
+    db.advance_clock(DAY * 29);
+    add(&db, &[(None, "ok")]).await;
+    testing::drain(&db, &work).await;
+    assert_eq!(states(&db).await.len(), 4);
+
+    db.advance_clock(DAY * 2);
+    testing::drain(&db, &work).await;
+    assert_eq!(states(&db).await, [State::Failed, State::Completed]);
+    let tallies = tallies::all(&mut db.read().await.unwrap()).await.unwrap();
+    assert_eq!(tallies.iter().map(|tally| (tally.present, tally.pruned)).collect::<Vec<_>>(), [(1, 2), (1, 0)]);
+}
+
+async fn the_claim_and_the_promotion_read_the_front_of_an_index(db: Db) {
+    db.fill_with_records().await;
+    db.assert_uses("bq_tickets_by_state", claim::statement(&lane(ONCE, &Arc::default()), 1, BATCH, db.now())).await;
+    db.assert_uses("bq_tickets_in_line", line::fronts(&QUEUE.into(), &["k3".to_owned()].into(), true)).await;
+}
+
+on_both_databases!(
+    an_error_a_panic_or_a_hang_fails_its_own_record_alone,
+    retries_wait_longer_each_time_and_keep_their_place,
+    an_order_is_finished_by_a_node_and_takes_each_record_once,
+    pruning_spares_failures_and_keeps_the_totals,
+    the_claim_and_the_promotion_read_the_front_of_an_index,
+);

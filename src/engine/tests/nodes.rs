@@ -1,0 +1,69 @@
+//! Running nodes, and the judging of dead ones.
+
+use std::time::Duration;
+
+use super::*;
+use crate::engine::nodes::{Identity, Streak};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+async fn start(db: &Db, script: &Arc<Script>) -> Node {
+    Node::start(db, workloads(ONCE, script), Vec::new(), TIMEOUT, true).await.unwrap()
+}
+
+async fn keys_keep_their_order_while_records_arrive_on_several_nodes(db: Db) {
+    let script = Arc::default();
+    let nodes = [start(&db, &script).await, start(&db, &script).await];
+    let produce = async || {
+        for _ in 0..40 {
+            add(&db, &["a", "b", "c"].map(|key| (Some(key), "ok"))).await;
+        }
+    };
+    tokio::join!(produce(), produce());
+    nodes[0].until_idle().await;
+
+    let (tickets, calls) = (tickets(&db).await, script.calls.lock().unwrap().clone());
+    assert_eq!((calls.len(), effects(&db).await), (240, 240));
+    for key in ["a", "b", "c"] {
+        let own: Vec<_> =
+            tickets.iter().filter(|ticket| ticket.key.as_deref() == Some(key)).map(|ticket| ticket.id).collect();
+        assert_eq!(calls.iter().copied().filter(|id| own.contains(id)).collect::<Vec<_>>(), own);
+    }
+}
+
+async fn a_node_that_stops_hands_its_work_back_uncharged(db: Db) {
+    add(&db, &[(Some("a"), "ok")]).await;
+    let node = start(&db, &Arc::new(Script { hangs: true, ..Script::default() })).await;
+    node.in_flight().wait_for(|count| *count == 1).await.unwrap();
+    node.shut_down(Duration::ZERO).await.unwrap();
+    let ticket = tickets(&db).await.remove(0);
+    assert_eq!((ticket.state, ticket.attempts, ticket.crashes), (State::Ready, 0, 0));
+    assert!(crate::engine::nodes::list(&mut db.read().await.unwrap()).await.unwrap().is_empty());
+}
+
+async fn a_dead_node_is_judged_only_after_a_whole_timeout_of_our_own_beats(db: Db) {
+    add(&db, &[(Some("a"), "ok")]).await;
+    let register = || Identity::register(&db, Vec::new(), Vec::new(), TIMEOUT);
+    let (dead, judge, mut streak) = (register().await.unwrap(), register().await.unwrap(), Streak::default());
+    claim::claim(&db, &lane(ONCE, &Arc::default()), dead.next_claim(), false).await.unwrap();
+    let mut beat_after = async |pause: Duration| {
+        db.advance_clock(pause);
+        let now = judge.beat(&db).await.unwrap();
+        judge.judge(&db, streak.beat(now, TIMEOUT), now).await.unwrap();
+        tickets(&db).await.remove(0)
+    };
+
+    beat_after(Duration::ZERO).await;
+    let outage = TIMEOUT * 10;
+    for pause in [outage, TIMEOUT / 3, TIMEOUT / 3] {
+        assert_eq!(beat_after(pause).await.state, State::Running);
+    }
+    let ticket = beat_after(TIMEOUT * 2 / 5).await;
+    assert_eq!((ticket.state, ticket.attempts, ticket.crashes), (State::Ready, 0, 1));
+}
+
+on_both_databases!(
+    keys_keep_their_order_while_records_arrive_on_several_nodes,
+    a_node_that_stops_hands_its_work_back_uncharged,
+    a_dead_node_is_judged_only_after_a_whole_timeout_of_our_own_beats,
+);
