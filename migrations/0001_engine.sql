@@ -14,7 +14,7 @@ CREATE TABLE bq_records (
     access_group TEXT,
     created_at BIGINT NOT NULL
 );
-CREATE INDEX bq_records_by_key ON bq_records (key, case_id, id) WHERE key IS NOT NULL;
+CREATE INDEX bq_records_by_key ON bq_records (key) WHERE key IS NOT NULL;
 CREATE INDEX bq_records_by_case ON bq_records (case_id, id) WHERE case_id IS NOT NULL;
 
 -- Where a record stands: one narrow row, rewritten at each change of state.

@@ -17,6 +17,10 @@ mod simulator;
 mod store;
 mod visa;
 
+/// It serves SQLite too. The system's allocator took a quarter of the time of a drain.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     app::main()
 }

@@ -6,7 +6,12 @@ use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 
 use super::{logging, monitor, stop_on_signal};
-use crate::{config::Config, engine::Node, service::Service, store::Upgrade};
+use crate::{
+    config::Config,
+    engine::Node,
+    service::Service,
+    store::{Upgrade, is_outage},
+};
 
 /// Handing back needs the database. If that is away too, other nodes take the work after the time-out.
 const HAND_BACK: Duration = Duration::from_secs(5);
@@ -20,7 +25,13 @@ pub async fn run(config: Config, until_idle: bool, node_types: Vec<String>, list
     };
     let start = async {
         let service = Service::open(config, false, Upgrade::Allowed).await?;
-        anyhow::Ok((start_node(&service, node_types, until_idle).await?, service))
+        loop {
+            match start_node(&service, node_types.clone(), until_idle).await {
+                Err(error) if is_outage(&error) => tracing::warn!("waiting to start: {error:#}"),
+                started => return started.map(|node| (node, service)),
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
     };
     let Some((node, service)) = stop.run_until_cancelled(start).await.transpose()? else { return Ok(()) };
     if let Some(listener) = listener {

@@ -5,7 +5,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     model::{Case, CaseDetail, CaseId, CaseKind, CaseStatus, Time, storable},
-    store::{self, FromRow, Json, Row, Tx, sql},
+    store::{self, FromRow, Json, Row, Signal, Tx, sql},
 };
 
 pub const COLUMNS: &str = "id, name, status, error, created_by, created_at, updated_at, resolved_at, progress";
@@ -46,6 +46,7 @@ impl<P: Serialize + DeserializeOwned> CaseRow<P> {
              VALUES ($1, $2, $3, $4, $5, $6, $7, $7) RETURNING {COLUMNS}"
         );
         let insert = sql!(insert, id, kind, name, status, Json(progress), by, tx.now());
+        tx.signal(Signal::Changed);
         Ok(tx.one(insert).await?)
     }
 
@@ -71,6 +72,9 @@ impl<P: Serialize + DeserializeOwned> CaseRow<P> {
 
     pub async fn save(&mut self, tx: &mut Tx) -> store::Result<()> {
         self.updated_at = tx.now();
+        if self.status.is_resolved() {
+            tx.signal(Signal::Changed);
+        }
         self.resolved_at = self.status.is_resolved().then(|| self.resolved_at.unwrap_or(self.updated_at));
         self.error = self.error.as_deref().map(storable);
         let update =

@@ -30,8 +30,7 @@ pub(super) async fn claim(db: &Db, lane: &Lane, number: i64, alone: bool) -> Res
     loop {
         let mut tx = Txn::begin(db).await?;
         tx.lock_lane(&lane.queue, lane.number, Lock::Shared).await?;
-        let throttled = lane.policy.rate.is_some() || lane.policy.breaker.is_some();
-        let throttle = if throttled { Some(Throttle::lock(&mut tx, lane).await?) } else { None };
+        let throttle = if lane.policy.is_throttled() { Some(Throttle::lock(&mut tx, lane).await?) } else { None };
         match throttle.as_ref().map(|throttle| throttle.allowance(lane, tx.now())) {
             Some(Err(until)) => return Ok(Claim::NotBefore(until)),
             Some(Ok(allowed)) => limit = limit.min(allowed),
@@ -81,7 +80,7 @@ pub(super) fn statement(lane: &Lane, number: i64, limit: usize, now: Time) -> Sq
     claim
 }
 
-async fn with_payloads(tx: &mut Txn, tickets: Vec<Ticket>) -> Result<Vec<Claimed>> {
+pub(super) async fn with_payloads(tx: &mut Txn, tickets: Vec<Ticket>) -> Result<Vec<Claimed>> {
     type Body = (String, Option<CaseId>, Option<String>);
     let select =
         "SELECT r.id, r.payload, r.case_id, r.access_group FROM @rows CROSS JOIN bq_records r WHERE r.id = v.id";

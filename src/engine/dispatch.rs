@@ -9,13 +9,13 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{BATCH, Duty, Progress, Ticket, Txn, tallies, worker::Worker};
+use super::{BATCH, Duty, Progress, Ticket, Txn, duty::SLEEP, tallies, worker::Worker};
 use crate::{
     model::{CaseId, QueueName, State, Time},
     store::{self, Db, Lock, Signal, Sql, Tx, sql},
 };
 
-/// Signals can be lost, so ready records are also looked for this often.
+/// Signals can be lost, so ready records are also looked for this often. On SQLite every commit is noticed.
 const POLL: Duration = Duration::from_secs(1);
 const LEAST_PAUSE: Duration = Duration::from_millis(10);
 
@@ -33,6 +33,7 @@ pub(super) async fn dispatch(db: Db, workers: Vec<Arc<Worker>>) {
             }
         }
     };
+    let longest = if db.dialect() == store::Dialect::Sqlite { SLEEP } else { POLL };
     let look = async || {
         let mut tx = db.read().await?;
         tallies::all(&mut tx)
@@ -45,7 +46,7 @@ pub(super) async fn dispatch(db: Db, workers: Vec<Arc<Worker>>) {
         if next.is_some_and(|next| next <= db.now()) {
             release_due(&db).await?;
         }
-        anyhow::Ok(next.map_or(POLL, |next| next.since(db.now()).min(POLL)))
+        anyhow::Ok(next.map_or(longest, |next| next.since(db.now()).min(longest)))
     };
     let poll = async {
         loop {
@@ -128,6 +129,6 @@ impl Duty for AfterCases {
             );
             release(&self.0, sql!(select, case, BATCH)).await?;
         }
-        Ok(Progress::busy_if(!cases.is_empty()))
+        Ok(Progress::asleep_unless(!cases.is_empty()))
     }
 }

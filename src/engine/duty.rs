@@ -5,6 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 
+/// The longest that a duty sleeps, in case a signal is lost.
+pub(super) const SLEEP: Duration = Duration::from_secs(5);
+
 /// Every node runs every duty, so a duty must be safe to run on several at once. It should read before it writes:
 /// an idle system then takes no write lock.
 #[async_trait]
@@ -21,6 +24,8 @@ pub trait Duty: Send + Sync {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Progress {
+    /// It has nothing to do for some seconds, unless a [`Signal::Changed`](crate::store::Signal) comes.
+    Asleep,
     Idle,
     /// It did something or is about to: run it again soon, and do not end `--until-idle`.
     Busy,
@@ -29,5 +34,9 @@ pub enum Progress {
 impl Progress {
     pub fn busy_if(busy: bool) -> Self {
         if busy { Self::Busy } else { Self::Idle }
+    }
+
+    pub fn asleep_unless(busy: bool) -> Self {
+        if busy { Self::Busy } else { Self::Asleep }
     }
 }

@@ -13,7 +13,7 @@ use crate::{
 
 #[async_trait]
 pub trait Handler: Send + Sync {
-    /// How many records it takes at once. No two of them have the same key.
+    /// How many records are claimed for it at once. No two of them have the same key.
     fn batch_size(&self) -> usize {
         1
     }
@@ -21,6 +21,13 @@ pub trait Handler: Send + Sync {
     /// Whether it works in [`Work::tx`]. It then limits its own statements, and the engine runs no clock against
     /// it: waiting for our own database is no fault of a record's.
     fn works_in_our_database(&self) -> bool {
+        false
+    }
+
+    /// Whether it also takes the next few records of each key, which spares them their claims. They come after the
+    /// claimed ones, in order. After a key's failure, it must answer the rest of that key with [`Outcome::Later`].
+    /// This is for a quick handler whose effects are all in [`Work::tx`].
+    fn follows_lines(&self) -> bool {
         false
     }
 

@@ -59,6 +59,10 @@ impl Policy {
         Duration::try_from_secs_f64(grown).map_or(most, |delay| delay.min(most))
     }
 
+    pub(super) fn is_throttled(&self) -> bool {
+        self.rate.is_some() || self.breaker.is_some()
+    }
+
     pub fn off_until(&self, now: Time) -> Option<Time> {
         self.off_hours.and_then(|(hours, zone)| hours.end(now, zone))
     }

@@ -8,15 +8,17 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::{Ticket, Txn};
 use crate::{
     model::{QueueName, State, Time},
-    store::{Sql, rows, sql},
+    store::{self, Sql, rows, sql},
 };
 
 impl Txn {
     /// Saves changed or new tickets, and gives the turn to whoever leads their keys' lines afterwards.
     pub async fn save(&mut self, tickets: Vec<Ticket>) -> anyhow::Result<()> {
-        // A key whose running record is among these has no other active one to look for.
-        let was_running = |ticket: &Ticket| ticket.stored.as_ref().is_some_and(|stored| stored.state == State::Running);
-        let with_leaders = !tickets.iter().all(was_running);
+        self.line_up(tickets, true).await
+    }
+
+    /// Where the tickets include the ones whose turn it was, there are no other leaders to look for.
+    pub(super) async fn line_up(&mut self, tickets: Vec<Ticket>, with_leaders: bool) -> anyhow::Result<()> {
         let mut lines = BTreeMap::<QueueName, BTreeSet<String>>::new();
         for ticket in &tickets {
             if let Some(key) = ticket.line() {
@@ -38,6 +40,32 @@ impl Txn {
         });
         self.write(staying).await
     }
+
+    /// The first few records behind each of these running ones that could run at once in their turn, in order.
+    /// One that has been in a crash waits for a claim of its own. The lane's lock must be held.
+    pub(super) async fn followers(
+        &mut self,
+        queue: &QueueName,
+        leaders: impl Iterator<Item = &Ticket>,
+    ) -> store::Result<Vec<Ticket>> {
+        let now = self.now();
+        let mut behind: Vec<Ticket> = self.all(followers(queue, &leaders.filter_map(Ticket::line).collect())).await?;
+        behind.sort_by(|a, b| (a.line(), a.order()).cmp(&(b.line(), b.order())));
+        let free =
+            |ticket: &&Ticket| ticket.state == State::Blocked && ticket.crashes == 0 && ticket.run_at <= Some(now);
+        Ok(behind.chunk_by(|a, b| a.key == b.key).flat_map(|line| line.iter().take_while(free)).cloned().collect())
+    }
+}
+
+pub(super) fn followers(queue: &QueueName, keys: &BTreeSet<&str>) -> Sql {
+    const MOST: i64 = 5;
+    let select = format!(
+        "SELECT {} FROM @rows CROSS JOIN bq_tickets t WHERE t.queue = $1 AND t.key = v.key AND t.place >= 0
+         AND t.place < coalesce((SELECT l.place FROM bq_tickets l
+             WHERE l.queue = $1 AND l.key = v.key AND l.place >= 0 ORDER BY l.place LIMIT 1 OFFSET {MOST}), $2)",
+        Ticket::COLUMNS
+    );
+    sql!(select, queue, i64::MAX).with(rows!(keys, |key| { key: key }))
 }
 
 /// For each key, the first record that waits in its line and, if asked, the active one: one index probe each.

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Duty, Progress, QueueSpec,
     dispatch::{AfterCases, dispatch},
+    duty::SLEEP,
     idle,
     nodes::{BEATS, Identity, Streak},
     orders::Orders,
@@ -22,7 +23,7 @@ use super::{
 };
 use crate::{
     model::storable,
-    store::{Db, is_outage},
+    store::{Db, Signal, is_outage},
 };
 
 const BUSY_PAUSE: Duration = Duration::from_millis(20);
@@ -80,7 +81,7 @@ impl Node {
             workers.spawn(worker.clone().run(stop.clone()));
         }
         for duty in &duties {
-            upkeep.spawn(stop.clone().run_until_cancelled_owned(repeat(duty.clone())).map(drop));
+            upkeep.spawn(stop.clone().run_until_cancelled_owned(repeat(duty.clone(), db.clone())).map(drop));
         }
         upkeep.spawn(dispatch(db.clone(), queues));
         upkeep.spawn(keep_alive(db.clone(), identity.clone(), timeout));
@@ -104,7 +105,7 @@ impl Node {
             let rest = idle::at_rest(&self.db, self.identity.id, &self.queues).await.ok().flatten();
             let mut quiet = rest.is_some();
             for duty in &self.duties {
-                quiet = quiet && run(duty).await == Some(Progress::Idle);
+                quiet = quiet && run(duty).await.is_some_and(|progress| progress != Progress::Busy);
             }
             if quiet && rest == last {
                 return;
@@ -129,10 +130,16 @@ impl Node {
     }
 }
 
-async fn repeat(duty: Arc<Mutex<Arc<dyn Duty>>>) {
+async fn repeat(duty: Arc<Mutex<Arc<dyn Duty>>>, db: Db) {
     let pause = duty.lock().await.pause();
     loop {
-        sleep(if run(&duty).await == Some(Progress::Busy) { BUSY_PAUSE } else { pause }).await;
+        let mut signals = db.signals();
+        let progress = run(&duty).await;
+        sleep(if progress == Some(Progress::Busy) { BUSY_PAUSE } else { pause }).await;
+        if progress == Some(Progress::Asleep) {
+            let change = async { while let Ok(Signal::Ready(_)) = signals.recv().await {} };
+            timeout(SLEEP.saturating_sub(pause), change).await.ok();
+        }
     }
 }
 

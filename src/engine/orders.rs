@@ -147,7 +147,7 @@ impl Duty for Orders {
         for id in &paced {
             release_some(&self.0, *id).await?;
         }
-        Ok(Progress::busy_if(unfinished.is_some() || !paced.is_empty()))
+        Ok(Progress::asleep_unless(unfinished.is_some() || !paced.is_empty()))
     }
 }
 

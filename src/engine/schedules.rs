@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Duty, Progress, Txn, stops::Stops};
+use super::{Duty, Progress, Txn, duty::SLEEP, stops::Stops};
 use crate::{
     config::Timing,
     model::{CaseId, NodeId, RecordId, ScheduleName, Switch, Time},
@@ -143,9 +143,21 @@ impl Duty for Scheduler {
     }
 
     async fn run(&self) -> Result<Progress> {
-        if self.specs.is_empty() || self.steps(&mut self.db.read().await?).await?.is_empty() {
+        let mut look = self.db.read().await?;
+        let (soon, stored) = (look.now() + SLEEP * 2, stored(&mut look).await?);
+        let stirs = |spec: &ScheduleSpec| {
+            let waits = matches!(spec.timing, Timing::After(_));
+            let stirs =
+                |stored: &Stored| stored.requested_by.is_some() || stored.next_at.map_or(waits, |next| next < soon);
+            stored.iter().any(|stored| stored.name == spec.name && stirs(stored))
+        };
+        if !self.specs.iter().any(stirs) {
+            return Ok(Progress::Asleep);
+        }
+        if self.steps(&mut look).await?.is_empty() {
             return Ok(Progress::Idle);
         }
+        drop(look);
         let mut tx = Txn::begin(&self.db).await?;
         tx.lock("schedules", Lock::Exclusive).await?;
         for (spec, step) in self.steps(&mut tx).await? {

@@ -39,7 +39,8 @@ pub(super) async fn settle(
         throttle.save(&mut tx, lane).await?;
     }
     log(&mut tx, node, &attempts).await?;
-    tx.save(records.iter().map(|record| record.ticket.clone()).collect()).await?;
+    records.iter().for_each(|record| tx.ledger.count_finish(&record.ticket));
+    tx.line_up(records.iter().map(|record| record.ticket.clone()).collect(), false).await?;
     lane.handler.settled(&mut tx, &records).await?;
     Ok(tx.commit().await?)
 }

@@ -113,12 +113,15 @@ impl Ledger {
     pub fn count(&mut self, ticket: &Ticket) {
         if let Some(stored) = &ticket.stored {
             self.entry(ticket, stored.state, &stored.cause).0 -= 1;
-            if stored.state == State::Running && !ticket.state.is_unfinished() && ticket.kind != RecordKind::Step {
-                *self.finished.entry((ticket.queue.clone(), ticket.lane)).or_default() += 1;
-            }
         }
         if ticket.kind != RecordKind::Step || ticket.state.is_unfinished() {
             self.entry(ticket, ticket.state, &ticket.cause).0 += 1;
+        }
+    }
+
+    pub fn count_finish(&mut self, ticket: &Ticket) {
+        if !ticket.state.is_unfinished() && ticket.kind != RecordKind::Step {
+            *self.finished.entry((ticket.queue.clone(), ticket.lane)).or_default() += 1;
         }
     }
 

@@ -1,6 +1,6 @@
 //! One thread of a queue: claim, handle, settle.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{borrow::Cow, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use futures_util::FutureExt;
@@ -12,13 +12,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Claimed, Failure, Lane, Outcome, QueueSpec, Stale, Txn, Work,
-    claim::{Claim, claim},
+    claim::{Claim, claim, with_payloads},
     nodes::Identity,
     settle::{CRASHED, Claims, MOST_CRASHES, hand_back, settle},
 };
 use crate::{
     model::{Time, storable},
-    store::{Db, is_outage},
+    store::{Db, Lock, is_outage},
 };
 
 const AFTER_OUTAGE: Duration = Duration::from_millis(500);
@@ -135,20 +135,27 @@ impl Worker {
             let error = format!("its node died {MOST_CRASHES} times while it ran");
             return Ok(Some(Failure::new(CRASHED, error).for_good()));
         }
-        let attempt = async {
-            let mut work = Work::new(&self.db, lane.policy.timeout, records);
-            let outcomes = call(lane, &mut work, records).await?;
-            match work.tx {
-                Some(tx) => settle(tx, lane, &self.node.name, records, &outcomes).await,
-                None => self.settle_apart(lane, records, &outcomes).await,
-            }
-        };
-        match attempt.await {
+        match self.handle_and_settle(lane, records).await {
             Ok(()) => Ok(None),
             Err(error) if is_outage(&error) || error.is::<Stale>() => Err(error),
             Err(error) => {
                 Ok(Some(error.downcast().unwrap_or_else(|error| Failure::new("handler-error", format!("{error:#}")))))
             }
+        }
+    }
+
+    async fn handle_and_settle(&self, lane: &Lane, claimed: &[Claimed]) -> Result<()> {
+        let (mut work, mut records) = (Work::new(&self.db, lane.policy.timeout, claimed), Cow::from(claimed));
+        if lane.handler.follows_lines() && claimed.len() > 1 && !lane.policy.is_throttled() {
+            let tx = work.tx().await?;
+            tx.lock_lane(&lane.queue, lane.number, Lock::Shared).await?;
+            let followers = tx.followers(&lane.queue, claimed.iter().map(|record| &record.ticket)).await?;
+            records.to_mut().extend(with_payloads(tx, followers).await?);
+        }
+        let outcomes = call(lane, &mut work, &records).await?;
+        match work.tx {
+            Some(tx) => settle(tx, lane, &self.node.name, &records, &outcomes).await,
+            None => self.settle_apart(lane, &records, &outcomes).await,
         }
     }
 

@@ -98,6 +98,6 @@ impl Duty for Sweeper {
             }
             tx.commit().await?;
         }
-        Ok(Progress::busy_if(busy))
+        Ok(Progress::asleep_unless(busy))
     }
 }

@@ -45,9 +45,10 @@ impl Duty for Upkeep {
     }
 
     async fn run(&self) -> Result<Progress> {
-        let (mut tx, mut due) = (self.db.read().await?, Vec::new());
+        let (mut tx, mut due, mut any) = (self.db.read().await?, Vec::new(), false);
         for status in [CaseStatus::Active, CaseStatus::PendingCompletion] {
             for case in JobCase::with_status(&mut tx, CaseKind::Job, status).await? {
+                any |= status == CaseStatus::Active;
                 due.extend(self.next(&mut tx, &case).await?.map(|_| case.id));
             }
         }
@@ -61,7 +62,7 @@ impl Duty for Upkeep {
                 tx.commit().await?;
             }
         }
-        Ok(Progress::busy_if(!due.is_empty()))
+        Ok(if any { Progress::busy_if(!due.is_empty()) } else { Progress::asleep_unless(!due.is_empty()) })
     }
 }
 

@@ -6,7 +6,7 @@ use super::Service;
 use crate::{
     engine::Txn,
     model::{AuditEntry, AuditId, Paging, storable},
-    store::{Sql, from_row, sql},
+    store::{Signal, Sql, from_row, sql},
 };
 
 from_row!(AuditEntry { id, at, user, action, target, reason, result });
@@ -24,6 +24,7 @@ impl Service {
         let insert =
             sql!(insert, tx.now(), self.session.user, action, storable(target), reason.map(storable), storable(result));
         tx.execute(insert).await?;
+        tx.signal(Signal::Changed);
         Ok(tx.commit().await?)
     }
 }

@@ -1,6 +1,6 @@
 //! Cases of all three kinds.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::Service;
 use crate::{
@@ -14,25 +14,30 @@ use crate::{
 impl Service {
     pub(super) async fn cases(&self, filter: &CaseFilter, paging: Paging<CaseId>) -> Result<Vec<Case>> {
         let mut tx = self.db.read().await?;
-        let mut cases = Vec::new();
-        for case in tx.all(page(filter, paging)).await? {
-            cases.push(self.view_case(&mut tx, case, false).await?);
-        }
-        Ok(cases)
+        let cases = tx.all(page(filter, paging)).await?;
+        self.view_cases(&mut tx, cases, false).await
     }
 
     pub async fn case(&self, id: CaseId) -> Result<Case> {
-        let mut tx = self.db.read().await?;
-        let case = AnyCase::read(&mut tx, id).await?;
-        self.view_case(&mut tx, case, true).await
+        self.case_in(&mut self.db.read().await?, id).await
     }
 
-    pub(super) async fn view_case(&self, tx: &mut Tx, case: AnyCase, full: bool) -> Result<Case> {
-        match case.id.kind {
-            CaseKind::Visa => visa::case::view(tx, case, full).await,
-            CaseKind::Job => jobs::view(tx, &self.config, case).await,
-            CaseKind::Ingest => ingest::view(tx, case, full).await,
+    pub(super) async fn case_in(&self, tx: &mut Tx, id: CaseId) -> Result<Case> {
+        let case = AnyCase::read(tx, id).await?;
+        self.view_cases(tx, vec![case], true).await?.pop().context("the case is gone")
+    }
+
+    async fn view_cases(&self, tx: &mut Tx, cases: Vec<AnyCase>, full: bool) -> Result<Vec<Case>> {
+        let batchq = cases.iter().filter(|case| case.id.kind == CaseKind::Visa).cloned().collect();
+        let (mut batchq, mut views) = (visa::case::views(tx, batchq, full).await?.into_iter(), Vec::new());
+        for case in cases {
+            views.extend(match case.id.kind {
+                CaseKind::Visa => batchq.next(),
+                CaseKind::Job => Some(jobs::view(tx, &self.config, case).await?),
+                CaseKind::Ingest => Some(ingest::view(tx, case, full).await?),
+            });
         }
+        Ok(views)
     }
 }
 

@@ -38,7 +38,8 @@ pub(super) async fn from_tallies(tx: &mut Tx, tallies: &[Tally]) -> store::Resul
     ];
     let select = sql!(format!("SELECT v.cause, {} FROM @rows", ends.join(", ")))
         .with(rows!(counts.keys(), |cause| { cause: cause }));
-    let found: Vec<(Cause, Option<Time>, Option<Time>, Option<Time>, Option<String>)> = tx.all(select).await?;
+    type Ends = (Cause, Option<Time>, Option<Time>, Option<Time>, Option<String>);
+    let found: Vec<Ends> = tx.all(select).await?;
     let groups = found.into_iter().filter_map(|(cause, first_seen, last_seen, nearest_deadline, example)| {
         let ((count, queues), first_seen, last_seen) = (counts.remove(&cause)?, first_seen?, last_seen?);
         let growing = tx.now().since(last_seen) < GROWING;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{Service, search};
 use crate::{
-    engine::{Ticket, cases::AnyCase},
+    engine::Ticket,
     model::*,
     store::{Json, Tx, from_row, rows, sql},
 };
@@ -77,8 +77,7 @@ impl Service {
             if let Some(id) =
                 row.case.filter(|id| row.ticket.kind == RecordKind::Tracker && !obstacles.jobs.contains_key(id))
             {
-                let case = AnyCase::read(tx, id).await?;
-                obstacles.jobs.insert(id, self.view_case(tx, case, false).await?);
+                obstacles.jobs.insert(id, self.case_in(tx, id).await?);
             }
         }
         let now = tx.now();

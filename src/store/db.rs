@@ -219,7 +219,9 @@ async fn connect(url: &DatabaseUrl, writer_busy_timeout: Duration) -> Result<Poo
             let readers = pool_options(8).connect_with(reading).await?;
             let writing = options
                 .busy_timeout(writer_busy_timeout)
-                .pragma("cache_size", "-12000")
+                .pragma("cache_size", "-16000")
+                // Each statement on many rows keeps a journal of its own, which would go to a file.
+                .pragma("temp_store", "memory")
                 .pragma("wal_autocheckpoint", "8000")
                 .pragma("journal_size_limit", "67108864");
             let writer = pool_options(1).acquire_timeout(Duration::from_secs(30)).connect_lazy_with(writing);

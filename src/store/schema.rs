@@ -137,7 +137,21 @@ mod tests {
         assert_eq!(db.write().await.unwrap().count_on("next", 1).await.unwrap(), 1);
     }
 
+    async fn rows_are_looked_up_by_index_in_a_table_that_has_just_been_filled(db: Db) {
+        db.run(
+            "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 5000)
+             INSERT INTO bq_seen SELECT i, 'issuer', i, 0 FROM n",
+        )
+        .await;
+        let select =
+            sql!("SELECT s.at FROM @rows CROSS JOIN bq_seen s WHERE s.identity = v.sid AND s.connection = v.name");
+        let by_identity = if db.dialect() == Dialect::Sqlite { "(identity=?" } else { "Index Cond: ((identity =" };
+        db.assert_uses(by_identity, select.with(crate::store::rows!(0..500_i64, |sid| { sid: sid, name: "issuer" })))
+            .await;
+    }
+
     on_both_databases!(
+        rows_are_looked_up_by_index_in_a_table_that_has_just_been_filled,
         an_upgrade_waits_for_a_writer_and_for_older_nodes,
         a_commit_after_a_failed_statement_is_refused,
         a_statement_is_ended_at_its_limit

@@ -9,7 +9,7 @@ use super::{Db, Result, db::Pools};
 use crate::model::QueueName;
 
 const CHANNEL: &str = "batchq";
-const SQLITE_POLL: Duration = Duration::from_millis(60);
+const SQLITE_POLL: Duration = Duration::from_millis(70);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Signal {

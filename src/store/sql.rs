@@ -10,7 +10,7 @@ use std::borrow::Cow;
 
 use sqlx::{Arguments, postgres::PgArguments, sqlite::SqliteArguments};
 
-use super::{Cell, Dialect, Result, ToCell};
+use super::{Cell, Dialect, Json, Result, ToCell};
 
 #[derive(Clone, Debug)]
 pub struct Sql {
@@ -67,7 +67,7 @@ impl Sql {
 
     /// Whether it works on a set of rows that is empty, and so has nothing to do.
     pub(super) fn is_vacuous(&self) -> bool {
-        self.rows.as_ref().is_some_and(|rows| rows.cells.is_empty())
+        self.rows.as_ref().is_some_and(|rows| rows.columns.iter().all(Vec::is_empty))
     }
 
     #[cfg(test)]
@@ -75,9 +75,10 @@ impl Sql {
         Self { text: format!("{prefix} {}", self.text).into(), ..self }
     }
 
-    fn text(&self, dialect: Dialect) -> String {
+    /// The text, and the columns of the rows that still have to be bound, after `self.values`.
+    fn spell(&mut self, dialect: Dialect) -> (String, Vec<Vec<Cell>>) {
         if self.verbatim || !self.text.contains('@') {
-            return self.text.to_string();
+            return (std::mem::take(&mut self.text).into_owned(), Vec::new());
         }
         let (for_update, skip_locked, now) = match dialect {
             Dialect::Sqlite => ("", "", "CAST(unixepoch('subsec') * 1000 AS INTEGER)"),
@@ -85,15 +86,51 @@ impl Sql {
                 ("FOR UPDATE", "FOR UPDATE SKIP LOCKED", "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)")
             }
         };
-        let rows = self.rows.as_ref().map(|rows| rows.table(dialect, self.values.len() + 1)).unwrap_or_default();
+        let (table, columns) = self.rows.take().map(|rows| self.table(rows, dialect)).unwrap_or_default();
         let text = self.text.replace("@for_update", for_update).replace("@skip_locked", skip_locked);
-        text.replace("@now", now).replace("@rows", &rows)
+        (text.replace("@now", now).replace("@rows", &table), columns)
     }
 
-    pub(super) fn for_sqlite(self) -> Result<(String, SqliteArguments)> {
-        let text = self.text(Dialect::Sqlite);
+    /// A column that is the same in every row, as most of a batch's are, is bound once.
+    fn table(&mut self, rows: Rows, dialect: Dialect) -> (String, Vec<Vec<Cell>>) {
+        let (mut selected, mut columns) = (Vec::new(), Vec::new());
+        for (name, mut cells) in rows.names.iter().zip(rows.columns) {
+            let value = match dialect {
+                _ if !columns.is_empty() && cells.windows(2).all(|pair| pair[0] == pair[1]) => {
+                    self.values.extend(cells.pop());
+                    selected.push(format!("${} AS {name}", self.values.len()));
+                    continue;
+                }
+                Dialect::Sqlite => format!("value ->> {}", columns.len()),
+                Dialect::Postgres => format!("c{}", columns.len()),
+            };
+            selected.push(format!("{value} AS {name}"));
+            columns.push(cells);
+        }
+        let first = self.values.len() + 1;
+        let each = |item: &dyn Fn(usize) -> String| (0..columns.len()).map(item).collect::<Vec<_>>().join(", ");
+        let source = match dialect {
+            Dialect::Sqlite => format!("jsonb_each(${first})"),
+            // The condition always holds, but makes the planner expect one row. It then looks each row up by index,
+            // where stale statistics would have it compare every row with the whole table.
+            Dialect::Postgres => {
+                format!(
+                    "unnest({}) WITH ORDINALITY AS u ({}, n) WHERE n * 0 = 0 AND n / n = 1",
+                    each(&|at| format!("${}", first + at)),
+                    each(&|at| format!("c{at}"))
+                )
+            }
+        };
+        (format!("(SELECT {} FROM {source}) AS v", selected.join(", ")), columns)
+    }
+
+    pub(super) fn for_sqlite(mut self) -> Result<(String, SqliteArguments)> {
+        let (text, columns) = self.spell(Dialect::Sqlite);
+        let rows = columns
+            .first()
+            .map(|first| (0..first.len()).map(|at| columns.iter().map(|column| &column[at]).collect::<Vec<_>>()));
         let mut arguments = SqliteArguments::default();
-        for cell in self.values.into_iter().chain(self.rows.map(|rows| rows.json())) {
+        for cell in self.values.into_iter().chain(rows.map(|rows| Json(rows.collect::<Vec<_>>()).to_cell())) {
             match cell {
                 Cell::Int(value) => arguments.add(value),
                 Cell::Text(value) => arguments.add(value),
@@ -103,8 +140,8 @@ impl Sql {
         Ok((text, arguments))
     }
 
-    pub(super) fn for_postgres(self) -> Result<(String, PgArguments)> {
-        let text = self.text(Dialect::Postgres);
+    pub(super) fn for_postgres(mut self) -> Result<(String, PgArguments)> {
+        let (text, columns) = self.spell(Dialect::Postgres);
         let mut arguments = PgArguments::default();
         for cell in self.values {
             match cell {
@@ -113,8 +150,14 @@ impl Sql {
             }
             .map_err(sqlx::Error::Encode)?;
         }
-        if let Some(rows) = self.rows {
-            rows.bind_arrays(&mut arguments).map_err(sqlx::Error::Encode)?;
+        for column in columns {
+            let integers = column.iter().map(|cell| if let Cell::Int(value) = cell { *value } else { None });
+            let texts = column.iter().map(|cell| if let Cell::Text(value) = cell { value.as_deref() } else { None });
+            match column.first() {
+                Some(Cell::Int(_)) => arguments.add(integers.collect::<Vec<_>>()),
+                _ => arguments.add(texts.collect::<Vec<_>>()),
+            }
+            .map_err(sqlx::Error::Encode)?;
         }
         Ok((text, arguments))
     }
@@ -123,8 +166,8 @@ impl Sql {
 /// Many rows for one statement, which is ten times as fast as a statement for each.
 #[derive(Clone, Debug)]
 pub struct Rows {
-    columns: Vec<Cow<'static, str>>,
-    cells: Vec<Cell>,
+    names: Vec<&'static str>,
+    columns: Vec<Vec<Cell>>,
 }
 
 /// `rows!(&tickets, |ticket| { id: ticket.id, state: ticket.state })`.
@@ -140,62 +183,27 @@ macro_rules! rows {
 pub(crate) use rows;
 
 impl Rows {
-    pub fn new(columns: impl IntoIterator<Item = impl Into<Cow<'static, str>>>) -> Self {
-        Self { columns: columns.into_iter().map(Into::into).collect(), cells: Vec::new() }
+    pub fn new<const N: usize>(names: [&'static str; N]) -> Self {
+        Self { names: names.into(), columns: vec![Vec::new(); N] }
     }
 
     /// Adds one row: a cell for each column.
     pub fn push(&mut self, row: impl IntoIterator<Item = Cell>) {
-        self.cells.extend(row);
+        self.columns.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
     }
 
     /// `INSERT` of these rows into the columns of the same names. `ON CONFLICT` or `RETURNING` may be pushed after it.
     pub fn insert_into(self, table: &str) -> Sql {
-        let columns = self.columns.join(", ");
+        let columns = self.names.join(", ");
         sql!(format!("INSERT INTO {table} ({columns}) SELECT {columns} FROM @rows WHERE true")).with(self)
     }
 
     /// `UPDATE` of the table, named `t`, from these rows. The first `keys` columns find the row; the rest are set.
     pub fn update(self, table: &str, keys: usize) -> Sql {
-        let (keys, values) = self.columns.split_at(keys);
+        let (keys, values) = self.names.split_at(keys);
         let set: Vec<_> = values.iter().map(|column| format!("{column} = v.{column}")).collect();
         let found: Vec<_> = keys.iter().map(|column| format!("t.{column} = v.{column}")).collect();
         sql!(format!("UPDATE {table} AS t SET {} FROM @rows WHERE {}", set.join(", "), found.join(" AND "))).with(self)
-    }
-
-    fn table(&self, dialect: Dialect, parameter: usize) -> String {
-        let columns = self.columns.iter().enumerate();
-        match dialect {
-            Dialect::Sqlite => {
-                let columns: Vec<_> = columns.map(|(at, name)| format!("value ->> {at} AS {name}")).collect();
-                format!("(SELECT {} FROM jsonb_each(${parameter})) AS v", columns.join(", "))
-            }
-            Dialect::Postgres => {
-                let arrays: Vec<_> = columns.map(|(at, _)| format!("${}", parameter + at)).collect();
-                format!("unnest({}) AS v ({})", arrays.join(", "), self.columns.join(", "))
-            }
-        }
-    }
-
-    fn json(&self) -> Cell {
-        super::Json(self.cells.chunks(self.columns.len().max(1)).collect::<Vec<_>>()).to_cell()
-    }
-
-    fn bind_arrays(&self, arguments: &mut PgArguments) -> std::result::Result<(), sqlx::error::BoxDynError> {
-        for (at, first) in self.cells.iter().enumerate().take(self.columns.len()) {
-            let column = self.cells.iter().skip(at).step_by(self.columns.len());
-            match first {
-                Cell::Int(_) => {
-                    let values = column.map(|cell| if let Cell::Int(value) = cell { *value } else { None });
-                    arguments.add(values.collect::<Vec<_>>())?;
-                }
-                Cell::Text(_) => {
-                    let values = column.map(|cell| if let Cell::Text(value) = cell { value.as_deref() } else { None });
-                    arguments.add(values.collect::<Vec<_>>())?;
-                }
-            }
-        }
-        Ok(())
     }
 }
 

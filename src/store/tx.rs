@@ -280,7 +280,7 @@ impl Tx {
             .await?;
         }
         self.script(&format!("{notify} COMMIT")).await?;
-        self.connection = None;
+        self.release();
         self.signals.drain(..).for_each(|signal| self.db.signal_here(signal));
         Ok(())
     }
@@ -288,13 +288,24 @@ impl Tx {
     /// Unlike dropping it, this returns only when its locks are gone.
     pub async fn roll_back(mut self) -> Result<()> {
         self.script("ROLLBACK").await?;
-        self.connection = None;
+        self.release();
         Ok(())
+    }
+
+    fn release(&mut self) {
+        if let Some(Connection::Postgres(connection)) = self.connection.take() {
+            tokio::spawn(return_to_pool(connection, self.db.patience));
+        }
     }
 
     fn is_sqlite(&self) -> bool {
         self.db.dialect() == super::Dialect::Sqlite
     }
+}
+
+/// The pool tests a connection that comes back, and by itself would wait for ever on one that hangs.
+async fn return_to_pool(mut connection: PoolConnection<Postgres>, patience: Duration) {
+    tokio::time::timeout(patience, connection.return_to_pool()).await.ok();
 }
 
 impl Drop for Tx {
@@ -327,7 +338,9 @@ impl Drop for Tx {
                         sqlx::raw_sql("ROLLBACK").execute(&mut *connection).await
                     };
                     let rolled_back = matches!(tokio::time::timeout(patience, rollback).await, Ok(Ok(_)));
-                    if !rolled_back {
+                    if rolled_back {
+                        return_to_pool(connection, patience).await;
+                    } else {
                         drop(connection.detach());
                     }
                 }

@@ -80,12 +80,17 @@ impl Firing for OpenCase {
     }
 }
 
-pub async fn view(tx: &mut Tx, case: AnyCase, with_pages: bool) -> Result<Case> {
-    let case: BatchQ = case.typed()?;
-    let Progress { connection, role, queue_type, stage, .. } = case.progress.clone();
-    let totals = pages::totals(tx, case.id).await?;
-    let pages = if with_pages { Some(pages::of_case(tx, case.id).await?) } else { None };
-    Ok(case.view(CaseDetail::Visa(VisaDetail { connection, role, queue_type, stage, totals, pages })))
+/// Many at once, because the console lists them every second.
+pub async fn views(tx: &mut Tx, cases: Vec<AnyCase>, with_pages: bool) -> Result<Vec<Case>> {
+    let (totals, mut views) = (pages::totals(tx, cases.iter().map(|case| case.id)).await?, Vec::new());
+    for case in cases {
+        let case: BatchQ = case.typed()?;
+        let Progress { connection, role, queue_type, stage, .. } = case.progress.clone();
+        let totals = totals.get(&case.id).copied().unwrap_or_default();
+        let pages = if with_pages { Some(pages::of_case(tx, case.id).await?) } else { None };
+        views.push(case.view(CaseDetail::Visa(VisaDetail { connection, role, queue_type, stage, totals, pages })));
+    }
+    Ok(views)
 }
 
 /// Stopping or cancelling only ends the reading: the case's step sees it, and goes on with what it has saved.

@@ -76,14 +76,11 @@ fn as_rows(disputes: &[Stored]) -> Rows {
     })
 }
 
-/// Each dispute with the line that it has just gained.
-pub(super) async fn add_history<'a>(
-    tx: &mut Tx,
-    lines: impl Iterator<Item = (&'a Stored, &'a Move)>,
-) -> store::Result<()> {
-    let lines = rows!(lines, |(stored, line)| {
-        visa_case_number: stored.dispute.key.visa_case_number, role: stored.dispute.key.role, line: stored.moves, sid: line.sid,
-        record_id: line.record, action: line.action, moved_from: line.from, moved_to: line.to, at: line.at, moved_by: line.by,
+/// Each line comes with its dispute, and its number in that dispute's history.
+pub(super) async fn add_history(tx: &mut Tx, lines: &[(DisputeKey, i64, Move)]) -> store::Result<()> {
+    let lines = rows!(lines, |(key, number, line)| {
+        visa_case_number: key.visa_case_number, role: key.role, line: number, sid: line.sid, record_id: line.record,
+        action: line.action, moved_from: line.from, moved_to: line.to, at: line.at, moved_by: line.by,
     });
     tx.execute(lines.insert_into("bq_history")).await.map(drop)
 }

@@ -6,6 +6,7 @@ pub mod disputes;
 mod import;
 mod item;
 pub mod levels;
+mod moves;
 mod pages;
 mod process;
 mod read;

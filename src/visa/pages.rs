@@ -133,7 +133,7 @@ pub(super) async fn vouch_for_earlier(tx: &mut Tx, case: &BatchQ, refused: &Hash
 ///
 /// A parked record already has its place in its dispute's line, so the order of the pages does not matter.
 pub(super) async fn queue_some(tx: &mut Txn, connection: &str) -> Result<BTreeSet<CaseId>> {
-    const RECORDS: i64 = 1000;
+    const RECORDS: i64 = 3000;
     let select = "SELECT id, case_id, saved FROM bq_pages WHERE connection = $1 AND queued IS NULL AND mark = 'Yes' ORDER BY id LIMIT 100";
     let mut pages: Vec<(PageId, CaseId, i64)> = tx.all(sql!(select, connection)).await?;
     let mut before = 0;
@@ -169,9 +169,14 @@ const COUNTS: [&str; 7] = [
 
 from_row!(PageCounts { items, saved, duplicates, ignored, marked, mark_failed, queued });
 
-pub(super) async fn totals(tx: &mut Tx, case: CaseId) -> store::Result<PageCounts> {
-    let sums = COUNTS.map(|count| format!("CAST(coalesce(sum({count}), 0) AS BIGINT)")).join(", ");
-    tx.one(sql!(format!("SELECT {sums} FROM bq_pages WHERE case_id = $1"), case)).await
+/// A case without pages is left out.
+pub(super) async fn totals(
+    tx: &mut Tx,
+    cases: impl Iterator<Item = CaseId>,
+) -> store::Result<BTreeMap<CaseId, PageCounts>> {
+    let sums = COUNTS.map(|count| format!("CAST(sum({count}) AS BIGINT)")).join(", ");
+    let select = format!("SELECT v.id, {sums} FROM @rows CROSS JOIN bq_pages p WHERE p.case_id = v.id GROUP BY v.id");
+    Ok(tx.all(sql!(select).with(rows!(cases, |id| { id: id }))).await?.into_iter().collect())
 }
 
 pub(super) async fn of_case(tx: &mut Tx, case: CaseId) -> store::Result<Vec<Page>> {

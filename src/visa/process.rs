@@ -1,21 +1,23 @@
 //! Processing Visa records a batch at a time: read the disputes, decide, and write each table once.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use serde::Serialize;
 
 use super::{
-    Tables,
-    disputes::{self, Stored},
+    Tables, disputes,
     item::days_after,
+    moves::Moves,
     resume::{Arrival, follow},
     rules::{ResumeRule, Rules},
 };
 use crate::{
     config::Config,
-    engine::{BATCH, Claimed, Destination, Handler, NewRecord, Outcome, Txn, Work},
+    engine::{BATCH, Claimed, Handler, Outcome, Txn, Work},
     model::{Dispute, DisputeKey, Forecast, Move, QueueName, RecordId},
     store::{Lock, Tx},
 };
@@ -35,71 +37,41 @@ impl Handler for Processor {
         true
     }
 
+    fn follows_lines(&self) -> bool {
+        true
+    }
+
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
         let rules = self.tables.rules()?;
-        let arrivals: Vec<_> = records.iter().map(|record| Arrival::read(record.ticket.id, &record.payload)).collect();
+        let (mut outcomes, mut arrivals) = (vec![Outcome::COMPLETED; records.len()], Vec::new());
+        for (record, outcome) in records.iter().zip(&mut outcomes) {
+            match Arrival::read(record.ticket.id, &record.payload) {
+                Ok(arrival) => arrivals.push((arrival, outcome)),
+                Err(failure) => *outcome = Outcome::Failed(failure),
+            }
+        }
+        // Rows are found fastest in the order of their index.
+        arrivals.sort_by_key(|(arrival, _)| arrival.key);
         let tx = work.tx().await?;
         disputes::lock(tx, Lock::Shared).await?;
-        let mut known = disputes::load(tx, arrivals.iter().flatten().map(|arrival| arrival.key)).await?;
-        let (now, mut moves) = (tx.now(), Moves::default());
-        let outcomes = arrivals.into_iter().map(|arrival| {
-            let applied = arrival.and_then(|arrival| {
-                let before = known.remove(&arrival.key);
-                let (dispute, line) = arrival.apply(&rules, before.as_ref().map(|stored| &stored.dispute), now)?;
-                moves.add(before, dispute, line);
-                Ok(())
-            });
-            applied.map_or_else(Outcome::Failed, |()| Outcome::COMPLETED)
-        });
-        let outcomes = outcomes.collect();
-        moves.write(tx, self.outcomes.as_ref()).await?;
-        Ok(outcomes)
-    }
-}
-
-/// The moves of one transaction, at most one for each dispute. Each list's disputes and lines go together.
-#[derive(Default)]
-struct Moves {
-    new: (Vec<Stored>, Vec<Move>),
-    changed: (Vec<Stored>, Vec<Move>),
-}
-
-/// What the outcomes queue receives.
-#[derive(Serialize)]
-struct Announcement<'a> {
-    #[serde(flatten)]
-    key: DisputeKey,
-    #[serde(flatten)]
-    line: &'a Move,
-    dispute: &'a Dispute,
-}
-
-impl Moves {
-    fn add(&mut self, before: Option<Stored>, dispute: Dispute, line: Move) {
-        let list = if before.is_some() { &mut self.changed } else { &mut self.new };
-        let moves = before.as_ref().map_or(0, |before| before.moves) + 1;
-        // Moving on cancels the service level of the assignment that is left.
-        let escalated = before
-            .filter(|before| before.dispute.assignment == dispute.assignment)
-            .map_or(0, |before| before.escalated);
-        list.0.push(Stored { dispute, moves, escalated });
-        list.1.push(line);
-    }
-
-    async fn write(self, tx: &mut Txn, outcomes: Option<&QueueName>) -> Result<()> {
-        let all: Vec<_> =
-            self.new.0.iter().zip(&self.new.1).chain(self.changed.0.iter().zip(&self.changed.1)).collect();
-        disputes::save(tx, &self.new.0, &self.changed.0).await?;
-        disputes::add_history(tx, all.iter().copied()).await?;
-        if let Some(queue) = outcomes {
-            let announce = |&(Stored { dispute, .. }, line): &(&Stored, &Move)| {
-                let payload = serde_json::to_string(&Announcement { key: dispute.key, line, dispute })?;
-                Ok(NewRecord::new(Some(dispute.key.visa_case_number.to_string()), payload))
-            };
-            let records = all.iter().map(announce).collect::<Result<_>>()?;
-            tx.enqueue(&Destination::messages(queue.clone(), "dispute move"), records).await?;
+        let known = disputes::load(tx, arrivals.iter().map(|(arrival, _)| arrival.key)).await?;
+        let (now, mut moves, mut halted) = (tx.now(), Moves::new(known, self.outcomes.as_ref()), HashSet::new());
+        for (arrival, outcome) in arrivals {
+            let key = arrival.key;
+            if halted.contains(&key) {
+                *outcome = Outcome::Later(now);
+                continue;
+            }
+            match arrival.apply(&rules, moves.dispute(key), now) {
+                Ok((dispute, line)) => moves.add(dispute, line)?,
+                Err(failure) => {
+                    *outcome = Outcome::Failed(failure);
+                    halted.insert(key);
+                }
+            }
         }
-        Ok(())
+        moves.write(tx).await?;
+        Ok(outcomes)
     }
 }
 
@@ -138,10 +110,10 @@ pub async fn act(
     let (now, mut dispute) = (tx.now(), before.dispute.clone());
     let line =
         Move { by: Some(by.into()), ..follow(rule, &mut dispute, rule.days.map(|days| days_after(now, days)), now) };
-    let mut moves = Moves::default();
-    moves.add(Some(before), dispute, line.clone());
     let outcomes = config.visa.values().filter(|visa| visa.role == key.role).find_map(|visa| visa.outcomes.as_ref());
-    moves.write(tx, outcomes).await?;
+    let mut moves = Moves::new([(key, before)].into(), outcomes);
+    moves.add(dispute, line.clone())?;
+    moves.write(tx).await?;
     Ok(line)
 }
 

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -24,6 +24,8 @@ use crate::{
 };
 
 const LAST_PAGE: i64 = 999;
+/// Fetching runs ahead of saving by this many items, or by one page.
+const ITEMS_AHEAD: usize = 3000;
 /// Visa purges an unread item after ten days, so it cannot come again after this long.
 const SID_MEMORY: Duration = DAY.saturating_mul(90);
 /// After this many pages in a row whose mark did not reach Visa, the rest are not tried.
@@ -76,33 +78,40 @@ type Fetched = Result<(Vec<Judged>, bool)>;
 
 impl Reader {
     async fn read(&self, work: &mut Work, client: &Arc<Client>, case: BatchQ) -> Result<()> {
-        // The next page is fetched while this one is saved. Nothing is marked meanwhile, so no page shifts.
-        let (sender, mut fetched) = mpsc::channel(1);
+        // Pages are fetched while earlier ones are saved, several to a transaction. Nothing is marked meanwhile, so no
+        // page shifts.
+        let (sender, mut fetched) = mpsc::unbounded_channel();
         let fetch = fetch(work.db().clone(), client.clone(), self.tables.clone(), case.progress, sender);
         let _fetching = (case.status == CaseStatus::Active).then(|| AbortOnDropHandle::new(tokio::spawn(fetch)));
         let id = case.id;
         loop {
-            let page = fetched.recv().await;
+            let mut pages = Vec::new();
+            fetched.recv_many(&mut pages, usize::MAX).await;
+            // Giving their room back lets the next ones be fetched.
+            let mut pages: Vec<Fetched> = pages.into_iter().map(|(page, _room)| page).collect();
             let tx = work.tx().await?;
             let mut case = BatchQ::lock(tx, id).await?;
             if case.progress.stage == ReadStage::Count {
                 case.progress.began_after_page = tx.one(sql!("SELECT coalesce(max(id), 0) FROM bq_pages")).await?;
             }
-            let number = case.progress.pages_read + 1;
-            case.progress.stage = match page.filter(|_| case.status == CaseStatus::Active) {
-                None => ReadStage::Mark,
-                Some(Err(error)) => {
-                    case.error = Some(format!("page {number} could not be read: {error:#}"));
-                    ReadStage::Queue
-                }
-                Some(Ok((items, last))) => {
-                    if !items.is_empty() {
-                        pages::save(tx, &case, number, items).await?;
+            case.progress.stage = ReadStage::Mark;
+            pages.retain(|_| case.status == CaseStatus::Active);
+            for page in pages {
+                let number = case.progress.pages_read + 1;
+                case.progress.stage = match page {
+                    Err(error) => {
+                        case.error = Some(format!("page {number} could not be read: {error:#}"));
+                        ReadStage::Queue
                     }
-                    (case.progress.pages_read, case.progress.read_whole) = (number, last);
-                    if last { ReadStage::Mark } else { ReadStage::Read }
-                }
-            };
+                    Ok((items, last)) => {
+                        if !items.is_empty() {
+                            pages::save(tx, &case, number, items).await?;
+                        }
+                        (case.progress.pages_read, case.progress.read_whole) = (number, last);
+                        if last { ReadStage::Mark } else { ReadStage::Read }
+                    }
+                };
+            }
             if case.progress.read_whole {
                 let read =
                     "INSERT INTO bq_reads (schedule, at) VALUES ($1, $2) ON CONFLICT (schedule) DO UPDATE SET at = $2";
@@ -187,9 +196,15 @@ impl Reader {
     }
 }
 
-async fn fetch(db: Db, client: Arc<Client>, tables: Arc<Tables>, progress: Progress, pages: mpsc::Sender<Fetched>) {
+async fn fetch(
+    db: Db,
+    client: Arc<Client>,
+    tables: Arc<Tables>,
+    progress: Progress,
+    pages: mpsc::UnboundedSender<(Fetched, OwnedSemaphorePermit)>,
+) {
+    let room = Arc::new(Semaphore::new(ITEMS_AHEAD));
     for number in progress.pages_read + 1..=LAST_PAGE {
-        let Ok(room) = pages.reserve().await else { return };
         let page = async {
             let (listing, rules) = (client.read(&progress.queue_type, number).await?, tables.rules()?);
             let items = listing.items.into_iter().map(|item| Judged::new(item, &progress, &rules, db.now()));
@@ -197,8 +212,9 @@ async fn fetch(db: Db, client: Arc<Client>, tables: Arc<Tables>, progress: Progr
         };
         let page: Fetched = page.await;
         let more = matches!(page, Ok((_, false)));
-        room.send(page);
-        if !more {
+        let size = page.as_ref().map_or(0, |(items, _)| items.len().min(ITEMS_AHEAD));
+        let Ok(room) = room.clone().acquire_many_owned(size as u32).await else { return };
+        if pages.send((page, room)).is_err() || !more {
             return;
         }
     }

@@ -32,14 +32,23 @@ impl Handler for Script {
         10
     }
 
+    fn follows_lines(&self) -> bool {
+        true
+    }
+
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
         self.calls.lock().unwrap().extend(records.iter().map(|record| record.ticket.id));
         if self.hangs || records.iter().any(|record| record.payload == "hang") {
             std::future::pending::<()>().await;
         }
-        let mut outcomes = Vec::new();
+        let (mut outcomes, mut halted) = (Vec::new(), Vec::new());
         for record in records {
+            if record.ticket.key.as_ref().is_some_and(|key| halted.contains(&key)) {
+                outcomes.push(Outcome::Later(work.db().now()));
+                continue;
+            }
             if record.payload == "fail" {
+                halted.extend(&record.ticket.key);
                 outcomes.push(Outcome::Failed(Failure::new("refused", "no")));
                 continue;
             }
@@ -97,7 +106,12 @@ async fn order(db: &Db, action: Action, tickets: &[Ticket]) -> crate::model::Req
 const ONCE: Policy = Policy { max_attempts: 1, ..Policy::USERS };
 
 async fn an_error_a_panic_or_a_hang_fails_its_own_record_alone(db: Db) {
-    add(&db, &["ok", "error", "ok", "panic", "ok"].map(|payload| (None, payload))).await;
+    add(
+        &db,
+        &[("a", "ok"), ("a", "error"), ("a", "ok"), ("b", "panic"), ("c", "ok")]
+            .map(|(key, payload)| (Some(key), payload)),
+    )
+    .await;
     testing::drain(&db, &workloads(ONCE, &Arc::default())).await;
     add(&db, &[(None, "hang")]).await;
     testing::drain(&db, &workloads(Policy { timeout: std::time::Duration::from_millis(1), ..ONCE }, &Arc::default()))
@@ -163,6 +177,7 @@ async fn pruning_spares_failures_and_keeps_the_totals(db: Db) {
 async fn the_claim_and_the_promotion_read_the_front_of_an_index(db: Db) {
     db.fill_with_records().await;
     db.assert_uses("bq_tickets_by_state", claim::statement(&lane(ONCE, &Arc::default()), 1, BATCH, db.now())).await;
+    db.assert_uses("bq_tickets_in_line", line::followers(&QUEUE.into(), &["k3"].into())).await;
     db.assert_uses("bq_tickets_in_line", line::fronts(&QUEUE.into(), &["k3".to_owned()].into(), true)).await;
 }
 

@@ -1,0 +1,71 @@
+//! The moves of one transaction. However often a dispute moves in it, its row is written once.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::disputes::{self, Stored};
+use crate::{
+    engine::{Destination, NewRecord, Txn},
+    model::{Dispute, DisputeKey, Move, QueueName},
+};
+
+pub(super) struct Moves<'a> {
+    /// As the database has them.
+    known: HashMap<DisputeKey, Stored>,
+    moved: BTreeMap<DisputeKey, Stored>,
+    lines: Vec<(DisputeKey, i64, Move)>,
+    outcomes: Option<(&'a QueueName, Vec<NewRecord>)>,
+}
+
+/// What the outcomes queue receives.
+#[derive(Serialize)]
+struct Announcement<'a> {
+    #[serde(flatten)]
+    key: DisputeKey,
+    #[serde(flatten)]
+    line: &'a Move,
+    dispute: &'a Dispute,
+}
+
+impl<'a> Moves<'a> {
+    pub fn new(known: HashMap<DisputeKey, Stored>, outcomes: Option<&'a QueueName>) -> Self {
+        Self { known, moved: BTreeMap::new(), lines: Vec::new(), outcomes: outcomes.map(|queue| (queue, Vec::new())) }
+    }
+
+    fn latest(&self, key: DisputeKey) -> Option<&Stored> {
+        self.moved.get(&key).or_else(|| self.known.get(&key))
+    }
+
+    pub fn dispute(&self, key: DisputeKey) -> Option<&Dispute> {
+        self.latest(key).map(|stored| &stored.dispute)
+    }
+
+    pub fn add(&mut self, dispute: Dispute, line: Move) -> Result<()> {
+        let (key, before) = (dispute.key, self.latest(dispute.key));
+        let moves = before.map_or(0, |before| before.moves) + 1;
+        // Moving on cancels the service level of the assignment that is left.
+        let escalated = before
+            .filter(|before| before.dispute.assignment == dispute.assignment)
+            .map_or(0, |before| before.escalated);
+        if let Some((_, records)) = &mut self.outcomes {
+            let payload = serde_json::to_string(&Announcement { key, line: &line, dispute: &dispute })?;
+            records.push(NewRecord::new(Some(key.visa_case_number.to_string()), payload));
+        }
+        self.lines.push((key, moves, line));
+        self.moved.insert(key, Stored { dispute, moves, escalated });
+        Ok(())
+    }
+
+    pub async fn write(self, tx: &mut Txn) -> Result<()> {
+        let (changed, new): (Vec<_>, Vec<_>) =
+            self.moved.into_values().partition(|stored| self.known.contains_key(&stored.dispute.key));
+        disputes::save(tx, &new, &changed).await?;
+        disputes::add_history(tx, &self.lines).await?;
+        if let Some((queue, records)) = self.outcomes {
+            tx.enqueue(&Destination::messages(queue.clone(), "dispute move"), records).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+//! Ingestion and Batch Jobs.
+
+use std::{fmt::Write, process::Command};
+
+use crate::{
+    baselines, record,
+    rig::{self, numbers, seconds},
+    support::Backend,
+};
+
+const COLUMNS: [&str; 9] = ["id", "name", "email", "street", "city", "postcode", "country", "segment", "note"];
+
+pub fn ingest(backend: Backend, rounds: usize) {
+    for rows in std::iter::repeat_n([1_000_000, 100_000], rounds).flatten() {
+        let site = rig::site(backend);
+        let mut file = COLUMNS.join(",");
+        for row in 0..rows {
+            write!(
+                file,
+                "\nC{row:08},Customer {row},c{row}@example.com,{} High Street,Leeds,LS{} 4AB,GB,retail,since 2020",
+                row % 300,
+                row % 29
+            )
+            .unwrap();
+        }
+        let data = site.write("drop/customers.csv", file + "\n");
+        let (columns, updates) = (
+            COLUMNS.map(|column| format!("{column} TEXT")).join(", "),
+            COLUMNS.map(|column| format!("{column} = excluded.{column}")),
+        );
+        site.database.sql(
+            &["customers", "plain"]
+                .map(|table| format!("CREATE TABLE {table} ({columns}, PRIMARY KEY (id));"))
+                .concat(),
+        );
+
+        let staging = format!("CREATE TEMP TABLE staging ({columns})");
+        let upsert = format!(
+            "INSERT INTO plain SELECT * FROM staging WHERE true ON CONFLICT (id) DO UPDATE SET {}",
+            updates[1..].join(", ")
+        );
+        let mut plain = Command::new(if backend == Backend::Sqlite { "sqlite3" } else { "psql" });
+        match backend {
+            Backend::Sqlite => plain.arg(site.path("batchq.db")).args([
+                staging,
+                format!(".import --csv --skip 1 {} staging", data.display()),
+                upsert,
+            ]),
+            Backend::Postgres => {
+                let copy = format!("\\copy staging FROM '{}' CSV HEADER", data.display());
+                plain.args(["-Xq", &site.database.url, "-c", &staging, "-c", &copy, "-c", &upsert])
+            }
+        };
+        rig::settle(&site);
+        let plain = seconds(|| assert!(plain.status().unwrap().success()));
+
+        site.configure(
+            "[listeners.drop]\nkind = 'manifest'\nfolder = 'drop'\n[flows.Load]\ntable = 'customers'\nkey = ['id']",
+        );
+        site.write(
+            "drop/customers.xml",
+            format!(
+                "<manifest><processType>Load</processType><totalRecordCount>{rows}</totalRecordCount>
+                 <files><file><name>customers.csv</name><recordCount>{rows}</recordCount></file></files></manifest>"
+            ),
+        );
+        rig::settle(&site);
+        let (took, _) = rig::run_until_idle(&site);
+        assert_eq!(
+            site.database.column("SELECT count(*) FROM customers UNION SELECT count(*) FROM plain"),
+            [rows.to_string()]
+        );
+        record(backend, &format!("Ingest {rows} rows"), "s", took, plain);
+    }
+}
+
+pub fn job(backend: Backend, rounds: usize) {
+    const FIX: &str = "UPDATE accounts SET fixes = fixes + 1 WHERE id = CAST($1 AS BIGINT)";
+    for rows in std::iter::repeat_n([200_000, 20_000], rounds).flatten() {
+        let site = rig::site(backend);
+        site.database.sql(&format!(
+            "CREATE TABLE accounts (id BIGINT PRIMARY KEY, fixes BIGINT); {} INSERT INTO accounts SELECT i, 0 FROM n",
+            numbers(rows)
+        ));
+        rig::settle(&site);
+        let plain = seconds(|| baselines::repeat(&site.database, FIX, (1..=rows).map(|id| id.to_string()), 500));
+
+        site.configure(&format!(
+            "[jobs.fix]\nselect = 'SELECT id AS key FROM accounts'\nhandler = {{ sql = '{FIX}' }}"
+        ));
+        site.ok("job create fix --records 500 --auto-complete when-done --activate");
+        rig::settle(&site);
+        let (took, _) = rig::run_until_idle(&site);
+        assert_eq!(site.database.number("SELECT count(*) FROM accounts WHERE fixes = 2"), rows as i64);
+        record(backend, &format!("Batch Job of {rows} rows"), "s", took, plain);
+    }
+}

@@ -1,0 +1,87 @@
+//! `cargo bench`: the release binary and each baseline, back to back on one machine and database, three times over.
+//!
+//! Arguments pick measures by name; `--rounds=N` sets the repeats. `docs/performance.md` describes the method.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+#[path = "../batchq/support/mod.rs"]
+#[expect(unused, reason = "the benchmark needs only part of the tests' harness")]
+mod support;
+
+mod baselines;
+mod bulk;
+mod console;
+mod latency;
+mod rig;
+mod visa;
+
+use std::sync::Mutex;
+
+use support::Backend;
+
+/// One comparison from one round.
+pub struct Figure {
+    name: String,
+    unit: &'static str,
+    ours: f64,
+    baseline: f64,
+}
+
+static FIGURES: Mutex<Vec<Figure>> = Mutex::new(Vec::new());
+
+pub fn record(backend: Backend, name: &str, unit: &'static str, ours: f64, baseline: f64) {
+    let name = format!("{name}, {}", if backend == Backend::Sqlite { "SQLite" } else { "PostgreSQL" });
+    eprintln!("{name}: {ours:.2} against {baseline:.2} {unit}");
+    FIGURES.lock().unwrap().push(Figure { name, unit, ours, baseline });
+}
+
+/// Each is given the database and the number of rounds.
+type Measure = fn(Backend, usize);
+
+const MEASURES: [(&str, Measure); 7] = [
+    ("drain", visa::read_and_drain),
+    ("crowd", visa::drain_in_a_crowd),
+    ("latency", latency::enqueue_to_start),
+    ("ingest", bulk::ingest),
+    ("job", bulk::job),
+    ("idle", console::idle),
+    ("soak", console::soak),
+];
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let given = |word: &str| arguments.iter().any(|argument| argument == word);
+    let rounds = arguments.iter().find_map(|argument| argument.strip_prefix("--rounds=")?.parse().ok()).unwrap_or(3);
+    let all = !MEASURES.iter().any(|(name, _)| given(name));
+    // The soak takes an hour, so it runs only when it is named.
+    for (_, measure) in MEASURES.iter().filter(|(name, _)| given(name) || (all && *name != "soak")) {
+        for (backend, other) in [(Backend::Sqlite, "postgres"), (Backend::Postgres, "sqlite")] {
+            if !given(other) {
+                measure(backend, rounds);
+            }
+        }
+    }
+    print_medians(&FIGURES.lock().unwrap());
+}
+
+fn print_medians(figures: &[Figure]) {
+    println!("| Measure | batchq | Baseline | Ratio |\n|---|---|---|---|");
+    for (at, Figure { name, unit, .. }) in figures.iter().enumerate() {
+        if figures[..at].iter().all(|earlier| earlier.name != *name) {
+            let median = |of: fn(&Figure) -> f64| {
+                percentile(figures.iter().filter(|figure| figure.name == *name).map(of).collect(), 50)
+            };
+            let shown = |value: f64| format!("{value:.*} {unit}", if value < 10.0 { 2 } else { 0 });
+            let ratio = median(|figure| figure.ours / figure.baseline);
+            println!(
+                "| {name} | {} | {} | {ratio:.2} |",
+                shown(median(|figure| figure.ours)),
+                shown(median(|figure| figure.baseline))
+            );
+        }
+    }
+}
+
+pub fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[(values.len() * percent).div_ceil(100) - 1]
+}

@@ -1,0 +1,62 @@
+//! Sites whose databases are durable, and timing a node.
+
+use std::{
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
+
+use crate::support::{Backend, Database, Site, postgres::Server, wait_until};
+
+/// The tests' server, with the durability that they turn off.
+static SERVER: LazyLock<Server> = LazyLock::new(|| {
+    let server = Server::start().expect("PostgreSQL's server programs");
+    let database = Database::postgres(server.create_database());
+    for statement in
+        ["ALTER SYSTEM SET fsync = on", "ALTER SYSTEM SET full_page_writes = on", "SELECT pg_reload_conf()"]
+    {
+        database.sql(statement);
+    }
+    wait_until("durability", || database.column("SHOW fsync; SHOW synchronous_commit") == ["on", "on"]);
+    server
+});
+
+/// A site whose database is set up.
+pub fn site(backend: Backend) -> Site {
+    let site = match backend {
+        Backend::Sqlite => Site::sqlite(),
+        Backend::Postgres => Site::on(Database::postgres(SERVER.create_database())),
+    };
+    site.ok("queue list");
+    site
+}
+
+/// Lets the set-up's writing end before the clock starts.
+pub fn settle(site: &Site) {
+    if site.database.backend == Backend::Postgres {
+        site.database.sql("VACUUM ANALYZE");
+        site.database.sql("CHECKPOINT");
+    }
+}
+
+pub fn seconds(work: impl FnOnce()) -> f64 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_secs_f64()
+}
+
+/// The seconds from a node's start to its end, and its peak memory in MiB.
+pub fn run_until_idle(site: &Site) -> (f64, f64) {
+    let (start, mut node, mut peak) = (Instant::now(), site.spawn("serve --until-idle"), 0);
+    while node.is_running() {
+        peak = node.peak_memory_mib().unwrap_or(peak);
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let (took, output) = (start.elapsed().as_secs_f64(), node.wait());
+    assert_eq!(output.code, Some(0), "{}", output.stderr);
+    (took, peak as f64)
+}
+
+/// The start of a statement that can read the numbers 1 to `count` as `i` from `n`.
+pub fn numbers(count: usize) -> String {
+    format!("WITH RECURSIVE n (i) AS (SELECT CAST(1 AS BIGINT) UNION ALL SELECT i + 1 FROM n WHERE i < {count})")
+}

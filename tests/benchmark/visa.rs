@@ -1,0 +1,110 @@
+//! Reading Visa's queues, and draining the records.
+
+use crate::{
+    baselines,
+    console::{self, Console},
+    record,
+    rig::{self, numbers},
+    support::{Backend, Site, Visa},
+};
+
+const RECORDS: usize = 90_000;
+
+fn simulator(site: &Site, count: usize) -> Visa {
+    Visa::start(site, &format!("--items {count} --per-dispute 3 --roles issuer"))
+}
+
+/// Reads `count` new items into a stopped queue, and gives the seconds that this took.
+fn read(site: &Site, count: usize) -> f64 {
+    let visa = simulator(site, count);
+    site.configure(&(visa.connection("issuer") + "[queues.visa-issuer]\nthreads = 2"));
+    site.database.sql("DELETE FROM bq_history; DELETE FROM bq_disputes; DELETE FROM bq_seen; DELETE FROM bq_schedules");
+    site.ok("dispute import disputes.csv");
+    site.ok("queue stop visa-issuer");
+    let (took, _) = rig::run_until_idle(site);
+    assert_eq!(visa.count("unread"), 0);
+    site.ok("queue reactivate visa-issuer");
+    rig::settle(site);
+    took
+}
+
+/// Records a second, and peak MiB.
+fn drain(site: &Site, count: usize) -> (f64, f64) {
+    let (took, peak) = rig::run_until_idle(site);
+    let in_order = "SELECT count(*) FROM (SELECT sid > coalesce(lag(sid) OVER (PARTITION BY visa_case_number ORDER BY line), 0) AS rises
+                    FROM bq_history) AS h WHERE rises";
+    assert_eq!(site.database.number(in_order), count as i64);
+    (count as f64 / took, peak)
+}
+
+fn read_then_drain(site: &Site) -> f64 {
+    read(site, RECORDS);
+    drain(site, RECORDS).0
+}
+
+pub fn read_and_drain(backend: Backend, rounds: usize) {
+    for count in std::iter::repeat_n([RECORDS, RECORDS / 10], rounds).flatten() {
+        let site = rig::site(backend);
+        let took = read(&site, count);
+        let (rate, peak) = drain(&site, count);
+        let name = format!("Drain {count} records");
+        if backend == Backend::Sqlite {
+            record(backend, &name, "/s", rate, baselines::plain_sqlite_drain(count));
+        } else {
+            let peer = baselines::graphile("drain", count);
+            record(backend, &name, "/s", rate, peer["rate"].as_f64().unwrap());
+            record(backend, &format!("Peak memory, draining {count}"), "MiB", peak, peer["mib"].as_f64().unwrap());
+        }
+        let queue_types = site.database.column("SELECT DISTINCT queue_type FROM bq_pages");
+        let plain = baselines::calls_and_insert(&site.database, &simulator(&site, count), &queue_types);
+        record(backend, &format!("Read, save and mark {count} items"), "s", took, plain);
+    }
+}
+
+/// Gives a new site `count` Visa records, whose key, place, state and cause are these expressions of their id `i`.
+fn crowded(backend: Backend, count: usize, columns: &str) -> Site {
+    let site = rig::site(backend);
+    let now = chrono::Utc::now().timestamp_millis();
+    let next_id = match backend {
+        Backend::Sqlite => format!("INSERT INTO bq_counters VALUES ('record', {count})"),
+        Backend::Postgres => format!("SELECT setval('bq_record_ids', {count})"),
+    };
+    site.database.sql(&format!(
+        "{} INSERT INTO bq_tickets (id, key, place, state, cause, error, kind, queue, lane, attempts, tries, crashes, updated_at)
+         SELECT i, {columns}, 'an example', 'visa', 'visa-issuer', 0, 1, 1, 0, {now} FROM n;
+         INSERT INTO bq_records (id, key, payload, created_at) SELECT id, key, '{{}}', updated_at FROM bq_tickets;
+         INSERT INTO bq_tallies SELECT queue, lane, kind, state, coalesce(cause, ''), 0, count(*), 0 FROM bq_tickets
+         GROUP BY queue, lane, kind, state, cause; {next_id}",
+        numbers(count)
+    ));
+    site
+}
+
+/// One in fifty has failed.
+fn with_history(backend: Backend, count: usize) -> Site {
+    let columns = "CAST(7000000000 + i / 3 AS TEXT), NULL, CASE WHEN i % 50 = 0 THEN 'failed' ELSE 'completed' END,
+                   CASE WHEN i % 50 = 0 THEN 'an-old-cause' END";
+    crowded(backend, count, columns)
+}
+
+pub fn drain_in_a_crowd(backend: Backend, rounds: usize) {
+    let (large, small) = (with_history(backend, 5_000_000), with_history(backend, 5_000));
+    read(&small, 90);
+    drain(&small, 90);
+    for _ in 0..rounds {
+        let plain = read_then_drain(&rig::site(backend));
+        let blocked = crowded(backend, 100_001, "'1', i, CASE WHEN i = 1 THEN 'held' ELSE 'blocked' END, NULL");
+        record(backend, "Drain, 100000 blocked behind one key", "/s", read_then_drain(&blocked), plain);
+        record(backend, "Drain, 5 million finished", "/s", read_then_drain(&large), plain);
+
+        let watched = rig::site(backend);
+        read(&watched, RECORDS);
+        let consoles: Vec<_> = (0..10).map(|_| Console::open(&watched, &["--attach"]).showing("visa-issuer")).collect();
+        record(backend, "Drain, ten consoles attached", "/s", drain(&watched, RECORDS).0, plain);
+        drop(consoles);
+
+        for ((name, ours), (_, baseline)) in console::response(&large).into_iter().zip(console::response(&small)) {
+            record(backend, &format!("Console at 5 million, {name}"), "ms", ours, baseline);
+        }
+    }
+}
