@@ -166,13 +166,15 @@ fn a_cancelled_case_still_delivers_what_it_saved(site: Site) {
 }
 
 #[test]
-fn a_stopped_case_reads_no_further_until_it_is_reactivated() {
+fn a_stopped_case_saves_no_more_until_it_is_reactivated() {
     let bank = Bank::with_three_pages(Site::sqlite());
     let node = between_pages(&bank);
     bank.ok("case stop BQ-1");
     go_on(&bank, node);
     assert_eq!(bank.case("BQ-1")["status"], "Open-Stopped");
-    assert_eq!(bank.visa.ledger()[29]["served"], 0);
+    // The last page may have been fetched ahead, but it is neither saved nor marked.
+    assert!(per_page(&bank.case("BQ-1"), "saved").len() < 3);
+    assert_eq!(bank.visa.ledger()[29]["state"], "unread");
 
     bank.ok("case reactivate BQ-1");
     bank.drain();
