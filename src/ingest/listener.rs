@@ -73,9 +73,10 @@ impl Listener {
             let keyed = self.settings.queue.iter().filter(|_| self.settings.key.is_some());
             return keyed.map(|queue| format!("the queue {queue}")).collect();
         };
+        // Our own database goes unnamed, so that the names still hold when it is restored or reached somewhere else.
         let database = self.config.database_of(flow);
-        let target =
-            |part: &FlowConfig| format!("{} in {database}", part.table.to_lowercase().trim_start_matches("public."));
+        let place = if *database == self.config.database { String::new() } else { format!(" in {database}") };
+        let target = |part: &FlowConfig| format!("{}{place}", part.table.to_lowercase().trim_start_matches("public."));
         self.config.flows_of(flow).into_iter().map(target).collect()
     }
 

@@ -128,17 +128,16 @@ impl Staging {
         if !assignments.is_empty() {
             link.execute(format!("UPDATE {table} AS t SET {assignments} FROM {rows} AND {same_key}")).await?;
         }
-        let (overriding, is_new) = if link.is_sqlite() {
-            // SQLite would answer NOT EXISTS with a scan per row where the key has no index.
-            ("", format!("s.{row} NOT IN (SELECT s.{row} FROM {table} t, {rows} AND {same_key})"))
-        } else {
-            ("OVERRIDING SYSTEM VALUE", format!("NOT EXISTS (SELECT FROM {table} t WHERE {same_key})"))
-        };
-        let insert = format!("INSERT INTO {table} ({columns}) {overriding} SELECT {columns} FROM {rows} AND {is_new}");
-        Ok(link.execute(insert).await?)
+        // An INSERT that looked for the keys itself could scan the table for each row, while making it longer.
+        link.execute(format!(
+            "DELETE FROM {staging} WHERE {row} IN (SELECT s.{row} FROM {table} t, {rows} AND {same_key})"
+        ))
+        .await?;
+        let overriding = if link.is_sqlite() { "" } else { "OVERRIDING SYSTEM VALUE" };
+        Ok(link.execute(format!("INSERT INTO {table} ({columns}) {overriding} SELECT {columns} FROM {rows}")).await?)
     }
 
-    /// One pass where `update_then_insert` makes three. `None` where it does not apply.
+    /// One pass where `update_then_insert` makes four. `None` where it does not apply.
     async fn upsert_natively(&self, link: &mut Link, run: &Run, rows: &str) -> Result<Option<i64>> {
         let (table, assignments) = (&self.schema.table, self.assignments(run, "excluded"));
         let (key, columns) = (self.schema.names(&self.key), self.schema.names(&run.columns));

@@ -1,4 +1,4 @@
-//! Memory does not grow with a load.
+//! Memory does not grow with a load, and work grows no faster than it.
 
 use std::fmt::Write;
 
@@ -36,4 +36,21 @@ fn ten_times_the_rows_take_no_more_memory(site: Site) {
         large < MOST_MIB && large <= small + short_or_long(SLACK_MIB.0, SLACK_MIB.1),
         "{small} MiB, then {large} MiB"
     );
+}
+
+#[test]
+fn a_table_that_postgres_knows_as_empty_is_not_scanned_while_it_fills() {
+    const ROWS: usize = 5000;
+    let Some(site) = Site::postgres() else { return };
+    let bank = Bank::new(site, "", "");
+    bank.crm.sql("TRUNCATE customers");
+    bank.crm.sql("VACUUM ANALYZE customers");
+    bank.drop("many", many_customers(ROWS), ROWS);
+    bank.site.drain();
+    let statistic = |name: &str| {
+        let tables = "pg_stat_user_tables NATURAL JOIN pg_statio_user_tables";
+        bank.crm.number(&format!("SELECT {name} FROM {tables} WHERE relname = 'customers'")) as usize
+    };
+    wait_until("the load's statistics", || statistic("n_tup_ins") >= ROWS);
+    assert!(statistic("heap_blks_hit") < 3 * ROWS, "{} pages read", statistic("heap_blks_hit"));
 }
