@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` describes the modules, and the one way in which their imports run.
 
+mod allocator;
 mod app;
 mod cli;
 mod config;
@@ -17,10 +18,7 @@ mod simulator;
 mod store;
 mod visa;
 
-/// It serves SQLite too. The system's allocator took a quarter of the time of a drain.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> std::process::ExitCode {
+    allocator::tune();
     app::main()
 }

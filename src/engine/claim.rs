@@ -88,7 +88,7 @@ pub(super) async fn with_payloads(tx: &mut Txn, tickets: Vec<Ticket>) -> Result<
     let mut bodies: HashMap<_, _> = bodies.into_iter().collect();
     let claimed = tickets.into_iter().map(|ticket| {
         let (payload, case, access_group) = bodies.remove(&ticket.id).unwrap_or_default();
-        Claimed { ticket, payload, case, access_group }
+        Claimed { ticket, payload: payload.into(), case, access_group }
     });
     Ok(claimed.collect())
 }

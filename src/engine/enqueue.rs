@@ -17,14 +17,13 @@ pub struct Destination {
     pub lane: i64,
     pub kind: RecordKind,
     pub case: Option<CaseId>,
-    pub page: Option<PageId>,
     pub by: Option<String>,
     pub access_group: Option<String>,
 }
 
 impl Destination {
     pub fn new(queue: QueueName, kind: RecordKind) -> Self {
-        Self { queue, lane: 0, kind, case: None, page: None, by: None, access_group: None }
+        Self { queue, lane: 0, kind, case: None, by: None, access_group: None }
     }
 
     /// A user's queue, and who or what is queueing to it.
@@ -43,11 +42,12 @@ pub struct NewRecord {
     /// Its order within its key, in place of its id. Not negative.
     pub rank: Option<i64>,
     pub deadline: Option<Time>,
+    pub page: Option<PageId>,
 }
 
 impl NewRecord {
     pub fn new(key: Option<String>, payload: String) -> Self {
-        Self { key, payload, start: Start::InTurn, not_before: None, rank: None, deadline: None }
+        Self { key, payload, start: Start::InTurn, not_before: None, rank: None, deadline: None, page: None }
     }
 }
 
@@ -56,7 +56,7 @@ pub enum Start {
     InTurn,
     /// When this case is resolved.
     After(CaseId),
-    /// When its workload saves it as `Blocked`.
+    /// When its workload unparks it.
     Parked,
     /// Never: it is kept as failed.
     Failed(Failure),
@@ -75,10 +75,11 @@ impl Txn {
         }
         let ids: Vec<RecordId> = self.next_record_ids(records.len()).await?.into_iter().map(RecordId).collect();
         let now = self.now();
-        let insert = "INSERT INTO bq_records (id, key, payload, case_id, page_id, queued_by, access_group, created_at)
-                      SELECT id, key, payload, $1, $2, $3, $4, $5 FROM @rows";
-        let rows = rows!(ids.iter().zip(&records), |(id, record)| { id: id, key: record.key, payload: record.payload });
-        self.execute(sql!(insert, to.case, to.page, to.by, to.access_group, now).with(rows)).await?;
+        let insert = "INSERT INTO bq_records (id, key, payload, page_id, case_id, queued_by, access_group, created_at)
+                      SELECT id, key, payload, page, $1, $2, $3, $4 FROM @rows";
+        let rows =
+            rows!(ids.iter().zip(&records), |(id, new)| { id: id, key: new.key, payload: new.payload, page: new.page });
+        self.execute(sql!(insert, to.case, to.by, to.access_group, now).with(rows)).await?;
 
         let tickets: Vec<Ticket> = ids.iter().zip(records).map(|(id, record)| ticket(*id, to, record, now)).collect();
         if tickets.iter().any(|ticket| ticket.state == State::Blocked) {

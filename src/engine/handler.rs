@@ -1,6 +1,6 @@
 //! What the engine asks of whoever does a queue's work.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -48,7 +48,7 @@ pub trait Handler: Send + Sync {
 pub struct Claimed {
     pub ticket: Ticket,
     /// JSON text.
-    pub payload: String,
+    pub payload: Arc<str>,
     pub case: Option<CaseId>,
     pub access_group: Option<String>,
 }

@@ -7,14 +7,29 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{Ticket, Txn};
 use crate::{
-    model::{QueueName, State, Time},
-    store::{self, Sql, rows, sql},
+    model::{QueueName, RecordId, State, Time},
+    store::{self, Lock, Signal, Sql, rows, sql},
 };
 
 impl Txn {
     /// Saves changed or new tickets, and gives the turn to whoever leads their keys' lines afterwards.
     pub async fn save(&mut self, tickets: Vec<Ticket>) -> anyhow::Result<()> {
         self.line_up(tickets, true).await
+    }
+
+    /// Lets those of these records that are parked, and not by a requeue, take their turn.
+    pub async fn unpark(&mut self, queue: &QueueName, mut ids: BTreeSet<RecordId>) -> anyhow::Result<()> {
+        self.lock_lane(queue, 0, Lock::Exclusive).await?;
+        let update = unpark_in_order(queue, &ids, self.now());
+        for (id, kind, state) in self.all(update).await? {
+            ids.remove(&id);
+            self.ledger.count_unparked(queue, kind, state);
+        }
+        self.signal(Signal::Ready(queue.clone()));
+        let mut rest: Vec<Ticket> = self.all(Ticket::by_ids(ids)).await?;
+        rest.retain(|ticket| ticket.state == State::Parked && ticket.requeue.is_none());
+        rest.iter_mut().for_each(|ticket| ticket.state = State::Blocked);
+        self.save(rest).await
     }
 
     /// Where the tickets include the ones whose turn it was, there are no other leaders to look for.
@@ -55,6 +70,19 @@ impl Txn {
             |ticket: &&Ticket| ticket.state == State::Blocked && ticket.crashes == 0 && ticket.run_at <= Some(now);
         Ok(behind.chunk_by(|a, b| a.key == b.key).flat_map(|line| line.iter().take_while(free)).cloned().collect())
     }
+}
+
+/// The usual case, at half the cost of loading and saving: new records that take nobody's turn away.
+/// The `LIMIT` keeps the planners from repeating the probe wherever its result is used.
+pub(super) fn unpark_in_order(queue: &QueueName, ids: &BTreeSet<RecordId>, now: Time) -> Sql {
+    let update = "UPDATE bq_tickets SET state = CASE p.leader WHEN place THEN 'ready' ELSE 'blocked' END,
+            place = CASE p.leader WHEN place THEN -1 ELSE place END, updated_at = $3
+        FROM (SELECT t.id AS parked, (SELECT coalesce(l.rank, l.id) FROM bq_tickets l
+                  WHERE l.queue = $1 AND l.key = t.key AND l.place IS NOT NULL ORDER BY l.place LIMIT 1) AS leader
+              FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id LIMIT $2) AS p
+        WHERE id = p.parked AND p.leader <= place AND state || '' = 'parked'
+            AND requeue_id IS NULL AND run_at IS NULL AND cause IS NULL RETURNING id, kind, state";
+    sql!(update, queue, ids.len(), now).with(rows!(ids, |id| { id: id }))
 }
 
 pub(super) fn followers(queue: &QueueName, keys: &BTreeSet<&str>) -> Sql {

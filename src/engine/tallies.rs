@@ -130,6 +130,12 @@ impl Ledger {
         self.entry(ticket, State::Running, &ticket.cause).0 += 1;
     }
 
+    pub fn count_unparked(&mut self, queue: &QueueName, kind: RecordKind, state: State) {
+        for (state, change) in [(State::Parked, -1), (state, 1)] {
+            self.changes.entry((queue.clone(), 0, kind, state, None)).or_default().0 += change;
+        }
+    }
+
     pub fn count_pruned(&mut self, ticket: &Ticket) {
         let (present, pruned) = self.entry(ticket, ticket.state, &ticket.cause);
         (*present, *pruned) = (*present - 1, *pruned + 1);

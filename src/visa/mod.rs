@@ -95,7 +95,11 @@ pub fn workloads(db: &Db, config: &Arc<Config>, node_types: &[String]) -> Result
             }));
         }
         let (policy, threads) = connection.policy();
-        let processor = process::Processor { tables: tables.clone(), outcomes: connection.settings.outcomes.clone() };
+        let processor = process::Processor {
+            tables: tables.clone(),
+            outcomes: connection.settings.outcomes.clone(),
+            dialect: db.dialect(),
+        };
         let reader = read::Reader { connection: connection.clone(), tables: tables.clone() };
         let reads = Lane::whole(case::reads_queue(&connection.name), Policy::STEPS, Arc::new(reader));
         work.queues.push(QueueSpec::new(reads, usize::from(here)));

@@ -11,9 +11,9 @@ use super::{
     rules::{Offer, Rules},
 };
 use crate::{
-    engine::{Destination, NewRecord, Start, Ticket, Txn},
-    model::{CaseId, Mark, Page, PageCounts, PageId, QueueName, RecordId, RecordKind, Sid, State, Time},
-    store::{self, Json, Lock, Tx, from_row, rows, sql},
+    engine::{Destination, NewRecord, Start, Txn},
+    model::{CaseId, Mark, Page, PageCounts, PageId, QueueName, RecordId, RecordKind, Sid, Time},
+    store::{self, Json, Tx, from_row, rows, sql},
 };
 
 /// An item with everything worked out that needs no database.
@@ -49,65 +49,92 @@ impl Judged {
     }
 }
 
-pub(super) async fn save(tx: &mut Txn, case: &BatchQ, page: i64, items: Vec<Judged>) -> Result<()> {
+/// A page whose items have been told apart: new, duplicate or ignored.
+#[derive(Default)]
+struct Sorted {
+    number: i64,
+    duplicates: usize,
+    /// Each new item's identity and record.
+    new: Vec<(i64, NewRecord)>,
+    ignored_reasons: BTreeMap<String, usize>,
+    markable: i64,
+    sids: BTreeSet<Sid>,
+}
+
+impl Sorted {
+    fn new(number: i64, items: Vec<Judged>, seen: &mut HashSet<i64>) -> Self {
+        let mut page = Self { number, ..Self::default() };
+        for Judged { identity, sid, record } in items {
+            match record {
+                // A duplicate is marked again, whatever the tables say of it now.
+                _ if seen.contains(&identity) => page.duplicates += 1,
+                Ok(record) => {
+                    seen.insert(identity);
+                    page.new.push((identity, record));
+                }
+                Err(reason) => {
+                    *page.ignored_reasons.entry(reason).or_default() += 1;
+                    continue;
+                }
+            }
+            page.markable += i64::from(sid.is_some());
+            page.sids.extend(sid);
+        }
+        page
+    }
+
+    fn ignored(&self) -> usize {
+        self.ignored_reasons.values().sum()
+    }
+}
+
+/// Saves pages, given by their rising numbers, with one statement for each table.
+pub(super) async fn save(tx: &mut Txn, case: &BatchQ, pages: Vec<(i64, Vec<Judged>)>) -> Result<()> {
     let progress = &case.progress;
     let select =
         "SELECT s.identity FROM @rows CROSS JOIN bq_seen s WHERE s.identity = v.identity AND s.connection = $1";
-    let seen = sql!(select, progress.connection).with(rows!(&items, |item| { identity: item.identity }));
-    let mut seen: HashSet<i64> = tx.all(seen).await?.into_iter().collect();
+    let identities = rows!(pages.iter().flat_map(|page| &page.1), |item| { identity: item.identity });
+    let mut seen = HashSet::from_iter(tx.all(sql!(select, progress.connection).with(identities)).await?);
+    let mut pages: Vec<_> = pages.into_iter().map(|(number, items)| Sorted::new(number, items, &mut seen)).collect();
 
-    let (count, mut sids, mut reasons) = (items.len(), BTreeSet::new(), BTreeMap::<String, usize>::new());
-    let (mut identities, mut records, mut markable) = (Vec::new(), Vec::new(), 0);
-    for Judged { identity, sid, record } in items {
-        match record {
-            // A duplicate is marked again, whatever the tables say of it now.
-            _ if seen.contains(&identity) => {}
-            Ok(record) => {
-                seen.insert(identity);
-                identities.push(identity);
-                records.push(record);
-            }
-            Err(reason) => {
-                *reasons.entry(reason).or_default() += 1;
-                continue;
-            }
-        }
-        markable += i64::from(sid.is_some());
-        sids.extend(sid);
-    }
-    let (saved, ignored) = (records.len(), reasons.values().sum::<usize>());
-    let mut insert = rows!([progress], |progress| {
-        case_id: case.id, connection: progress.connection, queue_type: progress.queue_type, pass: progress.pass, page: page,
-        items: count, saved: saved, duplicates: count - saved - ignored, ignored: ignored, markable: markable, mark: Mark::No,
+    let mut insert = rows!(&pages, |page| {
+        page: page.number, case_id: case.id, connection: progress.connection, queue_type: progress.queue_type,
+        pass: progress.pass, items: page.new.len() + page.duplicates + page.ignored(), saved: page.new.len(),
+        duplicates: page.duplicates, ignored: page.ignored(), markable: page.markable, mark: Mark::No,
     })
     .insert_into("bq_pages");
-    insert.push(" RETURNING id");
-    let id: PageId = tx.one(insert).await?;
+    insert.push(" ORDER BY page RETURNING id");
+    let mut page_ids: Vec<PageId> = tx.all(insert).await?;
+    page_ids.sort();
 
-    let queue = QueueName::visa(&progress.connection);
-    let ids = tx
-        .enqueue(
-            &Destination { case: Some(case.id), page: Some(id), ..Destination::new(queue, RecordKind::Visa) },
-            records,
-        )
-        .await?;
-    let remember =
-        "INSERT INTO bq_seen (identity, connection, record_id, at) SELECT identity, $1, record_id, $2 FROM @rows";
-    let remembered = rows!(identities.iter().zip(&ids), |(identity, id)| { identity: identity, record_id: id });
-    let now = tx.now();
-    tx.execute(sql!(remember, progress.connection, now).with(remembered)).await?;
-    let contents = "INSERT INTO bq_page_contents (page_id, sids, records, ignored_reasons) VALUES ($1, $2, $3, $4)";
-    tx.execute(sql!(contents, id, Json(sids), Json(ids), Json(reasons))).await?;
-    Ok(())
+    let (mut identities, mut records, mut spans) = (Vec::new(), Vec::new(), Vec::new());
+    for (page, id) in pages.iter_mut().zip(&page_ids) {
+        spans.push(records.len()..records.len() + page.new.len());
+        for (identity, record) in page.new.drain(..) {
+            identities.push(identity);
+            records.push(NewRecord { page: Some(*id), ..record });
+        }
+    }
+    let to = Destination::new(QueueName::visa(&progress.connection), RecordKind::Visa);
+    let (ids, now) = (tx.enqueue(&Destination { case: Some(case.id), ..to }, records).await?, tx.now());
+    let seen = rows!(identities.iter().zip(&ids), |(identity, id)| {
+        identity: identity, connection: progress.connection, record_id: id, at: now,
+    });
+    tx.execute(seen.insert_into("bq_seen")).await?;
+    let contents = rows!(pages.iter().zip(page_ids).zip(spans), |((page, id), span)| {
+        page_id: id, sids: Json(&page.sids), records: Json(&ids[span]), ignored_reasons: Json(&page.ignored_reasons),
+    });
+    Ok(tx.execute(contents.insert_into("bq_page_contents")).await.map(drop)?)
 }
 
-/// The id and number of each page of this pass that is not marked yet.
-pub(super) async fn unmarked(tx: &mut Tx, case: &BatchQ) -> store::Result<Vec<(PageId, i64)>> {
-    let select = "SELECT id, page FROM bq_pages WHERE case_id = $1 AND pass = $2 AND mark <> 'Yes' ORDER BY id";
+/// The id, number and SIDs of each page of this pass that is not marked yet.
+pub(super) async fn unmarked(tx: &mut Tx, case: &BatchQ) -> store::Result<Vec<(PageId, i64, Json<Vec<Sid>>)>> {
+    let select = "SELECT p.id, p.page, c.sids FROM bq_pages p CROSS JOIN bq_page_contents c
+                  WHERE p.case_id = $1 AND p.pass = $2 AND p.mark <> 'Yes' AND c.page_id = p.id ORDER BY p.id";
     tx.all(sql!(select, case.id, case.progress.pass)).await
 }
 
-pub(super) async fn sids(tx: &mut Tx, page: PageId) -> store::Result<Vec<Sid>> {
+async fn sids(tx: &mut Tx, page: PageId) -> store::Result<Vec<Sid>> {
     Ok(tx.one::<Json<_>>(sql!("SELECT sids FROM bq_page_contents WHERE page_id = $1", page)).await?.0)
 }
 
@@ -144,11 +171,7 @@ pub(super) async fn queue_some(tx: &mut Txn, connection: &str) -> Result<BTreeSe
     let select = sql!("SELECT c.records FROM @rows CROSS JOIN bq_page_contents c WHERE c.page_id = v.id");
     let records: Vec<Json<Vec<RecordId>>> = tx.all(select.with(rows!(&pages, |page| { id: page.0 }))).await?;
 
-    tx.lock_lane(&QueueName::visa(connection), 0, Lock::Exclusive).await?;
-    let mut tickets: Vec<Ticket> = tx.all(Ticket::by_ids(records.into_iter().flat_map(|ids| ids.0))).await?;
-    tickets.retain(|ticket| ticket.state == State::Parked && ticket.requeue.is_none());
-    tickets.iter_mut().for_each(|ticket| ticket.state = State::Blocked);
-    tx.save(tickets).await?;
+    tx.unpark(&QueueName::visa(connection), records.into_iter().flat_map(|ids| ids.0).collect()).await?;
     tx.execute(rows!(&pages, |(id, _, saved)| { id: id, queued: saved }).update("bq_pages", 1)).await?;
     Ok(pages.into_iter().map(|page| page.1).collect())
 }

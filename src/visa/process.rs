@@ -19,18 +19,20 @@ use crate::{
     config::Config,
     engine::{BATCH, Claimed, Handler, Outcome, Txn, Work},
     model::{Dispute, DisputeKey, Forecast, Move, QueueName, RecordId},
-    store::{Lock, Tx},
+    store::{Dialect, Lock, Tx},
 };
 
 pub(super) struct Processor {
     pub tables: Arc<Tables>,
     pub outcomes: Option<QueueName>,
+    pub dialect: Dialect,
 }
 
 #[async_trait]
 impl Handler for Processor {
     fn batch_size(&self) -> usize {
-        BATCH
+        // SQLite writes each page that a batch touches, so it gains from a large one. PostgreSQL does not.
+        if self.dialect == Dialect::Sqlite { BATCH * 2 } else { BATCH / 2 }
     }
 
     fn works_in_our_database(&self) -> bool {

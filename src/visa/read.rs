@@ -20,12 +20,12 @@ use super::{
 use crate::{
     engine::{Claimed, Handler, Outcome, Txn, Work, schedules::Firing},
     model::{CaseId, CaseKind, CaseStatus, DAY, Mark, ReadStage, State},
-    store::{Db, sql},
+    store::{Db, Json, sql},
 };
 
 const LAST_PAGE: i64 = 999;
 /// Fetching runs ahead of saving by this many items, or by one page.
-const ITEMS_AHEAD: usize = 3000;
+const ITEMS_AHEAD: usize = 1000;
 /// Visa purges an unread item after ten days, so it cannot come again after this long.
 const SID_MEMORY: Duration = DAY.saturating_mul(90);
 /// After this many pages in a row whose mark did not reach Visa, the rest are not tried.
@@ -96,6 +96,7 @@ impl Reader {
             }
             case.progress.stage = ReadStage::Mark;
             pages.retain(|_| case.status == CaseStatus::Active);
+            let mut filled = Vec::new();
             for page in pages {
                 let number = case.progress.pages_read + 1;
                 case.progress.stage = match page {
@@ -105,13 +106,14 @@ impl Reader {
                     }
                     Ok((items, last)) => {
                         if !items.is_empty() {
-                            pages::save(tx, &case, number, items).await?;
+                            filled.push((number, items));
                         }
                         (case.progress.pages_read, case.progress.read_whole) = (number, last);
                         if last { ReadStage::Mark } else { ReadStage::Read }
                     }
                 };
             }
+            pages::save(tx, &case, filled).await?;
             if case.progress.read_whole {
                 let read =
                     "INSERT INTO bq_reads (schedule, at) VALUES ($1, $2) ON CONFLICT (schedule) DO UPDATE SET at = $2";
@@ -130,8 +132,7 @@ impl Reader {
         let unmarked = pages::unmarked(&mut work.db().read().await?, &case).await?;
         let (mut marked, mut refused) = (HashSet::new(), HashSet::new());
         let (mut marks, mut recorded_at, mut unanswered, mut error) = (Vec::new(), Instant::now(), 0, None);
-        for (page, number) in unmarked {
-            let mut sids = pages::sids(&mut work.db().read().await?, page).await?;
+        for (page, number, Json(mut sids)) in unmarked {
             // Shifting pages can list an item twice, and nobody knows what marking it twice does.
             sids.retain(|sid| !marked.contains(sid));
             let answer = if unanswered < MOST_UNANSWERED_MARKS { Some(client.mark(&sids).await) } else { None };

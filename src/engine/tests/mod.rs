@@ -38,7 +38,7 @@ impl Handler for Script {
 
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
         self.calls.lock().unwrap().extend(records.iter().map(|record| record.ticket.id));
-        if self.hangs || records.iter().any(|record| record.payload == "hang") {
+        if self.hangs || records.iter().any(|record| &*record.payload == "hang") {
             std::future::pending::<()>().await;
         }
         let (mut outcomes, mut halted) = (Vec::new(), Vec::new());
@@ -47,14 +47,14 @@ impl Handler for Script {
                 outcomes.push(Outcome::Later(work.db().now()));
                 continue;
             }
-            if record.payload == "fail" {
+            if &*record.payload == "fail" {
                 halted.extend(&record.ticket.key);
                 outcomes.push(Outcome::Failed(Failure::new("refused", "no")));
                 continue;
             }
             work.tx().await?.count_on("effects", 1).await?;
-            assert_ne!(record.payload, "panic");
-            anyhow::ensure!(record.payload != "error", "it broke");
+            assert_ne!(&*record.payload, "panic");
+            anyhow::ensure!(&*record.payload != "error", "it broke");
             outcomes.push(Outcome::COMPLETED);
         }
         Ok(outcomes)
@@ -174,11 +174,34 @@ async fn pruning_spares_failures_and_keeps_the_totals(db: Db) {
     assert_eq!(tallies.iter().map(|tally| (tally.present, tally.pruned)).collect::<Vec<_>>(), [(1, 2), (1, 0)]);
 }
 
+async fn an_unparked_record_takes_its_turn_by_rank(db: Db) {
+    use State::{Blocked, Parked, Ready};
+    let add = async |records: &[(Option<&str>, i64)], unparked: usize| {
+        let records = records.iter().map(|(key, rank)| NewRecord {
+            rank: Some(*rank),
+            start: Start::Parked,
+            ..NewRecord::new(key.map(Into::into), "ok".into())
+        });
+        let mut tx = Txn::begin(&db).await.unwrap();
+        let ids = tx.enqueue(&Destination::messages(QUEUE.into(), "test"), records.collect()).await.unwrap();
+        tx.unpark(&QUEUE.into(), ids.into_iter().take(unparked).collect()).await.unwrap();
+        tx.commit().await.unwrap();
+    };
+    add(&[(Some("a"), 5), (Some("a"), 4), (None, 6), (Some("b"), 8), (Some("b"), 7)], 4).await;
+    assert_eq!(states(&db).await, [Blocked, Ready, Ready, Blocked, Parked]);
+    add(&[(Some("a"), 9), (Some("a"), 3)], 2).await;
+    assert_eq!(states(&db).await, [Blocked, Blocked, Ready, Blocked, Parked, Blocked, Ready]);
+    let tallies = tallies::all(&mut db.read().await.unwrap()).await.unwrap();
+    let tallies: Vec<_> = tallies.iter().map(|tally| (tally.state, tally.present)).collect();
+    assert_eq!(tallies, [(Blocked, 4), (Parked, 1), (Ready, 2)]);
+}
+
 async fn the_claim_and_the_promotion_read_the_front_of_an_index(db: Db) {
     db.fill_with_records().await;
     db.assert_uses("bq_tickets_by_state", claim::statement(&lane(ONCE, &Arc::default()), 1, BATCH, db.now())).await;
     db.assert_uses("bq_tickets_in_line", line::followers(&QUEUE.into(), &["k3"].into())).await;
     db.assert_uses("bq_tickets_in_line", line::fronts(&QUEUE.into(), &["k3".to_owned()].into(), true)).await;
+    db.assert_uses("bq_tickets_in_line", line::unpark_in_order(&QUEUE.into(), &[RecordId(3)].into(), db.now())).await;
 }
 
 on_both_databases!(
@@ -186,5 +209,6 @@ on_both_databases!(
     retries_wait_longer_each_time_and_keep_their_place,
     an_order_is_finished_by_a_node_and_takes_each_record_once,
     pruning_spares_failures_and_keeps_the_totals,
+    an_unparked_record_takes_its_turn_by_rank,
     the_claim_and_the_promotion_read_the_front_of_an_index,
 );
