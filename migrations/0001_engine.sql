@@ -188,5 +188,6 @@ CREATE TABLE bq_audit (
     result TEXT NOT NULL
 );
 
--- The attention items that have been sent, so that each is sent once.
-CREATE TABLE bq_alerts (item TEXT PRIMARY KEY);
+-- The attention items that have been sent, so that each is sent once. `place` is empty, unless the item is about
+-- the files of one host.
+CREATE TABLE bq_alerts (place TEXT NOT NULL, item TEXT NOT NULL, PRIMARY KEY (place, item));

@@ -113,7 +113,7 @@ pub enum Operation {
     /// List the nodes and their heartbeats
     Nodes(List),
     /// List the requeues, and what has become of their records
-    Receipts(List),
+    Requeues(List),
     /// Tell the whole story of a case id, Visa case number, SID or record id
     Find { id: String },
     /// List who did what, when and why, newest first

@@ -47,7 +47,7 @@ const EXAMPLES: &[&str] = &[
     "listener stop customer-drop",
     "listener reactivate customer-drop",
     "nodes",
-    "receipts --limit 5",
+    "requeues --limit 5",
     "find 1000000001",
     "audit --limit 20",
     "verify --repair",

@@ -15,7 +15,7 @@ use super::{
     table::{Table, columns, sheet},
 };
 use crate::{
-    model::{Listing, Order, mask_cards, printable},
+    model::{Direction, Listing, mask_cards, printable},
     service::{Service, Sink, csv_sink, json_line},
 };
 
@@ -61,7 +61,7 @@ impl Output {
         Ok(Table::new(columns, self.zone).lines(&rows))
     }
 
-    pub async fn list(self, service: &Service, listing: Listing, list: List, order: Option<Order>) -> Result<()> {
+    pub async fn list(self, service: &Service, listing: Listing, list: List, order: Option<Direction>) -> Result<()> {
         let mut table = Table::new(columns(&listing), self.zone);
         let sink: Sink = match self.json {
             true => Box::new(|rows| say(rows.iter().map(json_line).collect::<Result<Vec<_>>>()?)),

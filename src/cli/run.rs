@@ -67,7 +67,7 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
         }
         Operation::Failures(list) => cli.list(Listing::Failures, list).await,
         Operation::Nodes(list) => cli.list(Listing::Nodes, list).await,
-        Operation::Receipts(list) => cli.list(Listing::Receipts, list).await,
+        Operation::Requeues(list) => cli.list(Listing::Receipts, list).await,
         Operation::Audit { search, list } => cli.paged(Listing::Audit(search), list).await,
         Operation::Find { id } => cli.find(&id).await,
         Operation::Verify { repair } => cli.verify(repair).await,
@@ -97,8 +97,8 @@ impl Cli<'_> {
     }
 
     async fn paged(&self, listing: Listing, PagedList { list, reverse }: PagedList) -> Result<()> {
-        let opposite = if listing.order() == Order::Ascending { Order::Descending } else { Order::Ascending };
-        self.out.list(self.service, listing, list, reverse.then_some(opposite)).await
+        let direction = reverse.then(|| listing.order().opposite());
+        self.out.list(self.service, listing, list, direction).await
     }
 
     async fn act(&self, intent: Intent) -> Result<()> {
@@ -135,10 +135,13 @@ impl Cli<'_> {
             [format!("{:8}  {}", item.severity.to_string(), item.message), format!("{:8}  -> {}", "", item.remedy)]
         });
         let lines = [format!("{}: {worst} ({nodes} running)", status.to_uppercase())].into_iter().chain(items);
-        self.out.either(
-            &json!({ "status": status, "now": health.now, "attention": health.attention, "nodes": health.nodes }),
-            lines,
-        )?;
+        self.out
+            .either(
+                &json!({ "status": status, "now": health.now, "attention": health.attention, "nodes": health.nodes }),
+                lines,
+            )
+            // The exit code is the answer, even if nobody reads the rest.
+            .ok();
         Ok(code.into())
     }
 
@@ -147,11 +150,11 @@ impl Cli<'_> {
         let lines =
             checks.iter().filter(|check| check.ok).map(|check| format!("ok      {}: {}", check.what, check.result));
         let failed: Vec<_> = checks.iter().filter(|check| !check.ok).collect();
-        self.out.either(&json!({ "ok": failed.is_empty(), "checks": checks }), lines)?;
+        let printed = self.out.either(&json!({ "ok": failed.is_empty(), "checks": checks }), lines);
         failed.iter().for_each(|check| report(&format!("FAILED  {}: {}", check.what, check.result)));
         self.service.require_sound_tables()?;
         ensure!(failed.is_empty(), "{} failed", counted(failed.len() as i64, "check"));
-        Ok(())
+        printed
     }
 
     async fn verify(&self, repair: bool) -> Result<()> {
@@ -163,14 +166,14 @@ impl Cli<'_> {
             (verdict.repaired > 0).then(|| format!("Repaired {}.", counted(verdict.repaired as i64, "problem"))),
         );
         lines.extend(verdict.ok.then(|| "The books balance.".into()));
-        self.out.either(&verdict, lines)?;
+        let printed = self.out.either(&verdict, lines);
         let remedy = if verdict.problems.iter().any(|problem| problem.repairable) {
             "; --repair mends those marked repairable"
         } else {
             ""
         };
         ensure!(verdict.ok, "the books do not balance: {}{remedy}", counted(verdict.problems.len() as i64, "problem"));
-        Ok(())
+        printed
     }
 
     async fn find(&self, id: &str) -> Result<()> {

@@ -102,6 +102,8 @@ mod tests {
             ("\n\n[queues.notify]\nthreads = 1", "line 3: queues.notify.handler"),
             ("[queues.a]\nhandler = { sql = 'x' }\nthreads = 0", "line 3: queues.a.threads"),
             ("[schedules.a]\nhandler = { sql = 'x' }\ncron = '0 0 30 2 *'", "line 3: '0 0 30 2 *' never fires"),
+            ("[schedules.a]\nhandler = { sql = 'x' }\nevery = '1h'\ntimezone = 'UTC'", "line 4: schedules.a.timezone"),
+            ("[queues.jobs]\naccess_group = 'crm'\n[access_groups.crm]", "line 2: queues.jobs.access_group"),
             ("[jobs.a]\nhandler = { sql = 'x' }\naccess_group = 'crm'", "line 3: jobs.a.access_group"),
             (&format!("{VISA}url = 'http://visa.example'"), "line 5: visa.a.url: plain http is for loopback only"),
             (&format!("{VISA}url = 'https://u:hunter2@visa.example'"), "line 5: visa.a.url"),

@@ -70,6 +70,8 @@ impl Config {
         };
         require(built_in == queue.handler.is_none(), &at("handler"), advice)?;
         validate_handler(queue.handler.as_ref(), &at("handler"))?;
+        let groupless = queue.access_group.is_none() && queue.allowed_access_groups.is_empty();
+        require(groupless || !built_in, &at("access_group"), "this queue is batchq's own and takes no access group")?;
         let threads = queue.threads.is_none_or(|threads| (1..=MOST_THREADS).contains(&threads));
         require(threads, &at("threads"), format!("must be from 1 to {MOST_THREADS}"))?;
         require(queue.max_attempts != Some(0), &at("max_attempts"), "must be at least 1")?;
@@ -97,6 +99,7 @@ impl Config {
         let timings = timings.into_iter().filter(|set| *set).count();
         let timed = timings == 1 || (timings == 0 && schedule.at_start);
         require(timed, &["schedules", name], "set one of every, cron and after, or at_start alone")?;
+        require(schedule.timezone.is_none() || schedule.cron.is_some(), &at("timezone"), "is for cron")?;
         validate_period(schedule.every, &at("every"))?;
         validate_period(schedule.timeout, &at("timeout"))?;
         require(schedule.max_attempts != Some(0), &at("max_attempts"), "must be at least 1")?;
@@ -107,6 +110,8 @@ impl Config {
             let selects = self.jobs.get(job).is_some_and(|job| job.select.is_some());
             require(selects, &at("job"), "a scheduled job needs a select")?;
             require(!schedule.every_node, &at("every_node"), "is for a handler; a job's case is shared by all nodes")?;
+            let plain = schedule.max_attempts.is_none() && schedule.retry_delay.or(schedule.timeout).is_none();
+            require(plain, &at("job"), "a job takes max_attempts, retry_delay and timeout from [queues.jobs]")?;
         }
         self.require_group(schedule.access_group.as_ref(), &at("access_group"))
     }

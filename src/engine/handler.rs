@@ -18,9 +18,9 @@ pub trait Handler: Send + Sync {
         1
     }
 
-    /// Whether it works in [`Work::tx`]. It then limits its own statements, and the engine runs no clock against
-    /// it: waiting for our own database is no fault of a record's.
-    fn works_in_our_database(&self) -> bool {
+    /// Whether it limits its own statements and calls, so that the engine runs no clock against it. One that works in
+    /// [`Work::tx`] should: waiting for our own database is no fault of a record's.
+    fn keeps_own_time(&self) -> bool {
         false
     }
 

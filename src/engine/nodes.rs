@@ -36,6 +36,10 @@ fn claims_of(node: NodeId) -> RangeInclusive<i64> {
     node.0 << 32..=node.0 << 32 | i64::from(u32::MAX)
 }
 
+pub fn host() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
+}
+
 impl Identity {
     pub async fn register(
         db: &Db,
@@ -43,7 +47,7 @@ impl Identity {
         queues: Vec<QueueName>,
         timeout: Duration,
     ) -> store::Result<Self> {
-        let host = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+        let host = host();
         let name = format!("{host}:{}", std::process::id());
         let mut tx = db.write().await?;
         let id = NodeId(tx.count_on("node", 1).await?);

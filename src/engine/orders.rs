@@ -3,12 +3,14 @@
 //! The order is stored whole before any record changes, and is then carried out part by part, by its operator or by
 //! any node. So it survives a dropped connection, and no transaction is long.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{BATCH, Duty, Progress, Ticket, Txn, throttle::Pace};
+use super::{BATCH, Duty, Progress, Ticket, Txn, cases::AnyCase, throttle::Pace};
 use crate::{
-    model::{Receipt, RecordKind, RequeueId, Seen, State, Time},
+    model::{CaseId, CaseKind, Receipt, RecordKind, RequeueId, Seen, State, Time},
     store::{self, Db, Json, Lock, Tx, from_row, rows, sql, stored_as_text},
 };
 
@@ -90,6 +92,13 @@ pub async fn carry_on(db: &Db, id: RequeueId) -> Result<usize> {
     let order: Order = tx.one(sql!("SELECT action, note, not_before, rate FROM bq_orders WHERE id = $1", id)).await?;
     part.sort_by_key(|seen| seen.0);
     let mut tickets = tx.lock_tickets(Ticket::by_ids(part.iter().map(|seen| seen.0))).await?;
+    // A job's case may have been resolved since the order was confirmed, and nobody works its lane then.
+    let jobs: BTreeSet<_> = tickets.iter().filter(|t| t.kind == RecordKind::Tracker).map(|t| t.lane).collect();
+    for number in jobs.into_iter().filter(|_| order.action == Action::Retry) {
+        if AnyCase::read(&mut tx, CaseId { kind: CaseKind::Job, number }).await?.status.is_resolved() {
+            tickets.retain(|ticket| ticket.kind != RecordKind::Tracker || ticket.lane != number);
+        }
+    }
     tickets.retain(|ticket| {
         let seen = part.binary_search_by_key(&ticket.id, |seen| seen.0).map(|at| part[at]);
         let same = |state: State| state == ticket.state || (state.is_waiting() && ticket.state.is_waiting());
@@ -137,14 +146,15 @@ impl Duty for Orders {
     async fn run(&self) -> Result<Progress> {
         let mut tx = self.0.read().await?;
         let unfinished: Option<RequeueId> = tx.one(sql!("SELECT min(order_id) FROM bq_order_parts")).await?;
-        let paced = "SELECT id FROM bq_orders o WHERE rate IS NOT NULL AND coalesce(not_before, 0) <= $1
+        let paced =
+            "SELECT id, free_at_micros / 1000 FROM bq_orders o WHERE rate IS NOT NULL AND coalesce(not_before, 0) <= $1
                      AND EXISTS (SELECT 1 FROM bq_tickets WHERE state = 'parked' AND requeue_id = o.id)";
-        let paced: Vec<RequeueId> = tx.all(sql!(paced, tx.now())).await?;
+        let paced: Vec<(RequeueId, Time)> = tx.all(sql!(paced, tx.now())).await?;
         drop(tx);
         if let Some(id) = unfinished {
             carry_on(&self.0, id).await?;
         }
-        for id in &paced {
+        for (id, _) in paced.iter().filter(|(_, free_at)| *free_at <= self.0.now()) {
             release_some(&self.0, *id).await?;
         }
         Ok(Progress::asleep_unless(unfinished.is_some() || !paced.is_empty()))

@@ -174,7 +174,7 @@ impl Worker {
 /// Calls the handler, and turns a panic or an overrun into a failure.
 async fn call(lane: &Lane, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
     let allowed = lane.policy.timeout;
-    let limit = if lane.handler.works_in_our_database() { Duration::MAX } else { allowed.saturating_add(GRACE) };
+    let limit = if lane.handler.keeps_own_time() { Duration::MAX } else { allowed.saturating_add(GRACE) };
     match timeout(limit, AssertUnwindSafe(lane.handler.handle(work, records)).catch_unwind()).await {
         Ok(Ok(outcomes)) => outcomes,
         Ok(Err(panic)) => {

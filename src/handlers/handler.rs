@@ -50,8 +50,7 @@ impl Handler for UsersHandler {
         if let Kind::Sql(statement) = &*self.kind { statement.batch_size() } else { 1 }
     }
 
-    /// In any database, a statement keeps its own time.
-    fn works_in_our_database(&self) -> bool {
+    fn keeps_own_time(&self) -> bool {
         matches!(*self.kind, Kind::Sql(_))
     }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 
 use crate::{
-    engine::{Claimed, Outcome},
+    engine::{Claimed, Failure, Outcome},
     model::RecordId,
 };
 
@@ -32,6 +32,7 @@ pub fn verdict(answer: &[u8]) -> Outcome {
         Some("skipped") => Outcome::Skipped { note },
         Some("investigate") => Outcome::Investigate { note },
         Some("completed") => Outcome::Completed { note },
+        Some("failed") => Outcome::Failed(Failure::new("handler-failed", note.unwrap_or("it answered Failed".into()))),
         _ => Outcome::COMPLETED,
     }
 }

@@ -146,7 +146,7 @@ impl Batch {
                 }
                 // On SQLite, this is how the driver refuses a parameter such as :name.
                 Err(error @ StoreError::Driver(sqlx::Error::Protocol(_))) if sqlite => error,
-                Err(error) if error.is_outage() => return Err(error),
+                Err(error) if error.is_outage() && !error.is_excess() => return Err(error),
                 Err(error) => error,
             };
             let failed = Outcome::Failed(if error.is_timeout() {

@@ -9,8 +9,8 @@ fn case(number: i64) -> CaseId {
     CaseId { kind: CaseKind::Ingest, number }
 }
 
-/// Every write to an ingestion case takes this first. They are few and brief, and so none can deadlock with another
-/// or miss the moment at which its turn comes.
+/// Every write to an ingestion case takes this first. They are few and brief, and so no case can miss the moment at
+/// which its turn comes. Only a step that failed outright holds its lane before this; PostgreSQL then has one side retry.
 pub async fn lock(tx: &mut Tx) -> Result<()> {
     tx.lock("ingestion", Lock::Exclusive).await
 }

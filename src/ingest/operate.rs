@@ -102,6 +102,8 @@ pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<()> {
     let (now, progress) = (tx.now(), &mut case.progress);
     if matches!(action, CaseAction::Stop | CaseAction::Cancel) {
         ensure!(progress.commit == Commit::No, "{id} is already loading its rows, and will end by itself");
+        let whole = action == CaseAction::Stop || progress.queued.rows == 0;
+        ensure!(whole, "{id} has queued some of its rows; let it queue the rest, then dismiss those you do not want");
         ensure!(progress.stage != IngestStage::Error, "{id} has failed, and will be resolved in a moment");
     }
     match action {

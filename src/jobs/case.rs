@@ -120,7 +120,11 @@ impl Job {
     pub fn next(&self, status: CaseStatus, load: Load, now: Time, zone: Tz, node_start: Time) -> Option<Move> {
         if status == CaseStatus::PendingCompletion {
             let kept = self.completed_at.is_some_and(|at| now.since(at) >= DAY * self.parameters.keep_days);
-            return if load.waiting > 0 { Some(Move::Reopen) } else { kept.then_some(Move::Resolve) };
+            return if load.waiting > 0 {
+                Some(Move::Reopen)
+            } else {
+                (kept && load.held == 0).then_some(Move::Resolve)
+            };
         }
         if status != CaseStatus::Active {
             return None;
@@ -157,6 +161,7 @@ pub struct Load {
     /// Queued, and not running.
     pub waiting: i64,
     pub failed: i64,
+    pub held: i64,
 }
 
 /// A tracker's tallies, as they stood before the open transaction.
@@ -183,7 +188,12 @@ impl Counts {
     pub fn load(&self) -> Load {
         let queued = self.present(Status::Queued);
         let running = self.sum(|tally| (tally.state == State::Running).then_some(tally.present));
-        Load { queued, waiting: queued - running, failed: self.present(Status::Failed) }
+        Load {
+            queued,
+            waiting: queued - running,
+            failed: self.present(Status::Failed),
+            held: self.present(Status::Held),
+        }
     }
 }
 

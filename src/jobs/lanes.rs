@@ -81,8 +81,8 @@ impl Handler for Tracked {
         self.0.batch_size()
     }
 
-    fn works_in_our_database(&self) -> bool {
-        self.0.works_in_our_database()
+    fn keeps_own_time(&self) -> bool {
+        self.0.keeps_own_time()
     }
 
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {

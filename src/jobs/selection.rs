@@ -69,7 +69,7 @@ impl Selector {
 
 #[async_trait]
 impl Handler for Selector {
-    fn works_in_our_database(&self) -> bool {
+    fn keeps_own_time(&self) -> bool {
         true
     }
 

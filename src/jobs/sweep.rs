@@ -30,9 +30,9 @@ pub async fn resolve(tx: &mut Txn, case: &mut JobCase, status: CaseStatus, delet
     Ok(())
 }
 
-/// Cancels a chunk of the rows that are unfinished and not running, and gives them as they were.
-pub async fn cancel_waiting(tx: &mut Txn, job: i64) -> Result<Vec<Ticket>> {
-    let waiting = oldest(tx, job, |state| state.is_unfinished() && state != State::Running).await?;
+/// Cancels a chunk of the rows in the wanted states, and gives them as they were.
+pub async fn cancel(tx: &mut Txn, job: i64, wanted: fn(State) -> bool) -> Result<Vec<Ticket>> {
+    let waiting = oldest(tx, job, wanted).await?;
     let mut cancelled = waiting.clone();
     for ticket in &mut cancelled {
         (ticket.state, ticket.run_at) = (State::Cancelled, None);
@@ -59,7 +59,7 @@ async fn oldest(tx: &mut Txn, job: i64, wanted: impl Fn(State) -> bool) -> Resul
 /// Does one chunk, and says whether there was one. The sweep ends once no row is running either.
 async fn sweep(tx: &mut Txn, job: i64, delete: &[Status]) -> Result<bool> {
     let doomed = |state: State| delete.contains(&state.status(RecordKind::Tracker, false));
-    let waiting = cancel_waiting(tx, job).await?;
+    let waiting = cancel(tx, job, |state| state.is_waiting() || state == State::Held).await?;
     let finished = if waiting.is_empty() {
         oldest(tx, job, |state| !state.is_unfinished() && doomed(state)).await?
     } else {

@@ -109,6 +109,23 @@ async fn stop_and_off_hours_hold_back_what_is_already_queued(db: Db) {
     assert_eq!(bench.after(HOUR).await.1.tracker.completed, 2);
 }
 
+async fn a_retry_that_was_confirmed_before_its_case_ended_is_passed_over(db: Db) {
+    use crate::engine::orders::{self, Action, Order};
+    use crate::model::{RecordId, Seen, State};
+    let bench = Bench::new(db, 1, JobForm::default()).await;
+    bench.db.run("DROP TABLE accounts").await;
+    bench.db.run("CREATE TABLE accounts AS SELECT 1 AS id, 1 AS wanted").await;
+    assert_eq!(bench.now().await.1.tracker.failed, 1);
+    let mut tx = bench.db.write().await.unwrap();
+    let id: RecordId = tx.one(sql!("SELECT id FROM bq_tickets WHERE state = 'failed'")).await.unwrap();
+    let retry = Order { action: Action::Retry, note: None, not_before: None, rate: None };
+    let order = retry.place(&mut tx, "", "ops", &[Seen(id, State::Failed, 1)]).await.unwrap();
+    tx.commit().await.unwrap();
+    bench.act(CaseAction::Cancel, &[]).await;
+    assert_eq!(bench.now().await.1.tracker.failed, 1);
+    assert_eq!(orders::result(&mut bench.db.read().await.unwrap(), order).await.unwrap(), (0, 1));
+}
+
 async fn the_forecast_counts_only_open_hours(db: Db) {
     let bench = Bench::new(db, 73, JobForm { off_hours: Some("13:00-09:00".into()), ..slow() }).await;
     let noon = bench.db.now();
@@ -172,6 +189,7 @@ async fn a_node_finishes_clearing_up_after_a_big_case(db: Db) {
 }
 
 on_both_databases!(
+    a_retry_that_was_confirmed_before_its_case_ended_is_passed_over,
     the_tracker_is_topped_up_as_the_rate_lets_records_go,
     stop_and_off_hours_hold_back_what_is_already_queued,
     the_forecast_counts_only_open_hours,

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     engine::{Duty, Progress, Txn, stops},
-    model::{CaseKind, CaseStatus, Status, Time, counted},
+    model::{CaseKind, CaseStatus, State, Status, Time, counted},
     store::{Db, Signal, Tx},
 };
 
@@ -80,7 +80,7 @@ pub async fn make(tx: &mut Txn, case: &mut JobCase, next: Move, load: Load) -> R
         Move::Complete => {
             let counts = Counts::read(tx, case.id).await?;
             let mut cancelled = 0;
-            while let more @ 1.. = sweep::cancel_waiting(tx, case.id.number).await?.len() {
+            while let more @ 1.. = sweep::cancel(tx, case.id.number, State::is_waiting).await?.len() {
                 cancelled += more as i64;
             }
             let undone = view::undone(&case.progress, &counts, counts.total(Status::Cancelled) + cancelled);

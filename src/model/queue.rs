@@ -64,7 +64,7 @@ pub struct QueueSettings {
     pub retry_delay: String,
     pub timeout: Option<String>,
     pub off_hours: Option<OffHours>,
-    pub rate_limit: Option<f64>,
+    pub rate: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -45,7 +45,7 @@ pub struct RecordDetail {
     pub record: Record,
     pub payload: Value,
     /// The attempts that failed and the crashes, oldest first, across requeues.
-    pub history: Vec<Attempt>,
+    pub failed_attempts: Vec<Attempt>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -75,21 +75,27 @@ pub struct Refusal {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Paging<K> {
     pub after: Option<K>,
-    pub order: Order,
+    pub order: Direction,
     pub limit: usize,
 }
 
 impl<K> Paging<K> {
-    pub fn first(limit: usize, order: Order) -> Self {
+    pub fn first(limit: usize, order: Direction) -> Self {
         Self { after: None, order, limit }
     }
 }
 
 /// Records, cases and audit entries ascend with age of arrival; disputes by number, or by deadline when filtered on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
+pub enum Direction {
     Ascending,
     Descending,
+}
+
+impl Direction {
+    pub fn opposite(self) -> Self {
+        if self == Self::Ascending { Self::Descending } else { Self::Ascending }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, strum::Display)]
@@ -110,8 +116,8 @@ pub enum Listing {
 
 impl Listing {
     /// Cases and the audit log come newest first.
-    pub fn order(&self) -> Order {
-        if matches!(self, Self::Cases(_) | Self::Audit(_)) { Order::Descending } else { Order::Ascending }
+    pub fn order(&self) -> Direction {
+        if matches!(self, Self::Cases(_) | Self::Audit(_)) { Direction::Descending } else { Direction::Ascending }
     }
 }
 

@@ -98,6 +98,13 @@ pub enum Status {
     Cancelled,
 }
 
+impl Status {
+    /// Whether a filter for this status finds a record with that one. `Failed` finds all that have failed for good.
+    pub fn finds(self, other: Self) -> bool {
+        self == other || (self, other) == (Self::Failed, Self::RetryLimitExceeded)
+    }
+}
+
 impl FromStr for Status {
     type Err = Misspelt;
 

@@ -4,9 +4,10 @@ use anyhow::{Result, bail};
 use nix::unistd::{Group, User, getegid, geteuid, getgroups};
 
 use super::Service;
-use crate::{config::Config, model::Session, store::Db};
+use crate::{config::Config, model::Session};
 
-pub(super) async fn session(db: &Db, config: &Config, read_only: bool) -> Result<Session> {
+/// All that can be told without the database.
+pub fn session(config: &Config, read_only: bool) -> Session {
     // The environment is the user's to set, so the name comes from the process's ids.
     let user = User::from_uid(geteuid()).ok().flatten().map_or_else(|| format!("uid {}", geteuid()), |user| user.name);
     let groups = getgroups().unwrap_or_default().into_iter().chain([getegid()]);
@@ -17,12 +18,10 @@ pub(super) async fn session(db: &Db, config: &Config, read_only: bool) -> Result
         Some("this session is read-only; start it without --read-only to act".into())
     } else if config.access.operators.as_ref().is_some_and(|operators| !operators.iter().any(names_us)) {
         Some(format!("{user} is read-only: neither the user nor its groups are among [access] operators"))
-    } else if !db.is_writable().await? {
-        Some("this session is read-only, because the database does not let it write".into())
     } else {
         None
     };
-    Ok(Session { user, environment: config.environment.clone(), zone: config.timezone, read_only })
+    Session { user, environment: config.environment.clone(), zone: config.timezone, read_only }
 }
 
 impl Service {

@@ -10,7 +10,7 @@ use super::{RECEIPTS, Service, audit, failures};
 use crate::{
     engine::orders,
     ingest,
-    model::{AuditEntry, Dispute, Done, ExportFormat, Listing, Order, Paging, counted, is_unprintable, printable},
+    model::{AuditEntry, Direction, Dispute, Done, ExportFormat, Listing, Paging, counted, is_unprintable, printable},
     visa::disputes,
 };
 
@@ -24,7 +24,7 @@ impl Service {
     pub async fn list(
         &self,
         listing: &Listing,
-        order: Option<Order>,
+        order: Option<Direction>,
         limit: Option<usize>,
         mut sink: Sink<'_>,
     ) -> Result<usize> {

@@ -8,7 +8,7 @@ use super::{OnProgress, Service, search};
 use crate::{
     engine::Txn,
     model::{
-        DisputeDetail, DisputeKey, FileFormat, Order, Paging, RecordFilter, RecordId, RecordKind, Role, Story,
+        Direction, DisputeDetail, DisputeKey, FileFormat, Paging, RecordFilter, RecordId, RecordKind, Role, Story,
         VisaCaseNumber,
     },
     store::sql,
@@ -82,7 +82,7 @@ impl Service {
         for number in numbers {
             let mut tx = self.db.read().await?;
             let filter = RecordFilter { key: Some(number.to_string()), ..RecordFilter::default() };
-            ids.extend(search::ids(&mut tx, &filter, Paging::first(MOST_RECORDS, Order::Descending)).await?);
+            ids.extend(search::ids(&mut tx, &filter, Paging::first(MOST_RECORDS, Direction::Descending)).await?);
             for key in disputes::with_number(&mut tx, number).await? {
                 story.disputes.push(disputes::detail(&mut tx, &self.config, &self.tables, key).await?);
             }

@@ -23,6 +23,7 @@ mod verify;
 
 use std::sync::Arc;
 
+pub use access::session;
 pub use add::{Addition, Payloads};
 use anyhow::Result;
 pub use export::{Sink, csv_sink, json_line};
@@ -54,9 +55,11 @@ pub struct Service {
 impl Service {
     pub async fn open(config: Config, read_only: bool, upgrade: Upgrade) -> Result<Arc<Self>> {
         let config = Arc::new(config);
-        let upgrade = if read_only { Upgrade::Refused } else { upgrade };
+        let mut session = access::session(&config, read_only);
         let db = Db::open(&config.database, config.node_timeout, upgrade).await?;
-        let session = access::session(&db, &config, read_only).await?;
+        if session.read_only.is_none() && !db.is_writable().await? {
+            session.read_only = Some("this session is read-only, because the database does not let it write".into());
+        }
         Ok(Arc::new(Self {
             groups: AccessGroups::new(&db, &config),
             tables: Tables::new(&config),

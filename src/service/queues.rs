@@ -120,6 +120,6 @@ fn settings(policy: &Policy, threads: usize) -> QueueSettings {
         retry_delay: format_duration(policy.retry_delay).to_string(),
         timeout: Some(format_duration(policy.timeout).to_string()),
         off_hours: policy.off_hours.map(|(hours, _)| hours),
-        rate_limit: policy.rate,
+        rate: policy.rate,
     }
 }

@@ -38,7 +38,7 @@ impl Service {
         let mut tx = self.db.read().await?;
         let ids = search::ids(&mut tx, filter, paging).await?;
         let mut records = self.records_by_id(&mut tx, &ids).await?;
-        if paging.order == Order::Descending {
+        if paging.order == Direction::Descending {
             records.reverse();
         }
         Ok(records)
@@ -54,7 +54,7 @@ impl Service {
             mask_json(&mut payload);
         }
         let attempts = "SELECT attempt, at, node, cause, error FROM bq_attempts WHERE record_id = $1 ORDER BY id";
-        Ok(RecordDetail { record, payload, history: tx.all(sql!(attempts, id)).await? })
+        Ok(RecordDetail { record, payload, failed_attempts: tx.all(sql!(attempts, id)).await? })
     }
 
     /// In the order of their ids.

@@ -9,7 +9,7 @@ use crate::{
     engine::{
         BATCH, Ticket, Txn,
         cases::AnyCase,
-        orders::{self, Action, Order as Instruction},
+        orders::{self, Action, Order},
     },
     model::*,
     store::{Tx, rows, sql},
@@ -66,7 +66,7 @@ impl Service {
                     // What is held, dismissed or to be investigated is retried only when it is asked for by status.
                     let failed = filter.failed || (action == Action::Retry && filter.status.is_none());
                     let (filter, mut paging) =
-                        (RecordFilter { failed, ..filter.clone() }, Paging::first(PAGE, Order::Ascending));
+                        (RecordFilter { failed, ..filter.clone() }, Paging::first(PAGE, Direction::Ascending));
                     loop {
                         let ids = search::ids(&mut tx, &filter, paging).await?;
                         chosen.consider(&mut tx, action, &ids).await?;
@@ -196,7 +196,7 @@ impl Service {
             });
         }
         let note = reason.filter(|_| action != Action::Retry).map(storable);
-        let order = Instruction { action, note, not_before: self.not_before(&release)?, rate: release.rate };
+        let order = Order { action, note, not_before: self.not_before(&release)?, rate: release.rate };
         let mut tx = Txn::begin(&self.db).await?;
         let id = order.place(&mut tx, &storable(&plan.title), &self.session.user, &plan.records).await?;
         let (command, target) = match (&plan.intent, &selection) {

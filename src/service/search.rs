@@ -6,7 +6,7 @@ use strum::IntoEnumIterator;
 
 use crate::{
     engine::tallies::{self, Tally},
-    model::{CaseKind, Order, Paging, QueueName, RecordFilter, RecordId, RecordKind, State, Status},
+    model::{CaseKind, Direction, Paging, QueueName, RecordFilter, RecordId, RecordKind, State, Status},
     store::{self, Sql, Tx, sql},
 };
 
@@ -29,7 +29,7 @@ pub(super) async fn ids(tx: &mut Tx, filter: &RecordFilter, paging: Paging<Recor
         ids.extend(tx.all::<RecordId>(statement(&run, filter, paging)).await?);
     }
     ids.sort();
-    if paging.order == Order::Descending {
+    if paging.order == Direction::Descending {
         ids.reverse();
     }
     ids.truncate(paging.limit);
@@ -50,7 +50,7 @@ async fn runs(tx: &mut Tx, filter: &RecordFilter) -> store::Result<BTreeSet<Run>
                     && tally.kind != RecordKind::Step
                     && filter.queue.as_ref().is_none_or(|queue| *queue == tally.queue)
                     && job.is_none_or(|job| tally.kind == RecordKind::Tracker && tally.lane == job.number)
-                    && filter.status.is_none_or(|status| status == tally.status())
+                    && filter.status.is_none_or(|status| status.finds(tally.status()))
                     && (filter.cause.is_none() || filter.cause == tally.cause)
                     && (!filter.failed || tally.state == State::Failed)
             };
@@ -69,8 +69,8 @@ async fn runs(tx: &mut Tx, filter: &RecordFilter) -> store::Result<BTreeSet<Run>
 /// the filter is hidden from the planner behind `|| ''`.
 fn statement(run: &Run, filter: &RecordFilter, paging: Paging<RecordId>) -> Sql {
     let (beyond, direction) = paging.order.in_sql();
-    let within = if paging.order == Order::Ascending { "<=" } else { ">=" };
-    let start = RecordId(if paging.order == Order::Ascending { 0 } else { i64::MAX });
+    let within = if paging.order == Direction::Ascending { "<=" } else { ">=" };
+    let start = RecordId(if paging.order == Direction::Ascending { 0 } else { i64::MAX });
     let mut select = sql!("", paging.after.unwrap_or(start), paging.limit);
     let bounded = |column: &str, value: String, id: &str| {
         (
@@ -139,7 +139,7 @@ fn has_status(status: Status) -> String {
     let mut tests = vec!["false".to_owned()];
     for (kind, is) in [(RecordKind::Tracker, "="), (RecordKind::Message, "<>")] {
         for (has_failed, null) in [(true, "NOT NULL"), (false, "NULL")] {
-            let states = State::iter().filter(|state| state.status(kind, has_failed) == status);
+            let states = State::iter().filter(|state| status.finds(state.status(kind, has_failed)));
             tests.extend(
                 states
                     .map(|state| format!("t.kind {is} 'tracker' AND t.cause IS {null} AND t.state || '' = '{state}'")),
@@ -167,7 +167,7 @@ mod tests {
             failed: true,
             ..RecordFilter::default()
         };
-        for order in [Order::Ascending, Order::Descending] {
+        for order in [Direction::Ascending, Direction::Descending] {
             let paging = Paging { after: Some(RecordId(700)), order, limit: 50 };
             for (run, index) in [
                 (Run::Case, "bq_records_by_case"),

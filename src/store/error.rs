@@ -50,6 +50,11 @@ impl StoreError {
         }
     }
 
+    /// The statement asked for more memory, locks or temporary space than PostgreSQL grants, and would do so again.
+    pub fn is_excess(&self) -> bool {
+        matches!(self.postgres_code(), Some("53200" | "53400"))
+    }
+
     /// The statement ran past [`Tx::limit_statements`](super::Tx::limit_statements).
     pub fn is_timeout(&self) -> bool {
         self.sqlite_code() == Some(9) || self.postgres_code() == Some("57014")

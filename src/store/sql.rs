@@ -207,7 +207,7 @@ impl Rows {
     }
 }
 
-impl crate::model::Order {
+impl crate::model::Direction {
     /// The comparison that picks the rows after a key, and the direction to sort in.
     pub fn in_sql(self) -> (&'static str, &'static str) {
         if self == Self::Ascending { (">", "ASC") } else { ("<", "DESC") }

@@ -106,7 +106,7 @@ impl Tx {
                 answer.unwrap_or(Err(StoreError::Silent(self.patience)))
             }
         };
-        let link_failed = |error: &StoreError| error.is_outage() && !error.is_busy();
+        let link_failed = |error: &StoreError| error.is_outage() && !error.is_busy() && !error.is_excess();
         self.unsound = result.as_ref().is_err_and(link_failed);
         self.aborted |= result.is_err();
         result

@@ -35,7 +35,7 @@ impl Handler for Processor {
         if self.dialect == Dialect::Sqlite { BATCH * 2 } else { BATCH / 2 }
     }
 
-    fn works_in_our_database(&self) -> bool {
+    fn keeps_own_time(&self) -> bool {
         true
     }
 

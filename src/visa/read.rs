@@ -40,7 +40,7 @@ pub(super) struct Reader {
 
 #[async_trait]
 impl Handler for Reader {
-    fn works_in_our_database(&self) -> bool {
+    fn keeps_own_time(&self) -> bool {
         true
     }
 

@@ -7,7 +7,7 @@ use super::item::{Id, Item};
 use super::{Step, window::Window};
 use crate::console::feed::Feed;
 use crate::console::widgets::{clock::Clock, grid::Cell};
-use crate::model::{CaseFilter, DisputeFilter, Listing, Order, RecordFilter, Request};
+use crate::model::{CaseFilter, Direction, DisputeFilter, Listing, RecordFilter, Request};
 
 pub struct Row {
     pub item: Item,
@@ -88,7 +88,7 @@ impl List {
             listing,
             filter: String::new(),
             sort: None,
-            window: Window::first(if newest_first { Order::Descending } else { Order::Ascending }),
+            window: Window::first(if newest_first { Direction::Descending } else { Direction::Ascending }),
             rows: Vec::new(),
             shown: Vec::new(),
             aim: None,
@@ -160,7 +160,7 @@ impl List {
             let cell = |at: &usize| self.rows[*at].cells.iter().find(|cell| cell.title == title);
             self.shown.sort_by(|a, b| cell(a).zip(cell(b)).map_or(std::cmp::Ordering::Equal, |(a, b)| a.compare(b)));
         }
-        if !self.is_paged() && self.window.order == Order::Descending {
+        if !self.is_paged() && self.window.order == Direction::Descending {
             self.shown.reverse();
         }
         let (before, last) = (self.cursor, self.len().saturating_sub(1));
@@ -262,7 +262,7 @@ impl List {
             Listing::Disputes(filter) if filter.due => Some("Due in"),
             _ => self.rows.first().and_then(|row| row.cells.first()).filter(|_| self.is_paged()).map(|c| c.title),
         };
-        key.or(self.sort).map(|title| (title, if self.window.order == Order::Ascending { '↑' } else { '↓' }))
+        key.or(self.sort).map(|title| (title, if self.window.order == Direction::Ascending { '↑' } else { '↓' }))
     }
 
     /// `3/12`, where that is known.

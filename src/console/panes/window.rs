@@ -2,14 +2,14 @@
 //! one of its ends, so memory stays flat however far the operator scrolls.
 
 use super::item::Id;
-use crate::model::{Listing, Order, Paging, Request};
+use crate::model::{Direction, Listing, Paging, Request};
 
 const ROWS: usize = 200;
 const MARGIN: usize = 60;
 
 #[derive(Clone)]
 pub struct Window {
-    pub order: Order,
+    pub order: Direction,
     /// The row just outside the window. `None` at an end of the list.
     edge: Option<Id>,
     /// The window holds the rows before its edge, not those after it.
@@ -19,12 +19,12 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn first(order: Order) -> Self {
+    pub fn first(order: Direction) -> Self {
         Self { order, edge: None, backwards: false, more_before: false, more_after: false }
     }
 
     pub fn flipped(&self) -> Self {
-        Self::first(opposite(self.order))
+        Self::first(self.order.opposite())
     }
 
     pub fn move_to(&mut self, edge: Option<Id>, backwards: bool) {
@@ -37,7 +37,7 @@ impl Window {
             ($kind:path) => {
                 Paging {
                     after: if let Some($kind(key)) = self.edge { Some(key) } else { None },
-                    order: if self.backwards { opposite(self.order) } else { self.order },
+                    order: if self.backwards { self.order.opposite() } else { self.order },
                     limit: ROWS,
                 }
             };
@@ -79,12 +79,5 @@ impl Window {
         } else if self.more_before && cursor < MARGIN {
             self.move_to(id_at(cursor + ROWS / 2), true);
         }
-    }
-}
-
-fn opposite(order: Order) -> Order {
-    match order {
-        Order::Ascending => Order::Descending,
-        Order::Descending => Order::Ascending,
     }
 }

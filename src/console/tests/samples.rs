@@ -75,7 +75,7 @@ pub fn queue(name: &str, waiting: i64, failed: i64, running: bool) -> Queue {
             retry_delay,
             timeout,
             off_hours: None,
-            rate_limit: None,
+            rate: None,
         }),
     }
 }
@@ -248,7 +248,7 @@ pub fn record_detail(record: Record) -> RecordDetail {
         error: record.error.clone().unwrap_or_default(),
     };
     let payload = serde_json::json!({"VisaCaseNumber": record.key, "AccountNumber": "****1111", "DaysToAct": 2});
-    RecordDetail { history: vec![attempt(1), attempt(2)], payload, record }
+    RecordDetail { failed_attempts: vec![attempt(1), attempt(2)], payload, record }
 }
 
 pub fn dispute(number: i64, merchant: &str) -> Dispute {

@@ -125,13 +125,13 @@ fn page<T: Clone, K: Ord + Copy>(
     matches: impl Fn(&T) -> bool,
 ) -> Vec<T> {
     let mut rows: Vec<&T> = rows.iter().filter(|row| matches(row)).collect();
-    if paging.order == Order::Descending {
+    if paging.order == Direction::Descending {
         rows.reverse();
     }
     let beyond = |row: &&T| match (paging.after, paging.order) {
         (None, _) => true,
-        (Some(after), Order::Ascending) => key(row) > after,
-        (Some(after), Order::Descending) => key(row) < after,
+        (Some(after), Direction::Ascending) => key(row) > after,
+        (Some(after), Direction::Descending) => key(row) < after,
     };
     rows.into_iter().filter(beyond).take(paging.limit).cloned().collect()
 }

@@ -81,7 +81,8 @@ fn a_frozen_node_cannot_settle_what_another_has_taken_over(site: Site) {
     assert_eq!(frozen.stop().code, Some(0));
 
     let record = site.json(["record", "show", text(&site.json("record list --key contested")["id"])]);
-    let attempts: Vec<_> = record["history"].as_array().unwrap().iter().map(|entry| &entry["attempt"]).collect();
+    let attempts: Vec<_> =
+        record["failed_attempts"].as_array().unwrap().iter().map(|entry| &entry["attempt"]).collect();
     assert_eq!((&record["status"], attempts), (&json!("Completed"), vec![&Value::Null]));
     site.ok("verify");
 }

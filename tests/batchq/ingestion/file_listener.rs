@@ -54,6 +54,8 @@ fn a_crash_queues_no_row_twice(site: Site) {
     let count = "SELECT count(*), count(DISTINCT key) FROM bq_tickets WHERE queue = 'people'";
     wait_until("the first records", || session.sql(count)[0][0] != "0");
     node.kill();
+    // Sending the file again would queue its first rows twice.
+    site.fails(1, "case cancel IN-1 --yes");
     site.drain();
     completed(&site, "a.csv");
     assert_eq!(session.sql(count), [["10000", "10000"]]);

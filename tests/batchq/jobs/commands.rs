@@ -41,6 +41,8 @@ fn its_last_line_may_give_a_verdict_however_much_came_before() {
     let record = outcome_of(r#"yes | head -c 30000000; echo '{"status":"Investigate","note":"odd"}'; echo"#, "");
     assert_eq!([&record["status"], &record["note"]], ["Investigate", "odd"]);
     assert_eq!(outcome_of(r#"echo '{"status":"Skipped"}'; echo done"#, "")["status"], "Completed");
+    let record = outcome_of(r#"echo '{"status":"Failed","note":"no"}'"#, "");
+    assert_eq!([&record["status"], &record["cause"], &record["error"]], ["Error", "handler-failed", "no"]);
 }
 
 #[test]

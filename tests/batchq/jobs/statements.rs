@@ -102,3 +102,17 @@ on_both_databases!(
     another_database_that_is_away_fails_records_and_not_the_node,
     check_says_what_must_be_safe_to_repeat_and_runs_nothing,
 );
+
+#[test]
+fn a_statement_past_one_of_postgres_limits_fails_and_holds_nobody_up() {
+    let Some(site) = Site::postgres() else { return };
+    site.database.sql(
+        "CREATE FUNCTION work(greedy boolean) RETURNS int LANGUAGE plpgsql AS
+         'BEGIN IF greedy THEN RAISE configuration_limit_exceeded; END IF; RETURN 1; END'",
+    );
+    site.configure("[queues.work]\nhandler = { sql = 'SELECT work(CAST($2 AS boolean))' }\nmax_attempts = 1");
+    site.queue_lines("work", "true\nfalse");
+    site.drain();
+    assert_eq!(fields(&site.list("record list --failed"), "cause"), ["sql-error"]);
+    assert_eq!(site.list("record list --status completed").len(), 1);
+}

@@ -155,7 +155,24 @@ fn cancelling_says_what_was_already_changed(site: Site) {
     assert_eq!(touched_once(&site.database), 1);
 }
 
+fn a_held_row_outlasts_auto_complete_and_can_be_released(site: Site) {
+    accounts(&site.database, 3);
+    site.configure(&fix());
+    site.ok("queue stop jobs");
+    let case = site.create_job("fix --activate --auto-complete when-done --keep-days 0");
+    site.drain();
+    site.ok("record hold --key 2 --yes");
+    site.ok("queue reactivate jobs");
+    site.drain();
+    let job = site.job(&case);
+    assert_eq!([&job["status"], &job["note"]], ["Pending-Completion", "left undone: 1 Held"]);
+    site.ok("record retry --status held --yes");
+    site.drain();
+    assert_eq!((touched_once(&site.database), text(&site.job(&case)["status"])), (3, "Resolved-Completed".into()));
+}
+
 on_both_databases!(
+    a_held_row_outlasts_auto_complete_and_can_be_released,
     every_action_from_every_status,
     a_case_that_could_not_run_is_refused,
     only_a_draft_can_change_its_selection,

@@ -82,7 +82,23 @@ fn each_item_is_sent_once_and_again_if_it_comes_back(site: Site) {
     }
 }
 
+fn a_fault_that_only_one_node_can_see_is_sent_once(site: Site) {
+    site.database.sql("CREATE TABLE pages (item TEXT)");
+    let pager = "[queues.page]\nhandler = { sql = 'INSERT INTO pages VALUES ($2)' }\n[attention]\nqueue = 'page'\n";
+    site.configure(pager);
+    site.write("other/batchq.toml", site.read("batchq.toml") + "[decision_tables]\naccept = 'accept.csv'");
+    site.ok("init --tables --config other/batchq.toml");
+    let _other = site.spawn("serve --config other/batchq.toml");
+    let pages = || site.database.number("SELECT count(*) FROM pages");
+    crate::support::wait_until("the other node", || site.list("nodes").len() == 1);
+    site.write("other/accept.csv", "nonsense");
+    crate::support::wait_until("the page", || pages() == 1);
+    site.drain();
+    assert_eq!((site.database.number("SELECT count(*) FROM bq_alerts"), pages()), (1, 1));
+}
+
 on_both_databases!(
+    a_fault_that_only_one_node_can_see_is_sent_once,
     records_that_are_not_moving_need_attention,
     what_did_not_happen_needs_attention,
     a_dispute_near_its_deadline_needs_attention_until_someone_acts,

@@ -97,6 +97,14 @@ fn exit_codes_tell_usage_from_refusal() {
 }
 
 #[test]
+fn status_keeps_its_exit_code_when_nobody_reads_it() {
+    let site = Site::sqlite();
+    fail(&site, 1);
+    let (_, unread) = std::io::pipe().unwrap();
+    assert_eq!(site.command("status").stdout(unread).status().unwrap().code(), Some(2));
+}
+
+#[test]
 fn with_no_configuration_the_database_is_in_the_data_folder() {
     let site = Site::sqlite();
     std::fs::remove_file(site.path("batchq.toml")).unwrap();

@@ -7,20 +7,21 @@ use crate::support::Visa;
 
 fn a_requeue_asks_first_and_ends_in_a_receipt(site: Site) {
     fail(&site, 5);
+    assert_eq!(site.list("record list --status failed").len(), 5);
     assert!(site.fails(1, "record retry --failed").contains("--yes"));
     assert_eq!(site.json("record retry --cause sql-error --limit 2 --yes")["changed"], 2);
     assert_eq!(field(&site.list("record list --status New"), "cause"), ["null", "null"]);
     site.drain();
     let record = site.json("record show 1");
     assert_eq!(
-        (&record["attempts"], field(record["history"].as_array().unwrap(), "attempt")),
+        (&record["attempts"], field(record["failed_attempts"].as_array().unwrap(), "attempt")),
         (&json!(2), vec!["1".into(), "2".into()])
     );
 
     site.database.sql(MEND);
     site.ok("record retry --queue work --yes");
     site.drain();
-    let receipts = site.list("receipts");
+    let receipts = site.list("requeues");
     assert_eq!([field(&receipts, "completed"), field(&receipts, "failed_again")], [["5", "0"], ["0", "2"]]);
     assert!(site.fails(1, "record retry 1").contains("1 Completed"));
 }

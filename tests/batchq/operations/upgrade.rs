@@ -10,7 +10,7 @@ use serde_json::json;
 use super::*;
 use crate::support::{Backend, Visa, postgres::find_program};
 
-const LISTS: [&str; 6] = ["case list", "record list", "dispute list", "failures", "audit", "receipts"];
+const LISTS: [&str; 6] = ["case list", "record list", "dispute list", "failures", "audit", "requeues"];
 /// Fields that depend on the present time.
 const PASSING: [&str; 3] = ["waiting", "forecast", "growing"];
 

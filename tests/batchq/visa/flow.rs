@@ -113,7 +113,7 @@ fn a_record_without_its_dispute_fails_twice_and_an_import_cures_it(site: Site) {
     assert_eq!(bank.standing(), ["1 Completed/Yes"]);
     let record = bank.json(["record", "show", text(&record["id"])]);
     assert_eq!((&record["attempts"], &record["cause"]), (&json!(3), &Value::Null));
-    assert_eq!(record["history"].as_array().unwrap().len(), 2);
+    assert_eq!(record["failed_attempts"].as_array().unwrap().len(), 2);
     assert_eq!(bank.moves(text(&record["key"]).parse().unwrap()).len(), 1);
 }
 

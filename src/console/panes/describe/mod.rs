@@ -79,7 +79,7 @@ fn story(sheet: &mut Sheet, story: &Story, clock: Clock) {
     for detail in &story.records {
         sheet.heading(format_args!("Record {}", detail.record.id));
         records::record(sheet, &detail.record, clock);
-        records::attempts(sheet, &detail.history, clock);
+        records::attempts(sheet, &detail.failed_attempts, clock);
     }
     if let Some(case) = &story.case {
         sheet.heading(format_args!("Case {}", case.id));
@@ -128,7 +128,7 @@ fn queue(sheet: &mut Sheet, queue: &Queue, clock: Clock) {
         .field("Retry delay", &settings.retry_delay)
         .maybe("Time-out", settings.timeout.as_ref())
         .maybe("Off hours", settings.off_hours)
-        .maybe("Rate limit", settings.rate_limit.map(|limit| format!("{limit} a second")));
+        .maybe("Rate limit", settings.rate.map(|limit| format!("{limit} a second")));
 }
 
 fn listener(sheet: &mut Sheet, listener: &Listener, clock: Clock) {

@@ -43,7 +43,7 @@ pub fn attempts(sheet: &mut Sheet, history: &[Attempt], clock: Clock) {
 
 pub fn record_in_full(sheet: &mut Sheet, detail: &RecordDetail, clock: Clock) {
     record(sheet, &detail.record, clock);
-    attempts(sheet, &detail.history, clock);
+    attempts(sheet, &detail.failed_attempts, clock);
     if detail.payload.is_null() {
         return;
     }
