@@ -22,6 +22,8 @@ const DRY_PAUSE: Duration = Duration::from_secs(10);
 const BACKLOG_LIFE: Duration = Duration::from_secs(3600);
 /// Either is longer for a slow select, which thus takes a twentieth of the time at most.
 const REST_FACTOR: u32 = 20;
+/// This much of a failed select may have been spent on a database that was away, which needs no rest.
+const GIVING_UP: Duration = Duration::from_secs(60);
 
 pub type JobCase = CaseRow<Job>;
 
@@ -71,7 +73,8 @@ pub struct Selection {
 
 impl Selection {
     fn is_older_than(self, least: Duration, now: Time) -> bool {
-        now.since(self.ended_at) >= least.max(self.ended_at.since(self.started_at) * REST_FACTOR)
+        let waited = if self.found.is_none() { GIVING_UP } else { Duration::ZERO };
+        now.since(self.ended_at) >= least.max(self.ended_at.since(self.started_at).saturating_sub(waited) * REST_FACTOR)
     }
 }
 

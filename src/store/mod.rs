@@ -14,6 +14,7 @@ mod sql;
 #[cfg(test)]
 pub mod testing;
 mod tx;
+mod watch;
 
 pub use cell::{Cell, FromCell, FromRow, Json, Row, ToCell, without_nul};
 pub(crate) use cell::{from_row, stored_as_text};
@@ -24,5 +25,6 @@ pub use signals::Signal;
 pub use sql::{Rows, Sql};
 pub(crate) use sql::{rows, sql};
 pub use tx::{Connection, Lock, Tx};
+pub use watch::Watch;
 
 pub type Result<T> = std::result::Result<T, StoreError>;

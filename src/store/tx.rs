@@ -11,7 +11,7 @@ use std::{
 use futures_util::TryStreamExt;
 use sqlx::{AssertSqlSafe, Connection as _, Postgres, Sqlite, pool::PoolConnection};
 
-use super::{Db, FromRow, Result, Row, Signal, Sql, StoreError, sql};
+use super::{Db, FromRow, Result, Row, Signal, Sql, StoreError, Watch, db::Pools, sql};
 use crate::model::Time;
 
 pub enum Connection {
@@ -30,6 +30,8 @@ pub struct Tx {
     /// `None` once the transaction has ended.
     connection: Option<Connection>,
     patience: Duration,
+    /// While statements may take long, on PostgreSQL.
+    watch: Option<Arc<Watch>>,
     /// A statement is under way or the link has failed, so the connection cannot be used again.
     unsound: bool,
     /// A statement failed. PostgreSQL would answer a commit with success and keep nothing.
@@ -69,6 +71,7 @@ impl Tx {
             db: db.clone(),
             connection: Some(connection),
             patience: db.patience,
+            watch: None,
             unsound: false,
             aborted: false,
             repeating: false,
@@ -102,8 +105,13 @@ impl Tx {
         let result = match connection {
             Connection::Sqlite(_) => work(connection).await,
             Connection::Postgres(_) => {
-                let answer = tokio::time::timeout(self.patience, work(connection)).await;
-                answer.unwrap_or(Err(StoreError::Silent(self.patience)))
+                let watched = async {
+                    match &self.watch {
+                        Some(watch) => watch.over(work(connection)).await,
+                        None => work(connection).await,
+                    }
+                };
+                tokio::time::timeout(self.patience, watched).await.unwrap_or(Err(StoreError::Silent(self.patience)))
             }
         };
         let link_failed = |error: &StoreError| error.is_outage() && !error.is_busy() && !error.is_excess();
@@ -163,9 +171,11 @@ impl Tx {
         size: usize,
         to: tokio::sync::mpsc::Sender<Vec<T>>,
     ) -> Result<()> {
+        let watch = self.watch.clone();
         run!(self, sql, |query, connection| {
             let mut chunks = query.fetch(connection).try_chunks(size);
             while let Some(chunk) = chunks.try_next().await.map_err(|error| error.1)? {
+                watch.iter().for_each(|watch| watch.hear());
                 let chunk = chunk.into_iter().map(|row| T::from_row(&mut Row::from(row))).collect::<Result<_>>()?;
                 if to.send(chunk).await.is_err() {
                     break;
@@ -191,12 +201,20 @@ impl Tx {
 
     /// For statements that scan, or that a user wrote: the database plans as it likes, and has until `limit` from now.
     pub async fn limit_statements(&mut self, limit: Duration) -> Result<()> {
-        self.patience = limit + self.db.patience;
-        if !self.is_sqlite() {
+        if let Pools::Postgres(pool) = &self.db.pools {
             let planner = ["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin"];
             let reset: String = planner.iter().map(|setting| format!("SET LOCAL {setting} TO DEFAULT;")).collect();
             let millis = limit.as_millis().clamp(1, i32::MAX.unsigned_abs().into());
-            return self.script(&format!("{reset} SET LOCAL statement_timeout = {millis}")).await;
+            let script = format!("{reset} SET LOCAL statement_timeout = {millis}");
+            let (options, patience) = ((*pool.connect_options()).clone(), self.db.patience);
+            let watch = self.guarded(async |connection| match connection {
+                Connection::Postgres(connection) => {
+                    Watch::after(&script, connection, options, patience).await.map(Some)
+                }
+                Connection::Sqlite(_) => Ok(None),
+            });
+            (self.watch, self.patience) = (watch.await?.map(Arc::new), limit + patience);
+            return Ok(());
         }
         let (interrupt, deadline) = (Arc::new(AtomicBool::new(false)), Instant::now() + limit);
         self.interrupt = Some(interrupt.clone());
@@ -205,7 +223,7 @@ impl Tx {
 
     /// Undoes [`Tx::limit_statements`], before our own statements go on in the same transaction.
     pub async fn lift_limit(&mut self) -> Result<()> {
-        self.patience = self.db.patience;
+        (self.watch, self.patience) = (None, self.db.patience);
         if !self.is_sqlite() {
             let settings = self.db.settings();
             return self.script(&format!("SET LOCAL statement_timeout TO DEFAULT; {settings}")).await;

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, Row, SqliteConnection};
-use tokio::time::{sleep, timeout};
+use sqlx::{AssertSqlSafe, ConnectOptions, PgConnection, Row, SqliteConnection};
+use tokio::time::timeout;
 
 use super::batch::Batch;
 use crate::config::DatabaseUrl;
-use crate::store::{Result, StoreError};
+use crate::store::{Result, StoreError, Watch};
 
 /// SQLite allows 32,766, but is fastest with statements of about this many.
 const PARAMETERS_PER_INSERT: usize = 4000;
@@ -37,14 +37,10 @@ impl Link {
         let options = options.application_name("batchq").disable_statement_logging();
         let begin = async {
             let mut connection = options.connect().await?;
-            let begin = format!(
-                "BEGIN; SET LOCAL idle_in_transaction_session_timeout = {};
-                 SELECT format('pid = %s AND xact_start = %L', pg_backend_pid(), now())",
-                patience.as_millis().saturating_mul(2).min(i32::MAX as u128)
-            );
-            let session = sqlx::raw_sql(AssertSqlSafe(begin)).fetch_all(&mut connection).await?;
-            let session = session.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?;
-            Ok(Self::Postgres(connection, Box::new(Watch { options, session, patience })))
+            let idle = patience.as_millis().saturating_mul(2).min(i32::MAX as u128);
+            let begin = format!("BEGIN; SET LOCAL idle_in_transaction_session_timeout = {idle}");
+            let watch = Watch::after(&begin, &mut connection, options, patience).await?;
+            Ok(Self::Postgres(connection, Box::new(watch)))
         };
         timeout(patience, begin).await.map_err(|_| StoreError::Silent(patience))?
     }
@@ -140,44 +136,4 @@ fn copy_text(batch: &Batch, first: i64) -> String {
         text.push('\n');
     }
     text
-}
-
-/// Tells a long statement from a dead connection, by asking the server over another.
-pub struct Watch {
-    options: PgConnectOptions,
-    /// Picks the load's transaction out of `pg_stat_activity`.
-    session: String,
-    patience: Duration,
-}
-
-impl Watch {
-    async fn over<T>(&self, statement: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-        let lost = async {
-            let mut misses = 0;
-            while misses < 2 {
-                sleep(self.patience / 2).await;
-                let working = self.ask("state = 'active' AND wait_event_type IS DISTINCT FROM 'Client'").await;
-                misses = if working == Some(true) { 0 } else { misses + 1 };
-            }
-        };
-        tokio::select! {
-            biased;
-            result = statement => return Ok(result?),
-            () = lost => {}
-        }
-        // Its locks would hold up the next attempt.
-        self.ask("pg_terminate_backend(pid)").await;
-        Err(StoreError::Silent(self.patience))
-    }
-
-    async fn ask(&self, question: &str) -> Option<bool> {
-        let sql = format!("SELECT {question} FROM pg_stat_activity WHERE {}", self.session);
-        let answer = async {
-            let mut connection = self.options.connect().await.ok()?;
-            let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut connection).await.ok()?;
-            connection.close().await.ok();
-            rows.first()?.try_get(0).ok()
-        };
-        timeout(self.patience / 2, answer).await.ok()?
-    }
 }

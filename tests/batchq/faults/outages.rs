@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::load::Load;
 use super::proxy::{Mishap, Proxy};
 use crate::support::postgres::{Server, find_program, unprivileged};
-use crate::support::{Database, Process, Site, short_or_long};
+use crate::support::{Database, Process, Site, short_or_long, wait_until};
 
 /// Two nodes reach the database by `url`, and meet `fault` in each wave.
 fn ride_out(site: Site, url: &str, waves: usize, name: &str, fault: impl Fn()) {
@@ -53,4 +53,35 @@ fn connections_are_cut() {
 #[test]
 fn connections_are_left_hanging() {
     through_a_proxy(Mishap::Hang, short_or_long(1, 5));
+}
+
+/// The select may take an hour, so its time-out is no help.
+#[test]
+fn a_connection_hangs_in_the_middle_of_a_long_statement() {
+    let Some(site) = Site::postgres() else { return };
+    let (proxy, url) = Proxy::before(&site.database.url);
+    site.database.sql("CREATE TABLE accounts AS SELECT 1 AS id");
+    site.configure(
+        "node_timeout = '1s'\n[jobs.fix]\nselect = 'SELECT id FROM accounts, pg_advisory_xact_lock(7)'\n\
+         handler = { sql = 'DELETE FROM accounts' }",
+    );
+    site.ok("job create fix --activate");
+    let mut holder = site.database.connect();
+    holder.sql("SELECT pg_advisory_lock(7)::text");
+    let _node = site.spawn(["serve", "--database", &url]);
+    let waiting =
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'";
+    wait_until("the select", || site.database.number(waiting) == 1);
+    proxy.cause(Mishap::Hang);
+    drop(holder);
+    wait_until("the fix", || site.database.number("SELECT count(*) FROM accounts") == 0);
+}
+
+#[test]
+fn a_statement_that_is_only_slow_is_waited_for() {
+    let Some(site) = Site::postgres() else { return };
+    site.configure("node_timeout = '1s'\n[queues.slow]\nhandler = { sql = 'SELECT 1 FROM pg_sleep(12)' }");
+    site.ok("queue add slow {}");
+    site.drain();
+    assert_eq!(site.json("record list")["status"], "Completed");
 }
