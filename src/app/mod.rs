@@ -83,7 +83,14 @@ async fn run(args: Args) -> Result<ExitCode> {
             cli::say([String::from_utf8(script)?])
         }
         Some(Command::Operation(operation)) => {
-            let service = Service::open(options.source.load()?, options.read_only, Upgrade::Refused).await?;
+            let (config, named) = (options.source.load()?, options.source.database.is_some());
+            if config.file.is_none() && !named {
+                cli::report(&format!("No batchq.toml was found, so this is the database {}", config.database));
+            }
+            // A mistyped backup must not pass for an empty, sound one.
+            let checks_a_copy = named && matches!(*operation, Operation::Verify { .. } | Operation::Backup { .. });
+            let upgrade = if checks_a_copy { Upgrade::NorSetUp } else { Upgrade::Refused };
+            let service = Service::open(config, options.read_only, upgrade).await?;
             let outcome = cli::run(*operation, &service, &options).await;
             service.db().close().await;
             return outcome;

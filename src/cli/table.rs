@@ -20,7 +20,7 @@ pub fn columns(listing: &Listing) -> &'static [&'static str] {
         }
         Listing::Failures => &["count", "cause", "queues", "first_seen", "last_seen", "nearest_deadline", "example"],
         Listing::Receipts => &["id", "at", "by", "total", "pending", "completed", "failed_again", "skipped", "what"],
-        Listing::Cases(_) => &["id", "name", "status", "created_at", "totals.items", "error"],
+        Listing::Cases(_) => &["id", "name", "status", "created_at", "items|totals.items|expected", "error"],
         Listing::Records(_) => {
             &["id", "queue", "case", "key", "status", "attempts", "cause", "detail|waiting|error|note"]
         }

@@ -12,6 +12,7 @@ pub const ACCENT: Style = Style::new().fg(Color::Cyan);
 pub const KEY: Style = ACCENT.bold();
 pub const RULE: Style = Style::new().fg(Color::DarkGray);
 pub const SELECTED: Style = Style::new().fg(Color::Black).bg(Color::Cyan);
+pub const SELECTED_BAR: Style = SELECTED.fg(Color::Blue);
 pub const MARKED: Style = Style::new().fg(Color::Magenta).bold();
 pub const BADGE: Style = Style::new().reversed().bold();
 pub const CAUTION: Style = Style::new().fg(Color::Black).bg(Color::Yellow);

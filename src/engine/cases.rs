@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    model::{Case, CaseDetail, CaseId, CaseKind, CaseStatus, Time, storable},
+    model::{Case, CaseDetail, CaseId, CaseKind, CaseStatus, Time, printable, storable},
     store::{self, FromRow, Json, Row, Signal, Tx, sql},
 };
 
@@ -75,8 +75,15 @@ impl<P: Serialize + DeserializeOwned> CaseRow<P> {
         if self.status.is_resolved() {
             tx.signal(Signal::Changed);
         }
-        self.resolved_at = self.status.is_resolved().then(|| self.resolved_at.unwrap_or(self.updated_at));
         self.error = self.error.as_deref().map(storable);
+        if self.status.is_resolved() && self.resolved_at.is_none() {
+            let ended = format!("{} ({}) is {}", self.id, storable(&self.name), self.status);
+            match &self.error {
+                Some(error) => tracing::warn!("{}", printable(&format!("{ended}: {error}"))),
+                None => tracing::info!("{}", printable(&ended)),
+            }
+        }
+        self.resolved_at = self.status.is_resolved().then(|| self.resolved_at.unwrap_or(self.updated_at));
         let update =
             "UPDATE bq_cases SET name = $2, status = $3, error = $4, progress = $5, updated_at = $6, resolved_at = $7
                       WHERE id = $1";

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{Claimed, Failure, Lane, Outcome, Policy, Ticket, Txn, throttle::Throttle};
 use crate::{
-    model::{Cause, QueueName, RecordId, State, Time, storable},
+    model::{Cause, QueueName, RecordId, State, Time, counted, storable},
     store::{self, Db, Lock, rows, sql},
 };
 
@@ -42,7 +42,13 @@ pub(super) async fn settle(
     records.iter().for_each(|record| tx.ledger.count_finish(&record.ticket));
     tx.line_up(records.iter().map(|record| record.ticket.clone()).collect(), false).await?;
     lane.handler.settled(&mut tx, &records).await?;
-    Ok(tx.commit().await?)
+    tx.commit().await?;
+    let mut failed = records.iter().map(|record| &record.ticket).filter(|ticket| ticket.state == State::Failed);
+    if let Some(Ticket { id, cause: Some(cause), .. }) = failed.next() {
+        let count = counted(failed.count() as i64 + 1, "record");
+        tracing::warn!("{}: {count} failed for good; the first is {id}, with cause {cause}", lane.queue);
+    }
+    Ok(())
 }
 
 fn apply(ticket: &mut Ticket, outcome: &Outcome, policy: &Policy, excused: bool, now: Time) -> Option<Attempt> {

@@ -97,7 +97,6 @@ pub async fn resolve(
         None => sql!(format!("DELETE FROM bq_arrivals WHERE {ours}"), listener.name, arrival, case.id),
     })
     .await?;
-    tracing::info!("{} is {}", case.id, case.status);
     notify(tx, listener, case).await
 }
 

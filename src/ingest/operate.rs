@@ -25,11 +25,14 @@ const REJECTS_SHOWN: usize = 1000;
 from_row!(Reject { file, line, reason });
 
 /// With `whole`, also its first rejects.
-pub async fn view(tx: &mut Tx, case: AnyCase, whole: bool) -> Result<Case> {
+pub async fn view(tx: &mut Tx, config: &Arc<Config>, case: AnyCase, whole: bool) -> Result<Case> {
     let case: Ingestion = case.typed()?;
     let select = "SELECT file, line, reason FROM bq_rejects WHERE case_id = $1 ORDER BY position LIMIT $2";
     let rejects = if whole { tx.all(sql!(select, case.id, REJECTS_SHOWN)).await? } else { Vec::new() };
     let (progress, masked) = (case.progress.clone(), |text: &str| mask_cards(text).into_owned());
+    let set_aside = progress.set_aside && case.status == CaseStatus::Failed;
+    let listener = Listener::all(config).find(|listener| set_aside && listener.name == progress.listener);
+    let files_in = listener.and_then(|listener| listener.destination(case.id, false));
     Ok(case.view(CaseDetail::Ingest(IngestDetail {
         listener: progress.listener,
         process_type: progress.process_type.as_deref().map(masked),
@@ -37,6 +40,7 @@ pub async fn view(tx: &mut Tx, case: AnyCase, whole: bool) -> Result<Case> {
         expected: progress.expected,
         stages: progress.stages,
         awaited: progress.awaited.iter().map(|name| masked(name)).collect(),
+        files_in: files_in.map(|folder| folder.display().to_string()),
         rejects,
     })))
 }

@@ -172,6 +172,8 @@ pub struct IngestDetail {
     pub stages: Vec<StageRun>,
     /// The files and tokens that have not arrived.
     pub awaited: Vec<String>,
+    /// Where a failed case's files were put, to be mended.
+    pub files_in: Option<String>,
     /// The first rejected rows; only when one case is asked for.
     pub rejects: Vec<Reject>,
 }

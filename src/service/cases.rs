@@ -34,7 +34,7 @@ impl Service {
             views.extend(match case.id.kind {
                 CaseKind::Visa => batchq.next(),
                 CaseKind::Job => Some(jobs::view(tx, &self.config, case).await?),
-                CaseKind::Ingest => Some(ingest::view(tx, case, full).await?),
+                CaseKind::Ingest => Some(ingest::view(tx, &self.config, case, full).await?),
             });
         }
         Ok(views)

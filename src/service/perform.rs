@@ -103,11 +103,20 @@ impl Service {
         if id.kind != CaseKind::Ingest {
             AnyCase::lock(tx, id).await?.allowing(action)?;
         }
+        let mut others = String::new();
         match id.kind {
             CaseKind::Job => return jobs::act(tx, &self.config, id, action, delete, &self.session.user, reason).await,
+            CaseKind::Visa if action == CaseAction::Retry => {
+                let alike = visa::case::failed_alike(tx, &self.config, id).await?;
+                for id in [id].into_iter().chain(alike.iter().copied()) {
+                    visa::case::act(tx, &self.config, id, action).await?;
+                }
+                others = alike.iter().map(|id| format!(", {id}")).collect();
+            }
             CaseKind::Visa => visa::case::act(tx, &self.config, id, action).await?,
             CaseKind::Ingest => ingest::act(tx, id, action).await?,
         }
-        Ok(format!("{id} is now {}", AnyCase::read(tx, id).await?.status))
+        let is = if others.is_empty() { "is" } else { "are" };
+        Ok(format!("{id}{others} {is} now {}", AnyCase::read(tx, id).await?.status))
     }
 }

@@ -8,6 +8,7 @@ use crate::{
     ingest, jobs,
     model::{CaseAction, CaseId, CaseKind, DryRun, Intent, JobStart, Plan, Status, Switch, counted},
     store::Tx,
+    visa,
 };
 
 impl Service {
@@ -119,7 +120,15 @@ impl Service {
                 (vec!["Its reading ends. What it has saved is still marked and queued.".into()], Vec::new())
             }
             (CaseKind::Visa, _) => {
-                (vec!["It reads what it has not read, then marks and queues what it has saved.".into()], Vec::new())
+                let mut details =
+                    vec!["It reads what it has not read, then marks and queues what it has saved.".into()];
+                if let (CaseAction::Retry, alike @ 1..) =
+                    (action, visa::case::failed_alike(&mut tx, &self.config, id).await?.len())
+                {
+                    details
+                        .push(format!("Retried with it: {} that failed alike.", counted(alike as i64, "other read")));
+                }
+                (details, Vec::new())
             }
         };
         let verb = action.to_string();

@@ -189,7 +189,7 @@ impl Service {
         ensure!(action != Action::Dismiss || reason.is_some(), "dismissing needs a reason; give one, as with --reason");
         if plan.records.is_empty() {
             return Ok(Done {
-                message: format!("No record to {action}"),
+                message: format!("No record to {action}; `batchq record list` shows what a filter matches"),
                 changed: Some(0),
                 skipped: Some(0),
                 ..Done::default()

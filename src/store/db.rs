@@ -55,7 +55,9 @@ impl Db {
     /// Opens batchq's own database, and sets it up if it is new.
     pub async fn open(url: &DatabaseUrl, node_timeout: Duration, upgrade: Upgrade) -> Result<Self> {
         let open = async {
-            if let DatabaseUrl::Sqlite(path) = url {
+            if let DatabaseUrl::Sqlite(path) = url
+                && upgrade != Upgrade::NorSetUp
+            {
                 create_private(path).map_err(sqlx::Error::Io)?;
             }
             // Every statement of ours finds its rows by index. A planner left to choose scans whenever its
@@ -72,7 +74,8 @@ impl Db {
             db.read().await?.read_clock().await?;
             Ok(db)
         };
-        open.await.map_err(|error: StoreError| StoreError::Refused(format!("cannot open {url}: {error}")))
+        open.await
+            .map_err(|error: StoreError| StoreError::Refused(format!("cannot open {url}: {error}{}", error.remedy())))
     }
 
     /// Connects to a user's database, and leaves its files and settings as they are.
@@ -209,6 +212,9 @@ fn pool_options<D: sqlx::Database>(connections: u32) -> PoolOptions<D> {
 /// Connects once by hand first, because a pool reports any failure as a time-out.
 async fn connect(url: &DatabaseUrl, writer_busy_timeout: Duration) -> Result<Pools> {
     match url {
+        DatabaseUrl::Sqlite(path) if matches!(path.try_exists(), Ok(false)) => {
+            Err(StoreError::Refused("there is no such file".into()))
+        }
         DatabaseUrl::Sqlite(path) => {
             let options = SqliteConnectOptions::new()
                 .filename(path)

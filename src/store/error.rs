@@ -60,6 +60,15 @@ impl StoreError {
         self.sqlite_code() == Some(9) || self.postgres_code() == Some("57014")
     }
 
+    /// What to add to an error from opening our own database.
+    pub(super) fn remedy(&self) -> &'static str {
+        match self.postgres_code() {
+            Some("28P01") => "; give the password in PGPASSWORD or ~/.pgpass",
+            Some("42501") => "; the role must own the database, or be granted what it lacks",
+            _ => "",
+        }
+    }
+
     pub(super) fn is_busy(&self) -> bool {
         self.sqlite_code() == Some(5)
     }

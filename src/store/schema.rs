@@ -11,11 +11,14 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0004_ingestion.sql"),
 ];
 
-/// Whether a database of an older version may be upgraded. A new one is always set up.
+/// What may be done to a database that is not up to date.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Upgrade {
     Allowed,
+    /// A new one is still set up.
     Refused,
+    /// Not even that.
+    NorSetUp,
 }
 
 impl Db {
@@ -82,7 +85,10 @@ fn pending<'a>(migrations: &'a [&'a str], found: usize, upgrade: Upgrade) -> Res
         None => Err(StoreError::Refused(format!(
             "it is newer than this batchq (its format is version {found}, and this one knows {known}); upgrade batchq"
         ))),
-        Some([_, ..]) if found > 0 && upgrade == Upgrade::Refused => Err(StoreError::Refused(format!(
+        _ if found == 0 && upgrade == Upgrade::NorSetUp => {
+            Err(StoreError::Refused("it is not a batchq database".into()))
+        }
+        Some([_, ..]) if found > 0 && upgrade != Upgrade::Allowed => Err(StoreError::Refused(format!(
             "its format is version {found}, and this batchq needs {known}; back it up, then run `batchq serve` to upgrade it"
         ))),
         Some(pending) => Ok(pending),

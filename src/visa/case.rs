@@ -1,5 +1,7 @@
 //! BatchQ cases: opening one, showing it, and what an operator can do to it.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -9,14 +11,14 @@ use crate::{
     config::Config,
     engine::{
         Txn,
-        cases::{AnyCase, CaseRow},
+        cases::{AnyCase, COLUMNS, CaseRow},
         schedules::{Fired, Firing},
     },
     model::{
         Case, CaseAction, CaseDetail, CaseId, CaseKind, CaseStatus, NodeId, QueueName, ReadStage, Role, ScheduleName,
         Time, VisaDetail,
     },
-    store::{self, Tx, sql},
+    store::{self, Tx, rows, sql},
 };
 
 pub(super) type BatchQ = CaseRow<Progress>;
@@ -129,4 +131,27 @@ pub async fn stranded(tx: &mut Tx) -> store::Result<Vec<(CaseId, i64, i64)>> {
     let select = "SELECT case_id, min(page), CAST(sum(saved) AS BIGINT) FROM bq_pages p WHERE queued IS NULL AND mark <> 'Yes' AND saved > 0
                   AND EXISTS (SELECT 1 FROM bq_cases WHERE id = p.case_id AND status <> 'Open-Active') GROUP BY case_id";
     tx.all(sql!(select)).await
+}
+
+/// The failed cases that no later read of their queue type has followed, newest first.
+pub async fn failed_reads(tx: &mut Tx, config: &Arc<Config>) -> store::Result<Vec<AnyCase>> {
+    let select = format!(
+        "SELECT {COLUMNS} FROM bq_cases WHERE status || '' = 'Resolved-Failed' AND position IN (SELECT (SELECT position FROM bq_cases c
+         WHERE c.kind = 'visa' AND c.name BETWEEN v.schedule AND v.schedule AND c.resolved_at IS NOT NULL
+         ORDER BY c.name DESC, c.position DESC LIMIT 1) FROM @rows) ORDER BY position DESC"
+    );
+    let schedules: Vec<_> = Connection::all(config)
+        .flat_map(|connection| {
+            Vec::from_iter(connection.settings.queues.iter().map(|queue| connection.schedule(queue)))
+        })
+        .collect();
+    tx.all(sql!(select).with(rows!(schedules, |name| { schedule: name }))).await
+}
+
+/// The other reads that one outage failed along with this one, oldest first. A retry takes them along, so that their
+/// items are queued together and in order.
+pub async fn failed_alike(tx: &mut Tx, config: &Arc<Config>, id: CaseId) -> Result<Vec<CaseId>> {
+    let case = AnyCase::read(tx, id).await?;
+    let others = failed_reads(tx, config).await?.into_iter().rev();
+    Ok(others.filter(|other| other.name != case.name && other.error == case.error).map(|other| other.id).collect())
 }

@@ -47,7 +47,7 @@ pub fn pane(screen: &mut Screen, pane: Pane, focused: bool, area: Rect, clock: C
             let mut lines = detail.lines(width, clock);
             let note = trouble(&detail.feed).filter(|_| !lines.is_empty());
             if lines.is_empty() {
-                lines = placeholder(&detail.feed, detail.is_loading(), "The selected row's details go here.", width);
+                lines = placeholder(&detail.feed, detail.is_loading(), "Nothing is selected.", width);
             }
             put(detail.scroll.show(lines, height), inner.inner(Margin::new(1, 0)), cells);
             (strong(detail.title()).into(), note, detail.scroll.position())
@@ -192,8 +192,9 @@ fn gutter(cursor: Cursor, marked: bool) -> Line {
 fn highlight(mut line: Line, lead: usize) -> Line {
     let mut column = 0;
     for span in &mut line.spans {
+        // A full bar in the highlight's colours would look empty.
         if column >= lead {
-            span.style = theme::SELECTED;
+            span.style = if span.content.starts_with('█') { theme::SELECTED_BAR } else { theme::SELECTED };
         }
         column += span.width();
     }

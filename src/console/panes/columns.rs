@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use iso_currency::Currency;
+
 use super::item::Item;
 use crate::console::theme::Tone;
 use crate::console::widgets::charts::{bar, share, sparkline};
@@ -236,7 +238,12 @@ fn case(case: &Case, shape: Shape, clock: Clock) -> Vec<Cell> {
             column("Process type").maybe(ingest.process_type.as_ref()).spare(5),
             column("Status").line(brief_status(case.status)),
             column("Stage").text(ingest.stage),
-            gauge(ingest_progress(ingest), case.status).spare(1),
+            if matches!(case.status, CaseStatus::Failed | CaseStatus::Cancelled) {
+                column("Progress")
+            } else {
+                gauge(ingest_progress(ingest), case.status)
+            }
+            .spare(1),
             column("Rows").count(ingest_progress(ingest).0).spare(3),
             started,
             column("Awaits").text(ingest.awaited.join(", ")).clips_to(12).spare(4),
@@ -262,10 +269,12 @@ fn record(record: &Record, clock: Clock) -> Vec<Cell> {
     ]
 }
 
-/// Visa's currency codes are numbers, so the brackets keep one apart from the amount.
+/// Visa gives currencies by number. One that is not known keeps its brackets, apart from the amount.
 pub fn amount(dispute: &Dispute) -> Option<String> {
     let amount = dispute.amount.as_ref()?;
-    Some(dispute.currency.as_ref().map_or_else(|| amount.clone(), |currency| format!("{amount} ({currency})")))
+    let Some(currency) = &dispute.currency else { return Some(amount.clone()) };
+    let known = currency.parse().ok().and_then(Currency::from_numeric).or_else(|| Currency::from_code(currency));
+    Some(known.map_or_else(|| format!("{amount} ({currency})"), |known| format!("{amount} {}", known.code())))
 }
 
 fn dispute(dispute: &Dispute, clock: Clock) -> Vec<Cell> {

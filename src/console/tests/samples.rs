@@ -180,6 +180,7 @@ pub fn ingestion(id: &str, status: CaseStatus, stage: IngestStage) -> Case {
         expected: Some(1300),
         stages: if failed { vec![run(IngestStage::Check, 0, 0), run(IngestStage::Stage, 1299, 1)] } else { Vec::new() },
         awaited: if failed { Vec::new() } else { vec!["customers_2.tok".into()] },
+        files_in: failed.then(|| "/srv/drop/error/IN-4".into()),
         rejects: failed.then_some(reject).into_iter().collect(),
     };
     let error = failed.then_some("customers_1.csv has 699 records, and the manifest says 700");

@@ -128,6 +128,10 @@ pub fn wrap(line: Line, width: usize) -> Vec<Line> {
         }
     }
     lines.push(current);
+    // The space at which a line breaks may stand past its end.
+    for span in lines.iter_mut().filter_map(|line: &mut Line| line.spans.last_mut()) {
+        span.content = span.content.trim_end().to_owned().into();
+    }
     lines
 }
 
@@ -142,4 +146,19 @@ pub fn hang(lead: Line, text: Line, width: usize) -> Vec<Line> {
 /// A sentence after its tone's symbol, wrapped.
 pub fn remark(tone: Tone, text: impl Display, width: usize) -> Vec<Line> {
     hang(toned(tone, ""), plain(text).into(), width)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wrapping_loses_no_letter_and_overruns_no_width() {
+        let text = "mend the file or the manifest, INCOMING_BQ_REJECTS";
+        for width in 2..60 {
+            let lines = wrap(plain(text).into(), width);
+            assert!(lines.iter().all(|line| line.width() <= width), "{width}: {lines:?}");
+            assert_eq!(lines.iter().map(Line::to_string).collect::<String>().replace(' ', ""), text.replace(' ', ""));
+        }
+    }
 }

@@ -12,7 +12,7 @@ use crate::{
     engine::cases::{AnyCase, COLUMNS},
     ingest,
     model::{Severity::*, *},
-    store::{Tx, rows, sql},
+    store::{Tx, sql},
     visa,
 };
 
@@ -213,14 +213,7 @@ impl Service {
                 Target::Case(*case),
             );
         }
-        // A queue type's failure matters until a later run has ended well.
-        let latest = format!(
-            "SELECT {COLUMNS} FROM bq_cases WHERE status || '' = 'Resolved-Failed' AND position IN (SELECT (SELECT position FROM bq_cases c
-             WHERE c.kind = 'visa' AND c.name BETWEEN v.schedule AND v.schedule AND c.resolved_at IS NOT NULL
-             ORDER BY c.name DESC, c.position DESC LIMIT 1) FROM @rows) ORDER BY position DESC"
-        );
-        let mut failed: Vec<AnyCase> =
-            tx.all(sql!(latest).with(rows!(self.timings().keys(), |name| { schedule: name }))).await?;
+        let mut failed = visa::case::failed_reads(tx, &self.config).await?;
         failed.retain(|case| stranded.iter().all(|stranded| stranded.0 != case.id));
         let ingestions = format!(
             "SELECT {COLUMNS} FROM bq_cases WHERE status = 'Resolved-Failed' AND kind = 'ingest' AND resolved_at > $1 ORDER BY position DESC"

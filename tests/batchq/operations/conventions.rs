@@ -108,7 +108,8 @@ fn status_keeps_its_exit_code_when_nobody_reads_it() {
 fn with_no_configuration_the_database_is_in_the_data_folder() {
     let site = Site::sqlite();
     std::fs::remove_file(site.path("batchq.toml")).unwrap();
-    assert!(site.ok("status").starts_with("OK"));
+    let status = site.run("status");
+    assert!(status.stdout.starts_with("OK") && status.stderr.contains("No batchq.toml"), "{status:?}");
     assert!(site.path("home/.local/share/batchq/batchq.db").exists());
 }
 

@@ -70,6 +70,11 @@ fn a_backup_of_a_live_database_is_whole_and_overwrites_nothing() {
     site.ok("backup copy.db");
     assert_eq!(site.list("record list --database sqlite://copy.db").len(), 3000);
     site.ok("verify --repair --database sqlite://copy.db");
+    assert!(
+        site.fails(1, "verify --database sqlite://cpoy.db").contains("no such file") && !site.path("cpoy.db").exists()
+    );
+    site.write("empty.db", "");
+    assert!(site.fails(1, "verify --database sqlite://empty.db").contains("not a batchq database"));
     assert!(site.fails(1, "backup batchq.db").contains("exists"));
 }
 

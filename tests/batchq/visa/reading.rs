@@ -214,3 +214,15 @@ fn a_queue_type_that_goes_unread_needs_attention() {
     assert_eq!(status.code, Some(2));
     assert_says(&status.stdout, &["visa-unread", DISPUTES]);
 }
+
+#[test]
+fn an_outage_is_logged_and_one_retry_mends_every_queue_type() {
+    let site = Site::sqlite();
+    let visa = crate::support::Visa::start(&site, "--items 60 --roles issuer");
+    site.configure(&visa.connection("issuer"));
+    let log = site.command("serve --until-idle").env("VISA_PASSWORD", "mistyped").output().unwrap().stderr;
+    assert_eq!(String::from_utf8_lossy(&log).matches("refused the credentials").count(), 9);
+    site.ok("case retry BQ-9");
+    site.drain();
+    assert_eq!((site.list("case list --status Resolved-Completed").len(), visa.count("unread")), (9, 0));
+}

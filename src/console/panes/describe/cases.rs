@@ -67,8 +67,9 @@ fn read(sheet: &mut Sheet, case: &Case, visa: &VisaDetail) {
         .field("Stage", visa.stage);
 }
 
-/// `Queued 100  Completed 133,800 …`, on as many lines as that takes.
-fn tracker_counts(tracker: &Tracker, width: usize) -> Vec<Line> {
+/// `Queued 100  Completed 133,800 …`, on as many lines as that takes. Where only the first may be seen, `brief` puts
+/// trouble first and leaves out the zeros.
+fn tracker_counts(tracker: &Tracker, width: usize, brief: bool) -> Vec<Line> {
     let always = [
         (Status::Queued, tracker.queued),
         (Status::Completed, tracker.completed),
@@ -79,7 +80,12 @@ fn tracker_counts(tracker: &Tracker, width: usize) -> Vec<Line> {
     let rare =
         [(Status::Held, tracker.held), (Status::Dismissed, tracker.dismissed), (Status::Cancelled, tracker.cancelled)];
     let mut lines: Vec<Line> = Vec::new();
-    for (status, count) in always.into_iter().chain(rare.into_iter().filter(|(_, count)| *count > 0)) {
+    let mut counts: Vec<_> = always.into_iter().chain(rare.into_iter().filter(|(_, count)| *count > 0)).collect();
+    if brief {
+        counts.retain(|(_, count)| *count > 0);
+        counts.sort_by_key(|(status, _)| !matches!(status, Status::Failed | Status::Investigate));
+    }
+    for (status, count) in counts {
         let style = if count > 0 { Tone::from(status).words() } else { theme::MUTED };
         let part = [muted(format_args!("{status} ")), styled(thousands(count), style)];
         match lines.last_mut() {
@@ -92,12 +98,12 @@ fn tracker_counts(tracker: &Tracker, width: usize) -> Vec<Line> {
     lines
 }
 
-fn tracker(case: &Case, job: &JobDetail, width: usize) -> Vec<Line> {
+fn tracker(case: &Case, job: &JobDetail, width: usize, brief: bool) -> Vec<Line> {
     let (done, total) = job_progress(job);
     if total == 0 {
         return vec![muted("No keys have been selected.").into()];
     }
-    [vec![progress(done, total, case.status.into(), width)], tracker_counts(&job.tracker, width)].concat()
+    [vec![progress(done, total, case.status.into(), width)], tracker_counts(&job.tracker, width, brief)].concat()
 }
 
 /// A Batch Job case in a few lines.
@@ -107,7 +113,7 @@ pub fn tracker_card(item: &Item, width: usize, clock: Clock) -> Vec<Line> {
     let state = brief_status(case.status);
     let ends = job.forecast.map(|at| Line::from(muted(format_args!("ends about {}  ", clock.brief(at)))));
     let ends = ends.filter(|ends| name.width() + ends.width() + state.width() < width).unwrap_or_default();
-    [vec![apart(name, join([ends, state]), width)], tracker(case, job, width)].concat()
+    [vec![apart(name, join([ends, state]), width)], tracker(case, job, width, width < 50)].concat()
 }
 
 fn job(sheet: &mut Sheet, case: &Case, job: &JobDetail, clock: Clock) {
@@ -118,7 +124,7 @@ fn job(sheet: &mut Sheet, case: &Case, job: &JobDetail, clock: Clock) {
         Some(AutoComplete::At(at)) => clock.full(at),
     };
     sheet
-        .lines(tracker(case, job, width))
+        .lines(tracker(case, job, width, false))
         .remark(Tone::Bad, case.error.as_ref())
         .remark(Tone::Warning, job.note.as_ref())
         .gap()
@@ -154,6 +160,7 @@ fn ingestion(sheet: &mut Sheet, case: &Case, ingest: &IngestDetail, clock: Clock
     sheet
         .lines((expected > 0).then(|| progress(read, expected, case.status.into(), width)))
         .remark(Tone::Bad, case.error.as_ref())
+        .maybe("Files are in", ingest.files_in.as_ref())
         .remark(Tone::Idle, (!ingest.awaited.is_empty()).then(|| format!("Waiting for {}", listed(&ingest.awaited))))
         .table(ingest.stages.iter().map(stage));
     if !ingest.rejects.is_empty() {
