@@ -42,6 +42,7 @@ pub fn ingest(backend: Backend, rounds: usize) {
         let mut plain = Command::new(if backend == Backend::Sqlite { "sqlite3" } else { "psql" });
         match backend {
             Backend::Sqlite => plain.arg(site.path("batchq.db")).args([
+                ".timeout 10000".into(),
                 staging,
                 format!(".import --csv --skip 1 {} staging", data.display()),
                 upsert,
