@@ -12,6 +12,9 @@ const OVERDUE: Duration = Duration::from_secs(2);
 /// After this many like replies in a row, a feed is refreshed half as often until something changes.
 const QUIET_AFTER: u32 = 5;
 const QUIET_REST: Duration = Duration::from_millis(1200);
+/// A feed rests this many times as long as its answer took, so consoles give way to a busy database.
+const REST_FACTOR: u32 = 25;
+const LONGEST_REST: Duration = Duration::from_millis(4500);
 
 /// Tells whose an answer is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +99,7 @@ impl Feed {
         };
         let quiet = self.repeated.as_ref().is_some_and(|(_, times)| *times >= QUIET_AFTER);
         let least = if quiet { QUIET_REST } else { Duration::ZERO };
-        self.rests_until = uptime + (uptime.saturating_sub(call.since) * 2).clamp(least, Duration::from_secs(10));
+        self.rests_until = uptime + (uptime.saturating_sub(call.since) * REST_FACTOR).clamp(least, LONGEST_REST);
         self.answered = Some(call.request);
         self.refusal = answer.as_ref().err().cloned();
         answer.ok()
