@@ -1,7 +1,7 @@
 //! Checked rows on their way to a staging table.
 
-const MAX_ROWS: usize = 4096;
-const MAX_BYTES: usize = 1 << 20;
+const MAX_ROWS: usize = 1024;
+const MAX_BYTES: usize = 256 << 10;
 
 pub struct Batch {
     /// Which of the table's columns each row has a value for.
