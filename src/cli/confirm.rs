@@ -5,13 +5,13 @@ use std::io::{IsTerminal, stdin};
 use anyhow::{Result, ensure};
 
 use super::output::report;
-use crate::model::{Intent, Plan, Selection};
+use crate::model::{Intent, Plan, RecordChoice};
 
 /// A change by filter, or one that deletes, is asked about. Any other only has its warnings shown.
 pub fn confirm(plan: &Plan, yes: bool) -> Result<()> {
     let asks = match &plan.intent {
-        Intent::Retry(selection, _) | Intent::Hold(selection) | Intent::Dismiss(selection) => {
-            matches!(selection, Selection::Filters(_))
+        Intent::Retry(choice, _) | Intent::Hold(choice) | Intent::Dismiss(choice) => {
+            matches!(choice, RecordChoice::Filters(_))
         }
         Intent::FinaliseJob { delete, .. } => !delete.is_empty(),
         _ => false,

@@ -226,7 +226,7 @@ impl Cli<'_> {
             CaseCommand::Cancel { id } => Intent::Case(id, CaseAction::Cancel),
             CaseCommand::Retry { id, status: None } => Intent::Case(id, CaseAction::Retry),
             CaseCommand::Retry { id, status } => Intent::Retry(
-                Selection::Filters(vec![RecordFilter { case: Some(id), status, ..RecordFilter::default() }]),
+                RecordChoice::Filters(vec![RecordFilter { case: Some(id), status, ..RecordFilter::default() }]),
                 Release::default(),
             ),
             CaseCommand::Change { id, job, form } => Intent::ChangeJob { case: id, job, form },
@@ -236,17 +236,17 @@ impl Cli<'_> {
     }
 
     async fn record(&self, command: RecordCommand) -> Result<()> {
-        let selection = |Chosen { ids, filter }| {
-            if ids.is_empty() { Selection::Filters(vec![filter]) } else { Selection::Ids(ids) }
+        let choice = |Chosen { ids, filter }| {
+            if ids.is_empty() { RecordChoice::Filters(vec![filter]) } else { RecordChoice::Ids(ids) }
         };
         match command {
             RecordCommand::List { filter, list } => self.paged(Listing::Records(filter), list).await,
             RecordCommand::Show { id } => self.out.object(&self.service.record(id).await?),
             RecordCommand::Retry { chosen, release, dry_run } => {
-                self.act_or_try(Intent::Retry(selection(chosen), release), dry_run).await
+                self.act_or_try(Intent::Retry(choice(chosen), release), dry_run).await
             }
-            RecordCommand::Hold(chosen) => self.act(Intent::Hold(selection(chosen))).await,
-            RecordCommand::Dismiss(chosen) => self.act(Intent::Dismiss(selection(chosen))).await,
+            RecordCommand::Hold(chosen) => self.act(Intent::Hold(choice(chosen))).await,
+            RecordCommand::Dismiss(chosen) => self.act(Intent::Dismiss(choice(chosen))).await,
         }
     }
 

@@ -9,7 +9,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{BATCH, Duty, Progress, Ticket, Txn, duty::SLEEP, tallies, worker::Worker};
+use super::{BATCH, Duty, DutyState, Ticket, Txn, duty::SLEEP, tallies, worker::Worker};
 use crate::{
     model::{CaseId, QueueName, State, Time},
     store::{self, Db, Lock, Signal, Sql, Tx, sql},
@@ -112,7 +112,7 @@ impl Duty for AfterCases {
         "records that wait for a case".into()
     }
 
-    async fn run(&self) -> Result<Progress> {
+    async fn run(&self) -> Result<DutyState> {
         // Steps from case to case in the index, however many records wait for each.
         let resolved = "WITH RECURSIVE awaited (id) AS (
                 SELECT min(after_case) FROM bq_tickets WHERE after_case IS NOT NULL
@@ -129,6 +129,6 @@ impl Duty for AfterCases {
             );
             release(&self.0, sql!(select, case, BATCH)).await?;
         }
-        Ok(Progress::asleep_unless(!cases.is_empty()))
+        Ok(DutyState::asleep_unless(!cases.is_empty()))
     }
 }

@@ -19,11 +19,11 @@ pub trait Duty: Send + Sync {
         Duration::from_secs(1)
     }
 
-    async fn run(&self) -> Result<Progress>;
+    async fn run(&self) -> Result<DutyState>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Progress {
+pub enum DutyState {
     /// It has nothing to do for some seconds, unless a [`Signal::Changed`](crate::store::Signal) comes.
     Asleep,
     Idle,
@@ -31,7 +31,7 @@ pub enum Progress {
     Busy,
 }
 
-impl Progress {
+impl DutyState {
     pub fn busy_if(busy: bool) -> Self {
         if busy { Self::Busy } else { Self::Idle }
     }

@@ -30,7 +30,7 @@ mod ticket;
 mod txn;
 mod worker;
 
-pub use duty::{Duty, Progress};
+pub use duty::{Duty, DutyState};
 pub use enqueue::{Destination, MOST_KEY_BYTES, NewRecord, Start};
 pub use handler::{Claimed, Failure, Handler, Outcome, Work};
 pub use lane::{Lane, Lanes, Policy, QueueSpec};

@@ -12,7 +12,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Duty, Progress, QueueSpec,
+    Duty, DutyState, QueueSpec,
     dispatch::{AfterCases, dispatch},
     duty::SLEEP,
     idle,
@@ -105,7 +105,7 @@ impl Node {
             let rest = idle::at_rest(&self.db, self.identity.id, &self.queues).await.ok().flatten();
             let mut quiet = rest.is_some();
             for duty in &self.duties {
-                quiet = quiet && run(duty).await.is_some_and(|progress| progress != Progress::Busy);
+                quiet = quiet && run(duty).await.is_some_and(|state| state != DutyState::Busy);
             }
             if quiet && rest == last {
                 return;
@@ -134,9 +134,9 @@ async fn repeat(duty: Arc<Mutex<Arc<dyn Duty>>>, db: Db) {
     let pause = duty.lock().await.pause();
     loop {
         let mut signals = db.signals();
-        let progress = run(&duty).await;
-        sleep(if progress == Some(Progress::Busy) { BUSY_PAUSE } else { pause }).await;
-        if progress == Some(Progress::Asleep) {
+        let state = run(&duty).await;
+        sleep(if state == Some(DutyState::Busy) { BUSY_PAUSE } else { pause }).await;
+        if state == Some(DutyState::Asleep) {
             let change = async { while let Ok(Signal::Ready(_)) = signals.recv().await {} };
             timeout(SLEEP.saturating_sub(pause), change).await.ok();
         }
@@ -144,15 +144,15 @@ async fn repeat(duty: Arc<Mutex<Arc<dyn Duty>>>, db: Db) {
 }
 
 /// `None` during an outage. Any other error or a panic is logged, and must not keep `--until-idle` waiting.
-async fn run(duty: &Mutex<Arc<dyn Duty>>) -> Option<Progress> {
+async fn run(duty: &Mutex<Arc<dyn Duty>>) -> Option<DutyState> {
     let duty = duty.lock().await;
     match std::panic::AssertUnwindSafe(duty.run()).catch_unwind().await {
-        Ok(Ok(progress)) => Some(progress),
+        Ok(Ok(state)) => Some(state),
         Ok(Err(error)) => {
             tracing::warn!("{}: {}", duty.name(), storable(&format!("{error:#}")));
-            (!is_outage(&error)).then_some(Progress::Idle)
+            (!is_outage(&error)).then_some(DutyState::Idle)
         }
-        Err(_) => Some(Progress::Idle),
+        Err(_) => Some(DutyState::Idle),
     }
 }
 

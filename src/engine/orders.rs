@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{BATCH, Duty, Progress, Ticket, Txn, cases::AnyCase, throttle::Pace};
+use super::{BATCH, Duty, DutyState, Ticket, Txn, cases::AnyCase, throttle::Pace};
 use crate::{
     model::{CaseId, CaseKind, Receipt, RecordKind, RequeueId, Seen, State, Time},
     store::{self, Db, Json, Lock, Tx, from_row, rows, sql, stored_as_text},
@@ -143,7 +143,7 @@ impl Duty for Orders {
         "requeues".into()
     }
 
-    async fn run(&self) -> Result<Progress> {
+    async fn run(&self) -> Result<DutyState> {
         let mut tx = self.0.read().await?;
         let unfinished: Option<RequeueId> = tx.one(sql!("SELECT min(order_id) FROM bq_order_parts")).await?;
         let paced =
@@ -157,7 +157,7 @@ impl Duty for Orders {
         for (id, _) in paced.iter().filter(|(_, free_at)| *free_at <= self.0.now()) {
             release_some(&self.0, *id).await?;
         }
-        Ok(Progress::asleep_unless(unfinished.is_some() || !paced.is_empty()))
+        Ok(DutyState::asleep_unless(unfinished.is_some() || !paced.is_empty()))
     }
 }
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::{
-    BATCH, Duty, Progress, Ticket, Txn,
+    BATCH, Duty, DutyState, Ticket, Txn,
     tallies::{self, SPAN, Tally, Throughput},
 };
 use crate::{
@@ -39,7 +39,7 @@ impl Duty for Pruner {
         (self.retention / 10).clamp(Duration::from_secs(1), Duration::from_secs(600))
     }
 
-    async fn run(&self) -> Result<Progress> {
+    async fn run(&self) -> Result<DutyState> {
         let cutoff = self.db.now() - self.retention;
         let tallies = tallies::all(&mut self.db.read().await?).await?;
         let mut lanes: Vec<_> =
@@ -83,7 +83,7 @@ impl Pruner {
         }
     }
 
-    async fn prune_the_rest(&self, cutoff: Time) -> Result<Progress> {
+    async fn prune_the_rest(&self, cutoff: Time) -> Result<DutyState> {
         let mut tx = self.db.write().await?;
         let now = tx.now();
         let cases = "DELETE FROM bq_cases WHERE position IN (SELECT position FROM bq_cases c WHERE resolved_at < $1
@@ -105,6 +105,6 @@ impl Pruner {
                      GROUP BY queue, lane HAVING sum(present) = 0)";
         tx.execute(sql!(lanes)).await?;
         tx.commit().await?;
-        Ok(Progress::busy_if(more))
+        Ok(DutyState::busy_if(more))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Duty, Progress, Txn, duty::SLEEP, stops::Stops};
+use super::{Duty, DutyState, Txn, duty::SLEEP, stops::Stops};
 use crate::{
     config::Timing,
     model::{CaseId, NodeId, RecordId, ScheduleName, Switch, Time},
@@ -142,7 +142,7 @@ impl Duty for Scheduler {
         periods.fold(std::time::Duration::from_millis(750), Ord::min).max(std::time::Duration::from_millis(10))
     }
 
-    async fn run(&self) -> Result<Progress> {
+    async fn run(&self) -> Result<DutyState> {
         let mut look = self.db.read().await?;
         let (soon, stored) = (look.now() + SLEEP * 2, stored(&mut look).await?);
         let stirs = |spec: &ScheduleSpec| {
@@ -152,10 +152,10 @@ impl Duty for Scheduler {
             stored.iter().any(|stored| stored.name == spec.name && stirs(stored))
         };
         if !self.specs.iter().any(stirs) {
-            return Ok(Progress::Asleep);
+            return Ok(DutyState::Asleep);
         }
         if self.steps(&mut look).await?.is_empty() {
-            return Ok(Progress::Idle);
+            return Ok(DutyState::Idle);
         }
         drop(look);
         let mut tx = Txn::begin(&self.db).await?;
@@ -167,7 +167,7 @@ impl Duty for Scheduler {
             }
         }
         tx.commit().await?;
-        Ok(Progress::Busy)
+        Ok(DutyState::Busy)
     }
 }
 

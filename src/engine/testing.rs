@@ -6,7 +6,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Duty, Progress, Workloads,
+    Duty, DutyState, Workloads,
     dispatch::{AfterCases, release_due},
     nodes::Identity,
     orders::Orders,
@@ -23,7 +23,7 @@ pub async fn drain(db: &Db, work: &Workloads) {
     while busy {
         busy = release_due(db).await.unwrap() > 0;
         for duty in own.iter().chain(&work.duties) {
-            busy |= duty.run().await.unwrap() == Progress::Busy;
+            busy |= duty.run().await.unwrap() == DutyState::Busy;
         }
         for spec in &work.queues {
             let worker = Worker::new(db, &node, spec.clone(), watch::channel(0).0);

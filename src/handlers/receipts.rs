@@ -16,7 +16,7 @@ use tokio::sync::OnceCell;
 
 use super::AccessGroups;
 use crate::{
-    engine::{BATCH, Claimed, Duty, Progress, Stale},
+    engine::{BATCH, Claimed, Duty, DutyState, Stale},
     model::RecordId,
     store::{self, Db, Lock, Tx, rows, sql},
 };
@@ -131,12 +131,12 @@ impl Duty for Sweeper {
         "sweeping receipts".into()
     }
 
-    async fn run(&self) -> Result<Progress> {
+    async fn run(&self) -> Result<DutyState> {
         for (name, receipts) in &self.0.receipts {
             if let Some(other) = receipts.other.get().filter(|_| receipts.to_sweep.swap(false, SeqCst)) {
                 receipts.book().await?.sweep(other).await.map_err(|error| anyhow!("access group {name}: {error}"))?;
             }
         }
-        Ok(Progress::Idle)
+        Ok(DutyState::Idle)
     }
 }

@@ -11,7 +11,7 @@ use super::{AccessGroups, UsersHandler, serves};
 use crate::{
     config::ScheduleConfig,
     engine::{
-        BATCH, Destination, Duty, Lane, Lanes, NewRecord, Policy, Progress, QueueSpec, Ticket, Txn, Workloads, nodes,
+        BATCH, Destination, Duty, DutyState, Lane, Lanes, NewRecord, Policy, QueueSpec, Ticket, Txn, Workloads, nodes,
         schedules::{Fired, Firing, ScheduleSpec},
         tallies,
     },
@@ -130,7 +130,7 @@ impl Duty for Leftovers {
         "runs of nodes that have gone".into()
     }
 
-    async fn run(&self) -> Result<Progress> {
+    async fn run(&self) -> Result<DutyState> {
         let mut tx = self.db.read().await?;
         let (mut left, nodes) = (tallies::all(&mut tx).await?, nodes::list(&mut tx).await?);
         drop(tx);
@@ -148,6 +148,6 @@ impl Duty for Leftovers {
             tx.save(runs).await?;
             tx.commit().await?;
         }
-        Ok(Progress::Idle)
+        Ok(DutyState::Idle)
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::inventory::Inventory;
-use super::load::{Changes, Load, Source, Work};
+use super::load::{Changes, Delivery, Load, Source};
 use super::manifest::{Entry, Manifest};
 use super::meter::Meter;
 use super::progress::Commit;
@@ -23,7 +23,7 @@ pub async fn load(run: &mut Run<'_>, manifest: &Manifest, inventory: &Inventory)
     let (listener, config) = (run.listener, &run.listener.config);
     let flow = listener.flow(&manifest.process_type)?;
     let (parts, url) = (config.flows_of(flow), config.database_of(flow));
-    let work = Work {
+    let delivery = Delivery {
         sources: sources(run, manifest, inventory, &parts)?,
         expected: manifest.total_record_count.into(),
         tolerance: flow.tolerance,
@@ -34,9 +34,9 @@ pub async fn load(run: &mut Run<'_>, manifest: &Manifest, inventory: &Inventory)
     let formats = parts.iter().map(|part| (*part, part.format(&listener.settings))).collect();
     let mut load = Load::open(url, config.node_timeout.max(PATIENCE), formats).await?;
     let meter = Arc::new(Meter::default());
-    let mut unstaged = Some(work);
-    if let Some(work) = unstaged.take_if(|_| flow.staging) {
-        run.reporting(&meter, load.read(work, meter.clone(), false)).await?;
+    let mut unstaged = Some(delivery);
+    if let Some(delivery) = unstaged.take_if(|_| flow.staging) {
+        run.reporting(&meter, load.read(delivery, meter.clone(), false)).await?;
     }
 
     let before = std::mem::replace(&mut run.case.progress.commit, Commit::Perhaps);
@@ -80,7 +80,7 @@ async fn write(
     run: &mut Run<'_>,
     load: &mut Load,
     url: &DatabaseUrl,
-    unstaged: Option<Work>,
+    unstaged: Option<Delivery>,
     meter: &Arc<Meter>,
 ) -> Result<Changes> {
     // SQLite has one writer, so the case cannot be saved while the load holds that same database.
@@ -88,8 +88,8 @@ async fn write(
     load.lock().await?;
     let changes = match unstaged {
         None => load.apply().await?,
-        Some(work) if can_save => run.reporting(meter, load.read(work, meter.clone(), true)).await?,
-        Some(work) => load.read(work, meter.clone(), true).await?,
+        Some(delivery) if can_save => run.reporting(meter, load.read(delivery, meter.clone(), true)).await?,
+        Some(delivery) => load.read(delivery, meter.clone(), true).await?,
     };
     run.confirm_files().await?;
     // A node that has taken the case over cannot get the tables' lock before the commit, so this check holds until then.

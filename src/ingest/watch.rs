@@ -33,17 +33,17 @@ impl Duty for Watch {
         self.listener.settings.poll
     }
 
-    async fn run(&self) -> Result<engine::Progress> {
+    async fn run(&self) -> Result<engine::DutyState> {
         let Listener { name, settings, config, .. } = &*self.listener;
         let stopped = Stops::read(&mut self.db.read().await?).await?.of(&Switch::Listener(name.clone())).is_some();
         if stopped || settings.off_hours.is_some_and(|hours| hours.end(self.db.now(), config.timezone).is_some()) {
-            return Ok(engine::Progress::Idle);
+            return Ok(engine::DutyState::Idle);
         }
         match self.look().await {
             Err(error) if is_outage(&error) => Err(error),
             looked => {
                 self.note(looked.as_ref().err().map(|error| storable(&format!("{error:#}")))).await?;
-                Ok(engine::Progress::busy_if(looked.unwrap_or(false)))
+                Ok(engine::DutyState::busy_if(looked.unwrap_or(false)))
             }
         }
     }

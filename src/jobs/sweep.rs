@@ -8,7 +8,7 @@ use strum::IntoEnumIterator;
 
 use super::{backlog, case::JobCase};
 use crate::{
-    engine::{BATCH, Duty, Progress, Ticket, Txn, stops},
+    engine::{BATCH, Duty, DutyState, Ticket, Txn, stops},
     model::{CaseId, CaseKind, CaseStatus, QueueName, RecordKind, State, Status},
     store::{Db, Json, Lock, sql},
 };
@@ -85,7 +85,7 @@ impl Duty for Sweeper {
         "clearing up after Batch Job cases".into()
     }
 
-    async fn run(&self) -> Result<Progress> {
+    async fn run(&self) -> Result<DutyState> {
         /// As many as make a transaction of some tens of milliseconds.
         const CHUNKS: usize = 4;
         let sweeps = sql!("SELECT job, statuses FROM bq_job_sweeps");
@@ -98,6 +98,6 @@ impl Duty for Sweeper {
             }
             tx.commit().await?;
         }
-        Ok(Progress::asleep_unless(busy))
+        Ok(DutyState::asleep_unless(busy))
     }
 }

@@ -12,7 +12,7 @@ use super::{
     selection, sweep, view,
 };
 use crate::{
-    engine::{Duty, Progress, Txn, stops},
+    engine::{Duty, DutyState, Txn, stops},
     model::{CaseKind, CaseStatus, State, Status, Time, counted},
     store::{Db, Signal, Tx},
 };
@@ -44,7 +44,7 @@ impl Duty for Upkeep {
         Duration::from_millis(500)
     }
 
-    async fn run(&self) -> Result<Progress> {
+    async fn run(&self) -> Result<DutyState> {
         let (mut tx, mut due, mut any) = (self.db.read().await?, Vec::new(), false);
         for status in [CaseStatus::Active, CaseStatus::PendingCompletion] {
             for case in JobCase::with_status(&mut tx, CaseKind::Job, status).await? {
@@ -62,7 +62,7 @@ impl Duty for Upkeep {
                 tx.commit().await?;
             }
         }
-        Ok(if any { Progress::busy_if(!due.is_empty()) } else { Progress::asleep_unless(!due.is_empty()) })
+        Ok(if any { DutyState::busy_if(!due.is_empty()) } else { DutyState::asleep_unless(!due.is_empty()) })
     }
 }
 

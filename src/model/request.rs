@@ -158,10 +158,10 @@ pub enum Intent {
         case: CaseId,
         delete: Vec<Status>,
     },
-    Retry(Selection, Release),
-    Hold(Selection),
+    Retry(RecordChoice, Release),
+    Hold(RecordChoice),
     /// Needs a reason.
-    Dismiss(Selection),
+    Dismiss(RecordChoice),
     Act {
         dispute: DisputeKey,
         action: String,
@@ -201,7 +201,7 @@ impl std::fmt::Display for Switch {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Selection {
+pub enum RecordChoice {
     Ids(Vec<RecordId>),
     /// Whatever any of the filters matches.
     Filters(Vec<RecordFilter>),

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::Service;
 use crate::{
-    engine::{Destination, Duty, NewRecord, Progress, Txn, nodes},
+    engine::{Destination, Duty, DutyState, NewRecord, Txn, nodes},
     model::{Attention, QueueName, Rule},
     store::{Lock, Tx, rows, sql},
 };
@@ -50,13 +50,13 @@ impl Duty for Alerts {
     }
 
     /// An item that has cleared is forgotten, so it is sent again if it comes back.
-    async fn run(&self) -> Result<Progress> {
+    async fn run(&self) -> Result<DutyState> {
         let db = &self.service.db;
         let before = self.sent(&mut db.read().await?).await?;
         let items = self.service.health().await?.attention;
         let current: BTreeSet<Mark> = items.iter().flat_map(|item| self.marks(item)).collect();
         if before == current {
-            return Ok(Progress::Idle);
+            return Ok(DutyState::Idle);
         }
         let mut tx = Txn::begin(db).await?;
         tx.lock("alerts", Lock::Exclusive).await?;
@@ -73,6 +73,6 @@ impl Duty for Alerts {
             tx.execute(rows!(&current, |(place, item)| { place: place, item: item }).insert_into("bq_alerts")).await?;
             tx.commit().await?;
         }
-        Ok(Progress::Busy)
+        Ok(DutyState::Busy)
     }
 }

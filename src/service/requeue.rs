@@ -53,15 +53,15 @@ impl Chosen {
 }
 
 impl Service {
-    async fn choose(&self, action: Action, selection: &Selection) -> Result<Chosen> {
+    async fn choose(&self, action: Action, choice: &RecordChoice) -> Result<Chosen> {
         let (mut tx, mut chosen) = (self.db.read().await?, Chosen::default());
-        match selection {
-            Selection::Ids(ids) => {
+        match choice {
+            RecordChoice::Ids(ids) => {
                 for id in ids {
                     ensure!(chosen.consider(&mut tx, action, &[*id]).await? == 1, "there is no record {id}");
                 }
             }
-            Selection::Filters(filters) => {
+            RecordChoice::Filters(filters) => {
                 for filter in filters {
                     // What is held, dismissed or to be investigated is retried only when it is asked for by status.
                     let failed = filter.failed || (action == Action::Retry && filter.status.is_none());
@@ -84,19 +84,19 @@ impl Service {
     }
 
     pub(super) async fn plan_order(&self, intent: Intent) -> Result<Plan> {
-        let (action, selection, release) = order_of(&intent)?;
+        let (action, choice, release) = order_of(&intent)?;
         ensure!(
             release.rate.is_none_or(|rate| rate > 0.0 && rate.is_finite()),
             "the rate must be above 0 records a second"
         );
         let not_before = self.not_before(&release)?;
-        let Chosen { records, left_out, .. } = self.choose(action, &selection).await?;
+        let Chosen { records, left_out, .. } = self.choose(action, &choice).await?;
         let left_out: Vec<_> = left_out.iter().map(|(why, count)| format!("{} {why}", thousands(*count))).collect();
         let wanted = match action {
             Action::Retry => "has failed for good, or is held, dismissed or to be investigated",
             Action::Hold | Action::Dismiss => "waits for its turn or has failed",
         };
-        if records.is_empty() && matches!(selection, Selection::Ids(_)) {
+        if records.is_empty() && matches!(choice, RecordChoice::Ids(_)) {
             bail!("nothing to {action} ({}); {action} needs a record that {wanted}", left_out.join(", "));
         }
         let matched = records.len();
@@ -123,7 +123,7 @@ impl Service {
         if action == Action::Retry {
             warnings.extend(self.overtaken(&records).await?);
         }
-        Ok(Plan { title: format!("{verb} {count}{}", describe(&selection)), details, warnings, records, intent })
+        Ok(Plan { title: format!("{verb} {count}{}", describe(&choice)), details, warnings, records, intent })
     }
 
     fn not_before(&self, release: &Release) -> Result<Option<Time>> {
@@ -185,7 +185,7 @@ impl Service {
     }
 
     pub(super) async fn order(&self, plan: &Plan, reason: Option<&str>, progress: OnProgress<'_>) -> Result<Done> {
-        let (action, selection, release) = order_of(&plan.intent)?;
+        let (action, choice, release) = order_of(&plan.intent)?;
         ensure!(action != Action::Dismiss || reason.is_some(), "dismissing needs a reason; give one, as with --reason");
         if plan.records.is_empty() {
             return Ok(Done {
@@ -199,10 +199,12 @@ impl Service {
         let order = Order { action, note, not_before: self.not_before(&release)?, rate: release.rate };
         let mut tx = Txn::begin(&self.db).await?;
         let id = order.place(&mut tx, &storable(&plan.title), &self.session.user, &plan.records).await?;
-        let (command, target) = match (&plan.intent, &selection) {
+        let (command, target) = match (&plan.intent, &choice) {
             (Intent::Case(case, _), _) => ("case", case.to_string()),
-            (_, Selection::Ids(ids)) => ("record", ids.iter().map(RecordId::to_string).collect::<Vec<_>>().join(", ")),
-            _ => ("record", format!("records{}", describe(&selection))),
+            (_, RecordChoice::Ids(ids)) => {
+                ("record", ids.iter().map(RecordId::to_string).collect::<Vec<_>>().join(", "))
+            }
+            _ => ("record", format!("records{}", describe(&choice))),
         };
         self.commit_audited(tx, &format!("{command} {action}"), &target, reason, &plan.title).await?;
 
@@ -233,14 +235,14 @@ impl Service {
     }
 }
 
-fn order_of(intent: &Intent) -> Result<(Action, Selection, Release)> {
+fn order_of(intent: &Intent) -> Result<(Action, RecordChoice, Release)> {
     Ok(match intent.clone() {
-        Intent::Retry(selection, release) => (Action::Retry, selection, release),
-        Intent::Hold(selection) => (Action::Hold, selection, Release::default()),
-        Intent::Dismiss(selection) => (Action::Dismiss, selection, Release::default()),
+        Intent::Retry(choice, release) => (Action::Retry, choice, release),
+        Intent::Hold(choice) => (Action::Hold, choice, Release::default()),
+        Intent::Dismiss(choice) => (Action::Dismiss, choice, Release::default()),
         Intent::Case(case, CaseAction::Retry) => (
             Action::Retry,
-            Selection::Filters(vec![RecordFilter { case: Some(case), ..RecordFilter::default() }]),
+            RecordChoice::Filters(vec![RecordFilter { case: Some(case), ..RecordFilter::default() }]),
             Release::default(),
         ),
         _ => bail!("only a retry or a new job has a dry run"),
@@ -248,7 +250,7 @@ fn order_of(intent: &Intent) -> Result<(Action, Selection, Release)> {
 }
 
 /// Completes "Requeue 900 records".
-fn describe(selection: &Selection) -> String {
+fn describe(choice: &RecordChoice) -> String {
     let one = |filter: &RecordFilter| {
         let parts = [
             filter.case.map(|case| format!(" of {case}")),
@@ -260,9 +262,9 @@ fn describe(selection: &Selection) -> String {
         ];
         parts.into_iter().flatten().collect::<String>()
     };
-    match selection {
-        Selection::Ids(ids) if ids.len() == 1 => format!(" (id {})", ids[0]),
-        Selection::Ids(_) => String::new(),
-        Selection::Filters(filters) => filters.iter().map(one).collect::<Vec<_>>().join(" or"),
+    match choice {
+        RecordChoice::Ids(ids) if ids.len() == 1 => format!(" (id {})", ids[0]),
+        RecordChoice::Ids(_) => String::new(),
+        RecordChoice::Filters(filters) => filters.iter().map(one).collect::<Vec<_>>().join(" or"),
     }
 }

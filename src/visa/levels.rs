@@ -9,7 +9,7 @@ use serde_json::json;
 use super::disputes;
 use crate::{
     config::{Config, ServiceLevel},
-    engine::{BATCH, Destination, Duty, NewRecord, Progress, Txn},
+    engine::{BATCH, Destination, Duty, DutyState, NewRecord, Txn},
     model::{Assignment, Dispute, DisputeKey, QueueName, Time},
     store::{self, Db, Lock, Tx, rows, sql},
 };
@@ -56,7 +56,7 @@ impl Duty for Escalations {
         "service levels".into()
     }
 
-    async fn run(&self) -> Result<Progress> {
+    async fn run(&self) -> Result<DutyState> {
         let mut escalated = false;
         for (assignment, level) in &self.config.service_levels {
             // Without a goal, the first step passes in silence at the deadline.
@@ -77,7 +77,7 @@ impl Duty for Escalations {
                 }
             }
         }
-        Ok(Progress::busy_if(escalated))
+        Ok(DutyState::busy_if(escalated))
     }
 }
 
@@ -139,7 +139,7 @@ mod tests {
         let duty = Escalations { db: db.clone(), config: config.clone() };
         let escalated_after = async |days: u32| {
             db.advance_clock(DAY * days);
-            while duty.run().await.unwrap() == Progress::Busy {}
+            while duty.run().await.unwrap() == DutyState::Busy {}
             let select = sql!("SELECT key, payload FROM bq_records ORDER BY key, id");
             let records: Vec<(String, store::Json<serde_json::Value>)> =
                 db.read().await.unwrap().all(select).await.unwrap();

@@ -84,34 +84,34 @@ fn act(app: &App, dispute: &Dispute) -> Offered {
 }
 
 /// The marked records or causes, if there are any.
-fn marked(app: &App) -> Option<Selection> {
+fn marked(app: &App) -> Option<RecordChoice> {
     let list = app.screen().list().filter(|list| !list.marks.is_empty())?;
     let record = |id: &Id| if let Id::Record(record) = id { Some(*record) } else { None };
     let cause = |id: &Id| if let Id::Failure(cause) = id { Some(failed_with(Some(cause.clone()))) } else { None };
     match (&list.marks, list.listing()) {
-        (Marks::All, Listing::Records(filter)) => Some(Selection::Filters(vec![filter])),
-        (Marks::These(ids), Listing::Records(_)) => Some(Selection::Ids(ids.iter().filter_map(record).collect())),
-        (Marks::These(ids), _) => Some(Selection::Filters(ids.iter().filter_map(cause).collect())),
+        (Marks::All, Listing::Records(filter)) => Some(RecordChoice::Filters(vec![filter])),
+        (Marks::These(ids), Listing::Records(_)) => Some(RecordChoice::Ids(ids.iter().filter_map(record).collect())),
+        (Marks::These(ids), _) => Some(RecordChoice::Filters(ids.iter().filter_map(cause).collect())),
         (Marks::All, _) => None,
     }
 }
 
-fn requeue(selection: Selection) -> Intent {
-    Intent::Retry(selection, Release::default())
+fn requeue(choice: RecordChoice) -> Intent {
+    Intent::Retry(choice, Release::default())
 }
 
-fn matching(filter: RecordFilter) -> Selection {
-    Selection::Filters(vec![filter])
+fn matching(filter: RecordFilter) -> RecordChoice {
+    RecordChoice::Filters(vec![filter])
 }
 
 pub fn retry(app: &App) -> Offered {
-    if let Some(selection) = marked(app) {
-        return confirm("retry marked", requeue(selection));
+    if let Some(choice) = marked(app) {
+        return confirm("retry marked", requeue(choice));
     }
     for_selection(app, |item| match item {
         Item::Record(record) => match record.state {
             State::Failed | State::Investigate | State::Held | State::Shelved | State::Dismissed => {
-                confirm("retry", requeue(Selection::Ids(vec![record.id])))
+                confirm("retry", requeue(RecordChoice::Ids(vec![record.id])))
             }
             _ => Err(format!("Record {} is {}, so there is nothing to retry.", record.id, record.status)),
         },
@@ -161,12 +161,12 @@ fn retry_one_of(item: &Item, all: RecordFilter, counts: [(Option<Status>, i64); 
 }
 
 /// Hold and dismiss work alike; `applies` says to which states.
-fn set_aside(app: &App, verb: &'static str, intent: fn(Selection) -> Intent, applies: fn(State) -> bool) -> Offered {
-    if let Some(selection) = marked(app) {
-        return confirm(verb, intent(selection));
+fn set_aside(app: &App, verb: &'static str, intent: fn(RecordChoice) -> Intent, applies: fn(State) -> bool) -> Offered {
+    if let Some(choice) = marked(app) {
+        return confirm(verb, intent(choice));
     }
     for_selection(app, |item| match item {
-        Item::Record(record) if applies(record.state) => confirm(verb, intent(Selection::Ids(vec![record.id]))),
+        Item::Record(record) if applies(record.state) => confirm(verb, intent(RecordChoice::Ids(vec![record.id]))),
         Item::Record(record) => Err(format!("Cannot {verb} record {}: it is {}.", record.id, record.status)),
         Item::Failure(group) => confirm(verb, intent(matching(failed_with(Some(group.cause.clone()))))),
         _ => Err(format!("Select records or a failure cause to {verb}.")),

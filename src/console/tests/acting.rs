@@ -9,7 +9,7 @@ fn case(id: &str) -> CaseId {
 }
 
 fn requeue(filters: &[RecordFilter]) -> Intent {
-    Intent::Retry(Selection::Filters(filters.to_vec()), Release::default())
+    Intent::Retry(RecordChoice::Filters(filters.to_vec()), Release::default())
 }
 
 fn cause(name: &str) -> RecordFilter {
@@ -18,7 +18,7 @@ fn cause(name: &str) -> RecordFilter {
 
 #[test]
 fn each_key_asks_for_the_change_that_it_names() {
-    let ids = |ids: &[i64]| Selection::Ids(ids.iter().copied().map(RecordId).collect());
+    let ids = |ids: &[i64]| RecordChoice::Ids(ids.iter().copied().map(RecordId).collect());
     let schedule = || ScheduleName::from("issuer/AWAITING_ACTION_BQ_DISPUTE");
     let of_job = RecordFilter { case: Some(case("BJ-7")), ..RecordFilter::default() };
     let dispute = DisputeKey { visa_case_number: VisaCaseNumber(1_000_482_001), role: Role::Issuer };
@@ -70,7 +70,7 @@ fn only_a_plan_that_has_been_shown_can_be_confirmed_and_only_once() {
     desk.stalled = false;
     desk.settle().shows("Requeue 5").stalled = true;
     let trial =
-        Intent::Retry(Selection::Filters(vec![failed_with(None)]), Release { limit: Some(5), ..Release::default() });
+        Intent::Retry(RecordChoice::Filters(vec![failed_with(None)]), Release { limit: Some(5), ..Release::default() });
     assert_eq!(desk.press("y y").performed(), [(trial, None)]);
 }
 
@@ -94,7 +94,7 @@ fn dismissing_needs_a_reason() {
     desk.press("4 D Enter y").shows("needs a reason").press("obsolete Enter y");
     assert_eq!(
         desk.performed(),
-        [(Intent::Dismiss(Selection::Filters(vec![cause("http-timeout")])), Some("obsolete"))]
+        [(Intent::Dismiss(RecordChoice::Filters(vec![cause("http-timeout")])), Some("obsolete"))]
     );
 }
 

@@ -21,7 +21,7 @@ use crate::config::{DatabaseUrl, FlowConfig, Tolerance};
 use crate::model::FileFormat;
 
 /// What a manifest asks for.
-pub struct Work {
+pub struct Delivery {
     /// In the order of their flows, and within a flow in the manifest's.
     pub sources: Vec<Source>,
     pub expected: i64,
@@ -57,10 +57,10 @@ impl Load {
     }
 
     /// Reads the files into staging or, if `direct`, a batch at a time into the tables, which must then be locked.
-    pub async fn read(&mut self, work: Work, meter: Arc<Meter>, direct: bool) -> Result<Changes> {
+    pub async fn read(&mut self, delivery: Delivery, meter: Arc<Meter>, direct: bool) -> Result<Changes> {
         let (sender, mut batches) = tokio::sync::mpsc::channel(2);
         let mappings = std::mem::take(&mut self.mappings);
-        let reader = tokio::task::spawn_blocking(move || reader::read(&work, &mappings, &meter, &sender));
+        let reader = tokio::task::spawn_blocking(move || reader::read(&delivery, &mappings, &meter, &sender));
         let mut changes = Changes::default();
         while let Some((flow, batch)) = batches.recv().await {
             let staging = &mut self.stagings[flow];

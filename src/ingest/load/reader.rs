@@ -5,7 +5,7 @@ use tokio::sync::mpsc::Sender;
 
 use super::batch::Batch;
 use super::mapping::Mapping;
-use super::{Source, Work};
+use super::{Delivery, Source};
 use crate::config::Tolerance;
 use crate::files::FileError;
 use crate::ingest::meter::Meter;
@@ -42,16 +42,16 @@ impl Count {
 }
 
 /// Sends each batch with the number of its flow.
-pub fn read(work: &Work, mappings: &[Mapping], meter: &Meter, batches: &Sender<(usize, Batch)>) -> Result<()> {
+pub fn read(delivery: &Delivery, mappings: &[Mapping], meter: &Meter, batches: &Sender<(usize, Batch)>) -> Result<()> {
     let mut total = Count::default();
-    for source in &work.sources {
-        let count = read_file(source, &mappings[source.flow], work.tolerance, meter, batches)?;
-        count.check(&format!("{} holds", source.name), source.expected, work.tolerance)?;
+    for source in &delivery.sources {
+        let count = read_file(source, &mappings[source.flow], delivery.tolerance, meter, batches)?;
+        count.check(&format!("{} holds", source.name), source.expected, delivery.tolerance)?;
         total.read += count.read;
         total.rejected += count.rejected;
         total.first_reject = total.first_reject.or(count.first_reject);
     }
-    total.check("in total the files hold", work.expected, work.tolerance)
+    total.check("in total the files hold", delivery.expected, delivery.tolerance)
 }
 
 fn read_file(
