@@ -12,7 +12,7 @@ fn r_completes_a_record_once_its_missing_dispute_is_imported(site: Site) {
     visa.offer("issuer", &["AWAITING_ACTION_BQ_DISPUTE"], item);
 
     let mut console = Console::open(&site, "", 100, 30);
-    console.shows("dispute-not-found").press("4").shows("R retry");
+    console.shows("dispute-not-found").open_failures();
     assert_eq!(site.json("record list --failed")["attempts"], 2);
     console.press("R").shows("y confirm").press("d").shows("would fail again").press(ESC).stops_showing("Confirm");
 
@@ -38,7 +38,7 @@ fn a_record_that_fails_after_the_confirmation_opened_is_left_alone() {
     let site = site_with_a_failing_queue();
     site.ok("queue add notes --key early {}");
     let mut console = Console::open(&site, "", 80, 24);
-    console.press("4").shows("R retry").press("R").shows("y confirm");
+    console.open_failures().press("R").shows("y confirm");
     site.ok("queue add notes --key late {}");
     wait_until("the second failure", || site.list("record list --failed").len() == 2);
 
@@ -92,7 +92,7 @@ fn an_export_is_masked_and_holds_no_formula() {
     let site = site_with_a_failing_queue();
     site.ok(["queue", "add", "notes", "--key", "=1+4111111111111111", "{}"]);
     let mut console = Console::open(&site, "", 120, 30);
-    console.press("4").shows("R retry").press(ENTER).shows("Cause").shows("Key").press("e\r").shows("Exported 1 row");
+    console.open_failures().press(ENTER).shows("Cause").shows("Key").press("e\r").shows("Exported 1 row");
     let mut files = std::fs::read_dir(site.path("")).unwrap().map(|entry| entry.unwrap().path());
     let csv = std::fs::read_to_string(files.find(|path| path.extension() == Some("csv".as_ref())).unwrap()).unwrap();
     assert!(csv.contains(",'=1+****1111,") && !csv.contains("41111111"), "{csv}");

@@ -94,6 +94,12 @@ impl Console {
         self
     }
 
+    /// Waits until a cause is selected there. An attention item on the first screen offers `R` too, but not `H`.
+    #[track_caller]
+    pub fn open_failures(&mut self) -> &mut Self {
+        self.press("4").shows("H hold")
+    }
+
     /// Presses a key that changes something, and confirms when the confirmation says `title`.
     #[track_caller]
     pub fn confirm(&mut self, key: &str, title: &str) -> &mut Self {
