@@ -14,7 +14,7 @@ use super::listener::Listener;
 use super::progress::{Ingestion, Progress, Wait, wake};
 use super::{blocking, line};
 use crate::engine::stops::Stops;
-use crate::engine::{self, Duty, Txn};
+use crate::engine::{Duty, DutyState, Txn};
 use crate::model::{CaseKind, CaseStatus, Switch, mask_cards, storable};
 use crate::store::{Db, Json, is_outage, sql};
 
@@ -33,17 +33,17 @@ impl Duty for Watch {
         self.listener.settings.poll
     }
 
-    async fn run(&self) -> Result<engine::DutyState> {
+    async fn run(&self) -> Result<DutyState> {
         let Listener { name, settings, config, .. } = &*self.listener;
         let stopped = Stops::read(&mut self.db.read().await?).await?.of(&Switch::Listener(name.clone())).is_some();
         if stopped || settings.off_hours.is_some_and(|hours| hours.end(self.db.now(), config.timezone).is_some()) {
-            return Ok(engine::DutyState::Idle);
+            return Ok(DutyState::Idle);
         }
         match self.look().await {
             Err(error) if is_outage(&error) => Err(error),
             looked => {
                 self.note(looked.as_ref().err().map(|error| storable(&format!("{error:#}")))).await?;
-                Ok(engine::DutyState::busy_if(looked.unwrap_or(false)))
+                Ok(DutyState::busy_if(looked.unwrap_or(false)))
             }
         }
     }
