@@ -75,7 +75,10 @@ async fn run(args: Args) -> Result<ExitCode> {
             ensure!(!options.read_only, "serve changes the database, so it cannot be --read-only");
             serve::run(options.source.load()?, until_idle, node_type, listen).await
         }
-        Some(Command::Init { tables }) => cli::init(&options, tables),
+        Some(Command::Init { tables }) => {
+            ensure!(!options.read_only, "init writes files, so it cannot be --read-only");
+            cli::init(&options, tables)
+        }
         Some(Command::Simulate(simulation)) => simulator::run(*simulation, options.json).await,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
@@ -89,7 +92,7 @@ async fn run(args: Args) -> Result<ExitCode> {
             }
             // A mistyped backup must not pass for an empty, sound one.
             let checks_a_copy = named && matches!(*operation, Operation::Verify { .. } | Operation::Backup { .. });
-            let upgrade = if checks_a_copy { Upgrade::NorSetUp } else { Upgrade::Refused };
+            let upgrade = if checks_a_copy { Upgrade::Untouched } else { Upgrade::Refused };
             let service = Service::open(config, options.read_only, upgrade).await?;
             let outcome = cli::run(*operation, &service, &options).await;
             service.db().close().await;

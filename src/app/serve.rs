@@ -9,6 +9,7 @@ use super::{logging, monitor, stop_on_signal};
 use crate::{
     config::Config,
     engine::Node,
+    handlers,
     service::Service,
     store::{Upgrade, is_outage},
 };
@@ -46,11 +47,14 @@ pub async fn run(config: Config, until_idle: bool, node_types: Vec<String>, list
 }
 
 pub async fn start_node(service: &Arc<Service>, types: Vec<String>, until_idle: bool) -> Result<Node> {
+    service.raise_file_limit();
     Node::start(service.db(), service.workloads(&types)?, types, service.config().node_timeout, until_idle).await
 }
 
-pub async fn shut_down(node: Node, service: &Service, drain: Duration, hand_back: Duration) -> Result<()> {
-    let done = tokio::time::timeout(drain + hand_back, node.shut_down(drain)).await;
+pub async fn shut_down(mut node: Node, service: &Service, drain: Duration, hand_back: Duration) -> Result<()> {
+    node.stop_working(drain).await;
+    handlers::commands_ended().await;
+    let done = tokio::time::timeout(hand_back, node.shut_down(Duration::ZERO)).await;
     service.db().close().await;
     let done = done.unwrap_or_else(|_| Err(anyhow::anyhow!("the database did not answer")));
     done.context("the work in flight was not handed back; it comes back by itself after node_timeout")

@@ -14,7 +14,7 @@ use crate::{
     config::{Config, ConfigError},
     console::{self, Call, Link},
     engine::Node,
-    service::{self, Service},
+    service::Service,
     store::Upgrade,
 };
 
@@ -34,8 +34,7 @@ pub async fn open(config: Config, read_only: bool, attach: bool, ascii: bool) ->
         .into());
     }
     let _log = logging::start(&config.log_folder(), false);
-    let onlooker = attach || service::session(&config, read_only).read_only.is_some();
-    let service = Service::open(config, read_only, if onlooker { Upgrade::Refused } else { Upgrade::Allowed }).await?;
+    let service = Service::open(config, read_only, if attach { Upgrade::Refused } else { Upgrade::Allowed }).await?;
     let node = match attach || service.session().read_only.is_some() {
         true => None,
         false => Some(

@@ -6,7 +6,6 @@ use std::{
 };
 
 use anyhow::Result;
-use chrono_tz::Tz;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
@@ -15,7 +14,7 @@ use super::{
     table::{Table, columns, sheet},
 };
 use crate::{
-    model::{Direction, Listing, mask_cards, printable},
+    model::{Direction, Listing, Zone, mask_cards, printable},
     service::{Service, Sink, csv_sink, json_line},
 };
 
@@ -35,7 +34,7 @@ pub fn report(text: &str) {
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
-    pub zone: Tz,
+    pub zone: Zone,
 }
 
 impl Output {

@@ -36,7 +36,7 @@ pub fn init(options: &Options, tables: bool) -> Result<()> {
     }
     let paths: Vec<_> = files.iter().map(|(path, _)| path.display().to_string()).collect();
     let next = if tables { "Name them under [decision_tables]" } else { "Edit it, then run `batchq check`" };
-    let output = Output { json: options.json, zone: chrono_tz::UTC };
+    let output = Output { json: options.json, zone: Zone::UTC };
     output.either(&json!({ "written": paths }), [format!("Wrote {}. {next}.", paths.join(", "))])
 }
 

@@ -1,10 +1,9 @@
 //! JSON values as plain text for people. Every cell goes through `printable`.
 
-use chrono_tz::Tz;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use crate::model::{Listing, Time, printable};
+use crate::model::{Listing, Time, Zone, printable};
 
 /// The fields that a list shows as a table. A dot leads into an object; of `a|b` the first that is set is shown.
 pub fn columns(listing: &Listing) -> &'static [&'static str] {
@@ -43,11 +42,11 @@ pub fn columns(listing: &Listing) -> &'static [&'static str] {
 pub struct Table {
     columns: Vec<String>,
     widths: Vec<usize>,
-    zone: Tz,
+    zone: Zone,
 }
 
 impl Table {
-    pub fn new(columns: impl IntoIterator<Item = impl ToString>, zone: Tz) -> Self {
+    pub fn new(columns: impl IntoIterator<Item = impl ToString>, zone: Zone) -> Self {
         Self { columns: columns.into_iter().map(|column| column.to_string()).collect(), widths: Vec::new(), zone }
     }
 
@@ -77,14 +76,12 @@ impl Table {
     }
 }
 
-fn text(field: &str, value: &Value, zone: Tz) -> String {
+fn text(field: &str, value: &Value, zone: Zone) -> String {
     match value {
         Value::Null => "-".into(),
         Value::Bool(set) => if *set { "yes" } else { "no" }.into(),
         Value::String(text) => match text.parse::<Time>() {
-            Ok(time) if matches!(field, "respond_by" | "nearest_deadline") => {
-                time.local(Tz::UTC).date_naive().to_string()
-            }
+            Ok(time) if matches!(field, "respond_by" | "nearest_deadline") => time.utc().date_naive().to_string(),
             Ok(time) if time.to_string() == *text => time.local(zone).format("%Y-%m-%d %H:%M:%S").to_string(),
             _ => printable(text).into(),
         },
@@ -100,7 +97,7 @@ fn text(field: &str, value: &Value, zone: Tz) -> String {
 }
 
 /// One object: a line for each field that is set, then a table for each list of objects.
-pub fn sheet(value: &Value, zone: Tz) -> Vec<String> {
+pub fn sheet(value: &Value, zone: Zone) -> Vec<String> {
     let fields = value.as_object().into_iter().flatten();
     let fields = fields.filter(|(_, value)| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty()));
     let (lists, plain): (Vec<_>, Vec<_>) = fields.partition(|(name, value)| value[0].is_object() && *name != "payload");

@@ -7,20 +7,22 @@ use std::{
 };
 
 use serde::Deserialize;
-use url::Url;
+
+use super::PostgresUrl;
 
 /// It displays without its password.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum DatabaseUrl {
     Sqlite(PathBuf),
-    Postgres(Url),
+    Postgres(PostgresUrl),
 }
 
 impl DatabaseUrl {
     pub(super) fn anchor(&mut self, folder: &Path) {
-        if let Self::Sqlite(path) = self {
-            *path = folder.join(&*path);
+        match self {
+            Self::Sqlite(path) => *path = folder.join(&*path),
+            Self::Postgres(url) => url.anchor(folder),
         }
     }
 }
@@ -31,17 +33,17 @@ impl FromStr for DatabaseUrl {
     // The errors never quote the text, which may hold a password.
     fn from_str(text: &str) -> Result<Self, String> {
         if let Some(path) = text.strip_prefix("sqlite://").or_else(|| text.strip_prefix("sqlite:")) {
-            return match path.split_once('?').map_or(path, |(path, _options)| path) {
+            let (path, options) = path.split_once('?').unwrap_or((path, ""));
+            if let Some(option) = options.split('&').find(|option| !matches!(*option, "" | "mode=rw" | "mode=rwc")) {
+                return Err(format!("batchq cannot follow the database URL's option {option}; take it out"));
+            }
+            return match path {
                 "" | ":memory:" => Err("a SQLite database needs a file, as in sqlite://batchq.db".into()),
                 path => Ok(Self::Sqlite(path.into())),
             };
         }
         if text.starts_with("postgres://") || text.starts_with("postgresql://") {
-            let advice = "write special characters in a password as %XX";
-            return text
-                .parse()
-                .map(Self::Postgres)
-                .map_err(|error| format!("the database URL has an {error}; {advice}"));
+            return text.parse().map(Self::Postgres);
         }
         Err("a database URL starts with sqlite:// or postgres://".into())
     }
@@ -59,9 +61,7 @@ impl fmt::Display for DatabaseUrl {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Sqlite(path) => write!(f, "sqlite://{}", path.display()),
-            Self::Postgres(url) => {
-                write!(f, "postgres://{}", &url[url::Position::BeforeHost..url::Position::AfterPath])
-            }
+            Self::Postgres(url) => url.fmt(f),
         }
     }
 }

@@ -223,6 +223,18 @@ impl Pattern {
     pub fn matches(&self, name: &str) -> bool {
         self.0.is_match(name)
     }
+
+    /// Whether it matches every name that `other` does. It is tried on names that only wildcards can match.
+    fn covers(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.to_string(), other.to_string());
+        let names = ["", "\u{1}", &"\u{1}".repeat(64)].map(|any| theirs.replace('*', any).replace('?', "\u{2}"));
+        // With a class or a choice in either, only what stands before it can be compared.
+        let by_start = ours.strip_suffix('*').is_some_and(|start| {
+            !start.contains(['[', '{', '\\']) && theirs.to_lowercase().starts_with(&start.to_lowercase())
+        });
+        let plain = !ours.contains('[') && !theirs.contains(['[', '{', '\\']);
+        ours.eq_ignore_ascii_case(&theirs) || by_start || (plain && names.iter().all(|name| self.matches(name)))
+    }
 }
 
 impl TryFrom<String> for Pattern {
@@ -257,10 +269,13 @@ impl Config {
         }
     }
 
-    /// The database of a process type: its own access group's, or else that of the flows that it runs.
+    /// The access group of a process type: its own, or else that of the flows that it runs.
+    pub fn group_of<'a>(&'a self, flow: &'a FlowConfig) -> Option<&'a str> {
+        [flow].into_iter().chain(self.flows_of(flow)).find_map(|flow| flow.access_group.as_deref())
+    }
+
     pub fn database_of(&self, flow: &FlowConfig) -> &DatabaseUrl {
-        let group = [flow].into_iter().chain(self.flows_of(flow)).find_map(|flow| flow.access_group.as_ref());
-        group.and_then(|name| self.access_groups.get(name)?.database.as_ref()).unwrap_or(&self.database)
+        self.group_of(flow).and_then(|name| self.access_groups.get(name)?.database.as_ref()).unwrap_or(&self.database)
     }
 
     pub(super) fn validate_ingestion(&self) -> Result<(), Problem> {
@@ -305,7 +320,15 @@ impl Config {
         )?;
         let targets: BTreeSet<_> = flow.columns.values().collect();
         require(targets.len() == flow.columns.len(), &at("columns"), "maps two columns to one")?;
-        flow.flows.iter().try_for_each(|name| {
+        flow.flows.iter().enumerate().try_for_each(|(position, name)| {
+            let files = |name: &String| self.flows.get(name)?.files.as_ref();
+            let covers =
+                |earlier: &&String| files(earlier).zip(files(name)).is_some_and(|(first, then)| first.covers(then));
+            if let Some(earlier) = flow.flows[..position].iter().find(covers) {
+                let message =
+                    format!("no file can reach {name}, because {earlier} comes first and takes all of its files");
+                return require(false, &at("flows"), format!("{message}; change their order or their `files`"));
+            }
             let part = self.flows.get(name).filter(|part| part.flows.is_empty());
             require(part.is_some(), &at("flows"), format!("there is no [flows.{name}] with a table"))?;
             require(

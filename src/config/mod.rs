@@ -1,8 +1,10 @@
 //! `batchq.toml`: what it may hold, and reading it. `docs/configuration.md` describes every key.
 
+mod cron;
 mod database;
 mod ingest;
 mod load;
+mod postgres;
 mod timing;
 mod validate;
 mod visa;
@@ -15,16 +17,16 @@ use std::{
 };
 
 use anyhow::Context;
-use chrono_tz::Tz;
 pub use database::DatabaseUrl;
 pub use ingest::*;
 pub use load::{ConfigError, Source};
+pub use postgres::{PostgresUrl, SessionKind};
 use serde::Deserialize;
 pub use timing::Timing;
 pub use visa::*;
 pub use work::*;
 
-use crate::model::{Assignment, DAY, QueueName, ScheduleName};
+use crate::model::{Assignment, DAY, QueueName, ScheduleName, Zone};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -36,7 +38,7 @@ pub struct Config {
     #[serde(skip)]
     pub folder: PathBuf,
     pub database: DatabaseUrl,
-    pub timezone: Tz,
+    pub timezone: Zone,
     pub environment: Option<String>,
     #[serde(with = "humantime_serde")]
     pub node_timeout: Duration,
@@ -67,7 +69,7 @@ impl Default for Config {
             file: None,
             folder: PathBuf::new(),
             database: DatabaseUrl::Sqlite(data_folder().join("batchq.db")),
-            timezone: iana_time_zone::get_timezone().ok().and_then(|name| name.parse().ok()).unwrap_or(Tz::UTC),
+            timezone: Zone::of_system(),
             environment: None,
             node_timeout: Duration::from_secs(30),
             shutdown_timeout: Duration::from_secs(20),
@@ -117,6 +119,10 @@ impl Config {
         self.queues.get(name).cloned().unwrap_or_default()
     }
 
+    pub fn zone_of(&self, group: Option<&str>) -> Zone {
+        group.and_then(|name| self.access_groups.get(name)?.timezone).unwrap_or(self.timezone)
+    }
+
     pub fn is_users_queue(&self, name: &QueueName) -> bool {
         self.queues.get(name).is_some_and(|queue| queue.handler.is_some())
     }
@@ -146,11 +152,13 @@ pub struct AttentionConfig {
     pub visa_unread: Duration,
     #[serde(with = "humantime_serde")]
     pub deadline_within: Duration,
+    #[serde(with = "humantime_serde")]
+    pub backlog_age: Duration,
 }
 
 impl Default for AttentionConfig {
     fn default() -> Self {
-        Self { queue: None, visa_unread: DAY * 2, deadline_within: DAY * 3 }
+        Self { queue: None, visa_unread: DAY * 2, deadline_within: DAY * 3, backlog_age: Duration::from_secs(3600) }
     }
 }
 

@@ -2,47 +2,19 @@
 
 use std::{fmt, time::Duration};
 
-use chrono_tz::Tz;
-use croner::parser::{CronParser, FixedTimeRule};
 use humantime::format_duration;
-use serde::Deserialize;
 
-use crate::model::Time;
+use super::cron::Cron;
+use crate::model::{CLOCK_SLACK, Time, Zone};
 
 #[derive(Clone, Debug)]
 pub enum Timing {
     Every(Duration),
-    Cron(Cron, Tz),
+    Cron(Cron, Zone),
     /// This long after the last run ended.
     After(Duration),
     /// At start-up or on request alone.
     Never,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Cron(Box<croner::Cron>);
-
-impl TryFrom<String> for Cron {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        // By default `30 1,13 * * *` fires twice on the night that the clocks go back.
-        let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build();
-        let cron =
-            parser.parse(&text).map_err(|error| format!("'{text}' is not a cron such as '0 4 * * *': {error}"))?;
-        let cron = Self(cron.into());
-        cron.after(Time(0), Tz::UTC)
-            .map(|_| cron)
-            .ok_or_else(|| format!("'{text}' never fires; check its day and month"))
-    }
-}
-
-impl Cron {
-    fn after(&self, time: Time, zone: Tz) -> Option<Time> {
-        let whole_second = Time(time.0 - time.0.rem_euclid(1000));
-        self.0.find_next_occurrence(&whole_second.local(zone), false).ok().map(Time::from)
-    }
 }
 
 /// What one firing covers.
@@ -61,6 +33,36 @@ impl Timing {
             Self::Cron(cron, zone) => cron.after(now, *zone),
             Self::Never => None,
         }
+    }
+
+    /// Whether a stored next slot is one that this timing would give. One that was worked out by a clock that was far
+    /// ahead is not, and nor is one from other zone data. A clock that was set back a little must not repeat a slot.
+    pub fn allows(&self, next: Time, now: Time) -> bool {
+        let soon = now + CLOCK_SLACK;
+        match self {
+            Self::Every(period) | Self::After(period) => next <= soon + *period,
+            Self::Cron(cron, zone) => {
+                let is_slot = cron.after(next - Duration::from_secs(1), *zone) == Some(next);
+                next <= now || (is_slot && cron.after(soon, *zone).is_none_or(|latest| next <= latest))
+            }
+            Self::Never => false,
+        }
+    }
+
+    /// The slots from `next` on, as far as they can be foreseen.
+    pub fn upcoming(&self, next: Option<Time>, now: Time) -> impl Iterator<Item = Time> {
+        std::iter::successors(next, move |slot| self.fold(*slot, now.max(*slot)).next)
+    }
+
+    pub fn in_words(&self) -> String {
+        match self {
+            Self::Cron(cron, zone) => format!("{} ({zone})", cron.in_words()),
+            other => other.to_string(),
+        }
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        if let Self::Cron(cron, _) = self { cron.uneven_step() } else { None }
     }
 
     /// Folds the slots from `due` up to `now` into one.
@@ -88,7 +90,7 @@ impl fmt::Display for Timing {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Every(period) => write!(f, "every {}", format_duration(*period)),
-            Self::Cron(cron, zone) => write!(f, "cron {} ({zone})", cron.0.as_str()),
+            Self::Cron(cron, zone) => write!(f, "cron {} ({zone})", cron.as_str()),
             Self::After(delay) => write!(f, "{} after the last run", format_duration(*delay)),
             Self::Never => f.write_str("at start-up"),
         }
@@ -110,10 +112,11 @@ mod tests {
 
         #[test]
         fn a_daily_time_fires_once_a_day_across_daylight_saving(
-            zone in prop::sample::select(vec![Tz::Europe__London, Tz::America__New_York, Tz::Australia__Lord_Howe]),
+            zone in prop::sample::select(vec!["Europe/London", "America/New_York", "Australia/Lord_Howe"]),
             hour in 0..4_u32,
             minute in 0..60_u32,
         ) {
+            let zone = zone.parse().unwrap();
             let timing = Timing::Cron(format!("{minute} {hour},13 * * *").try_into().unwrap(), zone);
             let start = Time::of_local(NaiveDate::from_ymd_opt(2026, 3, 1).unwrap().into(), zone) - Duration::from_secs(1);
             let mut per_day = BTreeMap::<NaiveDate, u32>::new();
@@ -133,7 +136,7 @@ mod tests {
     fn missed_slots_fold_into_the_latest() {
         let hour = Duration::from_secs(3600);
         let expected = Slots { latest: Time(0) + hour * 3, missed: 3, next: Some(Time(0) + hour * 4) };
-        for timing in [Timing::Every(hour), Timing::Cron("0 * * * *".to_owned().try_into().unwrap(), Tz::UTC)] {
+        for timing in [Timing::Every(hour), Timing::Cron("0 * * * *".to_owned().try_into().unwrap(), Zone::UTC)] {
             assert_eq!(timing.fold(Time(0), Time(5) + hour * 3), expected);
         }
     }

@@ -13,6 +13,7 @@ impl Config {
         require(self.shutdown_timeout <= DAY, &["shutdown_timeout"], "must be at most 1d")?;
         let running = (1..=MOST_THREADS).contains(&self.max_running_schedules);
         require(running, &["max_running_schedules"], format!("must be from 1 to {MOST_THREADS}"))?;
+        validate_period(Some(self.attention.backlog_age), &["attention", "backlog_age"])?;
         self.require_queue(self.attention.queue.as_ref(), &["attention", "queue"])?;
         self.visa.iter().try_for_each(|(name, connection)| self.validate_connection(name, connection))?;
         self.queues.iter().try_for_each(|(name, queue)| self.validate_queue(name, queue))?;
@@ -79,6 +80,7 @@ impl Config {
         require(factor, &at("retry_factor"), "must be from 1 to 100")?;
         require(queue.rate.is_none_or(|rate| rate > 0.0), &at("rate"), "must be above 0 records a second")?;
         validate_period(queue.timeout, &at("timeout"))?;
+        validate_period(queue.backlog_age, &at("backlog_age"))?;
         require(
             queue.breaker.is_none_or(|breaker| breaker.failures > 0),
             &at("breaker"),

@@ -2,11 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use chrono_tz::Tz;
 use serde::Deserialize;
 
-use super::{Timing, WebAddress, timing::Cron};
-use crate::model::{QueueName, Role};
+use super::{Timing, WebAddress, cron::Cron};
+use crate::model::{QueueName, Role, Zone};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -35,12 +34,15 @@ pub struct VisaConnection {
     pub mark_operation: String,
     #[serde(default = "default_mark_limit")]
     pub mark_limit: usize,
+    /// How long a queue type that cannot be read holds the connection's new records back.
+    #[serde(default = "default_hold", with = "humantime_serde")]
+    pub hold: Duration,
     /// The user's queue that receives every dispute move.
     pub outcomes: Option<QueueName>,
 }
 
 impl VisaConnection {
-    pub fn timing(&self, zone: Tz) -> Timing {
+    pub fn timing(&self, zone: Zone) -> Timing {
         match &self.cron {
             Some(cron) => Timing::Cron(cron.clone(), zone),
             None => Timing::Every(self.every.unwrap_or(Duration::from_secs(4 * 3600))),
@@ -65,6 +67,11 @@ fn default_queue_types() -> Vec<String> {
 
 fn default_timeout() -> Duration {
     Duration::from_secs(30)
+}
+
+/// Long enough for one more round of reads at the default period.
+fn default_hold() -> Duration {
+    Duration::from_secs(6 * 3600)
 }
 
 fn default_retry_delay() -> Duration {

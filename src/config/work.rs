@@ -2,12 +2,11 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
-use chrono_tz::Tz;
 use serde::Deserialize;
 use url::Url;
 
-use super::{DatabaseUrl, Timing, timing::Cron};
-use crate::model::OffHours;
+use super::{DatabaseUrl, Timing, cron::Cron};
+use crate::model::{Fingerprint, OffHours, Zone};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "lowercase")]
@@ -74,6 +73,11 @@ pub struct QueueConfig {
     /// The other access groups that a record may ask for.
     pub allowed_access_groups: Vec<String>,
     pub node_types: Vec<String>,
+    /// In place of `attention.backlog_age`.
+    #[serde(with = "humantime_serde")]
+    pub backlog_age: Option<Duration>,
+    /// Card numbers in payloads and keys are cut before they are stored.
+    pub mask: bool,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -94,7 +98,7 @@ pub struct ScheduleConfig {
     #[serde(with = "humantime_serde")]
     pub after: Option<Duration>,
     pub at_start: bool,
-    pub timezone: Option<Tz>,
+    pub timezone: Option<Zone>,
     pub handler: Option<HandlerConfig>,
     /// The job of which each run creates and activates a case.
     pub job: Option<String>,
@@ -109,7 +113,7 @@ pub struct ScheduleConfig {
 }
 
 impl ScheduleConfig {
-    pub fn timing(&self, zone: Tz) -> Timing {
+    pub fn timing(&self, zone: Zone) -> Timing {
         let cron = self.cron.clone().map(|cron| Timing::Cron(cron, self.timezone.unwrap_or(zone)));
         cron.or(self.every.map(Timing::Every)).or(self.after.map(Timing::After)).unwrap_or(Timing::Never)
     }
@@ -122,6 +126,8 @@ pub struct AccessGroup {
     pub database: Option<DatabaseUrl>,
     pub env: BTreeMap<String, String>,
     pub receipts: bool,
+    /// Of its statements and loads on PostgreSQL; without one, the configured zone.
+    pub timezone: Option<Zone>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -130,4 +136,16 @@ pub struct JobConfig {
     pub access_group: Option<String>,
     pub select: Option<String>,
     pub handler: HandlerConfig,
+}
+
+impl JobConfig {
+    /// Of what it selects and does. A URL's credentials are left out, so that they can be changed under a running case.
+    pub fn fingerprint(&self) -> Fingerprint {
+        let handler = match &self.handler {
+            HandlerConfig::Sql(text) => vec!["sql", text],
+            HandlerConfig::Command(words) => ["command"].into_iter().chain(words.iter().map(String::as_str)).collect(),
+            HandlerConfig::Http(address) => vec![address.0.scheme(), &address.0[url::Position::BeforeHost..]],
+        };
+        Fingerprint::of(&(&self.select, handler))
+    }
 }

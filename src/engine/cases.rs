@@ -70,6 +70,24 @@ impl<P: Serialize + DeserializeOwned> CaseRow<P> {
         tx.all(sql!(select, status, kind)).await
     }
 
+    /// Active, and with an error.
+    pub async fn in_trouble(tx: &mut Tx, kind: CaseKind) -> store::Result<Vec<Self>> {
+        let select = format!("SELECT {COLUMNS} FROM bq_cases WHERE status = $1 AND kind = $2 AND error IS NOT NULL");
+        tx.all(sql!(select, CaseStatus::Active, kind)).await
+    }
+
+    pub async fn stopped(tx: &mut Tx) -> store::Result<Vec<Self>> {
+        tx.all(sql!(format!("SELECT {COLUMNS} FROM bq_cases WHERE status = $1"), CaseStatus::Stopped)).await
+    }
+
+    /// Newest first.
+    pub async fn failed_since(tx: &mut Tx, kind: CaseKind, since: Time) -> store::Result<Vec<Self>> {
+        let select = format!(
+            "SELECT {COLUMNS} FROM bq_cases WHERE status = $1 AND kind = $2 AND resolved_at + 0 > $3 ORDER BY position DESC"
+        );
+        tx.all(sql!(select, CaseStatus::Failed, kind, since)).await
+    }
+
     pub async fn save(&mut self, tx: &mut Tx) -> store::Result<()> {
         self.updated_at = tx.now();
         if self.status.is_resolved() {

@@ -96,6 +96,9 @@ impl Txn {
     pub(super) async fn release(&mut self, select: Sql) -> Result<usize> {
         let mut tickets = self.lock_tickets(select).await?;
         for ticket in &mut tickets {
+            // It has been due only since it was let go.
+            let was_parked = ticket.state == State::Parked;
+            ticket.run_at = ticket.run_at.max(was_parked.then(|| self.now()));
             (ticket.state, ticket.after_case) = (State::Blocked, None);
         }
         let count = tickets.len();
@@ -113,15 +116,7 @@ impl Duty for AfterCases {
     }
 
     async fn run(&self) -> Result<DutyState> {
-        // Steps from case to case in the index, however many records wait for each.
-        let resolved = "WITH RECURSIVE awaited (id) AS (
-                SELECT min(after_case) FROM bq_tickets WHERE after_case IS NOT NULL
-                UNION ALL
-                SELECT (SELECT min(after_case) FROM bq_tickets WHERE after_case > awaited.id) FROM awaited WHERE id IS NOT NULL
-            )
-            SELECT id FROM awaited WHERE id IS NOT NULL
-            AND NOT EXISTS (SELECT 1 FROM bq_cases c WHERE c.id = awaited.id AND c.resolved_at IS NULL)";
-        let cases: Vec<CaseId> = self.0.read().await?.all(sql!(resolved)).await?;
+        let cases = awaited_and_resolved(&mut self.0.read().await?).await?;
         for case in &cases {
             let select = format!(
                 "SELECT {} FROM bq_tickets t WHERE after_case BETWEEN $1 AND $1 ORDER BY after_case, id LIMIT $2",
@@ -131,4 +126,16 @@ impl Duty for AfterCases {
         }
         Ok(DutyState::asleep_unless(!cases.is_empty()))
     }
+}
+
+pub(super) async fn awaited_and_resolved(tx: &mut Tx) -> store::Result<Vec<CaseId>> {
+    // Steps from case to case in the index, however many records wait for each.
+    let resolved = "WITH RECURSIVE awaited (id) AS (
+            SELECT min(after_case) FROM bq_tickets WHERE after_case IS NOT NULL
+            UNION ALL
+            SELECT (SELECT min(after_case) FROM bq_tickets WHERE after_case > awaited.id) FROM awaited WHERE id IS NOT NULL
+        )
+        SELECT id FROM awaited WHERE id IS NOT NULL
+        AND NOT EXISTS (SELECT 1 FROM bq_cases c WHERE c.id = awaited.id AND c.resolved_at IS NULL)";
+    tx.all(sql!(resolved)).await
 }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::{Failure, Ticket, Txn};
 use crate::{
-    model::{CaseId, PageId, QueueName, RecordId, RecordKind, State, Time, storable},
+    model::{CaseId, PageId, QueueName, RecordId, RecordKind, State, Time, mask_cards, mask_json, storable},
     store::{Lock, rows, sql},
 };
 
@@ -48,6 +48,14 @@ pub struct NewRecord {
 impl NewRecord {
     pub fn new(key: Option<String>, payload: String) -> Self {
         Self { key, payload, start: Start::InTurn, not_before: None, rank: None, deadline: None, page: None }
+    }
+
+    /// Cuts the card numbers in its key and its payload.
+    pub fn mask(&mut self) -> serde_json::Result<()> {
+        let mut payload = serde_json::from_str(&self.payload)?;
+        mask_json(&mut payload);
+        (self.key, self.payload) = (self.key.as_deref().map(|key| mask_cards(key).into()), payload.to_string());
+        Ok(())
     }
 }
 

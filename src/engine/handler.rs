@@ -4,11 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Stale, Ticket, Txn};
 use crate::{
     model::{CaseId, Cause, RecordId, Time},
-    store::{self, Db, sql},
+    store::{self, Db, is_shortage, sql},
 };
 
 #[async_trait]
@@ -33,7 +34,7 @@ pub trait Handler: Send + Sync {
 
     /// Gives an outcome for each record, or for the first few: the rest are handed back untouched.
     ///
-    /// An error or a panic rolls the transaction back. An outage of our own database charges no attempt. Otherwise
+    /// An error or a panic rolls the transaction back. A failure of our own statements charges no attempt. Otherwise
     /// a batch is tried again record by record, and a single record fails, with the [`Failure`] if the error is one.
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>>;
 
@@ -80,13 +81,25 @@ pub struct Failure {
     pub error: String,
     /// Trying again cannot help.
     pub is_final: bool,
+    /// It is not the record's fault: no attempt is charged, and it is tried again soon.
+    pub is_excused: bool,
     /// The least that the other side asked us to wait.
     pub retry_after: Option<Duration>,
 }
 
 impl Failure {
     pub fn new(cause: &str, error: impl ToString) -> Self {
-        Self { cause: cause.into(), error: error.to_string(), is_final: false, retry_after: None }
+        Self { cause: cause.into(), error: error.to_string(), is_final: false, is_excused: false, retry_after: None }
+    }
+
+    /// For an error on the way to the other side, which may be that this node has run out of something.
+    pub fn on_the_way(cause: &str, error: impl ToString) -> Self {
+        let error = error.to_string();
+        if is_shortage(&error) { Self::new("no-resources", error).excused() } else { Self::new(cause, error) }
+    }
+
+    pub fn excused(self) -> Self {
+        Self { is_excused: true, ..self }
     }
 
     pub fn for_good(self) -> Self {
@@ -101,16 +114,22 @@ pub struct Work {
     /// The first record, and the claim that all of them share.
     claim: Option<(RecordId, Option<i64>)>,
     pub(super) tx: Option<Txn>,
+    seat: Option<OwnedSemaphorePermit>,
 }
 
 impl Work {
     pub fn new(db: &Db, timeout: Duration, records: &[Claimed]) -> Self {
         let claim = records.first().map(|record| (record.ticket.id, record.ticket.claim));
-        Self { db: db.clone(), timeout, claim, tx: None }
+        Self { db: db.clone(), timeout, claim, tx: None, seat: None }
     }
 
     pub fn db(&self) -> &Db {
         &self.db
+    }
+
+    /// Has [`Work::tx`] begin on other connections to our database, and keeps the seat there until it has ended.
+    pub fn move_to(&mut self, db: &Db, seat: OwnedSemaphorePermit) {
+        (self.db, self.seat) = (db.clone(), Some(seat));
     }
 
     /// How long one record may take. A handler that keeps to it can name the cause better than the engine.

@@ -4,13 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
-use chrono_tz::Tz;
 use tokio::sync::Semaphore;
 
 use super::{Handler, stops::StopTarget};
 use crate::{
     config::{Breaker, QueueConfig},
-    model::{DAY, NodeId, OffHours, QueueName, Switch, Time},
+    model::{DAY, NodeId, OffHours, QueueName, Switch, Time, Zone},
 };
 
 #[derive(Clone, Debug)]
@@ -19,7 +18,7 @@ pub struct Policy {
     pub retry_delay: Duration,
     pub retry_factor: f64,
     pub timeout: Duration,
-    pub off_hours: Option<(OffHours, Tz)>,
+    pub off_hours: Option<(OffHours, Zone)>,
     /// Records a second, over all nodes.
     pub rate: Option<f64>,
     pub breaker: Option<Breaker>,
@@ -40,7 +39,7 @@ impl Policy {
     pub const STEPS: Self = Self { max_attempts: 1, timeout: Duration::from_secs(365 * 24 * 3600), ..Self::USERS };
 
     /// These defaults, with whatever the configuration sets.
-    pub fn with(self, config: &QueueConfig, zone: Tz) -> Self {
+    pub fn with(self, config: &QueueConfig, zone: Zone) -> Self {
         Self {
             max_attempts: config.max_attempts.unwrap_or(self.max_attempts),
             retry_delay: config.retry_delay.unwrap_or(self.retry_delay),
@@ -83,6 +82,11 @@ impl Lane {
     pub fn whole(queue: QueueName, policy: Policy, handler: Arc<dyn Handler>) -> Self {
         let stops = vec![(&Switch::Queue(queue.clone())).into()];
         Self { queue, number: 0, policy, handler, stops }
+    }
+
+    /// Its name among a node's troubles.
+    pub fn title(queue: &QueueName, number: i64) -> String {
+        if number == 0 { format!("queue {queue}") } else { format!("queue {queue}, lane {number}") }
     }
 }
 

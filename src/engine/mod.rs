@@ -4,11 +4,15 @@
 //! On PostgreSQL a lane's lock is shared by whoever claims or settles, since they never touch the same key, and is
 //! exclusive for every other change.
 
+pub mod additions;
+pub mod backlog;
 pub mod cases;
 mod claim;
+mod clock;
 mod dispatch;
 mod duty;
 mod enqueue;
+pub mod failures;
 mod handler;
 mod idle;
 mod lane;
@@ -27,6 +31,7 @@ pub mod testing;
 mod tests;
 pub mod throttle;
 mod ticket;
+mod troubles;
 mod txn;
 mod worker;
 

@@ -1,8 +1,12 @@
 //! Heartbeats, and taking back the work of a node whose heartbeats have ended.
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     ops::RangeInclusive,
-    sync::atomic::{AtomicU32, Ordering},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU32, Ordering},
+    },
     time::Duration,
 };
 
@@ -11,10 +15,11 @@ use anyhow::Result;
 use super::{
     settle::{Claims, hand_back},
     tallies,
+    troubles::Troubles,
 };
 use crate::{
-    model::{Node, NodeId, QueueName, State, Time},
-    store::{self, Db, Json, Tx, sql},
+    model::{CLOCK_SLACK, Fingerprint, Node, NodeId, QueueName, ScheduleName, State, Time},
+    store::{self, Db, FromRow, Json, Row, Tx, rows, sql},
 };
 
 /// A node beats this often in a `node_timeout`.
@@ -25,10 +30,29 @@ pub(super) struct Identity {
     pub name: String,
     host: String,
     types: Vec<String>,
-    queues: Vec<QueueName>,
+    offer: Offer,
     pub started_at: Time,
-    timeout: Duration,
+    pub timeout: Duration,
     claims: AtomicU32,
+    /// The claims that a worker has in hand.
+    held: Mutex<BTreeSet<i64>>,
+    pub troubles: Troubles,
+}
+
+/// What a node runs.
+#[derive(Default)]
+pub(super) struct Offer {
+    pub queues: Vec<QueueName>,
+    pub schedules: Vec<ScheduleName>,
+    pub definitions: BTreeMap<String, Fingerprint>,
+}
+
+pub(super) struct HeldClaim<'a>(&'a Identity, pub i64);
+
+impl Drop for HeldClaim<'_> {
+    fn drop(&mut self) {
+        self.0.held().remove(&self.1);
+    }
 }
 
 /// A claim's number begins with its node's id.
@@ -41,23 +65,29 @@ pub fn host() -> String {
 }
 
 impl Identity {
-    pub async fn register(
-        db: &Db,
-        types: Vec<String>,
-        queues: Vec<QueueName>,
-        timeout: Duration,
-    ) -> store::Result<Self> {
+    pub async fn register(db: &Db, types: Vec<String>, offer: Offer, timeout: Duration) -> store::Result<Self> {
         let host = host();
         let name = format!("{host}:{}", std::process::id());
         let mut tx = db.write().await?;
         let id = NodeId(tx.count_on("node", 1).await?);
-        let node = Self { id, name, host, types, queues, started_at: tx.now(), timeout, claims: AtomicU32::new(1) };
+        let (claims, held, troubles) = (AtomicU32::new(1), Mutex::default(), Troubles::default());
+        let node = Self { id, name, host, types, offer, started_at: tx.now(), timeout, claims, held, troubles };
         node.beat_in(tx).await?;
         Ok(node)
     }
 
     pub fn next_claim(&self) -> i64 {
         self.id.0 << 32 | i64::from(self.claims.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub fn hold_claim(&self) -> HeldClaim<'_> {
+        let number = self.next_claim();
+        self.held().insert(number);
+        HeldClaim(self, number)
+    }
+
+    fn held(&self) -> MutexGuard<'_, BTreeSet<i64>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub async fn beat(&self, db: &Db) -> store::Result<Time> {
@@ -68,16 +98,22 @@ impl Identity {
     async fn beat_in(&self, mut tx: Tx) -> store::Result<Time> {
         let now = tx.read_clock().await?;
         let expires = now + (self.timeout - self.timeout / BEATS);
-        let beat = "INSERT INTO bq_nodes (id, host, name, types, queues, version, started_at, heartbeat_at, expires_at)
-                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (id) DO UPDATE SET heartbeat_at = $8, expires_at = $9";
-        let (types, queues, version) = (Json(&self.types), Json(&self.queues), env!("CARGO_PKG_VERSION"));
-        tx.execute(sql!(beat, self.id, self.host, self.name, types, queues, version, self.started_at, now, expires))
-            .await?;
+        let Offer { queues, schedules, definitions } = &self.offer;
+        let mut beat = rows!([self], |node| {
+            id: node.id, host: node.host, name: node.name, types: Json(&node.types), queues: Json(queues),
+            schedules: Json(schedules), definitions: Json(definitions), troubles: Json(node.troubles.list(now)),
+            version: env!("CARGO_PKG_VERSION"), started_at: node.started_at, heartbeat_at: now, expires_at: expires,
+        })
+        .insert_into("bq_nodes");
+        let changing = ["queues", "schedules", "definitions", "troubles", "heartbeat_at", "expires_at"];
+        let changing = changing.map(|column| format!("{column} = excluded.{column}")).join(", ");
+        beat.push(&format!(" ON CONFLICT (id) DO UPDATE SET {changing}"));
+        tx.execute(beat).await?;
         tx.commit().await.map(|()| now)
     }
 
     /// Takes back the work of the nodes that had expired at our last beat, and were silent for their whole time-out
-    /// while we were beating without a gap.
+    /// while we were beating without a gap. Also our own claims that no worker has: a fail-over can lose a settling.
     pub async fn judge(&self, db: &Db, steady_since: Time, last_beat: Time) -> Result<()> {
         let steady = last_beat.since(steady_since);
         if steady < self.timeout {
@@ -90,11 +126,14 @@ impl Identity {
             |node: &(_, _, Time, i64)| node.2 <= last_beat && i128::from(node.3) <= steady.as_millis() as i128;
         let mut orphans = Vec::new();
         for queue in running_queues(&mut tx).await? {
-            let holders =
-                sql!("SELECT DISTINCT claim >> 32 FROM bq_tickets WHERE queue = $1 AND state = 'running'", queue);
-            for holder in tx.all::<NodeId>(holders).await? {
+            let claims = sql!("SELECT DISTINCT claim FROM bq_tickets WHERE queue = $1 AND state = 'running'", queue);
+            let mut holders = BTreeSet::new();
+            for claim in tx.all::<i64>(claims).await? {
+                let holder = NodeId(claim >> 32);
                 let node = nodes.iter().find(|node| node.0 == holder);
-                if node.is_none_or(is_dead) {
+                if holder == self.id && !self.held().contains(&claim) {
+                    orphans.push((queue.clone(), Claims { numbers: claim..=claim, crashed: None }));
+                } else if holders.insert(holder) && node.is_none_or(is_dead) {
                     let name = node.map_or_else(|| format!("node {holder}"), |node| node.1.clone());
                     orphans.push((queue.clone(), Claims { numbers: claims_of(holder), crashed: Some(name) }));
                 }
@@ -102,10 +141,9 @@ impl Identity {
         }
         drop(tx);
         for (queue, claims) in orphans {
-            tracing::warn!(
-                "taking back the work in {queue} of the dead node {}",
-                claims.crashed.as_deref().unwrap_or_default()
-            );
+            if let Some(node) = &claims.crashed {
+                tracing::warn!("taking back the work in {queue} of the dead node {node}");
+            }
             hand_back(db, &queue, &claims).await?;
         }
         Ok(())
@@ -134,22 +172,20 @@ async fn running_queues(tx: &mut Tx) -> store::Result<Vec<QueueName>> {
 
 /// The live nodes, and the dead ones that no later start on the same host has replaced.
 pub async fn list(tx: &mut Tx) -> store::Result<Vec<Node>> {
-    type Row = ((NodeId, String, Json<Vec<String>>, Json<Vec<QueueName>>, String), Time, Time, Time);
-    let now = tx.db().long_write_since().unwrap_or(tx.now());
-    let select = "SELECT id, name, types, queues, version, started_at, heartbeat_at, expires_at FROM bq_nodes n
+    let now = tx.db().held_since().map_or(tx.now(), |(_, since)| since);
+    let select = "SELECT id, name, types, queues, schedules, definitions, troubles, version, started_at, heartbeat_at,
+                      CAST(expires_at > $1 AND heartbeat_at < $2 AS INTEGER) FROM bq_nodes n
                   WHERE expires_at > $1 OR NOT EXISTS (SELECT 1 FROM bq_nodes WHERE host = n.host AND started_at > n.heartbeat_at)
                   ORDER BY id";
-    let node = |((id, name, Json(types), Json(queues), version), started_at, heartbeat_at, expires_at): Row| Node {
-        id,
-        name,
-        types,
-        queues,
-        version,
-        started_at,
-        heartbeat_at,
-        alive: expires_at > now,
-    };
-    Ok(tx.all(sql!(select, now)).await?.into_iter().map(node).collect())
+    tx.all(sql!(select, now, tx.now() + CLOCK_SLACK)).await
+}
+
+impl FromRow for Node {
+    fn from_row(row: &mut Row) -> store::Result<Self> {
+        let (id, name, Json(types), Json(queues), Json(schedules), Json(definitions)) = FromRow::from_row(row)?;
+        let (Json(troubles), version, started_at, heartbeat_at, alive) = FromRow::from_row(row)?;
+        Ok(Self { id, name, types, queues, schedules, definitions, troubles, version, started_at, heartbeat_at, alive })
+    }
 }
 
 /// The run of a node's heartbeats that has no gap in it. After an outage every node's starts anew.

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{BATCH, Duty, DutyState, Ticket, Txn, cases::AnyCase, throttle::Pace};
+use super::{BATCH, Duty, DutyState, Ticket, Txn, cases::AnyCase, dispatch::awaited_and_resolved, throttle::Pace};
 use crate::{
     model::{CaseId, CaseKind, Receipt, RecordKind, RequeueId, Seen, State, Time},
     store::{self, Db, Json, Lock, Tx, from_row, rows, sql, stored_as_text},
@@ -64,7 +64,7 @@ impl Order {
         Ok(id)
     }
 
-    fn apply(&self, id: RequeueId, ticket: &mut Ticket) {
+    fn apply(&self, id: RequeueId, ticket: &mut Ticket, now: Time) {
         ticket.note = self.note.clone();
         ticket.after_case = None;
         ticket.state = match self.action {
@@ -73,7 +73,7 @@ impl Order {
             Action::Dismiss => State::Dismissed,
             Action::Retry => {
                 // A record that was held while it waited keeps its own time.
-                ticket.run_at = self.not_before.or(ticket.run_at.filter(|_| ticket.cause.is_none()));
+                ticket.run_at = self.not_before.or(ticket.run_at.filter(|_| ticket.cause.is_none())).max(Some(now));
                 (ticket.tries, ticket.crashes, ticket.cause, ticket.error, ticket.requeue) =
                     (0, 0, None, None, Some(id));
                 if self.rate.is_some() { State::Parked } else { State::Blocked }
@@ -100,9 +100,7 @@ pub async fn carry_on(db: &Db, id: RequeueId) -> Result<usize> {
         }
     }
     tickets.retain(|ticket| {
-        let seen = part.binary_search_by_key(&ticket.id, |seen| seen.0).map(|at| part[at]);
-        let same = |state: State| state == ticket.state || (state.is_waiting() && ticket.state.is_waiting());
-        seen.is_ok_and(|Seen(_, state, attempts)| same(state) && attempts == ticket.attempts)
+        part.binary_search_by_key(&ticket.id, |seen| seen.0).is_ok_and(|at| ticket.is_as(part[at]))
             && order.action.applies(ticket)
     });
     for ticket in &mut tickets {
@@ -110,7 +108,7 @@ pub async fn carry_on(db: &Db, id: RequeueId) -> Result<usize> {
         if let Some(earlier) = ticket.requeue.take() {
             tx.execute(sql!("UPDATE bq_orders SET skipped = skipped + 1 WHERE id = $1", earlier)).await?;
         }
-        order.apply(id, ticket);
+        order.apply(id, ticket, tx.now());
     }
     let changed = tickets.len();
     tx.save(tickets).await?;
@@ -134,6 +132,20 @@ pub async fn receipts(tx: &mut Tx, limit: usize) -> store::Result<Vec<Receipt>> 
     tx.all(sql!(select, limit)).await
 }
 
+/// An order that is not carried out, and the paced requeues that have begun, with the time of each one's next release.
+async fn pending(tx: &mut Tx) -> store::Result<(Option<RequeueId>, Vec<(RequeueId, Time)>)> {
+    let paced =
+        "SELECT id, free_at_micros / 1000 FROM bq_orders o WHERE rate IS NOT NULL AND coalesce(not_before, 0) <= $1
+                 AND EXISTS (SELECT 1 FROM bq_tickets WHERE state = 'parked' AND requeue_id = o.id)";
+    Ok((tx.one(sql!("SELECT min(order_id) FROM bq_order_parts")).await?, tx.all(sql!(paced, tx.now())).await?))
+}
+
+/// Whether records wait for a node to let them go.
+pub async fn has_work(tx: &mut Tx) -> store::Result<bool> {
+    let (unfinished, paced) = pending(tx).await?;
+    Ok(unfinished.is_some() || !paced.is_empty() || !awaited_and_resolved(tx).await?.is_empty())
+}
+
 /// Finishes the orders whose operators were cut off, and releases paced requeues.
 pub(super) struct Orders(pub Db);
 
@@ -144,13 +156,7 @@ impl Duty for Orders {
     }
 
     async fn run(&self) -> Result<DutyState> {
-        let mut tx = self.0.read().await?;
-        let unfinished: Option<RequeueId> = tx.one(sql!("SELECT min(order_id) FROM bq_order_parts")).await?;
-        let paced =
-            "SELECT id, free_at_micros / 1000 FROM bq_orders o WHERE rate IS NOT NULL AND coalesce(not_before, 0) <= $1
-                     AND EXISTS (SELECT 1 FROM bq_tickets WHERE state = 'parked' AND requeue_id = o.id)";
-        let paced: Vec<(RequeueId, Time)> = tx.all(sql!(paced, tx.now())).await?;
-        drop(tx);
+        let (unfinished, paced) = pending(&mut self.0.read().await?).await?;
         if let Some(id) = unfinished {
             carry_on(&self.0, id).await?;
         }

@@ -9,10 +9,11 @@ use async_trait::async_trait;
 
 use super::{
     BATCH, Duty, DutyState, Ticket, Txn,
+    clock::trusted_time,
     tallies::{self, SPAN, Tally, Throughput},
 };
 use crate::{
-    model::{DAY, RecordId, State, Time},
+    model::{CLOCK_SLACK, DAY, RecordId, State, Time},
     store::{self, Db, Tx, sql},
 };
 
@@ -40,7 +41,7 @@ impl Duty for Pruner {
     }
 
     async fn run(&self) -> Result<DutyState> {
-        let cutoff = self.db.now() - self.retention;
+        let cutoff = trusted_time(&mut self.db.read().await?).await? - self.retention;
         let tallies = tallies::all(&mut self.db.read().await?).await?;
         let mut lanes: Vec<_> =
             tallies.iter().filter(|tally| PRUNED.contains(&tally.state) && tally.present > 0).collect();
@@ -53,7 +54,7 @@ impl Duty for Pruner {
 }
 
 impl Pruner {
-    /// Ids rise with time, so the walk ends at the first record that was created after the cut-off.
+    /// Ids rise with time, so the walk ends at the first record that was created between the cut-off and now.
     async fn prune_records(&self, tally: &Tally, cutoff: Time) -> Result<()> {
         let select = "SELECT t.id, r.created_at, CAST(t.updated_at < $5 AND NOT EXISTS (
                 SELECT 1 FROM bq_cases c WHERE c.id = r.case_id AND (c.resolved_at IS NULL OR c.resolved_at >= $5)) AS INTEGER)
@@ -77,7 +78,9 @@ impl Pruner {
                 tx.commit().await?;
             }
             match next.last() {
-                Some((id, created_at, _)) if *created_at < cutoff => (after, limit) = (*id, BATCH),
+                Some((id, created_at, _)) if !(cutoff..self.db.now() + CLOCK_SLACK).contains(created_at) => {
+                    (after, limit) = (*id, BATCH)
+                }
                 _ => return Ok(()),
             }
         }
@@ -99,6 +102,7 @@ impl Pruner {
         tx.execute(sql!(orders, cutoff)).await?;
         tx.execute(sql!("DELETE FROM bq_throughput WHERE at < $1", now - SPAN * Throughput::SPANS)).await?;
         tx.execute(sql!("DELETE FROM bq_nodes WHERE expires_at < $1", now - DAY)).await?;
+        tx.execute(sql!("DELETE FROM bq_additions WHERE complete = 0 AND at < $1", now - DAY)).await?;
         let lanes = "DELETE FROM bq_tallies WHERE (queue, lane) IN (SELECT queue, lane FROM bq_tallies y WHERE lane > 0
                      AND NOT EXISTS (SELECT 1 FROM bq_cases WHERE y.kind = 'tracker' AND id = 'BJ-' || y.lane)
                      AND NOT EXISTS (SELECT 1 FROM bq_nodes WHERE y.kind <> 'tracker' AND id = y.lane)

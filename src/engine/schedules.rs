@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Duty, DutyState, Txn, duty::SLEEP, stops::Stops};
+use super::{Duty, DutyState, Txn, duty::SLEEP, nodes, stops::Stops};
 use crate::{
     config::Timing,
     model::{CaseId, NodeId, RecordId, ScheduleName, Switch, Time},
@@ -18,6 +18,33 @@ pub struct ScheduleSpec {
     pub timing: Timing,
     pub at_start: bool,
     pub firing: Arc<dyn Firing>,
+}
+
+/// Every schedule of one configuration file, whichever nodes fire it.
+pub struct Roster {
+    pub file: String,
+    pub names: Vec<ScheduleName>,
+}
+
+impl Roster {
+    /// Forgets the schedules that have left the file, so that one which comes back is owed no runs.
+    async fn forget_the_rest(&self, tx: &mut Tx) -> store::Result<()> {
+        let nodes = nodes::list(tx).await?;
+        let stored: Vec<(ScheduleName, Option<String>)> =
+            tx.all(sql!("SELECT name, defined_in FROM bq_schedules")).await?;
+        for (name, file) in stored {
+            let is_ours = file.as_ref().is_none_or(|file| *file == self.file);
+            if self.names.contains(&name) && file.as_ref() != Some(&self.file) {
+                tx.execute(sql!("UPDATE bq_schedules SET defined_in = $2 WHERE name = $1", name, self.file)).await?;
+            } else if is_ours
+                && !self.names.contains(&name)
+                && !nodes.iter().any(|node| node.alive && node.schedules.contains(&name))
+            {
+                tx.execute(sql!("DELETE FROM bq_schedules WHERE name = $1", name)).await?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// What a schedule does. It only ever enqueues.
@@ -46,6 +73,13 @@ pub struct Stored {
 
 from_row!(Stored { name, timing, next_at, requested_by, created_at });
 
+impl Stored {
+    /// Its next slot is not one of its own: the clock was wrong, or the zone's rules have changed.
+    fn is_astray(&self, timing: &Timing, now: Time) -> bool {
+        self.next_at.is_some_and(|next| !timing.allows(next, now)) && self.timing == timing.to_string()
+    }
+}
+
 pub async fn stored(tx: &mut Tx) -> store::Result<Vec<Stored>> {
     tx.all(sql!("SELECT name, timing, next_at, requested_by, created_at FROM bq_schedules")).await
 }
@@ -55,6 +89,7 @@ pub async fn register(tx: &mut Tx, name: &ScheduleName, timing: &Timing) -> stor
     tx.lock("schedules", Lock::Exclusive).await?;
     let (now, text) = (tx.now(), timing.to_string());
     let next = match (stored(tx).await?.into_iter().find(|stored| stored.name == *name), timing) {
+        (Some(stored), _) if stored.is_astray(timing, now) => timing.first(now),
         (Some(stored), _) if stored.timing == text => return Ok(()),
         (Some(stored), Timing::Every(period)) => stored.next_at.into_iter().chain([now + *period]).min(),
         _ => timing.first(now),
@@ -87,10 +122,20 @@ enum Step {
 }
 
 impl Scheduler {
-    pub async fn start(db: &Db, specs: Vec<ScheduleSpec>, node: NodeId, due_now_only: bool) -> Result<Self> {
+    pub async fn start(
+        db: &Db,
+        specs: Vec<ScheduleSpec>,
+        roster: Option<Roster>,
+        node: NodeId,
+        due_now_only: bool,
+    ) -> Result<Self> {
         let mut tx = Txn::begin(db).await?;
+        tx.lock("schedules", Lock::Exclusive).await?;
         for spec in &specs {
             register(&mut tx, &spec.name, &spec.timing).await?;
+        }
+        if let Some(roster) = roster {
+            roster.forget_the_rest(&mut tx).await?;
         }
         let (now, stops, stored) = (tx.now(), Stops::read(&mut tx).await?, stored(&mut tx).await?);
         for spec in
@@ -145,6 +190,16 @@ impl Duty for Scheduler {
     async fn run(&self) -> Result<DutyState> {
         let mut look = self.db.read().await?;
         let (soon, stored) = (look.now() + SLEEP * 2, stored(&mut look).await?);
+        let is_sound = |spec: &&ScheduleSpec| {
+            stored.iter().any(|stored| stored.name == spec.name && !stored.is_astray(&spec.timing, self.db.now()))
+        };
+        if let Some(spec) = self.specs.iter().find(|spec| !is_sound(spec)) {
+            drop(look);
+            let mut tx = self.db.write().await?;
+            register(&mut tx, &spec.name, &spec.timing).await?;
+            tx.commit().await?;
+            return Ok(DutyState::Busy);
+        }
         let stirs = |spec: &ScheduleSpec| {
             let waits = matches!(spec.timing, Timing::After(_));
             let stirs =

@@ -1,5 +1,7 @@
 //! Ending a claim: with the handler's outcomes, or by handing the records back.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::{Claimed, Failure, Lane, Outcome, Policy, Ticket, Txn, throttle::Throttle};
@@ -11,6 +13,8 @@ use crate::{
 /// A record that was in flight in this many crashes fails without being run again.
 pub(super) const MOST_CRASHES: u32 = 5;
 pub(super) const CRASHED: &str = "node-crashed";
+
+const EXCUSED_PAUSE: Duration = Duration::from_secs(2);
 
 /// Record, attempt, cause and error.
 type Attempt = (RecordId, Option<i64>, Cause, String);
@@ -56,6 +60,11 @@ fn apply(ticket: &mut Ticket, outcome: &Outcome, policy: &Policy, excused: bool,
     let (state, note) = match outcome {
         Outcome::Later(time) => {
             ticket.run_at = Some(*time);
+            return None;
+        }
+        Outcome::Failed(failure) if failure.is_excused => {
+            (ticket.cause, ticket.error) = (Some(failure.cause.clone()), Some(storable(&failure.error)));
+            ticket.run_at = Some(now + EXCUSED_PAUSE);
             return None;
         }
         Outcome::Failed(failure) => return Some(fail(ticket, failure, policy, excused, now)),

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Duty, DutyState, Workloads,
+    clock::ClockWatch,
     dispatch::{AfterCases, release_due},
     nodes::Identity,
     orders::Orders,
@@ -17,8 +18,9 @@ use crate::store::Db;
 /// Runs the duties and the queues, one after another, until none has anything to do at the present time.
 /// Schedules are not fired.
 pub async fn drain(db: &Db, work: &Workloads) {
-    let node = Arc::new(Identity::register(db, Vec::new(), Vec::new(), Duration::from_secs(30)).await.unwrap());
-    let own: [Arc<dyn Duty>; 2] = [Arc::new(Orders(db.clone())), Arc::new(AfterCases(db.clone()))];
+    let node = Arc::new(Identity::register(db, Vec::new(), Default::default(), Duration::from_secs(30)).await.unwrap());
+    let own: [Arc<dyn Duty>; 3] =
+        [Arc::new(ClockWatch::new(db)), Arc::new(Orders(db.clone())), Arc::new(AfterCases(db.clone()))];
     let mut busy = true;
     while busy {
         busy = release_due(db).await.unwrap() > 0;

@@ -82,6 +82,9 @@ impl Throttle {
 
     /// Only a failure that may pass counts towards the breaker: any other answer shows that the other side is up.
     pub fn settled(&mut self, outcome: &Outcome, lane: &Lane, now: Time) {
+        if matches!(outcome, Outcome::Failed(failure) if failure.is_excused) {
+            return;
+        }
         let passing = matches!(outcome, Outcome::Failed(failure) if !failure.is_final);
         self.failures = if passing { self.failures.saturating_add(1) } else { 0 };
         let opens = lane.policy.breaker.is_some_and(|breaker| self.failures >= breaker.failures);

@@ -1,7 +1,7 @@
 //! Where a record stands.
 
 use crate::{
-    model::{CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, State, Time},
+    model::{CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, Seen, State, Time},
     store::{self, FromRow, Row, Sql, Tx, rows, sql},
 };
 
@@ -64,6 +64,11 @@ impl Ticket {
 
     /// Queue `$1`, state `$2`, lane `$3`. With `lane = $3`, PostgreSQL would be free to walk the primary key.
     pub const OLDEST_FIRST: &str = "t.queue = $1 AND t.state = $2 AND t.lane BETWEEN $3 AND $3 ORDER BY t.lane, t.id";
+
+    /// Whether nobody has dealt with it since it was seen.
+    pub fn is_as(&self, Seen(_, state, attempts): Seen) -> bool {
+        (state == self.state || (state.is_waiting() && self.state.is_waiting())) && attempts == self.attempts
+    }
 
     pub fn order(&self) -> i64 {
         self.rank.unwrap_or(self.id.0)

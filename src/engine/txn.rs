@@ -103,15 +103,23 @@ impl Txn {
         self.tx.roll_back().await
     }
 
+    pub async fn commit(self) -> store::Result<()> {
+        self.close_books().await?.commit().await
+    }
+
+    pub async fn commit_and_give_way(self) -> store::Result<()> {
+        self.close_books().await?.commit_and_give_way().await
+    }
+
     /// The shared rows are written last and in one order, so they are locked briefly and cannot deadlock.
-    pub async fn commit(mut self) -> store::Result<()> {
+    async fn close_books(mut self) -> store::Result<Tx> {
         for (id, [completed, failed_again, skipped]) in self.receipts {
             let add = "UPDATE bq_orders SET completed = completed + $2, failed_again = failed_again + $3,
                        skipped = skipped + $4 WHERE id = $1";
             self.tx.execute(sql!(add, id, completed, failed_again, skipped)).await?;
         }
         self.ledger.write(&mut self.tx).await?;
-        self.tx.commit().await
+        Ok(self.tx)
     }
 }
 

@@ -17,11 +17,13 @@ use super::{
     settle::{CRASHED, Claims, MOST_CRASHES, hand_back, settle},
 };
 use crate::{
-    model::{Time, storable},
-    store::{Db, Lock, is_outage},
+    model::Time,
+    store::{Db, Lock, StoreError},
 };
 
 const AFTER_OUTAGE: Duration = Duration::from_millis(500);
+/// A lane that has had nothing to try for this long is no longer in trouble.
+const TROUBLE_LASTS: Duration = Duration::from_secs(60);
 /// Lets a handler that keeps to its time-out report it first.
 const GRACE: Duration = Duration::from_millis(500);
 
@@ -52,7 +54,7 @@ impl Worker {
                 Ok(Turn::Worked) => continue,
                 Ok(Turn::Idle(until)) => until.map_or(Duration::MAX, |until| until.since(self.db.now())),
                 Err(error) => {
-                    tracing::warn!("{}: {}", self.spec.name, storable(&format!("{error:#}")));
+                    self.note(0, &error);
                     AFTER_OUTAGE
                 }
             };
@@ -71,7 +73,8 @@ impl Worker {
             if stop.is_cancelled() {
                 break;
             }
-            round = match (round, self.turn(&lane).await?) {
+            let turn = self.turn(&lane).await.unwrap_or_else(|_| Turn::Idle(Some(self.db.now() + AFTER_OUTAGE)));
+            round = match (round, turn) {
                 (Turn::Idle(a), Turn::Idle(b)) => Turn::Idle(a.into_iter().chain(b).min()),
                 _ => Turn::Worked,
             };
@@ -79,13 +82,23 @@ impl Worker {
         Ok(round)
     }
 
+    fn note(&self, lane: i64, error: &dyn std::fmt::Display) {
+        let title = Lane::title(&self.spec.name, lane);
+        self.node.troubles.note(&title, &format!("{error:#}"), self.db.now(), TROUBLE_LASTS);
+    }
+
     async fn turn(&self, lane: &Lane) -> Result<Turn> {
-        let number = self.node.next_claim();
-        let turn = self.claim_and_work(lane, number).await;
-        // Even a claim that seemed to fail may have committed, and nobody else will take it from a live node.
-        let claims = Claims { numbers: number..=number, crashed: None };
-        while turn.is_err() && hand_back(&self.db, &lane.queue, &claims).await.is_err() {
-            sleep(AFTER_OUTAGE).await;
+        let claim = self.node.hold_claim();
+        let turn = self.claim_and_work(lane, claim.1).await;
+        if let Err(error) = &turn {
+            self.note(lane.number, error);
+            // Even a claim that seemed to fail may have committed.
+            while let Err(error) =
+                hand_back(&self.db, &lane.queue, &Claims { numbers: claim.1..=claim.1, crashed: None }).await
+            {
+                self.note(lane.number, &error);
+                sleep(AFTER_OUTAGE).await;
+            }
         }
         turn
     }
@@ -137,7 +150,8 @@ impl Worker {
         }
         match self.handle_and_settle(lane, records).await {
             Ok(()) => Ok(None),
-            Err(error) if is_outage(&error) || error.is::<Stale>() => Err(error),
+            Err(error) if error.is::<Stale>() || error.is::<Unsettled>() => Err(error),
+            Err(error) if error.downcast_ref::<StoreError>().is_some_and(|error| !error.is_the_values()) => Err(error),
             Err(error) => {
                 Ok(Some(error.downcast().unwrap_or_else(|error| Failure::new("handler-error", format!("{error:#}")))))
             }
@@ -154,22 +168,41 @@ impl Worker {
         }
         let outcomes = call(lane, &mut work, &records).await?;
         match work.tx {
-            Some(tx) => settle(tx, lane, &self.node.name, &records, &outcomes).await,
+            Some(tx) => self.settle(tx, lane, &records, &outcomes).await.map_err(|error| match error.downcast() {
+                Ok(error) if StoreError::is_deferred_key(&error) => Failure::new("sql-error", error).into(),
+                Ok(error) => Unsettled(error).into(),
+                Err(error) => error,
+            }),
             None => self.settle_apart(lane, &records, &outcomes).await,
         }
     }
 
-    /// The effect has happened elsewhere, so this waits an outage out and spares a repeat.
+    /// The effect has happened elsewhere, so whatever goes wrong here, the outcome is kept and settled again.
     async fn settle_apart(&self, lane: &Lane, records: &[Claimed], outcomes: &[Outcome]) -> Result<()> {
         loop {
-            let settled = async { settle(Txn::begin(&self.db).await?, lane, &self.node.name, records, outcomes).await };
-            match settled.await {
-                Err(error) if is_outage(&error) => sleep(AFTER_OUTAGE).await,
+            match async { self.settle(Txn::begin(&self.db).await?, lane, records, outcomes).await }.await {
+                Err(error) if !error.is::<Stale>() => self.note(lane.number, &error),
                 other => return other,
             }
+            sleep(AFTER_OUTAGE).await;
         }
     }
+
+    async fn settle(&self, tx: Txn, lane: &Lane, records: &[Claimed], outcomes: &[Outcome]) -> Result<()> {
+        settle(tx, lane, &self.node.name, records, outcomes).await?;
+        match outcomes.last() {
+            Some(Outcome::Failed(failure)) if failure.is_excused => self.note(lane.number, failure),
+            Some(_) => self.node.troubles.clear(&Lane::title(&lane.queue, lane.number), self.db.now()),
+            None => {}
+        }
+        Ok(())
+    }
 }
+
+/// Our own books could not be written. The handler's work was undone with them.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Unsettled(StoreError);
 
 /// Calls the handler, and turns a panic or an overrun into a failure.
 async fn call(lane: &Lane, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, anyhow};
 
-use super::{AccessGroups, Database, Select, command::Program, http::Endpoint, statement::compile};
-use crate::config::HandlerConfig;
+use super::{AccessGroups, Select, command::Program, http::Endpoint, statement::compile};
+use crate::{config::HandlerConfig, store::Dialect};
 
 /// A line for each thing that was checked: its name, and what was found.
 pub async fn check(groups: &AccessGroups) -> Vec<(String, Result<String>)> {
@@ -31,17 +31,22 @@ pub async fn check(groups: &AccessGroups) -> Vec<(String, Result<String>)> {
     }
     for (name, job) in &config.jobs {
         let Some(select) = &job.select else { continue };
-        let checked = async { Select::new(groups.database(job.access_group.as_deref()).await?.db(), select).await };
+        let checked = async { Select::new(&groups.database(job.access_group.as_deref()).await?.db, select).await };
         lines.push((format!("select of job {name}"), checked.await.map(|_| "it yields keys".into())));
     }
     lines
 }
 
 async fn check_group(groups: &AccessGroups, name: &str) -> Result<String> {
-    groups.database(Some(name)).await?;
+    let db = groups.database(Some(name)).await?.db;
     let receipts = if groups.group(name)?.receipts { "with" } else { "without" };
     let other = groups.other_url(Some(name))?;
-    Ok(other.map_or_else(|| "batchq's own database".into(), |url| format!("{url}, {receipts} receipts")))
+    let place = other.map_or_else(|| "batchq's own database".into(), |url| format!("{url}, {receipts} receipts"));
+    Ok(match (db.dialect(), db.other_encoding().await?) {
+        (Dialect::Sqlite, _) => format!("{place}; foreign keys are enforced"),
+        (_, None) => format!("{place}; statements run in {}", groups.config().zone_of(Some(name))),
+        (_, Some(encoding)) => format!("warning: {place}, is in {encoding} and not UTF-8, so it refuses some text"),
+    })
 }
 
 /// Says what the handler runs, and whether a crash can repeat it.
@@ -50,13 +55,11 @@ pub async fn check_handler(groups: &AccessGroups, handler: &HandlerConfig, group
     match handler {
         HandlerConfig::Sql(text) => {
             let database = groups.database(group).await?;
-            compile(database.db(), text).await.map_err(|error| anyhow!("the statement is refused: {error}"))?;
-            let remark = match database {
-                Database::Own(_) => "SQL that commits with its record",
-                Database::Other(_) if settings.is_some_and(|group| group.receipts) => "SQL that commits with a receipt",
-                Database::Other(_) => {
-                    "SQL without receipts: the statement must be safe to repeat, or set receipts = true"
-                }
+            compile(&database.db, text).await.map_err(|error| anyhow!("the statement is refused: {error}"))?;
+            let remark = match database.is_own {
+                true => "SQL that commits with its record",
+                false if database.receipts.is_some() => "SQL that commits with a receipt",
+                false => "SQL without receipts: the statement must be safe to repeat, or set receipts = true",
             };
             Ok(remark.into())
         }

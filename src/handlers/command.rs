@@ -5,24 +5,18 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     path::{Path, PathBuf},
-    pin::pin,
-    process::{ExitStatus, Stdio},
     time::Duration,
 };
 
 use anyhow::Result;
 use humantime::format_duration;
-use nix::{
-    sys::signal::{Signal, killpg},
-    unistd::{AccessFlags, Pid, access},
-};
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
-    process::{Child, Command},
-    time::timeout,
-};
+use nix::unistd::{AccessFlags, access};
+use tokio::process::Command;
 
-use super::protocol::{envelope, verdict};
+use super::{
+    family::{self, Tail},
+    protocol::{envelope, unreadable, verdict},
+};
 use crate::{
     config::{AccessGroup, Config},
     engine::{Claimed, Failure, Outcome},
@@ -31,10 +25,7 @@ use crate::{
 
 /// All that a command inherits. Whatever else batchq was started with may be a secret.
 const INHERITED: [&str; 8] = ["PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
-const KEPT_OUTPUT_BYTES: usize = 64 * 1024;
 const SHOWN_ERROR_BYTES: usize = 2000;
-/// How long the pipes are read after the exit. A process left in the background may hold them open for ever.
-const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
 pub struct Program<'a> {
     pub file: PathBuf,
@@ -63,72 +54,39 @@ impl<'a> Program<'a> {
     }
 
     pub async fn run(&self, record: &Claimed, limit: Duration) -> Result<Outcome> {
-        let input = envelope(record)?;
-        let (mut output, mut errors) = (Vec::new(), Vec::new());
-        let run = async { self.start()?.converse(&input, &mut output, &mut errors).await };
-        let (cause, what) = match timeout(limit, run).await {
-            Ok(Ok(status)) if status.success() => {
-                return Ok(verdict(output.trim_ascii_end().rsplit(|byte| *byte == b'\n').next().unwrap_or_default()));
+        let mut command = Command::new(&self.file);
+        command.args(self.arguments).current_dir(self.folder).env_clear().envs(&self.environment);
+        let ending = match family::run(command, envelope(record)?, limit).await {
+            Ok(ending) => ending,
+            Err(error) => {
+                let error = format!("cannot run {}: {error}", self.file.display());
+                return Ok(Outcome::Failed(Failure::on_the_way("command-failed", error)));
             }
-            Ok(Ok(status)) => ("command-failed", status.to_string()),
-            Ok(Err(error)) => ("command-failed", format!("cannot run {}: {error}", self.file.display())),
-            Err(_) => ("command-timeout", format!("ended after {}", format_duration(limit))),
+        };
+        let (cause, what) = match ending.status {
+            Some(status) if status.success() => {
+                return Ok(answer(&ending.output).map_or_else(|| unreadable("is too long to be kept whole"), verdict));
+            }
+            Some(status) => ("command-failed", status.to_string()),
+            None => ("command-timeout", format!("ended after {}", format_duration(limit))),
         };
         // Masked before it is cut, since half a card number would not be recognised.
-        let errors = String::from_utf8_lossy(&errors);
+        let errors = String::from_utf8_lossy(&ending.errors.bytes);
         let errors = mask_cards(errors.trim());
         let end = &errors[errors.ceil_char_boundary(errors.len().saturating_sub(SHOWN_ERROR_BYTES))..];
         Ok(Outcome::Failed(Failure::new(cause, if end.is_empty() { what } else { format!("{what}: {end}") })))
     }
-
-    fn start(&self) -> std::io::Result<Family> {
-        let mut command = Command::new(&self.file);
-        command.args(self.arguments).current_dir(self.folder).env_clear().envs(&self.environment).process_group(0);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map(Family)
-    }
 }
 
-/// A process and its children, which are ended together if it is dropped before its exit.
-struct Family(Child);
-
-impl Family {
-    async fn converse(
-        mut self,
-        input: &str,
-        output: &mut Vec<u8>,
-        errors: &mut Vec<u8>,
-    ) -> std::io::Result<ExitStatus> {
-        let (stdin, stdout, stderr) = (self.0.stdin.take(), self.0.stdout.take(), self.0.stderr.take());
-        let feed = async {
-            if let Some(mut stdin) = stdin {
-                // A command need not read its input.
-                stdin.write_all(input.as_bytes()).await.ok();
-            }
-        };
-        let mut pipes = pin!(async { tokio::join!(feed, keep_end(stdout, output), keep_end(stderr, errors)) });
-        tokio::select! {
-            _ = &mut pipes => self.0.wait().await,
-            status = self.0.wait() => {
-                timeout(LAST_OUTPUT, pipes).await.ok();
-                status
-            }
-        }
-    }
-}
-
-impl Drop for Family {
-    fn drop(&mut self) {
-        if let Some(leader) = self.0.id().and_then(|id| id.try_into().ok()) {
-            killpg(Pid::from_raw(leader), Signal::SIGKILL).ok();
-        }
-    }
-}
-
-async fn keep_end(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
-    let Some(mut pipe) = pipe else { return };
-    while let Ok(1..) = pipe.read_buf(kept).await {
-        if kept.len() >= 2 * KEPT_OUTPUT_BYTES {
-            kept.drain(..kept.len() - KEPT_OUTPUT_BYTES);
-        }
+/// The last line or, where that closes an indented object, the whole object. `None` if its start was not kept.
+fn answer(output: &Tail) -> Option<&[u8]> {
+    let text = output.bytes.trim_ascii_end();
+    let line_starts = || (0..text.len()).rev().filter(|at| *at == 0 || text[at - 1] == b'\n');
+    let last = line_starts().next().unwrap_or(0);
+    match line_starts().find(|at| text[*at] == b'{') {
+        _ if last == 0 && output.starts_midway => None,
+        Some(opening) if &text[last..] == b"}" => Some(&text[opening..]),
+        None if &text[last..] == b"}" && output.is_cut => None,
+        _ => Some(&text[last..]),
     }
 }

@@ -3,42 +3,43 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result, anyhow};
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore};
 
 use super::receipts::Receipts;
 use crate::{
     config::{AccessGroup, Config, DatabaseUrl},
-    store::Db,
+    store::{Db, Dialect},
 };
+
+/// How many transactions users' statements may have open in one PostgreSQL database, from one node.
+const SEATS: usize = 20;
 
 pub struct AccessGroups {
     own: Db,
     config: Arc<Config>,
-    connected: BTreeMap<String, OnceCell<Db>>,
-    /// Of the groups that keep them.
-    pub(super) receipts: BTreeMap<String, Receipts>,
+    /// `None` is our own database.
+    connected: BTreeMap<Option<String>, OnceCell<Database>>,
 }
 
+/// A database as users' statements reach it.
 #[derive(Clone)]
-pub enum Database {
-    /// batchq's own: work in it commits with the record.
-    Own(Db),
-    Other(Db),
-}
-
-impl Database {
-    pub fn db(&self) -> &Db {
-        let (Self::Own(db) | Self::Other(db)) = self;
-        db
-    }
+pub struct Database {
+    pub db: Db,
+    /// Work in batchq's own can commit with the record.
+    pub is_own: bool,
+    pub(super) seats: Arc<Semaphore>,
+    /// Where they are kept, or may have to be.
+    pub(super) receipts: Option<Arc<Receipts>>,
 }
 
 impl AccessGroups {
     pub fn new(own: &Db, config: &Arc<Config>) -> Arc<Self> {
-        let connected = config.access_groups.keys().map(|name| (name.clone(), OnceCell::new())).collect();
-        let keeping = config.access_groups.iter().filter(|(_, group)| group.receipts);
-        let receipts = keeping.map(|(name, _)| (name.clone(), Receipts::new(own))).collect();
-        Arc::new(Self { own: own.clone(), config: config.clone(), connected, receipts })
+        let names = config.access_groups.keys().cloned().map(Some).chain([None]);
+        Arc::new(Self {
+            own: own.clone(),
+            config: config.clone(),
+            connected: names.map(|name| (name, OnceCell::new())).collect(),
+        })
     }
 
     pub fn config(&self) -> &Arc<Config> {
@@ -62,14 +63,26 @@ impl AccessGroups {
 
     /// Connects on first use. A failure is never an outage of our own database, so the error is no `StoreError`.
     pub async fn database(&self, group: Option<&str>) -> Result<Database> {
-        let Some((url, (name, connected))) =
-            self.other_url(group)?.zip(group.and_then(|name| self.connected.get_key_value(name)))
-        else {
-            return Ok(Database::Own(self.own.clone()));
+        let (url, name) = (self.other_url(group)?, group.unwrap_or_default());
+        let connected = self.connected.get(&url.map(|_| name.to_owned())).context("the access group is gone")?;
+        let connect = || async {
+            let db = match url {
+                Some(url) => Db::connect(url).await,
+                None => self.own.for_users(),
+            };
+            let url_shown = url.unwrap_or(&self.config.database);
+            let db =
+                db.map_err(|error| anyhow!("cannot open {url_shown}, the database of access group {name}: {error}"))?;
+            let seats = Semaphore::new(if db.dialect() == Dialect::Sqlite { 1 } else { SEATS }).into();
+            let receipts = (url.is_none() || self.group(name)?.receipts).then(|| Receipts::new(&self.own).into());
+            anyhow::Ok(Database { db, is_own: url.is_none(), seats, receipts })
         };
-        match connected.get_or_try_init(|| Db::connect(url)).await {
-            Ok(db) => Ok(Database::Other(db.clone())),
-            Err(error) => Err(anyhow!("cannot open {url}, the database of access group {name}: {error}")),
-        }
+        let database = connected.get_or_try_init(connect).await?;
+        Ok(Database { db: database.db.in_zone(self.config.zone_of(group)), ..database.clone() })
+    }
+
+    /// Of the databases that have been used.
+    pub(super) fn receipts(&self) -> impl Iterator<Item = &Receipts> {
+        self.connected.values().filter_map(|connected| connected.get()?.receipts.as_deref())
     }
 }

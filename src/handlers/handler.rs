@@ -51,7 +51,7 @@ impl Handler for UsersHandler {
     }
 
     fn keeps_own_time(&self) -> bool {
-        matches!(*self.kind, Kind::Sql(_))
+        true
     }
 
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {

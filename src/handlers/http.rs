@@ -7,18 +7,19 @@ use chrono::DateTime;
 use humantime::format_duration;
 use reqwest::{
     Client, ClientBuilder, Response, StatusCode,
-    header::{CONTENT_TYPE, RETRY_AFTER},
+    header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER},
     redirect,
 };
 
-use super::protocol::{envelope, verdict};
+use super::protocol::{MOST_ANSWER_BYTES, envelope, is_plain, too_long, unreadable, verdict};
 use crate::{
     config::WebAddress,
     engine::{Claimed, Failure, Outcome, Work},
     model::{DAY, Time},
 };
 
-const MOST_ANSWER_BYTES: usize = 64 * 1024;
+/// How much is read of a body that cannot hold a verdict.
+const EXCERPT_BYTES: usize = 64 * 1024;
 
 /// A redirect is never followed: it could lead the body and the credentials anywhere.
 pub fn http_client_builder() -> ClientBuilder {
@@ -57,17 +58,22 @@ impl Endpoint {
                 Failure::new("http-timeout", format!("{} did not answer in {limit}", self.address))
             } else {
                 let error = anyhow::Error::from(error.without_url());
-                Failure::new("http-unreachable", format!("{}: {error:#}", self.address))
+                Failure::on_the_way("http-unreachable", format!("{}: {error:#}", self.address))
             })
         }))
     }
 
     async fn judge(&self, response: Response, now: Time) -> reqwest::Result<Outcome> {
         let status = response.status();
-        let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| wait(value.to_str().ok()?, now));
+        let retry_after = retry_after(&response, now);
+        let is_packed = response.headers().get(CONTENT_ENCODING).is_some_and(|packing| packing != "identity");
         let body = start_of_body(response).await;
         if status.is_success() {
-            return Ok(verdict(&body?));
+            return Ok(match body? {
+                body if is_packed && !body.is_empty() => unreadable("is compressed, which was not asked for"),
+                body if body.len() > MOST_ANSWER_BYTES => too_long(),
+                body => verdict(&body),
+            });
         }
         let body = body.unwrap_or_default();
         let error = format!("{} answered {status} {}", self.address, String::from_utf8_lossy(&body));
@@ -79,13 +85,20 @@ impl Endpoint {
 }
 
 async fn start_of_body(mut response: Response) -> reqwest::Result<Vec<u8>> {
-    let mut body = Vec::new();
-    while body.len() < MOST_ANSWER_BYTES
+    let (mut body, mut most) = (Vec::new(), EXCERPT_BYTES);
+    while body.len() <= most
         && let Some(chunk) = response.chunk().await?
     {
         body.extend_from_slice(&chunk);
+        if body.len() > most && most == EXCERPT_BYTES && response.status().is_success() && !is_plain(&body) {
+            most = MOST_ANSWER_BYTES;
+        }
     }
     Ok(body)
+}
+
+pub fn retry_after(response: &Response, now: Time) -> Option<Duration> {
+    wait(response.headers().get(RETRY_AFTER)?.to_str().ok()?, now)
 }
 
 /// `Retry-After` is seconds or a date. A day is the most that is granted.

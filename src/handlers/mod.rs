@@ -2,6 +2,7 @@
 
 mod check;
 mod command;
+mod family;
 mod groups;
 mod handler;
 mod http;
@@ -15,9 +16,10 @@ mod statement;
 mod tests;
 
 pub use check::{check, check_handler};
+pub use family::commands_ended;
 pub use groups::{AccessGroups, Database};
 pub use handler::UsersHandler;
-pub use http::http_client_builder;
+pub use http::{http_client_builder, retry_after};
 pub use queues::{policy, serves, workloads};
 pub use sql::rehearse;
 pub use statement::Select;

@@ -1,7 +1,9 @@
 //! What commands and HTTP endpoints are sent, and what they may answer.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
 use crate::{
     engine::{Claimed, Failure, Outcome},
@@ -24,15 +26,74 @@ pub fn envelope(record: &Claimed) -> serde_json::Result<String> {
     Ok(serde_json::to_string(&envelope)?.replace(['\n', '\r'], " ") + "\n")
 }
 
-/// The outcome of a call that succeeded: Completed, unless its answer says otherwise.
+/// The most that is read of an answer.
+pub const MOST_ANSWER_BYTES: usize = 16 << 20;
+
+/// The work may have been done, so it is not tried again unless a person asks.
+pub fn unreadable(why: impl std::fmt::Display) -> Outcome {
+    let error = format!("its answer {why}, so its outcome is not known; see what it did before you retry it");
+    Outcome::Failed(Failure::new("answer-unreadable", error).for_good())
+}
+
+pub fn too_long() -> Outcome {
+    unreadable(format_args!("is over the limit of {} MiB", MOST_ANSWER_BYTES >> 20))
+}
+
+/// Whether text that starts so can have no verdict in it, however it goes on.
+pub fn is_plain(answer: &[u8]) -> bool {
+    let (text, ..) = encoding_rs::UTF_8.decode(answer);
+    text.trim_start().chars().next().is_some_and(|first| first != '{')
+}
+
+/// The outcome of a call that succeeded: Completed, unless its answer is a JSON object that says otherwise.
 pub fn verdict(answer: &[u8]) -> Outcome {
-    let answer: Value = serde_json::from_slice(answer).unwrap_or_default();
-    let note = answer["note"].as_str().map(Into::into);
-    match answer["status"].as_str().map(str::to_ascii_lowercase).as_deref() {
+    let (text, ..) = encoding_rs::UTF_8.decode(answer);
+    let Some(inside) = text.trim_start().strip_prefix('{') else { return Outcome::COMPLETED };
+    let objects = serde_json::Deserializer::from_str(&text).into_iter::<BTreeMap<String, &RawValue>>();
+    let fields = match objects.last() {
+        Some(Ok(fields)) => fields,
+        // A program's own notation, such as {1, 2}, was never meant for us.
+        Some(Err(error)) if error.is_eof() || inside.trim_start().starts_with('"') || inside.contains("status") => {
+            return unreadable(format_args!("starts as JSON and is not ({error})"));
+        }
+        _ => return Outcome::COMPLETED,
+    };
+    let field = |name: &str| {
+        let value = fields.get(name).or_else(|| Some(fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1));
+        serde_json::from_str::<String>(value?.get()).ok()
+    };
+    let note = field("note");
+    match field("status").map(|status| status.trim().to_ascii_lowercase()).as_deref() {
         Some("skipped") => Outcome::Skipped { note },
         Some("investigate") => Outcome::Investigate { note },
         Some("completed") => Outcome::Completed { note },
         Some("failed") => Outcome::Failed(Failure::new("handler-failed", note.unwrap_or("it answered Failed".into()))),
         _ => Outcome::COMPLETED,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_answer_that_was_understood_is_a_success() {
+        let nested = format!(r#"{{"rows":{}{},"status":"Failed"}}"#, "[".repeat(500), "]".repeat(500));
+        for (answer, expected) in [
+            (&b""[..], ""),
+            (b"OK", ""),
+            (b"{1, 2}", ""),
+            (br#"{"status":"ok"}"#, ""),
+            (br#"{"status":200}"#, ""),
+            (br#"{"Status":" FAILED "}"#, "handler-failed"),
+            (b"\xef\xbb\xbf{\"note\":\"Caf\xe9\",\"status\":\"Failed\"}", "handler-failed"),
+            (b"{\"rows\":1}\n{\"status\":\"Failed\"}", "handler-failed"),
+            (nested.as_bytes(), "handler-failed"),
+            (br#"{"status":"Fai"#, "answer-unreadable"),
+            (b"{'status': 'Failed'}", "answer-unreadable"),
+        ] {
+            let cause = if let Outcome::Failed(failure) = verdict(answer) { failure.cause } else { "".into() };
+            assert_eq!(cause.as_str(), expected, "{}", String::from_utf8_lossy(answer));
+        }
     }
 }

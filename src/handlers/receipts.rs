@@ -10,7 +10,7 @@ use std::{
     },
 };
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
@@ -24,7 +24,7 @@ use crate::{
 const TABLE: &str = "CREATE TABLE IF NOT EXISTS batchq_receipts (
     source TEXT NOT NULL, record BIGINT NOT NULL, changed BIGINT NOT NULL, PRIMARY KEY (source, record))";
 
-/// Those of one access group.
+/// Those in one database.
 pub struct Receipts {
     own: Db,
     source: OnceCell<String>,
@@ -45,8 +45,7 @@ impl Receipts {
     }
 
     pub async fn book(&self) -> Result<Book<'_>> {
-        let read = || async { self.own.read().await?.one(sql!("SELECT id FROM bq_identity")).await };
-        Ok(Book { receipts: self, source: self.source.get_or_try_init(read).await? })
+        Ok(Book { receipts: self, source: self.source.get_or_try_init(|| self.own.installation()).await? })
     }
 }
 
@@ -132,9 +131,13 @@ impl Duty for Sweeper {
     }
 
     async fn run(&self) -> Result<DutyState> {
-        for (name, receipts) in &self.0.receipts {
+        for receipts in self.0.receipts() {
             if let Some(other) = receipts.other.get().filter(|_| receipts.to_sweep.swap(false, SeqCst)) {
-                receipts.book().await?.sweep(other).await.map_err(|error| anyhow!("access group {name}: {error}"))?;
+                let book = receipts.book().await?;
+                match book.sweep(other).await.inspect_err(|_| book.note_use()) {
+                    Err(error) if !error.is_conflict() => bail!("{error}"),
+                    _ => {}
+                }
             }
         }
         Ok(DutyState::Idle)

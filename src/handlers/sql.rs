@@ -2,12 +2,16 @@
 
 use std::{
     collections::BTreeMap,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
 use anyhow::Result;
 use humantime::format_duration;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{AccessGroups, Database, receipts::Receipts};
 use crate::{
@@ -19,15 +23,19 @@ use crate::{
 /// A transaction starts no more statements after this long, so that others get their turn at the locks.
 const TURN: Duration = Duration::from_millis(200);
 const FIRST_BATCH: usize = 16;
+/// How often a transaction is run again at once after a serialisation failure or a deadlock.
+const MOST_CONFLICTS: u32 = 8;
 
 pub struct Statement {
     text: String,
     batch_size: AtomicUsize,
+    /// A seat of its own, so that no other queue's slow statements can keep it out of a database.
+    seat: Arc<Semaphore>,
 }
 
 impl Statement {
     pub fn new(text: &str) -> Self {
-        Self { text: text.into(), batch_size: FIRST_BATCH.into() }
+        Self { text: text.into(), batch_size: FIRST_BATCH.into(), seat: Semaphore::new(1).into() }
     }
 
     pub fn batch_size(&self) -> usize {
@@ -50,35 +58,62 @@ impl Statement {
         let calls = records.iter().map(|record| {
             (record.ticket.id, bound(&self.text, record.ticket.key.as_deref(), &record.payload, record.ticket.id))
         });
-        let mut batch = Batch::new(calls.collect(), work.timeout());
-        let elsewhere = match groups.database(group).await {
-            Ok(Database::Own(_)) => loop {
+        let mut batch = Batch::new(&self.text, calls.collect(), work.timeout());
+        let database = match groups.database(group).await {
+            Ok(database) => database,
+            Err(error) => return Ok(vec![Outcome::Failed(Failure::on_the_way(UNAVAILABLE, error))]),
+        };
+        let seat = self.seat_in(&database).await?;
+        work.move_to(if database.is_own { &database.db } else { groups.own() }, seat);
+        if database.is_own && !work.tx().await?.server_is_stricter().await? {
+            loop {
                 match batch.pass(work.tx().await?).await? {
                     Some(outcomes) => return Ok(outcomes),
                     None => work.roll_back(),
                 }
-            },
-            Ok(Database::Other(db)) => {
-                batch.commit_in(&db, group.and_then(|name| groups.receipts.get(name)), records).await
             }
-            Err(error) => Err(Fault::Theirs(Failure::new(UNAVAILABLE, error))),
-        };
-        match elsewhere {
-            Ok(outcomes) => Ok(outcomes),
-            Err(Fault::Ours(error)) => Err(error),
-            // They come back one at a time, so a deadlock costs no attempt, and an outage fails records slowly.
-            Err(Fault::Theirs(_)) if records.len() > 1 => Ok(Vec::new()),
-            Err(Fault::Theirs(failure)) => Ok(vec![Outcome::Failed(failure)]),
         }
+        // Our own statements cannot share a transaction of a stricter level, so there too a receipt does instead.
+        work.roll_back();
+        let (db, mut conflicts) = (database.db.at_its_own_level(), 0);
+        loop {
+            let error = match batch.commit_in(&db, database.receipts.as_deref(), records).await {
+                Ok(outcomes) => return Ok(outcomes),
+                Err(Fault::Ours(error)) => return Err(error),
+                // They come back one at a time, so they meet others less, and an outage fails records slowly.
+                Err(Fault::Theirs(_)) if records.len() > 1 => return Ok(Vec::new()),
+                Err(Fault::Theirs(error)) => error,
+            };
+            let failure = match error {
+                _ if error.is_conflict() && conflicts < MOST_CONFLICTS => {
+                    conflicts += 1;
+                    tokio::time::sleep(Duration::from_millis(fastrand::u64(..1 << conflicts))).await;
+                    continue;
+                }
+                _ if error.is_conflict() => Failure::new("sql-conflict", error).excused(),
+                _ if error.is_read_only() => Failure::new(UNAVAILABLE, error).excused(),
+                _ if database.is_own && error.is_outage() => return Err(error.into()),
+                _ => Failure::on_the_way(if error.is_outage() { UNAVAILABLE } else { "sql-error" }, error),
+            };
+            return Ok(vec![Outcome::Failed(failure)]);
+        }
+    }
+
+    async fn seat_in(&self, database: &Database) -> Result<OwnedSemaphorePermit> {
+        Ok(tokio::select! {
+            biased;
+            seat = self.seat.clone().acquire_owned(), if database.db.dialect() == Dialect::Postgres => seat,
+            seat = database.seats.clone().acquire_owned() => seat,
+        }?)
     }
 }
 
 /// What the statement would do to each key, in a transaction that is rolled back.
 pub async fn rehearse(db: &Db, text: &str, keys: &[String], payload: &str, limit: Duration) -> Result<Vec<Outcome>> {
     let calls = keys.iter().zip((1..).map(RecordId)).map(|(key, id)| (id, bound(text, Some(key), payload, id)));
-    let mut batch = Batch::new(calls.collect(), limit);
+    let mut batch = Batch::new(text, calls.collect(), limit);
     loop {
-        if let Some(outcomes) = batch.pass(&mut db.write().await?).await? {
+        if let Some(outcomes) = batch.pass(&mut db.at_its_own_level().write().await?).await? {
             return Ok(outcomes);
         }
     }
@@ -90,20 +125,37 @@ fn bound(text: &str, key: Option<&str>, payload: &str, id: RecordId) -> Sql {
 
 const UNAVAILABLE: &str = "sql-unavailable";
 
+/// Left to the commit, a deferred constraint would seem to be a failure of ours. The savepoint keeps it deferred.
+const CHECK_DEFERRED: &str = "SAVEPOINT checked; SET CONSTRAINTS ALL IMMEDIATE; ROLLBACK TO SAVEPOINT checked";
+
+/// Whether the database says how many rows the statement touched. It does not for `CALL`, `DO` or a definition.
+fn counts_rows(statement: &str) -> bool {
+    let text = statement.trim_start_matches(|character: char| character.is_whitespace() || character == '(');
+    for (opening, closing) in [("--", "\n"), ("/*", "*/")] {
+        if let Some(comment) = text.strip_prefix(opening) {
+            return comment.split_once(closing).is_some_and(|(_, rest)| counts_rows(rest));
+        }
+    }
+    let verb = text.split(|character: char| !character.is_ascii_alphabetic()).next().unwrap_or_default();
+    let counting = ["insert", "update", "delete", "merge", "replace", "select", "with", "values", "table"];
+    counting.iter().any(|counting| verb.eq_ignore_ascii_case(counting))
+}
+
 /// Which database a whole transaction was lost to.
 enum Fault {
     Ours(anyhow::Error),
-    Theirs(Failure),
+    Theirs(StoreError),
 }
 
 impl From<StoreError> for Fault {
     fn from(error: StoreError) -> Self {
-        Self::Theirs(Failure::new(if error.is_outage() { UNAVAILABLE } else { "sql-error" }, error))
+        Self::Theirs(error)
     }
 }
 
 struct Batch {
     calls: Vec<(RecordId, Sql)>,
+    counts_rows: bool,
     limit: Duration,
     /// The records that are not to be run: they have failed, or have a receipt.
     known: BTreeMap<RecordId, Outcome>,
@@ -113,8 +165,8 @@ struct Batch {
 }
 
 impl Batch {
-    fn new(calls: Vec<(RecordId, Sql)>, limit: Duration) -> Self {
-        Self { calls, limit, known: BTreeMap::new(), failed_at: None, started: None }
+    fn new(text: &str, calls: Vec<(RecordId, Sql)>, limit: Duration) -> Self {
+        Self { calls, counts_rows: counts_rows(text), limit, known: BTreeMap::new(), failed_at: None, started: None }
     }
 
     /// `None` asks for another pass in a new transaction. The first pass spares the savepoints, which double the
@@ -139,14 +191,14 @@ impl Batch {
             if careful {
                 tx.savepoint().await?;
             }
-            let error = match tx.execute(call.clone()).await {
-                Ok(rows) => {
-                    outcomes.push(outcome(rows > 0));
+            let error = match self.call(tx, call, careful).await {
+                Ok(touched) => {
+                    outcomes.push(outcome(touched || !self.counts_rows));
                     continue;
                 }
                 // On SQLite, this is how the driver refuses a parameter such as :name.
                 Err(error @ StoreError::Driver(sqlx::Error::Protocol(_))) if sqlite => error,
-                Err(error) if error.is_outage() && !error.is_excess() => return Err(error),
+                Err(error) if !error.is_the_statements() => return Err(error),
                 Err(error) => error,
             };
             let failed = Outcome::Failed(if error.is_timeout() {
@@ -154,16 +206,36 @@ impl Batch {
             } else {
                 Failure::new("sql-error", error)
             });
+            // Some errors make SQLite roll the whole transaction back.
+            let goes_on = careful && tx.rollback_to_savepoint().await.is_ok();
+            if !goes_on && !sqlite {
+                // A pooler that has lost its server may have answered in its place.
+                tx.script("SELECT").await.err().filter(StoreError::is_outage).map_or(Ok(()), Err)?;
+            }
             self.known.insert(*id, failed.clone());
             self.failed_at = self.failed_at.max(Some(at));
-            // Some errors make SQLite roll the whole transaction back.
-            if !careful || tx.rollback_to_savepoint().await.is_err() {
+            if !goes_on {
                 return Ok(None);
             }
             outcomes.push(failed);
         }
+        match if sqlite { Ok(()) } else { tx.script(CHECK_DEFERRED).await } {
+            Err(error) if error.is_the_statements() && !careful => {
+                self.failed_at = Some(0);
+                return Ok(None);
+            }
+            checked => checked?,
+        }
         tx.lift_limit().await?;
         Ok(Some(outcomes))
+    }
+
+    async fn call(&self, tx: &mut Tx, call: &Sql, careful: bool) -> store::Result<bool> {
+        let touched = tx.touches_rows(call.clone()).await?;
+        if careful && tx.db().dialect() == Dialect::Postgres {
+            tx.script(CHECK_DEFERRED).await?;
+        }
+        Ok(touched)
     }
 
     async fn commit_in(

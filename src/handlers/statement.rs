@@ -28,7 +28,7 @@ pub async fn compile(db: &Db, text: &str) -> store::Result<Vec<String>> {
         Connection::Sqlite(connection) => Ok(names(connection.prepare(statement).await?)),
         Connection::Postgres(connection) => {
             let (text, number) = (<str as Type<Postgres>>::type_info, <i64 as Type<Postgres>>::type_info);
-            Ok(names(connection.prepare_with(statement, &[text(), text(), number()]).await?))
+            Ok(names(connection.0.prepare_with(statement, &[text(), text(), number()]).await?))
         }
     })
     .await
@@ -53,7 +53,7 @@ impl Select {
         // Only running it shows whether it may be run.
         let none = sql!(format!("{keys} LIMIT 0")).verbatim();
         async { db.read().await?.execute(none).await }.await.map_err(refused)?;
-        Ok(Self { db: db.clone(), keys: sql!(keys).verbatim() })
+        Ok(Self { db: db.at_its_own_level(), keys: sql!(keys).verbatim() })
     }
 
     pub async fn stream(self, to: Sender<Vec<Option<String>>>) -> Result<()> {

@@ -34,10 +34,10 @@ struct Bench {
 impl Bench {
     /// It is noon. Account 2 refuses to be touched, and there is no account 3.
     async fn new(db: Db, folder: &Path) -> Self {
-        db.advance_clock(db.now().next_at("12:00".parse().unwrap(), chrono_tz::UTC).since(db.now()));
+        db.advance_clock(db.now().next_at("12:00".parse().unwrap(), crate::model::Zone::UTC).since(db.now()));
         std::fs::File::options().append(true).create(true).open(folder.join("crm.db")).unwrap();
         let groups = AccessGroups::new(&db, &Arc::new(Config::parse(CONFIG, &folder.join("batchq.toml")).unwrap()));
-        let crm = groups.database(Some("crm")).await.unwrap().db().clone();
+        let crm = groups.database(Some("crm")).await.unwrap().db;
         crm.run("CREATE TABLE IF NOT EXISTS accounts (id INT PRIMARY KEY, touches INT, locked INT CHECK (touches * locked = 0))").await;
         crm.run("INSERT OR IGNORE INTO accounts VALUES (1, 0, 0), (2, 0, 1)").await;
         let mut tx = Txn::begin(&db).await.unwrap();

@@ -24,7 +24,7 @@ pub async fn clean_up(run: &mut Run<'_>) -> Result<()> {
 /// Also ends a cancelled case. A file that cannot be moved adds to the case's error, and does not replace it.
 pub async fn fail(run: &mut Run<'_>) -> Result<()> {
     if run.case.progress.files.is_empty() {
-        run.case.progress.files = Inventory::take(run.listener, &run.case).await?.files;
+        run.case.progress.files = Inventory::take(run.listener, &run.case, run.now()).await?.files;
         run.save().await?;
     }
     // After a failed clean-up the files stay where they are, for its retry.
@@ -63,16 +63,13 @@ async fn put_away(run: &Run<'_>, succeeded: bool) -> Result<()> {
 
 async fn finish(run: &mut Run<'_>, left_behind: Option<Version>) -> Result<()> {
     let (listener, mut case) = (run.listener, run.case.clone());
-    resolve(run.begin().await?, listener, &mut case, left_behind).await.map_err(engine)?;
+    let tx = run.begin().await?;
+    resolve(tx, &mut case, left_behind).await.map_err(engine)?;
+    notify(tx, listener, &case).await.map_err(engine)?;
     run.work.checkpoint().await.map_err(engine)
 }
 
-pub async fn resolve(
-    tx: &mut Txn,
-    listener: &Listener,
-    case: &mut Ingestion,
-    left_behind: Option<Version>,
-) -> Result<()> {
+pub async fn resolve(tx: &mut Txn, case: &mut Ingestion, left_behind: Option<Version>) -> Result<()> {
     if case.status != CaseStatus::Cancelled {
         case.status =
             if case.progress.stage == IngestStage::Error { CaseStatus::Failed } else { CaseStatus::Completed };
@@ -83,25 +80,25 @@ pub async fn resolve(
     case.save(tx).await?;
     line::leave(tx, case.id, case.progress.commit != Commit::No).await?;
     let ours = "listener = $1 AND name = $2 AND case_id = $3";
-    let arrival = case.progress.arrival.as_str();
+    let (listener, arrival) = (&case.progress.listener, case.progress.arrival.as_str());
     tx.execute(match left_behind {
         Some(version) => {
             sql!(
                 format!("UPDATE bq_arrivals SET left_behind = $4 WHERE {ours}"),
-                listener.name,
+                listener,
                 arrival,
                 case.id,
                 Json(version)
             )
         }
-        None => sql!(format!("DELETE FROM bq_arrivals WHERE {ours}"), listener.name, arrival, case.id),
+        None => sql!(format!("DELETE FROM bq_arrivals WHERE {ours}"), listener, arrival, case.id),
     })
     .await?;
-    notify(tx, listener, case).await
+    Ok(())
 }
 
 /// The notices are records, so they commit with the case, are retried, and show among the failures if they fail.
-async fn notify(tx: &mut Txn, listener: &Listener, case: &Ingestion) -> Result<()> {
+pub async fn notify(tx: &mut Txn, listener: &Listener, case: &Ingestion) -> Result<()> {
     let Ingestion { id, name, status, error, progress, .. } = case;
     let rejected: i64 = progress.stages.iter().map(|run| run.rejected).sum();
     let event = match status {

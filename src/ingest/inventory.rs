@@ -1,37 +1,17 @@
 //! The Check stage's look at a case's files: which are there, and which are awaited. It changes nothing.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
 
 use super::folder::{FileName, Version, inspect};
 use super::listener::Listener;
 use super::manifest::{Entry, Manifest, ManifestError};
-use super::progress::Ingestion;
+use super::progress::{Found, Ingestion, Sighting};
 use crate::config::ListenerKind;
-use crate::model::CaseId;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Found {
-    pub name: FileName,
-    pub version: Version,
-    /// It is in the case's error folder, and not in the listener's.
-    pub set_aside: bool,
-}
-
-impl Found {
-    pub fn folder(&self, listener: &Listener, case: CaseId) -> PathBuf {
-        if self.set_aside { listener.error_folder(case) } else { listener.folder.clone() }
-    }
-
-    pub fn path(&self, listener: &Listener, case: CaseId) -> PathBuf {
-        self.folder(listener, case).join(self.name.as_str())
-    }
-}
+use crate::model::{CLOCK_SLACK, Time};
 
 #[derive(Default)]
 pub struct Inventory {
@@ -41,6 +21,7 @@ pub struct Inventory {
     pub awaited: Vec<String>,
     /// How much longer a file without a token must stay as it is.
     pub unsettled: Option<Duration>,
+    pub sightings: Vec<Sighting>,
     /// The first thing that waiting cannot mend.
     pub fault: Option<anyhow::Error>,
 }
@@ -48,17 +29,23 @@ pub struct Inventory {
 struct Search<'a> {
     listener: &'a Listener,
     case: &'a Ingestion,
+    now: Time,
     /// Files in the listener's folder that this case must not take, because other manifests name them.
     spoken_for: HashSet<FileName>,
     inventory: Inventory,
 }
 
 impl Inventory {
-    pub async fn take(listener: &Arc<Listener>, case: &Ingestion) -> Result<Self> {
+    pub async fn take(listener: &Arc<Listener>, case: &Ingestion, now: Time) -> Result<Self> {
         let (listener, case) = (listener.clone(), case.clone());
         super::blocking(move || {
-            let mut search =
-                Search { listener: &listener, case: &case, spoken_for: HashSet::new(), inventory: Self::default() };
+            let mut search = Search {
+                listener: &listener,
+                case: &case,
+                now,
+                spoken_for: HashSet::new(),
+                inventory: Self::default(),
+            };
             let outcome = search.run();
             search.note(outcome);
             search.inventory
@@ -92,10 +79,18 @@ impl Search<'_> {
         if self.listener.settings.tokens {
             return self.token(&file.name).map(drop);
         }
-        let age = file.version.modified.elapsed().unwrap_or(Duration::MAX);
-        self.inventory.unsettled = self.listener.settings.settle.checked_sub(age);
-        self.inventory.awaited.extend(self.inventory.unsettled.map(|_| format!("{} (still being written)", file.name)));
+        self.await_settling(&file.name, file.version);
         Ok(())
+    }
+
+    fn await_settling(&mut self, name: &FileName, version: Version) {
+        let same =
+            |seen: &&Sighting| seen.name == *name && seen.version == version && seen.since < self.now + CLOCK_SLACK;
+        let since = self.case.progress.sightings.iter().find(same).map_or(self.now, |seen| seen.since);
+        let left = self.listener.settings.settle.checked_sub(self.now.since(since)).filter(|left| !left.is_zero());
+        self.inventory.sightings.push(Sighting { name: name.clone(), version, since });
+        self.inventory.unsettled = self.inventory.unsettled.max(left);
+        self.inventory.awaited.extend(left.map(|_| format!("{name} (still being written)")));
     }
 
     fn manifest(&mut self, file: &Found) -> Result<()> {
@@ -127,6 +122,11 @@ impl Search<'_> {
         let settings = &self.listener.settings;
         let found = self.find(name)?;
         let held = found.as_ref().map(|file| file.version.size);
+        // A deadline says that a file may come after its manifest, and a count does not show a last row that is cut.
+        if let Some(file) = found.as_ref().filter(|_| settings.deadline.is_some() && !settings.tokens && size.is_none())
+        {
+            self.await_settling(name, file.version);
+        }
         self.inventory.files.extend(found);
         let may_wait = settings.tokens || settings.deadline.is_some();
         ensure!(

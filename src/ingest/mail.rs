@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use lettre::message::header::ContentType;
+use lettre::message::SinglePart;
 use lettre::transport::smtp::client::{Certificate, CertificateStore, Tls, TlsParameters};
+use lettre::transport::smtp::extension::ClientId;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Address, Config, SmtpConfig, SmtpTls};
-use crate::engine::{Claimed, Failure, Handler, Lane, NewRecord, Outcome, Policy, QueueSpec, Work};
+use crate::engine::{Claimed, Failure, Handler, Lane, NewRecord, Outcome, Policy, QueueSpec, Work, nodes};
+use crate::handlers::serves;
 use crate::model::{QueueName, mask_cards, printable};
 
 /// With its doubling delay, this tries for over eight hours.
@@ -30,13 +32,11 @@ pub fn letter(to: &Address, subject: &str, body: &str) -> Result<NewRecord> {
     Ok(NewRecord::new(None, serde_json::to_string(&letter)?))
 }
 
-pub fn queue(config: &Arc<Config>) -> Option<QueueSpec> {
+pub fn queue(config: &Arc<Config>, node_types: &[String]) -> Option<QueueSpec> {
     let (smtp, settings) = (config.smtp.clone()?, config.queue(&QueueName::mail()));
     let mailer = Arc::new(Mailer { config: config.clone(), smtp });
-    Some(QueueSpec::new(
-        Lane::whole(QueueName::mail(), POLICY.with(&settings, config.timezone), mailer),
-        settings.threads.unwrap_or(1),
-    ))
+    let threads = if serves(node_types, &settings.node_types) { settings.threads.unwrap_or(1) } else { 0 };
+    Some(QueueSpec::new(Lane::whole(QueueName::mail(), POLICY.with(&settings, config.timezone), mailer), threads))
 }
 
 struct Mailer {
@@ -46,15 +46,22 @@ struct Mailer {
 
 #[async_trait]
 impl Handler for Mailer {
-    async fn handle(&self, _: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
-        let Letter { to, subject, body } = serde_json::from_str(&records.first().context("no letter")?.payload)?;
+    async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
+        let record = records.first().context("no letter")?;
+        let Letter { to, subject, body } = serde_json::from_str(&record.payload)?;
+        // The same at every attempt, so that a letter which is sent twice is known for one.
+        let installation = work.db().installation().await?;
+        let id = format!("<{}.{installation}@{}>", record.ticket.id, self.smtp.from.0.email.domain());
         let send = async {
-            let message =
-                Message::builder().from(self.smtp.from.0.clone()).to(to.parse()?).subject(subject).message_id(None);
-            transport(&self.config, &self.smtp)?.send(message.header(ContentType::TEXT_PLAIN).body(body)?).await?;
+            let message = Message::builder().from(self.smtp.from.0.clone()).to(to.parse()?).subject(subject);
+            let message = message.message_id(Some(id)).singlepart(SinglePart::plain(body))?;
+            transport(&self.config, &self.smtp)?.send(message).await?;
             anyhow::Ok(vec![Outcome::COMPLETED])
         };
-        Ok(send.await.map_err(|error| Failure::new("mail-not-sent", format!("{}: {error}", self.smtp.host)))?)
+        Ok(send.await.map_err(|error| {
+            let is_final = error.downcast_ref().is_some_and(lettre::transport::smtp::Error::is_permanent);
+            Failure { is_final, ..Failure::on_the_way("mail-not-sent", format!("{}: {error}", self.smtp.host)) }
+        })?)
     }
 }
 
@@ -74,8 +81,10 @@ pub fn transport(config: &Config, smtp: &SmtpConfig) -> Result<AsyncSmtpTranspor
         SmtpTls::Implicit => (Tls::Wrapper(parameters()?), 465),
         SmtpTls::None => (Tls::None, 25),
     };
-    let mut builder =
-        AsyncSmtpTransport::<Tokio1Executor>::builder_dangerous(&smtp.host).port(smtp.port.unwrap_or(port)).tls(tls);
+    let mut builder = AsyncSmtpTransport::<Tokio1Executor>::builder_dangerous(&smtp.host)
+        .port(smtp.port.unwrap_or(port))
+        .tls(tls)
+        .hello_name(ClientId::Domain(nodes::host()));
     if let Some(user) = &smtp.user {
         builder = builder
             .credentials((user, config.password(smtp.password_env.as_deref(), smtp.password_file.as_deref())?).into());

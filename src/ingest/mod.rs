@@ -24,7 +24,10 @@ mod watch;
 
 use std::sync::Arc;
 
+pub use listener::steps;
+pub use mail::POLICY as MAIL_POLICY;
 pub use operate::{act, check, listeners, view, warnings};
+pub use progress::Ingestion;
 
 use self::listener::Listener;
 use crate::engine::{Lane, Policy, QueueSpec, Workloads};
@@ -34,7 +37,7 @@ use crate::store::Db;
 /// For each listener, so that one long load does not hold up every other table.
 const THREADS: usize = 2;
 
-pub fn workloads(db: &Db, groups: &AccessGroups) -> Workloads {
+pub fn workloads(db: &Db, groups: &AccessGroups, node_types: &[String]) -> Workloads {
     let (config, mut work) = (groups.config(), Workloads::default());
     for listener in Listener::all(config).map(Arc::new) {
         let steps =
@@ -42,7 +45,7 @@ pub fn workloads(db: &Db, groups: &AccessGroups) -> Workloads {
         work.queues.push(QueueSpec::new(steps, THREADS));
         work.duties.push(Arc::new(watch::Watch { db: db.clone(), listener }));
     }
-    work.queues.extend(mail::queue(config));
+    work.queues.extend(mail::queue(config, node_types));
     work
 }
 

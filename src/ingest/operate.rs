@@ -79,7 +79,7 @@ pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, action: Cas
     let listener = Listener::all(config).find(|listener| listener.name == *name);
     let listener =
         Arc::new(listener.with_context(|| format!("there is no [listeners.{name}] any more; add it again"))?);
-    let inventory = Inventory::take(&listener, &case).await?;
+    let inventory = Inventory::take(&listener, &case, tx.now()).await?;
     // A console on another host may not see the folder at all. The node that runs the case will.
     if inventory.files.is_empty() && listener.folder.is_dir() {
         return Err(inventory.fault.unwrap_or_else(|| anyhow!("its files are gone; send the files again")));
@@ -152,7 +152,7 @@ pub async fn check(groups: &AccessGroups) -> Vec<(String, Result<String>)> {
             let parts = config.flows_of(flow).into_iter().map(|part| (part, FileFormat::default())).collect();
             checks.push((
                 format!("flow {name}"),
-                Load::open(config.database_of(flow), config.node_timeout, parts)
+                Load::open(config.database_of(flow), config.zone_of(config.group_of(flow)), config.node_timeout, parts)
                     .await
                     .map(|_| "its tables and columns exist".into()),
             ));

@@ -1,14 +1,15 @@
 //! What an ingestion case remembers.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
-use super::folder::FileName;
-use super::inventory::Found;
-use super::listener;
+use super::folder::{FileName, Version};
+use super::listener::{self, Listener};
 use super::load::Changes;
 use crate::engine::Txn;
 use crate::engine::cases::CaseRow;
-use crate::model::{IngestStage, StageRun, Time};
+use crate::model::{CaseId, IngestStage, StageRun, Time};
 
 pub type Ingestion = CaseRow<Progress>;
 
@@ -32,8 +33,37 @@ pub struct Progress {
     pub since: Time,
     pub outage_since: Option<Time>,
     pub files: Vec<Found>,
+    /// The files that nothing vouches for, so they must be seen to stay as they are.
+    #[serde(default)]
+    pub sightings: Vec<Sighting>,
     pub commit: Commit,
     pub queued: Queued,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Found {
+    pub name: FileName,
+    pub version: Version,
+    /// It is in the case's error folder, and not in the listener's.
+    pub set_aside: bool,
+}
+
+impl Found {
+    pub fn folder(&self, listener: &Listener, case: CaseId) -> PathBuf {
+        if self.set_aside { listener.error_folder(case) } else { listener.folder.clone() }
+    }
+
+    pub fn path(&self, listener: &Listener, case: CaseId) -> PathBuf {
+        self.folder(listener, case).join(self.name.as_str())
+    }
+}
+
+/// Since when, by our own clock, a file has been as it is. Its own time comes from another host's clock.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
+    pub name: FileName,
+    pub version: Version,
+    pub since: Time,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,6 +105,7 @@ impl Progress {
             since: now,
             outage_since: None,
             files: Vec::new(),
+            sightings: Vec::new(),
             commit: Commit::No,
             queued: Queued::default(),
         }

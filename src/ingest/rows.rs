@@ -7,11 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc::{Sender, channel};
 
-use super::inventory::Found;
 use super::listener::Listener;
 use super::load::Changes;
 use super::meter::Meter;
-use super::progress::Queued;
+use super::progress::{Found, Queued};
 use super::run::{Run, engine};
 use crate::config::ListenerConfig;
 use crate::engine::{BATCH, Destination, MOST_KEY_BYTES, NewRecord};
@@ -39,9 +38,11 @@ pub async fn queue(run: &mut Run<'_>, file: &Found) -> Result<()> {
         ..Destination::messages(queue, &format!("listener {}", run.listener.name))
     };
     let (sender, mut batches) = channel(2);
+    let masks = run.listener.config.queue(&to.queue).mask;
     let (listener, done) = (run.listener.clone(), run.case.progress.queued.clone());
     let reader = tokio::task::spawn_blocking(move || read(&listener, path, &done, &sender));
-    while let Some((records, queued)) = batches.recv().await {
+    while let Some((mut records, queued)) = batches.recv().await {
+        records.iter_mut().filter(|_| masks).try_for_each(NewRecord::mask)?;
         run.confirm_files().await?;
         run.begin().await?.enqueue(&to, records).await.map_err(engine)?;
         if let Some(stage) = run.case.progress.stages.last_mut() {

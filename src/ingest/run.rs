@@ -7,11 +7,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::folder::inspect;
-use super::inventory::Found;
 use super::line;
 use super::listener::Listener;
 use super::meter::Meter;
-use super::progress::Ingestion;
+use super::progress::{Found, Ingestion};
 use crate::engine::{Stale, Ticket, Txn, Work};
 use crate::model::{IngestStage, Time};
 use crate::store::{rows, sql};

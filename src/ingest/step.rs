@@ -13,7 +13,7 @@ use super::run::{Interruption, Run, engine};
 use super::{ending, line, rows, tables};
 use crate::engine::{Claimed, Handler, Outcome, Txn, Work};
 use crate::model::{CaseStatus, IngestStage, State, span};
-use crate::store::is_outage;
+use crate::store::{is_outage, is_shortage};
 
 /// A file that will have settled this soon is waited for on the spot.
 const BRIEF: Duration = Duration::from_secs(5);
@@ -46,7 +46,8 @@ impl Handler for Steps {
             case.error = case.error.or(step.ticket.error.clone());
             if case.progress.stage == IngestStage::Error {
                 let left_behind = ending::left_behind(&self.0, &case).await?;
-                ending::resolve(tx, &self.0, &mut case, left_behind).await?;
+                ending::resolve(tx, &mut case, left_behind).await?;
+                ending::notify(tx, &self.0, &case).await?;
             } else if case.status == CaseStatus::Active {
                 case.progress.enter(IngestStage::Error, tx.now());
                 wake(tx, &mut case).await?;
@@ -63,7 +64,8 @@ async fn advance(run: &mut Run<'_>) -> Result<Outcome> {
             return Err(error);
         }
         let (now, settings, progress) = (run.now(), &run.listener.settings, &mut run.case.progress);
-        if is_outage(&error) && now.since(*progress.outage_since.get_or_insert(now)) < settings.outage {
+        let passes = is_outage(&error) || is_shortage(&format!("{error:#}"));
+        if passes && now.distance(*progress.outage_since.get_or_insert(now)) < settings.outage {
             run.case.error = Some(format!("{error:#}; trying again"));
             run.save().await?;
             return Ok(Outcome::Later(now + settings.poll));
@@ -100,21 +102,23 @@ async fn proceed(run: &mut Run<'_>) -> Result<()> {
 
 /// The case's files, if they are all there and it is its turn.
 async fn check(run: &mut Run<'_>) -> Result<Option<Inventory>> {
-    let mut inventory = Inventory::take(run.listener, &run.case).await?;
+    let mut inventory = Inventory::take(run.listener, &run.case, run.now()).await?;
     if let Some(left) = inventory.unsettled.filter(|left| *left <= BRIEF) {
-        tokio::time::sleep(left + Duration::from_millis(1)).await;
-        inventory = Inventory::take(run.listener, &run.case).await?;
+        run.case.progress.sightings = inventory.sightings;
+        tokio::time::sleep(left + Duration::from_millis(5)).await;
+        inventory = Inventory::take(run.listener, &run.case, run.now()).await?;
     }
     let (id, now, deadline, progress) = (run.case.id, run.now(), run.listener.deadline(), &mut run.case.progress);
     progress.enter(IngestStage::Check, now);
     progress.files.clone_from(&inventory.files);
+    progress.sightings.clone_from(&inventory.sightings);
     progress.awaited.clone_from(&inventory.awaited);
     progress.process_type = inventory.manifest.as_ref().map(|manifest| manifest.process_type.clone());
     progress.expected = inventory.manifest.as_ref().map(|manifest| manifest.total_record_count.into());
     if let Some(fault) = inventory.fault {
         return Err(fault);
     }
-    if !inventory.awaited.is_empty() && now.since(progress.since) >= deadline {
+    if !inventory.awaited.is_empty() && now.distance(progress.since) >= deadline {
         let named = &inventory.awaited[..inventory.awaited.len().min(NAMED_IN_AN_ERROR)];
         bail!("the deadline of {} has passed, and these were still awaited: {}", span(deadline), named.join(", "));
     }

@@ -14,7 +14,7 @@ use super::progress::Commit;
 use super::run::{Interruption, Run, engine};
 use crate::config::{DatabaseUrl, FlowConfig};
 use crate::model::IngestStage;
-use crate::store::is_outage;
+use crate::store::{Hold, is_outage};
 
 /// The least time for which the user's database is waited for.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -32,7 +32,9 @@ pub async fn load(run: &mut Run<'_>, manifest: &Manifest, inventory: &Inventory)
     run.clear_rejects().await?;
     run.enter(if flow.staging { IngestStage::Stage } else { IngestStage::Load }).await?;
     let formats = parts.iter().map(|part| (*part, part.format(&listener.settings))).collect();
-    let mut load = Load::open(url, config.node_timeout.max(PATIENCE), formats).await?;
+    let mut load =
+        Load::open(url, config.zone_of(config.group_of(flow)), config.node_timeout.max(PATIENCE), formats).await?;
+    let with_case = *url == config.database && load.can_include().await?;
     let meter = Arc::new(Meter::default());
     let mut unstaged = Some(delivery);
     if let Some(delivery) = unstaged.take_if(|_| flow.staging) {
@@ -41,7 +43,7 @@ pub async fn load(run: &mut Run<'_>, manifest: &Manifest, inventory: &Inventory)
 
     let before = std::mem::replace(&mut run.case.progress.commit, Commit::Perhaps);
     run.enter(IngestStage::Load).await?;
-    let _announced = (*url == config.database).then(|| run.work.db().announce_long_write());
+    let _announced = (*url == config.database).then(|| run.work.db().announce(Hold::Busy, run.now()));
     let changes = match write(run, &mut load, url, unstaged, &meter).await {
         Ok(changes) => changes,
         Err(error) => {
@@ -56,7 +58,7 @@ pub async fn load(run: &mut Run<'_>, manifest: &Manifest, inventory: &Inventory)
     if !flow.staging {
         meter.copy_to(&mut run.case.progress);
     }
-    if *url == config.database {
+    if with_case {
         let mut loaded = run.case.progress.clone();
         loaded.committed(changes, run.now());
         let note = "UPDATE bq_cases SET progress = $1, error = NULL WHERE id = $2";
@@ -64,7 +66,7 @@ pub async fn load(run: &mut Run<'_>, manifest: &Manifest, inventory: &Inventory)
     }
     match load.commit().await {
         // Whether it committed is then in the case, which the next run reads.
-        Err(error) if is_outage(&error) && *url == config.database => return Err(engine(error)),
+        Err(error) if is_outage(&error) && with_case => return Err(engine(error)),
         Err(error) if !is_outage(&error) => {
             run.case.progress.commit = before;
             return Err(error);

@@ -10,12 +10,12 @@ use async_trait::async_trait;
 
 use super::folder::{FileName, Version};
 use super::inventory::Inventory;
-use super::listener::Listener;
-use super::progress::{Ingestion, Progress, Wait, wake};
-use super::{blocking, line};
+use super::listener::{Listener, steps};
+use super::progress::{Ingestion, Progress, Sighting, Wait, wake};
+use super::{blocking, ending, line};
 use crate::engine::stops::Stops;
-use crate::engine::{Duty, DutyState, Txn};
-use crate::model::{CaseKind, CaseStatus, Switch, mask_cards, storable};
+use crate::engine::{Duty, DutyState, Txn, nodes};
+use crate::model::{CaseKind, CaseStatus, IngestStage, Switch, mask_cards, storable};
 use crate::store::{Db, Json, is_outage, sql};
 
 pub struct Watch {
@@ -76,13 +76,17 @@ impl Watch {
     /// before any newer manifest is looked at.
     async fn look_after(&self, seen: &Ingestion) -> Result<bool> {
         let progress = &seen.progress;
+        if progress.wait == Some(Wait::Turn) {
+            return self.clear_way_for(seen).await;
+        }
         let waits = progress.wait == Some(Wait::Files);
         if !waits && progress.process_type.is_some() {
             return Ok(false);
         }
-        let inventory = Inventory::take(&self.listener, seen).await?;
-        let overdue = self.db.now().since(progress.since) >= self.listener.deadline();
-        let changed = waits && (overdue || inventory.fault.is_some() || inventory.awaited != progress.awaited);
+        let inventory = Inventory::take(&self.listener, seen, self.db.now()).await?;
+        let overdue = self.db.now().distance(progress.since) >= self.listener.deadline();
+        let differs = inventory.awaited != progress.awaited || inventory.sightings != progress.sightings;
+        let changed = waits && (overdue || inventory.fault.is_some() || differs);
         let completed = inventory.manifest.filter(|_| progress.process_type.is_none());
         if !changed && completed.is_none() {
             return Ok(false);
@@ -97,6 +101,34 @@ impl Watch {
         }
         tx.commit().await?;
         Ok(changed)
+    }
+
+    /// Fails the case that this one waits for if its listener has been removed, since nothing would ever move it on.
+    async fn clear_way_for(&self, waiting: &Ingestion) -> Result<bool> {
+        let mut look = self.db.read().await?;
+        let Some(ahead) = line::ahead_of(&mut look, waiting.id).await? else { return Ok(false) };
+        let name = Ingestion::read(&mut look, ahead).await?.progress.listener;
+        let is_served =
+            nodes::list(&mut look).await?.iter().any(|node| node.alive && node.queues.contains(&steps(&name)));
+        if is_served || self.listener.config.listeners.contains_key(&name) {
+            return Ok(false);
+        }
+        drop(look);
+        let mut tx = self.begin().await?;
+        let mut case = Ingestion::lock(&mut tx, ahead).await?;
+        if !case.status.is_resolved() {
+            case.error = Some(format!(
+                "its listener {name} is no longer configured, and {} was waiting behind it; add the listener again to retry it",
+                waiting.id
+            ));
+            case.progress.enter(IngestStage::Error, tx.now());
+            let arrival = case.progress.sightings.iter().map(|seen| (&seen.name, seen.version));
+            let mut arrival = case.progress.files.iter().map(|file| (&file.name, file.version)).chain(arrival);
+            let left_behind = arrival.find(|(name, _)| **name == case.progress.arrival).map(|(_, version)| version);
+            ending::resolve(&mut tx, &mut case, left_behind).await?;
+        }
+        tx.commit().await?;
+        Ok(true)
     }
 
     async fn open(&self, arrival: FileName, version: Version) -> Result<bool> {
@@ -115,7 +147,8 @@ impl Watch {
         }
         let (name, by) = (format!("{listener}/{}", mask_cards(arrival.as_str())), self.name());
         let targets = self.listener.targets(process_type.as_deref());
-        let progress = Progress { process_type, ..Progress::new(listener, arrival.clone(), tx.now()) };
+        let sightings = vec![Sighting { name: arrival.clone(), version, since: tx.now() }];
+        let progress = Progress { process_type, sightings, ..Progress::new(listener, arrival.clone(), tx.now()) };
         let mut case = Ingestion::open(&mut tx, CaseKind::Ingest, &name, CaseStatus::Active, &by, progress).await?;
         let claim = "INSERT INTO bq_arrivals (listener, name, case_id) VALUES ($1, $2, $3)
                      ON CONFLICT (listener, name) DO UPDATE SET case_id = $3, left_behind = NULL";

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -12,7 +11,7 @@ use crate::{
         cases::CaseRow,
         tallies::{self, Tally},
     },
-    model::{AutoComplete, CaseId, CaseStatus, DAY, JobParameters, QueueName, State, Status, Time},
+    model::{AutoComplete, CaseId, CaseStatus, DAY, Fingerprint, JobParameters, QueueName, State, Status, Time, Zone},
     store::{self, Tx},
 };
 
@@ -31,6 +30,9 @@ pub type JobCase = CaseRow<Job>;
 pub struct Job {
     pub parameters: JobParameters,
     pub origin: Origin,
+    /// Of the job as it was when the case was made or changed. A case from before format 5 has none.
+    #[serde(default)]
+    pub fingerprint: Option<Fingerprint>,
     pub backlog: Backlog,
     /// `None` when one is owed.
     pub selection: Option<Selection>,
@@ -74,7 +76,8 @@ pub struct Selection {
 impl Selection {
     fn is_older_than(self, least: Duration, now: Time) -> bool {
         let waited = if self.found.is_none() { GIVING_UP } else { Duration::ZERO };
-        now.since(self.ended_at) >= least.max(self.ended_at.since(self.started_at).saturating_sub(waited) * REST_FACTOR)
+        now.distance(self.ended_at)
+            >= least.max(self.ended_at.since(self.started_at).saturating_sub(waited) * REST_FACTOR)
     }
 }
 
@@ -89,10 +92,11 @@ pub enum Move {
 }
 
 impl Job {
-    pub fn new(parameters: JobParameters, origin: Origin) -> Self {
+    pub fn new(parameters: JobParameters, origin: Origin, fingerprint: Fingerprint) -> Self {
         Self {
             parameters,
             origin,
+            fingerprint: Some(fingerprint),
             backlog: Backlog::default(),
             selection: None,
             selecting: false,
@@ -101,6 +105,11 @@ impl Job {
             worked: (0, 0),
             note: None,
         }
+    }
+
+    /// Whether a node with this definition of the job may run it.
+    pub fn fits(&self, definition: Option<&Fingerprint>) -> bool {
+        definition.is_some_and(|theirs| self.fingerprint.as_ref().is_none_or(|ours| ours == theirs))
     }
 
     /// Its time to auto-complete has come, and it has yet to.
@@ -120,7 +129,7 @@ impl Job {
     }
 
     /// What it is due to do, as a node sees it that has run since `node_start`.
-    pub fn next(&self, status: CaseStatus, load: Load, now: Time, zone: Tz, node_start: Time) -> Option<Move> {
+    pub fn next(&self, status: CaseStatus, load: Load, now: Time, zone: Zone, node_start: Time) -> Option<Move> {
         if status == CaseStatus::PendingCompletion {
             let kept = self.completed_at.is_some_and(|at| now.since(at) >= DAY * self.parameters.keep_days);
             return if load.waiting > 0 {
@@ -206,6 +215,11 @@ pub fn definition<'a>(config: &'a Config, name: &str) -> Result<&'a JobConfig> {
         let known = if known.is_empty() { "none".into() } else { known.join(", ") };
         format!("there is no job '{name}'; add [jobs.{name}] to the configuration, which has: {known}")
     })
+}
+
+/// Whether the configuration has another version of the case's job.
+pub fn differs(config: &Config, case: &JobCase) -> bool {
+    config.jobs.get(&case.name).is_some_and(|job| !case.progress.fits(Some(&job.fingerprint())))
 }
 
 /// What a tracker's records carry besides their keys.

@@ -17,7 +17,7 @@ pub async fn create(tx: &mut Txn, prepared: Prepared, start: JobStart, by: &str)
         JobStart::Pending => CaseStatus::PendingActivation,
         JobStart::Active => CaseStatus::Active,
     };
-    let job = Job::new(prepared.parameters, prepared.origin);
+    let job = Job::new(prepared.parameters, prepared.origin, prepared.fingerprint);
     let mut case = JobCase::open(tx, CaseKind::Job, &prepared.job, status, by, job).await?;
     backlog::replace_source(tx, &mut case, prepared.source).await?;
     case.save(tx).await?;
@@ -31,6 +31,7 @@ pub async fn change(tx: &mut Txn, id: CaseId, prepared: Prepared) -> Result<()> 
     if job.parameters.auto_complete != prepared.parameters.auto_complete {
         job.completed_at = None;
     }
+    job.fingerprint = Some(prepared.fingerprint);
     let turned = job.origin != prepared.origin;
     (case.name, job.parameters, job.origin) = (prepared.job, prepared.parameters, prepared.origin);
     if prepared.source.is_some() || (turned && job.parameters.source.is_none()) {

@@ -36,7 +36,7 @@ pub async fn dry_run(groups: &AccessGroups, prepared: Prepared) -> Result<DryRun
         return Ok(DryRun { count, summary, records });
     };
     let (database, payload) = (groups.database(group).await?, payload(&prepared.job, None));
-    let outcomes = rehearse(database.db(), statement, &sample, &payload, STATEMENT_LIMIT).await?;
+    let outcomes = rehearse(&database.db, statement, &sample, &payload, STATEMENT_LIMIT).await?;
     let outcomes: Vec<_> = outcomes.into_iter().map(in_words).collect();
     let totals = [Status::Completed, Status::Skipped, Status::Failed]
         .map(|status| (outcomes.iter().filter(|(found, _)| *found == status).count() as i64, status));

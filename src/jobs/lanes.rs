@@ -13,7 +13,7 @@ use crate::{
     config::Config,
     engine::{Claimed, Handler, Lane, Lanes, Outcome, Policy, Txn, Work, cases},
     handlers::{AccessGroups, UsersHandler},
-    model::{CaseKind, CaseStatus, NodeId, QueueName, State},
+    model::{CaseKind, CaseStatus, Fingerprint, NodeId, QueueName, State},
     store::sql,
 };
 
@@ -29,20 +29,22 @@ pub fn policy(config: &Config) -> (Policy, usize) {
 /// Those that go through the queue, or the immediate ones, which its stop, off hours and rate do not touch.
 pub struct ActiveCases {
     groups: Arc<AccessGroups>,
-    handlers: BTreeMap<String, UsersHandler>,
+    handlers: BTreeMap<String, (Fingerprint, UsersHandler)>,
     immediate: bool,
 }
 
 impl ActiveCases {
     pub fn new(groups: &Arc<AccessGroups>, immediate: bool) -> Result<Self> {
         let jobs = groups.config().jobs.iter();
-        let handlers = jobs.map(|(name, job)| Ok((name.clone(), UsersHandler::new(groups, &job.handler)?)));
+        let handlers =
+            jobs.map(|(name, job)| Ok((name.clone(), (job.fingerprint(), UsersHandler::new(groups, &job.handler)?))));
         Ok(Self { groups: groups.clone(), handlers: handlers.collect::<Result<_>>()?, immediate })
     }
 
     fn lane(&self, case: JobCase, queue: &Policy) -> Option<Lane> {
+        let (_, handler) = self.handlers.get(&case.name).filter(|(ours, _)| case.progress.fits(Some(ours)))?;
         let parameters = case.progress.parameters;
-        let handler = self.handlers.get(&case.name)?.in_group(parameters.access_group.as_deref());
+        let handler = handler.in_group(parameters.access_group.as_deref());
         let policy = Policy {
             off_hours: parameters.off_hours.map(|hours| (hours, self.groups.config().timezone)),
             rate: parameters.rate.into_iter().chain(queue.rate.filter(|_| !self.immediate)).reduce(f64::min),

@@ -24,6 +24,7 @@ use std::sync::Arc;
 
 pub use actions::{act, describe};
 use anyhow::Result;
+pub use case::{JobCase, differs};
 pub use create::{change, create};
 pub use dry_run::dry_run;
 pub use lanes::policy;
@@ -52,6 +53,8 @@ pub fn workloads(db: &Db, groups: &Arc<AccessGroups>, node_types: &[String]) -> 
     Ok(Workloads {
         queues,
         schedules: schedules::specs(config, node_types),
-        duties: vec![Arc::new(upkeep::Upkeep::new(db, config.timezone)), Arc::new(sweep::Sweeper(db.clone()))],
+        duties: vec![Arc::new(upkeep::Upkeep::new(db, config)), Arc::new(sweep::Sweeper(db.clone()))],
+        definitions: config.jobs.iter().map(|(name, job)| (format!("jobs.{name}"), job.fingerprint())).collect(),
+        roster: None,
     })
 }

@@ -3,7 +3,6 @@
 use std::fmt::Display;
 
 use anyhow::Result;
-use chrono_tz::Tz;
 
 use super::{
     case::{JobCase, Origin, definition},
@@ -13,8 +12,8 @@ use crate::{
     config::Config,
     handlers::{AccessGroups, Select, check_handler},
     model::{
-        AutoComplete, CaseAction, CaseId, CaseStatus, JobField, JobForm, JobParameters, Refusal, Time, counted,
-        thousands,
+        AutoComplete, CaseAction, CaseId, CaseStatus, Fingerprint, JobField, JobForm, JobParameters, Refusal, Time,
+        Zone, counted, thousands,
     },
     store::Db,
 };
@@ -28,6 +27,7 @@ pub struct Prepared {
     pub(super) job: String,
     pub(super) parameters: JobParameters,
     pub(super) origin: Origin,
+    pub(super) fingerprint: Fingerprint,
     /// The keys of a source file that is new to the case.
     pub(super) source: Option<Spool>,
     /// The status of the case for which a change was checked.
@@ -80,7 +80,7 @@ pub async fn prepare_change(
         return Err(Refusal { message, field: None }.into());
     }
     let (job, draft, mut before) =
-        (job.unwrap_or(&case.name), case.status == CaseStatus::Draft, case.progress.parameters);
+        (job.unwrap_or(&case.name), case.status == CaseStatus::Draft, case.progress.parameters.clone());
     let fixed = |what: &str| {
         format!(
             "{} is {}, and its {what} can change only in {}; create a new case",
@@ -101,6 +101,9 @@ pub async fn prepare_change(
         let now = groups.other_url(prepared.parameters.access_group.as_deref())?;
         let same = prepared.origin == Origin::Source || database.is_none_or(|database| database == now);
         require(same, JobField::AccessGroup, fixed("select's database"))?;
+    }
+    if case.progress.fingerprint.as_ref().is_some_and(|before| *before != prepared.fingerprint) {
+        prepared.lines.push(format!("It takes on [jobs.{job}] as it now stands"));
     }
     Ok(Prepared { changing: Some(case.status), ..prepared })
 }
@@ -125,7 +128,7 @@ async fn checked(groups: &AccessGroups, name: &str, before: JobParameters, form:
     };
     let unsound = |error: anyhow::Error| refusal(JobField::Job)(error.context(format!("job {name}")));
     if let Some(select) = &job.select {
-        Select::new(database.db(), select).await.map_err(unsound)?;
+        Select::new(&database.db, select).await.map_err(unsound)?;
     }
     let handler = check_handler(groups, &job.handler, group).await.map_err(unsound)?;
     let mut lines = describe_parameters(&parameters, now, zone);
@@ -135,11 +138,11 @@ async fn checked(groups: &AccessGroups, name: &str, before: JobParameters, form:
     let read = tokio::task::spawn_blocking(move || path.map(|path| Spool::of_file(&path, &format)).transpose());
     let source = read.await?.map_err(refusal(JobField::Source))?;
     lines.extend(source.as_ref().map(|keys| format!("The source file has {}", counted(keys.count, "key"))));
-    Ok(Prepared { job: name.into(), parameters, origin, source, changing: None, lines })
+    Ok(Prepared { job: name.into(), parameters, origin, fingerprint: job.fingerprint(), source, changing: None, lines })
 }
 
 /// What the form leaves out stays as it is, and what it leaves blank is cleared.
-fn filled_in(mut parameters: JobParameters, form: &JobForm, now: Time, zone: Tz) -> Result<JobParameters, Refusal> {
+fn filled_in(mut parameters: JobParameters, form: &JobForm, now: Time, zone: Zone) -> Result<JobParameters, Refusal> {
     let given = |text: &str| !["", "none", "never"].iter().any(|word| text.trim().eq_ignore_ascii_case(word));
     parameters.records = form.records.unwrap_or(parameters.records);
     let range = format!("the number of records must be from 1 to {}", thousands(MOST_RECORDS.into()));
@@ -175,7 +178,7 @@ fn filled_in(mut parameters: JobParameters, form: &JobForm, now: Time, zone: Tz)
     Ok(parameters)
 }
 
-pub(super) fn describe_parameters(parameters: &JobParameters, now: Time, zone: Tz) -> Vec<String> {
+pub(super) fn describe_parameters(parameters: &JobParameters, now: Time, zone: Zone) -> Vec<String> {
     let route = if parameters.immediate { "immediately" } else { "through the jobs queue" };
     let kept = format!("Completed rows are then kept for {}", counted(parameters.keep_days.into(), "day"));
     let ending = match parameters.auto_complete {

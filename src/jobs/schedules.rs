@@ -16,7 +16,7 @@ use crate::{
         schedules::{Fired, Firing, ScheduleSpec},
     },
     handlers::serves,
-    model::{AutoComplete, CaseKind, CaseStatus, JobParameters, NodeId},
+    model::{AutoComplete, CaseKind, CaseStatus, Fingerprint, JobParameters, NodeId},
     store::{Tx, sql},
 };
 
@@ -26,7 +26,12 @@ pub fn specs(config: &Config, node_types: &[String]) -> Vec<ScheduleSpec> {
         let (job, definition) = config.jobs.get_key_value(schedule.job.as_ref()?)?;
         let group = schedule.access_group.clone().or_else(|| definition.access_group.clone());
         let parameters = JobParameters { auto_complete: Some(AutoComplete::WhenDone), ..defaults(config, group) };
-        let firing = Arc::new(NewCase { job: job.clone(), parameters, by: format!("schedule {name}") });
+        let firing = Arc::new(NewCase {
+            job: job.clone(),
+            fingerprint: definition.fingerprint(),
+            parameters,
+            by: format!("schedule {name}"),
+        });
         Some(ScheduleSpec {
             name: name.clone(),
             timing: schedule.timing(config.timezone),
@@ -39,6 +44,7 @@ pub fn specs(config: &Config, node_types: &[String]) -> Vec<ScheduleSpec> {
 
 struct NewCase {
     job: String,
+    fingerprint: Fingerprint,
     parameters: JobParameters,
     by: String,
 }
@@ -51,7 +57,7 @@ impl Firing for NewCase {
     }
 
     async fn fire(&self, tx: &mut Txn, _: Option<NodeId>) -> Result<Fired> {
-        let job = Job::new(self.parameters.clone(), Origin::Select);
+        let job = Job::new(self.parameters.clone(), Origin::Select, self.fingerprint.clone());
         Ok(Fired::Case(JobCase::open(tx, CaseKind::Job, &self.job, CaseStatus::Active, &self.by, job).await?.id))
     }
 }

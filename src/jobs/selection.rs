@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::{
     backlog,
-    case::{JobCase, Selection},
+    case::{JobCase, Selection, differs},
     spool::Spool,
 };
 use crate::{
@@ -43,15 +43,16 @@ impl Selector {
     async fn select(&self, work: &mut Work, id: CaseId) -> Result<()> {
         let started_at = work.db().now();
         let case = JobCase::read(&mut work.db().read().await?, id).await?;
-        if case.status != CaseStatus::Active {
+        if case.status != CaseStatus::Active || differs(self.0.config(), &case) {
             return Ok(());
         }
-        let keys = self.keys(&case).await.map_err(|error| Failure::new("select-failed", format!("{error:#}")))?;
+        let keys =
+            self.keys(&case).await.map_err(|error| Failure::on_the_way("select-failed", format!("{error:#}")))?;
         let (mut chunks, mut emptying) = (keys.chunks()?, true);
         loop {
             let tx = work.tx().await?;
             let mut case = JobCase::lock(tx, id).await?;
-            if case.status != CaseStatus::Active {
+            if case.status != CaseStatus::Active || differs(self.0.config(), &case) {
                 return Ok(());
             }
             emptying = emptying && backlog::shorten(tx, &mut case).await?;
@@ -86,7 +87,7 @@ impl Handler for Selector {
     async fn settled(&self, tx: &mut Txn, steps: &[Claimed]) -> Result<()> {
         for (id, step) in steps.iter().filter_map(|step| Some((step.case?, &step.ticket))) {
             let mut case = JobCase::lock(tx, id).await?;
-            case.progress.selecting = false;
+            case.progress.selecting = step.state.is_unfinished();
             if step.state == State::Failed {
                 // A running ticket was last updated when it was claimed.
                 case.progress.selection =

@@ -49,7 +49,7 @@ impl Spool {
     }
 
     pub async fn of_select(groups: &AccessGroups, group: Option<&str>, select: &str) -> Result<Self> {
-        let select = Select::new(groups.database(group).await?.db(), select).await?;
+        let select = Select::new(&groups.database(group).await?.db, select).await?;
         let (sender, mut chunks) = mpsc::channel::<Vec<Option<String>>>(2);
         let keep = async {
             let mut spool = Self::new()?;

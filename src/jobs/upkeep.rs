@@ -1,17 +1,17 @@
 //! Moving cases on by themselves: selecting, topping up, auto-completing and finalising.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
-use chrono_tz::Tz;
 
 use super::{
     backlog,
-    case::{Counts, JobCase, Load, Move},
+    case::{Counts, JobCase, Load, Move, differs},
     selection, sweep, view,
 };
 use crate::{
+    config::Config,
     engine::{Duty, DutyState, Txn, stops},
     model::{CaseKind, CaseStatus, State, Status, Time, counted},
     store::{Db, Signal, Tx},
@@ -19,18 +19,19 @@ use crate::{
 
 pub struct Upkeep {
     db: Db,
-    zone: Tz,
+    config: Arc<Config>,
     node_start: Time,
 }
 
 impl Upkeep {
-    pub fn new(db: &Db, zone: Tz) -> Self {
-        Self { db: db.clone(), zone, node_start: db.now() }
+    pub fn new(db: &Db, config: &Arc<Config>) -> Self {
+        Self { db: db.clone(), config: config.clone(), node_start: db.now() }
     }
 
     async fn next(&self, tx: &mut Tx, case: &JobCase) -> Result<Option<(Move, Load)>> {
         let load = Counts::read(tx, case.id).await?.load();
-        Ok(case.progress.next(case.status, load, tx.now(), self.zone, self.node_start).map(|next| (next, load)))
+        let next = case.progress.next(case.status, load, tx.now(), self.config.timezone, self.node_start);
+        Ok(next.filter(|next| *next != Move::Select || !differs(&self.config, case)).map(|next| (next, load)))
     }
 }
 
@@ -74,6 +75,14 @@ pub async fn make(tx: &mut Txn, case: &mut JobCase, next: Move, load: Load) -> R
         Move::StopAtFailures => {
             let reason = format!("it stopped itself at {}", counted(load.failed, "failed record"));
             stops::stop(tx, case.id, "batchq", Some(&reason)).await?;
+            tx.audit(
+                "batchq",
+                "case stop",
+                &case.id.to_string(),
+                Some(&reason),
+                &format!("{} is {}", case.id, CaseStatus::Stopped),
+            )
+            .await?;
             tracing::warn!("{}: {reason}", case.id);
             (case.status, case.progress.note) = (CaseStatus::Stopped, Some(reason));
         }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{AuditId, CaseId, Cause, DisputeFilter, Node, QueueName, ScheduleName, Time};
+use super::{AuditId, CaseId, Cause, DisputeFilter, Intent, Node, QueueName, ScheduleName, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Attention {
@@ -14,6 +14,39 @@ pub struct Attention {
     pub remedy: String,
     #[serde(skip)]
     pub target: Target,
+    /// The remedy in the console's keys, where they stand for its commands.
+    #[serde(skip)]
+    pub keys: Option<&'static str>,
+    /// The change that the remedy asks for.
+    #[serde(skip)]
+    pub offer: Option<Intent>,
+}
+
+impl Rule {
+    pub fn warning(
+        self,
+        subject: impl ToString,
+        message: String,
+        remedy: impl Into<String>,
+        target: Target,
+    ) -> Attention {
+        let (severity, subject, remedy) = (Severity::Warning, subject.to_string(), remedy.into());
+        Attention { severity, rule: self, subject, message, remedy, target, keys: None, offer: None }
+    }
+}
+
+impl Attention {
+    pub fn critical_if(self, critical: bool) -> Self {
+        Self { severity: if critical { Severity::Critical } else { self.severity }, ..self }
+    }
+
+    pub fn in_console(self, keys: &'static str) -> Self {
+        Self { keys: Some(keys), ..self }
+    }
+
+    pub fn offering(self, intent: Intent) -> Self {
+        Self { offer: Some(intent), ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
@@ -35,8 +68,14 @@ pub enum Rule {
     StrandedRecords,
     CaseFailed,
     CaseStopped,
+    VisaHeld,
+    DefinitionDiffers,
+    DatabaseLocked,
     UnservedBacklog,
+    BacklogAge,
+    NodeTrouble,
     DeadNode,
+    NoNode,
     MissedSlot,
     QueueStopped,
     ScheduleStopped,

@@ -49,6 +49,7 @@ macro_rules! name {
         pub struct $name(Arc<str>);
 
         impl $name {
+            #[allow(dead_code, reason = "not every name is needed as text")]
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -88,6 +89,18 @@ name!(
     /// Where a dispute waits. The resume table chooses the names.
     Assignment
 );
+
+name!(
+    /// Tells one version of a definition from another.
+    Fingerprint
+);
+
+impl Fingerprint {
+    pub fn of(definition: &impl Serialize) -> Self {
+        let digest = <sha2::Sha256 as sha2::Digest>::digest(serde_json::to_vec(definition).unwrap_or_default());
+        digest.iter().take(6).map(|byte| format!("{byte:02x}")).collect::<String>().as_str().into()
+    }
+}
 
 impl QueueName {
     /// The queue that holds every Batch Job's tracker.

@@ -14,6 +14,7 @@ mod schedule;
 mod state;
 mod text;
 mod time;
+mod zone;
 
 pub use attention::*;
 pub use case::*;
@@ -29,6 +30,7 @@ pub use schedule::*;
 pub use state::*;
 pub use text::*;
 pub use time::*;
+pub use zone::*;
 
 /// Serialises a type as the text that it displays as, and reads it back by parsing.
 macro_rules! serde_as_text {

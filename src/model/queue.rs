@@ -1,8 +1,10 @@
 //! Queues, listeners and nodes as operators see them.
 
-use serde::Serialize;
+use std::collections::BTreeMap;
 
-use super::{NodeId, OffHours, QueueName, Time};
+use serde::{Deserialize, Serialize};
+
+use super::{Fingerprint, NodeId, OffHours, QueueName, ScheduleName, Time};
 
 /// Who stopped something, when and why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -90,4 +92,19 @@ pub struct Node {
     pub heartbeat_at: Time,
     #[serde(skip)]
     pub queues: Vec<QueueName>,
+    #[serde(skip)]
+    pub schedules: Vec<ScheduleName>,
+    /// By their names, such as `jobs.fix-currency`.
+    #[serde(skip)]
+    pub definitions: BTreeMap<String, Fingerprint>,
+    pub troubles: Vec<Trouble>,
+}
+
+/// Something of a node's own that keeps failing, through no fault of a record's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trouble {
+    pub what: String,
+    pub error: String,
+    pub since: Time,
+    pub last_seen: Time,
 }

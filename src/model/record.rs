@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, Sid, State, Status, Time};
+use super::{CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, Seen, Sid, State, Status, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Record {
@@ -29,6 +29,12 @@ pub struct Record {
     pub access_group: Option<String>,
     pub created_at: Time,
     pub updated_at: Time,
+}
+
+impl Record {
+    pub fn seen(&self) -> Seen {
+        Seen(self.id, self.state, self.attempts)
+    }
 }
 
 /// Whether Visa has been told that we read an item.

@@ -168,6 +168,13 @@ pub enum Intent {
     },
 }
 
+impl Intent {
+    /// Of all that the filter matches, at once.
+    pub fn requeue(filter: RecordFilter) -> Self {
+        Self::Retry(RecordChoice::Filters(vec![filter]), Release::default())
+    }
+}
+
 /// Something that can be stopped and reactivated, apart from a case.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Switch {
@@ -203,6 +210,8 @@ impl std::fmt::Display for Switch {
 #[derive(Clone, Debug, PartialEq)]
 pub enum RecordChoice {
     Ids(Vec<RecordId>),
+    /// As they stood on the screen. One that has changed since is left out.
+    Seen(Vec<Seen>),
     /// Whatever any of the filters matches.
     Filters(Vec<RecordFilter>),
 }
@@ -271,7 +280,7 @@ pub struct Forecast {
 pub struct Session {
     pub user: String,
     pub environment: Option<String>,
-    pub zone: chrono_tz::Tz,
+    pub zone: Zone,
     /// Why this session may not act, if it may not.
     pub read_only: Option<String>,
 }

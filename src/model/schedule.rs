@@ -11,7 +11,12 @@ pub struct Schedule {
     pub stopped: Option<Stop>,
     /// `every 4h`, `cron 0 0 * * *`.
     pub timing: String,
+    pub in_words: String,
+    /// Why it may not fire as its author meant.
+    pub warning: Option<String>,
     pub next_run: Option<Time>,
+    /// The next few, `next_run` first.
+    pub next_runs: Vec<Time>,
     pub last_run: Option<Run>,
     /// Newest first; only when one schedule is asked for.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -2,12 +2,17 @@
 
 use std::{fmt, ops::Add, ops::Sub, str::FromStr, time::Duration};
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, SecondsFormat, TimeDelta, TimeZone, Utc};
-use chrono_tz::Tz;
+use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, SecondsFormat, TimeZone, Utc};
+use jiff::{
+    Timestamp,
+    tz::{self, AmbiguousOffset},
+};
 
-use super::{Misspelt, serde_as_text};
+use super::{Misspelt, Zone, serde_as_text};
 
 pub const DAY: Duration = Duration::from_secs(24 * 3600);
+/// A stored time that is further ahead than this was written while the clock was wrong.
+pub const CLOCK_SLACK: Duration = Duration::from_secs(600);
 
 /// Milliseconds since the Unix epoch, on the database's clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,26 +24,47 @@ impl Time {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
 
-    pub fn local(self, zone: Tz) -> DateTime<Tz> {
-        DateTime::from_timestamp_millis(self.0).unwrap_or_default().with_timezone(&zone)
+    /// How far apart the two are. A stored time lies ahead only after the clock was wrong, and is then no more recent
+    /// than one that lies as far back.
+    pub fn distance(self, other: Time) -> Duration {
+        Duration::from_millis(self.0.abs_diff(other.0))
+    }
+
+    pub fn utc(self) -> DateTime<Utc> {
+        DateTime::from_timestamp_millis(self.0).unwrap_or_default()
+    }
+
+    pub fn timestamp(self) -> Timestamp {
+        Timestamp::from_millisecond(self.0).unwrap_or_default()
+    }
+
+    pub fn local(self, zone: Zone) -> DateTime<FixedOffset> {
+        let offset = FixedOffset::east_opt(zone.rules().to_offset(self.timestamp()).seconds());
+        offset.map_or_else(|| self.utc().fixed_offset(), |offset| self.utc().with_timezone(&offset))
     }
 
     /// The first instant at which the wall clock shows `local` or, on the night that skips it, has passed it.
-    pub fn of_local(local: NaiveDateTime, zone: Tz) -> Time {
-        let minutes = (0..=24 * 60).filter_map(|minute| local.checked_add_signed(TimeDelta::minutes(minute)));
-        let mut instants = minutes.filter_map(|local| zone.from_local_datetime(&local).earliest());
-        instants.next().map_or_else(|| local.and_utc().into(), Time::from)
+    pub fn of_local(local: NaiveDateTime, zone: Zone) -> Time {
+        let (rules, as_utc) = (zone.rules(), Time::from(local.and_utc()));
+        let by = |offset: tz::Offset| Time(as_utc.0 - i64::from(offset.seconds()) * 1000);
+        match rules.to_ambiguous_timestamp(tz::Offset::UTC.to_datetime(as_utc.timestamp())).offset() {
+            AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => by(offset),
+            AmbiguousOffset::Gap { after, .. } => {
+                let change = rules.following(by(after).timestamp()).next();
+                change.map_or(by(after), |change| Time(change.timestamp().as_millisecond()))
+            }
+        }
     }
 
     /// `04:10` for today, otherwise `26 Dec 04:10`.
-    pub fn brief(self, now: Time, zone: Tz) -> String {
+    pub fn brief(self, now: Time, zone: Zone) -> String {
         let local = self.local(zone);
         let today = local.date_naive() == now.local(zone).date_naive();
         local.format(if today { "%H:%M" } else { "%-d %b %H:%M" }).to_string()
     }
 
     /// Reads RFC 3339, a local `2026-12-25 22:00`, the next `22:00`, or a delay such as `10m`.
-    pub fn typed(text: &str, now: Time, zone: Tz) -> Result<Time, Misspelt> {
+    pub fn typed(text: &str, now: Time, zone: Zone) -> Result<Time, Misspelt> {
         let text = text.trim();
         let dated = || {
             let formats = ["%Y-%m-%d %H:%M:%S", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M"];
@@ -60,7 +86,7 @@ impl Time {
     }
 
     /// The next time, after this one, that the wall clock shows `clock`.
-    pub fn next_at(self, clock: NaiveTime, zone: Tz) -> Time {
+    pub fn next_at(self, clock: NaiveTime, zone: Zone) -> Time {
         let days = self.local(zone).date_naive().iter_days().take(3);
         days.map(|day| Time::of_local(day.and_time(clock), zone)).find(|time| *time > self).unwrap_or(self)
     }
@@ -94,8 +120,7 @@ impl<Z: TimeZone> From<DateTime<Z>> for Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let utc = DateTime::<Utc>::from_timestamp_millis(self.0).unwrap_or_default();
-        f.write_str(&utc.to_rfc3339_opts(SecondsFormat::Millis, true))
+        f.write_str(&self.utc().to_rfc3339_opts(SecondsFormat::Millis, true))
     }
 }
 
@@ -121,9 +146,11 @@ pub fn span(duration: Duration) -> String {
 
 #[cfg(test)]
 mod tests {
-    use chrono_tz::Europe::London;
-
     use super::*;
+
+    fn london() -> Zone {
+        "Europe/London".parse().unwrap()
+    }
 
     #[test]
     fn typed_times_are_read_in_the_zone() {
@@ -136,8 +163,8 @@ mod tests {
             ("10m", "2026-07-01T12:10:00Z"),
             ("2027-03-28 01:30", "2027-03-28T01:00:00Z"),
         ] {
-            assert_eq!(Time::typed(typed, now, London), expected.parse(), "{typed}");
+            assert_eq!(Time::typed(typed, now, london()), expected.parse(), "{typed}");
         }
-        assert!(Time::typed("03/04/2026", now, London).is_err());
+        assert!(Time::typed("03/04/2026", now, london()).is_err());
     }
 }

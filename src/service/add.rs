@@ -7,11 +7,16 @@ use serde_json::Value;
 
 use super::{OnProgress, Service};
 use crate::{
-    engine::{BATCH, Destination, MOST_KEY_BYTES, NewRecord, Start, Txn, cases::AnyCase},
+    engine::{
+        BATCH, MOST_KEY_BYTES, NewRecord, Txn,
+        additions::{self, Part, Terms},
+        cases::AnyCase,
+    },
     model::{CaseId, QueueName, RecordId, Time, counted},
 };
 
 const MOST_PAYLOAD_BYTES: usize = 1 << 20;
+const PART_BYTES: usize = 4 << 20;
 
 #[derive(Debug, clap::Args)]
 pub struct Addition {
@@ -41,7 +46,7 @@ pub enum Payloads<'a> {
 
 impl Addition {
     /// The key and the payload, on one line. An error never quotes the payload.
-    fn check(&self, text: &[u8]) -> Result<Vec<u8>> {
+    fn check(&self, text: &[u8], mask: bool) -> Result<Vec<u8>> {
         ensure!(text.len() <= MOST_PAYLOAD_BYTES, "the payload is over the limit of {} MiB", MOST_PAYLOAD_BYTES >> 20);
         let payload: Value =
             serde_json::from_slice(text).map_err(|error| anyhow!("the payload is not JSON: {error}"))?;
@@ -55,15 +60,19 @@ impl Addition {
             key.as_ref().is_none_or(|key| key.len() <= MOST_KEY_BYTES),
             "the key is over the limit of {MOST_KEY_BYTES} bytes"
         );
-        Ok(serde_json::to_vec(&(key, payload.to_string()))?)
+        let mut record = NewRecord::new(key, payload.to_string());
+        if mask {
+            record.mask()?;
+        }
+        Ok(serde_json::to_vec(&(record.key, record.payload))?)
     }
 
     /// Checks every payload before the transaction begins, so that a slow pipe holds no lock.
-    fn spool(&self, payloads: Payloads) -> Result<impl BufRead + use<>> {
+    fn spool(&self, payloads: Payloads, mask: bool) -> Result<impl BufRead + use<>> {
         let mut spool = BufWriter::new(tempfile::spooled_tempfile(MOST_PAYLOAD_BYTES));
         let mut keep = |checked: Vec<u8>| spool.write_all(&checked).and_then(|()| spool.write_all(b"\n"));
         match payloads {
-            Payloads::One(text) => keep(self.check(text.as_bytes())?)?,
+            Payloads::One(text) => keep(self.check(text.as_bytes(), mask)?)?,
             Payloads::Lines(input) => {
                 for number in 1.. {
                     let mut line = Vec::new();
@@ -72,7 +81,7 @@ impl Addition {
                     }
                     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
                     if !line.is_empty() {
-                        keep(self.check(line).with_context(|| format!("nothing was queued; line {number}"))?)?;
+                        keep(self.check(line, mask).with_context(|| format!("nothing was queued; line {number}"))?)?;
                     }
                 }
             }
@@ -108,29 +117,47 @@ impl Service {
         }
         let not_before =
             addition.at.as_deref().map(|text| Time::typed(text, self.db.now(), self.config.timezone)).transpose()?;
-        let mut lines = addition.spool(payloads)?.lines().peekable();
-
-        let mut tx = Txn::begin(&self.db).await?;
-        let start = match addition.after {
-            Some(case) => Start::After(AnyCase::read(&mut tx, case).await?.id),
-            None => Start::InTurn,
-        };
-        let to = Destination {
-            access_group: addition.access_group.clone(),
-            ..Destination::messages(name.clone(), &self.session.user)
-        };
-        let (mut count, mut last) = (0, None);
-        while lines.peek().is_some() {
-            let records = lines.by_ref().take(BATCH).map(|line| {
-                let (key, payload) = serde_json::from_str(&line?)?;
-                Ok(NewRecord { start: start.clone(), not_before, ..NewRecord::new(key, payload) })
-            });
-            let ids = tx.enqueue(&to, records.collect::<Result<_>>()?).await?;
-            (count, last) = (count + ids.len() as i64, ids.last().copied());
-            progress(count.unsigned_abs());
+        if let Some(case) = addition.after {
+            AnyCase::read(&mut self.db.read().await?, case).await?;
         }
-        self.commit_audited(tx, "queue add", name.as_str(), reason, &format!("Queued {}", counted(count, "record")))
-            .await?;
-        Ok((count, last))
+        let mut lines = addition.spool(payloads, self.config.queue(name).mask)?.lines().peekable();
+        let (by, access_group) = (self.session.user.clone(), addition.access_group.clone());
+        let terms = Terms { by, access_group, after: addition.after, not_before };
+        // What an earlier command left unfinished comes first in its keys' lines.
+        while additions::carry_on(&self.db, name).await?.is_some() {}
+
+        let queued = |count: i64| format!("Queued {}", counted(count, "record"));
+        let mut part = next_part(&mut lines)?;
+        if lines.peek().is_none() {
+            let mut tx = Txn::begin(&self.db).await?;
+            let ids = terms.enqueue(&mut tx, name, part).await?;
+            self.commit_audited(tx, "queue add", name.as_str(), reason, &queued(ids.len() as i64)).await?;
+            return Ok((ids.len() as i64, ids.last().copied()));
+        }
+        let (stored, mut count) = (additions::Addition::begin(&self.db, name, &terms).await?, 0);
+        while !part.is_empty() {
+            stored.store(&self.db, &part).await?;
+            count += part.len() as i64;
+            progress(count.unsigned_abs());
+            part = next_part(&mut lines)?;
+        }
+        let mut tx = Txn::begin(&self.db).await?;
+        stored.complete(&mut tx).await?;
+        self.commit_audited(tx, "queue add", name.as_str(), reason, &queued(count)).await?;
+        // They are as good as queued now. If the database fails us here, the nodes finish the work.
+        while let Ok(Some(_)) = additions::carry_on(&self.db, name).await {}
+        Ok((count, None))
     }
+}
+
+fn next_part(lines: &mut impl Iterator<Item = std::io::Result<String>>) -> Result<Part> {
+    let (mut part, mut bytes) = (Part::new(), 0);
+    while part.len() < BATCH
+        && bytes < PART_BYTES
+        && let Some(line) = lines.next().transpose()?
+    {
+        bytes += line.len();
+        part.push(serde_json::from_str(&line)?);
+    }
+    Ok(part)
 }

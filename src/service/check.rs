@@ -5,7 +5,8 @@ use serde::Serialize;
 
 use super::{
     Service,
-    attention::{CERTIFICATE_NOTICE, expires},
+    attention::certificate_expiry::{NOTICE, expires},
+    schedules::NEXT_RUNS,
 };
 use crate::{
     handlers, ingest,
@@ -26,6 +27,14 @@ impl Service {
         self.tables.problem().map_or(Ok(()), |_| Err(crate::config::ConfigError("mend the decision table".into())))
     }
 
+    async fn check_database(&self) -> Result<String> {
+        let url = &self.config.database;
+        Ok(match self.db.other_encoding().await? {
+            Some(encoding) => format!("warning: {url} is in {encoding}, so it refuses some text; move it to UTF-8"),
+            None => url.to_string(),
+        })
+    }
+
     pub async fn check(&self) -> Vec<Check> {
         let file = self
             .config
@@ -34,7 +43,8 @@ impl Service {
             .map_or("none found, so the defaults apply".into(), |file| file.display().to_string());
         let mut checks: Vec<(String, Result<String>)> = vec![
             ("configuration".into(), Ok(file)),
-            ("database".into(), Ok(self.config.database.to_string())),
+            ("database".into(), self.check_database().await),
+            ("open files".into(), self.check_file_limit()),
             (
                 "decision tables".into(),
                 self.tables.problem().map_or_else(|| Ok("sound".into()), |problem| Err(anyhow!(problem))),
@@ -45,13 +55,21 @@ impl Service {
             let name = &connection.name;
             let certificate = certificate_expiry(&connection).transpose().map(|expiry| match expiry? {
                 expiry if expiry <= now => Err(anyhow!("the client certificate {}; replace it", expires(expiry, now))),
-                expiry if expiry < now + CERTIFICATE_NOTICE => {
+                expiry if expiry < now + NOTICE => {
                     Ok(format!("warning: the client certificate {}; replace it", expires(expiry, now)))
                 }
                 expiry => Ok(format!("valid until {}", expiry.local(self.config.timezone).date_naive())),
             });
             checks.extend(certificate.map(|result| (format!("visa.{name} certificate"), result)));
             checks.push((format!("visa.{name}"), connection.check().await));
+        }
+        for (name, timing) in self.timings() {
+            let times = timing.upcoming(timing.first(now), now).take(NEXT_RUNS);
+            let times: Vec<_> =
+                times.map(|time| time.local(self.config.timezone).format("%a %-d %b %H:%M:%S").to_string()).collect();
+            let warning = timing.warning().map(|warning| format!("warning: {warning}. ")).unwrap_or_default();
+            let next = if times.is_empty() { String::new() } else { format!("; next {}", times.join(", ")) };
+            checks.push((format!("schedule {name}"), Ok(format!("{warning}{}{next}", timing.in_words()))));
         }
         checks.extend(handlers::check(&self.groups).await);
         checks.extend(ingest::check(&self.groups).await);

@@ -6,11 +6,12 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{RECEIPTS, Service, audit, failures};
+use super::{RECEIPTS, Service};
 use crate::{
-    engine::orders,
+    engine::{failures, orders},
     ingest,
     model::{AuditEntry, Direction, Dispute, Done, ExportFormat, Listing, Paging, counted, is_unprintable, printable},
+    store::audit,
     visa::disputes,
 };
 

@@ -42,7 +42,7 @@ impl Service {
     ) -> Result<Imported> {
         self.permit()?;
         let mut tx = Txn::begin(&self.db).await?;
-        let imported = visa::import(&mut tx, &self.tables, file, format, progress).await?;
+        let imported = visa::import(&mut tx, &self.config, &self.tables, file, format, progress).await?;
         self.commit_audited(tx, "dispute import", &file.display().to_string(), reason, &imported.to_string()).await?;
         Ok(imported)
     }

@@ -4,10 +4,11 @@ use std::fmt::Display;
 
 use anyhow::Result;
 
-use super::{Service, failures};
+use super::Service;
 use crate::{
-    model::{Queue, Severity},
-    visa,
+    engine::failures,
+    model::{Queue, ScheduleName, Severity},
+    visa::{self, Connection},
 };
 
 #[derive(Default)]
@@ -48,12 +49,15 @@ impl Service {
             "cause",
             failures.iter().map(|group| (&group.cause, group.count)),
         );
-        let help = "When a queue type was last read to its end.";
+        let help = "When a queue type was last read to its end; 0 if it never was.";
+        let read_at = |name: &ScheduleName| reads.iter().find(|read| read.0 == *name).map_or(0, |read| read.1.0 / 1000);
+        let schedules: Vec<_> =
+            Connection::all(&self.config).flat_map(|connection| Vec::from_iter(connection.schedules())).collect();
         page.family(
             "visa_last_read_timestamp_seconds",
             help,
             "schedule",
-            reads.iter().map(|(name, time)| (name, time.0 / 1000)),
+            schedules.iter().map(|name| (name, read_at(name))),
         );
         let nodes = |alive| health.nodes.iter().filter(|node| node.alive == alive).count() as i64;
         page.family(

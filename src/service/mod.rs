@@ -5,12 +5,11 @@ mod access;
 mod add;
 mod alerts;
 mod attention;
-mod audit;
 mod cases;
 mod check;
 mod export;
-mod failures;
 mod find;
+mod limits;
 mod metrics;
 mod perform;
 mod prepare;
@@ -23,7 +22,6 @@ mod verify;
 
 use std::sync::Arc;
 
-pub use access::session;
 pub use add::{Addition, Payloads};
 use anyhow::Result;
 pub use export::{Sink, csv_sink, json_line};
@@ -31,11 +29,11 @@ pub use export::{Sink, csv_sink, json_line};
 pub use crate::visa::BUILT_IN_TABLES;
 use crate::{
     config::Config,
-    engine::{Workloads, orders, prune::Pruner},
+    engine::{Txn, Workloads, failures, orders, prune::Pruner, schedules::Roster},
     handlers::{self, AccessGroups},
     ingest, jobs,
     model::{JobChoices, Refusal, Reply, Request, Session, storable},
-    store::{Db, Upgrade},
+    store::{Db, Signal, Upgrade, audit},
     visa::{self, Tables},
 };
 
@@ -56,6 +54,11 @@ impl Service {
     pub async fn open(config: Config, read_only: bool, upgrade: Upgrade) -> Result<Arc<Self>> {
         let config = Arc::new(config);
         let mut session = access::session(&config, read_only);
+        let upgrade = match upgrade {
+            _ if read_only => Upgrade::Untouched,
+            Upgrade::Allowed if session.read_only.is_some() => Upgrade::Refused,
+            upgrade => upgrade,
+        };
         let db = Db::open(&config.database, config.node_timeout, upgrade).await?;
         if session.read_only.is_none() && !db.is_writable().await? {
             session.read_only = Some("this session is read-only, because the database does not let it write".into());
@@ -90,12 +93,30 @@ impl Service {
         let mut work = visa::workloads(&self.db, &self.config, node_types)?;
         work.add(handlers::workloads(&self.groups, node_types)?);
         work.add(jobs::workloads(&self.db, &self.groups, node_types)?);
-        work.add(ingest::workloads(&self.db, &self.groups));
+        work.add(ingest::workloads(&self.db, &self.groups, node_types));
+        work.roster = self
+            .config
+            .file
+            .as_ref()
+            .map(|file| Roster { file: file.display().to_string(), names: self.timings().into_keys().collect() });
         work.duties.push(Arc::new(Pruner { db: self.db.clone(), retention: self.config.retention }));
         if let Some(queue) = self.config.attention.queue.clone() {
             work.duties.push(Arc::new(alerts::Alerts { service: self.clone(), queue }));
         }
         Ok(work)
+    }
+
+    async fn commit_audited(
+        &self,
+        mut tx: Txn,
+        action: &str,
+        target: &str,
+        reason: Option<&str>,
+        result: &str,
+    ) -> Result<()> {
+        tx.audit(&self.session.user, action, target, reason, result).await?;
+        tx.signal(Signal::Changed);
+        Ok(tx.commit().await?)
     }
 
     /// Answers the console.

@@ -13,7 +13,7 @@ use crate::{
         tallies::{self, Tally, Throughput},
         throttle,
     },
-    handlers, jobs,
+    handlers, ingest, jobs,
     model::{Activity, Node, Queue, QueueName, QueueSettings, State, Switch, Time},
     store::{Tx, rows, sql},
     visa::Connection,
@@ -43,7 +43,11 @@ impl Service {
         let users = names.filter_map(|name| Some((name.clone(), handlers::policy(config, &name)?)));
         let visa = Connection::all(config).map(|connection| (connection.queue(), connection.policy()));
         let jobs = (!config.jobs.is_empty()).then(|| (QueueName::jobs(), jobs::policy(config)));
-        users.chain(visa).chain(jobs).collect()
+        let mail = config.smtp.as_ref().map(|_| {
+            let queue = config.queue(&QueueName::mail());
+            (QueueName::mail(), (ingest::MAIL_POLICY.with(&queue, config.timezone), queue.threads.unwrap_or(1)))
+        });
+        users.chain(visa).chain(jobs).chain(mail).collect()
     }
 
     pub(super) async fn queues(&self, tx: &mut Tx) -> Result<Vec<Queue>> {

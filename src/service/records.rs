@@ -9,6 +9,7 @@ use crate::{
     engine::Ticket,
     model::*,
     store::{Json, Tx, from_row, rows, sql},
+    visa::{Connection, hold},
 };
 
 struct Row {
@@ -31,6 +32,7 @@ struct Obstacles {
     queues: Vec<Queue>,
     /// The Batch Job cases of the tracker records in hand.
     jobs: BTreeMap<CaseId, Case>,
+    holds: BTreeMap<QueueName, hold::Hold>,
 }
 
 impl Service {
@@ -73,6 +75,11 @@ impl Service {
         for row in rows.iter().filter(|row| row.ticket.state.is_waiting()) {
             if obstacles.queues.is_empty() {
                 obstacles.queues = self.queues(tx).await?;
+                for connection in Connection::all(&self.config) {
+                    obstacles
+                        .holds
+                        .extend(hold::current(tx, &connection).await?.map(|hold| (connection.queue(), hold)));
+                }
             }
             if let Some(id) =
                 row.case.filter(|id| row.ticket.kind == RecordKind::Tracker && !obstacles.jobs.contains_key(id))
@@ -98,7 +105,10 @@ impl Service {
             (State::Parked, _, Some(Mark::Failed)) => {
                 "mark failed; the next run or a retry of its case marks it".into()
             }
-            (State::Parked, _, Some(Mark::Yes)) => "for its connection's other reads to end".into(),
+            (State::Parked, _, Some(Mark::Yes)) => match obstacles.holds.get(&ticket.queue) {
+                Some(hold) => format!("until {} can be read, or {} at the latest", hold.unread, at(hold.until)),
+                None => "for its connection's other reads to end".into(),
+            },
             (State::Parked, ..) => "not yet marked as read at Visa".into(),
             (State::Blocked, ..) => {
                 row.leader.map_or("behind another record".into(), |leader| format!("behind record {leader}"))

@@ -26,6 +26,8 @@ struct Chosen {
     left_out: BTreeMap<String, i64>,
     /// Whether each job's case is resolved.
     resolved: HashMap<i64, bool>,
+    /// How the operator last saw them, where that is known.
+    seen: HashMap<RecordId, Seen>,
 }
 
 impl Chosen {
@@ -38,6 +40,9 @@ impl Chosen {
                 self.resolved.insert(ticket.lane, AnyCase::read(tx, case).await?.status.is_resolved());
             }
             let why = match ticket.state.status(ticket.kind, ticket.cause.is_some()) {
+                status if self.seen.get(&ticket.id).is_some_and(|seen| !ticket.is_as(*seen)) => {
+                    format!("changed meanwhile, and now {status}")
+                }
                 _ if !action.applies(ticket) && ticket.state == State::Parked => "waiting for a mark or a case".into(),
                 status if !action.applies(ticket) => status.to_string(),
                 _ if needs_case && self.resolved[&ticket.lane] => format!("in {case}, which is resolved"),
@@ -60,6 +65,10 @@ impl Service {
                 for id in ids {
                     ensure!(chosen.consider(&mut tx, action, &[*id]).await? == 1, "there is no record {id}");
                 }
+            }
+            RecordChoice::Seen(records) => {
+                chosen.seen = records.iter().map(|seen| (seen.0, *seen)).collect();
+                chosen.consider(&mut tx, action, &Vec::from_iter(records.iter().map(|seen| seen.0))).await?;
             }
             RecordChoice::Filters(filters) => {
                 for filter in filters {
@@ -96,7 +105,7 @@ impl Service {
             Action::Retry => "has failed for good, or is held, dismissed or to be investigated",
             Action::Hold | Action::Dismiss => "waits for its turn or has failed",
         };
-        if records.is_empty() && matches!(choice, RecordChoice::Ids(_)) {
+        if records.is_empty() && !matches!(choice, RecordChoice::Filters(_)) {
             bail!("nothing to {action} ({}); {action} needs a record that {wanted}", left_out.join(", "));
         }
         let matched = records.len();
@@ -201,8 +210,8 @@ impl Service {
         let id = order.place(&mut tx, &storable(&plan.title), &self.session.user, &plan.records).await?;
         let (command, target) = match (&plan.intent, &choice) {
             (Intent::Case(case, _), _) => ("case", case.to_string()),
-            (_, RecordChoice::Ids(ids)) => {
-                ("record", ids.iter().map(RecordId::to_string).collect::<Vec<_>>().join(", "))
+            (_, RecordChoice::Ids(_) | RecordChoice::Seen(_)) => {
+                ("record", plan.records.iter().map(|seen| seen.0.to_string()).collect::<Vec<_>>().join(", "))
             }
             _ => ("record", format!("records{}", describe(&choice))),
         };
@@ -264,7 +273,8 @@ fn describe(choice: &RecordChoice) -> String {
     };
     match choice {
         RecordChoice::Ids(ids) if ids.len() == 1 => format!(" (id {})", ids[0]),
-        RecordChoice::Ids(_) => String::new(),
+        RecordChoice::Seen(records) if records.len() == 1 => format!(" (id {})", records[0].0),
+        RecordChoice::Ids(_) | RecordChoice::Seen(_) => String::new(),
         RecordChoice::Filters(filters) => filters.iter().map(one).collect::<Vec<_>>().join(" or"),
     }
 }

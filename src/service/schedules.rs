@@ -13,6 +13,7 @@ use crate::{
     visa::Connection,
 };
 
+pub(super) const NEXT_RUNS: usize = 3;
 const HISTORY: usize = 100;
 const COLUMNS: &str = "u.slot, u.fired_at, u.missed, u.requested_by, u.case_id, u.record_id, coalesce(c.error, t.error), c.status, t.state, t.cause";
 const OUTCOMES: &str = "LEFT JOIN bq_cases c ON c.id = u.case_id LEFT JOIN bq_tickets t ON t.id = u.record_id";
@@ -71,9 +72,13 @@ impl Service {
                 .iter()
                 .find(|stored| stored.name == name)
                 .map_or_else(|| timing.first(tx.now()), |stored| stored.next_at);
+            let next_run = next_run.filter(|_| stopped.is_none());
             Schedule {
                 status: if stopped.is_some() { Activity::Stopped } else { Activity::Active },
-                next_run: next_run.filter(|_| stopped.is_none()),
+                next_run,
+                next_runs: timing.upcoming(next_run, tx.now()).take(NEXT_RUNS).collect(),
+                in_words: timing.in_words(),
+                warning: timing.warning(),
                 last_run: last.remove(&name),
                 timing: timing.to_string(),
                 runs: None,

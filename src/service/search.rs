@@ -154,8 +154,8 @@ mod tests {
     use super::*;
     use crate::{
         model::{CaseFilter, DisputeFilter},
-        service::{audit, cases},
-        store::{Db, testing::on_both_databases},
+        service::cases,
+        store::{Db, audit, testing::on_both_databases},
         visa::disputes,
     };
 

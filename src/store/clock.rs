@@ -8,7 +8,7 @@ use std::{
 use crate::model::Time;
 
 /// The last reading, carried forward by the monotonic clock.
-pub struct Clock(Mutex<Reading>);
+pub struct Clock(Mutex<Reading>, Instant);
 
 struct Reading {
     time: Time,
@@ -19,7 +19,10 @@ struct Reading {
 
 impl Clock {
     pub fn new() -> Self {
-        Self(Mutex::new(Reading { time: chrono::Utc::now().into(), taken: Instant::now(), ahead: Duration::ZERO }))
+        Self(
+            Mutex::new(Reading { time: chrono::Utc::now().into(), taken: Instant::now(), ahead: Duration::ZERO }),
+            Instant::now(),
+        )
     }
 
     fn reading(&self) -> MutexGuard<'_, Reading> {
@@ -29,6 +32,11 @@ impl Clock {
     pub fn now(&self) -> Time {
         let reading = self.reading();
         reading.time + reading.taken.elapsed() + reading.ahead
+    }
+
+    /// Time that has really passed, whatever any clock was set to.
+    pub fn uptime(&self) -> Duration {
+        self.1.elapsed() + self.reading().ahead
     }
 
     /// A reading that was slow to arrive only corrects a clock that it proves wrong.

@@ -10,18 +10,29 @@ use std::{
 };
 
 use sqlx::{
-    ConnectOptions, Connection as _, PgPool, SqlitePool,
-    pool::PoolOptions,
-    postgres::PgConnectOptions,
-    sqlite::{SqliteConnectOptions, SqliteSynchronous},
+    ConnectOptions, SqlitePool,
+    sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous},
 };
 use tokio::sync::broadcast;
 
-use super::{Connection, Result, Signal, StoreError, Tx, Upgrade, clock::Clock, sql};
-use crate::{config::DatabaseUrl, model::Time};
+use super::{Connection, Result, Server, Signal, StoreError, Tx, Upgrade, clock::Clock, postgres::Pool, sql};
+use crate::{
+    config::DatabaseUrl,
+    model::{Time, Zone},
+};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const POSTGRES_CONNECTIONS: u32 = 20;
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+const ENGINE_CONNECTIONS: usize = 20;
+/// Users' statements are limited before they ask for a connection, so theirs need no limit here.
+const USERS_CONNECTIONS: usize = 10_000;
+
+/// Gives a row where PostgreSQL's default isolation level is above read committed.
+pub const IS_STRICTER: &str = "SELECT 1 WHERE current_setting('default_transaction_isolation') NOT LIKE 'read %'";
+
+/// A zone's name is one that the zone data knows, so it needs no quoting.
+pub fn zone_setting(zone: Zone) -> String {
+    format!("SET LOCAL TimeZone = '{zone}'")
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -36,7 +47,7 @@ pub(super) enum Pools {
         writer: SqlitePool,
         readers: SqlitePool,
     },
-    Postgres(PgPool),
+    Postgres(Pool),
 }
 
 /// A handle that is cheap to clone.
@@ -47,8 +58,10 @@ pub struct Db {
     pub(super) signals: broadcast::Sender<Signal>,
     /// How long a statement or a lock is waited for.
     pub(super) patience: Duration,
-    /// What begins each of our own transactions on PostgreSQL.
+    /// What begins each transaction on PostgreSQL.
     settings: Arc<str>,
+    /// Its transactions run at the database's own isolation level. Our statements need the levels that they name.
+    theirs: bool,
 }
 
 impl Db {
@@ -56,7 +69,7 @@ impl Db {
     pub async fn open(url: &DatabaseUrl, node_timeout: Duration, upgrade: Upgrade) -> Result<Self> {
         let open = async {
             if let DatabaseUrl::Sqlite(path) = url
-                && upgrade != Upgrade::NorSetUp
+                && upgrade.may_create()
             {
                 create_private(path).map_err(sqlx::Error::Io)?;
             }
@@ -69,7 +82,7 @@ impl Db {
                 node_timeout.as_millis()
             );
             let patience = node_timeout.max(Duration::from_secs(10));
-            let db = Self::new(connect(url, Duration::from_millis(20)).await?, patience, &settings);
+            let db = Self::new(connect(url, ENGINE_CONNECTIONS, Duration::from_millis(20)).await?, patience, &settings);
             db.set_up(upgrade).await?;
             db.read().await?.read_clock().await?;
             Ok(db)
@@ -80,23 +93,39 @@ impl Db {
 
     /// Connects to a user's database, and leaves its files and settings as they are.
     pub async fn connect(url: &DatabaseUrl) -> Result<Self> {
-        Ok(Self::new(connect(url, CONNECT_TIMEOUT).await?, Duration::from_secs(30), ""))
+        let db = Self::new(connect(url, USERS_CONNECTIONS, BUSY_TIMEOUT).await?, Duration::from_secs(30), "");
+        Ok(db.at_its_own_level())
     }
 
     fn new(pools: Pools, patience: Duration, settings: &str) -> Self {
         let signals = broadcast::Sender::new(256);
-        Self { pools, clock: Arc::new(Clock::new()), signals, patience, settings: settings.into() }
+        Self { pools, clock: Arc::new(Clock::new()), signals, patience, settings: settings.into(), theirs: false }
     }
 
     /// The same database on a connection of its own, for work that must not queue behind the rest.
-    pub fn reserved(&self) -> Self {
-        match &self.pools {
-            Pools::Postgres(pool) => {
-                let pool = pool_options(1).connect_lazy_with((*pool.connect_options()).clone());
-                Self { pools: Pools::Postgres(pool), ..self.clone() }
-            }
+    pub fn reserved(&self) -> Result<Self> {
+        self.on_other_connections(1)
+    }
+
+    /// The same database on connections that the engine never waits for.
+    pub fn for_users(&self) -> Result<Self> {
+        self.on_other_connections(USERS_CONNECTIONS)
+    }
+
+    fn on_other_connections(&self, most: usize) -> Result<Self> {
+        Ok(match &self.pools {
+            Pools::Postgres(pool) => Self { pools: Pools::Postgres(Pool::new(pool.server(), most)?), ..self.clone() },
             Pools::Sqlite { .. } => self.clone(),
-        }
+        })
+    }
+
+    /// The zone is set for each transaction, because a pooler shares its sessions.
+    pub fn in_zone(&self, zone: Zone) -> Self {
+        Self { settings: format!("{}; {}", zone_setting(zone), self.settings).into(), ..self.clone() }
+    }
+
+    pub fn at_its_own_level(&self) -> Self {
+        Self { theirs: true, ..self.clone() }
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -110,6 +139,10 @@ impl Db {
         self.clock.now()
     }
 
+    pub fn uptime(&self) -> Duration {
+        self.clock.uptime()
+    }
+
     pub(super) fn settings(&self) -> Arc<str> {
         self.settings.clone()
     }
@@ -120,7 +153,7 @@ impl Db {
             Pools::Sqlite { readers, .. } => {
                 Tx::begin(self, Connection::Sqlite(readers.acquire().await?), "BEGIN").await
             }
-            Pools::Postgres(pool) => self.begin_postgres(pool, "REPEATABLE READ READ ONLY").await,
+            Pools::Postgres(pool) => self.begin_postgres(pool, "REPEATABLE READ", "READ ONLY").await,
         }
     }
 
@@ -135,17 +168,18 @@ impl Db {
                 })?;
                 Tx::begin(self, Connection::Sqlite(connection), "BEGIN IMMEDIATE").await
             }
-            Pools::Postgres(pool) => self.begin_postgres(pool, "READ COMMITTED").await,
+            Pools::Postgres(pool) => self.begin_postgres(pool, "READ COMMITTED", "").await,
         }
     }
 
-    async fn begin_postgres(&self, pool: &PgPool, mode: &str) -> Result<Tx> {
-        let begin = format!("BEGIN ISOLATION LEVEL {mode}; {}", self.settings);
-        let mut spare_tries = POSTGRES_CONNECTIONS;
+    async fn begin_postgres(&self, pool: &Pool, level: &str, mode: &str) -> Result<Tx> {
+        let level = if self.theirs { String::new() } else { format!("ISOLATION LEVEL {level}") };
+        let begin = format!("BEGIN {level} {mode}; {}", self.settings);
+        let mut spare_tries = pool.size();
         loop {
             // `BEGIN` is the test of a pooled connection. After a restart of the server, all of them are dead.
-            match Tx::begin(self, Connection::Postgres(pool.acquire().await?), &begin).await {
-                Err(error @ StoreError::Driver(_)) if error.is_outage() && spare_tries > 0 => spare_tries -= 1,
+            match Tx::begin(self, Connection::Postgres(pool.get().await?), &begin).await {
+                Err(error @ StoreError::Driver(_)) if error.spoils_connection() && spare_tries > 0 => spare_tries -= 1,
                 other => return other,
             }
         }
@@ -158,9 +192,20 @@ impl Db {
                 nix::unistd::access(writer.connect_options().get_filename(), nix::unistd::AccessFlags::W_OK).is_ok()
             );
         }
-        let writable = "SELECT 1 WHERE has_table_privilege('bq_audit', 'INSERT') AND NOT pg_is_in_recovery()
-                        AND current_setting('default_transaction_read_only') = 'off'";
-        self.read().await?.exists(sql!(writable)).await
+        let mut tx = self.read().await?;
+        Ok(!tx.server_is_read_only().await?
+            && tx.exists(sql!("SELECT 1 WHERE has_table_privilege('bq_audit', 'INSERT')")).await?)
+    }
+
+    /// Tells this installation's work from another's.
+    pub async fn installation(&self) -> Result<String> {
+        self.read().await?.one(sql!("SELECT id FROM bq_identity")).await
+    }
+
+    /// PostgreSQL's encoding, if it is not UTF-8.
+    pub async fn other_encoding(&self) -> Result<Option<String>> {
+        let select = sql!("SELECT nullif(current_setting('server_encoding'), 'UTF8')");
+        if self.dialect() == Dialect::Postgres { self.read().await?.one(select).await } else { Ok(None) }
     }
 
     /// Writes a consistent copy of a SQLite database to a new file, while others go on using it.
@@ -196,6 +241,16 @@ impl Db {
 }
 
 impl Tx {
+    pub async fn server_is_read_only(&mut self) -> Result<bool> {
+        let test = "SELECT 1 WHERE pg_is_in_recovery() OR current_setting('default_transaction_read_only') = 'on'";
+        Ok(self.db().dialect() == Dialect::Postgres && self.exists(sql!(test)).await?)
+    }
+
+    /// Whether the database's own isolation level is above the one that our statements need.
+    pub async fn server_is_stricter(&mut self) -> Result<bool> {
+        Ok(self.db().dialect() == Dialect::Postgres && self.exists(sql!(IS_STRICTER)).await?)
+    }
+
     /// Sets this process's idea of the time by the database's clock.
     pub async fn read_clock(&mut self) -> Result<Time> {
         let asked = Instant::now();
@@ -205,12 +260,11 @@ impl Tx {
     }
 }
 
-fn pool_options<D: sqlx::Database>(connections: u32) -> PoolOptions<D> {
-    PoolOptions::new().max_connections(connections).acquire_timeout(CONNECT_TIMEOUT).test_before_acquire(false)
+fn pool_options(connections: u32) -> SqlitePoolOptions {
+    SqlitePoolOptions::new().max_connections(connections).acquire_timeout(BUSY_TIMEOUT).test_before_acquire(false)
 }
 
-/// Connects once by hand first, because a pool reports any failure as a time-out.
-async fn connect(url: &DatabaseUrl, writer_busy_timeout: Duration) -> Result<Pools> {
+async fn connect(url: &DatabaseUrl, connections: usize, writer_busy_timeout: Duration) -> Result<Pools> {
     match url {
         DatabaseUrl::Sqlite(path) if matches!(path.try_exists(), Ok(false)) => {
             Err(StoreError::Refused("there is no such file".into()))
@@ -234,12 +288,9 @@ async fn connect(url: &DatabaseUrl, writer_busy_timeout: Duration) -> Result<Poo
             Ok(Pools::Sqlite { writer, readers })
         }
         DatabaseUrl::Postgres(url) => {
-            // PgBouncer refuses a connection that sets extra_float_digits.
-            let options = PgConnectOptions::from_url(url)?.extra_float_digits(None).disable_statement_logging();
-            let options = options.application_name("batchq");
-            let first = tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await;
-            first.map_err(|_| StoreError::Silent(CONNECT_TIMEOUT))??.close().await?;
-            Ok(Pools::Postgres(pool_options(POSTGRES_CONNECTIONS).connect_lazy_with(options)))
+            let pool = Pool::new(&Server(url.clone()), connections)?;
+            drop(pool.get().await?);
+            Ok(Pools::Postgres(pool))
         }
     }
 }

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use nix::errno::Errno;
+use sqlx::postgres::{PgDatabaseError, PgSeverity};
+
 use crate::model::span;
 
 #[derive(Debug, thiserror::Error)]
@@ -10,6 +13,8 @@ pub enum StoreError {
     Driver(sqlx::Error),
     #[error("the database did not answer in {}", span(*.0))]
     Silent(Duration),
+    #[error("{0}")]
+    Unreachable(String),
     #[error("the database has been locked by another writer for {}", span(*.0))]
     Locked(Duration),
     #[error("the transaction was not committed, because one of its statements had failed")]
@@ -29,7 +34,7 @@ impl From<sqlx::Error> for StoreError {
 fn describe(error: &sqlx::Error) -> String {
     match error {
         sqlx::Error::Database(error) => error.message().to_owned(),
-        sqlx::Error::PoolTimedOut => "the database cannot be reached".to_owned(),
+        sqlx::Error::Io(error) => format!("the database cannot be reached: {error}"),
         other => other.to_string(),
     }
 }
@@ -39,20 +44,55 @@ impl StoreError {
     pub fn is_outage(&self) -> bool {
         use sqlx::Error::*;
         match self {
-            Self::Silent(_) | Self::Locked(_) => true,
+            Self::Silent(_) | Self::Locked(_) | Self::Unreachable(_) => true,
             Self::Driver(Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | WorkerCrashed) => true,
-            // Busy, locked, out of memory, disk error, disk full, cannot open.
-            _ if matches!(self.sqlite_code(), Some(5 | 6 | 7 | 10 | 13 | 14)) => true,
-            // Connection, deadlock, resources, shutdown, system error, idle too long.
+            // Busy, locked, out of memory, read-only, disk error, disk full, cannot open.
+            _ if matches!(self.sqlite_code(), Some(5 | 6 | 7 | 8 | 10 | 13 | 14)) => true,
+            // Connection, deadlock, resources, shutdown, system error, idle too long, read-only, lock time-out.
             _ => self.postgres_code().is_some_and(|code| {
-                ["08", "40", "53", "57P", "58", "25P03"].iter().any(|class| code.starts_with(class))
+                ["08", "40", "53", "57P", "58", "25P03", "25006", "55P03"].iter().any(|class| code.starts_with(class))
             }),
         }
     }
 
-    /// The statement asked for more memory, locks or temporary space than PostgreSQL grants, and would do so again.
-    pub fn is_excess(&self) -> bool {
-        matches!(self.postgres_code(), Some("53200" | "53400"))
+    /// The connection is gone, or leads to a server that is no longer the one to write to.
+    pub(super) fn spoils_connection(&self) -> bool {
+        match self.postgres_error() {
+            Some(error) => error.severity() != PgSeverity::Error || self.is_read_only(),
+            None => self.is_outage(),
+        }
+    }
+
+    /// For a user's statement: the database is well, and refuses this. A foreign server that is down, or a file that
+    /// is missing, has the codes of an outage.
+    pub fn is_the_statements(&self) -> bool {
+        match self {
+            _ if self.postgres_error().is_some() => {
+                !self.spoils_connection() && !self.is_conflict() && self.postgres_code() != Some("53100")
+            }
+            _ => !self.is_outage() || matches!(self.sqlite_code(), Some(6 | 14)),
+        }
+    }
+
+    /// For a statement of our own: the values that it was given are at fault, so it would fail again.
+    pub fn is_the_values(&self) -> bool {
+        matches!(self, Self::Unexpected(_))
+            || matches!(self.sqlite_code(), Some(18 | 19))
+            || self.postgres_code().is_some_and(|code| matches!(code.get(..2), Some("22" | "23" | "54")))
+    }
+
+    /// A deferred foreign key, which SQLite checks only as the transaction commits.
+    pub fn is_deferred_key(&self) -> bool {
+        self.sqlite_code().is_some() && self.database_error().is_some_and(|error| error.is_foreign_key_violation())
+    }
+
+    /// A serialisation failure or a deadlock, after which the transaction is simply run again.
+    pub fn is_conflict(&self) -> bool {
+        matches!(self.postgres_code(), Some("40001" | "40P01"))
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.sqlite_code() == Some(8) || self.postgres_code() == Some("25006")
     }
 
     /// The statement ran past [`Tx::limit_statements`](super::Tx::limit_statements).
@@ -83,11 +123,22 @@ impl StoreError {
         error.code()?.parse::<u32>().ok().map(|extended| extended & 0xff)
     }
 
+    fn postgres_error(&self) -> Option<&PgDatabaseError> {
+        self.database_error()?.try_downcast_ref()
+    }
+
     fn postgres_code(&self) -> Option<&str> {
-        Some(self.database_error()?.try_downcast_ref::<sqlx::postgres::PgDatabaseError>()?.code())
+        self.postgres_error().map(PgDatabaseError::code)
     }
 }
 
 pub fn is_outage(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(StoreError::is_outage)
+}
+
+/// Whether an error of our own says that this process has run out of files, processes or memory.
+/// Libraries wrap the system's error in their own, so it is known by its text.
+pub fn is_shortage(error: &str) -> bool {
+    let shortages = [Errno::EMFILE, Errno::ENFILE, Errno::EAGAIN, Errno::ENOMEM, Errno::ENOBUFS];
+    shortages.into_iter().any(|errno| error.contains(&std::io::Error::from(errno).to_string()))
 }

@@ -3,11 +3,14 @@
 //! Every query is written once, with `$1` parameters and two column types, `BIGINT` and `TEXT`. Every statement runs
 //! in a transaction, unnamed on PostgreSQL, which is what a pooler in transaction mode needs.
 
+pub mod audit;
 mod cell;
 mod clock;
 mod db;
 mod error;
-mod long_write;
+mod ids;
+mod lock_sign;
+mod postgres;
 mod schema;
 mod signals;
 mod sql;
@@ -18,8 +21,10 @@ mod watch;
 
 pub use cell::{Cell, FromCell, FromRow, Json, Row, ToCell, without_nul};
 pub(crate) use cell::{from_row, stored_as_text};
-pub use db::{Db, Dialect};
-pub use error::{StoreError, is_outage};
+pub use db::{Db, Dialect, IS_STRICTER, zone_setting};
+pub use error::{StoreError, is_outage, is_shortage};
+pub use lock_sign::Hold;
+pub use postgres::Server;
 pub use schema::Upgrade;
 pub use signals::Signal;
 pub use sql::{Rows, Sql};

@@ -9,7 +9,11 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0002_visa.sql"),
     include_str!("../../migrations/0003_jobs.sql"),
     include_str!("../../migrations/0004_ingestion.sql"),
+    include_str!("../../migrations/0005_watchfulness.sql"),
 ];
+/// The first format in which a database has a birthmark.
+const BIRTHMARKED: usize = 5;
+const OLDEST_POSTGRES: i64 = 12;
 
 /// What may be done to a database that is not up to date.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,13 +21,66 @@ pub enum Upgrade {
     Allowed,
     /// A new one is still set up.
     Refused,
-    /// Not even that.
-    NorSetUp,
+    /// Nothing is created or changed.
+    Untouched,
+}
+
+impl Upgrade {
+    pub(super) fn may_create(self) -> bool {
+        self != Self::Untouched
+    }
 }
 
 impl Db {
     pub(super) async fn set_up(&self, upgrade: Upgrade) -> Result<()> {
-        self.migrate(MIGRATIONS, upgrade).await
+        let Pools::Sqlite { readers, .. } = &self.pools else {
+            self.refuse_unsuitable_postgres().await?;
+            return self.migrate(MIGRATIONS, upgrade).await;
+        };
+        let is_new = version(&mut self.read().await?).await? == 0;
+        let journal: String = sqlx::query_scalar("PRAGMA journal_mode").fetch_one(readers).await?;
+        if is_new && upgrade.may_create() {
+            self.turn_wal_on().await?;
+        }
+        self.migrate(MIGRATIONS, upgrade).await?;
+        if upgrade.may_create() && self.is_writable().await? {
+            let is_backup = journal != "wal" && !is_new;
+            self.notice_restored_file(is_backup).await?;
+            if is_backup {
+                self.turn_wal_on().await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn refuse_unsuitable_postgres(&self) -> Result<()> {
+        let refuse = |why: String| Err(StoreError::Refused(why));
+        let mut tx = self.read().await?;
+        let major: i64 = tx.one(sql!("SELECT CAST(current_setting('server_version_num') AS BIGINT) / 10000")).await?;
+        if major < OLDEST_POSTGRES {
+            return refuse(format!("it is PostgreSQL {major}, and batchq needs {OLDEST_POSTGRES} or later"));
+        }
+        let found = version(&mut tx).await?;
+        let is_used = found > 0 && tx.exists(sql!("SELECT 1 FROM bq_counters WHERE name = 'node'")).await?;
+        let elsewhere = "SELECT CAST(CAST(relnamespace AS regnamespace) AS TEXT) FROM pg_class
+                         WHERE relname = 'bq_schema' AND NOT pg_table_is_visible(oid) ORDER BY oid";
+        let chosen = matches!(&self.pools, Pools::Postgres(pool) if pool.server().names_a_schema());
+        if !is_used
+            && !chosen
+            && let Some(schema) = tx.optional::<String>(sql!(elsewhere)).await?
+        {
+            return refuse(format!(
+                "batchq's tables are in the schema {schema}, which this role does not see; grant it USAGE there, and \
+                 add ?options=-csearch_path%3D{schema} to the URL"
+            ));
+        }
+        drop(tx);
+        match self.other_encoding().await? {
+            Some(encoding) if found == 0 => {
+                refuse(format!("its encoding is {encoding}, and batchq needs UTF-8; create it with ENCODING 'UTF8'"))
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn migrate(&self, migrations: &[&str], upgrade: Upgrade) -> Result<()> {
@@ -32,7 +89,6 @@ impl Db {
         if pending(migrations, found, upgrade)?.is_empty() {
             return Ok(());
         }
-        self.turn_wal_on().await?;
         let mut tx = self.write().await?;
         tx.lock("migrations", Lock::Exclusive).await?;
         tx.limit_statements(Duration::from_secs(3600)).await?;
@@ -44,13 +100,24 @@ impl Db {
                 tx.script("CREATE SEQUENCE bq_record_ids").await?;
             }
         } else if !pending.is_empty()
-            && tx.exists(sql!("SELECT 1 FROM bq_nodes WHERE expires_at > @now LIMIT 1")).await?
+            && tx
+                .exists(sql!("SELECT 1 FROM bq_nodes WHERE expires_at > @now AND heartbeat_at < @now + 600000 LIMIT 1"))
+                .await?
         {
             let advice = "it needs an upgrade, and nodes of an older version are alive; stop them first";
             return Err(StoreError::Refused(advice.into()));
         }
+        if found > 0 && self.dialect() == Dialect::Postgres {
+            // New tables belong beside the old ones, whatever comes first in this role's search path.
+            let beside = "SELECT set_config('search_path', CAST(CAST(relnamespace AS regnamespace) AS TEXT), true)
+                          FROM pg_class WHERE oid = CAST('bq_schema' AS regclass)";
+            tx.script(beside).await?;
+        }
         for migration in pending {
             tx.script(&spell(migration, self.dialect())).await?;
+        }
+        if found < BIRTHMARKED {
+            tx.set_birthmark().await?;
         }
         tx.execute(sql!("UPDATE bq_schema SET version = $1", migrations.len())).await?;
         tx.commit().await
@@ -85,9 +152,7 @@ fn pending<'a>(migrations: &'a [&'a str], found: usize, upgrade: Upgrade) -> Res
         None => Err(StoreError::Refused(format!(
             "it is newer than this batchq (its format is version {found}, and this one knows {known}); upgrade batchq"
         ))),
-        _ if found == 0 && upgrade == Upgrade::NorSetUp => {
-            Err(StoreError::Refused("it is not a batchq database".into()))
-        }
+        _ if found == 0 && !upgrade.may_create() => Err(StoreError::Refused("it is not a batchq database".into())),
         Some([_, ..]) if found > 0 && upgrade != Upgrade::Allowed => Err(StoreError::Refused(format!(
             "its format is version {found}, and this batchq needs {known}; back it up, then run `batchq serve` to upgrade it"
         ))),
@@ -102,7 +167,13 @@ fn spell(migration: &str, dialect: Dialect) -> String {
     };
     // Bytewise order is the same on both databases, and the fastest.
     let text = if dialect == Dialect::Postgres { " TEXT COLLATE \"C\"" } else { " TEXT" };
-    migration.replace("@serial", serial).replace("@id", id).replace("@clustered", clustered).replace(" TEXT", text)
+    let unlogged = if dialect == Dialect::Postgres { "UNLOGGED" } else { "" };
+    migration
+        .replace("@unlogged", unlogged)
+        .replace("@serial", serial)
+        .replace("@id", id)
+        .replace("@clustered", clustered)
+        .replace(" TEXT", text)
 }
 
 #[cfg(test)]
@@ -115,7 +186,11 @@ mod tests {
         let refusal = db.migrate(&newer, Upgrade::Refused).await.unwrap_err().to_string();
         assert!(refusal.contains("run `batchq serve` to upgrade"), "{refusal}");
 
-        db.run("INSERT INTO bq_nodes VALUES (1, 'h', 'h:1', '[]', '[]', '0', 0, 0, @now + 60000)").await;
+        db.run(
+            "INSERT INTO bq_nodes (id, host, name, types, queues, version, started_at, heartbeat_at, expires_at)
+             VALUES (1, 'h', 'h:1', '[]', '[]', '0', 0, 0, @now + 60000)",
+        )
+        .await;
         let refusal = db.migrate(&newer, Upgrade::Allowed).await.unwrap_err().to_string();
         assert!(refusal.contains("older version are alive"), "{refusal}");
 

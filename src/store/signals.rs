@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use sqlx::{ConnectOptions, PgPool, SqlitePool, postgres::PgListener};
+use sqlx::{
+    ConnectOptions, Connection, SqlitePool,
+    postgres::{PgListener, PgPoolOptions},
+};
 use tokio::{sync::broadcast, time::sleep};
 
-use super::{Db, Result, db::Pools};
+use super::{Db, Result, Server, db::Pools};
 use crate::model::QueueName;
 
 const CHANNEL: &str = "batchq";
@@ -47,7 +50,7 @@ impl Db {
         loop {
             let ended = match &self.pools {
                 Pools::Sqlite { readers, .. } => self.watch_sqlite(readers).await,
-                Pools::Postgres(pool) => self.listen(pool).await,
+                Pools::Postgres(pool) => self.listen(pool.server()).await,
             };
             tracing::debug!("the signal relay starts again: {ended:?}");
             sleep(Duration::from_secs(1)).await;
@@ -66,8 +69,12 @@ impl Db {
         }
     }
 
-    async fn listen(&self, pool: &PgPool) -> Result<()> {
-        let mut listener = PgListener::connect_with(pool).await?;
+    async fn listen(&self, server: &Server) -> Result<()> {
+        // The driver's listener takes only a pool, and so a host that has been chosen.
+        let (probe, options) = server.connect().await?;
+        probe.close().await?;
+        let mut listener = PgListener::connect_with(&PgPoolOptions::new().connect_lazy_with(*options)).await?;
+        listener.eager_reconnect(false);
         listener.listen(CHANNEL).await?;
         while let Some(notification) = listener.try_recv().await? {
             self.signal_here(match notification.payload() {

@@ -46,6 +46,10 @@ impl Sql {
         self.text.to_mut().push_str(text);
     }
 
+    pub(super) fn surround(&mut self, before: &str, after: &str) {
+        self.text = format!("{before} {}{after}", self.text).into();
+    }
+
     /// Appends `text`, in which each `?` stands for `value`.
     pub fn push_with(&mut self, text: &str, value: impl ToCell) {
         let parameter = self.parameter(value);
@@ -71,8 +75,9 @@ impl Sql {
     }
 
     #[cfg(test)]
-    pub(super) fn prefixed(self, prefix: &str) -> Self {
-        Self { text: format!("{prefix} {}", self.text).into(), ..self }
+    pub(super) fn prefixed(mut self, prefix: &str) -> Self {
+        self.surround(prefix, "");
+        self
     }
 
     /// The text, and the columns of the rows that still have to be bound, after `self.values`.

@@ -9,14 +9,14 @@ use std::{
 };
 
 use futures_util::TryStreamExt;
-use sqlx::{AssertSqlSafe, Connection as _, Postgres, Sqlite, pool::PoolConnection};
+use sqlx::{AssertSqlSafe, Connection as _, Sqlite, pool::PoolConnection};
 
-use super::{Db, FromRow, Result, Row, Signal, Sql, StoreError, Watch, db::Pools, sql};
+use super::{Db, FromRow, Result, Row, Signal, Sql, StoreError, Watch, postgres::Pooled, sql};
 use crate::model::Time;
 
 pub enum Connection {
     Sqlite(PoolConnection<Sqlite>),
-    Postgres(PoolConnection<Postgres>),
+    Postgres(Pooled),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +29,7 @@ pub struct Tx {
     db: Db,
     /// `None` once the transaction has ended.
     connection: Option<Connection>,
+    began: Instant,
     patience: Duration,
     /// While statements may take long, on PostgreSQL.
     watch: Option<Arc<Watch>>,
@@ -42,6 +43,8 @@ pub struct Tx {
     interrupt: Option<Arc<AtomicBool>>,
     locks: Vec<(String, Lock)>,
     signals: Vec<Signal>,
+    /// The last record id that it has drawn, on SQLite.
+    pub(super) last_id: Option<i64>,
 }
 
 /// Runs `$body` with `$query` built for whichever database `$connection` leads to.
@@ -57,7 +60,7 @@ macro_rules! run {
             Connection::Postgres($connection) => {
                 let (text, arguments) = $sql.for_postgres()?;
                 let $query = sqlx::query_with(AssertSqlSafe(text), arguments).persistent(repeating);
-                let $connection = &mut **$connection;
+                let $connection = &mut $connection.0;
                 $body
             }
         })
@@ -70,6 +73,7 @@ impl Tx {
         let mut tx = Self {
             db: db.clone(),
             connection: Some(connection),
+            began: Instant::now(),
             patience: db.patience,
             watch: None,
             unsound: false,
@@ -78,13 +82,13 @@ impl Tx {
             interrupt: None,
             locks: Vec::new(),
             signals: Vec::new(),
+            last_id: None,
         };
         // Short waits, often renewed, catch the brief gaps between another process's writes.
-        let started = Instant::now();
         loop {
             match tx.script(begin).await {
-                Err(error) if error.is_busy() && started.elapsed() < tx.patience => tx.aborted = false,
-                Err(error) if error.is_busy() => return Err(StoreError::Locked(started.elapsed())),
+                Err(error) if error.is_busy() && tx.began.elapsed() < tx.patience => tx.aborted = false,
+                Err(error) if error.is_busy() => return Err(StoreError::Locked(tx.began.elapsed())),
                 other => return other.map(|()| tx),
             }
         }
@@ -114,8 +118,7 @@ impl Tx {
                 tokio::time::timeout(self.patience, watched).await.unwrap_or(Err(StoreError::Silent(self.patience)))
             }
         };
-        let link_failed = |error: &StoreError| error.is_outage() && !error.is_busy() && !error.is_excess();
-        self.unsound = result.as_ref().is_err_and(link_failed);
+        self.unsound = !self.is_sqlite() && result.as_ref().is_err_and(StoreError::spoils_connection);
         self.aborted |= result.is_err();
         result
     }
@@ -125,7 +128,7 @@ impl Tx {
         let script = sqlx::raw_sql(AssertSqlSafe(text.to_owned()));
         self.guarded(async |connection| match connection {
             Connection::Sqlite(connection) => Ok(script.execute(&mut **connection).await.map(drop)?),
-            Connection::Postgres(connection) => Ok(script.execute(&mut **connection).await.map(drop)?),
+            Connection::Postgres(connection) => Ok(script.execute(&mut connection.0).await.map(drop)?),
         })
         .await
     }
@@ -136,6 +139,21 @@ impl Tx {
             return Ok(0);
         }
         run!(self, sql, |query, connection| Ok(query.execute(connection).await?.rows_affected() as usize))
+    }
+
+    /// Runs a user's statement, and says whether it changed or gave a row. On SQLite, what its triggers change counts.
+    pub async fn touches_rows(&mut self, mut sql: Sql) -> Result<bool> {
+        if !self.is_sqlite() {
+            return Ok(self.execute(sql).await? > 0);
+        }
+        sql.surround("SELECT total_changes();", "\n; SELECT total_changes()");
+        let rows = run!(self, sql, |query, connection| {
+            let rows = query.fetch(connection).map_ok(|row| Row::from(row).take::<i64>().ok());
+            Ok(rows
+                .try_fold((0, None, None), async |(count, first, _), total| Ok((count + 1, first.or(total), total)))
+                .await?)
+        })?;
+        Ok(matches!(rows, (count, before, after) if count > 2 || before != after))
     }
 
     pub async fn all<T: FromRow>(&mut self, sql: Sql) -> Result<Vec<T>> {
@@ -201,15 +219,16 @@ impl Tx {
 
     /// For statements that scan, or that a user wrote: the database plans as it likes, and has until `limit` from now.
     pub async fn limit_statements(&mut self, limit: Duration) -> Result<()> {
-        if let Pools::Postgres(pool) = &self.db.pools {
+        if !self.is_sqlite() {
             let planner = ["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin"];
             let reset: String = planner.iter().map(|setting| format!("SET LOCAL {setting} TO DEFAULT;")).collect();
             let millis = limit.as_millis().clamp(1, i32::MAX.unsigned_abs().into());
             let script = format!("{reset} SET LOCAL statement_timeout = {millis}");
-            let (options, patience) = ((*pool.connect_options()).clone(), self.db.patience);
+            let patience = self.db.patience;
             let watch = self.guarded(async |connection| match connection {
                 Connection::Postgres(connection) => {
-                    Watch::after(&script, connection, options, patience).await.map(Some)
+                    let (connection, options) = &mut **connection;
+                    Watch::after(&script, connection, options.clone(), patience).await.map(Some)
                 }
                 Connection::Sqlite(_) => Ok(None),
             });
@@ -259,15 +278,6 @@ impl Tx {
         Ok(())
     }
 
-    /// The next `count` record ids, rising.
-    pub async fn next_record_ids(&mut self, count: usize) -> Result<Vec<i64>> {
-        if self.is_sqlite() {
-            let last = self.count_on("record", count).await?;
-            return Ok((last - count as i64 + 1..=last).collect());
-        }
-        self.all(sql!("SELECT nextval('bq_record_ids') FROM generate_series(1, $1) ORDER BY 1", count)).await
-    }
-
     /// Raises a named counter, and gives its new value.
     pub async fn count_on(&mut self, name: &str, by: usize) -> Result<i64> {
         let raise = "INSERT INTO bq_counters (name, value) VALUES ($1, $2)
@@ -292,38 +302,38 @@ impl Tx {
         }
         if self.repeating {
             self.guarded(async |connection| match connection {
-                Connection::Postgres(connection) => Ok(connection.clear_cached_statements().await?),
+                Connection::Postgres(connection) => Ok(connection.0.clear_cached_statements().await?),
                 Connection::Sqlite(_) => Ok(()),
             })
             .await?;
         }
         self.script(&format!("{notify} COMMIT")).await?;
-        self.release();
+        self.last_id.inspect(|id| self.db.note_last_id(*id));
+        self.connection = None;
         self.signals.drain(..).for_each(|signal| self.db.signal_here(signal));
+        Ok(())
+    }
+
+    /// For one of a long run of transactions. SQLite has no queue for its lock: others must find it free.
+    pub async fn commit_and_give_way(self) -> Result<()> {
+        let (is_sqlite, began) = (self.is_sqlite(), self.began);
+        self.commit().await?;
+        if is_sqlite {
+            tokio::time::sleep(began.elapsed().min(Duration::from_millis(10))).await;
+        }
         Ok(())
     }
 
     /// Unlike dropping it, this returns only when its locks are gone.
     pub async fn roll_back(mut self) -> Result<()> {
         self.script("ROLLBACK").await?;
-        self.release();
+        self.connection = None;
         Ok(())
     }
 
-    fn release(&mut self) {
-        if let Some(Connection::Postgres(connection)) = self.connection.take() {
-            tokio::spawn(return_to_pool(connection, self.db.patience));
-        }
-    }
-
-    fn is_sqlite(&self) -> bool {
+    pub(super) fn is_sqlite(&self) -> bool {
         self.db.dialect() == super::Dialect::Sqlite
     }
-}
-
-/// The pool tests a connection that comes back, and by itself would wait for ever on one that hangs.
-async fn return_to_pool(mut connection: PoolConnection<Postgres>, patience: Duration) {
-    tokio::time::timeout(patience, connection.return_to_pool()).await.ok();
 }
 
 impl Drop for Tx {
@@ -347,19 +357,16 @@ impl Drop for Tx {
                         connection.close().await.ok();
                     }
                 }
-                Connection::Postgres(connection) if unsound => drop(connection.detach()),
+                Connection::Postgres(connection) if unsound => drop(Pooled::take(connection)),
                 Connection::Postgres(mut connection) => {
                     let rollback = async {
                         if repeating {
-                            connection.clear_cached_statements().await?;
+                            connection.0.clear_cached_statements().await?;
                         }
-                        sqlx::raw_sql("ROLLBACK").execute(&mut *connection).await
+                        sqlx::raw_sql("ROLLBACK").execute(&mut connection.0).await
                     };
-                    let rolled_back = matches!(tokio::time::timeout(patience, rollback).await, Ok(Ok(_)));
-                    if rolled_back {
-                        return_to_pool(connection, patience).await;
-                    } else {
-                        drop(connection.detach());
+                    if !matches!(tokio::time::timeout(patience, rollback).await, Ok(Ok(_))) {
+                        drop(Pooled::take(connection));
                     }
                 }
             }

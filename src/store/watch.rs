@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use super::{Result, StoreError};
 
 pub struct Watch {
-    options: PgConnectOptions,
+    options: Box<PgConnectOptions>,
     /// Picks the transaction out of `pg_stat_activity`.
     session: String,
     patience: Duration,
@@ -23,7 +23,7 @@ impl Watch {
     pub async fn after(
         script: &str,
         connection: &mut PgConnection,
-        options: PgConnectOptions,
+        options: Box<PgConnectOptions>,
         patience: Duration,
     ) -> Result<Self> {
         let session =

@@ -34,6 +34,9 @@ pub(super) struct Progress {
     pub pages_read: i64,
     /// Whether this pass reached the queue's last page.
     pub read_whole: bool,
+    /// Visa did not say how many pages there are, so more items may follow once these are marked.
+    #[serde(default)]
+    pub may_have_more: bool,
     /// The newest page of any case when this pass began. Only older pages can be vouched for by it.
     pub began_after_page: i64,
 }
@@ -73,6 +76,7 @@ impl Firing for OpenCase {
             pass: 1,
             pages_read: 0,
             read_whole: false,
+            may_have_more: false,
             began_after_page: 0,
         };
         let name = self.connection.schedule(&self.queue_type);
@@ -140,11 +144,8 @@ pub async fn failed_reads(tx: &mut Tx, config: &Arc<Config>) -> store::Result<Ve
          WHERE c.kind = 'visa' AND c.name BETWEEN v.schedule AND v.schedule AND c.resolved_at IS NOT NULL
          ORDER BY c.name DESC, c.position DESC LIMIT 1) FROM @rows) ORDER BY position DESC"
     );
-    let schedules: Vec<_> = Connection::all(config)
-        .flat_map(|connection| {
-            Vec::from_iter(connection.settings.queues.iter().map(|queue| connection.schedule(queue)))
-        })
-        .collect();
+    let schedules: Vec<_> =
+        Connection::all(config).flat_map(|connection| Vec::from_iter(connection.schedules())).collect();
     tx.all(sql!(select).with(rows!(schedules, |name| { schedule: name }))).await
 }
 

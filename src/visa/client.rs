@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     config::VisaConnection,
-    handlers::http_client_builder,
+    handlers::{http_client_builder, retry_after},
     model::{Role, Sid, storable},
 };
 
@@ -36,15 +36,17 @@ pub struct CallError {
     retry: Option<Duration>,
     /// Visa itself answered, so other calls may well succeed.
     pub answered: bool,
+    /// Each further call with these credentials brings the account nearer to being locked.
+    pub refused: bool,
 }
 
 impl CallError {
     fn passing(message: String) -> Self {
-        Self { message, retry: Some(Duration::ZERO), answered: false }
+        Self { message, retry: Some(Duration::ZERO), answered: false, refused: false }
     }
 
     fn lasting(message: String) -> Self {
-        Self { message, retry: None, answered: false }
+        Self { message, retry: None, answered: false, refused: false }
     }
 }
 
@@ -61,7 +63,8 @@ impl Client {
 
     pub async fn read(&self, queue_type: &str, page: i64) -> Result<Listing, CallError> {
         let request = json!({ "BatchQueueType": queue_type, "PageNum": page });
-        Ok(self.call(&self.settings.read_operation, request).await?.into_listing(page))
+        let listing = self.call(&self.settings.read_operation, request).await?.into_listing(page);
+        listing.map_err(|flaw| CallError::lasting(format!("Visa's reply {}", storable(&flaw))))
     }
 
     pub async fn mark(&self, sids: &[Sid]) -> Result<(), CallError> {
@@ -97,7 +100,7 @@ impl Client {
             request.header(header::CONTENT_TYPE, "application/json").header(header::ACCEPT, "application/json");
         let mut response = request.send().await.map_err(|error| self.unreachable(error))?;
         let status = response.status();
-        let wait = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let wait = retry_after(&response, chrono::Utc::now().into());
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| self.unreachable(error))? {
             bytes.extend_from_slice(&chunk);
@@ -109,7 +112,7 @@ impl Client {
             }
         }
         self.judge(status, Reply::parse(&bytes))
-            .map_err(|error| CallError { retry: error.retry.map(|_| Duration::from_secs(wait.unwrap_or(0))), ..error })
+            .map_err(|error| CallError { retry: error.retry.map(|_| wait.unwrap_or_default()), ..error })
     }
 
     /// The `Status` list decides where there is one: an error can come with HTTP 200, and an empty queue with any status.
@@ -121,10 +124,13 @@ impl Client {
         let quoted = said.as_ref().map(|said| format!(" ({said})")).unwrap_or_default();
         match (status.as_u16(), reply) {
             // Trying a wrong password again could lock the account.
-            (401 | 403, _) => Err(CallError::lasting(format!(
-                "Visa refused the credentials of user {} with HTTP {status}{quoted}; check the user, the password and the client certificate",
-                self.settings.user
-            ))),
+            (401 | 403, _) => Err(CallError {
+                refused: true,
+                ..CallError::lasting(format!(
+                    "Visa refused the credentials of user {} with HTTP {status}{quoted}; check the user, the password and the client certificate",
+                    self.settings.user
+                ))
+            }),
             (300..=399, _) => Err(CallError::lasting(format!(
                 "Visa answered with a redirect (HTTP {status}), which is not followed; check the url"
             ))),

@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use super::{Tables, levels};
 use crate::{
     config::Config,
-    model::{Dispute, DisputeDetail, DisputeFilter, DisputeKey, Move, Paging, Time, VisaCaseNumber},
+    engine::failures,
+    model::{Dispute, DisputeDetail, DisputeFilter, DisputeKey, Move, Paging, QueueName, Sid, Time, VisaCaseNumber},
     store::{self, Lock, Rows, Sql, Tx, from_row, rows, sql},
 };
 
@@ -40,9 +41,16 @@ pub(super) struct Stored {
     pub moves: i64,
     /// How many of its assignment's goal and deadline have passed.
     pub escalated: i64,
+    pub newest_sid: Option<Sid>,
 }
 
-from_row!(Stored { dispute, moves, escalated });
+impl Stored {
+    pub fn new(dispute: Dispute) -> Self {
+        Self { dispute, moves: 0, escalated: 0, newest_sid: None }
+    }
+}
+
+from_row!(Stored { dispute, moves, escalated, newest_sid });
 
 /// Workers share this lock, since each dispute's records run one at a time. Any other writer takes it for itself.
 pub(super) async fn lock(tx: &mut Tx, mode: Lock) -> store::Result<()> {
@@ -54,7 +62,7 @@ pub(super) async fn load(
     keys: impl IntoIterator<Item = DisputeKey>,
 ) -> store::Result<HashMap<DisputeKey, Stored>> {
     let select = format!(
-        "SELECT {COLUMNS}, d.moves, d.escalated FROM @rows CROSS JOIN bq_disputes d WHERE d.visa_case_number = v.number AND d.role = v.role"
+        "SELECT {COLUMNS}, d.moves, d.escalated, d.newest_sid FROM @rows CROSS JOIN bq_disputes d WHERE d.visa_case_number = v.number AND d.role = v.role"
     );
     let found: Vec<Stored> =
         tx.all(sql!(select).with(rows!(keys, |key| { number: key.visa_case_number, role: key.role }))).await?;
@@ -67,12 +75,29 @@ pub(super) async fn save(tx: &mut Tx, new: &[Stored], changed: &[Stored]) -> sto
     tx.execute(as_rows(changed).update("bq_disputes", 2)).await.map(drop)
 }
 
+/// Gives the failed records of these disputes their dates to respond by, so that a cause's nearest deadline is read
+/// from an index.
+pub(super) async fn pass_on_deadlines<'a>(
+    tx: &mut Tx,
+    config: &Config,
+    disputes: impl Iterator<Item = &'a Dispute> + Clone,
+) -> store::Result<()> {
+    for (name, connection) in &config.visa {
+        let own = disputes.clone().filter(|dispute| dispute.key.role == connection.role);
+        let deadlines: Vec<_> =
+            own.map(|dispute| (dispute.key.visa_case_number.to_string(), dispute.respond_by)).collect();
+        failures::set_key_deadlines(tx, &QueueName::visa(name), &deadlines).await?;
+    }
+    Ok(())
+}
+
 fn as_rows(disputes: &[Stored]) -> Rows {
-    rows!(disputes, |Stored { dispute: d, moves, escalated }| {
+    rows!(disputes, |Stored { dispute: d, moves, escalated, newest_sid }| {
         visa_case_number: d.key.visa_case_number, role: d.key.role, condition: d.condition, assignment: d.assignment,
         member_case_number: d.member_case_number, amount: d.amount, currency: d.currency, merchant: d.merchant, reason: d.reason,
         arn: d.arn, retrieval_reference_number: d.retrieval_reference_number, case_status: d.case_status, respond_by: d.respond_by,
         flagged: d.flagged, assigned_at: d.assigned_at, updated_at: d.updated_at, moves: moves, escalated: escalated,
+        newest_sid: newest_sid,
     })
 }
 

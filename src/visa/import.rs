@@ -17,6 +17,7 @@ use super::{
     rules::Rules,
 };
 use crate::{
+    config::Config,
     engine::BATCH,
     files::{Columns, FileError, Others, Row, Table},
     model::{Dispute, DisputeKey, FileFormat, Time, mask_cards},
@@ -52,6 +53,7 @@ pub struct Imported {
 /// `progress` is told the number of rows read so far.
 pub async fn import(
     tx: &mut Tx,
+    config: &Config,
     tables: &Tables,
     file: &Path,
     format: &FileFormat,
@@ -75,11 +77,11 @@ pub async fn import(
             }
         }
         if batch.len() == BATCH {
-            write(tx, std::mem::take(&mut batch), &mut imported).await?;
+            write(tx, config, std::mem::take(&mut batch), &mut imported).await?;
             progress(seen.len() as u64);
         }
     }
-    write(tx, batch, &mut imported).await?;
+    write(tx, config, batch, &mut imported).await?;
     Ok(imported)
 }
 
@@ -124,12 +126,12 @@ fn read(row: &Row, rules: &Rules, now: Time) -> Result<Dispute, FileError> {
     })
 }
 
-async fn write(tx: &mut Tx, batch: Vec<Dispute>, imported: &mut Imported) -> Result<()> {
+async fn write(tx: &mut Tx, config: &Config, batch: Vec<Dispute>, imported: &mut Imported) -> Result<()> {
     let mut known = disputes::load(tx, batch.iter().map(|dispute| dispute.key)).await?;
     let (mut new, mut changed) = (Vec::new(), Vec::new());
     for file in batch {
-        let Some(Stored { dispute: old, moves, escalated }) = known.remove(&file.key) else {
-            new.push(Stored { dispute: file, moves: 0, escalated: 0 });
+        let Some(Stored { dispute: old, moves, escalated, newest_sid }) = known.remove(&file.key) else {
+            new.push(Stored::new(file));
             continue;
         };
         let dispute = Dispute {
@@ -143,10 +145,11 @@ async fn write(tx: &mut Tx, batch: Vec<Dispute>, imported: &mut Imported) -> Res
             updated_at: file.updated_at,
             ..old
         };
-        changed.push(Stored { dispute, moves, escalated });
+        changed.push(Stored { dispute, moves, escalated, newest_sid });
     }
     imported.added += new.len() as i64;
     imported.updated += changed.len() as i64;
+    disputes::pass_on_deadlines(tx, config, new.iter().chain(&changed).map(|stored| &stored.dispute)).await?;
     Ok(disputes::save(tx, &new, &changed).await?)
 }
 

@@ -162,7 +162,10 @@ pub struct Facts {
     pub reason: Option<String>,
     pub merchant: Option<String>,
     respond_by: Option<NaiveDate>,
-    days: Option<u16>,
+    /// Negative once the date has passed.
+    days: Option<i16>,
+    /// Whether it gives a deadline at all, be it one that cannot be read.
+    pub has_deadline: bool,
 }
 
 impl Facts {
@@ -192,15 +195,20 @@ impl Facts {
             amount: first(&[&money["value"], money]),
             currency: first(&[&money["currency"]]),
             condition,
-            reason: first(&[
+            reason: [
                 &fields.dc_code_description,
                 &fields.reason_code_description,
                 &fields.reject_reason,
                 &fields.reason,
-            ]),
+            ]
+            .into_iter()
+            .find_map(words),
             merchant: first(&[&fields.merchant_name]),
             respond_by: date(&fields.date_to_respond),
-            days: first(&[&fields.days_to_act, &fields.days_to_respond]).and_then(|days| days.parse().ok()),
+            days: [&fields.days_to_act, &fields.days_to_respond].into_iter().find_map(whole_days),
+            has_deadline: [&fields.date_to_respond, &fields.days_to_act, &fields.days_to_respond]
+                .into_iter()
+                .any(|field| words(field).is_some()),
         })
     }
 
@@ -214,8 +222,23 @@ pub fn day(date: NaiveDate) -> Time {
     date.and_time(NaiveTime::MIN).and_utc().into()
 }
 
-pub fn days_after(time: Time, days: u16) -> Time {
-    day(time.local(chrono_tz::UTC).date_naive()) + DAY * days.into()
+pub fn days_after(time: Time, days: impl Into<i64>) -> Time {
+    Time(day(time.utc().date_naive()).0 + days.into() * DAY.as_millis() as i64)
+}
+
+/// Part of a day that is left is not counted.
+fn whole_days(value: &Value) -> Option<i16> {
+    text(value)?.parse::<f64>().ok().filter(|days| days.abs() < 10_000.0).map(|days| days.floor() as i16)
+}
+
+/// All the text in a value, which may be an object such as a code with its description, or a list of those.
+fn words(value: &Value) -> Option<String> {
+    let joined = |parts: Vec<String>, between| Some(parts.join(between)).filter(|text| !text.is_empty());
+    match value {
+        Value::Array(elements) => joined(elements.iter().filter_map(words).collect(), "; "),
+        Value::Object(fields) => joined(fields.values().filter_map(words).collect(), " "),
+        _ => text(value).map(Into::into),
+    }
 }
 
 /// A date in any spelling that has one meaning. `03/04/2026` has two, and gives way to the days left.

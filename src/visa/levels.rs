@@ -128,11 +128,7 @@ mod tests {
     async fn each_limit_escalates_once_unless_the_dispute_moves_on(db: Db) {
         let config = Arc::new(Config::parse(CONFIG, "batchq.toml".as_ref()).unwrap());
         let key = |number| DisputeKey { visa_case_number: VisaCaseNumber(number), role: Role::Issuer };
-        let waiting = [1, 2].map(|n| Stored {
-            dispute: new_dispute(key(n), "ReviewPreArb".into(), db.now()),
-            moves: 0,
-            escalated: 0,
-        });
+        let waiting = [1, 2].map(|n| Stored::new(new_dispute(key(n), "ReviewPreArb".into(), db.now())));
         let mut tx = db.write().await.unwrap();
         disputes::save(&mut tx, &waiting, &[]).await.unwrap();
         tx.commit().await.unwrap();

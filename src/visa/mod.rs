@@ -3,6 +3,7 @@
 pub mod case;
 mod client;
 pub mod disputes;
+pub mod hold;
 mod import;
 mod item;
 pub mod levels;
@@ -56,6 +57,10 @@ impl Connection {
         format!("{}/{queue_type}", self.name).as_str().into()
     }
 
+    pub fn schedules(&self) -> impl Iterator<Item = ScheduleName> {
+        self.settings.queues.iter().map(|queue_type| self.schedule(queue_type))
+    }
+
     /// The policy and the threads of its queue.
     pub fn policy(&self) -> (Policy, usize) {
         let queue = self.config.queue(&self.queue());
@@ -68,7 +73,7 @@ impl Connection {
         let client = client::Client::new(self)?;
         let mut pages = 0;
         for queue_type in &self.settings.queues {
-            pages += client.read(queue_type, 1).await.with_context(|| queue_type.clone())?.total_pages;
+            pages += client.read(queue_type, 1).await.with_context(|| queue_type.clone())?.total_pages.unwrap_or(1);
         }
         let types = counted(self.settings.queues.len() as i64, "queue type");
         Ok(format!("{} answers for {types}, with {} waiting", self.settings.url, counted(pages, "page")))
@@ -87,6 +92,7 @@ pub fn workloads(db: &Db, config: &Arc<Config>, node_types: &[String]) -> Result
             // A node without the credentials would take reads only to fail them.
             client::Client::new(&connection)
                 .map_err(|error| ConfigError(format!("visa.{}: {error:#}", connection.name)))?;
+            work.duties.push(Arc::new(hold::Release { db: db.clone(), connection: connection.clone() }));
             work.schedules.extend(connection.settings.queues.iter().map(|queue_type| ScheduleSpec {
                 name: connection.schedule(queue_type),
                 timing: connection.settings.timing(config.timezone),
@@ -97,6 +103,7 @@ pub fn workloads(db: &Db, config: &Arc<Config>, node_types: &[String]) -> Result
         let (policy, threads) = connection.policy();
         let processor = process::Processor {
             tables: tables.clone(),
+            config: config.clone(),
             outcomes: connection.settings.outcomes.clone(),
             dialect: db.dialect(),
         };

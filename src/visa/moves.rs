@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::disputes::{self, Stored};
 use crate::{
+    config::Config,
     engine::{Destination, NewRecord, Txn},
-    model::{Dispute, DisputeKey, Move, QueueName},
+    model::{Dispute, DisputeKey, Move, QueueName, Sid},
 };
 
 pub(super) struct Moves<'a> {
@@ -42,9 +43,14 @@ impl<'a> Moves<'a> {
         self.latest(key).map(|stored| &stored.dispute)
     }
 
+    pub fn newest_sid(&self, key: DisputeKey) -> Option<Sid> {
+        self.latest(key)?.newest_sid
+    }
+
     pub fn add(&mut self, dispute: Dispute, line: Move) -> Result<()> {
         let (key, before) = (dispute.key, self.latest(dispute.key));
         let moves = before.map_or(0, |before| before.moves) + 1;
+        let newest_sid = self.newest_sid(key).max(line.sid);
         // Moving on cancels the service level of the assignment that is left.
         let escalated = before
             .filter(|before| before.dispute.assignment == dispute.assignment)
@@ -54,14 +60,15 @@ impl<'a> Moves<'a> {
             records.push(NewRecord::new(Some(key.visa_case_number.to_string()), payload));
         }
         self.lines.push((key, moves, line));
-        self.moved.insert(key, Stored { dispute, moves, escalated });
+        self.moved.insert(key, Stored { dispute, moves, escalated, newest_sid });
         Ok(())
     }
 
-    pub async fn write(self, tx: &mut Txn) -> Result<()> {
+    pub async fn write(self, tx: &mut Txn, config: &Config) -> Result<()> {
         let (changed, new): (Vec<_>, Vec<_>) =
             self.moved.into_values().partition(|stored| self.known.contains_key(&stored.dispute.key));
         disputes::save(tx, &new, &changed).await?;
+        disputes::pass_on_deadlines(tx, config, new.iter().chain(&changed).map(|stored| &stored.dispute)).await?;
         disputes::add_history(tx, &self.lines).await?;
         if let Some((queue, records)) = self.outcomes {
             tx.enqueue(&Destination::messages(queue.clone(), "dispute move"), records).await?;

@@ -176,6 +176,13 @@ pub(super) async fn queue_some(tx: &mut Txn, connection: &str) -> Result<BTreeSe
     Ok(pages.into_iter().map(|page| page.1).collect())
 }
 
+/// If marked pages wait to be queued: a case that has one, and how many records they hold.
+pub(super) async fn waiting(tx: &mut Tx, connection: &str) -> store::Result<Option<(CaseId, i64)>> {
+    let select = "SELECT min(case_id), CAST(sum(saved) AS BIGINT) FROM bq_pages
+                  WHERE connection = $1 AND queued IS NULL AND mark = 'Yes' GROUP BY connection";
+    tx.optional(sql!(select, connection)).await
+}
+
 pub(super) async fn all_queued(tx: &mut Tx, case: CaseId) -> store::Result<bool> {
     Ok(!tx.exists(sql!("SELECT 1 FROM bq_pages WHERE case_id = $1 AND queued IS NULL LIMIT 1", case)).await?)
 }

@@ -18,12 +18,13 @@ use super::{
 use crate::{
     config::Config,
     engine::{BATCH, Claimed, Handler, Outcome, Txn, Work},
-    model::{Dispute, DisputeKey, Forecast, Move, QueueName, RecordId},
+    model::{Dispute, DisputeKey, Forecast, Move, QueueName, RecordId, State},
     store::{Dialect, Lock, Tx},
 };
 
 pub(super) struct Processor {
     pub tables: Arc<Tables>,
+    pub config: Arc<Config>,
     pub outcomes: Option<QueueName>,
     pub dialect: Dialect,
 }
@@ -64,7 +65,7 @@ impl Handler for Processor {
                 *outcome = Outcome::Later(now);
                 continue;
             }
-            match arrival.apply(&rules, moves.dispute(key), now) {
+            match arrival.apply(&rules, moves.dispute(key), moves.newest_sid(key), now) {
                 Ok((dispute, line)) => moves.add(dispute, line)?,
                 Err(failure) => {
                     *outcome = Outcome::Failed(failure);
@@ -72,8 +73,22 @@ impl Handler for Processor {
                 }
             }
         }
-        moves.write(tx).await?;
+        // A failed record's row is written here, so the lane's lock must come first, as it does for an operator.
+        if let Some(Claimed { ticket, .. }) = records.first() {
+            tx.lock_lane(&ticket.queue, ticket.lane, Lock::Shared).await?;
+        }
+        moves.write(tx, &self.config).await?;
         Ok(outcomes)
+    }
+
+    async fn settled(&self, tx: &mut Txn, records: &[Claimed]) -> Result<()> {
+        let failed = records.iter().filter(|record| record.ticket.state == State::Failed);
+        let known = disputes::load(
+            tx,
+            failed.filter_map(|record| Some(Arrival::read(record.ticket.id, &record.payload).ok()?.key)),
+        )
+        .await?;
+        Ok(disputes::pass_on_deadlines(tx, &self.config, known.values().map(|stored| &stored.dispute)).await?)
     }
 }
 
@@ -115,7 +130,7 @@ pub async fn act(
     let outcomes = config.visa.values().filter(|visa| visa.role == key.role).find_map(|visa| visa.outcomes.as_ref());
     let mut moves = Moves::new([(key, before)].into(), outcomes);
     moves.add(dispute, line.clone())?;
-    moves.write(tx).await?;
+    moves.write(tx, config).await?;
     Ok(line)
 }
 
@@ -136,7 +151,7 @@ pub async fn forecast(
     let forecasts = arrivals.into_iter().zip(records).map(|(arrival, (id, key, _))| {
         let applied = arrival.and_then(|arrival| {
             let dispute = moved.get(&arrival.key).or(known.get(&arrival.key).map(|stored| &stored.dispute));
-            let (dispute, line) = arrival.apply(&rules, dispute, now)?;
+            let (dispute, line) = arrival.apply(&rules, dispute, None, now)?;
             moved.insert(dispute.key, dispute);
             Ok(format!(
                 "{}: {} to {}",

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
@@ -14,13 +14,14 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Connection, Tables,
     case::{self, BatchQ, OpenCase, Progress},
-    client::Client,
+    client::{CallError, Client},
+    hold,
     pages::{self, Judged},
 };
 use crate::{
-    engine::{Claimed, Handler, Outcome, Txn, Work, schedules::Firing},
+    engine::{Claimed, Failure, Handler, Outcome, Txn, Work, schedules::Firing},
     model::{CaseId, CaseKind, CaseStatus, DAY, Mark, ReadStage, State},
-    store::{Db, Json, sql},
+    store::{Db, Json, is_shortage, sql},
 };
 
 const LAST_PAGE: i64 = 999;
@@ -46,12 +47,14 @@ impl Handler for Reader {
 
     async fn handle(&self, work: &mut Work, steps: &[Claimed]) -> Result<Vec<Outcome>> {
         let id = steps.first().and_then(|step| step.case).context("the step has no case")?;
-        let client = Arc::new(Client::new(&self.connection)?);
+        let client = || {
+            Client::new(&self.connection).map_err(|error| Failure::on_the_way("handler-error", format!("{error:#}")))
+        };
         loop {
             let case = BatchQ::read(&mut work.db().read().await?, id).await?;
             match case.progress.stage {
-                ReadStage::Count | ReadStage::Read => self.read(work, &client, case).await?,
-                ReadStage::Mark => self.mark(work, &client, case).await?,
+                ReadStage::Count | ReadStage::Read => self.read(work, client()?, case).await?,
+                ReadStage::Mark => self.mark(work, &client()?, case).await?,
                 ReadStage::Queue | ReadStage::Done => break,
             }
         }
@@ -63,6 +66,9 @@ impl Handler for Reader {
     async fn settled(&self, tx: &mut Txn, steps: &[Claimed]) -> Result<()> {
         for step in steps.iter().filter(|step| step.ticket.state == State::Failed) {
             let mut case = BatchQ::lock(tx, step.case.context("the step has no case")?).await?;
+            if matches!(case.progress.stage, ReadStage::Count | ReadStage::Read) {
+                hold::note_failure(tx, &case.name).await?;
+            }
             (case.error, case.progress.stage) = (step.ticket.error.clone(), ReadStage::Done);
             if case.status == CaseStatus::Active {
                 case.status = CaseStatus::Failed;
@@ -73,15 +79,19 @@ impl Handler for Reader {
     }
 }
 
-/// A page as it comes from Visa, and whether it is the last.
-type Fetched = Result<(Vec<Judged>, bool)>;
+/// A page as it comes from Visa, and how many pages there are if it says.
+type Fetched = Result<(Vec<Judged>, Option<i64>)>;
+
+fn is_last(page: i64, total: Option<i64>) -> bool {
+    total.is_none_or(|total| page >= total.min(LAST_PAGE))
+}
 
 impl Reader {
-    async fn read(&self, work: &mut Work, client: &Arc<Client>, case: BatchQ) -> Result<()> {
+    async fn read(&self, work: &mut Work, client: Client, case: BatchQ) -> Result<()> {
         // Pages are fetched while earlier ones are saved, several to a transaction. Nothing is marked meanwhile, so no
         // page shifts.
         let (sender, mut fetched) = mpsc::unbounded_channel();
-        let fetch = fetch(work.db().clone(), client.clone(), self.tables.clone(), case.progress, sender);
+        let fetch = fetch(work.db().clone(), client, self.tables.clone(), case.progress, sender);
         let _fetching = (case.status == CaseStatus::Active).then(|| AbortOnDropHandle::new(tokio::spawn(fetch)));
         let id = case.id;
         loop {
@@ -100,25 +110,31 @@ impl Reader {
             for page in pages {
                 let number = case.progress.pages_read + 1;
                 case.progress.stage = match page {
+                    Err(error) if is_shortage(&format!("{error:#}")) => {
+                        bail!(Failure::on_the_way("", format!("{error:#}")))
+                    }
                     Err(error) => {
                         case.error = Some(format!("page {number} could not be read: {error:#}"));
+                        hold::note_failure(tx, &case.name).await?;
+                        if error.downcast_ref::<CallError>().is_some_and(|error| error.refused) {
+                            end_round(tx, &case, &error.to_string()).await?;
+                        }
                         ReadStage::Queue
                     }
-                    Ok((items, last)) => {
+                    Ok((items, total)) => {
                         if !items.is_empty() {
                             filled.push((number, items));
                         }
-                        (case.progress.pages_read, case.progress.read_whole) = (number, last);
-                        if last { ReadStage::Mark } else { ReadStage::Read }
+                        let progress = &mut case.progress;
+                        (progress.pages_read, progress.read_whole) = (number, is_last(number, total));
+                        progress.may_have_more = total.is_none();
+                        if progress.read_whole { ReadStage::Mark } else { ReadStage::Read }
                     }
                 };
             }
             pages::save(tx, &case, filled).await?;
             if case.progress.read_whole {
-                let read =
-                    "INSERT INTO bq_reads (schedule, at) VALUES ($1, $2) ON CONFLICT (schedule) DO UPDATE SET at = $2";
-                let now = tx.now();
-                tx.execute(sql!(read, case.name, now)).await?;
+                hold::note_whole_read(tx, &case.name).await?;
             }
             case.save(tx).await?;
             work.checkpoint().await?;
@@ -132,13 +148,19 @@ impl Reader {
         let unmarked = pages::unmarked(&mut work.db().read().await?, &case).await?;
         let (mut marked, mut refused) = (HashSet::new(), HashSet::new());
         let (mut marks, mut recorded_at, mut unanswered, mut error) = (Vec::new(), Instant::now(), 0, None);
+        let mut bad_credentials = None;
         for (page, number, Json(mut sids)) in unmarked {
             // Shifting pages can list an item twice, and nobody knows what marking it twice does.
             sids.retain(|sid| !marked.contains(sid));
-            let answer = if unanswered < MOST_UNANSWERED_MARKS { Some(client.mark(&sids).await) } else { None };
+            let answer = if unanswered < MOST_UNANSWERED_MARKS && bad_credentials.is_none() {
+                Some(client.mark(&sids).await)
+            } else {
+                None
+            };
             let mark = if matches!(answer, Some(Ok(()))) { Mark::Yes } else { Mark::Failed };
             if let Some(answer) = answer {
                 unanswered = if answer.as_ref().is_err_and(|failure| !failure.answered) { unanswered + 1 } else { 0 };
+                bad_credentials = answer.as_ref().err().filter(|failure| failure.refused).map(ToString::to_string);
                 error =
                     error.or(answer.err().map(|failure| format!("page {number} was not marked as read: {failure}")));
             }
@@ -152,13 +174,16 @@ impl Reader {
         }
         let tx = work.tx().await?;
         pages::record_marks(tx, &marks).await?;
+        if let Some(error) = bad_credentials {
+            end_round(tx, &case, &error).await?;
+        }
         let mut now = BatchQ::lock(tx, case.id).await?;
         // A case that was reactivated meanwhile has begun another pass.
         if now.progress.pass == case.progress.pass {
             (now.progress.stage, now.error) = (ReadStage::Queue, error);
             now.save(tx).await?;
         }
-        let full = case.progress.pages_read == LAST_PAGE;
+        let full = case.progress.pages_read == LAST_PAGE || case.progress.may_have_more;
         if case.progress.read_whole && !full {
             pages::vouch_for_earlier(tx, &case, &refused).await?;
         } else if full && !marked.is_empty() && now.status == CaseStatus::Active {
@@ -169,11 +194,14 @@ impl Reader {
         work.checkpoint().await
     }
 
-    /// The connection's last due read queues what all of them saved, and ends their cases.
+    /// The connection's last due read queues what all of them saved, unless that is held, and ends their cases.
     async fn queue(&self, work: &mut Work, id: CaseId) -> Result<()> {
         let connection = &self.connection.name;
-        let is_last = case::pending_reads(&mut work.db().read().await?, connection).await? <= 1;
-        while is_last && queue_some(work.tx().await?, connection).await? {
+        let mut look = work.db().read().await?;
+        let is_last = case::pending_reads(&mut look, connection).await? <= 1;
+        let is_held = is_last && hold::current(&mut look, &self.connection).await?.is_some();
+        drop(look);
+        while is_last && !is_held && queue_some(work.tx().await?, connection).await? {
             work.checkpoint().await?;
         }
         let tx = work.tx().await?;
@@ -185,7 +213,8 @@ impl Reader {
         }
         for id in ended {
             let mut case = BatchQ::lock(tx, id).await?;
-            if case.progress.stage == ReadStage::Queue && (is_last || case.status != CaseStatus::Active) {
+            let waits = !is_last || (is_held && case.error.is_none() && !pages::all_queued(tx, id).await?);
+            if case.progress.stage == ReadStage::Queue && !(waits && case.status == CaseStatus::Active) {
                 case.progress.stage = ReadStage::Done;
                 if case.status == CaseStatus::Active {
                     case.status = if case.error.is_some() { CaseStatus::Failed } else { CaseStatus::Completed };
@@ -199,7 +228,7 @@ impl Reader {
 
 async fn fetch(
     db: Db,
-    client: Arc<Client>,
+    client: Client,
     tables: Arc<Tables>,
     progress: Progress,
     pages: mpsc::UnboundedSender<(Fetched, OwnedSemaphorePermit)>,
@@ -209,16 +238,32 @@ async fn fetch(
         let page = async {
             let (listing, rules) = (client.read(&progress.queue_type, number).await?, tables.rules()?);
             let items = listing.items.into_iter().map(|item| Judged::new(item, &progress, &rules, db.now()));
-            Ok((items.collect::<Result<_>>()?, number >= listing.total_pages.min(LAST_PAGE)))
+            Ok((items.collect::<Result<_>>()?, listing.total_pages))
         };
         let page: Fetched = page.await;
-        let more = matches!(page, Ok((_, false)));
+        let more = matches!(page, Ok((_, total)) if !is_last(number, total));
         let size = page.as_ref().map_or(0, |(items, _)| items.len().min(ITEMS_AHEAD));
         let Ok(room) = room.clone().acquire_many_owned(size as u32).await else { return };
         if pages.send((page, room)).is_err() || !more {
             return;
         }
     }
+}
+
+/// Fails the connection's other due reads without a call, so that a wrong password is tried once a round.
+async fn end_round(tx: &mut Txn, refused: &BatchQ, error: &str) -> Result<()> {
+    for other in BatchQ::with_status(tx, CaseKind::Visa, CaseStatus::Active).await? {
+        if other.id != refused.id && other.progress.connection == refused.progress.connection {
+            let mut case = BatchQ::lock(tx, other.id).await?;
+            if matches!(case.progress.stage, ReadStage::Count | ReadStage::Read) {
+                case.error = Some(format!("page {} could not be read: {error}", case.progress.pages_read + 1));
+                case.progress.stage = ReadStage::Queue;
+                hold::note_failure(tx, &case.name).await?;
+                case.save(tx).await?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// False when nothing is left to queue. A failed case whose last page is queued here is thereby completed.

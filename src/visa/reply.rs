@@ -6,7 +6,10 @@ use serde_json::{Value, value::RawValue};
 
 use super::item::{Item, text};
 
+const SUCCESS: &str = "I-300000000";
 const EMPTY_QUEUE: &str = "I-300600000";
+/// The fields that a reply without items may fill: they describe the call, and hold no items.
+const HARMLESS: [&str; 5] = ["ResponseHeader", "RequestHeader", "PageInfo", "BatchQueueType", "PageNum"];
 /// From the reply down to the parts of an item's fields.
 const SALVAGED_LEVELS: u32 = 8;
 
@@ -14,11 +17,14 @@ pub struct Reply {
     /// Code and message.
     statuses: Vec<(String, String)>,
     data: Value,
+    /// Whatever it has besides those two.
+    rest: Value,
 }
 
 /// One page of a queue.
 pub struct Listing {
-    pub total_pages: i64,
+    /// `None` if it has items and does not say.
+    pub total_pages: Option<i64>,
     pub items: Vec<Item>,
 }
 
@@ -65,10 +71,13 @@ impl Reply {
         let status =
             |status: Value| Some((text(&status["Code"])?.into(), text(&status["Message"]).unwrap_or_default().into()));
         let statuses: Vec<_> = list(take(&mut reply, "Status")).into_iter().filter_map(status).collect();
+        if [&reply, &reply["ResponseData"]].iter().any(|part| part.get("encryptedData").is_some()) {
+            return Err("is encrypted, and batchq does not do message-level encryption; ask Visa to turn it off");
+        }
         if statuses.is_empty() {
             return Err("has no Status, so it may not be from Visa; check the url");
         }
-        Ok(Self { statuses, data: take(&mut reply, "ResponseData") })
+        Ok(Self { statuses, data: take(&mut reply, "ResponseData"), rest: reply })
     }
 
     /// Only what informs or warns is no error.
@@ -81,17 +90,49 @@ impl Reply {
         self.statuses.iter().any(|(code, _)| code == EMPTY_QUEUE)
     }
 
-    pub fn into_listing(mut self, page: i64) -> Listing {
-        let mut items = Vec::new();
-        for queue in list(take(&mut self.data, "Queue")) {
-            let Value::Object(formats) = queue else { continue };
-            for (format, listed) in formats.into_iter().filter(|(_, listed)| listed.is_array() || listed.is_object()) {
-                items.extend(list(listed).into_iter().map(|item| Item::receive(&format, item)));
+    /// The error completes "Visa's reply …". Only a reply that is known to mean an empty page is one.
+    pub fn into_listing(mut self, page: i64) -> Result<Listing, String> {
+        let (mut items, mut unknown) = (Vec::new(), Vec::new());
+        for mut queue in list(take(&mut self.data, "Queue")) {
+            for (format, listed) in queue.as_object_mut().into_iter().flatten() {
+                if listed.is_array() || listed.is_object() {
+                    items.extend(list(listed.take()).into_iter().map(|item| Item::receive(format, item)));
+                }
             }
+            unknown.extend(unexplained("Queue", &queue));
         }
-        let total = text(&self.data["PageInfo"]["TotalPages"]).and_then(|total| total.parse().ok());
-        Listing { total_pages: total.unwrap_or(if items.is_empty() { 0 } else { page }), items }
+        let total = text(&self.data["PageInfo"]["TotalPages"]).and_then(|total| total.parse::<i64>().ok());
+        if !items.is_empty() {
+            return Ok(Listing { total_pages: total.filter(|total| *total >= page), items });
+        }
+        unknown.extend(unexplained("ResponseData", &self.data).chain(unexplained("the reply", &self.rest)));
+        let says_empty = self.is_empty_queue();
+        let odd = self.statuses.iter().find(|(code, _)| code != SUCCESS && !says_empty);
+        // Beside a plain word that the queue is empty, a reference or a time stamp is no cause for doubt.
+        let doubtful = unknown.iter().find(|(_, is_scalar)| !(says_empty && *is_scalar));
+        match (doubtful, odd, total.filter(|total| *total > page)) {
+            (Some((name, _)), ..) => Err(format!("has no items where they belong, and something unknown in {name}")),
+            (_, Some((code, _)), _) => Err(format!("has no items, and its status {code} is not known to mean that")),
+            (.., Some(total)) => Err(format!("has no items on page {page}, and yet counts {total} pages")),
+            _ => Ok(Listing { total_pages: Some(total.unwrap_or(0)), items }),
+        }
     }
+}
+
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Array(elements) => elements.iter().all(is_blank),
+        Value::Object(fields) => fields.values().all(is_blank),
+        _ => text(value).is_none(),
+    }
+}
+
+/// The names of the fields that hold something which may be items, and whether each is a single value.
+fn unexplained<'a>(name: &'a str, value: &'a Value) -> impl Iterator<Item = (String, bool)> + 'a {
+    let fields = value.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
+    let whole = (!value.is_object()).then_some((name, value));
+    let filled = fields.chain(whole).filter(|(name, value)| !HARMLESS.contains(name) && !is_blank(value));
+    filled.map(|(name, value)| (name.to_owned(), text(value).is_some()))
 }
 
 #[cfg(test)]
@@ -106,8 +147,8 @@ mod tests {
 
     #[test]
     fn a_bare_item_and_ids_as_text_are_read() {
-        let listing = Reply::parse(PAGE.as_bytes()).unwrap().into_listing(1);
-        assert_eq!((listing.total_pages, listing.items.len()), (3, 1));
+        let listing = Reply::parse(PAGE.as_bytes()).unwrap().into_listing(1).unwrap();
+        assert_eq!((listing.total_pages, listing.items.len()), (Some(3), 1));
         assert_eq!(listing.items[0].sid, Some(crate::model::Sid(501)));
     }
 
@@ -116,7 +157,7 @@ mod tests {
         for name in [&br#""Caf\ud83d""#[..], b"\"Caf\xe9\""] {
             let (before, after) = PAGE.split_once(r#""DaysToAct""#).unwrap();
             let page = [before.as_bytes(), br#""MerchantName":"#, name, br#","DaysToAct""#, after.as_bytes()].concat();
-            let item = Reply::parse(&page).unwrap().into_listing(1).items.remove(0);
+            let item = Reply::parse(&page).unwrap().into_listing(1).unwrap().items.remove(0);
             assert!(item.facts().unwrap().merchant.unwrap().starts_with("Caf"));
         }
     }
@@ -129,7 +170,7 @@ mod tests {
             for noise in [&bytes, json.as_bytes()] {
                 let mut damaged = PAGE.as_bytes().to_vec();
                 damaged.splice(at..(at + cut).min(PAGE.len()), noise.iter().copied());
-                for item in Reply::parse(&damaged).map(|reply| reply.into_listing(1).items).unwrap_or_default() {
+                for item in Reply::parse(&damaged).ok().and_then(|reply| reply.into_listing(1).ok()).into_iter().flat_map(|listing| listing.items) {
                     item.facts().ok().map(|facts| facts.deadline(crate::model::Time(0)));
                     prop_assert!(!item.body.to_string().contains(r#""4111111111111111""#));
                 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     engine::Failure,
-    model::{Assignment, Dispute, DisputeKey, Move, RecordId, Time},
+    model::{Assignment, Dispute, DisputeKey, Move, RecordId, Sid, Time},
 };
 
 /// A record's item, ready to be applied.
@@ -35,9 +35,16 @@ impl Arrival {
         Ok(Self { key, record, queue_type: payload.queue_type, read_at: payload.read_at, facts })
     }
 
-    /// The dispute as it is after the item, and the line of history.
-    pub fn apply(self, rules: &Rules, dispute: Option<&Dispute>, now: Time) -> Result<(Dispute, Move), Failure> {
+    /// The dispute as it is after the item, and the line of history. `newest` is the latest item that it has had.
+    pub fn apply(
+        self,
+        rules: &Rules,
+        dispute: Option<&Dispute>,
+        newest: Option<Sid>,
+        now: Time,
+    ) -> Result<(Dispute, Move), Failure> {
         let Self { key, facts, .. } = self;
+        let is_late = newest > Some(facts.sid);
         let offer = Offer::new(key.role, &self.queue_type, facts.status.as_deref());
         let condition = facts.condition.as_deref().or(dispute.and_then(|dispute| dispute.condition.as_deref()));
         let at = dispute.map(|dispute| &dispute.assignment);
@@ -52,7 +59,10 @@ impl Arrival {
         })?;
         let created = || rule.next.clone().map(|next| new_dispute(key, next, now));
         let mut moved = dispute.cloned().or_else(created).ok_or_else(not_found)?;
-        let respond_by = facts.deadline(self.read_at).or(rule.days.map(|days| days_after(self.read_at, days)));
+        let own_deadline = facts.deadline(self.read_at);
+        let is_guess = facts.has_deadline && own_deadline.is_none();
+        let newer_deadline = moved.respond_by.filter(|_| is_late && rule.next.as_ref() == at);
+        let respond_by = newer_deadline.or(own_deadline).or(rule.days.map(|days| days_after(self.read_at, days)));
         for (field, value) in [
             (&mut moved.case_status, facts.status),
             (&mut moved.condition, facts.condition),
@@ -64,7 +74,7 @@ impl Arrival {
             (&mut moved.reason, facts.reason),
             (&mut moved.merchant, facts.merchant),
         ] {
-            *field = value.or(field.take());
+            *field = if is_late { field.take().or(value) } else { value.or(field.take()) };
         }
         let line = Move {
             sid: Some(facts.sid),
@@ -72,6 +82,8 @@ impl Arrival {
             from: at.cloned(),
             ..follow(rule, &mut moved, respond_by, now)
         };
+        // Visa's own deadline could not be read, and may be nearer than ours.
+        moved.flagged |= is_guess && rule.days.is_some();
         Ok((moved, line))
     }
 }
@@ -137,7 +149,12 @@ mod tests {
             Payload { role, queue_type: queue.into(), format: "FormatDQueueItem".into(), read_at: Time(5), item };
         let arrival = Arrival::read(RecordId(1), &serde_json::to_string(&payload).unwrap())?;
         let dispute = Dispute { condition: Some(condition.into()), ..new_dispute(arrival.key, at.into(), Time(0)) };
-        arrival.apply(&Tables::new(&Config::default()).rules().unwrap(), Some(&dispute).filter(|_| at != "-"), Time(9))
+        arrival.apply(
+            &Tables::new(&Config::default()).rules().unwrap(),
+            Some(&dispute).filter(|_| at != "-"),
+            None,
+            Time(9),
+        )
     }
 
     #[test]

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use chrono_tz::Tz;
 use crossterm::event::{Event, KeyCode};
 
 use super::{Outcome, Panel};
@@ -32,7 +31,7 @@ enum Key {
 
 pub struct JobEditor {
     case: Option<Box<Case>>,
-    zone: Tz,
+    zone: Zone,
     /// Made when the choices have arrived.
     form: Option<Form<Key>>,
     /// What the form said at first; a change sends only what differs.
@@ -42,7 +41,7 @@ pub struct JobEditor {
 }
 
 impl JobEditor {
-    pub fn new(case: Option<Box<Case>>, zone: Tz) -> Self {
+    pub fn new(case: Option<Box<Case>>, zone: Zone) -> Self {
         Self { case, zone, form: None, original: JobForm::default(), refusal: None, feed: Feed::default() }
     }
 

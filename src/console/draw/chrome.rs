@@ -34,7 +34,9 @@ fn attention(health: &Health) -> Option<Line> {
 pub fn header(app: &App, width: usize) -> Line {
     let (clock, session) = (app.clock(), &app.session);
     let format = if width < 100 { "%H:%M:%S %Z " } else { "%a %-d %b %H:%M:%S %Z " };
-    let time = Line::from(plain(clock.now.local(clock.zone).format(format)));
+    let time = Line::from(plain(
+        clock.now.local(clock.zone).format(&format.replace("%Z", &clock.zone.abbreviation(clock.now.timestamp()))),
+    ));
     // In order of need: what does not fit is left out.
     let parts = [
         Some(styled(" batchq", theme::KEY).into()),

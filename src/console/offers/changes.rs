@@ -26,12 +26,7 @@ fn switch(item: &Item) -> Option<(Switch, bool)> {
         Item::Queue(queue) => (Switch::Queue(queue.name.clone()), queue.stopped.is_some()),
         Item::Schedule(schedule) => (Switch::Schedule(schedule.name.clone()), schedule.stopped.is_some()),
         Item::Listener(listener) => (Switch::Listener(listener.name.clone()), listener.stopped.is_some()),
-        Item::Attention(attention) => match (attention.rule, attention.target.clone()) {
-            (Rule::QueueStopped, Target::Queue(name)) => (Switch::Queue(name), true),
-            (Rule::ScheduleStopped, Target::Schedule(name)) => (Switch::Schedule(name), true),
-            (Rule::ListenerStopped, Target::Listener(name)) => (Switch::Listener(name), true),
-            _ => return None,
-        },
+        Item::Attention(Attention { offer: Some(Intent::Reactivate(switch)), .. }) => (switch.clone(), true),
         _ => return None,
     })
 }
@@ -51,8 +46,8 @@ pub fn activate(app: &App) -> Offered {
             on_case(case, CaseAction::Activate, "activate")
         }
         (Item::Case(case), _) => on_case(case, CaseAction::Reactivate, "reactivate"),
-        (Item::Attention(Attention { rule: Rule::CaseStopped, target: Target::Case(case), .. }), _) => {
-            confirm("reactivate", Intent::Case(*case, CaseAction::Reactivate))
+        (Item::Attention(Attention { offer: Some(intent @ Intent::Case(_, CaseAction::Reactivate)), .. }), _) => {
+            confirm("reactivate", intent.clone())
         }
         (Item::Dispute(dispute), _) => act(app, dispute),
         (_, Some((switch, true))) => confirm("reactivate", Intent::Reactivate(switch)),
@@ -86,12 +81,12 @@ fn act(app: &App, dispute: &Dispute) -> Offered {
 /// The marked records or causes, if there are any.
 fn marked(app: &App) -> Option<RecordChoice> {
     let list = app.screen().list().filter(|list| !list.marks.is_empty())?;
-    let record = |id: &Id| if let Id::Record(record) = id { Some(*record) } else { None };
+    let record = |item: &Item| if let Item::Record(record) = item { Some(record.seen()) } else { None };
     let cause = |id: &Id| if let Id::Failure(cause) = id { Some(failed_with(Some(cause.clone()))) } else { None };
     match (&list.marks, list.listing()) {
         (Marks::All, Listing::Records(filter)) => Some(RecordChoice::Filters(vec![filter])),
-        (Marks::These(ids), Listing::Records(_)) => Some(RecordChoice::Ids(ids.iter().filter_map(record).collect())),
-        (Marks::These(ids), _) => Some(RecordChoice::Filters(ids.iter().filter_map(cause).collect())),
+        (Marks::These(ids), Listing::Records(_)) => Some(RecordChoice::Seen(ids.values().filter_map(record).collect())),
+        (Marks::These(ids), _) => Some(RecordChoice::Filters(ids.keys().filter_map(cause).collect())),
         (Marks::All, _) => None,
     }
 }
@@ -111,7 +106,7 @@ pub fn retry(app: &App) -> Offered {
     for_selection(app, |item| match item {
         Item::Record(record) => match record.state {
             State::Failed | State::Investigate | State::Held | State::Shelved | State::Dismissed => {
-                confirm("retry", requeue(RecordChoice::Ids(vec![record.id])))
+                confirm("retry", requeue(RecordChoice::Seen(vec![record.seen()])))
             }
             _ => Err(format!("Record {} is {}, so there is nothing to retry.", record.id, record.status)),
         },
@@ -127,18 +122,10 @@ pub fn retry(app: &App) -> Offered {
             retry_one_of(item, all, [(None, job.tracker.failed), (Some(Status::Investigate), job.tracker.investigate)])
         }
         Item::Case(case) => on_case(case, CaseAction::Retry, "retry"),
-        Item::Attention(attention) => match (attention.rule, attention.target.clone()) {
-            (Rule::FailedRecords, Target::Failures(cause)) => confirm("retry", requeue(matching(failed_with(cause)))),
-            (Rule::HeldRecords, Target::Queue(queue)) => {
-                let held = RecordFilter { queue: Some(queue), status: Some(Status::Held), ..RecordFilter::default() };
-                confirm("release", requeue(matching(held)))
-            }
-            (Rule::CaseFailed | Rule::StrandedRecords, Target::Case(case)) if case.kind != CaseKind::Job => {
-                confirm("retry", Intent::Case(case, CaseAction::Retry))
-            }
-            (Rule::VisaUnread | Rule::MissedSlot, Target::Schedule(name)) => {
-                confirm("run now", Intent::RunSchedule(name))
-            }
+        Item::Attention(attention) => match attention.offer.clone() {
+            Some(intent) if attention.rule == Rule::HeldRecords => confirm("release", intent),
+            Some(intent @ (Intent::Retry(..) | Intent::Case(_, CaseAction::Retry))) => confirm("retry", intent),
+            Some(intent @ Intent::RunSchedule(_)) => confirm("run now", intent),
             _ => Err(format!("A retry would not mend this. Remedy: {}", remedy(attention))),
         },
         _ => Err("R retries records, a cause or a case, or runs a schedule. Select one first.".into()),
@@ -166,7 +153,7 @@ fn set_aside(app: &App, verb: &'static str, intent: fn(RecordChoice) -> Intent, 
         return confirm(verb, intent(choice));
     }
     for_selection(app, |item| match item {
-        Item::Record(record) if applies(record.state) => confirm(verb, intent(RecordChoice::Ids(vec![record.id]))),
+        Item::Record(record) if applies(record.state) => confirm(verb, intent(RecordChoice::Seen(vec![record.seen()]))),
         Item::Record(record) => Err(format!("Cannot {verb} record {}: it is {}.", record.id, record.status)),
         Item::Failure(group) => confirm(verb, intent(matching(failed_with(Some(group.cause.clone()))))),
         _ => Err(format!("Select records or a failure cause to {verb}.")),

@@ -1,6 +1,6 @@
 //! A list pane. Long lists are filtered and ordered by the service; short ones here, by any column.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use super::columns::{self, Shape};
 use super::item::{Id, Item};
@@ -15,13 +15,14 @@ pub struct Row {
 }
 
 pub enum Marks {
-    These(BTreeSet<Id>),
+    /// Each as it was when it was marked.
+    These(BTreeMap<Id, Item>),
     /// Every record that the filter matches, on every page.
     All,
 }
 
 impl Marks {
-    const NONE: Self = Self::These(BTreeSet::new());
+    const NONE: Self = Self::These(BTreeMap::new());
 
     pub fn is_empty(&self) -> bool {
         matches!(self, Self::These(ids) if ids.is_empty())
@@ -29,7 +30,7 @@ impl Marks {
 
     pub fn contains(&self, id: &Id) -> bool {
         match self {
-            Self::These(ids) => ids.contains(id),
+            Self::These(ids) => ids.contains_key(id),
             Self::All => true,
         }
     }
@@ -142,7 +143,7 @@ impl List {
         self.rows = items.into_iter().map(row).collect();
         self.loaded = true;
         if let (Marks::These(ids), false) = (&mut self.marks, paged) {
-            ids.retain(|id| self.rows.iter().any(|row| row.item.id() == *id));
+            ids.retain(|id, _| self.rows.iter().any(|row| row.item.id() == *id));
         }
         self.arrange(aim);
     }
@@ -277,16 +278,16 @@ impl List {
     }
 
     pub fn toggle_mark(&mut self) {
-        if let (Some(id), Marks::These(ids)) = (self.selected().map(Item::id), &mut self.marks) {
-            if !ids.remove(&id) {
-                ids.insert(id);
+        if let (Some(item), Marks::These(ids)) = (self.selected().cloned(), &mut self.marks) {
+            if ids.remove(&item.id()).is_none() {
+                ids.insert(item.id(), item);
             }
             self.step(Step::Down);
         }
     }
 
     pub fn mark_all(&mut self) {
-        let shown = || Marks::These(self.rows().map(|row| row.item.id()).collect());
+        let shown = || Marks::These(self.rows().map(|row| (row.item.id(), row.item.clone())).collect());
         self.marks = if self.is_paged() { Marks::All } else { shown() };
     }
 

@@ -18,7 +18,7 @@ fn cause(name: &str) -> RecordFilter {
 
 #[test]
 fn each_key_asks_for_the_change_that_it_names() {
-    let ids = |ids: &[i64]| RecordChoice::Ids(ids.iter().copied().map(RecordId).collect());
+    let ids = |ids: &[i64]| RecordChoice::Seen(ids.iter().map(|id| super::samples::record(*id).seen()).collect());
     let schedule = || ScheduleName::from("issuer/AWAITING_ACTION_BQ_DISPUTE");
     let of_job = RecordFilter { case: Some(case("BJ-7")), ..RecordFilter::default() };
     let dispute = DisputeKey { visa_case_number: VisaCaseNumber(1_000_482_001), role: Role::Issuer };

@@ -36,7 +36,7 @@ impl Desk {
         let session = Session {
             user: "ops1".into(),
             environment: Some("PROD".into()),
-            zone: chrono_tz::Europe::London,
+            zone: "Europe/London".parse().unwrap(),
             read_only: read_only.map(Into::into),
         };
         let app = App::new(session, service.now);

@@ -21,21 +21,21 @@ fn stop() -> Stop {
 }
 
 pub fn attention() -> Vec<Attention> {
-    let item = |severity, rule, message: &str, remedy: &str, target| Attention {
-        severity,
-        rule,
-        subject: String::new(),
-        message: message.into(),
-        remedy: remedy.into(),
-        target,
-    };
+    let item = |rule: Rule, message: &str, target| rule.warning("", message.into(), "", target);
     let failed = "3,000 failed records in 3 causes; the nearest dispute deadline is in 2 days";
     let (stranded, case) = ("BQ-1042: page 3 was not marked as read, so 50 records wait", "BQ-1042".parse().unwrap());
     let (stopped, queue) = ("visa-acquirer has been stopped for 3 days (ops2: INC-2291)", "visa-acquirer".into());
     vec![
-        item(Severity::Critical, Rule::FailedRecords, failed, "Mend the cause, then requeue", Target::Failures(None)),
-        item(Severity::Warning, Rule::StrandedRecords, stranded, "Retry the case", Target::Case(case)),
-        item(Severity::Warning, Rule::QueueStopped, stopped, "Reactivate it", Target::Queue(queue)),
+        item(Rule::FailedRecords, failed, Target::Failures(None))
+            .critical_if(true)
+            .in_console("mend the cause, then R retries")
+            .offering(Intent::requeue(RecordFilter { failed: true, ..RecordFilter::default() })),
+        item(Rule::StrandedRecords, stranded, Target::Case(case))
+            .in_console("R marks and queues them now")
+            .offering(Intent::Case(case, CaseAction::Retry)),
+        item(Rule::QueueStopped, stopped, Target::Queue(QueueName::clone(&queue)))
+            .in_console("A reactivates it")
+            .offering(Intent::Reactivate(Switch::Queue(queue))),
     ]
 }
 
@@ -49,6 +49,9 @@ pub fn node(number: i64) -> Node {
         started_at: ago(600),
         heartbeat_at: now(),
         queues: vec!["visa-issuer".into(), QueueName::jobs()],
+        schedules: Vec::new(),
+        definitions: Default::default(),
+        troubles: Vec::new(),
     }
 }
 
@@ -208,6 +211,9 @@ pub fn schedule(name: &str) -> Schedule {
         status: Activity::Active,
         stopped: None,
         timing: "every 4h".into(),
+        in_words: "every 4h".into(),
+        warning: None,
+        next_runs: [58, 298, 538].map(|minutes| now() + Duration::from_secs(minutes * 60)).into(),
         next_run: Some(now() + Duration::from_secs(58 * 60)),
         last_run: Some(run.clone()),
         runs: Some(vec![run]),

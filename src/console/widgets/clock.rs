@@ -1,15 +1,13 @@
 //! Times as the screen shows them.
 
-use chrono_tz::Tz;
-
 use super::text::{Line, plain, toned};
 use crate::console::theme::Tone;
-use crate::model::{Time, counted, span};
+use crate::model::{Time, Zone, counted, span};
 
 #[derive(Clone, Copy)]
 pub struct Clock {
     pub now: Time,
-    pub zone: Tz,
+    pub zone: Zone,
 }
 
 impl Clock {
@@ -36,7 +34,7 @@ impl Clock {
 
     /// How far off a last day to act is. Such a day is a day in UTC.
     pub fn due(self, last_day: Time) -> Line {
-        match (last_day.local(Tz::UTC).date_naive() - self.now.local(Tz::UTC).date_naive()).num_days() {
+        match (last_day.utc().date_naive() - self.now.utc().date_naive()).num_days() {
             days @ ..0 => toned(Tone::Bad, format_args!("{}d late", -days)),
             0 => toned(Tone::Bad, "today"),
             days @ 1..=3 => toned(Tone::Warning, counted(days, "day")),
@@ -47,7 +45,7 @@ impl Clock {
     /// `27 Dec 2026  ▲ 2 days`.
     pub fn due_on(self, last_day: Time) -> Line {
         let mut line = self.due(last_day);
-        line.spans.insert(0, plain(last_day.local(Tz::UTC).format("%-d %b %Y  ")));
+        line.spans.insert(0, plain(last_day.utc().format("%-d %b %Y  ")));
         line
     }
 }

@@ -43,7 +43,7 @@ async fn a_node_that_stops_hands_its_work_back_uncharged(db: Db) {
 
 async fn a_dead_node_is_judged_only_after_a_whole_timeout_of_our_own_beats(db: Db) {
     add(&db, &[(Some("a"), "ok")]).await;
-    let register = || Identity::register(&db, Vec::new(), Vec::new(), TIMEOUT);
+    let register = || Identity::register(&db, Vec::new(), Default::default(), TIMEOUT);
     let (dead, judge, mut streak) = (register().await.unwrap(), register().await.unwrap(), Streak::default());
     claim::claim(&db, &lane(ONCE, &Arc::default()), dead.next_claim(), false).await.unwrap();
     let mut beat_after = async |pause: Duration| {

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, PgConnection, Row, SqliteConnection};
 use tokio::time::timeout;
 
 use super::batch::Batch;
 use crate::config::DatabaseUrl;
-use crate::store::{Result, StoreError, Watch};
+use crate::model::Zone;
+use crate::store::{Result, Server, StoreError, Watch, zone_setting};
 
 /// SQLite allows 32,766, but is fastest with statements of about this many.
 const PARAMETERS_PER_INSERT: usize = 4000;
@@ -21,8 +21,8 @@ pub enum Link {
 
 impl Link {
     /// On PostgreSQL everything is one transaction, so that a pooler keeps the temporary tables with it.
-    pub async fn open(url: &DatabaseUrl, patience: Duration) -> Result<Self> {
-        let options = match url {
+    pub async fn open(url: &DatabaseUrl, zone: Zone, patience: Duration) -> Result<Self> {
+        let server = match url {
             DatabaseUrl::Sqlite(path) if !path.exists() => {
                 return Err(StoreError::Refused("there is no such file; correct the access group's `database`".into()));
             }
@@ -31,14 +31,13 @@ impl Link {
                 let options = options.pragma("temp_store", "FILE");
                 return Ok(Self::Sqlite(options.disable_statement_logging().connect().await?));
             }
-            // PgBouncer refuses a connection that sets extra_float_digits.
-            DatabaseUrl::Postgres(url) => PgConnectOptions::from_url(url)?.extra_float_digits(None),
+            DatabaseUrl::Postgres(url) => Server(url.clone()),
         };
-        let options = options.application_name("batchq").disable_statement_logging();
+        let (mut connection, options) = server.connect().await?;
         let begin = async {
-            let mut connection = options.connect().await?;
             let idle = patience.as_millis().saturating_mul(2).min(i32::MAX as u128);
-            let begin = format!("BEGIN; SET LOCAL idle_in_transaction_session_timeout = {idle}");
+            let begin =
+                format!("BEGIN; SET LOCAL idle_in_transaction_session_timeout = {idle}; {}", zone_setting(zone));
             let watch = Watch::after(&begin, &mut connection, options, patience).await?;
             Ok(Self::Postgres(connection, Box::new(watch)))
         };

@@ -18,7 +18,8 @@ use self::{link::Link, mapping::Mapping, schema::Schema, staging::Staging};
 use super::folder::FileName;
 use super::meter::Meter;
 use crate::config::{DatabaseUrl, FlowConfig, Tolerance};
-use crate::model::FileFormat;
+use crate::model::{FileFormat, Zone};
+use crate::store::IS_STRICTER;
 
 /// What a manifest asks for.
 pub struct Delivery {
@@ -44,8 +45,13 @@ pub struct Load {
 }
 
 impl Load {
-    pub async fn open(url: &DatabaseUrl, patience: Duration, flows: Vec<(&FlowConfig, FileFormat)>) -> Result<Self> {
-        let mut link = Link::open(url, patience).await.with_context(|| format!("cannot open {url}"))?;
+    pub async fn open(
+        url: &DatabaseUrl,
+        zone: Zone,
+        patience: Duration,
+        flows: Vec<(&FlowConfig, FileFormat)>,
+    ) -> Result<Self> {
+        let mut link = Link::open(url, zone, patience).await.with_context(|| format!("cannot open {url}"))?;
         let (mut stagings, mut mappings) = (Vec::new(), Vec::new());
         for (number, (flow, format)) in flows.into_iter().enumerate() {
             let schema = Schema::read(&mut link, &flow.table).await?;
@@ -98,6 +104,12 @@ impl Load {
             changes += staging.apply(&mut self.link).await.with_context(|| refused(staging))?;
         }
         Ok(changes)
+    }
+
+    /// Whether its transaction can change a row of ours that was written since it began.
+    pub async fn can_include(&mut self) -> Result<bool> {
+        Ok(self.link.is_sqlite()
+            || self.link.query(format!("SELECT 'yes' FROM ({IS_STRICTER}) AS t"), &[]).await?.is_empty())
     }
 
     /// Adds a statement of batchq's own, for when the tables are in batchq's database.

@@ -6,19 +6,31 @@ use anyhow::{Context, Result, bail};
 
 use super::link::Link;
 use crate::files::{Cell, FileError, fold};
+use crate::model::counted;
 
 /// Each gives the table, a column, its type, whether it refuses NULL, and whether it has a default.
 const SQLITE_COLUMNS: &str = r#"
     SELECT 'main."' || replace($1, '"', '""') || '"', name, lower(type),
            iif("notnull", 'true', 'false'), iif(dflt_value IS NULL, 'false', 'true')
     FROM pragma_table_info($1) ORDER BY cid"#;
+/// A domain counts as the type under it. A user's own type is never taken for a built-in one of a like name.
 const POSTGRES_COLUMNS: &str = "
-    SELECT attrelid::regclass::text, attname::text, format_type(atttypid, atttypmod),
-           attnotnull::text, (atthasdef OR attidentity <> '')::text
-    FROM pg_attribute
-    WHERE attrelid = coalesce(to_regclass(quote_ident($1)), to_regclass($1))
-      AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
-    ORDER BY attnum";
+    WITH RECURSIVE typed (attrelid, attnum, name, type, modifier, not_null, has_default) AS (
+        SELECT attrelid, attnum, attname::text, atttypid, atttypmod, attnotnull, atthasdef OR attidentity <> ''
+        FROM pg_attribute
+        WHERE attrelid = coalesce(to_regclass(quote_ident($1)), to_regclass($1))
+          AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+        UNION ALL
+        SELECT attrelid, attnum, name, typbasetype, typtypmod, not_null OR typnotnull, has_default OR typdefault IS NOT NULL
+        FROM typed JOIN pg_type ON oid = type WHERE typtype = 'd'
+    )
+    SELECT attrelid::regclass::text, name,
+           CASE WHEN typname = 'citext' THEN 'text'
+                WHEN typnamespace = 'pg_catalog'::regnamespace THEN format_type(type, modifier) ELSE 'other' END,
+           not_null::text, has_default::text
+    FROM typed JOIN pg_type ON oid = type WHERE typtype <> 'd' ORDER BY attnum";
+/// SQLite keeps a decimal as a floating-point number, which is exact to this many digits.
+const SQLITE_DIGITS: usize = 15;
 
 #[derive(Clone)]
 pub struct Schema {
@@ -41,11 +53,50 @@ enum Kind {
     Text(Option<usize>),
     /// With the largest value that fits.
     Integer(i64),
-    Decimal,
+    Decimal(Exactness),
     Date,
     Boolean,
     /// The database judges it.
     Other,
+}
+
+/// What a column keeps of a decimal.
+#[derive(Clone, Copy, PartialEq)]
+enum Exactness {
+    /// All of it, or else it was declared to be approximate.
+    Enough,
+    Places {
+        before: i64,
+        after: i64,
+    },
+    Digits(usize),
+}
+
+impl Exactness {
+    /// Why the number would be changed or refused, if it would.
+    fn objection(self, number: &str) -> Option<String> {
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        let (digits, fraction) = (whole.trim_start_matches(['-', '0']), fraction.trim_end_matches('0'));
+        let places = if fraction.is_empty() {
+            digits.trim_end_matches('0').len() as i64 - digits.len() as i64
+        } else {
+            fraction.len() as i64
+        };
+        match self {
+            Self::Places { after, .. } if places > after && digits.len() + fraction.len() > 0 => {
+                Some(format!("would be rounded, because the column keeps {}", counted(after, "decimal place")))
+            }
+            Self::Places { before, .. } if digits.len() as i64 > before.max(0) => {
+                Some(format!("is too large for the column, which has {} before the point", counted(before, "digit")))
+            }
+            Self::Digits(most) if digits.len() + fraction.len() > most && number.parse::<i64>().is_err() => {
+                let is_exact = [digits, fraction].concat().trim_matches('0').len() <= most
+                    || (fraction.is_empty() && whole.parse::<i64>().is_ok_and(|whole| whole.abs() < 1 << 53));
+                (!is_exact).then(|| format!("would be rounded, because SQLite keeps {most} digits; use a text column"))
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Schema {
@@ -87,13 +138,18 @@ impl Schema {
 
 impl Kind {
     fn of(declared: &str, sqlite: bool) -> Self {
-        let mut words = declared.split(|c: char| !c.is_ascii_alphanumeric());
+        let mut words = declared.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c));
         match words.next().unwrap_or_default() {
             _ if declared.ends_with(']') => Self::Other,
             "smallint" if !sqlite => Self::Integer(i16::MAX.into()),
             "integer" if !sqlite => Self::Integer(i32::MAX.into()),
             "int" | "integer" | "tinyint" | "smallint" | "bigint" | "int4" | "int8" => Self::Integer(i64::MAX),
-            "numeric" | "decimal" | "real" | "double" | "float" => Self::Decimal,
+            "numeric" | "decimal" if sqlite => Self::Decimal(Exactness::Digits(SQLITE_DIGITS)),
+            "numeric" => Self::Decimal(match words.filter_map(|word| word.parse().ok()).collect::<Vec<i64>>()[..] {
+                [digits, after] => Exactness::Places { before: digits - after, after },
+                _ => Exactness::Enough,
+            }),
+            "real" | "double" | "float" => Self::Decimal(Exactness::Enough),
             "date" | "datetime" | "timestamp" | "timestamptz" => Self::Date,
             "boolean" | "bool" => Self::Boolean,
             "character" if !sqlite => Self::Text(words.find_map(|word| word.parse().ok())),
@@ -125,7 +181,10 @@ impl Column {
             }
             Kind::Text(_) => cell.text.into(),
             Kind::Other => cell.text.trim().into(),
-            Kind::Decimal => cell.decimal()?,
+            Kind::Decimal(exactness) => {
+                let number = cell.decimal()?;
+                exactness.objection(&number).map_or(Ok(number), |objection| Err(cell.error(objection)))?
+            }
             Kind::Integer(most) => {
                 let number = cell.decimal()?;
                 let (whole, fraction) = number.split_once('.').unwrap_or((&number, ""));

@@ -99,3 +99,17 @@ fn an_export_is_masked_and_holds_no_formula() {
 }
 
 on_both_databases!(r_completes_a_record_once_its_missing_dispute_is_imported);
+
+#[test]
+fn a_stale_mark_does_not_undo_a_colleagues_work() {
+    let site = site_with_a_failing_queue();
+    site.add_lines("notes", "1\n2\n3").wait();
+    site.drain();
+    let mut console = Console::open(&site, "--attach", 100, 30);
+    console.shows("command-failed").open_failures().press(ENTER).shows("1/3").press("   ").shows("3 marked");
+    site.ok("record dismiss 1 --reason paid");
+    site.ok("record hold 2");
+    console.press("R").shows("y confirm").shows("Requeue 1 record").shows("changed meanwhile").press("y");
+    site.wait_for_records(1, "New");
+    assert_eq!(site.outcomes(), ["Dismissed command-failed 1", "Held command-failed 1", "New - 1"]);
+}

@@ -1,29 +1,11 @@
 //! Several nodes on one PostgreSQL.
 
-use std::process::Command;
-
 use nix::sys::signal::Signal;
 
 use super::load::Load;
-use crate::support::postgres::{free_port, unprivileged};
-use crate::support::{Database, Process, Site, optional_program, short_or_long, wait_until};
+use crate::support::{Process, Site, pgbouncer, short_or_long, wait_until, with_clock};
 
 const TICK: &str = "[schedules.tick]\nevery = \"1s\"\nhandler = { sql = \"INSERT INTO ticks VALUES ($3)\" }\n";
-
-/// Makes a command's wall clock three hours fast. The library is loaded directly, so that the child is the node itself.
-fn with_a_wrong_clock(mut command: Command) -> Command {
-    if let Some(faketime) = optional_program("faketime") {
-        let library =
-            Command::new(faketime).args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output().unwrap().stdout;
-        let library = String::from_utf8(library).unwrap();
-        let settings = [("LD_PRELOAD", library.trim()), ("FAKETIME", "+3h"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")];
-        let date = Command::new("date").arg("+%s").envs(settings).output().unwrap().stdout;
-        let date: i64 = String::from_utf8(date).unwrap().trim().parse().unwrap();
-        assert!(date > chrono::Utc::now().timestamp() + 10_000, "faketime has no effect");
-        command.envs(settings);
-    }
-    command
-}
 
 fn is_alive(load: &Load, node: &Process) -> bool {
     let alive = "SELECT name FROM bq_nodes WHERE expires_at > extract(epoch FROM clock_timestamp()) * 1000";
@@ -36,7 +18,7 @@ fn three_nodes_of_which_one_is_killed_one_is_frozen_and_one_has_a_wrong_clock() 
     let waves = short_or_long(2, 20);
     let started = chrono::Utc::now().timestamp_millis();
     let mut load = Load::new(site, waves, "--latency 5ms", TICK);
-    let wrong = Process::spawn(&mut with_a_wrong_clock(load.command("serve")));
+    let wrong = Process::spawn(&mut with_clock("+3h", load.command("serve")).unwrap_or(load.command("serve")));
     let mut frozen = load.spawn("serve");
     for _ in 0..waves {
         let killed = load.spawn("serve");
@@ -68,26 +50,10 @@ fn three_nodes_of_which_one_is_killed_one_is_frozen_and_one_has_a_wrong_clock() 
 
 #[test]
 fn everything_works_through_pgbouncer_in_transaction_mode() {
-    let (Some(direct), Some(pgbouncer)) = (Site::postgres(), optional_program("pgbouncer")) else { return };
-    let mut url = url::Url::parse(&direct.database.url).unwrap();
-    let (host, server_port, port) = (url.host_str().unwrap(), url.port().unwrap_or(5432), free_port());
-    direct.write("users", format!("\"{}\" \"{}\"\n", url.username(), url.password().unwrap_or_default()));
-    direct.write(
-        "pgbouncer.ini",
-        format!(
-            "[databases]\n* = host={host} port={server_port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
-             listen_port = {port}\nunix_socket_dir =\nauth_type = plain\nauth_file = users\npool_mode = transaction\n\
-             default_pool_size = 10\nmax_client_conn = 500\nserver_round_robin = 1\n\
-             ignore_startup_parameters = extra_float_digits\n"
-        ),
-    );
-    let _pooler = Process::spawn(unprivileged(&pgbouncer, &direct.path("")).arg("pgbouncer.ini"));
-    wait_until("PgBouncer", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
-    url.set_host(Some("127.0.0.1")).unwrap();
-    url.set_port(Some(port)).unwrap();
-
+    let Some(direct) = Site::postgres() else { return };
+    let Some((_pooler, pooled)) = pgbouncer(&direct) else { return };
     let waves = short_or_long(1, 10);
-    let mut load = Load::new(Site::on(Database::postgres(url.into())), waves, "", "");
+    let mut load = Load::new(Site::on(pooled), waves, "", "");
     let nodes = [load.spawn("serve"), load.spawn("serve")];
     for _ in 0..waves {
         let delivered = |load: &Load| load.database.number("SELECT count(*) FROM deliveries");

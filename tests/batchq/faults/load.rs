@@ -110,6 +110,12 @@ impl Load {
         self.waves = wave;
     }
 
+    /// Has the test's own commands go to another server.
+    pub fn move_to(&mut self, database: Database) {
+        self.write("batchq.toml", self.read("batchq.toml").replace(&self.database.url, &database.url));
+        self.site.database = database;
+    }
+
     /// Asks for a run of all eighteen schedules at one moment, as their common slot would.
     pub fn read_visa(&self) {
         self.database.sql("UPDATE bq_schedules SET requested_by = 'test' WHERE name LIKE '%/%'");

@@ -1,14 +1,17 @@
 //! Crashes and outages, with real processes. `BATCHQ_TEST_LONG=1` gives the long form; see `docs/reliability.md`.
 
 mod boundaries;
+mod breakages;
 mod cluster;
 mod consoles;
+mod failover;
 mod handlers;
 mod load;
 mod outages;
 pub mod proxy;
 mod random;
 mod sqlite;
+mod stress;
 mod verify;
 
 /// `BATCHQ_TEST_SEED` chooses other items and other moments.

@@ -63,3 +63,45 @@ fn mail_goes_only_to_a_server_that_is_trusted() {
         assert_eq!(server.stdout().contains("count mismatch"), sent, "{smtp}: {:?}", bank.site.list("record list"));
     }
 }
+
+/// Takes one password, and prints each greeting and message.
+const GUARDED_SERVER: &str = r#"
+import ssl, sys, threading
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+class Printer:
+    async def handle_DATA(self, server, session, envelope):
+        print("EHLO", session.host_name, envelope.content.decode(), flush=True)
+        return "250 OK"
+tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+tls.load_cert_chain("cert.pem", "key.pem")
+def check(server, session, envelope, mechanism, given):
+    return AuthResult(success=given.password == b"s3cret", handled=False)
+Controller(Printer(), hostname="127.0.0.1", port=int(sys.argv[1]), tls_context=tls, require_starttls=True,
+           auth_required=True, authenticator=check).start()
+print("ready", flush=True)
+threading.Event().wait()
+"#;
+
+#[test]
+fn mail_is_sent_with_a_password_and_whole_headers_and_a_refusal_is_final() {
+    let Some(aiosmtpd) = optional_program("aiosmtpd") else { return };
+    let script = std::fs::read_to_string(aiosmtpd).unwrap();
+    let python = script.lines().next().unwrap().trim_start_matches("#!").trim();
+    let port = free_port();
+    let site =
+        failing_bank(Site::sqlite(), port, "ca_cert = 'cert.pem'\nuser = 'batchq'\npassword_file = 'password'").site;
+    site.write("server.py", GUARDED_SERVER);
+    let server = Process::spawn(site.program("sh").args(["-c", &format!("exec {python} server.py {port}")]));
+    wait_until("the mail server", || server.stdout().contains("ready"));
+
+    site.write("password", "wrong");
+    site.drain();
+    assert_eq!(site.outcomes(), ["Error - Retry limit exceeded mail-not-sent 1"]);
+    site.write("password", "s3cret\n");
+    site.ok("record retry --failed --yes");
+    site.drain();
+    let greeting = format!("EHLO {}", nix::unistd::gethostname().unwrap().display());
+    let headers = [&greeting, "Message-ID: <", "@example.com>", "MIME-Version: 1.0", "charset=utf-8", "Date: "];
+    crate::support::assert_has(server.stdout(), &headers);
+}

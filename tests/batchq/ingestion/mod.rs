@@ -7,7 +7,9 @@ mod file_listener;
 mod flows;
 mod mail;
 mod stages;
+mod types;
 mod volume;
+mod waiting;
 
 use std::io::Write;
 
@@ -61,7 +63,7 @@ impl Bank {
     }
 }
 
-fn manifest(process_type: &str, files: &[(&str, usize)]) -> String {
+pub fn manifest(process_type: &str, files: &[(&str, usize)]) -> String {
     let total: usize = files.iter().map(|(_, count)| count).sum();
     let entry =
         |(name, count): &(&str, usize)| format!("<file><name>{name}</name><recordCount>{count}</recordCount></file>");

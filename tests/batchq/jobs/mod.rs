@@ -1,13 +1,16 @@
 //! Batch Job cases, handlers, and users' queues and schedules.
 
 mod commands;
+mod definitions;
 mod disputes;
 mod endpoints;
+mod outcomes;
 mod queues;
 mod running;
 mod schedules;
 mod statements;
 mod statuses;
+mod times;
 mod volume;
 
 use serde_json::Value;

@@ -36,14 +36,14 @@ fn what_did_not_happen_needs_attention(site: Site) {
     let visa = Visa::start(&site, "--items 0");
     site.configure(&format!("node_timeout = '1s'\n{}", visa.connection("issuer")));
     site.drain();
-    expect(&site, 0, &[]);
+    expect(&site, 1, &["no-node"]);
 
     let days = |count: i64| count * 86_400_000;
     site.database
         .sql(&format!("UPDATE bq_reads SET at = at - {0}; UPDATE bq_schedules SET next_at = next_at - {0}", days(3)));
-    expect(&site, 2, &["visa-unread", "missed-slot"]);
+    expect(&site, 2, &["visa-unread", "no-node", "missed-slot"]);
     site.drain();
-    expect(&site, 1, &["missed-slot"]);
+    expect(&site, 1, &["no-node", "missed-slot"]);
     assert!(site.list("schedule list").iter().all(|schedule| schedule["last_run"]["missed"] == 17));
 
     let node = site.spawn("serve");

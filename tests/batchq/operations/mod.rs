@@ -2,9 +2,12 @@
 
 mod attention;
 mod conventions;
+mod databases;
 mod manual;
 mod requeue;
+mod restore;
 mod service;
+mod stuck;
 mod upgrade;
 
 use std::io::Write;

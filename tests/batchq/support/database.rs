@@ -44,6 +44,12 @@ impl Database {
         self.column(sql)[0].parse().unwrap()
     }
 
+    /// Changes one of PostgreSQL's defaults for this database, as its administrator would.
+    pub fn set_default(&self, setting: &str) {
+        let name = &self.column("SELECT current_database()")[0];
+        self.sql(&format!("SET default_transaction_read_only = off; COMMIT; ALTER DATABASE {name} SET {setting}"));
+    }
+
     /// A connection that stays open, to hold a transaction or a lock until it is dropped.
     pub fn connect(&self) -> Session {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();

@@ -5,15 +5,18 @@ pub mod postgres;
 mod process;
 mod site;
 mod visa;
+mod web;
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use database::{Backend, Database};
 pub use process::Process;
 pub use site::Site;
 pub use visa::Visa;
+pub use web::Web;
 
 /// Turns each `fn name(site: Site)` into the tests `name::sqlite` and `name::postgres`.
 macro_rules! on_both_databases {
@@ -68,6 +71,47 @@ pub fn optional_program(name: &str) -> Option<PathBuf> {
         std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
     found
+}
+
+/// Moves a command's wall clock on, as by `+3h`. The library is loaded directly, so that the child is batchq itself.
+pub fn with_clock(ahead: &str, mut command: Command) -> Option<Command> {
+    let faketime = optional_program("faketime")?;
+    let library = Command::new(faketime).args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output().unwrap().stdout;
+    let library = String::from_utf8(library).unwrap();
+    let settings = [("LD_PRELOAD", library.trim()), ("FAKETIME", ahead), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")];
+    let date = Command::new("date").arg("+%s").envs(settings).output().unwrap().stdout;
+    let date: i64 = String::from_utf8(date).unwrap().trim().parse().unwrap();
+    assert!(date > chrono::Utc::now().timestamp() + 3000, "faketime has no effect");
+    command.envs(settings);
+    Some(command)
+}
+
+/// PgBouncer in transaction mode before the site's database, and the way to that database through it.
+pub fn pgbouncer(site: &Site) -> Option<(Process, Database)> {
+    let pgbouncer = optional_program("pgbouncer")?;
+    let mut url = url::Url::parse(&site.database.url).unwrap();
+    let (host, server_port, port) = (url.host_str().unwrap(), url.port().unwrap_or(5432), postgres::free_port());
+    site.write("users", format!("\"{}\" \"{}\"\n", url.username(), url.password().unwrap_or_default()));
+    site.write(
+        "pgbouncer.ini",
+        format!(
+            "[databases]\n* = host={host} port={server_port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+             listen_port = {port}\nunix_socket_dir =\nauth_type = plain\nauth_file = users\npool_mode = transaction\n\
+             default_pool_size = 10\nmax_client_conn = 500\nserver_round_robin = 1\n\
+             ignore_startup_parameters = extra_float_digits\n"
+        ),
+    );
+    let pooler = Process::spawn(postgres::unprivileged(&pgbouncer, &site.path("")).arg("pgbouncer.ini"));
+    wait_until("PgBouncer", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    url.set_host(Some("127.0.0.1")).unwrap();
+    url.set_port(Some(port)).unwrap();
+    Some((pooler, Database::postgres(url.into())))
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, parts: &[&str]) {
+    let text = text.to_string();
+    parts.iter().for_each(|part| assert!(text.contains(part), "expected '{part}' in: {text}"));
 }
 
 pub fn tls_provider() -> rustls::crypto::CryptoProvider {

@@ -146,6 +146,55 @@ impl Site {
         objects.remove(0)
     }
 
+    /// What `status` lists, each item as `rule: message`.
+    pub fn attention(&self) -> Vec<String> {
+        let status: Value = serde_json::from_str(&self.run("status --json").stdout).unwrap();
+        let line = |item: &Value| format!("{}: {}", item["rule"].as_str().unwrap(), item["message"].as_str().unwrap());
+        status["attention"].as_array().unwrap().iter().map(line).collect()
+    }
+
+    /// Waits until an item has all of these words.
+    #[track_caller]
+    pub fn needs_attention(&self, words: &[&str]) {
+        let has_all = |item: &String| words.iter().all(|word| item.contains(word));
+        super::wait_until(&format!("an item with {words:?}"), || self.attention().iter().any(has_all));
+    }
+
+    #[track_caller]
+    pub fn comes_right(&self) {
+        super::wait_until("nothing to need attention", || self.attention().is_empty());
+    }
+
+    /// A node that has started.
+    #[track_caller]
+    pub fn serve(&self) -> Process {
+        let node = self.spawn("serve");
+        super::wait_until("the node to start", || node.stderr().contains("has started"));
+        node
+    }
+
+    /// Waits until `count` records have this status.
+    #[track_caller]
+    pub fn wait_for_records(&self, count: usize, status: &str) {
+        super::wait_until(&format!("{count} {status}"), || {
+            self.list(["record", "list", "--status", status]).len() == count
+        });
+    }
+
+    /// Each record as `status cause attempts`, oldest first.
+    pub fn outcomes(&self) -> Vec<String> {
+        let line = |it: &Value| {
+            format!("{} {} {}", it["status"].as_str().unwrap(), it["cause"].as_str().unwrap_or("-"), it["attempts"])
+        };
+        self.list("record list").iter().map(line).collect()
+    }
+
+    /// Starts `queue add OPTIONS -` on these lines.
+    pub fn add_lines(&self, options: &str, lines: impl AsRef<[u8]>) -> Process {
+        let input = fs::File::open(self.write(&format!("lines-{}.jsonl", fastrand::u64(..)), lines)).unwrap();
+        Process::spawn(self.command(format!("queue add {options} -")).stdin(input))
+    }
+
     /// Runs a node until the work is done.
     #[track_caller]
     pub fn drain(&self) {

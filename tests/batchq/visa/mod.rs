@@ -1,11 +1,13 @@
 //! From the simulator's queues to moved disputes, through the real client.
 
 mod bad_input;
+mod facts;
 mod flow;
 mod items;
 pub mod ledger;
 mod marking;
 mod reading;
+mod replies;
 mod secrets;
 mod tls;
 

@@ -184,6 +184,7 @@ fn a_stopped_case_saves_no_more_until_it_is_reactivated() {
 
 fn a_recall_whose_response_could_not_be_read_fails_and_a_retry_cures_it(site: Site) {
     let bank = Bank::with_waiting_disputes(site, "");
+    bank.settings("hold = '0s'");
     bank.offer(DISPUTES, 501, 1, DECLINED);
     bank.offer(RECALLS, 502, 1, RECALLED);
     bank.visa.arm(json!({"kind": "error", "queue": DISPUTES}));

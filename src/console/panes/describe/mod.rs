@@ -28,18 +28,7 @@ pub fn title(item: &Item) -> String {
 
 /// An item's remedy, with the console's keys where the service names a command that they stand for.
 pub fn remedy(attention: &Attention) -> &str {
-    match (attention.rule, &attention.target) {
-        (Rule::CaseFailed, Target::Case(CaseId { kind: CaseKind::Job, .. })) => &attention.remedy,
-        (Rule::FailedRecords | Rule::CaseFailed, _) => "mend the cause, then R retries",
-        (Rule::StrandedRecords, _) => "R marks and queues them now",
-        (Rule::VisaUnread, _) => "batchq check tries the connection, and R reads the queue now",
-        (Rule::HeldRecords, _) => "R releases them",
-        (Rule::DisputeDeadline | Rule::ServiceLevel, _) => "act in VROL, then A on the dispute records it",
-        (Rule::CaseStopped | Rule::QueueStopped | Rule::ScheduleStopped | Rule::ListenerStopped, _) => {
-            "A reactivates it"
-        }
-        _ => &attention.remedy,
-    }
+    attention.keys.unwrap_or(&attention.remedy)
 }
 
 pub fn item(sheet: &mut Sheet, item: &Item, clock: Clock) {
@@ -93,6 +82,9 @@ fn stopped(stop: Option<&Stop>, clock: Clock) -> Option<String> {
 
 fn node(sheet: &mut Sheet, node: &Node, clock: Clock) {
     let queues: Vec<&QueueName> = node.queues.iter().filter(|queue| !queue.is_steps()).collect();
+    for trouble in &node.troubles {
+        sheet.remark(Tone::Warning, Some(format!("{}: {}", trouble.what, trouble.error)));
+    }
     sheet
         .field_line("Status", Some(pulse(node)))
         .field("Heartbeat", clock.full(node.heartbeat_at))
@@ -141,6 +133,7 @@ fn listener(sheet: &mut Sheet, listener: &Listener, clock: Clock) {
 }
 
 fn schedule(sheet: &mut Sheet, schedule: &Schedule, clock: Clock) {
+    let later: Vec<_> = schedule.next_runs.iter().skip(1).map(|at| clock.exact(*at)).collect();
     let row = |run: &Run| {
         let missed = (run.missed > 0).then(|| toned(Tone::Warning, counted(run.missed, "slot")));
         vec![
@@ -157,8 +150,11 @@ fn schedule(sheet: &mut Sheet, schedule: &Schedule, clock: Clock) {
     sheet
         .remark(Tone::Stopped, stopped(schedule.stopped.as_ref(), clock))
         .remark(Tone::Bad, schedule.last_run.as_ref().and_then(|run| run.error.as_ref()))
+        .remark(Tone::Warning, schedule.warning.as_ref())
         .field("Timing", &schedule.timing)
+        .maybe("In words", Some(&schedule.in_words).filter(|words| **words != schedule.timing))
         .maybe("Next run", schedule.next_run.map(|at| clock.full(at)))
+        .maybe("Then", (!later.is_empty()).then(|| listed(&later)))
         .gap()
         .table(schedule.runs.iter().flatten().map(row));
 }

@@ -2,22 +2,22 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use super::tallies::{self, Tally};
 use crate::{
-    engine::tallies::{self, Tally},
     model::{Cause, FailureGroup, QueueName, State, Time},
-    store::{self, Tx, rows, sql},
+    store::{self, Sql, Tx, rows, sql},
 };
 
 /// A group that gained a record this lately is still growing.
 const GROWING: Duration = Duration::from_secs(120);
 
 /// Largest first.
-pub(super) async fn groups(tx: &mut Tx) -> store::Result<Vec<FailureGroup>> {
+pub async fn groups(tx: &mut Tx) -> store::Result<Vec<FailureGroup>> {
     let tallies = tallies::all(tx).await?;
     from_tallies(tx, &tallies).await
 }
 
-pub(super) async fn from_tallies(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<FailureGroup>> {
+pub async fn from_tallies(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<FailureGroup>> {
     let mut counts = BTreeMap::<Cause, (i64, Vec<QueueName>)>::new();
     for tally in tallies.iter().filter(|tally| tally.state == State::Failed && tally.present > 0) {
         if let Some(cause) = &tally.cause {
@@ -34,13 +34,15 @@ pub(super) async fn from_tallies(tx: &mut Tx, tallies: &[Tally]) -> store::Resul
         end("updated_at", "ORDER BY updated_at"),
         end("updated_at", "ORDER BY updated_at DESC"),
         end("deadline", "AND deadline IS NOT NULL ORDER BY deadline"),
+        end("key_deadline", "AND key_deadline IS NOT NULL ORDER BY key_deadline"),
         end("error", "ORDER BY updated_at DESC"),
     ];
     let select = sql!(format!("SELECT v.cause, {} FROM @rows", ends.join(", ")))
         .with(rows!(counts.keys(), |cause| { cause: cause }));
-    type Ends = (Cause, Option<Time>, Option<Time>, Option<Time>, Option<String>);
+    type Ends = (Cause, Option<Time>, Option<Time>, Option<Time>, Option<Time>, Option<String>);
     let found: Vec<Ends> = tx.all(select).await?;
-    let groups = found.into_iter().filter_map(|(cause, first_seen, last_seen, nearest_deadline, example)| {
+    let groups = found.into_iter().filter_map(|(cause, first_seen, last_seen, own, of_key, example)| {
+        let nearest_deadline = own.into_iter().chain(of_key).min();
         let ((count, queues), first_seen, last_seen) = (counts.remove(&cause)?, first_seen?, last_seen?);
         let growing = tx.now().since(last_seen) < GROWING;
         Some(FailureGroup { cause, count, queues, first_seen, last_seen, growing, nearest_deadline, example: example? })
@@ -48,4 +50,19 @@ pub(super) async fn from_tallies(tx: &mut Tx, tallies: &[Tally]) -> store::Resul
     let mut groups: Vec<_> = groups.collect();
     groups.sort_by(|a, b| (b.count, &a.cause).cmp(&(a.count, &b.cause)));
     Ok(groups)
+}
+
+/// Gives the failed Visa records with these keys a second deadline, besides their own.
+pub async fn set_key_deadlines(
+    tx: &mut Tx,
+    queue: &QueueName,
+    deadlines: &[(String, Option<Time>)],
+) -> store::Result<()> {
+    tx.execute(key_deadlines(queue, deadlines)).await.map(drop)
+}
+
+pub(super) fn key_deadlines(queue: &QueueName, deadlines: &[(String, Option<Time>)]) -> Sql {
+    let update = "UPDATE bq_tickets AS t SET key_deadline = v.deadline FROM @rows
+                  WHERE t.state = 'failed' AND t.kind = 'visa' AND t.key = v.key AND t.queue || '' = $1";
+    sql!(update, queue).with(rows!(deadlines, |(key, deadline)| { key: key, deadline: deadline }))
 }

@@ -1,35 +1,26 @@
 //! Who did what, when and why. An entry commits with the action that it describes.
 
-use anyhow::Result;
-
-use super::Service;
-use crate::{
-    engine::Txn,
-    model::{AuditEntry, AuditId, Paging, storable},
-    store::{Signal, Sql, from_row, sql},
-};
+use super::{Result, Sql, Tx, from_row, sql};
+use crate::model::{AuditEntry, AuditId, Paging, storable};
 
 from_row!(AuditEntry { id, at, user, action, target, reason, result });
 
-impl Service {
-    pub(super) async fn commit_audited(
-        &self,
-        mut tx: Txn,
+impl Tx {
+    pub async fn audit(
+        &mut self,
+        by: &str,
         action: &str,
         target: &str,
         reason: Option<&str>,
         result: &str,
     ) -> Result<()> {
         let insert = "INSERT INTO bq_audit (at, actor, action, target, reason, result) VALUES ($1, $2, $3, $4, $5, $6)";
-        let insert =
-            sql!(insert, tx.now(), self.session.user, action, storable(target), reason.map(storable), storable(result));
-        tx.execute(insert).await?;
-        tx.signal(Signal::Changed);
-        Ok(tx.commit().await?)
+        let insert = sql!(insert, self.now(), by, action, storable(target), reason.map(storable), storable(result));
+        self.execute(insert).await.map(drop)
     }
 }
 
-pub(super) fn page(text: Option<&str>, paging: Paging<AuditId>) -> Sql {
+pub fn page(text: Option<&str>, paging: Paging<AuditId>) -> Sql {
     let mut select = sql!("SELECT id, at, actor, action, target, reason, result FROM bq_audit WHERE true");
     if let Some(text) = text {
         select.and_contains(&["actor", "action", "target", "reason", "result"], text);

@@ -1,0 +1,45 @@
+-- What tells this database from a copy of it. @unlogged is spelt in src/store/schema.rs.
+CREATE @unlogged TABLE bq_birthmark (id BIGINT PRIMARY KEY, mark TEXT NOT NULL);
+
+-- As JSON: the schedules that a node fires, a fingerprint for each of its definitions, and what keeps failing on it.
+ALTER TABLE bq_nodes ADD COLUMN schedules TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE bq_nodes ADD COLUMN definitions TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE bq_nodes ADD COLUMN troubles TEXT NOT NULL DEFAULT '[]';
+
+-- The configuration file that has the schedule, so that only a node with that file can say that it was removed.
+ALTER TABLE bq_schedules ADD COLUMN defined_in TEXT;
+
+-- The newest item that has been applied. An older one no longer changes the dispute's facts.
+ALTER TABLE bq_disputes ADD COLUMN newest_sid BIGINT;
+UPDATE bq_disputes SET newest_sid = (SELECT max(sid) FROM bq_history h
+    WHERE h.visa_case_number = bq_disputes.visa_case_number AND h.role = bq_disputes.role) WHERE moves > 0;
+
+-- For a failed record, the deadline of what its key names: its dispute's date to respond by.
+ALTER TABLE bq_tickets ADD COLUMN key_deadline BIGINT;
+UPDATE bq_tickets SET key_deadline = (SELECT min(d.respond_by) FROM bq_records r, bq_disputes d
+    WHERE r.id = bq_tickets.id AND d.visa_case_number = CAST(bq_tickets.key AS BIGINT)
+    AND r.payload LIKE '{"role":"' || d.role || '"%') WHERE state = 'failed' AND kind = 'visa';
+CREATE INDEX bq_tickets_failed_by_key ON bq_tickets (key) WHERE state = 'failed' AND kind = 'visa';
+CREATE INDEX bq_tickets_failed_key_deadline ON bq_tickets (cause, key_deadline)
+    WHERE state = 'failed' AND key_deadline IS NOT NULL;
+
+-- The queue types whose reads have been failing, and since when. They hold their connection's new records back.
+CREATE TABLE bq_failing_reads (schedule TEXT PRIMARY KEY, since BIGINT NOT NULL);
+
+-- A large `queue add`. It is stored part by part, and counts only once it is complete.
+CREATE TABLE bq_additions (
+    id @serial,
+    queue TEXT NOT NULL,
+    -- JSON: what its records share.
+    terms TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    complete BIGINT NOT NULL
+);
+CREATE TABLE bq_addition_parts (
+    id @serial,
+    addition_id BIGINT NOT NULL REFERENCES bq_additions (id) ON DELETE CASCADE,
+    records TEXT NOT NULL
+);
+CREATE INDEX bq_addition_parts_in_order ON bq_addition_parts (addition_id, id);
+
+CREATE INDEX bq_cases_resolved ON bq_cases (resolved_at) WHERE resolved_at IS NOT NULL;

@@ -1,0 +1,102 @@
+//! Adding very many records, all or none, without a long transaction for the workers to wait behind.
+//!
+//! They are stored part by part, which holds no lane, and count once the addition is complete. Each part is then
+//! queued in a transaction of its own, by whoever added it or by any node.
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::{Destination, Duty, DutyState, NewRecord, Start, Txn};
+use crate::{
+    model::{CaseId, QueueName, RecordId, Time},
+    store::{self, Db, Json, Lock, Tx, sql},
+};
+
+/// Keys and payloads.
+pub type Part = Vec<(Option<String>, String)>;
+
+/// What the records share.
+#[derive(Serialize, Deserialize)]
+pub struct Terms {
+    pub by: String,
+    pub access_group: Option<String>,
+    pub after: Option<CaseId>,
+    pub not_before: Option<Time>,
+}
+
+impl Terms {
+    pub async fn enqueue(&self, tx: &mut Txn, queue: &QueueName, part: Part) -> Result<Vec<RecordId>> {
+        let to =
+            Destination { access_group: self.access_group.clone(), ..Destination::messages(queue.clone(), &self.by) };
+        let records = part.into_iter().map(|(key, payload)| NewRecord {
+            start: self.after.map_or(Start::InTurn, Start::After),
+            not_before: self.not_before,
+            ..NewRecord::new(key, payload)
+        });
+        tx.enqueue(&to, records.collect()).await
+    }
+}
+
+pub struct Addition(i64);
+
+impl Addition {
+    pub async fn begin(db: &Db, queue: &QueueName, terms: &Terms) -> store::Result<Self> {
+        let mut tx = db.write().await?;
+        let insert = "INSERT INTO bq_additions (queue, terms, at, complete) VALUES ($1, $2, $3, 0) RETURNING id";
+        let id = tx.one(sql!(insert, queue, Json(terms), tx.now())).await?;
+        tx.commit().await.map(|()| Self(id))
+    }
+
+    pub async fn store(&self, db: &Db, part: &Part) -> store::Result<()> {
+        let (part, mut tx) = (Json(part), db.write().await?);
+        tx.execute(sql!("INSERT INTO bq_addition_parts (addition_id, records) VALUES ($1, $2)", self.0, part)).await?;
+        tx.commit_and_give_way().await
+    }
+
+    pub async fn complete(self, tx: &mut Tx) -> Result<()> {
+        let found = tx.execute(sql!("UPDATE bq_additions SET complete = 1 WHERE id = $1", self.0)).await?;
+        ensure!(found == 1, "nothing was queued, because storing the records took over a day");
+        Ok(())
+    }
+}
+
+/// The queues that have complete additions with parts still to be queued, and since when.
+pub async fn unfinished(tx: &mut Tx) -> store::Result<Vec<(QueueName, Time)>> {
+    tx.all(sql!("SELECT queue, min(at) FROM bq_additions WHERE complete = 1 GROUP BY queue")).await
+}
+
+/// Queues the next part of the queue's oldest addition, and gives its size: `None` when there is no addition left.
+pub async fn carry_on(db: &Db, queue: &QueueName) -> Result<Option<usize>> {
+    let next = sql!("SELECT id, terms FROM bq_additions WHERE queue = $1 AND complete = 1 ORDER BY id LIMIT 1", queue);
+    let next: Option<(i64, Json<Terms>)> = db.read().await?.optional(next).await?;
+    let Some((id, Json(terms))) = next else { return Ok(None) };
+    let mut tx = Txn::begin(db).await?;
+    tx.lock(&format!("addition {id}"), Lock::Exclusive).await?;
+    let take = "DELETE FROM bq_addition_parts WHERE id = (SELECT id FROM bq_addition_parts
+                WHERE addition_id = $1 ORDER BY addition_id, id LIMIT 1) RETURNING records";
+    let size = match tx.optional(sql!(take, id)).await? {
+        Some(Json(part)) => terms.enqueue(&mut tx, queue, part).await?.len(),
+        None => tx.execute(sql!("DELETE FROM bq_additions WHERE id = $1", id)).await.map(|_| 0)?,
+    };
+    tx.commit_and_give_way().await?;
+    Ok(Some(size))
+}
+
+/// Finishes the additions whose commands were cut off.
+pub(super) struct Additions(pub Db);
+
+#[async_trait]
+impl Duty for Additions {
+    fn name(&self) -> String {
+        "large additions".into()
+    }
+
+    async fn run(&self) -> Result<DutyState> {
+        let queues = unfinished(&mut self.0.read().await?).await?;
+        for (queue, _) in &queues {
+            carry_on(&self.0, queue).await?;
+        }
+        Ok(DutyState::asleep_unless(!queues.is_empty()))
+    }
+}

@@ -1,0 +1,136 @@
+//! A command's process and its children: talking to them, and ending them.
+
+use std::{
+    pin::pin,
+    process::{ExitStatus, Stdio},
+    sync::LazyLock,
+    time::Duration,
+};
+
+use nix::{
+    sys::signal::{Signal, killpg},
+    unistd::Pid,
+};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    process::{Child, Command},
+    sync::oneshot,
+    time::{sleep, timeout},
+};
+use tokio_util::task::TaskTracker;
+
+use super::protocol::MOST_ANSWER_BYTES;
+
+/// From SIGTERM to SIGKILL.
+const GRACE: Duration = Duration::from_secs(5);
+/// Whole lines that end further back than this are dropped.
+const KEPT_BYTES: usize = 64 * 1024;
+/// How long the pipes are read after the exit. A process left in the background may hold them open for ever.
+const LAST_OUTPUT: Duration = Duration::from_millis(200);
+
+/// Each command has a task of its own, which outlives a worker that is dropped, to end the command gently.
+static RUNNING: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
+
+/// Returns when the commands of dropped workers have ended.
+pub async fn commands_ended() {
+    RUNNING.close();
+    RUNNING.wait().await;
+}
+
+#[derive(Default)]
+pub struct Ending {
+    /// `None` if it was ended at its time-out.
+    pub status: Option<ExitStatus>,
+    pub output: Tail,
+    pub errors: Tail,
+}
+
+/// The end of what a pipe gave.
+#[derive(Default)]
+pub struct Tail {
+    pub bytes: Vec<u8>,
+    pub is_cut: bool,
+    /// Its first line lacks its start.
+    pub starts_midway: bool,
+}
+
+pub async fn run(mut command: Command, input: String, limit: Duration) -> std::io::Result<Ending> {
+    let child = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let (mut answer, answered) = oneshot::channel();
+    RUNNING.spawn(async move {
+        let ending = converse(child, input, async { drop(timeout(limit, answer.closed()).await) }).await;
+        answer.send(ending).ok();
+    });
+    answered.await.map_err(std::io::Error::other)?
+}
+
+async fn converse(mut child: Child, input: String, enough: impl Future<Output = ()>) -> std::io::Result<Ending> {
+    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let Ending { mut output, mut errors, .. } = Ending::default();
+    let feed = async {
+        if let Some(mut stdin) = stdin {
+            // A command need not read its input.
+            stdin.write_all(input.as_bytes()).await.ok();
+        }
+    };
+    let exit = async {
+        tokio::select! {
+            biased;
+            status = child.wait() => return status.map(Some),
+            () = enough => {}
+        }
+        end(&mut child).await.map(|()| None)
+    };
+    let status = {
+        // The pipes stay open while it ends, or its last words would kill it.
+        let mut pipes = pin!(async { tokio::join!(feed, output.follow(stdout), errors.follow(stderr)) });
+        let mut exit = pin!(exit);
+        tokio::select! {
+            _ = &mut pipes => exit.await,
+            status = &mut exit => {
+                timeout(LAST_OUTPUT, pipes).await.ok();
+                status
+            }
+        }
+    };
+    Ok(Ending { status: status?, output, errors })
+}
+
+async fn end(leader: &mut Child) -> std::io::Result<()> {
+    let Some(group) = leader.id().and_then(|id| id.try_into().ok()).map(Pid::from_raw) else { return Ok(()) };
+    killpg(group, Signal::SIGTERM).ok();
+    let all_gone = async {
+        leader.wait().await.ok();
+        while killpg(group, None).is_ok() {
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    if timeout(GRACE, all_gone).await.is_err() {
+        killpg(group, Signal::SIGKILL).ok();
+    }
+    leader.wait().await.map(drop)
+}
+
+impl Tail {
+    async fn follow(&mut self, pipe: Option<impl AsyncRead + Unpin>) {
+        let Some(mut pipe) = pipe else { return };
+        let mut most = 2 * KEPT_BYTES;
+        while let Ok(1..) = pipe.read_buf(&mut self.bytes).await {
+            if self.bytes.len() > most {
+                self.trim();
+                most = (2 * self.bytes.len()).clamp(2 * KEPT_BYTES, MOST_ANSWER_BYTES + 2 * KEPT_BYTES);
+            }
+        }
+    }
+
+    fn trim(&mut self) {
+        let old = self.bytes.trim_ascii_end().len().saturating_sub(KEPT_BYTES);
+        let line_start = self.bytes[..old].iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+        let is_too_long = self.bytes.len() - line_start > MOST_ANSWER_BYTES + KEPT_BYTES;
+        let dropped = if is_too_long { self.bytes.len() - KEPT_BYTES } else { line_start };
+        if dropped > 0 {
+            self.bytes.drain(..dropped);
+            (self.is_cut, self.starts_midway) = (true, is_too_long);
+        }
+    }
+}

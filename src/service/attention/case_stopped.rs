@@ -1,0 +1,19 @@
+//! Cases that an operator, or their own failures, have stopped.
+
+use anyhow::Result;
+
+use super::scene::Scene;
+use crate::{engine::cases::AnyCase, model::*};
+
+pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
+    let cases = AnyCase::stopped(&mut scene.tx).await?;
+    let item = |AnyCase { id, name, updated_at, .. }| {
+        let stop = scene.stops.of(id);
+        let by = stop.map(|stop| format!(" ({})", stop.signature())).unwrap_or_default();
+        let message =
+            format!("{id} {name} has been stopped for {}{by}", scene.ago(stop.map_or(updated_at, |stop| stop.at)));
+        let item = Rule::CaseStopped.warning(id, message, format!("batchq case reactivate {id}"), Target::Case(id));
+        item.in_console("A reactivates it").offering(Intent::Case(id, CaseAction::Reactivate))
+    };
+    Ok(cases.into_iter().map(item).collect())
+}

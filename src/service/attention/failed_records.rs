@@ -1,0 +1,25 @@
+//! Records that have failed for good.
+
+use anyhow::Result;
+
+use super::scene::Scene;
+use crate::{engine::failures, model::*};
+
+pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
+    let groups = failures::from_tallies(&mut scene.tx, &scene.tallies).await?;
+    let count = counted(groups.iter().map(|group| group.count).sum(), "failed record");
+    let (causes, only) = match groups.as_slice() {
+        [] => return Ok(Vec::new()),
+        [only] => (format!("with cause {}", only.cause), Some(only.cause.clone())),
+        _ => (format!("in {} causes", groups.len()), None),
+    };
+    let deadline = groups.iter().filter_map(|group| group.nearest_deadline).min();
+    let deadline =
+        deadline.map(|deadline| format!("; the nearest dispute deadline {}", scene.until_deadline(deadline)));
+    let subject = groups.iter().map(|group| group.cause.as_str()).collect::<Vec<_>>().join(",");
+    let message = format!("{count} {causes}{}", deadline.unwrap_or_default());
+    let remedy = "batchq failures, then: batchq record retry --cause CAUSE";
+    let retry = Intent::requeue(RecordFilter { cause: only.clone(), failed: true, ..RecordFilter::default() });
+    let item = Rule::FailedRecords.warning(subject, message, remedy, Target::Failures(only)).critical_if(true);
+    Ok(vec![item.in_console("mend the cause, then R retries").offering(retry)])
+}

@@ -1,0 +1,15 @@
+//! A listener that cannot read its source.
+
+use anyhow::Result;
+
+use super::scene::Scene;
+use crate::model::*;
+
+pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
+    let item = |Listener { name, error, .. }: &Listener| {
+        let message = format!("listener {name}: {}", error.as_ref()?);
+        let remedy = "mend the folder or the file; it looks again by itself";
+        Some(Rule::ListenerFailing.warning(name, message, remedy, Target::Listener(name.clone())))
+    };
+    Ok(scene.listeners.iter().filter_map(item).collect())
+}

@@ -1,0 +1,40 @@
+//! Schedules that are overdue, or have lately had to catch up.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::scene::{Scene, and_others};
+use crate::{config::Timing, model::*};
+
+pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
+    let (now, mut overdue, mut caught_up) = (scene.now, Vec::new(), Vec::new());
+    for Schedule { name, next_run, last_run, .. } in &scene.schedules {
+        let grace = match scene.timings.get(name) {
+            Some(Timing::Every(period) | Timing::After(period)) => *period,
+            _ => Duration::MAX,
+        };
+        let grace = grace.clamp(Duration::from_secs(2), Duration::from_secs(300));
+        match (next_run.filter(|next| *next + grace < now), last_run) {
+            (Some(slot), _) => {
+                overdue.push((name, format!("missed its slot {} ago and has not run since", scene.ago(slot))))
+            }
+            (_, Some(run)) if run.missed > 0 && now.distance(run.fired_at) < DAY => {
+                let (missed, age) = (counted(run.missed, "slot"), scene.ago(run.fired_at));
+                caught_up.push((name, format!("missed {missed}, and caught up {age} ago")));
+            }
+            _ => {}
+        }
+    }
+    let item = |(subject, list, remedy): (&str, Vec<(&ScheduleName, String)>, &str)| {
+        let (name, what) = list.first().cloned()?;
+        let message = format!("schedule {name} {what}{}", and_others(list.len()));
+        let item = Rule::MissedSlot.warning(subject, message, remedy, Target::Schedule(name.clone()));
+        Some(item.offering(Intent::RunSchedule(name.clone())))
+    };
+    let lists = [
+        ("overdue", overdue, "start a node, or see why its last run has not ended"),
+        ("caught up", caught_up, "see why it did not run on time"),
+    ];
+    Ok(lists.into_iter().filter_map(item).collect())
+}

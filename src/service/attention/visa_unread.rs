@@ -1,0 +1,31 @@
+//! A Visa queue type that has gone unread for so long that the purge draws near.
+
+use anyhow::Result;
+
+use super::scene::{Scene, and_others};
+use crate::{
+    engine::schedules,
+    model::*,
+    visa::{self, Connection},
+};
+
+pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
+    let (reads, stored) = (visa::case::last_reads(&mut scene.tx).await?, schedules::stored(&mut scene.tx).await?);
+    let unread = |name: ScheduleName| {
+        let read = reads.iter().find(|read| read.0 == name).map(|read| read.1);
+        let since = read.or_else(|| Some(stored.iter().find(|stored| stored.name == name)?.created_at))?;
+        (scene.now.distance(since) > scene.config.attention.visa_unread).then_some((since, name))
+    };
+    let item = |connection: Connection| {
+        let unread: Vec<_> = connection.schedules().filter_map(unread).collect();
+        let (since, name) = unread.iter().min()?;
+        let (age, others) = (scene.ago(*since), and_others(unread.len()));
+        let message =
+            format!("{name} has had no successful read for {age}{others}; Visa purges unread items after 10 days");
+        let remedy = format!("batchq check, then: batchq schedule run {name}");
+        let item = Rule::VisaUnread.warning(&connection.name, message, remedy, Target::Schedule(name.clone()));
+        let item = item.critical_if(true).in_console("batchq check tries the connection, and R reads the queue now");
+        Some(item.offering(Intent::RunSchedule(name.clone())))
+    };
+    Ok(Connection::all(scene.config).filter_map(item).collect())
+}

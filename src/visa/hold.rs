@@ -1,0 +1,75 @@
+//! Holding a connection's new records back while one of its queue types cannot be read, since an earlier item of
+//! their disputes may be waiting there.
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::{Connection, case, pages};
+use crate::{
+    engine::{Duty, DutyState, Txn, stops::Stops},
+    model::{ScheduleName, Switch, Time},
+    store::{self, Db, Lock, Tx, sql},
+};
+
+pub struct Hold {
+    pub unread: ScheduleName,
+    pub until: Time,
+}
+
+/// The limit counts from the first of a run of failures, so a queue type that stays broken holds only once.
+pub async fn current(tx: &mut Tx, connection: &Connection) -> store::Result<Option<Hold>> {
+    let (now, limit) = (tx.now(), connection.settings.hold);
+    let mut failing: Vec<(ScheduleName, Time)> =
+        tx.all(sql!("SELECT schedule, since FROM bq_failing_reads ORDER BY since DESC")).await?;
+    failing.retain(|(name, since)| now.distance(*since) < limit && connection.schedules().any(|ours| ours == *name));
+    if !failing.is_empty() {
+        let stops = Stops::read(tx).await?;
+        failing.retain(|(name, _)| stops.of(&Switch::Schedule(name.clone())).is_none());
+    }
+    Ok(failing.into_iter().next().map(|(unread, since)| Hold { unread, until: since + limit }))
+}
+
+pub(super) async fn note_failure(tx: &mut Tx, schedule: &str) -> store::Result<()> {
+    let insert = "INSERT INTO bq_failing_reads (schedule, since) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+    tx.execute(sql!(insert, schedule, tx.now())).await.map(drop)
+}
+
+pub(super) async fn note_whole_read(tx: &mut Tx, schedule: &str) -> store::Result<()> {
+    let read = "INSERT INTO bq_reads (schedule, at) VALUES ($1, $2) ON CONFLICT (schedule) DO UPDATE SET at = $2";
+    tx.execute(sql!(read, schedule, tx.now())).await?;
+    tx.execute(sql!("DELETE FROM bq_failing_reads WHERE schedule = $1", schedule)).await.map(drop)
+}
+
+/// Has what was held queued once the hold has ended, without waiting for the next read.
+pub(super) struct Release {
+    pub db: Db,
+    pub connection: Connection,
+}
+
+#[async_trait]
+impl Duty for Release {
+    fn name(&self) -> String {
+        format!("held records of visa.{}", self.connection.name)
+    }
+
+    async fn run(&self) -> Result<DutyState> {
+        let (name, mut look) = (&self.connection.name, self.db.read().await?);
+        let Some((case, _)) = pages::waiting(&mut look, name).await? else { return Ok(DutyState::Asleep) };
+        if current(&mut look, &self.connection).await?.is_some() || case::pending_reads(&mut look, name).await? > 0 {
+            return Ok(DutyState::Idle);
+        }
+        drop(look);
+        let mut tx = Txn::begin(&self.db).await?;
+        tx.lock_lane(&case::reads_queue(name), 0, Lock::Exclusive).await?;
+        if case::pending_reads(&mut tx, name).await? == 0 {
+            tx.enqueue_step(case::reads_queue(name), "read", case).await?;
+        }
+        tx.commit().await?;
+        Ok(DutyState::Busy)
+    }
+}
+
+/// How many marked records wait to be queued.
+pub async fn waiting(tx: &mut Tx, connection: &Connection) -> store::Result<i64> {
+    Ok(pages::waiting(tx, &connection.name).await?.map_or(0, |(_, records)| records))
+}
