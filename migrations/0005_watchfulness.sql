@@ -1,9 +1,9 @@
 -- What tells this database from a copy of it. @unlogged is spelt in src/store/schema.rs.
 CREATE @unlogged TABLE bq_birthmark (id BIGINT PRIMARY KEY, mark TEXT NOT NULL);
 
--- As JSON: the schedules that a node fires, a fingerprint for each of its definitions, and what keeps failing on it.
-ALTER TABLE bq_nodes ADD COLUMN schedules TEXT NOT NULL DEFAULT '[]';
-ALTER TABLE bq_nodes ADD COLUMN definitions TEXT NOT NULL DEFAULT '{}';
+-- As JSON: the schedules and listeners that a node runs, its configuration's fingerprints, and what keeps failing on it.
+ALTER TABLE bq_nodes ADD COLUMN duties TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE bq_nodes ADD COLUMN config TEXT NOT NULL DEFAULT '{"definitions":{}}';
 ALTER TABLE bq_nodes ADD COLUMN troubles TEXT NOT NULL DEFAULT '[]';
 
 -- The configuration file that has the schedule, so that only a node with that file can say that it was removed.
@@ -43,3 +43,12 @@ CREATE TABLE bq_addition_parts (
 CREATE INDEX bq_addition_parts_in_order ON bq_addition_parts (addition_id, id);
 
 CREATE INDEX bq_cases_resolved ON bq_cases (resolved_at) WHERE resolved_at IS NOT NULL;
+
+-- Each node's answer, as JSON, to the reload with this number.
+CREATE TABLE bq_reload_answers (
+    node BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    answer TEXT NOT NULL,
+    PRIMARY KEY (node, number)
+);

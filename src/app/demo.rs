@@ -10,13 +10,13 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::{logging, serve, terminal};
+use super::{logging, running::Running, terminal};
 use crate::{
     cli::{self, Options},
-    config::Config,
+    config::Source,
     ingest, jobs,
     model::{FileFormat, Reply, Request, counted, printable},
-    service::{Service, json_line},
+    service::{Service, actions::Import, json_line},
     simulator::{self, Simulator},
     store::Upgrade,
 };
@@ -53,25 +53,26 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
     visa.write_missing_disputes(&folder.join("late-disputes.csv"))?;
     ingest::demo::write_drops(&folder)?;
 
-    let config = Config::read(&folder.join("batchq.toml"))?;
+    let source = Source { config: Some(folder.join("batchq.toml")), database: None };
+    let config = source.load()?;
     let _log = logging::start(&config.log_folder(), false);
     let service = Service::open(config, false, Upgrade::Allowed).await?;
-    let mut tx = service.db().write().await?;
+    let mut tx = service.db.write().await?;
     tx.script(jobs::demo::SET_UP).await?;
     tx.script(ingest::demo::TABLE).await?;
     tx.commit().await?;
     import(&service, "disputes.csv").await?;
-    jobs::demo::start(service.db(), service.groups(), live).await?;
+    jobs::demo::start(&service.db, &service.groups, live).await?;
 
-    let node = serve::start_node(&service, Vec::new(), !live).await?;
+    let running = Running::with_node(&service, &source, Vec::new(), !live).await?;
     if live {
         tokio::spawn(import_late_disputes(service.clone()));
-        return terminal::show(&service, Some(node), ascii).await;
+        return terminal::show(&running, ascii).await;
     }
-    node.until_idle().await;
+    running.node.as_ref().context("the node did not start")?.until_idle().await;
     import(&service, "late-disputes.csv").await?;
     summarise(&service, options.json).await?;
-    serve::shut_down(node, &service, Duration::ZERO, Duration::from_secs(5)).await
+    running.shut_down(Duration::ZERO, Duration::from_secs(5)).await
 }
 
 /// Starts afresh, and only in a folder that holds nobody else's files.
@@ -91,10 +92,8 @@ fn claim(folder: &Path) -> Result<()> {
 }
 
 async fn import(service: &Service, name: &str) -> Result<()> {
-    service
-        .import_disputes(&service.config().path(name.as_ref()), &FileFormat::default(), Some("demo"), &|_| ())
-        .await
-        .map(drop)
+    let import = Import { file: service.config.path(name.as_ref()), format: FileFormat::default() };
+    service.run(&import, Some("demo"), &|_| ()).await.map(drop)
 }
 
 /// Once records have failed for want of their disputes, those arrive, so that a retry cures them.

@@ -3,6 +3,7 @@
 mod demo;
 mod logging;
 mod monitor;
+mod running;
 mod serve;
 mod terminal;
 
@@ -69,11 +70,11 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 async fn run(args: Args) -> Result<ExitCode> {
     let Args { command, attach, ascii, options } = args;
     match command {
-        None => terminal::open(options.source.load()?, options.read_only, attach, ascii).await,
+        None => terminal::open(&options.source, options.read_only, attach, ascii).await,
         Some(Command::Demo { dir, ascii: demo_ascii }) => demo::run(dir, ascii || demo_ascii, &options).await,
         Some(Command::Serve { until_idle, node_type, listen }) => {
             ensure!(!options.read_only, "serve changes the database, so it cannot be --read-only");
-            serve::run(options.source.load()?, until_idle, node_type, listen).await
+            serve::run(&options.source, until_idle, node_type, listen).await
         }
         Some(Command::Init { tables }) => {
             ensure!(!options.read_only, "init writes files, so it cannot be --read-only");
@@ -95,17 +96,20 @@ async fn run(args: Args) -> Result<ExitCode> {
             let upgrade = if checks_a_copy { Upgrade::Untouched } else { Upgrade::Refused };
             let service = Service::open(config, options.read_only, upgrade).await?;
             let outcome = cli::run(*operation, &service, &options).await;
-            service.db().close().await;
+            service.db.close().await;
             return outcome;
         }
     }
     .map(|()| ExitCode::SUCCESS)
 }
 
-/// Cancelled by the first hang-up, interrupt or request to terminate.
-fn stop_on_signal() -> Result<CancellationToken> {
+/// Cancelled by the first interrupt or request to terminate.
+fn stop_on_signal(or_hang_up: bool) -> Result<CancellationToken> {
     let stop = CancellationToken::new();
-    for kind in [SignalKind::hangup(), SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()] {
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()]
+        .into_iter()
+        .chain(or_hang_up.then(SignalKind::hangup))
+    {
         let (mut signals, stop) = (signal(kind)?, stop.clone());
         tokio::spawn(async move {
             signals.recv().await;

@@ -9,16 +9,17 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::watch};
 
 use crate::service::Service;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
-pub async fn serve(listener: TcpListener, service: Arc<Service>, node: String) -> std::io::Result<()> {
-    let watched = service.clone();
-    let health = async move || respond(async { watched.is_alive(&node).await.map(|()| "ok\n".into()) }).await;
-    let metrics = async move || respond(service.metrics()).await;
+pub async fn serve(listener: TcpListener, service: watch::Receiver<Arc<Service>>, node: String) -> std::io::Result<()> {
+    let current = move || service.borrow().clone();
+    let watched = current.clone();
+    let health = async move || respond(async { watched().is_alive(&node).await.map(|()| "ok\n".into()) }).await;
+    let metrics = async move || respond(current().metrics()).await;
     axum::serve(listener, Router::new().route("/healthz", get(health)).route("/metrics", get(metrics))).await
 }
 

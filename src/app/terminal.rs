@@ -2,19 +2,18 @@
 
 use std::{
     io::{IsTerminal, stdin, stdout},
-    sync::Arc,
     time::Duration,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 
-use super::{logging, serve, stop_on_signal};
+use super::{logging, running::Running, stop_on_signal};
 use crate::{
-    config::{Config, ConfigError},
+    config::{ConfigError, Source},
     console::{self, Call, Link},
     engine::Node,
-    service::Service,
+    service::{self, Service},
     store::Upgrade,
 };
 
@@ -26,7 +25,8 @@ pub fn is_present() -> bool {
     stdin().is_terminal() && stdout().is_terminal()
 }
 
-pub async fn open(config: Config, read_only: bool, attach: bool, ascii: bool) -> Result<()> {
+pub async fn open(source: &Source, read_only: bool, attach: bool, ascii: bool) -> Result<()> {
+    let config = source.load()?;
     if !is_present() {
         return Err(ConfigError(
             "the console needs a terminal (with ssh, add -t); `batchq serve` runs the engine without one".into(),
@@ -34,34 +34,32 @@ pub async fn open(config: Config, read_only: bool, attach: bool, ascii: bool) ->
         .into());
     }
     let _log = logging::start(&config.log_folder(), false);
-    let service = Service::open(config, read_only, if attach { Upgrade::Refused } else { Upgrade::Allowed }).await?;
-    let node = match attach || service.session().read_only.is_some() {
-        true => None,
-        false => Some(
-            serve::start_node(&service, Vec::new(), false)
-                .await
-                .map_err(|error| error.context(anyhow!("the engine cannot start (--attach runs none)")))?,
-        ),
+    let onlooker = attach || service::session(&config, None).read_only.is_some();
+    let service = Service::open(config, read_only, if onlooker { Upgrade::Refused } else { Upgrade::Allowed }).await?;
+    let running = match onlooker || service.session.read_only.is_some() {
+        true => Running::attached(service, source),
+        false => Running::with_node(&service, source, Vec::new(), false)
+            .await
+            .context("the engine cannot start (--attach runs none)")?,
     };
-    show(&service, node, ascii).await
+    show(&running, ascii).await
 }
 
-pub async fn show(service: &Arc<Service>, node: Option<Node>, ascii: bool) -> Result<()> {
+pub async fn show(running: &Running, ascii: bool) -> Result<()> {
     let (calls, mut inbox) = mpsc::unbounded_channel::<Call>();
-    let answering = service.clone();
+    let answering = running.service.subscribe();
     tokio::spawn(async move {
         while let Some(Call { request, reply }) = inbox.recv().await {
-            let service = answering.clone();
+            let service = answering.borrow().clone();
             // The console may have moved on, and then wants no answer.
             tokio::spawn(async move { reply.send(service.answer(request).await).ok() });
         }
     });
-    let in_flight = node.as_ref().map(Node::in_flight);
-    let shown =
-        console::run(Link { session: service.session().clone(), calls, in_flight, stop: stop_on_signal()?, ascii })
-            .await;
-    match node {
-        Some(node) => shown.and(serve::shut_down(node, service, DRAIN, HAND_BACK).await),
-        None => shown,
-    }
+    let (current, in_flight) = (running.service.subscribe(), running.node.as_ref().map(Node::in_flight));
+    let session = Box::new(move || current.borrow().session.clone());
+    let shown = tokio::select! {
+        shown = console::run(Link { session, calls, in_flight, stop: stop_on_signal(true)?, ascii }) => shown,
+        never = running.follow_configuration() => never,
+    };
+    shown.and(running.shut_down(DRAIN, HAND_BACK).await)
 }

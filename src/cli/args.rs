@@ -4,7 +4,7 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Parser, Subcommand};
 
-use crate::{config::Source, model::*, service::Addition, simulator};
+use crate::{config::Source, model::*, service::actions::Addition, simulator};
 
 /// An operations console for Visa's dispute batch queues, batch jobs and file ingestion.
 ///
@@ -87,6 +87,8 @@ pub enum Operation {
     Check,
     /// Say what needs attention; exit 0 if fine, 1 for a warning, 2 if critical, 3 if it cannot tell
     Status,
+    /// Check the file, have every node read its own again, and report what each changed; exit 1 if any refused
+    Reload,
     /// List, run, stop and reactivate schedules
     #[command(subcommand)]
     Schedule(ScheduleCommand),

@@ -5,17 +5,11 @@ use std::io::{IsTerminal, stdin};
 use anyhow::{Result, ensure};
 
 use super::output::report;
-use crate::model::{Intent, Plan, RecordChoice};
+use crate::model::Plan;
 
 /// A change by filter, or one that deletes, is asked about. Any other only has its warnings shown.
 pub fn confirm(plan: &Plan, yes: bool) -> Result<()> {
-    let asks = match &plan.intent {
-        Intent::Retry(choice, _) | Intent::Hold(choice) | Intent::Dismiss(choice) => {
-            matches!(choice, RecordChoice::Filters(_))
-        }
-        Intent::FinaliseJob { delete, .. } => !delete.is_empty(),
-        _ => false,
-    };
+    let asks = plan.asks;
     if asks && !yes {
         report(&format!("{}.", plan.title));
         plan.details.iter().for_each(|detail| report(detail));

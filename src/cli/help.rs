@@ -13,6 +13,7 @@ const EXAMPLES: &[&str] = &[
     "init",
     "check",
     "status --json",
+    "reload --reason CHG-310",
     "schedule list",
     "schedule show issuer/AWAITING_ACTION_BQ_DISPUTE",
     "schedule run issuer/AWAITING_ACTION_BQ_DISPUTE",

@@ -12,7 +12,10 @@ use super::{
 };
 use crate::{
     model::*,
-    service::{BUILT_IN_TABLES, Payloads, Service},
+    service::{
+        BUILT_IN_TABLES, Service,
+        actions::{Add, Import, Payloads},
+    },
 };
 
 const STARTER: &str = include_str!("../../assets/batchq.toml");
@@ -41,10 +44,11 @@ pub fn init(options: &Options, tables: bool) -> Result<()> {
 }
 
 pub async fn run(operation: Operation, service: &Service, options: &Options) -> Result<ExitCode> {
-    let cli = Cli { service, options, out: Output { json: options.json, zone: service.config().timezone } };
+    let cli = Cli { service, options, out: Output { json: options.json, zone: service.config.timezone } };
     match operation {
         Operation::Status => return cli.status().await,
         Operation::Check => cli.check().await,
+        Operation::Reload => cli.act(Intent::Reload).await,
         Operation::Schedule(command) => cli.schedule(command).await,
         Operation::Queue(command) => cli.queue(command).await,
         Operation::Case(command) => cli.case(command).await,
@@ -73,7 +77,7 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
         Operation::Verify { repair } => cli.verify(repair).await,
         Operation::Backup { file } => {
             let bar = progress("Copying");
-            service.db().backup(&file).await?;
+            service.db.backup(&file).await?;
             drop(bar);
             cli.out.either(&json!({ "file": file.display().to_string() }), [format!("Wrote {}", file.display())])
         }
@@ -109,8 +113,10 @@ impl Cli<'_> {
         drop(bar);
         match done.case {
             Some(case) if self.out.json => self.out.object(&self.service.case(case).await?),
-            _ => self.out.either(&done, [done.message.clone()]),
-        }
+            _ => self.out.either(&done, done.message.lines().map(Into::into)),
+        }?;
+        ensure!(!done.is_refused(), "not every node has reloaded");
+        Ok(())
     }
 
     async fn act_or_try(&self, intent: Intent, dry_run: bool) -> Result<()> {
@@ -201,10 +207,12 @@ impl Cli<'_> {
             QueueCommand::Stop { name } => self.act(Intent::Stop(Switch::Queue(name))).await,
             QueueCommand::Reactivate { name } => self.act(Intent::Reactivate(Switch::Queue(name))).await,
             QueueCommand::Add { addition, payload } => {
-                let (bar, mut input) = (progress("Queueing"), std::io::stdin().lock());
-                let payloads = if payload == "-" { Payloads::Lines(&mut input) } else { Payloads::One(&payload) };
-                let (count, last) =
-                    self.service.add(&addition, payloads, self.reason(), &|count| bar.set_position(count)).await?;
+                let bar = progress("Queueing");
+                let add = Add(
+                    addition,
+                    if payload == "-" { Payloads::StandardInput } else { Payloads::One(payload.clone()) },
+                );
+                let (count, last) = self.service.run(&add, self.reason(), &|count| bar.set_position(count)).await?;
                 drop(bar);
                 match last.filter(|_| payload != "-") {
                     Some(id) => self.out.either(&self.service.record(id).await?, [format!("Queued record {id}")]),
@@ -260,10 +268,8 @@ impl Cli<'_> {
             }
             DisputeCommand::Import { file, format } => {
                 let bar = progress("Importing");
-                let imported = self
-                    .service
-                    .import_disputes(&file, &format, self.reason(), &|count| bar.set_position(count))
-                    .await?;
+                let imported =
+                    self.service.run(&Import { file, format }, self.reason(), &|count| bar.set_position(count)).await?;
                 drop(bar);
                 self.out.either(&imported, [imported.to_string()])
             }

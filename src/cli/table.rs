@@ -9,7 +9,7 @@ use crate::model::{Listing, Time, Zone, printable};
 pub fn columns(listing: &Listing) -> &'static [&'static str] {
     match listing {
         Listing::Attention => &["severity", "message", "remedy"],
-        Listing::Nodes => &["name", "alive", "types", "version", "started_at", "heartbeat_at"],
+        Listing::Nodes => &["name", "alive", "types", "version", "config", "started_at", "heartbeat_at"],
         Listing::Queues => {
             &["name", "status", "waiting", "running", "held", "failed", "completed", "oldest", "rate", "stopped.reason"]
         }

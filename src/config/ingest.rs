@@ -32,6 +32,8 @@ pub struct ListenerConfig {
     pub outage: Duration,
     pub off_hours: Option<OffHours>,
     #[serde(default)]
+    pub node_types: Vec<String>,
+    #[serde(default)]
     pub on_success: Disposal,
     #[serde(default)]
     pub on_error: Disposal,

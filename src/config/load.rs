@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use toml::de::DeTable;
 
-use super::{Config, DatabaseUrl, Problem};
+use super::{Config, DatabaseUrl, Problem, sections};
 
 const FILE_NAME: &str = "batchq.toml";
 
@@ -56,6 +56,7 @@ impl Config {
         let mut config: Config = toml::from_str(text)
             .map_err(|error| at(error.span().map_or(0, |span| span.start), &without_value(error.message())))?;
         config.file = Some(file.into());
+        config.sections = sections::split(text.parse().unwrap_or_default());
         config.folder = file.parent().unwrap_or(file).into();
         let groups = config.access_groups.values_mut().filter_map(|group| group.database.as_mut());
         groups.chain([&mut config.database]).for_each(|url| url.anchor(&config.folder));
@@ -109,7 +110,7 @@ mod tests {
             (&format!("{VISA}url = 'https://u:hunter2@visa.example'"), "line 5: visa.a.url"),
             (&format!("{VISA}password = 'hunter2'"), "line 5: unknown field `password`"),
         ] {
-            let error = Config::parse(text, Path::new("batchq.toml")).unwrap_err().to_string();
+            let error = Config::parse(text, Path::new("batchq.toml")).err().unwrap().to_string();
             assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
         }
     }

@@ -5,6 +5,7 @@ mod database;
 mod ingest;
 mod load;
 mod postgres;
+mod sections;
 mod timing;
 mod validate;
 mod visa;
@@ -28,7 +29,7 @@ pub use work::*;
 
 use crate::model::{Assignment, DAY, QueueName, ScheduleName, Zone};
 
-#[derive(Debug, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
     /// The file that this was read from.
@@ -37,6 +38,8 @@ pub struct Config {
     /// What relative paths are relative to.
     #[serde(skip)]
     pub folder: PathBuf,
+    #[serde(skip)]
+    sections: BTreeMap<String, toml::Value>,
     pub database: DatabaseUrl,
     pub timezone: Zone,
     pub environment: Option<String>,
@@ -68,6 +71,7 @@ impl Default for Config {
         Self {
             file: None,
             folder: PathBuf::new(),
+            sections: BTreeMap::new(),
             database: DatabaseUrl::Sqlite(data_folder().join("batchq.db")),
             timezone: Zone::of_system(),
             environment: None,

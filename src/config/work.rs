@@ -119,7 +119,7 @@ impl ScheduleConfig {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct AccessGroup {
     /// Without one, batchq's own.

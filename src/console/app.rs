@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use strum::IntoEnumIterator;
 use tui_input::Input;
 
 use super::dialogs::{Dialog, Watch};
@@ -12,7 +11,7 @@ use super::screen::Screen;
 use super::theme::Tone;
 use super::views::{Place, View};
 use super::widgets::clock::Clock;
-use crate::model::{CaseKind, Done, Health, Listing, Reply, Request, Session, Time};
+use crate::model::{Done, Health, Listing, Reply, Request, Session, Time};
 
 /// How long a notice stays if no key is pressed.
 const NOTICE: Duration = Duration::from_secs(30);
@@ -62,8 +61,8 @@ impl App {
             session,
             health: None,
             in_flight: 0,
-            view: View::Overview,
-            views: View::iter().map(View::screen).collect(),
+            view: View::OVERVIEW,
+            views: View::all().map(|view| (view.screen)()).collect(),
             trail: Vec::new(),
             dialogs: Vec::new(),
             prompt: None,
@@ -94,11 +93,11 @@ impl App {
     }
 
     pub fn screen(&self) -> &Screen {
-        self.trail.last().unwrap_or(&self.views[self.view as usize])
+        self.trail.last().unwrap_or(&self.views[self.view.position()])
     }
 
     pub fn screen_mut(&mut self) -> &mut Screen {
-        self.trail.last_mut().unwrap_or(&mut self.views[self.view as usize])
+        self.trail.last_mut().unwrap_or(&mut self.views[self.view.position()])
     }
 
     /// How old the data on the screen is, and why, once answers are late or refused.
@@ -133,7 +132,7 @@ impl App {
     pub fn requests(&mut self) -> Vec<(Ticket, Request)> {
         let outbox = &mut self.outbox;
         self.health_feed.want(Request::Health, outbox);
-        let screen = self.trail.last_mut().unwrap_or(&mut self.views[self.view as usize]);
+        let screen = self.trail.last_mut().unwrap_or(&mut self.views[self.view.position()]);
         screen.follow_selection();
         for list in &mut screen.lists {
             if let Some(request) = list.request() {
@@ -201,7 +200,7 @@ impl App {
         };
         match (answer, waiting) {
             (Ok(Reply::Done(done)), Some(_)) => self.after_change(done),
-            (Ok(Reply::Done(done)), None) => self.tell(Tone::Good, done.message),
+            (Ok(Reply::Done(done)), None) => self.tell_of(done),
             (Err(refusal), Some(confirm)) => confirm.on_failure(refusal),
             (Err(refusal), None) => self.tell(Tone::Bad, refusal.message),
             (Ok(_), _) => {}
@@ -215,11 +214,16 @@ impl App {
         if let Some(list) = self.screen_mut().list_mut() {
             list.clear_marks();
         }
-        if let Some(case) = done.case.filter(|case| created && case.kind == CaseKind::Job) {
-            self.open(Place::Row(View::Jobs, 0, Some(Id::Case(case))));
+        if let Some(case) = done.case.filter(|_| created) {
+            self.open(Place::Row(View::JOBS, 0, Some(Id::Case(case))));
         }
         self.frozen = None;
         self.each_feed(Feed::expire);
-        self.tell(if done.skipped.unwrap_or(0) > 0 { Tone::Warning } else { Tone::Good }, done.message);
+        self.tell_of(done);
+    }
+
+    fn tell_of(&mut self, done: Done) {
+        let in_full = done.skipped.unwrap_or(0) == 0 && !done.is_refused();
+        self.tell(if in_full { Tone::Good } else { Tone::Warning }, done.message.replace('\n', "; "));
     }
 }

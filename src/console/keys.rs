@@ -1,25 +1,16 @@
 //! The one table of keys. It feeds the key handler, the footer and the help.
 
 use crossterm::event::KeyCode::{self, *};
-use strum::IntoEnumIterator;
 
 use super::app::App;
+use super::command::{Command, Group};
 use super::offers::{self, Offered, changes};
 use super::panes::Step;
-use super::update::Command;
 use super::views::View;
+use crate::model::Intent;
 
 pub const CTRL_C: KeyCode = Char('\x03');
 pub const CTRL_L: KeyCode = Char('\x0c');
-
-#[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
-pub enum Group {
-    /// These keys are capitals, and a read-only console has none of them.
-    Change,
-    Look,
-    Move,
-    Console,
-}
 
 pub struct Binding {
     pub group: Group,
@@ -48,16 +39,9 @@ pub fn binding(key: KeyCode) -> Option<&'static Binding> {
     BINDINGS.iter().find(|binding| binding.keys.contains(&key))
 }
 
-pub fn step(key: KeyCode) -> Option<Step> {
-    Some(match key {
-        Up | Char('k') => Step::Up,
-        Down | Char('j') => Step::Down,
-        PageUp => Step::PageUp,
-        PageDown => Step::PageDown,
-        Home | Char('g') => Step::First,
-        End | Char('G') => Step::Last,
-        _ => return None,
-    })
+/// Each key's group, label and help.
+pub fn listed() -> Vec<(Group, &'static str, &'static str)> {
+    BINDINGS.iter().map(|binding| (binding.group, binding.label, binding.help)).collect()
 }
 
 /// A command that is in the help and not in the footer.
@@ -66,11 +50,11 @@ fn quietly(command: Option<Command>) -> Offered {
 }
 
 fn moves(_: &App, key: KeyCode) -> Offered {
-    quietly(step(key).map(Command::Step))
+    quietly(Step::of(key).map(Command::Step))
 }
 
 fn shows_view(_: &App, key: KeyCode) -> Offered {
-    quietly(View::iter().zip(DIGITS).find(|(_, digit)| **digit == key).map(|(view, _)| Command::Show(view)))
+    quietly(View::all().zip(DIGITS).find(|(_, digit)| **digit == key).map(|(view, _)| Command::Show(view)))
 }
 
 const DIGITS: &[KeyCode] =
@@ -93,6 +77,7 @@ pub static BINDINGS: &[Binding] = bindings! {
     Change  "X"         &[Char('X')], "Cancel a case", |app, _| changes::cancel(app);
     Change  "H"         &[Char('H')], "Hold records", |app, _| changes::hold(app);
     Change  "D"         &[Char('D')], "Dismiss records", |app, _| changes::dismiss(app);
+    Change  "L"         &[Char('L')], "Reload the configuration", |_, _| Ok(("", Command::Confirm(Intent::Reload)));
     Move    "Enter"     &[Enter], "Open", |app, _| offers::open(app);
     Move    "Esc"       &[Esc], "Back; it never quits", |app, _| offers::back(app);
     Look    "Space"     &[Char(' ')], "Mark a record or cause", |app, _| offers::mark(app);
@@ -100,7 +85,7 @@ pub static BINDINGS: &[Binding] = bindings! {
     Move    "Tab"       &[Tab, BackTab, Right, Left], "Next pane", offers::next_pane;
     Look    "/"         &[Char('/')], "Filter this list", |app, _| offers::filter(app);
     Look    "f"         &[Char('f')], "Show one status or kind", |app, _| offers::scope(app);
-    Move    ":"         &[Char(':')], "Find a case, dispute or SID", |_, _| Ok(("find", Command::Find));
+    Move    ":"         &[Char(':')], "Find an id, or name a view", |_, _| Ok(("find", Command::Find));
     Look    "s o"       &[Char('s'), Char('o')], "Sort by a column; reverse", offers::sort;
     Look    "z"         &[Char('z')], "Zoom this pane", |app, _| offers::zoom(app);
     Look    "e"         &[Char('e')], "Export this list", |app, _| offers::export(app);

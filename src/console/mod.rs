@@ -4,12 +4,14 @@
 //! [`app::App`] is the whole state and does no input or output. This file joins it to the terminal and the service.
 
 mod app;
+mod command;
 mod dialogs;
 mod draw;
 mod feed;
 mod keys;
 mod offers;
 mod panes;
+mod scopes;
 mod screen;
 mod terminal;
 #[cfg(test)]
@@ -39,7 +41,8 @@ pub struct Call {
 }
 
 pub struct Link {
-    pub session: Session,
+    /// A reload may change it.
+    pub session: Box<dyn Fn() -> Session>,
     /// Answered concurrently. An answer may take long, or be a refusal while the database is away.
     pub calls: mpsc::UnboundedSender<Call>,
     /// How many records the embedded engine is working on. `None` when there is no such engine.
@@ -74,7 +77,7 @@ pub async fn run(link: Link) -> anyhow::Result<()> {
 
 async fn operate(link: &Link, terminal: &mut Terminal, look: Look) {
     let started = Instant::now();
-    let mut app = App::new(link.session.clone(), chrono::Utc::now().into());
+    let mut app = App::new((link.session)(), chrono::Utc::now().into());
     let mut answers = FuturesUnordered::new();
     let mut refresh = interval(REFRESH);
     refresh.set_missed_tick_behavior(MissedTickBehavior::Skip);
@@ -106,6 +109,7 @@ async fn operate(link: &Link, terminal: &mut Terminal, look: Look) {
                 if answers.is_empty() { Duration::ZERO } else { GATHER }
             }
             _ = refresh.tick() => {
+                app.session = (link.session)();
                 app.at(started.elapsed()).on_tick(link.in_flight());
                 GATHER
             }

@@ -4,48 +4,19 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use tui_input::Input;
 
 use super::app::{App, Prompt};
+use super::command::Command;
 use super::dialogs::{Choose, Confirm, Dialog, Help, JobEditor, Outcome};
 use super::feed::Feed;
 use super::keys::{self, CTRL_C, CTRL_L};
-use super::panes::{Step, list::List};
+use super::panes::list::List;
 use super::screen::Pane;
 use super::theme::Tone;
 use super::views::{Place, View};
 use super::widgets::form::edit;
-use crate::model::{Case, ExportFormat, Intent, Listing, Request};
+use crate::model::Request;
 
 /// How many opened screens `Esc` can go back through.
 const TRAIL: usize = 32;
-
-#[derive(Clone)]
-pub enum Command {
-    Show(View),
-    Open(Place),
-    Close,
-    Focus(Pane),
-    NextPane {
-        forwards: bool,
-    },
-    Step(Step),
-    Zoom,
-    OnList(fn(&mut List)),
-    Scope(Option<String>, Listing),
-    Filter,
-    Find,
-    Copy(String),
-    Export(Listing, ExportFormat),
-    Freeze,
-    Tell(String),
-    Both(Box<[Command; 2]>),
-    Choose(String, Vec<(String, Command)>),
-    Confirm(Intent),
-    Finalise(Box<Case>),
-    /// The form for a new Batch Job, or for changing this one.
-    EditJob(Option<Box<Case>>),
-    Help,
-    Redraw,
-    Quit,
-}
 
 impl App {
     pub fn on_event(&mut self, event: Event) {
@@ -127,7 +98,11 @@ impl App {
         match (key, prompt) {
             (Some(KeyCode::Esc), Prompt::Filter(before)) => self.on_list(|list| list.set_filter(&before)),
             (Some(KeyCode::Enter), Prompt::Find) if !input.value().trim().is_empty() => {
-                self.open(Place::page(Request::Find(input.value().trim().to_owned())));
+                let text = input.value().trim();
+                match View::named(text) {
+                    Some(view) => self.show(view),
+                    None => self.open(Place::page(Request::Find(text.to_owned()))),
+                }
             }
             (Some(KeyCode::Esc | KeyCode::Enter), _) => {}
             (_, prompt) => {
@@ -204,7 +179,9 @@ impl App {
             Command::Confirm(intent) => self.dialogs.push(Dialog::Confirm(Confirm::new(intent).into())),
             Command::Finalise(case) => self.dialogs.push(Dialog::Confirm(Confirm::finalise(&case).into())),
             Command::EditJob(case) => self.dialogs.push(Dialog::Job(JobEditor::new(case, self.session.zone).into())),
-            Command::Help => self.dialogs.push(Dialog::Help(Help::new(self.session.read_only.is_some()))),
+            Command::Help => {
+                self.dialogs.push(Dialog::Help(Help::new(keys::listed(), self.session.read_only.is_some())))
+            }
             Command::Redraw => self.redraw = true,
             Command::Quit => self.quit = true,
         }

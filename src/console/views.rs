@@ -1,68 +1,110 @@
-//! The nine views, the screens that open from them, and the parts of a list that `f` offers.
+//! The views, and the screens that open from them.
 
-use strum::IntoEnumIterator;
-
-use super::panes::{columns::Shape, item::Id, item::Item, list::List};
+use super::panes::{columns::Shape, describe, item::Id, item::Item, list::List};
 use super::screen::{Pane, Screen};
 use crate::model::*;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumIter)]
-pub enum View {
-    Overview,
-    Cases,
-    Queues,
-    Failures,
-    Jobs,
-    Schedules,
-    Ingestion,
-    Disputes,
-    Audit,
+/// One of the screens that an operator can go to from anywhere.
+#[derive(Clone, Copy, Debug)]
+pub struct View {
+    pub name: &'static str,
+    /// For tabs that must fit in 80 columns.
+    pub short_name: &'static str,
+    pub screen: fn() -> Screen,
 }
+
+/// This gives the tabs, their keys, the help and the names for the `:` prompt.
+static VIEWS: &[View] = &[
+    View::OVERVIEW,
+    View::new("Cases", || {
+        let empty = "No cases. Each read of a Visa queue, each Batch Job and each manifest opens one.";
+        Screen::of_lists(vec![List::new("Cases", Listing::Cases(CaseFilter::default()), empty)])
+    }),
+    View::QUEUES,
+    View::FAILURES,
+    View::JOBS,
+    View::SCHEDULES,
+    View::INGESTION,
+    View::new("Disputes", || Screen::of_lists(vec![disputes(DisputeFilter::default())])),
+    View::new("Audit", || {
+        Screen::of_lists(vec![List::new(
+            "Audit log",
+            Listing::Audit(None),
+            "No entries. Every operator's action leaves one.",
+        )])
+    }),
+    View::new("Listeners", || Screen::of_lists(vec![listeners()])),
+    View::new("Nodes", || Screen::of_lists(vec![nodes()])),
+    View::new("Requeues", || Screen::of_lists(vec![requeues()])),
+];
 
 const NO_QUEUES: &str = "No queues. Add a [visa.NAME] or [queues.NAME] section to the configuration.";
 const NO_FAILURES: &str = "No failed records. One that runs out of attempts is listed here, by its cause.";
 
 impl View {
-    /// Its name where the nine must fit in 80 columns.
-    pub fn short_name(self) -> String {
-        match self {
-            Self::Failures => "Failed".into(),
-            Self::Schedules => "Sched".into(),
-            Self::Ingestion => "Ingest".into(),
-            _ => self.to_string(),
-        }
+    /// The first so many have the digits as their keys.
+    pub const KEYED: usize = 9;
+    pub const OVERVIEW: Self = Self::new("Overview", overview);
+    const QUEUES: Self =
+        Self::new("Queues", || Screen::of_lists(vec![List::new("Queues", Listing::Queues, NO_QUEUES), nodes()]));
+    const FAILURES: Self = Self::new("Failures", || {
+        Screen::of_lists(vec![List::new("Failures", Listing::Failures, NO_FAILURES), requeues()])
+    })
+    .or("Failed");
+    pub const JOBS: Self = Self::new("Jobs", || {
+        Screen::of_lists(vec![cases("Batch Job cases", CaseKind::Job, "No Batch Job cases. N creates one.")])
+    });
+    const SCHEDULES: Self = Self::new("Schedules", || {
+        let empty = "No schedules. Each Visa queue type has one, and so has each [schedules.NAME] section.";
+        Screen::of_lists(vec![List::new("Schedules", Listing::Schedules, empty)])
+    })
+    .or("Sched");
+    const INGESTION: Self = Self::new("Ingestion", || {
+        let empty = "No cases. A manifest in a listener's folder opens one.";
+        Screen::of_lists(vec![cases("Ingestion cases", CaseKind::Ingest, empty), listeners()])
+    })
+    .or("Ingest");
+
+    const fn new(name: &'static str, screen: fn() -> Screen) -> Self {
+        Self { name, short_name: name, screen }
     }
 
-    pub fn screen(self) -> Screen {
-        Screen::of_lists(match self {
-            Self::Overview => return overview(),
-            Self::Cases => {
-                let empty = "No cases. Each read of a Visa queue, each Batch Job and each manifest opens one.";
-                vec![List::new("Cases", Listing::Cases(CaseFilter::default()), empty)]
-            }
-            Self::Queues => vec![
-                List::new("Queues", Listing::Queues, NO_QUEUES),
-                List::new("Nodes", Listing::Nodes, "No nodes. Start one with batchq serve."),
-            ],
-            Self::Failures => vec![
-                List::new("Failures", Listing::Failures, NO_FAILURES),
-                List::new("Requeues", Listing::Receipts, "No requeues. R on a cause leaves its receipt here."),
-            ],
-            Self::Jobs => vec![cases("Batch Job cases", CaseKind::Job, "No Batch Job cases. N creates one.")],
-            Self::Schedules => {
-                let empty = "No schedules. Each Visa queue type has one, and so has each [schedules.NAME] section.";
-                vec![List::new("Schedules", Listing::Schedules, empty)]
-            }
-            Self::Ingestion => vec![
-                cases("Ingestion cases", CaseKind::Ingest, "No cases. A manifest in a listener's folder opens one."),
-                List::new("Listeners", Listing::Listeners, "No listeners. Add [listeners.NAME] to the configuration."),
-            ],
-            Self::Disputes => vec![disputes(DisputeFilter::default())],
-            Self::Audit => {
-                vec![List::new("Audit log", Listing::Audit(None), "No entries. Every operator's action leaves one.")]
-            }
+    const fn or(self, short_name: &'static str) -> Self {
+        Self { short_name, ..self }
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        VIEWS.iter().copied()
+    }
+
+    /// The first whose name starts so, in any letter case.
+    pub fn named(text: &str) -> Option<Self> {
+        Self::all().find(|view| {
+            [view.name, view.short_name].iter().any(|name| name.to_lowercase().starts_with(&text.to_lowercase()))
         })
     }
+
+    pub fn position(self) -> usize {
+        Self::all().position(|view| view == self).unwrap_or(0)
+    }
+}
+
+impl PartialEq for View {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+fn listeners() -> List {
+    List::new("Listeners", Listing::Listeners, "No listeners. Add [listeners.NAME] to the configuration.")
+}
+
+fn nodes() -> List {
+    List::new("Nodes", Listing::Nodes, "No nodes. Start one with batchq serve.")
+}
+
+fn requeues() -> List {
+    List::new("Requeues", Listing::Receipts, "No requeues. R on a cause leaves its receipt here.")
 }
 
 fn cases(title: &str, kind: CaseKind, empty: &'static str) -> List {
@@ -99,7 +141,8 @@ pub enum Place {
     /// One of a view's lists, and perhaps a row of it.
     Row(View, usize, Option<Id>),
     Records(String, RecordFilter),
-    Reads(ScheduleName),
+    /// The cases of a schedule of batchq's own, which are named after it.
+    Runs(CaseKind, ScheduleName),
     Disputes(DisputeFilter),
     Page(Box<Request>),
 }
@@ -111,13 +154,13 @@ impl Place {
 
     pub fn of_target(target: &Target) -> Option<Self> {
         Some(match target.clone() {
-            Target::Failures(cause) => Self::Row(View::Failures, 0, cause.map(Id::Failure)),
+            Target::Failures(cause) => Self::Row(View::FAILURES, 0, cause.map(Id::Failure)),
             Target::Case(case) => Self::page(Request::Case(case)),
-            Target::Queue(name) => Self::Row(View::Queues, 0, Some(Id::Queue(name))),
-            Target::Schedule(name) => Self::Row(View::Schedules, 0, Some(Id::Schedule(name))),
-            Target::Listener(name) => Self::Row(View::Ingestion, 1, Some(Id::Listener(name))),
+            Target::Queue(name) => Self::Row(View::QUEUES, 0, Some(Id::Queue(name))),
+            Target::Schedule(name) => Self::Row(View::SCHEDULES, 0, Some(Id::Schedule(name))),
+            Target::Listener(name) => Self::Row(View::INGESTION, 1, Some(Id::Listener(name))),
             Target::Disputes(filter) => Self::Disputes(filter),
-            Target::Nodes => Self::Row(View::Queues, 1, None),
+            Target::Nodes => Self::Row(View::QUEUES, 1, None),
             Target::Elsewhere => return None,
         })
     }
@@ -130,10 +173,12 @@ impl Place {
             Item::Attention(attention) => ("go to", Self::of_target(&attention.target)?),
             Item::Queue(queue) => records(RecordFilter { queue: Some(queue.name.clone()), ..any }),
             Item::Failure(group) => records(failed_with(Some(group.cause.clone()))),
-            Item::Case(case) if case.kind == CaseKind::Ingest => ("open", Self::page(Request::Case(case.id))),
+            Item::Case(case) if !describe::has_records(case) => ("open", Self::page(Request::Case(case.id))),
             Item::Case(case) => records(RecordFilter { case: Some(case.id), ..any }),
             Item::Schedule(schedule) => match schedule.last_run.as_ref()?.case {
-                Some(CaseId { kind: CaseKind::Visa, .. }) => ("cases", Self::Reads(schedule.name.clone())),
+                Some(case) if schedule.name.as_str().contains('/') => {
+                    ("cases", Self::Runs(case.kind, schedule.name.clone()))
+                }
                 Some(case) => ("last case", Self::page(Request::Case(case))),
                 None => records(RecordFilter { queue: Some(QueueName::of_schedule(&schedule.name)), ..any }),
             },
@@ -150,8 +195,12 @@ impl Place {
             Self::Page(request) => return Some(Screen::page(*request)),
             Self::Records(title, filter) => List::new(title, Listing::Records(filter), "No records here now."),
             Self::Disputes(filter) => disputes(filter),
-            Self::Reads(schedule) => {
-                let mut list = cases("BatchQ cases", CaseKind::Visa, "No cases. Each run of the schedule opens one.");
+            Self::Runs(kind, schedule) => {
+                let mut list = cases(
+                    &format!("{} cases", kind.facts().title),
+                    kind,
+                    "No cases. Each run of the schedule opens one.",
+                );
                 list.set_filter(schedule.as_str());
                 list
             }
@@ -162,40 +211,4 @@ impl Place {
 
 pub fn failed_with(cause: Option<Cause>) -> RecordFilter {
     RecordFilter { cause, failed: true, ..RecordFilter::default() }
-}
-
-/// The named parts of a list.
-pub fn scopes(listing: &Listing) -> Vec<(String, Listing)> {
-    match listing {
-        Listing::Cases(all) => {
-            let part = |name: &dyn ToString, filter| (name.to_string(), Listing::Cases(filter));
-            let kinds = [("BatchQ", CaseKind::Visa), ("Batch Job", CaseKind::Job), ("Ingestion", CaseKind::Ingest)];
-            let kinds = kinds.into_iter().filter(|_| all.kind.is_none());
-            let statuses = CaseStatus::iter().filter(|status| !(all.open && status.is_resolved()));
-            std::iter::once(part(&"Not resolved", CaseFilter { open: true, ..all.clone() }))
-                .chain(kinds.map(|(name, kind)| part(&name, CaseFilter { kind: Some(kind), ..all.clone() })))
-                .chain(statuses.map(|status| part(&status, CaseFilter { status: Some(status), ..all.clone() })))
-                .collect()
-        }
-        Listing::Records(all) if !all.failed => {
-            let tracker =
-                all.case.is_some_and(|case| case.kind == CaseKind::Job) || all.queue == Some(QueueName::jobs());
-            let applies = |status: &Status| match status {
-                Status::Queued | Status::Failed => tracker,
-                Status::New | Status::InProgress | Status::Error | Status::RetryLimitExceeded => !tracker,
-                _ => true,
-            };
-            let part = |status: Status| Listing::Records(RecordFilter { status: Some(status), ..all.clone() });
-            Status::iter().filter(applies).map(|status| (status.to_string(), part(status))).collect()
-        }
-        Listing::Disputes(all) => [
-            ("Nearest deadline first", DisputeFilter { due: true, ..all.clone() }),
-            ("Flagged", DisputeFilter { flagged: true, ..all.clone() }),
-            ("Issuer", DisputeFilter { role: Some(Role::Issuer), ..all.clone() }),
-            ("Acquirer", DisputeFilter { role: Some(Role::Acquirer), ..all.clone() }),
-        ]
-        .map(|(name, filter)| (name.to_owned(), Listing::Disputes(filter)))
-        .into(),
-        _ => Vec::new(),
-    }
 }

@@ -4,11 +4,15 @@ use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    model::{Case, CaseDetail, CaseId, CaseKind, CaseStatus, Time, printable, storable},
-    store::{self, FromRow, Json, Row, Signal, Tx, sql},
+    model::*,
+    store::{self, FromRow, Json, Row, Signal, Sql, ToCell, Tx, rows, sql},
 };
 
-pub const COLUMNS: &str = "id, name, status, error, created_by, created_at, updated_at, resolved_at, progress";
+/// For a workload to join its own tables to.
+pub const VIEW: &str = "(SELECT id, status, created_at FROM bq_cases)";
+/// For a connection of a workload's own: sets the progress `$1` of the case `$2`, and clears its error.
+pub const SET_PROGRESS: &str = "UPDATE bq_cases SET progress = $1, error = NULL WHERE id = $2";
+const COLUMNS: &str = "id, name, status, error, created_by, created_at, updated_at, resolved_at, progress";
 
 #[derive(Clone, Debug)]
 pub struct CaseRow<P> {
@@ -59,6 +63,11 @@ impl<P: Serialize + DeserializeOwned> CaseRow<P> {
         Self::select(tx, id, "@for_update").await
     }
 
+    /// `None` if someone else has it.
+    pub async fn try_lock(tx: &mut Tx, id: CaseId) -> store::Result<Option<Self>> {
+        tx.optional(sql!(format!("SELECT {COLUMNS} FROM bq_cases WHERE id = $1 @skip_locked"), id)).await
+    }
+
     async fn select(tx: &mut Tx, id: CaseId, locking: &str) -> Result<Self> {
         let case = tx.optional(sql!(format!("SELECT {COLUMNS} FROM bq_cases WHERE id = $1 {locking}"), id)).await?;
         case.with_context(|| format!("there is no case {id}; `batchq case list` shows the cases"))
@@ -70,10 +79,24 @@ impl<P: Serialize + DeserializeOwned> CaseRow<P> {
         tx.all(sql!(select, status, kind)).await
     }
 
-    /// Active, and with an error.
-    pub async fn in_trouble(tx: &mut Tx, kind: CaseKind) -> store::Result<Vec<Self>> {
-        let select = format!("SELECT {COLUMNS} FROM bq_cases WHERE status = $1 AND kind = $2 AND error IS NOT NULL");
-        tx.all(sql!(select, CaseStatus::Active, kind)).await
+    /// Whether a case that `by` opened is active or stopped.
+    pub async fn is_working(tx: &mut Tx, kind: CaseKind, by: &str) -> store::Result<bool> {
+        let select = "SELECT 1 FROM bq_cases WHERE status IN ($1, $2) AND kind = $3 AND created_by = $4 LIMIT 1";
+        tx.exists(sql!(select, CaseStatus::Active, CaseStatus::Stopped, kind, by)).await
+    }
+
+    /// For each name, the newest resolved case if that has failed. Newest first.
+    pub async fn last_failed(
+        tx: &mut Tx,
+        kind: CaseKind,
+        names: impl Iterator<Item = impl ToCell>,
+    ) -> store::Result<Vec<Self>> {
+        let select = format!(
+            "SELECT {COLUMNS} FROM bq_cases WHERE status || '' = $1 AND position IN (SELECT (SELECT position FROM bq_cases c
+             WHERE c.kind = $2 AND c.name BETWEEN v.name AND v.name AND c.resolved_at + 0 IS NOT NULL
+             ORDER BY c.name DESC, c.position DESC LIMIT 1) FROM @rows) ORDER BY position DESC"
+        );
+        tx.all(sql!(select, CaseStatus::Failed, kind).with(rows!(names, |name| { name: name }))).await
     }
 
     pub async fn stopped(tx: &mut Tx) -> store::Result<Vec<Self>> {
@@ -112,8 +135,28 @@ impl<P: Serialize + DeserializeOwned> CaseRow<P> {
     }
 
     /// Fails, naming the status that is needed, unless its status allows the action.
-    pub fn allowing(self, action: crate::model::CaseAction) -> Result<Self> {
+    pub fn allowing(self, action: CaseAction) -> Result<Self> {
         action.refusal(self.id, self.status).map_or(Ok(self), |refusal| Err(anyhow::anyhow!(refusal)))
+    }
+
+    /// The item for a case that has failed, along with `alike` others.
+    pub fn failure(&self, subject: impl ToString, alike: usize) -> Attention {
+        let (id, error) = (self.id, self.error.as_deref().unwrap_or_default());
+        let message = format!("{id} ({}) failed{}: {error}", self.name, and_others(alike));
+        let remedy = format!("mend the cause, then: batchq case retry {id}");
+        let item = Rule::CaseFailed.warning(subject, message, remedy, Target::Case(id));
+        item.in_console("mend the cause, then R retries").offering(Intent::Case(id, CaseAction::Retry))
+    }
+
+    /// The item for an active case that has an error.
+    pub fn trouble(&self) -> Option<Attention> {
+        let message = format!("{} ({}) cannot go on: {}", self.id, self.name, self.error.as_ref()?);
+        Some(Rule::CaseFailed.warning(
+            self.id,
+            message,
+            "mend the cause; it tries again by itself",
+            Target::Case(self.id),
+        ))
     }
 
     pub fn view(self, detail: CaseDetail) -> Case {
@@ -132,4 +175,29 @@ impl AnyCase {
             serde_json::from_value(progress).with_context(|| format!("the progress of {id} cannot be read"))?;
         Ok(CaseRow { id, name, status, error, created_by, created_at, updated_at, resolved_at, progress })
     }
+}
+
+pub fn page(filter: &CaseFilter, paging: Paging<CaseId>) -> Sql {
+    let mut select = sql!(format!("SELECT {COLUMNS} FROM bq_cases WHERE true"));
+    if let Some(kind) = filter.kind {
+        select.push_with(" AND kind = ?", kind);
+    }
+    if let Some(status) = filter.status {
+        select.push_with(" AND status = ?", status);
+    }
+    if filter.open {
+        select.push(" AND resolved_at IS NULL");
+    }
+    if let Some(text) = &filter.search {
+        select.and_contains(&["id", "name", "status", "error"], text);
+    }
+    let (beyond, direction) = paging.order.in_sql();
+    if let Some(after) = paging.after {
+        select.push_with(
+            &format!(" AND position {beyond} coalesce((SELECT position FROM bq_cases WHERE id = ?), 0)"),
+            after,
+        );
+    }
+    select.push_with(&format!(" ORDER BY position {direction} LIMIT ?"), paging.limit);
+    select
 }

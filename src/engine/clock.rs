@@ -30,8 +30,7 @@ struct Belief {
 
 impl Belief {
     async fn read(tx: &mut Tx) -> store::Result<Option<Self>> {
-        let counter = |name| sql!("SELECT value FROM bq_counters WHERE name = $1", name);
-        let (trusted, doubted) = (tx.optional(counter(TRUSTED)).await?, tx.optional(counter(DOUBTED)).await?);
+        let (trusted, doubted) = (tx.counter(TRUSTED).await?, tx.counter(DOUBTED).await?);
         Ok(trusted.map(|trusted| Self { trusted, doubted }))
     }
 
@@ -101,10 +100,8 @@ impl Duty for ClockWatch {
                 span(now.since(trusted))
             );
         }
-        tx.execute(sql!("DELETE FROM bq_counters WHERE name IN ($1, $2)", TRUSTED, DOUBTED)).await?;
-        for (name, time) in [(TRUSTED, trusted)].into_iter().chain(doubted.map(|time| (DOUBTED, time))) {
-            tx.execute(sql!("INSERT INTO bq_counters (name, value) VALUES ($1, $2)", name, time)).await?;
-        }
+        tx.set_counter(TRUSTED, Some(trusted)).await?;
+        tx.set_counter(DOUBTED, doubted).await?;
         tx.commit().await?;
         Ok(DutyState::Idle)
     }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use async_trait::async_trait;
 use tokio::{
-    sync::{Notify, broadcast::error::RecvError},
+    sync::{Notify, broadcast::error::RecvError, watch},
     time::{sleep, timeout},
 };
 
@@ -19,9 +19,9 @@ use crate::{
 const POLL: Duration = Duration::from_secs(1);
 const LEAST_PAUSE: Duration = Duration::from_millis(10);
 
-pub(super) async fn dispatch(db: Db, workers: Vec<Arc<Worker>>) {
+pub(super) async fn dispatch(db: Db, workers: watch::Receiver<Vec<Arc<Worker>>>) {
     let wake = |queue: &QueueName| {
-        workers.iter().filter(|worker| worker.spec.name == *queue).for_each(|worker| worker.wake.notify_one())
+        workers.borrow().iter().filter(|worker| worker.name == *queue).for_each(|worker| worker.wake.notify_one())
     };
     let (mut signals, changed) = (db.signals(), Notify::new());
     let relay = async {

@@ -8,11 +8,17 @@ use async_trait::async_trait;
 /// The longest that a duty sleeps, in case a signal is lost.
 pub(super) const SLEEP: Duration = Duration::from_secs(5);
 
-/// Every node runs every duty, so a duty must be safe to run on several at once. It should read before it writes:
+/// Each node runs each of its duties, so a duty must be safe to run on several at once. It should read before it writes:
 /// an idle system then takes no write lock.
 #[async_trait]
 pub trait Duty: Send + Sync {
+    /// No two of a node's have the same.
     fn name(&self) -> String;
+
+    /// The types of the nodes that run it; without any, all do.
+    fn node_types(&self) -> &[String] {
+        &[]
+    }
 
     /// The pause between runs while it is idle. `--until-idle` also runs it whenever it thinks of ending.
     fn pause(&self) -> Duration {

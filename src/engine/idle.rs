@@ -27,7 +27,7 @@ pub(super) async fn at_rest(db: &Db, node: NodeId, queues: &[QueueSpec]) -> Resu
     for spec in queues {
         let ready: Vec<_> =
             tallies.iter().filter(|tally| tally.queue == spec.name && tally.state == State::Ready).collect();
-        let served = spec.threads > 0 || nodes.iter().any(|node| node.alive && node.queues.contains(&spec.name));
+        let served = spec.threads > 0 || nodes.iter().any(|node| node.serves(&spec.name));
         if ready.is_empty() || !served {
             continue;
         }

@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 
 use super::{Handler, stops::StopTarget};
 use crate::{
-    config::{Breaker, QueueConfig},
+    config::{Breaker, Config, QueueConfig},
     model::{DAY, NodeId, OffHours, QueueName, Switch, Time, Zone},
 };
 
@@ -106,8 +106,11 @@ impl Lanes for Lane {
 #[derive(Clone)]
 pub struct QueueSpec {
     pub name: QueueName,
-    /// On this node. None of them means that only other nodes serve it.
+    /// As operators are shown it. `None` keeps a queue out of their lists while it has no records.
+    pub policy: Option<Policy>,
+    /// On each node that serves it.
     pub threads: usize,
+    pub node_types: Vec<String>,
     pub lanes: Arc<dyn Lanes>,
     /// A limit that this queue's threads share with other queues'.
     pub permits: Option<Arc<Semaphore>>,
@@ -115,6 +118,23 @@ pub struct QueueSpec {
 
 impl QueueSpec {
     pub fn new(lane: Lane, threads: usize) -> Self {
-        Self { name: lane.queue.clone(), threads, lanes: Arc::new(lane), permits: None }
+        let (name, policy) = (lane.queue.clone(), Some(lane.policy.clone()).filter(|_| !lane.queue.is_steps()));
+        Self { name, policy, threads, node_types: Vec::new(), lanes: Arc::new(lane), permits: None }
+    }
+
+    /// A queue of one lane, with these defaults and whatever its section of the configuration sets.
+    pub fn configured(name: QueueName, defaults: Policy, config: &Config, handler: Arc<dyn Handler>) -> Self {
+        let settings = config.queue(&name);
+        let lane = Lane::whole(name, defaults.with(&settings, config.timezone), handler);
+        Self::new(lane, settings.threads.unwrap_or(1)).on(&settings.node_types)
+    }
+
+    /// The queue of the steps that move cases on.
+    pub fn of_steps(name: QueueName, threads: usize, handler: Arc<dyn Handler>) -> Self {
+        Self::new(Lane::whole(name, Policy::STEPS, handler), threads)
+    }
+
+    pub fn on(self, node_types: &[String]) -> Self {
+        Self { node_types: node_types.into(), ..self }
     }
 }

@@ -6,14 +6,17 @@
 
 pub mod additions;
 pub mod backlog;
+mod case_type;
 pub mod cases;
 mod claim;
 mod clock;
+mod crew;
 mod dispatch;
 mod duty;
 mod enqueue;
 pub mod failures;
 mod handler;
+mod heartbeat;
 mod idle;
 mod lane;
 mod line;
@@ -21,7 +24,12 @@ mod node;
 pub mod nodes;
 pub mod orders;
 pub mod prune;
+pub mod records;
+pub mod reloads;
+pub mod runs;
+mod scheduler;
 pub mod schedules;
+pub mod search;
 mod settle;
 pub mod stops;
 pub mod tallies;
@@ -33,15 +41,19 @@ pub mod throttle;
 mod ticket;
 mod troubles;
 mod txn;
+pub mod verify;
 mod worker;
+mod workloads;
 
+pub use case_type::{CaseRequest, CaseType, CaseTypes, OpensCase, Terms};
 pub use duty::{Duty, DutyState};
 pub use enqueue::{Destination, MOST_KEY_BYTES, NewRecord, Start};
 pub use handler::{Claimed, Failure, Handler, Outcome, Work};
 pub use lane::{Lane, Lanes, Policy, QueueSpec};
-pub use node::{Node, Workloads};
+pub use node::Node;
 pub use ticket::Ticket;
 pub use txn::{Stale, Txn};
+pub use workloads::{Workloads, serves};
 
 /// How many records one statement or one transaction takes at most.
 pub const BATCH: usize = 500;

@@ -1,65 +1,41 @@
 //! One running engine.
 
-use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use futures_util::FutureExt;
 use tokio::{
     sync::{Mutex, watch},
-    task::JoinSet,
     time::{sleep, timeout},
 };
-use tokio_util::sync::CancellationToken;
 
 use super::{
-    Duty, DutyState, QueueSpec,
+    Duty, DutyState, QueueSpec, Workloads,
     additions::Additions,
     clock::ClockWatch,
+    crew::Crew,
     dispatch::{AfterCases, dispatch},
-    duty::SLEEP,
+    heartbeat::keep_alive,
     idle,
-    nodes::{BEATS, Identity, Offer, Streak},
+    nodes::{Identity, Offer},
     orders::Orders,
-    schedules::{Roster, ScheduleSpec, Scheduler},
-    worker::Worker,
+    scheduler::Scheduler,
+    serves,
 };
 use crate::{
-    model::{Fingerprint, Time, span},
-    store::{Db, Hold, Signal, is_outage},
+    model::{NodeId, Switch, Unloaded},
+    store::{Db, Signal},
 };
 
-const BUSY_PAUSE: Duration = Duration::from_millis(20);
 const IDLE_CHECK: Duration = Duration::from_millis(50);
-
-/// Everything that a node is to run.
-#[derive(Default)]
-pub struct Workloads {
-    pub queues: Vec<QueueSpec>,
-    pub schedules: Vec<ScheduleSpec>,
-    pub duties: Vec<Arc<dyn Duty>>,
-    pub definitions: BTreeMap<String, Fingerprint>,
-    pub roster: Option<Roster>,
-}
-
-impl Workloads {
-    pub fn add(&mut self, other: Workloads) {
-        self.queues.extend(other.queues);
-        self.schedules.extend(other.schedules);
-        self.duties.extend(other.duties);
-        self.definitions.extend(other.definitions);
-    }
-}
 
 pub struct Node {
     db: Db,
     identity: Arc<Identity>,
-    queues: Vec<QueueSpec>,
-    /// The lock keeps a duty from running twice at once on this node.
-    duties: Vec<Arc<Mutex<Arc<dyn Duty>>>>,
+    scheduler: Arc<Scheduler>,
+    /// The duties that no configuration changes.
+    own: Vec<Arc<dyn Duty>>,
+    crew: Mutex<Crew>,
     in_flight: watch::Receiver<usize>,
-    stop: CancellationToken,
-    workers: JoinSet<()>,
-    upkeep: JoinSet<()>,
 }
 
 impl Node {
@@ -71,44 +47,64 @@ impl Node {
         timeout: Duration,
         due_now_only: bool,
     ) -> Result<Self> {
-        let offer = Offer {
-            queues: work.queues.iter().filter(|spec| spec.threads > 0).map(|spec| spec.name.clone()).collect(),
-            schedules: work.schedules.iter().map(|spec| spec.name.clone()).collect(),
-            definitions: work.definitions,
-        };
         let clock = ClockWatch::new(db);
         clock.run().await?;
+        let offer = offer(&work, &types);
         let identity = Arc::new(Identity::register(db, types, offer, timeout).await?);
-        let scheduler = Scheduler::start(db, work.schedules, work.roster, identity.id, due_now_only).await?;
-        let own: [Arc<dyn Duty>; 5] = [
-            Arc::new(scheduler),
+        let scheduler = Arc::new(Scheduler::start(db, &work, &identity, due_now_only).await?);
+        let own: Vec<Arc<dyn Duty>> = vec![
+            scheduler.clone(),
             Arc::new(clock),
             Arc::new(Orders(db.clone())),
             Arc::new(Additions(db.clone())),
             Arc::new(AfterCases(db.clone())),
         ];
-        let duties: Vec<_> = own.into_iter().chain(work.duties).map(|duty| Arc::new(Mutex::new(duty))).collect();
-
         let (count, in_flight) = watch::channel(0);
-        let (stop, mut workers, mut upkeep) = (CancellationToken::new(), JoinSet::new(), JoinSet::new());
-        let queues = work.queues.iter().map(|spec| Arc::new(Worker::new(db, &identity, spec.clone(), count.clone())));
-        let queues: Vec<_> = queues.collect();
-        for worker in queues.iter().flat_map(|worker| std::iter::repeat_n(worker, worker.spec.threads)) {
-            workers.spawn(worker.clone().run(stop.clone()));
-        }
-        for duty in &duties {
-            upkeep.spawn(
-                stop.clone().run_until_cancelled_owned(repeat(duty.clone(), db.clone(), identity.clone())).map(drop),
-            );
-        }
-        upkeep.spawn(dispatch(db.clone(), queues));
-        upkeep.spawn(keep_alive(db.clone(), db.reserved()?, identity.clone(), timeout));
-        tracing::info!("node {} has started", identity.name);
-        Ok(Self { db: db.clone(), identity, queues: work.queues, duties, in_flight, stop, workers, upkeep })
+        let mut crew = Crew::new(db, &identity, count);
+        crew.upkeep.spawn(dispatch(db.clone(), crew.workers.subscribe()));
+        crew.upkeep.spawn(keep_alive(db.clone(), db.reserved()?, identity.clone(), timeout));
+        let node = Self { db: db.clone(), identity, scheduler, own, crew: crew.into(), in_flight };
+        node.assign(work).await;
+        tracing::info!("node {} has started", node.name());
+        Ok(node)
+    }
+
+    /// Goes over to another configuration's work. After an error, nothing has changed.
+    pub async fn reload(&self, work: Workloads) -> Result<()> {
+        self.scheduler.reload(&work, &self.identity).await?;
+        *self.identity.offer() = offer(&work, self.types());
+        self.assign(work).await;
+        Ok(())
+    }
+
+    async fn assign(&self, work: Workloads) {
+        let mut crew = self.crew.lock().await;
+        let here = |spec: QueueSpec| QueueSpec {
+            threads: if serves(self.types(), &spec.node_types) { spec.threads } else { 0 },
+            ..spec
+        };
+        crew.assign_queues(work.queues.into_iter().map(here).collect());
+        let duties = work.duties.into_iter().filter(|duty| serves(self.types(), duty.node_types()));
+        crew.assign_duties(self.own.iter().cloned().chain(duties).collect());
+        self.db.signal_here(Signal::Changed);
+    }
+
+    /// Says at once what it runs, and how its file differs from that. If it cannot, the next heartbeat does.
+    pub async fn report(&self, unloaded: Option<Unloaded>) {
+        self.identity.offer().config.unloaded = unloaded;
+        self.identity.beat(&self.db).await.ok();
+    }
+
+    pub fn id(&self) -> NodeId {
+        self.identity.id
     }
 
     pub fn name(&self) -> &str {
         &self.identity.name
+    }
+
+    pub fn types(&self) -> &[String] {
+        &self.identity.types
     }
 
     /// How many records this node is working on.
@@ -120,11 +116,14 @@ impl Node {
     pub async fn until_idle(&self) {
         let mut last = None;
         loop {
-            let rest = idle::at_rest(&self.db, self.identity.id, &self.queues).await.ok().flatten();
+            let crew = self.crew.lock().await;
+            let queues: Vec<_> = crew.workers.borrow().iter().map(|worker| worker.spec.borrow().clone()).collect();
+            let posts = crew.posts.clone();
+            drop(crew);
+            let rest = idle::at_rest(&self.db, self.id(), &queues).await.ok().flatten();
             let mut quiet = rest.is_some();
-            for duty in &self.duties {
-                quiet =
-                    quiet && run(duty, &self.db, &self.identity).await.is_some_and(|state| state != DutyState::Busy);
+            for post in posts {
+                quiet = quiet && post.run().await.is_some_and(|state| state != DutyState::Busy);
             }
             if quiet && rest == last {
                 return;
@@ -137,98 +136,34 @@ impl Node {
     }
 
     /// Claims no more, gives the work in flight `drain` to finish, and drops the rest. The heartbeat goes on.
-    pub async fn stop_working(&mut self, drain: Duration) {
-        if !self.stop.is_cancelled() {
-            tracing::info!("node {} is stopping", self.identity.name);
+    pub async fn stop_working(&self, drain: Duration) {
+        let mut crew = self.crew.lock().await;
+        if !crew.stop.is_cancelled() {
+            tracing::info!("node {} is stopping", self.name());
         }
-        self.stop.cancel();
-        timeout(drain, async { while self.workers.join_next().await.is_some() {} }).await.ok();
-        self.workers.shutdown().await;
+        crew.stop.cancel();
+        timeout(drain, async { while crew.threads.join_next().await.is_some() {} }).await.ok();
+        crew.threads.shutdown().await;
     }
 
     /// Stops working, and hands back what was not finished.
-    pub async fn shut_down(mut self, drain: Duration) -> Result<()> {
+    pub async fn shut_down(&self, drain: Duration) -> Result<()> {
         self.stop_working(drain).await;
-        self.upkeep.shutdown().await;
+        self.crew.lock().await.upkeep.shutdown().await;
         self.identity.leave(&self.db).await?;
-        tracing::info!("node {} has stopped", self.identity.name);
+        tracing::info!("node {} has stopped", self.name());
         Ok(())
     }
 }
 
-async fn repeat(duty: Arc<Mutex<Arc<dyn Duty>>>, db: Db, node: Arc<Identity>) {
-    let pause = duty.lock().await.pause();
-    loop {
-        let mut signals = db.signals();
-        let state = run(&duty, &db, &node).await;
-        sleep(if state == Some(DutyState::Busy) { BUSY_PAUSE } else { pause }).await;
-        if state == Some(DutyState::Asleep) {
-            let change = async { while let Ok(Signal::Ready(_)) = signals.recv().await {} };
-            timeout(SLEEP.saturating_sub(pause), change).await.ok();
-        }
-    }
-}
-
-/// `None` during an outage. Any other error, or a panic, is a trouble and must not keep `--until-idle` waiting.
-async fn run(duty: &Mutex<Arc<dyn Duty>>, db: &Db, node: &Identity) -> Option<DutyState> {
-    let (duty, started) = (duty.lock().await, db.now());
-    let note = |error: &str| node.troubles.note(&duty.name(), error, db.now(), Duration::MAX);
-    let mut running = pin!(std::panic::AssertUnwindSafe(duty.run()).catch_unwind());
-    let ended = loop {
-        match timeout(node.timeout, &mut running).await {
-            Ok(ended) => break ended.unwrap_or_else(|_| Err(anyhow::anyhow!("it panicked; the log says where"))),
-            Err(_) => note(&format!("it has not ended in {}", span(db.now().since(started)))),
-        }
-    };
-    match ended {
-        Ok(state) => {
-            node.troubles.clear(&duty.name(), db.now());
-            Some(state)
-        }
-        Err(error) => {
-            note(&format!("{error:#}"));
-            (!is_outage(&error)).then_some(DutyState::Idle)
-        }
-    }
-}
-
-/// Judging can wait for locks, so it runs beside the beats and never delays them.
-async fn keep_alive(db: Db, reserved: Db, node: Arc<Identity>, node_timeout: Duration) {
-    let (beats, mut beaten) = watch::channel(Default::default());
-    let beat = async {
-        let mut streak = Streak::default();
-        loop {
-            let since = db.now();
-            let mut beat = pin!(beat_at_last(&node, &reserved, node_timeout));
-            let now = match timeout(node_timeout / BEATS, &mut beat).await {
-                Ok(now) => now,
-                Err(_) => {
-                    let _sign = db.announce(Hold::Locked, since);
-                    beat.await
-                }
-            };
-            beats.send_replace((streak.beat(now, node_timeout), now));
-            sleep(node_timeout / BEATS).await;
-        }
-    };
-    let judge = async {
-        while beaten.changed().await.is_ok() {
-            let (steady_since, last_beat) = *beaten.borrow_and_update();
-            if let Err(error) = node.judge(&db, steady_since, last_beat).await {
-                node.troubles.note("looking for dead nodes", &format!("{error:#}"), db.now(), node_timeout);
-            }
-        }
-    };
-    tokio::join!(beat, judge);
-}
-
-async fn beat_at_last(node: &Identity, db: &Db, node_timeout: Duration) -> Time {
-    loop {
-        match timeout(node_timeout.max(Duration::from_secs(5)), node.beat(db)).await {
-            Ok(Ok(now)) => return now,
-            Ok(Err(error)) => tracing::warn!("a heartbeat failed: {error}"),
-            Err(_) => tracing::warn!("a heartbeat got no answer"),
-        }
-        sleep(node_timeout / BEATS).await;
+fn offer(work: &Workloads, types: &[String]) -> Offer {
+    let queues = work.queues.iter().filter(|spec| serves(types, &spec.node_types));
+    let schedules = work.schedules.iter().filter(|spec| serves(types, &spec.node_types));
+    let schedules = schedules.map(|spec| Switch::Schedule(spec.name.clone()).to_string());
+    let duties = work.duties.iter().filter(|duty| serves(types, duty.node_types())).map(|duty| duty.name());
+    Offer {
+        queues: queues.map(|spec| spec.name.clone()).collect(),
+        duties: schedules.chain(duties).collect(),
+        config: work.config.clone(),
     }
 }

@@ -1,7 +1,7 @@
 //! Heartbeats, and taking back the work of a node whose heartbeats have ended.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     ops::RangeInclusive,
     sync::{
         Mutex, MutexGuard, PoisonError,
@@ -18,7 +18,7 @@ use super::{
     troubles::Troubles,
 };
 use crate::{
-    model::{CLOCK_SLACK, Fingerprint, Node, NodeId, QueueName, ScheduleName, State, Time},
+    model::{CLOCK_SLACK, Node, NodeConfig, NodeId, QueueName, State, Time},
     store::{self, Db, FromRow, Json, Row, Tx, rows, sql},
 };
 
@@ -29,8 +29,8 @@ pub(super) struct Identity {
     pub id: NodeId,
     pub name: String,
     host: String,
-    types: Vec<String>,
-    offer: Offer,
+    pub types: Vec<String>,
+    offer: Mutex<Offer>,
     pub started_at: Time,
     pub timeout: Duration,
     claims: AtomicU32,
@@ -40,11 +40,11 @@ pub(super) struct Identity {
 }
 
 /// What a node runs.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Offer {
     pub queues: Vec<QueueName>,
-    pub schedules: Vec<ScheduleName>,
-    pub definitions: BTreeMap<String, Fingerprint>,
+    pub duties: Vec<String>,
+    pub config: NodeConfig,
 }
 
 pub(super) struct HeldClaim<'a>(&'a Identity, pub i64);
@@ -71,7 +71,8 @@ impl Identity {
         let mut tx = db.write().await?;
         let id = NodeId(tx.count_on("node", 1).await?);
         let (claims, held, troubles) = (AtomicU32::new(1), Mutex::default(), Troubles::default());
-        let node = Self { id, name, host, types, offer, started_at: tx.now(), timeout, claims, held, troubles };
+        let node =
+            Self { id, name, host, types, offer: offer.into(), started_at: tx.now(), timeout, claims, held, troubles };
         node.beat_in(tx).await?;
         Ok(node)
     }
@@ -86,6 +87,10 @@ impl Identity {
         HeldClaim(self, number)
     }
 
+    pub fn offer(&self) -> MutexGuard<'_, Offer> {
+        self.offer.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn held(&self) -> MutexGuard<'_, BTreeSet<i64>> {
         self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -98,14 +103,14 @@ impl Identity {
     async fn beat_in(&self, mut tx: Tx) -> store::Result<Time> {
         let now = tx.read_clock().await?;
         let expires = now + (self.timeout - self.timeout / BEATS);
-        let Offer { queues, schedules, definitions } = &self.offer;
+        let Offer { queues, duties, config } = &self.offer().clone();
         let mut beat = rows!([self], |node| {
             id: node.id, host: node.host, name: node.name, types: Json(&node.types), queues: Json(queues),
-            schedules: Json(schedules), definitions: Json(definitions), troubles: Json(node.troubles.list(now)),
+            duties: Json(duties), config: Json(config), troubles: Json(node.troubles.list(now)),
             version: env!("CARGO_PKG_VERSION"), started_at: node.started_at, heartbeat_at: now, expires_at: expires,
         })
         .insert_into("bq_nodes");
-        let changing = ["queues", "schedules", "definitions", "troubles", "heartbeat_at", "expires_at"];
+        let changing = ["queues", "duties", "config", "troubles", "heartbeat_at", "expires_at"];
         let changing = changing.map(|column| format!("{column} = excluded.{column}")).join(", ");
         beat.push(&format!(" ON CONFLICT (id) DO UPDATE SET {changing}"));
         tx.execute(beat).await?;
@@ -173,7 +178,7 @@ async fn running_queues(tx: &mut Tx) -> store::Result<Vec<QueueName>> {
 /// The live nodes, and the dead ones that no later start on the same host has replaced.
 pub async fn list(tx: &mut Tx) -> store::Result<Vec<Node>> {
     let now = tx.db().held_since().map_or(tx.now(), |(_, since)| since);
-    let select = "SELECT id, name, types, queues, schedules, definitions, troubles, version, started_at, heartbeat_at,
+    let select = "SELECT id, name, types, queues, duties, config, troubles, host, version, started_at, heartbeat_at,
                       CAST(expires_at > $1 AND heartbeat_at < $2 AS INTEGER) FROM bq_nodes n
                   WHERE expires_at > $1 OR NOT EXISTS (SELECT 1 FROM bq_nodes WHERE host = n.host AND started_at > n.heartbeat_at)
                   ORDER BY id";
@@ -182,9 +187,9 @@ pub async fn list(tx: &mut Tx) -> store::Result<Vec<Node>> {
 
 impl FromRow for Node {
     fn from_row(row: &mut Row) -> store::Result<Self> {
-        let (id, name, Json(types), Json(queues), Json(schedules), Json(definitions)) = FromRow::from_row(row)?;
-        let (Json(troubles), version, started_at, heartbeat_at, alive) = FromRow::from_row(row)?;
-        Ok(Self { id, name, types, queues, schedules, definitions, troubles, version, started_at, heartbeat_at, alive })
+        let (id, name, Json(types), Json(queues), Json(duties), Json(config)) = FromRow::from_row(row)?;
+        let (Json(troubles), host, version, started_at, heartbeat_at, alive) = FromRow::from_row(row)?;
+        Ok(Self { id, name, types, queues, duties, config, troubles, host, version, started_at, heartbeat_at, alive })
     }
 }
 

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 
 use super::{BATCH, Duty, DutyState, Ticket, Txn, cases::AnyCase, dispatch::awaited_and_resolved, throttle::Pace};
 use crate::{
-    model::{CaseId, CaseKind, Receipt, RecordKind, RequeueId, Seen, State, Time},
+    model::{CaseId, Receipt, RecordKind, RequeueId, Seen, State, Time},
     store::{self, Db, Json, Lock, Tx, from_row, rows, sql, stored_as_text},
 };
 
@@ -95,7 +95,7 @@ pub async fn carry_on(db: &Db, id: RequeueId) -> Result<usize> {
     // A job's case may have been resolved since the order was confirmed, and nobody works its lane then.
     let jobs: BTreeSet<_> = tickets.iter().filter(|t| t.kind == RecordKind::Tracker).map(|t| t.lane).collect();
     for number in jobs.into_iter().filter(|_| order.action == Action::Retry) {
-        if AnyCase::read(&mut tx, CaseId { kind: CaseKind::Job, number }).await?.status.is_resolved() {
+        if AnyCase::read(&mut tx, CaseId::of_tracker(number)).await?.status.is_resolved() {
             tickets.retain(|ticket| ticket.kind != RecordKind::Tracker || ticket.lane != number);
         }
     }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     model::{CLOCK_SLACK, DAY, RecordId, State, Time},
-    store::{self, Db, Tx, sql},
+    store::{self, Db, Lock, Sql, Tx, sql},
 };
 
 const PRUNED: [State; 4] = [State::Completed, State::Skipped, State::Dismissed, State::Cancelled];
@@ -27,7 +27,7 @@ pub struct Pruner {
 
 /// Records created before this may have been pruned.
 pub async fn horizon(tx: &mut Tx) -> store::Result<Time> {
-    Ok(tx.optional(sql!("SELECT value FROM bq_counters WHERE name = $1", HORIZON)).await?.unwrap_or_default())
+    Ok(tx.counter(HORIZON).await?.unwrap_or_default())
 }
 
 #[async_trait]
@@ -72,9 +72,9 @@ impl Pruner {
                     .await?;
                 old.retain(|ticket| PRUNED.contains(&ticket.state) && ticket.updated_at < cutoff);
                 tx.delete(&old).await?;
-                let advance = "INSERT INTO bq_counters (name, value) VALUES ($1, $2)
-                               ON CONFLICT (name) DO UPDATE SET value = $2 WHERE bq_counters.value < $2";
-                tx.execute(sql!(advance, HORIZON, cutoff)).await?;
+                tx.lock(HORIZON, Lock::Exclusive).await?;
+                let furthest = horizon(&mut tx).await?.max(cutoff);
+                tx.set_counter(HORIZON, Some(furthest)).await?;
                 tx.commit().await?;
             }
             match next.last() {
@@ -89,13 +89,11 @@ impl Pruner {
     async fn prune_the_rest(&self, cutoff: Time) -> Result<DutyState> {
         let mut tx = self.db.write().await?;
         let now = tx.now();
-        let cases = "DELETE FROM bq_cases WHERE position IN (SELECT position FROM bq_cases c WHERE resolved_at < $1
-                     AND NOT EXISTS (SELECT 1 FROM bq_records WHERE case_id = c.id) LIMIT $2)";
         let runs = "DELETE FROM bq_runs WHERE id IN (SELECT id FROM bq_runs r WHERE fired_at < $1
                     AND id < (SELECT max(id) FROM bq_runs WHERE schedule = r.schedule) LIMIT $2)";
         let mut more = false;
-        for delete in [cases, runs] {
-            more |= tx.execute(sql!(delete, cutoff, BATCH)).await? == BATCH;
+        for delete in [old_cases(cutoff), sql!(runs, cutoff, BATCH)] {
+            more |= tx.execute(delete).await? == BATCH;
         }
         let orders = "DELETE FROM bq_orders WHERE at < $1 AND total = changed + passed_over
                       AND (action <> 'retry' OR changed = completed + failed_again + skipped)";
@@ -103,6 +101,7 @@ impl Pruner {
         tx.execute(sql!("DELETE FROM bq_throughput WHERE at < $1", now - SPAN * Throughput::SPANS)).await?;
         tx.execute(sql!("DELETE FROM bq_nodes WHERE expires_at < $1", now - DAY)).await?;
         tx.execute(sql!("DELETE FROM bq_additions WHERE complete = 0 AND at < $1", now - DAY)).await?;
+        tx.execute(sql!("DELETE FROM bq_reload_answers WHERE at < $1", now - DAY)).await?;
         let lanes = "DELETE FROM bq_tallies WHERE (queue, lane) IN (SELECT queue, lane FROM bq_tallies y WHERE lane > 0
                      AND NOT EXISTS (SELECT 1 FROM bq_cases WHERE y.kind = 'tracker' AND id = 'BJ-' || y.lane)
                      AND NOT EXISTS (SELECT 1 FROM bq_nodes WHERE y.kind <> 'tracker' AND id = y.lane)
@@ -111,4 +110,10 @@ impl Pruner {
         tx.commit().await?;
         Ok(DutyState::busy_if(more))
     }
+}
+
+pub(super) fn old_cases(cutoff: Time) -> Sql {
+    let delete = "DELETE FROM bq_cases WHERE position IN (SELECT position FROM bq_cases c WHERE resolved_at < $1
+                  AND (SELECT 1 FROM bq_records WHERE case_id = c.id LIMIT 1) IS NULL ORDER BY resolved_at LIMIT $2)";
+    sql!(delete, cutoff, BATCH)
 }

@@ -171,10 +171,3 @@ impl Ledger {
         tx.execute(add).await.map(drop)
     }
 }
-
-impl super::Txn {
-    /// Adds `by` to a tally that a recount has shown to be wrong.
-    pub fn correct_tally(&mut self, tally: &Tally, by: i64) {
-        self.ledger.correct(tally, by);
-    }
-}

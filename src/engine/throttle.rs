@@ -107,3 +107,8 @@ pub async fn close_breaker(tx: &mut Tx, queue: &QueueName) -> store::Result<bool
         "UPDATE bq_throttles SET failures = 0, paused_until = NULL WHERE queue = $1 AND paused_until IS NOT NULL";
     Ok(tx.execute(sql!(close, queue)).await? > 0)
 }
+
+/// For a lane that will not be worked again.
+pub async fn forget(tx: &mut Tx, queue: &QueueName, lane: i64) -> store::Result<()> {
+    tx.execute(sql!("DELETE FROM bq_throttles WHERE queue = $1 AND lane = $2", queue, lane)).await.map(drop)
+}

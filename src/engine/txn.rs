@@ -5,7 +5,10 @@ use std::{
     ops::{Deref, DerefMut},
 };
 
-use super::{Ticket, tallies::Ledger};
+use super::{
+    Ticket,
+    tallies::{Ledger, Tally},
+};
 use crate::{
     model::{QueueName, RecordKind, RequeueId, State},
     store::{self, Db, Lock, Signal, Tx, rows, sql},
@@ -97,6 +100,11 @@ impl Txn {
             erased = self.tx.execute(delete.with(rows!(tickets, |ticket| { id: ticket.id }))).await?;
         }
         Ok(erased)
+    }
+
+    /// Adds `by` to a tally that a recount has shown to be wrong.
+    pub(super) fn correct_tally(&mut self, tally: &Tally, by: i64) {
+        self.ledger.correct(tally, by);
     }
 
     pub(super) async fn roll_back(self) -> store::Result<()> {

@@ -17,7 +17,7 @@ use super::{
     settle::{CRASHED, Claims, MOST_CRASHES, hand_back, settle},
 };
 use crate::{
-    model::Time,
+    model::{QueueName, Time},
     store::{Db, Lock, StoreError},
 };
 
@@ -31,7 +31,8 @@ const GRACE: Duration = Duration::from_millis(500);
 pub(super) struct Worker {
     db: Db,
     node: Arc<Identity>,
-    pub spec: QueueSpec,
+    pub name: QueueName,
+    pub spec: watch::Sender<QueueSpec>,
     pub wake: Notify,
     /// Held exclusively while a suspect runs.
     company: RwLock<()>,
@@ -45,11 +46,26 @@ pub(super) enum Turn {
 
 impl Worker {
     pub fn new(db: &Db, node: &Arc<Identity>, spec: QueueSpec, in_flight: watch::Sender<usize>) -> Self {
-        Self { db: db.clone(), node: node.clone(), spec, wake: Notify::new(), company: RwLock::new(()), in_flight }
+        Self {
+            db: db.clone(),
+            node: node.clone(),
+            name: spec.name.clone(),
+            spec: watch::Sender::new(spec),
+            wake: Notify::new(),
+            company: RwLock::new(()),
+            in_flight,
+        }
     }
 
-    pub async fn run(self: Arc<Self>, stop: CancellationToken) {
+    /// Thread `number` rests while the queue has no more threads than that.
+    pub async fn run(self: Arc<Self>, number: usize, stop: CancellationToken) {
+        let mut spec = self.spec.subscribe();
         while !stop.is_cancelled() {
+            let is_wanted = number < spec.borrow_and_update().threads;
+            if !is_wanted {
+                stop.run_until_cancelled(spec.changed()).await;
+                continue;
+            }
             let pause = match self.round(&stop).await {
                 Ok(Turn::Worked) => continue,
                 Ok(Turn::Idle(until)) => until.map_or(Duration::MAX, |until| until.since(self.db.now())),
@@ -58,19 +74,25 @@ impl Worker {
                     AFTER_OUTAGE
                 }
             };
-            stop.run_until_cancelled(timeout(pause, self.wake.notified())).await;
+            tokio::select! {
+                _ = timeout(pause, self.wake.notified()) => {}
+                _ = spec.changed() => {}
+                () = stop.cancelled() => {}
+            }
         }
     }
 
     /// Gives each lane one turn, so that none starves another.
     pub async fn round(&self, stop: &CancellationToken) -> Result<Turn> {
-        let _permit = match &self.spec.permits {
+        let (assigned, permits) = (self.spec.subscribe(), self.spec.borrow().permits.clone());
+        let _permit = match &permits {
             Some(permits) => Some(permits.acquire().await?),
             None => None,
         };
         let mut round = Turn::Idle(None);
-        for lane in self.spec.lanes.lanes(self.node.id).await? {
-            if stop.is_cancelled() {
+        let lanes = assigned.borrow().lanes.clone();
+        for lane in lanes.lanes(self.node.id).await? {
+            if stop.is_cancelled() || assigned.has_changed()? {
                 break;
             }
             let turn = self.turn(&lane).await.unwrap_or_else(|_| Turn::Idle(Some(self.db.now() + AFTER_OUTAGE)));
@@ -83,7 +105,7 @@ impl Worker {
     }
 
     fn note(&self, lane: i64, error: &dyn std::fmt::Display) {
-        let title = Lane::title(&self.spec.name, lane);
+        let title = Lane::title(&self.name, lane);
         self.node.troubles.note(&title, &format!("{error:#}"), self.db.now(), TROUBLE_LASTS);
     }
 
@@ -116,7 +138,7 @@ impl Worker {
         match claimed {
             Claim::Records(records) => {
                 // There may be more, for another thread.
-                if self.spec.threads > 1 {
+                if self.spec.borrow().threads > 1 {
                     self.wake.notify_one();
                 }
                 self.in_flight.send_modify(|count| *count += records.len());

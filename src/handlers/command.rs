@@ -9,17 +9,19 @@ use std::{
 };
 
 use anyhow::Result;
+use async_trait::async_trait;
 use humantime::format_duration;
 use nix::unistd::{AccessFlags, access};
 use tokio::process::Command;
 
 use super::{
     family::{self, Tail},
+    kind::{Group, Kind},
     protocol::{envelope, unreadable, verdict},
 };
 use crate::{
     config::{AccessGroup, Config},
-    engine::{Claimed, Failure, Outcome},
+    engine::{Claimed, Failure, Outcome, Work},
     model::mask_cards,
 };
 
@@ -27,15 +29,29 @@ use crate::{
 const INHERITED: [&str; 8] = ["PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
 const SHOWN_ERROR_BYTES: usize = 2000;
 
-pub struct Program<'a> {
-    pub file: PathBuf,
+pub struct Program(pub Vec<String>);
+
+#[async_trait]
+impl Kind for Program {
+    async fn check(&self, group: Group<'_>) -> Result<String> {
+        let found = Found::find(&self.0, group.all.config(), group.settings)?;
+        Ok(format!("runs {}, at least once for each record", found.file.display()))
+    }
+
+    async fn run(&self, group: Group<'_>, work: &mut Work, first: &Claimed, _: &[Claimed]) -> Result<Vec<Outcome>> {
+        Ok(vec![Found::find(&self.0, group.all.config(), group.settings)?.run(first, work.timeout()).await?])
+    }
+}
+
+struct Found<'a> {
+    file: PathBuf,
     arguments: &'a [String],
     folder: &'a Path,
     environment: BTreeMap<&'a str, OsString>,
 }
 
-impl<'a> Program<'a> {
-    pub fn find(words: &'a [String], config: &'a Config, group: Option<&'a AccessGroup>) -> Result<Self, Failure> {
+impl<'a> Found<'a> {
+    fn find(words: &'a [String], config: &'a Config, group: Option<&'a AccessGroup>) -> Result<Self, Failure> {
         let inherited = INHERITED.into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
         let given = group.into_iter().flat_map(|group| &group.env).map(|(name, value)| (name.as_str(), value.into()));
         let environment: BTreeMap<_, _> = inherited.chain(given).collect();
@@ -53,7 +69,7 @@ impl<'a> Program<'a> {
         Ok(Self { file, arguments, folder: &config.folder, environment })
     }
 
-    pub async fn run(&self, record: &Claimed, limit: Duration) -> Result<Outcome> {
+    async fn run(&self, record: &Claimed, limit: Duration) -> Result<Outcome> {
         let mut command = Command::new(&self.file);
         command.args(self.arguments).current_dir(self.folder).env_clear().envs(&self.environment);
         let ending = match family::run(command, envelope(record)?, limit).await {

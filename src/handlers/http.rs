@@ -1,55 +1,61 @@
 //! The `http` handler: one POST for each attempt.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
-use chrono::DateTime;
+use async_trait::async_trait;
 use humantime::format_duration;
 use reqwest::{
-    Client, ClientBuilder, Response, StatusCode,
-    header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER},
-    redirect,
+    Client, Response, StatusCode,
+    header::{CONTENT_ENCODING, CONTENT_TYPE},
 };
+use tokio::sync::OnceCell;
 
-use super::protocol::{MOST_ANSWER_BYTES, envelope, is_plain, too_long, unreadable, verdict};
+use super::{
+    kind::{Group, Kind},
+    protocol::{MOST_ANSWER_BYTES, envelope, is_plain, too_long, unreadable, verdict},
+};
 use crate::{
     config::WebAddress,
     engine::{Claimed, Failure, Outcome, Work},
-    model::{DAY, Time},
+    model::Time,
+    outside::http::{client_builder, retry_after},
 };
 
 /// How much is read of a body that cannot hold a verdict.
 const EXCERPT_BYTES: usize = 64 * 1024;
 
-/// A redirect is never followed: it could lead the body and the credentials anywhere.
-pub fn http_client_builder() -> ClientBuilder {
-    #[expect(deprecated, reason = "ring is the provider that builds without cmake")]
-    let provider = rustls::crypto::ring::default_provider();
-    // It fails only where one is installed already.
-    provider.install_default().ok();
-    Client::builder().redirect(redirect::Policy::none()).user_agent(concat!("batchq/", env!("CARGO_PKG_VERSION")))
-}
-
 pub struct Endpoint {
-    client: Client,
+    client: OnceCell<Client>,
     address: WebAddress,
 }
 
-impl Endpoint {
-    pub fn new(address: &WebAddress) -> Result<Self> {
-        let mut builder = http_client_builder();
-        if address.is_loopback() {
-            builder = builder.no_proxy();
-        }
-        if address.0.scheme() == "http" {
-            builder = builder.tls_certs_only([]);
-        }
-        let client = builder.build().with_context(|| format!("cannot set up a client for {address}"))?;
-        Ok(Self { client, address: address.clone() })
+#[async_trait]
+impl Kind for Endpoint {
+    async fn check(&self, _: Group<'_>) -> Result<String> {
+        self.client().await.map(|_| format!("posts to {}, at least once for each record", self.address))
     }
 
-    pub async fn post(&self, record: &Claimed, work: &Work) -> Result<Outcome> {
-        let request = self.client.post(self.address.0.clone()).timeout(work.timeout()).body(envelope(record)?);
+    async fn run(&self, _: Group<'_>, work: &mut Work, first: &Claimed, _: &[Claimed]) -> Result<Vec<Outcome>> {
+        Ok(vec![self.post(first, work).await?])
+    }
+}
+
+impl Endpoint {
+    pub fn new(address: &WebAddress) -> Self {
+        Self { client: OnceCell::new(), address: address.clone() }
+    }
+
+    async fn client(&self) -> Result<&Client> {
+        let address = &self.address;
+        let build = async || {
+            let builder = if address.is_loopback() { client_builder().no_proxy() } else { client_builder() };
+            let builder = if address.0.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
+            builder.build().with_context(|| format!("cannot set up a client for {address}"))
+        };
+        self.client.get_or_try_init(build).await
+    }
+
+    async fn post(&self, record: &Claimed, work: &Work) -> Result<Outcome> {
+        let request = self.client().await?.post(self.address.0.clone()).timeout(work.timeout()).body(envelope(record)?);
         let request = request.header(CONTENT_TYPE, "application/json").header("Idempotency-Key", record.ticket.id.0);
         let answer = async { self.judge(request.send().await?, work.db().now()).await };
         Ok(answer.await.unwrap_or_else(|error| {
@@ -95,30 +101,4 @@ async fn start_of_body(mut response: Response) -> reqwest::Result<Vec<u8>> {
         }
     }
     Ok(body)
-}
-
-pub fn retry_after(response: &Response, now: Time) -> Option<Duration> {
-    wait(response.headers().get(RETRY_AFTER)?.to_str().ok()?, now)
-}
-
-/// `Retry-After` is seconds or a date. A day is the most that is granted.
-fn wait(retry_after: &str, now: Time) -> Option<Duration> {
-    let until = || Some(Time::from(DateTime::parse_from_rfc2822(retry_after).ok()?).since(now));
-    retry_after.parse().ok().map(Duration::from_secs).or_else(until).map(|wait| wait.min(DAY))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date_and_at_most_a_day() {
-        let now = "2026-10-21T07:27:00Z".parse().unwrap();
-        let seconds = |text| wait(text, now).map(|wait| wait.as_secs());
-        assert_eq!(seconds("120"), Some(120));
-        assert_eq!(seconds("Wed, 21 Oct 2026 07:28:00 GMT"), Some(60));
-        assert_eq!(seconds("Tue, 20 Oct 2026 07:28:00 GMT"), Some(0));
-        assert_eq!(seconds("99999999999"), Some(86_400));
-        assert_eq!(seconds("soon"), None);
-    }
 }

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-use super::{AccessGroups, UsersHandler, serves};
+use super::UsersHandler;
 use crate::{
     config::ScheduleConfig,
     engine::{
@@ -16,41 +16,35 @@ use crate::{
         tallies,
     },
     model::{NodeId, QueueName, ScheduleName, State},
+    outside::AccessGroups,
     store::{Db, Lock, Tx},
 };
 
-pub fn workloads(groups: &Arc<AccessGroups>, node_types: &[String]) -> Result<Workloads> {
+/// `permits` limits how many of them run at once on a node.
+pub fn schedules(groups: &Arc<AccessGroups>, permits: &Arc<Semaphore>) -> Workloads {
     let (config, mut work) = (groups.config(), Workloads::default());
-    let permits = Arc::new(Semaphore::new(config.max_running_schedules));
     for (name, schedule) in &config.schedules {
         let Some(handler) = &schedule.handler else { continue };
-        let handler = UsersHandler::new(groups, handler)?.in_group(schedule.access_group.as_deref());
-        let (queue, here) = (QueueName::of_schedule(name), serves(node_types, &schedule.node_types));
+        let handler = UsersHandler::new(groups, handler).in_group(schedule.access_group.as_deref());
+        let (queue, every_node) = (QueueName::of_schedule(name), schedule.every_node);
         let lane = Lane::whole(queue.clone(), policy(schedule), Arc::new(handler));
-        let lanes: Arc<dyn Lanes> = if schedule.every_node { Arc::new(OwnLane(lane)) } else { Arc::new(lane) };
+        let lanes: Arc<dyn Lanes> = if every_node { Arc::new(OwnLane(lane.clone())) } else { Arc::new(lane.clone()) };
         work.queues.push(QueueSpec {
-            name: queue.clone(),
-            threads: here.into(),
             lanes,
             permits: Some(permits.clone()),
+            ..QueueSpec::new(lane, 1).on(&schedule.node_types)
         });
-        if here {
-            work.schedules.push(ScheduleSpec {
-                name: name.clone(),
-                timing: schedule.timing(config.timezone),
-                at_start: schedule.at_start,
-                firing: Arc::new(Runs { name: name.clone(), queue, every_node: schedule.every_node }),
-            });
-        }
+        let firing = Arc::new(Runs { name: name.clone(), queue, every_node });
+        work.schedules.push(ScheduleSpec::configured(name, schedule, config.timezone, firing));
     }
     if !work.queues.is_empty() {
         let queues = work.queues.iter().map(|spec| spec.name.clone()).collect();
         work.duties.push(Arc::new(Leftovers { db: groups.own().clone(), queues }));
     }
-    Ok(work)
+    work
 }
 
-pub fn policy(schedule: &ScheduleConfig) -> Policy {
+fn policy(schedule: &ScheduleConfig) -> Policy {
     Policy {
         max_attempts: schedule.max_attempts.unwrap_or(1),
         retry_delay: schedule.retry_delay.unwrap_or(Policy::USERS.retry_delay),
@@ -80,8 +74,7 @@ impl Runs {
     async fn free_lanes(&self, tx: &mut Tx) -> Result<Vec<i64>> {
         let mut lanes = vec![0];
         if self.every_node {
-            let serving =
-                nodes::list(tx).await?.into_iter().filter(|node| node.alive && node.queues.contains(&self.queue));
+            let serving = nodes::list(tx).await?.into_iter().filter(|node| node.serves(&self.queue));
             lanes = serving.map(|node| node.id.0).collect();
         }
         let mut free = Vec::new();

@@ -9,14 +9,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
 use humantime::format_duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{AccessGroups, Database, receipts::Receipts};
+use super::{
+    kind::{Group, Kind},
+    statement::compile,
+};
 use crate::{
     engine::{BATCH, Claimed, Failure, Outcome, Work},
     model::RecordId,
+    outside::{AccessGroups, Database, Receipts},
     store::{self, Db, Dialect, Sql, StoreError, Tx, sql},
 };
 
@@ -33,22 +38,38 @@ pub struct Statement {
     seat: Arc<Semaphore>,
 }
 
+#[async_trait]
+impl Kind for Statement {
+    fn batch_size(&self) -> usize {
+        self.batch_size.load(Relaxed)
+    }
+
+    async fn check(&self, group: Group<'_>) -> Result<String> {
+        let database = group.all.database(group.name).await?;
+        compile(&database.db, &self.text).await.map_err(|error| anyhow!("the statement is refused: {error}"))?;
+        let remark = match database.is_own {
+            true => "SQL that commits with its record",
+            false if database.receipts.is_some() => "SQL that commits with a receipt",
+            false => "SQL without receipts: the statement must be safe to repeat, or set receipts = true",
+        };
+        Ok(remark.into())
+    }
+
+    async fn run(&self, group: Group<'_>, work: &mut Work, _: &Claimed, all: &[Claimed]) -> Result<Vec<Outcome>> {
+        let outcomes = self.apply(group.all, group.name, work, all).await?;
+        // Claims about as many as fit into a turn, and leaves the rest to other threads.
+        let size = if outcomes.len() < all.len() { outcomes.len() } else { self.batch_size().max(outcomes.len() * 2) };
+        self.batch_size.store(size.clamp(1, BATCH), Relaxed);
+        Ok(outcomes)
+    }
+}
+
 impl Statement {
     pub fn new(text: &str) -> Self {
         Self { text: text.into(), batch_size: FIRST_BATCH.into(), seat: Semaphore::new(1).into() }
     }
 
-    pub fn batch_size(&self) -> usize {
-        self.batch_size.load(Relaxed)
-    }
-
-    /// Claims about as many as fit into a turn, and leaves the rest to other threads.
-    pub fn adapt(&self, claimed: usize, handled: usize) {
-        let size = if handled < claimed { handled } else { self.batch_size().max(handled * 2) };
-        self.batch_size.store(size.clamp(1, BATCH), Relaxed);
-    }
-
-    pub async fn run(
+    async fn apply(
         &self,
         groups: &AccessGroups,
         group: Option<&str>,

@@ -9,6 +9,7 @@ use crate::{
     config::Config,
     engine::{Claimed, Destination, Handler, NewRecord, Outcome, Stale, Ticket, Txn, Work, testing::drain},
     model::QueueName,
+    outside::AccessGroups,
     store::{
         Db, sql,
         testing::{self, on_both_databases},
@@ -63,12 +64,12 @@ impl Bench {
     /// Runs the handler and settles nothing, as a node does that dies at that moment.
     async fn handle(&self, record: &Claimed) -> anyhow::Result<Outcome> {
         let config = self.groups.config().queue(&QueueName::from("touch")).handler.unwrap();
-        let (handler, records) = (UsersHandler::new(&self.groups, &config)?, std::slice::from_ref(record));
+        let (handler, records) = (UsersHandler::new(&self.groups, &config), std::slice::from_ref(record));
         Ok(handler.in_group(Some("crm")).handle(&mut Work::new(&self.db, HOUR, records), records).await?.remove(0))
     }
 
     async fn drain(&self) {
-        drain(&self.db, &workloads(&self.groups, &[]).unwrap()).await;
+        drain(&self.db, &queues(&self.groups)).await;
     }
 
     async fn numbers(&self, select: &'static str) -> Vec<i64> {

@@ -5,15 +5,15 @@ use std::fs;
 use anyhow::Result;
 use serde_json::json;
 
-use super::folder::{Version, dispose, remove_if_empty};
 use super::inventory::Inventory;
 use super::listener::Listener;
 use super::progress::{Commit, Ingestion};
 use super::run::{Run, engine};
 use super::{blocking, line, mail};
 use crate::engine::{Destination, NewRecord, Txn};
+use crate::listeners::arrivals;
 use crate::model::{CaseStatus, IngestStage, QueueName, counted, mask_json};
-use crate::store::{Json, sql};
+use crate::outside::folder::{Version, dispose, remove_if_empty};
 
 pub async fn clean_up(run: &mut Run<'_>) -> Result<()> {
     put_away(run, true).await?;
@@ -42,7 +42,7 @@ pub async fn fail(run: &mut Run<'_>) -> Result<()> {
 }
 
 /// The arrival of a case that has failed, if it is still in the listener's folder and must open no other case.
-pub async fn left_behind(listener: &Listener, case: &Ingestion) -> Result<Option<Version>> {
+async fn left_behind(listener: &Listener, case: &Ingestion) -> Result<Option<Version>> {
     let arrival = listener.folder.join(case.progress.arrival.as_str());
     let left = blocking(move || fs::symlink_metadata(arrival).and_then(|metadata| Version::of(&metadata))).await?;
     Ok(left.ok().filter(|_| !case.progress.set_aside))
@@ -79,21 +79,8 @@ pub async fn resolve(tx: &mut Txn, case: &mut Ingestion, left_behind: Option<Ver
     case.progress.awaited.clear();
     case.save(tx).await?;
     line::leave(tx, case.id, case.progress.commit != Commit::No).await?;
-    let ours = "listener = $1 AND name = $2 AND case_id = $3";
-    let (listener, arrival) = (&case.progress.listener, case.progress.arrival.as_str());
-    tx.execute(match left_behind {
-        Some(version) => {
-            sql!(
-                format!("UPDATE bq_arrivals SET left_behind = $4 WHERE {ours}"),
-                listener,
-                arrival,
-                case.id,
-                Json(version)
-            )
-        }
-        None => sql!(format!("DELETE FROM bq_arrivals WHERE {ours}"), listener, arrival, case.id),
-    })
-    .await?;
+    let left_behind = left_behind.as_ref().map(serde_json::to_string).transpose()?;
+    arrivals::release(tx, &case.progress.listener, case.progress.arrival.as_str(), case.id, left_behind).await?;
     Ok(())
 }
 

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::folder::{FileName, Version, inspect};
 use super::listener::Listener;
 use super::manifest::{Entry, Manifest, ManifestError};
 use super::progress::{Found, Ingestion, Sighting};
 use crate::config::ListenerKind;
+use crate::listeners::folder::Folder;
 use crate::model::{CLOCK_SLACK, Time};
+use crate::outside::folder::{FileName, Version, inspect};
 
 #[derive(Default)]
 pub struct Inventory {
@@ -102,7 +103,7 @@ impl Search<'_> {
             other => other?,
         };
         if file.set_aside {
-            let others = self.listener.arrivals()?.into_iter();
+            let others = Folder::new(&self.listener.config, &self.listener.settings).arrivals()?.into_iter();
             let others = others.filter_map(|(_, name)| self.listener.manifest(&name));
             let names =
                 others.flat_map(|other| other.files().iter().map(|entry| entry.name.clone()).collect::<Vec<_>>());

@@ -2,8 +2,9 @@
 
 use super::progress::{Ingestion, Wait, wake};
 use crate::engine::Txn;
+use crate::listeners::arrivals;
 use crate::model::{CaseId, CaseKind};
-use crate::store::{Lock, Result, Tx, rows, sql};
+use crate::store::{Result, Tx, rows, sql};
 
 fn case(number: i64) -> CaseId {
     CaseId { kind: CaseKind::Ingest, number }
@@ -12,7 +13,7 @@ fn case(number: i64) -> CaseId {
 /// Every write to an ingestion case takes this first. They are few and brief, and so no case can miss the moment at
 /// which its turn comes. Only a step that failed outright holds its lane before this; PostgreSQL then has one side retry.
 pub async fn lock(tx: &mut Tx) -> Result<()> {
-    tx.lock("ingestion", Lock::Exclusive).await
+    arrivals::lock(tx).await
 }
 
 /// Puts a case in the lines for these tables, and in no others.

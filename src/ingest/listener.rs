@@ -1,21 +1,17 @@
 //! One listener's settings and folders.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::folder::{FileName, Version, absent_as_none, inspect};
 use super::manifest::Manifest;
 use crate::config::{Config, Disposal, FlowConfig, ListenerConfig, ListenerKind};
 use crate::model::{CaseId, QueueName};
+use crate::outside::folder::{FileName, inspect};
 
 const DEADLINE: Duration = Duration::from_secs(3600);
-/// Tokens, and what upload tools call a file until it is complete.
-const NOT_ARRIVALS: [&str; 5] = [".tok", ".tmp", ".part", ".partial", ".filepart"];
-
 pub struct Listener {
     pub name: String,
     pub settings: ListenerConfig,
@@ -35,6 +31,11 @@ impl Listener {
             folder: config.path(&settings.folder),
             config: config.clone(),
         })
+    }
+
+    pub fn named(config: &Arc<Config>, name: &str) -> Result<Arc<Self>> {
+        let listener = Self::all(config).find(|listener| listener.name == name);
+        listener.map(Arc::new).with_context(|| format!("there is no [listeners.{name}] any more; add it again"))
     }
 
     pub fn deadline(&self) -> Duration {
@@ -80,35 +81,9 @@ impl Listener {
         self.config.flows_of(flow).into_iter().map(target).collect()
     }
 
-    /// The files that open a case, oldest first.
-    pub fn arrivals(&self) -> Result<Vec<(Version, FileName)>> {
-        let unreadable = || format!("cannot read the folder {}", self.folder.display());
-        let mut arrivals = Vec::new();
-        for entry in fs::read_dir(&self.folder).with_context(unreadable)? {
-            let entry = entry.with_context(unreadable)?;
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if self.opens_a_case(&name)
-                && let Some(metadata) = absent_as_none(entry.metadata())?.filter(|metadata| !metadata.is_dir())
-            {
-                arrivals.push((Version::of(&metadata)?, FileName::listed(name)));
-            }
-        }
-        arrivals.sort_by(|a, b| (a.0.modified, &a.1).cmp(&(b.0.modified, &b.1)));
-        Ok(arrivals)
-    }
-
     /// The manifest that an arrival is, if it can be read. Its case reports why one cannot.
     pub fn manifest(&self, arrival: &FileName) -> Option<Manifest> {
         inspect(&self.folder, arrival).ok()?.filter(|_| self.settings.kind == ListenerKind::Manifest)?;
         Manifest::read(&self.folder.join(arrival.as_str())).ok()
-    }
-
-    fn opens_a_case(&self, name: &str) -> bool {
-        let lower = name.to_lowercase();
-        let wanted = match &self.settings.pattern {
-            Some(pattern) => pattern.matches(name),
-            None => self.settings.kind == ListenerKind::File || lower.ends_with(".xml"),
-        };
-        wanted && !name.starts_with('.') && !NOT_ARRIVALS.iter().any(|end| lower.ends_with(end))
     }
 }

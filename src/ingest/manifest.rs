@@ -9,7 +9,7 @@ use quick_xml::errors::{Error, IllFormedError};
 use quick_xml::events::Event;
 use serde::Deserialize;
 
-use super::folder::FileName;
+use crate::outside::folder::FileName;
 
 const MAX_BYTES: u64 = 8 << 20;
 const MAX_DEPTH: usize = 32;

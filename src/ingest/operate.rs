@@ -1,8 +1,8 @@
-//! What operators see of listeners and ingestion cases, and do to them.
+//! What operators see of ingestion cases, and do to them.
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 use super::inventory::Inventory;
 use super::listener::Listener;
@@ -12,12 +12,11 @@ use super::{line, mail};
 use crate::config::Config;
 use crate::engine::Txn;
 use crate::engine::cases::AnyCase;
-use crate::engine::stops::Stops;
-use crate::handlers::AccessGroups;
+use crate::listeners::arrivals;
 use crate::model::{
-    self, Activity, Case, CaseAction, CaseDetail, CaseId, CaseStatus, FileFormat, IngestDetail, IngestStage, Reject,
-    Switch, counted, mask_cards,
+    Case, CaseAction, CaseDetail, CaseId, CaseStatus, FileFormat, IngestDetail, IngestStage, Reject, mask_cards,
 };
+use crate::outside::mail::transport;
 use crate::store::{Tx, from_row, sql};
 
 const REJECTS_SHOWN: usize = 1000;
@@ -45,29 +44,6 @@ pub async fn view(tx: &mut Tx, config: &Arc<Config>, case: AnyCase, whole: bool)
     })))
 }
 
-pub async fn listeners(tx: &mut Tx, config: &Arc<Config>) -> Result<Vec<model::Listener>> {
-    let (now, stops) = (tx.now(), Stops::read(tx).await?);
-    let errors: Vec<(String, String)> = tx.all(sql!("SELECT listener, error FROM bq_listener_errors")).await?;
-    let view = |Listener { name, settings, folder, .. }| {
-        let stopped = stops.of(&Switch::Listener(name.clone())).cloned();
-        let status = match (&stopped, settings.off_hours.and_then(|hours| hours.end(now, config.timezone))) {
-            (Some(_), _) => Activity::Stopped,
-            (None, Some(_)) => Activity::OffHours,
-            (None, None) => Activity::Active,
-        };
-        let error = errors.iter().find(|(listener, _)| *listener == name).map(|(_, error)| error.clone());
-        model::Listener {
-            name,
-            kind: settings.kind.to_string(),
-            folder: folder.display().to_string(),
-            status,
-            stopped,
-            error,
-        }
-    };
-    Ok(Listener::all(config).map(view).collect())
-}
-
 /// What to know before a retry. It is refused if the case's files are gone.
 pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, action: CaseAction) -> Result<Vec<String>> {
     let mut case = Ingestion::read(tx, id).await?;
@@ -75,10 +51,7 @@ pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, action: Cas
     if action != CaseAction::Retry || case.progress.commit == Commit::Yes {
         return Ok(Vec::new());
     }
-    let name = &case.progress.listener;
-    let listener = Listener::all(config).find(|listener| listener.name == *name);
-    let listener =
-        Arc::new(listener.with_context(|| format!("there is no [listeners.{name}] any more; add it again"))?);
+    let listener = Listener::named(config, &case.progress.listener)?;
     let inventory = Inventory::take(&listener, &case, tx.now()).await?;
     // A console on another host may not see the folder at all. The node that runs the case will.
     if inventory.files.is_empty() && listener.folder.is_dir() {
@@ -99,10 +72,7 @@ pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, action: Cas
 /// Stops, reactivates, retries or cancels a case.
 pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<()> {
     line::lock(tx).await?;
-    let mut case = Ingestion::lock(tx, id).await?;
-    if let Some(refusal) = action.refusal(id, case.status) {
-        bail!(refusal);
-    }
+    let mut case = Ingestion::lock(tx, id).await?.allowing(action)?;
     let (now, progress) = (tx.now(), &mut case.progress);
     if matches!(action, CaseAction::Stop | CaseAction::Cancel) {
         ensure!(progress.commit == Commit::No, "{id} is already loading its rows, and will end by itself");
@@ -123,9 +93,7 @@ pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<()> {
         }
         _ => {
             if action == CaseAction::Retry && !progress.set_aside {
-                let reclaim =
-                    "UPDATE bq_arrivals SET left_behind = NULL WHERE listener = $1 AND name = $2 AND case_id = $3";
-                let ours = tx.execute(sql!(reclaim, progress.listener, progress.arrival.as_str(), id)).await? == 1;
+                let ours = arrivals::reclaim(tx, &progress.listener, progress.arrival.as_str(), id).await?;
                 ensure!(ours, "the files of {id} are gone or have opened another case; send the files again");
             }
             progress.retried |= action == CaseAction::Retry;
@@ -136,16 +104,9 @@ pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<()> {
     wake(tx, &mut case).await
 }
 
-/// For `batchq check`: each folder, each flow's tables and the mail server, and what is wrong with it. It changes nothing.
-pub async fn check(groups: &AccessGroups) -> Vec<(String, Result<String>)> {
-    let config = groups.config();
-    let folders = Listener::all(config).map(|listener| {
-        (
-            format!("listener {}", listener.name),
-            listener.arrivals().map(|files| format!("{} waiting", counted(files.len() as i64, "file"))),
-        )
-    });
-    let mut checks: Vec<_> = folders.collect();
+/// For `batchq check`: each flow's tables and the mail server, and what is wrong with it. It changes nothing.
+pub async fn check(config: &Config) -> Vec<(String, Result<String>)> {
+    let mut checks = Vec::new();
     for (name, flow) in &config.flows {
         // A flow that only another one runs may have its database from that one.
         if flow.access_group.is_some() || !config.flows.values().any(|other| other.flows.contains(name)) {
@@ -161,7 +122,7 @@ pub async fn check(groups: &AccessGroups) -> Vec<(String, Result<String>)> {
     if let Some(smtp) = &config.smtp {
         let greet = async {
             let answered =
-                tokio::time::timeout(mail::POLICY.timeout, mail::transport(config, smtp)?.test_connection()).await??;
+                tokio::time::timeout(mail::POLICY.timeout, transport(config, smtp)?.test_connection()).await??;
             ensure!(answered, "the server did not answer");
             Ok("it answers".into())
         };

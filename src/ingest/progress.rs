@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::folder::{FileName, Version};
 use super::listener::{self, Listener};
 use super::load::Changes;
 use crate::engine::Txn;
 use crate::engine::cases::CaseRow;
 use crate::model::{CaseId, IngestStage, StageRun, Time};
+use crate::outside::folder::{FileName, Version};
 
 pub type Ingestion = CaseRow<Progress>;
 
@@ -120,6 +120,13 @@ impl Progress {
         self.stages.truncate(self.stages.iter().position(|run| run.stage == stage).unwrap_or(usize::MAX));
         self.stages.extend((stage != IngestStage::Done).then(|| begun(stage, now)));
         self.stage = stage;
+    }
+
+    /// The arrival as it was last seen in the listener's folder, unless it has been moved from there.
+    pub fn arrival_left(&self) -> Option<Version> {
+        let seen = self.sightings.iter().map(|seen| (&seen.name, seen.version));
+        let mut files = self.files.iter().map(|file| (&file.name, file.version)).chain(seen);
+        files.find(|(name, _)| **name == self.arrival && !self.set_aside).map(|(_, version)| version)
     }
 
     /// Notes that the rows are in for good, which leaves the clean-up.

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::folder::inspect;
 use super::line;
 use super::listener::Listener;
 use super::meter::Meter;
 use super::progress::{Found, Ingestion};
-use crate::engine::{Stale, Ticket, Txn, Work};
+use crate::engine::{Stale, Ticket, Txn, Work, records};
 use crate::model::{IngestStage, Time};
+use crate::outside::folder::inspect;
 use crate::store::{rows, sql};
 
 const REPORT_EVERY: Duration = Duration::from_millis(500);
@@ -100,8 +100,9 @@ impl Run<'_> {
 
     /// Fails if another node has taken the step over. It only reads, so it works while a load holds the write lock.
     pub async fn confirm_claim(&self) -> Result<()> {
-        let held = sql!("SELECT 1 FROM bq_tickets WHERE id = $1 AND claim = $2", self.step.id, self.step.claim);
-        let held = self.work.db().read().await.map_err(engine)?.exists(held).await.map_err(engine)?;
+        let held = records::is_still_claimed(&mut self.work.db().read().await.map_err(engine)?, self.step)
+            .await
+            .map_err(engine)?;
         if held { Ok(()) } else { Err(engine(Stale)) }
     }
 

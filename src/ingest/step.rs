@@ -45,7 +45,7 @@ impl Handler for Steps {
             let mut case = Ingestion::lock(tx, step.case.context("a step has no case")?).await?;
             case.error = case.error.or(step.ticket.error.clone());
             if case.progress.stage == IngestStage::Error {
-                let left_behind = ending::left_behind(&self.0, &case).await?;
+                let left_behind = case.progress.arrival_left();
                 ending::resolve(tx, &mut case, left_behind).await?;
                 ending::notify(tx, &self.0, &case).await?;
             } else if case.status == CaseStatus::Active {

@@ -13,6 +13,7 @@ use super::meter::Meter;
 use super::progress::Commit;
 use super::run::{Interruption, Run, engine};
 use crate::config::{DatabaseUrl, FlowConfig};
+use crate::engine::cases;
 use crate::model::IngestStage;
 use crate::store::{Hold, is_outage};
 
@@ -61,8 +62,7 @@ pub async fn load(run: &mut Run<'_>, manifest: &Manifest, inventory: &Inventory)
     if with_case {
         let mut loaded = run.case.progress.clone();
         loaded.committed(changes, run.now());
-        let note = "UPDATE bq_cases SET progress = $1, error = NULL WHERE id = $2";
-        load.include(note, &[&serde_json::to_string(&loaded)?, &run.case.id.to_string()]).await?;
+        load.include(cases::SET_PROGRESS, &[&serde_json::to_string(&loaded)?, &run.case.id.to_string()]).await?;
     }
     match load.commit().await {
         // Whether it committed is then in the case, which the next run reads.

@@ -1,4 +1,4 @@
-//! Activate, stop, reactivate, cancel and finalise. The caller has checked that the case's status allows the action.
+//! Activate, stop, reactivate, cancel and finalise.
 
 use anyhow::{Result, bail};
 
@@ -60,7 +60,7 @@ pub async fn act(
     by: &str,
     reason: Option<&str>,
 ) -> Result<String> {
-    let (mut case, counts) = (JobCase::lock(tx, id).await?, Counts::read(tx, id).await?);
+    let (mut case, counts) = (JobCase::lock(tx, id).await?.allowing(action)?, Counts::read(tx, id).await?);
     refuse_unsound(config, &case, action, delete)?;
     let left = undone(&case.progress, &counts, counts.present(Status::Queued) + counts.total(Status::Cancelled));
     let left = left.map(|left| format!("left undone: {left}"));

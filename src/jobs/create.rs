@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     engine::Txn,
-    model::{CaseId, CaseKind, CaseStatus, JobStart},
+    model::{CaseAction, CaseId, CaseKind, CaseStatus, JobStart},
 };
 
 pub async fn create(tx: &mut Txn, prepared: Prepared, start: JobStart, by: &str) -> Result<CaseId> {
@@ -25,7 +25,7 @@ pub async fn create(tx: &mut Txn, prepared: Prepared, start: JobStart, by: &str)
 }
 
 pub async fn change(tx: &mut Txn, id: CaseId, prepared: Prepared) -> Result<()> {
-    let mut case = JobCase::lock(tx, id).await?;
+    let mut case = JobCase::lock(tx, id).await?.allowing(CaseAction::Change)?;
     ensure!(prepared.changing == Some(case.status), "{id} has meanwhile become {}; try again", case.status);
     let job = &mut case.progress;
     if job.parameters.auto_complete != prepared.parameters.auto_complete {

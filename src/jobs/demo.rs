@@ -1,12 +1,14 @@
 //! The demo's jobs, and the tables that they work on.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use super::{create, prepare};
 use crate::{
     engine::Txn,
-    handlers::AccessGroups,
     model::{JobForm, JobStart},
+    outside::AccessGroups,
     store::{Db, sql},
 };
 
@@ -35,7 +37,7 @@ pub const SET_UP: &str = "CREATE TABLE IF NOT EXISTS demo_accounts (
     id INTEGER PRIMARY KEY, currency TEXT NOT NULL, reviewed INTEGER NOT NULL DEFAULT 0);";
 
 /// Fills the table and creates the cases, unless an earlier demo has. `paced` makes one of them last some minutes.
-pub async fn start(db: &Db, groups: &AccessGroups, paced: bool) -> Result<()> {
+pub async fn start(db: &Db, groups: &Arc<AccessGroups>, paced: bool) -> Result<()> {
     if db.read().await?.exists(sql!("SELECT 1 FROM demo_accounts LIMIT 1")).await? {
         return Ok(());
     }

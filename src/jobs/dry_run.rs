@@ -13,8 +13,9 @@ use super::{
 use crate::{
     config::HandlerConfig,
     engine::Outcome,
-    handlers::{AccessGroups, rehearse},
+    handlers::rehearse,
     model::{DryRun, Forecast, Status, counted, mask_cards, storable},
+    outside::AccessGroups,
 };
 
 const SAMPLE: usize = 10;

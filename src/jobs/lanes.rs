@@ -11,19 +11,17 @@ use super::{
 };
 use crate::{
     config::Config,
-    engine::{Claimed, Handler, Lane, Lanes, Outcome, Policy, Txn, Work, cases},
-    handlers::{AccessGroups, UsersHandler},
+    engine::{Claimed, Handler, Lane, Lanes, Outcome, Policy, Txn, Work},
+    handlers::UsersHandler,
     model::{CaseKind, CaseStatus, Fingerprint, NodeId, QueueName, State},
-    store::sql,
+    outside::AccessGroups,
 };
 
 /// A longer wait between two batches is a pause, and says nothing of the pace.
 const LONGEST_BATCH: Duration = Duration::from_secs(60);
 
-/// The policy and the threads of the jobs queue.
-pub fn policy(config: &Config) -> (Policy, usize) {
-    let queue = config.queue(&QueueName::jobs());
-    (Policy { max_attempts: 1, ..Policy::USERS }.with(&queue, config.timezone), queue.threads.unwrap_or(1))
+pub fn policy(config: &Config) -> Policy {
+    Policy { max_attempts: 1, ..Policy::USERS }.with(&config.queue(&QueueName::jobs()), config.timezone)
 }
 
 /// Those that go through the queue, or the immediate ones, which its stop, off hours and rate do not touch.
@@ -34,11 +32,11 @@ pub struct ActiveCases {
 }
 
 impl ActiveCases {
-    pub fn new(groups: &Arc<AccessGroups>, immediate: bool) -> Result<Self> {
+    pub fn new(groups: &Arc<AccessGroups>, immediate: bool) -> Self {
         let jobs = groups.config().jobs.iter();
         let handlers =
-            jobs.map(|(name, job)| Ok((name.clone(), (job.fingerprint(), UsersHandler::new(groups, &job.handler)?))));
-        Ok(Self { groups: groups.clone(), handlers: handlers.collect::<Result<_>>()?, immediate })
+            jobs.map(|(name, job)| (name.clone(), (job.fingerprint(), UsersHandler::new(groups, &job.handler))));
+        Self { groups: groups.clone(), handlers: handlers.collect(), immediate }
     }
 
     fn lane(&self, case: JobCase, queue: &Policy) -> Option<Lane> {
@@ -63,7 +61,7 @@ impl ActiveCases {
 #[async_trait]
 impl Lanes for ActiveCases {
     async fn lanes(&self, _: NodeId) -> Result<Vec<Lane>> {
-        let (db, (queue, _)) = (self.groups.own(), policy(self.groups.config()));
+        let (db, queue) = (self.groups.own(), policy(self.groups.config()));
         if !self.immediate && queue.off_until(db.now()).is_some() {
             return Ok(Vec::new());
         }
@@ -93,9 +91,8 @@ impl Handler for Tracked {
 
     /// If someone else holds the case, the next batch or the upkeep makes up for this one.
     async fn settled(&self, tx: &mut Txn, records: &[Claimed]) -> Result<()> {
-        let id = records.first().and_then(|record| record.case);
-        let lock = format!("SELECT {} FROM bq_cases WHERE id = $1 @skip_locked", cases::COLUMNS);
-        let case: Option<JobCase> = tx.optional(sql!(lock, id)).await?;
+        let Some(id) = records.first().and_then(|record| record.case) else { return Ok(()) };
+        let case = JobCase::try_lock(tx, id).await?;
         let Some(mut case) = case.filter(|case| case.status == CaseStatus::Active) else { return Ok(()) };
         let count =
             |wanted: fn(State) -> bool| records.iter().filter(|record| wanted(record.ticket.state)).count() as i64;

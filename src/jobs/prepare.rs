@@ -1,6 +1,6 @@
 //! Checking a new or changed case, outside any write transaction.
 
-use std::fmt::Display;
+use std::{fmt::Display, sync::Arc};
 
 use anyhow::Result;
 
@@ -10,11 +10,12 @@ use super::{
 };
 use crate::{
     config::Config,
-    handlers::{AccessGroups, Select, check_handler},
+    handlers::{Select, UsersHandler},
     model::{
         AutoComplete, CaseAction, CaseId, CaseStatus, Fingerprint, JobField, JobForm, JobParameters, Refusal, Time,
         Zone, counted, thousands,
     },
+    outside::AccessGroups,
     store::Db,
 };
 
@@ -27,7 +28,7 @@ pub struct Prepared {
     pub(super) job: String,
     pub(super) parameters: JobParameters,
     pub(super) origin: Origin,
-    pub(super) fingerprint: Fingerprint,
+    pub fingerprint: Fingerprint,
     /// The keys of a source file that is new to the case.
     pub(super) source: Option<Spool>,
     /// The status of the case for which a change was checked.
@@ -63,14 +64,14 @@ pub(super) fn defaults(config: &Config, access_group: Option<String>) -> JobPara
     }
 }
 
-pub async fn prepare(groups: &AccessGroups, job: &str, form: &JobForm) -> Result<Prepared> {
+pub async fn prepare(groups: &Arc<AccessGroups>, job: &str, form: &JobForm) -> Result<Prepared> {
     let usual_group = definition(groups.config(), job).map_err(refusal(JobField::Job))?.access_group.clone();
     checked(groups, job, defaults(groups.config(), usual_group), form).await
 }
 
 pub async fn prepare_change(
     db: &Db,
-    groups: &AccessGroups,
+    groups: &Arc<AccessGroups>,
     case: CaseId,
     job: Option<&str>,
     form: &JobForm,
@@ -108,7 +109,7 @@ pub async fn prepare_change(
     Ok(Prepared { changing: Some(case.status), ..prepared })
 }
 
-async fn checked(groups: &AccessGroups, name: &str, before: JobParameters, form: &JobForm) -> Result<Prepared> {
+async fn checked(groups: &Arc<AccessGroups>, name: &str, before: JobParameters, form: &JobForm) -> Result<Prepared> {
     let (zone, now) = (groups.config().timezone, groups.own().now());
     let job = definition(groups.config(), name).map_err(refusal(JobField::Job))?;
     let mut parameters = filled_in(before, form, now, zone)?;
@@ -130,9 +131,9 @@ async fn checked(groups: &AccessGroups, name: &str, before: JobParameters, form:
     if let Some(select) = &job.select {
         Select::new(&database.db, select).await.map_err(unsound)?;
     }
-    let handler = check_handler(groups, &job.handler, group).await.map_err(unsound)?;
+    let handler = UsersHandler::new(groups, &job.handler).in_group(group).check().await.map_err(unsound)?;
     let mut lines = describe_parameters(&parameters, now, zone);
-    lines.push(format!("Handler: {handler}"));
+    lines.push(format!("Handler: {handler} (definition {})", job.fingerprint()));
 
     let (path, format) = (form.source.clone().filter(|_| parameters.source.is_some()), form.format.clone());
     let read = tokio::task::spawn_blocking(move || path.map(|path| Spool::of_file(&path, &format)).transpose());

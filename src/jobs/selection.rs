@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     engine::{Claimed, Destination, Failure, Handler, NewRecord, Outcome, Txn, Work},
-    handlers::AccessGroups,
     model::{CaseId, CaseStatus, QueueName, RecordKind, State},
+    outside::AccessGroups,
 };
 
 pub fn queue() -> QueueName {

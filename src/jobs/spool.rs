@@ -14,8 +14,9 @@ use tokio::sync::mpsc;
 use crate::{
     engine::{BATCH, MOST_KEY_BYTES},
     files,
-    handlers::{AccessGroups, Select},
+    handlers::Select,
     model::{FileFormat, thousands},
+    outside::AccessGroups,
 };
 
 /// A source file is stored in one transaction, which must stay short.

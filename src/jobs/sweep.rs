@@ -8,8 +8,8 @@ use strum::IntoEnumIterator;
 
 use super::{backlog, case::JobCase};
 use crate::{
-    engine::{BATCH, Duty, DutyState, Ticket, Txn, stops},
-    model::{CaseId, CaseKind, CaseStatus, QueueName, RecordKind, State, Status},
+    engine::{BATCH, Duty, DutyState, Ticket, Txn, stops, throttle},
+    model::{CaseId, CaseStatus, QueueName, RecordKind, State, Status},
     store::{Db, Json, Lock, sql},
 };
 
@@ -71,8 +71,8 @@ async fn sweep(tx: &mut Txn, job: i64, delete: &[Status]) -> Result<bool> {
     }
     if oldest(tx, job, |state| state == State::Running).await?.is_empty() {
         tx.execute(sql!("DELETE FROM bq_job_sweeps WHERE job = $1", job)).await?;
-        tx.execute(sql!("DELETE FROM bq_throttles WHERE queue = $1 AND lane = $2", QueueName::jobs(), job)).await?;
-        stops::reactivate(tx, CaseId { kind: CaseKind::Job, number: job }).await?;
+        throttle::forget(tx, &QueueName::jobs(), job).await?;
+        stops::reactivate(tx, CaseId::of_tracker(job)).await?;
     }
     Ok(false)
 }

@@ -2,12 +2,17 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use super::*;
+use super::{actions::act, view::view, *};
 use crate::{
     config::Config,
     engine::{Txn, cases::AnyCase, testing::drain},
     model::{CaseAction, CaseDetail, CaseId, CaseStatus, DAY, JobDetail, JobForm, JobStart, Status},
     store::{sql, testing::on_both_databases},
+};
+use crate::{
+    engine::{CaseType, Workloads},
+    outside::AccessGroups,
+    store::Db,
 };
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -39,7 +44,7 @@ impl Bench {
         tx.execute(sql!(fill, accounts)).await.unwrap();
         let case = create(&mut tx, prepared, JobStart::Active, "ops").await.unwrap();
         tx.commit().await.unwrap();
-        Self { work: workloads(&db, &groups, &[]).unwrap(), db, groups, case }
+        Self { work: BatchJobs(groups.clone()).workloads(), db, groups, case }
     }
 
     async fn after(&self, time: Duration) -> (CaseStatus, JobDetail) {

@@ -3,80 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumIter, EnumString};
+use strum::Display;
 
-use super::{CaseId, CaseKind, JobDetail, Mark, Role, Sid, Time, serde_as_text};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, EnumIter)]
-#[strum(ascii_case_insensitive)]
-pub enum CaseStatus {
-    #[strum(to_string = "Open-Initialise")]
-    Draft,
-    #[strum(to_string = "Pending-Activation")]
-    PendingActivation,
-    #[strum(to_string = "Open-Active")]
-    Active,
-    #[strum(to_string = "Open-Stopped")]
-    Stopped,
-    #[strum(to_string = "Pending-Completion")]
-    PendingCompletion,
-    #[strum(to_string = "Resolved-Completed")]
-    Completed,
-    #[strum(to_string = "Resolved-Failed")]
-    Failed,
-    #[strum(to_string = "Resolved-Cancelled")]
-    Cancelled,
-}
-
-serde_as_text!(CaseStatus);
-
-impl CaseStatus {
-    pub fn is_resolved(self) -> bool {
-        self >= Self::Completed
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter)]
-#[strum(serialize_all = "lowercase")]
-pub enum CaseAction {
-    Activate,
-    Stop,
-    Change,
-    Reactivate,
-    Retry,
-    Cancel,
-    Finalise,
-}
-
-impl CaseAction {
-    /// The statuses from which a case of this kind allows the action.
-    pub fn needs(self, kind: CaseKind) -> &'static [CaseStatus] {
-        use CaseStatus::*;
-        match (self, kind) {
-            (Self::Stop, _) => &[Active],
-            (Self::Reactivate, _) => &[Stopped],
-            (Self::Activate, CaseKind::Job) => &[Draft, PendingActivation],
-            (Self::Change, CaseKind::Job) => &[Draft, Stopped],
-            (Self::Finalise, CaseKind::Job) => &[Stopped, PendingCompletion],
-            (Self::Retry, CaseKind::Job) => &[Active, Stopped, PendingCompletion],
-            (Self::Cancel, CaseKind::Job) => &[Draft, PendingActivation, Active, Stopped, PendingCompletion],
-            (Self::Retry, _) => &[Failed],
-            (Self::Cancel, _) => &[Active, Stopped],
-            (Self::Activate | Self::Change | Self::Finalise, _) => &[],
-        }
-    }
-
-    /// Why the action is refused, if it is.
-    pub fn refusal(self, case: CaseId, status: CaseStatus) -> Option<String> {
-        let needs = self.needs(case.kind);
-        let names: Vec<String> = needs.iter().map(ToString::to_string).collect();
-        match needs {
-            [] => Some(format!("{self} is for Batch Job cases, and {case} is not one")),
-            _ if needs.contains(&status) => None,
-            _ => Some(format!("{case} is {status}; {self} needs {}", names.join(" or "))),
-        }
-    }
-}
+use super::{CaseId, CaseKind, CaseStatus, JobDetail, Mark, Role, Sid, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Case {
@@ -92,6 +21,13 @@ pub struct Case {
     pub resolved_at: Option<Time>,
     #[serde(flatten)]
     pub detail: CaseDetail,
+}
+
+impl Case {
+    /// Its tracker and its parameters, if it has those.
+    pub fn job(&self) -> Option<&JobDetail> {
+        if let CaseDetail::Job(job) = &self.detail { Some(job) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr, sync::Arc};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{Misspelt, serde_as_text};
 
@@ -136,64 +136,3 @@ impl Assignment {
         self.0.starts_with("Resolved-")
     }
 }
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-    strum::Display,
-    strum::EnumString,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum CaseKind {
-    Visa,
-    Job,
-    Ingest,
-}
-
-impl CaseKind {
-    fn prefix(self) -> &'static str {
-        match self {
-            Self::Visa => "BQ",
-            Self::Job => "BJ",
-            Self::Ingest => "IN",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct CaseId {
-    pub kind: CaseKind,
-    pub number: i64,
-}
-
-impl fmt::Display for CaseId {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}-{}", self.kind.prefix(), self.number)
-    }
-}
-
-impl FromStr for CaseId {
-    type Err = Misspelt;
-
-    fn from_str(text: &str) -> Result<Self, Misspelt> {
-        let parse = || {
-            let (prefix, number) = text.trim().split_once('-')?;
-            let kinds = [CaseKind::Visa, CaseKind::Job, CaseKind::Ingest];
-            let kind = kinds.into_iter().find(|kind| kind.prefix().eq_ignore_ascii_case(prefix))?;
-            Some(Self { kind, number: number.parse().ok()? })
-        };
-        parse().ok_or_else(|| Misspelt::new(text, "a case id such as BQ-12, BJ-3 or IN-7"))
-    }
-}
-
-serde_as_text!(CaseId);

@@ -2,13 +2,16 @@
 
 mod attention;
 mod case;
+mod case_kind;
 mod dispute;
 mod file_format;
 mod hours;
 mod ids;
+mod intent;
 mod job;
 mod queue;
 mod record;
+mod reload;
 mod request;
 mod schedule;
 mod state;
@@ -18,13 +21,16 @@ mod zone;
 
 pub use attention::*;
 pub use case::*;
+pub use case_kind::*;
 pub use dispute::*;
 pub use file_format::*;
 pub use hours::*;
 pub use ids::*;
+pub use intent::*;
 pub use job::*;
 pub use queue::*;
 pub use record::*;
+pub use reload::*;
 pub use request::*;
 pub use schedule::*;
 pub use state::*;

@@ -1,10 +1,8 @@
 //! Queues, listeners and nodes as operators see them.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
-use super::{Fingerprint, NodeId, OffHours, QueueName, ScheduleName, Time};
+use super::{NodeConfig, NodeId, OffHours, QueueName, Switch, Time};
 
 /// Who stopped something, when and why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -92,12 +90,29 @@ pub struct Node {
     pub heartbeat_at: Time,
     #[serde(skip)]
     pub queues: Vec<QueueName>,
+    /// The schedules and listeners that it runs, as `schedule NAME` and `listener NAME`.
     #[serde(skip)]
-    pub schedules: Vec<ScheduleName>,
-    /// By their names, such as `jobs.fix-currency`.
+    pub duties: Vec<String>,
     #[serde(skip)]
-    pub definitions: BTreeMap<String, Fingerprint>,
+    pub host: String,
+    /// The fingerprint of its configuration.
+    #[serde(serialize_with = "fingerprint_of")]
+    pub config: NodeConfig,
     pub troubles: Vec<Trouble>,
+}
+
+fn fingerprint_of<S: serde::Serializer>(config: &NodeConfig, serializer: S) -> Result<S::Ok, S::Error> {
+    config.fingerprint.serialize(serializer)
+}
+
+impl Node {
+    pub fn runs(&self, switch: &Switch) -> bool {
+        self.alive && self.duties.contains(&switch.to_string())
+    }
+
+    pub fn serves(&self, queue: &QueueName) -> bool {
+        self.alive && self.queues.contains(queue)
+    }
 }
 
 /// Something of a node's own that keeps failing, through no fault of a record's.

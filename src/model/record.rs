@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, Seen, Sid, State, Status, Time};
+use super::{CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, Sid, State, Status, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Record {
@@ -30,6 +30,10 @@ pub struct Record {
     pub created_at: Time,
     pub updated_at: Time,
 }
+
+/// A record, with its state and its attempts at some moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
+pub struct Seen(pub RecordId, pub State, pub i64);
 
 impl Record {
     pub fn seen(&self) -> Seen {

@@ -137,100 +137,6 @@ pub struct Story {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Intent {
-    Stop(Switch),
-    Reactivate(Switch),
-    RunSchedule(ScheduleName),
-    /// Activate, stop, reactivate, retry or cancel. The other two actions carry more, and have their own intents.
-    Case(CaseId, CaseAction),
-    CreateJob {
-        job: String,
-        form: JobForm,
-        start: JobStart,
-    },
-    /// Only a draft can be given another `job`.
-    ChangeJob {
-        case: CaseId,
-        job: Option<String>,
-        form: JobForm,
-    },
-    FinaliseJob {
-        case: CaseId,
-        delete: Vec<Status>,
-    },
-    Retry(RecordChoice, Release),
-    Hold(RecordChoice),
-    /// Needs a reason.
-    Dismiss(RecordChoice),
-    Act {
-        dispute: DisputeKey,
-        action: String,
-    },
-}
-
-impl Intent {
-    /// Of all that the filter matches, at once.
-    pub fn requeue(filter: RecordFilter) -> Self {
-        Self::Retry(RecordChoice::Filters(vec![filter]), Release::default())
-    }
-}
-
-/// Something that can be stopped and reactivated, apart from a case.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Switch {
-    Queue(QueueName),
-    Schedule(ScheduleName),
-    Listener(String),
-}
-
-impl Switch {
-    pub fn noun(&self) -> &'static str {
-        match self {
-            Self::Queue(_) => "queue",
-            Self::Schedule(_) => "schedule",
-            Self::Listener(_) => "listener",
-        }
-    }
-
-    pub fn name(&self) -> &str {
-        match self {
-            Self::Queue(name) => name.as_str(),
-            Self::Schedule(name) => name.as_str(),
-            Self::Listener(name) => name,
-        }
-    }
-}
-
-impl std::fmt::Display for Switch {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{} {}", self.noun(), self.name())
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum RecordChoice {
-    Ids(Vec<RecordId>),
-    /// As they stood on the screen. One that has changed since is left out.
-    Seen(Vec<Seen>),
-    /// Whatever any of the filters matches.
-    Filters(Vec<RecordFilter>),
-}
-
-/// How a requeue lets its records go.
-#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
-pub struct Release {
-    /// A trial: only the first N records
-    #[arg(long, value_name = "N")]
-    pub limit: Option<usize>,
-    /// Release N records a second
-    #[arg(long, value_name = "N")]
-    pub rate: Option<f64>,
-    /// Not before this time: 22:00, 2026-12-25 22:00, RFC 3339, or a delay such as 10m
-    #[arg(long, value_name = "TIME")]
-    pub at: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     pub intent: Intent,
     /// Names what will be touched, with the exact count: `Requeue 900 records with cause dispute-not-found`.
@@ -239,10 +145,9 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// The records as they stood when the plan was made. One that has changed since is skipped.
     pub records: Vec<Seen>,
+    /// It reaches further than what was named, or deletes, so the command line asks first too.
+    pub asks: bool,
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
-pub struct Seen(pub RecordId, pub State, pub i64);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Done {
@@ -255,6 +160,19 @@ pub struct Done {
     pub requeue: Option<RequeueId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub case: Option<CaseId>,
+    /// Each node's answer to a reload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<Vec<Reloaded>>,
+}
+
+impl Done {
+    pub fn saying(message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..Self::default() }
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.nodes.iter().flatten().any(|node| node.refused.is_some())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

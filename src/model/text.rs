@@ -126,6 +126,11 @@ pub fn counted(count: i64, noun: &str) -> String {
     format!("{} {noun}{}", thousands(count), if count == 1 { "" } else { "s" })
 }
 
+/// Follows the first of `count` things of a kind: `, like 2 others`.
+pub fn and_others(count: usize) -> String {
+    if count > 1 { format!(", like {}", counted(count as i64 - 1, "other")) } else { String::new() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,16 +6,15 @@ use nix::unistd::{Group, User, getegid, geteuid, getgroups};
 use super::Service;
 use crate::{config::Config, model::Session};
 
-/// All that can be told without the database.
-pub fn session(config: &Config, read_only: bool) -> Session {
+pub fn session(config: &Config, barred: Option<&str>) -> Session {
     // The environment is the user's to set, so the name comes from the process's ids.
     let user = User::from_uid(geteuid()).ok().flatten().map_or_else(|| format!("uid {}", geteuid()), |user| user.name);
     let groups = getgroups().unwrap_or_default().into_iter().chain([getegid()]);
     let groups: Vec<String> = groups.filter_map(|gid| Some(Group::from_gid(gid).ok()??.name)).collect();
     let names_us =
         |name: &String| *name == user || groups.iter().any(|group| group == name.trim_start_matches(['@', '%']));
-    let read_only = if read_only {
-        Some("this session is read-only; start it without --read-only to act".into())
+    let read_only = if let Some(why) = barred {
+        Some(why.into())
     } else if config.access.operators.as_ref().is_some_and(|operators| !operators.iter().any(names_us)) {
         Some(format!("{user} is read-only: neither the user nor its groups are among [access] operators"))
     } else {

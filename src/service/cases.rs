@@ -1,67 +1,46 @@
-//! Cases of all three kinds.
+//! Cases of every type.
+
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
 use super::Service;
 use crate::{
-    engine::cases::{AnyCase, COLUMNS},
-    ingest, jobs,
-    model::{Case, CaseFilter, CaseId, CaseKind, Paging},
-    store::{Sql, Tx, sql},
-    visa,
+    engine::{
+        Terms,
+        cases::{self, AnyCase},
+    },
+    model::{Case, CaseFilter, CaseId, CaseStatus, Paging},
+    store::Tx,
 };
 
 impl Service {
     pub(super) async fn cases(&self, filter: &CaseFilter, paging: Paging<CaseId>) -> Result<Vec<Case>> {
         let mut tx = self.db.read().await?;
-        let cases = tx.all(page(filter, paging)).await?;
-        self.view_cases(&mut tx, cases, false).await
+        let mut cases: Vec<AnyCase> = tx.all(cases::page(filter, paging)).await?;
+        let (order, mut views) = (Vec::from_iter(cases.iter().map(|case| case.id)), BTreeMap::new());
+        for case_type in &self.case_types.0 {
+            let own = cases.extract_if(.., |case| case.id.kind == case_type.kind()).collect();
+            views.extend(case_type.views(&mut tx, own, false).await?.into_iter().map(|view| (view.id, view)));
+        }
+        Ok(order.iter().filter_map(|id| views.remove(id)).collect())
     }
 
     pub async fn case(&self, id: CaseId) -> Result<Case> {
-        self.case_in(&mut self.db.read().await?, id).await
+        let mut tx = self.db.read().await?;
+        let case = AnyCase::read(&mut tx, id).await?;
+        self.case_types.of(id.kind)?.views(&mut tx, vec![case], true).await?.pop().context("the case is gone")
     }
 
-    pub(super) async fn case_in(&self, tx: &mut Tx, id: CaseId) -> Result<Case> {
-        let case = AnyCase::read(tx, id).await?;
-        self.view_cases(tx, vec![case], true).await?.pop().context("the case is gone")
-    }
-
-    async fn view_cases(&self, tx: &mut Tx, cases: Vec<AnyCase>, full: bool) -> Result<Vec<Case>> {
-        let batchq = cases.iter().filter(|case| case.id.kind == CaseKind::Visa).cloned().collect();
-        let (mut batchq, mut views) = (visa::case::views(tx, batchq, full).await?.into_iter(), Vec::new());
-        for case in cases {
-            views.extend(match case.id.kind {
-                CaseKind::Visa => batchq.next(),
-                CaseKind::Job => Some(jobs::view(tx, &self.config, case).await?),
-                CaseKind::Ingest => Some(ingest::view(tx, &self.config, case, full).await?),
-            });
+    /// The status and the terms of those of these cases that have trackers.
+    pub(super) async fn terms(&self, tx: &mut Tx, cases: Vec<CaseId>) -> Result<BTreeMap<CaseId, (CaseStatus, Terms)>> {
+        let mut terms = BTreeMap::new();
+        for id in cases {
+            if id.tracker().is_some() && !terms.contains_key(&id) {
+                let case = AnyCase::read(tx, id).await?;
+                terms.insert(id, (case.status, self.case_types.of(id.kind)?.terms(case)?));
+            }
         }
-        Ok(views)
+        Ok(terms)
     }
-}
-
-pub(super) fn page(filter: &CaseFilter, paging: Paging<CaseId>) -> Sql {
-    let mut select = sql!(format!("SELECT {COLUMNS} FROM bq_cases WHERE true"));
-    if let Some(kind) = filter.kind {
-        select.push_with(" AND kind = ?", kind);
-    }
-    if let Some(status) = filter.status {
-        select.push_with(" AND status = ?", status);
-    }
-    if filter.open {
-        select.push(" AND resolved_at IS NULL");
-    }
-    if let Some(text) = &filter.search {
-        select.and_contains(&["id", "name", "status", "error"], text);
-    }
-    let (beyond, direction) = paging.order.in_sql();
-    if let Some(after) = paging.after {
-        select.push_with(
-            &format!(" AND position {beyond} coalesce((SELECT position FROM bq_cases WHERE id = ?), 0)"),
-            after,
-        );
-    }
-    select.push_with(&format!(" ORDER BY position {direction} LIMIT ?"), paging.limit);
-    select
 }

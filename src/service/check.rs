@@ -1,18 +1,10 @@
 //! `check`: tries everything that the configuration names, and changes nothing.
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde::Serialize;
 
-use super::{
-    Service,
-    attention::certificate_expiry::{NOTICE, expires},
-    schedules::NEXT_RUNS,
-};
-use crate::{
-    handlers, ingest,
-    model::storable,
-    visa::{Connection, certificate_expiry},
-};
+use super::{Service, schedules::NEXT_RUNS};
+use crate::{handlers, model::storable};
 
 #[derive(Serialize)]
 pub struct Check {
@@ -45,24 +37,8 @@ impl Service {
             ("configuration".into(), Ok(file)),
             ("database".into(), self.check_database().await),
             ("open files".into(), self.check_file_limit()),
-            (
-                "decision tables".into(),
-                self.tables.problem().map_or_else(|| Ok("sound".into()), |problem| Err(anyhow!(problem))),
-            ),
         ];
         let now = self.db.now();
-        for connection in Connection::all(&self.config) {
-            let name = &connection.name;
-            let certificate = certificate_expiry(&connection).transpose().map(|expiry| match expiry? {
-                expiry if expiry <= now => Err(anyhow!("the client certificate {}; replace it", expires(expiry, now))),
-                expiry if expiry < now + NOTICE => {
-                    Ok(format!("warning: the client certificate {}; replace it", expires(expiry, now)))
-                }
-                expiry => Ok(format!("valid until {}", expiry.local(self.config.timezone).date_naive())),
-            });
-            checks.extend(certificate.map(|result| (format!("visa.{name} certificate"), result)));
-            checks.push((format!("visa.{name}"), connection.check().await));
-        }
         for (name, timing) in self.timings() {
             let times = timing.upcoming(timing.first(now), now).take(NEXT_RUNS);
             let times: Vec<_> =
@@ -72,7 +48,12 @@ impl Service {
             checks.push((format!("schedule {name}"), Ok(format!("{warning}{}{next}", timing.in_words()))));
         }
         checks.extend(handlers::check(&self.groups).await);
-        checks.extend(ingest::check(&self.groups).await);
+        for intake in &self.intakes {
+            checks.push((format!("listener {}", intake.name), intake.source.check().await));
+        }
+        for case_type in &self.case_types.0 {
+            checks.extend(case_type.check().await);
+        }
         let check = |(what, result): (String, Result<String>)| Check {
             ok: result.is_ok(),
             what,

@@ -9,7 +9,6 @@ use serde_json::Value;
 use super::{RECEIPTS, Service};
 use crate::{
     engine::{failures, orders},
-    ingest,
     model::{AuditEntry, Direction, Dispute, Done, ExportFormat, Listing, Paging, counted, is_unprintable, printable},
     store::audit,
     visa::disputes,
@@ -51,7 +50,7 @@ impl Service {
             Listing::Attention => values(&self.health().await?.attention),
             Listing::Nodes => values(&self.health().await?.nodes),
             Listing::Queues => values(&self.queues(&mut read().await?).await?),
-            Listing::Listeners => values(&ingest::listeners(&mut read().await?, &self.config).await?),
+            Listing::Listeners => values(&self.listeners(&mut read().await?).await?),
             Listing::Schedules => values(&self.schedules(&mut read().await?).await?),
             Listing::Failures => values(&failures::groups(&mut read().await?).await?),
             Listing::Receipts => values(&orders::receipts(&mut read().await?, limit.min(RECEIPTS * 1000)).await?),

@@ -1,25 +1,24 @@
 //! Disputes, and the whole story behind any number that an operator has in hand.
 
-use std::{collections::BTreeSet, path::Path};
+use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 
-use super::{OnProgress, Service, search};
+use super::Service;
 use crate::{
-    engine::Txn,
+    engine::{records, search},
     model::{
-        Direction, DisputeDetail, DisputeKey, FileFormat, Paging, RecordFilter, RecordId, RecordKind, Role, Story,
+        Direction, DisputeDetail, DisputeKey, Paging, RecordFilter, RecordId, RecordKind, Role, Sid, Story,
         VisaCaseNumber,
     },
-    store::sql,
-    visa::{self, Imported, disputes},
+    visa::{self, disputes, pages},
 };
 
 const MOST_RECORDS: usize = 100;
 
 impl Service {
     pub async fn dispute(&self, key: DisputeKey) -> Result<DisputeDetail> {
-        disputes::detail(&mut self.db.read().await?, &self.config, &self.tables, key).await
+        visa::detail(&mut self.db.read().await?, &self.config, &self.tables, key).await
     }
 
     /// The role may be left out where only one holds the number.
@@ -32,21 +31,6 @@ impl Service {
         }
     }
 
-    /// All of the file or none of it.
-    pub async fn import_disputes(
-        &self,
-        file: &Path,
-        format: &FileFormat,
-        reason: Option<&str>,
-        progress: OnProgress<'_>,
-    ) -> Result<Imported> {
-        self.permit()?;
-        let mut tx = Txn::begin(&self.db).await?;
-        let imported = visa::import(&mut tx, &self.config, &self.tables, file, format, progress).await?;
-        self.commit_audited(tx, "dispute import", &file.display().to_string(), reason, &imported.to_string()).await?;
-        Ok(imported)
-    }
-
     pub async fn find(&self, text: &str) -> Result<Story> {
         if let Ok(case) = text.parse() {
             return Ok(Story { case: Some(self.case(case).await?), ..Story::default() });
@@ -56,20 +40,14 @@ impl Service {
             .map_err(|_| anyhow::anyhow!("give a case id such as BQ-12, a Visa case number, a SID or a record id"))?;
         let mut story = Story::default();
         let (mut numbers, mut ids) = (BTreeSet::from([number]), BTreeSet::new());
-        let by_sid = sql!(
-            "SELECT r.id FROM bq_seen s CROSS JOIN bq_records r WHERE s.identity = $1 AND r.id = s.record_id",
-            number
-        );
-        let mut named: Vec<RecordId> = self.db.read().await?.all(by_sid).await?;
+        let mut tx = self.db.read().await?;
+        let by_sid = pages::records_of(&mut tx, Sid(number.0)).await?;
+        let mut named = records::by_ids(&mut tx, &by_sid).await?;
         if named.is_empty() {
-            named = self
-                .db
-                .read()
-                .await?
-                .all(sql!("SELECT id FROM bq_tickets WHERE id = $1 AND kind <> 'step'", number))
-                .await?;
+            named = records::by_ids(&mut tx, &[RecordId(number.0)]).await?;
         }
-        for id in named {
+        drop(tx);
+        for id in named.iter().map(|record| record.ticket.id) {
             let record = self.record(id).await?.record;
             numbers.extend(
                 record
@@ -84,7 +62,7 @@ impl Service {
             let filter = RecordFilter { key: Some(number.to_string()), ..RecordFilter::default() };
             ids.extend(search::ids(&mut tx, &filter, Paging::first(MOST_RECORDS, Direction::Descending)).await?);
             for key in disputes::with_number(&mut tx, number).await? {
-                story.disputes.push(disputes::detail(&mut tx, &self.config, &self.tables, key).await?);
+                story.disputes.push(visa::detail(&mut tx, &self.config, &self.tables, key).await?);
             }
         }
         for id in ids {

@@ -15,10 +15,10 @@ const AMPLE: u64 = 65_536;
 
 impl Service {
     fn files_needed(&self) -> u64 {
-        OWN_FILES + self.configured_queues().values().map(|(_, threads)| *threads as u64 * FILES_A_THREAD).sum::<u64>()
+        OWN_FILES + self.work.queues.iter().map(|spec| spec.threads as u64 * FILES_A_THREAD).sum::<u64>()
     }
 
-    pub fn raise_file_limit(&self) {
+    pub(super) fn raise_file_limit(&self) {
         if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
             let wanted = self.files_needed().max(AMPLE).min(hard).max(soft);
             setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).ok();

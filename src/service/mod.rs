@@ -2,121 +2,88 @@
 //! audit and the attention rules are the same for both.
 
 mod access;
-mod add;
+pub mod actions;
 mod alerts;
 mod attention;
 mod cases;
+mod catalog;
 mod check;
 mod export;
 mod find;
 mod limits;
 mod metrics;
-mod perform;
-mod prepare;
 mod queues;
 mod records;
-mod requeue;
 mod schedules;
-mod search;
 mod verify;
 
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
-pub use add::{Addition, Payloads};
 use anyhow::Result;
 pub use export::{Sink, csv_sink, json_line};
 
+pub use self::access::session;
+use self::catalog::Catalog;
 pub use crate::visa::BUILT_IN_TABLES;
 use crate::{
     config::Config,
-    engine::{Txn, Workloads, failures, orders, prune::Pruner, schedules::Roster},
-    handlers::{self, AccessGroups},
-    ingest, jobs,
+    engine::{Workloads, failures, orders},
     model::{JobChoices, Refusal, Reply, Request, Session, storable},
-    store::{Db, Signal, Upgrade, audit},
-    visa::{self, Tables},
+    store::{Db, Upgrade, audit},
+    visa,
 };
-
-/// Is told how many things a long command has dealt with so far.
-pub type OnProgress<'a> = &'a (dyn Fn(u64) + Sync);
 
 const RECEIPTS: usize = 50;
 
 pub struct Service {
-    db: Db,
-    config: Arc<Config>,
-    groups: Arc<AccessGroups>,
-    tables: Tables,
-    session: Session,
+    pub db: Db,
+    pub session: Session,
+    catalog: Catalog,
+    /// Why it may not act, whatever the configuration says.
+    barred: Option<&'static str>,
+}
+
+impl Deref for Service {
+    type Target = Catalog;
+
+    fn deref(&self) -> &Catalog {
+        &self.catalog
+    }
 }
 
 impl Service {
     pub async fn open(config: Config, read_only: bool, upgrade: Upgrade) -> Result<Arc<Self>> {
-        let config = Arc::new(config);
-        let mut session = access::session(&config, read_only);
-        let upgrade = match upgrade {
-            _ if read_only => Upgrade::Untouched,
-            Upgrade::Allowed if session.read_only.is_some() => Upgrade::Refused,
-            upgrade => upgrade,
-        };
+        let upgrade = if read_only { Upgrade::Untouched } else { upgrade };
         let db = Db::open(&config.database, config.node_timeout, upgrade).await?;
-        if session.read_only.is_none() && !db.is_writable().await? {
-            session.read_only = Some("this session is read-only, because the database does not let it write".into());
-        }
+        let barred = match read_only {
+            true => Some("this session is read-only; start it without --read-only to act"),
+            false if db.is_writable().await? => None,
+            false => Some("this session is read-only, because the database does not let it write"),
+        };
         Ok(Arc::new(Self {
-            groups: AccessGroups::new(&db, &config),
-            tables: Tables::new(&config),
+            session: access::session(&config, barred),
+            catalog: Catalog::compile(&db, config, None)?,
             db,
-            config,
-            session,
+            barred,
         }))
     }
 
-    pub fn db(&self) -> &Db {
-        &self.db
+    /// The same session and database, under another configuration.
+    pub fn reloaded(&self, config: Config) -> Result<Arc<Self>> {
+        let (session, barred) = (access::session(&config, self.barred), self.barred);
+        let catalog = Catalog::compile(&self.db, config, Some(&self.catalog))?;
+        Ok(Arc::new(Self { db: self.db.clone(), session, catalog, barred }))
     }
 
-    pub fn config(&self) -> &Config {
-        &self.config
-    }
-
-    pub fn groups(&self) -> &Arc<AccessGroups> {
-        &self.groups
-    }
-
-    pub fn session(&self) -> &Session {
-        &self.session
-    }
-
-    /// All that a node of these types runs.
+    /// All that a node is to run, if one of these types is fit to.
     pub fn workloads(self: &Arc<Self>, node_types: &[String]) -> Result<Workloads> {
-        let mut work = visa::workloads(&self.db, &self.config, node_types)?;
-        work.add(handlers::workloads(&self.groups, node_types)?);
-        work.add(jobs::workloads(&self.db, &self.groups, node_types)?);
-        work.add(ingest::workloads(&self.db, &self.groups, node_types));
-        work.roster = self
-            .config
-            .file
-            .as_ref()
-            .map(|file| Roster { file: file.display().to_string(), names: self.timings().into_keys().collect() });
-        work.duties.push(Arc::new(Pruner { db: self.db.clone(), retention: self.config.retention }));
+        self.raise_file_limit();
+        self.case_types.0.iter().try_for_each(|case_type| case_type.is_ready(node_types))?;
+        let mut work = self.work.clone();
         if let Some(queue) = self.config.attention.queue.clone() {
             work.duties.push(Arc::new(alerts::Alerts { service: self.clone(), queue }));
         }
         Ok(work)
-    }
-
-    async fn commit_audited(
-        &self,
-        mut tx: Txn,
-        action: &str,
-        target: &str,
-        reason: Option<&str>,
-        result: &str,
-    ) -> Result<()> {
-        tx.audit(&self.session.user, action, target, reason, result).await?;
-        tx.signal(Signal::Changed);
-        Ok(tx.commit().await?)
     }
 
     /// Answers the console.
@@ -132,7 +99,7 @@ impl Service {
         Ok(match request {
             Request::Health => Reply::Health(self.health().await?),
             Request::Queues => Reply::Queues(self.queues(&mut read().await?).await?),
-            Request::Listeners => Reply::Listeners(ingest::listeners(&mut read().await?, &self.config).await?),
+            Request::Listeners => Reply::Listeners(self.listeners(&mut read().await?).await?),
             Request::Schedules => Reply::Schedules(self.schedules(&mut read().await?).await?),
             Request::Schedule(name) => Reply::Schedule(self.schedule(&name).await?),
             Request::Failures => Reply::Failures(failures::groups(&mut read().await?).await?),

@@ -1,4 +1,4 @@
-//! The state of each queue.
+//! The state of each queue and listener.
 
 use std::collections::BTreeMap;
 
@@ -8,15 +8,13 @@ use humantime::format_duration;
 use super::Service;
 use crate::{
     engine::{
-        Policy, nodes,
+        Policy, nodes, records,
         stops::Stops,
         tallies::{self, Tally, Throughput},
         throttle,
     },
-    handlers, ingest, jobs,
-    model::{Activity, Node, Queue, QueueName, QueueSettings, State, Switch, Time},
-    store::{Tx, rows, sql},
-    visa::Connection,
+    model::{Activity, Listener, Node, Queue, QueueName, QueueSettings, State, Switch},
+    store::Tx,
 };
 
 /// The rate is taken over this many spans of throughput.
@@ -36,18 +34,12 @@ impl Books {
 }
 
 impl Service {
-    /// The policy and threads of every queue that the configuration gives rise to.
-    pub(super) fn configured_queues(&self) -> BTreeMap<QueueName, (Policy, usize)> {
-        let config = &self.config;
-        let names = config.queues.keys().cloned().chain(config.schedules.keys().map(QueueName::of_schedule));
-        let users = names.filter_map(|name| Some((name.clone(), handlers::policy(config, &name)?)));
-        let visa = Connection::all(config).map(|connection| (connection.queue(), connection.policy()));
-        let jobs = (!config.jobs.is_empty()).then(|| (QueueName::jobs(), jobs::policy(config)));
-        let mail = config.smtp.as_ref().map(|_| {
-            let queue = config.queue(&QueueName::mail());
-            (QueueName::mail(), (ingest::MAIL_POLICY.with(&queue, config.timezone), queue.threads.unwrap_or(1)))
-        });
-        users.chain(visa).chain(jobs).chain(mail).collect()
+    pub(super) async fn listeners(&self, tx: &mut Tx) -> Result<Vec<Listener>> {
+        let (stops, mut listeners) = (Stops::read(tx).await?, Vec::new());
+        for intake in &self.intakes {
+            listeners.push(intake.view(tx, &stops).await?);
+        }
+        Ok(listeners)
     }
 
     pub(super) async fn queues(&self, tx: &mut Tx) -> Result<Vec<Queue>> {
@@ -56,11 +48,13 @@ impl Service {
     }
 
     pub(super) async fn queues_from(&self, tx: &mut Tx, books: &Books) -> Result<Vec<Queue>> {
-        let (now, configured) = (tx.now(), self.configured_queues());
+        let configured =
+            self.work.queues.iter().filter_map(|spec| Some((&spec.name, (spec.policy.as_ref()?, spec.threads))));
+        let (now, configured) = (tx.now(), BTreeMap::from_iter(configured));
         let (throughput, breakers) = (Throughput::read(tx).await?, throttle::open_breakers(tx).await?);
-        let oldest = oldest_waiting(tx, &books.tallies).await?;
+        let oldest = records::oldest_waiting(tx, &books.tallies).await?;
         let in_use = books.tallies.iter().filter(|tally| tally.present > 0).map(|tally| &tally.queue);
-        let mut names: Vec<_> = configured.keys().chain(in_use).filter(|name| !name.is_steps()).collect();
+        let mut names: Vec<_> = configured.keys().copied().chain(in_use).filter(|name| !name.is_steps()).collect();
         names.sort_by_key(|name| (!name.as_str().starts_with("visa-"), *name));
         names.dedup();
         let view = |name: &QueueName| {
@@ -72,7 +66,7 @@ impl Service {
             let paused = breakers
                 .iter()
                 .find(|(queue, _)| queue == name && policy.is_some_and(|policy| policy.breaker.is_some()));
-            let nodes = books.nodes.iter().filter(|node| node.alive && node.queues.contains(name)).count() as i64;
+            let nodes = books.nodes.iter().filter(|node| node.serves(name)).count() as i64;
             let (status, resumes_at) = match (policy.and_then(|policy| policy.off_until(now)), paused) {
                 _ if stopped.is_some() => (Activity::Stopped, None),
                 (Some(end), _) => (Activity::OffHours, Some(end)),
@@ -105,16 +99,6 @@ impl Service {
         };
         Ok(names.into_iter().map(view).collect())
     }
-}
-
-/// When the first record of each waiting group was queued.
-async fn oldest_waiting(tx: &mut Tx, tallies: &[Tally]) -> Result<Vec<(QueueName, Option<Time>)>> {
-    let waiting = tallies.iter().filter(|tally| tally.state.is_waiting() && tally.present > 0);
-    let select = "SELECT v.queue, (SELECT created_at FROM bq_records WHERE id = (SELECT t.id FROM bq_tickets t
-                  WHERE t.queue = v.queue AND t.state = v.state AND t.lane BETWEEN v.lane AND v.lane ORDER BY t.lane, t.id LIMIT 1)) FROM @rows";
-    Ok(tx
-        .all(sql!(select).with(rows!(waiting, |tally| { queue: tally.queue, state: tally.state, lane: tally.lane })))
-        .await?)
 }
 
 fn settings(policy: &Policy, threads: usize) -> QueueSettings {

@@ -4,34 +4,23 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use super::{Service, search};
+use super::Service;
 use crate::{
-    engine::Ticket,
+    engine::{
+        Terms, Ticket,
+        records::{self, Stored as Row},
+        search,
+    },
     model::*,
-    store::{Json, Tx, from_row, rows, sql},
-    visa::{Connection, hold},
+    store::Tx,
+    visa::{Connection, hold, pages},
 };
-
-struct Row {
-    ticket: Ticket,
-    case: Option<CaseId>,
-    queued_by: Option<String>,
-    access_group: Option<String>,
-    created_at: Time,
-    page: Option<i64>,
-    mark: Option<Mark>,
-    leader: Option<RecordId>,
-}
-
-from_row!(Row { ticket, case, queued_by, access_group, created_at, page, mark, leader });
-from_row!(Attempt { attempt, at, node, cause, error });
 
 /// What can hold a record back, apart from its own state.
 #[derive(Default)]
 struct Obstacles {
     queues: Vec<Queue>,
-    /// The Batch Job cases of the tracker records in hand.
-    jobs: BTreeMap<CaseId, Case>,
+    terms: BTreeMap<CaseId, (CaseStatus, Terms)>,
     holds: BTreeMap<QueueName, hold::Hold>,
 }
 
@@ -50,50 +39,38 @@ impl Service {
         let mut tx = self.db.read().await?;
         let record = self.records_by_id(&mut tx, &[id]).await?.pop();
         let record = record.with_context(|| format!("there is no record {id}; a finished one may have been pruned"))?;
-        let Json(mut payload) = tx.one(sql!("SELECT payload FROM bq_records WHERE id = $1", id)).await?;
+        let (_, payload) = records::with_payloads(&mut tx, [id]).await?.pop().context("the record is gone")?;
+        let mut payload = serde_json::from_str(&payload)?;
         // A Visa item was masked as it came, by rules that spare its ids.
         if record.kind != RecordKind::Visa {
             mask_json(&mut payload);
         }
-        let attempts = "SELECT attempt, at, node, cause, error FROM bq_attempts WHERE record_id = $1 ORDER BY id";
-        Ok(RecordDetail { record, payload, failed_attempts: tx.all(sql!(attempts, id)).await? })
+        Ok(RecordDetail { record, payload, failed_attempts: records::attempts(&mut tx, id).await? })
     }
 
     /// In the order of their ids.
     async fn records_by_id(&self, tx: &mut Tx, ids: &[RecordId]) -> Result<Vec<Record>> {
-        let select = format!(
-            "SELECT {}, r.case_id, r.queued_by, r.access_group, r.created_at, p.page, p.mark,
-                 CASE WHEN t.state = 'blocked' THEN (SELECT l.id FROM bq_tickets l
-                     WHERE l.queue = t.queue AND l.key = t.key AND l.place IS NOT NULL ORDER BY l.place LIMIT 1) END
-             FROM @rows CROSS JOIN bq_tickets t CROSS JOIN bq_records r LEFT JOIN bq_pages p ON p.id = r.page_id
-             WHERE t.id = v.id AND r.id = v.id AND t.kind <> 'step'",
-            Ticket::COLUMNS
-        );
-        let mut rows: Vec<Row> = tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await?;
-        rows.sort_by_key(|row| row.ticket.id);
-        let mut obstacles = Obstacles::default();
-        for row in rows.iter().filter(|row| row.ticket.state.is_waiting()) {
-            if obstacles.queues.is_empty() {
-                obstacles.queues = self.queues(tx).await?;
-                for connection in Connection::all(&self.config) {
-                    obstacles
-                        .holds
-                        .extend(hold::current(tx, &connection).await?.map(|hold| (connection.queue(), hold)));
-                }
-            }
-            if let Some(id) =
-                row.case.filter(|id| row.ticket.kind == RecordKind::Tracker && !obstacles.jobs.contains_key(id))
-            {
-                obstacles.jobs.insert(id, self.case_in(tx, id).await?);
+        let rows = records::by_ids(tx, ids).await?;
+        let marks = pages::marks(tx, rows.iter().filter_map(|row| row.page).collect()).await?;
+        let (waiting, mut obstacles) =
+            (Vec::from_iter(rows.iter().filter(|row| row.ticket.state.is_waiting())), Obstacles::default());
+        if !waiting.is_empty() {
+            obstacles.queues = self.queues(tx).await?;
+            obstacles.terms = self.terms(tx, waiting.iter().filter_map(|row| row.case).collect()).await?;
+            for connection in Connection::all(&self.config) {
+                obstacles.holds.extend(hold::current(tx, &connection).await?.map(|hold| (connection.queue(), hold)));
             }
         }
-        let now = tx.now();
-        Ok(rows.into_iter().map(|row| view(self.why_waiting(&row, &obstacles, now), row)).collect())
+        let view = |row: Row| {
+            let (page, mark) = row.page.and_then(|page| marks.get(&page).copied()).unzip();
+            view(self.why_waiting(&row, mark, &obstacles, tx.now()), row, page, mark)
+        };
+        Ok(rows.into_iter().map(view).collect())
     }
 
-    fn why_waiting(&self, row: &Row, obstacles: &Obstacles, now: Time) -> Option<String> {
+    fn why_waiting(&self, row: &Row, mark: Option<Mark>, obstacles: &Obstacles, now: Time) -> Option<String> {
         let (ticket, at) = (&row.ticket, |time: Time| time.brief(now, self.config.timezone));
-        Some(match (ticket.state, ticket.after_case, row.mark) {
+        Some(match (ticket.state, ticket.after_case, mark) {
             (State::Held | State::Shelved, ..) => {
                 ticket.note.as_ref().map_or("held".into(), |note| format!("held: {note}"))
             }
@@ -123,15 +100,14 @@ impl Service {
     fn obstacle(&self, row: &Row, obstacles: &Obstacles, now: Time) -> Option<String> {
         let zone = self.config.timezone;
         let mut immediate = false;
-        if let Some(case @ Case { detail: CaseDetail::Job(job), .. }) = row.case.and_then(|id| obstacles.jobs.get(&id))
-        {
-            if case.status != CaseStatus::Active {
-                return Some(format!("{} is {}", case.id, case.status));
+        if let Some((case, (status, terms))) = row.case.and_then(|id| obstacles.terms.get_key_value(&id)) {
+            if *status != CaseStatus::Active {
+                return Some(format!("{case} is {status}"));
             }
-            if let Some(end) = job.parameters.off_hours.and_then(|hours| hours.end(now, zone)) {
+            if let Some(end) = terms.off_hours.and_then(|hours| hours.end(now, zone)) {
                 return Some(format!("off hours until {}", end.brief(now, zone)));
             }
-            immediate = job.parameters.immediate;
+            immediate = terms.immediate;
         }
         let queue = obstacles.queues.iter().find(|queue| queue.name == row.ticket.queue)?;
         let resumes = queue.resumes_at.unwrap_or(now).brief(now, zone);
@@ -152,8 +128,8 @@ pub(super) fn shown_key(ticket: &Ticket) -> Option<String> {
     ticket.key.as_deref().map(|key| if ticket.kind == RecordKind::Visa { key.into() } else { mask_cards(key).into() })
 }
 
-fn view(waiting: Option<String>, row: Row) -> Record {
-    let Row { ticket, case, queued_by, access_group, created_at, page, mark, .. } = row;
+fn view(waiting: Option<String>, row: Row, page: Option<i64>, mark: Option<Mark>) -> Record {
+    let Row { ticket, case, queued_by, access_group, created_at, .. } = row;
     let sid = ticket.rank.filter(|_| ticket.kind == RecordKind::Visa).map(Sid);
     Record {
         key: shown_key(&ticket),

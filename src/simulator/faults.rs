@@ -1,35 +1,9 @@
 //! Which call meets which fault.
 
-use clap::ValueEnum;
 use fastrand::Rng;
 use serde::Deserialize;
 
-use super::options::Options;
-
-#[derive(Clone, Copy, Deserialize, ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum FaultKind {
-    /// HTTP 429
-    Throttle,
-    /// HTTP 503
-    Unavailable,
-    /// A proxy's web page, with HTTP 200
-    Html,
-    /// An E- status inside HTTP 200
-    Error,
-    /// HTTP 307, back to the simulator
-    Redirect,
-    /// The call is carried out, and half of its reply is sent
-    Truncate,
-    /// The connection is dropped before the call is carried out
-    Reset,
-    /// The call is carried out, and the connection is dropped
-    LoseReply,
-    /// The call waits before it is carried out
-    Stall,
-    /// The call is carried out, and its reply waits
-    StallReply,
-}
+use super::options::{FaultKind, Options};
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]

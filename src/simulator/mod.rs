@@ -43,7 +43,7 @@ impl Simulator {
         let Plan { disputes, backlog, arrivals } = Plan::new(&options)?;
         let server = Arc::new(Server::new(options.clone(), backlog, arrivals));
         let mut tasks = JoinSet::new();
-        tasks.spawn(axum::serve(listener, server::routes(server.clone())).into_future());
+        tasks.spawn(axum::serve(listener, server::routes(server.clone(), control::routes())).into_future());
         tasks.spawn(async move {
             server.deliver_arrivals().await;
             Ok(())

@@ -9,7 +9,6 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, FromArgMatches, ValueEnum};
 use humantime::parse_duration;
 
-use super::faults::FaultKind;
 use super::stories::{QueueType, Role};
 
 /// Each item is held in memory, at about 1.5 KiB.
@@ -140,4 +139,29 @@ fn loopback(text: &str) -> anyhow::Result<SocketAddr> {
         "the simulator listens on loopback only; use an address such as 127.0.0.1:8484"
     );
     Ok(address)
+}
+
+#[derive(Clone, Copy, serde::Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum FaultKind {
+    /// HTTP 429
+    Throttle,
+    /// HTTP 503
+    Unavailable,
+    /// A proxy's web page, with HTTP 200
+    Html,
+    /// An E- status inside HTTP 200
+    Error,
+    /// HTTP 307, back to the simulator
+    Redirect,
+    /// The call is carried out, and half of its reply is sent
+    Truncate,
+    /// The connection is dropped before the call is carried out
+    Reset,
+    /// The call is carried out, and the connection is dropped
+    LoseReply,
+    /// The call waits before it is carried out
+    Stall,
+    /// The call is carried out, and its reply waits
+    StallReply,
 }

@@ -5,11 +5,10 @@ use std::path::Path;
 use anyhow::Context;
 use chrono::{Days, NaiveDate, Utc};
 use fastrand::Rng;
-use serde::Serialize;
 
 use super::items::Case;
 use super::options::Options;
-use super::queues::Item;
+use super::queues::{Expectation, Fate, Item};
 use super::stories::{Assignment, Opening, Step, Teller};
 
 const FIRST_SID: u64 = 500_000_001;
@@ -28,26 +27,6 @@ pub struct Dispute {
     opening: Opening,
     respond_by: NaiveDate,
     pub missing: bool,
-}
-
-/// What a correct reader makes of an item, given the dispute file.
-#[derive(Serialize)]
-pub struct Expectation {
-    visa_case_number: String,
-    fate: Fate,
-    action: &'static str,
-    from: &'static str,
-    to: &'static str,
-    secrets: [String; 2],
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-enum Fate {
-    Completed,
-    DisputeNotFound,
-    NoResumeRule,
-    MalformedItem,
 }
 
 struct Story {

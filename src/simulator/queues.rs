@@ -5,7 +5,6 @@ use std::collections::{HashMap, VecDeque};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::plan::Expectation;
 use super::stories::Role;
 
 #[derive(Serialize)]
@@ -126,4 +125,24 @@ impl Queues {
             }
         }
     }
+}
+
+/// What a correct reader makes of an item, given the dispute file.
+#[derive(Serialize)]
+pub struct Expectation {
+    pub visa_case_number: String,
+    pub fate: Fate,
+    pub action: &'static str,
+    pub from: &'static str,
+    pub to: &'static str,
+    pub secrets: [String; 2],
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fate {
+    Completed,
+    DisputeNotFound,
+    NoResumeRule,
+    MalformedItem,
 }

@@ -13,9 +13,8 @@ use axum::routing::post;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::sync::watch;
 
-use super::control;
-use super::faults::{Call, FaultKind, Faults, Operation};
-use super::options::Options;
+use super::faults::{Call, Faults, Operation};
+use super::options::{FaultKind, Options};
 use super::protocol::{Mark, Read, Reply, Request};
 use super::queues::{Item, Queues};
 
@@ -114,11 +113,11 @@ impl Server {
     }
 }
 
-pub fn routes(server: Arc<Server>) -> Router {
+pub fn routes(server: Arc<Server>, control: Router<Arc<Server>>) -> Router {
     let routes = Router::new()
         .route("/SIGetBatchQueue", post(read))
         .route("/SIMarkBatchQueueItemAsRead", post(mark))
-        .nest("/control", control::routes());
+        .nest("/control", control);
     Router::new().nest(BASE_PATH, routes).layer(from_fn_with_state(server.clone(), authorize)).with_state(server)
 }
 

@@ -1,13 +1,6 @@
-//! Connecting to a database, and beginning its transactions.
+//! A handle on a database, and its connections.
 
-use std::{
-    fs::{self, OpenOptions, Permissions},
-    io,
-    os::unix::fs::{OpenOptionsExt, PermissionsExt},
-    path::Path,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{fs::Permissions, io, os::unix::fs::PermissionsExt, path::Path, sync::Arc, time::Duration};
 
 use sqlx::{
     ConnectOptions, SqlitePool,
@@ -15,7 +8,7 @@ use sqlx::{
 };
 use tokio::sync::broadcast;
 
-use super::{Connection, Result, Server, Signal, StoreError, Tx, Upgrade, clock::Clock, postgres::Pool, sql};
+use super::{Dialect, Result, Server, Signal, StoreError, clock::Clock, postgres::Pool};
 use crate::{
     config::DatabaseUrl,
     model::{Time, Zone},
@@ -26,18 +19,9 @@ const ENGINE_CONNECTIONS: usize = 20;
 /// Users' statements are limited before they ask for a connection, so theirs need no limit here.
 const USERS_CONNECTIONS: usize = 10_000;
 
-/// Gives a row where PostgreSQL's default isolation level is above read committed.
-pub const IS_STRICTER: &str = "SELECT 1 WHERE current_setting('default_transaction_isolation') NOT LIKE 'read %'";
-
 /// A zone's name is one that the zone data knows, so it needs no quoting.
 pub fn zone_setting(zone: Zone) -> String {
     format!("SET LOCAL TimeZone = '{zone}'")
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dialect {
-    Sqlite,
-    Postgres,
 }
 
 #[derive(Clone)]
@@ -59,36 +43,24 @@ pub struct Db {
     /// How long a statement or a lock is waited for.
     pub(super) patience: Duration,
     /// What begins each transaction on PostgreSQL.
-    settings: Arc<str>,
+    pub(super) settings: Arc<str>,
     /// Its transactions run at the database's own isolation level. Our statements need the levels that they name.
-    theirs: bool,
+    pub(super) theirs: bool,
 }
 
 impl Db {
-    /// Opens batchq's own database, and sets it up if it is new.
-    pub async fn open(url: &DatabaseUrl, node_timeout: Duration, upgrade: Upgrade) -> Result<Self> {
-        let open = async {
-            if let DatabaseUrl::Sqlite(path) = url
-                && upgrade.may_create()
-            {
-                create_private(path).map_err(sqlx::Error::Io)?;
-            }
-            // Every statement of ours finds its rows by index. A planner left to choose scans whenever its
-            // statistics lag a burst. The time-out takes a frozen node's locks away.
-            let settings = format!(
-                "SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), \
-                 set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), \
-                 set_config('jit', 'off', true), set_config('idle_in_transaction_session_timeout', '{}', true)",
-                node_timeout.as_millis()
-            );
-            let patience = node_timeout.max(Duration::from_secs(10));
-            let db = Self::new(connect(url, ENGINE_CONNECTIONS, Duration::from_millis(20)).await?, patience, &settings);
-            db.set_up(upgrade).await?;
-            db.read().await?.read_clock().await?;
-            Ok(db)
-        };
-        open.await
-            .map_err(|error: StoreError| StoreError::Refused(format!("cannot open {url}: {error}{}", error.remedy())))
+    /// Connects to batchq's own database, as it is.
+    pub(super) async fn connect_own(url: &DatabaseUrl, node_timeout: Duration) -> Result<Self> {
+        // Every statement of ours finds its rows by index. A planner left to choose scans whenever its
+        // statistics lag a burst. The time-out takes a frozen node's locks away.
+        let settings = format!(
+            "SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), \
+             set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), \
+             set_config('jit', 'off', true), set_config('idle_in_transaction_session_timeout', '{}', true)",
+            node_timeout.as_millis()
+        );
+        let pools = connect(url, ENGINE_CONNECTIONS, Duration::from_millis(20)).await?;
+        Ok(Self::new(pools, node_timeout.max(Duration::from_secs(10)), &settings))
     }
 
     /// Connects to a user's database, and leaves its files and settings as they are.
@@ -143,71 +115,6 @@ impl Db {
         self.clock.uptime()
     }
 
-    pub(super) fn settings(&self) -> Arc<str> {
-        self.settings.clone()
-    }
-
-    /// One consistent view. Hold it briefly: an open reader keeps SQLite's WAL from being reused.
-    pub async fn read(&self) -> Result<Tx> {
-        match &self.pools {
-            Pools::Sqlite { readers, .. } => {
-                Tx::begin(self, Connection::Sqlite(readers.acquire().await?), "BEGIN").await
-            }
-            Pools::Postgres(pool) => self.begin_postgres(pool, "REPEATABLE READ", "READ ONLY").await,
-        }
-    }
-
-    /// On SQLite this is the only writer, so hold it across no network call, and never begin a second inside it.
-    pub async fn write(&self) -> Result<Tx> {
-        match &self.pools {
-            Pools::Sqlite { writer, .. } => {
-                let started = Instant::now();
-                let connection = writer.acquire().await.map_err(|error| match error {
-                    sqlx::Error::PoolTimedOut => StoreError::Locked(started.elapsed()),
-                    other => other.into(),
-                })?;
-                Tx::begin(self, Connection::Sqlite(connection), "BEGIN IMMEDIATE").await
-            }
-            Pools::Postgres(pool) => self.begin_postgres(pool, "READ COMMITTED", "").await,
-        }
-    }
-
-    async fn begin_postgres(&self, pool: &Pool, level: &str, mode: &str) -> Result<Tx> {
-        let level = if self.theirs { String::new() } else { format!("ISOLATION LEVEL {level}") };
-        let begin = format!("BEGIN {level} {mode}; {}", self.settings);
-        let mut spare_tries = pool.size();
-        loop {
-            // `BEGIN` is the test of a pooled connection. After a restart of the server, all of them are dead.
-            match Tx::begin(self, Connection::Postgres(pool.get().await?), &begin).await {
-                Err(error @ StoreError::Driver(_)) if error.spoils_connection() && spare_tries > 0 => spare_tries -= 1,
-                other => return other,
-            }
-        }
-    }
-
-    /// False for a read-only PostgreSQL role or standby, and for a SQLite file that this user may only read.
-    pub async fn is_writable(&self) -> Result<bool> {
-        if let Pools::Sqlite { writer, .. } = &self.pools {
-            return Ok(
-                nix::unistd::access(writer.connect_options().get_filename(), nix::unistd::AccessFlags::W_OK).is_ok()
-            );
-        }
-        let mut tx = self.read().await?;
-        Ok(!tx.server_is_read_only().await?
-            && tx.exists(sql!("SELECT 1 WHERE has_table_privilege('bq_audit', 'INSERT')")).await?)
-    }
-
-    /// Tells this installation's work from another's.
-    pub async fn installation(&self) -> Result<String> {
-        self.read().await?.one(sql!("SELECT id FROM bq_identity")).await
-    }
-
-    /// PostgreSQL's encoding, if it is not UTF-8.
-    pub async fn other_encoding(&self) -> Result<Option<String>> {
-        let select = sql!("SELECT nullif(current_setting('server_encoding'), 'UTF8')");
-        if self.dialect() == Dialect::Postgres { self.read().await?.one(select).await } else { Ok(None) }
-    }
-
     /// Writes a consistent copy of a SQLite database to a new file, while others go on using it.
     pub async fn backup(&self, file: &Path) -> Result<()> {
         let Pools::Sqlite { readers, .. } = &self.pools else {
@@ -237,26 +144,6 @@ impl Db {
         };
         // A connection that hangs is not worth waiting for.
         tokio::time::timeout(Duration::from_millis(300), close).await.ok();
-    }
-}
-
-impl Tx {
-    pub async fn server_is_read_only(&mut self) -> Result<bool> {
-        let test = "SELECT 1 WHERE pg_is_in_recovery() OR current_setting('default_transaction_read_only') = 'on'";
-        Ok(self.db().dialect() == Dialect::Postgres && self.exists(sql!(test)).await?)
-    }
-
-    /// Whether the database's own isolation level is above the one that our statements need.
-    pub async fn server_is_stricter(&mut self) -> Result<bool> {
-        Ok(self.db().dialect() == Dialect::Postgres && self.exists(sql!(IS_STRICTER)).await?)
-    }
-
-    /// Sets this process's idea of the time by the database's clock.
-    pub async fn read_clock(&mut self) -> Result<Time> {
-        let asked = Instant::now();
-        let time = self.one(sql!("SELECT @now")).await?;
-        self.db().clock.set(time, asked);
-        Ok(self.now())
     }
 }
 
@@ -292,18 +179,5 @@ async fn connect(url: &DatabaseUrl, connections: usize, writer_busy_timeout: Dur
             drop(pool.get().await?);
             Ok(Pools::Postgres(pool))
         }
-    }
-}
-
-/// Creates the file for its owner and group alone. SQLite gives its WAL the same permissions.
-fn create_private(path: &Path) -> io::Result<()> {
-    if path.exists() {
-        return Ok(());
-    }
-    path.parent().map(fs::create_dir_all).transpose()?;
-    match OpenOptions::new().write(true).create_new(true).mode(0o660).open(path) {
-        Ok(file) => file.set_permissions(Permissions::from_mode(0o660)),
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        Err(error) => Err(error),
     }
 }

@@ -4,15 +4,18 @@
 //! in a transaction, unnamed on PostgreSQL, which is what a pooler in transaction mode needs.
 
 pub mod audit;
+mod begin;
 mod cell;
 mod clock;
 mod db;
 mod error;
+mod facts;
 mod ids;
 mod lock_sign;
 mod postgres;
+mod relay;
 mod schema;
-mod signals;
+mod signal;
 mod sql;
 #[cfg(test)]
 pub mod testing;
@@ -21,13 +24,14 @@ mod watch;
 
 pub use cell::{Cell, FromCell, FromRow, Json, Row, ToCell, without_nul};
 pub(crate) use cell::{from_row, stored_as_text};
-pub use db::{Db, Dialect, IS_STRICTER, zone_setting};
+pub use db::{Db, zone_setting};
 pub use error::{StoreError, is_outage, is_shortage};
+pub use facts::IS_STRICTER;
 pub use lock_sign::Hold;
 pub use postgres::Server;
 pub use schema::Upgrade;
-pub use signals::Signal;
-pub use sql::{Rows, Sql};
+pub use signal::Signal;
+pub use sql::{Dialect, Rows, Sql};
 pub(crate) use sql::{rows, sql};
 pub use tx::{Connection, Lock, Tx};
 pub use watch::Watch;

@@ -1,8 +1,15 @@
-//! Migrations. They are embedded, applied in one transaction, and never edited once released.
+//! Opening our own database. Its migrations are embedded, applied in one transaction, and never edited once released.
 
-use std::time::{Duration, Instant};
+use std::{
+    fs::{self, OpenOptions, Permissions},
+    io,
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use super::{Db, Dialect, Lock, Result, StoreError, Tx, db::Pools, sql};
+use crate::config::DatabaseUrl;
 
 const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0001_engine.sql"),
@@ -26,13 +33,30 @@ pub enum Upgrade {
 }
 
 impl Upgrade {
-    pub(super) fn may_create(self) -> bool {
+    fn may_create(self) -> bool {
         self != Self::Untouched
     }
 }
 
 impl Db {
-    pub(super) async fn set_up(&self, upgrade: Upgrade) -> Result<()> {
+    /// Opens batchq's own database, and sets it up if it is new.
+    pub async fn open(url: &DatabaseUrl, node_timeout: Duration, upgrade: Upgrade) -> Result<Self> {
+        let open = async {
+            if let DatabaseUrl::Sqlite(path) = url
+                && upgrade.may_create()
+            {
+                create_private(path).map_err(sqlx::Error::Io)?;
+            }
+            let db = Self::connect_own(url, node_timeout).await?;
+            db.set_up(upgrade).await?;
+            db.read().await?.read_clock().await?;
+            Ok(db)
+        };
+        open.await
+            .map_err(|error: StoreError| StoreError::Refused(format!("cannot open {url}: {error}{}", error.remedy())))
+    }
+
+    async fn set_up(&self, upgrade: Upgrade) -> Result<()> {
         let Pools::Sqlite { readers, .. } = &self.pools else {
             self.refuse_unsuitable_postgres().await?;
             return self.migrate(MIGRATIONS, upgrade).await;
@@ -135,6 +159,19 @@ impl Db {
                 other => return other.map(drop),
             }
         }
+    }
+}
+
+/// Creates the file for its owner and group alone. SQLite gives its WAL the same permissions.
+fn create_private(path: &Path) -> io::Result<()> {
+    if path.exists() {
+        return Ok(());
+    }
+    path.parent().map(fs::create_dir_all).transpose()?;
+    match OpenOptions::new().write(true).create_new(true).mode(0o660).open(path) {
+        Ok(file) => file.set_permissions(Permissions::from_mode(0o660)),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        Err(error) => Err(error),
     }
 }
 

@@ -10,7 +10,13 @@ use std::borrow::Cow;
 
 use sqlx::{Arguments, postgres::PgArguments, sqlite::SqliteArguments};
 
-use super::{Cell, Dialect, Json, Result, ToCell};
+use super::{Cell, Json, Result, ToCell};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Sqlite,
+    Postgres,
+}
 
 #[derive(Clone, Debug)]
 pub struct Sql {

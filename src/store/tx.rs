@@ -11,7 +11,7 @@ use std::{
 use futures_util::TryStreamExt;
 use sqlx::{AssertSqlSafe, Connection as _, Sqlite, pool::PoolConnection};
 
-use super::{Db, FromRow, Result, Row, Signal, Sql, StoreError, Watch, postgres::Pooled, sql};
+use super::{Db, FromRow, Result, Row, Signal, Sql, StoreError, Watch, postgres::Pooled};
 use crate::model::Time;
 
 pub enum Connection {
@@ -244,7 +244,7 @@ impl Tx {
     pub async fn lift_limit(&mut self) -> Result<()> {
         (self.watch, self.patience) = (None, self.db.patience);
         if !self.is_sqlite() {
-            let settings = self.db.settings();
+            let settings = self.db.settings.clone();
             return self.script(&format!("SET LOCAL statement_timeout TO DEFAULT; {settings}")).await;
         }
         if self.interrupt.take().is_some() { self.set_progress_handler(None::<fn() -> bool>).await } else { Ok(()) }
@@ -276,13 +276,6 @@ impl Tx {
         self.aborted = false;
         self.locks.clear();
         Ok(())
-    }
-
-    /// Raises a named counter, and gives its new value.
-    pub async fn count_on(&mut self, name: &str, by: usize) -> Result<i64> {
-        let raise = "INSERT INTO bq_counters (name, value) VALUES ($1, $2)
-                     ON CONFLICT (name) DO UPDATE SET value = bq_counters.value + $2 RETURNING value";
-        self.one(sql!(raise, name, by)).await
     }
 
     /// Tells every node, once this transaction has committed.

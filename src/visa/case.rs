@@ -4,42 +4,25 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 
-use super::{Connection, pages};
+use super::{
+    Connection, pages,
+    progress::{BatchQ, Progress},
+};
 use crate::{
     config::Config,
     engine::{
         Txn,
-        cases::{AnyCase, COLUMNS, CaseRow},
+        cases::{self, AnyCase},
+        records,
         schedules::{Fired, Firing},
     },
     model::{
-        Case, CaseAction, CaseDetail, CaseId, CaseKind, CaseStatus, NodeId, QueueName, ReadStage, Role, ScheduleName,
-        Time, VisaDetail,
+        Case, CaseAction, CaseDetail, CaseId, CaseKind, CaseStatus, NodeId, QueueName, ReadStage, ScheduleName, Time,
+        VisaDetail,
     },
-    store::{self, Tx, rows, sql},
+    store::{self, Tx, sql},
 };
-
-pub(super) type BatchQ = CaseRow<Progress>;
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Progress {
-    pub connection: String,
-    pub role: Role,
-    pub queue_type: String,
-    pub stage: ReadStage,
-    /// A retry reads from the first page again, since marks may have shifted the pages meanwhile.
-    pub pass: i64,
-    pub pages_read: i64,
-    /// Whether this pass reached the queue's last page.
-    pub read_whole: bool,
-    /// Visa did not say how many pages there are, so more items may follow once these are marked.
-    #[serde(default)]
-    pub may_have_more: bool,
-    /// The newest page of any case when this pass began. Only older pages can be vouched for by it.
-    pub began_after_page: i64,
-}
 
 /// Its steps share one key, so a connection's reads run one at a time: a mark shifts every queue's pages.
 pub(super) fn reads_queue(connection: &str) -> QueueName {
@@ -52,8 +35,7 @@ pub(super) async fn enqueue_read(tx: &mut Txn, case: &BatchQ) -> Result<()> {
 
 /// How many of the connection's reads are running or waiting, counting to two.
 pub(super) async fn pending_reads(tx: &mut Tx, connection: &str) -> store::Result<usize> {
-    let select = "SELECT id FROM bq_tickets WHERE queue = $1 AND key = 'read' AND place IS NOT NULL LIMIT 2";
-    Ok(tx.all::<i64>(sql!(select, reads_queue(connection))).await?.len())
+    records::line_length(tx, &reads_queue(connection), "read", 2).await
 }
 
 pub(super) struct OpenCase {
@@ -68,25 +50,27 @@ impl Firing for OpenCase {
     }
 
     async fn fire(&self, tx: &mut Txn, _: Option<NodeId>) -> Result<Fired> {
-        let progress = Progress {
-            connection: self.connection.name.clone(),
-            role: self.connection.settings.role,
-            queue_type: self.queue_type.clone(),
-            stage: ReadStage::Count,
-            pass: 1,
-            pages_read: 0,
-            read_whole: false,
-            may_have_more: false,
-            began_after_page: 0,
-        };
-        let name = self.connection.schedule(&self.queue_type);
-        let case = BatchQ::open(tx, CaseKind::Visa, name.as_str(), CaseStatus::Active, "schedule", progress).await?;
-        enqueue_read(tx, &case).await?;
-        Ok(Fired::Case(case.id))
+        open(tx, &self.connection, &self.queue_type, "schedule").await.map(Fired::Case)
     }
 }
 
-/// Many at once, because the console lists them every second.
+pub(super) async fn open(tx: &mut Txn, connection: &Connection, queue_type: &str, by: &str) -> Result<CaseId> {
+    let progress = Progress {
+        connection: connection.name.clone(),
+        role: connection.settings.role,
+        queue_type: queue_type.into(),
+        stage: ReadStage::Count,
+        pass: 1,
+        pages_read: 0,
+        read_whole: false,
+        may_have_more: false,
+        began_after_page: 0,
+    };
+    let name = connection.schedule(queue_type);
+    let case = BatchQ::open(tx, CaseKind::Visa, name.as_str(), CaseStatus::Active, by, progress).await?;
+    enqueue_read(tx, &case).await.map(|()| case.id)
+}
+
 pub async fn views(tx: &mut Tx, cases: Vec<AnyCase>, with_pages: bool) -> Result<Vec<Case>> {
     let (totals, mut views) = (pages::totals(tx, cases.iter().map(|case| case.id)).await?, Vec::new());
     for case in cases {
@@ -132,21 +116,18 @@ pub async fn last_reads(tx: &mut Tx) -> store::Result<Vec<(ScheduleName, Time)>>
 
 /// The cases that have ended with saved records still waiting for their mark: the first such page, and how many wait.
 pub async fn stranded(tx: &mut Tx) -> store::Result<Vec<(CaseId, i64, i64)>> {
-    let select = "SELECT case_id, min(page), CAST(sum(saved) AS BIGINT) FROM bq_pages p WHERE queued IS NULL AND mark <> 'Yes' AND saved > 0
-                  AND EXISTS (SELECT 1 FROM bq_cases WHERE id = p.case_id AND status <> 'Open-Active') GROUP BY case_id";
+    let select = format!(
+        "SELECT case_id, min(page), CAST(sum(saved) AS BIGINT) FROM bq_pages p WHERE queued IS NULL AND mark <> 'Yes' AND saved > 0
+         AND EXISTS (SELECT 1 FROM {} c WHERE c.id = p.case_id AND c.status <> 'Open-Active') GROUP BY case_id",
+        cases::VIEW
+    );
     tx.all(sql!(select)).await
 }
 
 /// The failed cases that no later read of their queue type has followed, newest first.
 pub async fn failed_reads(tx: &mut Tx, config: &Arc<Config>) -> store::Result<Vec<AnyCase>> {
-    let select = format!(
-        "SELECT {COLUMNS} FROM bq_cases WHERE status || '' = 'Resolved-Failed' AND position IN (SELECT (SELECT position FROM bq_cases c
-         WHERE c.kind = 'visa' AND c.name BETWEEN v.schedule AND v.schedule AND c.resolved_at IS NOT NULL
-         ORDER BY c.name DESC, c.position DESC LIMIT 1) FROM @rows) ORDER BY position DESC"
-    );
-    let schedules: Vec<_> =
-        Connection::all(config).flat_map(|connection| Vec::from_iter(connection.schedules())).collect();
-    tx.all(sql!(select).with(rows!(schedules, |name| { schedule: name }))).await
+    let schedules = Connection::all(config).flat_map(|connection| Vec::from_iter(connection.schedules()));
+    AnyCase::last_failed(tx, CaseKind::Visa, Vec::from_iter(schedules).into_iter()).await
 }
 
 /// The other reads that one outage failed along with this one, oldest first. A retry takes them along, so that their

@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{
     config::VisaConnection,
-    handlers::{http_client_builder, retry_after},
     model::{Role, Sid, storable},
+    outside::http::{client_builder, retry_after},
 };
 
 const TRIES: u32 = 3;
@@ -56,7 +56,7 @@ impl Client {
         let settings = connection.settings.clone();
         let password =
             connection.config.password(settings.password_env.as_deref(), settings.password_file.as_deref())?;
-        let builder = tls::configure(http_client_builder().timeout(settings.timeout), connection)?;
+        let builder = tls::configure(client_builder().timeout(settings.timeout), connection)?;
         let builder = if settings.url.is_loopback() { builder.no_proxy() } else { builder };
         Ok(Self { http: builder.build().context("the certificates cannot be used")?, settings, password })
     }

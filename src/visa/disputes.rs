@@ -4,11 +4,10 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 
-use super::{Tables, levels};
 use crate::{
     config::Config,
     engine::failures,
-    model::{Dispute, DisputeDetail, DisputeFilter, DisputeKey, Move, Paging, QueueName, Sid, Time, VisaCaseNumber},
+    model::{Dispute, DisputeFilter, DisputeKey, Move, Paging, QueueName, Sid, Time, VisaCaseNumber},
     store::{self, Lock, Rows, Sql, Tx, from_row, rows, sql},
 };
 
@@ -125,15 +124,10 @@ pub(super) async fn one(tx: &mut Tx, key: DisputeKey) -> Result<Stored> {
     load(tx, [key]).await?.remove(&key).with_context(missing)
 }
 
-pub async fn detail(tx: &mut Tx, config: &Config, tables: &Tables, key: DisputeKey) -> Result<DisputeDetail> {
-    let dispute = one(tx, key).await?.dispute;
+pub(super) async fn history(tx: &mut Tx, key: DisputeKey) -> store::Result<Vec<Move>> {
     let select = "SELECT sid, record_id, action, moved_from, moved_to, at, moved_by FROM bq_history
                   WHERE visa_case_number = $1 AND role = $2 ORDER BY line";
-    let history = tx.all(sql!(select, key.visa_case_number, key.role)).await?;
-    let actions =
-        tables.rules().map(|rules| super::process::acts(&rules, &dispute).map(|rule| rule.action.clone()).collect());
-    let [goal, deadline] = levels::limits(config, &dispute);
-    Ok(DisputeDetail { dispute, history, actions: actions.unwrap_or_default(), goal, deadline })
+    tx.all(sql!(select, key.visa_case_number, key.role)).await
 }
 
 pub fn page(filter: &DisputeFilter, paging: Paging<DisputeKey>) -> Sql {

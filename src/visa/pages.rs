@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use anyhow::Result;
 
 use super::{
-    case::BatchQ,
     item::{Item, Payload, text},
+    progress::{BatchQ, Progress},
     resume::malformed,
     rules::{Offer, Rules},
 };
@@ -25,7 +25,7 @@ pub(super) struct Judged {
 }
 
 impl Judged {
-    pub fn new(item: Item, case: &super::case::Progress, rules: &Rules, read_at: Time) -> Result<Self> {
+    pub fn new(item: Item, case: &Progress, rules: &Rules, read_at: Time) -> Result<Self> {
         let (identity, sid, facts) = (item.identity(), item.sid, item.facts());
         if let Some(reason) = rules.ignores(&Offer::new(case.role, &case.queue_type, text(&item.body["CaseStatus"]))) {
             return Ok(Self { identity, sid, record: Err(reason) });
@@ -224,4 +224,15 @@ pub(super) async fn of_case(tx: &mut Tx, case: CaseId) -> store::Result<Vec<Page
         sids,
     };
     Ok(tx.all(sql!(select, case)).await?.into_iter().map(page).collect())
+}
+
+/// The number and the mark of each of these pages.
+pub async fn marks(tx: &mut Tx, pages: BTreeSet<PageId>) -> store::Result<BTreeMap<PageId, (i64, Mark)>> {
+    let select = sql!("SELECT p.id, p.page, p.mark FROM @rows CROSS JOIN bq_pages p WHERE p.id = v.id");
+    Ok(tx.all(select.with(rows!(pages, |id| { id: id }))).await?.into_iter().collect())
+}
+
+/// The records that items with this SID became, on any connection.
+pub async fn records_of(tx: &mut Tx, sid: Sid) -> store::Result<Vec<RecordId>> {
+    tx.all(sql!("SELECT record_id FROM bq_seen WHERE identity = $1", sid)).await
 }

@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use super::{
     Tables, disputes,
     item::days_after,
+    levels,
     moves::Moves,
     resume::{Arrival, follow},
     rules::{ResumeRule, Rules},
@@ -18,7 +19,7 @@ use super::{
 use crate::{
     config::Config,
     engine::{BATCH, Claimed, Handler, Outcome, Txn, Work},
-    model::{Dispute, DisputeKey, Forecast, Move, QueueName, RecordId, State},
+    model::{Dispute, DisputeDetail, DisputeKey, Forecast, Move, QueueName, RecordId, State},
     store::{Dialect, Lock, Tx},
 };
 
@@ -93,9 +94,16 @@ impl Handler for Processor {
 }
 
 /// The moves that are open to a person, leaving out those that would change nothing.
-pub(super) fn acts<'a>(rules: &'a Rules, dispute: &'a Dispute) -> impl Iterator<Item = &'a ResumeRule> {
+fn acts<'a>(rules: &'a Rules, dispute: &'a Dispute) -> impl Iterator<Item = &'a ResumeRule> {
     let acts = rules.acts(dispute.key.role, dispute.condition.as_deref(), &dispute.assignment);
     acts.filter(|rule| rule.next.is_some() || rule.flag != Some(dispute.flagged))
+}
+
+pub async fn detail(tx: &mut Tx, config: &Config, tables: &Tables, key: DisputeKey) -> Result<DisputeDetail> {
+    let (dispute, history) = (disputes::one(tx, key).await?.dispute, disputes::history(tx, key).await?);
+    let actions = tables.rules().map(|rules| acts(&rules, &dispute).map(|rule| rule.action.clone()).collect());
+    let [goal, deadline] = levels::limits(config, &dispute);
+    Ok(DisputeDetail { dispute, history, actions: actions.unwrap_or_default(), goal, deadline })
 }
 
 /// Records what a person did in Visa's own system.

@@ -12,14 +12,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Connection, Tables,
-    case::{self, BatchQ, OpenCase, Progress},
+    Connection, Tables, case,
     client::{CallError, Client},
     hold,
     pages::{self, Judged},
+    progress::{BatchQ, Progress},
 };
 use crate::{
-    engine::{Claimed, Failure, Handler, Outcome, Txn, Work, schedules::Firing},
+    engine::{Claimed, Failure, Handler, Outcome, Txn, Work, records},
     model::{CaseId, CaseKind, CaseStatus, DAY, Mark, ReadStage, State},
     store::{Db, Json, is_shortage, sql},
 };
@@ -187,9 +187,7 @@ impl Reader {
         if case.progress.read_whole && !full {
             pages::vouch_for_earlier(tx, &case, &refused).await?;
         } else if full && !marked.is_empty() && now.status == CaseStatus::Active {
-            OpenCase { connection: self.connection.clone(), queue_type: case.progress.queue_type }
-                .fire(tx, None)
-                .await?;
+            case::open(tx, &self.connection, &case.progress.queue_type, "schedule").await?;
         }
         work.checkpoint().await
     }
@@ -282,8 +280,8 @@ async fn queue_some(tx: &mut Txn, connection: &str) -> Result<bool> {
 /// SIDs rise with time, so the old ones are at the front. One whose record is still kept is never forgotten.
 async fn forget_old_sids(tx: &mut Txn, retention: Duration) -> Result<()> {
     let before = tx.now() - SID_MEMORY.max(retention);
-    let forget = "DELETE FROM bq_seen WHERE identity >= 0 AND at < $1
+    let forget = format!("DELETE FROM bq_seen WHERE identity >= 0 AND at < $1
                   AND identity < (SELECT identity FROM bq_seen WHERE identity >= 0 AND at >= $1 ORDER BY identity LIMIT 1)
-                  AND NOT EXISTS (SELECT 1 FROM bq_records WHERE id = bq_seen.record_id)";
+                  AND NOT EXISTS (SELECT 1 FROM {} r WHERE r.id = bq_seen.record_id)", records::VIEW);
     Ok(tx.execute(sql!(forget, before)).await.map(drop)?)
 }

@@ -1,12 +1,14 @@
 //! A connection's certificates.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use reqwest::{Certificate, ClientBuilder, Identity};
 
 use super::Connection;
-use crate::model::Time;
+use crate::model::{DAY, Time, counted};
+
+pub const CERTIFICATE_NOTICE: Duration = DAY.saturating_mul(30);
 
 fn read(connection: &Connection, path: &Path) -> Result<Vec<u8>> {
     let path = connection.config.path(path);
@@ -48,4 +50,13 @@ pub fn certificate_expiry(connection: &Connection) -> Result<Option<Time>> {
     expiry
         .map(|seconds| Some(Time(seconds * 1000)))
         .with_context(|| format!("{} holds no PEM certificate", path.display()))
+}
+
+pub fn expires(expiry: Time, now: Time) -> String {
+    let date = expiry.utc().format("%Y-%m-%d");
+    if expiry <= now {
+        format!("expired on {date}")
+    } else {
+        format!("expires in {}, on {date}", counted(expiry.since(now).as_secs() as i64 / 86_400, "day"))
+    }
 }

@@ -10,4 +10,5 @@ mod ingestion;
 mod jobs;
 mod operations;
 mod simulator;
+mod structure;
 mod visa;

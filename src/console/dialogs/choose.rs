@@ -4,7 +4,7 @@ use crossterm::event::KeyCode;
 
 use super::{Outcome, Panel};
 use crate::console::widgets::text::{Line, pad, plain};
-use crate::console::{keys, theme, update::Command};
+use crate::console::{command::Command, panes::Step, theme};
 
 pub struct Choose {
     title: String,
@@ -18,7 +18,7 @@ impl Choose {
     }
 
     pub fn on_key(&mut self, key: KeyCode) -> Outcome {
-        if let Some(step) = keys::step(key) {
+        if let Some(step) = Step::of(key) {
             self.cursor = step.take(self.cursor, self.options.len(), self.options.len().saturating_sub(1));
         }
         match self.options.get(self.cursor) {

@@ -7,8 +7,7 @@ use crossterm::event::{Event, KeyCode};
 
 use super::{Outcome, Panel};
 use crate::console::feed::{Answer, Feed, Outbox, Ticket};
-use crate::console::keys;
-use crate::console::panes::Scroll;
+use crate::console::panes::{Scroll, Step};
 use crate::console::theme::Tone;
 use crate::console::widgets::form::{Field, Form};
 use crate::console::widgets::text::{Line, muted, plain, strong, toned};
@@ -72,7 +71,7 @@ impl Confirm {
     }
 
     pub fn finalise(case: &Case) -> Self {
-        let tracker = if let CaseDetail::Job(job) = &case.detail { job.tracker } else { Tracker::default() };
+        let tracker = case.job().map(|job| job.tracker).unwrap_or_default();
         let counts = [tracker.completed, tracker.skipped, tracker.failed, tracker.investigate, tracker.queued];
         let tick = |(status, count): (Status, i64)| {
             let field = Field::tick(Key::Delete(status), &format!("Delete {status}"), status == Status::Completed);
@@ -125,7 +124,7 @@ impl Confirm {
                 self.dry_run = self.dry_run.is_none().then(Default::default);
             }
             Some(key)
-                if let Some(step) = keys::step(key)
+                if let Some(step) = Step::of(key)
                     && (self.form.focus.is_none() || matches!(key, KeyCode::PageUp | KeyCode::PageDown)) =>
             {
                 self.scroll.step(step);

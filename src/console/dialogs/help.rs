@@ -3,36 +3,39 @@
 use crossterm::event::KeyCode;
 
 use super::{Outcome, Panel};
-use crate::console::keys::{self, BINDINGS, Group};
-use crate::console::panes::Scroll;
+use crate::console::command::Group;
+use crate::console::panes::{Scroll, Step};
 use crate::console::theme::{self, Tone};
+use crate::console::views::View;
 use crate::console::widgets::text::{Line, join, muted, pad, plain, strong, styled, toned};
 
 /// The narrowest column that holds a key and its meaning.
 const COLUMN: usize = 37;
 
 pub struct Help {
+    /// Each key's group, label and help.
+    keys: Vec<(Group, &'static str, &'static str)>,
     read_only: bool,
     scroll: Scroll,
 }
 
 impl Help {
-    pub fn new(read_only: bool) -> Self {
-        Self { read_only, scroll: Scroll::default() }
+    pub fn new(keys: Vec<(Group, &'static str, &'static str)>, read_only: bool) -> Self {
+        Self { keys, read_only, scroll: Scroll::default() }
     }
 
     pub fn on_key(&mut self, key: KeyCode) -> Outcome {
-        keys::step(key).map_or(Outcome::Close, |step| {
+        Step::of(key).map_or(Outcome::Close, |step| {
             self.scroll.step(step);
             Outcome::Stay
         })
     }
 
     fn group(&self, group: Group) -> Vec<Line> {
-        let bindings = || BINDINGS.iter().filter(|binding| binding.group == group);
-        let labels = bindings().map(|binding| binding.label.chars().count() + 2).max().unwrap_or(0);
-        let line = |binding: &keys::Binding| {
-            join([pad(styled(binding.label, theme::KEY).into(), labels), plain(binding.help).into()])
+        let bindings = || self.keys.iter().filter(|key| key.0 == group);
+        let labels = bindings().map(|(_, label, _)| label.chars().count() + 2).max().unwrap_or(0);
+        let line = |(_, label, help): &(Group, &str, &str)| {
+            join([pad(styled(label, theme::KEY).into(), labels), plain(help).into()])
         };
         let keys: Vec<Line> = match group {
             Group::Change if self.read_only => vec![muted("This console is read-only.").into()],
@@ -57,6 +60,9 @@ impl Help {
         } else {
             [right, left].join(&Line::default())
         };
+        let unkeyed: Vec<_> =
+            View::all().skip(View::KEYED).map(|view| format!(":{}", view.name.to_lowercase())).collect();
+        let lines = [lines, vec![muted(format_args!("More views: {}", unkeyed.join("  "))).into()]].concat();
         let lines = self.scroll.show(lines, height);
         Panel { title: "Keys".into(), lines, hints: vec![("Esc", "close")], position: self.scroll.position() }
     }

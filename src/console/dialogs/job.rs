@@ -65,8 +65,7 @@ impl JobEditor {
     fn fields(&self, choices: JobChoices) -> Vec<Field<Key>> {
         use JobField::{AccessGroup, Job, OffHours, Rate, Records, Source};
         let case = self.case.as_deref();
-        let set =
-            case.and_then(|case| if let CaseDetail::Job(job) = &case.detail { Some(&job.parameters) } else { None });
+        let set = case.and_then(|case| Some(&case.job()?.parameters));
         let selection_is_open = case.is_none_or(|case| case.status == CaseStatus::Draft);
         let group = set.and_then(|set| set.access_group.as_deref());
         let groups = group.is_none().then(|| JOBS_OWN.to_owned()).into_iter().chain(choices.access_groups).collect();

@@ -11,8 +11,8 @@ use std::time::Duration;
 use crossterm::event::{Event, KeyCode};
 
 pub use self::{choose::Choose, confirm::Confirm, help::Help, job::JobEditor, watch::Watch};
+use super::command::Command;
 use super::feed::{Answer, Outbox, Ticket};
-use super::update::Command;
 use super::widgets::{clock::Clock, text::Line};
 use crate::model::{Intent, Refusal, Request};
 

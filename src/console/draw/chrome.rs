@@ -1,9 +1,8 @@
 //! The header, the tabs and the footer.
 
-use strum::IntoEnumIterator;
-
 use crate::console::app::{App, Prompt};
-use crate::console::keys::{BINDINGS, Group};
+use crate::console::command::Group;
+use crate::console::keys::BINDINGS;
 use crate::console::theme::{self, Tone};
 use crate::console::views::View;
 use crate::console::widgets::form::typing;
@@ -54,12 +53,12 @@ pub fn header(app: &App, width: usize) -> Line {
 
 pub fn tabs(app: &App, width: usize) -> Line {
     let roomy = |view: View, number| {
-        let (number, name) = (format!(" {number} "), format!("{view} "));
+        let (number, name) = (format!(" {number} "), format!("{} ", view.name));
         [number, name, " ".into()]
     };
-    let tight = |view: View, number| [format!("{number} "), view.short_name(), " ".into()];
+    let tight = |view: View, number| [format!("{number} "), view.short_name.into(), " ".into()];
     let bare = |view: View, number| {
-        [format!(" {number} "), if view == app.view { format!("{view} ") } else { String::new() }, String::new()]
+        [format!(" {number} "), if view == app.view { format!("{} ", view.name) } else { String::new() }, String::new()]
     };
     let row = |margin, words: &dyn Fn(View, u8) -> [String; 3]| -> Line {
         let tab = |(view, number)| {
@@ -67,7 +66,8 @@ pub fn tabs(app: &App, width: usize) -> Line {
             let styles = if view == app.view { [theme::SELECTED; 2] } else { [theme::ACCENT, theme::PLAIN] };
             [styled(number, styles[0]), styled(name, styles[1]), plain(gap)]
         };
-        let mut line: Line = std::iter::once(spaces(margin)).chain(View::iter().zip(1..).flat_map(tab)).collect();
+        let mut line: Line =
+            std::iter::once(spaces(margin)).chain(View::all().take(View::KEYED).zip(1..).flat_map(tab)).collect();
         line.spans.pop();
         line
     };
@@ -78,7 +78,7 @@ pub fn footer(app: &App, width: usize) -> Line {
     if let Some((prompt, input)) = &app.prompt {
         let (lead, advice) = match prompt {
             Prompt::Filter(_) => ("/ ", "Enter keeps it, Esc undoes it"),
-            Prompt::Find => (": ", "a case id, Visa case number, SID or record id"),
+            Prompt::Find => (": ", "a case id, Visa case number, SID, record id or view"),
         };
         let advice = if width > advice.len() + 24 { advice } else { "" };
         let typed = join([styled(lead, theme::KEY).into(), typing(input, width.saturating_sub(advice.len() + 3))]);

@@ -2,8 +2,8 @@
 
 use super::{Offered, for_selection};
 use crate::console::app::App;
-use crate::console::panes::{describe::remedy, item::Id, item::Item, list::Marks};
-use crate::console::update::Command;
+use crate::console::command::Command;
+use crate::console::panes::{columns::Shape, describe::remedy, item::Id, item::Item, list::Marks};
 use crate::console::views::{View, failed_with};
 use crate::model::*;
 
@@ -42,7 +42,7 @@ pub fn stop(app: &App) -> Offered {
 
 pub fn activate(app: &App) -> Offered {
     for_selection(app, |item| match (item, switch(item)) {
-        (Item::Case(case), _) if case.kind == CaseKind::Job && case.status < CaseStatus::Active => {
+        (Item::Case(case), _) if allow(case, CaseAction::Activate).is_ok() => {
             on_case(case, CaseAction::Activate, "activate")
         }
         (Item::Case(case), _) => on_case(case, CaseAction::Reactivate, "reactivate"),
@@ -116,7 +116,7 @@ pub fn retry(app: &App) -> Offered {
             retry_one_of(item, all, [(None, queue.failed), (Some(Status::Held), queue.held)])
         }
         Item::Schedule(schedule) => confirm("run now", Intent::RunSchedule(schedule.name.clone())),
-        Item::Case(case @ Case { detail: CaseDetail::Job(job), .. }) => {
+        Item::Case(case) if let Some(job) = case.job() => {
             allow(case, CaseAction::Retry)?;
             let all = RecordFilter { case: Some(case.id), ..RecordFilter::default() };
             retry_one_of(item, all, [(None, job.tracker.failed), (Some(Status::Investigate), job.tracker.investigate)])
@@ -194,8 +194,7 @@ pub fn change_job(app: &App) -> Offered {
 
 /// It works everywhere, and is in the footer where jobs are.
 pub fn new_job(app: &App) -> Offered {
-    let of_jobs = |listing: &Listing| matches!(listing, Listing::Cases(filter) if filter.kind == Some(CaseKind::Job));
-    let near_jobs =
-        app.view == View::Jobs && app.trail.is_empty() || app.screen().list().is_some_and(|list| of_jobs(&list.base));
+    let shows_trackers = app.screen().list().is_some_and(|list| list.shape == Shape::Trackers);
+    let near_jobs = app.view == View::JOBS && app.trail.is_empty() || shows_trackers;
     Ok((if near_jobs { "new" } else { "" }, Command::EditJob(None)))
 }

@@ -5,10 +5,11 @@ pub mod changes;
 use crossterm::event::KeyCode;
 
 use super::app::App;
+use super::command::Command;
 use super::panes::{describe::remedy, item::Item, list::List, list::Marks};
+use super::scopes::scopes;
 use super::screen::Pane;
-use super::update::Command;
-use super::views::{Place, View, scopes};
+use super::views::{Place, View};
 use crate::model::{ExportFormat, Listing, Request};
 
 /// A word for the footer, which may be empty, and the command.
@@ -71,7 +72,7 @@ pub fn back(app: &App) -> Offered {
         Some(list) if list.scope.is_some() => ("show all", Command::Scope(None, list.base.clone())),
         None if !screen.lists.is_empty() => ("back", Command::Focus(Pane::List(screen.followed))),
         _ if !app.trail.is_empty() => ("back", Command::Close),
-        _ => ("", Command::Show(View::Overview)),
+        _ => ("", Command::Show(View::OVERVIEW)),
     })
 }
 

@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use iso_currency::Currency;
 
+use super::cells::{brief_status, time};
 use super::item::Item;
+use super::kinds::{self, Usual};
 use crate::console::theme::Tone;
-use crate::console::widgets::charts::{bar, share, sparkline};
+use crate::console::widgets::charts::sparkline;
 use crate::console::widgets::clock::Clock;
 use crate::console::widgets::grid::{Cell, column};
-use crate::console::widgets::text::{Line, join, muted, plain, status, toned};
+use crate::console::widgets::text::{Line, muted, plain, status, toned};
 use crate::model::*;
 
 /// How a list shows its rows.
@@ -42,11 +44,6 @@ pub fn cells(item: &Item, shape: Shape, clock: Clock) -> Vec<Cell> {
     }
 }
 
-pub fn time(title: &'static str, time: impl Into<Option<Time>>, clock: Clock) -> Cell {
-    let time = time.into();
-    column(title).maybe(time.map(|time| clock.brief(time))).by(time.map(|time| time.0))
-}
-
 fn age(title: &'static str, since: Option<Time>, clock: Clock) -> Cell {
     column(title).maybe(since.map(|time| clock.age(time))).by(since.map(|time| -time.0)).right()
 }
@@ -67,6 +64,7 @@ fn node(node: &Node, clock: Clock) -> Vec<Cell> {
         age("Heartbeat", Some(node.heartbeat_at), clock),
         time("Started", node.started_at, clock).spare(1),
         column("Version").text(&node.version).spare(2),
+        column("Config").maybe(node.config.fingerprint.as_ref()).spare(4),
         column("Types").text(node.types.join(", ")).clips_to(10).spare(3),
     ]
 }
@@ -134,10 +132,6 @@ fn schedule(schedule: &Schedule, clock: Clock) -> Vec<Cell> {
     ]
 }
 
-pub fn listed(names: &[impl ToString]) -> String {
-    names.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
-}
-
 fn failure(group: &FailureGroup, clock: Clock) -> Vec<Cell> {
     let others = if group.queues.len() > 1 { format!(" +{}", group.queues.len() - 1) } else { String::new() };
     let trend = if group.growing { toned(Tone::Warning, "growing") } else { muted("steady").into() };
@@ -166,90 +160,14 @@ fn receipt(receipt: &Receipt, clock: Clock) -> Vec<Cell> {
     ]
 }
 
-/// A resolved case's status without its prefix.
-pub fn brief_status(status: CaseStatus) -> Line {
-    toned(status.into(), status.to_string().trim_start_matches("Resolved-"))
-}
-
-/// The rows that are no longer Queued, and all that the job will have.
-pub fn job_progress(job: &JobDetail) -> (i64, i64) {
-    (job.tracker.done(), job.tracker.done() + job.tracker.queued + job.remaining)
-}
-
-/// The rows that the latest stage to read any has read, and the manifest's total.
-pub fn ingest_progress(ingest: &IngestDetail) -> (i64, i64) {
-    let read = ingest.stages.iter().rev().map(|run| run.read).find(|read| *read > 0).unwrap_or(0);
-    (read, ingest.expected.unwrap_or(read))
-}
-
-fn gauge((done, total): (i64, i64), status: CaseStatus) -> Cell {
-    let percent = plain(format_args!(" {:>3}%", share(done, total, 100)));
-    column("Progress").line(join([bar(done, total, status.into(), 10), percent.into()]))
-}
-
 fn case(case: &Case, shape: Shape, clock: Clock) -> Vec<Cell> {
-    let id = column("Case").text(case.id);
-    let started = time("Started", case.created_at, clock).spare(2);
-    let full_status = column("Status").line(status(case.status));
-    let error = column("Error").maybe(case.error.as_ref()).clips_to(20).spare(9);
-    match (&case.detail, shape) {
-        (detail, Shape::Full) => {
-            let size = match detail {
-                CaseDetail::Visa(visa) => visa.totals.items,
-                CaseDetail::Job(job) => job_progress(job).1,
-                CaseDetail::Ingest(ingest) => ingest_progress(ingest).1,
-            };
-            let (name, by) = (column("Name").text(&case.name).clips_to(24), column("By").text(&case.created_by));
-            vec![id, name, started, column("Items").count(size).spare(1), full_status, by.spare(10), error]
-        }
-        (CaseDetail::Visa(visa), _) => {
-            let state = match case.status {
-                CaseStatus::Failed if visa.totals.mark_failed > 0 => toned(Tone::Bad, "Mark failed"),
-                CaseStatus::Active => toned(Tone::Busy, format_args!("Stage: {}", visa.stage)),
-                status => brief_status(status),
-            };
-            vec![
-                id,
-                column("Role").text(visa.role).spare(1),
-                column("Queue type").text(visa.queue_type.rsplit("_BQ_").next().unwrap_or_default()).clips_to(10),
-                started,
-                column("Items").count(visa.totals.items),
-                column("Status").line(state),
-                column("Queued").count(visa.totals.queued).spare(3),
-                error,
-            ]
-        }
-        (CaseDetail::Job(job), _) => vec![
-            id,
-            column("Job").text(&case.name).clips_to(14),
-            full_status,
-            gauge(job_progress(job), case.status).spare(1),
-            column("Queued").count(job.tracker.queued).spare(4),
-            column("Completed").count(job.tracker.completed).spare(3),
-            column("Skipped").count(job.tracker.skipped).spare(6),
-            column("Failed").trouble(job.tracker.failed),
-            column("Investigate").count(job.tracker.investigate).spare(5),
-            time("Ends", job.forecast, clock).spare(7),
-            started.spare(8),
-        ],
-        (CaseDetail::Ingest(ingest), _) => vec![
-            id,
-            column("Source").text(&case.name).clips_to(18),
-            column("Process type").maybe(ingest.process_type.as_ref()).spare(5),
-            column("Status").line(brief_status(case.status)),
-            column("Stage").text(ingest.stage),
-            if matches!(case.status, CaseStatus::Failed | CaseStatus::Cancelled) {
-                column("Progress")
-            } else {
-                gauge(ingest_progress(ingest), case.status)
-            }
-            .spare(1),
-            column("Rows").count(ingest_progress(ingest).0).spare(3),
-            started,
-            column("Awaits").text(ingest.awaited.join(", ")).clips_to(12).spare(4),
-            error,
-        ],
+    let look = kinds::look(case);
+    if shape != Shape::Full {
+        return look.columns(case, clock);
     }
+    let (name, by) = (column("Name").text(&case.name).clips_to(24), column("By").text(&case.created_by));
+    let Usual { id, started, status, error } = Usual::of(case, clock);
+    vec![id, name, started, column("Items").count(look.size()).spare(1), status, by.spare(10), error]
 }
 
 fn record(record: &Record, clock: Clock) -> Vec<Cell> {

@@ -1,11 +1,15 @@
 //! The two kinds of pane: a list of items, and the details of one.
 
+mod cells;
 pub mod columns;
 pub mod describe;
 pub mod detail;
 pub mod item;
+mod kinds;
 pub mod list;
 mod window;
+
+use crossterm::event::KeyCode;
 
 /// A movement of a cursor, or of scrolled text.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,6 +23,19 @@ pub enum Step {
 }
 
 impl Step {
+    pub fn of(key: KeyCode) -> Option<Self> {
+        use KeyCode::*;
+        Some(match key {
+            Up | Char('k') => Self::Up,
+            Down | Char('j') => Self::Down,
+            PageUp => Self::PageUp,
+            PageDown => Self::PageDown,
+            Home | Char('g') => Self::First,
+            End | Char('G') => Self::Last,
+            _ => return None,
+        })
+    }
+
     pub fn take(self, at: usize, page: usize, last: usize) -> usize {
         let at = at.min(last);
         match self {

@@ -49,8 +49,9 @@ pub fn node(number: i64) -> Node {
         started_at: ago(600),
         heartbeat_at: now(),
         queues: vec!["visa-issuer".into(), QueueName::jobs()],
-        schedules: Vec::new(),
-        definitions: Default::default(),
+        duties: Vec::new(),
+        host: format!("batch{number}"),
+        config: NodeConfig::default(),
         troubles: Vec::new(),
     }
 }

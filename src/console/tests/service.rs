@@ -153,7 +153,14 @@ fn plan(intent: Intent) -> Result<Plan, Refusal> {
         _ => ("Make the change".into(), None),
     };
     let warnings = warning.into_iter().map(Into::into).collect();
-    Ok(Plan { intent, title, details: vec!["It takes effect on every node.".into()], warnings, records: Vec::new() })
+    Ok(Plan {
+        intent,
+        title,
+        details: vec!["It takes effect on every node.".into()],
+        warnings,
+        records: Vec::new(),
+        asks: false,
+    })
 }
 
 fn dry_run() -> DryRun {

@@ -15,10 +15,10 @@ use anyhow::{Context, Result};
 pub use staging::Changes;
 
 use self::{link::Link, mapping::Mapping, schema::Schema, staging::Staging};
-use super::folder::FileName;
 use super::meter::Meter;
 use crate::config::{DatabaseUrl, FlowConfig, Tolerance};
 use crate::model::{FileFormat, Zone};
+use crate::outside::folder::FileName;
 use crate::store::IS_STRICTER;
 
 /// What a manifest asks for.

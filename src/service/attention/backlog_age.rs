@@ -7,18 +7,16 @@ use anyhow::Result;
 use super::scene::Scene;
 use crate::{
     engine::{Lane, backlog::Due},
-    jobs::JobCase,
     model::*,
     visa::{Connection, hold},
 };
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
-    let jobs = JobCase::with_status(&mut scene.tx, CaseKind::Job, CaseStatus::Active).await?;
     let mut held = Vec::new();
     for connection in Connection::all(scene.config) {
         held.extend(hold::current(&mut scene.tx, &connection).await?.map(|_| connection.queue()));
     }
-    let mut late: Vec<_> = scene.due.iter().filter_map(|due| Some((lateness(scene, &jobs, due)?, due))).collect();
+    let mut late: Vec<_> = scene.due.iter().filter_map(|due| Some((lateness(scene, due)?, due))).collect();
     late.retain(|(_, due)| due.ticket.state != State::Parked || !held.contains(&due.ticket.queue));
     late.sort_by_key(|(age, due)| (&due.ticket.queue, Reverse(*age)));
     late.dedup_by_key(|(_, due)| &due.ticket.queue);
@@ -37,13 +35,10 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
 }
 
 /// How long it has been due, if that is too long. Stops, off hours, breakers and missing nodes have rules of their own.
-fn lateness(scene: &Scene, jobs: &[JobCase], due: &Due) -> Option<Duration> {
+fn lateness(scene: &Scene, due: &Due) -> Option<Duration> {
     let (ticket, now, zone) = (&due.ticket, scene.now, scene.config.timezone);
     let settings = scene.config.queue(&ticket.queue);
-    let job = jobs
-        .iter()
-        .find(|case| Some(case.id) == due.case && !ticket.queue.is_steps())
-        .map(|case| &case.progress.parameters);
+    let job = due.case.filter(|_| !ticket.queue.is_steps()).and_then(|case| Some(scene.terms.get(&case)?.1));
     let queue = scene.queues.iter().find(|queue| queue.name == ticket.queue);
     let is_immediate = job.is_some_and(|job| job.immediate);
     let is_explained = match queue.map(|queue| queue.status) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::scene::{Scene, and_others};
+use super::scene::Scene;
 use crate::{config::Timing, model::*};
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {

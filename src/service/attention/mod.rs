@@ -4,9 +4,10 @@
 
 mod backlog_age;
 mod breaker_open;
-mod case_failed;
 mod case_stopped;
-pub(super) mod certificate_expiry;
+mod cases;
+mod certificate_expiry;
+mod config_edited;
 mod database_locked;
 mod dead_node;
 mod decision_table;
@@ -18,6 +19,7 @@ mod listener_failing;
 mod missed_slot;
 mod no_node;
 mod node_trouble;
+mod nodes_disagree;
 mod scene;
 mod service_level;
 mod stopped;
@@ -41,7 +43,7 @@ impl Service {
             dispute_deadline::look(scene).await?,
             service_level::look(scene).await?,
             stranded_records::look(scene).await?,
-            case_failed::look(scene).await?,
+            cases::look(scene).await?,
             case_stopped::look(scene).await?,
             visa_held::look(scene).await?,
             definition_differs::look(scene).await?,
@@ -51,6 +53,8 @@ impl Service {
             node_trouble::look(scene).await?,
             dead_node::look(scene).await?,
             no_node::look(scene).await?,
+            config_edited::look(scene).await?,
+            nodes_disagree::look(scene).await?,
             missed_slot::look(scene).await?,
             stopped::look(scene).await?,
             listener_failing::look(scene).await?,

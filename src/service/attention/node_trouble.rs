@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::scene::{Scene, and_others};
+use super::scene::Scene;
 use crate::model::*;
 
 /// A trouble that ends sooner is not worth a look.

@@ -7,11 +7,11 @@ use anyhow::Result;
 use crate::{
     config::{Config, Timing},
     engine::{
+        CaseTypes, Terms,
         backlog::{self, Due},
         stops::Stops,
         tallies::Tally,
     },
-    ingest,
     model::*,
     service::{Service, queues::Books},
     store::Tx,
@@ -24,15 +24,18 @@ pub struct Scene<'a> {
     pub now: Time,
     pub config: &'a Arc<Config>,
     pub tables: &'a Tables,
+    pub case_types: &'a CaseTypes,
     pub tallies: Vec<Tally>,
     pub nodes: Vec<Node>,
     pub stops: Stops,
     pub queues: Vec<Queue>,
-    pub timings: BTreeMap<ScheduleName, Timing>,
+    pub timings: BTreeMap<&'a ScheduleName, &'a Timing>,
     pub schedules: Vec<Schedule>,
     pub listeners: Vec<Listener>,
     /// The records at the fronts of their lanes that are due, and that no operator has stopped.
     pub due: Vec<Due>,
+    /// Of the cases that those belong to.
+    pub terms: BTreeMap<CaseId, (CaseStatus, Terms)>,
 }
 
 impl<'a> Scene<'a> {
@@ -40,17 +43,19 @@ impl<'a> Scene<'a> {
         let (mut tx, config) = (service.db.read().await?, &service.config);
         let (now, books) = (tx.read_clock().await?, Books::read(&mut tx).await?);
         let (queues, schedules) = (service.queues_from(&mut tx, &books).await?, service.schedules(&mut tx).await?);
-        let (listeners, mut due) =
-            (ingest::listeners(&mut tx, config).await?, backlog::fronts(&mut tx, &books.tallies).await?);
+        let (listeners, mut due) = (service.listeners(&mut tx).await?, backlog::fronts(&mut tx, &books.tallies).await?);
         let Books { tallies, nodes, stops } = books;
         due.retain(|due| {
             due.ticket.kind != RecordKind::Tracker || due.case.is_none_or(|case| stops.of(case).is_none())
         });
+        let terms = service.terms(&mut tx, due.iter().filter_map(|due| due.case).collect()).await?;
         Ok(Self {
             tx,
             now,
             config,
             tables: &service.tables,
+            case_types: &service.case_types,
+            terms,
             tallies,
             nodes,
             stops,
@@ -67,7 +72,7 @@ impl<'a> Scene<'a> {
     }
 
     pub fn is_served(&self, queue: &QueueName) -> bool {
-        self.live_nodes().any(|node| node.queues.contains(queue))
+        self.nodes.iter().any(|node| node.serves(queue))
     }
 
     pub fn ago(&self, time: Time) -> String {
@@ -82,10 +87,6 @@ impl<'a> Scene<'a> {
             days => format!("passed {} ago", counted(-days, "day")),
         }
     }
-}
-
-pub fn and_others(count: usize) -> String {
-    if count > 1 { format!(", like {}", counted(count as i64 - 1, "other")) } else { String::new() }
 }
 
 /// Disputes are counted only this far, so that looking stays free.

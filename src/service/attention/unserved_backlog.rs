@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::scene::{Scene, and_others};
+use super::scene::Scene;
 use crate::{
     engine::{additions, backlog::Due},
     model::*,

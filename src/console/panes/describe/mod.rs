@@ -1,12 +1,13 @@
 //! What a detail pane says about each kind of item.
 
-mod cases;
 mod records;
 
-pub use cases::tracker_card;
+pub use super::kinds::tracker_card;
 
-use super::columns::{drain, listed, outcome, pulse, rate, time};
+use super::cells::{listed, time};
+use super::columns::{drain, outcome, pulse, rate};
 use super::item::Item;
+use super::kinds::look;
 use crate::console::theme::Tone;
 use crate::console::widgets::charts::{progress, sparkline};
 use crate::console::widgets::text::{plain, status, toned};
@@ -16,8 +17,7 @@ use crate::model::*;
 pub fn title(item: &Item) -> String {
     match item {
         Item::Attention(attention) => attention.rule.to_string(),
-        Item::Case(Case { id, detail: CaseDetail::Visa(_), .. }) => format!("{id} execution details"),
-        Item::Case(case) => format!("{} {}", case.id, case.name),
+        Item::Case(case) => look(case).title(case),
         Item::Receipt(receipt) => format!("Requeue {}", receipt.id),
         Item::Record(record) => format!("Record {}", record.id),
         Item::Dispute(dispute) => format!("Dispute {} ({})", dispute.key.visa_case_number, dispute.key.role),
@@ -42,7 +42,7 @@ pub fn item(sheet: &mut Sheet, item: &Item, clock: Clock) {
         Item::Schedule(item) => schedule(sheet, item, clock),
         Item::Failure(item) => failure(sheet, item, clock),
         Item::Receipt(item) => receipt(sheet, item, clock),
-        Item::Case(item) => cases::case(sheet, item, clock),
+        Item::Case(item) => case(sheet, item, clock),
         Item::Record(item) => records::record(sheet, item, clock),
         Item::Dispute(item) => records::dispute(sheet, item, clock),
         Item::Audit(item) => audit(sheet, item, clock),
@@ -52,7 +52,7 @@ pub fn item(sheet: &mut Sheet, item: &Item, clock: Clock) {
 pub fn reply(sheet: &mut Sheet, reply: &Reply, clock: Clock) {
     match reply {
         Reply::Schedule(item) => schedule(sheet, item, clock),
-        Reply::Case(item) => cases::case(sheet, item, clock),
+        Reply::Case(item) => case(sheet, item, clock),
         Reply::Record(detail) => records::record_in_full(sheet, detail, clock),
         Reply::Dispute(detail) => records::dispute_in_full(sheet, detail, clock),
         Reply::Found(found) => story(sheet, found, clock),
@@ -70,10 +70,22 @@ fn story(sheet: &mut Sheet, story: &Story, clock: Clock) {
         records::record(sheet, &detail.record, clock);
         records::attempts(sheet, &detail.failed_attempts, clock);
     }
-    if let Some(case) = &story.case {
-        sheet.heading(format_args!("Case {}", case.id));
-        cases::case(sheet, case, clock);
+    if let Some(item) = &story.case {
+        sheet.heading(format_args!("Case {}", item.id));
+        case(sheet, item, clock);
     }
+}
+
+pub fn has_records(case: &Case) -> bool {
+    look(case).has_records()
+}
+
+fn case(sheet: &mut Sheet, case: &Case, clock: Clock) {
+    look(case).describe(sheet, case, clock);
+    sheet
+        .field_line("Status", Some(status(case.status)))
+        .field("Opened", format_args!("{} by {}", clock.exact(case.created_at), case.created_by))
+        .maybe("Resolved", case.resolved_at.map(|at| clock.exact(at)));
 }
 
 fn stopped(stop: Option<&Stop>, clock: Clock) -> Option<String> {
@@ -90,6 +102,8 @@ fn node(sheet: &mut Sheet, node: &Node, clock: Clock) {
         .field("Heartbeat", clock.full(node.heartbeat_at))
         .field("Started", clock.full(node.started_at))
         .field("Version", &node.version)
+        .maybe("Config", node.config.fingerprint.as_ref())
+        .maybe("From", node.config.file.as_ref())
         .maybe("Types", (!node.types.is_empty()).then(|| listed(&node.types)))
         .field("Serves", listed(&queues));
 }

@@ -1,6 +1,6 @@
 //! The details of records and disputes.
 
-use crate::console::panes::columns::{amount, listed};
+use crate::console::panes::{cells::listed, columns::amount};
 use crate::console::theme::Tone;
 use crate::console::widgets::text::{Line, hang, muted, plain, spaces, status, strong};
 use crate::console::widgets::{clock::Clock, grid::column, sheet::Sheet};

@@ -1,11 +1,12 @@
 //! `queue add`: records for a user's queue.
 
-use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write, stdin};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{OnProgress, Service};
+use super::action::{Action, Deed, Proposal};
 use crate::{
     engine::{
         BATCH, MOST_KEY_BYTES, NewRecord, Txn,
@@ -13,6 +14,7 @@ use crate::{
         cases::AnyCase,
     },
     model::{CaseId, QueueName, RecordId, Time, counted},
+    service::Service,
 };
 
 const MOST_PAYLOAD_BYTES: usize = 1 << 20;
@@ -39,10 +41,13 @@ pub struct Addition {
     pub access_group: Option<String>,
 }
 
-pub enum Payloads<'a> {
-    One(&'a str),
-    Lines(&'a mut dyn BufRead),
+pub enum Payloads {
+    One(String),
+    /// One on each line.
+    StandardInput,
 }
+
+pub struct Add(pub Addition, pub Payloads);
 
 impl Addition {
     /// The key and the payload, on one line. An error never quotes the payload.
@@ -68,12 +73,13 @@ impl Addition {
     }
 
     /// Checks every payload before the transaction begins, so that a slow pipe holds no lock.
-    fn spool(&self, payloads: Payloads, mask: bool) -> Result<impl BufRead + use<>> {
+    fn spool(&self, payloads: &Payloads, mask: bool) -> Result<impl BufRead + use<>> {
         let mut spool = BufWriter::new(tempfile::spooled_tempfile(MOST_PAYLOAD_BYTES));
         let mut keep = |checked: Vec<u8>| spool.write_all(&checked).and_then(|()| spool.write_all(b"\n"));
         match payloads {
             Payloads::One(text) => keep(self.check(text.as_bytes(), mask)?)?,
-            Payloads::Lines(input) => {
+            Payloads::StandardInput => {
+                let input = &mut stdin().lock();
                 for number in 1.. {
                     let mut line = Vec::new();
                     if input.take(MOST_PAYLOAD_BYTES as u64 + 2).read_until(b'\n', &mut line)? == 0 {
@@ -92,60 +98,65 @@ impl Addition {
     }
 }
 
-impl Service {
-    /// Queues all of the payloads or none, and gives their number and the last record's id.
-    pub async fn add(
-        &self,
-        addition: &Addition,
-        payloads: Payloads<'_>,
-        reason: Option<&str>,
-        progress: OnProgress<'_>,
-    ) -> Result<(i64, Option<RecordId>)> {
-        self.permit()?;
-        let name = &addition.name;
+#[async_trait]
+impl Action for Add {
+    /// How many were queued and, if they were few, the last one's id.
+    type Output = (i64, Option<RecordId>);
+
+    async fn plan(&self, service: &Service) -> Result<Proposal> {
+        let (addition, name) = (&self.0, &self.0.name);
         ensure!(
-            self.config.is_users_queue(name),
+            service.config.is_users_queue(name),
             "{name} is not a queue that takes records: it needs [queues.{name}] with a handler"
         );
         if let Some(group) = &addition.access_group {
-            let queue = self.config.queue(name);
+            let queue = service.config.queue(name);
             let allowed = queue.access_group.iter().chain(&queue.allowed_access_groups).any(|allowed| allowed == group);
             ensure!(
                 allowed,
                 "queue {name} does not allow access group {group}; add it to the queue's allowed_access_groups"
             );
         }
-        let not_before =
-            addition.at.as_deref().map(|text| Time::typed(text, self.db.now(), self.config.timezone)).transpose()?;
         if let Some(case) = addition.after {
-            AnyCase::read(&mut self.db.read().await?, case).await?;
+            AnyCase::read(&mut service.db.read().await?, case).await?;
         }
-        let mut lines = addition.spool(payloads, self.config.queue(name).mask)?.lines().peekable();
-        let (by, access_group) = (self.session.user.clone(), addition.access_group.clone());
+        Ok(Proposal::new(format!("Add records to {name}"), []))
+    }
+
+    /// Queues all of the payloads or none.
+    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Self::Output> {
+        let (addition, name) = (&self.0, &self.0.name);
+        let not_before = addition
+            .at
+            .as_deref()
+            .map(|text| Time::typed(text, service.db.now(), service.config.timezone))
+            .transpose()?;
+        let mut lines = addition.spool(&self.1, service.config.queue(name).mask)?.lines().peekable();
+        let (by, access_group) = (deed.by.into(), addition.access_group.clone());
         let terms = Terms { by, access_group, after: addition.after, not_before };
         // What an earlier command left unfinished comes first in its keys' lines.
-        while additions::carry_on(&self.db, name).await?.is_some() {}
+        while additions::carry_on(&service.db, name).await?.is_some() {}
 
         let queued = |count: i64| format!("Queued {}", counted(count, "record"));
         let mut part = next_part(&mut lines)?;
         if lines.peek().is_none() {
-            let mut tx = Txn::begin(&self.db).await?;
+            let mut tx = Txn::begin(&service.db).await?;
             let ids = terms.enqueue(&mut tx, name, part).await?;
-            self.commit_audited(tx, "queue add", name.as_str(), reason, &queued(ids.len() as i64)).await?;
+            deed.commit(tx, "queue add", name.as_str(), &queued(ids.len() as i64)).await?;
             return Ok((ids.len() as i64, ids.last().copied()));
         }
-        let (stored, mut count) = (additions::Addition::begin(&self.db, name, &terms).await?, 0);
+        let (stored, mut count) = (additions::Addition::begin(&service.db, name, &terms).await?, 0);
         while !part.is_empty() {
-            stored.store(&self.db, &part).await?;
+            stored.store(&service.db, &part).await?;
             count += part.len() as i64;
-            progress(count.unsigned_abs());
+            (deed.progress)(count.unsigned_abs());
             part = next_part(&mut lines)?;
         }
-        let mut tx = Txn::begin(&self.db).await?;
+        let mut tx = Txn::begin(&service.db).await?;
         stored.complete(&mut tx).await?;
-        self.commit_audited(tx, "queue add", name.as_str(), reason, &queued(count)).await?;
+        deed.commit(tx, "queue add", name.as_str(), &queued(count)).await?;
         // They are as good as queued now. If the database fails us here, the nodes finish the work.
-        while let Ok(Some(_)) = additions::carry_on(&self.db, name).await {}
+        while let Ok(Some(_)) = additions::carry_on(&service.db, name).await {}
         Ok((count, None))
     }
 }

@@ -3,11 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result, anyhow};
+use async_trait::async_trait;
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::receipts::Receipts;
 use crate::{
     config::{AccessGroup, Config, DatabaseUrl},
+    engine::{Duty, DutyState},
     store::{Db, Dialect},
 };
 
@@ -18,7 +20,7 @@ pub struct AccessGroups {
     own: Db,
     config: Arc<Config>,
     /// `None` is our own database.
-    connected: BTreeMap<Option<String>, OnceCell<Database>>,
+    connected: BTreeMap<Option<String>, Arc<OnceCell<Database>>>,
 }
 
 /// A database as users' statements reach it.
@@ -27,9 +29,9 @@ pub struct Database {
     pub db: Db,
     /// Work in batchq's own can commit with the record.
     pub is_own: bool,
-    pub(super) seats: Arc<Semaphore>,
+    pub seats: Arc<Semaphore>,
     /// Where they are kept, or may have to be.
-    pub(super) receipts: Option<Arc<Receipts>>,
+    pub receipts: Option<Arc<Receipts>>,
 }
 
 impl AccessGroups {
@@ -38,8 +40,20 @@ impl AccessGroups {
         Arc::new(Self {
             own: own.clone(),
             config: config.clone(),
-            connected: names.map(|name| (name, OnceCell::new())).collect(),
+            connected: names.map(|name| (name, Arc::default())).collect(),
         })
+    }
+
+    /// For another configuration. A group that has not changed keeps its connections.
+    pub fn reloaded(&self, config: &Arc<Config>) -> Arc<Self> {
+        let kept = |name: Option<String>| {
+            let is_same =
+                name.as_ref().is_none_or(|name| self.config.access_groups.get(name) == config.access_groups.get(name));
+            let connected = self.connected.get(&name).filter(|_| is_same).cloned().unwrap_or_default();
+            (name, connected)
+        };
+        let connected = config.access_groups.keys().cloned().map(Some).chain([None]).map(kept).collect();
+        Arc::new(Self { own: self.own.clone(), config: config.clone(), connected })
     }
 
     pub fn config(&self) -> &Arc<Config> {
@@ -80,9 +94,22 @@ impl AccessGroups {
         let database = connected.get_or_try_init(connect).await?;
         Ok(Database { db: database.db.in_zone(self.config.zone_of(group)), ..database.clone() })
     }
+}
 
-    /// Of the databases that have been used.
-    pub(super) fn receipts(&self) -> impl Iterator<Item = &Receipts> {
-        self.connected.values().filter_map(|connected| connected.get()?.receipts.as_deref())
+pub struct Sweeper(pub Arc<AccessGroups>);
+
+#[async_trait]
+impl Duty for Sweeper {
+    fn name(&self) -> String {
+        "sweeping receipts".into()
+    }
+
+    async fn run(&self) -> Result<DutyState> {
+        for connected in self.0.connected.values() {
+            if let Some(Database { receipts: Some(receipts), .. }) = connected.get() {
+                receipts.sweep().await?;
+            }
+        }
+        Ok(DutyState::Idle)
     }
 }

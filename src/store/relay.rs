@@ -1,4 +1,4 @@
-//! Waking workers. A signal is only a hint: it can be lost, so whoever listens also polls.
+//! Passing signals on, within a process and between processes.
 
 use std::time::Duration;
 
@@ -8,31 +8,9 @@ use sqlx::{
 };
 use tokio::{sync::broadcast, time::sleep};
 
-use super::{Db, Result, Server, db::Pools};
-use crate::model::QueueName;
+use super::{Db, Result, Server, Signal, db::Pools, signal::CHANNEL};
 
-const CHANNEL: &str = "batchq";
 const SQLITE_POLL: Duration = Duration::from_millis(70);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Signal {
-    /// This queue has records ready.
-    Ready(QueueName),
-    /// Something else has changed: look again.
-    Changed,
-}
-
-impl Signal {
-    /// The statement that sends it on PostgreSQL. A name that would need quoting is sent as `Changed`.
-    pub(super) fn notify(&self) -> String {
-        let plain =
-            |name: &str| name.len() < 200 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-        match self {
-            Self::Ready(queue) if plain(queue.as_str()) => format!("NOTIFY {CHANNEL}, '{queue}';"),
-            _ => format!("NOTIFY {CHANNEL};"),
-        }
-    }
-}
 
 impl Db {
     pub fn signals(&self) -> broadcast::Receiver<Signal> {

@@ -4,20 +4,15 @@
 
 use std::{
     collections::HashSet,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
-    },
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
 };
 
 use anyhow::{Result, bail, ensure};
-use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
-use super::AccessGroups;
 use crate::{
-    engine::{BATCH, Claimed, Duty, DutyState, Stale},
-    model::RecordId,
+    engine::{BATCH, Claimed, Stale, records},
+    model::{RecordId, State},
     store::{self, Db, Lock, Tx, rows, sql},
 };
 
@@ -42,6 +37,16 @@ pub struct Book<'a> {
 impl Receipts {
     pub fn new(own: &Db) -> Self {
         Self { own: own.clone(), source: OnceCell::new(), other: OnceCell::new(), to_sweep: false.into() }
+    }
+
+    /// Only where this node has lately written, so an idle node leaves users' databases alone.
+    pub(super) async fn sweep(&self) -> Result<()> {
+        let Some(other) = self.other.get().filter(|_| self.to_sweep.swap(false, SeqCst)) else { return Ok(()) };
+        let book = self.book().await?;
+        match book.sweep(other).await.inspect_err(|_| book.note_use()) {
+            Err(error) if !error.is_conflict() => bail!("{error}"),
+            _ => Ok(()),
+        }
     }
 
     pub async fn book(&self) -> Result<Book<'_>> {
@@ -84,8 +89,7 @@ impl Book<'_> {
     /// the receipts are written and before they commit, this leaves no gap.
     pub async fn confirm_claim(&self, records: &[Claimed]) -> Result<()> {
         let Some(Claimed { ticket, .. }) = records.first() else { return Ok(()) };
-        let ours = sql!("SELECT 1 FROM bq_tickets WHERE id = $1 AND claim = $2", ticket.id, ticket.claim);
-        ensure!(self.receipts.own.read().await?.exists(ours).await?, Stale);
+        ensure!(records::is_still_claimed(&mut self.receipts.own.read().await?, ticket).await?, Stale);
         Ok(())
     }
 
@@ -100,11 +104,9 @@ impl Book<'_> {
             let page = "SELECT record FROM batchq_receipts WHERE source = $1 AND record > $2 ORDER BY record LIMIT $3";
             let page: Vec<RecordId> = other.read().await?.all(sql!(page, self.source, after, PAGE)).await?;
             let Some(&last) = page.last() else { return Ok(()) };
-            let open = "SELECT t.id, CAST(t.state = 'running' AS INTEGER) FROM @rows CROSS JOIN bq_tickets t
-                        WHERE t.id = v.id AND t.state NOT IN ('completed', 'skipped', 'cancelled')";
-            let open = sql!(open).with(rows!(&page, |id| { id: id }));
-            let open: Vec<(RecordId, bool)> = self.receipts.own.read().await?.all(open).await?;
-            if open.iter().any(|(_, running)| *running) {
+            let mut open = records::states(&mut self.receipts.own.read().await?, &page).await?;
+            open.retain(|(_, state)| !matches!(state, State::Completed | State::Skipped | State::Cancelled));
+            if open.iter().any(|(_, state)| *state == State::Running) {
                 self.note_use();
             }
             let open: HashSet<_> = open.into_iter().map(|(id, _)| id).collect();
@@ -118,28 +120,5 @@ impl Book<'_> {
             }
             after = last;
         }
-    }
-}
-
-/// Sweeps where this node has lately written, so an idle node leaves users' databases alone.
-pub struct Sweeper(pub Arc<AccessGroups>);
-
-#[async_trait]
-impl Duty for Sweeper {
-    fn name(&self) -> String {
-        "sweeping receipts".into()
-    }
-
-    async fn run(&self) -> Result<DutyState> {
-        for receipts in self.0.receipts() {
-            if let Some(other) = receipts.other.get().filter(|_| receipts.to_sweep.swap(false, SeqCst)) {
-                let book = receipts.book().await?;
-                match book.sweep(other).await.inspect_err(|_| book.note_use()) {
-                    Err(error) if !error.is_conflict() => bail!("{error}"),
-                    _ => {}
-                }
-            }
-        }
-        Ok(DutyState::Idle)
     }
 }

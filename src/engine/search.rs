@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use strum::IntoEnumIterator;
 
+use super::tallies::{self, Tally};
 use crate::{
-    engine::tallies::{self, Tally},
-    model::{CaseKind, Direction, Paging, QueueName, RecordFilter, RecordId, RecordKind, State, Status},
+    model::{Direction, Paging, QueueName, RecordFilter, RecordId, RecordKind, State, Status},
     store::{self, Sql, Tx, sql},
 };
 
@@ -23,7 +23,7 @@ enum Run {
     State(QueueName, State, i64),
 }
 
-pub(super) async fn ids(tx: &mut Tx, filter: &RecordFilter, paging: Paging<RecordId>) -> store::Result<Vec<RecordId>> {
+pub async fn ids(tx: &mut Tx, filter: &RecordFilter, paging: Paging<RecordId>) -> store::Result<Vec<RecordId>> {
     let mut ids = Vec::new();
     for run in runs(tx, filter).await? {
         ids.extend(tx.all::<RecordId>(statement(&run, filter, paging)).await?);
@@ -38,7 +38,7 @@ pub(super) async fn ids(tx: &mut Tx, filter: &RecordFilter, paging: Paging<Recor
 
 async fn runs(tx: &mut Tx, filter: &RecordFilter) -> store::Result<BTreeSet<Run>> {
     let by_state = filter.failed || filter.status.is_some() || filter.cause.is_some();
-    let job = filter.case.filter(|case| case.kind == CaseKind::Job);
+    let job = filter.case.and_then(|case| case.tracker());
     let only = match filter {
         RecordFilter { key: Some(_), .. } => Run::Key,
         RecordFilter { failed: true, cause: Some(_), case: None, .. } => Run::FailedWithCause,
@@ -49,7 +49,7 @@ async fn runs(tx: &mut Tx, filter: &RecordFilter) -> store::Result<BTreeSet<Run>
                 tally.present > 0
                     && tally.kind != RecordKind::Step
                     && filter.queue.as_ref().is_none_or(|queue| *queue == tally.queue)
-                    && job.is_none_or(|job| tally.kind == RecordKind::Tracker && tally.lane == job.number)
+                    && job.is_none_or(|job| tally.kind == RecordKind::Tracker && tally.lane == job)
                     && filter.status.is_none_or(|status| status.finds(tally.status()))
                     && (filter.cause.is_none() || filter.cause == tally.cause)
                     && (!filter.failed || tally.state == State::Failed)
@@ -153,8 +153,8 @@ fn has_status(status: Status) -> String {
 mod tests {
     use super::*;
     use crate::{
-        model::{CaseFilter, DisputeFilter},
-        service::cases,
+        engine::cases,
+        model::{CaseFilter, CaseKind, DisputeFilter},
         store::{Db, audit, testing::on_both_databases},
         visa::disputes,
     };

@@ -1,0 +1,137 @@
+//! A process that lives on: its service, which a reload replaces, and its node if it has one.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
+use tokio::{
+    sync::{Notify, watch},
+    time::timeout,
+};
+
+use crate::{
+    config::{Config, Source},
+    engine::{Node, reloads},
+    handlers,
+    model::{Changes, Reloaded, Unloaded, printable, storable},
+    service::Service,
+    store::Signal,
+};
+
+/// How often the file and the requests to reload are looked at.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+pub struct Running {
+    pub service: watch::Sender<Arc<Service>>,
+    pub node: Option<Node>,
+    /// Asks this node alone to reload.
+    pub hang_up: Notify,
+    source: Source,
+    /// The last request that was made before the node started.
+    asked_before: i64,
+}
+
+impl Running {
+    pub fn attached(service: Arc<Service>, source: &Source) -> Self {
+        // The file that was found at the start stays the one, even if it goes missing.
+        let source = Source { config: service.config.file.clone(), database: source.database.clone() };
+        Self { service: watch::Sender::new(service), node: None, hang_up: Notify::new(), source, asked_before: 0 }
+    }
+
+    pub async fn with_node(
+        service: &Arc<Service>,
+        source: &Source,
+        types: Vec<String>,
+        until_idle: bool,
+    ) -> Result<Self> {
+        let (work, asked_before) =
+            (service.workloads(&types)?, reloads::last_asked(&mut service.db.read().await?).await?);
+        let node = Node::start(&service.db, work, types, service.config.node_timeout, until_idle).await?;
+        Ok(Self { node: Some(node), asked_before, ..Self::attached(service.clone(), source) })
+    }
+
+    pub fn service(&self) -> Arc<Service> {
+        self.service.borrow().clone()
+    }
+
+    /// A node changes only when it is asked to. A console without one goes by the file, as each command does.
+    pub async fn follow_configuration(&self) -> ! {
+        let (db, mut answered, mut reported) = (self.service().db.clone(), self.asked_before, None);
+        // A file that is sound in itself may be refused when it is tried. That holds until it changes.
+        let mut refusal: Option<(Changes, String)> = None;
+        loop {
+            let hung_up = timeout(LOOK_EVERY, self.hang_up.notified()).await.is_ok();
+            let Some(node) = &self.node else {
+                self.reload().await.ok();
+                continue;
+            };
+            let asked = async { reloads::last_asked(&mut db.read().await?).await }.await.unwrap_or(answered);
+            let outcome = if hung_up || asked != answered { Some(self.reload().await) } else { None };
+            let edits = self.read().await.map(|(_, changes)| changes);
+            if let Some(outcome) = &outcome {
+                refusal = edits.as_ref().ok().cloned().zip(outcome.as_ref().err().map(words));
+            }
+            let unloaded = match (edits, &refusal) {
+                (Err(error), _) => Some(Unloaded::Refused(words(&error))),
+                (Ok(edits), _) if edits.is_empty() => None,
+                (Ok(edits), Some((tried, why))) if edits == *tried => Some(Unloaded::Refused(why.clone())),
+                (Ok(edits), _) => Some(Unloaded::Edited(edits)),
+            };
+            if outcome.is_some() || unloaded != reported {
+                reported.clone_from(&unloaded);
+                node.report(unloaded).await;
+            }
+            if let Some(outcome) = outcome
+                && self.answer(node, asked, hung_up, outcome).await.is_ok()
+            {
+                answered = asked;
+            }
+        }
+    }
+
+    /// The file may be on a slow share.
+    async fn read(&self) -> Result<(Config, Changes)> {
+        let source = self.source.clone();
+        let config = tokio::task::spawn_blocking(move || source.load()).await??;
+        let changes = self.service().config.changes_to(&config)?;
+        Ok((config, changes))
+    }
+
+    async fn reload(&self) -> Result<Changes> {
+        let (config, changes) = self.read().await?;
+        if !changes.is_empty() {
+            let service = self.service().reloaded(config)?;
+            if let Some(node) = &self.node {
+                node.reload(service.workloads(node.types())?).await?;
+            }
+            self.service.send_replace(service);
+        }
+        Ok(changes)
+    }
+
+    async fn answer(&self, node: &Node, number: i64, hung_up: bool, outcome: Result<Changes>) -> Result<()> {
+        let refused = outcome.as_ref().err().map(words);
+        let answer = Reloaded { node: node.name().into(), changes: outcome.unwrap_or_default(), refused };
+        tracing::info!("asked to reload; {}", printable(&answer.to_string()));
+        let mut tx = self.service().db.write().await?;
+        reloads::answer(&mut tx, node.id(), number, &answer).await?;
+        if hung_up || answer.refused.is_some() || !answer.changes.is_empty() {
+            tx.audit("batchq", "node reload", node.name(), hung_up.then_some("SIGHUP"), &answer.to_string()).await?;
+        }
+        tx.signal(Signal::Changed);
+        Ok(tx.commit().await?)
+    }
+
+    pub async fn shut_down(&self, drain: Duration, hand_back: Duration) -> Result<()> {
+        let Some(node) = &self.node else { return Ok(()) };
+        node.stop_working(drain).await;
+        handlers::commands_ended().await;
+        let done = timeout(hand_back, node.shut_down(Duration::ZERO)).await;
+        self.service().db.close().await;
+        let done = done.unwrap_or_else(|_| Err(anyhow!("the database did not answer")));
+        done.context("the work in flight was not handed back; it comes back by itself after node_timeout")
+    }
+}
+
+fn words(error: &anyhow::Error) -> String {
+    storable(&format!("{error:#}"))
+}

@@ -1,0 +1,67 @@
+//! The file as named definitions, so that two versions of it can be compared whatever their comments and layout.
+
+use std::collections::BTreeMap;
+
+use toml::{Table, Value};
+
+use super::{Config, ConfigError};
+use crate::model::{Changes, Fingerprint, NodeConfig};
+
+/// They are in use from a node's first moment.
+const NEED_A_RESTART: [&str; 3] = ["database", "log_folder", "node_timeout"];
+
+/// `queues.notify` for one of several of a kind, and `smtp` or `timezone` for the rest.
+pub(super) fn split(document: Table) -> BTreeMap<String, Value> {
+    let parts = |(name, value): (String, Value)| match value {
+        Value::Table(all) if all.values().all(Value::is_table) => {
+            all.into_iter().map(|(own, value)| (format!("{name}.{own}"), value)).collect()
+        }
+        value => vec![(name, value)],
+    };
+    document.into_iter().flat_map(parts).collect()
+}
+
+/// Others can read a fingerprint, and each host may have a password of its own.
+fn without_passwords(value: &Value) -> serde_json::Value {
+    match value {
+        Value::String(text) => {
+            match text.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1))) {
+                Some((scheme, rest)) if !text.contains(char::is_whitespace) => format!("{scheme}://{rest}").into(),
+                _ => text.as_str().into(),
+            }
+        }
+        Value::Array(values) => values.iter().map(without_passwords).collect(),
+        Value::Table(table) => BTreeMap::from_iter(table)
+            .into_iter()
+            .map(|(name, value)| (name.clone(), without_passwords(value)))
+            .collect(),
+        other => other.to_string().into(),
+    }
+}
+
+impl Config {
+    /// What going over to `new` would change, or why that takes a restart.
+    pub fn changes_to(&self, new: &Config) -> Result<Changes, ConfigError> {
+        let kept =
+            [self.database == new.database, self.log_folder == new.log_folder, self.node_timeout == new.node_timeout];
+        match NEED_A_RESTART.iter().zip(kept).find(|(_, kept)| !kept) {
+            Some((key, _)) => Err(ConfigError(format!("{key} has changed, and that needs a restart"))),
+            None => Ok(Changes::between(&self.sections, &new.sections)),
+        }
+    }
+
+    pub fn summary(&self) -> NodeConfig {
+        let shared = self.sections.iter().filter(|(name, _)| !NEED_A_RESTART.contains(&name.as_str()));
+        let mut definitions: BTreeMap<_, _> =
+            shared.map(|(name, value)| (name.clone(), Fingerprint::of(&without_passwords(value)))).collect();
+        let fingerprint = Some(Fingerprint::of(&definitions));
+        // A job's is the one that its cases keep.
+        definitions.extend(self.jobs.iter().map(|(name, job)| (format!("jobs.{name}"), job.fingerprint())));
+        NodeConfig {
+            file: self.file.as_ref().map(|file| file.display().to_string()),
+            fingerprint,
+            definitions,
+            unloaded: None,
+        }
+    }
+}

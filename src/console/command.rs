@@ -1,0 +1,45 @@
+//! What a key can have the console do.
+
+use super::panes::{Step, list::List};
+use super::screen::Pane;
+use super::views::{Place, View};
+use crate::model::{Case, ExportFormat, Intent, Listing};
+
+#[derive(Clone)]
+pub enum Command {
+    Show(View),
+    Open(Place),
+    Close,
+    Focus(Pane),
+    NextPane {
+        forwards: bool,
+    },
+    Step(Step),
+    Zoom,
+    OnList(fn(&mut List)),
+    Scope(Option<String>, Listing),
+    Filter,
+    Find,
+    Copy(String),
+    Export(Listing, ExportFormat),
+    Freeze,
+    Tell(String),
+    Both(Box<[Command; 2]>),
+    Choose(String, Vec<(String, Command)>),
+    Confirm(Intent),
+    Finalise(Box<Case>),
+    /// The form for a new Batch Job, or for changing this one.
+    EditJob(Option<Box<Case>>),
+    Help,
+    Redraw,
+    Quit,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
+pub enum Group {
+    /// These keys are capitals, and a read-only console has none of them.
+    Change,
+    Look,
+    Move,
+    Console,
+}

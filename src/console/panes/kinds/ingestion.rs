@@ -1,0 +1,85 @@
+//! An ingestion case.
+
+use super::{Look, Usual};
+use crate::console::panes::cells::{brief_status, gauge, listed};
+use crate::console::theme::Tone;
+use crate::console::widgets::grid::{Cell, column};
+use crate::console::widgets::{
+    charts::progress,
+    text::{plain, remark, toned},
+};
+use crate::console::widgets::{clock::Clock, sheet::Sheet};
+use crate::model::*;
+
+impl Look for IngestDetail {
+    fn size(&self) -> i64 {
+        ingest_progress(self).1
+    }
+
+    fn columns(&self, case: &Case, clock: Clock) -> Vec<Cell> {
+        let Usual { id, started, error, .. } = Usual::of(case, clock);
+        vec![
+            id,
+            column("Source").text(&case.name).clips_to(18),
+            column("Process type").maybe(self.process_type.as_ref()).spare(5),
+            column("Status").line(brief_status(case.status)),
+            column("Stage").text(self.stage),
+            if matches!(case.status, CaseStatus::Failed | CaseStatus::Cancelled) {
+                column("Progress")
+            } else {
+                gauge(ingest_progress(self), case.status)
+            }
+            .spare(1),
+            column("Rows").count(ingest_progress(self).0).spare(3),
+            started,
+            column("Awaits").text(self.awaited.join(", ")).clips_to(12).spare(4),
+            error,
+        ]
+    }
+
+    fn describe(&self, sheet: &mut Sheet, case: &Case, clock: Clock) {
+        ingestion(sheet, case, self, clock);
+    }
+
+    fn has_records(&self) -> bool {
+        false
+    }
+}
+
+/// The rows that the latest stage to read any has read, and the manifest's total.
+fn ingest_progress(ingest: &IngestDetail) -> (i64, i64) {
+    let read = ingest.stages.iter().rev().map(|run| run.read).find(|read| *read > 0).unwrap_or(0);
+    (read, ingest.expected.unwrap_or(read))
+}
+
+fn ingestion(sheet: &mut Sheet, case: &Case, ingest: &IngestDetail, clock: Clock) {
+    let stage = |run: &StageRun| {
+        let took = run.ended_at.unwrap_or(clock.now).since(run.started_at);
+        let took = if took.as_secs() < 10 { format!("{:.1}s", took.as_secs_f64()) } else { span(took) };
+        let running = run.ended_at.is_none() && !case.status.is_resolved();
+        vec![
+            column("Stage").line(if running { toned(Tone::Busy, run.stage) } else { plain(run.stage).into() }),
+            column("Started").text(clock.exact(run.started_at)).spare(2),
+            column("Took").maybe((running || run.ended_at.is_some()).then_some(took)).right().spare(1),
+            column("Read").count(run.read),
+            column("Rejected").trouble(run.rejected),
+            column("Inserted").count(run.inserted),
+            column("Updated").count(run.updated),
+            column("Deleted").count(run.deleted),
+        ]
+    };
+    let ((read, expected), width) = (ingest_progress(ingest), sheet.width);
+    sheet
+        .lines((expected > 0).then(|| progress(read, expected, case.status.into(), width)))
+        .remark(Tone::Bad, case.error.as_ref())
+        .maybe("Files are in", ingest.files_in.as_ref())
+        .remark(Tone::Idle, (!ingest.awaited.is_empty()).then(|| format!("Waiting for {}", listed(&ingest.awaited))))
+        .table(ingest.stages.iter().map(stage));
+    if !ingest.rejects.is_empty() {
+        sheet.heading("Rejected rows");
+    }
+    for reject in &ingest.rejects {
+        sheet.lines(remark(Tone::Bad, format_args!("{}, line {}: {}", reject.file, reject.line, reject.reason), width));
+    }
+    sheet.gap().field("Listener", &ingest.listener).maybe("Process type", ingest.process_type.as_ref());
+}

@@ -1,0 +1,108 @@
+//! What the rest of batchq asks of a kind of case. Nothing above the workloads needs to know which kind it has.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::{
+    Txn, Workloads,
+    cases::AnyCase,
+    schedules::{Fired, Firing},
+    verify::Check,
+};
+use crate::{
+    model::{Attention, Case, CaseAction, CaseId, CaseKind, Node, NodeId, OffHours, Status},
+    store::Tx,
+};
+
+#[async_trait]
+pub trait CaseType: Send + Sync {
+    fn kind(&self) -> CaseKind;
+
+    /// The queues, schedules and duties that move its cases on.
+    fn workloads(&self) -> Workloads;
+
+    /// Refuses a node of these types that could only fail the work.
+    fn is_ready(&self, _node_types: &[String]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Adds to the data whatever takes time to learn. No transaction is open yet.
+    async fn examine(&self, _name: &str, data: Vec<Value>) -> Result<Vec<Value>> {
+        Ok(data)
+    }
+
+    /// Opens an active case of the definition with this name.
+    async fn open(&self, tx: &mut Txn, name: &str, data: Value, by: &str) -> Result<CaseId>;
+
+    /// Many at once, because the console lists them every second. `whole` adds what only one case is shown with.
+    async fn views(&self, tx: &mut Tx, cases: Vec<AnyCase>, whole: bool) -> Result<Vec<Case>>;
+
+    /// The details and the warnings of a confirmation. The case's status allows the action.
+    async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)>;
+
+    /// Checks the status again, under lock, and gives the result in words.
+    async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String>;
+
+    /// Its cases that have failed, cannot go on, or wait for a node.
+    async fn attention(&self, tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>>;
+
+    /// How a case's own settings hold its records back.
+    fn terms(&self, _case: AnyCase) -> Result<Terms> {
+        Ok(Terms::default())
+    }
+
+    /// For `batchq check`: each thing that was tried, and what was found.
+    async fn check(&self) -> Vec<(String, Result<String>)>;
+
+    /// For `batchq verify`.
+    fn books(&self) -> Vec<Check> {
+        Vec::new()
+    }
+}
+
+pub struct CaseRequest<'a> {
+    pub case: CaseId,
+    pub action: CaseAction,
+    /// For finalising: the records to delete.
+    pub delete: &'a [Status],
+    pub by: &'a str,
+    pub reason: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Terms {
+    pub off_hours: Option<OffHours>,
+    /// Its queue's stop, off hours and rate do not touch it.
+    pub immediate: bool,
+}
+
+#[derive(Clone)]
+pub struct CaseTypes(pub Vec<Arc<dyn CaseType>>);
+
+impl CaseTypes {
+    pub fn of(&self, kind: CaseKind) -> Result<&Arc<dyn CaseType>> {
+        self.0.iter().find(|known| known.kind() == kind).with_context(|| format!("there are no {kind} cases"))
+    }
+}
+
+/// A schedule whose runs are cases.
+pub struct OpensCase {
+    pub case_type: Arc<dyn CaseType>,
+    pub name: String,
+    pub data: Value,
+    pub by: String,
+}
+
+#[async_trait]
+impl Firing for OpensCase {
+    async fn is_busy(&self, tx: &mut Tx) -> Result<bool> {
+        Ok(AnyCase::is_working(tx, self.case_type.kind(), &self.by).await?)
+    }
+
+    async fn fire(&self, tx: &mut Txn, _: Option<NodeId>) -> Result<Fired> {
+        self.case_type.open(tx, &self.name, self.data.clone(), &self.by).await.map(Fired::Case)
+    }
+}

@@ -1,0 +1,87 @@
+//! Reading records, for those who show them or keep tables of their own about them.
+
+use super::{Ticket, tallies::Tally};
+use crate::{
+    model::{Attempt, CaseId, PageId, QueueName, RecordId, State, Time},
+    store::{self, Tx, from_row, rows, sql},
+};
+
+/// For a workload to join its own tables to.
+pub const VIEW: &str =
+    "(SELECT t.id, t.kind, t.state, t.requeue_id, r.page_id FROM bq_tickets t JOIN bq_records r ON r.id = t.id)";
+
+pub struct Stored {
+    pub ticket: Ticket,
+    pub case: Option<CaseId>,
+    pub queued_by: Option<String>,
+    pub access_group: Option<String>,
+    pub created_at: Time,
+    pub page: Option<PageId>,
+    /// The record that it waits behind.
+    pub leader: Option<RecordId>,
+}
+
+from_row!(Stored { ticket, case, queued_by, access_group, created_at, page, leader });
+from_row!(Attempt { attempt, at, node, cause, error });
+
+/// In the order of their ids, and without steps.
+pub async fn by_ids(tx: &mut Tx, ids: &[RecordId]) -> store::Result<Vec<Stored>> {
+    let select = format!(
+        "SELECT {}, r.case_id, r.queued_by, r.access_group, r.created_at, r.page_id,
+             CASE WHEN t.state = 'blocked' THEN (SELECT l.id FROM bq_tickets l
+                 WHERE l.queue = t.queue AND l.key = t.key AND l.place IS NOT NULL ORDER BY l.place LIMIT 1) END
+         FROM @rows CROSS JOIN bq_tickets t CROSS JOIN bq_records r WHERE t.id = v.id AND r.id = v.id AND t.kind <> 'step'",
+        Ticket::COLUMNS
+    );
+    let mut records: Vec<Stored> = tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await?;
+    records.sort_by_key(|record| record.ticket.id);
+    Ok(records)
+}
+
+pub async fn with_payloads(
+    tx: &mut Tx,
+    ids: impl IntoIterator<Item = RecordId>,
+) -> store::Result<Vec<(Ticket, String)>> {
+    let select = format!(
+        "SELECT {}, r.payload FROM @rows CROSS JOIN bq_tickets t CROSS JOIN bq_records r WHERE t.id = v.id AND r.id = v.id",
+        Ticket::COLUMNS
+    );
+    tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await
+}
+
+pub async fn attempts(tx: &mut Tx, id: RecordId) -> store::Result<Vec<Attempt>> {
+    tx.all(sql!("SELECT attempt, at, node, cause, error FROM bq_attempts WHERE record_id = $1 ORDER BY id", id)).await
+}
+
+pub async fn states(tx: &mut Tx, ids: &[RecordId]) -> store::Result<Vec<(RecordId, State)>> {
+    let select = sql!("SELECT t.id, t.state FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id");
+    tx.all(select.with(rows!(ids, |id| { id: id }))).await
+}
+
+/// Whether the claim that this ticket was read with still holds.
+pub async fn is_still_claimed(tx: &mut Tx, ticket: &Ticket) -> store::Result<bool> {
+    tx.exists(sql!("SELECT 1 FROM bq_tickets WHERE id = $1 AND claim = $2", ticket.id, ticket.claim)).await
+}
+
+/// How many records of a key are unfinished, counting to `most`.
+pub async fn line_length(tx: &mut Tx, queue: &QueueName, key: &str, most: usize) -> store::Result<usize> {
+    let select = "SELECT id FROM bq_tickets WHERE queue = $1 AND key = $2 AND place IS NOT NULL LIMIT $3";
+    Ok(tx.all::<RecordId>(sql!(select, queue, key, most)).await?.len())
+}
+
+/// How many of these have a record of their key with a higher rank that is already completed.
+pub async fn overtaken(tx: &mut Tx, ids: impl IntoIterator<Item = RecordId>) -> store::Result<i64> {
+    let select = "SELECT count(*) FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id AND t.rank IS NOT NULL AND EXISTS (
+                      SELECT 1 FROM bq_records r WHERE r.key = t.key AND (SELECT 1 FROM bq_tickets later WHERE later.id = r.id
+                      AND later.queue || '' = t.queue AND later.state || '' = 'completed' AND later.rank > t.rank) = 1)";
+    tx.one(sql!(select).with(rows!(ids, |id| { id: id }))).await
+}
+
+/// When the first record of each waiting group was queued.
+pub async fn oldest_waiting(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<(QueueName, Option<Time>)>> {
+    let waiting = tallies.iter().filter(|tally| tally.state.is_waiting() && tally.present > 0);
+    let select = "SELECT v.queue, (SELECT created_at FROM bq_records WHERE id = (SELECT t.id FROM bq_tickets t
+                  WHERE t.queue = v.queue AND t.state = v.state AND t.lane BETWEEN v.lane AND v.lane ORDER BY t.lane, t.id LIMIT 1)) FROM @rows";
+    tx.all(sql!(select).with(rows!(waiting, |tally| { queue: tally.queue, state: tally.state, lane: tally.lane })))
+        .await
+}

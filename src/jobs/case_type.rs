@@ -1,0 +1,111 @@
+//! Batch Jobs, as a type of case.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::{
+    actions,
+    case::{Job, JobCase, Origin, definition},
+    lanes::{ActiveCases, policy},
+    prepare::defaults,
+    selection::{self, Selector},
+    sweep::Sweeper,
+    upkeep::Upkeep,
+    view::view,
+};
+use crate::{
+    engine::{CaseRequest, CaseType, QueueSpec, Terms, Txn, Workloads, cases::AnyCase},
+    handlers::{Select, UsersHandler},
+    model::*,
+    outside::AccessGroups,
+    store::Tx,
+};
+
+/// So that one slow select does not hold up every other case.
+const SELECTING_THREADS: usize = 2;
+
+pub struct BatchJobs(pub Arc<AccessGroups>);
+
+#[async_trait]
+impl CaseType for BatchJobs {
+    fn kind(&self) -> CaseKind {
+        CaseKind::Job
+    }
+
+    fn workloads(&self) -> Workloads {
+        let (db, config) = (self.0.own(), self.0.config());
+        let settings = config.queue(&QueueName::jobs());
+        let selects = QueueSpec::of_steps(selection::queue(), SELECTING_THREADS, Arc::new(Selector(self.0.clone())));
+        let trackers = [false, true].map(|immediate| QueueSpec {
+            name: QueueName::jobs(),
+            policy: (!immediate && !config.jobs.is_empty()).then(|| policy(config)),
+            threads: settings.threads.unwrap_or(1),
+            node_types: settings.node_types.clone(),
+            lanes: Arc::new(ActiveCases::new(&self.0, immediate)),
+            permits: None,
+        });
+        Workloads {
+            queues: [selects.on(&settings.node_types)].into_iter().chain(trackers).collect(),
+            duties: vec![Arc::new(Upkeep::new(db, config)), Arc::new(Sweeper(db.clone()))],
+            ..Workloads::default()
+        }
+    }
+
+    /// The case selects its keys, and completes when it is done. The data may name an `access_group`.
+    async fn open(&self, tx: &mut Txn, name: &str, data: Value, by: &str) -> Result<CaseId> {
+        let job = definition(self.0.config(), name)?;
+        let group = data["access_group"].as_str().map(Into::into).or_else(|| job.access_group.clone());
+        let parameters =
+            JobParameters { auto_complete: Some(AutoComplete::WhenDone), ..defaults(self.0.config(), group) };
+        let progress = Job::new(parameters, Origin::Select, job.fingerprint());
+        Ok(JobCase::open(tx, CaseKind::Job, name, CaseStatus::Active, by, progress).await?.id)
+    }
+
+    async fn views(&self, tx: &mut Tx, cases: Vec<AnyCase>, _: bool) -> Result<Vec<Case>> {
+        let mut views = Vec::new();
+        for case in cases {
+            views.push(view(tx, self.0.config(), case).await?);
+        }
+        Ok(views)
+    }
+
+    async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
+        actions::describe(tx, self.0.config(), request.case, request.action, request.delete).await
+    }
+
+    async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String> {
+        let CaseRequest { case, action, delete, by, reason } = *request;
+        actions::act(tx, self.0.config(), case, action, delete, by, reason).await
+    }
+
+    async fn attention(&self, tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
+        let active = AnyCase::with_status(tx, CaseKind::Job, CaseStatus::Active).await?;
+        let unserved = active.first().filter(|_| !nodes.iter().any(|node| node.serves(&QueueName::jobs())));
+        let unserved = unserved.map(|case| {
+            let message =
+                format!("no running node serves jobs, so nothing runs {}{}", case.id, and_others(active.len()));
+            Rule::NoNode.warning("jobs", message, "start a node: batchq serve", Target::Case(case.id))
+        });
+        Ok(active.iter().filter_map(AnyCase::trouble).chain(unserved).collect())
+    }
+
+    fn terms(&self, case: AnyCase) -> Result<Terms> {
+        let JobParameters { off_hours, immediate, .. } = case.typed::<Job>()?.progress.parameters;
+        Ok(Terms { off_hours, immediate })
+    }
+
+    async fn check(&self) -> Vec<(String, Result<String>)> {
+        let mut lines = Vec::new();
+        for (name, job) in &self.0.config().jobs {
+            let group = job.access_group.as_deref();
+            lines.push((format!("job {name}"), UsersHandler::new(&self.0, &job.handler).in_group(group).check().await));
+            let Some(select) = &job.select else { continue };
+            let checked = async { Select::new(&self.0.database(group).await?.db, select).await };
+            lines.push((format!("select of job {name}"), checked.await.map(|_| "it yields keys".into())));
+        }
+        lines
+    }
+}

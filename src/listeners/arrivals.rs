@@ -1,0 +1,70 @@
+//! The deliveries that have opened cases, for as long as their source may still offer them.
+
+use std::collections::HashMap;
+
+use crate::{
+    model::CaseId,
+    store::{Lock, Result, Tx, sql},
+};
+
+/// Each identity that a case has, with the version that a resolved case left behind.
+pub(super) struct Known {
+    arrivals: HashMap<String, Option<String>>,
+    /// How many have ever been let go. One that is let go during a fetch may be in it, and yet be gone.
+    pub released: i64,
+}
+
+fn counter(listener: &str) -> String {
+    format!("released by {listener}")
+}
+
+impl Known {
+    pub async fn read(tx: &mut Tx, listener: &str) -> Result<Self> {
+        let arrivals = tx.all(sql!("SELECT name, left_behind FROM bq_arrivals WHERE listener = $1", listener)).await?;
+        Ok(Self {
+            arrivals: arrivals.into_iter().collect(),
+            released: tx.counter(&counter(listener)).await?.unwrap_or(0),
+        })
+    }
+
+    pub fn has(&self, identity: &str, version: &str) -> bool {
+        self.arrivals.get(identity).is_some_and(|left| left.as_ref().is_none_or(|left| left == version))
+    }
+}
+
+/// Whoever changes an arrival takes this first, and so does every write to a case that has one.
+pub async fn lock(tx: &mut Tx) -> Result<()> {
+    tx.lock("ingestion", Lock::Exclusive).await
+}
+
+pub(super) async fn remember(tx: &mut Tx, listener: &str, identity: &str, case: CaseId) -> Result<()> {
+    let insert = "INSERT INTO bq_arrivals (listener, name, case_id) VALUES ($1, $2, $3)
+                  ON CONFLICT (listener, name) DO UPDATE SET case_id = $3, left_behind = NULL";
+    tx.execute(sql!(insert, listener, identity, case)).await.map(drop)
+}
+
+/// For a case that has ended. A version that it has `left_behind` at the source opens no other case.
+pub async fn release(
+    tx: &mut Tx,
+    listener: &str,
+    identity: &str,
+    case: CaseId,
+    left_behind: Option<String>,
+) -> Result<()> {
+    tx.count_on(&counter(listener), 1).await?;
+    let ours = "listener = $1 AND name = $2 AND case_id = $3";
+    tx.execute(match left_behind {
+        Some(version) => {
+            sql!(format!("UPDATE bq_arrivals SET left_behind = $4 WHERE {ours}"), listener, identity, case, version)
+        }
+        None => sql!(format!("DELETE FROM bq_arrivals WHERE {ours}"), listener, identity, case),
+    })
+    .await
+    .map(drop)
+}
+
+/// For a case that is retried. False if what it left behind has gone, or has opened another case.
+pub async fn reclaim(tx: &mut Tx, listener: &str, identity: &str, case: CaseId) -> Result<bool> {
+    let update = "UPDATE bq_arrivals SET left_behind = NULL WHERE listener = $1 AND name = $2 AND case_id = $3";
+    Ok(tx.execute(sql!(update, listener, identity, case)).await? == 1)
+}

@@ -1,0 +1,156 @@
+//! The kinds of case, their ids and statuses, and what an operator may do to each.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
+
+use super::{Misspelt, serde_as_text};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    Display,
+    EnumString,
+    EnumIter,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum CaseKind {
+    Visa,
+    Job,
+    Ingest,
+}
+
+pub struct KindFacts {
+    pub prefix: &'static str,
+    pub title: &'static str,
+    /// Each action that it has, with the statuses that allow it.
+    pub actions: &'static [(CaseAction, &'static [CaseStatus])],
+}
+
+impl CaseKind {
+    pub fn facts(self) -> KindFacts {
+        use {CaseAction::*, CaseStatus::*};
+        const RUN: &[(CaseAction, &[CaseStatus])] =
+            &[(Stop, &[Active]), (Reactivate, &[Stopped]), (Retry, &[Failed]), (Cancel, &[Active, Stopped])];
+        const JOB: &[(CaseAction, &[CaseStatus])] = &[
+            (Activate, &[Draft, PendingActivation]),
+            (Stop, &[Active]),
+            (Change, &[Draft, Stopped]),
+            (Reactivate, &[Stopped]),
+            (Retry, &[Active, Stopped, PendingCompletion]),
+            (Cancel, &[Draft, PendingActivation, Active, Stopped, PendingCompletion]),
+            (Finalise, &[Stopped, PendingCompletion]),
+        ];
+        let (prefix, title, actions) = match self {
+            Self::Visa => ("BQ", "BatchQ", RUN),
+            Self::Job => ("BJ", "Batch Job", JOB),
+            Self::Ingest => ("IN", "Ingestion", RUN),
+        };
+        KindFacts { prefix, title, actions }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CaseId {
+    pub kind: CaseKind,
+    pub number: i64,
+}
+
+impl CaseId {
+    /// The case whose tracker is this lane of the jobs queue.
+    pub fn of_tracker(lane: i64) -> Self {
+        Self { kind: CaseKind::Job, number: lane }
+    }
+
+    /// The lane of its tracker, if it has one. To retry such a case is to requeue its records.
+    pub fn tracker(self) -> Option<i64> {
+        (self.kind == CaseKind::Job).then_some(self.number)
+    }
+}
+
+impl fmt::Display for CaseId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}-{}", self.kind.facts().prefix, self.number)
+    }
+}
+
+impl FromStr for CaseId {
+    type Err = Misspelt;
+
+    fn from_str(text: &str) -> Result<Self, Misspelt> {
+        let parse = || {
+            let (prefix, number) = text.trim().split_once('-')?;
+            let kind = CaseKind::iter().find(|kind| kind.facts().prefix.eq_ignore_ascii_case(prefix))?;
+            Some(Self { kind, number: number.parse().ok()? })
+        };
+        parse().ok_or_else(|| Misspelt::new(text, "a case id such as BQ-12, BJ-3 or IN-7"))
+    }
+}
+
+serde_as_text!(CaseId);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, EnumIter)]
+#[strum(ascii_case_insensitive)]
+pub enum CaseStatus {
+    #[strum(to_string = "Open-Initialise")]
+    Draft,
+    #[strum(to_string = "Pending-Activation")]
+    PendingActivation,
+    #[strum(to_string = "Open-Active")]
+    Active,
+    #[strum(to_string = "Open-Stopped")]
+    Stopped,
+    #[strum(to_string = "Pending-Completion")]
+    PendingCompletion,
+    #[strum(to_string = "Resolved-Completed")]
+    Completed,
+    #[strum(to_string = "Resolved-Failed")]
+    Failed,
+    #[strum(to_string = "Resolved-Cancelled")]
+    Cancelled,
+}
+
+serde_as_text!(CaseStatus);
+
+impl CaseStatus {
+    pub fn is_resolved(self) -> bool {
+        self >= Self::Completed
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter)]
+#[strum(serialize_all = "lowercase")]
+pub enum CaseAction {
+    Activate,
+    Stop,
+    Change,
+    Reactivate,
+    Retry,
+    Cancel,
+    Finalise,
+}
+
+impl CaseAction {
+    /// Why the action is refused, if it is.
+    pub fn refusal(self, case: CaseId, status: CaseStatus) -> Option<String> {
+        let needs = |kind: CaseKind| Some(kind.facts().actions.iter().find(|(action, _)| *action == self)?.1);
+        let Some(allowed) = needs(case.kind) else {
+            let kinds: Vec<_> =
+                CaseKind::iter().filter(|kind| needs(*kind).is_some()).map(|kind| kind.facts().title).collect();
+            return Some(format!("{self} is for {} cases, and {case} is not one", kinds.join(" and ")));
+        };
+        let names: Vec<String> = allowed.iter().map(ToString::to_string).collect();
+        (!allowed.contains(&status)).then(|| format!("{case} is {status}; {self} needs {}", names.join(" or ")))
+    }
+}

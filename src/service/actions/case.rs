@@ -1,0 +1,40 @@
+//! Changing a case's status. Its type does the work.
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::action::{Action, Deed, Proposal};
+use crate::{
+    engine::{CaseRequest, Txn, cases::AnyCase},
+    model::{CaseAction, CaseId, Done, Status},
+    service::Service,
+};
+
+pub struct OnCase {
+    pub case: CaseId,
+    pub action: CaseAction,
+    pub delete: Vec<Status>,
+}
+
+#[async_trait]
+impl Action for OnCase {
+    type Output = Done;
+
+    async fn plan(&self, service: &Service) -> Result<Proposal> {
+        let (&Self { case, action, ref delete }, mut tx) = (self, service.db.read().await?);
+        let name = AnyCase::read(&mut tx, case).await?.allowing(action)?.name;
+        let request = CaseRequest { case, action, delete, by: &service.session.user, reason: None };
+        let (details, warnings) = service.case_types.of(case.kind)?.describe(&mut tx, &request).await?;
+        let verb = action.to_string();
+        let title = format!("{}{} {case} ({name})", verb[..1].to_uppercase(), &verb[1..]);
+        Ok(Proposal { warnings, asks: !delete.is_empty(), ..Proposal::new(title, details) })
+    }
+
+    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
+        let (&Self { case, action, ref delete }, mut tx) = (self, Txn::begin(&service.db).await?);
+        let request = CaseRequest { case, action, delete, by: deed.by, reason: deed.reason };
+        let message = service.case_types.of(case.kind)?.act(&mut tx, &request).await?;
+        deed.commit(tx, &format!("case {action}"), &case.to_string(), &message).await?;
+        Ok(Done { case: Some(case), ..Done::saying(message) })
+    }
+}

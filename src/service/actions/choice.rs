@@ -1,0 +1,107 @@
+//! Fixing the set of records that an order applies to.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Result, ensure};
+
+use crate::{
+    engine::{Ticket, cases::AnyCase, orders::Action, search},
+    model::*,
+    store::{Db, Tx},
+};
+
+pub const PAGE: usize = 2000;
+
+/// The records that an action applies to, each key's oldest first.
+#[derive(Default)]
+pub struct Chosen {
+    pub records: Vec<(i64, Seen)>,
+    /// Why the others were left out, and how many.
+    pub left_out: BTreeMap<String, i64>,
+    /// Whether each job's case is resolved.
+    resolved: HashMap<i64, bool>,
+    /// How the operator last saw them, where that is known.
+    seen: HashMap<RecordId, Seen>,
+}
+
+impl Chosen {
+    pub async fn from(db: &Db, action: Action, choice: &RecordChoice) -> Result<Chosen> {
+        let (mut tx, mut chosen) = (db.read().await?, Chosen::default());
+        match choice {
+            RecordChoice::Ids(ids) => {
+                for id in ids {
+                    ensure!(chosen.consider(&mut tx, action, &[*id]).await? == 1, "there is no record {id}");
+                }
+            }
+            RecordChoice::Seen(records) => {
+                chosen.seen = records.iter().map(|seen| (seen.0, *seen)).collect();
+                chosen.consider(&mut tx, action, &Vec::from_iter(records.iter().map(|seen| seen.0))).await?;
+            }
+            RecordChoice::Filters(filters) => {
+                for filter in filters {
+                    // What is held, dismissed or to be investigated is retried only when it is asked for by status.
+                    let failed = filter.failed || (action == Action::Retry && filter.status.is_none());
+                    let (filter, mut paging) =
+                        (RecordFilter { failed, ..filter.clone() }, Paging::first(PAGE, Direction::Ascending));
+                    loop {
+                        let ids = search::ids(&mut tx, &filter, paging).await?;
+                        chosen.consider(&mut tx, action, &ids).await?;
+                        paging.after = ids.last().copied();
+                        if ids.len() < PAGE {
+                            break;
+                        }
+                    }
+                }
+            }
+        }
+        chosen.records.sort_by_key(|(order, seen)| (*order, seen.0));
+        chosen.records.dedup();
+        Ok(chosen)
+    }
+
+    async fn consider(&mut self, tx: &mut Tx, action: Action, ids: &[RecordId]) -> Result<usize> {
+        let tickets: Vec<Ticket> = tx.all(Ticket::by_ids(ids.iter().copied())).await?;
+        for ticket in &tickets {
+            let case = CaseId::of_tracker(ticket.lane);
+            let needs_case = action == Action::Retry && ticket.kind == RecordKind::Tracker;
+            if needs_case && !self.resolved.contains_key(&ticket.lane) {
+                self.resolved.insert(ticket.lane, AnyCase::read(tx, case).await?.status.is_resolved());
+            }
+            let why = match ticket.state.status(ticket.kind, ticket.cause.is_some()) {
+                status if self.seen.get(&ticket.id).is_some_and(|seen| !ticket.is_as(*seen)) => {
+                    format!("changed meanwhile, and now {status}")
+                }
+                _ if !action.applies(ticket) && ticket.state == State::Parked => "waiting for a mark or a case".into(),
+                status if !action.applies(ticket) => status.to_string(),
+                _ if needs_case && self.resolved[&ticket.lane] => format!("in {case}, which is resolved"),
+                _ => {
+                    self.records.push((ticket.order(), Seen(ticket.id, ticket.state, ticket.attempts)));
+                    continue;
+                }
+            };
+            *self.left_out.entry(why).or_default() += 1;
+        }
+        Ok(tickets.len())
+    }
+}
+
+/// Completes "Requeue 900 records".
+pub fn describe(choice: &RecordChoice) -> String {
+    let one = |filter: &RecordFilter| {
+        let parts = [
+            filter.case.map(|case| format!(" of {case}")),
+            filter.queue.as_ref().map(|queue| format!(" in {queue}")),
+            filter.key.as_ref().map(|key| format!(" with key {}", mask_cards(key))),
+            filter.status.map(|status| format!(" with status {status}")),
+            filter.cause.as_ref().map(|cause| format!(" with cause {cause}")),
+            filter.search.as_ref().map(|text| format!(" matching '{}'", mask_cards(text))),
+        ];
+        parts.into_iter().flatten().collect::<String>()
+    };
+    match choice {
+        RecordChoice::Ids(ids) if ids.len() == 1 => format!(" (id {})", ids[0]),
+        RecordChoice::Seen(records) if records.len() == 1 => format!(" (id {})", records[0].0),
+        RecordChoice::Ids(_) | RecordChoice::Seen(_) => String::new(),
+        RecordChoice::Filters(filters) => filters.iter().map(one).collect::<Vec<_>>().join(" or"),
+    }
+}

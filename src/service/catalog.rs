@@ -1,0 +1,64 @@
+//! A configuration, compiled. Every command, a node's start and a reload build it in the same way, and it never changes.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+use crate::{
+    config::Config,
+    engine::{CaseTypes, Duty, OpensCase, Workloads, prune::Pruner, schedules::ScheduleSpec},
+    handlers,
+    ingest::Ingestions,
+    jobs::BatchJobs,
+    listeners::{self, Intake},
+    model::CaseKind,
+    outside::AccessGroups,
+    store::Db,
+    visa::{Reads, Tables},
+};
+
+pub struct Catalog {
+    pub config: Arc<Config>,
+    pub groups: Arc<AccessGroups>,
+    pub(super) tables: Arc<Tables>,
+    pub(super) case_types: CaseTypes,
+    pub(super) intakes: Vec<Arc<Intake>>,
+    pub(super) work: Workloads,
+    running_schedules: Arc<Semaphore>,
+}
+
+impl Catalog {
+    /// It opens no connection and reads no file. What has not changed `before` keeps its connections.
+    pub fn compile(db: &Db, config: Config, before: Option<&Self>) -> Result<Self> {
+        let config = Arc::new(config);
+        let groups = before.map_or_else(|| AccessGroups::new(db, &config), |before| before.groups.reloaded(&config));
+        let most_running = config.max_running_schedules;
+        let running_schedules = match before.filter(|before| before.config.max_running_schedules == most_running) {
+            Some(before) => before.running_schedules.clone(),
+            None => Semaphore::new(most_running).into(),
+        };
+        let tables = Arc::new(Tables::new(&config));
+        let case_types = CaseTypes(vec![
+            Arc::new(Reads { db: db.clone(), config: config.clone(), tables: tables.clone() }),
+            Arc::new(BatchJobs(groups.clone())),
+            Arc::new(Ingestions { db: db.clone(), config: config.clone() }),
+        ]);
+        let intakes = listeners::all(db, &config, &case_types);
+
+        let mut work = Workloads { config: config.summary(), ..handlers::queues(&groups) };
+        work.add(handlers::schedules(&groups, &running_schedules));
+        case_types.0.iter().for_each(|case_type| work.add(case_type.workloads()));
+        for (name, schedule) in &config.schedules {
+            let Some(job) = schedule.job.clone() else { continue };
+            let (case_type, data) =
+                (case_types.of(CaseKind::Job)?.clone(), json!({ "access_group": schedule.access_group }));
+            let firing = Arc::new(OpensCase { case_type, name: job, data, by: format!("schedule {name}") });
+            work.schedules.push(ScheduleSpec::configured(name, schedule, config.timezone, firing));
+        }
+        work.duties.extend(intakes.iter().map(|intake| intake.clone() as Arc<dyn Duty>));
+        work.duties.push(Arc::new(Pruner { db: db.clone(), retention: config.retention }));
+        Ok(Self { config, groups, tables, case_types, intakes, work, running_schedules })
+    }
+}

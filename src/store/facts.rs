@@ -1,0 +1,72 @@
+//! What a database says of itself, and its named counters.
+
+use std::time::Instant;
+
+use super::{Db, Dialect, FromCell, Result, ToCell, Tx, db::Pools, sql};
+use crate::model::Time;
+
+/// Gives a row where PostgreSQL's default isolation level is above read committed.
+pub const IS_STRICTER: &str = "SELECT 1 WHERE current_setting('default_transaction_isolation') NOT LIKE 'read %'";
+
+impl Db {
+    /// False for a read-only PostgreSQL role or standby, and for a SQLite file that this user may only read.
+    pub async fn is_writable(&self) -> Result<bool> {
+        if let Pools::Sqlite { writer, .. } = &self.pools {
+            return Ok(
+                nix::unistd::access(writer.connect_options().get_filename(), nix::unistd::AccessFlags::W_OK).is_ok()
+            );
+        }
+        let mut tx = self.read().await?;
+        Ok(!tx.server_is_read_only().await?
+            && tx.exists(sql!("SELECT 1 WHERE has_table_privilege('bq_audit', 'INSERT')")).await?)
+    }
+
+    /// Tells this installation's work from another's.
+    pub async fn installation(&self) -> Result<String> {
+        self.read().await?.one(sql!("SELECT id FROM bq_identity")).await
+    }
+
+    /// PostgreSQL's encoding, if it is not UTF-8.
+    pub async fn other_encoding(&self) -> Result<Option<String>> {
+        let select = sql!("SELECT nullif(current_setting('server_encoding'), 'UTF8')");
+        if self.dialect() == Dialect::Postgres { self.read().await?.one(select).await } else { Ok(None) }
+    }
+}
+
+impl Tx {
+    pub async fn server_is_read_only(&mut self) -> Result<bool> {
+        let test = "SELECT 1 WHERE pg_is_in_recovery() OR current_setting('default_transaction_read_only') = 'on'";
+        Ok(self.db().dialect() == Dialect::Postgres && self.exists(sql!(test)).await?)
+    }
+
+    /// Whether the database's own isolation level is above the one that our statements need.
+    pub async fn server_is_stricter(&mut self) -> Result<bool> {
+        Ok(self.db().dialect() == Dialect::Postgres && self.exists(sql!(IS_STRICTER)).await?)
+    }
+
+    /// Raises a named counter, and gives its new value.
+    pub async fn count_on(&mut self, name: &str, by: usize) -> Result<i64> {
+        let raise = "INSERT INTO bq_counters (name, value) VALUES ($1, $2)
+                     ON CONFLICT (name) DO UPDATE SET value = bq_counters.value + $2 RETURNING value";
+        self.one(sql!(raise, name, by)).await
+    }
+
+    pub async fn counter<T: FromCell>(&mut self, name: &str) -> Result<Option<T>> {
+        self.optional(sql!("SELECT value FROM bq_counters WHERE name = $1", name)).await
+    }
+
+    /// `None` removes it.
+    pub async fn set_counter(&mut self, name: &str, value: Option<impl ToCell>) -> Result<()> {
+        let set = "INSERT INTO bq_counters (name, value) VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2";
+        let remove = sql!("DELETE FROM bq_counters WHERE name = $1", name);
+        self.execute(value.map_or(remove, |value| sql!(set, name, value))).await.map(drop)
+    }
+
+    /// Sets this process's idea of the time by the database's clock.
+    pub async fn read_clock(&mut self) -> Result<Time> {
+        let asked = Instant::now();
+        let time = self.one(sql!("SELECT @now")).await?;
+        self.db().clock.set(time, asked);
+        Ok(self.now())
+    }
+}

@@ -1,0 +1,165 @@
+//! Reads of Visa's queues, as a type of case.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, anyhow};
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::{
+    CERTIFICATE_NOTICE, Connection, Tables, books,
+    case::{self, OpenCase},
+    certificate_expiry,
+    client::Client,
+    expires,
+    hold::Release,
+    levels::Escalations,
+    process::Processor,
+    read::Reader,
+};
+use crate::{
+    config::{Config, ConfigError},
+    engine::{
+        CaseRequest, CaseType, Policy, QueueSpec, Txn, Workloads, cases::AnyCase, schedules::ScheduleSpec, serves,
+        verify::Check,
+    },
+    model::{Attention, Case, CaseAction, CaseId, CaseKind, Node, counted},
+    store::{Db, Tx},
+};
+
+const POLICY: Policy = Policy { max_attempts: 2, retry_delay: Duration::from_secs(60), ..Policy::USERS };
+
+pub struct Reads {
+    pub db: Db,
+    pub config: Arc<Config>,
+    pub tables: Arc<Tables>,
+}
+
+#[async_trait]
+impl CaseType for Reads {
+    fn kind(&self) -> CaseKind {
+        CaseKind::Visa
+    }
+
+    fn workloads(&self) -> Workloads {
+        let (Self { db, config, tables }, mut work) = (self, Workloads::default());
+        for connection in Connection::all(config) {
+            let (settings, node_types) = (&connection.settings, config.queue(&connection.queue()).node_types);
+            work.schedules.extend(settings.queues.iter().map(|queue_type| ScheduleSpec {
+                name: connection.schedule(queue_type),
+                timing: settings.timing(config.timezone),
+                at_start: false,
+                node_types: node_types.clone(),
+                firing: Arc::new(OpenCase { connection: connection.clone(), queue_type: queue_type.clone() }),
+            }));
+            let reader = Reader { connection: connection.clone(), tables: tables.clone() };
+            work.queues
+                .push(QueueSpec::of_steps(case::reads_queue(&connection.name), 1, Arc::new(reader)).on(&node_types));
+            let outcomes = settings.outcomes.clone();
+            let processor =
+                Processor { tables: tables.clone(), config: config.clone(), outcomes, dialect: db.dialect() };
+            work.queues.push(QueueSpec::configured(connection.queue(), POLICY, config, Arc::new(processor)));
+            work.duties.push(Arc::new(Release { db: db.clone(), connection }));
+        }
+        if !config.service_levels.is_empty() {
+            work.duties.push(Arc::new(Escalations { db: db.clone(), config: config.clone() }));
+        }
+        work
+    }
+
+    fn is_ready(&self, node_types: &[String]) -> Result<()> {
+        self.tables.problem().map_or(Ok(()), |problem| Err(ConfigError(problem)))?;
+        for connection in Connection::all(&self.config) {
+            if serves(node_types, &self.config.queue(&connection.queue()).node_types) {
+                Client::new(&connection)
+                    .map_err(|error| ConfigError(format!("visa.{}: {error:#}", connection.name)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The name is that of a schedule.
+    async fn open(&self, tx: &mut Txn, name: &str, _: Value, by: &str) -> Result<CaseId> {
+        let (wanted, queue_type) = name.split_once('/').unwrap_or_default();
+        let connection = Connection::all(&self.config).find(|connection| connection.name == wanted);
+        case::open(tx, &connection.with_context(|| format!("there is no [visa.{wanted}]"))?, queue_type, by).await
+    }
+
+    async fn views(&self, tx: &mut Tx, cases: Vec<AnyCase>, whole: bool) -> Result<Vec<Case>> {
+        case::views(tx, cases, whole).await
+    }
+
+    async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
+        let mut details = vec![match request.action {
+            CaseAction::Stop | CaseAction::Cancel => {
+                "Its reading ends. What it has saved is still marked and queued.".into()
+            }
+            _ => "It reads what it has not read, then marks and queues what it has saved.".to_owned(),
+        }];
+        if let alike @ 1.. = self.taken_along(tx, request).await?.len() {
+            details.push(format!("Retried with it: {} that failed alike.", counted(alike as i64, "other read")));
+        }
+        Ok((details, Vec::new()))
+    }
+
+    async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String> {
+        AnyCase::lock(tx, request.case).await?.allowing(request.action)?;
+        let cases = [vec![request.case], self.taken_along(tx, request).await?].concat();
+        for id in &cases {
+            case::act(tx, &self.config, *id, request.action).await?;
+        }
+        let (ids, status) =
+            (Vec::from_iter(cases.iter().map(CaseId::to_string)), AnyCase::read(tx, request.case).await?.status);
+        Ok(format!("{} {} now {status}", ids.join(", "), if ids.len() > 1 { "are" } else { "is" }))
+    }
+
+    async fn attention(&self, tx: &mut Tx, _: &[Node]) -> Result<Vec<Attention>> {
+        let (stranded, mut failed) = (case::stranded(tx).await?, case::failed_reads(tx, &self.config).await?);
+        failed.retain(|case| stranded.iter().all(|stranded| stranded.0 != case.id));
+        // One outage fails every queue type alike, and is one item.
+        let item =
+            |alike: &[AnyCase]| alike[0].failure(alike[0].name.split('/').next().unwrap_or_default(), alike.len());
+        Ok(failed.chunk_by(|a, b| a.error == b.error).map(item).collect())
+    }
+
+    async fn check(&self) -> Vec<(String, Result<String>)> {
+        let tables = self.tables.problem().map_or_else(|| Ok("sound".into()), |problem| Err(anyhow!(problem)));
+        let (now, mut lines) = (self.db.now(), vec![("decision tables".into(), tables)]);
+        for connection in Connection::all(&self.config) {
+            let certificate = certificate_expiry(&connection).transpose().map(|expiry| match expiry? {
+                expiry if expiry <= now => Err(anyhow!("the client certificate {}; replace it", expires(expiry, now))),
+                expiry if expiry < now + CERTIFICATE_NOTICE => {
+                    Ok(format!("warning: the client certificate {}; replace it", expires(expiry, now)))
+                }
+                expiry => Ok(format!("valid until {}", expiry.local(self.config.timezone).date_naive())),
+            });
+            lines.extend(certificate.map(|result| (format!("visa.{} certificate", connection.name), result)));
+            lines.push((format!("visa.{}", connection.name), read_first_pages(&connection).await));
+        }
+        lines
+    }
+
+    fn books(&self) -> Vec<Check> {
+        books::checks()
+    }
+}
+
+impl Reads {
+    async fn taken_along(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<Vec<CaseId>> {
+        if request.action == CaseAction::Retry {
+            case::failed_alike(tx, &self.config, request.case).await
+        } else {
+            Ok(Vec::new())
+        }
+    }
+}
+
+/// It marks nothing.
+async fn read_first_pages(connection: &Connection) -> Result<String> {
+    let (client, settings, mut pages) = (Client::new(connection)?, &connection.settings, 0);
+    for queue_type in &settings.queues {
+        pages += client.read(queue_type, 1).await.with_context(|| queue_type.clone())?.total_pages.unwrap_or(1);
+    }
+    let types = counted(settings.queues.len() as i64, "queue type");
+    Ok(format!("{} answers for {types}, with {} waiting", settings.url, counted(pages, "page")))
+}

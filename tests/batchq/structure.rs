@@ -1,0 +1,175 @@
+//! The house rules of `docs/architecture.md`: which way imports run, and who may name which table.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+
+/// A folder imports only from the lines below its own.
+const LAYERS: &[&[&str]] = &[
+    &["app"],
+    &["cli", "console"],
+    &["service"],
+    &["visa", "jobs", "ingest"],
+    &["listeners"],
+    &["handlers"],
+    &["outside"],
+    &["files"],
+    &["engine"],
+    &["store"],
+    &["config"],
+    &["rules"],
+    &["model"],
+    &["simulator", "allocator"],
+];
+
+/// Each table's name, without `bq_`.
+const OWNERS: &[(&str, &str)] = &[
+    ("store", "schema counters identity birthmark audit"),
+    ("engine", "records tickets attempts tallies throughput stops throttles nodes schedules runs cases orders"),
+    ("engine", "order_parts additions addition_parts reload_answers"),
+    ("listeners", "arrivals listener_errors"),
+    ("visa", "pages page_contents seen reads failing_reads disputes history"),
+    ("jobs", "job_keys job_sweeps"),
+    ("ingest", "load_lines latest_loads rejects"),
+    ("service", "alerts"),
+];
+
+type Module = Vec<String>;
+
+/// Each module's code, without its comments and its tests.
+fn sources() -> BTreeMap<Module, String> {
+    fn walk(folder: &Path, module: &Module, found: &mut BTreeMap<Module, String>) {
+        for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
+            let inner = [module.clone(), Vec::from_iter((name != "mod").then(|| name.clone()))].concat();
+            match name.as_str() {
+                "tests" | "testing" | "main" => {}
+                _ if path.is_dir() => walk(&path, &inner, found),
+                _ => {
+                    let text = fs::read_to_string(&path).unwrap();
+                    let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
+                    let code: Vec<_> = code.filter(|line| !line.trim_start().starts_with("//")).collect();
+                    found.insert(inner, code.join("\n"));
+                }
+            }
+        }
+    }
+    let mut found = BTreeMap::new();
+    walk(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &Vec::new(), &mut found);
+    found
+}
+
+/// Reads `a::{b, c::d}` from the front of `text`, as the paths that it stands for.
+fn paths<'a>(text: &mut &'a str) -> Vec<Vec<&'a str>> {
+    *text = text.trim_start();
+    if let Some(rest) = text.strip_prefix('{') {
+        let mut all = Vec::new();
+        *text = rest;
+        while !text.trim_start().starts_with('}') {
+            all.extend(paths(text));
+            *text = text[text.find([',', '}']).unwrap()..].trim_start_matches(',');
+        }
+        *text = &text.trim_start()[1..];
+        return all;
+    }
+    let (name, rest) = text.split_at(text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len()));
+    *text = rest.strip_prefix("::").unwrap_or(rest);
+    let tails = if rest.starts_with("::") { paths(text) } else { vec![Vec::new()] };
+    tails.into_iter().map(|tail| [vec![name], tail].concat()).collect()
+}
+
+fn defines(code: &str, name: &str) -> bool {
+    let tops = code.lines().filter(|line| line.starts_with("pub") || line.starts_with("macro_rules!"));
+    tops.filter(|line| !line.contains(" use ")).any(|line| {
+        let words: Vec<_> =
+            line.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
+        let kinds = ["struct", "enum", "fn", "const", "trait", "type", "macro_rules"];
+        words.windows(2).any(|pair| kinds.contains(&pair[0]) && pair[1] == name)
+    })
+}
+
+/// The files that each file names. A name that a folder passes on counts for the file that defines it.
+fn imports() -> BTreeMap<Module, BTreeSet<Module>> {
+    let sources = sources();
+    let resolve = |from: &Module, path: Vec<&str>| {
+        let mut module = if path[0] == "crate" { Vec::new() } else { from.clone() };
+        for name in path.into_iter().filter(|name| *name != "crate") {
+            let inner = [module.clone(), vec![name.to_owned()]].concat();
+            match name {
+                "super" => drop(module.pop()),
+                _ if sources.contains_key(&inner) => module = inner,
+                _ => {
+                    let mut files = sources.iter().filter(|(file, _)| file.starts_with(&module));
+                    return files
+                        .find(|(_, code)| defines(code, name))
+                        .map_or(module.clone(), |(file, _)| file.clone());
+                }
+            }
+        }
+        module
+    };
+    let named = |(module, code): (&Module, &String)| {
+        let starts = ["crate::", "super::"].into_iter().flat_map(|root| code.match_indices(root));
+        let starts = starts.filter(|(at, _)| !code[..*at].ends_with("::"));
+        let paths = starts.flat_map(|(at, _)| paths(&mut &code[at..]));
+        (
+            module.clone(),
+            paths.map(|path| resolve(module, path)).filter(|other| other != module && !other.is_empty()).collect(),
+        )
+    };
+    sources.iter().map(named).collect()
+}
+
+#[test]
+fn imports_run_down_the_layers() {
+    let layer =
+        |module: &Module| LAYERS.iter().position(|layer| layer.contains(&module[0].as_str())).expect(&module[0]);
+    let (mut seen, mut wrong) = (0, Vec::new());
+    for (from, to) in imports().iter().flat_map(|(from, all)| all.iter().map(move |to| (from, to))) {
+        let is_apart = from[0] == "simulator" || (from[0] == "console" && to[0] != "model");
+        if from[0] != to[0] && (layer(from) >= layer(to) || is_apart) {
+            wrong.push(format!("{} imports {}", from.join("/"), to.join("/")));
+        }
+        seen += 1;
+    }
+    assert!(seen > 500 && wrong.is_empty(), "{wrong:#?}");
+}
+
+/// A folder's `mod.rs` lists its files, so what it takes from them is no arrow.
+#[test]
+fn no_files_import_each_other() {
+    let mut graph = imports();
+    graph.iter_mut().for_each(|(from, all)| all.retain(|to| !to.starts_with(from)));
+    let mut cycles = BTreeSet::new();
+    for start in graph.keys() {
+        let (mut routes, mut seen) = (std::collections::VecDeque::from([vec![start]]), BTreeSet::new());
+        while let Some(route) = routes.pop_front() {
+            let onward = &graph[route[route.len() - 1]];
+            if onward.contains(start) {
+                cycles.insert(BTreeSet::from_iter(route.iter().map(|module| module.join("/"))));
+                break;
+            }
+            routes.extend(
+                onward.iter().filter(|next| seen.insert(*next)).map(|next| [route.clone(), vec![next]].concat()),
+            );
+        }
+    }
+    assert!(cycles.is_empty(), "{}", cycles.iter().map(|cycle| format!("{cycle:?}\n")).collect::<String>());
+}
+
+/// The migrations' own file may name any table.
+#[test]
+fn each_table_is_named_by_its_owner_alone() {
+    let (mut seen, mut wrong) = (BTreeSet::new(), BTreeSet::new());
+    for (module, code) in sources().iter().filter(|(module, _)| module.join("/") != "store/schema") {
+        for (at, _) in code.match_indices("bq_") {
+            let table = paths(&mut &code[at + 3..])[0][0];
+            let owner = OWNERS.iter().find(|(_, tables)| tables.split(' ').any(|owned| owned == table));
+            if owner.map_or("store", |(owner, _)| owner) != module[0] {
+                wrong.insert(format!("{} names bq_{table}", module.join("/")));
+            }
+            seen.insert(table.to_owned());
+        }
+    }
+    assert!(seen.len() > 25 && wrong.is_empty(), "{wrong:#?}");
+}
