@@ -4,13 +4,9 @@ use std::path::{Path, PathBuf};
 
 use toml::de::DeTable;
 
-use super::{Config, DatabaseUrl, Problem, sections};
+use super::{Config, ConfigError, DatabaseUrl, Problem, sections};
 
 const FILE_NAME: &str = "batchq.toml";
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(pub String);
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Source {

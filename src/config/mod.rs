@@ -20,7 +20,7 @@ use std::{
 use anyhow::Context;
 pub use database::DatabaseUrl;
 pub use ingest::*;
-pub use load::{ConfigError, Source};
+pub use load::Source;
 pub use postgres::{PostgresUrl, SessionKind};
 use serde::Deserialize;
 pub use timing::Timing;
@@ -165,6 +165,10 @@ impl Default for AttentionConfig {
         Self { queue: None, visa_unread: DAY * 2, deadline_within: DAY * 3, backlog_age: Duration::from_secs(3600) }
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(pub String);
 
 /// A mistake in the configuration, with the keys that lead to it.
 #[derive(Debug)]

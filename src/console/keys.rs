@@ -85,7 +85,7 @@ pub static BINDINGS: &[Binding] = bindings! {
     Move    "Tab"       &[Tab, BackTab, Right, Left], "Next pane", offers::next_pane;
     Look    "/"         &[Char('/')], "Filter this list", |app, _| offers::filter(app);
     Look    "f"         &[Char('f')], "Show one status or kind", |app, _| offers::scope(app);
-    Move    ":"         &[Char(':')], "Find an id, or name a view", |_, _| Ok(("find", Command::Find));
+    Move    ":"         &[Char(':')], "Find a case, id or view", |_, _| Ok(("find", Command::Find));
     Look    "s o"       &[Char('s'), Char('o')], "Sort by a column; reverse", offers::sort;
     Look    "z"         &[Char('z')], "Zoom this pane", |app, _| offers::zoom(app);
     Look    "e"         &[Char('e')], "Export this list", |app, _| offers::export(app);

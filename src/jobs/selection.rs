@@ -31,9 +31,8 @@ pub struct Selector(pub Arc<AccessGroups>);
 
 impl Selector {
     async fn keys(&self, case: &JobCase) -> Result<Spool> {
-        let unknown = || {
-            format!("a running node does not know [jobs.{}]; restart it with a configuration that has it", case.name)
-        };
+        let unknown =
+            || format!("a running node does not know [jobs.{}]; reload it with a configuration that has it", case.name);
         let select = self.0.config().jobs.get(&case.name).with_context(unknown)?.select.as_deref();
         let select = select.with_context(|| format!("[jobs.{}] no longer has a select; put it back", case.name))?;
         Spool::of_select(&self.0, case.progress.parameters.access_group.as_deref(), select).await

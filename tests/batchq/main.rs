@@ -5,6 +5,7 @@
 mod support;
 
 mod console;
+mod contracts;
 mod faults;
 mod ingestion;
 mod jobs;

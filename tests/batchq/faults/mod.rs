@@ -10,6 +10,7 @@ mod load;
 mod outages;
 pub mod proxy;
 mod random;
+mod reloads;
 mod sqlite;
 mod stress;
 mod verify;

@@ -64,6 +64,17 @@ fn mail_goes_only_to_a_server_that_is_trusted() {
     }
 }
 
+#[test]
+fn the_mail_queue_is_listed_and_keeps_to_its_node_types() {
+    let bank = failing_bank(Site::sqlite(), free_port(), "[queues.ingestion-mail]\nnode_types = ['mailer']");
+    assert!(bank.site.list("queue list").iter().any(|queue| queue["name"] == "ingestion-mail"));
+    let attempts = || bank.site.json("record list --queue ingestion-mail")["attempts"].clone();
+    bank.site.drain();
+    assert_eq!(attempts(), 0);
+    bank.site.ok("serve --until-idle --node-type mailer");
+    assert_eq!(attempts(), 1);
+}
+
 /// Takes one password, and prints each greeting and message.
 const GUARDED_SERVER: &str = r#"
 import ssl, sys, threading

@@ -4,6 +4,7 @@ mod attention;
 mod conventions;
 mod databases;
 mod manual;
+mod reload;
 mod requeue;
 mod restore;
 mod service;

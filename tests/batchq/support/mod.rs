@@ -37,8 +37,10 @@ macro_rules! on_both_databases {
     )+};
 }
 
-/// Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// Only a test that is failing waits this long. `BATCHQ_TEST_PATIENCE` gives other seconds.
+fn patience() -> Duration {
+    Duration::from_secs(std::env::var("BATCHQ_TEST_PATIENCE").map_or(120, |seconds| seconds.parse().unwrap()))
+}
 
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
@@ -53,7 +55,7 @@ pub fn wait_for<T>(what: &str, mut answer: impl FnMut() -> Option<T>) -> T {
         if let Some(answer) = answer() {
             return answer;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(start.elapsed() < patience(), "gave up waiting for {what}");
         std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_millis(3), Duration::from_millis(200)));
     }
 }
@@ -122,5 +124,5 @@ pub fn tls_provider() -> rustls::crypto::CryptoProvider {
 /// An HTTP client for the tests' own servers.
 pub fn http_client() -> reqwest::blocking::Client {
     tls_provider().install_default().ok();
-    reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
+    reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).timeout(patience()).build().unwrap()
 }
