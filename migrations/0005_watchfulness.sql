@@ -52,3 +52,24 @@ CREATE TABLE bq_reload_answers (
     answer TEXT NOT NULL,
     PRIMARY KEY (node, number)
 );
+
+-- As JSON: what a record's handler last gave.
+ALTER TABLE bq_tickets ADD COLUMN result TEXT;
+-- The record whose end queued this one.
+ALTER TABLE bq_records ADD COLUMN came_from BIGINT;
+CREATE INDEX bq_records_by_origin ON bq_records (came_from) WHERE came_from IS NOT NULL;
+-- How many of an addition's records were repeats. Its `complete` is 2 once every part is queued.
+ALTER TABLE bq_additions ADD COLUMN dropped BIGINT NOT NULL DEFAULT 0;
+
+-- As JSON: the days that are to be done again, and the slots that a run did not do.
+ALTER TABLE bq_schedules ADD COLUMN reruns TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE bq_runs ADD COLUMN missed_slots TEXT NOT NULL DEFAULT '[]';
+-- 1 where `stop --all` made the stop.
+ALTER TABLE bq_stops ADD COLUMN with_all BIGINT NOT NULL DEFAULT 0;
+
+-- The select's row, as JSON; and for a job that repeats, when the key's last record was done.
+ALTER TABLE bq_job_keys ADD COLUMN selected TEXT;
+ALTER TABLE bq_job_keys ADD COLUMN done_at BIGINT;
+
+-- As JSON: what the connection's `fields` have copied.
+ALTER TABLE bq_disputes ADD COLUMN fields TEXT;

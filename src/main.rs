@@ -15,6 +15,7 @@ mod jobs;
 mod listeners;
 mod model;
 mod outside;
+mod rules;
 mod service;
 mod simulator;
 mod store;

@@ -157,6 +157,29 @@ pub struct PagedList {
     pub reverse: bool,
 }
 
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct OneOrAll {
+    pub name: Option<String>,
+    /// Stop all of them; or reactivate just those that were stopped in this way
+    #[arg(long)]
+    pub all: bool,
+}
+
+impl OneOrAll {
+    pub fn intent(self, all: AllOf, off: bool) -> Intent {
+        let switch = self.name.map(|name| match all {
+            AllOf::Queues => Switch::Queue(name.as_str().into()),
+            AllOf::Schedules => Switch::Schedule(name.as_str().into()),
+        });
+        if off {
+            switch.map_or(Intent::StopAll(all), Intent::Stop)
+        } else {
+            switch.map_or(Intent::ReactivateAll(all), Intent::Reactivate)
+        }
+    }
+}
+
 #[derive(Subcommand)]
 pub enum ScheduleCommand {
     /// List the schedules, with their last and next runs
@@ -164,11 +187,22 @@ pub enum ScheduleCommand {
     /// Show a schedule's history of runs
     Show { name: ScheduleName },
     /// Run a schedule now, on any node
-    Run { name: ScheduleName },
+    Run {
+        name: ScheduleName,
+        /// Do this day's work, such as 2026-12-24
+        #[arg(long = "for", value_name = "DATE")]
+        day: Option<String>,
+    },
     /// Stop a schedule on every node
-    Stop { name: ScheduleName },
+    Stop(OneOrAll),
     /// Let a stopped schedule fire again
-    Reactivate { name: ScheduleName },
+    Reactivate {
+        #[command(flatten)]
+        which: OneOrAll,
+        /// Only say whether a run would fire at once
+        #[arg(long)]
+        dry_run: bool,
+    },
 }
 
 #[derive(Subcommand)]
@@ -176,9 +210,18 @@ pub enum QueueCommand {
     /// List the queues, with their backlogs and rates
     List(List),
     /// Stop a queue on every node
-    Stop { name: QueueName },
+    Stop(OneOrAll),
     /// Let a stopped queue go on, or close its breaker
-    Reactivate { name: QueueName },
+    Reactivate(OneOrAll),
+    /// Show the statement and its values, or the request, that a payload would give; send nothing
+    Try {
+        name: QueueName,
+        #[arg(value_name = "JSON", allow_negative_numbers = true)]
+        payload: String,
+        /// The record's key
+        #[arg(long, value_name = "K")]
+        key: Option<String>,
+    },
     /// Add a record to a queue
     Add {
         #[command(flatten)]

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     model::{Direction, Listing, Zone, mask_cards, printable},
-    service::{Service, Sink, csv_sink, json_line},
+    service::{Service, Sink, json_line},
 };
 
 /// A closed pipe is an error here, where `println!` would panic.
@@ -64,7 +64,7 @@ impl Output {
         let mut table = Table::new(columns(&listing), self.zone);
         let sink: Sink = match self.json {
             true => Box::new(|rows| say(rows.iter().map(json_line).collect::<Result<Vec<_>>>()?)),
-            false if list.csv => csv_sink(&listing, io::stdout()),
+            false if list.csv => service.csv_sink(&listing, io::stdout()),
             false => Box::new(|rows| say(table.lines(&rows))),
         };
         if service.list(&listing, order, list.limit, sink).await? == 0 && !self.json {

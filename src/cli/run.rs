@@ -195,31 +195,48 @@ impl Cli<'_> {
         match command {
             ScheduleCommand::List(list) => self.list(Listing::Schedules, list).await,
             ScheduleCommand::Show { name } => self.out.object(&self.service.schedule(&name).await?),
-            ScheduleCommand::Run { name } => self.act(Intent::RunSchedule(name)).await,
-            ScheduleCommand::Stop { name } => self.act(Intent::Stop(Switch::Schedule(name))).await,
-            ScheduleCommand::Reactivate { name } => self.act(Intent::Reactivate(Switch::Schedule(name))).await,
+            ScheduleCommand::Run { name, day } => self.act(Intent::RunSchedule(name, day)).await,
+            ScheduleCommand::Stop(which) => self.act(which.intent(AllOf::Schedules, true)).await,
+            ScheduleCommand::Reactivate { which, dry_run: false } => {
+                self.act(which.intent(AllOf::Schedules, false)).await
+            }
+            ScheduleCommand::Reactivate { which, dry_run: true } => {
+                let runs = self.service.prepare(which.intent(AllOf::Schedules, false)).await?.warnings;
+                let end = if runs.is_empty() {
+                    "No run would fire at once. Nothing was changed."
+                } else {
+                    "Nothing was changed."
+                };
+                self.out.either(&json!({ "at_once": runs }), runs.iter().cloned().chain([end.into()]))
+            }
         }
     }
 
     async fn queue(&self, command: QueueCommand) -> Result<()> {
         match command {
             QueueCommand::List(list) => self.list(Listing::Queues, list).await,
-            QueueCommand::Stop { name } => self.act(Intent::Stop(Switch::Queue(name))).await,
-            QueueCommand::Reactivate { name } => self.act(Intent::Reactivate(Switch::Queue(name))).await,
+            QueueCommand::Stop(which) => self.act(which.intent(AllOf::Queues, true)).await,
+            QueueCommand::Reactivate(which) => self.act(which.intent(AllOf::Queues, false)).await,
+            QueueCommand::Try { name, payload, key } => {
+                self.out.object(&self.service.try_payload(&name, key, &payload)?)
+            }
             QueueCommand::Add { addition, payload } => {
                 let bar = progress("Queueing");
                 let add = Add(
                     addition,
                     if payload == "-" { Payloads::StandardInput } else { Payloads::One(payload.clone()) },
                 );
-                let (count, last) = self.service.run(&add, self.reason(), &|count| bar.set_position(count)).await?;
+                let added = self.service.run(&add, self.reason(), &|count| bar.set_position(count)).await?;
                 drop(bar);
-                match last.filter(|_| payload != "-") {
-                    Some(id) => self.out.either(&self.service.record(id).await?, [format!("Queued record {id}")]),
-                    None => {
-                        self.out.either(&json!({ "queued": count }), [format!("Queued {}", counted(count, "record"))])
-                    }
-                }
+                let Some(id) = added.record.filter(|_| payload != "-") else {
+                    let mut counts = json!({ "queued": added.queued });
+                    add.0.unique_for.inspect(|_| counts["dropped"] = added.dropped.into());
+                    return self.out.either(&counts, [added.to_string()]);
+                };
+                let mut record = serde_json::to_value(self.service.record(id).await?)?;
+                add.0.unique_for.inspect(|_| record["dropped"] = (added.dropped > 0).into());
+                let verb = if added.dropped > 0 { "Dropped: it is a repeat of" } else { "Queued" };
+                self.out.either(&record, [format!("{verb} record {id}")])
             }
         }
     }

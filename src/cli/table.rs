@@ -98,12 +98,17 @@ fn text(field: &str, value: &Value, zone: Zone) -> String {
 
 /// One object: a line for each field that is set, then a table for each list of objects.
 pub fn sheet(value: &Value, zone: Zone) -> Vec<String> {
-    let fields = value.as_object().into_iter().flatten();
+    let is_users = |name: &str| matches!(name, "payload" | "result" | "body" | "values" | "input" | "command");
+    let fields = value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(name, value)| is_users(name) || value.as_object().is_none_or(|all| !all.is_empty()));
     let fields = fields.filter(|(_, value)| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty()));
-    let (lists, plain): (Vec<_>, Vec<_>) = fields.partition(|(name, value)| value[0].is_object() && *name != "payload");
+    let (lists, plain): (Vec<_>, Vec<_>) = fields.partition(|(name, value)| value[0].is_object() && !is_users(name));
     let width = plain.iter().map(|(name, _)| name.len()).max().unwrap_or_default();
     let line = |(name, value): (&String, &Value)| {
-        let shown = if name == "payload" { printable(&value.to_string()).into() } else { text(name, value, zone) };
+        let shown = if is_users(name) { printable(&value.to_string()).into() } else { text(name, value, zone) };
         format!("{:width$}  {shown}", name.replace('_', " "))
     };
     let mut lines: Vec<String> = plain.into_iter().map(line).collect();

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use globset::{GlobBuilder, GlobMatcher};
 use lettre::message::Mailbox;
-use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
+use super::lists::one_or_more;
 use super::validate::{validate_name, validate_period};
 use super::{Config, DatabaseUrl, Problem, require};
 use crate::model::{DateOrder, DecimalMark, FileFormat, OffHours, QueueName};
@@ -251,14 +251,6 @@ impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.0.glob().fmt(f)
     }
-}
-
-fn one_or_more<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
-    let list = match toml::Value::deserialize(deserializer)? {
-        list @ toml::Value::Array(_) => list,
-        one => vec![one].into(),
-    };
-    list.try_into().map_err(|error: toml::de::Error| D::Error::custom(error.message()))
 }
 
 impl Config {

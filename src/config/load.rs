@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use toml::de::DeTable;
 
-use super::{Config, ConfigError, DatabaseUrl, Problem, sections};
+use super::{Config, ConfigError, DatabaseUrl, Problem, Secret, sections};
+use crate::{files, model::FileFormat};
 
 const FILE_NAME: &str = "batchq.toml";
 
@@ -56,12 +57,49 @@ impl Config {
         config.folder = file.parent().unwrap_or(file).into();
         let groups = config.access_groups.values_mut().filter_map(|group| group.database.as_mut());
         groups.chain([&mut config.database]).for_each(|url| url.anchor(&config.folder));
-        match config.validate() {
+        match config.complete().and_then(|()| config.validate()) {
             Ok(()) => Ok(config),
             Err(Problem { keys, message }) => {
                 Err(at(offset_of(text, &keys), &format!("{}: {message}", keys.join("."))))
             }
         }
+    }
+
+    /// Fills in what follows from several keys, or stands in another file.
+    fn complete(&mut self) -> Result<(), Problem> {
+        for (name, group) in &mut self.access_groups {
+            let problem = |why: String| Problem::at(&["access_groups", name, "password_env"], why);
+            let file = group.password_file.as_ref().map(|file| self.folder.join(file));
+            match (Secret::either("password", group.password_env.clone(), file).map_err(problem)?, &mut group.database)
+            {
+                (None, _) => {}
+                (password, Some(DatabaseUrl::Postgres(url))) => url.password = password,
+                _ => {
+                    return Err(problem(
+                        "a password is for the group's own PostgreSQL database; for HTTP, set auth".into(),
+                    ));
+                }
+            }
+        }
+        for (name, calendar) in &mut self.calendars {
+            let Some(file) = &calendar.holidays_file else { continue };
+            let format =
+                FileFormat { encoding: calendar.encoding.clone(), date_order: calendar.date_order, decimal_mark: None };
+            let dates = files::dates(&self.folder.join(file), &format);
+            let dates = dates.map_err(|error| Problem::at(&["calendars", name, "holidays_file"], error.to_string()))?;
+            calendar.holidays.extend(dates);
+            // An edit of that file is an edit of the calendar.
+            if let Some(toml::Value::Table(section)) = self.sections.get_mut(&format!("calendars.{name}")) {
+                section.insert(
+                    "holidays".into(),
+                    Vec::from_iter(calendar.holidays.iter().map(ToString::to_string)).into(),
+                );
+            }
+        }
+        for (name, job) in &mut self.jobs {
+            job.fingerprint = sections::fingerprint_of_job(self.sections.get(&format!("jobs.{name}")));
+        }
+        Ok(())
     }
 }
 

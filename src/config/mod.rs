@@ -2,13 +2,17 @@
 
 mod cron;
 mod database;
+mod handler;
 mod ingest;
+mod lists;
 mod load;
 mod postgres;
+mod secret;
 mod sections;
 mod timing;
 mod validate;
 mod visa;
+mod web;
 mod work;
 
 use std::{
@@ -19,15 +23,21 @@ use std::{
 
 use anyhow::Context;
 pub use database::DatabaseUrl;
+pub use handler::*;
 pub use ingest::*;
 pub use load::Source;
 pub use postgres::{PostgresUrl, SessionKind};
+pub use secret::Secret;
 use serde::Deserialize;
-pub use timing::Timing;
+pub use timing::{Slots, Timing};
 pub use visa::*;
+pub use web::*;
 pub use work::*;
 
-use crate::model::{Assignment, DAY, QueueName, ScheduleName, Zone};
+use crate::{
+    model::{Assignment, DAY, QueueName, ScheduleName, Zone},
+    rules::Calendar,
+};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -59,6 +69,7 @@ pub struct Config {
     pub service_levels: BTreeMap<Assignment, ServiceLevel>,
     pub queues: BTreeMap<QueueName, QueueConfig>,
     pub schedules: BTreeMap<ScheduleName, ScheduleConfig>,
+    pub calendars: BTreeMap<String, Calendar>,
     pub access_groups: BTreeMap<String, AccessGroup>,
     pub jobs: BTreeMap<String, JobConfig>,
     pub listeners: BTreeMap<String, ListenerConfig>,
@@ -88,6 +99,7 @@ impl Default for Config {
             service_levels: BTreeMap::new(),
             queues: BTreeMap::new(),
             schedules: BTreeMap::new(),
+            calendars: BTreeMap::new(),
             access_groups: BTreeMap::new(),
             jobs: BTreeMap::new(),
             listeners: BTreeMap::new(),
@@ -105,16 +117,23 @@ impl Config {
 
     /// The password that a section's `password_env` or `password_file` points to.
     pub fn password(&self, variable: Option<&str>, file: Option<&Path>) -> anyhow::Result<String> {
-        match (variable, file.map(|file| self.path(file))) {
-            (Some(name), _) => {
-                std::env::var(name).ok().with_context(|| format!("the password's variable {name} is not set"))
-            }
-            (None, Some(file)) => {
-                let text = std::fs::read_to_string(&file);
-                let text = text.with_context(|| format!("cannot read the password file {}", file.display()))?;
-                Ok(text.trim_end_matches(['\r', '\n']).to_owned())
-            }
-            (None, None) => anyhow::bail!("set password_env or password_file"),
+        let secret = variable.map(|name| Secret::Variable(name.into())).or(file.map(|file| Secret::File(file.into())));
+        secret.context("set password_env or password_file")?.read(&self.folder)
+    }
+
+    pub fn certificates(&self, [client_cert, client_key, ca_cert]: [&Option<PathBuf>; 3]) -> Certificates {
+        let path = |file: &Option<PathBuf>| file.as_ref().map(|file| self.path(file));
+        Certificates { client_cert: path(client_cert), client_key: path(client_key), ca_cert: path(ca_cert) }
+    }
+
+    pub fn timing_of(&self, schedule: &ScheduleConfig) -> Timing {
+        let zone = schedule.timezone.unwrap_or(self.timezone);
+        let cron = schedule.cron.clone().map(|cron| Timing::Cron(cron, zone));
+        let timing =
+            cron.or(schedule.every.map(Timing::Every)).or(schedule.after.map(Timing::After)).unwrap_or(Timing::Never);
+        match schedule.calendar.as_ref().and_then(|name| self.calendars.get_key_value(name)) {
+            Some((name, calendar)) => Timing::OnWorkingDays(timing.into(), name.clone(), calendar.clone().into(), zone),
+            None => timing,
         }
     }
 
@@ -177,11 +196,13 @@ pub struct Problem {
     message: String,
 }
 
+impl Problem {
+    fn at(keys: &[&str], message: impl Into<String>) -> Self {
+        Self { keys: keys.iter().map(|&key| key.into()).collect(), message: message.into() }
+    }
+}
+
 /// Fails with a [`Problem`] at `keys` unless `sound`.
 fn require(sound: bool, keys: &[&str], message: impl Into<String>) -> Result<(), Problem> {
-    if sound {
-        Ok(())
-    } else {
-        Err(Problem { keys: keys.iter().map(|&key| key.into()).collect(), message: message.into() })
-    }
+    if sound { Ok(()) } else { Err(Problem::at(keys, message)) }
 }

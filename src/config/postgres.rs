@@ -4,6 +4,8 @@ use std::{fmt, path::Path, str::FromStr, time::Duration};
 
 use url::Url;
 
+use super::Secret;
+
 /// The driver's own options.
 const PASSED_ON: [&str; 13] = [
     "user",
@@ -38,6 +40,8 @@ pub struct PostgresUrl {
     pub connect_timeout: Duration,
     /// A file, or `system`.
     pub root_cert: Option<String>,
+    /// In place of any other. A file's path is whole.
+    pub password: Option<Secret>,
 }
 
 /// `target_session_attrs`.
@@ -67,8 +71,13 @@ impl FromStr for PostgresUrl {
         };
         let hosts: Vec<Url> = hosts.split(',').map(parse).collect::<Result<_, _>>()?;
         let options: Vec<_> = hosts.iter().take(1).flat_map(|url| url.query_pairs().into_owned()).collect();
-        let mut url =
-            Self { hosts, session: SessionKind::Any, connect_timeout: Duration::from_secs(10), root_cert: None };
+        let mut url = Self {
+            hosts,
+            session: SessionKind::Any,
+            connect_timeout: Duration::from_secs(10),
+            root_cert: None,
+            password: None,
+        };
         url.hosts.iter_mut().for_each(|host| host.set_query(None));
         let inherited = std::env::var("PGTARGETSESSIONATTRS").ok().map(|kind| ("target_session_attrs".into(), kind));
         let (ports, others): (Vec<_>, Vec<_>) = options.into_iter().partition(|(name, _)| name == "port");

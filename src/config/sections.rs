@@ -25,9 +25,10 @@ pub(super) fn split(document: Table) -> BTreeMap<String, Value> {
 fn without_passwords(value: &Value) -> serde_json::Value {
     match value {
         Value::String(text) => {
-            match text.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1))) {
-                Some((scheme, rest)) if !text.contains(char::is_whitespace) => format!("{scheme}://{rest}").into(),
-                _ => text.as_str().into(),
+            let (scheme, rest) = text.split_once("://").unwrap_or_default();
+            match rest[..rest.find(['/', ' ']).unwrap_or(rest.len())].rfind('@') {
+                Some(at) => format!("{scheme}://{}", &rest[at + 1..]).into(),
+                None => text.as_str().into(),
             }
         }
         Value::Array(values) => values.iter().map(without_passwords).collect(),
@@ -37,6 +38,12 @@ fn without_passwords(value: &Value) -> serde_json::Value {
             .collect(),
         other => other.to_string().into(),
     }
+}
+
+pub(super) fn fingerprint_of_job(section: Option<&Value>) -> Fingerprint {
+    let mut section = section.and_then(Value::as_table).cloned().unwrap_or_default();
+    section.remove("access_group");
+    Fingerprint::of(&without_passwords(&section.into()))
 }
 
 impl Config {
@@ -56,7 +63,7 @@ impl Config {
             shared.map(|(name, value)| (name.clone(), Fingerprint::of(&without_passwords(value)))).collect();
         let fingerprint = Some(Fingerprint::of(&definitions));
         // A job's is the one that its cases keep.
-        definitions.extend(self.jobs.iter().map(|(name, job)| (format!("jobs.{name}"), job.fingerprint())));
+        definitions.extend(self.jobs.iter().map(|(name, job)| (format!("jobs.{name}"), job.fingerprint.clone())));
         NodeConfig {
             file: self.file.as_ref().map(|file| file.display().to_string()),
             fingerprint,

@@ -3,6 +3,10 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::*;
+use crate::{
+    model::{Time, run_payload},
+    rules::Scope,
+};
 
 const SECOND: Duration = Duration::from_secs(1);
 const MOST_THREADS: usize = 1000;
@@ -19,10 +23,16 @@ impl Config {
         self.queues.iter().try_for_each(|(name, queue)| self.validate_queue(name, queue))?;
         self.schedules.iter().try_for_each(|(name, schedule)| self.validate_schedule(name.as_str(), schedule))?;
         self.service_levels.iter().try_for_each(|(name, level)| self.validate_service_level(name.as_str(), level))?;
-        for (name, job) in &self.jobs {
-            self.require_group(job.access_group.as_ref(), &["jobs", name, "access_group"])?;
-            validate_handler(Some(&job.handler), &["jobs", name, "handler"])?;
+        self.jobs.iter().try_for_each(|(name, job)| self.validate_job(name, job))?;
+        for (name, group) in &self.access_groups {
+            let at = |key| ["access_groups", name, key];
+            require(group.connections != Some(0), &at("connections"), "must be at least 1")?;
+            require(group.client_cert.is_some() || group.client_key.is_none(), &at("client_key"), "needs client_cert")?;
         }
+        for (name, calendar) in &self.calendars {
+            require(!calendar.days.is_empty(), &["calendars", name, "days"], "needs at least one day")?;
+        }
+        self.refuse_cycles()?;
         self.validate_ingestion()
     }
 
@@ -43,8 +53,7 @@ impl Config {
         let at = |key| ["visa", name, key];
         validate_name(&["visa", name])?;
         let url = &visa.url.0;
-        let private = url.scheme() == "https" || visa.url.is_loopback();
-        require(private, &at("url"), "plain http is for loopback only; use https")?;
+        require(visa.url.is_private(), &at("url"), "plain http is for loopback only; use https")?;
         let anonymous = url.username().is_empty() && url.password().is_none();
         require(anonymous, &at("url"), "put the credentials in user and password_env, not in the URL")?;
         let one_password = visa.password_env.is_some() != visa.password_file.is_some();
@@ -56,6 +65,12 @@ impl Config {
         require(visa.mark_limit > 0, &at("mark_limit"), "must be at least 1")?;
         let distinct = visa.queues.iter().collect::<BTreeSet<_>>().len() == visa.queues.len();
         require(distinct, &at("queues"), "names a queue type twice")?;
+        for (queue_type, timing) in &visa.timing {
+            let at = ["visa", name, "timing", queue_type];
+            require(visa.queues.contains(queue_type), &at, "is not one of the connection's queues")?;
+            require(timing.every.is_some() != timing.cron.is_some(), &at, "set one of every and cron")?;
+            validate_period(timing.every, &at)?;
+        }
         self.require_queue(visa.outcomes.as_ref(), &at("outcomes"))
     }
 
@@ -70,7 +85,12 @@ impl Config {
             false => "a queue needs a handler, unless it is jobs or visa-NAME for a [visa.NAME]",
         };
         require(built_in == queue.handler.is_none(), &at("handler"), advice)?;
-        validate_handler(queue.handler.as_ref(), &at("handler"))?;
+        self.validate_handler(
+            queue.handler.as_ref(),
+            [&queue.on_completed, &queue.on_failed],
+            "queues",
+            name.as_str(),
+        )?;
         let groupless = queue.access_group.is_none() && queue.allowed_access_groups.is_empty();
         require(groupless || !built_in, &at("access_group"), "this queue is batchq's own and takes no access group")?;
         let threads = queue.threads.is_none_or(|threads| (1..=MOST_THREADS).contains(&threads));
@@ -101,12 +121,38 @@ impl Config {
         let timings = timings.into_iter().filter(|set| *set).count();
         let timed = timings == 1 || (timings == 0 && schedule.at_start);
         require(timed, &["schedules", name], "set one of every, cron and after, or at_start alone")?;
-        require(schedule.timezone.is_none() || schedule.cron.is_some(), &at("timezone"), "is for cron")?;
+        let has_days = schedule.cron.is_some() || schedule.calendar.is_some();
+        require(schedule.timezone.is_none() || has_days, &at("timezone"), "is for cron or a calendar")?;
         validate_period(schedule.every, &at("every"))?;
         validate_period(schedule.timeout, &at("timeout"))?;
         require(schedule.max_attempts != Some(0), &at("max_attempts"), "must be at least 1")?;
         require(schedule.handler.is_some() != schedule.job.is_some(), &at("handler"), "set one of handler and job")?;
-        validate_handler(schedule.handler.as_ref(), &at("handler"))?;
+        self.validate_handler(
+            schedule.handler.as_ref(),
+            [&schedule.on_completed, &schedule.on_failed],
+            "schedules",
+            name,
+        )?;
+        let has_slots = schedule.every.is_some() || schedule.cron.is_some();
+        require(has_slots || schedule.catch_up == CatchUp::Once, &at("catch_up"), "is for every or cron")?;
+        let limit = schedule
+            .catch_up_limit
+            .is_none_or(|limit| schedule.catch_up == CatchUp::Each && (1..=1000).contains(&limit));
+        require(limit, &at("catch_up_limit"), "is for catch_up = \"each\", and must be from 1 to 1000")?;
+        if let Some(calendar) = &schedule.calendar {
+            require(
+                self.calendars.contains_key(calendar),
+                &at("calendar"),
+                format!("there is no [calendars.{calendar}]; add one"),
+            )?;
+            require(has_slots, &at("calendar"), "is for every or cron")?;
+            require(
+                self.timing_of(schedule).first(Time(0)).is_some(),
+                &at("calendar"),
+                "no slot falls on a working day",
+            )?;
+        }
+        self.validate_set(name, schedule)?;
         if let Some(job) = &schedule.job {
             require(self.jobs.contains_key(job), &at("job"), format!("there is no [jobs.{job}]; add one"))?;
             let selects = self.jobs.get(job).is_some_and(|job| job.select.is_some());
@@ -116,6 +162,96 @@ impl Config {
             require(plain, &at("job"), "a job takes max_attempts, retry_delay and timeout from [queues.jobs]")?;
         }
         self.require_group(schedule.access_group.as_ref(), &at("access_group"))
+    }
+
+    /// An expression that failed as its slot fired would hold up every schedule, so each is tried here.
+    fn validate_set(&self, name: &str, schedule: &ScheduleConfig) -> Result<(), Problem> {
+        let (at, wanted) = (["schedules", name, "set"], schedule.job.as_ref().and_then(|job| self.jobs.get(job)));
+        let wanted: BTreeSet<_> = wanted.iter().flat_map(|job| &job.parameters).collect();
+        let advice = format!("must give the parameters of the schedule's job, which are {:?}", Vec::from_iter(&wanted));
+        require(schedule.set.keys().eq(wanted), &at, advice)?;
+        let scope = Scope::of(&run_payload(&name.into(), Time(0), self.timezone), self.timezone);
+        for expression in schedule.set.values() {
+            let value = expression.value(&scope).map_err(|error| Problem::at(&at, error.to_string()))?;
+            require(
+                !value.is_null(),
+                &at,
+                format!("`{expression}` has no value; there is slot and date, and text needs quotes of its own"),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn validate_job(&self, name: &str, job: &JobConfig) -> Result<(), Problem> {
+        let at = |key| ["jobs", name, key];
+        self.require_group(job.access_group.as_ref(), &at("access_group"))?;
+        require(
+            job.select.is_some() || job.key.is_empty(),
+            &at("key"),
+            "names columns of a select, and there is none",
+        )?;
+        require(job.select.is_some() || job.repeat_after.is_none(), &at("repeat_after"), "needs a select")?;
+        let has_values = job.parameters.is_empty()
+            || job.select.as_deref().is_none_or(|text| highest_parameter(text) <= job.parameters.len());
+        require(has_values, &at("parameters"), "the select has more parameters than these")?;
+        validate_period(job.repeat_after, &at("repeat_after"))?;
+        self.validate_handler(Some(&job.handler), [&job.on_completed, &job.on_failed], "jobs", name)
+    }
+
+    fn validate_handler(
+        &self,
+        handler: Option<&HandlerConfig>,
+        next: [&Option<QueueName>; 2],
+        section: &str,
+        name: &str,
+    ) -> Result<(), Problem> {
+        for (queue, key) in next.into_iter().zip(["on_completed", "on_failed"]) {
+            require(queue.is_none() || handler.is_some(), &[section, name, key], "needs a handler of your own here")?;
+            self.require_queue(queue.as_ref(), &[section, name, key])?;
+        }
+        let at = [section, name, "handler"];
+        match handler.map(|handler| &handler.kind) {
+            Some(HandlerKind::Command(command)) => {
+                require(!command.words.is_empty(), &at, "the command needs a program")
+            }
+            Some(HandlerKind::Sql(sql)) => {
+                require(!sql.statements.is_empty(), &at, "the list of statements is empty")?;
+                let has_values =
+                    |text| sql.params.as_ref().is_none_or(|params| highest_parameter(text) <= params.len());
+                require(
+                    sql.statements.iter().all(|text| has_values(text)),
+                    &at,
+                    "the statement has more parameters than params gives",
+                )?;
+                sql.statements.iter().try_for_each(|statement| validate_statement(statement, &at))
+            }
+            Some(HandlerKind::Mail(mail)) => {
+                require(!mail.to.is_empty(), &at, "the mail needs someone to go to")?;
+                require(self.smtp.is_some(), &at, "a mail handler needs [smtp]")
+            }
+            Some(HandlerKind::Http(_)) | None => Ok(()),
+        }
+    }
+
+    fn refuse_cycles(&self) -> Result<(), Problem> {
+        for (start, queue) in &self.queues {
+            for (first, key) in [(&queue.on_completed, "on_completed"), (&queue.on_failed, "on_failed")] {
+                let (mut seen, mut paths) =
+                    (BTreeSet::new(), Vec::from_iter(first.iter().map(|first| (first, format!("{start}")))));
+                while let Some((name, before)) = paths.pop() {
+                    let path = format!("{before} -> {name}");
+                    require(
+                        name != start,
+                        &["queues", start.as_str(), key],
+                        format!("the queues form a cycle: {path}"),
+                    )?;
+                    let queue = self.queues.get(name).filter(|_| seen.insert(name));
+                    let next = queue.into_iter().flat_map(|queue| queue.on_completed.iter().chain(&queue.on_failed));
+                    paths.extend(next.map(|next| (next, path.clone())));
+                }
+            }
+        }
+        Ok(())
     }
 
     fn validate_service_level(&self, name: &str, level: &ServiceLevel) -> Result<(), Problem> {
@@ -141,24 +277,28 @@ pub(super) fn validate_period(period: Option<Duration>, keys: &[&str]) -> Result
     require(period.is_none_or(|period| sane.contains(&period)), keys, "must be from 1ms to 10 years")
 }
 
-fn validate_handler(handler: Option<&HandlerConfig>, keys: &[&str]) -> Result<(), Problem> {
-    match handler {
-        Some(HandlerConfig::Command(words)) => require(!words.is_empty(), keys, "the command needs a program"),
-        Some(HandlerConfig::Sql(statement)) => {
-            require(!statement.trim().is_empty(), keys, "the statement is empty")?;
-            // On SQLite it would end the transaction in which the record or its receipt is to commit.
-            let ends = |part: &str| {
-                matches!(
-                    part.to_uppercase().split_whitespace().collect::<Vec<_>>()[..],
-                    ["COMMIT" | "ROLLBACK"] | ["COMMIT" | "ROLLBACK" | "END", "TRANSACTION" | "WORK"]
-                )
-            };
-            require(
-                !statement.split(';').any(ends),
-                keys,
-                "batchq begins and ends the transaction; leave COMMIT and ROLLBACK out",
-            )
-        }
-        Some(HandlerConfig::Http(_)) | None => Ok(()),
-    }
+fn validate_statement(statement: &str, keys: &[&str]) -> Result<(), Problem> {
+    require(!statement.trim().is_empty(), keys, "the statement is empty")?;
+    // On SQLite it would end the transaction in which the record or its receipt is to commit.
+    let ends = |part: &str| {
+        matches!(
+            part.to_uppercase().split_whitespace().collect::<Vec<_>>()[..],
+            ["COMMIT" | "ROLLBACK"] | ["COMMIT" | "ROLLBACK" | "END", "TRANSACTION" | "WORK"]
+        )
+    };
+    let is_bare_end = statement.trim().trim_end_matches(';').eq_ignore_ascii_case("end");
+    require(
+        !is_bare_end && !statement.split(';').any(ends),
+        keys,
+        "batchq begins and ends the transaction; leave COMMIT and ROLLBACK out",
+    )
+}
+
+/// The highest `$n` outside quotes. SQLite would take one that has no value for NULL.
+fn highest_parameter(statement: &str) -> usize {
+    let numbers = statement.split('\'').step_by(2).flat_map(|code| code.split('$').skip(1));
+    numbers
+        .filter_map(|rest| rest.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok())
+        .max()
+        .unwrap_or(0)
 }

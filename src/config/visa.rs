@@ -1,11 +1,14 @@
 //! The sections about Visa and disputes.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
 
 use super::{Timing, WebAddress, cron::Cron};
-use crate::model::{QueueName, Role, Zone};
+use crate::{
+    model::{QueueName, Role, Zone},
+    rules::Expression,
+};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -23,6 +26,12 @@ pub struct VisaConnection {
     #[serde(default, with = "humantime_serde")]
     pub every: Option<Duration>,
     pub cron: Option<Cron>,
+    /// For the queue types that have their own.
+    #[serde(default)]
+    pub timing: BTreeMap<String, ReadTiming>,
+    /// What else is copied from each item onto its dispute.
+    #[serde(default)]
+    pub fields: BTreeMap<String, Expression>,
     #[serde(default = "default_timeout", with = "humantime_serde")]
     pub timeout: Duration,
     /// The pause before a call's second try. It doubles for the third and last.
@@ -41,11 +50,19 @@ pub struct VisaConnection {
     pub outcomes: Option<QueueName>,
 }
 
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReadTiming {
+    #[serde(default, with = "humantime_serde")]
+    pub every: Option<Duration>,
+    pub cron: Option<Cron>,
+}
+
 impl VisaConnection {
-    pub fn timing(&self, zone: Zone) -> Timing {
-        match &self.cron {
-            Some(cron) => Timing::Cron(cron.clone(), zone),
-            None => Timing::Every(self.every.unwrap_or(Duration::from_secs(4 * 3600))),
+    pub fn timing_of(&self, queue_type: &str, zone: Zone) -> Timing {
+        match self.timing.get(queue_type).map_or((&self.cron, self.every), |own| (&own.cron, own.every)) {
+            (Some(cron), _) => Timing::Cron(cron.clone(), zone),
+            (None, every) => Timing::Every(every.unwrap_or(Duration::from_secs(4 * 3600))),
         }
     }
 }

@@ -1,63 +1,22 @@
 //! The sections about users' own work: queues, schedules, jobs, and what their handlers run with.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
-use url::Url;
 
-use super::{DatabaseUrl, Timing, cron::Cron};
-use crate::model::{Fingerprint, OffHours, Zone};
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "lowercase")]
-pub enum HandlerConfig {
-    Sql(String),
-    Command(Vec<String>),
-    Http(WebAddress),
-}
-
-/// An http or https URL. It displays without its credentials and its query, either of which may be secret.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "String")]
-pub struct WebAddress(pub Url);
-
-impl TryFrom<String> for WebAddress {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        url.map(Self).ok_or("this needs a whole URL that starts with https:// or http://")
-    }
-}
-
-impl WebAddress {
-    pub fn is_loopback(&self) -> bool {
-        match self.0.host() {
-            Some(url::Host::Domain(name)) => name == "localhost",
-            Some(url::Host::Ipv4(address)) => address.is_loopback(),
-            Some(url::Host::Ipv6(address)) => address.is_loopback(),
-            None => false,
-        }
-    }
-}
-
-impl fmt::Display for WebAddress {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}://{}", self.0.scheme(), &self.0[url::Position::BeforeHost..url::Position::AfterPath])
-    }
-}
-
-impl fmt::Debug for WebAddress {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
+use super::{Auth, DatabaseUrl, HandlerConfig, cron::Cron, lists::one_or_more};
+use crate::{
+    model::{Fingerprint, OffHours, QueueName, Zone},
+    rules::Expression,
+};
 
 /// What is left out takes the default for the kind of queue.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct QueueConfig {
     pub handler: Option<HandlerConfig>,
+    pub on_completed: Option<QueueName>,
+    pub on_failed: Option<QueueName>,
     pub threads: Option<usize>,
     pub max_attempts: Option<u32>,
     #[serde(with = "humantime_serde")]
@@ -102,6 +61,13 @@ pub struct ScheduleConfig {
     pub handler: Option<HandlerConfig>,
     /// The job of which each run creates and activates a case.
     pub job: Option<String>,
+    /// That job's parameters, from the run's `slot` and `date`.
+    pub set: BTreeMap<String, Expression>,
+    pub on_completed: Option<QueueName>,
+    pub on_failed: Option<QueueName>,
+    pub calendar: Option<String>,
+    pub catch_up: CatchUp,
+    pub catch_up_limit: Option<usize>,
     pub every_node: bool,
     pub node_types: Vec<String>,
     pub access_group: Option<String>,
@@ -112,11 +78,14 @@ pub struct ScheduleConfig {
     pub timeout: Option<Duration>,
 }
 
-impl ScheduleConfig {
-    pub fn timing(&self, zone: Zone) -> Timing {
-        let cron = self.cron.clone().map(|cron| Timing::Cron(cron, self.timezone.unwrap_or(zone)));
-        cron.or(self.every.map(Timing::Every)).or(self.after.map(Timing::After)).unwrap_or(Timing::Never)
-    }
+/// What becomes of the slots that passed without a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CatchUp {
+    #[default]
+    Once,
+    Each,
+    None,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -125,7 +94,17 @@ pub struct AccessGroup {
     /// Without one, batchq's own.
     pub database: Option<DatabaseUrl>,
     pub env: BTreeMap<String, String>,
+    /// The variables of batchq's own that its commands get too.
+    pub pass_env: Vec<String>,
     pub receipts: bool,
+    pub password_env: Option<String>,
+    pub password_file: Option<PathBuf>,
+    /// The most that one node opens for its statements and selects.
+    pub connections: Option<usize>,
+    pub auth: Option<Auth>,
+    pub client_cert: Option<PathBuf>,
+    pub client_key: Option<PathBuf>,
+    pub ca_cert: Option<PathBuf>,
     /// Of its statements and loads on PostgreSQL; without one, the configured zone.
     pub timezone: Option<Zone>,
 }
@@ -135,17 +114,19 @@ pub struct AccessGroup {
 pub struct JobConfig {
     pub access_group: Option<String>,
     pub select: Option<String>,
+    /// The select's columns that make a row's key.
+    #[serde(default, deserialize_with = "one_or_more")]
+    pub key: Vec<String>,
+    /// Bound in this order in the select.
+    #[serde(default)]
+    pub parameters: Vec<String>,
+    /// How long after it was done a key that is selected again is handled again.
+    #[serde(default, with = "humantime_serde")]
+    pub repeat_after: Option<Duration>,
     pub handler: HandlerConfig,
-}
-
-impl JobConfig {
+    pub on_completed: Option<QueueName>,
+    pub on_failed: Option<QueueName>,
     /// Of what it selects and does. A URL's credentials are left out, so that they can be changed under a running case.
-    pub fn fingerprint(&self) -> Fingerprint {
-        let handler = match &self.handler {
-            HandlerConfig::Sql(text) => vec!["sql", text],
-            HandlerConfig::Command(words) => ["command"].into_iter().chain(words.iter().map(String::as_str)).collect(),
-            HandlerConfig::Http(address) => vec![address.0.scheme(), &address.0[url::Position::BeforeHost..]],
-        };
-        Fingerprint::of(&(&self.select, handler))
-    }
+    #[serde(skip)]
+    pub fingerprint: Fingerprint,
 }

@@ -77,6 +77,7 @@ pub static BINDINGS: &[Binding] = bindings! {
     Change  "X"         &[Char('X')], "Cancel a case", |app, _| changes::cancel(app);
     Change  "H"         &[Char('H')], "Hold records", |app, _| changes::hold(app);
     Change  "D"         &[Char('D')], "Dismiss records", |app, _| changes::dismiss(app);
+    Change  "W"         &[Char('W')], "Stop all, or undo that", |app, _| changes::all_at_once(app);
     Change  "L"         &[Char('L')], "Reload the configuration", |_, _| Ok(("", Command::Confirm(Intent::Reload)));
     Move    "Enter"     &[Enter], "Open", |app, _| offers::open(app);
     Move    "Esc"       &[Esc], "Back; it never quits", |app, _| offers::back(app);

@@ -176,9 +176,7 @@ impl Place {
             Item::Case(case) if !describe::has_records(case) => ("open", Self::page(Request::Case(case.id))),
             Item::Case(case) => records(RecordFilter { case: Some(case.id), ..any }),
             Item::Schedule(schedule) => match schedule.last_run.as_ref()?.case {
-                Some(case) if schedule.name.as_str().contains('/') => {
-                    ("cases", Self::Runs(case.kind, schedule.name.clone()))
-                }
+                Some(case) if schedule.name.is_batchqs_own() => ("cases", Self::Runs(case.kind, schedule.name.clone())),
                 Some(case) => ("last case", Self::page(Request::Case(case))),
                 None => records(RecordFilter { queue: Some(QueueName::of_schedule(&schedule.name)), ..any }),
             },

@@ -3,14 +3,16 @@
 //! They are stored part by part, which holds no lane, and count once the addition is complete. Each part is then
 //! queued in a transaction of its own, by whoever added it or by any node.
 
+use std::{collections::HashSet, time::Duration};
+
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::{Destination, Duty, DutyState, NewRecord, Start, Txn};
+use super::{Destination, Duty, DutyState, NewRecord, Start, Txn, records};
 use crate::{
     model::{CaseId, QueueName, RecordId, Time},
-    store::{self, Db, Json, Lock, Tx, sql},
+    store::{self, Db, Json, Lock, Tx, sql, without_nul},
 };
 
 /// Keys and payloads.
@@ -23,10 +25,19 @@ pub struct Terms {
     pub access_group: Option<String>,
     pub after: Option<CaseId>,
     pub not_before: Option<Time>,
+    /// A record is dropped if its key has had one within this time.
+    pub unique_for: Option<Duration>,
 }
 
 impl Terms {
-    pub async fn enqueue(&self, tx: &mut Txn, queue: &QueueName, part: Part) -> Result<Vec<RecordId>> {
+    pub async fn enqueue(&self, tx: &mut Txn, queue: &QueueName, mut part: Part) -> Result<Vec<RecordId>> {
+        if let Some(period) = self.unique_for {
+            tx.lock_lane(queue, 0, Lock::Exclusive).await?;
+            let (keys, since) = (Vec::from_iter(part.iter().filter_map(|(key, _)| key.as_deref())), tx.now() - period);
+            let mut seen: HashSet<_> =
+                records::since(tx, queue, &keys, since).await?.into_iter().map(|(key, _)| key).collect();
+            part.retain(|(key, _)| key.as_deref().is_none_or(|key| seen.insert(without_nul(key))));
+        }
         let to =
             Destination { access_group: self.access_group.clone(), ..Destination::messages(queue.clone(), &self.by) };
         let records = part.into_iter().map(|(key, payload)| NewRecord {
@@ -54,7 +65,12 @@ impl Addition {
         tx.commit_and_give_way().await
     }
 
-    pub async fn complete(self, tx: &mut Tx) -> Result<()> {
+    /// How many of its records were repeats, once all of its parts are queued.
+    pub async fn dropped(&self, tx: &mut Tx) -> store::Result<Option<i64>> {
+        tx.optional(sql!("SELECT dropped FROM bq_additions WHERE id = $1 AND complete = 2", self.0)).await
+    }
+
+    pub async fn complete(&self, tx: &mut Tx) -> Result<()> {
         let found = tx.execute(sql!("UPDATE bq_additions SET complete = 1 WHERE id = $1", self.0)).await?;
         ensure!(found == 1, "nothing was queued, because storing the records took over a day");
         Ok(())
@@ -76,8 +92,14 @@ pub async fn carry_on(db: &Db, queue: &QueueName) -> Result<Option<usize>> {
     let take = "DELETE FROM bq_addition_parts WHERE id = (SELECT id FROM bq_addition_parts
                 WHERE addition_id = $1 ORDER BY addition_id, id LIMIT 1) RETURNING records";
     let size = match tx.optional(sql!(take, id)).await? {
-        Some(Json(part)) => terms.enqueue(&mut tx, queue, part).await?.len(),
-        None => tx.execute(sql!("DELETE FROM bq_additions WHERE id = $1", id)).await.map(|_| 0)?,
+        Some(Json::<Part>(part)) => {
+            let size = part.len();
+            let dropped = size - terms.enqueue(&mut tx, queue, part).await?.len();
+            tx.execute(sql!("UPDATE bq_additions SET dropped = dropped + $2 WHERE id = $1", id, dropped))
+                .await
+                .map(|_| size)?
+        }
+        None => tx.execute(sql!("UPDATE bq_additions SET complete = 2 WHERE id = $1", id)).await.map(|_| 0)?,
     };
     tx.commit_and_give_way().await?;
     Ok(Some(size))

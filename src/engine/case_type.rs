@@ -1,6 +1,6 @@
 //! What the rest of batchq asks of a kind of case. Nothing above the workloads needs to know which kind it has.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -13,7 +13,8 @@ use super::{
     verify::Check,
 };
 use crate::{
-    model::{Attention, Case, CaseAction, CaseId, CaseKind, Node, NodeId, OffHours, Status},
+    model::{Attention, Case, CaseAction, CaseId, CaseKind, Node, NodeId, OffHours, Status, Zone},
+    rules::{Expression, Scope},
     store::Tx,
 };
 
@@ -93,6 +94,9 @@ pub struct OpensCase {
     pub case_type: Arc<dyn CaseType>,
     pub name: String,
     pub data: Value,
+    /// They add `parameters` to the data.
+    pub set: BTreeMap<String, Expression>,
+    pub zone: Zone,
     pub by: String,
 }
 
@@ -102,7 +106,11 @@ impl Firing for OpensCase {
         Ok(AnyCase::is_working(tx, self.case_type.kind(), &self.by).await?)
     }
 
-    async fn fire(&self, tx: &mut Txn, _: Option<NodeId>) -> Result<Fired> {
-        self.case_type.open(tx, &self.name, self.data.clone(), &self.by).await.map(Fired::Case)
+    async fn fire(&self, tx: &mut Txn, run: &Value, _: Option<NodeId>) -> Result<Fired> {
+        let mut data = self.data.clone();
+        for (name, expression) in &self.set {
+            data["parameters"][name] = expression.value(&Scope::of(run, self.zone))?;
+        }
+        self.case_type.open(tx, &self.name, data, &self.by).await.map(Fired::Case)
     }
 }

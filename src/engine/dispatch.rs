@@ -93,7 +93,7 @@ impl Txn {
     }
 
     /// Lets the tickets that `select` finds take their turn.
-    pub(super) async fn release(&mut self, select: Sql) -> Result<usize> {
+    pub async fn release(&mut self, select: Sql) -> Result<usize> {
         let mut tickets = self.lock_tickets(select).await?;
         for ticket in &mut tickets {
             // It has been due only since it was let go.

@@ -9,6 +9,7 @@ use crate::{
 };
 
 pub const MOST_KEY_BYTES: usize = 1000;
+pub const MOST_PAYLOAD_BYTES: usize = 1 << 20;
 
 /// What the records of one call share.
 #[derive(Clone, Debug)]
@@ -43,11 +44,21 @@ pub struct NewRecord {
     pub rank: Option<i64>,
     pub deadline: Option<Time>,
     pub page: Option<PageId>,
+    pub came_from: Option<RecordId>,
 }
 
 impl NewRecord {
     pub fn new(key: Option<String>, payload: String) -> Self {
-        Self { key, payload, start: Start::InTurn, not_before: None, rank: None, deadline: None, page: None }
+        Self {
+            key,
+            payload,
+            start: Start::InTurn,
+            not_before: None,
+            rank: None,
+            deadline: None,
+            page: None,
+            came_from: None,
+        }
     }
 
     /// Cuts the card numbers in its key and its payload.
@@ -83,10 +94,9 @@ impl Txn {
         }
         let ids: Vec<RecordId> = self.next_record_ids(records.len()).await?.into_iter().map(RecordId).collect();
         let now = self.now();
-        let insert = "INSERT INTO bq_records (id, key, payload, page_id, case_id, queued_by, access_group, created_at)
-                      SELECT id, key, payload, page, $1, $2, $3, $4 FROM @rows";
-        let rows =
-            rows!(ids.iter().zip(&records), |(id, new)| { id: id, key: new.key, payload: new.payload, page: new.page });
+        let insert = "INSERT INTO bq_records (id, key, payload, page_id, came_from, case_id, queued_by, access_group, created_at)
+                      SELECT id, key, payload, page, came_from, $1, $2, $3, $4 FROM @rows";
+        let rows = rows!(ids.iter().zip(&records), |(id, new)| { id: id, key: new.key, payload: new.payload, page: new.page, came_from: new.came_from });
         self.execute(sql!(insert, to.case, to.by, to.access_group, now).with(rows)).await?;
 
         let tickets: Vec<Ticket> = ids.iter().zip(records).map(|(id, record)| ticket(*id, to, record, now)).collect();
@@ -133,6 +143,7 @@ fn ticket(id: RecordId, to: &Destination, record: NewRecord, now: Time) -> Ticke
         requeue: None,
         deadline: record.deadline,
         updated_at: now,
+        result: None,
         stored: None,
     }
 }

@@ -1,14 +1,15 @@
 //! What the engine asks of whoever does a queue's work.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Stale, Ticket, Txn};
+use super::{Given, Stale, Ticket, Txn};
 use crate::{
     model::{CaseId, Cause, RecordId, Time},
+    rules::ExpressionError,
     store::{self, Db, is_shortage, sql},
 };
 
@@ -107,6 +108,12 @@ impl Failure {
     }
 }
 
+impl From<ExpressionError> for Failure {
+    fn from(error: ExpressionError) -> Self {
+        Self::new("expression-error", error).for_good()
+    }
+}
+
 /// One call of a handler.
 pub struct Work {
     db: Db,
@@ -115,12 +122,14 @@ pub struct Work {
     claim: Option<(RecordId, Option<i64>)>,
     pub(super) tx: Option<Txn>,
     seat: Option<OwnedSemaphorePermit>,
+    /// They are stored with the outcomes.
+    pub results: HashMap<RecordId, Arc<Given>>,
 }
 
 impl Work {
     pub fn new(db: &Db, timeout: Duration, records: &[Claimed]) -> Self {
         let claim = records.first().map(|record| (record.ticket.id, record.ticket.claim));
-        Self { db: db.clone(), timeout, claim, tx: None, seat: None }
+        Self { db: db.clone(), timeout, claim, tx: None, seat: None, results: HashMap::new() }
     }
 
     pub fn db(&self) -> &Db {

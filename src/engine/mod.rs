@@ -47,11 +47,11 @@ mod workloads;
 
 pub use case_type::{CaseRequest, CaseType, CaseTypes, OpensCase, Terms};
 pub use duty::{Duty, DutyState};
-pub use enqueue::{Destination, MOST_KEY_BYTES, NewRecord, Start};
+pub use enqueue::{Destination, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Start};
 pub use handler::{Claimed, Failure, Handler, Outcome, Work};
 pub use lane::{Lane, Lanes, Policy, QueueSpec};
 pub use node::Node;
-pub use ticket::Ticket;
+pub use ticket::{Given, Ticket};
 pub use txn::{Stale, Txn};
 pub use workloads::{Workloads, serves};
 

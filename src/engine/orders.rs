@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use super::{BATCH, Duty, DutyState, Ticket, Txn, cases::AnyCase, dispatch::awaited_and_resolved, throttle::Pace};
 use crate::{
     model::{CaseId, Receipt, RecordKind, RequeueId, Seen, State, Time},
-    store::{self, Db, Json, Lock, Tx, from_row, rows, sql, stored_as_text},
+    store::{self, Db, Json, Lock, Sql, Tx, from_row, rows, sql, stored_as_text},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
@@ -76,7 +76,7 @@ impl Order {
                 ticket.run_at = self.not_before.or(ticket.run_at.filter(|_| ticket.cause.is_none())).max(Some(now));
                 (ticket.tries, ticket.crashes, ticket.cause, ticket.error, ticket.requeue) =
                     (0, 0, None, None, Some(id));
-                if self.rate.is_some() { State::Parked } else { State::Blocked }
+                if self.rate.is_some() || ticket.kind == RecordKind::Tracker { State::Parked } else { State::Blocked }
             }
         };
     }
@@ -116,6 +116,16 @@ pub async fn carry_on(db: &Db, id: RequeueId) -> Result<usize> {
     tx.execute(sql!(count, id, changed, part.len() - changed)).await?;
     tx.commit().await?;
     Ok(part.len())
+}
+
+/// A tracker's retried rows that wait for room in it, and not for a pace.
+pub fn awaiting_room(lane: i64, limit: i64) -> Sql {
+    let select = format!(
+        "SELECT {} FROM bq_orders o CROSS JOIN bq_tickets t WHERE o.action = 'retry' AND o.rate IS NULL
+         AND t.state = 'parked' AND t.requeue_id = o.id AND t.kind = 'tracker' AND t.lane + 0 = $1 LIMIT $2",
+        Ticket::COLUMNS
+    );
+    sql!(select, lane, limit)
 }
 
 /// How many records the order changed, and how many someone else had dealt with.

@@ -100,7 +100,7 @@ impl Pruner {
         tx.execute(sql!(orders, cutoff)).await?;
         tx.execute(sql!("DELETE FROM bq_throughput WHERE at < $1", now - SPAN * Throughput::SPANS)).await?;
         tx.execute(sql!("DELETE FROM bq_nodes WHERE expires_at < $1", now - DAY)).await?;
-        tx.execute(sql!("DELETE FROM bq_additions WHERE complete = 0 AND at < $1", now - DAY)).await?;
+        tx.execute(sql!("DELETE FROM bq_additions WHERE complete <> 1 AND at < $1", now - DAY)).await?;
         tx.execute(sql!("DELETE FROM bq_reload_answers WHERE at < $1", now - DAY)).await?;
         let lanes = "DELETE FROM bq_tallies WHERE (queue, lane) IN (SELECT queue, lane FROM bq_tallies y WHERE lane > 0
                      AND NOT EXISTS (SELECT 1 FROM bq_cases WHERE y.kind = 'tracker' AND id = 'BJ-' || y.lane)

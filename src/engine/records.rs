@@ -49,6 +49,27 @@ pub async fn with_payloads(
     tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await
 }
 
+/// Its result as JSON, the record that it came from, and those that followed from it.
+pub async fn chain(tx: &mut Tx, id: RecordId) -> store::Result<(Option<String>, Option<RecordId>, Vec<RecordId>)> {
+    let own = "SELECT t.result, r.came_from FROM bq_tickets t CROSS JOIN bq_records r WHERE t.id = $1 AND r.id = $1";
+    let (result, came_from) = tx.one(sql!(own, id)).await?;
+    Ok((result, came_from, tx.all(sql!("SELECT id FROM bq_records WHERE came_from = $1", id)).await?))
+}
+
+/// For each of these keys that has had a record on the queue since then, the latest.
+pub async fn since(
+    tx: &mut Tx,
+    queue: &QueueName,
+    keys: &[&str],
+    since: Time,
+) -> store::Result<Vec<(String, RecordId)>> {
+    let select = "SELECT v.key, (SELECT max(r.id + 0) FROM bq_records r WHERE r.key = v.key AND r.created_at > $2
+                  AND (SELECT t.queue FROM bq_tickets t WHERE t.id = r.id) = $1) FROM @rows";
+    let found: Vec<(String, Option<_>)> =
+        tx.all(sql!(select, queue, since).with(rows!(keys, |key| { key: key }))).await?;
+    Ok(found.into_iter().filter_map(|(key, id)| Some((key, id?))).collect())
+}
+
 pub async fn attempts(tx: &mut Tx, id: RecordId) -> store::Result<Vec<Attempt>> {
     tx.all(sql!("SELECT attempt, at, node, cause, error FROM bq_attempts WHERE record_id = $1 ORDER BY id", id)).await
 }

@@ -4,27 +4,30 @@ use std::collections::BTreeMap;
 
 use crate::{
     model::{CaseStatus, Cause, RecordKind, Run, ScheduleName, State},
-    store::{self, FromRow, Row, Tx, rows, sql},
+    store::{self, FromRow, Json, Row, Tx, rows, sql},
 };
 
-const COLUMNS: &str = "u.slot, u.fired_at, u.missed, u.requested_by, u.case_id, u.record_id, coalesce(c.error, t.error), c.status, t.state, t.cause";
+const COLUMNS: &str = "u.slot, u.fired_at, u.missed, u.requested_by, u.case_id, u.record_id, u.missed_slots, coalesce(c.error, t.error), c.status, t.state, t.cause";
 const OUTCOMES: &str = "LEFT JOIN bq_cases c ON c.id = u.case_id LEFT JOIN bq_tickets t ON t.id = u.record_id";
 
 impl FromRow for Run {
     fn from_row(row: &mut Row) -> store::Result<Self> {
         let (slot, fired_at, missed, requested_by, case, record) = FromRow::from_row(row)?;
+        let Json(missed_slots) = row.take()?;
         let (error, status, state, cause): (_, Option<CaseStatus>, Option<State>, Option<Cause>) =
             FromRow::from_row(row)?;
         let of_record = state.map(|state| state.status(RecordKind::Message, cause.is_some()).to_string());
+        let of_none = matches!((&case, &record, missed), (None, None, 1..)).then(|| "Missed".into());
         Ok(Self {
             slot,
             fired_at,
             missed,
+            missed_slots,
             requested_by,
             case,
             record,
             error,
-            status: status.map(|status| status.to_string()).or(of_record),
+            status: status.map(|status| status.to_string()).or(of_record).or(of_none),
         })
     }
 }

@@ -10,14 +10,14 @@ use super::{
     Duty, DutyState, Txn, Workloads,
     duty::SLEEP,
     nodes::{self, Identity},
-    schedules::{Fired, ScheduleSpec, Stored, register, stored},
+    schedules::{Fired, ScheduleSpec, Stored, change_reruns, register, stored},
     serves,
     stops::Stops,
 };
 use crate::{
     config::Timing,
-    model::{NodeId, ScheduleName, Switch, Time},
-    store::{self, Db, Lock, Tx, sql},
+    model::{NodeId, ScheduleName, Switch, Time, run_payload},
+    store::{self, Db, Json, Lock, Tx, sql},
 };
 
 pub(super) struct Scheduler {
@@ -33,6 +33,7 @@ enum Step {
         slot: Option<Time>,
         requested_by: Option<String>,
     },
+    Again(Time, String),
     /// The last run has ended, so the delay before the next begins.
     Wait(Time),
 }
@@ -74,6 +75,7 @@ impl Scheduler {
             let slot = stored.next_at.filter(|next| *next <= now.min(self.horizon) && !stopped);
             let step = match (&spec.timing, stored.requested_by.clone()) {
                 (_, requested_by) if slot.is_some() || requested_by.is_some() => Step::Fire { slot, requested_by },
+                _ if let Some((slot, by)) = stored.reruns.0.first() => Step::Again(*slot, by.clone()),
                 (Timing::After(delay), _) if stored.next_at.is_none() => Step::Wait(now + *delay),
                 _ => continue,
             };
@@ -93,10 +95,7 @@ impl Duty for Scheduler {
 
     fn pause(&self) -> Duration {
         let specs = self.specs.try_read();
-        let periods = specs.iter().flat_map(|specs| specs.iter()).filter_map(|spec| match spec.timing {
-            Timing::Every(period) | Timing::After(period) => Some(period / 4),
-            _ => None,
-        });
+        let periods = specs.iter().flat_map(|specs| specs.iter()).filter_map(|spec| Some(spec.timing.period()? / 4));
         periods.fold(Duration::from_millis(750), Ord::min).max(Duration::from_millis(10))
     }
 
@@ -116,8 +115,11 @@ impl Duty for Scheduler {
         }
         let stirs = |spec: &ScheduleSpec| {
             let waits = matches!(spec.timing, Timing::After(_));
-            let stirs =
-                |stored: &Stored| stored.requested_by.is_some() || stored.next_at.map_or(waits, |next| next < soon);
+            let stirs = |stored: &Stored| {
+                stored.requested_by.is_some()
+                    || !stored.reruns.0.is_empty()
+                    || stored.next_at.map_or(waits, |next| next < soon)
+            };
             stored.iter().any(|stored| stored.name == spec.name && stirs(stored))
         };
         if !specs.iter().any(stirs) {
@@ -132,6 +134,10 @@ impl Duty for Scheduler {
         for (spec, step) in self.steps(&specs, &mut tx).await? {
             match step {
                 Step::Fire { slot, requested_by } => fire(&mut tx, spec, slot, requested_by, None).await?,
+                Step::Again(slot, by) => {
+                    change_reruns(&mut tx, &spec.name, |reruns| reruns.retain(|(asked, _)| *asked != slot)).await?;
+                    run(&mut tx, spec, Run { slot: Some(slot), by: Some(by), ..Run::default() }).await?
+                }
                 Step::Wait(until) => set_next(&mut tx, spec, Some(until)).await?,
             }
         }
@@ -148,19 +154,54 @@ async fn fire(
     starting: Option<NodeId>,
 ) -> Result<()> {
     let now = tx.now();
-    let slots = due.map(|due| spec.timing.fold(due, now));
+    let slots = due.map(|due| spec.slots(due, now));
     if slots.is_some() || matches!(spec.timing, Timing::After(_)) {
         set_next(tx, spec, slots.as_ref().and_then(|slots| slots.next)).await?;
     }
-    let (case, record) = match spec.firing.fire(tx, starting).await? {
-        Fired::Case(case) => (Some(case), None),
-        Fired::Record(record) => (None, record),
+    let Some((due, slots)) = due.zip(slots) else { return run(tx, spec, Run { by, starting, ..Run::default() }).await };
+    let missed = Run {
+        slot: Some(slots.latest),
+        missed: slots.missed,
+        listed: spec.timing.listed(due, slots.missed),
+        ..Run::default()
     };
-    tx.execute(sql!("UPDATE bq_schedules SET requested_by = NULL WHERE name = $1", spec.name)).await?;
-    let (slot, missed) = slots.map_or((None, 0), |slots| (Some(slots.latest), slots.missed));
-    let insert = "INSERT INTO bq_runs (schedule, slot, fired_at, missed, requested_by, case_id, record_id)
-                  VALUES ($1, $2, $3, $4, $5, $6, $7)";
-    tx.execute(sql!(insert, spec.name, slot, now, missed, by, case, record)).await?;
+    // A request is for the present, so a slot that is not the latest does not meet it.
+    let by = by.filter(|_| slots.next.is_none_or(|next| next > now));
+    if slots.is_run { run(tx, spec, Run { by, ..missed }).await } else { note(tx, spec, missed, None).await }
+}
+
+#[derive(Default)]
+struct Run {
+    slot: Option<Time>,
+    missed: i64,
+    listed: Vec<Time>,
+    by: Option<String>,
+    starting: Option<NodeId>,
+}
+
+async fn run(tx: &mut Txn, spec: &ScheduleSpec, run: Run) -> Result<()> {
+    let payload = run_payload(&spec.name, run.slot.unwrap_or(tx.now()), spec.zone);
+    let fired = spec.firing.fire(tx, &payload, run.starting).await?;
+    tx.execute(sql!(
+        "UPDATE bq_schedules SET requested_by = NULL WHERE name = $1 AND requested_by = $2",
+        spec.name,
+        run.by
+    ))
+    .await?;
+    note(tx, spec, run, Some(fired)).await
+}
+
+async fn note(tx: &mut Txn, spec: &ScheduleSpec, run: Run, fired: Option<Fired>) -> Result<()> {
+    let (case, record) = match fired {
+        Some(Fired::Case(case)) => (Some(case), None),
+        Some(Fired::Record(record)) => (None, record),
+        None => (None, None),
+    };
+    let insert =
+        "INSERT INTO bq_runs (schedule, slot, fired_at, missed, missed_slots, requested_by, case_id, record_id)
+                  VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
+    let now = tx.now();
+    tx.execute(sql!(insert, spec.name, run.slot, now, run.missed, Json(run.listed), run.by, case, record)).await?;
     Ok(())
 }
 

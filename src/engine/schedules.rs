@@ -4,27 +4,57 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use serde_json::Value;
 
 use super::Txn;
 use crate::{
-    config::{ScheduleConfig, Timing},
+    config::{CatchUp, Config, ScheduleConfig, Slots, Timing},
     model::{CaseId, NodeId, RecordId, ScheduleName, Time, Zone},
-    store::{self, Lock, Tx, from_row, sql},
+    store::{self, Json, Lock, Tx, from_row, sql},
 };
 
 #[derive(Clone)]
 pub struct ScheduleSpec {
     pub name: ScheduleName,
     pub timing: Timing,
+    /// In which a slot has its date.
+    pub zone: Zone,
+    pub catch_up: (CatchUp, usize),
     pub at_start: bool,
     pub node_types: Vec<String>,
     pub firing: Arc<dyn Firing>,
 }
 
 impl ScheduleSpec {
-    pub fn configured(name: &ScheduleName, settings: &ScheduleConfig, zone: Zone, firing: Arc<dyn Firing>) -> Self {
-        let (timing, node_types) = (settings.timing(zone), settings.node_types.clone());
-        Self { name: name.clone(), timing, at_start: settings.at_start, node_types, firing }
+    pub fn new(name: ScheduleName, timing: Timing, zone: Zone, node_types: &[String], firing: Arc<dyn Firing>) -> Self {
+        Self {
+            name,
+            timing,
+            zone,
+            catch_up: (CatchUp::Once, 1),
+            at_start: false,
+            node_types: node_types.into(),
+            firing,
+        }
+    }
+
+    pub fn configured(
+        name: &ScheduleName,
+        settings: &ScheduleConfig,
+        config: &Config,
+        firing: Arc<dyn Firing>,
+    ) -> Self {
+        let (timing, zone) = (config.timing_of(settings), settings.timezone.unwrap_or(config.timezone));
+        Self {
+            catch_up: (settings.catch_up, settings.catch_up_limit.unwrap_or(100)),
+            at_start: settings.at_start,
+            ..Self::new(name.clone(), timing, zone, &settings.node_types, firing)
+        }
+    }
+
+    /// What a firing at `now` would cover.
+    pub fn slots(&self, due: Time, now: Time) -> Slots {
+        self.timing.catch_up(due, now, self.catch_up.0, self.catch_up.1)
     }
 }
 
@@ -34,8 +64,8 @@ pub trait Firing: Send + Sync {
     /// Whether an earlier run is unfinished. The next one then waits, so runs never overlap.
     async fn is_busy(&self, tx: &mut Tx) -> Result<bool>;
 
-    /// `starting` is the node whose start-up this run is for.
-    async fn fire(&self, tx: &mut Txn, starting: Option<NodeId>) -> Result<Fired>;
+    /// `run` has the slot and its date. `starting` is the node whose start-up this run is for.
+    async fn fire(&self, tx: &mut Txn, run: &Value, starting: Option<NodeId>) -> Result<Fired>;
 }
 
 pub enum Fired {
@@ -50,9 +80,11 @@ pub struct Stored {
     pub next_at: Option<Time>,
     pub requested_by: Option<String>,
     pub created_at: Time,
+    /// The slots that are to be done again, each with who asked.
+    pub reruns: Json<Vec<(Time, String)>>,
 }
 
-from_row!(Stored { name, timing, next_at, requested_by, created_at });
+from_row!(Stored { name, timing, next_at, requested_by, created_at, reruns });
 
 impl Stored {
     /// Its next slot is not one of its own: the clock was wrong, or the zone's rules have changed.
@@ -62,7 +94,7 @@ impl Stored {
 }
 
 pub async fn stored(tx: &mut Tx) -> store::Result<Vec<Stored>> {
-    tx.all(sql!("SELECT name, timing, next_at, requested_by, created_at FROM bq_schedules")).await
+    tx.all(sql!("SELECT name, timing, next_at, requested_by, created_at, reruns FROM bq_schedules")).await
 }
 
 /// Stores a new schedule, or a change of its timing.
@@ -86,4 +118,26 @@ pub async fn register(tx: &mut Tx, name: &ScheduleName, timing: &Timing) -> stor
 pub async fn request_run(tx: &mut Tx, name: &ScheduleName, timing: &Timing, by: &str) -> store::Result<()> {
     register(tx, name, timing).await?;
     tx.execute(sql!("UPDATE bq_schedules SET requested_by = $2 WHERE name = $1", name, by)).await.map(drop)
+}
+
+/// The same, for a slot of the past. Such runs keep the order in which they were asked for.
+pub async fn request_rerun(tx: &mut Tx, spec: &ScheduleSpec, slot: Time, by: &str) -> store::Result<()> {
+    register(tx, &spec.name, &spec.timing).await?;
+    change_reruns(tx, &spec.name, |reruns| {
+        if reruns.iter().all(|(asked, _)| *asked != slot) {
+            reruns.push((slot, by.into()));
+        }
+    })
+    .await
+}
+
+/// The lock on the schedules must be held.
+pub(super) async fn change_reruns(
+    tx: &mut Tx,
+    name: &ScheduleName,
+    change: impl FnOnce(&mut Vec<(Time, String)>),
+) -> store::Result<()> {
+    let Json(mut reruns) = tx.one(sql!("SELECT reruns FROM bq_schedules WHERE name = $1", name)).await?;
+    change(&mut reruns);
+    tx.execute(sql!("UPDATE bq_schedules SET reruns = $2 WHERE name = $1", name, Json(reruns))).await.map(drop)
 }

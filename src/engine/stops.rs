@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, convert::Infallible, fmt, str::FromStr};
 
 use crate::{
-    model::{CaseId, Stop, Switch},
-    store::{self, Signal, Tx, from_row, sql, stored_as_text},
+    model::{AllOf, CaseId, Stop, Switch},
+    store::{self, Signal, Tx, from_row, rows, sql, stored_as_text},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,13 +37,14 @@ impl FromStr for StopTarget {
 }
 
 stored_as_text!(StopTarget);
-from_row!(Stop { by, at, reason });
+from_row!(Stop { by, at, reason, with_all });
 
 pub struct Stops(BTreeMap<StopTarget, Stop>);
 
 impl Stops {
     pub async fn read(tx: &mut Tx) -> store::Result<Self> {
-        let stops = tx.all::<(StopTarget, Stop)>(sql!("SELECT target, stopped_by, at, reason FROM bq_stops")).await?;
+        let stops =
+            tx.all::<(StopTarget, Stop)>(sql!("SELECT target, stopped_by, at, reason, with_all FROM bq_stops")).await?;
         Ok(Self(stops.into_iter().collect()))
     }
 
@@ -52,10 +53,25 @@ impl Stops {
     }
 }
 
-/// False if it was stopped already.
+/// False if it was stopped already, unless only with all the others: it then stays stopped when they go on.
 pub async fn stop(tx: &mut Tx, target: impl Into<StopTarget>, by: &str, reason: Option<&str>) -> store::Result<bool> {
-    let insert = "INSERT INTO bq_stops (target, stopped_by, at, reason) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+    let insert = "INSERT INTO bq_stops (target, stopped_by, at, reason) VALUES ($1, $2, $3, $4)
+        ON CONFLICT (target) DO UPDATE SET stopped_by = $2, reason = $4, with_all = 0 WHERE bq_stops.with_all = 1";
     Ok(tx.execute(sql!(insert, target.into(), by, tx.now(), reason)).await? == 1)
+}
+
+/// Stops those that are not stopped, and gives how many they were.
+pub async fn stop_all(tx: &mut Tx, all: &[Switch], by: &str, reason: Option<&str>) -> store::Result<usize> {
+    let now = tx.now();
+    let mut insert = rows!(all, |switch| { target: StopTarget::from(switch), stopped_by: by, at: now, reason: reason, with_all: true })
+        .insert_into("bq_stops");
+    insert.push(" ON CONFLICT DO NOTHING");
+    tx.execute(insert).await
+}
+
+/// Undoes [`stop_all`], also for those that have since left the configuration.
+pub async fn reactivate_all(tx: &mut Tx, all: AllOf) -> store::Result<usize> {
+    tx.execute(sql!("DELETE FROM bq_stops WHERE with_all = 1 AND target LIKE $1", format!("{all} %"))).await
 }
 
 /// False if it was not stopped.

@@ -1,5 +1,9 @@
 //! Where a record stands.
 
+use std::sync::Arc;
+
+use serde_json::Value;
+
 use crate::{
     model::{CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, Seen, State, Time},
     store::{self, FromRow, Row, Sql, Tx, rows, sql},
@@ -29,8 +33,18 @@ pub struct Ticket {
     pub requeue: Option<RequeueId>,
     pub deadline: Option<Time>,
     pub updated_at: Time,
+    /// What its handler has just given, on its way to the database. It is never read back into a ticket.
+    pub result: Option<Arc<Given>>,
     /// As the database has it; `None` until it is inserted.
     pub(super) stored: Option<Stored>,
+}
+
+/// A handler's result.
+#[derive(Debug)]
+pub struct Given {
+    pub whole: Value,
+    /// The JSON that is kept with the record.
+    pub kept: String,
 }
 
 #[derive(Clone, Debug)]
@@ -113,6 +127,7 @@ impl FromRow for Ticket {
             requeue,
             deadline,
             updated_at,
+            result: None,
             stored,
         })
     }

@@ -40,7 +40,7 @@ pub enum Check {
     Stuck(&'static str, String, &'static str),
 }
 
-fn own_checks() -> [Check; 5] {
+fn own_checks() -> [Check; 6] {
     let orphans = |table, other, lacks| {
         let select = format!(
             "SELECT 'record ' || id || ' has no {lacks}' FROM {table} a WHERE NOT EXISTS (SELECT 1 FROM {other} WHERE id = a.id)"
@@ -55,11 +55,14 @@ fn own_checks() -> [Check; 5] {
                       AND l.state IN ('parked', 'held', 'blocked', 'delayed', 'ready', 'running'))";
     let abandoned = "SELECT id, state FROM bq_tickets t WHERE state = 'running'
                      AND NOT EXISTS (SELECT 1 FROM bq_nodes WHERE id = t.claim >> 32 AND expires_at > $1)";
+    let forgotten = "SELECT id, state FROM bq_tickets t WHERE state = 'parked' AND requeue_id IS NOT NULL
+                     AND NOT EXISTS (SELECT 1 FROM bq_orders WHERE id = t.requeue_id)";
     [
         orphans("bq_records", "bq_tickets", "ticket"),
         orphans("bq_tickets", "bq_records", "payload"),
         Check::Report("order", doubled.into()),
         Check::Stuck("order", leaderless.into(), "is blocked without a predecessor"),
+        Check::Stuck("order", forgotten.into(), "waits for its turn in a requeue that is gone"),
         Check::Stuck("claims", abandoned.into(), "is claimed by a dead node"),
     ]
 }

@@ -189,6 +189,12 @@ impl Worker {
             records.to_mut().extend(with_payloads(tx, followers).await?);
         }
         let outcomes = call(lane, &mut work, &records).await?;
+        if !work.results.is_empty() {
+            records
+                .to_mut()
+                .iter_mut()
+                .for_each(|record| record.ticket.result = work.results.remove(&record.ticket.id));
+        }
         match work.tx {
             Some(tx) => self.settle(tx, lane, &records, &outcomes).await.map_err(|error| match error.downcast() {
                 Ok(error) if StoreError::is_deferred_key(&error) => Failure::new("sql-error", error).into(),

@@ -6,6 +6,7 @@ mod dates;
 mod delimited;
 mod error;
 mod header;
+mod holidays;
 mod json;
 mod keys;
 mod layout;
@@ -19,6 +20,7 @@ mod unpack;
 
 pub use error::FileError;
 pub use header::{Columns, Others, fold};
+pub use holidays::dates;
 pub use keys::keys;
 pub use row::{Cell, Row};
 pub use table::Table;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::UsersHandler;
-use crate::{outside::AccessGroups, store::Dialect};
+use crate::{config::Config, model::QueueName, outside::AccessGroups, rules::Shape, store::Dialect};
 
 /// A line for each thing that was checked: its name, and what was found.
 pub async fn check(groups: &Arc<AccessGroups>) -> Vec<(String, Result<String>)> {
@@ -13,22 +13,34 @@ pub async fn check(groups: &Arc<AccessGroups>) -> Vec<(String, Result<String>)> 
     for name in config.access_groups.keys() {
         lines.push((format!("access group {name}"), check_group(groups, name).await));
     }
-    let mut handlers = Vec::new();
     for (name, queue) in &config.queues {
         let Some(handler) = &queue.handler else { continue };
-        handlers.push((format!("queue {name}"), handler, queue.access_group.as_deref()));
-        for group in &queue.allowed_access_groups {
-            handlers.push((format!("queue {name} in access group {group}"), handler, Some(group)));
+        let others =
+            queue.allowed_access_groups.iter().map(|group| (format!(" in access group {group}"), Some(group.as_str())));
+        for (place, group) in [(String::new(), queue.access_group.as_deref())].into_iter().chain(others) {
+            let checked = UsersHandler::new(groups, handler).in_group(group).check(payload_of(config, name)).await;
+            lines.push((format!("queue {name}{place}"), checked));
         }
     }
     for (name, schedule) in &config.schedules {
-        let handler = schedule.handler.as_ref();
-        handlers.extend(handler.map(|handler| (format!("schedule {name}"), handler, schedule.access_group.as_deref())));
-    }
-    for (name, handler, group) in handlers {
-        lines.push((name, UsersHandler::new(groups, handler).in_group(group).check().await));
+        let Some(handler) = &schedule.handler else { continue };
+        let handler = UsersHandler::new(groups, handler).in_group(schedule.access_group.as_deref());
+        lines.push((format!("schedule {name}"), handler.check(Shape::of(["schedule", "slot", "date"])).await));
     }
     lines
+}
+
+/// A queue that follows another is taken to have no other records.
+fn payload_of(config: &Config, queue: &QueueName) -> Shape {
+    let queues = config.queues.values().map(|queue| [&queue.on_completed, &queue.on_failed]);
+    let jobs = config.jobs.values().map(|job| [&job.on_completed, &job.on_failed]);
+    let schedules = config.schedules.values().map(|schedule| [&schedule.on_completed, &schedule.on_failed]);
+    let before: Vec<_> = queues.chain(jobs).chain(schedules).collect();
+    match [0, 1].map(|way| before.iter().any(|next| next[way].as_ref() == Some(queue))) {
+        [_, true] => Shape::of(["payload", "result", "cause", "error"]),
+        [true, _] => Shape::of(["payload", "result"]),
+        _ => Shape::UNKNOWN,
+    }
 }
 
 async fn check_group(groups: &AccessGroups, name: &str) -> Result<String> {

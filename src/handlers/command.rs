@@ -1,6 +1,7 @@
 //! The `command` handler: a program, run without a shell.
 
 use std::{
+    cell::LazyCell,
     collections::BTreeMap,
     env,
     ffi::{OsStr, OsString},
@@ -12,34 +13,59 @@ use anyhow::Result;
 use async_trait::async_trait;
 use humantime::format_duration;
 use nix::unistd::{AccessFlags, access};
+use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::{
     family::{self, Tail},
-    kind::{Group, Kind},
-    protocol::{envelope, unreadable, verdict},
+    input::Input,
+    judge::Answer,
+    kind::{Kind, Setting},
+    protocol::{envelope, is_plain, parsed, unreadable, verdict, without},
 };
 use crate::{
-    config::{AccessGroup, Config},
-    engine::{Claimed, Failure, Outcome, Work},
+    config::CommandConfig,
+    engine::{Claimed, Failure, Work},
     model::mask_cards,
+    rules::Shape,
 };
 
 /// All that a command inherits. Whatever else batchq was started with may be a secret.
 const INHERITED: [&str; 8] = ["PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
 const SHOWN_ERROR_BYTES: usize = 2000;
 
-pub struct Program(pub Vec<String>);
+/// A shorter value of a variable that is passed on is a setting, and would be found everywhere.
+const LEAST_SECRET_BYTES: usize = 6;
+
+pub struct Program(pub CommandConfig);
 
 #[async_trait]
 impl Kind for Program {
-    async fn check(&self, group: Group<'_>) -> Result<String> {
-        let found = Found::find(&self.0, group.all.config(), group.settings)?;
-        Ok(format!("runs {}, at least once for each record", found.file.display()))
+    async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)> {
+        let found = Found::find(&self.0.words, setting)?;
+        let unset =
+            setting.settings.iter().flat_map(|group| &group.pass_env).filter(|name| env::var_os(name).is_none());
+        let warnings: String = unset.map(|name| format!("warning: {name} of pass_env is not set. ")).collect();
+        let remark = format!("{warnings}runs {}, at least once for each record", found.file.display());
+        Ok((remark, Shape::of(["result"]).with("response", Shape::nothing())))
     }
 
-    async fn run(&self, group: Group<'_>, work: &mut Work, first: &Claimed, _: &[Claimed]) -> Result<Vec<Outcome>> {
-        Ok(vec![Found::find(&self.0, group.all.config(), group.settings)?.run(first, work.timeout()).await?])
+    fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure> {
+        let command = [self.0.words.clone(), self.arguments(setting, input)?].concat();
+        Ok(json!({ "command": command, "input": parsed(envelope(input)?.as_bytes()) }))
+    }
+
+    async fn run(&self, setting: Setting<'_>, work: &mut Work, first: &Claimed, _: &[Claimed]) -> Result<Vec<Answer>> {
+        let (input, limit) = (Input::from(first), work.timeout());
+        let answer = Found::find(&self.0.words, setting)?.run(self.arguments(setting, input)?, input, limit).await?;
+        Ok(vec![setting.judge.judge(input, answer)])
+    }
+}
+
+impl Program {
+    fn arguments(&self, setting: Setting, input: Input) -> Result<Vec<String>, Failure> {
+        let scope = LazyCell::new(|| setting.scope(input));
+        Ok(self.0.args.iter().map(|argument| argument.text(&scope)).collect::<Result<_, _>>()?)
     }
 }
 
@@ -48,11 +74,19 @@ struct Found<'a> {
     arguments: &'a [String],
     folder: &'a Path,
     environment: BTreeMap<&'a str, OsString>,
+    secrets: Vec<String>,
 }
 
 impl<'a> Found<'a> {
-    fn find(words: &'a [String], config: &'a Config, group: Option<&'a AccessGroup>) -> Result<Self, Failure> {
-        let inherited = INHERITED.into_iter().filter_map(|name| Some((name, env::var_os(name)?)));
+    fn find(words: &'a [String], Setting { groups, settings: group, .. }: Setting<'a>) -> Result<Self, Failure> {
+        let (config, passed) =
+            (groups.config(), group.into_iter().flat_map(|group| &group.pass_env).map(String::as_str));
+        let secrets = passed
+            .clone()
+            .filter_map(|name| env::var(name).ok())
+            .filter(|value| value.len() >= LEAST_SECRET_BYTES)
+            .collect();
+        let inherited = passed.chain(INHERITED).filter_map(|name| Some((name, env::var_os(name)?)));
         let given = group.into_iter().flat_map(|group| &group.env).map(|(name, value)| (name.as_str(), value.into()));
         let environment: BTreeMap<_, _> = inherited.chain(given).collect();
         let (name, arguments) = words.split_first().map_or(("", words), |(name, rest)| (name.as_str(), rest));
@@ -66,31 +100,34 @@ impl<'a> Found<'a> {
             let advice = "check its path, and that it is executable";
             Failure::new("command-not-found", format!("the program {name} is not found {place}; {advice}"))
         })?;
-        Ok(Self { file, arguments, folder: &config.folder, environment })
+        Ok(Self { file, arguments, folder: &config.folder, environment, secrets })
     }
 
-    async fn run(&self, record: &Claimed, limit: Duration) -> Result<Outcome> {
+    async fn run(&self, more: Vec<String>, input: Input<'_>, limit: Duration) -> Result<Answer, Failure> {
         let mut command = Command::new(&self.file);
-        command.args(self.arguments).current_dir(self.folder).env_clear().envs(&self.environment);
-        let ending = match family::run(command, envelope(record)?, limit).await {
-            Ok(ending) => ending,
-            Err(error) => {
-                let error = format!("cannot run {}: {error}", self.file.display());
-                return Ok(Outcome::Failed(Failure::on_the_way("command-failed", error)));
-            }
-        };
+        command.args(self.arguments).args(more).current_dir(self.folder).env_clear().envs(&self.environment);
+        let ending = family::run(command, envelope(input)?, limit).await;
+        let ending = ending.map_err(|error| {
+            Failure::on_the_way("command-failed", format!("cannot run {}: {error}", self.file.display()))
+        })?;
         let (cause, what) = match ending.status {
             Some(status) if status.success() => {
-                return Ok(answer(&ending.output).map_or_else(|| unreadable("is too long to be kept whole"), verdict));
+                let answer = without(
+                    &self.secrets,
+                    answer(&ending.output).ok_or_else(|| unreadable("is too long to be kept whole"))?,
+                );
+                let result = if is_plain(&answer) { None } else { parsed(&answer).get_mut("result").map(Value::take) };
+                return Ok(Answer::new(verdict(&answer)?, result.unwrap_or_default()));
             }
             Some(status) => ("command-failed", status.to_string()),
             None => ("command-timeout", format!("ended after {}", format_duration(limit))),
         };
         // Masked before it is cut, since half a card number would not be recognised.
-        let errors = String::from_utf8_lossy(&ending.errors.bytes);
+        let errors = without(&self.secrets, &ending.errors.bytes);
+        let errors = String::from_utf8_lossy(&errors);
         let errors = mask_cards(errors.trim());
         let end = &errors[errors.ceil_char_boundary(errors.len().saturating_sub(SHOWN_ERROR_BYTES))..];
-        Ok(Outcome::Failed(Failure::new(cause, if end.is_empty() { what } else { format!("{what}: {end}") })))
+        Err(Failure::new(cause, if end.is_empty() { what } else { format!("{what}: {end}") }))
     }
 }
 

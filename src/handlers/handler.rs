@@ -1,25 +1,34 @@
 //! A configured handler of any kind, as the engine sees it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
+use serde_json::Value;
 
 use super::{
+    chain::{Chain, given},
     command::Program,
     http::Endpoint,
-    kind::{Group, Kind},
-    sql::Statement,
+    input::Input,
+    judge::{Answer, Judge},
+    kind::{Kind, Setting},
+    mail::Letter,
+    sql::Statements,
 };
 use crate::{
-    config::HandlerConfig,
-    engine::{Claimed, Failure, Handler, Outcome, Work},
+    config::{HandlerConfig, HandlerKind},
+    engine::{Claimed, Failure, Handler, Outcome, Txn, Work},
+    model::{QueueName, mask_json},
     outside::AccessGroups,
+    rules::Shape,
 };
 
 #[derive(Clone)]
 pub struct UsersHandler {
     kind: Arc<dyn Kind>,
+    config: Arc<HandlerConfig>,
+    chain: Chain,
     groups: Arc<AccessGroups>,
     /// For the records that name none of their own.
     group: Option<String>,
@@ -27,24 +36,64 @@ pub struct UsersHandler {
 
 impl UsersHandler {
     pub fn new(groups: &Arc<AccessGroups>, config: &HandlerConfig) -> Self {
-        let kind: Arc<dyn Kind> = match config {
-            HandlerConfig::Sql(text) => Arc::new(Statement::new(text)),
-            HandlerConfig::Command(words) => Arc::new(Program(words.clone())),
-            HandlerConfig::Http(address) => Arc::new(Endpoint::new(address)),
+        let kind: Arc<dyn Kind> = match config.kind.clone() {
+            HandlerKind::Sql(sql) => Arc::new(Statements::new(sql)),
+            HandlerKind::Command(command) => Arc::new(Program(command)),
+            HandlerKind::Http(http) => Arc::new(Endpoint(*http)),
+            HandlerKind::Mail(mail) => Arc::new(Letter(mail)),
         };
-        Self { kind, groups: groups.clone(), group: None }
+        Self { kind, config: config.clone().into(), chain: Chain::default(), groups: groups.clone(), group: None }
     }
 
     pub fn in_group(&self, group: Option<&str>) -> Self {
         Self { group: group.map(Into::into), ..self.clone() }
     }
 
-    pub async fn check(&self) -> Result<String> {
-        self.kind.check(Group::named(&self.groups, self.group.as_deref())?).await
+    pub fn then(self, on_completed: &Option<QueueName>, on_failed: &Option<QueueName>) -> Self {
+        Self { chain: Chain { on_completed: on_completed.clone(), on_failed: on_failed.clone() }, ..self }
     }
 
-    fn group_of<'a>(&'a self, record: &'a Claimed) -> Option<&'a str> {
-        record.access_group.as_deref().or(self.group.as_deref())
+    /// What it does, after any warnings. `payload` is what is known of its records.
+    pub async fn check(&self, payload: Shape) -> Result<String> {
+        let ((remark, answer), before) = (self.kind.check(self.setting(None)?).await?, Input::shape(payload));
+        let after = answer.or(before.clone());
+        let mut warnings: Vec<_> =
+            self.config.kind.expressions().into_iter().flat_map(|one| before.lacks(one)).collect();
+        warnings.extend(self.config.conditions.iter().flat_map(|(_, test)| after.lacks(test)));
+        if matches!(&self.config.kind, HandlerKind::Http(http) if http.json.as_ref().is_some_and(|json| json.varies()))
+        {
+            warnings.push("its json differs from one attempt to the next, under one Idempotency-Key".into());
+        }
+        Ok(warnings.iter().map(|warning| format!("warning: {warning}. ")).chain([remark]).collect())
+    }
+
+    /// What it would run or send, with card numbers masked.
+    pub fn show(&self, input: Input) -> Result<Value> {
+        let mut shown = self.kind.show(self.setting(None)?, input)?;
+        mask_json(&mut shown);
+        Ok(shown)
+    }
+
+    /// What SQL would do to each, in a transaction that is rolled back.
+    pub async fn rehearse(&self, inputs: &[Input<'_>], limit: Duration) -> Result<Vec<Outcome>> {
+        Ok(self
+            .kind
+            .rehearse(self.setting(None)?, inputs, limit)
+            .await?
+            .into_iter()
+            .map(|answer| answer.outcome)
+            .collect())
+    }
+
+    fn setting<'a>(&'a self, group: Option<&'a str>) -> Result<Setting<'a>> {
+        let (groups, group, conditions) = (&*self.groups, group.or(self.group.as_deref()), &self.config.conditions);
+        Ok(Setting {
+            settings: group.map(|name| groups.group(name)).transpose()?,
+            judge: Judge { conditions, zone: groups.config().zone_of(group) },
+            needs_result: !conditions.is_empty() || !self.chain.is_empty(),
+            groups,
+            group,
+        })
     }
 }
 
@@ -60,9 +109,24 @@ impl Handler for UsersHandler {
 
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
         let Some(first) = records.first() else { return Ok(Vec::new()) };
-        let group = Group::named(&self.groups, self.group_of(first));
-        let group = group.map_err(|error| Failure::new("access-group-unknown", error).for_good())?;
-        let alike = records.iter().take_while(|record| self.group_of(record) == group.name).count();
-        self.kind.run(group, work, first, &records[..alike]).await
+        let setting = self.setting(first.access_group.as_deref());
+        let setting = setting.map_err(|error| Failure::new("access-group-unknown", error).for_good())?;
+        let is_alike = |record: &&Claimed| record.access_group.as_deref().or(self.group.as_deref()) == setting.group;
+        let answers =
+            self.kind.run(setting, work, first, &records[..records.iter().take_while(is_alike).count()]).await?;
+        let mask = self.groups.config().queues.get(&first.ticket.queue).is_some_and(|queue| queue.mask);
+        let keep = |(record, Answer { outcome, result, .. }): (&Claimed, Answer)| {
+            let refusal =
+                matches!(outcome, Outcome::Completed { .. }).then(|| self.chain.refusal(record, &result)).flatten();
+            if !result.is_null() {
+                work.results.insert(record.ticket.id, given(result, mask).into());
+            }
+            refusal.map_or(outcome, Outcome::Failed)
+        };
+        Ok(records.iter().zip(answers).map(keep).collect())
+    }
+
+    async fn settled(&self, tx: &mut Txn, records: &[Claimed]) -> Result<()> {
+        self.chain.pass_on(tx, self.groups.config(), records).await
     }
 }

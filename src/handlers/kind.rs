@@ -1,12 +1,20 @@
 //! What a kind of handler is.
 
-use anyhow::Result;
-use async_trait::async_trait;
+use std::time::Duration;
 
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::{
+    input::Input,
+    judge::{Answer, Judge},
+};
 use crate::{
     config::AccessGroup,
-    engine::{Claimed, Outcome, Work},
+    engine::{Claimed, Failure, Work},
     outside::AccessGroups,
+    rules::{Scope, Shape},
 };
 
 #[async_trait]
@@ -15,23 +23,35 @@ pub trait Kind: Send + Sync {
         1
     }
 
-    /// Says what it runs, and whether a crash can repeat it. It runs nothing.
-    async fn check(&self, group: Group<'_>) -> Result<String>;
+    /// Says what it runs and whether a crash can repeat it, and gives the names that it adds for conditions. It runs nothing.
+    async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)>;
 
-    /// Gives an outcome for the first record, or for more. It keeps to [`Work::timeout`] itself.
-    async fn run(&self, group: Group<'_>, work: &mut Work, first: &Claimed, all: &[Claimed]) -> Result<Vec<Outcome>>;
+    /// What it would run or send, without secrets.
+    fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure>;
+
+    /// Gives a judged answer for the first record, or for more. It keeps to [`Work::timeout`] itself.
+    async fn run(&self, setting: Setting<'_>, work: &mut Work, first: &Claimed, all: &[Claimed])
+    -> Result<Vec<Answer>>;
+
+    /// Runs it and undoes it.
+    async fn rehearse(&self, _setting: Setting<'_>, _inputs: &[Input<'_>], _limit: Duration) -> Result<Vec<Answer>> {
+        bail!("only SQL can be rolled back")
+    }
 }
 
-/// The access group that a handler runs in.
+/// What a handler runs in.
 #[derive(Clone, Copy)]
-pub struct Group<'a> {
-    pub all: &'a AccessGroups,
-    pub name: Option<&'a str>,
+pub struct Setting<'a> {
+    pub groups: &'a AccessGroups,
+    pub group: Option<&'a str>,
     pub settings: Option<&'a AccessGroup>,
+    pub judge: Judge<'a>,
+    /// The result is judged or passed on, so it must be whole, and outlive a crash.
+    pub needs_result: bool,
 }
 
-impl<'a> Group<'a> {
-    pub fn named(all: &'a AccessGroups, name: Option<&'a str>) -> Result<Self> {
-        Ok(Self { all, name, settings: name.map(|name| all.group(name)).transpose()? })
+impl Setting<'_> {
+    pub fn scope(&self, input: Input) -> Scope {
+        input.scope(self.judge.zone)
     }
 }

@@ -1,23 +1,28 @@
 //! Users' handlers, a file for each kind, and the queues and schedules that run them.
 
+mod chain;
 mod check;
 mod command;
 mod family;
 mod handler;
 mod http;
+mod input;
+mod judge;
 mod kind;
+mod mail;
 mod protocol;
 mod queues;
 mod schedules;
+mod select;
 mod sql;
-mod statement;
+mod sql_batch;
 #[cfg(test)]
 mod tests;
 
 pub use check::check;
 pub use family::commands_ended;
 pub use handler::UsersHandler;
+pub use input::Input;
 pub use queues::queues;
 pub use schedules::schedules;
-pub use sql::rehearse;
-pub use statement::Select;
+pub use select::{Select, Selected};

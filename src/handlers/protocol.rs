@@ -1,12 +1,13 @@
 //! What commands and HTTP endpoints are sent, and what they may answer.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use serde::Serialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
+use super::input::Input;
 use crate::{
-    engine::{Claimed, Failure, Outcome},
+    engine::{Failure, Outcome},
     model::RecordId,
 };
 
@@ -19,23 +20,40 @@ struct Envelope<'a> {
 }
 
 /// One line of JSON. The payload's own line breaks can only be spacing.
-pub fn envelope(record: &Claimed) -> serde_json::Result<String> {
-    let ticket = &record.ticket;
-    let payload = serde_json::from_str(&record.payload)?;
-    let envelope = Envelope { id: ticket.id, key: ticket.key.as_deref(), attempt: ticket.attempts + 1, payload };
-    Ok(serde_json::to_string(&envelope)?.replace(['\n', '\r'], " ") + "\n")
+pub fn envelope(Input { id, key, attempt, payload, .. }: Input) -> Result<String, Failure> {
+    let text = serde_json::from_str(payload)
+        .and_then(|payload| serde_json::to_string(&Envelope { id, key, attempt, payload }));
+    Ok(text.map_err(|error| Failure::new("handler-error", error))?.replace(['\n', '\r'], " ") + "\n")
+}
+
+/// As JSON if it is that, and otherwise as text.
+pub fn parsed(answer: &[u8]) -> Value {
+    let (text, ..) = encoding_rs::UTF_8.decode(answer);
+    serde_json::from_str(&text).unwrap_or_else(|_| if text.trim().is_empty() { Value::Null } else { text.into() })
+}
+
+/// For an answer that repeats what it was sent.
+pub fn without<'a>(secrets: &[String], answer: &'a [u8]) -> Cow<'a, [u8]> {
+    if secrets.is_empty() {
+        return answer.into();
+    }
+    let hide = |text: String, secret: &String| {
+        let in_json = Value::from(secret.as_str()).to_string();
+        text.replace(secret, "****").replace(&in_json[1..in_json.len() - 1], "****")
+    };
+    secrets.iter().fold(String::from_utf8_lossy(answer).into_owned(), hide).into_bytes().into()
 }
 
 /// The most that is read of an answer.
 pub const MOST_ANSWER_BYTES: usize = 16 << 20;
 
 /// The work may have been done, so it is not tried again unless a person asks.
-pub fn unreadable(why: impl std::fmt::Display) -> Outcome {
+pub fn unreadable(why: impl std::fmt::Display) -> Failure {
     let error = format!("its answer {why}, so its outcome is not known; see what it did before you retry it");
-    Outcome::Failed(Failure::new("answer-unreadable", error).for_good())
+    Failure::new("answer-unreadable", error).for_good()
 }
 
-pub fn too_long() -> Outcome {
+pub fn too_long() -> Failure {
     unreadable(format_args!("is over the limit of {} MiB", MOST_ANSWER_BYTES >> 20))
 }
 
@@ -46,30 +64,30 @@ pub fn is_plain(answer: &[u8]) -> bool {
 }
 
 /// The outcome of a call that succeeded: Completed, unless its answer is a JSON object that says otherwise.
-pub fn verdict(answer: &[u8]) -> Outcome {
+pub fn verdict(answer: &[u8]) -> Result<Outcome, Failure> {
     let (text, ..) = encoding_rs::UTF_8.decode(answer);
-    let Some(inside) = text.trim_start().strip_prefix('{') else { return Outcome::COMPLETED };
+    let Some(inside) = text.trim_start().strip_prefix('{') else { return Ok(Outcome::COMPLETED) };
     let objects = serde_json::Deserializer::from_str(&text).into_iter::<BTreeMap<String, &RawValue>>();
     let fields = match objects.last() {
         Some(Ok(fields)) => fields,
         // A program's own notation, such as {1, 2}, was never meant for us.
         Some(Err(error)) if error.is_eof() || inside.trim_start().starts_with('"') || inside.contains("status") => {
-            return unreadable(format_args!("starts as JSON and is not ({error})"));
+            return Err(unreadable(format_args!("starts as JSON and is not ({error})")));
         }
-        _ => return Outcome::COMPLETED,
+        _ => return Ok(Outcome::COMPLETED),
     };
     let field = |name: &str| {
         let value = fields.get(name).or_else(|| Some(fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1));
         serde_json::from_str::<String>(value?.get()).ok()
     };
     let note = field("note");
-    match field("status").map(|status| status.trim().to_ascii_lowercase()).as_deref() {
+    Ok(match field("status").map(|status| status.trim().to_ascii_lowercase()).as_deref() {
         Some("skipped") => Outcome::Skipped { note },
         Some("investigate") => Outcome::Investigate { note },
         Some("completed") => Outcome::Completed { note },
         Some("failed") => Outcome::Failed(Failure::new("handler-failed", note.unwrap_or("it answered Failed".into()))),
         _ => Outcome::COMPLETED,
-    }
+    })
 }
 
 #[cfg(test)]
@@ -92,7 +110,11 @@ mod tests {
             (br#"{"status":"Fai"#, "answer-unreadable"),
             (b"{'status': 'Failed'}", "answer-unreadable"),
         ] {
-            let cause = if let Outcome::Failed(failure) = verdict(answer) { failure.cause } else { "".into() };
+            let cause = if let Ok(Outcome::Failed(failure)) | Err(failure) = verdict(answer) {
+                failure.cause
+            } else {
+                "".into()
+            };
             assert_eq!(cause.as_str(), expected, "{}", String::from_utf8_lossy(answer));
         }
     }

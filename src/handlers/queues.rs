@@ -12,6 +12,7 @@ pub fn queues(groups: &Arc<AccessGroups>) -> Workloads {
     let config = groups.config();
     let queues = config.queues.iter().filter_map(|(name, queue)| {
         let handler = UsersHandler::new(groups, queue.handler.as_ref()?).in_group(queue.access_group.as_deref());
+        let handler = handler.then(&queue.on_completed, &queue.on_failed);
         Some(QueueSpec::configured(name.clone(), Policy::USERS, config, Arc::new(handler)))
     });
     Workloads { queues: queues.collect(), duties: vec![Arc::new(Sweeper(groups.clone()))], ..Workloads::default() }

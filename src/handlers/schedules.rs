@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use serde_json::json;
+use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::UsersHandler;
@@ -26,6 +26,7 @@ pub fn schedules(groups: &Arc<AccessGroups>, permits: &Arc<Semaphore>) -> Worklo
     for (name, schedule) in &config.schedules {
         let Some(handler) = &schedule.handler else { continue };
         let handler = UsersHandler::new(groups, handler).in_group(schedule.access_group.as_deref());
+        let handler = handler.then(&schedule.on_completed, &schedule.on_failed);
         let (queue, every_node) = (QueueName::of_schedule(name), schedule.every_node);
         let lane = Lane::whole(queue.clone(), policy(schedule), Arc::new(handler));
         let lanes: Arc<dyn Lanes> = if every_node { Arc::new(OwnLane(lane.clone())) } else { Arc::new(lane.clone()) };
@@ -35,7 +36,7 @@ pub fn schedules(groups: &Arc<AccessGroups>, permits: &Arc<Semaphore>) -> Worklo
             ..QueueSpec::new(lane, 1).on(&schedule.node_types)
         });
         let firing = Arc::new(Runs { name: name.clone(), queue, every_node });
-        work.schedules.push(ScheduleSpec::configured(name, schedule, config.timezone, firing));
+        work.schedules.push(ScheduleSpec::configured(name, schedule, config, firing));
     }
     if !work.queues.is_empty() {
         let queues = work.queues.iter().map(|spec| spec.name.clone()).collect();
@@ -94,13 +95,13 @@ impl Firing for Runs {
         Ok(self.free_lanes(tx).await?.is_empty())
     }
 
-    async fn fire(&self, tx: &mut Txn, starting: Option<NodeId>) -> Result<Fired> {
+    async fn fire(&self, tx: &mut Txn, run: &Value, starting: Option<NodeId>) -> Result<Fired> {
         let lanes = match starting.filter(|_| self.every_node) {
             Some(node) => vec![node.0],
             None => self.free_lanes(tx).await?,
         };
         // With the name as its key, a failed run that is requeued cannot overlap a later one.
-        let run = NewRecord::new(Some(self.name.to_string()), json!({ "schedule": self.name }).to_string());
+        let run = NewRecord::new(Some(self.name.to_string()), run.to_string());
         let mut ids = Vec::new();
         for lane in lanes {
             let to =

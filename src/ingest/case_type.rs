@@ -1,5 +1,6 @@
 //! Ingestion, as a type of case.
 
+use crate::outside::AccessGroups;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ const FAILURE_SHOWN: Duration = DAY.saturating_mul(3);
 
 pub struct Ingestions {
     pub db: Db,
+    pub groups: Arc<AccessGroups>,
     pub config: Arc<Config>,
 }
 
@@ -34,7 +36,7 @@ impl CaseType for Ingestions {
     }
 
     fn workloads(&self) -> Workloads {
-        let mut work = Workloads { queues: Vec::from_iter(mail::queue(&self.config)), ..Workloads::default() };
+        let mut work = Workloads { queues: Vec::from_iter(mail::queue(&self.groups)), ..Workloads::default() };
         for listener in Listener::all(&self.config).map(Arc::new) {
             let queue = QueueSpec::of_steps(steps(&listener.name), THREADS, Arc::new(Steps(listener.clone())));
             work.queues.push(queue.on(&listener.settings.node_types));

@@ -112,5 +112,5 @@ pub async fn notify(tx: &mut Txn, listener: &Listener, case: &Ingestion) -> Resu
     let body = body.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
     let subject = format!("[batchq{environment}] {id} {event}: {name}");
     let letters = listener.settings.notify.email.iter().map(|address| mail::letter(address, &subject, &body));
-    tx.enqueue(&to(QueueName::mail()), letters.collect::<Result<_>>()?).await.map(drop)
+    tx.enqueue(&to(QueueName::mail()), letters.collect()).await.map(drop)
 }

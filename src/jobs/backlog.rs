@@ -8,23 +8,31 @@ use anyhow::Result;
 
 use super::{
     case::{Backlog, JobCase, Origin, payload},
-    spool::{CHUNK, Spool},
+    spool::{CHUNK, Key, Spool},
 };
 use crate::{
     engine::{Destination, NewRecord, Txn},
-    model::{QueueName, RecordKind},
+    model::{CaseId, QueueName, RecordKind, Time},
     store::{self, Tx, rows, sql},
 };
 
-const INSERT: &str = "INSERT INTO bq_job_keys (job, key, position) SELECT $1, key, position * $2 FROM @rows";
+const INSERT: &str =
+    "INSERT INTO bq_job_keys (job, key, position, selected) SELECT $1, key, position * $2, selected FROM @rows";
 
 /// Gives how many of the keys were new. They go to the end of the backlog, or wait outside it if `sign` is negative.
-async fn insert(tx: &mut Tx, case: &mut JobCase, keys: &[String], sign: i64, condition: &str) -> store::Result<i64> {
+async fn insert(
+    tx: &mut Tx,
+    case: &mut JobCase,
+    keys: &[Key],
+    sign: i64,
+    condition: &str,
+    done_by: Option<Time>,
+) -> store::Result<i64> {
     let mut seen = HashSet::new();
-    let distinct = keys.iter().filter(|key| seen.insert(*key)).zip(case.progress.backlog.end + 1..);
-    let rows = rows!(distinct, |(key, position)| { key: key, position: position });
+    let distinct = keys.iter().filter(|(key, _)| seen.insert(key)).zip(case.progress.backlog.end + 1..);
+    let rows = rows!(distinct, |((key, row), position)| { key: key, position: position, selected: row });
     case.progress.backlog.end += keys.len() as i64;
-    Ok(tx.execute(sql!(format!("{INSERT} {condition}"), case.id.number, sign).with(rows)).await? as i64)
+    Ok(tx.execute(sql!(format!("{INSERT} {condition}"), case.id.number, sign, done_by).with(rows)).await? as i64)
 }
 
 const IF_NEW: &str = "WHERE true ON CONFLICT DO NOTHING";
@@ -35,7 +43,7 @@ pub async fn replace_source(tx: &mut Tx, case: &mut JobCase, source: Option<Spoo
     case.progress.backlog = Backlog::default();
     let sign = if case.progress.origin == Origin::Source { 1 } else { -1 };
     for keys in source.map(Spool::chunks).transpose()?.into_iter().flatten() {
-        case.progress.backlog.remaining += insert(tx, case, &keys?, sign, IF_NEW).await? * sign.max(0);
+        case.progress.backlog.remaining += insert(tx, case, &keys?, sign, IF_NEW, None).await? * sign.max(0);
     }
     Ok(())
 }
@@ -47,13 +55,22 @@ pub async fn turn_source(tx: &mut Tx, case: &mut JobCase) -> Result<()> {
     Ok(())
 }
 
-/// Adds the selected keys that are not in the tracker, and are in the source file if there is one.
-pub async fn add(tx: &mut Tx, case: &mut JobCase, keys: &[String]) -> store::Result<()> {
-    let if_in_source = "WHERE (SELECT k.position FROM bq_job_keys k WHERE k.job = $1 AND k.key = v.key) < 0
-                        ON CONFLICT (job, key) DO UPDATE SET position = excluded.position";
-    let condition = if case.progress.origin == Origin::Both { if_in_source } else { IF_NEW };
-    case.progress.backlog.remaining += insert(tx, case, keys, 1, condition).await?;
+/// Adds the selected keys that are not in the tracker, or were `done_by` then; and are in the source file if there is one.
+pub async fn add(tx: &mut Tx, case: &mut JobCase, keys: &[Key], done_by: Option<Time>) -> store::Result<()> {
+    let if_wanted = format!(
+        "WHERE coalesce((SELECT coalesce(k.position < 0 OR k.done_at <= $3, false) FROM bq_job_keys k WHERE k.job = $1 AND k.key = v.key), {})
+         ON CONFLICT (job, key) DO UPDATE SET position = excluded.position, selected = excluded.selected, done_at = NULL",
+        case.progress.origin != Origin::Both
+    );
+    let condition = if case.progress.origin == Origin::Both || done_by.is_some() { &if_wanted } else { IF_NEW };
+    case.progress.backlog.remaining += insert(tx, case, keys, 1, condition, done_by).await?;
     Ok(())
+}
+
+/// For a job that repeats. It needs no lock.
+pub async fn note_done(tx: &mut Tx, case: CaseId, keys: impl Iterator<Item = &str>) -> store::Result<()> {
+    let now = tx.now();
+    tx.execute(rows!(keys, |key| { key: key, job: case.number, done_at: now }).update("bq_job_keys", 2)).await.map(drop)
 }
 
 /// Takes a chunk off the end of the backlog. False once it is empty.
@@ -74,8 +91,9 @@ pub async fn shorten(tx: &mut Tx, case: &mut JobCase) -> store::Result<bool> {
 /// Moves the next keys into the tracker: `room` of them, or a chunk.
 pub async fn top_up(tx: &mut Txn, case: &mut JobCase, room: i64) -> Result<()> {
     let (backlog, wanted) = (&mut case.progress.backlog, room.min(CHUNK as i64));
-    let next = "SELECT position, key FROM bq_job_keys WHERE job = $1 AND position > $2 ORDER BY position LIMIT $3";
-    let keys: Vec<(i64, String)> = tx.all(sql!(next, case.id.number, backlog.cursor, wanted)).await?;
+    let next =
+        "SELECT position, key, selected FROM bq_job_keys WHERE job = $1 AND position > $2 ORDER BY position LIMIT $3";
+    let keys: Vec<(i64, Key)> = tx.all(sql!(next, case.id.number, backlog.cursor, wanted)).await?;
     backlog.cursor = keys.last().map_or(backlog.cursor, |(position, _)| *position);
     backlog.remaining -= wanted;
     let to = Destination {
@@ -84,8 +102,10 @@ pub async fn top_up(tx: &mut Txn, case: &mut JobCase, room: i64) -> Result<()> {
         by: Some(case.created_by.clone()),
         ..Destination::new(QueueName::jobs(), RecordKind::Tracker)
     };
-    let payload = payload(&case.name, Some(case.id));
-    let records = keys.into_iter().map(|(_, key)| NewRecord::new(Some(key), payload.clone()));
+    let records = keys.into_iter().map(|(_, (key, row))| {
+        let payload = payload(&case.name, Some(case.id), &case.progress.parameters, &key, row.as_deref());
+        NewRecord::new(Some(key), payload)
+    });
     tx.enqueue(&to, records.collect()).await.map(drop)
 }
 

@@ -1,17 +1,26 @@
 //! What a Batch Job case stores, and the rules for what it does next.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::{
     config::{Config, JobConfig},
     engine::{
+        Ticket,
         cases::CaseRow,
+        orders,
         tallies::{self, Tally},
     },
-    model::{AutoComplete, CaseId, CaseStatus, DAY, Fingerprint, JobParameters, QueueName, State, Status, Time, Zone},
+    handlers::{Select, UsersHandler},
+    model::{
+        AutoComplete, CaseId, CaseStatus, DAY, Fingerprint, JobParameters, QueueName, RecordKind, State, Status, Time,
+        Zone,
+    },
+    outside::AccessGroups,
+    rules::Shape,
     store::{self, Tx},
 };
 
@@ -85,6 +94,8 @@ impl Selection {
 pub enum Move {
     Select,
     TopUp(i64),
+    /// Queue so many retried rows.
+    Admit(i64),
     StopAtFailures,
     Complete,
     Reopen,
@@ -122,9 +133,13 @@ impl Job {
         if self.parameters.max_failures.is_some_and(|most| load.failed - self.failures_seen >= most.into()) {
             return Some(Move::StopAtFailures);
         }
+        let free = i64::from(self.parameters.records) - load.queued;
+        if load.awaits_room {
+            return (free > 0).then_some(Move::Admit(free));
+        }
         let fresh = |selection: Selection| selection.found.is_some() && !selection.is_older_than(BACKLOG_LIFE, now);
         let usable = self.origin == Origin::Source || (!self.selecting && self.selection.is_some_and(fresh));
-        let room = (i64::from(self.parameters.records) - load.queued).min(self.backlog.remaining);
+        let room = (free - load.retried).min(self.backlog.remaining);
         (usable && room > 0 && self.completed_at.is_none()).then_some(Move::TopUp(room))
     }
 
@@ -141,7 +156,7 @@ impl Job {
         if status != CaseStatus::Active {
             return None;
         }
-        if self.is_overdue(now) || (self.completed_at.is_some() && load.queued == 0) {
+        if self.is_overdue(now) || (self.completed_at.is_some() && load.queued + load.retried == 0) {
             return Some(Move::Complete);
         }
         let working = self.next_while_working(load, now);
@@ -149,7 +164,8 @@ impl Job {
             return working;
         }
         let dry = self.backlog.remaining == 0;
-        let done = dry && load.queued == 0 && self.parameters.auto_complete == Some(AutoComplete::WhenDone);
+        let done =
+            dry && load.queued + load.retried == 0 && self.parameters.auto_complete == Some(AutoComplete::WhenDone);
         let select = self.origin != Origin::Source
             && self.selection.is_none_or(|last| match last.found {
                 Some(_) if !dry => last.is_older_than(BACKLOG_LIFE, now),
@@ -170,18 +186,28 @@ impl Job {
 #[derive(Clone, Copy, Debug)]
 pub struct Load {
     pub queued: i64,
-    /// Queued, and not running.
+    /// Retried, and not yet Queued; and whether any of those waits only for room.
+    pub retried: i64,
+    pub awaits_room: bool,
+    /// Queued or retried, and not running.
     pub waiting: i64,
     pub failed: i64,
     pub held: i64,
 }
 
 /// A tracker's tallies, as they stood before the open transaction.
-pub struct Counts(Vec<Tally>);
+pub struct Counts(Vec<Tally>, bool);
+
+/// For its case, a retried row is as good as Queued.
+pub fn status_of(state: State) -> Status {
+    if state == State::Parked { Status::Queued } else { state.status(RecordKind::Tracker, false) }
+}
 
 impl Counts {
     pub async fn read(tx: &mut Tx, case: CaseId) -> store::Result<Self> {
-        tallies::of_lane(tx, &QueueName::jobs(), case.number).await.map(Self)
+        let tallies = tallies::of_lane(tx, &QueueName::jobs(), case.number).await?;
+        let is_retried = tallies.iter().any(|tally| tally.state == State::Parked && tally.present > 0);
+        Ok(Self(tallies, is_retried && tx.optional::<Ticket>(orders::awaiting_room(case.number, 1)).await?.is_some()))
     }
 
     fn sum(&self, count: impl Fn(&Tally) -> Option<i64>) -> i64 {
@@ -189,19 +215,22 @@ impl Counts {
     }
 
     pub fn present(&self, status: Status) -> i64 {
-        self.sum(|tally| (tally.status() == status).then_some(tally.present))
+        self.sum(|tally| (status_of(tally.state) == status).then_some(tally.present))
     }
 
     /// Deleted rows are included.
     pub fn total(&self, status: Status) -> i64 {
-        self.sum(|tally| (tally.status() == status).then_some(tally.present + tally.pruned))
+        self.sum(|tally| (status_of(tally.state) == status).then_some(tally.present + tally.pruned))
     }
 
     pub fn load(&self) -> Load {
         let queued = self.present(Status::Queued);
         let running = self.sum(|tally| (tally.state == State::Running).then_some(tally.present));
+        let retried = self.sum(|tally| (tally.state == State::Parked).then_some(tally.present));
         Load {
-            queued,
+            queued: queued - retried,
+            retried,
+            awaits_room: self.1,
             waiting: queued - running,
             failed: self.present(Status::Failed),
             held: self.present(Status::Held),
@@ -219,10 +248,28 @@ pub fn definition<'a>(config: &'a Config, name: &str) -> Result<&'a JobConfig> {
 
 /// Whether the configuration has another version of the case's job.
 pub fn differs(config: &Config, case: &JobCase) -> bool {
-    config.jobs.get(&case.name).is_some_and(|job| !case.progress.fits(Some(&job.fingerprint())))
+    config.jobs.get(&case.name).is_some_and(|job| !case.progress.fits(Some(&job.fingerprint)))
 }
 
-/// What a tracker's records carry besides their keys.
-pub fn payload(job: &str, case: Option<CaseId>) -> String {
-    serde_json::json!({ "job": job, "case": case }).to_string()
+/// What a tracker's record carries besides its key. A key from a source file has no `row`, and stands in for one.
+pub fn payload(job: &str, case: Option<CaseId>, parameters: &JobParameters, key: &str, row: Option<&str>) -> String {
+    let row = row.map_or_else(|| json!({ "key": key }).to_string(), Into::into);
+    format!(r#"{{"job":{},"case":{},"row":{row},"parameters":{}}}"#, json!(job), json!(case), json!(parameters.set))
+}
+
+pub async fn select(groups: &AccessGroups, job: &JobConfig, parameters: &JobParameters) -> Result<Option<Select>> {
+    let Some(text) = &job.select else { return Ok(None) };
+    Select::new(&groups.database(parameters.access_group.as_deref()).await?.db, text, job, &parameters.set)
+        .await
+        .map(Some)
+}
+
+pub fn handler(groups: &Arc<AccessGroups>, job: &JobConfig) -> UsersHandler {
+    UsersHandler::new(groups, &job.handler).then(&job.on_completed, &job.on_failed)
+}
+
+/// What is known of that payload.
+pub fn shape(job: &JobConfig, select: Option<&Select>) -> Shape {
+    let row = select.map_or_else(|| Shape::of(["key"]), |select| Shape::of(select.columns()));
+    Shape::of(["job", "case"]).with("row", row.clone()).with("parameters", Shape::of(&job.parameters)).or(row)
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     actions,
-    case::{Job, JobCase, Origin, definition},
+    case::{Job, JobCase, Origin, definition, handler, select, shape},
     lanes::{ActiveCases, policy},
     prepare::defaults,
     selection::{self, Selector},
@@ -18,9 +18,9 @@ use super::{
 };
 use crate::{
     engine::{CaseRequest, CaseType, QueueSpec, Terms, Txn, Workloads, cases::AnyCase},
-    handlers::{Select, UsersHandler},
     model::*,
     outside::AccessGroups,
+    rules::Shape,
     store::Tx,
 };
 
@@ -54,13 +54,16 @@ impl CaseType for BatchJobs {
         }
     }
 
-    /// The case selects its keys, and completes when it is done. The data may name an `access_group`.
+    /// The case selects its keys, and completes when it is done. The data may have an `access_group` and `parameters`.
     async fn open(&self, tx: &mut Txn, name: &str, data: Value, by: &str) -> Result<CaseId> {
         let job = definition(self.0.config(), name)?;
         let group = data["access_group"].as_str().map(Into::into).or_else(|| job.access_group.clone());
-        let parameters =
-            JobParameters { auto_complete: Some(AutoComplete::WhenDone), ..defaults(self.0.config(), group) };
-        let progress = Job::new(parameters, Origin::Select, job.fingerprint());
+        let parameters = JobParameters {
+            auto_complete: Some(AutoComplete::WhenDone),
+            set: data["parameters"].as_object().cloned().unwrap_or_default(),
+            ..defaults(self.0.config(), group)
+        };
+        let progress = Job::new(parameters, Origin::Select, job.fingerprint.clone());
         Ok(JobCase::open(tx, CaseKind::Job, name, CaseStatus::Active, by, progress).await?.id)
     }
 
@@ -100,11 +103,17 @@ impl CaseType for BatchJobs {
     async fn check(&self) -> Vec<(String, Result<String>)> {
         let mut lines = Vec::new();
         for (name, job) in &self.0.config().jobs {
-            let group = job.access_group.as_deref();
-            lines.push((format!("job {name}"), UsersHandler::new(&self.0, &job.handler).in_group(group).check().await));
-            let Some(select) = &job.select else { continue };
-            let checked = async { Select::new(&self.0.database(group).await?.db, select).await };
-            lines.push((format!("select of job {name}"), checked.await.map(|_| "it yields keys".into())));
+            let select = select(&self.0, job, &defaults(self.0.config(), job.access_group.clone())).await;
+            let shape = select.as_ref().map_or(Shape::UNKNOWN, |select| shape(job, select.as_ref()));
+            lines.push((
+                format!("job {name}"),
+                handler(&self.0, job).in_group(job.access_group.as_deref()).check(shape).await,
+            ));
+            lines.extend(
+                select
+                    .transpose()
+                    .map(|select| (format!("select of job {name}"), select.map(|_| "it yields keys".into()))),
+            );
         }
         lines
     }

@@ -1,20 +1,20 @@
 //! What a new case would do: how many keys it has, and for SQL the outcome on a sample.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use anyhow::Result;
 
 use super::{
     Prepared,
-    case::{definition, payload},
-    spool::Spool,
+    case::{definition, handler, payload, select},
+    spool::{Key, Spool},
     view::listed,
 };
 use crate::{
-    config::HandlerConfig,
+    config::HandlerKind,
     engine::Outcome,
-    handlers::rehearse,
-    model::{DryRun, Forecast, Status, counted, mask_cards, storable},
+    handlers::Input,
+    model::{DryRun, Forecast, QueueName, RecordId, Status, counted, mask_cards, storable},
     outside::AccessGroups,
 };
 
@@ -22,24 +22,36 @@ const SAMPLE: usize = 10;
 /// Someone is waiting for the answer.
 const STATEMENT_LIMIT: Duration = Duration::from_secs(10);
 
-pub async fn dry_run(groups: &AccessGroups, prepared: Prepared) -> Result<DryRun> {
+pub async fn dry_run(groups: &Arc<AccessGroups>, prepared: Prepared) -> Result<DryRun> {
     let (job, group) = (definition(groups.config(), &prepared.job)?, prepared.parameters.access_group.as_deref());
-    let (count, sample) = match &job.select {
-        Some(select) => distinct(Some(Spool::of_select(groups, group, select).await?), prepared.source)?,
+    let (count, sample) = match select(groups, job, &prepared.parameters).await? {
+        Some(select) => distinct(
+            Some(Spool::of_select(select, groups.config().queue(&QueueName::jobs()).mask).await?),
+            prepared.source,
+        )?,
         None => distinct(prepared.source, None)?,
     };
     let mut summary = vec![format!("{} would be processed.", counted(count, "record"))];
     let forecast =
-        |key: &String, succeeds, outcome| Forecast { id: None, key: Some(mask_cards(key).into()), succeeds, outcome };
-    let HandlerConfig::Sql(statement) = &job.handler else {
+        |(key, _): &Key, succeeds, outcome| Forecast { id: None, key: Some(mask_cards(key).into()), succeeds, outcome };
+    let HandlerKind::Sql(_) = &job.handler.kind else {
         summary.push("The handler was not called, because only SQL can be rolled back.".into());
         let records = sample.iter().map(|key| forecast(key, None, "would be handled".into())).collect();
         return Ok(DryRun { count, summary, records });
     };
-    let (database, payload) = (groups.database(group).await?, payload(&prepared.job, None));
-    let outcomes = rehearse(&database.db, statement, &sample, &payload, STATEMENT_LIMIT).await?;
+    let payloads = Vec::from_iter(
+        sample.iter().map(|(key, row)| payload(&prepared.job, None, &prepared.parameters, key, row.as_deref())),
+    );
+    let inputs = sample.iter().zip(&payloads).zip(1..).map(|(((key, _), payload), id)| Input {
+        id: RecordId(id),
+        key: Some(key),
+        attempt: 1,
+        payload,
+        has_row: true,
+    });
+    let outcomes = handler(groups, job).in_group(group).rehearse(&Vec::from_iter(inputs), STATEMENT_LIMIT).await?;
     let outcomes: Vec<_> = outcomes.into_iter().map(in_words).collect();
-    let totals = [Status::Completed, Status::Skipped, Status::Failed]
+    let totals = [Status::Completed, Status::Skipped, Status::Investigate, Status::Failed]
         .map(|status| (outcomes.iter().filter(|(found, _)| *found == status).count() as i64, status));
     summary.extend(listed(totals).map(|totals| format!("A sample of {}, rolled back: {totals}.", outcomes.len())));
     let records =
@@ -50,24 +62,25 @@ pub async fn dry_run(groups: &AccessGroups, prepared: Prepared) -> Result<DryRun
 fn in_words(outcome: Outcome) -> (Status, String) {
     match outcome {
         Outcome::Failed(failure) => (Status::Failed, format!("Failed: {}", storable(&failure.error))),
-        Outcome::Skipped { .. } => (Status::Skipped, "Skipped: no row changed".into()),
+        Outcome::Skipped { note } => (Status::Skipped, format!("Skipped: {}", note.unwrap_or_default())),
+        Outcome::Investigate { note } => (Status::Investigate, format!("Investigate: {}", note.unwrap_or_default())),
         _ => (Status::Completed, "Completed".into()),
     }
 }
 
 /// How many different keys there are, among those `within` if given, and the first few.
-fn distinct(keys: Option<Spool>, within: Option<Spool>) -> Result<(i64, Vec<String>)> {
+fn distinct(keys: Option<Spool>, within: Option<Spool>) -> Result<(i64, Vec<Key>)> {
     let chunks = |spool: Option<Spool>| anyhow::Ok(spool.map(Spool::chunks).transpose()?.into_iter().flatten());
     let (narrowed, mut set) = (within.is_some(), HashSet::new());
     for chunk in chunks(within)? {
-        set.extend(chunk?);
+        set.extend(chunk?.into_iter().map(|(key, _)| key));
     }
     let (mut count, mut sample) = (0, Vec::new());
     for chunk in chunks(keys)? {
-        for key in chunk? {
+        for (key, row) in chunk? {
             if if narrowed { set.remove(&key) } else { set.insert(key.clone()) } {
                 count += 1;
-                sample.extend((sample.len() < SAMPLE).then_some(key));
+                sample.extend((sample.len() < SAMPLE).then_some((key, row)));
             }
         }
     }

@@ -6,7 +6,8 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::{
-    case::{Counts, JobCase},
+    backlog,
+    case::{Counts, JobCase, handler},
     upkeep,
 };
 use crate::{
@@ -34,8 +35,7 @@ pub struct ActiveCases {
 impl ActiveCases {
     pub fn new(groups: &Arc<AccessGroups>, immediate: bool) -> Self {
         let jobs = groups.config().jobs.iter();
-        let handlers =
-            jobs.map(|(name, job)| (name.clone(), (job.fingerprint(), UsersHandler::new(groups, &job.handler))));
+        let handlers = jobs.map(|(name, job)| (name.clone(), (job.fingerprint.clone(), handler(groups, job))));
         Self { groups: groups.clone(), handlers: handlers.collect(), immediate }
     }
 
@@ -43,13 +43,16 @@ impl ActiveCases {
         let (_, handler) = self.handlers.get(&case.name).filter(|(ours, _)| case.progress.fits(Some(ours)))?;
         let parameters = case.progress.parameters;
         let handler = handler.in_group(parameters.access_group.as_deref());
+        let repeats = self.groups.config().jobs.get(&case.name).is_some_and(|job| job.repeat_after.is_some());
         let policy = Policy {
             off_hours: parameters.off_hours.map(|hours| (hours, self.groups.config().timezone)),
             rate: parameters.rate.into_iter().chain(queue.rate.filter(|_| !self.immediate)).reduce(f64::min),
             ..queue.clone()
         };
-        let mut lane =
-            Lane { number: case.id.number, ..Lane::whole(QueueName::jobs(), policy, Arc::new(Tracked(handler))) };
+        let mut lane = Lane {
+            number: case.id.number,
+            ..Lane::whole(QueueName::jobs(), policy, Arc::new(Tracked(handler, repeats)))
+        };
         if self.immediate {
             lane.stops.clear();
         }
@@ -73,7 +76,8 @@ impl Lanes for ActiveCases {
 }
 
 /// A job's handler, which tops the tracker up in the transaction that settles.
-struct Tracked(UsersHandler);
+/// It notes when each key was done, if the job repeats.
+struct Tracked(UsersHandler, bool);
 
 #[async_trait]
 impl Handler for Tracked {
@@ -92,6 +96,10 @@ impl Handler for Tracked {
     /// If someone else holds the case, the next batch or the upkeep makes up for this one.
     async fn settled(&self, tx: &mut Txn, records: &[Claimed]) -> Result<()> {
         let Some(id) = records.first().and_then(|record| record.case) else { return Ok(()) };
+        self.0.settled(tx, records).await?;
+        let done =
+            records.iter().filter(|record| self.1 && matches!(record.ticket.state, State::Completed | State::Skipped));
+        backlog::note_done(tx, id, done.filter_map(|record| record.ticket.key.as_deref())).await?;
         let case = JobCase::try_lock(tx, id).await?;
         let Some(mut case) = case.filter(|case| case.status == CaseStatus::Active) else { return Ok(()) };
         let count =

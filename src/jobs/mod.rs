@@ -25,3 +25,4 @@ pub use case_type::BatchJobs;
 pub use create::{change, create};
 pub use dry_run::dry_run;
 pub use prepare::{Prepared, prepare, prepare_change};
+pub use upkeep::admit_retried;

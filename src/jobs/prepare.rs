@@ -3,17 +3,17 @@
 use std::{fmt::Display, sync::Arc};
 
 use anyhow::Result;
+use serde_json::{Map, Number, Value};
 
 use super::{
-    case::{JobCase, Origin, definition},
+    case::{JobCase, Origin, definition, handler, select, shape},
     spool::Spool,
 };
 use crate::{
     config::Config,
-    handlers::{Select, UsersHandler},
     model::{
         AutoComplete, CaseAction, CaseId, CaseStatus, Fingerprint, JobField, JobForm, JobParameters, Refusal, Time,
-        Zone, counted, thousands,
+        Zone, counted, mask_cards, thousands,
     },
     outside::AccessGroups,
     store::Db,
@@ -61,6 +61,7 @@ pub(super) fn defaults(config: &Config, access_group: Option<String>) -> JobPara
         keep_days: config.keep_days,
         rate: None,
         max_failures: None,
+        set: Map::new(),
     }
 }
 
@@ -99,6 +100,8 @@ pub async fn prepare_change(
     let mut prepared = checked(groups, job, before, form).await?;
     if !draft {
         prepared.origin = case.progress.origin;
+        let is_kept = |(name, value)| prepared.parameters.set.get(name).is_none_or(|now| now == value);
+        require(case.progress.parameters.set.iter().all(is_kept), JobField::Set, fixed("parameters"))?;
         let now = groups.other_url(prepared.parameters.access_group.as_deref())?;
         let same = prepared.origin == Origin::Source || database.is_none_or(|database| database == now);
         require(same, JobField::AccessGroup, fixed("select's database"))?;
@@ -114,8 +117,9 @@ async fn checked(groups: &Arc<AccessGroups>, name: &str, before: JobParameters, 
     let job = definition(groups.config(), name).map_err(refusal(JobField::Job))?;
     let mut parameters = filled_in(before, form, now, zone)?;
     parameters.access_group = parameters.access_group.or_else(|| job.access_group.clone());
+    parameters.set = set(name, &job.parameters, parameters.set, &form.set)?;
     let group = parameters.access_group.as_deref();
-    let database = groups.database(group).await.map_err(refusal(JobField::AccessGroup))?;
+    groups.database(group).await.map_err(refusal(JobField::AccessGroup))?;
     let origin = match (&job.select, &parameters.source) {
         (Some(_), None) => Origin::Select,
         (Some(_), Some(_)) => Origin::Both,
@@ -128,18 +132,51 @@ async fn checked(groups: &Arc<AccessGroups>, name: &str, before: JobParameters, 
         }
     };
     let unsound = |error: anyhow::Error| refusal(JobField::Job)(error.context(format!("job {name}")));
-    if let Some(select) = &job.select {
-        Select::new(&database.db, select).await.map_err(unsound)?;
-    }
-    let handler = UsersHandler::new(groups, &job.handler).in_group(group).check().await.map_err(unsound)?;
+    let select = select(groups, job, &parameters).await.map_err(unsound)?;
+    let handler = handler(groups, job).in_group(group).check(shape(job, select.as_ref())).await.map_err(unsound)?;
     let mut lines = describe_parameters(&parameters, now, zone);
-    lines.push(format!("Handler: {handler} (definition {})", job.fingerprint()));
+    lines.push(format!("Handler: {handler} (definition {})", job.fingerprint.clone()));
 
     let (path, format) = (form.source.clone().filter(|_| parameters.source.is_some()), form.format.clone());
     let read = tokio::task::spawn_blocking(move || path.map(|path| Spool::of_file(&path, &format)).transpose());
     let source = read.await?.map_err(refusal(JobField::Source))?;
     lines.extend(source.as_ref().map(|keys| format!("The source file has {}", counted(keys.count, "key"))));
-    Ok(Prepared { job: name.into(), parameters, origin, fingerprint: job.fingerprint(), source, changing: None, lines })
+    Ok(Prepared {
+        job: name.into(),
+        parameters,
+        origin,
+        fingerprint: job.fingerprint.clone(),
+        source,
+        changing: None,
+        lines,
+    })
+}
+
+/// A value that is written as a number is one.
+fn set(
+    job: &str,
+    wanted: &[String],
+    mut values: Map<String, Value>,
+    typed: &[String],
+) -> Result<Map<String, Value>, Refusal> {
+    let known = if wanted.is_empty() { "none".into() } else { wanted.join(", ") };
+    values.retain(|name, _| wanted.contains(name));
+    for text in typed {
+        let (name, value) =
+            text.split_once('=').ok_or_else(|| refusal(JobField::Set)(format!("'{text}' is not NAME=VALUE")))?;
+        let (name, value) = (name.trim(), value.trim());
+        require(
+            wanted.iter().any(|wanted| wanted == name),
+            JobField::Set,
+            format!("job {job} has no parameter {name}; it has: {known}"),
+        )?;
+        let number = value.parse::<Number>().ok().filter(|_| !value.contains(['e', 'E']));
+        values.insert(name.into(), number.map_or_else(|| value.into(), Value::Number));
+    }
+    let missing = wanted.iter().find(|name| !values.contains_key(*name));
+    missing.map_or(Ok(values), |name| {
+        Err(refusal(JobField::Set)(format!("job {job} needs its parameter {name}; give it with --set {name}=…")))
+    })
 }
 
 /// What the form leaves out stays as it is, and what it leaves blank is cleared.
@@ -192,6 +229,7 @@ pub(super) fn describe_parameters(parameters: &JobParameters, now: Time, zone: Z
     };
     let lines = [
         Some(format!("{} at a time, {route}", counted(parameters.records.into(), "record"))),
+        (!parameters.set.is_empty()).then(|| format!("Parameters: {}", mask_cards(&parameters.written()))),
         parameters.source.as_ref().map(|source| format!("Source file: {source}")),
         parameters.access_group.as_ref().map(|group| format!("Access group: {group}")),
         parameters.off_hours.map(|hours| format!("Off hours: {hours} ({zone})")),

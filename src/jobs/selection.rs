@@ -7,12 +7,12 @@ use async_trait::async_trait;
 
 use super::{
     backlog,
-    case::{JobCase, Selection, differs},
+    case::{JobCase, Selection, differs, select},
     spool::Spool,
 };
 use crate::{
     engine::{Claimed, Destination, Failure, Handler, NewRecord, Outcome, Txn, Work},
-    model::{CaseId, CaseStatus, QueueName, RecordKind, State},
+    model::{AutoComplete, CaseId, CaseStatus, QueueName, RecordKind, State},
     outside::AccessGroups,
 };
 
@@ -33,9 +33,11 @@ impl Selector {
     async fn keys(&self, case: &JobCase) -> Result<Spool> {
         let unknown =
             || format!("a running node does not know [jobs.{}]; reload it with a configuration that has it", case.name);
-        let select = self.0.config().jobs.get(&case.name).with_context(unknown)?.select.as_deref();
+        let (config, parameters) = (self.0.config(), &case.progress.parameters);
+        let job = config.jobs.get(&case.name).with_context(unknown)?;
+        let select = select(&self.0, job, parameters).await?;
         let select = select.with_context(|| format!("[jobs.{}] no longer has a select; put it back", case.name))?;
-        Spool::of_select(&self.0, case.progress.parameters.access_group.as_deref(), select).await
+        Spool::of_select(select, config.queue(&QueueName::jobs()).mask).await
     }
 
     /// Works a chunk to a transaction. It gives up if the case is no longer active, and the selection is then owed.
@@ -47,6 +49,15 @@ impl Selector {
         }
         let keys =
             self.keys(&case).await.map_err(|error| Failure::on_the_way("select-failed", format!("{error:#}")))?;
+        let is_standing = case.progress.parameters.auto_complete != Some(AutoComplete::WhenDone);
+        // A row that was read before its key was done must not be handled again.
+        let done_by = self
+            .0
+            .config()
+            .jobs
+            .get(&case.name)
+            .and_then(|job| Some(started_at - job.repeat_after?))
+            .filter(|_| is_standing);
         let (mut chunks, mut emptying) = (keys.chunks()?, true);
         loop {
             let tx = work.tx().await?;
@@ -62,7 +73,7 @@ impl Selector {
                     case.error = None;
                     return Ok(case.save(tx).await?);
                 };
-                backlog::add(tx, &mut case, &keys?).await?;
+                backlog::add(tx, &mut case, &keys?, done_by).await?;
             }
             case.save(tx).await?;
             work.checkpoint().await?;

@@ -12,11 +12,10 @@ use anyhow::{Context, Result, ensure};
 use tokio::sync::mpsc;
 
 use crate::{
-    engine::{BATCH, MOST_KEY_BYTES},
+    engine::{BATCH, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES},
     files,
-    handlers::Select,
-    model::{FileFormat, thousands},
-    outside::AccessGroups,
+    handlers::{Select, Selected},
+    model::{FileFormat, mask_json, thousands},
 };
 
 /// A source file is stored in one transaction, which must stay short.
@@ -24,24 +23,30 @@ const MOST_SOURCE_KEYS: i64 = 2_000_000;
 /// How many keys one statement writes.
 pub const CHUNK: usize = BATCH * 4;
 
+const CHUNK_BYTES: usize = 4 << 20;
+
+/// A key, and the row that the select gave with it.
+pub type Key = (String, Option<String>);
+
 pub struct Spool {
     /// A JSON array on each line.
     file: File,
-    pending: Vec<String>,
+    pending: Vec<Key>,
+    pending_bytes: usize,
     pub count: i64,
 }
 
 impl Spool {
     fn new() -> Result<Self> {
         let file = tempfile::tempfile().context("cannot make a temporary file for the keys; check TMPDIR")?;
-        Ok(Self { file, pending: Vec::new(), count: 0 })
+        Ok(Self { file, pending: Vec::new(), pending_bytes: 0, count: 0 })
     }
 
     /// It blocks.
     pub fn of_file(path: &Path, format: &FileFormat) -> Result<Self> {
         let mut spool = Self::new()?;
         for key in files::keys(path, format)? {
-            spool.push(key?).with_context(|| path.display().to_string())?;
+            spool.push(key?, None).with_context(|| path.display().to_string())?;
             let most = MOST_SOURCE_KEYS;
             ensure!(spool.count <= most, "{} has over {} keys; split it", path.display(), thousands(most));
         }
@@ -49,14 +54,22 @@ impl Spool {
         Ok(spool)
     }
 
-    pub async fn of_select(groups: &AccessGroups, group: Option<&str>, select: &str) -> Result<Self> {
-        let select = Select::new(&groups.database(group).await?.db, select).await?;
-        let (sender, mut chunks) = mpsc::channel::<Vec<Option<String>>>(2);
+    /// With `mask`, card numbers in the rows are cut.
+    pub async fn of_select(select: Select, mask: bool) -> Result<Self> {
+        let (sender, mut chunks) = mpsc::channel::<Vec<Selected>>(2);
         let keep = async {
             let mut spool = Self::new()?;
             while let Some(chunk) = chunks.recv().await {
-                for key in chunk {
-                    spool.push(key.context("the select gave a NULL key; leave such rows out with IS NOT NULL")?)?;
+                for (key, mut row) in chunk {
+                    if mask {
+                        let mut fields = serde_json::from_str(&row)?;
+                        mask_json(&mut fields);
+                        row = fields.to_string();
+                    }
+                    spool.push(
+                        key.context("the select gave a NULL key; leave such rows out with IS NOT NULL")?,
+                        Some(row),
+                    )?;
                 }
             }
             Ok(spool)
@@ -64,18 +77,22 @@ impl Spool {
         Ok(tokio::try_join!(select.stream(sender), keep)?.1)
     }
 
-    fn push(&mut self, key: String) -> Result<()> {
+    fn push(&mut self, key: String, row: Option<String>) -> Result<()> {
         self.count += 1;
         ensure!(key.len() <= MOST_KEY_BYTES, "key number {} is over {MOST_KEY_BYTES} bytes long", self.count);
-        self.pending.push(key);
-        if self.pending.len() == CHUNK {
+        let bytes = row.as_ref().map_or(0, String::len);
+        ensure!(bytes <= MOST_PAYLOAD_BYTES, "row number {} is over 1 MiB long; select fewer columns", self.count);
+        self.pending.push((key, row));
+        self.pending_bytes += bytes;
+        if self.pending.len() == CHUNK || self.pending_bytes > CHUNK_BYTES {
+            self.pending_bytes = 0;
             let line = serde_json::to_string(&std::mem::take(&mut self.pending))? + "\n";
             self.file.write_all(line.as_bytes()).context("cannot write the keys to a temporary file")?;
         }
         Ok(())
     }
 
-    pub fn chunks(mut self) -> Result<impl Iterator<Item = Result<Vec<String>>>> {
+    pub fn chunks(mut self) -> Result<impl Iterator<Item = Result<Vec<Key>>>> {
         self.file.rewind()?;
         let written = BufReader::new(self.file).lines().map(|line| Ok(serde_json::from_str(&line?)?));
         Ok(written.chain([Ok(self.pending)]))

@@ -6,10 +6,13 @@ use anyhow::Result;
 use async_trait::async_trait;
 use strum::IntoEnumIterator;
 
-use super::{backlog, case::JobCase};
+use super::{
+    backlog,
+    case::{JobCase, status_of},
+};
 use crate::{
     engine::{BATCH, Duty, DutyState, Ticket, Txn, stops, throttle},
-    model::{CaseId, CaseStatus, QueueName, RecordKind, State, Status},
+    model::{CaseId, CaseStatus, QueueName, State, Status},
     store::{Db, Json, Lock, sql},
 };
 
@@ -58,7 +61,7 @@ async fn oldest(tx: &mut Txn, job: i64, wanted: impl Fn(State) -> bool) -> Resul
 
 /// Does one chunk, and says whether there was one. The sweep ends once no row is running either.
 async fn sweep(tx: &mut Txn, job: i64, delete: &[Status]) -> Result<bool> {
-    let doomed = |state: State| delete.contains(&state.status(RecordKind::Tracker, false));
+    let doomed = |state: State| delete.contains(&status_of(state));
     let waiting = cancel(tx, job, |state| state.is_waiting() || state == State::Held).await?;
     let finished = if waiting.is_empty() {
         oldest(tx, job, |state| !state.is_unfinished() && doomed(state)).await?

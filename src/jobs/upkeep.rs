@@ -8,12 +8,14 @@ use async_trait::async_trait;
 use super::{
     backlog,
     case::{Counts, JobCase, Load, Move, differs},
-    selection, sweep, view,
+    selection,
+    spool::CHUNK,
+    sweep, view,
 };
 use crate::{
     config::Config,
-    engine::{Duty, DutyState, Txn, stops},
-    model::{CaseKind, CaseStatus, State, Status, Time, counted},
+    engine::{Duty, DutyState, Txn, orders, stops, tallies},
+    model::{CaseId, CaseKind, CaseStatus, RecordKind, State, Status, Time, counted},
     store::{Db, Signal, Tx},
 };
 
@@ -67,11 +69,27 @@ impl Duty for Upkeep {
     }
 }
 
+/// Queues as many retried rows as each tracker has room for, whether or not a node is running.
+pub async fn admit_retried(db: &Db) -> Result<()> {
+    let mut tallies = tallies::all(&mut db.read().await?).await?;
+    tallies.retain(|tally| tally.kind == RecordKind::Tracker && tally.state == State::Parked && tally.present > 0);
+    for tally in tallies {
+        let mut tx = Txn::begin(db).await?;
+        let mut case = JobCase::lock(&mut tx, CaseId::of_tracker(tally.lane)).await?;
+        let load = Counts::read(&mut tx, case.id).await?.load();
+        let room = (i64::from(case.progress.parameters.records) - load.queued).max(0);
+        make(&mut tx, &mut case, Move::Admit(room), load).await?;
+        tx.commit().await?;
+    }
+    Ok(())
+}
+
 /// The caller holds the case's lock, and saves the case.
 pub async fn make(tx: &mut Txn, case: &mut JobCase, next: Move, load: Load) -> Result<()> {
     match next {
         Move::Select => selection::request(tx, case).await?,
         Move::TopUp(room) => backlog::top_up(tx, case, room).await?,
+        Move::Admit(room) => drop(tx.release(orders::awaiting_room(case.id.number, room.min(CHUNK as i64))).await?),
         Move::StopAtFailures => {
             let reason = format!("it stopped itself at {}", counted(load.failed, "failed record"));
             stops::stop(tx, case.id, "batchq", Some(&reason)).await?;

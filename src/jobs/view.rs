@@ -8,7 +8,7 @@ use super::case::{Counts, Job, JobCase, Origin, definition};
 use crate::{
     config::Config,
     engine::{cases::AnyCase, tallies::Throughput},
-    model::{Case, CaseDetail, CaseStatus, DAY, JobDetail, QueueName, Status, Time, Tracker, thousands},
+    model::{Case, CaseDetail, CaseStatus, DAY, JobDetail, QueueName, Status, Time, Tracker, mask_json, thousands},
     store::Tx,
 };
 
@@ -18,8 +18,9 @@ const RATE_SPANS: usize = 12;
 pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
     let mut case: JobCase = case.typed()?;
     let counts = Counts::read(tx, case.id).await?;
+    let retried = counts.load().retried;
     let tracker = Tracker {
-        queued: counts.total(Status::Queued),
+        queued: counts.total(Status::Queued) - retried,
         completed: counts.total(Status::Completed),
         skipped: counts.total(Status::Skipped),
         failed: counts.total(Status::Failed),
@@ -31,13 +32,14 @@ pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
     let (job, mut forecast) = (&case.progress, None);
     if case.status == CaseStatus::Active && !job.selecting {
         let lately = Throughput::read(tx).await?.rate(&QueueName::jobs(), Some(case.id.number), RATE_SPANS);
-        forecast = finish(job, tracker.queued, lately, tx.now(), config);
+        forecast = finish(job, tracker.queued + retried, lately, tx.now(), config);
     }
     if let (false, Err(missing)) = (case.status.is_resolved(), definition(config, &case.name)) {
         case.error = Some(missing.to_string());
     }
-    let (parameters, note) = (job.parameters.clone(), job.note.clone());
-    let detail = JobDetail { parameters, tracker, remaining: job.backlog.remaining, forecast, note };
+    let (mut parameters, note) = (job.parameters.clone(), job.note.clone());
+    parameters.set.values_mut().for_each(mask_json);
+    let detail = JobDetail { parameters, tracker, remaining: job.backlog.remaining + retried, forecast, note };
     Ok(case.view(CaseDetail::Job(detail.into())))
 }
 

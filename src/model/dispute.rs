@@ -55,6 +55,8 @@ pub struct Dispute {
     /// When it reached its assignment.
     pub assigned_at: Time,
     pub updated_at: Time,
+    /// What the connection's `fields` have copied from its items.
+    pub fields: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

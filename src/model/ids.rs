@@ -92,6 +92,7 @@ name!(
 
 name!(
     /// Tells one version of a definition from another.
+    #[derive(Default)]
     Fingerprint
 );
 
@@ -99,6 +100,13 @@ impl Fingerprint {
     pub fn of(definition: &impl Serialize) -> Self {
         let digest = <sha2::Sha256 as sha2::Digest>::digest(serde_json::to_vec(definition).unwrap_or_default());
         digest.iter().take(6).map(|byte| format!("{byte:02x}")).collect::<String>().as_str().into()
+    }
+}
+
+impl ScheduleName {
+    /// As a Visa queue type's is.
+    pub fn is_batchqs_own(&self) -> bool {
+        self.as_str().contains('/')
     }
 }
 

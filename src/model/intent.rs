@@ -8,7 +8,11 @@ use super::{
 pub enum Intent {
     Stop(Switch),
     Reactivate(Switch),
-    RunSchedule(ScheduleName),
+    StopAll(AllOf),
+    /// Only what `StopAll` stopped.
+    ReactivateAll(AllOf),
+    /// For now, or for a day as it was typed.
+    RunSchedule(ScheduleName, Option<String>),
     /// Activate, stop, reactivate, retry or cancel. The other two actions carry more, and have their own intents.
     Case(CaseId, CaseAction),
     CreateJob {
@@ -44,6 +48,14 @@ impl Intent {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum AllOf {
+    #[strum(to_string = "queue")]
+    Queues,
+    #[strum(to_string = "schedule")]
+    Schedules,
+}
+
 /// Something that can be stopped and reactivated, apart from a case.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Switch {
@@ -58,6 +70,14 @@ impl Switch {
             Self::Queue(_) => "queue",
             Self::Schedule(_) => "schedule",
             Self::Listener(_) => "listener",
+        }
+    }
+
+    pub fn all(&self) -> Option<AllOf> {
+        match self {
+            Self::Queue(_) => Some(AllOf::Queues),
+            Self::Schedule(_) => Some(AllOf::Schedules),
+            Self::Listener(_) => None,
         }
     }
 

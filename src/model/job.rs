@@ -10,6 +10,9 @@ pub struct JobForm {
     /// How many records may be Queued at once [default: 100]
     #[arg(long, value_name = "N")]
     pub records: Option<u32>,
+    /// One of the job's parameters
+    #[arg(long, value_name = "NAME=VALUE")]
+    pub set: Vec<String>,
     /// A file of keys, which narrows the job's select or stands in for it
     #[arg(long, value_name = "FILE")]
     pub source: Option<std::path::PathBuf>,
@@ -56,6 +59,19 @@ pub struct JobParameters {
     pub keep_days: u32,
     pub rate: Option<f64>,
     pub max_failures: Option<u32>,
+    /// The values of the job's own `parameters`.
+    #[serde(default)]
+    pub set: serde_json::Map<String, serde_json::Value>,
+}
+
+impl JobParameters {
+    /// `set`, as the console's form has it: `day=2026-12-24; region=eu`.
+    pub fn written(&self) -> String {
+        let pair = |(name, value): (_, &serde_json::Value)| {
+            format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), Into::into))
+        };
+        self.set.iter().map(pair).collect::<Vec<_>>().join("; ")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -72,7 +88,7 @@ pub enum AutoComplete {
 pub struct JobDetail {
     pub parameters: JobParameters,
     pub tracker: Tracker,
-    /// Keys that are selected and not yet in the tracker.
+    /// Keys that are selected and not yet in the tracker, and retried rows that are not yet Queued.
     pub remaining: i64,
     /// When the work should be done, counting open hours only.
     pub forecast: Option<Time>,
@@ -112,6 +128,8 @@ impl Tracker {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobChoices {
     pub jobs: Vec<String>,
+    /// Of the jobs that have any.
+    pub parameters: Vec<(String, Vec<String>)>,
     pub access_groups: Vec<String>,
 }
 
@@ -119,6 +137,7 @@ pub struct JobChoices {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobField {
     Job,
+    Set,
     Records,
     Source,
     AccessGroup,

@@ -10,6 +10,8 @@ pub struct Stop {
     pub by: String,
     pub at: Time,
     pub reason: Option<String>,
+    /// By `stop --all`.
+    pub with_all: bool,
 }
 
 impl Stop {

@@ -54,6 +54,11 @@ pub struct RecordDetail {
     #[serde(flatten)]
     pub record: Record,
     pub payload: Value,
+    /// What its handler last gave.
+    pub result: Value,
+    /// The record whose `on_completed` or `on_failed` queued it, and those that its own did.
+    pub came_from: Option<RecordId>,
+    pub followed_by: Vec<RecordId>,
     /// The attempts that failed and the crashes, oldest first, across requeues.
     pub failed_attempts: Vec<Attempt>,
 }

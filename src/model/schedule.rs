@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Activity, CaseId, RecordId, ScheduleName, Stop, Time};
+use super::{Activity, CaseId, RecordId, ScheduleName, Stop, Time, Zone};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Schedule {
@@ -30,10 +30,17 @@ pub struct Run {
     pub fired_at: Time,
     /// The earlier slots that this run caught up on.
     pub missed: i64,
+    /// The first hundred of them.
+    pub missed_slots: Vec<Time>,
     pub requested_by: Option<String>,
     pub case: Option<CaseId>,
     pub record: Option<RecordId>,
     /// The status of its case or record, unless that has been pruned.
     pub status: Option<String>,
     pub error: Option<String>,
+}
+
+/// What a run knows of itself.
+pub fn run_payload(schedule: &ScheduleName, slot: Time, zone: Zone) -> serde_json::Value {
+    serde_json::json!({ "schedule": schedule, "slot": slot, "date": slot.local(zone).date_naive() })
 }

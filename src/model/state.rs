@@ -14,7 +14,7 @@ use super::{Misspelt, serde_as_text};
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum State {
-    /// Waits for a mark at Visa, for a case to be resolved, or for its turn in a paced requeue.
+    /// Waits for a mark at Visa, for a case to be resolved, or for its turn in a paced requeue or in its tracker.
     Parked,
     /// Held by an operator while it waited. It keeps its place in its key's line.
     Held,
@@ -60,6 +60,7 @@ impl State {
             Self::Cancelled => Status::Cancelled,
             Self::Failed if tracker => Status::Failed,
             Self::Failed => Status::RetryLimitExceeded,
+            Self::Parked if tracker => Status::New,
             _ if tracker => Status::Queued,
             Self::Running => Status::InProgress,
             _ if has_failed => Status::Error,

@@ -1,4 +1,4 @@
-//! Access groups: which database a handler works in.
+//! Access groups: which database a handler works in, and how it calls web services.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
 use tokio::sync::{OnceCell, Semaphore};
 
-use super::receipts::Receipts;
+use super::{Web, receipts::Receipts};
 use crate::{
     config::{AccessGroup, Config, DatabaseUrl},
     engine::{Duty, DutyState},
@@ -19,8 +19,14 @@ const SEATS: usize = 20;
 pub struct AccessGroups {
     own: Db,
     config: Arc<Config>,
-    /// `None` is our own database.
-    connected: BTreeMap<Option<String>, Arc<OnceCell<Database>>>,
+    /// `None` is for what has no group.
+    connected: BTreeMap<Option<String>, Arc<Connections>>,
+}
+
+#[derive(Default)]
+struct Connections {
+    database: OnceCell<Database>,
+    web: Web,
 }
 
 /// A database as users' statements reach it.
@@ -30,30 +36,38 @@ pub struct Database {
     /// Work in batchq's own can commit with the record.
     pub is_own: bool,
     pub seats: Arc<Semaphore>,
+    /// The seats are all that there is room for.
+    pub is_capped: bool,
     /// Where they are kept, or may have to be.
     pub receipts: Option<Arc<Receipts>>,
 }
 
 impl AccessGroups {
     pub fn new(own: &Db, config: &Arc<Config>) -> Arc<Self> {
-        let names = config.access_groups.keys().cloned().map(Some).chain([None]);
-        Arc::new(Self {
-            own: own.clone(),
-            config: config.clone(),
-            connected: names.map(|name| (name, Arc::default())).collect(),
-        })
+        Self { own: own.clone(), config: config.clone(), connected: BTreeMap::new() }.reloaded(config)
     }
 
     /// For another configuration. A group that has not changed keeps its connections.
     pub fn reloaded(&self, config: &Arc<Config>) -> Arc<Self> {
         let kept = |name: Option<String>| {
-            let is_same =
-                name.as_ref().is_none_or(|name| self.config.access_groups.get(name) == config.access_groups.get(name));
-            let connected = self.connected.get(&name).filter(|_| is_same).cloned().unwrap_or_default();
+            let [old, new] = [&self.config, config].map(|config| config.access_groups.get(name.as_ref()?));
+            let fresh = || Connections {
+                web: new.map(|group| Web::new(config, group)).unwrap_or_default(),
+                ..Connections::default()
+            };
+            let connected = self.connected.get(&name).filter(|_| old == new).cloned().unwrap_or_else(|| fresh().into());
             (name, connected)
         };
         let connected = config.access_groups.keys().cloned().map(Some).chain([None]).map(kept).collect();
         Arc::new(Self { own: self.own.clone(), config: config.clone(), connected })
+    }
+
+    fn connections(&self, group: Option<&str>) -> Result<&Connections> {
+        Ok(self.connected.get(&group.map(Into::into)).context("the access group is gone")?)
+    }
+
+    pub fn web(&self, group: Option<&str>) -> Result<&Web> {
+        Ok(&self.connections(group)?.web)
     }
 
     pub fn config(&self) -> &Arc<Config> {
@@ -78,18 +92,19 @@ impl AccessGroups {
     /// Connects on first use. A failure is never an outage of our own database, so the error is no `StoreError`.
     pub async fn database(&self, group: Option<&str>) -> Result<Database> {
         let (url, name) = (self.other_url(group)?, group.unwrap_or_default());
-        let connected = self.connected.get(&url.map(|_| name.to_owned())).context("the access group is gone")?;
+        let most = self.config.access_groups.get(name).and_then(|group| group.connections);
+        let connected = &self.connections(group.filter(|_| url.is_some() || most.is_some()))?.database;
         let connect = || async {
             let db = match url {
-                Some(url) => Db::connect(url).await,
-                None => self.own.for_users(),
+                Some(url) => Db::connect(url, most).await,
+                None => self.own.for_users(most),
             };
             let url_shown = url.unwrap_or(&self.config.database);
             let db =
                 db.map_err(|error| anyhow!("cannot open {url_shown}, the database of access group {name}: {error}"))?;
-            let seats = Semaphore::new(if db.dialect() == Dialect::Sqlite { 1 } else { SEATS }).into();
+            let seats = Semaphore::new(if db.dialect() == Dialect::Sqlite { 1 } else { most.unwrap_or(SEATS) }).into();
             let receipts = (url.is_none() || self.group(name)?.receipts).then(|| Receipts::new(&self.own).into());
-            anyhow::Ok(Database { db, is_own: url.is_none(), seats, receipts })
+            anyhow::Ok(Database { db, is_own: url.is_none(), seats, is_capped: most.is_some(), receipts })
         };
         let database = connected.get_or_try_init(connect).await?;
         Ok(Database { db: database.db.in_zone(self.config.zone_of(group)), ..database.clone() })
@@ -106,7 +121,7 @@ impl Duty for Sweeper {
 
     async fn run(&self) -> Result<DutyState> {
         for connected in self.0.connected.values() {
-            if let Some(Database { receipts: Some(receipts), .. }) = connected.get() {
+            if let Some(Database { receipts: Some(receipts), .. }) = connected.database.get() {
                 receipts.sweep().await?;
             }
         }

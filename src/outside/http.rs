@@ -2,18 +2,25 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use chrono::DateTime;
 use reqwest::{Client, ClientBuilder, Response, header::RETRY_AFTER, redirect};
 
-use crate::model::{DAY, Time};
+use super::tls;
+use crate::{
+    config::{Certificates, WebAddress},
+    model::{DAY, Time},
+};
 
 /// A redirect is never followed: it could lead the body and the credentials anywhere.
-pub fn client_builder() -> ClientBuilder {
+pub fn client_builder(address: &WebAddress, certificates: &Certificates) -> Result<ClientBuilder> {
     #[expect(deprecated, reason = "ring is the provider that builds without cmake")]
     let provider = rustls::crypto::ring::default_provider();
     // It fails only where one is installed already.
     provider.install_default().ok();
-    Client::builder().redirect(redirect::Policy::none()).user_agent(concat!("batchq/", env!("CARGO_PKG_VERSION")))
+    let builder =
+        Client::builder().redirect(redirect::Policy::none()).user_agent(concat!("batchq/", env!("CARGO_PKG_VERSION")));
+    tls::configure(if address.is_loopback() { builder.no_proxy() } else { builder }, certificates, address)
 }
 
 pub fn retry_after(response: &Response, now: Time) -> Option<Duration> {

@@ -5,6 +5,9 @@ mod groups;
 pub mod http;
 pub mod mail;
 mod receipts;
+pub mod tls;
+mod web;
 
 pub use groups::{AccessGroups, Database, Sweeper};
 pub use receipts::Receipts;
+pub use web::{Credential, Web};

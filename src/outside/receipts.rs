@@ -8,16 +8,21 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
+use futures_util::TryFutureExt;
 use tokio::sync::OnceCell;
 
 use crate::{
     engine::{BATCH, Claimed, Stale, records},
     model::{RecordId, State},
-    store::{self, Db, Lock, Tx, rows, sql},
+    store::{self, Db, Json, Lock, Returned, Tx, rows, sql},
 };
 
 const TABLE: &str = "CREATE TABLE IF NOT EXISTS batchq_receipts (
     source TEXT NOT NULL, record BIGINT NOT NULL, changed BIGINT NOT NULL, PRIMARY KEY (source, record))";
+
+/// For the handlers whose results are judged or passed on.
+const RESULTS: &str = "CREATE TABLE IF NOT EXISTS batchq_results (
+    source TEXT NOT NULL, record BIGINT NOT NULL, result TEXT NOT NULL, PRIMARY KEY (source, record))";
 
 /// Those in one database.
 pub struct Receipts {
@@ -25,6 +30,7 @@ pub struct Receipts {
     source: OnceCell<String>,
     /// The other database, once it has the table.
     other: OnceCell<Db>,
+    has_results: OnceCell<()>,
     to_sweep: AtomicBool,
 }
 
@@ -32,11 +38,18 @@ pub struct Receipts {
 pub struct Book<'a> {
     receipts: &'a Receipts,
     source: &'a str,
+    with_results: bool,
 }
 
 impl Receipts {
     pub fn new(own: &Db) -> Self {
-        Self { own: own.clone(), source: OnceCell::new(), other: OnceCell::new(), to_sweep: false.into() }
+        Self {
+            own: own.clone(),
+            source: OnceCell::new(),
+            other: OnceCell::new(),
+            has_results: OnceCell::new(),
+            to_sweep: false.into(),
+        }
     }
 
     /// Only where this node has lately written, so an idle node leaves users' databases alone.
@@ -50,39 +63,60 @@ impl Receipts {
     }
 
     pub async fn book(&self) -> Result<Book<'_>> {
-        Ok(Book { receipts: self, source: self.source.get_or_try_init(|| self.own.installation()).await? })
+        Ok(Book {
+            receipts: self,
+            source: self.source.get_or_try_init(|| self.own.installation()).await?,
+            with_results: false,
+        })
     }
 }
 
 impl Book<'_> {
     /// It looks before it creates, so that an account which may not create tables can use one made for it.
-    pub async fn opened_in(self, db: &Db) -> store::Result<Self> {
-        let create = || async {
-            if db.read().await?.execute(sql!("SELECT 1 FROM batchq_receipts LIMIT 0")).await.is_err() {
+    pub async fn opened_in(self, db: &Db, with_results: bool) -> store::Result<Self> {
+        let create = async |name: &str, table: &str| {
+            if db.read().await?.execute(sql!(format!("SELECT 1 FROM {name} LIMIT 0"))).await.is_err() {
                 let mut tx = db.write().await?;
                 tx.lock("batchq_receipts", Lock::Exclusive).await?;
-                tx.script(TABLE).await?;
+                tx.script(table).await?;
                 tx.commit().await?;
             }
-            store::Result::Ok(db.clone())
+            store::Result::Ok(())
         };
-        self.receipts.other.get_or_try_init(create).await?;
-        Ok(self)
+        self.receipts.other.get_or_try_init(|| create("batchq_receipts", TABLE).map_ok(|()| db.clone())).await?;
+        if with_results {
+            self.receipts.has_results.get_or_try_init(|| create("batchq_results", RESULTS)).await?;
+        }
+        Ok(Self { with_results, ..self })
     }
 
-    /// The records that have been run, and whether each changed a row.
-    pub async fn find(&self, tx: &mut Tx, records: &[Claimed]) -> store::Result<Vec<(RecordId, bool)>> {
+    /// The records that have been run, and what each did.
+    pub async fn find(&self, tx: &mut Tx, records: &[Claimed]) -> store::Result<Vec<(RecordId, Returned)>> {
         let ids = || records.iter().map(|record| record.ticket.id);
-        let select = "SELECT record, changed FROM batchq_receipts WHERE source = $1 AND record BETWEEN $2 AND $3";
-        tx.all(sql!(select, self.source, ids().min(), ids().max())).await
+        let result = match self.with_results {
+            true => "(SELECT result FROM batchq_results WHERE source = $1 AND record = r.record)",
+            false => "CAST(NULL AS TEXT)",
+        };
+        let select = format!(
+            "SELECT record, changed, {result} FROM batchq_receipts r WHERE source = $1 AND record BETWEEN $2 AND $3"
+        );
+        let found: Vec<(_, _, Option<Json<_>>)> = tx.all(sql!(select, self.source, ids().min(), ids().max())).await?;
+        Ok(found
+            .into_iter()
+            .map(|(id, touched, first)| (id, Returned { touched, first: first.map(|first| first.0) }))
+            .collect())
     }
 
     /// False if someone else has written one of them meanwhile.
-    pub async fn write(&self, tx: &mut Tx, ran: &[(RecordId, bool)]) -> store::Result<bool> {
+    pub async fn write(&self, tx: &mut Tx, ran: &[(RecordId, Returned)]) -> store::Result<bool> {
         let insert = "INSERT INTO batchq_receipts (source, record, changed)
                       SELECT $1, record, changed FROM @rows WHERE true ON CONFLICT DO NOTHING";
-        let rows = rows!(ran, |(record, changed)| { record: record, changed: changed });
-        Ok(tx.execute(sql!(insert, self.source).with(rows)).await? == ran.len())
+        let rows = rows!(ran, |(record, returned)| { record: record, changed: returned.touched });
+        let is_first = tx.execute(sql!(insert, self.source).with(rows)).await? == ran.len();
+        let insert = "INSERT INTO batchq_results (source, record, result) SELECT $1, record, result FROM @rows
+                      WHERE true ON CONFLICT (source, record) DO UPDATE SET result = excluded.result";
+        let rows = rows!(ran.iter().filter(|_| self.with_results), |(record, returned)| { record: record, result: Json(&returned.first) });
+        tx.execute(sql!(insert, self.source).with(rows)).await.map(|_| is_first)
     }
 
     /// A node that was frozen may wake after another has done its records and their receipts are swept. Asked after
@@ -105,15 +139,21 @@ impl Book<'_> {
             let page: Vec<RecordId> = other.read().await?.all(sql!(page, self.source, after, PAGE)).await?;
             let Some(&last) = page.last() else { return Ok(()) };
             let mut open = records::states(&mut self.receipts.own.read().await?, &page).await?;
-            open.retain(|(_, state)| !matches!(state, State::Completed | State::Skipped | State::Cancelled));
+            open.retain(|(_, state)| {
+                !matches!(state, State::Completed | State::Skipped | State::Investigate | State::Cancelled)
+            });
             if open.iter().any(|(_, state)| *state == State::Running) {
                 self.note_use();
             }
             let open: HashSet<_> = open.into_iter().map(|(id, _)| id).collect();
-            let delete = "DELETE FROM batchq_receipts WHERE source = $1 AND record IN (SELECT id FROM @rows)";
-            let spent = rows!(page.iter().filter(|id| !open.contains(id)), |id| { id: id });
             let mut tx = other.write().await?;
-            tx.execute(sql!(delete, self.source).with(spent)).await?;
+            for table in
+                ["batchq_receipts"].into_iter().chain(self.receipts.has_results.get().map(|()| "batchq_results"))
+            {
+                let delete = format!("DELETE FROM {table} WHERE source = $1 AND record IN (SELECT id FROM @rows)");
+                let spent = rows!(page.iter().filter(|id| !open.contains(id)), |id| { id: id });
+                tx.execute(sql!(delete, self.source).with(spent)).await?;
+            }
             tx.commit().await?;
             if page.len() < PAGE {
                 return Ok(());

@@ -43,7 +43,7 @@ impl Catalog {
         let case_types = CaseTypes(vec![
             Arc::new(Reads { db: db.clone(), config: config.clone(), tables: tables.clone() }),
             Arc::new(BatchJobs(groups.clone())),
-            Arc::new(Ingestions { db: db.clone(), config: config.clone() }),
+            Arc::new(Ingestions { db: db.clone(), groups: groups.clone(), config: config.clone() }),
         ]);
         let intakes = listeners::all(db, &config, &case_types);
 
@@ -54,8 +54,15 @@ impl Catalog {
             let Some(job) = schedule.job.clone() else { continue };
             let (case_type, data) =
                 (case_types.of(CaseKind::Job)?.clone(), json!({ "access_group": schedule.access_group }));
-            let firing = Arc::new(OpensCase { case_type, name: job, data, by: format!("schedule {name}") });
-            work.schedules.push(ScheduleSpec::configured(name, schedule, config.timezone, firing));
+            let firing = Arc::new(OpensCase {
+                case_type,
+                name: job,
+                data,
+                set: schedule.set.clone(),
+                zone: schedule.timezone.unwrap_or(config.timezone),
+                by: format!("schedule {name}"),
+            });
+            work.schedules.push(ScheduleSpec::configured(name, schedule, &config, firing));
         }
         work.duties.extend(intakes.iter().map(|intake| intake.clone() as Arc<dyn Duty>));
         work.duties.push(Arc::new(Pruner { db: db.clone(), retention: config.retention }));

@@ -4,7 +4,11 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Service, schedules::NEXT_RUNS};
-use crate::{handlers, model::storable};
+use crate::{
+    handlers,
+    model::{counted, storable},
+    outside::tls,
+};
 
 #[derive(Serialize)]
 pub struct Check {
@@ -46,6 +50,22 @@ impl Service {
             let warning = timing.warning().map(|warning| format!("warning: {warning}. ")).unwrap_or_default();
             let next = if times.is_empty() { String::new() } else { format!("; next {}", times.join(", ")) };
             checks.push((format!("schedule {name}"), Ok(format!("{warning}{}{next}", timing.in_words()))));
+        }
+        for (section, file) in tls::client_certificates(&self.config) {
+            checks.push((format!("{section} certificate"), tls::check(&file, now, self.config.timezone)));
+        }
+        for (name, calendar) in &self.config.calendars {
+            let is_current =
+                calendar.holidays.last().is_none_or(|last| *last >= now.local(self.config.timezone).date_naive());
+            let warning = if is_current { "" } else { "warning: all of its holidays have passed. " };
+            checks.push((
+                format!("calendar {name}"),
+                Ok(format!(
+                    "{warning}{}; {}",
+                    calendar.hours.map_or("all day".into(), |hours| hours.to_string()),
+                    counted(calendar.holidays.len() as i64, "holiday")
+                )),
+            ));
         }
         checks.extend(handlers::check(&self.groups).await);
         for intake in &self.intakes {

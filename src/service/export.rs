@@ -1,6 +1,6 @@
 //! Whole lists, streamed a page at a time: for the CLI, and for the console's exports.
 
-use std::{fmt::Write as _, io::Write};
+use std::{collections::BTreeSet, fmt::Write as _, io::Write};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -71,6 +71,37 @@ impl Service {
         sink(rows).map(|()| count)
     }
 
+    /// The columns are the first row's fields; for cases, only those that every kind has. Each of a dispute's copied
+    /// fields is a column.
+    pub fn csv_sink<'a>(&self, listing: &Listing, out: impl Write + Send + 'a) -> Sink<'a> {
+        const CASE_FIELDS: usize = 9;
+        let most = if matches!(listing, Listing::Cases(_)) { CASE_FIELDS } else { usize::MAX };
+        let copied: BTreeSet<_> = self
+            .config
+            .visa
+            .values()
+            .flat_map(|visa| visa.fields.keys())
+            .map(|name| format!("fields.{name}"))
+            .collect();
+        let (mut writer, mut columns) = (csv::Writer::from_writer(out), Vec::<String>::new());
+        Box::new(move |rows| {
+            for row in rows {
+                if columns.is_empty() {
+                    let own = row.as_object().into_iter().flat_map(|row| row.keys()).take(most);
+                    columns = own
+                        .flat_map(|name| if name == "fields" { Vec::from_iter(&copied) } else { vec![name] })
+                        .cloned()
+                        .collect();
+                    writer.write_record(&columns)?;
+                }
+                writer.write_record(
+                    columns.iter().map(|column| cell(column.splitn(2, '.').fold(&row, |value, name| &value[name]))),
+                )?;
+            }
+            Ok(writer.flush()?)
+        })
+    }
+
     pub(super) async fn export(&self, listing: &Listing, format: ExportFormat) -> Result<Done> {
         let stamp = self.db.now().local(self.config.timezone).format("%Y%m%d-%H%M%S");
         let (prefix, suffix) = (format!("batchq-{listing}-{stamp}-"), format!(".{format}"));
@@ -79,7 +110,7 @@ impl Service {
         let file = file.context("cannot write to the current folder")?;
         let mut out = std::io::BufWriter::new(file.as_file());
         let sink: Sink = match format {
-            ExportFormat::Csv => csv_sink(listing, &mut out),
+            ExportFormat::Csv => self.csv_sink(listing, &mut out),
             ExportFormat::Json => {
                 Box::new(|rows| rows.iter().try_for_each(|row| Ok(writeln!(out, "{}", json_line(row)?)?)))
             }
@@ -114,23 +145,6 @@ pub fn json_line(value: &impl Serialize) -> Result<String> {
         }
     }
     Ok(escaped)
-}
-
-/// The columns are the first row's fields; for cases, only those that every kind has.
-pub fn csv_sink<'a>(listing: &Listing, out: impl Write + Send + 'a) -> Sink<'a> {
-    const CASE_FIELDS: usize = 9;
-    let most = if matches!(listing, Listing::Cases(_)) { CASE_FIELDS } else { usize::MAX };
-    let (mut writer, mut columns) = (csv::Writer::from_writer(out), Vec::<String>::new());
-    Box::new(move |rows| {
-        for row in rows.iter().filter_map(Value::as_object) {
-            if columns.is_empty() {
-                columns = row.keys().take(most).cloned().collect();
-                writer.write_record(&columns)?;
-            }
-            writer.write_record(columns.iter().map(|column| row.get(column).map(cell).unwrap_or_default()))?;
-        }
-        Ok(writer.flush()?)
-    })
 }
 
 /// Text that a spreadsheet would run as a formula gets an apostrophe, which makes it text.

@@ -15,12 +15,13 @@ mod metrics;
 mod queues;
 mod records;
 mod schedules;
+mod trial;
 mod verify;
 
 use std::{ops::Deref, sync::Arc};
 
 use anyhow::Result;
-pub use export::{Sink, csv_sink, json_line};
+pub use export::{Sink, json_line};
 
 pub use self::access::session;
 use self::catalog::Catalog;
@@ -106,6 +107,13 @@ impl Service {
             Request::Receipts => Reply::Receipts(orders::receipts(&mut read().await?, RECEIPTS).await?),
             Request::JobChoices => Reply::JobChoices(JobChoices {
                 jobs: self.config.jobs.keys().cloned().collect(),
+                parameters: self
+                    .config
+                    .jobs
+                    .iter()
+                    .filter(|(_, job)| !job.parameters.is_empty())
+                    .map(|(name, job)| (name.clone(), job.parameters.clone()))
+                    .collect(),
                 access_groups: self.config.access_groups.keys().cloned().collect(),
             }),
             Request::Cases(filter, paging) => Reply::Cases(self.cases(&filter, paging).await?),

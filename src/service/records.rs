@@ -45,7 +45,18 @@ impl Service {
         if record.kind != RecordKind::Visa {
             mask_json(&mut payload);
         }
-        Ok(RecordDetail { record, payload, failed_attempts: records::attempts(&mut tx, id).await? })
+        let (result, came_from, mut followed_by) = records::chain(&mut tx, id).await?;
+        let mut result = serde_json::from_str(result.as_deref().unwrap_or("null"))?;
+        mask_json(&mut result);
+        followed_by.sort();
+        Ok(RecordDetail {
+            record,
+            payload,
+            result,
+            came_from,
+            followed_by,
+            failed_attempts: records::attempts(&mut tx, id).await?,
+        })
     }
 
     /// In the order of their ids.
@@ -75,6 +86,9 @@ impl Service {
                 ticket.note.as_ref().map_or("held".into(), |note| format!("held: {note}"))
             }
             (State::Parked, Some(case), _) => format!("until {case} is resolved"),
+            (State::Parked, ..) if ticket.kind == RecordKind::Tracker => {
+                "for its turn: it was retried, and is Queued as its pace and its case's records allow".into()
+            }
             (State::Parked, ..) if ticket.requeue.is_some() => match ticket.run_at.filter(|time| *time > now) {
                 Some(time) => format!("in a paced requeue that starts at {}", at(time)),
                 None => "for its turn in a paced requeue".into(),

@@ -7,7 +7,11 @@ use anyhow::{Context, Result};
 use super::Service;
 use crate::{
     config::Timing,
-    engine::{runs, schedules, stops::Stops},
+    engine::{
+        runs,
+        schedules::{self, ScheduleSpec},
+        stops::Stops,
+    },
     model::{Activity, Schedule, ScheduleName, Switch},
     store::Tx,
 };
@@ -20,9 +24,27 @@ impl Service {
         self.work.schedules.iter().map(|spec| (&spec.name, &spec.timing)).collect()
     }
 
-    pub(super) fn timing(&self, name: &ScheduleName) -> Result<&Timing> {
+    pub(super) fn schedule_spec(&self, name: &ScheduleName) -> Result<&ScheduleSpec> {
         let missing = || format!("there is no schedule {name}; `batchq schedule list` shows the schedules");
-        self.timings().remove(name).with_context(missing)
+        self.work.schedules.iter().find(|spec| spec.name == *name).with_context(missing)
+    }
+
+    /// What reactivating would set off, if it is a stopped schedule whose slot has passed.
+    pub(super) async fn fires_at_once(&self, switch: &Switch) -> Result<Option<String>> {
+        let Switch::Schedule(name) = switch else { return Ok(None) };
+        let (spec, mut tx) = (self.schedule_spec(name)?, self.db.read().await?);
+        let (now, is_stopped) = (tx.now(), Stops::read(&mut tx).await?.of(switch).is_some());
+        let stored = schedules::stored(&mut tx).await?.into_iter().find(|stored| stored.name == *name);
+        let due = stored.map_or_else(|| spec.timing.first(now), |stored| stored.next_at);
+        let Some(due) = due.filter(|due| is_stopped && *due <= now) else { return Ok(None) };
+        let (slots, passed) = (spec.slots(due, now), spec.timing.fold(due, now).missed + 1);
+        let (runs, slot) = (passed - slots.missed, slots.latest.brief(now, spec.zone));
+        let which = if runs > 1 {
+            format!("{runs} times, from its slot of {slot} on")
+        } else {
+            format!("for its slot of {slot}")
+        };
+        Ok(slots.is_run.then(|| format!("{name} will run at once, {which}")))
     }
 
     pub(super) async fn schedules(&self, tx: &mut Tx) -> Result<Vec<Schedule>> {
@@ -50,7 +72,7 @@ impl Service {
     }
 
     pub async fn schedule(&self, name: &ScheduleName) -> Result<Schedule> {
-        self.timing(name)?;
+        self.schedule_spec(name)?;
         let mut tx = self.db.read().await?;
         let schedule = self.schedules(&mut tx).await?.into_iter().find(|schedule| schedule.name == *name);
         Ok(Schedule {

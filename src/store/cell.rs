@@ -1,7 +1,14 @@
 //! Values on their way into and out of the database. NULL and a wrong type are errors on both databases alike.
 
 use serde::{Serialize, de::DeserializeOwned};
-use sqlx::{Row as _, ValueRef, postgres::PgRow, sqlite::SqliteRow};
+use serde_json::{Map, Value};
+use sqlx::{
+    Encode, Postgres, Row as _, Type, ValueRef,
+    encode::IsNull,
+    error::BoxDynError,
+    postgres::{PgArgumentBuffer, PgRow, PgTypeInfo, types::Oid},
+    sqlite::SqliteRow,
+};
 
 use super::{Result, StoreError};
 use crate::model::*;
@@ -12,6 +19,35 @@ use crate::model::*;
 pub enum Cell {
     Int(Option<i64>),
     Text(Option<String>),
+    /// For a user's statement on SQLite.
+    Real(f64),
+    /// For a user's statement on PostgreSQL.
+    #[serde(skip)]
+    Typed(Typed),
+}
+
+/// A value of any type, in PostgreSQL's binary form.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Typed {
+    pub oid: Oid,
+    pub bytes: Option<Vec<u8>>,
+}
+
+impl Type<Postgres> for Typed {
+    fn type_info() -> PgTypeInfo {
+        PgTypeInfo::with_oid(Oid(0))
+    }
+}
+
+impl Encode<'_, Postgres> for Typed {
+    fn encode_by_ref(&self, buffer: &mut PgArgumentBuffer) -> std::result::Result<IsNull, BoxDynError> {
+        buffer.extend_from_slice(self.bytes.as_deref().unwrap_or_default());
+        Ok(if self.bytes.is_some() { IsNull::No } else { IsNull::Yes })
+    }
+
+    fn produces(&self) -> Option<PgTypeInfo> {
+        Some(PgTypeInfo::with_oid(self.oid))
+    }
 }
 
 pub trait ToCell {
@@ -141,6 +177,7 @@ impl<T: FromCell> FromCell for Option<T> {
 }
 
 /// A value stored as JSON text.
+#[derive(Clone, Debug)]
 pub struct Json<T>(pub T);
 
 impl<T: Serialize> ToCell for Json<T> {
@@ -154,6 +191,20 @@ impl<T: DeserializeOwned> FromCell for Json<T> {
     fn from_cell(cell: Cell) -> Result<Self> {
         let parsed = serde_json::from_str(&String::from_cell(cell)?);
         parsed.map(Json).map_err(|error| StoreError::Unexpected(format!("JSON that cannot be read: {error}")))
+    }
+}
+
+/// NULL while it is empty.
+impl ToCell for Map<String, Value> {
+    const NULL: Cell = Cell::Text(None);
+    fn to_cell(&self) -> Cell {
+        (!self.is_empty()).then_some(Json(self)).to_cell()
+    }
+}
+
+impl FromCell for Map<String, Value> {
+    fn from_cell(cell: Cell) -> Result<Self> {
+        Ok(Option::<Json<Self>>::from_cell(cell)?.map(|json| json.0).unwrap_or_default())
     }
 }
 
@@ -181,6 +232,38 @@ impl From<PgRow> for Row {
 }
 
 impl Row {
+    /// Each column's name and value, whatever its type.
+    pub(super) fn cells(&self) -> Result<Vec<(String, Cell)>> {
+        use sqlx::{Column, TypeInfo};
+        match &self.source {
+            Source::Postgres(row) => row
+                .columns()
+                .iter()
+                .map(|column| {
+                    let (value, oid) =
+                        (row.try_get_raw(column.ordinal())?, column.type_info().oid().unwrap_or_default());
+                    Ok((column.name().into(), Cell::Typed(Typed { oid, bytes: value.as_bytes().ok().map(Into::into) })))
+                })
+                .collect(),
+            Source::Sqlite(row) => row
+                .columns()
+                .iter()
+                .map(|column| {
+                    let (at, value) = (column.ordinal(), row.try_get_raw(column.ordinal())?);
+                    let bytes = || row.try_get_unchecked::<&[u8], _>(at);
+                    let cell = match value.type_info().name() {
+                        _ if value.is_null() => Cell::Text(None),
+                        "INTEGER" => Cell::Int(row.try_get_unchecked(at)?),
+                        "REAL" => Cell::Real(row.try_get_unchecked(at)?),
+                        "BLOB" => Cell::Text(Some(bytes()?.iter().map(|byte| format!("{byte:02X}")).collect())),
+                        _ => Cell::Text(Some(String::from_utf8_lossy(bytes()?).into())),
+                    };
+                    Ok((column.name().into(), cell))
+                })
+                .collect(),
+        }
+    }
+
     pub fn take<T: FromCell>(&mut self) -> Result<T> {
         use sqlx::TypeInfo;
         let column = self.next;

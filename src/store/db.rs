@@ -64,8 +64,12 @@ impl Db {
     }
 
     /// Connects to a user's database, and leaves its files and settings as they are.
-    pub async fn connect(url: &DatabaseUrl) -> Result<Self> {
-        let db = Self::new(connect(url, USERS_CONNECTIONS, BUSY_TIMEOUT).await?, Duration::from_secs(30), "");
+    pub async fn connect(url: &DatabaseUrl, most: Option<usize>) -> Result<Self> {
+        let db = Self::new(
+            connect(url, most.unwrap_or(USERS_CONNECTIONS), BUSY_TIMEOUT).await?,
+            Duration::from_secs(30),
+            "",
+        );
         Ok(db.at_its_own_level())
     }
 
@@ -80,8 +84,8 @@ impl Db {
     }
 
     /// The same database on connections that the engine never waits for.
-    pub fn for_users(&self) -> Result<Self> {
-        self.on_other_connections(USERS_CONNECTIONS)
+    pub fn for_users(&self, most: Option<usize>) -> Result<Self> {
+        self.on_other_connections(most.unwrap_or(USERS_CONNECTIONS))
     }
 
     fn on_other_connections(&self, most: usize) -> Result<Self> {

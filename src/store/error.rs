@@ -91,6 +91,24 @@ impl StoreError {
         matches!(self.postgres_code(), Some("40001" | "40P01"))
     }
 
+    /// The parameter, from 0, whose type PostgreSQL cannot tell from the statement.
+    pub(super) fn untyped_parameter(&self) -> Option<usize> {
+        let message = self.postgres_error().filter(|error| error.code() == "42P18")?.message();
+        message
+            .split('$')
+            .nth(1)?
+            .split(|character: char| !character.is_ascii_digit())
+            .next()?
+            .parse::<usize>()
+            .ok()?
+            .checked_sub(1)
+    }
+
+    /// As for `$1 + $2`, where the parameters' types must come from their values.
+    pub fn needs_types(&self) -> bool {
+        matches!(self.postgres_code(), Some("42725" | "42P08" | "42P18"))
+    }
+
     pub fn is_read_only(&self) -> bool {
         self.sqlite_code() == Some(8) || self.postgres_code() == Some("25006")
     }

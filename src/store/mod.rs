@@ -19,6 +19,7 @@ mod signal;
 mod sql;
 #[cfg(test)]
 pub mod testing;
+mod theirs;
 mod tx;
 mod watch;
 
@@ -33,6 +34,7 @@ pub use schema::Upgrade;
 pub use signal::Signal;
 pub use sql::{Dialect, Rows, Sql};
 pub(crate) use sql::{rows, sql};
+pub use theirs::{Described, Parameters, Returned};
 pub use tx::{Connection, Lock, Tx};
 pub use watch::Watch;
 

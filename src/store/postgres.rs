@@ -1,6 +1,9 @@
 //! Reaching PostgreSQL: choosing among a URL's hosts, and keeping connections for use again.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use deadpool::managed::{self, Metrics, Object, PoolError, RecycleResult};
 use sqlx::{
@@ -45,6 +48,10 @@ impl Server {
     fn options(&self, host: &url::Url) -> Result<PgConnectOptions> {
         // PgBouncer refuses a connection that sets extra_float_digits.
         let mut options = PgConnectOptions::from_url(host)?.extra_float_digits(None).disable_statement_logging();
+        if let Some(secret) = &self.0.password {
+            let password = secret.read(Path::new("")).map_err(|error| StoreError::Unreachable(format!("{error:#}")))?;
+            options = options.password(&password);
+        }
         if options.get_application_name().is_none() {
             options = options.application_name("batchq");
         }

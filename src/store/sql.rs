@@ -145,6 +145,8 @@ impl Sql {
             match cell {
                 Cell::Int(value) => arguments.add(value),
                 Cell::Text(value) => arguments.add(value),
+                Cell::Real(value) => arguments.add(value),
+                Cell::Typed(value) => arguments.add(value.bytes),
             }
             .map_err(sqlx::Error::Encode)?;
         }
@@ -158,6 +160,8 @@ impl Sql {
             match cell {
                 Cell::Int(value) => arguments.add(value),
                 Cell::Text(value) => arguments.add(value),
+                Cell::Real(value) => arguments.add(value),
+                Cell::Typed(value) => arguments.add(value),
             }
             .map_err(sqlx::Error::Encode)?;
         }

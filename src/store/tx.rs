@@ -9,7 +9,7 @@ use std::{
 };
 
 use futures_util::TryStreamExt;
-use sqlx::{AssertSqlSafe, Connection as _, Sqlite, pool::PoolConnection};
+use sqlx::{AssertSqlSafe, Connection as _, Either, Executor, Sqlite, pool::PoolConnection};
 
 use super::{Db, FromRow, Result, Row, Signal, Sql, StoreError, Watch, postgres::Pooled};
 use crate::model::Time;
@@ -141,19 +141,34 @@ impl Tx {
         run!(self, sql, |query, connection| Ok(query.execute(connection).await?.rows_affected() as usize))
     }
 
-    /// Runs a user's statement, and says whether it changed or gave a row. On SQLite, what its triggers change counts.
-    pub async fn touches_rows(&mut self, mut sql: Sql) -> Result<bool> {
-        if !self.is_sqlite() {
-            return Ok(self.execute(sql).await? > 0);
+    /// Runs a user's statement. Says whether it changed or gave a row, and gives the first. On SQLite, what its triggers
+    /// change counts.
+    pub(super) async fn first_row(&mut self, mut sql: Sql) -> Result<(bool, Option<Row>)> {
+        let is_sqlite = self.is_sqlite();
+        if is_sqlite {
+            sql.surround("SELECT total_changes();", "\n; SELECT total_changes()");
         }
-        sql.surround("SELECT total_changes();", "\n; SELECT total_changes()");
-        let rows = run!(self, sql, |query, connection| {
-            let rows = query.fetch(connection).map_ok(|row| Row::from(row).take::<i64>().ok());
-            Ok(rows
-                .try_fold((0, None, None), async |(count, first, _), total| Ok((count + 1, first.or(total), total)))
-                .await?)
+        // The first two rows and the last.
+        let (mut rows, mut changed) = (Vec::new(), 0);
+        run!(self, sql, |query, connection| {
+            let mut steps = connection.fetch_many(query);
+            while let Some(step) = steps.try_next().await? {
+                match step {
+                    Either::Left(done) => changed += done.rows_affected(),
+                    Either::Right(row) => {
+                        rows.truncate(2);
+                        rows.push(Row::from(row));
+                    }
+                }
+            }
+            Ok(())
         })?;
-        Ok(matches!(rows, (count, before, after) if count > 2 || before != after))
+        if is_sqlite && let [before, .., after] = &mut rows[..] {
+            changed = after.take::<i64>()?.abs_diff(before.take()?);
+            rows.pop();
+            rows.remove(0);
+        }
+        Ok((changed > 0 || !rows.is_empty(), rows.into_iter().next()))
     }
 
     pub async fn all<T: FromRow>(&mut self, sql: Sql) -> Result<Vec<T>> {

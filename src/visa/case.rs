@@ -49,7 +49,7 @@ impl Firing for OpenCase {
         Ok(pending_reads(tx, &self.connection.name).await? > 0)
     }
 
-    async fn fire(&self, tx: &mut Txn, _: Option<NodeId>) -> Result<Fired> {
+    async fn fire(&self, tx: &mut Txn, _: &serde_json::Value, _: Option<NodeId>) -> Result<Fired> {
         open(tx, &self.connection, &self.queue_type, "schedule").await.map(Fired::Case)
     }
 }

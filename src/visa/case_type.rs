@@ -7,11 +7,9 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
-    CERTIFICATE_NOTICE, Connection, Tables, books,
+    Connection, Tables, books,
     case::{self, OpenCase},
-    certificate_expiry,
     client::Client,
-    expires,
     hold::Release,
     levels::Escalations,
     process::Processor,
@@ -45,19 +43,23 @@ impl CaseType for Reads {
         let (Self { db, config, tables }, mut work) = (self, Workloads::default());
         for connection in Connection::all(config) {
             let (settings, node_types) = (&connection.settings, config.queue(&connection.queue()).node_types);
-            work.schedules.extend(settings.queues.iter().map(|queue_type| ScheduleSpec {
-                name: connection.schedule(queue_type),
-                timing: settings.timing(config.timezone),
-                at_start: false,
-                node_types: node_types.clone(),
-                firing: Arc::new(OpenCase { connection: connection.clone(), queue_type: queue_type.clone() }),
+            work.schedules.extend(settings.queues.iter().map(|queue_type| {
+                let (zone, firing) =
+                    (config.timezone, OpenCase { connection: connection.clone(), queue_type: queue_type.clone() });
+                let timing = settings.timing_of(queue_type, zone);
+                ScheduleSpec::new(connection.schedule(queue_type), timing, zone, &node_types, Arc::new(firing))
             }));
             let reader = Reader { connection: connection.clone(), tables: tables.clone() };
             work.queues
                 .push(QueueSpec::of_steps(case::reads_queue(&connection.name), 1, Arc::new(reader)).on(&node_types));
             let outcomes = settings.outcomes.clone();
-            let processor =
-                Processor { tables: tables.clone(), config: config.clone(), outcomes, dialect: db.dialect() };
+            let processor = Processor {
+                tables: tables.clone(),
+                config: config.clone(),
+                outcomes,
+                fields: settings.fields.clone(),
+                dialect: db.dialect(),
+            };
             work.queues.push(QueueSpec::configured(connection.queue(), POLICY, config, Arc::new(processor)));
             work.duties.push(Arc::new(Release { db: db.clone(), connection }));
         }
@@ -124,16 +126,8 @@ impl CaseType for Reads {
 
     async fn check(&self) -> Vec<(String, Result<String>)> {
         let tables = self.tables.problem().map_or_else(|| Ok("sound".into()), |problem| Err(anyhow!(problem)));
-        let (now, mut lines) = (self.db.now(), vec![("decision tables".into(), tables)]);
+        let mut lines = vec![("decision tables".into(), tables)];
         for connection in Connection::all(&self.config) {
-            let certificate = certificate_expiry(&connection).transpose().map(|expiry| match expiry? {
-                expiry if expiry <= now => Err(anyhow!("the client certificate {}; replace it", expires(expiry, now))),
-                expiry if expiry < now + CERTIFICATE_NOTICE => {
-                    Ok(format!("warning: the client certificate {}; replace it", expires(expiry, now)))
-                }
-                expiry => Ok(format!("valid until {}", expiry.local(self.config.timezone).date_naive())),
-            });
-            lines.extend(certificate.map(|result| (format!("visa.{} certificate", connection.name), result)));
             lines.push((format!("visa.{}", connection.name), read_first_pages(&connection).await));
         }
         lines

@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use super::{
     Connection,
     reply::{Listing, Reply},
-    tls,
 };
 use crate::{
     config::VisaConnection,
@@ -56,8 +55,9 @@ impl Client {
         let settings = connection.settings.clone();
         let password =
             connection.config.password(settings.password_env.as_deref(), settings.password_file.as_deref())?;
-        let builder = tls::configure(client_builder().timeout(settings.timeout), connection)?;
-        let builder = if settings.url.is_loopback() { builder.no_proxy() } else { builder };
+        let certificates =
+            connection.config.certificates([&settings.client_cert, &settings.client_key, &settings.ca_cert]);
+        let builder = client_builder(&settings.url, &certificates)?.timeout(settings.timeout);
         Ok(Self { http: builder.build().context("the certificates cannot be used")?, settings, password })
     }
 

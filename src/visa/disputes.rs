@@ -12,7 +12,8 @@ use crate::{
 };
 
 pub(super) const COLUMNS: &str = "d.visa_case_number, d.role, d.condition, d.assignment, d.member_case_number, d.amount, d.currency,
-    d.merchant, d.reason, d.arn, d.retrieval_reference_number, d.case_status, d.respond_by, d.flagged, d.assigned_at, d.updated_at";
+    d.merchant, d.reason, d.arn, d.retrieval_reference_number, d.case_status, d.respond_by, d.flagged, d.assigned_at, d.updated_at,
+    d.fields";
 
 from_row!(DisputeKey { visa_case_number, role });
 from_row!(Dispute {
@@ -30,7 +31,8 @@ from_row!(Dispute {
     respond_by,
     flagged,
     assigned_at,
-    updated_at
+    updated_at,
+    fields
 });
 from_row!(Move { sid, record, action, from, to, at, by });
 
@@ -95,7 +97,7 @@ fn as_rows(disputes: &[Stored]) -> Rows {
         visa_case_number: d.key.visa_case_number, role: d.key.role, condition: d.condition, assignment: d.assignment,
         member_case_number: d.member_case_number, amount: d.amount, currency: d.currency, merchant: d.merchant, reason: d.reason,
         arn: d.arn, retrieval_reference_number: d.retrieval_reference_number, case_status: d.case_status, respond_by: d.respond_by,
-        flagged: d.flagged, assigned_at: d.assigned_at, updated_at: d.updated_at, moves: moves, escalated: escalated,
+        flagged: d.flagged, assigned_at: d.assigned_at, updated_at: d.updated_at, fields: d.fields, moves: moves, escalated: escalated,
         newest_sid: newest_sid,
     })
 }

@@ -19,11 +19,9 @@ mod reply;
 mod resume;
 mod rules;
 mod tables;
-mod tls;
 
 pub use case_type::Reads;
 pub use connection::Connection;
 pub use import::{Imported, import};
 pub use process::{act, detail, forecast};
 pub use tables::{BUILT_IN_TABLES, Tables};
-pub use tls::{CERTIFICATE_NOTICE, certificate_expiry, expires};

@@ -1,7 +1,7 @@
 //! Processing Visa records a batch at a time: read the disputes, decide, and write each table once.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -18,8 +18,9 @@ use super::{
 };
 use crate::{
     config::Config,
-    engine::{BATCH, Claimed, Handler, Outcome, Txn, Work},
-    model::{Dispute, DisputeDetail, DisputeKey, Forecast, Move, QueueName, RecordId, State},
+    engine::{BATCH, Claimed, Handler, Outcome, Ticket, Txn, Work},
+    model::{Dispute, DisputeDetail, DisputeKey, Forecast, Move, QueueName, State},
+    rules::Expression,
     store::{Dialect, Lock, Tx},
 };
 
@@ -27,6 +28,7 @@ pub(super) struct Processor {
     pub tables: Arc<Tables>,
     pub config: Arc<Config>,
     pub outcomes: Option<QueueName>,
+    pub fields: BTreeMap<String, Expression>,
     pub dialect: Dialect,
 }
 
@@ -49,7 +51,8 @@ impl Handler for Processor {
         let rules = self.tables.rules()?;
         let (mut outcomes, mut arrivals) = (vec![Outcome::COMPLETED; records.len()], Vec::new());
         for (record, outcome) in records.iter().zip(&mut outcomes) {
-            match Arrival::read(record.ticket.id, &record.payload) {
+            let arrival = Arrival::read(record.ticket.id, &record.payload);
+            match arrival.and_then(|arrival| arrival.copying(&self.fields, &record.payload, self.config.timezone)) {
                 Ok(arrival) => arrivals.push((arrival, outcome)),
                 Err(failure) => *outcome = Outcome::Failed(failure),
             }
@@ -147,16 +150,23 @@ pub async fn act(
 pub async fn forecast(
     tx: &mut Tx,
     tables: &Tables,
-    records: &[(RecordId, Option<String>, String)],
+    config: &Config,
+    records: &[(Ticket, String)],
     moved: &mut HashMap<DisputeKey, Dispute>,
 ) -> Result<Vec<Forecast>> {
     if let Some(problem) = tables.problem() {
         anyhow::bail!(problem);
     }
     let (rules, now) = (tables.rules()?, tx.now());
-    let arrivals: Vec<_> = records.iter().map(|(id, _, payload)| Arrival::read(*id, payload)).collect();
+    let read = |(ticket, payload): &(Ticket, String)| {
+        let mut own = config.visa.iter().filter(|(name, _)| QueueName::visa(name) == ticket.queue);
+        own.try_fold(Arrival::read(ticket.id, payload)?, |arrival, (_, visa)| {
+            arrival.copying(&visa.fields, payload, config.timezone)
+        })
+    };
+    let arrivals: Vec<_> = records.iter().map(read).collect();
     let known = disputes::load(tx, arrivals.iter().flatten().map(|arrival| arrival.key)).await?;
-    let forecasts = arrivals.into_iter().zip(records).map(|(arrival, (id, key, _))| {
+    let forecasts = arrivals.into_iter().zip(records).map(|(arrival, (Ticket { id, key, .. }, _))| {
         let applied = arrival.and_then(|arrival| {
             let dispute = moved.get(&arrival.key).or(known.get(&arrival.key).map(|stored| &stored.dispute));
             let (dispute, line) = arrival.apply(&rules, dispute, None, now)?;

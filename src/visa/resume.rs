@@ -1,14 +1,17 @@
 //! Moving one dispute, in memory. Nothing here guesses: without a rule there is no move.
 
-use serde_json::value::RawValue;
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, value::RawValue};
 
 use super::{
-    item::{Facts, Payload, days_after},
+    item::{Facts, Payload, days_after, text},
     rules::{Offer, ResumeRule, Rules},
 };
 use crate::{
     engine::Failure,
-    model::{Assignment, Dispute, DisputeKey, Move, RecordId, Sid, Time},
+    model::{Assignment, Dispute, DisputeKey, Move, RecordId, Sid, Time, Zone},
+    rules::{Expression, Scope},
 };
 
 /// A record's item, ready to be applied.
@@ -18,6 +21,7 @@ pub struct Arrival {
     queue_type: String,
     read_at: Time,
     facts: Facts,
+    fields: Map<String, Value>,
 }
 
 pub fn malformed(how: String) -> Failure {
@@ -32,7 +36,26 @@ impl Arrival {
         let facts =
             Facts::of(&payload.format, item.and_then(|item| serde_json::from_str(item).ok())).map_err(malformed)?;
         let key = DisputeKey { visa_case_number: facts.number, role: payload.role };
-        Ok(Self { key, record, queue_type: payload.queue_type, read_at: payload.read_at, facts })
+        Ok(Self { key, record, queue_type: payload.queue_type, read_at: payload.read_at, facts, fields: Map::new() })
+    }
+
+    /// Adds those of a connection's `fields` that the item has a value for.
+    pub fn copying(
+        mut self,
+        fields: &BTreeMap<String, Expression>,
+        payload: &str,
+        zone: Zone,
+    ) -> Result<Self, Failure> {
+        if !fields.is_empty() {
+            let payload: Payload<Value> =
+                serde_json::from_str(payload).map_err(|error| malformed(error.to_string()))?;
+            let scope = Scope::of(&payload.item, zone);
+            for (name, expression) in fields {
+                self.fields
+                    .extend(Some((name.clone(), expression.value(&scope)?)).filter(|(_, value)| !value.is_null()));
+            }
+        }
+        Ok(self)
     }
 
     /// The dispute as it is after the item, and the line of history. `newest` is the latest item that it has had.
@@ -63,18 +86,24 @@ impl Arrival {
         let is_guess = facts.has_deadline && own_deadline.is_none();
         let newer_deadline = moved.respond_by.filter(|_| is_late && rule.next.as_ref() == at);
         let respond_by = newer_deadline.or(own_deadline).or(rule.days.map(|days| days_after(self.read_at, days)));
-        for (field, value) in [
-            (&mut moved.case_status, facts.status),
-            (&mut moved.condition, facts.condition),
-            (&mut moved.member_case_number, facts.member_case_number),
-            (&mut moved.arn, facts.arn),
-            (&mut moved.retrieval_reference_number, facts.retrieval_reference_number),
-            (&mut moved.amount, facts.amount),
-            (&mut moved.currency, facts.currency),
-            (&mut moved.reason, facts.reason),
-            (&mut moved.merchant, facts.merchant),
+        for (name, field, value) in [
+            ("", &mut moved.case_status, facts.status),
+            ("", &mut moved.condition, facts.condition),
+            ("member_case_number", &mut moved.member_case_number, facts.member_case_number),
+            ("arn", &mut moved.arn, facts.arn),
+            ("retrieval_reference_number", &mut moved.retrieval_reference_number, facts.retrieval_reference_number),
+            ("amount", &mut moved.amount, facts.amount),
+            ("currency", &mut moved.currency, facts.currency),
+            ("reason", &mut moved.reason, facts.reason),
+            ("merchant", &mut moved.merchant, facts.merchant),
         ] {
+            let value = self.fields.get(name).and_then(text).map(Into::into).or(value);
             *field = if is_late { field.take().or(value) } else { value.or(field.take()) };
+        }
+        for (name, value) in self.fields {
+            if !is_late || !moved.fields.contains_key(&name) {
+                moved.fields.insert(name, value);
+            }
         }
         let line = Move {
             sid: Some(facts.sid),
@@ -105,6 +134,7 @@ pub fn new_dispute(key: DisputeKey, assignment: Assignment, now: Time) -> Disput
         flagged: false,
         assigned_at: now,
         updated_at: now,
+        fields: Map::new(),
     }
 }
 

@@ -7,6 +7,7 @@ mod support;
 mod console;
 mod contracts;
 mod faults;
+mod handlers;
 mod ingestion;
 mod jobs;
 mod operations;

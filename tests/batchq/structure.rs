@@ -13,11 +13,10 @@ const LAYERS: &[&[&str]] = &[
     &["listeners"],
     &["handlers"],
     &["outside"],
-    &["files"],
     &["engine"],
     &["store"],
     &["config"],
-    &["rules"],
+    &["rules", "files"],
     &["model"],
     &["simulator", "allocator"],
 ];

@@ -53,6 +53,10 @@ impl Confirm {
                 ];
                 (fields, None)
             }
+            Intent::RunSchedule(ref name, _) if !name.is_batchqs_own() => (
+                vec![blank(Key::Reason, "Reason"), blank(Key::At, "For the day").hint("2026-12-24; now if empty")],
+                None,
+            ),
             Intent::Hold(_) => (vec![blank(Key::Reason, "Note")], None),
             Intent::Dismiss(_) => (vec![blank(Key::Reason, "Reason")], Some(0)),
             _ => (vec![blank(Key::Reason, "Reason")], None),
@@ -93,6 +97,7 @@ impl Confirm {
                     *release = Release { limit, rate, at: self.form.text(Key::At) };
                 }
             }
+            Intent::RunSchedule(_, day) => *day = self.form.text(Key::At),
             Intent::FinaliseJob { delete, .. } => {
                 *delete = DELETABLE.into_iter().filter(|status| self.form.is_ticked(Key::Delete(*status))).collect();
             }
@@ -228,6 +233,7 @@ impl Confirm {
         }
         let fields = match self.intent {
             Intent::Retry(..) => ("Tab", "reason, trial, pace"),
+            Intent::RunSchedule(ref name, _) if !name.is_batchqs_own() => ("Tab", "reason, another day"),
             Intent::Hold(_) => ("Tab", "add a note"),
             Intent::FinaliseJob { .. } => ("Tab", "next field"),
             _ => ("Tab", "give a reason"),

@@ -63,7 +63,7 @@ impl JobEditor {
     }
 
     fn fields(&self, choices: JobChoices) -> Vec<Field<Key>> {
-        use JobField::{AccessGroup, Job, OffHours, Rate, Records, Source};
+        use JobField::{AccessGroup, Job, OffHours, Rate, Records, Set, Source};
         let case = self.case.as_deref();
         let set = case.and_then(|case| Some(&case.job()?.parameters));
         let selection_is_open = case.is_none_or(|case| case.status == CaseStatus::Draft);
@@ -73,6 +73,10 @@ impl JobEditor {
             AutoComplete::WhenDone => when.to_string(),
             AutoComplete::At(at) => at.local(self.zone).format("%Y-%m-%d %H:%M").to_string(),
         });
+        let wanted = choices.parameters.iter().map(|(job, names)| format!("{job}: {}=…", names.join("=…; ")));
+        let own = Field::text(Key::Job(Set), "Parameters", set.map(JobParameters::written))
+            .hint(Vec::from_iter(wanted).join(", "));
+        let own = (!choices.parameters.is_empty()).then_some(own);
         let job = Field::choice(Key::Job(Job), "Job", choices.jobs, case.map(|case| case.name.as_str()));
         let source = Field::text(Key::Job(Source), "Source file", set.and_then(|set| set.source.as_ref()));
         let selection = [job.hint("from the configuration"), source.hint("keys; empty for the job's select")];
@@ -91,7 +95,7 @@ impl JobEditor {
         let starts = STARTS.map(|(name, _)| name.to_owned()).into();
         let start =
             case.is_none().then(|| Field::choice(Key::Start, "Then", starts, None).hint("A activates it later"));
-        selection.into_iter().filter(|_| selection_is_open).chain(parameters).chain(start).collect()
+        selection.into_iter().filter(|_| selection_is_open).chain(own).chain(parameters).chain(start).collect()
     }
 
     pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>) -> Outcome {
@@ -157,6 +161,13 @@ fn read(form: &mut Form<Key>) -> JobForm {
         rate: form.decimal(Key::Job(Rate)),
         keep_days: form.whole(Key::KeepDays),
         records: form.whole(Key::Job(Records)),
+        set: form
+            .text(Key::Job(Set))
+            .iter()
+            .flat_map(|text| text.split(';'))
+            .filter(|pair| !pair.trim().is_empty())
+            .map(Into::into)
+            .collect(),
         source: form.text(Key::Job(Source)).map(Into::into),
         immediate: Some(form.is_ticked(Key::Immediate)),
         access_group: form.text(Key::Job(AccessGroup)).filter(|group| group != JOBS_OWN),
@@ -173,6 +184,7 @@ fn changes(old: &JobForm, new: JobForm) -> JobForm {
     }
     JobForm {
         records: changed(&old.records, new.records, None),
+        set: if old.set == new.set { Vec::new() } else { new.set },
         source: changed(&old.source, new.source, Some("".into())),
         immediate: changed(&old.immediate, new.immediate, None),
         access_group: changed(&old.access_group, new.access_group, None),

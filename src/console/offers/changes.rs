@@ -40,6 +40,23 @@ pub fn stop(app: &App) -> Offered {
     })
 }
 
+pub fn all_at_once(app: &App) -> Offered {
+    for_selection(app, |item| {
+        let all = switch(item)
+            .and_then(|(switch, _)| switch.all())
+            .ok_or("W stops all queues or all schedules. Select one first.")?;
+        let options =
+            [(format!("Stop all {all}s"), Intent::StopAll(all)), ("Undo that".into(), Intent::ReactivateAll(all))];
+        Ok((
+            "",
+            Command::Choose(
+                "A maintenance window".into(),
+                options.map(|(name, intent)| (name, Command::Confirm(intent))).into(),
+            ),
+        ))
+    })
+}
+
 pub fn activate(app: &App) -> Offered {
     for_selection(app, |item| match (item, switch(item)) {
         (Item::Case(case), _) if allow(case, CaseAction::Activate).is_ok() => {
@@ -47,6 +64,9 @@ pub fn activate(app: &App) -> Offered {
         }
         (Item::Case(case), _) => on_case(case, CaseAction::Reactivate, "reactivate"),
         (Item::Attention(Attention { offer: Some(intent @ Intent::Case(_, CaseAction::Reactivate)), .. }), _) => {
+            confirm("reactivate", intent.clone())
+        }
+        (Item::Attention(Attention { offer: Some(intent @ Intent::ReactivateAll(_)), .. }), _) => {
             confirm("reactivate", intent.clone())
         }
         (Item::Dispute(dispute), _) => act(app, dispute),
@@ -115,7 +135,7 @@ pub fn retry(app: &App) -> Offered {
             let all = RecordFilter { queue: Some(queue.name.clone()), ..RecordFilter::default() };
             retry_one_of(item, all, [(None, queue.failed), (Some(Status::Held), queue.held)])
         }
-        Item::Schedule(schedule) => confirm("run now", Intent::RunSchedule(schedule.name.clone())),
+        Item::Schedule(schedule) => confirm("run now", Intent::RunSchedule(schedule.name.clone(), None)),
         Item::Case(case) if let Some(job) = case.job() => {
             allow(case, CaseAction::Retry)?;
             let all = RecordFilter { case: Some(case.id), ..RecordFilter::default() };
@@ -125,7 +145,7 @@ pub fn retry(app: &App) -> Offered {
         Item::Attention(attention) => match attention.offer.clone() {
             Some(intent) if attention.rule == Rule::HeldRecords => confirm("release", intent),
             Some(intent @ (Intent::Retry(..) | Intent::Case(_, CaseAction::Retry))) => confirm("retry", intent),
-            Some(intent @ Intent::RunSchedule(_)) => confirm("run now", intent),
+            Some(intent @ Intent::RunSchedule(..)) => confirm("run now", intent),
             _ => Err(format!("A retry would not mend this. Remedy: {}", remedy(attention))),
         },
         _ => Err("R retries records, a cause or a case, or runs a schedule. Select one first.".into()),

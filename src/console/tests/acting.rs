@@ -40,7 +40,7 @@ fn each_key_asks_for_the_change_that_it_names() {
         ("5 R Enter", requeue(&[RecordFilter { failed: true, ..of_job.clone() }])),
         ("5 R j Enter", requeue(&[RecordFilter { status: Some(Status::Investigate), ..of_job.clone() }])),
         ("5 j F Space Tab Space", Intent::FinaliseJob { case: case("BJ-6"), delete: vec![Status::Skipped] }),
-        ("6 R", Intent::RunSchedule(schedule())),
+        ("6 R", Intent::RunSchedule(schedule(), None)),
         ("6 S", Intent::Stop(Switch::Schedule(schedule()))),
         ("7 R", Intent::Case(case("IN-4"), CaseAction::Retry)),
         ("7 Tab S", Intent::Stop(Switch::Listener("customer-drop".into()))),

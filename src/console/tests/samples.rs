@@ -17,7 +17,7 @@ fn in_days(days: u32) -> Option<Time> {
 }
 
 fn stop() -> Stop {
-    Stop { by: "ops2".into(), at: ago(3 * 24 * 60), reason: Some("INC-2291".into()) }
+    Stop { by: "ops2".into(), at: ago(3 * 24 * 60), reason: Some("INC-2291".into()), with_all: false }
 }
 
 pub fn attention() -> Vec<Attention> {
@@ -147,6 +147,7 @@ pub fn read(id: &str, queue_type: &str, pages: i64) -> Case {
 
 pub fn job(id: &str, name: &str, status: CaseStatus) -> Case {
     let parameters = JobParameters {
+        set: Default::default(),
         records: 100,
         source: None,
         immediate: false,
@@ -198,6 +199,7 @@ pub fn listener() -> Listener {
 
 pub fn schedule(name: &str) -> Schedule {
     let run = Run {
+        missed_slots: Vec::new(),
         slot: Some(ago(182)),
         fired_at: ago(182),
         missed: 2,
@@ -256,7 +258,14 @@ pub fn record_detail(record: Record) -> RecordDetail {
         error: record.error.clone().unwrap_or_default(),
     };
     let payload = serde_json::json!({"VisaCaseNumber": record.key, "AccountNumber": "****1111", "DaysToAct": 2});
-    RecordDetail { failed_attempts: vec![attempt(1), attempt(2)], payload, record }
+    RecordDetail {
+        failed_attempts: vec![attempt(1), attempt(2)],
+        payload,
+        record,
+        result: Default::default(),
+        came_from: None,
+        followed_by: Vec::new(),
+    }
 }
 
 pub fn dispute(number: i64, merchant: &str) -> Dispute {
@@ -274,6 +283,7 @@ pub fn dispute(number: i64, merchant: &str) -> Dispute {
         case_status: Some("Dispute Declined".into()),
         respond_by: in_days(27),
         flagged: false,
+        fields: Default::default(),
         assigned_at: ago(181),
         updated_at: ago(181),
     }
@@ -309,7 +319,7 @@ pub fn receipt() -> Receipt {
 }
 
 pub fn audit_entry() -> AuditEntry {
-    let Stop { by, at, reason } = stop();
+    let Stop { by, at, reason, .. } = stop();
     let (action, target, result) = ("stop".into(), "queue visa-acquirer".into(), "Stopped visa-acquirer".into());
     AuditEntry { id: AuditId(1), at, user: by, action, target, reason, result }
 }

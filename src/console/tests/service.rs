@@ -75,6 +75,7 @@ impl Service {
             Request::Failures => Reply::Failures(self.failures.clone()),
             Request::Receipts => Reply::Receipts(self.receipts.clone()),
             Request::JobChoices => Reply::JobChoices(JobChoices {
+                parameters: Vec::new(),
                 jobs: vec!["close-dormant".into(), "fix-currency".into()],
                 access_groups: vec!["crm".into()],
             }),

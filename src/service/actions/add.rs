@@ -1,6 +1,9 @@
 //! `queue add`: records for a user's queue.
 
-use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write, stdin};
+use std::{
+    io::{BufRead, BufReader, BufWriter, Read, Seek, Write, stdin},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
@@ -9,15 +12,15 @@ use serde_json::Value;
 use super::action::{Action, Deed, Proposal};
 use crate::{
     engine::{
-        BATCH, MOST_KEY_BYTES, NewRecord, Txn,
+        BATCH, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Txn,
         additions::{self, Part, Terms},
         cases::AnyCase,
+        records,
     },
-    model::{CaseId, QueueName, RecordId, Time, counted},
+    model::{CaseId, QueueName, RecordId, Time, counted, span},
     service::Service,
 };
 
-const MOST_PAYLOAD_BYTES: usize = 1 << 20;
 const PART_BYTES: usize = 4 << 20;
 
 #[derive(Debug, clap::Args)]
@@ -39,6 +42,9 @@ pub struct Addition {
     /// Another access group that the queue allows
     #[arg(long, value_name = "G")]
     pub access_group: Option<String>,
+    /// Drop a record whose key has had one on this queue within this time, such as 24h
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    pub unique_for: Option<Duration>,
 }
 
 pub enum Payloads {
@@ -48,6 +54,22 @@ pub enum Payloads {
 }
 
 pub struct Add(pub Addition, pub Payloads);
+
+pub struct Added {
+    pub queued: i64,
+    /// The repeats.
+    pub dropped: i64,
+    /// For one payload: its record, or the one that it repeats.
+    pub record: Option<RecordId>,
+}
+
+impl std::fmt::Display for Added {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let dropped =
+            if self.dropped > 0 { format!("; dropped {}", counted(self.dropped, "repeat")) } else { String::new() };
+        write!(f, "Queued {}{dropped}", counted(self.queued, "record"))
+    }
+}
 
 impl Addition {
     /// The key and the payload, on one line. An error never quotes the payload.
@@ -65,10 +87,14 @@ impl Addition {
             key.as_ref().is_none_or(|key| key.len() <= MOST_KEY_BYTES),
             "the key is over the limit of {MOST_KEY_BYTES} bytes"
         );
-        let mut record = NewRecord::new(key, payload.to_string());
+        let mut record = NewRecord::new(key.clone(), payload.to_string());
         if mask {
             record.mask()?;
         }
+        ensure!(
+            self.unique_for.is_none() || record.key == key,
+            "the key is masked, so --unique-for could not tell it from another"
+        );
         Ok(serde_json::to_vec(&(record.key, record.payload))?)
     }
 
@@ -100,8 +126,7 @@ impl Addition {
 
 #[async_trait]
 impl Action for Add {
-    /// How many were queued and, if they were few, the last one's id.
-    type Output = (i64, Option<RecordId>);
+    type Output = Added;
 
     async fn plan(&self, service: &Service) -> Result<Proposal> {
         let (addition, name) = (&self.0, &self.0.name);
@@ -115,6 +140,15 @@ impl Action for Add {
             ensure!(
                 allowed,
                 "queue {name} does not allow access group {group}; add it to the queue's allowed_access_groups"
+            );
+        }
+        if let Some(period) = addition.unique_for {
+            ensure!(addition.key.is_some() || addition.key_field.is_some(), "--unique-for needs --key or --key-field");
+            let kept = service.config.retention;
+            ensure!(
+                period <= kept,
+                "--unique-for cannot be longer than records are kept, which is {}; raise retention",
+                span(kept)
             );
         }
         if let Some(case) = addition.after {
@@ -133,17 +167,22 @@ impl Action for Add {
             .transpose()?;
         let mut lines = addition.spool(&self.1, service.config.queue(name).mask)?.lines().peekable();
         let (by, access_group) = (deed.by.into(), addition.access_group.clone());
-        let terms = Terms { by, access_group, after: addition.after, not_before };
+        let terms = Terms { by, access_group, after: addition.after, not_before, unique_for: addition.unique_for };
         // What an earlier command left unfinished comes first in its keys' lines.
         while additions::carry_on(&service.db, name).await?.is_some() {}
 
-        let queued = |count: i64| format!("Queued {}", counted(count, "record"));
         let mut part = next_part(&mut lines)?;
         if lines.peek().is_none() {
-            let mut tx = Txn::begin(&service.db).await?;
+            let (count, key, mut tx) =
+                (part.len() as i64, part.last().and_then(|(key, _)| key.clone()), Txn::begin(&service.db).await?);
             let ids = terms.enqueue(&mut tx, name, part).await?;
-            deed.commit(tx, "queue add", name.as_str(), &queued(ids.len() as i64)).await?;
-            return Ok((ids.len() as i64, ids.last().copied()));
+            let mut added =
+                Added { queued: ids.len() as i64, dropped: count - ids.len() as i64, record: ids.last().copied() };
+            if let (None, Some(key)) = (added.record, key) {
+                added.record = records::since(&mut tx, name, &[&key], Time(0)).await?.pop().map(|(_, id)| id);
+            }
+            deed.commit(tx, "queue add", name.as_str(), &added.to_string()).await?;
+            return Ok(added);
         }
         let (stored, mut count) = (additions::Addition::begin(&service.db, name, &terms).await?, 0);
         while !part.is_empty() {
@@ -154,10 +193,18 @@ impl Action for Add {
         }
         let mut tx = Txn::begin(&service.db).await?;
         stored.complete(&mut tx).await?;
-        deed.commit(tx, "queue add", name.as_str(), &queued(count)).await?;
+        let but = if terms.unique_for.is_some() { ", less any repeats" } else { "" };
+        deed.commit(tx, "queue add", name.as_str(), &format!("Queued {}{but}", counted(count, "record"))).await?;
         // They are as good as queued now. If the database fails us here, the nodes finish the work.
         while let Ok(Some(_)) = additions::carry_on(&service.db, name).await {}
-        Ok((count, None))
+        let unknown = "they are stored, and a node will queue them; how many are repeats is not yet known";
+        let dropped = match terms.unique_for {
+            Some(_) => {
+                async { stored.dropped(&mut service.db.read().await?).await }.await.ok().flatten().context(unknown)?
+            }
+            None => 0,
+        };
+        Ok(Added { queued: count - dropped, dropped, record: None })
     }
 }
 

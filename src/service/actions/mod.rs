@@ -12,6 +12,7 @@ mod reload;
 mod repair;
 mod run_schedule;
 mod switch;
+mod switch_all;
 
 use anyhow::Result;
 
@@ -32,7 +33,9 @@ fn action_for(intent: &Intent) -> Box<dyn Action<Output = Done>> {
     match intent.clone() {
         Intent::Stop(switch) => Box::new(switch::Turn { switch, off: true }),
         Intent::Reactivate(switch) => Box::new(switch::Turn { switch, off: false }),
-        Intent::RunSchedule(name) => Box::new(run_schedule::RunSchedule(name)),
+        Intent::StopAll(all) => Box::new(switch_all::TurnAll { all, off: true }),
+        Intent::ReactivateAll(all) => Box::new(switch_all::TurnAll { all, off: false }),
+        Intent::RunSchedule(name, day) => Box::new(run_schedule::RunSchedule { name, day }),
         Intent::Case(case, CaseAction::Retry) if case.tracker().is_some() => Box::new(order::Order::of_case(case)),
         Intent::Case(case, action) => Box::new(case::OnCase { case, action, delete: Vec::new() }),
         Intent::FinaliseJob { case, delete } => Box::new(case::OnCase { case, action: CaseAction::Finalise, delete }),

@@ -16,6 +16,7 @@ use crate::{
         orders::{self, Action},
         records,
     },
+    jobs,
     model::*,
     service::{Service, records::shown_key},
     visa,
@@ -105,9 +106,8 @@ impl action::Action for Order {
             found.sort_by_key(|(ticket, _)| ticket.order());
             let (items, others): (Vec<_>, Vec<_>) =
                 found.into_iter().partition(|(ticket, _)| ticket.kind == RecordKind::Visa);
-            let items: Vec<_> = items.into_iter().map(|(ticket, payload)| (ticket.id, ticket.key, payload)).collect();
             if !items.is_empty() {
-                forecasts.extend(visa::forecast(&mut tx, &service.tables, &items, &mut moved).await?);
+                forecasts.extend(visa::forecast(&mut tx, &service.tables, &service.config, &items, &mut moved).await?);
             }
             forecasts.extend(others.iter().map(|(ticket, _)| Forecast {
                 id: Some(ticket.id),
@@ -159,6 +159,9 @@ impl action::Action for Order {
         while let size @ 1.. = orders::carry_on(&service.db, id).await? {
             done += size as u64;
             (deed.progress)(done);
+        }
+        if action == Action::Retry {
+            jobs::admit_retried(&service.db).await?;
         }
         let (changed, skipped) = orders::result(&mut service.db.read().await?, id).await?;
         let verb = match action {

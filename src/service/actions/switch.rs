@@ -33,11 +33,8 @@ impl Action for Turn {
                 )
             }
             Switch::Schedule(name) => {
-                service.timing(name)?;
-                (
-                    "It fires on no node. A run that has begun finishes.".into(),
-                    "Slots that have passed fold into one catch-up run.".into(),
-                )
+                service.schedule_spec(name)?;
+                ("It fires on no node. A run that has begun finishes.".into(), "It fires at its slots again.".into())
             }
             Switch::Listener(name) => {
                 let is_known = service.config.listeners.contains_key(name);
@@ -46,7 +43,8 @@ impl Action for Turn {
             }
         };
         let (verb, detail) = if self.off { ("Stop", when_stopped) } else { ("Reactivate", when_active) };
-        Ok(Proposal::new(format!("{verb} {}", self.switch), [detail]))
+        let warning = if self.off { None } else { service.fires_at_once(&self.switch).await? };
+        Ok(Proposal { warnings: Vec::from_iter(warning), ..Proposal::new(format!("{verb} {}", self.switch), [detail]) })
     }
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
@@ -61,7 +59,15 @@ impl Action for Turn {
         let (verb, message) = match (self.off, changed) {
             (true, true) => ("stop", format!("Stopped {switch}")),
             (true, false) => ("stop", format!("The {switch} was already stopped")),
-            (false, true) => ("reactivate", format!("Reactivated {switch}")),
+            (false, true) => (
+                "reactivate",
+                [format!("Reactivated {switch}")]
+                    .iter()
+                    .chain(&deed.proposal.warnings)
+                    .cloned()
+                    .collect::<Vec<_>>()
+                    .join(". "),
+            ),
             (false, false) => ("reactivate", format!("The {switch} was not stopped")),
         };
         deed.commit(tx, &format!("{} {verb}", switch.noun()), switch.name(), &message).await?;

@@ -1,23 +1,22 @@
-//! A Visa connection's client certificate that is near its end.
+//! A client certificate that is near its end.
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::scene::Scene;
-use crate::{
-    model::*,
-    visa::{self, Connection},
-};
+use crate::{model::*, outside::tls};
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let now = scene.now;
-    let item = |connection: Connection| {
+    let item = |(section, file): (String, PathBuf)| {
         // Whoever cannot read the certificate is not the one who uses it.
-        let expiry =
-            visa::certificate_expiry(&connection).ok()?.filter(|expiry| *expiry < now + visa::CERTIFICATE_NOTICE)?;
-        let message = format!("the client certificate of visa.{} {}", connection.name, visa::expires(expiry, now));
-        let remedy = "replace client_cert and client_key; the next read uses them";
-        let item = Rule::CertificateExpiry.warning(&connection.name, message, remedy, Target::Elsewhere);
+        let expiry = tls::expiry(&file).ok().filter(|expiry| *expiry < now + tls::CERTIFICATE_NOTICE)?;
+        let message = format!("the client certificate of {section} {}", tls::expires(expiry, now));
+        let remedy = "replace client_cert and client_key; the next call uses them";
+        let item =
+            Rule::CertificateExpiry.warning(section.trim_start_matches("visa."), message, remedy, Target::Elsewhere);
         Some(item.critical_if(expiry < now + DAY * 7))
     };
-    Ok(Connection::all(scene.config).filter_map(item).collect())
+    Ok(tls::client_certificates(scene.config).filter_map(item).collect())
 }

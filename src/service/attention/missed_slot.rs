@@ -5,15 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::scene::Scene;
-use crate::{config::Timing, model::*};
+use crate::model::*;
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let (now, mut overdue, mut caught_up) = (scene.now, Vec::new(), Vec::new());
     for Schedule { name, next_run, last_run, .. } in &scene.schedules {
-        let grace = match scene.timings.get(name) {
-            Some(Timing::Every(period) | Timing::After(period)) => *period,
-            _ => Duration::MAX,
-        };
+        let grace = scene.timings.get(name).and_then(|timing| timing.period()).unwrap_or(Duration::MAX);
         let grace = grace.clamp(Duration::from_secs(2), Duration::from_secs(300));
         match (next_run.filter(|next| *next + grace < now), last_run) {
             (Some(slot), _) => {
@@ -21,7 +18,8 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
             }
             (_, Some(run)) if run.missed > 0 && now.distance(run.fired_at) < DAY => {
                 let (missed, age) = (counted(run.missed, "slot"), scene.ago(run.fired_at));
-                caught_up.push((name, format!("missed {missed}, and caught up {age} ago")));
+                let end = if run.case.is_none() && run.record.is_none() { "went on without them" } else { "caught up" };
+                caught_up.push((name, format!("missed {missed}, and {end} {age} ago")));
             }
             _ => {}
         }
@@ -30,7 +28,7 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
         let (name, what) = list.first().cloned()?;
         let message = format!("schedule {name} {what}{}", and_others(list.len()));
         let item = Rule::MissedSlot.warning(subject, message, remedy, Target::Schedule(name.clone()));
-        Some(item.offering(Intent::RunSchedule(name.clone())))
+        Some(item.offering(Intent::RunSchedule(name.clone(), None)))
     };
     let lists = [
         ("overdue", overdue, "start a node, or see why its last run has not ended"),

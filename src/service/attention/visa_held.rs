@@ -20,7 +20,7 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
             let item = Rule::VisaHeld.warning(&connection.name, message, remedy, Target::Schedule(unread.clone()));
             items.push(
                 item.in_console("R reads it now; stopping its schedule lets them go")
-                    .offering(Intent::RunSchedule(unread)),
+                    .offering(Intent::RunSchedule(unread, None)),
             );
         }
     }

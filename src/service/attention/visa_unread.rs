@@ -25,7 +25,7 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
         let remedy = format!("batchq check, then: batchq schedule run {name}");
         let item = Rule::VisaUnread.warning(&connection.name, message, remedy, Target::Schedule(name.clone()));
         let item = item.critical_if(true).in_console("batchq check tries the connection, and R reads the queue now");
-        Some(item.offering(Intent::RunSchedule(name.clone())))
+        Some(item.offering(Intent::RunSchedule(name.clone(), None)))
     };
     Ok(Connection::all(scene.config).filter_map(item).collect())
 }

@@ -13,6 +13,7 @@ const TABLES: &str = "
     CREATE TABLE accounts (id BIGINT PRIMARY KEY, wave BIGINT NOT NULL, fixes BIGINT NOT NULL);
     CREATE TABLE customers (id BIGINT PRIMARY KEY, wave BIGINT NOT NULL);
     CREATE TABLE deliveries (key TEXT NOT NULL, number BIGINT NOT NULL, turn BIGINT NOT NULL);
+    CREATE TABLE followed (account BIGINT, fixes BIGINT);
     CREATE TABLE ticks (record TEXT NOT NULL);";
 
 /// A job's statement adds one, so a repeat shows. A delivery notes how many of its key went before it.
@@ -31,7 +32,11 @@ const SETTINGS: &str = r#"
     [jobs.elsewhere]
     access_group = "crm"
     select = "SELECT id AS key FROM accounts WHERE wave > 0"
-    handler = { sql = "UPDATE accounts SET fixes = fixes + 1, wave = 0 WHERE id = CAST($1 AS BIGINT)" }
+    handler = { sql = "UPDATE accounts SET fixes = fixes + 1, wave = 0 WHERE id = CAST($1 AS BIGINT) RETURNING fixes" }
+    on_completed = "follow"
+
+    [queues.follow]
+    handler = { sql = "INSERT INTO followed VALUES ($1, $2)", params = ["payload.row.key", "result.fixes"] }
 
     [listeners.drop]
     kind = "manifest"
@@ -78,7 +83,7 @@ impl Load {
         Self { site, visa, crm, waves: 0 }
     }
 
-    /// Adds a wave: Visa items, a Batch Job in each database, an ingestion, and keyed messages.
+    /// Adds a wave: Visa items, a Batch Job in each database (one with a chain), an ingestion, and keyed messages.
     pub fn feed(&mut self) {
         let (wave, first) = (self.waves + 1, self.waves * ITEMS);
         let accounts: Vec<_> = (first..first + ITEMS).map(|id| format!("({id}, {wave}, 0)")).collect();
@@ -124,7 +129,7 @@ impl Load {
     pub fn is_done(&self) -> bool {
         let left = "SELECT (SELECT count(*) FROM bq_cases WHERE status = 'Open-Active')
             + (SELECT count(*) FROM bq_tickets WHERE state IN ('parked', 'blocked', 'delayed', 'ready', 'running')
-               AND queue LIKE 'visa-%' OR queue = 'deliveries' AND state <> 'completed')";
+               AND queue LIKE 'visa-%' OR queue IN ('deliveries', 'follow') AND state <> 'completed')";
         self.visa.count("unread") == 0
             && self.database.number("SELECT coalesce(max(wave), 0) FROM customers") == self.waves
             && self.database.number(left) == 0
@@ -154,6 +159,8 @@ impl Load {
             let fixes = database.sql("SELECT fixes, count(*) FROM accounts GROUP BY fixes");
             assert_eq!(fixes, [["1".to_owned(), (waves * ITEMS).to_string()]], "fixes per account");
         }
+        let followed = own.sql("SELECT fixes, count(*), count(DISTINCT account) FROM followed GROUP BY fixes");
+        assert_eq!(followed, [[1, waves * ITEMS, waves * ITEMS].map(|count| count.to_string())], "results passed on");
         let jobs = self.list("case list --kind job");
         let completed = jobs.iter().map(|case| case["tracker"]["Completed"].as_i64().unwrap());
         assert_eq!(completed.collect::<Vec<_>>(), vec![ITEMS; 2 * waves as usize]);

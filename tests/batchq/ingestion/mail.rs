@@ -20,7 +20,7 @@ fn failing_bank(site: Site, port: u16, smtp: &str) -> Bank {
 }
 
 /// The server prints each message. With `--tlscert` it takes none before STARTTLS.
-fn server(site: &Site, port: u16, options: &str) -> Option<Process> {
+pub fn server(site: &Site, port: u16, options: &str) -> Option<Process> {
     let mut command = site.program(optional_program("aiosmtpd")?.to_str().unwrap());
     command
         .env("PYTHONUNBUFFERED", "1")

@@ -5,7 +5,7 @@ mod crashes;
 mod errors;
 mod file_listener;
 mod flows;
-mod mail;
+pub mod mail;
 mod stages;
 mod types;
 mod volume;

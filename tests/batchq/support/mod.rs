@@ -4,6 +4,7 @@ mod database;
 pub mod postgres;
 mod process;
 mod site;
+mod tls;
 mod visa;
 mod web;
 
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 pub use database::{Backend, Database};
 pub use process::Process;
 pub use site::Site;
+pub use tls::Authority;
 pub use visa::Visa;
 pub use web::Web;
 
@@ -125,4 +127,14 @@ pub fn tls_provider() -> rustls::crypto::CryptoProvider {
 pub fn http_client() -> reqwest::blocking::Client {
     tls_provider().install_default().ok();
     reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).timeout(patience()).build().unwrap()
+}
+
+/// The first configuration example on a page of the manual that has these words.
+pub fn example(page: &str, words: &str) -> String {
+    let page = std::fs::read_to_string(format!("{}/docs/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    page.split("```")
+        .filter_map(|block| block.strip_prefix("toml\n"))
+        .find(|block| block.contains(words))
+        .unwrap()
+        .into()
 }

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod facts;
+mod fields;
 mod flow;
 mod items;
 pub mod ledger;

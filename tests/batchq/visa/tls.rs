@@ -1,38 +1,12 @@
 //! Mutual TLS, through a front that demands a client certificate and passes the bytes on to the simulator.
 
-use std::sync::Arc;
-
-use chrono::{Datelike, Duration, Utc};
-use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use rustls::pki_types::PrivateKeyDer;
-use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
-use tokio::net::{TcpListener, TcpStream};
+use rcgen::KeyPair;
 use tokio::runtime::Runtime;
-use tokio_rustls::TlsAcceptor;
 
 use super::*;
+use crate::support::Authority;
 
 const KEYS: &str = "client_cert = \"client.pem\"\nclient_key = \"client.key\"\nca_cert = \"ca.pem\"\n";
-
-struct Authority(CertifiedIssuer<'static, KeyPair>);
-
-impl Authority {
-    fn new(name: &str) -> Self {
-        let mut params = CertificateParams::default();
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.distinguished_name.push(DnType::CommonName, name);
-        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
-    }
-
-    fn issue(&self, days_left: i64) -> (Certificate, KeyPair) {
-        let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
-        let end = Utc::now() + Duration::days(days_left);
-        params.not_after = rcgen::date_time_ymd(end.year(), end.month() as u8, end.day() as u8);
-        let key = KeyPair::generate().unwrap();
-        (params.signed_by(&key, &self.0).unwrap(), key)
-    }
-}
 
 struct SecureBank {
     bank: Bank,
@@ -44,28 +18,7 @@ struct SecureBank {
 impl SecureBank {
     fn new() -> Self {
         let (bank, authority) = (Bank::with_three_pages(Site::sqlite()), Authority::new("Test authority"));
-        let mut roots = RootCertStore::empty();
-        roots.add(authority.0.der().clone()).unwrap();
-        let (certificate, key) = authority.issue(365);
-        let provider = Arc::new(crate::support::tls_provider());
-        let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider.clone()).build().unwrap();
-        let config = ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_client_cert_verifier(verifier)
-            .with_single_cert(vec![certificate.der().clone()], PrivateKeyDer::try_from(key.serialize_der()).unwrap());
-        let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
-
-        let front = Runtime::new().unwrap();
-        let listener = front.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let simulator = url::Url::parse(&bank.visa.url).unwrap();
-        let url = format!("https://{}{}", listener.local_addr().unwrap(), simulator.path());
-        front.spawn(async move {
-            while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(relay(acceptor.clone(), client, simulator.authority().to_owned()));
-            }
-        });
-
+        let (url, front) = authority.front(&bank.visa.url);
         bank.write("ca.pem", authority.0.pem());
         let secure = Self { bank, authority, url, _front: front };
         secure.present(&secure.authority, 365);
@@ -103,16 +56,6 @@ impl SecureBank {
         self.settings(KEYS);
         self.bank.read_again();
         self.bank.assert_books_balance();
-    }
-}
-
-async fn relay(acceptor: TlsAcceptor, client: TcpStream, simulator: String) -> std::io::Result<()> {
-    match acceptor.accept(client).into_fallible().await {
-        Ok(mut client) => {
-            tokio::io::copy_bidirectional(&mut client, &mut TcpStream::connect(simulator).await?).await.map(drop)
-        }
-        // Closing with the request unread would reset the connection, and the client might never see the alert.
-        Err((_, mut client)) => tokio::io::copy(&mut client, &mut tokio::io::sink()).await.map(drop),
     }
 }
 

@@ -67,8 +67,7 @@ fn story(sheet: &mut Sheet, story: &Story, clock: Clock) {
     }
     for detail in &story.records {
         sheet.heading(format_args!("Record {}", detail.record.id));
-        records::record(sheet, &detail.record, clock);
-        records::attempts(sheet, &detail.failed_attempts, clock);
+        records::record_and_its_history(sheet, detail, clock);
     }
     if let Some(item) = &story.case {
         sheet.heading(format_args!("Case {}", item.id));
@@ -148,6 +147,8 @@ fn listener(sheet: &mut Sheet, listener: &Listener, clock: Clock) {
 
 fn schedule(sheet: &mut Sheet, schedule: &Schedule, clock: Clock) {
     let later: Vec<_> = schedule.next_runs.iter().skip(1).map(|at| clock.exact(*at)).collect();
+    let missed = schedule.runs.iter().flatten().find(|run| !run.missed_slots.is_empty());
+    let missed = missed.map(|run| Vec::from_iter(run.missed_slots.iter().map(|at| clock.exact(*at))));
     let row = |run: &Run| {
         let missed = (run.missed > 0).then(|| toned(Tone::Warning, counted(run.missed, "slot")));
         vec![
@@ -168,6 +169,7 @@ fn schedule(sheet: &mut Sheet, schedule: &Schedule, clock: Clock) {
         .field("Timing", &schedule.timing)
         .maybe("In words", Some(&schedule.in_words).filter(|words| **words != schedule.timing))
         .maybe("Next run", schedule.next_run.map(|at| clock.full(at)))
+        .maybe("Last missed", missed.map(|slots| listed(&slots)))
         .maybe("Then", (!later.is_empty()).then(|| listed(&later)))
         .gap()
         .table(schedule.runs.iter().flatten().map(row));

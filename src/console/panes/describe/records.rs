@@ -30,7 +30,7 @@ pub fn record(sheet: &mut Sheet, record: &Record, clock: Clock) {
         .field("Updated", clock.full(record.updated_at));
 }
 
-pub fn attempts(sheet: &mut Sheet, history: &[Attempt], clock: Clock) {
+fn attempts(sheet: &mut Sheet, history: &[Attempt], clock: Clock) {
     let width = sheet.width;
     sheet.gap();
     for attempt in history {
@@ -41,14 +41,27 @@ pub fn attempts(sheet: &mut Sheet, history: &[Attempt], clock: Clock) {
     }
 }
 
-pub fn record_in_full(sheet: &mut Sheet, detail: &RecordDetail, clock: Clock) {
+pub fn record_and_its_history(sheet: &mut Sheet, detail: &RecordDetail, clock: Clock) {
     record(sheet, &detail.record, clock);
+    sheet.maybe("Came from", detail.came_from.map(|id| format!("record {id}"))).maybe(
+        "Followed by",
+        (!detail.followed_by.is_empty()).then(|| format!("record {}", listed(&detail.followed_by))),
+    );
     attempts(sheet, &detail.failed_attempts, clock);
-    if detail.payload.is_null() {
+    json(sheet, "Result", &detail.result, detail.record.id);
+}
+
+pub fn record_in_full(sheet: &mut Sheet, detail: &RecordDetail, clock: Clock) {
+    record_and_its_history(sheet, detail, clock);
+    json(sheet, "Payload", &detail.payload, detail.record.id);
+}
+
+fn json(sheet: &mut Sheet, heading: &str, value: &serde_json::Value, id: RecordId) {
+    if value.is_null() {
         return;
     }
-    let (payload, width) = (format!("{:#}", detail.payload), sheet.width);
-    sheet.heading("Payload");
+    let (payload, width) = (format!("{value:#}"), sheet.width);
+    sheet.heading(heading);
     for line in payload[..payload.floor_char_boundary(PAYLOAD_BYTES)].lines() {
         let text = line.trim_start();
         let shown: Line = match text.split_once("\": ") {
@@ -58,7 +71,7 @@ pub fn record_in_full(sheet: &mut Sheet, detail: &RecordDetail, clock: Clock) {
         sheet.lines(hang(spaces((line.len() - text.len()).min(width / 2)).into(), shown, width));
     }
     if payload.len() > PAYLOAD_BYTES {
-        sheet.text(muted(format_args!("… batchq record show {} prints the rest.", detail.record.id)));
+        sheet.text(muted(format_args!("… batchq record show {id} prints the rest.")));
     }
 }
 
@@ -77,6 +90,9 @@ pub fn dispute(sheet: &mut Sheet, dispute: &Dispute, clock: Clock) {
         .maybe("Member case", dispute.member_case_number.as_ref())
         .maybe("ARN", dispute.arn.as_ref())
         .maybe("Retrieval ref", dispute.retrieval_reference_number.as_ref());
+    for (name, value) in &dispute.fields {
+        sheet.field(name, value.as_str().map_or_else(|| value.to_string(), Into::into));
+    }
 }
 
 pub fn dispute_in_full(sheet: &mut Sheet, detail: &DisputeDetail, clock: Clock) {

@@ -111,6 +111,7 @@ fn job(sheet: &mut Sheet, case: &Case, job: &JobDetail, clock: Clock) {
         .maybe("Ends about", job.forecast.map(|at| clock.full(at)))
         .field("Records", format_args!("{} Queued at once", thousands(parameters.records.into())))
         .field("Processing", if parameters.immediate { "immediate" } else { "through the jobs queue" })
+        .maybe("Parameters", (!parameters.set.is_empty()).then(|| parameters.written()))
         .maybe("Source", parameters.source.as_ref())
         .maybe("Access group", parameters.access_group.as_ref())
         .maybe("Off hours", parameters.off_hours)

@@ -1,0 +1,161 @@
+//! A `handler` table.
+
+use std::collections::BTreeMap;
+
+use reqwest::{Method, header::HeaderName};
+use serde::Deserialize;
+
+use super::{
+    UrlTemplate,
+    lists::{one_or_more, some_one_or_more},
+    web::header_name,
+};
+use crate::rules::{Expression, Template};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Written")]
+pub struct HandlerConfig {
+    pub kind: HandlerKind,
+    /// In the order in which they are tried.
+    pub conditions: Vec<(Condition, Expression)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum HandlerKind {
+    Sql(SqlConfig),
+    Command(CommandConfig),
+    Http(Box<HttpConfig>),
+    Mail(MailConfig),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Condition {
+    #[strum(to_string = "retry_if")]
+    Retry,
+    #[strum(to_string = "fail_if")]
+    Fail,
+    #[strum(to_string = "investigate_if")]
+    Investigate,
+    #[strum(to_string = "skip_if")]
+    Skip,
+}
+
+#[derive(Clone, Debug)]
+pub struct SqlConfig {
+    pub statements: Vec<String>,
+    /// In place of the key, the payload and the id.
+    pub params: Option<Vec<Expression>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CommandConfig {
+    pub words: Vec<String>,
+    pub args: Vec<Template>,
+}
+
+#[derive(Clone, Debug)]
+pub struct HttpConfig {
+    pub url: UrlTemplate,
+    pub method: Method,
+    pub headers: Vec<(HeaderName, Template)>,
+    pub json: Option<Expression>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MailConfig {
+    #[serde(deserialize_with = "one_or_more")]
+    pub to: Vec<Template>,
+    pub subject: Template,
+    pub text: Template,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as { sql = \"…\" }")]
+struct Written {
+    #[serde(default, deserialize_with = "some_one_or_more")]
+    sql: Option<Vec<String>>,
+    params: Option<Vec<Expression>>,
+    command: Option<Vec<String>>,
+    args: Option<Vec<Template>>,
+    http: Option<UrlTemplate>,
+    method: Option<String>,
+    headers: Option<BTreeMap<String, Template>>,
+    json: Option<Expression>,
+    mail: Option<MailConfig>,
+    retry_if: Option<Expression>,
+    fail_if: Option<Expression>,
+    investigate_if: Option<Expression>,
+    skip_if: Option<Expression>,
+}
+
+impl TryFrom<Written> for HandlerConfig {
+    type Error = String;
+
+    fn try_from(mut all: Written) -> Result<Self, String> {
+        let kind = match (all.sql, all.command, all.http, all.mail) {
+            (Some(statements), None, None, None) => {
+                HandlerKind::Sql(SqlConfig { statements, params: all.params.take() })
+            }
+            (None, Some(words), None, None) => {
+                HandlerKind::Command(CommandConfig { words, args: all.args.take().unwrap_or_default() })
+            }
+            (None, None, Some(url), None) => {
+                let headers =
+                    all.headers.take().into_iter().flatten().map(|(name, value)| Ok((own_header(&name)?, value)));
+                let (headers, method) = (headers.collect::<Result<_, String>>()?, method(all.method.take())?);
+                HandlerKind::Http(HttpConfig { url, method, headers, json: all.json.take() }.into())
+            }
+            (None, None, None, Some(mail)) => HandlerKind::Mail(mail),
+            _ => return Err("a handler has one of sql, command, http and mail".into()),
+        };
+        let strays = [
+            (all.params.is_some(), "params is for sql"),
+            (all.args.is_some(), "args is for a command"),
+            (
+                all.method.is_some() || all.headers.is_some() || all.json.is_some(),
+                "method, headers and json are for http",
+            ),
+        ];
+        strays.into_iter().try_for_each(|(is_there, why)| if is_there { Err(why) } else { Ok(()) })?;
+        let conditions = [
+            (Condition::Retry, all.retry_if),
+            (Condition::Fail, all.fail_if),
+            (Condition::Investigate, all.investigate_if),
+            (Condition::Skip, all.skip_if),
+        ];
+        Ok(Self { kind, conditions: conditions.into_iter().filter_map(|(name, test)| Some((name, test?))).collect() })
+    }
+}
+
+fn method(name: Option<String>) -> Result<Method, String> {
+    let known = [Method::POST, Method::GET, Method::PUT, Method::PATCH, Method::DELETE, Method::HEAD];
+    let found =
+        known.into_iter().find(|method| name.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(method.as_str())));
+    found.ok_or("method is one of GET, POST, PUT, PATCH, DELETE and HEAD".into())
+}
+
+fn own_header(name: &str) -> Result<HeaderName, String> {
+    match header_name(name)? {
+        name if ["host", "content-length", "transfer-encoding"].contains(&name.as_str()) => {
+            Err(format!("batchq sets the header {name} itself"))
+        }
+        name => Ok(name),
+    }
+}
+
+impl HandlerKind {
+    /// Those that make the call.
+    pub fn expressions(&self) -> Vec<&Expression> {
+        let (templates, bare): (Vec<&Template>, Vec<_>) = match self {
+            Self::Sql(sql) => (Vec::new(), sql.params.iter().flatten().collect()),
+            Self::Command(command) => (command.args.iter().collect(), Vec::new()),
+            Self::Http(http) => (
+                http.headers.iter().map(|(_, value)| value).chain([&http.url.template]).collect(),
+                http.json.iter().collect(),
+            ),
+            Self::Mail(mail) => (mail.to.iter().chain([&mail.subject, &mail.text]).collect(), Vec::new()),
+        };
+        templates.into_iter().flat_map(Template::expressions).chain(bare).collect()
+    }
+}

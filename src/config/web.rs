@@ -1,0 +1,155 @@
+//! Web addresses, and how to be let in at them.
+
+use std::{fmt, path::PathBuf};
+
+use reqwest::header::HeaderName;
+use serde::Deserialize;
+use url::Url;
+
+use super::Secret;
+use crate::rules::{ExpressionError, Template};
+
+/// An http or https URL. It displays without its credentials and its query, either of which may be secret.
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct WebAddress(pub Url);
+
+impl TryFrom<String> for WebAddress {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let url = Url::parse(&text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Self).ok_or("this needs a whole URL that starts with https:// or http://")
+    }
+}
+
+impl WebAddress {
+    /// Whether a secret may be sent there.
+    pub fn is_private(&self) -> bool {
+        self.0.scheme() == "https" || self.is_loopback()
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        match self.0.host() {
+            Some(url::Host::Domain(name)) => name == "localhost",
+            Some(url::Host::Ipv4(address)) => address.is_loopback(),
+            Some(url::Host::Ipv6(address)) => address.is_loopback(),
+            None => false,
+        }
+    }
+}
+
+impl fmt::Display for WebAddress {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}://{}", self.0.scheme(), &self.0[url::Position::BeforeHost..url::Position::AfterPath])
+    }
+}
+
+impl fmt::Debug for WebAddress {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// A URL whose path and query may hold expressions.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct UrlTemplate {
+    /// All that stands before the first expression.
+    pub start: WebAddress,
+    pub template: Template,
+}
+
+impl TryFrom<String> for UrlTemplate {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let (start, is_filled) = text.split_once("{{").map_or((text.as_str(), false), |(start, _)| (start, true));
+        if is_filled
+            && !start.split_once("://").is_some_and(|(_, rest)| rest.trim_start_matches('/').contains(['/', '?']))
+        {
+            return Err("a template cannot change a URL's scheme, host or port; put a / before the first {{".into());
+        }
+        let template = text.parse().map_err(|error: ExpressionError| error.to_string())?;
+        Ok(Self { start: start.to_owned().try_into()?, template })
+    }
+}
+
+impl fmt::Display for UrlTemplate {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}{}", self.start, if self.template.expressions().next().is_some() { "…" } else { "" })
+    }
+}
+
+impl fmt::Debug for UrlTemplate {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// A section's `client_cert`, `client_key` and `ca_cert`, as paths from anywhere.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Certificates {
+    pub client_cert: Option<PathBuf>,
+    pub client_key: Option<PathBuf>,
+    pub ca_cert: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "WrittenAuth")]
+pub enum Auth {
+    /// A bearer token, unless it has a header of its own.
+    Token(Secret, Option<HeaderName>),
+    Basic(String, Secret),
+    OAuth2(Box<OAuth2>, Secret),
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OAuth2 {
+    pub token_url: WebAddress,
+    pub client_id: String,
+    secret_env: Option<String>,
+    secret_file: Option<PathBuf>,
+    pub scope: Option<String>,
+    pub audience: Option<String>,
+    /// The client's id and secret go in the form, for a server that does not take basic authentication.
+    #[serde(default)]
+    pub in_body: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenAuth {
+    token_env: Option<String>,
+    token_file: Option<PathBuf>,
+    header: Option<String>,
+    user: Option<String>,
+    password_env: Option<String>,
+    password_file: Option<PathBuf>,
+    oauth2: Option<OAuth2>,
+}
+
+impl TryFrom<WrittenAuth> for Auth {
+    type Error = String;
+
+    fn try_from(auth: WrittenAuth) -> Result<Self, String> {
+        let token = Secret::either("token", auth.token_env, auth.token_file)?;
+        let password = Secret::either("password", auth.password_env, auth.password_file)?;
+        let header = auth.header.as_deref().map(header_name).transpose()?;
+        match (token, header, auth.user, password, auth.oauth2) {
+            (Some(token), header, None, None, None) => Ok(Self::Token(token, header)),
+            (None, None, Some(user), Some(password), None) => Ok(Self::Basic(user, password)),
+            (None, None, None, None, Some(client)) if client.token_url.is_private() => {
+                let secret = Secret::either("secret", client.secret_env.clone(), client.secret_file.clone())?;
+                Ok(Self::OAuth2(client.into(), secret.ok_or("oauth2 needs secret_env or secret_file")?))
+            }
+            (None, None, None, None, Some(_)) => Err("plain http is for loopback only; give token_url as https".into()),
+            _ => Err("auth is one of { token_env }, { user, password_env } and { oauth2 }".into()),
+        }
+    }
+}
+
+pub(super) fn header_name(name: &str) -> Result<HeaderName, String> {
+    name.parse().map_err(|_| format!("'{name}' is not the name of a header"))
+}

@@ -1,0 +1,41 @@
+//! A record as a handler and its expressions see it.
+
+use serde_json::json;
+
+use crate::{
+    engine::Claimed,
+    model::{RecordId, RecordKind, Zone},
+    rules::{Scope, Shape},
+};
+
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    pub id: RecordId,
+    pub key: Option<&'a str>,
+    pub attempt: i64,
+    /// JSON text.
+    pub payload: &'a str,
+    /// It is a Batch Job's, so its row's columns are seen by name too.
+    pub has_row: bool,
+}
+
+impl<'a> From<&'a Claimed> for Input<'a> {
+    fn from(Claimed { ticket, payload, .. }: &'a Claimed) -> Self {
+        let has_row = ticket.kind == RecordKind::Tracker;
+        Self { id: ticket.id, key: ticket.key.as_deref(), attempt: ticket.attempts + 1, payload, has_row }
+    }
+}
+
+impl Input<'_> {
+    pub(super) fn scope(&self, zone: Zone) -> Scope {
+        let payload = serde_json::from_str(self.payload).unwrap_or_default();
+        let record = json!({ "id": self.id.0, "key": self.key, "attempt": self.attempt });
+        let scope = Scope::of(&payload, zone).with("record", &record);
+        if self.has_row { scope.or(&payload["row"]) } else { scope }
+    }
+
+    /// What its scope has, for a payload of this shape.
+    pub(super) fn shape(payload: Shape) -> Shape {
+        payload.with("payload", Shape::UNKNOWN).with("record", Shape::of(["id", "key", "attempt"]))
+    }
+}

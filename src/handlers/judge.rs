@@ -1,0 +1,88 @@
+//! What a handler's conditions make of its answer.
+
+use serde_json::{Value, json};
+
+use super::input::Input;
+use crate::{
+    config::Condition,
+    engine::{Failure, Outcome},
+    model::Zone,
+    rules::{Expression, ExpressionError},
+};
+
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub outcome: Outcome,
+    pub result: Value,
+    /// Of an HTTP response.
+    pub status: Option<u16>,
+}
+
+impl Answer {
+    pub fn new(outcome: Outcome, result: Value) -> Self {
+        Self { outcome, result, status: None }
+    }
+}
+
+impl From<Failure> for Answer {
+    fn from(failure: Failure) -> Self {
+        Self::new(Outcome::Failed(failure), Value::Null)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Judge<'a> {
+    pub conditions: &'a [(Condition, Expression)],
+    pub zone: Zone,
+}
+
+impl Judge<'_> {
+    /// The first condition that holds decides.
+    pub fn judge(self, input: Input, answer: Answer) -> Answer {
+        let outcome = match self.first_that_holds(input, &answer) {
+            Ok(None) => return answer,
+            Ok(Some((condition, test))) => {
+                let status = answer.status.map(|status| format!("; it answered {status}")).unwrap_or_default();
+                let why = format!("{condition} holds: {test}{status}");
+                let retry_after =
+                    if let Outcome::Failed(failure) = &answer.outcome { failure.retry_after } else { None };
+                match condition {
+                    Condition::Retry => Outcome::Failed(Failure { retry_after, ..Failure::new("retry-if", why) }),
+                    Condition::Fail => Outcome::Failed(Failure::new("fail-if", why).for_good()),
+                    Condition::Investigate => Outcome::Investigate { note: Some(why) },
+                    Condition::Skip => Outcome::Skipped { note: Some(why) },
+                }
+            }
+            Err(error) => Outcome::Failed(error.into()),
+        };
+        Answer { outcome, ..answer }
+    }
+
+    fn first_that_holds(
+        &self,
+        input: Input,
+        answer: &Answer,
+    ) -> Result<Option<&(Condition, Expression)>, ExpressionError> {
+        if self.conditions.is_empty() {
+            return Ok(None);
+        }
+        let scope = |result| {
+            let scope = input.scope(self.zone).with("result", result);
+            if let Some(status) = answer.status { scope.with("response", &json!({ "status": status })) } else { scope }
+        };
+        let (with_result, has_failed) = (scope(&answer.result), matches!(answer.outcome, Outcome::Failed(_)));
+        let has_no_row = matches!(answer.outcome, Outcome::Skipped { .. }) && answer.result.is_null();
+        for found @ (_, test) in self.conditions {
+            let holds = match test.holds(&with_result) {
+                // An error page lacks the fields of a real answer, and must not pass for one that says no.
+                Ok(true) if has_failed && !test.reads("response") => !test.holds(&scope(&Value::Null)).unwrap_or(false),
+                Err(_) if has_failed || (has_no_row && test.reads("result")) => false,
+                other => other?,
+            };
+            if holds {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+}

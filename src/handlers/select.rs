@@ -1,0 +1,102 @@
+//! Running a job's select.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use serde_json::{Map, Value};
+use tokio::sync::mpsc::Sender;
+
+use crate::{
+    config::JobConfig,
+    engine::BATCH,
+    store::{Db, Described, Dialect, Parameters},
+};
+
+const SELECT_LIMIT: Duration = Duration::from_secs(3600);
+
+/// A row's key, and the row as JSON.
+pub type Selected = (Option<String>, String);
+
+/// A select that its database has accepted. Its errors are never a `StoreError`.
+pub struct Select {
+    db: Db,
+    text: String,
+    described: Described,
+    values: Vec<Value>,
+}
+
+impl Select {
+    /// A parameter that is not given is NULL.
+    pub async fn new(db: &Db, text: &str, job: &JobConfig, parameters: &Map<String, Value>) -> Result<Self> {
+        let refused = |error| anyhow!("the select is refused: {error}");
+        let text = text.trim_end_matches(|character: char| character == ';' || character.is_whitespace());
+        let described = db.describe(text, Parameters::Own(job.parameters.len())).await.map_err(refused)?;
+        let (key, row) = (key(&described.columns, &job.key)?, row(&described.columns, db.dialect()));
+        let values = job.parameters.iter().map(|name| parameters.get(name).cloned().unwrap_or_default()).collect();
+        let select = Self {
+            db: db.at_its_own_level(),
+            text: format!("SELECT {key}, {row} FROM (\n{text}\n) AS selected"),
+            described,
+            values,
+        };
+        // Only running it shows whether it may be run.
+        let none = async {
+            let mut tx = db.read().await?;
+            let none = tx.bind(&format!("{} LIMIT 0", select.text), &select.described, &select.values).await?;
+            tx.execute(none).await
+        };
+        none.await.map_err(refused)?;
+        Ok(select)
+    }
+
+    pub fn columns(&self) -> &[String] {
+        &self.described.columns
+    }
+
+    pub async fn stream(self, to: Sender<Vec<Selected>>) -> Result<()> {
+        let stream = async {
+            let mut tx = self.db.read().await?;
+            tx.limit_statements(SELECT_LIMIT).await?;
+            let select = tx.bind(&self.text, &self.described, &self.values).await?;
+            tx.stream(select, BATCH, to).await
+        };
+        stream.await.map_err(|error| anyhow!("the select failed: {error}"))
+    }
+}
+
+fn column(name: &str) -> String {
+    format!("selected.\"{}\"", name.replace('"', "\"\""))
+}
+
+/// The parts of a key are joined by `|`, and a `|` or `\` within one has a `\` before it.
+fn key(columns: &[String], wanted: &[String]) -> Result<String> {
+    let named = |wanted: &str| columns.iter().find(|name| name.eq_ignore_ascii_case(wanted));
+    let text = |name: &str| format!("CAST({} AS TEXT)", column(name));
+    let part = |wanted: &String| match named(wanted) {
+        Some(name) => Ok(text(name)),
+        None => bail!("the select has no column {wanted} for the key; it has {}", columns.join(", ")),
+    };
+    match wanted {
+        [] => {
+            let key = named("key").or(columns.first().filter(|_| columns.len() == 1));
+            key.map(|name| text(name))
+                .ok_or_else(|| anyhow!("the select needs a column named key, as in SELECT id AS key FROM …"))
+        }
+        [only] => part(only),
+        several => {
+            let escaped = |wanted| Ok(format!(r"replace(replace({}, '\', '\\'), '|', '\|')", part(wanted)?));
+            Ok(several.iter().map(escaped).collect::<Result<Vec<_>>>()?.join(" || '|' || "))
+        }
+    }
+}
+
+fn row(columns: &[String], dialect: Dialect) -> String {
+    let field = |name: &String| {
+        let (value, name) = (column(name), name.replace('\'', "''"));
+        format!("'{name}', CASE typeof({value}) WHEN 'blob' THEN hex({value}) ELSE {value} END")
+    };
+    match dialect {
+        Dialect::Postgres => "CAST(to_json(selected.*) AS TEXT)".into(),
+        Dialect::Sqlite => format!("json_object({})", columns.iter().map(field).collect::<Vec<_>>().join(", ")),
+    }
+}

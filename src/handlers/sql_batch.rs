@@ -1,0 +1,201 @@
+//! Running a handler's statements for many records in one transaction, so that each record's failure is its own.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use humantime::format_duration;
+use serde_json::Value;
+
+use super::{
+    input::Input,
+    judge::{Answer, Judge},
+};
+use crate::{
+    engine::{Claimed, Failure, Outcome},
+    model::RecordId,
+    outside::Receipts,
+    store::{self, Db, Described, Dialect, Returned, StoreError, Tx},
+};
+
+/// A transaction starts no more statements after this long, so that others get their turn at the locks.
+const TURN: Duration = Duration::from_millis(200);
+
+/// Left to the commit, a deferred constraint would seem to be a failure of ours. The savepoint keeps it deferred.
+const CHECK_DEFERRED: &str = "SAVEPOINT checked; SET CONSTRAINTS ALL IMMEDIATE; ROLLBACK TO SAVEPOINT checked";
+
+/// Whether the database says how many rows the statement touched. It does not for `CALL`, `DO` or a definition.
+fn counts_rows(statement: &str) -> bool {
+    let text = statement.trim_start_matches(|character: char| character.is_whitespace() || character == '(');
+    for (opening, closing) in [("--", "\n"), ("/*", "*/")] {
+        if let Some(comment) = text.strip_prefix(opening) {
+            return comment.split_once(closing).is_some_and(|(_, rest)| counts_rows(rest));
+        }
+    }
+    let verb = text.split(|character: char| !character.is_ascii_alphabetic()).next().unwrap_or_default();
+    let counting = ["insert", "update", "delete", "merge", "replace", "select", "with", "values", "table"];
+    counting.iter().any(|counting| verb.eq_ignore_ascii_case(counting))
+}
+
+/// Which database a whole transaction was lost to.
+pub enum Fault {
+    Ours(anyhow::Error),
+    Theirs(StoreError),
+}
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Self::Theirs(error)
+    }
+}
+
+pub struct Batch<'a> {
+    statements: Vec<(&'a str, Described)>,
+    calls: Vec<(Input<'a>, Vec<Value>)>,
+    judge: Judge<'a>,
+    limit: Duration,
+    /// The records that are not to be run: they have failed, or have a receipt.
+    known: BTreeMap<RecordId, Answer>,
+    /// What the others did in the latest pass.
+    ran: Vec<(RecordId, Returned)>,
+    /// The position of the furthest failure.
+    failed_at: Option<usize>,
+    started: Option<Instant>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(statements: Vec<(&'a str, Described)>, judge: Judge<'a>, limit: Duration) -> Self {
+        let (calls, known, ran, failed_at, started) = Default::default();
+        Self { statements, calls, judge, limit, known, ran, failed_at, started }
+    }
+
+    pub fn add(&mut self, input: Input<'a>, values: Result<Vec<Value>, Failure>) {
+        let values = values.map_err(|failure| self.known.insert(input.id, failure.into()));
+        self.calls.push((input, values.unwrap_or_default()));
+    }
+
+    /// `None` asks for another pass in a new transaction. The first pass spares the savepoints, which double the
+    /// round trips; after a failure, each record has one.
+    pub async fn pass(&mut self, tx: &mut Tx) -> store::Result<Option<Vec<Answer>>> {
+        let (started, careful) = (*self.started.get_or_insert_with(Instant::now), self.failed_at.is_some());
+        let sqlite = tx.db().dialect() == Dialect::Sqlite;
+        // SQLite's limit is for all of the statements together.
+        tx.limit_statements(if sqlite { self.limit + TURN } else { self.limit }).await?;
+        if self.calls.len() > 1 {
+            tx.expect_repeats();
+        }
+        let mut answers = Vec::new();
+        self.ran.clear();
+        for (at, (input, values)) in self.calls.iter().enumerate() {
+            if at > self.failed_at.unwrap_or(0) && started.elapsed() > TURN {
+                break;
+            }
+            if let Some(answer) = self.known.get(&input.id) {
+                answers.push(answer.clone());
+                continue;
+            }
+            if careful {
+                tx.savepoint().await?;
+            }
+            let failed = match self.call(tx, values, careful).await {
+                Ok(returned) => match self.judged(*input, &returned) {
+                    failed @ Answer { outcome: Outcome::Failed(_), .. } => failed,
+                    answer => {
+                        answers.push(answer);
+                        self.ran.push((input.id, returned));
+                        continue;
+                    }
+                },
+                Err(error) if error.is_timeout() => Failure::new(
+                    "sql-timeout",
+                    format!("the statement was ended after {}", format_duration(self.limit)),
+                )
+                .into(),
+                // On SQLite, this is how the driver refuses a parameter such as :name.
+                Err(error @ StoreError::Driver(sqlx::Error::Protocol(_))) if sqlite => {
+                    Failure::new("sql-error", error).into()
+                }
+                Err(error) if !error.is_the_statements() => return Err(error),
+                Err(error) => Failure::new("sql-error", error).into(),
+            };
+            // Some errors make SQLite roll the whole transaction back.
+            let goes_on = careful && tx.rollback_to_savepoint().await.is_ok();
+            if !goes_on && !sqlite {
+                // A pooler that has lost its server may have answered in its place.
+                tx.script("SELECT").await.err().filter(StoreError::is_outage).map_or(Ok(()), Err)?;
+            }
+            self.known.insert(input.id, failed.clone());
+            self.failed_at = self.failed_at.max(Some(at));
+            if !goes_on {
+                return Ok(None);
+            }
+            answers.push(failed);
+        }
+        match if sqlite { Ok(()) } else { tx.script(CHECK_DEFERRED).await } {
+            Err(error) if error.is_the_statements() && !careful => {
+                self.failed_at = Some(0);
+                return Ok(None);
+            }
+            checked => checked?,
+        }
+        tx.lift_limit().await?;
+        Ok(Some(answers))
+    }
+
+    async fn call(&self, tx: &mut Tx, values: &[Value], careful: bool) -> store::Result<Returned> {
+        let mut all = Returned::default();
+        for (text, described) in &self.statements {
+            let statement = tx.bind(text, described, values).await?;
+            let Returned { touched, first } = tx.run_theirs(statement).await?;
+            all = Returned { touched: all.touched || touched || !counts_rows(text), first: all.first.or(first) };
+        }
+        if careful && tx.db().dialect() == Dialect::Postgres {
+            tx.script(CHECK_DEFERRED).await?;
+        }
+        Ok(all)
+    }
+
+    fn judged(&self, input: Input, returned: &Returned) -> Answer {
+        let outcome = if returned.touched {
+            Outcome::COMPLETED
+        } else {
+            Outcome::Skipped { note: Some("no row changed".into()) }
+        };
+        self.judge.judge(input, Answer::new(outcome, returned.first.clone().unwrap_or_default()))
+    }
+
+    /// With the receipts, if there are any, and the results too if `with_results`.
+    pub async fn commit_in(
+        &mut self,
+        db: &Db,
+        receipts: Option<&Receipts>,
+        with_results: bool,
+        records: &[Claimed],
+    ) -> Result<Vec<Answer>, Fault> {
+        let book = match receipts {
+            Some(receipts) => Some(receipts.book().await.map_err(Fault::Ours)?.opened_in(db, with_results).await?),
+            None => None,
+        };
+        loop {
+            let mut tx = db.write().await?;
+            if let Some(book) = &book {
+                for (id, returned) in book.find(&mut tx, records).await? {
+                    let input = self.calls.iter().find(|(input, _)| input.id == id);
+                    let answer = input.map(|(input, _)| (id, self.judged(*input, &returned)));
+                    self.known.extend(answer);
+                }
+            }
+            let Some(answers) = self.pass(&mut tx).await? else { continue };
+            if let Some(book) = &book {
+                if !book.write(&mut tx, &self.ran).await? {
+                    continue;
+                }
+                book.confirm_claim(records).await.map_err(Fault::Ours)?;
+            }
+            tx.commit().await?;
+            book.inspect(|book| book.note_use());
+            return Ok(answers);
+        }
+    }
+}

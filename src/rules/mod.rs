@@ -1,0 +1,16 @@
+//! Expressions, templates and calendars. They are pure, and compiled as the configuration is read.
+
+mod calendar;
+mod expression;
+mod scope;
+mod shape;
+mod strict;
+mod template;
+#[cfg(test)]
+mod tests;
+
+pub use calendar::Calendar;
+pub use expression::{Expression, ExpressionError};
+pub use scope::Scope;
+pub use shape::Shape;
+pub use template::Template;

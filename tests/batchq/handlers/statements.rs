@@ -1,0 +1,162 @@
+//! SQL with parameters and results.
+
+use super::*;
+use crate::support::{Backend, Database, pgbouncer, wait_until};
+
+on_both_databases!(
+    values_go_in_and_come_back_exactly,
+    a_list_of_statements_is_one_unit,
+    conditions_judge_the_row_and_a_failure_is_undone,
+    a_row_under_investigation_runs_again_when_it_is_retried,
+);
+
+const ACCOUNTS: &str = "CREATE TABLE accounts (id INTEGER PRIMARY KEY, balance NUMERIC(12, 2) CHECK (balance >= 0));
+    INSERT INTO accounts VALUES (1, 10.25), (2, 0.1), (3, 500), (4, 7), (5, 9000)";
+
+fn balances(database: &Database) -> Vec<f64> {
+    database.column("SELECT balance FROM accounts ORDER BY id").iter().map(|text| text.parse().unwrap()).collect()
+}
+
+fn values_go_in_and_come_back_exactly(site: Site) {
+    site.database
+        .sql("CREATE TABLE t (id BIGINT, amount NUMERIC, reference TEXT, day DATE, note VARCHAR(99), small SMALLINT)");
+    site.configure(
+        "[queues.q.handler]\nsql = 'INSERT INTO t SELECT $1, $2, $3, $4, $5, $6 WHERE $2 < 1.5 RETURNING *'
+         params = ['id', 'a + b', 'reference', 'day', 'note', 'absent']",
+    );
+    let payload = format!(
+        r#"{{"id":9007199254740993,"a":0.1,"b":0.2,"reference":{REFERENCE},"day":"2026-12-24","note":"'); DROP TABLE t; --"}}"#
+    );
+    let records = site.handled("q", &[&payload, r#"{"a":"lots","b":1}"#, r#"{"a":1,"b":1.25}"#]);
+    assert_eq!(ends(&records), ["Completed", "expression-error", "Skipped"]);
+    let expected = format!(
+        r#"{{"id":9007199254740993,"amount":0.3,"reference":"{REFERENCE}","day":"2026-12-24","note":"'); DROP TABLE t; --","small":null}}"#
+    );
+    assert_eq!(records[0]["result"].to_string(), expected);
+    assert_has(&records[1]["error"], &["`a + b`"]);
+    assert_eq!(records[1]["attempts"], 1);
+}
+
+#[test]
+fn any_postgres_type_goes_both_ways_through_a_pooler_too() {
+    let Some(site) = Site::postgres() else { return };
+    site.database.sql(
+        "CREATE TYPE mood AS ENUM ('calm', 'cross'); CREATE DOMAIN code AS CHAR(3);
+         CREATE TABLE t (n NUMERIC, u UUID, at TIMESTAMPTZ, m mood, c code, j JSONB, list INT[], yes BOOLEAN)",
+    );
+    let pooler = pgbouncer(&site);
+    site.write(
+        "batchq.toml",
+        format!(
+            "database = '{}'\ntimezone = 'Asia/Tokyo'
+             [queues.q.handler]\nparams = ['n', 'u', 'at', 'm', 'c', 'j', 'list', 'yes']
+             sql = ['CREATE TEMP TABLE IF NOT EXISTS k (a NUMERIC) ON COMMIT DROP', 'INSERT INTO k VALUES ($1)',
+                    'INSERT INTO t VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING *, ROW(1, 2) AS pair']
+             [queues.sum.handler]\nsql = \"SELECT $1 + $2 AS sum, jsonb_build_object('a', $1) AS object\"\nparams = ['a', 'b']",
+            pooler.as_ref().map_or(&site.database.url, |(_, pooled)| &pooled.url)
+        ),
+    );
+    site.ok("check");
+    let row = r#"{"n":123456789012345678901234567890123.10,"u":"a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11","at":"2026-03-24T09:00:00","m":"cross","c":"GBP","j":{"a":[1.10]},"list":[1,2],"yes":true}"#;
+    let records = site.handled("q", &[row, row, &row.replace("cross", "glad")]);
+    assert_eq!(
+        records[1]["result"].to_string(),
+        row.replace(":00\"", ":00+09:00\"").replace("true", "true,\"pair\":null")
+    );
+    assert_has(&records[2]["error"], &["invalid input value for enum"]);
+    let sums = site.handled("sum", &[r#"{"a":1,"b":2}"#, r#"{"a":0.1,"b":0.2}"#]);
+    assert_eq!(
+        json!([sums[0]["result"], sums[1]["result"]]).to_string(),
+        r#"[{"sum":3,"object":{"a":1}},{"sum":0.3,"object":{"a":0.1}}]"#
+    );
+}
+
+fn a_list_of_statements_is_one_unit(site: Site) {
+    site.database.sql(ACCOUNTS);
+    site.configure(
+        "[queues.move]\nmax_attempts = 1\n[queues.move.handler]\nparams = ['from', 'to', 'amount']
+         sql = ['UPDATE accounts SET balance = balance + $3 WHERE id = $2',
+                'UPDATE accounts SET balance = balance - $3 WHERE id = $1 RETURNING balance']",
+    );
+    site.ok("check");
+    let transfers = [(1, 4, 0.25), (2, 4, 50.0), (8, 9, 1.0), (3, 4, 100.5)];
+    let transfers = transfers.map(|(from, to, amount)| json!({"from": from, "to": to, "amount": amount}).to_string());
+    let records = site.handled("move", &transfers.each_ref().map(String::as_str));
+    assert_eq!(ends(&records), ["Completed", "sql-error", "Skipped", "Completed"]);
+    assert_eq!(records[3]["result"]["balance"].as_f64(), Some(399.5));
+    assert_eq!(balances(&site.database), [10.0, 0.1, 399.5, 107.75, 9000.0]);
+}
+
+fn judged(site: &Site) -> Database {
+    let crm = site.second_database();
+    crm.sql(ACCOUNTS);
+    site.configure(&format!(
+        "[access_groups.crm]\ndatabase = '{}'\nreceipts = true
+         [queues.q]\naccess_group = 'crm'\nmax_attempts = 2\nretry_delay = '0s'
+         [queues.q.handler]\nsql = 'UPDATE accounts SET balance = balance + 1 WHERE id = $1 RETURNING balance'\nparams = ['id']
+         retry_if = 'result.balance == 8'\nfail_if = 'result.balance > 9000'
+         investigate_if = 'result.balance == 501'\nskip_if = 'result.balance < limit'",
+        crm.url
+    ));
+    crm
+}
+
+fn conditions_judge_the_row_and_a_failure_is_undone(site: Site) {
+    let crm = judged(&site);
+    let mut payloads: Vec<_> = (1..=6).map(|id| json!({"id": id, "limit": 2}).to_string()).collect();
+    payloads.push(json!({"id": 1, "limit": "lots"}).to_string());
+    let records = site.handled("q", &Vec::from_iter(payloads.iter().map(String::as_str)));
+    assert_eq!(
+        ends(&records),
+        ["Completed", "Skipped", "Investigate", "retry-if", "fail-if", "Skipped", "expression-error"]
+    );
+    assert_eq!([&records[3]["attempts"], &records[4]["attempts"]], [2, 1]);
+    assert_eq!(
+        (records[4]["result"]["balance"].as_f64(), &records[2]["note"]),
+        (Some(9001.0), &json!("investigate_if holds: result.balance == 501"))
+    );
+    assert_eq!(balances(&crm), [11.25, 1.1, 501.0, 7.0, 9000.0]);
+}
+
+fn a_row_under_investigation_runs_again_when_it_is_retried(site: Site) {
+    let crm = judged(&site);
+    assert_eq!(ends(&site.handled("q", &[r#"{"id":3,"limit":0}"#])), ["Investigate"]);
+    site.ok("record retry --status investigate --yes");
+    site.drain();
+    assert_eq!((site.outcomes(), balances(&crm)[2]), (vec!["Completed - 2".into()], 502.0));
+    assert_eq!(crm.number("SELECT count(*) FROM batchq_results"), 0);
+}
+
+#[test]
+fn a_group_keeps_to_its_number_of_connections() {
+    let Some(site) = Site::postgres() else { return };
+    let crm = site.second_database();
+    assert_eq!(crm.backend, Backend::Postgres);
+    let queue = |name| {
+        format!(
+            "[queues.{name}]\nthreads = 4\naccess_group = 'crm'\nhandler = {{ sql = 'SELECT pg_advisory_xact_lock_shared(1), pg_backend_pid() AS pid' }}\n"
+        )
+    };
+    site.configure(&format!(
+        "[access_groups.crm]\ndatabase = '{}'\nconnections = 2\n{}",
+        crm.url,
+        ["a", "b", "c"].map(queue).concat()
+    ));
+    let mut gate = crm.connect();
+    gate.sql("SELECT pg_advisory_lock(1)");
+    ["a", "b", "c"].map(|name| site.ok(["queue", "add", name, "{}"]));
+    let _node = site.serve();
+    site.wait_for_records(3, "In-progress");
+    wait_until("two statements", || {
+        gate.sql("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'")
+            [0][0]
+            == "2"
+    });
+    drop(gate);
+    site.wait_for_records(3, "Completed");
+    let pids = site
+        .list("record list")
+        .into_iter()
+        .map(|record| site.record(&record["id"])["result"]["pid"].as_i64().unwrap());
+    assert_eq!(std::collections::BTreeSet::from_iter(pids).len(), 2);
+}
