@@ -20,7 +20,7 @@ pub fn scopes(listing: &Listing) -> Vec<(String, Listing)> {
             let tracker = all.case.is_some_and(|case| case.tracker().is_some()) || all.queue == Some(QueueName::jobs());
             let applies = |status: &Status| match status {
                 Status::Queued | Status::Failed => tracker,
-                Status::New | Status::InProgress | Status::Error | Status::RetryLimitExceeded => !tracker,
+                Status::InProgress | Status::Error | Status::RetryLimitExceeded => !tracker,
                 _ => true,
             };
             let part = |status: Status| Listing::Records(RecordFilter { status: Some(status), ..all.clone() });

@@ -103,7 +103,7 @@ pub async fn top_up(tx: &mut Txn, case: &mut JobCase, room: i64) -> Result<()> {
         ..Destination::new(QueueName::jobs(), RecordKind::Tracker)
     };
     let records = keys.into_iter().map(|(_, (key, row))| {
-        let payload = payload(&case.name, Some(case.id), &case.progress.parameters, &key, row.as_deref());
+        let payload = payload(&case.name, Some(case.id), &case.progress.parameters, row.as_deref());
         NewRecord::new(Some(key), payload)
     });
     tx.enqueue(&to, records.collect()).await.map(drop)

@@ -251,10 +251,11 @@ pub fn differs(config: &Config, case: &JobCase) -> bool {
     config.jobs.get(&case.name).is_some_and(|job| !case.progress.fits(Some(&job.fingerprint)))
 }
 
-/// What a tracker's record carries besides its key. A key from a source file has no `row`, and stands in for one.
-pub fn payload(job: &str, case: Option<CaseId>, parameters: &JobParameters, key: &str, row: Option<&str>) -> String {
-    let row = row.map_or_else(|| json!({ "key": key }).to_string(), Into::into);
-    format!(r#"{{"job":{},"case":{},"row":{row},"parameters":{}}}"#, json!(job), json!(case), json!(parameters.set))
+/// What a tracker's record carries besides its key. Only a select gives a `row`.
+pub fn payload(job: &str, case: Option<CaseId>, parameters: &JobParameters, row: Option<&str>) -> String {
+    let row = row.map(|row| format!(r#","row":{row}"#)).unwrap_or_default();
+    let set = if parameters.set.is_empty() { String::new() } else { format!(r#","parameters":{}"#, json!(parameters.set)) };
+    format!(r#"{{"job":{},"case":{}{row}{set}}}"#, json!(job), json!(case))
 }
 
 pub async fn select(groups: &AccessGroups, job: &JobConfig, parameters: &JobParameters) -> Result<Option<Select>> {
@@ -270,6 +271,6 @@ pub fn handler(groups: &Arc<AccessGroups>, job: &JobConfig) -> UsersHandler {
 
 /// What is known of that payload.
 pub fn shape(job: &JobConfig, select: Option<&Select>) -> Shape {
-    let row = select.map_or_else(|| Shape::of(["key"]), |select| Shape::of(select.columns()));
+    let row = select.map_or_else(Shape::nothing, |select| Shape::of(select.columns()));
     Shape::of(["job", "case"]).with("row", row.clone()).with("parameters", Shape::of(&job.parameters)).or(row)
 }

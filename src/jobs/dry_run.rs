@@ -40,7 +40,7 @@ pub async fn dry_run(groups: &Arc<AccessGroups>, prepared: Prepared) -> Result<D
         return Ok(DryRun { count, summary, records });
     };
     let payloads = Vec::from_iter(
-        sample.iter().map(|(key, row)| payload(&prepared.job, None, &prepared.parameters, key, row.as_deref())),
+        sample.iter().map(|(_, row)| payload(&prepared.job, None, &prepared.parameters, row.as_deref())),
     );
     let inputs = sample.iter().zip(&payloads).zip(1..).map(|(((key, _), payload), id)| Input {
         id: RecordId(id),
