@@ -73,3 +73,38 @@ ALTER TABLE bq_job_keys ADD COLUMN done_at BIGINT;
 
 -- As JSON: what the connection's `fields` have copied.
 ALTER TABLE bq_disputes ADD COLUMN fields TEXT;
+
+-- Users' own cases. These columns repeat what their progress says, so that they can be found by it.
+ALTER TABLE bq_cases ADD COLUMN key TEXT;
+ALTER TABLE bq_cases ADD COLUMN parent TEXT;
+ALTER TABLE bq_cases ADD COLUMN step TEXT;
+ALTER TABLE bq_cases ADD COLUMN since BIGINT;
+ALTER TABLE bq_cases ADD COLUMN wake_at BIGINT;
+ALTER TABLE bq_cases ADD COLUMN awaits TEXT;
+ALTER TABLE bq_cases ADD COLUMN task BIGINT;
+ALTER TABLE bq_cases ADD COLUMN concern TEXT;
+-- As JSON: its data and history, which a list does not read.
+ALTER TABLE bq_cases ADD COLUMN body TEXT;
+CREATE INDEX bq_cases_by_key ON bq_cases (key, name, position) WHERE key IS NOT NULL;
+CREATE INDEX bq_cases_by_parent ON bq_cases (parent, position) WHERE parent IS NOT NULL;
+CREATE INDEX bq_cases_by_step ON bq_cases (name, step, position) WHERE step IS NOT NULL;
+CREATE INDEX bq_cases_by_stay ON bq_cases (name, step, since) WHERE step IS NOT NULL;
+CREATE INDEX bq_cases_timed ON bq_cases (wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX bq_cases_waiting ON bq_cases (awaits) WHERE awaits IS NOT NULL;
+CREATE INDEX bq_cases_of_concern ON bq_cases (concern, name, position) WHERE concern IS NOT NULL;
+
+-- Something has happened to this case, or to a record that it waits for.
+CREATE TABLE bq_wakings (id @serial, case_id TEXT NOT NULL, at BIGINT NOT NULL);
+CREATE TABLE bq_step_tallies (name TEXT NOT NULL, step TEXT NOT NULL, present BIGINT NOT NULL, PRIMARY KEY (name, step));
+-- Each version of a type's section that a case has been opened with, as JSON.
+CREATE TABLE bq_case_definitions (fingerprint TEXT PRIMARY KEY, definition TEXT NOT NULL);
+-- The records that are to take an action on a case which has not got there yet.
+CREATE TABLE bq_early_records (
+    name TEXT NOT NULL,
+    key TEXT NOT NULL,
+    record_id BIGINT NOT NULL,
+    since BIGINT NOT NULL,
+    -- The case, once it has ended without the action.
+    ended TEXT,
+    PRIMARY KEY (name, key, record_id)
+);

@@ -4,6 +4,7 @@
 
 mod allocator;
 mod app;
+mod cases;
 mod cli;
 mod config;
 mod console;

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::{logging, running::Running, terminal};
 use crate::{
+    cases,
     cli::{self, Options},
     config::Source,
     ingest, jobs,
@@ -47,7 +48,8 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
     let visa = Simulator::start(simulation).await?;
     // One pass without a terminal has nobody to slow down for.
     let settings: String = CONFIG.split_inclusive('\n').filter(|line| live || !line.starts_with("rate")).collect();
-    let config = settings.replace("SIMULATOR", visa.url()) + jobs::demo::CONFIG + ingest::demo::CONFIG;
+    let config =
+        settings.replace("SIMULATOR", visa.url()) + jobs::demo::CONFIG + ingest::demo::CONFIG + cases::demo::CONFIG;
     fs::write(folder.join("batchq.toml"), config)?;
     visa.write_disputes(&folder.join("disputes.csv"))?;
     visa.write_missing_disputes(&folder.join("late-disputes.csv"))?;
@@ -62,6 +64,7 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
     tx.script(ingest::demo::TABLE).await?;
     tx.commit().await?;
     import(&service, "disputes.csv").await?;
+    cases::demo::start(&service.db, &service.user_cases).await?;
     jobs::demo::start(&service.db, &service.groups, live).await?;
 
     let running = Running::with_node(&service, &source, Vec::new(), !live).await?;

@@ -95,7 +95,7 @@ pub enum Operation {
     /// List, stop and reactivate queues, and add records to them
     #[command(subcommand)]
     Queue(QueueCommand),
-    /// List and manage BatchQ, Batch Job and ingestion cases
+    /// List and manage BatchQ, Batch Job and ingestion cases, and your own
     #[command(subcommand)]
     Case(CaseCommand),
     /// List, retry, hold and dismiss records
@@ -251,11 +251,32 @@ pub enum CaseCommand {
         #[command(flatten)]
         list: PagedList,
     },
-    /// Show a case with its pages, tracker or stages
+    /// Show a case with its pages, tracker, stages or history
     Show { id: CaseId },
+    /// Open a case of a type of your own; a key that is open already gives that case
+    Open {
+        #[arg(value_name = "TYPE")]
+        name: String,
+        /// Its data
+        #[arg(value_name = "JSON")]
+        data: String,
+    },
+    /// Take an action at a case's assignment
+    Act {
+        id: CaseId,
+        /// One of the actions that `case show` lists
+        action: String,
+        /// Fields to add to its data
+        #[arg(long, value_name = "JSON")]
+        data: Option<String>,
+    },
+    /// End a case's timed wait at once
+    RunNow { id: CaseId },
+    /// List the steps of your own types, with how many cases stand at each
+    Steps(List),
     /// Start a Batch Job case
     Activate { id: CaseId },
-    /// Stop an Open-Active case
+    /// Stop a case that is active or waiting
     Stop { id: CaseId },
     /// Change a Batch Job case that is a draft or is stopped
     Change {

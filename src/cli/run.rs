@@ -112,7 +112,11 @@ impl Cli<'_> {
         let done = self.service.perform(plan, self.reason(), &|count| bar.set_position(count)).await?;
         drop(bar);
         match done.case {
-            Some(case) if self.out.json => self.out.object(&self.service.case(case).await?),
+            Some(case) if self.out.json => {
+                let mut case = serde_json::to_value(self.service.case(case).await?)?;
+                done.already_open.inspect(|was| case["already_open"] = (*was).into());
+                self.out.object(&case)
+            }
             _ => self.out.either(&done, done.message.lines().map(Into::into)),
         }?;
         ensure!(!done.is_refused(), "not every node has reloaded");
@@ -245,6 +249,10 @@ impl Cli<'_> {
         let intent = match command {
             CaseCommand::List { filter, list } => return self.paged(Listing::Cases(filter), list).await,
             CaseCommand::Show { id } => return self.out.object(&self.service.case(id).await?),
+            CaseCommand::Steps(list) => return self.list(Listing::Steps, list).await,
+            CaseCommand::Open { name, data } => Intent::OpenCase { name, data },
+            CaseCommand::Act { id, action, data } => Intent::TakeAction { case: id, action, data },
+            CaseCommand::RunNow { id } => Intent::Case(id, CaseAction::RunNow),
             CaseCommand::Activate { id } => Intent::Case(id, CaseAction::Activate),
             CaseCommand::Stop { id } => Intent::Case(id, CaseAction::Stop),
             CaseCommand::Reactivate { id } => Intent::Case(id, CaseAction::Reactivate),

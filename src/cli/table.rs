@@ -1,5 +1,6 @@
 //! JSON values as plain text for people. Every cell goes through `printable`.
 
+use crate::model::CaseKind;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
@@ -19,6 +20,10 @@ pub fn columns(listing: &Listing) -> &'static [&'static str] {
         }
         Listing::Failures => &["count", "cause", "queues", "first_seen", "last_seen", "nearest_deadline", "example"],
         Listing::Receipts => &["id", "at", "by", "total", "pending", "completed", "failed_again", "skipped", "what"],
+        Listing::Steps => &["type", "step", "cases", "oldest", "does"],
+        Listing::Cases(filter) if filter.kind == Some(CaseKind::User) || filter.name.is_some() => {
+            &["id", "name", "key", "status", "step|step|outcome", "since", "detail|error|waits_for"]
+        }
         Listing::Cases(_) => &["id", "name", "status", "created_at", "items|totals.items|expected", "error"],
         Listing::Records(_) => {
             &["id", "queue", "case", "key", "status", "attempts", "cause", "detail|waiting|error|note"]
@@ -98,7 +103,7 @@ fn text(field: &str, value: &Value, zone: Zone) -> String {
 
 /// One object: a line for each field that is set, then a table for each list of objects.
 pub fn sheet(value: &Value, zone: Zone) -> Vec<String> {
-    let is_users = |name: &str| matches!(name, "payload" | "result" | "body" | "values" | "input" | "command");
+    let is_users = |name: &str| matches!(name, "payload" | "data" | "result" | "body" | "values" | "input" | "command");
     let fields = value
         .as_object()
         .into_iter()

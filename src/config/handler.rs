@@ -26,6 +26,7 @@ pub enum HandlerKind {
     Command(CommandConfig),
     Http(Box<HttpConfig>),
     Mail(MailConfig),
+    Case(CaseHandler),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -70,6 +71,15 @@ pub struct MailConfig {
     pub text: Template,
 }
 
+#[derive(Clone, Debug)]
+pub struct CaseHandler {
+    pub name: String,
+    /// In place of opening one.
+    pub act: Option<String>,
+    /// In place of the payload.
+    pub data: Option<Expression>,
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table such as { sql = \"…\" }")]
 struct Written {
@@ -83,6 +93,9 @@ struct Written {
     headers: Option<BTreeMap<String, Template>>,
     json: Option<Expression>,
     mail: Option<MailConfig>,
+    case: Option<String>,
+    act: Option<String>,
+    data: Option<Expression>,
     retry_if: Option<Expression>,
     fail_if: Option<Expression>,
     investigate_if: Option<Expression>,
@@ -93,24 +106,28 @@ impl TryFrom<Written> for HandlerConfig {
     type Error = String;
 
     fn try_from(mut all: Written) -> Result<Self, String> {
-        let kind = match (all.sql, all.command, all.http, all.mail) {
-            (Some(statements), None, None, None) => {
+        let kind = match (all.sql, all.command, all.http, all.mail, all.case) {
+            (Some(statements), None, None, None, None) => {
                 HandlerKind::Sql(SqlConfig { statements, params: all.params.take() })
             }
-            (None, Some(words), None, None) => {
+            (None, Some(words), None, None, None) => {
                 HandlerKind::Command(CommandConfig { words, args: all.args.take().unwrap_or_default() })
             }
-            (None, None, Some(url), None) => {
+            (None, None, Some(url), None, None) => {
                 let headers =
                     all.headers.take().into_iter().flatten().map(|(name, value)| Ok((own_header(&name)?, value)));
                 let (headers, method) = (headers.collect::<Result<_, String>>()?, method(all.method.take())?);
                 HandlerKind::Http(HttpConfig { url, method, headers, json: all.json.take() }.into())
             }
-            (None, None, None, Some(mail)) => HandlerKind::Mail(mail),
-            _ => return Err("a handler has one of sql, command, http and mail".into()),
+            (None, None, None, Some(mail), None) => HandlerKind::Mail(mail),
+            (None, None, None, None, Some(name)) => {
+                HandlerKind::Case(CaseHandler { name, act: all.act.take(), data: all.data.take() })
+            }
+            _ => return Err("a handler has one of sql, command, http, mail and case".into()),
         };
         let strays = [
             (all.params.is_some(), "params is for sql"),
+            (all.act.is_some() || all.data.is_some(), "act and data are for a case"),
             (all.args.is_some(), "args is for a command"),
             (
                 all.method.is_some() || all.headers.is_some() || all.json.is_some(),
@@ -154,6 +171,7 @@ impl HandlerKind {
                 http.headers.iter().map(|(_, value)| value).chain([&http.url.template]).collect(),
                 http.json.iter().collect(),
             ),
+            Self::Case(case) => (Vec::new(), case.data.iter().collect()),
             Self::Mail(mail) => (mail.to.iter().chain([&mail.subject, &mail.text]).collect(), Vec::new()),
         };
         templates.into_iter().flat_map(Template::expressions).chain(bare).collect()

@@ -1,11 +1,17 @@
 //! Finding the configuration file, and naming the line of any mistake in it.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use toml::de::DeTable;
 
 use super::{Config, ConfigError, DatabaseUrl, Problem, Secret, sections};
-use crate::{files, model::FileFormat};
+use crate::{
+    files,
+    model::{FileFormat, Fingerprint},
+};
 
 const FILE_NAME: &str = "batchq.toml";
 
@@ -95,6 +101,10 @@ impl Config {
                     Vec::from_iter(calendar.holidays.iter().map(ToString::to_string)).into(),
                 );
             }
+        }
+        for (name, case) in &mut self.cases {
+            let section = self.sections.get(&format!("cases.{name}"));
+            Arc::make_mut(case).written = (serde_json::json!(section).to_string(), Fingerprint::of(&section));
         }
         for (name, job) in &mut self.jobs {
             job.fingerprint = sections::fingerprint_of_job(self.sections.get(&format!("jobs.{name}")));

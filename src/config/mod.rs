@@ -1,5 +1,7 @@
 //! `batchq.toml`: what it may hold, and reading it. `docs/configuration.md` describes every key.
 
+mod case_rules;
+mod cases;
 mod cron;
 mod database;
 mod handler;
@@ -18,10 +20,12 @@ mod work;
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use anyhow::Context;
+pub use cases::*;
 pub use database::DatabaseUrl;
 pub use handler::*;
 pub use ingest::*;
@@ -71,6 +75,7 @@ pub struct Config {
     pub schedules: BTreeMap<ScheduleName, ScheduleConfig>,
     pub calendars: BTreeMap<String, Calendar>,
     pub access_groups: BTreeMap<String, AccessGroup>,
+    pub cases: BTreeMap<String, Arc<CaseConfig>>,
     pub jobs: BTreeMap<String, JobConfig>,
     pub listeners: BTreeMap<String, ListenerConfig>,
     pub flows: BTreeMap<String, FlowConfig>,
@@ -101,6 +106,7 @@ impl Default for Config {
             schedules: BTreeMap::new(),
             calendars: BTreeMap::new(),
             access_groups: BTreeMap::new(),
+            cases: BTreeMap::new(),
             jobs: BTreeMap::new(),
             listeners: BTreeMap::new(),
             flows: BTreeMap::new(),
@@ -124,6 +130,10 @@ impl Config {
     pub fn certificates(&self, [client_cert, client_key, ca_cert]: [&Option<PathBuf>; 3]) -> Certificates {
         let path = |file: &Option<PathBuf>| file.as_ref().map(|file| self.path(file));
         Certificates { client_cert: path(client_cert), client_key: path(client_key), ca_cert: path(ca_cert) }
+    }
+
+    pub fn calendar(&self, name: Option<&String>) -> Option<&Calendar> {
+        self.calendars.get(name?)
     }
 
     pub fn timing_of(&self, schedule: &ScheduleConfig) -> Timing {

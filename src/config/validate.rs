@@ -1,6 +1,9 @@
 //! The rules that span several keys, which parsing alone cannot check.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeSet, HashSet},
+    time::Duration,
+};
 
 use super::*;
 use crate::{
@@ -30,8 +33,14 @@ impl Config {
             require(group.client_cert.is_some() || group.client_key.is_none(), &at("client_key"), "needs client_cert")?;
         }
         for (name, calendar) in &self.calendars {
-            require(!calendar.days.is_empty(), &["calendars", name, "days"], "needs at least one day")?;
+            let is_distinct = calendar.days.iter().collect::<HashSet<_>>().len() == calendar.days.len();
+            require(
+                is_distinct && !calendar.days.is_empty(),
+                &["calendars", name, "days"],
+                "needs at least one day, and none twice",
+            )?;
         }
+        self.cases.iter().try_for_each(|(name, case)| self.validate_case(name, case))?;
         self.refuse_cycles()?;
         self.validate_ingestion()
     }
@@ -46,6 +55,12 @@ impl Config {
         group.map_or(Ok(()), |group| {
             let message = format!("unknown access group '{group}'; add [access_groups.{group}]");
             require(self.access_groups.contains_key(group), keys, message)
+        })
+    }
+
+    pub(super) fn require_calendar(&self, name: Option<&String>, keys: &[&str]) -> Result<(), Problem> {
+        name.map_or(Ok(()), |name| {
+            require(self.calendars.contains_key(name), keys, format!("there is no [calendars.{name}]; add one"))
         })
     }
 
@@ -101,6 +116,18 @@ impl Config {
         require(queue.rate.is_none_or(|rate| rate > 0.0), &at("rate"), "must be above 0 records a second")?;
         validate_period(queue.timeout, &at("timeout"))?;
         validate_period(queue.backlog_age, &at("backlog_age"))?;
+        self.require_calendar(queue.calendar.as_ref(), &at("calendar"))?;
+        if let (Some(calendar), Some(hours)) = (self.calendar(queue.calendar.as_ref()), queue.off_hours) {
+            let opens = calendar.closed_until(Time(0), self.timezone).unwrap_or(Time(0));
+            let works = hours
+                .end(opens, self.timezone)
+                .is_none_or(|end| calendar.hours.is_none_or(|open| open.end(end, self.timezone).is_some()));
+            require(
+                works,
+                &at("calendar"),
+                "off_hours covers all of the calendar's hours, so the queue would never work",
+            )?;
+        }
         require(
             queue.breaker.is_none_or(|breaker| breaker.failures > 0),
             &at("breaker"),
@@ -126,7 +153,25 @@ impl Config {
         validate_period(schedule.every, &at("every"))?;
         validate_period(schedule.timeout, &at("timeout"))?;
         require(schedule.max_attempts != Some(0), &at("max_attempts"), "must be at least 1")?;
-        require(schedule.handler.is_some() != schedule.job.is_some(), &at("handler"), "set one of handler and job")?;
+        let kinds = [schedule.handler.is_some(), schedule.job.is_some(), schedule.case.is_some()];
+        require(kinds.into_iter().filter(|set| *set).count() == 1, &at("handler"), "set one of handler, job and case")?;
+        if let Some(case) = &schedule.case {
+            let key = self.require_case(case, &at("case"))?.key.as_ref();
+            let mut data = run_payload(&name.into(), Time(0), self.timezone);
+            schedule.set.keys().for_each(|name| data[name] = "".into());
+            let has_key = key.is_none_or(|key| {
+                key.value(&Scope::of(&data, self.timezone)).map_or(!schedule.set.is_empty(), |key| !key.is_null())
+            });
+            require(
+                has_key,
+                &at("case"),
+                "the case's key is not in its data, which is schedule, slot, date and what set gives",
+            )?;
+            let plain = schedule.max_attempts.is_none()
+                && schedule.retry_delay.or(schedule.timeout).is_none()
+                && !schedule.every_node;
+            require(plain && schedule.access_group.is_none(), &at("case"), "takes none of a handler's settings")?;
+        }
         self.validate_handler(
             schedule.handler.as_ref(),
             [&schedule.on_completed, &schedule.on_failed],
@@ -139,12 +184,8 @@ impl Config {
             .catch_up_limit
             .is_none_or(|limit| schedule.catch_up == CatchUp::Each && (1..=1000).contains(&limit));
         require(limit, &at("catch_up_limit"), "is for catch_up = \"each\", and must be from 1 to 1000")?;
-        if let Some(calendar) = &schedule.calendar {
-            require(
-                self.calendars.contains_key(calendar),
-                &at("calendar"),
-                format!("there is no [calendars.{calendar}]; add one"),
-            )?;
+        self.require_calendar(schedule.calendar.as_ref(), &at("calendar"))?;
+        if schedule.calendar.is_some() {
             require(has_slots, &at("calendar"), "is for every or cron")?;
             require(
                 self.timing_of(schedule).first(Time(0)).is_some(),
@@ -169,7 +210,7 @@ impl Config {
         let (at, wanted) = (["schedules", name, "set"], schedule.job.as_ref().and_then(|job| self.jobs.get(job)));
         let wanted: BTreeSet<_> = wanted.iter().flat_map(|job| &job.parameters).collect();
         let advice = format!("must give the parameters of the schedule's job, which are {:?}", Vec::from_iter(&wanted));
-        require(schedule.set.keys().eq(wanted), &at, advice)?;
+        require(schedule.case.is_some() || schedule.set.keys().eq(wanted), &at, advice)?;
         let scope = Scope::of(&run_payload(&name.into(), Time(0), self.timezone), self.timezone);
         for expression in schedule.set.values() {
             let value = expression.value(&scope).map_err(|error| Problem::at(&at, error.to_string()))?;
@@ -229,6 +270,16 @@ impl Config {
                 require(!mail.to.is_empty(), &at, "the mail needs someone to go to")?;
                 require(self.smtp.is_some(), &at, "a mail handler needs [smtp]")
             }
+            Some(HandlerKind::Case(CaseHandler { name, act, .. })) => {
+                let case = self.require_case(name, &at)?;
+                let Some(action) = act else { return Ok(()) };
+                require(
+                    case.steps.has_action(action),
+                    &at,
+                    format!("no assignment of {name} has the action {action}"),
+                )?;
+                require(case.key.is_some(), &at, format!("act finds a case by its key, and [cases.{name}] has none"))
+            }
             Some(HandlerKind::Http(_)) | None => Ok(()),
         }
     }
@@ -257,7 +308,12 @@ impl Config {
     fn validate_service_level(&self, name: &str, level: &ServiceLevel) -> Result<(), Problem> {
         let at = |key| ["service_levels", name, key];
         require(level.goal.or(level.deadline).is_some(), &at("goal"), "set a goal, a deadline or both")?;
-        let ordered = level.goal.zip(level.deadline).is_none_or(|(goal, deadline)| goal <= deadline);
+        self.require_calendar(level.calendar.as_ref(), &at("calendar"))?;
+        let calendar = self.calendar(level.calendar.as_ref());
+        let ordered = level
+            .goal
+            .zip(level.deadline)
+            .is_none_or(|(goal, deadline)| goal.length(calendar) <= deadline.length(calendar));
         require(ordered, &at("goal"), "must not be after the deadline")?;
         require(level.goal.is_some() || level.on_goal.is_none(), &at("on_goal"), "needs a goal")?;
         require(level.deadline.is_some() || level.on_deadline.is_none(), &at("on_deadline"), "needs a deadline")?;

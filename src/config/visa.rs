@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{Timing, WebAddress, cron::Cron};
 use crate::{
     model::{QueueName, Role, Zone},
-    rules::Expression,
+    rules::{Expression, Span},
 };
 
 #[derive(Clone, Debug, Deserialize)]
@@ -121,12 +121,11 @@ pub struct DecisionTables {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceLevel {
-    #[serde(default, with = "humantime_serde")]
-    pub delay: Duration,
-    #[serde(default, with = "humantime_serde")]
-    pub goal: Option<Duration>,
-    #[serde(default, with = "humantime_serde")]
-    pub deadline: Option<Duration>,
+    #[serde(default)]
+    pub delay: Span,
+    pub goal: Option<Span>,
+    pub deadline: Option<Span>,
+    pub calendar: Option<String>,
     pub on_goal: Option<QueueName>,
     pub on_deadline: Option<QueueName>,
 }

@@ -25,6 +25,8 @@ pub struct QueueConfig {
     #[serde(with = "humantime_serde")]
     pub timeout: Option<Duration>,
     pub off_hours: Option<OffHours>,
+    /// It works only in this calendar's working time.
+    pub calendar: Option<String>,
     /// Records a second, over all nodes.
     pub rate: Option<f64>,
     pub breaker: Option<Breaker>,
@@ -61,7 +63,9 @@ pub struct ScheduleConfig {
     pub handler: Option<HandlerConfig>,
     /// The job of which each run creates and activates a case.
     pub job: Option<String>,
-    /// That job's parameters, from the run's `slot` and `date`.
+    /// The type of which each run opens a case.
+    pub case: Option<String>,
+    /// That job's parameters, or more of that case's data, from the run's `slot` and `date`.
     pub set: BTreeMap<String, Expression>,
     pub on_completed: Option<QueueName>,
     pub on_failed: Option<QueueName>,

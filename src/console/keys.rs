@@ -70,7 +70,7 @@ macro_rules! bindings {
 pub static BINDINGS: &[Binding] = bindings! {
     Change  "R"         &[Char('R')], "Retry, requeue, run now", |app, _| changes::retry(app);
     Change  "S"         &[Char('S')], "Stop", |app, _| changes::stop(app);
-    Change  "A"         &[Char('A')], "(Re)activate; act on a dispute", |app, _| changes::activate(app);
+    Change  "A"         &[Char('A')], "(Re)activate; take an action", |app, _| changes::activate(app);
     Change  "F"         &[Char('F')], "Finalise a Batch Job", |app, _| changes::finalise(app);
     Change  "N"         &[Char('N')], "New Batch Job", |app, _| changes::new_job(app);
     Change  "C"         &[Char('C')], "Change a Batch Job", |app, _| changes::change_job(app);

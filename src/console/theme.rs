@@ -72,7 +72,11 @@ impl From<Severity> for Tone {
 impl From<CaseStatus> for Tone {
     fn from(status: CaseStatus) -> Self {
         match status {
-            CaseStatus::Draft | CaseStatus::PendingActivation | CaseStatus::Cancelled => Self::Idle,
+            CaseStatus::Draft
+            | CaseStatus::PendingActivation
+            | CaseStatus::PendingWait
+            | CaseStatus::PendingAssignment
+            | CaseStatus::Cancelled => Self::Idle,
             CaseStatus::Active => Self::Busy,
             CaseStatus::Stopped => Self::Stopped,
             CaseStatus::PendingCompletion | CaseStatus::Completed => Self::Good,

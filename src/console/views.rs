@@ -33,6 +33,13 @@ static VIEWS: &[View] = &[
             "No entries. Every operator's action leaves one.",
         )])
     }),
+    View::new("Steps", || {
+        let steps = List::new("Steps", Listing::Steps, "No types of your own. Add [cases.NAME] to the configuration.");
+        Screen::of_lists(vec![
+            steps,
+            cases("Your own cases", CaseKind::User, "No cases. batchq case open TYPE JSON opens one."),
+        ])
+    }),
     View::new("Listeners", || Screen::of_lists(vec![listeners()])),
     View::new("Nodes", || Screen::of_lists(vec![nodes()])),
     View::new("Requeues", || Screen::of_lists(vec![requeues()])),
@@ -144,6 +151,7 @@ pub enum Place {
     /// The cases of a schedule of batchq's own, which are named after it.
     Runs(CaseKind, ScheduleName),
     Disputes(DisputeFilter),
+    Step(StepCount),
     Page(Box<Request>),
 }
 
@@ -180,6 +188,7 @@ impl Place {
                 Some(case) => ("last case", Self::page(Request::Case(case))),
                 None => records(RecordFilter { queue: Some(QueueName::of_schedule(&schedule.name)), ..any }),
             },
+            Item::Step(step) => ("cases", Self::Step(step.clone())),
             Item::Record(record) => ("open", Self::page(Request::Record(record.id))),
             Item::Dispute(_) => ("story", Self::page(Request::Find(item.name()))),
             Item::Node(_) | Item::Listener(_) | Item::Receipt(_) | Item::Audit(_) => return None,
@@ -193,6 +202,15 @@ impl Place {
             Self::Page(request) => return Some(Screen::page(*request)),
             Self::Records(title, filter) => List::new(title, Listing::Records(filter), "No records here now."),
             Self::Disputes(filter) => disputes(filter),
+            Self::Step(StepCount { name, step, .. }) => {
+                let (title, filter) = (
+                    format!("{name} at {step}"),
+                    CaseFilter { name: Some(name), step: Some(step), ..CaseFilter::default() },
+                );
+                let mut list = List::new(title, Listing::Cases(filter), "No case stands here now.");
+                list.shape = Shape::OneKind;
+                list
+            }
             Self::Runs(kind, schedule) => {
                 let mut list = cases(
                     &format!("{} cases", kind.facts().title),

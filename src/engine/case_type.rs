@@ -4,16 +4,19 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Txn, Workloads,
-    cases::AnyCase,
+    cases::{AnyCase, CaseRow},
+    runs,
     schedules::{Fired, Firing},
     verify::Check,
 };
 use crate::{
-    model::{Attention, Case, CaseAction, CaseId, CaseKind, Node, NodeId, OffHours, Status, Zone},
+    model::{
+        Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, Node, NodeId, OffHours, ScheduleName, Status, Zone,
+    },
     rules::{Expression, Scope},
     store::Tx,
 };
@@ -50,6 +53,11 @@ pub trait CaseType: Send + Sync {
     /// Its cases that have failed, cannot go on, or wait for a node.
     async fn attention(&self, tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>>;
 
+    /// For a case that waits for this one. `None` while its work goes on.
+    async fn ending(&self, _tx: &mut Tx, case: AnyCase) -> Result<Option<Ending>> {
+        Ok(Ending::of(&case, false))
+    }
+
     /// How a case's own settings hold its records back.
     fn terms(&self, _case: AnyCase) -> Result<Terms> {
         Ok(Terms::default())
@@ -73,6 +81,28 @@ pub struct CaseRequest<'a> {
     pub reason: Option<&'a str>,
 }
 
+pub struct Ending {
+    pub result: Value,
+    pub failure: Option<String>,
+}
+
+impl Ending {
+    /// `is_done` counts a case that is not resolved as ended.
+    pub fn of<P>(case: &CaseRow<P>, is_done: bool) -> Option<Self> {
+        let has_failed = matches!(case.status, CaseStatus::Failed | CaseStatus::Cancelled);
+        let failure = has_failed.then(|| {
+            format!(
+                "{} is {}{}",
+                case.id,
+                case.status,
+                case.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default()
+            )
+        });
+        (is_done || case.status.is_resolved())
+            .then(|| Self { result: json!({ "case": case.id, "status": case.status }), failure })
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Terms {
     pub off_hours: Option<OffHours>,
@@ -94,23 +124,27 @@ pub struct OpensCase {
     pub case_type: Arc<dyn CaseType>,
     pub name: String,
     pub data: Value,
-    /// They add `parameters` to the data.
     pub set: BTreeMap<String, Expression>,
     pub zone: Zone,
-    pub by: String,
+    pub schedule: ScheduleName,
 }
 
 #[async_trait]
 impl Firing for OpensCase {
     async fn is_busy(&self, tx: &mut Tx) -> Result<bool> {
-        Ok(AnyCase::is_working(tx, self.case_type.kind(), &self.by).await?)
+        Ok(match self.case_type.kind() {
+            CaseKind::User => runs::is_last_case_open(tx, &self.schedule).await?,
+            kind => AnyCase::is_working(tx, kind, &format!("schedule {}", self.schedule)).await?,
+        })
     }
 
+    /// The run, with what `set` gives, is a user's case's data and any other's `parameters`.
     async fn fire(&self, tx: &mut Txn, run: &Value, _: Option<NodeId>) -> Result<Fired> {
-        let mut data = self.data.clone();
+        let (mut data, mut given) = (self.data.clone(), run.clone());
         for (name, expression) in &self.set {
-            data["parameters"][name] = expression.value(&Scope::of(run, self.zone))?;
+            given[name] = expression.value(&Scope::of(run, self.zone))?;
         }
-        self.case_type.open(tx, &self.name, data, &self.by).await.map(Fired::Case)
+        *if self.case_type.kind() == CaseKind::User { &mut data } else { &mut data["parameters"] } = given;
+        self.case_type.open(tx, &self.name, data, &format!("schedule {}", self.schedule)).await.map(Fired::Case)
     }
 }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::wakings;
 use crate::{
     model::*,
     store::{self, FromRow, Json, Row, Signal, Sql, ToCell, Tx, rows, sql},
@@ -12,7 +13,7 @@ use crate::{
 pub const VIEW: &str = "(SELECT id, status, created_at FROM bq_cases)";
 /// For a connection of a workload's own: sets the progress `$1` of the case `$2`, and clears its error.
 pub const SET_PROGRESS: &str = "UPDATE bq_cases SET progress = $1, error = NULL WHERE id = $2";
-const COLUMNS: &str = "id, name, status, error, created_by, created_at, updated_at, resolved_at, progress";
+pub(super) const COLUMNS: &str = "id, name, status, error, created_by, created_at, updated_at, resolved_at, progress";
 
 #[derive(Clone, Debug)]
 pub struct CaseRow<P> {
@@ -44,7 +45,7 @@ impl<P: Serialize + DeserializeOwned> CaseRow<P> {
         by: &str,
         progress: P,
     ) -> Result<Self> {
-        let id = CaseId { kind, number: tx.count_on(&format!("{kind} case"), 1).await? };
+        let id = CaseId::new(kind, tx.count_on(&format!("{kind} case"), 1).await?);
         let insert = format!(
             "INSERT INTO bq_cases (id, kind, name, status, progress, created_by, created_at, updated_at)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $7) RETURNING {COLUMNS}"
@@ -113,8 +114,8 @@ impl<P: Serialize + DeserializeOwned> CaseRow<P> {
 
     pub async fn save(&mut self, tx: &mut Tx) -> store::Result<()> {
         self.updated_at = tx.now();
-        if self.status.is_resolved() {
-            tx.signal(Signal::Changed);
+        if self.status >= CaseStatus::PendingCompletion {
+            wakings::of_cases(tx, vec![self.id]).await?;
         }
         self.error = self.error.as_deref().map(storable);
         if self.status.is_resolved() && self.resolved_at.is_none() {
@@ -179,17 +180,24 @@ impl AnyCase {
 
 pub fn page(filter: &CaseFilter, paging: Paging<CaseId>) -> Sql {
     let mut select = sql!(format!("SELECT {COLUMNS} FROM bq_cases WHERE true"));
-    if let Some(kind) = filter.kind {
+    // With a step or a key, the kind would lead the planner to a wider index.
+    if let Some(kind) = filter
+        .kind
+        .or((filter.name.is_some() && filter.step.is_none() && filter.key.is_none()).then_some(CaseKind::User))
+    {
         select.push_with(" AND kind = ?", kind);
     }
     if let Some(status) = filter.status {
         select.push_with(" AND status = ?", status);
     }
+    for (column, wanted) in [("name", &filter.name), ("step", &filter.step), ("key", &filter.key)] {
+        wanted.iter().for_each(|wanted| select.push_with(&format!(" AND {column} = ?"), wanted));
+    }
     if filter.open {
         select.push(" AND resolved_at IS NULL");
     }
     if let Some(text) = &filter.search {
-        select.and_contains(&["id", "name", "status", "error"], text);
+        select.and_contains(&["id", "name", "status", "error", "key", "step"], text);
     }
     let (beyond, direction) = paging.order.in_sql();
     if let Some(after) = paging.after {

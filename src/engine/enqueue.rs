@@ -45,6 +45,8 @@ pub struct NewRecord {
     pub deadline: Option<Time>,
     pub page: Option<PageId>,
     pub came_from: Option<RecordId>,
+    /// In place of its destination's.
+    pub case: Option<CaseId>,
 }
 
 impl NewRecord {
@@ -58,6 +60,7 @@ impl NewRecord {
             deadline: None,
             page: None,
             came_from: None,
+            case: None,
         }
     }
 
@@ -95,9 +98,9 @@ impl Txn {
         let ids: Vec<RecordId> = self.next_record_ids(records.len()).await?.into_iter().map(RecordId).collect();
         let now = self.now();
         let insert = "INSERT INTO bq_records (id, key, payload, page_id, came_from, case_id, queued_by, access_group, created_at)
-                      SELECT id, key, payload, page, came_from, $1, $2, $3, $4 FROM @rows";
-        let rows = rows!(ids.iter().zip(&records), |(id, new)| { id: id, key: new.key, payload: new.payload, page: new.page, came_from: new.came_from });
-        self.execute(sql!(insert, to.case, to.by, to.access_group, now).with(rows)).await?;
+                      SELECT id, key, payload, page, came_from, case_id, $1, $2, $3 FROM @rows";
+        let rows = rows!(ids.iter().zip(&records), |(id, new)| { id: id, key: new.key, payload: new.payload, page: new.page, came_from: new.came_from, case_id: new.case.or(to.case) });
+        self.execute(sql!(insert, to.by, to.access_group, now).with(rows)).await?;
 
         let tickets: Vec<Ticket> = ids.iter().zip(records).map(|(id, record)| ticket(*id, to, record, now)).collect();
         if tickets.iter().any(|ticket| ticket.state == State::Blocked) {

@@ -4,6 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
+use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Given, Stale, Ticket, Txn};
@@ -69,6 +70,8 @@ pub enum Outcome {
     Failed(Failure),
     /// Come back then. It keeps its place, holds no worker meanwhile, and is charged no attempt.
     Later(Time),
+    /// The same, with what it waits for. That may wake it sooner.
+    Waits(Time, String),
 }
 
 impl Outcome {
@@ -114,6 +117,19 @@ impl From<ExpressionError> for Failure {
     }
 }
 
+/// Where a handler reaches users' cases.
+#[async_trait]
+pub trait Desk: Send + Sync {
+    /// For each record and its data, opens a case of the type with this name, or takes the action on the one with its key.
+    async fn deliver(
+        &self,
+        tx: &mut Txn,
+        name: &str,
+        action: Option<&str>,
+        records: Vec<(&Claimed, Value)>,
+    ) -> Result<Vec<(Outcome, Option<CaseId>)>>;
+}
+
 /// One call of a handler.
 pub struct Work {
     db: Db,
@@ -122,6 +138,7 @@ pub struct Work {
     claim: Option<(RecordId, Option<i64>)>,
     pub(super) tx: Option<Txn>,
     seat: Option<OwnedSemaphorePermit>,
+    pub desk: Option<Arc<dyn Desk>>,
     /// They are stored with the outcomes.
     pub results: HashMap<RecordId, Arc<Given>>,
 }
@@ -129,7 +146,7 @@ pub struct Work {
 impl Work {
     pub fn new(db: &Db, timeout: Duration, records: &[Claimed]) -> Self {
         let claim = records.first().map(|record| (record.ticket.id, record.ticket.claim));
-        Self { db: db.clone(), timeout, claim, tx: None, seat: None, results: HashMap::new() }
+        Self { db: db.clone(), timeout, claim, tx: None, seat: None, desk: None, results: HashMap::new() }
     }
 
     pub fn db(&self) -> &Db {

@@ -6,10 +6,11 @@ use anyhow::Result;
 use async_trait::async_trait;
 use tokio::sync::Semaphore;
 
-use super::{Handler, stops::StopTarget};
+use super::{Desk, Handler, stops::StopTarget};
 use crate::{
     config::{Breaker, Config, QueueConfig},
     model::{DAY, NodeId, OffHours, QueueName, Switch, Time, Zone},
+    rules::Calendar,
 };
 
 #[derive(Clone, Debug)]
@@ -19,6 +20,7 @@ pub struct Policy {
     pub retry_factor: f64,
     pub timeout: Duration,
     pub off_hours: Option<(OffHours, Zone)>,
+    pub calendar: Option<(Arc<Calendar>, Zone)>,
     /// Records a second, over all nodes.
     pub rate: Option<f64>,
     pub breaker: Option<Breaker>,
@@ -31,21 +33,30 @@ impl Policy {
         retry_factor: 2.0,
         timeout: Duration::from_secs(300),
         off_hours: None,
+        calendar: None,
         rate: None,
         breaker: None,
     };
 
     /// A step takes as long as its case needs, and reports its own failures on the case.
-    pub const STEPS: Self = Self { max_attempts: 1, timeout: Duration::from_secs(365 * 24 * 3600), ..Self::USERS };
+    pub const STEPS: Self = Self::with_attempts(1, Duration::from_secs(365 * 24 * 3600));
+
+    pub const fn with_attempts(max_attempts: u32, timeout: Duration) -> Self {
+        let mut policy = Self::USERS;
+        (policy.max_attempts, policy.timeout) = (max_attempts, timeout);
+        policy
+    }
 
     /// These defaults, with whatever the configuration sets.
-    pub fn with(self, config: &QueueConfig, zone: Zone) -> Self {
+    pub fn with(self, config: &QueueConfig, all: &Config) -> Self {
+        let zone = all.timezone;
         Self {
             max_attempts: config.max_attempts.unwrap_or(self.max_attempts),
             retry_delay: config.retry_delay.unwrap_or(self.retry_delay),
             retry_factor: config.retry_factor.unwrap_or(self.retry_factor),
             timeout: config.timeout.unwrap_or(self.timeout),
             off_hours: config.off_hours.map(|hours| (hours, zone)),
+            calendar: all.calendar(config.calendar.as_ref()).map(|calendar| (calendar.clone().into(), zone)),
             rate: config.rate,
             breaker: config.breaker,
         }
@@ -63,7 +74,11 @@ impl Policy {
     }
 
     pub fn off_until(&self, now: Time) -> Option<Time> {
-        self.off_hours.and_then(|(hours, zone)| hours.end(now, zone))
+        let end = |time: &Time| {
+            let closed = || self.calendar.as_ref().and_then(|(calendar, zone)| calendar.closed_until(*time, *zone));
+            self.off_hours.and_then(|(hours, zone)| hours.end(*time, zone)).or_else(closed)
+        };
+        std::iter::successors(end(&now), end).take(20).last()
     }
 }
 
@@ -114,18 +129,19 @@ pub struct QueueSpec {
     pub lanes: Arc<dyn Lanes>,
     /// A limit that this queue's threads share with other queues'.
     pub permits: Option<Arc<Semaphore>>,
+    pub desk: Option<Arc<dyn Desk>>,
 }
 
 impl QueueSpec {
     pub fn new(lane: Lane, threads: usize) -> Self {
         let (name, policy) = (lane.queue.clone(), Some(lane.policy.clone()).filter(|_| !lane.queue.is_steps()));
-        Self { name, policy, threads, node_types: Vec::new(), lanes: Arc::new(lane), permits: None }
+        Self { name, policy, threads, node_types: Vec::new(), lanes: Arc::new(lane), permits: None, desk: None }
     }
 
     /// A queue of one lane, with these defaults and whatever its section of the configuration sets.
     pub fn configured(name: QueueName, defaults: Policy, config: &Config, handler: Arc<dyn Handler>) -> Self {
         let settings = config.queue(&name);
-        let lane = Lane::whole(name, defaults.with(&settings, config.timezone), handler);
+        let lane = Lane::whole(name, defaults.with(&settings, config), handler);
         Self::new(lane, settings.threads.unwrap_or(1)).on(&settings.node_types)
     }
 

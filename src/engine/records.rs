@@ -70,6 +70,15 @@ pub async fn since(
     Ok(found.into_iter().filter_map(|(key, id)| Some((key, id?))).collect())
 }
 
+/// With each one's result as JSON.
+pub async fn with_results(
+    tx: &mut Tx,
+    ids: impl IntoIterator<Item = RecordId>,
+) -> store::Result<Vec<(Ticket, Option<String>)>> {
+    let select = format!("SELECT {}, t.result FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id", Ticket::COLUMNS);
+    tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await
+}
+
 pub async fn attempts(tx: &mut Tx, id: RecordId) -> store::Result<Vec<Attempt>> {
     tx.all(sql!("SELECT attempt, at, node, cause, error FROM bq_attempts WHERE record_id = $1 ORDER BY id", id)).await
 }

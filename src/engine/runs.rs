@@ -43,6 +43,13 @@ pub async fn latest(
     Ok(tx.all(sql!(select).with(rows!(names, |name| { name: name }))).await?.into_iter().collect())
 }
 
+/// Whether the case that the schedule last opened is still open.
+pub(super) async fn is_last_case_open(tx: &mut Tx, name: &ScheduleName) -> store::Result<bool> {
+    let select = "SELECT 1 FROM bq_cases WHERE resolved_at IS NULL AND id = (SELECT case_id FROM bq_runs
+                  WHERE schedule BETWEEN $1 AND $1 AND case_id IS NOT NULL ORDER BY schedule DESC, id DESC LIMIT 1)";
+    tx.exists(sql!(select, name)).await
+}
+
 /// Newest first.
 pub async fn of(tx: &mut Tx, name: &ScheduleName, limit: usize) -> store::Result<Vec<Run>> {
     let select = format!(

@@ -62,6 +62,10 @@ fn apply(ticket: &mut Ticket, outcome: &Outcome, policy: &Policy, excused: bool,
             ticket.run_at = Some(*time);
             return None;
         }
+        Outcome::Waits(time, why) => {
+            (ticket.run_at, ticket.note) = (Some(*time), Some(storable(why)));
+            return None;
+        }
         Outcome::Failed(failure) if failure.is_excused => {
             (ticket.cause, ticket.error) = (Some(failure.cause.clone()), Some(storable(&failure.error)));
             ticket.run_at = Some(now + EXCUSED_PAUSE);
@@ -81,6 +85,7 @@ fn fail(ticket: &mut Ticket, failure: &Failure, policy: &Policy, excused: bool, 
     let error = storable(&failure.error);
     ticket.attempts += 1;
     ticket.tries += u32::from(!excused);
+    ticket.note = None;
     (ticket.cause, ticket.error) = (Some(failure.cause.clone()), Some(error.clone()));
     if failure.is_final || (ticket.tries >= policy.max_attempts && !excused) {
         (ticket.state, ticket.run_at) = (State::Failed, None);

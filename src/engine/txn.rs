@@ -8,6 +8,8 @@ use std::{
 use super::{
     Ticket,
     tallies::{Ledger, Tally},
+    ticket::Stored,
+    wakings,
 };
 use crate::{
     model::{QueueName, RecordKind, RequeueId, State},
@@ -83,6 +85,10 @@ impl Txn {
         if self.tx.execute(sql!(update, now).with(rows)).await? != changed.len() {
             return Err(Stale.into());
         }
+        let is_news = |(t, stored): &&(&Ticket, &Stored)| {
+            t.kind == RecordKind::Task && !(t.state.is_unfinished() && stored.state.is_unfinished())
+        };
+        wakings::of_records(&mut self.tx, changed.iter().filter(is_news).map(|(t, _)| t.id).collect()).await?;
         let done_steps: Vec<_> =
             tickets.into_iter().filter(|t| t.kind == RecordKind::Step && !t.state.is_unfinished()).collect();
         Ok(self.erase(&done_steps).await.map(drop)?)

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     config::Config,
     engine::{Claimed, Destination, Failure, Given, MOST_PAYLOAD_BYTES, NewRecord, Txn},
-    model::{QueueName, State, mask_cards, mask_json},
+    model::{QueueName, RecordKind, State, mask_cards, mask_json},
 };
 
 pub(super) const MOST_RESULT_BYTES: usize = 64 << 10;
@@ -46,6 +46,15 @@ impl Chain {
 
     /// Half a result is never passed on as a success.
     pub fn refusal(&self, record: &Claimed, result: &Value) -> Option<Failure> {
+        if record.ticket.kind == RecordKind::Task && result.to_string().len() > MOST_RESULT_BYTES {
+            return Some(
+                Failure::new(
+                    "result-too-long",
+                    "the work was done, but its result is too long for a case, at over 64 KiB",
+                )
+                .for_good(),
+            );
+        }
         let queue = self.on_completed.as_ref().filter(|_| !fits(record, result))?;
         let error =
             format!("the work was done, but its payload and result are too long for queue {queue}, at over 1 MiB");

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
+    case::Opener,
     chain::{Chain, given},
     command::Program,
     http::Endpoint,
@@ -19,7 +20,7 @@ use super::{
 use crate::{
     config::{HandlerConfig, HandlerKind},
     engine::{Claimed, Failure, Handler, Outcome, Txn, Work},
-    model::{QueueName, mask_json},
+    model::{QueueName, RecordKind, mask_json},
     outside::AccessGroups,
     rules::Shape,
 };
@@ -40,6 +41,7 @@ impl UsersHandler {
             HandlerKind::Sql(sql) => Arc::new(Statements::new(sql)),
             HandlerKind::Command(command) => Arc::new(Program(command)),
             HandlerKind::Http(http) => Arc::new(Endpoint(*http)),
+            HandlerKind::Case(case) => Arc::new(Opener { config: case, is_judged: !config.conditions.is_empty() }),
             HandlerKind::Mail(mail) => Arc::new(Letter(mail)),
         };
         Self { kind, config: config.clone().into(), chain: Chain::default(), groups: groups.clone(), group: None }
@@ -110,7 +112,8 @@ impl Handler for UsersHandler {
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
         let Some(first) = records.first() else { return Ok(Vec::new()) };
         let setting = self.setting(first.access_group.as_deref());
-        let setting = setting.map_err(|error| Failure::new("access-group-unknown", error).for_good())?;
+        let mut setting = setting.map_err(|error| Failure::new("access-group-unknown", error).for_good())?;
+        setting.needs_result |= records.iter().any(|record| record.ticket.kind == RecordKind::Task);
         let is_alike = |record: &&Claimed| record.access_group.as_deref().or(self.group.as_deref()) == setting.group;
         let answers =
             self.kind.run(setting, work, first, &records[..records.iter().take_while(is_alike).count()]).await?;

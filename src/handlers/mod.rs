@@ -1,5 +1,6 @@
 //! Users' handlers, a file for each kind, and the queues and schedules that run them.
 
+mod case;
 mod chain;
 mod check;
 mod command;

@@ -7,7 +7,7 @@ use crate::model::{CaseId, CaseKind};
 use crate::store::{Result, Tx, rows, sql};
 
 fn case(number: i64) -> CaseId {
-    CaseId { kind: CaseKind::Ingest, number }
+    CaseId::new(CaseKind::Ingest, number)
 }
 
 /// Every write to an ingestion case takes this first. They are few and brief, and so no case can miss the moment at

@@ -14,7 +14,7 @@ use crate::outside::AccessGroups;
 const HANDLER: &str = "mail = { to = '{{ to }}', subject = '{{ subject }}', text = '{{ body }}' }";
 
 /// With its doubling delay, this tries for over eight hours.
-pub const POLICY: Policy = Policy { max_attempts: 10, timeout: Duration::from_secs(30), ..Policy::USERS };
+pub const POLICY: Policy = Policy::with_attempts(10, Duration::from_secs(30));
 
 pub fn letter(to: &Address, subject: &str, body: &str) -> NewRecord {
     let letter =

@@ -87,7 +87,7 @@ pub async fn act(
             case.progress.note = left;
             Some(format!("Tracker rows deleted: {}", rows(&counts, delete, true)))
         }
-        CaseAction::Change | CaseAction::Retry => bail!("{action} is not a change of status"),
+        CaseAction::Change | CaseAction::Retry | CaseAction::RunNow => bail!("{action} is not a change of status"),
     };
     case.save(tx).await?;
     Ok(format!("{id} is {}{}", case.status, remark.map(|remark| format!(". {remark}")).unwrap_or_default()))

@@ -254,7 +254,8 @@ pub fn differs(config: &Config, case: &JobCase) -> bool {
 /// What a tracker's record carries besides its key. Only a select gives a `row`.
 pub fn payload(job: &str, case: Option<CaseId>, parameters: &JobParameters, row: Option<&str>) -> String {
     let row = row.map(|row| format!(r#","row":{row}"#)).unwrap_or_default();
-    let set = if parameters.set.is_empty() { String::new() } else { format!(r#","parameters":{}"#, json!(parameters.set)) };
+    let set =
+        if parameters.set.is_empty() { String::new() } else { format!(r#","parameters":{}"#, json!(parameters.set)) };
     format!(r#"{{"job":{},"case":{}{row}{set}}}"#, json!(job), json!(case))
 }
 

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
     actions,
-    case::{Job, JobCase, Origin, definition, handler, select, shape},
+    case::{Counts, Job, JobCase, Origin, definition, handler, select, shape},
     lanes::{ActiveCases, policy},
     prepare::defaults,
     selection::{self, Selector},
@@ -17,7 +17,7 @@ use super::{
     view::view,
 };
 use crate::{
-    engine::{CaseRequest, CaseType, QueueSpec, Terms, Txn, Workloads, cases::AnyCase},
+    engine::{CaseRequest, CaseType, Ending, QueueSpec, Terms, Txn, Workloads, cases::AnyCase},
     model::*,
     outside::AccessGroups,
     rules::Shape,
@@ -46,6 +46,7 @@ impl CaseType for BatchJobs {
             node_types: settings.node_types.clone(),
             lanes: Arc::new(ActiveCases::new(&self.0, immediate)),
             permits: None,
+            desk: None,
         });
         Workloads {
             queues: [selects.on(&settings.node_types)].into_iter().chain(trackers).collect(),
@@ -57,10 +58,13 @@ impl CaseType for BatchJobs {
     /// The case selects its keys, and completes when it is done. The data may have an `access_group` and `parameters`.
     async fn open(&self, tx: &mut Txn, name: &str, data: Value, by: &str) -> Result<CaseId> {
         let job = definition(self.0.config(), name)?;
+        if let Some(missing) = job.parameters.iter().find(|name| data["parameters"].get(name).is_none()) {
+            bail!("job {name} needs its parameter {missing}");
+        }
         let group = data["access_group"].as_str().map(Into::into).or_else(|| job.access_group.clone());
         let parameters = JobParameters {
             auto_complete: Some(AutoComplete::WhenDone),
-            set: data["parameters"].as_object().cloned().unwrap_or_default(),
+            set: job.parameters.iter().map(|name| (name.clone(), data["parameters"][name].clone())).collect(),
             ..defaults(self.0.config(), group)
         };
         let progress = Job::new(parameters, Origin::Select, job.fingerprint.clone());
@@ -93,6 +97,23 @@ impl CaseType for BatchJobs {
             Rule::NoNode.warning("jobs", message, "start a node: batchq serve", Target::Case(case.id))
         });
         Ok(active.iter().filter_map(AnyCase::trouble).chain(unserved).collect())
+    }
+
+    /// Its work is done when it is Pending-Completion.
+    async fn ending(&self, tx: &mut Tx, case: AnyCase) -> Result<Option<Ending>> {
+        let (Some(mut ending), counts) =
+            (Ending::of(&case, case.status == CaseStatus::PendingCompletion), Counts::read(tx, case.id).await?)
+        else {
+            return Ok(None);
+        };
+        for status in [Status::Completed, Status::Skipped, Status::Failed, Status::Investigate] {
+            ending.result[status.to_string().to_lowercase()] = counts.total(status).into();
+        }
+        let failed = counts.total(Status::Failed) + counts.total(Status::Held);
+        ending.failure = ending
+            .failure
+            .or((failed > 0).then(|| format!("{} had {}", case.id, counted(failed, "failed or held row"))));
+        Ok(Some(ending))
     }
 
     fn terms(&self, case: AnyCase) -> Result<Terms> {

@@ -22,7 +22,7 @@ use crate::{
 const LONGEST_BATCH: Duration = Duration::from_secs(60);
 
 pub fn policy(config: &Config) -> Policy {
-    Policy { max_attempts: 1, ..Policy::USERS }.with(&config.queue(&QueueName::jobs()), config.timezone)
+    Policy { max_attempts: 1, ..Policy::USERS }.with(&config.queue(&QueueName::jobs()), config)
 }
 
 /// Those that go through the queue, or the immediate ones, which its stop, off hours and rate do not touch.
@@ -47,6 +47,7 @@ impl ActiveCases {
         let policy = Policy {
             off_hours: parameters.off_hours.map(|hours| (hours, self.groups.config().timezone)),
             rate: parameters.rate.into_iter().chain(queue.rate.filter(|_| !self.immediate)).reduce(f64::min),
+            calendar: None,
             ..queue.clone()
         };
         let mut lane = Lane {

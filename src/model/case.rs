@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::{CaseId, CaseKind, CaseStatus, JobDetail, Mark, Role, Sid, Time};
+use super::{CaseId, CaseKind, CaseStatus, JobDetail, Mark, Role, Sid, Time, UserDetail};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Case {
@@ -28,6 +28,10 @@ impl Case {
     pub fn job(&self) -> Option<&JobDetail> {
         if let CaseDetail::Job(job) = &self.detail { Some(job) } else { None }
     }
+
+    pub fn users(&self) -> Option<&UserDetail> {
+        if let CaseDetail::User(detail) = &self.detail { Some(detail) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -36,6 +40,7 @@ pub enum CaseDetail {
     Visa(VisaDetail),
     Job(Box<JobDetail>),
     Ingest(IngestDetail),
+    User(Box<UserDetail>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
@@ -46,6 +51,15 @@ pub struct CaseFilter {
     /// Only cases with this status, such as Open-Active
     #[arg(long)]
     pub status: Option<CaseStatus>,
+    /// Only cases of this type of your own
+    #[arg(long = "type", value_name = "TYPE")]
+    pub name: Option<String>,
+    /// Only those of its cases that stand at this step
+    #[arg(long, requires = "name")]
+    pub step: Option<String>,
+    /// Only cases with this key
+    #[arg(long)]
+    pub key: Option<String>,
     /// Only cases that are not resolved
     #[arg(long)]
     pub open: bool,

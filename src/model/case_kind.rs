@@ -29,9 +29,12 @@ pub enum CaseKind {
     Visa,
     Job,
     Ingest,
+    /// Of a type that the configuration defines.
+    User,
 }
 
 pub struct KindFacts {
+    /// Empty where each type has its own.
     pub prefix: &'static str,
     pub title: &'static str,
     /// Each action that it has, with the statuses that allow it.
@@ -52,10 +55,18 @@ impl CaseKind {
             (Cancel, &[Draft, PendingActivation, Active, Stopped, PendingCompletion]),
             (Finalise, &[Stopped, PendingCompletion]),
         ];
+        const USERS: &[(CaseAction, &[CaseStatus])] = &[
+            (Stop, &[Active, PendingWait, PendingAssignment]),
+            (Reactivate, &[Stopped]),
+            (Retry, &[Active]),
+            (RunNow, &[PendingWait]),
+            (Cancel, &[Active, PendingWait, PendingAssignment, Stopped]),
+        ];
         let (prefix, title, actions) = match self {
             Self::Visa => ("BQ", "BatchQ", RUN),
             Self::Job => ("BJ", "Batch Job", JOB),
             Self::Ingest => ("IN", "Ingestion", RUN),
+            Self::User => ("", "User-defined", USERS),
         };
         KindFacts { prefix, title, actions }
     }
@@ -64,13 +75,56 @@ impl CaseKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CaseId {
     pub kind: CaseKind,
+    pub prefix: Prefix,
     pub number: i64,
 }
 
+/// The capital letters with which a case's id starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Prefix([u8; 8]);
+
+impl Prefix {
+    pub fn kind(self) -> CaseKind {
+        CaseKind::iter().find(|kind| kind.facts().prefix == self.as_str()).unwrap_or(CaseKind::User)
+    }
+
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).unwrap_or_default().trim_end_matches('\0')
+    }
+}
+
+impl FromStr for Prefix {
+    type Err = Misspelt;
+
+    fn from_str(text: &str) -> Result<Self, Misspelt> {
+        let mut letters = [0; 8];
+        let is_word = !text.is_empty() && text.bytes().all(|letter| letter.is_ascii_alphabetic());
+        let place = letters
+            .get_mut(..text.len())
+            .filter(|_| is_word)
+            .ok_or_else(|| Misspelt::new(text, "one to eight letters"))?;
+        place.copy_from_slice(text.as_bytes());
+        Ok(Self(letters.map(|letter| letter.to_ascii_uppercase())))
+    }
+}
+
+impl fmt::Display for Prefix {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+serde_as_text!(Prefix);
+
 impl CaseId {
+    /// For one of batchq's own kinds.
+    pub fn new(kind: CaseKind, number: i64) -> Self {
+        Self { kind, prefix: kind.facts().prefix.parse().unwrap_or_default(), number }
+    }
+
     /// The case whose tracker is this lane of the jobs queue.
     pub fn of_tracker(lane: i64) -> Self {
-        Self { kind: CaseKind::Job, number: lane }
+        Self::new(CaseKind::Job, lane)
     }
 
     /// The lane of its tracker, if it has one. To retry such a case is to requeue its records.
@@ -81,7 +135,7 @@ impl CaseId {
 
 impl fmt::Display for CaseId {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}-{}", self.kind.facts().prefix, self.number)
+        write!(f, "{}-{}", self.prefix, self.number)
     }
 }
 
@@ -91,8 +145,8 @@ impl FromStr for CaseId {
     fn from_str(text: &str) -> Result<Self, Misspelt> {
         let parse = || {
             let (prefix, number) = text.trim().split_once('-')?;
-            let kind = CaseKind::iter().find(|kind| kind.facts().prefix.eq_ignore_ascii_case(prefix))?;
-            Some(Self { kind, number: number.parse().ok()? })
+            let prefix: Prefix = prefix.parse().ok()?;
+            Some(Self { kind: prefix.kind(), prefix, number: number.parse().ok()? })
         };
         parse().ok_or_else(|| Misspelt::new(text, "a case id such as BQ-12, BJ-3 or IN-7"))
     }
@@ -109,6 +163,10 @@ pub enum CaseStatus {
     PendingActivation,
     #[strum(to_string = "Open-Active")]
     Active,
+    #[strum(to_string = "Pending-Wait")]
+    PendingWait,
+    #[strum(to_string = "Pending-Assignment")]
+    PendingAssignment,
     #[strum(to_string = "Open-Stopped")]
     Stopped,
     #[strum(to_string = "Pending-Completion")]
@@ -139,6 +197,8 @@ pub enum CaseAction {
     Retry,
     Cancel,
     Finalise,
+    #[strum(to_string = "run-now")]
+    RunNow,
 }
 
 impl CaseAction {

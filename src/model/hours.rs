@@ -13,6 +13,10 @@ pub struct OffHours {
 }
 
 impl OffHours {
+    pub fn bounds(self) -> (NaiveTime, NaiveTime) {
+        (self.from, self.until)
+    }
+
     /// When work may start again, if `now` is in off hours.
     pub fn end(self, now: Time, zone: Zone) -> Option<Time> {
         let local = now.local(zone).time();

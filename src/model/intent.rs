@@ -15,6 +15,16 @@ pub enum Intent {
     RunSchedule(ScheduleName, Option<String>),
     /// Activate, stop, reactivate, retry or cancel. The other two actions carry more, and have their own intents.
     Case(CaseId, CaseAction),
+    /// The data is JSON, as it was typed.
+    OpenCase {
+        name: String,
+        data: String,
+    },
+    TakeAction {
+        case: CaseId,
+        action: String,
+        data: Option<String>,
+    },
     CreateJob {
         job: String,
         form: JobForm,

@@ -17,6 +17,7 @@ mod schedule;
 mod state;
 mod text;
 mod time;
+mod user_case;
 mod zone;
 
 pub use attention::*;
@@ -36,6 +37,7 @@ pub use schedule::*;
 pub use state::*;
 pub use text::*;
 pub use time::*;
+pub use user_case::*;
 pub use zone::*;
 
 /// Serialises a type as the text that it displays as, and reads it back by parsing.

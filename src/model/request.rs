@@ -17,6 +17,7 @@ pub enum Request {
     Failures,
     /// The latest requeues, newest first.
     Receipts,
+    Steps,
     JobChoices,
     Cases(CaseFilter, Paging<CaseId>),
     Case(CaseId),
@@ -48,6 +49,7 @@ pub enum Reply {
     Schedule(Schedule),
     Failures(Vec<FailureGroup>),
     Receipts(Vec<Receipt>),
+    Steps(Vec<StepCount>),
     JobChoices(JobChoices),
     Cases(Vec<Case>),
     Case(Case),
@@ -108,6 +110,7 @@ pub enum Listing {
     Schedules,
     Failures,
     Receipts,
+    Steps,
     Cases(CaseFilter),
     Records(RecordFilter),
     Disputes(DisputeFilter),
@@ -160,6 +163,9 @@ pub struct Done {
     pub requeue: Option<RequeueId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub case: Option<CaseId>,
+    /// For opening a case: its key had one already.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub already_open: Option<bool>,
     /// Each node's answer to a reload.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<Vec<Reloaded>>,

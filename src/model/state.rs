@@ -76,6 +76,8 @@ pub enum RecordKind {
     Visa,
     Tracker,
     Message,
+    /// A message whose case waits for its result.
+    Task,
     /// The engine's own reminder to move a case on. It is deleted when it is done.
     Step,
 }

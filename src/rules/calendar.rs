@@ -1,11 +1,11 @@
 //! A business calendar: the days and hours in which work is done.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
-use chrono::{Datelike, NaiveDate, Weekday};
+use chrono::{Datelike, NaiveDate, NaiveTime, Weekday};
 use serde::{Deserialize, Deserializer, de::Error};
 
-use crate::model::{DateOrder, OffHours};
+use crate::model::{DAY, DateOrder, OffHours, Time, Zone};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,4 +39,64 @@ impl Calendar {
     pub fn works_on(&self, day: NaiveDate) -> bool {
         self.days.contains(&day.weekday()) && !self.holidays.contains(&day)
     }
+
+    /// Hours that end at or before their start end on the next day.
+    fn bounds(&self) -> (NaiveTime, NaiveTime) {
+        self.hours.map_or((NaiveTime::MIN, NaiveTime::MIN), OffHours::bounds)
+    }
+
+    pub(super) fn day_length(&self) -> Duration {
+        let (from, until) = self.bounds();
+        (from - until).to_std().map_or_else(|_| (until - from).to_std().unwrap_or(DAY), |closed| DAY - closed)
+    }
+
+    /// Each of these days' working time.
+    fn shifts(&self, days: impl Iterator<Item = NaiveDate>, zone: Zone) -> impl Iterator<Item = (Time, Time)> {
+        const MOST_DAYS: usize = 300_000;
+        let (from, until) = self.bounds();
+        days.take(MOST_DAYS).filter(|day| self.works_on(*day)).filter_map(move |day| {
+            let last = if until <= from { day.succ_opt()? } else { day };
+            Some((Time::of_local(day.and_time(from), zone), Time::of_local(last.and_time(until), zone)))
+        })
+    }
+
+    fn ahead(&self, now: Time, zone: Zone) -> impl Iterator<Item = (Time, Time)> {
+        let shifts = self.shifts((now - DAY * 2).local(zone).date_naive().iter_days(), zone);
+        shifts.filter(move |(_, end)| *end > now).map(move |(start, end)| (start.max(now), end))
+    }
+
+    fn behind(&self, now: Time, zone: Zone) -> impl Iterator<Item = (Time, Time)> {
+        let shifts = self.shifts(std::iter::successors(Some(now.local(zone).date_naive()), NaiveDate::pred_opt), zone);
+        shifts.filter(move |(start, _)| *start <= now).map(move |(start, end)| (start, end.min(now)))
+    }
+
+    /// When work starts again, if `now` is not working time.
+    pub fn closed_until(&self, now: Time, zone: Zone) -> Option<Time> {
+        self.ahead(now, zone).next().map(|(start, _)| start).filter(|start| *start > now)
+    }
+
+    /// When the latest working day began.
+    pub fn opened(&self, now: Time, zone: Zone) -> Time {
+        self.behind(now, zone).next().map_or(now, |(start, _)| start)
+    }
+
+    /// When so much working time will have passed.
+    pub fn after(&self, start: Time, work: Duration, zone: Zone) -> Time {
+        spend(self.ahead(start, zone), work).map_or(start + work, |((from, _), left)| from + left)
+    }
+
+    /// The latest time since which so much working time has passed.
+    pub fn before(&self, now: Time, work: Duration, zone: Zone) -> Time {
+        spend(self.behind(now, zone), work).map_or(now - work, |((_, until), left)| until - left)
+    }
+}
+
+/// The shift in which the work ends, and how much of the work is left for it.
+fn spend(mut shifts: impl Iterator<Item = (Time, Time)>, mut work: Duration) -> Option<((Time, Time), Duration)> {
+    let last = shifts.find(|(start, end)| {
+        let ends_here = work <= end.since(*start);
+        work -= if ends_here { Duration::ZERO } else { end.since(*start) };
+        ends_here
+    });
+    Some((last?, work))
 }

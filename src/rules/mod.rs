@@ -4,6 +4,7 @@ mod calendar;
 mod expression;
 mod scope;
 mod shape;
+mod span;
 mod strict;
 mod template;
 #[cfg(test)]
@@ -13,4 +14,5 @@ pub use calendar::Calendar;
 pub use expression::{Expression, ExpressionError};
 pub use scope::Scope;
 pub use shape::Shape;
+pub use span::Span;
 pub use template::Template;

@@ -93,3 +93,25 @@ fn only_a_name_that_cannot_be_there_is_lacking() {
     assert_eq!(lacks("row.di.x"), ["`row.di` in `row.di.x` will never exist (there is id)"]);
     assert_eq!(lacks("fre").len(), 1);
 }
+
+#[test]
+fn a_day_on_a_calendar_is_a_working_day() {
+    let (zone, at) = ("Europe/London".parse().unwrap(), |time: &str| format!("2026-12-{time}:00Z").parse().unwrap());
+    let calendar =
+        |hours: &str| toml::from_str::<Calendar>(&format!("holidays = ['2026-12-25', '2026-12-28']\n{hours}")).unwrap();
+    for (hours, start, span, end) in [
+        ("hours = '09:00-17:00'", "24T15:00", "1d", "29T15:00"),
+        ("hours = '09:00-17:00'", "21T15:00", "24h", "24T15:00"),
+        ("hours = '09:00-17:00'", "26T12:00", "1day 30m", "30T09:30"),
+        ("hours = '09:00-17:00'", "24T15:00", "0.5d", "29T11:00"),
+        ("hours = '09:00-17:00'", "14T10:00", "1w", "21T10:00"),
+        ("hours = '22:00-06:00'", "25T05:00", "2h", "29T23:00"),
+        ("", "24T15:00", "2d", "30T15:00"),
+    ] {
+        let (calendar, span) = (calendar(hours), span.parse::<Span>().unwrap());
+        assert_eq!(span.after(at(start), Some(&calendar), zone), at(end), "{hours} {start} {span}");
+        let latest_start = calendar.before(at(end), span.length(Some(&calendar)), zone);
+        assert_eq!(latest_start, calendar.closed_until(at(start), zone).unwrap_or(at(start)));
+    }
+    assert_eq!("1d 90seconds".parse::<Span>().unwrap().length(None).as_secs(), 86_490);
+}

@@ -7,6 +7,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use crate::{
+    cases::UserCases,
     config::Config,
     engine::{CaseTypes, Duty, OpensCase, Workloads, prune::Pruner, schedules::ScheduleSpec},
     handlers,
@@ -22,6 +23,7 @@ use crate::{
 pub struct Catalog {
     pub config: Arc<Config>,
     pub groups: Arc<AccessGroups>,
+    pub user_cases: Arc<UserCases>,
     pub(super) tables: Arc<Tables>,
     pub(super) case_types: CaseTypes,
     pub(super) intakes: Vec<Arc<Intake>>,
@@ -40,32 +42,36 @@ impl Catalog {
             None => Semaphore::new(most_running).into(),
         };
         let tables = Arc::new(Tables::new(&config));
-        let case_types = CaseTypes(vec![
+        let mut case_types = CaseTypes(vec![
             Arc::new(Reads { db: db.clone(), config: config.clone(), tables: tables.clone() }),
             Arc::new(BatchJobs(groups.clone())),
             Arc::new(Ingestions { db: db.clone(), groups: groups.clone(), config: config.clone() }),
         ]);
+        let user_cases = Arc::new(UserCases::new(db, &config, case_types.clone()));
+        case_types.0.push(user_cases.clone());
         let intakes = listeners::all(db, &config, &case_types);
 
         let mut work = Workloads { config: config.summary(), ..handlers::queues(&groups) };
         work.add(handlers::schedules(&groups, &running_schedules));
         case_types.0.iter().for_each(|case_type| work.add(case_type.workloads()));
         for (name, schedule) in &config.schedules {
-            let Some(job) = schedule.job.clone() else { continue };
-            let (case_type, data) =
-                (case_types.of(CaseKind::Job)?.clone(), json!({ "access_group": schedule.access_group }));
+            let opened = [(CaseKind::Job, &schedule.job), (CaseKind::User, &schedule.case)];
+            let Some((kind, opened)) = opened.into_iter().find_map(|(kind, name)| Some((kind, name.clone()?))) else {
+                continue;
+            };
             let firing = Arc::new(OpensCase {
-                case_type,
-                name: job,
-                data,
+                case_type: case_types.of(kind)?.clone(),
+                name: opened,
+                data: json!({ "access_group": schedule.access_group }),
                 set: schedule.set.clone(),
                 zone: schedule.timezone.unwrap_or(config.timezone),
-                by: format!("schedule {name}"),
+                schedule: name.clone(),
             });
             work.schedules.push(ScheduleSpec::configured(name, schedule, &config, firing));
         }
+        work.queues.iter_mut().for_each(|queue| queue.desk = Some(user_cases.desk()));
         work.duties.extend(intakes.iter().map(|intake| intake.clone() as Arc<dyn Duty>));
         work.duties.push(Arc::new(Pruner { db: db.clone(), retention: config.retention }));
-        Ok(Self { config, groups, tables, case_types, intakes, work, running_schedules })
+        Ok(Self { config, groups, user_cases, tables, case_types, intakes, work, running_schedules })
     }
 }

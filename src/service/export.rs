@@ -53,6 +53,7 @@ impl Service {
             Listing::Listeners => values(&self.listeners(&mut read().await?).await?),
             Listing::Schedules => values(&self.schedules(&mut read().await?).await?),
             Listing::Failures => values(&failures::groups(&mut read().await?).await?),
+            Listing::Steps => values(&self.user_cases.steps(&mut read().await?).await?),
             Listing::Receipts => values(&orders::receipts(&mut read().await?, limit.min(RECEIPTS * 1000)).await?),
             Listing::Cases(filter) => paged!(|paging| self.cases(filter, paging).await?, |case| case.id),
             Listing::Records(filter) => paged!(|paging| self.records(filter, paging).await?, |record| record.id),

@@ -105,6 +105,7 @@ impl Service {
             Request::Schedule(name) => Reply::Schedule(self.schedule(&name).await?),
             Request::Failures => Reply::Failures(failures::groups(&mut read().await?).await?),
             Request::Receipts => Reply::Receipts(orders::receipts(&mut read().await?, RECEIPTS).await?),
+            Request::Steps => Reply::Steps(self.user_cases.steps(&mut read().await?).await?),
             Request::JobChoices => Reply::JobChoices(JobChoices {
                 jobs: self.config.jobs.keys().cloned().collect(),
                 parameters: self

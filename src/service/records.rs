@@ -104,6 +104,7 @@ impl Service {
             (State::Blocked, ..) => {
                 row.leader.map_or("behind another record".into(), |leader| format!("behind record {leader}"))
             }
+            (State::Delayed, ..) if let Some(why) = &ticket.note => why.clone(),
             (State::Delayed, ..) if ticket.cause.is_some() => format!("retry at {}", at(ticket.run_at?)),
             (State::Delayed, ..) => format!("not before {}", at(ticket.run_at?)),
             (State::Ready, ..) => self.obstacle(row, obstacles, now).unwrap_or("for a free worker".into()),

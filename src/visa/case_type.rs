@@ -25,7 +25,7 @@ use crate::{
     store::{Db, Tx},
 };
 
-const POLICY: Policy = Policy { max_attempts: 2, retry_delay: Duration::from_secs(60), ..Policy::USERS };
+const POLICY: Policy = Policy::with_attempts(2, Duration::from_secs(300));
 
 pub struct Reads {
     pub db: Db,

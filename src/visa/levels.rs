@@ -1,6 +1,6 @@
 //! Service levels: a goal and a deadline for each assignment, each of which escalates once.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -11,6 +11,7 @@ use crate::{
     config::{Config, ServiceLevel},
     engine::{BATCH, Destination, Duty, DutyState, NewRecord, Txn},
     model::{Assignment, Dispute, DisputeKey, QueueName, Time},
+    rules::Span,
     store::{self, Db, Lock, Tx, rows, sql},
 };
 
@@ -18,21 +19,34 @@ use crate::{
 pub(super) fn limits(config: &Config, dispute: &Dispute) -> [Option<Time>; 2] {
     let level = config.service_levels.get(&dispute.assignment);
     level.map_or([None; 2], |level| {
-        [level.goal, level.deadline].map(|limit| Some(dispute.assigned_at + level.delay + limit?))
+        [level.goal, level.deadline].map(|limit| Some(reached(config, level, limit?, dispute.assigned_at)))
     })
+}
+
+fn reached(config: &Config, level: &ServiceLevel, limit: Span, assigned_at: Time) -> Time {
+    let after = |start, span: Span| span.after(start, config.calendar(level.calendar.as_ref()), config.timezone);
+    after(after(assigned_at, level.delay), limit)
+}
+
+/// Those that were assigned by then have reached the limit.
+fn assigned_by(config: &Config, level: &ServiceLevel, limit: Span, now: Time) -> Time {
+    let calendar = config.calendar(level.calendar.as_ref());
+    let length = level.delay.length(calendar) + limit.length(calendar);
+    calendar.map_or(now - length, |calendar| calendar.before(now, length, config.timezone))
 }
 
 /// How many disputes have been at `assignment` for longer than `limit`, counting to `most`.
 pub async fn past(
     tx: &mut Tx,
+    config: &Config,
     assignment: &Assignment,
     level: &ServiceLevel,
-    limit: Duration,
+    limit: Span,
     most: i64,
 ) -> store::Result<i64> {
     let select = "SELECT count(*) FROM (SELECT 1 FROM bq_disputes
                   WHERE assignment = $1 AND escalated IN (0, 1, 2) AND assigned_at <= $2 LIMIT $3) AS late";
-    tx.one(sql!(select, assignment, tx.now() - level.delay - limit, most)).await
+    tx.one(sql!(select, assignment, assigned_by(config, level, limit, tx.now()), most)).await
 }
 
 pub(super) struct Escalations {
@@ -46,7 +60,8 @@ struct Limit<'a> {
     name: &'a str,
     /// The value of `escalated` before it has passed.
     step: i64,
-    after: Duration,
+    level: &'a ServiceLevel,
+    after: Span,
     queue: Option<&'a QueueName>,
 }
 
@@ -66,13 +81,7 @@ impl Duty for Escalations {
             ];
             for (step, (name, limit, queue)) in (0..).zip(limits) {
                 if let Some(limit) = limit {
-                    let limit = Limit {
-                        assignment,
-                        name,
-                        step,
-                        after: level.delay.saturating_add(limit),
-                        queue: queue.as_ref(),
-                    };
+                    let limit = Limit { assignment, name, step, level, after: limit, queue: queue.as_ref() };
                     escalated |= self.escalate(&limit).await?;
                 }
             }
@@ -87,7 +96,13 @@ impl Escalations {
             "SELECT {} FROM bq_disputes d WHERE assignment = $1 AND escalated = $2 AND assigned_at <= $3 LIMIT $4",
             disputes::COLUMNS
         );
-        let select = sql!(select, limit.assignment, limit.step, self.db.now() - limit.after, BATCH);
+        let select = sql!(
+            select,
+            limit.assignment,
+            limit.step,
+            assigned_by(&self.config, limit.level, limit.after, self.db.now()),
+            BATCH
+        );
         if self.db.read().await?.all::<Dispute>(select.clone()).await?.is_empty() {
             return Ok(false);
         }
@@ -102,7 +117,7 @@ impl Escalations {
                 let DisputeKey { visa_case_number, role } = dispute.key;
                 let payload = json!({
                     "visa_case_number": visa_case_number, "role": role, "assignment": dispute.assignment,
-                    "passed": limit.name, "at": dispute.assigned_at + limit.after, "dispute": dispute,
+                    "passed": limit.name, "at": reached(&self.config, limit.level, limit.after, dispute.assigned_at), "dispute": dispute,
                 });
                 NewRecord::new(Some(visa_case_number.to_string()), payload.to_string())
             });

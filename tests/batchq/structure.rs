@@ -9,7 +9,7 @@ const LAYERS: &[&[&str]] = &[
     &["app"],
     &["cli", "console"],
     &["service"],
-    &["visa", "jobs", "ingest"],
+    &["visa", "jobs", "ingest", "cases"],
     &["listeners"],
     &["handlers"],
     &["outside"],
@@ -25,7 +25,8 @@ const LAYERS: &[&[&str]] = &[
 const OWNERS: &[(&str, &str)] = &[
     ("store", "schema counters identity birthmark audit"),
     ("engine", "records tickets attempts tallies throughput stops throttles nodes schedules runs cases orders"),
-    ("engine", "order_parts additions addition_parts reload_answers"),
+    ("engine", "order_parts additions addition_parts reload_answers wakings step_tallies"),
+    ("cases", "case_definitions early_records"),
     ("listeners", "arrivals listener_errors"),
     ("visa", "pages page_contents seen reads failing_reads disputes history"),
     ("jobs", "job_keys job_sweeps"),

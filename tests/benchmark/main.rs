@@ -9,6 +9,7 @@ mod support;
 
 mod baselines;
 mod bulk;
+mod cases;
 mod console;
 mod latency;
 mod rig;
@@ -37,12 +38,14 @@ pub fn record(backend: Backend, name: &str, unit: &'static str, ours: f64, basel
 /// Each is given the database and the number of rounds.
 type Measure = fn(Backend, usize);
 
-const MEASURES: [(&str, Measure); 7] = [
+const MEASURES: [(&str, Measure); 9] = [
     ("drain", visa::read_and_drain),
     ("crowd", visa::drain_in_a_crowd),
     ("latency", latency::enqueue_to_start),
     ("ingest", bulk::ingest),
     ("job", bulk::job),
+    ("cases", cases::three_steps),
+    ("waiting", cases::waiting),
     ("idle", console::idle),
     ("soak", console::soak),
 ];

@@ -23,6 +23,7 @@ enum Key {
     Limit,
     Rate,
     At,
+    Data,
     Delete(Status),
 }
 
@@ -57,6 +58,9 @@ impl Confirm {
                 vec![blank(Key::Reason, "Reason"), blank(Key::At, "For the day").hint("2026-12-24; now if empty")],
                 None,
             ),
+            Intent::TakeAction { .. } => {
+                (vec![blank(Key::Reason, "Reason"), blank(Key::Data, "Add data").hint(r#"{"rate": 4.5}"#)], None)
+            }
             Intent::Hold(_) => (vec![blank(Key::Reason, "Note")], None),
             Intent::Dismiss(_) => (vec![blank(Key::Reason, "Reason")], Some(0)),
             _ => (vec![blank(Key::Reason, "Reason")], None),
@@ -97,6 +101,7 @@ impl Confirm {
                     *release = Release { limit, rate, at: self.form.text(Key::At) };
                 }
             }
+            Intent::TakeAction { data, .. } => *data = self.form.text(Key::Data),
             Intent::RunSchedule(_, day) => *day = self.form.text(Key::At),
             Intent::FinaliseJob { delete, .. } => {
                 *delete = DELETABLE.into_iter().filter(|status| self.form.is_ticked(Key::Delete(*status))).collect();
@@ -234,6 +239,7 @@ impl Confirm {
         let fields = match self.intent {
             Intent::Retry(..) => ("Tab", "reason, trial, pace"),
             Intent::RunSchedule(ref name, _) if !name.is_batchqs_own() => ("Tab", "reason, another day"),
+            Intent::TakeAction { .. } => ("Tab", "reason, data"),
             Intent::Hold(_) => ("Tab", "add a note"),
             Intent::FinaliseJob { .. } => ("Tab", "next field"),
             _ => ("Tab", "give a reason"),

@@ -62,6 +62,18 @@ pub fn activate(app: &App) -> Offered {
         (Item::Case(case), _) if allow(case, CaseAction::Activate).is_ok() => {
             on_case(case, CaseAction::Activate, "activate")
         }
+        (Item::Case(case), _) if let Some(detail) = case.users().filter(|detail| !detail.actions.is_empty()) => {
+            let option = |action: &String| {
+                (
+                    action.clone(),
+                    Command::Confirm(Intent::TakeAction { case: case.id, action: action.clone(), data: None }),
+                )
+            };
+            Ok((
+                "act",
+                Command::Choose(format!("Which action on {}?", case.id), detail.actions.iter().map(option).collect()),
+            ))
+        }
         (Item::Case(case), _) => on_case(case, CaseAction::Reactivate, "reactivate"),
         (Item::Attention(Attention { offer: Some(intent @ Intent::Case(_, CaseAction::Reactivate)), .. }), _) => {
             confirm("reactivate", intent.clone())
@@ -141,6 +153,10 @@ pub fn retry(app: &App) -> Offered {
             let all = RecordFilter { case: Some(case.id), ..RecordFilter::default() };
             retry_one_of(item, all, [(None, job.tracker.failed), (Some(Status::Investigate), job.tracker.investigate)])
         }
+        Item::Case(case) if let Some(detail) = case.users().filter(|_| case.error.is_none()) => match detail.until {
+            Some(_) => on_case(case, CaseAction::RunNow, "run now"),
+            None => Err(format!("{} has not failed, and is not in a timed wait.", case.id)),
+        },
         Item::Case(case) => on_case(case, CaseAction::Retry, "retry"),
         Item::Attention(attention) => match attention.offer.clone() {
             Some(intent) if attention.rule == Rule::HeldRecords => confirm("release", intent),

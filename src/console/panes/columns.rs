@@ -37,6 +37,13 @@ pub fn cells(item: &Item, shape: Shape, clock: Clock) -> Vec<Cell> {
         Item::Schedule(item) => schedule(item, clock),
         Item::Failure(item) => failure(item, clock),
         Item::Receipt(item) => receipt(item, clock),
+        Item::Step(item) => vec![
+            column("Type").text(&item.name),
+            column("Step").text(&item.step),
+            column("Cases").count(item.cases),
+            age("Oldest", item.oldest, clock),
+            column("Does").text(&item.does).clips_to(16).spare(1),
+        ],
         Item::Case(item) => case(item, shape, clock),
         Item::Record(item) => record(item, clock),
         Item::Dispute(item) => dispute(item, clock),

@@ -13,6 +13,7 @@ mod repair;
 mod run_schedule;
 mod switch;
 mod switch_all;
+mod user_case;
 
 use anyhow::Result;
 
@@ -39,6 +40,8 @@ fn action_for(intent: &Intent) -> Box<dyn Action<Output = Done>> {
         Intent::Case(case, CaseAction::Retry) if case.tracker().is_some() => Box::new(order::Order::of_case(case)),
         Intent::Case(case, action) => Box::new(case::OnCase { case, action, delete: Vec::new() }),
         Intent::FinaliseJob { case, delete } => Box::new(case::OnCase { case, action: CaseAction::Finalise, delete }),
+        Intent::OpenCase { name, data } => Box::new(user_case::Open { name, data }),
+        Intent::TakeAction { case, action, data } => Box::new(user_case::Take { case, action, data }),
         Intent::CreateJob { job, form, start } => Box::new(job::Create { job, form, start }),
         Intent::ChangeJob { case, job, form } => Box::new(job::Change { case, job, form }),
         Intent::Retry(choice, release) => {

@@ -50,7 +50,12 @@ fn lateness(scene: &Scene, due: &Due) -> Option<Duration> {
     if is_explained || hours().any(|hours| hours.end(now, zone).is_some()) {
         return None;
     }
-    let since = hours().map(|hours| hours.last_end(now, zone)).fold(due.since(), Time::max);
+    let opened = scene
+        .config
+        .calendar(settings.calendar.as_ref())
+        .filter(|_| !is_immediate)
+        .map(|calendar| calendar.opened(now, zone));
+    let since = hours().map(|hours| hours.last_end(now, zone)).chain(opened).fold(due.since(), Time::max);
     let limit = settings.backlog_age.unwrap_or(scene.config.attention.backlog_age);
     // One that was taken in good time may run for as long as its author has said that it may.
     let mut schedules = scene.config.schedules.iter().filter(|(name, _)| QueueName::of_schedule(name) == ticket.queue);

@@ -7,9 +7,9 @@ use crate::{engine::cases::AnyCase, model::*};
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let cases = AnyCase::stopped(&mut scene.tx).await?;
-    let item = |AnyCase { id, name, updated_at, .. }| {
+    let item = |AnyCase { id, name, updated_at, error, .. }| {
         let stop = scene.stops.of(id);
-        let by = stop.map(|stop| format!(" ({})", stop.signature())).unwrap_or_default();
+        let by = stop.map(Stop::signature).or(error).map(|why| format!(" ({why})")).unwrap_or_default();
         let message =
             format!("{id} {name} has been stopped for {}{by}", scene.ago(stop.map_or(updated_at, |stop| stop.at)));
         let item = Rule::CaseStopped.warning(id, message, format!("batchq case reactivate {id}"), Target::Case(id));

@@ -10,7 +10,9 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     for (assignment, level) in &scene.config.service_levels {
         for (critical, name, limit) in [(true, "deadline", level.deadline), (false, "goal", level.goal)] {
             let Some(limit) = limit else { continue };
-            if let count @ 1.. = levels::past(&mut scene.tx, assignment, level, limit, MOST_COUNTED).await? {
+            if let count @ 1.. =
+                levels::past(&mut scene.tx, scene.config, assignment, level, limit, MOST_COUNTED).await?
+            {
                 let message = format!("{} at {assignment} past the service level's {name}", disputes_counted(count));
                 let remedy = format!("batchq dispute list --assignment {assignment}");
                 let filter = DisputeFilter { assignment: Some(assignment.clone()), ..DisputeFilter::default() };

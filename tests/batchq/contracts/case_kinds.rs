@@ -110,3 +110,33 @@ impl Kind for Ingestion {
         site.database.number("SELECT count(*) FROM done")
     }
 }
+
+pub struct Users;
+
+impl Kind for Users {
+    const NAME: &str = "user";
+
+    fn start(site: &Site) -> Self {
+        site.database.sql("CREATE TABLE done (id BIGINT)");
+        Self
+    }
+
+    fn sections(&self) -> String {
+        "[queues.gate]\nhandler = { sql = 'SELECT 1' }\n[queues.work]\nhandler = { sql = 'INSERT INTO done VALUES (1)' }\n\
+         [cases.own]\nprefix = 'OWN'\nsteps = [{ run = 'gate' }, { run = 'work' }]\n"
+            .into()
+    }
+
+    fn open(&self, site: &Site) {
+        site.ok("queue stop gate");
+        site.ok("case open own {}");
+    }
+
+    fn open_the_gate(&self, site: &Site) {
+        site.ok("queue reactivate gate");
+    }
+
+    fn effects(&self, site: &Site) -> i64 {
+        site.database.number("SELECT count(*) FROM done")
+    }
+}

@@ -8,12 +8,14 @@ use crate::visa::{ledger, text};
 /// In each wave: one wave of the simulator's arrivals, and as many rows for each job and for the ingestion.
 const ITEMS: i64 = 300;
 const MESSAGES: i64 = 60;
+const CLAIMS: i64 = 20;
 
 const TABLES: &str = "
     CREATE TABLE accounts (id BIGINT PRIMARY KEY, wave BIGINT NOT NULL, fixes BIGINT NOT NULL);
     CREATE TABLE customers (id BIGINT PRIMARY KEY, wave BIGINT NOT NULL);
     CREATE TABLE deliveries (key TEXT NOT NULL, number BIGINT NOT NULL, turn BIGINT NOT NULL);
     CREATE TABLE followed (account BIGINT, fixes BIGINT);
+    CREATE TABLE settled (id BIGINT, steps BIGINT);
     CREATE TABLE ticks (record TEXT NOT NULL);";
 
 /// A job's statement adds one, so a repeat shows. A delivery notes how many of its key went before it.
@@ -37,6 +39,24 @@ const SETTINGS: &str = r#"
 
     [queues.follow]
     handler = { sql = "INSERT INTO followed VALUES ($1, $2)", params = ["payload.row.key", "result.fixes"] }
+
+    [queues.claims]
+    handler = { case = "claim" }
+
+    [queues.approvals]
+    handler = { case = "claim", act = "approve" }
+
+    [queues.settle]
+    handler = { sql = "INSERT INTO settled VALUES ($1, $2)", params = ["id", "part.data.steps"] }
+
+    [cases.claim]
+    prefix = "CL"
+    key = "id"
+    steps = [{ open = "part" }, { assign = "clerks", actions = { approve = "settle" } }, { run = "settle" }]
+
+    [cases.part]
+    prefix = "PT"
+    steps = [{ name = "count", set = { steps = "(steps ?? 0) + 1" } }, { when = "steps < 2", wait = "10ms", next = "count" }]
 
     [listeners.drop]
     kind = "manifest"
@@ -83,7 +103,8 @@ impl Load {
         Self { site, visa, crm, waves: 0 }
     }
 
-    /// Adds a wave: Visa items, a Batch Job in each database (one with a chain), an ingestion, and keyed messages.
+    /// Adds a wave: Visa items, a Batch Job in each database (one with a chain), an ingestion, keyed
+    /// messages, and cases with a subcase, a timer, an assignment and a record.
     pub fn feed(&mut self) {
         let (wave, first) = (self.waves + 1, self.waves * ITEMS);
         let accounts: Vec<_> = (first..first + ITEMS).map(|id| format!("({id}, {wave}, 0)")).collect();
@@ -107,6 +128,10 @@ impl Load {
             let added = Process::spawn(add.stdin(std::fs::File::open(self.path("numbers")).unwrap())).wait();
             assert_eq!(added.code, Some(0), "{added:?}");
         }
+        let claims: String = (first..first + CLAIMS).map(|id| format!("{{\"id\":{id}}}\n")).collect();
+        for queue in ["claims", "approvals"] {
+            assert_eq!(self.add_lines(&format!("{queue} --key-field id"), &claims).wait().code, Some(0));
+        }
         for job in ["here", "elsewhere"] {
             self.ok(format!("job create {job} --records 50 --auto-complete when-done --activate"));
         }
@@ -127,9 +152,9 @@ impl Load {
     }
 
     pub fn is_done(&self) -> bool {
-        let left = "SELECT (SELECT count(*) FROM bq_cases WHERE status = 'Open-Active')
+        let left = "SELECT (SELECT count(*) FROM bq_cases WHERE status = 'Open-Active' OR step IS NOT NULL)
             + (SELECT count(*) FROM bq_tickets WHERE state IN ('parked', 'blocked', 'delayed', 'ready', 'running')
-               AND queue LIKE 'visa-%' OR queue IN ('deliveries', 'follow') AND state <> 'completed')";
+               AND queue LIKE 'visa-%' OR queue IN ('deliveries', 'follow', 'claims') AND state <> 'completed')";
         self.visa.count("unread") == 0
             && self.database.number("SELECT coalesce(max(wave), 0) FROM customers") == self.waves
             && self.database.number(left) == 0
@@ -161,6 +186,9 @@ impl Load {
         }
         let followed = own.sql("SELECT fixes, count(*), count(DISTINCT account) FROM followed GROUP BY fixes");
         assert_eq!(followed, [[1, waves * ITEMS, waves * ITEMS].map(|count| count.to_string())], "results passed on");
+        let settled = own.sql("SELECT steps, count(*), count(DISTINCT id) FROM settled GROUP BY steps");
+        assert_eq!(settled, [[2, waves * CLAIMS, waves * CLAIMS].map(|count| count.to_string())], "cases settled");
+        assert_eq!(self.list("case list --kind user --status Resolved-Completed").len() as i64, 2 * waves * CLAIMS);
         let jobs = self.list("case list --kind job");
         let completed = jobs.iter().map(|case| case["tracker"]["Completed"].as_i64().unwrap());
         assert_eq!(completed.collect::<Vec<_>>(), vec![ITEMS; 2 * waves as usize]);

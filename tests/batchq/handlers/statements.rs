@@ -144,7 +144,9 @@ fn a_group_keeps_to_its_number_of_connections() {
     ));
     let mut gate = crm.connect();
     gate.sql("SELECT pg_advisory_lock(1)");
-    ["a", "b", "c"].map(|name| site.ok(["queue", "add", name, "{}"]));
+    for name in ["a", "b", "c"] {
+        site.ok(["queue", "add", name, "{}"]);
+    }
     let _node = site.serve();
     site.wait_for_records(3, "In-progress");
     wait_until("two statements", || {

@@ -22,7 +22,9 @@ pub fn title(item: &Item) -> String {
         Item::Record(record) => format!("Record {}", record.id),
         Item::Dispute(dispute) => format!("Dispute {} ({})", dispute.key.visa_case_number, dispute.key.role),
         Item::Audit(entry) => format!("Audit entry {}", entry.id),
-        Item::Node(_) | Item::Queue(_) | Item::Listener(_) | Item::Schedule(_) | Item::Failure(_) => item.name(),
+        Item::Step(_) | Item::Node(_) | Item::Queue(_) | Item::Listener(_) | Item::Schedule(_) | Item::Failure(_) => {
+            item.name()
+        }
     }
 }
 
@@ -42,6 +44,12 @@ pub fn item(sheet: &mut Sheet, item: &Item, clock: Clock) {
         Item::Schedule(item) => schedule(sheet, item, clock),
         Item::Failure(item) => failure(sheet, item, clock),
         Item::Receipt(item) => receipt(sheet, item, clock),
+        Item::Step(step) => {
+            sheet
+                .field("Does", &step.does)
+                .field("Cases", thousands(step.cases))
+                .maybe("Oldest came", step.oldest.map(|at| clock.full(at)));
+        }
         Item::Case(item) => case(sheet, item, clock),
         Item::Record(item) => records::record(sheet, item, clock),
         Item::Dispute(item) => records::dispute(sheet, item, clock),

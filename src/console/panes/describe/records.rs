@@ -1,13 +1,13 @@
 //! The details of records and disputes.
 
-use crate::console::panes::{cells::listed, columns::amount};
+use crate::console::panes::{
+    cells::{json, listed},
+    columns::amount,
+};
 use crate::console::theme::Tone;
-use crate::console::widgets::text::{Line, hang, muted, plain, spaces, status, strong};
+use crate::console::widgets::text::{hang, muted, plain, spaces, status, strong};
 use crate::console::widgets::{clock::Clock, grid::column, sheet::Sheet};
 use crate::model::*;
-
-/// How much of a payload is laid out for the screen.
-const PAYLOAD_BYTES: usize = 16_000;
 
 pub fn record(sheet: &mut Sheet, record: &Record, clock: Clock) {
     let case = record.case.map(|case| record.page.map_or_else(|| case.to_string(), |n| format!("{case}, page {n}")));
@@ -48,31 +48,12 @@ pub fn record_and_its_history(sheet: &mut Sheet, detail: &RecordDetail, clock: C
         (!detail.followed_by.is_empty()).then(|| format!("record {}", listed(&detail.followed_by))),
     );
     attempts(sheet, &detail.failed_attempts, clock);
-    json(sheet, "Result", &detail.result, detail.record.id);
+    json(sheet, "Result", &detail.result, format_args!("record show {}", detail.record.id));
 }
 
 pub fn record_in_full(sheet: &mut Sheet, detail: &RecordDetail, clock: Clock) {
     record_and_its_history(sheet, detail, clock);
-    json(sheet, "Payload", &detail.payload, detail.record.id);
-}
-
-fn json(sheet: &mut Sheet, heading: &str, value: &serde_json::Value, id: RecordId) {
-    if value.is_null() {
-        return;
-    }
-    let (payload, width) = (format!("{value:#}"), sheet.width);
-    sheet.heading(heading);
-    for line in payload[..payload.floor_char_boundary(PAYLOAD_BYTES)].lines() {
-        let text = line.trim_start();
-        let shown: Line = match text.split_once("\": ") {
-            Some((name, value)) => vec![muted(format_args!("{name}\": ")), plain(value)].into(),
-            None => plain(text).into(),
-        };
-        sheet.lines(hang(spaces((line.len() - text.len()).min(width / 2)).into(), shown, width));
-    }
-    if payload.len() > PAYLOAD_BYTES {
-        sheet.text(muted(format_args!("… batchq record show {id} prints the rest.")));
-    }
+    json(sheet, "Payload", &detail.payload, format_args!("record show {}", detail.record.id));
 }
 
 pub fn dispute(sheet: &mut Sheet, dispute: &Dispute, clock: Clock) {

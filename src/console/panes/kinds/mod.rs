@@ -3,6 +3,7 @@
 mod ingestion;
 mod job;
 mod read;
+mod users;
 
 pub use job::tracker_card;
 
@@ -16,6 +17,7 @@ pub fn look(case: &Case) -> &dyn Look {
         CaseDetail::Visa(read) => read,
         CaseDetail::Job(job) => &**job,
         CaseDetail::Ingest(ingestion) => ingestion,
+        CaseDetail::User(users) => &**users,
     }
 }
 

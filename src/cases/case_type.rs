@@ -1,0 +1,142 @@
+//! Users' own types, as one type of case.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::{
+    attention,
+    case::Row,
+    mover::Mover,
+    operate,
+    session::{Office, Session},
+    view,
+};
+use crate::{
+    config::Config,
+    engine::{CaseRequest, CaseType, CaseTypes, Desk, Txn, Workloads, cases::AnyCase, places, verify::Check},
+    model::{Attention, Case, CaseId, CaseKind, Node, StepCount, Time, counted},
+    store::{Db, Tx},
+};
+
+pub struct UserCases {
+    db: Db,
+    office: Arc<Office>,
+}
+
+impl UserCases {
+    pub fn new(db: &Db, config: &Arc<Config>, others: CaseTypes) -> Self {
+        Self {
+            db: db.clone(),
+            office: Office { config: config.clone(), definitions: Default::default(), others }.into(),
+        }
+    }
+
+    pub fn desk(&self) -> Arc<dyn Desk> {
+        self.office.clone()
+    }
+
+    /// It goes as far as its first wait. False with the case that its key has open already.
+    pub async fn open_one(&self, tx: &mut Txn, name: &str, data: Value, by: &str) -> Result<(CaseId, bool)> {
+        let mut session = Session::begin(tx, &self.office).await?;
+        let (id, is_new) = session.open(name, data, by, None).await?;
+        session.advance_by_id(id).await?;
+        session.finish().await.map(|()| (id, is_new))
+    }
+
+    /// Gives where it now stands, in words.
+    pub async fn take_action(
+        &self,
+        tx: &mut Txn,
+        id: CaseId,
+        action: &str,
+        data: Option<Value>,
+        by: &str,
+    ) -> Result<String> {
+        let mut session = Session::begin(tx, &self.office).await?;
+        let mut case = session.take(id).await?;
+        session.take_action(&mut case, action, data, by)?;
+        session.advance(&mut case).await?;
+        let standing = standing(&case.row);
+        session.put(case);
+        session.finish().await.map(|()| standing)
+    }
+
+    /// Its step and when it came there, which hold until the transaction ends.
+    pub async fn stay(&self, tx: &mut Tx, id: CaseId) -> Result<(String, Time)> {
+        places::lock(tx).await?;
+        Row::read(tx, id).await.map(|case| (case.progress.step, case.progress.since))
+    }
+
+    pub async fn steps(&self, tx: &mut Tx) -> Result<Vec<StepCount>> {
+        view::steps(tx, &self.office.config).await
+    }
+}
+
+fn standing(Row { id, status, progress, error, .. }: &Row) -> String {
+    let place =
+        progress.outcome.as_ref().map_or_else(|| format!("at {}", progress.step), |outcome| format!("as {outcome}"));
+    format!("{id} is {status}, {place}{}", error.as_ref().map(|error| format!(": {error}")).unwrap_or_default())
+}
+
+#[async_trait]
+impl CaseType for UserCases {
+    fn kind(&self) -> CaseKind {
+        CaseKind::User
+    }
+
+    fn workloads(&self) -> Workloads {
+        Workloads {
+            duties: vec![Arc::new(Mover { db: self.db.clone(), office: self.office.clone() })],
+            ..Workloads::default()
+        }
+    }
+
+    async fn open(&self, tx: &mut Txn, name: &str, data: Value, by: &str) -> Result<CaseId> {
+        Ok(self.open_one(tx, name, data, by).await?.0)
+    }
+
+    async fn views(&self, tx: &mut Tx, cases: Vec<AnyCase>, whole: bool) -> Result<Vec<Case>> {
+        let mut views = Vec::new();
+        for case in cases {
+            views.push(view::view(tx, &self.office, case.typed()?, whole).await?);
+        }
+        Ok(views)
+    }
+
+    async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
+        Ok((vec![operate::describe(&Row::read(tx, request.case).await?, request.action)?], Vec::new()))
+    }
+
+    async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String> {
+        let mut session = Session::begin(tx, &self.office).await?;
+        let mut case = session.take(request.case).await?;
+        session.operate(&mut case, request).await?;
+        let standing = standing(&case.row);
+        session.put(case);
+        session.finish().await.map(|()| standing)
+    }
+
+    async fn attention(&self, tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
+        attention::look(tx, nodes).await
+    }
+
+    /// Its steps were checked as the configuration was read.
+    async fn check(&self) -> Vec<(String, Result<String>)> {
+        let cases = self.office.config.cases.iter();
+        cases
+            .map(|(name, case)| {
+                (
+                    format!("case type {name}"),
+                    Ok(format!("{}; its ids start with {}", counted(case.steps.0.len() as i64, "step"), case.prefix)),
+                )
+            })
+            .collect()
+    }
+
+    fn books(&self) -> Vec<Check> {
+        places::checks()
+    }
+}

@@ -1,0 +1,36 @@
+//! The steps that cases were opened with. They are stored, so any node can move any case on, whatever its file says.
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::{Context, Result};
+use tokio::sync::Mutex;
+
+use crate::{
+    config::CaseConfig,
+    model::Fingerprint,
+    store::{self, Tx, sql},
+};
+
+#[derive(Default)]
+pub struct Definitions(Mutex<HashMap<Fingerprint, Arc<CaseConfig>>>);
+
+impl Definitions {
+    pub async fn get(&self, tx: &mut Tx, fingerprint: &Fingerprint) -> Result<Arc<CaseConfig>> {
+        if let Some(known) = self.0.lock().await.get(fingerprint) {
+            return Ok(known.clone());
+        }
+        let text: String = tx
+            .one(sql!("SELECT definition FROM bq_case_definitions WHERE fingerprint = $1", fingerprint.as_str()))
+            .await?;
+        let definition: Arc<CaseConfig> =
+            serde_json::from_str(&text).with_context(|| format!("the stored steps {fingerprint} cannot be read"))?;
+        self.0.lock().await.insert(fingerprint.clone(), definition.clone());
+        Ok(definition)
+    }
+}
+
+pub async fn store(tx: &mut Tx, definition: &CaseConfig) -> store::Result<()> {
+    let (text, fingerprint) = &definition.written;
+    let insert = "INSERT INTO bq_case_definitions (fingerprint, definition) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+    tx.execute(sql!(insert, fingerprint.as_str(), text)).await.map(drop)
+}

@@ -1,0 +1,108 @@
+//! Cases and their steps as operators see them.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+
+use super::{
+    case::{Body, Progress, Row, Waiting},
+    session::Office,
+};
+use crate::{
+    config::{Awaited, CaseConfig, Config, Does},
+    engine::places,
+    model::*,
+    store::{Json, Tx},
+};
+
+const MOST_SUBCASES: usize = 100;
+
+pub async fn view(tx: &mut Tx, office: &Office, case: Row, whole: bool) -> Result<Case> {
+    let (progress, is_open) = (&case.progress, !case.status.is_resolved());
+    let definition = office.definitions.get(tx, &progress.definition).await?;
+    let does = definition.steps.named(&progress.step).map(|step| &step.does).filter(|_| is_open);
+    let (assign, clocks) = match (does, &progress.waiting) {
+        (Some(Does::Assign(assign)), Waiting::Person(clocks)) => (Some(assign), Some(clocks)),
+        _ => (None, None),
+    };
+    let until = if let Waiting::Time(time) = progress.waiting {
+        Some(time)
+    } else {
+        clocks.filter(|clocks| clocks.passed.is_none()).map(|clocks| clocks.ready)
+    };
+    let waits_for = match (&progress.waiting, does, assign) {
+        (_, None, _) => None,
+        _ if let Some(until) = until => Some(until.brief(tx.now(), office.config.timezone)),
+        (Waiting::Task(Some(record)), Some(Does::Run(queue)), _) => Some(format!("record {record} of {queue}")),
+        (Waiting::Case(other), Some(Does::WaitFor(Awaited { step: Some(step), .. })), _) => {
+            Some(format!("{other} to reach {step}"))
+        }
+        (Waiting::Case(other), ..) => Some(format!("{other} to end")),
+        (.., Some(assign)) => Some(format!("a person of {}", assign.basket)),
+        _ => case.error.is_none().then(|| "a node".into()),
+    };
+    let is_current = office.config.cases.get(&case.name).is_some_and(|now| now.written.1 == progress.definition);
+    let detail = UserDetail {
+        step: is_open.then(|| progress.step.clone()),
+        outcome: progress.outcome.clone(),
+        key: progress.key.as_deref().map(|key| mask_cards(key).into()),
+        parent: progress.parent,
+        since: case.resolved_at.unwrap_or(progress.since),
+        basket: assign.map(|assign| assign.basket.clone()),
+        actions: assign
+            .filter(|_| case.status == CaseStatus::PendingAssignment)
+            .iter()
+            .flat_map(|assign| assign.actions.keys().cloned())
+            .collect(),
+        goal: clocks.and_then(|clocks| clocks.goal),
+        deadline: clocks.and_then(|clocks| clocks.deadline),
+        steps_are_current: is_current,
+        whole: if whole { Some(story(tx, &case, &definition, is_current).await?) } else { None },
+        waits_for,
+        until,
+    };
+    Ok(case.view(CaseDetail::User(detail.into())))
+}
+
+async fn story(tx: &mut Tx, case: &Row, definition: &CaseConfig, is_current: bool) -> Result<UserStory> {
+    let (_, Json(Body { mut data, history })) =
+        places::load::<Progress, _>(tx, [case.id]).await?.pop().context("the case is gone")?;
+    mask_json(&mut data);
+    let path = definition.steps.0.iter().map(|step| Waypoint {
+        step: step.name.clone(),
+        does: step.in_words(),
+        reached: case.progress.reached.contains(&step.name),
+    });
+    let warning = (!is_current).then(|| {
+        format!(
+            "It keeps the steps that it was opened with, which are no longer the current ones of [cases.{}]",
+            case.name
+        )
+    });
+    Ok(UserStory {
+        warning,
+        data,
+        path: path.collect(),
+        history,
+        subcases: places::subcases(tx, case.id, MOST_SUBCASES).await?,
+    })
+}
+
+/// Each type's steps in their order, then any that only older cases have.
+pub async fn steps(tx: &mut Tx, config: &Config) -> Result<Vec<StepCount>> {
+    let (mut counts, mut steps) = (BTreeMap::from_iter(places::counts(tx).await?), Vec::new());
+    for (name, case) in &config.cases {
+        for step in &case.steps.0 {
+            let (cases, oldest) = counts.remove(&(name.clone(), step.name.clone())).unwrap_or_default();
+            steps.push(StepCount { name: name.clone(), step: step.name.clone(), does: step.in_words(), cases, oldest });
+        }
+    }
+    let older = counts.into_iter().map(|((name, step), (cases, oldest))| StepCount {
+        name,
+        step,
+        does: "no longer configured".into(),
+        cases,
+        oldest,
+    });
+    Ok(steps.into_iter().chain(older).collect())
+}

@@ -1,0 +1,94 @@
+//! What a type of case must keep to: every name known, and every step reachable.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Assign, Awaited, CaseConfig, Config, Does, Escalation, Problem, Step, Steps, require, validate::validate_name,
+};
+use crate::{model::CaseKind, rules::Span};
+
+impl Config {
+    pub(super) fn validate_case(&self, name: &str, case: &CaseConfig) -> Result<(), Problem> {
+        validate_name(&["cases", name])?;
+        let is_own = case.prefix.kind() == CaseKind::User
+            && self.cases.values().filter(|other| other.prefix == case.prefix).count() == 1;
+        require(is_own, &["cases", name, "prefix"], "another kind of case has this prefix")?;
+        let (at, steps) = (["cases", name, "steps"], &case.steps);
+        require(!steps.0.is_empty(), &at, "needs at least one step")?;
+        for (position, step) in steps.0.iter().enumerate() {
+            let problem = |problem: Problem| Problem::at(&at, format!("step {}: {}", step.name, problem.message));
+            require(steps.position(&step.name) == Some(position), &at, "another step has this name")
+                .map_err(problem)?;
+            self.validate_step(step, steps).map_err(problem)?;
+        }
+        let (mut reached, mut ahead) = (BTreeSet::new(), vec![0]);
+        while let Some(position) = ahead.pop() {
+            if let Some(step) = steps.0.get(position).filter(|_| reached.insert(position)) {
+                ahead.extend(
+                    step.targets()
+                        .filter_map(|target| steps.position(target))
+                        .chain(step.falls_through().then_some(position + 1)),
+                );
+            }
+        }
+        let stranded = steps.0.iter().enumerate().find(|(position, _)| !reached.contains(position));
+        stranded.map_or(Ok(()), |(_, step)| Err(Problem::at(&at, format!("step {} cannot be reached", step.name))))
+    }
+
+    pub(super) fn require_case(&self, name: &str, keys: &[&str]) -> Result<&CaseConfig, Problem> {
+        self.cases
+            .get(name)
+            .map(AsRef::as_ref)
+            .ok_or_else(|| Problem::at(keys, format!("there is no [cases.{name}]; add one")))
+    }
+
+    fn validate_step(&self, step: &Step, steps: &Steps) -> Result<(), Problem> {
+        for target in step.targets() {
+            require(steps.position(target).is_some(), &[], format!("there is no step {target}"))?;
+        }
+        match &step.does {
+            Does::Run(queue) => self.require_queue(Some(queue), &[]),
+            Does::Open { kind: CaseKind::Job, name, .. } => {
+                let selects = self.jobs.get(name).is_some_and(|job| job.select.is_some());
+                require(selects, &[], format!("there is no [jobs.{name}] with a select; add one"))
+            }
+            Does::Open { name, .. } => self.require_case(name, &[]).map(drop),
+            Does::WaitFor(Awaited { step: Some(awaited), .. }) => {
+                let is_known = self.cases.values().any(|case| case.steps.position(awaited).is_some());
+                require(is_known, &[], format!("no type of case has a step {awaited}"))
+            }
+            Does::Assign(assign) => self.validate_level(assign),
+            _ => Ok(()),
+        }
+    }
+
+    fn validate_level(&self, Assign { level, actions, .. }: &Assign) -> Result<(), Problem> {
+        self.require_calendar(level.calendar.as_ref(), &[])?;
+        let length = |span: Option<Span>| Some(span?.length(self.calendar(level.calendar.as_ref())));
+        require(
+            length(level.goal) <= length(level.deadline).or(length(level.goal)),
+            &[],
+            "the goal must not be after the deadline",
+        )?;
+        let repeats =
+            length(level.passed_deadline).is_none_or(|interval| !interval.is_zero() && level.deadline.is_some());
+        require(repeats, &[], "passed_deadline needs a deadline, and must be above zero")?;
+        for (name, span, escalation) in [
+            ("ready", Some(Span::default()), &level.on_ready),
+            ("goal", level.goal, &level.on_goal),
+            ("deadline", level.deadline, &level.on_deadline),
+            ("passed_deadline", level.passed_deadline, &level.on_passed_deadline),
+        ] {
+            require(span.is_some() || escalation.is_none(), &[], format!("on_{name} needs {name}"))?;
+            match escalation {
+                Some(Escalation::Queue(queue) | Escalation::Named(queue)) => self.require_queue(Some(queue), &[])?,
+                Some(Escalation::Act(action)) => {
+                    require(actions.contains_key(action), &[], format!("it has no action {action}"))?
+                }
+                Some(Escalation::Open(name)) => self.require_case(name, &[]).map(drop)?,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}

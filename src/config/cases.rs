@@ -1,0 +1,224 @@
+//! The `[cases.NAME]` sections.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+
+use crate::{
+    model::{CaseKind, Fingerprint, Prefix, QueueName},
+    rules::{Expression, Span},
+};
+
+/// A case keeps this as it was written, so it must go on being readable.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CaseConfig {
+    pub prefix: Prefix,
+    pub key: Option<Expression>,
+    /// Card numbers in its data are cut before they are stored.
+    #[serde(default)]
+    pub mask: bool,
+    pub steps: Steps,
+    /// The section as JSON, and its fingerprint.
+    #[serde(skip)]
+    pub written: (String, Fingerprint),
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Vec<Step>")]
+pub struct Steps(pub Vec<Step>);
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "WrittenStep")]
+pub struct Step {
+    pub name: String,
+    pub when: Option<Expression>,
+    pub next: Option<String>,
+    pub on_failed: Option<String>,
+    pub does: Does,
+}
+
+#[derive(Clone, Debug)]
+pub enum Does {
+    Run(QueueName),
+    Wait(Span),
+    WaitUntil(Expression),
+    WaitFor(Awaited),
+    Assign(Box<Assign>),
+    Open {
+        kind: CaseKind,
+        name: String,
+        data: Option<Expression>,
+        parallel: bool,
+    },
+    Set(BTreeMap<String, Expression>),
+    Resolve(String),
+    /// It has only `next`.
+    Jump,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Awaited {
+    pub case: Expression,
+    pub step: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Assign {
+    pub basket: String,
+    /// Each with the step that it leads to.
+    pub actions: BTreeMap<String, String>,
+    pub level: Level,
+}
+
+/// The goal and the deadline count from when the assignment is ready, and the interval from the deadline.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Level {
+    pub delay: Option<Span>,
+    pub goal: Option<Span>,
+    pub deadline: Option<Span>,
+    pub passed_deadline: Option<Span>,
+    pub calendar: Option<String>,
+    pub on_ready: Option<Escalation>,
+    pub on_goal: Option<Escalation>,
+    pub on_deadline: Option<Escalation>,
+    pub on_passed_deadline: Option<Escalation>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "lowercase", expecting = "a queue's name, { act = ACTION } or { open = TYPE }")]
+pub enum Escalation {
+    Act(String),
+    Open(String),
+    Queue(QueueName),
+    #[serde(untagged)]
+    Named(QueueName),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenStep {
+    name: Option<String>,
+    when: Option<Expression>,
+    next: Option<String>,
+    on_failed: Option<String>,
+    run: Option<QueueName>,
+    wait: Option<Span>,
+    wait_until: Option<Expression>,
+    wait_for: Option<Awaited>,
+    assign: Option<String>,
+    actions: Option<BTreeMap<String, String>>,
+    service_level: Option<Level>,
+    open: Option<String>,
+    job: Option<String>,
+    data: Option<Expression>,
+    parallel: Option<bool>,
+    set: Option<BTreeMap<String, Expression>>,
+    resolve: Option<String>,
+}
+
+impl TryFrom<WrittenStep> for Step {
+    type Error = &'static str;
+
+    fn try_from(mut all: WrittenStep) -> Result<Self, Self::Error> {
+        let mut open = |kind, name| Does::Open {
+            kind,
+            name,
+            data: all.data.take(),
+            parallel: all.parallel.take().unwrap_or(false),
+        };
+        let assign = |basket| {
+            let (actions, level) =
+                (all.actions.take().unwrap_or_default(), all.service_level.take().unwrap_or_default());
+            Does::Assign(Assign { basket, actions, level }.into())
+        };
+        let found = [
+            all.run.map(Does::Run),
+            all.wait.map(Does::Wait),
+            all.wait_until.map(Does::WaitUntil),
+            all.wait_for.map(Does::WaitFor),
+            all.assign.map(assign),
+            all.open.map(|name| open(CaseKind::User, name)),
+            all.job.map(|name| open(CaseKind::Job, name)),
+            all.set.map(Does::Set),
+            all.resolve.map(Does::Resolve),
+        ];
+        let mut found = found.into_iter().flatten();
+        let does = match (found.next(), found.next(), &all.next) {
+            (Some(Does::Assign(assign)), ..) if assign.actions.is_empty() => return Err("an assignment needs actions"),
+            (Some(Does::Assign(_) | Does::Resolve(_)), _, Some(_)) => {
+                return Err("an assignment goes on by its actions, and resolve ends the case, so neither takes next");
+            }
+            (Some(does), None, _) => does,
+            (None, _, Some(_)) => Does::Jump,
+            _ => return Err("a step has one of run, wait, wait_until, wait_for, assign, open, job, set and resolve"),
+        };
+        if all.actions.is_some() || all.service_level.is_some() || all.data.is_some() || all.parallel.is_some() {
+            return Err("actions and service_level are for assign, and data and parallel for a subcase");
+        }
+        Ok(Self { name: all.name.unwrap_or_default(), when: all.when, next: all.next, on_failed: all.on_failed, does })
+    }
+}
+
+/// A step without a name is called after what it runs, or else by its number.
+impl From<Vec<Step>> for Steps {
+    fn from(mut steps: Vec<Step>) -> Self {
+        let mut taken: BTreeSet<_> = steps.iter().map(|step| step.name.clone()).collect();
+        for (number, step) in (1..).zip(&mut steps).filter(|(_, step)| step.name.is_empty()) {
+            let own = match &step.does {
+                Does::Run(queue) => queue.to_string(),
+                Does::Open { name, .. } => name.clone(),
+                _ => String::new(),
+            };
+            step.name = if taken.insert(own.clone()) { own } else { format!("step-{number}") };
+        }
+        Self(steps)
+    }
+}
+
+impl Steps {
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.0.iter().position(|step| step.name == name)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Step> {
+        self.0.get(self.position(name)?)
+    }
+
+    pub fn has_action(&self, action: &str) -> bool {
+        self.0.iter().any(|step| matches!(&step.does, Does::Assign(assign) if assign.actions.contains_key(action)))
+    }
+}
+
+impl Step {
+    /// The steps that it names.
+    pub(super) fn targets(&self) -> impl Iterator<Item = &String> {
+        let actions = if let Does::Assign(assign) = &self.does { Some(assign.actions.values()) } else { None };
+        self.next.iter().chain(&self.on_failed).chain(actions.into_iter().flatten())
+    }
+
+    pub(super) fn falls_through(&self) -> bool {
+        self.when.is_some() || (self.next.is_none() && !matches!(self.does, Does::Assign(_) | Does::Resolve(_)))
+    }
+
+    pub fn in_words(&self) -> String {
+        let does = match &self.does {
+            Does::Run(queue) => format!("run {queue}"),
+            Does::Wait(span) => format!("wait {span}"),
+            Does::WaitUntil(time) => format!("wait until {time}"),
+            Does::WaitFor(Awaited { case, .. }) => format!("wait for {case}"),
+            Does::Assign(assign) => format!("assign to {}", assign.basket),
+            Does::Open { name, parallel, .. } => format!("open {name}{}", if *parallel { " in parallel" } else { "" }),
+            Does::Set(values) => format!("set {}", Vec::from_iter(values.keys().map(String::as_str)).join(", ")),
+            Does::Resolve(outcome) => format!("resolve as {outcome}"),
+            Does::Jump => "go on".into(),
+        };
+        let (next, when) = (
+            self.next.iter().map(|next| format!(", then {next}")),
+            self.when.iter().map(|when| format!(", when {when}")),
+        );
+        [does].into_iter().chain(next).chain(when).collect()
+    }
+}

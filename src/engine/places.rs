@@ -1,0 +1,162 @@
+//! Cases that come in great numbers: storing many at once, and finding them by where they stand and what they wait for.
+
+use std::collections::BTreeMap;
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    cases::{COLUMNS, CaseRow},
+    verify::Check,
+};
+use crate::{
+    model::{CaseId, RecordId, Subcase, Time},
+    store::{Json, Lock, Result, Signal, Tx, from_row, rows, sql, stored_as_text},
+};
+
+/// What a case is found by.
+#[derive(Default)]
+pub struct Place {
+    pub key: Option<String>,
+    pub parent: Option<CaseId>,
+    /// With the time at which it came there.
+    pub step: Option<(String, Time)>,
+    pub wake_at: Option<Time>,
+    pub awaits: Option<CaseId>,
+    pub task: Option<RecordId>,
+    pub concern: Option<Concern>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Concern {
+    Stuck,
+    Deadline,
+    Goal,
+}
+
+stored_as_text!(Concern);
+from_row!(Subcase { id, name, status });
+
+pub struct Placed<'a, P> {
+    pub case: &'a CaseRow<P>,
+    pub body: String,
+    pub place: Place,
+    pub is_new: bool,
+    /// The step at which the database has it.
+    pub stood: Option<&'a str>,
+}
+
+/// Whoever changes such cases takes this first, before any lane. Their work runs in queues, so it is held briefly.
+pub async fn lock(tx: &mut Tx) -> Result<()> {
+    tx.lock("places", Lock::Exclusive).await
+}
+
+pub async fn load<P: DeserializeOwned, B: DeserializeOwned>(
+    tx: &mut Tx,
+    ids: impl IntoIterator<Item = CaseId>,
+) -> Result<Vec<(CaseRow<P>, Json<B>)>> {
+    let select = format!("SELECT {COLUMNS}, body FROM @rows CROSS JOIN bq_cases WHERE id = v.wanted");
+    tx.all(sql!(select).with(rows!(ids, |id| { wanted: id }))).await
+}
+
+pub async fn save<P: Serialize>(tx: &mut Tx, cases: &[Placed<'_, P>]) -> Result<()> {
+    let (now, mut counts) = (tx.now(), BTreeMap::<_, i64>::new());
+    let step = |place: &Place| place.step.clone().unzip();
+    let new = rows!(cases.iter().filter(|placed| placed.is_new), |Placed { case, body, place, .. }| {
+        id: case.id, kind: case.id.kind, name: case.name, created_by: case.created_by, created_at: case.created_at,
+        key: place.key, parent: place.parent, status: case.status, error: case.error, progress: Json(&case.progress),
+        updated_at: now, resolved_at: case.resolved_at, step: step(place).0, since: step(place).1, wake_at: place.wake_at,
+        awaits: place.awaits, task: place.task, concern: place.concern, body: body,
+    });
+    tx.execute(new.insert_into("bq_cases")).await?;
+    let changed = rows!(cases.iter().filter(|placed| !placed.is_new), |Placed { case, body, place, .. }| {
+        id: case.id, status: case.status, error: case.error, progress: Json(&case.progress),
+        updated_at: now, resolved_at: case.resolved_at, step: step(place).0, since: step(place).1, wake_at: place.wake_at,
+        awaits: place.awaits, task: place.task, concern: place.concern, body: body,
+    });
+    tx.execute(changed.update("bq_cases", 1)).await?;
+    for Placed { case, place, stood, .. } in cases {
+        for (step, by) in [(*stood, -1), (place.step.as_ref().map(|(step, _)| step.as_str()), 1)] {
+            step.inspect(|step| *counts.entry((&case.name, *step)).or_default() += by);
+        }
+    }
+    let mut count =
+        rows!(counts.iter().filter(|(_, by)| **by != 0), |((name, step), by)| { name: name, step: step, present: by })
+            .insert_into("bq_step_tallies");
+    count.push(" ON CONFLICT (name, step) DO UPDATE SET present = bq_step_tallies.present + excluded.present");
+    tx.signal(Signal::Changed);
+    tx.execute(count).await.map(drop)
+}
+
+/// Makes a case of one of batchq's own kinds a subcase.
+pub async fn adopt(tx: &mut Tx, child: CaseId, parent: CaseId) -> Result<()> {
+    tx.execute(sql!("UPDATE bq_cases SET parent = $2 WHERE id = $1", child, parent)).await.map(drop)
+}
+
+/// Has those that wait for any of these looked at soon.
+pub async fn wake_waiters(tx: &mut Tx, awaited: impl IntoIterator<Item = CaseId>) -> Result<()> {
+    let update = "UPDATE bq_cases AS c SET wake_at = $1 FROM @rows WHERE c.awaits = v.id";
+    tx.execute(sql!(update, tx.now()).with(rows!(awaited, |id| { id: id }))).await.map(drop)
+}
+
+/// The first to be woken, with their times.
+pub async fn timed(tx: &mut Tx, by: Time, most: usize) -> Result<Vec<(CaseId, Time)>> {
+    tx.all(sql!("SELECT id, wake_at FROM bq_cases WHERE wake_at <= $1 ORDER BY wake_at LIMIT $2", by, most)).await
+}
+
+/// For each of these keys that has had a case of the type, the latest and whether it is open.
+pub async fn by_keys(
+    tx: &mut Tx,
+    name: &str,
+    keys: impl IntoIterator<Item = &str>,
+) -> Result<Vec<(String, (CaseId, bool))>> {
+    let select = "SELECT v.key, c.id, CAST(c.resolved_at IS NULL AS INTEGER) FROM @rows CROSS JOIN bq_cases c
+        WHERE c.position = (SELECT position FROM bq_cases WHERE key = v.key AND name BETWEEN $1 AND $1 ORDER BY name DESC, position DESC LIMIT 1)";
+    tx.all(sql!(select, name).with(rows!(keys, |key| { key: key }))).await
+}
+
+/// Newest first.
+pub async fn subcases(tx: &mut Tx, parent: CaseId, most: usize) -> Result<Vec<Subcase>> {
+    let select = "SELECT id, name, status FROM bq_cases WHERE parent BETWEEN $1 AND $1 ORDER BY parent DESC, position DESC LIMIT $2";
+    tx.all(sql!(select, parent, most)).await
+}
+
+/// Each type's and step's count of cases, and when the first of them came.
+pub async fn counts(tx: &mut Tx) -> Result<Vec<((String, String), (i64, Option<Time>))>> {
+    tx.all(sql!(
+        "SELECT name, step, present, (SELECT min(since) FROM bq_cases c WHERE c.name = y.name AND c.step = y.step AND c.step IS NOT NULL)
+         FROM bq_step_tallies y WHERE present <> 0"
+    ))
+    .await
+}
+
+/// By type, and oldest first.
+pub async fn of_concern(
+    tx: &mut Tx,
+    concern: Concern,
+    most: usize,
+) -> Result<Vec<(CaseId, String, String, Option<String>)>> {
+    let select = "SELECT id, name, step, error FROM bq_cases WHERE concern BETWEEN $1 AND $1 ORDER BY concern, name, position LIMIT $2";
+    tx.all(sql!(select, concern, most)).await
+}
+
+pub fn checks() -> Vec<Check> {
+    let unwoken = "c.wake_at IS NULL AND c.concern IS NULL AND c.step IS NOT NULL AND c.status <> 'Open-Stopped'
+                   AND NOT EXISTS (SELECT 1 FROM bq_wakings w WHERE w.case_id IN (c.id, c.awaits))";
+    [
+        "SELECT 'the tally of ' || name || ' cases at ' || step || ' is out by ' || sum(present) FROM (
+             SELECT name, step, present FROM bq_step_tallies UNION ALL SELECT name, step, -1 FROM bq_cases WHERE step IS NOT NULL
+         ) AS both_ways GROUP BY name, step HAVING sum(present) <> 0".into(),
+        format!(
+            "SELECT id || ' waits for nothing that is still to come' FROM bq_cases c WHERE {unwoken} AND status <> 'Pending-Assignment'
+             AND NOT EXISTS (SELECT 1 FROM bq_tickets t WHERE t.id = c.task AND t.state NOT IN ('completed', 'skipped', 'failed'))
+             AND NOT EXISTS (SELECT 1 FROM bq_cases o WHERE o.id = c.awaits AND o.resolved_at IS NULL)"
+        ),
+        "SELECT c.id || ' is open, though its parent ' || p.id || ' has ended' FROM bq_cases c JOIN bq_cases p ON p.id = c.parent
+         WHERE c.step IS NOT NULL AND p.resolved_at IS NOT NULL".into(),
+        "SELECT min(id) || ' and ' || max(id) || ' are open with one key' FROM bq_cases
+         WHERE key IS NOT NULL AND resolved_at IS NULL GROUP BY name, key HAVING count(*) > 1".into(),
+    ]
+    .map(|select| Check::Report("cases", select))
+    .into()
+}

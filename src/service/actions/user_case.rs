@@ -1,0 +1,102 @@
+//! Opening a case of a user's own type, and taking an action at its assignment.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::action::{Action, Deed, Proposal};
+use crate::{
+    engine::Txn,
+    model::{CaseId, CaseStatus, Done, Time},
+    service::Service,
+};
+
+fn parsed(data: &str) -> Result<Value> {
+    let data: Value = serde_json::from_str(data).map_err(|error| anyhow!("the data is not JSON: {error}"))?;
+    ensure!(data.is_object(), r#"the data must be a JSON object, such as {{"amount": 5}}"#);
+    Ok(data)
+}
+
+pub struct Open {
+    pub name: String,
+    pub data: String,
+}
+
+#[async_trait]
+impl Action for Open {
+    type Output = Done;
+
+    async fn plan(&self, service: &Service) -> Result<Proposal> {
+        let (name, known) = (&self.name, Vec::from_iter(service.config.cases.keys().cloned()));
+        ensure!(
+            known.contains(name),
+            "there is no [cases.{name}]; the configuration has: {}",
+            if known.is_empty() { "none".into() } else { known.join(", ") }
+        );
+        parsed(&self.data).map(|_| Proposal::new(format!("Open a case of {name}"), []))
+    }
+
+    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
+        let mut tx = Txn::begin(&service.db).await?;
+        let (case, is_new) = service.user_cases.open_one(&mut tx, &self.name, parsed(&self.data)?, deed.by).await?;
+        let message = if is_new {
+            format!("Opened {case}")
+        } else {
+            format!("{case} is already open with that key; nothing was changed")
+        };
+        deed.commit(tx, "case open", &case.to_string(), &message).await?;
+        Ok(Done { case: Some(case), already_open: Some(!is_new), ..Done::saying(message) })
+    }
+}
+
+pub struct Take {
+    pub case: CaseId,
+    pub action: String,
+    pub data: Option<String>,
+}
+
+#[async_trait]
+impl Action for Take {
+    type Output = Done;
+
+    async fn plan(&self, service: &Service) -> Result<Proposal> {
+        let (Self { case: id, action, data }, case) = (self, service.case(self.case).await?);
+        let detail =
+            case.users().with_context(|| format!("{id} is not of a type of your own, so it has no actions"))?;
+        ensure!(
+            case.status == CaseStatus::PendingAssignment,
+            "{id} is {}; an action needs {}",
+            case.status,
+            CaseStatus::PendingAssignment
+        );
+        let step = detail.step.as_deref().unwrap_or_default();
+        ensure!(
+            detail.actions.contains(action),
+            "{id} has no action {action} at {step}; choose {}",
+            detail.actions.join(" or ")
+        );
+        data.as_deref().map(parsed).transpose()?;
+        Ok(Proposal::new(format!("Take {action} on {id} ({})", case.name), [stay(step, detail.since)]))
+    }
+
+    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
+        let (Self { case, action, data }, mut tx) = (self, Txn::begin(&service.db).await?);
+        // Another assignment, or another round of a loop, may have an action of the same name.
+        let (step, since) = service.user_cases.stay(&mut tx, *case).await?;
+        ensure!(
+            deed.proposal.details == [stay(&step, since)],
+            "{case} has moved on since this was shown; look at it again"
+        );
+        let standing = service
+            .user_cases
+            .take_action(&mut tx, *case, action, data.as_deref().map(parsed).transpose()?, deed.by)
+            .await?;
+        let message = format!("Took {action}; {standing}");
+        deed.commit(tx, "case act", &case.to_string(), &message).await?;
+        Ok(Done { case: Some(*case), ..Done::saying(message) })
+    }
+}
+
+fn stay(step: &str, since: Time) -> String {
+    format!("It has been at {step} since {since}.")
+}

@@ -1,0 +1,58 @@
+//! Cases of users' own types.
+
+mod assignments;
+mod definitions;
+mod examples;
+mod races;
+mod steps;
+mod subcases;
+
+use serde_json::{Value, json};
+
+use crate::support::{Site, assert_has, wait_until};
+
+/// It fails for good until `mended` exists, and then gives 7.
+const WORK: &str = r#"[queues.work]
+    max_attempts = 1
+    handler = { command = ['sh', '-c', 'cat >> calls; test -e mended && echo {\"result\":7}'] }
+"#;
+
+impl Site {
+    #[track_caller]
+    fn open(&self, name: &str, data: Value) -> String {
+        self.json(["case", "open", name, &data.to_string()])["id"].as_str().unwrap().into()
+    }
+
+    #[track_caller]
+    fn shown(&self, case: &str) -> Value {
+        self.json(["case", "show", case])
+    }
+
+    /// Its status, and its step or outcome.
+    #[track_caller]
+    fn standing(&self, case: &str) -> String {
+        let case = self.shown(case);
+        format!(
+            "{} {}",
+            case["status"].as_str().unwrap(),
+            case["step"].as_str().or(case["outcome"].as_str()).unwrap_or("-")
+        )
+    }
+
+    #[track_caller]
+    fn drains_to(&self, case: &str, standing: &str) {
+        self.drain();
+        assert_eq!(self.standing(case), standing, "{:#}", self.shown(case));
+        self.ok("verify");
+    }
+
+    #[track_caller]
+    fn reaches(&self, case: &str, standing: &str) {
+        wait_until(&format!("{case} to be {standing}"), || self.standing(case) == standing);
+    }
+
+    fn events(&self, case: &str) -> Vec<String> {
+        let event = |it: &Value| format!("{}: {}", it["step"].as_str().unwrap(), it["event"].as_str().unwrap());
+        self.shown(case)["history"].as_array().unwrap().iter().map(event).collect()
+    }
+}

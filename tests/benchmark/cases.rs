@@ -1,0 +1,66 @@
+//! Users' own cases: their rate, and what it costs that very many wait.
+
+use std::time::Duration;
+
+use crate::{
+    record,
+    rig::{self, seconds},
+    support::{Backend, Site},
+};
+
+const WORK: &str = "[queues.work]\nhandler = { sql = 'INSERT INTO done VALUES (CAST($1 AS BIGINT)) RETURNING id' }\n";
+
+fn filled(backend: Backend, queue: &str, count: usize, steps: &str) -> Site {
+    let site = rig::site(backend);
+    site.database.sql("CREATE TABLE done (id BIGINT)");
+    site.configure(&format!(
+        "{WORK}[queues.open]\nhandler = {{ case = 'c' }}\n[cases.c]\nprefix = 'C'\nkey = 'id'\nsteps = [{steps}]"
+    ));
+    for first in (0..count).step_by(100_000) {
+        let lines: String =
+            (first..count.min(first + 100_000)).map(|id| format!("{{\"id\":{id},\"amount\":10.50}}\n")).collect();
+        assert_eq!(site.add_lines(&format!("{queue} --key-field id"), lines).wait().code, Some(0));
+    }
+    rig::settle(&site);
+    site
+}
+
+pub fn three_steps(backend: Backend, rounds: usize) {
+    const COUNT: usize = 50_000;
+    for _ in 0..rounds {
+        let [cases, plain] = ["open", "work"].map(|queue| {
+            let site = filled(
+                backend,
+                queue,
+                COUNT,
+                "{ set = { fee = 'amount * 0.015' } }, { run = 'work' }, { resolve = 'done' }",
+            );
+            let (took, _) = rig::run_until_idle(&site);
+            assert_eq!(site.database.number("SELECT count(*) FROM done"), COUNT as i64);
+            assert!(site.list("case list --open").is_empty());
+            COUNT as f64 / took
+        });
+        record(backend, "Cases of three steps", "/s", cases, plain);
+    }
+}
+
+pub fn waiting(backend: Backend, _: usize) {
+    let [many, none] = [1_000_000, 0].map(|count| {
+        let site = filled(backend, "open", count, "{ wait = '14d' }");
+        rig::run_until_idle(&site);
+        rig::settle(&site);
+        assert_eq!(site.list("case steps")[0]["cases"], count);
+        let node = site.serve();
+        let cpu = || {
+            let stat = std::fs::read_to_string(format!("/proc/{}/stat", node.id())).unwrap();
+            stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() * 10.0).sum::<f64>()
+        };
+        let before = cpu();
+        std::thread::sleep(Duration::from_secs(30));
+        let idle = (cpu() - before) / 30.0;
+        let commands = ["status", "case steps", "case list --limit 50 --type c --step step-1"];
+        (idle, seconds(|| commands.iter().for_each(|command| drop(site.ok(*command)))) * 1000.0)
+    });
+    record(backend, "An idle node's CPU, with a million cases waiting", "ms/s", many.0, none.0);
+    record(backend, "Status, steps and a page, with a million waiting", "ms", many.1, none.1);
+}
