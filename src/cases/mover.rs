@@ -56,7 +56,7 @@ impl Mover {
         let woken = wakings::take(session.tx, BATCH).await?;
         let (count, (mut due, others)) =
             (woken.len(), woken.into_iter().partition::<BTreeSet<_>, _>(|id| id.kind == CaseKind::User));
-        places::wake_waiters(session.tx, others).await?;
+        wakings::of_waiters(session.tx, Vec::from_iter(others)).await?;
         let now = session.tx.now();
         due.extend(places::timed(session.tx, now, BATCH).await?.into_iter().map(|(id, _)| id));
         session.now = now;

@@ -18,7 +18,7 @@ use crate::{
     engine::{
         CaseRequest, CaseTypes, Destination, Failure, MOST_KEY_BYTES, NewRecord, Ticket, Txn,
         places::{self, Placed},
-        records,
+        records, wakings,
     },
     model::{
         CaseAction, CaseId, CaseKind, CaseStatus, Prefix, QueueName, RecordId, RecordKind, State, Time, mask_cards,
@@ -281,7 +281,7 @@ impl<'a> Session<'a> {
         }
         places::save(self.tx, &placed).await?;
         let moved = self.cases.values().filter(|case| case.has_moved && !case.is_new);
-        places::wake_waiters(self.tx, Vec::from_iter(moved.map(|case| case.row.id))).await?;
+        wakings::of_waiters(self.tx, Vec::from_iter(moved.map(|case| case.row.id))).await?;
         let is_news = |case: &&Live| case.assignment().is_some() || (case.has_moved && case.row.status.is_resolved());
         let news = self.cases.values().filter(is_news);
         let news: Vec<_> = news

@@ -115,7 +115,7 @@ impl<P: Serialize + DeserializeOwned> CaseRow<P> {
     pub async fn save(&mut self, tx: &mut Tx) -> store::Result<()> {
         self.updated_at = tx.now();
         if self.status >= CaseStatus::PendingCompletion {
-            wakings::of_cases(tx, vec![self.id]).await?;
+            wakings::of_case(tx, self.id).await?;
         }
         self.error = self.error.as_deref().map(storable);
         if self.status.is_resolved() && self.resolved_at.is_none() {

@@ -93,12 +93,6 @@ pub async fn adopt(tx: &mut Tx, child: CaseId, parent: CaseId) -> Result<()> {
     tx.execute(sql!("UPDATE bq_cases SET parent = $2 WHERE id = $1", child, parent)).await.map(drop)
 }
 
-/// Has those that wait for any of these looked at soon.
-pub async fn wake_waiters(tx: &mut Tx, awaited: impl IntoIterator<Item = CaseId>) -> Result<()> {
-    let update = "UPDATE bq_cases AS c SET wake_at = $1 FROM @rows WHERE c.awaits = v.id";
-    tx.execute(sql!(update, tx.now()).with(rows!(awaited, |id| { id: id }))).await.map(drop)
-}
-
 /// The first to be woken, with their times.
 pub async fn timed(tx: &mut Tx, by: Time, most: usize) -> Result<Vec<(CaseId, Time)>> {
     tx.all(sql!("SELECT id, wake_at FROM bq_cases WHERE wake_at <= $1 ORDER BY wake_at LIMIT $2", by, most)).await

@@ -3,20 +3,26 @@
 
 use crate::{
     model::{CaseId, RecordId, Time},
-    store::{Result, Signal, Tx, rows, sql},
+    store::{Result, Rows, Signal, Tx, rows, sql},
 };
 
-pub async fn of_cases(tx: &mut Tx, cases: Vec<CaseId>) -> Result<()> {
-    let now = tx.now();
-    if tx.execute(rows!(cases, |case| { case_id: case, at: now }).insert_into("bq_wakings")).await? > 0 {
-        tx.signal(Signal::Changed);
-    }
-    Ok(())
+pub(super) async fn of_case(tx: &mut Tx, case: CaseId) -> Result<()> {
+    add(tx, "v.id FROM @rows", rows!([case], |id| { id: id })).await
 }
 
 pub(super) async fn of_records(tx: &mut Tx, records: Vec<RecordId>) -> Result<()> {
-    let insert = "INSERT INTO bq_wakings (case_id, at) SELECT r.case_id, $1 FROM @rows CROSS JOIN bq_records r WHERE r.id = v.id";
-    if tx.execute(sql!(insert, tx.now()).with(rows!(records, |id| { id: id }))).await? > 0 {
+    add(tx, "r.case_id FROM @rows CROSS JOIN bq_records r WHERE r.id = v.id", rows!(records, |id| { id: id })).await
+}
+
+/// For those that wait for any of these.
+pub async fn of_waiters(tx: &mut Tx, awaited: Vec<CaseId>) -> Result<()> {
+    add(tx, "c.id FROM @rows CROSS JOIN bq_cases c WHERE c.awaits = v.id", rows!(awaited, |id| { id: id })).await
+}
+
+async fn add(tx: &mut Tx, cases: &str, rows: Rows) -> Result<()> {
+    if tx.execute(sql!(format!("INSERT INTO bq_wakings (at, case_id) SELECT $1, {cases}"), tx.now()).with(rows)).await?
+        > 0
+    {
         tx.signal(Signal::Changed);
     }
     Ok(())

@@ -45,7 +45,7 @@ fn a_message_that_comes_early_waits_for_its_case(site: Site) {
     site.configure(&format!("{TYPE}backlog_age = '200ms'"));
     site.ok("queue add approvals --key 3 {}");
     let _node = site.serve();
-    site.needs_attention(&["case-not-found"]);
+    wait_until("it to give up", || site.outcomes()[2].contains("case-not-found"));
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn an_assignment_is_not_ready_before_its_delay(site: Site) {
              service_level = {{ delay = '2h', goal = '1d', deadline = '24h', calendar = 'c' }} }}]"
     ));
     let (case, open_days) =
-        (site.open("c", json!({})), days(-2).last().unwrap().iter_days().skip(1).take(4).collect::<Vec<_>>());
+        (site.open("c", json!({})), days(-2).next_back().unwrap().iter_days().skip(1).take(4).collect::<Vec<_>>());
     let times = ["until", "goal", "deadline"].map(|time| site.shown(&case)[time].clone());
     assert_eq!(times, [0, 1, 3].map(|day| json!(format!("{}T11:00:00.000Z", open_days[day]))));
     site.fails(1, ["case", "act", &case, "again"]);

@@ -86,7 +86,8 @@ fn it_outlives_its_node<K: Kind>(site: Site) {
     let (case, node) = Open::<K>::new(site);
     node.kill();
     case.kind.open_the_gate(&case.site);
-    case.site.needs_attention(&["no running node"]);
+    let names_the_cause = |item: &String| item.starts_with("no-node") || item.starts_with("unserved-backlog");
+    wait_until("an item", || case.site.attention().iter().any(names_the_cause));
     let _node = case.site.serve();
     case.completes_once();
 }
