@@ -108,3 +108,37 @@ CREATE TABLE bq_early_records (
     ended TEXT,
     PRIMARY KEY (name, key, record_id)
 );
+
+-- Where a flow's batch run keeps what must outlive a crash. One without a case is swept away.
+-- `held` is the sum of its chunks' `size`.
+CREATE TABLE bq_shelves (id @serial, case_id TEXT REFERENCES bq_cases (id) ON DELETE SET NULL, held BIGINT NOT NULL);
+CREATE INDEX bq_shelves_by_case ON bq_shelves (case_id);
+-- Part 0 is the source's rows, and part n those for the nth destination. A chunk is JSON.
+CREATE TABLE bq_shelved_rows (
+    shelf BIGINT NOT NULL,
+    part BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    size BIGINT NOT NULL,
+    chunk TEXT NOT NULL,
+    PRIMARY KEY (shelf, part, number)
+);
+-- In the next two, shelf 0 is that of records and single rows.
+-- What a call or a window has given a row that is not through yet, as JSON.
+CREATE TABLE bq_memos (
+    shelf BIGINT NOT NULL,
+    row_name TEXT NOT NULL,
+    step TEXT NOT NULL,
+    given TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    PRIMARY KEY (shelf, row_name, step)
+);
+-- A key's running totals before and after the rows of one instant, as JSON. The key is a digest.
+CREATE TABLE bq_windows (
+    shelf BIGINT NOT NULL,
+    key TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    totals TEXT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (shelf, key, at)
+);
+CREATE INDEX bq_windows_expiring ON bq_windows (expires_at) WHERE shelf = 0;

@@ -10,6 +10,7 @@ mod config;
 mod console;
 mod engine;
 mod files;
+mod flows;
 mod handlers;
 mod ingest;
 mod jobs;

@@ -15,7 +15,7 @@ use crate::{
     cases,
     cli::{self, Options},
     config::Source,
-    ingest, jobs,
+    flows, ingest, jobs,
     model::{FileFormat, Reply, Request, counted, printable},
     service::{Service, actions::Import, json_line},
     simulator::{self, Simulator},
@@ -48,12 +48,16 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
     let visa = Simulator::start(simulation).await?;
     // One pass without a terminal has nobody to slow down for.
     let settings: String = CONFIG.split_inclusive('\n').filter(|line| live || !line.starts_with("rate")).collect();
-    let config =
-        settings.replace("SIMULATOR", visa.url()) + jobs::demo::CONFIG + ingest::demo::CONFIG + cases::demo::CONFIG;
+    let config = settings.replace("SIMULATOR", visa.url())
+        + jobs::demo::CONFIG
+        + ingest::demo::CONFIG
+        + cases::demo::CONFIG
+        + flows::demo::CONFIG;
     fs::write(folder.join("batchq.toml"), config)?;
     visa.write_disputes(&folder.join("disputes.csv"))?;
     visa.write_missing_disputes(&folder.join("late-disputes.csv"))?;
     ingest::demo::write_drops(&folder)?;
+    flows::demo::write_table(&folder)?;
 
     let source = Source { config: Some(folder.join("batchq.toml")), database: None };
     let config = source.load()?;
@@ -62,6 +66,7 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
     let mut tx = service.db.write().await?;
     tx.script(jobs::demo::SET_UP).await?;
     tx.script(ingest::demo::TABLE).await?;
+    tx.script(flows::demo::TABLE).await?;
     tx.commit().await?;
     import(&service, "disputes.csv").await?;
     cases::demo::start(&service.db, &service.user_cases).await?;

@@ -90,6 +90,14 @@ pub fn bad_data(why: impl ToString) -> Failure {
     Failure::new("bad-case-data", why).for_good()
 }
 
+/// The reader refuses what is nested over 128 deep, and the case must be read again.
+pub fn within_limits(data: &Value) -> Result<(), Failure> {
+    match data.to_string().len() > MOST_PAYLOAD_BYTES || depth(data) > 100 {
+        true => Err(bad_data("the case's data would be over its limit of 1 MiB, or of 100 levels")),
+        false => Ok(()),
+    }
+}
+
 impl Live {
     pub fn step(&self) -> Option<&Step> {
         self.definition.steps.named(&self.row.progress.step)
@@ -116,10 +124,7 @@ impl Live {
         if self.definition.mask {
             mask_json(&mut data);
         }
-        // The reader refuses what is nested over 128 deep, and the case must be read again.
-        if data.to_string().len() > MOST_PAYLOAD_BYTES || depth(&data) > 100 {
-            return Err(bad_data("the case's data would be over its limit of 1 MiB, or of 100 levels"));
-        }
+        within_limits(&data)?;
         self.body.data = data;
         Ok(())
     }

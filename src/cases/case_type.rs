@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     config::Config,
-    engine::{CaseRequest, CaseType, CaseTypes, Desk, Txn, Workloads, cases::AnyCase, places, verify::Check},
+    engine::{CaseDesk, CaseRequest, CaseType, CaseTypes, Txn, Workloads, cases::AnyCase, places, verify::Check},
     model::{Attention, Case, CaseId, CaseKind, Node, StepCount, Time, counted},
     store::{Db, Tx},
 };
@@ -34,7 +34,7 @@ impl UserCases {
         }
     }
 
-    pub fn desk(&self) -> Arc<dyn Desk> {
+    pub fn desk(&self) -> Arc<dyn CaseDesk> {
         self.office.clone()
     }
 

@@ -7,11 +7,12 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
+    case::within_limits,
     early,
     session::{Office, Session},
 };
 use crate::{
-    engine::{Claimed, Desk, Failure, Outcome, Txn},
+    engine::{CaseDesk, Claimed, Failure, Outcome, Txn},
     model::{CaseId, DAY, Time, span},
 };
 
@@ -21,19 +22,26 @@ const LONG: Duration = DAY.saturating_mul(30);
 type Delivered = (Outcome, Option<CaseId>);
 
 #[async_trait]
-impl Desk for Office {
-    async fn deliver(
+impl CaseDesk for Office {
+    fn admit(&self, name: &str, data: &Value) -> Result<(), Failure> {
+        self.key_of(self.definition(name)?, data).and_then(|_| within_limits(data))
+    }
+
+    async fn open(&self, tx: &mut Txn, name: &str, all: Vec<(String, Value)>) -> Result<Vec<Delivered>> {
+        let mut session = Session::begin(tx, self).await?;
+        let delivered = session.open_for(name, all).await?;
+        session.finish().await.map(|()| delivered)
+    }
+
+    async fn act(
         &self,
         tx: &mut Txn,
         name: &str,
-        action: Option<&str>,
+        action: &str,
         records: Vec<(&Claimed, Value)>,
     ) -> Result<Vec<Delivered>> {
         let mut session = Session::begin(tx, self).await?;
-        let delivered = match action {
-            Some(action) => session.act_for(name, action, records).await?,
-            None => session.open_for(name, records).await?,
-        };
+        let delivered = session.act_for(name, action, records).await?;
         session.finish().await.map(|()| delivered)
     }
 }
@@ -43,18 +51,14 @@ fn its_own(result: Result<Delivered>) -> Result<Delivered> {
     result.or_else(|error| Ok((Outcome::Failed(error.downcast()?), None)))
 }
 
-fn by(record: &Claimed) -> String {
-    format!("record {} of {}", record.ticket.id, record.ticket.queue)
-}
-
 impl Session<'_> {
-    async fn open_for(&mut self, name: &str, records: Vec<(&Claimed, Value)>) -> Result<Vec<Delivered>> {
-        let (definition, mut delivered) = (self.definition(name)?, Vec::new());
-        let keys: Vec<_> = records.iter().filter_map(|(_, data)| self.key_of(definition, data).ok()?).collect();
+    async fn open_for(&mut self, name: &str, records: Vec<(String, Value)>) -> Result<Vec<Delivered>> {
+        let (definition, mut delivered) = (self.office.definition(name)?, Vec::new());
+        let keys: Vec<_> = records.iter().filter_map(|(_, data)| self.office.key_of(definition, data).ok()?).collect();
         self.look_up(name, keys.iter().map(String::as_str)).await?;
-        for (record, data) in records {
+        for (by, data) in records {
             let opened = async {
-                match self.open(name, data, &by(record), None).await? {
+                match self.open(name, data, &by, None).await? {
                     (id, true) => self.advance_by_id(id).await.map(|()| (Outcome::COMPLETED, Some(id))),
                     (id, false) => Ok((Outcome::Completed { note: Some(format!("{id} was already open")) }, Some(id))),
                 }
@@ -118,7 +122,7 @@ impl Session<'_> {
         };
         let mut case = self.take(id).await?;
         let is_there = case.assignment().is_some_and(|assign| assign.actions.contains_key(action));
-        let taken = if is_there { self.take_action(&mut case, action, Some(data), &by(record)) } else { Ok(()) };
+        let taken = if is_there { self.take_action(&mut case, action, Some(data), &record.title()) } else { Ok(()) };
         self.put(case);
         taken?;
         match is_there {

@@ -38,6 +38,31 @@ pub struct Office {
     pub others: CaseTypes,
 }
 
+impl Office {
+    pub fn definition(&self, name: &str) -> Result<&Arc<CaseConfig>, Failure> {
+        self.config.cases.get(name).ok_or_else(|| {
+            Failure::new("case-type-unknown", format!("there is no [cases.{name}] in the configuration"))
+        })
+    }
+
+    pub fn key_of(&self, definition: &CaseConfig, data: &Value) -> Result<Option<String>, Failure> {
+        let Some(expression) = &definition.key else { return Ok(None) };
+        let key = match expression.value(&Scope::of(data, self.config.timezone))? {
+            Value::String(text) if !text.is_empty() && text.len() <= MOST_KEY_BYTES => without_nul(&text),
+            Value::Number(number) if number.as_str().len() <= MOST_KEY_BYTES => number.to_string(),
+            _ => {
+                return Err(bad_data(format!(
+                    "the data has no key: `{expression}` must be a number, or text of up to {MOST_KEY_BYTES} bytes"
+                )));
+            }
+        };
+        match definition.mask && mask_cards(&key) != key {
+            true => Err(bad_data("the key is a card number, and masked it could not be told from another")),
+            false => Ok(Some(key)),
+        }
+    }
+}
+
 pub struct Session<'a> {
     pub tx: &'a mut Txn,
     pub office: &'a Office,
@@ -101,34 +126,11 @@ impl<'a> Session<'a> {
         Some((id, self.cases.get(&id).map_or(was_open, |case| !case.row.status.is_resolved())))
     }
 
-    pub fn definition(&self, name: &str) -> Result<&'a Arc<CaseConfig>, Failure> {
-        self.office.config.cases.get(name).ok_or_else(|| {
-            Failure::new("case-type-unknown", format!("there is no [cases.{name}] in the configuration"))
-        })
-    }
-
-    pub fn key_of(&self, definition: &CaseConfig, data: &Value) -> Result<Option<String>, Failure> {
-        let Some(expression) = &definition.key else { return Ok(None) };
-        let key = match expression.value(&Scope::of(data, self.office.config.timezone))? {
-            Value::String(text) if !text.is_empty() && text.len() <= MOST_KEY_BYTES => without_nul(&text),
-            Value::Number(number) if number.as_str().len() <= MOST_KEY_BYTES => number.to_string(),
-            _ => {
-                return Err(bad_data(format!(
-                    "the data has no key: `{expression}` must be a number, or text of up to {MOST_KEY_BYTES} bytes"
-                )));
-            }
-        };
-        match definition.mask && mask_cards(&key) != key {
-            true => Err(bad_data("the key is a card number, and masked it could not be told from another")),
-            false => Ok(Some(key)),
-        }
-    }
-
     /// Opens a case before its first step. False with the one that its key has open already.
     pub async fn open(&mut self, name: &str, data: Value, by: &str, parent: Option<&Row>) -> Result<(CaseId, bool)> {
-        let (definition, depth) = (self.definition(name)?, parent.map_or(0, |parent| parent.progress.depth + 1));
+        let (definition, depth) = (self.office.definition(name)?, parent.map_or(0, |parent| parent.progress.depth + 1));
         let Value::Object(fields) = &data else { return Err(bad_data("a case's data must be a JSON object").into()) };
-        let key = self.key_of(definition, &data)?;
+        let key = self.office.key_of(definition, &data)?;
         self.look_up(name, key.as_deref().into_iter()).await?;
         if let Some((open, true)) = key.as_ref().and_then(|key| self.with_key(name, key)) {
             return Ok((open, false));

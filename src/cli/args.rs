@@ -95,7 +95,7 @@ pub enum Operation {
     /// List, stop and reactivate queues, and add records to them
     #[command(subcommand)]
     Queue(QueueCommand),
-    /// List and manage BatchQ, Batch Job and ingestion cases, and your own
+    /// List and manage BatchQ, Batch Job, ingestion and flow cases, and your own
     #[command(subcommand)]
     Case(CaseCommand),
     /// List, retry, hold and dismiss records
@@ -109,6 +109,9 @@ pub enum Operation {
     /// Create Batch Job cases
     #[command(subcommand)]
     Job(JobCommand),
+    /// List and run data flows
+    #[command(subcommand)]
+    Flow(FlowCommand),
     /// List, stop and reactivate file listeners
     #[command(subcommand)]
     Listener(ListenerCommand),
@@ -392,6 +395,25 @@ pub enum JobCommand {
         #[arg(long)]
         activate: bool,
         /// Count its records and try a sample, rolled back; create nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum FlowCommand {
+    /// List the flows, with their sources and destinations
+    List(List),
+    /// Start a batch run of a flow's select, or take one row through the flow now
+    Run {
+        name: String,
+        /// One of the flow's parameters
+        #[arg(long, value_name = "NAME=VALUE")]
+        set: Vec<String>,
+        /// Run this row at once, and print it as it is after the steps, or null
+        #[arg(long, value_name = "JSON")]
+        one: Option<String>,
+        /// Show a sample after each step; write and call nothing
         #[arg(long)]
         dry_run: bool,
     },

@@ -8,13 +8,14 @@ use serde_json::json;
 use super::{
     args::*,
     confirm::confirm,
-    output::{Output, progress, report},
+    output::{Output, progress, report, say},
 };
 use crate::{
     model::*,
     service::{
         BUILT_IN_TABLES, Service,
-        actions::{Add, Import, Payloads},
+        actions::{Add, Import, Payloads, RunOne},
+        json_line,
     },
 };
 
@@ -54,6 +55,7 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
         Operation::Case(command) => cli.case(command).await,
         Operation::Record(command) => cli.record(command).await,
         Operation::Dispute(command) => cli.dispute(command).await,
+        Operation::Flow(command) => cli.flow(command).await,
         Operation::Job(JobCommand::Create { name, form, draft, activate, dry_run }) => {
             let start = if draft {
                 JobStart::Draft
@@ -242,6 +244,20 @@ impl Cli<'_> {
                 let verb = if added.dropped > 0 { "Dropped: it is a repeat of" } else { "Queued" };
                 self.out.either(&record, [format!("{verb} record {id}")])
             }
+        }
+    }
+
+    async fn flow(&self, command: FlowCommand) -> Result<()> {
+        match command {
+            FlowCommand::List(list) => self.list(Listing::Flows, list).await,
+            FlowCommand::Run { name, set, one, dry_run: true } => {
+                let trial = self.service.try_flow(&name, &set, one.as_deref()).await?;
+                self.out.either(&trial, trial.lines().into_iter().chain(["Nothing was changed.".into()]))
+            }
+            FlowCommand::Run { name, set, one: Some(row), .. } => {
+                say([json_line(&self.service.run(&RunOne { name, set, row }, self.reason(), &|_| ()).await?)?])
+            }
+            FlowCommand::Run { name, set, .. } => self.act(Intent::RunFlow { name, set }).await,
         }
     }
 

@@ -20,6 +20,7 @@ pub fn columns(listing: &Listing) -> &'static [&'static str] {
         }
         Listing::Failures => &["count", "cause", "queues", "first_seen", "last_seen", "nearest_deadline", "example"],
         Listing::Receipts => &["id", "at", "by", "total", "pending", "completed", "failed_again", "skipped", "what"],
+        Listing::Flows => &["name", "sources", "parameters", "to"],
         Listing::Steps => &["type", "step", "cases", "oldest", "does"],
         Listing::Cases(filter) if filter.kind == Some(CaseKind::User) || filter.name.is_some() => {
             &["id", "name", "key", "status", "step|step|outcome", "since", "detail|error|waits_for"]

@@ -52,6 +52,7 @@ impl Config {
                 let selects = self.jobs.get(name).is_some_and(|job| job.select.is_some());
                 require(selects, &[], format!("there is no [jobs.{name}] with a select; add one"))
             }
+            Does::Open { kind: CaseKind::Flow, name, .. } => self.require_flow(name, &[]).map(drop),
             Does::Open { name, .. } => self.require_case(name, &[]).map(drop),
             Does::WaitFor(Awaited { step: Some(awaited), .. }) => {
                 let is_known = self.cases.values().any(|case| case.steps.position(awaited).is_some());

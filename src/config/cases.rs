@@ -113,6 +113,7 @@ struct WrittenStep {
     service_level: Option<Level>,
     open: Option<String>,
     job: Option<String>,
+    flow: Option<String>,
     data: Option<Expression>,
     parallel: Option<bool>,
     set: Option<BTreeMap<String, Expression>>,
@@ -142,6 +143,7 @@ impl TryFrom<WrittenStep> for Step {
             all.assign.map(assign),
             all.open.map(|name| open(CaseKind::User, name)),
             all.job.map(|name| open(CaseKind::Job, name)),
+            all.flow.map(|name| open(CaseKind::Flow, name)),
             all.set.map(Does::Set),
             all.resolve.map(Does::Resolve),
         ];
@@ -153,7 +155,11 @@ impl TryFrom<WrittenStep> for Step {
             }
             (Some(does), None, _) => does,
             (None, _, Some(_)) => Does::Jump,
-            _ => return Err("a step has one of run, wait, wait_until, wait_for, assign, open, job, set and resolve"),
+            _ => {
+                return Err(
+                    "a step has one of run, wait, wait_until, wait_for, assign, open, job, flow, set and resolve",
+                );
+            }
         };
         if all.actions.is_some() || all.service_level.is_some() || all.data.is_some() || all.parallel.is_some() {
             return Err("actions and service_level are for assign, and data and parallel for a subcase");

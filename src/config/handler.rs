@@ -20,13 +20,15 @@ pub struct HandlerConfig {
     pub conditions: Vec<(Condition, Expression)>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum HandlerKind {
     Sql(SqlConfig),
     Command(CommandConfig),
     Http(Box<HttpConfig>),
     Mail(MailConfig),
     Case(CaseHandler),
+    Flow(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -94,6 +96,7 @@ struct Written {
     json: Option<Expression>,
     mail: Option<MailConfig>,
     case: Option<String>,
+    flow: Option<String>,
     act: Option<String>,
     data: Option<Expression>,
     retry_if: Option<Expression>,
@@ -106,24 +109,25 @@ impl TryFrom<Written> for HandlerConfig {
     type Error = String;
 
     fn try_from(mut all: Written) -> Result<Self, String> {
-        let kind = match (all.sql, all.command, all.http, all.mail, all.case) {
-            (Some(statements), None, None, None, None) => {
+        let kind = match (all.sql, all.command, all.http, all.mail, all.case, all.flow) {
+            (Some(statements), None, None, None, None, None) => {
                 HandlerKind::Sql(SqlConfig { statements, params: all.params.take() })
             }
-            (None, Some(words), None, None, None) => {
+            (None, Some(words), None, None, None, None) => {
                 HandlerKind::Command(CommandConfig { words, args: all.args.take().unwrap_or_default() })
             }
-            (None, None, Some(url), None, None) => {
+            (None, None, Some(url), None, None, None) => {
                 let headers =
                     all.headers.take().into_iter().flatten().map(|(name, value)| Ok((own_header(&name)?, value)));
                 let (headers, method) = (headers.collect::<Result<_, String>>()?, method(all.method.take())?);
                 HandlerKind::Http(HttpConfig { url, method, headers, json: all.json.take() }.into())
             }
-            (None, None, None, Some(mail), None) => HandlerKind::Mail(mail),
-            (None, None, None, None, Some(name)) => {
+            (None, None, None, Some(mail), None, None) => HandlerKind::Mail(mail),
+            (None, None, None, None, Some(name), None) => {
                 HandlerKind::Case(CaseHandler { name, act: all.act.take(), data: all.data.take() })
             }
-            _ => return Err("a handler has one of sql, command, http, mail and case".into()),
+            (None, None, None, None, None, Some(name)) => HandlerKind::Flow(name),
+            _ => return Err("a handler has one of sql, command, http, mail, case and flow".into()),
         };
         let strays = [
             (all.params.is_some(), "params is for sql"),
@@ -162,6 +166,19 @@ fn own_header(name: &str) -> Result<HeaderName, String> {
 }
 
 impl HandlerKind {
+    pub fn noun(&self) -> &'static str {
+        self.into()
+    }
+
+    pub fn flow(&self) -> Option<&str> {
+        if let Self::Flow(name) = self { Some(name) } else { None }
+    }
+
+    /// Its work is outside any database.
+    pub fn calls_out(&self) -> bool {
+        matches!(self, Self::Command(_) | Self::Http(_) | Self::Mail(_))
+    }
+
     /// Those that make the call.
     pub fn expressions(&self) -> Vec<&Expression> {
         let (templates, bare): (Vec<&Template>, Vec<_>) = match self {
@@ -171,6 +188,7 @@ impl HandlerKind {
                 http.headers.iter().map(|(_, value)| value).chain([&http.url.template]).collect(),
                 http.json.iter().collect(),
             ),
+            Self::Flow(_) => Default::default(),
             Self::Case(case) => (Vec::new(), case.data.iter().collect()),
             Self::Mail(mail) => (mail.to.iter().chain([&mail.subject, &mail.text]).collect(), Vec::new()),
         };

@@ -12,7 +12,7 @@ use crate::{
 };
 
 const SECOND: Duration = Duration::from_secs(1);
-const MOST_THREADS: usize = 1000;
+pub(super) const MOST_THREADS: usize = 1000;
 
 impl Config {
     pub(super) fn validate(&self) -> Result<(), Problem> {
@@ -42,6 +42,7 @@ impl Config {
         }
         self.cases.iter().try_for_each(|(name, case)| self.validate_case(name, case))?;
         self.refuse_cycles()?;
+        self.validate_flows()?;
         self.validate_ingestion()
     }
 
@@ -153,8 +154,13 @@ impl Config {
         validate_period(schedule.every, &at("every"))?;
         validate_period(schedule.timeout, &at("timeout"))?;
         require(schedule.max_attempts != Some(0), &at("max_attempts"), "must be at least 1")?;
-        let kinds = [schedule.handler.is_some(), schedule.job.is_some(), schedule.case.is_some()];
-        require(kinds.into_iter().filter(|set| *set).count() == 1, &at("handler"), "set one of handler, job and case")?;
+        let kinds =
+            [schedule.handler.is_some(), schedule.job.is_some(), schedule.case.is_some(), schedule.flow.is_some()];
+        require(
+            kinds.into_iter().filter(|set| *set).count() == 1,
+            &at("handler"),
+            "set one of handler, job, flow and case",
+        )?;
         if let Some(case) = &schedule.case {
             let key = self.require_case(case, &at("case"))?.key.as_ref();
             let mut data = run_payload(&name.into(), Time(0), self.timezone);
@@ -167,10 +173,20 @@ impl Config {
                 &at("case"),
                 "the case's key is not in its data, which is schedule, slot, date and what set gives",
             )?;
-            let plain = schedule.max_attempts.is_none()
-                && schedule.retry_delay.or(schedule.timeout).is_none()
-                && !schedule.every_node;
-            require(plain && schedule.access_group.is_none(), &at("case"), "takes none of a handler's settings")?;
+        }
+        if let Some(flow) = &schedule.flow {
+            require(
+                self.require_flow(flow, &at("flow"))?.select.is_some(),
+                &at("flow"),
+                "a scheduled flow needs a select",
+            )?;
+        }
+        let plain = schedule.max_attempts.is_none()
+            && schedule.retry_delay.or(schedule.timeout).is_none()
+            && !schedule.every_node
+            && schedule.access_group.is_none();
+        for (opened, key) in [(&schedule.case, "case"), (&schedule.flow, "flow")] {
+            require(plain || opened.is_none(), &at(key), "takes none of a handler's settings")?;
         }
         self.validate_handler(
             schedule.handler.as_ref(),
@@ -207,9 +223,11 @@ impl Config {
 
     /// An expression that failed as its slot fired would hold up every schedule, so each is tried here.
     fn validate_set(&self, name: &str, schedule: &ScheduleConfig) -> Result<(), Problem> {
-        let (at, wanted) = (["schedules", name, "set"], schedule.job.as_ref().and_then(|job| self.jobs.get(job)));
-        let wanted: BTreeSet<_> = wanted.iter().flat_map(|job| &job.parameters).collect();
-        let advice = format!("must give the parameters of the schedule's job, which are {:?}", Vec::from_iter(&wanted));
+        let job = schedule.job.iter().filter_map(|job| self.jobs.get(job)).flat_map(|job| &job.parameters);
+        let flow = schedule.flow.iter().filter_map(|flow| self.flows.get(flow)).flat_map(|flow| &flow.parameters);
+        let (at, wanted) = (["schedules", name, "set"], BTreeSet::from_iter(job.chain(flow)));
+        let advice =
+            format!("must give the parameters of the schedule's job or flow, which are {:?}", Vec::from_iter(&wanted));
         require(schedule.case.is_some() || schedule.set.keys().eq(wanted), &at, advice)?;
         let scope = Scope::of(&run_payload(&name.into(), Time(0), self.timezone), self.timezone);
         for expression in schedule.set.values() {
@@ -250,37 +268,35 @@ impl Config {
             require(queue.is_none() || handler.is_some(), &[section, name, key], "needs a handler of your own here")?;
             self.require_queue(queue.as_ref(), &[section, name, key])?;
         }
-        let at = [section, name, "handler"];
-        match handler.map(|handler| &handler.kind) {
-            Some(HandlerKind::Command(command)) => {
-                require(!command.words.is_empty(), &at, "the command needs a program")
-            }
-            Some(HandlerKind::Sql(sql)) => {
-                require(!sql.statements.is_empty(), &at, "the list of statements is empty")?;
+        handler.map_or(Ok(()), |handler| self.validate_handler_kind(&handler.kind, &[section, name, "handler"]))
+    }
+
+    pub(super) fn validate_handler_kind(&self, kind: &HandlerKind, at: &[&str]) -> Result<(), Problem> {
+        match kind {
+            HandlerKind::Command(command) => require(!command.words.is_empty(), at, "the command needs a program"),
+            HandlerKind::Sql(sql) => {
+                require(!sql.statements.is_empty(), at, "the list of statements is empty")?;
                 let has_values =
                     |text| sql.params.as_ref().is_none_or(|params| highest_parameter(text) <= params.len());
                 require(
                     sql.statements.iter().all(|text| has_values(text)),
-                    &at,
+                    at,
                     "the statement has more parameters than params gives",
                 )?;
-                sql.statements.iter().try_for_each(|statement| validate_statement(statement, &at))
+                sql.statements.iter().try_for_each(|statement| validate_statement(statement, at))
             }
-            Some(HandlerKind::Mail(mail)) => {
-                require(!mail.to.is_empty(), &at, "the mail needs someone to go to")?;
-                require(self.smtp.is_some(), &at, "a mail handler needs [smtp]")
+            HandlerKind::Mail(mail) => {
+                require(!mail.to.is_empty(), at, "the mail needs someone to go to")?;
+                require(self.smtp.is_some(), at, "a mail handler needs [smtp]")
             }
-            Some(HandlerKind::Case(CaseHandler { name, act, .. })) => {
-                let case = self.require_case(name, &at)?;
+            HandlerKind::Case(CaseHandler { name, act, .. }) => {
+                let case = self.require_case(name, at)?;
                 let Some(action) = act else { return Ok(()) };
-                require(
-                    case.steps.has_action(action),
-                    &at,
-                    format!("no assignment of {name} has the action {action}"),
-                )?;
-                require(case.key.is_some(), &at, format!("act finds a case by its key, and [cases.{name}] has none"))
+                require(case.steps.has_action(action), at, format!("no assignment of {name} has the action {action}"))?;
+                require(case.key.is_some(), at, format!("act finds a case by its key, and [cases.{name}] has none"))
             }
-            Some(HandlerKind::Http(_)) | None => Ok(()),
+            HandlerKind::Flow(name) => self.require_flow(name, at).map(drop),
+            HandlerKind::Http(_) => Ok(()),
         }
     }
 
@@ -351,7 +367,7 @@ fn validate_statement(statement: &str, keys: &[&str]) -> Result<(), Problem> {
 }
 
 /// The highest `$n` outside quotes. SQLite would take one that has no value for NULL.
-fn highest_parameter(statement: &str) -> usize {
+pub(super) fn highest_parameter(statement: &str) -> usize {
     let numbers = statement.split('\'').step_by(2).flat_map(|code| code.split('$').skip(1));
     numbers
         .filter_map(|rest| rest.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok())

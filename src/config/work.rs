@@ -65,7 +65,9 @@ pub struct ScheduleConfig {
     pub job: Option<String>,
     /// The type of which each run opens a case.
     pub case: Option<String>,
-    /// That job's parameters, or more of that case's data, from the run's `slot` and `date`.
+    /// The flow of which each run starts a batch run.
+    pub flow: Option<String>,
+    /// That job's or flow's parameters, or more of that case's data, from the run's `slot` and `date`.
     pub set: BTreeMap<String, Expression>,
     pub on_completed: Option<QueueName>,
     pub on_failed: Option<QueueName>,

@@ -40,6 +40,10 @@ static VIEWS: &[View] = &[
             cases("Your own cases", CaseKind::User, "No cases. batchq case open TYPE JSON opens one."),
         ])
     }),
+    View::new("Flows", || {
+        let flows = List::new("Flows", Listing::Flows, "No flows. Add [flows.NAME] to the configuration.");
+        Screen::of_lists(vec![cases("Flow runs", CaseKind::Flow, "No runs. R on a flow below starts one."), flows])
+    }),
     View::new("Listeners", || Screen::of_lists(vec![listeners()])),
     View::new("Nodes", || Screen::of_lists(vec![nodes()])),
     View::new("Requeues", || Screen::of_lists(vec![requeues()])),
@@ -191,7 +195,7 @@ impl Place {
             Item::Step(step) => ("cases", Self::Step(step.clone())),
             Item::Record(record) => ("open", Self::page(Request::Record(record.id))),
             Item::Dispute(_) => ("story", Self::page(Request::Find(item.name()))),
-            Item::Node(_) | Item::Listener(_) | Item::Receipt(_) | Item::Audit(_) => return None,
+            Item::Flow(_) | Item::Node(_) | Item::Listener(_) | Item::Receipt(_) | Item::Audit(_) => return None,
         })
     }
 

@@ -44,6 +44,11 @@ pub trait CaseType: Send + Sync {
     /// Many at once, because the console lists them every second. `whole` adds what only one case is shown with.
     async fn views(&self, tx: &mut Tx, cases: Vec<AnyCase>, whole: bool) -> Result<Vec<Case>>;
 
+    /// The case that an operator's action on this one is really for.
+    fn owner(&self, case: AnyCase) -> Result<CaseId> {
+        Ok(case.id)
+    }
+
     /// The details and the warnings of a confirmation. The case's status allows the action.
     async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)>;
 

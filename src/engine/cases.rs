@@ -13,6 +13,10 @@ use crate::{
 pub const VIEW: &str = "(SELECT id, status, created_at FROM bq_cases)";
 /// For a connection of a workload's own: sets the progress `$1` of the case `$2`, and clears its error.
 pub const SET_PROGRESS: &str = "UPDATE bq_cases SET progress = $1, error = NULL WHERE id = $2";
+/// The same, if the case is active and its progress is still `$3`. It then gives a row.
+pub const SWAP_PROGRESS: &str = "UPDATE bq_cases SET progress = $1, error = NULL
+    WHERE id = $2 AND progress = $3 AND status = 'Open-Active' RETURNING id";
+
 pub(super) const COLUMNS: &str = "id, name, status, error, created_by, created_at, updated_at, resolved_at, progress";
 
 #[derive(Clone, Debug)]
@@ -64,13 +68,27 @@ impl<P: Serialize + DeserializeOwned> CaseRow<P> {
         Self::select(tx, id, "@for_update").await
     }
 
+    /// As [`CaseRow::read`], for one that may have been pruned.
+    pub async fn peek(tx: &mut Tx, id: CaseId) -> store::Result<Option<Self>> {
+        Self::optional(tx, id, "").await
+    }
+
+    /// As [`CaseRow::lock`], for one that may have been pruned.
+    pub async fn find(tx: &mut Tx, id: CaseId) -> store::Result<Option<Self>> {
+        Self::optional(tx, id, "@for_update").await
+    }
+
     /// `None` if someone else has it.
     pub async fn try_lock(tx: &mut Tx, id: CaseId) -> store::Result<Option<Self>> {
-        tx.optional(sql!(format!("SELECT {COLUMNS} FROM bq_cases WHERE id = $1 @skip_locked"), id)).await
+        Self::optional(tx, id, "@skip_locked").await
+    }
+
+    async fn optional(tx: &mut Tx, id: CaseId, locking: &str) -> store::Result<Option<Self>> {
+        tx.optional(sql!(format!("SELECT {COLUMNS} FROM bq_cases WHERE id = $1 {locking}"), id)).await
     }
 
     async fn select(tx: &mut Tx, id: CaseId, locking: &str) -> Result<Self> {
-        let case = tx.optional(sql!(format!("SELECT {COLUMNS} FROM bq_cases WHERE id = $1 {locking}"), id)).await?;
+        let case = Self::optional(tx, id, locking).await?;
         case.with_context(|| format!("there is no case {id}; `batchq case list` shows the cases"))
     }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
@@ -11,7 +11,7 @@ use super::{Given, Stale, Ticket, Txn};
 use crate::{
     model::{CaseId, Cause, RecordId, Time},
     rules::ExpressionError,
-    store::{self, Db, is_shortage, sql},
+    store::{self, Db, StoreError, is_shortage, sql},
 };
 
 #[async_trait]
@@ -56,6 +56,13 @@ pub struct Claimed {
     pub access_group: Option<String>,
 }
 
+impl Claimed {
+    /// As the one who did something.
+    pub fn title(&self) -> String {
+        format!("record {} of {}", self.ticket.id, self.ticket.queue)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Outcome {
     Completed {
@@ -92,6 +99,8 @@ pub struct Failure {
 }
 
 impl Failure {
+    pub const UNAVAILABLE: &str = "sql-unavailable";
+
     pub fn new(cause: &str, error: impl ToString) -> Self {
         Self { cause: cause.into(), error: error.to_string(), is_final: false, is_excused: false, retry_after: None }
     }
@@ -100,6 +109,16 @@ impl Failure {
     pub fn on_the_way(cause: &str, error: impl ToString) -> Self {
         let error = error.to_string();
         if is_shortage(&error) { Self::new("no-resources", error).excused() } else { Self::new(cause, error) }
+    }
+
+    /// For an error of a user's database, which must not pass for one of ours.
+    pub fn of_theirs(what: &str, error: &StoreError) -> Self {
+        Self::on_the_way(if error.is_outage() { Self::UNAVAILABLE } else { "sql-error" }, format!("{what}: {error}"))
+    }
+
+    /// Waiting may cure it.
+    pub fn is_outage(&self) -> bool {
+        self.is_excused || self.cause.as_str() == Self::UNAVAILABLE
     }
 
     pub fn excused(self) -> Self {
@@ -117,17 +136,59 @@ impl From<ExpressionError> for Failure {
     }
 }
 
-/// Where a handler reaches users' cases.
+/// Where a handler reaches users' cases and flows, which are built above it.
+#[derive(Clone)]
+pub struct Desks {
+    pub cases: Arc<dyn CaseDesk>,
+    pub flows: Arc<dyn FlowDesk>,
+}
+
 #[async_trait]
-pub trait Desk: Send + Sync {
-    /// For each record and its data, opens a case of the type with this name, or takes the action on the one with its key.
-    async fn deliver(
+pub trait CaseDesk: Send + Sync {
+    /// Refuses data with which a case of the type with this name could not be opened.
+    fn admit(&self, name: &str, data: &Value) -> Result<(), Failure>;
+
+    /// Opens a case with each data, as opened by whoever comes with it.
+    async fn open(&self, tx: &mut Txn, name: &str, all: Vec<(String, Value)>)
+    -> Result<Vec<(Outcome, Option<CaseId>)>>;
+
+    /// Takes the action on the case that has each record's key.
+    async fn act(
         &self,
         tx: &mut Txn,
         name: &str,
-        action: Option<&str>,
+        action: &str,
         records: Vec<(&Claimed, Value)>,
     ) -> Result<Vec<(Outcome, Option<CaseId>)>>;
+}
+
+#[async_trait]
+pub trait FlowDesk: Send + Sync {
+    /// Takes each row to its destinations, and gives it as it was after the steps. `group` serves a flow that has none.
+    async fn run(
+        &self,
+        work: &mut Work,
+        name: &str,
+        group: Option<&str>,
+        rows: Vec<(Origin, Value)>,
+    ) -> Result<Vec<(Outcome, Value)>>;
+}
+
+/// The record that a row came in, or its place in a batch run.
+#[derive(Clone)]
+pub struct Origin {
+    pub id: RecordId,
+    /// No other row has it, and it is the same at every attempt.
+    pub name: String,
+    pub key: Option<String>,
+    pub attempt: i64,
+}
+
+impl Origin {
+    /// `None` for a row of a batch run, or of a call.
+    pub fn record(&self) -> Option<RecordId> {
+        (self.name == self.id.to_string()).then_some(self.id)
+    }
 }
 
 /// One call of a handler.
@@ -138,7 +199,7 @@ pub struct Work {
     claim: Option<(RecordId, Option<i64>)>,
     pub(super) tx: Option<Txn>,
     seat: Option<OwnedSemaphorePermit>,
-    pub desk: Option<Arc<dyn Desk>>,
+    pub desks: Option<Desks>,
     /// They are stored with the outcomes.
     pub results: HashMap<RecordId, Arc<Given>>,
 }
@@ -146,7 +207,16 @@ pub struct Work {
 impl Work {
     pub fn new(db: &Db, timeout: Duration, records: &[Claimed]) -> Self {
         let claim = records.first().map(|record| (record.ticket.id, record.ticket.claim));
-        Self { db: db.clone(), timeout, claim, tx: None, seat: None, desk: None, results: HashMap::new() }
+        Self { db: db.clone(), timeout, claim, tx: None, seat: None, desks: None, results: HashMap::new() }
+    }
+
+    /// For a part of this work that commits by itself, under the same claim.
+    pub fn apart(&self, timeout: Duration) -> Self {
+        Self { claim: self.claim, desks: self.desks.clone(), ..Self::new(&self.db, timeout, &[]) }
+    }
+
+    pub fn desks(&self) -> Result<Desks> {
+        self.desks.clone().context("this node runs no cases and no flows")
     }
 
     pub fn db(&self) -> &Db {
@@ -165,17 +235,26 @@ impl Work {
 
     /// The transaction that will commit with the records' outcomes, begun on first use.
     pub async fn tx(&mut self) -> store::Result<&mut Txn> {
-        let tx = match self.tx.take() {
-            Some(tx) => tx,
-            None => Txn::begin(&self.db).await?,
-        };
+        let tx = self.take_tx().await?;
         Ok(self.tx.insert(tx))
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.tx.is_some()
+    }
+
+    /// For work that has no record, and so commits by itself.
+    pub async fn take_tx(&mut self) -> store::Result<Txn> {
+        match self.tx.take() {
+            Some(tx) => Ok(tx),
+            None => Txn::begin(&self.db).await,
+        }
     }
 
     /// Commits what long work has done so far, or fails with [`Stale`] if the claim is no longer ours.
     /// Progress shows that the record is not poisonous, so its crashes are forgiven.
     pub async fn checkpoint(&mut self) -> Result<()> {
-        let (id, claim) = self.claim.ok_or(Stale)?;
+        let Some((id, claim)) = self.claim else { return Ok(self.take_tx().await?.commit().await?) };
         let fence = sql!("UPDATE bq_tickets SET crashes = 0 WHERE id = $1 AND claim = $2", id, claim);
         let ours = self.tx().await?.execute(fence).await? == 1;
         Ok(self.tx.take().filter(|_| ours).ok_or(Stale)?.commit().await?)

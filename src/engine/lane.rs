@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use tokio::sync::Semaphore;
 
-use super::{Desk, Handler, stops::StopTarget};
+use super::{Desks, Handler, stops::StopTarget};
 use crate::{
     config::{Breaker, Config, QueueConfig},
     model::{DAY, NodeId, OffHours, QueueName, Switch, Time, Zone},
@@ -129,13 +129,13 @@ pub struct QueueSpec {
     pub lanes: Arc<dyn Lanes>,
     /// A limit that this queue's threads share with other queues'.
     pub permits: Option<Arc<Semaphore>>,
-    pub desk: Option<Arc<dyn Desk>>,
+    pub desks: Option<Desks>,
 }
 
 impl QueueSpec {
     pub fn new(lane: Lane, threads: usize) -> Self {
         let (name, policy) = (lane.queue.clone(), Some(lane.policy.clone()).filter(|_| !lane.queue.is_steps()));
-        Self { name, policy, threads, node_types: Vec::new(), lanes: Arc::new(lane), permits: None, desk: None }
+        Self { name, policy, threads, node_types: Vec::new(), lanes: Arc::new(lane), permits: None, desks: None }
     }
 
     /// A queue of one lane, with these defaults and whatever its section of the configuration sets.

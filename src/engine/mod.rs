@@ -50,7 +50,7 @@ mod workloads;
 pub use case_type::{CaseRequest, CaseType, CaseTypes, Ending, OpensCase, Terms};
 pub use duty::{Duty, DutyState};
 pub use enqueue::{Destination, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Start};
-pub use handler::{Claimed, Desk, Failure, Handler, Outcome, Work};
+pub use handler::{CaseDesk, Claimed, Desks, Failure, FlowDesk, Handler, Origin, Outcome, Work};
 pub use lane::{Lane, Lanes, Policy, QueueSpec};
 pub use node::Node;
 pub use ticket::{Given, Ticket};

@@ -182,7 +182,7 @@ impl Worker {
 
     async fn handle_and_settle(&self, lane: &Lane, claimed: &[Claimed]) -> Result<()> {
         let (mut work, mut records) = (Work::new(&self.db, lane.policy.timeout, claimed), Cow::from(claimed));
-        work.desk.clone_from(&self.spec.borrow().desk);
+        work.desks.clone_from(&self.spec.borrow().desks);
         if lane.handler.follows_lines() && claimed.len() > 1 && !lane.policy.is_throttled() {
             let tx = work.tx().await?;
             tx.lock_lane(&lane.queue, lane.number, Lock::Shared).await?;

@@ -44,6 +44,6 @@ impl Display for FileError {
 }
 
 /// Masks before it shortens, since half a card number would no longer be recognised.
-pub(super) fn excerpt(text: &str) -> String {
+pub fn excerpt(text: &str) -> String {
     printable(&mask_cards(text)).chars().take(EXCERPT_CHARS).collect()
 }

@@ -17,10 +17,14 @@ mod table;
 mod tests;
 mod text;
 mod unpack;
+mod watched;
+mod written;
 
-pub use error::FileError;
+pub use error::{FileError, excerpt};
 pub use header::{Columns, Others, fold};
 pub use holidays::dates;
 pub use keys::keys;
-pub use row::{Cell, Row};
+pub use row::Row;
 pub use table::Table;
+pub use watched::Watched;
+pub use written::{Spelling, Written};

@@ -1,6 +1,5 @@
 //! One record of a table, and its values as text, ids, dates and numbers.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -10,8 +9,7 @@ use serde_json::{Map, Value};
 
 use super::error::excerpt;
 use super::header::{Expected, Header};
-use super::{FileError, dates, numbers};
-use crate::model::DecimalMark;
+use super::{FileError, Spelling, Written};
 
 pub struct Row {
     expected: Arc<Expected>,
@@ -22,10 +20,7 @@ pub struct Row {
 }
 
 enum Origin {
-    /// Semicolons come from places that write a thousand as 1.000.
-    Delimited {
-        semicolons: bool,
-    },
+    Delimited { semicolons: bool },
     Json(Vec<Value>),
 }
 
@@ -100,15 +95,15 @@ impl Row {
     }
 
     pub fn id(&self, column: &str) -> Result<Option<&str>, FileError> {
-        self.filled(column).map(Cell::id).transpose()
+        self.filled(column).map(|cell| cell.read(Written::id)).transpose()
     }
 
     pub fn date(&self, column: &str) -> Result<Option<NaiveDate>, FileError> {
-        self.filled(column).map(|cell| Ok(cell.date()?.0)).transpose()
+        self.filled(column).map(|cell| Ok(cell.read(Written::date)?.0)).transpose()
     }
 
     pub fn decimal(&self, column: &str) -> Result<Option<String>, FileError> {
-        self.filled(column).map(|cell| Ok(cell.decimal()?.into_owned())).transpose()
+        self.filled(column).map(|cell| Ok(cell.read(Written::decimal)?.into_owned())).transpose()
     }
 
     /// Every column that is read. JSON values keep their types; CSV values are text.
@@ -120,6 +115,19 @@ impl Row {
         columns.filter_map(entry).collect()
     }
 
+    pub fn spelling(&self) -> Spelling {
+        Spelling {
+            date_order: self.expected.format.date_order,
+            decimal_mark: self.expected.format.decimal_mark,
+            has_semicolons: matches!(self.origin, Origin::Delimited { semicolons: true }),
+            is_delimited: matches!(self.origin, Origin::Delimited { .. }),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.cells.as_slice().len()
+    }
+
     /// A fault of this row alone.
     pub fn error(&self, message: impl Display) -> FileError {
         FileError::of_row(&self.expected.file, self.line, message, &self.cells.iter().collect::<Vec<_>>().join(", "))
@@ -127,43 +135,15 @@ impl Row {
 }
 
 impl<'a> Cell<'a> {
-    /// The trimmed text, unless a spreadsheet has treated it as a number.
-    pub fn id(self) -> Result<&'a str, FileError> {
-        let text = self.text.trim();
-        if numbers::is_reformatted_id(text) {
-            return Err(self.error(
-                "is an id that a spreadsheet has turned into a number, so digits may be lost; \
-                 format the column as Text and export the file again",
-            ));
-        }
-        Ok(text)
-    }
-
-    /// The date as 2026-03-24, then any time of day as it was written.
-    pub fn iso_date(self) -> Result<Cow<'a, str>, FileError> {
-        let (date, time) = self.date()?;
-        let text = self.text.trim();
-        let already = text.len() == 10 + time.len() && text.as_bytes()[4] == b'-' && text.as_bytes()[7] == b'-';
-        Ok(if already { text.into() } else { format!("{date}{time}").into() })
-    }
-
-    fn date(self) -> Result<(NaiveDate, &'a str), FileError> {
-        dates::parse(self.text.trim(), self.row.expected.format.date_order).map_err(|reason| self.error(reason))
-    }
-
-    /// Digits with an optional minus and decimal point, such as `-1234.50`.
-    pub fn decimal(self) -> Result<Cow<'a, str>, FileError> {
-        let mark = match self.row.json_value(self.position) {
-            Some(Value::Number(_)) => Some(DecimalMark::Point),
-            _ => self.row.expected.format.decimal_mark,
+    /// The error of `read` continues a sentence that names the column and the value.
+    pub fn read<T, E: Display>(self, read: impl FnOnce(Written<'a>) -> Result<T, E>) -> Result<T, FileError> {
+        let written = match self.row.json_value(self.position) {
+            Some(Value::Number(_)) => Written::number(self.text),
+            _ => Written { text: self.text, spelling: self.row.spelling() },
         };
-        let points_may_group = matches!(self.row.origin, Origin::Delimited { semicolons: true });
-        numbers::parse(self.text.trim(), mark, points_may_group).map_err(|reason| self.error(reason))
-    }
-
-    /// `predicate` continues a sentence that names the column and the value.
-    pub fn error(self, predicate: impl Display) -> FileError {
-        let column = self.row.header.names.get(self.position).and_then(Option::as_deref).unwrap_or_default();
-        self.row.error(format!("{column} `{}` {predicate}", excerpt(self.text.trim())))
+        read(written).map_err(|predicate| {
+            let column = self.row.header.names.get(self.position).and_then(Option::as_deref).unwrap_or_default();
+            self.row.error(format!("{column} `{}` {predicate}", excerpt(self.text.trim())))
+        })
     }
 }

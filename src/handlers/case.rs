@@ -1,6 +1,6 @@
 //! The `case` handler: it opens a case of a user's own type, or takes an action on one.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
@@ -12,6 +12,7 @@ use super::{
 use crate::{
     config::CaseHandler,
     engine::{BATCH, Claimed, Failure, Outcome, Work},
+    model::CaseId,
     rules::Shape,
 };
 
@@ -38,26 +39,53 @@ impl Kind for Opener {
         Ok(json!({ "case": self.config.name, "act": self.config.act, "data": self.data(setting, input)? }))
     }
 
-    async fn run(&self, setting: Setting<'_>, work: &mut Work, _: &Claimed, all: &[Claimed]) -> Result<Vec<Answer>> {
-        let records = all
-            .iter()
-            .map(|record| Ok((record, self.data(setting, record.into())?)))
-            .collect::<Result<_, Failure>>()?;
-        let desk = work.desk.clone().context("this node runs no cases")?;
-        let delivered = desk.deliver(work.tx().await?, &self.config.name, self.config.act.as_deref(), records).await?;
-        let judged = |(record, (outcome, case)): (&Claimed, (Outcome, Option<_>))| match case {
-            Some(case) => setting.judge.judge(record.into(), Answer::new(outcome, json!({ "case": case }))),
-            None => Answer::new(outcome, Value::Null),
+    async fn call(
+        &self,
+        setting: Setting<'_>,
+        work: &mut Work,
+        _: Input<'_>,
+        all: &[Input<'_>],
+    ) -> Result<Vec<Answer>> {
+        let openers = all.iter().map(|input| format!("call {}", input.identity()));
+        let (data, desk) = (self.all_data(setting, all)?, work.desks()?.cases);
+        let opened = desk.open(work.tx().await?, &self.config.name, openers.zip(data).collect()).await?;
+        Ok(self.judged(setting, work, all, opened))
+    }
+
+    async fn run(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<Answer>> {
+        let (inputs, name) = (Vec::from_iter(records.iter().map(Input::from)), &self.config.name);
+        let (data, desk, tx) = (self.all_data(setting, &inputs)?, work.desks()?.cases, work.tx().await?);
+        let delivered = match &self.config.act {
+            Some(action) => desk.act(tx, name, action, records.iter().zip(data).collect()).await?,
+            None => desk.open(tx, name, records.iter().map(Claimed::title).zip(data).collect()).await?,
         };
-        let answers: Vec<_> = all.iter().zip(delivered).map(judged).collect();
-        if self.is_judged && answers.iter().any(|answer| matches!(answer.outcome, Outcome::Failed(_))) {
-            work.roll_back();
-        }
-        Ok(answers)
+        Ok(self.judged(setting, work, &inputs, delivered))
     }
 }
 
 impl Opener {
+    fn judged(
+        &self,
+        setting: Setting,
+        work: &mut Work,
+        inputs: &[Input],
+        delivered: Vec<(Outcome, Option<CaseId>)>,
+    ) -> Vec<Answer> {
+        let judged = |(input, (outcome, case)): (&Input, (Outcome, Option<_>))| match case {
+            Some(case) => setting.judge.judge(*input, Answer::new(outcome, json!({ "case": case }))),
+            None => Answer::new(outcome, Value::Null),
+        };
+        let answers: Vec<_> = inputs.iter().zip(delivered).map(judged).collect();
+        if self.is_judged && answers.iter().any(|answer| matches!(answer.outcome, Outcome::Failed(_))) {
+            work.roll_back();
+        }
+        answers
+    }
+
+    fn all_data(&self, setting: Setting, inputs: &[Input]) -> Result<Vec<Value>, Failure> {
+        inputs.iter().map(|input| self.data(setting, *input)).collect()
+    }
+
     fn data(&self, setting: Setting, input: Input) -> Result<Value, Failure> {
         match &self.config.data {
             Some(data) => Ok(data.value(&setting.scope(input))?),

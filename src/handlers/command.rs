@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     config::CommandConfig,
-    engine::{Claimed, Failure, Work},
+    engine::{Failure, Work},
     model::mask_cards,
     rules::Shape,
 };
@@ -55,8 +55,14 @@ impl Kind for Program {
         Ok(json!({ "command": command, "input": parsed(envelope(input)?.as_bytes()) }))
     }
 
-    async fn run(&self, setting: Setting<'_>, work: &mut Work, first: &Claimed, _: &[Claimed]) -> Result<Vec<Answer>> {
-        let (input, limit) = (Input::from(first), work.timeout());
+    async fn call(
+        &self,
+        setting: Setting<'_>,
+        work: &mut Work,
+        input: Input<'_>,
+        _: &[Input<'_>],
+    ) -> Result<Vec<Answer>> {
+        let limit = work.timeout();
         let answer = Found::find(&self.0.words, setting)?.run(self.arguments(setting, input)?, input, limit).await?;
         Ok(vec![setting.judge.judge(input, answer)])
     }

@@ -10,6 +10,7 @@ use super::{
     case::Opener,
     chain::{Chain, given},
     command::Program,
+    flow::Feeder,
     http::Endpoint,
     input::Input,
     judge::{Answer, Judge},
@@ -43,6 +44,7 @@ impl UsersHandler {
             HandlerKind::Http(http) => Arc::new(Endpoint(*http)),
             HandlerKind::Case(case) => Arc::new(Opener { config: case, is_judged: !config.conditions.is_empty() }),
             HandlerKind::Mail(mail) => Arc::new(Letter(mail)),
+            HandlerKind::Flow(name) => Arc::new(Feeder::new(groups.config(), name, !config.conditions.is_empty())),
         };
         Self { kind, config: config.clone().into(), chain: Chain::default(), groups: groups.clone(), group: None }
     }
@@ -74,6 +76,12 @@ impl UsersHandler {
         let mut shown = self.kind.show(self.setting(None)?, input)?;
         mask_json(&mut shown);
         Ok(shown)
+    }
+
+    /// For a flow's step: answers the first few inputs, or none if they must come one at a time.
+    pub async fn call(&self, work: &mut Work, inputs: &[Input<'_>]) -> Result<Vec<Answer>> {
+        let Some(first) = inputs.first() else { return Ok(Vec::new()) };
+        self.kind.call(Setting { needs_result: true, ..self.setting(None)? }, work, *first, inputs).await
     }
 
     /// What SQL would do to each, in a transaction that is rolled back.
@@ -115,8 +123,7 @@ impl Handler for UsersHandler {
         let mut setting = setting.map_err(|error| Failure::new("access-group-unknown", error).for_good())?;
         setting.needs_result |= records.iter().any(|record| record.ticket.kind == RecordKind::Task);
         let is_alike = |record: &&Claimed| record.access_group.as_deref().or(self.group.as_deref()) == setting.group;
-        let answers =
-            self.kind.run(setting, work, first, &records[..records.iter().take_while(is_alike).count()]).await?;
+        let answers = self.kind.run(setting, work, &records[..records.iter().take_while(is_alike).count()]).await?;
         let mask = self.groups.config().queues.get(&first.ticket.queue).is_some_and(|queue| queue.mask);
         let keep = |(record, Answer { outcome, result, .. }): (&Claimed, Answer)| {
             let refusal =

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use humantime::format_duration;
 use reqwest::{
     Method, Response, StatusCode, Url,
-    header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderValue},
+    header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
 use serde_json::{Map, Value, json};
 
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     config::HttpConfig,
-    engine::{Claimed, Failure, Outcome, Work},
+    engine::{Failure, Outcome, Work},
     model::Time,
     outside::{Credential, http::retry_after},
     rules::Shape,
@@ -80,15 +80,21 @@ impl Kind for Endpoint {
         Ok(json!({ "method": self.0.method.as_str(), "url": url, "headers": shown, "body": body }))
     }
 
-    async fn run(&self, setting: Setting<'_>, work: &mut Work, first: &Claimed, _: &[Claimed]) -> Result<Vec<Answer>> {
-        let (request, limit) = (self.request(setting, first.into())?, work.timeout());
+    async fn call(
+        &self,
+        setting: Setting<'_>,
+        work: &mut Work,
+        input: Input<'_>,
+        _: &[Input<'_>],
+    ) -> Result<Vec<Answer>> {
+        let (request, limit) = (self.request(setting, input)?, work.timeout());
         let (mut response, mut credential) = self.send(setting, &request, None, limit).await?;
         if response.status() == StatusCode::UNAUTHORIZED && setting.groups.web(setting.group)?.can_renew() {
             (response, credential) = self.send(setting, &request, credential.as_ref(), limit).await?;
         }
         let secrets = credential.map(|credential| credential.secrets).unwrap_or_default();
         let answer = self.read(response, &secrets, setting.needs_result, work.db().now(), limit).await?;
-        Ok(vec![setting.judge.judge(first.into(), answer)])
+        Ok(vec![setting.judge.judge(input, answer)])
     }
 }
 
@@ -111,7 +117,9 @@ impl Endpoint {
         };
         let mut headers =
             HeaderMap::from_iter(body.as_ref().map(|_| (CONTENT_TYPE, HeaderValue::from_static("application/json"))));
-        headers.insert("idempotency-key", input.id.0.into());
+        headers.extend(
+            HeaderValue::try_from(input.identity()).map(|key| (HeaderName::from_static("idempotency-key"), key)),
+        );
         for (name, value) in own {
             let value = HeaderValue::try_from(value.line(&scope)?);
             headers.insert(

@@ -29,9 +29,20 @@ pub trait Kind: Send + Sync {
     /// What it would run or send, without secrets.
     fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure>;
 
-    /// Gives a judged answer for the first record, or for more. It keeps to [`Work::timeout`] itself.
-    async fn run(&self, setting: Setting<'_>, work: &mut Work, first: &Claimed, all: &[Claimed])
-    -> Result<Vec<Answer>>;
+    /// Gives a judged answer for the first input, or for more. It keeps to [`Work::timeout`] itself.
+    async fn call(
+        &self,
+        setting: Setting<'_>,
+        work: &mut Work,
+        first: Input<'_>,
+        all: &[Input<'_>],
+    ) -> Result<Vec<Answer>>;
+
+    /// The same for records, of which there is at least one. A kind may need more of them than an input has.
+    async fn run(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<Answer>> {
+        let inputs: Vec<_> = records.iter().map(Input::from).collect();
+        self.call(setting, work, inputs[0], &inputs).await
+    }
 
     /// Runs it and undoes it.
     async fn rehearse(&self, _setting: Setting<'_>, _inputs: &[Input<'_>], _limit: Duration) -> Result<Vec<Answer>> {

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     config::MailConfig,
-    engine::{Claimed, Failure, Outcome, Work},
+    engine::{Failure, Outcome, Work},
     model::mask_cards,
     outside::mail::transport,
     rules::{Shape, Template},
@@ -48,11 +48,17 @@ impl Kind for Letter {
         Ok(json!(self.write(setting, input)?))
     }
 
-    async fn run(&self, setting: Setting<'_>, work: &mut Work, first: &Claimed, _: &[Claimed]) -> Result<Vec<Answer>> {
-        let (Written { to, subject, text }, config) = (self.write(setting, first.into())?, setting.groups.config());
+    async fn call(
+        &self,
+        setting: Setting<'_>,
+        work: &mut Work,
+        input: Input<'_>,
+        _: &[Input<'_>],
+    ) -> Result<Vec<Answer>> {
+        let (Written { to, subject, text }, config) = (self.write(setting, input)?, setting.groups.config());
         let smtp = config.smtp.as_ref().context("there is no [smtp]")?;
         // The same at every attempt, so that a letter which is sent twice is known for one.
-        let id = format!("<{}.{}@{}>", first.ticket.id, work.db().installation().await?, smtp.from.0.email.domain());
+        let id = format!("<{}.{}@{}>", input.identity(), work.db().installation().await?, smtp.from.0.email.domain());
         let mut message = Message::builder().from(smtp.from.0.clone()).subject(subject).message_id(Some(id.clone()));
         for to in to {
             message = message.to(mailbox(&to)?);
@@ -66,7 +72,7 @@ impl Kind for Letter {
             let is_final = error.downcast_ref().is_some_and(lettre::transport::smtp::Error::is_permanent);
             Failure { is_final, ..Failure::on_the_way(NOT_SENT, format!("{}: {error}", smtp.host)) }
         })?;
-        Ok(vec![setting.judge.judge(first.into(), Answer::new(Outcome::COMPLETED, json!({ "message_id": id })))])
+        Ok(vec![setting.judge.judge(input, Answer::new(Outcome::COMPLETED, json!({ "message_id": id })))])
     }
 }
 

@@ -14,15 +14,17 @@ use crate::{
 #[derive(Serialize)]
 struct Envelope<'a> {
     id: RecordId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call: Option<&'a str>,
     key: Option<&'a str>,
     attempt: i64,
     payload: &'a RawValue,
 }
 
 /// One line of JSON. The payload's own line breaks can only be spacing.
-pub fn envelope(Input { id, key, attempt, payload, .. }: Input) -> Result<String, Failure> {
+pub fn envelope(Input { id, call, key, attempt, payload, .. }: Input) -> Result<String, Failure> {
     let text = serde_json::from_str(payload)
-        .and_then(|payload| serde_json::to_string(&Envelope { id, key, attempt, payload }));
+        .and_then(|payload| serde_json::to_string(&Envelope { id, call, key, attempt, payload }));
     Ok(text.map_err(|error| Failure::new("handler-error", error))?.replace(['\n', '\r'], " ") + "\n")
 }
 

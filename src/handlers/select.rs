@@ -1,4 +1,4 @@
-//! Running a job's select.
+//! Running a job's or a flow's select.
 
 use std::time::Duration;
 
@@ -7,8 +7,7 @@ use serde_json::{Map, Value};
 use tokio::sync::mpsc::Sender;
 
 use crate::{
-    config::JobConfig,
-    engine::BATCH,
+    engine::{BATCH, Failure},
     store::{Db, Described, Dialect, Parameters},
 };
 
@@ -26,13 +25,20 @@ pub struct Select {
 }
 
 impl Select {
-    /// A parameter that is not given is NULL.
-    pub async fn new(db: &Db, text: &str, job: &JobConfig, parameters: &Map<String, Value>) -> Result<Self> {
-        let refused = |error| anyhow!("the select is refused: {error}");
+    /// A job's rows have a `key`, and a flow's have none. A parameter that is not given is NULL.
+    pub async fn new(
+        db: &Db,
+        text: &str,
+        key: Option<&[String]>,
+        names: &[String],
+        parameters: &Map<String, Value>,
+    ) -> Result<Self> {
+        let refused = |error| Failure::of_theirs("the select is refused", &error);
         let text = text.trim_end_matches(|character: char| character == ';' || character.is_whitespace());
-        let described = db.describe(text, Parameters::Own(job.parameters.len())).await.map_err(refused)?;
-        let (key, row) = (key(&described.columns, &job.key)?, row(&described.columns, db.dialect()));
-        let values = job.parameters.iter().map(|name| parameters.get(name).cloned().unwrap_or_default()).collect();
+        let described = db.describe(text, Parameters::Own(names.len())).await.map_err(refused)?;
+        let key = key.map_or(Ok("CAST(NULL AS TEXT)".into()), |wanted| self::key(&described.columns, wanted))?;
+        let row = row(&described.columns, db.dialect());
+        let values = names.iter().map(|name| parameters.get(name).cloned().unwrap_or_default()).collect();
         let select = Self {
             db: db.at_its_own_level(),
             text: format!("SELECT {key}, {row} FROM (\n{text}\n) AS selected"),
@@ -53,6 +59,10 @@ impl Select {
         &self.described.columns
     }
 
+    pub fn limited(self, rows: usize) -> Self {
+        Self { text: format!("{} LIMIT {rows}", self.text), ..self }
+    }
+
     pub async fn stream(self, to: Sender<Vec<Selected>>) -> Result<()> {
         let stream = async {
             let mut tx = self.db.read().await?;
@@ -60,7 +70,7 @@ impl Select {
             let select = tx.bind(&self.text, &self.described, &self.values).await?;
             tx.stream(select, BATCH, to).await
         };
-        stream.await.map_err(|error| anyhow!("the select failed: {error}"))
+        stream.await.map_err(|error| Failure::of_theirs("the select failed", &error).into())
     }
 }
 

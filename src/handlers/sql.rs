@@ -31,7 +31,6 @@ use crate::{
 const FIRST_BATCH: usize = 16;
 /// How often a transaction is run again at once after a serialisation failure or a deadlock.
 const MOST_CONFLICTS: u32 = 8;
-const UNAVAILABLE: &str = "sql-unavailable";
 
 pub struct Statements {
     config: SqlConfig,
@@ -77,14 +76,21 @@ impl Kind for Statements {
         Ok(json!({ "statements": self.config.statements, "values": values }))
     }
 
-    async fn run(&self, setting: Setting<'_>, work: &mut Work, _: &Claimed, all: &[Claimed]) -> Result<Vec<Answer>> {
-        let answers = self.apply(setting, work, all).await?;
-        if answers.iter().any(|answer| matches!(answer.outcome, Outcome::Failed(_))) {
-            self.described.lock().await.clear();
-        }
-        // Claims about as many as fit into a turn, and leaves the rest to other threads.
-        let size = if answers.len() < all.len() { answers.len() } else { self.batch_size().max(answers.len() * 2) };
-        self.batch_size.store(size.clamp(1, BATCH), Relaxed);
+    async fn call(
+        &self,
+        setting: Setting<'_>,
+        work: &mut Work,
+        _: Input<'_>,
+        all: &[Input<'_>],
+    ) -> Result<Vec<Answer>> {
+        let answers = self.apply(setting, work, all.to_vec(), &[]).await?;
+        self.learn(&answers, all.len()).await;
+        Ok(answers)
+    }
+
+    async fn run(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<Answer>> {
+        let answers = self.apply(setting, work, records.iter().map(Input::from).collect(), records).await?;
+        self.learn(&answers, records.len()).await;
         Ok(answers)
     }
 
@@ -102,6 +108,15 @@ impl Kind for Statements {
 impl Statements {
     pub fn new(config: SqlConfig) -> Self {
         Self { config, described: Mutex::default(), batch_size: FIRST_BATCH.into(), seat: Semaphore::new(1).into() }
+    }
+
+    async fn learn(&self, answers: &[Answer], offered: usize) {
+        if answers.iter().any(|answer| matches!(answer.outcome, Outcome::Failed(_))) {
+            self.described.lock().await.clear();
+        }
+        // Claims about as many as fit into a turn, and leaves the rest to other threads.
+        let size = if answers.len() < offered { answers.len() } else { self.batch_size().max(answers.len() * 2) };
+        self.batch_size.store(size.clamp(1, BATCH), Relaxed);
     }
 
     fn values(&self, setting: Setting, input: Input) -> Result<Vec<Value>, Failure> {
@@ -138,14 +153,21 @@ impl Statements {
         all
     }
 
-    async fn apply(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<Answer>> {
+    /// Only `records` can have receipts.
+    async fn apply(
+        &self,
+        setting: Setting<'_>,
+        work: &mut Work,
+        inputs: Vec<Input<'_>>,
+        records: &[Claimed],
+    ) -> Result<Vec<Answer>> {
         let database = match setting.groups.database(setting.group).await {
             Ok(database) => database,
-            Err(error) => return Ok(vec![Failure::on_the_way(UNAVAILABLE, error).into()]),
+            Err(error) => return Ok(vec![Failure::on_the_way(Failure::UNAVAILABLE, error).into()]),
         };
         let seat = self.seat_in(&database).await?;
-        let mut batch =
-            self.batch(setting, &database.db, records.iter().map(Input::from).collect(), work.timeout()).await;
+        let (is_several, receipts) = (inputs.len() > 1, database.receipts.as_deref().filter(|_| !records.is_empty()));
+        let mut batch = self.batch(setting, &database.db, inputs, work.timeout()).await;
         work.move_to(if database.is_own { &database.db } else { setting.groups.own() }, seat);
         if database.is_own && !work.tx().await?.server_is_stricter().await? {
             loop {
@@ -159,11 +181,11 @@ impl Statements {
         work.roll_back();
         let (db, mut conflicts) = (database.db.at_its_own_level(), 0);
         loop {
-            let error = match batch.commit_in(&db, database.receipts.as_deref(), setting.needs_result, records).await {
+            let error = match batch.commit_in(&db, receipts, setting.needs_result, records).await {
                 Ok(answers) => return Ok(answers),
                 Err(Fault::Ours(error)) => return Err(error),
                 // They come back one at a time, so they meet others less, and an outage fails records slowly.
-                Err(Fault::Theirs(_)) if records.len() > 1 => return Ok(Vec::new()),
+                Err(Fault::Theirs(_)) if is_several => return Ok(Vec::new()),
                 Err(Fault::Theirs(error)) => error,
             };
             let failure = match error {
@@ -173,9 +195,9 @@ impl Statements {
                     continue;
                 }
                 _ if error.is_conflict() => Failure::new("sql-conflict", error).excused(),
-                _ if error.is_read_only() => Failure::new(UNAVAILABLE, error).excused(),
+                _ if error.is_read_only() => Failure::new(Failure::UNAVAILABLE, error).excused(),
                 _ if database.is_own && error.is_outage() => return Err(error.into()),
-                _ => Failure::on_the_way(if error.is_outage() { UNAVAILABLE } else { "sql-error" }, error),
+                _ => Failure::on_the_way(if error.is_outage() { Failure::UNAVAILABLE } else { "sql-error" }, error),
             };
             return Ok(vec![failure.into()]);
         }

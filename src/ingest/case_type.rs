@@ -13,6 +13,7 @@ use super::progress::{Ingestion, Progress, Sighting, wake};
 use super::{blocking, line, mail, operate, step::Steps, watch::Watch};
 use crate::config::Config;
 use crate::engine::{CaseRequest, CaseType, Duty, QueueSpec, Txn, Workloads, cases::AnyCase};
+use crate::flows::Flows;
 use crate::listeners::folder::Arrival;
 use crate::model::{Attention, Case, CaseId, CaseKind, CaseStatus, DAY, Node, Rule, Target, mask_cards};
 use crate::outside::folder::FileName;
@@ -27,6 +28,7 @@ pub struct Ingestions {
     pub db: Db,
     pub groups: Arc<AccessGroups>,
     pub config: Arc<Config>,
+    pub flows: Arc<Flows>,
 }
 
 #[async_trait]
@@ -38,7 +40,11 @@ impl CaseType for Ingestions {
     fn workloads(&self) -> Workloads {
         let mut work = Workloads { queues: Vec::from_iter(mail::queue(&self.groups)), ..Workloads::default() };
         for listener in Listener::all(&self.config).map(Arc::new) {
-            let queue = QueueSpec::of_steps(steps(&listener.name), THREADS, Arc::new(Steps(listener.clone())));
+            let queue = QueueSpec::of_steps(
+                steps(&listener.name),
+                THREADS,
+                Arc::new(Steps(listener.clone(), self.flows.clone())),
+            );
             work.queues.push(queue.on(&listener.settings.node_types));
             work.duties.push(Arc::new(Watch { db: self.db.clone(), listener }));
         }

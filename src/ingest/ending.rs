@@ -11,6 +11,7 @@ use super::progress::{Commit, Ingestion};
 use super::run::{Run, engine};
 use super::{blocking, line, mail};
 use crate::engine::{Destination, NewRecord, Txn};
+use crate::flows;
 use crate::listeners::arrivals;
 use crate::model::{CaseStatus, IngestStage, QueueName, counted, mask_json};
 use crate::outside::folder::{Version, dispose, remove_if_empty};
@@ -78,6 +79,9 @@ pub async fn resolve(tx: &mut Txn, case: &mut Ingestion, left_behind: Option<Ver
     case.progress.wait = None;
     case.progress.awaited.clear();
     case.save(tx).await?;
+    if let Some(run) = case.progress.flow_run {
+        flows::abandon(tx, run, case.error.clone()).await?;
+    }
     line::leave(tx, case.id, case.progress.commit != Commit::No).await?;
     let left_behind = left_behind.as_ref().map(serde_json::to_string).transpose()?;
     arrivals::release(tx, &case.progress.listener, case.progress.arrival.as_str(), case.id, left_behind).await?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::manifest::Manifest;
-use crate::config::{Config, Disposal, FlowConfig, ListenerConfig, ListenerKind};
+use crate::config::{Config, Disposal, FlowConfig, ListenerConfig, ListenerKind, TableTarget, TargetKind};
 use crate::model::{CaseId, QueueName};
 use crate::outside::folder::{FileName, inspect};
 
@@ -74,11 +74,22 @@ impl Listener {
             let keyed = self.settings.queue.iter().filter(|_| self.settings.key.is_some());
             return keyed.map(|queue| format!("the queue {queue}")).collect();
         };
-        // Our own database goes unnamed, so that the names still hold when it is restored or reached somewhere else.
-        let database = self.config.database_of(flow);
-        let place = if *database == self.config.database { String::new() } else { format!(" in {database}") };
-        let target = |part: &FlowConfig| format!("{}{place}", part.table.to_lowercase().trim_start_matches("public."));
-        self.config.flows_of(flow).into_iter().map(target).collect()
+        let (config, mut targets) = (&self.config, Vec::new());
+        let flows = config.flows_of(flow).into_iter().flat_map(|part| config.flows_from(part, config.group_of(flow)));
+        for (part, group) in flows {
+            targets.extend(part.targets().into_iter().filter_map(|target| match target.kind {
+                TargetKind::Table(TableTarget { table, access_group, .. }) => {
+                    // Our own database goes unnamed, so that the names still hold when it is restored or reached somewhere else.
+                    let database = config.database_in(access_group.as_deref().or(group));
+                    let place = if *database == config.database { String::new() } else { format!(" in {database}") };
+                    Some(format!("{}{place}", table.to_lowercase().trim_start_matches("public.")))
+                }
+                TargetKind::Queue { name, key } => key.map(|_| format!("the queue {name}")),
+                TargetKind::File(file) => Some(format!("the file {}", file.name)),
+                TargetKind::Case(_) | TargetKind::Flow(_) => None,
+            }));
+        }
+        targets
     }
 
     /// The manifest that an arrival is, if it can be read. Its case reports why one cannot.

@@ -7,13 +7,12 @@
 mod case_type;
 pub mod demo;
 mod ending;
+mod flow;
 mod inventory;
 mod line;
 mod listener;
-mod load;
 mod mail;
 mod manifest;
-mod meter;
 mod operate;
 mod progress;
 mod rows;

@@ -6,29 +6,31 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::inventory::Inventory;
 use super::listener::Listener;
-use super::load::Load;
 use super::progress::{Commit, Ingestion, wake};
 use super::{line, mail};
 use crate::config::Config;
 use crate::engine::Txn;
 use crate::engine::cases::AnyCase;
+use crate::flows::{self, load::Load, rejects};
 use crate::listeners::arrivals;
 use crate::model::{
-    Case, CaseAction, CaseDetail, CaseId, CaseStatus, FileFormat, IngestDetail, IngestStage, Reject, mask_cards,
+    Case, CaseAction, CaseDetail, CaseId, CaseStatus, FileFormat, IngestDetail, IngestStage, mask_cards,
 };
 use crate::outside::mail::transport;
-use crate::store::{Tx, from_row, sql};
-
-const REJECTS_SHOWN: usize = 1000;
-
-from_row!(Reject { file, line, reason });
+use crate::store::Tx;
 
 /// With `whole`, also its first rejects.
 pub async fn view(tx: &mut Tx, config: &Arc<Config>, case: AnyCase, whole: bool) -> Result<Case> {
     let case: Ingestion = case.typed()?;
-    let select = "SELECT file, line, reason FROM bq_rejects WHERE case_id = $1 ORDER BY position LIMIT $2";
-    let rejects = if whole { tx.all(sql!(select, case.id, REJECTS_SHOWN)).await? } else { Vec::new() };
-    let (progress, masked) = (case.progress.clone(), |text: &str| mask_cards(text).into_owned());
+    let flow_run = case.progress.flow_run;
+    let rejects = if whole { rejects::first(tx, flow_run.unwrap_or(case.id)).await? } else { Vec::new() };
+    let counts = if let Some(run) = flow_run { flows::tallies(tx, run).await? } else { None };
+    let (mut progress, masked) = (case.progress.clone(), |text: &str| mask_cards(text).into_owned());
+    if let Some((stage, counts)) =
+        progress.stages.last_mut().filter(|run| run.stage == IngestStage::Stage).zip(counts.as_ref())
+    {
+        (stage.read, stage.rejected) = (counts.read, counts.rejected);
+    }
     let set_aside = progress.set_aside && case.status == CaseStatus::Failed;
     let listener = Listener::all(config).find(|listener| set_aside && listener.name == progress.listener);
     let files_in = listener.and_then(|listener| listener.destination(case.id, false));
@@ -41,6 +43,8 @@ pub async fn view(tx: &mut Tx, config: &Arc<Config>, case: AnyCase, whole: bool)
         awaited: progress.awaited.iter().map(|name| masked(name)).collect(),
         files_in: files_in.map(|folder| folder.display().to_string()),
         rejects,
+        flow_run,
+        steps: counts.map(|counts| counts.steps).unwrap_or_default(),
     })))
 }
 
@@ -80,6 +84,9 @@ pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<()> {
         ensure!(whole, "{id} has queued some of its rows; let it queue the rest, then dismiss those you do not want");
         ensure!(progress.stage != IngestStage::Error, "{id} has failed, and will be resolved in a moment");
     }
+    if let Some(run) = progress.flow_run.filter(|_| action != CaseAction::Retry) {
+        flows::follow(tx, run, action).await?;
+    }
     match action {
         CaseAction::Stop => {
             case.status = CaseStatus::Stopped;
@@ -107,15 +114,20 @@ pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<()> {
 /// For `batchq check`: each flow's tables and the mail server, and what is wrong with it. It changes nothing.
 pub async fn check(config: &Config) -> Vec<(String, Result<String>)> {
     let mut checks = Vec::new();
-    for (name, flow) in &config.flows {
+    for (name, flow) in config.flows.iter().filter(|(_, flow)| flow.is_plain() && flow.select.is_none()) {
         // A flow that only another one runs may have its database from that one.
         if flow.access_group.is_some() || !config.flows.values().any(|other| other.flows.contains(name)) {
             let parts = config.flows_of(flow).into_iter().map(|part| (part, FileFormat::default())).collect();
             checks.push((
                 format!("flow {name}"),
-                Load::open(config.database_of(flow), config.zone_of(config.group_of(flow)), config.node_timeout, parts)
-                    .await
-                    .map(|_| "its tables and columns exist".into()),
+                Load::of_flows(
+                    config.database_of(flow),
+                    config.zone_of(config.group_of(flow)),
+                    config.node_timeout,
+                    parts,
+                )
+                .await
+                .map(|_| "its tables and columns exist".into()),
             ));
         }
     }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::listener::{self, Listener};
-use super::load::Changes;
 use crate::engine::Txn;
 use crate::engine::cases::CaseRow;
+use crate::flows::load::{Changes, Meter};
 use crate::model::{CaseId, IngestStage, StageRun, Time};
 use crate::outside::folder::{FileName, Version};
 
@@ -38,6 +38,9 @@ pub struct Progress {
     pub sightings: Vec<Sighting>,
     pub commit: Commit,
     pub queued: Queued,
+    /// Where its flow has steps.
+    #[serde(default)]
+    pub flow_run: Option<CaseId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,6 +111,7 @@ impl Progress {
             sightings: Vec::new(),
             commit: Commit::No,
             queued: Queued::default(),
+            flow_run: None,
         }
     }
 
@@ -127,6 +131,13 @@ impl Progress {
         let seen = self.sightings.iter().map(|seen| (&seen.name, seen.version));
         let mut files = self.files.iter().map(|file| (&file.name, file.version)).chain(seen);
         files.find(|(name, _)| **name == self.arrival && !self.set_aside).map(|(_, version)| version)
+    }
+
+    /// Puts the counts in the run of the stage that is reading.
+    pub fn note(&mut self, meter: &Meter) {
+        if let Some(run) = self.stages.last_mut() {
+            (run.read, run.rejected) = (meter.read(), meter.rejected());
+        }
     }
 
     /// Notes that the rows are in for good, which leaves the clean-up.

@@ -8,13 +8,12 @@ use sha2::{Digest, Sha256};
 use tokio::sync::mpsc::{Sender, channel};
 
 use super::listener::Listener;
-use super::load::Changes;
-use super::meter::Meter;
 use super::progress::{Found, Queued};
 use super::run::{Run, engine};
 use crate::config::ListenerConfig;
 use crate::engine::{BATCH, Destination, MOST_KEY_BYTES, NewRecord};
 use crate::files::{Columns, FileError, Others, Row, Table};
+use crate::flows::load::{Changes, Meter};
 use crate::model::{FileFormat, IngestStage, counted};
 
 /// A file with more is taken for the wrong file.

@@ -8,12 +8,11 @@ use anyhow::Result;
 
 use super::line;
 use super::listener::Listener;
-use super::meter::Meter;
 use super::progress::{Found, Ingestion};
 use crate::engine::{Stale, Ticket, Txn, Work, records};
+use crate::flows::{Flows, load::Meter, rejects};
 use crate::model::{IngestStage, Time};
 use crate::outside::folder::inspect;
-use crate::store::{rows, sql};
 
 const REPORT_EVERY: Duration = Duration::from_millis(500);
 
@@ -24,6 +23,8 @@ pub enum Interruption {
     Operator,
     #[error("a file changed while it was read")]
     FileChanged,
+    #[error("its flow run waits for a database")]
+    Later(Time),
     /// batchq's own database is away, or another node has taken the case over.
     #[error("{0}")]
     Engine(anyhow::Error),
@@ -31,6 +32,7 @@ pub enum Interruption {
 
 pub struct Run<'a> {
     pub listener: &'a Arc<Listener>,
+    pub flows: &'a Flows,
     pub case: Ingestion,
     pub step: &'a Ticket,
     pub work: &'a mut Work,
@@ -80,22 +82,19 @@ impl Run<'_> {
     }
 
     pub async fn report(&mut self, meter: &Meter) -> Result<()> {
-        meter.copy_to(&mut self.case.progress);
+        self.case.progress.note(meter);
         self.save_rejects(meter).await
     }
 
     pub async fn save_rejects(&mut self, meter: &Meter) -> Result<()> {
-        let (id, rejects) = (self.case.id, meter.take_rejects());
-        let rejects = rows!(&rejects, |(position, reject)| {
-            case_id: id, position: position, file: reject.file, line: reject.line, reason: reject.reason,
-        });
-        self.begin().await?.execute(rejects.insert_into("bq_rejects")).await.map_err(engine)?;
+        let id = self.case.id;
+        rejects::save(self.begin().await?, id, &meter.take_rejects()).await.map_err(engine)?;
         self.commit().await
     }
 
     pub async fn clear_rejects(&mut self) -> Result<()> {
-        let clear = sql!("DELETE FROM bq_rejects WHERE case_id = $1", self.case.id);
-        self.begin().await?.execute(clear).await.map(drop).map_err(engine)
+        let id = self.case.id;
+        rejects::clear(self.begin().await?, id, 0).await.map_err(engine)
     }
 
     /// Fails if another node has taken the step over. It only reads, so it works while a load holds the write lock.

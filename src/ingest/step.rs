@@ -12,6 +12,7 @@ use super::progress::{Commit, Ingestion, Wait, wake};
 use super::run::{Interruption, Run, engine};
 use super::{ending, line, rows, tables};
 use crate::engine::{Claimed, Handler, Outcome, Txn, Work};
+use crate::flows::Flows;
 use crate::model::{CaseStatus, IngestStage, State, span};
 use crate::store::{is_outage, is_shortage};
 
@@ -19,7 +20,7 @@ use crate::store::{is_outage, is_shortage};
 const BRIEF: Duration = Duration::from_secs(5);
 const NAMED_IN_AN_ERROR: usize = 20;
 
-pub struct Steps(pub Arc<Listener>);
+pub struct Steps(pub Arc<Listener>, pub Arc<Flows>);
 
 #[async_trait]
 impl Handler for Steps {
@@ -27,11 +28,12 @@ impl Handler for Steps {
         let (step, id) =
             records.first().and_then(|step| Some((&step.ticket, step.case?))).context("a step has no case")?;
         let case = Ingestion::read(&mut work.db().read().await?, id).await?;
-        let mut run = Run { listener: &self.0, case, step, work };
+        let mut run = Run { listener: &self.0, flows: &self.1, case, step, work };
         let outcome = match advance(&mut run).await.map_err(anyhow::Error::downcast) {
             Ok(outcome) => outcome,
             Err(Ok(Interruption::Operator)) => Outcome::COMPLETED,
             Err(Ok(Interruption::FileChanged)) => Outcome::Later(run.now()),
+            Err(Ok(Interruption::Later(until))) => Outcome::Later(until),
             Err(Ok(Interruption::Engine(error)) | Err(error)) => return Err(error),
         };
         work.roll_back();

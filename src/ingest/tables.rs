@@ -2,23 +2,21 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use super::inventory::Inventory;
-use super::load::{Changes, Delivery, Load, Source};
 use super::manifest::{Entry, Manifest};
-use super::meter::Meter;
 use super::progress::Commit;
 use super::run::{Interruption, Run, engine};
 use crate::config::{DatabaseUrl, FlowConfig};
 use crate::engine::cases;
+use crate::flows::{
+    PATIENCE,
+    load::{Changes, Delivery, Load, Meter, Source},
+};
 use crate::model::IngestStage;
 use crate::store::{Hold, is_outage};
-
-/// The least time for which the user's database is waited for.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 pub async fn load(run: &mut Run<'_>, manifest: &Manifest, inventory: &Inventory) -> Result<()> {
     let (listener, config) = (run.listener, &run.listener.config);
@@ -30,11 +28,14 @@ pub async fn load(run: &mut Run<'_>, manifest: &Manifest, inventory: &Inventory)
         tolerance: flow.tolerance,
     };
 
+    if !flow.is_plain() {
+        return super::flow::load(run, &manifest.process_type, flow, delivery).await;
+    }
     run.clear_rejects().await?;
     run.enter(if flow.staging { IngestStage::Stage } else { IngestStage::Load }).await?;
-    let formats = parts.iter().map(|part| (*part, part.format(&listener.settings))).collect();
+    let formats = parts.iter().map(|part| (*part, part.format(listener.settings.encoding.as_ref()))).collect();
     let mut load =
-        Load::open(url, config.zone_of(config.group_of(flow)), config.node_timeout.max(PATIENCE), formats).await?;
+        Load::of_flows(url, config.zone_of(config.group_of(flow)), config.node_timeout.max(PATIENCE), formats).await?;
     let with_case = *url == config.database && load.can_include().await?;
     let meter = Arc::new(Meter::default());
     let mut unstaged = Some(delivery);
@@ -57,7 +58,7 @@ pub async fn load(run: &mut Run<'_>, manifest: &Manifest, inventory: &Inventory)
         }
     };
     if !flow.staging {
-        meter.copy_to(&mut run.case.progress);
+        run.case.progress.note(&meter);
     }
     if with_case {
         let mut loaded = run.case.progress.clone();

@@ -261,9 +261,15 @@ pub fn payload(job: &str, case: Option<CaseId>, parameters: &JobParameters, row:
 
 pub async fn select(groups: &AccessGroups, job: &JobConfig, parameters: &JobParameters) -> Result<Option<Select>> {
     let Some(text) = &job.select else { return Ok(None) };
-    Select::new(&groups.database(parameters.access_group.as_deref()).await?.db, text, job, &parameters.set)
-        .await
-        .map(Some)
+    Select::new(
+        &groups.database(parameters.access_group.as_deref()).await?.db,
+        text,
+        Some(&job.key),
+        &job.parameters,
+        &parameters.set,
+    )
+    .await
+    .map(Some)
 }
 
 pub fn handler(groups: &Arc<AccessGroups>, job: &JobConfig) -> UsersHandler {

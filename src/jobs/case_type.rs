@@ -46,7 +46,7 @@ impl CaseType for BatchJobs {
             node_types: settings.node_types.clone(),
             lanes: Arc::new(ActiveCases::new(&self.0, immediate)),
             permits: None,
-            desk: None,
+            desks: None,
         });
         Workloads {
             queues: [selects.on(&settings.node_types)].into_iter().chain(trackers).collect(),

@@ -48,6 +48,7 @@ pub async fn dry_run(groups: &Arc<AccessGroups>, prepared: Prepared) -> Result<D
         attempt: 1,
         payload,
         has_row: true,
+        call: None,
     });
     let outcomes = handler(groups, job).in_group(group).rehearse(&Vec::from_iter(inputs), STATEMENT_LIMIT).await?;
     let outcomes: Vec<_> = outcomes.into_iter().map(in_words).collect();

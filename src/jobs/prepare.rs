@@ -3,7 +3,7 @@
 use std::{fmt::Display, sync::Arc};
 
 use anyhow::Result;
-use serde_json::{Map, Number, Value};
+use serde_json::{Map, Value};
 
 use super::{
     case::{JobCase, Origin, definition, handler, select, shape},
@@ -13,7 +13,7 @@ use crate::{
     config::Config,
     model::{
         AutoComplete, CaseAction, CaseId, CaseStatus, Fingerprint, JobField, JobForm, JobParameters, Refusal, Time,
-        Zone, counted, mask_cards, thousands,
+        Zone, counted, mask_cards, thousands, typed_parameter,
     },
     outside::AccessGroups,
     store::Db,
@@ -162,16 +162,13 @@ fn set(
     let known = if wanted.is_empty() { "none".into() } else { wanted.join(", ") };
     values.retain(|name, _| wanted.contains(name));
     for text in typed {
-        let (name, value) =
-            text.split_once('=').ok_or_else(|| refusal(JobField::Set)(format!("'{text}' is not NAME=VALUE")))?;
-        let (name, value) = (name.trim(), value.trim());
+        let (name, value) = typed_parameter(text).map_err(refusal(JobField::Set))?;
         require(
             wanted.iter().any(|wanted| wanted == name),
             JobField::Set,
             format!("job {job} has no parameter {name}; it has: {known}"),
         )?;
-        let number = value.parse::<Number>().ok().filter(|_| !value.contains(['e', 'E']));
-        values.insert(name.into(), number.map_or_else(|| value.into(), Value::Number));
+        values.insert(name.into(), value);
     }
     let missing = wanted.iter().find(|name| !values.contains_key(*name));
     missing.map_or(Ok(values), |name| {

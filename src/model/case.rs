@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::{CaseId, CaseKind, CaseStatus, JobDetail, Mark, Role, Sid, Time, UserDetail};
+use super::{
+    CaseId, CaseKind, CaseStatus, FlowDetail, JobDetail, Mark, Reject, Role, Sid, StepTally, Time, UserDetail,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Case {
@@ -40,6 +42,7 @@ pub enum CaseDetail {
     Visa(VisaDetail),
     Job(Box<JobDetail>),
     Ingest(IngestDetail),
+    Flow(Box<FlowDetail>),
     User(Box<UserDetail>),
 }
 
@@ -126,6 +129,11 @@ pub struct IngestDetail {
     pub files_in: Option<String>,
     /// The first rejected rows; only when one case is asked for.
     pub rejects: Vec<Reject>,
+    /// Where its flow has steps: the run that takes its rows through them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flow_run: Option<CaseId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepTally>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
@@ -148,11 +156,4 @@ pub struct StageRun {
     pub inserted: i64,
     pub updated: i64,
     pub deleted: i64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Reject {
-    pub file: String,
-    pub line: i64,
-    pub reason: String,
 }

@@ -29,6 +29,7 @@ pub enum CaseKind {
     Visa,
     Job,
     Ingest,
+    Flow,
     /// Of a type that the configuration defines.
     User,
 }
@@ -66,6 +67,7 @@ impl CaseKind {
             Self::Visa => ("BQ", "BatchQ", RUN),
             Self::Job => ("BJ", "Batch Job", JOB),
             Self::Ingest => ("IN", "Ingestion", RUN),
+            Self::Flow => ("DF", "Data flow", RUN),
             Self::User => ("", "User-defined", USERS),
         };
         KindFacts { prefix, title, actions }

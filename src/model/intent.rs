@@ -25,6 +25,11 @@ pub enum Intent {
         action: String,
         data: Option<String>,
     },
+    /// Each of `set` is `NAME=VALUE`.
+    RunFlow {
+        name: String,
+        set: Vec<String>,
+    },
     CreateJob {
         job: String,
         form: JobForm,

@@ -18,6 +18,7 @@ pub enum Request {
     /// The latest requeues, newest first.
     Receipts,
     Steps,
+    Flows,
     JobChoices,
     Cases(CaseFilter, Paging<CaseId>),
     Case(CaseId),
@@ -50,6 +51,7 @@ pub enum Reply {
     Failures(Vec<FailureGroup>),
     Receipts(Vec<Receipt>),
     Steps(Vec<StepCount>),
+    Flows(Vec<Flow>),
     JobChoices(JobChoices),
     Cases(Vec<Case>),
     Case(Case),
@@ -111,6 +113,7 @@ pub enum Listing {
     Failures,
     Receipts,
     Steps,
+    Flows,
     Cases(CaseFilter),
     Records(RecordFilter),
     Disputes(DisputeFilter),

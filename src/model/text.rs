@@ -126,6 +126,23 @@ pub fn counted(count: i64, noun: &str) -> String {
     format!("{} {noun}{}", thousands(count), if count == 1 { "" } else { "s" })
 }
 
+/// Text that a spreadsheet would run as a formula gets an apostrophe, which makes it text.
+pub fn inert(text: &str) -> String {
+    // Some spreadsheets split on semicolons, so each part is guarded.
+    let guard = |part: &str| {
+        let is_formula = part.trim_start_matches([' ', '"', '\t', '\r', '\n']).starts_with(['=', '+', '-', '@']);
+        if is_formula { format!("'{part}") } else { part.into() }
+    };
+    text.split(';').map(guard).collect::<Vec<_>>().join(";")
+}
+
+/// Reads `NAME=VALUE`, where digits are a number and all else is text.
+pub fn typed_parameter(text: &str) -> Result<(&str, Value), String> {
+    let (name, value) = text.split_once('=').ok_or_else(|| format!("'{text}' is not NAME=VALUE"))?;
+    let number = value.trim().parse().ok().filter(|_| !value.contains(['e', 'E']));
+    Ok((name.trim(), number.map_or_else(|| value.trim().into(), Value::Number)))
+}
+
 /// Follows the first of `count` things of a kind: `, like 2 others`.
 pub fn and_others(count: usize) -> String {
     if count > 1 { format!(", like {}", counted(count as i64 - 1, "other")) } else { String::new() }

@@ -18,6 +18,10 @@ impl Zone {
     }
 
     /// Such as BST.
+    pub fn name(self) -> &'static str {
+        self.0
+    }
+
     pub fn abbreviation(self, at: jiff::Timestamp) -> String {
         self.rules().to_offset_info(at).abbreviation().to_owned()
     }

@@ -78,8 +78,12 @@ impl Expression {
         self.program.paths.iter().map(Vec::as_slice)
     }
 
+    pub fn names(&self) -> &[String] {
+        &self.program.names
+    }
+
     pub fn reads(&self, name: &str) -> bool {
-        self.paths().any(|path| path[0] == name)
+        self.names().iter().any(|own| own == name)
     }
 
     /// Whether one record can give it different values.

@@ -1,6 +1,7 @@
-//! Expressions, templates and calendars. They are pure, and compiled as the configuration is read.
+//! Expressions, templates, calendars and decision tables' cells. They are pure, and compiled as the configuration is read.
 
 mod calendar;
+mod choices;
 mod expression;
 mod scope;
 mod shape;
@@ -11,6 +12,7 @@ mod template;
 mod tests;
 
 pub use calendar::Calendar;
+pub use choices::Choices;
 pub use expression::{Expression, ExpressionError};
 pub use scope::Scope;
 pub use shape::Shape;

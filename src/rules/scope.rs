@@ -22,6 +22,13 @@ impl Scope {
         scope.with(ZONE, &zone.to_string().into())
     }
 
+    /// It has no names yet.
+    pub fn empty(zone: Zone) -> Self {
+        let mut scope = zen_expression::Scope::new(Variable::Null);
+        scope.set_local(Variable::key(ZONE), Variable::String(zone.name().into()));
+        Self(scope)
+    }
+
     pub fn with(mut self, name: &str, value: &Value) -> Self {
         self.0.set_local(Variable::key(name), variable(value));
         self

@@ -33,6 +33,8 @@ pub struct Program {
     pub code: Arc<[Opcode]>,
     /// Each name that it reads, with the fields that follow it.
     pub paths: BTreeSet<Vec<String>>,
+    /// The first of each path.
+    pub names: Vec<String>,
     /// It reads the clock or draws a number.
     pub varies: bool,
 }
@@ -47,7 +49,13 @@ pub fn compile(text: &str) -> Result<Program, String> {
         Opcode::FetchEnv(name) if &**name == END => Opcode::Jump(Jump::Forward, u32::MAX / 2),
         other => other.clone(),
     };
-    Ok(Program { code: code.iter().map(ending).collect(), paths: guards.paths, varies: guards.varies })
+    let names: BTreeSet<_> = guards.paths.iter().map(|path| path[0].clone()).collect();
+    Ok(Program {
+        code: code.iter().map(ending).collect(),
+        names: Vec::from_iter(names),
+        paths: guards.paths,
+        varies: guards.varies,
+    })
 }
 
 type Tree<'a> = &'a Node<'a>;
@@ -89,6 +97,7 @@ impl<'a> Guards<'a> {
         let depth = depth + if is_guarded { GUARD_DEPTH } else { 1 };
         match node {
             Node::Assignments { .. } => return Err("= would assign; compare with ==".into()),
+            Node::Root => return self.guard(arena.alloc(Node::Identifier("payload")), depth),
             Node::Closure { alias, .. } => self.aliases.extend(alias),
             Node::FunctionCall { kind: FunctionKind::Closure(_), arguments: [Node::Interval { .. }, ..] } => {
                 return Err("a range is for `in`, and cannot be looped over".into());

@@ -48,6 +48,14 @@ impl Template {
         self.parts.iter().map(|(_, expression)| expression)
     }
 
+    /// Its expression, if it has nothing else.
+    pub fn only(&self) -> Option<&Expression> {
+        match &self.parts[..] {
+            [(before, only)] if before.is_empty() && self.end.is_empty() => Some(only),
+            _ => None,
+        }
+    }
+
     pub fn text(&self, scope: &Scope) -> Result<String, ExpressionError> {
         self.fill(scope, |value, _| if value.contains('\0') { Err("its value has a NUL") } else { Ok(value) })
     }

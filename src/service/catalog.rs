@@ -9,7 +9,8 @@ use tokio::sync::Semaphore;
 use crate::{
     cases::UserCases,
     config::Config,
-    engine::{CaseTypes, Duty, OpensCase, Workloads, prune::Pruner, schedules::ScheduleSpec},
+    engine::{CaseTypes, Desks, Duty, OpensCase, Workloads, prune::Pruner, schedules::ScheduleSpec},
+    flows::Flows,
     handlers,
     ingest::Ingestions,
     jobs::BatchJobs,
@@ -24,6 +25,8 @@ pub struct Catalog {
     pub config: Arc<Config>,
     pub groups: Arc<AccessGroups>,
     pub user_cases: Arc<UserCases>,
+    pub flows: Arc<Flows>,
+    pub(super) desks: Desks,
     pub(super) tables: Arc<Tables>,
     pub(super) case_types: CaseTypes,
     pub(super) intakes: Vec<Arc<Intake>>,
@@ -42,10 +45,17 @@ impl Catalog {
             None => Semaphore::new(most_running).into(),
         };
         let tables = Arc::new(Tables::new(&config));
+        let flows = Arc::new(Flows::new(&groups));
         let mut case_types = CaseTypes(vec![
             Arc::new(Reads { db: db.clone(), config: config.clone(), tables: tables.clone() }),
             Arc::new(BatchJobs(groups.clone())),
-            Arc::new(Ingestions { db: db.clone(), groups: groups.clone(), config: config.clone() }),
+            Arc::new(Ingestions {
+                db: db.clone(),
+                groups: groups.clone(),
+                config: config.clone(),
+                flows: flows.clone(),
+            }),
+            flows.clone(),
         ]);
         let user_cases = Arc::new(UserCases::new(db, &config, case_types.clone()));
         case_types.0.push(user_cases.clone());
@@ -55,7 +65,8 @@ impl Catalog {
         work.add(handlers::schedules(&groups, &running_schedules));
         case_types.0.iter().for_each(|case_type| work.add(case_type.workloads()));
         for (name, schedule) in &config.schedules {
-            let opened = [(CaseKind::Job, &schedule.job), (CaseKind::User, &schedule.case)];
+            let opened =
+                [(CaseKind::Job, &schedule.job), (CaseKind::Flow, &schedule.flow), (CaseKind::User, &schedule.case)];
             let Some((kind, opened)) = opened.into_iter().find_map(|(kind, name)| Some((kind, name.clone()?))) else {
                 continue;
             };
@@ -69,9 +80,10 @@ impl Catalog {
             });
             work.schedules.push(ScheduleSpec::configured(name, schedule, &config, firing));
         }
-        work.queues.iter_mut().for_each(|queue| queue.desk = Some(user_cases.desk()));
+        let desks = Desks { cases: user_cases.desk(), flows: flows.desk() };
+        work.queues.iter_mut().for_each(|queue| queue.desks = Some(desks.clone()));
         work.duties.extend(intakes.iter().map(|intake| intake.clone() as Arc<dyn Duty>));
         work.duties.push(Arc::new(Pruner { db: db.clone(), retention: config.retention }));
-        Ok(Self { config, groups, user_cases, tables, case_types, intakes, work, running_schedules })
+        Ok(Self { config, groups, user_cases, flows, desks, tables, case_types, intakes, work, running_schedules })
     }
 }

@@ -20,7 +20,8 @@ pub struct Check {
 impl Service {
     /// A bad decision table counts as bad configuration.
     pub fn require_sound_tables(&self) -> Result<(), crate::config::ConfigError> {
-        self.tables.problem().map_or(Ok(()), |_| Err(crate::config::ConfigError("mend the decision table".into())))
+        let is_sound = self.tables.problem().is_none() && self.flows.library.problems().is_empty();
+        if is_sound { Ok(()) } else { Err(crate::config::ConfigError("mend the decision table".into())) }
     }
 
     async fn check_database(&self) -> Result<String> {

@@ -9,7 +9,9 @@ use serde_json::Value;
 use super::{RECEIPTS, Service};
 use crate::{
     engine::{failures, orders},
-    model::{AuditEntry, Direction, Dispute, Done, ExportFormat, Listing, Paging, counted, is_unprintable, printable},
+    model::{
+        AuditEntry, Direction, Dispute, Done, ExportFormat, Listing, Paging, counted, inert, is_unprintable, printable,
+    },
     store::audit,
     visa::disputes,
 };
@@ -53,6 +55,7 @@ impl Service {
             Listing::Listeners => values(&self.listeners(&mut read().await?).await?),
             Listing::Schedules => values(&self.schedules(&mut read().await?).await?),
             Listing::Failures => values(&failures::groups(&mut read().await?).await?),
+            Listing::Flows => values(&self.flows.library.list()),
             Listing::Steps => values(&self.user_cases.steps(&mut read().await?).await?),
             Listing::Receipts => values(&orders::receipts(&mut read().await?, limit.min(RECEIPTS * 1000)).await?),
             Listing::Cases(filter) => paged!(|paging| self.cases(filter, paging).await?, |case| case.id),
@@ -148,21 +151,11 @@ pub fn json_line(value: &impl Serialize) -> Result<String> {
     Ok(escaped)
 }
 
-/// Text that a spreadsheet would run as a formula gets an apostrophe, which makes it text.
 fn cell(value: &Value) -> String {
-    let text = match value {
-        Value::Null => return String::new(),
-        Value::Number(number) => return number.to_string(),
-        Value::String(text) => printable(text).into_owned(),
-        other => printable(&other.to_string()).into_owned(),
-    };
-    // Some spreadsheets split on semicolons, so each part is guarded.
-    let guard = |part: &str| {
-        if part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']) {
-            format!("'{part}")
-        } else {
-            part.into()
-        }
-    };
-    text.split(';').map(guard).collect::<Vec<_>>().join(";")
+    match value {
+        Value::Null => String::new(),
+        Value::Number(number) => number.to_string(),
+        Value::String(text) => inert(&printable(text)),
+        other => inert(&printable(&other.to_string())),
+    }
 }

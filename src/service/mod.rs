@@ -106,6 +106,7 @@ impl Service {
             Request::Failures => Reply::Failures(failures::groups(&mut read().await?).await?),
             Request::Receipts => Reply::Receipts(orders::receipts(&mut read().await?, RECEIPTS).await?),
             Request::Steps => Reply::Steps(self.user_cases.steps(&mut read().await?).await?),
+            Request::Flows => Reply::Flows(self.flows.library.list()),
             Request::JobChoices => Reply::JobChoices(JobChoices {
                 jobs: self.config.jobs.keys().cloned().collect(),
                 parameters: self

@@ -1,16 +1,28 @@
-//! `queue try`: what a queue's handler would make of a payload. Nothing is sent, run or stored.
+//! What a queue's handler would make of a payload, and a flow of its rows. Nothing is sent or stored.
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 
 use super::Service;
 use crate::{
-    engine::{Failure, NewRecord},
+    engine::{Failure, NewRecord, Policy, Work},
     handlers::{Input, UsersHandler},
-    model::{QueueName, RecordId},
+    model::{FlowTrial, QueueName, RecordId},
 };
 
 impl Service {
+    /// For a handler's work that no record has asked for.
+    pub(super) fn own_work(&self) -> Work {
+        let mut work = Work::new(&self.db, Policy::USERS.timeout, &[]);
+        work.desks = Some(self.desks.clone());
+        work
+    }
+
+    /// On this row, or else on the first of its select.
+    pub async fn try_flow(&self, name: &str, set: &[String], row: Option<&str>) -> Result<FlowTrial> {
+        self.flows.dry_run(&mut self.own_work(), name, set, row).await
+    }
+
     pub fn try_payload(&self, name: &QueueName, key: Option<String>, payload: &str) -> Result<Value> {
         let queue = self.config.queue(name);
         let handler = queue.handler.with_context(|| format!("there is no [queues.{name}] with a handler"))?;
@@ -20,8 +32,14 @@ impl Service {
         if queue.mask {
             record.mask()?;
         }
-        let input =
-            Input { id: RecordId(0), key: record.key.as_deref(), attempt: 1, payload: &record.payload, has_row: false };
+        let input = Input {
+            id: RecordId(0),
+            key: record.key.as_deref(),
+            attempt: 1,
+            payload: &record.payload,
+            has_row: false,
+            call: None,
+        };
         let handler = UsersHandler::new(&self.groups, &handler).in_group(queue.access_group.as_deref());
         handler.show(input).map_err(|error| match error.downcast::<Failure>() {
             Ok(failure) => anyhow!("the record would fail with {}: {failure}", failure.cause),

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use crate::{
     files::{Columns, FileError, Others, Row},
     model::{Assignment, Role},
+    rules::Choices,
 };
 
 pub struct Rules {
@@ -34,29 +35,8 @@ impl Offer {
     }
 }
 
-/// A cell's alternatives, in lower case. A blank cell or `any` has none, and matches everything.
-struct Choices(Vec<String>);
-
-impl Choices {
-    fn read(row: &Row, column: &str) -> Self {
-        let cell = row.get(column).unwrap_or_default().to_lowercase();
-        let choices = cell.split('|').map(str::trim).filter(|choice| !choice.is_empty() && *choice != "any");
-        Self(choices.map(Into::into).collect())
-    }
-
-    fn is(&self, word: &str) -> bool {
-        self.0.iter().any(|choice| choice == word)
-    }
-
-    /// A choice that ends in `*` stands for every name that starts so.
-    fn names(&self, name: &str) -> bool {
-        let names = |choice: &String| choice.strip_suffix('*').map_or(choice == name, |start| name.starts_with(start));
-        self.0.is_empty() || self.0.iter().any(names)
-    }
-
-    fn is_in(&self, text: &str) -> bool {
-        self.0.iter().any(|choice| text.contains(choice))
-    }
+fn choices(row: &Row, column: &str) -> Choices {
+    Choices::read(row.get(column).unwrap_or_default())
 }
 
 fn parsed<T: FromStr>(row: &Row, column: &str, expected: &str) -> Result<Option<T>, FileError> {
@@ -78,14 +58,14 @@ struct Condition {
 
 impl Condition {
     fn read(row: &Row) -> Result<Self, FileError> {
-        let [queue, status, unless] = ["queue", "status", "unless"].map(|column| Choices::read(row, column));
+        let [queue, status, unless] = ["queue", "status", "unless"].map(|column| choices(row, column));
         Ok(Self { role: parsed(row, "role", "issuer, acquirer or any")?, queue, status, unless })
     }
 
     fn matches(&self, offer: &Offer) -> bool {
         self.role.is_none_or(|role| role == offer.role)
             && self.queue.names(&offer.queue_type)
-            && (self.status.0.is_empty() || self.status.is_in(&offer.status))
+            && (self.status.is_any() || self.status.is_in(&offer.status))
             && !self.unless.is_in(&offer.status)
     }
 }
@@ -182,7 +162,7 @@ impl Rule for ResumeRule {
 
     fn read(row: &Row) -> Result<Self, FileError> {
         let next = Some(required(row, "next")?).filter(|next| !next.eq_ignore_ascii_case("unchanged"));
-        let at = Choices::read(row, "at");
+        let at = choices(row, "at");
         if at.is(NO_DISPUTE) && next.is_none() {
             return Err(row.error("next is 'unchanged', but a new dispute has no assignment yet; name one"));
         }
@@ -242,8 +222,7 @@ impl Rules {
         let lower = name.to_lowercase();
         let reached =
             self.resume.iter().filter_map(|rule| rule.next.as_ref()).find(|next| next.as_str().to_lowercase() == lower);
-        let left =
-            || self.resume.iter().any(|rule| !rule.at.0.is_empty() && rule.at.names(&lower) && lower != NO_DISPUTE);
+        let left = || self.resume.iter().any(|rule| !rule.at.is_any() && rule.at.names(&lower) && lower != NO_DISPUTE);
         reached.cloned().or_else(|| left().then(|| name.into()))
     }
 }

@@ -8,6 +8,7 @@ mod cases;
 mod console;
 mod contracts;
 mod faults;
+mod flows;
 mod handlers;
 mod ingestion;
 mod jobs;

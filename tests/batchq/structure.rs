@@ -9,7 +9,8 @@ const LAYERS: &[&[&str]] = &[
     &["app"],
     &["cli", "console"],
     &["service"],
-    &["visa", "jobs", "ingest", "cases"],
+    &["ingest"],
+    &["visa", "jobs", "flows", "cases"],
     &["listeners"],
     &["handlers"],
     &["outside"],
@@ -30,7 +31,8 @@ const OWNERS: &[(&str, &str)] = &[
     ("listeners", "arrivals listener_errors"),
     ("visa", "pages page_contents seen reads failing_reads disputes history"),
     ("jobs", "job_keys job_sweeps"),
-    ("ingest", "load_lines latest_loads rejects"),
+    ("ingest", "load_lines latest_loads"),
+    ("flows", "rejects shelves shelved_rows memos windows"),
     ("service", "alerts"),
 ];
 

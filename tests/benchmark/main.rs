@@ -11,6 +11,7 @@ mod baselines;
 mod bulk;
 mod cases;
 mod console;
+mod flows;
 mod latency;
 mod rig;
 mod visa;
@@ -38,7 +39,7 @@ pub fn record(backend: Backend, name: &str, unit: &'static str, ours: f64, basel
 /// Each is given the database and the number of rounds.
 type Measure = fn(Backend, usize);
 
-const MEASURES: [(&str, Measure); 9] = [
+const MEASURES: [(&str, Measure); 12] = [
     ("drain", visa::read_and_drain),
     ("crowd", visa::drain_in_a_crowd),
     ("latency", latency::enqueue_to_start),
@@ -46,6 +47,9 @@ const MEASURES: [(&str, Measure); 9] = [
     ("job", bulk::job),
     ("cases", cases::three_steps),
     ("waiting", cases::waiting),
+    ("flow", flows::batch),
+    ("flow-memory", flows::memory),
+    ("window", flows::real_time),
     ("idle", console::idle),
     ("soak", console::soak),
 ];

@@ -9,7 +9,7 @@ use super::{Outcome, Panel};
 use crate::console::feed::{Answer, Feed, Outbox, Ticket};
 use crate::console::panes::{Scroll, Step};
 use crate::console::theme::Tone;
-use crate::console::widgets::form::{Field, Form};
+use crate::console::widgets::form::{Field, Form, pairs};
 use crate::console::widgets::text::{Line, muted, plain, strong, toned};
 use crate::console::widgets::{grid::column, sheet::Sheet};
 use crate::model::*;
@@ -61,6 +61,10 @@ impl Confirm {
             Intent::TakeAction { .. } => {
                 (vec![blank(Key::Reason, "Reason"), blank(Key::Data, "Add data").hint(r#"{"rate": 4.5}"#)], None)
             }
+            Intent::RunFlow { .. } => (
+                vec![blank(Key::Reason, "Reason"), blank(Key::Data, "Parameters").hint("day=2026-12-24; limit=5")],
+                None,
+            ),
             Intent::Hold(_) => (vec![blank(Key::Reason, "Note")], None),
             Intent::Dismiss(_) => (vec![blank(Key::Reason, "Reason")], Some(0)),
             _ => (vec![blank(Key::Reason, "Reason")], None),
@@ -102,6 +106,7 @@ impl Confirm {
                 }
             }
             Intent::TakeAction { data, .. } => *data = self.form.text(Key::Data),
+            Intent::RunFlow { set, .. } => *set = pairs(self.form.text(Key::Data)),
             Intent::RunSchedule(_, day) => *day = self.form.text(Key::At),
             Intent::FinaliseJob { delete, .. } => {
                 *delete = DELETABLE.into_iter().filter(|status| self.form.is_ticked(Key::Delete(*status))).collect();
@@ -116,7 +121,10 @@ impl Confirm {
     }
 
     fn has_dry_run(&self) -> bool {
-        matches!(self.intent, Intent::Retry(..) | Intent::CreateJob { .. } | Intent::ChangeJob { .. })
+        matches!(
+            self.intent,
+            Intent::Retry(..) | Intent::RunFlow { .. } | Intent::CreateJob { .. } | Intent::ChangeJob { .. }
+        )
     }
 
     pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>) -> Outcome {
@@ -240,6 +248,7 @@ impl Confirm {
             Intent::Retry(..) => ("Tab", "reason, trial, pace"),
             Intent::RunSchedule(ref name, _) if !name.is_batchqs_own() => ("Tab", "reason, another day"),
             Intent::TakeAction { .. } => ("Tab", "reason, data"),
+            Intent::RunFlow { .. } => ("Tab", "reason, parameters"),
             Intent::Hold(_) => ("Tab", "add a note"),
             Intent::FinaliseJob { .. } => ("Tab", "next field"),
             _ => ("Tab", "give a reason"),

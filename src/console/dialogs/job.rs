@@ -7,7 +7,7 @@ use crossterm::event::{Event, KeyCode};
 use super::{Outcome, Panel};
 use crate::console::feed::{Answer, Feed};
 use crate::console::theme::Tone;
-use crate::console::widgets::form::{Field, Form};
+use crate::console::widgets::form::{Field, Form, pairs};
 use crate::console::widgets::{sheet::Sheet, text::muted};
 use crate::model::*;
 
@@ -161,13 +161,7 @@ fn read(form: &mut Form<Key>) -> JobForm {
         rate: form.decimal(Key::Job(Rate)),
         keep_days: form.whole(Key::KeepDays),
         records: form.whole(Key::Job(Records)),
-        set: form
-            .text(Key::Job(Set))
-            .iter()
-            .flat_map(|text| text.split(';'))
-            .filter(|pair| !pair.trim().is_empty())
-            .map(Into::into)
-            .collect(),
+        set: pairs(form.text(Key::Job(Set))),
         source: form.text(Key::Job(Source)).map(Into::into),
         immediate: Some(form.is_ticked(Key::Immediate)),
         access_group: form.text(Key::Job(AccessGroup)).filter(|group| group != JOBS_OWN),

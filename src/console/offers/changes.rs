@@ -147,6 +147,10 @@ pub fn retry(app: &App) -> Offered {
             let all = RecordFilter { queue: Some(queue.name.clone()), ..RecordFilter::default() };
             retry_one_of(item, all, [(None, queue.failed), (Some(Status::Held), queue.held)])
         }
+        Item::Flow(flow) if flow.is_runnable => {
+            confirm("run", Intent::RunFlow { name: flow.name.clone(), set: Vec::new() })
+        }
+        Item::Flow(flow) => Err(format!("{} has no select, so it runs only when rows come to it.", flow.name)),
         Item::Schedule(schedule) => confirm("run now", Intent::RunSchedule(schedule.name.clone(), None)),
         Item::Case(case) if let Some(job) = case.job() => {
             allow(case, CaseAction::Retry)?;

@@ -44,6 +44,12 @@ pub fn cells(item: &Item, shape: Shape, clock: Clock) -> Vec<Cell> {
             age("Oldest", item.oldest, clock),
             column("Does").text(&item.does).clips_to(16).spare(1),
         ],
+        Item::Flow(item) => vec![
+            column("Flow").text(&item.name),
+            column("From").text(item.sources.join(", ")).clips_to(10),
+            column("Steps").count(item.steps.len() as i64).spare(1),
+            column("To").text(item.to.join(", ")).clips_to(16),
+        ],
         Item::Case(item) => case(item, shape, clock),
         Item::Record(item) => record(item, clock),
         Item::Dispute(item) => dispute(item, clock),

@@ -48,6 +48,7 @@ impl Window {
             Listing::Listeners => Request::Listeners,
             Listing::Schedules => Request::Schedules,
             Listing::Failures => Request::Failures,
+            Listing::Flows => Request::Flows,
             Listing::Steps => Request::Steps,
             Listing::Receipts => Request::Receipts,
             Listing::Cases(filter) => Request::Cases(filter, paging!(Id::Case)),

@@ -73,6 +73,7 @@ impl Service {
             Request::Schedules => Reply::Schedules(self.schedules.clone()),
             Request::Schedule(name) => Reply::Schedule(find(&self.schedules, |schedule| schedule.name == name)?),
             Request::Failures => Reply::Failures(self.failures.clone()),
+            Request::Flows => Reply::Flows(Vec::new()),
             Request::Steps => Reply::Steps(Vec::new()),
             Request::Receipts => Reply::Receipts(self.receipts.clone()),
             Request::JobChoices => Reply::JobChoices(JobChoices {

@@ -38,6 +38,11 @@ pub fn typing(input: &Input, width: usize) -> Line {
     pad(vec![plain(&before[start..]), cursor, plain(after.as_str())].into(), width)
 }
 
+/// The parts of `day=2026-12-24; limit=5`.
+pub fn pairs(text: Option<String>) -> Vec<String> {
+    text.iter().flat_map(|text| text.split(';')).filter(|pair| !pair.trim().is_empty()).map(Into::into).collect()
+}
+
 enum Value {
     Text(Input),
     Tick(bool),

@@ -21,7 +21,7 @@ pub trait Action: Send + Sync {
     async fn plan(&self, service: &Service) -> Result<Proposal>;
 
     async fn dry_run(&self, _service: &Service) -> Result<DryRun> {
-        bail!("only a retry or a new job has a dry run")
+        bail!("only a retry, a new job or a flow has a dry run")
     }
 
     /// What may have changed since the plan was made is checked again, under lock.

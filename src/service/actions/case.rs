@@ -8,6 +8,7 @@ use crate::{
     engine::{CaseRequest, Txn, cases::AnyCase},
     model::{CaseAction, CaseId, Done, Status},
     service::Service,
+    store::Tx,
 };
 
 pub struct OnCase {
@@ -16,12 +17,19 @@ pub struct OnCase {
     pub delete: Vec<Status>,
 }
 
+impl OnCase {
+    async fn subject(&self, service: &Service, tx: &mut Tx) -> Result<CaseId> {
+        service.case_types.of(self.case.kind)?.owner(AnyCase::read(tx, self.case).await?)
+    }
+}
+
 #[async_trait]
 impl Action for OnCase {
     type Output = Done;
 
     async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let (&Self { case, action, ref delete }, mut tx) = (self, service.db.read().await?);
+        let (&Self { action, ref delete, .. }, mut tx) = (self, service.db.read().await?);
+        let case = self.subject(service, &mut tx).await?;
         let name = AnyCase::read(&mut tx, case).await?.allowing(action)?.name;
         let request = CaseRequest { case, action, delete, by: &service.session.user, reason: None };
         let (details, warnings) = service.case_types.of(case.kind)?.describe(&mut tx, &request).await?;
@@ -31,10 +39,11 @@ impl Action for OnCase {
     }
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let (&Self { case, action, ref delete }, mut tx) = (self, Txn::begin(&service.db).await?);
+        let (&Self { action, ref delete, .. }, mut tx) = (self, Txn::begin(&service.db).await?);
+        let case = self.subject(service, &mut tx).await?;
         let request = CaseRequest { case, action, delete, by: deed.by, reason: deed.reason };
         let message = service.case_types.of(case.kind)?.act(&mut tx, &request).await?;
         deed.commit(tx, &format!("case {action}"), &case.to_string(), &message).await?;
-        Ok(Done { case: Some(case), ..Done::saying(message) })
+        Ok(Done { case: Some(self.case), ..Done::saying(message) })
     }
 }

@@ -5,6 +5,7 @@ mod add;
 mod case;
 mod choice;
 mod dispute;
+mod flow;
 mod import;
 mod job;
 mod order;
@@ -21,6 +22,7 @@ use self::action::{Action, Deed, Proposal};
 pub use self::{
     action::OnProgress,
     add::{Add, Addition, Payloads},
+    flow::RunOne,
     import::Import,
     repair::Repair,
 };
@@ -42,6 +44,7 @@ fn action_for(intent: &Intent) -> Box<dyn Action<Output = Done>> {
         Intent::FinaliseJob { case, delete } => Box::new(case::OnCase { case, action: CaseAction::Finalise, delete }),
         Intent::OpenCase { name, data } => Box::new(user_case::Open { name, data }),
         Intent::TakeAction { case, action, data } => Box::new(user_case::Take { case, action, data }),
+        Intent::RunFlow { name, set } => Box::new(flow::RunFlow { name, set }),
         Intent::CreateJob { job, form, start } => Box::new(job::Create { job, form, start }),
         Intent::ChangeJob { case, job, form } => Box::new(job::Change { case, job, form }),
         Intent::Retry(choice, release) => {

@@ -24,7 +24,7 @@ impl Site {
     }
 
     #[track_caller]
-    fn shown(&self, case: &str) -> Value {
+    pub fn shown(&self, case: &str) -> Value {
         self.json(["case", "show", case])
     }
 

@@ -111,6 +111,35 @@ impl Kind for Ingestion {
     }
 }
 
+pub struct Flow;
+
+impl Kind for Flow {
+    const NAME: &str = "flow";
+
+    fn start(site: &Site) -> Self {
+        site.database.sql("CREATE TABLE done (id BIGINT)");
+        Self
+    }
+
+    fn sections(&self) -> String {
+        "[flows.F]\nselect = 'SELECT 1 AS id'\nto = [{ table = 'done' }]\n\
+         steps = [{ call = { command = ['sh', '-c', 'until [ -e gate ]; do sleep 0.02; done'] } }]\n"
+            .into()
+    }
+
+    fn open(&self, site: &Site) {
+        site.ok("flow run F");
+    }
+
+    fn open_the_gate(&self, site: &Site) {
+        site.write("gate", "");
+    }
+
+    fn effects(&self, site: &Site) -> i64 {
+        site.database.number("SELECT count(*) FROM done")
+    }
+}
+
 pub struct Users;
 
 impl Kind for Users {

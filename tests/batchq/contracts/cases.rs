@@ -1,13 +1,13 @@
 //! The contract of a case type: an operator can see and steer its cases, and they outlive a node and a reload.
 
-use super::case_kinds::{Ingestion, Job, Kind, Read, Users};
+use super::case_kinds::{Flow, Ingestion, Job, Kind, Read, Users};
 use crate::{
     console::pty::Console,
     support::{Process, Site, assert_has, wait_for, wait_until},
 };
 
 for_each_kind!(
-    [visa: Read, job: Job, ingest: Ingestion, user: Users],
+    [visa: Read, job: Job, ingest: Ingestion, flow: Flow, user: Users],
     [it_is_listed_shown_and_found, a_stop_holds_it, a_cancelled_one_does_no_work, it_outlives_its_node, it_outlives_a_reload]
 );
 

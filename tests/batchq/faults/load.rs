@@ -16,6 +16,8 @@ const TABLES: &str = "
     CREATE TABLE deliveries (key TEXT NOT NULL, number BIGINT NOT NULL, turn BIGINT NOT NULL);
     CREATE TABLE followed (account BIGINT, fixes BIGINT);
     CREATE TABLE settled (id BIGINT, steps BIGINT);
+    CREATE TABLE flowed (id BIGINT, seen BIGINT);
+    CREATE TABLE streamed (id BIGINT);
     CREATE TABLE ticks (record TEXT NOT NULL);";
 
 /// A job's statement adds one, so a repeat shows. A delivery notes how many of its key went before it.
@@ -58,7 +60,16 @@ const SETTINGS: &str = r#"
     prefix = "PT"
     steps = [{ name = "count", set = { steps = "(steps ?? 0) + 1" } }, { when = "steps < 2", wait = "10ms", next = "count" }]
 
-    [listeners.drop]
+    [flows.Accounts]
+select = "SELECT id, '2026-03-24' AS at FROM accounts WHERE id >= $1 AND id < $1 + 100"
+parameters = ["first"]
+to = [{ table = "streamed" }, { queue = "counted" }]
+[queues.counted]
+handler = { flow = "Counted" }
+[flows.Counted]
+steps = [{ window = { by = "1", last = "1h", time = "at", count = "seen" } }]
+to = [{ table = "flowed" }]
+[listeners.drop]
     kind = "manifest"
     folder = "drop"
     poll = "200ms"
@@ -103,7 +114,7 @@ impl Load {
         Self { site, visa, crm, waves: 0 }
     }
 
-    /// Adds a wave: Visa items, a Batch Job in each database (one with a chain), an ingestion, keyed
+    /// Adds a wave: Visa items, a Batch Job in each database (one with a chain), an ingestion, a flow in two modes, keyed
     /// messages, and cases with a subcase, a timer, an assignment and a record.
     pub fn feed(&mut self) {
         let (wave, first) = (self.waves + 1, self.waves * ITEMS);
@@ -135,6 +146,7 @@ impl Load {
         for job in ["here", "elsewhere"] {
             self.ok(format!("job create {job} --records 50 --auto-complete when-done --activate"));
         }
+        self.ok(format!("flow run Accounts --set first={first}"));
         self.visa.arrive(ITEMS as usize);
         self.read_visa();
         self.waves = wave;
@@ -154,7 +166,7 @@ impl Load {
     pub fn is_done(&self) -> bool {
         let left = "SELECT (SELECT count(*) FROM bq_cases WHERE status = 'Open-Active' OR step IS NOT NULL)
             + (SELECT count(*) FROM bq_tickets WHERE state IN ('parked', 'blocked', 'delayed', 'ready', 'running')
-               AND queue LIKE 'visa-%' OR queue IN ('deliveries', 'follow', 'claims') AND state <> 'completed')";
+               AND queue LIKE 'visa-%' OR queue IN ('deliveries', 'follow', 'claims', 'counted') AND state <> 'completed')";
         self.visa.count("unread") == 0
             && self.database.number("SELECT coalesce(max(wave), 0) FROM customers") == self.waves
             && self.database.number(left) == 0
@@ -189,6 +201,8 @@ impl Load {
         let settled = own.sql("SELECT steps, count(*), count(DISTINCT id) FROM settled GROUP BY steps");
         assert_eq!(settled, [[2, waves * CLAIMS, waves * CLAIMS].map(|count| count.to_string())], "cases settled");
         assert_eq!(self.list("case list --kind user --status Resolved-Completed").len() as i64, 2 * waves * CLAIMS);
+        let flowed = "SELECT count(*), count(DISTINCT id), count(DISTINCT seen), max(seen), (SELECT count(*) FROM streamed) FROM flowed";
+        assert_eq!(own.sql(flowed), [[(); 5].map(|()| (waves * 100).to_string())], "rows of flows");
         let jobs = self.list("case list --kind job");
         let completed = jobs.iter().map(|case| case["tracker"]["Completed"].as_i64().unwrap());
         assert_eq!(completed.collect::<Vec<_>>(), vec![ITEMS; 2 * waves as usize]);

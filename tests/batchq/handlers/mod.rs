@@ -5,7 +5,7 @@ mod checks;
 mod commands;
 mod credentials;
 mod requests;
-mod service;
+pub mod service;
 mod statements;
 
 use serde_json::{Value, json};

@@ -22,9 +22,13 @@ pub fn title(item: &Item) -> String {
         Item::Record(record) => format!("Record {}", record.id),
         Item::Dispute(dispute) => format!("Dispute {} ({})", dispute.key.visa_case_number, dispute.key.role),
         Item::Audit(entry) => format!("Audit entry {}", entry.id),
-        Item::Step(_) | Item::Node(_) | Item::Queue(_) | Item::Listener(_) | Item::Schedule(_) | Item::Failure(_) => {
-            item.name()
-        }
+        Item::Step(_)
+        | Item::Flow(_)
+        | Item::Node(_)
+        | Item::Queue(_)
+        | Item::Listener(_)
+        | Item::Schedule(_)
+        | Item::Failure(_) => item.name(),
     }
 }
 
@@ -49,6 +53,17 @@ pub fn item(sheet: &mut Sheet, item: &Item, clock: Clock) {
                 .field("Does", &step.does)
                 .field("Cases", thousands(step.cases))
                 .maybe("Oldest came", step.oldest.map(|at| clock.full(at)));
+        }
+        Item::Flow(flow) => {
+            sheet
+                .field("From", flow.sources.join(", "))
+                .maybe("Parameters", (!flow.parameters.is_empty()).then(|| flow.parameters.join(", ")));
+            for (number, step) in (1..).zip(&flow.steps) {
+                sheet.field(&format!("Step {number}"), step);
+            }
+            for to in &flow.to {
+                sheet.field("To", to);
+            }
         }
         Item::Case(item) => case(sheet, item, clock),
         Item::Record(item) => records::record(sheet, item, clock),

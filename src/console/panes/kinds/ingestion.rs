@@ -1,12 +1,12 @@
 //! An ingestion case.
 
-use super::{Look, Usual};
+use super::{Look, Usual, flow};
 use crate::console::panes::cells::{brief_status, gauge, listed};
 use crate::console::theme::Tone;
 use crate::console::widgets::grid::{Cell, column};
 use crate::console::widgets::{
     charts::progress,
-    text::{plain, remark, toned},
+    text::{plain, toned},
 };
 use crate::console::widgets::{clock::Clock, sheet::Sheet};
 use crate::model::*;
@@ -75,11 +75,11 @@ fn ingestion(sheet: &mut Sheet, case: &Case, ingest: &IngestDetail, clock: Clock
         .maybe("Files are in", ingest.files_in.as_ref())
         .remark(Tone::Idle, (!ingest.awaited.is_empty()).then(|| format!("Waiting for {}", listed(&ingest.awaited))))
         .table(ingest.stages.iter().map(stage));
-    if !ingest.rejects.is_empty() {
-        sheet.heading("Rejected rows");
-    }
-    for reject in &ingest.rejects {
-        sheet.lines(remark(Tone::Bad, format_args!("{}, line {}: {}", reject.file, reject.line, reject.reason), width));
-    }
-    sheet.gap().field("Listener", &ingest.listener).maybe("Process type", ingest.process_type.as_ref());
+    flow::steps(sheet, &ingest.steps);
+    flow::rejects(sheet, &ingest.rejects);
+    sheet
+        .gap()
+        .field("Listener", &ingest.listener)
+        .maybe("Process type", ingest.process_type.as_ref())
+        .maybe("Flow run", ingest.flow_run);
 }

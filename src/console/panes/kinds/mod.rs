@@ -1,5 +1,6 @@
 //! How each kind of case looks, a file each.
 
+mod flow;
 mod ingestion;
 mod job;
 mod read;
@@ -17,6 +18,7 @@ pub fn look(case: &Case) -> &dyn Look {
         CaseDetail::Visa(read) => read,
         CaseDetail::Job(job) => &**job,
         CaseDetail::Ingest(ingestion) => ingestion,
+        CaseDetail::Flow(flow) => &**flow,
         CaseDetail::User(users) => &**users,
     }
 }

@@ -5,13 +5,14 @@ use std::borrow::Cow;
 use anyhow::{Context, Result, bail};
 
 use super::link::Link;
-use crate::files::{Cell, FileError, fold};
+use crate::files::{Written, fold};
 use crate::model::counted;
+use crate::store::{self, Db, Dialect, sql};
 
-/// Each gives the table, a column, its type, whether it refuses NULL, and whether it has a default.
+/// Each gives the table, a column, its type, whether it refuses NULL, whether it has a default, and its cast.
 const SQLITE_COLUMNS: &str = r#"
     SELECT 'main."' || replace($1, '"', '""') || '"', name, lower(type),
-           iif("notnull", 'true', 'false'), iif(dflt_value IS NULL, 'false', 'true')
+           iif("notnull", 'true', 'false'), iif(dflt_value IS NULL, 'false', 'true'), ''
     FROM pragma_table_info($1) ORDER BY cid"#;
 /// A domain counts as the type under it. A user's own type is never taken for a built-in one of a like name.
 const POSTGRES_COLUMNS: &str = "
@@ -27,7 +28,7 @@ const POSTGRES_COLUMNS: &str = "
     SELECT attrelid::regclass::text, name,
            CASE WHEN typname = 'citext' THEN 'text'
                 WHEN typnamespace = 'pg_catalog'::regnamespace THEN format_type(type, modifier) ELSE 'other' END,
-           not_null::text, has_default::text
+           not_null::text, has_default::text, format_type(type, -1)
     FROM typed JOIN pg_type ON oid = type WHERE typtype <> 'd' ORDER BY attnum";
 /// SQLite keeps a decimal as a floating-point number, which is exact to this many digits.
 const SQLITE_DIGITS: usize = 15;
@@ -43,6 +44,8 @@ pub struct Schema {
 pub struct Column {
     pub name: String,
     kind: Kind,
+    /// The type that text must be cast to; empty on SQLite.
+    pub cast: String,
     not_null: bool,
     has_default: bool,
 }
@@ -103,12 +106,29 @@ impl Schema {
     pub async fn read(link: &mut Link, table: &str) -> Result<Self> {
         let sqlite = link.is_sqlite();
         let rows = link.query(if sqlite { SQLITE_COLUMNS } else { POSTGRES_COLUMNS }.into(), &[table]).await?;
+        Self::of(rows, table, sqlite)
+    }
+
+    /// The outer error is the database's.
+    pub async fn read_from(db: &Db, table: &str) -> store::Result<Result<Self>> {
+        let sqlite = db.dialect() == Dialect::Sqlite;
+        let select = sql!(if sqlite { SQLITE_COLUMNS } else { POSTGRES_COLUMNS }, table).verbatim();
+        let rows: Vec<(_, _, _, _, _, _)> = db.read().await?.all(select).await?;
+        Ok(Self::of(rows.into_iter().map(|row| <[String; 6]>::from(row).into()).collect(), table, sqlite))
+    }
+
+    fn of(rows: Vec<Vec<String>>, table: &str, sqlite: bool) -> Result<Self> {
         let Some(quoted) = rows.first().and_then(|row| row.first()).cloned() else {
             bail!("the table {table} does not exist; create it, or correct the flow's `table` or `access_group`");
         };
-        let columns = rows.into_iter().flat_map(<[String; 5]>::try_from).map(|[_, name, kind, not_null, default]| {
-            Column { name, kind: Kind::of(&kind, sqlite), not_null: not_null == "true", has_default: default == "true" }
-        });
+        let columns =
+            rows.into_iter().flat_map(<[String; 6]>::try_from).map(|[_, name, kind, not_null, default, cast]| Column {
+                name,
+                kind: Kind::of(&kind, sqlite),
+                cast,
+                not_null: not_null == "true",
+                has_default: default == "true",
+            });
         Ok(Self { table: quoted, columns: columns.collect() })
     }
 
@@ -160,46 +180,56 @@ impl Kind {
 }
 
 impl Column {
-    pub fn is_text(&self) -> bool {
-        matches!(self.kind, Kind::Text(_))
+    pub fn is_number(&self) -> bool {
+        matches!(self.kind, Kind::Integer(_) | Kind::Decimal(_))
     }
 
-    pub fn takes_null(&self) -> bool {
-        !self.not_null
+    fn keeps_padding(&self, is_key: bool) -> bool {
+        matches!(self.kind, Kind::Text(_)) && !is_key
+    }
+
+    /// Whether this text is a value at all.
+    pub fn counts(&self, text: &str, is_key: bool) -> bool {
+        self.keeps_padding(is_key) || !text.trim().is_empty()
+    }
+
+    /// What it gets from a row that has no value for it.
+    pub fn instead(&self, is_key: bool) -> Result<Option<&'static str>, String> {
+        match self.not_null || is_key {
+            false => Ok(None),
+            true if self.keeps_padding(is_key) => Ok(Some("")),
+            true => Err(format!("{} has no value, and needs one", self.name)),
+        }
     }
 
     /// Text as it was written; a number, date or truth value in a spelling that both databases read one way.
-    pub fn convert<'a>(&self, cell: Cell<'a>) -> Result<Cow<'a, str>, FileError> {
-        if cell.text.as_bytes().contains(&0) {
-            return Err(cell.error("holds a NUL character, which databases do not store as text; remove it"));
+    /// The error continues a sentence about the value.
+    pub fn take<'a>(&self, value: Written<'a>, is_key: bool) -> Result<Cow<'a, str>, Cow<'static, str>> {
+        let text = if is_key { value.id()? } else { value.text };
+        if text.as_bytes().contains(&0) {
+            return Err("holds a NUL character, which databases do not store as text; remove it".into());
         }
         Ok(match self.kind {
-            Kind::Text(Some(most))
-                if cell.text.len() > most && cell.text.trim_end_matches(' ').chars().count() > most =>
-            {
-                return Err(cell.error(format!("is longer than the column's {most} characters")));
+            Kind::Text(Some(most)) if text.len() > most && text.trim_end_matches(' ').chars().count() > most => {
+                return Err(format!("is longer than the column's {most} characters").into());
             }
-            Kind::Text(_) => cell.text.into(),
-            Kind::Other => cell.text.trim().into(),
+            Kind::Text(_) => text.into(),
+            Kind::Other => text.trim().into(),
             Kind::Decimal(exactness) => {
-                let number = cell.decimal()?;
-                exactness.objection(&number).map_or(Ok(number), |objection| Err(cell.error(objection)))?
+                let number = value.decimal()?;
+                exactness.objection(&number).map_or(Ok(number), Err)?
             }
             Kind::Integer(most) => {
-                let number = cell.decimal()?;
+                let number = value.decimal()?;
                 let (whole, fraction) = number.split_once('.').unwrap_or((&number, ""));
                 let fits = whole.parse::<i64>().is_ok_and(|whole| (-most - 1..=most).contains(&whole));
                 if !fits || fraction.bytes().any(|digit| digit != b'0') {
-                    return Err(cell.error(format!("is not a whole number up to {most}")));
+                    return Err(format!("is not a whole number up to {most}").into());
                 }
                 if fraction.is_empty() { number } else { whole.to_owned().into() }
             }
-            Kind::Date => cell.iso_date()?,
-            Kind::Boolean => match cell.text.trim().to_ascii_lowercase().as_str() {
-                "true" | "t" | "yes" | "y" | "on" | "1" => "1".into(),
-                "false" | "f" | "no" | "n" | "off" | "0" => "0".into(),
-                _ => return Err(cell.error("is neither true nor false")),
-            },
+            Kind::Date => value.iso_date()?,
+            Kind::Boolean => if value.boolean()? { "1" } else { "0" }.into(),
         })
     }
 }

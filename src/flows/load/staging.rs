@@ -15,7 +15,7 @@ use crate::config::Operation;
 /// From this many rows on, SQLite's own upsert saves more than counting the table twice costs.
 const MANY_ROWS: i64 = 20_000;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Changes {
     pub inserted: i64,
     /// A key's later rows count as updates.
@@ -79,7 +79,7 @@ impl Staging {
 
     /// Applies the staged rows in their order.
     pub async fn apply(&self, link: &mut Link) -> Result<Changes> {
-        if !link.is_sqlite() {
+        if !link.is_sqlite() && !self.key.is_empty() {
             link.execute(format!("ANALYZE {} ({}, batchq_row)", self.name, self.schema.names(&self.key))).await?;
         }
         let mut changes = Changes::default();
@@ -90,6 +90,10 @@ impl Staging {
                 let (table, key) = (&self.schema.table, self.schema.names(&self.key));
                 changes.deleted +=
                     link.execute(format!("DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {rows})")).await?;
+                continue;
+            }
+            if self.key.is_empty() {
+                changes.inserted += self.insert(link, run, &rows).await?;
                 continue;
             }
             let inserted = match self.upsert_natively(link, run, &rows).await? {
@@ -115,7 +119,7 @@ impl Staging {
     /// Needs no unique index, and lets a file update a few columns of rows that exist. Returns the rows inserted.
     async fn update_then_insert(&self, link: &mut Link, run: &Run, row: &str, rows: &str) -> Result<i64> {
         let (table, staging) = (&self.schema.table, &self.name);
-        let (key, columns) = (self.schema.names(&self.key), self.schema.names(&run.columns));
+        let key = self.schema.names(&self.key);
         let same_key = self.schema.list(&self.key, " AND ", |name| format!("t.{name} = s.{name}"));
         link.execute(format!(
             "DELETE FROM {staging} WHERE {row} IN (
@@ -133,6 +137,11 @@ impl Staging {
             "DELETE FROM {staging} WHERE {row} IN (SELECT s.{row} FROM {table} t, {rows} AND {same_key})"
         ))
         .await?;
+        self.insert(link, run, rows).await
+    }
+
+    async fn insert(&self, link: &mut Link, run: &Run, rows: &str) -> Result<i64> {
+        let (table, columns) = (&self.schema.table, self.schema.names(&run.columns));
         let overriding = if link.is_sqlite() { "" } else { "OVERRIDING SYSTEM VALUE" };
         Ok(link.execute(format!("INSERT INTO {table} ({columns}) {overriding} SELECT {columns} FROM {rows}")).await?)
     }

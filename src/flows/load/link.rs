@@ -21,7 +21,8 @@ pub enum Link {
 
 impl Link {
     /// On PostgreSQL everything is one transaction, so that a pooler keeps the temporary tables with it.
-    pub async fn open(url: &DatabaseUrl, zone: Zone, patience: Duration) -> Result<Self> {
+    /// One that is to change a row of ours cannot be of a stricter level than ours.
+    pub async fn open(url: &DatabaseUrl, zone: Zone, patience: Duration, at_our_level: bool) -> Result<Self> {
         let server = match url {
             DatabaseUrl::Sqlite(path) if !path.exists() => {
                 return Err(StoreError::Refused("there is no such file; correct the access group's `database`".into()));
@@ -36,8 +37,9 @@ impl Link {
         let (mut connection, options) = server.connect().await?;
         let begin = async {
             let idle = patience.as_millis().saturating_mul(2).min(i32::MAX as u128);
+            let level = if at_our_level { " ISOLATION LEVEL READ COMMITTED" } else { "" };
             let begin =
-                format!("BEGIN; SET LOCAL idle_in_transaction_session_timeout = {idle}; {}", zone_setting(zone));
+                format!("BEGIN{level}; SET LOCAL idle_in_transaction_session_timeout = {idle}; {}", zone_setting(zone));
             let watch = Watch::after(&begin, &mut connection, options, patience).await?;
             Ok(Self::Postgres(connection, Box::new(watch)))
         };

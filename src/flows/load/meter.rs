@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use super::progress::Progress;
 use crate::files::FileError;
-use crate::model::{Reject, mask_cards};
+use crate::flows::rejects;
+use crate::model::Reject;
 
 #[derive(Default)]
 pub struct Meter {
@@ -21,14 +21,7 @@ impl Meter {
 
     pub fn reject(&self, error: &FileError) {
         let position = self.rejected.fetch_add(1, Relaxed);
-        self.unsaved.lock().unwrap_or_else(PoisonError::into_inner).push((
-            position,
-            Reject {
-                file: mask_cards(&error.file).into(),
-                line: error.line.unwrap_or_default().cast_signed(),
-                reason: format!("{} (row: {})", error.reason, error.row.as_deref().unwrap_or_default()),
-            },
-        ));
+        self.unsaved.lock().unwrap_or_else(PoisonError::into_inner).push((position, rejects::of_file(error)));
     }
 
     pub fn read(&self) -> i64 {
@@ -37,13 +30,6 @@ impl Meter {
 
     pub fn rejected(&self) -> i64 {
         self.rejected.load(Relaxed)
-    }
-
-    /// Puts the counts in the run of the stage that is reading.
-    pub fn copy_to(&self, progress: &mut Progress) {
-        if let Some(run) = progress.stages.last_mut() {
-            (run.read, run.rejected) = (self.read(), self.rejected());
-        }
     }
 
     /// Each with its position among all of them.

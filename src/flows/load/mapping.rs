@@ -96,17 +96,9 @@ impl Mapping {
     /// The value for one of the table's columns.
     pub fn value<'a>(&self, row: &'a Row, index: usize) -> Result<Option<Cow<'a, str>>, FileError> {
         let Target { column, source, is_key } = &self.targets[index];
-        let keeps_padding = column.is_text() && !is_key;
-        match source.and_then(|source| row.cell(source)).filter(|cell| keeps_padding || !cell.text.trim().is_empty()) {
-            Some(cell) if *is_key && column.is_text() => {
-                column.convert(cell)?;
-                Ok(Some(cell.id()?.into()))
-            }
-            Some(cell) if *is_key => cell.id().and_then(|_| column.convert(cell)).map(Some),
-            Some(cell) => column.convert(cell).map(Some),
-            None if !is_key && column.takes_null() => Ok(None),
-            None if keeps_padding => Ok(Some("".into())),
-            None => Err(row.error(format!("{} has no value, and needs one", column.name))),
+        match source.and_then(|source| row.cell(source)).filter(|cell| column.counts(cell.text, *is_key)) {
+            Some(cell) => cell.read(|value| column.take(value, *is_key)).map(Some),
+            None => column.instead(*is_key).map(|text| text.map(Into::into)).map_err(|why| row.error(why)),
         }
     }
 }

@@ -1,41 +1,32 @@
-//! Loading a case's files into the user's tables, all or nothing.
+//! Loading many rows into the user's tables, all or nothing.
 
 mod batch;
 mod link;
 mod mapping;
+mod meter;
 mod reader;
 mod schema;
 mod staging;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-pub use staging::Changes;
 
-use self::{link::Link, mapping::Mapping, schema::Schema, staging::Staging};
-use super::meter::Meter;
-use crate::config::{DatabaseUrl, FlowConfig, Tolerance};
+pub use self::{
+    batch::Batch,
+    meter::Meter,
+    reader::{Count, Delivery, Source},
+    schema::{Column, Schema},
+    staging::Changes,
+};
+use self::{link::Link, mapping::Mapping, staging::Staging};
+use crate::config::{DatabaseUrl, FlowConfig, Operation};
 use crate::model::{FileFormat, Zone};
-use crate::outside::folder::FileName;
 use crate::store::IS_STRICTER;
 
-/// What a manifest asks for.
-pub struct Delivery {
-    /// In the order of their flows, and within a flow in the manifest's.
-    pub sources: Vec<Source>,
-    pub expected: i64,
-    pub tolerance: Tolerance,
-}
-
-pub struct Source {
-    pub name: FileName,
-    pub path: PathBuf,
-    /// Which of the load's flows it goes through.
-    pub flow: usize,
-    pub expected: i64,
-}
+/// On PostgreSQL: keeps batchq's other writers out of the table `$1` until the transaction ends.
+pub const LOCK_TABLE: &str = "SELECT pg_advisory_xact_lock(hashtext('batchq load'), $1::regclass::oid::int)::text";
 
 /// Nothing shows in the user's tables until `commit`.
 pub struct Load {
@@ -45,21 +36,45 @@ pub struct Load {
 }
 
 impl Load {
-    pub async fn open(
+    pub async fn open(url: &DatabaseUrl, zone: Zone, patience: Duration, at_our_level: bool) -> Result<Self> {
+        let link = Link::open(url, zone, patience, at_our_level).await.with_context(|| format!("cannot open {url}"))?;
+        Ok(Self { link, stagings: Vec::new(), mappings: Vec::new() })
+    }
+
+    /// For flows that only copy files.
+    pub async fn of_flows(
         url: &DatabaseUrl,
         zone: Zone,
         patience: Duration,
         flows: Vec<(&FlowConfig, FileFormat)>,
     ) -> Result<Self> {
-        let mut link = Link::open(url, zone, patience).await.with_context(|| format!("cannot open {url}"))?;
-        let (mut stagings, mut mappings) = (Vec::new(), Vec::new());
-        for (number, (flow, format)) in flows.into_iter().enumerate() {
-            let schema = Schema::read(&mut link, &flow.table).await?;
+        let mut load = Self::open(url, zone, patience, false).await?;
+        for (flow, format) in flows {
+            let schema = Schema::read(&mut load.link, &flow.table).await?;
             let key = flow.key.iter().map(|name| schema.find(name)).collect::<Result<Vec<_>>>()?;
-            mappings.push(Mapping::new(flow, format, &schema, &key)?);
-            stagings.push(Staging::create(&mut link, number, schema, key, flow.operation).await?);
+            load.mappings.push(Mapping::new(flow, format, &schema, &key)?);
+            load.stage(schema, key, flow.operation).await?;
         }
-        Ok(Self { link, stagings, mappings })
+        Ok(load)
+    }
+
+    /// Makes ready for one more table's rows.
+    pub async fn stage(&mut self, schema: Schema, key: Vec<usize>, operation: Operation) -> Result<()> {
+        self.stagings.push(Staging::create(&mut self.link, self.stagings.len(), schema, key, operation).await?);
+        Ok(())
+    }
+
+    pub async fn add(&mut self, table: usize, batch: Batch) -> Result<()> {
+        if batch.rows() == 0 {
+            return self.keep_alive().await;
+        }
+        let staging = &mut self.stagings[table];
+        staging.add(&mut self.link, batch).await.with_context(|| refused(staging))
+    }
+
+    /// PostgreSQL ends a load that it does not hear from.
+    pub async fn keep_alive(&mut self) -> Result<()> {
+        Ok(self.link.execute("SELECT 1".into()).await.map(drop)?)
     }
 
     /// Reads the files into staging or, if `direct`, a batch at a time into the tables, which must then be locked.
@@ -69,13 +84,9 @@ impl Load {
         let reader = tokio::task::spawn_blocking(move || reader::read(&delivery, &mappings, &meter, &sender));
         let mut changes = Changes::default();
         while let Some((flow, batch)) = batches.recv().await {
-            let staging = &mut self.stagings[flow];
-            if batch.rows() == 0 {
-                self.link.execute("SELECT 1".into()).await?;
-                continue;
-            }
-            staging.add(&mut self.link, batch).await.with_context(|| refused(staging))?;
+            self.add(flow, batch).await?;
             if direct {
+                let staging = &mut self.stagings[flow];
                 changes += staging.apply(&mut self.link).await.with_context(|| refused(staging))?;
                 staging.clear(&mut self.link).await?;
             }
@@ -92,8 +103,7 @@ impl Load {
         let mut tables: Vec<&str> = self.stagings.iter().map(|staging| staging.schema.table.as_str()).collect();
         tables.sort_unstable();
         for table in tables {
-            let lock = "SELECT pg_advisory_xact_lock(hashtext('batchq load'), $1::regclass::oid::int)::text";
-            self.link.query(lock.into(), &[table]).await?;
+            self.link.query(LOCK_TABLE.into(), &[table]).await?;
         }
         Ok(())
     }
@@ -112,9 +122,9 @@ impl Load {
             || self.link.query(format!("SELECT 'yes' FROM ({IS_STRICTER}) AS t"), &[]).await?.is_empty())
     }
 
-    /// Adds a statement of batchq's own, for when the tables are in batchq's database.
-    pub async fn include(&mut self, sql: &str, parameters: &[&str]) -> Result<()> {
-        Ok(self.link.query(sql.to_owned(), parameters).await.map(drop)?)
+    /// Adds a statement of batchq's own, for when the tables are in batchq's database. True if it gives a row.
+    pub async fn include(&mut self, sql: &str, parameters: &[&str]) -> Result<bool> {
+        Ok(!self.link.query(sql.to_owned(), parameters).await?.is_empty())
     }
 
     pub async fn commit(mut self) -> Result<()> {

@@ -1,0 +1,175 @@
+//! What a flow must keep to: every name known, and no row that can come back to it.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Config, FlowConfig, FlowStep, HandlerConfig, HandlerKind, Problem, StepKind, Target, TargetKind,
+    ingest::validate_encoding,
+    require,
+    validate::{MOST_THREADS, highest_parameter, validate_period},
+};
+use crate::model::QueueName;
+
+/// Somewhere that a row can be.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+enum Place<'a> {
+    #[strum(to_string = "{0}")]
+    Flow(&'a str),
+    #[strum(to_string = "queue {0}")]
+    Queue(&'a QueueName),
+}
+
+impl Config {
+    pub(super) fn validate_flows(&self) -> Result<(), Problem> {
+        self.flows.iter().try_for_each(|(name, flow)| self.validate_flow(name, flow))?;
+        self.flows.keys().try_for_each(|name| self.refuse_flow_cycle(name))
+    }
+
+    /// One that can be given a row.
+    pub(super) fn require_flow(&self, name: &str, keys: &[&str]) -> Result<&FlowConfig, Problem> {
+        let flow =
+            self.flows.get(name).ok_or_else(|| Problem::at(keys, format!("there is no [flows.{name}]; add one")))?;
+        require(
+            flow.flows.is_empty(),
+            keys,
+            format!("[flows.{name}] only shares a manifest's files among other flows"),
+        )?;
+        Ok(flow)
+    }
+
+    fn validate_data_flow(&self, name: &str, flow: &FlowConfig) -> Result<(), Problem> {
+        let at = |key| ["flows", name, key];
+        require(flow.staging || flow.is_plain(), &at("staging"), "is for a flow that only copies files into a table")?;
+        require(flow.select.is_none() || flow.flows.is_empty(), &at("select"), "is not for a flow that has `flows`")?;
+        let has_values = flow.select.as_deref().map_or(0, highest_parameter) <= flow.parameters.len();
+        require(has_values, &at("parameters"), "the select has more parameters than these")?;
+        for (number, step) in (1..).zip(&flow.steps) {
+            let named = |problem: Problem| Problem::at(&at("steps"), format!("step {number}: {}", problem.message));
+            self.validate_flow_step(step).map_err(named)?;
+        }
+        flow.to.iter().try_for_each(|Target { kind, .. }| match kind {
+            TargetKind::Table(table) => self.require_group(table.access_group.as_ref(), &at("to")),
+            TargetKind::Queue { name, .. } => self.require_queue(Some(name), &at("to")),
+            TargetKind::Case(name) => self.require_case(name, &at("to")).map(drop),
+            TargetKind::Flow(name) => self.require_flow(name, &at("to")).map(drop),
+            TargetKind::File(file) => {
+                let is_known = |name: &&String| {
+                    ["run", "record", "parameters"].contains(&name.as_str()) || flow.parameters.contains(name)
+                };
+                let unknown = file.name.expressions().flat_map(|part| part.names()).find(|name| !is_known(name));
+                unknown.map_or(Ok(()), |name| {
+                    Err(Problem::at(
+                        &at("to"),
+                        format!("a file's name can use run, record and the flow's parameters, and not {name}"),
+                    ))
+                })
+            }
+        })
+    }
+
+    fn validate_flow_step(&self, step: &FlowStep) -> Result<(), Problem> {
+        match &step.kind {
+            StepKind::Lookup(lookup) => {
+                let has_values = highest_parameter(&lookup.select) <= lookup.params.len();
+                require(has_values, &[], "the lookup has more parameters than params gives")?;
+                self.require_group(lookup.access_group.as_ref(), &[])
+            }
+            StepKind::Window(window) => {
+                require(!window.by.is_empty(), &[], "the window needs a key in `by`")?;
+                require(window.count.is_some() || !window.sum.is_empty(), &[], "the window needs count or sum")?;
+                validate_period(Some(window.last), &[])
+            }
+            StepKind::Call(call) => {
+                require(
+                    (1..=MOST_THREADS).contains(&call.at_once),
+                    &[],
+                    format!("at_once must be from 1 to {MOST_THREADS}"),
+                )?;
+                let acts = matches!(&call.handler.kind, HandlerKind::Case(case) if case.act.is_some());
+                require(
+                    !acts,
+                    &[],
+                    "an action may have to wait for its case, so send the row to a queue that takes it",
+                )?;
+                validate_period(call.timeout, &[])?;
+                self.require_group(call.access_group.as_ref(), &[])?;
+                self.validate_handler_kind(&call.handler.kind, &[])
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn refuse_flow_cycle(&self, name: &str) -> Result<(), Problem> {
+        let (start, mut seen) = (Place::Flow(name), BTreeSet::new());
+        let mut paths = vec![(start, name.to_owned())];
+        while let Some((place, before)) = paths.pop() {
+            for next in self.places_after(place) {
+                let path = format!("{before} -> {next}");
+                require(next != start, &["flows", name], format!("the flows form a cycle: {path}"))?;
+                paths.extend(seen.insert(next).then_some((next, path)));
+            }
+        }
+        Ok(())
+    }
+
+    fn places_after<'a>(&'a self, place: Place<'a>) -> Vec<Place<'a>> {
+        let run_by = |handler: &'a HandlerConfig| handler.kind.flow().map(Place::Flow);
+        let target = |target: &'a Target| match &target.kind {
+            TargetKind::Flow(name) => Some(Place::Flow(name)),
+            TargetKind::Queue { name, .. } => Some(Place::Queue(name)),
+            _ => None,
+        };
+        match place {
+            Place::Flow(name) if let Some(flow) = self.flows.get(name) => {
+                let called = flow.steps.iter().filter_map(|step| run_by(&step.call()?.handler));
+                called.chain(flow.to.iter().filter_map(target)).collect()
+            }
+            Place::Queue(name) if let Some(queue) = self.queues.get(name) => {
+                let chained = queue.on_completed.iter().chain(&queue.on_failed).map(Place::Queue);
+                queue.handler.iter().filter_map(run_by).chain(chained).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn validate_flow(&self, name: &str, flow: &FlowConfig) -> Result<(), Problem> {
+        let at = |key| ["flows", name, key];
+        self.require_group(flow.access_group.as_ref(), &at("access_group"))?;
+        validate_encoding(flow.encoding.as_deref(), &at("encoding"))?;
+        let has_work = !flow.table.is_empty() || !flow.is_plain();
+        require(has_work == flow.flows.is_empty(), &at("table"), "set one of table and flows, or else steps and to")?;
+        self.validate_data_flow(name, flow)?;
+        require(
+            flow.table.is_empty() == flow.key.is_empty(),
+            &at("key"),
+            "a table needs a key, and a key needs a table",
+        )?;
+        let targets: BTreeSet<_> = flow.columns.values().collect();
+        require(targets.len() == flow.columns.len(), &at("columns"), "maps two columns to one")?;
+        flow.flows.iter().enumerate().try_for_each(|(position, name)| {
+            let files = |name: &String| self.flows.get(name)?.files.as_ref();
+            let covers =
+                |earlier: &&String| files(earlier).zip(files(name)).is_some_and(|(first, then)| first.covers(then));
+            if let Some(earlier) = flow.flows[..position].iter().find(covers) {
+                let message =
+                    format!("no file can reach {name}, because {earlier} comes first and takes all of its files");
+                return require(false, &at("flows"), format!("{message}; change their order or their `files`"));
+            }
+            let part = self.flows.get(name).filter(|part| part.flows.is_empty());
+            require(part.is_some(), &at("flows"), format!("there is no [flows.{name}] with a table"))?;
+            require(
+                part.is_some_and(|part| part.files.is_some()),
+                &at("flows"),
+                format!("[flows.{name}] needs `files`"),
+            )?;
+            require(
+                part.is_some_and(FlowConfig::is_plain),
+                &at("flows"),
+                format!("[flows.{name}] has steps, types or `to`, so it needs a manifest of its own"),
+            )?;
+            let together = part
+                .is_some_and(|part| part.access_group.is_none() || self.database_of(part) == self.database_of(flow));
+            require(together, &at("flows"), "these flows load in one transaction, so they need one database")
+        })
+    }
+}

@@ -1,0 +1,181 @@
+//! A `[flows.NAME]` section.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::{Config, DatabaseUrl, FlowStep, Operation, Pattern, TableTarget, Target, TargetKind, lists::one_or_more};
+use crate::model::{DateOrder, DecimalMark, FileFormat};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FlowConfig {
+    pub access_group: Option<String>,
+    #[serde(default)]
+    pub tolerance: Tolerance,
+    #[serde(default = "yes")]
+    pub staging: bool,
+    /// The flows that this one runs, in place of a table of its own.
+    #[serde(default)]
+    pub flows: Vec<String>,
+
+    #[serde(default)]
+    pub table: String,
+    #[serde(default, deserialize_with = "one_or_more")]
+    pub key: Vec<String>,
+    #[serde(default)]
+    pub operation: Operation,
+    /// Which of a manifest's files are this flow's.
+    pub files: Option<Pattern>,
+    /// From a file's column to the table's, where their names differ.
+    #[serde(default)]
+    pub columns: BTreeMap<String, String>,
+    /// A file's columns that are not loaded.
+    #[serde(default)]
+    pub ignore: Vec<String>,
+    /// Only the rows with one of these values in each of these columns are loaded.
+    #[serde(default)]
+    pub filter: BTreeMap<String, Values>,
+    /// The rows with one of these values in any of these columns are not.
+    #[serde(default)]
+    pub exclude: BTreeMap<String, Values>,
+    pub encoding: Option<String>,
+    pub date_order: Option<DateOrder>,
+    pub decimal_mark: Option<DecimalMark>,
+    /// The source of a run that no manifest starts.
+    pub select: Option<String>,
+    /// The names of the select's `$1`, `$2` and so on.
+    #[serde(default)]
+    pub parameters: Vec<String>,
+    #[serde(default)]
+    pub node_types: Vec<String>,
+    #[serde(default)]
+    pub types: BTreeMap<String, ValueType>,
+    #[serde(default)]
+    pub steps: Vec<FlowStep>,
+    #[serde(default)]
+    pub to: Vec<Target>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl FlowConfig {
+    /// `encoding` is the listener's, which its own comes before.
+    pub fn format(&self, encoding: Option<&String>) -> FileFormat {
+        let encoding = self.encoding.as_ref().or(encoding).cloned();
+        FileFormat { encoding, date_order: self.date_order, decimal_mark: self.decimal_mark }
+    }
+
+    /// It only copies files into tables.
+    pub fn is_plain(&self) -> bool {
+        self.steps.is_empty() && self.to.is_empty() && self.types.is_empty()
+    }
+
+    /// Its `table`, then each of `to`.
+    pub fn targets(&self) -> Vec<Target> {
+        let own = TableTarget {
+            table: self.table.clone(),
+            key: self.key.clone(),
+            operation: self.operation,
+            access_group: None,
+        };
+        let own = (!self.table.is_empty()).then_some(Target { when: None, kind: TargetKind::Table(own) });
+        own.into_iter().chain(self.to.iter().cloned()).collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ValueType {
+    Decimal,
+    Integer,
+    Date,
+    Timestamp,
+    Boolean,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Values(#[serde(deserialize_with = "one_or_more")] pub Vec<String>);
+
+/// How many records may be missing, extra or rejected.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub enum Tolerance {
+    Records(u32),
+    Percent(f64),
+}
+
+impl Tolerance {
+    pub fn of(self, expected: i64) -> i64 {
+        match self {
+            Self::Records(records) => records.into(),
+            // The addend makes up for a share such as 0.7% being a little less in binary.
+            Self::Percent(percent) => (expected as f64 * percent / 100.0 + 1e-6) as i64,
+        }
+    }
+}
+
+impl Default for Tolerance {
+    fn default() -> Self {
+        Self::Records(0)
+    }
+}
+
+impl TryFrom<toml::Value> for Tolerance {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, &'static str> {
+        let records = || value.as_integer()?.try_into().ok().map(Self::Records);
+        let percent =
+            || value.as_str()?.strip_suffix('%')?.trim().parse().ok().filter(|share| (0.0..=100.0).contains(share));
+        records()
+            .or_else(|| percent().map(Self::Percent))
+            .ok_or("expected a number of records, or a share such as \"0.5%\"")
+    }
+}
+
+impl Config {
+    /// The flows that a process type runs, in their order.
+    pub fn flows_of<'a>(&'a self, flow: &'a FlowConfig) -> Vec<&'a FlowConfig> {
+        if flow.flows.is_empty() {
+            vec![flow]
+        } else {
+            flow.flows.iter().filter_map(|name| self.flows.get(name)).collect()
+        }
+    }
+
+    /// A flow and those that its rows go on to, each with the access group that it works in.
+    pub fn flows_from<'a>(
+        &'a self,
+        flow: &'a FlowConfig,
+        group: Option<&'a str>,
+    ) -> Vec<(&'a FlowConfig, Option<&'a str>)> {
+        let (mut all, mut next) = (vec![(flow, flow.access_group.as_deref().or(group))], 0);
+        while let Some(&(flow, group)) = all.get(next) {
+            for target in &flow.to {
+                let TargetKind::Flow(name) = &target.kind else { continue };
+                let further = self.flows.get(name).map(|flow| (flow, flow.access_group.as_deref().or(group)));
+                let is_new =
+                    |new: &(&FlowConfig, _)| !all.iter().any(|old| std::ptr::eq(old.0, new.0) && old.1 == new.1);
+                all.extend(further.filter(is_new));
+            }
+            next += 1;
+        }
+        all
+    }
+
+    /// The access group of a process type: its own, or else that of the flows that it runs.
+    pub fn group_of<'a>(&'a self, flow: &'a FlowConfig) -> Option<&'a str> {
+        [flow].into_iter().chain(self.flows_of(flow)).find_map(|flow| flow.access_group.as_deref())
+    }
+
+    pub fn database_of(&self, flow: &FlowConfig) -> &DatabaseUrl {
+        self.database_in(self.group_of(flow))
+    }
+
+    pub fn database_in(&self, group: Option<&str>) -> &DatabaseUrl {
+        group.and_then(|name| self.access_groups.get(name)?.database.as_ref()).unwrap_or(&self.database)
+    }
+}

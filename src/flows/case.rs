@@ -1,0 +1,175 @@
+//! What a batch run remembers, and the changes of its status that others make.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{load::Changes, rejects, row::Row, shelf::Shelf};
+use crate::{
+    engine::{Txn, cases::CaseRow},
+    model::*,
+    outside::folder::{FileName, Version},
+    store::Tx,
+};
+
+pub type FlowCase = CaseRow<Progress>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub parameters: Row,
+    /// The day that it is for.
+    pub date: String,
+    /// The source of a subcase whose flow has no select.
+    pub row: Option<Row>,
+    /// The case whose step runs it.
+    pub ingestion: Option<CaseId>,
+    /// Those that its rows are from.
+    pub files: Vec<(FileName, Version)>,
+    pub stage: FlowStage,
+    /// Goes up whenever a node takes it up, so that no earlier one can save it.
+    pub attempt: i64,
+    pub shelf: Option<Shelf>,
+    /// Its source is on its shelf, so it goes on from where it is and never starts again.
+    pub is_shelved: bool,
+    pub expected: Option<i64>,
+    pub counts: Counts,
+    /// Without the chunk that took it past its tolerance, which a retry does again.
+    pub counts_before: Option<Counts>,
+    pub changes: Changes,
+    /// When its present stage was taken up, and how far that was then.
+    pub pace: Option<(Time, i64)>,
+    pub outage_since: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Counts {
+    pub read: i64,
+    pub rejected: i64,
+    pub steps: Vec<StepTally>,
+    pub destinations: Vec<DestinationTally>,
+}
+
+impl Progress {
+    /// Something may have come of it that starting again would repeat.
+    pub fn is_under_way(&self) -> bool {
+        self.is_shelved || self.stage == FlowStage::Deliver
+    }
+
+    /// How many of its stage's rows are done, and how many there are.
+    pub fn share(&self) -> (i64, i64) {
+        let sum = |count: fn(&DestinationTally) -> i64| self.counts.destinations.iter().map(count).sum();
+        match self.stage {
+            FlowStage::Deliver => (sum(|to| to.delivered), sum(|to| to.rows)),
+            _ => (self.counts.read, self.expected.unwrap_or(0)),
+        }
+    }
+
+    pub fn enter(&mut self, stage: FlowStage, now: Time) {
+        self.stage = stage;
+        self.pace = Some((now, self.share().0));
+    }
+}
+
+pub fn steps(flow: &str) -> QueueName {
+    QueueName::steps(&format!("flow/{flow}"))
+}
+
+/// With `whole`, also its first rejects.
+pub async fn view(tx: &mut Tx, case: FlowCase, whole: bool) -> Result<Case> {
+    let (progress, (done, all)) = (case.progress.clone(), case.progress.share());
+    let paced = progress.pace.filter(|(_, before)| {
+        case.status == CaseStatus::Active && case.error.is_none() && done > *before && all > done
+    });
+    let forecast = paced.map(|(since, before)| {
+        case.updated_at + case.updated_at.since(since).mul_f64((all - done) as f64 / (done - before) as f64)
+    });
+    let Counts { read, rejected, steps, destinations } = progress.counts;
+    let mut parameters = progress.parameters;
+    parameters.values_mut().for_each(mask_json);
+    let rejects = if whole { rejects::first(tx, case.id).await? } else { Vec::new() };
+    let Progress { stage, ingestion, expected, .. } = progress;
+    let detail =
+        FlowDetail { stage, parameters, ingestion, expected, read, rejected, forecast, steps, destinations, rejects };
+    Ok(case.view(CaseDetail::Flow(detail.into())))
+}
+
+/// What to know before an action.
+pub fn consequence(case: &FlowCase, action: CaseAction) -> String {
+    let Progress { stage, is_shelved, counts, .. } = &case.progress;
+    let delivered = counts
+        .destinations
+        .iter()
+        .map(|to| format!("{} has had {} of {}", to.to, thousands(to.delivered), counted(to.rows, "row")));
+    match (action, *stage == FlowStage::Deliver, is_shelved) {
+        (CaseAction::Cancel, true, _) => {
+            format!("The rest of its rows are never delivered: {}.", Vec::from_iter(delivered).join("; "))
+        }
+        (CaseAction::Cancel, _, true) => "No destination gets a row. The calls that it has made stay made.".into(),
+        (CaseAction::Cancel, ..) => "No destination gets a row.".into(),
+        (_, true, _) => "It goes on delivering from where it is, and reads nothing again.".into(),
+        (_, _, true) => "It goes on with the rows as it read them, and makes no call again that was answered.".into(),
+        _ => "It has delivered nothing, and starts again from its source.".into(),
+    }
+}
+
+/// Gives the case, saved with the status that the action leads to.
+pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<FlowCase> {
+    let mut case = FlowCase::lock(tx, id).await?.allowing(action)?;
+    case.status = match action {
+        CaseAction::Stop => CaseStatus::Stopped,
+        CaseAction::Cancel => CaseStatus::Cancelled,
+        _ => CaseStatus::Active,
+    };
+    (case.error, case.progress.outage_since) = (None, None);
+    case.progress.attempt += 1;
+    save(tx, &mut case).await.map(|()| case)
+}
+
+/// A case that is resolved lets go of its shelf, unless a retry needs it.
+pub async fn save(tx: &mut Tx, case: &mut FlowCase) -> Result<()> {
+    if case.status.is_resolved() && !(case.status == CaseStatus::Failed && case.progress.is_under_way()) {
+        Shelf::release(tx, case.id).await?;
+    }
+    Ok(case.save(tx).await?)
+}
+
+/// For an ingestion case: opens its run, or makes its earlier one active again.
+pub async fn resume(tx: &mut Txn, ingestion: CaseId, run: Option<CaseId>, flow: &str, date: String) -> Result<CaseId> {
+    let earlier = match run {
+        Some(run) => FlowCase::find(tx, run).await?.filter(|case| case.name == flow || case.progress.is_under_way()),
+        None => None,
+    };
+    match earlier.map(|case| (case.id, case.status)) {
+        Some((id, CaseStatus::Failed)) => act(tx, id, CaseAction::Retry).await.map(|case| case.id),
+        Some((id, CaseStatus::Stopped)) => act(tx, id, CaseAction::Reactivate).await.map(|case| case.id),
+        Some((id, _)) => Ok(id),
+        None => {
+            let progress = Progress { ingestion: Some(ingestion), date, ..Progress::default() };
+            Ok(FlowCase::open(tx, CaseKind::Flow, flow, CaseStatus::Active, &ingestion.to_string(), progress).await?.id)
+        }
+    }
+}
+
+/// For an ingestion case that is stopped, reactivated or cancelled: so is its run.
+pub async fn follow(tx: &mut Txn, run: CaseId, action: CaseAction) -> Result<()> {
+    let Some(case) = FlowCase::find(tx, run).await? else { return Ok(()) };
+    let is_late = case.status == CaseStatus::Completed && action != CaseAction::Reactivate;
+    anyhow::ensure!(!is_late, "{run} has delivered its rows, and its ingestion case will end by itself");
+    if action.refusal(run, case.status).is_none() {
+        act(tx, run, action).await?;
+    }
+    Ok(())
+}
+
+/// Fails a run that nothing is left to move on.
+pub async fn abandon(tx: &mut Txn, run: CaseId, error: Option<String>) -> Result<()> {
+    let Some(mut case) = FlowCase::find(tx, run).await?.filter(|case| !case.status.is_resolved()) else {
+        return Ok(());
+    };
+    (case.status, case.error) = (CaseStatus::Failed, error);
+    save(tx, &mut case).await
+}
+
+/// `None` once the run has been pruned.
+pub async fn tallies(tx: &mut Tx, run: CaseId) -> Result<Option<Counts>> {
+    Ok(FlowCase::peek(tx, run).await?.map(|case| case.progress.counts))
+}

@@ -1,0 +1,175 @@
+//! Flows as the rest of batchq sees them: a type of case, a desk for handlers, and single rows.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::{
+    case::{self, FlowCase, Progress},
+    check,
+    library::Library,
+    live::Live,
+    shelf::{self, Sweeper},
+    source::Files,
+    stages::{self, Standing},
+    trial,
+};
+use crate::{
+    config::Does,
+    engine::{
+        CaseRequest, CaseType, Claimed, FlowDesk, Handler, Outcome, QueueSpec, Txn, Work, Workloads, cases::AnyCase,
+        verify::Check,
+    },
+    model::*,
+    outside::AccessGroups,
+    store::Tx,
+};
+
+/// A failed run that nobody retries needs attention for this long, unless it has rows that it owes.
+const FAILURE_SHOWN: Duration = DAY.saturating_mul(3);
+
+pub struct Flows {
+    pub library: Arc<Library>,
+    live: Arc<Live>,
+}
+
+impl Flows {
+    pub fn new(groups: &Arc<AccessGroups>) -> Self {
+        let library = Arc::new(Library::new(groups));
+        Self { live: Live::new(&library).into(), library }
+    }
+
+    pub fn desk(&self) -> Arc<dyn FlowDesk> {
+        self.live.clone()
+    }
+
+    /// For an ingestion case, whose step does the work of its run.
+    pub async fn run_on_files(&self, work: &mut Work, run: CaseId, files: Files) -> Result<Standing> {
+        stages::advance(&self.library, work, run, Some(files)).await
+    }
+
+    pub async fn run_one(&self, work: &mut Work, name: &str, set: &[String], row: &str) -> Result<Value> {
+        trial::one(&self.library, &self.live, work, name, self.library.parameters(name, set)?, row).await
+    }
+
+    pub async fn dry_run(&self, work: &mut Work, name: &str, set: &[String], row: Option<&str>) -> Result<FlowTrial> {
+        trial::dry_run(&self.library, work, name, self.library.parameters(name, set)?, row).await
+    }
+}
+
+#[async_trait]
+impl CaseType for Flows {
+    fn kind(&self) -> CaseKind {
+        CaseKind::Flow
+    }
+
+    fn workloads(&self) -> Workloads {
+        let config = self.library.config();
+        let is_subcase = |flow: &String| {
+            let mut steps = config.cases.values().flat_map(|case| &case.steps.0);
+            steps.any(|step| matches!(&step.does, Does::Open { kind: CaseKind::Flow, name, .. } if name == flow))
+        };
+        let queues =
+            config.flows.iter().filter(|(name, flow)| flow.select.is_some() || is_subcase(name)).map(|(name, flow)| {
+                QueueSpec::of_steps(case::steps(name), 1, Arc::new(Steps(self.library.clone()))).on(&flow.node_types)
+            });
+        let sweeper = Sweeper { db: self.library.groups.own().clone(), retention: config.retention };
+        Workloads { queues: queues.collect(), duties: vec![Arc::new(sweeper)], ..Workloads::default() }
+    }
+
+    /// The data's `parameters` may have more than the flow's, and a `date`. Without a select, they are its one row.
+    async fn open(&self, tx: &mut Txn, name: &str, data: Value, by: &str) -> Result<CaseId> {
+        let (flow, given) = (self.library.flow(name)?, data["parameters"].as_object().cloned().unwrap_or_default());
+        self.library.require_parameters(name, &given)?;
+        let today = tx.now().local(self.library.config().zone_of(flow.access_group.as_deref())).date_naive();
+        let progress = Progress {
+            date: given.get("date").and_then(|date| date.as_str()?.parse().ok()).unwrap_or(today).to_string(),
+            parameters: given.clone().into_iter().filter(|(name, _)| flow.parameters.contains(name)).collect(),
+            row: flow.select.is_none().then_some(given),
+            ..Progress::default()
+        };
+        let id = FlowCase::open(tx, CaseKind::Flow, name, CaseStatus::Active, by, progress).await?.id;
+        // With the name as the key, a flow's runs keep their order.
+        tx.enqueue_step(case::steps(name), name, id).await.map(|()| id)
+    }
+
+    async fn views(&self, tx: &mut Tx, cases: Vec<AnyCase>, whole: bool) -> Result<Vec<Case>> {
+        let mut views = Vec::new();
+        for case in cases {
+            views.push(case::view(tx, case.typed()?, whole).await?);
+        }
+        Ok(views)
+    }
+
+    fn owner(&self, case: AnyCase) -> Result<CaseId> {
+        case.typed::<Progress>().map(|case| case.progress.ingestion.unwrap_or(case.id))
+    }
+
+    async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
+        let case = FlowCase::read(tx, request.case).await?;
+        let words = vec![case::consequence(&case, request.action)];
+        let is_loss = request.action == CaseAction::Cancel && case.progress.is_under_way();
+        Ok(if is_loss { (Vec::new(), words) } else { (words, Vec::new()) })
+    }
+
+    async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String> {
+        let FlowCase { id, name, status, .. } = case::act(tx, request.case, request.action).await?;
+        if status == CaseStatus::Active {
+            tx.enqueue_step(case::steps(&name), &name, id).await?;
+        }
+        Ok(format!("{id} is now {status}"))
+    }
+
+    async fn attention(&self, tx: &mut Tx, _: &[Node]) -> Result<Vec<Attention>> {
+        let (recently, mut items) = (Some(tx.now() - FAILURE_SHOWN), Vec::new());
+        for case in FlowCase::failed_since(tx, CaseKind::Flow, Time(0)).await? {
+            let is_recent = case.resolved_at > recently;
+            // An ingestion case speaks for its run while it is recent.
+            let is_shown = if is_recent { case.progress.ingestion.is_none() } else { case.progress.is_under_way() };
+            items.extend(is_shown.then(|| case.failure(case.id, 1)));
+        }
+        items.extend(
+            FlowCase::with_status(tx, CaseKind::Flow, CaseStatus::Active).await?.iter().filter_map(FlowCase::trouble),
+        );
+        items.extend(self.library.problems().into_iter().map(|(flow, problem)| {
+            let message = format!(
+                "a decision table of flow {flow} is refused, so running nodes keep the last sound one: {problem}"
+            );
+            Rule::DecisionTable
+                .warning(format!("{flow} {}", problem.file), message, "mend the file", Target::Elsewhere)
+                .critical_if(true)
+        }));
+        Ok(items)
+    }
+
+    async fn check(&self) -> Vec<(String, Result<String>)> {
+        check::all(&self.library).await
+    }
+
+    fn books(&self) -> Vec<Check> {
+        shelf::books()
+    }
+}
+
+struct Steps(Arc<Library>);
+
+#[async_trait]
+impl Handler for Steps {
+    async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
+        let id = records.first().and_then(|step| step.case).context("a step has no case")?;
+        Ok(vec![match stages::advance(&self.0, work, id, None).await? {
+            Standing::Waits(until) => Outcome::Later(until),
+            _ => Outcome::COMPLETED,
+        }])
+    }
+
+    /// A step that fails, as by crashing its nodes, fails its run.
+    async fn settled(&self, tx: &mut Txn, steps: &[Claimed]) -> Result<()> {
+        for step in steps.iter().filter(|step| step.ticket.state == State::Failed) {
+            case::abandon(tx, step.case.context("a step has no case")?, step.ticket.error.clone()).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,112 @@
+//! `check` for a flow: its select, steps and destinations are made ready, and nothing is run.
+
+use anyhow::{Context, Result};
+
+use super::{
+    library::Library,
+    plan::Plan,
+    row::Row,
+    steps::{Kind, Name},
+    to::Outlet,
+};
+use crate::{
+    config::{Config, FlowConfig, TargetKind},
+    model::counted,
+    rules::Shape,
+};
+
+pub async fn all(library: &Library) -> Vec<(String, Result<String>)> {
+    let (config, mut lines) = (library.config(), Vec::new());
+    for (name, flow) in config.flows.iter().filter(|(_, flow)| !flow.is_plain() || flow.select.is_some()) {
+        for group in groups(config, name, flow) {
+            let place = group.map(|group| format!(" in access group {group}")).unwrap_or_default();
+            lines.push((format!("flow {name}{place}"), check(library, name, group).await));
+        }
+    }
+    lines
+}
+
+/// Those of its callers, for a flow that has none of its own. One that only other flows feed is checked with them.
+fn groups<'a>(config: &'a Config, name: &str, flow: &FlowConfig) -> Vec<Option<&'a str>> {
+    let queues =
+        config.queues.values().filter_map(|queue| Some((queue.handler.as_ref()?, queue.access_group.as_deref())));
+    let calls = config.flows.values().flat_map(|other| {
+        let calls = other.steps.iter().filter_map(|step| step.call());
+        calls.map(|call| (&call.handler, call.access_group.as_deref().or(other.access_group.as_deref())))
+    });
+    let callers =
+        queues.chain(calls).filter(|(handler, _)| handler.kind.flow() == Some(name) && flow.access_group.is_none());
+    let mut groups: Vec<_> = callers.map(|(_, group)| group).collect();
+    let is_fed = config
+        .flows
+        .values()
+        .flat_map(|other| &other.to)
+        .any(|to| matches!(&to.kind, TargetKind::Flow(next) if next == name));
+    groups.extend(
+        (flow.select.is_some() || flow.access_group.is_some() || (groups.is_empty() && !is_fed)).then_some(None),
+    );
+    groups.sort_unstable();
+    groups.dedup();
+    groups
+}
+
+async fn check(library: &Library, name: &str, group: Option<&str>) -> Result<String> {
+    let plan = Plan::new(library, name, group).await?;
+    if let Some((_, problem)) = library.problems().into_iter().find(|(flow, _)| *flow == name) {
+        return Err(problem.into());
+    }
+    let source = match plan.root().config.select.as_ref().filter(|_| group.is_none()) {
+        Some(_) => {
+            plan.require("the select", library.select(name, &Row::new()).await?.columns()).map(|()| String::new())?
+        }
+        None => {
+            let mut needs: Vec<_> = plan.needs().into_iter().map(|(name, _)| name.text).collect();
+            needs.sort_unstable();
+            needs.dedup();
+            if needs.is_empty() { String::new() } else { format!("; its rows need {}", needs.join(", ")) }
+        }
+    };
+    let mut warnings = unused(&plan);
+    for step in &plan.steps {
+        match &step.kind {
+            Kind::Call(call) => {
+                let remark = call.handler.check(Shape::UNKNOWN).await.with_context(|| step.title.clone())?;
+                warnings.extend(remark.strip_prefix("warning: ").map(|remark| format!("{}: {remark}", step.title)));
+            }
+            Kind::Decide(table, _) => {
+                warnings.extend(
+                    table
+                        .shadow()
+                        .map(|line| format!("{}: line {line} matches everything, so no row below it can", step.title)),
+                );
+            }
+            _ => {}
+        }
+    }
+    let warnings: String = warnings.iter().map(|warning| format!("warning: {warning}. ")).collect();
+    Ok(format!(
+        "{warnings}{} and {}{source}",
+        counted(plan.steps.len() as i64, "step"),
+        counted(plan.outlets.len() as i64, "destination")
+    ))
+}
+
+/// A table passes over a field that it has no column for, so a misspelt name would otherwise go unnoticed.
+fn unused(plan: &Plan) -> Vec<String> {
+    let takes_all =
+        |outlet: &Outlet| outlet.table().is_none() && !matches!(outlet, Outlet::File(file) if !file.fields.is_empty());
+    if plan.outlets.is_empty() || plan.has_calls() || plan.outlets.iter().any(|(_, outlet)| takes_all(outlet)) {
+        return Vec::new();
+    }
+    let columns = plan.tables().flat_map(|(_, table)| &table.schema.columns).map(|column| Name::loose(&column.name));
+    let read: Vec<_> = (plan.steps.iter().flat_map(|step| step.reads.clone()))
+        .chain(Name::all_in(plan.parts.iter().flat_map(|part| &part.to).filter_map(|(when, _)| when.as_ref())))
+        .chain(plan.outlets.iter().flat_map(|(_, outlet)| outlet.needs()))
+        .chain(columns)
+        .collect();
+    let given = plan.steps.iter().flat_map(|step| step.gives.iter().map(move |name| (step, name)));
+    let unused = given.filter(|(_, given)| !read.iter().any(|name| name.is(given)));
+    unused
+        .map(|(step, name)| format!("`{}` gives {name}, which no step reads and no table has a column for", step.title))
+        .collect()
+}

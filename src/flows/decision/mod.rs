@@ -1,0 +1,139 @@
+//! A flow's decision table: the first row whose `if` cells all hold sets its `then` fields.
+
+mod result;
+mod test;
+
+use std::path::Path;
+
+use regex::Regex;
+use serde_json::Value;
+
+use self::{
+    result::{Holds, Then},
+    test::{Fact, Test},
+};
+use super::row::{Fate, Item, Sight, bad_value, loosely, without_match};
+use crate::{
+    config::IfNone,
+    files::{Columns, FileError, Others, Row, Table, Written, excerpt, fold},
+    model::{FileFormat, thousands},
+    rules::Expression,
+};
+
+const MOST_RULES: usize = 100_000;
+const NOTES: [&str; 6] = ["note", "notes", "comment", "description", "rule", "#"];
+
+pub struct DecisionTable {
+    pub tested: Vec<String>,
+    pub given: Vec<String>,
+    rules: Vec<Rule>,
+}
+
+struct Rule {
+    line: u64,
+    tests: Vec<Test>,
+    results: Vec<Then>,
+}
+
+/// A column's header, and the field that it names.
+type Heading = (String, String);
+
+impl DecisionTable {
+    /// `known` are the fields that the flow names, whose spelling a heading then takes.
+    pub fn read(file: &Path, format: &FileFormat, known: &[String]) -> Result<Self, FileError> {
+        let refuse = |why: String| FileError::new(&file.display().to_string(), None, why);
+        let columns = Columns { required: &[], optional: &[], others: Others::Keep };
+        let rows: Vec<Row> = Table::open(file, format, &columns)?.take(MOST_RULES + 1).collect::<Result<_, _>>()?;
+        if !(1..=MOST_RULES).contains(&rows.len()) {
+            return Err(refuse(format!("it needs from 1 to {} rows under its header", thousands(MOST_RULES as i64))));
+        }
+        let (tested, given) = headings(&rows, known).map_err(refuse)?;
+        let holds = |(header, _): &Heading| {
+            let mut all = rows.iter().filter_map(|row| Holds::of(cell(row, header)));
+            all.next().filter(|first| all.all(|other| other == *first)).unwrap_or(Holds::Text)
+        };
+        let holds: Vec<_> = given.iter().map(holds).collect();
+        let rule = |row: &Row| {
+            let blame = |header: &str, why| row.error(format!("{header} `{}` {why}", excerpt(cell(row, header).text)));
+            let tests =
+                tested.iter().map(|(header, _)| Test::read(cell(row, header)).map_err(|why| blame(header, why)));
+            let mut rule = Rule { line: row.line(), tests: tests.collect::<Result<_, _>>()?, results: Vec::new() };
+            let found = rule.pattern().map(|(_, pattern)| pattern.captures_len() - 1);
+            for ((header, _), holds) in given.iter().zip(&holds) {
+                rule.results.push(Then::read(cell(row, header), *holds, found).map_err(|why| blame(header, why))?);
+            }
+            Ok(rule)
+        };
+        let rules = rows.iter().map(rule).collect::<Result<_, FileError>>()?;
+        let fields = |headings: Vec<Heading>| headings.into_iter().map(|(_, field)| field).collect();
+        Ok(Self { tested: fields(tested), given: fields(given), rules })
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.rules.iter().flat_map(|rule| &rule.results).flat_map(Then::expressions)
+    }
+
+    /// The line of a row that matches everything, if others stand below it.
+    pub fn shadow(&self) -> Option<u64> {
+        let above = self.rules.split_last()?.1;
+        above.iter().find(|rule| rule.tests.iter().all(|test| matches!(test, Test::Any))).map(|rule| rule.line)
+    }
+
+    pub fn decide(&self, sight: Sight, item: &Item, if_none: IfNone) -> Fate {
+        let values =
+            self.tested.iter().map(|name| loosely(&item.fields, name).map_or(&Value::Null, |(_, value)| value));
+        let facts: Vec<_> = values.map(|value| Fact::new(value, sight.written(value))).collect();
+        'rules: for rule in &self.rules {
+            for ((test, fact), name) in rule.tests.iter().zip(&facts).zip(&self.tested) {
+                let blame = |why| bad_value(name, fact.value, format_args!("{why} (the table's line {})", rule.line));
+                if !test.holds(fact).map_err(blame)? {
+                    continue 'rules;
+                }
+            }
+            let found = rule.pattern().and_then(|(column, pattern)| pattern.captures(facts[column].text()));
+            let set = |(name, then): (&String, &Then)| Ok((name.clone(), then.value(sight, item, found.as_ref())?));
+            return self.given.iter().zip(&rule.results).map(set).collect::<Result<_, _>>().map(Some);
+        }
+        without_match(if_none, "no row of the decision table matches")
+    }
+}
+
+impl Rule {
+    /// The one with the most groups, and its column.
+    fn pattern(&self) -> Option<(usize, &Regex)> {
+        let patterns = self.tests.iter().enumerate().rev().filter_map(|(column, test)| match test {
+            Test::Matches(pattern) => Some((column, pattern)),
+            _ => None,
+        });
+        patterns.max_by_key(|(_, pattern)| pattern.captures_len())
+    }
+}
+
+fn cell<'a>(row: &'a Row, header: &str) -> Written<'a> {
+    Written { text: row.get(header).unwrap_or_default(), spelling: row.spelling() }
+}
+
+/// Those that test, and those that set.
+fn headings(rows: &[Row], known: &[String]) -> Result<(Vec<Heading>, Vec<Heading>), String> {
+    let (mut tested, mut given) = (Vec::<Heading>::new(), Vec::new());
+    let headers: serde_json::Map<_, _> = rows.iter().flat_map(Row::to_object).collect();
+    for header in headers.keys().filter(|header| !NOTES.contains(&fold(header).as_str())) {
+        let (word, field) = header.split_once([' ', '_', '-', ':', '\u{a0}']).unwrap_or_default();
+        let side = match word.to_lowercase().as_str() {
+            "if" if !field.trim().is_empty() => &mut tested,
+            "then" if !field.trim().is_empty() => &mut given,
+            _ => {
+                return Err(format!("the column `{}` is none of `if FIELD`, `then FIELD` and `note`", excerpt(header)));
+            }
+        };
+        // A capital that only starts a heading, or fills it, is a spreadsheet's habit and no part of the name.
+        let is_styled = word.starts_with(char::is_uppercase);
+        let own = if is_styled { field.trim().to_lowercase() } else { field.trim().into() }.replace(' ', "_");
+        side.push((header.clone(), known.iter().find(|name| fold(name) == fold(field)).cloned().unwrap_or(own)));
+    }
+    match given.iter().enumerate().find(|(at, (_, field))| given[..*at].iter().any(|(_, other)| other == field)) {
+        Some((_, (_, field))) => Err(format!("two columns set {field}; remove one")),
+        None if given.is_empty() => Err("it has no column `then FIELD`, so it would set nothing".into()),
+        None => Ok((tested, given)),
+    }
+}

@@ -1,0 +1,120 @@
+//! A batch run's last stage: its shelved rows go to their destinations. Tables come first, so that whoever hears of
+//! a row from a file, a queue or a case finds it there.
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use super::{
+    library::PATIENCE,
+    plan::Plan,
+    row::Row,
+    run::{Run, of_load},
+    shelf::Part,
+    to::{Draft, Loader, Outlet, Sender},
+};
+use crate::{config::FileTarget, model::DestinationTally};
+
+impl Run<'_> {
+    pub async fn deliver(&mut self, plan: &Plan) -> Result<()> {
+        while let Some(loader) = self.loader(plan, |tally| tally.delivered < tally.rows).await? {
+            self.load_shelved(plan, loader).await?;
+        }
+        for (at, (_, outlet)) in plan.outlets.iter().enumerate() {
+            match outlet {
+                // An empty file is written too, so that yesterday's does not pass for today's.
+                Outlet::File(target) if self.tally(at).delivered < self.tally(at).rows.max(1) => {
+                    self.write(plan, at, target).await?
+                }
+                _ => {}
+            }
+        }
+        for (at, (_, outlet)) in plan.outlets.iter().enumerate() {
+            if matches!(outlet, Outlet::Queue { .. } | Outlet::Case(_)) {
+                self.send(at, outlet).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For the first database that has tables which are `wanted`.
+    pub async fn loader<'p>(
+        &mut self,
+        plan: &'p Plan,
+        wanted: fn(&DestinationTally) -> bool,
+    ) -> Result<Option<Loader<'p>>> {
+        let tables = plan.tables().filter(|(at, _)| wanted(&self.case.progress.counts.destinations[*at])).collect();
+        Loader::open(tables, self.library.config().node_timeout.max(PATIENCE)).await.map_err(of_load)
+    }
+
+    fn tally(&mut self, outlet: usize) -> &mut DestinationTally {
+        &mut self.case.progress.counts.destinations[outlet]
+    }
+
+    fn require_all(&mut self, outlet: usize, found: i64) -> Result<()> {
+        let DestinationTally { to, rows, .. } = self.tally(outlet);
+        ensure!(
+            found == *rows,
+            "{rows} rows were put aside for {to}, and {found} are there; the database has been damaged"
+        );
+        Ok(())
+    }
+
+    async fn load_shelved(&mut self, plan: &Plan, mut loader: Loader<'_>) -> Result<()> {
+        let outlets = loader.outlets();
+        for (at, table) in Vec::from_iter(plan.tables().filter(|(at, _)| outlets.contains(at))) {
+            let (mut last, mut found) = (None, 0);
+            while let Some((number, rows)) =
+                self.shelf()?.next::<Vec<Row>>(self.work.db(), Part::Outlet(at), last).await?
+            {
+                (last, found) = (Some(number), found + rows.len() as i64);
+                let rows = rows.into_iter().map(|row| table.numbered(row)).collect::<Result<_>>()?;
+                loader.add(at, rows).await.map_err(of_load)?;
+                self.report().await?;
+            }
+            self.require_all(at, found)?;
+        }
+        self.commit_tables(loader).await
+    }
+
+    async fn write(&mut self, plan: &Plan, at: usize, target: &FileTarget) -> Result<()> {
+        let (shelf, part, db) = (self.shelf()?, Part::Outlet(at), self.work.db().clone());
+        let (mut columns, mut last) =
+            (Row::from_iter(target.fields.iter().map(|name| (name.clone(), Value::Null))), None);
+        while !target.is_json
+            && target.fields.is_empty()
+            && let Some((number, rows)) = shelf.next::<Vec<Row>>(&db, part, last).await?
+        {
+            columns.extend(rows.into_iter().flatten());
+            last = Some(number);
+        }
+        let path = Draft::path(self.library.config(), target, self.context(plan)?.in_zone(plan.root().zone), None)?;
+        let mut draft =
+            Draft::begin(path, &self.case.id.to_string(), target, columns.keys().cloned().collect()).await?;
+        let (mut last, mut found) = (None, 0);
+        while let Some((number, rows)) = shelf.next::<Vec<Value>>(&db, part, last).await? {
+            (last, found) = (Some(number), found + rows.len() as i64);
+            draft.write(&rows).await?;
+            self.report().await?;
+        }
+        self.require_all(at, found)?;
+        draft.sync().await?;
+        self.hold().await?;
+        draft.publish().await?;
+        self.tally(at).delivered = found;
+        self.save().await
+    }
+
+    /// A chunk leaves the shelf in the transaction that delivers it.
+    async fn send(&mut self, at: usize, outlet: &Outlet) -> Result<()> {
+        let (shelf, part) = (self.shelf()?, Part::Outlet(at));
+        while let Some((number, rows)) = shelf.next::<Vec<Value>>(self.work.db(), part, None).await? {
+            self.tally(at).delivered += rows.len() as i64;
+            let sender = Sender { flow: &self.case.name, run: Some(self.case.id) };
+            outlet.send(self.work, sender, rows.into_iter().map(|row| (None, row)).collect()).await?;
+            shelf.remove(self.work.tx().await?, part, number).await?;
+            self.report().await?;
+        }
+        let delivered = self.tally(at).delivered;
+        self.require_all(at, delivered)
+    }
+}

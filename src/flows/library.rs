@@ -1,0 +1,142 @@
+//! The configuration's flows, with their decision tables and the databases that they reach.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{decision::DecisionTable, row::Row};
+use crate::{
+    config::{Config, FlowConfig, StepKind, TargetKind},
+    engine::Failure,
+    files::{FileError, Watched},
+    handlers::Select,
+    model::{Flow, typed_parameter},
+    outside::{AccessGroups, Database},
+};
+
+/// The least time for which a user's database is waited for.
+pub const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Library {
+    pub groups: Arc<AccessGroups>,
+    /// By flow and file.
+    tables: BTreeMap<(String, PathBuf), Watched<DecisionTable>>,
+}
+
+impl Library {
+    pub fn new(groups: &Arc<AccessGroups>) -> Self {
+        let (config, mut tables) = (groups.config(), BTreeMap::new());
+        for (name, flow) in &config.flows {
+            for step in &flow.steps {
+                let StepKind::Decide { file, .. } = &step.kind else { continue };
+                let (path, format, known) = (config.path(file), flow.format(None), names_in(config, flow));
+                let table = Watched::new(vec![path.clone()], move || DecisionTable::read(&path, &format, &known));
+                tables.insert((name.clone(), file.clone()), table);
+            }
+        }
+        Self { groups: groups.clone(), tables }
+    }
+
+    pub fn config(&self) -> &Arc<Config> {
+        self.groups.config()
+    }
+
+    pub fn flow(&self, name: &str) -> Result<&FlowConfig> {
+        let flows = &self.config().flows;
+        let known = || if flows.is_empty() { "none".into() } else { Vec::from_iter(flows.keys().cloned()).join(", ") };
+        let flow = flows
+            .get(name)
+            .with_context(|| format!("there is no [flows.{name}]; the configuration has: {}", known()))?;
+        ensure!(flow.flows.is_empty(), "[flows.{name}] only shares a manifest's files among other flows");
+        Ok(flow)
+    }
+
+    /// As it was when it was last sound.
+    pub fn table(&self, flow: &str, file: &Path) -> Result<Arc<DecisionTable>> {
+        Ok(self.tables.get(&(flow.into(), file.into())).context("the decision table is gone")?.get()?)
+    }
+
+    /// Each flow that has a table which is refused as it stands, and why.
+    pub fn problems(&self) -> Vec<(&str, FileError)> {
+        self.tables.iter().filter_map(|((flow, _), table)| Some((flow.as_str(), table.problem()?))).collect()
+    }
+
+    pub async fn database(&self, group: Option<&str>) -> Result<Database> {
+        Ok(self.groups.database(group).await.map_err(|error| Failure::on_the_way(Failure::UNAVAILABLE, error))?)
+    }
+
+    pub async fn select(&self, name: &str, parameters: &Row) -> Result<Select> {
+        let flow = self.flow(name)?;
+        let Some(text) = &flow.select else {
+            bail!("flow {name} has no select, so its rows must come from a manifest, a queue or --one");
+        };
+        Select::new(&self.database(flow.access_group.as_deref()).await?.db, text, None, &flow.parameters, parameters)
+            .await
+    }
+
+    /// Reads each `NAME=VALUE`. Some may be missing.
+    pub fn parameters(&self, name: &str, typed: &[String]) -> Result<Row> {
+        let wanted = &self.flow(name)?.parameters;
+        let read = |text: &String| {
+            let (own, value) = typed_parameter(text).map_err(anyhow::Error::msg)?;
+            let known = if wanted.is_empty() { "none".into() } else { wanted.join(", ") };
+            ensure!(wanted.iter().any(|wanted| wanted == own), "flow {name} has no parameter {own}; it has: {known}");
+            Ok((own.to_owned(), value))
+        };
+        typed.iter().map(read).collect()
+    }
+
+    pub fn require_parameters(&self, name: &str, given: &Row) -> Result<()> {
+        let missing = self.flow(name)?.parameters.iter().find(|wanted| !given.contains_key(*wanted));
+        missing.map_or(Ok(()), |own| bail!("flow {name} needs its parameter {own}; give it with --set {own}=…"))
+    }
+
+    pub fn list(&self) -> Vec<Flow> {
+        let config = self.config();
+        let describe = |(name, flow): (&String, &FlowConfig)| {
+            let queues = config
+                .queues
+                .iter()
+                .filter(|(_, queue)| queue.handler.as_ref().and_then(|handler| handler.kind.flow()) == Some(name));
+            let feeds = |other: &FlowConfig| {
+                other.to.iter().any(|to| matches!(&to.kind, TargetKind::Flow(next) if next == name))
+                    || other
+                        .steps
+                        .iter()
+                        .any(|step| step.call().and_then(|call| call.handler.kind.flow()) == Some(name))
+                    || other.flows.contains(name)
+            };
+            let mut sources: Vec<_> = (flow.select.iter().map(|_| "select".to_owned()))
+                .chain(queues.map(|(queue, _)| format!("queue {queue}")))
+                .chain(config.flows.iter().filter(|(_, other)| feeds(other)).map(|(other, _)| format!("flow {other}")))
+                .collect();
+            sources.extend(sources.is_empty().then(|| "files or a caller".into()));
+            let parts = flow.flows.iter().map(|part| format!("flow {part}"));
+            Flow {
+                name: name.clone(),
+                sources,
+                parameters: flow.parameters.clone(),
+                steps: flow.steps.iter().map(ToString::to_string).collect(),
+                to: flow.targets().iter().map(ToString::to_string).chain(parts).collect(),
+                is_runnable: flow.select.is_some(),
+            }
+        };
+        config.flows.iter().map(describe).collect()
+    }
+}
+
+/// The fields that a flow, and those after it, name in the configuration.
+fn names_in(config: &Config, flow: &FlowConfig) -> Vec<String> {
+    let mut names = Vec::new();
+    for (flow, _) in config.flows_from(flow, None) {
+        let expressions =
+            flow.steps.iter().flat_map(|step| step.expressions()).chain(flow.to.iter().flat_map(|to| to.expressions()));
+        names.extend(expressions.flat_map(|expression| expression.names()).chain(flow.types.keys()).cloned());
+    }
+    names
+}

@@ -1,0 +1,32 @@
+//! Data flows: rows from a source, through steps, to destinations. `docs/flows.md` is the manual.
+//!
+//! A flow is made ready as a [`plan`], and a [`pass`] takes a chunk of rows through that. The three modes differ only
+//! in where the chunks come from and in how they are delivered, which is why they give the same rows.
+
+mod case;
+mod case_type;
+mod check;
+mod decision;
+mod deliver;
+pub mod demo;
+mod library;
+mod live;
+pub mod load;
+mod memos;
+mod pass;
+mod plan;
+pub mod rejects;
+mod row;
+mod run;
+mod shelf;
+mod source;
+mod stages;
+mod steps;
+mod to;
+mod trial;
+
+pub use case::{abandon, follow, resume, tallies};
+pub use case_type::Flows;
+pub use library::PATIENCE;
+pub use source::Files;
+pub use stages::Standing;

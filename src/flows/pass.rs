@@ -1,0 +1,194 @@
+//! Taking a chunk of rows through a plan's steps, and fitting them to its destinations. Nothing is delivered here.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{
+    memos::{self, Memo},
+    plan::{Next, Part, Plan},
+    row::{Added, Context, Item, Row, Sight},
+    steps::{Name, Step, admit::admit},
+    to::Out,
+};
+use crate::{
+    engine::{Failure, Work},
+    files::excerpt,
+    model::{StepTrial, mask_json},
+    rules::Expression,
+};
+
+const SAMPLE: usize = 3;
+
+pub struct Passed {
+    /// The rows that came out of the flow's own steps, rejected later or not.
+    pub ends: Vec<Item>,
+    /// For each outlet, its rows by their places in the chunk. None of them is rejected.
+    pub outs: Vec<Vec<(usize, Out)>>,
+    /// By their places in the chunk, each with the start of the row as it then was.
+    pub rejects: BTreeMap<usize, (Failure, String)>,
+    pub steps: Vec<StepTrial>,
+    /// What windows have given in the transaction that is still open.
+    pub unsaved: Vec<Memo>,
+    pub has_memos: bool,
+}
+
+struct Pass<'a> {
+    plan: &'a Plan,
+    work: &'a mut Work,
+    context: &'a Context,
+    recalled: HashMap<(String, String), Added>,
+    /// In a dry run, the steps that were not tried.
+    untried: Vec<&'a Step>,
+    passed: Passed,
+}
+
+pub fn sample<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<Value> {
+    let mut sample: Vec<Value> = rows.take(SAMPLE).cloned().map(Into::into).collect();
+    sample.iter_mut().for_each(mask_json);
+    sample
+}
+
+/// Windows are counted in the work's transaction, which is committed before any call.
+pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, rows: Vec<Row>) -> Result<Passed> {
+    let recalled = match context.origins.is_empty() || !plan.has_effects() {
+        true => HashMap::new(),
+        false => memos::recall(work.db(), context.shelf, &context.origins).await?,
+    };
+    let passed = Passed {
+        ends: Vec::new(),
+        outs: plan.outlets.iter().map(|_| Vec::new()).collect(),
+        rejects: BTreeMap::new(),
+        steps: plan
+            .step_tallies()
+            .into_iter()
+            .map(|tally| StepTrial { tally, tried: true, sample: Vec::new() })
+            .collect(),
+        unsaved: Vec::new(),
+        has_memos: !recalled.is_empty() || plan.has_calls(),
+    };
+    let mut pass = Pass { plan, work, context, recalled, untried: Vec::new(), passed };
+    let mut waiting = vec![Vec::new(); plan.parts.len()];
+    waiting[0] = rows.into_iter().enumerate().map(|(at, fields)| Item { at, fields }).collect();
+    for (number, part) in plan.parts.iter().enumerate() {
+        let (mut items, sight) = (std::mem::take(&mut waiting[number]), context.in_zone(part.zone));
+        items.retain_mut(|item| {
+            !pass.passed.rejects.contains_key(&item.at)
+                && admit(&part.config, sight, &mut item.fields).unwrap_or_else(|why| pass.reject(item, why))
+        });
+        for step in part.steps.clone() {
+            pass.step(step, sight, &mut items).await?;
+        }
+        pass.share_out(part, sight, &items, &mut waiting)?;
+        if number == 0 {
+            pass.passed.ends = items;
+        }
+    }
+    let Passed { outs, rejects, .. } = &mut pass.passed;
+    outs.iter_mut().for_each(|outs| outs.retain(|(at, _)| !rejects.contains_key(at)));
+    Ok(pass.passed)
+}
+
+impl<'a> Pass<'a> {
+    /// Gives false, for a row that does not go on.
+    fn reject(&mut self, item: &Item, failure: Failure) -> bool {
+        let row = sample([&item.fields].into_iter()).pop().unwrap_or_default();
+        self.passed.rejects.entry(item.at).or_insert((failure, excerpt(&row.to_string())));
+        false
+    }
+
+    fn chosen<'i>(&mut self, when: Option<&Expression>, sight: Sight, items: &'i [Item]) -> Vec<&'i Item> {
+        let holds = |item: &&Item| {
+            when.is_none_or(|when| sight.holds(when, item).unwrap_or_else(|why| self.reject(item, why.into())))
+        };
+        items.iter().filter(holds).collect()
+    }
+
+    /// Whether a step that a dry run has not tried would have given one of these.
+    fn lacks(&self, names: &[Name], items: &[Item]) -> bool {
+        let is_absent = |name: &Name| items.first().is_some_and(|item| !item.fields.keys().any(|field| name.is(field)));
+        let gives = |step: &Step, name: &Name| {
+            (step.is_open() && is_absent(name)) || step.gives.iter().any(|given| name.is(given))
+        };
+        self.untried.iter().any(|step| names.iter().any(|name| gives(step, name)))
+    }
+
+    async fn step(&mut self, number: usize, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
+        let (step, came, rejected) = (&self.plan.steps[number], items.len(), self.passed.rejects.len());
+        if self.context.is_dry && (step.call().is_some() || self.lacks(&step.reads, items)) {
+            self.untried.push(step);
+            self.passed.steps[number].tried = false;
+        } else {
+            self.apply(step, sight, items).await?;
+            self.passed.steps[number].sample =
+                sample(items.iter().map(|item| &item.fields).filter(|_| self.context.is_dry));
+        }
+        let tally = &mut self.passed.steps[number].tally;
+        (tally.came, tally.out) = (came as i64, items.len() as i64);
+        tally.rejected = (self.passed.rejects.len() - rejected) as i64;
+        Ok(())
+    }
+
+    async fn apply(&mut self, step: &Step, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
+        let (mut chosen, origins) = (self.chosen(step.when.as_ref(), sight, items), &self.context.origins);
+        let (mut fates, remembers) = (Vec::new(), step.has_effect() && !origins.is_empty());
+        fates.resize_with(items.last().map_or(0, |item| item.at + 1), || None);
+        if remembers {
+            chosen.retain(|item| {
+                fates[item.at] = self
+                    .recalled
+                    .remove(&(origins[item.at].name.clone(), step.mark.clone()))
+                    .map(|added| Ok(Some(added)));
+                fates[item.at].is_none()
+            });
+        }
+        if step.call().is_some() && !chosen.is_empty() && self.work.has_begun() {
+            memos::keep(self.work.tx().await?, self.context.shelf, &std::mem::take(&mut self.passed.unsaved)).await?;
+            self.work.checkpoint().await?;
+        }
+        let given = if chosen.is_empty() { Vec::new() } else { step.run(self.work, sight, &chosen).await? };
+        for (item, fate) in chosen.iter().zip(given) {
+            if let (Ok(Some(added)), true) = (&fate, remembers && step.call().is_none()) {
+                self.passed.unsaved.push((origins[item.at].name.clone(), step.mark.clone(), added.clone()));
+            }
+            fates[item.at] = Some(fate);
+        }
+        items.retain_mut(|item| match fates[item.at].take().unwrap_or(Ok(Some(Added::new()))) {
+            Ok(Some(added)) => {
+                for name in step.gives.iter().filter(|_| added.is_empty()) {
+                    item.fields.entry(name).or_insert(Value::Null);
+                }
+                item.fields.extend(added);
+                !self.passed.rejects.contains_key(&item.at)
+            }
+            Ok(None) => false,
+            Err(failure) => self.reject(item, failure),
+        });
+        Ok(())
+    }
+
+    fn share_out(&mut self, part: &Part, sight: Sight, items: &[Item], waiting: &mut [Vec<Item>]) -> Result<()> {
+        let cases = self.work.desks()?.cases;
+        for (when, next) in &part.to {
+            let is_unknown = self.lacks(&Vec::from_iter(Name::all_in(when)), items);
+            let chosen = self.chosen(when.as_ref().filter(|_| !is_unknown), sight, items);
+            match *next {
+                Next::Part(next) => waiting[next] = chosen.into_iter().cloned().collect(),
+                // A row that lacks what a call would give cannot be judged.
+                Next::Outlet(at) if !self.untried.is_empty() => {
+                    self.passed.outs[at] = chosen.iter().map(|item| (item.at, Out::Json(Value::Null))).collect();
+                }
+                Next::Outlet(at) => {
+                    for (item, out) in chosen.iter().zip(self.plan.outlets[at].1.fit(&*cases, sight, &chosen)) {
+                        match out {
+                            Ok(out) => self.passed.outs[at].push((item.at, out)),
+                            Err(failure) => drop(self.reject(item, failure)),
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

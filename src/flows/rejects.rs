@@ -1,0 +1,38 @@
+//! The rows that a case has rejected.
+
+use crate::{
+    files::FileError,
+    model::{CaseId, Reject},
+    store::{Result, Tx, from_row, rows, sql},
+};
+
+const SHOWN: usize = 1000;
+
+from_row!(Reject { file, line, reason });
+
+pub fn of_file(error: &FileError) -> Reject {
+    Reject::of_row(
+        &error.file,
+        error.line.unwrap_or_default().cast_signed(),
+        &error.reason,
+        error.row.as_deref().unwrap_or_default(),
+    )
+}
+
+/// Each comes with its position among the case's.
+pub async fn save(tx: &mut Tx, case: CaseId, rejects: &[(i64, Reject)]) -> Result<()> {
+    let rows = rows!(rejects, |(position, reject)| {
+        case_id: case, position: position, file: reject.file, line: reject.line, reason: reject.reason,
+    });
+    tx.execute(rows.insert_into("bq_rejects")).await.map(drop)
+}
+
+/// Keeps those before this position.
+pub async fn clear(tx: &mut Tx, case: CaseId, from: i64) -> Result<()> {
+    tx.execute(sql!("DELETE FROM bq_rejects WHERE case_id = $1 AND position >= $2", case, from)).await.map(drop)
+}
+
+pub async fn first(tx: &mut Tx, case: CaseId) -> Result<Vec<Reject>> {
+    tx.all(sql!("SELECT file, line, reason FROM bq_rejects WHERE case_id = $1 ORDER BY position LIMIT $2", case, SHOWN))
+        .await
+}

@@ -1,0 +1,122 @@
+//! A row on its way through a flow, and what its expressions see.
+
+use serde_json::{Map, Value, json};
+
+use super::shelf::Shelf;
+use crate::{
+    config::IfNone,
+    engine::{Failure, Origin},
+    files::{Spelling, Written, excerpt, fold},
+    model::Zone,
+    rules::{Expression, ExpressionError, Scope},
+};
+
+pub type Row = Map<String, Value>;
+
+/// The names that every expression has, where the row has no field of that name.
+pub const SURROUNDINGS: [&str; 4] = ["payload", "record", "parameters", "run"];
+
+#[derive(Clone)]
+pub struct Item {
+    /// Its place in its chunk.
+    pub at: usize,
+    pub fields: Row,
+}
+
+pub type Added = Vec<(String, Value)>;
+
+/// What a step does with a row: it goes on with more fields, is left out, or is rejected.
+pub type Fate = Result<Option<Added>, Failure>;
+
+pub fn rejected(why: impl ToString) -> Failure {
+    Failure::new("row-rejected", why).for_good()
+}
+
+/// `predicate` continues a sentence that names the field and its value.
+pub fn bad_value(field: &str, value: &Value, predicate: impl std::fmt::Display) -> Failure {
+    let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into());
+    rejected(format!("{field} `{}` {predicate}", excerpt(&text)))
+}
+
+pub fn without_match(if_none: IfNone, why: &str) -> Fate {
+    match if_none {
+        IfNone::Null => Ok(Some(Added::new())),
+        IfNone::Skip => Ok(None),
+        IfNone::Reject => Err(rejected(why)),
+    }
+}
+
+/// A row's field by a name that may differ in letter case, spaces and underscores, as a column's may.
+pub fn loosely<'a>(row: &'a Row, name: &str) -> Option<(&'a String, &'a Value)> {
+    row.get_key_value(name).or_else(|| {
+        let folded = fold(name);
+        row.iter().find(|(own, _)| fold(own) == folded)
+    })
+}
+
+/// What the rows of one chunk share.
+pub struct Context {
+    pub parameters: Row,
+    /// Its `id` and `date`.
+    pub run: Value,
+    pub spelling: Spelling,
+    /// One for each row, unless nothing needs them.
+    pub origins: Vec<Origin>,
+    pub shelf: Shelf,
+    pub is_dry: bool,
+}
+
+impl Context {
+    /// False in a batch run.
+    pub fn is_live(&self) -> bool {
+        self.shelf == Shelf::LIVE
+    }
+
+    pub fn in_zone(&self, zone: Zone) -> Sight<'_> {
+        Sight { context: self, zone }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Sight<'a> {
+    pub context: &'a Context,
+    pub zone: Zone,
+}
+
+impl Sight<'_> {
+    pub fn value(self, expression: &Expression, item: &Item) -> Result<Value, ExpressionError> {
+        expression.value(&self.scope([expression], item))
+    }
+
+    pub fn holds(self, expression: &Expression, item: &Item) -> Result<bool, ExpressionError> {
+        expression.holds(&self.scope([expression], item))
+    }
+
+    /// Only what they read is converted, so a wide row costs no more than a narrow one.
+    pub fn scope<'e>(self, expressions: impl IntoIterator<Item = &'e Expression>, item: &Item) -> Scope {
+        let Context { parameters, run, origins, .. } = self.context;
+        let add = |scope: Scope, name: &String| match name.as_str() {
+            "payload" => scope.with(name, &item.fields.clone().into()),
+            _ if let Some(value) = item.fields.get(name).or_else(|| parameters.get(name)) => scope.with(name, value),
+            "parameters" => scope.with(name, &parameters.clone().into()),
+            "run" => scope.with(name, run),
+            "record"
+                if let Some(Origin { id, key, attempt, .. }) =
+                    origins.get(item.at).filter(|_| self.context.is_live()) =>
+            {
+                scope.with(name, &json!({ "id": id, "key": key, "attempt": attempt }))
+            }
+            _ => scope,
+        };
+        expressions.into_iter().flat_map(Expression::names).fold(Scope::empty(self.zone), add)
+    }
+
+    /// `None` for what is neither text nor a number.
+    pub fn written(self, value: &Value) -> Option<Written<'_>> {
+        match value {
+            Value::String(text) => Some(Written { text, spelling: self.context.spelling }),
+            Value::Number(number) => Some(Written::number(number.as_str())),
+            _ => None,
+        }
+    }
+}

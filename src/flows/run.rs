@@ -1,0 +1,134 @@
+//! One node's attempt at a batch run, and saving what it has done.
+
+use std::{
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::{
+    case::{self, FlowCase},
+    library::Library,
+    live,
+    load::Load,
+    plan::Plan,
+    row::Context,
+    shelf::Shelf,
+    source::Files,
+    to::Loader,
+};
+use crate::{
+    engine::{Failure, Work, cases::SWAP_PROGRESS},
+    model::{CaseStatus, FlowStage, Time},
+    store::{Hold, is_outage},
+};
+
+const SAVE_EVERY: Duration = Duration::from_millis(500);
+
+#[derive(Debug, thiserror::Error)]
+#[error("an operator or another node has changed the case")]
+pub struct Interrupted;
+
+pub struct Run<'a> {
+    pub library: &'a Library,
+    pub work: &'a mut Work,
+    pub case: FlowCase,
+    pub files: Option<Arc<Files>>,
+    pub saved_at: Instant,
+}
+
+/// An error of a load is the user's database's, even where that is ours.
+pub fn of_load(error: anyhow::Error) -> anyhow::Error {
+    Failure::on_the_way(if is_outage(&error) { Failure::UNAVAILABLE } else { "sql-error" }, format!("{error:#}")).into()
+}
+
+impl Run<'_> {
+    pub fn now(&self) -> Time {
+        self.work.db().now()
+    }
+
+    pub fn shelf(&self) -> Result<Shelf> {
+        anyhow::Context::context(self.case.progress.shelf, "the run has no shelf")
+    }
+
+    pub fn context(&self, plan: &Plan) -> Result<Context> {
+        let (progress, shelf) = (&self.case.progress, self.shelf()?);
+        let run = json!({ "id": self.case.id, "date": progress.date });
+        Ok(Context { run, shelf, ..live::context(plan, self.now(), progress.parameters.clone(), Vec::new()) })
+    }
+
+    /// Locks the case, and gives it as it is stored, unless this attempt has been overtaken. Do it last in a
+    /// transaction: whoever cancels a subcase holds the other locks first.
+    pub async fn hold(&mut self) -> Result<FlowCase> {
+        let stored = FlowCase::lock(self.work.tx().await?, self.case.id).await?;
+        ensure!(
+            stored.status == CaseStatus::Active && stored.progress.attempt == self.case.progress.attempt,
+            Interrupted
+        );
+        Ok(stored)
+    }
+
+    /// Commits the case with whatever else is in the transaction.
+    pub async fn save(&mut self) -> Result<()> {
+        self.hold().await?;
+        case::save(self.work.tx().await?, &mut self.case).await?;
+        self.saved_at = Instant::now();
+        self.work.checkpoint().await
+    }
+
+    /// After some progress. It saves if there is anything to commit, or if operators have not heard of it for a while.
+    pub async fn report(&mut self) -> Result<()> {
+        (self.case.error, self.case.progress.outage_since) = (None, None);
+        if self.work.has_begun() || self.saved_at.elapsed() >= SAVE_EVERY { self.save().await } else { Ok(()) }
+    }
+
+    /// For a long wait, which an operator can then end.
+    pub async fn watching<T>(&mut self, waiting: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut waiting = pin!(waiting);
+        loop {
+            match tokio::time::timeout(SAVE_EVERY, &mut waiting).await {
+                Ok(result) => return result,
+                Err(_) => {
+                    let stored = FlowCase::read(&mut self.work.db().read().await?, self.case.id).await?;
+                    ensure!(stored.progress.attempt == self.case.progress.attempt, Interrupted);
+                }
+            }
+        }
+    }
+
+    pub async fn confirm_files(&mut self) -> Result<()> {
+        match self.files.clone().filter(|_| !self.case.progress.is_under_way()) {
+            Some(files) => files.confirm().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Puts the staged rows into their tables. From here on the run is delivering.
+    pub async fn commit_tables(&mut self, loader: Loader<'_>) -> Result<()> {
+        let (outlets, is_own) = (loader.outlets(), loader.is_own);
+        let mut load: Load = loader.finish().await.map_err(of_load)?;
+        self.save().await?;
+        let _announced = is_own.then(|| self.work.db().announce(Hold::Busy, self.now()));
+        let mut loaded = self.case.progress.clone();
+        load.lock().await.map_err(of_load)?;
+        loaded.changes += load.apply().await.map_err(of_load)?;
+        self.confirm_files().await?;
+        for outlet in outlets {
+            loaded.counts.destinations[outlet].delivered = loaded.counts.destinations[outlet].rows;
+        }
+        loaded.enter(FlowStage::Deliver, self.now());
+        if is_own {
+            let [after, before] = [&loaded, &self.case.progress].map(serde_json::to_string);
+            let is_ours = load.include(SWAP_PROGRESS, &[&after?, &self.case.id.to_string(), &before?]).await;
+            ensure!(is_ours.map_err(of_load)?, Interrupted);
+        } else {
+            self.hold().await?;
+        }
+        load.commit().await.map_err(of_load)?;
+        self.case.progress = loaded;
+        self.save().await
+    }
+}

@@ -1,0 +1,288 @@
+//! Taking a batch run through its stages. No destination gets a row until every row is through the steps.
+//!
+//! Until then a run that is cut off starts again from its source. One that makes calls cannot, because they may have
+//! changed the source, so it shelves its rows first and goes on from where it was.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail, ensure};
+use serde_json::Value;
+
+use super::{
+    case::{self, Counts, FlowCase},
+    library::Library,
+    live::cells,
+    load::Changes,
+    memos,
+    pass::{Passed, pass},
+    plan::Plan,
+    rejects,
+    run::{Interrupted, Run, of_load},
+    shelf::{Part, Shelf},
+    source::{Chunk, Files, Reader},
+    to::Loader,
+};
+use crate::{
+    engine::{Failure, Origin, Stale, Work},
+    model::{CaseId, CaseStatus, FlowStage, RecordId, Reject, Time, counted, thousands},
+    outside::folder::{FileName, Version},
+    store::{StoreError, is_shortage},
+};
+
+const CHUNK: usize = 1024;
+/// How long a run keeps trying a database that is busy or cannot be reached, and how often.
+const OUTAGE: Duration = Duration::from_secs(900);
+const AGAIN: Duration = Duration::from_secs(2);
+
+/// How an attempt has left its run.
+pub enum Standing {
+    Completed(Changes),
+    Failed(String),
+    Waits(Time),
+    /// An operator has stopped or cancelled it.
+    Interrupted,
+}
+
+/// It fails only if our own database does, or if the claim is lost.
+pub async fn advance(library: &Library, work: &mut Work, id: CaseId, files: Option<Files>) -> Result<Standing> {
+    let mut case = FlowCase::lock(work.tx().await?, id).await?;
+    if case.status != CaseStatus::Active {
+        work.roll_back();
+        return Ok(if case.status == CaseStatus::Completed {
+            Standing::Completed(case.progress.changes)
+        } else {
+            Standing::Interrupted
+        });
+    }
+    case.progress.attempt += 1;
+    case.save(work.tx().await?).await?;
+    work.checkpoint().await?;
+    let mut run = Run { library, work, case, files: files.map(Arc::new), saved_at: Instant::now() };
+    let ended = match run.proceed().await {
+        Ok(()) => Ok(Standing::Completed(run.case.progress.changes)),
+        Err(error) => run.fail(error).await,
+    };
+    work.roll_back();
+    ended.or_else(|error| if error.is::<Interrupted>() { Ok(Standing::Interrupted) } else { Err(error) })
+}
+
+impl Run<'_> {
+    async fn fail(&mut self, error: anyhow::Error) -> Result<Standing> {
+        let is_ours = error.downcast_ref::<StoreError>().is_some_and(|error| !error.is_the_values());
+        if is_ours || error.is::<Interrupted>() || error.is::<Stale>() {
+            return Err(error);
+        }
+        self.work.roll_back();
+        // What is in memory may be ahead of what was committed, or behind a load whose answer was lost.
+        self.case = self.hold().await?;
+        let (now, words) = (self.now(), format!("{error:#}"));
+        let passes = error.downcast_ref().is_some_and(Failure::is_outage) || is_shortage(&words);
+        let standing = if passes && now.distance(*self.case.progress.outage_since.get_or_insert(now)) < OUTAGE {
+            self.case.error = Some(format!("{words}; trying again"));
+            Standing::Waits(now + AGAIN)
+        } else {
+            (self.case.status, self.case.error) = (CaseStatus::Failed, Some(words.clone()));
+            Standing::Failed(words)
+        };
+        case::save(self.work.tx().await?, &mut self.case).await?;
+        self.work.checkpoint().await.map(|()| standing)
+    }
+
+    async fn proceed(&mut self) -> Result<()> {
+        let plan = Plan::new(self.library, &self.case.name, None).await?;
+        if self.case.progress.is_under_way() {
+            self.take_up(&plan).await?;
+        } else {
+            let reader = self.start(&plan).await?;
+            if plan.has_calls() { self.shelve(reader).await? } else { self.stream(&plan, reader).await? }
+        }
+        if self.case.progress.stage == FlowStage::Steps {
+            while let Some((number, chunk)) = self.shelf()?.next(self.work.db(), Part::Source, None).await? {
+                self.work_on(&plan, chunk, None).await?;
+                self.shelf()?.remove(self.work.tx().await?, Part::Source, number).await?;
+                self.report().await?;
+            }
+            self.end_steps(&plan)?;
+            self.enter(FlowStage::Deliver).await?;
+        }
+        self.deliver(&plan).await?;
+        (self.case.status, self.case.error) = (CaseStatus::Completed, None);
+        self.enter(FlowStage::Done).await
+    }
+
+    async fn enter(&mut self, stage: FlowStage) -> Result<()> {
+        self.case.progress.enter(stage, self.work.db().now());
+        self.save().await
+    }
+
+    fn versions(&self) -> Vec<(FileName, Version)> {
+        self.files.iter().flat_map(|files| &files.versions).map(|(_, name, version)| (name.clone(), *version)).collect()
+    }
+
+    async fn start(&mut self, plan: &Plan) -> Result<Reader> {
+        let (id, files, tx) = (self.case.id, self.versions(), self.work.tx().await?);
+        rejects::clear(tx, id, 0).await?;
+        let (shelf, progress) = (Shelf::new(tx, id).await?, &mut self.case.progress);
+        (progress.shelf, progress.files, progress.expected, progress.counts_before) = (Some(shelf), files, None, None);
+        progress.counts =
+            Counts { steps: plan.step_tallies(), destinations: plan.outlet_tallies(), ..Counts::default() };
+        self.enter(FlowStage::Read).await?;
+        let most_rows = plan.steps.iter().filter_map(|step| Some(step.call()?.appetite())).fold(CHUNK, usize::min);
+        let reader = match (&self.files, &self.case.progress.row) {
+            (Some(files), _) => Reader::of_files(files, plan, most_rows),
+            (None, Some(row)) => Reader::of_row(row.clone()),
+            (None, None) => {
+                let select = self.library.select(&self.case.name, &self.case.progress.parameters).await?;
+                plan.require("the select", select.columns())?;
+                self.watching(Reader::of_select(select, most_rows)).await?
+            }
+        };
+        self.case.progress.expected = Some(reader.expected);
+        Ok(reader)
+    }
+
+    /// Goes on with a run that cannot start again.
+    async fn take_up(&mut self, plan: &Plan) -> Result<()> {
+        let (id, files, progress) = (self.case.id, self.versions(), &mut self.case.progress);
+        ensure!(
+            files == progress.files,
+            "{id} has begun on the files as they were, and these are others; put those back, or send what is missing with a new manifest"
+        );
+        progress.counts = progress.counts_before.take().unwrap_or(std::mem::take(&mut progress.counts));
+        let titles = Vec::from_iter(progress.counts.destinations.iter().map(|tally| tally.to.as_str()));
+        if !titles.iter().eq(plan.outlets.iter().map(|(title, _)| title)) {
+            bail!(
+                "the flow's destinations have changed since the run began; put them back as they were: {}",
+                titles.join(", ")
+            );
+        }
+        if !progress.counts.steps.iter().map(|tally| &tally.step).eq(plan.steps.iter().map(|step| &step.title)) {
+            progress.counts.steps = plan.step_tallies();
+        }
+        let (stage, rejected) = (progress.stage, progress.counts.rejected);
+        rejects::clear(self.work.tx().await?, id, rejected).await?;
+        self.enter(stage).await
+    }
+
+    async fn shelve(&mut self, mut reader: Reader) -> Result<()> {
+        let (shelf, mut read, mut waiting, mut unsaved) = (self.shelf()?, 0, Vec::new(), 0);
+        loop {
+            let chunk = reader.next().await?;
+            let is_last = chunk.is_none();
+            unsaved += chunk.as_ref().map_or(0, Chunk::len);
+            waiting.extend(chunk);
+            if unsaved >= CHUNK || is_last {
+                for chunk in std::mem::take(&mut waiting) {
+                    shelf.put(self.work.tx().await?, Part::Source, read, chunk.len(), &chunk).await?;
+                    read += chunk.len() as i64;
+                }
+                unsaved = 0;
+                self.report().await?;
+            }
+            if is_last {
+                self.confirm_files().await?;
+                self.case.progress.is_shelved = true;
+                return self.enter(FlowStage::Steps).await;
+            }
+        }
+    }
+
+    /// The first database's tables are staged as the rows come. Only the other destinations' rows are shelved.
+    async fn stream(&mut self, plan: &Plan, mut reader: Reader) -> Result<()> {
+        let mut loader = self.loader(plan, |_| true).await?;
+        self.enter(FlowStage::Steps).await?;
+        loop {
+            match reader.next().await {
+                Ok(Some(chunk)) => self.work_on(plan, chunk, loader.as_mut()).await?,
+                Ok(None) => break,
+                Err(error) => return self.save().await.and(Err(error)),
+            }
+            self.report().await?;
+        }
+        self.end_steps(plan)?;
+        match loader {
+            Some(loader) => self.commit_tables(loader).await,
+            None => {
+                self.confirm_files().await?;
+                self.enter(FlowStage::Deliver).await
+            }
+        }
+    }
+
+    /// Leaves what is to be kept of the chunk in the transaction.
+    async fn work_on(&mut self, plan: &Plan, chunk: Chunk, mut loader: Option<&mut Loader<'_>>) -> Result<()> {
+        let (before, size, id) = (self.case.progress.counts.clone(), chunk.len() as i64, self.case.id);
+        let mut context = self.context(plan)?;
+        context.spelling = chunk.spelling.unwrap_or(context.spelling);
+        if self.case.progress.is_shelved {
+            let origin = |row| Origin {
+                id: RecordId(row),
+                name: format!("{id}.{}.{row}", context.shelf.0),
+                key: None,
+                attempt: 1,
+            };
+            context.origins = (before.read + 1..).take(chunk.rows.len()).map(origin).collect();
+        }
+        let Passed { outs, rejects, steps, .. } = pass(plan, self.work, &context, chunk.rows).await?;
+        let stepped = rejects
+            .iter()
+            .map(|(at, (failure, row))| Reject::of_row(&chunk.file, chunk.lines[*at], &failure.error, row));
+        let mut rejects: Vec<_> = stepped.chain(chunk.unread).collect();
+        rejects.sort_by_key(|reject| reject.line);
+        let (rejects, counts) = (Vec::from_iter((before.rejected..).zip(rejects)), &mut self.case.progress.counts);
+        (counts.read, counts.rejected) = (counts.read + size, counts.rejected + rejects.len() as i64);
+        for (sum, step) in counts.steps.iter_mut().zip(steps) {
+            (sum.came, sum.out, sum.rejected) =
+                (sum.came + step.tally.came, sum.out + step.tally.out, sum.rejected + step.tally.rejected);
+        }
+        if let Some((_, example)) = rejects.first() {
+            let (rejected, allowed) =
+                (counts.rejected, plan.root().config.tolerance.of(self.case.progress.expected.unwrap_or(0)));
+            if rejected > allowed {
+                self.work.roll_back();
+                self.case.progress.counts_before = Some(before);
+                rejects::save(self.work.tx().await?, id, &rejects).await?;
+                self.save().await?;
+                bail!(
+                    "{} rejected, and the tolerance is {}; among them {example}",
+                    counted(rejected, "row"),
+                    thousands(allowed)
+                );
+            }
+            rejects::save(self.work.tx().await?, id, &rejects).await?;
+        }
+        for (at, outs) in outs.into_iter().enumerate().filter(|(_, outs)| !outs.is_empty()) {
+            self.case.progress.counts.destinations[at].rows += outs.len() as i64;
+            match &mut loader {
+                Some(loader) if loader.outlets().contains(&at) => loader.add(at, cells(outs)).await.map_err(of_load)?,
+                _ => {
+                    let rows: Vec<Value> = outs.into_iter().map(|(_, out)| plan.outlets[at].1.json(out)).collect();
+                    context.shelf.put(self.work.tx().await?, Part::Outlet(at), before.read, rows.len(), &rows).await?;
+                }
+            }
+        }
+        if !context.origins.is_empty() {
+            memos::forget(self.work.tx().await?, context.shelf, context.origins.iter().collect()).await?;
+        }
+        Ok(())
+    }
+
+    /// Rows that a manifest promised and no file holds count against the tolerance too.
+    fn end_steps(&self, plan: &Plan) -> Result<()> {
+        let (Counts { read, rejected, .. }, expected) =
+            (&self.case.progress.counts, self.case.progress.expected.unwrap_or(0));
+        let allowed = plan.root().config.tolerance.of(expected);
+        ensure!(
+            (read - expected).abs() + rejected <= allowed,
+            "count mismatch: {} of {} were read and {} rejected, and the tolerance is {}",
+            thousands(*read),
+            counted(expected, "row"),
+            thousands(*rejected),
+            thousands(allowed)
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! The `lookup` step: a row gets the columns of a query's first row.
+
+use std::{collections::HashMap, time::Duration};
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use crate::{
+    config::LookupStep,
+    engine::Failure,
+    flows::{
+        library::Library,
+        row::{Fate, Item, Sight, rejected, without_match},
+    },
+    store::{self, Db, Described, Parameters, Tx},
+};
+
+const LONGEST: Duration = Duration::from_secs(300);
+
+pub struct Lookup {
+    config: LookupStep,
+    db: Db,
+    described: Described,
+}
+
+impl Lookup {
+    pub async fn new(library: &Library, group: Option<&str>, config: LookupStep) -> Result<Self> {
+        let db = library.database(config.access_group.as_deref().or(group)).await?.db;
+        let described = db.describe(&config.select, Parameters::Own(config.params.len())).await;
+        let described = described.map_err(|error| Failure::of_theirs("the lookup is refused", &error))?;
+        ensure!(!described.columns.is_empty(), "the lookup gives no columns; to change rows, use a call");
+        Ok(Self { config, db, described })
+    }
+
+    pub fn columns(&self) -> &[String] {
+        &self.described.columns
+    }
+
+    /// Rows with the same parameters share one query.
+    pub async fn run(&self, sight: Sight<'_>, items: &[&Item], limit: Duration) -> Result<Vec<Fate>> {
+        let (mut fates, mut known, mut tx) = (Vec::new(), HashMap::<String, Fate>::new(), None);
+        for item in items {
+            let values =
+                match self.config.params.iter().map(|param| sight.value(param, item)).collect::<Result<Vec<_>, _>>() {
+                    Ok(values) => values,
+                    Err(error) => {
+                        fates.push(Err(error.into()));
+                        continue;
+                    }
+                };
+            let asked = serde_json::to_string(&values)?;
+            let fate = match known.get(&asked) {
+                Some(fate) => fate.clone(),
+                None => match self.find(&mut tx, &values, limit.min(LONGEST)).await {
+                    Ok(Some(Value::Object(found))) => Ok(Some(found.into_iter().collect())),
+                    Ok(_) => without_match(self.config.if_none, "the lookup found no row"),
+                    Err(error) if error.is_the_values() => Err(rejected(format!("the lookup failed: {error}"))),
+                    Err(error) => return Err(Failure::of_theirs("the lookup failed", &error).into()),
+                },
+            };
+            fates.push(known.entry(asked).or_insert(fate).clone());
+        }
+        Ok(fates)
+    }
+
+    /// A transaction that has failed is not put back.
+    async fn find(&self, kept: &mut Option<Tx>, values: &[Value], limit: Duration) -> store::Result<Option<Value>> {
+        let mut tx = match kept.take() {
+            Some(tx) => tx,
+            None => {
+                let mut tx = self.db.read().await?;
+                tx.limit_statements(limit).await?;
+                tx.expect_repeats();
+                tx
+            }
+        };
+        let select = tx.bind(&self.config.select, &self.described, values).await?;
+        let found = tx.run_theirs(select).await?.first;
+        *kept = Some(tx);
+        Ok(found)
+    }
+}

@@ -1,0 +1,140 @@
+//! A flow's steps, made ready to run. Those that reach beyond the row have a file each.
+
+pub mod admit;
+mod call;
+mod lookup;
+mod window;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::Result;
+
+use self::{call::Call, lookup::Lookup, window::Window};
+use super::{
+    decision::DecisionTable,
+    library::Library,
+    row::{Added, Fate, Item, Sight, rejected},
+};
+use crate::{
+    config::{FlowStep, IfNone, StepKind},
+    engine::Work,
+    rules::Expression,
+};
+
+pub struct Step {
+    pub title: String,
+    /// What its memos are kept under.
+    pub mark: String,
+    pub when: Option<Expression>,
+    pub kind: Kind,
+    pub reads: Vec<Name>,
+    /// A row that it has nothing for gets these as null.
+    pub gives: Vec<String>,
+}
+
+pub enum Kind {
+    Filter(Expression),
+    RejectIf(Expression, String),
+    Set(BTreeMap<String, Expression>),
+    Lookup(Lookup),
+    Decide(Arc<DecisionTable>, IfNone),
+    Window(Window),
+    Call(Call),
+}
+
+/// A field that something reads.
+#[derive(Clone)]
+pub struct Name {
+    pub text: String,
+    /// As a column's, it may differ in letter case, spaces and underscores.
+    pub is_loose: bool,
+}
+
+impl Name {
+    pub fn loose(text: &str) -> Self {
+        Self { text: text.into(), is_loose: true }
+    }
+
+    pub fn all_in<'a>(expressions: impl IntoIterator<Item = &'a Expression>) -> impl Iterator<Item = Self> {
+        expressions.into_iter().flat_map(Expression::names).map(|text| Self { text: text.clone(), is_loose: false })
+    }
+
+    pub fn is(&self, field: &str) -> bool {
+        self.text == field || (self.is_loose && crate::files::fold(&self.text) == crate::files::fold(field))
+    }
+}
+
+impl Step {
+    /// `number` is its place among all of the plan's steps, from 1.
+    pub async fn new(
+        library: &Library,
+        flow: &str,
+        group: Option<&str>,
+        config: &FlowStep,
+        number: usize,
+    ) -> Result<Self> {
+        let mut reads: Vec<_> = Name::all_in(config.expressions()).collect();
+        let (kind, gives) = match config.kind.clone() {
+            StepKind::Filter(test) => (Kind::Filter(test), Vec::new()),
+            StepKind::RejectIf { test, reason } => {
+                let reason = reason.unwrap_or_else(|| format!("reject_if holds: {test}"));
+                (Kind::RejectIf(test, reason), Vec::new())
+            }
+            StepKind::Set(values) => (Kind::Set(values.clone()), values.into_keys().collect()),
+            StepKind::Lookup(config) => {
+                let lookup = Lookup::new(library, group, config).await?;
+                let columns = lookup.columns().to_vec();
+                (Kind::Lookup(lookup), columns)
+            }
+            StepKind::Decide { file, if_none } => {
+                let table = library.table(flow, &file)?;
+                reads
+                    .extend(table.tested.iter().map(|name| Name::loose(name)).chain(Name::all_in(table.expressions())));
+                (Kind::Decide(table.clone(), if_none), table.given.clone())
+            }
+            StepKind::Window(config) => {
+                let gives = config.count.iter().chain(config.sum.keys()).cloned().collect();
+                (Kind::Window(Window::new(flow, config)), gives)
+            }
+            StepKind::Call(config) => {
+                let gives = Vec::from_iter(config.field.clone());
+                (Kind::Call(Call::new(&library.groups, group, config, number)), gives)
+            }
+        };
+        let (title, when) = (config.to_string(), config.when.clone());
+        Ok(Self { mark: format!("{number} {title}"), title, when, kind, reads, gives })
+    }
+
+    pub fn call(&self) -> Option<&Call> {
+        if let Kind::Call(call) = &self.kind { Some(call) } else { None }
+    }
+
+    /// What it adds cannot be known before it runs.
+    pub fn is_open(&self) -> bool {
+        self.call().is_some() && self.gives.is_empty()
+    }
+
+    /// Doing it twice for one row would show.
+    pub fn has_effect(&self) -> bool {
+        matches!(self.kind, Kind::Window(_) | Kind::Call(_))
+    }
+
+    /// One fate for each item. An error is no one row's.
+    pub async fn run(&self, work: &mut Work, sight: Sight<'_>, items: &[&Item]) -> Result<Vec<Fate>> {
+        let each = |fate: &(dyn Fn(&Item) -> Fate + Sync)| items.iter().map(|item| fate(item)).collect();
+        Ok(match &self.kind {
+            Kind::Filter(test) => each(&|item| Ok(sight.holds(test, item)?.then(Added::new))),
+            Kind::RejectIf(test, reason) => {
+                each(&|item| if sight.holds(test, item)? { Err(rejected(reason)) } else { Ok(Some(Added::new())) })
+            }
+            Kind::Set(values) => each(&|item| {
+                let set = values.iter().map(|(name, value)| Ok((name.clone(), sight.value(value, item)?)));
+                set.collect::<Result<_, _>>().map(Some)
+            }),
+            Kind::Decide(table, if_none) => each(&|item| table.decide(sight, item, *if_none)),
+            Kind::Lookup(lookup) => lookup.run(sight, items, work.timeout()).await?,
+            Kind::Window(window) => window.run(work, sight, items).await?,
+            Kind::Call(call) => call.run(work, sight.context, &self.mark, items).await?,
+        })
+    }
+}

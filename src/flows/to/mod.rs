@@ -1,0 +1,124 @@
+//! A flow's destinations, made ready. A row is fitted to each before any gets it, so that it goes to all or to none.
+
+mod file;
+mod loader;
+mod table;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+pub use self::{
+    file::Draft,
+    loader::Loader,
+    table::{Cells, Table},
+};
+use super::{
+    row::{Item, Sight, rejected},
+    steps::Name,
+};
+use crate::{
+    config::FileTarget,
+    engine::{CaseDesk, Destination, Failure, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Outcome, Work},
+    model::{CaseId, QueueName, RecordId},
+    rules::Expression,
+};
+
+pub enum Outlet {
+    Table(Table),
+    Queue { name: QueueName, key: Option<Expression>, mask: bool },
+    Case(String),
+    File(FileTarget),
+}
+
+/// A row as one destination takes it.
+pub enum Out {
+    Cells(Cells),
+    Json(Value),
+}
+
+/// Who delivers to a queue or opens a case.
+pub struct Sender<'a> {
+    pub flow: &'a str,
+    pub run: Option<CaseId>,
+}
+
+impl Outlet {
+    pub fn table(&self) -> Option<&Table> {
+        if let Self::Table(table) = self { Some(table) } else { None }
+    }
+
+    /// The fields that it cannot do without.
+    pub fn needs(&self) -> Vec<Name> {
+        match self {
+            Self::Table(table) => {
+                table.key.iter().map(|column| Name::loose(&table.schema.columns[*column].name)).collect()
+            }
+            Self::File(file) => file.fields.iter().map(|field| Name::loose(field)).collect(),
+            Self::Queue { key, .. } => Name::all_in(key).collect(),
+            Self::Case(_) => Vec::new(),
+        }
+    }
+
+    pub fn fit(&self, cases: &dyn CaseDesk, sight: Sight, items: &[&Item]) -> Vec<Result<Out, Failure>> {
+        let each =
+            |fit: &dyn Fn(&Item) -> Result<Value, Failure>| items.iter().map(|item| fit(item).map(Out::Json)).collect();
+        match self {
+            Self::Table(table) => table.fit(sight, items).map(|cells| cells.map(Out::Cells)).collect(),
+            Self::Queue { key, .. } => each(&|item| record(sight, key.as_ref(), item)),
+            Self::Case(name) => each(&|item| {
+                let data = item.fields.clone().into();
+                cases.admit(name, &data).map(|()| data)
+            }),
+            Self::File(file) => each(&|item| Ok(file::fit(file, &item.fields).into())),
+        }
+    }
+
+    /// As it is kept on a shelf.
+    pub fn json(&self, out: Out) -> Value {
+        match out {
+            Out::Json(value) => value,
+            Out::Cells(cells) => self.table().map(|table| table.named(cells)).unwrap_or_default().into(),
+        }
+    }
+
+    /// Queues records or opens cases, in the work's transaction. Each row may name the record that it came in.
+    pub async fn send(&self, work: &mut Work, sender: Sender<'_>, rows: Vec<(Option<RecordId>, Value)>) -> Result<()> {
+        let by = sender.run.map_or_else(|| format!("flow {}", sender.flow), |run| run.to_string());
+        match self {
+            Self::Queue { name, mask, .. } => {
+                let mut records = Vec::new();
+                for (came_from, row) in rows {
+                    let (key, payload) = serde_json::from_value(row)?;
+                    records.push(NewRecord { came_from, ..NewRecord::new(key, payload) });
+                }
+                records.iter_mut().filter(|_| *mask).try_for_each(NewRecord::mask)?;
+                let to = Destination { case: sender.run, ..Destination::messages(name.clone(), &by) };
+                work.tx().await?.enqueue(&to, records).await.map(drop)
+            }
+            Self::Case(name) => {
+                let (cases, all) =
+                    (work.desks()?.cases, rows.into_iter().map(|(_, data)| (by.clone(), data)).collect());
+                cases.open(work.tx().await?, name, all).await?.into_iter().try_for_each(|(outcome, _)| match outcome {
+                    Outcome::Failed(failure) => Err(failure.into()),
+                    _ => Ok(()),
+                })
+            }
+            Self::Table(_) | Self::File(_) => anyhow::bail!("only a queue or a case is sent rows"),
+        }
+    }
+}
+
+/// Its key and its payload.
+fn record(sight: Sight, key: Option<&Expression>, item: &Item) -> Result<Value, Failure> {
+    let key = key.map(|key| match sight.value(key, item)? {
+        Value::String(text) if (1..=MOST_KEY_BYTES).contains(&text.len()) => Ok(text),
+        Value::Number(number) if number.as_str().len() <= MOST_KEY_BYTES => Ok(number.to_string()),
+        _ => {
+            Err(rejected(format!("the queue's key `{key}` must be a number, or text of up to {MOST_KEY_BYTES} bytes")))
+        }
+    });
+    match serde_json::to_string(&item.fields) {
+        Ok(payload) if payload.len() <= MOST_PAYLOAD_BYTES => Ok(json!([key.transpose()?, payload])),
+        _ => Err(rejected("it is over a record's limit of 1 MiB")),
+    }
+}

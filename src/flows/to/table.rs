@@ -1,0 +1,169 @@
+//! A table as a destination. A field goes to the column of its name, and one that has no column goes nowhere.
+
+use std::{borrow::Cow, collections::HashMap, time::Duration};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::{
+    config::{DatabaseUrl, Operation, TableTarget},
+    engine::Failure,
+    files::Written,
+    flows::{
+        library::Library,
+        load::{Column, LOCK_TABLE, Schema},
+        row::{Item, Row, Sight, bad_value, rejected},
+    },
+    model::Zone,
+    outside::Database,
+    store::{self, Dialect, Json, Tx, sql, zone_setting},
+};
+
+/// The columns that a row sets, in their order, with the text of each.
+pub type Cells = Vec<(usize, Option<String>)>;
+
+pub struct Table {
+    pub schema: Schema,
+    pub key: Vec<usize>,
+    pub operation: Operation,
+    pub database: Database,
+    pub url: DatabaseUrl,
+    pub zone: Zone,
+}
+
+impl Table {
+    pub async fn new(library: &Library, group: Option<&str>, target: &TableTarget) -> Result<Self> {
+        let (config, group) = (library.config(), target.access_group.as_deref().or(group));
+        let database = library.database(group).await?;
+        let schema = Schema::read_from(&database.db, &target.table).await;
+        let schema = schema
+            .map_err(|error| Failure::of_theirs(&format!("cannot read the table {}", target.table), &error))??;
+        let key = target.key.iter().map(|name| schema.find(name)).collect::<Result<_>>()?;
+        let (url, zone) = (config.database_in(group).clone(), config.zone_of(group));
+        Ok(Self { schema, key, operation: target.operation, database, url, zone })
+    }
+
+    pub fn fit<'a>(&'a self, sight: Sight<'a>, items: &'a [&Item]) -> impl Iterator<Item = Result<Cells, Failure>> {
+        // A chunk's rows nearly always have the same fields in the same order.
+        let (mut last, mut columns) = (Vec::<(&str, Option<usize>)>::new(), HashMap::new());
+        items.iter().map(move |item| {
+            let mut values = vec![None; self.schema.columns.len()];
+            for (at, (name, value)) in item.fields.iter().enumerate() {
+                if last.get(at).is_none_or(|(known, _)| known != name) {
+                    last.truncate(at);
+                    last.push((name, *columns.entry(name).or_insert_with(|| self.schema.find(name).ok())));
+                }
+                last[at].1.inspect(|column| values[*column] = Some(value));
+            }
+            let mut cells = Cells::with_capacity(values.len());
+            for (at, value) in values.into_iter().enumerate() {
+                let is_key = self.key.contains(&at);
+                if is_key || (value.is_some() && self.operation == Operation::Upsert) {
+                    cells.push((at, text(&self.schema.columns[at], is_key, sight, value.unwrap_or(&Value::Null))?));
+                }
+            }
+            match cells.is_empty() {
+                true => Err(rejected(format!("none of its fields is a column of {}", self.schema.table))),
+                false => Ok(cells),
+            }
+        })
+    }
+
+    pub fn named(&self, cells: Cells) -> Row {
+        cells.into_iter().map(|(at, text)| (self.schema.columns[at].name.clone(), text.into())).collect()
+    }
+
+    /// Undoes [`Table::named`], for the table as it is now.
+    pub fn numbered(&self, row: Row) -> Result<Cells> {
+        let cell = |(name, text): (String, Value)| Ok((self.schema.find(&name)?, serde_json::from_value(text)?));
+        let mut cells = row.into_iter().map(cell).collect::<Result<Cells>>()?;
+        cells.sort_unstable();
+        Ok(cells)
+    }
+
+    /// For a few rows, in a transaction that has other work too.
+    pub async fn write(&self, tx: &mut Tx, rows: &[Cells], limit: Duration) -> store::Result<()> {
+        let is_postgres = tx.db().dialect() == Dialect::Postgres;
+        tx.limit_statements(limit).await?;
+        if is_postgres {
+            tx.script(&zone_setting(self.zone)).await?;
+        }
+        if is_postgres && !self.key.is_empty() {
+            tx.execute(sql!(LOCK_TABLE, self.schema.table).verbatim()).await?;
+        }
+        for alike in rows.chunk_by(|a, b| a.iter().map(|cell| cell.0).eq(b.iter().map(|cell| cell.0))) {
+            let columns: Vec<_> = alike[0].iter().map(|(column, _)| *column).collect();
+            let values: Vec<Vec<_>> =
+                self.latest(alike).map(|cells| cells.iter().map(|(_, text)| text).collect()).collect();
+            for statement in self.statements(&columns, is_postgres) {
+                tx.execute(sql!(statement, Json(&values)).verbatim()).await?;
+            }
+        }
+        tx.lift_limit().await
+    }
+
+    /// Each key's last row.
+    fn latest<'a>(&'a self, rows: &'a [Cells]) -> impl Iterator<Item = &'a Cells> {
+        let key = |cells: &'a Cells| Vec::from_iter(cells.iter().filter(|(column, _)| self.key.contains(column)));
+        let last: HashMap<_, _> = rows.iter().enumerate().map(|(at, cells)| (key(cells), at)).collect();
+        let is_last = move |(at, cells): &(usize, &'a Cells)| self.key.is_empty() || last.get(&key(cells)) == Some(at);
+        rows.iter().enumerate().filter(is_last).map(|(_, cells)| cells)
+    }
+
+    /// In each, `$1` is the rows as a JSON array of arrays. As in a load, the key needs no unique index.
+    fn statements(&self, columns: &[usize], is_postgres: bool) -> Vec<String> {
+        let (schema, table) = (&self.schema, &self.schema.table);
+        let value = |(at, column): (usize, &usize)| match is_postgres {
+            true => format!("CAST(value ->> {at} AS {}) AS {}", schema.columns[*column].cast, schema.names(&[*column])),
+            false => format!("value ->> {at} AS {}", schema.names(&[*column])),
+        };
+        let (each, overriding) = if is_postgres {
+            ("jsonb_array_elements(CAST($1 AS jsonb))", "OVERRIDING SYSTEM VALUE")
+        } else {
+            ("json_each($1)", "")
+        };
+        let rows =
+            format!("(SELECT {} FROM {each}) AS s", Vec::from_iter(columns.iter().enumerate().map(value)).join(", "));
+        let (key, names) = (schema.names(&self.key), schema.names(columns));
+        let insert = format!("INSERT INTO {table} ({names}) {overriding} SELECT {names} FROM {rows}");
+        let same_key = schema.list(&self.key, " AND ", |name| format!("t.{name} = s.{name}"));
+        let changing: Vec<_> = columns.iter().copied().filter(|column| !self.key.contains(column)).collect();
+        let set = schema.list(&changing, ", ", |name| format!("{name} = s.{name}"));
+        let update = (!set.is_empty()).then(|| format!("UPDATE {table} AS t SET {set} FROM {rows} WHERE {same_key}"));
+        match self.operation {
+            Operation::Delete => vec![format!("DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {rows})")],
+            Operation::Upsert if self.key.is_empty() => vec![insert],
+            Operation::Upsert => update
+                .into_iter()
+                .chain([format!("{insert} WHERE NOT EXISTS (SELECT 1 FROM {table} t WHERE {same_key})")])
+                .collect(),
+        }
+    }
+}
+
+fn text(column: &Column, is_key: bool, sight: Sight, value: &Value) -> Result<Option<String>, Failure> {
+    let own: Cow<str> = match value {
+        Value::Null | Value::String(_) | Value::Number(_) => "".into(),
+        Value::Bool(truth) if column.is_number() => if *truth { "1" } else { "0" }.into(),
+        Value::Array(_) if column.cast.ends_with("[]") => array(value).into(),
+        other => other.to_string().into(),
+    };
+    let written = sight.written(value).unwrap_or(Written::number(&own));
+    let is_null = value.is_null() || (written.text.is_empty() && written.spelling.is_delimited);
+    if is_null || !column.counts(written.text, is_key) {
+        return column.instead(is_key).map(|text| text.map(Into::into)).map_err(rejected);
+    }
+    let taken = column.take(written, is_key && value.is_string());
+    taken.map(|text| Some(text.into_owned())).map_err(|why| bad_value(&column.name, value, why))
+}
+
+/// As PostgreSQL writes one.
+fn array(value: &Value) -> String {
+    let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
+    match value {
+        Value::Array(items) => format!("{{{}}}", Vec::from_iter(items.iter().map(array)).join(",")),
+        Value::Null => "NULL".into(),
+        Value::String(text) => quoted(text),
+        other => quoted(&other.to_string()),
+    }
+}

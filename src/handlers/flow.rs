@@ -1,0 +1,89 @@
+//! The `flow` handler: each payload is one row of a flow.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::{
+    input::Input,
+    judge::Answer,
+    kind::{Kind, Setting},
+};
+use crate::{
+    config::{Config, TargetKind},
+    engine::{BATCH, Failure, Origin, Outcome, Work},
+    rules::Shape,
+};
+
+/// Each row's file is synced while the records' transaction is open.
+const FILES_AT_ONCE: usize = 8;
+
+pub struct Feeder {
+    name: String,
+    batch_size: usize,
+    /// A condition that fails one record must undo that one alone.
+    is_judged: bool,
+}
+
+impl Feeder {
+    pub fn new(config: &Config, name: String, is_judged: bool) -> Self {
+        let flows = config.flows.get(&name).map(|flow| config.flows_from(flow, None)).unwrap_or_default();
+        let calls = flows.iter().flat_map(|(flow, _)| &flow.steps).filter_map(|step| step.call());
+        let files = flows.iter().flat_map(|(flow, _)| &flow.to).filter(|to| matches!(to.kind, TargetKind::File(_)));
+        let calls_out = calls.filter(|call| call.handler.kind.calls_out()).map(|call| call.at_once).max();
+        let limits = files.map(|_| FILES_AT_ONCE).chain(calls_out).chain(is_judged.then_some(1));
+        Self { name, batch_size: limits.fold(BATCH, usize::min), is_judged }
+    }
+}
+
+#[async_trait]
+impl Kind for Feeder {
+    fn batch_size(&self) -> usize {
+        self.batch_size
+    }
+
+    /// The flow has a check of its own.
+    async fn check(&self, _: Setting<'_>) -> Result<(String, Shape)> {
+        Ok((
+            format!("takes each record through flow {}", self.name),
+            Shape::of(["result"]).with("response", Shape::nothing()),
+        ))
+    }
+
+    fn show(&self, _: Setting<'_>, input: Input<'_>) -> Result<Value, Failure> {
+        Ok(json!({ "flow": self.name, "row": row(&input) }))
+    }
+
+    async fn call(
+        &self,
+        setting: Setting<'_>,
+        work: &mut Work,
+        _: Input<'_>,
+        all: &[Input<'_>],
+    ) -> Result<Vec<Answer>> {
+        let origin = |input: &Input| Origin {
+            id: input.id,
+            name: input.identity(),
+            key: input.key.map(Into::into),
+            attempt: input.attempt,
+        };
+        let rows = all.iter().map(|input| (origin(input), row(input))).collect();
+        let ends = work.desks()?.flows.run(work, &self.name, setting.group, rows).await?;
+        let mut answers = Vec::new();
+        for (input, (outcome, row)) in all.iter().zip(ends) {
+            let was_rejected = matches!(outcome, Outcome::Failed(_));
+            let answer = setting.judge.judge(*input, Answer::new(outcome, row));
+            if self.is_judged && !was_rejected && matches!(answer.outcome, Outcome::Failed(_)) {
+                work.roll_back();
+            }
+            answers.push(answer);
+        }
+        Ok(answers)
+    }
+}
+
+/// A Batch Job's is the one that its select gave.
+fn row(input: &Input) -> Value {
+    let mut payload: Value = serde_json::from_str(input.payload).unwrap_or_default();
+    payload.get_mut("row").filter(|_| input.has_row).map(Value::take).unwrap_or(payload)
+}
