@@ -21,6 +21,9 @@ use crate::{
     store::Upgrade,
 };
 
+/// Room for flows that call flows, in an unoptimised build too. Only what is used takes memory.
+const STACK_BYTES: usize = 16 << 20;
+
 const REFUSED: u8 = 1;
 const BAD_USAGE: u8 = 2;
 /// What a monitoring plug-in answers to any trouble of its own.
@@ -37,12 +40,17 @@ pub fn main() -> ExitCode {
     };
     let is_status =
         matches!(&args.command, Some(Command::Operation(operation)) if matches!(**operation, Operation::Status));
-    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(run(args));
-        // A thread that is stuck on a dead terminal or a dead disk must not keep the process alive.
-        runtime.shutdown_timeout(Duration::from_millis(100));
-        outcome
-    });
+    let outcome = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(STACK_BYTES)
+        .build()
+        .map_err(Into::into)
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(run(args));
+            // A thread that is stuck on a dead terminal or a dead disk must not keep the process alive.
+            runtime.shutdown_timeout(Duration::from_millis(100));
+            outcome
+        });
     outcome.unwrap_or_else(|error| {
         if is_closed_pipe(&error) {
             return ExitCode::SUCCESS;

@@ -10,6 +10,9 @@ use super::{
 };
 use crate::model::QueueName;
 
+/// Each takes room on the stack.
+const MOST_CALLS_DEEP: usize = 5;
+
 /// Somewhere that a row can be.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 enum Place<'a> {
@@ -22,7 +25,8 @@ enum Place<'a> {
 impl Config {
     pub(super) fn validate_flows(&self) -> Result<(), Problem> {
         self.flows.iter().try_for_each(|(name, flow)| self.validate_flow(name, flow))?;
-        self.flows.keys().try_for_each(|name| self.refuse_flow_cycle(name))
+        self.flows.keys().try_for_each(|name| self.refuse_flow_cycle(name))?;
+        self.flows.keys().try_for_each(|name| self.refuse_deep_calls(name))
     }
 
     /// One that can be given a row.
@@ -110,6 +114,17 @@ impl Config {
             }
         }
         Ok(())
+    }
+
+    fn refuse_deep_calls(&self, name: &str) -> Result<(), Problem> {
+        let mut level = BTreeSet::from([name]);
+        for _ in 0..=MOST_CALLS_DEEP {
+            let flows =
+                level.iter().filter_map(|name| self.flows.get(*name)).flat_map(|flow| self.flows_from(flow, None));
+            level =
+                flows.flat_map(|(flow, _)| &flow.steps).filter_map(|step| step.call()?.handler.kind.flow()).collect();
+        }
+        require(level.is_empty(), &["flows", name], format!("flows may call each other {MOST_CALLS_DEEP} deep"))
     }
 
     fn places_after<'a>(&'a self, place: Place<'a>) -> Vec<Place<'a>> {

@@ -8,7 +8,7 @@ use crate::{
     engine::{Txn, cases::CaseRow},
     model::*,
     outside::folder::{FileName, Version},
-    store::Tx,
+    store::{Db, Tx},
 };
 
 pub type FlowCase = CaseRow<Progress>;
@@ -67,6 +67,16 @@ impl Progress {
         self.stage = stage;
         self.pace = Some((now, self.share().0));
     }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("an operator or another node has changed the case")]
+pub struct Interrupted;
+
+/// Fails with [`Interrupted`] once this attempt has been overtaken.
+pub async fn confirm(db: &Db, id: CaseId, attempt: i64) -> Result<()> {
+    anyhow::ensure!(FlowCase::read(&mut db.read().await?, id).await?.progress.attempt == attempt, Interrupted);
+    Ok(())
 }
 
 pub fn steps(flow: &str) -> QueueName {

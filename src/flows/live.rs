@@ -47,6 +47,7 @@ pub fn context(plan: &Plan, now: Time, parameters: Row, origins: Vec<Origin>) ->
         spelling,
         origins,
         shelf: Shelf::LIVE,
+        attempt: None,
         is_dry: false,
     }
 }

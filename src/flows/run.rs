@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::{
-    case::{self, FlowCase},
+    case::{self, FlowCase, Interrupted},
     library::Library,
     live,
     load::Load,
@@ -27,10 +27,6 @@ use crate::{
 };
 
 const SAVE_EVERY: Duration = Duration::from_millis(500);
-
-#[derive(Debug, thiserror::Error)]
-#[error("an operator or another node has changed the case")]
-pub struct Interrupted;
 
 pub struct Run<'a> {
     pub library: &'a Library,
@@ -57,7 +53,12 @@ impl Run<'_> {
     pub fn context(&self, plan: &Plan) -> Result<Context> {
         let (progress, shelf) = (&self.case.progress, self.shelf()?);
         let run = json!({ "id": self.case.id, "date": progress.date });
-        Ok(Context { run, shelf, ..live::context(plan, self.now(), progress.parameters.clone(), Vec::new()) })
+        Ok(Context {
+            run,
+            shelf,
+            attempt: Some((self.case.id, progress.attempt)),
+            ..live::context(plan, self.now(), progress.parameters.clone(), Vec::new())
+        })
     }
 
     /// Locks the case, and gives it as it is stored, unless this attempt has been overtaken. Do it last in a
@@ -91,10 +92,7 @@ impl Run<'_> {
         loop {
             match tokio::time::timeout(SAVE_EVERY, &mut waiting).await {
                 Ok(result) => return result,
-                Err(_) => {
-                    let stored = FlowCase::read(&mut self.work.db().read().await?, self.case.id).await?;
-                    ensure!(stored.progress.attempt == self.case.progress.attempt, Interrupted);
-                }
+                Err(_) => case::confirm(self.work.db(), self.case.id, self.case.progress.attempt).await?,
             }
         }
     }

@@ -12,7 +12,7 @@ use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
 use super::{
-    case::{self, Counts, FlowCase},
+    case::{self, Counts, FlowCase, Interrupted},
     library::Library,
     live::cells,
     load::Changes,
@@ -20,7 +20,7 @@ use super::{
     pass::{Passed, pass},
     plan::Plan,
     rejects,
-    run::{Interrupted, Run, of_load},
+    run::{Run, of_load},
     shelf::{Part, Shelf},
     source::{Chunk, Files, Reader},
     to::Loader,

@@ -3,14 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use serde_json::Value;
 
 use crate::{
     config::CallStep,
     engine::{BATCH, Failure, Handler, Outcome, Policy, Stale, Work},
     flows::{
-        memos,
+        case, memos,
         row::{Context, Fate, Item},
     },
     handlers::{Answer, Input, UsersHandler},
@@ -56,8 +56,9 @@ impl Call {
         let share =
             if self.config.handler.kind.calls_out() { 1 } else { asked.len().div_ceil(self.config.at_once).max(1) };
         let calls: Vec<_> = asked.chunks(share).map(|asked| self.in_turn(work, context, mark, asked).boxed()).collect();
-        // A slow call holds up no other. The order is restored afterwards.
-        let mut fates: Vec<_> = stream::iter(calls).buffer_unordered(self.config.at_once).try_concat().await?;
+        // A slow call holds up no other, and an error drops none that is under way. The order is restored afterwards.
+        let answered: Vec<_> = stream::iter(calls).buffer_unordered(self.config.at_once).collect().await;
+        let mut fates = answered.into_iter().collect::<Result<Vec<_>>>()?.concat();
         fates.sort_by_key(|(at, _)| *at);
         Ok(fates.into_iter().map(|(_, fate)| fate).collect())
     }
@@ -102,6 +103,9 @@ impl Call {
         asked: &[Asked],
         earlier: i64,
     ) -> Result<Vec<Fate>> {
+        if let Some((run, attempt)) = context.attempt {
+            case::confirm(work.db(), run, attempt).await?;
+        }
         let usual = if context.is_live() { work.timeout() } else { Policy::USERS.timeout };
         let mut work = work.apart(self.config.timeout.unwrap_or(usual));
         let inputs = asked.iter().map(|Asked { at, payload, identity }| {

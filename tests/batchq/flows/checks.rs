@@ -30,6 +30,26 @@ fn a_bad_definition_is_refused_with_its_line() {
     }
 }
 
+#[test]
+fn flows_call_each_other_five_deep_and_no_deeper() {
+    let site = Site::sqlite();
+    let configure = |depth: usize| {
+        let calling: String = (0..depth)
+            .map(|at| format!("[flows.F{at}]\nsteps = [{{ call = {{ flow = 'F{}' }} }}]\n", at + 1))
+            .collect();
+        site.configure(&format!("{calling}[flows.F{depth}]\nsteps = [{{ lookup = 'SELECT 7 AS found' }}]\n[queues.q]\nhandler = {{ flow = 'F0' }}"));
+    };
+    configure(5);
+    let id = site.json("queue add q {}")["id"].as_str().unwrap().to_owned();
+    site.drain();
+    assert_eq!(
+        (&site.json(["record", "show", &id])["result"]["found"], &site.one("F0", "{}")["found"]),
+        (&7.into(), &7.into())
+    );
+    configure(6);
+    assert_has(site.fails(2, "check"), &["flows.F0", "5 deep"]);
+}
+
 fn what_the_database_lacks_is_named(site: Site) {
     site.database.sql("CREATE TABLE t (id BIGINT, fee BIGINT)");
     site.write("d.csv", "if Tier,then y\n1,2\n");
@@ -37,7 +57,7 @@ fn what_the_database_lacks_is_named(site: Site) {
     for (flow, words) in [
         ("steps = [{ filter = 'idd > 1' }]", &["the select has no column `idd`", "filter idd > 1"][..]),
         ("steps = [{ filter = 'fee > 1' }, { set = { fee = '1' } }]", &["no column `fee`"]),
-        ("steps = [{ decide = 'd.csv' }]", &["no column `tier`", "decide d.csv"]),
+        ("steps = [{ decide = 'd.csv' }]", &["no column `Tier`", "decide d.csv"]),
         ("to = [{ flow = 'B' }]\n[flows.B]\nsteps = [{ filter = 'late' }]", &["no column `late`", "B: filter late"]),
         ("to = [{ table = 't', key = 'fee' }]", &["no column `fee`", "table t"]),
         ("to = [{ table = 'nope' }]", &["the table nope does not exist"]),

@@ -34,7 +34,8 @@ fn a_users_validation_fails_the_ingestion_and_a_mended_file_is_loaded(site: Site
     assert_eq!(ingestion["rejects"], failed(site.shown("DF-1"), &["negative"])["rejects"]);
     failed(site.shown("IN-2"), &["b.csv has no column `amount`", "it has id, sum"]);
     failed(site.shown("IN-3"), &["count mismatch"]);
-    assert_eq!((site.attention().len(), site.rows("SELECT id FROM t").len()), (3, 0), "{:?}", site.attention());
+    let failures = site.attention().into_iter().filter(|item| item.starts_with("case-failed"));
+    assert_eq!((failures.count(), site.rows("SELECT id FROM t").len()), (3, 0), "each is listed once");
     site.write("drop/error/IN-1/a.csv", "id,amount\n01,5\n02,6\n");
     site.ok("case retry DF-1");
     site.drain();

@@ -167,6 +167,7 @@ fn a_dry_run_changes_nothing(site: Site) {
         numbers(500)
     ));
     site.database.sql("CREATE TABLE t (id BIGINT)");
+    site.ok("check");
     let trial = site.json("--read-only flow run F --dry-run");
     assert_eq!(steps(&trial)[..4], [[100, 10, 0], [10, 9, 1], [9, 9, 0], [9, 9, 0]]);
     assert_eq!(
