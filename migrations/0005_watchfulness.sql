@@ -142,3 +142,26 @@ CREATE TABLE bq_windows (
     PRIMARY KEY (shelf, key, at)
 );
 CREATE INDEX bq_windows_expiring ON bq_windows (expires_at) WHERE shelf = 0;
+
+-- What each listener has taken, and the requests that it has refused, since a node first ran it.
+CREATE TABLE bq_listeners (
+    listener TEXT PRIMARY KEY,
+    since BIGINT NOT NULL,
+    received BIGINT NOT NULL,
+    last_at BIGINT,
+    refused BIGINT NOT NULL,
+    last_refusal TEXT
+);
+-- The node that listens while the others stand by. A seat is a listener's name, with a host's if each host has one.
+CREATE TABLE bq_listener_seats (seat TEXT PRIMARY KEY, node TEXT NOT NULL);
+-- The deliveries that have become records. The identity and the content are digests, and the records a JSON list.
+CREATE TABLE bq_deliveries (
+    listener TEXT NOT NULL,
+    identity TEXT NOT NULL,
+    content TEXT,
+    first_record BIGINT NOT NULL,
+    records TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    PRIMARY KEY (listener, identity)
+);
+CREATE INDEX bq_deliveries_by_age ON bq_deliveries (at);

@@ -15,7 +15,7 @@ use crate::{
     cases,
     cli::{self, Options},
     config::Source,
-    flows, ingest, jobs,
+    flows, ingest, jobs, listeners,
     model::{FileFormat, Reply, Request, counted, printable},
     service::{Service, actions::Import, json_line},
     simulator::{self, Simulator},
@@ -52,7 +52,8 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
         + jobs::demo::CONFIG
         + ingest::demo::CONFIG
         + cases::demo::CONFIG
-        + flows::demo::CONFIG;
+        + flows::demo::CONFIG
+        + listeners::demo::CONFIG;
     fs::write(folder.join("batchq.toml"), config)?;
     visa.write_disputes(&folder.join("disputes.csv"))?;
     visa.write_missing_disputes(&folder.join("late-disputes.csv"))?;
@@ -67,14 +68,17 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
     tx.script(jobs::demo::SET_UP).await?;
     tx.script(ingest::demo::TABLE).await?;
     tx.script(flows::demo::TABLE).await?;
+    tx.script(listeners::demo::TABLE).await?;
     tx.commit().await?;
     import(&service, "disputes.csv").await?;
+    listeners::demo::write(&service.db, 20).await?;
     cases::demo::start(&service.db, &service.user_cases).await?;
     jobs::demo::start(&service.db, &service.groups, live).await?;
 
     let running = Running::with_node(&service, &source, Vec::new(), !live).await?;
     if live {
         tokio::spawn(import_late_disputes(service.clone()));
+        tokio::spawn(listeners::demo::keep_writing(service.db.clone()));
         return terminal::show(&running, ascii).await;
     }
     running.node.as_ref().context("the node did not start")?.until_idle().await;

@@ -12,7 +12,7 @@ use crate::{
         cases::CaseRow,
         places::{Concern, Place},
     },
-    model::{CaseEvent, CaseId, CaseStatus, Fingerprint, RecordId, Time, Zone, mask_json, storable},
+    model::{CaseEvent, CaseId, CaseStatus, Fingerprint, RecordId, Time, Zone, json_depth, mask_json, storable},
     rules::Scope,
 };
 
@@ -92,7 +92,7 @@ pub fn bad_data(why: impl ToString) -> Failure {
 
 /// The reader refuses what is nested over 128 deep, and the case must be read again.
 pub fn within_limits(data: &Value) -> Result<(), Failure> {
-    match data.to_string().len() > MOST_PAYLOAD_BYTES || depth(data) > 100 {
+    match data.to_string().len() > MOST_PAYLOAD_BYTES || json_depth(data) > 100 {
         true => Err(bad_data("the case's data would be over its limit of 1 MiB, or of 100 levels")),
         false => Ok(()),
     }
@@ -186,12 +186,4 @@ pub enum End {
     LeftOut,
     /// An action leads to this step.
     Chosen(String),
-}
-
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-        _ => 0,
-    }
 }

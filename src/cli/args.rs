@@ -112,7 +112,7 @@ pub enum Operation {
     /// List and run data flows
     #[command(subcommand)]
     Flow(FlowCommand),
-    /// List, stop and reactivate file listeners
+    /// List, stop and reactivate listeners
     #[command(subcommand)]
     Listener(ListenerCommand),
     /// List the nodes and their heartbeats

@@ -14,7 +14,7 @@ pub fn columns(listing: &Listing) -> &'static [&'static str] {
         Listing::Queues => {
             &["name", "status", "waiting", "running", "held", "failed", "completed", "oldest", "rate", "stopped.reason"]
         }
-        Listing::Listeners => &["name", "kind", "status", "folder", "error"],
+        Listing::Listeners => &["name", "kind", "status", "folder", "received", "last_at", "error"],
         Listing::Schedules => {
             &["name", "status", "timing", "next_run", "last_run.fired_at", "last_run.missed", "last_run.status"]
         }

@@ -6,7 +6,7 @@ use reqwest::{Method, header::HeaderName};
 use serde::Deserialize;
 
 use super::{
-    UrlTemplate,
+    JmsHandler, UrlTemplate,
     lists::{one_or_more, some_one_or_more},
     web::header_name,
 };
@@ -29,6 +29,7 @@ pub enum HandlerKind {
     Mail(MailConfig),
     Case(CaseHandler),
     Flow(String),
+    Jms(Box<JmsHandler>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -97,6 +98,7 @@ struct Written {
     mail: Option<MailConfig>,
     case: Option<String>,
     flow: Option<String>,
+    jms: Option<JmsHandler>,
     act: Option<String>,
     data: Option<Expression>,
     retry_if: Option<Expression>,
@@ -109,25 +111,25 @@ impl TryFrom<Written> for HandlerConfig {
     type Error = String;
 
     fn try_from(mut all: Written) -> Result<Self, String> {
-        let kind = match (all.sql, all.command, all.http, all.mail, all.case, all.flow) {
-            (Some(statements), None, None, None, None, None) => {
-                HandlerKind::Sql(SqlConfig { statements, params: all.params.take() })
-            }
-            (None, Some(words), None, None, None, None) => {
-                HandlerKind::Command(CommandConfig { words, args: all.args.take().unwrap_or_default() })
-            }
-            (None, None, Some(url), None, None, None) => {
-                let headers =
-                    all.headers.take().into_iter().flatten().map(|(name, value)| Ok((own_header(&name)?, value)));
-                let (headers, method) = (headers.collect::<Result<_, String>>()?, method(all.method.take())?);
-                HandlerKind::Http(HttpConfig { url, method, headers, json: all.json.take() }.into())
-            }
-            (None, None, None, Some(mail), None, None) => HandlerKind::Mail(mail),
-            (None, None, None, None, Some(name), None) => {
-                HandlerKind::Case(CaseHandler { name, act: all.act.take(), data: all.data.take() })
-            }
-            (None, None, None, None, None, Some(name)) => HandlerKind::Flow(name),
-            _ => return Err("a handler has one of sql, command, http, mail, case and flow".into()),
+        let http = |url| {
+            let headers = all.headers.take().into_iter().flatten().map(|(name, value)| Ok((own_header(&name)?, value)));
+            let (headers, method) = (headers.collect::<Result<_, String>>()?, method(all.method.take())?);
+            Ok::<_, String>(HandlerKind::Http(HttpConfig { url, method, headers, json: all.json.take() }.into()))
+        };
+        let found = [
+            all.sql.map(|statements| HandlerKind::Sql(SqlConfig { statements, params: all.params.take() })),
+            all.command
+                .map(|words| HandlerKind::Command(CommandConfig { words, args: all.args.take().unwrap_or_default() })),
+            all.http.map(http).transpose()?,
+            all.mail.map(HandlerKind::Mail),
+            all.jms
+                .map(|jms| HandlerKind::Jms(JmsHandler { json: jms.json.or_else(|| all.json.take()), ..jms }.into())),
+            all.case.map(|name| HandlerKind::Case(CaseHandler { name, act: all.act.take(), data: all.data.take() })),
+            all.flow.map(HandlerKind::Flow),
+        ];
+        let mut found = found.into_iter().flatten();
+        let (Some(kind), None) = (found.next(), found.next()) else {
+            return Err("a handler has one of sql, command, http, mail, jms, case and flow".into());
         };
         let strays = [
             (all.params.is_some(), "params is for sql"),
@@ -176,7 +178,7 @@ impl HandlerKind {
 
     /// Its work is outside any database.
     pub fn calls_out(&self) -> bool {
-        matches!(self, Self::Command(_) | Self::Http(_) | Self::Mail(_))
+        matches!(self, Self::Command(_) | Self::Http(_) | Self::Mail(_) | Self::Jms(_))
     }
 
     /// Those that make the call.
@@ -188,6 +190,7 @@ impl HandlerKind {
                 http.headers.iter().map(|(_, value)| value).chain([&http.url.template]).collect(),
                 http.json.iter().collect(),
             ),
+            Self::Jms(jms) => (Vec::new(), jms.json.iter().chain(&jms.properties).collect()),
             Self::Flow(_) => Default::default(),
             Self::Case(case) => (Vec::new(), case.data.iter().collect()),
             Self::Mail(mail) => (mail.to.iter().chain([&mail.subject, &mail.text]).collect(), Vec::new()),

@@ -1,4 +1,4 @@
-//! The `[listeners]` and `[smtp]` sections.
+//! What a `manifest` or `file` listener has of its own, and the `[smtp]` section.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -9,29 +9,22 @@ use lettre::message::Mailbox;
 use serde::Deserialize;
 
 use super::lists::one_or_more;
-use super::validate::{validate_name, validate_period};
 use super::{Config, Problem, require};
-use crate::model::{OffHours, QueueName};
+use crate::model::QueueName;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ListenerConfig {
-    pub kind: ListenerKind,
+pub struct FolderConfig {
     pub folder: PathBuf,
     pub pattern: Option<Pattern>,
     #[serde(default)]
     pub tokens: bool,
-    #[serde(default = "seconds::<5>", with = "humantime_serde")]
-    pub poll: Duration,
     /// How long a case waits for its files.
     #[serde(default, with = "humantime_serde")]
     pub deadline: Option<Duration>,
     /// How long a case keeps trying a database that is busy or cannot be reached.
     #[serde(default = "seconds::<900>", with = "humantime_serde")]
     pub outage: Duration,
-    pub off_hours: Option<OffHours>,
-    #[serde(default)]
-    pub node_types: Vec<String>,
     #[serde(default)]
     pub on_success: Disposal,
     #[serde(default)]
@@ -43,9 +36,6 @@ pub struct ListenerConfig {
     pub encoding: Option<String>,
 
     // Only for a `file` listener.
-    pub queue: Option<QueueName>,
-    /// The column that becomes each record's key.
-    pub key: Option<String>,
     /// The columns that a row must have a value in.
     #[serde(default)]
     pub required: Vec<String>,
@@ -54,16 +44,8 @@ pub struct ListenerConfig {
     pub settle: Duration,
 }
 
-fn seconds<const N: u64>() -> Duration {
+pub(super) fn seconds<const N: u64>() -> Duration {
     Duration::from_secs(N)
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum ListenerKind {
-    Manifest,
-    File,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -157,8 +139,7 @@ impl fmt::Display for Pattern {
 }
 
 impl Config {
-    pub(super) fn validate_ingestion(&self) -> Result<(), Problem> {
-        self.listeners.iter().try_for_each(|(name, listener)| self.validate_listener(name, listener))?;
+    pub(super) fn validate_smtp(&self) -> Result<(), Problem> {
         let Some(smtp) = &self.smtp else { return Ok(()) };
         let loopback =
             smtp.host == "localhost" || smtp.host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback());
@@ -168,16 +149,9 @@ impl Config {
         require(passwords == usize::from(smtp.user.is_some()), &["smtp", "user"], advice)
     }
 
-    fn validate_listener(&self, name: &str, listener: &ListenerConfig) -> Result<(), Problem> {
+    pub(super) fn validate_folder(&self, name: &str, listener: &FolderConfig) -> Result<(), Problem> {
         let at = |key| ["listeners", name, key];
-        validate_name(&["listeners", name])?;
-        validate_period(Some(listener.poll), &at("poll"))?;
         validate_encoding(listener.encoding.as_deref(), &at("encoding"))?;
-        let queues_rows = listener.kind == ListenerKind::File;
-        require(listener.queue.is_some() || !queues_rows, &at("queue"), "a file listener needs a queue for its rows")?;
-        let row_keys = listener.queue.is_some() || listener.key.is_some() || !listener.required.is_empty();
-        require(queues_rows || !row_keys, &at("kind"), "queue, key and required are for kind = \"file\"")?;
-        self.require_queue(listener.queue.as_ref(), &at("queue"))?;
         self.require_queue(listener.notify.queue.as_ref(), &at("notify"))?;
         require(
             listener.notify.email.is_empty() || self.smtp.is_some(),

@@ -5,9 +5,10 @@ use std::{
     sync::Arc,
 };
 
+use serde::{Deserialize, de::IntoDeserializer};
 use toml::de::DeTable;
 
-use super::{Config, ConfigError, DatabaseUrl, Problem, Secret, sections};
+use super::{Config, ConfigError, DatabaseUrl, Problem, Secret, listeners, sections};
 use crate::{
     files,
     model::{FileFormat, Fingerprint},
@@ -56,8 +57,14 @@ impl Config {
             let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
             ConfigError(format!("{}, line {line}: {message}", file.display()))
         };
-        let mut config: Config = toml::from_str(text)
-            .map_err(|error| at(error.span().map_or(0, |span| span.start), &without_value(error.message())))?;
+        let read = || {
+            let mut document = DeTable::parse(text)?;
+            let listeners = listeners::take(document.get_mut())?;
+            Ok(Config { listeners, ..Config::deserialize(document.into_deserializer())? })
+        };
+        let mut config = read().map_err(|error: toml::de::Error| {
+            at(error.span().map_or(0, |span| span.start), &without_value(error.message()))
+        })?;
         config.file = Some(file.into());
         config.sections = sections::split(text.parse().unwrap_or_default());
         config.folder = file.parent().unwrap_or(file).into();

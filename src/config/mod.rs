@@ -1,5 +1,6 @@
 //! `batchq.toml`: what it may hold, and reading it. `docs/configuration.md` describes every key.
 
+mod broker;
 mod case_rules;
 mod cases;
 mod cron;
@@ -10,11 +11,13 @@ mod flow_targets;
 mod flows;
 mod handler;
 mod ingest;
+mod listeners;
 mod lists;
 mod load;
 mod postgres;
 mod secret;
 mod sections;
+mod server;
 mod timing;
 mod validate;
 mod visa;
@@ -29,6 +32,7 @@ use std::{
 };
 
 use anyhow::Context;
+pub use broker::*;
 pub use cases::*;
 pub use database::DatabaseUrl;
 pub use flow_steps::*;
@@ -36,10 +40,12 @@ pub use flow_targets::*;
 pub use flows::*;
 pub use handler::*;
 pub use ingest::*;
+pub use listeners::*;
 pub use load::Source;
 pub use postgres::{PostgresUrl, SessionKind};
 pub use secret::Secret;
 use serde::Deserialize;
+pub use server::*;
 pub use timing::{Slots, Timing};
 pub use visa::*;
 pub use web::*;
@@ -84,7 +90,10 @@ pub struct Config {
     pub access_groups: BTreeMap<String, AccessGroup>,
     pub cases: BTreeMap<String, Arc<CaseConfig>>,
     pub jobs: BTreeMap<String, JobConfig>,
+    /// They are read apart, each by its kind.
+    #[serde(skip)]
     pub listeners: BTreeMap<String, ListenerConfig>,
+    pub brokers: BTreeMap<String, BrokerConfig>,
     pub flows: BTreeMap<String, FlowConfig>,
     pub smtp: Option<SmtpConfig>,
 }
@@ -116,6 +125,7 @@ impl Default for Config {
             cases: BTreeMap::new(),
             jobs: BTreeMap::new(),
             listeners: BTreeMap::new(),
+            brokers: BTreeMap::new(),
             flows: BTreeMap::new(),
             smtp: None,
         }

@@ -43,7 +43,9 @@ impl Config {
         self.cases.iter().try_for_each(|(name, case)| self.validate_case(name, case))?;
         self.refuse_cycles()?;
         self.validate_flows()?;
-        self.validate_ingestion()
+        self.listeners.iter().try_for_each(|(name, listener)| self.validate_listener(name, listener))?;
+        self.brokers.iter().try_for_each(|(name, broker)| broker.validate(name))?;
+        self.validate_smtp()
     }
 
     pub(super) fn require_queue(&self, queue: Option<&QueueName>, keys: &[&str]) -> Result<(), Problem> {
@@ -296,6 +298,7 @@ impl Config {
                 require(case.key.is_some(), at, format!("act finds a case by its key, and [cases.{name}] has none"))
             }
             HandlerKind::Flow(name) => self.require_flow(name, at).map(drop),
+            HandlerKind::Jms(jms) => self.require_broker(&jms.broker, at),
             HandlerKind::Http(_) => Ok(()),
         }
     }

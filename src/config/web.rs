@@ -150,6 +150,25 @@ impl TryFrom<WrittenAuth> for Auth {
     }
 }
 
+/// A user's name, with a password, a token or an OAuth2 client.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "WrittenAuth")]
+pub struct Login {
+    pub user: String,
+    pub auth: Auth,
+}
+
+impl TryFrom<WrittenAuth> for Login {
+    type Error = String;
+
+    fn try_from(mut auth: WrittenAuth) -> Result<Self, String> {
+        let user = auth.user.clone().filter(|_| auth.header.is_none());
+        let user = user.ok_or("auth is user with one of password_env, token_env and oauth2")?;
+        auth.user.take_if(|_| auth.password_env.is_none() && auth.password_file.is_none());
+        Ok(Self { user, auth: auth.try_into()? })
+    }
+}
+
 pub(super) fn header_name(name: &str) -> Result<HeaderName, String> {
     name.parse().map_err(|_| format!("'{name}' is not the name of a header"))
 }

@@ -195,7 +195,8 @@ impl Place {
             Item::Step(step) => ("cases", Self::Step(step.clone())),
             Item::Record(record) => ("open", Self::page(Request::Record(record.id))),
             Item::Dispute(_) => ("story", Self::page(Request::Find(item.name()))),
-            Item::Flow(_) | Item::Node(_) | Item::Listener(_) | Item::Receipt(_) | Item::Audit(_) => return None,
+            Item::Listener(listener) => records(RecordFilter { queue: Some(listener.queue.clone()?), ..any }),
+            Item::Flow(_) | Item::Node(_) | Item::Receipt(_) | Item::Audit(_) => return None,
         })
     }
 

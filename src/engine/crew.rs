@@ -11,13 +11,14 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Duty, DutyState, QueueSpec, duty::SLEEP, nodes::Identity, worker::Worker};
+use super::{Duty, DutyState, Kept, QueueSpec, duty::SLEEP, nodes::Identity, worker::Worker};
 use crate::{
     model::span,
     store::{Db, Signal, is_outage},
 };
 
 const BUSY_PAUSE: Duration = Duration::from_millis(20);
+const LAST_TURN: Duration = Duration::from_secs(2);
 
 pub(super) struct Crew {
     db: Db,
@@ -60,6 +61,13 @@ impl Crew {
         self.workers.send_replace(workers);
     }
 
+    /// Waits a little for the last turns of the duties that are gone, and drops what they have kept.
+    pub async fn retire(&self) {
+        for post in self.posts.iter().filter(|post| self.stop.is_cancelled() || post.duty.borrow().is_none()) {
+            timeout(LAST_TURN, post.running.lock()).await.map(|mut kept| *kept = None).ok();
+        }
+    }
+
     pub fn assign_duties(&mut self, mut duties: Vec<Arc<dyn Duty>>) {
         for post in &self.posts {
             post.duty.send_replace(duties.iter().position(|duty| duty.name() == post.name).map(|at| duties.remove(at)));
@@ -69,7 +77,7 @@ impl Crew {
             let post = Arc::new(Post {
                 name: duty.name(),
                 duty: watch::Sender::new(Some(duty)),
-                running: Mutex::new(()),
+                running: Mutex::new(None),
                 db,
                 node,
             });
@@ -84,7 +92,7 @@ pub(super) struct Post {
     name: String,
     duty: watch::Sender<Option<Arc<dyn Duty>>>,
     /// Keeps it from running twice at once on this node.
-    running: Mutex<()>,
+    running: Mutex<Kept>,
     db: Db,
     node: Arc<Identity>,
 }
@@ -97,7 +105,7 @@ impl Post {
             let mut signals = self.db.signals();
             let state = self.run().await;
             let rest = async {
-                sleep(if state == Some(DutyState::Busy) { BUSY_PAUSE } else { pause }).await;
+                sleep(if state == Some(DutyState::Busy) { BUSY_PAUSE.min(pause) } else { pause }).await;
                 if state == Some(DutyState::Asleep) {
                     let change = async { while let Ok(Signal::Ready(_)) = signals.recv().await {} };
                     timeout(SLEEP.saturating_sub(pause), change).await.ok();
@@ -112,10 +120,17 @@ impl Post {
 
     /// `None` during an outage. Any other error, or a panic, is a trouble and must not keep `--until-idle` waiting.
     pub async fn run(&self) -> Option<DutyState> {
-        let (_running, Self { name, db, node, .. }) = (self.running.lock().await, self);
+        let (mut kept, Self { name, db, node, .. }) = (self.running.lock().await, self);
         let (duty, started) = (self.duty.borrow().clone(), db.now());
         let note = |error: &str| node.troubles.note(name, error, db.now(), Duration::MAX);
-        let run = async { if let Some(duty) = duty { duty.run().await } else { Ok(DutyState::Idle) } };
+        let run = async {
+            if let Some(duty) = duty {
+                duty.run_keeping(&mut kept).await
+            } else {
+                *kept = None;
+                Ok(DutyState::Idle)
+            }
+        };
         let mut run = pin!(std::panic::AssertUnwindSafe(run).catch_unwind());
         let ended = loop {
             match timeout(node.timeout, &mut run).await {

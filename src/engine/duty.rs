@@ -1,12 +1,15 @@
 //! Looking after what no record reminds us of.
 
-use std::time::Duration;
+use std::{any::Any, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
 
 /// The longest that a duty sleeps, in case a signal is lost.
 pub(super) const SLEEP: Duration = Duration::from_secs(5);
+
+/// It outlives a reload, and is dropped when the duty is removed or its node stops.
+pub type Kept = Option<Box<dyn Any + Send>>;
 
 /// Each node runs each of its duties, so a duty must be safe to run on several at once. It should read before it writes:
 /// an idle system then takes no write lock.
@@ -26,6 +29,11 @@ pub trait Duty: Send + Sync {
     }
 
     async fn run(&self) -> Result<DutyState>;
+
+    /// What a node calls. A duty with a connection to keep has it here.
+    async fn run_keeping(&self, _kept: &mut Kept) -> Result<DutyState> {
+        self.run().await
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

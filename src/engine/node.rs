@@ -86,6 +86,7 @@ impl Node {
         crew.assign_queues(work.queues.into_iter().map(here).collect());
         let duties = work.duties.into_iter().filter(|duty| serves(self.types(), duty.node_types()));
         crew.assign_duties(self.own.iter().cloned().chain(duties).collect());
+        crew.retire().await;
         self.db.signal_here(Signal::Changed);
     }
 
@@ -142,6 +143,7 @@ impl Node {
             tracing::info!("node {} is stopping", self.name());
         }
         crew.stop.cancel();
+        crew.retire().await;
         timeout(drain, async { while crew.threads.join_next().await.is_some() {} }).await.ok();
         crew.threads.shutdown().await;
     }

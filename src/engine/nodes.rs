@@ -64,10 +64,14 @@ pub fn host() -> String {
     nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
 
+/// That of a node in this process.
+pub fn own_name() -> String {
+    format!("{}:{}", host(), std::process::id())
+}
+
 impl Identity {
     pub async fn register(db: &Db, types: Vec<String>, offer: Offer, timeout: Duration) -> store::Result<Self> {
-        let host = host();
-        let name = format!("{host}:{}", std::process::id());
+        let (host, name) = (host(), own_name());
         let mut tx = db.write().await?;
         let id = NodeId(tx.count_on("node", 1).await?);
         let (claims, held, troubles) = (AtomicU32::new(1), Mutex::default(), Troubles::default());

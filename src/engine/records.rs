@@ -6,6 +6,9 @@ use crate::{
     store::{self, Tx, from_row, rows, sql},
 };
 
+/// For a check of the books.
+pub const IDS: &str = "(SELECT id FROM bq_records)";
+
 /// For a workload to join its own tables to.
 pub const VIEW: &str =
     "(SELECT t.id, t.kind, t.state, t.requeue_id, r.page_id FROM bq_tickets t JOIN bq_records r ON r.id = t.id)";

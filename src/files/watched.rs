@@ -50,7 +50,7 @@ impl<T> Watched<T> {
             last => {
                 let read = (self.read)().map(Arc::new);
                 let problem = read.as_ref().err().cloned();
-                problem.iter().for_each(|problem| tracing::warn!("a decision table is refused: {problem}"));
+                problem.iter().for_each(|problem| tracing::warn!("a file is refused as it stands: {problem}"));
                 Seen {
                     stamps,
                     problem,

@@ -13,6 +13,7 @@ use super::{
     flow::Feeder,
     http::Endpoint,
     input::Input,
+    jms::Producer,
     judge::{Answer, Judge},
     kind::{Kind, Setting},
     mail::Letter,
@@ -44,6 +45,7 @@ impl UsersHandler {
             HandlerKind::Http(http) => Arc::new(Endpoint(*http)),
             HandlerKind::Case(case) => Arc::new(Opener { config: case, is_judged: !config.conditions.is_empty() }),
             HandlerKind::Mail(mail) => Arc::new(Letter(mail)),
+            HandlerKind::Jms(jms) => Arc::new(Producer::new(*jms)),
             HandlerKind::Flow(name) => Arc::new(Feeder::new(groups.config(), name, !config.conditions.is_empty())),
         };
         Self { kind, config: config.clone().into(), chain: Chain::default(), groups: groups.clone(), group: None }

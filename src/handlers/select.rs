@@ -37,7 +37,7 @@ impl Select {
         let text = text.trim_end_matches(|character: char| character == ';' || character.is_whitespace());
         let described = db.describe(text, Parameters::Own(names.len())).await.map_err(refused)?;
         let key = key.map_or(Ok("CAST(NULL AS TEXT)".into()), |wanted| self::key(&described.columns, wanted))?;
-        let row = row(&described.columns, db.dialect());
+        let row = row_as_json(&described.columns, db.dialect());
         let values = names.iter().map(|name| parameters.get(name).cloned().unwrap_or_default()).collect();
         let select = Self {
             db: db.at_its_own_level(),
@@ -100,7 +100,8 @@ fn key(columns: &[String], wanted: &[String]) -> Result<String> {
     }
 }
 
-fn row(columns: &[String], dialect: Dialect) -> String {
+/// For a table or a select that is called `selected`.
+pub fn row_as_json(columns: &[String], dialect: Dialect) -> String {
     let field = |name: &String| {
         let (value, name) = (column(name), name.replace('\'', "''"));
         format!("'{name}', CASE typeof({value}) WHEN 'blob' THEN hex({value}) ELSE {value} END")

@@ -45,7 +45,7 @@ impl CaseType for Ingestions {
                 THREADS,
                 Arc::new(Steps(listener.clone(), self.flows.clone())),
             );
-            work.queues.push(queue.on(&listener.settings.node_types));
+            work.queues.push(queue.on(&listener.common.node_types));
             work.duties.push(Arc::new(Watch { db: self.db.clone(), listener }));
         }
         work
@@ -100,7 +100,7 @@ impl CaseType for Ingestions {
         let mut items: Vec<_> = failed.iter().map(|case| case.failure(case.id, 1)).collect();
         for case in Ingestion::with_status(tx, CaseKind::Ingest, CaseStatus::Active).await? {
             let (id, name) = (case.id, &case.progress.listener);
-            if !self.config.listeners.contains_key(name) && !nodes.iter().any(|node| node.serves(&steps(name))) {
+            if Listener::named(&self.config, name).is_err() && !nodes.iter().any(|node| node.serves(&steps(name))) {
                 let message = format!("nothing moves {id} on: its listener {name} is no longer configured");
                 let remedy = format!("put the listener back, or: batchq case cancel {id}");
                 items.push(Rule::NoNode.warning(id, message, remedy, Target::Case(id)));

@@ -68,9 +68,9 @@ impl Search<'_> {
         let (name, set_aside) = (&self.case.progress.arrival, self.case.progress.set_aside);
         let arrival =
             self.look(name, set_aside)?.with_context(|| format!("{name} is no longer there; send the files again"))?;
-        let outcome = match self.listener.settings.kind {
+        let outcome = match self.listener.common.kind {
             ListenerKind::Manifest => self.manifest(&arrival),
-            ListenerKind::File => self.single_file(&arrival),
+            _ => self.single_file(&arrival),
         };
         self.inventory.files.push(arrival);
         outcome
@@ -103,7 +103,9 @@ impl Search<'_> {
             other => other?,
         };
         if file.set_aside {
-            let others = Folder::new(&self.listener.config, &self.listener.settings).arrivals()?.into_iter();
+            let others = Folder::new(&self.listener.config, &self.listener.common, &self.listener.settings)
+                .arrivals()?
+                .into_iter();
             let others = others.filter_map(|(_, name)| self.listener.manifest(&name));
             let names =
                 others.flat_map(|other| other.files().iter().map(|entry| entry.name.clone()).collect::<Vec<_>>());

@@ -7,14 +7,17 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::manifest::Manifest;
-use crate::config::{Config, Disposal, FlowConfig, ListenerConfig, ListenerKind, TableTarget, TargetKind};
+use crate::config::{
+    Common, Config, Disposal, FlowConfig, FolderConfig, ListenerConfig, ListenerKind, Own, TableTarget, TargetKind,
+};
 use crate::model::{CaseId, QueueName};
 use crate::outside::folder::{FileName, inspect};
 
 const DEADLINE: Duration = Duration::from_secs(3600);
 pub struct Listener {
     pub name: String,
-    pub settings: ListenerConfig,
+    pub common: Common,
+    pub settings: FolderConfig,
     pub folder: PathBuf,
     pub config: Arc<Config>,
 }
@@ -25,11 +28,16 @@ pub fn steps(listener: &str) -> QueueName {
 
 impl Listener {
     pub fn all(config: &Arc<Config>) -> impl Iterator<Item = Self> {
-        config.listeners.iter().map(|(name, settings)| Self {
-            name: name.clone(),
-            settings: settings.clone(),
-            folder: config.path(&settings.folder),
-            config: config.clone(),
+        config.listeners.iter().filter_map(|(name, ListenerConfig { common, own })| {
+            let Own::Folder(settings) = own else { return None };
+            let folder = config.path(&settings.folder);
+            Some(Self {
+                name: name.clone(),
+                common: common.clone(),
+                settings: settings.clone(),
+                folder,
+                config: config.clone(),
+            })
         })
     }
 
@@ -71,7 +79,7 @@ impl Listener {
     /// A queue counts as one where its records have keys, whose order must be that of the files.
     pub fn targets(&self, process_type: Option<&str>) -> Vec<String> {
         let Some(flow) = process_type.and_then(|name| self.flow(name).ok()) else {
-            let keyed = self.settings.queue.iter().filter(|_| self.settings.key.is_some());
+            let keyed = self.common.queue.iter().filter(|_| self.common.key.is_some());
             return keyed.map(|queue| format!("the queue {queue}")).collect();
         };
         let (config, mut targets) = (&self.config, Vec::new());
@@ -94,7 +102,7 @@ impl Listener {
 
     /// The manifest that an arrival is, if it can be read. Its case reports why one cannot.
     pub fn manifest(&self, arrival: &FileName) -> Option<Manifest> {
-        inspect(&self.folder, arrival).ok()?.filter(|_| self.settings.kind == ListenerKind::Manifest)?;
+        inspect(&self.folder, arrival).ok()?.filter(|_| self.common.kind == ListenerKind::Manifest)?;
         Manifest::read(&self.folder.join(arrival.as_str())).ok()
     }
 }

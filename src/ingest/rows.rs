@@ -10,7 +10,6 @@ use tokio::sync::mpsc::{Sender, channel};
 use super::listener::Listener;
 use super::progress::{Found, Queued};
 use super::run::{Run, engine};
-use crate::config::ListenerConfig;
 use crate::engine::{BATCH, Destination, MOST_KEY_BYTES, NewRecord};
 use crate::files::{Columns, FileError, Others, Row, Table};
 use crate::flows::load::{Changes, Meter};
@@ -31,7 +30,7 @@ pub async fn queue(run: &mut Run<'_>, file: &Found) -> Result<()> {
     run.case.progress.expected = Some(meter.read());
     run.enter(IngestStage::Load).await?;
 
-    let queue = run.listener.settings.queue.clone().context("the listener has no queue")?;
+    let queue = run.listener.common.queue.clone().context("the listener has no queue")?;
     let to = Destination {
         case: Some(run.case.id),
         ..Destination::messages(queue, &format!("listener {}", run.listener.name))
@@ -59,7 +58,7 @@ pub async fn queue(run: &mut Run<'_>, file: &Found) -> Result<()> {
 
 /// Reads the whole file before anything is queued, so that a broken one queues nothing.
 fn check(listener: &Listener, path: &Path, meter: &Arc<Meter>) -> Result<()> {
-    for record in records(&listener.settings, path)? {
+    for record in records(listener, path)? {
         match record {
             Err(error) if error.row.is_none() => bail!(error),
             Err(error) => meter.reject(&error),
@@ -81,9 +80,8 @@ fn check(listener: &Listener, path: &Path, meter: &Arc<Meter>) -> Result<()> {
 fn read(listener: &Listener, path: PathBuf, done: &Queued, batches: &Sender<(Vec<NewRecord>, Queued)>) -> Result<()> {
     let changed = || format!("the file no longer starts with the {} already queued from it", counted(done.rows, "row"));
     let (mut rows, mut digest, mut batch, mut bytes) = (0, Sha256::new(), Vec::new(), 0);
-    let mut records = records(&listener.settings, &path)?
-        .filter(|record| !matches!(record, Err(error) if error.row.is_some()))
-        .peekable();
+    let mut records =
+        records(listener, &path)?.filter(|record| !matches!(record, Err(error) if error.row.is_some())).peekable();
     while let Some(record) = records.next().transpose()? {
         rows += 1;
         digest.update(&record.payload);
@@ -104,17 +102,17 @@ fn read(listener: &Listener, path: PathBuf, done: &Queued, batches: &Sender<(Vec
 }
 
 fn records(
-    settings: &ListenerConfig,
+    Listener { common, settings, .. }: &Listener,
     path: &Path,
 ) -> Result<impl Iterator<Item = Result<NewRecord, FileError>>, FileError> {
     let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let named = move |error| FileError { file: name.clone(), ..error };
-    let key = settings.key.iter().filter(|key| !settings.required.contains(key));
+    let key = common.key.iter().filter(|key| !settings.required.contains(key));
     let required: Vec<&str> = key.chain(&settings.required).map(String::as_str).collect();
     let format = FileFormat { encoding: settings.encoding.clone(), ..FileFormat::default() };
     let table = Table::open(path, &format, &Columns { required: &required, optional: &[], others: Others::Keep })
         .map_err(&named)?;
-    Ok(table.map(move |row| row.and_then(|row| record(&row, &required, settings.key.as_deref())).map_err(&named)))
+    Ok(table.map(move |row| row.and_then(|row| record(&row, &required, common.key.as_deref())).map_err(&named)))
 }
 
 fn record(row: &Row, required: &[&str], key: Option<&str>) -> Result<NewRecord, FileError> {

@@ -70,7 +70,7 @@ async fn advance(run: &mut Run<'_>) -> Result<Outcome> {
         if passes && now.distance(*progress.outage_since.get_or_insert(now)) < settings.outage {
             run.case.error = Some(format!("{error:#}; trying again"));
             run.save().await?;
-            return Ok(Outcome::Later(now + settings.poll));
+            return Ok(Outcome::Later(now + run.listener.common.poll()));
         }
         run.case.error = Some(match progress.commit {
             Commit::No => format!("{error:#}"),

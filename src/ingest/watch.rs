@@ -29,21 +29,21 @@ impl Duty for Watch {
     }
 
     fn node_types(&self) -> &[String] {
-        &self.listener.settings.node_types
+        &self.listener.common.node_types
     }
 
     fn pause(&self) -> Duration {
-        self.listener.settings.poll
+        self.listener.common.poll()
     }
 
     async fn run(&self) -> Result<DutyState> {
-        let (Listener { name, settings, config, folder }, mut tx) = (&*self.listener, self.db.read().await?);
+        let (Listener { name, common, config, folder, .. }, mut tx) = (&*self.listener, self.db.read().await?);
         let mut cases = Ingestion::with_status(&mut tx, CaseKind::Ingest, CaseStatus::Active).await?;
         cases.retain(|case| case.progress.listener == *name);
         let stops = Stops::read(&mut tx).await?;
         drop(tx);
         let (folder, mut busy) = (folder.clone(), false);
-        let is_active = activity(name, settings, &stops, self.db.now(), config.timezone).0 == Activity::Active;
+        let is_active = activity(name, common, &stops, self.db.now(), config.timezone).0 == Activity::Active;
         // A folder that is away has not lost its files.
         if is_active && !cases.is_empty() && blocking(move || folder.read_dir().is_ok()).await? {
             for case in &cases {
@@ -63,7 +63,7 @@ impl Watch {
             return self.clear_way_for(seen).await;
         }
         let waits = progress.wait == Some(Wait::Files);
-        if !waits && (progress.process_type.is_some() || self.listener.settings.kind == ListenerKind::File) {
+        if !waits && (progress.process_type.is_some() || self.listener.common.kind == ListenerKind::File) {
             return Ok(false);
         }
         let inventory = Inventory::take(&self.listener, seen, self.db.now()).await?;
@@ -92,7 +92,7 @@ impl Watch {
         let Some(ahead) = line::ahead_of(&mut look, waiting.id).await? else { return Ok(false) };
         let name = Ingestion::read(&mut look, ahead).await?.progress.listener;
         let is_served = nodes::list(&mut look).await?.iter().any(|node| node.serves(&steps(&name)));
-        if is_served || self.listener.config.listeners.contains_key(&name) {
+        if is_served || Listener::named(&self.listener.config, &name).is_ok() {
             return Ok(false);
         }
         drop(look);

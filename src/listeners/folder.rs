@@ -1,14 +1,15 @@
 //! The `manifest` and `file` listeners: each file that arrives in a folder opens an ingestion case.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::source::{Delivery, Fetched, Source};
+use super::source::{Fetched, Manner, Opening, Session, Source};
 use crate::{
-    config::{Config, ListenerConfig, ListenerKind},
+    config::{Common, Config, FolderConfig, ListenerKind, Pattern},
+    engine::Work,
     model::{CaseKind, counted},
     outside::folder::{FileName, Version, absent_as_none},
 };
@@ -19,7 +20,8 @@ const NOT_ARRIVALS: [&str; 5] = [".tok", ".tmp", ".part", ".partial", ".filepart
 #[derive(Clone)]
 pub struct Folder {
     folder: PathBuf,
-    settings: ListenerConfig,
+    pattern: Option<Pattern>,
+    takes_any_file: bool,
 }
 
 /// What its case is opened with.
@@ -36,22 +38,30 @@ impl Source for Folder {
         self.folder.display().to_string()
     }
 
-    fn pause(&self) -> Duration {
-        self.settings.poll
+    fn manner(&self) -> Manner {
+        Manner::Files
     }
 
     async fn check(&self) -> Result<String> {
         Ok(format!("{} waiting", counted(self.arrivals()?.len() as i64, "file")))
     }
 
-    async fn fetch(&self) -> Result<Fetched> {
+    async fn open(&self) -> Result<Box<dyn Session>> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+/// It acknowledges nothing: the case puts the file away as it ends.
+#[async_trait]
+impl Session for Folder {
+    async fn fetch(&mut self, _: &mut Work) -> Result<Fetched> {
         let (folder, mut fetched) = (self.clone(), Fetched::default());
         for (version, name) in tokio::task::spawn_blocking(move || folder.arrivals()).await?? {
             if name.as_str().contains(char::REPLACEMENT_CHARACTER) {
                 fetched.fault.get_or_insert(format!("the name of {name} is not UTF-8; rename the file"));
                 continue;
             }
-            fetched.deliveries.push(Delivery {
+            fetched.openings.push(Opening {
                 identity: name.to_string(),
                 version: serde_json::to_string(&version)?,
                 opens: CaseKind::Ingest,
@@ -60,16 +70,15 @@ impl Source for Folder {
         }
         Ok(fetched)
     }
-
-    /// The case puts the file away as it ends.
-    async fn acknowledge(&self, _: &[Delivery]) -> Result<()> {
-        Ok(())
-    }
 }
 
 impl Folder {
-    pub fn new(config: &Config, settings: &ListenerConfig) -> Self {
-        Self { folder: config.path(&settings.folder), settings: settings.clone() }
+    pub fn new(config: &Config, common: &Common, own: &FolderConfig) -> Self {
+        Self {
+            folder: config.path(&own.folder),
+            pattern: own.pattern.clone(),
+            takes_any_file: common.kind == ListenerKind::File,
+        }
     }
 
     /// The files that open a case, oldest first.
@@ -91,9 +100,9 @@ impl Folder {
 
     fn opens_a_case(&self, name: &str) -> bool {
         let lower = name.to_lowercase();
-        let wanted = match &self.settings.pattern {
+        let wanted = match &self.pattern {
             Some(pattern) => pattern.matches(name),
-            None => self.settings.kind == ListenerKind::File || lower.ends_with(".xml"),
+            None => self.takes_any_file || lower.ends_with(".xml"),
         };
         wanted && !name.starts_with('.') && !NOT_ARRIVALS.iter().any(|end| lower.ends_with(end))
     }

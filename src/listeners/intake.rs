@@ -1,137 +1,188 @@
-//! The one intake: fetch, leave out what has come before, commit, then acknowledge. Every node of a listener's types
-//! looks, and the database lets one of them take each delivery.
+//! The one intake, as a node runs it: whether to listen here and now, keeping the source's session, and its health.
 
-use std::{sync::Arc, time::Duration};
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 
 use super::{
-    arrivals::{self, Known},
-    source::{Delivery, Fetched, Source},
+    books, seats,
+    source::{Manner, Session, Source, WAIT},
+    taking::{Taker, Took, turn_away},
 };
 use crate::{
-    config::{Config, ListenerConfig},
-    engine::{CaseTypes, Duty, DutyState, Txn, stops::Stops},
-    model::{Activity, Listener, Stop, Switch, Time, Zone, storable},
-    store::{self, Db, Tx, is_outage, sql},
+    engine::{Duty, DutyState, Kept, nodes, stops::Stops},
+    model::{Activity, Listener, Node, storable},
+    store::{self, Tx, is_outage},
 };
 
-/// How many deliveries one transaction takes.
-const AT_ONCE: usize = 100;
+/// How long it takes deliveries before it looks at its settings again.
+const TURN: Duration = Duration::from_millis(200);
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LAST_RETRY: Duration = Duration::from_secs(30);
 
 pub struct Intake {
     pub name: String,
     pub source: Box<dyn Source>,
-    pub(super) settings: ListenerConfig,
-    pub(super) config: Arc<Config>,
-    pub(super) db: Db,
-    pub(super) case_types: CaseTypes,
+    pub(super) taker: Taker,
 }
 
-/// Whether a listener is at work, and who has stopped it.
-pub fn activity(
-    name: &str,
-    settings: &ListenerConfig,
-    stops: &Stops,
-    now: Time,
-    zone: Zone,
-) -> (Activity, Option<Stop>) {
-    match (stops.of(&Switch::Listener(name.into())), settings.off_hours.and_then(|hours| hours.end(now, zone))) {
-        (Some(stop), _) => (Activity::Stopped, Some(stop.clone())),
-        (None, Some(_)) => (Activity::OffHours, None),
-        (None, None) => (Activity::Active, None),
-    }
+/// What a node keeps of a listener between its turns.
+#[derive(Default)]
+struct Watch {
+    definition: Option<String>,
+    session: Option<Box<dyn Session>>,
+    /// After a failure: when that was, and how long to leave the source alone.
+    rest: Option<(Instant, Duration)>,
 }
 
 #[async_trait]
 impl Duty for Intake {
     fn name(&self) -> String {
-        Switch::Listener(self.name.clone()).to_string()
+        self.taker.title()
     }
 
     fn node_types(&self) -> &[String] {
-        &self.settings.node_types
+        &self.taker.settings.node_types
     }
 
     fn pause(&self) -> Duration {
-        self.source.pause()
+        self.taker.settings.poll()
     }
 
     async fn run(&self) -> Result<DutyState> {
-        let mut tx = self.db.read().await?;
-        let (stops, known) = (Stops::read(&mut tx).await?, Known::read(&mut tx, &self.name).await?);
-        let listener = self.view(&mut tx, &stops).await?;
-        drop(tx);
-        if listener.status != Activity::Active {
-            return Ok(DutyState::Idle);
+        self.run_keeping(&mut None).await
+    }
+
+    async fn run_keeping(&self, kept: &mut Kept) -> Result<DutyState> {
+        let watch: &mut Watch =
+            kept.get_or_insert_with(|| Box::new(Watch::default())).downcast_mut().context("not a listener's")?;
+        let state = self.attend(watch).await;
+        watch
+            .session
+            .take_if(|_| watch.definition.is_none() || (state.is_err() && self.taker.manner != Manner::Answers));
+        // A source that needs no polling does its waiting in the fetch.
+        match watch.session.as_deref_mut() {
+            Some(session) if state.is_err() => {
+                let count = session.fetch(&mut self.taker.work()).await?.parcels.len();
+                turn_away(session, count).await?;
+            }
+            None if self.pause().is_zero() => tokio::time::sleep(WAIT).await,
+            _ => {}
         }
-        let (busy, error) = match self.look(known).await {
-            Err(error) if is_outage(&error) => return Err(error),
-            Err(error) => (false, Some(format!("{error:#}"))),
-            Ok(looked) => looked,
-        };
-        let error = error.as_deref().map(storable);
-        if error != listener.error {
-            self.note(error).await?;
-        }
-        Ok(DutyState::busy_if(busy))
+        state
     }
 }
 
 impl Intake {
-    /// Whether there may be more, and what is wrong at the source.
-    async fn look(&self, before: Known) -> Result<(bool, Option<String>)> {
-        let Fetched { deliveries, fault } = self.source.fetch().await?;
-        let (mut done, mut new): (Vec<_>, Vec<_>) =
-            deliveries.into_iter().partition(|delivery| before.has(&delivery.identity, &delivery.version));
-        new.truncate(AT_ONCE);
-        let busy = !new.is_empty();
-        if busy && self.commit(&new, &before).await? {
-            done.append(&mut new);
-        }
-        self.source.acknowledge(&done).await?;
-        Ok((busy, fault))
+    /// The name that its seat and its error have on this host.
+    fn seat_on(&self, host: &str) -> String {
+        if self.taker.manner == Manner::Answers { format!("{}/{host}", self.name) } else { self.name.clone() }
     }
 
-    /// False if they must be fetched again first.
-    async fn commit(&self, deliveries: &[Delivery], before: &Known) -> Result<bool> {
-        let Some(first) = deliveries.first() else { return Ok(true) };
-        let case_type = self.case_types.of(first.opens)?;
-        let data =
-            case_type.examine(&self.name, deliveries.iter().map(|delivery| delivery.data.clone()).collect()).await?;
-        let mut tx = Txn::begin(&self.db).await?;
-        arrivals::lock(&mut tx).await?;
-        let known = Known::read(&mut tx, &self.name).await?;
-        if known.released != before.released {
-            return Ok(false);
+    async fn attend(&self, watch: &mut Watch) -> Result<DutyState> {
+        let (Taker { db, manner, .. }, seat, definition) =
+            (&self.taker, self.seat_on(&nodes::host()), self.source.definition());
+        let mut tx = db.read().await?;
+        let (stops, shown) = (Stops::read(&mut tx).await?, books::error(&mut tx, &seat).await?);
+        let is_new = books::counts(&mut tx, &self.name).await?.is_none();
+        drop(tx);
+        if is_new {
+            let mut tx = db.write().await?;
+            books::begin(&mut tx, &self.name).await?;
+            tx.commit().await?;
         }
-        for (Delivery { identity, version, .. }, data) in deliveries.iter().zip(data) {
-            if !known.has(identity, version) {
-                let case = case_type.open(&mut tx, &self.name, data, &Duty::name(self)).await?;
-                arrivals::remember(&mut tx, &self.name, identity, case).await?;
+        // An address stays open while its listener changes, because the old session lasts until the new one has begun.
+        let outdated = (watch.definition != definition)
+            .then(|| std::mem::replace(watch, Watch { definition, ..Watch::default() }));
+        let _outdated = outdated.filter(|_| *manner == Manner::Answers);
+        let is_wanted = *manner == Manner::Answers || self.taker.activity(&stops).0 == Activity::Active;
+        let is_resting = watch.rest.is_some_and(|(since, length)| since.elapsed() < length);
+        if !is_wanted || is_resting || (*manner != Manner::Files && !seats::take(db, &seat, &self.name).await?) {
+            watch.session = None;
+            return Ok(DutyState::Idle);
+        }
+        let was_open = watch.session.is_some();
+        let (is_busy, error) = match self.turn(watch).await {
+            Ok(took) => {
+                watch.rest = None;
+                (took.is_busy, took.fault)
+            }
+            Err(error) if is_outage(&error) => return Err(error),
+            Err(error) if *manner == Manner::Files || (*manner == Manner::Answers && watch.session.is_some()) => {
+                (false, Some(format!("{error:#}")))
+            }
+            // A connection that has lain idle may simply have been closed. The next turn shows whether there is trouble.
+            Err(error) if was_open => {
+                tracing::info!("{}: {}; connecting again", self.name(), storable(&format!("{error:#}")));
+                watch.session = None;
+                return Ok(DutyState::Busy);
+            }
+            Err(error) => {
+                let length = watch.rest.map_or(FIRST_RETRY, |(_, length)| (length * 2).min(LAST_RETRY));
+                (watch.session, watch.rest) = (None, Some((Instant::now(), length)));
+                seats::leave(db, &seat).await?;
+                (false, Some(format!("{error:#}")))
+            }
+        };
+        let error = error.as_deref().map(storable);
+        if error != shown {
+            error.iter().for_each(|error| tracing::warn!("{}: {error}", self.name()));
+            let mut tx = db.write().await?;
+            books::set_error(&mut tx, &seat, error.as_deref()).await?;
+            tx.commit().await?;
+        }
+        Ok(DutyState::busy_if(is_busy))
+    }
+
+    async fn turn(&self, watch: &mut Watch) -> Result<Took> {
+        // A broker may take a moment to start sending, which must not pass for there being nothing.
+        let is_starting = watch.session.is_none() && self.pause().is_zero();
+        let session = match watch.session.take() {
+            Some(session) => session,
+            None => self.source.open().await?,
+        };
+        let (session, started) = (watch.session.insert(session), Instant::now());
+        loop {
+            let took = self.taker.take(&mut **session).await?;
+            if took.is_halted {
+                watch.session = None;
+                return Ok(took);
+            } else if !took.is_busy || self.taker.manner == Manner::Files || started.elapsed() > TURN {
+                return Ok(Took { is_busy: took.is_busy || is_starting, ..took });
             }
         }
-        tx.commit().await?;
-        Ok(true)
     }
 
-    async fn note(&self, error: Option<String>) -> Result<()> {
-        let mut tx = self.db.write().await?;
-        arrivals::lock(&mut tx).await?;
-        tx.execute(sql!("DELETE FROM bq_listener_errors WHERE listener = $1", self.name)).await?;
-        if let Some(error) = error {
-            tracing::warn!("{}: {error}", Duty::name(self));
-            tx.execute(sql!("INSERT INTO bq_listener_errors (listener, error) VALUES ($1, $2)", self.name, error))
-                .await?;
+    pub async fn view(&self, tx: &mut Tx, stops: &Stops, nodes: &[Node]) -> store::Result<Listener> {
+        let (Taker { settings, config, .. }, (status, stopped)) = (&self.taker, self.taker.activity(stops));
+        let hosts = nodes.iter().filter(|node| node.alive).map(|node| node.host.clone()).chain([nodes::host()]);
+        let mut error = None;
+        for seat in std::collections::BTreeSet::from_iter(hosts.map(|host| self.seat_on(&host))) {
+            error = error.or(books::error(tx, &seat).await?);
         }
-        Ok(tx.commit().await?)
-    }
-
-    pub async fn view(&self, tx: &mut Tx, stops: &Stops) -> store::Result<Listener> {
-        let (status, stopped) = activity(&self.name, &self.settings, stops, tx.now(), self.config.timezone);
-        let error = tx.optional(sql!("SELECT error FROM bq_listener_errors WHERE listener = $1", self.name)).await?;
-        let (kind, folder) = (self.settings.kind.to_string(), self.source.place());
-        Ok(Listener { name: self.name.clone(), kind, folder, status, stopped, error })
+        let counts = books::counts(tx, &self.name).await?;
+        // A delivery answers for the first time after it, so the second is the one that can be missed.
+        let expected_by = settings.expect_by.as_ref().zip(counts.as_ref()).and_then(|(cron, counts)| {
+            let first = cron.after(counts.last_at.unwrap_or(counts.since), config.timezone)?;
+            if counts.last_at.is_some() { cron.after(first, config.timezone) } else { Some(first) }
+        });
+        let books::Counts { received, last_at, refused, last_refusal, .. } = counts.unwrap_or_default();
+        let (name, kind, folder, queue) =
+            (self.name.clone(), settings.kind.to_string(), self.source.place(), settings.queue.clone());
+        Ok(Listener {
+            name,
+            kind,
+            folder,
+            queue,
+            status,
+            stopped,
+            error,
+            received,
+            last_at,
+            expected_by,
+            refused,
+            last_refusal,
+        })
     }
 }

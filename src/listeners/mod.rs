@@ -1,28 +1,44 @@
-//! The ways in: one intake, and a file for each kind of listener.
+//! The ways in: one intake, and a file for each kind of listener. `docs/listeners.md` is the manual.
 
 pub mod arrivals;
+mod books;
+pub mod deliveries;
+pub mod demo;
+mod email;
 pub mod folder;
+mod http;
 mod intake;
+mod jms;
+mod seats;
 mod source;
+mod table;
+mod taking;
 
 use std::sync::Arc;
 
-pub use intake::{Intake, activity};
+use anyhow::Result;
+pub use intake::Intake;
+pub use taking::activity;
 
-use self::source::Source;
+use self::{source::Source, taking::Taker};
 use crate::{
-    config::{Config, ListenerConfig, ListenerKind},
+    config::{ListenerConfig, Own},
     engine::CaseTypes,
-    store::Db,
+    outside::AccessGroups,
 };
 
-pub fn all(db: &Db, config: &Arc<Config>, case_types: &CaseTypes) -> Vec<Arc<Intake>> {
-    let intake = |(name, settings): (&String, &ListenerConfig)| {
-        let source: Box<dyn Source> = match settings.kind {
-            ListenerKind::Manifest | ListenerKind::File => Box::new(folder::Folder::new(config, settings)),
+pub fn all(groups: &Arc<AccessGroups>, case_types: &CaseTypes) -> Result<Vec<Arc<Intake>>> {
+    let config = groups.config();
+    let intake = |(name, ListenerConfig { common, own }): (&String, &ListenerConfig)| {
+        let source: Box<dyn Source> = match own {
+            Own::Folder(own) => Box::new(folder::Folder::new(config, common, own)),
+            Own::Table(own) => Box::new(table::Outbox::new(groups, own)),
+            Own::Http(own) => Box::new(http::Hook::new(config, own)),
+            Own::Email(own) => Box::new(email::Inbox::new(config, name, own)),
+            Own::Jms(own) => Box::new(jms::Subscription::new(config, name, own)?),
         };
-        let (name, settings, config) = (name.clone(), settings.clone(), config.clone());
-        Arc::new(Intake { name, source, settings, config, db: db.clone(), case_types: case_types.clone() })
+        let taker = Taker::new(groups, name, common, case_types, source.manner())?;
+        Ok(Arc::new(Intake { name: name.clone(), source, taker }))
     };
     config.listeners.iter().map(intake).collect()
 }

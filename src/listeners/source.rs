@@ -4,36 +4,83 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use serde_json::Value;
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD},
+};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
-use crate::model::CaseKind;
+use crate::{
+    engine::{Failure, Work},
+    model::{CaseKind, RecordId},
+};
+
+/// How long a fetch waits where deliveries come by themselves.
+pub const WAIT: Duration = Duration::from_millis(400);
+/// A fetch takes no more once it has this much.
+pub const FETCH_BYTES: usize = 8 << 20;
 
 #[async_trait]
 pub trait Source: Send + Sync {
     /// Where it listens, as operators are shown it.
     fn place(&self) -> String;
 
-    /// The pause after a look that found nothing new.
-    fn pause(&self) -> Duration;
+    fn manner(&self) -> Manner;
+
+    /// Its session is kept for as long as this stays the same, through reloads too. Without it, none is kept.
+    fn definition(&self) -> Option<String> {
+        None
+    }
 
     /// For `batchq check`: reaches the source, and takes nothing.
     async fn check(&self) -> Result<String>;
 
-    /// What waits there, oldest first. It may include what has been fetched before.
-    async fn fetch(&self) -> Result<Fetched>;
+    async fn open(&self) -> Result<Box<dyn Session>>;
+}
 
-    /// Called once what became of the deliveries has been committed. A crash may come first, and they then come again.
-    async fn acknowledge(&self, deliveries: &[Delivery]) -> Result<()>;
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Manner {
+    /// Every node looks, and each delivery opens a case.
+    Files,
+    /// One node takes the deliveries, which keeps their order, and the others stand by.
+    Takes,
+    /// One node of each host listens. A sender waits for its answer, so it can be refused.
+    Answers,
+}
+
+/// Dropping it gives back whatever it has fetched and not acknowledged.
+#[async_trait]
+pub trait Session: Send {
+    /// What waits there, oldest first. It may include what has been fetched before. What it does in the work's
+    /// transaction commits with the records.
+    async fn fetch(&mut self, work: &mut Work) -> Result<Fetched>;
+
+    /// The last thing before the commit. It fails if someone else may have been given the deliveries meanwhile.
+    async fn confirm(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// One for each parcel of the last fetch, once they are committed. A crash may come first, and they then come again.
+    async fn acknowledge(&mut self, _taken: Vec<Taken>) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Default)]
 pub struct Fetched {
-    pub deliveries: Vec<Delivery>,
+    pub openings: Vec<Opening>,
+    pub parcels: Vec<Parcel>,
+    /// Once acknowledged they cannot come again, and a new one may have the identity of one of them.
+    pub are_fleeting: bool,
     /// Something there that needs a person, and holds nothing else up.
     pub fault: Option<String>,
+    /// Why each request since the last fetch was turned away at the door: how many, and the last reason.
+    pub refused: Option<(i64, String)>,
 }
 
-pub struct Delivery {
+/// A delivery that opens a case.
+pub struct Opening {
     /// The same whenever it comes again.
     pub identity: String,
     /// Tells it from a later one with that identity, once its case has ended.
@@ -41,4 +88,48 @@ pub struct Delivery {
     /// The kind of case that it opens, with this data.
     pub opens: CaseKind,
     pub data: Value,
+}
+
+/// A delivery that becomes records: all of them or none.
+#[derive(Default)]
+pub struct Parcel {
+    /// A [`digest`] that is the same whenever it comes again. Without one, a repeat cannot be known.
+    pub identity: Option<String>,
+    pub payloads: Vec<Value>,
+    /// For a listener that has no `key`.
+    pub key: Option<String>,
+    /// Its record is then kept as failed.
+    pub failure: Option<Failure>,
+}
+
+/// What became of a parcel.
+pub enum Taken {
+    /// Now, or when it came before.
+    Queued(Vec<RecordId>),
+    /// The rest are for a source that answers. Here, another content has come with this identity.
+    Differs(Vec<RecordId>),
+    Refused(Failure),
+    NotNow(String),
+}
+
+pub fn unreadable(why: impl ToString) -> Failure {
+    Failure::new("delivery-unreadable", why).for_good()
+}
+
+pub const TOO_LARGE: &str = "delivery-too-large";
+
+pub fn too_large(why: impl ToString) -> Failure {
+    Failure::new(TOO_LARGE, why).for_good()
+}
+
+/// As text where they are text, so that a card number in them is masked like any other.
+pub fn raw(bytes: &[u8]) -> Value {
+    str::from_utf8(bytes)
+        .map_or_else(|_| json!({ "base64": BASE64_STANDARD.encode(bytes) }), |text| json!({ "text": text }))
+}
+
+pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+    let add =
+        |digest: Sha256, part: T| digest.chain_update((part.as_ref().len() as u64).to_be_bytes()).chain_update(part);
+    BASE64_URL_SAFE_NO_PAD.encode(&parts.into_iter().fold(Sha256::new(), add).finalize()[..18])
 }

@@ -84,6 +84,7 @@ pub enum Rule {
     ScheduleStopped,
     ListenerStopped,
     ListenerFailing,
+    ListenerSilent,
     BreakerOpen,
     HeldRecords,
     CertificateExpiry,

@@ -73,11 +73,21 @@ pub struct QueueSettings {
 pub struct Listener {
     pub name: String,
     pub kind: String,
+    /// Its folder, or wherever else it listens.
     pub folder: String,
+    pub queue: Option<QueueName>,
     pub status: Activity,
     pub stopped: Option<Stop>,
-    /// Why the last look at the folder failed.
+    /// Why the last look at its source failed.
     pub error: Option<String>,
+    /// How many records it has queued, or cases it has opened.
+    pub received: i64,
+    pub last_at: Option<Time>,
+    /// By `expect_by`: when something must have come.
+    pub expected_by: Option<Time>,
+    /// The requests that it has turned away.
+    pub refused: i64,
+    pub last_refusal: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

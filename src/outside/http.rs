@@ -14,10 +14,8 @@ use crate::{
 
 /// A redirect is never followed: it could lead the body and the credentials anywhere.
 pub fn client_builder(address: &WebAddress, certificates: &Certificates) -> Result<ClientBuilder> {
-    #[expect(deprecated, reason = "ring is the provider that builds without cmake")]
-    let provider = rustls::crypto::ring::default_provider();
     // It fails only where one is installed already.
-    provider.install_default().ok();
+    tls::provider().install_default().ok();
     let builder =
         Client::builder().redirect(redirect::Policy::none()).user_agent(concat!("batchq/", env!("CARGO_PKG_VERSION")));
     tls::configure(if address.is_loopback() { builder.no_proxy() } else { builder }, certificates, address)

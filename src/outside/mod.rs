@@ -1,13 +1,16 @@
-//! Other people's systems: their databases, folders, web services and mail servers.
+//! Other people's systems: their databases, folders, web services, brokers and mail servers.
 
+pub mod amqp;
 pub mod folder;
 mod groups;
 pub mod http;
+pub mod imap;
 pub mod mail;
 mod receipts;
+pub mod socket;
 pub mod tls;
 mod web;
 
 pub use groups::{AccessGroups, Database, Sweeper};
 pub use receipts::Receipts;
-pub use web::{Credential, Web};
+pub use web::{Credential, Web, filled};

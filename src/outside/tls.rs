@@ -1,15 +1,22 @@
-//! Client certificates and private authorities.
+//! Certificates, ours and others', and private authorities.
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::{Certificate, ClientBuilder, Identity};
+use rustls::{
+    ClientConfig, RootCertStore, ServerConfig,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::WebPkiClientVerifier,
+};
 
 use crate::{
-    config::{Certificates, Config, WebAddress},
+    config::{Certificates, Config, Own, ServerTls, WebAddress},
     model::{DAY, Time, Zone, counted},
 };
 
@@ -17,6 +24,49 @@ pub const CERTIFICATE_NOTICE: Duration = DAY.saturating_mul(30);
 
 fn read(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn provider() -> CryptoProvider {
+    #[expect(deprecated, reason = "ring is the provider that builds without cmake")]
+    rustls::crypto::ring::default_provider()
+}
+
+fn chain(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let chain: Vec<_> = CertificateDer::pem_slice_iter(&read(path)?).flatten().collect();
+    ensure!(!chain.is_empty(), "{} holds no PEM certificate", path.display());
+    Ok(chain)
+}
+
+fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
+    let advice =
+        "holds no unencrypted PEM key (convert with `openssl pkcs12 -in FILE -nodes` or `openssl pkey -in FILE`)";
+    PrivateKeyDer::from_pem_slice(&read(path)?).ok().with_context(|| format!("{} {advice}", path.display()))
+}
+
+/// Without a file, the system's.
+fn authorities(path: Option<&Path>) -> Result<RootCertStore> {
+    let mut store = RootCertStore::empty();
+    store.add_parsable_certificates(path.map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), chain)?);
+    Ok(store)
+}
+
+pub(super) fn client(Certificates { client_cert, client_key, ca_cert }: &Certificates) -> Result<ClientConfig> {
+    let builder = ClientConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
+    let builder = builder.with_root_certificates(authorities(ca_cert.as_deref())?);
+    let Some(own) = client_cert else { return Ok(builder.with_no_client_auth()) };
+    let key = private_key(client_key.as_ref().unwrap_or(own))?;
+    builder.with_client_auth_cert(chain(own)?, key).with_context(|| format!("cannot use {}", own.display()))
+}
+
+pub fn server(ServerTls { cert, key, client_ca }: &ServerTls) -> Result<ServerConfig> {
+    let provider = Arc::new(provider());
+    let builder = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
+    let verifier = match client_ca {
+        Some(path) => WebPkiClientVerifier::builder_with_provider(authorities(Some(path))?.into(), provider).build()?,
+        None => WebPkiClientVerifier::no_client_auth(),
+    };
+    let config = builder.with_client_cert_verifier(verifier).with_single_cert(chain(cert)?, private_key(key)?);
+    config.with_context(|| format!("cannot use {}", cert.display()))
 }
 
 pub(super) fn configure(
@@ -48,11 +98,21 @@ pub(super) fn configure(
     Ok(builder)
 }
 
-/// Each section that has a client certificate, with its file.
+/// Each section that has a certificate of its own, with its file.
 pub fn client_certificates(config: &Config) -> impl Iterator<Item = (String, PathBuf)> {
     let visa = config.visa.iter().map(|(name, visa)| (format!("visa.{name}"), &visa.client_cert));
     let groups = config.access_groups.iter().map(|(name, group)| (format!("access_groups.{name}"), &group.client_cert));
-    visa.chain(groups).filter_map(|(section, file)| Some((section, config.path(file.as_ref()?))))
+    let brokers = config.brokers.iter().map(|(name, broker)| (format!("brokers.{name}"), &broker.client_cert));
+    let listeners = config.listeners.iter().map(|(name, listener)| {
+        let file = match &listener.own {
+            Own::Email(mail) => mail.client_cert.as_ref(),
+            Own::Http(hook) => hook.tls.as_ref().map(|tls| &tls.cert),
+            _ => None,
+        };
+        (format!("listeners.{name}"), file)
+    });
+    let all = visa.chain(groups).chain(brokers).map(|(section, file)| (section, file.as_ref())).chain(listeners);
+    all.filter_map(|(section, file)| Some((section, config.path(file?))))
 }
 
 pub fn check(path: &Path, now: Time, zone: Zone) -> Result<String> {

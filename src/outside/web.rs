@@ -49,7 +49,20 @@ pub struct Credential {
 impl Web {
     pub fn new(config: &Config, group: &AccessGroup) -> Self {
         let certificates = config.certificates([&group.client_cert, &group.client_key, &group.ca_cert]);
-        Self { auth: group.auth.clone(), certificates, ..Self::default() }
+        Self::with(group.auth.clone(), certificates)
+    }
+
+    pub fn with(auth: Option<Auth>, certificates: Certificates) -> Self {
+        Self { auth, certificates, ..Self::default() }
+    }
+
+    /// Its password or token by itself, for a protocol other than HTTP.
+    pub async fn secret(&self, folder: &Path) -> Result<String> {
+        match self.auth.as_ref().context("there is no auth")? {
+            Auth::Basic(_, password) => filled(password, folder),
+            Auth::Token(token, _) => Ok(filled(token, folder)?.trim().into()),
+            Auth::OAuth2(client, secret) => self.token(client, &filled(secret, folder)?, None).await,
+        }
     }
 
     pub async fn client(&self, address: &WebAddress) -> Result<Client> {
@@ -158,6 +171,6 @@ impl Web {
     }
 }
 
-fn filled(secret: &Secret, folder: &Path) -> Result<String> {
-    Some(secret.read(folder)?).filter(|secret| !secret.trim().is_empty()).context("the access group's secret is empty")
+pub fn filled(secret: &Secret, folder: &Path) -> Result<String> {
+    Some(secret.read(folder)?).filter(|secret| !secret.trim().is_empty()).context("the secret is empty")
 }

@@ -14,7 +14,7 @@ use crate::{
     handlers,
     ingest::Ingestions,
     jobs::BatchJobs,
-    listeners::{self, Intake},
+    listeners::{self, Intake, deliveries::Forgetter},
     model::CaseKind,
     outside::AccessGroups,
     store::Db,
@@ -59,7 +59,7 @@ impl Catalog {
         ]);
         let user_cases = Arc::new(UserCases::new(db, &config, case_types.clone()));
         case_types.0.push(user_cases.clone());
-        let intakes = listeners::all(db, &config, &case_types);
+        let intakes = listeners::all(&groups, &case_types)?;
 
         let mut work = Workloads { config: config.summary(), ..handlers::queues(&groups) };
         work.add(handlers::schedules(&groups, &running_schedules));
@@ -83,6 +83,7 @@ impl Catalog {
         let desks = Desks { cases: user_cases.desk(), flows: flows.desk() };
         work.queues.iter_mut().for_each(|queue| queue.desks = Some(desks.clone()));
         work.duties.extend(intakes.iter().map(|intake| intake.clone() as Arc<dyn Duty>));
+        work.duties.push(Arc::new(Forgetter { db: db.clone(), retention: config.retention }));
         work.duties.push(Arc::new(Pruner { db: db.clone(), retention: config.retention }));
         Ok(Self { config, groups, user_cases, flows, desks, tables, case_types, intakes, work, running_schedules })
     }

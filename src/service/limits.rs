@@ -4,18 +4,25 @@ use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::Service;
+use crate::config::ListenerKind;
 use crate::model::thousands;
 
 /// Databases, logs, folders and the like.
 const OWN_FILES: u64 = 200;
 /// A command has three pipes and a handle, and more while it starts.
 const FILES_A_THREAD: u64 = 5;
+/// The connections of an `http` listener.
+const FILES_A_HOOK: u64 = 512;
 /// Commands inherit the limit, and some programs are slow under a very high one.
 const AMPLE: u64 = 65_536;
 
 impl Service {
     fn files_needed(&self) -> u64 {
-        OWN_FILES + self.work.queues.iter().map(|spec| spec.threads as u64 * FILES_A_THREAD).sum::<u64>()
+        let hooks =
+            self.config.listeners.values().filter(|listener| listener.common.kind == ListenerKind::Http).count() as u64;
+        OWN_FILES
+            + hooks * FILES_A_HOOK
+            + self.work.queues.iter().map(|spec| spec.threads as u64 * FILES_A_THREAD).sum::<u64>()
     }
 
     pub(super) fn raise_file_limit(&self) {

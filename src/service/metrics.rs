@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Service;
 use crate::{
     engine::failures,
-    model::{Queue, ScheduleName, Severity},
+    model::{Activity, Listener, Queue, ScheduleName, Severity, Switch},
     visa::{self, Connection},
 };
 
@@ -48,6 +48,25 @@ impl Service {
             "Records that have failed for good.",
             "cause",
             failures.iter().map(|group| (&group.cause, group.count)),
+        );
+        let listeners = self.listeners(&mut tx).await?;
+        let mut per_listener = |name, help, value: &dyn Fn(&Listener) -> i64| {
+            page.family(name, help, "listener", listeners.iter().map(|listener| (&listener.name, value(listener))))
+        };
+        per_listener(
+            "listener_up",
+            "1 while a node runs it, and it is neither stopped, in off hours nor failing.",
+            &|listener| {
+                let is_run = health.nodes.iter().any(|node| node.runs(&Switch::Listener(listener.name.clone())));
+                (is_run && listener.status == Activity::Active && listener.error.is_none()).into()
+            },
+        );
+        per_listener("listener_received_total", "Records queued, or cases opened.", &|listener| listener.received);
+        per_listener("listener_refused_total", "Requests turned away.", &|listener| listener.refused);
+        per_listener(
+            "listener_last_delivery_timestamp_seconds",
+            "When something last came; 0 if nothing has.",
+            &|listener| listener.last_at.map_or(0, |at| at.0 / 1000),
         );
         let help = "When a queue type was last read to its end; 0 if it never was.";
         let read_at = |name: &ScheduleName| reads.iter().find(|read| read.0 == *name).map_or(0, |read| read.1.0 / 1000);

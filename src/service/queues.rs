@@ -35,9 +35,9 @@ impl Books {
 
 impl Service {
     pub(super) async fn listeners(&self, tx: &mut Tx) -> Result<Vec<Listener>> {
-        let (stops, mut listeners) = (Stops::read(tx).await?, Vec::new());
+        let (stops, nodes, mut listeners) = (Stops::read(tx).await?, nodes::list(tx).await?, Vec::new());
         for intake in &self.intakes {
-            listeners.push(intake.view(tx, &stops).await?);
+            listeners.push(intake.view(tx, &stops, &nodes).await?);
         }
         Ok(listeners)
     }

@@ -4,7 +4,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Service, actions::Repair};
-use crate::engine::verify::{self, Imbalance, MOST_LISTED};
+use crate::{
+    engine::verify::{self, Imbalance, MOST_LISTED},
+    listeners::deliveries,
+};
 
 #[derive(Serialize)]
 pub struct Verdict {
@@ -18,8 +21,12 @@ impl Service {
         if repair {
             self.permit()?;
         }
-        let look =
-            || verify::imbalances(&self.db, self.case_types.0.iter().flat_map(|case_type| case_type.books()).collect());
+        let look = || {
+            verify::imbalances(
+                &self.db,
+                self.case_types.0.iter().flat_map(|case_type| case_type.books()).chain([deliveries::books()]).collect(),
+            )
+        };
         let (mut problems, mut repaired) = (look().await?, 0);
         while repair && problems.iter().any(|problem| problem.repairable) {
             let before = problems.len();

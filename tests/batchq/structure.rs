@@ -28,7 +28,7 @@ const OWNERS: &[(&str, &str)] = &[
     ("engine", "records tickets attempts tallies throughput stops throttles nodes schedules runs cases orders"),
     ("engine", "order_parts additions addition_parts reload_answers wakings step_tallies"),
     ("cases", "case_definitions early_records"),
-    ("listeners", "arrivals listener_errors"),
+    ("listeners", "arrivals listener_errors listeners listener_seats deliveries"),
     ("visa", "pages page_contents seen reads failing_reads disputes history"),
     ("jobs", "job_keys job_sweeps"),
     ("ingest", "load_lines latest_loads"),

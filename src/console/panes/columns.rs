@@ -33,7 +33,7 @@ pub fn cells(item: &Item, shape: Shape, clock: Clock) -> Vec<Cell> {
         ],
         Item::Node(item) => node(item, clock),
         Item::Queue(item) => queue(item, clock),
-        Item::Listener(item) => listener(item),
+        Item::Listener(item) => listener(item, clock),
         Item::Schedule(item) => schedule(item, clock),
         Item::Failure(item) => failure(item, clock),
         Item::Receipt(item) => receipt(item, clock),
@@ -112,13 +112,15 @@ fn queue(queue: &Queue, clock: Clock) -> Vec<Cell> {
     ]
 }
 
-fn listener(listener: &Listener) -> Vec<Cell> {
+fn listener(listener: &Listener, clock: Clock) -> Vec<Cell> {
     let error = listener.error.as_ref().map(|error| toned(Tone::Bad, error));
     vec![
         column("Listener").text(&listener.name),
         column("Kind").text(&listener.kind).spare(2),
         column("Status").line(status(listener.status)),
-        column("Folder").text(&listener.folder).clips_to(16).spare(1),
+        column("Received").count(listener.received),
+        age("Last", listener.last_at, clock),
+        column("Source").text(&listener.folder).clips_to(16).spare(1),
         column("Error").line(error.unwrap_or_default()).clips_to(16),
     ]
 }

@@ -196,7 +196,20 @@ pub fn ingestion(id: &str, status: CaseStatus, stage: IngestStage) -> Case {
 
 pub fn listener() -> Listener {
     let (name, kind, folder) = ("customer-drop".into(), "manifest".into(), "/srv/drop".into());
-    Listener { name, kind, folder, status: Activity::Active, stopped: None, error: None }
+    Listener {
+        name,
+        kind,
+        folder,
+        status: Activity::Active,
+        queue: None,
+        stopped: None,
+        error: None,
+        received: 12,
+        last_at: None,
+        expected_by: None,
+        refused: 0,
+        last_refusal: None,
+    }
 }
 
 pub fn schedule(name: &str) -> Schedule {

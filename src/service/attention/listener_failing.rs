@@ -8,7 +8,7 @@ use crate::model::*;
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let item = |Listener { name, error, .. }: &Listener| {
         let message = format!("listener {name}: {}", error.as_ref()?);
-        let remedy = "mend the folder or the file; it looks again by itself";
+        let remedy = "mend the source or its settings; it tries again by itself";
         Some(Rule::ListenerFailing.warning(name, message, remedy, Target::Listener(name.clone())))
     };
     Ok(scene.listeners.iter().filter_map(item).collect())

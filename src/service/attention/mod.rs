@@ -16,6 +16,7 @@ mod dispute_deadline;
 mod failed_records;
 mod held_records;
 mod listener_failing;
+mod listener_silent;
 mod missed_slot;
 mod no_node;
 mod node_trouble;
@@ -58,6 +59,7 @@ impl Service {
             missed_slot::look(scene).await?,
             stopped::look(scene).await?,
             listener_failing::look(scene).await?,
+            listener_silent::look(scene).await?,
             breaker_open::look(scene).await?,
             held_records::look(scene).await?,
             certificate_expiry::look(scene).await?,

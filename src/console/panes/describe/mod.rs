@@ -165,7 +165,15 @@ fn listener(sheet: &mut Sheet, listener: &Listener, clock: Clock) {
         .remark(Tone::Stopped, stopped(listener.stopped.as_ref(), clock))
         .field_line("Status", Some(status(listener.status)))
         .field("Kind", &listener.kind)
-        .field("Folder", &listener.folder);
+        .field("Source", &listener.folder)
+        .maybe("Queue", listener.queue.as_ref())
+        .field("Received", thousands(listener.received))
+        .maybe("Last came", listener.last_at.map(|at| clock.full(at)))
+        .maybe("Next due by", listener.expected_by.map(|at| clock.full(at)))
+        .maybe(
+            "Refused",
+            listener.last_refusal.as_ref().map(|why| format!("{}; the last with {why}", thousands(listener.refused))),
+        );
 }
 
 fn schedule(sheet: &mut Sheet, schedule: &Schedule, clock: Clock) {

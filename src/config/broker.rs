@@ -1,0 +1,134 @@
+//! A `[brokers.NAME]` section, and the queues and topics that are at one.
+
+use std::{fmt, path::PathBuf, time::Duration};
+
+use serde::Deserialize;
+
+use super::{Auth, Config, Problem, ServerAddress, ingest::seconds, require, validate::validate_period};
+use crate::rules::Expression;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BrokerConfig {
+    pub url: ServerAddress,
+    pub auth: Option<Auth>,
+    pub client_cert: Option<PathBuf>,
+    pub client_key: Option<PathBuf>,
+    pub ca_cert: Option<PathBuf>,
+    /// With a listener's name, it names that listener's durable subscription.
+    #[serde(default = "usual_client_id")]
+    pub client_id: String,
+    /// How long it may say nothing.
+    #[serde(default = "seconds::<30>", with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+fn usual_client_id() -> String {
+    "batchq".into()
+}
+
+impl BrokerConfig {
+    pub(super) fn validate(&self, name: &str) -> Result<(), Problem> {
+        let at = |key| ["brokers", name, key];
+        require(self.url.scheme.starts_with("amqp"), &at("url"), "must start with amqps:// or amqp://")?;
+        require(matches!(self.auth, None | Some(Auth::Basic(..))), &at("auth"), "is { user, password_env }")?;
+        require(self.client_cert.is_some() || self.client_key.is_none(), &at("client_key"), "needs client_cert")?;
+        validate_period(Some(self.timeout), &at("timeout"))
+    }
+}
+
+impl Config {
+    pub(super) fn require_broker(&self, name: &str, keys: &[&str]) -> Result<(), Problem> {
+        require(self.brokers.contains_key(name), keys, format!("there is no [brokers.{name}]; add one"))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct JmsDestination {
+    pub name: String,
+    pub is_topic: bool,
+}
+
+impl JmsDestination {
+    fn either(queue: Option<String>, topic: Option<String>) -> Result<Self, &'static str> {
+        match (queue, topic) {
+            (Some(name), None) => Ok(Self { name, is_topic: false }),
+            (None, Some(name)) => Ok(Self { name, is_topic: true }),
+            _ => Err("set one of queue and topic"),
+        }
+    }
+
+    /// As it was typed. ActiveMQ takes any bare name for a queue's.
+    pub fn address(&self) -> String {
+        let is_bare = !self.name.starts_with('/') && !self.name.contains("://");
+        if self.is_topic && is_bare { format!("topic://{}", self.name) } else { self.name.clone() }
+    }
+
+    pub fn noun(&self) -> &'static str {
+        if self.is_topic { "topic" } else { "queue" }
+    }
+}
+
+impl fmt::Display for JmsDestination {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.noun(), self.name)
+    }
+}
+
+/// A `jms` listener's `source`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "WrittenSource")]
+pub struct JmsSource {
+    pub from: JmsDestination,
+    pub selector: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenSource {
+    queue: Option<String>,
+    topic: Option<String>,
+    selector: Option<String>,
+}
+
+impl TryFrom<WrittenSource> for JmsSource {
+    type Error = &'static str;
+
+    fn try_from(all: WrittenSource) -> Result<Self, Self::Error> {
+        Ok(Self { from: JmsDestination::either(all.queue, all.topic)?, selector: all.selector })
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "WrittenHandler")]
+pub struct JmsHandler {
+    pub broker: String,
+    pub to: JmsDestination,
+    /// In place of the payload.
+    pub json: Option<Expression>,
+    /// It gives an object.
+    pub properties: Option<Expression>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenHandler {
+    broker: String,
+    queue: Option<String>,
+    topic: Option<String>,
+    json: Option<Expression>,
+    properties: Option<Expression>,
+}
+
+impl TryFrom<WrittenHandler> for JmsHandler {
+    type Error = &'static str;
+
+    fn try_from(all: WrittenHandler) -> Result<Self, Self::Error> {
+        Ok(Self {
+            broker: all.broker,
+            to: JmsDestination::either(all.queue, all.topic)?,
+            json: all.json,
+            properties: all.properties,
+        })
+    }
+}

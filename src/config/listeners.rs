@@ -1,0 +1,332 @@
+//! A `[listeners.NAME]` section: the keys that every kind has, and each kind's own.
+
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
+
+use reqwest::header::HeaderName;
+use serde::{
+    Deserialize,
+    de::{IgnoredAny, IntoDeserializer},
+};
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue, Error},
+};
+
+use super::{
+    Config, FolderConfig, JmsSource, Login, Problem, Secret, ServerAddress,
+    cron::Cron,
+    ingest::seconds,
+    require,
+    validate::{validate_name, validate_period},
+    web::header_name,
+};
+use crate::{
+    model::{OffHours, QueueName},
+    rules::Expression,
+};
+
+#[derive(Clone, Debug)]
+pub struct ListenerConfig {
+    pub common: Common,
+    pub own: Own,
+}
+
+const COMMON: [&str; 7] = ["kind", "queue", "key", "node_types", "off_hours", "expect_by", "poll"];
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Common {
+    pub kind: ListenerKind,
+    pub queue: Option<QueueName>,
+    /// A file's column, or else an expression.
+    pub key: Option<String>,
+    #[serde(default)]
+    pub node_types: Vec<String>,
+    pub off_hours: Option<OffHours>,
+    pub expect_by: Option<Cron>,
+    #[serde(default, with = "humantime_serde")]
+    poll: Option<Duration>,
+}
+
+impl Common {
+    /// Zero for a kind to which deliveries come by themselves.
+    pub fn poll(&self) -> Duration {
+        self.poll.unwrap_or(Duration::from_secs(match self.kind {
+            ListenerKind::Manifest | ListenerKind::File | ListenerKind::Email => 5,
+            ListenerKind::Table => 1,
+            ListenerKind::Http | ListenerKind::Jms => 0,
+        }))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum ListenerKind {
+    Manifest,
+    File,
+    Table,
+    Http,
+    Email,
+    Jms,
+}
+
+#[derive(Clone, Debug)]
+pub enum Own {
+    Folder(FolderConfig),
+    Table(OutboxConfig),
+    Http(HookConfig),
+    Email(MailboxConfig),
+    Jms(SubscriptionConfig),
+}
+
+/// Takes the listeners out of a document. A tagged enum would do, but could not name the line of a mistake.
+pub(super) fn take(document: &mut DeTable) -> Result<BTreeMap<String, ListenerConfig>, Error> {
+    let mut listeners = BTreeMap::new();
+    for (name, section) in
+        document.remove("listeners").map(table).transpose()?.into_iter().flat_map(Spanned::into_inner)
+    {
+        let mut own = table(section)?;
+        let common = Common::deserialize(own.clone().into_deserializer())?;
+        COMMON.iter().for_each(|key| drop(own.get_mut().remove(*key)));
+        let own = own.into_deserializer();
+        let own = match common.kind {
+            ListenerKind::Manifest | ListenerKind::File => Own::Folder(Deserialize::deserialize(own)?),
+            ListenerKind::Table => Own::Table(Deserialize::deserialize(own)?),
+            ListenerKind::Http => Own::Http(Deserialize::deserialize(own)?),
+            ListenerKind::Email => Own::Email(Deserialize::deserialize(own)?),
+            ListenerKind::Jms => Own::Jms(Deserialize::deserialize(own)?),
+        };
+        listeners.insert(name.into_inner().into_owned(), ListenerConfig { common, own });
+    }
+    Ok(listeners)
+}
+
+fn table(value: Spanned<DeValue>) -> Result<Spanned<DeTable>, Error> {
+    BTreeMap::<String, IgnoredAny>::deserialize(value.clone().into_deserializer())?;
+    Ok(Spanned::new(value.span(), value.get_ref().as_table().cloned().unwrap_or_default()))
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OutboxConfig {
+    pub access_group: Option<String>,
+    /// It and the columns are written as in SQL.
+    pub table: String,
+    #[serde(default = "usual_id")]
+    pub id: String,
+    /// Without it, a row is deleted.
+    pub mark: Option<Mark>,
+}
+
+fn usual_id() -> String {
+    "id".into()
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "a column for the time, or { column, waiting, queued }")]
+pub enum Mark {
+    /// It is NULL until the row is queued.
+    Time(String),
+    Status {
+        column: String,
+        waiting: String,
+        queued: String,
+    },
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HookConfig {
+    pub listen: SocketAddr,
+    #[serde(default = "usual_path")]
+    pub path: String,
+    token_env: Option<String>,
+    token_file: Option<PathBuf>,
+    pub hmac: Option<Hmac>,
+    #[serde(default)]
+    open: bool,
+    pub tls: Option<ServerTls>,
+}
+
+fn usual_path() -> String {
+    "/".into()
+}
+
+impl HookConfig {
+    pub fn token(&self) -> Option<Secret> {
+        self.token_env.clone().map(Secret::Variable).or(self.token_file.clone().map(Secret::File))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "WrittenHmac")]
+pub struct Hmac {
+    pub header: HeaderName,
+    pub secret: Secret,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenHmac {
+    header: String,
+    secret_env: Option<String>,
+    secret_file: Option<PathBuf>,
+}
+
+impl TryFrom<WrittenHmac> for Hmac {
+    type Error = String;
+
+    fn try_from(all: WrittenHmac) -> Result<Self, String> {
+        let secret =
+            Secret::either("secret", all.secret_env, all.secret_file)?.ok_or("hmac needs secret_env or secret_file")?;
+        Ok(Self { header: header_name(&all.header)?, secret })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ServerTls {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+    /// With it, a client must have a certificate from this authority.
+    pub client_ca: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MailboxConfig {
+    pub url: ServerAddress,
+    pub auth: Login,
+    pub attachments: Option<PathBuf>,
+    /// The mailbox that a message is moved to. Without it, the message gets `flag`.
+    pub move_to: Option<String>,
+    pub flag: Option<String>,
+    pub client_cert: Option<PathBuf>,
+    pub client_key: Option<PathBuf>,
+    pub ca_cert: Option<PathBuf>,
+    #[serde(default = "seconds::<30>", with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+impl MailboxConfig {
+    pub fn mailbox(&self) -> &str {
+        if self.url.path.is_empty() { "INBOX" } else { &self.url.path }
+    }
+
+    pub fn flag(&self) -> &str {
+        self.flag.as_deref().unwrap_or("batchq")
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SubscriptionConfig {
+    pub broker: String,
+    source: JmsSource,
+    selector: Option<String>,
+}
+
+impl SubscriptionConfig {
+    /// The selector may stand beside the source or in it.
+    pub fn source(&self) -> JmsSource {
+        JmsSource { selector: self.source.selector.clone().or(self.selector.clone()), ..self.source.clone() }
+    }
+}
+
+impl Config {
+    pub(super) fn validate_listener(
+        &self,
+        name: &str,
+        ListenerConfig { common, own }: &ListenerConfig,
+    ) -> Result<(), Problem> {
+        let (at, kind) = (|key| ["listeners", name, key], common.kind);
+        validate_name(&["listeners", name])?;
+        validate_period(common.poll, &at("poll"))?;
+        let is_pushed = matches!(kind, ListenerKind::Http | ListenerKind::Jms);
+        require(
+            !is_pushed || common.poll.is_none(),
+            &at("poll"),
+            format!("is not for kind = \"{kind}\", which takes a delivery as it comes"),
+        )?;
+        let takes_rows = kind != ListenerKind::Manifest;
+        require(
+            common.queue.is_some() || !takes_rows,
+            &at("queue"),
+            format!("a {kind} listener needs a queue for its rows"),
+        )?;
+        self.require_queue(common.queue.as_ref().filter(|_| takes_rows), &at("queue"))?;
+        if let Some(key) = common.key.as_ref().filter(|_| !matches!(own, Own::Folder(_))) {
+            key.parse::<Expression>().map_err(|error| Problem::at(&at("key"), error.to_string()))?;
+        }
+        match own {
+            Own::Folder(folder) => {
+                let row_keys = common.queue.is_some() || common.key.is_some() || !folder.required.is_empty();
+                require(takes_rows || !row_keys, &at("kind"), "queue, key and required are for kind = \"file\"")?;
+                self.validate_folder(name, folder)
+            }
+            Own::Table(outbox) => {
+                let is_same = |mark: &Mark| matches!(mark, Mark::Status { waiting, queued, .. } if waiting == queued);
+                require(!outbox.mark.as_ref().is_some_and(is_same), &at("mark"), "waiting and queued must differ")?;
+                self.require_group(outbox.access_group.as_ref(), &at("access_group"))
+            }
+            Own::Http(hook) => self.validate_hook(name, hook),
+            Own::Email(mail) => {
+                require(mail.url.scheme.starts_with("imap"), &at("url"), "must start with imaps:// or imap://")?;
+                require(mail.move_to.is_none() || mail.flag.is_none(), &at("flag"), "set move_to or flag, not both")?;
+                let is_word = |letter: char| letter.is_ascii_alphanumeric() || "$_-".contains(letter);
+                require(!mail.flag().is_empty() && mail.flag().chars().all(is_word), &at("flag"), "must be one word")?;
+                let is_plain = |name: &str| name.chars().all(|letter| (' '..='~').contains(&letter));
+                let advice = "write a mailbox's name in ASCII, as the server lists it";
+                require(is_plain(mail.mailbox()) && mail.move_to.as_deref().is_none_or(is_plain), &at("url"), advice)?;
+                let is_elsewhere = mail.move_to.as_ref().is_none_or(|to| !to.eq_ignore_ascii_case(mail.mailbox()));
+                require(is_elsewhere, &at("move_to"), "must be another mailbox")?;
+                require(
+                    mail.client_cert.is_some() || mail.client_key.is_none(),
+                    &at("client_key"),
+                    "needs client_cert",
+                )?;
+                validate_period(Some(mail.timeout), &at("timeout"))
+            }
+            Own::Jms(jms) => {
+                require(jms.selector.is_none() || jms.source.selector.is_none(), &at("selector"), "is in source too")?;
+                self.require_broker(&jms.broker, &at("broker"))
+            }
+        }
+    }
+
+    fn validate_hook(&self, name: &str, hook: &HookConfig) -> Result<(), Problem> {
+        let at = |key| ["listeners", name, key];
+        require(
+            hook.path.starts_with('/') && !hook.path.contains(['?', '#', ' ']),
+            &at("path"),
+            "must be a path such as /claims",
+        )?;
+        require(hook.listen.port() != 0, &at("listen"), "needs a port")?;
+        let advice = "without TLS this is for loopback only; set tls = { cert, key }";
+        require(hook.tls.is_some() || hook.listen.ip().is_loopback(), &at("listen"), advice)?;
+        require(
+            hook.token_env.is_none() || hook.token_file.is_none(),
+            &at("token_file"),
+            "set token_env or token_file, not both",
+        )?;
+        let is_guarded = hook.token().is_some() || hook.hmac.is_some();
+        require(is_guarded != hook.open, &at("open"), "set token_env or hmac, or else open = true to let anyone post")?;
+        self.listeners.iter().filter(|(other, _)| *other != name).try_for_each(|(other, listener)| {
+            match &listener.own {
+                Own::Http(theirs) if theirs.listen == hook.listen => {
+                    require(
+                        theirs.path != hook.path,
+                        &at("path"),
+                        format!("listener {other} has this address and path too"),
+                    )?;
+                    require(
+                        theirs.tls == hook.tls,
+                        &at("tls"),
+                        format!("must be that of listener {other}, which has this address too"),
+                    )
+                }
+                _ => Ok(()),
+            }
+        })
+    }
+}

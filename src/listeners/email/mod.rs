@@ -1,0 +1,174 @@
+//! The `email` listener. A message is known by its content, so neither its number nor whether a person has read it counts.
+
+mod attachments;
+mod message;
+
+use std::{collections::VecDeque, path::PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+
+use self::attachments::Saved;
+use super::{
+    deliveries,
+    source::{FETCH_BYTES, Fetched, Manner, Parcel, Session, Source, Taken},
+};
+use crate::{
+    config::{Certificates, Config, MailboxConfig},
+    engine::Work,
+    model::counted,
+    outside::imap::{Mailbox, Refusal, quoted},
+};
+
+const AT_ONCE: usize = 50;
+const MOST_BYTES: u32 = 50 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Inbox {
+    name: String,
+    config: MailboxConfig,
+    certificates: Certificates,
+    folder: PathBuf,
+}
+
+struct Reading {
+    inbox: Inbox,
+    mailbox: Mailbox,
+    /// From the last search. Their numbers hold until the mailbox is selected again.
+    waiting: VecDeque<u32>,
+    /// The last of those that the server would not give.
+    fault: Option<String>,
+    fetched: Vec<(u32, Saved)>,
+}
+
+impl Inbox {
+    pub fn new(config: &Config, name: &str, own: &MailboxConfig) -> Self {
+        let certificates = config.certificates([&own.client_cert, &own.client_key, &own.ca_cert]);
+        let own =
+            MailboxConfig { attachments: own.attachments.as_ref().map(|folder| config.path(folder)), ..own.clone() };
+        Self { name: name.into(), config: own, certificates, folder: config.folder.clone() }
+    }
+
+    async fn log_in(&self) -> Result<Mailbox> {
+        let mut mailbox = Mailbox::log_in(&self.config, &self.certificates, &self.folder).await?;
+        ensure!(
+            self.config.move_to.is_none() || mailbox.can("MOVE").await?,
+            "it cannot move messages; set flag in place of move_to"
+        );
+        Ok(mailbox)
+    }
+
+    async fn search(&self, mailbox: &mut Mailbox) -> Result<Vec<u32>> {
+        let can_flag = mailbox.select(self.config.mailbox(), self.config.flag()).await?;
+        if self.config.move_to.is_some() {
+            return mailbox.search("UNDELETED").await;
+        }
+        ensure!(can_flag, "it does not keep flags of our own, so a message could not be marked as taken; set move_to");
+        mailbox.search(&format!("UNDELETED UNKEYWORD {}", self.config.flag())).await
+    }
+}
+
+#[async_trait]
+impl Source for Inbox {
+    fn place(&self) -> String {
+        format!("{} as {}", self.config.url, self.config.auth.user)
+    }
+
+    fn manner(&self) -> Manner {
+        Manner::Takes
+    }
+
+    fn definition(&self) -> Option<String> {
+        Some(format!("{self:?}"))
+    }
+
+    async fn check(&self) -> Result<String> {
+        let waiting = async { self.search(&mut self.log_in().await?).await }.await.with_context(|| self.place())?;
+        Ok(format!("{} waiting", counted(waiting.len() as i64, "message")))
+    }
+
+    async fn open(&self) -> Result<Box<dyn Session>> {
+        let mailbox = self.log_in().await.with_context(|| self.place())?;
+        Ok(Box::new(Reading {
+            inbox: self.clone(),
+            mailbox,
+            waiting: VecDeque::new(),
+            fault: None,
+            fetched: Vec::new(),
+        }))
+    }
+}
+
+impl Reading {
+    /// `None` if it has gone meanwhile. Otherwise also its size.
+    async fn read(&mut self, work: &Work, uid: u32) -> Result<Option<(Parcel, Saved, usize)>> {
+        let facts = self.mailbox.fetch(uid, "RFC822.SIZE INTERNALDATE", 0).await?;
+        let Some(size) = facts.size else { return Ok(None) };
+        let (part, coming) = if size > MOST_BYTES { ("BODY.PEEK[HEADER]<0.65536>", 0) } else { ("BODY.PEEK[]", size) };
+        let Some(bytes) = self.mailbox.fetch(uid, part, coming).await?.bytes else {
+            self.fault = Some(format!("the server gives no content for the message with the UID {uid}"));
+            return Ok(None);
+        };
+        let (folder, length) = (self.inbox.config.attachments.clone(), bytes.len());
+        let read =
+            move || message::read(&bytes, &facts.arrived, (size > MOST_BYTES).then_some(size), folder.as_deref());
+        let (parcel, files) = tokio::task::spawn_blocking(read).await?;
+        let is_new = deliveries::find(&mut work.db().read().await?, &self.inbox.name, parcel.identity.iter().collect())
+            .await?
+            .is_empty();
+        let saved = tokio::task::spawn_blocking(move || attachments::save(files, is_new)).await??;
+        Ok(Some((parcel, saved, length)))
+    }
+
+    async fn put_away(&mut self, uids: &str) -> Result<()> {
+        let Some(to) = self.inbox.config.move_to.as_deref().map(quoted) else {
+            return self
+                .mailbox
+                .command(format!("UID STORE {uids} +FLAGS.SILENT ({})", self.inbox.config.flag()))
+                .await;
+        };
+        match self.mailbox.command(format!("UID MOVE {uids} {to}")).await {
+            Err(error) if error.is::<Refusal>() => {
+                self.mailbox.command(format!("CREATE {to}")).await.or(Err(error))?;
+                self.mailbox.command(format!("UID MOVE {uids} {to}")).await
+            }
+            other => other,
+        }
+    }
+}
+
+#[async_trait]
+impl Session for Reading {
+    async fn fetch(&mut self, work: &mut Work) -> Result<Fetched> {
+        let (mut parcels, mut bytes, place) = (Vec::new(), 0, self.inbox.place());
+        if self.waiting.is_empty() {
+            (self.waiting, self.fault) =
+                (self.inbox.search(&mut self.mailbox).await.context(place.clone())?.into(), None);
+        }
+        while parcels.len() < AT_ONCE
+            && bytes < FETCH_BYTES
+            && let Some(uid) = self.waiting.pop_front()
+        {
+            match self.read(work, uid).await {
+                Ok(None) => {}
+                Ok(Some((parcel, saved, length))) => {
+                    bytes += length;
+                    parcels.push(parcel);
+                    self.fetched.push((uid, saved));
+                }
+                Err(error) if error.is::<Refusal>() => {
+                    self.fault = Some(format!("the message with the UID {uid}: {error}"))
+                }
+                Err(error) => return Err(error.context(place)),
+            }
+        }
+        Ok(Fetched { parcels, fault: self.fault.clone(), ..Fetched::default() })
+    }
+
+    async fn acknowledge(&mut self, _: Vec<Taken>) -> Result<()> {
+        let (uids, saved): (Vec<_>, Vec<_>) =
+            self.fetched.drain(..).map(|(uid, saved)| (uid.to_string(), saved)).unzip();
+        tokio::task::spawn_blocking(move || saved.into_iter().for_each(Saved::finish)).await?;
+        self.put_away(&uids.join(",")).await.with_context(|| self.inbox.place())
+    }
+}

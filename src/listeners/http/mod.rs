@@ -1,0 +1,109 @@
+//! The `http` listener: a POST is answered 202 once its records have committed. Requests that wait commit together.
+
+mod request;
+mod server;
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
+
+use self::{
+    request::{Door, Posted},
+    server::Server,
+};
+use super::source::{FETCH_BYTES, Fetched, Manner, Session, Source, Taken, WAIT};
+use crate::{
+    config::{Config, HookConfig, ServerTls},
+    engine::{BATCH, Work},
+    outside::tls,
+};
+
+#[derive(Debug)]
+pub struct Hook {
+    config: HookConfig,
+    folder: PathBuf,
+}
+
+struct Serving {
+    server: Arc<Server>,
+    door: Arc<Door>,
+    posted: mpsc::Receiver<Posted>,
+    answers: Vec<oneshot::Sender<Taken>>,
+}
+
+impl Hook {
+    pub fn new(config: &Config, own: &HookConfig) -> Self {
+        let mut own = own.clone();
+        for file in
+            own.tls.iter_mut().flat_map(|ServerTls { cert, key, client_ca }| [cert, key].into_iter().chain(client_ca))
+        {
+            *file = config.path(file);
+        }
+        Self { config: own, folder: config.folder.clone() }
+    }
+}
+
+#[async_trait]
+impl Source for Hook {
+    fn place(&self) -> String {
+        format!(
+            "{}://{}{}",
+            if self.config.tls.is_some() { "https" } else { "http" },
+            self.config.listen,
+            self.config.path
+        )
+    }
+
+    fn manner(&self) -> Manner {
+        Manner::Answers
+    }
+
+    fn definition(&self) -> Option<String> {
+        Some(format!("{self:?}"))
+    }
+
+    async fn check(&self) -> Result<String> {
+        request::secrets(&self.config, &self.folder)?;
+        self.config.tls.as_ref().map(tls::server).transpose()?;
+        // Any port shows that the address is this host's, and leaves the real one free for a node that is starting.
+        std::net::TcpListener::bind((self.config.listen.ip(), 0))
+            .with_context(|| format!("cannot listen on {}", self.config.listen))?;
+        let is_open = self.config.token().is_none() && self.config.hmac.is_none();
+        Ok(format!("takes POST {}{}", self.place(), if is_open { " from anyone" } else { "" }))
+    }
+
+    async fn open(&self) -> Result<Box<dyn Session>> {
+        let (sender, posted) = mpsc::channel(BATCH * 2);
+        let door = Arc::new(Door::new(self.config.clone(), self.folder.clone(), sender));
+        Ok(Box::new(Serving { server: Server::join(&door)?, door, posted, answers: Vec::new() }))
+    }
+}
+
+#[async_trait]
+impl Session for Serving {
+    async fn fetch(&mut self, _: &mut Work) -> Result<Fetched> {
+        let (mut parcels, mut bytes, mut records) = (Vec::new(), 0, 0);
+        let mut next = timeout(WAIT, self.posted.recv()).await.ok().flatten();
+        while let Some(posted) = next {
+            // A sender who has been told 503, or has gone, will send it again.
+            if !posted.answer.is_closed() {
+                (bytes, records) = (bytes + posted.bytes, records + posted.parcel.payloads.len());
+                parcels.push(posted.parcel);
+                self.answers.push(posted.answer);
+            }
+            next = if records < BATCH && bytes < FETCH_BYTES { self.posted.try_recv().ok() } else { None };
+        }
+        let fault = self.door.fault().or_else(|| self.server.fault());
+        Ok(Fetched { parcels, fault, refused: self.door.take_refusals(), ..Fetched::default() })
+    }
+
+    async fn acknowledge(&mut self, taken: Vec<Taken>) -> Result<()> {
+        self.answers.drain(..).zip(taken).for_each(|(answer, taken)| drop(answer.send(taken)));
+        Ok(())
+    }
+}

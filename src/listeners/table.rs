@@ -1,0 +1,201 @@
+//! The `table` listener: each row that an application inserts becomes a record, and is then deleted or marked.
+//!
+//! It keeps no position in the table, so a row that commits late is simply the next one. The rows are taken in a
+//! transaction that stays open until their records have committed. In batchq's own database that is the same one.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use anyhow::{Result, anyhow, ensure};
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::source::{FETCH_BYTES, Fetched, Manner, Parcel, Session, Source, Taken, digest, raw, unreadable};
+use crate::{
+    config::{Mark, OutboxConfig},
+    engine::{BATCH, Work},
+    handlers::row_as_json,
+    model::counted,
+    outside::{AccessGroups, Database},
+    store::{Db, Described, Dialect, Parameters, StoreError, Tx, sql, zone_setting},
+};
+
+const LIMIT: Duration = Duration::from_secs(30);
+const FIRST_FETCH: usize = 16;
+
+#[derive(Clone)]
+pub struct Outbox {
+    groups: Arc<AccessGroups>,
+    config: OutboxConfig,
+    /// It grows while the rows are small.
+    at_once: Arc<AtomicUsize>,
+}
+
+struct Taking {
+    outbox: Outbox,
+    database: Database,
+    /// In another database, from a fetch until its acknowledgement.
+    theirs: Option<Tx>,
+}
+
+/// A table's statements, as its database has accepted them.
+struct Statements {
+    select: String,
+    take: (String, Described),
+}
+
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+impl Outbox {
+    pub fn new(groups: &Arc<AccessGroups>, config: &OutboxConfig) -> Self {
+        Self { groups: groups.clone(), config: config.clone(), at_once: Arc::new(FIRST_FETCH.into()) }
+    }
+
+    /// No error of the table's may pass for one of batchq's own database.
+    fn refused(&self, error: StoreError) -> anyhow::Error {
+        anyhow!("table {}: {error}", self.config.table)
+    }
+
+    fn waiting_rows(&self) -> String {
+        let waiting = match &self.config.mark {
+            None => String::new(),
+            Some(Mark::Time(column)) => format!(" WHERE {column} IS NULL"),
+            Some(Mark::Status { column, waiting, .. }) => format!(" WHERE {column} = {}", literal(waiting)),
+        };
+        format!("{} AS selected{waiting}", self.config.table)
+    }
+
+    async fn statements(&self, db: &Db) -> Result<Statements, StoreError> {
+        let (OutboxConfig { table, id, mark, .. }, rows) = (&self.config, self.waiting_rows());
+        let columns =
+            db.describe(&format!("SELECT * FROM {rows} ORDER BY selected.{id}"), Parameters::Own(0)).await?.columns;
+        // The transaction that wrote a row tells it from a later one that is just like it.
+        let (birth, locking, chosen) = match db.dialect() {
+            Dialect::Postgres => ("CAST(selected.xmin AS TEXT)", "FOR UPDATE", "= ANY($1)"),
+            Dialect::Sqlite => ("''", "", "IN (SELECT value FROM json_each($1))"),
+        };
+        let (row, most) = (row_as_json(&columns, db.dialect()), self.at_once.load(Relaxed));
+        let select = format!(
+            "SELECT CAST(selected.{id} AS TEXT), {birth}, {row} FROM {rows} ORDER BY selected.{id} LIMIT {most} {locking}"
+        );
+        let take = match mark {
+            None => format!("DELETE FROM {table} WHERE {id} {chosen}"),
+            Some(Mark::Time(column)) => format!("UPDATE {table} SET {column} = CURRENT_TIMESTAMP WHERE {id} {chosen}"),
+            Some(Mark::Status { column, queued, .. }) => {
+                format!("UPDATE {table} SET {column} = {} WHERE {id} {chosen}", literal(queued))
+            }
+        };
+        let described = db.describe(&take, Parameters::Own(1)).await?;
+        Ok(Statements { select, take: (take, described) })
+    }
+
+    /// Gives the rows, and how many were deleted or marked.
+    async fn take(
+        &self,
+        tx: &mut Tx,
+        Statements { select, take }: Statements,
+    ) -> Result<(Vec<(Option<String>, String, String)>, usize), StoreError> {
+        tx.limit_statements(LIMIT).await?;
+        if tx.db().dialect() == Dialect::Postgres {
+            tx.script(&zone_setting(self.groups.config().zone_of(self.config.access_group.as_deref()))).await?;
+        }
+        let rows: Vec<(Option<String>, String, String)> = tx.all(sql!(select).verbatim()).await?;
+        let take = tx.bind(&take.0, &take.1, &[rows.iter().map(|(id, ..)| id.clone()).collect()]).await?;
+        let taken = tx.execute(take).await?;
+        tx.lift_limit().await.map(|()| (rows, taken))
+    }
+
+    async fn count(&self, db: &Db, most: usize) -> Result<i64, StoreError> {
+        let mut tx = db.read().await?;
+        tx.limit_statements(LIMIT).await?;
+        tx.one(
+            sql!(format!("SELECT count(*) FROM (SELECT 1 FROM {} LIMIT {most}) AS counted", self.waiting_rows()))
+                .verbatim(),
+        )
+        .await
+    }
+}
+
+#[async_trait]
+impl Source for Outbox {
+    fn place(&self) -> String {
+        let group = self.config.access_group.as_ref().map(|group| format!(" in {group}")).unwrap_or_default();
+        format!("table {}{group}", self.config.table)
+    }
+
+    fn manner(&self) -> Manner {
+        Manner::Takes
+    }
+
+    async fn check(&self) -> Result<String> {
+        let Database { db, is_own, .. } = self.groups.database(self.config.access_group.as_deref()).await?;
+        let look = async {
+            self.statements(&db).await?;
+            let reuses = "SELECT 1 FROM sqlite_master WHERE name = $1 COLLATE NOCASE
+                          AND sql LIKE '%INTEGER PRIMARY KEY%' AND sql NOT LIKE '%AUTOINCREMENT%'";
+            let may_reuse = !is_own && db.dialect() == Dialect::Sqlite && self.config.mark.is_none();
+            let reuses = may_reuse && db.read().await?.exists(sql!(reuses, self.config.table)).await?;
+            Ok((self.count(&db, 1_000_000).await?, reuses))
+        };
+        let (count, reuses) = look.await.map_err(|error| self.refused(error))?;
+        let warning = "warning: SQLite gives a deleted row's id again, so after a crash a new row could pass for a repeat; add AUTOINCREMENT. ";
+        Ok(format!("{}{} waiting", if reuses { warning } else { "" }, counted(count, "row")))
+    }
+
+    async fn open(&self) -> Result<Box<dyn Session>> {
+        let database = self.groups.database(self.config.access_group.as_deref()).await?;
+        Ok(Box::new(Taking { outbox: self.clone(), database, theirs: None }))
+    }
+}
+
+#[async_trait]
+impl Session for Taking {
+    async fn fetch(&mut self, work: &mut Work) -> Result<Fetched> {
+        let Self { outbox, database: Database { db, is_own, .. }, theirs } = self;
+        let refused = |error| outbox.refused(error);
+        if outbox.count(db, 1).await.map_err(refused)? == 0 {
+            return Ok(Fetched::default());
+        }
+        let statements = outbox.statements(db).await.map_err(refused)?;
+        let tx: &mut Tx = if *is_own { work.tx().await? } else { theirs.insert(db.write().await.map_err(refused)?) };
+        let (rows, taken) = outbox.take(tx, statements).await.map_err(refused)?;
+        let OutboxConfig { table, id, .. } = &outbox.config;
+        ensure!(
+            taken == rows.len(),
+            "table {table}: {} were read, and their ids match {taken}; {id} must be unique and never NULL",
+            counted(rows.len() as i64, "row")
+        );
+        let bytes = rows.iter().map(|(.., row)| row.len()).sum::<usize>().max(1);
+        outbox
+            .at_once
+            .store((FETCH_BYTES * rows.len() / bytes).min(outbox.at_once.load(Relaxed) * 4).clamp(1, BATCH), Relaxed);
+        let parcel = |(_, birth, row): (_, String, String)| {
+            let (payload, failure) = match serde_json::from_str::<Value>(&row) {
+                Ok(payload) => (payload, None),
+                Err(error) => {
+                    (raw(row.as_bytes()), Some(unreadable(format!("the row cannot be made a payload: {error}"))))
+                }
+            };
+            Parcel { identity: (!*is_own).then(|| digest([birth, row])), payloads: vec![payload], key: None, failure }
+        };
+        Ok(Fetched { parcels: rows.into_iter().map(parcel).collect(), are_fleeting: true, ..Fetched::default() })
+    }
+
+    /// A node that was frozen may have lost its transaction, and another taken the rows.
+    async fn confirm(&mut self) -> Result<()> {
+        let Some(tx) = &mut self.theirs else { return Ok(()) };
+        tx.script("SELECT 1").await.map_err(|error| self.outbox.refused(error))
+    }
+
+    async fn acknowledge(&mut self, _: Vec<Taken>) -> Result<()> {
+        let Some(tx) = self.theirs.take() else { return Ok(()) };
+        tx.commit().await.map_err(|error| self.outbox.refused(error))
+    }
+}

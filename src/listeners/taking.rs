@@ -1,0 +1,260 @@
+//! One fetch, from the source to its acknowledgement: leave out what has come before, commit, then acknowledge.
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::{
+    arrivals::{self, Known},
+    books,
+    deliveries::{self, Remembered},
+    source::{Fetched, Manner, Opening, Parcel, Session, Taken, digest, raw, too_large, unreadable},
+};
+use crate::{
+    config::{Common, Config},
+    engine::{
+        CaseTypes, Destination, Failure, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Policy, Start, Txn, Work,
+        stops::Stops,
+    },
+    model::{Activity, Stop, Switch, Time, Zone, json_depth},
+    outside::AccessGroups,
+    rules::{Expression, Scope},
+    store::Db,
+};
+
+/// How many cases one transaction opens.
+const CASES_AT_ONCE: usize = 100;
+const MOST_DEPTH: usize = 100;
+
+pub struct Taker {
+    pub name: String,
+    pub settings: Common,
+    pub manner: Manner,
+    pub config: Arc<Config>,
+    pub db: Db,
+    case_types: CaseTypes,
+    key: Option<Expression>,
+}
+
+#[derive(Default)]
+pub struct Took {
+    /// There may be more.
+    pub is_busy: bool,
+    /// The listener has been stopped meanwhile, and the session still holds what it fetched.
+    pub is_halted: bool,
+    pub fault: Option<String>,
+}
+
+/// Whether a listener is at work, and who has stopped it.
+pub fn activity(name: &str, settings: &Common, stops: &Stops, now: Time, zone: Zone) -> (Activity, Option<Stop>) {
+    match (stops.of(&Switch::Listener(name.into())), settings.off_hours.and_then(|hours| hours.end(now, zone))) {
+        (Some(stop), _) => (Activity::Stopped, Some(stop.clone())),
+        (None, Some(_)) => (Activity::OffHours, None),
+        (None, None) => (Activity::Active, None),
+    }
+}
+
+impl Taker {
+    pub fn new(
+        groups: &AccessGroups,
+        name: &str,
+        settings: &Common,
+        case_types: &CaseTypes,
+        manner: Manner,
+    ) -> Result<Self> {
+        let key = settings.key.as_ref().filter(|_| manner != Manner::Files).map(|key| key.parse()).transpose()?;
+        let (config, db) = (groups.config().clone(), groups.own().clone());
+        Ok(Self {
+            name: name.into(),
+            settings: settings.clone(),
+            manner,
+            config,
+            db,
+            case_types: case_types.clone(),
+            key,
+        })
+    }
+
+    pub fn title(&self) -> String {
+        Switch::Listener(self.name.clone()).to_string()
+    }
+
+    pub fn activity(&self, stops: &Stops) -> (Activity, Option<Stop>) {
+        activity(&self.name, &self.settings, stops, self.db.now(), self.config.timezone)
+    }
+
+    pub fn work(&self) -> Work {
+        Work::new(&self.db, Policy::USERS.timeout, &[])
+    }
+
+    pub async fn take(&self, session: &mut dyn Session) -> Result<Took> {
+        let before = match self.manner {
+            Manner::Files => Some(Known::read(&mut self.db.read().await?, &self.name).await?),
+            _ => None,
+        };
+        let mut work = self.work();
+        let Fetched { openings, parcels, are_fleeting, fault, mut refused } = session.fetch(&mut work).await?;
+        if let Some(before) = before {
+            return Ok(Took { is_busy: self.open_cases(openings, &before).await?, fault, ..Took::default() });
+        }
+        let (count, identities) = (
+            parcels.len(),
+            Vec::from_iter(parcels.iter().filter(|_| are_fleeting).filter_map(|parcel| parcel.identity.clone())),
+        );
+        if count == 0 && refused.is_none() {
+            return Ok(Took { fault, ..Took::default() });
+        }
+        let committed = async {
+            let mut tx = work.take_tx().await?;
+            let taken = self.queue(&mut tx, parcels).await?;
+            for taken in &taken {
+                let why = match taken {
+                    Taken::NotNow(_) if self.manner != Manner::Answers => return Ok(None),
+                    Taken::Refused(failure) => failure.error.clone(),
+                    Taken::Differs(_) => "another content came with the same Idempotency-Key".into(),
+                    _ => continue,
+                };
+                refused = Some((refused.as_ref().map_or(0, |(count, _)| *count) + 1, why));
+            }
+            if let Some(refused) = &refused {
+                books::count_refusals(&mut tx, &self.name, refused).await?;
+            }
+            session.confirm().await?;
+            tx.commit().await?;
+            anyhow::Ok(Some(taken))
+        };
+        match committed.await {
+            Ok(Some(taken)) => session.acknowledge(taken).await?,
+            Ok(None) => return Ok(Took { is_halted: true, ..Took::default() }),
+            Err(error) if self.manner == Manner::Answers => return turn_away(session, count).await.and(Err(error)),
+            Err(error) => return Err(error),
+        }
+        if !identities.is_empty() {
+            let mut tx = self.db.write().await?;
+            deliveries::forget(&mut tx, &self.name, &identities).await?;
+            tx.commit().await?;
+        }
+        Ok(Took { is_busy: count > 0, fault, ..Took::default() })
+    }
+
+    async fn queue(&self, tx: &mut Txn, parcels: Vec<Parcel>) -> Result<Vec<Taken>> {
+        books::lock(tx, &self.name).await?;
+        // A stop holds from the moment that its command returns.
+        if let (status @ (Activity::Stopped | Activity::OffHours), _) = self.activity(&Stops::read(tx).await?) {
+            let why = if status == Activity::Stopped {
+                "an operator has stopped this listener"
+            } else {
+                "this listener is in its off hours"
+            };
+            return Ok(parcels.iter().map(|_| Taken::NotNow(why.into())).collect());
+        }
+        let queue = self.settings.queue.clone().context("the listener has no queue")?;
+        let known =
+            deliveries::find(tx, &self.name, parcels.iter().filter_map(|parcel| parcel.identity.as_ref()).collect())
+                .await?;
+        // For each new parcel its content and its place among the records, and for each parcel the new one that it is.
+        let (mut records, mut new, mut firsts, mut plans) = (Vec::new(), Vec::new(), HashMap::new(), Vec::new());
+        for parcel in &parcels {
+            let is_chosen = self.manner == Manner::Answers && parcel.identity.is_some();
+            let content = is_chosen.then(|| digest(parcel.payloads.iter().map(Value::to_string)));
+            let plan = match parcel.identity.as_ref().map(|identity| (known.get(identity), firsts.get(identity))) {
+                Some((Some(earlier), _)) => Err(again(earlier, &content)),
+                Some((_, Some(first))) => Ok(*first),
+                _ => self.records(parcel).map_err(Taken::Refused).map(|own| {
+                    firsts.extend(parcel.identity.as_ref().map(|identity| (identity, new.len())));
+                    new.push((content.clone(), records.len()..records.len() + own.len()));
+                    records.extend(own);
+                    new.len() - 1
+                }),
+            };
+            plans.push((plan, content));
+        }
+        let masks = self.config.queues.get(&queue).is_some_and(|queue| queue.mask);
+        records.iter_mut().filter(|_| masks).try_for_each(NewRecord::mask)?;
+        let ids = tx.enqueue(&Destination::messages(queue, &self.title()), records).await?;
+        let new: Vec<_> =
+            new.into_iter().map(|(content, place)| Remembered { content, records: ids[place].into() }).collect();
+        deliveries::remember(tx, &self.name, firsts.into_iter().map(|(identity, at)| (identity, &new[at])).collect())
+            .await?;
+        books::count(tx, &self.name, ids.len()).await?;
+        Ok(plans
+            .into_iter()
+            .map(|(plan, content)| plan.map_or_else(|taken| taken, |at| again(&new[at], &content)))
+            .collect())
+    }
+
+    /// A sender who waits is refused. Any other's delivery is kept, as a failed record.
+    fn records(&self, parcel: &Parcel) -> Result<Vec<NewRecord>, Failure> {
+        let record = |(at, payload): (usize, &Value)| {
+            let (text, key) = (payload.to_string(), self.key_of(parcel, payload));
+            let oversize = (text.len() > MOST_PAYLOAD_BYTES).then(|| too_large("it is over a record's limit of 1 MiB"));
+            // JSON that is nested over 128 deep could not be read again, so it is kept as text.
+            let too_deep =
+                (json_depth(payload) > MOST_DEPTH).then(|| unreadable(format!("it is nested over {MOST_DEPTH} deep")));
+            let text = if too_deep.is_some() { raw(text.as_bytes()).to_string() } else { text };
+            match parcel.failure.clone().or(oversize).or(too_deep).or(key.as_ref().err().cloned()) {
+                Some(failure) if self.manner == Manner::Answers && parcel.payloads.len() > 1 => {
+                    Err(Failure { error: format!("item {}: {failure}", at + 1), ..failure })
+                }
+                Some(failure) if self.manner == Manner::Answers => Err(failure),
+                failure => Ok(NewRecord {
+                    start: failure.map_or(Start::InTurn, Start::Failed),
+                    ..NewRecord::new(key.ok().flatten(), text)
+                }),
+            }
+        };
+        parcel.payloads.iter().enumerate().map(record).collect()
+    }
+
+    fn key_of(&self, parcel: &Parcel, payload: &Value) -> Result<Option<String>, Failure> {
+        let refused = |why: String| Failure::new("delivery-without-key", why).for_good();
+        let key = match self.key.as_ref().map(|key| (key, key.value(&Scope::of(payload, self.config.timezone)))) {
+            None => parcel.key.clone(),
+            Some((_, Ok(Value::String(text)))) if !text.is_empty() => Some(text),
+            Some((_, Ok(Value::Number(number)))) => Some(number.to_string()),
+            Some((key, Ok(_))) => {
+                return Err(refused(format!("it has no text or number in `{key}`, which is its key")));
+            }
+            Some((_, Err(error))) => return Err(refused(error.to_string())),
+        };
+        match key.as_ref().is_some_and(|key| key.len() > MOST_KEY_BYTES) {
+            true => Err(refused(format!("its key is over the limit of {MOST_KEY_BYTES} bytes"))),
+            false => Ok(key),
+        }
+    }
+
+    /// The database lets one node open each. False if there was nothing new.
+    async fn open_cases(&self, mut openings: Vec<Opening>, before: &Known) -> Result<bool> {
+        openings.retain(|opening| !before.has(&opening.identity, &opening.version));
+        openings.truncate(CASES_AT_ONCE);
+        let Some(first) = openings.first() else { return Ok(false) };
+        let case_type = self.case_types.of(first.opens)?;
+        let data = case_type.examine(&self.name, openings.iter().map(|opening| opening.data.clone()).collect()).await?;
+        let mut tx = Txn::begin(&self.db).await?;
+        arrivals::lock(&mut tx).await?;
+        let (known, mut opened) = (Known::read(&mut tx, &self.name).await?, 0);
+        // One that was let go meanwhile may be among these, so they must be fetched again.
+        if known.released != before.released {
+            return Ok(true);
+        }
+        for (Opening { identity, version, .. }, data) in openings.iter().zip(data) {
+            if !known.has(identity, version) {
+                let case = case_type.open(&mut tx, &self.name, data, &self.title()).await?;
+                arrivals::remember(&mut tx, &self.name, identity, case).await?;
+                opened += 1;
+            }
+        }
+        books::count(&mut tx, &self.name, opened).await?;
+        Ok(tx.commit().await.map(|()| true)?)
+    }
+}
+
+fn again(earlier: &Remembered, content: &Option<String>) -> Taken {
+    (if earlier.content == *content { Taken::Queued } else { Taken::Differs })(earlier.records.clone())
+}
+
+/// Tells the senders of the last fetch that nothing could be stored.
+pub async fn turn_away(session: &mut dyn Session, count: usize) -> Result<()> {
+    session.acknowledge((0..count).map(|_| Taken::NotNow("batchq cannot write to its database".into())).collect()).await
+}

@@ -1,0 +1,151 @@
+//! A mailbox, over IMAP. The library takes a refused search or fetch for an empty one, so their answers are read here.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail};
+use async_imap::{
+    Authenticator, Client,
+    error::Error,
+    imap_proto::{AttributeValue, MailboxDatum, Response, Status},
+    types::Flag,
+};
+
+use super::{
+    Web,
+    socket::{Cord, Stream, connect, within},
+};
+use crate::config::{Auth, Certificates, MailboxConfig};
+
+/// A large message is given this much time for each so many bytes.
+const BYTES_A_TIMEOUT: u32 = 2 << 20;
+
+pub struct Mailbox {
+    session: async_imap::Session<Box<dyn Stream>>,
+    timeout: Duration,
+    _cord: Cord,
+}
+
+/// The server has answered, and said no. The connection is still good.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(String);
+
+#[derive(Default)]
+pub struct Fetched {
+    pub size: Option<u32>,
+    /// When the server got it.
+    pub arrived: String,
+    pub bytes: Option<Vec<u8>>,
+}
+
+/// It answers the first challenge. The second carries an error, and wants an empty answer.
+struct Xoauth2(String);
+
+impl Authenticator for Xoauth2 {
+    type Response = String;
+
+    fn process(&mut self, _: &[u8]) -> String {
+        std::mem::take(&mut self.0)
+    }
+}
+
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\""))
+}
+
+impl Mailbox {
+    pub async fn log_in(config: &MailboxConfig, certificates: &Certificates, folder: &Path) -> Result<Self> {
+        let (user, auth) = (&config.auth.user, &config.auth.auth);
+        let secret = Web::with(Some(auth.clone()), certificates.clone()).secret(folder).await?;
+        let log_in = async {
+            let (stream, cord) = connect(&config.url, certificates).await?;
+            let mut client = Client::new(stream);
+            client.read_response().await?.context("it closed the connection")?;
+            let session = match auth {
+                Auth::Basic(..) => client.login(user, &secret).await,
+                _ => {
+                    client
+                        .authenticate("XOAUTH2", Xoauth2(format!("user={user}\x01auth=Bearer {secret}\x01\x01")))
+                        .await
+                }
+            };
+            let session = session.map_err(|(error, _)| match error {
+                Error::No(_) | Error::Bad(_) => {
+                    anyhow!("the user or the password is refused ({})", error.to_string().replace(&secret, "****"))
+                }
+                other => anyhow!("cannot log in: {other}"),
+            })?;
+            Ok(Self { session, timeout: config.timeout, _cord: cord })
+        };
+        within(config.timeout, log_in).await
+    }
+
+    /// Gives whether a message there can be given this flag for good.
+    pub async fn select(&mut self, name: &str, flag: &str) -> Result<bool> {
+        let selected = within(self.timeout, async { Ok(self.session.select(name).await?) }).await;
+        let lasting = selected.with_context(|| format!("cannot open the mailbox {name}"))?.permanent_flags;
+        Ok(lasting
+            .iter()
+            .any(|own| matches!(own, Flag::Custom(own) if own.eq_ignore_ascii_case(flag)) || *own == Flag::MayCreate))
+    }
+
+    pub async fn can(&mut self, capability: &str) -> Result<bool> {
+        within(self.timeout, async { Ok(self.session.capabilities().await?.has_str(capability)) }).await
+    }
+
+    pub async fn command(&mut self, command: String) -> Result<()> {
+        self.ask(command, self.timeout, |_| ()).await
+    }
+
+    /// Oldest first.
+    pub async fn search(&mut self, wanted: &str) -> Result<Vec<u32>> {
+        let mut found = Vec::new();
+        let keep = |response: &Response| {
+            if let Response::MailboxData(MailboxDatum::Search(uids)) = response {
+                found.extend(uids);
+            }
+        };
+        self.ask(format!("UID SEARCH {wanted}"), self.timeout, keep).await?;
+        found.sort_unstable();
+        Ok(found)
+    }
+
+    /// `size` is about how much is to come. Nothing is marked as read.
+    pub async fn fetch(&mut self, uid: u32, parts: &str, size: u32) -> Result<Fetched> {
+        let mut fetched = Fetched::default();
+        let keep = |response: &Response| {
+            let Response::Fetch(_, values) = response else { return };
+            for value in values.iter().filter(|_| values.contains(&AttributeValue::Uid(uid))) {
+                match value {
+                    AttributeValue::Rfc822Size(size) => fetched.size = Some(*size),
+                    AttributeValue::InternalDate(arrived) => fetched.arrived = arrived.to_string(),
+                    AttributeValue::BodySection { data, .. } => fetched.bytes = data.as_deref().map(Vec::from),
+                    _ => {}
+                }
+            }
+        };
+        self.ask(format!("UID FETCH {uid} ({parts})"), self.timeout * (1 + size / BYTES_A_TIMEOUT), keep).await?;
+        Ok(fetched)
+    }
+
+    async fn ask(&mut self, command: String, limit: Duration, mut keep: impl FnMut(&Response)) -> Result<()> {
+        let ask = async {
+            let id = self.session.run_command(&command).await?;
+            loop {
+                let response = self.session.read_response().await?.context("it closed the connection")?;
+                match response.parsed() {
+                    Response::Done { tag, status: Status::Ok, .. } if *tag == id => return Ok(()),
+                    Response::Done { tag, outcome, .. } if *tag == id => {
+                        let verb = Vec::from_iter(command.split(' ').take(2)).join(" ");
+                        bail!(Refusal(format!(
+                            "{verb} is refused: {}",
+                            outcome.information.as_deref().unwrap_or_default()
+                        )));
+                    }
+                    other => keep(other),
+                }
+            }
+        };
+        within(limit, ask).await
+    }
+}
