@@ -12,6 +12,7 @@ mod flows;
 mod handlers;
 mod ingestion;
 mod jobs;
+mod listeners;
 mod operations;
 mod simulator;
 mod structure;

@@ -13,6 +13,7 @@ mod cases;
 mod console;
 mod flows;
 mod latency;
+mod listeners;
 mod rig;
 mod visa;
 
@@ -39,7 +40,7 @@ pub fn record(backend: Backend, name: &str, unit: &'static str, ours: f64, basel
 /// Each is given the database and the number of rounds.
 type Measure = fn(Backend, usize);
 
-const MEASURES: [(&str, Measure); 12] = [
+const MEASURES: [(&str, Measure); 14] = [
     ("drain", visa::read_and_drain),
     ("crowd", visa::drain_in_a_crowd),
     ("latency", latency::enqueue_to_start),
@@ -50,6 +51,8 @@ const MEASURES: [(&str, Measure); 12] = [
     ("flow", flows::batch),
     ("flow-memory", flows::memory),
     ("window", flows::real_time),
+    ("jms", listeners::jms),
+    ("http", listeners::http),
     ("idle", console::idle),
     ("soak", console::soak),
 ];

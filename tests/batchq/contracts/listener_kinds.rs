@@ -5,16 +5,21 @@ use std::fs;
 use crate::{ingestion::manifest, support::Site};
 
 /// A delivery holds a number, which ends as a row of `arrived` by way of the queue `arrivals` or the flow `Arrivals`.
-pub trait Kind {
-    fn start(site: &Site) -> Self;
-    /// The keys of `[listeners.door]`.
+pub trait Kind: Sized {
+    /// False where a sender is refused in its place.
+    const KEEPS_POISON: bool = true;
+    /// `None` where its server is not installed.
+    fn start(site: &Site) -> Option<Self>;
+    /// The keys of `[listeners.door]`, and any sections that they need.
     fn keys(&self) -> String;
-    fn send(&self, site: &Site, number: usize);
+    fn send(&self, site: &Site, numbers: &[usize]);
     fn send_poison(&self, site: &Site);
     /// How many deliveries the source still holds.
     fn unacknowledged(&self, site: &Site) -> usize;
     fn refuse_acknowledgements(&self, site: &Site, refuse: bool);
     fn be_away(&self, site: &Site, away: bool);
+    /// Kills its server, if it has one to itself, and starts it again.
+    fn restart(&self) {}
 }
 
 pub struct Folder<const MANIFESTS: bool>;
@@ -26,9 +31,9 @@ impl<const MANIFESTS: bool> Folder<MANIFESTS> {
 }
 
 impl<const MANIFESTS: bool> Kind for Folder<MANIFESTS> {
-    fn start(site: &Site) -> Self {
+    fn start(site: &Site) -> Option<Self> {
         fs::create_dir(site.path("door")).unwrap();
-        Self
+        Some(Self)
     }
 
     fn keys(&self) -> String {
@@ -36,11 +41,13 @@ impl<const MANIFESTS: bool> Kind for Folder<MANIFESTS> {
         format!("{own}\nfolder = 'door'\narchive_folder = 'done'\npoll = '50ms'\nsettle = '10ms'")
     }
 
-    fn send(&self, site: &Site, number: usize) {
-        let name = format!("{number}.csv");
-        Self::put(site, &name, &format!("number,note\n{number},x\n"));
-        if MANIFESTS {
-            Self::put(site, &format!("{number}.xml"), &manifest("Arrivals", &[(&name, 1)]));
+    fn send(&self, site: &Site, numbers: &[usize]) {
+        for number in numbers {
+            let name = format!("{number}.csv");
+            Self::put(site, &name, &format!("number,note\n{number},x\n"));
+            if MANIFESTS {
+                Self::put(site, &format!("{number}.xml"), &manifest("Arrivals", &[(&name, 1)]));
+            }
         }
     }
 

@@ -16,5 +16,6 @@ macro_rules! for_each_kind {
 
 mod case_kinds;
 mod cases;
-mod listener_kinds;
-mod listeners;
+pub mod listener_kinds;
+pub mod listeners;
+pub mod record_kinds;

@@ -18,6 +18,8 @@ const TABLES: &str = "
     CREATE TABLE settled (id BIGINT, steps BIGINT);
     CREATE TABLE flowed (id BIGINT, seen BIGINT);
     CREATE TABLE streamed (id BIGINT);
+    CREATE TABLE outbox (id BIGINT PRIMARY KEY);
+    CREATE TABLE posted (id BIGINT);
     CREATE TABLE ticks (record TEXT NOT NULL);";
 
 /// A job's statement adds one, so a repeat shows. A delivery notes how many of its key went before it.
@@ -69,6 +71,13 @@ handler = { flow = "Counted" }
 [flows.Counted]
 steps = [{ window = { by = "1", last = "1h", time = "at", count = "seen" } }]
 to = [{ table = "flowed" }]
+[listeners.outbox]
+kind = "table"
+table = "outbox"
+queue = "posted"
+poll = "200ms"
+[queues.posted]
+handler = { sql = "INSERT INTO posted VALUES ($1)", params = ["id"] }
 [listeners.drop]
     kind = "manifest"
     folder = "drop"
@@ -114,7 +123,7 @@ impl Load {
         Self { site, visa, crm, waves: 0 }
     }
 
-    /// Adds a wave: Visa items, a Batch Job in each database (one with a chain), an ingestion, a flow in two modes, keyed
+    /// Adds a wave: Visa items, a Batch Job in each database (one with a chain), an ingestion, a flow in two modes, an outbox, keyed
     /// messages, and cases with a subcase, a timer, an assignment and a record.
     pub fn feed(&mut self) {
         let (wave, first) = (self.waves + 1, self.waves * ITEMS);
@@ -122,6 +131,7 @@ impl Load {
         for database in [&self.database, &self.crm] {
             database.sql(&format!("INSERT INTO accounts VALUES {}", accounts.join(",")));
         }
+        self.database.sql(&format!("INSERT INTO outbox SELECT id FROM accounts WHERE id >= {first}"));
         self.write("numbers", (0..MESSAGES / 2).map(|number| format!("{number}\n")).collect::<String>());
 
         // Half of each file's customers were in the last one.
@@ -164,9 +174,9 @@ impl Load {
     }
 
     pub fn is_done(&self) -> bool {
-        let left = "SELECT (SELECT count(*) FROM bq_cases WHERE status = 'Open-Active' OR step IS NOT NULL)
+        let left = "SELECT (SELECT count(*) FROM outbox) + (SELECT count(*) FROM bq_cases WHERE status = 'Open-Active' OR step IS NOT NULL)
             + (SELECT count(*) FROM bq_tickets WHERE state IN ('parked', 'blocked', 'delayed', 'ready', 'running')
-               AND queue LIKE 'visa-%' OR queue IN ('deliveries', 'follow', 'claims', 'counted') AND state <> 'completed')";
+               AND queue LIKE 'visa-%' OR queue IN ('deliveries', 'follow', 'claims', 'counted', 'posted') AND state <> 'completed')";
         self.visa.count("unread") == 0
             && self.database.number("SELECT coalesce(max(wave), 0) FROM customers") == self.waves
             && self.database.number(left) == 0
@@ -203,6 +213,11 @@ impl Load {
         assert_eq!(self.list("case list --kind user --status Resolved-Completed").len() as i64, 2 * waves * CLAIMS);
         let flowed = "SELECT count(*), count(DISTINCT id), count(DISTINCT seen), max(seen), (SELECT count(*) FROM streamed) FROM flowed";
         assert_eq!(own.sql(flowed), [[(); 5].map(|()| (waves * 100).to_string())], "rows of flows");
+        assert_eq!(
+            own.sql("SELECT count(*), count(DISTINCT id) FROM posted"),
+            [[(); 2].map(|()| (waves * ITEMS).to_string())],
+            "outbox"
+        );
         let jobs = self.list("case list --kind job");
         let completed = jobs.iter().map(|case| case["tracker"]["Completed"].as_i64().unwrap());
         assert_eq!(completed.collect::<Vec<_>>(), vec![ITEMS; 2 * waves as usize]);

@@ -6,6 +6,7 @@ mod cluster;
 mod consoles;
 mod failover;
 mod handlers;
+mod listeners;
 mod load;
 mod outages;
 pub mod proxy;

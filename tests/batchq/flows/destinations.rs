@@ -52,7 +52,7 @@ fn a_table_gets_the_same_values_in_a_run_and_from_records(site: Site) {
                 "{mode}"
             );
         }
-        [&site.database, &other].map(|database| database.sql("DELETE FROM t"));
+        [&site.database, &other].iter().for_each(|database| drop(database.sql("DELETE FROM t")));
     };
     completed(site.batch("F"));
     check("batch");

@@ -1,6 +1,9 @@
 //! What the tests share: a site to run the real binary in, its databases, and the simulator.
 
+mod broker;
+mod daemon;
 mod database;
+mod dovecot;
 pub mod postgres;
 mod process;
 mod site;
@@ -13,7 +16,9 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+pub use broker::{Amqp, Rabbit, text_message};
 pub use database::{Backend, Database};
+pub use dovecot::Dovecot;
 pub use process::Process;
 pub use site::Site;
 pub use tls::Authority;
@@ -70,11 +75,19 @@ pub fn short_or_long<T>(short: T, long: T) -> T {
 /// A program such as `pgbouncer` or `promtool`. Where it is missing this says so, and in CI it fails.
 pub fn optional_program(name: &str) -> Option<PathBuf> {
     let found = postgres::find_program(name);
-    if found.is_none() {
-        let notice = format!("\nNOTE: {name} is not installed, so a test that needs it did not run.\n");
-        std::io::stderr().write_all(notice.as_bytes()).unwrap();
-    }
-    found
+    found.or_else(|| left_out(name))
+}
+
+/// Says that a test cannot run for want of this. In CI it fails.
+pub fn left_out<T>(name: &str) -> Option<T> {
+    assert!(std::env::var_os("BATCHQ_TEST_REQUIRE_POSTGRES").is_none(), "{name} is not installed");
+    note(&format!("{name} is not installed, so a test that needs it did not run"));
+    None
+}
+
+/// The test runner captures `eprintln!`, but not this.
+pub fn note(text: &str) {
+    std::io::stderr().write_all(format!("\nNOTE: {text}.\n").as_bytes()).unwrap();
 }
 
 /// Moves a command's wall clock on, as by `+3h`. The library is loaded directly, so that the child is batchq itself.

@@ -1,0 +1,126 @@
+//! The `jms` listener and handler, against RabbitMQ.
+
+use fe2o3_amqp::types::{
+    messaging::{AmqpValue, ApplicationProperties, Body, Data, MessageId},
+    primitives::{OrderedMap, Value as Amqp},
+};
+use serde_json::json;
+
+use super::QUEUE;
+use crate::{
+    faults::proxy::{Mood, Proxy},
+    support::{Rabbit, Site, assert_has, text_message, wait_until},
+};
+
+fn configure(site: &Site, port: u16, sections: &str) {
+    site.write("password", Rabbit::PASSWORD);
+    site.configure(&format!("{QUEUE}[brokers.esb]\nurl = 'amqp://127.0.0.1:{port}'\nauth = {{ user = 'batchq', password_file = 'password' }}\ntimeout = '3s'\n{sections}"));
+}
+
+fn listener(source: &str) -> String {
+    format!("[listeners.orders]\nkind = 'jms'\nbroker = 'esb'\nqueue = 'in'\nsource = {{ {source} }}\n")
+}
+
+#[test]
+fn each_kind_of_message_becomes_a_payload() {
+    let (site, Some(rabbit)) = (Site::sqlite(), Rabbit::shared()) else { return };
+    let queue = rabbit.queue("classic");
+    configure(&site, rabbit.port, &listener(&format!("queue = '{queue}'")));
+    let bytes =
+        |id, bytes: &[u8]| text_message(id, "").map_body(|_| Body::Data(vec![Data(bytes.to_vec().into())].into()));
+    let map: OrderedMap<_, _> =
+        [("n".into(), Amqp::Long(5)), ("rate".into(), Amqp::Double(1.5.into()))].into_iter().collect();
+    let (mut first, mut object, mut nameless) =
+        (text_message("a", r#"{"amount": 10.50}"#), bytes("e", b"\xac\xed"), text_message("", "twice"));
+    first.application_properties =
+        Some(ApplicationProperties::builder().insert("region", "north").insert("urgent", true).build());
+    first
+        .properties
+        .iter_mut()
+        .for_each(|head| (head.group_id, head.correlation_id) = (Some("G1".into()), Some(MessageId::Ulong(9))));
+    object
+        .properties
+        .iter_mut()
+        .for_each(|head| head.content_type = Some("application/x-java-serialized-object".into()));
+    nameless.properties = None;
+    let map = text_message("d", "").map_body(|_| Body::Value(AmqpValue(Amqp::Map(map))));
+    let large = |id, mib: usize| text_message(id, "x".repeat(mib << 20));
+    let messages = [
+        first.clone(),
+        first,
+        text_message("a", "same id"),
+        bytes("c", b"[1]"),
+        map,
+        object,
+        nameless.clone(),
+        nameless,
+        large("f", 2),
+    ];
+    rabbit.client().send(&queue, messages);
+    site.ok("check");
+    assert_eq!(rabbit.messages(&queue), 9, "check takes nothing");
+    let _node = site.serve();
+    let records = site.taken(8);
+    let first = &records[0]["payload"];
+    assert_eq!(
+        (first["body"].to_string(), &first["properties"]),
+        (r#"{"amount":10.50}"#.into(), &json!({ "region": "north", "urgent": true }))
+    );
+    assert_eq!([&records[0]["key"], &first["message_id"], &first["correlation_id"]], ["G1", "a", "9"]);
+    let bodies = Vec::from_iter(records[1..7].iter().map(|record| record["payload"]["body"].clone()));
+    assert_eq!(json!(bodies), json!(["same id", [1], { "n": 5, "rate": 1.5 }, null, "twice", "twice"]));
+    assert_eq!(
+        (&records[4]["cause"], &records[4]["payload"]["raw"]),
+        (&json!("delivery-unreadable"), &json!({ "base64": "rO0=" }))
+    );
+    assert_eq!(
+        (&records[7]["cause"], records[7]["payload"]["body"].as_str().unwrap().len()),
+        (&json!("delivery-too-large"), 2 << 20)
+    );
+    wait_until("the acknowledgements", || rabbit.messages(&queue) == 0);
+}
+
+#[test]
+fn what_the_broker_lacks_is_named() {
+    let (site, Some(rabbit)) = (Site::sqlite(), Rabbit::shared()) else { return };
+    configure(&site, rabbit.port, &listener("queue = '/queues/missing'"));
+    assert_has(site.fails(1, "check"), &["queue /queues/missing is refused"]);
+    configure(&site, rabbit.port, &listener(&format!("queue = '{}', selector = 'n > 1'", rabbit.queue("classic"))));
+    assert_has(site.fails(1, "check"), &["does not support selectors"]);
+}
+
+#[test]
+fn a_handler_sends_a_persistent_message_with_the_same_id_at_every_attempt() {
+    let (site, Some(rabbit)) = (Site::sqlite(), Rabbit::shared()) else { return };
+    let (queue, proxy) = (rabbit.queue("classic"), Proxy::to("127.0.0.1", rabbit.port));
+    let handler = |to: &str| {
+        format!(
+            "max_attempts = 1\nhandler = {{ jms = {{ broker = 'esb', queue = '{to}', properties = '{{ n: n }}' }}, json = '{{ twice: n * 2 }}' }}"
+        )
+    };
+    configure(
+        &site,
+        proxy.port,
+        &format!("[queues.out]\n{}\n[queues.lost]\n{}", handler(&queue), handler("/exchanges/amq.direct/nobody")),
+    );
+    let id = site.json(r#"queue add out {"n":4} --key k"#)["id"].as_str().unwrap().to_owned();
+    const TRANSFER: &[u8] = b"\x00\x53\x14";
+    proxy.be(Mood::DeafAfter(TRANSFER));
+    site.drain();
+    assert_eq!(site.outcomes(), ["Error - Retry limit exceeded jms-unreachable 1"], "it was sent, and not accepted");
+    proxy.be(Mood::Helpful);
+    site.ok(["record", "retry", &id]);
+    site.ok(r#"queue add lost {"n":1}"#);
+    site.drain();
+    assert_eq!(site.outcomes(), ["Completed - 2", "Error - Retry limit exceeded jms-rejected 1"]);
+    let message_id = site.json(["record", "show", &id])["result"]["message_id"].as_str().unwrap().to_owned();
+    assert!(message_id.ends_with(&format!("-{id}")));
+    rabbit.client().receive(&queue, 1, |message| {
+        let head = message.properties.unwrap();
+        assert_eq!((head.message_id, head.group_id), (Some(message_id.clone().into()), Some("k".into())));
+        assert_eq!(message.body, Body::Value(AmqpValue(r#"{"twice":8}"#.into())));
+        assert!(
+            message.header.unwrap().durable && message.application_properties.unwrap().get("n") == Some(&4_i64.into())
+        );
+    });
+}
