@@ -128,6 +128,10 @@ pub fn raw(bytes: &[u8]) -> Value {
         .map_or_else(|_| json!({ "base64": BASE64_STANDARD.encode(bytes) }), |text| json!({ "text": text }))
 }
 
+pub fn from_hex(text: &str) -> Option<Vec<u8>> {
+    (0..text.len()).step_by(2).map(|at| u8::from_str_radix(text.get(at..at + 2)?, 16).ok()).collect()
+}
+
 pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
     let add =
         |digest: Sha256, part: T| digest.chain_update((part.as_ref().len() as u64).to_be_bytes()).chain_update(part);

@@ -15,7 +15,7 @@ use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::source::{FETCH_BYTES, Fetched, Manner, Parcel, Session, Source, Taken, digest, raw, unreadable};
+use super::source::{FETCH_BYTES, Fetched, Manner, Parcel, Session, Source, Taken, digest, from_hex, raw, unreadable};
 use crate::{
     config::{Mark, OutboxConfig},
     engine::{BATCH, Work},
@@ -82,6 +82,8 @@ impl Outbox {
             Dialect::Sqlite => ("''", "", "IN (SELECT value FROM json_each($1))"),
         };
         let (row, most) = (row_as_json(&columns, db.dialect()), self.at_once.load(Relaxed));
+        // SQLite lets text hold any bytes, and one such row must not hold up the rest.
+        let row = if db.dialect() == Dialect::Sqlite { format!("hex({row})") } else { row };
         let select = format!(
             "SELECT CAST(selected.{id} AS TEXT), {birth}, {row} FROM {rows} ORDER BY selected.{id} LIMIT {most} {locking}"
         );
@@ -177,13 +179,17 @@ impl Session for Taking {
             .at_once
             .store((FETCH_BYTES * rows.len() / bytes).min(outbox.at_once.load(Relaxed) * 4).clamp(1, BATCH), Relaxed);
         let parcel = |(_, birth, row): (_, String, String)| {
-            let (payload, failure) = match serde_json::from_str::<Value>(&row) {
+            let row = from_hex(&row).unwrap_or_else(|| row.into_bytes());
+            let (payload, failure) = match serde_json::from_slice::<Value>(&row) {
                 Ok(payload) => (payload, None),
-                Err(error) => {
-                    (raw(row.as_bytes()), Some(unreadable(format!("the row cannot be made a payload: {error}"))))
-                }
+                Err(error) => (raw(&row), Some(unreadable(format!("the row cannot be made a payload: {error}")))),
             };
-            Parcel { identity: (!*is_own).then(|| digest([birth, row])), payloads: vec![payload], key: None, failure }
+            Parcel {
+                identity: (!*is_own).then(|| digest([birth.into_bytes(), row])),
+                payloads: vec![payload],
+                key: None,
+                failure,
+            }
         };
         Ok(Fetched { parcels: rows.into_iter().map(parcel).collect(), are_fleeting: true, ..Fetched::default() })
     }

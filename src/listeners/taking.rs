@@ -107,7 +107,7 @@ impl Taker {
         }
         let committed = async {
             let mut tx = work.take_tx().await?;
-            let taken = self.queue(&mut tx, parcels).await?;
+            let (taken, queued) = self.queue(&mut tx, parcels).await?;
             for taken in &taken {
                 let why = match taken {
                     Taken::NotNow(_) if self.manner != Manner::Answers => return Ok(None),
@@ -122,23 +122,25 @@ impl Taker {
             }
             session.confirm().await?;
             tx.commit().await?;
-            anyhow::Ok(Some(taken))
+            anyhow::Ok(Some((taken, queued)))
         };
-        match committed.await {
-            Ok(Some(taken)) => session.acknowledge(taken).await?,
+        let queued = match committed.await {
+            Ok(Some((taken, queued))) => session.acknowledge(taken).await.map(|()| queued)?,
             Ok(None) => return Ok(Took { is_halted: true, ..Took::default() }),
             Err(error) if self.manner == Manner::Answers => return turn_away(session, count).await.and(Err(error)),
             Err(error) => return Err(error),
-        }
+        };
         if !identities.is_empty() {
             let mut tx = self.db.write().await?;
             deliveries::forget(&mut tx, &self.name, &identities).await?;
             tx.commit().await?;
         }
-        Ok(Took { is_busy: count > 0, fault, ..Took::default() })
+        // More may wait behind repeats, but a sender who is refused may go on for ever.
+        Ok(Took { is_busy: queued > 0 || self.manner != Manner::Answers, fault, ..Took::default() })
     }
 
-    async fn queue(&self, tx: &mut Txn, parcels: Vec<Parcel>) -> Result<Vec<Taken>> {
+    /// Also gives the number of new records.
+    async fn queue(&self, tx: &mut Txn, parcels: Vec<Parcel>) -> Result<(Vec<Taken>, usize)> {
         books::lock(tx, &self.name).await?;
         // A stop holds from the moment that its command returns.
         if let (status @ (Activity::Stopped | Activity::OffHours), _) = self.activity(&Stops::read(tx).await?) {
@@ -147,7 +149,7 @@ impl Taker {
             } else {
                 "this listener is in its off hours"
             };
-            return Ok(parcels.iter().map(|_| Taken::NotNow(why.into())).collect());
+            return Ok((parcels.iter().map(|_| Taken::NotNow(why.into())).collect(), 0));
         }
         let queue = self.settings.queue.clone().context("the listener has no queue")?;
         let known =
@@ -178,10 +180,9 @@ impl Taker {
         deliveries::remember(tx, &self.name, firsts.into_iter().map(|(identity, at)| (identity, &new[at])).collect())
             .await?;
         books::count(tx, &self.name, ids.len()).await?;
-        Ok(plans
-            .into_iter()
-            .map(|(plan, content)| plan.map_or_else(|taken| taken, |at| again(&new[at], &content)))
-            .collect())
+        let taken =
+            plans.into_iter().map(|(plan, content)| plan.map_or_else(|taken| taken, |at| again(&new[at], &content)));
+        Ok((taken.collect(), ids.len()))
     }
 
     /// A sender who waits is refused. Any other's delivery is kept, as a failed record.

@@ -24,7 +24,7 @@ use tokio::{
 
 use crate::{
     config::HookConfig,
-    listeners::source::{Parcel, TOO_LARGE, Taken, digest},
+    listeners::source::{Parcel, TOO_LARGE, Taken, digest, from_hex},
     model::{RecordId, storable},
     outside::filled,
 };
@@ -82,8 +82,7 @@ fn has_token(headers: &HeaderMap, token: &str) -> bool {
 /// In hex or base64, with or without `sha256=` before it.
 fn is_signature(given: &str, secret: &str, body: &[u8]) -> bool {
     let given = given.trim().trim_start_matches("sha256=");
-    let hex = || (0..given.len()).step_by(2).map(|at| u8::from_str_radix(given.get(at..at + 2)?, 16).ok()).collect();
-    let given: Option<Vec<u8>> = if given.len() == 64 { hex() } else { BASE64_STANDARD.decode(given).ok() };
+    let given: Option<Vec<u8>> = if given.len() == 64 { from_hex(given) } else { BASE64_STANDARD.decode(given).ok() };
     given.zip(signed(secret, body)).is_some_and(|(given, wanted)| wanted.verify_slice(&given).is_ok())
 }
 

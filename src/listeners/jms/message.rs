@@ -2,10 +2,11 @@
 
 use fe2o3_amqp::types::{
     messaging::{Body, Message, MessageId},
-    primitives::{LazyValue, Value as Amqp},
+    primitives::Value as Amqp,
 };
 use serde_json::{Map, Value, json};
 
+use super::encoded::{Encoded, decode};
 use crate::{
     engine::Failure,
     listeners::source::{Parcel, digest, raw, too_large, unreadable},
@@ -35,19 +36,16 @@ pub fn undecodable(error: &serde_amqp::Error) -> Read {
     }
 }
 
-pub fn read(message: Message<Body<LazyValue>>) -> Read {
+pub fn read(message: Message<Body<Encoded>>) -> Read {
     let head = message.properties.unwrap_or_default();
     let parts: Vec<&[u8]> = match &message.body {
-        Body::Value(value) => vec![value.0.as_slice()],
+        Body::Value(value) => vec![value.0.0.as_slice()],
         Body::Data(parts) => parts.iter().map(|part| part.0.as_slice()).collect(),
-        Body::Sequence(lists) => lists.iter().flat_map(|list| &list.0).map(LazyValue::as_slice).collect(),
+        Body::Sequence(lists) => lists.iter().flat_map(|list| &list.0).map(|item| item.0.as_slice()).collect(),
         Body::Empty => Vec::new(),
     };
     let (bytes, is_object) =
         (parts.concat(), head.content_type.as_ref().is_some_and(|kind| kind.as_str() == JAVA_OBJECT));
-    let decoded = |part: &[u8]| {
-        serde_amqp::from_slice::<Amqp>(part).map_err(|error| format!("its body cannot be decoded: {error}"))
-    };
     let (mut kept, is_whole) = (bytes.as_slice(), bytes.len() <= MOST_KEPT);
     let inner;
     let body = match &message.body {
@@ -56,7 +54,7 @@ pub fn read(message: Message<Body<LazyValue>>) -> Read {
             Err(too_large("it is over 16 MiB, and was rejected; see the broker's dead-letter queue"))
         }
         _ if is_object => Err(unreadable("it is a Java object, which batchq never decodes; send text or a map")),
-        Body::Value(_) => match decoded(&bytes).map_err(unreadable) {
+        Body::Value(_) => match decode(&bytes).map_err(unreadable) {
             Ok(Amqp::String(text)) => Ok(parsed(&text)),
             Ok(Amqp::Binary(binary)) => {
                 inner = binary;
@@ -66,7 +64,7 @@ pub fn read(message: Message<Body<LazyValue>>) -> Read {
             other => other.map(json),
         },
         Body::Sequence(_) => {
-            parts.iter().map(|part| decoded(part).map(json)).collect::<Result<_, _>>().map_err(unreadable)
+            parts.iter().map(|part| decode(part).map(json)).collect::<Result<_, _>>().map_err(unreadable)
         }
         Body::Data(_) => text(&bytes),
         Body::Empty => Ok(Value::Null),

@@ -1,5 +1,6 @@
 //! The `jms` listener: a broker's queue, or a durable subscription to one of its topics.
 
+mod encoded;
 mod message;
 
 use anyhow::{Result, anyhow};

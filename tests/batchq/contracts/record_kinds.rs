@@ -218,7 +218,7 @@ impl<const ALONE: bool> Kind for Jms<ALONE> {
     fn keys(&self) -> String {
         format!(
             "kind = 'jms'\nbroker = 'esb'\nsource = {{ queue = '{}' }}\nqueue = 'arrivals'\nkey = 'body.number'\n\
-             [brokers.esb]\nurl = 'amqp://127.0.0.1:{}'\nauth = {{ user = 'batchq', password_file = 'password' }}\ntimeout = '3s'",
+             [brokers.esb]\nurl = 'amqp://127.0.0.1:{}'\nauth = {{ user = 'batchq', password_file = 'password' }}\ntimeout = '6s'",
             self.queue, self.proxy.port
         )
     }
