@@ -19,6 +19,13 @@ pub enum DatabaseUrl {
 }
 
 impl DatabaseUrl {
+    /// One file can have several paths.
+    pub fn is(&self, other: &Self) -> bool {
+        self == other
+            || matches!((self, other), (Self::Sqlite(one), Self::Sqlite(other))
+                if one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other)))
+    }
+
     pub(super) fn anchor(&mut self, folder: &Path) {
         match self {
             Self::Sqlite(path) => *path = folder.join(&*path),

@@ -1,7 +1,9 @@
 //! A batch run's last stage: its shelved rows go to their destinations. Tables come first, so that whoever hears of
 //! a row from a file, a queue or a case finds it there.
 
-use anyhow::{Result, ensure};
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::{
@@ -32,6 +34,20 @@ impl Run<'_> {
             if matches!(outlet, Outlet::Queue { .. } | Outlet::Case(_)) {
                 self.send(at, outlet).await?;
             }
+        }
+        Ok(())
+    }
+
+    /// A name that cannot be made must not come to light only after the tables have been loaded.
+    pub fn require_file_names(&self, plan: &Plan) -> Result<()> {
+        let (context, mut paths) = (self.context(plan)?, HashSet::new());
+        for (title, outlet) in &plan.outlets {
+            let Outlet::File(target) = outlet else { continue };
+            let path = Draft::path(self.library.config(), target, context.in_zone(plan.root().zone), None);
+            ensure!(
+                paths.insert(path.with_context(|| title.clone())?),
+                "{title}: another destination has this name too"
+            );
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    collections::HashSet,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -75,8 +76,12 @@ impl Library {
         let Some(text) = &flow.select else {
             bail!("flow {name} has no select, so its rows must come from a manifest, a queue or --one");
         };
-        Select::new(&self.database(flow.access_group.as_deref()).await?.db, text, None, &flow.parameters, parameters)
-            .await
+        let db = self.database(flow.access_group.as_deref()).await?.db;
+        let (select, mut seen) = (Select::new(&db, text, None, &flow.parameters, parameters).await?, HashSet::new());
+        match select.columns().iter().find(|name| !seen.insert(name.to_lowercase())) {
+            Some(name) => bail!("the select has two columns called {name}; give one another name with AS"),
+            None => Ok(select),
+        }
     }
 
     /// Reads each `NAME=VALUE`. Some may be missing.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     memos::{self, Memo},
     plan::{Next, Part, Plan},
-    row::{Added, Context, Item, Row, Sight},
+    row::{Added, Context, Item, Row, Sight, rejected},
     steps::{Name, Step, admit::admit},
     to::Out,
 };
@@ -51,7 +51,10 @@ pub fn sample<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<Value> {
 }
 
 /// Windows are counted in the work's transaction, which is committed before any call.
-pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, rows: Vec<Row>) -> Result<Passed> {
+pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec<Row>) -> Result<Passed> {
+    if context.is_live() {
+        plan.respell(&mut rows);
+    }
     let recalled = match context.origins.is_empty() || !plan.has_effects() {
         true => HashMap::new(),
         false => memos::recall(work.db(), context.shelf, &context.origins).await?,
@@ -69,8 +72,12 @@ pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, rows: Vec<Row
         has_memos: !recalled.is_empty() || plan.has_calls(),
     };
     let mut pass = Pass { plan, work, context, recalled, untried: Vec::new(), passed };
-    let mut waiting = vec![Vec::new(); plan.parts.len()];
+    let mut waiting = vec![Vec::<Item>::new(); plan.parts.len()];
     waiting[0] = rows.into_iter().enumerate().map(|(at, fields)| Item { at, fields }).collect();
+    for name in plan.parameters_read().filter(|name| !context.parameters.contains_key(*name)) {
+        let why = format!("the flow needs its parameter {name}; give it with --set {name}=…, or as a field of the row");
+        waiting[0].retain(|item| item.fields.contains_key(name) || pass.reject(item, rejected(&why)));
+    }
     for (number, part) in plan.parts.iter().enumerate() {
         let (mut items, sight) = (std::mem::take(&mut waiting[number]), context.in_zone(part.zone));
         items.retain_mut(|item| {

@@ -2,11 +2,11 @@
 
 use std::{ops::Range, path::PathBuf, sync::Arc};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     library::Library,
-    row::SURROUNDINGS,
+    row::{Row, SURROUNDINGS, loosely},
     steps::{Kind, Name, Step},
     to::{Outlet, Table},
 };
@@ -79,6 +79,9 @@ impl Plan {
                     TargetKind::Case(name) => Outlet::Case(name),
                     TargetKind::File(file) => Outlet::File(file),
                 };
+                if let Some(why) = plan.outlets.iter().find_map(|(_, other)| outlet.clash(other)) {
+                    bail!("{place}{target}: {why}");
+                }
                 to.push((target.when.clone(), Next::Outlet(plan.outlets.len())));
                 plan.outlets.push((format!("{place}{target}"), outlet));
             }
@@ -132,11 +135,7 @@ impl Plan {
     pub fn require_of(needs: &[Need], source: &str, columns: &[String]) -> Result<()> {
         let lacking = needs.iter().find(|(name, _)| !columns.iter().any(|column| name.is(column)));
         lacking.map_or(Ok(()), |(name, reader)| {
-            anyhow::bail!(
-                "{source} has no column `{}`, which `{reader}` reads; it has {}",
-                name.text,
-                columns.join(", ")
-            )
+            bail!("{source} has no column `{}`, which `{reader}` reads; it has {}", name.text, columns.join(", "))
         })
     }
 
@@ -172,6 +171,30 @@ impl Plan {
             needs.extend(own(names.into_iter().map(|name| Name::loose(name)).collect(), by));
         }
         needs
+    }
+
+    /// The flow's parameters that a step or a destination reads.
+    pub fn parameters_read(&self) -> impl Iterator<Item = &String> {
+        let whens = self.parts.iter().flat_map(|part| &part.to).filter_map(|(when, _)| when.as_ref());
+        let read: Vec<_> = (self.steps.iter().flat_map(|step| step.reads.clone()))
+            .chain(Name::all_in(whens))
+            .chain(self.outlets.iter().flat_map(|(_, outlet)| outlet.needs()))
+            .collect();
+        self.root().config.parameters.iter().filter(move |own| read.iter().any(|name| name.text == **own))
+    }
+
+    /// Gives the fields that it reads their names as the flow spells them, as a file's columns get.
+    pub fn respell(&self, rows: &mut [Row]) {
+        let names =
+            Vec::from_iter(self.needs().into_iter().filter(|(name, _)| !name.is_loose).map(|(name, _)| name.text));
+        for row in rows {
+            for name in &names {
+                if let Some(own) = loosely(row, name).map(|(own, _)| own).filter(|own| !names.contains(own)).cloned() {
+                    let named = |(field, value)| (if field == own { name.clone() } else { field }, value);
+                    *row = std::mem::take(row).into_iter().map(named).collect();
+                }
+            }
+        }
     }
 
     /// Every field that it names, once, so that a file's columns can be spelt as the flow spells them.

@@ -97,6 +97,7 @@ impl Run<'_> {
             self.take_up(&plan).await?;
         } else {
             let reader = self.start(&plan).await?;
+            self.require_file_names(&plan)?;
             if plan.has_calls() { self.shelve(reader).await? } else { self.stream(&plan, reader).await? }
         }
         if self.case.progress.stage == FlowStage::Steps {

@@ -20,6 +20,9 @@ use crate::{
 const TURN: Duration = Duration::from_millis(200);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(30);
+/// A source whose sessions end sooner than this, so many times in a row, is failing.
+const STEADY: Duration = Duration::from_secs(3);
+const MOST_DROPS: u32 = 3;
 
 pub struct Intake {
     pub name: String,
@@ -34,6 +37,8 @@ struct Watch {
     session: Option<Box<dyn Session>>,
     /// After a failure: when that was, and how long to leave the source alone.
     rest: Option<(Instant, Duration)>,
+    opened: Option<Instant>,
+    drops: u32,
 }
 
 #[async_trait]
@@ -103,7 +108,13 @@ impl Intake {
             return Ok(DutyState::Idle);
         }
         let was_open = watch.session.is_some();
+        if !was_open {
+            watch.opened = Some(Instant::now());
+        } else if watch.opened.is_some_and(|opened| opened.elapsed() >= STEADY) {
+            watch.drops = 0;
+        }
         let (is_busy, error) = match self.turn(watch).await {
+            Ok(took) if watch.drops >= MOST_DROPS => (took.is_busy, took.fault.or(shown.clone())),
             Ok(took) => {
                 watch.rest = None;
                 (took.is_busy, took.fault)
@@ -113,7 +124,8 @@ impl Intake {
                 (false, Some(format!("{error:#}")))
             }
             // A connection that has lain idle may simply have been closed. The next turn shows whether there is trouble.
-            Err(error) if was_open => {
+            Err(error) if was_open && watch.drops < MOST_DROPS => {
+                watch.drops += 1;
                 tracing::info!("{}: {}; connecting again", self.name(), storable(&format!("{error:#}")));
                 watch.session = None;
                 return Ok(DutyState::Busy);

@@ -86,7 +86,7 @@ impl AccessGroups {
     /// `None` where the group works in batchq's own database.
     pub fn other_url(&self, group: Option<&str>) -> Result<Option<&DatabaseUrl>> {
         let url = group.map(|name| self.group(name)).transpose()?.and_then(|group| group.database.as_ref());
-        Ok(url.filter(|url| **url != self.config.database))
+        Ok(url.filter(|url| !url.is(&self.config.database)))
     }
 
     /// Connects on first use. A failure is never an outage of our own database, so the error is no `StoreError`.

@@ -11,6 +11,11 @@ impl Choices {
         Self(choices.map(Into::into).collect())
     }
 
+    /// Each as it is, even the word `any`.
+    pub fn exactly(choices: Vec<String>) -> Self {
+        Self(choices)
+    }
+
     pub fn all(&self) -> &[String] {
         &self.0
     }

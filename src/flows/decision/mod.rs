@@ -22,6 +22,8 @@ use crate::{
 
 const MOST_RULES: usize = 100_000;
 const NOTES: [&str; 6] = ["note", "notes", "comment", "description", "rule", "#"];
+/// What a spreadsheet saves for a cell that it took for a formula.
+const FORMULA_ERRORS: [&str; 6] = ["#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"];
 
 pub struct DecisionTable {
     pub tested: Vec<String>,
@@ -55,6 +57,10 @@ impl DecisionTable {
         let holds: Vec<_> = given.iter().map(holds).collect();
         let rule = |row: &Row| {
             let blame = |header: &str, why| row.error(format!("{header} `{}` {why}", excerpt(cell(row, header).text)));
+            let is_broken = |(header, _): &&Heading| FORMULA_ERRORS.contains(&cell(row, header).text);
+            if let Some((header, _)) = tested.iter().chain(&given).find(is_broken) {
+                return Err(blame(header, "is a spreadsheet's error; type the cell again, as text".into()));
+            }
             let tests =
                 tested.iter().map(|(header, _)| Test::read(cell(row, header)).map_err(|why| blame(header, why)));
             let mut rule = Rule { line: row.line(), tests: tests.collect::<Result<_, _>>()?, results: Vec::new() };

@@ -44,10 +44,13 @@ impl Holds {
     }
 }
 
-/// Each `$1` to `$9` in the text, as its place and its number.
+/// Each `$1` to `$9` in the text, as its place and its number. `$10` and `$2.50` are money.
 fn groups(text: &str) -> impl Iterator<Item = (usize, usize)> {
-    let digit = |(at, _)| Some((at, text[at + 1..].chars().next()?.to_digit(10)? as usize));
-    text.match_indices('$').filter_map(digit)
+    text.match_indices('$').filter_map(|(at, _)| match text.as_bytes()[at + 1..] {
+        [_, b'0'..=b'9', ..] | [_, b'.' | b',', b'0'..=b'9', ..] => None,
+        [digit @ b'1'..=b'9', ..] => Some((at, usize::from(digit - b'0'))),
+        _ => None,
+    })
 }
 
 impl Then {

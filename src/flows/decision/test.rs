@@ -20,6 +20,7 @@ pub enum Test {
     Any,
     Empty,
     Not(Box<Test>),
+    EmptyOr(Box<Test>),
     /// With the choices as numbers, or why they are not.
     OneOf(Choices, Result<Vec<Decimal>, String>),
     Contains(Choices),
@@ -33,13 +34,20 @@ pub struct Fact<'a> {
     pub value: &'a Value,
     written: Written<'a>,
     lower: OnceCell<String>,
+    date: OnceCell<Option<String>>,
     number: OnceCell<Result<Decimal, &'static str>>,
 }
 
 impl<'a> Fact<'a> {
     pub fn new(value: &'a Value, written: Option<Written<'a>>) -> Self {
         let other = Written::number(value.as_bool().map_or("", |truth| if truth { "true" } else { "false" }));
-        Self { value, written: written.unwrap_or(other), lower: OnceCell::new(), number: OnceCell::new() }
+        Self {
+            value,
+            written: written.unwrap_or(other),
+            lower: OnceCell::new(),
+            date: OnceCell::new(),
+            number: OnceCell::new(),
+        }
     }
 
     pub fn text(&self) -> &'a str {
@@ -47,12 +55,27 @@ impl<'a> Fact<'a> {
     }
 
     fn lower(&self) -> &str {
-        self.lower.get_or_init(|| self.text().trim().to_lowercase())
+        self.lower.get_or_init(|| lower(self.text()))
+    }
+
+    /// As a cell's dates are kept.
+    fn date(&self) -> Option<&str> {
+        self.date.get_or_init(|| date(self.written).ok().flatten().map(|date| date.to_string())).as_deref()
     }
 
     fn number(&self) -> Result<Decimal, &'static str> {
         *self.number.get_or_init(|| number(self.written))
     }
+}
+
+/// A line break or a no-break space between two words is a space.
+fn lower(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ").to_lowercase()
+}
+
+fn alternatives(cell: &str) -> Result<Vec<&str>, &'static str> {
+    let all = Vec::from_iter(cell.split('|').map(str::trim).filter(|one| !one.is_empty()));
+    if all.is_empty() { Err("names no value") } else { Ok(all) }
 }
 
 pub fn number(value: Written) -> Result<Decimal, &'static str> {
@@ -89,29 +112,34 @@ impl Test {
         Ok(match cell.to_lowercase().as_str() {
             "" | "any" | "-" | "*" => Self::Any,
             "empty" => Self::Empty,
-            _ if let Some(rest) = after(cell, &["is ", "==", "="]) => Self::one_of(rest, spelling)?,
+            _ if let Some(rest) = after(cell, &["is ", "==", "="]).filter(|_| after(cell, &["=>", "=<"]).is_none()) => {
+                Self::one_of(alternatives(rest)?, spelling)?
+            }
             _ if let Some(rest) = after(cell, &["contains "]) => {
-                let words: Vec<_> =
-                    rest.split('|').map(|word| after(word.trim(), &["contains "]).unwrap_or(word)).collect();
-                Self::Contains(Choices::read(&words.join("|")))
+                let words = alternatives(rest)?.into_iter().map(|word| after(word, &["contains "]).unwrap_or(word));
+                Self::Contains(Choices::exactly(words.map(lower).collect()))
             }
             _ if let Some(pattern) = after(cell, &["matches "]) => {
                 let pattern = RegexBuilder::new(pattern).case_insensitive(true).build();
                 let last_line = |error: regex::Error| error.to_string().lines().last().unwrap_or_default().to_owned();
                 Self::Matches(pattern.map_err(|error| format!("is not a pattern ({})", last_line(error)))?)
             }
+            _ if cell.contains("...") && ends(cell).is_some() => return Err("has three dots; a range is 10..20".into()),
             _ if let Some(ends) = ends(cell) => Self::range(ends, spelling)?,
-            _ => Self::one_of(cell, spelling)?,
+            _ => {
+                match alternatives(cell)?.into_iter().partition::<Vec<_>, _>(|one| one.eq_ignore_ascii_case("empty")) {
+                    (_, rest) if rest.iter().any(|one| one.eq_ignore_ascii_case("any")) => Self::Any,
+                    (empty, rest) if empty.is_empty() => Self::one_of(rest, spelling)?,
+                    (_, rest) if rest.is_empty() => Self::Empty,
+                    (_, rest) => Self::EmptyOr(Self::one_of(rest, spelling)?.into()),
+                }
+            }
         })
     }
 
-    fn one_of(cell: &str, spelling: Spelling) -> Result<Self, String> {
-        let written = |text| Written { text, spelling };
-        let choices = cell
-            .split('|')
-            .map(str::trim)
-            .map(|text| Ok(date(written(text))?.map_or(text.into(), |date| date.to_string())));
-        let choices = Choices::read(&choices.collect::<Result<Vec<String>, &str>>()?.join("|"));
+    fn one_of(choices: Vec<&str>, spelling: Spelling) -> Result<Self, String> {
+        let read = |text| Ok(date(Written { text, spelling })?.map_or_else(|| lower(text), |date| date.to_string()));
+        let choices = Choices::exactly(choices.into_iter().map(read).collect::<Result<_, &str>>()?);
         let as_number = |text: &String| number(Written { text, spelling }).map_err(|why| format!("`{text}` {why}"));
         let numbers = choices.all().iter().map(as_number).collect();
         Ok(Self::OneOf(choices, numbers))
@@ -149,6 +177,7 @@ impl Test {
             (Self::Any, _) => true,
             (Self::Not(test), _) => !test.holds(fact)?,
             (_, Value::Array(_) | Value::Object(_)) => return Err("is not one value, so it cannot be tested".into()),
+            (Self::EmptyOr(test), _) => Self::Empty.holds(fact)? || test.holds(fact)?,
             (Self::Empty, _) => fact.text().trim().is_empty(),
             _ if fact.text().trim().is_empty() => false,
             (Self::OneOf(_, Ok(numbers)), Value::Number(_)) => numbers.contains(&fact.number()?),
@@ -160,7 +189,9 @@ impl Test {
             (Self::OneOf(choices, _), Value::Bool(truth)) => {
                 choices.all().iter().any(|choice| Written::number(choice).boolean() == Ok(*truth))
             }
-            (Self::OneOf(choices, _), _) => choices.names(fact.lower()),
+            (Self::OneOf(choices, _), _) => {
+                choices.names(fact.lower()) || fact.date().is_some_and(|date| choices.is(date))
+            }
             (Self::Contains(words), _) => words.is_in(fact.lower()),
             (Self::Matches(pattern), _) => pattern.is_match(fact.text()),
             (Self::Numbers(range), _) => range.contains(&fact.number()?),
@@ -173,8 +204,8 @@ impl Test {
 fn ends(cell: &str) -> Option<[Bound<&str>; 2]> {
     use Bound::*;
     let beyond = |signs: &[&str]| after(cell, signs);
-    let compared = (beyond(&[">=", "≥"]).map(|end| [Included(end), Unbounded]))
-        .or(beyond(&["<=", "≤"]).map(|end| [Unbounded, Included(end)]))
+    let compared = (beyond(&[">=", "=>", "≥"]).map(|end| [Included(end), Unbounded]))
+        .or(beyond(&["<=", "=<", "≤"]).map(|end| [Unbounded, Included(end)]))
         .or(beyond(&[">"]).map(|end| [Excluded(end), Unbounded]))
         .or(beyond(&["<"]).map(|end| [Unbounded, Excluded(end)]));
     compared.or_else(|| {

@@ -122,7 +122,13 @@ impl Window {
         let (WindowStep { by, time, sum, .. }, mut key) = (&self.config, Sha256::new_with_prefix(&self.name));
         for part in by {
             let value = sight.value(part, item)?;
-            let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into());
+            let text = match &value {
+                Value::String(text) => text.trim().into(),
+                Value::Number(number) if let Ok(exact) = Decimal::from_str_exact(number.as_str()) => {
+                    exact.normalize().to_string()
+                }
+                other => other.to_string(),
+            };
             if value.is_null() || text.is_empty() {
                 return Err(rejected(format!("{part} has no value, and the window needs one")));
             }

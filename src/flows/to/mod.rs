@@ -47,6 +47,24 @@ impl Outlet {
         if let Self::Table(table) = self { Some(table) } else { None }
     }
 
+    /// Why one flow cannot have both.
+    pub fn clash(&self, other: &Self) -> Option<&'static str> {
+        match (self, other) {
+            (Self::File(one), Self::File(other)) if one.name.as_str() == other.name.as_str() => {
+                Some("another destination writes this file too, and one would replace the other; join their `when`s")
+            }
+            (Self::Table(one), Self::Table(other))
+                if (&one.url, &one.schema.table) == (&other.url, &other.schema.table)
+                    && one.operation != other.operation =>
+            {
+                Some(
+                    "one flow cannot both delete from a table and write to it, as the rows would lose their order; use a call",
+                )
+            }
+            _ => None,
+        }
+    }
+
     /// The fields that it cannot do without.
     pub fn needs(&self) -> Vec<Name> {
         match self {

@@ -1,8 +1,12 @@
 //! An e-mail as a payload.
 
-use std::path::Path;
+use std::{borrow::Cow, path::Path, sync::LazyLock};
 
-use mail_parser::{Address, Message, MessageParser, MimeHeaders};
+use mail_parser::{
+    Address, Encoding, Message, MessageParser, MessagePart, MimeHeaders, PartType,
+    decoders::{base64::base64_decode, html::html_to_text, quoted_printable::quoted_printable_decode},
+};
+use regex::{Regex, bytes};
 use serde_json::{Value, json};
 
 use super::attachments::{self, File};
@@ -12,12 +16,24 @@ use crate::listeners::source::{Parcel, digest, raw, too_large, unreadable};
 const MOST_TEXT: usize = 128 << 10;
 const MOST_ATTACHMENTS: usize = 1000;
 
+/// The library nests a message in a message without a limit, and would overflow the stack.
+#[expect(clippy::expect_used, reason = "the pattern is fixed")]
+static NESTING: LazyLock<bytes::Regex> = LazyLock::new(|| {
+    bytes::Regex::new(r"(?i-u)\b(rfc822|message\W+global|multipart\W+digest)\b").expect("a sound pattern")
+});
+/// The library would join the words on either side of these.
+#[expect(clippy::expect_used, reason = "the pattern is fixed")]
+static BLOCK: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)(</(div|li|tr|h[1-6]|blockquote)\b)|<(div|li|p|t[dhr]|h[1-6r])\b").expect("a sound pattern")
+});
+
 /// With `oversize`, the bytes are only its header. The files are those to be saved in `folder`.
 pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&Path>) -> (Parcel, Vec<File>) {
     let has_head = |mail: &Message| {
         mail.from().is_some() || mail.subject().is_some() || mail.message_id().is_some() || mail.to().is_some()
     };
-    let mail = MessageParser::default().parse(bytes).filter(has_head);
+    let (parser, is_nested) = (MessageParser::default(), NESTING.find_iter(bytes).nth(MOST_ATTACHMENTS).is_some());
+    let mail = if is_nested { parser.parse_headers(bytes) } else { parser.parse(bytes) }.filter(has_head);
     // Two messages without an id can be alike, byte for byte.
     let moment = if mail.as_ref().is_some_and(|mail| mail.message_id().is_some()) { "" } else { arrived };
     let identity = digest([bytes, moment.as_bytes(), &oversize.unwrap_or(0).to_be_bytes()]);
@@ -30,26 +46,49 @@ pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&
             payload["raw"] = raw(&bytes[..bytes.len().min(MOST_TEXT)]);
             Some(unreadable("it has no sender, recipient, subject or id, so it is not an e-mail"))
         }
-        (Some(mail), _) if mail.attachment_count() > MOST_ATTACHMENTS => {
+        (Some(mail), _) if is_nested || mail.attachment_count() > MOST_ATTACHMENTS => {
             Some(too_large(format!("it has over {MOST_ATTACHMENTS} attachments; it is still on the mail server")))
         }
         (Some(mail), _) => {
-            let text = Vec::from_iter((0..mail.text_body_count()).filter_map(|at| mail.body_text(at)))
-                .join("\n")
-                .replace("\r\n", "\n");
+            let text = Vec::from_iter(mail.text_bodies().filter_map(text)).join("\n").replace("\r\n", "\n");
             payload["text"] = text[..text.floor_char_boundary(MOST_TEXT)].into();
             payload["text_is_cut"] = (text.len() > MOST_TEXT).into();
             let listed = mail.attachments().zip(1..).map(|(part, number)| {
                 let kind = part.content_type().map(|kind| format!("{}/{}", kind.ctype(), kind.subtype().unwrap_or_default()).to_lowercase());
                 let path = folder.map(|folder| folder.join(attachments::safe_name(part.attachment_name(), &identity, number)));
-                files.extend(path.clone().map(|path| File { path, bytes: part.contents().into() }));
-                json!({ "name": part.attachment_name(), "path": path.map(|path| path.display().to_string()), "size": part.contents().len(), "type": kind })
+                let contents = as_sent(part, bytes).unwrap_or_else(|| part.contents().into());
+                let size = contents.len();
+                files.extend(path.clone().map(|path| File { path, bytes: contents }));
+                json!({ "name": part.attachment_name(), "path": path.map(|path| path.display().to_string()), "size": size, "type": kind })
             });
             payload["attachments"] = listed.collect();
             None
         }
     };
     (Parcel { identity: Some(identity), payloads: vec![payload], key: None, failure }, files)
+}
+
+fn text<'a>(part: &'a MessagePart) -> Option<Cow<'a, str>> {
+    match &part.body {
+        PartType::Text(text) => Some(text.as_ref().into()),
+        PartType::Html(html) => {
+            let apart =
+                |tag: &regex::Captures| format!("{}{}", if tag.get(1).is_some() { "<br>" } else { " " }, &tag[0]);
+            let text = html_to_text(&BLOCK.replace_all(html, apart));
+            Some(Vec::from_iter(text.split('\n').map(str::trim)).join("\n").into())
+        }
+        _ => None,
+    }
+}
+
+/// The library turns a text file into UTF-8, which spoils its checksum, and its letters if its label is wrong.
+fn as_sent(part: &MessagePart, message: &[u8]) -> Option<Vec<u8>> {
+    let sent = message.get(part.offset_body as usize..part.offset_end as usize).filter(|_| part.is_text())?;
+    match part.encoding {
+        Encoding::Base64 => base64_decode(sent),
+        Encoding::QuotedPrintable => quoted_printable_decode(sent),
+        Encoding::None => Some(sent.into()),
+    }
 }
 
 fn head(mail: &Message) -> Value {
@@ -81,4 +120,43 @@ fn head(mail: &Message) -> Value {
         "auto_reply": is_automatic && !bounce,
         "bounce": bounce,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mail(rest: &str) -> (Parcel, Vec<File>) {
+        read(format!("Subject: s\r\n{rest}").as_bytes(), "", None, Some(Path::new("files")))
+    }
+
+    #[test]
+    fn cells_and_blocks_of_html_stay_apart() {
+        let html = "<table><tr><td>4111111111111111</td><td>12</td></tr></table><div>one</div><div>t<b>w</b>o</div>";
+        let (parcel, _) = mail(&format!("Content-Type: text/html\r\n\r\n{html}"));
+        assert_eq!(parcel.payloads[0]["text"], "4111111111111111 12\none\ntwo\n");
+    }
+
+    #[test]
+    fn a_text_attachment_keeps_its_bytes() {
+        for (encoding, sent, wanted) in [
+            ("base64", "R2Vi/GhyDQo=", &b"Geb\xfchr\r\n"[..]),
+            ("quoted-printable", "Geb=FC=\r\nhr\r\nx", b"Geb\xfchr\r\nx"),
+            ("8bit", "Gebühr\r\n", "Gebühr\r\n".as_bytes()),
+        ] {
+            let (_, files) = mail(&format!(
+                "Content-Type: multipart/mixed; boundary=b\r\n\r\n--b\r\nContent-Type: text/csv; charset=iso-8859-1\r\n\
+                 Content-Disposition: attachment\r\nContent-Transfer-Encoding: {encoding}\r\n\r\n{sent}\r\n--b--\r\n"
+            ));
+            assert_eq!(files[0].bytes, wanted, "{encoding}");
+        }
+    }
+
+    #[test]
+    fn messages_nested_without_end_become_a_failed_record() {
+        let nested = |depth| mail(&"Content-Type: message/rfc822\r\n\r\n".repeat(depth)).0;
+        assert!(nested(MOST_ATTACHMENTS).failure.is_none());
+        let parcel = nested(150_000);
+        assert!(parcel.failure.is_some() && parcel.payloads[0]["subject"] == "s");
+    }
 }

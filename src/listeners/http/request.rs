@@ -34,14 +34,13 @@ const MOST_ITEMS: usize = 10_000;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The bytes of all the bodies that this process holds.
-static ROOM: Semaphore = Semaphore::const_new(16 * MOST_BYTES);
-
 pub struct Door {
     pub config: HookConfig,
     folder: PathBuf,
     posted: mpsc::Sender<Posted>,
     refusals: Mutex<Option<(i64, String)>>,
+    /// For the bytes of the bodies that it holds. Each has its own, so that an open one cannot starve another.
+    room: Semaphore,
 }
 
 pub struct Posted {
@@ -86,7 +85,7 @@ fn is_signature(given: &str, secret: &str, body: &[u8]) -> bool {
     given.zip(signed(secret, body)).is_some_and(|(given, wanted)| wanted.verify_slice(&given).is_ok())
 }
 
-async fn read(mut body: Incoming) -> Result<(Vec<u8>, Vec<SemaphorePermit<'static>>), Answer> {
+async fn read(mut body: Incoming, free: &Semaphore) -> Result<(Vec<u8>, Vec<SemaphorePermit<'_>>), Answer> {
     let too_large = || refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("a request may have {} MiB", MOST_BYTES >> 20));
     let (mut bytes, mut room) = (Vec::new(), Vec::<SemaphorePermit>::new());
     if body.size_hint().lower() > MOST_BYTES as u64 {
@@ -100,7 +99,7 @@ async fn read(mut body: Incoming) -> Result<(Vec<u8>, Vec<SemaphorePermit<'stati
         if bytes.len() + data.len() > MOST_BYTES {
             return Err(too_large());
         }
-        let more = ROOM.try_acquire_many(data.len() as u32).map_err(|_| not_now("too much is arriving at once"))?;
+        let more = free.try_acquire_many(data.len() as u32).map_err(|_| not_now("too much is arriving at once"))?;
         match room.first_mut() {
             Some(room) => room.merge(more),
             None => room.push(more),
@@ -130,7 +129,7 @@ fn payloads(body: &[u8]) -> Result<(Vec<Value>, bool), Answer> {
 
 impl Door {
     pub fn new(config: HookConfig, folder: PathBuf, posted: mpsc::Sender<Posted>) -> Self {
-        Self { config, folder, posted, refusals: Mutex::default() }
+        Self { config, folder, posted, refusals: Mutex::default(), room: Semaphore::new(16 * MOST_BYTES) }
     }
 
     pub fn is_open(&self) -> bool {
@@ -183,7 +182,7 @@ impl Door {
     async fn admit(
         &self,
         request: Request<Incoming>,
-    ) -> Result<(Parcel, bool, usize, Vec<SemaphorePermit<'static>>), Answer> {
+    ) -> Result<(Parcel, bool, usize, Vec<SemaphorePermit<'_>>), Answer> {
         let (head, body) = request.into_parts();
         let [token, secret] =
             secrets(&self.config, &self.folder).map_err(|_| not_now("this listener cannot read its secret"))?;
@@ -200,7 +199,7 @@ impl Door {
                 format!("the body did not arrive in {} seconds", BODY_TIMEOUT.as_secs()),
             )
         };
-        let (body, room) = timeout(BODY_TIMEOUT, read(body)).await.map_err(late)??;
+        let (body, room) = timeout(BODY_TIMEOUT, read(body, &self.room)).await.map_err(late)??;
         if let Some((hmac, secret)) = self.config.hmac.as_ref().zip(secret)
             && !head
                 .headers

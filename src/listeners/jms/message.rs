@@ -70,8 +70,10 @@ pub fn read(message: Message<Body<Encoded>>) -> Read {
         Body::Empty => Ok(Value::Null),
     };
     let own = message.application_properties.into_iter().flat_map(|properties| properties.0);
-    let (message_id, properties) =
-        (head.message_id.map(id), Map::from_iter(own.map(|(name, value)| (name, json(value.into())))));
+    let (message_id, properties) = (
+        head.message_id.map(id).filter(|id| !id.is_empty()),
+        Map::from_iter(own.map(|(name, value)| (name, json(value.into())))),
+    );
     // A careless sender may give two messages one id, so the body counts too.
     let identity = message_id.as_ref().map(|id| digest([id.as_bytes(), &bytes]));
     let mut payload = json!({
@@ -85,7 +87,9 @@ pub fn read(message: Message<Body<Encoded>>) -> Read {
         "sent_at": head.creation_time.map(|time| Time(time.milliseconds())),
     });
     let failure = body.map(|body| payload["body"] = body).inspect_err(|_| payload["raw"] = raw(kept)).err();
-    let key = head.group_id.or_else(|| payload["properties"]["JMSXGroupID"].as_str().map(Into::into));
+    let key = [&payload["group_id"], &payload["properties"]["JMSXGroupID"]]
+        .into_iter()
+        .find_map(|key| key.as_str().filter(|key| !key.is_empty()).map(Into::into));
     Read { parcel: Parcel { identity, payloads: vec![payload], key, failure }, bytes: bytes.len(), is_whole }
 }
 

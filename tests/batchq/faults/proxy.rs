@@ -85,7 +85,10 @@ async fn relay(
     tokio::select! {
         ended = copy(&mut client, &mut server, mood) => ended,
         mishap = mishaps.recv() => match mishap {
-            Ok(Mishap::Hang) => std::future::pending().await,
+            Ok(Mishap::Hang) => {
+                while let Ok(Mishap::Hang) = mishaps.recv().await {}
+                Ok(())
+            }
             _ => Ok(()),
         },
     }

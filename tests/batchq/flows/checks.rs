@@ -64,6 +64,15 @@ fn what_the_database_lacks_is_named(site: Site) {
         ("to = [{ table = 't', key = 'nope' }]", &["has no column `nope`"]),
         ("steps = [{ lookup = 'SELECT nope FROM t' }]", &["the lookup is refused", "nope"]),
         ("steps = [{ call = { command = ['no-such-program'] } }]", &["call command", "no-such-program"]),
+        ("to = [{ file = 'a.csv', when = 'id > 1' }, { file = 'a.csv' }]", &["writes this file too"]),
+        (
+            "to = [{ table = 't', key = 'id' }, { table = 't', key = 'id', operation = 'delete' }]",
+            &["lose their order"],
+        ),
+        (
+            "steps = [{ filter = 'true' }]\n[flows.AB]\nselect = 'SELECT id, fee AS id FROM t'\nto = [{ file = 'a.csv' }]",
+            &["two columns called id"],
+        ),
     ] {
         configure(flow);
         assert_has(site.fails(1, "check"), &[&["flow A"], words].concat());
@@ -73,4 +82,24 @@ fn what_the_database_lacks_is_named(site: Site) {
     );
     assert_has(site.ok("check"), &["warning: `set fees` gives fees, which no step reads", "2 steps and 1 destination"]);
     assert_has(site.ok("flow list"), &["A", "select", "table t"]);
+}
+
+#[test]
+fn a_single_row_is_matched_in_any_case_and_needs_the_parameters_that_are_read() {
+    let site = Site::sqlite();
+    site.configure("[flows.A]\nparameters = ['region', 'unread']\nsteps = [{ filter = 'country == region' }]");
+    assert_has(site.fails(1, r#"flow run A --one {"country":"GB"}"#), &["needs its parameter region"]);
+    assert_eq!(site.json(r#"flow run A --set region=GB --one {"COUNTRY":"GB"}"#)["country"], "GB");
+    assert_eq!(site.one("A", r#"{"country":"GB","region":"GB"}"#)["country"], "GB");
+}
+
+#[test]
+fn a_file_name_that_cannot_be_made_fails_the_run_before_a_table_is_loaded() {
+    let site = Site::sqlite();
+    site.database.sql("CREATE TABLE t (id BIGINT)");
+    site.configure("[flows.A]\nselect = 'SELECT 1 AS id'\nto = [{ table = 't' }, { file = '{{ record.id }}.csv' }]");
+    site.ok("flow run A");
+    site.drain();
+    super::failed(site.json("case show DF-1"), &["record.id"]);
+    assert_eq!(site.database.number("SELECT count(*) FROM t"), 0);
 }

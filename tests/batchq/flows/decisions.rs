@@ -27,8 +27,16 @@ fn each_kind_of_cell_holds_for_what_the_manual_says() {
         ("[10..20)", json!([10]), json!([20])),
         ("..5", json!([-9]), json!([6])),
         (">= 24 March 2026", json!(["2026-03-24", "2026-04-01T10:00:00Z"]), json!(["2026-03-23"])),
-        ("24/03/2026", json!(["2026-03-24"]), json!(["2026-03-25"])),
-        ("contains refund | money back", json!(["My MONEY back!"]), json!(["money"])),
+        ("24/03/2026", json!(["2026-03-24", "24.03.2026"]), json!(["2026-03-25"])),
+        ("=> 10", json!([10]), json!([9])),
+        ("empty | GB", json!([null, "gb"]), json!(["empty", "IE"])),
+        ("is any", json!(["Any"]), json!(["other"])),
+        ("contains any", json!(["many"]), json!(["few"])),
+        (
+            "contains refund | money back",
+            json!(["My MONEY back!", "money\r\n back", "money\u{a0}back"]),
+            json!(["money"]),
+        ),
         ("matches ^a\\d+$", json!(["A12"]), json!(["a1b"])),
         ("empty", json!([null, " "]), json!([0, "x"])),
         ("not GB | IE", json!(["FR", null]), json!(["ie"])),
@@ -65,6 +73,12 @@ fn the_manuals_analyser_finds_a_topic_and_a_case_number() {
 }
 
 #[test]
+fn money_is_no_group_of_a_pattern() {
+    let site = with_table("if x,then y\nmatches (a+),$1: $10 or $0.50 or $1.50\n");
+    assert_eq!(site.one("F", json!({ "x": "aa" }))["y"], "aa: $10 or $0.50 or $1.50");
+}
+
+#[test]
 fn a_table_as_a_spreadsheet_saves_it_gives_the_same_result() {
     let wanted = r#"{"card_type":"Gold","amount":1500,"rate":1.5,"code":"007","fee":15.00,"since":"2026-03-24"}"#;
     for table in [
@@ -84,6 +98,9 @@ fn a_bad_table_is_refused_by_its_line() {
         ("if x,then y\nmatches a,$1\n", &["line 2", "no such group"]),
         ("if x,then y\n1,{{ 1 + }}\n", &["line 2", "not an expression"]),
         ("if x,then y\n03/04/2026,a\n", &["line 2", "date_order"]),
+        ("if x,then y\n0...5,a\n", &["line 2", "three dots"]),
+        ("if x,then y\n|,a\n", &["line 2", "names no value"]),
+        ("if x,then y\n#NAME?,a\n", &["line 2", "a spreadsheet's error"]),
         ("iff x,then y\n1,a\n", &["`iff x` is none of"]),
         ("if x,if y\n1,a\n", &["no column `then FIELD`"]),
         ("if x,then y\n", &["rows under its header"]),

@@ -5,6 +5,14 @@ import org.apache.activemq.ActiveMQConnectionFactory;
 public class Client {
     public static void main(String[] args) throws Exception {
         Connection connection = new ActiveMQConnectionFactory(args[0]).createConnection(args[1], args[2]);
+        try {
+            run(connection, args);
+        } finally {
+            connection.close();
+        }
+    }
+
+    static void run(Connection connection, String[] args) throws Exception {
         connection.start();
         Session session = connection.createSession(false, Session.AUTO_ACKNOWLEDGE);
         Queue queue = session.createQueue(args[4]);
@@ -25,10 +33,9 @@ public class Client {
                 session.createProducer(queue).send(message);
             }
         } else {
-            TextMessage text = (TextMessage) session.createConsumer(queue).receive(60_000);
+            TextMessage text = (TextMessage) session.createConsumer(queue).receive(20_000);
             boolean persistent = text.getJMSDeliveryMode() == DeliveryMode.PERSISTENT;
             System.out.println(text.getText() + " " + text.getStringProperty("JMSXGroupID") + " " + persistent);
         }
-        connection.close();
     }
 }

@@ -72,7 +72,7 @@ fn a_durable_subscription_keeps_what_is_sent_however_we_are_away() {
     meanwhile(&|| site.drain());
     let node = site.serve();
     meanwhile(&|| drop(site.ok("check")));
-    node.kill();
+    node.stop();
     meanwhile(&|| site.drain());
     let node = site.serve();
     meanwhile(&|| ());
@@ -94,7 +94,7 @@ fn a_durable_subscription_keeps_what_is_sent_however_we_are_away() {
     let _standby = site.serve();
     meanwhile(&|| ());
     site.comes_right();
-    node.stop();
+    node.kill();
     meanwhile(&|| ());
 }
 
