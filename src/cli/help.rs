@@ -53,7 +53,7 @@ const EXAMPLES: &[&str] = &[
     "dispute act 1000000001 FilePreArb",
     "flow list",
     "flow run Offers --set day=2026-12-24 --dry-run",
-    r#"flow run Offers --one '{"id": 7, "balance": 2500}'"#,
+    r#"flow run Offers --one '{"id":7,"balance":2500}'"#,
     "job create fix-currency --off-hours 06:00-22:00 --auto-complete when-done --activate",
     "listener list",
     "listener stop customer-drop",

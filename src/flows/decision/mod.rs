@@ -21,7 +21,7 @@ use crate::{
 };
 
 const MOST_RULES: usize = 100_000;
-const NOTES: [&str; 6] = ["note", "notes", "comment", "description", "rule", "#"];
+const NOTES: [&str; 9] = ["note", "notes", "comment", "comments", "remark", "remarks", "description", "rule", "#"];
 /// What a spreadsheet saves for a cell that it took for a formula.
 const FORMULA_ERRORS: [&str; 6] = ["#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"];
 

@@ -30,7 +30,7 @@ impl Holds {
     /// `None` for a cell that says nothing of its column.
     pub fn of(cell: Written) -> Option<Self> {
         let text = cell.text;
-        let is_code = text.contains(char::is_alphabetic)
+        let is_code = text.replace("E+", "").replace("E-", "").contains(char::is_alphabetic)
             || text.starts_with('+')
             || (text.starts_with('0') && text[1..].starts_with(|c: char| c.is_ascii_digit()));
         Some(match number(cell) {

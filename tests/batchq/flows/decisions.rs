@@ -82,7 +82,7 @@ fn money_is_no_group_of_a_pattern() {
 fn a_table_as_a_spreadsheet_saves_it_gives_the_same_result() {
     let wanted = r#"{"card_type":"Gold","amount":1500,"rate":1.5,"code":"007","fee":15.00,"since":"2026-03-24"}"#;
     for table in [
-        "if card_type,if amount,then rate,then code,then fee,then since,note\ngold,> 1000.5,1.5,007,{{ amount * 0.01 }},2026-03-24,x\n,,2,12,0,,\n",
+        "if card_type,if amount,then rate,then code,then fee,then since,Remarks\ngold,> 1000.5,1.5,007,{{ amount * 0.01 }},2026-03-24,x\n,,2E+00,12,0,,\n",
         "\u{feff}Rates;;;;;\r\n\r\nIf Card Type;IF AMOUNT;Then Rate;THEN CODE;Then fee;then since\r\n GOLD ;>1.000,5;1,5;007;{{ amount * 0.01 }};24.03.2026\r\n;;;;;\r\n-;-;2;12;0;\r\n",
     ] {
         assert_eq!(with_table(table).one("F", json!({ "card_type": "Gold", "amount": 1500 })).to_string(), wanted);
