@@ -24,6 +24,7 @@ fn a_table_gets_the_same_values_in_a_run_and_from_records(site: Site) {
             r#"CREATE TABLE t (id BIGINT, "Is On" BOOLEAN, day DATE, note TEXT, kept TEXT DEFAULT 'kept', {own_types})"#
         ));
     }
+    site.database.sql("CREATE TABLE old (id BIGINT); INSERT INTO old VALUES (1), (2)");
     site.configure(&format!(
         r#"[access_groups.crm]
         database = '{}'
@@ -32,7 +33,7 @@ fn a_table_gets_the_same_values_in_a_run_and_from_records(site: Site) {
         select = "SELECT 1 AS id, 'first' AS note UNION ALL SELECT 2, 'gone' UNION ALL SELECT 1, 'it''s \\ last' UNION ALL SELECT 3, NULL"
         steps = [{{ set = {{ is_on = "id == 1", day = "'24 March 2026'", doc = "{{ a: id }}", tags = "['x,\"y', null]", at = "'2026-03-24 09:00'" }} }}]
         to = [
-          {{ table = "t", key = "id" }}, {{ table = "t", key = "id", operation = "delete", when = "note == 'gone'" }},
+          {{ table = "t", key = "id", when = "id != 2" }}, {{ table = "old", key = "id", operation = "delete", when = "note == 'gone'" }},
           {{ table = "t", key = "id", access_group = "crm", when = "id != 2" }},
         ]
         [queues.q]
@@ -52,6 +53,8 @@ fn a_table_gets_the_same_values_in_a_run_and_from_records(site: Site) {
                 "{mode}"
             );
         }
+        assert_eq!(site.database.column("SELECT id FROM old"), ["1"], "{mode}");
+        site.database.sql("INSERT INTO old VALUES (2)");
         [&site.database, &other].iter().for_each(|database| drop(database.sql("DELETE FROM t")));
     };
     completed(site.batch("F"));

@@ -82,6 +82,7 @@ fn retried_rows_keep_to_the_number_of_records(site: Site) {
     site.configure(&fix().replace(&format!("'{TOUCH}'"), &format!("['{TOUCH}', \"{count}\"]")));
     let case = site.create_job("fix --activate --records 4 --auto-complete when-done");
     site.drain();
+    assert_eq!(site.tracker(&case), [0, 0, 0, 30, 0], "{}", site.job(&case));
     site.database.sql("UPDATE accounts SET locked = 0");
     site.ok(["case", "retry", &case]);
     assert_eq!((site.tracker(&case), &site.job(&case)["remaining"]), ([4, 0, 0, 0, 0], &26.into()));
