@@ -121,12 +121,14 @@ impl Node {
             let queues: Vec<_> = crew.workers.borrow().iter().map(|worker| worker.spec.borrow().clone()).collect();
             let posts = crew.posts.clone();
             drop(crew);
-            let rest = idle::at_rest(&self.db, self.id(), &queues).await.ok().flatten();
+            let at_rest = async || idle::at_rest(&self.db, self.id(), &queues).await.ok().flatten();
+            let rest = at_rest().await;
             let mut quiet = rest.is_some();
             for post in posts {
                 quiet = quiet && post.run().await.is_some_and(|state| state != DutyState::Busy);
             }
-            if quiet && rest == last {
+            // A duty may have found nothing to do only because it had just queued records by itself.
+            if quiet && rest == last && rest == at_rest().await {
                 return;
             }
             last = rest.filter(|_| quiet);
