@@ -99,11 +99,7 @@ fn unused(plan: &Plan) -> Vec<String> {
         return Vec::new();
     }
     let columns = plan.tables().flat_map(|(_, table)| &table.schema.columns).map(|column| Name::loose(&column.name));
-    let read: Vec<_> = (plan.steps.iter().flat_map(|step| step.reads.clone()))
-        .chain(Name::all_in(plan.parts.iter().flat_map(|part| &part.to).filter_map(|(when, _)| when.as_ref())))
-        .chain(plan.outlets.iter().flat_map(|(_, outlet)| outlet.needs()))
-        .chain(columns)
-        .collect();
+    let read: Vec<_> = plan.reads().chain(columns).collect();
     let given = plan.steps.iter().flat_map(|step| step.gives.iter().map(move |name| (step, name)));
     let unused = given.filter(|(_, given)| !read.iter().any(|name| name.is(given)));
     unused

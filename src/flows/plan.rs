@@ -173,14 +173,17 @@ impl Plan {
         needs
     }
 
-    /// The flow's parameters that a step or a destination reads.
-    pub fn parameters_read(&self) -> impl Iterator<Item = &String> {
+    /// What any step or destination reads, wherever it comes from.
+    pub fn reads(&self) -> impl Iterator<Item = Name> {
         let whens = self.parts.iter().flat_map(|part| &part.to).filter_map(|(when, _)| when.as_ref());
-        let read: Vec<_> = (self.steps.iter().flat_map(|step| step.reads.clone()))
+        (self.steps.iter().flat_map(|step| step.reads.clone()))
             .chain(Name::all_in(whens))
             .chain(self.outlets.iter().flat_map(|(_, outlet)| outlet.needs()))
-            .collect();
-        self.root().config.parameters.iter().filter(move |own| read.iter().any(|name| name.text == **own))
+    }
+
+    /// The flow's parameters that a step or a destination reads.
+    pub fn parameters_read(&self) -> impl Iterator<Item = &String> {
+        self.root().config.parameters.iter().filter(|own| self.reads().any(|name| name.text == **own))
     }
 
     /// Gives the fields that it reads their names as the flow spells them, as a file's columns get.
