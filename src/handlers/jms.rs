@@ -65,7 +65,7 @@ impl Kind for Producer {
         all: &[Input<'_>],
     ) -> Result<Vec<Answer>> {
         let broker = Broker::named(setting.groups.config(), &self.config.broker)?;
-        let installation = self.installation.get_or_try_init(|| work.db().installation()).await?;
+        let installation = self.installation.get_or_try_init(|| work.db().installation_in_letters()).await?;
         // The same at every attempt, so that a receiver knows a message that is sent twice for one.
         let ids: Vec<_> = all.iter().map(|input| format!("ID:batchq-{installation}-{}", input.identity())).collect();
         let messages =

@@ -58,7 +58,12 @@ impl Kind for Letter {
         let (Written { to, subject, text }, config) = (self.write(setting, input)?, setting.groups.config());
         let smtp = config.smtp.as_ref().context("there is no [smtp]")?;
         // The same at every attempt, so that a letter which is sent twice is known for one.
-        let id = format!("<{}.{}@{}>", input.identity(), work.db().installation().await?, smtp.from.0.email.domain());
+        let id = format!(
+            "<{}.{}@{}>",
+            input.identity(),
+            work.db().installation_in_letters().await?,
+            smtp.from.0.email.domain()
+        );
         let mut message = Message::builder().from(smtp.from.0.clone()).subject(subject).message_id(Some(id.clone()));
         for to in to {
             message = message.to(mailbox(&to)?);

@@ -28,14 +28,17 @@ pub(super) async fn find(tx: &mut Tx, listener: &str, identities: Vec<&String>) 
     Ok(found.into_iter().map(entry).collect())
 }
 
-pub(super) async fn remember(tx: &mut Tx, listener: &str, mut new: Vec<(&String, &Remembered)>) -> Result<()> {
-    let now = tx.now();
+/// False if one of them has come before.
+pub(super) async fn remember(tx: &mut Tx, listener: &str, mut new: Vec<(&String, &Remembered)>) -> Result<bool> {
+    let (now, count) = (tx.now(), new.len());
     new.sort_unstable_by_key(|(identity, _)| *identity);
     let rows = rows!(new, |(identity, Remembered { content, records })| {
         identity: identity, listener: listener, content: content, first_record: records.first(),
         records: Json(Vec::from_iter(records.iter().map(|id| id.0))), at: now,
     });
-    tx.execute(rows.insert_into("bq_deliveries")).await.map(drop)
+    let mut insert = rows.insert_into("bq_deliveries");
+    insert.push(" ON CONFLICT DO NOTHING");
+    Ok(tx.execute(insert).await? == count)
 }
 
 pub(super) async fn forget(tx: &mut Tx, listener: &str, identities: &[String]) -> Result<()> {

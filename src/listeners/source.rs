@@ -56,6 +56,9 @@ pub trait Session: Send {
     /// transaction commits with the records.
     async fn fetch(&mut self, work: &mut Work) -> Result<Fetched>;
 
+    /// Runs while a fetch is being committed, and is then dropped. What it has got is part of the next fetch.
+    async fn read_ahead(&mut self) {}
+
     /// The last thing before the commit. It fails if someone else may have been given the deliveries meanwhile.
     async fn confirm(&mut self) -> Result<()> {
         Ok(())

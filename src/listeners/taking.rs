@@ -14,8 +14,8 @@ use super::{
 use crate::{
     config::{Common, Config},
     engine::{
-        CaseTypes, Destination, Failure, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Policy, Start, Txn, Work,
-        stops::Stops,
+        BATCH, CaseTypes, Destination, Failure, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Policy, Start, Txn,
+        Work, stops::Stops,
     },
     model::{Activity, Stop, Switch, Time, Zone, json_depth},
     outside::AccessGroups,
@@ -106,8 +106,7 @@ impl Taker {
             return Ok(Took { fault, ..Took::default() });
         }
         let committed = async {
-            let mut tx = work.take_tx().await?;
-            let (taken, queued) = self.queue(&mut tx, parcels).await?;
+            let (mut tx, taken, queued) = reading_ahead(session, self.begin(&mut work, &parcels)).await?;
             for taken in &taken {
                 let why = match taken {
                     Taken::NotNow(_) if self.manner != Manner::Answers => return Ok(None),
@@ -121,7 +120,7 @@ impl Taker {
                 books::count_refusals(&mut tx, &self.name, refused).await?;
             }
             session.confirm().await?;
-            tx.commit().await?;
+            reading_ahead(session, tx.commit()).await?;
             anyhow::Ok(Some((taken, queued)))
         };
         let queued = match committed.await {
@@ -139,8 +138,26 @@ impl Taker {
         Ok(Took { is_busy: queued > 0 || self.manner != Manner::Answers, fault, ..Took::default() })
     }
 
-    /// Also gives the number of new records.
-    async fn queue(&self, tx: &mut Txn, parcels: Vec<Parcel>) -> Result<(Vec<Taken>, usize)> {
+    /// Repeats are rare, so many deliveries are first taken for new. Also gives the number of new records.
+    async fn begin(&self, work: &mut Work, parcels: &[Parcel]) -> Result<(Txn, Vec<Taken>, usize)> {
+        if parcels.len() >= BATCH && !work.has_begun() {
+            let mut tx = work.take_tx().await?;
+            if let Some((taken, queued)) = self.queue(&mut tx, parcels, false).await? {
+                return Ok((tx, taken, queued));
+            }
+        }
+        let mut tx = work.take_tx().await?;
+        let (taken, queued) = self.queue(&mut tx, parcels, true).await?.context("a delivery was taken meanwhile")?;
+        Ok((tx, taken, queued))
+    }
+
+    /// `None` if it has queued a repeat, and must be rolled back.
+    async fn queue(
+        &self,
+        tx: &mut Txn,
+        parcels: &[Parcel],
+        looks_for_repeats: bool,
+    ) -> Result<Option<(Vec<Taken>, usize)>> {
         books::lock(tx, &self.name).await?;
         // A stop holds from the moment that its command returns.
         if let (status @ (Activity::Stopped | Activity::OffHours), _) = self.activity(&Stops::read(tx).await?) {
@@ -149,15 +166,14 @@ impl Taker {
             } else {
                 "this listener is in its off hours"
             };
-            return Ok((parcels.iter().map(|_| Taken::NotNow(why.into())).collect(), 0));
+            return Ok(Some((parcels.iter().map(|_| Taken::NotNow(why.into())).collect(), 0)));
         }
         let queue = self.settings.queue.clone().context("the listener has no queue")?;
-        let known =
-            deliveries::find(tx, &self.name, parcels.iter().filter_map(|parcel| parcel.identity.as_ref()).collect())
-                .await?;
+        let identities = parcels.iter().filter(|_| looks_for_repeats).filter_map(|parcel| parcel.identity.as_ref());
+        let known = deliveries::find(tx, &self.name, identities.collect()).await?;
         // For each new parcel its content and its place among the records, and for each parcel the new one that it is.
         let (mut records, mut new, mut firsts, mut plans) = (Vec::new(), Vec::new(), HashMap::new(), Vec::new());
-        for parcel in &parcels {
+        for parcel in parcels {
             let is_chosen = self.manner == Manner::Answers && parcel.identity.is_some();
             let content = is_chosen.then(|| digest(parcel.payloads.iter().map(Value::to_string)));
             let plan = match parcel.identity.as_ref().map(|identity| (known.get(identity), firsts.get(identity))) {
@@ -177,12 +193,14 @@ impl Taker {
         let ids = tx.enqueue(&Destination::messages(queue, &self.title()), records).await?;
         let new: Vec<_> =
             new.into_iter().map(|(content, place)| Remembered { content, records: ids[place].into() }).collect();
-        deliveries::remember(tx, &self.name, firsts.into_iter().map(|(identity, at)| (identity, &new[at])).collect())
-            .await?;
+        let firsts = firsts.into_iter().map(|(identity, at)| (identity, &new[at]));
+        if !deliveries::remember(tx, &self.name, firsts.collect()).await? {
+            return Ok(None);
+        }
         books::count(tx, &self.name, ids.len()).await?;
         let taken =
             plans.into_iter().map(|(plan, content)| plan.map_or_else(|taken| taken, |at| again(&new[at], &content)));
-        Ok((taken.collect(), ids.len()))
+        Ok(Some((taken.collect(), ids.len())))
     }
 
     /// A sender who waits is refused. Any other's delivery is kept, as a failed record.
@@ -248,6 +266,15 @@ impl Taker {
         }
         books::count(&mut tx, &self.name, opened).await?;
         Ok(tx.commit().await.map(|()| true)?)
+    }
+}
+
+async fn reading_ahead<T>(session: &mut dyn Session, work: impl Future<Output = T>) -> T {
+    let mut work = std::pin::pin!(work);
+    tokio::select! {
+        biased;
+        done = &mut work => done,
+        () = session.read_ahead() => work.await,
     }
 }
 

@@ -9,8 +9,8 @@ use tokio::sync::{OnceCell, Semaphore};
 use super::{Web, receipts::Receipts};
 use crate::{
     config::{AccessGroup, Config, DatabaseUrl},
-    engine::{Duty, DutyState},
-    store::{Db, Dialect},
+    engine::{Duty, DutyState, Failure},
+    store::{Db, Dialect, StoreError},
 };
 
 /// How many transactions users' statements may have open in one PostgreSQL database, from one node.
@@ -108,6 +108,14 @@ impl AccessGroups {
         };
         let database = connected.get_or_try_init(connect).await?;
         Ok(Database { db: database.db.in_zone(self.config.zone_of(group)), ..database.clone() })
+    }
+}
+
+impl Database {
+    /// A record is not to blame, and is charged no attempt, when it is batchq's own database that is away.
+    pub fn failure(&self, what: &str, error: &StoreError) -> Failure {
+        let failure = Failure::of_theirs(what, error);
+        if self.is_own && !error.is_the_statements() { failure.excused() } else { failure }
     }
 }
 

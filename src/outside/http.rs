@@ -16,8 +16,10 @@ use crate::{
 pub fn client_builder(address: &WebAddress, certificates: &Certificates) -> Result<ClientBuilder> {
     // It fails only where one is installed already.
     tls::provider().install_default().ok();
-    let builder =
-        Client::builder().redirect(redirect::Policy::none()).user_agent(concat!("batchq/", env!("CARGO_PKG_VERSION")));
+    let builder = Client::builder()
+        .http1_only()
+        .redirect(redirect::Policy::none())
+        .user_agent(concat!("batchq/", env!("CARGO_PKG_VERSION")));
     tls::configure(if address.is_loopback() { builder.no_proxy() } else { builder }, certificates, address)
 }
 

@@ -26,6 +26,12 @@ impl Db {
         self.read().await?.one(sql!("SELECT id FROM bq_identity")).await
     }
 
+    /// The same for a message's id. Its digits could pass for a card number, and be masked, so each becomes a letter.
+    pub async fn installation_in_letters(&self) -> Result<String> {
+        let letter = |digit: char| digit.to_digit(10).map_or(digit, |digit| char::from(b'a' + digit as u8));
+        Ok(self.installation().await?.chars().map(letter).collect())
+    }
+
     /// PostgreSQL's encoding, if it is not UTF-8.
     pub async fn other_encoding(&self) -> Result<Option<String>> {
         let select = sql!("SELECT nullif(current_setting('server_encoding'), 'UTF8')");

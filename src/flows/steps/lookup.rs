@@ -7,29 +7,29 @@ use serde_json::Value;
 
 use crate::{
     config::LookupStep,
-    engine::Failure,
     flows::{
         library::Library,
         row::{Fate, Item, Sight, rejected, without_match},
     },
-    store::{self, Db, Described, Parameters, Tx},
+    outside::Database,
+    store::{self, Described, Parameters, Tx},
 };
 
 const LONGEST: Duration = Duration::from_secs(300);
 
 pub struct Lookup {
     config: LookupStep,
-    db: Db,
+    database: Database,
     described: Described,
 }
 
 impl Lookup {
     pub async fn new(library: &Library, group: Option<&str>, config: LookupStep) -> Result<Self> {
-        let db = library.database(config.access_group.as_deref().or(group)).await?.db;
-        let described = db.describe(&config.select, Parameters::Own(config.params.len())).await;
-        let described = described.map_err(|error| Failure::of_theirs("the lookup is refused", &error))?;
+        let database = library.database(config.access_group.as_deref().or(group)).await?;
+        let described = database.db.describe(&config.select, Parameters::Own(config.params.len())).await;
+        let described = described.map_err(|error| database.failure("the lookup is refused", &error))?;
         ensure!(!described.columns.is_empty(), "the lookup gives no columns; to change rows, use a call");
-        Ok(Self { config, db, described })
+        Ok(Self { config, database, described })
     }
 
     pub fn columns(&self) -> &[String] {
@@ -55,7 +55,7 @@ impl Lookup {
                     Ok(Some(Value::Object(found))) => Ok(Some(found.into_iter().collect())),
                     Ok(_) => without_match(self.config.if_none, "the lookup found no row"),
                     Err(error) if error.is_the_values() => Err(rejected(format!("the lookup failed: {error}"))),
-                    Err(error) => return Err(Failure::of_theirs("the lookup failed", &error).into()),
+                    Err(error) => return Err(self.database.failure("the lookup failed", &error).into()),
                 },
             };
             fates.push(known.entry(asked).or_insert(fate).clone());
@@ -68,7 +68,7 @@ impl Lookup {
         let mut tx = match kept.take() {
             Some(tx) => tx,
             None => {
-                let mut tx = self.db.read().await?;
+                let mut tx = self.database.db.read().await?;
                 tx.limit_statements(limit).await?;
                 tx.expect_repeats();
                 tx

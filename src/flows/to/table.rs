@@ -36,8 +36,8 @@ impl Table {
         let (config, group) = (library.config(), target.access_group.as_deref().or(group));
         let database = library.database(group).await?;
         let schema = Schema::read_from(&database.db, &target.table).await;
-        let schema = schema
-            .map_err(|error| Failure::of_theirs(&format!("cannot read the table {}", target.table), &error))??;
+        let schema =
+            schema.map_err(|error| database.failure(&format!("cannot read the table {}", target.table), &error))??;
         let key = target.key.iter().map(|name| schema.find(name)).collect::<Result<_>>()?;
         let (url, zone) = (config.database_in(group).clone(), config.zone_of(group));
         Ok(Self { schema, key, operation: target.operation, database, url, zone })

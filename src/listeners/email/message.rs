@@ -3,7 +3,7 @@
 use std::{borrow::Cow, path::Path, sync::LazyLock};
 
 use mail_parser::{
-    Address, Encoding, Message, MessageParser, MessagePart, MimeHeaders, PartType,
+    Address, Encoding, HeaderName, Message, MessageParser, MessagePart, MimeHeaders, PartType,
     decoders::{base64::base64_decode, html::html_to_text, quoted_printable::quoted_printable_decode},
 };
 use regex::{Regex, bytes};
@@ -15,6 +15,8 @@ use crate::listeners::source::{Parcel, digest, raw, too_large, unreadable};
 /// What a payload keeps of a text. The mailbox has the rest.
 const MOST_TEXT: usize = 128 << 10;
 const MOST_ATTACHMENTS: usize = 1000;
+/// How many encoded messages the library opens, one inside another.
+const ENCODED_LEVELS: usize = 3;
 
 /// The library nests a message in a message without a limit, and would overflow the stack.
 #[expect(clippy::expect_used, reason = "the pattern is fixed")]
@@ -32,7 +34,7 @@ pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&
     let has_head = |mail: &Message| {
         mail.from().is_some() || mail.subject().is_some() || mail.message_id().is_some() || mail.to().is_some()
     };
-    let (parser, is_nested) = (MessageParser::default(), NESTING.find_iter(bytes).nth(MOST_ATTACHMENTS).is_some());
+    let (parser, is_nested) = (MessageParser::default(), is_nested(bytes, ENCODED_LEVELS));
     let mail = if is_nested { parser.parse_headers(bytes) } else { parser.parse(bytes) }.filter(has_head);
     // Two messages without an id can be alike, byte for byte.
     let moment = if mail.as_ref().is_some_and(|mail| mail.message_id().is_some()) { "" } else { arrived };
@@ -66,6 +68,33 @@ pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&
         }
     };
     (Parcel { identity: Some(identity), payloads: vec![payload], key: None, failure }, files)
+}
+
+fn is_nested(bytes: &[u8], levels: usize) -> bool {
+    let count = NESTING.find_iter(bytes).take(MOST_ATTACHMENTS + 1).count();
+    if count == 0 || count > MOST_ATTACHMENTS || levels == 0 {
+        return count > MOST_ATTACHMENTS;
+    }
+    // With that header left raw, the library decodes nothing, and so opens no encoded message.
+    let parser = MessageParser::new().with_mime_headers().header_raw(HeaderName::ContentTransferEncoding);
+    let outline = parser.parse(bytes);
+    let mut messages = Vec::from_iter(&outline);
+    while let Some(message) = messages.pop() {
+        for part in message.parts.iter().filter(|part| !part.is_multipart()) {
+            let sent = bytes.get(part.offset_body as usize..part.offset_end as usize).unwrap_or_default();
+            let decoded = match part.content_transfer_encoding().unwrap_or_default().to_lowercase() {
+                how if how.contains("base64") => base64_decode(sent),
+                how if how.contains("quoted-printable") => quoted_printable_decode(sent),
+                _ => None,
+            };
+            match decoded {
+                Some(decoded) if is_nested(&decoded, levels - 1) => return true,
+                Some(_) => {}
+                None => messages.extend(part.message()),
+            }
+        }
+    }
+    false
 }
 
 fn text<'a>(part: &'a MessagePart) -> Option<Cow<'a, str>> {
@@ -158,5 +187,15 @@ mod tests {
         assert!(nested(MOST_ATTACHMENTS).failure.is_none());
         let parcel = nested(150_000);
         assert!(parcel.failure.is_some() && parcel.payloads[0]["subject"] == "s");
+        let encoded = |inside: String| {
+            let inside = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, inside);
+            format!("Content-Type: message/rfc822\r\nContent-Transfer-Encoding: base64\r\n\r\n{inside}\r\n")
+        };
+        let hidden = |depth| encoded("Content-Type: message/rfc822\r\n\r\n".repeat(depth));
+        assert!(mail(&hidden(2)).0.failure.is_none());
+        let in_a_part = format!("Content-Type: multipart/mixed; boundary=b\r\n\r\n--b\r\n{}--b--", hidden(50_000));
+        for rest in [hidden(50_000), encoded(hidden(50_000)), in_a_part] {
+            assert!(mail(&rest).0.failure.is_some());
+        }
     }
 }

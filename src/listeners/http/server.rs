@@ -13,7 +13,7 @@ use http_body_util::Full;
 use hyper::{
     Request, Response, StatusCode,
     body::{Bytes, Incoming},
-    header::{ALLOW, CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE},
+    header::{ALLOW, CONNECTION, CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE},
     server::conn::http1,
     service::service_fn,
 };
@@ -165,7 +165,9 @@ impl Shared {
             StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "5")),
             _ => None,
         };
-        let headers = own.into_iter().chain([(CONTENT_TYPE, "application/json")]);
+        // The body of a refused request may not have been read, and the connection then ends.
+        let last = (status != StatusCode::ACCEPTED).then_some((CONNECTION, "close"));
+        let headers = own.into_iter().chain(last).chain([(CONTENT_TYPE, "application/json")]);
         response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
         *response.status_mut() = status;
         Ok(response)

@@ -3,7 +3,7 @@
 mod encoded;
 mod message;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use async_trait::async_trait;
 use fe2o3_amqp::{
     Receiver,
@@ -21,8 +21,10 @@ use crate::{
     },
 };
 
-/// The broker sends the next ones while these are committed.
-const CREDIT: u32 = 3 * BATCH as u32;
+/// The most that one transaction takes.
+const AT_ONCE: usize = 8 * BATCH;
+/// The broker may send this many before their size is known. After that, two fetches' worth.
+const FIRST_CREDIT: u32 = BATCH as u32;
 /// How long a fetch that has a message waits for another.
 const LINGER: Duration = Duration::from_millis(1);
 
@@ -38,6 +40,35 @@ struct Receiving {
     timeout: Duration,
     /// Each with whether its record holds all of it.
     unsettled: Vec<(DeliveryInfo, bool)>,
+    next: Received,
+    credit: u32,
+    ended: Option<RecvError>,
+}
+
+#[derive(Default)]
+struct Received {
+    messages: Vec<(DeliveryInfo, message::Read)>,
+    bytes: usize,
+}
+
+impl Receiving {
+    fn has_room(&self) -> bool {
+        self.next.messages.len() < AT_ONCE && self.next.bytes < FETCH_BYTES && self.ended.is_none()
+    }
+
+    /// It loses nothing if it is dropped.
+    async fn receive(&mut self) {
+        let (info, read) = match self.link.end.recv().await {
+            Ok(delivery) => {
+                let (info, message) = delivery.into_parts();
+                (info, message::read(message))
+            }
+            Err(RecvError::MessageDecode(error)) => (error.info, message::undecodable(&error.source)),
+            Err(error) => return self.ended = Some(error),
+        };
+        self.next.bytes += read.bytes;
+        self.next.messages.push((info, read));
+    }
 }
 
 impl Subscription {
@@ -66,12 +97,16 @@ impl Source for Subscription {
     }
 
     async fn open(&self) -> Result<Box<dyn Session>> {
-        let link = self.broker.receiver(&self.source, self.source.from.is_topic.then_some(&self.name), CREDIT).await?;
+        let link =
+            self.broker.receiver(&self.source, self.source.from.is_topic.then_some(&self.name), FIRST_CREDIT).await?;
         Ok(Box::new(Receiving {
             link,
             url: self.broker.config.url.clone(),
             timeout: self.broker.timeout(),
             unsettled: Vec::new(),
+            next: Received::default(),
+            credit: FIRST_CREDIT,
+            ended: None,
         }))
     }
 }
@@ -79,24 +114,29 @@ impl Source for Subscription {
 #[async_trait]
 impl Session for Receiving {
     async fn fetch(&mut self, _: &mut Work) -> Result<Fetched> {
-        let (mut parcels, mut bytes) = (Vec::new(), 0);
-        while parcels.len() < BATCH
-            && bytes < FETCH_BYTES
-            && let Ok(received) = timeout(if parcels.is_empty() { WAIT } else { LINGER }, self.link.end.recv()).await
+        while self.has_room()
+            && timeout(if self.next.messages.is_empty() { WAIT } else { LINGER }, self.receive()).await.is_ok()
         {
-            let (info, read) = match received {
-                Ok(delivery) => {
-                    let (info, message) = delivery.into_parts();
-                    (info, message::read(message))
-                }
-                Err(RecvError::MessageDecode(error)) => (error.info, message::undecodable(&error.source)),
-                Err(error) => return Err(anyhow!("{}: the connection has ended: {error}", self.url)),
-            };
-            bytes += read.bytes;
+        }
+        if let Some(error) = &self.ended {
+            bail!("{}: the connection has ended: {error}", self.url);
+        }
+        let (Received { messages, bytes }, mut parcels) = (std::mem::take(&mut self.next), Vec::new());
+        let credit = (FETCH_BYTES * messages.len() / bytes.max(1)).clamp(8, AT_ONCE).next_power_of_two() as u32 * 2;
+        if !messages.is_empty() && std::mem::replace(&mut self.credit, credit) != credit {
+            self.link.end.set_credit(credit).await.map_err(|error| anyhow!("{}: {error}", self.url))?;
+        }
+        for (info, read) in messages {
             self.unsettled.push((info, read.is_whole));
             parcels.push(read.parcel);
         }
         Ok(Fetched { parcels, ..Fetched::default() })
+    }
+
+    async fn read_ahead(&mut self) {
+        while self.has_room() {
+            self.receive().await;
+        }
     }
 
     /// One that its record does not hold is rejected, which sends it to the broker's dead-letter queue.

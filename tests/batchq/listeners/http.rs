@@ -99,6 +99,8 @@ fn an_array_is_all_or_nothing_and_each_refusal_says_why(site: Site) {
         400,
         "nested over 100 deep",
     );
+    let unread = hook.client.post(format!("http://{}/claims", hook.address)).body("{}").send().unwrap();
+    assert_eq!(unread.headers()["connection"], "close", "or its client would send the next request into a closing one");
     refused(hook.post("", "[]"), 400, "at least one");
     refused(hook.post_to("/other", &[], "{}"), 404, "path");
     refused(hook.post_to("/claims", &[], "{}"), 401, "bearer token");
@@ -111,7 +113,7 @@ fn an_array_is_all_or_nothing_and_each_refusal_says_why(site: Site) {
     let ids: Vec<_> = hook.site.taken(2).iter().map(|record| record["id"].clone()).collect();
     assert_eq!((&answer, &answer), (&(202, json!({ "ids": ids })), &hook.post("k", &both)));
     let listener = hook.site.json("listener list");
-    assert_eq!((&listener["received"], &listener["refused"]), (&json!(2), &json!(9)), "{listener}");
+    assert_eq!((&listener["received"], &listener["refused"]), (&json!(2), &json!(10)), "{listener}");
     assert!(!(hook.node.stderr() + &listener.to_string()).contains("open-sesam"));
 }
 
@@ -204,8 +206,9 @@ fn with_tls_a_client_needs_its_certificate() {
     let pem = || Some(authority.issue(365)).map(|(certificate, key)| certificate.pem() + &key.serialize_pem()).unwrap();
     site.write("own.pem", pem());
     site.write("ca.pem", authority.0.pem());
-    let hook =
-        Hook::start(site, |section| section + "tls = { cert = 'own.pem', key = 'own.pem', client_ca = 'ca.pem' }");
+    let hook = Hook::start(site, |section| {
+        section.replace("path =", "tls = { cert = 'own.pem', key = 'own.pem', client_ca = 'ca.pem' }\npath =")
+    });
     let post = |identity: Option<String>| {
         let builder =
             Client::builder().no_proxy().tls_certs_only([reqwest::Certificate::from_der(authority.0.der()).unwrap()]);

@@ -103,6 +103,8 @@ fn a_handler_sends_a_persistent_message_with_the_same_id_at_every_attempt() {
         proxy.port,
         &format!("[queues.out]\n{}\n[queues.lost]\n{}", handler(&queue), handler("/exchanges/amq.direct/nobody")),
     );
+    site.ok("queue list");
+    site.database.sql("UPDATE bq_identity SET id = '4111111111111111'");
     let id = site.json(r#"queue add out {"n":4} --key k"#)["id"].as_str().unwrap().to_owned();
     const TRANSFER: &[u8] = b"\x00\x53\x14";
     proxy.be(Mood::DeafAfter(TRANSFER));
@@ -114,7 +116,7 @@ fn a_handler_sends_a_persistent_message_with_the_same_id_at_every_attempt() {
     site.drain();
     assert_eq!(site.outcomes(), ["Completed - 2", "Error - Retry limit exceeded jms-rejected 1"]);
     let message_id = site.json(["record", "show", &id])["result"]["message_id"].as_str().unwrap().to_owned();
-    assert!(message_id.ends_with(&format!("-{id}")));
+    assert_eq!(message_id, format!("ID:batchq-ebbbbbbbbbbbbbbb-{id}"), "nothing in it passes for a card number");
     rabbit.client().receive(&queue, 1, |message| {
         let head = message.properties.unwrap();
         assert_eq!((head.message_id, head.group_id), (Some(message_id.clone().into()), Some("k".into())));
@@ -123,4 +125,38 @@ fn a_handler_sends_a_persistent_message_with_the_same_id_at_every_attempt() {
             message.header.unwrap().durable && message.application_properties.unwrap().get("n") == Some(&4_i64.into())
         );
     });
+}
+
+#[test]
+fn an_empty_id_or_group_is_none() {
+    let (site, Some(rabbit)) = (Site::sqlite(), Rabbit::shared()) else { return };
+    let (queue, mut message) = (rabbit.queue("classic"), text_message("", "twice"));
+    configure(&site, rabbit.port, &listener(&format!("queue = '{queue}'")));
+    message.properties.iter_mut().for_each(|head| head.group_id = Some(String::new()));
+    rabbit.client().send(&queue, [message.clone(), message]);
+    let _node = site.serve();
+    for record in site.taken(2) {
+        assert!(record["key"].is_null() && record["payload"]["message_id"].is_null(), "{record}");
+    }
+}
+
+#[test]
+fn a_broker_that_keeps_dropping_its_connection_needs_attention() {
+    let (site, Some(rabbit)) = (Site::sqlite(), Rabbit::shared()) else { return };
+    let (queue, proxy) = (rabbit.queue("classic"), Proxy::to("127.0.0.1", rabbit.port));
+    configure(&site, proxy.port, &listener(&format!("queue = '{queue}'")));
+    let node = site.serve();
+    // Each cut waits for a delivery, so that it never meets a connection which is being made.
+    let mut sent = 0;
+    wait_until("it to be reported", || {
+        sent += 1;
+        rabbit.client().send(&queue, [text_message(sent, "x")]);
+        wait_until("the delivery", || rabbit.messages(&queue) == 0);
+        std::thread::sleep(std::time::Duration::from_millis(900));
+        proxy.be(Mood::Helpful);
+        !site.json("listener list")["error"].is_null()
+    });
+    assert_has(node.stderr(), &["connecting again"]);
+    site.comes_right();
+    site.taken(sent);
 }
