@@ -165,3 +165,13 @@ CREATE TABLE bq_deliveries (
     PRIMARY KEY (listener, identity)
 );
 CREATE INDEX bq_deliveries_by_age ON bq_deliveries (at);
+
+-- A digest of each file that a case has taken, so that the same content is known when it comes again.
+CREATE TABLE bq_contents (
+    case_id TEXT NOT NULL REFERENCES bq_cases (id) ON DELETE CASCADE,
+    file TEXT NOT NULL,
+    listener TEXT NOT NULL,
+    digest TEXT NOT NULL
+);
+CREATE INDEX bq_contents_by_case ON bq_contents (case_id);
+CREATE INDEX bq_contents_by_digest ON bq_contents (listener, digest);

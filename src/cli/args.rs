@@ -112,6 +112,9 @@ pub enum Operation {
     /// List and run data flows
     #[command(subcommand)]
     Flow(FlowCommand),
+    /// See how a file would be read
+    #[command(subcommand)]
+    File(FileCommand),
     /// List, stop and reactivate listeners
     #[command(subcommand)]
     Listener(ListenerCommand),
@@ -299,6 +302,13 @@ pub enum CaseCommand {
         #[arg(long)]
         status: Option<Status>,
     },
+    /// Write an ingestion's rejected rows, whole, as files to mend and send again
+    Rejects {
+        id: CaseId,
+        /// The folder to write to
+        #[arg(long, value_name = "FOLDER", default_value = ".")]
+        to: PathBuf,
+    },
     /// Cancel a case that is not resolved
     Cancel { id: CaseId },
     /// Complete a Batch Job case that is stopped or pending completion
@@ -416,5 +426,21 @@ pub enum FlowCommand {
         /// Show a sample after each step; write and call nothing
         #[arg(long)]
         dry_run: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum FileCommand {
+    /// Show what is detected, the first rows and the rejects; load nothing. Exit 1 if the file would be refused
+    Try {
+        file: PathBuf,
+        /// Read it with this flow's settings, and try its rows on the flow
+        #[arg(long, value_name = "NAME")]
+        flow: Option<String>,
+        /// Decrypt and read it as this listener would
+        #[arg(long, value_name = "NAME")]
+        listener: Option<String>,
+        #[command(flatten)]
+        format: FileFormat,
     },
 }

@@ -56,6 +56,11 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
         Operation::Record(command) => cli.record(command).await,
         Operation::Dispute(command) => cli.dispute(command).await,
         Operation::Flow(command) => cli.flow(command).await,
+        Operation::File(FileCommand::Try { file, flow, listener, format }) => {
+            let trial = service.try_file(&file, listener.as_deref(), flow.as_deref(), &format).await?;
+            let printed = cli.out.either(&trial, trial.lines());
+            trial.error.map_or(printed, |error| Err(anyhow::Error::msg(error)))
+        }
         Operation::Job(JobCommand::Create { name, form, draft, activate, dry_run }) => {
             let start = if draft {
                 JobStart::Draft
@@ -272,6 +277,7 @@ impl Cli<'_> {
             CaseCommand::Activate { id } => Intent::Case(id, CaseAction::Activate),
             CaseCommand::Stop { id } => Intent::Case(id, CaseAction::Stop),
             CaseCommand::Reactivate { id } => Intent::Case(id, CaseAction::Reactivate),
+            CaseCommand::Rejects { id, to } => Intent::ExportRejects(id, to),
             CaseCommand::Cancel { id } => Intent::Case(id, CaseAction::Cancel),
             CaseCommand::Retry { id, status: None } => Intent::Case(id, CaseAction::Retry),
             CaseCommand::Retry { id, status } => Intent::Retry(

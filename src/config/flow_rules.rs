@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Config, FlowConfig, FlowStep, HandlerConfig, HandlerKind, Problem, StepKind, Target, TargetKind,
-    ingest::validate_encoding,
+    Config, FlowConfig, FlowStep, HandlerConfig, HandlerKind, Operation, Problem, StepKind, Target, TargetKind, format,
     require,
     validate::{MOST_THREADS, highest_parameter, validate_period},
 };
@@ -41,6 +40,15 @@ impl Config {
         Ok(flow)
     }
 
+    /// One that takes a row at a time.
+    pub(super) fn require_live_flow(&self, name: &str, keys: &[&str]) -> Result<(), Problem> {
+        let mut targets =
+            self.flows_from(self.require_flow(name, keys)?, None).into_iter().flat_map(|(flow, _)| flow.targets());
+        let replaces =
+            targets.any(|to| matches!(to.kind, TargetKind::Table(table) if table.operation == Operation::Replace));
+        require(!replaces, keys, format!("[flows.{name}] replaces a table's rows, so it needs all of them at once"))
+    }
+
     fn validate_data_flow(&self, name: &str, flow: &FlowConfig) -> Result<(), Problem> {
         let at = |key| ["flows", name, key];
         require(flow.staging || flow.is_plain(), &at("staging"), "is for a flow that only copies files into a table")?;
@@ -57,6 +65,7 @@ impl Config {
             TargetKind::Case(name) => self.require_case(name, &at("to")).map(drop),
             TargetKind::Flow(name) => self.require_flow(name, &at("to")).map(drop),
             TargetKind::File(file) => {
+                self.require_repository(file.repository.as_ref(), &at("to"))?;
                 let is_known = |name: &&String| {
                     ["run", "record", "parameters"].contains(&name.as_str()) || flow.parameters.contains(name)
                 };
@@ -150,15 +159,19 @@ impl Config {
     fn validate_flow(&self, name: &str, flow: &FlowConfig) -> Result<(), Problem> {
         let at = |key| ["flows", name, key];
         self.require_group(flow.access_group.as_ref(), &at("access_group"))?;
-        validate_encoding(flow.encoding.as_deref(), &at("encoding"))?;
+        format::validate(&flow.format, ["flows", name])?;
         let has_work = !flow.table.is_empty() || !flow.is_plain();
         require(has_work == flow.flows.is_empty(), &at("table"), "set one of table and flows, or else steps and to")?;
         self.validate_data_flow(name, flow)?;
-        require(
-            flow.table.is_empty() == flow.key.is_empty(),
-            &at("key"),
-            "a table needs a key, and a key needs a table",
-        )?;
+        let is_key_optional = matches!(flow.operation, Operation::Insert | Operation::Replace) && flow.key.is_empty();
+        let is_keyed = flow.table.is_empty() == flow.key.is_empty() || is_key_optional;
+        require(is_keyed, &at("key"), "a table needs a key, and a key needs a table")?;
+        require(flow.operation_column.is_none() || !flow.table.is_empty(), &at("operation_column"), "needs a table")?;
+        if let Some(Target { kind: TargetKind::Table(table), .. }) = flow.targets().first() {
+            table.validate().map_err(|why| Problem::at(&at("operation_column"), why))?;
+        }
+        let replaces = self.flows_of(flow).iter().any(|part| part.operation == Operation::Replace);
+        require(flow.staging || !replaces, &at("staging"), "replacing a table's rows needs staging")?;
         let targets: BTreeSet<_> = flow.columns.values().collect();
         require(targets.len() == flow.columns.len(), &at("columns"), "maps two columns to one")?;
         flow.flows.iter().enumerate().try_for_each(|(position, name)| {

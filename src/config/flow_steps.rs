@@ -22,7 +22,7 @@ pub enum StepKind {
     RejectIf { test: Expression, reason: Option<String> },
     Set(BTreeMap<String, Expression>),
     Lookup(LookupStep),
-    Decide { file: PathBuf, if_none: IfNone },
+    Decide { file: PathBuf, sheet: Option<String>, if_none: IfNone },
     Window(WindowStep),
     Call(CallStep),
 }
@@ -80,6 +80,7 @@ struct Written {
     lookup: Option<String>,
     params: Option<Vec<Expression>>,
     decide: Option<PathBuf>,
+    sheet: Option<String>,
     if_none: Option<IfNone>,
     window: Option<WindowStep>,
     call: Option<HandlerConfig>,
@@ -102,7 +103,11 @@ impl TryFrom<Written> for FlowStep {
                 let (params, if_none) = (all.params.take().unwrap_or_default(), all.if_none.take().unwrap_or_default());
                 StepKind::Lookup(LookupStep { select, params, if_none, access_group: all.access_group.take() })
             }),
-            all.decide.map(|file| StepKind::Decide { file, if_none: all.if_none.take().unwrap_or_default() }),
+            all.decide.map(|file| StepKind::Decide {
+                file,
+                sheet: all.sheet.take(),
+                if_none: all.if_none.take().unwrap_or_default(),
+            }),
             all.window.map(StepKind::Window),
             all.call.map(|handler| {
                 // What works in a database is quickest with many rows in one transaction, and then keeps their order.
@@ -123,6 +128,7 @@ impl TryFrom<Written> for FlowStep {
         let strays = [
             (all.reason.is_some(), "reason is for reject_if"),
             (all.params.is_some(), "params is for a lookup; a call's go inside its handler"),
+            (all.sheet.is_some(), "sheet is for decide"),
             (all.if_none.is_some(), "if_none is for lookup and decide"),
             (
                 all.r#as.is_some() || all.at_once.is_some() || all.timeout.is_some(),
@@ -166,7 +172,8 @@ impl fmt::Display for FlowStep {
             StepKind::Lookup(lookup) => {
                 write!(f, "lookup by {}", listed(lookup.params.iter().map(ToString::to_string).collect()))
             }
-            StepKind::Decide { file, .. } => write!(f, "decide {}", file.display()),
+            StepKind::Decide { file, sheet: None, .. } => write!(f, "decide {}", file.display()),
+            StepKind::Decide { file, sheet: Some(sheet), .. } => write!(f, "decide {}, sheet {sheet}", file.display()),
             StepKind::Window(window) => {
                 write!(
                     f,

@@ -4,7 +4,10 @@ use std::fmt;
 
 use serde::Deserialize;
 
-use super::lists::some_one_or_more;
+use super::{
+    EncryptConfig,
+    lists::{one_or_more, some_one_or_more},
+};
 use crate::{
     model::QueueName,
     rules::{Expression, Template},
@@ -32,7 +35,48 @@ pub struct TableTarget {
     /// Without one, every row is inserted.
     pub key: Vec<String>,
     pub operation: Operation,
+    pub operation_column: Option<OperationColumn>,
     pub access_group: Option<String>,
+}
+
+impl TableTarget {
+    pub(super) fn validate(&self) -> Result<(), &'static str> {
+        match (self.operation, self.key.is_empty(), &self.operation_column) {
+            (Operation::Delete, true, _) | (Operation::Upsert, true, Some(_)) => {
+                Err("deleting from a table needs a key")
+            }
+            (Operation::Upsert, _, Some(column)) if column.delete.is_empty() => {
+                Err("operation_column needs a value in delete")
+            }
+            (Operation::Upsert, ..) | (.., None) => Ok(()),
+            _ => Err("set operation or operation_column, not both"),
+        }
+    }
+}
+
+/// The column that says whether a row is upserted or deleted.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OperationColumn {
+    pub name: String,
+    #[serde(deserialize_with = "one_or_more")]
+    delete: Vec<String>,
+    /// Without any, every other value is one.
+    #[serde(default, deserialize_with = "one_or_more")]
+    upsert: Vec<String>,
+}
+
+impl OperationColumn {
+    pub fn is_delete(&self, value: &str) -> Result<bool, String> {
+        let (value, name) = (value.trim(), &self.name);
+        let is_among = |values: &[String]| values.iter().any(|listed| listed.eq_ignore_ascii_case(value));
+        match () {
+            () if is_among(&self.delete) => Ok(true),
+            () if is_among(&self.upsert) || (self.upsert.is_empty() && !value.is_empty()) => Ok(false),
+            () if value.is_empty() => Err(format!("{name} has no value, so the row is neither an upsert nor a delete")),
+            () => Err(format!("{name} is not one of {}", [&self.upsert[..], &self.delete].concat().join(", "))),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -41,6 +85,8 @@ pub enum Operation {
     #[default]
     Upsert,
     Delete,
+    Insert,
+    Replace,
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +95,8 @@ pub struct FileTarget {
     pub is_json: bool,
     /// Without any, all of a row's are written.
     pub fields: Vec<String>,
+    pub repository: Option<String>,
+    pub encrypt: Option<EncryptConfig>,
 }
 
 #[derive(Deserialize)]
@@ -59,12 +107,15 @@ struct Written {
     #[serde(default, deserialize_with = "some_one_or_more")]
     key: Option<Vec<String>>,
     operation: Option<Operation>,
+    operation_column: Option<OperationColumn>,
     access_group: Option<String>,
     queue: Option<QueueName>,
     case: Option<String>,
     flow: Option<String>,
     file: Option<Template>,
     fields: Option<Vec<String>>,
+    repository: Option<String>,
+    encrypt: Option<EncryptConfig>,
 }
 
 impl TryFrom<Written> for Target {
@@ -74,10 +125,10 @@ impl TryFrom<Written> for Target {
         let kind = match (all.table, all.queue, all.case, all.flow, all.file) {
             (Some(table), None, None, None, None) => {
                 let (key, operation) = (all.key.take().unwrap_or_default(), all.operation.take().unwrap_or_default());
-                if key.is_empty() && operation == Operation::Delete {
-                    return Err("deleting from a table needs a key".into());
-                }
-                TargetKind::Table(TableTarget { table, key, operation, access_group: all.access_group.take() })
+                let (operation_column, access_group) = (all.operation_column.take(), all.access_group.take());
+                let target = TableTarget { table, key, operation, operation_column, access_group };
+                target.validate()?;
+                TargetKind::Table(target)
             }
             (None, Some(name), None, None, None) => match all.key.take().as_deref() {
                 None => TargetKind::Queue { name, key: None },
@@ -87,18 +138,37 @@ impl TryFrom<Written> for Target {
             (None, None, Some(name), None, None) => TargetKind::Case(name),
             (None, None, None, Some(name), None) => TargetKind::Flow(name),
             (None, None, None, None, Some(name)) => {
-                let is_json = match name.as_str().rsplit('.').next().unwrap_or_default().to_lowercase().as_str() {
+                let (lower, encrypt) = (name.as_str().to_lowercase(), all.encrypt.take());
+                if encrypt.as_ref().is_some_and(|encrypt| encrypt.to.is_empty()) {
+                    return Err("encrypt needs a key in `to`".into());
+                }
+                let is_envelope = |end: &&str| encrypt.is_some() && matches!(*end, "pgp" | "gpg" | "asc");
+                let is_json = match lower.rsplit('.').find(|end| !is_envelope(end)).unwrap_or_default() {
                     "csv" => false,
                     "jsonl" | "ndjson" => true,
-                    _ => return Err("a file's name ends in .csv, or in .jsonl for JSON Lines".into()),
+                    _ => return Err("a file's name ends in .csv, or in .jsonl for JSON Lines; with encrypt, then in .pgp, .gpg or .asc".into()),
                 };
-                TargetKind::File(FileTarget { name, is_json, fields: all.fields.take().unwrap_or_default() })
+                TargetKind::File(FileTarget {
+                    name,
+                    is_json,
+                    fields: all.fields.take().unwrap_or_default(),
+                    repository: all.repository.take(),
+                    encrypt,
+                })
             }
             _ => return Err("a destination has one of table, queue, case, flow and file".into()),
         };
-        if all.key.is_some() || all.operation.is_some() || all.access_group.is_some() || all.fields.is_some() {
+        let is_for_a_table = all.operation.is_some() || all.operation_column.is_some() || all.access_group.is_some();
+        if all.key.is_some()
+            || is_for_a_table
+            || all.fields.is_some()
+            || all.repository.is_some()
+            || all.encrypt.is_some()
+        {
             return Err(
-                "key is for a table or a queue, operation and access_group for a table, and fields for a file".into()
+                "key is for a table or a queue, operation, operation_column and access_group for a table, and fields, \
+                        repository and encrypt for a file"
+                    .into(),
             );
         }
         Ok(Self { when: all.when, kind })
@@ -119,6 +189,9 @@ impl fmt::Display for Target {
             TargetKind::Queue { name, .. } => write!(f, "queue {name}"),
             TargetKind::Case(name) => write!(f, "case {name}"),
             TargetKind::Flow(name) => write!(f, "flow {name}"),
+            TargetKind::File(FileTarget { name, repository: Some(repository), .. }) => {
+                write!(f, "file {name} in {repository}")
+            }
             TargetKind::File(target) => write!(f, "file {}", target.name),
         }
     }

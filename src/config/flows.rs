@@ -3,9 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use toml::de::{DeTable, DeValue};
 
-use super::{Config, DatabaseUrl, FlowStep, Operation, Pattern, TableTarget, Target, TargetKind, lists::one_or_more};
-use crate::model::{DateOrder, DecimalMark, FileFormat};
+use super::{
+    Config, DatabaseUrl, FlowStep, Operation, OperationColumn, Pattern, TableTarget, Target, TargetKind, format,
+    lists::one_or_more,
+};
+use crate::model::FileFormat;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,6 +29,7 @@ pub struct FlowConfig {
     pub key: Vec<String>,
     #[serde(default)]
     pub operation: Operation,
+    pub operation_column: Option<OperationColumn>,
     /// Which of a manifest's files are this flow's.
     pub files: Option<Pattern>,
     /// From a file's column to the table's, where their names differ.
@@ -39,9 +44,8 @@ pub struct FlowConfig {
     /// The rows with one of these values in any of these columns are not.
     #[serde(default)]
     pub exclude: BTreeMap<String, Values>,
-    pub encoding: Option<String>,
-    pub date_order: Option<DateOrder>,
-    pub decimal_mark: Option<DecimalMark>,
+    #[serde(skip)]
+    pub format: FileFormat,
     /// The source of a run that no manifest starts.
     pub select: Option<String>,
     /// The names of the select's `$1`, `$2` and so on.
@@ -61,13 +65,18 @@ fn yes() -> bool {
     true
 }
 
-impl FlowConfig {
-    /// `encoding` is the listener's, which its own comes before.
-    pub fn format(&self, encoding: Option<&String>) -> FileFormat {
-        let encoding = self.encoding.as_ref().or(encoding).cloned();
-        FileFormat { encoding, date_order: self.date_order, decimal_mark: self.decimal_mark }
-    }
+pub(super) fn take_formats(document: &mut DeTable) -> Result<Vec<(String, FileFormat)>, toml::de::Error> {
+    let Some(DeValue::Table(flows)) = document.get_mut("flows").map(|flows| flows.get_mut()) else {
+        return Ok(Vec::new());
+    };
+    let formats = flows.iter_mut().filter_map(|(name, section)| match section.get_mut() {
+        DeValue::Table(section) => Some(format::take(section).map(|format| (name.to_string(), format))),
+        _ => None,
+    });
+    formats.collect()
+}
 
+impl FlowConfig {
     /// It only copies files into tables.
     pub fn is_plain(&self) -> bool {
         self.steps.is_empty() && self.to.is_empty() && self.types.is_empty()
@@ -79,6 +88,7 @@ impl FlowConfig {
             table: self.table.clone(),
             key: self.key.clone(),
             operation: self.operation,
+            operation_column: self.operation_column.clone(),
             access_group: None,
         };
         let own = (!self.table.is_empty()).then_some(Target { when: None, kind: TargetKind::Table(own) });
@@ -144,6 +154,17 @@ impl Config {
         } else {
             flow.flows.iter().filter_map(|name| self.flows.get(name)).collect()
         }
+    }
+
+    /// Which of them takes a file.
+    pub fn flow_for(&self, flow: &FlowConfig, file: &str) -> Result<usize, String> {
+        let base = file.rsplit('/').next().unwrap_or_default();
+        let takes =
+            |flow: &&FlowConfig| flow.files.as_ref().is_none_or(|files| files.matches(file) || files.matches(base));
+        self.flows_of(flow)
+            .iter()
+            .position(takes)
+            .ok_or_else(|| format!("no flow takes {file}; check the flows' `files`"))
     }
 
     /// A flow and those that its rows go on to, each with the access group that it works in.

@@ -9,12 +9,13 @@ use lettre::message::Mailbox;
 use serde::Deserialize;
 
 use super::lists::one_or_more;
-use super::{Config, Problem, require};
-use crate::model::QueueName;
+use super::{Config, DecryptConfig, Problem, format, require};
+use crate::model::{FileFormat, QueueName};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct FolderConfig {
+    pub repository: Option<String>,
     pub folder: PathBuf,
     pub pattern: Option<Pattern>,
     #[serde(default)]
@@ -33,9 +34,15 @@ pub struct FolderConfig {
     pub error_folder: Option<PathBuf>,
     #[serde(default)]
     pub notify: Notify,
-    pub encoding: Option<String>,
+    pub decrypt: Option<DecryptConfig>,
+    #[serde(default)]
+    pub duplicates: Duplicates,
+    #[serde(skip)]
+    pub format: FileFormat,
 
     // Only for a `file` listener.
+    /// In place of a queue.
+    pub flow: Option<String>,
     /// The columns that a row must have a value in.
     #[serde(default)]
     pub required: Vec<String>,
@@ -55,6 +62,15 @@ pub enum Disposal {
     #[serde(alias = "archive")]
     Move,
     Delete,
+    Leave,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Duplicates {
+    #[default]
+    Accept,
+    Refuse,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -151,7 +167,13 @@ impl Config {
 
     pub(super) fn validate_folder(&self, name: &str, listener: &FolderConfig) -> Result<(), Problem> {
         let at = |key| ["listeners", name, key];
-        validate_encoding(listener.encoding.as_deref(), &at("encoding"))?;
+        format::validate(&listener.format, ["listeners", name])?;
+        self.require_repository(listener.repository.as_ref(), &at("repository"))?;
+        let has_keys = |decrypt: &DecryptConfig| !decrypt.key_file.is_empty() || !decrypt.signed_by.is_empty();
+        require(listener.decrypt.as_ref().is_none_or(has_keys), &at("decrypt"), "needs key_file or signed_by")?;
+        if let Some(flow) = &listener.flow {
+            require(self.flows.contains_key(flow), &at("flow"), format!("there is no [flows.{flow}]; add one"))?;
+        }
         self.require_queue(listener.notify.queue.as_ref(), &at("notify"))?;
         require(
             listener.notify.email.is_empty() || self.smtp.is_some(),
@@ -159,9 +181,4 @@ impl Config {
             "e-mail needs an [smtp] section",
         )
     }
-}
-
-pub(super) fn validate_encoding(label: Option<&str>, keys: &[&str]) -> Result<(), Problem> {
-    let known = label.is_none_or(|label| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).is_some());
-    require(known, keys, format!("'{}' is not an encoding such as windows-1252", label.unwrap_or_default()))
 }

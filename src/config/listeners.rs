@@ -15,6 +15,7 @@ use toml::{
 use super::{
     Config, FolderConfig, JmsSource, Login, Problem, Secret, ServerAddress,
     cron::Cron,
+    format,
     ingest::seconds,
     require,
     validate::{validate_name, validate_period},
@@ -72,7 +73,7 @@ pub enum ListenerKind {
 
 #[derive(Clone, Debug)]
 pub enum Own {
-    Folder(FolderConfig),
+    Folder(Box<FolderConfig>),
     Table(OutboxConfig),
     Http(HookConfig),
     Email(MailboxConfig),
@@ -88,9 +89,13 @@ pub(super) fn take(document: &mut DeTable) -> Result<BTreeMap<String, ListenerCo
         let mut own = table(section)?;
         let common = Common::deserialize(own.clone().into_deserializer())?;
         COMMON.iter().for_each(|key| drop(own.get_mut().remove(*key)));
+        let has_files = matches!(common.kind, ListenerKind::Manifest | ListenerKind::File);
+        let format = if has_files { format::take(own.get_mut())? } else { Default::default() };
         let own = own.into_deserializer();
         let own = match common.kind {
-            ListenerKind::Manifest | ListenerKind::File => Own::Folder(Deserialize::deserialize(own)?),
+            ListenerKind::Manifest | ListenerKind::File => {
+                Own::Folder(FolderConfig { format, ..Deserialize::deserialize(own)? }.into())
+            }
             ListenerKind::Table => Own::Table(Deserialize::deserialize(own)?),
             ListenerKind::Http => Own::Http(Deserialize::deserialize(own)?),
             ListenerKind::Email => Own::Email(Deserialize::deserialize(own)?),
@@ -248,11 +253,15 @@ impl Config {
             &at("poll"),
             format!("is not for kind = \"{kind}\", which takes a delivery as it comes"),
         )?;
-        let takes_rows = kind != ListenerKind::Manifest;
+        let has_flow = matches!(own, Own::Folder(folder) if folder.flow.is_some());
+        let takes_rows = kind != ListenerKind::Manifest && !has_flow;
         require(
             common.queue.is_some() || !takes_rows,
             &at("queue"),
-            format!("a {kind} listener needs a queue for its rows"),
+            format!(
+                "a {kind} listener needs a queue for its rows{}",
+                if kind == ListenerKind::File { ", or a flow" } else { "" }
+            ),
         )?;
         self.require_queue(common.queue.as_ref().filter(|_| takes_rows), &at("queue"))?;
         if let Some(key) = common.key.as_ref().filter(|_| !matches!(own, Own::Folder(_))) {
@@ -261,6 +270,12 @@ impl Config {
         match own {
             Own::Folder(folder) => {
                 let row_keys = common.queue.is_some() || common.key.is_some() || !folder.required.is_empty();
+                require(
+                    !has_flow || kind == ListenerKind::File,
+                    &at("flow"),
+                    "is for kind = \"file\"; a manifest names its own",
+                )?;
+                require(!has_flow || !row_keys, &at("flow"), "cannot stand with queue, key or required")?;
                 require(takes_rows || !row_keys, &at("kind"), "queue, key and required are for kind = \"file\"")?;
                 self.validate_folder(name, folder)
             }

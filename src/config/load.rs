@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, de::IntoDeserializer};
 use toml::de::DeTable;
 
-use super::{Config, ConfigError, DatabaseUrl, Problem, Secret, listeners, sections};
+use super::{Config, ConfigError, DatabaseUrl, Problem, Secret, flows, listeners, sections};
 use crate::{
     files,
     model::{FileFormat, Fingerprint},
@@ -60,7 +60,15 @@ impl Config {
         let read = || {
             let mut document = DeTable::parse(text)?;
             let listeners = listeners::take(document.get_mut())?;
-            Ok(Config { listeners, ..Config::deserialize(document.into_deserializer())? })
+            let formats = flows::take_formats(document.get_mut())?;
+            let mut config = Config { listeners, ..Config::deserialize(document.into_deserializer())? };
+            for (name, format) in formats {
+                config
+                    .flows
+                    .entry(name)
+                    .and_modify(|flow| flow.format = FileFormat { ignored: flow.ignore.clone(), ..format });
+            }
+            Ok(config)
         };
         let mut config = read().map_err(|error: toml::de::Error| {
             at(error.span().map_or(0, |span| span.start), &without_value(error.message()))
@@ -96,8 +104,12 @@ impl Config {
         }
         for (name, calendar) in &mut self.calendars {
             let Some(file) = &calendar.holidays_file else { continue };
-            let format =
-                FileFormat { encoding: calendar.encoding.clone(), date_order: calendar.date_order, decimal_mark: None };
+            let format = FileFormat {
+                encoding: calendar.encoding.clone(),
+                date_order: calendar.date_order,
+                sheet: calendar.sheet.clone(),
+                ..FileFormat::default()
+            };
             let dates = files::dates(&self.folder.join(file), &format);
             let dates = dates.map_err(|error| Problem::at(&["calendars", name, "holidays_file"], error.to_string()))?;
             calendar.holidays.extend(dates);

@@ -9,12 +9,15 @@ mod flow_rules;
 mod flow_steps;
 mod flow_targets;
 mod flows;
+mod format;
 mod handler;
 mod ingest;
 mod listeners;
 mod lists;
 mod load;
+mod pgp;
 mod postgres;
+mod repository;
 mod secret;
 mod sections;
 mod server;
@@ -31,6 +34,7 @@ use std::{
     time::Duration,
 };
 
+pub use self::pgp::*;
 use anyhow::Context;
 pub use broker::*;
 pub use cases::*;
@@ -43,6 +47,7 @@ pub use ingest::*;
 pub use listeners::*;
 pub use load::Source;
 pub use postgres::{PostgresUrl, SessionKind};
+pub use repository::*;
 pub use secret::Secret;
 use serde::Deserialize;
 pub use server::*;
@@ -94,6 +99,7 @@ pub struct Config {
     #[serde(skip)]
     pub listeners: BTreeMap<String, ListenerConfig>,
     pub brokers: BTreeMap<String, BrokerConfig>,
+    pub repositories: BTreeMap<String, RepositoryConfig>,
     pub flows: BTreeMap<String, FlowConfig>,
     pub smtp: Option<SmtpConfig>,
 }
@@ -126,6 +132,7 @@ impl Default for Config {
             jobs: BTreeMap::new(),
             listeners: BTreeMap::new(),
             brokers: BTreeMap::new(),
+            repositories: BTreeMap::new(),
             flows: BTreeMap::new(),
             smtp: None,
         }

@@ -48,6 +48,12 @@ impl Config {
         self.validate_smtp()
     }
 
+    pub(super) fn require_repository(&self, name: Option<&String>, keys: &[&str]) -> Result<(), Problem> {
+        name.map_or(Ok(()), |name| {
+            require(self.repositories.contains_key(name), keys, format!("there is no [repositories.{name}]; add one"))
+        })
+    }
+
     pub(super) fn require_queue(&self, queue: Option<&QueueName>, keys: &[&str]) -> Result<(), Problem> {
         queue.map_or(Ok(()), |queue| {
             require(self.is_users_queue(queue), keys, format!("there is no [queues.{queue}] with a handler; add one"))
@@ -297,7 +303,7 @@ impl Config {
                 require(case.steps.has_action(action), at, format!("no assignment of {name} has the action {action}"))?;
                 require(case.key.is_some(), at, format!("act finds a case by its key, and [cases.{name}] has none"))
             }
-            HandlerKind::Flow(name) => self.require_flow(name, at).map(drop),
+            HandlerKind::Flow(name) => self.require_live_flow(name, at),
             HandlerKind::Jms(jms) => self.require_broker(&jms.broker, at),
             HandlerKind::Http(_) => Ok(()),
         }

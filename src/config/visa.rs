@@ -115,6 +115,7 @@ pub struct DecisionTables {
     pub owner: Option<PathBuf>,
     pub resume: Option<PathBuf>,
     pub encoding: Option<String>,
+    pub sheet: Option<String>,
 }
 
 /// The goal and the deadline are counted from when the assignment is ready: `delay` after the dispute reached it.

@@ -100,6 +100,7 @@ pub struct Failure {
 
 impl Failure {
     pub const UNAVAILABLE: &str = "sql-unavailable";
+    pub const REPOSITORY_AWAY: &str = "repository-unavailable";
 
     pub fn new(cause: &str, error: impl ToString) -> Self {
         Self { cause: cause.into(), error: error.to_string(), is_final: false, is_excused: false, retry_after: None }
@@ -118,7 +119,7 @@ impl Failure {
 
     /// Waiting may cure it.
     pub fn is_outage(&self) -> bool {
-        self.is_excused || self.cause.as_str() == Self::UNAVAILABLE
+        self.is_excused || [Self::UNAVAILABLE, Self::REPOSITORY_AWAY].contains(&self.cause.as_str())
     }
 
     pub fn excused(self) -> Self {

@@ -118,3 +118,18 @@ pub async fn oldest_waiting(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec
     tx.all(sql!(select).with(rows!(waiting, |tally| { queue: tally.queue, state: tally.state, lane: tally.lane })))
         .await
 }
+
+/// How many of a case's first `most` records are in each state.
+pub async fn states_in(tx: &mut Tx, case: CaseId, most: i64) -> store::Result<Vec<(State, i64)>> {
+    let select = "SELECT t.state, count(*) FROM (SELECT id FROM bq_records WHERE case_id = $1 ORDER BY id LIMIT $2) r
+                  CROSS JOIN bq_tickets t WHERE t.id = r.id AND t.kind <> 'step' GROUP BY t.state";
+    tx.all(sql!(select, case, most)).await
+}
+
+/// The cases that a queue's latest `most` failed records came from, and how many from each.
+pub async fn failed_by_case(tx: &mut Tx, queue: &QueueName, most: i64) -> store::Result<Vec<(CaseId, i64)>> {
+    let select = "SELECT r.case_id, count(*) FROM (SELECT id FROM bq_tickets WHERE queue = $1 AND state = 'failed'
+                      AND lane = 0 ORDER BY id DESC LIMIT $2) t
+                  CROSS JOIN bq_records r WHERE r.id = t.id AND r.case_id || '' <> '' GROUP BY r.case_id";
+    tx.all(sql!(select, queue, most)).await
+}

@@ -1,48 +1,126 @@
-//! Dates as people write them.
+//! Dates as people write them, with any time of day.
 
-use chrono::{Datelike, NaiveDate};
+use chrono::{
+    Datelike, FixedOffset, NaiveDate, NaiveTime, Weekday,
+    format::{Parsed, StrftimeItems, parse_and_remainder},
+};
 
-use crate::model::DateOrder;
+use super::times;
+use crate::model::{DateFormat, DateOrder};
 
 const YEAR_FIRST: [&str; 3] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
-const NAMED_MONTH: [&str; 6] = ["%d %B %Y", "%d-%B-%Y", "%d/%B/%Y", "%d. %B %Y", "%B %d, %Y", "%B %d %Y"];
+const NAMED_MONTH: [&str; 7] = ["%d %B %Y", "%d-%B-%Y", "%d/%B/%Y", "%d. %B %Y", "%B %d, %Y", "%B %d %Y", "%d %B, %Y"];
+const SHORT_YEAR: [&str; 3] = ["%d-%B-%y", "%d %B %y", "%d/%B/%y"];
 const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"];
 const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y"];
 
-/// The date, and any time of day that follows it, as written. The error continues a sentence about the value.
-pub(super) fn parse(text: &str, order: Option<DateOrder>) -> Result<(NaiveDate, &str), &'static str> {
-    if let Some(date) = iso(text) {
-        return Ok((date, ""));
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Moment {
+    pub date: NaiveDate,
+    pub time: Option<NaiveTime>,
+    pub offset: Option<FixedOffset>,
+}
+
+/// The error continues a sentence about the value.
+pub(super) fn parse(text: &str, order: Option<DateOrder>, format: Option<&DateFormat>) -> Result<Moment, &'static str> {
+    if let Some(moment) = format.and_then(|format| as_told(text, format)) {
+        return moment;
+    } else if let Some((date, rest)) = iso(text) {
+        return with_time(date, rest);
     }
+    let plain = plain(text);
     let read = |formats: &[&str]| {
         formats.iter().find_map(|format| {
-            let (date, rest) = NaiveDate::parse_and_remainder(text, format).ok()?;
-            let time_follows = rest.starts_with([' ', 'T']) && rest.contains(':');
-            ((1000..=9999).contains(&date.year()) && (rest.is_empty() || time_follows)).then_some((date, rest))
+            let (date, rest) = NaiveDate::parse_and_remainder(&plain, format).ok()?;
+            ((1000..=9999).contains(&date.year()) && is_time(rest)).then_some((date, rest))
         })
     };
-    let digits = text.bytes().all(|byte| byte.is_ascii_digit());
-    let compact = || if digits && text.len() == 8 { read(&["%Y%m%d"]) } else { None };
-    if let Some(date) = read(&YEAR_FIRST).or_else(compact).or_else(|| read(&NAMED_MONTH)) {
-        return Ok(date);
+    let digits = text.bytes().take_while(u8::is_ascii_digit).count();
+    let compact = || {
+        let (date, rest) = text.split_at_checked(8).filter(|_| matches!(digits, 8 | 12 | 14) && format.is_none())?;
+        let date = NaiveDate::parse_from_str(date, "%Y%m%d").ok().filter(|date| date.year() >= 1000)?;
+        (digits > 8 || is_time(rest)).then_some((date, rest))
+    };
+    // Between these, the century could be either.
+    let short = || read(&SHORT_YEAR).filter(|(date, _)| !(40..70).contains(&(date.year() % 100)));
+    let (date, rest) = match read(&YEAR_FIRST).or_else(compact).or_else(|| read(&NAMED_MONTH)).or_else(short) {
+        Some(date) => date,
+        None if format.is_some() && order.is_none() => {
+            return Err("is not a date as `date_format` (--date-format) has it");
+        }
+        None => match (order, read(&DAY_FIRST), read(&MONTH_FIRST)) {
+            (None, Some(one), Some(other)) if one != other => {
+                return Err("is ambiguous; set `date_order` (--date-order) to day-first or month-first");
+            }
+            (None | Some(DateOrder::DayFirst), Some(date), _) | (None | Some(DateOrder::MonthFirst), _, Some(date)) => {
+                date
+            }
+            (_, Some(_), _) | (_, _, Some(_)) => {
+                return Err("is not a date in the order that `date_order` (--date-order) sets");
+            }
+            _ if digits == 5 && text.len() == 5 => {
+                return Err(
+                    "is a spreadsheet's serial number for a date; format the column as a date and export the file again",
+                );
+            }
+            _ => {
+                return Err(
+                    "is not a date such as 2026-03-24; write it so, or set `date_format`, or list it in `nulls`",
+                );
+            }
+        },
+    };
+    with_time(date, rest)
+}
+
+fn is_time(rest: &str) -> bool {
+    rest.is_empty()
+        || rest.starts_with('T')
+        || (rest.starts_with([' ', ',']) && (rest.contains(':') || rest.ends_with(['m', 'M'])))
+}
+
+fn with_time(date: NaiveDate, rest: &str) -> Result<Moment, &'static str> {
+    if rest.is_empty() {
+        return Ok(Moment { date, time: None, offset: None });
     }
-    match (order, read(&DAY_FIRST), read(&MONTH_FIRST)) {
-        (None, Some(one), Some(other)) if one != other => {
-            Err("is ambiguous; set `date_order` (--date-order) to day-first or month-first")
-        }
-        (None | Some(DateOrder::DayFirst), Some(date), _) | (None | Some(DateOrder::MonthFirst), _, Some(date)) => {
-            Ok(date)
-        }
-        (_, Some(_), _) | (_, _, Some(_)) => Err("is not a date in the order that `date_order` (--date-order) sets"),
-        _ if digits && text.len() == 5 => {
-            Err("is a spreadsheet's serial number for a date; format the column as a date and export the file again")
-        }
-        _ => Err("is not a date with a four-digit year; write it as 2026-03-24"),
+    let (time, offset) = times::parse(rest.trim_start_matches(['T', ',', ' ']).trim_start_matches("at "), date)?;
+    Ok(Moment { date, time: Some(time), offset })
+}
+
+fn as_told(text: &str, DateFormat(format): &DateFormat) -> Option<Result<Moment, &'static str>> {
+    let mut parsed = Parsed::new();
+    let rest = parse_and_remainder(&mut parsed, text, StrftimeItems::new(format)).ok()?;
+    let offset = parsed.to_fixed_offset().ok().or(FixedOffset::east_opt(0).filter(|_| parsed.timestamp().is_some()));
+    let whole = parsed.to_naive_datetime_with_offset(offset.map_or(0, |offset| offset.local_minus_utc()));
+    let date = whole
+        .map(|whole| whole.date())
+        .or(parsed.to_naive_date())
+        .ok()
+        .filter(|date| (1000..=9999).contains(&date.year()))?;
+    match whole {
+        Ok(whole) => rest.is_empty().then_some(Ok(Moment { date, time: Some(whole.time()), offset })),
+        Err(_) => is_time(rest).then(|| with_time(date, rest)),
     }
 }
 
+/// Without its weekday, the ending of `24th`, and the end of `Sept.`.
+fn plain(text: &str) -> String {
+    let word = |word: &'_ str| {
+        let (bare, comma) = word.strip_suffix(',').map_or((word, ""), |bare| (bare, ","));
+        let number = ["st", "nd", "rd", "th"].iter().find_map(|end| bare.strip_suffix(end)?.parse::<u8>().ok());
+        match bare.trim_end_matches('.') {
+            name if name.parse::<Weekday>().is_ok() => None,
+            name if name.eq_ignore_ascii_case("sept") => Some(format!("Sep{comma}")),
+            name if name.len() == 3 && name.chars().all(char::is_alphabetic) => Some(format!("{name}{comma}")),
+            _ => Some(number.map_or_else(|| word.replace("-Sept-", "-Sep-"), |number| format!("{number}{comma}"))),
+        }
+    };
+    Vec::from_iter(text.split_whitespace().filter_map(word)).join(" ")
+}
+
 /// The usual spelling, read without the cost of a format.
-fn iso(text: &str) -> Option<NaiveDate> {
-    let [b'1'..=b'9', _, _, _, b'-', b'0'..=b'1', _, b'-', b'0'..=b'3', _] = text.as_bytes() else { return None };
-    NaiveDate::from_ymd_opt(text[..4].parse().ok()?, text[5..7].parse().ok()?, text[8..].parse().ok()?)
+pub(super) fn iso(text: &str) -> Option<(NaiveDate, &str)> {
+    let [b'1'..=b'9', _, _, _, b'-', b'0'..=b'1', _, b'-', b'0'..=b'3', _, ..] = text.as_bytes() else { return None };
+    let (date, rest) = text.split_at_checked(10).filter(|(_, rest)| is_time(rest))?;
+    Some((NaiveDate::from_ymd_opt(date[..4].parse().ok()?, date[5..7].parse().ok()?, date[8..].parse().ok()?)?, rest))
 }

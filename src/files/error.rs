@@ -24,7 +24,7 @@ impl FileError {
         Self { file: file.to_owned(), line, reason: printable(&mask_cards(&reason.to_string())).into(), row: None }
     }
 
-    pub(super) fn of_row(file: &str, line: u64, reason: impl Display, row: &str) -> Self {
+    pub fn of_row(file: &str, line: u64, reason: impl Display, row: &str) -> Self {
         Self { row: Some(excerpt(row.trim_end())), ..Self::new(file, Some(line), reason) }
     }
 

@@ -1,8 +1,8 @@
 //! Matching a file's column names to the ones that a caller knows.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
-use super::error::excerpt;
+use super::{error::excerpt, written::Spelling};
 use crate::model::FileFormat;
 
 #[derive(Clone, Copy)]
@@ -38,7 +38,13 @@ pub(super) struct Expected {
 }
 
 /// Where the columns are in a file, or in one JSON object.
+#[derive(Clone)]
 pub(super) struct Header {
+    pub expected: Arc<Expected>,
+    pub spelling: Spelling,
+    /// By position: the file's name for the column. One that has none is called `column_3` or the like.
+    pub written: Vec<String>,
+    pub nameless: Vec<usize>,
     /// By position: the caller's name for the column, or the file's if it is kept; `None` if it is not read.
     pub names: Vec<Option<String>>,
     /// The position of each known column.
@@ -64,53 +70,52 @@ impl Expected {
             self.folded.iter().position(|name| *name == folded)
         })
     }
+}
 
-    pub fn header<'a>(&self, written: impl Iterator<Item = &'a str>) -> Header {
-        let mut header = Header { names: Vec::new(), positions: vec![None; self.known.len()] };
-        for (position, name) in written.map(str::trim).enumerate() {
-            header.names.push(match self.find(name) {
-                Some(index) => {
-                    header.positions[index] = Some(position);
-                    Some(self.known[index].clone())
-                }
-                None => (self.others == Others::Keep && !name.is_empty()).then(|| name.to_owned()),
-            });
-        }
-        header
+impl Header {
+    pub fn new<'a>(expected: &Arc<Expected>, written: impl Iterator<Item = &'a str>, spelling: Spelling) -> Self {
+        let (mut names, mut positions, mut nameless) = (Vec::new(), vec![None; expected.known.len()], Vec::new());
+        let named = |(position, name): (usize, &str)| {
+            nameless.extend(name.is_empty().then_some(position));
+            let name = if name.is_empty() { format!("column_{}", position + 1) } else { name.into() };
+            let known = expected.find(&name).inspect(|index| positions[*index] = Some(position));
+            let kept = (expected.others == Others::Keep).then_some(&name);
+            names.push(known.map(|index| &expected.known[index]).or(kept).cloned());
+            name
+        };
+        let written = written.map(str::trim).enumerate().map(named).collect();
+        Self { expected: expected.clone(), spelling, written, nameless, names, positions }
+    }
+
+    /// The columns that have a name, and are not read.
+    pub fn passed_over(&self) -> impl Iterator<Item = &String> {
+        let is_unread = |at: &usize| self.names[*at].is_none() && !self.nameless.contains(at);
+        (0..self.names.len()).filter(is_unread).map(|at| &self.written[at])
     }
 
     /// Refuses a header that lacks a required column.
-    pub fn check_complete<'a>(&self, header: &Header, written: impl Iterator<Item = &'a str>) -> Result<(), String> {
-        let required = self.known.iter().zip(&header.positions).take(self.required);
+    pub fn check_complete(&self) -> Result<(), String> {
+        let required = self.expected.known.iter().zip(&self.positions).take(self.expected.required);
         let missing: Vec<&str> = required.filter(|(_, at)| at.is_none()).map(|(name, _)| name.as_str()).collect();
         if missing.is_empty() {
             return Ok(());
         }
-        let found = excerpt(&written.map(str::trim).collect::<Vec<_>>().join(", "));
         Err(format!(
-            "missing column `{}`; add it, or rename the one that is meant (found: {found})",
-            missing.join("`, `")
+            "missing column `{}`; add it, or rename the one that is meant, or set `header` if the file has none (found: {})",
+            missing.join("`, `"),
+            excerpt(&self.written.join(", "))
         ))
     }
 
     /// Refuses a column that is there twice, or unknown where that matters.
-    pub fn check_names<'a>(&self, header: &Header, written: impl Iterator<Item = &'a str>) -> Result<(), String> {
-        let mut seen = HashSet::new();
-        for (name, written) in header.names.iter().zip(written.map(str::trim)) {
-            match name {
-                Some(name) if !seen.insert(name) => {
-                    return Err(format!("the column `{}` is there twice; remove one", excerpt(name)));
-                }
-                None if self.others == Others::Refuse && !written.is_empty() => {
-                    let known = self.known.join(", ");
-                    return Err(format!(
-                        "unknown column `{}`; remove it, or rename it to one of: {known}",
-                        excerpt(written)
-                    ));
-                }
-                _ => {}
-            }
+    pub fn check_names(&self) -> Result<(), String> {
+        let (Expected { known, others, format, .. }, mut seen) = (&*self.expected, HashSet::new());
+        let is_ignored = |name: &str| format.ignored.iter().any(|ignored| fold(ignored) == fold(name));
+        if let Some(name) = self.names.iter().flatten().find(|name| !seen.insert(*name) && !is_ignored(name)) {
+            return Err(format!("the column `{}` is there twice; remove one", excerpt(name)));
         }
-        Ok(())
+        self.passed_over().next().filter(|_| *others == Others::Refuse).map_or(Ok(()), |name| {
+            Err(format!("unknown column `{}`; remove it, or rename it to one of: {}", excerpt(name), known.join(", ")))
+        })
     }
 }

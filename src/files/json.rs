@@ -1,6 +1,9 @@
 //! Rows of a JSON array or of JSON Lines.
 
-use std::sync::Arc;
+use std::{
+    io::{self, Write},
+    sync::Arc,
+};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -9,6 +12,7 @@ use super::FileError;
 use super::header::{Expected, Header};
 use super::row::Row;
 use super::text::Text;
+use super::written::Spelling;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Place {
@@ -18,12 +22,16 @@ pub(super) enum Place {
 }
 
 impl Place {
-    /// Where a reader of this text starts, if it is JSON. A title such as `[Internal]` is not.
-    pub fn at_start_of(head: &[u8]) -> Option<Self> {
-        let mut marks = head.iter().filter(|byte| !byte.is_ascii_whitespace());
-        match (marks.next()?, marks.next()) {
-            (b'{', _) => Some(Self::Lines),
-            (b'[', None | Some(b'{' | b'[' | b']' | b'"' | b'0'..=b'9')) => Some(Self::BeforeArray),
+    /// Where a reader of this text starts, if it is JSON. A title such as `[Internal]` or `[2026-03-24] export` is not.
+    pub fn at_start_of(head: &str) -> Option<Self> {
+        let (mark, rest) = head.trim_start().split_at_checked(1)?;
+        let (rest, line) = (rest.trim_start(), rest.split(['\r', '\n']).next().unwrap_or_default());
+        let first = rest.split([',', ']', ' ', '\r', '\n']).next().unwrap_or_default();
+        let is_number = first.parse::<serde_json::Number>().is_ok()
+            && line.split_once(']').is_none_or(|(_, after)| after.trim().is_empty());
+        match mark {
+            "{" => Some(Self::Lines),
+            "[" if rest.is_empty() || rest.starts_with(['{', '[', ']', '"']) || is_number => Some(Self::BeforeArray),
             _ => None,
         }
     }
@@ -47,7 +55,36 @@ impl Json {
         value.map(|value| self.row(value)).transpose()
     }
 
-    fn next_line(&mut self) -> Result<Option<Value>, FileError> {
+    pub fn describe(&self) -> String {
+        format!(
+            "{} in {}",
+            if self.place == Place::Lines { "JSON Lines" } else { "a JSON array" },
+            self.text.encoding()
+        )
+    }
+
+    /// Writes only some of its rows, as JSON Lines, and gives their number.
+    pub fn write(mut self, is_wanted: impl Fn(u64) -> bool, out: &mut impl Write) -> io::Result<i64> {
+        let (mut count, mut last) = (0, None);
+        loop {
+            let next = match self.place {
+                Place::Lines => self.next_text(),
+                _ => self.next_element().map(|value| value.map(|value| value.to_string())),
+            };
+            let Some(text) = next.map_err(io::Error::other)? else { return Ok(count) };
+            let line = self.text.record_line();
+            if is_wanted(line) && last.replace(line) == Some(line) {
+                return Err(io::Error::other(format!(
+                    "several rows start on line {line}, so they cannot be told apart"
+                )));
+            } else if is_wanted(line) {
+                writeln!(out, "{}", text.trim())?;
+                count += 1;
+            }
+        }
+    }
+
+    fn next_text(&mut self) -> Result<Option<String>, FileError> {
         let mut line = String::new();
         while line.trim().is_empty() {
             line.clear();
@@ -55,7 +92,13 @@ impl Json {
             if !self.text.read_line(&mut line)? {
                 return Ok(None);
             }
+            line.drain(..line.len() - line.trim_start_matches('\u{feff}').len());
         }
+        Ok(Some(line))
+    }
+
+    fn next_line(&mut self) -> Result<Option<Value>, FileError> {
+        let Some(line) = self.next_text()? else { return Ok(None) };
         if line.trim() == "{" {
             return Err(self
                 .text
@@ -129,15 +172,16 @@ impl Json {
         let header = match &self.last {
             Some((last, header)) if last.iter().eq(keys()) => header.clone(),
             _ => {
-                let header = Arc::new(self.expected.header(keys()));
-                self.expected.check_names(&header, keys()).map_err(|reason| self.text.error(reason))?;
-                (self.expected.check_complete(&header, keys()))
+                let header = Arc::new(Header::new(&self.expected, keys(), Spelling::of(&self.expected.format)));
+                header.check_names().map_err(|reason| self.text.error(reason))?;
+                header
+                    .check_complete()
                     .map_err(|reason| self.reject(reason, &Value::Object(object.clone()).to_string()))?;
                 self.last = Some((object.keys().cloned().collect(), header.clone()));
                 header
             }
         };
-        Ok(Row::json(self.expected.clone(), header, self.text.record_line(), object.into_values().collect()))
+        Ok(Row::json(header, self.text.record_line(), object.into_values().collect()))
     }
 
     fn reject(&self, reason: String, row: &str) -> FileError {

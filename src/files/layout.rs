@@ -1,64 +1,116 @@
-//! Finding the separator and the header at the top of a delimited file.
+//! Finding the header among a file's first rows.
 
 use std::cmp::Reverse;
 
-use csv::{ByteRecord, ReaderBuilder};
+use super::{grid::Line, header::Expected, written::Written};
 
-use super::header::Expected;
-
-/// The later one wins a tie: a comma inside a value is likelier than a tab or a semicolon.
-const SEPARATORS: [u8; 4] = *b"|,;\t";
 /// How far down the header may be.
-const SAMPLE_ROWS: usize = 50;
+pub(super) const SAMPLE_ROWS: usize = 50;
 
-pub(super) struct Layout {
-    pub separator: u8,
-    /// The rows above the header that are not empty.
-    pub titles: usize,
+/// Why no row can be taken for the header.
+pub(super) enum Doubt {
+    /// This row is data.
+    NoHeader(usize),
+    Either(usize, usize),
 }
 
-pub(super) fn reader(separator: u8) -> ReaderBuilder {
-    let mut builder = ReaderBuilder::new();
-    builder.delimiter(separator).has_headers(false).flexible(true);
-    builder
+/// How well a way of splitting explains a file. The fields are in the order of their weight.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Evidence {
+    /// How many of the columns that the caller knows are there.
+    pub named: usize,
+    pub has_columns: bool,
+    rows: usize,
+    width: usize,
 }
 
-/// The first rows of `head` that are not empty, without their trailing empty cells.
-pub(super) fn sample(head: &[u8], separator: u8) -> Vec<Vec<String>> {
-    let cells = |record: ByteRecord| {
-        let mut cells: Vec<_> = record.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()).collect();
-        cells.truncate(cells.iter().rposition(|cell| !cell.is_empty())? + 1);
-        Some(cells)
+/// The rows that `skip_first` leaves out, and the rest. Empty rows count, unless they come first.
+pub(super) fn without_first(mut rows: Vec<Line>, count: Option<u8>) -> (Vec<Line>, Vec<Line>) {
+    let start = rows.first().map_or(0, |first| first.number) + u64::from(count.unwrap_or(0));
+    let rest = rows.split_off(rows.partition_point(|row| row.number < start));
+    (rows, rest)
+}
+
+/// Also gives the row that it is measured against.
+pub(super) fn evidence<'a>(rows: &'a [Line], expected: &Expected) -> (Evidence, Option<&'a Line>) {
+    let (rows, given) = (&rows[..rows.len().min(SAMPLE_ROWS)], expected.format.header.len());
+    let at = match given {
+        0 => header(rows, expected).ok().or_else(|| rows.iter().position(|row| row.width() == usual_width(rows))),
+        _ => rows.iter().position(|row| row.cells.len() >= given && row.width() <= given),
     };
-    reader(separator).from_reader(head).into_byte_records().flatten().filter_map(cells).take(SAMPLE_ROWS).collect()
+    let Some((header, rest)) = at.and_then(|at| rows[at..].split_first()) else { return (Evidence::default(), None) };
+    let named = if given == 0 { known(header, expected) } else { given };
+    let leads = rest.first().is_none_or(|next| fits(header, next));
+    let rows = rest.iter().filter(|row| fits(header, row)).count() + usize::from(leads);
+    (Evidence { named, has_columns: header.cells.len() > 1, rows, width: header.width() }, Some(header))
 }
 
-impl Layout {
-    /// The header is the row that names the most known columns or, if none does, the first as wide as the table.
-    pub fn find(head: &[u8], expected: &Expected) -> Self {
-        let candidates = SEPARATORS.into_iter().map(|separator| {
-            let rows = sample(head, separator);
-            let width = usual_width(&rows);
-            let known = |row: &Vec<String>| row.iter().filter(|cell| expected.find(cell).is_some()).count();
-            let (named, Reverse(titles)) = (rows.iter().map(known).zip((0..).map(Reverse)).max())
-                .filter(|&(named, _)| named > 0)
-                .unwrap_or_else(|| (0, Reverse(first_full_row(&rows, width))));
-            let header_width = rows.get(titles).map_or(0, Vec::len);
-            // A single column is read as comma-separated, the likeliest way for it to have been quoted.
-            let rank = (named, width.min(header_width), header_width, header_width == 1 && separator == b',');
-            (rank, Self { separator, titles })
-        });
-        candidates.max_by_key(|(rank, _)| *rank).map_or(Self { separator: b',', titles: 0 }, |(_, layout)| layout)
+/// The row that names the most known columns or, if none does, the widest row of names that the rows below it fit.
+pub(super) fn header(rows: &[Line], expected: &Expected) -> Result<usize, Doubt> {
+    let rows = &rows[..rows.len().min(SAMPLE_ROWS)];
+    match rows.iter().map(|row| known(row, expected)).zip((0..).map(Reverse)).max() {
+        Some((1.., Reverse(at))) => return Ok(at),
+        _ if expected.format.skip_first.is_some() => return Ok(0),
+        _ => {}
+    }
+    let (filled, names) =
+        (|at: usize| rows[at].values().count(), Vec::from_iter((0..rows.len()).filter(|at| has_names(rows, *at))));
+    let follows_a_gap = |at: usize| at > 0 && rows[at].number > rows[at - 1].number + 1;
+    let heads = |at: &usize| match &rows[at + 1..] {
+        [] => (0..*at).all(|above| filled(above) == 1) && (follows_a_gap(*at) || rows[0].first().contains(' ')),
+        rest => 2 * rest.iter().filter(|row| fits(&rows[*at], row)).count() >= rest.len(),
+    };
+    let widest = names.iter().copied().filter(heads).max_by_key(|at| (filled(*at), Reverse(*at)));
+    let at = widest.or(names.first().copied()).ok_or(Doubt::NoHeader(0))?;
+    let is_data = |above: &usize| {
+        let row = &rows[*above];
+        let starts_with_a_value = row.cells.len() >= rows[at].width() && filled(*above) > 1 && is_value(row.first());
+        !is_label(row) && (filled(*above) >= filled(at) || starts_with_a_value)
+    };
+    let stands_out = follows_a_gap(at) || !names.contains(&(at + 1));
+    let is_rival = |&above: &usize| {
+        above < at && filled(above) > 1 && (!stands_out || (above + 1 < at && fits(&rows[above], &rows[above + 1])))
+    };
+    match ((0..at).find(is_data), names.iter().copied().find(is_rival)) {
+        (_, Some(rival)) => Err(Doubt::Either(rival, at)),
+        (Some(data), _) => Err(Doubt::NoHeader(data)),
+        (None, None) => Ok(at),
     }
 }
 
-pub(super) fn usual_width(rows: &[Vec<String>]) -> usize {
-    let widths = || rows.iter().map(Vec::len);
+pub(super) fn usual_width(rows: &[Line]) -> usize {
+    let widths = || rows.iter().take(SAMPLE_ROWS).map(Line::width);
     widths().max_by_key(|&width| (widths().filter(|&other| other == width).count(), Reverse(width))).unwrap_or(0)
 }
 
-fn first_full_row(rows: &[Vec<String>], width: usize) -> usize {
-    let filled = |row: &Vec<String>| row.iter().filter(|cell| !cell.is_empty()).count();
-    let least = if rows.iter().filter(|row| filled(row) > 1).count() > 1 { 2 } else { 1 };
-    rows.iter().position(|row| row.len() >= width && filled(row) >= least).unwrap_or(0)
+pub(super) fn known(row: &Line, expected: &Expected) -> usize {
+    row.values().filter(|cell| expected.find(cell).is_some()).count()
+}
+
+fn fits(header: &Line, row: &Line) -> bool {
+    row.cells.len() >= header.width() && row.width() <= header.cells.len()
+}
+
+/// Such as `Account:,12345`.
+fn is_label(row: &Line) -> bool {
+    row.first().ends_with(':')
+}
+
+fn is_value(cell: &str) -> bool {
+    let longest_number = cell.split(|c: char| !c.is_ascii_digit()).map(str::len).max();
+    Written::looks_typed(cell) || longest_number >= Some(6) || cell.find('@') > Some(0)
+}
+
+fn has_names(rows: &[Line], at: usize) -> bool {
+    let (row, digits_at) = (&rows[at], |cell: &str| cell.find(|c: char| c.is_ascii_digit()));
+    let is_like_the_next = |(column, cell): (usize, &str)| {
+        let below = rows.get(at + 1).and_then(|next| next.cells.get(column));
+        cell.bytes().filter(u8::is_ascii_digit).count() > 2
+            && below.is_some_and(|below| digits_at(below) == digits_at(cell))
+    };
+    let is_in_columns = row.width() == 1 && row.first().contains("  ");
+    !(is_label(row)
+        || is_in_columns
+        || row.values().any(is_value)
+        || row.cells.iter().enumerate().any(is_like_the_next))
 }

@@ -1,30 +1,40 @@
-//! The one reader of users' tables: CSV, JSON arrays and JSON Lines; plain, gzip or zip.
+//! The one reader of users' tables: delimited text, fixed width, workbooks and JSON; plain, gzip, zip or PGP.
 //!
-//! It streams, and it blocks. What a file is comes from its content, never from its name.
+//! It streams, and it blocks. What a file is comes from its content, never from its name. Where that is weak
+//! evidence, it refuses, and names the setting that would decide.
 
 mod dates;
 mod delimited;
 mod error;
+mod fixed;
+mod frame;
+mod grid;
 mod header;
-mod holidays;
+mod input;
 mod json;
-mod keys;
 mod layout;
+mod lists;
 mod numbers;
+pub mod pgp;
 mod row;
+mod split;
 mod table;
 #[cfg(test)]
 mod tests;
 mod text;
+mod times;
+mod trailer;
 mod unpack;
 mod watched;
+mod workbook;
 mod written;
 
 pub use error::{FileError, excerpt};
 pub use header::{Columns, Others, fold};
-pub use holidays::dates;
-pub use keys::keys;
+pub use input::{Input, Spool};
+pub use lists::{dates, keys};
 pub use row::Row;
 pub use table::Table;
+pub use unpack::digest;
 pub use watched::Watched;
 pub use written::{Spelling, Written};

@@ -8,23 +8,18 @@ use csv::StringRecord;
 use serde_json::{Map, Value};
 
 use super::error::excerpt;
-use super::header::{Expected, Header};
+use super::header::Header;
 use super::{FileError, Spelling, Written};
 
 pub struct Row {
-    expected: Arc<Expected>,
     header: Arc<Header>,
     line: u64,
     cells: StringRecord,
-    origin: Origin,
+    /// Empty unless it is from JSON.
+    values: Vec<Value>,
 }
 
-enum Origin {
-    Delimited { semicolons: bool },
-    Json(Vec<Value>),
-}
-
-/// A value that is present: neither an empty CSV cell nor a JSON null.
+/// A value that is present: not an empty CSV cell, a JSON null or one of `nulls`.
 #[derive(Clone, Copy)]
 pub struct Cell<'a> {
     row: &'a Row,
@@ -34,17 +29,11 @@ pub struct Cell<'a> {
 }
 
 impl Row {
-    pub(super) fn delimited(
-        expected: Arc<Expected>,
-        header: Arc<Header>,
-        line: u64,
-        cells: StringRecord,
-        semicolons: bool,
-    ) -> Self {
-        Self { expected, header, line, cells, origin: Origin::Delimited { semicolons } }
+    pub(super) fn of_cells(header: Arc<Header>, line: u64, cells: StringRecord) -> Self {
+        Self { header, line, cells, values: Vec::new() }
     }
 
-    pub(super) fn json(expected: Arc<Expected>, header: Arc<Header>, line: u64, values: Vec<Value>) -> Self {
+    pub(super) fn json(header: Arc<Header>, line: u64, values: Vec<Value>) -> Self {
         let mut cells = StringRecord::new();
         for value in &values {
             match value {
@@ -53,7 +42,7 @@ impl Row {
                 other => cells.push_field(&other.to_string()),
             }
         }
-        Self { expected, header, line, cells, origin: Origin::Json(values) }
+        Self { header, line, cells, values }
     }
 
     /// The line on which the row starts.
@@ -73,15 +62,17 @@ impl Row {
 
     fn cell_at(&self, position: usize) -> Option<Cell<'_>> {
         let text = self.cells.get(position)?;
-        let present = !text.is_empty() || self.json_value(position).is_some_and(Value::is_string);
-        present.then_some(Cell { row: self, position, text })
+        let present = !text.is_empty() || self.values.get(position).is_some_and(Value::is_string);
+        (present && !self.is_null(text)).then_some(Cell { row: self, position, text })
     }
 
-    fn json_value(&self, position: usize) -> Option<&Value> {
-        match &self.origin {
-            Origin::Json(values) => values.get(position),
-            Origin::Delimited { .. } => None,
-        }
+    fn is_null(&self, text: &str) -> bool {
+        self.header.expected.format.nulls.iter().any(|null| null == text.trim())
+    }
+
+    /// The file's columns that are not read.
+    pub fn passed_over(&self) -> impl Iterator<Item = &String> {
+        self.header.passed_over()
     }
 
     fn filled(&self, column: &str) -> Option<Cell<'_>> {
@@ -99,7 +90,7 @@ impl Row {
     }
 
     pub fn date(&self, column: &str) -> Result<Option<NaiveDate>, FileError> {
-        self.filled(column).map(|cell| Ok(cell.read(Written::date)?.0)).transpose()
+        self.filled(column).map(|cell| cell.read(Written::date)).transpose()
     }
 
     pub fn decimal(&self, column: &str) -> Result<Option<String>, FileError> {
@@ -110,18 +101,15 @@ impl Row {
     pub fn to_object(&self) -> Map<String, Value> {
         let columns = self.header.names.iter().zip(&self.cells).enumerate();
         let entry = |(position, (name, text)): (usize, (&Option<String>, &str))| {
-            Some((name.clone()?, self.json_value(position).cloned().unwrap_or_else(|| text.into())))
+            let name = name.clone().filter(|_| !text.trim().is_empty() || !self.header.nameless.contains(&position))?;
+            let value = || self.values.get(position).cloned().unwrap_or_else(|| text.into());
+            Some((name, if self.is_null(text) { Value::Null } else { value() }))
         };
         columns.filter_map(entry).collect()
     }
 
-    pub fn spelling(&self) -> Spelling {
-        Spelling {
-            date_order: self.expected.format.date_order,
-            decimal_mark: self.expected.format.decimal_mark,
-            has_semicolons: matches!(self.origin, Origin::Delimited { semicolons: true }),
-            is_delimited: matches!(self.origin, Origin::Delimited { .. }),
-        }
+    pub fn spelling(&self) -> &Spelling {
+        &self.header.spelling
     }
 
     pub fn bytes(&self) -> usize {
@@ -130,14 +118,19 @@ impl Row {
 
     /// A fault of this row alone.
     pub fn error(&self, message: impl Display) -> FileError {
-        FileError::of_row(&self.expected.file, self.line, message, &self.cells.iter().collect::<Vec<_>>().join(", "))
+        FileError::of_row(
+            &self.header.expected.file,
+            self.line,
+            message,
+            &self.cells.iter().collect::<Vec<_>>().join(", "),
+        )
     }
 }
 
 impl<'a> Cell<'a> {
     /// The error of `read` continues a sentence that names the column and the value.
     pub fn read<T, E: Display>(self, read: impl FnOnce(Written<'a>) -> Result<T, E>) -> Result<T, FileError> {
-        let written = match self.row.json_value(self.position) {
+        let written = match self.row.values.get(self.position) {
             Some(Value::Number(_)) => Written::number(self.text),
             _ => Written { text: self.text, spelling: self.row.spelling() },
         };

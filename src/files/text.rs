@@ -1,7 +1,7 @@
 //! Decoded text that knows its line, and bounds the size of a record.
 
 use std::fmt::Display;
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
@@ -10,10 +10,12 @@ use super::unpack::Bytes;
 
 const CHUNK_BYTES: u64 = 128 << 10;
 const MAX_RECORD_BYTES: usize = 8 << 20;
+/// Mainframes and DOS end a file with it.
+const END_OF_FILE: char = '\x1a';
 
 pub(super) struct Text {
     pub file: String,
-    source: Bytes,
+    source: BufReader<Bytes>,
     decoder: Decoder,
     raw: Vec<u8>,
     decoded: String,
@@ -50,7 +52,7 @@ impl Text {
         })?;
         Ok(Self {
             file,
-            source,
+            source: BufReader::new(source),
             decoder: encoding.new_decoder(),
             raw: Vec::new(),
             decoded: String::new(),
@@ -64,22 +66,42 @@ impl Text {
 
     /// The text that is decoded and not yet taken; empty only at the end.
     pub fn ahead(&mut self) -> Result<&[u8], FileError> {
+        self.fill()?;
+        Ok(&self.decoded.as_bytes()[self.at..])
+    }
+
+    pub fn encoding(&self) -> &'static str {
+        self.decoder.encoding().name()
+    }
+
+    /// The same, where no character has been cut.
+    pub fn head(&mut self) -> Result<&str, FileError> {
+        self.fill()?;
+        Ok(self.decoded.get(self.at..).unwrap_or_default())
+    }
+
+    fn fill(&mut self) -> Result<(), FileError> {
         while self.at == self.decoded.len() && !self.ended {
             self.decode_chunk()?;
         }
-        Ok(&self.decoded.as_bytes()[self.at..])
+        Ok(())
     }
 
     fn decode_chunk(&mut self) -> Result<(), FileError> {
         self.raw.clear();
         let read = (&mut self.source).take(CHUNK_BYTES).read_to_end(&mut self.raw);
-        let read = read.map_err(|error| FileError::from_io(&self.file, error))?;
-        self.ended = read == 0;
+        let read = read.and_then(|read| Ok((read, self.source.fill_buf()?.is_empty())));
+        let (read, ended) = read.map_err(|error| FileError::from_io(&self.file, error))?;
+        self.ended = ended;
         self.at = 0;
         self.decoded.clear();
         self.decoded.reserve(self.decoder.max_utf8_buffer_length_without_replacement(read).unwrap_or_default());
         match self.decoder.decode_to_string_without_replacement(&self.raw, &mut self.decoded, self.ended) {
-            (DecoderResult::InputEmpty, _) => Ok(()),
+            (DecoderResult::InputEmpty, _) => {
+                let end = self.decoded.trim_end().strip_suffix(END_OF_FILE).filter(|_| ended);
+                self.decoded.truncate(end.map_or(usize::MAX, |end| end.trim_end_matches(END_OF_FILE).len()));
+                Ok(())
+            }
             _ => {
                 self.position.pass(self.decoded.as_bytes());
                 let reason = format!(
@@ -126,7 +148,7 @@ impl Text {
         let start = line.len();
         loop {
             let ahead = self.ahead()?;
-            let end = ahead.iter().position(|&byte| byte == b'\n' || byte == b'\r');
+            let end = memchr::memchr2(b'\n', b'\r', ahead);
             let count = end.map_or(ahead.len(), |end| end + 1);
             if count == 0 {
                 let unfinished = line.len() > start;

@@ -1,38 +1,131 @@
-//! A file's bytes, unpacked if it is gzip or zip.
+//! What a file holds, once gzip and zip are taken off.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::CrcReader;
 use flate2::read::{DeflateDecoder, MultiGzDecoder};
+use sha2::{Digest, Sha256};
 use zip::{CompressionMethod, ZipArchive};
+
+use super::input::{Input, Seekable, Spool};
 
 /// An archive may unpack to this much, and beyond it to `MAX_RATIO` times its size. Real tables reach about 20 times.
 const FREE_BYTES: u64 = 32 << 20;
 const MAX_RATIO: u64 = 250;
+const MOST_LAYERS: usize = 3;
+/// The parts of a workbook other than its sheets are held in memory.
+const MOST_HELD_BYTES: u64 = 256 << 20;
 
 pub(super) type Bytes = Box<dyn Read + Send>;
+type Archive = ZipArchive<BufReader<Box<dyn Seekable>>>;
 
-pub(super) fn open(path: &Path) -> io::Result<Bytes> {
-    let consumed = Arc::<AtomicU64>::default();
-    let mut file = File::open(path)?;
-    let mut magic = Vec::new();
-    (&mut file).take(4).read_to_end(&mut magic)?;
-    let whole = |file, magic| Counted { inner: io::Cursor::new(magic).chain(file), count: consumed.clone() };
-    let unpacked: Bytes = match magic[..] {
-        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(whole(file, magic))),
-        [b'P', b'K', 3, 4] | [b'P', b'K', 5, 6] => unzip(file, consumed.clone())?,
-        _ => return Ok(Box::new(whole(file, magic))),
+pub(super) enum Content {
+    Text(Bytes),
+    Workbook(BufReader<Box<dyn Seekable>>),
+}
+
+/// Also names what was taken off, from the outside in.
+pub(super) fn open(input: &Input) -> io::Result<(Content, Vec<&'static str>)> {
+    // Every layer is measured against the file as it was sent.
+    let (limit, mut layers) = (Limit::new(input.envelope.as_ref().map(|(_, size)| *size)), Vec::new());
+    let mut file = input.open()?;
+    let mut magic = magic_of(&mut file)?;
+    let (mut file, mut stream): (_, Bytes) = (Some(file), Box::new(io::empty()));
+    while layers.len() <= MOST_LAYERS {
+        let mut whole = |magic: &[u8]| -> Bytes {
+            let rest =
+                file.take().map_or(std::mem::replace(&mut stream, Box::new(io::empty())), |file| limit.count(file));
+            Box::new(io::Cursor::new(magic.to_vec()).chain(rest))
+        };
+        let (layer, unpacked): (_, Bytes) = match magic[..] {
+            [0x1f, 0x8b, ..] => ("gzip", Box::new(MultiGzDecoder::new(whole(&magic)))),
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => {
+                let seekable = if layers.is_empty() { input.open()? } else { spooled(whole(&magic))? };
+                let mut archive = ZipArchive::new(BufReader::new(seekable)).map_err(damaged)?;
+                let limit = if file.take().is_some() { limit.clone() } else { limit.fixed() };
+                if archive.index_for_name("xl/workbook.xml").is_some() {
+                    measure_workbook(&mut archive, &limit)?;
+                    let mut file = archive.into_inner();
+                    return file.rewind().map(|()| (Content::Workbook(file), layers));
+                }
+                ("zip", unzip(archive, &limit)?)
+            }
+            [0xd0, 0xcf, 0x11, 0xe0, ..] => return Err(old_or_locked(whole(&magic))?),
+            _ if is_pgp(&magic) => return Err(io::Error::other("it is a PGP message; give its listener `decrypt`")),
+            [b'%', b'P', b'D', b'F', b'-', ..] => return Err(io::Error::other("it is a PDF; ask for CSV or .xlsx")),
+            _ => return Ok((Content::Text(whole(&magic)), layers)),
+        };
+        layers.push(layer);
+        stream = Box::new(limit.bound(Damaged(unpacked)));
+        magic = magic_of(&mut stream)?;
+    }
+    Err(io::Error::other(format!("it is packed over {MOST_LAYERS} times; pack it once")))
+}
+
+/// The same for the same content, however it was packed or encrypted.
+pub fn digest(input: &Input) -> io::Result<String> {
+    let mut bytes: Bytes = match open(input)?.0 {
+        Content::Text(bytes) => bytes,
+        Content::Workbook(file) => Box::new(file),
     };
-    Ok(Box::new(Bounded { inner: unpacked, packed: consumed, unpacked: 0 }))
+    let (mut digest, mut buffer) = (Sha256::new(), vec![0; 128 << 10]);
+    while let count @ 1.. = bytes.read(&mut buffer)? {
+        digest.update(&buffer[..count]);
+    }
+    Ok(BASE64_STANDARD.encode(digest.finalize()))
+}
+
+fn magic_of(bytes: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut magic = Vec::new();
+    bytes.take(14).read_to_end(&mut magic).map(|_| magic)
+}
+
+/// Armour, or the head of a packet with a session key and its version.
+fn is_pgp(magic: &[u8]) -> bool {
+    matches!(
+        magic,
+        b"-----BEGIN PGP" | [0x84 | 0xc1, _, 3 | 6, ..] | [0x85 | 0xc1, _, _, 3 | 6, ..] | [0x8c | 0xc3, _, 4, ..]
+    )
+}
+
+fn spooled(mut bytes: Bytes) -> io::Result<Box<dyn Seekable>> {
+    let mut spool = Spool::scrambled()?;
+    io::copy(&mut bytes, &mut spool)?;
+    Ok(Box::new(spool.rewound()))
+}
+
+/// Excel puts both into the same kind of container.
+fn old_or_locked(bytes: Bytes) -> io::Result<io::Error> {
+    let (mut start, name) = (Vec::new(), Vec::from_iter("EncryptedPackage".bytes().flat_map(|letter| [letter, 0])));
+    bytes.take(FREE_BYTES).read_to_end(&mut start)?;
+    Ok(io::Error::other(match start.windows(name.len()).any(|part| part == name) {
+        true => "it is a password-protected workbook; save it without the password, and use PGP to protect it",
+        false => "it is an old Excel workbook (.xls); save it as .xlsx or CSV",
+    }))
+}
+
+/// The sizes that an archive states may be false, so each part is unpacked once to see.
+fn measure_workbook(archive: &mut Archive, limit: &Limit) -> io::Result<()> {
+    let (mut unpacked, mut held) = (0, 0);
+    for index in 0..archive.len() {
+        let part = archive.by_index(index).map_err(damaged)?;
+        let is_held =
+            !part.name_raw().starts_with(b"xl/worksheets/") && !part.name_raw().starts_with(b"xl/pivotCache/");
+        limit.note(part.compressed_size());
+        let size = io::copy(&mut Bounded { inner: Damaged(part), limit: limit.clone(), unpacked }, &mut io::sink())?;
+        (unpacked, held) = (unpacked + size, held + if is_held { size } else { 0 });
+        if held > MOST_HELD_BYTES {
+            return Err(io::Error::other("the workbook's texts are past the limit of 256 MiB; save it as CSV"));
+        }
+    }
+    Ok(())
 }
 
 /// The zip crate's reader borrows its archive, so the one entry is read from the file directly.
-fn unzip(file: File, count: Arc<AtomicU64>) -> io::Result<Bytes> {
-    let mut archive = ZipArchive::new(file).map_err(damaged)?;
+fn unzip(mut archive: Archive, limit: &Limit) -> io::Result<Bytes> {
     let index = only_table(&archive)?;
     let entry = archive.by_index_raw(index).map_err(damaged)?;
     if entry.encrypted() {
@@ -43,19 +136,19 @@ fn unzip(file: File, count: Arc<AtomicU64>) -> io::Result<Bytes> {
     drop(entry);
     let mut file = archive.into_inner();
     file.seek(SeekFrom::Start(start))?;
-    let packed = Counted { inner: file.take(size), count };
+    let packed = limit.count(file.take(size));
     let inner: Bytes = match method {
-        CompressionMethod::Stored => Box::new(packed),
+        CompressionMethod::Stored => packed,
         CompressionMethod::Deflated => Box::new(DeflateDecoder::new(packed)),
         _ => return Err(io::Error::other("the zip uses an unusual compression method; pack it with Deflate")),
     };
     Ok(Box::new(Checked { inner: CrcReader::new(inner), crc }))
 }
 
-fn only_table(archive: &ZipArchive<File>) -> io::Result<usize> {
+fn only_table(archive: &Archive) -> io::Result<usize> {
     let names: Vec<_> = archive.file_names_raw().map(String::from_utf8_lossy).collect();
-    if names.iter().any(|name| name == "xl/workbook.xml") {
-        return Err(io::Error::other("this is an Excel workbook; save it as CSV"));
+    if names.iter().any(|name| name == "xl/workbook.bin" || name == "META-INF/manifest.xml") {
+        return Err(io::Error::other("it is an .xlsb or .ods workbook; save it as .xlsx or CSV"));
     }
     let tables: Vec<_> = names.iter().enumerate().filter(|(_, name)| !is_clutter(name)).collect();
     match tables[..] {
@@ -75,15 +168,54 @@ fn damaged(cause: impl std::fmt::Display) -> io::Error {
     io::Error::other(format!("the archive is truncated or damaged ({cause}); send it again"))
 }
 
+struct Damaged<R>(R);
+
+impl<R: Read> Read for Damaged<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let is_said = |error: &io::Error| error.kind() == io::ErrorKind::FileTooLarge;
+        self.0.read(buffer).map_err(|error| if is_said(&error) { error } else { damaged(error) })
+    }
+}
+
+/// How many bytes of the file have been read, which decides how many may come out of them.
+#[derive(Clone)]
+pub(super) struct Limit {
+    packed: Arc<AtomicU64>,
+    grows: bool,
+}
+
+impl Limit {
+    /// Without a size, it counts what is read.
+    pub fn new(size: Option<u64>) -> Self {
+        Self { packed: Arc::new(size.unwrap_or(0).into()), grows: size.is_none() }
+    }
+
+    fn fixed(&self) -> Self {
+        Self { grows: false, ..self.clone() }
+    }
+
+    fn note(&self, bytes: u64) {
+        self.packed.fetch_add(if self.grows { bytes } else { 0 }, Ordering::Relaxed);
+    }
+
+    pub fn count(&self, inner: impl Read + Send + 'static) -> Bytes {
+        Box::new(Counted { inner, limit: self.clone() })
+    }
+
+    pub fn bound<R: Read>(&self, inner: R) -> impl Read + use<R> {
+        Bounded { inner, limit: self.clone(), unpacked: 0 }
+    }
+}
+
 struct Counted<R> {
     inner: R,
-    count: Arc<AtomicU64>,
+    limit: Limit,
 }
 
 impl<R: Read> Read for Counted<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.inner.read(buffer)?;
-        self.count.fetch_add(read as u64, Ordering::Relaxed);
+        self.limit.note(read as u64);
         Ok(read)
     }
 }
@@ -102,20 +234,21 @@ impl Read for Checked {
     }
 }
 
-struct Bounded {
-    inner: Bytes,
-    packed: Arc<AtomicU64>,
+struct Bounded<R> {
+    inner: R,
+    limit: Limit,
     unpacked: u64,
 }
 
-impl Read for Bounded {
+impl<R: Read> Read for Bounded<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.inner.read(buffer).map_err(damaged)?;
+        let read = self.inner.read(buffer)?;
         self.unpacked += read as u64;
-        if self.unpacked > FREE_BYTES.max(MAX_RATIO * self.packed.load(Ordering::Relaxed)) {
-            return Err(io::Error::other(format!(
-                "the unpacked size is past the limit of {MAX_RATIO} times the archive's; if that is right, send the file unpacked"
-            )));
+        if self.unpacked > FREE_BYTES.max(MAX_RATIO.saturating_mul(self.limit.packed.load(Ordering::Relaxed))) {
+            let why = format!(
+                "the unpacked size is past the limit of {MAX_RATIO} times the file's; if that is right, send it unpacked"
+            );
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
         }
         Ok(read)
     }

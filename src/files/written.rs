@@ -4,34 +4,67 @@
 
 use std::borrow::Cow;
 
-use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime};
+use chrono::{DateTime, FixedOffset, NaiveDate, NaiveTime};
 use serde::{Deserialize, Serialize};
 
-use super::{dates, numbers};
-use crate::model::{DateOrder, DecimalMark, Time, Zone};
+use super::{
+    dates::{self, Moment},
+    numbers, times,
+};
+use crate::model::{DateFormat, DateOrder, DecimalMark, FileFormat, Sign, Time, Zone};
 
 /// How a file writes its dates and numbers, as far as that is known.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Spelling {
     pub date_order: Option<DateOrder>,
+    pub date_format: Option<DateFormat>,
     pub decimal_mark: Option<DecimalMark>,
+    pub credit: Option<Sign>,
     /// Semicolons come from places that write a thousand as 1.000.
     pub has_semicolons: bool,
+    /// One of its columns has both 1.234 and 12,50.
+    pub has_both_marks: bool,
     /// It has no way to write NULL but an empty cell.
     pub is_delimited: bool,
+}
+
+static JSON: Spelling = Spelling {
+    date_order: None,
+    date_format: None,
+    decimal_mark: Some(DecimalMark::Point),
+    credit: None,
+    has_semicolons: false,
+    has_both_marks: false,
+    is_delimited: false,
+};
+
+impl Spelling {
+    pub fn of(format: &FileFormat) -> Self {
+        let &FileFormat { date_order, decimal_mark, credit, .. } = format;
+        Self { date_order, date_format: format.date_format.clone(), decimal_mark, credit, ..Self::default() }
+    }
 }
 
 #[derive(Clone, Copy)]
 pub struct Written<'a> {
     /// Padding included.
     pub text: &'a str,
-    pub spelling: Spelling,
+    pub spelling: &'a Spelling,
 }
 
 impl<'a> Written<'a> {
     /// A number as JSON writes it.
     pub fn number(text: &'a str) -> Self {
-        Self { text, spelling: Spelling { decimal_mark: Some(DecimalMark::Point), ..Spelling::default() } }
+        Self { text, spelling: &JSON }
+    }
+
+    /// Whether it is a number or a date in any spelling.
+    pub(super) fn looks_typed(text: &str) -> bool {
+        let is_number = |mark| numbers::parse(text, Some(mark), false, Some(Sign::Positive)).is_ok();
+        let is_date = |order| dates::parse(text, Some(order), None).is_ok();
+        text.contains(|c: char| c.is_ascii_digit())
+            && ([DecimalMark::Point, DecimalMark::Comma].into_iter().any(is_number)
+                || [DateOrder::DayFirst, DateOrder::MonthFirst].into_iter().any(is_date))
     }
 
     /// The trimmed text, unless a spreadsheet has treated it as a number.
@@ -44,37 +77,65 @@ impl<'a> Written<'a> {
         Ok(text)
     }
 
-    /// The date as 2026-03-24, then any time of day as it was written.
-    pub fn iso_date(self) -> Result<Cow<'a, str>, &'static str> {
-        let (date, time) = self.date()?;
-        let text = self.text.trim();
-        let already = text.len() == 10 + time.len() && text.as_bytes()[4] == b'-' && text.as_bytes()[7] == b'-';
-        Ok(if already { text.into() } else { format!("{date}{time}").into() })
+    pub fn moment(self) -> Result<Moment, &'static str> {
+        dates::parse(self.text.trim(), self.spelling.date_order, self.spelling.date_format.as_ref())
     }
 
-    pub fn date(self) -> Result<(NaiveDate, &'a str), &'static str> {
-        dates::parse(self.text.trim(), self.spelling.date_order)
+    pub fn date(self) -> Result<NaiveDate, &'static str> {
+        self.moment().map(|moment| moment.date)
+    }
+
+    /// As both databases read it: `2026-03-24 13:05:00`, and any offset. One that is in ISO form already is kept.
+    pub fn iso(self) -> Result<Cow<'a, str>, &'static str> {
+        let (Moment { date, time, offset }, text) = (self.moment()?, self.text.trim());
+        let is_iso = dates::iso(text).is_some_and(|(own, rest)| {
+            let zone =
+                rest.get(6..).unwrap_or_default().trim_start_matches(|c: char| c.is_ascii_digit() || ":.".contains(c));
+            let has_clock = matches!(rest.as_bytes(), [] | [_, b'0'..=b'2', _, b':', _, b'0'..=b'9', ..]);
+            own == date && has_clock && matches!(zone.as_bytes(), [] | [b'Z'] | [b'+' | b'-', _, _, b':', _, _])
+        });
+        Ok(match time {
+            _ if is_iso => text.into(),
+            None => date.to_string().into(),
+            Some(time) => {
+                format!("{date} {time}{}", offset.map(|offset| offset.to_string()).unwrap_or_default()).into()
+            }
+        })
     }
 
     /// As the clocks of `zone` show it. Without an offset of its own, it is read by them too.
     pub fn timestamp(self, zone: Zone) -> Result<DateTime<FixedOffset>, &'static str> {
-        let (date, time) = self.date()?;
-        let text = format!("{date} {}", time.get(1..).unwrap_or("00:00").trim());
-        let offset_at = |time: Time| *time.local(zone).offset();
-        let read = |format: &str| match DateTime::parse_from_str(&text, &format!("{format}%#z")) {
-            Ok(time) => Some(time.with_timezone(&offset_at(time.to_utc().into()))),
-            Err(_) => {
-                let local = NaiveDateTime::parse_from_str(&text, format).ok()?;
-                local.and_local_timezone(offset_at(Time::of_local(local, zone))).single()
-            }
-        };
-        let formats = ["%F %H:%M:%S%.f", "%F %H:%M", "%F %I:%M:%S %p", "%F %I:%M %p"];
-        formats.into_iter().find_map(read).ok_or("has no time of day such as 14:30:00")
+        let Moment { date, time, offset } = self.moment()?;
+        let (local, offset_at) = (date.and_time(time.unwrap_or_default()), |time: Time| *time.local(zone).offset());
+        let own = local.and_local_timezone(offset.unwrap_or_else(|| offset_at(Time::of_local(local, zone)))).single();
+        let own = own.ok_or("is out of range")?;
+        Ok(if offset.is_some() { own.with_timezone(&offset_at(own.to_utc().into())) } else { own })
+    }
+
+    /// A time of day that has no zone.
+    pub fn time(self) -> Result<NaiveTime, &'static str> {
+        match times::parse(self.text.trim(), NaiveDate::default())? {
+            (time, None) => Ok(time),
+            _ => Err("has a time zone, which a time of day cannot keep"),
+        }
     }
 
     /// Digits with an optional minus and decimal point, such as `-1234.50`.
     pub fn decimal(self) -> Result<Cow<'a, str>, &'static str> {
-        numbers::parse(self.text.trim(), self.spelling.decimal_mark, self.spelling.has_semicolons)
+        match self.spelling.is_delimited && numbers::has_lost_digits(self.text.trim()) {
+            true => Err("has lost digits in a spreadsheet; format the column as Text and export the file again"),
+            false => self.approximate(),
+        }
+    }
+
+    /// The same, where digits may have been lost.
+    pub fn approximate(self) -> Result<Cow<'a, str>, &'static str> {
+        let (text, &Spelling { decimal_mark, has_semicolons, has_both_marks, credit, .. }) =
+            (self.text.trim(), self.spelling);
+        if has_both_marks && numbers::marks(text) > 0 {
+            return Err(numbers::AMBIGUOUS);
+        }
+        numbers::parse(text, decimal_mark, has_semicolons, credit)
     }
 
     pub fn boolean(self) -> Result<bool, &'static str> {

@@ -11,17 +11,19 @@ use super::{
     check,
     library::Library,
     live::Live,
+    plan::Plan,
     shelf::{self, Sweeper},
-    source::Files,
+    source::{self, Files},
     stages::{self, Standing},
     trial,
 };
 use crate::{
-    config::Does,
+    config::{Does, FlowConfig},
     engine::{
         CaseRequest, CaseType, Claimed, FlowDesk, Handler, Outcome, QueueSpec, Txn, Work, Workloads, cases::AnyCase,
         verify::Check,
     },
+    files::{Input, Table},
     model::*,
     outside::AccessGroups,
     store::Tx,
@@ -48,6 +50,46 @@ impl Flows {
     /// For an ingestion case, whose step does the work of its run.
     pub async fn run_on_files(&self, work: &mut Work, run: CaseId, files: Files) -> Result<Standing> {
         stages::advance(&self.library, work, run, Some(files)).await
+    }
+
+    /// The flow of a process type that takes this file: its name, its settings and its access group.
+    fn taker<'a>(&'a self, process_type: &'a str, input: &Input) -> Result<(&'a str, &'a FlowConfig, Option<&'a str>)> {
+        let config = self.library.config();
+        let whole = config.flows.get(process_type).map_or_else(|| self.library.flow(process_type), Ok)?;
+        let at =
+            if whole.flows.is_empty() { 0 } else { config.flow_for(whole, &input.name).map_err(anyhow::Error::msg)? };
+        let name = whole.flows.get(at).map_or(process_type, String::as_str);
+        Ok((name, self.library.flow(name)?, config.group_of(whole)))
+    }
+
+    /// The settings that a file is read with: its flow's, and then those of the process type and the listener.
+    pub fn format(&self, process_type: &str, flow: &FlowConfig, listeners: &FileFormat) -> FileFormat {
+        let whole = self.library.config().flows.get(process_type).map(|whole| whole.format.or(listeners));
+        flow.format.or(whole.as_ref().unwrap_or(listeners))
+    }
+
+    /// `given` comes before every other setting.
+    pub async fn try_file(
+        &self,
+        work: &mut Work,
+        process_type: &str,
+        input: &Input,
+        [given, listeners]: [&FileFormat; 2],
+    ) -> Result<FileTrial> {
+        let (name, flow, group) = self.taker(process_type, input)?;
+        let format = given.or(&self.format(process_type, flow, listeners));
+        match flow.is_plain() {
+            true => trial::plain_file(&self.library, flow, group, input, format).await,
+            false => trial::file(&self.library, work, name, input, format).await,
+        }
+    }
+
+    /// With its header where a load finds it.
+    pub async fn open_file(&self, process_type: &str, input: Input, listeners: &FileFormat) -> Result<Table> {
+        let (name, flow, group) = self.taker(process_type, &input)?;
+        let (names, format) =
+            (Plan::new(&self.library, name, group).await?.names(), self.format(process_type, flow, listeners));
+        Ok(tokio::task::spawn_blocking(move || source::open(&input, &format, &names)).await??)
     }
 
     pub async fn run_one(&self, work: &mut Work, name: &str, set: &[String], row: &str) -> Result<Value> {

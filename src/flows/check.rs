@@ -10,7 +10,8 @@ use super::{
     to::Outlet,
 };
 use crate::{
-    config::{Config, FlowConfig, TargetKind},
+    config::{Config, FileTarget, FlowConfig, TargetKind},
+    files::Spool,
     model::counted,
     rules::Shape,
 };
@@ -66,6 +67,11 @@ async fn check(library: &Library, name: &str, group: Option<&str>) -> Result<Str
             if needs.is_empty() { String::new() } else { format!("; its rows need {}", needs.join(", ")) }
         }
     };
+    for (title, outlet) in &plan.outlets {
+        let Outlet::File(FileTarget { encrypt: Some(encrypt), .. }) = outlet else { continue };
+        let seal = || library.config().encryption(encrypt)?.seal(Spool::new()?, false, library.groups.own().now());
+        seal().with_context(|| title.clone())?;
+    }
     let mut warnings = unused(&plan);
     for step in &plan.steps {
         match &step.kind {

@@ -12,13 +12,23 @@ use super::{
     row::Row,
     run::{Run, of_load},
     shelf::Part,
-    to::{Draft, Loader, Outlet, Sender},
+    to::{Draft, Loader, Outlet, Sender, Table},
 };
-use crate::{config::FileTarget, model::DestinationTally};
+use crate::{
+    config::{FileTarget, Operation},
+    model::DestinationTally,
+};
 
 impl Run<'_> {
     pub async fn deliver(&mut self, plan: &Plan) -> Result<()> {
-        while let Some(loader) = self.loader(plan, |tally| tally.delivered < tally.rows).await? {
+        // A table that is replaced by no rows is emptied.
+        let is_owed = |(at, table): (usize, &Table)| {
+            let tally = &self.case.progress.counts.destinations[at];
+            (tally.delivered < tally.rows || (tally.rows == 0 && table.operation == Operation::Replace)).then_some(at)
+        };
+        let mut owed = Vec::from_iter(plan.tables().filter_map(is_owed));
+        while let Some(loader) = self.loader(plan, |at| owed.contains(&at)).await? {
+            owed.retain(|at| !loader.outlets().contains(at));
             self.load_shelved(plan, loader).await?;
         }
         for (at, (_, outlet)) in plan.outlets.iter().enumerate() {
@@ -43,9 +53,9 @@ impl Run<'_> {
         let (context, mut paths) = (self.context(plan)?, HashSet::new());
         for (title, outlet) in &plan.outlets {
             let Outlet::File(target) = outlet else { continue };
-            let path = Draft::path(self.library.config(), target, context.in_zone(plan.root().zone), None);
+            let path = Draft::path(target, context.in_zone(plan.root().zone), None);
             ensure!(
-                paths.insert(path.with_context(|| title.clone())?),
+                paths.insert((&target.repository, path.with_context(|| title.clone())?)),
                 "{title}: another destination has this name too"
             );
         }
@@ -53,13 +63,11 @@ impl Run<'_> {
     }
 
     /// For the first database that has tables which are `wanted`.
-    pub async fn loader<'p>(
-        &mut self,
-        plan: &'p Plan,
-        wanted: fn(&DestinationTally) -> bool,
-    ) -> Result<Option<Loader<'p>>> {
-        let tables = plan.tables().filter(|(at, _)| wanted(&self.case.progress.counts.destinations[*at])).collect();
-        Loader::open(tables, self.library.config().node_timeout.max(PATIENCE)).await.map_err(of_load)
+    pub async fn loader<'p>(&mut self, plan: &'p Plan, wanted: impl Fn(usize) -> bool) -> Result<Option<Loader<'p>>> {
+        let tables = plan.tables().filter(|(at, _)| wanted(*at)).collect();
+        Loader::open(tables, self.library.config().node_timeout.max(PATIENCE), self.room_for_refusals(plan))
+            .await
+            .map_err(of_load)
     }
 
     fn tally(&mut self, outlet: usize) -> &mut DestinationTally {
@@ -80,7 +88,7 @@ impl Run<'_> {
         for (at, table) in Vec::from_iter(plan.tables().filter(|(at, _)| outlets.contains(at))) {
             let (mut last, mut found) = (None, 0);
             while let Some((number, rows)) =
-                self.shelf()?.next::<Vec<Row>>(self.work.db(), Part::Outlet(at), last).await?
+                self.shelf()?.next::<Vec<Value>>(self.work.db(), Part::Outlet(at), last).await?
             {
                 (last, found) = (Some(number), found + rows.len() as i64);
                 let rows = rows.into_iter().map(|row| table.numbered(row)).collect::<Result<_>>()?;
@@ -89,7 +97,7 @@ impl Run<'_> {
             }
             self.require_all(at, found)?;
         }
-        self.commit_tables(loader).await
+        self.commit_tables(plan, loader).await
     }
 
     async fn write(&mut self, plan: &Plan, at: usize, target: &FileTarget) -> Result<()> {
@@ -103,19 +111,18 @@ impl Run<'_> {
             columns.extend(rows.into_iter().flatten());
             last = Some(number);
         }
-        let path = Draft::path(self.library.config(), target, self.context(plan)?.in_zone(plan.root().zone), None)?;
-        let mut draft =
-            Draft::begin(path, &self.case.id.to_string(), target, columns.keys().cloned().collect()).await?;
+        let path = Draft::path(target, self.context(plan)?.in_zone(plan.root().zone), None)?;
+        let mut draft = Draft::begin(target, columns.keys().cloned().collect())?;
         let (mut last, mut found) = (None, 0);
         while let Some((number, rows)) = shelf.next::<Vec<Value>>(&db, part, last).await? {
             (last, found) = (Some(number), found + rows.len() as i64);
-            draft.write(&rows).await?;
+            draft.write(&rows)?;
             self.report().await?;
         }
         self.require_all(at, found)?;
-        draft.sync().await?;
+        let staged = draft.stage(self.library.config(), path, &self.case.id.to_string(), self.now()).await?;
         self.hold().await?;
-        draft.publish().await?;
+        staged.publish().await?;
         self.tally(at).delivered = found;
         self.save().await
     }

@@ -16,7 +16,7 @@ use crate::{
     engine::Failure,
     files::{FileError, Watched},
     handlers::Select,
-    model::{Flow, typed_parameter},
+    model::{FileFormat, Flow, typed_parameter},
     outside::{AccessGroups, Database},
 };
 
@@ -25,8 +25,8 @@ pub const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Library {
     pub groups: Arc<AccessGroups>,
-    /// By flow and file.
-    tables: BTreeMap<(String, PathBuf), Watched<DecisionTable>>,
+    /// By flow, file and sheet.
+    tables: BTreeMap<(String, PathBuf, Option<String>), Watched<DecisionTable>>,
 }
 
 impl Library {
@@ -34,10 +34,20 @@ impl Library {
         let (config, mut tables) = (groups.config(), BTreeMap::new());
         for (name, flow) in &config.flows {
             for step in &flow.steps {
-                let StepKind::Decide { file, .. } = &step.kind else { continue };
-                let (path, format, known) = (config.path(file), flow.format(None), names_in(config, flow));
+                let StepKind::Decide { file, sheet, .. } = &step.kind else { continue };
+                // The rest of a flow's settings describe the files of its rows.
+                let FileFormat { encoding, date_order, decimal_mark, .. } = flow.format.clone();
+                let format = FileFormat {
+                    encoding,
+                    date_order,
+                    decimal_mark,
+                    sheet: sheet.clone(),
+                    skip_last: Some(0),
+                    ..FileFormat::default()
+                };
+                let (path, known) = (config.path(file), names_in(config, flow));
                 let table = Watched::new(vec![path.clone()], move || DecisionTable::read(&path, &format, &known));
-                tables.insert((name.clone(), file.clone()), table);
+                tables.insert((name.clone(), file.clone(), sheet.clone()), table);
             }
         }
         Self { groups: groups.clone(), tables }
@@ -58,13 +68,13 @@ impl Library {
     }
 
     /// As it was when it was last sound.
-    pub fn table(&self, flow: &str, file: &Path) -> Result<Arc<DecisionTable>> {
-        Ok(self.tables.get(&(flow.into(), file.into())).context("the decision table is gone")?.get()?)
+    pub fn table(&self, flow: &str, file: &Path, sheet: &Option<String>) -> Result<Arc<DecisionTable>> {
+        Ok(self.tables.get(&(flow.into(), file.into(), sheet.clone())).context("the decision table is gone")?.get()?)
     }
 
     /// Each flow that has a table which is refused as it stands, and why.
     pub fn problems(&self) -> Vec<(&str, FileError)> {
-        self.tables.iter().filter_map(|((flow, _), table)| Some((flow.as_str(), table.problem()?))).collect()
+        self.tables.iter().filter_map(|((flow, ..), table)| Some((flow.as_str(), table.problem()?))).collect()
     }
 
     pub async fn database(&self, group: Option<&str>) -> Result<Database> {

@@ -40,7 +40,7 @@ pub struct Live {
 /// For rows that come from no file.
 pub fn context(plan: &Plan, now: Time, parameters: Row, origins: Vec<Origin>) -> Context {
     let (flow, date) = (&plan.root().config, now.local(plan.root().zone).date_naive());
-    let spelling = Spelling { date_order: flow.date_order, decimal_mark: flow.decimal_mark, ..Spelling::default() };
+    let spelling = Spelling::of(&flow.format);
     Context {
         parameters,
         run: json!({ "id": null, "date": date }),
@@ -152,10 +152,10 @@ impl Live {
                         let (row, writer) = (outlet.json(out), &context.origins[at].name);
                         let columns = row.as_object().into_iter().flat_map(|row| row.keys().cloned()).collect();
                         let write = async {
-                            let path = Draft::path(self.library.config(), target, sight, Some(at))?;
-                            let mut draft = Draft::begin(path, writer, target, columns).await?;
-                            draft.write(&[row]).await?;
-                            draft.sync().await.map(|()| draft)
+                            let (path, mut draft) =
+                                (Draft::path(target, sight, Some(at))?, Draft::begin(target, columns)?);
+                            draft.write(&[row])?;
+                            draft.stage(self.library.config(), path, writer, work.db().now()).await
                         };
                         drafts.push(write.await.map_err(|error| blamed("file-error", error))?);
                     }

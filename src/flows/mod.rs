@@ -30,3 +30,4 @@ pub use case_type::Flows;
 pub use library::PATIENCE;
 pub use source::Files;
 pub use stages::Standing;
+pub use trial::read_through;

@@ -25,8 +25,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Each with its title.
     pub outlets: Vec<(String, Outlet)>,
-    /// The step that has each decision table, and the table's flow and file.
-    tables: Vec<(usize, String, PathBuf)>,
+    /// The step that has each decision table, and the table's flow, file and sheet.
+    tables: Vec<(usize, String, PathBuf, Option<String>)>,
 }
 
 pub struct Part {
@@ -58,8 +58,8 @@ impl Plan {
             for config in &flow.steps {
                 let step = Step::new(library, &name, group.as_deref(), config, plan.steps.len() + 1).await;
                 let step = step.with_context(|| format!("{place}{config}"))?;
-                if let StepKind::Decide { file, .. } = &config.kind {
-                    plan.tables.push((plan.steps.len(), name.clone(), file.clone()));
+                if let StepKind::Decide { file, sheet, .. } = &config.kind {
+                    plan.tables.push((plan.steps.len(), name.clone(), file.clone(), sheet.clone()));
                 }
                 plan.steps.push(Step { title: format!("{place}{}", step.title), ..step });
             }
@@ -97,9 +97,11 @@ impl Plan {
 
     /// False once one of its decision tables has been edited.
     pub fn is_current(&self, library: &Library) -> bool {
-        self.tables.iter().all(|(step, flow, file)| match (&self.steps[*step].kind, library.table(flow, file)) {
-            (Kind::Decide(own, _), Ok(now)) => Arc::ptr_eq(own, &now),
-            _ => false,
+        self.tables.iter().all(|(step, flow, file, sheet)| {
+            match (&self.steps[*step].kind, library.table(flow, file, sheet)) {
+                (Kind::Decide(own, _), Ok(now)) => Arc::ptr_eq(own, &now),
+                _ => false,
+            }
         })
     }
 

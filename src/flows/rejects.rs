@@ -7,6 +7,9 @@ use crate::{
 };
 
 const SHOWN: usize = 1000;
+/// For a load's own connection, whose parameters are text.
+pub const INSERT: &str = "INSERT INTO bq_rejects (case_id, position, file, line, reason)
+                          VALUES ($1, CAST($2 AS BIGINT), $3, CAST($4 AS BIGINT), $5)";
 
 from_row!(Reject { file, line, reason });
 
@@ -35,4 +38,9 @@ pub async fn clear(tx: &mut Tx, case: CaseId, from: i64) -> Result<()> {
 pub async fn first(tx: &mut Tx, case: CaseId) -> Result<Vec<Reject>> {
     tx.all(sql!("SELECT file, line, reason FROM bq_rejects WHERE case_id = $1 ORDER BY position LIMIT $2", case, SHOWN))
         .await
+}
+
+/// Each one's file and line.
+pub async fn places(tx: &mut Tx, case: CaseId) -> Result<Vec<(String, i64)>> {
+    tx.all(sql!("SELECT file, line FROM bq_rejects WHERE case_id = $1", case)).await
 }

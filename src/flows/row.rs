@@ -85,7 +85,7 @@ pub struct Sight<'a> {
     pub zone: Zone,
 }
 
-impl Sight<'_> {
+impl<'a> Sight<'a> {
     pub fn value(self, expression: &Expression, item: &Item) -> Result<Value, ExpressionError> {
         expression.value(&self.scope([expression], item))
     }
@@ -114,9 +114,12 @@ impl Sight<'_> {
     }
 
     /// `None` for what is neither text nor a number.
-    pub fn written(self, value: &Value) -> Option<Written<'_>> {
+    pub fn written<'v>(self, value: &'v Value) -> Option<Written<'v>>
+    where
+        'a: 'v,
+    {
         match value {
-            Value::String(text) => Some(Written { text, spelling: self.context.spelling }),
+            Value::String(text) => Some(Written { text, spelling: &self.context.spelling }),
             Value::Number(number) => Some(Written::number(number.as_str())),
             _ => None,
         }

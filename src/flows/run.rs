@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
 use super::{
@@ -15,6 +15,7 @@ use super::{
     live,
     load::Load,
     plan::Plan,
+    rejects,
     row::Context,
     shelf::Shelf,
     source::Files,
@@ -22,7 +23,7 @@ use super::{
 };
 use crate::{
     engine::{Failure, Work, cases::SWAP_PROGRESS},
-    model::{CaseStatus, FlowStage, Time},
+    model::{CaseStatus, FlowStage, Time, counted, thousands},
     store::{Hold, is_outage},
 };
 
@@ -104,17 +105,41 @@ impl Run<'_> {
         }
     }
 
+    /// How many rows a table may refuse. With other destinations none, since a row goes to all or to none.
+    pub fn room_for_refusals(&self, plan: &Plan) -> i64 {
+        let (counts, expected) = (&self.case.progress.counts, self.case.progress.expected.unwrap_or(0));
+        let missing = if counts.read == 0 { 0 } else { (counts.read - expected).abs() };
+        if plan.outlets.len() > 1 { 0 } else { plan.root().config.tolerance.of(expected) - counts.rejected - missing }
+    }
+
     /// Puts the staged rows into their tables. From here on the run is delivering.
-    pub async fn commit_tables(&mut self, loader: Loader<'_>) -> Result<()> {
+    pub async fn commit_tables(&mut self, plan: &Plan, loader: Loader<'_>) -> Result<()> {
         let (outlets, is_own) = (loader.outlets(), loader.is_own);
         let mut load: Load = loader.finish().await.map_err(of_load)?;
         self.save().await?;
         let _announced = is_own.then(|| self.work.db().announce(Hold::Busy, self.now()));
         let mut loaded = self.case.progress.clone();
         load.lock().await.map_err(of_load)?;
-        loaded.changes += load.apply().await.map_err(of_load)?;
+        let applied = load.apply().await;
+        let refused = Vec::from_iter((loaded.counts.rejected..).zip(load.refusals.rows.iter().map(rejects::of_file)));
+        if let Some((_, first)) = refused.first().filter(|_| refused.len() as i64 > self.room_for_refusals(plan)) {
+            drop(load);
+            rejects::save(self.work.tx().await?, self.case.id, &refused).await?;
+            self.save().await?;
+            let limit = match plan.outlets.len() {
+                1 => format!(
+                    "the tolerance is {}",
+                    thousands(plan.root().config.tolerance.of(loaded.expected.unwrap_or(0)))
+                ),
+                _ => "a row goes to all of a flow's destinations or to none".into(),
+            };
+            bail!("the database refused {}, and {limit}; among them {first}", counted(refused.len() as i64, "row"));
+        }
+        loaded.changes += applied.map_err(of_load)?;
+        loaded.counts.rejected += refused.len() as i64;
         self.confirm_files().await?;
         for outlet in outlets {
+            loaded.counts.destinations[outlet].rows -= refused.len() as i64;
             loaded.counts.destinations[outlet].delivered = loaded.counts.destinations[outlet].rows;
         }
         loaded.enter(FlowStage::Deliver, self.now());
@@ -122,7 +147,9 @@ impl Run<'_> {
             let [after, before] = [&loaded, &self.case.progress].map(serde_json::to_string);
             let is_ours = load.include(SWAP_PROGRESS, &[&after?, &self.case.id.to_string(), &before?]).await;
             ensure!(is_ours.map_err(of_load)?, Interrupted);
+            load.include_rejects(self.case.id, &refused).await.map_err(of_load)?;
         } else {
+            rejects::save(self.work.tx().await?, self.case.id, &refused).await?;
             self.hold().await?;
         }
         load.commit().await.map_err(of_load)?;

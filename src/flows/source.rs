@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     io::{BufRead, BufReader, BufWriter, Seek, Write},
-    path::PathBuf,
     sync::Arc,
 };
 
@@ -18,20 +17,23 @@ use super::{
     row::Row,
 };
 use crate::{
-    files::{Columns, FileError, Others, Spelling, Table},
+    files::{Columns, FileError, Input, Others, Spelling, Table},
     handlers::{Select, Selected},
     model::{FileFormat, Reject},
-    outside::folder::{FileName, Version, inspect},
+    outside::{
+        folder::{FileName, Version},
+        repository::Folder,
+    },
 };
 
 const MOST_BYTES: usize = 1 << 20;
 
-/// What a manifest has brought.
+/// What a listener has brought.
 pub struct Files {
     pub delivery: Delivery,
     pub format: FileFormat,
     /// Each file's folder, and the file as it was checked.
-    pub versions: Vec<(PathBuf, FileName, Version)>,
+    pub versions: Vec<(Folder, FileName, Version)>,
 }
 
 impl Files {
@@ -39,7 +41,10 @@ impl Files {
         let files = self.clone();
         let confirm = move || {
             files.versions.iter().try_for_each(|(folder, name, version)| {
-                ensure!(inspect(folder, name)? == Some(*version), "{name} changed while it was read");
+                ensure!(
+                    folder.is_remote() || folder.inspect(name)? == Some(*version),
+                    "{name} changed while it was read"
+                );
                 Ok(())
             })
         };
@@ -140,11 +145,21 @@ impl Reader {
         }))
     }
 
-    pub fn of_files(files: &Arc<Files>, plan: &Plan, most_rows: usize) -> Self {
-        let (files, names, needs) = (files.clone(), plan.names(), plan.needs());
-        Self::start(files.delivery.expected, most_rows, move |filler| {
-            files.delivery.count(|source| read_file(&files, source, &names, &needs, filler))
-        })
+    /// A file that has no manifest is counted first, since a tolerance may be a share of its rows.
+    pub async fn of_files(files: Arc<Files>, plan: &Plan, most_rows: usize) -> Result<Self> {
+        let (own, known, names, needs) = (files.clone(), plan.names(), plan.names(), plan.needs());
+        let count = move || {
+            let rows = own.delivery.sources.iter().map(|source| open(&source.input, &own.format, &known));
+            let mut rows = rows.collect::<Result<Vec<_>, _>>()?.into_iter().flatten();
+            rows.try_fold(0, |count, row| row.err().filter(|error| error.row.is_none()).map_or(Ok(count + 1), Err))
+        };
+        let expected = match files.delivery.expected {
+            Some(expected) => expected,
+            None => tokio::task::spawn_blocking(count).await??,
+        };
+        Ok(Self::start(expected, most_rows, move |filler| {
+            files.delivery.count(|source| read_file(&files, source, &names, &needs, filler)).map(drop)
+        }))
     }
 
     /// `None` only when all have been read.
@@ -165,29 +180,34 @@ pub async fn first_rows(select: Select, most: usize) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn read_file(files: &Files, source: &Source, names: &[String], needs: &[Need], filler: &mut Filler) -> Result<Count> {
-    let named = |error| FileError { file: source.name.to_string(), ..error };
+/// `names` are those that the flow knows.
+pub fn open(input: &Input, format: &FileFormat, names: &[String]) -> Result<Table, FileError> {
     let known: Vec<_> = names.iter().map(String::as_str).collect();
-    let columns = Columns { required: &[], optional: &known, others: Others::Keep };
+    Table::of(input, format, &Columns { required: &[], optional: &known, others: Others::Keep })
+}
+
+fn read_file(files: &Files, source: &Source, names: &[String], needs: &[Need], filler: &mut Filler) -> Result<Count> {
     let (mut count, mut is_checked) = (Count::default(), false);
     filler.send()?;
-    filler.chunk.file = source.name.to_string();
-    for row in Table::open(&source.path, &files.format, &columns).map_err(named)? {
+    filler.chunk.file = source.input.name.clone();
+    for row in open(&source.input, &files.format, names)? {
         count.read += 1;
-        match row.map_err(named) {
+        match row {
             Ok(row) => {
                 let (fields, spelling) = (row.to_object(), row.spelling());
                 // A JSON object may leave out what it has no value for.
                 if spelling.is_delimited && !std::mem::replace(&mut is_checked, true) {
-                    Plan::require_of(needs, source.name.as_str(), &Vec::from_iter(fields.keys().cloned()))?;
+                    Plan::require_of(needs, &source.input.name, &Vec::from_iter(fields.keys().cloned()))?;
                 }
-                filler.chunk.spelling = Some(spelling);
+                if filler.chunk.spelling.as_ref().is_none_or(|known| known.has_both_marks != spelling.has_both_marks) {
+                    filler.chunk.spelling = Some(spelling.clone());
+                }
                 filler.add(row.line().cast_signed(), fields, row.bytes())?;
             }
             Err(error) if error.row.is_none() => bail!(error),
             Err(error) => {
                 filler.chunk.unread.push(rejects::of_file(&error));
-                count.reject(error, files.delivery.tolerance.of(source.expected))?;
+                count.reject(error, files.delivery.allowed(source.expected))?;
             }
         }
     }

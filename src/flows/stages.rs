@@ -23,7 +23,7 @@ use super::{
     run::{Run, of_load},
     shelf::{Part, Shelf},
     source::{Chunk, Files, Reader},
-    to::Loader,
+    to::{Loader, Out},
 };
 use crate::{
     engine::{Failure, Origin, Stale, Work},
@@ -133,7 +133,10 @@ impl Run<'_> {
         self.enter(FlowStage::Read).await?;
         let most_rows = plan.steps.iter().filter_map(|step| Some(step.call()?.appetite())).fold(CHUNK, usize::min);
         let reader = match (&self.files, &self.case.progress.row) {
-            (Some(files), _) => Reader::of_files(files, plan, most_rows),
+            (Some(files), _) => {
+                let files = files.clone();
+                self.watching(Reader::of_files(files, plan, most_rows)).await?
+            }
             (None, Some(row)) => Reader::of_row(row.clone()),
             (None, None) => {
                 let select = self.library.select(&self.case.name, &self.case.progress.parameters).await?;
@@ -205,7 +208,7 @@ impl Run<'_> {
         }
         self.end_steps(plan)?;
         match loader {
-            Some(loader) => self.commit_tables(loader).await,
+            Some(loader) => self.commit_tables(plan, loader).await,
             None => {
                 self.confirm_files().await?;
                 self.enter(FlowStage::Deliver).await
@@ -255,7 +258,13 @@ impl Run<'_> {
             }
             rejects::save(self.work.tx().await?, id, &rejects).await?;
         }
-        for (at, outs) in outs.into_iter().enumerate().filter(|(_, outs)| !outs.is_empty()) {
+        let file: Arc<str> = chunk.file.into();
+        for (at, mut outs) in outs.into_iter().enumerate().filter(|(_, outs)| !outs.is_empty()) {
+            for (row, out) in &mut outs {
+                if let Out::Cells(cells) = out {
+                    cells.place = Some((file.clone(), chunk.lines[*row]));
+                }
+            }
             self.case.progress.counts.destinations[at].rows += outs.len() as i64;
             match &mut loader {
                 Some(loader) if loader.outlets().contains(&at) => loader.add(at, cells(outs)).await.map_err(of_load)?,

@@ -1,4 +1,4 @@
-//! One row at once, and dry runs.
+//! One row at once, and dry runs on a select or a file.
 
 use anyhow::{Result, anyhow, bail};
 use serde_json::Value;
@@ -6,18 +6,23 @@ use serde_json::Value;
 use super::{
     library::Library,
     live::{Live, context},
+    load::{Mapping, Schema},
     pass::{pass, sample},
     plan::Plan,
+    rejects,
     row::{Context, Row},
     shelf::Shelf,
-    source::first_rows,
+    source::{self, first_rows},
 };
 use crate::{
+    config::FlowConfig,
     engine::{Origin, Outcome, Work},
-    model::{FlowTrial, RecordId, Reject, mask_json},
+    files::{self, FileError, Input, Table},
+    model::{FileFormat, FileTrial, FlowTrial, RecordId, Reject, mask_json},
 };
 
 const TRIED: usize = 100;
+const CHUNK: usize = 1024;
 /// No run has it, so its windows are empty.
 const NO_SHELF: Shelf = Shelf(-1);
 
@@ -77,4 +82,81 @@ pub async fn dry_run(
     let rejects =
         passed.rejects.into_iter().map(|(at, (failure, row))| Reject::of_row("", at as i64 + 1, &failure.error, &row));
     Ok(FlowTrial { read, sample: first, steps: passed.steps, destinations, rejects: rejects.collect() })
+}
+
+/// Reads a whole file as a flow would. `judge` gives each row as it would be loaded, or `None` if it is left out.
+pub fn read_through(
+    table: Result<Table, FileError>,
+    judge: impl Fn(&files::Row) -> Result<Option<Value>, FileError>,
+) -> FileTrial {
+    let mut trial = FileTrial::default();
+    let read = table.and_then(|mut table| {
+        let read = table.by_ref().try_for_each(|row| note(&mut trial, row.and_then(|row| judge(&row))));
+        trial.detect(table.detected());
+        read
+    });
+    FileTrial { error: read.err().map(|error| error.to_string()), ..trial }
+}
+
+fn note(trial: &mut FileTrial, row: Result<Option<Value>, FileError>) -> Result<(), FileError> {
+    match row {
+        Ok(row) => trial.accept(row),
+        Err(error) if error.row.is_some() => trial.reject(rejects::of_file(&error)),
+        Err(error) => return Err(error),
+    }
+    Ok(())
+}
+
+/// For a flow that only copies files. What only its database can judge, such as a foreign key, is not tried.
+pub async fn plain_file(
+    library: &Library,
+    flow: &FlowConfig,
+    group: Option<&str>,
+    input: &Input,
+    format: FileFormat,
+) -> Result<FileTrial> {
+    let schema =
+        Schema::read_from(&library.database(group).await?.db, &flow.table, library.config().zone_of(group)).await??;
+    let key = flow.key.iter().map(|name| schema.find(name)).collect::<Result<Vec<_>>>()?;
+    let mapping = Mapping::new(flow, format, &schema, &key)?;
+    Ok(read_through(mapping.open(input), |row| mapping.shown(row)))
+}
+
+/// For a flow that has steps. It writes and calls nothing.
+pub async fn file(
+    library: &Library,
+    work: &mut Work,
+    name: &str,
+    input: &Input,
+    format: FileFormat,
+) -> Result<FileTrial> {
+    let (plan, mut trial) = (Plan::new(library, name, None).await?, FileTrial::default());
+    let mut table = match source::open(input, &format, &plan.names()) {
+        Ok(table) => table,
+        Err(error) => return Ok(FileTrial { error: Some(error.to_string()), ..trial }),
+    };
+    while let chunk @ [_, ..] = &Vec::from_iter(table.by_ref().take(CHUNK))[..] {
+        let read = Vec::from_iter(chunk.iter().flatten());
+        let mut context =
+            Context { shelf: NO_SHELF, is_dry: true, ..context(&plan, work.db().now(), Row::new(), Vec::new()) };
+        if let Some(last) = read.last() {
+            context.spelling = last.spelling().clone();
+            if context.spelling.is_delimited {
+                plan.require(&input.name, &Vec::from_iter(last.to_object().keys().cloned()))?;
+            }
+        }
+        let passed = pass(&plan, work, &context, read.iter().map(|row| row.to_object()).collect()).await?;
+        work.roll_back();
+        let (mut ends, mut at) = (passed.ends.into_iter().peekable(), 0..);
+        for row in chunk {
+            let judged = row.as_ref().map_err(FileError::clone).and_then(|row| {
+                let at = at.next().unwrap_or_default();
+                let end = ends.next_if(|item| item.at == at).map(|item| item.fields.into());
+                passed.rejects.get(&at).map_or(Ok(end), |(failure, _)| Err(row.error(failure)))
+            });
+            trial.error = note(&mut trial, judged).err().map(|error| error.to_string());
+        }
+    }
+    trial.detect(table.detected());
+    Ok(trial)
 }

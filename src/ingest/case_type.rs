@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::listener::{Listener, steps};
 use super::progress::{Ingestion, Progress, Sighting, wake};
-use super::{blocking, line, mail, operate, step::Steps, watch::Watch};
+use super::{blocking, fates, line, mail, operate, step::Steps, watch::Watch};
 use crate::config::Config;
 use crate::engine::{CaseRequest, CaseType, Duty, QueueSpec, Txn, Workloads, cases::AnyCase};
 use crate::flows::Flows;
@@ -58,7 +58,11 @@ impl CaseType for Ingestions {
         blocking(move || {
             for arrival in &mut data {
                 let name = FileName::listed(arrival["name"].as_str().unwrap_or_default().into());
-                arrival["process_type"] = listener.manifest(&name).map(|manifest| manifest.process_type).into();
+                arrival["process_type"] = listener
+                    .manifest(&name)
+                    .map(|manifest| manifest.process_type)
+                    .or(listener.settings.flow.clone())
+                    .into();
             }
             data
         })
@@ -107,6 +111,7 @@ impl CaseType for Ingestions {
             }
             items.extend(case.trouble());
         }
+        items.extend(fates::attention(tx, &self.config, &self.flows).await?);
         Ok(items)
     }
 

@@ -1,7 +1,5 @@
 //! The Clean-up and Error stages: put the files away, resolve the case, and tell whoever must know.
 
-use std::fs;
-
 use anyhow::Result;
 use serde_json::json;
 
@@ -9,17 +7,20 @@ use super::inventory::Inventory;
 use super::listener::Listener;
 use super::progress::{Commit, Ingestion};
 use super::run::{Run, engine};
-use super::{blocking, line, mail};
+use super::{blocking, contents, line, mail};
+use crate::config::Disposal;
 use crate::engine::{Destination, NewRecord, Txn};
 use crate::flows;
 use crate::listeners::arrivals;
 use crate::model::{CaseStatus, IngestStage, QueueName, counted, mask_json};
-use crate::outside::folder::{Version, dispose, remove_if_empty};
+use crate::outside::folder::Version;
 
 pub async fn clean_up(run: &mut Run<'_>) -> Result<()> {
     put_away(run, true).await?;
     run.case.error = None;
-    finish(run, None).await
+    let is_left = run.listener.disposal(true) == Disposal::Leave;
+    let left = if is_left { left_behind(run.listener, &run.case).await? } else { None };
+    finish(run, left).await
 }
 
 /// Also ends a cancelled case. A file that cannot be moved adds to the case's error, and does not replace it.
@@ -29,7 +30,7 @@ pub async fn fail(run: &mut Run<'_>) -> Result<()> {
         run.save().await?;
     }
     // After a failed clean-up the files stay where they are, for its retry.
-    let moving = run.case.progress.commit != Commit::Yes;
+    let moving = run.case.progress.commit != Commit::Yes && run.listener.disposal(false) != Disposal::Leave;
     let moved = if moving { put_away(run, false).await } else { Ok(()) };
     if let Err(error) = &moved {
         run.case.error =
@@ -42,21 +43,28 @@ pub async fn fail(run: &mut Run<'_>) -> Result<()> {
     finish(run, left).await
 }
 
-/// The arrival of a case that has failed, if it is still in the listener's folder and must open no other case.
+/// The version of a case's arrival that is still in the listener's folder, and must open no other case.
 async fn left_behind(listener: &Listener, case: &Ingestion) -> Result<Option<Version>> {
-    let arrival = listener.folder.join(case.progress.arrival.as_str());
-    let left = blocking(move || fs::symlink_metadata(arrival).and_then(|metadata| Version::of(&metadata))).await?;
-    Ok(left.ok().filter(|_| !case.progress.set_aside))
+    let (folder, name, taken) = (listener.folder.clone(), case.progress.arrival.clone(), case.progress.arrival_left());
+    let look = move || match (folder.list(), folder.inspect(&name)) {
+        (_, Ok(Some(now))) if taken.is_some_and(|taken| taken != now) => taken,
+        // A listing gives a link's own version.
+        (Ok(listed), _) => listed.into_iter().find(|(own, _)| own == name.as_str()).map(|(_, version)| version),
+        (Err(_), _) => taken,
+    };
+    Ok(blocking(look).await?.filter(|_| !case.progress.set_aside))
 }
 
 async fn put_away(run: &Run<'_>, succeeded: bool) -> Result<()> {
-    let (listener, id, files) = (run.listener.clone(), run.case.id, run.case.progress.files.clone());
+    let (listener, id, mut files) = (run.listener.clone(), run.case.id, run.case.progress.files.clone());
+    files.retain(|_| listener.disposal(succeeded) != Disposal::Leave);
+    let is_retried = run.case.progress.retried;
     blocking(move || {
         let to = listener.destination(id, succeeded);
-        files
-            .iter()
-            .try_for_each(|file| dispose(&file.folder(&listener, id), &file.name, file.version, to.as_deref()))?;
-        remove_if_empty(listener.error_folder(id));
+        files.iter().try_for_each(|file| file.folder(&listener, id).dispose(&file.name, file.version, to.as_ref()))?;
+        if is_retried || !listener.folder.is_remote() {
+            listener.error_folder(id).remove_if_empty();
+        }
         Ok(())
     })
     .await?
@@ -82,6 +90,9 @@ pub async fn resolve(tx: &mut Txn, case: &mut Ingestion, left_behind: Option<Ver
     if let Some(run) = case.progress.flow_run {
         flows::abandon(tx, run, case.error.clone()).await?;
     }
+    if case.progress.commit == Commit::No && case.progress.queued.rows == 0 {
+        contents::forget(tx, case.id).await?;
+    }
     line::leave(tx, case.id, case.progress.commit != Commit::No).await?;
     let left_behind = left_behind.as_ref().map(serde_json::to_string).transpose()?;
     arrivals::release(tx, &case.progress.listener, case.progress.arrival.as_str(), case.id, left_behind).await?;
@@ -97,7 +108,7 @@ pub async fn notify(tx: &mut Txn, listener: &Listener, case: &Ingestion) -> Resu
         CaseStatus::Completed if rejected > 0 => format!("completed without {}", counted(rejected, "rejected row")),
         _ => return Ok(()),
     };
-    let folder = listener.destination(*id, *status == CaseStatus::Completed).map(|folder| folder.display().to_string());
+    let folder = listener.destination(*id, *status == CaseStatus::Completed).map(|folder| folder.to_string());
     let to = |queue| Destination::messages(queue, &id.to_string());
     if let Some(queue) = &listener.settings.notify.queue {
         let mut notice = json!({

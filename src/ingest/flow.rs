@@ -1,4 +1,4 @@
-//! The Stage and Load stages of a manifest whose flow has steps. They are those of a flow run, which this case's step does.
+//! The Stage and Load stages of a case whose flow has steps. They are those of a flow run, which this case's step does.
 
 use anyhow::{Result, bail};
 
@@ -16,10 +16,14 @@ pub async fn load(run: &mut Run<'_>, name: &str, flow: &FlowConfig, delivery: De
     run.case.progress.flow_run = Some(flow_run);
     run.enter(IngestStage::Stage).await?;
 
-    let read =
-        run.case.progress.files.iter().filter(|file| delivery.sources.iter().any(|source| source.name == file.name));
+    let read = run
+        .case
+        .progress
+        .files
+        .iter()
+        .filter(|file| delivery.sources.iter().any(|source| source.input.name == file.name.as_str()));
     let versions = read.map(|file| (file.folder(listener, id), file.name.clone(), file.version)).collect();
-    let files = Files { delivery, format: flow.format(listener.settings.encoding.as_ref()), versions };
+    let files = Files { delivery, format: flow.format.or(&listener.settings.format), versions };
     let standing = run.flows.run_on_files(run.work, flow_run, files).await.map_err(engine)?;
     let counts = flows::tallies(&mut run.work.db().read().await.map_err(engine)?, flow_run).await.map_err(engine)?;
     let (now, progress) = (run.now(), &mut run.case.progress);

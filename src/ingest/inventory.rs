@@ -9,10 +9,10 @@ use anyhow::{Context, Result, ensure};
 use super::listener::Listener;
 use super::manifest::{Entry, Manifest, ManifestError};
 use super::progress::{Found, Ingestion, Sighting};
-use crate::config::ListenerKind;
+use crate::config::{Disposal, ListenerKind};
 use crate::listeners::folder::Folder;
 use crate::model::{CLOCK_SLACK, Time};
-use crate::outside::folder::{FileName, Version, inspect};
+use crate::outside::folder::{FileName, Version};
 
 #[derive(Default)]
 pub struct Inventory {
@@ -77,11 +77,12 @@ impl Search<'_> {
     }
 
     fn single_file(&mut self, file: &Found) -> Result<()> {
-        if self.listener.settings.tokens {
-            return self.token(&file.name).map(drop);
+        let settings = &self.listener.settings;
+        // A token that was left in place may be that of an earlier file of this name.
+        if !settings.tokens || settings.on_success == Disposal::Leave {
+            self.await_settling(&file.name, file.version);
         }
-        self.await_settling(&file.name, file.version);
-        Ok(())
+        if settings.tokens { self.token(&file.name).map(drop) } else { Ok(()) }
     }
 
     fn await_settling(&mut self, name: &FileName, version: Version) {
@@ -95,7 +96,7 @@ impl Search<'_> {
     }
 
     fn manifest(&mut self, file: &Found) -> Result<()> {
-        let manifest = match Manifest::read(&file.path(self.listener, self.case.id)) {
+        let manifest = match Manifest::read(&file.fetch(self.listener, self.case.id)?) {
             Err(incomplete @ ManifestError::Incomplete) => {
                 self.inventory.awaited.push(format!("{} ({incomplete})", file.name));
                 return Ok(());
@@ -175,6 +176,6 @@ impl Search<'_> {
 
     fn look(&self, name: &FileName, set_aside: bool) -> Result<Option<Found>> {
         let folder = if set_aside { self.listener.error_folder(self.case.id) } else { self.listener.folder.clone() };
-        Ok(inspect(&folder, name)?.map(|version| Found { name: name.clone(), version, set_aside }))
+        Ok(folder.inspect(name)?.map(|version| Found { name: name.clone(), version, set_aside }))
     }
 }

@@ -1,6 +1,6 @@
 //! One listener's settings and folders.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,15 +10,16 @@ use super::manifest::Manifest;
 use crate::config::{
     Common, Config, Disposal, FlowConfig, FolderConfig, ListenerConfig, ListenerKind, Own, TableTarget, TargetKind,
 };
-use crate::model::{CaseId, QueueName};
-use crate::outside::folder::{FileName, inspect};
+use crate::files::Input;
+use crate::model::{CaseId, QueueName, Time};
+use crate::outside::{folder::FileName, repository::Folder};
 
 const DEADLINE: Duration = Duration::from_secs(3600);
 pub struct Listener {
     pub name: String,
     pub common: Common,
     pub settings: FolderConfig,
-    pub folder: PathBuf,
+    pub folder: Folder,
     pub config: Arc<Config>,
 }
 
@@ -30,11 +31,11 @@ impl Listener {
     pub fn all(config: &Arc<Config>) -> impl Iterator<Item = Self> {
         config.listeners.iter().filter_map(|(name, ListenerConfig { common, own })| {
             let Own::Folder(settings) = own else { return None };
-            let folder = config.path(&settings.folder);
+            let folder = Folder::root(config, settings.repository.as_ref()).join(&settings.folder);
             Some(Self {
                 name: name.clone(),
                 common: common.clone(),
-                settings: settings.clone(),
+                settings: (**settings).clone(),
                 folder,
                 config: config.clone(),
             })
@@ -50,23 +51,36 @@ impl Listener {
         self.settings.deadline.unwrap_or(DEADLINE)
     }
 
-    pub fn error_folder(&self, case: CaseId) -> PathBuf {
+    pub fn error_folder(&self, case: CaseId) -> Folder {
         self.case_folder(self.settings.error_folder.as_deref(), "error", case)
     }
 
-    /// Where a case's files go in the end; `None` if they are deleted.
-    pub fn destination(&self, case: CaseId, succeeded: bool) -> Option<PathBuf> {
-        match (succeeded, self.settings.on_success, self.settings.on_error) {
-            (true, Disposal::Move, _) => {
+    pub fn disposal(&self, succeeded: bool) -> Disposal {
+        if succeeded { self.settings.on_success } else { self.settings.on_error }
+    }
+
+    /// Where a case's files are in the end; `None` if they are deleted.
+    pub fn destination(&self, case: CaseId, succeeded: bool) -> Option<Folder> {
+        match self.disposal(succeeded) {
+            Disposal::Move if succeeded => {
                 Some(self.case_folder(self.settings.archive_folder.as_deref(), "archive", case))
             }
-            (false, _, Disposal::Move) => Some(self.error_folder(case)),
-            _ => None,
+            Disposal::Move => Some(self.error_folder(case)),
+            Disposal::Leave => Some(self.folder.clone()),
+            Disposal::Delete => None,
         }
     }
 
-    fn case_folder(&self, configured: Option<&Path>, usual: &str, case: CaseId) -> PathBuf {
-        configured.map_or_else(|| self.folder.join(usual), |folder| self.config.path(folder)).join(case.to_string())
+    /// Files as they are read: with `decrypt`, only once each has passed its checks. It blocks.
+    pub fn opened(&self, inputs: impl Iterator<Item = Result<Input>>, now: Time) -> Result<Vec<Input>> {
+        let Some(decrypt) = &self.settings.decrypt else { return inputs.collect() };
+        let keys = self.config.decryption(decrypt)?;
+        inputs.map(|input| input.and_then(|input| keys.open(&input, now).context(input.name))).collect()
+    }
+
+    fn case_folder(&self, configured: Option<&Path>, usual: &str, case: CaseId) -> Folder {
+        let root = Folder::root(&self.config, self.settings.repository.as_ref());
+        configured.map_or_else(|| self.folder.join(usual), |folder| root.join(folder)).join(case.to_string())
     }
 
     pub fn flow(&self, process_type: &str) -> Result<&FlowConfig> {
@@ -102,7 +116,9 @@ impl Listener {
 
     /// The manifest that an arrival is, if it can be read. Its case reports why one cannot.
     pub fn manifest(&self, arrival: &FileName) -> Option<Manifest> {
-        inspect(&self.folder, arrival).ok()?.filter(|_| self.common.kind == ListenerKind::Manifest)?;
-        Manifest::read(&self.folder.join(arrival.as_str())).ok()
+        let version = Some(arrival)
+            .filter(|_| self.common.kind == ListenerKind::Manifest)
+            .and_then(|name| self.folder.inspect(name).ok()?)?;
+        Manifest::read(&self.folder.fetch(arrival, version).ok()?).ok()
     }
 }

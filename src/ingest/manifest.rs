@@ -1,14 +1,13 @@
 //! The XML file that says which files make one load, and how many records they hold.
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::io::Read;
-use std::path::Path;
 
 use quick_xml::errors::{Error, IllFormedError};
 use quick_xml::events::Event;
 use serde::Deserialize;
 
+use crate::files::Input;
 use crate::outside::folder::FileName;
 
 const MAX_BYTES: u64 = 8 << 20;
@@ -47,9 +46,10 @@ pub enum ManifestError {
 }
 
 impl Manifest {
-    pub fn read(path: &Path) -> Result<Self, ManifestError> {
+    pub fn read(input: &Input) -> Result<Self, ManifestError> {
         let mut bytes = Vec::new();
-        File::open(path)
+        input
+            .open()
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
             .map_err(|error| ManifestError::Invalid(format!("cannot be read: {error}")))?;
         Self::parse(&bytes)

@@ -5,8 +5,11 @@
 //! each move of a file can be repeated.
 
 mod case_type;
+mod contents;
 pub mod demo;
 mod ending;
+mod export;
+mod fates;
 mod flow;
 mod inventory;
 mod line;
@@ -19,9 +22,12 @@ mod rows;
 mod run;
 mod step;
 mod tables;
+mod trial;
 mod watch;
 
 pub use case_type::Ingestions;
+pub use export::export_rejects;
+pub use trial::try_file;
 
 /// Runs work on files, which may be on a slow share, away from the threads that keep the node alive.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> anyhow::Result<T> {

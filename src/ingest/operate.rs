@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use super::inventory::Inventory;
 use super::listener::Listener;
 use super::progress::{Commit, Ingestion, wake};
-use super::{line, mail};
+use super::{blocking, fates, line, mail};
 use crate::config::Config;
 use crate::engine::Txn;
 use crate::engine::cases::AnyCase;
@@ -16,7 +16,7 @@ use crate::listeners::arrivals;
 use crate::model::{
     Case, CaseAction, CaseDetail, CaseId, CaseStatus, FileFormat, IngestDetail, IngestStage, mask_cards,
 };
-use crate::outside::mail::transport;
+use crate::outside::{mail::transport, repository::Folder};
 use crate::store::Tx;
 
 /// With `whole`, also its first rejects.
@@ -24,6 +24,7 @@ pub async fn view(tx: &mut Tx, config: &Arc<Config>, case: AnyCase, whole: bool)
     let case: Ingestion = case.typed()?;
     let flow_run = case.progress.flow_run;
     let rejects = if whole { rejects::first(tx, flow_run.unwrap_or(case.id)).await? } else { Vec::new() };
+    let records = if whole { fates::of(tx, flow_run.unwrap_or(case.id)).await? } else { None };
     let counts = if let Some(run) = flow_run { flows::tallies(tx, run).await? } else { None };
     let (mut progress, masked) = (case.progress.clone(), |text: &str| mask_cards(text).into_owned());
     if let Some((stage, counts)) =
@@ -41,8 +42,10 @@ pub async fn view(tx: &mut Tx, config: &Arc<Config>, case: AnyCase, whole: bool)
         expected: progress.expected,
         stages: progress.stages,
         awaited: progress.awaited.iter().map(|name| masked(name)).collect(),
-        files_in: files_in.map(|folder| folder.display().to_string()),
+        files_in: files_in.map(|folder| folder.to_string()),
         rejects,
+        warnings: progress.warnings,
+        records,
         flow_run,
         steps: counts.map(|counts| counts.steps).unwrap_or_default(),
     })))
@@ -58,7 +61,8 @@ pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, action: Cas
     let listener = Listener::named(config, &case.progress.listener)?;
     let inventory = Inventory::take(&listener, &case, tx.now()).await?;
     // A console on another host may not see the folder at all. The node that runs the case will.
-    if inventory.files.is_empty() && listener.folder.is_dir() {
+    let folder = listener.folder.clone();
+    if inventory.files.is_empty() && blocking(move || folder.list().is_ok()).await? {
         return Err(inventory.fault.unwrap_or_else(|| anyhow!("its files are gone; send the files again")));
     }
     let mut warnings = Vec::new();
@@ -69,7 +73,7 @@ pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, action: Cas
         }
     }
     let sent_again = inventory.files.iter().filter(|file| case.progress.set_aside && !file.set_aside);
-    warnings.extend(sent_again.map(|file| format!("{} will be taken from {}", file.name, listener.folder.display())));
+    warnings.extend(sent_again.map(|file| format!("{} will be taken from {}", file.name, listener.folder)));
     Ok(warnings.iter().map(|warning| mask_cards(warning).into_owned()).collect())
 }
 
@@ -104,6 +108,10 @@ pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<()> {
                 ensure!(ours, "the files of {id} are gone or have opened another case; send the files again");
             }
             progress.retried |= action == CaseAction::Retry;
+            // The operator has been told that the rows may be there.
+            if action == CaseAction::Retry && progress.commit == Commit::Perhaps {
+                progress.commit = Commit::No;
+            }
             (case.status, case.error, progress.since, progress.outage_since) = (CaseStatus::Active, None, now, None);
             progress.enter(if progress.commit == Commit::Yes { IngestStage::CleanUp } else { IngestStage::Check }, now);
         }
@@ -111,8 +119,8 @@ pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<()> {
     wake(tx, &mut case).await
 }
 
-/// For `batchq check`: each flow's tables and the mail server, and what is wrong with it. It changes nothing.
-pub async fn check(config: &Config) -> Vec<(String, Result<String>)> {
+/// For `batchq check`: each flow's tables, the repositories, the keys and the mail server, and what is wrong with it. It changes nothing.
+pub async fn check(config: &Arc<Config>) -> Vec<(String, Result<String>)> {
     let mut checks = Vec::new();
     for (name, flow) in config.flows.iter().filter(|(_, flow)| flow.is_plain() && flow.select.is_none()) {
         // A flow that only another one runs may have its database from that one.
@@ -130,6 +138,18 @@ pub async fn check(config: &Config) -> Vec<(String, Result<String>)> {
                 .map(|_| "its tables and columns exist".into()),
             ));
         }
+    }
+    for name in config.repositories.keys() {
+        let root = Folder::root(config, Some(name));
+        checks.push((
+            format!("repository {name}"),
+            blocking(move || root.list().map(|_| format!("{root} can be read"))).await.flatten(),
+        ));
+    }
+    for listener in Listener::all(config) {
+        let Some(decrypt) = &listener.settings.decrypt else { continue };
+        let opened = config.decryption(decrypt).and_then(|keys| keys.check());
+        checks.push((format!("listener {} keys", listener.name), opened.map(|()| "they can be used".into())));
     }
     if let Some(smtp) = &config.smtp {
         let greet = async {

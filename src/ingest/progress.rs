@@ -1,15 +1,15 @@
 //! What an ingestion case remembers.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
 use super::listener::{self, Listener};
 use crate::engine::Txn;
 use crate::engine::cases::CaseRow;
+use crate::files::Input;
 use crate::flows::load::{Changes, Meter};
 use crate::model::{CaseId, IngestStage, StageRun, Time};
 use crate::outside::folder::{FileName, Version};
+use crate::outside::repository::Folder;
 
 pub type Ingestion = CaseRow<Progress>;
 
@@ -41,6 +41,8 @@ pub struct Progress {
     /// Where its flow has steps.
     #[serde(default)]
     pub flow_run: Option<CaseId>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,12 +54,13 @@ pub struct Found {
 }
 
 impl Found {
-    pub fn folder(&self, listener: &Listener, case: CaseId) -> PathBuf {
+    pub fn folder(&self, listener: &Listener, case: CaseId) -> Folder {
         if self.set_aside { listener.error_folder(case) } else { listener.folder.clone() }
     }
 
-    pub fn path(&self, listener: &Listener, case: CaseId) -> PathBuf {
-        self.folder(listener, case).join(self.name.as_str())
+    /// It blocks.
+    pub fn fetch(&self, listener: &Listener, case: CaseId) -> anyhow::Result<Input> {
+        self.folder(listener, case).fetch(&self.name, self.version)
     }
 }
 
@@ -112,6 +115,7 @@ impl Progress {
             commit: Commit::No,
             queued: Queued::default(),
             flow_run: None,
+            warnings: Vec::new(),
         }
     }
 

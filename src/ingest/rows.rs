@@ -1,6 +1,5 @@
 //! The Stage and Load stages of a file listener's case: check every row, then queue the good ones.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,10 +7,10 @@ use sha2::{Digest, Sha256};
 use tokio::sync::mpsc::{Sender, channel};
 
 use super::listener::Listener;
-use super::progress::{Found, Queued};
+use super::progress::Queued;
 use super::run::{Run, engine};
 use crate::engine::{BATCH, Destination, MOST_KEY_BYTES, NewRecord};
-use crate::files::{Columns, FileError, Others, Row, Table};
+use crate::files::{Columns, FileError, Input, Others, Row, Table};
 use crate::flows::load::{Changes, Meter};
 use crate::model::{FileFormat, IngestStage, counted};
 
@@ -19,14 +18,13 @@ use crate::model::{FileFormat, IngestStage, counted};
 const MOST_REJECTS: i64 = 100_000;
 const BATCH_BYTES: usize = 4 << 20;
 
-pub async fn queue(run: &mut Run<'_>, file: &Found) -> Result<()> {
-    let path = file.path(run.listener, run.case.id);
+pub async fn queue(run: &mut Run<'_>, input: Input) -> Result<()> {
     run.clear_rejects().await?;
     run.enter(IngestStage::Stage).await?;
     let meter = Arc::new(Meter::default());
-    let (listener, checked, counting) = (run.listener.clone(), path.clone(), meter.clone());
+    let (listener, checked, counting) = (run.listener.clone(), input.clone(), meter.clone());
     run.reporting(&meter, super::blocking(move || check(&listener, &checked, &counting))).await??;
-    run.confirm_files().await?;
+    run.confirm_reading().await?;
     run.case.progress.expected = Some(meter.read());
     run.enter(IngestStage::Load).await?;
 
@@ -38,10 +36,10 @@ pub async fn queue(run: &mut Run<'_>, file: &Found) -> Result<()> {
     let (sender, mut batches) = channel(2);
     let masks = run.listener.config.queue(&to.queue).mask;
     let (listener, done) = (run.listener.clone(), run.case.progress.queued.clone());
-    let reader = tokio::task::spawn_blocking(move || read(&listener, path, &done, &sender));
+    let reader = tokio::task::spawn_blocking(move || read(&listener, &input, &done, &sender));
     while let Some((mut records, queued)) = batches.recv().await {
         records.iter_mut().filter(|_| masks).try_for_each(NewRecord::mask)?;
-        run.confirm_files().await?;
+        run.confirm_reading().await?;
         run.begin().await?.enqueue(&to, records).await.map_err(engine)?;
         if let Some(stage) = run.case.progress.stages.last_mut() {
             (stage.read, stage.inserted) = (queued.rows, queued.rows);
@@ -50,15 +48,15 @@ pub async fn queue(run: &mut Run<'_>, file: &Found) -> Result<()> {
         run.commit().await?;
     }
     reader.await??;
-    run.confirm_files().await?;
+    run.confirm_reading().await?;
     let (now, progress) = (run.now(), &mut run.case.progress);
     progress.committed(Changes { inserted: progress.queued.rows, ..Changes::default() }, now);
     run.save().await
 }
 
 /// Reads the whole file before anything is queued, so that a broken one queues nothing.
-fn check(listener: &Listener, path: &Path, meter: &Arc<Meter>) -> Result<()> {
-    for record in records(listener, path)? {
+fn check(listener: &Listener, input: &Input, meter: &Arc<Meter>) -> Result<()> {
+    for record in records(listener, input)? {
         match record {
             Err(error) if error.row.is_none() => bail!(error),
             Err(error) => meter.reject(&error),
@@ -77,11 +75,11 @@ fn check(listener: &Listener, path: &Path, meter: &Arc<Meter>) -> Result<()> {
 }
 
 /// Sends the good rows that follow the ones that are `done`.
-fn read(listener: &Listener, path: PathBuf, done: &Queued, batches: &Sender<(Vec<NewRecord>, Queued)>) -> Result<()> {
+fn read(listener: &Listener, input: &Input, done: &Queued, batches: &Sender<(Vec<NewRecord>, Queued)>) -> Result<()> {
     let changed = || format!("the file no longer starts with the {} already queued from it", counted(done.rows, "row"));
     let (mut rows, mut digest, mut batch, mut bytes) = (0, Sha256::new(), Vec::new(), 0);
     let mut records =
-        records(listener, &path)?.filter(|record| !matches!(record, Err(error) if error.row.is_some())).peekable();
+        records(listener, input)?.filter(|record| !matches!(record, Err(error) if error.row.is_some())).peekable();
     while let Some(record) = records.next().transpose()? {
         rows += 1;
         digest.update(&record.payload);
@@ -101,21 +99,25 @@ fn read(listener: &Listener, path: PathBuf, done: &Queued, batches: &Sender<(Vec
     Ok(())
 }
 
-fn records(
-    Listener { common, settings, .. }: &Listener,
-    path: &Path,
-) -> Result<impl Iterator<Item = Result<NewRecord, FileError>>, FileError> {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let named = move |error| FileError { file: name.clone(), ..error };
-    let key = common.key.iter().filter(|key| !settings.required.contains(key));
-    let required: Vec<&str> = key.chain(&settings.required).map(String::as_str).collect();
-    let format = FileFormat { encoding: settings.encoding.clone(), ..FileFormat::default() };
-    let table = Table::open(path, &format, &Columns { required: &required, optional: &[], others: Others::Keep })
-        .map_err(&named)?;
-    Ok(table.map(move |row| row.and_then(|row| record(&row, &required, common.key.as_deref())).map_err(&named)))
+fn records<'a>(
+    listener: &'a Listener,
+    input: &Input,
+) -> Result<impl Iterator<Item = Result<NewRecord, FileError>> + use<'a>, FileError> {
+    let required = required(listener);
+    Ok(open(listener, input, &listener.settings.format)?
+        .map(move |row| record(&row?, &required, listener.common.key.as_deref())))
 }
 
-fn record(row: &Row, required: &[&str], key: Option<&str>) -> Result<NewRecord, FileError> {
+pub fn required(Listener { common, settings, .. }: &Listener) -> Vec<&str> {
+    let key = common.key.iter().filter(|key| !settings.required.contains(key));
+    key.chain(&settings.required).map(String::as_str).collect()
+}
+
+pub fn open(listener: &Listener, input: &Input, format: &FileFormat) -> Result<Table, FileError> {
+    Table::of(input, format, &Columns { required: &required(listener), optional: &[], others: Others::Keep })
+}
+
+pub fn record(row: &Row, required: &[&str], key: Option<&str>) -> Result<NewRecord, FileError> {
     if let Some(column) = required.iter().find(|column| row.get(column).is_none()) {
         return Err(row.error(format!("{column} has no value, and needs one")));
     }

@@ -9,10 +9,10 @@ use anyhow::Result;
 use super::line;
 use super::listener::Listener;
 use super::progress::{Found, Ingestion};
-use crate::engine::{Stale, Ticket, Txn, Work, records};
+use crate::engine::{Failure, Stale, Ticket, Txn, Work, records};
 use crate::flows::{Flows, load::Meter, rejects};
 use crate::model::{IngestStage, Time};
-use crate::outside::folder::inspect;
+use crate::store::{is_outage, is_shortage};
 
 const REPORT_EVERY: Duration = Duration::from_millis(500);
 
@@ -108,15 +108,23 @@ impl Run<'_> {
     /// What was read is good only if the files are still the ones that were checked.
     pub async fn confirm_files(&self) -> Result<()> {
         let (listener, id, files) = (self.listener.clone(), self.case.id, self.case.progress.files.clone());
-        let same = move |file: &Found| {
-            inspect(&file.folder(&listener, id), &file.name).is_ok_and(|now| now == Some(file.version))
+        let confirm = move |file: &Found| match file.folder(&listener, id).inspect(&file.name) {
+            Ok(now) if now == Some(file.version) => Ok(()),
+            Err(error) if passes(&error) => Err(error),
+            _ => Err(Interruption::FileChanged.into()),
         };
-        if super::blocking(move || files.iter().all(same)).await? {
-            Ok(())
-        } else {
-            Err(Interruption::FileChanged.into())
-        }
+        super::blocking(move || files.iter().try_for_each(confirm)).await?
     }
+
+    /// The same before a commit. A copy was whole when it was made, and its server may be far away.
+    pub async fn confirm_reading(&self) -> Result<()> {
+        if self.listener.folder.is_remote() { Ok(()) } else { self.confirm_files().await }
+    }
+}
+
+/// Whether waiting may cure it.
+pub fn passes(error: &anyhow::Error) -> bool {
+    is_outage(error) || error.downcast_ref().is_some_and(Failure::is_outage) || is_shortage(&format!("{error:#}"))
 }
 
 pub fn engine(error: impl Into<anyhow::Error>) -> anyhow::Error {

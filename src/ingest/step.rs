@@ -9,12 +9,11 @@ use async_trait::async_trait;
 use super::inventory::Inventory;
 use super::listener::Listener;
 use super::progress::{Commit, Ingestion, Wait, wake};
-use super::run::{Interruption, Run, engine};
-use super::{ending, line, rows, tables};
+use super::run::{Interruption, Run, engine, passes};
+use super::{contents, ending, line, rows, tables};
 use crate::engine::{Claimed, Handler, Outcome, Txn, Work};
 use crate::flows::Flows;
 use crate::model::{CaseStatus, IngestStage, State, span};
-use crate::store::{is_outage, is_shortage};
 
 /// A file that will have settled this soon is waited for on the spot.
 const BRIEF: Duration = Duration::from_secs(5);
@@ -66,8 +65,7 @@ async fn advance(run: &mut Run<'_>) -> Result<Outcome> {
             return Err(error);
         }
         let (now, settings, progress) = (run.now(), &run.listener.settings, &mut run.case.progress);
-        let passes = is_outage(&error) || is_shortage(&format!("{error:#}"));
-        if passes && now.distance(*progress.outage_since.get_or_insert(now)) < settings.outage {
+        if passes(&error) && now.distance(*progress.outage_since.get_or_insert(now)) < settings.outage {
             run.case.error = Some(format!("{error:#}; trying again"));
             run.save().await?;
             return Ok(Outcome::Later(now + run.listener.common.poll()));
@@ -89,17 +87,30 @@ async fn advance(run: &mut Run<'_>) -> Result<Outcome> {
 async fn proceed(run: &mut Run<'_>) -> Result<()> {
     if run.case.progress.commit != Commit::Yes {
         let Some(inventory) = check(run).await? else { return Ok(()) };
-        let loaded = match &inventory.manifest {
-            Some(manifest) => tables::load(run, manifest, &inventory).await,
-            None => rows::queue(run, inventory.file(&run.case.progress.arrival)?).await,
-        };
+        let loaded = load(run, &inventory).await;
         // A file that was still being written is not to blame for what was read of it.
-        if loaded.as_ref().is_err_and(|error| !error.is::<Interruption>()) {
-            run.confirm_files().await?;
+        if loaded.as_ref().is_err_and(|error| !error.is::<Interruption>())
+            && let Err(changed) = run.confirm_files().await
+            && changed.is::<Interruption>()
+        {
+            return Err(changed);
         }
         loaded?;
     }
     ending::clean_up(run).await
+}
+
+async fn load(run: &mut Run<'_>, inventory: &Inventory) -> Result<()> {
+    let (names, counts): (Vec<_>, Vec<_>) = match &inventory.manifest {
+        Some(manifest) => manifest.files().iter().map(|entry| (&entry.name, Some(entry.record_count.into()))).unzip(),
+        None => (vec![&run.case.progress.arrival], vec![None]),
+    };
+    let files = names.into_iter().map(|name| inventory.file(name).cloned()).collect::<Result<_>>()?;
+    let mut inputs = contents::fetch(run, files).await?;
+    match run.case.progress.process_type.clone() {
+        Some(process_type) => tables::load(run, &process_type, inputs.into_iter().zip(counts).collect()).await,
+        None => rows::queue(run, inputs.pop().context("the file is missing")?).await,
+    }
 }
 
 /// The case's files, if they are all there and it is its turn.
@@ -110,12 +121,20 @@ async fn check(run: &mut Run<'_>) -> Result<Option<Inventory>> {
         tokio::time::sleep(left + Duration::from_millis(5)).await;
         inventory = Inventory::take(run.listener, &run.case, run.now()).await?;
     }
+    // A server that is away has not lost its files.
+    if let Some(away) = inventory.fault.take_if(|fault| passes(fault)) {
+        return Err(away);
+    }
     let (id, now, deadline, progress) = (run.case.id, run.now(), run.listener.deadline(), &mut run.case.progress);
     progress.enter(IngestStage::Check, now);
     progress.files.clone_from(&inventory.files);
     progress.sightings.clone_from(&inventory.sightings);
     progress.awaited.clone_from(&inventory.awaited);
-    progress.process_type = inventory.manifest.as_ref().map(|manifest| manifest.process_type.clone());
+    progress.process_type = inventory.manifest.as_ref().map(|manifest| manifest.process_type.clone()).or(run
+        .listener
+        .settings
+        .flow
+        .clone());
     progress.expected = inventory.manifest.as_ref().map(|manifest| manifest.total_record_count.into());
     if let Some(fault) = inventory.fault {
         return Err(fault);

@@ -1,16 +1,14 @@
-//! The Stage and Load stages of a manifest's case.
+//! The Stage and Load stages of a case whose files go through a flow.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 
-use super::inventory::Inventory;
-use super::manifest::{Entry, Manifest};
 use super::progress::Commit;
 use super::run::{Interruption, Run, engine};
-use crate::config::{DatabaseUrl, FlowConfig};
+use crate::config::{DatabaseUrl, Operation};
 use crate::engine::cases;
+use crate::files::Input;
 use crate::flows::{
     PATIENCE,
     load::{Changes, Delivery, Load, Meter, Source},
@@ -18,52 +16,64 @@ use crate::flows::{
 use crate::model::IngestStage;
 use crate::store::{Hold, is_outage};
 
-pub async fn load(run: &mut Run<'_>, manifest: &Manifest, inventory: &Inventory) -> Result<()> {
+/// Each file comes with the count that its manifest gives it.
+pub async fn load(run: &mut Run<'_>, process_type: &str, files: Vec<(Input, Option<i64>)>) -> Result<()> {
     let (listener, config) = (run.listener, &run.listener.config);
-    let flow = listener.flow(&manifest.process_type)?;
+    let flow = listener.flow(process_type)?;
     let (parts, url) = (config.flows_of(flow), config.database_of(flow));
-    let delivery = Delivery {
-        sources: sources(run, manifest, inventory, &parts)?,
-        expected: manifest.total_record_count.into(),
-        tolerance: flow.tolerance,
-    };
+    let source =
+        |(input, expected): (Input, _)| Ok(Source { flow: config.flow_for(flow, &input.name)?, input, expected });
+    let mut sources = files.into_iter().map(source).collect::<Result<Vec<_>, String>>().map_err(anyhow::Error::msg)?;
+    sources.sort_by_key(|source| source.flow);
+    let delivery = Delivery { sources, expected: run.case.progress.expected, tolerance: flow.tolerance };
 
     if !flow.is_plain() {
-        return super::flow::load(run, &manifest.process_type, flow, delivery).await;
+        return super::flow::load(run, process_type, flow, delivery).await;
     }
     run.clear_rejects().await?;
     run.enter(if flow.staging { IngestStage::Stage } else { IngestStage::Load }).await?;
-    let formats = parts.iter().map(|part| (*part, part.format(listener.settings.encoding.as_ref()))).collect();
+    let formats =
+        parts.iter().map(|part| (*part, run.flows.format(process_type, part, &listener.settings.format))).collect();
     let mut load =
         Load::of_flows(url, config.zone_of(config.group_of(flow)), config.node_timeout.max(PATIENCE), formats).await?;
     let with_case = *url == config.database && load.can_include().await?;
+    let would_repeat = parts.iter().any(|part| part.operation == Operation::Insert && part.key.is_empty());
+    let is_known = with_case || run.case.progress.commit != Commit::Perhaps;
+    ensure!(
+        is_known || !would_repeat,
+        "without a key its rows could be inserted twice; look at the table, and retry only if they are missing"
+    );
     let meter = Arc::new(Meter::default());
     let mut unstaged = Some(delivery);
     if let Some(delivery) = unstaged.take_if(|_| flow.staging) {
         run.reporting(&meter, load.read(delivery, meter.clone(), false)).await?;
     }
 
+    let staged = meter.rejected();
     let before = std::mem::replace(&mut run.case.progress.commit, Commit::Perhaps);
     run.enter(IngestStage::Load).await?;
     let _announced = (*url == config.database).then(|| run.work.db().announce(Hold::Busy, run.now()));
-    let changes = match write(run, &mut load, url, unstaged, &meter).await {
+    let written = write(run, &mut load, url, unstaged, &meter).await;
+    load.refusals.rows.iter().for_each(|refusal| meter.reject(refusal));
+    if let Some(stage) = run.case.progress.stages.last_mut() {
+        (stage.read, stage.rejected) = (if flow.staging { 0 } else { meter.read() }, meter.rejected() - staged);
+    }
+    let changes = match written {
         Ok(changes) => changes,
         Err(error) => {
             drop(load);
             run.case.progress.commit = before;
-            if !flow.staging && !error.is::<Interruption>() {
-                run.report(&meter).await?;
+            if !error.is::<Interruption>() {
+                run.save_rejects(&meter).await?;
             }
             return Err(error);
         }
     };
-    if !flow.staging {
-        run.case.progress.note(&meter);
-    }
     if with_case {
         let mut loaded = run.case.progress.clone();
         loaded.committed(changes, run.now());
         load.include(cases::SET_PROGRESS, &[&serde_json::to_string(&loaded)?, &run.case.id.to_string()]).await?;
+        load.include_rejects(run.case.id, &meter.take_rejects()).await?;
     }
     match load.commit().await {
         // Whether it committed is then in the case, which the next run reads.
@@ -94,26 +104,9 @@ async fn write(
         Some(delivery) if can_save => run.reporting(meter, load.read(delivery, meter.clone(), true)).await?,
         Some(delivery) => load.read(delivery, meter.clone(), true).await?,
     };
-    run.confirm_files().await?;
+    load.judge()?;
+    run.confirm_reading().await?;
     // A node that has taken the case over cannot get the tables' lock before the commit, so this check holds until then.
     run.confirm_claim().await?;
     Ok(changes)
-}
-
-fn sources(run: &Run, manifest: &Manifest, inventory: &Inventory, flows: &[&FlowConfig]) -> Result<Vec<Source>> {
-    let paths: HashMap<_, _> =
-        inventory.files.iter().map(|file| (&file.name, file.path(run.listener, run.case.id))).collect();
-    let source = |Entry { name, record_count, .. }: &Entry| {
-        let base = name.as_str().rsplit('/').next().unwrap_or_default();
-        let takes = |flow: &&FlowConfig| {
-            flow.files.as_ref().is_none_or(|files| files.matches(name.as_str()) || files.matches(base))
-        };
-        let flow =
-            flows.iter().position(takes).with_context(|| format!("no flow takes {name}; check the flows' `files`"))?;
-        let path = paths.get(name).with_context(|| format!("{name} is missing"))?.clone();
-        Ok(Source { name: name.clone(), path, flow, expected: (*record_count).into() })
-    };
-    let mut sources = manifest.files().iter().map(source).collect::<Result<Vec<_>>>()?;
-    sources.sort_by_key(|source| source.flow);
-    Ok(sources)
 }

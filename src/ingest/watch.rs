@@ -45,7 +45,7 @@ impl Duty for Watch {
         let (folder, mut busy) = (folder.clone(), false);
         let is_active = activity(name, common, &stops, self.db.now(), config.timezone).0 == Activity::Active;
         // A folder that is away has not lost its files.
-        if is_active && !cases.is_empty() && blocking(move || folder.read_dir().is_ok()).await? {
+        if is_active && !cases.is_empty() && blocking(move || folder.list().is_ok()).await? {
             for case in &cases {
                 busy |= self.look_after(case).await?;
             }

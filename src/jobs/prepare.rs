@@ -140,7 +140,9 @@ async fn checked(groups: &Arc<AccessGroups>, name: &str, before: JobParameters, 
     let (path, format) = (form.source.clone().filter(|_| parameters.source.is_some()), form.format.clone());
     let read = tokio::task::spawn_blocking(move || path.map(|path| Spool::of_file(&path, &format)).transpose());
     let source = read.await?.map_err(refusal(JobField::Source))?;
-    lines.extend(source.as_ref().map(|keys| format!("The source file has {}", counted(keys.count, "key"))));
+    lines.extend(source.as_ref().map(|keys| {
+        format!("The source file has {}, starting with {}", counted(keys.count, "key"), keys.first.join(", "))
+    }));
     Ok(Prepared {
         job: name.into(),
         parameters,

@@ -34,12 +34,14 @@ pub struct Spool {
     pending: Vec<Key>,
     pending_bytes: usize,
     pub count: i64,
+    /// The first few, by which a person can see that the file was read rightly.
+    pub first: Vec<String>,
 }
 
 impl Spool {
     fn new() -> Result<Self> {
         let file = tempfile::tempfile().context("cannot make a temporary file for the keys; check TMPDIR")?;
-        Ok(Self { file, pending: Vec::new(), pending_bytes: 0, count: 0 })
+        Ok(Self { file, pending: Vec::new(), pending_bytes: 0, count: 0, first: Vec::new() })
     }
 
     /// It blocks.
@@ -82,6 +84,7 @@ impl Spool {
         ensure!(key.len() <= MOST_KEY_BYTES, "key number {} is over {MOST_KEY_BYTES} bytes long", self.count);
         let bytes = row.as_ref().map_or(0, String::len);
         ensure!(bytes <= MOST_PAYLOAD_BYTES, "row number {} is over 1 MiB long; select fewer columns", self.count);
+        self.first.extend((self.count <= 3).then(|| files::excerpt(&key)));
         self.pending.push((key, row));
         self.pending_bytes += bytes;
         if self.pending.len() == CHUNK || self.pending_bytes > CHUNK_BYTES {

@@ -1,8 +1,6 @@
 //! The `manifest` and `file` listeners: each file that arrives in a folder opens an ingestion case.
 
-use std::{fs, path::PathBuf};
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +9,10 @@ use crate::{
     config::{Common, Config, FolderConfig, ListenerKind, Pattern},
     engine::Work,
     model::{CaseKind, counted},
-    outside::folder::{FileName, Version, absent_as_none},
+    outside::{
+        folder::{FileName, Version},
+        repository,
+    },
 };
 
 /// Tokens, and what upload tools call a file until it is complete.
@@ -19,7 +20,7 @@ const NOT_ARRIVALS: [&str; 5] = [".tok", ".tmp", ".part", ".partial", ".filepart
 
 #[derive(Clone)]
 pub struct Folder {
-    folder: PathBuf,
+    folder: repository::Folder,
     pattern: Option<Pattern>,
     takes_any_file: bool,
 }
@@ -35,7 +36,7 @@ pub struct Arrival {
 #[async_trait]
 impl Source for Folder {
     fn place(&self) -> String {
-        self.folder.display().to_string()
+        self.folder.to_string()
     }
 
     fn manner(&self) -> Manner {
@@ -43,7 +44,11 @@ impl Source for Folder {
     }
 
     async fn check(&self) -> Result<String> {
-        Ok(format!("{} waiting", counted(self.arrivals()?.len() as i64, "file")))
+        let folder = self.clone();
+        Ok(format!(
+            "{} waiting",
+            counted(tokio::task::spawn_blocking(move || folder.arrivals()).await??.len() as i64, "file")
+        ))
     }
 
     async fn open(&self) -> Result<Box<dyn Session>> {
@@ -75,7 +80,7 @@ impl Session for Folder {
 impl Folder {
     pub fn new(config: &Config, common: &Common, own: &FolderConfig) -> Self {
         Self {
-            folder: config.path(&own.folder),
+            folder: repository::Folder::root(config, own.repository.as_ref()).join(&own.folder),
             pattern: own.pattern.clone(),
             takes_any_file: common.kind == ListenerKind::File,
         }
@@ -83,17 +88,8 @@ impl Folder {
 
     /// The files that open a case, oldest first.
     pub fn arrivals(&self) -> Result<Vec<(Version, FileName)>> {
-        let unreadable = || format!("cannot read the folder {}", self.folder.display());
-        let mut arrivals = Vec::new();
-        for entry in fs::read_dir(&self.folder).with_context(unreadable)? {
-            let entry = entry.with_context(unreadable)?;
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if self.opens_a_case(&name)
-                && let Some(metadata) = absent_as_none(entry.metadata())?.filter(|metadata| !metadata.is_dir())
-            {
-                arrivals.push((Version::of(&metadata)?, FileName::listed(name)));
-            }
-        }
+        let files = self.folder.list()?.into_iter().filter(|(name, _)| self.opens_a_case(name));
+        let mut arrivals = Vec::from_iter(files.map(|(name, version)| (version, FileName::listed(name))));
         arrivals.sort_by(|a, b| (a.0.modified, &a.1).cmp(&(b.0.modified, &b.1)));
         Ok(arrivals)
     }
@@ -104,6 +100,6 @@ impl Folder {
             Some(pattern) => pattern.matches(name),
             None => self.takes_any_file || lower.ends_with(".xml"),
         };
-        wanted && !name.starts_with('.') && !NOT_ARRIVALS.iter().any(|end| lower.ends_with(end))
+        wanted && !name.starts_with('.') && !name.contains('/') && !NOT_ARRIVALS.iter().any(|end| lower.ends_with(end))
     }
 }

@@ -67,6 +67,7 @@ pub enum Rule {
     ServiceLevel,
     StrandedRecords,
     CaseFailed,
+    FileRecordsFailed,
     CaseStopped,
     VisaHeld,
     DefinitionDiffers,
@@ -88,6 +89,7 @@ pub enum Rule {
     BreakerOpen,
     HeldRecords,
     CertificateExpiry,
+    KeyExpiry,
     DecisionTable,
 }
 

@@ -129,6 +129,10 @@ pub struct IngestDetail {
     pub files_in: Option<String>,
     /// The first rejected rows; only when one case is asked for.
     pub rejects: Vec<Reject>,
+    pub warnings: Vec<String>,
+    /// What has become of the records that it has queued; only when one case is asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub records: Option<Fates>,
     /// Where its flow has steps: the run that takes its rows through them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flow_run: Option<CaseId>,
@@ -156,4 +160,18 @@ pub struct StageRun {
     pub inserted: i64,
     pub updated: i64,
     pub deleted: i64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Fates {
+    pub waiting: i64,
+    pub completed: i64,
+    pub skipped: i64,
+    pub failed: i64,
+    /// Held, or to be investigated.
+    pub set_aside: i64,
+    pub dismissed: i64,
+    /// Set where there are too many to count: these are the first so many.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub of_the_first: Option<i64>,
 }

@@ -1,20 +1,92 @@
 //! The settings that decide what a file alone cannot say.
 
+use std::{collections::BTreeMap, str::FromStr};
+
+use chrono::format::{Item, StrftimeItems};
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, clap::Args)]
+#[serde(deny_unknown_fields, default)]
 pub struct FileFormat {
     /// The text encoding of a file that is neither UTF-8 nor starts with a byte-order mark, such as windows-1252
     #[arg(long)]
     pub encoding: Option<String>,
+    /// What stands between two values, such as ; or tab
+    #[arg(long, value_name = "TEXT")]
+    pub delimiter: Option<Delimiter>,
+    /// How a quote inside a value is written
+    #[arg(long)]
+    pub quoting: Option<Quoting>,
+    /// The names of the columns of a file that has no header
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub header: Vec<String>,
+    /// The sheet of a workbook that has several
+    #[arg(long, value_name = "NAME")]
+    pub sheet: Option<String>,
+    /// How many rows at the start are neither the header nor data
+    #[arg(long, value_name = "N")]
+    pub skip_first: Option<u8>,
+    /// How many rows at the end are not data; 0 says that the last one is
+    #[arg(long, value_name = "N")]
+    pub skip_last: Option<u8>,
+    /// What stands for no value, such as NULL or N/A
+    #[arg(long, value_name = "TEXT", value_delimiter = ',')]
+    pub nulls: Vec<String>,
     /// How to read a date such as 03/04/2026
     #[arg(long)]
     pub date_order: Option<DateOrder>,
+    /// A rarer way of writing dates, such as %d%m%y or DDMMYY
+    #[arg(long, value_name = "FORMAT")]
+    pub date_format: Option<DateFormat>,
     /// How to read a number such as 1,234
     #[arg(long)]
     pub decimal_mark: Option<DecimalMark>,
+    /// The sign of an amount such as 100.00 CR; DR has the other
+    #[arg(long)]
+    pub credit: Option<Sign>,
+    #[arg(skip)]
+    pub fixed_width: BTreeMap<String, Field>,
+    #[arg(skip)]
+    pub trailer: Option<Trailer>,
+    /// The columns that are not read, so that several may have one name.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub ignored: Vec<String>,
 }
+
+macro_rules! settings {
+    ($($key:ident),+) => {
+        impl FileFormat {
+            /// Those that a flow and a listener take.
+            pub const KEYS: &[&str] = &[$(stringify!($key)),+];
+
+            /// Each setting that it lacks is the other's.
+            pub fn or(&self, other: &Self) -> Self {
+                let unset = Self::default();
+                Self {
+                    $($key: if self.$key == unset.$key { &other.$key } else { &self.$key }.to_owned(),)+
+                    ignored: [&self.ignored[..], &other.ignored].concat(),
+                }
+            }
+        }
+    };
+}
+settings!(
+    encoding,
+    delimiter,
+    quoting,
+    header,
+    sheet,
+    skip_first,
+    skip_last,
+    nulls,
+    date_order,
+    date_format,
+    decimal_mark,
+    credit,
+    fixed_width,
+    trailer
+);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -28,4 +100,156 @@ pub enum DateOrder {
 pub enum DecimalMark {
     Point,
     Comma,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Sign {
+    Positive,
+    Negative,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Quoting {
+    /// "a ""b"" c"
+    #[default]
+    Double,
+    /// "a \"b\" c"
+    Backslash,
+    /// "a "b" c"
+    Loose,
+    /// A quote is a character like any other
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Delimiter(pub String);
+
+impl FromStr for Delimiter {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "tab" | "\\t" => Ok(Self("\t".into())),
+            _ if text.is_empty() || text.contains(|c: char| c.is_alphanumeric() || "\"\r\n".contains(c)) => {
+                Err("a delimiter is such as , ; | or tab")
+            }
+            _ => Ok(Self(text.into())),
+        }
+    }
+}
+
+impl TryFrom<String> for Delimiter {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+/// As `strftime` writes one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct DateFormat(pub String);
+
+impl FromStr for DateFormat {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const LETTERS: [(&str, &str); 13] = [
+            ("YYYY", "%Y"),
+            ("yyyy", "%Y"),
+            ("YY", "%y"),
+            ("yy", "%y"),
+            ("MMMM", "%B"),
+            ("MMM", "%b"),
+            ("MM", "%m"),
+            ("DDD", "%j"),
+            ("DD", "%d"),
+            ("dd", "%d"),
+            ("HH", "%H"),
+            ("mm", "%M"),
+            ("ss", "%S"),
+        ];
+        let translated = || LETTERS.iter().fold(text.to_owned(), |text, (letters, code)| text.replace(letters, code));
+        let format = if text.contains('%') { text.into() } else { translated() };
+        let has = |codes: &[&str]| codes.iter().any(|code| format.contains(code));
+        let is_whole = has(&["%F", "%D", "%s", "%j", "%v"]) || (has(&["%Y", "%y"]) && has(&["%m", "%-m", "%b", "%B"]));
+        match is_whole && StrftimeItems::new(&format).all(|item| item != Item::Error) {
+            true => Ok(Self(format)),
+            false => Err("a date format names a year, a month and a day, as %d%m%y and DD.MM.YYYY HH:mm do"),
+        }
+    }
+}
+
+impl TryFrom<String> for DateFormat {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+/// Where a value stands in a row.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "WrittenField")]
+pub struct Field {
+    pub at: Position,
+    /// How many of its digits follow a point that is not written.
+    pub decimals: Option<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Position {
+    /// The first and the last character, from 1.
+    Characters(usize, usize),
+    /// Among the row's values, from 1.
+    Number(usize),
+}
+
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "a field's number, characters such as \"9-20\", or { at, decimals }"
+)]
+enum WrittenField {
+    Number(usize),
+    Characters(String),
+    Scaled { at: Box<Self>, decimals: Option<u8> },
+}
+
+impl TryFrom<WrittenField> for Field {
+    type Error = &'static str;
+
+    fn try_from(written: WrittenField) -> Result<Self, Self::Error> {
+        let at = match written {
+            WrittenField::Scaled { at, decimals } => return Ok(Self { decimals, ..(*at).try_into()? }),
+            WrittenField::Number(number) => (number > 0).then_some(Position::Number(number)),
+            WrittenField::Characters(text) => {
+                let (first, last) = text.split_once('-').unwrap_or((&text, &text));
+                let ends = first.trim().parse().ok().zip(last.trim().parse().ok());
+                ends.filter(|(first, last)| (1..=*last).contains(first))
+                    .map(|(first, last)| Position::Characters(first, last))
+            }
+        };
+        at.map(|at| Self { at, decimals: None }).ok_or("fields and characters count from 1, as in \"9-20\"")
+    }
+}
+
+/// A file's last row, which says what the rest holds.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Trailer {
+    #[serde(default)]
+    pub starts: String,
+    pub count: Option<Field>,
+    /// How many rows that are not data its count includes.
+    #[serde(default)]
+    pub also_counts: u8,
+    /// For each column, where its total stands.
+    #[serde(default)]
+    pub sum: BTreeMap<String, Field>,
 }

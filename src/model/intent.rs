@@ -50,6 +50,8 @@ pub enum Intent {
     /// Needs a reason.
     Dismiss(RecordChoice),
     Reload,
+    /// An ingestion's rejected rows, as files in this folder.
+    ExportRejects(CaseId, std::path::PathBuf),
     Act {
         dispute: DisputeKey,
         action: String,

@@ -136,12 +136,23 @@ pub fn counted(count: i64, noun: &str) -> String {
 
 /// Text that a spreadsheet would run as a formula gets an apostrophe, which makes it text.
 pub fn inert(text: &str) -> String {
+    if text.parse::<serde_json::Number>().is_ok() {
+        return text.into();
+    }
     // Some spreadsheets split on semicolons, so each part is guarded.
-    let guard = |part: &str| {
-        let is_formula = part.trim_start_matches([' ', '"', '\t', '\r', '\n']).starts_with(['=', '+', '-', '@']);
-        if is_formula { format!("'{part}") } else { part.into() }
-    };
+    let guard = |part: &str| if is_formula(part) { format!("'{part}") } else { part.into() };
     text.split(';').map(guard).collect::<Vec<_>>().join(";")
+}
+
+/// Undoes [`inert`].
+pub fn unguarded(text: &str) -> String {
+    Vec::from_iter(text.split(';').map(|part| part.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(part)))
+        .join(";")
+}
+
+/// One that starts with an apostrophe already counts too, so that its own is not taken for the guard.
+fn is_formula(text: &str) -> bool {
+    text.trim_start_matches([' ', '"', '\'', '\t', '\r', '\n']).starts_with(['=', '+', '-', '@'])
 }
 
 /// Reads `NAME=VALUE`, where digits are a number and all else is text.

@@ -1,6 +1,11 @@
 //! Time zones, by the system's own data.
 
-use std::{fmt, str::FromStr};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    str::FromStr,
+    sync::{Mutex, PoisonError},
+};
 
 use jiff::tz::{self, TimeZone};
 
@@ -41,7 +46,13 @@ impl FromStr for Zone {
 
     fn from_str(text: &str) -> Result<Self, Misspelt> {
         let name = rules(text).and_then(|rules| Some(rules.iana_name()?.to_owned()));
-        name.map(|name| Self(name.leak())).ok_or_else(|| Misspelt::new(text, "a time zone such as Europe/London"))
+        let name = name.ok_or_else(|| Misspelt::new(text, "a time zone such as Europe/London"))?;
+        // A file may name one in every row, so each is kept only once.
+        static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+        let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = names.get(name.as_str()).copied().unwrap_or_else(|| name.leak());
+        names.insert(kept);
+        Ok(Self(kept))
     }
 }
 

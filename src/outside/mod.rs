@@ -7,6 +7,7 @@ pub mod http;
 pub mod imap;
 pub mod mail;
 mod receipts;
+pub mod repository;
 pub mod socket;
 pub mod tls;
 mod web;

@@ -20,6 +20,7 @@ pub struct Calendar {
     pub holidays_file: Option<PathBuf>,
     pub date_order: Option<DateOrder>,
     pub encoding: Option<String>,
+    pub sheet: Option<String>,
 }
 
 fn weekdays() -> Vec<Weekday> {

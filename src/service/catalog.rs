@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
+use super::keys::Keys;
 use crate::{
     cases::UserCases,
     config::Config,
@@ -28,6 +29,7 @@ pub struct Catalog {
     pub flows: Arc<Flows>,
     pub(super) desks: Desks,
     pub(super) tables: Arc<Tables>,
+    pub(super) keys: Keys,
     pub(super) case_types: CaseTypes,
     pub(super) intakes: Vec<Arc<Intake>>,
     pub(super) work: Workloads,
@@ -85,6 +87,18 @@ impl Catalog {
         work.duties.extend(intakes.iter().map(|intake| intake.clone() as Arc<dyn Duty>));
         work.duties.push(Arc::new(Forgetter { db: db.clone(), retention: config.retention }));
         work.duties.push(Arc::new(Pruner { db: db.clone(), retention: config.retention }));
-        Ok(Self { config, groups, user_cases, flows, desks, tables, case_types, intakes, work, running_schedules })
+        Ok(Self {
+            keys: Keys::new(&config),
+            config,
+            groups,
+            user_cases,
+            flows,
+            desks,
+            tables,
+            case_types,
+            intakes,
+            work,
+            running_schedules,
+        })
     }
 }

@@ -55,6 +55,9 @@ impl Service {
         for (section, file) in tls::client_certificates(&self.config) {
             checks.push((format!("{section} certificate"), tls::check(&file, now, self.config.timezone)));
         }
+        for ending in self.keys.ending(now) {
+            checks.push((format!("{} key", ending.section), Ok(format!("warning: {}", ending.describe(now)))));
+        }
         for (name, calendar) in &self.config.calendars {
             let is_current =
                 calendar.holidays.last().is_none_or(|last| *last >= now.local(self.config.timezone).date_naive());

@@ -10,6 +10,7 @@ mod catalog;
 mod check;
 mod export;
 mod find;
+mod keys;
 mod limits;
 mod metrics;
 mod queues;

@@ -1,4 +1,6 @@
-//! What a queue's handler would make of a payload, and a flow of its rows. Nothing is sent or stored.
+//! What a queue's handler would make of a payload, a flow of its rows, and a listener of a file. Nothing is sent or stored.
+
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
@@ -7,7 +9,8 @@ use super::Service;
 use crate::{
     engine::{Failure, NewRecord, Policy, Work},
     handlers::{Input, UsersHandler},
-    model::{FlowTrial, QueueName, RecordId},
+    ingest,
+    model::{FileFormat, FileTrial, FlowTrial, QueueName, RecordId},
 };
 
 impl Service {
@@ -21,6 +24,16 @@ impl Service {
     /// On this row, or else on the first of its select.
     pub async fn try_flow(&self, name: &str, set: &[String], row: Option<&str>) -> Result<FlowTrial> {
         self.flows.dry_run(&mut self.own_work(), name, set, row).await
+    }
+
+    pub async fn try_file(
+        &self,
+        file: &Path,
+        listener: Option<&str>,
+        flow: Option<&str>,
+        format: &FileFormat,
+    ) -> Result<FileTrial> {
+        ingest::try_file(&self.config, &self.flows, &mut self.own_work(), file, [listener, flow], format).await
     }
 
     pub fn try_payload(&self, name: &QueueName, key: Option<String>, payload: &str) -> Result<Value> {

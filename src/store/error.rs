@@ -81,6 +81,11 @@ impl StoreError {
             || self.postgres_code().is_some_and(|code| matches!(code.get(..2), Some("22" | "23" | "54")))
     }
 
+    /// For a load: some row's values are at fault, by a type, a constraint or a trigger.
+    pub fn is_a_rows(&self) -> bool {
+        self.is_the_values() || self.sqlite_code() == Some(20) || self.postgres_code() == Some("P0001")
+    }
+
     /// A deferred foreign key, which SQLite checks only as the transaction commits.
     pub fn is_deferred_key(&self) -> bool {
         self.sqlite_code().is_some() && self.database_error().is_some_and(|error| error.is_foreign_key_violation())

@@ -1,7 +1,7 @@
 //! `dispute import`: adds disputes and updates their details. It never moves one that exists.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     hash::{BuildHasher, RandomState},
     path::Path,
 };
@@ -19,11 +19,12 @@ use super::{
 use crate::{
     config::Config,
     engine::BATCH,
-    files::{Columns, FileError, Others, Row, Table},
-    model::{Dispute, DisputeKey, FileFormat, Time, mask_cards},
+    files::{Columns, FileError, Others, Row, Table, excerpt},
+    model::{Dispute, DisputeKey, FileFormat, Time, mask_cards, unguarded},
     store::{Lock, Tx},
 };
 
+const MOST_NAMED: usize = 200;
 const COLUMNS: Columns = Columns {
     required: &["visa_case_number", "role", "condition", "assignment"],
     optional: &[
@@ -41,13 +42,15 @@ const COLUMNS: Columns = Columns {
         "assigned_at",
         "updated_at",
     ],
-    others: Others::Refuse,
+    others: Others::Ignore,
 };
 
 #[derive(Debug, Default, Serialize)]
 pub struct Imported {
     pub added: i64,
     pub updated: i64,
+    /// The file's columns that a dispute does not have.
+    pub passed_over: BTreeSet<String>,
 }
 
 /// `progress` is told the number of rows read so far.
@@ -65,6 +68,8 @@ pub async fn import(
     let (mut seen, hasher) = (HashMap::new(), RandomState::new());
     for row in Table::open(file, format, &COLUMNS)? {
         let row = row?;
+        let room = MOST_NAMED.saturating_sub(imported.passed_over.len());
+        imported.passed_over.extend(row.passed_over().take(room).map(|name| excerpt(name)));
         let dispute = read(&row, &rules, now)?;
         let content = hasher.hash_one(serde_json::to_string(&dispute)?);
         match seen.insert(dispute.key, (row.line(), content)) {
@@ -108,10 +113,10 @@ fn read(row: &Row, rules: &Rules, now: Time) -> Result<Dispute, FileError> {
     if assigned_at.is_none() && !condition.as_ref().is_some_and(is_code) {
         return Err(wrong("condition", "Visa's dispute condition, such as 13.2"));
     }
-    let text = |column| row.get(column).map(|text| mask_cards(text).into_owned());
+    let text = |column| row.get(column).map(|text| mask_cards(&unguarded(text)).into_owned());
     Ok(Dispute {
         condition: condition.map(|condition| mask_cards(&condition).into_owned()),
-        member_case_number: row.id("member_case_number")?.map(Into::into),
+        member_case_number: row.id("member_case_number")?.map(unguarded),
         amount: row.decimal("amount")?,
         currency: text("currency"),
         merchant: text("merchant"),
@@ -160,6 +165,10 @@ impl std::fmt::Display for Imported {
             "Added {} and updated {}",
             crate::model::counted(self.added, "dispute"),
             crate::model::thousands(self.updated)
-        )
+        )?;
+        match Vec::from_iter(self.passed_over.iter().cloned()) {
+            names if names.is_empty() => Ok(()),
+            names => write!(f, "; passed over the unknown columns {}", names.join(", ")),
+        }
     }
 }

@@ -21,7 +21,8 @@ impl Tables {
         let tables = &config.decision_tables;
         let files =
             [&tables.accept, &tables.owner, &tables.resume].map(|file| file.as_ref().map(|file| config.path(file)));
-        let format = FileFormat { encoding: tables.encoding.clone(), ..FileFormat::default() };
+        let format =
+            FileFormat { encoding: tables.encoding.clone(), sheet: tables.sheet.clone(), ..FileFormat::default() };
         Self(Watched::new(files.iter().flatten().cloned().collect(), move || {
             let [accept, owner, resume] = &files;
             Ok(Rules { accept: read(accept, &format)?, owner: read(owner, &format)?, resume: read(resume, &format)? })

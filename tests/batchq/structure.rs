@@ -31,7 +31,7 @@ const OWNERS: &[(&str, &str)] = &[
     ("listeners", "arrivals listener_errors listeners listener_seats deliveries"),
     ("visa", "pages page_contents seen reads failing_reads disputes history"),
     ("jobs", "job_keys job_sweeps"),
-    ("ingest", "load_lines latest_loads"),
+    ("ingest", "load_lines latest_loads contents"),
     ("flows", "rejects shelves shelved_rows memos windows"),
     ("service", "alerts"),
 ];

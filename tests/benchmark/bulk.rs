@@ -5,25 +5,79 @@ use std::{fmt::Write, process::Command};
 use crate::{
     baselines, record,
     rig::{self, numbers, seconds},
-    support::Backend,
+    support::{Backend, Gpg, Sshd},
 };
 
 const COLUMNS: [&str; 9] = ["id", "name", "email", "street", "city", "postcode", "country", "segment", "note"];
 
+fn customers(rows: usize) -> String {
+    let mut file = COLUMNS.join(",");
+    for row in 0..rows {
+        let (house, district) = (row % 300, row % 29);
+        write!(file, "\nC{row:08},Customer {row},c{row}@example.com,{house} High Street,Leeds,LS{district} 4AB,GB,retail,since 2020").unwrap();
+    }
+    file + "\n"
+}
+
+/// A signed and encrypted file on an SFTP server, against `sftp`, `gpg -d` and `\copy` in turn.
+pub fn sealed(backend: Backend, rounds: usize) {
+    const ROWS: usize = 1_000_000;
+    for _ in (0..rounds).filter(|_| backend == Backend::Postgres) {
+        let (site, sshd, gpg) = (rig::site(backend), Sshd::start().expect("OpenSSH"), Gpg::start().expect("GnuPG"));
+        let (columns, repository) =
+            (COLUMNS.map(|column| format!("{column} TEXT")).join(", "), sshd.repository(&site, sshd.port));
+        site.database.sql(
+            &["customers", "plain"]
+                .map(|table| format!("CREATE TABLE {table} ({columns}, PRIMARY KEY (id));"))
+                .concat(),
+        );
+        sshd.put("daily/customers.csv.pgp", gpg.run("-se -u partner -r bank", customers(ROWS)));
+        site.write("bank.asc", gpg.run("--export-secret-keys bank", ""));
+        site.write("partner.asc", gpg.run("--export partner", ""));
+        site.write("passphrase", Gpg::PASSPHRASE);
+        let run = |command: &mut Command| {
+            assert!(command.current_dir(site.path("")).output().unwrap().status.success(), "{command:?}")
+        };
+        run(Command::new("chmod").args(["600", "client_key"]));
+        rig::settle(&site);
+        let plain = seconds(|| {
+            let (port, file) = (sshd.port.to_string(), "partner@127.0.0.1:daily/customers.csv.pgp");
+            run(Command::new("sftp").args([
+                "-F",
+                "none",
+                "-i",
+                "client_key",
+                "-o",
+                "UserKnownHostsFile=known_hosts",
+                "-P",
+                &port,
+                file,
+                "sealed",
+            ]));
+            run(gpg.command().args(["-o", "opened", "-d", "sealed"]));
+            run(Command::new("psql").args(["-Xq", &site.database.url, "-c", "\\copy plain FROM 'opened' CSV HEADER"]));
+        });
+
+        site.configure(&format!(
+            "[listeners.drop]\nkind = 'file'\nrepository = 'partner'\nfolder = 'daily'\nflow = 'Load'\nsettle = '1ms'\n\
+             decrypt = {{ key_file = 'bank.asc', password_file = 'passphrase', signed_by = 'partner.asc' }}\n\
+             [flows.Load]\ntable = 'customers'\nkey = ['id']\n{repository}"
+        ));
+        rig::settle(&site);
+        let (took, memory) = rig::run_until_idle(&site);
+        assert_eq!(
+            site.database.column("SELECT count(*) FROM customers UNION SELECT count(*) FROM plain"),
+            [ROWS.to_string()]
+        );
+        record(backend, "A million rows over SFTP with PGP", "s", took, plain);
+        record(backend, "Its memory, against the limit", "MiB", memory, 100.0);
+    }
+}
+
 pub fn ingest(backend: Backend, rounds: usize) {
     for rows in std::iter::repeat_n([1_000_000, 100_000], rounds).flatten() {
         let site = rig::site(backend);
-        let mut file = COLUMNS.join(",");
-        for row in 0..rows {
-            write!(
-                file,
-                "\nC{row:08},Customer {row},c{row}@example.com,{} High Street,Leeds,LS{} 4AB,GB,retail,since 2020",
-                row % 300,
-                row % 29
-            )
-            .unwrap();
-        }
-        let data = site.write("drop/customers.csv", file + "\n");
+        let data = site.write("drop/customers.csv", customers(rows));
         let (columns, updates) = (
             COLUMNS.map(|column| format!("{column} TEXT")).join(", "),
             COLUMNS.map(|column| format!("{column} = excluded.{column}")),

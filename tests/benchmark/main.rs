@@ -40,11 +40,12 @@ pub fn record(backend: Backend, name: &str, unit: &'static str, ours: f64, basel
 /// Each is given the database and the number of rounds.
 type Measure = fn(Backend, usize);
 
-const MEASURES: [(&str, Measure); 14] = [
+const MEASURES: [(&str, Measure); 15] = [
     ("drain", visa::read_and_drain),
     ("crowd", visa::drain_in_a_crowd),
     ("latency", latency::enqueue_to_start),
     ("ingest", bulk::ingest),
+    ("sealed", bulk::sealed),
     ("job", bulk::job),
     ("cases", cases::three_steps),
     ("waiting", cases::waiting),

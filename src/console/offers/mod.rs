@@ -10,7 +10,7 @@ use super::panes::{describe::remedy, item::Item, list::List, list::Marks};
 use super::scopes::scopes;
 use super::screen::Pane;
 use super::views::{Place, View};
-use crate::model::{ExportFormat, Listing, Request};
+use crate::model::{Case, CaseDetail, ExportFormat, Intent, Listing, Request};
 
 /// A word for the footer, which may be empty, and the command.
 pub type Offered = Result<(&'static str, Command), String>;
@@ -128,9 +128,22 @@ pub fn zoom(app: &App) -> Offered {
 }
 
 pub fn export(app: &App) -> Offered {
-    let list = list(app)?;
+    let rejects = for_selection(app, |item| match item {
+        Item::Case(case @ Case { detail: CaseDetail::Ingest(ingest), .. })
+            if ingest.stages.iter().any(|run| run.rejected > 0) =>
+        {
+            Ok(("export rejects", Command::Confirm(Intent::ExportRejects(case.id, ".".into()))))
+        }
+        _ => Err(String::new()),
+    });
+    let list = match list(app) {
+        Ok(list) => list,
+        Err(why) => return rejects.map_err(|_| why),
+    };
     let option = |name: &str, format| (name.to_owned(), Command::Export(list.listing(), format));
-    let options = vec![option("CSV, for a spreadsheet", ExportFormat::Csv), option("JSON", ExportFormat::Json)];
+    let mut options = vec![option("CSV, for a spreadsheet", ExportFormat::Csv), option("JSON", ExportFormat::Json)];
+    options
+        .extend(rejects.map(|(_, command)| ("Only this case's rejected rows, to mend and send again".into(), command)));
     let rows = if list.is_paged() { "every row that matches" } else { "the whole list" };
     Ok(("export", Command::Choose(format!("Export {rows}"), options)))
 }

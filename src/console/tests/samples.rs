@@ -179,6 +179,8 @@ pub fn ingestion(id: &str, status: CaseStatus, stage: IngestStage) -> Case {
     let failed = status == CaseStatus::Failed;
     let reject = Reject { file: "customers_1.csv".into(), line: 212, reason: "9 columns where 8 were expected".into() };
     let ingest = IngestDetail {
+        warnings: Vec::new(),
+        records: None,
         flow_run: None,
         steps: Vec::new(),
         listener: "customer-drop".into(),

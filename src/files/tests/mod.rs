@@ -1,7 +1,9 @@
 mod forms;
+mod guessing;
 mod properties;
 mod refusals;
 mod values;
+mod workbooks;
 
 use std::io::Write;
 
@@ -48,4 +50,36 @@ fn zip(entries: &[(&str, &[u8])]) -> Vec<u8> {
 
 fn utf16(text: &str) -> Vec<u8> {
     format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+/// Each row as JSON or as its reject, and then any refusal, for a caller that knows no column.
+fn outcome(bytes: impl AsRef<[u8]>, settings: &str) -> Vec<String> {
+    let columns = Columns { required: &[], optional: &[], others: Others::Keep };
+    let said = |row: Result<Row, FileError>| match row {
+        Ok(row) => serde_json::Value::from(row.to_object()).to_string().replace('"', "'"),
+        Err(error) => format!(
+            "{} {}: {}",
+            if error.row.is_some() { "reject" } else { "refusal" },
+            error.line.unwrap_or(0),
+            error.reason
+        ),
+    };
+    match Table::open(saved(bytes).path(), &toml::from_str(settings).unwrap(), &columns) {
+        Ok(table) => table.map(said).collect(),
+        Err(error) => vec![said(Err(error))],
+    }
+}
+
+/// `*` in what is wanted stands for any text.
+#[track_caller]
+fn assert_gives(bytes: impl AsRef<[u8]>, settings: &str, wanted: &[&str]) {
+    let got = outcome(&bytes, settings);
+    let fits = |(got, wanted): (&String, &&str)| {
+        regex::Regex::new(&format!("^{}$", regex::escape(wanted).replace(r"\*", ".*"))).unwrap().is_match(got)
+    };
+    assert!(
+        got.len() == wanted.len() && got.iter().zip(wanted).all(fits),
+        "{got:#?}\nfrom {:.300}",
+        String::from_utf8_lossy(bytes.as_ref())
+    );
 }

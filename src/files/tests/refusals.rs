@@ -44,8 +44,7 @@ fn a_record_past_the_limit_is_refused() {
 #[test]
 fn an_archive_that_unpacks_past_the_limit_is_refused() {
     let bomb = saved(gzip(vec![b'\n'; 1 << 20]).repeat(1000));
-    let mut bytes = super::super::unpack::open(bomb.path()).unwrap();
-    let error = std::io::copy(&mut bytes, &mut std::io::sink()).unwrap_err();
+    let error = digest(&Input::at(bomb.path())).unwrap_err();
     assert!(error.to_string().contains("unpacked size is past the limit"), "{error}");
 }
 

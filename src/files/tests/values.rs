@@ -18,13 +18,18 @@ fn unambiguous_dates_are_read() {
         "2026-03-24T10:00:00Z",
         "24/03/2026 00:00",
     ] {
-        assert_eq!(dates::parse(text, None).map(|(date, _)| date.to_string()), Ok("2026-03-24".into()), "{text}");
+        assert_eq!(
+            dates::parse(text, None, None).map(|moment| moment.date.to_string()),
+            Ok("2026-03-24".into()),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn the_setting_decides_an_ambiguous_date() {
-    let read = |text, order| dates::parse(text, order).map_or_else(str::to_owned, |(date, _)| date.to_string());
+    let read =
+        |text, order| dates::parse(text, order, None).map_or_else(str::to_owned, |moment| moment.date.to_string());
     assert_eq!(read("03/04/2026", Some(DateOrder::DayFirst)), "2026-04-03");
     assert_eq!(read("03/04/2026", Some(DateOrder::MonthFirst)), "2026-03-04");
     assert!(read("03/04/2026", None).contains("date_order"));
@@ -53,20 +58,20 @@ fn unambiguous_numbers_are_read() {
         ("-15e-3", "-0.015"),
         ("1e3", "1000"),
     ] {
-        assert_eq!(numbers::parse(text, None, false).as_deref(), Ok(number), "{text}");
+        assert_eq!(numbers::parse(text, None, false, None).as_deref(), Ok(number), "{text}");
     }
-    for text in ["", "-", ".", "NaN", "12 USD", "1,23,4", "1e999", "#N/A", "１２"] {
-        assert!(numbers::parse(text, None, false).unwrap_err().contains("not a number"), "{text}");
+    for text in ["", "-", ".", "NaN", "12 kg", "1,23,4", "1e999", "#N/A", "１２"] {
+        assert!(numbers::parse(text, None, false, None).unwrap_err().contains("not a number"), "{text}");
     }
 }
 
 #[test]
 fn the_setting_decides_an_ambiguous_number() {
-    assert!(numbers::parse("1,234", None, false).unwrap_err().contains("decimal_mark"));
-    assert!(numbers::parse("1.234", None, true).unwrap_err().contains("decimal_mark"));
-    assert_eq!(numbers::parse("1,234", Some(DecimalMark::Point), false).unwrap(), "1234");
-    assert_eq!(numbers::parse("1,234", Some(DecimalMark::Comma), false).unwrap(), "1.234");
-    assert!(numbers::parse("12,5", Some(DecimalMark::Point), false).unwrap_err().contains("decimal_mark"));
+    assert!(numbers::parse("1,234", None, false, None).unwrap_err().contains("decimal_mark"));
+    assert!(numbers::parse("1.234", None, true, None).unwrap_err().contains("decimal_mark"));
+    assert_eq!(numbers::parse("1,234", Some(DecimalMark::Point), false, None).unwrap(), "1234");
+    assert_eq!(numbers::parse("1,234", Some(DecimalMark::Comma), false, None).unwrap(), "1.234");
+    assert!(numbers::parse("12,5", Some(DecimalMark::Point), false, None).unwrap_err().contains("decimal_mark"));
 }
 
 #[test]

@@ -65,7 +65,7 @@ impl Then {
             }
             (_, Some(_)) => Self::Found(text.into()),
             (Holds::Numbers, _) => Self::Value(cell.decimal()?.parse().map_or(Value::Null, Value::Number)),
-            (Holds::Dates, _) => Self::Value(cell.iso_date()?.into()),
+            (Holds::Dates, _) => Self::Value(cell.iso()?.into()),
             (Holds::Truths, _) => Self::Value(cell.boolean()?.into()),
             (Holds::Text, _) => Self::Value(text.into()),
         })

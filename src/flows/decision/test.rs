@@ -84,9 +84,9 @@ pub fn number(value: Written) -> Result<Decimal, &'static str> {
 
 /// A spreadsheet saves a date in its own way. `None` for what was not meant as one.
 pub fn date(value: Written) -> Result<Option<NaiveDate>, &'static str> {
-    match value.date() {
+    match value.moment() {
         _ if value.text.bytes().all(|byte| byte.is_ascii_digit()) => Ok(None),
-        Ok((date, "")) => Ok(Some(date)),
+        Ok(moment) if moment.time.is_none() => Ok(Some(moment.date)),
         Err(why) if why.starts_with("is ambiguous") => Err(why),
         _ => Ok(None),
     }
@@ -108,7 +108,7 @@ impl Test {
         }
     }
 
-    fn plain(cell: &str, spelling: Spelling) -> Result<Self, String> {
+    fn plain(cell: &str, spelling: &Spelling) -> Result<Self, String> {
         Ok(match cell.to_lowercase().as_str() {
             "" | "any" | "-" | "*" => Self::Any,
             "empty" => Self::Empty,
@@ -137,7 +137,7 @@ impl Test {
         })
     }
 
-    fn one_of(choices: Vec<&str>, spelling: Spelling) -> Result<Self, String> {
+    fn one_of(choices: Vec<&str>, spelling: &Spelling) -> Result<Self, String> {
         let read = |text| Ok(date(Written { text, spelling })?.map_or_else(|| lower(text), |date| date.to_string()));
         let choices = Choices::exactly(choices.into_iter().map(read).collect::<Result<_, &str>>()?);
         let as_number = |text: &String| number(Written { text, spelling }).map_err(|why| format!("`{text}` {why}"));
@@ -145,7 +145,7 @@ impl Test {
         Ok(Self::OneOf(choices, numbers))
     }
 
-    fn range(ends: [Bound<&str>; 2], spelling: Spelling) -> Result<Self, String> {
+    fn range(ends: [Bound<&str>; 2], spelling: &Spelling) -> Result<Self, String> {
         fn read<T: Ord + Copy>(
             ends: [Bound<&str>; 2],
             value: impl Fn(&str) -> Result<T, &'static str>,
@@ -166,7 +166,7 @@ impl Test {
         }
         let is_date = |end: &Bound<&str>| matches!(end, Bound::Included(text) | Bound::Excluded(text) if date(Written { text, spelling }) != Ok(None));
         match ends.iter().any(is_date) {
-            true => read(ends, |text| Ok(Written { text, spelling }.date()?.0)).map(Self::Dates),
+            true => read(ends, |text| Ok(Written { text, spelling }.date()?)).map(Self::Dates),
             false => read(ends, |text| number(Written { text, spelling })).map(Self::Numbers),
         }
     }
@@ -195,7 +195,7 @@ impl Test {
             (Self::Contains(words), _) => words.is_in(fact.lower()),
             (Self::Matches(pattern), _) => pattern.is_match(fact.text()),
             (Self::Numbers(range), _) => range.contains(&fact.number()?),
-            (Self::Dates(range), _) => range.contains(&fact.written.date()?.0),
+            (Self::Dates(range), _) => range.contains(&fact.written.date()?),
         })
     }
 }

@@ -60,6 +60,24 @@ impl Link {
         Ok(changed.cast_signed())
     }
 
+    pub async fn begin_attempt(&mut self) -> Result<()> {
+        self.execute("SAVEPOINT attempt".into()).await.map(drop)
+    }
+
+    /// Keeps what was done since [`Link::begin_attempt`]; or, if a row was at fault, undoes it and says why.
+    pub async fn end_attempt<T>(&mut self, outcome: Result<T>) -> Result<std::result::Result<T, String>> {
+        match outcome {
+            Ok(done) => self.execute("RELEASE attempt".into()).await.map(|_| Ok(done)),
+            Err(error) if error.is_a_rows() => {
+                match self.execute("ROLLBACK TO attempt; RELEASE attempt".into()).await {
+                    Ok(_) => Ok(Err(error.to_string())),
+                    Err(lost) => Err(if lost.is_outage() { lost } else { error }),
+                }
+            }
+            Err(error) => Err(error),
+        }
+    }
+
     /// Runs a statement whose parameters and results are all text.
     pub async fn query(&mut self, sql: String, parameters: &[&str]) -> Result<Vec<Vec<String>>> {
         macro_rules! fetch {
@@ -80,15 +98,19 @@ impl Link {
     pub async fn append(&mut self, table: &str, columns: &str, batch: &Batch, first: i64) -> Result<()> {
         match self {
             Self::Sqlite(connection) => {
-                let width = batch.columns.len();
+                let width = batch.columns.len() + 1;
                 let row = format!("({})", vec!["?"; width].join(","));
-                let (mut values, mut left) = (batch.values(), batch.rows());
+                let (mut values, mut lines, mut left) = (batch.values(), batch.lines.iter(), batch.rows());
                 while left > 0 {
                     // Powers of two keep the statements few enough to stay prepared.
                     let rows = 1 << left.min(PARAMETERS_PER_INSERT.div_ceil(width)).ilog2();
-                    let sql = format!("INSERT INTO {table} ({columns}) VALUES {}", vec![row.as_str(); rows].join(","));
-                    let query =
-                        values.by_ref().take(rows * width).fold(sqlx::query(AssertSqlSafe(sql)), |q, v| q.bind(v));
+                    let sql = format!(
+                        "INSERT INTO {table} ({columns}, batchq_line) VALUES {}",
+                        vec![row.as_str(); rows].join(",")
+                    );
+                    let query = lines.by_ref().take(rows).fold(sqlx::query(AssertSqlSafe(sql)), |query, line| {
+                        values.by_ref().take(width - 1).fold(query, |query, value| query.bind(value)).bind(line)
+                    });
                     query.execute(&mut *connection).await?;
                     left -= rows;
                 }
@@ -96,8 +118,9 @@ impl Link {
             Self::Postgres(connection, watch) => {
                 let text = copy_text(batch, first);
                 let copy = async {
-                    let mut copy =
-                        connection.copy_in_raw(&format!("COPY {table} ({columns}, batchq_row) FROM STDIN")).await?;
+                    let mut copy = connection
+                        .copy_in_raw(&format!("COPY {table} ({columns}, batchq_row, batchq_line) FROM STDIN"))
+                        .await?;
                     copy.send(text.as_bytes()).await?;
                     copy.finish().await
                 };
@@ -117,14 +140,16 @@ where
 }
 
 fn copy_text(batch: &Batch, first: i64) -> String {
-    let (mut text, mut values) = (String::new(), batch.values());
-    for row in (first..).take(batch.rows()) {
+    let is_special = |byte| matches!(byte, b'\\' | b'\t' | b'\n' | b'\r');
+    // Without a branch, this is done many bytes at a time.
+    let is_plain = !batch.text().bytes().fold(false, |found, byte| found | is_special(byte));
+    let (mut text, mut values, mut digits) =
+        (String::with_capacity(batch.text().len() * 3 / 2), batch.values(), itoa::Buffer::new());
+    for (row, line) in (first..).zip(&batch.lines) {
         for value in values.by_ref().take(batch.columns.len()) {
             match value {
                 None => text.push_str("\\N"),
-                Some(value) if !value.bytes().any(|byte| matches!(byte, b'\\' | b'\t' | b'\n' | b'\r')) => {
-                    text.push_str(value)
-                }
+                Some(value) if is_plain || !value.bytes().any(is_special) => text.push_str(value),
                 Some(value) => {
                     text.push_str(
                         &value.replace('\\', "\\\\").replace('\t', "\\t").replace('\n', "\\n").replace('\r', "\\r"),
@@ -133,7 +158,9 @@ fn copy_text(batch: &Batch, first: i64) -> String {
             }
             text.push('\t');
         }
-        text.push_str(&row.to_string());
+        text.push_str(digits.format(row));
+        text.push('\t');
+        text.push_str(digits.format(*line));
         text.push('\n');
     }
     text

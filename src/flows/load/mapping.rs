@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::Result;
 
-use super::schema::{Column, Schema};
-use crate::config::{FlowConfig, Operation, Values};
-use crate::files::{Columns, FileError, Others, Row, Table, fold};
+use super::{column::Column, schema::Schema};
+use crate::config::{FlowConfig, Operation, OperationColumn, Values};
+use crate::files::{Columns, FileError, Input, Others, Row, Table, fold};
 use crate::model::FileFormat;
 
 pub struct Mapping {
@@ -19,6 +18,8 @@ pub struct Mapping {
     /// One for each of the table's columns.
     targets: Vec<Target>,
     conditions: Vec<Condition>,
+    /// With its place in `names`.
+    operation: Option<(usize, OperationColumn)>,
 }
 
 struct Target {
@@ -56,13 +57,17 @@ impl Mapping {
                 conditions.push(Condition { source: place(&mut names, name), values: values.clone(), wanted });
             }
         }
+        let operation = flow.operation_column.clone().map(|column| {
+            let name = (0..schema.columns.len()).filter_map(source).find(|source| fold(source) == fold(&column.name));
+            (place(&mut names, name.unwrap_or(&column.name)), column)
+        });
         let required = names.len();
         let target = |(index, column): (usize, &Column)| {
             let is_key = key.contains(&index);
             let source = source(index).map(|name| place(&mut names, name));
             Target {
                 column: column.clone(),
-                source: source.filter(|_| is_key || flow.operation == Operation::Upsert),
+                source: source.filter(|_| is_key || flow.operation != Operation::Delete),
                 is_key,
             }
         };
@@ -72,13 +77,13 @@ impl Mapping {
                 names.push(name.clone());
             }
         }
-        Ok(Self { format, names, required, targets, conditions })
+        Ok(Self { format, names, required, targets, conditions, operation })
     }
 
-    pub fn open(&self, path: &Path) -> Result<Table, FileError> {
+    pub fn open(&self, input: &Input) -> Result<Table, FileError> {
         let names: Vec<&str> = self.names.iter().map(String::as_str).collect();
         let (required, optional) = names.split_at(self.required);
-        Table::open(path, &self.format, &Columns { required, optional, others: Others::Refuse })
+        Table::of(input, &self.format, &Columns { required, optional, others: Others::Refuse })
     }
 
     /// The table's columns that this row sets.
@@ -93,10 +98,26 @@ impl Mapping {
         })
     }
 
-    /// The value for one of the table's columns.
-    pub fn value<'a>(&self, row: &'a Row, index: usize) -> Result<Option<Cow<'a, str>>, FileError> {
+    pub fn deletes(&self, row: &Row) -> Result<bool, FileError> {
+        let Some((source, column)) = &self.operation else { return Ok(false) };
+        column.is_delete(row.cell(*source).map_or("", |cell| cell.text)).map_err(|why| row.error(why))
+    }
+
+    /// The row as its table would get it, or `None` if it is left out.
+    pub fn shown(&self, row: &Row) -> Result<Option<serde_json::Value>, FileError> {
+        if !self.wants(row) {
+            return Ok(None);
+        }
+        let deletes = self.deletes(row)?;
+        let entry = |index: usize| Ok((self.targets[index].column.name.clone(), self.value(row, index, deletes)?));
+        self.columns(row).map(entry).collect::<Result<_, _>>().map(Some)
+    }
+
+    /// The value for one of the table's columns. A row that `deletes` needs only its key.
+    pub fn value<'a>(&self, row: &'a Row, index: usize, deletes: bool) -> Result<Option<Cow<'a, str>>, FileError> {
         let Target { column, source, is_key } = &self.targets[index];
         match source.and_then(|source| row.cell(source)).filter(|cell| column.counts(cell.text, *is_key)) {
+            _ if deletes && !is_key => Ok(None),
             Some(cell) => cell.read(|value| column.take(value, *is_key)).map(Some),
             None => column.instead(*is_key).map(|text| text.map(Into::into)).map_err(|why| row.error(why)),
         }

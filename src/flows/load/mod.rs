@@ -1,12 +1,14 @@
 //! Loading many rows into the user's tables, all or nothing.
 
 mod batch;
+mod column;
 mod link;
 mod mapping;
 mod meter;
 mod reader;
 mod schema;
 mod staging;
+mod statements;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,14 +17,18 @@ use anyhow::{Context, Result};
 
 pub use self::{
     batch::Batch,
+    column::Column,
+    mapping::Mapping,
     meter::Meter,
     reader::{Count, Delivery, Source},
-    schema::{Column, Schema},
-    staging::Changes,
+    schema::Schema,
+    staging::Refusals,
+    statements::{Changes, KEY_IS_THERE, Target},
 };
-use self::{link::Link, mapping::Mapping, staging::Staging};
+use self::{link::Link, staging::Staging};
+use super::rejects;
 use crate::config::{DatabaseUrl, FlowConfig, Operation};
-use crate::model::{FileFormat, Zone};
+use crate::model::{CaseId, FileFormat, Reject, Zone};
 use crate::store::IS_STRICTER;
 
 /// On PostgreSQL: keeps batchq's other writers out of the table `$1` until the transaction ends.
@@ -33,12 +39,15 @@ pub struct Load {
     link: Link,
     stagings: Vec<Staging>,
     mappings: Vec<Mapping>,
+    pub refusals: Refusals,
+    /// The files that it has read, and what each held.
+    counted: Option<(Delivery, Vec<Count>)>,
 }
 
 impl Load {
     pub async fn open(url: &DatabaseUrl, zone: Zone, patience: Duration, at_our_level: bool) -> Result<Self> {
         let link = Link::open(url, zone, patience, at_our_level).await.with_context(|| format!("cannot open {url}"))?;
-        Ok(Self { link, stagings: Vec::new(), mappings: Vec::new() })
+        Ok(Self { link, stagings: Vec::new(), mappings: Vec::new(), refusals: Refusals::default(), counted: None })
     }
 
     /// For flows that only copy files.
@@ -50,17 +59,18 @@ impl Load {
     ) -> Result<Self> {
         let mut load = Self::open(url, zone, patience, false).await?;
         for (flow, format) in flows {
-            let schema = Schema::read(&mut load.link, &flow.table).await?;
+            let schema = Schema::read(&mut load.link, &flow.table, zone).await?;
             let key = flow.key.iter().map(|name| schema.find(name)).collect::<Result<Vec<_>>>()?;
             load.mappings.push(Mapping::new(flow, format, &schema, &key)?);
-            load.stage(schema, key, flow.operation).await?;
+            load.stage(Target { schema, key, operation: flow.operation, is_delta: flow.operation_column.is_some() })
+                .await?;
         }
         Ok(load)
     }
 
     /// Makes ready for one more table's rows.
-    pub async fn stage(&mut self, schema: Schema, key: Vec<usize>, operation: Operation) -> Result<()> {
-        self.stagings.push(Staging::create(&mut self.link, self.stagings.len(), schema, key, operation).await?);
+    pub async fn stage(&mut self, target: Target) -> Result<()> {
+        self.stagings.push(Staging::create(&mut self.link, self.stagings.len(), target).await?);
         Ok(())
     }
 
@@ -69,7 +79,7 @@ impl Load {
             return self.keep_alive().await;
         }
         let staging = &mut self.stagings[table];
-        staging.add(&mut self.link, batch).await.with_context(|| refused(staging))
+        staging.add(&mut self.link, batch, &mut self.refusals).await.with_context(|| refused(staging))
     }
 
     /// PostgreSQL ends a load that it does not hear from.
@@ -81,18 +91,34 @@ impl Load {
     pub async fn read(&mut self, delivery: Delivery, meter: Arc<Meter>, direct: bool) -> Result<Changes> {
         let (sender, mut batches) = tokio::sync::mpsc::channel(2);
         let mappings = std::mem::take(&mut self.mappings);
-        let reader = tokio::task::spawn_blocking(move || reader::read(&delivery, &mappings, &meter, &sender));
+        let own = delivery.clone();
+        self.refusals.allowed = delivery.allowed(delivery.expected);
+        for (number, staging) in self.stagings.iter_mut().enumerate() {
+            staging.is_fed = delivery.sources.iter().any(|source| source.flow == number);
+        }
+        let reader = tokio::task::spawn_blocking(move || reader::read(&own, &mappings, &meter, &sender));
         let mut changes = Changes::default();
         while let Some((flow, batch)) = batches.recv().await {
             self.add(flow, batch).await?;
             if direct {
                 let staging = &mut self.stagings[flow];
-                changes += staging.apply(&mut self.link).await.with_context(|| refused(staging))?;
+                changes += staging.apply(&mut self.link, &mut self.refusals).await.with_context(|| refused(staging))?;
                 staging.clear(&mut self.link).await?;
             }
         }
-        reader.await??;
+        self.counted = Some((delivery, reader.await??));
         Ok(changes)
+    }
+
+    /// Compares the counts again, with the rows that the database has refused.
+    pub fn judge(&mut self) -> Result<()> {
+        let Some((delivery, counts)) = &mut self.counted else { return Ok(()) };
+        for refusal in &self.refusals.rows {
+            let at = delivery.sources.iter().position(|source| source.input.name == refusal.file).unwrap_or(0);
+            counts[at]
+                .reject(refusal.clone(), self.refusals.allowed.saturating_mul(2) + self.refusals.rows.len() as i64)?;
+        }
+        delivery.judge(counts)
     }
 
     /// Keeps other loads out of the tables until the end, a stale copy of this one included.
@@ -100,18 +126,22 @@ impl Load {
         if self.link.is_sqlite() {
             return Ok(self.link.execute("BEGIN IMMEDIATE".into()).await.map(drop)?);
         }
-        let mut tables: Vec<&str> = self.stagings.iter().map(|staging| staging.schema.table.as_str()).collect();
+        let mut tables: Vec<&str> = self.stagings.iter().map(|staging| staging.target.schema.table.as_str()).collect();
         tables.sort_unstable();
         for table in tables {
             self.link.query(LOCK_TABLE.into(), &[table]).await?;
+        }
+        // A constraint that waits for the commit names no row. Only a load of several steps may need it to wait.
+        if matches!(&self.stagings[..], [only] if only.target.operation != Operation::Replace) {
+            self.link.execute("SET CONSTRAINTS ALL IMMEDIATE".into()).await?;
         }
         Ok(())
     }
 
     pub async fn apply(&mut self) -> Result<Changes> {
         let mut changes = Changes::default();
-        for staging in &self.stagings {
-            changes += staging.apply(&mut self.link).await.with_context(|| refused(staging))?;
+        for staging in &mut self.stagings {
+            changes += staging.apply(&mut self.link, &mut self.refusals).await.with_context(|| refused(staging))?;
         }
         Ok(changes)
     }
@@ -127,11 +157,20 @@ impl Load {
         Ok(!self.link.query(sql.to_owned(), parameters).await?.is_empty())
     }
 
+    /// The same for rejects, each with its position among its case's.
+    pub async fn include_rejects(&mut self, case: CaseId, rejects: &[(i64, Reject)]) -> Result<()> {
+        for (position, Reject { file, line, reason }) in rejects {
+            self.include(rejects::INSERT, &[&case.to_string(), &position.to_string(), file, &line.to_string(), reason])
+                .await?;
+        }
+        Ok(())
+    }
+
     pub async fn commit(mut self) -> Result<()> {
         self.link.execute("COMMIT".into()).await.context("the database did not commit the load").map(drop)
     }
 }
 
 fn refused(staging: &Staging) -> String {
-    format!("cannot load {}", staging.schema.table)
+    format!("cannot load {}", staging.target.schema.table)
 }

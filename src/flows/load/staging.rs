@@ -1,171 +1,177 @@
-//! One flow's staging table, and the statements that move its rows into the user's table.
+//! One flow's staging table, and finding the rows in it that the user's table refuses.
 //!
 //! It is a temporary table beside the user's. Filling it locks nothing, and it goes with its connection, so not even
 //! a crash leaves rows behind.
 
-use std::ops::{AddAssign, Range};
+use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::batch::Batch;
 use super::link::Link;
-use super::schema::Schema;
+use super::statements::{Changes, Stretch, Target};
 use crate::config::Operation;
+use crate::files::FileError;
+use crate::flows::rejects;
+use crate::model::counted;
 
-/// From this many rows on, SQLite's own upsert saves more than counting the table twice costs.
-const MANY_ROWS: i64 = 20_000;
+/// Rows that fail together are tried again in parts of this size, and then by halves.
+const PART: i64 = 1024;
+/// The search for refused rows stops this many after the load is lost: enough to show what is wrong.
+const SPARE_REFUSALS: i64 = 100;
+const SHOWN_COLUMNS: usize = 20;
 
-#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Changes {
-    pub inserted: i64,
-    /// A key's later rows count as updates.
-    pub updated: i64,
-    pub deleted: i64,
+/// The rows that the database has refused.
+#[derive(Default)]
+pub struct Refusals {
+    pub rows: Vec<FileError>,
+    pub allowed: i64,
 }
 
-impl AddAssign for Changes {
-    fn add_assign(&mut self, other: Self) {
-        self.inserted += other.inserted;
-        self.updated += other.updated;
-        self.deleted += other.deleted;
+impl Refusals {
+    fn add(&mut self, file: &str, line: i64, reason: &str, row: &str) -> Result<()> {
+        self.rows.push(FileError::of_row(file, line.unsigned_abs(), reason, row));
+        if self.rows.len() as i64 > self.allowed + SPARE_REFUSALS {
+            let (count, first) = (counted(self.rows.len() as i64, "row"), rejects::of_file(&self.rows[0]));
+            bail!("loading stopped after the database had refused {count}, first {first}");
+        }
+        Ok(())
     }
 }
 
 pub struct Staging {
     name: String,
-    pub schema: Schema,
-    key: Vec<usize>,
-    operation: Operation,
+    pub target: Target,
+    /// Whether the load has a file for it. A table that has none is not replaced by nothing.
+    pub is_fed: bool,
     /// Consecutive rows that set the same columns.
-    runs: Vec<Run>,
-}
-
-struct Run {
-    columns: Vec<usize>,
-    rows: Range<i64>,
+    runs: Vec<(Vec<usize>, Range<i64>)>,
+    /// Each with the number of its first row.
+    files: Vec<(i64, String)>,
+    is_indexed: bool,
 }
 
 impl Staging {
-    pub async fn create(
-        link: &mut Link,
-        number: usize,
-        schema: Schema,
-        key: Vec<usize>,
-        operation: Operation,
-    ) -> Result<Self> {
-        let (name, table) = (format!("batchq_staging_{number}"), &schema.table);
-        let columns = schema.names(&Vec::from_iter(0..schema.columns.len()));
+    pub async fn create(link: &mut Link, number: usize, target: Target) -> Result<Self> {
+        let (name, schema) = (format!("batchq_staging_{number}"), &target.schema);
+        let column = |at: usize| match (schema.names(&[at]), link.is_sqlite()) {
+            (name, true) => name,
+            (name, false) => format!("CAST({name} AS {}) AS {name}", schema.columns[at].staged_as),
+        };
+        let (table, columns) = (&schema.table, Vec::from_iter((0..schema.columns.len()).map(column)).join(", "));
         // Selecting from the table gives the staging table its types, and none of its constraints.
         link.execute(if link.is_sqlite() {
-            format!("CREATE TEMP TABLE {name} AS SELECT {columns} FROM {table} LIMIT 0")
+            format!("CREATE TEMP TABLE {name} AS SELECT {columns}, 0 AS batchq_line FROM {table} LIMIT 0")
         } else {
-            format!("CREATE TEMP TABLE {name} ON COMMIT DROP AS SELECT {columns}, 0::bigint AS batchq_row FROM {table} LIMIT 0")
+            format!("CREATE TEMP TABLE {name} ON COMMIT DROP AS SELECT {columns}, 0::bigint AS batchq_row, 0::bigint AS batchq_line FROM {table} LIMIT 0")
         })
         .await?;
-        Ok(Self { name, schema, key, operation, runs: Vec::new() })
+        Ok(Self { name, target, is_fed: true, runs: Vec::new(), files: Vec::new(), is_indexed: link.is_sqlite() })
     }
 
-    pub async fn add(&mut self, link: &mut Link, batch: Batch) -> Result<()> {
-        // Numbered as SQLite numbers them.
-        let first = self.runs.last().map_or(1, |run| run.rows.end);
-        let end = first + i64::try_from(batch.rows())?;
-        link.append(&self.name, &self.schema.names(&batch.columns), &batch, first).await?;
-        match self.runs.last_mut() {
-            Some(run) if run.columns == batch.columns => run.rows.end = end,
-            _ => self.runs.push(Run { rows: first..end, columns: batch.columns }),
+    pub async fn add(&mut self, link: &mut Link, batch: Batch, refusals: &mut Refusals) -> Result<()> {
+        if self.try_to_add(link, &batch).await?.is_err() {
+            for one in batch.singly() {
+                if let Err(why) = self.try_to_add(link, &one).await? {
+                    refusals.add(
+                        &one.file,
+                        one.lines[0],
+                        &why,
+                        &Vec::from_iter(one.values().map(Option::unwrap_or_default)).join(", "),
+                    )?;
+                }
+            }
         }
         Ok(())
     }
 
-    /// Applies the staged rows in their order.
-    pub async fn apply(&self, link: &mut Link) -> Result<Changes> {
-        if !link.is_sqlite() && !self.key.is_empty() {
-            link.execute(format!("ANALYZE {} ({}, batchq_row)", self.name, self.schema.names(&self.key))).await?;
+    async fn try_to_add(&mut self, link: &mut Link, batch: &Batch) -> Result<Result<(), String>> {
+        // Numbered as SQLite numbers them.
+        let (schema, first) = (&self.target.schema, self.runs.last().map_or(1, |(_, rows)| rows.end));
+        let (end, names) = (first + i64::try_from(batch.rows())?, schema.names(&batch.columns));
+        // Many savepoints in one transaction slow a whole server down, so there is one only where it may be needed.
+        if link.is_sqlite() || !batch.columns.iter().any(|column| schema.columns[*column].is_judged_later()) {
+            link.append(&self.name, &names, batch, first).await?;
+        } else {
+            link.begin_attempt().await?;
+            let appended = link.append(&self.name, &names, batch, first).await;
+            if let refused @ Err(_) = link.end_attempt(appended).await? {
+                return Ok(refused);
+            }
         }
-        let mut changes = Changes::default();
-        for run in &self.runs {
-            let row = if link.is_sqlite() { "_rowid_" } else { "batchq_row" };
-            let rows = format!("{} s WHERE s.{row} BETWEEN {} AND {}", self.name, run.rows.start, run.rows.end - 1);
-            if self.operation == Operation::Delete {
-                let (table, key) = (&self.schema.table, self.schema.names(&self.key));
-                changes.deleted +=
-                    link.execute(format!("DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {rows})")).await?;
-                continue;
+        match self.runs.last_mut() {
+            Some((columns, rows)) if *columns == batch.columns => rows.end = end,
+            _ => self.runs.push((batch.columns.clone(), first..end)),
+        }
+        if self.files.last().is_none_or(|(_, file)| *file != batch.file) {
+            self.files.push((first, batch.file.clone()));
+        }
+        Ok(Ok(()))
+    }
+
+    /// Applies the staged rows in their order, but for those that the table refuses.
+    pub async fn apply(&mut self, link: &mut Link, refusals: &mut Refusals) -> Result<Changes> {
+        let (target, staging) = (&self.target, &self.name);
+        if !link.is_sqlite() && !target.key.is_empty() {
+            link.execute(format!("ANALYZE {staging} ({}, batchq_row)", target.schema.names(&target.key))).await?;
+        }
+        let row = if link.is_sqlite() { "_rowid_" } else { "batchq_row" };
+        let mut changes = Changes { deleted: self.make_room(link).await?, ..Changes::default() };
+        let mut waiting = Vec::from_iter(self.runs.iter().rev().map(|(columns, range)| (columns, range.clone())));
+        while let Some((columns, range)) = waiting.pop() {
+            let (stretch, count) =
+                (Stretch { target, staging, columns, range: range.clone(), row }, range.end - range.start);
+            link.begin_attempt().await?;
+            let applied = stretch.apply(link).await;
+            match link.end_attempt(applied).await? {
+                Ok(more) => changes += more,
+                Err(why) if count == 1 => self.refuse(link, &stretch, &why, refusals).await?,
+                Err(_) => {
+                    if !std::mem::replace(&mut self.is_indexed, true) {
+                        link.execute(format!("CREATE INDEX ON {staging} (batchq_row)")).await?;
+                    }
+                    let size = if count > PART { PART } else { (count + 1) / 2 };
+                    let starts = (0..(count + size - 1) / size).rev().map(|part| range.start + part * size);
+                    waiting.extend(starts.map(|start| (columns, start..range.end.min(start + size))));
+                }
             }
-            if self.key.is_empty() {
-                changes.inserted += self.insert(link, run, &rows).await?;
-                continue;
-            }
-            let inserted = match self.upsert_natively(link, run, &rows).await? {
-                Some(inserted) => inserted,
-                None => self.update_then_insert(link, run, row, &rows).await?,
-            };
-            changes += Changes { inserted, updated: run.rows.end - run.rows.start - inserted, deleted: 0 };
         }
         Ok(changes)
     }
 
+    /// A row whose key comes again is kept and updated, so that nothing which refers to it is deleted with it.
+    async fn make_room(&self, link: &mut Link) -> Result<i64> {
+        let (Target { schema, key, operation, .. }, staging) = (&self.target, &self.name);
+        if *operation != Operation::Replace || !self.is_fed {
+            return Ok(0);
+        } else if key.is_empty() {
+            return Ok(link.execute(format!("DELETE FROM {}", schema.table)).await?);
+        } else if link.is_sqlite() {
+            link.execute(format!("CREATE INDEX {staging}_by_key ON {staging} ({})", schema.names(key))).await?;
+        }
+        let absent = format!("NOT EXISTS (SELECT 1 FROM {staging} s WHERE {})", self.target.same_key());
+        Ok(link.execute(format!("DELETE FROM {} AS t WHERE {absent}", schema.table)).await?)
+    }
+
+    async fn refuse(&self, link: &mut Link, stretch: &Stretch<'_>, why: &str, refusals: &mut Refusals) -> Result<()> {
+        let shown = &stretch.columns[..stretch.columns.len().min(SHOWN_COLUMNS)];
+        let text = self.target.schema.list(shown, " || ', ' || ", |name| format!("coalesce(CAST({name} AS TEXT), '')"));
+        let found = link
+            .query(format!("SELECT CAST(batchq_line AS TEXT), {text} FROM {}", stretch.rows()), &[])
+            .await?
+            .concat();
+        let ([line, row], Some((_, file))) =
+            (&found[..], self.files.iter().rfind(|(first, _)| *first <= stretch.range.start))
+        else {
+            bail!("{why}");
+        };
+        refusals.add(file, line.parse()?, why, row)
+    }
+
     pub async fn clear(&mut self, link: &mut Link) -> Result<()> {
         self.runs.clear();
+        self.files.clear();
         link.execute(format!("{} {}", if link.is_sqlite() { "DELETE FROM" } else { "TRUNCATE" }, self.name)).await?;
         Ok(())
-    }
-
-    fn assignments(&self, run: &Run, source: &str) -> String {
-        let changing: Vec<usize> = run.columns.iter().copied().filter(|column| !self.key.contains(column)).collect();
-        self.schema.list(&changing, ", ", |name| format!("{name} = {source}.{name}"))
-    }
-
-    /// Needs no unique index, and lets a file update a few columns of rows that exist. Returns the rows inserted.
-    async fn update_then_insert(&self, link: &mut Link, run: &Run, row: &str, rows: &str) -> Result<i64> {
-        let (table, staging) = (&self.schema.table, &self.name);
-        let key = self.schema.names(&self.key);
-        let same_key = self.schema.list(&self.key, " AND ", |name| format!("t.{name} = s.{name}"));
-        link.execute(format!(
-            "DELETE FROM {staging} WHERE {row} IN (
-                 SELECT batchq_row FROM (
-                     SELECT s.{row} AS batchq_row, lead(1) OVER (PARTITION BY {key} ORDER BY s.{row}) AS later FROM {rows}
-                 ) ranked WHERE later = 1)"
-        ))
-        .await?;
-        let assignments = self.assignments(run, "s");
-        if !assignments.is_empty() {
-            link.execute(format!("UPDATE {table} AS t SET {assignments} FROM {rows} AND {same_key}")).await?;
-        }
-        // An INSERT that looked for the keys itself could scan the table for each row, while making it longer.
-        link.execute(format!(
-            "DELETE FROM {staging} WHERE {row} IN (SELECT s.{row} FROM {table} t, {rows} AND {same_key})"
-        ))
-        .await?;
-        self.insert(link, run, rows).await
-    }
-
-    async fn insert(&self, link: &mut Link, run: &Run, rows: &str) -> Result<i64> {
-        let (table, columns) = (&self.schema.table, self.schema.names(&run.columns));
-        let overriding = if link.is_sqlite() { "" } else { "OVERRIDING SYSTEM VALUE" };
-        Ok(link.execute(format!("INSERT INTO {table} ({columns}) {overriding} SELECT {columns} FROM {rows}")).await?)
-    }
-
-    /// One pass where `update_then_insert` makes four. `None` where it does not apply.
-    async fn upsert_natively(&self, link: &mut Link, run: &Run, rows: &str) -> Result<Option<i64>> {
-        let (table, assignments) = (&self.schema.table, self.assignments(run, "excluded"));
-        let (key, columns) = (self.schema.names(&self.key), self.schema.names(&run.columns));
-        let upsert = format!(
-            "INSERT INTO {table} ({columns}) SELECT {columns} FROM {rows} ORDER BY s._rowid_
-             ON CONFLICT ({key}) DO UPDATE SET {assignments}"
-        );
-        let worthwhile =
-            link.is_sqlite() && run.rows.end - run.rows.start >= MANY_ROWS && self.schema.suffice(&run.columns);
-        // It does not compile without a unique index on the key.
-        if !worthwhile || link.execute(format!("EXPLAIN QUERY PLAN {upsert}")).await.is_err() {
-            return Ok(None);
-        }
-        let before = self.count(link).await?;
-        link.execute(upsert).await?;
-        Ok(Some(self.count(link).await? - before))
-    }
-
-    async fn count(&self, link: &mut Link) -> Result<i64> {
-        Ok(link.query(format!("SELECT count(*) FROM {}", self.schema.table), &[]).await?.concat().concat().parse()?)
     }
 }

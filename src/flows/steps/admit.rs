@@ -54,7 +54,7 @@ fn typed(value: Written, wanted: ValueType, zone: Zone) -> Result<Value, &'stati
                 _ => Err("is not a whole number"),
             }
         }
-        ValueType::Date => Ok(value.date()?.0.to_string().into()),
+        ValueType::Date => Ok(value.date()?.to_string().into()),
         ValueType::Timestamp => Ok(value.timestamp(zone)?.to_rfc3339_opts(SecondsFormat::AutoSi, true).into()),
         ValueType::Boolean => value.boolean().map(Into::into),
     }

@@ -20,13 +20,14 @@ pub struct Loader<'a> {
 }
 
 impl<'a> Loader<'a> {
-    /// For the first of these tables, and those that can share its transaction.
-    pub async fn open(mut tables: Vec<(usize, &'a Table)>, patience: Duration) -> Result<Option<Self>> {
+    /// For the first of these tables, and those that can share its transaction. They may refuse `allowed` rows.
+    pub async fn open(mut tables: Vec<(usize, &'a Table)>, patience: Duration, allowed: i64) -> Result<Option<Self>> {
         let Some(&(_, first)) = tables.first() else { return Ok(None) };
         tables.retain(|(_, table)| table.url == first.url && table.zone == first.zone);
         let mut load = Load::open(&first.url, first.zone, patience, first.database.is_own).await?;
+        load.refusals.allowed = allowed;
         for (_, table) in &tables {
-            load.stage(table.schema.clone(), table.key.clone(), table.operation).await?;
+            load.stage(table.target.clone()).await?;
         }
         let (batches, mut waiting) = mpsc::channel(2);
         let task = tokio::spawn(async move {
@@ -50,21 +51,24 @@ impl<'a> Loader<'a> {
     pub async fn add(&mut self, outlet: usize, rows: Vec<Cells>) -> Result<()> {
         let found = self.tables.iter_mut().enumerate().find(|(_, (own, ..))| *own == outlet);
         let (number, (_, table, columns)) = found.context("that table is not in this load")?;
-        let mut batches = vec![Batch::new(columns.clone())];
-        for cells in &rows {
-            if !cells.iter().all(|(column, _)| columns.binary_search(column).is_ok()) {
-                columns.extend(cells.iter().map(|(column, _)| *column));
+        let mut batches = Vec::<Batch>::new();
+        for Cells { values, deletes, place } in &rows {
+            let (file, line) = place.as_ref().map_or(("", 1), |(file, line)| (file, *line));
+            if !values.iter().all(|(column, _)| columns.binary_search(column).is_ok()) {
+                columns.extend(values.iter().map(|(column, _)| *column));
                 columns.sort_unstable();
                 columns.dedup();
-                batches.push(Batch::new(columns.clone()));
             }
-            let value = |column: usize| match cells.binary_search_by_key(&column, |(own, _)| *own) {
-                Ok(at) => Ok::<_, Infallible>(cells[at].1.as_deref()),
+            if batches.last().is_none_or(|batch| batch.columns.len() < columns.len() || batch.file != file) {
+                batches.push(Batch::new(file, columns.clone()));
+            }
+            let value = |column: usize| match values.binary_search_by_key(&column, |(own, _)| *own) {
+                Ok(at) => Ok::<_, Infallible>(values[at].1.as_deref()),
                 Err(_) => Ok(table.schema.columns[column].instead(false).unwrap_or_default()),
             };
-            batches.last_mut().map(|batch| batch.push(value));
+            batches.last_mut().map(|batch| batch.push(line, *deletes, value));
         }
-        for batch in batches.into_iter().filter(|batch| batch.rows() > 0) {
+        for batch in batches {
             if self.batches.send((number, batch)).await.is_err() {
                 (&mut self.task).await??;
             }

@@ -17,7 +17,7 @@ use super::{
     steps::Name,
 };
 use crate::{
-    config::FileTarget,
+    config::{FileTarget, Operation},
     engine::{CaseDesk, Destination, Failure, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Outcome, Work},
     model::{CaseId, QueueName, RecordId},
     rules::Expression,
@@ -50,15 +50,20 @@ impl Outlet {
     /// Why one flow cannot have both.
     pub fn clash(&self, other: &Self) -> Option<&'static str> {
         match (self, other) {
-            (Self::File(one), Self::File(other)) if one.name.as_str() == other.name.as_str() => {
+            (Self::File(one), Self::File(other))
+                if (one.name.as_str(), &one.repository) == (other.name.as_str(), &other.repository) =>
+            {
                 Some("another destination writes this file too, and one would replace the other; join their `when`s")
             }
             (Self::Table(one), Self::Table(other))
                 if (&one.url, &one.schema.table) == (&other.url, &other.schema.table)
-                    && one.operation != other.operation =>
+                    && (one.operation != other.operation
+                        || one.is_delta
+                        || other.is_delta
+                        || one.operation == Operation::Replace) =>
             {
                 Some(
-                    "one flow cannot both delete from a table and write to it, as the rows would lose their order; use a call",
+                    "one flow cannot both delete from a table and write to it through two destinations, as the rows would lose their order; use operation_column",
                 )
             }
             _ => None,
@@ -69,7 +74,10 @@ impl Outlet {
     pub fn needs(&self) -> Vec<Name> {
         match self {
             Self::Table(table) => {
-                table.key.iter().map(|column| Name::loose(&table.schema.columns[*column].name)).collect()
+                let key = table.key.iter().map(|column| &table.schema.columns[*column].name);
+                key.chain(table.operation_column.iter().map(|column| &column.name))
+                    .map(|name| Name::loose(name))
+                    .collect()
             }
             Self::File(file) => file.fields.iter().map(|field| Name::loose(field)).collect(),
             Self::Queue { key, .. } => Name::all_in(key).collect(),
@@ -95,7 +103,7 @@ impl Outlet {
     pub fn json(&self, out: Out) -> Value {
         match out {
             Out::Json(value) => value,
-            Out::Cells(cells) => self.table().map(|table| table.named(cells)).unwrap_or_default().into(),
+            Out::Cells(cells) => self.table().map(|table| table.named(cells)).unwrap_or_default(),
         }
     }
 

@@ -1,46 +1,62 @@
 //! A table as a destination. A field goes to the column of its name, and one that has no column goes nowhere.
 
-use std::{borrow::Cow, collections::HashMap, time::Duration};
+use std::{borrow::Cow, collections::HashMap, ops::Deref, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
-    config::{DatabaseUrl, Operation, TableTarget},
+    config::{DatabaseUrl, Operation, OperationColumn, TableTarget},
     engine::Failure,
     files::Written,
     flows::{
         library::Library,
-        load::{Column, LOCK_TABLE, Schema},
-        row::{Item, Row, Sight, bad_value, rejected},
+        load::{Column, KEY_IS_THERE, LOCK_TABLE, Schema, Target},
+        row::{Item, Row, Sight, bad_value, loosely, rejected},
     },
     model::Zone,
     outside::Database,
-    store::{self, Dialect, Json, Tx, sql, zone_setting},
+    store::{self, Dialect, Json, StoreError, Tx, sql, zone_setting},
 };
 
-/// The columns that a row sets, in their order, with the text of each.
-pub type Cells = Vec<(usize, Option<String>)>;
+/// A row as a table takes it.
+#[derive(Default)]
+pub struct Cells {
+    /// The columns that it sets, in their order, with the text of each.
+    pub values: Vec<(usize, Option<String>)>,
+    pub deletes: bool,
+    /// In a batch run: its file and its line.
+    pub place: Option<(Arc<str>, i64)>,
+}
 
 pub struct Table {
-    pub schema: Schema,
-    pub key: Vec<usize>,
-    pub operation: Operation,
+    pub target: Target,
+    pub operation_column: Option<OperationColumn>,
     pub database: Database,
     pub url: DatabaseUrl,
     pub zone: Zone,
+}
+
+impl Deref for Table {
+    type Target = Target;
+
+    fn deref(&self) -> &Target {
+        &self.target
+    }
 }
 
 impl Table {
     pub async fn new(library: &Library, group: Option<&str>, target: &TableTarget) -> Result<Self> {
         let (config, group) = (library.config(), target.access_group.as_deref().or(group));
         let database = library.database(group).await?;
-        let schema = Schema::read_from(&database.db, &target.table).await;
+        let schema = Schema::read_from(&database.db, &target.table, config.zone_of(group)).await;
         let schema =
             schema.map_err(|error| database.failure(&format!("cannot read the table {}", target.table), &error))??;
         let key = target.key.iter().map(|name| schema.find(name)).collect::<Result<_>>()?;
         let (url, zone) = (config.database_in(group).clone(), config.zone_of(group));
-        Ok(Self { schema, key, operation: target.operation, database, url, zone })
+        let operation_column = target.operation_column.clone();
+        let target = Target { schema, key, operation: target.operation, is_delta: operation_column.is_some() };
+        Ok(Self { target, operation_column, database, url, zone })
     }
 
     pub fn fit<'a>(&'a self, sight: Sight<'a>, items: &'a [&Item]) -> impl Iterator<Item = Result<Cells, Failure>> {
@@ -55,34 +71,53 @@ impl Table {
                 }
                 last[at].1.inspect(|column| values[*column] = Some(value));
             }
-            let mut cells = Cells::with_capacity(values.len());
+            let (deletes, mut cells) = (self.deletes(&item.fields)?, Vec::with_capacity(values.len()));
             for (at, value) in values.into_iter().enumerate() {
                 let is_key = self.key.contains(&at);
-                if is_key || (value.is_some() && self.operation == Operation::Upsert) {
+                if is_key || (value.is_some() && !deletes) {
                     cells.push((at, text(&self.schema.columns[at], is_key, sight, value.unwrap_or(&Value::Null))?));
                 }
             }
             match cells.is_empty() {
                 true => Err(rejected(format!("none of its fields is a column of {}", self.schema.table))),
-                false => Ok(cells),
+                false => Ok(Cells { values: cells, deletes, place: None }),
             }
         })
     }
 
-    pub fn named(&self, cells: Cells) -> Row {
-        cells.into_iter().map(|(at, text)| (self.schema.columns[at].name.clone(), text.into())).collect()
+    fn deletes(&self, row: &Row) -> Result<bool, Failure> {
+        let Some(column) = &self.operation_column else { return Ok(self.operation == Operation::Delete) };
+        match loosely(row, &column.name).map_or(&Value::Null, |(_, value)| value) {
+            Value::Null => column.is_delete(""),
+            Value::String(text) => column.is_delete(text),
+            other => column.is_delete(&other.to_string()),
+        }
+        .map_err(rejected)
+    }
+
+    /// As it is kept on a shelf.
+    pub fn named(&self, Cells { values, deletes, place }: Cells) -> Value {
+        json!([
+            Vec::from_iter(values.into_iter().map(|(at, text)| (&self.schema.columns[at].name, text))),
+            deletes,
+            place
+        ])
     }
 
     /// Undoes [`Table::named`], for the table as it is now.
-    pub fn numbered(&self, row: Row) -> Result<Cells> {
-        let cell = |(name, text): (String, Value)| Ok((self.schema.find(&name)?, serde_json::from_value(text)?));
-        let mut cells = row.into_iter().map(cell).collect::<Result<Cells>>()?;
-        cells.sort_unstable();
-        Ok(cells)
+    pub fn numbered(&self, row: Value) -> Result<Cells> {
+        let (named, deletes, place): (Vec<(String, _)>, _, _) = serde_json::from_value(row)?;
+        let mut values =
+            named.into_iter().map(|(name, text)| Ok((self.schema.find(&name)?, text))).collect::<Result<Vec<_>>>()?;
+        values.sort_unstable();
+        Ok(Cells { values, deletes, place })
     }
 
     /// For a few rows, in a transaction that has other work too.
     pub async fn write(&self, tx: &mut Tx, rows: &[Cells], limit: Duration) -> store::Result<()> {
+        if self.operation == Operation::Replace {
+            return Err(StoreError::Refused("its rows can be replaced only by a whole run".into()));
+        }
         let is_postgres = tx.db().dialect() == Dialect::Postgres;
         tx.limit_statements(limit).await?;
         if is_postgres {
@@ -91,12 +126,17 @@ impl Table {
         if is_postgres && !self.key.is_empty() {
             tx.execute(sql!(LOCK_TABLE, self.schema.table).verbatim()).await?;
         }
-        for alike in rows.chunk_by(|a, b| a.iter().map(|cell| cell.0).eq(b.iter().map(|cell| cell.0))) {
-            let columns: Vec<_> = alike[0].iter().map(|(column, _)| *column).collect();
+        let columns = |cells: &Cells| Vec::from_iter(cells.values.iter().map(|(column, _)| *column));
+        for alike in rows.chunk_by(|a, b| {
+            a.deletes == b.deletes && a.values.iter().map(|cell| cell.0).eq(b.values.iter().map(|cell| cell.0))
+        }) {
             let values: Vec<Vec<_>> =
-                self.latest(alike).map(|cells| cells.iter().map(|(_, text)| text).collect()).collect();
-            for statement in self.statements(&columns, is_postgres) {
-                tx.execute(sql!(statement, Json(&values)).verbatim()).await?;
+                self.latest(alike).map(|cells| cells.values.iter().map(|(_, text)| text).collect()).collect();
+            for statement in self.statements(&columns(&alike[0]), alike[0].deletes, is_postgres) {
+                let changed = tx.execute(sql!(statement, Json(&values)).verbatim()).await?;
+                if self.operation == Operation::Insert && !self.key.is_empty() && changed < alike.len() {
+                    return Err(StoreError::Unexpected(KEY_IS_THERE.into()));
+                }
             }
         }
         tx.lift_limit().await
@@ -104,14 +144,15 @@ impl Table {
 
     /// Each key's last row.
     fn latest<'a>(&'a self, rows: &'a [Cells]) -> impl Iterator<Item = &'a Cells> {
-        let key = |cells: &'a Cells| Vec::from_iter(cells.iter().filter(|(column, _)| self.key.contains(column)));
+        let key =
+            |cells: &'a Cells| Vec::from_iter(cells.values.iter().filter(|(column, _)| self.key.contains(column)));
         let last: HashMap<_, _> = rows.iter().enumerate().map(|(at, cells)| (key(cells), at)).collect();
         let is_last = move |(at, cells): &(usize, &'a Cells)| self.key.is_empty() || last.get(&key(cells)) == Some(at);
         rows.iter().enumerate().filter(is_last).map(|(_, cells)| cells)
     }
 
     /// In each, `$1` is the rows as a JSON array of arrays. As in a load, the key needs no unique index.
-    fn statements(&self, columns: &[usize], is_postgres: bool) -> Vec<String> {
+    fn statements(&self, columns: &[usize], deletes: bool, is_postgres: bool) -> Vec<String> {
         let (schema, table) = (&self.schema, &self.schema.table);
         let value = |(at, column): (usize, &usize)| match is_postgres {
             true => format!("CAST(value ->> {at} AS {}) AS {}", schema.columns[*column].cast, schema.names(&[*column])),
@@ -126,14 +167,13 @@ impl Table {
             format!("(SELECT {} FROM {each}) AS s", Vec::from_iter(columns.iter().enumerate().map(value)).join(", "));
         let (key, names) = (schema.names(&self.key), schema.names(columns));
         let insert = format!("INSERT INTO {table} ({names}) {overriding} SELECT {names} FROM {rows}");
-        let same_key = schema.list(&self.key, " AND ", |name| format!("t.{name} = s.{name}"));
-        let changing: Vec<_> = columns.iter().copied().filter(|column| !self.key.contains(column)).collect();
-        let set = schema.list(&changing, ", ", |name| format!("{name} = s.{name}"));
+        let (same_key, set) = (self.same_key(), self.assignments(columns, "s"));
         let update = (!set.is_empty()).then(|| format!("UPDATE {table} AS t SET {set} FROM {rows} WHERE {same_key}"));
         match self.operation {
-            Operation::Delete => vec![format!("DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {rows})")],
-            Operation::Upsert if self.key.is_empty() => vec![insert],
-            Operation::Upsert => update
+            _ if deletes => vec![format!("DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {rows})")],
+            _ if self.key.is_empty() => vec![insert],
+            operation => update
+                .filter(|_| operation != Operation::Insert)
                 .into_iter()
                 .chain([format!("{insert} WHERE NOT EXISTS (SELECT 1 FROM {table} t WHERE {same_key})")])
                 .collect(),

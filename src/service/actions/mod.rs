@@ -9,6 +9,7 @@ mod flow;
 mod import;
 mod job;
 mod order;
+mod rejects;
 mod reload;
 mod repair;
 mod run_schedule;
@@ -54,6 +55,7 @@ fn action_for(intent: &Intent) -> Box<dyn Action<Output = Done>> {
         Intent::Dismiss(choice) => Box::new(order::Order::new(Ordered::Dismiss, choice)),
         Intent::Act { dispute, action } => Box::new(dispute::Act { dispute, action }),
         Intent::Reload => Box::new(reload::Reload),
+        Intent::ExportRejects(case, folder) => Box::new(rejects::ExportRejects { case, folder }),
     }
 }
 

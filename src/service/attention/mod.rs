@@ -15,6 +15,7 @@ mod definition_differs;
 mod dispute_deadline;
 mod failed_records;
 mod held_records;
+mod key_expiry;
 mod listener_failing;
 mod listener_silent;
 mod missed_slot;
@@ -63,6 +64,7 @@ impl Service {
             breaker_open::look(scene).await?,
             held_records::look(scene).await?,
             certificate_expiry::look(scene).await?,
+            key_expiry::look(scene).await?,
             decision_table::look(scene).await?,
         ];
         let mut attention = found.concat();

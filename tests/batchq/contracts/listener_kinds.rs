@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use crate::{ingestion::manifest, support::Site};
+use crate::{
+    ingestion::manifest,
+    support::{Site, Sshd},
+};
 
 /// A delivery holds a number, which ends as a row of `arrived` by way of the queue `arrivals` or the flow `Arrivals`.
 pub trait Kind: Sized {
@@ -76,5 +79,47 @@ impl<const MANIFESTS: bool> Kind for Folder<MANIFESTS> {
             fs::remove_file(&here).unwrap();
             fs::rename(&there, &here).unwrap();
         }
+    }
+}
+
+/// Manifests on an SFTP server.
+pub struct Sftp(Sshd, String);
+
+impl Kind for Sftp {
+    fn start(site: &Site) -> Option<Self> {
+        let sshd = Sshd::start()?;
+        let repository = sshd.repository(site, sshd.port);
+        Some(Self(sshd, repository))
+    }
+
+    fn keys(&self) -> String {
+        format!("kind = 'manifest'\nrepository = 'partner'\nfolder = 'daily'\npoll = '100ms'\n{}", self.1)
+    }
+
+    fn send(&self, _: &Site, numbers: &[usize]) {
+        for number in numbers {
+            self.0.put(&format!("daily/{number}.csv"), format!("number,note\n{number},x\n"));
+            self.0.put(&format!("daily/{number}.xml"), manifest("Arrivals", &[(&format!("{number}.csv"), 1)]));
+        }
+    }
+
+    fn send_poison(&self, _: &Site) {
+        self.0.put("daily/0.xml", "<other>,b\n\"</other>");
+    }
+
+    fn unacknowledged(&self, _: &Site) -> usize {
+        let files = fs::read_dir(self.0.path("daily")).unwrap().map(|entry| entry.unwrap().path());
+        files.filter(|path| path.extension() == Some("xml".as_ref())).count()
+    }
+
+    fn refuse_acknowledgements(&self, _: &Site, refuse: bool) {
+        match refuse {
+            true => self.0.put("daily/archive", "not a folder"),
+            false => fs::remove_file(self.0.path("daily/archive")).unwrap(),
+        }
+    }
+
+    fn be_away(&self, _: &Site, away: bool) {
+        if away { self.0.stop() } else { self.0.restart() }
     }
 }

@@ -1,13 +1,13 @@
 //! The contract of a listener: each delivery is taken once, whatever happens, and trouble shows.
 
 use super::{
-    listener_kinds::{Folder, Kind},
+    listener_kinds::{Folder, Kind, Sftp},
     record_kinds::{Email, Http, Jms, Table},
 };
 use crate::support::{Backend, Site, assert_has, wait_until};
 
 for_each_kind!(
-    [manifest: Folder<true>, file: Folder<false>, table: Table, http: Http, email: Email, jms: Jms<false>],
+    [manifest: Folder<true>, file: Folder<false>, sftp: Sftp, table: Table, http: Http, email: Email, jms: Jms<false>],
     [
         a_crash_before_the_commit_loses_nothing,
         a_crash_before_the_acknowledgement_repeats_nothing,

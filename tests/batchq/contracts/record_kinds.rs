@@ -224,9 +224,11 @@ impl<const ALONE: bool> Kind for Jms<ALONE> {
     }
 
     fn send(&self, _: &Site, numbers: &[usize]) {
-        self.server
-            .client()
-            .send(&self.queue, numbers.iter().map(|number| text_message(number, format!(r#"{{"number":{number}}}"#))));
+        let messages = || numbers.iter().map(|number| text_message(number, format!(r#"{{"number":{number}}}"#)));
+        // One that is sent again has the same id.
+        crate::support::wait_until("the broker", || {
+            self.server.client().send_within(std::time::Duration::from_secs(20), &self.queue, messages())
+        });
     }
 
     fn send_poison(&self, _: &Site) {

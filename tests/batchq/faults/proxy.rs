@@ -22,6 +22,8 @@ pub enum Mood {
     Silent,
     /// Once a client has sent these bytes, the server hears no more of it.
     DeafAfter(&'static [u8]),
+    /// Each connection ends once the server has sent this many bytes.
+    CutsAfter(u64),
 }
 
 pub struct Proxy {
@@ -95,6 +97,14 @@ async fn relay(
 }
 
 async fn copy(client: &mut TcpStream, server: &mut TcpStream, mood: Mood) -> std::io::Result<()> {
+    if let Mood::CutsAfter(bytes) = mood {
+        let ((mut asks, mut told), (answers, mut asked)) = (client.split(), server.split());
+        let mut answers = answers.take(bytes);
+        return tokio::select! {
+            ended = tokio::io::copy(&mut asks, &mut asked) => ended.map(drop),
+            ended = tokio::io::copy(&mut answers, &mut told) => ended.map(drop),
+        };
+    }
     let Mood::DeafAfter(last) = mood else { return tokio::io::copy_bidirectional(client, server).await.map(drop) };
     let ((mut asks, mut told), (mut answers, mut asked)) = (client.split(), server.split());
     let ask = async {

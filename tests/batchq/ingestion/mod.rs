@@ -2,11 +2,18 @@
 
 mod arrival;
 mod crashes;
+mod duplicates;
 mod errors;
 mod file_listener;
 mod flows;
 pub mod mail;
+mod operations;
+mod pgp;
+mod rejects;
+mod repositories;
+mod sealed;
 mod stages;
+mod trial;
 mod types;
 mod volume;
 mod waiting;
@@ -72,6 +79,35 @@ pub fn manifest(process_type: &str, files: &[(&str, usize)]) -> String {
         "<manifest><processType>{process_type}</processType><totalRecordCount>{total}</totalRecordCount>\
          <files>{files}</files></manifest>"
     )
+}
+
+/// A site whose listener `in` loads each file through the flow `Load` into its own table `t`.
+fn loading(site: &Site, columns: &str, listener: &str, flow: &str) {
+    site.database.sql(&format!("CREATE TABLE IF NOT EXISTS t ({columns})"));
+    std::fs::create_dir_all(site.path("in")).unwrap();
+    site.configure(&format!(
+        "node_timeout = '2s'\n[listeners.in]\nkind = 'file'\nfolder = 'in'\nflow = 'Load'\nsettle = '10ms'\npoll = '100ms'\n{listener}\n[flows.Load]\n{flow}"
+    ));
+}
+
+/// Sends that listener a file, and lets a node deal with it.
+fn send(site: &Site, name: &str, bytes: impl AsRef<[u8]>) {
+    site.write(&format!("in/{name}"), bytes);
+    site.drain();
+}
+
+/// Each row of a select, with its values joined by `|`.
+fn rows(site: &Site, select: &str) -> Vec<String> {
+    site.database.sql(select).iter().map(|row| row.join("|")).collect()
+}
+
+/// Each of a case's rejects as its line and its reason, by line.
+fn rejects(case: &Value) -> Vec<(i64, &str)> {
+    let rejects = case["rejects"].as_array().unwrap().iter();
+    let mut rejects =
+        Vec::from_iter(rejects.map(|reject| (reject["line"].as_i64().unwrap(), reject["reason"].as_str().unwrap())));
+    rejects.sort_unstable();
+    rejects
 }
 
 fn many_customers(count: usize) -> String {

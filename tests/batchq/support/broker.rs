@@ -144,7 +144,17 @@ impl Amqp {
 
     /// Returns when the broker has accepted them all.
     pub fn send(&mut self, address: &str, messages: impl IntoIterator<Item = Message<Body<Value>>>) {
-        self.runtime.block_on(async {
+        assert!(self.send_within(super::patience(), address, messages), "the broker has not accepted every message");
+    }
+
+    /// The library's sender can, rarely, wait for ever for an answer.
+    pub fn send_within(
+        &mut self,
+        limit: std::time::Duration,
+        address: &str,
+        messages: impl IntoIterator<Item = Message<Body<Value>>>,
+    ) -> bool {
+        let send = async {
             let (mut sender, mut waiting) =
                 (Sender::attach(&mut self.session, "sender", address).await.unwrap(), Vec::new());
             for message in messages {
@@ -154,7 +164,8 @@ impl Amqp {
                 assert!(outcome.await.unwrap().is_accepted());
             }
             sender.close().await.unwrap();
-        });
+        };
+        self.runtime.block_on(async { tokio::time::timeout(limit, send).await }).is_ok()
     }
 
     /// It acknowledges 500 at a time.

@@ -52,6 +52,21 @@ fn ingest_progress(ingest: &IngestDetail) -> (i64, i64) {
     (read, ingest.expected.unwrap_or(read))
 }
 
+fn fates(fates: &Fates) -> String {
+    let &Fates { waiting, completed, skipped, failed, set_aside, dismissed, of_the_first } = fates;
+    let counts = [
+        (failed, "failed"),
+        (waiting, "waiting"),
+        (completed, "completed"),
+        (skipped, "skipped"),
+        (set_aside, "set aside"),
+        (dismissed, "dismissed"),
+    ];
+    let counts =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, fate)| format!("{} {fate}", thousands(*count)));
+    Vec::from_iter(counts.chain(of_the_first.map(|first| format!("of the first {}", thousands(first))))).join(", ")
+}
+
 fn ingestion(sheet: &mut Sheet, case: &Case, ingest: &IngestDetail, clock: Clock) {
     let stage = |run: &StageRun| {
         let took = run.ended_at.unwrap_or(clock.now).since(run.started_at);
@@ -72,6 +87,8 @@ fn ingestion(sheet: &mut Sheet, case: &Case, ingest: &IngestDetail, clock: Clock
     sheet
         .lines((expected > 0).then(|| progress(read, expected, case.status.into(), width)))
         .remark(Tone::Bad, case.error.as_ref())
+        .remark(Tone::Warning, (!ingest.warnings.is_empty()).then(|| ingest.warnings.join("; ")))
+        .maybe("Records", ingest.records.as_ref().map(fates))
         .maybe("Files are in", ingest.files_in.as_ref())
         .remark(Tone::Idle, (!ingest.awaited.is_empty()).then(|| format!("Waiting for {}", listed(&ingest.awaited))))
         .table(ingest.stages.iter().map(stage));

@@ -1,0 +1,74 @@
+//! A listener's `decrypt`, and a file destination's `encrypt`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::{Config, Own, Secret, TargetKind, lists::one_or_more};
+use crate::files::pgp::{Decryption, Encryption, Use};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct DecryptConfig {
+    #[serde(deserialize_with = "one_or_more")]
+    pub key_file: Vec<PathBuf>,
+    /// Each is tried on each key.
+    #[serde(deserialize_with = "one_or_more")]
+    password_env: Vec<String>,
+    #[serde(deserialize_with = "one_or_more")]
+    password_file: Vec<PathBuf>,
+    #[serde(deserialize_with = "one_or_more")]
+    pub signed_by: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EncryptConfig {
+    #[serde(deserialize_with = "one_or_more")]
+    pub to: Vec<PathBuf>,
+    sign_with: Option<PathBuf>,
+    password_env: Option<String>,
+    password_file: Option<PathBuf>,
+}
+
+/// The keys are read at each use, so a new one needs no reload.
+impl Config {
+    pub fn decryption(&self, own: &DecryptConfig) -> Result<Decryption> {
+        let passwords = self.passphrases(&own.password_env, &own.password_file)?;
+        Decryption::new(&self.paths(&own.key_file), passwords, &self.paths(&own.signed_by))
+    }
+
+    pub fn encryption(&self, own: &EncryptConfig) -> Result<Encryption> {
+        let passwords = self.passphrases(own.password_env.as_slice(), own.password_file.as_slice())?;
+        Encryption::new(&self.paths(&own.to), own.sign_with.as_ref().map(|file| self.path(file)).as_deref(), passwords)
+    }
+
+    /// Each file of keys, with its section and what its keys are for.
+    pub fn pgp_keys(&self) -> Vec<(String, PathBuf, Use)> {
+        let mut all = Vec::new();
+        let mut add = |section: String, [encrypting, signing]: [&[PathBuf]; 2]| {
+            for (files, wanted) in [(encrypting, Use::Encrypting), (signing, Use::Signing)] {
+                all.extend(self.paths(files).into_iter().map(|file| (section.clone(), file, wanted)));
+            }
+        };
+        for (name, listener) in &self.listeners {
+            let Own::Folder(folder) = &listener.own else { continue };
+            folder.decrypt.iter().for_each(|own| add(format!("listeners.{name}"), [&own.key_file, &own.signed_by]));
+        }
+        for (name, target) in self.flows.iter().flat_map(|(name, flow)| flow.to.iter().map(move |to| (name, to))) {
+            let TargetKind::File(file) = &target.kind else { continue };
+            file.encrypt.iter().for_each(|own| add(format!("flows.{name}"), [&own.to, own.sign_with.as_slice()]));
+        }
+        all
+    }
+
+    fn paths(&self, files: &[PathBuf]) -> Vec<PathBuf> {
+        files.iter().map(|file| self.path(file)).collect()
+    }
+
+    fn passphrases(&self, variables: &[String], files: &[PathBuf]) -> Result<Vec<String>> {
+        let secrets = variables.iter().cloned().map(Secret::Variable).chain(files.iter().cloned().map(Secret::File));
+        secrets.map(|secret| secret.read(&self.folder)).collect()
+    }
+}

@@ -1,0 +1,95 @@
+//! Lists of keys and of dates: a table with such a column, or a single column with or without a header.
+
+use std::path::Path;
+
+use chrono::NaiveDate;
+
+use super::{Columns, FileError, Input, Others, Row, Table, excerpt, grid::Line, header::Expected, layout};
+use crate::model::FileFormat;
+
+const KEY: &str = "key";
+const DATE: &str = "date";
+/// The last words of the usual names for a column of keys.
+const NAMING_WORDS: [&str; 14] = [
+    "id",
+    "ids",
+    "keys",
+    "number",
+    "no",
+    "code",
+    "ref",
+    "reference",
+    "name",
+    "username",
+    "email",
+    "account",
+    "customer",
+    "case",
+];
+
+pub fn keys(
+    path: &Path,
+    format: &FileFormat,
+) -> Result<impl Iterator<Item = Result<String, FileError>> + Send + use<>, FileError> {
+    let columns = Columns { required: &[KEY], optional: &[], others: Others::Ignore };
+    Ok(Table::open_with(&Input::at(path), format, &columns, list_of_keys)?.map(|row| {
+        let row = row?;
+        row.id(KEY)?.map(str::to_owned).ok_or_else(|| row.error("the row has no key; give it one, or remove it"))
+    }))
+}
+
+pub fn dates(path: &Path, format: &FileFormat) -> Result<Vec<NaiveDate>, FileError> {
+    let columns = Columns { required: &[DATE], optional: &[], others: Others::Ignore };
+    let date = |row: Result<Row, FileError>| {
+        let row = row?;
+        row.date(DATE)?.ok_or_else(|| row.error("the row has no date; give it one, or remove it"))
+    };
+    let table =
+        Table::open_with(
+            &Input::at(path),
+            format,
+            &columns,
+            |rows, expected| Ok(is_bare(rows, expected).then_some(0)),
+        )?;
+    let dates: Vec<_> = table.map(date).collect::<Result<_, _>>()?;
+    if dates.is_empty() { Err(FileError::new(&path.display().to_string(), None, "has no dates")) } else { Ok(dates) }
+}
+
+fn is_bare(rows: &[Line], expected: &Expected) -> bool {
+    layout::usual_width(rows) == 1 && rows.iter().all(|row| layout::known(row, expected) == 0)
+}
+
+fn list_of_keys(rows: &[Line], expected: &Expected) -> Result<Option<usize>, String> {
+    let firsts = Vec::from_iter(rows.iter().map(Line::first));
+    let remedy = "make the file's first line the header `key`, or give --header key if it has none";
+    let titles = rows.iter().position(|row| layout::known(row, expected) > 0).unwrap_or(0);
+    match firsts.split_first() {
+        // Under lines that look like keys, `key` may be one of them.
+        _ if layout::usual_width(rows) == 1 && firsts[..titles].iter().any(|line| !line.contains([' ', '='])) => {
+            Err(format!("it is ambiguous whether the lines above `key` are a title or keys; {remedy}"))
+        }
+        Some(_) if expected.format.skip_first.is_some() && is_bare(rows, expected) => Ok(Some(0)),
+        Some((first, rest)) if is_bare(rows, expected) => is_header(first, rest)
+            .map(|is_header| Some(usize::from(is_header)))
+            .ok_or_else(|| format!("it is ambiguous whether `{}` is a header or a key; {remedy}", excerpt(first))),
+        _ => Ok(None),
+    }
+}
+
+/// `None` where the first value could be either. It is a key only if it is plainly one, or is like one of the rest.
+fn is_header(first: &str, rest: &[&str]) -> Option<bool> {
+    let coded = |value: &str| value.contains(|c: char| c.is_ascii_digit() || c == '@');
+    let kinds = |value: &str| {
+        [char::is_numeric, char::is_lowercase, char::is_uppercase, char::is_whitespace].map(|kind| value.contains(kind))
+    };
+    let lower = first.to_lowercase();
+    let last_word = lower.rsplit(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty()).unwrap_or_default();
+    if !coded(first) && (NAMING_WORDS.contains(&last_word) || first.ends_with("Id") || first.ends_with("ID")) {
+        return rest.iter().all(|value| coded(value)).then_some(true);
+    }
+    let is_plainly_a_key = !first.contains(' ')
+        && (first.contains('@') || !first.contains(char::is_alphabetic) || first.matches(char::is_numeric).count() > 2);
+    let is_unnamed = lower.trim_end_matches(|c: char| !c.is_alphabetic()) == "column";
+    let is_alike = rest.is_empty() || rest.iter().any(|value| kinds(value) == kinds(first));
+    (!is_unnamed && (is_plainly_a_key || is_alike)).then_some(false)
+}

@@ -1,0 +1,55 @@
+//! Making a PGP message that any version of GnuPG opens.
+
+use std::{
+    io::{BufReader, BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use pgp::{
+    composed::{ArmorOptions, MessageBuilder},
+    crypto::sym::SymmetricKeyAlgorithm,
+    types::CompressionAlgorithm,
+};
+
+use super::keys::{Key, Use};
+use crate::{files::input::Spool, model::Time};
+
+pub struct Encryption {
+    to: Vec<Key>,
+    signers: Vec<Key>,
+    passwords: Vec<String>,
+}
+
+impl Encryption {
+    pub fn new(to: &[PathBuf], sign_with: Option<&Path>, passwords: Vec<String>) -> Result<Self> {
+        let to = to.iter().map(|file| Key::read(file)).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        Ok(Self { to, signers: sign_with.map(Key::read_secret).transpose()?.unwrap_or_default(), passwords })
+    }
+
+    pub fn seal(&self, plain: Spool, is_armoured: bool, now: Time) -> Result<Spool> {
+        let (mut random, mut sealed) = (rand::thread_rng(), Spool::new()?);
+        let mut message =
+            MessageBuilder::from_reader("", BufReader::new(plain)).seipd_v1(&mut random, SymmetricKeyAlgorithm::AES256);
+        message.compression(CompressionAlgorithm::ZLIB);
+        for key in &self.to {
+            match key.current(Use::Encrypting, now)?.subkey {
+                Some(subkey) => message.encrypt_to_key(&mut random, subkey)?,
+                None => message.encrypt_to_key(&mut random, &key.public)?,
+            };
+        }
+        for key in &self.signers {
+            let (secret, password) =
+                key.unlock(key.current(Use::Signing, now)?.key.legacy_key_id(), &self.passwords)?;
+            message.sign(secret, password, secret.hash_alg());
+        }
+        let mut out = BufWriter::new(&mut sealed);
+        match is_armoured {
+            true => message.to_armored_writer(random, ArmorOptions::default(), &mut out)?,
+            false => message.to_writer(random, &mut out)?,
+        }
+        out.flush()?;
+        drop(out);
+        Ok(sealed.rewound())
+    }
+}

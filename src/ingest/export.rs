@@ -1,0 +1,106 @@
+//! A case's rejected rows, as files to mend and send again.
+//!
+//! The database has only the masked start of each, so they are taken from the case's own files.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    io::{BufWriter, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{
+    blocking,
+    listener::Listener,
+    progress::{Commit, Found, Ingestion},
+    rows,
+};
+use crate::{
+    config::Config,
+    files::{Input, Table},
+    flows::{Flows, rejects},
+    model::{CaseId, CaseKind, CaseStatus, counted, mask_cards},
+    store::Db,
+};
+
+/// Says what it has written.
+pub async fn export_rejects(
+    db: &Db,
+    config: &Arc<Config>,
+    flows: &Flows,
+    id: CaseId,
+    folder: &Path,
+) -> Result<Vec<String>> {
+    ensure!(id.kind == CaseKind::Ingest, "{id} is not an ingestion case");
+    let mut tx = db.read().await?;
+    let (case, mut lines) = (Ingestion::read(&mut tx, id).await?, BTreeMap::<String, HashSet<u64>>::new());
+    ensure!(case.status.is_resolved(), "{id} has not ended yet");
+    for (file, line) in rejects::places(&mut tx, case.progress.flow_run.unwrap_or(id)).await? {
+        lines.entry(file).or_default().insert(line.unsigned_abs());
+    }
+    drop(tx);
+    ensure!(!lines.is_empty(), "{id} has rejected no rows");
+    let (listener, mut said, mut has_trailer) = (Listener::named(config, &case.progress.listener)?, Vec::new(), false);
+    for file in &case.progress.files {
+        let Some(lines) = lines.remove(&*mask_cards(file.name.as_str())) else { continue };
+        let (own, found, succeeded, now) =
+            (listener.clone(), file.clone(), case.status == CaseStatus::Completed, db.now());
+        let input =
+            blocking(move || own.opened([fetch(&own, id, &found, succeeded)].into_iter(), now)).await??.remove(0);
+        let (name, own) = (mask_cards(&input.name).replace('/', "-"), listener.clone());
+        let table = match &case.progress.process_type {
+            Some(process_type) => flows.open_file(process_type, input, &listener.settings.format).await?,
+            None => blocking(move || rows::open(&own, &input, &own.settings.format)).await??,
+        };
+        has_trailer |= table.has_trailer();
+        let path = folder.join(format!("{id}-{}.rejects.{}", stem(&name), table.extension()));
+        said.push(blocking(move || write(table, &lines, path)).await??);
+    }
+    said.extend(has_trailer.then(|| "The trailer is that of the whole file, so correct its totals too.".into()));
+    let is_loaded = case.progress.commit == Commit::Yes;
+    said.extend(
+        (!is_loaded)
+            .then(|| format!("{id} has not loaded the other rows either; to load them, mend its files and retry it.")),
+    );
+    Ok(said)
+}
+
+fn stem(mut name: &str) -> &str {
+    const ENDS: [&str; 12] = ["pgp", "gpg", "asc", "gz", "zip", "csv", "tsv", "txt", "dat", "xlsx", "json", "jsonl"];
+    while let Some((rest, _)) = name.rsplit_once('.').filter(|(_, end)| ENDS.contains(&end.to_lowercase().as_str())) {
+        name = rest;
+    }
+    name
+}
+
+/// A move may change a file's time, but not its size.
+fn fetch(listener: &Listener, case: CaseId, file: &Found, succeeded: bool) -> Result<Input> {
+    let name = &file.name;
+    let moved =
+        listener.destination(case, succeeded).filter(|folder| folder.to_string() != listener.folder.to_string());
+    if let Some(folder) = &moved
+        && let Some(version) = folder.inspect(name)?.filter(|now| now.size == file.version.size)
+    {
+        return folder.fetch(name, version);
+    }
+    ensure!(
+        listener.folder.inspect(name)? == Some(file.version),
+        "{name} has been deleted or changed since {case} read it"
+    );
+    listener.folder.fetch(name, file.version)
+}
+
+/// Only its owner can read it, since it may hold card numbers, and it replaces nothing.
+fn write(table: Table, lines: &HashSet<u64>, path: PathBuf) -> Result<String> {
+    let write = || {
+        let mut out = BufWriter::new(tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?);
+        let count = table.copy(|line| lines.contains(&line), &mut out)?;
+        out.flush()?;
+        out.into_inner()?.persist_noclobber(&path).map_err(|refusal| refusal.error)?;
+        anyhow::Ok(count)
+    };
+    let count = write().with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(format!("Wrote {} to {}", counted(count, "rejected row"), path.components().collect::<PathBuf>().display()))
+}

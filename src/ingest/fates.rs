@@ -1,0 +1,88 @@
+//! What has become of the records that a file's rows were queued as.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use anyhow::Result;
+
+use super::listener::Listener;
+use crate::{
+    config::{Config, ListenerKind, TargetKind},
+    engine::{CaseType, cases::AnyCase, records},
+    flows::Flows,
+    model::*,
+    store::Tx,
+};
+
+/// A console asks every second, so both are counted only this far.
+const MOST_COUNTED: i64 = 100_000;
+const MOST_FAILURES: i64 = 2000;
+
+/// `None` if it has none.
+pub async fn of(tx: &mut Tx, case: CaseId) -> Result<Option<Fates>> {
+    let (counts, mut fates) = (records::states_in(tx, case, MOST_COUNTED).await?, Fates::default());
+    let all = counts.iter().map(|(_, count)| count).sum();
+    for (state, count) in counts {
+        *match state {
+            State::Completed => &mut fates.completed,
+            State::Skipped => &mut fates.skipped,
+            State::Failed => &mut fates.failed,
+            State::Held | State::Shelved | State::Investigate => &mut fates.set_aside,
+            State::Dismissed | State::Cancelled => &mut fates.dismissed,
+            State::Parked | State::Blocked | State::Delayed | State::Ready | State::Running => &mut fates.waiting,
+        } += count;
+    }
+    // The case's own step may be among those that were looked at.
+    Ok((all > 0).then_some(Fates { of_the_first: (all >= MOST_COUNTED - 1).then_some(all), ..fates }))
+}
+
+pub async fn attention(tx: &mut Tx, config: &Arc<Config>, flows: &Flows) -> Result<Vec<Attention>> {
+    let (mut failed, mut is_cut, mut items) = (BTreeMap::<CaseId, i64>::new(), false, Vec::new());
+    for queue in queues(config) {
+        let counts = records::failed_by_case(tx, &queue, MOST_FAILURES).await?;
+        is_cut |= counts.iter().map(|(_, count)| count).sum::<i64>() == MOST_FAILURES;
+        counts.into_iter().for_each(|(case, count)| *failed.entry(case).or_default() += count);
+    }
+    for (queuer, count) in failed.into_iter().filter(|(case, _)| matches!(case.kind, CaseKind::Ingest | CaseKind::Flow))
+    {
+        let Some(case) = AnyCase::peek(tx, queuer).await? else { continue };
+        let id = if queuer.kind == CaseKind::Flow { flows.owner(case)? } else { queuer };
+        let Some(file) = AnyCase::peek(tx, id).await?.filter(|_| id.kind == CaseKind::Ingest) else { continue };
+        let message = format!(
+            "{}{} of {id} ({}) failed",
+            if is_cut { "at least " } else { "" },
+            counted(count, "record"),
+            file.name
+        );
+        let (remedy, filter) = (
+            format!("batchq record list --case {queuer} --status Failed, then: batchq record retry --case {queuer}"),
+            RecordFilter { case: Some(queuer), failed: true, ..RecordFilter::default() },
+        );
+        let item = Rule::FileRecordsFailed.warning(id, message, remedy, Target::Case(id));
+        items.push(item.in_console("mend the cause, then R retries").offering(Intent::requeue(filter)));
+    }
+    Ok(items)
+}
+
+/// Those that a file's rows can reach.
+fn queues(config: &Arc<Config>) -> BTreeSet<QueueName> {
+    let mut queues = BTreeSet::new();
+    for listener in Listener::all(config) {
+        let is_its_own = |(name, _): &(&String, _)| {
+            listener.common.kind == ListenerKind::Manifest || listener.settings.flow.as_ref() == Some(*name)
+        };
+        let flows = config.flows.iter().filter(is_its_own).flat_map(|(_, flow)| config.flows_from(flow, None));
+        let targets = flows.flat_map(|(flow, _)| &flow.to);
+        queues.extend(
+            targets.filter_map(
+                |to| {
+                    if let TargetKind::Queue { name, .. } = &to.kind { Some(name.clone()) } else { None }
+                },
+            ),
+        );
+        queues.extend(listener.common.queue);
+    }
+    queues
+}

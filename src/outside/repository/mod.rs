@@ -1,0 +1,135 @@
+//! A folder, be it on this host, on an SFTP server or in a bucket. Every call that reaches it blocks.
+
+mod kind;
+mod local;
+mod s3;
+mod sftp;
+mod ssh;
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use anyhow::{Context, Result};
+pub use kind::Publish;
+
+use self::kind::Repository;
+use super::folder::{FileName, Version};
+use crate::{
+    config::{Config, RepositoryKind},
+    files::{Input, Spool},
+};
+
+/// By their settings, so that all who use one share its connection, through reloads too.
+static OPEN: Mutex<BTreeMap<String, Arc<dyn Repository>>> = Mutex::new(BTreeMap::new());
+
+#[derive(Clone)]
+pub struct Folder {
+    repository: Arc<dyn Repository>,
+    path: PathBuf,
+}
+
+impl Folder {
+    /// A repository's root or, without one, the configuration's folder. It reaches nothing yet.
+    pub fn root(config: &Config, repository: Option<&String>) -> Self {
+        let Some(own) = repository.and_then(|name| config.repositories.get(name)) else {
+            return Self { repository: Arc::new(local::Local), path: config.folder.clone() };
+        };
+        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let repository = open.entry(format!("{own:?} {:?}", config.folder)).or_insert_with(|| match &own.kind {
+            RepositoryKind::Sftp(sftp) => Arc::new(sftp::Sftp::new(sftp, &config.folder, own.timeout)),
+            RepositoryKind::S3(s3) => Arc::new(s3::S3::new(s3, &config.folder, own.timeout)),
+        });
+        Self { repository: repository.clone(), path: own.root.clone() }
+    }
+
+    pub fn join(&self, path: impl AsRef<Path>) -> Self {
+        Self { path: self.path.join(path), ..self.clone() }
+    }
+
+    /// Whether what is fetched from it is a copy, which nobody can change.
+    pub fn is_remote(&self) -> bool {
+        self.repository.copies()
+    }
+
+    pub fn list(&self) -> Result<Vec<(String, Version)>> {
+        self.repository.list(&self.path).with_context(|| format!("cannot read the folder {self}"))
+    }
+
+    /// `None` if there is no such file.
+    pub fn inspect(&self, name: &FileName) -> Result<Option<Version>> {
+        self.repository.inspect(&self.path, name)
+    }
+
+    pub fn fetch(&self, name: &FileName, version: Version) -> Result<Input> {
+        let mut input = self
+            .repository
+            .fetch(&self.path.join(name.as_str()), version)
+            .with_context(|| format!("cannot fetch {name}"))?;
+        input.name = name.to_string();
+        Ok(input)
+    }
+
+    /// Moves a file into `to`, or deletes it. It leaves alone any other version of it, so it can be repeated after a crash.
+    pub fn dispose(&self, name: &FileName, version: Version, to: Option<&Self>) -> Result<()> {
+        let from = self.path.join(name.as_str());
+        match to {
+            _ if to.is_some_and(|to| to.path == self.path) || self.inspect(name)? != Some(version) => Ok(()),
+            Some(to) => (self.repository.relocate(&from, &to.path.join(name.as_str())))
+                .with_context(|| format!("cannot move {name} to {}", to.join(name.as_str()))),
+            None => self.repository.delete(&from).with_context(|| format!("cannot delete {name}")),
+        }
+    }
+
+    pub fn remove_if_empty(&self) {
+        self.repository.remove_if_empty(&self.path);
+    }
+
+    /// Writes a file that nobody sees yet. `writer` tells its hidden name from another's.
+    pub fn stage(&self, file: &Path, writer: &str, bytes: Spool) -> Result<Publish> {
+        let (path, refused) = (self.path.join(file), format!("cannot write {}", self.join(file)));
+        let hidden = path.with_file_name(format!(".{}.{writer}.part", path.file_name().unwrap_or_default().display()));
+        let publish = self.repository.stage(&path, &hidden, bytes).context(refused.clone())?;
+        Ok(Box::new(|| publish().context(refused)))
+    }
+}
+
+impl fmt::Display for Folder {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.repository.show(&self.path).fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    fn local(folder: &Path) -> Folder {
+        Folder::root(&Config::default(), None).join(folder)
+    }
+
+    #[test]
+    fn a_link_cannot_leave_the_folder() {
+        let (folder, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        fs::write(outside.path().join("a"), "x").unwrap();
+        std::os::unix::fs::symlink(outside.path(), folder.path().join("eu")).unwrap();
+        let error = local(folder.path()).inspect(&FileName::listed("eu/a".into())).unwrap_err();
+        assert!(error.to_string().contains("leaves the folder"));
+    }
+
+    #[test]
+    fn a_newer_file_of_the_same_name_is_left_alone() {
+        let (folder, name) = (tempfile::tempdir().unwrap(), FileName::listed("a".into()));
+        let path = folder.path().join("a");
+        fs::write(&path, "old").unwrap();
+        let old = local(folder.path()).inspect(&name).unwrap().unwrap();
+        fs::write(&path, "newer").unwrap();
+        local(folder.path()).dispose(&name, old, None).unwrap();
+        assert!(path.exists());
+    }
+}

@@ -1,0 +1,229 @@
+//! Folders on an SFTP server.
+
+use std::{
+    io::{Read, Write},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant, SystemTime},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use russh_sftp::{
+    client::{SftpSession, error::Error, fs::Metadata},
+    protocol::StatusCode,
+};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::{
+    kind::{Publish, Repository, away, broken_transfer, plain, wait},
+    ssh::{self, Connection, Credentials, Refused},
+};
+use crate::{
+    config::SftpConfig,
+    files::{Input, Spool},
+    outside::{
+        folder::{FileName, Version},
+        socket::within,
+    },
+};
+
+/// Trying a wrong password at every poll would lock the account.
+const AFTER_A_REFUSAL: Duration = Duration::from_secs(300);
+const BUFFER_BYTES: usize = 256 << 10;
+
+#[derive(Clone)]
+pub(super) struct Sftp {
+    config: SftpConfig,
+    folder: PathBuf,
+    timeout: Duration,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    connection: Option<Arc<Connection>>,
+    refused: Option<(Instant, Credentials)>,
+}
+
+impl Sftp {
+    pub fn new(config: &SftpConfig, folder: &Path, timeout: Duration) -> Self {
+        Self { config: config.clone(), folder: folder.into(), timeout, state: Arc::default() }
+    }
+
+    /// Also says whether it is a new one.
+    fn connection(&self) -> Result<(Arc<Connection>, bool)> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(connection) = &state.connection {
+            return Ok((connection.clone(), false));
+        }
+        let credentials = Credentials::read(&self.config, &self.folder)?;
+        ensure!(
+            !state.refused.as_ref().is_some_and(|(at, last)| at.elapsed() < AFTER_A_REFUSAL && *last == credentials),
+            Refused
+        );
+        let connected =
+            wait(within(self.timeout, ssh::connect(&self.config, &self.folder, &credentials, self.timeout)));
+        state.refused =
+            connected.as_ref().is_err_and(anyhow::Error::is::<Refused>).then(|| (Instant::now(), credentials));
+        Ok((state.connection.insert(connected?.into()).clone(), true))
+    }
+
+    /// What the server refuses is the work's own error. After any other, the connection is of no more use; one that
+    /// has lain idle may simply have been closed, so the work is tried on a new one.
+    fn with<T>(&self, work: impl AsyncFn(&SftpSession) -> Result<T>) -> Result<T> {
+        let SftpConfig { host, port, .. } = &self.config;
+        let unreachable = |error: anyhow::Error| away(format!("sftp://{host}:{port}: {error:#}"));
+        loop {
+            let (connection, is_new) = self.connection().map_err(unreachable)?;
+            match wait(work(&connection.sftp)) {
+                Err(error) if is_the_connections(&error) => {
+                    let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+                    state.connection.take_if(|kept| Arc::ptr_eq(kept, &connection));
+                    if is_new {
+                        return Err(unreachable(error.context("the connection is lost")));
+                    }
+                }
+                done => return done,
+            }
+        }
+    }
+}
+
+fn is_the_connections(error: &anyhow::Error) -> bool {
+    match error.downcast_ref() {
+        Some(Error::Status(status)) => {
+            matches!(status.status_code, StatusCode::NoConnection | StatusCode::ConnectionLost)
+        }
+        other => other.is_some(),
+    }
+}
+
+/// The library's files give their errors as text.
+fn in_transfer(error: std::io::Error) -> Error {
+    Error::IO(error.to_string())
+}
+
+fn remote(path: &Path) -> String {
+    Some(plain(path)).filter(|path| !path.is_empty()).unwrap_or(".".into())
+}
+
+fn absent_as_none<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(Error::Status(status)) if status.status_code == StatusCode::NoSuchFile => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn version(metadata: &Metadata) -> Result<Version> {
+    let (size, seconds) =
+        metadata.size.zip(metadata.mtime).context("the server does not tell a file's size and time")?;
+    Ok(Version { modified: SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.into()), size, tag: None })
+}
+
+async fn make_folder(sftp: &SftpSession, folder: &Path) -> Result<()> {
+    let mut missing = Vec::new();
+    for above in folder.ancestors().map(remote) {
+        if absent_as_none(sftp.metadata(&above).await)?.is_some() {
+            break;
+        }
+        missing.push(above);
+    }
+    for folder in missing.iter().rev() {
+        // Another case may have made it meanwhile.
+        if let Err(error) = sftp.create_dir(folder).await {
+            sftp.metadata(folder).await.map_err(|_| error)?;
+        }
+    }
+    Ok(())
+}
+
+impl Repository for Sftp {
+    fn show(&self, path: &Path) -> String {
+        let SftpConfig { user, host, port, .. } = &self.config;
+        format!("sftp://{user}@{host}:{port}{}{}", if path.has_root() { "" } else { "/~/" }, plain(path))
+    }
+
+    fn list(&self, folder: &Path) -> Result<Vec<(String, Version)>> {
+        self.with(async |sftp| {
+            let files = sftp.read_dir(remote(folder)).await?.filter(|entry| !entry.file_type().is_dir());
+            files.map(|entry| Ok((entry.file_name(), version(&entry.metadata())?))).collect()
+        })
+    }
+
+    fn inspect(&self, folder: &Path, name: &FileName) -> Result<Option<Version>> {
+        self.with(async |sftp| {
+            match absent_as_none(sftp.symlink_metadata(remote(&folder.join(name.as_str()))).await)? {
+                Some(metadata) if metadata.file_type().is_dir() || metadata.file_type().is_symlink() => {
+                    bail!("{name} is not a plain file")
+                }
+                metadata => metadata.as_ref().map(version).transpose(),
+            }
+        })
+    }
+
+    fn fetch(&self, path: &Path, wanted: Version) -> Result<Input> {
+        self.with(async |sftp| {
+            let (mut file, mut spool, mut got) = (sftp.open(remote(path)).await?, Spool::new()?, 0);
+            let mut buffer = vec![0; BUFFER_BYTES];
+            while got <= wanted.size
+                && let count @ 1.. = file.read(&mut buffer).await.map_err(in_transfer)?
+            {
+                spool.write_all(&buffer[..count])?;
+                got += count as u64;
+            }
+            file.close().await.map_err(in_transfer)?;
+            // Some servers remove a file as soon as it has been fetched.
+            let after = absent_as_none(sftp.metadata(remote(path)).await)?.as_ref().map(version).transpose()?;
+            ensure!(
+                got == wanted.size && after.is_none_or(|after| after == wanted),
+                broken_transfer(&self.show(path), got, wanted)
+            );
+            Ok(Input::spooled(self.show(path), spool))
+        })
+    }
+
+    /// The protocol cannot rename over a file.
+    fn relocate(&self, from: &Path, to: &Path) -> Result<()> {
+        self.with(async |sftp| {
+            make_folder(sftp, to.parent().unwrap_or(to)).await?;
+            // If only the answer to a rename was lost, what is there now must stay.
+            if absent_as_none(sftp.symlink_metadata(remote(from)).await)?.is_none() {
+                return Ok(sftp.metadata(remote(to)).await.map(drop)?);
+            }
+            absent_as_none(sftp.remove_file(remote(to)).await)?;
+            Ok(sftp.rename(remote(from), remote(to)).await?)
+        })
+    }
+
+    fn delete(&self, path: &Path) -> Result<()> {
+        self.with(async |sftp| Ok(absent_as_none(sftp.remove_file(remote(path)).await).map(drop)?))
+    }
+
+    fn remove_if_empty(&self, folder: &Path) {
+        let inside = self.with(async |sftp| Ok(sftp.read_dir(remote(folder)).await?));
+        let Ok(inside) = inside else { return };
+        inside
+            .filter(|entry| entry.file_type().is_dir())
+            .for_each(|entry| self.remove_if_empty(&folder.join(entry.file_name())));
+        self.with(async |sftp| Ok(sftp.remove_dir(remote(folder)).await?)).ok();
+    }
+
+    fn stage(&self, path: &Path, hidden: &Path, bytes: Spool) -> Result<Publish> {
+        self.with(async |sftp| {
+            make_folder(sftp, path.parent().unwrap_or(path)).await?;
+            let (mut file, mut bytes, mut sent) = (sftp.create(remote(hidden)).await?, bytes.rewound(), 0);
+            let mut buffer = vec![0; BUFFER_BYTES];
+            while let count @ 1.. = bytes.read(&mut buffer)? {
+                file.write_all(&buffer[..count]).await.map_err(in_transfer)?;
+                sent += count as u64;
+            }
+            file.flush().await.map_err(in_transfer)?;
+            file.close().await.map_err(in_transfer)?;
+            let kept = version(&sftp.metadata(remote(hidden)).await?)?.size;
+            ensure!(kept == sent, away(format!("the server has kept {kept} of {sent} bytes")));
+            Ok(())
+        })?;
+        let (this, path, hidden) = (self.clone(), path.to_owned(), hidden.to_owned());
+        Ok(Box::new(move || this.relocate(&hidden, &path)))
+    }
+}

@@ -1,0 +1,128 @@
+//! Logging in to an SFTP server, once its key is known for the right one.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use russh::{
+    client::{self, Handle, KeyboardInteractiveAuthResponse as Asked},
+    keys::{
+        self, Algorithm, HashAlg, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate,
+        known_hosts::known_host_keys_path,
+    },
+};
+use russh_sftp::client::SftpSession;
+
+use crate::{config::SftpConfig, outside::filled};
+
+/// A connection that no listener uses any more ends by itself.
+const IDLE: Duration = Duration::from_secs(300);
+
+pub(super) struct Connection {
+    pub sftp: SftpSession,
+    _ssh: Handle<Guard>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the user, the key or the password is refused")]
+pub(super) struct Refused;
+
+#[derive(PartialEq, Clone)]
+pub(super) struct Credentials {
+    key: Option<String>,
+    password: Option<String>,
+}
+
+impl Credentials {
+    pub fn read(config: &SftpConfig, folder: &Path) -> Result<Self> {
+        let key = |file: PathBuf| {
+            std::fs::read_to_string(&file).with_context(|| format!("cannot read the key {}", file.display()))
+        };
+        Ok(Self {
+            key: config.key_file.as_ref().map(|file| key(folder.join(file))).transpose()?,
+            password: config.password.as_ref().map(|password| filled(password, folder)).transpose()?,
+        })
+    }
+}
+
+struct Guard {
+    host: String,
+    file: PathBuf,
+    known: Vec<PublicKey>,
+}
+
+impl client::Handler for Guard {
+    type Error = anyhow::Error;
+
+    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool> {
+        let PublicKeyOrCertificate::PublicKey { key, .. } = shown else { return Ok(false) };
+        let (host, file, print) = (&self.host, self.file.display(), key.fingerprint(HashAlg::Sha256));
+        ensure!(
+            !self.known.is_empty(),
+            "the host key of {host}, {print}, is not in {file}; confirm it with the server's owner, and add it"
+        );
+        let is_known = self.known.iter().any(|known| known.key_data() == key.key_data());
+        ensure!(
+            is_known,
+            "the host key of {host} has changed to {print}; confirm that with the server's owner, and then mend {file}"
+        );
+        Ok(true)
+    }
+}
+
+pub(super) async fn connect(
+    config: &SftpConfig,
+    folder: &Path,
+    credentials: &Credentials,
+    timeout: Duration,
+) -> Result<Connection> {
+    let (SftpConfig { host, port, user, .. }, file) = (config, folder.join(&config.known_hosts));
+    let known = known_host_keys_path(host, *port, &file).with_context(|| format!("cannot read {}", file.display()))?;
+    let known = Vec::from_iter(known.into_iter().map(|(_, key)| key));
+    // A server has keys of several kinds, and must show the one that is known.
+    let mut settings = client::Config::default();
+    (settings.inactivity_timeout, settings.nodelay) = (Some(IDLE), true);
+    let is_known = |kind: &Algorithm| {
+        known.iter().any(|key| key.algorithm() == *kind || (key.algorithm().is_rsa() && kind.clone().is_rsa()))
+    };
+    settings.preferred.key.to_mut().sort_by_key(|kind| !is_known(kind));
+    let mut ssh =
+        client::connect(Arc::new(settings), (host.as_str(), *port), Guard { host: host.clone(), file, known }).await?;
+    ensure!(log_in(&mut ssh, user, credentials).await?, Refused);
+    let channel = ssh.channel_open_session().await?;
+    channel.request_subsystem(true, "sftp").await?;
+    let limits = russh_sftp::client::Config { request_timeout_secs: timeout.as_secs(), ..Default::default() };
+    Ok(Connection { sftp: SftpSession::new_with_config(channel.into_stream(), limits).await?, _ssh: ssh })
+}
+
+async fn log_in(ssh: &mut Handle<Guard>, user: &str, Credentials { key, password }: &Credentials) -> Result<bool> {
+    let mut password = password.clone();
+    if let Some(text) = key {
+        // A key's passphrase is never sent to the server.
+        let key =
+            keys::decode_secret_key(text, None).or_else(|_| keys::decode_secret_key(text, password.take().as_deref()));
+        let key =
+            key.map_err(|error| anyhow!("key_file cannot be opened ({error}); a passphrase goes in password_env"))?;
+        let hash = if key.algorithm().is_rsa() { ssh.best_supported_rsa_hash().await?.flatten() } else { None };
+        if ssh.authenticate_publickey(user, PrivateKeyWithHashAlg::new(key.into(), hash)).await?.success() {
+            return Ok(true);
+        }
+    }
+    let Some(password) = password else { return Ok(false) };
+    let ways = match ssh.authenticate_none(user).await? {
+        client::AuthResult::Success => return Ok(true),
+        client::AuthResult::Failure { remaining_methods, .. } => remaining_methods,
+    };
+    if ways.contains(&russh::MethodKind::Password) {
+        return Ok(ssh.authenticate_password(user, password).await?.success());
+    }
+    let (mut asked, mut password) = (ssh.authenticate_keyboard_interactive_start(user, None).await?, Some(password));
+    while let Asked::InfoRequest { prompts, .. } = asked {
+        let Some(answers) = prompts.iter().map(|_| password.take()).collect() else { return Ok(false) };
+        asked = ssh.authenticate_keyboard_interactive_respond(answers).await?;
+    }
+    Ok(matches!(asked, Asked::Success))
+}

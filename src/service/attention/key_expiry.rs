@@ -1,0 +1,18 @@
+//! A PGP key that is near its end.
+
+use anyhow::Result;
+
+use super::scene::Scene;
+use crate::{model::*, service::keys::Ending};
+
+pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
+    let item = |ending: Ending| {
+        let remedy =
+            "have its owner extend it, or add its successor and then take it out; the next file uses what is there";
+        let (subject, message) = (format!("{} {}", ending.section, ending.key), ending.describe(scene.now));
+        Rule::KeyExpiry
+            .warning(subject, message, remedy, Target::Elsewhere)
+            .critical_if(ending.at < scene.now + DAY * 7)
+    };
+    Ok(scene.keys.ending(scene.now).into_iter().map(item).collect())
+}

@@ -1,0 +1,54 @@
+//! When the PGP keys that the configuration names run out.
+
+use crate::{
+    config::Config,
+    files::{Watched, pgp::Key},
+    model::{Time, storable},
+    outside::tls,
+};
+
+/// Each file with its section, and the name and the end of each of its keys that has one.
+pub struct Keys(Vec<(String, Watched<Vec<(String, Time)>>)>);
+
+pub struct Ending {
+    pub section: String,
+    pub key: String,
+    pub at: Time,
+}
+
+impl Keys {
+    pub fn new(config: &Config) -> Self {
+        let watch = |(section, file, wanted): (_, std::path::PathBuf, _)| {
+            // Whoever cannot read a key is not the one who uses it.
+            let keys = Watched::new(vec![file.clone()], move || {
+                let keys = Key::read(&file).unwrap_or_default();
+                Ok(keys.iter().filter_map(|key| Some((storable(&key.name()), key.expiry(wanted)?))).collect())
+            });
+            (section, keys)
+        };
+        Self(config.pgp_keys().into_iter().map(watch).collect())
+    }
+
+    /// Those that end soon, or have ended.
+    pub fn ending(&self, now: Time) -> Vec<Ending> {
+        let all = self.0.iter().flat_map(|(section, keys)| {
+            keys.get().unwrap_or_default().to_vec().into_iter().map(|(key, at)| Ending {
+                section: section.clone(),
+                key,
+                at,
+            })
+        });
+        all.filter(|ending| ending.at < now + tls::CERTIFICATE_NOTICE).collect()
+    }
+}
+
+impl Ending {
+    pub fn describe(&self, now: Time) -> String {
+        let end = if self.at == Time(0) {
+            "has been revoked, or is not for this use".into()
+        } else {
+            tls::expires(self.at, now)
+        };
+        format!("the PGP key {} of {} {end}", self.key, self.section)
+    }
+}
