@@ -83,6 +83,7 @@ ALTER TABLE bq_cases ADD COLUMN wake_at BIGINT;
 ALTER TABLE bq_cases ADD COLUMN awaits TEXT;
 ALTER TABLE bq_cases ADD COLUMN task BIGINT;
 ALTER TABLE bq_cases ADD COLUMN concern TEXT;
+ALTER TABLE bq_cases ADD COLUMN due BIGINT;
 -- As JSON: its data and history, which a list does not read.
 ALTER TABLE bq_cases ADD COLUMN body TEXT;
 CREATE INDEX bq_cases_by_key ON bq_cases (key, name, position) WHERE key IS NOT NULL;
@@ -175,3 +176,82 @@ CREATE TABLE bq_contents (
 );
 CREATE INDEX bq_contents_by_case ON bq_contents (case_id);
 CREATE INDEX bq_contents_by_digest ON bq_contents (listener, digest);
+
+-- What is known of each attention item while it lasts, as JSON. Those that stand at an upgrade are sent once more.
+DROP TABLE bq_alerts;
+CREATE TABLE bq_alerts (id TEXT PRIMARY KEY, life TEXT NOT NULL);
+
+-- An action that waits for a second operator. The plan is JSON.
+CREATE TABLE bq_approvals (
+    id @serial,
+    status TEXT NOT NULL,
+    proposed_by TEXT NOT NULL,
+    proposed_at BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    reason TEXT,
+    title TEXT NOT NULL,
+    plan TEXT NOT NULL,
+    decided_by TEXT,
+    decided_at BIGINT
+);
+CREATE INDEX bq_approvals_pending ON bq_approvals (expires_at) WHERE status = 'pending';
+
+-- How many records an entry was about; and as JSON, part by part, which.
+ALTER TABLE bq_audit ADD COLUMN records BIGINT;
+CREATE TABLE bq_audit_records (entry BIGINT NOT NULL, part BIGINT NOT NULL, records TEXT NOT NULL, PRIMARY KEY (entry, part));
+CREATE INDEX bq_audit_by_time ON bq_audit (at);
+CREATE INDEX bq_audit_remarks ON bq_audit (target, id) WHERE action IN ('note', 'work take', 'work release');
+ALTER TABLE bq_orders ADD COLUMN audit_entry BIGINT;
+
+-- What a payload was before an operator first edited it.
+ALTER TABLE bq_records ADD COLUMN original_payload TEXT;
+
+-- For a person's move: why, and as JSON what an undo puts back.
+ALTER TABLE bq_history ADD COLUMN reason TEXT;
+ALTER TABLE bq_history ADD COLUMN stood TEXT;
+ALTER TABLE bq_disputes ADD COLUMN flag_reason TEXT;
+ALTER TABLE bq_disputes ADD COLUMN last_four TEXT;
+ALTER TABLE bq_disputes ADD COLUMN opened_at BIGINT;
+UPDATE bq_disputes SET opened_at = coalesce((SELECT at FROM bq_history h
+    WHERE h.visa_case_number = bq_disputes.visa_case_number AND h.role = bq_disputes.role AND h.line = 1), assigned_at);
+CREATE INDEX bq_disputes_flagged ON bq_disputes (visa_case_number, role) WHERE flagged = 1;
+
+-- The words that a dispute is found by. They are added after it is written, so a search also reads the unlisted ones.
+CREATE TABLE bq_dispute_words (
+    word TEXT NOT NULL,
+    visa_case_number BIGINT NOT NULL,
+    role TEXT NOT NULL,
+    PRIMARY KEY (word, visa_case_number, role)
+) @clustered;
+ALTER TABLE bq_disputes ADD COLUMN listed BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX bq_disputes_unlisted ON bq_disputes (visa_case_number, role) WHERE listed = 0;
+
+-- What became of records. `growth` is the change in the number of unfinished ones.
+ALTER TABLE bq_throughput ADD COLUMN queued BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE bq_throughput ADD COLUMN completed BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE bq_throughput ADD COLUMN skipped BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE bq_throughput ADD COLUMN failed BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE bq_throughput ADD COLUMN requeued BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE bq_throughput ADD COLUMN growth BIGINT NOT NULL DEFAULT 0;
+-- The same for each minute, once the spans are too old to give a rate. It is never pruned.
+CREATE TABLE bq_figures (
+    at BIGINT NOT NULL,
+    queue TEXT NOT NULL,
+    queued BIGINT NOT NULL,
+    completed BIGINT NOT NULL,
+    skipped BIGINT NOT NULL,
+    failed BIGINT NOT NULL,
+    requeued BIGINT NOT NULL,
+    growth BIGINT NOT NULL,
+    PRIMARY KEY (at, queue)
+) @clustered;
+-- How many left an assignment within its service level, or after it, in each minute.
+CREATE TABLE bq_level_figures (
+    at BIGINT NOT NULL,
+    name TEXT NOT NULL,
+    met BIGINT NOT NULL,
+    missed BIGINT NOT NULL,
+    PRIMARY KEY (at, name)
+) @clustered;
+INSERT INTO bq_counters (name, value)
+    SELECT 'figures since', at FROM (SELECT max(updated_at) AS at FROM bq_tickets) AS latest WHERE at IS NOT NULL;

@@ -55,6 +55,7 @@ impl Session<'_> {
                 }
                 Some(Escalation::Act(action)) => {
                     case.note(self.now, format!("took {action}, at its {limit}"), None);
+                    self.count_level(case, limit >= Limit::Deadline);
                     return Ok(End::Chosen(actions.get(action).context("the action is gone")?.clone()));
                 }
                 None => String::new(),
@@ -100,8 +101,17 @@ impl Session<'_> {
             case.add(fields)?;
         }
         case.note(self.now, format!("took {action}"), Some(by));
+        self.count_level(case, false);
         case.go_to(&next, self.now);
         Ok(())
+    }
+
+    fn count_level(&mut self, Live { row, .. }: &Live, is_late: bool) {
+        if let Waiting::Person(Clocks { goal, deadline, .. }) = row.progress.waiting
+            && let Some(limit) = deadline.or(goal)
+        {
+            self.tx.count_level(format!("{} at {}", row.name, row.progress.step), !is_late && self.now <= limit);
+        }
     }
 
     pub async fn open_subcase(&mut self, parent: &mut Live, kind: CaseKind, name: &str, data: Value) -> Result<CaseId> {

@@ -24,7 +24,7 @@ pub async fn look(tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
         for alike in places::of_concern(tx, concern, MOST).await?.chunk_by(|a, b| a.1 == b.1) {
             let ((id, name, step, error), others) =
                 (&alike[0], and_others(alike.len()) + if alike.len() == MOST { " or more" } else { "" });
-            items.push(match error {
+            let item = match error {
                 Some(error) => {
                     let message = format!("{id} ({name}) cannot go on from {step}{others}: {error}");
                     let item = Rule::CaseFailed.warning(
@@ -45,7 +45,10 @@ pub async fn look(tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
                     );
                     item.critical_if(concern == Concern::Deadline).in_console("A on the case takes an action")
                 }
-            });
+            };
+            let (subject, is_urgent) = (item.subject.clone(), concern == Concern::Deadline);
+            let parts = alike.iter().filter(|_| is_urgent).map(|case| case.0.to_string());
+            items.push(item.of_size(alike.len() as i64).about(subject, parts));
         }
     }
     let failed = CaseFilter { kind: Some(CaseKind::User), status: Some(CaseStatus::Failed), ..CaseFilter::default() };

@@ -160,7 +160,8 @@ impl Live {
             Waiting::Task(record) => place.task = record,
             Waiting::Time(time) => place.wake_at = Some(time),
             Waiting::Case(case) => place.awaits = Some(case),
-            Waiting::Person(Clocks { next, passed, .. }) => {
+            Waiting::Person(Clocks { next, passed, goal, deadline, .. }) => {
+                place.due = deadline.or(goal);
                 place.wake_at = next.map(|(_, time)| time).filter(|_| error.is_none());
                 place.concern = passed
                     .filter(|limit| *limit > Limit::Ready)

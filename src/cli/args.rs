@@ -4,6 +4,10 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Parser, Subcommand};
 
+use super::{
+    desk_args::DeskCommand,
+    output::{List, PagedList},
+};
 use crate::{config::Source, model::*, service::actions::Addition, simulator};
 
 /// An operations console for Visa's dispute batch queues, batch jobs and file ingestion.
@@ -102,7 +106,15 @@ pub enum Operation {
     #[command(subcommand)]
     Record(RecordCommand),
     /// List the failed records, grouped by cause
-    Failures(List),
+    Failures {
+        /// List this cause's distinct errors instead
+        #[arg(long)]
+        cause: Option<Cause>,
+        #[command(flatten)]
+        list: List,
+    },
+    #[command(flatten)]
+    Desk(DeskCommand),
     /// Import, list and move disputes
     #[command(subcommand)]
     Dispute(DisputeCommand),
@@ -122,16 +134,6 @@ pub enum Operation {
     Nodes(List),
     /// List the requeues, and what has become of their records
     Requeues(List),
-    /// Tell the whole story of a case id, Visa case number, SID or record id
-    Find { id: String },
-    /// List who did what, when and why, newest first
-    Audit {
-        /// Only entries that hold this text
-        #[arg(long)]
-        search: Option<String>,
-        #[command(flatten)]
-        list: PagedList,
-    },
     /// Check that the books balance
     Verify {
         /// Mend what can be derived
@@ -140,27 +142,6 @@ pub enum Operation {
     },
     /// Copy a live SQLite database to a new file
     Backup { file: PathBuf },
-}
-
-#[derive(Clone, Copy, clap::Args)]
-#[group(skip)]
-pub struct List {
-    /// At most N rows
-    #[arg(long, value_name = "N")]
-    pub limit: Option<usize>,
-    /// Print CSV that is safe to open in a spreadsheet
-    #[arg(long)]
-    pub csv: bool,
-}
-
-#[derive(Clone, Copy, clap::Args)]
-#[group(skip)]
-pub struct PagedList {
-    #[command(flatten)]
-    pub list: List,
-    /// In the opposite order
-    #[arg(long)]
-    pub reverse: bool,
 }
 
 #[derive(clap::Args)]
@@ -355,6 +336,19 @@ pub enum RecordCommand {
     Hold(Chosen),
     /// Give records up, deleting nothing; it needs --reason
     Dismiss(Chosen),
+    /// Replace the payload of a failed or held record, keeping the original
+    Edit {
+        id: RecordId,
+        #[arg(value_name = "JSON", allow_negative_numbers = true)]
+        payload: String,
+    },
+    /// Cancel records that wait or run; a running command or statement is ended
+    Cancel {
+        #[arg(value_name = "ID", required = true)]
+        ids: Vec<RecordId>,
+    },
+    /// Run records now that wait for a time, as in a retry delay
+    RunNow(Chosen),
 }
 
 #[derive(Subcommand)]
@@ -374,6 +368,8 @@ pub enum DisputeCommand {
     },
     /// Show a dispute with its history
     Show(WhichDispute),
+    /// Take back a person's last move; the history keeps both
+    Undo(WhichDispute),
     /// Record what a person did at Visa
     Act {
         #[command(flatten)]

@@ -5,12 +5,12 @@ use std::io::{IsTerminal, stdin};
 use anyhow::{Result, ensure};
 
 use super::output::report;
-use crate::model::Plan;
+use crate::model::{Intent, Plan};
 
 /// A change by filter, or one that deletes, is asked about. Any other only has its warnings shown.
-pub fn confirm(plan: &Plan, yes: bool) -> Result<()> {
+pub fn confirm(plan: &Plan, yes: bool, environment: Option<&str>) -> Result<()> {
     let asks = plan.asks;
-    if asks && !yes {
+    if (asks && !yes) || matches!(plan.intent, Intent::Approve(_)) {
         report(&format!("{}.", plan.title));
         plan.details.iter().for_each(|detail| report(detail));
     }
@@ -19,7 +19,7 @@ pub fn confirm(plan: &Plan, yes: bool) -> Result<()> {
         return Ok(());
     }
     ensure!(stdin().is_terminal(), "nothing was changed: there is no terminal to ask on; add --yes to go ahead");
-    report("Go ahead? [y/N]");
+    report(&format!("Go ahead{}? [y/N]", environment.map(|name| format!(" in {name}")).unwrap_or_default()));
     let mut answer = String::new();
     stdin().read_line(&mut answer)?;
     ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was changed");

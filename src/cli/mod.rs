@@ -2,9 +2,12 @@
 
 mod args;
 mod confirm;
+mod desk;
+mod desk_args;
 mod help;
 mod output;
 mod run;
+mod session;
 mod table;
 
 pub use args::{Args, Command, Operation, Options};

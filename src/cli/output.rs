@@ -9,10 +9,7 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::{
-    args::List,
-    table::{Table, columns, sheet},
-};
+use super::table::{Table, columns, sheet};
 use crate::{
     model::{Direction, Listing, Zone, mask_cards, printable},
     service::{Service, Sink, json_line},
@@ -29,6 +26,27 @@ pub fn say(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
 pub fn report(text: &str) {
     // There is nowhere left to report that this failed.
     writeln!(io::stderr(), "{}", printable(&mask_cards(text))).ok();
+}
+
+#[derive(Clone, Copy, clap::Args)]
+#[group(skip)]
+pub struct List {
+    /// At most N rows
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// Print CSV that is safe to open in a spreadsheet
+    #[arg(long)]
+    pub csv: bool,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+#[group(skip)]
+pub struct PagedList {
+    #[command(flatten)]
+    pub list: List,
+    /// In the opposite order
+    #[arg(long)]
+    pub reverse: bool,
 }
 
 #[derive(Clone, Copy)]

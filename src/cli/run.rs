@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::{
     args::*,
-    confirm::confirm,
     output::{Output, progress, report, say},
+    session::Cli,
 };
 use crate::{
     model::*,
@@ -76,11 +76,10 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
         Operation::Listener(ListenerCommand::Reactivate { name }) => {
             cli.act(Intent::Reactivate(Switch::Listener(name))).await
         }
-        Operation::Failures(list) => cli.list(Listing::Failures, list).await,
+        Operation::Failures { cause, list } => cli.list(cause.map_or(Listing::Failures, Listing::Errors), list).await,
+        Operation::Desk(command) => cli.desk(command).await,
         Operation::Nodes(list) => cli.list(Listing::Nodes, list).await,
         Operation::Requeues(list) => cli.list(Listing::Receipts, list).await,
-        Operation::Audit { search, list } => cli.paged(Listing::Audit(search), list).await,
-        Operation::Find { id } => cli.find(&id).await,
         Operation::Verify { repair } => cli.verify(repair).await,
         Operation::Backup { file } => {
             let bar = progress("Copying");
@@ -92,44 +91,7 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
     .map(|()| ExitCode::SUCCESS)
 }
 
-struct Cli<'a> {
-    service: &'a Service,
-    options: &'a Options,
-    out: Output,
-}
-
 impl Cli<'_> {
-    fn reason(&self) -> Option<&str> {
-        self.options.reason.as_deref()
-    }
-
-    async fn list(&self, listing: Listing, list: List) -> Result<()> {
-        self.out.list(self.service, listing, list, None).await
-    }
-
-    async fn paged(&self, listing: Listing, PagedList { list, reverse }: PagedList) -> Result<()> {
-        let direction = reverse.then(|| listing.order().opposite());
-        self.out.list(self.service, listing, list, direction).await
-    }
-
-    async fn act(&self, intent: Intent) -> Result<()> {
-        let plan = self.service.prepare(intent).await?;
-        confirm(&plan, self.options.yes)?;
-        let bar = progress(&printable(&plan.title));
-        let done = self.service.perform(plan, self.reason(), &|count| bar.set_position(count)).await?;
-        drop(bar);
-        match done.case {
-            Some(case) if self.out.json => {
-                let mut case = serde_json::to_value(self.service.case(case).await?)?;
-                done.already_open.inspect(|was| case["already_open"] = (*was).into());
-                self.out.object(&case)
-            }
-            _ => self.out.either(&done, done.message.lines().map(Into::into)),
-        }?;
-        ensure!(!done.is_refused(), "not every node has reloaded");
-        Ok(())
-    }
-
     async fn act_or_try(&self, intent: Intent, dry_run: bool) -> Result<()> {
         if !dry_run {
             return self.act(intent).await;
@@ -140,7 +102,7 @@ impl Cli<'_> {
     }
 
     async fn status(&self) -> Result<ExitCode> {
-        let health = self.service.health().await?;
+        let (health, work) = (self.service.health().await?, self.service.work_count().await?);
         let (status, code) = match health.attention.first().map(|item| item.severity) {
             None => ("ok", 0),
             Some(Severity::Warning) => ("warning", 1),
@@ -149,12 +111,23 @@ impl Cli<'_> {
         let nodes = counted(health.nodes.iter().filter(|node| node.alive).count() as i64, "node");
         let worst = health.attention.first().map_or("nothing needs attention", |item| &item.message);
         let items = health.attention.iter().flat_map(|item| {
-            [format!("{:8}  {}", item.severity.to_string(), item.message), format!("{:8}  -> {}", "", item.remedy)]
+            let standing = item
+                .standing
+                .in_words(health.now, self.out.zone)
+                .map(|words| format!(" ({words})"))
+                .unwrap_or_default();
+            [
+                format!("{:8}  {}{standing}", item.severity.to_string(), item.message),
+                format!("{:8}  -> {}", "", item.remedy),
+            ]
         });
         let lines = [format!("{}: {worst} ({nodes} running)", status.to_uppercase())].into_iter().chain(items);
+        let lines = lines.chain(
+            (work > 0).then(|| format!("Waiting for a person: {}; `batchq work list` shows them", thousands(work))),
+        );
         self.out
             .either(
-                &json!({ "status": status, "now": health.now, "attention": health.attention, "nodes": health.nodes }),
+                &json!({ "status": status, "now": health.now, "attention": health.attention, "nodes": health.nodes, "work": work }),
                 lines,
             )
             // The exit code is the answer, even if nobody reads the rest.
@@ -191,15 +164,6 @@ impl Cli<'_> {
         };
         ensure!(verdict.ok, "the books do not balance: {}{remedy}", counted(verdict.problems.len() as i64, "problem"));
         printed
-    }
-
-    async fn find(&self, id: &str) -> Result<()> {
-        let story = self.service.find(id).await?;
-        let sheets = story.case.iter().map(|case| self.out.sheet(case));
-        let sheets = sheets.chain(story.disputes.iter().map(|dispute| self.out.sheet(dispute)));
-        let sheets: Vec<_> =
-            sheets.chain(story.records.iter().map(|record| self.out.sheet(record))).collect::<Result<_>>()?;
-        self.out.either(&story, sheets.join(&"-".repeat(40)))
     }
 
     async fn schedule(&self, command: ScheduleCommand) -> Result<()> {
@@ -301,6 +265,9 @@ impl Cli<'_> {
                 self.act_or_try(Intent::Retry(choice(chosen), release), dry_run).await
             }
             RecordCommand::Hold(chosen) => self.act(Intent::Hold(choice(chosen))).await,
+            RecordCommand::Edit { id, payload } => self.act(Intent::Edit(id, payload)).await,
+            RecordCommand::Cancel { ids } => self.act(Intent::CancelRecords(ids)).await,
+            RecordCommand::RunNow(chosen) => self.act(Intent::RunNow(choice(chosen))).await,
             RecordCommand::Dismiss(chosen) => self.act(Intent::Dismiss(choice(chosen))).await,
         }
     }
@@ -310,6 +277,7 @@ impl Cli<'_> {
         match command {
             DisputeCommand::List { filter, list } => self.paged(Listing::Disputes(filter), list).await,
             DisputeCommand::Show(which) => self.out.object(&self.service.dispute(key(which).await?).await?),
+            DisputeCommand::Undo(which) => self.act(Intent::Undo(key(which).await?)).await,
             DisputeCommand::Act { dispute, action } => {
                 self.act(Intent::Act { dispute: key(dispute).await?, action }).await
             }

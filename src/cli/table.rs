@@ -9,7 +9,13 @@ use crate::model::{Listing, Time, Zone, printable};
 /// The fields that a list shows as a table. A dot leads into an object; of `a|b` the first that is set is shown.
 pub fn columns(listing: &Listing) -> &'static [&'static str] {
     match listing {
-        Listing::Attention => &["severity", "message", "remedy"],
+        Listing::Attention => &["id", "severity", "since", "owner", "snoozed_until", "message", "note"],
+        Listing::Work => &["id", "kind", "due", "owner", "amount", "why"],
+        Listing::Approvals => &["id", "status", "proposed_by", "expires_at", "decided_by", "what", "reason"],
+        Listing::Errors(_) => &["count", "error"],
+        Listing::Touched(_) => &["id", "was", "status", "queue", "key"],
+        Listing::Search(_) => &["kind", "id", "matched", "status", "summary"],
+        Listing::Report(_) => &["section", "name", "measure", "currency", "value"],
         Listing::Nodes => &["name", "alive", "types", "version", "config", "started_at", "heartbeat_at"],
         Listing::Queues => {
             &["name", "status", "waiting", "running", "held", "failed", "completed", "oldest", "rate", "stopped.reason"]
@@ -19,7 +25,9 @@ pub fn columns(listing: &Listing) -> &'static [&'static str] {
             &["name", "status", "timing", "next_run", "last_run.fired_at", "last_run.missed", "last_run.status"]
         }
         Listing::Failures => &["count", "cause", "queues", "first_seen", "last_seen", "nearest_deadline", "example"],
-        Listing::Receipts => &["id", "at", "by", "total", "pending", "completed", "failed_again", "skipped", "what"],
+        Listing::Receipts => {
+            &["id", "at", "by", "total", "pending", "completed", "failed_again", "skipped", "what", "not_before"]
+        }
         Listing::Flows => &["name", "sources", "parameters", "to"],
         Listing::Steps => &["type", "step", "cases", "oldest", "does"],
         Listing::Cases(filter) if filter.kind == Some(CaseKind::User) || filter.name.is_some() => {
@@ -40,7 +48,7 @@ pub fn columns(listing: &Listing) -> &'static [&'static str] {
             "flagged",
             "merchant",
         ],
-        Listing::Audit(_) => &["at", "user", "action", "target", "reason", "result"],
+        Listing::Audit(_) => &["at", "user", "action", "target", "reason", "result", "id", "records"],
     }
 }
 

@@ -5,6 +5,7 @@ mod case_rules;
 mod cases;
 mod cron;
 mod database;
+mod desk;
 mod flow_rules;
 mod flow_steps;
 mod flow_targets;
@@ -39,6 +40,7 @@ use anyhow::Context;
 pub use broker::*;
 pub use cases::*;
 pub use database::DatabaseUrl;
+pub use desk::*;
 pub use flow_steps::*;
 pub use flow_targets::*;
 pub use flows::*;
@@ -191,32 +193,6 @@ impl Config {
 
 fn data_folder() -> PathBuf {
     dirs::data_dir().unwrap_or_default().join("batchq")
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Access {
-    /// The users and groups who may act. Without the key, everyone may.
-    pub operators: Option<Vec<String>>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct AttentionConfig {
-    /// The user's queue that receives each item once.
-    pub queue: Option<QueueName>,
-    #[serde(with = "humantime_serde")]
-    pub visa_unread: Duration,
-    #[serde(with = "humantime_serde")]
-    pub deadline_within: Duration,
-    #[serde(with = "humantime_serde")]
-    pub backlog_age: Duration,
-}
-
-impl Default for AttentionConfig {
-    fn default() -> Self {
-        Self { queue: None, visa_unread: DAY * 2, deadline_within: DAY * 3, backlog_age: Duration::from_secs(3600) }
-    }
 }
 
 #[derive(Debug, thiserror::Error)]

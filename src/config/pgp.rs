@@ -27,7 +27,7 @@ pub struct DecryptConfig {
 pub struct EncryptConfig {
     #[serde(deserialize_with = "one_or_more")]
     pub to: Vec<PathBuf>,
-    sign_with: Option<PathBuf>,
+    pub sign_with: Option<PathBuf>,
     password_env: Option<String>,
     password_file: Option<PathBuf>,
 }
@@ -44,26 +44,7 @@ impl Config {
         Encryption::new(&self.paths(&own.to), own.sign_with.as_ref().map(|file| self.path(file)).as_deref(), passwords)
     }
 
-    /// Each file of keys, with its section and what its keys are for.
-    pub fn pgp_keys(&self) -> Vec<(String, PathBuf, Use)> {
-        let mut all = Vec::new();
-        let mut add = |section: String, [encrypting, signing]: [&[PathBuf]; 2]| {
-            for (files, wanted) in [(encrypting, Use::Encrypting), (signing, Use::Signing)] {
-                all.extend(self.paths(files).into_iter().map(|file| (section.clone(), file, wanted)));
-            }
-        };
-        for (name, listener) in &self.listeners {
-            let Own::Folder(folder) = &listener.own else { continue };
-            folder.decrypt.iter().for_each(|own| add(format!("listeners.{name}"), [&own.key_file, &own.signed_by]));
-        }
-        for (name, target) in self.flows.iter().flat_map(|(name, flow)| flow.to.iter().map(move |to| (name, to))) {
-            let TargetKind::File(file) = &target.kind else { continue };
-            file.encrypt.iter().for_each(|own| add(format!("flows.{name}"), [&own.to, own.sign_with.as_slice()]));
-        }
-        all
-    }
-
-    fn paths(&self, files: &[PathBuf]) -> Vec<PathBuf> {
+    pub fn paths(&self, files: &[PathBuf]) -> Vec<PathBuf> {
         files.iter().map(|file| self.path(file)).collect()
     }
 

@@ -22,6 +22,10 @@ impl Config {
         require(running, &["max_running_schedules"], format!("must be from 1 to {MOST_THREADS}"))?;
         validate_period(Some(self.attention.backlog_age), &["attention", "backlog_age"])?;
         self.require_queue(self.attention.queue.as_ref(), &["attention", "queue"])?;
+        validate_period(self.attention.remind_every, &["attention", "remind_every"])?;
+        let can_mail = self.attention.email.is_empty() || self.smtp.is_some();
+        require(can_mail, &["attention", "email"], "e-mail needs an [smtp] section")?;
+        validate_period(self.access.approve.as_ref().map(|approve| approve.expires), &["access", "approve"])?;
         self.visa.iter().try_for_each(|(name, connection)| self.validate_connection(name, connection))?;
         self.queues.iter().try_for_each(|(name, queue)| self.validate_queue(name, queue))?;
         self.schedules.iter().try_for_each(|(name, schedule)| self.validate_schedule(name.as_str(), schedule))?;

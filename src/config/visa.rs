@@ -46,6 +46,9 @@ pub struct VisaConnection {
     /// How long a queue type that cannot be read holds the connection's new records back.
     #[serde(default = "default_hold", with = "humantime_serde")]
     pub hold: Duration,
+    /// The least time from a failed read to the next try.
+    #[serde(default = "default_reread_after", with = "humantime_serde")]
+    pub reread_after: Duration,
     /// The user's queue that receives every dispute move.
     pub outcomes: Option<QueueName>,
 }
@@ -89,6 +92,10 @@ fn default_timeout() -> Duration {
 /// Long enough for one more round of reads at the default period.
 fn default_hold() -> Duration {
     Duration::from_secs(6 * 3600)
+}
+
+fn default_reread_after() -> Duration {
+    Duration::from_secs(120)
 }
 
 fn default_retry_delay() -> Duration {

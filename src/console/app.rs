@@ -1,17 +1,19 @@
 //! The console's whole state, and how answers and the passing of time change it. It does no input or output.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use tui_input::Input;
 
-use super::dialogs::{Dialog, Watch};
-use super::feed::{Answer, Feed, Outbox, Ticket};
-use super::panes::item::{Id, Item};
-use super::screen::Screen;
-use super::theme::Tone;
-use super::views::{Place, View};
-use super::widgets::clock::Clock;
-use crate::model::{Done, Health, Listing, Reply, Request, Session, Time};
+use super::{
+    dialogs::{Dialog, Watch},
+    feed::{Answer, Feed, Outbox, Ticket},
+    panes::item::{Id, Item},
+    screen::{Pane, Screen},
+    theme::Tone,
+    views::{Place, View},
+    widgets::clock::Clock,
+};
+use crate::model::{Done, Health, Listing, Reply, Request, Session, Severity, Time};
 
 /// How long a notice stays if no key is pressed.
 const NOTICE: Duration = Duration::from_secs(30);
@@ -32,6 +34,8 @@ pub enum Prompt {
 pub struct App {
     pub session: Session,
     pub health: Option<Health>,
+    /// How many things wait for a person.
+    pub work: Option<i64>,
     pub in_flight: usize,
     pub view: View,
     views: Vec<Screen>,
@@ -45,9 +49,13 @@ pub struct App {
     pub frozen: Option<Time>,
     pub quit: bool,
     pub redraw: bool,
+    pub bell: bool,
+    /// The last key was an `Esc` that left a narrower selection.
+    pub widened: bool,
     pub copy: Option<String>,
     pub outbox: Outbox,
     health_feed: Feed,
+    work_feed: Feed,
     /// The database's time, and the uptime at which it was heard.
     heard: (Time, Duration),
     /// The changes and exports under way. Their results are shown wherever the operator has gone since.
@@ -60,6 +68,10 @@ impl App {
         Self {
             session,
             health: None,
+            work: None,
+            bell: false,
+            widened: false,
+            work_feed: Feed::default(),
             in_flight: 0,
             view: View::OVERVIEW,
             views: View::all().map(|view| (view.screen)()).collect(),
@@ -122,6 +134,7 @@ impl App {
     /// Applies `change` to the feeds of all that is on show.
     pub fn each_feed(&mut self, change: impl Fn(&mut Feed)) {
         change(&mut self.health_feed);
+        change(&mut self.work_feed);
         self.screen_mut().feeds_mut().for_each(&change);
         if let Some(Dialog::Watch(watch)) = self.dialogs.last_mut() {
             change(&mut watch.feed);
@@ -132,11 +145,15 @@ impl App {
     pub fn requests(&mut self) -> Vec<(Ticket, Request)> {
         let outbox = &mut self.outbox;
         self.health_feed.want(Request::Health, outbox);
+        self.work_feed.want(Request::Count(Listing::Work), outbox);
         let screen = self.trail.last_mut().unwrap_or(&mut self.views[self.view.position()]);
         screen.follow_selection();
         for list in &mut screen.lists {
             if let Some(request) = list.request() {
                 list.feed.want(request, outbox);
+            }
+            if list.is_partial() {
+                list.count_feed.want(Request::Count(list.listing()), outbox);
             }
         }
         if let Some(request) = screen.detail.request() {
@@ -163,6 +180,10 @@ impl App {
             if let Some(Reply::Health(health)) = self.health_feed.accept(answer, uptime) {
                 self.on_health(health);
             }
+        } else if self.work_feed.awaits(ticket) {
+            if let Some(Reply::Count(count)) = self.work_feed.accept(answer, uptime) {
+                self.work = Some(count);
+            }
         } else if self.under_way.contains(&ticket) {
             self.under_way.retain(|other| *other != ticket);
             self.on_result(ticket, answer);
@@ -172,7 +193,15 @@ impl App {
         } else {
             for screen in self.views.iter_mut().chain(&mut self.trail) {
                 if let Some(list) = screen.lists.iter_mut().find(|list| list.feed.awaits(ticket)) {
-                    return list.feed.accept(answer, uptime).map_or((), |reply| list.fill(Item::all_in(reply), clock));
+                    list.feed.accept(answer, uptime).map_or((), |reply| list.fill(Item::all_in(reply), clock));
+                    return self.pass_through();
+                } else if let Some(list) = screen.lists.iter_mut().find(|list| list.count_feed.awaits(ticket)) {
+                    list.total = if let Some(Reply::Count(count)) = list.count_feed.accept(answer, uptime) {
+                        Some(count)
+                    } else {
+                        None
+                    };
+                    return;
                 } else if screen.detail.feed.awaits(ticket) {
                     return screen.detail.feed.accept(answer, uptime).map_or((), |reply| screen.detail.fill(reply));
                 }
@@ -180,8 +209,29 @@ impl App {
         }
     }
 
+    /// A list that is only a way in leads straight on if it has one row: to the next list, or else into the row.
+    fn pass_through(&mut self) {
+        let Some(screen) = self.trail.last_mut() else { return };
+        let Some(list) = screen.lists.first_mut().filter(|list| list.loaded) else { return };
+        if !std::mem::take(&mut list.is_a_way_in) || list.len() != 1 || screen.focus != Pane::List(0) {
+            return;
+        }
+        if screen.lists.len() > 1 {
+            screen.focus_on(Pane::List(1));
+        } else if let Some((_, place)) = screen.selection().first().and_then(Place::inside) {
+            self.trail.pop();
+            self.open(place);
+        }
+    }
+
     fn on_health(&mut self, health: Health) {
         self.heard = (health.now, self.outbox.uptime);
+        let alarms = |health: &Health| {
+            let critical =
+                health.attention.iter().filter(|item| item.severity == Severity::Critical && item.standing.is_new());
+            BTreeSet::from_iter(critical.map(|item| item.id.clone()))
+        };
+        self.bell |= self.health.as_ref().is_some_and(|before| !alarms(&health).is_subset(&alarms(before)));
         let clock = self.clock();
         for list in self.views.iter_mut().flat_map(|screen| &mut screen.lists) {
             match list.base {
@@ -223,7 +273,7 @@ impl App {
     }
 
     fn tell_of(&mut self, done: Done) {
-        let in_full = done.skipped.unwrap_or(0) == 0 && !done.is_refused();
+        let in_full = done.skipped.unwrap_or(0) == 0 && !done.is_refused() && done.approval.is_none();
         self.tell(if in_full { Tone::Good } else { Tone::Warning }, done.message.replace('\n', "; "));
     }
 }

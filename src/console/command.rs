@@ -1,9 +1,11 @@
 //! What a key can have the console do.
 
-use super::panes::{Step, list::List};
-use super::screen::Pane;
-use super::views::{Place, View};
-use crate::model::{Case, ExportFormat, Intent, Listing};
+use super::{
+    panes::{Step, list::List},
+    screen::Pane,
+    views::{Place, View},
+};
+use crate::model::{Case, Intent, Listing, Request};
 
 #[derive(Clone)]
 pub enum Command {
@@ -21,7 +23,9 @@ pub enum Command {
     Filter,
     Find,
     Copy(String),
-    Export(Listing, ExportFormat),
+    Export(Request),
+    /// Has the page show this instead.
+    Ask(Request),
     Freeze,
     Tell(String),
     Both(Box<[Command; 2]>),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::{Refusal, Reply, Request};
+use crate::model::{Attention, Refusal, Reply, Request};
 
 pub type Answer = Result<Reply, Refusal>;
 
@@ -15,6 +15,8 @@ const QUIET_REST: Duration = Duration::from_millis(1200);
 /// A feed rests this many times as long as its answer took, so consoles give way to a busy database.
 const REST_FACTOR: u32 = 25;
 const LONGEST_REST: Duration = Duration::from_millis(4500);
+/// The same two for a request that is slow by its nature.
+const HEAVY_REST: (u32, Duration) = (100, Duration::from_secs(120));
 
 /// Tells whose an answer is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,7 +101,8 @@ impl Feed {
         };
         let quiet = self.repeated.as_ref().is_some_and(|(_, times)| *times >= QUIET_AFTER);
         let least = if quiet { QUIET_REST } else { Duration::ZERO };
-        self.rests_until = uptime + (uptime.saturating_sub(call.since) * REST_FACTOR).clamp(least, LONGEST_REST);
+        let (factor, longest) = if call.request.is_heavy() { HEAVY_REST } else { (REST_FACTOR, LONGEST_REST) };
+        self.rests_until = uptime + (uptime.saturating_sub(call.since) * factor).clamp(least, longest);
         self.answered = Some(call.request);
         self.refusal = answer.as_ref().err().cloned();
         answer.ok()
@@ -111,7 +114,8 @@ impl Feed {
 
     /// For how long an answer has been awaited, once that is too long.
     pub fn overdue(&self, uptime: Duration) -> Option<Duration> {
-        self.outstanding.as_ref().map(|call| uptime.saturating_sub(call.since)).filter(|wait| *wait >= OVERDUE)
+        let call = self.outstanding.as_ref().filter(|call| !call.request.is_heavy())?;
+        Some(uptime.saturating_sub(call.since)).filter(|wait| *wait >= OVERDUE)
     }
 }
 
@@ -119,7 +123,8 @@ impl Feed {
 fn alike(a: &Reply, b: &Reply) -> bool {
     match (a, b) {
         (Reply::Health(a), Reply::Health(b)) => {
-            a.attention == b.attention
+            let said = |item: &Attention| (item.message.clone(), item.standing.owner.clone());
+            a.attention.iter().map(said).eq(b.attention.iter().map(said))
                 && a.nodes.iter().map(|node| node.alive).eq(b.nodes.iter().map(|node| node.alive))
         }
         _ => a == b,

@@ -2,11 +2,13 @@
 
 use crossterm::event::KeyCode::{self, *};
 
-use super::app::App;
-use super::command::{Command, Group};
-use super::offers::{self, Offered, changes};
-use super::panes::Step;
-use super::views::View;
+use super::{
+    app::App,
+    command::{Command, Group},
+    offers::{self, Offered, changes, desk},
+    panes::Step,
+    views::View,
+};
 use crate::model::Intent;
 
 pub const CTRL_C: KeyCode = Char('\x03');
@@ -70,23 +72,30 @@ macro_rules! bindings {
 pub static BINDINGS: &[Binding] = bindings! {
     Change  "R"         &[Char('R')], "Retry, requeue, run now", |app, _| changes::retry(app);
     Change  "S"         &[Char('S')], "Stop", |app, _| changes::stop(app);
-    Change  "A"         &[Char('A')], "(Re)activate; take an action", |app, _| changes::activate(app);
+    Change  "A"         &[Char('A')], "(Re)activate; act; approve", |app, _| changes::activate(app);
     Change  "F"         &[Char('F')], "Finalise a Batch Job", |app, _| changes::finalise(app);
     Change  "N"         &[Char('N')], "New Batch Job", |app, _| changes::new_job(app);
     Change  "C"         &[Char('C')], "Change a Batch Job", |app, _| changes::change_job(app);
-    Change  "X"         &[Char('X')], "Cancel a case", |app, _| changes::cancel(app);
+    Change  "X"         &[Char('X')], "Cancel; reject a proposal", |app, _| changes::cancel(app);
     Change  "H"         &[Char('H')], "Hold records", |app, _| changes::hold(app);
     Change  "D"         &[Char('D')], "Dismiss records", |app, _| changes::dismiss(app);
+    Change  "E"         &[Char('E')], "Edit a record's payload", |app, _| desk::edit(app);
+    Change  "K"         &[Char('K')], "Acknowledge an alert", |app, _| desk::acknowledge(app);
+    Change  "Z"         &[Char('Z')], "Snooze an alert", |app, _| desk::snooze(app);
+    Change  "T"         &[Char('T')], "Take work, or give it back", |app, _| desk::take(app);
+    Change  "M"         &[Char('M')], "Make a note", |app, _| desk::note(app);
+    Change  "U"         &[Char('U')], "Undo a move on a dispute", |app, _| desk::undo(app);
     Change  "W"         &[Char('W')], "Stop all, or undo that", |app, _| changes::all_at_once(app);
     Change  "L"         &[Char('L')], "Reload the configuration", |_, _| Ok(("", Command::Confirm(Intent::Reload)));
     Move    "Enter"     &[Enter], "Open", |app, _| offers::open(app);
+    Move    "w"         &[Char('w')], "What waits for a person", |app, _| offers::work(app);
     Move    "Esc"       &[Esc], "Back; it never quits", |app, _| offers::back(app);
-    Look    "Space"     &[Char(' ')], "Mark a record or cause", |app, _| offers::mark(app);
+    Look    "Space"     &[Char(' ')], "Mark a row", |app, _| offers::mark(app);
     Look    "a"         &[Char('a')], "Mark all that match", |app, _| offers::mark_all(app);
     Move    "Tab"       &[Tab, BackTab, Right, Left], "Next pane", offers::next_pane;
     Look    "/"         &[Char('/')], "Filter this list", |app, _| offers::filter(app);
-    Look    "f"         &[Char('f')], "Show one status or kind", |app, _| offers::scope(app);
-    Move    ":"         &[Char(':')], "Find a case, id or view", |_, _| Ok(("find", Command::Find));
+    Look    "f"         &[Char('f')], "Show one part or period", |app, _| offers::scope(app);
+    Move    ":"         &[Char(':')], "Find anything, or a view", |_, _| Ok(("find", Command::Find));
     Look    "s o"       &[Char('s'), Char('o')], "Sort by a column; reverse", offers::sort;
     Look    "z"         &[Char('z')], "Zoom this pane", |app, _| offers::zoom(app);
     Look    "e"         &[Char('e')], "Export this list", |app, _| offers::export(app);

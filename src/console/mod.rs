@@ -118,7 +118,7 @@ async fn operate(link: &Link, terminal: &mut Terminal, look: Look) {
                 let mut cells = Buffer::empty(Rect::new(0, 0, terminal.size.0, terminal.size.1));
                 draw::screen(&mut app, &mut cells);
                 look.apply(&mut cells);
-                permit.send(Frame { cells, afresh: std::mem::take(&mut app.redraw), copy: app.copy.take() });
+                permit.send(Frame { cells, afresh: std::mem::take(&mut app.redraw), bell: std::mem::take(&mut app.bell), copy: app.copy.take() });
                 draw_at = None;
                 continue;
             }

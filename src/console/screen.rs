@@ -44,7 +44,14 @@ impl Screen {
 
     /// What a key might act on, the most likely first.
     pub fn selection(&self) -> Vec<Item> {
-        self.list().map_or_else(|| self.detail.items(), |list| list.selected().cloned().into_iter().collect())
+        match self.list().map(List::selected) {
+            // These only point to a thing, which the detail pane has.
+            Some(Some(item @ (Item::Work(_) | Item::Hit(_) | Item::Touched(_)))) => {
+                [vec![item.clone()], self.detail.items()].concat()
+            }
+            Some(item) => item.cloned().into_iter().collect(),
+            None => self.detail.items(),
+        }
     }
 
     pub fn panes(&self) -> Vec<Pane> {
@@ -54,7 +61,7 @@ impl Screen {
 
     pub fn focus_on(&mut self, pane: Pane) {
         self.focus = pane;
-        if let (Pane::List(at), None) = (pane, self.dashboard) {
+        if let Pane::List(at) = pane {
             self.followed = at;
         }
     }
@@ -71,6 +78,7 @@ impl Screen {
     }
 
     pub fn step(&mut self, step: Step) {
+        self.focus_on(self.focus);
         match self.list_mut() {
             Some(list) => list.step(step),
             None => self.detail.scroll.step(step),
@@ -86,6 +94,6 @@ impl Screen {
     }
 
     pub fn feeds_mut(&mut self) -> impl Iterator<Item = &mut Feed> {
-        self.lists.iter_mut().map(|list| &mut list.feed).chain([&mut self.detail.feed])
+        self.lists.iter_mut().flat_map(|list| [&mut list.feed, &mut list.count_feed]).chain([&mut self.detail.feed])
     }
 }

@@ -17,6 +17,8 @@ pub const MARKED: Style = Style::new().fg(Color::Magenta).bold();
 pub const BADGE: Style = Style::new().reversed().bold();
 pub const CAUTION: Style = Style::new().fg(Color::Black).bg(Color::Yellow);
 pub const ALARM: Style = BADGE.fg(Color::Red);
+/// Nothing else has this ground, so it is never taken for an alarm.
+pub const PRODUCTION: Style = Style::new().fg(Color::Gray).bg(Color::Magenta).bold();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {

@@ -3,17 +3,18 @@
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use tui_input::Input;
 
-use super::app::{App, Prompt};
-use super::command::Command;
-use super::dialogs::{Choose, Confirm, Dialog, Help, JobEditor, Outcome};
-use super::feed::Feed;
-use super::keys::{self, CTRL_C, CTRL_L};
-use super::panes::list::List;
-use super::screen::Pane;
-use super::theme::Tone;
-use super::views::{Place, View};
-use super::widgets::form::edit;
-use crate::model::Request;
+use super::{
+    app::{App, Prompt},
+    command::Command,
+    dialogs::{Choose, Confirm, Dialog, Help, JobEditor, Outcome},
+    feed::Feed,
+    keys::{self, CTRL_C, CTRL_L},
+    panes::{detail::Detail, list::List},
+    screen::Pane,
+    theme::Tone,
+    views::{Place, View},
+    widgets::form::edit,
+};
 
 /// How many opened screens `Esc` can go back through.
 const TRAIL: usize = 32;
@@ -21,7 +22,10 @@ const TRAIL: usize = 32;
 impl App {
     pub fn on_event(&mut self, event: Event) {
         match event {
-            Event::Resize(..) => self.redraw = true,
+            Event::Resize(..) => {
+                self.redraw = true;
+                self.dialogs.iter_mut().for_each(Dialog::hide);
+            }
             // Over a slow link, Esc and the key after it arrive together, which reads as that key with Alt.
             Event::Key(key) if key.modifiers.contains(KeyModifiers::ALT) => {
                 self.on_event(Event::Key(KeyCode::Esc.into()));
@@ -55,8 +59,18 @@ impl App {
     }
 
     fn press(&mut self, key: KeyCode) {
+        let was_widened = std::mem::take(&mut self.widened);
         match keys::binding(key).map(|binding| binding.offer(self, key)) {
-            Some(Ok((_, command))) => self.obey(command),
+            Some(Ok((_, Command::Confirm(intent)))) if was_widened && intent.is_by_filter() => {
+                self.tell(
+                    Tone::Warning,
+                    format!("Esc has widened the selection. Look at what is selected, then press {key} again."),
+                );
+            }
+            Some(Ok((_, command))) => {
+                self.widened = key == KeyCode::Esc && !matches!(command, Command::Zoom | Command::Focus(_));
+                self.obey(command);
+            }
             Some(Err(why)) => self.tell(Tone::Warning, why),
             None if key == KeyCode::Null => {}
             None => self.tell(Tone::Idle, format!("{key} does nothing here. ? lists the keys.")),
@@ -101,7 +115,7 @@ impl App {
                 let text = input.value().trim();
                 match View::named(text) {
                     Some(view) => self.show(view),
-                    None => self.open(Place::page(Request::Find(text.to_owned()))),
+                    None => self.open(Place::Search(text.into())),
                 }
             }
             (Some(KeyCode::Esc | KeyCode::Enter), _) => {}
@@ -165,8 +179,9 @@ impl App {
                 self.tell(Tone::Good, format!("Sent to your terminal's clipboard: {text}"));
                 self.copy = Some(crate::model::printable(&text).into_owned());
             }
-            Command::Export(listing, format) => {
-                self.start(Request::Export(listing, format));
+            Command::Ask(request) => self.screen_mut().detail = Detail::of(request),
+            Command::Export(request) => {
+                self.start(request);
                 self.tell(Tone::Busy, "Exporting…");
             }
             Command::Freeze => {

@@ -29,7 +29,7 @@ static VIEWS: &[View] = &[
     View::new("Audit", || {
         Screen::of_lists(vec![List::new(
             "Audit log",
-            Listing::Audit(None),
+            Listing::Audit(AuditFilter::default()),
             "No entries. Every operator's action leaves one.",
         )])
     }),
@@ -47,6 +47,17 @@ static VIEWS: &[View] = &[
     View::new("Listeners", || Screen::of_lists(vec![listeners()])),
     View::new("Nodes", || Screen::of_lists(vec![nodes()])),
     View::new("Requeues", || Screen::of_lists(vec![requeues()])),
+    View::WORK,
+    View::new("Alerts", || Screen::of_lists(vec![attention()])),
+    View::new("Approvals", || {
+        Screen::of_lists(vec![List::new(
+            "Approvals",
+            Listing::Approvals,
+            "No proposals. [access] approve asks for them.",
+        )])
+    }),
+    View::new("Report", || Screen::page(Request::Report(Period::default()))),
+    View::new("Graphs", || Screen::page(Request::Graphs(Reach::Hour, None))),
 ];
 
 const NO_QUEUES: &str = "No queues. Add a [visa.NAME] or [queues.NAME] section to the configuration.";
@@ -56,6 +67,9 @@ impl View {
     /// The first so many have the digits as their keys.
     pub const KEYED: usize = 9;
     pub const OVERVIEW: Self = Self::new("Overview", overview);
+    pub const WORK: Self = Self::new("Work", || {
+        Screen::of_lists(vec![List::new("Needs a person", Listing::Work, "Nothing waits for a person.")])
+    });
     const QUEUES: Self =
         Self::new("Queues", || Screen::of_lists(vec![List::new("Queues", Listing::Queues, NO_QUEUES), nodes()]));
     const FAILURES: Self = Self::new("Failures", || {
@@ -106,6 +120,10 @@ impl PartialEq for View {
     }
 }
 
+fn attention() -> List {
+    List::new("Needs attention", Listing::Attention, "Nothing needs attention.")
+}
+
 fn listeners() -> List {
     List::new("Listeners", Listing::Listeners, "No listeners. Add [listeners.NAME] to the configuration.")
 }
@@ -135,7 +153,7 @@ fn overview() -> Screen {
     let mut trackers = List::new("Trackers", Listing::Cases(open_jobs), "No open Batch Job cases. N creates one.");
     trackers.shape = Shape::Trackers;
     let mut lists = vec![
-        List::new("Needs attention", Listing::Attention, "Nothing needs attention."),
+        attention(),
         cases("BatchQ cases", CaseKind::Visa, "No cases. Each read of a Visa queue opens one."),
         List::new("Queue backlog", Listing::Queues, NO_QUEUES),
         trackers,
@@ -156,6 +174,9 @@ pub enum Place {
     Runs(CaseKind, ScheduleName),
     Disputes(DisputeFilter),
     Step(StepCount),
+    Errors(Cause),
+    Search(String),
+    Touched(AuditId),
     Page(Box<Request>),
 }
 
@@ -184,7 +205,14 @@ impl Place {
         Some(match item {
             Item::Attention(attention) => ("go to", Self::of_target(&attention.target)?),
             Item::Queue(queue) => records(RecordFilter { queue: Some(queue.name.clone()), ..any }),
-            Item::Failure(group) => records(failed_with(Some(group.cause.clone()))),
+            Item::Failure(group) => ("records", Self::Errors(group.cause.clone())),
+            Item::Error(group) => {
+                ("records", Self::Records(format!("Records of {}: {}", group.cause, group.error), failed_alike(group)))
+            }
+            Item::Hit(Hit { story: Some(number), .. }) => ("story", Self::page(Request::Find(number.clone()))),
+            Item::Work(WorkItem { topic: Topic::Dispute(_), .. }) => ("story", Self::page(Request::Find(item.name()))),
+            Item::Hit(_) | Item::Work(_) | Item::Touched(_) | Item::Approval(_) => ("open", Self::page(item.more()?)),
+            Item::Audit(entry) if entry.records.is_some() => ("records", Self::Touched(entry.id)),
             Item::Case(case) if !describe::has_records(case) => ("open", Self::page(Request::Case(case.id))),
             Item::Case(case) => records(RecordFilter { case: Some(case.id), ..any }),
             Item::Schedule(schedule) => match schedule.last_run.as_ref()?.case {
@@ -206,6 +234,24 @@ impl Place {
             Self::Row(..) => return None,
             Self::Page(request) => return Some(Screen::page(*request)),
             Self::Records(title, filter) => List::new(title, Listing::Records(filter), "No records here now."),
+            Self::Errors(cause) => {
+                let records = List::new(
+                    format!("Records of {cause}"),
+                    Listing::Records(failed_with(Some(cause.clone()))),
+                    "No records here now.",
+                );
+                return Some(Screen::of_lists(vec![
+                    List::new(format!("Errors of {cause}"), Listing::Errors(cause), "None now."),
+                    records,
+                ]));
+            }
+            Self::Touched(entry) => {
+                List::new(format!("Records of audit entry {entry}"), Listing::Touched(entry), "No records.")
+            }
+            Self::Search(text) => {
+                let empty = "Nothing is found. Try a case number, ARN, RRN, last four digits, amount, merchant, key or file name.";
+                List::new(format!("Found by {}", mask_cards(&text)), Listing::Search(text), empty)
+            }
             Self::Disputes(filter) => disputes(filter),
             Self::Step(StepCount { name, step, .. }) => {
                 let (title, filter) = (
@@ -232,4 +278,8 @@ impl Place {
 
 pub fn failed_with(cause: Option<Cause>) -> RecordFilter {
     RecordFilter { cause, failed: true, ..RecordFilter::default() }
+}
+
+pub fn failed_alike(group: &ErrorGroup) -> RecordFilter {
+    RecordFilter { error: Some(group.error.clone()), ..failed_with(Some(group.cause.clone())) }
 }

@@ -32,7 +32,7 @@ pub struct CaseRow<P> {
     pub progress: P,
 }
 
-impl<P: DeserializeOwned> FromRow for CaseRow<P> {
+impl<P: DeserializeOwned + Send> FromRow for CaseRow<P> {
     fn from_row(row: &mut Row) -> store::Result<Self> {
         let (id, name, status, error, created_by) = FromRow::from_row(row)?;
         let (created_at, updated_at, resolved_at, Json(progress)) = FromRow::from_row(row)?;
@@ -40,7 +40,7 @@ impl<P: DeserializeOwned> FromRow for CaseRow<P> {
     }
 }
 
-impl<P: Serialize + DeserializeOwned> CaseRow<P> {
+impl<P: Serialize + DeserializeOwned + Send> CaseRow<P> {
     pub async fn open(
         tx: &mut Tx,
         kind: CaseKind,
@@ -164,7 +164,9 @@ impl<P: Serialize + DeserializeOwned> CaseRow<P> {
         let message = format!("{id} ({}) failed{}: {error}", self.name, and_others(alike));
         let remedy = format!("mend the cause, then: batchq case retry {id}");
         let item = Rule::CaseFailed.warning(subject, message, remedy, Target::Case(id));
-        item.in_console("mend the cause, then R retries").offering(Intent::Case(id, CaseAction::Retry))
+        item.of_size(alike as i64)
+            .in_console("mend the cause, then R retries")
+            .offering(Intent::Case(id, CaseAction::Retry))
     }
 
     /// The item for an active case that has an error.
@@ -180,7 +182,8 @@ impl<P: Serialize + DeserializeOwned> CaseRow<P> {
 
     pub fn view(self, detail: CaseDetail) -> Case {
         let Self { id, name, status, error, created_by, created_at, updated_at, resolved_at, .. } = self;
-        Case { id, kind: id.kind, name, status, error, created_by, created_at, updated_at, resolved_at, detail }
+        let (kind, notes) = (id.kind, Vec::new());
+        Case { id, kind, name, status, error, created_by, created_at, updated_at, resolved_at, detail, notes }
     }
 }
 
@@ -196,8 +199,8 @@ impl AnyCase {
     }
 }
 
-pub fn page(filter: &CaseFilter, paging: Paging<CaseId>) -> Sql {
-    let mut select = sql!(format!("SELECT {COLUMNS} FROM bq_cases WHERE true"));
+fn matching(columns: &str, filter: &CaseFilter) -> Sql {
+    let mut select = sql!(format!("SELECT {columns} FROM bq_cases WHERE true"));
     // With a step or a key, the kind would lead the planner to a wider index.
     if let Some(kind) = filter
         .kind
@@ -217,7 +220,15 @@ pub fn page(filter: &CaseFilter, paging: Paging<CaseId>) -> Sql {
     if let Some(text) = &filter.search {
         select.and_contains(&["id", "name", "status", "error", "key", "step"], text);
     }
-    let (beyond, direction) = paging.order.in_sql();
+    select
+}
+
+pub fn count(filter: &CaseFilter) -> Sql {
+    matching("count(*)", filter)
+}
+
+pub fn page(filter: &CaseFilter, paging: Paging<CaseId>) -> Sql {
+    let (mut select, (beyond, direction)) = (matching(COLUMNS, filter), paging.order.in_sql());
     if let Some(after) = paging.after {
         select.push_with(
             &format!(" AND position {beyond} coalesce((SELECT position FROM bq_cases WHERE id = ?), 0)"),

@@ -1,12 +1,12 @@
 //! Adding records, in the transaction of whatever they follow from.
 
 use anyhow::{Result, ensure};
+use futures_util::future::BoxFuture;
 
 use super::{Failure, Ticket, Txn};
-use crate::{
-    model::{CaseId, PageId, QueueName, RecordId, RecordKind, State, Time, mask_cards, mask_json, storable},
-    store::{Lock, rows, sql},
-};
+use crate::{model::{CaseId, PageId, QueueName, RecordId, RecordKind, State, Time, mask_cards, mask_json, storable}, store::{Lock, rows, sql}};
+
+
 
 pub const MOST_KEY_BYTES: usize = 1000;
 pub const MOST_PAYLOAD_BYTES: usize = 1 << 20;
@@ -85,7 +85,8 @@ pub enum Start {
 }
 
 impl Txn {
-    pub async fn enqueue(&mut self, to: &Destination, records: Vec<NewRecord>) -> Result<Vec<RecordId>> {
+    pub fn enqueue<'a>(&'a mut self, to: &'a Destination, records: Vec<NewRecord>) -> BoxFuture<'a, Result<Vec<RecordId>>> {
+Box::pin(async move {
         if records.is_empty() {
             return Ok(Vec::new());
         }
@@ -109,6 +110,7 @@ impl Txn {
             self.write(tickets).await?
         }
         Ok(ids)
+})
     }
 
     /// Asks for a case to be moved on by the handler of `queue`, after the earlier steps with the same key.

@@ -1,10 +1,16 @@
 //! Failed records, grouped by cause: counts from the tallies, the rest from the ends of indexes.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
-use super::tallies::{self, Tally};
+use super::{
+    search,
+    tallies::{self, Tally},
+};
 use crate::{
-    model::{Cause, FailureGroup, QueueName, State, Time},
+    model::{Cause, Direction, ErrorGroup, FailureGroup, Paging, QueueName, RecordFilter, State, Time, error_shape},
     store::{self, Sql, Tx, rows, sql},
 };
 
@@ -49,6 +55,35 @@ pub async fn from_tallies(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<F
     });
     let mut groups: Vec<_> = groups.collect();
     groups.sort_by(|a, b| (b.count, &a.cause).cmp(&(a.count, &b.cause)));
+    Ok(groups)
+}
+
+/// A cause's errors, the commonest first. Those that differ only in their numbers are one, unless few and recurring,
+/// as status codes are.
+pub async fn errors(tx: &mut Tx, cause: &Cause) -> store::Result<Vec<ErrorGroup>> {
+    const FEW: usize = 5;
+    let filter = RecordFilter { cause: Some(cause.clone()), failed: true, ..RecordFilter::default() };
+    let (mut walk, mut shapes) =
+        (Paging::first(search::STRIDE, Direction::Ascending), HashMap::<_, (i64, BTreeMap<_, i64>)>::new());
+    while let errors @ [_, ..] = &search::next_errors(tx, &filter, &mut walk).await?[..] {
+        for (_, error) in errors {
+            let (count, spellings) = shapes.entry(error_shape(error)).or_default();
+            *count += 1;
+            if spellings.len() <= FEW {
+                *spellings.entry(error.clone()).or_default() += 1;
+            }
+        }
+    }
+    let (mut groups, group) =
+        (Vec::new(), |error, example, count| ErrorGroup { cause: cause.clone(), count, error, example });
+    for (shape, (count, spellings)) in shapes {
+        if spellings.len() == 1 || (spellings.len() <= FEW && count > spellings.len() as i64) {
+            groups.extend(spellings.into_iter().map(|(error, count)| group(error.clone(), error, count)));
+        } else {
+            groups.push(group(shape, spellings.into_keys().next().unwrap_or_default(), count));
+        }
+    }
+    groups.sort_by(|a, b| (b.count, &a.error).cmp(&(a.count, &b.error)));
     Ok(groups)
 }
 

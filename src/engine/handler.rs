@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
+use tokio_util::task::TaskTracker;
 
 use super::{Given, Stale, Ticket, Txn};
 use crate::{
@@ -79,6 +80,8 @@ pub enum Outcome {
     Later(Time),
     /// The same, with what it waits for. That may wake it sooner.
     Waits(Time, String),
+    /// The engine has ended it for an operator, as this note says.
+    Cancelled(String),
 }
 
 impl Outcome {
@@ -203,17 +206,25 @@ pub struct Work {
     pub desks: Option<Desks>,
     /// They are stored with the outcomes.
     pub results: HashMap<RecordId, Arc<Given>>,
+    /// What takes a moment to end after the call is dropped, as a command does, holds a token of this.
+    pub stragglers: TaskTracker,
 }
 
 impl Work {
     pub fn new(db: &Db, timeout: Duration, records: &[Claimed]) -> Self {
         let claim = records.first().map(|record| (record.ticket.id, record.ticket.claim));
-        Self { db: db.clone(), timeout, claim, tx: None, seat: None, desks: None, results: HashMap::new() }
+        let (tx, seat, desks, results, stragglers) = Default::default();
+        Self { db: db.clone(), timeout, claim, tx, seat, desks, results, stragglers }
     }
 
     /// For a part of this work that commits by itself, under the same claim.
     pub fn apart(&self, timeout: Duration) -> Self {
-        Self { claim: self.claim, desks: self.desks.clone(), ..Self::new(&self.db, timeout, &[]) }
+        Self {
+            claim: self.claim,
+            desks: self.desks.clone(),
+            stragglers: self.stragglers.clone(),
+            ..Self::new(&self.db, timeout, &[])
+        }
     }
 
     pub fn desks(&self) -> Result<Desks> {

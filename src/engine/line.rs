@@ -5,11 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use futures_util::future::BoxFuture;
+
 use super::{Ticket, Txn};
-use crate::{
-    model::{QueueName, RecordId, State, Time},
-    store::{self, Lock, Signal, Sql, rows, sql},
-};
+use crate::{model::{QueueName, RecordId, State, Time}, store::{self, Lock, Signal, Sql, rows, sql}};
+
+
 
 impl Txn {
     /// Saves changed or new tickets, and gives the turn to whoever leads their keys' lines afterwards.
@@ -33,7 +34,8 @@ impl Txn {
     }
 
     /// Where the tickets include the ones whose turn it was, there are no other leaders to look for.
-    pub(super) async fn line_up(&mut self, tickets: Vec<Ticket>, with_leaders: bool) -> anyhow::Result<()> {
+    pub(super) fn line_up(&mut self, tickets: Vec<Ticket>, with_leaders: bool) -> BoxFuture<'_, anyhow::Result<()>> {
+Box::pin(async move {
         let mut lines = BTreeMap::<QueueName, BTreeSet<String>>::new();
         for ticket in &tickets {
             if let Some(key) = ticket.line() {
@@ -54,6 +56,7 @@ impl Txn {
             own.contains(&ticket.id) || ticket.stored.as_ref().is_some_and(|stored| stored.state != ticket.state)
         });
         self.write(staying).await
+})
     }
 
     /// The first few records behind each of these running ones that could run at once in their turn, in order.

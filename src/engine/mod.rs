@@ -6,6 +6,7 @@
 
 pub mod additions;
 pub mod backlog;
+pub mod cancel;
 mod case_type;
 pub mod cases;
 mod claim;
@@ -15,6 +16,7 @@ mod dispatch;
 mod duty;
 mod enqueue;
 pub mod failures;
+pub mod figures;
 mod handler;
 mod heartbeat;
 mod idle;
@@ -27,6 +29,7 @@ pub mod places;
 pub mod prune;
 pub mod records;
 pub mod reloads;
+pub mod requeues;
 pub mod runs;
 mod scheduler;
 pub mod schedules;

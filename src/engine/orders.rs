@@ -1,4 +1,4 @@
-//! An operator's retry, hold or dismissal of a fixed set of records.
+//! An operator's retry, hold, dismissal or hurrying of a fixed set of records.
 //!
 //! The order is stored whole before any record changes, and is then carried out part by part, by its operator or by
 //! any node. So it survives a dropped connection, and no transaction is long.
@@ -10,7 +10,7 @@ use async_trait::async_trait;
 
 use super::{BATCH, Duty, DutyState, Ticket, Txn, cases::AnyCase, dispatch::awaited_and_resolved, throttle::Pace};
 use crate::{
-    model::{CaseId, Receipt, RecordKind, RequeueId, Seen, State, Time},
+    model::{AuditId, CaseId, RecordKind, RequeueId, Seen, State, Time},
     store::{self, Db, Json, Lock, Sql, Tx, from_row, rows, sql, stored_as_text},
 };
 
@@ -20,6 +20,8 @@ pub enum Action {
     Retry,
     Hold,
     Dismiss,
+    #[strum(to_string = "run-now")]
+    RunNow,
 }
 
 stored_as_text!(Action);
@@ -32,7 +34,11 @@ impl Action {
         let waits = ticket.state.is_waiting() && !unmarked;
         ticket.kind != RecordKind::Step
             && match self {
+                Self::Retry if ticket.state == Cancelled => ticket.is_called_off(),
                 Self::Retry => matches!(ticket.state, Failed | Investigate | Held | Shelved | Dismissed),
+                Self::RunNow => {
+                    ticket.state == Delayed || (ticket.state == Blocked && ticket.run_at > Some(ticket.updated_at))
+                }
                 Self::Hold => matches!(ticket.state, Failed | Investigate) || (waits && ticket.after_case.is_none()),
                 Self::Dismiss => matches!(ticket.state, Failed | Investigate | Held | Shelved) || waits,
             }
@@ -50,11 +56,29 @@ from_row!(Order { action, note, not_before, rate });
 
 impl Order {
     /// `records` must list each key's records oldest first.
-    pub async fn place(&self, tx: &mut Tx, what: &str, by: &str, records: &[Seen]) -> store::Result<RequeueId> {
-        let insert = "INSERT INTO bq_orders (action, what, ordered_by, at, note, not_before, rate, total)
-                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING id";
+    pub async fn place(
+        &self,
+        tx: &mut Tx,
+        what: &str,
+        by: &str,
+        entry: AuditId,
+        records: &[Seen],
+    ) -> store::Result<RequeueId> {
+        let insert = "INSERT INTO bq_orders (action, what, ordered_by, at, note, not_before, rate, total, audit_entry)
+                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING id";
         let id = tx
-            .one(sql!(insert, self.action, what, by, tx.now(), self.note, self.not_before, self.rate, records.len()))
+            .one(sql!(
+                insert,
+                self.action,
+                what,
+                by,
+                tx.now(),
+                self.note,
+                self.not_before,
+                self.rate,
+                records.len(),
+                entry
+            ))
             .await?;
         let parts: Vec<_> = records.chunks(BATCH).enumerate().collect();
         for parts in parts.chunks(100) {
@@ -71,6 +95,10 @@ impl Order {
             Action::Hold if ticket.state.is_unfinished() => State::Held,
             Action::Hold => State::Shelved,
             Action::Dismiss => State::Dismissed,
+            Action::RunNow => {
+                ticket.run_at = Some(now);
+                State::Blocked
+            }
             Action::Retry => {
                 // A record that was held while it waited keeps its own time.
                 ticket.run_at = self.not_before.or(ticket.run_at.filter(|_| ticket.cause.is_none())).max(Some(now));
@@ -105,7 +133,7 @@ pub async fn carry_on(db: &Db, id: RequeueId) -> Result<usize> {
     });
     for ticket in &mut tickets {
         // Holding takes a record out of the requeue that it was in.
-        if let Some(earlier) = ticket.requeue.take() {
+        if let Some(earlier) = ticket.requeue.take_if(|_| order.action != Action::RunNow) {
             tx.execute(sql!("UPDATE bq_orders SET skipped = skipped + 1 WHERE id = $1", earlier)).await?;
         }
         order.apply(id, ticket, tx.now());
@@ -131,15 +159,6 @@ pub fn awaiting_room(lane: i64, limit: i64) -> Sql {
 /// How many records the order changed, and how many someone else had dealt with.
 pub async fn result(tx: &mut Tx, id: RequeueId) -> store::Result<(i64, i64)> {
     tx.one(sql!("SELECT changed, passed_over FROM bq_orders WHERE id = $1", id)).await
-}
-
-from_row!(Receipt { id, by, at, what, total, pending, completed, failed_again, skipped });
-
-/// Newest first.
-pub async fn receipts(tx: &mut Tx, limit: usize) -> store::Result<Vec<Receipt>> {
-    let select = "SELECT id, ordered_by, at, what, total, total - completed - failed_again - skipped - passed_over,
-                  completed, failed_again, skipped + passed_over FROM bq_orders WHERE action = 'retry' ORDER BY id DESC LIMIT $1";
-    tx.all(sql!(select, limit)).await
 }
 
 /// An order that is not carried out, and the paced requeues that have begun, with the time of each one's next release.

@@ -9,8 +9,8 @@ use super::{
     verify::Check,
 };
 use crate::{
-    model::{CaseId, RecordId, Subcase, Time},
-    store::{Json, Lock, Result, Signal, Tx, from_row, rows, sql, stored_as_text},
+    model::{CaseId, CaseStatus, RecordId, Subcase, Time},
+    store::{Json, Lock, Result, Signal, Sql, Tx, from_row, rows, sql, stored_as_text},
 };
 
 /// What a case is found by.
@@ -24,6 +24,8 @@ pub struct Place {
     pub awaits: Option<CaseId>,
     pub task: Option<RecordId>,
     pub concern: Option<Concern>,
+    /// At an assignment: its deadline, or else its goal.
+    pub due: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
@@ -51,7 +53,7 @@ pub async fn lock(tx: &mut Tx) -> Result<()> {
     tx.lock("places", Lock::Exclusive).await
 }
 
-pub async fn load<P: DeserializeOwned, B: DeserializeOwned>(
+pub async fn load<P: DeserializeOwned + Send, B: DeserializeOwned + Send>(
     tx: &mut Tx,
     ids: impl IntoIterator<Item = CaseId>,
 ) -> Result<Vec<(CaseRow<P>, Json<B>)>> {
@@ -66,13 +68,13 @@ pub async fn save<P: Serialize>(tx: &mut Tx, cases: &[Placed<'_, P>]) -> Result<
         id: case.id, kind: case.id.kind, name: case.name, created_by: case.created_by, created_at: case.created_at,
         key: place.key, parent: place.parent, status: case.status, error: case.error, progress: Json(&case.progress),
         updated_at: now, resolved_at: case.resolved_at, step: step(place).0, since: step(place).1, wake_at: place.wake_at,
-        awaits: place.awaits, task: place.task, concern: place.concern, body: body,
+        awaits: place.awaits, task: place.task, concern: place.concern, due: place.due, body: body,
     });
     tx.execute(new.insert_into("bq_cases")).await?;
     let changed = rows!(cases.iter().filter(|placed| !placed.is_new), |Placed { case, body, place, .. }| {
         id: case.id, status: case.status, error: case.error, progress: Json(&case.progress),
         updated_at: now, resolved_at: case.resolved_at, step: step(place).0, since: step(place).1, wake_at: place.wake_at,
-        awaits: place.awaits, task: place.task, concern: place.concern, body: body,
+        awaits: place.awaits, task: place.task, concern: place.concern, due: place.due, body: body,
     });
     tx.execute(changed.update("bq_cases", 1)).await?;
     for Placed { case, place, stood, .. } in cases {
@@ -132,6 +134,15 @@ pub async fn of_concern(
 ) -> Result<Vec<(CaseId, String, String, Option<String>)>> {
     let select = "SELECT id, name, step, error FROM bq_cases WHERE concern BETWEEN $1 AND $1 ORDER BY concern, name, position LIMIT $2";
     tx.all(sql!(select, concern, most)).await
+}
+
+/// Those that wait for a person, the most urgent first.
+pub fn assigned(most: usize) -> Sql {
+    sql!(
+        format!("SELECT {COLUMNS} FROM bq_cases WHERE status = $1 ORDER BY due NULLS LAST, since LIMIT $2"),
+        CaseStatus::PendingAssignment,
+        most
+    )
 }
 
 pub fn checks() -> Vec<Check> {

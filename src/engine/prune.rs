@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use super::{
     BATCH, Duty, DutyState, Ticket, Txn,
     clock::trusted_time,
+    figures,
     tallies::{self, SPAN, Tally, Throughput},
 };
 use crate::{
@@ -98,7 +99,7 @@ impl Pruner {
         let orders = "DELETE FROM bq_orders WHERE at < $1 AND total = changed + passed_over
                       AND (action <> 'retry' OR changed = completed + failed_again + skipped)";
         tx.execute(sql!(orders, cutoff)).await?;
-        tx.execute(sql!("DELETE FROM bq_throughput WHERE at < $1", now - SPAN * Throughput::SPANS)).await?;
+        figures::fold(&mut tx, now - SPAN * Throughput::SPANS).await?;
         tx.execute(sql!("DELETE FROM bq_nodes WHERE expires_at < $1", now - DAY)).await?;
         tx.execute(sql!("DELETE FROM bq_additions WHERE complete <> 1 AND at < $1", now - DAY)).await?;
         tx.execute(sql!("DELETE FROM bq_reload_answers WHERE at < $1", now - DAY)).await?;

@@ -52,6 +52,17 @@ pub async fn with_payloads(
     tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await
 }
 
+pub async fn original_payload(tx: &mut Tx, id: RecordId) -> store::Result<Option<String>> {
+    tx.one(sql!("SELECT original_payload FROM bq_records WHERE id = $1", id)).await
+}
+
+/// Its lane must be locked, so that it is not claimed meanwhile.
+pub async fn edit(tx: &mut Tx, id: RecordId, payload: &str) -> store::Result<()> {
+    let update =
+        "UPDATE bq_records SET original_payload = coalesce(original_payload, payload), payload = $2 WHERE id = $1";
+    tx.execute(sql!(update, id, payload)).await.map(drop)
+}
+
 /// Its result as JSON, the record that it came from, and those that followed from it.
 pub async fn chain(tx: &mut Tx, id: RecordId) -> store::Result<(Option<String>, Option<RecordId>, Vec<RecordId>)> {
     let own = "SELECT t.result, r.came_from FROM bq_tickets t CROSS JOIN bq_records r WHERE t.id = $1 AND r.id = $1";

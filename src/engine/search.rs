@@ -6,12 +6,13 @@ use strum::IntoEnumIterator;
 
 use super::tallies::{self, Tally};
 use crate::{
-    model::{Direction, Paging, QueueName, RecordFilter, RecordId, RecordKind, State, Status},
-    store::{self, Sql, Tx, sql},
+    model::{CaseId, Direction, Paging, QueueName, RecordFilter, RecordId, RecordKind, State, Status, error_shape},
+    store::{self, Sql, Tx, rows, sql},
 };
 
 /// With more runs than this to merge, walking all records is no slower.
 const MOST_RUNS: usize = 24;
+pub(super) const STRIDE: usize = 5000;
 
 /// A stretch of an index that lists records in the order of their ids.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +25,63 @@ enum Run {
 }
 
 pub async fn ids(tx: &mut Tx, filter: &RecordFilter, paging: Paging<RecordId>) -> store::Result<Vec<RecordId>> {
+    let Some(wanted) = &filter.error else { return by_index(tx, filter, paging).await };
+    let (mut ids, mut walk) = (Vec::new(), Paging { limit: STRIDE, ..paging });
+    while ids.len() < paging.limit
+        && let errors @ [_, ..] = &next_errors(tx, filter, &mut walk).await?[..]
+    {
+        ids.extend(
+            errors.iter().filter(|(_, error)| error == wanted || error_shape(error) == *wanted).map(|(id, _)| *id),
+        );
+    }
+    ids.truncate(paging.limit);
+    Ok(ids)
+}
+
+/// The next records' errors, whatever the filter says of those.
+pub(super) async fn next_errors(
+    tx: &mut Tx,
+    filter: &RecordFilter,
+    walk: &mut Paging<RecordId>,
+) -> store::Result<Vec<(RecordId, String)>> {
+    let ids = by_index(tx, filter, *walk).await?;
+    walk.after = ids.last().copied();
+    let select = sql!("SELECT t.id, coalesce(t.error, '') FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id");
+    let mut errors: Vec<(RecordId, String)> = tx.all(select.with(rows!(&ids, |id| { id: id }))).await?;
+    errors.sort_by_key(|(id, _)| if walk.order == Direction::Ascending { id.0 } else { -id.0 });
+    Ok(errors)
+}
+
+/// From the tallies where they can tell, and else by walking.
+pub async fn count(tx: &mut Tx, filter: &RecordFilter) -> store::Result<i64> {
+    let is_tallied = filter.case.is_none_or(|case| case.tracker().is_some());
+    if is_tallied && [&filter.key, &filter.search, &filter.error].iter().all(|text| text.is_none()) {
+        return Ok(tallies::all(tx).await?.iter().filter(|tally| fits(filter, tally)).map(|tally| tally.present).sum());
+    }
+    let (mut count, mut paging) = (0, Paging::first(STRIDE, Direction::Ascending));
+    loop {
+        let ids = ids(tx, filter, paging).await?;
+        (count, paging.after) = (count + ids.len() as i64, ids.last().copied());
+        if ids.len() < STRIDE {
+            return Ok(count);
+        }
+    }
+}
+
+fn fits(filter: &RecordFilter, tally: &Tally) -> bool {
+    tally.present > 0
+        && tally.kind != RecordKind::Step
+        && filter.queue.as_ref().is_none_or(|queue| *queue == tally.queue)
+        && filter
+            .case
+            .and_then(CaseId::tracker)
+            .is_none_or(|job| tally.kind == RecordKind::Tracker && tally.lane == job)
+        && filter.status.is_none_or(|status| status.finds(tally.status()))
+        && (filter.cause.is_none() || filter.cause == tally.cause)
+        && (!filter.failed || tally.state == State::Failed)
+}
+
+async fn by_index(tx: &mut Tx, filter: &RecordFilter, paging: Paging<RecordId>) -> store::Result<Vec<RecordId>> {
     let mut ids = Vec::new();
     for run in runs(tx, filter).await? {
         ids.extend(tx.all::<RecordId>(statement(&run, filter, paging)).await?);
@@ -45,16 +103,7 @@ async fn runs(tx: &mut Tx, filter: &RecordFilter) -> store::Result<BTreeSet<Run>
         RecordFilter { case: Some(_), .. } if !by_state || job.is_none() => Run::Case,
         RecordFilter { queue: None, .. } if !by_state => Run::All,
         _ => {
-            let fits = |tally: &Tally| {
-                tally.present > 0
-                    && tally.kind != RecordKind::Step
-                    && filter.queue.as_ref().is_none_or(|queue| *queue == tally.queue)
-                    && job.is_none_or(|job| tally.kind == RecordKind::Tracker && tally.lane == job)
-                    && filter.status.is_none_or(|status| status.finds(tally.status()))
-                    && (filter.cause.is_none() || filter.cause == tally.cause)
-                    && (!filter.failed || tally.state == State::Failed)
-            };
-            let tallies = tallies::all(tx).await?.into_iter().filter(fits);
+            let tallies = tallies::all(tx).await?.into_iter().filter(|tally| fits(filter, tally));
             let runs: BTreeSet<_> = tallies.map(|tally| Run::State(tally.queue, tally.state, tally.lane)).collect();
             if runs.len() <= MOST_RUNS {
                 return Ok(runs);
@@ -183,11 +232,18 @@ mod tests {
                 cases::page(&visa, Paging { after: "BQ-9".parse().ok(), order, limit: 50 }),
             )
             .await;
-            db.assert_uses("", audit::page(None, Paging { after: Some(crate::model::AuditId(9)), order, limit: 50 }))
-                .await;
-            db.assert_uses("", disputes::page(&DisputeFilter::default(), Paging::first(50, order))).await;
+            db.assert_uses(
+                "",
+                audit::page(
+                    &Default::default(),
+                    [None; 2],
+                    Paging { after: Some(crate::model::AuditId(9)), order, limit: 50 },
+                ),
+            )
+            .await;
+            db.assert_uses("", disputes::page(&DisputeFilter::default(), Paging::first(50, order), db.dialect())).await;
             let due = DisputeFilter { due: true, ..DisputeFilter::default() };
-            db.assert_uses("bq_disputes_due", disputes::page(&due, Paging::first(50, order))).await;
+            db.assert_uses("bq_disputes_due", disputes::page(&due, Paging::first(50, order), db.dialect())).await;
         }
     }
 

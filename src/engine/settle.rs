@@ -66,6 +66,10 @@ fn apply(ticket: &mut Ticket, outcome: &Outcome, policy: &Policy, excused: bool,
             (ticket.run_at, ticket.note) = (Some(*time), Some(storable(why)));
             return None;
         }
+        Outcome::Cancelled(note) => {
+            (ticket.state, ticket.note, ticket.run_at) = (State::Cancelled, Some(note.clone()), None);
+            return None;
+        }
         Outcome::Failed(failure) if failure.is_excused => {
             (ticket.cause, ticket.error) = (Some(failure.cause.clone()), Some(storable(&failure.error)));
             ticket.run_at = Some(now + EXCUSED_PAUSE);
@@ -123,7 +127,7 @@ pub(super) async fn hand_back(db: &Db, queue: &QueueName, claims: &Claims) -> Re
     }
     let mut tickets: Vec<Ticket> = tx.all(select).await?;
     for ticket in &mut tickets {
-        ticket.state = State::Blocked;
+        ticket.state = if ticket.is_called_off() { State::Cancelled } else { State::Blocked };
         ticket.crashes += u32::from(claims.crashed.is_some());
     }
     if let Some(node) = &claims.crashed {

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::Ticket;
+use super::{Ticket, figures};
 use crate::{
-    model::{Cause, QueueName, RecordKind, State, Status, Time},
+    model::{Cause, Figures, QueueName, RecordKind, State, Status, Time},
     store::{self, Dialect, Tx, from_row, rows, sql},
 };
 
@@ -65,7 +65,7 @@ impl Throughput {
     pub async fn read(tx: &mut Tx) -> store::Result<Self> {
         let now = tx.now();
         let select = "SELECT at, queue, lane, finished FROM bq_throughput WHERE at >= $1";
-        Ok(Self { now, rows: tx.all(sql!(select, span_start(now) - SPAN * (Self::SPANS - 1))).await? })
+        Ok(Self { now, rows: tx.all(sql!(select, now.floor(SPAN) - SPAN * (Self::SPANS - 1))).await? })
     }
 
     /// Oldest first, for a whole queue or one lane. The last span is still running.
@@ -77,7 +77,7 @@ impl Throughput {
                 .filter(|row| row.0 == start && row.1 == *queue && lane.is_none_or(|lane| lane == row.2));
             rows.map(|row| row.3).sum()
         };
-        (0..Self::SPANS).rev().map(|back| finished(span_start(self.now) - SPAN * back)).collect()
+        (0..Self::SPANS).rev().map(|back| finished(self.now.floor(SPAN) - SPAN * back)).collect()
     }
 
     /// Records a second over the last `spans` spans, leaving out those before the work began.
@@ -85,13 +85,9 @@ impl Throughput {
         let all = self.spans(queue, lane);
         let busy: Vec<i64> =
             all[all.len().saturating_sub(spans)..].iter().copied().skip_while(|count| *count == 0).collect();
-        let time = SPAN * busy.len().saturating_sub(1) as u32 + self.now.since(span_start(self.now));
+        let time = SPAN * busy.len().saturating_sub(1) as u32 + self.now.since(self.now.floor(SPAN));
         busy.iter().sum::<i64>() as f64 / time.as_secs_f64().max(1.0)
     }
-}
-
-fn span_start(time: Time) -> Time {
-    Time(time.0 - time.0.rem_euclid(SPAN.as_millis() as i64))
 }
 
 type Group = (QueueName, i64, RecordKind, State, Option<Cause>);
@@ -101,7 +97,10 @@ type Group = (QueueName, i64, RecordKind, State, Option<Cause>);
 pub(super) struct Ledger {
     /// Present and pruned.
     changes: BTreeMap<Group, (i64, i64)>,
-    finished: BTreeMap<(QueueName, i64), i64>,
+    /// For each lane: how many have finished, and what became of its records.
+    moved: BTreeMap<(QueueName, i64), (i64, Figures)>,
+    /// The assignments that were left, each with whether that was within its service level.
+    pub levels: Vec<(String, bool)>,
 }
 
 impl Ledger {
@@ -109,8 +108,20 @@ impl Ledger {
         self.changes.entry((ticket.queue.clone(), ticket.lane, ticket.kind, state, cause.clone())).or_default()
     }
 
+    fn moved(&mut self, ticket: &Ticket) -> &mut (i64, Figures) {
+        self.moved.entry((ticket.queue.clone(), ticket.lane)).or_default()
+    }
+
     /// Moves a ticket from the group in which it is stored to the one in which it stands now.
     pub fn count(&mut self, ticket: &Ticket) {
+        let was = ticket.stored.as_ref().map(|stored| stored.state);
+        let is_requeued = ticket.requeue.is_some() && was.is_some_and(|was| !was.is_waiting() && was != State::Running);
+        let growth = i64::from(ticket.state.is_unfinished()) - i64::from(was.is_some_and(State::is_unfinished));
+        if ticket.kind != RecordKind::Step && (was.is_none() || is_requeued || growth != 0) {
+            let (queued, failed) = (was.is_none().into(), (was.is_none() && ticket.state == State::Failed).into());
+            self.moved(ticket).1 +=
+                Figures { queued, failed, requeued: is_requeued.into(), growth, ..Figures::default() };
+        }
         if let Some(stored) = &ticket.stored {
             self.entry(ticket, stored.state, &stored.cause).0 -= 1;
         }
@@ -121,7 +132,11 @@ impl Ledger {
 
     pub fn count_finish(&mut self, ticket: &Ticket) {
         if !ticket.state.is_unfinished() && ticket.kind != RecordKind::Step {
-            *self.finished.entry((ticket.queue.clone(), ticket.lane)).or_default() += 1;
+            let (finished, figures) = self.moved(ticket);
+            let [processed, skipped, failed] =
+                [State::Completed, State::Skipped, State::Failed].map(|state| (ticket.state == state).into());
+            *finished += 1;
+            *figures += Figures { processed, skipped, failed, ..Figures::default() };
         }
     }
 
@@ -162,12 +177,15 @@ impl Ledger {
         );
         tx.execute(add).await?;
 
-        let at = span_start(tx.now());
-        let mut add = rows!(&self.finished, |((queue, lane), count)| { at: at, queue: queue, lane: lane, shard: shard, finished: count })
-            .insert_into("bq_throughput");
-        add.push(
-            " ON CONFLICT (at, queue, lane, shard) DO UPDATE SET finished = bq_throughput.finished + excluded.finished",
-        );
-        tx.execute(add).await.map(drop)
+        let at = tx.now().floor(SPAN);
+        let mut add = rows!(&self.moved, |((queue, lane), (finished, f))| {
+            at: at, queue: queue, lane: lane, shard: shard, finished: finished, queued: f.queued,
+            completed: f.processed, skipped: f.skipped, failed: f.failed, requeued: f.requeued, growth: f.growth,
+        })
+        .insert_into("bq_throughput");
+        add.push(" ON CONFLICT (at, queue, lane, shard) DO UPDATE SET finished = bq_throughput.finished + excluded.finished, ");
+        add.push(&figures::adding_to("bq_throughput"));
+        tx.execute(add).await?;
+        figures::count_levels(tx, self.levels.iter().cloned()).await
     }
 }

@@ -55,6 +55,9 @@ pub(super) struct Stored {
 }
 
 impl Ticket {
+    /// How the note of such a record starts.
+    pub const CALLED_OFF: &str = "cancelled by operator ";
+
     /// The columns that a ticket is read from, where `bq_tickets` is named `t`.
     pub const COLUMNS: &str = "t.id, t.kind, t.queue, t.lane, t.key, t.rank, t.state, t.run_at, t.attempts, t.tries, \
         t.crashes, t.claim, t.cause, t.error, t.note, t.after_case, t.requeue_id, t.deadline, t.updated_at";
@@ -82,6 +85,11 @@ impl Ticket {
     /// Whether nobody has dealt with it since it was seen.
     pub fn is_as(&self, Seen(_, state, attempts): Seen) -> bool {
         (state == self.state || (state.is_waiting() && self.state.is_waiting())) && attempts == self.attempts
+    }
+
+    /// An operator has cancelled it or, while it runs, has asked for that.
+    pub fn is_called_off(&self) -> bool {
+        self.note.as_ref().is_some_and(|note| note.starts_with(Self::CALLED_OFF))
     }
 
     pub fn order(&self) -> i64 {

@@ -1,20 +1,13 @@
 //! A write transaction that keeps the books: tallies, throughput and receipts commit with the changes they count.
 
-use std::{
-    collections::BTreeMap,
-    ops::{Deref, DerefMut},
-};
+use std::{collections::BTreeMap, ops::{Deref, DerefMut}};
 
-use super::{
-    Ticket,
-    tallies::{Ledger, Tally},
-    ticket::Stored,
-    wakings,
-};
-use crate::{
-    model::{QueueName, RecordKind, RequeueId, State},
-    store::{self, Db, Lock, Signal, Tx, rows, sql},
-};
+use futures_util::future::BoxFuture;
+
+use super::{Ticket, tallies::{Ledger, Tally}, ticket::Stored, wakings};
+use crate::{model::{QueueName, RecordKind, RequeueId, State}, store::{self, Db, Lock, Signal, Tx, rows, sql}};
+
+
 
 /// A record was changed by someone else first; above all, its claim was taken from a node that seemed dead.
 #[derive(Debug, thiserror::Error)]
@@ -109,6 +102,11 @@ impl Txn {
         Ok(erased)
     }
 
+    /// For the reports: an assignment that has a service level was left, in time or not.
+    pub fn count_level(&mut self, assignment: String, met: bool) {
+        self.ledger.levels.push((assignment, met));
+    }
+
     /// Adds `by` to a tally that a recount has shown to be wrong.
     pub(super) fn correct_tally(&mut self, tally: &Tally, by: i64) {
         self.ledger.correct(tally, by);
@@ -127,7 +125,8 @@ impl Txn {
     }
 
     /// The shared rows are written last and in one order, so they are locked briefly and cannot deadlock.
-    async fn close_books(mut self) -> store::Result<Tx> {
+    fn close_books(mut self) -> BoxFuture<'static, store::Result<Tx>> {
+Box::pin(async move {
         for (id, [completed, failed_again, skipped]) in self.receipts {
             let add = "UPDATE bq_orders SET completed = completed + $2, failed_again = failed_again + $3,
                        skipped = skipped + $4 WHERE id = $1";
@@ -135,6 +134,7 @@ impl Txn {
         }
         self.ledger.write(&mut self.tx).await?;
         Ok(self.tx)
+})
     }
 }
 

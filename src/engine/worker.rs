@@ -1,6 +1,6 @@
 //! One thread of a queue: claim, handle, settle.
 
-use std::{borrow::Cow, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::HashMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use futures_util::FutureExt;
@@ -11,13 +11,13 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Claimed, Failure, Lane, Outcome, QueueSpec, Stale, Txn, Work,
+    Claimed, Failure, Lane, Outcome, QueueSpec, Stale, Txn, Work, cancel,
     claim::{Claim, claim, with_payloads},
     nodes::Identity,
     settle::{CRASHED, Claims, MOST_CRASHES, hand_back, settle},
 };
 use crate::{
-    model::{QueueName, Time},
+    model::{QueueName, RecordId, Time},
     store::{Db, Lock, StoreError},
 };
 
@@ -189,7 +189,15 @@ impl Worker {
             let followers = tx.followers(&lane.queue, claimed.iter().map(|record| &record.ticket)).await?;
             records.to_mut().extend(with_payloads(tx, followers).await?);
         }
-        let outcomes = call(lane, &mut work, &records).await?;
+        let called = tokio::select! {
+            biased;
+            outcomes = call(lane, &mut work, &records) => Ok(outcomes?),
+            notes = cancel::asked_for(&self.db, claimed) => Err(notes),
+        };
+        let outcomes = match called {
+            Ok(outcomes) => outcomes,
+            Err(notes) => return self.call_off(work, lane, claimed, notes).await,
+        };
         if !work.results.is_empty() {
             records
                 .to_mut()
@@ -204,6 +212,24 @@ impl Worker {
             }),
             None => self.settle_apart(lane, &records, &outcomes).await,
         }
+    }
+
+    /// The records that shared the call with a cancelled one go back in their lines.
+    async fn call_off(
+        &self,
+        work: Work,
+        lane: &Lane,
+        records: &[Claimed],
+        mut notes: HashMap<RecordId, String>,
+    ) -> Result<()> {
+        let stragglers = work.stragglers.clone();
+        drop(work);
+        stragglers.close();
+        stragglers.wait().await;
+        let later = Outcome::Later(self.db.now() + AFTER_OUTAGE * 2);
+        let outcomes =
+            records.iter().map(|record| notes.remove(&record.ticket.id).map_or(later.clone(), Outcome::Cancelled));
+        self.settle_apart(lane, records, &Vec::from_iter(outcomes)).await
     }
 
     /// The effect has happened elsewhere, so whatever goes wrong here, the outcome is kept and settled again.

@@ -6,7 +6,6 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use anyhow::Result;
@@ -62,8 +61,7 @@ impl Kind for Program {
         input: Input<'_>,
         _: &[Input<'_>],
     ) -> Result<Vec<Answer>> {
-        let limit = work.timeout();
-        let answer = Found::find(&self.0.words, setting)?.run(self.arguments(setting, input)?, input, limit).await?;
+        let answer = Found::find(&self.0.words, setting)?.run(self.arguments(setting, input)?, input, work).await?;
         Ok(vec![setting.judge.judge(input, answer)])
     }
 }
@@ -109,10 +107,11 @@ impl<'a> Found<'a> {
         Ok(Self { file, arguments, folder: &config.folder, environment, secrets })
     }
 
-    async fn run(&self, more: Vec<String>, input: Input<'_>, limit: Duration) -> Result<Answer, Failure> {
+    async fn run(&self, more: Vec<String>, input: Input<'_>, work: &mut Work) -> Result<Answer, Failure> {
+        let limit = work.timeout();
         let mut command = Command::new(&self.file);
         command.args(self.arguments).args(more).current_dir(self.folder).env_clear().envs(&self.environment);
-        let ending = family::run(command, envelope(input)?, limit).await;
+        let ending = family::run(command, envelope(input)?, limit, work.stragglers.token()).await;
         let ending = ending.map_err(|error| {
             Failure::on_the_way("command-failed", format!("cannot run {}: {error}", self.file.display()))
         })?;

@@ -17,7 +17,7 @@ use tokio::{
     sync::oneshot,
     time::{sleep, timeout},
 };
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
 use super::protocol::MOST_ANSWER_BYTES;
 
@@ -54,11 +54,17 @@ pub struct Tail {
     pub starts_midway: bool,
 }
 
-pub async fn run(mut command: Command, input: String, limit: Duration) -> std::io::Result<Ending> {
+pub async fn run(
+    mut command: Command,
+    input: String,
+    limit: Duration,
+    lives: TaskTrackerToken,
+) -> std::io::Result<Ending> {
     let child = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let (mut answer, answered) = oneshot::channel();
     RUNNING.spawn(async move {
         let ending = converse(child, input, async { drop(timeout(limit, answer.closed()).await) }).await;
+        drop(lives);
         answer.send(ending).ok();
     });
     answered.await.map_err(std::io::Error::other)?

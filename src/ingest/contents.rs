@@ -73,3 +73,11 @@ fn has_rows(input: &Input, format: &FileFormat) -> bool {
 pub async fn forget(tx: &mut Tx, case: CaseId) -> store::Result<()> {
     tx.execute(sql!("DELETE FROM bq_contents WHERE case_id = $1", case)).await.map(drop)
 }
+
+/// The cases that took a file with this text in its name.
+pub async fn with_file(tx: &mut Tx, text: &str, most: usize) -> store::Result<Vec<CaseId>> {
+    let mut select = sql!("SELECT DISTINCT case_id FROM bq_contents WHERE true");
+    select.and_contains(&["file"], text);
+    select.push_with(" LIMIT ?", most);
+    tx.all(select).await
+}

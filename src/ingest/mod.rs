@@ -26,7 +26,9 @@ mod trial;
 mod watch;
 
 pub use case_type::Ingestions;
+pub use contents::with_file;
 pub use export::export_rejects;
+pub use mail::letter;
 pub use trial::try_file;
 
 /// Runs work on files, which may be on a slow share, away from the threads that keep the node alive.

@@ -1,17 +1,25 @@
-//! What needs attention, and the audit log.
+//! What needs attention.
 
-use serde::Serialize;
+use std::collections::BTreeSet;
 
-use super::{AuditId, CaseId, Cause, DisputeFilter, Intent, Node, QueueName, ScheduleName, Time};
+use serde::{Deserialize, Serialize};
+
+use super::{AlertId, CaseId, Cause, DisputeFilter, Fingerprint, Intent, Node, QueueName, ScheduleName, Time, Zone};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Attention {
     pub severity: Severity,
     pub rule: Rule,
-    /// What the item is about. With the rule it identifies the item while the message changes.
+    /// What the item is about.
     pub subject: String,
     pub message: String,
     pub remedy: String,
+    /// It stays the same while the message changes.
+    pub id: AlertId,
+    #[serde(flatten)]
+    pub standing: Standing,
+    #[serde(skip)]
+    pub extent: Extent,
     #[serde(skip)]
     pub target: Target,
     /// The remedy in the console's keys, where they stand for its commands.
@@ -31,11 +39,34 @@ impl Rule {
         target: Target,
     ) -> Attention {
         let (severity, subject, remedy) = (Severity::Warning, subject.to_string(), remedy.into());
-        Attention { severity, rule: self, subject, message, remedy, target, keys: None, offer: None }
+        let id = Fingerprint::of(&(self, &subject)).as_str()[..6].into();
+        let (standing, extent) = Default::default();
+        Attention {
+            severity,
+            rule: self,
+            subject,
+            message,
+            remedy,
+            id,
+            standing,
+            extent,
+            target,
+            keys: None,
+            offer: None,
+        }
     }
 }
 
 impl Attention {
+    /// For an item that is one and the same whatever it is about at the moment.
+    pub fn about(self, subject: String, parts: impl IntoIterator<Item = String>) -> Self {
+        Self { subject, extent: Extent { parts: parts.into_iter().collect(), ..self.extent }, ..self }
+    }
+
+    pub fn of_size(self, size: i64) -> Self {
+        Self { extent: Extent { size, ..self.extent }, ..self }
+    }
+
     pub fn critical_if(self, critical: bool) -> Self {
         Self { severity: if critical { Severity::Critical } else { self.severity }, ..self }
     }
@@ -49,7 +80,7 @@ impl Attention {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Severity {
@@ -93,6 +124,37 @@ pub enum Rule {
     DecisionTable,
 }
 
+/// How far an item reaches. It is worse when it gains a part, such as a cause or a dispute, or doubles in size.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Extent {
+    pub size: i64,
+    pub parts: BTreeSet<String>,
+}
+
+/// Since when an item has stood, and who is seeing to it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Standing {
+    pub since: Time,
+    /// Who acknowledged or snoozed it.
+    pub owner: Option<String>,
+    pub note: Option<String>,
+    pub snoozed_until: Option<Time>,
+}
+
+impl Standing {
+    pub fn is_new(&self) -> bool {
+        self.owner.is_none()
+    }
+
+    /// `acknowledged by ops1: INC-7`.
+    pub fn in_words(&self, now: Time, zone: Zone) -> Option<String> {
+        let what =
+            self.snoozed_until.map_or("acknowledged".into(), |at| format!("snoozed until {}", at.brief(now, zone)));
+        let note = self.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
+        Some(format!("{what} by {}{note}", self.owner.as_ref()?))
+    }
+}
+
 /// Where to go to deal with an item.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Target {
@@ -114,15 +176,4 @@ pub struct Health {
     /// Worst first.
     pub attention: Vec<Attention>,
     pub nodes: Vec<Node>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct AuditEntry {
-    pub id: AuditId,
-    pub at: Time,
-    pub user: String,
-    pub action: String,
-    pub target: String,
-    pub reason: Option<String>,
-    pub result: String,
 }

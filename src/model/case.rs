@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use super::{
-    CaseId, CaseKind, CaseStatus, FlowDetail, JobDetail, Mark, Reject, Role, Sid, StepTally, Time, UserDetail,
+    CaseId, CaseKind, CaseStatus, FlowDetail, JobDetail, Mark, Note, Reject, Role, Sid, StepTally, Time, UserDetail,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -23,6 +23,9 @@ pub struct Case {
     pub resolved_at: Option<Time>,
     #[serde(flatten)]
     pub detail: CaseDetail,
+    /// Only when one case is asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<Note>,
 }
 
 impl Case {

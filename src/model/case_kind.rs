@@ -189,7 +189,7 @@ impl CaseStatus {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumIter)]
 #[strum(serialize_all = "lowercase")]
 pub enum CaseAction {
     Activate,

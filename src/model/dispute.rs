@@ -1,8 +1,9 @@
 //! Disputes and their history.
 
+use iso_currency::Currency;
 use serde::{Deserialize, Serialize};
 
-use super::{Assignment, RecordId, Sid, Time, VisaCaseNumber};
+use super::{Assignment, Note, RecordId, Sid, Time, VisaCaseNumber};
 
 #[derive(
     Clone,
@@ -27,7 +28,7 @@ pub enum Role {
 }
 
 /// A bank that is both issuer and acquirer can hold one number in both roles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct DisputeKey {
     pub visa_case_number: VisaCaseNumber,
     pub role: Role,
@@ -55,6 +56,9 @@ pub struct Dispute {
     /// When it reached its assignment.
     pub assigned_at: Time,
     pub updated_at: Time,
+    pub flag_reason: Option<String>,
+    /// Of its card or account.
+    pub last_four: Option<String>,
     /// What the connection's `fields` have copied from its items.
     pub fields: serde_json::Map<String, serde_json::Value>,
 }
@@ -69,6 +73,7 @@ pub struct DisputeDetail {
     /// The service level's goal and deadline at this assignment.
     pub goal: Option<Time>,
     pub deadline: Option<Time>,
+    pub notes: Vec<Note>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -81,6 +86,7 @@ pub struct Move {
     pub at: Time,
     /// The person, where no queue item made the move.
     pub by: Option<String>,
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
@@ -100,4 +106,27 @@ pub struct DisputeFilter {
     /// Only disputes with this text in their numbers, assignment, condition or merchant
     #[arg(long)]
     pub search: Option<String>,
+    /// In this order: the nearest deadline, the least amount or the longest at its assignment first
+    #[arg(long, value_name = "COLUMN")]
+    pub sort: Option<DisputeOrder>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum DisputeOrder {
+    Deadline,
+    Amount,
+    Age,
+}
+
+/// Visa gives currencies by number.
+pub fn currency_code(currency: &str) -> Option<&'static str> {
+    let known = currency.parse().ok().and_then(Currency::from_numeric).or_else(|| Currency::from_code(currency));
+    known.map(|known| known.code())
+}
+
+/// A currency that is not known keeps its brackets, apart from the amount.
+pub fn money(amount: &Option<String>, currency: &Option<String>) -> Option<String> {
+    let amount = amount.as_ref()?;
+    let Some(currency) = currency else { return Some(amount.clone()) };
+    Some(currency_code(currency).map_or_else(|| format!("{amount} ({currency})"), |code| format!("{amount} {code}")))
 }

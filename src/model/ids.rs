@@ -34,6 +34,7 @@ number!(RecordId, "a record id");
 number!(NodeId, "a node id");
 number!(RequeueId, "a requeue id");
 number!(AuditId, "an audit entry's id");
+number!(ApprovalId, "an approval's id");
 number!(PageId, "a page id");
 number!(VisaCaseNumber, "a Visa case number");
 number!(
@@ -80,6 +81,7 @@ macro_rules! name {
 }
 
 name!(QueueName);
+name!(AlertId);
 name!(ScheduleName);
 name!(
     /// A stable code for why records failed, free of ids and times.
@@ -140,6 +142,11 @@ impl QueueName {
 }
 
 impl Assignment {
+    /// By its name, it waits for a person's review or decision.
+    pub fn is_a_persons(&self) -> bool {
+        ["Review", "Decide"].iter().any(|start| self.0.starts_with(start))
+    }
+
     pub fn is_resolved(&self) -> bool {
         self.0.starts_with("Resolved-")
     }

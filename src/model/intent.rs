@@ -1,15 +1,23 @@
 //! The changes that an operator can ask for.
 
+use serde::{Deserialize, Serialize};
+
 use super::{
-    CaseAction, CaseId, DisputeKey, JobForm, JobStart, QueueName, RecordFilter, RecordId, ScheduleName, Seen, Status,
+    AlertId, ApprovalId, CaseAction, CaseId, DisputeKey, JobForm, JobStart, QueueName, RecordFilter, RecordId,
+    RequeueId, ScheduleName, Seen, Status, Topic,
 };
 
-#[derive(Clone, Debug, PartialEq)]
+/// One that can wait for an approval is stored meanwhile.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Intent {
+    #[serde(skip)]
     Stop(Switch),
+    #[serde(skip)]
     Reactivate(Switch),
+    #[serde(skip)]
     StopAll(AllOf),
     /// Only what `StopAll` stopped.
+    #[serde(skip)]
     ReactivateAll(AllOf),
     /// For now, or for a day as it was typed.
     RunSchedule(ScheduleName, Option<String>),
@@ -30,12 +38,14 @@ pub enum Intent {
         name: String,
         set: Vec<String>,
     },
+    #[serde(skip)]
     CreateJob {
         job: String,
         form: JobForm,
         start: JobStart,
     },
     /// Only a draft can be given another `job`.
+    #[serde(skip)]
     ChangeJob {
         case: CaseId,
         job: Option<String>,
@@ -56,9 +66,40 @@ pub enum Intent {
         dispute: DisputeKey,
         action: String,
     },
+    Undo(DisputeKey),
+    /// The payload is JSON, as it was typed.
+    Edit(RecordId, String),
+    CancelRecords(Vec<RecordId>),
+    RunNow(RecordChoice),
+    CancelRequeue(RequeueId),
+    HurryRequeue(RequeueId),
+    Acknowledge(Vec<AlertId>),
+    /// For a length of time, or until one, as it was typed.
+    Snooze(Vec<AlertId>, String),
+    #[serde(skip)]
+    Take(Vec<Topic>),
+    #[serde(skip)]
+    GiveBack(Vec<Topic>),
+    /// The reason is the note.
+    #[serde(skip)]
+    Note(Vec<Topic>),
+    Approve(ApprovalId),
+    Reject(ApprovalId),
+    /// One after another, under one confirmation.
+    Each(Vec<Intent>),
 }
 
 impl Intent {
+    /// It takes whatever records match, and not chosen ones.
+    pub fn is_by_filter(&self) -> bool {
+        matches!(
+            self,
+            Self::Retry(RecordChoice::Filters(_), _)
+                | Self::Hold(RecordChoice::Filters(_))
+                | Self::Dismiss(RecordChoice::Filters(_))
+        )
+    }
+
     /// Of all that the filter matches, at once.
     pub fn requeue(filter: RecordFilter) -> Self {
         Self::Retry(RecordChoice::Filters(vec![filter]), Release::default())
@@ -113,7 +154,7 @@ impl std::fmt::Display for Switch {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RecordChoice {
     Ids(Vec<RecordId>),
     /// As they stood on the screen. One that has changed since is left out.
@@ -123,7 +164,7 @@ pub enum RecordChoice {
 }
 
 /// How a requeue lets its records go.
-#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 pub struct Release {
     /// A trial: only the first N records
     #[arg(long, value_name = "N")]

@@ -1,6 +1,9 @@
 //! Plain types and pure rules. Time is passed in.
 
+mod alert;
+mod approval;
 mod attention;
+mod audit;
 mod case;
 mod case_kind;
 mod dispute;
@@ -14,15 +17,21 @@ mod job;
 mod queue;
 mod record;
 mod reload;
+mod report;
 mod request;
 mod schedule;
 mod state;
 mod text;
 mod time;
+mod topic;
 mod user_case;
+mod work;
 mod zone;
 
+pub use alert::*;
+pub use approval::*;
 pub use attention::*;
+pub use audit::*;
 pub use case::*;
 pub use case_kind::*;
 pub use dispute::*;
@@ -36,12 +45,15 @@ pub use job::*;
 pub use queue::*;
 pub use record::*;
 pub use reload::*;
+pub use report::*;
 pub use request::*;
 pub use schedule::*;
 pub use state::*;
 pub use text::*;
 pub use time::*;
+pub use topic::*;
 pub use user_case::*;
+pub use work::*;
 pub use zone::*;
 
 /// Serialises a type as the text that it displays as, and reads it back by parsing.

@@ -1,9 +1,9 @@
 //! Records as operators see them. Their text is already masked.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, Sid, State, Status, Time};
+use super::{CaseId, Cause, Note, QueueName, RecordId, RecordKind, RequeueId, Sid, State, Status, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Record {
@@ -32,10 +32,16 @@ pub struct Record {
 }
 
 /// A record, with its state and its attempts at some moment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seen(pub RecordId, pub State, pub i64);
 
 impl Record {
+    /// The service has the last word on one that was cancelled.
+    pub fn can_be_retried(&self) -> bool {
+        use State::*;
+        matches!(self.state, Failed | Investigate | Held | Shelved | Dismissed | Cancelled)
+    }
+
     pub fn seen(&self) -> Seen {
         Seen(self.id, self.state, self.attempts)
     }
@@ -54,6 +60,8 @@ pub struct RecordDetail {
     #[serde(flatten)]
     pub record: Record,
     pub payload: Value,
+    /// What it was before an operator edited it.
+    pub original_payload: Option<Value>,
     /// What its handler last gave.
     pub result: Value,
     /// The record whose `on_completed` or `on_failed` queued it, and those that its own did.
@@ -61,6 +69,7 @@ pub struct RecordDetail {
     pub followed_by: Vec<RecordId>,
     /// The attempts that failed and the crashes, oldest first, across requeues.
     pub failed_attempts: Vec<Attempt>,
+    pub notes: Vec<Note>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -73,7 +82,7 @@ pub struct Attempt {
     pub error: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 pub struct RecordFilter {
     /// Only this queue's records
     #[arg(long)]
@@ -90,6 +99,9 @@ pub struct RecordFilter {
     /// Only records whose last failure had this cause
     #[arg(long)]
     pub cause: Option<Cause>,
+    /// Only those of the cause that have this error, as `failures --cause` lists it
+    #[arg(long, value_name = "TEXT", requires = "cause")]
+    pub error: Option<String>,
     /// Only records that have failed for good
     #[arg(long)]
     pub failed: bool,
@@ -111,6 +123,16 @@ pub struct FailureGroup {
     pub example: String,
 }
 
+/// The failed records of one cause whose errors read alike.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ErrorGroup {
+    pub cause: Cause,
+    pub count: i64,
+    /// A `#` stands for a number or an id that differs among them.
+    pub error: String,
+    pub example: String,
+}
+
 /// What has become of the records of one requeue.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Receipt {
@@ -124,4 +146,6 @@ pub struct Receipt {
     pub completed: i64,
     pub failed_again: i64,
     pub skipped: i64,
+    pub not_before: Option<Time>,
+    pub rate: Option<f64>,
 }

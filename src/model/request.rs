@@ -7,6 +7,9 @@ use serde::Serialize;
 
 use super::*;
 
+/// How many rows the console is given of a list that it cannot page through.
+pub const FIRST_ROWS: usize = 500;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Request {
     Health,
@@ -26,8 +29,20 @@ pub enum Request {
     Record(RecordId),
     Disputes(DisputeFilter, Paging<DisputeKey>),
     Dispute(DisputeKey),
-    /// The entries that hold this text.
-    Audit(Option<String>, Paging<AuditId>),
+    Audit(AuditFilter, Paging<AuditId>),
+    /// The first of the records behind an entry.
+    Touched(AuditId),
+    Errors(Cause),
+    /// The most urgent of what waits for a person.
+    Work,
+    Approvals,
+    Approval(ApprovalId),
+    /// Whatever has this text in something that a caller could read out.
+    Search(String),
+    /// How many rows a list has in all.
+    Count(Listing),
+    Report(Period),
+    Graphs(Reach, Option<QueueName>),
     /// Whatever a case id, Visa case number, SID or record id names.
     Find(String),
     Prepare(Intent),
@@ -39,6 +54,22 @@ pub enum Request {
     },
     /// Writes a whole list to a new file in the current folder.
     Export(Listing, ExportFormat),
+    /// The same, for the rows that a filter has left of a short list.
+    ExportRows(Listing, ExportFormat, Vec<serde_json::Value>),
+}
+
+impl Request {
+    /// Its cost grows with the data, so it is asked again seldom.
+    pub fn is_heavy(&self) -> bool {
+        match self {
+            Self::Disputes(filter, _) => filter.sort.is_some(),
+            Self::Records(filter, _) => filter.error.is_some(),
+            Self::Count(_) | Self::Report(_) | Self::Graphs(..) | Self::Errors(_) | Self::Search(_) | Self::Work => {
+                true
+            }
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +91,16 @@ pub enum Reply {
     Disputes(Vec<Dispute>),
     Dispute(DisputeDetail),
     Audit(Vec<AuditEntry>),
+    Touched(Vec<Touched>),
+    Errors(Vec<ErrorGroup>),
+    Work(Vec<WorkItem>),
+    Approvals(Vec<Approval>),
+    /// With the details and warnings of its plan.
+    Approval(Approval, Vec<String>),
+    Hits(Vec<Hit>),
+    Count(i64),
+    Report(Report),
+    Graphs(Graphs),
     Found(Story),
     Plan(Plan),
     DryRun(DryRun),
@@ -117,7 +158,15 @@ pub enum Listing {
     Cases(CaseFilter),
     Records(RecordFilter),
     Disputes(DisputeFilter),
-    Audit(Option<String>),
+    Audit(AuditFilter),
+    #[strum(to_string = "records")]
+    Touched(AuditId),
+    Errors(Cause),
+    Work,
+    Approvals,
+    #[strum(to_string = "matches")]
+    Search(String),
+    Report(Period),
 }
 
 impl Listing {
@@ -142,7 +191,7 @@ pub struct Story {
     pub records: Vec<RecordDetail>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
 pub struct Plan {
     pub intent: Intent,
     /// Names what will be touched, with the exact count: `Requeue 900 records with cause dispute-not-found`.
@@ -153,6 +202,10 @@ pub struct Plan {
     pub records: Vec<Seen>,
     /// It reaches further than what was named, or deletes, so the command line asks first too.
     pub asks: bool,
+    /// It closes something, so the console wants a reason.
+    pub is_final: bool,
+    /// The plan of each of several intents.
+    pub parts: Vec<Plan>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -166,6 +219,9 @@ pub struct Done {
     pub requeue: Option<RequeueId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub case: Option<CaseId>,
+    /// Nothing has been changed yet: it waits for a second operator.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<ApprovalId>,
     /// For opening a case: its key had one already.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub already_open: Option<bool>,
@@ -210,4 +266,11 @@ pub struct Session {
     pub zone: Zone,
     /// Why this session may not act, if it may not.
     pub read_only: Option<String>,
+}
+
+impl Session {
+    pub fn is_production(&self) -> bool {
+        let name = self.environment.as_deref().unwrap_or_default().to_lowercase();
+        ["prod", "prd", "live"].iter().any(|start| name.starts_with(start))
+    }
 }

@@ -94,6 +94,36 @@ pub fn mask_json(value: &mut Value) {
     }
 }
 
+/// Where an edit has left a masked value as it was shown, puts back what the mask stood for.
+pub fn unmask_unchanged(edited: &mut Value, old: &Value) {
+    match (edited, old) {
+        (Value::Object(fields), _) => fields.iter_mut().for_each(|(name, value)| unmask_unchanged(value, &old[name])),
+        (Value::Array(items), _) => {
+            items.iter_mut().enumerate().for_each(|(at, item)| unmask_unchanged(item, &old[at]))
+        }
+        (edited, _) => {
+            let mut shown = old.clone();
+            mask_json(&mut shown);
+            if *edited == shown {
+                *edited = old.clone();
+            }
+        }
+    }
+}
+
+/// An error without the ids and numbers that tell one record's from another's.
+pub fn error_shape(error: &str) -> String {
+    let shape = |part: &str| {
+        let word = part.trim_end_matches(|character: char| !character.is_alphanumeric());
+        if word.contains(|character: char| character.is_ascii_digit()) {
+            format!("#{}", &part[word.len()..])
+        } else {
+            part.into()
+        }
+    };
+    error.split_inclusive(|character: char| !character.is_alphanumeric()).map(shape).collect()
+}
+
 /// Whether a character could steer a terminal or reorder a line.
 pub fn is_unprintable(character: char) -> bool {
     character.is_control()

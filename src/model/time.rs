@@ -85,6 +85,25 @@ impl Time {
             .ok_or_else(|| Misspelt::new(text, "a time such as 22:00, 2026-12-25 22:00, 2026-12-25T22:00:00Z or 10m"))
     }
 
+    /// As [`Time::typed`], looking back: the last `06:00`, `today`, `yesterday`, or `8h` ago.
+    pub fn typed_past(text: &str, now: Time, zone: Zone) -> Result<Time, Misspelt> {
+        let (word, today) = (text.trim().to_lowercase(), now.local(zone).date_naive());
+        let on = |day: Option<NaiveDate>, clock| day.map(|day| Time::of_local(day.and_time(clock), zone));
+        let ago = humantime::parse_duration(word.trim_end_matches("ago").trim()).ok().filter(|ago| *ago < DAY * 36_500);
+        match (word.as_str(), word.parse()) {
+            ("today", _) => on(Some(today), NaiveTime::MIN),
+            ("yesterday", _) => on(today.pred_opt(), NaiveTime::MIN),
+            (_, Ok(clock)) => on(Some(today), clock).filter(|time| *time <= now).or(on(today.pred_opt(), clock)),
+            _ => ago.map(|ago| now - ago).or(Self::typed(text, now, zone).ok()),
+        }
+        .ok_or_else(|| Misspelt::new(text, "a time such as 06:00, yesterday, 2026-12-01, 2026-12-25T22:00:00Z or 8h"))
+    }
+
+    /// The start of the span of this length that it lies in.
+    pub fn floor(self, span: Duration) -> Time {
+        Time(self.0 - self.0.rem_euclid(millis(span).max(1)))
+    }
+
     /// The next time, after this one, that the wall clock shows `clock`.
     pub fn next_at(self, clock: NaiveTime, zone: Zone) -> Time {
         let days = self.local(zone).date_naive().iter_days().take(3);

@@ -1,43 +1,137 @@
-//! Sending each attention item, once, to a user's queue.
+//! Keeping each attention item's life, and sending notices of it to a queue and by e-mail.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Result;
 use async_trait::async_trait;
+use serde_json::Value;
 
 use super::Service;
 use crate::{
     engine::{Destination, Duty, DutyState, NewRecord, Txn, nodes},
-    model::{Attention, QueueName, Rule},
-    store::{Lock, Tx, rows, sql},
+    ingest::letter,
+    model::{AlertEvent, AlertId, Health, Life, Node, QueueName, Time, printable},
+    store::{self, Json, Lock, Tx, rows, sql},
 };
 
-pub(super) struct Alerts {
-    pub service: Arc<Service>,
-    pub queue: QueueName,
+pub(super) type Lives = BTreeMap<AlertId, Life>;
+
+pub(super) async fn lives(tx: &mut Tx) -> store::Result<Lives> {
+    let lives: Vec<(AlertId, Json<Life>)> = tx.all(sql!("SELECT id, life FROM bq_alerts")).await?;
+    Ok(lives.into_iter().map(|(id, life)| (id, life.0)).collect())
 }
 
-/// A place, and an item.
-type Mark = (String, String);
+/// Take this before reading the lives that are to be saved.
+pub(super) async fn lock(tx: &mut Tx) -> store::Result<()> {
+    tx.lock("alerts", Lock::Exclusive).await
+}
 
-impl Alerts {
-    /// Where this node's certificates and tables are. Other nodes cannot see their faults, and must not forget them.
-    fn here(&self) -> String {
-        format!("{}:{}", nodes::host(), self.service.config.folder.display())
+pub(super) async fn save(tx: &mut Tx, lives: &Lives) -> store::Result<()> {
+    tx.execute(sql!("DELETE FROM bq_alerts")).await?;
+    tx.execute(rows!(lives, |(id, life)| { id: id, life: Json(life) }).insert_into("bq_alerts")).await.map(drop)
+}
+
+fn keeper(host: &str, file: Option<&str>) -> String {
+    format!("{host}:{}", file.unwrap_or_default())
+}
+
+impl Service {
+    pub(super) fn new_life(&self, now: Time) -> Life {
+        let file = self.config.file.as_ref().map(|file| file.display().to_string());
+        Life::begin(now, keeper(&nodes::host(), file.as_deref()))
     }
 
-    /// An item is news if it has grown worse, or its subject has gained a part, such as another cause.
-    fn marks(&self, item: &Attention) -> impl Iterator<Item = Mark> {
-        let is_local = matches!(item.rule, Rule::CertificateExpiry | Rule::DecisionTable);
-        let place = if is_local { self.here() } else { String::new() };
-        item.subject.split(',').map(move |part| (place.clone(), format!("{} {} {part}", item.severity, item.rule)))
+    /// While no node runs, an operator who looks keeps the items' lives, and leaves the notices to the next node.
+    pub(super) async fn watched_health(&self) -> Result<Health> {
+        let (health, lives) = self.health_and_lives().await?;
+        if self.session.read_only.is_none() && !health.nodes.iter().any(|node| node.alive) {
+            // The items are worth showing even if the database cannot be written.
+            tokio::time::timeout(Duration::from_millis(500), self.keep_lives(&health, lives, false)).await.ok();
+        }
+        Ok(health)
     }
 
-    async fn sent(&self, tx: &mut Tx) -> Result<BTreeSet<Mark>> {
-        let select = sql!("SELECT place, item FROM bq_alerts WHERE place IN ('', $1)", self.here());
-        Ok(tx.all(select).await?.into_iter().collect())
+    /// False if nothing has changed.
+    async fn keep_lives(&self, health: &Health, before: Lives, is_node: bool) -> Result<bool> {
+        let (settings, new, now) = (&self.config.attention, self.new_life(health.now), health.now);
+        let is_anothers = |life: &Life| {
+            let keeps = |node: &Node| node.alive && keeper(&node.host, node.config.file.as_deref()) == life.keeper;
+            life.keeper != new.keeper && health.nodes.iter().any(keeps)
+        };
+        let (mut after, mut news) = (Lives::new(), Vec::new());
+        for item in &health.attention {
+            let Entry::Vacant(place) = after.entry(item.id.clone()) else { continue };
+            let life = place.insert(before.get(&item.id).unwrap_or(&new).clone());
+            life.follow(item, now);
+            let event =
+                (is_node && settings.has_listeners()).then(|| life.news(item, now, settings.remind_every())).flatten();
+            if event.is_some() || !is_anothers(life) {
+                life.keeper.clone_from(&new.keeper);
+            }
+            news.extend(event.zip(life.last_told().cloned()));
+        }
+        for (id, life) in &before {
+            match life.last_told() {
+                _ if after.contains_key(id) => {}
+                _ if is_anothers(life) => drop(after.insert(id.clone(), life.clone())),
+                Some(told) if is_node => news.push((AlertEvent::Cleared, told.clone())),
+                Some(_) => after.entry(id.clone()).or_insert(life.clone()).come_back(),
+                None => {}
+            }
+        }
+        if after == before {
+            return Ok(false);
+        }
+        let mut tx = Txn::begin(&self.db).await?;
+        lock(&mut tx).await?;
+        // Otherwise somebody else has been here meanwhile, and their view may be the newer.
+        if lives(&mut tx).await? == before {
+            news.retain(|(event, _)| settings.sends(*event));
+            self.send(&mut tx, news).await?;
+            save(&mut tx, &after).await?;
+            tx.commit().await?;
+        }
+        Ok(true)
+    }
+
+    async fn send(&self, tx: &mut Txn, news: Vec<(AlertEvent, Value)>) -> Result<()> {
+        let (settings, mut notices, mut letters) = (&self.config.attention, Vec::new(), Vec::new());
+        for (event, mut notice) in news {
+            let (title, text) = self.in_words(event, &notice);
+            letters.extend(settings.email.iter().map(|to| letter(to, &title, &text)));
+            (notice["event"], notice["title"]) = (event.to_string().into(), title.into());
+            notices.push(NewRecord::new(None, notice.to_string()));
+        }
+        if let Some(queue) = &settings.queue {
+            tx.enqueue(&Destination::messages(queue.clone(), "attention"), notices).await?;
+        }
+        tx.enqueue(&Destination::messages(QueueName::mail(), "attention"), letters).await.map(drop)
+    }
+
+    /// A letter's subject and text.
+    fn in_words(&self, event: AlertEvent, notice: &Value) -> (String, String) {
+        let [id, rule, severity, message, remedy, since] = ["id", "rule", "severity", "message", "remedy", "since"]
+            .map(|name| notice[name].as_str().unwrap_or_default());
+        let lead = match event {
+            AlertEvent::Raised => severity.to_uppercase(),
+            AlertEvent::Worse | AlertEvent::Reminder => format!("{}, {event}", severity.to_uppercase()),
+            AlertEvent::Cleared => "Cleared".into(),
+        };
+        let place = self.config.environment.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
+        let title = printable(&format!("[batchq{place}] {lead}: {message}")).chars().take(200).collect();
+        let advice = match event {
+            AlertEvent::Cleared => "This no longer needs attention.".into(),
+            _ => format!("Remedy: {remedy}\nTo take it on: batchq alert ack {id}"),
+        };
+        (title, format!("{message}\n\n{advice}\n\nRule: {rule}\nSince: {since}\n"))
     }
 }
+
+pub(super) struct Alerts(pub Arc<Service>);
 
 #[async_trait]
 impl Duty for Alerts {
@@ -49,30 +143,10 @@ impl Duty for Alerts {
         Duration::from_secs(5)
     }
 
-    /// An item that has cleared is forgotten, so it is sent again if it comes back.
     async fn run(&self) -> Result<DutyState> {
-        let db = &self.service.db;
-        let before = self.sent(&mut db.read().await?).await?;
-        let items = self.service.health().await?.attention;
-        let current: BTreeSet<Mark> = items.iter().flat_map(|item| self.marks(item)).collect();
-        if before == current {
-            return Ok(DutyState::Idle);
-        }
-        let mut tx = Txn::begin(db).await?;
-        tx.lock("alerts", Lock::Exclusive).await?;
-        // Otherwise another node has been here meanwhile, and its view may be the newer.
-        if self.sent(&mut tx).await? == before {
-            let (mut told, mut news) = (before, Vec::new());
-            for item in &items {
-                if self.marks(item).filter(|mark| told.insert(mark.clone())).count() > 0 {
-                    news.push(NewRecord::new(None, serde_json::to_string(item)?));
-                }
-            }
-            tx.enqueue(&Destination::messages(self.queue.clone(), "attention"), news).await?;
-            tx.execute(sql!("DELETE FROM bq_alerts WHERE place IN ('', $1)", self.here())).await?;
-            tx.execute(rows!(&current, |(place, item)| { place: place, item: item }).insert_into("bq_alerts")).await?;
-            tx.commit().await?;
-        }
-        Ok(DutyState::Busy)
+        let (health, lives) = self.0.health_and_lives().await?;
+        Ok(DutyState::busy_if(
+            self.0.keep_lives(&health, lives, true).await? && self.0.config.attention.has_listeners(),
+        ))
     }
 }

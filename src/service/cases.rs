@@ -10,8 +10,8 @@ use crate::{
         Terms,
         cases::{self, AnyCase},
     },
-    model::{Case, CaseFilter, CaseId, CaseStatus, Paging},
-    store::Tx,
+    model::{Case, CaseFilter, CaseId, CaseStatus, Paging, Topic},
+    store::{Tx, audit},
 };
 
 impl Service {
@@ -29,7 +29,9 @@ impl Service {
     pub async fn case(&self, id: CaseId) -> Result<Case> {
         let mut tx = self.db.read().await?;
         let case = AnyCase::read(&mut tx, id).await?;
-        self.case_types.of(id.kind)?.views(&mut tx, vec![case], true).await?.pop().context("the case is gone")
+        let case =
+            self.case_types.of(id.kind)?.views(&mut tx, vec![case], true).await?.pop().context("the case is gone")?;
+        Ok(Case { notes: audit::notes(&mut tx, Topic::Case(id)).await?, ..case })
     }
 
     /// The status and the terms of those of these cases that have trackers.

@@ -71,6 +71,22 @@ impl Service {
                 )),
             ));
         }
+        if let Some(approve) = &self.config.access.approve {
+            let is_one_user = |name: &String| {
+                !name.starts_with(['@', '%']) && nix::unistd::User::from_name(name).is_ok_and(|user| user.is_some())
+            };
+            let is_alone = matches!(self.config.access.operators.as_deref(), Some([only]) if is_one_user(only));
+            let warning = if is_alone {
+                "warning: [access] operators names one user, and nobody approves their own. "
+            } else {
+                ""
+            };
+            let actions = Vec::from_iter(approve.actions.iter().map(ToString::to_string)).join(", ");
+            checks.push((
+                "approvals".into(),
+                Ok(format!("{warning}for {actions}; of records, more than {}", approve.over)),
+            ));
+        }
         checks.extend(handlers::check(&self.groups).await);
         for intake in &self.intakes {
             checks.push((format!("listener {}", intake.name), intake.source.check().await));

@@ -6,14 +6,10 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{RECEIPTS, Service};
+use super::{RECEIPTS, Service, approvals};
 use crate::{
-    engine::{failures, orders},
-    model::{
-        AuditEntry, Direction, Dispute, Done, ExportFormat, Listing, Paging, counted, inert, is_unprintable, printable,
-    },
-    store::audit,
-    visa::disputes,
+    engine::{failures, requeues},
+    model::{Direction, Done, ExportFormat, Listing, Paging, counted, inert, is_unprintable, printable},
 };
 
 const PAGE: usize = 1000;
@@ -49,7 +45,7 @@ impl Service {
             }};
         }
         let mut rows = match listing {
-            Listing::Attention => values(&self.health().await?.attention),
+            Listing::Attention => values(&self.watched_health().await?.attention),
             Listing::Nodes => values(&self.health().await?.nodes),
             Listing::Queues => values(&self.queues(&mut read().await?).await?),
             Listing::Listeners => values(&self.listeners(&mut read().await?).await?),
@@ -57,17 +53,25 @@ impl Service {
             Listing::Failures => values(&failures::groups(&mut read().await?).await?),
             Listing::Flows => values(&self.flows.library.list()),
             Listing::Steps => values(&self.user_cases.steps(&mut read().await?).await?),
-            Listing::Receipts => values(&orders::receipts(&mut read().await?, limit.min(RECEIPTS * 1000)).await?),
+            Listing::Receipts => values(&requeues::receipts(&mut read().await?, limit.min(RECEIPTS * 1000)).await?),
             Listing::Cases(filter) => paged!(|paging| self.cases(filter, paging).await?, |case| case.id),
             Listing::Records(filter) => paged!(|paging| self.records(filter, paging).await?, |record| record.id),
-            Listing::Disputes(filter) => {
-                paged!(|paging| read().await?.all::<Dispute>(disputes::page(filter, paging)).await?, |dispute| dispute
-                    .key)
-            }
-            Listing::Audit(text) => {
-                paged!(|paging| read().await?.all::<AuditEntry>(audit::page(text.as_deref(), paging)).await?, |entry| {
-                    entry.id
-                })
+            Listing::Disputes(filter) => paged!(|paging| self.disputes(filter, paging).await?, |dispute| dispute.key),
+            Listing::Audit(filter) => paged!(|paging| self.audit(filter, paging).await?, |entry| entry.id),
+            Listing::Errors(cause) => values(&failures::errors(&mut read().await?, cause).await?),
+            Listing::Work => values(&self.work(limit).await?),
+            Listing::Approvals => values(&approvals::latest(&mut read().await?, limit).await?),
+            Listing::Search(text) => values(&self.search(text, &self.story(text).await?).await?),
+            Listing::Report(period) => values(&self.report(period).await?.lines()),
+            Listing::Touched(entry) => {
+                let (mut part, mut count) = (0, 0);
+                while let rows @ [_, ..] = &self.touched(*entry, part).await?[..]
+                    && count < limit
+                {
+                    sink(values(&rows[..rows.len().min(limit - count)])?)?;
+                    (part, count) = (part + 1, limit.min(count + rows.len()));
+                }
+                return Ok(count);
             }
         }?;
         rows.truncate(limit);
@@ -106,20 +110,33 @@ impl Service {
         })
     }
 
-    pub(super) async fn export(&self, listing: &Listing, format: ExportFormat) -> Result<Done> {
+    pub(super) async fn export(
+        &self,
+        listing: &Listing,
+        format: ExportFormat,
+        rows: Option<Vec<Value>>,
+    ) -> Result<Done> {
         let stamp = self.db.now().local(self.config.timezone).format("%Y%m%d-%H%M%S");
         let (prefix, suffix) = (format!("batchq-{listing}-{stamp}-"), format!(".{format}"));
         // The file is removed again unless it is written whole.
         let file = tempfile::Builder::new().prefix(&prefix).rand_bytes(3).suffix(&suffix).tempfile_in(".");
         let file = file.context("cannot write to the current folder")?;
         let mut out = std::io::BufWriter::new(file.as_file());
-        let sink: Sink = match format {
+        let mut sink: Sink = match format {
             ExportFormat::Csv => self.csv_sink(listing, &mut out),
             ExportFormat::Json => {
                 Box::new(|rows| rows.iter().try_for_each(|row| Ok(writeln!(out, "{}", json_line(row)?)?)))
             }
         };
-        let count = self.list(listing, None, None, sink).await?;
+        let count = match rows {
+            Some(rows) => {
+                let count = rows.len();
+                sink(rows)?;
+                drop(sink);
+                count
+            }
+            None => self.list(listing, None, None, sink).await?,
+        };
         out.flush()?;
         drop(out);
         let path: std::path::PathBuf = file.keep()?.1.components().collect();

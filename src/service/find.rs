@@ -1,4 +1,4 @@
-//! Disputes, and the whole story behind any number that an operator has in hand.
+//! Disputes, the whole story behind a number, and whatever else a caller reads out.
 
 use std::collections::BTreeSet;
 
@@ -6,15 +6,17 @@ use anyhow::{Result, bail, ensure};
 
 use super::Service;
 use crate::{
-    engine::{records, search},
+    engine::{cases::AnyCase, records, search},
+    ingest,
     model::{
-        Direction, DisputeDetail, DisputeKey, Paging, RecordFilter, RecordId, RecordKind, Role, Sid, Story,
-        VisaCaseNumber,
+        Case, CaseFilter, CaseKind, Direction, Dispute, DisputeDetail, DisputeKey, Hit, Paging, Record, RecordFilter,
+        RecordId, RecordKind, Role, Sid, Story, Topic, VisaCaseNumber, mask_cards, money,
     },
     visa::{self, disputes, pages},
 };
 
 const MOST_RECORDS: usize = 100;
+pub const MOST_HITS: usize = 100;
 
 impl Service {
     pub async fn dispute(&self, key: DisputeKey) -> Result<DisputeDetail> {
@@ -31,13 +33,14 @@ impl Service {
         }
     }
 
-    pub async fn find(&self, text: &str) -> Result<Story> {
-        if let Ok(case) = text.parse() {
+    /// Empty unless the text is a case's id, or the number of a dispute, a SID, a record or a key.
+    pub async fn story(&self, text: &str) -> Result<Story> {
+        if let Ok(case) = text.parse()
+            && AnyCase::peek(&mut self.db.read().await?, case).await?.is_some()
+        {
             return Ok(Story { case: Some(self.case(case).await?), ..Story::default() });
         }
-        let number: VisaCaseNumber = text
-            .parse()
-            .map_err(|_| anyhow::anyhow!("give a case id such as BQ-12, a Visa case number, a SID or a record id"))?;
+        let Ok(number) = text.parse::<VisaCaseNumber>() else { return Ok(Story::default()) };
         let mut story = Story::default();
         let (mut numbers, mut ids) = (BTreeSet::from([number]), BTreeSet::new());
         let mut tx = self.db.read().await?;
@@ -68,7 +71,89 @@ impl Service {
         for id in ids {
             story.records.push(self.record(id).await?);
         }
-        ensure!(story != Story::default(), "no dispute, SID, record or key is {}", text.trim());
         Ok(story)
+    }
+
+    /// What tells the text's story comes first.
+    pub async fn search(&self, text: &str, story: &Story) -> Result<Vec<Hit>> {
+        let (text, Story { case, disputes, records }) = (text.trim(), story);
+        ensure!(!text.is_empty(), "give something to find");
+        let told = disputes.iter().map(|one| of_dispute(&one.dispute, "number"));
+        let mut told = told
+            .chain(records.iter().map(|one| of_record(&one.record, "number")))
+            .chain(case.iter().map(|case| of_case(case, "id")));
+        let mut hits = Vec::from_iter(told.next().map(|hit| Hit { story: Some(text.into()), ..hit }));
+        // A caller may read out the whole card.
+        let (masked, mut tx) = (mask_cards(text), self.db.read().await?);
+        for words in [text].into_iter().chain(masked.strip_prefix("****")) {
+            let found = visa::words::search(&mut tx, words, MOST_HITS).await?;
+            hits.extend(found.iter().map(|(dispute, fields)| of_dispute(dispute, fields)));
+        }
+        let with_file = ingest::with_file(&mut tx, text, MOST_HITS).await?;
+        drop(tx);
+        if records.is_empty() {
+            let keyed = RecordFilter { key: Some(text.into()), ..RecordFilter::default() };
+            let keyed = self.records(&keyed, Paging::first(MOST_HITS, Direction::Descending)).await?;
+            hits.extend(keyed.iter().map(|record| of_record(record, "key")));
+        }
+        let newest = Paging::first(MOST_HITS, Direction::Descending);
+        let keyed = self.cases(&CaseFilter { key: Some(text.into()), ..CaseFilter::default() }, newest).await?;
+        hits.extend(keyed.iter().map(|case| of_case(case, "key")));
+        // A few digits are in many a file's name by chance.
+        if text.len() >= 6 || text.contains(char::is_alphabetic) {
+            let named = CaseFilter { kind: Some(CaseKind::Ingest), search: Some(text.into()), ..CaseFilter::default() };
+            let mut files = self.cases(&named, newest).await?;
+            files.retain(|case| case.name.to_lowercase().contains(&text.to_lowercase()));
+            for id in with_file {
+                if files.iter().all(|case| case.id != id) {
+                    files.push(self.case(id).await?);
+                }
+            }
+            hits.extend(files.iter().map(|case| of_case(case, "file")));
+        }
+        let mut seen = BTreeSet::new();
+        hits.retain(|hit| seen.insert(hit.topic));
+        hits.truncate(MOST_HITS);
+        Ok(hits)
+    }
+}
+
+fn of_dispute(dispute: &Dispute, matched: &str) -> Hit {
+    let card = dispute.last_four.as_ref().map(|digits| format!("****{digits}"));
+    let parts =
+        [money(&dispute.amount, &dispute.currency), dispute.merchant.clone(), card, dispute.member_case_number.clone()];
+    let (summary, story) =
+        (Vec::from_iter(parts.into_iter().flatten()).join(", "), Some(dispute.key.visa_case_number.to_string()));
+    Hit {
+        topic: Topic::Dispute(dispute.key),
+        matched: matched.into(),
+        status: dispute.assignment.to_string(),
+        summary,
+        story,
+    }
+}
+
+fn of_record(record: &Record, matched: &str) -> Hit {
+    let summary = format!(
+        "in {}{}",
+        record.queue,
+        record.key.as_ref().map(|key| format!(", with key {key}")).unwrap_or_default()
+    );
+    Hit {
+        topic: Topic::Record(record.id),
+        matched: matched.into(),
+        status: record.status.to_string(),
+        summary,
+        story: None,
+    }
+}
+
+fn of_case(case: &Case, matched: &str) -> Hit {
+    Hit {
+        topic: Topic::Case(case.id),
+        matched: matched.into(),
+        status: case.status.to_string(),
+        summary: case.name.clone(),
+        story: None,
     }
 }

@@ -4,6 +4,7 @@
 mod access;
 pub mod actions;
 mod alerts;
+mod approvals;
 mod attention;
 mod cases;
 mod catalog;
@@ -12,28 +13,33 @@ mod export;
 mod find;
 mod keys;
 mod limits;
+mod lists;
 mod metrics;
 mod queues;
 mod records;
+mod report;
 mod schedules;
 mod trial;
 mod verify;
+mod work;
 
 use std::{ops::Deref, sync::Arc};
 
-use anyhow::Result;
-pub use export::{Sink, json_line};
+use anyhow::{Context, Result};
 
-pub use self::access::session;
 use self::catalog::Catalog;
-pub use crate::visa::BUILT_IN_TABLES;
 use crate::{
     config::Config,
-    engine::{Workloads, failures, orders},
-    model::{JobChoices, Refusal, Reply, Request, Session, storable},
-    store::{Db, Upgrade, audit},
-    visa,
+    engine::{Workloads, failures, requeues},
+    model::{FIRST_ROWS, JobChoices, Refusal, Reply, Request, Session, Story, storable},
+    store::{Db, Upgrade},
 };
+
+pub use export::{Sink, json_line};
+pub use find::MOST_HITS;
+
+pub use self::access::session;
+pub use crate::visa::BUILT_IN_TABLES;
 
 const RECEIPTS: usize = 50;
 
@@ -82,9 +88,7 @@ impl Service {
         self.raise_file_limit();
         self.case_types.0.iter().try_for_each(|case_type| case_type.is_ready(node_types))?;
         let mut work = self.work.clone();
-        if let Some(queue) = self.config.attention.queue.clone() {
-            work.duties.push(Arc::new(alerts::Alerts { service: self.clone(), queue }));
-        }
+        work.duties.push(Arc::new(alerts::Alerts(self.clone())));
         Ok(work)
     }
 
@@ -99,13 +103,13 @@ impl Service {
     async fn reply(&self, request: Request) -> Result<Reply> {
         let read = || self.db.read();
         Ok(match request {
-            Request::Health => Reply::Health(self.health().await?),
+            Request::Health => Reply::Health(self.watched_health().await?),
             Request::Queues => Reply::Queues(self.queues(&mut read().await?).await?),
             Request::Listeners => Reply::Listeners(self.listeners(&mut read().await?).await?),
             Request::Schedules => Reply::Schedules(self.schedules(&mut read().await?).await?),
             Request::Schedule(name) => Reply::Schedule(self.schedule(&name).await?),
             Request::Failures => Reply::Failures(failures::groups(&mut read().await?).await?),
-            Request::Receipts => Reply::Receipts(orders::receipts(&mut read().await?, RECEIPTS).await?),
+            Request::Receipts => Reply::Receipts(requeues::receipts(&mut read().await?, RECEIPTS).await?),
             Request::Steps => Reply::Steps(self.user_cases.steps(&mut read().await?).await?),
             Request::Flows => Reply::Flows(self.flows.library.list()),
             Request::JobChoices => Reply::JobChoices(JobChoices {
@@ -123,18 +127,31 @@ impl Service {
             Request::Case(id) => Reply::Case(self.case(id).await?),
             Request::Records(filter, paging) => Reply::Records(self.records(&filter, paging).await?),
             Request::Record(id) => Reply::Record(self.record(id).await?),
-            Request::Disputes(filter, paging) => {
-                Reply::Disputes(read().await?.all(visa::disputes::page(&filter, paging)).await?)
-            }
+            Request::Disputes(filter, paging) => Reply::Disputes(self.disputes(&filter, paging).await?),
             Request::Dispute(key) => Reply::Dispute(self.dispute(key).await?),
-            Request::Audit(text, paging) => {
-                Reply::Audit(read().await?.all(audit::page(text.as_deref(), paging)).await?)
+            Request::Audit(filter, paging) => Reply::Audit(self.audit(&filter, paging).await?),
+            Request::Touched(entry) => {
+                Reply::Touched(self.touched(entry, 0).await?.into_iter().take(FIRST_ROWS).collect())
             }
-            Request::Find(text) => Reply::Found(self.find(&text).await?),
+            Request::Errors(cause) => Reply::Errors(
+                failures::errors(&mut read().await?, &cause).await?.into_iter().take(FIRST_ROWS).collect(),
+            ),
+            Request::Work => Reply::Work(self.work(FIRST_ROWS).await?),
+            Request::Approvals => Reply::Approvals(approvals::latest(&mut read().await?, FIRST_ROWS).await?),
+            Request::Approval(id) => self.approval(id).await.map(|(approval, plan)| Reply::Approval(approval, plan))?,
+            Request::Count(listing) => Reply::Count(self.count(&listing).await?),
+            Request::Report(period) => Reply::Report(self.report(&period).await?),
+            Request::Graphs(reach, queue) => Reply::Graphs(self.graphs(reach, queue).await?),
+            Request::Search(text) => Reply::Hits(self.search(&text, &self.story(&text).await?).await?),
+            Request::Find(text) => {
+                let story = Some(self.story(&text).await?).filter(|story| *story != Story::default());
+                Reply::Found(story.with_context(|| format!("no case, dispute, SID, record or key is {text}"))?)
+            }
             Request::Prepare(intent) => Reply::Plan(self.prepare(intent).await?),
             Request::DryRun(intent) => Reply::DryRun(self.dry_run(intent).await?),
             Request::Perform { plan, reason } => Reply::Done(self.perform(plan, reason.as_deref(), &|_| ()).await?),
-            Request::Export(listing, format) => Reply::Done(self.export(&listing, format).await?),
+            Request::Export(listing, format) => Reply::Done(self.export(&listing, format, None).await?),
+            Request::ExportRows(listing, format, rows) => Reply::Done(self.export(&listing, format, Some(rows)).await?),
         })
     }
 }

@@ -12,7 +12,7 @@ use crate::{
         search,
     },
     model::*,
-    store::Tx,
+    store::{Tx, audit},
     visa::{Connection, hold, pages},
 };
 
@@ -48,6 +48,9 @@ impl Service {
         let (result, came_from, mut followed_by) = records::chain(&mut tx, id).await?;
         let mut result = serde_json::from_str(result.as_deref().unwrap_or("null"))?;
         mask_json(&mut result);
+        let mut original_payload =
+            records::original_payload(&mut tx, id).await?.as_deref().map(serde_json::from_str).transpose()?;
+        original_payload.iter_mut().for_each(mask_json);
         followed_by.sort();
         Ok(RecordDetail {
             record,
@@ -55,7 +58,9 @@ impl Service {
             result,
             came_from,
             followed_by,
+            original_payload,
             failed_attempts: records::attempts(&mut tx, id).await?,
+            notes: audit::notes(&mut tx, Topic::Record(id)).await?,
         })
     }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Service, actions::Repair};
+use super::{Service, actions::Repair, approvals};
 use crate::{
     engine::verify::{self, Imbalance, MOST_LISTED},
     listeners::deliveries,
@@ -24,7 +24,12 @@ impl Service {
         let look = || {
             verify::imbalances(
                 &self.db,
-                self.case_types.0.iter().flat_map(|case_type| case_type.books()).chain([deliveries::books()]).collect(),
+                self.case_types
+                    .0
+                    .iter()
+                    .flat_map(|case_type| case_type.books())
+                    .chain([deliveries::books(), approvals::books()])
+                    .collect(),
             )
         };
         let (mut problems, mut repaired) = (look().await?, 0);

@@ -1,9 +1,22 @@
-//! Who did what, when and why. An entry commits with the action that it describes.
+//! Who did what, when and why. An entry commits with the action that it describes, and is never pruned.
+//!
+//! Notes, and who has taken what, are entries too.
 
-use super::{Result, Sql, Tx, from_row, sql};
-use crate::model::{AuditEntry, AuditId, Paging, storable};
+use std::collections::HashMap;
 
-from_row!(AuditEntry { id, at, user, action, target, reason, result });
+use super::{Json, Result, Sql, Tx, from_row, rows, sql};
+use crate::model::{AuditEntry, AuditFilter, AuditId, Note, OperatorFigures, Paging, Seen, Time, Topic, storable};
+
+const PART: usize = 2000;
+/// The condition of the index on them.
+const REMARKS: &str = "action IN ('note', 'work take', 'work release')";
+pub const NOTE: &str = "note";
+pub const TAKE: &str = "work take";
+pub const RELEASE: &str = "work release";
+
+from_row!(AuditEntry { id, at, user, action, target, reason, result, records });
+from_row!(Note { at, by, text });
+from_row!(OperatorFigures { user, action, times, records });
 
 impl Tx {
     pub async fn audit(
@@ -13,22 +26,75 @@ impl Tx {
         target: &str,
         reason: Option<&str>,
         result: &str,
-    ) -> Result<()> {
-        let insert = "INSERT INTO bq_audit (at, actor, action, target, reason, result) VALUES ($1, $2, $3, $4, $5, $6)";
-        let insert = sql!(insert, self.now(), by, action, storable(target), reason.map(storable), storable(result));
-        self.execute(insert).await.map(drop)
+    ) -> Result<AuditId> {
+        let insert = "INSERT INTO bq_audit (at, actor, action, target, reason, result) VALUES ($1, $2, $3, $4, $5, $6) RETURNING id";
+        // Ours is an id, which may pass for a card number.
+        let target = if [NOTE, TAKE, RELEASE].contains(&action) { target.into() } else { storable(target) };
+        self.one(sql!(insert, self.now(), by, action, target, reason.map(storable), storable(result))).await
     }
 }
 
-pub fn page(text: Option<&str>, paging: Paging<AuditId>) -> Sql {
-    let mut select = sql!("SELECT id, at, actor, action, target, reason, result FROM bq_audit WHERE true");
-    if let Some(text) = text {
-        select.and_contains(&["actor", "action", "target", "reason", "result"], text);
+pub async fn add_records(tx: &mut Tx, entry: AuditId, records: &[Seen]) -> Result<()> {
+    for (part, records) in records.chunks(PART).enumerate() {
+        tx.execute(sql!("INSERT INTO bq_audit_records VALUES ($1, $2, $3)", entry, part, Json(records))).await?;
     }
+    tx.execute(sql!("UPDATE bq_audit SET records = $2 WHERE id = $1", entry, records.len())).await.map(drop)
+}
+
+pub fn count_records(entry: AuditId) -> Sql {
+    sql!("SELECT coalesce(records, 0) FROM bq_audit WHERE id = $1", entry)
+}
+
+/// `None` after the last part.
+pub async fn records(tx: &mut Tx, entry: AuditId, part: usize) -> Result<Option<Vec<Seen>>> {
+    let select = sql!("SELECT records FROM bq_audit_records WHERE entry = $1 AND part = $2", entry, part);
+    Ok(tx.optional(select).await?.map(|Json(records)| records))
+}
+
+fn matching(columns: &str, filter: &AuditFilter, [since, until]: [Option<Time>; 2]) -> Sql {
+    let mut select = sql!(format!("SELECT {columns} FROM bq_audit WHERE true"));
+    filter.search.iter().for_each(|text| select.and_contains(&["actor", "action", "target", "reason", "result"], text));
+    filter.user.iter().for_each(|user| select.push_with(" AND actor = ?", user));
+    since.iter().for_each(|since| select.push_with(" AND at >= ?", since));
+    until.iter().for_each(|until| select.push_with(" AND at < ?", until));
+    select
+}
+
+pub fn page(filter: &AuditFilter, bounds: [Option<Time>; 2], paging: Paging<AuditId>) -> Sql {
+    let mut select = matching("id, at, actor, action, target, reason, result, records", filter, bounds);
     let (beyond, direction) = paging.order.in_sql();
     if let Some(after) = paging.after {
         select.push_with(&format!(" AND id {beyond} ?"), after);
     }
     select.push_with(&format!(" ORDER BY id {direction} LIMIT ?"), paging.limit);
     select
+}
+
+pub fn count(filter: &AuditFilter, bounds: [Option<Time>; 2]) -> Sql {
+    matching("count(*)", filter, bounds)
+}
+
+pub async fn by_operator(tx: &mut Tx, since: Time, until: Time) -> Result<Vec<OperatorFigures>> {
+    let columns = "actor, action, count(*), CAST(coalesce(sum(records), 0) AS BIGINT)";
+    let mut select = matching(columns, &AuditFilter::default(), [Some(since), Some(until)]);
+    select.push(" GROUP BY actor, action ORDER BY actor, action");
+    tx.all(select).await
+}
+
+/// Oldest first.
+pub async fn notes(tx: &mut Tx, topic: Topic) -> Result<Vec<Note>> {
+    let select = format!(
+        "SELECT at, actor, result FROM bq_audit WHERE {REMARKS} AND target = $1 AND action || '' = $2 ORDER BY id"
+    );
+    tx.all(sql!(select, topic.to_string(), NOTE)).await
+}
+
+/// For those that were last taken and not released: by whom, and when.
+pub async fn takers(tx: &mut Tx, topics: impl Iterator<Item = Topic>) -> Result<HashMap<String, (String, Time)>> {
+    let select = format!(
+        "SELECT a.target, a.actor, a.at FROM @rows CROSS JOIN bq_audit a WHERE a.action || '' = $1 AND a.id =
+         (SELECT max(id + 0) FROM bq_audit WHERE {REMARKS} AND target = v.topic AND action || '' <> $2)"
+    );
+    let found = tx.all(sql!(select, TAKE, NOTE).with(rows!(topics, |topic| { topic: topic.to_string() }))).await?;
+    Ok(found.into_iter().collect())
 }

@@ -55,7 +55,7 @@ pub trait ToCell {
     fn to_cell(&self) -> Cell;
 }
 
-pub trait FromCell: Sized {
+pub trait FromCell: Sized + Send {
     fn from_cell(cell: Cell) -> Result<Self>;
 }
 
@@ -93,7 +93,7 @@ stored_as_int! {
     usize: |value| value.try_into().unwrap_or(i64::MAX), |int| usize::try_from(int).ok();
     bool: |value| value.into(), |int| Some(int != 0);
 }
-stored_as_int!(Time, RecordId, NodeId, RequeueId, AuditId, PageId, VisaCaseNumber, Sid);
+stored_as_int!(Time, ApprovalId, RecordId, NodeId, RequeueId, AuditId, PageId, VisaCaseNumber, Sid);
 
 /// Stores types as the text that they display as and parse from.
 macro_rules! stored_as_text {
@@ -117,6 +117,8 @@ macro_rules! stored_as_text {
 pub(crate) use stored_as_text;
 
 stored_as_text!(
+    AlertId,
+    ApprovalStatus,
     QueueName,
     ScheduleName,
     Cause,
@@ -187,7 +189,7 @@ impl<T: Serialize> ToCell for Json<T> {
     }
 }
 
-impl<T: DeserializeOwned> FromCell for Json<T> {
+impl<T: DeserializeOwned + Send> FromCell for Json<T> {
     fn from_cell(cell: Cell) -> Result<Self> {
         let parsed = serde_json::from_str(&String::from_cell(cell)?);
         parsed.map(Json).map_err(|error| StoreError::Unexpected(format!("JSON that cannot be read: {error}")))
@@ -285,7 +287,7 @@ impl Row {
     }
 }
 
-pub trait FromRow: Sized {
+pub trait FromRow: Sized + Send {
     fn from_row(row: &mut Row) -> Result<Self>;
 }
 

@@ -1,11 +1,11 @@
-//! A sign, beside a SQLite file, that its write lock has been held for long. No node can beat meanwhile.
+//! Signs beside a SQLite file, for what cannot be written into it while its write lock is held for long.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{fs, path::PathBuf, str::FromStr, time::Duration};
 
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Db, db::Pools};
-use crate::model::Time;
+use crate::model::{RecordId, Time};
 
 const RENEWED_EVERY: Duration = Duration::from_millis(250);
 /// Long enough for the beats to resume after the transaction.
@@ -23,10 +23,23 @@ pub enum Hold {
 impl Db {
     /// Keeps the sign up until the handle is dropped, or the process dies or freezes.
     pub fn announce(&self, hold: Hold, since: Time) -> Option<AbortOnDropHandle<()>> {
-        let sign = self.sign(hold)?;
+        self.put_up(&hold.to_string(), since.to_string())
+    }
+
+    /// Asks whoever runs these records, and may hold the lock for one, to let go.
+    pub fn call_off(&self, records: Vec<RecordId>) -> Option<AbortOnDropHandle<()>> {
+        self.put_up("cancel", serde_json::to_string(&records).ok()?)
+    }
+
+    pub fn called_off(&self) -> Vec<RecordId> {
+        self.read_sign("cancel").and_then(|text: String| serde_json::from_str(&text).ok()).unwrap_or_default()
+    }
+
+    fn put_up(&self, name: &str, text: String) -> Option<AbortOnDropHandle<()>> {
+        let sign = self.sign(name)?;
         // Renaming lets nobody read half of it, and replaces a sign that belongs to another user.
         let draft = sign.with_added_extension(std::process::id().to_string());
-        let renew = move || fs::write(&draft, since.to_string()).and_then(|()| fs::rename(&draft, &sign));
+        let renew = move || fs::write(&draft, &text).and_then(|()| fs::rename(&draft, &sign));
         renew().ok()?;
         Some(AbortOnDropHandle::new(tokio::spawn(async move {
             loop {
@@ -38,15 +51,22 @@ impl Db {
 
     /// Since when the write lock has been held, if a sign says so.
     pub fn held_since(&self) -> Option<(Hold, Time)> {
-        [Hold::Busy, Hold::Locked].into_iter().find_map(|hold| {
-            let sign = self.sign(hold)?;
-            sign.metadata().ok()?.modified().ok()?.elapsed().ok().filter(|age| *age < GOOD_FOR)?;
-            Some((hold, fs::read_to_string(sign).ok()?.parse().ok()?))
-        })
+        [Hold::Busy, Hold::Locked].into_iter().find_map(|hold| Some((hold, self.read_sign(&hold.to_string())?)))
     }
 
-    fn sign(&self, hold: Hold) -> Option<PathBuf> {
+    /// For a sign that has done its work before it has lapsed.
+    pub fn end_call_off(&self) {
+        self.sign("cancel").map(fs::remove_file);
+    }
+
+    fn read_sign<T: FromStr>(&self, name: &str) -> Option<T> {
+        let sign = self.sign(name)?;
+        sign.metadata().ok()?.modified().ok()?.elapsed().ok().filter(|age| *age < GOOD_FOR)?;
+        fs::read_to_string(sign).ok()?.parse().ok()
+    }
+
+    fn sign(&self, name: &str) -> Option<PathBuf> {
         let Pools::Sqlite { writer, .. } = &self.pools else { return None };
-        Some(writer.connect_options().get_filename().with_added_extension(hold.to_string()))
+        Some(writer.connect_options().get_filename().with_added_extension(name))
     }
 }

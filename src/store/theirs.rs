@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use rust_decimal::Decimal;
 use serde_json::{Map, Number, Value};
-use sqlx::{
-    AssertSqlSafe, Column, Either, Executor, SqlSafeStr, Statement,
-    postgres::{PgTypeInfo, types::Oid},
-};
+use sqlx::{AssertSqlSafe, Column, Either, Executor, SqlSafeStr, Statement, postgres::{PgTypeInfo, types::Oid}};
+use futures_util::future::BoxFuture;
 
 use super::{Cell, Connection, Db, Dialect, Result, Sql, ToCell, Tx, cell::Typed, sql, without_nul};
+
+
+
 
 const COMPILE_LIMIT: Duration = Duration::from_secs(30);
 
@@ -60,7 +61,8 @@ impl Described {
 
 impl Db {
     /// Compiles a statement without running it.
-    pub async fn describe(&self, text: &str, parameters: Parameters) -> Result<Described> {
+    pub fn describe<'a>(&'a self, text: &'a str, parameters: Parameters) -> BoxFuture<'a, Result<Described>> {
+Box::pin(async move {
         let mut stated = match parameters {
             Parameters::Usual => vec![TEXT, TEXT, BIGINT],
             Parameters::Own(count) => vec![UNSTATED; count],
@@ -76,6 +78,7 @@ impl Db {
                 .filter(|oid| **oid == UNSTATED)
                 .ok_or(error)? = TEXT;
         }
+})
     }
 
     async fn describe_with(&self, text: &str, stated: &[Oid]) -> Result<Described> {
@@ -137,10 +140,12 @@ impl Tx {
         Ok(Sql::new(text, cells.into_iter().filter_map(|cell| cell.or_else(|| cast.next())).collect()).verbatim())
     }
 
-    pub async fn run_theirs(&mut self, statement: Sql) -> Result<Returned> {
+    pub fn run_theirs(&mut self, statement: Sql) -> BoxFuture<'_, Result<Returned>> {
+Box::pin(async move {
         let (touched, row) = self.first_row(statement).await?;
         let first = if let Some(row) = row { Some(self.as_json(row.cells()?).await?) } else { None };
         Ok(Returned { touched, first })
+})
     }
 
     async fn cells(&mut self, select: Sql) -> Result<Vec<(String, Cell)>> {

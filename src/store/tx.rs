@@ -1,18 +1,18 @@
 //! A transaction. Dropping one rolls it back.
+//!
+//! What reaches the driver gives a boxed future. Otherwise the compiler proves the driver's whole future `Send` again
+//! at every caller, which takes minutes.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::{Duration, Instant},
-};
+use std::{sync::{Arc, atomic::{AtomicBool, Ordering}}, time::{Duration, Instant}};
 
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, future::BoxFuture};
 use sqlx::{AssertSqlSafe, Connection as _, Either, Executor, Sqlite, pool::PoolConnection};
 
 use super::{Db, FromRow, Result, Row, Signal, Sql, StoreError, Watch, postgres::Pooled};
 use crate::model::Time;
+
+
+
 
 pub enum Connection {
     Sqlite(PoolConnection<Sqlite>),
@@ -124,26 +124,31 @@ impl Tx {
     }
 
     /// Statements without values, several if need be.
-    pub async fn script(&mut self, text: &str) -> Result<()> {
+    pub fn script<'a>(&'a mut self, text: &'a str) -> BoxFuture<'a, Result<()>> {
+Box::pin(async move {
         let script = sqlx::raw_sql(AssertSqlSafe(text.to_owned()));
         self.guarded(async |connection| match connection {
             Connection::Sqlite(connection) => Ok(script.execute(&mut **connection).await.map(drop)?),
             Connection::Postgres(connection) => Ok(script.execute(&mut connection.0).await.map(drop)?),
         })
         .await
+})
     }
 
     /// Gives the number of rows changed.
-    pub async fn execute(&mut self, sql: Sql) -> Result<usize> {
+    pub fn execute(&mut self, sql: Sql) -> BoxFuture<'_, Result<usize>> {
+Box::pin(async move {
         if sql.is_vacuous() {
             return Ok(0);
         }
         run!(self, sql, |query, connection| Ok(query.execute(connection).await?.rows_affected() as usize))
+})
     }
 
     /// Runs a user's statement. Says whether it changed or gave a row, and gives the first. On SQLite, what its triggers
     /// change counts.
-    pub(super) async fn first_row(&mut self, mut sql: Sql) -> Result<(bool, Option<Row>)> {
+    pub(super) fn first_row(&mut self, mut sql: Sql) -> BoxFuture<'_, Result<(bool, Option<Row>)>> {
+Box::pin(async move {
         let is_sqlite = self.is_sqlite();
         if is_sqlite {
             sql.surround("SELECT total_changes();", "\n; SELECT total_changes()");
@@ -169,20 +174,28 @@ impl Tx {
             rows.remove(0);
         }
         Ok((changed > 0 || !rows.is_empty(), rows.into_iter().next()))
+})
     }
 
     pub async fn all<T: FromRow>(&mut self, sql: Sql) -> Result<Vec<T>> {
         let mut found = Vec::new();
-        if !sql.is_vacuous() {
-            run!(self, sql, |query, connection| {
-                let mut rows = query.fetch(connection);
-                while let Some(row) = rows.try_next().await? {
-                    found.push(T::from_row(&mut Row::from(row))?);
-                }
-                Ok(())
-            })?;
-        }
+        self.each_row(sql, &mut |mut row| T::from_row(&mut row).map(|value| found.push(value))).await?;
         Ok(found)
+    }
+
+    fn each_row<'a>(&'a mut self, sql: Sql, take: &'a mut (dyn FnMut(Row) -> BoxFuture<'a, Result<()> + Send)) -> Result<()>> {
+Box::pin(async move {
+        if sql.is_vacuous() {
+            return Ok(());
+        }
+        run!(self, sql, |query, connection| {
+            let mut rows = query.fetch(connection);
+            while let Some(row) = rows.try_next().await? {
+                take(Row::from(row))?;
+            }
+            Ok(())
+        })
+})
     }
 
     pub async fn optional<T: FromRow>(&mut self, sql: Sql) -> Result<Option<T>> {
@@ -219,7 +232,8 @@ impl Tx {
     }
 
     /// Holds a named lock until the transaction ends. SQLite's one writer already excludes everyone.
-    pub async fn lock(&mut self, name: &str, mode: Lock) -> Result<()> {
+    pub fn lock<'a>(&'a mut self, name: &'a str, mode: Lock) -> BoxFuture<'a, Result<()>> {
+Box::pin(async move {
         if self.is_sqlite() || self.locks.iter().any(|(held, as_mode)| held == name && *as_mode >= mode) {
             return Ok(());
         }
@@ -230,10 +244,12 @@ impl Tx {
         self.script(&format!("SELECT {function}({key})")).await?;
         self.locks.push((name.to_owned(), mode));
         Ok(())
+})
     }
 
     /// For statements that scan, or that a user wrote: the database plans as it likes, and has until `limit` from now.
-    pub async fn limit_statements(&mut self, limit: Duration) -> Result<()> {
+    pub fn limit_statements(&mut self, limit: Duration) -> BoxFuture<'_, Result<()>> {
+Box::pin(async move {
         if !self.is_sqlite() {
             let planner = ["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin"];
             let reset: String = planner.iter().map(|setting| format!("SET LOCAL {setting} TO DEFAULT;")).collect();
@@ -253,16 +269,19 @@ impl Tx {
         let (interrupt, deadline) = (Arc::new(AtomicBool::new(false)), Instant::now() + limit);
         self.interrupt = Some(interrupt.clone());
         self.set_progress_handler(Some(move || !interrupt.load(Ordering::Relaxed) && Instant::now() < deadline)).await
+})
     }
 
     /// Undoes [`Tx::limit_statements`], before our own statements go on in the same transaction.
-    pub async fn lift_limit(&mut self) -> Result<()> {
+    pub fn lift_limit(&mut self) -> BoxFuture<'_, Result<()>> {
+Box::pin(async move {
         (self.watch, self.patience) = (None, self.db.patience);
         if !self.is_sqlite() {
             let settings = self.db.settings.clone();
             return self.script(&format!("SET LOCAL statement_timeout TO DEFAULT; {settings}")).await;
         }
         if self.interrupt.take().is_some() { self.set_progress_handler(None::<fn() -> bool>).await } else { Ok(()) }
+})
     }
 
     async fn set_progress_handler(&mut self, go_on: Option<impl FnMut() -> bool + Send + 'static>) -> Result<()> {
@@ -300,7 +319,8 @@ impl Tx {
         }
     }
 
-    pub async fn commit(mut self) -> Result<()> {
+    pub fn commit(mut self) -> BoxFuture<'static, Result<()>> {
+Box::pin(async move {
         if self.aborted {
             return Err(StoreError::Aborted);
         }
@@ -320,6 +340,7 @@ impl Tx {
         self.connection = None;
         self.signals.drain(..).for_each(|signal| self.db.signal_here(signal));
         Ok(())
+})
     }
 
     /// For one of a long run of transactions. SQLite has no queue for its lock: others must find it free.

@@ -6,7 +6,10 @@ use std::{
 };
 
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, Row, postgres::PgConnectOptions};
-use tokio::time::{sleep, timeout};
+use tokio::{
+    runtime::Handle,
+    time::{sleep, timeout},
+};
 
 use super::{Result, StoreError};
 
@@ -16,6 +19,19 @@ pub struct Watch {
     session: String,
     patience: Duration,
     heard: AtomicBool,
+}
+
+/// The server would go on with a statement that nobody waits for.
+struct Abandoned<'a>(Option<&'a Watch>);
+
+impl Drop for Abandoned<'_> {
+    fn drop(&mut self) {
+        if let (Some(Watch { options, session, patience, .. }), Ok(runtime)) = (self.0, Handle::try_current()) {
+            let watch =
+                Watch { options: options.clone(), session: session.clone(), patience: *patience, heard: false.into() };
+            runtime.spawn(async move { watch.ask("pg_terminate_backend(pid)").await });
+        }
+    }
 }
 
 impl Watch {
@@ -51,10 +67,14 @@ impl Watch {
                 misses = if alive { 0 } else { misses + 1 };
             }
         };
+        let mut abandoned = Abandoned(Some(self));
         tokio::select! {
             biased;
-            result = statement => return result.map_err(Into::into),
-            () = lost => {}
+            result = statement => {
+                abandoned.0 = None;
+                return result.map_err(Into::into);
+            }
+            () = lost => abandoned.0 = None,
         }
         // Its locks would hold up the next attempt.
         self.ask("pg_terminate_backend(pid)").await;

@@ -33,7 +33,13 @@ pub(super) fn checks() -> Vec<Check> {
         "SELECT t.id, t.state FROM {records} t JOIN bq_pages p ON p.id = t.page_id
          WHERE t.state = 'parked' AND t.requeue_id IS NULL AND p.queued IS NOT NULL"
     );
+    let unlisted = "SELECT role || ' dispute ' || visa_case_number || ' cannot be found by its last four digits' FROM bq_disputes d
+        WHERE listed = 1 AND last_four <> '' AND ltrim(last_four, '0123456789') = '' AND NOT EXISTS (SELECT 1 FROM bq_dispute_words w
+        WHERE w.word = d.last_four AND w.visa_case_number = d.visa_case_number AND w.role = d.role)";
     let reports = pages.map(|select| Check::Report("pages", select)).into_iter();
     let stuck = Check::Stuck("pages", unqueued, "still waits for its mark, though its page is queued");
-    reports.chain(history.map(|select| Check::Report("history", select))).chain([stuck]).collect()
+    reports
+        .chain(history.map(|select| Check::Report("history", select)))
+        .chain([stuck, Check::Report("search", unlisted.into())])
+        .collect()
 }

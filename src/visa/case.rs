@@ -65,6 +65,7 @@ pub(super) async fn open(tx: &mut Txn, connection: &Connection, queue_type: &str
         read_whole: false,
         may_have_more: false,
         began_after_page: 0,
+        was_refused: false,
     };
     let name = connection.schedule(queue_type);
     let case = BatchQ::open(tx, CaseKind::Visa, name.as_str(), CaseStatus::Active, by, progress).await?;

@@ -14,6 +14,8 @@ use super::{
     levels::Escalations,
     process::Processor,
     read::Reader,
+    reread::Reread,
+    words::Lister,
 };
 use crate::{
     config::{Config, ConfigError},
@@ -61,8 +63,11 @@ impl CaseType for Reads {
                 dialect: db.dialect(),
             };
             work.queues.push(QueueSpec::configured(connection.queue(), POLICY, config, Arc::new(processor)));
+            work.duties.push(Arc::new(Reread { db: db.clone(), connection: connection.clone() }));
             work.duties.push(Arc::new(Release { db: db.clone(), connection }));
         }
+        let queues = Connection::all(config).map(|connection| connection.queue()).collect();
+        work.duties.push(Arc::new(Lister { db: db.clone(), queues }));
         if !config.service_levels.is_empty() {
             work.duties.push(Arc::new(Escalations { db: db.clone(), config: config.clone() }));
         }

@@ -19,14 +19,18 @@ pub struct Hold {
 /// The limit counts from the first of a run of failures, so a queue type that stays broken holds only once.
 pub async fn current(tx: &mut Tx, connection: &Connection) -> store::Result<Option<Hold>> {
     let (now, limit) = (tx.now(), connection.settings.hold);
-    let mut failing: Vec<(ScheduleName, Time)> =
-        tx.all(sql!("SELECT schedule, since FROM bq_failing_reads ORDER BY since DESC")).await?;
+    let mut failing = failing(tx).await?;
     failing.retain(|(name, since)| now.distance(*since) < limit && connection.schedules().any(|ours| ours == *name));
     if !failing.is_empty() {
         let stops = Stops::read(tx).await?;
         failing.retain(|(name, _)| stops.of(&Switch::Schedule(name.clone())).is_none());
     }
     Ok(failing.into_iter().next().map(|(unread, since)| Hold { unread, until: since + limit }))
+}
+
+/// The latest to have begun failing first.
+pub(super) async fn failing(tx: &mut Tx) -> store::Result<Vec<(ScheduleName, Time)>> {
+    tx.all(sql!("SELECT schedule, since FROM bq_failing_reads ORDER BY since DESC")).await
 }
 
 pub(super) async fn note_failure(tx: &mut Tx, schedule: &str) -> store::Result<()> {

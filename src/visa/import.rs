@@ -15,12 +15,13 @@ use super::{
     item::day,
     resume::new_dispute,
     rules::Rules,
+    words,
 };
 use crate::{
     config::Config,
     engine::BATCH,
     files::{Columns, FileError, Others, Row, Table, excerpt},
-    model::{Dispute, DisputeKey, FileFormat, Time, mask_cards, unguarded},
+    model::{Dispute, DisputeKey, FileFormat, Time, last_four, mask_cards, unguarded},
     store::{Lock, Tx},
 };
 
@@ -33,6 +34,7 @@ const COLUMNS: Columns = Columns {
         "currency",
         "merchant",
         "respond_by",
+        "last_four",
         // The rest of what `dispute list --csv` writes, which only a new dispute takes.
         "reason",
         "arn",
@@ -41,6 +43,7 @@ const COLUMNS: Columns = Columns {
         "flagged",
         "assigned_at",
         "updated_at",
+        "flag_reason",
     ],
     others: Others::Ignore,
 };
@@ -125,6 +128,9 @@ fn read(row: &Row, rules: &Rules, now: Time) -> Result<Dispute, FileError> {
         arn: row.id("arn")?.map(Into::into),
         retrieval_reference_number: row.id("retrieval_reference_number")?.map(Into::into),
         case_status: text("case_status"),
+        flag_reason: text("flag_reason"),
+        // A spreadsheet drops their leading zeros.
+        last_four: row.get("last_four").map(|digits| format!("{:0>4}", last_four(digits).replace('*', ""))),
         flagged: flagged.map_err(|_| wrong("flagged", "true or false"))?,
         assigned_at: assigned_at.unwrap_or(now),
         ..new_dispute(key, assignment, now)
@@ -135,10 +141,11 @@ async fn write(tx: &mut Tx, config: &Config, batch: Vec<Dispute>, imported: &mut
     let mut known = disputes::load(tx, batch.iter().map(|dispute| dispute.key)).await?;
     let (mut new, mut changed) = (Vec::new(), Vec::new());
     for file in batch {
-        let Some(Stored { dispute: old, moves, escalated, newest_sid }) = known.remove(&file.key) else {
+        let Some(stored) = known.remove(&file.key) else {
             new.push(Stored::new(file));
             continue;
         };
+        let old = stored.dispute;
         let dispute = Dispute {
             // The file's date belongs to the file's assignment, which the dispute may have left.
             respond_by: file.respond_by.filter(|_| file.assignment == old.assignment).or(old.respond_by),
@@ -147,14 +154,17 @@ async fn write(tx: &mut Tx, config: &Config, batch: Vec<Dispute>, imported: &mut
             amount: file.amount.or(old.amount),
             currency: file.currency.or(old.currency),
             merchant: file.merchant.or(old.merchant),
+            last_four: file.last_four.or(old.last_four),
             updated_at: file.updated_at,
             ..old
         };
-        changed.push(Stored { dispute, moves, escalated, newest_sid });
+        changed.push(Stored { dispute, ..stored });
     }
     imported.added += new.len() as i64;
     imported.updated += changed.len() as i64;
     disputes::pass_on_deadlines(tx, config, new.iter().chain(&changed).map(|stored| &stored.dispute)).await?;
+    new.iter_mut().chain(&mut changed).for_each(|stored| stored.listed = true);
+    words::add(tx, new.iter().chain(&changed).map(|stored| &stored.dispute)).await?;
     Ok(disputes::save(tx, &new, &changed).await?)
 }
 

@@ -146,6 +146,9 @@ pub struct Fields {
     days_to_act: Value,
     days_to_respond: Value,
     merchant_name: Value,
+    account_number: Value,
+    consumer_account_number: Value,
+    token: Value,
 }
 
 /// What a well-formed item says.
@@ -161,6 +164,7 @@ pub struct Facts {
     pub condition: Option<String>,
     pub reason: Option<String>,
     pub merchant: Option<String>,
+    pub last_four: Option<String>,
     respond_by: Option<NaiveDate>,
     /// Negative once the date has passed.
     days: Option<i16>,
@@ -204,6 +208,8 @@ impl Facts {
             .into_iter()
             .find_map(words),
             merchant: first(&[&fields.merchant_name]),
+            last_four: first(&[&fields.account_number, &fields.consumer_account_number, &fields.token])
+                .map(|masked| masked.replace('*', "")),
             respond_by: date(&fields.date_to_respond),
             days: [&fields.days_to_act, &fields.days_to_respond].into_iter().find_map(whole_days),
             has_deadline: [&fields.date_to_respond, &fields.days_to_act, &fields.days_to_respond]

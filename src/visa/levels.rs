@@ -15,11 +15,11 @@ use crate::{
     store::{self, Db, Lock, Tx, rows, sql},
 };
 
-/// The goal and the deadline at the dispute's assignment.
-pub(super) fn limits(config: &Config, dispute: &Dispute) -> [Option<Time>; 2] {
-    let level = config.service_levels.get(&dispute.assignment);
+/// The goal and the deadline.
+pub(super) fn limits(config: &Config, assignment: &Assignment, assigned_at: Time) -> [Option<Time>; 2] {
+    let level = config.service_levels.get(assignment);
     level.map_or([None; 2], |level| {
-        [level.goal, level.deadline].map(|limit| Some(reached(config, level, limit?, dispute.assigned_at)))
+        [level.goal, level.deadline].map(|limit| Some(reached(config, level, limit?, assigned_at)))
     })
 }
 
@@ -134,7 +134,7 @@ mod tests {
     use crate::{
         model::{DAY, Role, VisaCaseNumber},
         store::testing::on_both_databases,
-        visa::{Tables, act, disputes::Stored, resume::new_dispute},
+        visa::{Act, Tables, disputes::Stored, resume::new_dispute},
     };
 
     const CONFIG: &str = "[queues.late]\nhandler = { sql = 'SELECT 1' }\n[service_levels.ReviewPreArb]
@@ -163,7 +163,8 @@ mod tests {
         assert!(escalated_after(2).await.is_empty());
         assert_eq!(escalated_after(1).await, ["1 goal", "2 goal"]);
         let mut tx = Txn::begin(&db).await.unwrap();
-        act(&mut tx, &config, &Tables::new(&config), key(2), "decline-pre-arbitration", "ops1").await.unwrap();
+        let act = Act::new(&mut tx, &config, &Tables::new(&config), key(2), "decline-pre-arbitration").await.unwrap();
+        act.record(&mut tx, &config, "ops1", None).await.unwrap();
         tx.commit().await.unwrap();
         assert_eq!(escalated_after(3).await, ["1 goal", "1 deadline", "2 goal"]);
         assert_eq!(escalated_after(30).await.len(), 3);

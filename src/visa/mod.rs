@@ -1,11 +1,13 @@
 //! Visa's batch queues: reading them, and moving each dispute on. `docs/visa.md` describes the protocol.
 
+mod acts;
 mod books;
 pub mod case;
 mod case_type;
 mod client;
 mod connection;
 pub mod disputes;
+pub mod figures;
 pub mod hold;
 mod import;
 mod item;
@@ -16,12 +18,16 @@ mod process;
 mod progress;
 mod read;
 mod reply;
+mod reread;
 mod resume;
 mod rules;
 mod tables;
+pub mod words;
+pub mod work;
 
+pub use acts::{Act, detail, undoing};
 pub use case_type::Reads;
 pub use connection::Connection;
 pub use import::{Imported, import};
-pub use process::{act, detail, forecast};
+pub use process::forecast;
 pub use tables::{BUILT_IN_TABLES, Tables};

@@ -5,11 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::disputes::{self, Stored};
+use super::{
+    disputes::{self, Stored},
+    levels, words,
+};
 use crate::{
     config::Config,
     engine::{Destination, NewRecord, Txn},
-    model::{Dispute, DisputeKey, Move, QueueName, Sid},
+    model::{Assignment, Dispute, DisputeKey, Move, QueueName, Sid, Time},
 };
 
 pub(super) struct Moves<'a> {
@@ -17,6 +20,8 @@ pub(super) struct Moves<'a> {
     known: HashMap<DisputeKey, Stored>,
     moved: BTreeMap<DisputeKey, Stored>,
     lines: Vec<(DisputeKey, i64, Move)>,
+    /// The assignments that were left, each with when it had been reached.
+    left: Vec<(Assignment, Time)>,
     outcomes: Option<(&'a QueueName, Vec<NewRecord>)>,
 }
 
@@ -32,7 +37,13 @@ struct Announcement<'a> {
 
 impl<'a> Moves<'a> {
     pub fn new(known: HashMap<DisputeKey, Stored>, outcomes: Option<&'a QueueName>) -> Self {
-        Self { known, moved: BTreeMap::new(), lines: Vec::new(), outcomes: outcomes.map(|queue| (queue, Vec::new())) }
+        Self {
+            known,
+            moved: BTreeMap::new(),
+            lines: Vec::new(),
+            left: Vec::new(),
+            outcomes: outcomes.map(|queue| (queue, Vec::new())),
+        }
     }
 
     fn latest(&self, key: DisputeKey) -> Option<&Stored> {
@@ -47,6 +58,12 @@ impl<'a> Moves<'a> {
         self.latest(key)?.newest_sid
     }
 
+    /// For a move that also says how far its service level has run. An undo leaves no assignment for good.
+    pub fn set_escalated(&mut self, key: DisputeKey, escalated: i64) {
+        self.moved.entry(key).and_modify(|stored| stored.escalated = escalated);
+        self.left.clear();
+    }
+
     pub fn add(&mut self, dispute: Dispute, line: Move) -> Result<()> {
         let (key, before) = (dispute.key, self.latest(dispute.key));
         let moves = before.map_or(0, |before| before.moves) + 1;
@@ -55,12 +72,17 @@ impl<'a> Moves<'a> {
         let escalated = before
             .filter(|before| before.dispute.assignment == dispute.assignment)
             .map_or(0, |before| before.escalated);
+        let opened_at = before.map_or(line.at, |before| before.opened_at);
+        let listed =
+            before.is_some_and(|before| before.listed && words::sources(&before.dispute) == words::sources(&dispute));
+        let left = before.map(|before| &before.dispute).filter(|before| before.assignment != dispute.assignment);
+        self.left.extend(left.map(|before| (before.assignment.clone(), before.assigned_at)));
         if let Some((_, records)) = &mut self.outcomes {
             let payload = serde_json::to_string(&Announcement { key, line: &line, dispute: &dispute })?;
             records.push(NewRecord::new(Some(key.visa_case_number.to_string()), payload));
         }
         self.lines.push((key, moves, line));
-        self.moved.insert(key, Stored { dispute, moves, escalated, newest_sid });
+        self.moved.insert(key, Stored { dispute, moves, escalated, newest_sid, opened_at, listed });
         Ok(())
     }
 
@@ -70,6 +92,11 @@ impl<'a> Moves<'a> {
         disputes::save(tx, &new, &changed).await?;
         disputes::pass_on_deadlines(tx, config, new.iter().chain(&changed).map(|stored| &stored.dispute)).await?;
         disputes::add_history(tx, &self.lines).await?;
+        for (assignment, assigned_at) in self.left {
+            if let [_, Some(limit)] | [Some(limit), None] = levels::limits(config, &assignment, assigned_at) {
+                tx.count_level(assignment.to_string(), tx.now() <= limit);
+            }
+        }
         if let Some((queue, records)) = self.outcomes {
             tx.enqueue(&Destination::messages(queue.clone(), "dispute move"), records).await?;
         }

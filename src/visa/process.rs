@@ -5,21 +5,14 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{
-    Tables, disputes,
-    item::days_after,
-    levels,
-    moves::Moves,
-    resume::{Arrival, follow},
-    rules::{ResumeRule, Rules},
-};
+use super::{Tables, disputes, moves::Moves, resume::Arrival};
 use crate::{
     config::Config,
     engine::{BATCH, Claimed, Handler, Outcome, Ticket, Txn, Work},
-    model::{Dispute, DisputeDetail, DisputeKey, Forecast, Move, QueueName, State},
+    model::{Dispute, DisputeKey, Forecast, QueueName, State},
     rules::Expression,
     store::{Dialect, Lock, Tx},
 };
@@ -94,55 +87,6 @@ impl Handler for Processor {
         .await?;
         Ok(disputes::pass_on_deadlines(tx, &self.config, known.values().map(|stored| &stored.dispute)).await?)
     }
-}
-
-/// The moves that are open to a person, leaving out those that would change nothing.
-fn acts<'a>(rules: &'a Rules, dispute: &'a Dispute) -> impl Iterator<Item = &'a ResumeRule> {
-    let acts = rules.acts(dispute.key.role, dispute.condition.as_deref(), &dispute.assignment);
-    acts.filter(|rule| rule.next.is_some() || rule.flag != Some(dispute.flagged))
-}
-
-pub async fn detail(tx: &mut Tx, config: &Config, tables: &Tables, key: DisputeKey) -> Result<DisputeDetail> {
-    let (dispute, history) = (disputes::one(tx, key).await?.dispute, disputes::history(tx, key).await?);
-    let actions = tables.rules().map(|rules| acts(&rules, &dispute).map(|rule| rule.action.clone()).collect());
-    let [goal, deadline] = levels::limits(config, &dispute);
-    Ok(DisputeDetail { dispute, history, actions: actions.unwrap_or_default(), goal, deadline })
-}
-
-/// Records what a person did in Visa's own system.
-pub async fn act(
-    tx: &mut Txn,
-    config: &Config,
-    tables: &Tables,
-    key: DisputeKey,
-    action: &str,
-    by: &str,
-) -> Result<Move> {
-    disputes::lock(tx, Lock::Exclusive).await?;
-    let (rules, before) = (tables.rules()?, disputes::one(tx, key).await?);
-    let letters =
-        |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "").replace("arbitration", "arb");
-    let rule =
-        acts(&rules, &before.dispute).find(|rule| letters(&rule.action) == letters(action)).with_context(|| {
-            let open: Vec<_> = acts(&rules, &before.dispute).map(|rule| rule.action.as_str()).collect();
-            let open = if open.is_empty() {
-                "it has no move for a person".into()
-            } else {
-                format!("choose {}", open.join(" or "))
-            };
-            format!(
-                "{action} is not possible while dispute {} is at {}; {open}",
-                key.visa_case_number, before.dispute.assignment
-            )
-        })?;
-    let (now, mut dispute) = (tx.now(), before.dispute.clone());
-    let line =
-        Move { by: Some(by.into()), ..follow(rule, &mut dispute, rule.days.map(|days| days_after(now, days)), now) };
-    let outcomes = config.visa.values().filter(|visa| visa.role == key.role).find_map(|visa| visa.outcomes.as_ref());
-    let mut moves = Moves::new([(key, before)].into(), outcomes);
-    moves.add(dispute, line.clone())?;
-    moves.write(tx, config).await?;
-    Ok(line)
 }
 
 /// What processing these records would do, in order, with the tables as they stand. `moved` carries each dispute's

@@ -25,4 +25,7 @@ pub(super) struct Progress {
     pub may_have_more: bool,
     /// The newest page of any case when this pass began. Only older pages can be vouched for by it.
     pub began_after_page: i64,
+    /// Visa refused our credentials.
+    #[serde(default)]
+    pub was_refused: bool,
 }

@@ -117,6 +117,7 @@ impl Reader {
                         case.error = Some(format!("page {number} could not be read: {error:#}"));
                         hold::note_failure(tx, &case.name).await?;
                         if error.downcast_ref::<CallError>().is_some_and(|error| error.refused) {
+                            case.progress.was_refused = true;
                             end_round(tx, &case, &error.to_string()).await?;
                         }
                         ReadStage::Queue
@@ -174,13 +175,14 @@ impl Reader {
         }
         let tx = work.tx().await?;
         pages::record_marks(tx, &marks).await?;
-        if let Some(error) = bad_credentials {
-            end_round(tx, &case, &error).await?;
+        if let Some(error) = &bad_credentials {
+            end_round(tx, &case, error).await?;
         }
         let mut now = BatchQ::lock(tx, case.id).await?;
         // A case that was reactivated meanwhile has begun another pass.
         if now.progress.pass == case.progress.pass {
             (now.progress.stage, now.error) = (ReadStage::Queue, error);
+            now.progress.was_refused = bad_credentials.is_some();
             now.save(tx).await?;
         }
         let full = case.progress.pages_read == LAST_PAGE || case.progress.may_have_more;

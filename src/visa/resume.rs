@@ -86,6 +86,10 @@ impl Arrival {
         let is_guess = facts.has_deadline && own_deadline.is_none();
         let newer_deadline = moved.respond_by.filter(|_| is_late && rule.next.as_ref() == at);
         let respond_by = newer_deadline.or(own_deadline).or(rule.days.map(|days| days_after(self.read_at, days)));
+        let attached = rule.flag.filter(|raises| *raises).map(|_| {
+            let said = [&facts.status, &facts.reason].into_iter().flatten().map(String::as_str);
+            format!("{}: {}", self.queue_type, Vec::from_iter(said).join("; ")).trim_end_matches([':', ' ']).to_owned()
+        });
         for (name, field, value) in [
             ("", &mut moved.case_status, facts.status),
             ("", &mut moved.condition, facts.condition),
@@ -96,6 +100,7 @@ impl Arrival {
             ("currency", &mut moved.currency, facts.currency),
             ("reason", &mut moved.reason, facts.reason),
             ("merchant", &mut moved.merchant, facts.merchant),
+            ("last_four", &mut moved.last_four, facts.last_four),
         ] {
             let value = self.fields.get(name).and_then(text).map(Into::into).or(value);
             *field = if is_late { field.take().or(value) } else { value.or(field.take()) };
@@ -112,7 +117,11 @@ impl Arrival {
             ..follow(rule, &mut moved, respond_by, now)
         };
         // Visa's own deadline could not be read, and may be nearer than ours.
-        moved.flagged |= is_guess && rule.days.is_some();
+        let guessed = (is_guess && rule.days.is_some())
+            .then(|| "Visa's deadline could not be read, so the date is batchq's own".into());
+        if let Some(why) = attached.or(guessed) {
+            (moved.flagged, moved.flag_reason) = (true, Some(why));
+        }
         Ok((moved, line))
     }
 }
@@ -132,6 +141,8 @@ pub fn new_dispute(key: DisputeKey, assignment: Assignment, now: Time) -> Disput
         case_status: None,
         respond_by: None,
         flagged: false,
+        flag_reason: None,
+        last_four: None,
         assigned_at: now,
         updated_at: now,
         fields: Map::new(),
@@ -147,6 +158,7 @@ pub fn follow(rule: &ResumeRule, dispute: &mut Dispute, respond_by: Option<Time>
         }
     }
     (dispute.flagged, dispute.updated_at) = (rule.flag.unwrap_or(dispute.flagged), now);
+    dispute.flag_reason.take_if(|_| !dispute.flagged);
     Move {
         sid: None,
         record: None,
@@ -155,6 +167,7 @@ pub fn follow(rule: &ResumeRule, dispute: &mut Dispute, respond_by: Option<Time>
         to: dispute.assignment.clone(),
         at: now,
         by: None,
+        reason: None,
     }
 }
 

@@ -217,6 +217,15 @@ impl Rules {
             .filter(move |rule| rule.when.queue.is(PERSON) && rule.when.role.is_none_or(|its| its == role))
     }
 
+    /// Whether the next move there is ours, and not the other side's.
+    pub fn is_a_persons(&self, at: &Assignment) -> bool {
+        let name = at.as_str().to_lowercase();
+        let moves_it = |rule: &ResumeRule| {
+            rule.when.queue.is(PERSON) && rule.next.is_some() && !rule.at.is_any() && rule.at.names(&name)
+        };
+        !at.is_resolved() && (at.is_a_persons() || self.resume.iter().any(moves_it))
+    }
+
     /// The table's own spelling of an assignment, if the table knows it.
     pub fn assignment(&self, name: &str) -> Option<Assignment> {
         let lower = name.to_lowercase();

@@ -24,16 +24,16 @@ const LAYERS: &[&[&str]] = &[
 
 /// Each table's name, without `bq_`.
 const OWNERS: &[(&str, &str)] = &[
-    ("store", "schema counters identity birthmark audit"),
+    ("store", "schema counters identity birthmark audit audit_records"),
     ("engine", "records tickets attempts tallies throughput stops throttles nodes schedules runs cases orders"),
-    ("engine", "order_parts additions addition_parts reload_answers wakings step_tallies"),
+    ("engine", "order_parts additions addition_parts reload_answers wakings step_tallies figures level_figures"),
     ("cases", "case_definitions early_records"),
     ("listeners", "arrivals listener_errors listeners listener_seats deliveries"),
-    ("visa", "pages page_contents seen reads failing_reads disputes history"),
+    ("visa", "pages page_contents seen reads failing_reads disputes history dispute_words"),
     ("jobs", "job_keys job_sweeps"),
     ("ingest", "load_lines latest_loads contents"),
     ("flows", "rejects shelves shelved_rows memos windows"),
-    ("service", "alerts"),
+    ("service", "alerts approvals"),
 ];
 
 type Module = Vec<String>;

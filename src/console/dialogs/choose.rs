@@ -9,19 +9,23 @@ use crate::console::{command::Command, panes::Step, theme};
 pub struct Choose {
     title: String,
     options: Vec<(String, Command)>,
-    cursor: usize,
+    cursor: Option<usize>,
 }
 
 impl Choose {
     pub fn new(title: String, options: Vec<(String, Command)>) -> Self {
-        Self { title, options, cursor: 0 }
+        // No change is ever chosen for the operator.
+        let cursor = (!matches!(options.first(), Some((_, Command::Confirm(_))))).then_some(0);
+        Self { title, options, cursor }
     }
 
     pub fn on_key(&mut self, key: KeyCode) -> Outcome {
         if let Some(step) = Step::of(key) {
-            self.cursor = step.take(self.cursor, self.options.len(), self.options.len().saturating_sub(1));
+            let last = self.options.len().saturating_sub(1);
+            let from_none = if matches!(step, Step::Up | Step::Last) { last } else { 0 };
+            self.cursor = Some(self.cursor.map_or(from_none, |at| step.take(at, self.options.len(), last)));
         }
-        match self.options.get(self.cursor) {
+        match self.cursor.and_then(|at| self.options.get(at)) {
             Some((_, command)) if key == KeyCode::Enter => Outcome::CloseAndObey(command.clone()),
             _ => Outcome::Stay,
         }
@@ -33,13 +37,19 @@ impl Choose {
 
     pub fn panel(&self, width: usize, height: usize) -> Panel {
         let line = |(at, (name, _)): (usize, &(String, Command))| -> Line {
-            let (pointer, style) = if at == self.cursor { ('▶', theme::SELECTED) } else { (' ', theme::PLAIN) };
+            let (pointer, style) = if Some(at) == self.cursor { ('▶', theme::SELECTED) } else { (' ', theme::PLAIN) };
             pad(plain(format_args!("{pointer} {name}")).into(), width).style(style)
         };
         Panel {
             title: self.title.clone(),
-            lines: self.options.iter().enumerate().skip((self.cursor + 1).saturating_sub(height)).map(line).collect(),
-            hints: vec![("Enter", "choose"), ("Esc", "cancel")],
+            lines: self
+                .options
+                .iter()
+                .enumerate()
+                .skip((self.cursor.unwrap_or(0) + 1).saturating_sub(height))
+                .map(line)
+                .collect(),
+            hints: vec![if self.cursor.is_some() { ("Enter", "choose") } else { ("↓", "select") }, ("Esc", "cancel")],
             position: None,
         }
     }

@@ -1,5 +1,5 @@
 //! The confirmation of a change. The service's plan says what will be touched, and only the plan that is on the screen
-//! can be confirmed, by `y` alone.
+//! can be confirmed, by `y` alone. Text goes into a field as it is typed, and no key confirms until `Enter` ends it.
 
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ pub struct Confirm {
     plan: Option<Plan>,
     plan_feed: Feed,
     /// The plan has been drawn, so a `y` typed ahead confirms nothing.
-    seen: bool,
+    pub seen: bool,
     /// `Some` while a dry run is asked for.
     dry_run: Option<(Feed, Option<DryRun>)>,
     pub performing: Option<Ticket>,
@@ -65,7 +65,14 @@ impl Confirm {
                 vec![blank(Key::Reason, "Reason"), blank(Key::Data, "Parameters").hint("day=2026-12-24; limit=5")],
                 None,
             ),
-            Intent::Hold(_) => (vec![blank(Key::Reason, "Note")], None),
+            Intent::Hold(_) | Intent::Note(_) | Intent::Acknowledge(_) => (vec![blank(Key::Reason, "Note")], Some(0)),
+            Intent::Snooze(_, ref time) => (
+                vec![blank(Key::Reason, "Note"), Field::text(Key::At, "For", Some(time)).hint("4h, or until 09:00")],
+                Some(0),
+            ),
+            Intent::Edit(_, ref payload) => {
+                (vec![Field::text(Key::Data, "Payload", Some(payload)), blank(Key::Reason, "Reason")], Some(0))
+            }
             Intent::Dismiss(_) => (vec![blank(Key::Reason, "Reason")], Some(0)),
             _ => (vec![blank(Key::Reason, "Reason")], None),
         };
@@ -86,12 +93,12 @@ impl Confirm {
         let tracker = case.job().map(|job| job.tracker).unwrap_or_default();
         let counts = [tracker.completed, tracker.skipped, tracker.failed, tracker.investigate, tracker.queued];
         let tick = |(status, count): (Status, i64)| {
-            let field = Field::tick(Key::Delete(status), &format!("Delete {status}"), status == Status::Completed);
+            let field = Field::tick(Key::Delete(status), &format!("Delete {status}"), false);
             field.hint(counted(count, "row"))
         };
         let reason = Field::text(Key::Reason, "Reason", None::<&str>);
         let fields = DELETABLE.into_iter().zip(counts).map(tick).chain([reason]).collect();
-        let intent = Intent::FinaliseJob { case: case.id, delete: vec![Status::Completed] };
+        let intent = Intent::FinaliseJob { case: case.id, delete: Vec::new() };
         Self { form: Form::new(fields, Some(0)), ..Self::new(intent) }
     }
 
@@ -106,6 +113,8 @@ impl Confirm {
                 }
             }
             Intent::TakeAction { data, .. } => *data = self.form.text(Key::Data),
+            Intent::Edit(_, payload) => *payload = self.form.text(Key::Data).unwrap_or_default(),
+            Intent::Snooze(_, time) => *time = self.form.text(Key::At).unwrap_or_default(),
             Intent::RunFlow { set, .. } => *set = pairs(self.form.text(Key::Data)),
             Intent::RunSchedule(_, day) => *day = self.form.text(Key::At),
             Intent::FinaliseJob { delete, .. } => {
@@ -137,9 +146,12 @@ impl Confirm {
                 self.read_form();
             }
             Some(KeyCode::Char('y')) if !typing => return self.confirm(),
-            Some(KeyCode::Char('n')) if !typing => return Outcome::Close,
             Some(KeyCode::Char('d')) if !typing && self.has_dry_run() => {
                 self.dry_run = self.dry_run.is_none().then(Default::default);
+            }
+            Some(KeyCode::Char(letter)) if !typing && letter != ' ' => {
+                self.form.focus_on(Key::Reason);
+                self.form.on_event(event);
             }
             Some(key)
                 if let Some(step) = Step::of(key)
@@ -161,8 +173,11 @@ impl Confirm {
     fn confirm(&mut self) -> Outcome {
         let reason = self.form.text(Key::Reason);
         match self.current_plan().filter(|_| self.seen) {
-            Some(_) if reason.is_none() && matches!(self.intent, Intent::Dismiss(_)) => {
-                self.form.refuse(Key::Reason, "Dismissing needs a reason.");
+            Some(plan)
+                if reason.is_none()
+                    && let Some(why) = wants_text(plan) =>
+            {
+                self.form.refuse(Key::Reason, why);
                 Outcome::Stay
             }
             Some(plan) => Outcome::Perform(Request::Perform { plan: plan.clone(), reason }),
@@ -185,6 +200,9 @@ impl Confirm {
         if let Some((feed, result)) = self.dry_run.as_mut().filter(|(feed, _)| feed.awaits(ticket)) {
             *result = if let Some(Reply::DryRun(run)) = feed.accept(answer, uptime) { Some(run) } else { None };
         } else if let Some(Reply::Plan(plan)) = self.plan_feed.accept(answer, uptime) {
+            if plan.is_final && self.plan.is_none() {
+                self.form.focus_on(Key::Reason);
+            }
             (self.plan, self.seen) = (Some(plan), false);
         } else if let Some(refusal) = self.plan_feed.refusal.clone().filter(|_| self.plan.is_none()) {
             return Outcome::Refused(refusal);
@@ -209,7 +227,7 @@ impl Confirm {
         foot.remark(Tone::Bad, self.plan_feed.refusal.as_ref().or(self.failure.as_ref()));
         let foot = foot.finish();
         let body = self.scroll.show(self.body(width), height.saturating_sub(head.len() + foot.len()));
-        self.seen = true;
+        self.seen = head.len() <= height;
         let title = if self.performing.is_some() { "Working…" } else { "Confirm" };
         Panel {
             title: title.into(),
@@ -249,7 +267,9 @@ impl Confirm {
             Intent::RunSchedule(ref name, _) if !name.is_batchqs_own() => ("Tab", "reason, another day"),
             Intent::TakeAction { .. } => ("Tab", "reason, data"),
             Intent::RunFlow { .. } => ("Tab", "reason, parameters"),
-            Intent::Hold(_) => ("Tab", "add a note"),
+            Intent::Hold(_) | Intent::Note(_) | Intent::Acknowledge(_) | Intent::Snooze(..) | Intent::Edit(..) => {
+                ("Tab", "edit")
+            }
             Intent::FinaliseJob { .. } => ("Tab", "next field"),
             _ => ("Tab", "give a reason"),
         };
@@ -261,6 +281,15 @@ impl Confirm {
             Some(fields),
         ];
         offered.into_iter().flatten().collect()
+    }
+}
+
+/// Why it cannot be confirmed without a reason, if it cannot.
+fn wants_text(plan: &Plan) -> Option<&'static str> {
+    match plan.intent {
+        Intent::Dismiss(_) => Some("Dismissing needs a reason."),
+        Intent::Note(_) => Some("The note is empty."),
+        _ => plan.is_final.then_some("A final move needs a reason."),
     }
 }
 

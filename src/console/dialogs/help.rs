@@ -3,11 +3,13 @@
 use crossterm::event::KeyCode;
 
 use super::{Outcome, Panel};
-use crate::console::command::Group;
-use crate::console::panes::{Scroll, Step};
-use crate::console::theme::{self, Tone};
-use crate::console::views::View;
-use crate::console::widgets::text::{Line, join, muted, pad, plain, strong, styled, toned};
+use crate::console::{
+    command::Group,
+    panes::{Scroll, Step},
+    theme::{self, Tone},
+    views::View,
+    widgets::text::{Line, join, muted, pad, plain, strong, styled, toned, wrap},
+};
 
 /// The narrowest column that holds a key and its meaning.
 const COLUMN: usize = 37;
@@ -50,9 +52,8 @@ impl Help {
             [(Tone::Bad, "failed"), (Tone::Warning, "warning"), (Tone::Stopped, "stopped")],
         ];
         let legend = legend.map(|row| join(row.map(|(tone, meaning)| pad(toned(tone, meaning), 11))));
-        let column = |groups: [Group; 2]| groups.map(|group| self.group(group)).join(&Line::default());
-        let left = [column([Group::Change, Group::Console]), legend.into()].concat();
-        let right = column([Group::Move, Group::Look]);
+        let left = [self.group(Group::Change), vec![Line::default()], legend.into()].concat();
+        let right = [Group::Move, Group::Look, Group::Console].map(|group| self.group(group)).concat();
         let lines: Vec<Line> = if width >= 2 * COLUMN {
             let side = |lines: &[Line], at: usize| lines.get(at).cloned().unwrap_or_default();
             let beside = |at| join([pad(side(&left, at), width / 2 - 1), side(&right, at)]);
@@ -62,7 +63,8 @@ impl Help {
         };
         let unkeyed: Vec<_> =
             View::all().skip(View::KEYED).map(|view| format!(":{}", view.name.to_lowercase())).collect();
-        let lines = [lines, vec![muted(format_args!("More views: {}", unkeyed.join("  "))).into()]].concat();
+        let lines =
+            [lines, wrap(muted(format_args!("More views: {}", unkeyed.join(" "))).into(), width.max(2))].concat();
         let lines = self.scroll.show(lines, height);
         Panel { title: "Keys".into(), lines, hints: vec![("Esc", "close")], position: self.scroll.position() }
     }

@@ -62,6 +62,13 @@ impl Dialog {
         }
     }
 
+    /// It is no longer known to be on the screen.
+    pub fn hide(&mut self) {
+        if let Self::Confirm(confirm) = self {
+            confirm.seen = false;
+        }
+    }
+
     pub fn ask(&mut self, outbox: &mut Outbox) {
         match self {
             Self::Confirm(confirm) => confirm.ask(outbox),

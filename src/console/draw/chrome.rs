@@ -1,13 +1,19 @@
 //! The header, the tabs and the footer.
 
-use crate::console::app::{App, Prompt};
-use crate::console::command::Group;
-use crate::console::keys::BINDINGS;
-use crate::console::theme::{self, Tone};
-use crate::console::views::View;
-use crate::console::widgets::form::typing;
-use crate::console::widgets::text::{Line, apart, hint, join, muted, plain, spaced, spaces, styled, toned};
-use crate::model::{Health, Severity, counted, span};
+use crate::{
+    console::{
+        app::{App, Prompt},
+        command::Group,
+        keys::BINDINGS,
+        theme::{self, Tone},
+        views::View,
+        widgets::{
+            form::typing,
+            text::{Line, apart, hint, join, muted, plain, spaced, spaces, strong, styled, toned},
+        },
+    },
+    model::{Health, Severity, counted, span, thousands},
+};
 
 fn badge(text: impl std::fmt::Display, style: ratatui::style::Style) -> Line {
     styled(format_args!(" {text} "), style).into()
@@ -20,14 +26,16 @@ fn engines(health: &Health) -> Line {
     }
 }
 
-/// `✖ 1  ▲ 2`, so that trouble shows in every view.
+/// `✖ 1  ▲ 2  2 new`, so that trouble shows in every view.
 fn attention(health: &Health) -> Option<Line> {
     let count = |severity: Severity| {
         let count = health.attention.iter().filter(|item| item.severity == severity).count();
         (count > 0).then(|| toned(severity.into(), count))
     };
     let counts = [Severity::Critical, Severity::Warning].into_iter().filter_map(count);
-    (!health.attention.is_empty()).then(|| spaced(counts, 2, usize::MAX))
+    let new = health.attention.iter().filter(|item| item.standing.is_new()).count();
+    let new = (new > 0).then(|| strong(format_args!("{new} new")).into());
+    (!health.attention.is_empty()).then(|| spaced(counts.chain(new), 2, usize::MAX))
 }
 
 pub fn header(app: &App, width: usize) -> Line {
@@ -38,13 +46,24 @@ pub fn header(app: &App, width: usize) -> Line {
     ));
     // In order of need: what does not fit is left out.
     let parts = [
-        Some(styled(" batchq", theme::KEY).into()),
-        session.environment.as_ref().map(|name| badge(name, theme::BADGE)),
+        Some(match &session.environment {
+            Some(name) if session.is_production() => badge(format_args!("batchq  {name}"), theme::PRODUCTION),
+            name => spaced(
+                [styled(" batchq", theme::KEY).into()]
+                    .into_iter()
+                    .chain(name.iter().map(|name| badge(name, theme::BADGE))),
+                2,
+                usize::MAX,
+            ),
+        }),
         app.staleness().map(|(age, _)| badge(format_args!("STALE: data is {} old", span(age)), theme::ALARM)),
         app.frozen.map(|_| badge("FROZEN: p resumes", theme::CAUTION)),
         app.health.as_ref().map(engines),
         session.read_only.as_ref().map(|_| badge("read-only", theme::CAUTION)),
         app.health.as_ref().and_then(attention),
+        app.work
+            .filter(|count| *count > 0)
+            .map(|count| plain(format_args!("{} for a person", thousands(count))).into()),
         Some(muted(&session.user).into()),
         (app.in_flight > 0).then(|| muted(format_args!("{} in flight", app.in_flight)).into()),
     ];
@@ -78,7 +97,7 @@ pub fn footer(app: &App, width: usize) -> Line {
     if let Some((prompt, input)) = &app.prompt {
         let (lead, advice) = match prompt {
             Prompt::Filter(_) => ("/ ", "Enter keeps it, Esc undoes it"),
-            Prompt::Find => (": ", "a case id, Visa case number, SID, record id or view"),
+            Prompt::Find => (": ", "any number, amount, merchant, key, file or view"),
         };
         let advice = if width > advice.len() + 24 { advice } else { "" };
         let typed = join([styled(lead, theme::KEY).into(), typing(input, width.saturating_sub(advice.len() + 3))]);

@@ -26,9 +26,24 @@ pub fn place(screen: &Screen, area: Rect, clock: Clock) -> Vec<(Pane, Rect)> {
     }
 }
 
+/// It has nothing to show, and takes one line. The first list is what the screen is about, and keeps its room.
+fn is_idle(screen: &Screen, pane: Pane) -> bool {
+    match pane {
+        _ if pane == screen.focus => false,
+        Pane::List(at) => {
+            let list = &screen.lists[at];
+            at > 0 && list.loaded && list.len() == 0 && list.feed.refusal.is_none() && !list.is_narrowed()
+        }
+        Pane::Detail => screen.lists.get(screen.followed).is_some_and(|list| list.loaded && list.len() == 0),
+    }
+}
+
 /// Lays rows of panes one under another. The `elastic` row takes what no row needs.
 fn stack(screen: &Screen, rows: &[Vec<Pane>], elastic: usize, area: Rect, clock: Clock) -> Vec<(Pane, Rect)> {
-    if rows.len() * LEAST > area.height.into() {
+    let least =
+        Vec::from_iter(rows.iter().map(|row| if row.iter().all(|pane| is_idle(screen, *pane)) { 1 } else { LEAST }));
+    let (elastic, needed) = (if least[elastic] == LEAST { elastic } else { 0 }, least.iter().sum::<usize>());
+    if needed > area.height.into() {
         return vec![(screen.focus, area)];
     }
     let across = |row: &[Pane], area: Rect| -> Vec<(Pane, Rect)> {
@@ -40,9 +55,9 @@ fn stack(screen: &Screen, rows: &[Vec<Pane>], elastic: usize, area: Rect, clock:
     let wanted: Vec<usize> = rows.iter().filter_map(wanted).collect();
     // The first row is what the screen is about: on the overview, what needs attention.
     let weight = |row: usize| if row == 0 { 5 } else { 4 };
-    let mut heights = vec![LEAST; rows.len()];
-    for _ in rows.len() * LEAST..area.height.into() {
-        let needy = (0..rows.len()).filter(|row| heights[*row] < wanted[*row]);
+    let mut heights = least.clone();
+    for _ in needed..area.height.into() {
+        let needy = (0..rows.len()).filter(|row| least[*row] == LEAST && heights[*row] < wanted[*row]);
         let neediest = needy.min_by_key(|row| (heights[*row] * 20 / weight(*row), *row != elastic));
         heights[neediest.unwrap_or(elastic)] += 1;
     }

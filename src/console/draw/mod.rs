@@ -4,15 +4,21 @@ mod chrome;
 mod layout;
 mod panes;
 
-use ratatui::buffer::Buffer;
-use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::widgets::{Block, BorderType, Clear, Padding, Widget};
+use ratatui::{
+    buffer::Buffer,
+    layout::{Constraint, Layout, Rect},
+    widgets::{Block, BorderType, Clear, Padding, Widget},
+};
 
-use super::app::App;
-use super::dialogs::Dialog;
-use super::theme;
-use super::widgets::clock::Clock;
-use super::widgets::text::{Line, clip, hint, join, muted, plain, remark, spaced, spaces, strong, wrap};
+use super::{
+    app::App,
+    dialogs::Dialog,
+    theme,
+    widgets::{
+        clock::Clock,
+        text::{Line, clip, hint, join, muted, plain, remark, spaced, spaces, strong, styled, wrap},
+    },
+};
 
 const SMALLEST: (u16, u16) = (40, 12);
 
@@ -20,6 +26,7 @@ pub fn screen(app: &mut App, cells: &mut Buffer) {
     let (area, clock) = (cells.area, app.clock());
     let width = usize::from(area.width);
     if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
+        app.dialogs.iter_mut().for_each(Dialog::hide);
         let advice = plain(format_args!("batchq needs {}x{} or more. q quits.", SMALLEST.0, SMALLEST.1));
         return put(wrap(advice.into(), width.max(2)), area, cells);
     }
@@ -45,7 +52,7 @@ pub fn screen(app: &mut App, cells: &mut Buffer) {
         for position in body.positions() {
             cells[position].set_style(ratatui::style::Style::reset().patch(theme::RULE));
         }
-        dialog(open, body, clock, cells);
+        dialog(open, app.session.environment.as_deref().filter(|_| app.session.is_production()), body, clock, cells);
     }
 }
 
@@ -64,7 +71,7 @@ fn inset(line: Line, width: usize) -> Line {
     line.style(theme::PLAIN.fg(ratatui::style::Color::Reset))
 }
 
-fn dialog(dialog: &mut Dialog, within: Rect, clock: Clock, cells: &mut Buffer) {
+fn dialog(dialog: &mut Dialog, production: Option<&str>, within: Rect, clock: Clock, cells: &mut Buffer) {
     let width = dialog.width().min(usize::from(within.width).saturating_sub(4));
     let panel = dialog.panel(width, usize::from(within.height).saturating_sub(2), clock);
     // A line of air above and below the text, where there is room for it.
@@ -72,11 +79,13 @@ fn dialog(dialog: &mut Dialog, within: Rect, clock: Clock, cells: &mut Buffer) {
     let height = (panel.lines.len() as u16).saturating_add(2 + 2 * air);
     let area = within.centered(Constraint::Length(width as u16 + 4), Constraint::Length(height));
     let hints = spaced(panel.hints.iter().map(|(key, verb)| hint(key, verb)), 3, width);
+    let production = production.filter(|_| matches!(dialog, Dialog::Confirm(_)));
+    let badge = production.map(|name| vec![spaces(1), styled(format_args!(" in {name} "), theme::PRODUCTION)]);
     let block = Block::bordered()
         .border_type(BorderType::Thick)
-        .border_style(theme::ACCENT)
+        .border_style(if production.is_some() { theme::Tone::Bad.style() } else { theme::ACCENT })
         .padding(Padding::symmetric(1, air))
-        .title(inset(strong(panel.title).into(), width + 2))
+        .title(inset(join([strong(panel.title).into(), badge.unwrap_or_default().into()]), width + 2))
         .title(inset(panel.position.map(muted).unwrap_or_default().into(), width).right_aligned())
         .title_bottom(inset(hints, width + 2));
     Clear.render(area, cells);

@@ -1,20 +1,31 @@
 //! A pane: its border, and the part of its content that fits.
 
-use ratatui::buffer::Buffer;
-use ratatui::layout::{Margin, Rect};
-use ratatui::widgets::{Block, BorderType, Widget};
+use ratatui::{
+    buffer::Buffer,
+    layout::{Margin, Rect},
+    widgets::{Block, BorderType, Borders, Widget},
+};
 
 use super::{inset, put};
-use crate::console::feed::Feed;
-use crate::console::panes::columns::Shape;
-use crate::console::panes::describe::{self, tracker_card};
-use crate::console::panes::item::Item;
-use crate::console::panes::list::{List, Marks, Row};
-use crate::console::screen::{Pane, Screen};
-use crate::console::theme::{self, Tone};
-use crate::console::widgets::text::{Line, hang, join, muted, pad, plain, remark, spaces, strong, styled, toned, wrap};
-use crate::console::widgets::{clock::Clock, grid::Grid};
-use crate::model::Listing;
+use crate::{
+    console::{
+        feed::Feed,
+        panes::{
+            columns::Shape,
+            describe::{self, tracker_card},
+            item::Item,
+            list::{List, Marks, Row},
+        },
+        screen::{Pane, Screen},
+        theme::{self, Tone},
+        widgets::{
+            clock::Clock,
+            grid::Grid,
+            text::{Line, hang, join, muted, pad, plain, remark, spaces, strong, styled, toned, wrap},
+        },
+    },
+    model::Listing,
+};
 
 /// The two borders, the cursor and mark on the left, and a space on the right.
 const SIDES: usize = 5;
@@ -25,13 +36,29 @@ pub fn wanted_height(screen: &Screen, pane: Pane, area: Rect, clock: Clock) -> u
     let (list, width) = (&screen.lists[at], usize::from(area.width).saturating_sub(SIDES));
     2 + match (&list.base, list.shape) {
         _ if list.len() == 0 => list.empty.len().div_ceil(width.max(1)),
-        (Listing::Attention, _) => list.rows().map(|row| attention(&row.item, width).len()).sum(),
+        (Listing::Attention, _) => list.rows().map(|row| attention(&row.item, width, clock).len()).sum(),
         (_, Shape::Trackers) => list.rows().map(|row| tracker_card(&row.item, width, clock).len()).sum(),
         _ => list.len() + 1,
     }
 }
 
 pub fn pane(screen: &mut Screen, pane: Pane, focused: bool, area: Rect, clock: Clock, cells: &mut Buffer) {
+    if area.height == 1 {
+        let (title, empty) = if let Pane::List(at) = pane {
+            (screen.lists[at].title.as_str(), screen.lists[at].empty)
+        } else {
+            ("", "")
+        };
+        let words = if title.is_empty() {
+            Line::default()
+        } else {
+            vec![strong(title), muted(format_args!("  {empty}"))].into()
+        };
+        let rule = Block::new().borders(Borders::TOP).border_style(theme::RULE);
+        return rule
+            .title(inset(words, area.width.saturating_sub(2).into()))
+            .render(area.inner(Margin::new(1, 0)), cells);
+    }
     let inner = area.inner(Margin::new(1, 1));
     let (width, height) = (usize::from(inner.width), usize::from(inner.height));
     let (title, note, position) = match pane {
@@ -113,16 +140,20 @@ impl Cursor {
     }
 }
 
-fn attention(item: &Item, width: usize) -> Vec<Line> {
+fn attention(item: &Item, width: usize, clock: Clock) -> Vec<Line> {
     let Item::Attention(attention) = item else { return Vec::new() };
-    hang(toned(attention.severity.into(), ""), plain(&attention.message).into(), width)
+    let words = match attention.standing.in_words(clock.now, clock.zone) {
+        Some(standing) => muted(format_args!("{} ({standing})", attention.message)),
+        None => plain(&attention.message),
+    };
+    hang(toned(attention.severity.into(), ""), words.into(), width)
 }
 
 fn rows(list: &mut List, cursor: Cursor, width: usize, height: usize, clock: Clock) -> Vec<Line> {
     let indent = |line| join([spaces(2).into(), line]);
     let inside = (width + 2).saturating_sub(SIDES);
     if list.len() == 0 {
-        let narrowed = !list.filter().is_empty() || list.scope.is_some();
+        let narrowed = list.is_narrowed();
         let lines = match list.base {
             Listing::Attention if list.loaded && !narrowed => remark(Tone::Good, list.empty, inside),
             _ => {
@@ -137,11 +168,11 @@ fn rows(list: &mut List, cursor: Cursor, width: usize, height: usize, clock: Clo
     let grid = Grid::fit(&list.rows().map(|row| &row.cells[..]).collect::<Vec<_>>(), inside, list.sorted());
     let mut lines: Vec<Line> = (is_table && height > 1).then(|| indent(grid.header())).into_iter().collect();
     let room = height.saturating_sub(lines.len());
-    let crowded = list.rows().map(|row| attention(&row.item, inside).len()).sum::<usize>() > room;
+    let crowded = list.rows().map(|row| attention(&row.item, inside, clock).len()).sum::<usize>() > room;
     let (shape, selected) = (list.shape, list.cursor);
     let content = |at: usize, row: &Row| match &row.item {
         // Short of room, only the selected message is given more than a line.
-        Item::Attention(_) => attention(&row.item, if crowded && at != selected { usize::MAX } else { inside }),
+        Item::Attention(_) => attention(&row.item, if crowded && at != selected { usize::MAX } else { inside }, clock),
         item if shape == Shape::Trackers => tracker_card(item, inside, clock),
         _ => vec![grid.row(&row.cells)],
     };

@@ -1,11 +1,15 @@
 //! The keys that change things. Each leads to a confirmation; the service has the last word.
 
-use super::{Offered, for_selection};
-use crate::console::app::App;
-use crate::console::command::Command;
-use crate::console::panes::{columns::Shape, describe::remedy, item::Id, item::Item, list::Marks};
-use crate::console::views::{View, failed_with};
-use crate::model::*;
+use super::{Offered, desk::on_work, for_selection};
+use crate::{
+    console::{
+        app::App,
+        command::Command,
+        panes::{columns::Shape, describe::remedy, item::Item, list::Marks},
+        views::{View, failed_alike, failed_with},
+    },
+    model::*,
+};
 
 fn confirm(verb: &'static str, intent: Intent) -> Offered {
     Ok((verb, Command::Confirm(intent)))
@@ -58,6 +62,9 @@ pub fn all_at_once(app: &App) -> Offered {
 }
 
 pub fn activate(app: &App) -> Offered {
+    if let Some(offered) = on_work(app, "act", |_| true) {
+        return offered;
+    }
     for_selection(app, |item| match (item, switch(item)) {
         (Item::Case(case), _) if allow(case, CaseAction::Activate).is_ok() => {
             on_case(case, CaseAction::Activate, "activate")
@@ -82,6 +89,9 @@ pub fn activate(app: &App) -> Offered {
             confirm("reactivate", intent.clone())
         }
         (Item::Dispute(dispute), _) => act(app, dispute),
+        (Item::Approval(Approval { id, status: ApprovalStatus::Pending, .. }), _) => {
+            confirm("approve", Intent::Approve(*id))
+        }
         (_, Some((switch, true))) => confirm("reactivate", Intent::Reactivate(switch)),
         (_, Some((_, false))) => Err(format!("{} is not stopped.", item.name())),
         (_, None) => Err("A activates a case, queue, schedule or listener, or acts on a dispute.".into()),
@@ -90,11 +100,7 @@ pub fn activate(app: &App) -> Offered {
 
 fn act(app: &App, dispute: &Dispute) -> Offered {
     let (key, number) = (dispute.key, dispute.key.visa_case_number);
-    let details = match app.screen().detail.reply() {
-        Some(Reply::Dispute(detail)) => std::slice::from_ref(detail),
-        Some(Reply::Found(story)) => &story.disputes,
-        _ => &[],
-    };
+    let details = app.screen().detail.disputes();
     let detail = details.iter().find(|detail| detail.dispute.key == key).ok_or("The dispute is still loading.")?;
     if detail.actions.is_empty() {
         return Err(format!(
@@ -114,12 +120,20 @@ fn act(app: &App, dispute: &Dispute) -> Offered {
 fn marked(app: &App) -> Option<RecordChoice> {
     let list = app.screen().list().filter(|list| !list.marks.is_empty())?;
     let record = |item: &Item| if let Item::Record(record) = item { Some(record.seen()) } else { None };
-    let cause = |id: &Id| if let Id::Failure(cause) = id { Some(failed_with(Some(cause.clone()))) } else { None };
     match (&list.marks, list.listing()) {
         (Marks::All, Listing::Records(filter)) => Some(RecordChoice::Filters(vec![filter])),
         (Marks::These(ids), Listing::Records(_)) => Some(RecordChoice::Seen(ids.values().filter_map(record).collect())),
-        (Marks::These(ids), _) => Some(RecordChoice::Filters(ids.keys().filter_map(cause).collect())),
+        (Marks::These(ids), _) => Some(RecordChoice::Filters(ids.values().filter_map(failed_like).collect())),
         (Marks::All, _) => None,
+    }
+}
+
+/// The records of a cause, or of one of its errors.
+fn failed_like(item: &Item) -> Option<RecordFilter> {
+    match item {
+        Item::Failure(group) => Some(failed_with(Some(group.cause.clone()))),
+        Item::Error(group) => Some(failed_alike(group)),
+        _ => None,
     }
 }
 
@@ -132,17 +146,21 @@ fn matching(filter: RecordFilter) -> RecordChoice {
 }
 
 pub fn retry(app: &App) -> Offered {
-    if let Some(choice) = marked(app) {
+    if let Some(offered) = on_work(app, "retry", |action| action == "retry") {
+        return offered;
+    } else if let Some(choice) = marked(app) {
         return confirm("retry marked", requeue(choice));
     }
     for_selection(app, |item| match item {
         Item::Record(record) => match record.state {
-            State::Failed | State::Investigate | State::Held | State::Shelved | State::Dismissed => {
-                confirm("retry", requeue(RecordChoice::Seen(vec![record.seen()])))
-            }
+            _ if record.can_be_retried() => confirm("retry", requeue(RecordChoice::Seen(vec![record.seen()]))),
+            State::Delayed => confirm("run now", Intent::RunNow(RecordChoice::Seen(vec![record.seen()]))),
             _ => Err(format!("Record {} is {}, so there is nothing to retry.", record.id, record.status)),
         },
-        Item::Failure(group) => confirm("retry", requeue(matching(failed_with(Some(group.cause.clone()))))),
+        _ if let Some(filter) = failed_like(item) => confirm("retry", requeue(matching(filter))),
+        Item::Receipt(receipt) if receipt.pending > 0 && receipt.not_before > Some(app.clock().now) => {
+            confirm("run now", Intent::HurryRequeue(receipt.id))
+        }
         Item::Queue(queue) => {
             let all = RecordFilter { queue: Some(queue.name.clone()), ..RecordFilter::default() };
             retry_one_of(item, all, [(None, queue.failed), (Some(Status::Held), queue.held)])
@@ -189,13 +207,16 @@ fn retry_one_of(item: &Item, all: RecordFilter, counts: [(Option<Status>, i64); 
 
 /// Hold and dismiss work alike; `applies` says to which states.
 fn set_aside(app: &App, verb: &'static str, intent: fn(RecordChoice) -> Intent, applies: fn(State) -> bool) -> Offered {
-    if let Some(choice) = marked(app) {
+    if let Some(offered) = on_work(app, verb, if verb == "dismiss" { |action| action == "dismiss" } else { |_| false })
+    {
+        return offered;
+    } else if let Some(choice) = marked(app) {
         return confirm(verb, intent(choice));
     }
     for_selection(app, |item| match item {
         Item::Record(record) if applies(record.state) => confirm(verb, intent(RecordChoice::Seen(vec![record.seen()]))),
         Item::Record(record) => Err(format!("Cannot {verb} record {}: it is {}.", record.id, record.status)),
-        Item::Failure(group) => confirm(verb, intent(matching(failed_with(Some(group.cause.clone()))))),
+        _ if let Some(filter) = failed_like(item) => confirm(verb, intent(matching(filter))),
         _ => Err(format!("Select records or a failure cause to {verb}.")),
     })
 }
@@ -221,7 +242,18 @@ fn for_case(app: &App, action: CaseAction, offer: impl Fn(&Case) -> (&'static st
 }
 
 pub fn cancel(app: &App) -> Offered {
-    for_case(app, CaseAction::Cancel, |case| ("cancel", Command::Confirm(Intent::Case(case.id, CaseAction::Cancel))))
+    if let Some(RecordChoice::Seen(records)) = marked(app) {
+        return confirm("", Intent::CancelRecords(records.iter().map(|seen| seen.0).collect()));
+    }
+    for_selection(app, |item| match item {
+        Item::Case(case) => on_case(case, CaseAction::Cancel, "cancel"),
+        Item::Record(record) if record.state.is_unfinished() && record.kind != RecordKind::Visa => {
+            confirm("cancel", Intent::CancelRecords(vec![record.id]))
+        }
+        Item::Receipt(receipt) if receipt.pending > 0 => confirm("cancel", Intent::CancelRequeue(receipt.id)),
+        Item::Approval(Approval { id, status: ApprovalStatus::Pending, .. }) => confirm("reject", Intent::Reject(*id)),
+        _ => Err("X cancels a case, a requeue, or a record that runs or waits; or rejects a proposal.".into()),
+    })
 }
 
 pub fn finalise(app: &App) -> Offered {

@@ -1,16 +1,23 @@
 //! What each key would do to the present selection, or why it does not apply.
 
 pub mod changes;
+pub mod desk;
 
 use crossterm::event::KeyCode;
 
-use super::app::App;
-use super::command::Command;
-use super::panes::{describe::remedy, item::Item, list::List, list::Marks};
-use super::scopes::scopes;
-use super::screen::Pane;
-use super::views::{Place, View};
-use crate::model::{Case, CaseDetail, ExportFormat, Intent, Listing, Request};
+use super::{
+    app::App,
+    command::Command,
+    panes::{
+        describe::remedy,
+        item::Item,
+        list::{List, Marks},
+    },
+    scopes::{pages, scopes},
+    screen::Pane,
+    views::{Place, View},
+};
+use crate::model::{Case, CaseDetail, ExportFormat, Intent, Listing, Request, counted};
 
 /// A word for the footer, which may be empty, and the command.
 pub type Offered = Result<(&'static str, Command), String>;
@@ -77,8 +84,11 @@ pub fn back(app: &App) -> Offered {
 }
 
 fn markable(app: &App) -> Result<&List, String> {
-    let has_marks = |list: &&List| matches!(list.base, Listing::Records(_) | Listing::Failures) && list.len() > 0;
-    app.screen().list().filter(has_marks).ok_or_else(|| "Only records and failure causes can be marked.".into())
+    let has_marks = |list: &&List| {
+        matches!(list.base, Listing::Records(_) | Listing::Failures | Listing::Errors(_) | Listing::Work)
+            && list.len() > 0
+    };
+    app.screen().list().filter(has_marks).ok_or_else(|| "Only records, causes, errors and work can be marked.".into())
 }
 
 pub fn mark(app: &App) -> Offered {
@@ -104,8 +114,14 @@ pub fn filter(app: &App) -> Offered {
 }
 
 pub fn scope(app: &App) -> Offered {
+    if let Some(request) = app.screen().detail.request().filter(|_| app.screen().lists.is_empty())
+        && let pages @ [_, ..] = &pages(&request, app.clock())[..]
+    {
+        let options = pages.iter().map(|(name, request)| (name.clone(), Command::Ask(request.clone())));
+        return Ok(("period", Command::Choose("Show".into(), options.collect())));
+    }
     let base = &list(app)?.base;
-    let parts = scopes(base);
+    let parts = scopes(base, app.clock(), &app.session.user);
     if parts.is_empty() {
         return Err("This list has no parts to choose from. / filters it by text.".into());
     }
@@ -114,9 +130,10 @@ pub fn scope(app: &App) -> Offered {
     Ok(("show", Command::Choose("Show".into(), std::iter::once(all).chain(parts).collect())))
 }
 
-/// A long list has one order, that of its key, which can only be reversed.
+/// A long list, apart from the disputes, is in order of age, which can only be reversed.
 pub fn sort(app: &App, key: KeyCode) -> Offered {
-    let reverses = list(app)?.is_paged() || key == KeyCode::Char('o');
+    let list = list(app)?;
+    let reverses = (list.is_paged() && !matches!(list.base, Listing::Disputes(_))) || key == KeyCode::Char('o');
     Ok(("sort", Command::OnList(if reverses { List::reverse } else { List::sort_by_next })))
 }
 
@@ -136,16 +153,33 @@ pub fn export(app: &App) -> Offered {
         }
         _ => Err(String::new()),
     });
-    let list = match list(app) {
-        Ok(list) => list,
-        Err(why) => return rejects.map_err(|_| why),
+    let (listing, rows) = match (list(app), app.screen().detail.request()) {
+        (Ok(list), _) if !list.is_paged() && !list.filter().is_empty() => {
+            (list.listing(), Some(Vec::from_iter(list.rows().map(|row| serde_json::json!(row.item)))))
+        }
+        (Ok(list), _) => (list.listing(), None),
+        (_, Some(Request::Report(period))) => (Listing::Report(period), None),
+        (Err(why), _) => return rejects.map_err(|_| why),
     };
-    let option = |name: &str, format| (name.to_owned(), Command::Export(list.listing(), format));
+    let option = |name: &str, format| {
+        let whole = Request::Export(listing.clone(), format);
+        (
+            name.to_owned(),
+            Command::Export(rows.clone().map_or(whole, |rows| Request::ExportRows(listing.clone(), format, rows))),
+        )
+    };
     let mut options = vec![option("CSV, for a spreadsheet", ExportFormat::Csv), option("JSON", ExportFormat::Json)];
     options
         .extend(rejects.map(|(_, command)| ("Only this case's rejected rows, to mend and send again".into(), command)));
-    let rows = if list.is_paged() { "every row that matches" } else { "the whole list" };
-    Ok(("export", Command::Choose(format!("Export {rows}"), options)))
+    let what =
+        rows.map_or("every row that matches".into(), |rows| format!("the {} shown", counted(rows.len() as i64, "row")));
+    Ok(("export", Command::Choose(format!("Export {what}"), options)))
+}
+
+/// It is in the footer of the first screen while something waits.
+pub fn work(app: &App) -> Offered {
+    let is_news = app.view == View::OVERVIEW && app.trail.is_empty() && app.work > Some(0);
+    Ok((if is_news { "work" } else { "" }, Command::Show(View::WORK)))
 }
 
 pub fn copy(app: &App) -> Offered {

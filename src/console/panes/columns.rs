@@ -2,17 +2,23 @@
 
 use std::time::Duration;
 
-use iso_currency::Currency;
-
-use super::cells::{brief_status, time};
-use super::item::Item;
-use super::kinds::{self, Usual};
-use crate::console::theme::Tone;
-use crate::console::widgets::charts::sparkline;
-use crate::console::widgets::clock::Clock;
-use crate::console::widgets::grid::{Cell, column};
-use crate::console::widgets::text::{Line, muted, plain, status, toned};
-use crate::model::*;
+use super::{
+    cells::{brief_status, time},
+    item::Item,
+    kinds::{self, Usual},
+};
+use crate::{
+    console::{
+        theme::Tone,
+        widgets::{
+            charts::sparkline,
+            clock::Clock,
+            grid::{Cell, column},
+            text::{Line, muted, plain, status, toned},
+        },
+    },
+    model::*,
+};
 
 /// How a list shows its rows.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,6 +60,30 @@ pub fn cells(item: &Item, shape: Shape, clock: Clock) -> Vec<Cell> {
         Item::Record(item) => record(item, clock),
         Item::Dispute(item) => dispute(item, clock),
         Item::Audit(item) => audit(item, clock),
+        Item::Error(item) => vec![column("Count").trouble(item.count), column("Error").text(&item.error).clips_to(20)],
+        Item::Work(item) => work(item, clock),
+        Item::Approval(item) => vec![
+            column("Id").text(item.id).right(),
+            column("Status").text(item.status),
+            column("By").text(&item.proposed_by).clips_to(10),
+            time("When", item.proposed_at, clock).spare(1),
+            column("Answered by").maybe(item.decided_by.as_ref()).spare(2),
+            column("What").text(&item.what).clips_to(24).explains(),
+        ],
+        Item::Hit(item) => vec![
+            column("Kind").text(item.topic.kind()),
+            column("Id").text(item.topic.id()),
+            column("Status").text(&item.status).clips_to(14),
+            column("By its").text(&item.matched).spare(1),
+            column("What").text(&item.summary).clips_to(24).explains(),
+        ],
+        Item::Touched(item) => vec![
+            column("Record").text(item.id).by(item.id.0).right(),
+            column("Key").maybe(item.key.as_ref()).clips_to(12),
+            column("Queue").maybe(item.queue.as_ref()).spare(1),
+            column("Was").text(item.was),
+            column("Is").line(item.status.map_or_else(|| muted("pruned").into(), status)),
+        ],
     }
 }
 
@@ -121,7 +151,7 @@ fn listener(listener: &Listener, clock: Clock) -> Vec<Cell> {
         column("Received").count(listener.received),
         age("Last", listener.last_at, clock),
         column("Source").text(&listener.folder).clips_to(16).spare(1),
-        column("Error").line(error.unwrap_or_default()).clips_to(16),
+        column("Error").line(error.unwrap_or_default()).clips_to(16).explains(),
     ]
 }
 
@@ -171,6 +201,7 @@ fn receipt(receipt: &Receipt, clock: Clock) -> Vec<Cell> {
         column("Completed").count(receipt.completed),
         column("Failed again").trouble(receipt.failed_again),
         column("Skipped").count(receipt.skipped),
+        time("Starts", receipt.not_before.filter(|start| *start > clock.now && receipt.pending > 0), clock),
         column("What").text(&receipt.what).clips_to(14).spare(1),
     ]
 }
@@ -180,9 +211,18 @@ fn case(case: &Case, shape: Shape, clock: Clock) -> Vec<Cell> {
     if shape != Shape::Full {
         return look.columns(case, clock);
     }
-    let (name, by) = (column("Name").text(&case.name).clips_to(24), column("By").text(&case.created_by));
-    let Usual { id, started, status, error } = Usual::of(case, clock);
-    vec![id, name, started, column("Items").count(look.size()).spare(1), status, by.spare(10), error]
+    let (name, by) = (column("Name").text(&case.name), column("By").text(&case.created_by));
+    let Usual { id, started, error, .. } = Usual::of(case, clock);
+    let status = column("Status").line(brief_status(case.status)).clips_to(12);
+    vec![
+        id,
+        name.clips_to(20),
+        started,
+        column("Items").count(look.size()).spare(1),
+        status,
+        by.spare(10),
+        error.spare(0).explains(),
+    ]
 }
 
 fn record(record: &Record, clock: Clock) -> Vec<Cell> {
@@ -198,16 +238,35 @@ fn record(record: &Record, clock: Clock) -> Vec<Cell> {
         time("Updated", record.updated_at, clock).spare(3),
         due(record.deadline, clock).spare(1),
         column("Cause").maybe(record.cause.as_ref()).spare(6),
-        column("Why").maybe(why).clips_to(28),
+        column("Why").maybe(why).clips_to(28).explains(),
     ]
 }
 
-/// Visa gives currencies by number. One that is not known keeps its brackets, apart from the amount.
-pub fn amount(dispute: &Dispute) -> Option<String> {
-    let amount = dispute.amount.as_ref()?;
-    let Some(currency) = &dispute.currency else { return Some(amount.clone()) };
-    let known = currency.parse().ok().and_then(Currency::from_numeric).or_else(|| Currency::from_code(currency));
-    Some(known.map_or_else(|| format!("{amount} ({currency})"), |known| format!("{amount} {}", known.code())))
+fn amount(amount: &Option<String>, currency: &Option<String>) -> Cell {
+    let thousandths = amount
+        .as_deref()
+        .and_then(exact_amount)
+        .and_then(|amount| i64::try_from(amount.checked_mul(1000.into())?).ok());
+    column("Amount").maybe(money(amount, currency)).by(thousandths).right()
+}
+
+fn work(item: &WorkItem, clock: Clock) -> Vec<Cell> {
+    let due = match (item.topic, item.due) {
+        (Topic::Dispute(_), _) | (_, None) => due(item.due, clock),
+        (_, Some(time)) if time <= clock.now => {
+            due(item.due, clock).line(toned(Tone::Bad, format_args!("{} late", clock.age(time))))
+        }
+        (_, Some(time)) => due(item.due, clock).text(span(time.since(clock.now))),
+    };
+    vec![
+        due,
+        column("Kind").text(item.topic.kind()).spare(3),
+        column("Id").text(item.topic.id()),
+        amount(&item.amount, &item.currency).spare(1),
+        age("Age", Some(item.since), clock).spare(2),
+        column("Owner").maybe(item.owner.as_ref()).clips_to(8),
+        column("Why").text(&item.why).clips_to(28).explains(),
+    ]
 }
 
 fn dispute(dispute: &Dispute, clock: Clock) -> Vec<Cell> {
@@ -219,8 +278,9 @@ fn dispute(dispute: &Dispute, clock: Clock) -> Vec<Cell> {
         column("Assignment").text(&dispute.assignment).clips_to(22),
         due(dispute.respond_by.filter(|_| !dispute.assignment.is_resolved()), clock),
         column("Flag").line(flag.unwrap_or_default()),
-        column("Amount").maybe(amount(dispute)).right().spare(1),
-        time("Updated", dispute.updated_at, clock).spare(4),
+        amount(&dispute.amount, &dispute.currency).spare(1),
+        time("Since", dispute.assigned_at, clock).spare(4),
+        time("Updated", dispute.updated_at, clock).spare(5),
         column("Merchant").maybe(dispute.merchant.as_ref()).clips_to(14).spare(2),
     ]
 }

@@ -1,9 +1,16 @@
 //! A detail pane: all that is known of a list's selected row, or of one thing that was asked for by name.
 
-use super::{Scroll, describe, item::Id, item::Item};
-use crate::console::feed::Feed;
-use crate::console::widgets::{clock::Clock, sheet::Sheet, text::Line};
-use crate::model::{Reply, Request};
+use super::{
+    Scroll, describe,
+    item::{Id, Item},
+};
+use crate::{
+    console::{
+        feed::Feed,
+        widgets::{clock::Clock, sheet::Sheet, text::Line},
+    },
+    model::{DisputeDetail, Reply, Request},
+};
 
 #[derive(Default)]
 pub struct Detail {
@@ -45,6 +52,14 @@ impl Detail {
         self.reply.as_ref()
     }
 
+    pub fn disputes(&self) -> &[DisputeDetail] {
+        match &self.reply {
+            Some(Reply::Dispute(detail)) => std::slice::from_ref(detail),
+            Some(Reply::Found(story)) => &story.disputes,
+            _ => &[],
+        }
+    }
+
     pub fn is_loading(&self) -> bool {
         self.asked.is_some() && self.reply.is_none() && self.feed.refusal.is_none()
     }
@@ -55,6 +70,7 @@ impl Detail {
             Some(Reply::Case(case)) => vec![Item::Case(case.clone())],
             Some(Reply::Record(detail)) => vec![Item::Record(detail.record.clone())],
             Some(Reply::Dispute(detail)) => vec![Item::Dispute(detail.dispute.clone())],
+            Some(Reply::Approval(approval, _)) => vec![Item::Approval(approval.clone())],
             Some(Reply::Found(story)) => {
                 let disputes = story.disputes.iter().map(|detail| Item::Dispute(detail.dispute.clone()));
                 let records = story.records.iter().map(|detail| Item::Record(detail.record.clone()));
@@ -67,6 +83,8 @@ impl Detail {
     pub fn title(&self) -> String {
         match (&self.asked, self.items().first()) {
             (Some(Request::Find(text)), _) => format!("The story of {text}"),
+            (Some(Request::Report(_)), _) => "Report".into(),
+            (Some(Request::Graphs(reach, _)), _) => format!("The last {reach}"),
             (_, Some(item)) => describe::title(item),
             _ => "Details".into(),
         }

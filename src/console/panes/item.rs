@@ -1,8 +1,11 @@
 //! Whatever can be a row of a list.
 
+use serde::Serialize;
+
 use crate::model::*;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
 pub enum Item {
     Attention(Attention),
     Node(Node),
@@ -17,12 +20,17 @@ pub enum Item {
     Record(Record),
     Dispute(Dispute),
     Audit(AuditEntry),
+    Error(ErrorGroup),
+    Work(WorkItem),
+    Approval(Approval),
+    Hit(Hit),
+    Touched(Touched),
 }
 
 /// What the cursor and the marks hold on to while rows come and go.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Id {
-    Attention(Rule, String),
+    Attention(AlertId),
     Node(NodeId),
     Queue(QueueName),
     Listener(String),
@@ -35,6 +43,8 @@ pub enum Id {
     Record(RecordId),
     Dispute(DisputeKey),
     Audit(AuditId),
+    Error(String),
+    Topic(Topic),
 }
 
 impl Item {
@@ -55,13 +65,18 @@ impl Item {
             Reply::Records(records) => each(records, Self::Record),
             Reply::Disputes(disputes) => each(disputes, Self::Dispute),
             Reply::Audit(entries) => each(entries, Self::Audit),
+            Reply::Errors(groups) => each(groups, Self::Error),
+            Reply::Work(items) => each(items, Self::Work),
+            Reply::Approvals(approvals) => each(approvals, Self::Approval),
+            Reply::Hits(hits) => each(hits, Self::Hit),
+            Reply::Touched(records) => each(records, Self::Touched),
             _ => Vec::new(),
         }
     }
 
     pub fn id(&self) -> Id {
         match self {
-            Self::Attention(attention) => Id::Attention(attention.rule, attention.subject.clone()),
+            Self::Attention(attention) => Id::Attention(attention.id.clone()),
             Self::Node(node) => Id::Node(node.id),
             Self::Queue(queue) => Id::Queue(queue.name.clone()),
             Self::Listener(listener) => Id::Listener(listener.name.clone()),
@@ -74,6 +89,10 @@ impl Item {
             Self::Record(record) => Id::Record(record.id),
             Self::Dispute(dispute) => Id::Dispute(dispute.key),
             Self::Audit(entry) => Id::Audit(entry.id),
+            Self::Error(group) => Id::Error(group.error.clone()),
+            Self::Work(WorkItem { topic, .. }) | Self::Hit(Hit { topic, .. }) => Id::Topic(*topic),
+            Self::Approval(approval) => Id::Topic(Topic::Approval(approval.id)),
+            Self::Touched(record) => Id::Record(record.id),
         }
     }
 
@@ -93,17 +112,34 @@ impl Item {
             Self::Record(record) => record.id.to_string(),
             Self::Dispute(dispute) => dispute.key.visa_case_number.to_string(),
             Self::Audit(entry) => entry.target.clone(),
+            Self::Error(group) => group.error.clone(),
+            Self::Work(WorkItem { topic, .. }) | Self::Hit(Hit { topic, .. }) => topic.id(),
+            Self::Approval(approval) => approval.id.to_string(),
+            Self::Touched(record) => record.id.to_string(),
         }
+    }
+
+    pub fn topic(&self) -> Option<Topic> {
+        Some(match self {
+            Self::Work(WorkItem { topic, .. }) | Self::Hit(Hit { topic, .. }) => *topic,
+            Self::Case(case) => Topic::Case(case.id),
+            Self::Record(Record { id, .. }) | Self::Touched(Touched { id, status: Some(_), .. }) => Topic::Record(*id),
+            Self::Dispute(dispute) => Topic::Dispute(dispute.key),
+            Self::Approval(approval) => Topic::Approval(approval.id),
+            _ => return None,
+        })
     }
 
     /// The request for what a list's row leaves out.
     pub fn more(&self) -> Option<Request> {
-        match self {
-            Self::Schedule(schedule) => Some(Request::Schedule(schedule.name.clone())),
-            Self::Case(case) => Some(Request::Case(case.id)),
-            Self::Record(record) => Some(Request::Record(record.id)),
-            Self::Dispute(dispute) => Some(Request::Dispute(dispute.key)),
-            _ => None,
+        if let Self::Schedule(schedule) = self {
+            return Some(Request::Schedule(schedule.name.clone()));
         }
+        Some(match self.topic()? {
+            Topic::Case(id) => Request::Case(id),
+            Topic::Record(id) => Request::Record(id),
+            Topic::Dispute(key) => Request::Dispute(key),
+            Topic::Approval(id) => Request::Approval(id),
+        })
     }
 }

@@ -2,12 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use super::columns::{self, Shape};
-use super::item::{Id, Item};
-use super::{Step, window::Window};
-use crate::console::feed::Feed;
-use crate::console::widgets::{clock::Clock, grid::Cell};
-use crate::model::{CaseFilter, Direction, DisputeFilter, Listing, RecordFilter, Request};
+use super::{
+    Step,
+    columns::{self, Shape},
+    item::{Id, Item},
+    window::Window,
+};
+use crate::{
+    console::{
+        feed::Feed,
+        widgets::{clock::Clock, grid::Cell},
+    },
+    model::{
+        AuditFilter, CaseFilter, Direction, DisputeFilter, DisputeOrder, FIRST_ROWS, Listing, RecordFilter, Request,
+        thousands,
+    },
+};
 
 pub struct Row {
     pub item: Item,
@@ -49,6 +59,11 @@ pub struct List {
     pub empty: &'static str,
     pub shape: Shape,
     pub feed: Feed,
+    pub count_feed: Feed,
+    /// How many rows there are in all, where it does not have them all.
+    pub total: Option<i64>,
+    /// It leads straight on if its first answer is one row.
+    pub is_a_way_in: bool,
     pub marks: Marks,
     pub loaded: bool,
     /// The cursor stays on the first row until it is moved, so that an unattended pane shows what is new.
@@ -78,6 +93,9 @@ impl List {
             empty,
             shape: Shape::Full,
             feed: Feed::default(),
+            count_feed: Feed::default(),
+            total: None,
+            is_a_way_in: matches!(listing, Listing::Errors(_) | Listing::Search(_)),
             marks: Marks::NONE,
             loaded: false,
             stays_on_top: false,
@@ -100,6 +118,17 @@ impl List {
         matches!(self.base, Listing::Cases(_) | Listing::Records(_) | Listing::Disputes(_) | Listing::Audit(_))
     }
 
+    /// It has rows beyond those that it holds.
+    pub fn is_partial(&self) -> bool {
+        let is_capped =
+            matches!(self.base, Listing::Work | Listing::Errors(_) | Listing::Touched(_) | Listing::Approvals);
+        self.window.more_before || self.window.more_after || (is_capped && self.rows.len() >= FIRST_ROWS)
+    }
+
+    pub fn is_narrowed(&self) -> bool {
+        !self.filter.is_empty() || self.scope.is_some()
+    }
+
     /// What the pane lists, with its scope and filter.
     pub fn listing(&self) -> Listing {
         let search = Some(self.filter.clone()).filter(|filter| !filter.is_empty());
@@ -108,7 +137,7 @@ impl List {
             Listing::Cases(filter) => Listing::Cases(CaseFilter { search, ..filter }),
             Listing::Records(filter) => Listing::Records(RecordFilter { search, ..filter }),
             Listing::Disputes(filter) => Listing::Disputes(DisputeFilter { search, ..filter }),
-            Listing::Audit(_) => Listing::Audit(search),
+            Listing::Audit(filter) => Listing::Audit(AuditFilter { search, ..filter }),
             short => short,
         }
     }
@@ -233,7 +262,8 @@ impl List {
         self.clear_marks();
         self.window = Window::first(self.window.order);
         if self.is_paged() {
-            (self.rows, self.loaded) = (Vec::new(), false);
+            (self.rows, self.loaded, self.total) = (Vec::new(), false, None);
+            self.count_feed.expire();
             self.feed.expire();
         }
         self.arrange(self.held());
@@ -241,6 +271,16 @@ impl List {
 
     /// Sorts by the next column; after the last, as the service gave the rows.
     pub fn sort_by_next(&mut self) {
+        if let Listing::Disputes(filter) = &mut self.listing {
+            filter.sort = match filter.sort {
+                None if !filter.due => Some(DisputeOrder::Deadline),
+                None | Some(DisputeOrder::Deadline) => Some(DisputeOrder::Amount),
+                Some(DisputeOrder::Amount) => Some(DisputeOrder::Age),
+                Some(DisputeOrder::Age) => None,
+            };
+            self.window.order = Direction::Ascending;
+            return self.start_over();
+        }
         let filled = |at: &usize| self.rows.iter().any(|row| row.cells.get(*at).is_some_and(|c| !c.shown().is_empty()));
         let cells = self.rows.first().map_or(&[][..], |row| &row.cells);
         let next = cells.iter().position(|cell| Some(cell.title) == self.sort).map_or(0, |at| at + 1);
@@ -260,21 +300,26 @@ impl List {
     /// The column that orders the rows, and an arrow for the direction.
     pub fn sorted(&self) -> Option<(&'static str, char)> {
         let key = match &self.listing {
-            Listing::Disputes(filter) if filter.due => Some("Due in"),
+            Listing::Disputes(DisputeFilter { sort: Some(DisputeOrder::Amount), .. }) => Some("Amount"),
+            Listing::Disputes(DisputeFilter { sort: Some(DisputeOrder::Age), .. }) => Some("Since"),
+            Listing::Disputes(filter) if filter.due || filter.sort.is_some() => Some("Due in"),
             _ => self.rows.first().and_then(|row| row.cells.first()).filter(|_| self.is_paged()).map(|c| c.title),
         };
         key.or(self.sort).map(|title| (title, if self.window.order == Direction::Ascending { '↑' } else { '↓' }))
     }
 
-    /// `3/12`, where that is known.
+    /// `3/12`; or only how many there are, far from both ends.
     pub fn position_text(&self) -> Option<String> {
-        match (self.window.more_before, self.window.more_after) {
-            _ if self.shown.is_empty() => None,
-            (false, false) => Some(format!("{}/{}", self.cursor + 1, self.len())),
-            (false, true) => Some(format!("{}/{}+", self.cursor + 1, self.len())),
-            (true, false) => Some(format!("↓ {} more", self.len() - self.cursor - 1)),
-            (true, true) => Some("↑↓ more".into()),
-        }
+        let (at, held) = (self.cursor as i64 + 1, self.len() as i64);
+        let total = self.total.map_or("…".into(), thousands);
+        Some(match (self.window.more_before, self.window.more_after) {
+            _ if held == 0 => return None,
+            _ if !self.is_partial() => format!("{at}/{held}"),
+            (false, false) => format!("{at}/{held}, from the first {FIRST_ROWS} of {total}"),
+            (false, true) => format!("{at}/{total}"),
+            (true, false) if let Some(all) = self.total => format!("{}/{total}", thousands(all - held + at)),
+            (true, _) => format!("{total} rows"),
+        })
     }
 
     pub fn toggle_mark(&mut self) {

@@ -43,7 +43,12 @@ impl Window {
             };
         }
         Some(match listing.clone() {
-            Listing::Attention | Listing::Nodes => return None,
+            Listing::Attention | Listing::Nodes | Listing::Report(_) => return None,
+            Listing::Touched(entry) => Request::Touched(entry),
+            Listing::Errors(cause) => Request::Errors(cause),
+            Listing::Work => Request::Work,
+            Listing::Approvals => Request::Approvals,
+            Listing::Search(text) => Request::Search(text),
             Listing::Queues => Request::Queues,
             Listing::Listeners => Request::Listeners,
             Listing::Schedules => Request::Schedules,

@@ -12,6 +12,7 @@ pub struct Frame {
     pub cells: Buffer,
     /// Trust nothing that is on the screen.
     pub afresh: bool,
+    pub bell: bool,
     /// Text for the clipboard of the operator's own machine.
     pub copy: Option<String>,
 }
@@ -47,6 +48,7 @@ impl Frame {
         if pen != plain {
             write_style(&mut bytes, &Cell::EMPTY)?;
         }
+        bytes.extend(self.bell.then_some(b'\x07'));
         if let Some(text) = &self.copy {
             queue!(bytes, CopyToClipboard::to_clipboard_from(text))?;
         }

@@ -22,6 +22,8 @@ fn each_key_asks_for_the_change_that_it_names() {
     let schedule = || ScheduleName::from("issuer/AWAITING_ACTION_BQ_DISPUTE");
     let of_job = RecordFilter { case: Some(case("BJ-7")), ..RecordFilter::default() };
     let dispute = DisputeKey { visa_case_number: VisaCaseNumber(1_000_482_001), role: Role::Issuer };
+    let (file, alert) =
+        (|dispute| Intent::Act { dispute, action: "FilePreArb".into() }, super::samples::attention().remove(0).id);
     for (keys, intent) in [
         ("R", requeue(&[failed_with(None)])),
         ("j R", Intent::Case(case("BQ-1042"), CaseAction::Retry)),
@@ -30,21 +32,38 @@ fn each_key_asks_for_the_change_that_it_names() {
         ("4 j R", requeue(&[cause("dispute-not-found")])),
         ("4 /visa Enter a R", requeue(&[cause("dispute-not-found"), cause("no-resume-rule")])),
         ("4 Enter j R", Intent::Retry(ids(&[2]), Release::default())),
-        ("4 Enter Space j Space H", Intent::Hold(ids(&[1, 3]))),
+        ("4 Enter Space j Space H Enter", Intent::Hold(ids(&[1, 3]))),
         ("4 Enter /20 Enter a R", requeue(&[RecordFilter { search: Some("20".into()), ..cause("http-timeout") }])),
         ("4 Enter Space /0482007 Enter R", Intent::Retry(ids(&[7]), Release::default())),
         (":1000482001 Enter R", Intent::Retry(ids(&[1]), Release::default())),
         ("5 S", Intent::Case(case("BJ-7"), CaseAction::Stop)),
         ("5 X", Intent::Case(case("BJ-7"), CaseAction::Cancel)),
         ("5 j A", Intent::Case(case("BJ-6"), CaseAction::Reactivate)),
-        ("5 R Enter", requeue(&[RecordFilter { failed: true, ..of_job.clone() }])),
-        ("5 R j Enter", requeue(&[RecordFilter { status: Some(Status::Investigate), ..of_job.clone() }])),
-        ("5 j F Space Tab Space", Intent::FinaliseJob { case: case("BJ-6"), delete: vec![Status::Skipped] }),
+        ("5 R j Enter", requeue(&[RecordFilter { failed: true, ..of_job.clone() }])),
+        ("5 R j j Enter", requeue(&[RecordFilter { status: Some(Status::Investigate), ..of_job.clone() }])),
+        ("5 j F Tab Space", Intent::FinaliseJob { case: case("BJ-6"), delete: vec![Status::Skipped] }),
         ("6 R", Intent::RunSchedule(schedule(), None)),
         ("6 S", Intent::Stop(Switch::Schedule(schedule()))),
         ("7 R", Intent::Case(case("IN-4"), CaseAction::Retry)),
         ("7 Tab S", Intent::Stop(Switch::Listener("customer-drop".into()))),
-        ("8 A j Enter", Intent::Act { dispute, action: "FilePreArb".into() }),
+        ("8 A j j Enter", file(dispute)),
+        ("8 U", Intent::Undo(dispute)),
+        ("5 j F", Intent::FinaliseJob { case: case("BJ-6"), delete: Vec::new() }),
+        ("K Enter", Intent::Acknowledge(vec![alert.clone()])),
+        ("Z Tab Ctrl-u 30m Enter", Intent::Snooze(vec![alert], "30m".into())),
+        ("w T", Intent::Take(vec![Topic::Dispute(dispute)])),
+        (
+            "w a A k Enter",
+            Intent::Each(vec![
+                file(dispute),
+                file(DisputeKey { visa_case_number: VisaCaseNumber(1_000_482_002), ..dispute }),
+            ]),
+        ),
+        (
+            "4 G Enter j R",
+            requeue(&[RecordFilter { error: Some("no rule for 'Withdrawn'".into()), ..cause("no-resume-rule") }]),
+        ),
+        ("4 Tab X", Intent::CancelRequeue(RequeueId(1))),
     ] {
         let mut desk = Desk::new(80, 24);
         assert_eq!(desk.press(keys).performed(), [], "{keys}");
@@ -157,4 +176,39 @@ fn a_change_sends_only_what_differs_and_an_emptied_field_is_switched_off() {
     desk.press("5 j C").lacks("Source file").press("0 Tab Tab Tab Ctrl-u Enter y");
     let form = JobForm { records: Some(1000), off_hours: Some("none".into()), ..JobForm::default() };
     assert_eq!(desk.performed(), [(Intent::ChangeJob { case: case("BJ-6"), job: None, form }, None)]);
+}
+
+#[test]
+fn a_final_move_is_never_preselected_and_needs_a_reason() {
+    let mut desk = Desk::new(80, 24);
+    desk.press("8 A Enter y").shows("What was done").press("j Enter Enter y").shows("A final move needs a reason");
+    assert_eq!(desk.performed(), []);
+    assert_eq!(desk.press("yielded Enter y").performed()[0].1, Some("yielded"));
+}
+
+#[test]
+fn text_that_is_typed_into_any_confirmation_is_its_reason() {
+    for keys in ["4 H", "4 D", "4 R", "3 S", "5 j F", "K", "8 M"] {
+        let mut desk = Desk::new(80, 24);
+        assert_eq!(desk.press(keys).press("try Space any Space day").performed(), [], "{keys}");
+        assert_eq!(desk.press("Enter y").performed()[0].1, Some("try any day"), "{keys}");
+    }
+}
+
+#[test]
+fn y_does_nothing_while_the_count_is_off_the_screen() {
+    let mut desk = Desk::new(80, 24);
+    desk.press("4 R").size = (30, 8);
+    assert_eq!(desk.lacks("Requeue").press("y").performed(), []);
+    desk.size = (80, 24);
+    assert_eq!(desk.shows("Requeue 900").press("y").performed().len(), 1);
+}
+
+#[test]
+fn one_escape_too_many_does_not_quietly_widen_a_retry() {
+    for keys in ["4 j Esc", "4 Enter Esc", "4 /visa Enter Esc"] {
+        let mut desk = Desk::new(80, 24);
+        assert_eq!(desk.press(keys).press("R").shows("Esc has widened").press("y").performed(), [], "{keys}");
+        desk.press("R").shows("y confirm");
+    }
 }

@@ -34,7 +34,7 @@ fn a_long_list_is_walked_row_by_row_through_a_window_of_bounded_size() {
     for (key, ids) in [("j", (2..=450).collect::<Vec<_>>()), ("k", (1..450).rev().collect())] {
         for id in ids {
             assert_eq!(desk.press_unseen(key).selected(), id.to_string());
-            assert!(desk.app.screen().lists[0].len() <= 200);
+            assert!(desk.app.screen().lists[1].len() <= 200);
         }
     }
     assert_eq!(desk.press("G").selected(), "450");
@@ -75,14 +75,17 @@ fn only_what_is_on_show_is_asked_for_once_a_second() {
     let mut desk = Desk::new(80, 24);
     desk.press("3").asked.clear();
     desk.wait(2);
-    assert_eq!(desk.asked, [Request::Health, Request::Queues, Request::Health, Request::Queues]);
+    assert_eq!(
+        desk.asked,
+        [(); 2].map(|()| [Request::Health, Request::Count(Listing::Work), Request::Queues]).concat()
+    );
 }
 
 #[test]
 fn a_quiet_screen_is_refreshed_half_as_often_until_something_changes() {
     let mut desk = Desk::new(80, 24);
     desk.press("3").wait(6).asked.clear();
-    assert_eq!(desk.wait(10).asked.len(), 10, "the header and the queues, five times each");
+    assert_eq!(desk.wait(10).asked.len(), 15, "the header's two and the queues, five times each");
 
     desk.service.queues[0].waiting = 777;
     desk.wait(2).shows("777").service.queues[0].waiting = 888;
@@ -94,7 +97,7 @@ fn keys_answer_while_the_database_does_not_and_the_header_says_so() {
     let mut desk = Desk::new(80, 24);
     desk.press("8").stalled = true;
     desk.wait(12).press("j k j").shows("STALE: data is 12s old").shows("Dispute 1000482002");
-    assert_eq!(desk.waiting.len(), 3, "one call for the header and one for each pane: {:?}", desk.waiting);
+    assert_eq!(desk.waiting.len(), 4, "two calls for the header and one for each pane: {:?}", desk.waiting);
     desk.press("?").shows("Retry, requeue");
 
     desk.stalled = false;
@@ -128,5 +131,47 @@ fn a_frozen_display_holds_still() {
 fn an_export_is_of_all_that_the_filter_matches() {
     let mut desk = Desk::new(80, 24);
     desk.press("9 /ops2 Enter e j Enter").shows("Wrote list.json");
-    assert!(desk.asked.contains(&Request::Export(Listing::Audit(Some("ops2".into())), ExportFormat::Json)));
+    assert!(desk.asked.contains(&Request::Export(
+        Listing::Audit(AuditFilter { search: Some("ops2".into()), ..AuditFilter::default() }),
+        ExportFormat::Json
+    )));
+}
+
+#[test]
+fn a_filtered_short_list_exports_what_it_shows() {
+    Desk::new(80, 24).press("4 /visa Enter e").shows("Export the 2 rows shown").press("Enter").shows("Wrote 2 rows");
+}
+
+#[test]
+fn a_long_list_says_how_long_it_is() {
+    Desk::new(80, 24)
+        .press("4 Enter")
+        .shows(" 1/900 ")
+        .press("G")
+        .shows(" 900/900 ")
+        .press(&"PgUp ".repeat(40))
+        .shows(" 900 rows ");
+}
+
+#[test]
+fn the_overviews_details_follow_the_selection() {
+    Desk::new(120, 36)
+        .shows("execution details")
+        .press("j")
+        .shows("stranded-records")
+        .press("Tab")
+        .shows("BQ-1042 execution details");
+}
+
+#[test]
+fn the_bell_rings_once_for_each_new_critical_item() {
+    let mut desk = Desk::new(80, 24);
+    let rings = |desk: &mut Desk| (0..3).filter(|_| std::mem::take(&mut desk.wait(1).app.bell)).count();
+    assert_eq!(rings(desk.shows("3 new")), 0);
+    desk.service.attention[0].standing.owner = Some("ops2".into());
+    assert_eq!(rings(&mut desk), 0);
+    desk.shows("2 new").service.attention[0].standing.owner = None;
+    assert_eq!(rings(&mut desk), 1);
+    desk.service.attention[1].severity = Severity::Critical;
+    assert_eq!(rings(&mut desk), 1);
 }

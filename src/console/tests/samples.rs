@@ -21,7 +21,10 @@ fn stop() -> Stop {
 }
 
 pub fn attention() -> Vec<Attention> {
-    let item = |rule: Rule, message: &str, target| rule.warning("", message.into(), "", target);
+    let item = |rule: Rule, message: &str, target| {
+        let standing = Standing { since: ago(181), ..Standing::default() };
+        Attention { standing, ..rule.warning("", message.into(), "", target) }
+    };
     let failed = "3,000 failed records in 3 causes; the nearest dispute deadline is in 2 days";
     let (stranded, case) = ("BQ-1042: page 3 was not marked as read, so 50 records wait", "BQ-1042".parse().unwrap());
     let (stopped, queue) = ("visa-acquirer has been stopped for 3 days (ops2: INC-2291)", "visa-acquirer".into());
@@ -110,6 +113,7 @@ fn case(id: &str, name: &str, status: CaseStatus, error: Option<&str>, detail: C
         updated_at: ago(181),
         resolved_at: status.is_resolved().then(|| ago(181)),
         detail,
+        notes: Vec::new(),
     }
 }
 
@@ -281,6 +285,8 @@ pub fn record_detail(record: Record) -> RecordDetail {
         record,
         result: Default::default(),
         came_from: None,
+        original_payload: None,
+        notes: Vec::new(),
         followed_by: Vec::new(),
     }
 }
@@ -300,6 +306,8 @@ pub fn dispute(number: i64, merchant: &str) -> Dispute {
         case_status: Some("Dispute Declined".into()),
         respond_by: in_days(27),
         flagged: false,
+        flag_reason: None,
+        last_four: Some("1111".into()),
         fields: Default::default(),
         assigned_at: ago(181),
         updated_at: ago(181),
@@ -315,9 +323,10 @@ pub fn dispute_detail(dispute: Dispute) -> DisputeDetail {
         to: dispute.assignment.clone(),
         at: ago(181),
         by: None,
+        reason: None,
     };
     let actions = vec!["AcceptLiability".into(), "FilePreArb".into()];
-    DisputeDetail { dispute, history: vec![step], actions, goal: None, deadline: None }
+    DisputeDetail { dispute, history: vec![step], actions, goal: None, deadline: None, notes: Vec::new() }
 }
 
 pub fn receipt() -> Receipt {
@@ -332,11 +341,64 @@ pub fn receipt() -> Receipt {
         completed: 590,
         failed_again: 8,
         skipped: 2,
+        not_before: None,
+        rate: None,
     }
 }
 
 pub fn audit_entry() -> AuditEntry {
     let Stop { by, at, reason, .. } = stop();
     let (action, target, result) = ("stop".into(), "queue visa-acquirer".into(), "Stopped visa-acquirer".into());
-    AuditEntry { id: AuditId(1), at, user: by, action, target, reason, result }
+    AuditEntry { id: AuditId(1), at, user: by, action, target, reason, result, records: None }
+}
+
+pub fn work(dispute: &Dispute) -> WorkItem {
+    let actions = dispute_detail(dispute.clone()).actions;
+    let item = WorkItem::new(
+        Topic::Dispute(dispute.key),
+        dispute.assignment.to_string(),
+        ago(181),
+        dispute.respond_by,
+        actions,
+    );
+    WorkItem { amount: dispute.amount.clone(), currency: dispute.currency.clone(), ..item }
+}
+
+pub fn hit(dispute: &Dispute) -> Hit {
+    let (topic, status, summary) =
+        (Topic::Dispute(dispute.key), dispute.assignment.to_string(), dispute.merchant.clone().unwrap());
+    Hit { topic, matched: "amount".into(), status, summary, story: Some(topic.id()) }
+}
+
+pub fn report() -> Report {
+    let totals = Figures { queued: 4200, processed: 3300, failed: 1200, requeued: 300, ..Figures::default() };
+    let disputes = |outcome: &str, age, count, amount: &str| DisputeFigures {
+        outcome: outcome.into(),
+        age,
+        currency: Some("USD".into()),
+        count,
+        amount: amount.into(),
+        without_amount: 0,
+    };
+    Report {
+        since: ago(1442),
+        until: ago(2),
+        warning: None,
+        read: 4200,
+        totals,
+        queues: vec![QueueFigures { queue: "visa-issuer".into(), figures: totals }],
+        disputes: vec![disputes("won", None, 31, "2310.75"), disputes("open", Some("0-7 days"), 402, "38114.20")],
+        service_levels: vec![LevelFigures { assignment: "ReviewDisputeResponse".into(), met: 40, missed: 2 }],
+        operators: vec![OperatorFigures { user: "ops2".into(), action: "record retry".into(), times: 1, records: 300 }],
+    }
+}
+
+pub fn graphs(reach: Reach) -> Graphs {
+    let point = |at: i64| Point {
+        at: ago(59 - at.unsigned_abs()),
+        processed: at % 20 * 9,
+        backlog: 600 - at * 10,
+        failed: i64::from(at == 30),
+    };
+    Graphs { reach, queue: None, points: (0..60).map(point).collect() }
 }

@@ -102,6 +102,33 @@ impl Service {
                 })?)],
                 records: vec![record_detail(find(&self.records, |record| record.key.as_ref() == Some(&text))?)],
             }),
+            Request::Search(text) => {
+                let fits =
+                    |row: &&Dispute| row.key.visa_case_number.to_string() == text || row.amount.as_ref() == Some(&text);
+                Reply::Hits(self.disputes.iter().filter(fits).map(samples::hit).collect())
+            }
+            Request::Errors(cause) => {
+                let group = |error: &str| ErrorGroup {
+                    cause: cause.clone(),
+                    count: 150,
+                    error: error.into(),
+                    example: error.into(),
+                };
+                let errors: &[&str] = if cause.as_str() == "no-resume-rule" {
+                    &["no rule for 'Appeal Filed'", "no rule for 'Withdrawn'"]
+                } else {
+                    &["#"]
+                };
+                Reply::Errors(errors.iter().copied().map(group).collect())
+            }
+            Request::Work => Reply::Work(self.disputes.iter().map(samples::work).collect()),
+            Request::Count(listing) => {
+                Reply::Count(if listing == Listing::Work { self.disputes.len() } else { self.records.len() } as i64)
+            }
+            Request::Report(_) => Reply::Report(samples::report()),
+            Request::Graphs(reach, _) => Reply::Graphs(samples::graphs(reach)),
+            Request::Approvals | Request::Approval(_) | Request::Touched(_) => Reply::Approvals(Vec::new()),
+            Request::ExportRows(_, _, rows) => Reply::Done(Done::saying(format!("Wrote {} rows", rows.len()))),
             Request::Prepare(intent) => Reply::Plan(plan(intent)?),
             Request::DryRun(_) => Reply::DryRun(dry_run()),
             Request::Perform { plan, .. } => Reply::Done(Done {
@@ -157,6 +184,8 @@ fn plan(intent: Intent) -> Result<Plan, Refusal> {
     };
     let warnings = warning.into_iter().map(Into::into).collect();
     Ok(Plan {
+        is_final: matches!(&intent, Intent::Act { action, .. } if action == "AcceptLiability"),
+        parts: Vec::new(),
         intent,
         title,
         details: vec!["It takes effect on every node.".into()],

@@ -7,7 +7,7 @@ use crate::console::terminal::{Frame, Look};
 use crate::model::is_unprintable;
 
 fn bytes(cells: Buffer, shown: &Buffer) -> String {
-    String::from_utf8(Frame { cells, afresh: false, copy: None }.bytes(shown).unwrap()).unwrap()
+    String::from_utf8(Frame { cells, afresh: false, bell: false, copy: None }.bytes(shown).unwrap()).unwrap()
 }
 
 fn painted(desk: &mut Desk, look: Look) -> String {
@@ -104,6 +104,6 @@ fn text_from_outside_is_shown_as_text_and_keeps_the_columns_straight() {
 fn y_copies_by_osc_52() {
     let mut desk = Desk::new(80, 24);
     let (cells, copy) = (desk.press("2 y").cells(), desk.app.copy.take());
-    let bytes = Frame { cells: cells.clone(), afresh: false, copy }.bytes(&cells).unwrap();
+    let bytes = Frame { cells: cells.clone(), afresh: false, bell: false, copy }.bytes(&cells).unwrap();
     assert_eq!(bytes, b"\x1b]52;c;QlEtMTA0Mg==\x1b\\");
 }

@@ -16,6 +16,20 @@ pub fn sparkline(counts: &[i64], width: usize) -> Line {
     counts.iter().map(column).collect()
 }
 
+/// Columns of this height over a scale that starts at 0. A count above 0 always shows.
+pub fn columns(counts: &[i64], tone: Tone, each: usize, height: usize) -> Vec<Line> {
+    const EIGHTHS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
+    let most = counts.iter().copied().max().unwrap_or(0);
+    let cell = |count: i64, row: usize| match count {
+        ..=0 if row == 0 => styled(EIGHTHS[1].repeat(each), theme::RULE),
+        _ => styled(
+            EIGHTHS[share(count, most, height * 8).max(1).saturating_sub(row * 8).min(8)].repeat(each),
+            tone.style(),
+        ),
+    };
+    (0..height).rev().map(|row| counts.iter().map(|count| cell(*count, row)).collect()).collect()
+}
+
 /// A bar that is empty only when nothing is done, and full only when all is.
 pub fn bar(done: i64, total: i64, tone: Tone, width: usize) -> Line {
     let filled = share(done, total, width).max(usize::from(done > 0)).min(width);

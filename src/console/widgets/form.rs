@@ -146,6 +146,10 @@ impl<K: Copy + PartialEq> Form<K> {
         true
     }
 
+    pub fn focus_on(&mut self, key: K) {
+        self.focus = self.fields.iter().position(|field| field.key == key);
+    }
+
     pub fn forget_errors(&mut self) {
         self.fields.iter_mut().for_each(|field| field.error = None);
     }

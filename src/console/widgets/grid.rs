@@ -19,6 +19,8 @@ pub struct Cell {
     spare: u8,
     /// The width to which it may be clipped before any column is given up.
     least: Option<usize>,
+    /// It says why, and so is the first to be given more room.
+    explains: bool,
 }
 
 pub fn column(title: &'static str) -> Cell {
@@ -67,6 +69,10 @@ impl Cell {
         Self { least: Some(least), ..self }
     }
 
+    pub fn explains(self) -> Self {
+        Self { explains: true, ..self }
+    }
+
     pub fn shown(&self) -> String {
         self.line.to_string()
     }
@@ -91,6 +97,7 @@ struct Slot {
     spare: u8,
     width: usize,
     wanted: usize,
+    explains: bool,
 }
 
 impl Grid {
@@ -103,7 +110,15 @@ impl Grid {
             let wanted = widest.max(title.chars().count());
             let width = cell.least.map_or(wanted, |least| least.min(wanted));
             let spare = if arrow.is_some() { 0 } else { cell.spare };
-            (widest > 0).then_some(Slot { index, title, right: cell.right, spare, width, wanted })
+            (widest > 0).then_some(Slot {
+                index,
+                title,
+                right: cell.right,
+                spare,
+                width,
+                wanted,
+                explains: cell.explains,
+            })
         };
         let slots = rows.first().into_iter().flat_map(|row| row.iter().enumerate()).filter_map(slot).collect();
         let mut grid = Self { slots, gap: if width < 44 { 1 } else { 2 } };
@@ -131,7 +146,8 @@ impl Grid {
 
     fn grow(&mut self, width: usize) {
         let mut room = width.saturating_sub(self.width());
-        for slot in &mut self.slots {
+        let (reasons, others): (Vec<_>, Vec<_>) = self.slots.iter_mut().partition(|slot| slot.explains);
+        for slot in reasons.into_iter().chain(others) {
             let more = (slot.wanted - slot.width).min(room);
             (slot.width, room) = (slot.width + more, room - more);
         }

@@ -97,8 +97,10 @@ async fn effects(db: &Db) -> i64 {
 async fn order(db: &Db, action: Action, tickets: &[Ticket]) -> crate::model::RequeueId {
     let seen: Vec<_> = tickets.iter().map(|ticket| Seen(ticket.id, ticket.state, ticket.attempts)).collect();
     let mut tx = db.write().await.unwrap();
-    let id =
-        Order { action, note: None, not_before: None, rate: None }.place(&mut tx, "test", "test", &seen).await.unwrap();
+    let id = Order { action, note: None, not_before: None, rate: None }
+        .place(&mut tx, "test", "test", crate::model::AuditId(0), &seen)
+        .await
+        .unwrap();
     tx.commit().await.unwrap();
     id
 }
@@ -149,7 +151,7 @@ async fn an_order_is_finished_by_a_node_and_takes_each_record_once(db: Db) {
         order(&db, Action::Retry, &failed).await;
         testing::drain(&db, &work).await;
     }
-    let receipts = orders::receipts(&mut db.read().await.unwrap(), 9).await.unwrap();
+    let receipts = super::requeues::receipts(&mut db.read().await.unwrap(), 9).await.unwrap();
     let receipts: Vec<_> =
         receipts.iter().map(|receipt| (receipt.pending, receipt.failed_again, receipt.skipped)).collect();
     assert_eq!(receipts, [(0, 0, 3), (0, 3, 0)]);

@@ -120,7 +120,7 @@ impl Trial {
         for ticket in &tickets {
             let item = self.model.item(ticket.id);
             item.stage = match (action, item.stage) {
-                (Action::Retry, _) => Stage::Waiting { due: true },
+                (Action::Retry | Action::RunNow, _) => Stage::Waiting { due: true },
                 (Action::Hold, Stage::Out(_)) => Stage::Out(State::Shelved),
                 (Action::Hold, _) => Stage::Held,
                 (Action::Dismiss, _) => Stage::Out(State::Dismissed),

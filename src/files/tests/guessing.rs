@@ -30,7 +30,6 @@ fn the_header_is_found_or_asked_for() {
         "Account:,12345\nPeriod:,March\nType:,Current\n\n",
         "[2026-03-24] export\n",
         "sep=,\n",
-        "Export, March 2026\n",
         "Report,\n",
     ] {
         assert_gives(format!("{top}id,name\n1,Ann"), "", &[ANN]);
@@ -40,6 +39,7 @@ fn the_header_is_found_or_asked_for() {
     assert_gives("id,name\n1,Ann\nA3,Lee, Cy\n2,Bob\n", "", &[ANN, "reject 3: the row has 3 values*", BOB]);
     for bare in [
         "1,Ann\n2,Bob",
+"Export, March 2026\nid,name\n1,Ann",
         "C001,Ann\nC002,Bob",
         "Ann,5\nBob,6",
         "00000001Ann\n00000002Bob",

@@ -150,7 +150,7 @@ impl Call {
                 format!("the call is to be investigated: {}", note.unwrap_or_default()),
             )
             .for_good()),
-            Outcome::Later(_) | Outcome::Waits(..) => {
+            Outcome::Later(_) | Outcome::Waits(..) | Outcome::Cancelled(_) => {
                 Err(Failure::new("handler-error", "the call cannot be answered now"))
             }
         }

@@ -75,14 +75,16 @@ fn is_nested(bytes: &[u8], levels: usize) -> bool {
     if count == 0 || count > MOST_ATTACHMENTS || levels == 0 {
         return count > MOST_ATTACHMENTS;
     }
-    // With that header left raw, the library decodes nothing, and so opens no encoded message.
-    let parser = MessageParser::new().with_mime_headers().header_raw(HeaderName::ContentTransferEncoding);
+    // With that header read as a type, and not as text, the library decodes nothing, and so opens no encoded message.
+    let parser = MessageParser::new().with_mime_headers().header_content_type(HeaderName::ContentTransferEncoding);
     let outline = parser.parse(bytes);
     let mut messages = Vec::from_iter(&outline);
     while let Some(message) = messages.pop() {
         for part in message.parts.iter().filter(|part| !part.is_multipart()) {
             let sent = bytes.get(part.offset_body as usize..part.offset_end as usize).unwrap_or_default();
-            let decoded = match part.content_transfer_encoding().unwrap_or_default().to_lowercase() {
+            let headers = part.headers.iter().filter(|header| header.name == HeaderName::ContentTransferEncoding);
+let how: String = headers.filter_map(|header| Some(header.value.as_content_type()?.ctype())).collect();
+let decoded = match how.to_lowercase() {
                 how if how.contains("base64") => base64_decode(sent),
                 how if how.contains("quoted-printable") => quoted_printable_decode(sent),
                 _ => None,

@@ -1,13 +1,15 @@
 //! What an action is: a plan that an operator can confirm, and its performing, with one line in the audit log.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 
 use crate::{
     engine::Txn,
-    model::{DryRun, Seen},
-    service::Service,
-    store::Signal,
+    model::{ApprovalId, ApprovalStatus, AuditId, DryRun, Plan, Seen, Topic},
+    service::{Service, approvals},
+    store::{Signal, audit},
 };
 
 /// Is told how many things a long action has dealt with so far.
@@ -28,7 +30,7 @@ pub trait Action: Send + Sync {
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Self::Output>;
 }
 
-/// The fields of a [`Plan`](crate::model::Plan).
+/// The fields of a [`Plan`].
 #[derive(Default)]
 pub struct Proposal {
     pub title: String,
@@ -36,6 +38,8 @@ pub struct Proposal {
     pub warnings: Vec<String>,
     pub records: Vec<Seen>,
     pub asks: bool,
+    pub is_final: bool,
+    pub parts: Vec<Plan>,
 }
 
 impl Proposal {
@@ -44,20 +48,54 @@ impl Proposal {
     }
 }
 
+/// A second operator's approval. It is used up in the transaction of the first change that it lets through.
+pub struct Seal<'a> {
+    pub id: ApprovalId,
+    pub by: &'a str,
+    pub reason: Option<&'a str>,
+    pub is_used: AtomicBool,
+}
+
 /// One performing of an action.
+#[derive(Clone, Copy)]
 pub struct Deed<'a> {
     pub by: &'a str,
     pub reason: Option<&'a str>,
     pub progress: OnProgress<'a>,
     /// As it was confirmed.
     pub proposal: &'a Proposal,
+    pub seal: Option<&'a Seal<'a>>,
 }
 
 impl Deed<'_> {
-    /// The only way in which an action commits, so none goes unaudited.
+    /// Every action commits through this or [`Deed::log`], so none goes unaudited.
     pub async fn commit(&self, mut tx: Txn, command: &str, target: &str, result: &str) -> Result<()> {
-        tx.audit(self.by, command, target, self.reason, result).await?;
-        tx.signal(Signal::Changed);
+        self.log(&mut tx, command, target, result).await?;
         Ok(tx.commit().await?)
+    }
+
+    pub async fn log(&self, tx: &mut Txn, command: &str, target: &str, result: &str) -> Result<AuditId> {
+        let mut result = result.to_owned();
+        if let Some(Seal { id, by, reason, is_used }) = self.seal {
+            if !is_used.load(Relaxed) {
+                let what = approvals::decide(tx, *id, ApprovalStatus::Approved, by).await?.what;
+                tx.audit(
+                    by,
+                    "approval approve",
+                    &Topic::Approval(*id).id(),
+                    *reason,
+                    &format!("Approved for {}: {what}", self.by),
+                )
+                .await?;
+                is_used.store(true, Relaxed);
+            }
+            result += &format!(" (proposed by {}, approved by {by})", self.by);
+        }
+        let entry = tx.audit(self.by, command, target, self.reason, &result).await?;
+        if !self.proposal.records.is_empty() {
+            audit::add_records(tx, entry, &self.proposal.records).await?;
+        }
+        tx.signal(Signal::Changed);
+        Ok(entry)
     }
 }

@@ -94,6 +94,7 @@ pub fn describe(choice: &RecordChoice) -> String {
             filter.key.as_ref().map(|key| format!(" with key {}", mask_cards(key))),
             filter.status.map(|status| format!(" with status {status}")),
             filter.cause.as_ref().map(|cause| format!(" with cause {cause}")),
+            filter.error.as_ref().map(|error| format!(" and error '{}'", mask_cards(error))),
             filter.search.as_ref().map(|text| format!(" matching '{}'", mask_cards(text))),
         ];
         parts.into_iter().flatten().collect::<String>()

@@ -2,9 +2,14 @@
 
 mod action;
 mod add;
+mod alert;
+mod approval;
+mod cancel;
 mod case;
 mod choice;
 mod dispute;
+mod each;
+mod edit;
 mod flow;
 mod import;
 mod job;
@@ -12,25 +17,28 @@ mod order;
 mod rejects;
 mod reload;
 mod repair;
+mod requeue;
 mod run_schedule;
 mod switch;
 mod switch_all;
 mod user_case;
+mod work;
 
 use anyhow::Result;
 
 use self::action::{Action, Deed, Proposal};
+use super::Service;
+use crate::{
+    engine::{orders::Action as Ordered, requeues::Change},
+    model::{CaseAction, Done, DryRun, Intent, Plan, storable},
+};
+
 pub use self::{
     action::OnProgress,
     add::{Add, Addition, Payloads},
     flow::RunOne,
     import::Import,
     repair::Repair,
-};
-use super::Service;
-use crate::{
-    engine::orders::Action as Ordered,
-    model::{CaseAction, Done, DryRun, Intent, Plan, storable},
 };
 
 fn action_for(intent: &Intent) -> Box<dyn Action<Output = Done>> {
@@ -54,25 +62,57 @@ fn action_for(intent: &Intent) -> Box<dyn Action<Output = Done>> {
         Intent::Hold(choice) => Box::new(order::Order::new(Ordered::Hold, choice)),
         Intent::Dismiss(choice) => Box::new(order::Order::new(Ordered::Dismiss, choice)),
         Intent::Act { dispute, action } => Box::new(dispute::Act { dispute, action }),
+        Intent::Undo(dispute) => Box::new(dispute::Undo(dispute)),
+        Intent::Edit(record, payload) => Box::new(edit::Edit { record, payload }),
+        Intent::CancelRecords(ids) => Box::new(cancel::Cancel(ids)),
+        Intent::RunNow(choice) => Box::new(order::Order::new(Ordered::RunNow, choice)),
+        Intent::CancelRequeue(id) => Box::new(requeue::ChangeRequeue(id, Change::Cancel)),
+        Intent::HurryRequeue(id) => Box::new(requeue::ChangeRequeue(id, Change::Hurry)),
+        Intent::Acknowledge(ids) => Box::new(alert::Accept { ids, snooze: None }),
+        Intent::Snooze(ids, time) => Box::new(alert::Accept { ids, snooze: Some(time) }),
+        Intent::Take(topics) => Box::new(work::Take { topics, gives_back: false }),
+        Intent::GiveBack(topics) => Box::new(work::Take { topics, gives_back: true }),
+        Intent::Note(topics) => Box::new(work::AddNote(topics)),
+        Intent::Approve(id) => Box::new(approval::Approve(id)),
+        Intent::Reject(id) => Box::new(approval::Refuse(id)),
+        Intent::Each(intents) => Box::new(each::Each(intents)),
         Intent::Reload => Box::new(reload::Reload),
         Intent::ExportRejects(case, folder) => Box::new(rejects::ExportRejects { case, folder }),
     }
 }
 
+const WAITS: &str = "It will wait for a second operator's approval.";
+
+fn stated(reason: Option<&str>) -> Option<String> {
+    reason.map(storable).filter(|reason| !reason.is_empty())
+}
+
 impl Service {
     pub async fn prepare(&self, intent: Intent) -> Result<Plan> {
         self.permit()?;
-        let Proposal { title, details, warnings, records, asks } = action_for(&intent).plan(self).await?;
-        Ok(Plan { intent, title, details, warnings, records, asks })
+        let mut plan = self.plan(intent).await?;
+        plan.warnings.extend(self.needs_approval(&plan).then(|| WAITS.into()));
+        Ok(plan)
+    }
+
+    async fn plan(&self, intent: Intent) -> Result<Plan> {
+        let Proposal { title, details, warnings, records, asks, is_final, parts } =
+            action_for(&intent).plan(self).await?;
+        Ok(Plan { intent, title, details, warnings, records, asks, is_final, parts })
     }
 
     pub async fn dry_run(&self, intent: Intent) -> Result<DryRun> {
         action_for(&intent).dry_run(self).await
     }
 
-    pub async fn perform(&self, plan: Plan, reason: Option<&str>, progress: OnProgress<'_>) -> Result<Done> {
-        let Plan { intent, title, details, warnings, records, asks } = plan;
-        self.carry_out(&*action_for(&intent), &Proposal { title, details, warnings, records, asks }, reason, progress)
+    pub async fn perform(&self, mut plan: Plan, reason: Option<&str>, progress: OnProgress<'_>) -> Result<Done> {
+        plan.warnings.retain(|warning| warning != WAITS);
+        if self.needs_approval(&plan) {
+            return self.run(&approval::Propose(plan), reason, progress).await;
+        }
+        self.permit()?;
+        let (reason, proposal) = (stated(reason), &Proposal::default());
+        self.carry_out(plan, Deed { by: &self.session.user, reason: reason.as_deref(), progress, proposal, seal: None })
             .await
     }
 
@@ -84,18 +124,16 @@ impl Service {
         progress: OnProgress<'_>,
     ) -> Result<A::Output> {
         self.permit()?;
-        self.carry_out(action, &action.plan(self).await?, reason, progress).await
+        let (proposal, reason) = (&action.plan(self).await?, stated(reason));
+        action
+            .perform(self, &Deed { by: &self.session.user, reason: reason.as_deref(), progress, proposal, seal: None })
+            .await
     }
 
-    async fn carry_out<A: Action + ?Sized>(
-        &self,
-        action: &A,
-        proposal: &Proposal,
-        reason: Option<&str>,
-        progress: OnProgress<'_>,
-    ) -> Result<A::Output> {
-        self.permit()?;
-        let reason = reason.map(storable).filter(|reason| !reason.is_empty());
-        action.perform(self, &Deed { by: &self.session.user, reason: reason.as_deref(), progress, proposal }).await
+    /// As part of a deed that has its permission.
+    async fn carry_out(&self, plan: Plan, deed: Deed<'_>) -> Result<Done> {
+        let Plan { intent, title, details, warnings, records, asks, is_final, parts } = plan;
+        let proposal = &Proposal { title, details, warnings, records, asks, is_final, parts };
+        action_for(&intent).perform(self, &Deed { proposal, ..deed }).await
     }
 }

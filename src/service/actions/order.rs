@@ -1,4 +1,4 @@
-//! Retrying, holding and dismissing records: fixing the set, trying it dry, and ordering it done.
+//! Retrying, holding, dismissing and hurrying records: fixing the set, trying it dry, and ordering it done.
 
 use std::collections::HashMap;
 
@@ -13,6 +13,7 @@ use crate::{
     engine::{
         BATCH, Txn,
         cases::AnyCase,
+        failures,
         orders::{self, Action},
         records,
     },
@@ -65,6 +66,7 @@ impl action::Action for Order {
         let wanted = match action {
             Action::Retry => "has failed for good, or is held, dismissed or to be investigated",
             Action::Hold | Action::Dismiss => "waits for its turn or has failed",
+            Action::RunNow => "waits for a time, as in a retry delay",
         };
         if records.is_empty() && !matches!(choice, RecordChoice::Filters(_)) {
             bail!("nothing to {action} ({}); {action} needs a record that {wanted}", left_out.join(", "));
@@ -79,6 +81,7 @@ impl action::Action for Order {
                 ("Hold", "Nothing is deleted. A held record that was waiting keeps its key's later records waiting.")
             }
             Action::Dismiss => ("Dismiss", "Nothing is deleted, and a dismissed record can still be retried."),
+            Action::RunNow => ("Hurry", "Each runs as soon as it is its key's turn. Stops and off hours still hold."),
         };
         let mut details = vec![detail.to_owned()];
         details.extend(
@@ -94,8 +97,22 @@ impl action::Action for Order {
         if action == Action::Retry {
             warnings.extend(overtaken(service, &records).await?);
         }
+        if let RecordChoice::Filters(filters) = choice
+            && filters.contains(&RecordFilter { failed: true, ..RecordFilter::default() })
+        {
+            let causes = failures::groups(&mut service.db.read().await?).await?.len();
+            warnings
+                .extend((causes > 1).then(|| format!("This is every failed record, of {causes} different causes.")));
+        }
         let asks = case.is_none() && matches!(choice, RecordChoice::Filters(_));
-        Ok(Proposal { title: format!("{verb} {count}{}", describe(choice)), details, warnings, records, asks })
+        Ok(Proposal {
+            title: format!("{verb} {count}{}", describe(choice)),
+            details,
+            warnings,
+            records,
+            asks,
+            ..Proposal::default()
+        })
     }
 
     async fn dry_run(&self, service: &Service) -> Result<DryRun> {
@@ -142,10 +159,9 @@ impl action::Action for Order {
                 ..Done::default()
             });
         }
-        let note = reason.filter(|_| action != Action::Retry).map(storable);
+        let note = reason.filter(|_| matches!(action, Action::Hold | Action::Dismiss)).map(storable);
         let order = orders::Order { action, note, not_before: self.not_before(service)?, rate: release.rate };
         let mut tx = Txn::begin(&service.db).await?;
-        let id = order.place(&mut tx, &storable(&plan.title), deed.by, &plan.records).await?;
         let (command, target) = match (case, choice) {
             (Some(case), _) => ("case", case.to_string()),
             (_, RecordChoice::Ids(_) | RecordChoice::Seen(_)) => {
@@ -153,7 +169,9 @@ impl action::Action for Order {
             }
             _ => ("record", format!("records{}", describe(choice))),
         };
-        deed.commit(tx, &format!("{command} {action}"), &target, &plan.title).await?;
+        let entry = deed.log(&mut tx, &format!("{command} {action}"), &target, &plan.title).await?;
+        let id = order.place(&mut tx, &storable(&plan.title), deed.by, entry, &plan.records).await?;
+        tx.commit().await?;
 
         let mut done = 0;
         while let size @ 1.. = orders::carry_on(&service.db, id).await? {
@@ -168,6 +186,7 @@ impl action::Action for Order {
             Action::Retry => "Requeued",
             Action::Hold => "Held",
             Action::Dismiss => "Dismissed",
+            Action::RunNow => "Hurried",
         };
         let others = if skipped > 0 {
             format!("; skipped {} that had changed meanwhile", thousands(skipped))

@@ -7,7 +7,8 @@ use crate::{engine::failures, model::*};
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let groups = failures::from_tallies(&mut scene.tx, &scene.tallies).await?;
-    let count = counted(groups.iter().map(|group| group.count).sum(), "failed record");
+    let size = groups.iter().map(|group| group.count).sum();
+    let count = counted(size, "failed record");
     let (causes, only) = match groups.as_slice() {
         [] => return Ok(Vec::new()),
         [only] => (format!("with cause {}", only.cause), Some(only.cause.clone())),
@@ -16,10 +17,15 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let deadline = groups.iter().filter_map(|group| group.nearest_deadline).min();
     let deadline =
         deadline.map(|deadline| format!("; the nearest dispute deadline {}", scene.until_deadline(deadline)));
-    let subject = groups.iter().map(|group| group.cause.as_str()).collect::<Vec<_>>().join(",");
+    let parts = Vec::from_iter(groups.iter().map(|group| group.cause.to_string()));
+    let subject = parts.join(",");
+    let pressing =
+        groups.iter().filter(|group| group.nearest_deadline.is_some_and(|deadline| deadline <= scene.now + DAY));
+    let parts = parts.into_iter().chain(pressing.map(|group| format!("{} is pressing", group.cause)));
     let message = format!("{count} {causes}{}", deadline.unwrap_or_default());
     let remedy = "batchq failures, then: batchq record retry --cause CAUSE";
     let retry = Intent::requeue(RecordFilter { cause: only.clone(), failed: true, ..RecordFilter::default() });
-    let item = Rule::FailedRecords.warning(subject, message, remedy, Target::Failures(only)).critical_if(true);
+    let item = Rule::FailedRecords.warning("", message, remedy, Target::Failures(only)).critical_if(true);
+    let item = item.about(subject, parts).of_size(size);
     Ok(vec![item.in_console("mend the cause, then R retries").offering(retry)])
 }

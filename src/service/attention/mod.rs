@@ -31,13 +31,21 @@ mod visa_held;
 mod visa_unread;
 
 use anyhow::Result;
+use futures_util::future::BoxFuture;
 
 use self::scene::Scene;
-use super::Service;
+use super::{Service, alerts::{self, Lives}};
 use crate::model::Health;
+
+
 
 impl Service {
     pub async fn health(&self) -> Result<Health> {
+        Ok(self.health_and_lives().await?.0)
+    }
+
+    pub(super) fn health_and_lives(&self) -> BoxFuture<'_, Result<(Health, Lives)>> {
+Box::pin(async move {
         let scene = &mut Scene::read(self).await?;
         let found = [
             failed_records::look(scene).await?,
@@ -67,8 +75,14 @@ impl Service {
             key_expiry::look(scene).await?,
             decision_table::look(scene).await?,
         ];
-        let mut attention = found.concat();
-        attention.sort_by_key(|item| (item.severity, item.rule));
-        Ok(Health { now: scene.now, attention, nodes: std::mem::take(&mut scene.nodes) })
+        let (mut attention, lives) = (found.concat(), alerts::lives(&mut scene.tx).await?);
+        for item in &mut attention {
+            let mut life = lives.get(&item.id).cloned().unwrap_or_else(|| self.new_life(scene.now));
+            life.follow(item, scene.now);
+            item.standing = life.standing;
+        }
+        attention.sort_by_key(|item| (item.severity, !item.standing.is_new(), item.rule));
+        Ok((Health { now: scene.now, attention, nodes: std::mem::take(&mut scene.nodes) }, lives))
+})
     }
 }

@@ -17,7 +17,11 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
                 let remedy = format!("batchq dispute list --assignment {assignment}");
                 let filter = DisputeFilter { assignment: Some(assignment.clone()), ..DisputeFilter::default() };
                 let item = Rule::ServiceLevel.warning(assignment, message, remedy, Target::Disputes(filter));
-                items.push(item.critical_if(critical).in_console("act in VROL, then A on the dispute records it"));
+                items.push(
+                    item.of_size(count)
+                        .critical_if(critical)
+                        .in_console("act in VROL, then A on the dispute records it"),
+                );
                 break;
             }
         }

@@ -11,7 +11,7 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
             format!("{case}: page {page} was not marked as read, which holds back {}", counted(count, "record"));
         let item =
             Rule::StrandedRecords.warning(case, message, format!("batchq case retry {case}"), Target::Case(case));
-        item.in_console("R marks and queues them now").offering(Intent::Case(case, CaseAction::Retry))
+        item.of_size(count).in_console("R marks and queues them now").offering(Intent::Case(case, CaseAction::Retry))
     };
     Ok(visa::case::stranded(&mut scene.tx).await?.into_iter().map(item).collect())
 }

@@ -24,7 +24,13 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
             format!("{name} has had no successful read for {age}{others}; Visa purges unread items after 10 days");
         let remedy = format!("batchq check, then: batchq schedule run {name}");
         let item = Rule::VisaUnread.warning(&connection.name, message, remedy, Target::Schedule(name.clone()));
-        let item = item.critical_if(true).in_console("batchq check tries the connection, and R reads the queue now");
+        // Each day nearer the purge is news.
+        let days = (1..=scene.now.distance(*since).as_secs() / DAY.as_secs()).take(10).map(|day| format!("day {day}"));
+        let item = item
+            .about(connection.name.clone(), days)
+            .of_size(unread.len() as i64)
+            .critical_if(true)
+            .in_console("batchq check tries the connection, and R reads the queue now");
         Some(item.offering(Intent::RunSchedule(name.clone(), None)))
     };
     Ok(Connection::all(scene.config).filter_map(item).collect())

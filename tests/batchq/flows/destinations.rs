@@ -102,7 +102,7 @@ fn a_row_that_the_database_refuses_fails_alone(site: Site) {
         "[flows.F]\nselect = 'SELECT 1 AS id UNION ALL SELECT 2'\nto = [{ queue = 'next' }, { table = 't' }]
          [queues.q]\nmax_attempts = 1\nhandler = { flow = 'F' }\n[queues.next]\nhandler = { sql = 'SELECT 1' }",
     );
-    failed(site.batch("F"), &["cannot load", "constraint"]);
+    failed(site.batch("F"), &["refused 1 row", "row 2", "constraint"]);
     assert_eq!(site.add_lines("q", "{\"id\":1}\n{\"id\":2}\n[3]\n{\"id\":4}\n").wait().code, Some(0));
     site.drain();
     let (failed, done) = ("Error - Retry limit exceeded", "Completed - 1");

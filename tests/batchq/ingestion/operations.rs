@@ -31,7 +31,7 @@ fn a_delta_is_applied_in_order(site: Site) {
         send(
             &site,
             name,
-            "Op,id,amount\nU,1,11\nd,1,\nD,2,\nU,2,22\nU,4,40\nU,5,50\nD,5,\nD,9,\nU,3,31\nU,3,32\nX,3,33\n,3,34\n",
+            "Op,id,amount\nU,1,11\nd,1,\nD,2,\nU,2,22\nU,4,40\nU,5,50\nD,5,\nD,9,\nU,3,31\nU,3,32\nX,3,33\n,3,34\nD,9,\n",
         );
         assert_eq!(table(&site), ["2|22|new", "3|32|old", "4|40|new"], "{name}");
         let case = completed(&site, name);

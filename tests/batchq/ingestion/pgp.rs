@@ -108,7 +108,7 @@ fn a_key_that_ends_needs_attention_and_one_that_has_ended_signs_nothing() {
     let site = Site::sqlite();
     let Some(gpg) = with_keys(&site) else { return };
     configure(&site, DECRYPT);
-    assert!(site.attention().is_empty());
+    assert!(site.attention().iter().all(|item| item.starts_with("no-node")), "{:?}", site.attention());
     gpg.new_key("brief", "future-default", "20d");
     site.write("partner.asc", gpg.run("--export brief", ""));
     site.needs_attention(&["key-expiry", "(brief) of listeners.in expires in 19 days"]);

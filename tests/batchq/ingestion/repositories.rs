@@ -38,22 +38,20 @@ fn over_sftp_files_are_awaited_put_away_retried_and_written() {
     let proxy = Proxy::to("127.0.0.1", sshd.port);
     let repository = sshd.repository(&site, proxy.port);
     configure(&site, &repository, "tokens = true\narchive_folder = 'done/all'");
-    sshd.put("daily/a.csv", TWO);
-    sshd.put("daily/b.csv", "customer_id\nx\n");
-    sshd.put("daily/b.tok", "");
+    sshd.put("daily/a.csv", "customer_id\nx\n");
+    sshd.put("daily/a.tok", "");
+    sshd.put("daily/b.csv", TWO);
     assert_has(site.ok("check"), &["repository partner: sftp://partner@127.0.0.1", "listener in: 2 files waiting"]);
     site.drain();
-    assert_eq!(case(&site, "a.csv")["awaited"][0], "a.csv.tok");
-    assert_has(&failed(&site, "b.csv", "not a number")["files_in"], &["sftp://partner@", "/~/daily/error/IN-2"]);
-    sshd.put("daily/a.csv.tok", "");
-    sshd.put("daily/error/IN-2/b.csv", "customer_id\n3\n");
-    site.ok("case retry IN-2 --yes");
+    assert_eq!(case(&site, "b.csv")["awaited"][0], "b.csv.tok");
+    assert_has(&failed(&site, "a.csv", "not a number")["files_in"], &["sftp://partner@", "/~/daily/error/IN-1"]);
+    sshd.put("daily/b.csv.tok", "");
+    sshd.put("daily/error/IN-1/a.csv", "customer_id\n3\n");
+    site.ok("case retry IN-1 --yes");
     site.drain();
     assert_eq!(loaded(&site), 3);
-    assert!(
-        ["IN-1/a.csv", "IN-1/a.csv.tok", "IN-2/b.csv"].iter().all(|name| sshd.path("done/all").join(name).exists())
-    );
-    assert!(!sshd.path("daily/error/IN-2").exists() && !sshd.path("daily/a.csv").exists());
+    assert!(["IN-2/b.csv", "IN-2/b.csv.tok", "IN-1/a.csv"].iter().all(|name| sshd.path("done/all").join(name).exists()));
+    assert!(!sshd.path("daily/error/IN-1").exists() && !sshd.path("daily/b.csv").exists());
 
     for _ in 0..2 {
         site.ok("flow run Out");

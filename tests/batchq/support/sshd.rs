@@ -78,8 +78,8 @@ impl Sshd {
             self.program.display(),
             self.own("sshd_config").display()
         );
-        // Each connection's process leaves the server's group, but stays its child.
-        let at_end = "kill -9 $(ps -o pid= --ppid $! | while read -r pid; do echo $pid; ps -o pid= --ppid $pid; done) 2>/dev/null";
+        // Each connection's process leaves the server's group, but stays its child. Each is stopped, so that it starts no more.
+        let at_end = "end() { kill -STOP $1; for child in $(ps -o pid= --ppid $1); do end $child; done; kill -9 $1; }; end $! 2>/dev/null";
         let shell = postgres::unprivileged(Path::new("sh"), self.folder.path());
         *self.daemon.lock().unwrap() = Some(Daemon::start(shell, &script, at_end, self.port));
     }

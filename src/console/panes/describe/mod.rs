@@ -1,18 +1,29 @@
 //! What a detail pane says about each kind of item.
 
+mod figures;
 mod records;
 
 pub use super::kinds::tracker_card;
 
-use super::cells::{listed, time};
-use super::columns::{drain, outcome, pulse, rate};
-use super::item::Item;
-use super::kinds::look;
-use crate::console::theme::Tone;
-use crate::console::widgets::charts::{progress, sparkline};
-use crate::console::widgets::text::{plain, status, toned};
-use crate::console::widgets::{clock::Clock, grid::column, sheet::Sheet};
-use crate::model::*;
+use super::{
+    cells::{listed, time},
+    columns::{drain, outcome, pulse, rate},
+    item::Item,
+    kinds::look,
+};
+use crate::{
+    console::{
+        theme::Tone,
+        widgets::{
+            charts::{progress, sparkline},
+            clock::Clock,
+            grid::column,
+            sheet::Sheet,
+            text::{plain, status, strong, toned},
+        },
+    },
+    model::*,
+};
 
 pub fn title(item: &Item) -> String {
     match item {
@@ -22,7 +33,12 @@ pub fn title(item: &Item) -> String {
         Item::Record(record) => format!("Record {}", record.id),
         Item::Dispute(dispute) => format!("Dispute {} ({})", dispute.key.visa_case_number, dispute.key.role),
         Item::Audit(entry) => format!("Audit entry {}", entry.id),
-        Item::Step(_)
+        Item::Approval(approval) => format!("Approval {}", approval.id),
+        Item::Error(group) => group.cause.to_string(),
+        Item::Work(_)
+        | Item::Hit(_)
+        | Item::Touched(_)
+        | Item::Step(_)
         | Item::Flow(_)
         | Item::Node(_)
         | Item::Queue(_)
@@ -40,8 +56,21 @@ pub fn remedy(attention: &Attention) -> &str {
 pub fn item(sheet: &mut Sheet, item: &Item, clock: Clock) {
     match item {
         Item::Attention(item) => {
-            sheet.remark(item.severity.into(), Some(&item.message)).field("Remedy", remedy(item));
+            sheet
+                .remark(item.severity.into(), Some(&item.message))
+                .field("Remedy", remedy(item))
+                .field("Id", &item.id)
+                .field("Since", clock.full(item.standing.since))
+                .maybe("Standing", item.standing.in_words(clock.now, clock.zone));
         }
+        Item::Error(group) => {
+            drop(sheet.remark(Tone::Bad, Some(&group.example)).field("Records", thousands(group.count)))
+        }
+        Item::Work(WorkItem { why: words, .. }) | Item::Hit(Hit { summary: words, .. }) => {
+            drop(sheet.text(plain(words)))
+        }
+        Item::Touched(record) => drop(sheet.field("Was", record.was)),
+        Item::Approval(item) => approval(sheet, item, &[], clock),
         Item::Node(item) => node(sheet, item, clock),
         Item::Queue(item) => queue(sheet, item, clock),
         Item::Listener(item) => listener(sheet, item, clock),
@@ -78,6 +107,9 @@ pub fn reply(sheet: &mut Sheet, reply: &Reply, clock: Clock) {
         Reply::Case(item) => case(sheet, item, clock),
         Reply::Record(detail) => records::record_in_full(sheet, detail, clock),
         Reply::Dispute(detail) => records::dispute_in_full(sheet, detail, clock),
+        Reply::Approval(item, plan) => approval(sheet, item, plan, clock),
+        Reply::Report(report) => figures::report(sheet, report, clock),
+        Reply::Graphs(graphs) => figures::graphs(sheet, graphs, clock),
         Reply::Found(found) => story(sheet, found, clock),
         _ => {}
     }
@@ -103,6 +135,7 @@ pub fn has_records(case: &Case) -> bool {
 }
 
 fn case(sheet: &mut Sheet, case: &Case, clock: Clock) {
+    records::notes(sheet, &case.notes, clock);
     look(case).describe(sheet, case, clock);
     sheet
         .field_line("Status", Some(status(case.status)))
@@ -235,7 +268,22 @@ fn receipt(sheet: &mut Sheet, receipt: &Receipt, clock: Clock) {
             column("Skipped").count(receipt.skipped),
         ]])
         .gap()
-        .field("Requeued", format_args!("{} by {}", clock.exact(receipt.at), receipt.by));
+        .field("Requeued", format_args!("{} by {}", clock.exact(receipt.at), receipt.by))
+        .maybe("Not before", receipt.not_before.map(|at| clock.full(at)))
+        .maybe("Pace", receipt.rate.map(|rate| format!("{rate} a second")));
+}
+
+fn approval(sheet: &mut Sheet, approval: &Approval, plan: &[String], clock: Clock) {
+    sheet.text(strong(&approval.what));
+    plan.iter().for_each(|line| drop(sheet.text(plain(line))));
+    let answer =
+        approval.decided_by.as_ref().zip(approval.decided_at).map(|(by, at)| format!("{} by {by}", clock.exact(at)));
+    sheet
+        .field("Status", approval.status)
+        .field("Proposed", format_args!("{} by {}", clock.exact(approval.proposed_at), approval.proposed_by))
+        .maybe("Reason", approval.reason.as_ref())
+        .maybe("Expires", answer.is_none().then(|| clock.full(approval.expires_at)))
+        .maybe("Answered", answer);
 }
 
 fn audit(sheet: &mut Sheet, entry: &AuditEntry, clock: Clock) {

@@ -1,13 +1,18 @@
 //! The details of records and disputes.
 
-use crate::console::panes::{
-    cells::{json, listed},
-    columns::amount,
+use crate::{
+    console::{
+        panes::cells::{json, listed},
+        theme::Tone,
+        widgets::{
+            clock::Clock,
+            grid::column,
+            sheet::Sheet,
+            text::{hang, muted, plain, spaces, status, strong},
+        },
+    },
+    model::*,
 };
-use crate::console::theme::Tone;
-use crate::console::widgets::text::{hang, muted, plain, spaces, status, strong};
-use crate::console::widgets::{clock::Clock, grid::column, sheet::Sheet};
-use crate::model::*;
 
 pub fn record(sheet: &mut Sheet, record: &Record, clock: Clock) {
     let case = record.case.map(|case| record.page.map_or_else(|| case.to_string(), |n| format!("{case}, page {n}")));
@@ -30,6 +35,13 @@ pub fn record(sheet: &mut Sheet, record: &Record, clock: Clock) {
         .field("Updated", clock.full(record.updated_at));
 }
 
+/// Newest first.
+pub fn notes(sheet: &mut Sheet, notes: &[Note], clock: Clock) {
+    for Note { at, by, text } in notes.iter().rev() {
+        sheet.text(vec![muted(format_args!("{by}, {}: ", clock.brief(*at))), plain(text)]);
+    }
+}
+
 fn attempts(sheet: &mut Sheet, history: &[Attempt], clock: Clock) {
     let width = sheet.width;
     sheet.gap();
@@ -42,6 +54,7 @@ fn attempts(sheet: &mut Sheet, history: &[Attempt], clock: Clock) {
 }
 
 pub fn record_and_its_history(sheet: &mut Sheet, detail: &RecordDetail, clock: Clock) {
+    notes(sheet, &detail.notes, clock);
     record(sheet, &detail.record, clock);
     sheet.maybe("Came from", detail.came_from.map(|id| format!("record {id}"))).maybe(
         "Followed by",
@@ -54,17 +67,22 @@ pub fn record_and_its_history(sheet: &mut Sheet, detail: &RecordDetail, clock: C
 pub fn record_in_full(sheet: &mut Sheet, detail: &RecordDetail, clock: Clock) {
     record_and_its_history(sheet, detail, clock);
     json(sheet, "Payload", &detail.payload, format_args!("record show {}", detail.record.id));
+    if let Some(original) = &detail.original_payload {
+        json(sheet, "Original payload", original, format_args!("record show {}", detail.record.id));
+    }
 }
 
 pub fn dispute(sheet: &mut Sheet, dispute: &Dispute, clock: Clock) {
+    let why = dispute.flag_reason.as_deref().unwrap_or("an item was attached that a person should read.");
     let respond_by = dispute.respond_by.filter(|_| !dispute.assignment.is_resolved());
     sheet
-        .remark(Tone::Warning, dispute.flagged.then_some("Flagged: an item was attached that a person should read."))
+        .remark(Tone::Warning, dispute.flagged.then(|| format!("Flagged: {why}")))
         .field_line("Assignment", Some(strong(&dispute.assignment).into()))
         .field("Since", clock.full(dispute.assigned_at))
         .field_line("Respond by", respond_by.map(|day| clock.due_on(day)))
-        .maybe("Amount", amount(dispute))
+        .maybe("Amount", money(&dispute.amount, &dispute.currency))
         .maybe("Merchant", dispute.merchant.as_ref())
+        .maybe("Card", dispute.last_four.as_ref().map(|digits| format!("****{digits}")))
         .maybe("Condition", dispute.condition.as_ref())
         .maybe("Reason", dispute.reason.as_ref())
         .maybe("Visa status", dispute.case_status.as_ref())
@@ -84,8 +102,10 @@ pub fn dispute_in_full(sheet: &mut Sheet, detail: &DisputeDetail, clock: Clock) 
             column("From").maybe(step.from.as_ref()).spare(2),
             column("To").text(&step.to),
             column("By").maybe(step.sid.map(|sid| format!("SID {sid}")).or_else(|| step.by.clone())).spare(1),
+            column("Reason").maybe(step.reason.as_ref()).clips_to(12).spare(1),
         ]
     };
+    notes(sheet, &detail.notes, clock);
     dispute(sheet, &detail.dispute, clock);
     sheet
         .maybe("Goal", detail.goal.map(|at| clock.full(at)))

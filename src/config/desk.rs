@@ -1,0 +1,76 @@
+//! `[access]` and `[attention]`: who may act, and who is told.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::Address;
+use crate::model::{AlertEvent, DAY, Guarded, QueueName};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Access {
+    /// The users and groups who may act. Without the key, everyone may.
+    pub operators: Option<Vec<String>>,
+    pub approve: Option<Approve>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Approve {
+    pub actions: Vec<Guarded>,
+    /// An action on so many records or fewer needs nobody else.
+    pub over: usize,
+    #[serde(with = "humantime_serde")]
+    pub expires: Duration,
+}
+
+impl Default for Approve {
+    fn default() -> Self {
+        Self { actions: vec![Guarded::Retry, Guarded::Hold, Guarded::Dismiss], over: 0, expires: DAY }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct AttentionConfig {
+    /// The user's queue that receives the notices.
+    pub queue: Option<QueueName>,
+    pub email: Vec<Address>,
+    events: Option<Vec<AlertEvent>>,
+    #[serde(with = "humantime_serde")]
+    pub(super) remind_every: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub visa_unread: Duration,
+    #[serde(with = "humantime_serde")]
+    pub deadline_within: Duration,
+    #[serde(with = "humantime_serde")]
+    pub backlog_age: Duration,
+}
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+impl Default for AttentionConfig {
+    fn default() -> Self {
+        let (queue, email, events, remind_every) = Default::default();
+        Self { queue, email, events, remind_every, visa_unread: DAY * 2, deadline_within: DAY * 3, backlog_age: HOUR }
+    }
+}
+
+impl AttentionConfig {
+    pub fn has_listeners(&self) -> bool {
+        self.queue.is_some() || !self.email.is_empty()
+    }
+
+    pub fn sends(&self, event: AlertEvent) -> bool {
+        match (&self.events, event) {
+            (Some(events), _) => events.contains(&event),
+            (None, AlertEvent::Reminder) => self.remind_every.is_some(),
+            (None, _) => event != AlertEvent::Cleared,
+        }
+    }
+
+    pub fn remind_every(&self) -> Option<Duration> {
+        self.sends(AlertEvent::Reminder).then(|| self.remind_every.unwrap_or(HOUR))
+    }
+}

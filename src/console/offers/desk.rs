@@ -1,0 +1,104 @@
+//! The keys of a shift: alerts, work, notes, and putting a slip right.
+
+use super::{Offered, for_selection};
+use crate::{
+    console::{
+        app::App,
+        command::Command,
+        panes::{item::Item, list::Marks},
+    },
+    model::{AlertId, DisputeDetail, Intent, RecordKind, Reply, Topic, WorkItem},
+};
+
+fn on_alert(app: &App, verb: &'static str, intent: impl Fn(Vec<AlertId>) -> Intent) -> Offered {
+    for_selection(app, |item| match item {
+        Item::Attention(item) => {
+            Ok((if item.standing.is_new() { verb } else { "" }, Command::Confirm(intent(vec![item.id.clone()]))))
+        }
+        _ => Err("Select something that needs attention first.".into()),
+    })
+}
+
+pub fn acknowledge(app: &App) -> Offered {
+    on_alert(app, "ack", Intent::Acknowledge)
+}
+
+pub fn snooze(app: &App) -> Offered {
+    on_alert(app, "snooze", |ids| Intent::Snooze(ids, "4h".into()))
+}
+
+/// The marked work, or else the selected.
+fn chosen(app: &App) -> Vec<&WorkItem> {
+    let items: Vec<&Item> = match app.screen().list().map(|list| (list, &list.marks)) {
+        Some((_, Marks::These(marked))) if !marked.is_empty() => marked.values().collect(),
+        list => list.and_then(|(list, _)| list.selected()).into_iter().collect(),
+    };
+    items.into_iter().filter_map(|item| if let Item::Work(work) = item { Some(work) } else { None }).collect()
+}
+
+fn topics(work: &[&WorkItem]) -> Vec<Topic> {
+    work.iter().map(|item| item.topic).collect()
+}
+
+/// Offers those of the actions that `wanted` picks which all of the chosen work has. `None` where no work is chosen.
+pub(super) fn on_work(app: &App, verb: &'static str, wanted: fn(&str) -> bool) -> Option<Offered> {
+    let work = chosen(app);
+    let shared = work
+        .first()?
+        .actions
+        .iter()
+        .filter(|action| wanted(action) && work.iter().all(|item| item.actions.contains(action)));
+    let option =
+        |action: &String| Some((action.clone(), Command::Confirm(Intent::on_each(&topics(&work), action).ok()?)));
+    let mut options: Vec<_> = shared.filter_map(option).collect();
+    Some(match (options.len(), work.as_slice()) {
+        (0, [_]) => Err(format!("It has no such action as {verb}.")),
+        (0, _) => Err(format!("The marked items cannot all {verb} alike. Esc unmarks them.")),
+        (1, _) if verb != "act" => Ok((verb, options.remove(0).1)),
+        (_, [only]) => Ok((verb, Command::Choose(format!("Which action on {}?", only.topic.id()), options))),
+        _ => Ok((verb, Command::Choose(format!("Which action on all {}?", work.len()), options))),
+    })
+}
+
+pub fn take(app: &App) -> Offered {
+    match chosen(app) {
+        work if work.is_empty() => Err("T takes something that waits for a person. w lists those.".into()),
+        work if work.iter().all(|item| item.owner.as_ref() == Some(&app.session.user)) => {
+            Ok(("give back", Command::Confirm(Intent::GiveBack(topics(&work)))))
+        }
+        work => Ok(("take", Command::Confirm(Intent::Take(topics(&work))))),
+    }
+}
+
+/// It is in the footer where work is.
+pub fn note(app: &App) -> Offered {
+    match topics(&chosen(app)) {
+        work if !work.is_empty() => Ok(("note", Command::Confirm(Intent::Note(work)))),
+        _ => for_selection(app, |item| {
+            let topic = item.topic().ok_or("M adds a note to a case, a dispute or a record. Select one first.")?;
+            Ok((if let Topic::Dispute(_) = topic { "note" } else { "" }, Command::Confirm(Intent::Note(vec![topic]))))
+        }),
+    }
+}
+
+pub fn undo(app: &App) -> Offered {
+    let by_hand = |detail: &DisputeDetail| detail.history.last().is_some_and(|line| line.by.is_some());
+    let verb = if app.screen().detail.disputes().iter().any(by_hand) { "undo" } else { "" };
+    for_selection(app, |item| match item {
+        Item::Dispute(dispute) => Ok((verb, Command::Confirm(Intent::Undo(dispute.key)))),
+        _ => Err("U takes back a person's last move on a dispute. Select one first.".into()),
+    })
+}
+
+pub fn edit(app: &App) -> Offered {
+    for_selection(app, |item| match (item, app.screen().detail.reply()) {
+        (Item::Record(record), _) if record.kind == RecordKind::Visa => Err("Visa's items cannot be edited.".into()),
+        (Item::Record(record), _) if !record.can_be_retried() => {
+            Err(format!("Record {} is {}; edit one that has failed or is held.", record.id, record.status))
+        }
+        (Item::Record(record), Some(Reply::Record(detail))) if detail.record.id == record.id => {
+            Ok(("edit", Command::Confirm(Intent::Edit(record.id, detail.payload.to_string()))))
+        }
+        _ => Err("E edits the payload of the record whose details are shown.".into()),
+    })
+}

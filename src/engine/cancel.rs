@@ -1,0 +1,54 @@
+//! Cancelling records. One that waits is cancelled at once. One that runs is ended by its own worker, which alone knows
+//! whether it had finished first, and keeps its key's next record waiting until then.
+
+use std::{collections::HashMap, time::Duration};
+
+use anyhow::Result;
+use tokio::time::sleep;
+
+use super::{Claimed, Ticket, Txn, orders::Action};
+use crate::{
+    model::{RecordId, RecordKind, State, storable},
+    store::{Db, rows},
+};
+
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+pub fn applies(ticket: &Ticket) -> bool {
+    let is_free = ticket.state == State::Running || (ticket.state.is_unfinished() && Action::Dismiss.applies(ticket));
+    is_free && !matches!(ticket.kind, RecordKind::Visa | RecordKind::Step)
+}
+
+/// Gives the ids of those that still run.
+pub async fn ask(tx: &mut Txn, ids: &[RecordId], signature: &str) -> Result<Vec<RecordId>> {
+    let note = storable(&format!("{}{signature}", Ticket::CALLED_OFF));
+    let tickets = tx.lock_tickets(Ticket::by_ids(ids.iter().copied())).await?.into_iter().filter(applies);
+    let (running, mut waiting): (Vec<_>, Vec<_>) = tickets.partition(|ticket| ticket.state == State::Running);
+    for ticket in &mut waiting {
+        (ticket.state, ticket.note, ticket.run_at, ticket.after_case) =
+            (State::Cancelled, Some(note.clone()), None, None);
+    }
+    tx.save(waiting).await?;
+    tx.execute(rows!(&running, |ticket| { id: ticket.id, note: note }).update("bq_tickets", 1)).await?;
+    Ok(running.iter().map(|ticket| ticket.id).collect())
+}
+
+/// Returns when an operator wants one of these ended: with the notes that say so, or with none where the work must first
+/// let go of SQLite's lock.
+pub(super) async fn asked_for(db: &Db, records: &[Claimed]) -> HashMap<RecordId, String> {
+    let ids = || records.iter().map(|record| record.ticket.id);
+    if records.iter().all(|record| matches!(record.ticket.kind, RecordKind::Visa | RecordKind::Step)) {
+        return std::future::pending().await;
+    }
+    loop {
+        sleep(LOOK_EVERY).await;
+        // The work itself deals with an outage.
+        let tickets: Vec<Ticket> =
+            async { db.read().await?.all(Ticket::by_ids(ids())).await }.await.unwrap_or_default();
+        let asked = tickets.into_iter().filter(Ticket::is_called_off);
+        let notes: HashMap<_, _> = asked.filter_map(|ticket| Some((ticket.id, ticket.note?))).collect();
+        if !notes.is_empty() || db.called_off().iter().any(|wanted| ids().any(|id| id == *wanted)) {
+            return notes;
+        }
+    }
+}

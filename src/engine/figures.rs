@@ -1,0 +1,111 @@
+//! What became of records, minute by minute, for reports and graphs. It is counted as it happens, and never pruned.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use crate::{
+    model::{Figures, Graphs, LevelFigures, Point, QueueFigures, QueueName, Reach, Time},
+    store::{self, Lock, Tx, from_row, rows, sql},
+};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const COLUMNS: [&str; 6] = ["queued", "completed", "skipped", "failed", "requeued", "growth"];
+
+from_row!(Figures { queued, processed, skipped, failed, requeued, growth });
+from_row!(QueueFigures { queue, figures });
+from_row!(LevelFigures { assignment, met, missed });
+
+fn each_column(text: impl Fn(&str) -> String) -> String {
+    COLUMNS.map(text).join(", ")
+}
+
+fn sums() -> String {
+    each_column(|column| format!("CAST(sum({column}) AS BIGINT)"))
+}
+
+/// For `ON CONFLICT … SET`.
+pub(super) fn adding_to(table: &str) -> String {
+    each_column(|column| format!("{column} = {table}.{column} + excluded.{column}"))
+}
+
+/// The minutes that start from `$1` and before `$2`.
+fn minutes() -> String {
+    let columns = COLUMNS.join(", ");
+    format!(
+        "(SELECT at, queue, {columns} FROM bq_figures WHERE at >= $1 AND at < $2 UNION ALL
+          SELECT at - at % 60000, queue, {columns} FROM bq_throughput WHERE at - at % 60000 BETWEEN $1 AND $2 - 1) AS minutes"
+    )
+}
+
+/// Moves the spans before this time into their minutes.
+pub(super) async fn fold(tx: &mut Tx, before: Time) -> store::Result<()> {
+    tx.lock("figures", Lock::Exclusive).await?;
+    let take = format!("DELETE FROM bq_throughput WHERE at < $1 RETURNING at, queue, {}", COLUMNS.join(", "));
+    let mut minutes = BTreeMap::<_, Figures>::new();
+    for (at, QueueFigures { queue, figures }) in tx.all::<(Time, _)>(sql!(take, before)).await? {
+        *minutes.entry((at.floor(MINUTE), queue)).or_default() += figures;
+    }
+    let mut add = rows!(&minutes, |((at, queue), f)| {
+        at: at, queue: queue, queued: f.queued, completed: f.processed, skipped: f.skipped, failed: f.failed,
+        requeued: f.requeued, growth: f.growth,
+    })
+    .insert_into("bq_figures");
+    add.push(&format!(" ON CONFLICT (at, queue) DO UPDATE SET {}", adding_to("bq_figures")));
+    tx.execute(add).await.map(drop)
+}
+
+/// An installation that was upgraded has no figures from before.
+pub async fn kept_since(tx: &mut Tx) -> store::Result<Option<Time>> {
+    tx.counter("figures since").await
+}
+
+/// A period's ends as the figures can keep them: whole minutes, so that neighbouring periods share nothing.
+pub fn whole_minutes(since: Time, until: Time, now: Time) -> [Time; 2] {
+    [since.floor(MINUTE), if until >= now { until.floor(MINUTE) + MINUTE } else { until.floor(MINUTE) }]
+}
+
+pub async fn by_queue(tx: &mut Tx, since: Time, until: Time) -> store::Result<Vec<QueueFigures>> {
+    tx.all(sql!(format!("SELECT queue, {} FROM {} GROUP BY queue ORDER BY queue", sums(), minutes()), since, until))
+        .await
+}
+
+/// The backlog is worked out backwards from the present one, so it is right for times when no node ran too.
+pub async fn graphs(tx: &mut Tx, reach: Reach, queue: Option<QueueName>, mut backlog: i64) -> store::Result<Graphs> {
+    let (length, count) = reach.points();
+    let last = tx.now().floor(length);
+    let mut select =
+        sql!(format!("SELECT at, {} FROM {} WHERE true", sums(), minutes()), last - length * (count - 1), i64::MAX);
+    queue.iter().for_each(|queue| select.push_with(" AND queue = ?", queue));
+    select.push(" GROUP BY at");
+    let mut spans = BTreeMap::<_, Figures>::new();
+    for (at, figures) in tx.all::<(Time, _)>(select).await? {
+        *spans.entry(at.floor(length).min(last)).or_default() += figures;
+    }
+    let point = |back| {
+        let at = last - length * back;
+        let Figures { processed, skipped, failed, growth, .. } = spans.remove(&at).unwrap_or_default();
+        backlog -= growth;
+        Point { at, processed: processed + skipped, backlog: backlog + growth, failed }
+    };
+    let mut points = Vec::from_iter((0..count).map(point));
+    points.reverse();
+    Ok(Graphs { reach, queue, points })
+}
+
+/// Counts the assignments that have just been left, each with whether that was in time.
+pub async fn count_levels(tx: &mut Tx, left: impl IntoIterator<Item = (String, bool)>) -> store::Result<()> {
+    let (at, mut counts) = (tx.now().floor(MINUTE), BTreeMap::<_, [i64; 2]>::new());
+    left.into_iter().for_each(|(name, met)| counts.entry(name).or_default()[usize::from(!met)] += 1);
+    let mut add = rows!(&counts, |(name, [met, missed])| { name: name, at: at, met: met, missed: missed })
+        .insert_into("bq_level_figures");
+    add.push(
+        " ON CONFLICT (at, name) DO UPDATE
+          SET met = bq_level_figures.met + excluded.met, missed = bq_level_figures.missed + excluded.missed",
+    );
+    tx.execute(add).await.map(drop)
+}
+
+pub async fn levels(tx: &mut Tx, since: Time, until: Time) -> store::Result<Vec<LevelFigures>> {
+    let select = "SELECT name, CAST(sum(met) AS BIGINT), CAST(sum(missed) AS BIGINT) FROM bq_level_figures
+        WHERE at >= $1 AND at < $2 GROUP BY name ORDER BY name";
+    tx.all(sql!(select, since, until)).await
+}

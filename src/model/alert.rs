@@ -1,0 +1,169 @@
+//! The life of an attention item: when it is news, and when it comes back to those who had set it aside.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Attention, Extent, Severity, Standing, Time};
+
+/// So many notices of worsening go at once. More wait for a calm, unless the item has leapt.
+const BURST: u32 = 3;
+const CALM: Duration = Duration::from_secs(15 * 60);
+const LEAP: i64 = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum AlertEvent {
+    Raised,
+    Worse,
+    Reminder,
+    Cleared,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Level {
+    severity: Severity,
+    extent: Extent,
+}
+
+impl Level {
+    fn of(item: &Attention) -> Self {
+        Self { severity: item.severity, extent: item.extent.clone() }
+    }
+
+    fn has_grown(&self, item: &Attention, times: i64) -> bool {
+        item.severity < self.severity || item.extent.size >= self.extent.size.max(1).saturating_mul(times)
+    }
+
+    fn is_passed_by(&self, item: &Attention) -> bool {
+        self.has_grown(item, 2) || !item.extent.parts.is_subset(&self.extent.parts)
+    }
+
+    /// What has got better can get worse again.
+    fn ease_to(&mut self, item: &Attention) {
+        self.severity = self.severity.max(item.severity);
+        self.extent.size = self.extent.size.min(item.extent.size);
+        self.extent.parts.retain(|part| item.extent.parts.contains(part));
+    }
+}
+
+/// The last notice.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Told {
+    level: Level,
+    at: Time,
+    /// How many notices of worsening have come without a calm.
+    burst: u32,
+    /// For the all-clear.
+    item: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Life {
+    pub standing: Standing,
+    /// Whose view this is. Nodes with other files see other items, and must not clear each other's.
+    pub keeper: String,
+    /// As it was when somebody took it on.
+    accepted: Option<Level>,
+    told: Option<Told>,
+}
+
+impl Life {
+    pub fn begin(now: Time, keeper: String) -> Self {
+        Self { standing: Standing { since: now, ..Standing::default() }, keeper, accepted: None, told: None }
+    }
+
+    pub fn accept(&mut self, item: &Attention, by: &str, note: Option<&str>, snoozed_until: Option<Time>) {
+        self.standing = Standing { owner: Some(by.into()), note: note.map(Into::into), snoozed_until, ..self.standing };
+        self.accepted = Some(Level::of(item));
+    }
+
+    /// It is nobody's again.
+    pub fn come_back(&mut self) {
+        (self.standing, self.accepted) = (Standing { since: self.standing.since, ..Standing::default() }, None);
+    }
+
+    /// Brings it up to date with the item as it stands.
+    pub fn follow(&mut self, item: &Attention, now: Time) {
+        if self.standing.snoozed_until.is_some_and(|end| end <= now) {
+            self.told = None;
+            self.come_back();
+        } else if self.accepted.as_ref().is_some_and(|level| level.is_passed_by(item)) {
+            // Its owner must hear at once that it is back.
+            self.told
+                .iter_mut()
+                .zip(&self.accepted)
+                .for_each(|(told, level)| (told.level, told.burst) = (level.clone(), 0));
+            self.come_back();
+        }
+        self.accepted
+            .iter_mut()
+            .chain(self.told.as_mut().map(|told| &mut told.level))
+            .for_each(|level| level.ease_to(item));
+    }
+
+    /// What there is to tell, which then counts as told.
+    pub fn news(&mut self, item: &Attention, now: Time, remind_every: Option<Duration>) -> Option<AlertEvent> {
+        let (event, burst) = match &self.told {
+            None => (AlertEvent::Raised, 0),
+            Some(_) if !self.standing.is_new() => return None,
+            Some(told) if told.level.is_passed_by(item) && now.distance(told.at) >= CALM => (AlertEvent::Worse, 1),
+            Some(told) if told.level.is_passed_by(item) && (told.burst < BURST || told.level.has_grown(item, LEAP)) => {
+                (AlertEvent::Worse, told.burst + 1)
+            }
+            Some(told) if !told.level.is_passed_by(item) && now.distance(told.at) >= remind_every? => {
+                (AlertEvent::Reminder, 0)
+            }
+            Some(_) => return None,
+        };
+        let told = serde_json::to_value(Attention { standing: self.standing.clone(), ..item.clone() }).ok()?;
+        self.told = Some(Told { level: Level::of(item), at: now, burst, item: told });
+        Some(event)
+    }
+
+    /// The item as the last notice had it.
+    pub fn last_told(&self) -> Option<&Value> {
+        self.told.as_ref().map(|told| &told.item)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{AlertEvent::*, *};
+    use crate::model::{Rule, Target};
+
+    fn item(size: i64, parts: &str) -> Attention {
+        let item = Rule::FailedRecords.warning("", String::new(), "", Target::Elsewhere);
+        item.of_size(size).about(String::new(), parts.chars().map(String::from))
+    }
+
+    fn at(life: &mut Life, minute: i64, item: &Attention) -> Option<AlertEvent> {
+        life.follow(item, Time(minute * 60_000));
+        life.news(item, Time(minute * 60_000), Some(Duration::from_secs(3600)))
+    }
+
+    #[test]
+    fn growth_is_told_without_a_storm_and_what_was_held_back_follows() {
+        let life = &mut Life::begin(Time(0), String::new());
+        let told = (1..=900).filter(|size| at(life, 0, &item(*size, "a")).is_some());
+        assert_eq!(Vec::from_iter(told), [1, 2, 4, 8, 80, 800]);
+        let grown = item(900, "ab");
+        assert_eq!([14, 15, 74, 75].map(|minute| at(life, minute, &grown)), [None, Some(Worse), None, Some(Reminder)]);
+    }
+
+    #[test]
+    fn an_item_that_was_taken_on_is_quiet_until_it_is_worse_than_its_best() {
+        let life = &mut Life::begin(Time(0), String::new());
+        assert_eq!(at(life, 0, &item(900, "ab")), Some(Raised));
+        life.accept(&item(900, "ab"), "ops1", None, None);
+        assert_eq!([at(life, 100, &item(1000, "ab")), at(life, 200, &item(5, "a"))], [None, None]);
+        assert_eq!((at(life, 201, &item(10, "a")), life.standing.is_new()), (Some(Worse), true));
+        life.accept(&item(10, "a"), "ops1", None, Some(Time(400 * 60_000)));
+        assert_eq!([399, 400].map(|minute| at(life, minute, &item(10, "a"))), [None, Some(Raised)]);
+        life.accept(&item(10, "a"), "ops1", None, Some(Time(i64::MAX)));
+        assert_eq!(at(life, 401, &item(10, "a").critical_if(true)), Some(Worse));
+        assert_eq!(life.standing, Standing::default());
+    }
+}

@@ -1,0 +1,46 @@
+//! Actions that wait for a second operator.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ApprovalId, Time};
+
+/// What `[access] approve` can name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Guarded {
+    Retry,
+    Hold,
+    Dismiss,
+    /// Of records or of a case.
+    Cancel,
+    #[serde(alias = "finalize")]
+    Finalise,
+    /// A move that closes a dispute.
+    Resolve,
+    Undo,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum ApprovalStatus {
+    Pending,
+    Approved,
+    Rejected,
+    Expired,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Approval {
+    pub id: ApprovalId,
+    pub status: ApprovalStatus,
+    pub proposed_by: String,
+    pub proposed_at: Time,
+    pub expires_at: Time,
+    pub reason: Option<String>,
+    /// The plan's title, with its count.
+    pub what: String,
+    pub decided_by: Option<String>,
+    pub decided_at: Option<Time>,
+}

@@ -1,0 +1,85 @@
+//! Cancelling records, running ones too.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use tokio::time::sleep;
+
+use super::action::{Action, Deed, Proposal};
+use crate::{
+    engine::{Txn, cancel, records},
+    model::{Done, RecordId, RecordKind, Seen, State, counted, thousands},
+    service::Service,
+    store::Db,
+};
+
+/// A command has five seconds to end by itself.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+pub struct Cancel(pub Vec<RecordId>);
+
+#[async_trait]
+impl Action for Cancel {
+    type Output = Done;
+
+    async fn plan(&self, service: &Service) -> Result<Proposal> {
+        let tickets = records::by_ids(&mut service.db.read().await?, &self.0).await?;
+        for id in &self.0 {
+            let ticket = &tickets
+                .iter()
+                .find(|row| row.ticket.id == *id)
+                .with_context(|| format!("there is no record {id}"))?
+                .ticket;
+            ensure!(ticket.kind != RecordKind::Visa, "record {id} is an item of Visa's; hold or dismiss it instead");
+            let status = ticket.state.status(ticket.kind, ticket.cause.is_some());
+            ensure!(cancel::applies(ticket), "record {id} is {status}; only one that runs or waits can be cancelled");
+        }
+        let running = tickets.iter().any(|row| row.ticket.state == State::Running);
+        let warning = "A running command or statement is ended. What a command or a call has done by then stays done.";
+        let title = format!("Cancel {}", counted(tickets.len() as i64, "record"));
+        Ok(Proposal {
+            records: tickets.iter().map(|row| Seen(row.ticket.id, row.ticket.state, row.ticket.attempts)).collect(),
+            warnings: Vec::from_iter(running.then(|| warning.into())),
+            ..Proposal::new(title, ["Nothing is deleted, and a cancelled record can still be retried.".into()])
+        })
+    }
+
+    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
+        let (db, started, ids) =
+            (&service.db, Instant::now(), Vec::from_iter(deed.proposal.records.iter().map(|seen| seen.0)));
+        let signature = deed.reason.map_or_else(|| deed.by.into(), |reason| format!("{}: {reason}", deed.by));
+        let mut tx = begin(db, &ids).await?;
+        let mut running = cancel::ask(&mut tx, &ids, &signature).await?;
+        let target = Vec::from_iter(ids.iter().map(RecordId::to_string)).join(", ");
+        deed.commit(tx, "record cancel", &target, &deed.proposal.title).await?;
+        // One whose attempt fails just now is cancelled as it waits for the next.
+        while !running.is_empty() && started.elapsed() < PATIENCE {
+            sleep(Duration::from_millis(200)).await;
+            let mut tx = begin(db, &running).await?;
+            running = cancel::ask(&mut tx, &running, &signature).await?;
+            tx.commit().await?;
+        }
+        let still = counted(running.len() as i64, "record");
+        ensure!(
+            running.is_empty(),
+            "the node of {still} has not answered; each is cancelled when it does, or is found dead"
+        );
+        let states = records::states(&mut db.read().await?, &ids).await?;
+        let changed = states.iter().filter(|(_, state)| *state == State::Cancelled).count() as i64;
+        let skipped = ids.len() as i64 - changed;
+        let others = if skipped > 0 { format!("; {} had finished first", thousands(skipped)) } else { String::new() };
+        let message = format!("Cancelled {}{others}", counted(changed, "record"));
+        Ok(Done { changed: Some(changed), skipped: Some(skipped), ..Done::saying(message) })
+    }
+}
+
+/// On SQLite, one of these records may have the lock for its statement.
+async fn begin(db: &Db, ids: &[RecordId]) -> Result<Txn> {
+    let states = records::states(&mut db.read().await?, ids).await?;
+    let _sign =
+        db.call_off(Vec::from_iter(states.iter().filter(|(_, state)| *state == State::Running).map(|(id, _)| *id)));
+    let tx = Txn::begin(db).await;
+    db.end_call_off();
+    Ok(tx?)
+}

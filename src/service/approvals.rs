@@ -1,0 +1,120 @@
+//! Which actions wait for a second operator, and keeping them meanwhile.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::Service;
+use crate::{
+    engine::verify::Check,
+    model::{Approval, ApprovalId, ApprovalStatus, CaseAction, Guarded, Intent, Plan, storable},
+    store::{self, Json, Lock, Sql, Tx, from_row, sql},
+};
+
+const COLUMNS: &str = "id, CASE WHEN status = 'pending' AND expires_at <= $1 THEN 'expired' ELSE status END,
+    proposed_by, proposed_at, expires_at, reason, title, decided_by, decided_at";
+from_row!(Approval { id, status, proposed_by, proposed_at, expires_at, reason, what, decided_by, decided_at });
+
+/// What a plan does that can be guarded, and to how many records if it is about records.
+fn guarded(plan: &Plan) -> Vec<(Guarded, Option<usize>)> {
+    let records = Some(plan.records.len());
+    vec![match plan.intent {
+        Intent::Retry(..) => (Guarded::Retry, records),
+        Intent::Case(case, CaseAction::Retry) if case.tracker().is_some() => (Guarded::Retry, records),
+        Intent::Hold(_) => (Guarded::Hold, records),
+        Intent::Dismiss(_) => (Guarded::Dismiss, records),
+        Intent::CancelRecords(_) => (Guarded::Cancel, records),
+        Intent::Case(_, CaseAction::Cancel) => (Guarded::Cancel, None),
+        Intent::FinaliseJob { .. } => (Guarded::Finalise, None),
+        Intent::Act { .. } if plan.is_final => (Guarded::Resolve, None),
+        Intent::Undo(_) => (Guarded::Undo, None),
+        _ => return plan.parts.iter().flat_map(guarded).collect(),
+    }]
+}
+
+impl Service {
+    pub(super) fn needs_approval(&self, plan: &Plan) -> bool {
+        let Some(approve) = &self.config.access.approve else { return false };
+        let mut named = guarded(plan).into_iter().filter(|(action, _)| approve.actions.contains(action));
+        named.try_fold(0, |sum, (_, records)| Some(sum + records?)).is_none_or(|records| records > approve.over)
+    }
+
+    /// With the details and the warnings of its plan.
+    pub async fn approval(&self, id: ApprovalId) -> Result<(Approval, Vec<String>)> {
+        let mut tx = self.db.read().await?;
+        let approval = one(&mut tx, id).await?;
+        let plan = if approval.status == ApprovalStatus::Pending { Some(plan(&mut tx, id).await?) } else { None };
+        Ok((approval, plan.map(|plan| [plan.warnings, plan.details].concat()).unwrap_or_default()))
+    }
+}
+
+pub(super) async fn propose(
+    tx: &mut Tx,
+    plan: &Plan,
+    by: &str,
+    reason: Option<&str>,
+    lasts: Duration,
+) -> Result<ApprovalId> {
+    let (insert, now) = (
+        "INSERT INTO bq_approvals (status, proposed_by, proposed_at, expires_at, reason, title, plan)
+         VALUES ('pending', $1, $2, $3, $4, $5, $6) RETURNING id",
+        tx.now(),
+    );
+    tx.execute(sql!(
+        "UPDATE bq_approvals SET status = 'expired', plan = '' WHERE status = 'pending' AND expires_at <= $1",
+        now
+    ))
+    .await?;
+    Ok(tx.one(sql!(insert, by, now, now + lasts, reason, storable(&plan.title), serde_json::to_string(plan)?)).await?)
+}
+
+pub(super) async fn one(tx: &mut Tx, id: ApprovalId) -> Result<Approval> {
+    let found = tx.optional(sql!(format!("SELECT {COLUMNS} FROM bq_approvals WHERE id = $2"), tx.now(), id)).await?;
+    found.with_context(|| format!("there is no approval {id}; `batchq approval list` shows them"))
+}
+
+/// Fails unless it still waits.
+pub(super) async fn pending(tx: &mut Tx, id: ApprovalId) -> Result<Approval> {
+    let approval = one(tx, id).await?;
+    let by = approval.decided_by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+    ensure!(approval.status == ApprovalStatus::Pending, "approval {id} has been {}{by}", approval.status);
+    Ok(approval)
+}
+
+/// Only one that waits has its plan kept.
+pub(super) async fn plan(tx: &mut Tx, id: ApprovalId) -> store::Result<Plan> {
+    tx.one(sql!("SELECT plan FROM bq_approvals WHERE id = $1", id)).await.map(|Json(plan)| plan)
+}
+
+/// Fails unless it still waits.
+pub(super) async fn decide(tx: &mut Tx, id: ApprovalId, status: ApprovalStatus, by: &str) -> Result<Approval> {
+    tx.lock("approvals", Lock::Exclusive).await?;
+    let (approval, update) = (
+        pending(tx, id).await?,
+        "UPDATE bq_approvals SET status = $2, decided_by = $3, decided_at = $4, plan = '' WHERE id = $1",
+    );
+    tx.execute(sql!(update, id, status, by, tx.now())).await?;
+    Ok(approval)
+}
+
+/// Those that wait, the first to expire first.
+pub(super) async fn waiting(tx: &mut Tx) -> store::Result<Vec<Approval>> {
+    let select =
+        format!("SELECT {COLUMNS} FROM bq_approvals WHERE status = 'pending' AND expires_at > $1 ORDER BY expires_at");
+    tx.all(sql!(select, tx.now())).await
+}
+
+/// Newest first.
+pub(super) async fn latest(tx: &mut Tx, most: usize) -> store::Result<Vec<Approval>> {
+    tx.all(sql!(format!("SELECT {COLUMNS} FROM bq_approvals ORDER BY id DESC LIMIT $2"), tx.now(), most)).await
+}
+
+pub(super) fn count() -> Sql {
+    sql!("SELECT count(*) FROM bq_approvals")
+}
+
+pub(super) fn books() -> Check {
+    let select = "SELECT 'approval ' || id || ' was approved by its proposer, or by nobody' FROM bq_approvals
+        WHERE status = 'approved' AND coalesce(decided_by, proposed_by) = proposed_by";
+    Check::Report("approvals", select.into())
+}

@@ -1,0 +1,158 @@
+//! A person's moves on a dispute, and taking one back.
+
+use anyhow::{Context, Result, bail};
+
+use super::{
+    Tables,
+    disputes::{self, EXCUSED, Stood, Stored},
+    item::days_after,
+    levels,
+    moves::Moves,
+    resume::follow,
+    rules::{ResumeRule, Rules},
+};
+use crate::{
+    config::Config,
+    engine::Txn,
+    model::{DAY, Dispute, DisputeDetail, DisputeKey, Move, Time, Topic, counted},
+    store::{self, Lock, Tx, audit},
+};
+
+/// No table needs a row for these two.
+const LAPSE: &str = "RecordLapse";
+const UNDO: &str = "Undo";
+
+/// The moves that are open to a person, leaving out those that would change nothing. `None` is [`LAPSE`], for a
+/// time limit that has run out where the next move is the other side's.
+fn open<'a>(config: &Config, rules: &'a Rules, stored: &Stored, now: Time) -> Vec<Option<&'a ResumeRule>> {
+    let Stored { dispute, escalated, .. } = stored;
+    let acts = rules.acts(dispute.key.role, dispute.condition.as_deref(), &dispute.assignment);
+    let mut acts =
+        Vec::from_iter(acts.filter(|rule| rule.next.is_some() || rule.flag != Some(dispute.flagged)).map(Some));
+    let limits =
+        levels::limits(config, &dispute.assignment, dispute.assigned_at).into_iter().filter(|_| *escalated != EXCUSED);
+    let has_lapsed = limits.chain([dispute.respond_by]).flatten().any(|limit| limit <= now + DAY);
+    if has_lapsed && acts.iter().flatten().all(|rule| rule.next.is_none()) {
+        acts.push(None);
+    }
+    acts
+}
+
+fn name(act: Option<&ResumeRule>) -> &str {
+    act.map_or(LAPSE, |rule| &rule.action)
+}
+
+pub(super) fn names(config: &Config, rules: &Rules, stored: &Stored, now: Time) -> Vec<String> {
+    open(config, rules, stored, now).into_iter().map(|act| name(act).into()).collect()
+}
+
+pub async fn detail(tx: &mut Tx, config: &Config, tables: &Tables, key: DisputeKey) -> Result<DisputeDetail> {
+    let (stored, history) = (disputes::one(tx, key).await?, disputes::history(tx, key).await?);
+    let actions = tables.rules().map(|rules| names(config, &rules, &stored, tx.now())).unwrap_or_default();
+    let (dispute, notes) = (stored.dispute, audit::notes(tx, Topic::Dispute(key)).await?);
+    let [goal, deadline] = levels::limits(config, &dispute.assignment, dispute.assigned_at);
+    Ok(DisputeDetail { dispute, history, actions, goal, deadline, notes })
+}
+
+/// A move that has been worked out, and not yet recorded.
+pub struct Act {
+    before: Stored,
+    after: Dispute,
+    escalated: Option<i64>,
+    pub line: Move,
+}
+
+impl Act {
+    /// To record it, hold [`Act::lock`] from before this.
+    pub async fn new(tx: &mut Tx, config: &Config, tables: &Tables, key: DisputeKey, action: &str) -> Result<Self> {
+        let (rules, before, now) = (tables.rules()?, disputes::one(tx, key).await?, tx.now());
+        let letters =
+            |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "").replace("arbitration", "arb");
+        let acts = open(config, &rules, &before, now);
+        let act = acts.iter().find(|act| letters(name(**act)) == letters(action)).with_context(|| {
+            let open = names(config, &rules, &before, now);
+            let open = if open.is_empty() {
+                "it has no move for a person".into()
+            } else {
+                format!("choose {}", open.join(" or "))
+            };
+            format!(
+                "{action} is not possible while dispute {} is at {}; {open}",
+                key.visa_case_number, before.dispute.assignment
+            )
+        })?;
+        let mut after = before.dispute.clone();
+        let Some(rule) = act else {
+            (after.respond_by, after.updated_at) = (None, now);
+            return Ok(Self::own(LAPSE, before, after, EXCUSED));
+        };
+        let line = follow(rule, &mut after, rule.days.map(|days| days_after(now, days)), now);
+        Ok(Self { before, after, escalated: None, line })
+    }
+
+    fn own(action: &str, before: Stored, after: Dispute, escalated: i64) -> Self {
+        let (from, to) = (Some(before.dispute.assignment.clone()), after.assignment.clone());
+        let line = Move {
+            sid: None,
+            record: None,
+            action: action.into(),
+            from,
+            to,
+            at: after.updated_at,
+            by: None,
+            reason: None,
+        };
+        Self { before, after, escalated: Some(escalated), line }
+    }
+
+    pub async fn lock(tx: &mut Tx) -> store::Result<()> {
+        disputes::lock(tx, Lock::Exclusive).await
+    }
+
+    /// Adds it to the history, and tells the outcomes queue.
+    pub async fn record(self, tx: &mut Txn, config: &Config, by: &str, reason: Option<&str>) -> Result<Move> {
+        let Self { before, after, escalated, line } = self;
+        let (key, number) = (after.key, before.moves + 1);
+        let line = Move { by: Some(by.into()), reason: reason.map(Into::into), ..line };
+        let Dispute { assigned_at, respond_by, flagged, flag_reason, .. } = before.dispute.clone();
+        let stood = Stood { assigned_at, respond_by, flagged, flag_reason, escalated: before.escalated };
+        let outcomes =
+            config.visa.values().filter(|visa| visa.role == key.role).find_map(|visa| visa.outcomes.as_ref());
+        let mut moves = Moves::new([(key, before)].into(), outcomes);
+        moves.add(after, line.clone())?;
+        escalated.inspect(|escalated| moves.set_escalated(key, *escalated));
+        moves.write(tx, config).await?;
+        disputes::keep_stood(tx, key, number, &stood).await?;
+        Ok(line)
+    }
+}
+
+/// What would take a person's last move back; that move; and what the person should know.
+pub async fn undoing(tx: &mut Tx, key: DisputeKey) -> Result<(Act, Move, Vec<String>)> {
+    let (before, history, number) =
+        (disputes::one(tx, key).await?, disputes::history(tx, key).await?, key.visa_case_number);
+    let last = history.iter().rposition(|line| line.by.is_some()).filter(|at| history[*at].action != UNDO);
+    let at = last.with_context(|| format!("dispute {number} has no move of a person's that is left to undo"))?;
+    let (wrong, later) = (&history[at], &history[at + 1..]);
+    if let Some(moved) = later.iter().find(|line| line.to != wrong.to) {
+        bail!("{} cannot be undone: Visa has since moved dispute {number} to {}", wrong.action, moved.to);
+    }
+    let (mut after, mut warnings) = (before.dispute.clone(), Vec::new());
+    let stood = disputes::stood(tx, key, at + 1).await?.unwrap_or_else(|| {
+        let lost = "its date to respond by was not kept through an undo; look it up in VROL";
+        warnings.push(format!("An earlier release recorded the move, so {lost}."));
+        Stood { assigned_at: wrong.at, respond_by: None, flagged: true, flag_reason: Some(lost.into()), escalated: 0 }
+    });
+    after.assignment = wrong.from.clone().context("the move has no start")?;
+    (after.assigned_at, after.respond_by, after.updated_at) = (stood.assigned_at, stood.respond_by, tx.now());
+    if later.is_empty() || !after.flagged {
+        (after.flagged, after.flag_reason) = (stood.flagged, stood.flag_reason);
+    }
+    if !later.is_empty() {
+        warnings.push(format!(
+            "{} came from Visa after it, and will not be applied again.",
+            counted(later.len() as i64, "item")
+        ));
+    }
+    Ok((Act::own(UNDO, before, after, stood.escalated), wrong.clone(), warnings))
+}
