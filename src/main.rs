@@ -1,6 +1,8 @@
 //! batchq: an operations console with a job scheduler and a queue processor inside it.
 //!
 //! `docs/architecture.md` describes the modules, and the one way in which their imports run.
+// The size of a future is worked out through all that it awaits.
+#![recursion_limit = "256"]
 
 mod allocator;
 mod app;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::{Config, Own, Secret, TargetKind, lists::one_or_more};
-use crate::files::pgp::{Decryption, Encryption, Use};
+use super::{Config, Secret, lists::one_or_more};
+use crate::files::pgp::{Decryption, Encryption};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]

@@ -193,7 +193,9 @@ impl App {
         } else {
             for screen in self.views.iter_mut().chain(&mut self.trail) {
                 if let Some(list) = screen.lists.iter_mut().find(|list| list.feed.awaits(ticket)) {
-                    list.feed.accept(answer, uptime).map_or((), |reply| list.fill(Item::all_in(reply), clock));
+                    if let Some(reply) = list.feed.accept(answer, uptime) {
+                        list.fill(Item::all_in(reply), clock);
+                    }
                     return self.pass_through();
                 } else if let Some(list) = screen.lists.iter_mut().find(|list| list.count_feed.awaits(ticket)) {
                     list.total = if let Some(Reply::Count(count)) = list.count_feed.accept(answer, uptime) {

@@ -4,9 +4,10 @@ use anyhow::{Result, ensure};
 use futures_util::future::BoxFuture;
 
 use super::{Failure, Ticket, Txn};
-use crate::{model::{CaseId, PageId, QueueName, RecordId, RecordKind, State, Time, mask_cards, mask_json, storable}, store::{Lock, rows, sql}};
-
-
+use crate::{
+    model::{CaseId, PageId, QueueName, RecordId, RecordKind, State, Time, mask_cards, mask_json, storable},
+    store::{Lock, rows, sql},
+};
 
 pub const MOST_KEY_BYTES: usize = 1000;
 pub const MOST_PAYLOAD_BYTES: usize = 1 << 20;
@@ -85,32 +86,37 @@ pub enum Start {
 }
 
 impl Txn {
-    pub fn enqueue<'a>(&'a mut self, to: &'a Destination, records: Vec<NewRecord>) -> BoxFuture<'a, Result<Vec<RecordId>>> {
-Box::pin(async move {
-        if records.is_empty() {
-            return Ok(Vec::new());
-        }
-        let longest = records.iter().filter_map(|record| record.key.as_ref()).map(String::len).max();
-        ensure!(longest <= Some(MOST_KEY_BYTES), "a key may be at most {MOST_KEY_BYTES} bytes long");
-        // Locking before the ids are drawn makes their order the order of commits.
-        if longest.is_some() && to.lane == 0 {
-            self.lock_lane(&to.queue, 0, Lock::Exclusive).await?;
-        }
-        let ids: Vec<RecordId> = self.next_record_ids(records.len()).await?.into_iter().map(RecordId).collect();
-        let now = self.now();
-        let insert = "INSERT INTO bq_records (id, key, payload, page_id, came_from, case_id, queued_by, access_group, created_at)
+    pub fn enqueue<'a>(
+        &'a mut self,
+        to: &'a Destination,
+        records: Vec<NewRecord>,
+    ) -> BoxFuture<'a, Result<Vec<RecordId>>> {
+        Box::pin(async move {
+            if records.is_empty() {
+                return Ok(Vec::new());
+            }
+            let longest = records.iter().filter_map(|record| record.key.as_ref()).map(String::len).max();
+            ensure!(longest <= Some(MOST_KEY_BYTES), "a key may be at most {MOST_KEY_BYTES} bytes long");
+            // Locking before the ids are drawn makes their order the order of commits.
+            if longest.is_some() && to.lane == 0 {
+                self.lock_lane(&to.queue, 0, Lock::Exclusive).await?;
+            }
+            let ids: Vec<RecordId> = self.next_record_ids(records.len()).await?.into_iter().map(RecordId).collect();
+            let now = self.now();
+            let insert = "INSERT INTO bq_records (id, key, payload, page_id, came_from, case_id, queued_by, access_group, created_at)
                       SELECT id, key, payload, page, came_from, case_id, $1, $2, $3 FROM @rows";
-        let rows = rows!(ids.iter().zip(&records), |(id, new)| { id: id, key: new.key, payload: new.payload, page: new.page, came_from: new.came_from, case_id: new.case.or(to.case) });
-        self.execute(sql!(insert, to.by, to.access_group, now).with(rows)).await?;
+            let rows = rows!(ids.iter().zip(&records), |(id, new)| { id: id, key: new.key, payload: new.payload, page: new.page, came_from: new.came_from, case_id: new.case.or(to.case) });
+            self.execute(sql!(insert, to.by, to.access_group, now).with(rows)).await?;
 
-        let tickets: Vec<Ticket> = ids.iter().zip(records).map(|(id, record)| ticket(*id, to, record, now)).collect();
-        if tickets.iter().any(|ticket| ticket.state == State::Blocked) {
-            self.save(tickets).await?
-        } else {
-            self.write(tickets).await?
-        }
-        Ok(ids)
-})
+            let tickets: Vec<Ticket> =
+                ids.iter().zip(records).map(|(id, record)| ticket(*id, to, record, now)).collect();
+            if tickets.iter().any(|ticket| ticket.state == State::Blocked) {
+                self.save(tickets).await?
+            } else {
+                self.write(tickets).await?
+            }
+            Ok(ids)
+        })
     }
 
     /// Asks for a case to be moved on by the handler of `queue`, after the earlier steps with the same key.

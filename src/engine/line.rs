@@ -8,9 +8,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use futures_util::future::BoxFuture;
 
 use super::{Ticket, Txn};
-use crate::{model::{QueueName, RecordId, State, Time}, store::{self, Lock, Signal, Sql, rows, sql}};
-
-
+use crate::{
+    model::{QueueName, RecordId, State, Time},
+    store::{self, Lock, Signal, Sql, rows, sql},
+};
 
 impl Txn {
     /// Saves changed or new tickets, and gives the turn to whoever leads their keys' lines afterwards.
@@ -35,28 +36,28 @@ impl Txn {
 
     /// Where the tickets include the ones whose turn it was, there are no other leaders to look for.
     pub(super) fn line_up(&mut self, tickets: Vec<Ticket>, with_leaders: bool) -> BoxFuture<'_, anyhow::Result<()>> {
-Box::pin(async move {
-        let mut lines = BTreeMap::<QueueName, BTreeSet<String>>::new();
-        for ticket in &tickets {
-            if let Some(key) = ticket.line() {
-                lines.entry(ticket.queue.clone()).or_default().insert(key.to_owned());
+        Box::pin(async move {
+            let mut lines = BTreeMap::<QueueName, BTreeSet<String>>::new();
+            for ticket in &tickets {
+                if let Some(key) = ticket.line() {
+                    lines.entry(ticket.queue.clone()).or_default().insert(key.to_owned());
+                }
             }
-        }
-        let (mut staying, leaving): (Vec<_>, Vec<_>) =
-            tickets.into_iter().partition(|ticket| ticket.state.is_unfinished());
-        self.write(leaving).await?;
+            let (mut staying, leaving): (Vec<_>, Vec<_>) =
+                tickets.into_iter().partition(|ticket| ticket.state.is_unfinished());
+            self.write(leaving).await?;
 
-        let own: HashSet<_> = staying.iter().map(|ticket| ticket.id).collect();
-        for (queue, keys) in lines {
-            let fronts: Vec<Ticket> = self.all(fronts(&queue, &keys, with_leaders)).await?;
-            staying.extend(fronts.into_iter().filter(|front| !own.contains(&front.id)));
-        }
-        arrange(&mut staying, self.now());
-        staying.retain(|ticket| {
-            own.contains(&ticket.id) || ticket.stored.as_ref().is_some_and(|stored| stored.state != ticket.state)
-        });
-        self.write(staying).await
-})
+            let own: HashSet<_> = staying.iter().map(|ticket| ticket.id).collect();
+            for (queue, keys) in lines {
+                let fronts: Vec<Ticket> = self.all(fronts(&queue, &keys, with_leaders)).await?;
+                staying.extend(fronts.into_iter().filter(|front| !own.contains(&front.id)));
+            }
+            arrange(&mut staying, self.now());
+            staying.retain(|ticket| {
+                own.contains(&ticket.id) || ticket.stored.as_ref().is_some_and(|stored| stored.state != ticket.state)
+            });
+            self.write(staying).await
+        })
     }
 
     /// The first few records behind each of these running ones that could run at once in their turn, in order.

@@ -1,13 +1,22 @@
 //! A write transaction that keeps the books: tallies, throughput and receipts commit with the changes they count.
 
-use std::{collections::BTreeMap, ops::{Deref, DerefMut}};
+use std::{
+    collections::BTreeMap,
+    ops::{Deref, DerefMut},
+};
 
 use futures_util::future::BoxFuture;
 
-use super::{Ticket, tallies::{Ledger, Tally}, ticket::Stored, wakings};
-use crate::{model::{QueueName, RecordKind, RequeueId, State}, store::{self, Db, Lock, Signal, Tx, rows, sql}};
-
-
+use super::{
+    Ticket,
+    tallies::{Ledger, Tally},
+    ticket::Stored,
+    wakings,
+};
+use crate::{
+    model::{QueueName, RecordKind, RequeueId, State},
+    store::{self, Db, Lock, Signal, Tx, rows, sql},
+};
 
 /// A record was changed by someone else first; above all, its claim was taken from a node that seemed dead.
 #[derive(Debug, thiserror::Error)]
@@ -126,15 +135,15 @@ impl Txn {
 
     /// The shared rows are written last and in one order, so they are locked briefly and cannot deadlock.
     fn close_books(mut self) -> BoxFuture<'static, store::Result<Tx>> {
-Box::pin(async move {
-        for (id, [completed, failed_again, skipped]) in self.receipts {
-            let add = "UPDATE bq_orders SET completed = completed + $2, failed_again = failed_again + $3,
+        Box::pin(async move {
+            for (id, [completed, failed_again, skipped]) in self.receipts {
+                let add = "UPDATE bq_orders SET completed = completed + $2, failed_again = failed_again + $3,
                        skipped = skipped + $4 WHERE id = $1";
-            self.tx.execute(sql!(add, id, completed, failed_again, skipped)).await?;
-        }
-        self.ledger.write(&mut self.tx).await?;
-        Ok(self.tx)
-})
+                self.tx.execute(sql!(add, id, completed, failed_again, skipped)).await?;
+            }
+            self.ledger.write(&mut self.tx).await?;
+            Ok(self.tx)
+        })
     }
 }
 

@@ -110,9 +110,12 @@ fn has_names(rows: &[Line], at: usize) -> bool {
     };
     let is_in_columns = row.width() == 1 && row.first().contains("  ");
     // Such as `Export, March 2026`, above a row that could as well be the header.
-    let is_spaced = |row: &Line| row.cells.iter().skip(1).any(|cell| cell.starts_with(' ') && digits_at(cell).is_some());
-    let is_prose = is_spaced(row) && rows.get(at + 1).is_some_and(|next| !is_spaced(next) && !next.values().any(is_value));
-    !(is_label(row) || is_prose
+    let is_spaced =
+        |row: &Line| row.cells.iter().skip(1).any(|cell| cell.starts_with(' ') && digits_at(cell).is_some());
+    let is_prose =
+        is_spaced(row) && rows.get(at + 1).is_some_and(|next| !is_spaced(next) && !next.values().any(is_value));
+    !(is_label(row)
+        || is_prose
         || is_in_columns
         || row.values().any(is_value)
         || row.cells.iter().enumerate().any(is_like_the_next))

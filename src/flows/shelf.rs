@@ -58,7 +58,12 @@ impl Shelf {
     }
 
     /// The first chunk after `number`, with its own number.
-    pub async fn next<T: DeserializeOwned>(self, db: &Db, part: Part, number: Option<i64>) -> Result<Option<(i64, T)>> {
+    pub async fn next<T: DeserializeOwned + Send>(
+        self,
+        db: &Db,
+        part: Part,
+        number: Option<i64>,
+    ) -> Result<Option<(i64, T)>> {
         let select = "SELECT number, chunk FROM bq_shelved_rows WHERE shelf = $1 AND part = $2 AND number > $3
                       ORDER BY number LIMIT 1";
         let found = db.read().await?.optional(sql!(select, self.0, part.number(), number.unwrap_or(-1))).await?;

@@ -77,6 +77,7 @@ pub(super) async fn one(tx: &mut Tx, id: ApprovalId) -> Result<Approval> {
 pub(super) async fn pending(tx: &mut Tx, id: ApprovalId) -> Result<Approval> {
     let approval = one(tx, id).await?;
     let by = approval.decided_by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+    ensure!(approval.status != ApprovalStatus::Expired, "approval {id} has expired; it must be proposed again");
     ensure!(approval.status == ApprovalStatus::Pending, "approval {id} has been {}{by}", approval.status);
     Ok(approval)
 }

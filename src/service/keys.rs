@@ -2,8 +2,15 @@
 
 use std::path::PathBuf;
 
-use crate::{config::{Config, Own, TargetKind}, files::{Watched, pgp::{Key, Use}}, model::{Time, storable}, outside::tls};
-
+use crate::{
+    config::{Config, Own, TargetKind},
+    files::{
+        Watched,
+        pgp::{Key, Use},
+    },
+    model::{Time, storable},
+    outside::tls,
+};
 
 /// Each file with its section, and the name and the end of each of its keys that has one.
 pub struct Keys(Vec<(String, Watched<Vec<(String, Time)>>)>);
@@ -40,24 +47,24 @@ impl Keys {
     }
 }
 
-    /// Each file of keys, with its section and what its keys are for.
-    fn files(config: &Config) -> Vec<(String, PathBuf, Use)> {
-        let mut all = Vec::new();
-        let mut add = |section: String, [encrypting, signing]: [&[PathBuf]; 2]| {
-            for (files, wanted) in [(encrypting, Use::Encrypting), (signing, Use::Signing)] {
-                all.extend(config.paths(files).into_iter().map(|file| (section.clone(), file, wanted)));
-            }
-        };
-        for (name, listener) in &config.listeners {
-            let Own::Folder(folder) = &listener.own else { continue };
-            folder.decrypt.iter().for_each(|own| add(format!("listeners.{name}"), [&own.key_file, &own.signed_by]));
+/// Each file of keys, with its section and what its keys are for.
+fn files(config: &Config) -> Vec<(String, PathBuf, Use)> {
+    let mut all = Vec::new();
+    let mut add = |section: String, [encrypting, signing]: [&[PathBuf]; 2]| {
+        for (files, wanted) in [(encrypting, Use::Encrypting), (signing, Use::Signing)] {
+            all.extend(config.paths(files).into_iter().map(|file| (section.clone(), file, wanted)));
         }
-        for (name, target) in config.flows.iter().flat_map(|(name, flow)| flow.to.iter().map(move |to| (name, to))) {
-            let TargetKind::File(file) = &target.kind else { continue };
-            file.encrypt.iter().for_each(|own| add(format!("flows.{name}"), [&own.to, own.sign_with.as_slice()]));
-        }
-        all
+    };
+    for (name, listener) in &config.listeners {
+        let Own::Folder(folder) = &listener.own else { continue };
+        folder.decrypt.iter().for_each(|own| add(format!("listeners.{name}"), [&own.key_file, &own.signed_by]));
     }
+    for (name, target) in config.flows.iter().flat_map(|(name, flow)| flow.to.iter().map(move |to| (name, to))) {
+        let TargetKind::File(file) = &target.kind else { continue };
+        file.encrypt.iter().for_each(|own| add(format!("flows.{name}"), [&own.to, own.sign_with.as_slice()]));
+    }
+    all
+}
 
 impl Ending {
     pub fn describe(&self, now: Time) -> String {

@@ -6,36 +6,34 @@ use futures_util::future::BoxFuture;
 
 use super::{Connection, Db, Result, StoreError, Tx, db::Pools, postgres::Pool};
 
-
-
 impl Db {
     /// One consistent view. Hold it briefly: an open reader keeps SQLite's WAL from being reused.
     pub fn read(&self) -> BoxFuture<'_, Result<Tx>> {
-Box::pin(async move {
-        match &self.pools {
-            Pools::Sqlite { readers, .. } => {
-                Tx::begin(self, Connection::Sqlite(readers.acquire().await?), "BEGIN").await
+        Box::pin(async move {
+            match &self.pools {
+                Pools::Sqlite { readers, .. } => {
+                    Tx::begin(self, Connection::Sqlite(readers.acquire().await?), "BEGIN").await
+                }
+                Pools::Postgres(pool) => self.begin_postgres(pool, "REPEATABLE READ", "READ ONLY").await,
             }
-            Pools::Postgres(pool) => self.begin_postgres(pool, "REPEATABLE READ", "READ ONLY").await,
-        }
-})
+        })
     }
 
     /// On SQLite this is the only writer, so hold it across no network call, and never begin a second inside it.
     pub fn write(&self) -> BoxFuture<'_, Result<Tx>> {
-Box::pin(async move {
-        match &self.pools {
-            Pools::Sqlite { writer, .. } => {
-                let started = Instant::now();
-                let connection = writer.acquire().await.map_err(|error| match error {
-                    sqlx::Error::PoolTimedOut => StoreError::Locked(started.elapsed()),
-                    other => other.into(),
-                })?;
-                Tx::begin(self, Connection::Sqlite(connection), "BEGIN IMMEDIATE").await
+        Box::pin(async move {
+            match &self.pools {
+                Pools::Sqlite { writer, .. } => {
+                    let started = Instant::now();
+                    let connection = writer.acquire().await.map_err(|error| match error {
+                        sqlx::Error::PoolTimedOut => StoreError::Locked(started.elapsed()),
+                        other => other.into(),
+                    })?;
+                    Tx::begin(self, Connection::Sqlite(connection), "BEGIN IMMEDIATE").await
+                }
+                Pools::Postgres(pool) => self.begin_postgres(pool, "READ COMMITTED", "").await,
             }
-            Pools::Postgres(pool) => self.begin_postgres(pool, "READ COMMITTED", "").await,
-        }
-})
+        })
     }
 
     async fn begin_postgres(&self, pool: &Pool, level: &str, mode: &str) -> Result<Tx> {

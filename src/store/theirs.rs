@@ -5,15 +5,15 @@
 
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use rust_decimal::Decimal;
 use serde_json::{Map, Number, Value};
-use sqlx::{AssertSqlSafe, Column, Either, Executor, SqlSafeStr, Statement, postgres::{PgTypeInfo, types::Oid}};
-use futures_util::future::BoxFuture;
+use sqlx::{
+    AssertSqlSafe, Column, Either, Executor, SqlSafeStr, Statement,
+    postgres::{PgTypeInfo, types::Oid},
+};
 
 use super::{Cell, Connection, Db, Dialect, Result, Sql, ToCell, Tx, cell::Typed, sql, without_nul};
-
-
-
 
 const COMPILE_LIMIT: Duration = Duration::from_secs(30);
 
@@ -62,23 +62,23 @@ impl Described {
 impl Db {
     /// Compiles a statement without running it.
     pub fn describe<'a>(&'a self, text: &'a str, parameters: Parameters) -> BoxFuture<'a, Result<Described>> {
-Box::pin(async move {
-        let mut stated = match parameters {
-            Parameters::Usual => vec![TEXT, TEXT, BIGINT],
-            Parameters::Own(count) => vec![UNSTATED; count],
-        };
-        loop {
-            let error = match self.describe_with(text, &stated).await {
-                Ok(described) => return Ok(described),
-                Err(error) => error,
+        Box::pin(async move {
+            let mut stated = match parameters {
+                Parameters::Usual => vec![TEXT, TEXT, BIGINT],
+                Parameters::Own(count) => vec![UNSTATED; count],
             };
-            *error
-                .untyped_parameter()
-                .and_then(|at| stated.get_mut(at))
-                .filter(|oid| **oid == UNSTATED)
-                .ok_or(error)? = TEXT;
-        }
-})
+            loop {
+                let error = match self.describe_with(text, &stated).await {
+                    Ok(described) => return Ok(described),
+                    Err(error) => error,
+                };
+                *error
+                    .untyped_parameter()
+                    .and_then(|at| stated.get_mut(at))
+                    .filter(|oid| **oid == UNSTATED)
+                    .ok_or(error)? = TEXT;
+            }
+        })
     }
 
     async fn describe_with(&self, text: &str, stated: &[Oid]) -> Result<Described> {
@@ -141,11 +141,11 @@ impl Tx {
     }
 
     pub fn run_theirs(&mut self, statement: Sql) -> BoxFuture<'_, Result<Returned>> {
-Box::pin(async move {
-        let (touched, row) = self.first_row(statement).await?;
-        let first = if let Some(row) = row { Some(self.as_json(row.cells()?).await?) } else { None };
-        Ok(Returned { touched, first })
-})
+        Box::pin(async move {
+            let (touched, row) = self.first_row(statement).await?;
+            let first = if let Some(row) = row { Some(self.as_json(row.cells()?).await?) } else { None };
+            Ok(Returned { touched, first })
+        })
     }
 
     async fn cells(&mut self, select: Sql) -> Result<Vec<(String, Cell)>> {

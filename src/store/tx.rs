@@ -3,16 +3,19 @@
 //! What reaches the driver gives a boxed future. Otherwise the compiler proves the driver's whole future `Send` again
 //! at every caller, which takes minutes.
 
-use std::{sync::{Arc, atomic::{AtomicBool, Ordering}}, time::{Duration, Instant}};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
 
 use futures_util::{TryStreamExt, future::BoxFuture};
 use sqlx::{AssertSqlSafe, Connection as _, Either, Executor, Sqlite, pool::PoolConnection};
 
 use super::{Db, FromRow, Result, Row, Signal, Sql, StoreError, Watch, postgres::Pooled};
 use crate::model::Time;
-
-
-
 
 pub enum Connection {
     Sqlite(PoolConnection<Sqlite>),
@@ -125,56 +128,56 @@ impl Tx {
 
     /// Statements without values, several if need be.
     pub fn script<'a>(&'a mut self, text: &'a str) -> BoxFuture<'a, Result<()>> {
-Box::pin(async move {
-        let script = sqlx::raw_sql(AssertSqlSafe(text.to_owned()));
-        self.guarded(async |connection| match connection {
-            Connection::Sqlite(connection) => Ok(script.execute(&mut **connection).await.map(drop)?),
-            Connection::Postgres(connection) => Ok(script.execute(&mut connection.0).await.map(drop)?),
+        Box::pin(async move {
+            let script = sqlx::raw_sql(AssertSqlSafe(text.to_owned()));
+            self.guarded(async |connection| match connection {
+                Connection::Sqlite(connection) => Ok(script.execute(&mut **connection).await.map(drop)?),
+                Connection::Postgres(connection) => Ok(script.execute(&mut connection.0).await.map(drop)?),
+            })
+            .await
         })
-        .await
-})
     }
 
     /// Gives the number of rows changed.
     pub fn execute(&mut self, sql: Sql) -> BoxFuture<'_, Result<usize>> {
-Box::pin(async move {
-        if sql.is_vacuous() {
-            return Ok(0);
-        }
-        run!(self, sql, |query, connection| Ok(query.execute(connection).await?.rows_affected() as usize))
-})
+        Box::pin(async move {
+            if sql.is_vacuous() {
+                return Ok(0);
+            }
+            run!(self, sql, |query, connection| Ok(query.execute(connection).await?.rows_affected() as usize))
+        })
     }
 
     /// Runs a user's statement. Says whether it changed or gave a row, and gives the first. On SQLite, what its triggers
     /// change counts.
     pub(super) fn first_row(&mut self, mut sql: Sql) -> BoxFuture<'_, Result<(bool, Option<Row>)>> {
-Box::pin(async move {
-        let is_sqlite = self.is_sqlite();
-        if is_sqlite {
-            sql.surround("SELECT total_changes();", "\n; SELECT total_changes()");
-        }
-        // The first two rows and the last.
-        let (mut rows, mut changed) = (Vec::new(), 0);
-        run!(self, sql, |query, connection| {
-            let mut steps = connection.fetch_many(query);
-            while let Some(step) = steps.try_next().await? {
-                match step {
-                    Either::Left(done) => changed += done.rows_affected(),
-                    Either::Right(row) => {
-                        rows.truncate(2);
-                        rows.push(Row::from(row));
+        Box::pin(async move {
+            let is_sqlite = self.is_sqlite();
+            if is_sqlite {
+                sql.surround("SELECT total_changes();", "\n; SELECT total_changes()");
+            }
+            // The first two rows and the last.
+            let (mut rows, mut changed) = (Vec::new(), 0);
+            run!(self, sql, |query, connection| {
+                let mut steps = connection.fetch_many(query);
+                while let Some(step) = steps.try_next().await? {
+                    match step {
+                        Either::Left(done) => changed += done.rows_affected(),
+                        Either::Right(row) => {
+                            rows.truncate(2);
+                            rows.push(Row::from(row));
+                        }
                     }
                 }
+                Ok(())
+            })?;
+            if is_sqlite && let [before, .., after] = &mut rows[..] {
+                changed = after.take::<i64>()?.abs_diff(before.take()?);
+                rows.pop();
+                rows.remove(0);
             }
-            Ok(())
-        })?;
-        if is_sqlite && let [before, .., after] = &mut rows[..] {
-            changed = after.take::<i64>()?.abs_diff(before.take()?);
-            rows.pop();
-            rows.remove(0);
-        }
-        Ok((changed > 0 || !rows.is_empty(), rows.into_iter().next()))
-})
+            Ok((changed > 0 || !rows.is_empty(), rows.into_iter().next()))
+        })
     }
 
     pub async fn all<T: FromRow>(&mut self, sql: Sql) -> Result<Vec<T>> {
@@ -183,19 +186,23 @@ Box::pin(async move {
         Ok(found)
     }
 
-    fn each_row<'a>(&'a mut self, sql: Sql, take: &'a mut (dyn FnMut(Row) -> BoxFuture<'a, Result<()> + Send)) -> Result<()>> {
-Box::pin(async move {
-        if sql.is_vacuous() {
-            return Ok(());
-        }
-        run!(self, sql, |query, connection| {
-            let mut rows = query.fetch(connection);
-            while let Some(row) = rows.try_next().await? {
-                take(Row::from(row))?;
+    fn each_row<'a>(
+        &'a mut self,
+        sql: Sql,
+        take: &'a mut (dyn FnMut(Row) -> Result<()> + Send),
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            if sql.is_vacuous() {
+                return Ok(());
             }
-            Ok(())
+            run!(self, sql, |query, connection| {
+                let mut rows = query.fetch(connection);
+                while let Some(row) = rows.try_next().await? {
+                    take(Row::from(row))?;
+                }
+                Ok(())
+            })
         })
-})
     }
 
     pub async fn optional<T: FromRow>(&mut self, sql: Sql) -> Result<Option<T>> {
@@ -233,55 +240,56 @@ Box::pin(async move {
 
     /// Holds a named lock until the transaction ends. SQLite's one writer already excludes everyone.
     pub fn lock<'a>(&'a mut self, name: &'a str, mode: Lock) -> BoxFuture<'a, Result<()>> {
-Box::pin(async move {
-        if self.is_sqlite() || self.locks.iter().any(|(held, as_mode)| held == name && *as_mode >= mode) {
-            return Ok(());
-        }
-        let function = if mode == Lock::Shared { "pg_advisory_xact_lock_shared" } else { "pg_advisory_xact_lock" };
-        // The name is sent as a number, so that the statement takes one round trip and no parameter.
-        let digest = <sha2::Sha256 as sha2::Digest>::digest(name);
-        let key = digest.iter().take(7).fold(0_i64, |key, byte| key << 8 | i64::from(*byte));
-        self.script(&format!("SELECT {function}({key})")).await?;
-        self.locks.push((name.to_owned(), mode));
-        Ok(())
-})
+        Box::pin(async move {
+            if self.is_sqlite() || self.locks.iter().any(|(held, as_mode)| held == name && *as_mode >= mode) {
+                return Ok(());
+            }
+            let function = if mode == Lock::Shared { "pg_advisory_xact_lock_shared" } else { "pg_advisory_xact_lock" };
+            // The name is sent as a number, so that the statement takes one round trip and no parameter.
+            let digest = <sha2::Sha256 as sha2::Digest>::digest(name);
+            let key = digest.iter().take(7).fold(0_i64, |key, byte| key << 8 | i64::from(*byte));
+            self.script(&format!("SELECT {function}({key})")).await?;
+            self.locks.push((name.to_owned(), mode));
+            Ok(())
+        })
     }
 
     /// For statements that scan, or that a user wrote: the database plans as it likes, and has until `limit` from now.
     pub fn limit_statements(&mut self, limit: Duration) -> BoxFuture<'_, Result<()>> {
-Box::pin(async move {
-        if !self.is_sqlite() {
-            let planner = ["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin"];
-            let reset: String = planner.iter().map(|setting| format!("SET LOCAL {setting} TO DEFAULT;")).collect();
-            let millis = limit.as_millis().clamp(1, i32::MAX.unsigned_abs().into());
-            let script = format!("{reset} SET LOCAL statement_timeout = {millis}");
-            let patience = self.db.patience;
-            let watch = self.guarded(async |connection| match connection {
-                Connection::Postgres(connection) => {
-                    let (connection, options) = &mut **connection;
-                    Watch::after(&script, connection, options.clone(), patience).await.map(Some)
-                }
-                Connection::Sqlite(_) => Ok(None),
-            });
-            (self.watch, self.patience) = (watch.await?.map(Arc::new), limit + patience);
-            return Ok(());
-        }
-        let (interrupt, deadline) = (Arc::new(AtomicBool::new(false)), Instant::now() + limit);
-        self.interrupt = Some(interrupt.clone());
-        self.set_progress_handler(Some(move || !interrupt.load(Ordering::Relaxed) && Instant::now() < deadline)).await
-})
+        Box::pin(async move {
+            if !self.is_sqlite() {
+                let planner = ["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin"];
+                let reset: String = planner.iter().map(|setting| format!("SET LOCAL {setting} TO DEFAULT;")).collect();
+                let millis = limit.as_millis().clamp(1, i32::MAX.unsigned_abs().into());
+                let script = format!("{reset} SET LOCAL statement_timeout = {millis}");
+                let patience = self.db.patience;
+                let watch = self.guarded(async |connection| match connection {
+                    Connection::Postgres(connection) => {
+                        let (connection, options) = &mut **connection;
+                        Watch::after(&script, connection, options.clone(), patience).await.map(Some)
+                    }
+                    Connection::Sqlite(_) => Ok(None),
+                });
+                (self.watch, self.patience) = (watch.await?.map(Arc::new), limit + patience);
+                return Ok(());
+            }
+            let (interrupt, deadline) = (Arc::new(AtomicBool::new(false)), Instant::now() + limit);
+            self.interrupt = Some(interrupt.clone());
+            self.set_progress_handler(Some(move || !interrupt.load(Ordering::Relaxed) && Instant::now() < deadline))
+                .await
+        })
     }
 
     /// Undoes [`Tx::limit_statements`], before our own statements go on in the same transaction.
     pub fn lift_limit(&mut self) -> BoxFuture<'_, Result<()>> {
-Box::pin(async move {
-        (self.watch, self.patience) = (None, self.db.patience);
-        if !self.is_sqlite() {
-            let settings = self.db.settings.clone();
-            return self.script(&format!("SET LOCAL statement_timeout TO DEFAULT; {settings}")).await;
-        }
-        if self.interrupt.take().is_some() { self.set_progress_handler(None::<fn() -> bool>).await } else { Ok(()) }
-})
+        Box::pin(async move {
+            (self.watch, self.patience) = (None, self.db.patience);
+            if !self.is_sqlite() {
+                let settings = self.db.settings.clone();
+                return self.script(&format!("SET LOCAL statement_timeout TO DEFAULT; {settings}")).await;
+            }
+            if self.interrupt.take().is_some() { self.set_progress_handler(None::<fn() -> bool>).await } else { Ok(()) }
+        })
     }
 
     async fn set_progress_handler(&mut self, go_on: Option<impl FnMut() -> bool + Send + 'static>) -> Result<()> {
@@ -320,27 +328,28 @@ Box::pin(async move {
     }
 
     pub fn commit(mut self) -> BoxFuture<'static, Result<()>> {
-Box::pin(async move {
-        if self.aborted {
-            return Err(StoreError::Aborted);
-        }
-        let notify = if self.is_sqlite() { String::new() } else { self.signals.iter().map(Signal::notify).collect() };
-        if self.interrupt.is_some() {
-            self.lift_limit().await?;
-        }
-        if self.repeating {
-            self.guarded(async |connection| match connection {
-                Connection::Postgres(connection) => Ok(connection.0.clear_cached_statements().await?),
-                Connection::Sqlite(_) => Ok(()),
-            })
-            .await?;
-        }
-        self.script(&format!("{notify} COMMIT")).await?;
-        self.last_id.inspect(|id| self.db.note_last_id(*id));
-        self.connection = None;
-        self.signals.drain(..).for_each(|signal| self.db.signal_here(signal));
-        Ok(())
-})
+        Box::pin(async move {
+            if self.aborted {
+                return Err(StoreError::Aborted);
+            }
+            let notify =
+                if self.is_sqlite() { String::new() } else { self.signals.iter().map(Signal::notify).collect() };
+            if self.interrupt.is_some() {
+                self.lift_limit().await?;
+            }
+            if self.repeating {
+                self.guarded(async |connection| match connection {
+                    Connection::Postgres(connection) => Ok(connection.0.clear_cached_statements().await?),
+                    Connection::Sqlite(_) => Ok(()),
+                })
+                .await?;
+            }
+            self.script(&format!("{notify} COMMIT")).await?;
+            self.last_id.inspect(|id| self.db.note_last_id(*id));
+            self.connection = None;
+            self.signals.drain(..).for_each(|signal| self.db.signal_here(signal));
+            Ok(())
+        })
     }
 
     /// For one of a long run of transactions. SQLite has no queue for its lock: others must find it free.

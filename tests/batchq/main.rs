@@ -7,6 +7,7 @@ mod support;
 mod cases;
 mod console;
 mod contracts;
+mod desk;
 mod faults;
 mod flows;
 mod handlers;

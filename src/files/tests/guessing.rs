@@ -26,12 +26,7 @@ fn the_header_is_found_or_asked_for() {
     assert_gives("id,tags\n1,a;b;c\n2,d;e;f", "", &["{'id':'1','tags':'a;b;c'}", "{'id':'2','tags':'d;e;f'}"]);
     assert_gives("id,name,\n1,Ann,x\n2,Bob,", "", &["{'id':'1','name':'Ann','column_3':'x'}", BOB]);
     assert_gives(",id,name\n0,1,Ann", "", &["{'column_1':'0','id':'1','name':'Ann'}"]);
-    for top in [
-        "Account:,12345\nPeriod:,March\nType:,Current\n\n",
-        "[2026-03-24] export\n",
-        "sep=,\n",
-        "Report,\n",
-    ] {
+    for top in ["Account:,12345\nPeriod:,March\nType:,Current\n\n", "[2026-03-24] export\n", "sep=,\n", "Report,\n"] {
         assert_gives(format!("{top}id,name\n1,Ann"), "", &[ANN]);
     }
     assert_gives("\u{feff}id,name\n1,Ann\n\u{feff}id,name\n2,Bob\n\x1a", "", &[ANN, BOB]);
@@ -39,7 +34,7 @@ fn the_header_is_found_or_asked_for() {
     assert_gives("id,name\n1,Ann\nA3,Lee, Cy\n2,Bob\n", "", &[ANN, "reject 3: the row has 3 values*", BOB]);
     for bare in [
         "1,Ann\n2,Bob",
-"Export, March 2026\nid,name\n1,Ann",
+        "Export, March 2026\nid,name\n1,Ann",
         "C001,Ann\nC002,Bob",
         "Ann,5\nBob,6",
         "00000001Ann\n00000002Bob",

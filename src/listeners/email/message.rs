@@ -83,8 +83,8 @@ fn is_nested(bytes: &[u8], levels: usize) -> bool {
         for part in message.parts.iter().filter(|part| !part.is_multipart()) {
             let sent = bytes.get(part.offset_body as usize..part.offset_end as usize).unwrap_or_default();
             let headers = part.headers.iter().filter(|header| header.name == HeaderName::ContentTransferEncoding);
-let how: String = headers.filter_map(|header| Some(header.value.as_content_type()?.ctype())).collect();
-let decoded = match how.to_lowercase() {
+            let how: String = headers.filter_map(|header| Some(header.value.as_content_type()?.ctype())).collect();
+            let decoded = match how.to_lowercase() {
                 how if how.contains("base64") => base64_decode(sent),
                 how if how.contains("quoted-printable") => quoted_printable_decode(sent),
                 _ => None,

@@ -34,10 +34,11 @@ use anyhow::Result;
 use futures_util::future::BoxFuture;
 
 use self::scene::Scene;
-use super::{Service, alerts::{self, Lives}};
+use super::{
+    Service,
+    alerts::{self, Lives},
+};
 use crate::model::Health;
-
-
 
 impl Service {
     pub async fn health(&self) -> Result<Health> {
@@ -45,44 +46,44 @@ impl Service {
     }
 
     pub(super) fn health_and_lives(&self) -> BoxFuture<'_, Result<(Health, Lives)>> {
-Box::pin(async move {
-        let scene = &mut Scene::read(self).await?;
-        let found = [
-            failed_records::look(scene).await?,
-            visa_unread::look(scene).await?,
-            dispute_deadline::look(scene).await?,
-            service_level::look(scene).await?,
-            stranded_records::look(scene).await?,
-            cases::look(scene).await?,
-            case_stopped::look(scene).await?,
-            visa_held::look(scene).await?,
-            definition_differs::look(scene).await?,
-            database_locked::look(scene).await?,
-            unserved_backlog::look(scene).await?,
-            backlog_age::look(scene).await?,
-            node_trouble::look(scene).await?,
-            dead_node::look(scene).await?,
-            no_node::look(scene).await?,
-            config_edited::look(scene).await?,
-            nodes_disagree::look(scene).await?,
-            missed_slot::look(scene).await?,
-            stopped::look(scene).await?,
-            listener_failing::look(scene).await?,
-            listener_silent::look(scene).await?,
-            breaker_open::look(scene).await?,
-            held_records::look(scene).await?,
-            certificate_expiry::look(scene).await?,
-            key_expiry::look(scene).await?,
-            decision_table::look(scene).await?,
-        ];
-        let (mut attention, lives) = (found.concat(), alerts::lives(&mut scene.tx).await?);
-        for item in &mut attention {
-            let mut life = lives.get(&item.id).cloned().unwrap_or_else(|| self.new_life(scene.now));
-            life.follow(item, scene.now);
-            item.standing = life.standing;
-        }
-        attention.sort_by_key(|item| (item.severity, !item.standing.is_new(), item.rule));
-        Ok((Health { now: scene.now, attention, nodes: std::mem::take(&mut scene.nodes) }, lives))
-})
+        Box::pin(async move {
+            let scene = &mut Scene::read(self).await?;
+            let found = [
+                failed_records::look(scene).await?,
+                visa_unread::look(scene).await?,
+                dispute_deadline::look(scene).await?,
+                service_level::look(scene).await?,
+                stranded_records::look(scene).await?,
+                cases::look(scene).await?,
+                case_stopped::look(scene).await?,
+                visa_held::look(scene).await?,
+                definition_differs::look(scene).await?,
+                database_locked::look(scene).await?,
+                unserved_backlog::look(scene).await?,
+                backlog_age::look(scene).await?,
+                node_trouble::look(scene).await?,
+                dead_node::look(scene).await?,
+                no_node::look(scene).await?,
+                config_edited::look(scene).await?,
+                nodes_disagree::look(scene).await?,
+                missed_slot::look(scene).await?,
+                stopped::look(scene).await?,
+                listener_failing::look(scene).await?,
+                listener_silent::look(scene).await?,
+                breaker_open::look(scene).await?,
+                held_records::look(scene).await?,
+                certificate_expiry::look(scene).await?,
+                key_expiry::look(scene).await?,
+                decision_table::look(scene).await?,
+            ];
+            let (mut attention, lives) = (found.concat(), alerts::lives(&mut scene.tx).await?);
+            for item in &mut attention {
+                let mut life = lives.get(&item.id).cloned().unwrap_or_else(|| self.new_life(scene.now));
+                life.follow(item, scene.now);
+                item.standing = life.standing;
+            }
+            attention.sort_by_key(|item| (item.severity, !item.standing.is_new(), item.rule));
+            Ok((Health { now: scene.now, attention, nodes: std::mem::take(&mut scene.nodes) }, lives))
+        })
     }
 }

@@ -82,7 +82,7 @@ fn a_batch_job_is_created_stopped_changed_and_finalised() {
     console.press("\x15").confirm(ENTER, "touch").shows("Pending-Activation").shows("A activate");
     console.confirm("A", "BJ-1").shows("Completed 3").shows("S stop").confirm("S", "BJ-1").shows("C change");
     console.press("C").shows("Off hours").press("5").confirm(ENTER, "BJ-1").shows("25 Queued at once");
-    console.confirm("F", "BJ-1").shows("Resolved-Completed");
+    console.press("F").shows("Delete Completed").confirm(" ", "BJ-1").shows("Resolved-Completed");
     assert_eq!(site.json("case show BJ-1")["tracker"]["Completed"], 3);
     assert_eq!(site.list("record list --case BJ-1").len(), 0);
 }
@@ -92,7 +92,7 @@ fn an_export_is_masked_and_holds_no_formula() {
     let site = site_with_a_failing_queue();
     site.ok(["queue", "add", "notes", "--key", "=1+4111111111111111", "{}"]);
     let mut console = Console::open(&site, "", 120, 30);
-    console.open_failures().press(ENTER).shows("Cause").shows("Key").press("e\r").shows("Exported 1 row");
+    console.open_failures().press(ENTER).shows("Key").shows("Record 1").press("e\r").shows("Exported 1 row");
     let mut files = std::fs::read_dir(site.path("")).unwrap().map(|entry| entry.unwrap().path());
     let csv = std::fs::read_to_string(files.find(|path| path.extension() == Some("csv".as_ref())).unwrap()).unwrap();
     assert!(csv.contains(",'=1+****1111,") && !csv.contains("41111111"), "{csv}");
@@ -106,7 +106,7 @@ fn a_stale_mark_does_not_undo_a_colleagues_work() {
     site.add_lines("notes", "1\n2\n3").wait();
     site.drain();
     let mut console = Console::open(&site, "--attach", 100, 30);
-    console.shows("command-failed").open_failures().press(ENTER).shows("1/3").press("   ").shows("3 marked");
+    console.shows("command-failed").open_failures().press(ENTER).shows("Record 1").press("   ").shows("3 marked");
     site.ok("record dismiss 1 --reason paid");
     site.ok("record hold 2");
     console.press("R").shows("y confirm").shows("Requeue 1 record").shows("changed meanwhile").press("y");

@@ -50,7 +50,9 @@ fn over_sftp_files_are_awaited_put_away_retried_and_written() {
     site.ok("case retry IN-1 --yes");
     site.drain();
     assert_eq!(loaded(&site), 3);
-    assert!(["IN-2/b.csv", "IN-2/b.csv.tok", "IN-1/a.csv"].iter().all(|name| sshd.path("done/all").join(name).exists()));
+    assert!(
+        ["IN-2/b.csv", "IN-2/b.csv.tok", "IN-1/a.csv"].iter().all(|name| sshd.path("done/all").join(name).exists())
+    );
     assert!(!sshd.path("daily/error/IN-1").exists() && !sshd.path("daily/b.csv").exists());
 
     for _ in 0..2 {

@@ -63,7 +63,9 @@ impl Minio {
     }
 
     pub fn put(&self, objects: impl IntoIterator<Item = (String, Vec<u8>)>) {
-        let put = async |(key, bytes): (String, Vec<u8>)| self.store.put(&object_store::path::Path::parse(key).unwrap(), bytes.into()).await.map(drop);
+        let put = async |(key, bytes): (String, Vec<u8>)| {
+            self.store.put(&object_store::path::Path::parse(key).unwrap(), bytes.into()).await.map(drop)
+        };
         self.runtime.block_on(stream::iter(objects).map(put).buffered(8).try_collect::<()>()).unwrap();
     }
 

@@ -64,12 +64,14 @@ pub fn item(sheet: &mut Sheet, item: &Item, clock: Clock) {
                 .maybe("Standing", item.standing.in_words(clock.now, clock.zone));
         }
         Item::Error(group) => {
-            drop(sheet.remark(Tone::Bad, Some(&group.example)).field("Records", thousands(group.count)))
+            sheet.remark(Tone::Bad, Some(&group.example)).field("Records", thousands(group.count));
         }
         Item::Work(WorkItem { why: words, .. }) | Item::Hit(Hit { summary: words, .. }) => {
-            drop(sheet.text(plain(words)))
+            sheet.text(plain(words));
         }
-        Item::Touched(record) => drop(sheet.field("Was", record.was)),
+        Item::Touched(record) => {
+            sheet.field("Was", record.was);
+        }
         Item::Approval(item) => approval(sheet, item, &[], clock),
         Item::Node(item) => node(sheet, item, clock),
         Item::Queue(item) => queue(sheet, item, clock),
@@ -275,7 +277,9 @@ fn receipt(sheet: &mut Sheet, receipt: &Receipt, clock: Clock) {
 
 fn approval(sheet: &mut Sheet, approval: &Approval, plan: &[String], clock: Clock) {
     sheet.text(strong(&approval.what));
-    plan.iter().for_each(|line| drop(sheet.text(plain(line))));
+    for line in plan {
+        sheet.text(plain(line));
+    }
     let answer =
         approval.decided_by.as_ref().zip(approval.decided_at).map(|(by, at)| format!("{} by {by}", clock.exact(at)));
     sheet

@@ -1,0 +1,86 @@
+//! Reports, graphs and the audit log.
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::support::{Site, Visa, assert_has, wait_until};
+
+fn a_report_adds_up_and_outlives_pruning(site: Site) {
+    let visa = Visa::start(&site, "--items 0");
+    let levels = "[service_levels.ReviewPreArb]\ndeadline = '1d'\n[service_levels.ReviewRuling]\ndeadline = '1s'
+        [cases.loan]\nprefix = 'LN'\nsteps = [{ name = 'review', assign = 'all', actions = { ok = 'end' }, service_level = { goal = '1d' } }, { name = 'end', resolve = 'ok' }]";
+    let settings = format!("{}queues = ['INCOMING_BQ_REJECTS']\n{BROKEN}{levels}", visa.connection("issuer"));
+    site.configure(&settings);
+    let rows = [
+        "1,ReviewPreArb,,0.10,840",
+        "2,ReviewPreArb,,0.20,USD",
+        "3,ReviewRuling,,500,392",
+        "4,AwaitPreArb,,,978",
+        "5,Resolved-Won,,9,840",
+    ];
+    import(&site, &rows.map(|row| format!("{row},A")));
+    site.database.sql("UPDATE bq_disputes SET opened_at = opened_at - 3456000000, assigned_at = assigned_at - 5000 WHERE visa_case_number IN (3, 4)");
+    visa.offer("issuer", &["INCOMING_BQ_REJECTS"], json!({ "BatchQueueItemSID": 7, "VisaCaseNumber": 4 }));
+    fail(&site, 5);
+    site.database.sql(MEND);
+    for command in [
+        "record retry --failed --limit 3 --yes",
+        "work act AcceptLiability 1 2",
+        "dispute act 3 RecordWon",
+        "case open loan {}",
+        "case act LN-1 ok",
+    ] {
+        site.ok(command);
+    }
+    site.drain();
+    site.ok("queue add work --at 1h {}");
+
+    let holds = || {
+        let report = site.json("report --since yesterday");
+        let part = |name: &str, fields| lines(report[name].as_array().unwrap(), fields);
+        assert_eq!(
+            lines(std::slice::from_ref(&report), "read queued processed failed requeued warning"),
+            ["1 7 4 5 3 null"]
+        );
+        assert_eq!(part("queues", "queue processed"), ["visa-issuer 1", "work 3"]);
+        let disputes = part("disputes", "outcome age currency count amount without_amount");
+        assert_eq!(disputes, ["lost null USD 2 0.30 0", "won null JPY 1 500 0", "open 31-60 days EUR 1 0 1"]);
+        assert_eq!(
+            part("service_levels", "assignment met missed"),
+            ["ReviewPreArb 2 0", "ReviewRuling 0 1", "loan at review 1 0"]
+        );
+        assert!(part("operators", "user action times records").contains(&format!("{} record retry 1 3", me())));
+        for last in ["hour", "day", "week"] {
+            let points = site.json(format!("graphs --last {last} --queue work"))["points"].as_array().unwrap().clone();
+            let sum = |name| points.iter().map(|point| point[name].as_i64().unwrap()).sum::<i64>();
+            assert_eq!(
+                (sum("processed"), sum("failed"), &points[0]["backlog"], &points.last().unwrap()["backlog"]),
+                (3, 5, &json!(0), &json!(1))
+            );
+        }
+    };
+    holds();
+    site.database.sql("UPDATE bq_throughput SET at = at - 600000");
+    site.configure(&format!("retention = '1s'\n{settings}"));
+    let node = site.serve();
+    site.wait_for_records(0, "Completed");
+    wait_until("the minutes", || site.database.number("SELECT count(*) FROM bq_figures") > 0);
+    node.stop();
+    holds();
+    assert_eq!(site.json("report --until 2026-01-01")["processed"], 0);
+    assert_has(site.ok("report --csv"), &["section,name,measure,currency,value", "disputes,lost,amount,USD,0.30"]);
+    assert_has(site.fails(1, "report --since today --until yesterday"), &["after the start"]);
+
+    let entry = site.json("audit --search Requeue --since 1h");
+    assert_eq!(
+        lines(&site.list(format!("audit --records {}", text(&entry["id"]))), "id was status"),
+        [1, 2, 3].map(|id| format!("{id} failed null"))
+    );
+    for (filter, is_found) in
+        [(format!("--user {}", me()), true), ("--user nobody".into(), false), ("--until 1h".into(), false)]
+    {
+        assert_eq!(!site.list(format!("audit {filter}")).is_empty(), is_found, "{filter}");
+    }
+}
+
+on_both_databases!(a_report_adds_up_and_outlives_pruning);
