@@ -100,8 +100,12 @@ async fn run(args: Args) -> Result<ExitCode> {
                 cli::report(&format!("No batchq.toml was found, so this is the database {}", config.database));
             }
             // A mistyped backup must not pass for an empty, sound one.
-            let checks_a_copy = named && matches!(*operation, Operation::Verify { .. } | Operation::Backup { .. });
-            let upgrade = if checks_a_copy { Upgrade::Untouched } else { Upgrade::Refused };
+            let must_exist = match *operation {
+                Operation::Verify { .. } | Operation::Backup { .. } => named,
+                Operation::Migrate { .. } => true,
+                _ => false,
+            };
+            let upgrade = if must_exist { Upgrade::Untouched } else { Upgrade::Refused };
             let service = Service::open(config, options.read_only, upgrade).await?;
             let outcome = cli::run(*operation, &service, &options).await;
             service.db.close().await;

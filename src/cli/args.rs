@@ -142,6 +142,12 @@ pub enum Operation {
     },
     /// Copy a live SQLite database to a new file
     Backup { file: PathBuf },
+    /// Copy a SQLite database, whole, into a new PostgreSQL one, and verify it
+    Migrate {
+        /// postgres://…
+        #[arg(long, value_name = "URL")]
+        to: String,
+    },
 }
 
 #[derive(clap::Args)]
@@ -230,6 +236,7 @@ pub enum ListenerCommand {
 }
 
 #[derive(Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "one is made for each run")]
 pub enum CaseCommand {
     /// List cases, newest first
     List {
@@ -352,6 +359,7 @@ pub enum RecordCommand {
 }
 
 #[derive(Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "one is made for each run")]
 pub enum DisputeCommand {
     /// Add disputes from a file and update their details, moving none
     Import {
@@ -427,7 +435,7 @@ pub enum FlowCommand {
 
 #[derive(Subcommand)]
 pub enum FileCommand {
-    /// Show what is detected, the first rows and the rejects; load nothing. Exit 1 if the file would be refused
+    /// Show what is detected, the first rows and the rejects; load nothing. Exit 1 if it cannot be read whole
     Try {
         file: PathBuf,
         /// Read it with this flow's settings, and try its rows on the flow

@@ -11,6 +11,7 @@ use super::{
     session::Cli,
 };
 use crate::{
+    config::Source,
     model::*,
     service::{
         BUILT_IN_TABLES, Service,
@@ -81,6 +82,7 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
         Operation::Nodes(list) => cli.list(Listing::Nodes, list).await,
         Operation::Requeues(list) => cli.list(Listing::Receipts, list).await,
         Operation::Verify { repair } => cli.verify(repair).await,
+        Operation::Migrate { to } => cli.migrate(to).await,
         Operation::Backup { file } => {
             let bar = progress("Copying");
             service.db.backup(&file).await?;
@@ -163,6 +165,30 @@ impl Cli<'_> {
             ""
         };
         ensure!(verdict.ok, "the books do not balance: {}{remedy}", counted(verdict.problems.len() as i64, "problem"));
+        printed
+    }
+
+    async fn migrate(&self, to: String) -> Result<()> {
+        let config = Source { database: Some(to), ..self.options.source.clone() }.load()?;
+        let bar = progress("Copying rows");
+        let (moved, copied) = self.service.migrate(config, self.reason(), &|rows| bar.set_position(rows)).await?;
+        bar.set_message("Verifying rows");
+        let verdict = moved.verify(false, None).await;
+        moved.db.close().await;
+        drop(bar);
+        let to = moved.config.database.to_string();
+        let verdict = verdict.with_context(|| format!("{to} has the whole copy, but it could not be verified"))?;
+        let mut lines = vec![format!("Copied {} to {to}.", counted(copied.rows as i64, "row"))];
+        lines.extend(
+            (!copied.left.is_empty()).then(|| format!("Your own tables were not copied: {}.", copied.left.join(", "))),
+        );
+        lines.extend(self.out.table(&["check", "repairable", "problem"], &verdict.problems)?);
+        lines.extend(verdict.ok.then(|| "The books balance.".into()));
+        lines.push(
+            "Point `database` at the copy. Start no node on the old file: it would do the same work again.".into(),
+        );
+        let printed = self.out.either(&json!({ "to": to, "copied": copied, "verify": verdict }), lines);
+        ensure!(verdict.ok, "the copy is whole, but its books do not balance; see `batchq verify` on both databases");
         printed
     }
 

@@ -6,7 +6,7 @@ use std::{collections::HashMap, time::Duration};
 use anyhow::Result;
 use tokio::time::sleep;
 
-use super::{Claimed, Ticket, Txn, orders::Action};
+use super::{Claimed, Ticket, Txn};
 use crate::{
     model::{RecordId, RecordKind, State, storable},
     store::{Db, rows},
@@ -15,7 +15,7 @@ use crate::{
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 pub fn applies(ticket: &Ticket) -> bool {
-    let is_free = ticket.state == State::Running || (ticket.state.is_unfinished() && Action::Dismiss.applies(ticket));
+    let is_free = matches!(ticket.state, State::Running | State::Held) || ticket.waits_freely();
     is_free && !matches!(ticket.kind, RecordKind::Visa | RecordKind::Step)
 }
 

@@ -27,11 +27,9 @@ pub enum Action {
 stored_as_text!(Action);
 
 impl Action {
-    /// A Visa record that waits for its mark is left alone: nothing may let it past.
     pub fn applies(self, ticket: &Ticket) -> bool {
         use State::*;
-        let unmarked = ticket.state == Parked && ticket.after_case.is_none() && ticket.requeue.is_none();
-        let waits = ticket.state.is_waiting() && !unmarked;
+        let waits = ticket.waits_freely();
         ticket.kind != RecordKind::Step
             && match self {
                 Self::Retry if ticket.state == Cancelled => ticket.is_called_off(),

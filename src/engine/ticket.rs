@@ -87,6 +87,12 @@ impl Ticket {
         (state == self.state || (state.is_waiting() && self.state.is_waiting())) && attempts == self.attempts
     }
 
+    /// It waits, and not for its mark at Visa, which nothing may let it past.
+    pub fn waits_freely(&self) -> bool {
+        let is_unmarked = self.state == State::Parked && self.after_case.is_none() && self.requeue.is_none();
+        self.state.is_waiting() && !is_unmarked
+    }
+
     /// An operator has cancelled it or, while it runs, has asked for that.
     pub fn is_called_off(&self) -> bool {
         self.note.as_ref().is_some_and(|note| note.starts_with(Self::CALLED_OFF))

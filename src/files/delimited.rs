@@ -13,7 +13,7 @@ use super::{
 
 /// The later one wins a tie: a comma inside a value is likelier than a tab or a semicolon.
 const SEPARATORS: [&str; 4] = ["|", ",", ";", "\t"];
-const STRAY_QUOTE: &str = "a quoted value has a single quote inside it; write that twice (\"\"), or set `quoting` to \
+const STRAY_QUOTE: &str = "a quoted value has a lone quote inside it; write that twice (\"\"), or set `quoting` to \
     backslash (for \\\"), loose or none";
 
 pub(super) struct Delimited {
@@ -113,6 +113,7 @@ impl Grid for Delimited {
                 has_mark,
                 raw,
                 fault: is_stray.then(|| STRAY_QUOTE.into()),
+                ends_a_part: false,
             };
             if !line.is_blank() {
                 return Ok(Some(line));

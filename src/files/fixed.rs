@@ -67,6 +67,20 @@ impl Grid for Fixed {
         }
         let text = raw.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
         let mut line = Line { number: self.text.record_line(), raw: Some(text.into()), ..Line::default() };
+        let width = self
+            .columns
+            .iter()
+            .map(|(_, field)| if let Position::Characters(_, last) = field.at { last } else { 0 })
+            .max();
+        if line.number == 1
+            && !raw.ends_with(['\r', '\n'])
+            && width.is_some_and(|width| text.chars().count() >= 2 * width)
+        {
+            line.fault = Some(
+                "the file has no line end, and is longer than `fixed_width` makes a record; end each record's line"
+                    .into(),
+            );
+        }
         for (name, Field { at, decimals }) in &self.columns {
             let &Position::Characters(first, last) = at else { continue };
             let value = characters(text, first, last);

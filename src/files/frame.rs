@@ -14,7 +14,7 @@ use super::{
     numbers,
     row::Row,
     trailer::{Starts, Totals},
-    written::Spelling,
+    written::{Spelling, Written},
 };
 use crate::model::{FileFormat, counted};
 
@@ -124,7 +124,7 @@ impl Frame {
             && line.width() == self.width
             && (self.width > 1 || self.has_names_twice(&line))
         {
-            return;
+            return self.ahead.back_mut().map_or((), |last| last.ends_a_part = true);
         }
         if self.grid.is_ragged() {
             (line.cells.len()..self.names.len()).for_each(|_| line.cells.push_field(""));
@@ -173,8 +173,11 @@ impl Frame {
         let Some(line) = self.next_line()? else { return self.check_totals().map(|()| None) };
         let Header { expected, spelling, .. } = &*self.header;
         let reject = |reason: &str| Err(FileError::of_row(&expected.file, line.number, reason, &line.text()));
-        let is_last = self.ahead.is_empty() && matches!(self.end, Some(Ok(()))) && expected.format.skip_last.is_none();
-        if is_last && self.starts.is_total(&line) {
+        let is_footer = |next: &Line| {
+            self.width > 1 && next.raw.is_none() && next.values().count() == 1 && !Written::looks_typed(next.first())
+        };
+        let is_last = line.ends_a_part || self.ahead.front().map_or(matches!(self.end, Some(Ok(()))), is_footer);
+        if is_last && expected.format.skip_last.is_none() && self.starts.is_total(&line) {
             return reject(
                 "the last row looks like a total or a trailer; set `trailer` to check it, or `skip_last` to 1 to pass over it, or to 0 if it is data",
             );

@@ -31,6 +31,8 @@ pub(super) struct Line {
     pub cells: StringRecord,
     /// It starts with a byte-order mark, as the header of a file that was joined on does.
     pub has_mark: bool,
+    /// The header is repeated after it.
+    pub ends_a_part: bool,
     /// Its text, where its cells do not say all of it.
     pub raw: Option<String>,
     /// Why it cannot be a row of data.

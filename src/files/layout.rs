@@ -74,8 +74,24 @@ pub(super) fn header(rows: &[Line], expected: &Expected) -> Result<usize, Doubt>
     match ((0..at).find(is_data), names.iter().copied().find(is_rival)) {
         (_, Some(rival)) => Err(Doubt::Either(rival, at)),
         (Some(data), _) => Err(Doubt::NoHeader(data)),
+        (None, None) if names.contains(&(at + 1)) && heads_values(&rows[at + 1..]) => Err(Doubt::Either(at, at + 1)),
         (None, None) => Ok(at),
     }
+}
+
+/// Whether the first row has a word in a column where all the others have a number or a date.
+fn heads_values(rows: &[Line]) -> bool {
+    let [first, rest @ ..] = rows else { return false };
+    let is_word = |cell: &str| {
+        cell.trim().len() > 1
+            && cell.chars().all(|c| c.is_alphabetic() || "_ ".contains(c))
+            && !matches!(cell.trim(), "NULL" | "NA")
+    };
+    let is_typed =
+        |at: usize| rest.iter().all(|row| row.cells.get(at).is_some_and(|cell| Written::looks_typed(cell.trim())));
+    !rest.is_empty()
+        && first.cells.len() > 1
+        && first.cells.iter().enumerate().any(|(at, cell)| is_word(cell) && is_typed(at))
 }
 
 pub(super) fn usual_width(rows: &[Line]) -> usize {
@@ -109,13 +125,7 @@ fn has_names(rows: &[Line], at: usize) -> bool {
             && below.is_some_and(|below| digits_at(below) == digits_at(cell))
     };
     let is_in_columns = row.width() == 1 && row.first().contains("  ");
-    // Such as `Export, March 2026`, above a row that could as well be the header.
-    let is_spaced =
-        |row: &Line| row.cells.iter().skip(1).any(|cell| cell.starts_with(' ') && digits_at(cell).is_some());
-    let is_prose =
-        is_spaced(row) && rows.get(at + 1).is_some_and(|next| !is_spaced(next) && !next.values().any(is_value));
     !(is_label(row)
-        || is_prose
         || is_in_columns
         || row.values().any(is_value)
         || row.cells.iter().enumerate().any(is_like_the_next))

@@ -72,6 +72,8 @@ fn bare(text: &str, credit: Option<Sign>) -> Result<(bool, &str), &'static str> 
 
 /// 1 for an end such as that of 1.234, which may be a thousand, and 2 for one such as that of 12,50.
 pub(super) fn marks(text: &str) -> u8 {
+    let text =
+        text.trim_matches(|c: char| !c.is_ascii_alphanumeric() && (CURRENCIES.contains(&c) || "-+() ".contains(c)));
     match text.as_bytes() {
         [.., b'0'..=b'9', b'.', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'] if text.len() <= 8 && !text.starts_with('0') => {
             1

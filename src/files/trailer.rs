@@ -138,10 +138,11 @@ fn number(text: &str, spelling: &Spelling) -> Option<Decimal> {
 #[derive(Default)]
 pub(super) struct Starts {
     rows: u64,
-    /// Rows that started as a total does, were empty there, or had the `D` of a detail record.
+    /// Rows that started as a total does, were empty there, had the `D` of a detail record, or any one letter.
     ending: u64,
     blank: u64,
     detail: u64,
+    lettered: u64,
 }
 
 impl Starts {
@@ -155,6 +156,7 @@ impl Starts {
         self.ending += u64::from(self.rows <= 1000 && is_ending(line));
         self.blank += u64::from(first.is_empty());
         self.detail += u64::from(first == "D");
+        self.lettered += u64::from(first.len() == 1 && first.as_bytes()[0].is_ascii_alphabetic());
     }
 
     /// Whether a last row is unlike those before it in the way that a total is.
@@ -162,7 +164,10 @@ impl Starts {
         let has_numbers = last.values().skip(1).all(Written::looks_typed) || last.raw.is_some();
         let lacks_a_start =
             last.cells.get(0).is_some_and(|first| first.trim().is_empty()) && Written::looks_typed(last.first());
-        let is_marked = matches!(last.first(), "T" | "Z") && self.detail == self.rows && self.rows > 0;
+        let stands_out = self.detail == self.rows || (self.lettered == 0 && has_numbers);
+        let is_marked = matches!(last.first(), "T" | "Z") && stands_out && self.rows > 0;
+        let says_so = ["trl", "trailer", "total", "grandtotal"].contains(&fold(last.first()).as_str());
+        let has_numbers = has_numbers || (says_so && last.values().any(Written::looks_typed));
         is_marked
             || (has_numbers
                 && ((is_ending(last) && self.ending == 0) || (lacks_a_start && self.blank == 0 && self.rows > 1)))
@@ -174,5 +179,7 @@ fn is_ending(line: &Line) -> bool {
     let words = &start[..start.find(|c: char| !c.is_alphabetic() && c != ' ').unwrap_or(start.len())];
     let words = if line.raw.is_some() { words.split("  ").next().unwrap_or_default() } else { words };
     let is_total_of = words.to_lowercase().starts_with("total ") && line.values().count() < line.cells.len().max(3);
-    ENDINGS.contains(&fold(words).as_str()) || is_total_of
+    ENDINGS.contains(&fold(words).as_str())
+        || is_total_of
+        || line.raw.as_ref().is_some_and(|raw| raw.starts_with("99999"))
 }

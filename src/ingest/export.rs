@@ -95,6 +95,7 @@ fn fetch(listener: &Listener, case: CaseId, file: &Found, succeeded: bool) -> Re
 /// Only its owner can read it, since it may hold card numbers, and it replaces nothing.
 fn write(table: Table, lines: &HashSet<u64>, path: PathBuf) -> Result<String> {
     let write = || {
+        path.parent().map(std::fs::create_dir_all).transpose()?;
         let mut out = BufWriter::new(tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?);
         let count = table.copy(|line| lines.contains(&line), &mut out)?;
         out.flush()?;

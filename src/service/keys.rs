@@ -12,8 +12,11 @@ use crate::{
     outside::tls,
 };
 
-/// Each file with its section, and the name and the end of each of its keys that has one.
-pub struct Keys(Vec<(String, Watched<Vec<(String, Time)>>)>);
+/// The name and the end of each of a file's keys that has one.
+type Ends = Vec<(String, Time)>;
+
+/// Each file with its section.
+pub struct Keys(Vec<(String, Watched<Ends>)>);
 
 pub struct Ending {
     pub section: String,
@@ -23,7 +26,7 @@ pub struct Ending {
 
 impl Keys {
     pub fn new(config: &Config) -> Self {
-        let watch = |(section, file, wanted): (_, std::path::PathBuf, _)| {
+        let watch = |(section, file, wanted): (_, PathBuf, _)| {
             // Whoever cannot read a key is not the one who uses it.
             let keys = Watched::new(vec![file.clone()], move || {
                 let keys = Key::read(&file).unwrap_or_default();

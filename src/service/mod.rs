@@ -15,6 +15,7 @@ mod keys;
 mod limits;
 mod lists;
 mod metrics;
+mod migrate;
 mod queues;
 mod records;
 mod report;

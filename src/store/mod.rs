@@ -7,6 +7,7 @@ pub mod audit;
 mod begin;
 mod cell;
 mod clock;
+pub mod copy;
 mod db;
 mod error;
 mod facts;

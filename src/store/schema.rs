@@ -175,6 +175,11 @@ fn create_private(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Users may keep tables of their own beside ours.
+pub(super) fn is_ours(table: &str) -> bool {
+    table.starts_with("bq_")
+}
+
 async fn version(tx: &mut Tx) -> Result<usize> {
     let table = match tx.db().dialect() {
         Dialect::Sqlite => "SELECT 1 FROM sqlite_schema WHERE name = 'bq_schema'",

@@ -40,9 +40,10 @@ pub fn record(backend: Backend, name: &str, unit: &'static str, ours: f64, basel
 /// Each is given the database and the number of rounds.
 type Measure = fn(Backend, usize);
 
-const MEASURES: [(&str, Measure); 15] = [
+const MEASURES: [(&str, Measure); 16] = [
     ("drain", visa::read_and_drain),
     ("crowd", visa::drain_in_a_crowd),
+    ("find", visa::find),
     ("latency", latency::enqueue_to_start),
     ("ingest", bulk::ingest),
     ("sealed", bulk::sealed),

@@ -3,7 +3,7 @@
 use crate::{
     baselines,
     console::{self, Console},
-    record,
+    percentile, record,
     rig::{self, numbers},
     support::{Backend, Site, Visa},
 };
@@ -106,5 +106,39 @@ pub fn drain_in_a_crowd(backend: Backend, rounds: usize) {
         for ((name, ours), (_, baseline)) in console::response(&large).into_iter().zip(console::response(&small)) {
             record(backend, &format!("Console at 5 million, {name}"), "ms", ours, baseline);
         }
+    }
+}
+
+/// Among 5 million records and 200,000 disputes, a command's whole run. The baseline is the 100 ms that it must stay under.
+pub fn find(backend: Backend, rounds: usize) {
+    let site = with_history(backend, 5_000_000);
+    let dispute = |i| {
+        format!(
+            "{},issuer,10.4,AwaitDisputeResponse,M{i},{}.{:02},Shop {},{:04}\n",
+            7_000_000_000_i64 + i,
+            i % 997,
+            i % 100,
+            i % 5000,
+            i % 9973
+        )
+    };
+    let header = "visa_case_number,role,condition,assignment,member_case_number,amount,merchant,last_four\n";
+    site.write("many.csv", (0..200_000).map(dispute).fold(header.to_owned(), |all, row| all + &row));
+    site.ok("dispute import many.csv");
+    site.drain();
+    assert_eq!(site.database.number("SELECT count(*) FROM bq_disputes WHERE listed = 0"), 0);
+    rig::settle(&site);
+    for _ in 0..rounds {
+        let median = |text: &str| {
+            percentile((0..9).map(|_| rig::seconds(|| drop(site.ok(["find", text]))) * 1000.0).collect(), 50)
+        };
+        let texts = ["7000123456", "7001500000", "M123456", "825.56", "3780", "shop", "825.56 shop"];
+        record(
+            backend,
+            "Find, the slowest of seven kinds",
+            "ms",
+            texts.map(median).into_iter().fold(0.0, f64::max),
+            100.0,
+        );
     }
 }

@@ -213,7 +213,7 @@ fn case(case: &Case, shape: Shape, clock: Clock) -> Vec<Cell> {
     }
     let (name, by) = (column("Name").text(&case.name), column("By").text(&case.created_by));
     let Usual { id, started, error, .. } = Usual::of(case, clock);
-    let status = column("Status").line(brief_status(case.status)).clips_to(12);
+    let status = column("Status").line(brief_status(case.status)).clips_to(14);
     vec![
         id,
         name.clips_to(20),

@@ -6,6 +6,7 @@ use crate::model::*;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
+#[expect(clippy::large_enum_variant, reason = "a screen holds few")]
 pub enum Item {
     Attention(Attention),
     Node(Node),

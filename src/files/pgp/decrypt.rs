@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    io::{self, BufReader, BufWriter, Read, Write},
+    io::{self, BufRead, BufReader, BufWriter, Read, Write},
     path::PathBuf,
 };
 
@@ -68,6 +68,7 @@ impl Decryption {
 
     pub fn open(&self, input: &Input, now: Time) -> Result<Input> {
         let (limit, size, mut spool) = (Limit::new(None), input.size()?, Spool::scrambled()?);
+        ensure!(!is_several(input)?, "it holds several PGP messages; send each as a file of its own");
         let mut plain = message(limit.count(input.open()?)).map_err(|_| damage(input))?;
         match &plain {
             Message::Encrypted { .. } => plain = self.decrypt(plain, input)?,
@@ -168,6 +169,17 @@ impl Decryption {
         }
         bail!(refusal)
     }
+}
+
+/// The library reads the first of several armoured messages, and says nothing of the rest.
+fn is_several(input: &Input) -> io::Result<bool> {
+    let (mut file, mut line, mut starts) = (BufReader::with_capacity(BUFFER_BYTES, input.open()?), Vec::new(), 0);
+    while file.fill_buf()?.first().is_some_and(|first| starts > 0 || first.is_ascii()) && starts < 2 {
+        line.clear();
+        (&mut file).take(4096).read_until(b'\n', &mut line)?;
+        starts += usize::from(line.trim_ascii_end().ends_with(b"-----BEGIN PGP MESSAGE-----"));
+    }
+    Ok(starts > 1)
 }
 
 /// Both show as garbage somewhere. One that is cut ends inside a packet, which can be seen without a key.

@@ -34,7 +34,6 @@ fn the_header_is_found_or_asked_for() {
     assert_gives("id,name\n1,Ann\nA3,Lee, Cy\n2,Bob\n", "", &[ANN, "reject 3: the row has 3 values*", BOB]);
     for bare in [
         "1,Ann\n2,Bob",
-        "Export, March 2026\nid,name\n1,Ann",
         "C001,Ann\nC002,Bob",
         "Ann,5\nBob,6",
         "00000001Ann\n00000002Bob",
@@ -45,6 +44,10 @@ fn the_header_is_found_or_asked_for() {
     }
     for text in ["1,Ann\n2,Bob", "ID;Name\n1;Ann\n2;Bob"] {
         assert_gives(text, "header = ['id', 'name']", &[ANN, BOB]);
+    }
+    for title in ["Export, March 2026", "HDR,CLAIMS", "Report,Daily claims"] {
+        assert_gives(format!("{title}\nid,name\n1,Ann"), "", &["refusal 1: *`skip_first`*"]);
+        assert_gives(format!("{title}\nid,name\n1,Ann"), "skip_first = 1", &[ANN]);
     }
     let unlabelled = "Period,March\nType,Current\n\nid,name,\n1,Ann,\n".replace("name,", "name,note");
     assert_gives(&unlabelled, "", &["refusal 1: *`skip_first`*"]);
@@ -61,6 +64,19 @@ fn a_total_is_never_silently_data() {
         assert_gives(format!("{top}{last}\n"), "", &[rows[0], rows[1], "reject 4: *`trailer`*`skip_last`*"]);
         assert_gives(format!("{top}{last}\n"), "skip_last = 1", &rows);
     }
+    for last in ["Total,GBP,30.00", "TRAILER,CLAIMS.CSV,2", "T,2,30.00"] {
+        assert_gives(format!("id,name,amount\nA1,x,10.00\n{last}"), "", &[rows[0], "reject 3: *`trailer`*"]);
+    }
+    assert_gives(
+        format!("{top}Total,30\nEnd of report"),
+        "",
+        &[rows[0], rows[1], "reject 4: *`trailer`*", "reject 5: *"],
+    );
+    assert_gives(
+        "id,amount\n1,10.00\nTRL,10\n".repeat(2),
+        "",
+        &[rows[0], "reject 3: *`trailer`*", rows[0], "reject 6: *`trailer`*"],
+    );
     assert_gives("shop,amount\nTotal,30", "skip_last = 0", &["{'shop':'Total','amount':'30'}"]);
     assert_gives("shop,amount\nTotal,1\nTotal,30", "", &["*'1'}", "*'30'}"]);
     assert_gives("id,amount\nA1,1\nEND-7,2\nTotally,3", "", &["*'1'}", "*'2'}", "*'3'}"]);
@@ -87,6 +103,8 @@ fn fixed_width_has_implied_decimals_and_shows_a_cut_line() {
         "*'amount':''}",
         "reject 5: the line ends inside amount*",
     ];
+    assert_gives("001Zoë 01050002Bob 00050", layout, &["reject 1: the file has no line end*"]);
+    assert_gives("001Zoë 01050\n999999901050\n", layout, &[rows[0], "reject 2: *`trailer`*"]);
     assert_gives(text, layout, &[&["reject 1: *`skip_first`*"], &rows[..], &["reject 6: *`trailer`*"]].concat());
     assert_gives(text, &format!("{layout}\nskip_first = 1\ntrailer = {{ starts = 'TRL', count = 2 }}"), &rows);
 }
@@ -106,6 +124,7 @@ fn two_decimal_marks_in_a_column_are_named() {
             .iter()
             .all(|number| number.as_ref().is_err_and(|error| error.reason.contains("decimal_mark")))
     );
+    assert!(read("id\tn\n1\t1.234 €\n2\t12,50-".into()).iter().all(Result::is_err));
     assert!(read(format!("id\tn\n{}2\t12,50", "1\t1.234\n".repeat(500)))[500].is_err());
     assert_eq!(read("id\tn\n1\t1.234\n2\t12.50".into())[0].as_ref().unwrap().as_deref(), Some("1.234"));
 }

@@ -166,7 +166,7 @@ impl Test {
         }
         let is_date = |end: &Bound<&str>| matches!(end, Bound::Included(text) | Bound::Excluded(text) if date(Written { text, spelling }) != Ok(None));
         match ends.iter().any(is_date) {
-            true => read(ends, |text| Ok(Written { text, spelling }.date()?)).map(Self::Dates),
+            true => read(ends, |text| Written { text, spelling }.date()).map(Self::Dates),
             false => read(ends, |text| number(Written { text, spelling })).map(Self::Numbers),
         }
     }

@@ -1,6 +1,6 @@
 //! Reads a case's files on a thread of their own, checks their rows and compares their counts.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use tokio::sync::mpsc::Sender;
 
 use super::batch::Batch;
@@ -124,7 +124,8 @@ fn read_file(
     let name = &source.input.name;
     let (mut count, mut batch) = (Count::default(), Batch::new(name, Vec::new()));
     let send = |batch: &mut Batch, columns| {
-        batches.blocking_send((source.flow, std::mem::replace(batch, Batch::new(name, columns))))
+        let full = std::mem::replace(batch, Batch::new(name, columns));
+        batches.blocking_send((source.flow, full)).map_err(|_| anyhow!("the load has ended"))
     };
     for row in mapping.open(&source.input)? {
         let checked = match row {

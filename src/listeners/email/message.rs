@@ -3,7 +3,7 @@
 use std::{borrow::Cow, path::Path, sync::LazyLock};
 
 use mail_parser::{
-    Address, Encoding, HeaderName, Message, MessageParser, MessagePart, MimeHeaders, PartType,
+    Address, Encoding, Message, MessageParser, MessagePart, MimeHeaders, PartType,
     decoders::{base64::base64_decode, html::html_to_text, quoted_printable::quoted_printable_decode},
 };
 use regex::{Regex, bytes};
@@ -23,6 +23,9 @@ const ENCODED_LEVELS: usize = 3;
 static NESTING: LazyLock<bytes::Regex> = LazyLock::new(|| {
     bytes::Regex::new(r"(?i-u)\b(rfc822|message\W+global|multipart\W+digest)\b").expect("a sound pattern")
 });
+#[expect(clippy::expect_used, reason = "the pattern is fixed")]
+static BASE64_BODY: LazyLock<bytes::Regex> =
+    LazyLock::new(|| bytes::Regex::new(r"(?-u)\n\r?\n[A-Za-z0-9+/=\s]+").expect("a sound pattern"));
 /// The library would join the words on either side of these.
 #[expect(clippy::expect_used, reason = "the pattern is fixed")]
 static BLOCK: LazyLock<Regex> = LazyLock::new(|| {
@@ -75,28 +78,14 @@ fn is_nested(bytes: &[u8], levels: usize) -> bool {
     if count == 0 || count > MOST_ATTACHMENTS || levels == 0 {
         return count > MOST_ATTACHMENTS;
     }
-    // With that header read as a type, and not as text, the library decodes nothing, and so opens no encoded message.
-    let parser = MessageParser::new().with_mime_headers().header_content_type(HeaderName::ContentTransferEncoding);
-    let outline = parser.parse(bytes);
-    let mut messages = Vec::from_iter(&outline);
-    while let Some(message) = messages.pop() {
-        for part in message.parts.iter().filter(|part| !part.is_multipart()) {
-            let sent = bytes.get(part.offset_body as usize..part.offset_end as usize).unwrap_or_default();
-            let headers = part.headers.iter().filter(|header| header.name == HeaderName::ContentTransferEncoding);
-            let how: String = headers.filter_map(|header| Some(header.value.as_content_type()?.ctype())).collect();
-            let decoded = match how.to_lowercase() {
-                how if how.contains("base64") => base64_decode(sent),
-                how if how.contains("quoted-printable") => quoted_printable_decode(sent),
-                _ => None,
-            };
-            match decoded {
-                Some(decoded) if is_nested(&decoded, levels - 1) => return true,
-                Some(_) => {}
-                None => messages.extend(part.message()),
-            }
-        }
-    }
-    false
+    // Whatever could be an encoded message is looked into before the library opens it.
+    let bodies = BASE64_BODY.find_iter(bytes).filter_map(|body| base64_decode(body.as_bytes()));
+    let unquoted = bytes
+        .split_inclusive(|byte| *byte == b'\n')
+        .flat_map(|line| quoted_printable_decode(line).unwrap_or(line.into()));
+    bodies
+        .chain(Some(Vec::from_iter(unquoted)).filter(|unquoted| unquoted != bytes))
+        .any(|decoded| is_nested(&decoded, levels - 1))
 }
 
 fn text<'a>(part: &'a MessagePart) -> Option<Cow<'a, str>> {
@@ -196,7 +185,9 @@ mod tests {
         let hidden = |depth| encoded("Content-Type: message/rfc822\r\n\r\n".repeat(depth));
         assert!(mail(&hidden(2)).0.failure.is_none());
         let in_a_part = format!("Content-Type: multipart/mixed; boundary=b\r\n\r\n--b\r\n{}--b--", hidden(50_000));
-        for rest in [hidden(50_000), encoded(hidden(50_000)), in_a_part] {
+        let quoted = "Content-Type: message/rfc822\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\n".to_owned()
+            + &"Content-Type: message/r=66c=\r\n822\r\n\r\n".repeat(50_000);
+        for rest in [hidden(50_000), encoded(hidden(50_000)), in_a_part, quoted] {
             assert!(mail(&rest).0.failure.is_some());
         }
     }

@@ -90,7 +90,7 @@ fn keys_are_answered_while_the_database_is_stalled(site: Site) {
         lock.sql("BEGIN IMMEDIATE");
     }
     console.press("y").shows("Working").press("\x1b").stops_showing("Working");
-    console.press("?").shows("Find a case").press(ENTER).press("9").shows("Audit log");
+    console.press("?").shows("Find anything").press(ENTER).press("9").shows("Audit log");
 
     drop(lock);
     console.stops_showing("STALE").shows("Audit entry");

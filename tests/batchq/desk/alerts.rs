@@ -91,7 +91,7 @@ fn a_failed_read_is_tried_again_by_itself_unless_the_password_was_refused(site: 
         visa.connection("issuer")
     ));
     site.ok("dispute import disputes.csv");
-    visa.arm(json!({ "kind": "server-error", "operation": "read", "times": 3 }));
+    visa.arm(json!({ "kind": "unavailable", "operation": "read", "times": 3 }));
     let node = site.serve();
     site.wait_for_records(3, "Completed");
     site.comes_right();
@@ -115,7 +115,9 @@ fn nodes_that_are_killed_send_an_item_once(site: Site) {
     site.database.sql(PAGES);
     site.ok("queue stop work");
     for _ in 0..3 {
-        [site.serve(), site.serve()].map(Process::kill);
+        for node in [site.serve(), site.serve()] {
+            node.kill();
+        }
     }
     site.drain();
     assert_eq!(notices(&site, "queue-stopped").len(), 1);

@@ -1,14 +1,12 @@
 //! A second person.
 
-use serde_json::{Value, json};
-
 use super::*;
 use crate::support::{Site, assert_has, wait_until};
 
 fn a_large_dismissal_waits_for_another_operator_who_sees_the_same_plan(site: Site) {
     site.configure(&format!("{BROKEN}[access]\napprove = {{ actions = ['dismiss'], over = 2 }}"));
     fail(&site, 8);
-    assert_has(site.ok("check"), &["approvals: for dismiss"]);
+    assert_has(site.run("check").stdout, &["approvals: for dismiss"]);
     assert_eq!(site.json("record dismiss 1 2 --reason small")["changed"], 2);
     assert_has(site.fails(1, "record dismiss --failed --yes"), &["needs a reason"]);
     let own = text(&site.json("record dismiss --failed --yes --reason mine")["approval"]);

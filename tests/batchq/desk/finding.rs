@@ -1,6 +1,6 @@
 //! Finding by whatever a caller reads out, and sorting.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
 use crate::support::{Site, Visa, assert_has, wait_until};

@@ -1,11 +1,11 @@
 //! A night at the console.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
 use crate::{
     console::pty::{Console, ENTER},
-    support::{Site, assert_has, wait_until},
+    support::{Site, wait_until},
 };
 
 fn a_night_is_worked_through_at_the_console(site: Site) {

@@ -1,6 +1,6 @@
 //! Editing, cancelling and hurrying records and requeues.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
 use crate::support::{Backend, Site, Visa, assert_has, wait_until};

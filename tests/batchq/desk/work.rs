@@ -1,9 +1,9 @@
 //! What waits for a person, and a move that is taken back.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
-use crate::support::{Site, Visa, assert_has, wait_until};
+use crate::support::{Site, Visa, assert_has};
 
 fn one_list_has_all_that_waits_for_a_person_nearest_deadline_first(site: Site) {
     let visa = Visa::start(&site, "--items 0");

@@ -8,6 +8,27 @@ use crate::support::{Process, optional_program, wait_until};
 
 on_both_databases!(a_failure_is_mailed_over_starttls_once_the_server_is_up);
 
+#[test]
+fn an_alert_and_its_all_clear_are_mailed() {
+    let (site, port) = (Site::sqlite(), free_port());
+    let Some(server) = server(&site, port, "") else { return };
+    site.configure(&format!(
+        "[smtp]\nhost = 'localhost'\nport = {port}\nfrom = 'batchq@example.com'\ntls = 'none'
+         [attention]\nemail = ['ops@example.com']\nevents = ['raised', 'cleared']"
+    ));
+    for command in ["queue stop jobs", "queue reactivate jobs"] {
+        site.ok(command);
+        site.drain();
+    }
+    let wanted = [
+        "To: ops@example.com",
+        "Subject: [batchq] WARNING: queue jobs has",
+        "batchq alert ack",
+        "Subject: [batchq] Cleared: queue jobs",
+    ];
+    crate::support::assert_has(server.stdout(), &wanted);
+}
+
 /// A bank whose next case fails, and whose mail goes to `port`.
 fn failing_bank(site: Site, port: u16, smtp: &str) -> Bank {
     let smtp = format!("[smtp]\nhost = 'localhost'\nport = {port}\nfrom = 'batchq <batchq@example.com>'\n{smtp}");

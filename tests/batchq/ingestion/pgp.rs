@@ -70,6 +70,7 @@ fn each_fault_is_named_and_nothing_is_taken() {
     gpg.new_key("stranger", "future-default", "never");
     configure(&site, DECRYPT);
     let (text, mut files) = (many_customers(3000), Vec::new());
+    files.push((gpg.run(&format!("{SEAL} --armor"), TWO).repeat(2), "several PGP messages"));
     for more in ["", " -z 0", " --armor"] {
         let whole = gpg.run(&format!("{SEAL}{more}"), &text);
         for at in [whole.len() / 2, whole.len() - 60] {

@@ -4,12 +4,14 @@ mod attention;
 mod conventions;
 mod databases;
 mod manual;
+mod migrate;
 mod reload;
 mod requeue;
 mod restore;
 mod service;
 mod stuck;
 mod upgrade;
+mod walkthrough;
 
 use std::io::Write;
 

@@ -14,12 +14,12 @@ const LISTS: [&str; 6] = ["case list", "record list", "dispute list", "failures"
 /// Fields that depend on the present time.
 const PASSING: [&str; 3] = ["waiting", "forecast", "growing"];
 
-const WORK: &str = "retention = '100y'
+pub const WORK: &str = "retention = '100y'
     [queues.work]\nhandler = { sql = 'INSERT INTO done (id) VALUES ($3)' }\nmax_attempts = 1
     [jobs.fix]\nselect = 'SELECT id AS key FROM accounts'\nhandler = { sql = 'INSERT INTO done (id) VALUES ($3)' }
     [listeners.drop]\nkind = 'manifest'\nfolder = 'drop'\n[flows.Load]\ntable = 'accounts'\nkey = ['id']\n";
 
-fn fixtures() -> PathBuf {
+pub fn fixtures() -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
 }
 
