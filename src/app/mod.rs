@@ -89,6 +89,8 @@ async fn run(args: Args) -> Result<ExitCode> {
             cli::init(&options, tables)
         }
         Some(Command::Simulate(simulation)) => simulator::run(*simulation, options.json).await,
+        Some(Command::Schema) if options.json => cli::say([crate::config::schema::json().to_string()]),
+        Some(Command::Schema) => cli::say([format!("{:#}", crate::config::schema::json())]),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut cli::command(), "batchq", &mut script);

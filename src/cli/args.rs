@@ -80,6 +80,8 @@ pub enum Command {
     Operation(Box<Operation>),
     /// Run the Visa simulator, on loopback
     Simulate(Box<simulator::Options>),
+    /// Print the JSON Schema of batchq.toml, for your editor
+    Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }

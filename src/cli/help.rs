@@ -95,6 +95,7 @@ const EXAMPLES: &[&str] = &[
     "backup batchq-copy.db",
     "migrate --to postgres://batchq@db.example/batchq",
     "simulate --listen 127.0.0.1:8484 --disputes disputes.csv",
+    "schema",
     "completions bash",
 ];
 

@@ -1,13 +1,15 @@
 //! A `[brokers.NAME]` section, and the queues and topics that are at one.
 
+use schemars::JsonSchema;
 use std::{fmt, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
 
+use super::period::Period;
 use super::{Auth, Config, Problem, ServerAddress, ingest::seconds, require, validate::validate_period};
 use crate::rules::Expression;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BrokerConfig {
     pub url: ServerAddress,
@@ -19,7 +21,7 @@ pub struct BrokerConfig {
     #[serde(default = "usual_client_id")]
     pub client_id: String,
     /// How long it may say nothing.
-    #[serde(default = "seconds::<30>", with = "humantime_serde")]
+    #[serde(default = "seconds::<30>", with = "Period")]
     pub timeout: Duration,
 }
 
@@ -76,14 +78,15 @@ impl fmt::Display for JmsDestination {
 }
 
 /// A `jms` listener's `source`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenSource")]
+#[schemars(with = "WrittenSource")]
 pub struct JmsSource {
     pub from: JmsDestination,
     pub selector: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenSource {
     queue: Option<String>,
@@ -99,8 +102,9 @@ impl TryFrom<WrittenSource> for JmsSource {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenHandler")]
+#[schemars(with = "WrittenHandler")]
 pub struct JmsHandler {
     pub broker: String,
     pub to: JmsDestination,
@@ -110,7 +114,7 @@ pub struct JmsHandler {
     pub properties: Option<Expression>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenHandler {
     broker: String,

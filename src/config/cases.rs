@@ -1,5 +1,6 @@
 //! The `[cases.NAME]` sections.
 
+use schemars::JsonSchema;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
@@ -10,7 +11,7 @@ use crate::{
 };
 
 /// A case keeps this as it was written, so it must go on being readable.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CaseConfig {
     pub prefix: Prefix,
@@ -24,12 +25,14 @@ pub struct CaseConfig {
     pub written: (String, Fingerprint),
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(from = "Vec<Step>")]
+#[schemars(with = "Vec<Step>")]
 pub struct Steps(pub Vec<Step>);
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenStep")]
+#[schemars(with = "WrittenStep")]
 pub struct Step {
     pub name: String,
     pub when: Option<Expression>,
@@ -57,7 +60,7 @@ pub enum Does {
     Jump,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Awaited {
     pub case: Expression,
@@ -73,7 +76,7 @@ pub struct Assign {
 }
 
 /// The goal and the deadline count from when the assignment is ready, and the interval from the deadline.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Level {
     pub delay: Option<Span>,
@@ -87,7 +90,7 @@ pub struct Level {
     pub on_passed_deadline: Option<Escalation>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase", expecting = "a queue's name, { act = ACTION } or { open = TYPE }")]
 pub enum Escalation {
     Act(String),
@@ -97,7 +100,7 @@ pub enum Escalation {
     Named(QueueName),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenStep {
     name: Option<String>,

@@ -1,12 +1,14 @@
 //! Cron expressions: Unix's, or Quartz's where there is a `?`.
 
 use croner::parser::{CronParser, FixedTimeRule};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::model::{Time, Zone};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Cron {
     rule: Box<croner::Cron>,
     /// In capitals, with single spaces.

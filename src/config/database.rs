@@ -1,5 +1,6 @@
 //! Which database a URL names.
 
+use schemars::JsonSchema;
 use std::{
     fmt,
     path::{Path, PathBuf},
@@ -11,8 +12,9 @@ use serde::Deserialize;
 use super::PostgresUrl;
 
 /// It displays without its password.
-#[derive(Clone, PartialEq, Eq, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub enum DatabaseUrl {
     Sqlite(PathBuf),
     Postgres(PostgresUrl),

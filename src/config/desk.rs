@@ -1,13 +1,15 @@
 //! `[access]` and `[attention]`: who may act, and who is told.
 
+use schemars::JsonSchema;
 use std::time::Duration;
 
 use serde::Deserialize;
 
 use super::Address;
+use super::period::Period;
 use crate::model::{AlertEvent, DAY, Guarded, QueueName};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Access {
     /// The users and groups who may act. Without the key, everyone may.
@@ -15,13 +17,13 @@ pub struct Access {
     pub approve: Option<Approve>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Approve {
     pub actions: Vec<Guarded>,
     /// An action on so many records or fewer needs nobody else.
     pub over: usize,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub expires: Duration,
 }
 
@@ -31,20 +33,20 @@ impl Default for Approve {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct AttentionConfig {
     /// The user's queue that receives the notices.
     pub queue: Option<QueueName>,
     pub email: Vec<Address>,
     events: Option<Vec<AlertEvent>>,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub(super) remind_every: Option<Duration>,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub visa_unread: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub deadline_within: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub backlog_age: Duration,
 }
 

@@ -1,14 +1,18 @@
 //! One of a flow's `steps`.
 
+use schemars::JsonSchema;
 use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
 
+use super::lists::Texts;
+use super::period::Period;
 use super::{HandlerConfig, HandlerKind, lists::one_or_more};
 use crate::{model::span, rules::Expression};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
+#[schemars(with = "Written")]
 pub struct FlowStep {
     name: Option<String>,
     /// Any other row passes it unchanged.
@@ -28,7 +32,7 @@ pub enum StepKind {
 }
 
 /// What becomes of a row for which a lookup or a decision table has nothing.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum IfNone {
     #[default]
@@ -45,12 +49,13 @@ pub struct LookupStep {
     pub access_group: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WindowStep {
     #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "Texts")]
     pub by: Vec<Expression>,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub last: Duration,
     pub time: Expression,
     pub count: Option<String>,
@@ -68,8 +73,9 @@ pub struct CallStep {
     pub access_group: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a step such as { filter = \"…\" }")]
+#[schemars(rename = "FlowStep")]
 struct Written {
     name: Option<String>,
     when: Option<Expression>,
@@ -86,7 +92,7 @@ struct Written {
     call: Option<HandlerConfig>,
     r#as: Option<String>,
     at_once: Option<usize>,
-    #[serde(default, with = "humantime_serde")]
+    #[serde(default, with = "Period")]
     timeout: Option<Duration>,
     access_group: Option<String>,
 }

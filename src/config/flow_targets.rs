@@ -1,9 +1,11 @@
 //! One of a flow's destinations.
 
+use schemars::JsonSchema;
 use std::fmt;
 
 use serde::Deserialize;
 
+use super::lists::Texts;
 use super::{
     EncryptConfig,
     lists::{one_or_more, some_one_or_more},
@@ -13,8 +15,9 @@ use crate::{
     rules::{Expression, Template},
 };
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
+#[schemars(with = "Written")]
 pub struct Target {
     pub when: Option<Expression>,
     pub kind: TargetKind,
@@ -55,14 +58,16 @@ impl TableTarget {
 }
 
 /// The column that says whether a row is upserted or deleted.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OperationColumn {
     pub name: String,
     #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "Texts")]
     delete: Vec<String>,
     /// Without any, every other value is one.
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "Texts")]
     upsert: Vec<String>,
 }
 
@@ -79,7 +84,7 @@ impl OperationColumn {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Operation {
     #[default]
@@ -99,12 +104,14 @@ pub struct FileTarget {
     pub encrypt: Option<EncryptConfig>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a destination such as { table = \"…\" }")]
+#[schemars(rename = "Target")]
 struct Written {
     when: Option<Expression>,
     table: Option<String>,
     #[serde(default, deserialize_with = "some_one_or_more")]
+    #[schemars(with = "Texts")]
     key: Option<Vec<String>>,
     operation: Option<Operation>,
     operation_column: Option<OperationColumn>,

@@ -1,17 +1,19 @@
 //! A `[flows.NAME]` section.
 
+use schemars::JsonSchema;
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use toml::de::{DeTable, DeValue};
 
+use super::lists::Texts;
 use super::{
     Config, DatabaseUrl, FlowStep, Operation, OperationColumn, Pattern, TableTarget, Target, TargetKind, format,
     lists::one_or_more,
 };
 use crate::model::FileFormat;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FlowConfig {
     pub access_group: Option<String>,
@@ -26,6 +28,7 @@ pub struct FlowConfig {
     #[serde(default)]
     pub table: String,
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "Texts")]
     pub key: Vec<String>,
     #[serde(default)]
     pub operation: Operation,
@@ -96,7 +99,7 @@ impl FlowConfig {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ValueType {
     Decimal,
@@ -106,12 +109,17 @@ pub enum ValueType {
     Boolean,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-pub struct Values(#[serde(deserialize_with = "one_or_more")] pub Vec<String>);
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct Values(
+    #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "Texts")]
+    pub Vec<String>,
+);
 
 /// How many records may be missing, extra or rejected.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "toml::Value")]
+#[schemars(with = "serde_json::Value", extend("type" = ["integer", "string"]))]
 pub enum Tolerance {
     Records(u32),
     Percent(f64),

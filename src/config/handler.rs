@@ -1,10 +1,12 @@
 //! A `handler` table.
 
+use schemars::JsonSchema;
 use std::collections::BTreeMap;
 
 use reqwest::{Method, header::HeaderName};
 use serde::Deserialize;
 
+use super::lists::Texts;
 use super::{
     JmsHandler, UrlTemplate,
     lists::{one_or_more, some_one_or_more},
@@ -12,8 +14,9 @@ use super::{
 };
 use crate::rules::{Expression, Template};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
+#[schemars(with = "Written")]
 pub struct HandlerConfig {
     pub kind: HandlerKind,
     /// In the order in which they are tried.
@@ -65,10 +68,11 @@ pub struct HttpConfig {
     pub json: Option<Expression>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MailConfig {
     #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "Texts")]
     pub to: Vec<Template>,
     pub subject: Template,
     pub text: Template,
@@ -83,10 +87,12 @@ pub struct CaseHandler {
     pub data: Option<Expression>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { sql = \"…\" }")]
+#[schemars(rename = "Handler")]
 struct Written {
     #[serde(default, deserialize_with = "some_one_or_more")]
+    #[schemars(with = "Texts")]
     sql: Option<Vec<String>>,
     params: Option<Vec<Expression>>,
     command: Option<Vec<String>>,

@@ -1,5 +1,6 @@
 //! What a `manifest` or `file` listener has of its own, and the `[smtp]` section.
 
+use schemars::JsonSchema;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,11 +9,13 @@ use globset::{GlobBuilder, GlobMatcher};
 use lettre::message::Mailbox;
 use serde::Deserialize;
 
+use super::lists::Texts;
 use super::lists::one_or_more;
+use super::period::Period;
 use super::{Config, DecryptConfig, Problem, format, require};
 use crate::model::{FileFormat, QueueName};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FolderConfig {
     pub repository: Option<String>,
@@ -21,10 +24,10 @@ pub struct FolderConfig {
     #[serde(default)]
     pub tokens: bool,
     /// How long a case waits for its files.
-    #[serde(default, with = "humantime_serde")]
+    #[serde(default, with = "Period")]
     pub deadline: Option<Duration>,
     /// How long a case keeps trying a database that is busy or cannot be reached.
-    #[serde(default = "seconds::<900>", with = "humantime_serde")]
+    #[serde(default = "seconds::<900>", with = "Period")]
     pub outage: Duration,
     #[serde(default)]
     pub on_success: Disposal,
@@ -47,7 +50,7 @@ pub struct FolderConfig {
     #[serde(default)]
     pub required: Vec<String>,
     /// Without tokens, a file is complete once it has not changed for this long.
-    #[serde(default = "seconds::<2>", with = "humantime_serde")]
+    #[serde(default = "seconds::<2>", with = "Period")]
     pub settle: Duration,
 }
 
@@ -55,8 +58,9 @@ pub(super) fn seconds<const N: u64>() -> Duration {
     Duration::from_secs(N)
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(extend("enum" = ["move", "archive", "delete", "leave"]))]
 pub enum Disposal {
     #[default]
     #[serde(alias = "archive")]
@@ -65,7 +69,7 @@ pub enum Disposal {
     Leave,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Duplicates {
     #[default]
@@ -73,15 +77,16 @@ pub enum Duplicates {
     Refuse,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Notify {
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "Texts")]
     pub email: Vec<Address>,
     pub queue: Option<QueueName>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SmtpConfig {
     pub host: String,
@@ -95,7 +100,7 @@ pub struct SmtpConfig {
     pub password_file: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SmtpTls {
     #[default]
@@ -105,8 +110,9 @@ pub enum SmtpTls {
     None,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Address(pub Mailbox);
 
 impl TryFrom<String> for Address {
@@ -118,8 +124,9 @@ impl TryFrom<String> for Address {
 }
 
 /// A file name pattern such as `*.csv`, which ignores case.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Pattern(GlobMatcher);
 
 impl Pattern {

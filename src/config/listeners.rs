@@ -1,5 +1,6 @@
 //! A `[listeners.NAME]` section: the keys that every kind has, and each kind's own.
 
+use schemars::JsonSchema;
 use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
 
 use reqwest::header::HeaderName;
@@ -12,6 +13,7 @@ use toml::{
     de::{DeTable, DeValue, Error},
 };
 
+use super::period::Period;
 use super::{
     Config, FolderConfig, JmsSource, Login, Problem, Secret, ServerAddress,
     cron::Cron,
@@ -34,7 +36,7 @@ pub struct ListenerConfig {
 
 const COMMON: [&str; 7] = ["kind", "queue", "key", "node_types", "off_hours", "expect_by", "poll"];
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct Common {
     pub kind: ListenerKind,
     pub queue: Option<QueueName>,
@@ -44,7 +46,7 @@ pub struct Common {
     pub node_types: Vec<String>,
     pub off_hours: Option<OffHours>,
     pub expect_by: Option<Cron>,
-    #[serde(default, with = "humantime_serde")]
+    #[serde(default, with = "Period")]
     poll: Option<Duration>,
 }
 
@@ -59,7 +61,7 @@ impl Common {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::Display, strum::VariantArray)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum ListenerKind {
@@ -111,7 +113,7 @@ fn table(value: Spanned<DeValue>) -> Result<Spanned<DeTable>, Error> {
     Ok(Spanned::new(value.span(), value.get_ref().as_table().cloned().unwrap_or_default()))
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OutboxConfig {
     pub access_group: Option<String>,
@@ -127,7 +129,7 @@ fn usual_id() -> String {
     "id".into()
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields, expecting = "a column for the time, or { column, waiting, queued }")]
 pub enum Mark {
     /// It is NULL until the row is queued.
@@ -139,7 +141,7 @@ pub enum Mark {
     },
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HookConfig {
     pub listen: SocketAddr,
@@ -163,14 +165,15 @@ impl HookConfig {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenHmac")]
+#[schemars(with = "WrittenHmac")]
 pub struct Hmac {
     pub header: HeaderName,
     pub secret: Secret,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenHmac {
     header: String,
@@ -188,7 +191,7 @@ impl TryFrom<WrittenHmac> for Hmac {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServerTls {
     pub cert: PathBuf,
@@ -197,7 +200,7 @@ pub struct ServerTls {
     pub client_ca: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MailboxConfig {
     pub url: ServerAddress,
@@ -209,7 +212,7 @@ pub struct MailboxConfig {
     pub client_cert: Option<PathBuf>,
     pub client_key: Option<PathBuf>,
     pub ca_cert: Option<PathBuf>,
-    #[serde(default = "seconds::<30>", with = "humantime_serde")]
+    #[serde(default = "seconds::<30>", with = "Period")]
     pub timeout: Duration,
 }
 
@@ -223,7 +226,7 @@ impl MailboxConfig {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SubscriptionConfig {
     pub broker: String,

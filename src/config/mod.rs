@@ -16,9 +16,11 @@ mod ingest;
 mod listeners;
 mod lists;
 mod load;
+mod period;
 mod pgp;
 mod postgres;
 mod repository;
+pub mod schema;
 mod secret;
 mod sections;
 mod server;
@@ -28,6 +30,8 @@ mod visa;
 mod web;
 mod work;
 
+use self::period::Period;
+use schemars::JsonSchema;
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
@@ -63,7 +67,7 @@ use crate::{
     rules::Calendar,
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
     /// The file that this was read from.
@@ -77,11 +81,11 @@ pub struct Config {
     pub database: DatabaseUrl,
     pub timezone: Zone,
     pub environment: Option<String>,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub node_timeout: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub shutdown_timeout: Duration,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub retention: Duration,
     pub keep_days: u32,
     pub max_running_schedules: usize,

@@ -1,31 +1,38 @@
 //! A listener's `decrypt`, and a file destination's `encrypt`.
 
+use schemars::JsonSchema;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::Deserialize;
 
+use super::lists::Texts;
 use super::{Config, Secret, lists::one_or_more};
 use crate::files::pgp::{Decryption, Encryption};
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct DecryptConfig {
     #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "Texts")]
     pub key_file: Vec<PathBuf>,
     /// Each is tried on each key.
     #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "Texts")]
     password_env: Vec<String>,
     #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "Texts")]
     password_file: Vec<PathBuf>,
     #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "Texts")]
     pub signed_by: Vec<PathBuf>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EncryptConfig {
     #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "Texts")]
     pub to: Vec<PathBuf>,
     pub sign_with: Option<PathBuf>,
     password_env: Option<String>,

@@ -1,15 +1,18 @@
 //! A `[repositories.NAME]` section: an SFTP server, or a bucket.
 
+use schemars::JsonSchema;
 use std::{path::PathBuf, time::Duration};
 
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use url::Url;
 
+use super::period::Period;
 use super::{Secret, WebAddress, ingest::seconds};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
+#[schemars(with = "Written")]
 pub struct RepositoryConfig {
     /// What its folders are relative to.
     pub root: PathBuf,
@@ -45,11 +48,12 @@ pub struct S3Config {
     pub ca_cert: Option<PathBuf>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "Repository")]
 struct Written {
     url: String,
-    #[serde(default = "seconds::<30>", with = "humantime_serde")]
+    #[serde(default = "seconds::<30>", with = "Period")]
     timeout: Duration,
     key_file: Option<PathBuf>,
     password_env: Option<String>,

@@ -1,5 +1,6 @@
 //! A broker's or a mailbox's address.
 
+use schemars::JsonSchema;
 use std::{fmt, net::IpAddr};
 
 use serde::Deserialize;
@@ -9,8 +10,9 @@ use url::Url;
 const SCHEMES: [(&str, u16, bool); 4] =
     [("amqp", 5672, false), ("amqps", 5671, true), ("imap", 143, false), ("imaps", 993, true)];
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct ServerAddress {
     pub scheme: String,
     pub host: String,

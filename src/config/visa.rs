@@ -1,16 +1,18 @@
 //! The sections about Visa and disputes.
 
+use schemars::JsonSchema;
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
 
+use super::period::Period;
 use super::{Timing, WebAddress, cron::Cron};
 use crate::{
     model::{QueueName, Role, Zone},
     rules::{Expression, Span},
 };
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct VisaConnection {
     pub role: Role,
@@ -23,7 +25,7 @@ pub struct VisaConnection {
     pub ca_cert: Option<PathBuf>,
     #[serde(default = "default_queue_types")]
     pub queues: Vec<String>,
-    #[serde(default, with = "humantime_serde")]
+    #[serde(default, with = "Period")]
     pub every: Option<Duration>,
     pub cron: Option<Cron>,
     /// For the queue types that have their own.
@@ -32,10 +34,10 @@ pub struct VisaConnection {
     /// What else is copied from each item onto its dispute.
     #[serde(default)]
     pub fields: BTreeMap<String, Expression>,
-    #[serde(default = "default_timeout", with = "humantime_serde")]
+    #[serde(default = "default_timeout", with = "Period")]
     pub timeout: Duration,
     /// The pause before a call's second try. It doubles for the third and last.
-    #[serde(default = "default_retry_delay", with = "humantime_serde")]
+    #[serde(default = "default_retry_delay", with = "Period")]
     pub retry_delay: Duration,
     #[serde(default = "default_read_operation")]
     pub read_operation: String,
@@ -44,19 +46,19 @@ pub struct VisaConnection {
     #[serde(default = "default_mark_limit")]
     pub mark_limit: usize,
     /// How long a queue type that cannot be read holds the connection's new records back.
-    #[serde(default = "default_hold", with = "humantime_serde")]
+    #[serde(default = "default_hold", with = "Period")]
     pub hold: Duration,
     /// The least time from a failed read to the next try.
-    #[serde(default = "default_reread_after", with = "humantime_serde")]
+    #[serde(default = "default_reread_after", with = "Period")]
     pub reread_after: Duration,
     /// The user's queue that receives every dispute move.
     pub outcomes: Option<QueueName>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReadTiming {
-    #[serde(default, with = "humantime_serde")]
+    #[serde(default, with = "Period")]
     pub every: Option<Duration>,
     pub cron: Option<Cron>,
 }
@@ -115,7 +117,7 @@ fn default_mark_limit() -> usize {
 }
 
 /// A bank's own files in place of the built-in tables.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DecisionTables {
     pub accept: Option<PathBuf>,
@@ -126,7 +128,7 @@ pub struct DecisionTables {
 }
 
 /// The goal and the deadline are counted from when the assignment is ready: `delay` after the dispute reached it.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceLevel {
     #[serde(default)]

@@ -1,5 +1,6 @@
 //! Web addresses, and how to be let in at them.
 
+use schemars::JsonSchema;
 use std::{fmt, path::PathBuf};
 
 use reqwest::header::HeaderName;
@@ -10,8 +11,9 @@ use super::Secret;
 use crate::rules::{ExpressionError, Template};
 
 /// An http or https URL. It displays without its credentials and its query, either of which may be secret.
-#[derive(Clone, PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct WebAddress(pub Url);
 
 impl TryFrom<String> for WebAddress {
@@ -52,8 +54,9 @@ impl fmt::Debug for WebAddress {
 }
 
 /// A URL whose path and query may hold expressions.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct UrlTemplate {
     /// All that stands before the first expression.
     pub start: WebAddress,
@@ -95,8 +98,9 @@ pub struct Certificates {
     pub ca_cert: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenAuth")]
+#[schemars(with = "WrittenAuth")]
 pub enum Auth {
     /// A bearer token, unless it has a header of its own.
     Token(Secret, Option<HeaderName>),
@@ -104,7 +108,7 @@ pub enum Auth {
     OAuth2(Box<OAuth2>, Secret),
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OAuth2 {
     pub token_url: WebAddress,
@@ -118,7 +122,7 @@ pub struct OAuth2 {
     pub in_body: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenAuth {
     token_env: Option<String>,
@@ -151,8 +155,9 @@ impl TryFrom<WrittenAuth> for Auth {
 }
 
 /// A user's name, with a password, a token or an OAuth2 client.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenAuth")]
+#[schemars(with = "WrittenAuth")]
 pub struct Login {
     pub user: String,
     pub auth: Auth,

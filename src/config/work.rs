@@ -1,9 +1,12 @@
 //! The sections about users' own work: queues, schedules, jobs, and what their handlers run with.
 
+use schemars::JsonSchema;
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
 
+use super::lists::Texts;
+use super::period::Period;
 use super::{Auth, DatabaseUrl, HandlerConfig, cron::Cron, lists::one_or_more};
 use crate::{
     model::{Fingerprint, OffHours, QueueName, Zone},
@@ -11,7 +14,7 @@ use crate::{
 };
 
 /// What is left out takes the default for the kind of queue.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct QueueConfig {
     pub handler: Option<HandlerConfig>,
@@ -19,10 +22,10 @@ pub struct QueueConfig {
     pub on_failed: Option<QueueName>,
     pub threads: Option<usize>,
     pub max_attempts: Option<u32>,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub retry_delay: Option<Duration>,
     pub retry_factor: Option<f64>,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub timeout: Option<Duration>,
     pub off_hours: Option<OffHours>,
     /// It works only in this calendar's working time.
@@ -35,28 +38,28 @@ pub struct QueueConfig {
     pub allowed_access_groups: Vec<String>,
     pub node_types: Vec<String>,
     /// In place of `attention.backlog_age`.
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub backlog_age: Option<Duration>,
     /// Card numbers in payloads and keys are cut before they are stored.
     pub mask: bool,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Breaker {
     /// The run of failures that opens it.
     pub failures: u32,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub pause: Duration,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ScheduleConfig {
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub every: Option<Duration>,
     pub cron: Option<Cron>,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub after: Option<Duration>,
     pub at_start: bool,
     pub timezone: Option<Zone>,
@@ -78,14 +81,14 @@ pub struct ScheduleConfig {
     pub node_types: Vec<String>,
     pub access_group: Option<String>,
     pub max_attempts: Option<u32>,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub retry_delay: Option<Duration>,
-    #[serde(with = "humantime_serde")]
+    #[serde(with = "Period")]
     pub timeout: Option<Duration>,
 }
 
 /// What becomes of the slots that passed without a run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum CatchUp {
     #[default]
@@ -94,7 +97,7 @@ pub enum CatchUp {
     None,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct AccessGroup {
     /// Without one, batchq's own.
@@ -115,19 +118,20 @@ pub struct AccessGroup {
     pub timezone: Option<Zone>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobConfig {
     pub access_group: Option<String>,
     pub select: Option<String>,
     /// The select's columns that make a row's key.
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "Texts")]
     pub key: Vec<String>,
     /// Bound in this order in the select.
     #[serde(default)]
     pub parameters: Vec<String>,
     /// How long after it was done a key that is selected again is handled again.
-    #[serde(default, with = "humantime_serde")]
+    #[serde(default, with = "Period")]
     pub repeat_after: Option<Duration>,
     pub handler: HandlerConfig,
     pub on_completed: Option<QueueName>,

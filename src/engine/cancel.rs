@@ -6,13 +6,17 @@ use std::{collections::HashMap, time::Duration};
 use anyhow::Result;
 use tokio::time::sleep;
 
-use super::{Claimed, Ticket, Txn};
+use super::{Claimed, Ticket, Txn, sharing::Errand};
 use crate::{
     model::{RecordId, RecordKind, State, storable},
     store::{Db, rows},
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+pub(super) type Notes = HashMap<RecordId, String>;
+/// Which of these records an operator wants ended.
+pub(super) type Looks = Errand<Vec<RecordId>, Notes>;
 
 pub fn applies(ticket: &Ticket) -> bool {
     let is_free = matches!(ticket.state, State::Running | State::Held) || ticket.waits_freely();
@@ -35,20 +39,25 @@ pub async fn ask(tx: &mut Txn, ids: &[RecordId], signature: &str) -> Result<Vec<
 
 /// Returns when an operator wants one of these ended: with the notes that say so, or with none where the work must first
 /// let go of SQLite's lock.
-pub(super) async fn asked_for(db: &Db, records: &[Claimed]) -> HashMap<RecordId, String> {
+pub(super) async fn asked_for(db: &Db, looks: &Looks, records: &[Claimed]) -> Notes {
     let ids = || records.iter().map(|record| record.ticket.id);
     if records.iter().all(|record| matches!(record.ticket.kind, RecordKind::Visa | RecordKind::Step)) {
         return std::future::pending().await;
     }
     loop {
         sleep(LOOK_EVERY).await;
-        // The work itself deals with an outage.
-        let tickets: Vec<Ticket> =
-            async { db.read().await?.all(Ticket::by_ids(ids())).await }.await.unwrap_or_default();
-        let asked = tickets.into_iter().filter(Ticket::is_called_off);
-        let notes: HashMap<_, _> = asked.filter_map(|ticket| Some((ticket.id, ticket.note?))).collect();
+        let notes = looks.ask(ids().collect(), |asks| look(db, asks)).await.unwrap_or_default();
         if !notes.is_empty() || db.called_off().iter().any(|wanted| ids().any(|id| id == *wanted)) {
             return notes;
         }
     }
+}
+
+async fn look(db: &Db, asks: Vec<Vec<RecordId>>) -> Vec<Notes> {
+    // The work itself deals with an outage.
+    let tickets: Vec<Ticket> =
+        async { db.read().await?.all(Ticket::by_ids(asks.concat())).await }.await.unwrap_or_default();
+    let asked = tickets.into_iter().filter(Ticket::is_called_off);
+    let mut notes: Notes = asked.filter_map(|ticket| Some((ticket.id, ticket.note?))).collect();
+    asks.iter().map(|ids| ids.iter().filter_map(|id| notes.remove_entry(id)).collect()).collect()
 }

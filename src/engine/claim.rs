@@ -14,6 +14,7 @@ use crate::{
 /// bystanders with it.
 const SUSPECT_CRASHES: u32 = 2;
 
+#[derive(Clone)]
 pub(super) enum Claim {
     Records(Vec<Claimed>),
     Empty,
@@ -22,11 +23,10 @@ pub(super) enum Claim {
     Suspect,
 }
 
-pub(super) async fn claim(db: &Db, lane: &Lane, number: i64, alone: bool) -> Result<Claim> {
+pub(super) async fn claim(db: &Db, lane: &Lane, number: i64, mut limit: usize, alone: bool) -> Result<Claim> {
     if let Some(end) = lane.policy.off_until(db.now()) {
         return Ok(Claim::NotBefore(end));
     }
-    let mut limit = if alone { 1 } else { lane.handler.batch_size() };
     loop {
         let mut tx = Txn::begin(db).await?;
         tx.lock_lane(&lane.queue, lane.number, Lock::Shared).await?;

@@ -35,6 +35,7 @@ mod scheduler;
 pub mod schedules;
 pub mod search;
 mod settle;
+mod sharing;
 pub mod stops;
 pub mod tallies;
 #[cfg(test)]
@@ -44,6 +45,7 @@ mod tests;
 pub mod throttle;
 mod ticket;
 mod troubles;
+mod turn;
 mod txn;
 pub mod verify;
 pub mod wakings;

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     ops::RangeInclusive,
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU32, Ordering},
     },
     time::Duration,
@@ -47,9 +47,9 @@ pub(super) struct Offer {
     pub config: NodeConfig,
 }
 
-pub(super) struct HeldClaim<'a>(&'a Identity, pub i64);
+pub(super) struct HeldClaim(Arc<Identity>, pub i64);
 
-impl Drop for HeldClaim<'_> {
+impl Drop for HeldClaim {
     fn drop(&mut self) {
         self.0.held().remove(&self.1);
     }
@@ -85,10 +85,10 @@ impl Identity {
         self.id.0 << 32 | i64::from(self.claims.fetch_add(1, Ordering::Relaxed))
     }
 
-    pub fn hold_claim(&self) -> HeldClaim<'_> {
+    pub fn hold_claim(self: &Arc<Self>) -> HeldClaim {
         let number = self.next_claim();
         self.held().insert(number);
-        HeldClaim(self, number)
+        HeldClaim(self.clone(), number)
     }
 
     pub fn offer(&self) -> MutexGuard<'_, Offer> {
@@ -141,10 +141,10 @@ impl Identity {
                 let holder = NodeId(claim >> 32);
                 let node = nodes.iter().find(|node| node.0 == holder);
                 if holder == self.id && !self.held().contains(&claim) {
-                    orphans.push((queue.clone(), Claims { numbers: claim..=claim, crashed: None }));
+                    orphans.push((queue.clone(), Claims::of(claim..=claim)));
                 } else if holders.insert(holder) && node.is_none_or(is_dead) {
                     let name = node.map_or_else(|| format!("node {holder}"), |node| node.1.clone());
-                    orphans.push((queue.clone(), Claims { numbers: claims_of(holder), crashed: Some(name) }));
+                    orphans.push((queue.clone(), Claims { crashed: Some(name), ..Claims::of(claims_of(holder)) }));
                 }
             }
         }
@@ -162,7 +162,7 @@ impl Identity {
     pub async fn leave(&self, db: &Db) -> Result<()> {
         let queues = running_queues(&mut db.read().await?).await?;
         for queue in queues {
-            hand_back(db, &queue, &Claims { numbers: claims_of(self.id), crashed: None }).await?;
+            hand_back(db, &queue, &Claims::of(claims_of(self.id))).await?;
         }
         let mut tx = db.write().await?;
         // The nodes that this one replaced on its host go with it.

@@ -1,6 +1,6 @@
 //! Ending a claim: with the handler's outcomes, or by handing the records back.
 
-use std::time::Duration;
+use std::{ops::RangeInclusive, time::Duration};
 
 use anyhow::Result;
 
@@ -109,9 +109,17 @@ async fn log(tx: &mut Txn, node: &str, attempts: &[Attempt]) -> store::Result<()
 
 /// The claims whose records are handed back.
 pub(super) struct Claims {
-    pub numbers: std::ops::RangeInclusive<i64>,
+    pub numbers: RangeInclusive<i64>,
     /// The node's name, if it died with them.
     pub crashed: Option<String>,
+    /// Threads that share a claim each hand back their own.
+    pub only: Option<Vec<RecordId>>,
+}
+
+impl Claims {
+    pub fn of(numbers: RangeInclusive<i64>) -> Self {
+        Self { numbers, crashed: None, only: None }
+    }
 }
 
 /// Puts running records back in their lines, and charges no attempt.
@@ -126,6 +134,7 @@ pub(super) async fn hand_back(db: &Db, queue: &QueueName, claims: &Claims) -> Re
         tx.lock_lane(queue, ticket.lane, Lock::Exclusive).await?;
     }
     let mut tickets: Vec<Ticket> = tx.all(select).await?;
+    tickets.retain(|ticket| claims.only.as_ref().is_none_or(|own| own.contains(&ticket.id)));
     for ticket in &mut tickets {
         ticket.state = if ticket.is_called_off() { State::Cancelled } else { State::Blocked };
         ticket.crashes += u32::from(claims.crashed.is_some());

@@ -11,7 +11,7 @@ use super::{
     dispatch::{AfterCases, release_due},
     nodes::Identity,
     orders::Orders,
-    worker::{Turn, Worker},
+    worker::{Round, Worker},
 };
 use crate::store::Db;
 
@@ -29,7 +29,7 @@ pub async fn drain(db: &Db, work: &Workloads) {
         }
         for spec in &work.queues {
             let worker = Worker::new(db, &node, spec.clone(), watch::channel(0).0);
-            busy |= matches!(worker.round(&CancellationToken::new()).await.unwrap(), Turn::Worked);
+            busy |= matches!(worker.round(&CancellationToken::new()).await.unwrap(), Round::Worked);
         }
     }
     node.leave(db).await.unwrap();

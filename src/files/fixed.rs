@@ -73,7 +73,7 @@ impl Grid for Fixed {
             .map(|(_, field)| if let Position::Characters(_, last) = field.at { last } else { 0 })
             .max();
         if line.number == 1
-            && !raw.ends_with(['\r', '\n'])
+            && !self.text.has_passed_a_line_end()
             && width.is_some_and(|width| text.chars().count() >= 2 * width)
         {
             line.fault = Some(

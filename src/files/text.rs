@@ -123,6 +123,11 @@ impl Text {
         self.record_line
     }
 
+    /// Whether a line end has been read since the record's start.
+    pub fn has_passed_a_line_end(&self) -> bool {
+        self.position.line > self.record_line
+    }
+
     pub fn error(&self, reason: impl Display) -> FileError {
         FileError::new(&self.file, Some(self.record_line), reason)
     }

@@ -1,5 +1,6 @@
 //! The life of an attention item: when it is news, and when it comes back to those who had set it aside.
 
+use schemars::JsonSchema;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ const BURST: u32 = 3;
 const CALM: Duration = Duration::from_secs(15 * 60);
 const LEAP: i64 = 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum AlertEvent {

@@ -1,6 +1,7 @@
 //! Disputes and their history.
 
 use iso_currency::Currency;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Assignment, Note, RecordId, Sid, Time, VisaCaseNumber};
@@ -16,6 +17,7 @@ use super::{Assignment, Note, RecordId, Sid, Time, VisaCaseNumber};
     Hash,
     Serialize,
     Deserialize,
+    JsonSchema,
     clap::ValueEnum,
     strum::Display,
     strum::EnumString,

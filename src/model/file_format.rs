@@ -1,11 +1,12 @@
 //! The settings that decide what a file alone cannot say.
 
+use schemars::JsonSchema;
 use std::{collections::BTreeMap, str::FromStr};
 
 use chrono::format::{Item, StrftimeItems};
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema, clap::Args)]
 #[serde(deny_unknown_fields, default)]
 pub struct FileFormat {
     /// The text encoding of a file that is neither UTF-8 nor starts with a byte-order mark, such as windows-1252
@@ -88,28 +89,28 @@ settings!(
     trailer
 );
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum DateOrder {
     DayFirst,
     MonthFirst,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum DecimalMark {
     Point,
     Comma,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sign {
     Positive,
     Negative,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Quoting {
     /// "a ""b"" c"
@@ -123,8 +124,9 @@ pub enum Quoting {
     None,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Delimiter(pub String);
 
 impl FromStr for Delimiter {
@@ -150,8 +152,9 @@ impl TryFrom<String> for Delimiter {
 }
 
 /// As `strftime` writes one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct DateFormat(pub String);
 
 impl FromStr for DateFormat {
@@ -193,8 +196,9 @@ impl TryFrom<String> for DateFormat {
 }
 
 /// Where a value stands in a row.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenField")]
+#[schemars(with = "WrittenField")]
 pub struct Field {
     pub at: Position,
     /// How many of its digits follow a point that is not written.
@@ -209,7 +213,7 @@ pub enum Position {
     Number(usize),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(
     untagged,
     deny_unknown_fields,
@@ -240,7 +244,7 @@ impl TryFrom<WrittenField> for Field {
 }
 
 /// A file's last row, which says what the rest holds.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Trailer {
     #[serde(default)]

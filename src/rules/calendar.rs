@@ -1,5 +1,6 @@
 //! A business calendar: the days and hours in which work is done.
 
+use schemars::JsonSchema;
 use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use chrono::{Datelike, NaiveDate, NaiveTime, Weekday};
@@ -7,14 +8,16 @@ use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::model::{DAY, DateOrder, OffHours, Time, Zone};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Calendar {
     #[serde(default = "weekdays")]
+    #[schemars(with = "Vec<String>")]
     pub days: Vec<Weekday>,
     /// The working hours of each; without them, all day.
     pub hours: Option<OffHours>,
     #[serde(default, deserialize_with = "dates")]
+    #[schemars(with = "Vec<String>")]
     pub holidays: BTreeSet<NaiveDate>,
     /// Its dates are added to `holidays` as the configuration is read.
     pub holidays_file: Option<PathBuf>,

@@ -22,11 +22,11 @@ static PEER: LazyLock<PathBuf> = LazyLock::new(|| {
     folder
 });
 
-/// Runs `drain` or `latency` on a new PostgreSQL database, and gives its figures.
-pub fn graphile(mode: &str, count: usize) -> Value {
+/// Runs one of `graphile.mjs`'s measures on a new PostgreSQL database, and gives its figures.
+pub fn graphile(mode: &str, count: usize, options: Value) -> Value {
     let site = rig::site(Backend::Postgres);
     let output = Command::new("node")
-        .args(["graphile.mjs", &site.database.url, mode, &count.to_string()])
+        .args(["graphile.mjs", &site.database.url, mode, &count.to_string(), &options.to_string()])
         .current_dir(&*PEER)
         .output()
         .unwrap();

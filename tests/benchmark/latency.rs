@@ -1,6 +1,6 @@
 //! From enqueueing a record to its handler's start, on an idle node.
 //!
-//! The handler is an HTTP call to this process, so batchq's figures include that call.
+//! On both sides the handler is an HTTP call to this process, and the start is rounded down to the millisecond.
 
 use std::{
     sync::mpsc::{Receiver, channel},
@@ -8,7 +8,7 @@ use std::{
 };
 
 use axum::{Json, Router, routing::post};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     baselines, percentile, record, rig,
@@ -52,13 +52,14 @@ fn p99(site: &Site, calls: &Receiver<(String, f64)>, enqueue: impl Fn()) -> f64 
 
 pub fn enqueue_to_start(backend: Backend, rounds: usize) {
     for _ in 0..rounds {
-        let peer = baselines::graphile("latency", SAMPLES + 1);
+        let (site, (url, calls)) = (rig::site(backend), receiver());
+        // The peer's id is when it was queued.
+        baselines::graphile("latency", SAMPLES + 1, json!({ "url": url }));
         let peer = percentile(
-            peer["millis"].as_array().unwrap().iter().skip(1).map(|millis| millis.as_f64().unwrap()).collect(),
+            calls.try_iter().skip(1).map(|(id, arrived)| arrived - id.parse::<f64>().unwrap()).collect(),
             99,
         );
 
-        let (site, (url, calls)) = (rig::site(backend), receiver());
         site.configure(&format!("[queues.ping]\nhandler = {{ http = '{url}' }}"));
         let add = || {
             std::thread::sleep(Duration::from_millis(fastrand::u64(5..25)));

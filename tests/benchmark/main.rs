@@ -14,6 +14,8 @@ mod console;
 mod flows;
 mod latency;
 mod listeners;
+mod nodes;
+mod queues;
 mod rig;
 mod visa;
 
@@ -40,10 +42,15 @@ pub fn record(backend: Backend, name: &str, unit: &'static str, ours: f64, basel
 /// Each is given the database and the number of rounds.
 type Measure = fn(Backend, usize);
 
-const MEASURES: [(&str, Measure); 16] = [
+const MEASURES: [(&str, Measure); 21] = [
     ("drain", visa::read_and_drain),
     ("crowd", visa::drain_in_a_crowd),
     ("find", visa::find),
+    ("release", visa::against_a_release),
+    ("queues", queues::against_the_peer),
+    ("one-key", queues::one_key),
+    ("slow", queues::slow_service),
+    ("nodes", nodes::scaling),
     ("latency", latency::enqueue_to_start),
     ("ingest", bulk::ingest),
     ("sealed", bulk::sealed),

@@ -7,9 +7,11 @@ use std::{
 
 use crate::support::{Backend, Database, Site, postgres::Server, wait_until};
 
+static SERVER: LazyLock<Server> = LazyLock::new(|| durable_server("127.0.0.1"));
+
 /// The tests' server, with the durability that they turn off.
-static SERVER: LazyLock<Server> = LazyLock::new(|| {
-    let server = Server::start().expect("PostgreSQL's server programs");
+pub fn durable_server(address: &str) -> Server {
+    let server = Server::start_at(address).expect("PostgreSQL's server programs");
     let database = Database::postgres(server.create_database());
     for statement in
         ["ALTER SYSTEM SET fsync = on", "ALTER SYSTEM SET full_page_writes = on", "SELECT pg_reload_conf()"]
@@ -18,14 +20,19 @@ static SERVER: LazyLock<Server> = LazyLock::new(|| {
     }
     wait_until("durability", || database.column("SHOW fsync; SHOW synchronous_commit") == ["on", "on"]);
     server
-});
+}
 
 /// A site whose database is set up.
 pub fn site(backend: Backend) -> Site {
-    let site = match backend {
+    site_with(Site::BINARY, backend)
+}
+
+pub fn site_with(binary: &str, backend: Backend) -> Site {
+    let mut site = match backend {
         Backend::Sqlite => Site::sqlite(),
         Backend::Postgres => Site::on(Database::postgres(SERVER.create_database())),
     };
+    site.binary = binary.into();
     site.ok("queue list");
     site
 }

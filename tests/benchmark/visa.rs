@@ -8,14 +8,14 @@ use crate::{
     support::{Backend, Site, Visa},
 };
 
-const RECORDS: usize = 90_000;
+pub const RECORDS: usize = 90_000;
 
 fn simulator(site: &Site, count: usize) -> Visa {
     Visa::start(site, &format!("--items {count} --per-dispute 3 --roles issuer"))
 }
 
 /// Reads `count` new items into a stopped queue, and gives the seconds that this took.
-fn read(site: &Site, count: usize) -> f64 {
+pub fn read(site: &Site, count: usize) -> f64 {
     let visa = simulator(site, count);
     site.configure(&(visa.connection("issuer") + "[queues.visa-issuer]\nthreads = 2"));
     site.database.sql("DELETE FROM bq_history; DELETE FROM bq_disputes; DELETE FROM bq_seen; DELETE FROM bq_schedules");
@@ -31,10 +31,14 @@ fn read(site: &Site, count: usize) -> f64 {
 /// Records a second, and peak MiB.
 fn drain(site: &Site, count: usize) -> (f64, f64) {
     let (took, peak) = rig::run_until_idle(site);
+    assert_in_order(site, count);
+    (count as f64 / took, peak)
+}
+
+pub fn assert_in_order(site: &Site, count: usize) {
     let in_order = "SELECT count(*) FROM (SELECT sid > coalesce(lag(sid) OVER (PARTITION BY visa_case_number ORDER BY line), 0) AS rises
                     FROM bq_history) AS h WHERE rises";
     assert_eq!(site.database.number(in_order), count as i64);
-    (count as f64 / took, peak)
 }
 
 fn read_then_drain(site: &Site) -> f64 {
@@ -51,13 +55,26 @@ pub fn read_and_drain(backend: Backend, rounds: usize) {
         if backend == Backend::Sqlite {
             record(backend, &name, "/s", rate, baselines::plain_sqlite_drain(count));
         } else {
-            let peer = baselines::graphile("drain", count);
+            let peer = baselines::graphile("drain", count, serde_json::json!({}));
             record(backend, &name, "/s", rate, peer["rate"].as_f64().unwrap());
             record(backend, &format!("Peak memory, draining {count}"), "MiB", peak, peer["mib"].as_f64().unwrap());
         }
         let queue_types = site.database.column("SELECT DISTINCT queue_type FROM bq_pages");
         let plain = baselines::calls_and_insert(&site.database, &simulator(&site, count), &queue_types);
         record(backend, &format!("Read, save and mark {count} items"), "s", took, plain);
+    }
+}
+
+/// `BATCHQ_TEST_RELEASE` names an earlier release's binary.
+pub fn against_a_release(backend: Backend, rounds: usize) {
+    let Ok(release) = std::env::var("BATCHQ_TEST_RELEASE") else { return };
+    for _ in 0..rounds {
+        let [ours, theirs] = [Site::BINARY, &release].map(|binary| {
+            let site = rig::site_with(binary, backend);
+            (read(&site, RECORDS), drain(&site, RECORDS).0)
+        });
+        record(backend, "Read, against the release", "s", ours.0, theirs.0);
+        record(backend, "Drain, against the release", "/s", ours.1, theirs.1);
     }
 }
 

@@ -75,10 +75,11 @@ impl Trial {
         let ready =
             self.model.items.keys().copied().filter(|id| !self.model.stopped && self.model.state(*id) == State::Ready);
         let ready: Vec<_> = ready.collect();
-        let claimed = match claim::claim(&self.db, &self.lane, number, false).await.unwrap() {
-            Claim::Suspect => claim::claim(&self.db, &self.lane, number, true).await.unwrap(),
-            other => other,
-        };
+        let claimed =
+            match claim::claim(&self.db, &self.lane, number, self.lane.handler.batch_size(), false).await.unwrap() {
+                Claim::Suspect => claim::claim(&self.db, &self.lane, number, 1, true).await.unwrap(),
+                other => other,
+            };
         let Claim::Records(records) = claimed else { return assert_eq!(ready, []) };
         assert!(ready.starts_with(&records.iter().map(|record| record.ticket.id).collect::<Vec<_>>()));
         records.iter().for_each(|record| self.model.item(record.ticket.id).stage = Stage::Running);
@@ -102,9 +103,13 @@ impl Trial {
 
     /// The worker wakes up after its work was taken back, and must not be able to write.
     async fn crash(&mut self, number: i64, records: Vec<Claimed>) {
-        settle::hand_back(&self.db, &self.lane.queue, &Claims { numbers: number..=number, crashed: Some("n".into()) })
-            .await
-            .unwrap();
+        settle::hand_back(
+            &self.db,
+            &self.lane.queue,
+            &Claims { crashed: Some("n".into()), ..Claims::of(number..=number) },
+        )
+        .await
+        .unwrap();
         records.iter().for_each(|record| self.model.item(record.ticket.id).stage = Stage::Waiting { due: true });
         self.claim(number + 1_000_000).await;
         let late =

@@ -16,10 +16,55 @@ fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str>
     page.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
 }
 
+/// Checks a configuration against `batchq schema`, as an editor would.
+fn schema(site: &Site) -> impl Fn(&str) -> Result<(), String> + use<> {
+    fn as_json(value: toml::Value) -> Value {
+        match value {
+            toml::Value::Datetime(time) => time.to_string().into(),
+            toml::Value::Array(all) => all.into_iter().map(as_json).collect(),
+            toml::Value::Table(all) => all.into_iter().map(|(key, value)| (key, as_json(value))).collect(),
+            plain => serde_json::to_value(plain).unwrap(),
+        }
+    }
+    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+    compiler.add_resource("urn:batchq", site.json("schema")).unwrap();
+    let root = compiler.compile("urn:batchq", &mut schemas).unwrap();
+    move |text| {
+        let settings = as_json(text.parse::<toml::Table>().unwrap().into());
+        schemas.validate(&settings, root).map_err(|error| format!("{error:#}"))
+    }
+}
+
+#[test]
+fn the_schema_refuses_the_keys_and_types_that_batchq_does() {
+    let site = Site::sqlite();
+    let fits = schema(&site);
+    site.ok("demo --dir demo");
+    fits(&site.read("demo/batchq.toml")).unwrap();
+    for (wrong, named) in [
+        ("retension = '1d'", "retension"),
+        ("retention = 30", "retention"),
+        ("[queues.a]\nhandler = { sql = 'x', skip = 'true' }", "skip"),
+        ("[queues.a]\nhandler = { sql = 'x' }\nthreads = 'two'", "threads"),
+        ("[visa.a]\nrole = 'issuer'\nuser = 'u'", "url"),
+        ("[flows.a]\ntable = 't'\ndate_order = 'year-first'", "date_order"),
+        ("[flows.a]\ntable = 't'\ntolerance = true", "tolerance"),
+        ("[flows.a]\ntable = 't'\nsteps = [{ window = { by = 'a', last = '1m' } }]", "time"),
+        ("[listeners.a]\nkind = 'manifest'\nfolder = 'in'\nlisten = '127.0.0.1:1'", "listen"),
+        ("[listeners.a]\nkind = 'ftp'", "kind"),
+        ("[cases.a]\nprefix = 'A'\nsteps = [{ resolv = 'Done' }]", "resolv"),
+    ] {
+        site.configure(wrong);
+        assert!(site.run("nodes").stderr.contains("batchq.toml, line"), "{wrong}");
+        crate::support::assert_has(fits(wrong).expect_err(wrong), &[named]);
+    }
+}
+
 /// An example may lean on the access groups and queues that other examples define.
 #[test]
 fn every_configuration_example_is_accepted() {
     let (site, mut tried) = (Site::sqlite(), 0);
+    let fits = schema(&site);
     let shared = "[access_groups.crm]\n[access_groups.crm-uk]\n[queues.notify]\nhandler = { sql = 'x' }\n[jobs.fix-currency]\nselect = 'x'\nhandler = { sql = 'x' }";
     for (path, page) in pages() {
         let mut so_far: toml::Table = shared.parse().unwrap();
@@ -33,6 +78,7 @@ fn every_configuration_example_is_accepted() {
             site.write("batchq.toml", so_far.to_string());
             let output = site.run("nodes --database sqlite://example.db");
             assert_eq!(output.code, Some(0), "{}: {block}\n{}", path.display(), output.stderr);
+            fits(&so_far.to_string()).unwrap();
             tried += 1;
         }
     }
@@ -56,8 +102,9 @@ fn every_command_example_parses() {
     assert!(commands.len() >= 20, "only {} examples were found", commands.len());
     for line in commands {
         let command = line.split(" #").next().unwrap().split(['|', '>', '<', '&']).next().unwrap();
-        let reads_no_configuration =
-            ["demo", "simulate", "init", "completions"].iter().any(|word| command.contains(&format!("batchq {word}")));
+        let reads_no_configuration = ["demo", "simulate", "init", "schema", "completions"]
+            .iter()
+            .any(|word| command.contains(&format!("batchq {word}")));
         let script = format!(
             "{}{}",
             command.replacen("batchq", Site::BINARY, 1),

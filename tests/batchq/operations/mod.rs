@@ -11,6 +11,7 @@ mod restore;
 mod service;
 mod stuck;
 mod upgrade;
+mod upgrade_in_flight;
 mod walkthrough;
 
 use std::io::Write;

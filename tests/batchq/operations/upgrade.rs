@@ -3,7 +3,10 @@
 //! `tests/fixtures/vN` holds a small database of each kind in format N, and what the lists printed then. When a
 //! release adds a migration, `BATCHQ_WRITE_FIXTURE=1 cargo test upgrade` adds its folder. None is ever rewritten.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use serde_json::json;
 
@@ -58,7 +61,7 @@ fn write_fixture(site: &Site) {
     site.database.sql("UPDATE bq_attempts SET node = 'host:1'; UPDATE bq_audit SET actor = 'operator'");
 
     let folder = fixtures().join(format!("v{}", site.database.number("SELECT version FROM bq_schema")));
-    let [database, printed] = files(site).map(|name| folder.join(name));
+    let printed = folder.join(files(site)[1]);
     assert!(!printed.exists(), "{} is a released format's, and stays as it is", printed.display());
     fs::create_dir_all(&folder).unwrap();
     let mut commands = LISTS.map(String::from).to_vec();
@@ -67,6 +70,11 @@ fn write_fixture(site: &Site) {
     }
     let lines = commands.into_iter().map(|command| format!("{}\n", json!([command, site.list(command.clone())])));
     fs::write(printed, lines.collect::<String>()).unwrap();
+    save(site, &folder);
+}
+
+pub fn save(site: &Site, folder: &Path) {
+    let database = folder.join(files(site)[0]);
     if site.database.backend == Backend::Sqlite {
         site.ok(["backup", database.to_str().unwrap()]);
     } else {
@@ -78,6 +86,14 @@ fn write_fixture(site: &Site) {
         let statements =
             dump.lines().filter(|line| !line.is_empty() && !line.starts_with("--") && !line.starts_with('\\'));
         fs::write(database, statements.map(|line| format!("{line}\n")).collect::<String>()).unwrap();
+    }
+}
+
+pub fn load(site: &Site, folder: &Path) {
+    let database = fs::read(folder.join(files(site)[0])).unwrap();
+    match site.database.backend {
+        Backend::Sqlite => drop(site.write("batchq.db", database)),
+        Backend::Postgres => drop(site.database.sql(&String::from_utf8(database).unwrap())),
     }
 }
 
@@ -104,11 +120,8 @@ fn every_released_format_opens_whole_and_its_work_goes_on(first: Site) {
     assert!(folders.contains(&fixtures().join(format!("v{newest}"))), "format {newest} has no fixture");
     for folder in folders {
         let site = if first.database.backend == Backend::Sqlite { Site::sqlite() } else { Site::postgres().unwrap() };
-        let [database, printed] = files(&site).map(|name| fs::read(folder.join(name)).unwrap());
-        match site.database.backend {
-            Backend::Sqlite => drop(site.write("batchq.db", database)),
-            Backend::Postgres => drop(site.database.sql(&String::from_utf8(database).unwrap())),
-        }
+        let printed = fs::read(folder.join(files(&site)[1])).unwrap();
+        load(&site, &folder);
         // All of its work is stopped or not yet activated, so a node upgrades it and changes nothing else.
         site.configure(WORK);
         site.drain();

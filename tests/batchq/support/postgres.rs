@@ -17,7 +17,8 @@ use nix::unistd::{Uid, User};
 const RUN_SERVER: &str = r#"
     trap '' PIPE
     { "$1/initdb" -D data -U batchq -A password --pwfile password -E UTF8 --no-locale --no-sync &&
-      cat settings >>data/postgresql.conf && "$1/pg_ctl" -D data -w start; } >>log 2>&1 </dev/null && echo ready
+      cat settings >>data/postgresql.conf && cat clients >>data/pg_hba.conf &&
+      "$1/pg_ctl" -D data -w start; } >>log 2>&1 </dev/null && echo ready
     exec >&-
     read -r _
     "$1/pg_ctl" -D data -m immediate stop >>log 2>&1
@@ -50,14 +51,20 @@ pub struct Server {
 impl Server {
     /// Starts a server that lasts until this value is dropped or the process ends.
     pub fn start() -> Option<Self> {
+        Self::start_at("127.0.0.1")
+    }
+
+    /// At an address of this machine's, for the hosts next to it.
+    pub fn start_at(address: &str) -> Option<Self> {
         let initdb = find_program("initdb")?;
         let folder = tempfile::Builder::new().prefix("batchq-postgres-").tempdir().unwrap().keep();
         let (port, password) = (free_port(), format!("pw{:016x}", random()));
         let settings = format!(
-            "port = {port}\nlisten_addresses = '127.0.0.1'\nunix_socket_directories = ''\nmax_connections = 400\n\
+            "port = {port}\nlisten_addresses = '{address}'\nunix_socket_directories = ''\nmax_connections = 400\n\
              fsync = off\nfull_page_writes = off\n"
         );
         fs::write(folder.join("settings"), settings).unwrap();
+        fs::write(folder.join("clients"), format!("host all all {address}/24 password\n")).unwrap();
         fs::write(folder.join("password"), &password).unwrap();
 
         let mut shell = unprivileged(Path::new("sh"), &folder);
@@ -65,7 +72,7 @@ impl Server {
         let (janitor, answer) = start_janitor(&mut shell);
         let log = fs::read_to_string(folder.join("log")).unwrap_or_default();
         assert_eq!(answer, "ready\n", "PostgreSQL did not start:\n{log}");
-        Some(Self { url: format!("postgres://batchq:{password}@127.0.0.1:{port}/postgres"), janitor, borrowed: false })
+        Some(Self { url: format!("postgres://batchq:{password}@{address}:{port}/postgres"), janitor, borrowed: false })
     }
 
     fn borrow(url: String) -> Self {

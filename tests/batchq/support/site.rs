@@ -14,6 +14,8 @@ use super::{Backend, Database, Process, postgres};
 pub struct Site {
     folder: TempDir,
     pub database: Database,
+    /// This build, unless an earlier release is wanted.
+    pub binary: String,
     /// All that a command inherits, so that neither a real configuration nor a proxy can reach it.
     pub environment: Vec<(String, OsString)>,
 }
@@ -52,7 +54,8 @@ impl Site {
             ("TZ".into(), "UTC".into()),
             ("VISA_PASSWORD".into(), super::Visa::PASSWORD.into()),
         ];
-        let site = Self { database: Database::sqlite(&folder.path().join("batchq.db")), folder, environment };
+        let database = Database::sqlite(&folder.path().join("batchq.db"));
+        let site = Self { database, binary: Self::BINARY.into(), folder, environment };
         fs::create_dir(site.path("home")).unwrap();
         site.configure("");
         site
@@ -98,7 +101,7 @@ impl Site {
     }
 
     pub fn command(&self, arguments: impl Arguments) -> Command {
-        let mut command = self.program(Self::BINARY);
+        let mut command = self.program(&self.binary);
         command.args(arguments.words());
         command
     }

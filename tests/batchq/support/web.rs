@@ -1,4 +1,4 @@
-//! An HTTP server on loopback, for as long as the value lasts.
+//! An HTTP server on this machine, for as long as the value lasts.
 
 use axum::Router;
 use tokio::{net::TcpListener, runtime::Runtime};
@@ -10,8 +10,12 @@ pub struct Web {
 
 impl Web {
     pub fn serve(router: Router) -> Self {
+        Self::serve_at("127.0.0.1", router)
+    }
+
+    pub fn serve_at(address: &str, router: Router) -> Self {
         let runtime = Runtime::new().unwrap();
-        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let listener = runtime.block_on(TcpListener::bind((address, 0))).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         runtime.spawn(async { axum::serve(listener, router).await });
         Self { url, _runtime: runtime }

@@ -1,0 +1,26 @@
+//! A length of time, such as `30s`.
+
+use humantime_serde::Serde;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// For a field's `with`. It is a type and not a module, so that the schema knows it too.
+#[derive(JsonSchema)]
+#[schemars(with = "String", description = "A length of time, such as 500ms, 30s, 5m, 4h or 30d")]
+pub(super) struct Period;
+
+impl Period {
+    pub fn deserialize<'de, T, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error>
+    where
+        Serde<T>: Deserialize<'de>,
+    {
+        humantime_serde::deserialize(deserializer)
+    }
+
+    pub fn serialize<T, S: Serializer>(period: &T, serializer: S) -> Result<S::Ok, S::Error>
+    where
+        for<'a> Serde<&'a T>: Serialize,
+    {
+        humantime_serde::serialize(period, serializer)
+    }
+}

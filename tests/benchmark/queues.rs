@@ -1,0 +1,101 @@
+//! Users' own queues, with a statement or an HTTP call for each record.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use axum::{Router, routing::post};
+use serde_json::json;
+
+use crate::{
+    baselines, record, rig,
+    support::{Backend, Site, Web},
+};
+
+const INSERT: &str = "sql = 'INSERT INTO done VALUES ($1, $3)'";
+
+/// It takes `pause` over each call, and counts them.
+pub struct Service {
+    web: Web,
+    calls: Arc<AtomicUsize>,
+}
+
+impl Service {
+    pub fn start(address: &str, pause: Duration) -> Self {
+        let calls = Arc::new(AtomicUsize::new(0));
+        let counted = calls.clone();
+        let answer = async move |_: String| {
+            counted.fetch_add(1, Relaxed);
+            if !pause.is_zero() {
+                tokio::time::sleep(pause).await;
+            }
+        };
+        Self { web: Web::serve_at(address, Router::new().route("/", post(answer))), calls }
+    }
+
+    pub fn handler(&self) -> String {
+        format!("http = '{}'", self.web.url)
+    }
+
+    pub fn assert_called(&self, times: usize) {
+        assert_eq!(self.calls.swap(0, Relaxed), times);
+    }
+}
+
+/// With no `keys`, the records have none.
+pub fn fill(site: &Site, handler: &str, threads: usize, count: usize, keys: usize) {
+    site.configure(&format!("[queues.work]\nhandler = {{ {handler} }}\nthreads = {threads}"));
+    let lines: String =
+        (1..=count).map(|at| format!("{}\n", json!({"key": at * 7919 % keys.max(1), "job": at}))).collect();
+    assert_eq!(site.add_lines(if keys > 0 { "work --key-field key" } else { "work" }, lines).wait().code, Some(0));
+    rig::settle(site);
+}
+
+fn rate(backend: Backend, handler: &str, threads: usize, count: usize, keys: usize) -> f64 {
+    let site = rig::site(backend);
+    site.database.sql("CREATE TABLE done (key TEXT, id BIGINT)");
+    fill(&site, handler, threads, count, keys);
+    let (took, _) = rig::run_until_idle(&site);
+    assert_eq!(site.database.number("SELECT count(*) FROM bq_tickets WHERE state = 'completed'"), count as i64);
+    count as f64 / took
+}
+
+fn peer(count: usize, options: serde_json::Value) -> f64 {
+    baselines::graphile("queue", count, options)["rate"].as_f64().unwrap()
+}
+
+/// The peer always runs on PostgreSQL.
+pub fn against_the_peer(backend: Backend, rounds: usize) {
+    const COUNT: usize = 30_000;
+    const AT_ONCE: usize = 100;
+    let service = Service::start("127.0.0.1", Duration::ZERO);
+    for (keys, words) in std::iter::repeat_n([(0, "no keys"), (COUNT / 3, "keys")], rounds).flatten() {
+        let theirs = peer(COUNT, json!({"keys": keys, "at_once": 24}));
+        record(backend, &format!("SQL handler, {words}"), "/s", rate(backend, INSERT, 2, COUNT, keys), theirs);
+        let theirs = peer(COUNT, json!({"keys": keys, "at_once": AT_ONCE, "url": service.web.url}));
+        let ours = rate(backend, &service.handler(), AT_ONCE, COUNT, keys);
+        service.assert_called(COUNT * 2);
+        record(backend, &format!("HTTP handler, {words}"), "/s", ours, theirs);
+    }
+}
+
+pub fn one_key(backend: Backend, rounds: usize) {
+    const COUNT: usize = 20_000;
+    for _ in 0..rounds {
+        let theirs = peer(COUNT, json!({"keys": 1, "at_once": 1}));
+        record(backend, "One key", "/s", rate(backend, INSERT, 1, COUNT, 1), theirs);
+    }
+}
+
+pub fn slow_service(backend: Backend, rounds: usize) {
+    const COUNT: usize = 8000;
+    let service = Service::start("127.0.0.1", Duration::from_millis(500));
+    for _ in 0..rounds {
+        record(backend, "200 threads, 500 ms a call", "/s", rate(backend, &service.handler(), 200, COUNT, 0), 400.0);
+        service.assert_called(COUNT);
+    }
+}
