@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{Claimed, Lane, Ticket, Txn, throttle::Throttle};
 use crate::{
     model::{CaseId, RecordId, State, Time},
-    store::{Db, Lock, Sql, rows, sql},
+    store::{Db, Lock, Sql, Tx, rows, sql},
 };
 
 /// A record that was in flight in this many crashes runs with nothing else of its queue, so that it takes no more
@@ -80,7 +80,7 @@ pub(super) fn statement(lane: &Lane, number: i64, limit: usize, now: Time) -> Sq
     claim
 }
 
-pub(super) async fn with_payloads(tx: &mut Txn, tickets: Vec<Ticket>) -> Result<Vec<Claimed>> {
+pub(super) async fn with_payloads(tx: &mut Tx, tickets: Vec<Ticket>) -> Result<Vec<Claimed>> {
     type Body = (String, Option<CaseId>, Option<String>);
     let select =
         "SELECT r.id, r.payload, r.case_id, r.access_group FROM @rows CROSS JOIN bq_records r WHERE r.id = v.id";

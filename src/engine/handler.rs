@@ -10,7 +10,7 @@ use tokio_util::task::TaskTracker;
 
 use super::{Given, Stale, Ticket, Txn};
 use crate::{
-    model::{CaseId, Cause, RecordId, Time},
+    model::{CaseId, Cause, RecordId, State, Time},
     rules::ExpressionError,
     store::{self, Db, StoreError, is_shortage, sql},
 };
@@ -28,11 +28,11 @@ pub trait Handler: Send + Sync {
         false
     }
 
-    /// Whether it also takes the next few records of each key, which spares them their claims. They come after the
-    /// claimed ones, in order. After a key's failure, it must answer the rest of that key with [`Outcome::Later`].
-    /// This is for a quick handler whose effects are all in [`Work::tx`].
-    fn follows_lines(&self) -> bool {
-        false
+    /// How many more records of each key it takes along with these, which spares them their claims. They come after the
+    /// claimed ones, in order. After a key's failure, it must answer the rest of that key with [`Outcome::Later`] or not
+    /// at all. Nothing keeps an operator from changing a follower meanwhile, so its effects must be in [`Work::tx`].
+    fn followers(&self, _claimed: &[Claimed]) -> usize {
+        0
     }
 
     /// Gives an outcome for each record, or for the first few: the rest are handed back untouched.
@@ -58,6 +58,11 @@ pub struct Claimed {
 }
 
 impl Claimed {
+    /// See [`Handler::followers`].
+    pub fn is_follower(&self) -> bool {
+        self.ticket.state == State::Blocked
+    }
+
     /// As the one who did something.
     pub fn title(&self) -> String {
         format!("record {} of {}", self.ticket.id, self.ticket.queue)

@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use super::{Ticket, Txn};
 use crate::{
     model::{QueueName, RecordId, State, Time},
-    store::{self, Lock, Signal, Sql, rows, sql},
+    store::{self, Lock, Signal, Sql, Tx, rows, sql},
 };
 
 impl Txn {
@@ -59,21 +59,21 @@ impl Txn {
             self.write(staying).await
         })
     }
+}
 
-    /// The first few records behind each of these running ones that could run at once in their turn, in order.
-    /// One that has been in a crash waits for a claim of its own. The lane's lock must be held.
-    pub(super) async fn followers(
-        &mut self,
-        queue: &QueueName,
-        leaders: impl Iterator<Item = &Ticket>,
-    ) -> store::Result<Vec<Ticket>> {
-        let now = self.now();
-        let mut behind: Vec<Ticket> = self.all(followers(queue, &leaders.filter_map(Ticket::line).collect())).await?;
-        behind.sort_by(|a, b| (a.line(), a.order()).cmp(&(b.line(), b.order())));
-        let free =
-            |ticket: &&Ticket| ticket.state == State::Blocked && ticket.crashes == 0 && ticket.run_at <= Some(now);
-        Ok(behind.chunk_by(|a, b| a.key == b.key).flat_map(|line| line.iter().take_while(free)).cloned().collect())
-    }
+/// Up to `most` records behind each of these running ones that could run at once in their turn, in order.
+/// One that has been in a crash waits for a claim of its own.
+pub(super) async fn followers(
+    tx: &mut Tx,
+    queue: &QueueName,
+    keys: &BTreeSet<&str>,
+    most: usize,
+) -> store::Result<Vec<Ticket>> {
+    let now = tx.now();
+    let mut behind: Vec<Ticket> = tx.all(behind(queue, keys, most)).await?;
+    behind.sort_by(|a, b| (a.line(), a.order()).cmp(&(b.line(), b.order())));
+    let free = |ticket: &&Ticket| ticket.state == State::Blocked && ticket.crashes == 0 && ticket.run_at <= Some(now);
+    Ok(behind.chunk_by(|a, b| a.key == b.key).flat_map(|line| line.iter().take_while(free)).cloned().collect())
 }
 
 /// The usual case, at half the cost of loading and saving: new records that take nobody's turn away.
@@ -89,15 +89,14 @@ pub(super) fn unpark_in_order(queue: &QueueName, ids: &BTreeSet<RecordId>, now: 
     sql!(update, queue, ids.len(), now).with(rows!(ids, |id| { id: id }))
 }
 
-pub(super) fn followers(queue: &QueueName, keys: &BTreeSet<&str>) -> Sql {
-    const MOST: i64 = 5;
+pub(super) fn behind(queue: &QueueName, keys: &BTreeSet<&str>, most: usize) -> Sql {
     let select = format!(
         "SELECT {} FROM @rows CROSS JOIN bq_tickets t WHERE t.queue = $1 AND t.key = v.key AND t.place >= 0
          AND t.place < coalesce((SELECT l.place FROM bq_tickets l
-             WHERE l.queue = $1 AND l.key = v.key AND l.place >= 0 ORDER BY l.place LIMIT 1 OFFSET {MOST}), $2)",
+             WHERE l.queue = $1 AND l.key = v.key AND l.place >= 0 ORDER BY l.place LIMIT 1 OFFSET $3), $2)",
         Ticket::COLUMNS
     );
-    sql!(select, queue, i64::MAX).with(rows!(keys, |key| { key: key }))
+    sql!(select, queue, i64::MAX, most).with(rows!(keys, |key| { key: key }))
 }
 
 /// For each key, the first record that waits in its line and, if asked, the active one: one index probe each.

@@ -1,6 +1,6 @@
 //! One thread's turn at one lane: claim, handle, settle.
 
-use std::{borrow::Cow, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::BTreeSet, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use futures_util::FutureExt;
@@ -10,11 +10,12 @@ use super::{
     Claimed, Desks, Failure, Lane, Outcome, Stale, Txn, Work,
     cancel::{self, Looks, Notes},
     claim::{Claim, claim, with_payloads},
+    line,
     nodes::{HeldClaim, Identity},
     settle::{CRASHED, Claims, MOST_CRASHES, hand_back, settle},
     sharing::Errand,
 };
-use crate::store::{Db, Lock, StoreError};
+use crate::store::{Db, StoreError};
 
 pub(super) const AFTER_OUTAGE: Duration = Duration::from_millis(500);
 /// A lane that has had nothing to try for this long is no longer in trouble.
@@ -88,7 +89,8 @@ impl Turn<'_> {
 
     /// One record's failure is its own: a batch that fails as a whole is tried again record by record.
     pub async fn work(&self, records: &[Claimed]) -> Result<()> {
-        if records.len() > 1 && self.attempt(records).await?.is_none() {
+        let all = [records, &self.followers(records).await?].concat();
+        if all.len() > 1 && self.attempt(&all).await?.is_none() {
             return Ok(());
         }
         for record in records.chunks(1) {
@@ -97,6 +99,19 @@ impl Turn<'_> {
             }
         }
         Ok(())
+    }
+
+    /// After a crash there are none, since it may have been a follower's doing, and only a claim leaves a trace.
+    async fn followers(&self, claimed: &[Claimed]) -> Result<Vec<Claimed>> {
+        let keys: BTreeSet<_> = claimed.iter().filter_map(|record| record.ticket.line()).collect();
+        let has_crashed = claimed.iter().any(|record| record.ticket.crashes > 0);
+        let most = self.lane.handler.followers(claimed);
+        if most == 0 || keys.is_empty() || has_crashed || self.lane.policy.is_throttled() {
+            return Ok(Vec::new());
+        }
+        let mut tx = self.db.read().await?;
+        let tickets = line::followers(&mut tx, &self.lane.queue, &keys, most).await?;
+        with_payloads(&mut tx, tickets).await
     }
 
     /// Handles and settles; or rolls back, and gives the failure for which the records are to blame.
@@ -117,23 +132,20 @@ impl Turn<'_> {
 
     async fn handle_and_settle(&self, claimed: &[Claimed]) -> Result<()> {
         let lane = self.lane;
-        let (mut work, mut records) = (Work::new(self.db, lane.policy.timeout, claimed), Cow::from(claimed));
+        let mut work = Work::new(self.db, lane.policy.timeout, claimed);
         work.desks.clone_from(&self.desks);
-        if lane.handler.follows_lines() && claimed.len() > 1 && !lane.policy.is_throttled() {
-            let tx = work.tx().await?;
-            tx.lock_lane(&lane.queue, lane.number, Lock::Shared).await?;
-            let followers = tx.followers(&lane.queue, claimed.iter().map(|record| &record.ticket)).await?;
-            records.to_mut().extend(with_payloads(tx, followers).await?);
-        }
         let called = tokio::select! {
             biased;
-            outcomes = call(lane, &mut work, &records) => Ok(outcomes?),
+            outcomes = call(lane, &mut work, claimed) => Ok(outcomes?),
             notes = cancel::asked_for(self.db, &self.shared.looks, claimed) => Err(notes),
         };
         let outcomes = match called {
             Ok(outcomes) => outcomes,
             Err(notes) => return self.call_off(work, claimed, notes).await,
         };
+        // A follower that got no answer has nothing to hand back.
+        let kept = claimed.partition_point(|record| !record.is_follower()).max(outcomes.len());
+        let mut records = Cow::from(claimed.get(..kept).unwrap_or(claimed));
         if !work.results.is_empty() {
             records
                 .to_mut()
@@ -157,6 +169,7 @@ impl Turn<'_> {
         stragglers.close();
         stragglers.wait().await;
         let later = Outcome::Later(self.db.now() + AFTER_OUTAGE * 2);
+        let records = &records[..records.partition_point(|record| !record.is_follower())];
         let outcomes =
             records.iter().map(|record| notes.remove(&record.ticket.id).map_or(later.clone(), Outcome::Cancelled));
         self.settle_apart(records, &Vec::from_iter(outcomes)).await

@@ -77,7 +77,7 @@ impl Txn {
             "UPDATE bq_tickets AS t SET place = v.place, state = v.state, run_at = v.run_at, attempts = v.attempts,
                 tries = v.tries, crashes = v.crashes, claim = NULL, cause = v.cause, error = v.error, note = v.note,
                 after_case = v.after_case, requeue_id = v.requeue_id, updated_at = $1,
-                result = CASE WHEN v.claim IS NULL THEN t.result ELSE v.result END
+                result = CASE WHEN v.claim IS NULL AND v.attempts = t.attempts THEN t.result ELSE v.result END
             FROM @rows WHERE t.id = v.id AND t.state || '' = v.was AND coalesce(t.claim, 0) = coalesce(v.claim, 0)";
         let rows = rows!(&changed, |(t, stored)| {
             id: t.id, was: stored.state, claim: stored.claim, place: t.place(), state: t.state, run_at: t.run_at,

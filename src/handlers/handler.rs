@@ -119,6 +119,13 @@ impl Handler for UsersHandler {
         true
     }
 
+    /// As many as fill the batch.
+    fn followers(&self, claimed: &[Claimed]) -> usize {
+        let Some(first) = claimed.first() else { return 0 };
+        let takes = self.setting(first.access_group.as_deref()).is_ok_and(|setting| self.kind.takes_followers(setting));
+        if takes { (self.batch_size() / claimed.len()).saturating_sub(1) } else { 0 }
+    }
+
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
         let Some(first) = records.first() else { return Ok(Vec::new()) };
         let setting = self.setting(first.access_group.as_deref());

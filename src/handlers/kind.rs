@@ -23,6 +23,11 @@ pub trait Kind: Send + Sync {
         1
     }
 
+    /// Whether it deals with [followers](crate::engine::Handler::followers).
+    fn takes_followers(&self, _setting: Setting<'_>) -> bool {
+        false
+    }
+
     /// Says what it runs and whether a crash can repeat it, and gives the names that it adds for conditions. It runs nothing.
     async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)>;
 

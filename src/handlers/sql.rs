@@ -47,6 +47,10 @@ impl Kind for Statements {
         self.batch_size.load(Relaxed)
     }
 
+    fn takes_followers(&self, setting: Setting<'_>) -> bool {
+        setting.settings.is_none_or(|group| group.database.is_none())
+    }
+
     async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)> {
         let (database, mut result) = (setting.groups.database(setting.group).await?, Shape::nothing());
         let parameters = self.config.params.as_ref().map_or(Parameters::Usual, |params| Parameters::Own(params.len()));
@@ -166,8 +170,11 @@ impl Statements {
             Err(error) => return Ok(vec![Failure::on_the_way(Failure::UNAVAILABLE, error).into()]),
         };
         let seat = self.seat_in(&database).await?;
-        let (is_several, receipts) = (inputs.len() > 1, database.receipts.as_deref().filter(|_| !records.is_empty()));
+        let followers = records.iter().filter(|record| record.is_follower()).count();
+        let (is_several, receipts) =
+            (inputs.len() - followers > 1, database.receipts.as_deref().filter(|_| !records.is_empty()));
         let mut batch = self.batch(setting, &database.db, inputs, work.timeout()).await;
+        batch.followers = followers;
         work.move_to(if database.is_own { &database.db } else { setting.groups.own() }, seat);
         if database.is_own && !work.tx().await?.server_is_stricter().await? {
             loop {
@@ -179,6 +186,8 @@ impl Statements {
         }
         // Our own statements cannot share a transaction of a stricter level, so there too a receipt does instead.
         work.roll_back();
+        let records = &records[..records.len() - followers];
+        batch.leave_followers();
         let (db, mut conflicts) = (database.db.at_its_own_level(), 0);
         loop {
             let error = match batch.commit_in(&db, receipts, setting.needs_result, records).await {

@@ -53,6 +53,8 @@ impl From<StoreError> for Fault {
 pub struct Batch<'a> {
     statements: Vec<(&'a str, Described)>,
     calls: Vec<(Input<'a>, Vec<Value>)>,
+    /// So many of the last calls wait behind earlier ones, so they run only while nothing has failed.
+    pub followers: usize,
     judge: Judge<'a>,
     limit: Duration,
     /// The records that are not to be run: they have failed, or have a receipt.
@@ -66,13 +68,17 @@ pub struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub fn new(statements: Vec<(&'a str, Described)>, judge: Judge<'a>, limit: Duration) -> Self {
-        let (calls, known, ran, failed_at, started) = Default::default();
-        Self { statements, calls, judge, limit, known, ran, failed_at, started }
+        let (calls, followers, known, ran, failed_at, started) = Default::default();
+        Self { statements, calls, followers, judge, limit, known, ran, failed_at, started }
     }
 
     pub fn add(&mut self, input: Input<'a>, values: Result<Vec<Value>, Failure>) {
         let values = values.map_err(|failure| self.known.insert(input.id, failure.into()));
         self.calls.push((input, values.unwrap_or_default()));
+    }
+
+    pub fn leave_followers(&mut self) {
+        self.calls.truncate(self.calls.len() - std::mem::take(&mut self.followers));
     }
 
     /// `None` asks for another pass in a new transaction. The first pass spares the savepoints, which double the
@@ -85,10 +91,12 @@ impl<'a> Batch<'a> {
         if self.calls.len() > 1 {
             tx.expect_repeats();
         }
-        let mut answers = Vec::new();
+        let (mut answers, mut has_failed) = (Vec::<Answer>::new(), false);
         self.ran.clear();
         for (at, (input, values)) in self.calls.iter().enumerate() {
-            if at > self.failed_at.unwrap_or(0) && started.elapsed() > TURN {
+            has_failed |= answers.last().is_some_and(|answer| matches!(answer.outcome, Outcome::Failed(_)));
+            let must_wait = has_failed && at >= self.calls.len() - self.followers;
+            if must_wait || (at > self.failed_at.unwrap_or(0) && started.elapsed() > TURN) {
                 break;
             }
             if let Some(answer) = self.known.get(&input.id) {

@@ -36,8 +36,8 @@ impl Handler for Processor {
         true
     }
 
-    fn follows_lines(&self) -> bool {
-        true
+    fn followers(&self, _: &[Claimed]) -> usize {
+        5
     }
 
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {

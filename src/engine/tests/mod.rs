@@ -32,8 +32,8 @@ impl Handler for Script {
         10
     }
 
-    fn follows_lines(&self) -> bool {
-        true
+    fn followers(&self, _: &[Claimed]) -> usize {
+        5
     }
 
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
@@ -203,7 +203,7 @@ async fn the_claim_and_the_promotion_read_the_front_of_an_index(db: Db) {
     db.assert_uses("bq_tickets_by_state", claim::statement(&lane(ONCE, &Arc::default()), 1, BATCH, db.now())).await;
     db.assert_uses("bq_tickets_failed_by_key", failures::key_deadlines(&QUEUE.into(), &[("k4".into(), None)])).await;
     db.assert_uses("bq_cases_resolved", prune::old_cases(db.now())).await;
-    db.assert_uses("bq_tickets_in_line", line::followers(&QUEUE.into(), &["k3"].into())).await;
+    db.assert_uses("bq_tickets_in_line", line::behind(&QUEUE.into(), &["k3"].into(), 5)).await;
     db.assert_uses("bq_tickets_in_line", line::fronts(&QUEUE.into(), &["k3".to_owned()].into(), true)).await;
     db.assert_uses("bq_tickets_in_line", line::unpark_in_order(&QUEUE.into(), &[RecordId(3)].into(), db.now())).await;
 }

@@ -62,7 +62,7 @@ fn a_person_picks_an_action_and_adds_data() {
     console
         .press("A")
         .shows("decline")
-        .press("j")
+        .press("jj")
         .press(ENTER)
         .shows("Take decline on C-1")
         .press("\t\t{\"why\":\"late\"}\r");

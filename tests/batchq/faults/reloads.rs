@@ -42,8 +42,10 @@ fn reloads_lose_and_repeat_nothing(site: Site) {
     load.drain();
     load.assert_nothing_lost();
 
+    // What the first run missed came before it.
     let runs = "SELECT count(*), count(DISTINCT slot), count(*) + sum(missed) - (max(slot) - min(slot)) / 1000
-                FROM bq_runs WHERE schedule = 'tick'";
+                FROM (SELECT slot, CASE WHEN slot > min(slot) OVER () THEN missed ELSE 0 END AS missed
+                      FROM bq_runs WHERE schedule = 'tick') AS runs";
     let ticks = load.database.column("SELECT count(*) FROM ticks").remove(0);
     assert_eq!(load.database.sql(runs), [[&ticks, &ticks, "1"]], "each slot is fired once, or counted as missed");
 }

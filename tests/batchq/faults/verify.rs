@@ -41,7 +41,7 @@ fn each_kind_of_imbalance_is_found_and_none_is_papered_over(site: Site) {
     let ids = site.database.column("SELECT record_id FROM bq_history ORDER BY record_id");
     let repeat =
         "INSERT INTO bq_history SELECT visa_case_number, role, 9, sid, record_id, action, moved_from, moved_to,
-        at, moved_by FROM bq_history";
+        at, moved_by, reason, stood FROM bq_history";
     let damages = [
         ("UPDATE bq_pages SET items = items + 1".to_owned(), "add up to"),
         ("UPDATE bq_pages SET mark = 'No'".to_owned(), "its mark is No"),

@@ -6,6 +6,7 @@ use crate::support::{Backend, Database, pgbouncer, wait_until};
 on_both_databases!(
     values_go_in_and_come_back_exactly,
     a_list_of_statements_is_one_unit,
+    a_long_line_keeps_its_order_and_its_results_around_a_failure,
     conditions_judge_the_row_and_a_failure_is_undone,
     a_row_under_investigation_runs_again_when_it_is_retried,
 );
@@ -161,4 +162,26 @@ fn a_group_keeps_to_its_number_of_connections() {
         .into_iter()
         .map(|record| site.record(&record["id"])["result"]["pid"].as_i64().unwrap());
     assert_eq!(std::collections::BTreeSet::from_iter(pids).len(), 2);
+}
+
+fn a_long_line_keeps_its_order_and_its_results_around_a_failure(site: Site) {
+    site.database.sql("CREATE TABLE done (line BIGINT, n BIGINT CONSTRAINT not_yet CHECK (n <> 70))");
+    site.configure(
+        "[queues.q]\nretry_delay = '1h'\nhandler = { params = ['payload.n'], \
+         sql = 'INSERT INTO done VALUES ((SELECT count(*) + 1 FROM done), $1) RETURNING n' }",
+    );
+    site.add_lines("q --key k", (1..=200).map(|n| format!("{{\"n\":{n}}}\n")).collect::<String>()).wait();
+    site.drain();
+    let in_order = || site.database.sql("SELECT count(*), count(CASE WHEN line = n THEN 1 END) FROM done").concat();
+    assert_eq!(in_order(), ["69", "69"]);
+    let tried = site.database.column("SELECT state FROM bq_tickets WHERE attempts > 0 AND state <> 'completed'");
+    assert_eq!(tried, ["delayed"]);
+
+    site.database.sql("CREATE TABLE mended AS SELECT * FROM done; DROP TABLE done; ALTER TABLE mended RENAME TO done");
+    site.ok(["record", "run-now", &site.database.column("SELECT id FROM bq_tickets WHERE state = 'delayed'")[0]]);
+    site.drain();
+    assert_eq!(in_order(), ["200", "200"]);
+    let results = site.database.column("SELECT result FROM bq_tickets ORDER BY id");
+    assert_eq!(results, Vec::from_iter((1..=200).map(|n| format!("{{\"n\":{n}}}"))));
+    site.ok("verify");
 }

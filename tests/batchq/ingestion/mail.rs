@@ -14,17 +14,17 @@ fn an_alert_and_its_all_clear_are_mailed() {
     let Some(server) = server(&site, port, "") else { return };
     site.configure(&format!(
         "[smtp]\nhost = 'localhost'\nport = {port}\nfrom = 'batchq@example.com'\ntls = 'none'
-         [attention]\nemail = ['ops@example.com']\nevents = ['raised', 'cleared']"
+         [attention]\nemail = ['ops@example.com']\nevents = ['raised', 'cleared']\n[queues.work]\nhandler = {{ sql = 'SELECT 1' }}"
     ));
-    for command in ["queue stop jobs", "queue reactivate jobs"] {
+    for command in ["queue stop work", "queue reactivate work"] {
         site.ok(command);
         site.drain();
     }
     let wanted = [
         "To: ops@example.com",
-        "Subject: [batchq] WARNING: queue jobs has",
+        "Subject: [batchq] WARNING: queue work has",
         "batchq alert ack",
-        "Subject: [batchq] Cleared: queue jobs",
+        "Subject: [batchq] Cleared: queue work",
     ];
     crate::support::assert_has(server.stdout(), &wanted);
 }

@@ -130,6 +130,7 @@ fn the_console_opens_a_window_and_does_a_day_again() {
         .shows("R run now")
         .press("W")
         .shows("Stop all schedules")
+        .press("j")
         .confirm(ENTER, "Stop 1 schedule")
         .shows("A reactivate");
     console.press("R").shows("For the day").press("\t\t2026-12-24").confirm(ENTER, "Run rare for 2026-12-24");

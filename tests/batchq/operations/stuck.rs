@@ -62,10 +62,10 @@ fn a_failure_of_our_own_statements_is_named_and_charged_to_nobody(site: Site) {
         "node_timeout = '2s'\n[queues.run]\nmax_attempts = 1\nhandler = { command = ['sh', '-c', 'echo ran >>runs'] }
          [queues.sql]\nmax_attempts = 1\nhandler = { sql = 'INSERT INTO done (id) VALUES ($3)' }",
     );
-    let _node = site.serve();
-    site.database.sql(&format!("{MEND}; ALTER TABLE bq_throughput RENAME COLUMN shard TO gone"));
     site.ok("queue add run {}");
     site.ok("queue add sql {}");
+    site.database.sql(&format!("{MEND}; ALTER TABLE bq_throughput RENAME COLUMN shard TO gone"));
+    let _node = site.serve();
     site.needs_attention(&["node-trouble", "shard"]);
     site.database.sql("ALTER TABLE bq_throughput RENAME COLUMN gone TO shard");
     site.wait_for_records(2, "Completed");
