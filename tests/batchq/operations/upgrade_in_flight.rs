@@ -80,7 +80,8 @@ fn a_killed_nodes_work_is_finished_after_the_upgrade(mut site: Site) {
     }
     site.drain();
     assert_eq!(site.database.number("SELECT count(*) FROM bq_cases WHERE status <> 'Resolved-Completed'"), 0);
-    assert_eq!(site.outcomes(), ["Completed - 1"; 12 + 2 + 5]);
+    // The job's tracker has gone with its case.
+    assert_eq!(site.outcomes(), ["Completed - 1"; 12 + 2]);
     assert_eq!((visa.count("unread"), site.database.number("SELECT count(*) FROM bq_history")), (0, 12));
     assert_eq!(site.database.number("SELECT count(*) FROM customers"), 3);
     assert_eq!([site.read("work.log").lines().count(), site.read("fix.log").lines().count()], [2, 5]);
