@@ -10,7 +10,7 @@ use crate::{
     rules::{Expression, Span},
 };
 
-/// A case keeps this as it was written, so it must go on being readable.
+// A case keeps this as it was written, so it must go on being readable.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CaseConfig {

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::PostgresUrl;
 
-/// It displays without its password.
+/// sqlite://FILE or postgres://…. It is shown without its password.
 #[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]

@@ -4,6 +4,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use anyhow::Result;
+use futures_util::FutureExt;
 use tokio::time::sleep;
 
 use super::{Claimed, Ticket, Txn, sharing::Errand};
@@ -44,16 +45,18 @@ pub(super) async fn asked_for(db: &Db, looks: &Looks, records: &[Claimed]) -> No
     if records.iter().all(|record| matches!(record.ticket.kind, RecordKind::Visa | RecordKind::Step)) {
         return std::future::pending().await;
     }
+    // It goes on when the work ends, since a statement that is dropped midway costs its connection.
+    let look = |asks| tokio::spawn(called_off(db.clone(), asks)).map(std::result::Result::unwrap_or_default);
     loop {
         sleep(LOOK_EVERY).await;
-        let notes = looks.ask(ids().collect(), |asks| look(db, asks)).await.unwrap_or_default();
+        let notes = looks.ask(ids().collect(), look).await.unwrap_or_default();
         if !notes.is_empty() || db.called_off().iter().any(|wanted| ids().any(|id| id == *wanted)) {
             return notes;
         }
     }
 }
 
-async fn look(db: &Db, asks: Vec<Vec<RecordId>>) -> Vec<Notes> {
+async fn called_off(db: Db, asks: Vec<Vec<RecordId>>) -> Vec<Notes> {
     // The work itself deals with an outage.
     let tickets: Vec<Ticket> =
         async { db.read().await?.all(Ticket::by_ids(asks.concat())).await }.await.unwrap_or_default();

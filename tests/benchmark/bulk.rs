@@ -19,7 +19,13 @@ fn customers(rows: usize) -> String {
     file + "\n"
 }
 
-/// A signed and encrypted file on an SFTP server, against `sftp`, `gpg -d` and `\copy` in turn.
+fn upsert() -> String {
+    let updates = COLUMNS.map(|column| format!("{column} = excluded.{column}"))[1..].join(", ");
+    format!("INSERT INTO plain SELECT * FROM staging WHERE true ON CONFLICT (id) DO UPDATE SET {updates}")
+}
+
+/// A signed and encrypted file on an SFTP server, against `sftp`, `gpg -d` and `\copy` in turn: straight into the table,
+/// and with an upsert, as batchq does it.
 pub fn sealed(backend: Backend, rounds: usize) {
     const ROWS: usize = 1_000_000;
     for _ in (0..rounds).filter(|_| backend == Backend::Postgres) {
@@ -40,7 +46,7 @@ pub fn sealed(backend: Backend, rounds: usize) {
         };
         run(Command::new("chmod").args(["600", "client_key"]));
         rig::settle(&site);
-        let plain = seconds(|| {
+        let fetched = seconds(|| {
             let (port, file) = (sshd.port.to_string(), "partner@127.0.0.1:daily/customers.csv.pgp");
             run(Command::new("sftp").args([
                 "-F",
@@ -55,8 +61,16 @@ pub fn sealed(backend: Backend, rounds: usize) {
                 "sealed",
             ]));
             run(gpg.command().args(["-o", "opened", "-d", "sealed"]));
-            run(Command::new("psql").args(["-Xq", &site.database.url, "-c", "\\copy plain FROM 'opened' CSV HEADER"]));
         });
+        let loaded = |statements: &[&str]| {
+            site.database.sql("TRUNCATE plain");
+            rig::settle(&site);
+            let statements = statements.iter().flat_map(|statement| ["-c", statement]);
+            fetched + seconds(|| run(Command::new("psql").args(["-Xq", &site.database.url]).args(statements)))
+        };
+        let plain = loaded(&["\\copy plain FROM 'opened' CSV HEADER"]);
+        let upserted =
+            loaded(&["CREATE TEMP TABLE staging (LIKE plain)", "\\copy staging FROM 'opened' CSV HEADER", &upsert()]);
 
         site.configure(&format!(
             "[listeners.drop]\nkind = 'file'\nrepository = 'partner'\nfolder = 'daily'\nflow = 'Load'\nsettle = '1ms'\n\
@@ -70,6 +84,7 @@ pub fn sealed(backend: Backend, rounds: usize) {
             [ROWS.to_string()]
         );
         record(backend, "A million rows over SFTP with PGP", "s", took, plain);
+        record(backend, "The same, against those and an upsert", "s", took, upserted);
         record(backend, "Its memory, against the limit", "MiB", memory, 100.0);
     }
 }
@@ -78,10 +93,7 @@ pub fn ingest(backend: Backend, rounds: usize) {
     for rows in std::iter::repeat_n([1_000_000, 100_000], rounds).flatten() {
         let site = rig::site(backend);
         let data = site.write("drop/customers.csv", customers(rows));
-        let (columns, updates) = (
-            COLUMNS.map(|column| format!("{column} TEXT")).join(", "),
-            COLUMNS.map(|column| format!("{column} = excluded.{column}")),
-        );
+        let columns = COLUMNS.map(|column| format!("{column} TEXT")).join(", ");
         site.database.sql(
             &["customers", "plain"]
                 .map(|table| format!("CREATE TABLE {table} ({columns}, PRIMARY KEY (id));"))
@@ -89,10 +101,7 @@ pub fn ingest(backend: Backend, rounds: usize) {
         );
 
         let staging = format!("CREATE TEMP TABLE staging ({columns})");
-        let upsert = format!(
-            "INSERT INTO plain SELECT * FROM staging WHERE true ON CONFLICT (id) DO UPDATE SET {}",
-            updates[1..].join(", ")
-        );
+        let upsert = upsert();
         let mut plain = Command::new(if backend == Backend::Sqlite { "sqlite3" } else { "psql" });
         match backend {
             Backend::Sqlite => plain.arg(site.path("batchq.db")).args([

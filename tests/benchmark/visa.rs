@@ -83,7 +83,7 @@ fn crowded(backend: Backend, count: usize, columns: &str) -> Site {
     let site = rig::site(backend);
     let now = chrono::Utc::now().timestamp_millis();
     let next_id = match backend {
-        Backend::Sqlite => format!("INSERT INTO bq_counters VALUES ('record', {count})"),
+        Backend::Sqlite => format!("INSERT OR REPLACE INTO bq_counters VALUES ('record', {count})"),
         Backend::Postgres => format!("SELECT setval('bq_record_ids', {count})"),
     };
     site.database.sql(&format!(

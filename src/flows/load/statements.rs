@@ -8,9 +8,14 @@ use crate::{
     store::{Result, StoreError},
 };
 
-/// From this many rows on, SQLite's own upsert saves more than counting the table twice costs.
+/// From this many rows on, a short cut saves more than finding out whether it applies costs.
 const MANY_ROWS: i64 = 20_000;
 pub const KEY_IS_THERE: &str = "a row with this key already, and the flow only inserts";
+
+/// Whether the table `$1` has a unique index, checked at once, on some of the columns in the JSON list `$2`.
+const KEY_IS_UNIQUE: &str = "SELECT 'yes' FROM pg_index
+    WHERE indrelid = $1::regclass AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL
+    AND indkey::int2[] <@ ARRAY(SELECT attnum FROM pg_attribute WHERE attrelid = indrelid AND $2::jsonb ? attname::text)";
 
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Changes {
@@ -84,7 +89,9 @@ impl Stretch<'_> {
             }
             _ => {}
         }
-        changes.inserted = match self.upsert_natively(link).await? {
+        let short_cut =
+            if link.is_sqlite() { self.upsert_natively(link).await? } else { self.insert_if_new(link).await? };
+        changes.inserted = match short_cut {
             Some(inserted) => inserted,
             None => self.update_then_insert(link).await?,
         };
@@ -148,6 +155,24 @@ impl Stretch<'_> {
         link.execute(format!("INSERT INTO {table} ({columns}) {overriding} SELECT {columns} FROM {rows}")).await
     }
 
+    /// Where no key is there yet, and a unique index will show one that comes twice, nothing needs sorting or updating.
+    async fn insert_if_new(&self, link: &mut Link) -> Result<Option<i64>> {
+        let (Target { schema, key, .. }, rows, same_key) = (self.target, self.rows(), self.target.same_key());
+        if self.range.end - self.range.start < MANY_ROWS {
+            return Ok(None);
+        }
+        let names = serde_json::Value::from_iter(key.iter().map(|at| schema.columns[*at].name.as_str())).to_string();
+        let is_there = format!("SELECT 'yes' FROM {} t, {rows} AND {same_key} LIMIT 1", schema.table);
+        if link.query(KEY_IS_UNIQUE.into(), &[&schema.table, &names]).await?.is_empty()
+            || !link.query(is_there, &[]).await?.is_empty()
+        {
+            return Ok(None);
+        }
+        link.begin_attempt().await?;
+        let inserted = self.insert(link).await;
+        Ok(link.end_attempt(inserted).await?.ok())
+    }
+
     /// One pass where `update_then_insert` makes four. `None` where it does not apply.
     async fn upsert_natively(&self, link: &mut Link) -> Result<Option<i64>> {
         let (Target { schema, key, .. }, assignments) =
@@ -157,8 +182,7 @@ impl Stretch<'_> {
             "INSERT INTO {table} ({columns}) SELECT {columns} FROM {rows} ORDER BY s._rowid_
              ON CONFLICT ({key}) DO UPDATE SET {assignments}"
         );
-        let worthwhile =
-            link.is_sqlite() && self.range.end - self.range.start >= MANY_ROWS && schema.suffice(self.columns);
+        let worthwhile = self.range.end - self.range.start >= MANY_ROWS && schema.suffice(self.columns);
         // It does not compile without a unique index on the key.
         if !worthwhile || link.execute(format!("EXPLAIN QUERY PLAN {upsert}")).await.is_err() {
             return Ok(None);

@@ -123,7 +123,7 @@ impl Kind for Flow {
 
     fn sections(&self) -> String {
         "[flows.F]\nselect = 'SELECT 1 AS id'\nto = [{ table = 'done' }]\n\
-         steps = [{ call = { command = ['sh', '-c', 'until [ -e gate ]; do sleep 0.02; done'] } }]\n"
+         steps = [{ call = { command = ['sh', '-c', 'until [ -e gate ] || [ ! -e batchq.toml ]; do sleep 0.02; done'] } }]\n"
             .into()
     }
 

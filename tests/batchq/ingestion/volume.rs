@@ -54,3 +54,20 @@ fn a_table_that_postgres_knows_as_empty_is_not_scanned_while_it_fills() {
     wait_until("the load's statistics", || statistic("n_tup_ins") >= ROWS);
     assert!(statistic("heap_blks_hit") < 3 * ROWS, "{} pages read", statistic("heap_blks_hit"));
 }
+
+#[test]
+fn a_large_upsert_of_new_keys_keeps_the_last_row_of_a_key_that_comes_twice() {
+    const ROWS: usize = 20_000;
+    for (set_up, again) in
+        [("", ""), ("", "7,Again\n"), ("ALTER TABLE customers DROP CONSTRAINT customers_pkey", "7,Again\n")]
+    {
+        let Some(site) = Site::postgres() else { return };
+        let bank = Bank::new(site, "", "");
+        bank.crm.sql(&format!("TRUNCATE customers; {set_up}"));
+        bank.drop("many", many_customers(ROWS) + again, ROWS + again.lines().count());
+        bank.site.drain();
+        assert_eq!(bank.crm.number("SELECT count(*) FROM customers"), ROWS as i64);
+        let name = bank.crm.column("SELECT name FROM customers WHERE customer_id = '7'");
+        assert_eq!(name, [if again.is_empty() { "Name 7" } else { "Again" }]);
+    }
+}
