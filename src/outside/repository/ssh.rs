@@ -91,7 +91,10 @@ pub(super) async fn connect(
     settings.preferred.key.to_mut().sort_by_key(|kind| !is_known(kind));
     let mut ssh =
         client::connect(Arc::new(settings), (host.as_str(), *port), Guard { host: host.clone(), file, known }).await?;
-    ensure!(log_in(&mut ssh, user, credentials).await?, Refused);
+    let is_in = log_in(&mut ssh, user, credentials).await?;
+    // The library reports a lost connection as a refusal, which would not be tried again.
+    ensure!(is_in || !ssh.is_closed(), "the connection was lost while logging in");
+    ensure!(is_in, Refused);
     let channel = ssh.channel_open_session().await?;
     channel.request_subsystem(true, "sftp").await?;
     let limits = russh_sftp::client::Config { request_timeout_secs: timeout.as_secs(), ..Default::default() };
