@@ -9,7 +9,7 @@ mod terminal;
 
 use std::{io::ErrorKind, process::ExitCode, time::Duration};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -98,7 +98,8 @@ async fn run(args: Args) -> Result<ExitCode> {
         }
         Some(Command::Operation(operation)) => {
             let (config, named) = (options.source.load()?, options.source.database.is_some());
-            if config.file.is_none() && !named {
+            let is_a_guess = config.file.is_none() && !named;
+            if is_a_guess {
                 cli::report(&format!("No batchq.toml was found, so this is the database {}", config.database));
             }
             // A mistyped backup must not pass for an empty, sound one.
@@ -109,7 +110,12 @@ async fn run(args: Args) -> Result<ExitCode> {
             };
             let upgrade = if must_exist { Upgrade::Untouched } else { Upgrade::Refused };
             let service = Service::open(config, options.read_only, upgrade).await?;
-            let outcome = cli::run(*operation, &service, &options).await;
+            // A monitor that looks in the wrong place must not stay green.
+            let outcome = if is_a_guess && matches!(*operation, Operation::Status) && !service.db.has_had_a_node().await? {
+                Err(anyhow!("no node has ever run on it, so nothing can be told; name the configuration with --config or BATCHQ_CONFIG"))
+            } else {
+                cli::run(*operation, &service, &options).await
+            };
             service.db.close().await;
             return outcome;
         }

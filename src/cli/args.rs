@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{config::Source, model::*, service::actions::Addition, simulator};
 
-/// An operations console for Visa's dispute batch queues, batch jobs and file ingestion.
+/// An operations console for background work: Visa's dispute queues, your own queues, jobs, listeners, flows and cases.
 ///
 /// With no command, it opens the console with the engine running inside it.
 #[derive(Parser)]

@@ -51,7 +51,7 @@ const EXAMPLES: &[&str] = &[
     "record cancel 1042 --reason INC-2291",
     "record run-now 1042",
     "failures",
-    "failures --cause http-error",
+    "failures --cause http-503",
     "alert list",
     "alert ack 3fa91c --note INC-2291",
     "alert snooze 3fa91c --for 4h",

@@ -1,12 +1,13 @@
 //! A `[brokers.NAME]` section, and the queues and topics that are at one.
 
-use schemars::JsonSchema;
 use std::{fmt, path::PathBuf, time::Duration};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::period::Period;
-use super::{Auth, Config, Problem, ServerAddress, ingest::seconds, require, validate::validate_period};
+use super::{
+    Auth, Config, Problem, ServerAddress, ingest::seconds, period::Period, require, validate::validate_period,
+};
 use crate::rules::Expression;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -1,8 +1,8 @@
 //! The `[cases.NAME]` sections.
 
-use schemars::JsonSchema;
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{

@@ -1,12 +1,12 @@
 //! Which database a URL names.
 
-use schemars::JsonSchema;
 use std::{
     fmt,
     path::{Path, PathBuf},
     str::FromStr,
 };
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::PostgresUrl;

@@ -1,12 +1,11 @@
 //! `[access]` and `[attention]`: who may act, and who is told.
 
-use schemars::JsonSchema;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Address;
-use super::period::Period;
+use super::{Address, period::Period};
 use crate::model::{AlertEvent, DAY, Guarded, QueueName};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -1,13 +1,15 @@
 //! One of a flow's `steps`.
 
-use schemars::JsonSchema;
 use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::lists::Texts;
-use super::period::Period;
-use super::{HandlerConfig, HandlerKind, lists::one_or_more};
+use super::{
+    HandlerConfig, HandlerKind,
+    lists::{Texts, one_or_more},
+    period::Period,
+};
 use crate::{model::span, rules::Expression};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -1,14 +1,13 @@
 //! One of a flow's destinations.
 
-use schemars::JsonSchema;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::lists::Texts;
 use super::{
     EncryptConfig,
-    lists::{one_or_more, some_one_or_more},
+    lists::{Texts, one_or_more, some_one_or_more},
 };
 use crate::{
     model::QueueName,

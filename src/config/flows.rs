@@ -1,15 +1,14 @@
 //! A `[flows.NAME]` section.
 
-use schemars::JsonSchema;
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::de::{DeTable, DeValue};
 
-use super::lists::Texts;
 use super::{
     Config, DatabaseUrl, FlowStep, Operation, OperationColumn, Pattern, TableTarget, Target, TargetKind, format,
-    lists::one_or_more,
+    lists::{Texts, one_or_more},
 };
 use crate::model::FileFormat;
 

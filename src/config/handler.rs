@@ -1,15 +1,14 @@
 //! A `handler` table.
 
-use schemars::JsonSchema;
 use std::collections::BTreeMap;
 
 use reqwest::{Method, header::HeaderName};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::lists::Texts;
 use super::{
     JmsHandler, UrlTemplate,
-    lists::{one_or_more, some_one_or_more},
+    lists::{Texts, one_or_more, some_one_or_more},
     web::header_name,
 };
 use crate::rules::{Expression, Template};

@@ -1,18 +1,18 @@
 //! What a `manifest` or `file` listener has of its own, and the `[smtp]` section.
 
-use schemars::JsonSchema;
-use std::fmt;
-use std::path::PathBuf;
-use std::time::Duration;
+use std::{fmt, path::PathBuf, time::Duration};
 
 use globset::{GlobBuilder, GlobMatcher};
 use lettre::message::Mailbox;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::lists::Texts;
-use super::lists::one_or_more;
-use super::period::Period;
-use super::{Config, DecryptConfig, Problem, format, require};
+use super::{
+    Config, DecryptConfig, Problem, format,
+    lists::{Texts, one_or_more},
+    period::Period,
+    require,
+};
 use crate::model::{FileFormat, QueueName};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -1,9 +1,9 @@
 //! A `[listeners.NAME]` section: the keys that every kind has, and each kind's own.
 
-use schemars::JsonSchema;
 use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
 
 use reqwest::header::HeaderName;
+use schemars::JsonSchema;
 use serde::{
     Deserialize,
     de::{IgnoredAny, IntoDeserializer},
@@ -13,12 +13,12 @@ use toml::{
     de::{DeTable, DeValue, Error},
 };
 
-use super::period::Period;
 use super::{
     Config, FolderConfig, JmsSource, Login, Problem, Secret, ServerAddress,
     cron::Cron,
     format,
     ingest::seconds,
+    period::Period,
     require,
     validate::{validate_name, validate_period},
     web::header_name,

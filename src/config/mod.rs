@@ -30,8 +30,6 @@ mod visa;
 mod web;
 mod work;
 
-use self::period::Period;
-use schemars::JsonSchema;
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
@@ -39,7 +37,6 @@ use std::{
     time::Duration,
 };
 
-pub use self::pgp::*;
 use anyhow::Context;
 pub use broker::*;
 pub use cases::*;
@@ -54,6 +51,7 @@ pub use listeners::*;
 pub use load::Source;
 pub use postgres::{PostgresUrl, SessionKind};
 pub use repository::*;
+use schemars::JsonSchema;
 pub use secret::Secret;
 use serde::Deserialize;
 pub use server::*;
@@ -62,6 +60,8 @@ pub use visa::*;
 pub use web::*;
 pub use work::*;
 
+use self::period::Period;
+pub use self::pgp::*;
 use crate::{
     model::{Assignment, DAY, QueueName, ScheduleName, Zone},
     rules::Calendar,

@@ -1,13 +1,15 @@
 //! A listener's `decrypt`, and a file destination's `encrypt`.
 
-use schemars::JsonSchema;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::lists::Texts;
-use super::{Config, Secret, lists::one_or_more};
+use super::{
+    Config, Secret,
+    lists::{Texts, one_or_more},
+};
 use crate::files::pgp::{Decryption, Encryption};
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

@@ -1,14 +1,13 @@
 //! A `[repositories.NAME]` section: an SFTP server, or a bucket.
 
-use schemars::JsonSchema;
 use std::{path::PathBuf, time::Duration};
 
 use percent_encoding::percent_decode_str;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::period::Period;
-use super::{Secret, WebAddress, ingest::seconds};
+use super::{Secret, WebAddress, ingest::seconds, period::Period};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]

@@ -21,13 +21,11 @@ impl Secret {
 
     pub fn read(&self, folder: &Path) -> Result<String> {
         match self {
-            Self::Variable(name) => {
-                std::env::var(name).ok().with_context(|| format!("the password's variable {name} is not set"))
-            }
+            Self::Variable(name) => std::env::var(name).ok().with_context(|| format!("the variable {name} is not set")),
             Self::File(file) => {
                 let file = folder.join(file);
                 let text = std::fs::read_to_string(&file);
-                let text = text.with_context(|| format!("cannot read the password file {}", file.display()))?;
+                let text = text.with_context(|| format!("cannot read the file {}", file.display()))?;
                 Ok(text.trim_end_matches(['\r', '\n']).to_owned())
             }
         }

@@ -1,8 +1,8 @@
 //! A broker's or a mailbox's address.
 
-use schemars::JsonSchema;
 use std::{fmt, net::IpAddr};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 

@@ -1,12 +1,11 @@
 //! The sections about Visa and disputes.
 
-use schemars::JsonSchema;
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::period::Period;
-use super::{Timing, WebAddress, cron::Cron};
+use super::{Timing, WebAddress, cron::Cron, period::Period};
 use crate::{
     model::{QueueName, Role, Zone},
     rules::{Expression, Span},

@@ -1,9 +1,9 @@
 //! Web addresses, and how to be let in at them.
 
-use schemars::JsonSchema;
 use std::{fmt, path::PathBuf};
 
 use reqwest::header::HeaderName;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 

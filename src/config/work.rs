@@ -1,13 +1,16 @@
 //! The sections about users' own work: queues, schedules, jobs, and what their handlers run with.
 
-use schemars::JsonSchema;
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::lists::Texts;
-use super::period::Period;
-use super::{Auth, DatabaseUrl, HandlerConfig, cron::Cron, lists::one_or_more};
+use super::{
+    Auth, DatabaseUrl, HandlerConfig,
+    cron::Cron,
+    lists::{Texts, one_or_more},
+    period::Period,
+};
 use crate::{
     model::{Fingerprint, OffHours, QueueName, Zone},
     rules::Expression,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{Claimed, Lane, Ticket, Txn, throttle::Throttle};
 use crate::{
@@ -36,8 +36,7 @@ pub(super) async fn claim(db: &Db, lane: &Lane, number: i64, mut limit: usize, a
             Some(Ok(allowed)) => limit = limit.min(allowed),
             None => {}
         }
-        let mut tickets: Vec<Ticket> = tx.all(statement(lane, number, limit, db.now())).await?;
-        tickets.sort_by_key(|ticket| ticket.id);
+        let tickets = front(&mut tx, lane, number, limit).await?;
         match tickets.iter().position(|ticket| ticket.crashes >= SUSPECT_CRASHES && !alone) {
             _ if tickets.is_empty() => return Ok(Claim::Empty),
             Some(innocent) => {
@@ -53,13 +52,30 @@ pub(super) async fn claim(db: &Db, lane: &Lane, number: i64, mut limit: usize, a
                     throttle.claimed(tickets.len(), lane, tx.now());
                     throttle.save(&mut tx, lane).await?;
                 }
-                tickets.iter().for_each(|ticket| tx.ledger.count_claim(ticket));
                 let records = with_payloads(&mut tx, tickets).await?;
                 tx.commit().await?;
                 return Ok(Claim::Records(records));
             }
         }
     }
+}
+
+/// In a transaction that settles, which spares a commit. It leaves throttled lanes to [`claim`], and fails at a suspect.
+pub(super) async fn claim_next(tx: &mut Txn, lane: &Lane, number: i64, limit: usize) -> Result<Vec<Claimed>> {
+    if limit == 0 || lane.policy.is_throttled() || lane.policy.off_until(tx.now()).is_some() {
+        return Ok(Vec::new());
+    }
+    let tickets = front(tx, lane, number, limit).await?;
+    ensure!(tickets.iter().all(|ticket| ticket.crashes < SUSPECT_CRASHES), "a suspect must be claimed alone");
+    with_payloads(tx, tickets).await
+}
+
+async fn front(tx: &mut Txn, lane: &Lane, number: i64, limit: usize) -> Result<Vec<Ticket>> {
+    let claim = statement(lane, number, limit, tx.now());
+    let mut tickets: Vec<Ticket> = tx.all(claim).await?;
+    tickets.sort_by_key(|ticket| ticket.id);
+    tickets.iter().for_each(|ticket| tx.ledger.count_claim(ticket));
+    Ok(tickets)
 }
 
 /// Reads the front of one index, and never looks at keys. `MATERIALIZED` keeps PostgreSQL from running the limited

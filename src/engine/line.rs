@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use super::{Ticket, Txn};
 use crate::{
     model::{QueueName, RecordId, State, Time},
-    store::{self, Lock, Signal, Sql, Tx, rows, sql},
+    store::{self, Dialect, Lock, Signal, Sql, Tx, rows, sql},
 };
 
 impl Txn {
@@ -70,7 +70,7 @@ pub(super) async fn followers(
     most: usize,
 ) -> store::Result<Vec<Ticket>> {
     let now = tx.now();
-    let mut behind: Vec<Ticket> = tx.all(behind(queue, keys, most)).await?;
+    let mut behind: Vec<Ticket> = tx.all(behind(queue, keys, most, tx.db().dialect())).await?;
     behind.sort_by(|a, b| (a.line(), a.order()).cmp(&(b.line(), b.order())));
     let free = |ticket: &&Ticket| ticket.state == State::Blocked && ticket.crashes == 0 && ticket.run_at <= Some(now);
     Ok(behind.chunk_by(|a, b| a.key == b.key).flat_map(|line| line.iter().take_while(free)).cloned().collect())
@@ -89,14 +89,14 @@ pub(super) fn unpark_in_order(queue: &QueueName, ids: &BTreeSet<RecordId>, now: 
     sql!(update, queue, ids.len(), now).with(rows!(ids, |id| { id: id }))
 }
 
-pub(super) fn behind(queue: &QueueName, keys: &BTreeSet<&str>, most: usize) -> Sql {
-    let select = format!(
-        "SELECT {} FROM @rows CROSS JOIN bq_tickets t WHERE t.queue = $1 AND t.key = v.key AND t.place >= 0
-         AND t.place < coalesce((SELECT l.place FROM bq_tickets l
-             WHERE l.queue = $1 AND l.key = v.key AND l.place >= 0 ORDER BY l.place LIMIT 1 OFFSET $3), $2)",
-        Ticket::COLUMNS
-    );
-    sql!(select, queue, i64::MAX, most).with(rows!(keys, |key| { key: key }))
+pub(super) fn behind(queue: &QueueName, keys: &BTreeSet<&str>, most: usize, dialect: Dialect) -> Sql {
+    let line = "FROM bq_tickets l WHERE l.queue = $1 AND l.key = v.key AND l.place >= 0 ORDER BY l.place LIMIT $2";
+    let tickets = match dialect {
+        Dialect::Sqlite => format!("bq_tickets t WHERE t.id IN (SELECT l.id {line})"),
+        Dialect::Postgres => format!("LATERAL (SELECT l.* {line}) AS t"),
+    };
+    let select = format!("SELECT {} FROM @rows CROSS JOIN {tickets}", Ticket::COLUMNS);
+    sql!(select, queue, most).with(rows!(keys, |key| { key: key }))
 }
 
 /// For each key, the first record that waits in its line and, if asked, the active one: one index probe each.

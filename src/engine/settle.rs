@@ -19,17 +19,18 @@ const EXCUSED_PAUSE: Duration = Duration::from_secs(2);
 /// Record, attempt, cause and error.
 type Attempt = (RecordId, Option<i64>, Cause, String);
 
+/// Gives the records as they are saved. The caller commits.
 pub(super) async fn settle(
-    mut tx: Txn,
+    tx: &mut Txn,
     lane: &Lane,
     node: &str,
     records: &[Claimed],
     outcomes: &[Outcome],
-) -> Result<()> {
+) -> Result<Vec<Claimed>> {
     let now = tx.now();
     tx.lock_lane(&lane.queue, lane.number, Lock::Shared).await?;
     tx.settling = Some(lane.queue.clone());
-    let mut throttle = if lane.policy.breaker.is_some() { Some(Throttle::lock(&mut tx, lane).await?) } else { None };
+    let mut throttle = if lane.policy.breaker.is_some() { Some(Throttle::lock(tx, lane).await?) } else { None };
     let (mut records, mut attempts) = (records.to_vec(), Vec::new());
     for (at, Claimed { ticket, .. }) in records.iter_mut().enumerate() {
         ticket.state = State::Blocked;
@@ -40,19 +41,21 @@ pub(super) async fn settle(
         throttle.iter_mut().for_each(|throttle| throttle.settled(outcome, lane, now));
     }
     if let Some(throttle) = throttle {
-        throttle.save(&mut tx, lane).await?;
+        throttle.save(tx, lane).await?;
     }
-    log(&mut tx, node, &attempts).await?;
+    log(tx, node, &attempts).await?;
     records.iter().for_each(|record| tx.ledger.count_finish(&record.ticket));
     tx.line_up(records.iter().map(|record| record.ticket.clone()).collect(), false).await?;
-    lane.handler.settled(&mut tx, &records).await?;
-    tx.commit().await?;
-    let mut failed = records.iter().map(|record| &record.ticket).filter(|ticket| ticket.state == State::Failed);
+    lane.handler.settled(tx, &records).await?;
+    Ok(records)
+}
+
+pub(super) fn warn_of_failures(lane: &Lane, settled: &[Claimed]) {
+    let mut failed = settled.iter().map(|record| &record.ticket).filter(|ticket| ticket.state == State::Failed);
     if let Some(Ticket { id, cause: Some(cause), .. }) = failed.next() {
         let count = counted(failed.count() as i64 + 1, "record");
         tracing::warn!("{}: {count} failed for good; the first is {id}, with cause {cause}", lane.queue);
     }
-    Ok(())
 }
 
 fn apply(ticket: &mut Ticket, outcome: &Outcome, policy: &Policy, excused: bool, now: Time) -> Option<Attempt> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    model::{CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, Seen, State, Time},
+    model::{CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, Seen, State, Status, Time},
     store::{self, FromRow, Row, Sql, Tx, rows, sql},
 };
 
@@ -96,6 +96,10 @@ impl Ticket {
     /// An operator has cancelled it or, while it runs, has asked for that.
     pub fn is_called_off(&self) -> bool {
         self.note.as_ref().is_some_and(|note| note.starts_with(Self::CALLED_OFF))
+    }
+
+    pub fn status(&self) -> Status {
+        self.state.status(self.kind, self.cause.is_some())
     }
 
     pub fn order(&self) -> i64 {

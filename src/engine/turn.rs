@@ -9,10 +9,10 @@ use tokio::time::{sleep, timeout};
 use super::{
     Claimed, Desks, Failure, Lane, Outcome, Stale, Txn, Work,
     cancel::{self, Looks, Notes},
-    claim::{Claim, claim, with_payloads},
+    claim::{Claim, claim, claim_next, with_payloads},
     line,
     nodes::{HeldClaim, Identity},
-    settle::{CRASHED, Claims, MOST_CRASHES, hand_back, settle},
+    settle::{CRASHED, Claims, MOST_CRASHES, hand_back, settle, warn_of_failures},
     sharing::Errand,
 };
 use crate::store::{Db, StoreError};
@@ -25,13 +25,19 @@ const GRACE: Duration = Duration::from_millis(500);
 
 /// The claim is ours for as long as any thread has this.
 pub(super) type Taken = (Claim, Arc<HeldClaim>);
-type Handled = (Vec<Claimed>, Vec<Outcome>);
+
+struct Handled {
+    records: Vec<Claimed>,
+    outcomes: Vec<Outcome>,
+    /// Its thread would take another record at once.
+    goes_on: bool,
+}
 
 /// What the threads at one lane do together.
 #[derive(Default)]
 pub(super) struct Shared {
     claims: Errand<(), Taken>,
-    settlings: Errand<Handled, ()>,
+    settlings: Errand<Handled, Option<Taken>>,
     looks: Looks,
 }
 
@@ -41,6 +47,10 @@ pub(super) struct Turn<'a> {
     pub lane: &'a Lane,
     pub desks: Option<Desks>,
     pub shared: Arc<Shared>,
+    /// Whether the thread's next claim would be one record of this lane.
+    pub goes_on: &'a (dyn Fn() -> bool + Sync),
+    /// What was claimed for it as it settled.
+    pub next: Option<Taken>,
 }
 
 impl Turn<'_> {
@@ -60,9 +70,7 @@ impl Turn<'_> {
 
     async fn claim_one_each(&self, threads: usize) -> Vec<Taken> {
         match self.claim(threads, false).await {
-            (Claim::Records(all), held) => {
-                all.into_iter().map(|one| (Claim::Records(vec![one]), held.clone())).collect()
-            }
+            (Claim::Records(all), held) => one_each(all, &held),
             nothing => vec![nothing; threads],
         }
     }
@@ -88,10 +96,13 @@ impl Turn<'_> {
     }
 
     /// One record's failure is its own: a batch that fails as a whole is tried again record by record.
-    pub async fn work(&self, records: &[Claimed]) -> Result<()> {
-        let all = [records, &self.followers(records).await?].concat();
-        if all.len() > 1 && self.attempt(&all).await?.is_none() {
-            return Ok(());
+    pub async fn work(&mut self, records: &[Claimed]) -> Result<()> {
+        let mut all = self.followers(records).await?;
+        if records.len() + all.len() > 1 {
+            all.splice(..0, records.iter().cloned());
+            if self.attempt(&all).await?.is_none() {
+                return Ok(());
+            }
         }
         for record in records.chunks(1) {
             if let Some(failure) = self.attempt(record).await? {
@@ -115,7 +126,7 @@ impl Turn<'_> {
     }
 
     /// Handles and settles; or rolls back, and gives the failure for which the records are to blame.
-    async fn attempt(&self, records: &[Claimed]) -> Result<Option<Failure>> {
+    async fn attempt(&mut self, records: &[Claimed]) -> Result<Option<Failure>> {
         if records.iter().any(|record| record.ticket.crashes >= MOST_CRASHES) {
             let error = format!("its node died {MOST_CRASHES} times while it ran");
             return Ok(Some(Failure::new(CRASHED, error).for_good()));
@@ -130,7 +141,7 @@ impl Turn<'_> {
         }
     }
 
-    async fn handle_and_settle(&self, claimed: &[Claimed]) -> Result<()> {
+    async fn handle_and_settle(&mut self, claimed: &[Claimed]) -> Result<()> {
         let lane = self.lane;
         let mut work = Work::new(self.db, lane.policy.timeout, claimed);
         work.desks.clone_from(&self.desks);
@@ -144,7 +155,7 @@ impl Turn<'_> {
             Err(notes) => return self.call_off(work, claimed, notes).await,
         };
         // A follower that got no answer has nothing to hand back.
-        let kept = claimed.partition_point(|record| !record.is_follower()).max(outcomes.len());
+        let kept = leaders(claimed).len().max(outcomes.len());
         let mut records = Cow::from(claimed.get(..kept).unwrap_or(claimed));
         if !work.results.is_empty() {
             records
@@ -153,66 +164,101 @@ impl Turn<'_> {
                 .for_each(|record| record.ticket.result = work.results.remove(&record.ticket.id));
         }
         match work.tx {
-            Some(tx) => self.settle(tx, &records, &outcomes).await.map_err(|error| match error.downcast() {
-                Ok(error) if StoreError::is_deferred_key(&error) => Failure::new("sql-error", error).into(),
-                Ok(error) => Unsettled(error).into(),
-                Err(error) => error,
-            }),
+            Some(tx) => {
+                self.settle(tx, &records, &outcomes, 0).await.map(drop).map_err(|error| match error.downcast() {
+                    Ok(error) if StoreError::is_deferred_key(&error) => Failure::new("sql-error", error).into(),
+                    Ok(error) => Unsettled(error).into(),
+                    Err(error) => error,
+                })
+            }
             None => self.settle_apart(&records, &outcomes).await,
         }
     }
 
     /// The records that shared the call with a cancelled one go back in their lines.
-    async fn call_off(&self, work: Work, records: &[Claimed], mut notes: Notes) -> Result<()> {
+    async fn call_off(&mut self, work: Work, records: &[Claimed], mut notes: Notes) -> Result<()> {
         let stragglers = work.stragglers.clone();
         drop(work);
         stragglers.close();
         stragglers.wait().await;
         let later = Outcome::Later(self.db.now() + AFTER_OUTAGE * 2);
-        let records = &records[..records.partition_point(|record| !record.is_follower())];
+        let records = leaders(records);
         let outcomes =
             records.iter().map(|record| notes.remove(&record.ticket.id).map_or(later.clone(), Outcome::Cancelled));
         self.settle_apart(records, &Vec::from_iter(outcomes)).await
     }
 
     /// The effect has happened elsewhere, so whatever goes wrong here, the outcome is kept and settled again.
-    async fn settle_apart(&self, records: &[Claimed], outcomes: &[Outcome]) -> Result<()> {
+    async fn settle_apart(&mut self, records: &[Claimed], outcomes: &[Outcome]) -> Result<()> {
         if records.len() == outcomes.len() {
-            let own = (records.to_vec(), outcomes.to_vec());
-            if self.shared.settlings.ask(own, |all| self.settle_together(all)).await.is_some() {
+            let goes_on = self.next.is_none() && (self.goes_on)();
+            let own = Handled { records: records.to_vec(), outcomes: outcomes.to_vec(), goes_on };
+            if let Some(next) = self.shared.settlings.ask(own, |all| self.settle_together(all)).await {
+                self.next = self.next.take().or(next);
                 return Ok(());
             }
         }
         loop {
-            match self.settle_anew(records, outcomes).await {
+            match self.settle_anew(records, outcomes, 0).await {
                 Err(error) if !error.is::<Stale>() => self.note(&error),
-                other => return other,
+                other => return other.map(drop),
             }
             sleep(AFTER_OUTAGE).await;
         }
     }
 
     /// If it fails, nobody is answered, and each thread settles its own.
-    async fn settle_together(&self, all: Vec<Handled>) -> Vec<()> {
-        let (records, outcomes): (Vec<_>, Vec<_>) = all.into_iter().unzip();
-        let settled = self.settle_anew(&records.concat(), &outcomes.concat()).await;
-        settled.map_or(Vec::new(), |()| vec![(); records.len()])
-    }
-
-    async fn settle_anew(&self, records: &[Claimed], outcomes: &[Outcome]) -> Result<()> {
-        self.settle(Txn::begin(self.db).await?, records, outcomes).await
-    }
-
-    async fn settle(&self, tx: Txn, records: &[Claimed], outcomes: &[Outcome]) -> Result<()> {
-        let lane = self.lane;
-        settle(tx, lane, &self.node.name, records, outcomes).await?;
-        match outcomes.last() {
-            Some(Outcome::Failed(failure)) if failure.is_excused => self.note(failure),
-            Some(_) => self.node.troubles.clear(&Lane::title(&lane.queue, lane.number), self.db.now()),
-            None => {}
+    async fn settle_together(&self, all: Vec<Handled>) -> Vec<Option<Taken>> {
+        let (mut records, mut outcomes, mut go_on) = (Vec::new(), Vec::new(), Vec::new());
+        for handled in all {
+            records.extend(handled.records);
+            outcomes.extend(handled.outcomes);
+            go_on.push(handled.goes_on);
         }
-        Ok(())
+        let wanted = go_on.iter().filter(|goes_on| **goes_on).count();
+        let Ok(mut next) = self.settle_anew(&records, &outcomes, wanted).await.map(Vec::into_iter) else {
+            return Vec::new();
+        };
+        go_on.into_iter().map(|goes_on| if goes_on { next.next() } else { None }).collect()
     }
+
+    async fn settle_anew(&self, records: &[Claimed], outcomes: &[Outcome], wanted: usize) -> Result<Vec<Taken>> {
+        self.settle(Txn::begin(self.db).await?, records, outcomes, wanted).await
+    }
+
+    /// It also claims a record each for up to `wanted` threads.
+    async fn settle(
+        &self,
+        mut tx: Txn,
+        records: &[Claimed],
+        outcomes: &[Outcome],
+        wanted: usize,
+    ) -> Result<Vec<Taken>> {
+        let (lane, held) = (self.lane, Arc::new(self.node.hold_claim()));
+        let settled = settle(&mut tx, lane, &self.node.name, records, outcomes).await?;
+        let next = claim_next(&mut tx, lane, held.1, wanted).await?;
+        if let Err(error) = tx.commit().await.map_err(anyhow::Error::from) {
+            if !next.is_empty() {
+                self.give_up(&error, Claims::of(held.1..=held.1)).await;
+            }
+            return Err(error);
+        }
+        warn_of_failures(lane, &settled);
+        match outcomes.iter().rfind(|outcome| matches!(outcome, Outcome::Failed(failure) if failure.is_excused)) {
+            Some(Outcome::Failed(failure)) => self.note(failure),
+            _ if outcomes.is_empty() => {}
+            _ => self.node.troubles.clear(&Lane::title(&lane.queue, lane.number), self.db.now()),
+        }
+        Ok(one_each(next, &held))
+    }
+}
+
+fn one_each(records: Vec<Claimed>, held: &Arc<HeldClaim>) -> Vec<Taken> {
+    records.into_iter().map(|one| (Claim::Records(vec![one]), held.clone())).collect()
+}
+
+fn leaders(records: &[Claimed]) -> &[Claimed] {
+    &records[..records.partition_point(|record| !record.is_follower())]
 }
 
 /// Our own books could not be written. The handler's work was undone with them.

@@ -18,7 +18,7 @@ use super::{
     claim::Claim,
     nodes::Identity,
     settle::Claims,
-    turn::{AFTER_OUTAGE, Shared, TROUBLE_LASTS, Turn},
+    turn::{AFTER_OUTAGE, Shared, TROUBLE_LASTS, Taken, Turn},
 };
 use crate::{
     model::{QueueName, Time},
@@ -93,12 +93,20 @@ impl Worker {
         };
         let mut round = Round::Idle(None);
         let lanes = assigned.borrow().lanes.clone();
-        for lane in lanes.lanes(self.node.id).await? {
+        let due = lanes.lanes(self.node.id).await?;
+        for lane in &due {
             if stop.is_cancelled() || assigned.has_changed()? {
                 break;
             }
             let (shared, desks) = (self.shared(&lanes, lane.number), assigned.borrow().desks.clone());
-            let turn = self.take(Turn { db: &self.db, node: &self.node, lane: &lane, desks, shared }).await;
+            let stays = due.len() == 1 && lane.number == 0 && permits.is_none();
+            let goes_on = &|| {
+                let is_called_away = stop.is_cancelled() || assigned.has_changed().unwrap_or(true);
+                // A suspect may be waiting to run alone.
+                stays && lane.handler.batch_size() == 1 && !is_called_away && self.company.try_read().is_ok()
+            };
+            let turn =
+                self.take(Turn { db: &self.db, node: &self.node, lane, desks, shared, goes_on, next: None }).await;
             round = match (round, turn) {
                 (Round::Idle(a), Round::Idle(b)) => Round::Idle(a.into_iter().chain(b).min()),
                 _ => Round::Worked,
@@ -116,9 +124,9 @@ impl Worker {
         shared
     }
 
-    async fn take(&self, turn: Turn<'_>) -> Round {
+    async fn take(&self, mut turn: Turn<'_>) -> Round {
         let (company, most) = (self.company.read().await, turn.lane.handler.batch_size());
-        let ((claimed, held), _company, _alone) = match turn.take(most).await {
+        let (mut taken, _company, _alone) = match turn.take(most).await {
             (Claim::Suspect, _) => {
                 drop(company);
                 let alone = self.company.write().await;
@@ -126,6 +134,14 @@ impl Worker {
             }
             taken => (taken, Some(company), None),
         };
+        loop {
+            let round = self.work(&mut turn, taken, most).await;
+            let Some(next) = turn.next.take() else { return round };
+            taken = next;
+        }
+    }
+
+    async fn work(&self, turn: &mut Turn<'_>, (claimed, held): Taken, most: usize) -> Round {
         let records = match claimed {
             Claim::Records(records) => records,
             Claim::NotBefore(time) => return Round::Idle(Some(time)),

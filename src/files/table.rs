@@ -109,6 +109,9 @@ impl Rows {
             ),
             Content::Text(bytes) => {
                 let mut text = Text::new(file.clone(), bytes, format.encoding.as_deref())?;
+                if text.head()?.trim_start().starts_with("<?xml ") {
+                    return Err(text.error("it is XML; ask for CSV, JSON or .xlsx"));
+                }
                 let json = Place::at_start_of(text.head()?).filter(|_| format.header.is_empty());
                 match json {
                     _ if !format.fixed_width.is_empty() => {

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     config::{HandlerConfig, HandlerKind},
-    engine::{Claimed, Failure, Handler, Outcome, Txn, Work},
+    engine::{BATCH, Claimed, Failure, Handler, Outcome, Txn, Work},
     model::{QueueName, RecordKind, mask_json},
     outside::AccessGroups,
     rules::Shape,
@@ -119,11 +119,12 @@ impl Handler for UsersHandler {
         true
     }
 
-    /// As many as fill the batch.
+    /// As many as fill the batch, or two where the statements are so quick that it cannot grow.
     fn followers(&self, claimed: &[Claimed]) -> usize {
         let Some(first) = claimed.first() else { return 0 };
         let takes = self.setting(first.access_group.as_deref()).is_ok_and(|setting| self.kind.takes_followers(setting));
-        if takes { (self.batch_size() / claimed.len()).saturating_sub(1) } else { 0 }
+        let least = if self.batch_size() == BATCH { 2 } else { 0 };
+        if takes { (self.batch_size() / claimed.len()).saturating_sub(1).max(least) } else { 0 }
     }
 
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {

@@ -1,7 +1,7 @@
 //! Running a handler's statements for many records in one transaction, so that each record's failure is its own.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     time::{Duration, Instant},
 };
 
@@ -21,6 +21,9 @@ use crate::{
 
 /// A transaction starts no more statements after this long, so that others get their turn at the locks.
 const TURN: Duration = Duration::from_millis(200);
+
+/// For fewer calls than this, a [rush](Tx::rush) spares no round trips.
+const LEAST_RUSH: usize = 24;
 
 /// Left to the commit, a deferred constraint would seem to be a failure of ours. The savepoint keeps it deferred.
 const CHECK_DEFERRED: &str = "SAVEPOINT checked; SET CONSTRAINTS ALL IMMEDIATE; ROLLBACK TO SAVEPOINT checked";
@@ -91,13 +94,17 @@ impl<'a> Batch<'a> {
         if self.calls.len() > 1 {
             tx.expect_repeats();
         }
-        let (mut answers, mut has_failed) = (Vec::<Answer>::new(), false);
+        let (mut answers, mut has_failed, mut rushed) = (Vec::<Answer>::new(), false, VecDeque::new());
         self.ran.clear();
         for (at, (input, values)) in self.calls.iter().enumerate() {
             has_failed |= answers.last().is_some_and(|answer| matches!(answer.outcome, Outcome::Failed(_)));
             let must_wait = has_failed && at >= self.calls.len() - self.followers;
-            if must_wait || (at > self.failed_at.unwrap_or(0) && started.elapsed() > TURN) {
+            let is_late = rushed.is_empty() && at > self.failed_at.unwrap_or(0) && started.elapsed() > TURN;
+            if must_wait || is_late {
                 break;
+            }
+            if at == 1 && !careful {
+                rushed = self.rush(tx, started + TURN).await?.into();
             }
             if let Some(answer) = self.known.get(&input.id) {
                 answers.push(answer.clone());
@@ -106,7 +113,11 @@ impl<'a> Batch<'a> {
             if careful {
                 tx.savepoint().await?;
             }
-            let failed = match self.call(tx, values, careful).await {
+            let called = match rushed.pop_front() {
+                Some(touched) => Ok(Returned { touched, first: None }),
+                None => self.call(tx, values, careful).await,
+            };
+            let failed = match called {
                 Ok(returned) => match self.judged(*input, &returned) {
                     failed @ Answer { outcome: Outcome::Failed(_), .. } => failed,
                     answer => {
@@ -149,6 +160,17 @@ impl<'a> Batch<'a> {
         }
         tx.lift_limit().await?;
         Ok(Some(answers))
+    }
+
+    /// The calls after the first, if that has shown that the statements give no rows.
+    async fn rush(&self, tx: &mut Tx, end: Instant) -> store::Result<Vec<bool>> {
+        let only_change = self.ran.iter().all(|(_, returned)| returned.first.is_none())
+            && self.statements.iter().all(|(text, _)| counts_rows(text));
+        if !only_change || !self.known.is_empty() || self.calls.len() < LEAST_RUSH {
+            return Ok(Vec::new());
+        }
+        let calls = Vec::from_iter(self.calls.iter().skip(1).map(|(_, values)| values.as_slice()));
+        tx.rush(&self.statements, &calls, end, self.limit).await
     }
 
     async fn call(&self, tx: &mut Tx, values: &[Value], careful: bool) -> store::Result<Returned> {

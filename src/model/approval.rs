@@ -9,6 +9,7 @@ use super::{ApprovalId, Time};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
+#[schemars(transform = with_finalize)]
 pub enum Guarded {
     Retry,
     Hold,
@@ -20,6 +21,13 @@ pub enum Guarded {
     /// A move that closes a dispute.
     Resolve,
     Undo,
+}
+
+/// The schema does not learn of an alias by itself.
+fn with_finalize(schema: &mut schemars::Schema) {
+    if let Some(serde_json::Value::Array(choices)) = schema.get_mut("oneOf") {
+        choices.push(serde_json::json!({"const": "finalize"}));
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]

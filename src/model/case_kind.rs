@@ -156,8 +156,7 @@ impl FromStr for CaseId {
 
 serde_as_text!(CaseId);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, EnumIter)]
-#[strum(ascii_case_insensitive)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, strum::IntoStaticStr)]
 pub enum CaseStatus {
     #[strum(to_string = "Open-Initialise")]
     Draft,
@@ -182,6 +181,16 @@ pub enum CaseStatus {
 }
 
 serde_as_text!(CaseStatus);
+
+impl FromStr for CaseStatus {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::iter().find(|status| <&str>::from(status).eq_ignore_ascii_case(text)).ok_or_else(|| {
+            format!("a case's status is one of {}", Vec::from_iter(Self::iter().map(<&str>::from)).join(", "))
+        })
+    }
+}
 
 impl CaseStatus {
     pub fn is_resolved(self) -> bool {

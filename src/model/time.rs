@@ -63,6 +63,11 @@ impl Time {
         local.format(if today { "%H:%M" } else { "%-d %b %H:%M" }).to_string()
     }
 
+    /// For a plan whose words must differ whenever the time does.
+    pub fn exact(self, zone: Zone) -> String {
+        format!("{} {}", self.local(zone).format("%-d %b %Y %H:%M:%S%.3f"), zone.abbreviation(self.timestamp()))
+    }
+
     /// Reads RFC 3339, a local `2026-12-25 22:00`, the next `22:00`, or a delay such as `10m`.
     pub fn typed(text: &str, now: Time, zone: Zone) -> Result<Time, Misspelt> {
         let text = text.trim();

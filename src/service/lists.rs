@@ -30,7 +30,7 @@ impl Service {
         let now = records::by_ids(&mut tx, &Vec::from_iter(seen.iter().map(|seen| seen.0))).await?;
         let touched = |Seen(id, was, _)| {
             let ticket = now.binary_search_by_key(&id, |row| row.ticket.id).ok().map(|at| &now[at].ticket);
-            let status = ticket.map(|ticket| ticket.state.status(ticket.kind, ticket.cause.is_some()));
+            let status = ticket.map(|ticket| ticket.status());
             Touched {
                 id,
                 was,

@@ -153,7 +153,7 @@ fn view(waiting: Option<String>, row: Row, page: Option<i64>, mark: Option<Mark>
     let sid = ticket.rank.filter(|_| ticket.kind == RecordKind::Visa).map(Sid);
     Record {
         key: shown_key(&ticket),
-        status: ticket.state.status(ticket.kind, ticket.cause.is_some()),
+        status: ticket.status(),
         // An item without a SID cannot be marked with the rest of its page.
         marked_as_read: mark.map(|mark| if sid.is_some() { mark } else { Mark::No }),
         id: ticket.id,

@@ -52,10 +52,11 @@ impl Db {
     /// Connects to batchq's own database, as it is.
     pub(super) async fn connect_own(url: &DatabaseUrl, node_timeout: Duration) -> Result<Self> {
         // Every statement of ours finds its rows by index. A planner left to choose scans whenever its
-        // statistics lag a burst. The time-out takes a frozen node's locks away.
+        // statistics lag a burst, and a plan that is kept would lag it too. The time-out takes a frozen node's locks away.
         let settings = format!(
             "SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), \
              set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), \
+             set_config('plan_cache_mode', 'force_custom_plan', true), \
              set_config('jit', 'off', true), set_config('idle_in_transaction_session_timeout', '{}', true)",
             node_timeout.as_millis()
         );

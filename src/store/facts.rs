@@ -21,6 +21,10 @@ impl Db {
             && tx.exists(sql!("SELECT 1 WHERE has_table_privilege('bq_audit', 'INSERT')")).await?)
     }
 
+    pub async fn has_had_a_node(&self) -> Result<bool> {
+        self.read().await?.exists(sql!("SELECT 1 FROM bq_counters WHERE name = 'node'")).await
+    }
+
     /// Tells this installation's work from another's.
     pub async fn installation(&self) -> Result<String> {
         self.read().await?.one(sql!("SELECT id FROM bq_identity")).await

@@ -1,7 +1,7 @@
 //! SQLite and PostgreSQL behind one small interface.
 //!
 //! Every query is written once, with `$1` parameters and two column types, `BIGINT` and `TEXT`. Every statement runs
-//! in a transaction, unnamed on PostgreSQL, which is what a pooler in transaction mode needs.
+//! in a transaction. On PostgreSQL it stays prepared only where no pooler shares the session.
 
 pub mod audit;
 mod begin;
@@ -15,6 +15,7 @@ mod ids;
 mod lock_sign;
 mod postgres;
 mod relay;
+mod rush;
 mod schema;
 mod signal;
 mod sql;

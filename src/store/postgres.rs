@@ -2,6 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -10,7 +11,10 @@ use sqlx::{
     ConnectOptions, Connection, PgConnection, Row,
     postgres::{PgConnectOptions, PgSslMode},
 };
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::Mutex,
+    time::{sleep, timeout},
+};
 
 use super::{Result, StoreError};
 use crate::config::{PostgresUrl, SessionKind};
@@ -18,15 +22,27 @@ use crate::config::{PostgresUrl, SessionKind};
 /// A connection that has not been used for this long is closed.
 const IDLE: Duration = Duration::from_secs(300);
 
-/// A connection, and the options that reached its host.
-type Reached = (PgConnection, Box<PgConnectOptions>);
+/// Whoever finds no free connection waits up to this long for one that is being opened, or is given back meanwhile.
+const OPENING: Duration = Duration::from_millis(50);
+
+/// A pooler starts its own sessions, and then sets what the driver asked for at its start.
+const IS_DIRECT: &str = "SELECT count(*) = 4 FROM pg_settings
+    WHERE name IN ('application_name', 'client_encoding', 'DateStyle', 'TimeZone') AND source = 'client'";
+
+pub struct Reached {
+    pub driver: PgConnection,
+    /// Those that reached its host.
+    pub options: Box<PgConnectOptions>,
+    /// The session is ours alone, so it can keep prepared statements.
+    pub is_direct: bool,
+}
 
 #[derive(Clone)]
 pub struct Server(pub PostgresUrl);
 
 impl Server {
     /// The first host that answers and is of the wanted kind. Every connection chooses anew, so a fail-over needs no restart.
-    pub async fn connect(&self) -> Result<Reached> {
+    pub async fn connect(&self) -> Result<(PgConnection, Box<PgConnectOptions>)> {
         let kinds = match self.0.session {
             SessionKind::PreferStandby => vec![SessionKind::Standby, SessionKind::Any],
             kind => vec![kind],
@@ -98,7 +114,10 @@ impl managed::Manager for Server {
     type Error = StoreError;
 
     async fn create(&self) -> Result<Self::Type> {
-        self.connect().await
+        let ((mut driver, options), limit) = (self.connect().await?, self.0.connect_timeout);
+        let asked = timeout(limit, sqlx::raw_sql(IS_DIRECT).fetch_one(&mut driver)).await;
+        let answer = asked.map_err(|_| StoreError::Silent(limit))?;
+        Ok(Reached { driver, options, is_direct: answer.and_then(|row| row.try_get(0)).unwrap_or(false) })
     }
 
     /// The `BEGIN` that follows is its test.
@@ -108,7 +127,10 @@ impl managed::Manager for Server {
 }
 
 #[derive(Clone)]
-pub(super) struct Pool(managed::Pool<Server>);
+pub(super) struct Pool {
+    connections: managed::Pool<Server>,
+    opening: Arc<Mutex<()>>,
+}
 
 pub type Pooled = Object<Server>;
 
@@ -123,34 +145,55 @@ impl Pool {
                 sleep(IDLE).await;
             }
         });
-        Ok(Self(pool))
+        Ok(Self { connections: pool, opening: Arc::default() })
     }
 
     pub fn server(&self) -> &Server {
-        self.0.manager()
+        self.connections.manager()
     }
 
     pub fn size(&self) -> usize {
-        self.0.status().size
+        self.connections.status().size
     }
 
+    /// A new session costs the server as much as fifty short transactions, so a burst of those opens one at a time.
     pub async fn get(&self) -> Result<Pooled> {
-        self.0.get().await.map_err(|error| match error {
+        let status = self.connections.status();
+        let would_open = status.available == 0 && status.size < status.max_size;
+        let _turn = if would_open { timeout(OPENING, self.opening.lock()).await.ok() } else { None };
+        self.connections.get().await.map_err(|error| match error {
             PoolError::Backend(error) => error,
             _ => sqlx::Error::PoolClosed.into(),
         })
     }
 
     pub async fn close(&self) {
-        let unused = self.0.retain(|_, _| false).removed;
-        self.0.close();
+        let unused = self.connections.retain(|_, _| false).removed;
+        self.connections.close();
         close_all(unused).await;
     }
 }
 
 /// The server logs a connection that ends without a goodbye.
 async fn close_all(connections: Vec<Reached>) {
-    for (connection, _) in connections {
-        timeout(Duration::from_secs(1), connection.close()).await.ok();
+    for connection in connections {
+        timeout(Duration::from_secs(1), connection.driver.close()).await.ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::store::{sql, testing};
+
+    #[tokio::test]
+    async fn a_session_of_our_own_keeps_our_statements_apart_by_their_types() {
+        let Some(db) = testing::postgres().await else { return };
+        let (mut tx, select) = (db.read().await.unwrap(), "SELECT CAST($1 AS TEXT) FROM bq_schema");
+        for (statement, expected) in [(sql!(select, 7_i64), "7"), (sql!(select, "12345678"), "12345678")] {
+            assert_eq!(tx.one::<String>(statement).await.unwrap(), expected);
+        }
+        tx.execute(sql!(select, "a user's").verbatim()).await.unwrap();
+        let kept = sql!("SELECT count(*) FROM pg_prepared_statements WHERE starts_with(statement, $1)", select);
+        assert_eq!(tx.one::<i64>(kept).await.unwrap(), 2);
     }
 }

@@ -80,6 +80,11 @@ impl Sql {
         self.rows.as_ref().is_some_and(|rows| rows.columns.iter().all(Vec::is_empty))
     }
 
+    /// Theirs may change shape under a statement that is kept prepared.
+    pub(super) fn is_about_our_tables(&self) -> bool {
+        !self.verbatim && self.text.contains("bq_")
+    }
+
     #[cfg(test)]
     pub(super) fn prefixed(mut self, prefix: &str) -> Self {
         self.surround(prefix, "");
@@ -153,8 +158,14 @@ impl Sql {
         Ok((text, arguments))
     }
 
-    pub(super) fn for_postgres(mut self) -> Result<(String, PgArguments)> {
-        let (text, columns) = self.spell(Dialect::Postgres);
+    /// The driver knows a statement that it keeps by its text, which must therefore show its values' types.
+    pub(super) fn for_postgres(mut self, is_kept: bool) -> Result<(String, PgArguments)> {
+        let (mut text, columns) = self.spell(Dialect::Postgres);
+        if is_kept {
+            let cells = self.values.iter().chain(columns.iter().filter_map(|column| column.first()));
+            text.push_str("\n-- ");
+            text.extend(cells.map(|cell| if matches!(cell, Cell::Int(_)) { 'i' } else { 't' }));
+        }
         let mut arguments = PgArguments::default();
         for cell in self.values {
             match cell {

@@ -57,6 +57,12 @@ impl Described {
         let types = [(TEXT, "text"), (TEXT, "text"), (BIGINT, "bigint")];
         Self { columns: Vec::new(), types: types.map(|(oid, name)| Some((oid, name.into()))).into() }
     }
+
+    /// Those of its parameters, if each is known and takes any value as plain text.
+    pub(super) fn plain_types(&self, count: usize) -> Option<Vec<&str>> {
+        let name = |at| Some(self.types.get::<usize>(at)?.as_ref()?.1.as_str()).filter(|name| !name.ends_with("[]"));
+        (0..count).map(name).collect()
+    }
 }
 
 impl Db {
@@ -93,7 +99,7 @@ impl Db {
             Connection::Sqlite(connection) => Ok((names(&connection.prepare(statement).await?), Vec::new())),
             Connection::Postgres(connection) => {
                 let stated = Vec::from_iter(stated.iter().map(|oid| PgTypeInfo::with_oid(*oid)));
-                let prepared = connection.0.prepare_with(statement, &stated).await?;
+                let prepared = connection.driver.prepare_with(statement, &stated).await?;
                 let found = prepared.parameters().and_then(Either::left).unwrap_or_default();
                 Ok((names(&prepared), found.iter().map(PgTypeInfo::oid).collect()))
             }
@@ -176,7 +182,7 @@ impl Tx {
     }
 }
 
-fn as_text(value: &Value) -> String {
+pub(super) fn as_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), without_nul)
 }
 

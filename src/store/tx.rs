@@ -53,7 +53,7 @@ pub struct Tx {
 /// Runs `$body` with `$query` built for whichever database `$connection` leads to.
 macro_rules! run {
     ($tx:ident, $sql:ident, |$query:ident, $connection:ident| $body:expr) => {{
-        let repeating = $tx.repeating;
+        let (repeating, is_plain) = ($tx.repeating, $tx.watch.is_none() && !$tx.db.theirs);
         $tx.guarded(async |connection| match connection {
             Connection::Sqlite($connection) => {
                 let (text, arguments) = $sql.for_sqlite()?;
@@ -61,14 +61,19 @@ macro_rules! run {
                 $body
             }
             Connection::Postgres($connection) => {
-                let (text, arguments) = $sql.for_postgres()?;
-                let $query = sqlx::query_with(AssertSqlSafe(text), arguments).persistent(repeating);
-                let $connection = &mut $connection.0;
+                let is_kept = is_plain && $connection.is_direct && $sql.is_about_our_tables();
+                let (text, arguments) = $sql.for_postgres(is_kept)?;
+                let $query = sqlx::query_with(AssertSqlSafe(text), arguments).persistent(repeating || is_kept);
+                let $connection = &mut $connection.driver;
                 $body
             }
         })
         .await
     }};
+}
+
+pub(super) fn statement_timeout(limit: Duration) -> String {
+    format!("SET LOCAL statement_timeout = {}", limit.as_millis().clamp(1, i32::MAX.unsigned_abs().into()))
 }
 
 impl Tx {
@@ -132,7 +137,7 @@ impl Tx {
             let script = sqlx::raw_sql(AssertSqlSafe(text.to_owned()));
             self.guarded(async |connection| match connection {
                 Connection::Sqlite(connection) => Ok(script.execute(&mut **connection).await.map(drop)?),
-                Connection::Postgres(connection) => Ok(script.execute(&mut connection.0).await.map(drop)?),
+                Connection::Postgres(connection) => Ok(script.execute(&mut connection.driver).await.map(drop)?),
             })
             .await
         })
@@ -258,15 +263,15 @@ impl Tx {
     pub fn limit_statements(&mut self, limit: Duration) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
             if !self.is_sqlite() {
-                let planner = ["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin"];
+                let planner =
+                    ["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "plan_cache_mode"];
                 let reset: String = planner.iter().map(|setting| format!("SET LOCAL {setting} TO DEFAULT;")).collect();
-                let millis = limit.as_millis().clamp(1, i32::MAX.unsigned_abs().into());
-                let script = format!("{reset} SET LOCAL statement_timeout = {millis}");
+                let script = format!("{reset} {}", statement_timeout(limit));
                 let patience = self.db.patience;
                 let watch = self.guarded(async |connection| match connection {
                     Connection::Postgres(connection) => {
-                        let (connection, options) = &mut **connection;
-                        Watch::after(&script, connection, options.clone(), patience).await.map(Some)
+                        let options = connection.options.clone();
+                        Watch::after(&script, &mut connection.driver, options, patience).await.map(Some)
                     }
                     Connection::Sqlite(_) => Ok(None),
                 });
@@ -339,7 +344,7 @@ impl Tx {
             }
             if self.repeating {
                 self.guarded(async |connection| match connection {
-                    Connection::Postgres(connection) => Ok(connection.0.clear_cached_statements().await?),
+                    Connection::Postgres(connection) => Ok(connection.driver.clear_cached_statements().await?),
                     Connection::Sqlite(_) => Ok(()),
                 })
                 .await?;
@@ -399,9 +404,9 @@ impl Drop for Tx {
                 Connection::Postgres(mut connection) => {
                     let rollback = async {
                         if repeating {
-                            connection.0.clear_cached_statements().await?;
+                            connection.driver.clear_cached_statements().await?;
                         }
-                        sqlx::raw_sql("ROLLBACK").execute(&mut connection.0).await
+                        sqlx::raw_sql("ROLLBACK").execute(&mut connection.driver).await
                     };
                     if !matches!(tokio::time::timeout(patience, rollback).await, Ok(Ok(_))) {
                         drop(Pooled::take(connection));

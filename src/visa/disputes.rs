@@ -1,6 +1,6 @@
 //! Storing and finding disputes and their history.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -83,6 +83,8 @@ pub(super) async fn load(
     let select = format!(
         "SELECT {COLUMNS}, d.moves, d.escalated, d.newest_sid, d.opened_at, d.listed FROM @rows CROSS JOIN bq_disputes d WHERE d.visa_case_number = v.number AND d.role = v.role"
     );
+    // Rows are found fastest in the order of their index.
+    let keys = BTreeSet::from_iter(keys);
     let found: Vec<Stored> =
         tx.all(sql!(select).with(rows!(keys, |key| { number: key.visa_case_number, role: key.role }))).await?;
     Ok(found.into_iter().map(|stored| (stored.dispute.key, stored)).collect())

@@ -50,7 +50,7 @@ impl Handler for Processor {
                 Err(failure) => *outcome = Outcome::Failed(failure),
             }
         }
-        // Rows are found fastest in the order of their index.
+        // Their history is written fastest in the order of its index.
         arrivals.sort_by_key(|(arrival, _)| arrival.key);
         let tx = work.tx().await?;
         disputes::lock(tx, Lock::Shared).await?;

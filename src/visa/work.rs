@@ -49,7 +49,14 @@ pub async fn count(tx: &mut Tx, tables: &Tables) -> store::Result<i64> {
 pub async fn items(tx: &mut Tx, config: &Config, tables: &Tables, most: usize) -> Result<Vec<WorkItem>> {
     let mut select = waiting(tx, tables, "visa_case_number, role, respond_by, assigned_at").await?;
     select.push_with(" ORDER BY respond_by NULLS LAST, assigned_at LIMIT ?", most);
-    let keys: Vec<DisputeKey> = tx.all(select).await?;
+    let mut keys: Vec<DisputeKey> = tx.all(select).await?;
+    // Without a date of its own, a dispute is due by its assignment's service level, so there the oldest come first.
+    for assignment in config.service_levels.iter().filter(|(_, level)| level.deadline.is_some()).map(|(name, _)| name) {
+        let oldest = "SELECT visa_case_number, role FROM bq_disputes
+                      WHERE assignment = $1 AND respond_by IS NULL AND (flagged = 1 OR $2 = 1) ORDER BY assigned_at LIMIT $3";
+        let is_ours = tables.rules()?.is_a_persons(assignment);
+        keys.extend(tx.all::<DisputeKey>(sql!(oldest, assignment, is_ours, most)).await?);
+    }
     of(tx, config, tables, keys).await
 }
 

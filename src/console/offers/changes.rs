@@ -206,9 +206,14 @@ fn retry_one_of(item: &Item, all: RecordFilter, counts: [(Option<Status>, i64); 
 }
 
 /// Hold and dismiss work alike; `applies` says to which states.
-fn set_aside(app: &App, verb: &'static str, intent: fn(RecordChoice) -> Intent, applies: fn(State) -> bool) -> Offered {
-    if let Some(offered) = on_work(app, verb, if verb == "dismiss" { |action| action == "dismiss" } else { |_| false })
-    {
+fn set_aside(
+    app: &App,
+    verb: &'static str,
+    fits: fn(&str) -> bool,
+    intent: fn(RecordChoice) -> Intent,
+    applies: fn(State) -> bool,
+) -> Offered {
+    if let Some(offered) = on_work(app, verb, fits) {
         return offered;
     } else if let Some(choice) = marked(app) {
         return confirm(verb, intent(choice));
@@ -222,16 +227,20 @@ fn set_aside(app: &App, verb: &'static str, intent: fn(RecordChoice) -> Intent, 
 }
 
 pub fn hold(app: &App) -> Offered {
-    set_aside(app, "hold", Intent::Hold, |state| {
-        state.is_waiting() || matches!(state, State::Failed | State::Investigate)
-    })
+    set_aside(
+        app,
+        "hold",
+        |_| false,
+        Intent::Hold,
+        |state| state.is_waiting() || matches!(state, State::Failed | State::Investigate),
+    )
 }
 
 pub fn dismiss(app: &App) -> Offered {
     let applies = |state: State| {
         state.is_waiting() || matches!(state, State::Failed | State::Investigate | State::Held | State::Shelved)
     };
-    set_aside(app, "dismiss", Intent::Dismiss, applies)
+    set_aside(app, "dismiss", |action| action == "dismiss", Intent::Dismiss, applies)
 }
 
 fn for_case(app: &App, action: CaseAction, offer: impl Fn(&Case) -> (&'static str, Command)) -> Offered {

@@ -2,6 +2,7 @@
 
 mod model;
 mod nodes;
+mod onward;
 
 use std::sync::{Arc, Mutex};
 
@@ -203,7 +204,7 @@ async fn the_claim_and_the_promotion_read_the_front_of_an_index(db: Db) {
     db.assert_uses("bq_tickets_by_state", claim::statement(&lane(ONCE, &Arc::default()), 1, BATCH, db.now())).await;
     db.assert_uses("bq_tickets_failed_by_key", failures::key_deadlines(&QUEUE.into(), &[("k4".into(), None)])).await;
     db.assert_uses("bq_cases_resolved", prune::old_cases(db.now())).await;
-    db.assert_uses("bq_tickets_in_line", line::behind(&QUEUE.into(), &["k3"].into(), 5)).await;
+    db.assert_uses("bq_tickets_in_line", line::behind(&QUEUE.into(), &["k3"].into(), 5, db.dialect())).await;
     db.assert_uses("bq_tickets_in_line", line::fronts(&QUEUE.into(), &["k3".to_owned()].into(), true)).await;
     db.assert_uses("bq_tickets_in_line", line::unpark_in_order(&QUEUE.into(), &[RecordId(3)].into(), db.now())).await;
 }

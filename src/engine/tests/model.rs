@@ -98,7 +98,9 @@ impl Trial {
             };
             outcomes.push(if fails { Outcome::Failed(Failure::new("refused", "no")) } else { Outcome::COMPLETED });
         }
-        settle::settle(Txn::begin(&self.db).await.unwrap(), &self.lane, "n", &records, &outcomes).await.unwrap();
+        let mut tx = Txn::begin(&self.db).await.unwrap();
+        settle::settle(&mut tx, &self.lane, "n", &records, &outcomes).await.unwrap();
+        tx.commit().await.unwrap();
     }
 
     /// The worker wakes up after its work was taken back, and must not be able to write.
@@ -112,8 +114,8 @@ impl Trial {
         .unwrap();
         records.iter().for_each(|record| self.model.item(record.ticket.id).stage = Stage::Waiting { due: true });
         self.claim(number + 1_000_000).await;
-        let late =
-            settle::settle(Txn::begin(&self.db).await.unwrap(), &self.lane, "n", &records, &[Outcome::COMPLETED]).await;
+        let mut tx = Txn::begin(&self.db).await.unwrap();
+        let late = settle::settle(&mut tx, &self.lane, "n", &records, &[Outcome::COMPLETED]).await;
         assert!(late.unwrap_err().is::<Stale>());
     }
 

@@ -11,6 +11,7 @@ fn assert_refused(bytes: impl AsRef<[u8]>, line: Option<u64>, cause: &str) {
 #[test]
 fn a_broken_file_is_refused_by_name() {
     assert_refused("", None, "empty");
+    assert_refused("\u{feff}<?xml version=\"1.0\"?>\n<customer_id>1</customer_id>", Some(1), "it is XML");
     assert_refused("name\nx\n", Some(1), "missing column `customer_id`");
     assert_refused("customer_id,x\"); DROP TABLE t\n", Some(1), "unknown column `x\"); DROP TABLE t`");
     assert_refused("{\"customer_id\":1}\n{\"customer_id\":1,\"age\":2}", Some(2), "unknown column `age`");

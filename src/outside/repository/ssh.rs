@@ -6,9 +6,10 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use russh::{
-    client::{self, Handle, KeyboardInteractiveAuthResponse as Asked},
+    MethodSet,
+    client::{self, AuthResult, Handle, KeyboardInteractiveAuthResponse as Asked},
     keys::{
         self, Algorithm, HashAlg, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate,
         known_hosts::known_host_keys_path,
@@ -91,10 +92,7 @@ pub(super) async fn connect(
     settings.preferred.key.to_mut().sort_by_key(|kind| !is_known(kind));
     let mut ssh =
         client::connect(Arc::new(settings), (host.as_str(), *port), Guard { host: host.clone(), file, known }).await?;
-    let is_in = log_in(&mut ssh, user, credentials).await?;
-    // The library reports a lost connection as a refusal, which would not be tried again.
-    ensure!(is_in || !ssh.is_closed(), "the connection was lost while logging in");
-    ensure!(is_in, Refused);
+    ensure!(log_in(&mut ssh, user, credentials).await?, Refused);
     let channel = ssh.channel_open_session().await?;
     channel.request_subsystem(true, "sftp").await?;
     let limits = russh_sftp::client::Config { request_timeout_secs: timeout.as_secs(), ..Default::default() };
@@ -110,17 +108,14 @@ async fn log_in(ssh: &mut Handle<Guard>, user: &str, Credentials { key, password
         let key =
             key.map_err(|error| anyhow!("key_file cannot be opened ({error}); a passphrase goes in password_env"))?;
         let hash = if key.algorithm().is_rsa() { ssh.best_supported_rsa_hash().await?.flatten() } else { None };
-        if ssh.authenticate_publickey(user, PrivateKeyWithHashAlg::new(key.into(), hash)).await?.success() {
+        if ways_left(ssh.authenticate_publickey(user, PrivateKeyWithHashAlg::new(key.into(), hash)).await?)?.is_none() {
             return Ok(true);
         }
     }
     let Some(password) = password else { return Ok(false) };
-    let ways = match ssh.authenticate_none(user).await? {
-        client::AuthResult::Success => return Ok(true),
-        client::AuthResult::Failure { remaining_methods, .. } => remaining_methods,
-    };
+    let Some(ways) = ways_left(ssh.authenticate_none(user).await?)? else { return Ok(true) };
     if ways.contains(&russh::MethodKind::Password) {
-        return Ok(ssh.authenticate_password(user, password).await?.success());
+        return Ok(ways_left(ssh.authenticate_password(user, password).await?)?.is_none());
     }
     let (mut asked, mut password) = (ssh.authenticate_keyboard_interactive_start(user, None).await?, Some(password));
     while let Asked::InfoRequest { prompts, .. } = asked {
@@ -128,4 +123,15 @@ async fn log_in(ssh: &mut Handle<Guard>, user: &str, Credentials { key, password
         asked = ssh.authenticate_keyboard_interactive_respond(answers).await?;
     }
     Ok(matches!(asked, Asked::Success))
+}
+
+/// `None` once we are in. The library reports a lost connection as a refusal that leaves no way, and a refusal is not tried again.
+fn ways_left(answer: AuthResult) -> Result<Option<MethodSet>> {
+    match answer {
+        AuthResult::Success => Ok(None),
+        AuthResult::Failure { remaining_methods, .. } if remaining_methods.is_empty() => {
+            bail!("the connection was lost while logging in")
+        }
+        AuthResult::Failure { remaining_methods, .. } => Ok(Some(remaining_methods)),
+    }
 }

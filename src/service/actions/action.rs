@@ -3,11 +3,11 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Result, bail};
-use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 
 use crate::{
     engine::Txn,
-    model::{ApprovalId, ApprovalStatus, AuditId, DryRun, Plan, Seen, Topic},
+    model::{ApprovalId, ApprovalStatus, AuditId, Done, DryRun, Plan, Seen, Topic},
     service::{Service, approvals},
     store::{Signal, audit},
 };
@@ -15,19 +15,40 @@ use crate::{
 /// Is told how many things a long action has dealt with so far.
 pub type OnProgress<'a> = &'a (dyn Fn(u64) + Sync);
 
-#[async_trait]
+/// Not an `async_trait`, under which the compiler proves the whole service `Sync` anew for each method.
 pub trait Action: Send + Sync {
     type Output;
 
     /// Says what would be touched, and changes nothing.
-    async fn plan(&self, service: &Service) -> Result<Proposal>;
+    fn plan(&self, service: &Service) -> impl Future<Output = Result<Proposal>> + Send;
 
-    async fn dry_run(&self, _service: &Service) -> Result<DryRun> {
-        bail!("only a retry, a new job or a flow has a dry run")
+    fn dry_run(&self, _service: &Service) -> impl Future<Output = Result<DryRun>> + Send {
+        async { bail!("only a retry, a new job or a flow has a dry run") }
     }
 
     /// What may have changed since the plan was made is checked again, under lock.
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Self::Output>;
+    fn perform(&self, service: &Service, deed: &Deed<'_>) -> impl Future<Output = Result<Self::Output>> + Send;
+}
+
+/// An [`Action`] behind a pointer.
+pub trait AnyAction: Send + Sync {
+    fn plan<'a>(&'a self, service: &'a Service) -> BoxFuture<'a, Result<Proposal>>;
+    fn dry_run<'a>(&'a self, service: &'a Service) -> BoxFuture<'a, Result<DryRun>>;
+    fn perform<'a>(&'a self, service: &'a Service, deed: &'a Deed<'a>) -> BoxFuture<'a, Result<Done>>;
+}
+
+impl<A: Action<Output = Done>> AnyAction for A {
+    fn plan<'a>(&'a self, service: &'a Service) -> BoxFuture<'a, Result<Proposal>> {
+        Box::pin(Action::plan(self, service))
+    }
+
+    fn dry_run<'a>(&'a self, service: &'a Service) -> BoxFuture<'a, Result<DryRun>> {
+        Box::pin(Action::dry_run(self, service))
+    }
+
+    fn perform<'a>(&'a self, service: &'a Service, deed: &'a Deed<'a>) -> BoxFuture<'a, Result<Done>> {
+        Box::pin(Action::perform(self, service, deed))
+    }
 }
 
 /// The fields of a [`Plan`].

@@ -6,7 +6,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use async_trait::async_trait;
 use serde_json::Value;
 
 use super::action::{Action, Deed, Proposal};
@@ -124,7 +123,6 @@ impl Addition {
     }
 }
 
-#[async_trait]
 impl Action for Add {
     type Output = Added;
 

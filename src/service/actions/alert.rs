@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use async_trait::async_trait;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
@@ -41,7 +40,6 @@ impl Accept {
     }
 }
 
-#[async_trait]
 impl Action for Accept {
     type Output = Done;
 

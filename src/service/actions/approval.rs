@@ -1,7 +1,6 @@
 //! Proposing an action, and a second operator's answer.
 
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 
 use super::action::{Action, Deed, Proposal, Seal};
 use crate::{
@@ -12,7 +11,6 @@ use crate::{
 
 pub struct Propose(pub Plan);
 
-#[async_trait]
 impl Action for Propose {
     type Output = Done;
 
@@ -49,7 +47,6 @@ async fn proposed(service: &Service, id: ApprovalId) -> Result<(Approval, Plan)>
 
 pub struct Approve(pub ApprovalId);
 
-#[async_trait]
 impl Action for Approve {
     type Output = Done;
 
@@ -78,7 +75,6 @@ impl Action for Approve {
 /// Its proposer can withdraw it in this way.
 pub struct Refuse(pub ApprovalId);
 
-#[async_trait]
 impl Action for Refuse {
     type Output = Done;
 

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use async_trait::async_trait;
 use tokio::time::sleep;
 
 use super::action::{Action, Deed, Proposal};
@@ -19,7 +18,6 @@ const PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Cancel(pub Vec<RecordId>);
 
-#[async_trait]
 impl Action for Cancel {
     type Output = Done;
 
@@ -32,7 +30,7 @@ impl Action for Cancel {
                 .with_context(|| format!("there is no record {id}"))?
                 .ticket;
             ensure!(ticket.kind != RecordKind::Visa, "record {id} is an item of Visa's; hold or dismiss it instead");
-            let status = ticket.state.status(ticket.kind, ticket.cause.is_some());
+            let status = ticket.status();
             ensure!(cancel::applies(ticket), "record {id} is {status}; only one that runs or waits can be cancelled");
         }
         let running = tickets.iter().any(|row| row.ticket.state == State::Running);

@@ -1,7 +1,6 @@
 //! Changing a case's status. Its type does the work.
 
 use anyhow::Result;
-use async_trait::async_trait;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
@@ -23,7 +22,6 @@ impl OnCase {
     }
 }
 
-#[async_trait]
 impl Action for OnCase {
     type Output = Done;
 

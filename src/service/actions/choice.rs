@@ -67,7 +67,7 @@ impl Chosen {
             if needs_case && !self.resolved.contains_key(&ticket.lane) {
                 self.resolved.insert(ticket.lane, AnyCase::read(tx, case).await?.status.is_resolved());
             }
-            let why = match ticket.state.status(ticket.kind, ticket.cause.is_some()) {
+            let why = match ticket.status() {
                 status if self.seen.get(&ticket.id).is_some_and(|seen| !ticket.is_as(*seen)) => {
                     format!("changed meanwhile, and now {status}")
                 }

@@ -1,7 +1,6 @@
 //! Recording what a person did at Visa, and taking that back.
 
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
@@ -12,10 +11,20 @@ use crate::{
     visa,
 };
 
-const MOVED_ON: &str = "has moved on since this was shown; look at it again";
-
 fn name(key: DisputeKey) -> String {
     format!("{} dispute {}", key.role, key.visa_case_number)
+}
+
+/// Records the move, if it is still the one that was shown.
+async fn record(
+    tx: &mut Txn,
+    service: &Service,
+    deed: &Deed<'_>,
+    key: DisputeKey,
+    (act, now): (visa::Act, Proposal),
+) -> Result<Move> {
+    ensure!(now.details == deed.proposal.details, "{} has moved on since this was shown; look at it again", name(key));
+    act.record(tx, &service.config, deed.by, deed.reason).await
 }
 
 pub struct Act {
@@ -37,7 +46,6 @@ impl Act {
     }
 }
 
-#[async_trait]
 impl Action for Act {
     type Output = Done;
 
@@ -48,9 +56,8 @@ impl Action for Act {
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
         let (target, mut tx) = (name(self.dispute), Txn::begin(&service.db).await?);
         visa::Act::lock(&mut tx).await?;
-        let (act, proposal) = self.work_out(service, &mut tx).await?;
-        ensure!(proposal.details == deed.proposal.details, "{target} {MOVED_ON}");
-        let line = act.record(&mut tx, &service.config, deed.by, deed.reason).await?;
+        let worked_out = self.work_out(service, &mut tx).await?;
+        let line = record(&mut tx, service, deed, self.dispute, worked_out).await?;
         let message = format!("{}: {target} is now at {}", line.action, line.to);
         deed.commit(tx, "dispute act", &target, &message).await?;
         Ok(Done::saying(message))
@@ -60,8 +67,9 @@ impl Action for Act {
 pub struct Undo(pub DisputeKey);
 
 impl Undo {
-    async fn work_out(&self, tx: &mut Tx) -> Result<(visa::Act, Proposal)> {
+    async fn work_out(&self, service: &Service, tx: &mut Tx) -> Result<(visa::Act, Proposal)> {
         let (act, Move { action, by, at, .. }, warnings) = visa::undoing(tx, self.0).await?;
+        let at = at.exact(service.config.timezone);
         let details = [
             format!("{} recorded it at {at}. The dispute goes back to {}.", by.unwrap_or_default(), act.line.to),
             "The history keeps both moves, and the outcomes queue is told. Nothing is sent to Visa.".into(),
@@ -70,23 +78,19 @@ impl Undo {
     }
 }
 
-#[async_trait]
 impl Action for Undo {
     type Output = Done;
 
     async fn plan(&self, service: &Service) -> Result<Proposal> {
-        Ok(self.work_out(&mut service.db.read().await?).await?.1)
+        Ok(self.work_out(service, &mut service.db.read().await?).await?.1)
     }
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
         let (target, mut tx) = (name(self.0), Txn::begin(&service.db).await?);
         visa::Act::lock(&mut tx).await?;
-        let (act, proposal) = self.work_out(&mut tx).await?;
-        ensure!(proposal.details == deed.proposal.details, "{target} {MOVED_ON}");
-        let message = format!(
-            "Undone: {target} is back at {}",
-            act.record(&mut tx, &service.config, deed.by, deed.reason).await?.to
-        );
+        let worked_out = self.work_out(service, &mut tx).await?;
+        let line = record(&mut tx, service, deed, self.0, worked_out).await?;
+        let message = format!("Undone: {target} is back at {}", line.to);
         deed.commit(tx, "dispute undo", &target, &message).await?;
         Ok(Done::saying(message))
     }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
@@ -16,7 +15,6 @@ const SPELT_OUT: usize = 20;
 
 pub struct Each(pub Vec<Intent>);
 
-#[async_trait]
 impl Action for Each {
     type Output = Done;
 

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use async_trait::async_trait;
 use serde_json::Value;
 
 use super::action::{Action, Deed, Proposal};
@@ -27,7 +26,7 @@ impl Edit {
         let found = records::with_payloads(tx, [id]).await?.pop().filter(|(ticket, _)| ticket.kind != RecordKind::Step);
         let (ticket, old) = found.with_context(|| format!("there is no record {id}"))?;
         ensure!(ticket.kind != RecordKind::Visa, "record {id} is an item of Visa's, which cannot be edited");
-        let status = ticket.state.status(ticket.kind, ticket.cause.is_some());
+        let status = ticket.status();
         ensure!(
             Ordered::Retry.applies(&ticket),
             "record {id} is {status}; only one that has failed or is held can be edited"
@@ -56,7 +55,6 @@ fn changes(old: &Value, new: &Value) -> String {
     if names.is_empty() { "nothing".into() } else { storable(&Vec::from_iter(names.into_iter().cloned()).join(", ")) }
 }
 
-#[async_trait]
 impl Action for Edit {
     type Output = Done;
 

@@ -1,7 +1,6 @@
 //! Starting a flow's batch run, and taking one row through a flow.
 
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::action::{Action, Deed, Proposal};
@@ -16,7 +15,6 @@ pub struct RunFlow {
     pub set: Vec<String>,
 }
 
-#[async_trait]
 impl Action for RunFlow {
     type Output = Done;
 
@@ -65,7 +63,6 @@ pub struct RunOne {
     pub row: String,
 }
 
-#[async_trait]
 impl Action for RunOne {
     type Output = Value;
 

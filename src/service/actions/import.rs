@@ -1,7 +1,6 @@
 //! `dispute import`: all of the file, or none of it.
 
 use anyhow::Result;
-use async_trait::async_trait;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
@@ -16,7 +15,6 @@ pub struct Import {
     pub format: FileFormat,
 }
 
-#[async_trait]
 impl Action for Import {
     type Output = Imported;
 

@@ -1,7 +1,6 @@
 //! Creating a Batch Job case, and changing one.
 
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
@@ -17,7 +16,6 @@ pub struct Create {
     pub start: JobStart,
 }
 
-#[async_trait]
 impl Action for Create {
     type Output = Done;
 
@@ -57,7 +55,6 @@ impl Change {
     }
 }
 
-#[async_trait]
 impl Action for Change {
     type Output = Done;
 

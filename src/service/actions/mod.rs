@@ -41,7 +41,7 @@ pub use self::{
     repair::Repair,
 };
 
-fn action_for(intent: &Intent) -> Box<dyn Action<Output = Done>> {
+fn action_for(intent: &Intent) -> Box<dyn action::AnyAction> {
     match intent.clone() {
         Intent::Stop(switch) => Box::new(switch::Turn { switch, off: true }),
         Intent::Reactivate(switch) => Box::new(switch::Turn { switch, off: false }),

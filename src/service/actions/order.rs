@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
-use async_trait::async_trait;
 
 use super::{
     action::{self, Deed, Proposal},
@@ -47,7 +46,6 @@ impl Order {
     }
 }
 
-#[async_trait]
 impl action::Action for Order {
     type Output = Done;
 

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use async_trait::async_trait;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
@@ -18,7 +17,6 @@ pub struct ExportRejects {
     pub folder: PathBuf,
 }
 
-#[async_trait]
 impl Action for ExportRejects {
     type Output = Done;
 

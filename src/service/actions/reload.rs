@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use async_trait::async_trait;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
@@ -18,7 +17,6 @@ const PATIENCE: Duration = Duration::from_secs(45);
 
 pub struct Reload;
 
-#[async_trait]
 impl Action for Reload {
     type Output = Done;
 

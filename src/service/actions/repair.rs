@@ -1,7 +1,6 @@
 //! `verify --repair`.
 
 use anyhow::Result;
-use async_trait::async_trait;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
@@ -15,7 +14,6 @@ use crate::{
 
 pub struct Repair(pub Vec<Imbalance>);
 
-#[async_trait]
 impl Action for Repair {
     type Output = usize;
 

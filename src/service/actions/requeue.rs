@@ -1,7 +1,6 @@
 //! Cancelling what is left of a requeue, or bringing it forward.
 
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
@@ -32,7 +31,6 @@ impl ChangeRequeue {
     }
 }
 
-#[async_trait]
 impl Action for ChangeRequeue {
     type Output = Done;
 

@@ -1,7 +1,6 @@
 //! Running a schedule now, for the present or for another day.
 
 use anyhow::Result;
-use async_trait::async_trait;
 use chrono::NaiveDate;
 
 use super::action::{Action, Deed, Proposal};
@@ -25,7 +24,6 @@ impl RunSchedule {
     }
 }
 
-#[async_trait]
 impl Action for RunSchedule {
     type Output = Done;
 

@@ -1,7 +1,6 @@
 //! Stopping and reactivating a queue, a schedule or a listener.
 
 use anyhow::{Context, Result, ensure};
-use async_trait::async_trait;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
@@ -15,7 +14,6 @@ pub struct Turn {
     pub off: bool,
 }
 
-#[async_trait]
 impl Action for Turn {
     type Output = Done;
 

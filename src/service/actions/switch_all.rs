@@ -1,7 +1,6 @@
 //! Stopping every queue or schedule for a maintenance window, and undoing just that.
 
 use anyhow::Result;
-use async_trait::async_trait;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
@@ -36,7 +35,6 @@ impl TurnAll {
     }
 }
 
-#[async_trait]
 impl Action for TurnAll {
     type Output = Done;
 

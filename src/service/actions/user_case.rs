@@ -1,7 +1,6 @@
 //! Opening a case of a user's own type, and taking an action at its assignment.
 
 use anyhow::{Context, Result, anyhow, ensure};
-use async_trait::async_trait;
 use serde_json::Value;
 
 use super::action::{Action, Deed, Proposal};
@@ -22,7 +21,6 @@ pub struct Open {
     pub data: String,
 }
 
-#[async_trait]
 impl Action for Open {
     type Output = Done;
 
@@ -55,7 +53,6 @@ pub struct Take {
     pub data: Option<String>,
 }
 
-#[async_trait]
 impl Action for Take {
     type Output = Done;
 
@@ -76,7 +73,7 @@ impl Action for Take {
             detail.actions.join(" or ")
         );
         data.as_deref().map(parsed).transpose()?;
-        Ok(Proposal::new(format!("Take {action} on {id} ({})", case.name), [stay(step, detail.since)]))
+        Ok(Proposal::new(format!("Take {action} on {id} ({})", case.name), [stay(service, step, detail.since)]))
     }
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
@@ -84,7 +81,7 @@ impl Action for Take {
         // Another assignment, or another round of a loop, may have an action of the same name.
         let (step, since) = service.user_cases.stay(&mut tx, *case).await?;
         ensure!(
-            deed.proposal.details == [stay(&step, since)],
+            deed.proposal.details == [stay(service, &step, since)],
             "{case} has moved on since this was shown; look at it again"
         );
         let standing = service
@@ -97,6 +94,6 @@ impl Action for Take {
     }
 }
 
-fn stay(step: &str, since: Time) -> String {
-    format!("It has been at {step} since {since}.")
+fn stay(service: &Service, step: &str, since: Time) -> String {
+    format!("It has been at {step} since {}.", since.exact(service.config.timezone))
 }

@@ -1,7 +1,6 @@
 //! Taking on what waits for a person, and notes. Each is an entry in the audit log, and nothing else.
 
 use anyhow::{Context, Result, bail, ensure};
-use async_trait::async_trait;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
@@ -40,7 +39,6 @@ impl Take {
     }
 }
 
-#[async_trait]
 impl Action for Take {
     type Output = Done;
 
@@ -71,7 +69,6 @@ impl Action for Take {
 
 pub struct AddNote(pub Vec<Topic>);
 
-#[async_trait]
 impl Action for AddNote {
     type Output = Done;
 

@@ -52,6 +52,23 @@ fn cancelling_ends_a_command_before_its_keys_next_record_starts(site: Site) {
     site.ok("verify");
 }
 
+fn among_many_threads_only_the_cancelled_calls_end(site: Site) {
+    site.configure(
+        "[queues.q]\nthreads = 8\nhandler = { command = ['sh', '-c', 'until [ -e go ]; do sleep 0.2; done; echo >>done'] }",
+    );
+    site.add_lines("q", "{}\n".repeat(10)).wait();
+    let _node = site.serve();
+    site.wait_for_records(8, "In-progress");
+    site.ok("record cancel 2 7");
+    site.wait_for_records(2, "Cancelled");
+    site.wait_for_records(8, "In-progress");
+    site.write("go", "");
+    site.wait_for_records(8, "Completed");
+    assert_eq!(site.database.column("SELECT id FROM bq_tickets WHERE state = 'cancelled' ORDER BY id"), ["2", "7"]);
+    assert_eq!(site.read("done").len(), 8);
+    site.ok("verify");
+}
+
 fn cancelling_ends_a_statement_and_keeps_nothing_of_it(site: Site) {
     let endless = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT count(*) FROM n";
     let slow = if site.database.backend == Backend::Sqlite { endless } else { "SELECT pg_sleep(600)" };
@@ -143,6 +160,7 @@ fn a_cause_opens_into_its_errors_and_one_of_them_is_retried(site: Site) {
 on_both_databases!(
     an_edit_keeps_the_original_and_what_a_mask_stood_for,
     cancelling_ends_a_command_before_its_keys_next_record_starts,
+    among_many_threads_only_the_cancelled_calls_end,
     cancelling_ends_a_statement_and_keeps_nothing_of_it,
     a_record_that_is_cancelled_on_a_dead_node_does_not_run_again,
     a_delayed_record_is_run_now,

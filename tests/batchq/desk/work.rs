@@ -55,6 +55,12 @@ fn one_list_has_all_that_waits_for_a_person_nearest_deadline_first(site: Site) {
     site.ok("verify");
 }
 
+fn a_short_list_begins_with_a_dispute_that_is_due_by_its_service_level_alone(site: Site) {
+    site.configure("[service_levels.ReviewPreArb]\ndeadline = '2d'");
+    import(&site, &[format!("1,DecideArbitration,{},1,840,A", in_days(9)), "2,ReviewPreArb,,1,840,A".into()]);
+    assert_eq!(lines(&site.list("work list --limit 1"), "id"), ["2"]);
+}
+
 fn a_wrong_move_is_undone_and_the_outcomes_queue_is_told(site: Site) {
     let visa = Visa::start(&site, "--items 0");
     site.configure(&format!(
@@ -97,5 +103,6 @@ fn a_wrong_move_is_undone_and_the_outcomes_queue_is_told(site: Site) {
 
 on_both_databases!(
     one_list_has_all_that_waits_for_a_person_nearest_deadline_first,
+    a_short_list_begins_with_a_dispute_that_is_due_by_its_service_level_alone,
     a_wrong_move_is_undone_and_the_outcomes_queue_is_told
 );

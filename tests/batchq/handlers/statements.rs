@@ -72,6 +72,54 @@ fn any_postgres_type_goes_both_ways_through_a_pooler_too() {
     );
 }
 
+/// Among 600 quick calls, the 550th is refused, gives a row or is slow.
+#[test]
+fn quick_calls_share_round_trips_and_each_keeps_its_own_values_and_outcome() {
+    const NOTE: &str = "'); DROP TABLE t; -- \\' $1 é";
+    for (odd, is_pooled, its_end) in [
+        ("INSERT INTO k SELECT -1 WHERE $1 = 550", true, "failed"),
+        ("INSERT INTO k SELECT 1 WHERE $1 = 550 RETURNING n", false, "completed {\"n\":1}"),
+        ("INSERT INTO k SELECT 1 FROM pg_sleep(CASE $1 WHEN 550 THEN 0.3 END) WHERE $1 = 550", false, "completed"),
+    ] {
+        let Some(site) = Site::postgres() else { return };
+        site.database.sql(
+            "CREATE TABLE t (n BIGINT, day DATE, note TEXT, absent TEXT, query TEXT); CREATE TABLE k (n BIGINT CHECK (n > 0))",
+        );
+        let pooler = is_pooled.then(|| pgbouncer(&site)).flatten();
+        site.write(
+            "batchq.toml",
+            format!(
+                "database = '{}'\n[queues.q]\nmax_attempts = 1\n[queues.q.handler]\nparams = ['n', 'day', 'note', 'absent']
+                 sql = ['INSERT INTO t SELECT $1, $2, $3, $4, current_query() WHERE $1 % CAST(7 AS BIGINT) > 0;', '{odd} -- odd']",
+                pooler.as_ref().map_or(&site.database.url, |(_, pooled)| &pooled.url)
+            ),
+        );
+        let line = |n| format!("{}\n", json!({"n": n, "day": "2026-12-24", "note": format!("{n}{NOTE}")}));
+        site.add_lines("q", (1..=600).map(line).collect::<String>()).wait();
+        site.drain();
+        let end = |n| {
+            if n == 550 {
+                its_end
+            } else if n % 7 == 0 {
+                "skipped"
+            } else {
+                "completed"
+            }
+        };
+        let ends = site.database.column("SELECT concat_ws(' ', state, result) FROM bq_tickets ORDER BY id");
+        assert_eq!(ends, Vec::from_iter((1..=600).map(end)));
+        let notes = site.database.column("SELECT note FROM t WHERE day = '2026-12-24' AND absent IS NULL ORDER BY n");
+        let kept = (1..=600).filter(|n| end(*n).starts_with("completed"));
+        assert_eq!(notes, Vec::from_iter(kept.map(|n| format!("{n}{NOTE}"))));
+        assert!(site.database.number("SELECT count(*) FROM t WHERE query LIKE 'EXECUTE%EXECUTE%'") > 0);
+        assert_eq!(site.database.number("SELECT count(*) FROM t WHERE query LIKE '%DROP%'"), 0);
+        if let Some((_, pooled)) = &pooler {
+            assert_eq!(pooled.column("SELECT name FROM pg_prepared_statements"), [""; 0]);
+        }
+        site.ok("verify");
+    }
+}
+
 fn a_list_of_statements_is_one_unit(site: Site) {
     site.database.sql(ACCOUNTS);
     site.configure(

@@ -108,9 +108,18 @@ fn status_keeps_its_exit_code_when_nobody_reads_it() {
 fn with_no_configuration_the_database_is_in_the_data_folder() {
     let site = Site::sqlite();
     std::fs::remove_file(site.path("batchq.toml")).unwrap();
+    assert!(site.fails(3, "status").contains("no node has ever run on it"));
+    site.ok("serve --until-idle");
     let status = site.run("status");
     assert!(status.stdout.starts_with("OK") && status.stderr.contains("No batchq.toml"), "{status:?}");
     assert!(site.path("home/.local/share/batchq/batchq.db").exists());
+}
+
+#[test]
+fn a_misspelt_case_status_is_answered_with_the_right_ones() {
+    let site = Site::sqlite();
+    assert!(site.fails(2, "case list --status open").contains("Open-Active, Pending-Wait"));
+    site.ok("case list --status open-active");
 }
 
 #[test]
