@@ -1,6 +1,6 @@
 //! Taking ready records. The claim commits before the work begins, so a crash leaves a trace.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, ensure};
 
@@ -100,7 +100,8 @@ pub(super) async fn with_payloads(tx: &mut Tx, tickets: Vec<Ticket>) -> Result<V
     type Body = (String, Option<CaseId>, Option<String>);
     let select =
         "SELECT r.id, r.payload, r.case_id, r.access_group FROM @rows CROSS JOIN bq_records r WHERE r.id = v.id";
-    let bodies = tx.all::<(RecordId, Body)>(sql!(select).with(rows!(&tickets, |ticket| { id: ticket.id }))).await?;
+    let ids = BTreeSet::from_iter(tickets.iter().map(|ticket| ticket.id));
+    let bodies = tx.all::<(RecordId, Body)>(sql!(select).with(rows!(ids, |id| { id: id }))).await?;
     let mut bodies: HashMap<_, _> = bodies.into_iter().collect();
     let claimed = tickets.into_iter().map(|ticket| {
         let (payload, case, access_group) = bodies.remove(&ticket.id).unwrap_or_default();

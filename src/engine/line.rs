@@ -43,8 +43,9 @@ impl Txn {
                     lines.entry(ticket.queue.clone()).or_default().insert(key.to_owned());
                 }
             }
-            let (mut staying, leaving): (Vec<_>, Vec<_>) =
+            let (mut staying, mut leaving): (Vec<_>, Vec<_>) =
                 tickets.into_iter().partition(|ticket| ticket.state.is_unfinished());
+            leaving.sort_by_key(|ticket| ticket.id);
             self.write(leaving).await?;
 
             let own: HashSet<_> = staying.iter().map(|ticket| ticket.id).collect();

@@ -1,24 +1,25 @@
 //! Threads that want the same thing at the same moment share one transaction for it. Nobody waits for company: those
-//! who come while one is under way make up the next.
+//! who come while others are under way make up the next.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::oneshot::{self, error::TryRecvError};
-
-type Waiting<Ask, Answer> = Vec<(Ask, oneshot::Sender<Answer>)>;
+use tokio::sync::{Semaphore, oneshot};
 
 pub(super) struct Errand<Ask, Answer> {
-    waiting: Mutex<Waiting<Ask, Answer>>,
-    under_way: tokio::sync::Mutex<()>,
+    next: Mutex<Party<Ask, Answer>>,
+    under_way: Semaphore,
 }
 
-impl<Ask, Answer> Default for Errand<Ask, Answer> {
-    fn default() -> Self {
-        Self { waiting: Mutex::default(), under_way: tokio::sync::Mutex::default() }
-    }
+struct Party<Ask, Answer> {
+    number: u64,
+    waiting: Vec<(Ask, oneshot::Sender<Answer>)>,
 }
 
 impl<Ask, Answer> Errand<Ask, Answer> {
+    pub fn new(at_once: usize) -> Self {
+        Self { next: Mutex::new(Party { number: 0, waiting: Vec::new() }), under_way: Semaphore::new(at_once) }
+    }
+
     /// Whoever finds it free runs `serve` for all who wait, and that answers them in order. There is no answer if it
     /// gives too few, or is dropped.
     pub async fn ask<F>(&self, ask: Ask, serve: impl FnOnce(Vec<Ask>) -> F) -> Option<Answer>
@@ -26,25 +27,37 @@ impl<Ask, Answer> Errand<Ask, Answer> {
         F: Future<Output = Vec<Answer>>,
     {
         let (asker, mut answer) = oneshot::channel();
-        self.waiting().push((ask, asker));
-        let _ours = tokio::select! {
+        let party = self.join(ask, asker);
+        let turn = tokio::select! {
             biased;
             answer = &mut answer => return answer.ok(),
-            turn = self.under_way.lock() => turn,
+            turn = self.under_way.acquire() => turn,
         };
-        match answer.try_recv() {
-            Err(TryRecvError::Empty) => {}
-            answered => return answered.ok(),
+        if let Some(waiting) = self.set_out(party) {
+            let (asks, askers): (_, Vec<_>) = waiting.into_iter().unzip();
+            for (asker, answer) in askers.into_iter().zip(serve(asks).await) {
+                asker.send(answer).ok();
+            }
         }
-        let (asks, askers): (_, Vec<_>) = std::mem::take(&mut *self.waiting()).into_iter().unzip();
-        for (asker, answer) in askers.into_iter().zip(serve(asks).await) {
-            asker.send(answer).ok();
-        }
+        drop(turn);
         answer.await.ok()
     }
 
-    fn waiting(&self) -> MutexGuard<'_, Waiting<Ask, Answer>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    fn join(&self, ask: Ask, asker: oneshot::Sender<Answer>) -> u64 {
+        let mut next = self.next();
+        next.waiting.push((ask, asker));
+        next.number
+    }
+
+    /// `None` if another has set out with this party.
+    fn set_out(&self, party: u64) -> Option<Vec<(Ask, oneshot::Sender<Answer>)>> {
+        let mut next = self.next();
+        (next.number == party)
+            .then(|| std::mem::replace(&mut *next, Party { number: party + 1, waiting: Vec::new() }).waiting)
+    }
+
+    fn next(&self) -> MutexGuard<'_, Party<Ask, Answer>> {
+        self.next.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -56,18 +69,20 @@ mod tests {
 
     #[tokio::test]
     async fn those_who_come_meanwhile_share_the_next_turn() {
-        let errand = Errand::default();
         let serve = |asks: Vec<usize>| async move {
             tokio::task::yield_now().await;
             asks.iter().map(|ask| (*ask, asks.len())).collect()
         };
-        let answers = join_all((0..4).map(|ask| errand.ask(ask, serve))).await;
-        assert_eq!(answers, [(0, 1), (1, 3), (2, 3), (3, 3)].map(Some));
+        for (at_once, parties) in [(1, [1, 3, 3, 3]), (2, [1, 1, 2, 2])] {
+            let errand = Errand::new(at_once);
+            let answers = join_all((0..4).map(|ask| errand.ask(ask, serve))).await;
+            assert_eq!(answers, Vec::from_iter(parties.into_iter().enumerate().map(Some)));
+        }
     }
 
     #[tokio::test]
     async fn one_that_is_dropped_leaves_nobody_waiting() {
-        let errand = Errand::<(), ()>::default();
+        let errand = Errand::<(), ()>::new(1);
         let mut all = Vec::from_iter((0..3).map(|_| Box::pin(errand.ask((), |_| std::future::pending()))));
         while all.len() > 1 {
             assert!(all.iter_mut().all(|asking| asking.now_or_never().is_none()));

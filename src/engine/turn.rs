@@ -15,7 +15,7 @@ use super::{
     settle::{CRASHED, Claims, MOST_CRASHES, hand_back, settle, warn_of_failures},
     sharing::Errand,
 };
-use crate::store::{Db, StoreError};
+use crate::store::{Db, Dialect, StoreError};
 
 pub(super) const AFTER_OUTAGE: Duration = Duration::from_millis(500);
 /// A lane that has had nothing to try for this long is no longer in trouble.
@@ -34,11 +34,18 @@ struct Handled {
 }
 
 /// What the threads at one lane do together.
-#[derive(Default)]
 pub(super) struct Shared {
     claims: Errand<(), Taken>,
     settlings: Errand<Handled, Option<Taken>>,
     looks: Looks,
+}
+
+impl Shared {
+    /// On PostgreSQL, one settling's round trips leave time for another.
+    pub fn new(dialect: Dialect) -> Self {
+        let settlings = Errand::new(if dialect == Dialect::Postgres { 2 } else { 1 });
+        Self { claims: Errand::new(1), settlings, looks: Errand::new(1) }
+    }
 }
 
 pub(super) struct Turn<'a> {
@@ -61,16 +68,21 @@ impl Turn<'_> {
 
     /// Threads that take one record each share their claim.
     pub async fn take(&self, most: usize) -> Taken {
-        if most > 1 {
-            return self.claim(most, false).await;
+        if most == 1
+            && let Some(taken) = self.shared.claims.ask((), |threads| self.claim_one_each(threads.len())).await
+        {
+            return taken;
         }
-        let taken = self.shared.claims.ask((), |threads| self.claim_one_each(threads.len())).await;
-        taken.unwrap_or_else(|| (Claim::Empty, self.node.hold_claim().into()))
+        self.claim(most, false).await
     }
 
     async fn claim_one_each(&self, threads: usize) -> Vec<Taken> {
         match self.claim(threads, false).await {
-            (Claim::Records(all), held) => one_each(all, &held),
+            (Claim::Records(all), held) => {
+                let mut taken = one_each(all, &held);
+                taken.resize(threads, (Claim::Empty, held));
+                taken
+            }
             nothing => vec![nothing; threads],
         }
     }

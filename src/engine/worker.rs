@@ -119,7 +119,7 @@ impl Worker {
         let mut all = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|_, shared| shared.strong_count() > 0);
         let known = all.entry((Arc::as_ptr(lanes).addr(), lane)).or_default();
-        let shared = known.upgrade().unwrap_or_default();
+        let shared = known.upgrade().unwrap_or_else(|| Shared::new(self.db.dialect()).into());
         *known = Arc::downgrade(&shared);
         shared
     }

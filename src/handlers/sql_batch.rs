@@ -16,13 +16,13 @@ use crate::{
     engine::{Claimed, Failure, Outcome},
     model::RecordId,
     outside::Receipts,
-    store::{self, Db, Described, Dialect, Returned, StoreError, Tx},
+    store::{self, Db, Described, Dialect, Returned, Rush, StoreError, Tx},
 };
 
 /// A transaction starts no more statements after this long, so that others get their turn at the locks.
 const TURN: Duration = Duration::from_millis(200);
 
-/// For fewer calls than this, a [rush](Tx::rush) spares no round trips.
+/// For fewer calls than this, a [`Rush`] spares no round trips.
 const LEAST_RUSH: usize = 24;
 
 /// Left to the commit, a deferred constraint would seem to be a failure of ours. The savepoint keeps it deferred.
@@ -67,12 +67,13 @@ pub struct Batch<'a> {
     /// The position of the furthest failure.
     failed_at: Option<usize>,
     started: Option<Instant>,
+    may_rush: bool,
 }
 
 impl<'a> Batch<'a> {
     pub fn new(statements: Vec<(&'a str, Described)>, judge: Judge<'a>, limit: Duration) -> Self {
         let (calls, followers, known, ran, failed_at, started) = Default::default();
-        Self { statements, calls, followers, judge, limit, known, ran, failed_at, started }
+        Self { statements, calls, followers, judge, limit, known, ran, failed_at, started, may_rush: true }
     }
 
     pub fn add(&mut self, input: Input<'a>, values: Result<Vec<Value>, Failure>) {
@@ -90,7 +91,8 @@ impl<'a> Batch<'a> {
         let (started, careful) = (*self.started.get_or_insert_with(Instant::now), self.failed_at.is_some());
         let sqlite = tx.db().dialect() == Dialect::Sqlite;
         // SQLite's limit is for all of the statements together.
-        tx.limit_statements(if sqlite { self.limit + TURN } else { self.limit }).await?;
+        let limit = if sqlite { self.limit + TURN } else { self.limit };
+        tx.limit_statements(limit).await?;
         if self.calls.len() > 1 {
             tx.expect_repeats();
         }
@@ -103,8 +105,14 @@ impl<'a> Batch<'a> {
             if must_wait || is_late {
                 break;
             }
-            if at == 1 && !careful {
-                rushed = self.rush(tx, started + TURN).await?.into();
+            if at == 1 && self.suits_a_rush() {
+                let calls = self.calls[at..].iter().map(|(_, values)| values.as_slice()).collect();
+                let rush = Rush { statements: &self.statements, calls, end: started + TURN, limit };
+                let Some(changed) = rush.run(tx).await? else {
+                    (self.may_rush, self.started) = (false, None);
+                    return Ok(None);
+                };
+                rushed = changed.into();
             }
             if let Some(answer) = self.known.get(&input.id) {
                 answers.push(answer.clone());
@@ -162,15 +170,15 @@ impl<'a> Batch<'a> {
         Ok(Some(answers))
     }
 
-    /// The calls after the first, if that has shown that the statements give no rows.
-    async fn rush(&self, tx: &mut Tx, end: Instant) -> store::Result<Vec<bool>> {
+    /// The first call has shown whether the statements give rows.
+    fn suits_a_rush(&self) -> bool {
         let only_change = self.ran.iter().all(|(_, returned)| returned.first.is_none())
             && self.statements.iter().all(|(text, _)| counts_rows(text));
-        if !only_change || !self.known.is_empty() || self.calls.len() < LEAST_RUSH {
-            return Ok(Vec::new());
-        }
-        let calls = Vec::from_iter(self.calls.iter().skip(1).map(|(_, values)| values.as_slice()));
-        tx.rush(&self.statements, &calls, end, self.limit).await
+        self.may_rush
+            && only_change
+            && self.failed_at.is_none()
+            && self.known.is_empty()
+            && self.calls.len() >= LEAST_RUSH
     }
 
     async fn call(&self, tx: &mut Tx, values: &[Value], careful: bool) -> store::Result<Returned> {

@@ -32,6 +32,7 @@ pub use error::{StoreError, is_outage, is_shortage};
 pub use facts::IS_STRICTER;
 pub use lock_sign::Hold;
 pub use postgres::Server;
+pub use rush::Rush;
 pub use schema::Upgrade;
 pub use signal::Signal;
 pub use sql::{Dialect, Rows, Sql};

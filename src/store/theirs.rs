@@ -187,7 +187,7 @@ pub(super) fn as_text(value: &Value) -> String {
 }
 
 /// SQLite takes any text to be greater than any number, so a fraction is bound as a float where that keeps its value.
-fn for_sqlite(value: &Value) -> Cell {
+pub(super) fn for_sqlite(value: &Value) -> Cell {
     let exact = |text: &str| Decimal::from_str_exact(text).or_else(|_| Decimal::from_scientific(text)).ok();
     let fraction = |number: &Number| {
         let kept = |real: &f64| exact(&real.to_string()).is_some_and(|kept| Some(kept) == exact(number.as_str()));

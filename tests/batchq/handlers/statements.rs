@@ -6,6 +6,7 @@ use crate::support::{Backend, Database, pgbouncer, wait_until};
 on_both_databases!(
     values_go_in_and_come_back_exactly,
     a_list_of_statements_is_one_unit,
+    each_of_many_quick_calls_keeps_its_own_values_and_outcome,
     a_long_line_keeps_its_order_and_its_results_around_a_failure,
     conditions_judge_the_row_and_a_failure_is_undone,
     a_row_under_investigation_runs_again_when_it_is_retried,
@@ -72,52 +73,58 @@ fn any_postgres_type_goes_both_ways_through_a_pooler_too() {
     );
 }
 
-/// Among 600 quick calls, the 550th is refused, gives a row or is slow.
-#[test]
-fn quick_calls_share_round_trips_and_each_keeps_its_own_values_and_outcome() {
+/// Among 600 quick calls, the 550th ends as `odd` makes it. `query` gives what the database is running.
+fn among_quick_calls(site: &Site, url: &str, query: &str, odd: &str, its_end: &str) {
     const NOTE: &str = "'); DROP TABLE t; -- \\' $1 é";
-    for (odd, is_pooled, its_end) in [
-        ("INSERT INTO k SELECT -1 WHERE $1 = 550", true, "failed"),
-        ("INSERT INTO k SELECT 1 WHERE $1 = 550 RETURNING n", false, "completed {\"n\":1}"),
-        ("INSERT INTO k SELECT 1 FROM pg_sleep(CASE $1 WHEN 550 THEN 0.3 END) WHERE $1 = 550", false, "completed"),
+    site.database.sql(
+        "DROP TABLE IF EXISTS t; CREATE TABLE t (n BIGINT, day DATE, note TEXT, absent TEXT, query TEXT);
+         DROP TABLE IF EXISTS k; CREATE TABLE k (n BIGINT CHECK (n > 0))",
+    );
+    site.write(
+        "batchq.toml",
+        format!(
+            "database = '{url}'\n[queues.q]\nmax_attempts = 1\n[queues.q.handler]\nparams = ['n', 'day', 'note', 'absent']
+             sql = [\"INSERT INTO t SELECT $1, $2, $3, $4, {query} WHERE $1 % CAST(7 AS BIGINT) > 0;\", '{odd} -- odd']"
+        ),
+    );
+    let line = |n| format!("{}\n", json!({"n": n, "day": "2026-12-24", "note": format!("{n}{NOTE}")}));
+    site.add_lines("q", (1..=600).map(line).collect::<String>()).wait();
+    site.drain();
+    let end = |n| match n {
+        550 => its_end,
+        _ if n % 7 == 0 => "skipped",
+        _ => "completed",
+    };
+    let ends = site.database.column("SELECT state || coalesce(' ' || result, '') FROM bq_tickets ORDER BY id");
+    assert_eq!(ends[ends.len() - 600..], Vec::from_iter((1..=600).map(end)));
+    let notes = site.database.column("SELECT note FROM t WHERE day = '2026-12-24' AND absent IS NULL ORDER BY n");
+    let kept = (1..=600).filter(|n| end(*n).starts_with("completed"));
+    assert_eq!(notes, Vec::from_iter(kept.map(|n| format!("{n}{NOTE}"))));
+    site.ok("verify");
+}
+
+const REFUSED: &str = "INSERT INTO k SELECT -1 WHERE $1 = 550";
+
+fn each_of_many_quick_calls_keeps_its_own_values_and_outcome(site: Site) {
+    let count = "WITH RECURSIVE c (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM c WHERE i < 2000000 AND $1 = 550)";
+    for (odd, its_end) in [
+        (REFUSED, "failed"),
+        ("INSERT INTO k SELECT 1 WHERE $1 = 550 RETURNING n", "completed {\"n\":1}"),
+        (&format!("{count} INSERT INTO k SELECT i FROM c WHERE i = 2000000"), "completed"),
     ] {
-        let Some(site) = Site::postgres() else { return };
-        site.database.sql(
-            "CREATE TABLE t (n BIGINT, day DATE, note TEXT, absent TEXT, query TEXT); CREATE TABLE k (n BIGINT CHECK (n > 0))",
-        );
-        let pooler = is_pooled.then(|| pgbouncer(&site)).flatten();
-        site.write(
-            "batchq.toml",
-            format!(
-                "database = '{}'\n[queues.q]\nmax_attempts = 1\n[queues.q.handler]\nparams = ['n', 'day', 'note', 'absent']
-                 sql = ['INSERT INTO t SELECT $1, $2, $3, $4, current_query() WHERE $1 % CAST(7 AS BIGINT) > 0;', '{odd} -- odd']",
-                pooler.as_ref().map_or(&site.database.url, |(_, pooled)| &pooled.url)
-            ),
-        );
-        let line = |n| format!("{}\n", json!({"n": n, "day": "2026-12-24", "note": format!("{n}{NOTE}")}));
-        site.add_lines("q", (1..=600).map(line).collect::<String>()).wait();
-        site.drain();
-        let end = |n| {
-            if n == 550 {
-                its_end
-            } else if n % 7 == 0 {
-                "skipped"
-            } else {
-                "completed"
-            }
-        };
-        let ends = site.database.column("SELECT concat_ws(' ', state, result) FROM bq_tickets ORDER BY id");
-        assert_eq!(ends, Vec::from_iter((1..=600).map(end)));
-        let notes = site.database.column("SELECT note FROM t WHERE day = '2026-12-24' AND absent IS NULL ORDER BY n");
-        let kept = (1..=600).filter(|n| end(*n).starts_with("completed"));
-        assert_eq!(notes, Vec::from_iter(kept.map(|n| format!("{n}{NOTE}"))));
-        assert!(site.database.number("SELECT count(*) FROM t WHERE query LIKE 'EXECUTE%EXECUTE%'") > 0);
-        assert_eq!(site.database.number("SELECT count(*) FROM t WHERE query LIKE '%DROP%'"), 0);
-        if let Some((_, pooled)) = &pooler {
-            assert_eq!(pooled.column("SELECT name FROM pg_prepared_statements"), [""; 0]);
-        }
-        site.ok("verify");
+        among_quick_calls(&site, &site.database.url, "'$1'", odd, its_end);
+        assert_eq!(site.database.column("SELECT DISTINCT query FROM t"), ["$1"]);
     }
+}
+
+#[test]
+fn quick_calls_share_round_trips_with_no_value_in_their_text_and_leave_a_pooler_nothing() {
+    let Some(site) = Site::postgres() else { return };
+    let Some((_pooler, pooled)) = pgbouncer(&site) else { return };
+    among_quick_calls(&site, &pooled.url, "current_query()", REFUSED, "failed");
+    assert!(site.database.number("SELECT count(*) FROM t WHERE query LIKE 'EXECUTE%EXECUTE%'") > 0);
+    assert_eq!(site.database.number("SELECT count(*) FROM t WHERE query LIKE '%DROP%'"), 0);
+    assert_eq!(pooled.column("SELECT name FROM pg_prepared_statements"), [""; 0]);
 }
 
 fn a_list_of_statements_is_one_unit(site: Site) {
