@@ -58,10 +58,9 @@ impl Described {
         Self { columns: Vec::new(), types: types.map(|(oid, name)| Some((oid, name.into()))).into() }
     }
 
-    /// Those of its parameters, if each is known and takes any value as plain text.
-    pub(super) fn plain_types(&self, count: usize) -> Option<Vec<&str>> {
-        let name = |at| Some(self.types.get::<usize>(at)?.as_ref()?.1.as_str()).filter(|name| !name.ends_with("[]"));
-        (0..count).map(name).collect()
+    /// That of a parameter, if it is known and takes any value as plain text.
+    pub(super) fn plain_type(&self, at: usize) -> Option<&str> {
+        Some(self.types.get(at)?.as_ref()?.1.as_str()).filter(|name| !name.ends_with("[]"))
     }
 }
 

@@ -38,8 +38,8 @@ impl Rush<'_> {
 
     /// For each parameter, whether any statement may use it.
     fn used(&self) -> Vec<bool> {
-        let is_used = |at| self.statements.iter().any(|(text, _)| text.contains(&format!("${at}")));
-        (1..=self.calls.first().map_or(0, |values| values.len())).map(is_used).collect()
+        let is_used = |at| self.statements.iter().any(|(text, _)| may_use(text, at));
+        (0..self.calls.first().map_or(0, |values| values.len())).map(is_used).collect()
     }
 
     /// The calls for the next script. Scripts grow, so that slow statements cannot take one far past the end.
@@ -47,4 +47,9 @@ impl Rush<'_> {
         let size = done.max(FIRST_CALLS).min(most).min(MOST_STATEMENTS / self.statements.len().max(1));
         self.calls[done..].chunks(size.max(1)).next().filter(|_| Instant::now() < self.end)
     }
+}
+
+/// Parameters count from 0.
+fn may_use(statement: &str, parameter: usize) -> bool {
+    statement.contains(&format!("${}", parameter + 1))
 }

@@ -5,7 +5,7 @@ use futures_util::TryStreamExt;
 use serde_json::Value;
 use sqlx::{AssertSqlSafe, Either};
 
-use super::{QUICK, Rush};
+use super::{QUICK, Rush, may_use};
 use crate::store::{Connection, Result, Tx, rows, sql, theirs::as_text, tx::statement_timeout};
 
 /// A session never forgets a setting's name, and slows down as they add up.
@@ -13,8 +13,10 @@ const MOST_VALUES: usize = 200;
 
 pub async fn run(rush: &Rush<'_>, tx: &mut Tx) -> Result<Vec<bool>> {
     let (used, mut prepared) = (rush.used(), 0);
-    let types = rush.statements.iter().map(|(_, described)| described.plain_types(used.len()));
-    let Some(types) = types.collect::<Option<Vec<_>>>() else { return Ok(Vec::new()) };
+    let types = rush.statements.iter().map(|(text, described)| {
+        (0..used.len()).map(|at| if may_use(text, at) { described.plain_type(at) } else { Some("text") }).collect()
+    });
+    let Some(types) = types.collect::<Option<Vec<Vec<_>>>>() else { return Ok(Vec::new()) };
     tx.script(&format!("SAVEPOINT batchq; {}", statement_timeout(rush.limit.min(QUICK)))).await?;
     let outcome = async {
         for ((text, _), types) in rush.statements.iter().zip(&types) {

@@ -41,7 +41,7 @@ fn the_schema_refuses_the_keys_and_types_that_batchq_does() {
     let fits = schema(&site);
     site.ok("demo --dir demo");
     fits(&site.read("demo/batchq.toml")).unwrap();
-    fits("approve = { actions = ['finalise', 'finalize'] }").unwrap();
+    fits("[access]\napprove = { actions = ['finalise', 'finalize'] }").unwrap();
     for (wrong, named) in [
         ("retension = '1d'", "retension"),
         ("retention = 30", "retention"),
