@@ -10,7 +10,9 @@ const TICK: &str = "[schedules.tick]\nevery = '1s'\nhandler = { sql = 'INSERT IN
 fn reloads_lose_and_repeat_nothing(site: Site) {
     const WAVES: usize = 5;
     let mut load = Load::new(site, WAVES, "", TICK);
-    let (original, mut random) = (load.read("batchq.toml"), fastrand::Rng::with_seed(super::seed()));
+    // A node whose beat is late would be reported as ended.
+    let original = load.read("batchq.toml").replace("node_timeout = \"1s\"", "node_timeout = '30s'");
+    let mut random = fastrand::Rng::with_seed(super::seed());
     load.write("node.toml", &original);
     let _nodes = [(); 2].map(|()| load.spawn("serve --config node.toml"));
     wait_until("both nodes", || load.list("nodes").len() == 2);

@@ -38,8 +38,8 @@ fn a_mail_is_written_from_its_templates_and_takes_no_added_header() {
     let letter = |to: &str, id: &str| json!({"to": to, "id": id, "card": CARD}).to_string();
     let letters = [
         letter("a@example.com", "7"),
-        letter("a@example.com", "8\nBcc: b@example.com"),
-        letter("a@example.com, b@example.com", "9"),
+        letter("a@example.com", "8\nBcc: x@example.com"),
+        letter("a@example.com, x@example.com", "9"),
     ];
     assert_eq!(
         ends(&site.handled("q", &letters.each_ref().map(String::as_str))),
@@ -47,5 +47,5 @@ fn a_mail_is_written_from_its_templates_and_takes_no_added_header() {
     );
     let received = server.stdout();
     assert_has(&received, &["To: ops@example.com, a@example.com", "Subject: Case 7", "Card ****1111"]);
-    assert!(!received.contains("b@example.com"), "{received}");
+    assert!(!received.contains("x@example.com"), "{received}");
 }

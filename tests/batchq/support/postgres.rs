@@ -14,9 +14,10 @@ use std::{env, fs};
 
 use nix::unistd::{Uid, User};
 
+/// Checking a SCRAM password at every connection would take a twelfth of the tests' time.
 const RUN_SERVER: &str = r#"
     trap '' PIPE
-    { "$1/initdb" -D data -U batchq -A password --pwfile password -E UTF8 --no-locale --no-sync &&
+    { "$1/initdb" -D data -U batchq -A md5 --pwfile password -E UTF8 --no-locale --no-sync &&
       cat settings >>data/postgresql.conf && cat clients >>data/pg_hba.conf &&
       "$1/pg_ctl" -D data -w start; } >>log 2>&1 </dev/null && echo ready
     exec >&-
