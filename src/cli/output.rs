@@ -86,7 +86,7 @@ impl Output {
             false => Box::new(|rows| say(table.lines(&rows))),
         };
         if service.list(&listing, order, list.limit, sink).await? == 0 && !self.json {
-            report(&format!("No {listing} to show."));
+            report(&format!("No {listing}{} to show.", if listing == Listing::Attention { " items" } else { "" }));
         }
         Ok(())
     }

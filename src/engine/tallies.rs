@@ -1,6 +1,13 @@
 //! Counts that cost nothing to read, because they are kept in the transactions that change them.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        LazyLock,
+        atomic::{AtomicU8, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use super::{Ticket, figures};
 use crate::{
@@ -10,7 +17,13 @@ use crate::{
 
 /// The length of one span of throughput.
 pub const SPAN: Duration = Duration::from_secs(5);
-const POSTGRES_SHARDS: i64 = 4;
+const POSTGRES_SHARDS: u8 = 4;
+
+/// A shard's rows stay locked until the commit, so a node's transactions take the shards in turn.
+fn next_shard() -> i64 {
+    static TURN: LazyLock<AtomicU8> = LazyLock::new(|| fastrand::u8(..).into());
+    (TURN.fetch_add(1, Relaxed) % POSTGRES_SHARDS).into()
+}
 
 /// The records of one lane that share a state and a cause.
 #[derive(Clone, Debug, PartialEq)]
@@ -164,7 +177,7 @@ impl Ledger {
     }
 
     pub async fn write(&self, tx: &mut Tx) -> store::Result<()> {
-        let shard = if tx.db().dialect() == Dialect::Postgres { fastrand::i64(0..POSTGRES_SHARDS) } else { 0 };
+        let shard = if tx.db().dialect() == Dialect::Postgres { next_shard() } else { 0 };
         let changes = self.changes.iter().filter(|(_, change)| **change != (0, 0));
         let mut add = rows!(changes, |((queue, lane, kind, state, cause), (present, pruned))| {
             queue: queue, lane: lane, kind: kind, state: state, cause: cause.as_ref().map_or("", Cause::as_str),

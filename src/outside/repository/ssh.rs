@@ -135,3 +135,15 @@ fn ways_left(answer: AuthResult) -> Result<Option<MethodSet>> {
         AuthResult::Failure { remaining_methods, .. } => Ok(Some(remaining_methods)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lost_connection_is_no_refusal() {
+        let failure = |remaining_methods| ways_left(AuthResult::Failure { remaining_methods, partial_success: false });
+        assert!(failure(MethodSet::client_supported()).unwrap().is_some());
+        assert_eq!(failure(MethodSet::empty()).unwrap_err().to_string(), "the connection was lost while logging in");
+    }
+}

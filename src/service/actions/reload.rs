@@ -46,7 +46,7 @@ impl Action for Reload {
                 let is_alive = live_nodes(service).await?.iter().any(|live| live.id == node.id);
                 let silence = match reloads::answer_of(&mut service.db.read().await?, node.id, number).await? {
                     Some(answer) => break answer,
-                    None if !is_alive => "it has ended".into(),
+                    None if !is_alive => "it has ended, or its heartbeat is late".into(),
                     None if started.elapsed() > PATIENCE => format!("it has not answered in {}", span(PATIENCE)),
                     None => {
                         tokio::time::sleep(Duration::from_millis(50)).await;
