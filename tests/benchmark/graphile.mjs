@@ -40,9 +40,10 @@ async function workOff(concurrentJobs, size, handle) {
     await handle(job);
     done += 1;
   };
-  const batches = size ? { localQueue: { size }, completeJobBatchDelay: 0, failJobBatchDelay: 0 } : {};
+  // With one key it asks for the next job before the last has freed the queue, and would then sleep for two seconds.
+  const pace = size ? { localQueue: { size }, completeJobBatchDelay: 0, failJobBatchDelay: 0 } : { pollInterval: 1 };
   const began = performance.now();
-  const runner = await run({ ...options, taskList: { work }, preset: { worker: { concurrentJobs, ...batches } } });
+  const runner = await run({ ...options, taskList: { work }, preset: { worker: { concurrentJobs, ...pace } } });
   while (done < count || (await number("SELECT count(*) FROM graphile_worker._private_jobs")) > 0) await sleep(5);
   const seconds = (performance.now() - began) / 1000;
   await runner.stop();
