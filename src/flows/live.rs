@@ -142,7 +142,8 @@ impl Live {
                 Outlet::Table(table) => {
                     let mut tx = match others.iter().position(|(other, _)| other.url == table.url) {
                         Some(at) => others.remove(at).1,
-                        None => table.database.db.write().await.map_err(theirs)?,
+                        // It stays open while the later destinations are written.
+                        None => table.database.db.with_idle_limit(limit).write().await.map_err(theirs)?,
                     };
                     table.write(&mut tx, &cells(outs), limit).await.map_err(theirs)?;
                     others.push((table, tx));

@@ -96,7 +96,7 @@ impl AccessGroups {
         let connected = &self.connections(group.filter(|_| url.is_some() || most.is_some()))?.database;
         let connect = || async {
             let db = match url {
-                Some(url) => Db::connect(url, most).await,
+                Some(url) => Db::connect(url, most).await.map(|db| db.with_idle_limit(self.config.node_timeout)),
                 None => self.own.for_users(most),
             };
             let url_shown = url.unwrap_or(&self.config.database);

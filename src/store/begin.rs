@@ -14,7 +14,7 @@ impl Db {
                 Pools::Sqlite { readers, .. } => {
                     Tx::begin(self, Connection::Sqlite(readers.acquire().await?), "BEGIN").await
                 }
-                Pools::Postgres(pool) => self.begin_postgres(pool, "REPEATABLE READ", "READ ONLY").await,
+                Pools::Postgres(pool) => self.begin_postgres(pool, "REPEATABLE READ", "READ ONLY", "").await,
             }
         })
     }
@@ -31,14 +31,14 @@ impl Db {
                     })?;
                     Tx::begin(self, Connection::Sqlite(connection), "BEGIN IMMEDIATE").await
                 }
-                Pools::Postgres(pool) => self.begin_postgres(pool, "READ COMMITTED", "").await,
+                Pools::Postgres(pool) => self.begin_postgres(pool, "READ COMMITTED", "", &self.write_settings).await,
             }
         })
     }
 
-    async fn begin_postgres(&self, pool: &Pool, level: &str, mode: &str) -> Result<Tx> {
+    async fn begin_postgres(&self, pool: &Pool, level: &str, mode: &str, settings: &str) -> Result<Tx> {
         let level = if self.theirs { String::new() } else { format!("ISOLATION LEVEL {level}") };
-        let begin = format!("BEGIN {level} {mode}; {}", self.settings);
+        let begin = format!("BEGIN {level} {mode}; {settings}; {}", self.settings);
         let mut spare_tries = pool.size();
         loop {
             // `BEGIN` is the test of a pooled connection. After a restart of the server, all of them are dead.

@@ -15,6 +15,8 @@ use crate::{
 };
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+/// Even a healthy node may wait this long for its own database, with a transaction open in another.
+const LEAST_PATIENCE: Duration = Duration::from_secs(10);
 const ENGINE_CONNECTIONS: usize = 20;
 /// Users' statements are limited before they ask for a connection, so theirs need no limit here.
 const USERS_CONNECTIONS: usize = 10_000;
@@ -46,6 +48,8 @@ pub struct Db {
     pub(super) settings: Arc<str>,
     /// Its transactions run at the database's own isolation level. Our statements need the levels that they name.
     pub(super) theirs: bool,
+    /// What a write transaction on PostgreSQL sets besides.
+    pub(super) write_settings: Arc<str>,
 }
 
 impl Db {
@@ -61,7 +65,7 @@ impl Db {
             node_timeout.as_millis()
         );
         let pools = connect(url, ENGINE_CONNECTIONS, Duration::from_millis(20)).await?;
-        Ok(Self::new(pools, node_timeout.max(Duration::from_secs(10)), &settings))
+        Ok(Self::new(pools, node_timeout.max(LEAST_PATIENCE), &settings))
     }
 
     /// Connects to a user's database, and leaves its files and settings as they are.
@@ -75,8 +79,8 @@ impl Db {
     }
 
     fn new(pools: Pools, patience: Duration, settings: &str) -> Self {
-        let signals = broadcast::Sender::new(256);
-        Self { pools, clock: Arc::new(Clock::new()), signals, patience, settings: settings.into(), theirs: false }
+        let (clock, signals) = (Arc::new(Clock::new()), broadcast::Sender::new(256));
+        Self { pools, clock, signals, patience, settings: settings.into(), theirs: false, write_settings: "".into() }
     }
 
     /// The same database on a connection of its own, for work that must not queue behind the rest.
@@ -99,6 +103,13 @@ impl Db {
     /// The zone is set for each transaction, because a pooler shares its sessions.
     pub fn in_zone(&self, zone: Zone) -> Self {
         Self { settings: format!("{}; {}", zone_setting(zone), self.settings).into(), ..self.clone() }
+    }
+
+    /// For a user's database: PostgreSQL ends a write that has been idle this long, so a frozen node loses its locks.
+    pub fn with_idle_limit(&self, limit: Duration) -> Self {
+        let millis = limit.max(LEAST_PATIENCE).as_millis().min(i32::MAX.unsigned_abs().into());
+        let setting = format!("SET LOCAL idle_in_transaction_session_timeout = {millis}");
+        Self { write_settings: setting.into(), ..self.clone() }
     }
 
     pub fn at_its_own_level(&self) -> Self {

@@ -86,3 +86,44 @@ fn a_frozen_node_cannot_settle_what_another_has_taken_over(site: Site) {
     assert_eq!((&record["status"], attempts), (&json!("Completed"), vec![&Value::Null]));
     site.ok("verify");
 }
+
+#[test]
+fn a_frozen_node_loses_its_locks_in_an_access_groups_database() {
+    let Some(site) = Site::postgres() else { return };
+    let crm = site.second_database();
+    crm.sql("CREATE TABLE accounts (id BIGINT PRIMARY KEY, fixes BIGINT); INSERT INTO accounts VALUES (1, 0), (2, 0)");
+    site.configure(&format!(
+        "node_timeout = '1s'
+         [access_groups.crm]
+         database = '{}'
+         receipts = true
+         [queues.statement]
+         access_group = 'crm'
+         handler = {{ sql = 'UPDATE accounts SET fixes = fixes + 1 WHERE id = 1' }}
+         [queues.rows]
+         timeout = '20s'
+         retry_delay = '0s'
+         handler = {{ flow = 'Accounts' }}
+         [flows.Accounts]
+         to = [{{ table = 'accounts', access_group = 'crm', key = ['id'], operation = 'upsert' }}]",
+        crm.url
+    ));
+    site.ok("queue add statement {}");
+    site.ok(["queue", "add", "rows", r#"{"id": 2, "fixes": 1}"#]);
+    // It freezes while it waits for the test's locks, and is then given them.
+    let mut lock = crm.connect();
+    lock.sql("BEGIN; UPDATE accounts SET fixes = fixes");
+    let mut frozen = site.spawn("serve");
+    let waiting =
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    wait_until("both statements", || crm.number(waiting) == 2);
+    frozen.signal(Signal::SIGSTOP);
+    lock.sql("COMMIT");
+
+    let other = site.spawn("serve");
+    wait_until("the other node to do both", || site.list("record list --status Completed").len() == 2);
+    frozen.signal(Signal::SIGCONT);
+    assert_eq!([frozen.stop().code, other.stop().code], [Some(0); 2]);
+    assert_eq!(crm.column("SELECT fixes FROM accounts"), ["1", "1"]);
+    site.ok("verify");
+}
