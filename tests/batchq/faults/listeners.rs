@@ -22,13 +22,14 @@ fn http_loses_nothing(site: Site) {
 }
 
 fn a_mailbox_loses_nothing(site: Site) {
-    under_fire::<Email>(site, 1000);
+    under_fire::<Email>(site, short_or_long(1000, 10_000));
 }
 
 fn a_broker_loses_nothing(site: Site) {
-    under_fire::<Jms<true>>(site, 10_000);
+    under_fire::<Jms<true>>(site, short_or_long(10_000, 100_000));
 }
 
+/// A kill meets work only if a wave is more than one commit takes.
 fn under_fire<K: Kind>(site: Site, count: usize) {
     let Some(door) = Door::<K>::new(site) else { return };
     let (waves, mut random, mut midway) = (short_or_long(5, 50), fastrand::Rng::with_seed(super::seed()), 0);

@@ -102,6 +102,8 @@ impl Rabbit {
             Self::resource(&address)
         );
         assert_eq!(self.evaluate(&declare), "{ok, new}");
+        // Killed within half a second of this, RabbitMQ would not find the queue's log again.
+        assert_eq!(self.evaluate("lists:foreach(fun dets:sync/1, dets:all())"), "{ok, ok}");
         address
     }
 
