@@ -252,8 +252,14 @@ impl<'a> Session<'a> {
         self.load(stored.iter().map(|subcase| subcase.id)).await?;
         let by = parent.to_string();
         for subcase in stored.iter().filter(|subcase| subcase.id.kind != CaseKind::User) {
-            let request =
-                CaseRequest { case: subcase.id, action: CaseAction::Cancel, delete: &[], by: &by, reason: None };
+            let request = CaseRequest {
+                case: subcase.id,
+                action: CaseAction::Cancel,
+                delete: &[],
+                anyway: false,
+                by: &by,
+                reason: None,
+            };
             match self.office.others.of(subcase.id.kind)?.act(self.tx, &request).await {
                 Err(error) if error.is::<StoreError>() => return Err(error),
                 // It has ended meanwhile.

@@ -291,6 +291,9 @@ pub enum CaseCommand {
         /// For a Batch Job: retry its records with this status, such as Investigate
         #[arg(long)]
         status: Option<Status>,
+        /// For an ingestion: load its file although it is a duplicate, or would overwrite newer rows
+        #[arg(long, conflicts_with = "status")]
+        anyway: bool,
     },
     /// Write an ingestion's rejected rows, whole, as files to mend and send again
     Rejects {

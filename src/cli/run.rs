@@ -269,8 +269,9 @@ impl Cli<'_> {
             CaseCommand::Reactivate { id } => Intent::Case(id, CaseAction::Reactivate),
             CaseCommand::Rejects { id, to } => Intent::ExportRejects(id, to),
             CaseCommand::Cancel { id } => Intent::Case(id, CaseAction::Cancel),
-            CaseCommand::Retry { id, status: None } => Intent::Case(id, CaseAction::Retry),
-            CaseCommand::Retry { id, status } => Intent::Retry(
+            CaseCommand::Retry { id, anyway: true, .. } => Intent::RetryAnyway(id),
+            CaseCommand::Retry { id, status: None, .. } => Intent::Case(id, CaseAction::Retry),
+            CaseCommand::Retry { id, status, .. } => Intent::Retry(
                 RecordChoice::Filters(vec![RecordFilter { case: Some(id), status, ..RecordFilter::default() }]),
                 Release::default(),
             ),

@@ -23,6 +23,8 @@ pub struct QueueConfig {
     pub handler: Option<HandlerConfig>,
     pub on_completed: Option<QueueName>,
     pub on_failed: Option<QueueName>,
+    /// What a key's later records do when one has failed for good.
+    pub after_failure: Option<AfterFailure>,
     pub threads: Option<usize>,
     pub max_attempts: Option<u32>,
     #[serde(with = "Period")]
@@ -45,6 +47,13 @@ pub struct QueueConfig {
     pub backlog_age: Option<Duration>,
     /// Card numbers in payloads and keys are cut before they are stored.
     pub mask: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum AfterFailure {
+    Wait,
+    Continue,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
@@ -108,7 +117,8 @@ pub struct AccessGroup {
     pub env: BTreeMap<String, String>,
     /// The variables of batchq's own that its commands get too.
     pub pass_env: Vec<String>,
-    pub receipts: bool,
+    /// Unless it is `false`, SQL in its database commits with a receipt, and so never takes effect twice.
+    receipts: Option<bool>,
     pub password_env: Option<String>,
     pub password_file: Option<PathBuf>,
     /// The most that one node opens for its statements and selects.
@@ -119,6 +129,12 @@ pub struct AccessGroup {
     pub ca_cert: Option<PathBuf>,
     /// Of its statements and loads on PostgreSQL; without one, the configured zone.
     pub timezone: Option<Zone>,
+}
+
+impl AccessGroup {
+    pub fn has_receipts(&self) -> bool {
+        self.receipts.unwrap_or(true)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

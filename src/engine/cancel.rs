@@ -64,3 +64,14 @@ async fn called_off(db: Db, asks: Vec<Vec<RecordId>>) -> Vec<Notes> {
     let mut notes: Notes = asked.filter_map(|ticket| Some((ticket.id, ticket.note?))).collect();
     asks.iter().map(|ids| ids.iter().filter_map(|id| notes.remove_entry(id)).collect()).collect()
 }
+
+/// For records whose case has ended. One that waits is cancelled; one that runs may finish, and is not tried again.
+pub async fn withdraw(tx: &mut Txn, ids: &[RecordId], note: &str) -> Result<()> {
+    let tickets = tx.lock_tickets(Ticket::by_ids(ids.iter().copied())).await?;
+    let mut waiting =
+        Vec::from_iter(tickets.into_iter().filter(|ticket| applies(ticket) && ticket.state != State::Running));
+    for ticket in &mut waiting {
+        (ticket.state, ticket.note, ticket.run_at) = (State::Cancelled, Some(storable(note)), None);
+    }
+    tx.save(waiting).await
+}

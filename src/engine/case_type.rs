@@ -7,13 +7,14 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::{
-    Txn, Workloads,
+    Ticket, Txn, Workloads,
     cases::{AnyCase, CaseRow},
     runs,
     schedules::{Fired, Firing},
     verify::Check,
 };
 use crate::{
+    config::Config,
     model::{
         Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, Node, NodeId, OffHours, ScheduleName, Status, Zone,
     },
@@ -68,6 +69,21 @@ pub trait CaseType: Send + Sync {
         Ok(Terms::default())
     }
 
+    /// The warnings of an edit's confirmation; an error refuses the edit. Every type is asked about every record.
+    async fn describe_edit(&self, _tx: &mut Tx, _edit: &RecordEdit) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Carries an edit into whatever else holds the payload. It commits with the edit, and no lane is locked yet.
+    async fn apply_edit(&self, _tx: &mut Txn, _edit: &RecordEdit, _by: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// The warnings of a reload's confirmation: what going over to `new` would do to the unfinished work.
+    async fn describe_reload(&self, _tx: &mut Tx, _new: &Config) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// For `batchq check`: each thing that was tried, and what was found.
     async fn check(&self) -> Vec<(String, Result<String>)>;
 
@@ -82,8 +98,18 @@ pub struct CaseRequest<'a> {
     pub action: CaseAction,
     /// For finalising: the records to delete.
     pub delete: &'a [Status],
+    /// For a retry: a duplicate file is loaded, and an old one may overwrite newer rows.
+    pub anyway: bool,
     pub by: &'a str,
     pub reason: Option<&'a str>,
+}
+
+/// An operator's change to a record's payload.
+pub struct RecordEdit {
+    pub ticket: Ticket,
+    pub case: Option<CaseId>,
+    pub old: Value,
+    pub new: Value,
 }
 
 pub struct Ending {

@@ -146,6 +146,7 @@ fn ticket(id: RecordId, to: &Destination, record: NewRecord, now: Time) -> Ticke
         attempts: 0,
         tries: 0,
         crashes: 0,
+        edits: 0,
         claim: None,
         error: failure.as_ref().map(|failure| storable(&failure.error)),
         cause: failure.map(|failure| failure.cause),

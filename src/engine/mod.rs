@@ -52,7 +52,7 @@ pub mod wakings;
 mod worker;
 mod workloads;
 
-pub use case_type::{CaseRequest, CaseType, CaseTypes, Ending, OpensCase, Terms};
+pub use case_type::{CaseRequest, CaseType, CaseTypes, Ending, OpensCase, RecordEdit, Terms};
 pub use duty::{Duty, DutyState, Kept};
 pub use enqueue::{Destination, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Start};
 pub use handler::{CaseDesk, Claimed, Desks, Failure, FlowDesk, Handler, Origin, Outcome, Work};

@@ -60,7 +60,8 @@ pub async fn original_payload(tx: &mut Tx, id: RecordId) -> store::Result<Option
 pub async fn edit(tx: &mut Tx, id: RecordId, payload: &str) -> store::Result<()> {
     let update =
         "UPDATE bq_records SET original_payload = coalesce(original_payload, payload), payload = $2 WHERE id = $1";
-    tx.execute(sql!(update, id, payload)).await.map(drop)
+    tx.execute(sql!(update, id, payload)).await?;
+    tx.execute(sql!("UPDATE bq_tickets SET edits = edits + 1 WHERE id = $1", id)).await.map(drop)
 }
 
 /// Its result as JSON, the record that it came from, and those that followed from it.

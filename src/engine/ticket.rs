@@ -25,6 +25,8 @@ pub struct Ticket {
     /// The attempts since the last requeue.
     pub tries: u32,
     pub crashes: u32,
+    /// How often an operator has edited its payload.
+    pub edits: i64,
     pub claim: Option<i64>,
     pub cause: Option<Cause>,
     pub error: Option<String>,
@@ -60,7 +62,7 @@ impl Ticket {
 
     /// The columns that a ticket is read from, where `bq_tickets` is named `t`.
     pub const COLUMNS: &str = "t.id, t.kind, t.queue, t.lane, t.key, t.rank, t.state, t.run_at, t.attempts, t.tries, \
-        t.crashes, t.claim, t.cause, t.error, t.note, t.after_case, t.requeue_id, t.deadline, t.updated_at";
+        t.crashes, t.claim, t.cause, t.error, t.note, t.after_case, t.requeue_id, t.deadline, t.updated_at, t.edits";
 
     pub fn by_ids(ids: impl IntoIterator<Item = RecordId>) -> Sql {
         let select = format!("SELECT {} FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id", Self::COLUMNS);
@@ -82,9 +84,14 @@ impl Ticket {
     /// Queue `$1`, state `$2`, lane `$3`. With `lane = $3`, PostgreSQL would be free to walk the primary key.
     pub const OLDEST_FIRST: &str = "t.queue = $1 AND t.state = $2 AND t.lane BETWEEN $3 AND $3 ORDER BY t.lane, t.id";
 
-    /// Whether nobody has dealt with it since it was seen.
-    pub fn is_as(&self, Seen(_, state, attempts): Seen) -> bool {
-        (state == self.state || (state.is_waiting() && self.state.is_waiting())) && attempts == self.attempts
+    pub fn seen(&self) -> Seen {
+        Seen(self.id, self.state, self.attempts, self.edits)
+    }
+
+    /// Whether nobody has dealt with it or edited it since it was seen.
+    pub fn is_as(&self, Seen(_, state, attempts, edits): Seen) -> bool {
+        let stands = state == self.state || (state.is_waiting() && self.state.is_waiting());
+        stands && attempts == self.attempts && edits == self.edits
     }
 
     /// It waits, and not for its mark at Visa, which nothing may let it past.
@@ -124,6 +131,7 @@ impl FromRow for Ticket {
         let (state, run_at, attempts, tries, crashes, claim) = FromRow::from_row(row)?;
         let cause: Option<Cause> = row.take()?;
         let (error, note, after_case, requeue, deadline, updated_at) = FromRow::from_row(row)?;
+        let edits = row.take()?;
         let stored = Some(Stored { state, cause: cause.clone(), claim });
         Ok(Self {
             id,
@@ -137,6 +145,7 @@ impl FromRow for Ticket {
             attempts,
             tries,
             crashes,
+            edits,
             claim,
             cause,
             error,

@@ -45,7 +45,7 @@ fn payload_of(config: &Config, queue: &QueueName) -> Shape {
 
 async fn check_group(groups: &AccessGroups, name: &str) -> Result<String> {
     let db = groups.database(Some(name)).await?.db;
-    let receipts = if groups.group(name)?.receipts { "with" } else { "without" };
+    let receipts = if groups.group(name)?.has_receipts() { "with" } else { "without" };
     let other = groups.other_url(Some(name))?;
     let place = other.map_or_else(|| "batchq's own database".into(), |url| format!("{url}, {receipts} receipts"));
     Ok(match (db.dialect(), db.other_encoding().await?) {

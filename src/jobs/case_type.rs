@@ -84,7 +84,7 @@ impl CaseType for BatchJobs {
     }
 
     async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String> {
-        let CaseRequest { case, action, delete, by, reason } = *request;
+        let CaseRequest { case, action, delete, by, reason, .. } = *request;
         actions::act(tx, self.0.config(), case, action, delete, by, reason).await
     }
 

@@ -124,7 +124,8 @@ async fn a_retry_that_was_confirmed_before_its_case_ended_is_passed_over(db: Db)
     let mut tx = bench.db.write().await.unwrap();
     let id: RecordId = tx.one(sql!("SELECT id FROM bq_tickets WHERE state = 'failed'")).await.unwrap();
     let retry = Order { action: Action::Retry, note: None, not_before: None, rate: None };
-    let order = retry.place(&mut tx, "", "ops", crate::model::AuditId(0), &[Seen(id, State::Failed, 1)]).await.unwrap();
+    let order =
+        retry.place(&mut tx, "", "ops", crate::model::AuditId(0), &[Seen(id, State::Failed, 1, 0)]).await.unwrap();
     tx.commit().await.unwrap();
     bench.act(CaseAction::Cancel, &[]).await;
     assert_eq!(bench.now().await.1.tracker.failed, 1);

@@ -23,6 +23,8 @@ pub enum Intent {
     RunSchedule(ScheduleName, Option<String>),
     /// Activate, stop, reactivate, retry or cancel. The other two actions carry more, and have their own intents.
     Case(CaseId, CaseAction),
+    /// Retries an ingestion although its file is a duplicate, or would overwrite newer rows.
+    RetryAnyway(CaseId),
     /// The data is JSON, as it was typed.
     OpenCase {
         name: String,
@@ -175,4 +177,8 @@ pub struct Release {
     /// Not before this time: 22:00, 2026-12-25 22:00, RFC 3339, or a delay such as 10m
     #[arg(long, value_name = "TIME")]
     pub at: Option<String>,
+    /// Also those whose key has had a later record take effect
+    #[arg(long)]
+    #[serde(default)]
+    pub out_of_order: bool,
 }

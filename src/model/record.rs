@@ -18,6 +18,8 @@ pub struct Record {
     /// Why an unfinished record is not running, in plain words.
     pub waiting: Option<String>,
     pub attempts: i64,
+    /// How often an operator has edited its payload.
+    pub edits: i64,
     pub cause: Option<Cause>,
     pub error: Option<String>,
     pub note: Option<String>,
@@ -31,9 +33,9 @@ pub struct Record {
     pub updated_at: Time,
 }
 
-/// A record, with its state and its attempts at some moment.
+/// A record, with its state, its attempts and its edits at some moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seen(pub RecordId, pub State, pub i64);
+pub struct Seen(pub RecordId, pub State, pub i64, #[serde(default)] pub i64);
 
 impl Record {
     /// The service has the last word on one that was cancelled.
@@ -43,7 +45,7 @@ impl Record {
     }
 
     pub fn seen(&self) -> Seen {
-        Seen(self.id, self.state, self.attempts)
+        Seen(self.id, self.state, self.attempts, self.edits)
     }
 }
 

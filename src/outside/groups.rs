@@ -103,7 +103,7 @@ impl AccessGroups {
             let db =
                 db.map_err(|error| anyhow!("cannot open {url_shown}, the database of access group {name}: {error}"))?;
             let seats = Semaphore::new(if db.dialect() == Dialect::Sqlite { 1 } else { most.unwrap_or(SEATS) }).into();
-            let receipts = (url.is_none() || self.group(name)?.receipts).then(|| Receipts::new(&self.own).into());
+            let receipts = (url.is_none() || self.group(name)?.has_receipts()).then(|| Receipts::new(&self.own).into());
             anyhow::Ok(Database { db, is_own: url.is_none(), seats, is_capped: most.is_some(), receipts })
         };
         let database = connected.get_or_try_init(connect).await?;

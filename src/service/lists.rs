@@ -28,7 +28,7 @@ impl Service {
         let seen = audit::records(&mut tx, entry, part).await?.unwrap_or_default();
         ensure!(part > 0 || !seen.is_empty(), "the log lists no records for an entry {entry}");
         let now = records::by_ids(&mut tx, &Vec::from_iter(seen.iter().map(|seen| seen.0))).await?;
-        let touched = |Seen(id, was, _)| {
+        let touched = |Seen(id, was, ..)| {
             let ticket = now.binary_search_by_key(&id, |row| row.ticket.id).ok().map(|at| &now[at].ticket);
             let status = ticket.map(|ticket| ticket.status());
             Touched {

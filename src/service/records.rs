@@ -161,6 +161,7 @@ fn view(waiting: Option<String>, row: Row, page: Option<i64>, mark: Option<Mark>
         queue: ticket.queue,
         state: ticket.state,
         attempts: ticket.attempts,
+        edits: ticket.edits,
         cause: ticket.cause,
         error: ticket.error,
         note: ticket.note,

@@ -109,7 +109,7 @@ impl Confirm {
             Intent::Retry(_, release) => {
                 let (limit, rate) = (self.form.whole(Key::Limit), self.form.decimal(Key::Rate));
                 if !self.form.has_errors() {
-                    *release = Release { limit, rate, at: self.form.text(Key::At) };
+                    *release = Release { limit, rate, at: self.form.text(Key::At), out_of_order: false };
                 }
             }
             Intent::TakeAction { data, .. } => *data = self.form.text(Key::Data),

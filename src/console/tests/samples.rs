@@ -255,6 +255,7 @@ pub fn record(id: i64) -> Record {
         state: State::Failed,
         waiting: None,
         attempts: 2,
+        edits: 0,
         cause: Some("dispute-not-found".into()),
         error: Some(format!("no issuer dispute {key}")),
         key: Some(key),

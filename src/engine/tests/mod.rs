@@ -14,7 +14,7 @@ use super::{
     *,
 };
 use crate::{
-    model::{RecordId, Seen, State},
+    model::{RecordId, State},
     store::{Db, sql, testing::on_both_databases},
 };
 
@@ -96,7 +96,7 @@ async fn effects(db: &Db) -> i64 {
 }
 
 async fn order(db: &Db, action: Action, tickets: &[Ticket]) -> crate::model::RequeueId {
-    let seen: Vec<_> = tickets.iter().map(|ticket| Seen(ticket.id, ticket.state, ticket.attempts)).collect();
+    let seen: Vec<_> = tickets.iter().map(Ticket::seen).collect();
     let mut tx = db.write().await.unwrap();
     let id = Order { action, note: None, not_before: None, rate: None }
         .place(&mut tx, "test", "test", crate::model::AuditId(0), &seen)

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::action::{Action, Deed, Proposal};
 use crate::{
     engine::{Txn, cancel, records},
-    model::{Done, RecordId, RecordKind, Seen, State, counted, thousands},
+    model::{Done, RecordId, RecordKind, State, counted, thousands},
     service::Service,
     store::Db,
 };
@@ -37,7 +37,7 @@ impl Action for Cancel {
         let warning = "A running command or statement is ended. What a command or a call has done by then stays done.";
         let title = format!("Cancel {}", counted(tickets.len() as i64, "record"));
         Ok(Proposal {
-            records: tickets.iter().map(|row| Seen(row.ticket.id, row.ticket.state, row.ticket.attempts)).collect(),
+            records: tickets.iter().map(|row| row.ticket.seen()).collect(),
             warnings: Vec::from_iter(running.then(|| warning.into())),
             ..Proposal::new(title, ["Nothing is deleted, and a cancelled record can still be retried.".into()])
         })

@@ -75,7 +75,7 @@ impl Chosen {
                 status if !action.applies(ticket) => status.to_string(),
                 _ if needs_case && self.resolved[&ticket.lane] => format!("in {case}, which is resolved"),
                 _ => {
-                    self.records.push((ticket.order(), Seen(ticket.id, ticket.state, ticket.attempts)));
+                    self.records.push((ticket.order(), ticket.seen()));
                     continue;
                 }
             };

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
-    engine::{MOST_PAYLOAD_BYTES, Ticket, Txn, orders::Action as Ordered, records},
-    model::{Done, RecordId, RecordKind, Seen, mask_json, storable, unmask_unchanged},
+    engine::{MOST_PAYLOAD_BYTES, RecordEdit, Ticket, Txn, orders::Action as Ordered, records},
+    model::{Done, RecordId, RecordKind, mask_json, storable, unmask_unchanged},
     service::Service,
     store::Tx,
 };
@@ -20,8 +20,7 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// The payload as it is, and as it is to be.
-    async fn payloads(&self, service: &Service, tx: &mut Tx) -> Result<(Ticket, Value, String)> {
+    async fn work_out(&self, service: &Service, tx: &mut Tx) -> Result<RecordEdit> {
         let id = self.record;
         let found = records::with_payloads(tx, [id]).await?.pop().filter(|(ticket, _)| ticket.kind != RecordKind::Step);
         let (ticket, old) = found.with_context(|| format!("there is no record {id}"))?;
@@ -43,7 +42,8 @@ impl Edit {
         if service.config.queue(&ticket.queue).mask {
             mask_json(&mut new);
         }
-        Ok((ticket, old, new.to_string()))
+        let case = records::by_ids(tx, &[id]).await?.pop().and_then(|record| record.case);
+        Ok(RecordEdit { ticket, case, old, new })
     }
 }
 
@@ -59,26 +59,31 @@ impl Action for Edit {
     type Output = Done;
 
     async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let (ticket, old, new) = self.payloads(service, &mut service.db.read().await?).await?;
+        let mut tx = service.db.read().await?;
+        let edit = self.work_out(service, &mut tx).await?;
+        let mut warnings = Vec::new();
+        for case_type in &service.case_types.0 {
+            warnings.extend(case_type.describe_edit(&mut tx, &edit).await?);
+        }
         let details = [
-            format!("It changes {}.", changes(&old, &serde_json::from_str(&new)?)),
+            format!("It changes {}.", changes(&edit.old, &edit.new)),
             "The original is kept, and the record still needs a retry.".into(),
         ];
-        let records = vec![Seen(ticket.id, ticket.state, ticket.attempts)];
-        Ok(Proposal { records, ..Proposal::new(format!("Edit the payload of record {}", self.record), details) })
+        let title = format!("Edit the payload of record {}", self.record);
+        Ok(Proposal { records: vec![edit.ticket.seen()], warnings, ..Proposal::new(title, details) })
     }
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
         let (id, mut tx) = (self.record, Txn::begin(&service.db).await?);
-        tx.lock_tickets(Ticket::by_ids([id])).await?;
-        let (ticket, old, new) = self.payloads(service, &mut tx).await?;
-        ensure!(
-            deed.proposal.records.iter().all(|seen| ticket.is_as(*seen)),
-            "record {id} has changed since this was shown"
-        );
-        records::edit(&mut tx, id, &new).await?;
-        let message =
-            format!("Changed {} of record {id}; it still needs a retry", changes(&old, &serde_json::from_str(&new)?));
+        let edit = self.work_out(service, &mut tx).await?;
+        for case_type in &service.case_types.0 {
+            case_type.apply_edit(&mut tx, &edit, deed.by).await?;
+        }
+        let locked = tx.lock_tickets(Ticket::by_ids([id])).await?.pop();
+        let is_as_shown = |ticket: Ticket| deed.proposal.records.iter().all(|seen| ticket.is_as(*seen));
+        ensure!(locked.is_some_and(is_as_shown), "record {id} has changed since this was shown");
+        records::edit(&mut tx, id, &edit.new.to_string()).await?;
+        let message = format!("Changed {} of record {id}; it still needs a retry", changes(&edit.old, &edit.new));
         deed.commit(tx, "record edit", &id.to_string(), &message).await?;
         Ok(Done { changed: Some(1), ..Done::saying(message) })
     }

@@ -49,8 +49,13 @@ fn action_for(intent: &Intent) -> Box<dyn action::AnyAction> {
         Intent::ReactivateAll(all) => Box::new(switch_all::TurnAll { all, off: false }),
         Intent::RunSchedule(name, day) => Box::new(run_schedule::RunSchedule { name, day }),
         Intent::Case(case, CaseAction::Retry) if case.tracker().is_some() => Box::new(order::Order::of_case(case)),
-        Intent::Case(case, action) => Box::new(case::OnCase { case, action, delete: Vec::new() }),
-        Intent::FinaliseJob { case, delete } => Box::new(case::OnCase { case, action: CaseAction::Finalise, delete }),
+        Intent::Case(case, action) => Box::new(case::OnCase::new(case, action)),
+        Intent::RetryAnyway(case) => {
+            Box::new(case::OnCase { anyway: true, ..case::OnCase::new(case, CaseAction::Retry) })
+        }
+        Intent::FinaliseJob { case, delete } => {
+            Box::new(case::OnCase { delete, ..case::OnCase::new(case, CaseAction::Finalise) })
+        }
         Intent::OpenCase { name, data } => Box::new(user_case::Open { name, data }),
         Intent::TakeAction { case, action, data } => Box::new(user_case::Take { case, action, data }),
         Intent::RunFlow { name, set } => Box::new(flow::RunFlow { name, set }),

@@ -32,7 +32,14 @@ impl Action for Reload {
             format!("{}: {}", node.name, changes.unwrap_or_else(|| "it has a file of its own".into()))
         };
         let details = nodes.iter().map(foreseen).chain(["Running records finish as they began.".into()]);
-        Ok(Proposal::new(format!("Reload the configuration on {}", counted(nodes.len() as i64, "node")), details))
+        let mut warnings = Vec::new();
+        if let Some(new) = &checked {
+            for case_type in &service.case_types.0 {
+                warnings.extend(case_type.describe_reload(&mut service.db.read().await?, new).await?);
+            }
+        }
+        let title = format!("Reload the configuration on {}", counted(nodes.len() as i64, "node"));
+        Ok(Proposal { asks: !warnings.is_empty(), warnings, ..Proposal::new(title, details) })
     }
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
