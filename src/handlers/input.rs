@@ -28,7 +28,12 @@ impl<'a> From<&'a Claimed> for Input<'a> {
     }
 }
 
-impl Input<'_> {
+impl<'a> Input<'a> {
+    /// A first attempt, without a key.
+    pub fn new(id: RecordId, payload: &'a str) -> Self {
+        Self { id, key: None, attempt: 1, payload, has_row: false, call: None }
+    }
+
     /// The same at every attempt, and no other's.
     pub(super) fn identity(&self) -> String {
         self.call.map_or_else(|| self.id.to_string(), Into::into)

@@ -45,14 +45,7 @@ impl Service {
         if queue.mask {
             record.mask()?;
         }
-        let input = Input {
-            id: RecordId(0),
-            key: record.key.as_deref(),
-            attempt: 1,
-            payload: &record.payload,
-            has_row: false,
-            call: None,
-        };
+        let input = Input { key: record.key.as_deref(), ..Input::new(RecordId(0), &record.payload) };
         let handler = UsersHandler::new(&self.groups, &handler).in_group(queue.access_group.as_deref());
         handler.show(input).map_err(|error| match error.downcast::<Failure>() {
             Ok(failure) => anyhow!("the record would fail with {}: {failure}", failure.cause),
