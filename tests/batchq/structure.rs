@@ -27,12 +27,14 @@ const OWNERS: &[(&str, &str)] = &[
     ("store", "schema counters identity birthmark audit audit_records"),
     ("engine", "records tickets attempts tallies throughput stops throttles nodes schedules runs cases orders"),
     ("engine", "order_parts additions addition_parts reload_answers wakings step_tallies figures level_figures"),
-    ("cases", "case_definitions early_records"),
-    ("listeners", "arrivals listener_errors listeners listener_seats deliveries"),
+    ("engine", "early_records case_references"),
+    ("handlers", "requests legacy_requests"),
+    ("cases", "case_definitions"),
+    ("listeners", "arrivals listener_errors listeners listener_seats deliveries sources"),
     ("visa", "pages page_contents seen reads failing_reads disputes history dispute_words"),
     ("jobs", "job_keys job_sweeps"),
-    ("ingest", "load_lines latest_loads contents"),
-    ("flows", "rejects shelves shelved_rows memos windows"),
+    ("ingest", "load_lines latest_loads contents taken_files"),
+    ("flows", "rejects shelves shelved_rows memos windows run_cases"),
     ("service", "alerts approvals"),
 ];
 

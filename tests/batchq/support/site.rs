@@ -51,6 +51,7 @@ impl Site {
         let environment = vec![
             ("PATH".into(), std::env::var_os("PATH").unwrap()),
             ("HOME".into(), folder.path().join("home").into()),
+            ("CONFIGURATION_DIRECTORY".into(), folder.path().join("etc").into()),
             ("TZ".into(), "UTC".into()),
             ("VISA_PASSWORD".into(), super::Visa::PASSWORD.into()),
         ];

@@ -1,0 +1,1 @@
+//! Outages of our own database.
