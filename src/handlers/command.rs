@@ -6,7 +6,6 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use anyhow::Result;
@@ -17,7 +16,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::{
-    family::{self, Limits, Tail},
+    family::{self, Tail},
     input::Input,
     judge::Answer,
     kind::{Kind, Setting},
@@ -52,7 +51,7 @@ impl Kind for Program {
 
     fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure> {
         let command = [self.0.words.clone(), self.arguments(setting, input)?].concat();
-        Ok(json!({ "command": command, "input": parsed(envelope(input, Some(input.attempt))?.as_bytes()) }))
+        Ok(json!({ "command": command, "input": parsed(envelope(input)?.as_bytes()) }))
     }
 
     async fn call(
@@ -80,7 +79,6 @@ struct Found<'a> {
     folder: &'a Path,
     environment: BTreeMap<&'a str, OsString>,
     secrets: Vec<String>,
-    node_timeout: Duration,
 }
 
 impl<'a> Found<'a> {
@@ -106,14 +104,14 @@ impl<'a> Found<'a> {
             let advice = "check its path, and that it is executable";
             Failure::new("command-not-found", format!("the program {name} is not found {place}; {advice}"))
         })?;
-        Ok(Self { file, arguments, folder: &config.folder, environment, secrets, node_timeout: config.node_timeout })
+        Ok(Self { file, arguments, folder: &config.folder, environment, secrets })
     }
 
     async fn run(&self, more: Vec<String>, input: Input<'_>, work: &mut Work) -> Result<Answer, Failure> {
-        let limits = Limits { timeout: work.timeout(), node_timeout: self.node_timeout };
+        let limit = work.timeout();
         let mut command = Command::new(&self.file);
         command.args(self.arguments).args(more).current_dir(self.folder).env_clear().envs(&self.environment);
-        let ending = family::run(command, envelope(input, Some(input.attempt))?, limits, work.stragglers.token()).await;
+        let ending = family::run(command, envelope(input)?, limit, work.stragglers.token()).await;
         let ending = ending.map_err(|error| {
             Failure::on_the_way("command-failed", format!("cannot run {}: {error}", self.file.display()))
         })?;
@@ -127,7 +125,7 @@ impl<'a> Found<'a> {
                 return Ok(Answer::new(verdict(&answer)?, result.unwrap_or_default()));
             }
             Some(status) => ("command-failed", status.to_string()),
-            None => ("command-timeout", format!("ended after {}", format_duration(limits.timeout))),
+            None => ("command-timeout", format!("ended after {}", format_duration(limit))),
         };
         // Masked before it is cut, since half a card number would not be recognised.
         let errors = without(&self.secrets, &ending.errors.bytes);

@@ -13,18 +13,14 @@ mod jms;
 mod judge;
 mod kind;
 mod mail;
-mod naming;
-mod processes;
 mod protocol;
 mod queues;
-mod requests;
 mod schedules;
 mod select;
 mod sql;
 mod sql_batch;
 #[cfg(test)]
 mod tests;
-pub mod watchdog;
 
 pub use check::check;
 pub use family::commands_ended;
@@ -32,6 +28,5 @@ pub use handler::UsersHandler;
 pub use input::Input;
 pub use judge::Answer;
 pub use queues::queues;
-pub use requests::RequestPruner;
 pub use schedules::schedules;
 pub use select::{Select, Selected, row_as_json};

@@ -4,8 +4,6 @@ mod chains;
 mod checks;
 mod commands;
 mod credentials;
-mod once;
-mod orphans;
 mod requests;
 pub mod service;
 mod statements;

@@ -10,7 +10,7 @@ mod requeue;
 mod restore;
 mod service;
 mod stuck;
-pub mod upgrade;
+mod upgrade;
 mod upgrade_in_flight;
 mod walkthrough;
 
