@@ -35,6 +35,9 @@ pub struct Progress {
     pub waiting: Waiting,
     pub reached: BTreeSet<String>,
     pub outcome: Option<String>,
+    /// Goes up whenever its step, its stay there or its data changes.
+    #[serde(default)]
+    pub version: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -126,6 +129,7 @@ impl Live {
         }
         within_limits(&data)?;
         self.body.data = data;
+        self.row.progress.version += 1;
         Ok(())
     }
 
@@ -145,6 +149,7 @@ impl Live {
     pub fn go_to(&mut self, step: &str, now: Time) {
         let progress = &mut self.row.progress;
         (progress.step, progress.since, progress.waiting) = (step.into(), now, Waiting::Turn);
+        progress.version += 1;
         (self.row.status, self.row.error) = (CaseStatus::Active, None);
     }
 

@@ -70,6 +70,18 @@ impl UserCases {
         Row::read(tx, id).await.map(|case| (case.progress.step, case.progress.since))
     }
 
+    /// It changes whenever the case's step, its stay there or its data does, and when a record of it or of one of its
+    /// subcases is edited.
+    pub async fn version(&self, tx: &mut Tx, id: CaseId) -> Result<i64> {
+        Row::read(tx, id).await.map(|case| case.progress.version)
+    }
+
+    /// The same, and it holds until the transaction ends. Call it before any lane is locked.
+    pub async fn lock_version(&self, tx: &mut Tx, id: CaseId) -> Result<i64> {
+        places::lock(tx).await?;
+        self.version(tx, id).await
+    }
+
     pub async fn steps(&self, tx: &mut Tx) -> Result<Vec<StepCount>> {
         view::steps(tx, &self.office.config).await
     }

@@ -157,6 +157,7 @@ impl<'a> Session<'a> {
             waiting: Waiting::Turn,
             reached: BTreeSet::new(),
             outcome: None,
+            version: 0,
         };
         let (name, created_by, status) = (name.to_owned(), by.to_owned(), CaseStatus::Active);
         let row = Row {

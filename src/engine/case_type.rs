@@ -64,6 +64,11 @@ pub trait CaseType: Send + Sync {
         Ok(Ending::of(&case, false))
     }
 
+    /// Whether anything may have come of this locked subcase yet.
+    async fn has_begun(&self, _tx: &mut Txn, _case: AnyCase) -> Result<bool> {
+        Ok(true)
+    }
+
     /// How a case's own settings hold its records back.
     fn terms(&self, _case: AnyCase) -> Result<Terms> {
         Ok(Terms::default())
