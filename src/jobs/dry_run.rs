@@ -43,12 +43,9 @@ pub async fn dry_run(groups: &Arc<AccessGroups>, prepared: Prepared) -> Result<D
         sample.iter().map(|(_, row)| payload(&prepared.job, None, &prepared.parameters, row.as_deref())),
     );
     let inputs = sample.iter().zip(&payloads).zip(1..).map(|(((key, _), payload), id)| Input {
-        id: RecordId(id),
         key: Some(key),
-        attempt: 1,
-        payload,
         has_row: true,
-        call: None,
+        ..Input::new(RecordId(id), payload)
     });
     let outcomes = handler(groups, job).in_group(group).rehearse(&Vec::from_iter(inputs), STATEMENT_LIMIT).await?;
     let outcomes: Vec<_> = outcomes.into_iter().map(in_words).collect();
