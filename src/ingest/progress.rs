@@ -37,6 +37,9 @@ pub struct Progress {
     #[serde(default)]
     pub sightings: Vec<Sighting>,
     pub commit: Commit,
+    /// The load that may have committed wrote a receipt, which tells whether it did.
+    #[serde(default)]
+    pub has_receipt: bool,
     pub queued: Queued,
     /// Where its flow has steps.
     #[serde(default)]
@@ -113,6 +116,7 @@ impl Progress {
             files: Vec::new(),
             sightings: Vec::new(),
             commit: Commit::No,
+            has_receipt: false,
             queued: Queued::default(),
             flow_run: None,
             warnings: Vec::new(),
