@@ -111,7 +111,7 @@ impl Call {
         let inputs = asked.iter().map(|Asked { at, payload, identity }| {
             let origin = &context.origins[*at];
             let (key, call) = (origin.key.as_deref(), Some(identity.as_str()));
-            Input { id: origin.id, key, attempt: origin.attempt + earlier, payload, has_row: false, call }
+            Input { key, attempt: origin.attempt + earlier, call, ..Input::new(origin.id, payload) }
         });
         let fates: Vec<_> = match self.handler.call(&mut work, &Vec::from_iter(inputs)).await {
             Ok(answers) => answers.into_iter().map(|answer| self.fate(answer)).collect(),
