@@ -179,6 +179,11 @@ pub async fn abandon(tx: &mut Txn, run: CaseId, error: Option<String>) -> Result
     save(tx, &mut case).await
 }
 
+/// Whether something may have come of the run that starting again would repeat.
+pub async fn is_under_way(tx: &mut Tx, run: CaseId) -> Result<bool> {
+    Ok(FlowCase::peek(tx, run).await?.is_some_and(|case| case.progress.is_under_way()))
+}
+
 /// `None` once the run has been pruned.
 pub async fn tallies(tx: &mut Tx, run: CaseId) -> Result<Option<Counts>> {
     Ok(FlowCase::peek(tx, run).await?.map(|case| case.progress.counts))

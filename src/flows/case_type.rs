@@ -149,6 +149,10 @@ impl CaseType for Flows {
         case.typed::<Progress>().map(|case| case.progress.ingestion.unwrap_or(case.id))
     }
 
+    async fn has_begun(&self, _: &mut Txn, case: AnyCase) -> Result<bool> {
+        Ok(case.typed::<Progress>()?.progress.is_under_way())
+    }
+
     async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
         let case = FlowCase::read(tx, request.case).await?;
         let words = vec![case::consequence(&case, request.action)];

@@ -25,7 +25,7 @@ mod steps;
 mod to;
 mod trial;
 
-pub use case::{abandon, follow, resume, tallies};
+pub use case::{abandon, follow, is_under_way, resume, tallies};
 pub use case_type::Flows;
 pub use library::PATIENCE;
 pub use source::Files;

@@ -187,8 +187,8 @@ impl Session for Taking {
             Parcel {
                 identity: (!*is_own).then(|| digest([birth.into_bytes(), row])),
                 payloads: vec![payload],
-                key: None,
                 failure,
+                ..Parcel::default()
             }
         };
         Ok(Fetched { parcels: rows.into_iter().map(parcel).collect(), are_fleeting: true, ..Fetched::default() })
