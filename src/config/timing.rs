@@ -109,6 +109,34 @@ impl Timing {
         }
     }
 
+    /// For a cron that has one slot on the date of `time`: that slot, and the date's start.
+    fn only_slot_on(&self, time: Time) -> Option<(Time, Time)> {
+        let zone = match self {
+            Self::Cron(_, zone) => *zone,
+            Self::OnWorkingDays(timing, .., zone) if matches!(**timing, Self::Cron(..)) => *zone,
+            _ => return None,
+        };
+        let date = time.local(zone).date_naive();
+        let start = Time::of_local(date.into(), zone);
+        let is_on_date = |slot: &Time| slot.local(zone).date_naive() == date;
+        let slot = self.after(start, start - INSTANT).filter(is_on_date)?;
+        self.after(slot, slot).filter(is_on_date).is_none().then_some((slot, start))
+    }
+
+    /// A daily time that was moved does not run one date twice: `next`, unless its date has had its run at `last`.
+    pub fn not_again(&self, next: Option<Time>, last: Option<Time>) -> Option<Time> {
+        match last.and_then(|last| self.only_slot_on(last)) {
+            Some((slot, _)) if next == Some(slot) => self.after(slot, slot),
+            _ => next,
+        }
+    }
+
+    /// Nor does it skip one: the slot that has passed on the date for which the old time `owed` a run.
+    pub fn still_owed(&self, owed: Time, last: Option<Time>, now: Time) -> Option<Time> {
+        let (slot, start) = self.only_slot_on(owed)?;
+        (slot <= now && last < Some(start)).then_some(slot)
+    }
+
     /// The slots from `next` on, as far as they can be foreseen.
     pub fn upcoming(&self, next: Option<Time>, now: Time) -> impl Iterator<Item = Time> {
         std::iter::successors(next, move |slot| self.fold(*slot, now.max(*slot)).next)

@@ -24,7 +24,7 @@ pub struct QueueConfig {
     pub on_completed: Option<QueueName>,
     pub on_failed: Option<QueueName>,
     /// What a key's later records do when one has failed for good.
-    pub after_failure: Option<AfterFailure>,
+    pub(super) after_failure: Option<AfterFailure>,
     pub threads: Option<usize>,
     pub max_attempts: Option<u32>,
     #[serde(with = "Period")]
@@ -47,6 +47,14 @@ pub struct QueueConfig {
     pub backlog_age: Option<Duration>,
     /// Card numbers in payloads and keys are cut before they are stored.
     pub mask: bool,
+}
+
+impl QueueConfig {
+    /// Only a user's queue waits by default, and not where `on_failed` deals with the failure.
+    pub fn after_failure(&self) -> AfterFailure {
+        let waits = self.handler.is_some() && self.on_failed.is_none();
+        self.after_failure.unwrap_or(if waits { AfterFailure::Wait } else { AfterFailure::Continue })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -1,5 +1,6 @@
 //! Cancelling records. One that waits is cancelled at once. One that runs is ended by its own worker, which alone knows
-//! whether it had finished first, and keeps its key's next record waiting until then.
+//! whether it had finished first, and keeps its key's next record waiting until then. The request is stored meanwhile,
+//! so however that attempt ends, no other starts.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -10,7 +11,7 @@ use tokio::time::sleep;
 use super::{Claimed, Ticket, Txn, sharing::Errand};
 use crate::{
     model::{RecordId, RecordKind, State, storable},
-    store::{Db, rows},
+    store::{self, Db, Tx, rows, sql},
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -24,18 +25,45 @@ pub fn applies(ticket: &Ticket) -> bool {
     is_free && !matches!(ticket.kind, RecordKind::Visa | RecordKind::Step)
 }
 
-/// Gives the ids of those that still run.
-pub async fn ask(tx: &mut Txn, ids: &[RecordId], signature: &str) -> Result<Vec<RecordId>> {
-    let note = storable(&format!("{}{signature}", Ticket::CALLED_OFF));
+/// For an operator, who also wants a running attempt ended.
+pub async fn ask(tx: &mut Txn, ids: &[RecordId], signature: &str) -> Result<()> {
+    withdraw(tx, ids, &format!("{}{signature}", Ticket::CALLED_OFF)).await
+}
+
+/// For records whose case has ended. One that waits is cancelled; one that runs may finish, and is not tried again.
+pub async fn withdraw(tx: &mut Txn, ids: &[RecordId], note: &str) -> Result<()> {
+    let note = storable(note);
     let tickets = tx.lock_tickets(Ticket::by_ids(ids.iter().copied())).await?.into_iter().filter(applies);
-    let (running, mut waiting): (Vec<_>, Vec<_>) = tickets.partition(|ticket| ticket.state == State::Running);
+    let (mut running, mut waiting): (Vec<_>, Vec<_>) = tickets.partition(|ticket| ticket.state == State::Running);
     for ticket in &mut waiting {
-        (ticket.state, ticket.note, ticket.run_at, ticket.after_case) =
-            (State::Cancelled, Some(note.clone()), None, None);
+        ticket.state = State::Cancelled;
+        ticket.note = Some(note.clone());
+        (ticket.run_at, ticket.after_case) = (None, None);
     }
     tx.save(waiting).await?;
-    tx.execute(rows!(&running, |ticket| { id: ticket.id, note: note }).update("bq_tickets", 1)).await?;
-    Ok(running.iter().map(|ticket| ticket.id).collect())
+    running.retain(|ticket| !ticket.cancel.as_deref().is_some_and(interrupts));
+    Ok(tx.execute(rows!(&running, |ticket| { id: ticket.id, cancel: note }).update("bq_tickets", 1)).await.map(drop)?)
+}
+
+fn interrupts(note: &str) -> bool {
+    note.starts_with(Ticket::CALLED_OFF)
+}
+
+/// The cancels that have been asked for since these were claimed.
+pub(super) async fn requests(tx: &mut Tx, ids: impl IntoIterator<Item = RecordId>) -> store::Result<Notes> {
+    let select = "SELECT t.id, t.cancel FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id AND t.cancel IS NOT NULL";
+    Ok(tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await?.into_iter().collect())
+}
+
+/// For tickets that are being settled, with their lane locked. Those that have done their work cost no statement.
+pub(super) async fn heed(tx: &mut Tx, tickets: impl Iterator<Item = &mut Ticket>) -> store::Result<()> {
+    let undone = Vec::from_iter(tickets.filter(|ticket| ticket.state.is_waiting() || ticket.state == State::Failed));
+    let mut notes = requests(tx, Vec::from_iter(undone.iter().map(|ticket| ticket.id))).await?;
+    for ticket in undone {
+        ticket.cancel = notes.remove(&ticket.id);
+        ticket.heed_cancel();
+    }
+    Ok(())
 }
 
 /// Returns when an operator wants one of these ended: with the notes that say so, or with none where the work must first
@@ -58,20 +86,7 @@ pub(super) async fn asked_for(db: &Db, looks: &Looks, records: &[Claimed]) -> No
 
 async fn called_off(db: Db, asks: Vec<Vec<RecordId>>) -> Vec<Notes> {
     // The work itself deals with an outage.
-    let tickets: Vec<Ticket> =
-        async { db.read().await?.all(Ticket::by_ids(asks.concat())).await }.await.unwrap_or_default();
-    let asked = tickets.into_iter().filter(Ticket::is_called_off);
-    let mut notes: Notes = asked.filter_map(|ticket| Some((ticket.id, ticket.note?))).collect();
+    let mut notes = async { requests(&mut db.read().await?, asks.concat()).await }.await.unwrap_or_default();
+    notes.retain(|_, note| interrupts(note));
     asks.iter().map(|ids| ids.iter().filter_map(|id| notes.remove_entry(id)).collect()).collect()
-}
-
-/// For records whose case has ended. One that waits is cancelled; one that runs may finish, and is not tried again.
-pub async fn withdraw(tx: &mut Txn, ids: &[RecordId], note: &str) -> Result<()> {
-    let tickets = tx.lock_tickets(Ticket::by_ids(ids.iter().copied())).await?;
-    let mut waiting =
-        Vec::from_iter(tickets.into_iter().filter(|ticket| applies(ticket) && ticket.state != State::Running));
-    for ticket in &mut waiting {
-        (ticket.state, ticket.note, ticket.run_at) = (State::Cancelled, Some(storable(note)), None);
-    }
-    tx.save(waiting).await
 }

@@ -140,7 +140,7 @@ impl Post {
         };
         match ended {
             Ok(state) => {
-                node.troubles.clear(name, db.now());
+                node.troubles.clear(name, []);
                 Some(state)
             }
             Err(error) => {

@@ -148,6 +148,8 @@ fn ticket(id: RecordId, to: &Destination, record: NewRecord, now: Time) -> Ticke
         crashes: 0,
         edits: 0,
         claim: None,
+        holds_key: false,
+        cancel: None,
         error: failure.as_ref().map(|failure| storable(&failure.error)),
         cause: failure.map(|failure| failure.cause),
         note: None,

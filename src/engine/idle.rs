@@ -23,6 +23,7 @@ pub(super) async fn at_rest(db: &Db, node: NodeId, queues: &[QueueSpec]) -> Resu
     }
     let (nodes, stops) = (nodes::list(&mut tx).await?, Stops::read(&mut tx).await?);
     let breakers = throttle::open_breakers(&mut tx).await?;
+    let pauses = throttle::pauses(&mut tx).await?;
     drop(tx);
     for spec in queues {
         let ready: Vec<_> =
@@ -32,8 +33,9 @@ pub(super) async fn at_rest(db: &Db, node: NodeId, queues: &[QueueSpec]) -> Resu
             continue;
         }
         for lane in spec.lanes.lanes(node).await? {
-            let paused = lane.policy.breaker.is_some()
+            let is_broken = lane.policy.breaker.is_some()
                 && breakers.iter().any(|(queue, until)| *queue == lane.queue && *until > now);
+            let paused = is_broken || pauses.iter().any(|pause| pause.queue == lane.queue && pause.lane == lane.number);
             let stopped = lane.stops.iter().any(|target| stops.of(target.clone()).is_some());
             if !paused
                 && !stopped

@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 
 use super::{Desks, Handler, stops::StopTarget};
 use crate::{
-    config::{Breaker, Config, QueueConfig},
+    config::{AfterFailure, Breaker, Config, QueueConfig},
     model::{DAY, NodeId, OffHours, QueueName, Switch, Time, Zone},
     rules::Calendar,
 };
@@ -24,6 +24,7 @@ pub struct Policy {
     /// Records a second, over all nodes.
     pub rate: Option<f64>,
     pub breaker: Option<Breaker>,
+    pub after_failure: AfterFailure,
 }
 
 impl Policy {
@@ -36,6 +37,7 @@ impl Policy {
         calendar: None,
         rate: None,
         breaker: None,
+        after_failure: AfterFailure::Continue,
     };
 
     /// A step takes as long as its case needs, and reports its own failures on the case.
@@ -59,6 +61,7 @@ impl Policy {
             calendar: all.calendar(config.calendar.as_ref()).map(|calendar| (calendar.clone().into(), zone)),
             rate: config.rate,
             breaker: config.breaker,
+            after_failure: config.after_failure(),
         }
     }
 

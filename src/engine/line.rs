@@ -1,7 +1,8 @@
 //! Order per key.
 //!
-//! A key's unfinished records form a line. The running one leads it, or else the oldest. Only the leader is ever
-//! `Ready` or `Delayed`, so a claim never looks at keys, and a long line costs no more than a short one.
+//! A key's unfinished records form a line, along with a failed one that holds the key. The running one leads it, or
+//! else the oldest. Only the leader is ever `Ready` or `Delayed`, so a claim never looks at keys, and a long line costs
+//! no more than a short one.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -35,8 +36,14 @@ impl Txn {
     }
 
     /// Where the tickets include the ones whose turn it was, there are no other leaders to look for.
-    pub(super) fn line_up(&mut self, tickets: Vec<Ticket>, with_leaders: bool) -> BoxFuture<'_, anyhow::Result<()>> {
+    /// It is the only way back into a line, so a cancel that was asked for is heeded here.
+    pub(super) fn line_up(
+        &mut self,
+        mut tickets: Vec<Ticket>,
+        with_leaders: bool,
+    ) -> BoxFuture<'_, anyhow::Result<()>> {
         Box::pin(async move {
+            tickets.iter_mut().for_each(Ticket::heed_cancel);
             let mut lines = BTreeMap::<QueueName, BTreeSet<String>>::new();
             for ticket in &tickets {
                 if let Some(key) = ticket.line() {
@@ -44,7 +51,7 @@ impl Txn {
                 }
             }
             let (mut staying, mut leaving): (Vec<_>, Vec<_>) =
-                tickets.into_iter().partition(|ticket| ticket.state.is_unfinished());
+                tickets.into_iter().partition(|ticket| ticket.state.is_unfinished() || ticket.holds_its_key());
             leaving.sort_by_key(|ticket| ticket.id);
             self.write(leaving).await?;
 

@@ -26,7 +26,7 @@ mod line;
 mod node;
 pub mod nodes;
 pub mod orders;
-pub mod outages;
+pub mod overtaking;
 pub mod places;
 pub mod prune;
 pub mod records;

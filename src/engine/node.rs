@@ -18,10 +18,12 @@ use super::{
     idle,
     nodes::{Identity, Offer},
     orders::Orders,
+    overtaking::FreedKeys,
     scheduler::Scheduler,
     serves,
 };
 use crate::{
+    config::AfterFailure,
     model::{NodeId, Switch, Unloaded},
     store::{Db, Signal},
 };
@@ -83,9 +85,15 @@ impl Node {
             threads: if serves(self.types(), &spec.node_types) { spec.threads } else { 0 },
             ..spec
         };
+        let goes_on = |spec: &&QueueSpec| {
+            let continues = spec.policy.as_ref().is_some_and(|policy| policy.after_failure == AfterFailure::Continue);
+            continues && serves(self.types(), &spec.node_types)
+        };
+        let queues = work.queues.iter().filter(goes_on).map(|spec| spec.name.clone()).collect();
+        let freed: Arc<dyn Duty> = Arc::new(FreedKeys { db: self.db.clone(), queues });
         crew.assign_queues(work.queues.into_iter().map(here).collect());
         let duties = work.duties.into_iter().filter(|duty| serves(self.types(), duty.node_types()));
-        crew.assign_duties(self.own.iter().cloned().chain(duties).collect());
+        crew.assign_duties(self.own.iter().cloned().chain([freed]).chain(duties).collect());
         crew.retire().await;
         self.db.signal_here(Signal::Changed);
     }

@@ -3,14 +3,16 @@
 //! The order is stored whole before any record changes, and is then carried out part by part, by its operator or by
 //! any node. So it survives a dropped connection, and no transaction is long.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{BATCH, Duty, DutyState, Ticket, Txn, cases::AnyCase, dispatch::awaited_and_resolved, throttle::Pace};
+use super::{
+    BATCH, Duty, DutyState, Ticket, Txn, cases::AnyCase, dispatch::awaited_and_resolved, overtaking, throttle::Pace,
+};
 use crate::{
-    model::{AuditId, CaseId, RecordKind, RequeueId, Seen, State, Time},
+    model::{AuditId, CaseId, RecordId, RecordKind, RequeueId, Seen, State, Time},
     store::{self, Db, Json, Lock, Sql, Tx, from_row, rows, sql, stored_as_text},
 };
 
@@ -48,9 +50,11 @@ pub struct Order {
     pub note: Option<String>,
     pub not_before: Option<Time>,
     pub rate: Option<f64>,
+    /// A retry may apply a record after a later one of its key.
+    pub out_of_order: bool,
 }
 
-from_row!(Order { action, note, not_before, rate });
+from_row!(Order { action, note, not_before, rate, out_of_order });
 
 impl Order {
     /// `records` must list each key's records oldest first.
@@ -62,8 +66,8 @@ impl Order {
         entry: AuditId,
         records: &[Seen],
     ) -> store::Result<RequeueId> {
-        let insert = "INSERT INTO bq_orders (action, what, ordered_by, at, note, not_before, rate, total, audit_entry)
-                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING id";
+        let insert = "INSERT INTO bq_orders (action, what, ordered_by, at, note, not_before, rate, total, audit_entry,
+                      out_of_order) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING id";
         let id = tx
             .one(sql!(
                 insert,
@@ -75,7 +79,8 @@ impl Order {
                 self.not_before,
                 self.rate,
                 records.len(),
-                entry
+                entry,
+                self.out_of_order
             ))
             .await?;
         let parts: Vec<_> = records.chunks(BATCH).enumerate().collect();
@@ -108,6 +113,42 @@ impl Order {
     }
 }
 
+/// Why a record must not be retried, although its state allows that.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Bar {
+    #[error("in {0}, which is resolved")]
+    JobEnded(CaseId),
+    #[error("of a case that has gone on without it")]
+    GivenUp,
+    #[error("overtaken by a later record of the same key, so dismiss that or add --out-of-order")]
+    Overtaken,
+}
+
+pub async fn barred(tx: &mut Tx, tickets: &[Ticket], out_of_order: bool) -> Result<HashMap<RecordId, Bar>> {
+    let mut barred = HashMap::new();
+    let of_kind = |kind| tickets.iter().filter(move |ticket| ticket.kind == kind);
+    for lane in BTreeSet::from_iter(of_kind(RecordKind::Tracker).map(|ticket| ticket.lane)) {
+        let case = CaseId::of_tracker(lane);
+        if AnyCase::read(tx, case).await?.status.is_resolved() {
+            let rows = of_kind(RecordKind::Tracker).filter(|ticket| ticket.lane == lane);
+            barred.extend(rows.map(|ticket| (ticket.id, Bar::JobEnded(case))));
+        }
+    }
+    let tasks = Vec::from_iter(of_kind(RecordKind::Task).map(|ticket| ticket.id));
+    barred.extend(given_up(tx, &tasks).await?.into_iter().map(|id| (id, Bar::GivenUp)));
+    if !out_of_order {
+        barred.extend(overtaking::overtaken(tx, tickets).await?.into_iter().map(|id| (id, Bar::Overtaken)));
+    }
+    Ok(barred)
+}
+
+/// Those of these tasks that their cases no longer wait for.
+async fn given_up(tx: &mut Tx, tasks: &[RecordId]) -> store::Result<Vec<RecordId>> {
+    let select = "SELECT r.id FROM @rows CROSS JOIN bq_records r WHERE r.id = v.id
+        AND NOT EXISTS (SELECT 1 FROM bq_cases c WHERE c.id = r.case_id AND c.task = r.id AND c.resolved_at IS NULL)";
+    tx.all(sql!(select).with(rows!(tasks, |id| { id: id }))).await
+}
+
 /// Carries out the next part of an order, and gives its size: 0 when there is none left.
 pub async fn carry_on(db: &Db, id: RequeueId) -> Result<usize> {
     let mut tx = Txn::begin(db).await?;
@@ -115,15 +156,14 @@ pub async fn carry_on(db: &Db, id: RequeueId) -> Result<usize> {
     let take = "DELETE FROM bq_order_parts WHERE order_id = $1
                 AND part = (SELECT min(part) FROM bq_order_parts WHERE order_id = $1) RETURNING records";
     let Some(Json::<Vec<Seen>>(mut part)) = tx.optional(sql!(take, id)).await? else { return Ok(0) };
-    let order: Order = tx.one(sql!("SELECT action, note, not_before, rate FROM bq_orders WHERE id = $1", id)).await?;
+    let order: Order =
+        tx.one(sql!("SELECT action, note, not_before, rate, out_of_order FROM bq_orders WHERE id = $1", id)).await?;
     part.sort_by_key(|seen| seen.0);
     let mut tickets = tx.lock_tickets(Ticket::by_ids(part.iter().map(|seen| seen.0))).await?;
-    // A job's case may have been resolved since the order was confirmed, and nobody works its lane then.
-    let jobs: BTreeSet<_> = tickets.iter().filter(|t| t.kind == RecordKind::Tracker).map(|t| t.lane).collect();
-    for number in jobs.into_iter().filter(|_| order.action == Action::Retry) {
-        if AnyCase::read(&mut tx, CaseId::of_tracker(number)).await?.status.is_resolved() {
-            tickets.retain(|ticket| ticket.kind != RecordKind::Tracker || ticket.lane != number);
-        }
+    // Cases may have ended, and keys moved on, since the order was confirmed.
+    if order.action == Action::Retry {
+        let barred = barred(&mut tx, &tickets, order.out_of_order).await?;
+        tickets.retain(|ticket| !barred.contains_key(&ticket.id));
     }
     tickets.retain(|ticket| {
         part.binary_search_by_key(&ticket.id, |seen| seen.0).is_ok_and(|at| ticket.is_as(part[at]))

@@ -145,3 +145,11 @@ pub async fn failed_by_case(tx: &mut Tx, queue: &QueueName, most: i64) -> store:
                   CROSS JOIN bq_records r WHERE r.id = t.id AND r.case_id || '' <> '' GROUP BY r.case_id";
     tx.all(sql!(select, queue, most)).await
 }
+
+/// The case, the subcase that it waits for, and so on down, each with the record that it waits for.
+pub async fn awaited_by(tx: &mut Tx, case: CaseId) -> store::Result<Vec<(CaseId, Option<RecordId>)>> {
+    let select = "WITH RECURSIVE down (id, task, awaits) AS (SELECT id, task, awaits FROM bq_cases WHERE id = $1 UNION
+        SELECT c.id, c.task, c.awaits FROM down CROSS JOIN bq_cases c WHERE c.id = down.awaits AND c.parent || '' = down.id)
+        SELECT id, task FROM down";
+    tx.all(sql!(select, case)).await
+}

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{BATCH, Ticket, Txn, orders};
 use crate::{
-    model::{AuditId, Cause, Receipt, RecordId, RequeueId, Seen, State},
+    model::{AuditId, Cause, QueueName, Receipt, RecordId, RequeueId, Seen, State},
     store::{self, Db, Lock, Tx, audit, from_row, rows, sql},
 };
 
@@ -25,6 +25,19 @@ pub async fn receipt(tx: &mut Tx, id: RequeueId) -> Result<Receipt> {
     receipt.with_context(|| format!("there is no requeue {id}; `batchq requeues` shows the requeues"))
 }
 
+/// Those of its records that it has not yet tried.
+pub async fn untried(tx: &mut Tx, id: RequeueId) -> store::Result<Vec<Seen>> {
+    let entry: Option<AuditId> = tx.one(sql!("SELECT audit_entry FROM bq_orders WHERE id = $1", id)).await?;
+    let mut untried = Vec::new();
+    let Some(entry) = entry else { return Ok(untried) };
+    for part in 0.. {
+        let Some(records) = audit::records(tx, entry, part).await? else { break };
+        let tickets: Vec<Ticket> = tx.all(Ticket::by_ids(records.iter().map(|seen| seen.0))).await?;
+        untried.extend(tickets.iter().filter(|ticket| ticket.requeue == Some(id)).map(Ticket::seen));
+    }
+    Ok(untried)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Change {
     /// Its records go back to where it found them.
@@ -33,7 +46,8 @@ pub enum Change {
 }
 
 /// Changes the records that it has not yet tried, and gives how many they were. It can be cut off and repeated.
-pub async fn change(db: &Db, id: RequeueId, change: Change) -> Result<usize> {
+/// In the `waiting` queues, a failure holds its key.
+pub async fn change(db: &Db, id: RequeueId, change: Change, waiting: &[QueueName]) -> Result<usize> {
     while orders::carry_on(db, id).await? > 0 {}
     let entry: Option<AuditId> =
         db.read().await?.one(sql!("SELECT audit_entry FROM bq_orders WHERE id = $1", id)).await?;
@@ -42,7 +56,7 @@ pub async fn change(db: &Db, id: RequeueId, change: Change) -> Result<usize> {
     for part in 0.. {
         let Some(records) = audit::records(&mut db.read().await?, entry, part).await? else { break };
         for records in records.chunks(BATCH) {
-            changed += change_some(db, id, change, records).await?;
+            changed += change_some(db, id, change, waiting, records).await?;
         }
     }
     if change == Change::Hurry {
@@ -54,7 +68,7 @@ pub async fn change(db: &Db, id: RequeueId, change: Change) -> Result<usize> {
     Ok(changed)
 }
 
-async fn change_some(db: &Db, id: RequeueId, change: Change, records: &[Seen]) -> Result<usize> {
+async fn change_some(db: &Db, id: RequeueId, change: Change, waiting: &[QueueName], records: &[Seen]) -> Result<usize> {
     let (mut tx, before) =
         (Txn::begin(db).await?, HashMap::<_, _>::from_iter(records.iter().map(|seen| (seen.0, *seen))));
     tx.lock(&format!("order {id}"), Lock::Exclusive).await?;
@@ -76,6 +90,8 @@ async fn change_some(db: &Db, id: RequeueId, change: Change, records: &[Seen]) -
         let (mut last, note) = (HashMap::<_, _>::from_iter(last), format!("requeue {id} was cancelled"));
         for ticket in &mut tickets {
             (ticket.state, ticket.requeue, ticket.run_at) = (before[&ticket.id].1, None, None);
+            // Its key's later records have waited for it, and go on doing so.
+            ticket.holds_key = waiting.contains(&ticket.queue);
             let unknown = || (ticket.state == State::Failed).then(|| ("requeue-cancelled".into(), note.clone()));
             (ticket.cause, ticket.error) = last.remove(&ticket.id).or_else(unknown).unzip();
             ticket.note = Some(if ticket.state == State::Cancelled {

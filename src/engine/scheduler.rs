@@ -159,6 +159,9 @@ async fn fire(
         set_next(tx, spec, slots.as_ref().and_then(|slots| slots.next)).await?;
     }
     let Some((due, slots)) = due.zip(slots) else { return run(tx, spec, Run { by, starting, ..Run::default() }).await };
+    if slots.is_run {
+        tx.execute(sql!("UPDATE bq_schedules SET last_slot = $2 WHERE name = $1", spec.name, slots.latest)).await?;
+    }
     let missed = Run {
         slot: Some(slots.latest),
         missed: slots.missed,

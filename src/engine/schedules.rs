@@ -6,10 +6,10 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::Txn;
+use super::{Txn, runs};
 use crate::{
     config::{CatchUp, Config, ScheduleConfig, Slots, Timing},
-    model::{CaseId, NodeId, RecordId, ScheduleName, Time, Zone},
+    model::{CLOCK_SLACK, CaseId, NodeId, RecordId, ScheduleName, Time, Zone},
     store::{self, Json, Lock, Tx, from_row, sql},
 };
 
@@ -54,7 +54,8 @@ impl ScheduleSpec {
 
     /// What a firing at `now` would cover.
     pub fn slots(&self, due: Time, now: Time) -> Slots {
-        self.timing.catch_up(due, now, self.catch_up.0, self.catch_up.1)
+        let slots = self.timing.catch_up(due, now, self.catch_up.0, self.catch_up.1);
+        Slots { next: self.timing.not_again(slots.next, Some(slots.latest)), ..slots }
     }
 }
 
@@ -82,36 +83,48 @@ pub struct Stored {
     pub created_at: Time,
     /// The slots that are to be done again, each with who asked.
     pub reruns: Json<Vec<(Time, String)>>,
+    /// The latest slot that has been run.
+    pub last_slot: Option<Time>,
 }
 
-from_row!(Stored { name, timing, next_at, requested_by, created_at, reruns });
+from_row!(Stored { name, timing, next_at, requested_by, created_at, reruns, last_slot });
 
 impl Stored {
     /// Its next slot is not one of its own: the clock was wrong, or the zone's rules have changed.
     pub(super) fn is_astray(&self, timing: &Timing, now: Time) -> bool {
-        self.next_at.is_some_and(|next| !timing.allows(next, now)) && self.timing == timing.to_string()
+        let is_put_off = || self.next_at == timing.not_again(timing.first(now), self.last_slot);
+        self.next_at.is_some_and(|next| !timing.allows(next, now)) && self.timing == timing.to_string() && !is_put_off()
     }
 }
 
 pub async fn stored(tx: &mut Tx) -> store::Result<Vec<Stored>> {
-    tx.all(sql!("SELECT name, timing, next_at, requested_by, created_at, reruns FROM bq_schedules")).await
+    tx.all(sql!("SELECT name, timing, next_at, requested_by, created_at, reruns, last_slot FROM bq_schedules")).await
 }
 
 /// Stores a new schedule, or a change of its timing.
 pub async fn register(tx: &mut Tx, name: &ScheduleName, timing: &Timing) -> store::Result<()> {
     tx.lock("schedules", Lock::Exclusive).await?;
     let (now, text) = (tx.now(), timing.to_string());
-    let next = match (stored(tx).await?.into_iter().find(|stored| stored.name == *name), timing) {
-        (Some(stored), _) if stored.is_astray(timing, now) => timing.first(now),
+    let before = stored(tx).await?.into_iter().find(|stored| stored.name == *name);
+    let last = match &before {
+        Some(stored) => stored.last_slot,
+        None => runs::of(tx, name, 1).await?.pop().filter(|run| run.requested_by.is_none()).and_then(|run| run.slot),
+    };
+    // One that lies ahead was run by a clock that was wrong.
+    let last = last.filter(|last| *last <= now + CLOCK_SLACK);
+    let first = timing.not_again(timing.first(now), last);
+    let next = match (before, timing) {
+        (Some(stored), _) if stored.is_astray(timing, now) => first,
         (Some(stored), _) if stored.timing == text => return Ok(()),
         // A slot that is due is not lost to the change.
         (Some(Stored { next_at: Some(due), .. }), _) if due <= now => Some(due),
         (Some(stored), Timing::Every(period)) => stored.next_at.into_iter().chain([now + *period]).min(),
-        _ => timing.first(now),
+        (Some(Stored { next_at: Some(owed), .. }), _) => timing.still_owed(owed, last, now).or(first),
+        _ => first,
     };
-    let upsert = "INSERT INTO bq_schedules (name, timing, next_at, created_at) VALUES ($1, $2, $3, $4)
-                  ON CONFLICT (name) DO UPDATE SET timing = $2, next_at = $3";
-    tx.execute(sql!(upsert, name, text, next, now)).await.map(drop)
+    let upsert = "INSERT INTO bq_schedules (name, timing, next_at, created_at, last_slot) VALUES ($1, $2, $3, $4, $5)
+                  ON CONFLICT (name) DO UPDATE SET timing = $2, next_at = $3, last_slot = $5";
+    tx.execute(sql!(upsert, name, text, next, now, last)).await.map(drop)
 }
 
 /// Asks for a run as soon as the last one has ended, even of a stopped schedule.

@@ -4,8 +4,12 @@ use std::{ops::RangeInclusive, time::Duration};
 
 use anyhow::Result;
 
-use super::{Claimed, Failure, Lane, Outcome, Policy, Ticket, Txn, throttle::Throttle};
+use super::{
+    Claimed, Failure, Lane, Outcome, Policy, Ticket, Txn, cancel,
+    throttle::{self, Throttle},
+};
 use crate::{
+    config::AfterFailure,
     model::{Cause, QueueName, RecordId, State, Time, counted, storable},
     store::{self, Db, Lock, rows, sql},
 };
@@ -43,11 +47,23 @@ pub(super) async fn settle(
     if let Some(throttle) = throttle {
         throttle.save(tx, lane).await?;
     }
+    if let Some(wait) = outcomes.iter().filter_map(asked_wait).max() {
+        throttle::pause(tx, lane, now + wait).await?;
+    }
+    cancel::heed(tx, records.iter_mut().map(|record| &mut record.ticket)).await?;
     log(tx, node, &attempts).await?;
     records.iter().for_each(|record| tx.ledger.count_finish(&record.ticket));
     tx.line_up(records.iter().map(|record| record.ticket.clone()).collect(), false).await?;
     lane.handler.settled(tx, &records).await?;
     Ok(records)
+}
+
+/// The other side has asked us to send nothing for this long.
+fn asked_wait(outcome: &Outcome) -> Option<Duration> {
+    match outcome {
+        Outcome::Failed(failure) if failure.is_excused => failure.retry_after,
+        _ => None,
+    }
 }
 
 pub(super) fn warn_of_failures(lane: &Lane, settled: &[Claimed]) {
@@ -75,7 +91,7 @@ fn apply(ticket: &mut Ticket, outcome: &Outcome, policy: &Policy, excused: bool,
         }
         Outcome::Failed(failure) if failure.is_excused => {
             (ticket.cause, ticket.error) = (Some(failure.cause.clone()), Some(storable(&failure.error)));
-            ticket.run_at = Some(now + EXCUSED_PAUSE);
+            ticket.run_at = Some(now + failure.retry_after.unwrap_or(EXCUSED_PAUSE));
             return None;
         }
         Outcome::Failed(failure) => return Some(fail(ticket, failure, policy, excused, now)),
@@ -96,6 +112,7 @@ fn fail(ticket: &mut Ticket, failure: &Failure, policy: &Policy, excused: bool, 
     (ticket.cause, ticket.error) = (Some(failure.cause.clone()), Some(error.clone()));
     if failure.is_final || (ticket.tries >= policy.max_attempts && !excused) {
         (ticket.state, ticket.run_at) = (State::Failed, None);
+        ticket.holds_key = policy.after_failure == AfterFailure::Wait;
     } else {
         ticket.run_at = Some(now + policy.delay(ticket.tries).max(failure.retry_after.unwrap_or_default()));
     }
@@ -139,7 +156,7 @@ pub(super) async fn hand_back(db: &Db, queue: &QueueName, claims: &Claims) -> Re
     let mut tickets: Vec<Ticket> = tx.all(select).await?;
     tickets.retain(|ticket| claims.only.as_ref().is_none_or(|own| own.contains(&ticket.id)));
     for ticket in &mut tickets {
-        ticket.state = if ticket.is_called_off() { State::Cancelled } else { State::Blocked };
+        ticket.state = State::Blocked;
         ticket.crashes += u32::from(claims.crashed.is_some());
     }
     if let Some(node) = &claims.crashed {

@@ -1,4 +1,5 @@
-//! A lane's rate limit and breaker. Both are stored, so they hold over all nodes together.
+//! A lane's rate limit, its breaker, and a pause that the other side has asked for. They are stored, so they hold
+//! over all nodes together.
 
 use std::time::Duration;
 
@@ -7,6 +8,9 @@ use crate::{
     model::{QueueName, Time},
     store::{self, Tx, from_row, sql},
 };
+
+/// The causes of final failures that say nothing of the other side.
+const UNANSWERED: [&str; 3] = ["expression-error", "access-group-unknown", "node-crashed"];
 
 /// A rate limit: the moment until which the allowance is spent.
 #[derive(Clone, Copy, Debug)]
@@ -77,22 +81,24 @@ impl Throttle {
         if let Some(rate) = lane.policy.rate {
             self.pace.spend(count, rate, now);
         }
-        self.paused_until = self.paused_until.map(|_| now + pause(lane));
+        self.paused_until = self.paused_until.map(|_| now + between_probes(lane));
     }
 
     /// Only a failure that may pass counts towards the breaker: any other answer shows that the other side is up.
     pub fn settled(&mut self, outcome: &Outcome, lane: &Lane, now: Time) {
-        if matches!(outcome, Outcome::Failed(failure) if failure.is_excused) {
-            return;
-        }
-        let passing = matches!(outcome, Outcome::Failed(failure) if !failure.is_final);
+        let passing = match outcome {
+            Outcome::Later(_) | Outcome::Waits(..) | Outcome::Cancelled(_) => return,
+            Outcome::Failed(failure) if failure.is_excused || UNANSWERED.contains(&failure.cause.as_str()) => return,
+            Outcome::Failed(failure) => !failure.is_final,
+            Outcome::Completed { .. } | Outcome::Skipped { .. } | Outcome::Investigate { .. } => false,
+        };
         self.failures = if passing { self.failures.saturating_add(1) } else { 0 };
         let opens = lane.policy.breaker.is_some_and(|breaker| self.failures >= breaker.failures);
-        self.paused_until = opens.then(|| now + pause(lane));
+        self.paused_until = opens.then(|| now + between_probes(lane));
     }
 }
 
-fn pause(lane: &Lane) -> Duration {
+fn between_probes(lane: &Lane) -> Duration {
     lane.policy.breaker.map_or(Duration::ZERO, |breaker| breaker.pause)
 }
 
@@ -101,11 +107,32 @@ pub async fn open_breakers(tx: &mut Tx) -> store::Result<Vec<(QueueName, Time)>>
     tx.all(sql!("SELECT queue, paused_until FROM bq_throttles WHERE paused_until IS NOT NULL")).await
 }
 
-/// False if none of the queue's breakers was open.
-pub async fn close_breaker(tx: &mut Tx, queue: &QueueName) -> store::Result<bool> {
-    let close =
-        "UPDATE bq_throttles SET failures = 0, paused_until = NULL WHERE queue = $1 AND paused_until IS NOT NULL";
-    Ok(tx.execute(sql!(close, queue)).await? > 0)
+/// Nothing of the lane is claimed until then.
+pub(super) async fn pause(tx: &mut Tx, lane: &Lane, until: Time) -> store::Result<()> {
+    let pause = "INSERT INTO bq_throttles (queue, lane, refused_at, retry_at) VALUES ($1, $2, $3, $4)
+        ON CONFLICT (queue, lane) DO UPDATE SET refused_at = $3, retry_at = $4 WHERE coalesce(bq_throttles.retry_at, 0) < $4";
+    tx.execute(sql!(pause, lane.queue, lane.number, tx.now(), until)).await.map(drop)
+}
+
+/// A lane that rests because the other side has asked for that.
+pub struct Pause {
+    pub queue: QueueName,
+    pub lane: i64,
+    pub since: Time,
+    pub until: Time,
+}
+
+from_row!(Pause { queue, lane, since, until });
+
+pub async fn pauses(tx: &mut Tx) -> store::Result<Vec<Pause>> {
+    tx.all(sql!("SELECT queue, lane, refused_at, retry_at FROM bq_throttles WHERE retry_at > $1", tx.now())).await
+}
+
+/// Closes the queue's breakers and ends its pauses. False if it had none.
+pub async fn resume(tx: &mut Tx, queue: &QueueName) -> store::Result<bool> {
+    let resume = "UPDATE bq_throttles SET failures = 0, paused_until = NULL, retry_at = NULL
+                  WHERE queue = $1 AND (paused_until IS NOT NULL OR retry_at > $2)";
+    Ok(tx.execute(sql!(resume, queue, tx.now())).await? > 0)
 }
 
 /// For a lane that will not be worked again.

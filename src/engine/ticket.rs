@@ -28,6 +28,10 @@ pub struct Ticket {
     /// How often an operator has edited its payload.
     pub edits: i64,
     pub claim: Option<i64>,
+    /// Once it has failed for good, it keeps its place in its key's line.
+    pub(super) holds_key: bool,
+    /// The note of a cancel that was asked for while it ran.
+    pub cancel: Option<String>,
     pub cause: Option<Cause>,
     pub error: Option<String>,
     pub note: Option<String>,
@@ -62,7 +66,8 @@ impl Ticket {
 
     /// The columns that a ticket is read from, where `bq_tickets` is named `t`.
     pub const COLUMNS: &str = "t.id, t.kind, t.queue, t.lane, t.key, t.rank, t.state, t.run_at, t.attempts, t.tries, \
-        t.crashes, t.claim, t.cause, t.error, t.note, t.after_case, t.requeue_id, t.deadline, t.updated_at, t.edits";
+        t.crashes, t.claim, t.cause, t.error, t.note, t.after_case, t.requeue_id, t.deadline, t.updated_at, t.edits, \
+        t.place, t.cancel";
 
     pub fn by_ids(ids: impl IntoIterator<Item = RecordId>) -> Sql {
         let select = format!("SELECT {} FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id", Self::COLUMNS);
@@ -88,10 +93,8 @@ impl Ticket {
         Seen(self.id, self.state, self.attempts, self.edits)
     }
 
-    /// Whether nobody has dealt with it or edited it since it was seen.
-    pub fn is_as(&self, Seen(_, state, attempts, edits): Seen) -> bool {
-        let stands = state == self.state || (state.is_waiting() && self.state.is_waiting());
-        stands && attempts == self.attempts && edits == self.edits
+    pub fn is_as(&self, shown: Seen) -> bool {
+        self.seen().is_as(shown)
     }
 
     /// It waits, and not for its mark at Visa, which nothing may let it past.
@@ -100,9 +103,22 @@ impl Ticket {
         self.state.is_waiting() && !is_unmarked
     }
 
-    /// An operator has cancelled it or, while it runs, has asked for that.
+    /// An operator has cancelled it, and not its case.
     pub fn is_called_off(&self) -> bool {
         self.note.as_ref().is_some_and(|note| note.starts_with(Self::CALLED_OFF))
+    }
+
+    /// Ends it as cancelled if that was asked for, unless its attempt has done its work.
+    pub(super) fn heed_cancel(&mut self) {
+        let may_run_again = self.state.is_waiting() || self.state == State::Failed;
+        if let Some(note) = self.cancel.take_if(|_| may_run_again) {
+            (self.state, self.note, self.run_at) = (State::Cancelled, Some(note), None);
+        }
+    }
+
+    /// It has failed for good, and its key's later records wait for it.
+    pub fn holds_its_key(&self) -> bool {
+        self.holds_key && matches!(self.state, State::Failed | State::Shelved) && self.line().is_some()
     }
 
     pub fn status(&self) -> Status {
@@ -120,7 +136,7 @@ impl Ticket {
 
     pub(super) fn place(&self) -> Option<i64> {
         self.line()
-            .filter(|_| self.state.is_unfinished())
+            .filter(|_| self.state.is_unfinished() || self.holds_its_key())
             .map(|_| if self.state.is_active() { -1 } else { self.order() })
     }
 }
@@ -131,7 +147,7 @@ impl FromRow for Ticket {
         let (state, run_at, attempts, tries, crashes, claim) = FromRow::from_row(row)?;
         let cause: Option<Cause> = row.take()?;
         let (error, note, after_case, requeue, deadline, updated_at) = FromRow::from_row(row)?;
-        let edits = row.take()?;
+        let (edits, place, cancel): (_, Option<i64>, _) = FromRow::from_row(row)?;
         let stored = Some(Stored { state, cause: cause.clone(), claim });
         Ok(Self {
             id,
@@ -147,6 +163,8 @@ impl FromRow for Ticket {
             crashes,
             edits,
             claim,
+            holds_key: place.is_some() && matches!(state, State::Failed | State::Shelved),
+            cancel,
             cause,
             error,
             note,

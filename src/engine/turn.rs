@@ -15,7 +15,10 @@ use super::{
     settle::{CRASHED, Claims, MOST_CRASHES, hand_back, settle, warn_of_failures},
     sharing::Errand,
 };
-use crate::store::{Db, Dialect, StoreError};
+use crate::{
+    model::RecordId,
+    store::{Db, Dialect, StoreError},
+};
 
 pub(super) const AFTER_OUTAGE: Duration = Duration::from_millis(500);
 /// A lane that has had nothing to try for this long is no longer in trouble.
@@ -61,9 +64,9 @@ pub(super) struct Turn<'a> {
 }
 
 impl Turn<'_> {
-    fn note(&self, error: &dyn std::fmt::Display) {
+    fn note(&self, record: Option<RecordId>, error: &dyn std::fmt::Display) {
         let title = Lane::title(&self.lane.queue, self.lane.number);
-        self.node.troubles.note(&title, &format!("{error:#}"), self.db.now(), TROUBLE_LASTS);
+        self.node.troubles.note_of(&title, record, &format!("{error:#}"), self.db.now(), TROUBLE_LASTS);
     }
 
     /// Threads that take one record each share their claim.
@@ -100,9 +103,9 @@ impl Turn<'_> {
     }
 
     pub async fn give_up(&self, error: &anyhow::Error, claims: Claims) {
-        self.note(error);
+        self.note(claims.only.as_ref().and_then(|records| records.first().copied()), error);
         while let Err(error) = hand_back(self.db, &self.lane.queue, &claims).await {
-            self.note(&error);
+            self.note(None, &error);
             sleep(AFTER_OUTAGE).await;
         }
     }
@@ -117,11 +120,20 @@ impl Turn<'_> {
             }
         }
         for record in records.chunks(1) {
-            if let Some(failure) = self.attempt(record).await? {
+            if !all.is_empty()
+                && let Some(note) = self.cancel_of(record).await?
+            {
+                self.settle_apart(record, &[Outcome::Cancelled(note)]).await?;
+            } else if let Some(failure) = self.attempt(record).await? {
                 self.settle_apart(record, &[Outcome::Failed(failure)]).await?;
             }
         }
         Ok(())
+    }
+
+    async fn cancel_of(&self, records: &[Claimed]) -> Result<Option<String>> {
+        let ids = Vec::from_iter(records.iter().map(|record| record.ticket.id));
+        Ok(cancel::requests(&mut self.db.read().await?, ids).await?.into_values().next())
     }
 
     /// After a crash there are none, since it may have been a follower's doing, and only a claim leaves a trace.
@@ -212,7 +224,7 @@ impl Turn<'_> {
         }
         loop {
             match self.settle_anew(records, outcomes, 0).await {
-                Err(error) if !error.is::<Stale>() => self.note(&error),
+                Err(error) if !error.is::<Stale>() => self.note(records.first().map(|record| record.ticket.id), &error),
                 other => return other.map(drop),
             }
             sleep(AFTER_OUTAGE).await;
@@ -256,12 +268,23 @@ impl Turn<'_> {
             return Err(error);
         }
         warn_of_failures(lane, &settled);
-        match outcomes.iter().rfind(|outcome| matches!(outcome, Outcome::Failed(failure) if failure.is_excused)) {
-            Some(Outcome::Failed(failure)) => self.note(failure),
-            _ if outcomes.is_empty() => {}
-            _ => self.node.troubles.clear(&Lane::title(&lane.queue, lane.number), self.db.now()),
-        }
+        self.follow_troubles(&settled, outcomes);
         Ok(one_each(next, &held))
+    }
+
+    fn follow_troubles(&self, settled: &[Claimed], outcomes: &[Outcome]) {
+        let mut through = Vec::new();
+        for (Claimed { ticket, .. }, outcome) in settled.iter().zip(outcomes) {
+            match outcome {
+                Outcome::Failed(failure) if failure.is_excused && ticket.state.is_unfinished() => {
+                    self.note(Some(ticket.id), failure)
+                }
+                _ => through.push(ticket.id),
+            }
+        }
+        if !through.is_empty() {
+            self.node.troubles.clear(&Lane::title(&self.lane.queue, self.lane.number), through);
+        }
     }
 }
 

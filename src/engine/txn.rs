@@ -75,12 +75,13 @@ impl Txn {
         let changed: Vec<_> = tickets.iter().filter_map(|t| Some((t, t.stored.as_ref()?))).collect();
         let update =
             "UPDATE bq_tickets AS t SET place = v.place, state = v.state, run_at = v.run_at, attempts = v.attempts,
-                tries = v.tries, crashes = v.crashes, claim = NULL, cause = v.cause, error = v.error, note = v.note,
+                tries = v.tries, crashes = v.crashes, claim = NULL, cancel = NULL, cause = v.cause, error = v.error, note = v.note,
                 after_case = v.after_case, requeue_id = v.requeue_id, updated_at = $1,
                 result = CASE WHEN v.claim IS NULL AND v.attempts = t.attempts THEN t.result ELSE v.result END
-            FROM @rows WHERE t.id = v.id AND t.state || '' = v.was AND coalesce(t.claim, 0) = coalesce(v.claim, 0)";
+            FROM @rows WHERE t.id = v.id AND t.state || '' = v.was AND coalesce(t.claim, 0) = coalesce(v.claim, 0)
+                AND t.edits = v.edits";
         let rows = rows!(&changed, |(t, stored)| {
-            id: t.id, was: stored.state, claim: stored.claim, place: t.place(), state: t.state, run_at: t.run_at,
+            id: t.id, was: stored.state, claim: stored.claim, edits: t.edits, place: t.place(), state: t.state, run_at: t.run_at,
             attempts: t.attempts, tries: t.tries, crashes: t.crashes, cause: t.cause, error: t.error, note: t.note,
             after_case: t.after_case, requeue_id: t.requeue, result: t.result.as_ref().map(|result| &result.kept),
         });
@@ -99,7 +100,24 @@ impl Txn {
     /// Deletes finished records, which the tallies go on counting as pruned. The lane's lock must be held.
     pub async fn delete(&mut self, tickets: &[Ticket]) -> anyhow::Result<()> {
         tickets.iter().for_each(|ticket| self.ledger.count_pruned(ticket));
+        self.mark_overtaken(tickets).await?;
         if self.erase(tickets).await? == tickets.len() { Ok(()) } else { Err(Stale.into()) }
+    }
+
+    /// A retry must know that these have gone before an older record of their key, also once they are deleted.
+    async fn mark_overtaken(&mut self, deleted: &[Ticket]) -> store::Result<()> {
+        let mut latest = BTreeMap::new();
+        for ticket in deleted.iter().filter(|t| t.kind == RecordKind::Message && t.state == State::Completed) {
+            if let Some(key) = ticket.line() {
+                let id = latest.entry((&ticket.queue, key)).or_insert(ticket.id);
+                *id = ticket.id.max(*id);
+            }
+        }
+        let mark = "UPDATE bq_tickets SET overtaken = 1 WHERE id IN (SELECT t.id FROM @rows CROSS JOIN bq_tickets t
+            WHERE t.state IN ('failed', 'investigate', 'shelved', 'dismissed', 'cancelled') AND t.kind = 'message'
+            AND t.queue = v.queue AND t.key = v.key AND t.id < v.id AND t.overtaken = 0)";
+        let latest = rows!(latest, |((queue, key), id)| { id: id, queue: queue, key: key });
+        self.tx.execute(sql!(mark).with(latest)).await.map(drop)
     }
 
     async fn erase(&mut self, tickets: &[Ticket]) -> store::Result<usize> {

@@ -40,7 +40,7 @@ pub enum Check {
     Stuck(&'static str, String, &'static str),
 }
 
-fn own_checks() -> [Check; 6] {
+fn own_checks() -> [Check; 7] {
     let orphans = |table, other, lacks| {
         let select = format!(
             "SELECT 'record ' || id || ' has no {lacks}' FROM {table} a WHERE NOT EXISTS (SELECT 1 FROM {other} WHERE id = a.id)"
@@ -52,7 +52,11 @@ fn own_checks() -> [Check; 6] {
     let leaderless =
         "SELECT id, state FROM bq_tickets t WHERE state = 'blocked' AND NOT EXISTS (SELECT 1 FROM bq_tickets l
                       WHERE l.queue = t.queue AND l.key = t.key AND l.id <> t.id AND l.place < coalesce(t.rank, t.id)
-                      AND l.state IN ('parked', 'held', 'blocked', 'delayed', 'ready', 'running'))";
+                      AND l.state IN ('parked', 'held', 'blocked', 'delayed', 'ready', 'running', 'failed', 'shelved'))";
+    let overtaking = "SELECT 'record ' || t.id || ' has its turn, though the failed record ' || h.id || ' holds its key'
+                      FROM bq_tickets h CROSS JOIN bq_tickets t WHERE h.state IN ('failed', 'shelved') AND h.place IS NOT NULL
+                      AND t.queue = h.queue AND t.key = h.key AND t.place < 0 AND coalesce(t.rank, t.id) > h.place
+                      AND t.state <> 'running'";
     let abandoned = "SELECT id, state FROM bq_tickets t WHERE state = 'running'
                      AND NOT EXISTS (SELECT 1 FROM bq_nodes WHERE id = t.claim >> 32 AND expires_at > $1)";
     let forgotten = "SELECT id, state FROM bq_tickets t WHERE state = 'parked' AND requeue_id IS NOT NULL
@@ -61,6 +65,7 @@ fn own_checks() -> [Check; 6] {
         orphans("bq_records", "bq_tickets", "ticket"),
         orphans("bq_tickets", "bq_records", "payload"),
         Check::Report("order", doubled.into()),
+        Check::Report("order", overtaking.into()),
         Check::Stuck("order", leaderless.into(), "is blocked without a predecessor"),
         Check::Stuck("order", forgotten.into(), "waits for its turn in a requeue that is gone"),
         Check::Stuck("claims", abandoned.into(), "is claimed by a dead node"),

@@ -121,6 +121,7 @@ pub enum Rule {
     ListenerFailing,
     ListenerSilent,
     BreakerOpen,
+    QueuePaused,
     HeldRecords,
     CertificateExpiry,
     KeyExpiry,

@@ -131,6 +131,10 @@ impl QueueName {
         format!("schedule/{name}").as_str().into()
     }
 
+    pub fn is_schedule(&self) -> bool {
+        self.0.starts_with("schedule/")
+    }
+
     /// A queue of the steps that move cases on. Operators see the cases, not these queues.
     pub fn steps(name: &str) -> Self {
         format!("steps/{name}").as_str().into()

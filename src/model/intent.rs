@@ -102,6 +102,16 @@ impl Intent {
         )
     }
 
+    /// Whether it would still take a record that stands so, and was `shown` so. A cancel is right also for one that
+    /// has been tried meanwhile.
+    pub fn would_take(&self, now: Seen, shown: Seen) -> bool {
+        if matches!(self, Self::CancelRecords(_)) {
+            now.1.is_unfinished() && now.3 == shown.3
+        } else {
+            now.is_as(shown)
+        }
+    }
+
     /// Of all that the filter matches, at once.
     pub fn requeue(filter: RecordFilter) -> Self {
         Self::Retry(RecordChoice::Filters(vec![filter]), Release::default())

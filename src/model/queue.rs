@@ -28,7 +28,7 @@ pub enum Activity {
     #[serde(rename = "Off-hours")]
     #[strum(to_string = "Off-hours")]
     OffHours,
-    /// Its breaker is open.
+    /// Its breaker is open, or the service that it calls has asked for a wait.
     Paused,
     /// No live node runs it.
     Unserved,
@@ -39,7 +39,7 @@ pub struct Queue {
     pub name: QueueName,
     pub status: Activity,
     pub stopped: Option<Stop>,
-    /// The end of its off hours, or its breaker's next probe.
+    /// The end of its off hours or its pause, or its breaker's next probe.
     pub resumes_at: Option<Time>,
     pub waiting: i64,
     pub running: i64,

@@ -37,6 +37,15 @@ pub struct Record {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seen(pub RecordId, pub State, pub i64, #[serde(default)] pub i64);
 
+impl Seen {
+    /// Whether nobody has dealt with the record or edited it since it was `shown`.
+    pub fn is_as(self, shown: Self) -> bool {
+        let (Self(_, state, attempts, edits), Self(_, was, ..)) = (self, shown);
+        let stands = state == was || (state.is_waiting() && was.is_waiting());
+        stands && Self(shown.0, was, attempts, edits) == shown
+    }
+}
+
 impl Record {
     /// The service has the last word on one that was cancelled.
     pub fn can_be_retried(&self) -> bool {

@@ -191,23 +191,6 @@ pub struct Story {
     pub records: Vec<RecordDetail>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
-pub struct Plan {
-    pub intent: Intent,
-    /// Names what will be touched, with the exact count: `Requeue 900 records with cause dispute-not-found`.
-    pub title: String,
-    pub details: Vec<String>,
-    pub warnings: Vec<String>,
-    /// The records as they stood when the plan was made. One that has changed since is skipped.
-    pub records: Vec<Seen>,
-    /// It reaches further than what was named, or deletes, so the command line asks first too.
-    pub asks: bool,
-    /// It closes something, so the console wants a reason.
-    pub is_final: bool,
-    /// The plan of each of several intents.
-    pub parts: Vec<Plan>,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Done {
     pub message: String,

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::Service;
 use crate::{
     engine::verify::Check,
-    model::{Approval, ApprovalId, ApprovalStatus, CaseAction, Guarded, Intent, Plan, storable},
+    model::{Approval, ApprovalId, ApprovalStatus, CaseAction, CaseKind, Guarded, Intent, Plan, storable},
     store::{self, Json, Lock, Sql, Tx, from_row, sql},
 };
 
@@ -18,18 +18,54 @@ from_row!(Approval { id, status, proposed_by, proposed_at, expires_at, reason, w
 /// What a plan does that can be guarded, and to how many records if it is about records.
 fn guarded(plan: &Plan) -> Vec<(Guarded, Option<usize>)> {
     let records = Some(plan.records.len());
-    vec![match plan.intent {
-        Intent::Retry(..) => (Guarded::Retry, records),
-        Intent::Case(case, CaseAction::Retry) if case.tracker().is_some() => (Guarded::Retry, records),
+    // A case whose retry is not of records does a whole step, file or run again.
+    let of_case = records.filter(|records| *records > 0);
+    let effect = match plan.intent {
+        Intent::Retry(..) | Intent::HurryRequeue(_) => (Guarded::Retry, records),
+        Intent::RetryAnyway(_) => (Guarded::Retry, None),
+        Intent::Case(case, CaseAction::Retry) => match case.kind {
+            CaseKind::Job => (Guarded::Retry, records),
+            CaseKind::User | CaseKind::Flow | CaseKind::Ingest => (Guarded::Retry, of_case),
+            // Reading Visa again applies nothing twice.
+            CaseKind::Visa => return Vec::new(),
+        },
         Intent::Hold(_) => (Guarded::Hold, records),
         Intent::Dismiss(_) => (Guarded::Dismiss, records),
         Intent::CancelRecords(_) => (Guarded::Cancel, records),
         Intent::Case(_, CaseAction::Cancel) => (Guarded::Cancel, None),
-        Intent::FinaliseJob { .. } => (Guarded::Finalise, None),
+        Intent::Case(_, CaseAction::Finalise) | Intent::FinaliseJob { .. } => (Guarded::Finalise, None),
         Intent::Act { .. } if plan.is_final => (Guarded::Resolve, None),
         Intent::Undo(_) => (Guarded::Undo, None),
-        _ => return plan.parts.iter().flat_map(guarded).collect(),
-    }]
+        Intent::Each(_) => return plan.parts.iter().flat_map(guarded).collect(),
+        Intent::Case(
+            _,
+            CaseAction::Activate | CaseAction::Stop | CaseAction::Reactivate | CaseAction::Change | CaseAction::RunNow,
+        )
+        | Intent::Stop(_)
+        | Intent::Reactivate(_)
+        | Intent::StopAll(_)
+        | Intent::ReactivateAll(_)
+        | Intent::RunSchedule(..)
+        | Intent::OpenCase { .. }
+        | Intent::TakeAction { .. }
+        | Intent::RunFlow { .. }
+        | Intent::CreateJob { .. }
+        | Intent::ChangeJob { .. }
+        | Intent::Reload
+        | Intent::ExportRejects(..)
+        | Intent::Act { .. }
+        | Intent::Edit(..)
+        | Intent::RunNow(_)
+        | Intent::CancelRequeue(_)
+        | Intent::Acknowledge(_)
+        | Intent::Snooze(..)
+        | Intent::Take(_)
+        | Intent::GiveBack(_)
+        | Intent::Note(_)
+        | Intent::Approve(_)
+        | Intent::Reject(_) => return Vec::new(),
+    };
+    vec![effect]
 }
 
 impl Service {

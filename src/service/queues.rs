@@ -52,6 +52,7 @@ impl Service {
             self.work.queues.iter().filter_map(|spec| Some((&spec.name, (spec.policy.as_ref()?, spec.threads))));
         let (now, configured) = (tx.now(), BTreeMap::from_iter(configured));
         let (throughput, breakers) = (Throughput::read(tx).await?, throttle::open_breakers(tx).await?);
+        let pauses = throttle::pauses(tx).await?;
         let oldest = records::oldest_waiting(tx, &books.tallies).await?;
         let in_use = books.tallies.iter().filter(|tally| tally.present > 0).map(|tally| &tally.queue);
         let mut names: Vec<_> = configured.keys().copied().chain(in_use).filter(|name| !name.is_steps()).collect();
@@ -63,14 +64,16 @@ impl Service {
                 |is: fn(State) -> bool| own().filter(|tally| is(tally.state)).map(|tally| tally.present).sum::<i64>();
             let policy = configured.get(name).map(|(policy, _)| policy);
             let stopped = books.stops.of(&Switch::Queue(name.clone())).cloned();
-            let paused = breakers
+            let probe = breakers
                 .iter()
                 .find(|(queue, _)| queue == name && policy.is_some_and(|policy| policy.breaker.is_some()));
+            let asked = pauses.iter().filter(|pause| pause.queue == *name).map(|pause| pause.until);
+            let paused = asked.chain(probe.map(|(_, at)| *at)).max();
             let nodes = books.nodes.iter().filter(|node| node.serves(name)).count() as i64;
             let (status, resumes_at) = match (policy.and_then(|policy| policy.off_until(now)), paused) {
                 _ if stopped.is_some() => (Activity::Stopped, None),
                 (Some(end), _) => (Activity::OffHours, Some(end)),
-                (_, Some((_, probe))) => (Activity::Paused, Some(*probe)),
+                (_, Some(until)) => (Activity::Paused, Some(until)),
                 _ if nodes == 0 => (Activity::Unserved, None),
                 _ => (Activity::Active, None),
             };

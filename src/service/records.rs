@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use super::Service;
 use crate::{
     engine::{
-        Terms, Ticket,
+        Terms, Ticket, overtaking,
         records::{self, Stored as Row},
-        search,
+        search, throttle,
     },
     model::*,
     store::{Tx, audit},
@@ -22,6 +22,9 @@ struct Obstacles {
     queues: Vec<Queue>,
     terms: BTreeMap<CaseId, (CaseStatus, Terms)>,
     holds: BTreeMap<QueueName, hold::Hold>,
+    pauses: Vec<throttle::Pause>,
+    /// The records that others wait behind, and that wait for a person themselves.
+    failed: Vec<RecordId>,
 }
 
 impl Service {
@@ -38,7 +41,13 @@ impl Service {
     pub async fn record(&self, id: RecordId) -> Result<RecordDetail> {
         let mut tx = self.db.read().await?;
         let record = self.records_by_id(&mut tx, &[id]).await?.pop();
-        let record = record.with_context(|| format!("there is no record {id}; a finished one may have been pruned"))?;
+        let mut record =
+            record.with_context(|| format!("there is no record {id}; a finished one may have been pruned"))?;
+        let behind = overtaking::waiting_behind(&mut tx, id).await?;
+        if behind > 0 {
+            let holds = format!("it holds its key, with {} behind it", waiting_counted(behind));
+            record.waiting = Some(record.waiting.map_or(holds.clone(), |held| format!("{held}; {holds}")));
+        }
         let (_, payload) = records::with_payloads(&mut tx, [id]).await?.pop().context("the record is gone")?;
         let mut payload = serde_json::from_str(&payload)?;
         // A Visa item was masked as it came, by rules that spare its ids.
@@ -73,6 +82,10 @@ impl Service {
         if !waiting.is_empty() {
             obstacles.queues = self.queues(tx).await?;
             obstacles.terms = self.terms(tx, waiting.iter().filter_map(|row| row.case).collect()).await?;
+            obstacles.pauses = throttle::pauses(tx).await?;
+            let leaders = records::states(tx, &Vec::from_iter(waiting.iter().filter_map(|row| row.leader))).await?;
+            let failed = leaders.into_iter().filter(|(_, state)| matches!(state, State::Failed | State::Shelved));
+            obstacles.failed = failed.map(|(id, _)| id).collect();
             for connection in Connection::all(&self.config) {
                 obstacles.holds.extend(hold::current(tx, &connection).await?.map(|hold| (connection.queue(), hold)));
             }
@@ -106,9 +119,13 @@ impl Service {
                 None => "for its connection's other reads to end".into(),
             },
             (State::Parked, ..) => "not yet marked as read at Visa".into(),
-            (State::Blocked, ..) => {
-                row.leader.map_or("behind another record".into(), |leader| format!("behind record {leader}"))
-            }
+            (State::Blocked, ..) => match row.leader {
+                Some(leader) if obstacles.failed.contains(&leader) => {
+                    format!("behind record {leader}, which has failed; retry or dismiss that")
+                }
+                Some(leader) => format!("behind record {leader}"),
+                None => "behind another record".into(),
+            },
             (State::Delayed, ..) if let Some(why) = &ticket.note => why.clone(),
             (State::Delayed, ..) if ticket.cause.is_some() => format!("retry at {}", at(ticket.run_at?)),
             (State::Delayed, ..) => format!("not before {}", at(ticket.run_at?)),
@@ -136,11 +153,18 @@ impl Service {
                 Some(format!("queue {} is stopped ({})", queue.name, queue.stopped.as_ref()?.signature()))
             }
             Activity::OffHours => Some(format!("off hours until {resumes}")),
+            Activity::Paused if obstacles.pauses.iter().any(|pause| pause.queue == queue.name) => {
+                Some(format!("queue {} is paused until {resumes}, as the service that it calls has asked", queue.name))
+            }
             Activity::Paused => Some(format!("the breaker of {} is open; next probe at {resumes}", queue.name)),
             Activity::Unserved => Some(format!("no running node serves {}", queue.name)),
             Activity::Active | Activity::Stopped => None,
         }
     }
+}
+
+pub(super) fn waiting_counted(count: i64) -> String {
+    format!("{}{}", if count >= overtaking::MAX_WAITING { "at least " } else { "" }, counted(count, "record"))
 }
 
 /// A Visa case number may pass for a card number; any other key may be one.
@@ -164,7 +188,7 @@ fn view(waiting: Option<String>, row: Row, page: Option<i64>, mark: Option<Mark>
         edits: ticket.edits,
         cause: ticket.cause,
         error: ticket.error,
-        note: ticket.note,
+        note: ticket.cancel.or(ticket.note),
         deadline: ticket.deadline,
         updated_at: ticket.updated_at,
         case,

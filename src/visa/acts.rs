@@ -109,6 +109,11 @@ impl Act {
         disputes::lock(tx, Lock::Exclusive).await
     }
 
+    /// How long the dispute's history is. Whatever changes a dispute adds to that.
+    pub async fn moves(tx: &mut Tx, key: DisputeKey) -> Result<i64> {
+        Ok(disputes::one(tx, key).await?.moves)
+    }
+
     /// Adds it to the history, and tells the outcomes queue.
     pub async fn record(self, tx: &mut Txn, config: &Config, by: &str, reason: Option<&str>) -> Result<Move> {
         let Self { before, after, escalated, line } = self;

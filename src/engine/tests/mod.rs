@@ -98,7 +98,7 @@ async fn effects(db: &Db) -> i64 {
 async fn order(db: &Db, action: Action, tickets: &[Ticket]) -> crate::model::RequeueId {
     let seen: Vec<_> = tickets.iter().map(Ticket::seen).collect();
     let mut tx = db.write().await.unwrap();
-    let id = Order { action, note: None, not_before: None, rate: None }
+    let id = Order { action, note: None, not_before: None, rate: None, out_of_order: true }
         .place(&mut tx, "test", "test", crate::model::AuditId(0), &seen)
         .await
         .unwrap();

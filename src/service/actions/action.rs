@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use anyhow::{Result, bail};
 use futures_util::future::BoxFuture;
 
+use super::version;
 use crate::{
     engine::Txn,
-    model::{ApprovalId, ApprovalStatus, AuditId, Done, DryRun, Plan, Seen, Topic},
+    model::{ApprovalId, ApprovalStatus, AuditId, Basis, Done, DryRun, Plan, Seen, Subject, Topic},
     service::{Service, approvals},
     store::{Signal, audit},
 };
@@ -19,6 +20,11 @@ pub type OnProgress<'a> = &'a (dyn Fn(u64) + Sync);
 pub trait Action: Send + Sync {
     type Output;
 
+    /// What must not change between its plan and its performing, apart from the plan's records.
+    fn subjects(&self, _service: &Service) -> Vec<Subject> {
+        Vec::new()
+    }
+
     /// Says what would be touched, and changes nothing.
     fn plan(&self, service: &Service) -> impl Future<Output = Result<Proposal>> + Send;
 
@@ -26,18 +32,23 @@ pub trait Action: Send + Sync {
         async { bail!("only a retry, a new job or a flow has a dry run") }
     }
 
-    /// What may have changed since the plan was made is checked again, under lock.
+    /// It makes its change in the transaction of [`Deed::begin`].
     fn perform(&self, service: &Service, deed: &Deed<'_>) -> impl Future<Output = Result<Self::Output>> + Send;
 }
 
 /// An [`Action`] behind a pointer.
 pub trait AnyAction: Send + Sync {
+    fn subjects(&self, service: &Service) -> Vec<Subject>;
     fn plan<'a>(&'a self, service: &'a Service) -> BoxFuture<'a, Result<Proposal>>;
     fn dry_run<'a>(&'a self, service: &'a Service) -> BoxFuture<'a, Result<DryRun>>;
     fn perform<'a>(&'a self, service: &'a Service, deed: &'a Deed<'a>) -> BoxFuture<'a, Result<Done>>;
 }
 
 impl<A: Action<Output = Done>> AnyAction for A {
+    fn subjects(&self, service: &Service) -> Vec<Subject> {
+        Action::subjects(self, service)
+    }
+
     fn plan<'a>(&'a self, service: &'a Service) -> BoxFuture<'a, Result<Proposal>> {
         Box::pin(Action::plan(self, service))
     }
@@ -61,6 +72,7 @@ pub struct Proposal {
     pub asks: bool,
     pub is_final: bool,
     pub parts: Vec<Plan>,
+    pub basis: Basis,
 }
 
 impl Proposal {
@@ -89,6 +101,11 @@ pub struct Deed<'a> {
 }
 
 impl Deed<'_> {
+    /// Fails unless the action's subjects are as they were shown. They stay so until the commit.
+    pub async fn begin(&self, service: &Service) -> Result<Txn> {
+        version::begin(service, &self.proposal.basis).await
+    }
+
     /// Every action commits through this or [`Deed::log`], so none goes unaudited.
     pub async fn commit(&self, mut tx: Txn, command: &str, target: &str, result: &str) -> Result<()> {
         self.log(&mut tx, command, target, result).await?;

@@ -1,11 +1,16 @@
 //! Proposing an action, and a second operator's answer.
 
-use anyhow::{Result, ensure};
+use std::collections::HashMap;
 
-use super::action::{Action, Deed, Proposal, Seal};
+use anyhow::{Context, Result, ensure};
+
+use super::{
+    action::{Action, Deed, Proposal, Seal},
+    version,
+};
 use crate::{
-    engine::Txn,
-    model::{Approval, ApprovalId, ApprovalStatus, DAY, Done, Intent, Plan, Topic, span},
+    engine::{BATCH, Ticket, Txn},
+    model::{Approval, ApprovalId, ApprovalStatus, Basis, DAY, Done, Intent, Plan, Time, Topic, counted, span},
     service::{Service, approvals},
 };
 
@@ -42,7 +47,43 @@ async fn proposed(service: &Service, id: ApprovalId) -> Result<(Approval, Plan)>
         approval.proposed_by != service.session.user,
         "approval {id} is your own proposal, so another operator must approve it"
     );
-    Ok((approval, approvals::plan(&mut tx, id).await?))
+    let mut plan = approvals::plan(&mut tx, id).await?;
+    drop(tx);
+    if plan.basis == Basis::default() {
+        give_basis(service, &mut plan, approval.proposed_at).await?;
+    }
+    Ok((approval, plan))
+}
+
+/// A proposal from before format 6 has no versions. Its words stand in for them, as they did then.
+async fn give_basis(service: &Service, plan: &mut Plan, made_at: Time) -> Result<()> {
+    plan.basis.made_at = made_at;
+    if plan.records.is_empty() && plan.parts.is_empty() {
+        let now = service.plan(plan.intent.clone()).await?;
+        ensure!(now.details == plan.details, "things have moved on since it was proposed; reject it, and propose anew");
+        plan.basis.versions = now.basis.versions;
+    }
+    for part in &mut plan.parts {
+        Box::pin(give_basis(service, part, made_at)).await?;
+    }
+    Ok(())
+}
+
+/// Fails if the plan could do nothing that was proposed, and warns of the records that it would leave out.
+async fn changes_since(service: &Service, id: ApprovalId, plan: &Plan) -> Result<Option<String>> {
+    let mut tx = service.db.read().await?;
+    let stale = format!("approval {id} no longer holds, so reject it");
+    version::require(service, &mut tx, &plan.basis).await.context(stale.clone())?;
+    let mut unchanged = 0;
+    for shown in plan.records.chunks(BATCH) {
+        let shown = HashMap::<_, _>::from_iter(shown.iter().map(|seen| (seen.0, *seen)));
+        let tickets: Vec<Ticket> = tx.all(Ticket::by_ids(shown.keys().copied())).await?;
+        unchanged += tickets.iter().filter(|ticket| plan.intent.would_take(ticket.seen(), shown[&ticket.id])).count();
+    }
+    let changed = counted((plan.records.len() - unchanged) as i64, "record");
+    ensure!(unchanged > 0 || plan.records.is_empty(), "{stale}: its {changed} changed after it was proposed");
+    Ok((unchanged < plan.records.len())
+        .then(|| format!("Left out, as edited or dealt with since it was proposed: {changed}.")))
 }
 
 pub struct Approve(pub ApprovalId);
@@ -56,8 +97,9 @@ impl Action for Approve {
             proposed_at.brief(service.db.now(), service.config.timezone),
             reason.unwrap_or("no reason was given".into()),
         );
+        let warnings = changes_since(service, self.0, &plan).await?.into_iter().chain(plan.warnings).collect();
         let details = [format!("Proposed by {proposed_by} at {at}: {why}")].into_iter().chain(plan.details);
-        Ok(Proposal { warnings: plan.warnings, ..Proposal::new(format!("Approve: {}", plan.title), details) })
+        Ok(Proposal { warnings, ..Proposal::new(format!("Approve: {}", plan.title), details) })
     }
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {

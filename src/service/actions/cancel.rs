@@ -1,13 +1,16 @@
 //! Cancelling records, running ones too.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 use tokio::time::sleep;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
-    engine::{Txn, cancel, records},
+    engine::{Ticket, Txn, cancel, records},
     model::{Done, RecordId, RecordKind, State, counted, thousands},
     service::Service,
     store::Db,
@@ -48,22 +51,32 @@ impl Action for Cancel {
             (&service.db, Instant::now(), Vec::from_iter(deed.proposal.records.iter().map(|seen| seen.0)));
         let signature = deed.reason.map_or_else(|| deed.by.into(), |reason| format!("{}: {reason}", deed.by));
         let mut tx = begin(db, &ids).await?;
-        let mut running = cancel::ask(&mut tx, &ids, &signature).await?;
+        let shown = HashMap::<_, _>::from_iter(deed.proposal.records.iter().map(|seen| (seen.0, seen.3)));
+        for ticket in tx.lock_tickets(Ticket::by_ids(ids.iter().copied())).await? {
+            let id = ticket.id;
+            ensure!(
+                ticket.edits == shown[&id],
+                "nothing was changed: record {id} has been edited since this was shown"
+            );
+        }
+        cancel::ask(&mut tx, &ids, &signature).await?;
         let target = Vec::from_iter(ids.iter().map(RecordId::to_string)).join(", ");
         deed.commit(tx, "record cancel", &target, &deed.proposal.title).await?;
-        // One whose attempt fails just now is cancelled as it waits for the next.
-        while !running.is_empty() && started.elapsed() < PATIENCE {
-            sleep(Duration::from_millis(200)).await;
-            let mut tx = begin(db, &running).await?;
-            running = cancel::ask(&mut tx, &running, &signature).await?;
-            tx.commit().await?;
-        }
-        let still = counted(running.len() as i64, "record");
-        ensure!(
-            running.is_empty(),
-            "the node of {still} has not answered; each is cancelled when it does, or is found dead"
-        );
-        let states = records::states(&mut db.read().await?, &ids).await?;
+        let states = loop {
+            let states = records::states(&mut db.read().await?, &ids).await?;
+            let running = states.iter().filter(|(_, state)| *state == State::Running).count() as i64;
+            if running == 0 {
+                break states;
+            }
+            ensure!(
+                started.elapsed() < PATIENCE,
+                "the node of {} has not answered; each is cancelled when it does, or is found dead",
+                counted(running, "record")
+            );
+            sleep(Duration::from_millis(50)).await;
+            // Its statement may have taken SQLite's lock since.
+            drop(begin(db, &ids).await?);
+        };
         let changed = states.iter().filter(|(_, state)| *state == State::Cancelled).count() as i64;
         let skipped = ids.len() as i64 - changed;
         let others = if skipped > 0 { format!("; {} had finished first", thousands(skipped)) } else { String::new() };

@@ -5,7 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Result, ensure};
 
 use crate::{
-    engine::{Ticket, cases::AnyCase, orders::Action, search},
+    engine::{
+        Ticket,
+        orders::{self, Action},
+        search,
+    },
     model::*,
     store::{Db, Tx},
 };
@@ -18,15 +22,17 @@ pub struct Chosen {
     pub records: Vec<(i64, Seen)>,
     /// Why the others were left out, and how many.
     pub left_out: BTreeMap<String, i64>,
-    /// Whether each job's case is resolved.
-    resolved: HashMap<i64, bool>,
+    /// Some have the right status, and were left out all the same.
+    pub has_barred: bool,
+    out_of_order: bool,
     /// How the operator last saw them, where that is known.
     seen: HashMap<RecordId, Seen>,
 }
 
 impl Chosen {
-    pub async fn from(db: &Db, action: Action, choice: &RecordChoice) -> Result<Chosen> {
-        let (mut tx, mut chosen) = (db.read().await?, Chosen::default());
+    pub async fn from(db: &Db, action: Action, choice: &RecordChoice, out_of_order: bool) -> Result<Chosen> {
+        let mut tx = db.read().await?;
+        let mut chosen = Chosen { out_of_order, ..Chosen::default() };
         match choice {
             RecordChoice::Ids(ids) => {
                 for id in ids {
@@ -61,19 +67,19 @@ impl Chosen {
 
     async fn consider(&mut self, tx: &mut Tx, action: Action, ids: &[RecordId]) -> Result<usize> {
         let tickets: Vec<Ticket> = tx.all(Ticket::by_ids(ids.iter().copied())).await?;
+        let barred = match action {
+            Action::Retry => orders::barred(tx, &tickets, self.out_of_order).await?,
+            _ => HashMap::new(),
+        };
+        self.has_barred |= tickets.iter().any(|ticket| action.applies(ticket) && barred.contains_key(&ticket.id));
         for ticket in &tickets {
-            let case = CaseId::of_tracker(ticket.lane);
-            let needs_case = action == Action::Retry && ticket.kind == RecordKind::Tracker;
-            if needs_case && !self.resolved.contains_key(&ticket.lane) {
-                self.resolved.insert(ticket.lane, AnyCase::read(tx, case).await?.status.is_resolved());
-            }
             let why = match ticket.status() {
                 status if self.seen.get(&ticket.id).is_some_and(|seen| !ticket.is_as(*seen)) => {
                     format!("changed meanwhile, and now {status}")
                 }
                 _ if !action.applies(ticket) && ticket.state == State::Parked => "waiting for a mark or a case".into(),
                 status if !action.applies(ticket) => status.to_string(),
-                _ if needs_case && self.resolved[&ticket.lane] => format!("in {case}, which is resolved"),
+                _ if let Some(bar) = barred.get(&ticket.id) => bar.to_string(),
                 _ => {
                     self.records.push((ticket.order(), ticket.seen()));
                     continue;
@@ -105,4 +111,12 @@ pub fn describe(choice: &RecordChoice) -> String {
         RecordChoice::Ids(_) | RecordChoice::Seen(_) => String::new(),
         RecordChoice::Filters(filters) => filters.iter().map(one).collect::<Vec<_>>().join(" or"),
     }
+}
+
+/// Whoever confirms or approves a retry must know that it is not of what first came in.
+pub fn edited(records: &[Seen]) -> Option<String> {
+    let edited = Vec::from_iter(records.iter().filter(|Seen(.., edits)| *edits > 0));
+    let Seen(first, ..) = edited.first()?;
+    let others = and_others(edited.len());
+    Some(format!("The payload of record {first} has been edited{others}; `batchq record show {first}` has both."))
 }

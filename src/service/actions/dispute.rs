@@ -1,11 +1,10 @@
 //! Recording what a person did at Visa, and taking that back.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
-    engine::Txn,
-    model::{DisputeKey, Done, Move},
+    model::{DisputeKey, Done, Move, Subject},
     service::Service,
     store::Tx,
     visa,
@@ -13,18 +12,6 @@ use crate::{
 
 fn name(key: DisputeKey) -> String {
     format!("{} dispute {}", key.role, key.visa_case_number)
-}
-
-/// Records the move, if it is still the one that was shown.
-async fn record(
-    tx: &mut Txn,
-    service: &Service,
-    deed: &Deed<'_>,
-    key: DisputeKey,
-    (act, now): (visa::Act, Proposal),
-) -> Result<Move> {
-    ensure!(now.details == deed.proposal.details, "{} has moved on since this was shown; look at it again", name(key));
-    act.record(tx, &service.config, deed.by, deed.reason).await
 }
 
 pub struct Act {
@@ -49,15 +36,20 @@ impl Act {
 impl Action for Act {
     type Output = Done;
 
+    fn subjects(&self, service: &Service) -> Vec<Subject> {
+        let table = service.config.decision_tables.resume.as_deref().map(|file| service.config.path(file));
+        [Subject::Dispute(self.dispute)].into_iter().chain(table.map(Subject::File)).collect()
+    }
+
     async fn plan(&self, service: &Service) -> Result<Proposal> {
         Ok(self.work_out(service, &mut service.db.read().await?).await?.1)
     }
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let (target, mut tx) = (name(self.dispute), Txn::begin(&service.db).await?);
-        visa::Act::lock(&mut tx).await?;
-        let worked_out = self.work_out(service, &mut tx).await?;
-        let line = record(&mut tx, service, deed, self.dispute, worked_out).await?;
+        let target = name(self.dispute);
+        let mut tx = deed.begin(service).await?;
+        let (act, _) = self.work_out(service, &mut tx).await?;
+        let line = act.record(&mut tx, &service.config, deed.by, deed.reason).await?;
         let message = format!("{}: {target} is now at {}", line.action, line.to);
         deed.commit(tx, "dispute act", &target, &message).await?;
         Ok(Done::saying(message))
@@ -81,15 +73,19 @@ impl Undo {
 impl Action for Undo {
     type Output = Done;
 
+    fn subjects(&self, _: &Service) -> Vec<Subject> {
+        vec![Subject::Dispute(self.0)]
+    }
+
     async fn plan(&self, service: &Service) -> Result<Proposal> {
         Ok(self.work_out(service, &mut service.db.read().await?).await?.1)
     }
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let (target, mut tx) = (name(self.0), Txn::begin(&service.db).await?);
-        visa::Act::lock(&mut tx).await?;
-        let worked_out = self.work_out(service, &mut tx).await?;
-        let line = record(&mut tx, service, deed, self.0, worked_out).await?;
+        let target = name(self.0);
+        let mut tx = deed.begin(service).await?;
+        let (act, _) = self.work_out(service, &mut tx).await?;
+        let line = act.record(&mut tx, &service.config, deed.by, deed.reason).await?;
         let message = format!("Undone: {target} is back at {}", line.to);
         deed.commit(tx, "dispute undo", &target, &message).await?;
         Ok(Done::saying(message))

@@ -22,6 +22,7 @@ mod run_schedule;
 mod switch;
 mod switch_all;
 mod user_case;
+mod version;
 mod work;
 
 use anyhow::Result;
@@ -30,7 +31,7 @@ use self::action::{Action, Deed, Proposal};
 use super::Service;
 use crate::{
     engine::{orders::Action as Ordered, requeues::Change},
-    model::{CaseAction, Done, DryRun, Intent, Plan, storable},
+    model::{Basis, CaseAction, Done, DryRun, Intent, Plan, storable},
 };
 
 pub use self::{
@@ -101,9 +102,10 @@ impl Service {
     }
 
     async fn plan(&self, intent: Intent) -> Result<Plan> {
-        let Proposal { title, details, warnings, records, asks, is_final, parts } =
-            action_for(&intent).plan(self).await?;
-        Ok(Plan { intent, title, details, warnings, records, asks, is_final, parts })
+        let action = action_for(&intent);
+        let basis = Basis { made_at: self.db.now(), versions: version::of(self, action.subjects(self)).await? };
+        let Proposal { title, details, warnings, records, asks, is_final, parts, .. } = action.plan(self).await?;
+        Ok(Plan { intent, title, details, warnings, records, asks, is_final, parts, basis })
     }
 
     pub async fn dry_run(&self, intent: Intent) -> Result<DryRun> {
@@ -137,8 +139,8 @@ impl Service {
 
     /// As part of a deed that has its permission.
     async fn carry_out(&self, plan: Plan, deed: Deed<'_>) -> Result<Done> {
-        let Plan { intent, title, details, warnings, records, asks, is_final, parts } = plan;
-        let proposal = &Proposal { title, details, warnings, records, asks, is_final, parts };
+        let Plan { intent, title, details, warnings, records, asks, is_final, parts, basis } = plan;
+        let proposal = &Proposal { title, details, warnings, records, asks, is_final, parts, basis };
         action_for(&intent).perform(self, &Deed { proposal, ..deed }).await
     }
 }

@@ -6,11 +6,11 @@ use anyhow::{Result, bail, ensure};
 
 use super::{
     action::{self, Deed, Proposal},
-    choice::{Chosen, PAGE, describe},
+    choice::{Chosen, PAGE, describe, edited},
 };
 use crate::{
     engine::{
-        BATCH, Txn,
+        BATCH,
         cases::AnyCase,
         failures,
         orders::{self, Action},
@@ -40,9 +40,9 @@ impl Order {
         Self { case: Some(case), ..Self::new(Action::Retry, RecordChoice::Filters(vec![own])) }
     }
 
-    fn not_before(&self, service: &Service) -> Result<Option<Time>> {
+    fn not_before(&self, service: &Service, now: Time) -> Result<Option<Time>> {
         let at = self.release.at.as_deref();
-        Ok(at.map(|text| Time::typed(text, service.db.now(), service.config.timezone)).transpose()?)
+        Ok(at.map(|text| Time::typed(text, now, service.config.timezone)).transpose()?)
     }
 }
 
@@ -58,8 +58,9 @@ impl action::Action for Order {
             release.rate.is_none_or(|rate| rate > 0.0 && rate.is_finite()),
             "the rate must be above 0 records a second"
         );
-        let not_before = self.not_before(service)?;
-        let Chosen { records, left_out, .. } = Chosen::from(&service.db, action, choice).await?;
+        let not_before = self.not_before(service, service.db.now())?;
+        let Chosen { records, left_out, has_barred, .. } =
+            Chosen::from(&service.db, action, choice, release.out_of_order).await?;
         let left_out: Vec<_> = left_out.iter().map(|(why, count)| format!("{} {why}", thousands(*count))).collect();
         let wanted = match action {
             Action::Retry => "has failed for good, or is held, dismissed or to be investigated",
@@ -67,6 +68,7 @@ impl action::Action for Order {
             Action::RunNow => "waits for a time, as in a retry delay",
         };
         if records.is_empty() && !matches!(choice, RecordChoice::Filters(_)) {
+            ensure!(!has_barred, "nothing to {action}: {}", left_out.join(", "));
             bail!("nothing to {action} ({}); {action} needs a record that {wanted}", left_out.join(", "));
         }
         let matched = records.len();
@@ -94,6 +96,8 @@ impl action::Action for Order {
             Vec::from_iter((!left_out.is_empty()).then(|| format!("Left as they are: {}.", left_out.join(", "))));
         if action == Action::Retry {
             warnings.extend(overtaken(service, &records).await?);
+            warnings.extend(edited(&records));
+            details.extend(release.out_of_order.then(|| "Each runs even if a later record of its key has.".into()));
         }
         if let RecordChoice::Filters(filters) = choice
             && filters.contains(&RecordFilter { failed: true, ..RecordFilter::default() })
@@ -158,8 +162,9 @@ impl action::Action for Order {
             });
         }
         let note = reason.filter(|_| matches!(action, Action::Hold | Action::Dismiss)).map(storable);
-        let order = orders::Order { action, note, not_before: self.not_before(service)?, rate: release.rate };
-        let mut tx = Txn::begin(&service.db).await?;
+        let not_before = self.not_before(service, plan.basis.made_at)?;
+        let order = orders::Order { action, note, not_before, rate: release.rate, out_of_order: release.out_of_order };
+        let mut tx = deed.begin(service).await?;
         let (command, target) = match (case, choice) {
             (Some(case), _) => ("case", case.to_string()),
             (_, RecordChoice::Ids(_) | RecordChoice::Seen(_)) => {

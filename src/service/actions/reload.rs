@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::action::{Action, Deed, Proposal};
 use crate::{
     config::Config,
-    engine::{Txn, nodes, reloads},
-    model::{Changes, Done, Node, Reloaded, counted, span},
+    engine::{nodes, reloads},
+    model::{Changes, Done, Node, Reloaded, Subject, counted, span},
     service::Service,
 };
 
@@ -19,6 +19,10 @@ pub struct Reload;
 
 impl Action for Reload {
     type Output = Done;
+
+    fn subjects(&self, service: &Service) -> Vec<Subject> {
+        service.config.file.iter().cloned().map(Subject::File).collect()
+    }
 
     async fn plan(&self, service: &Service) -> Result<Proposal> {
         let checked = service.config.file.as_deref().map(Config::read).transpose()?;
@@ -43,7 +47,7 @@ impl Action for Reload {
     }
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let (asked, mut tx) = (live_nodes(service).await?, Txn::begin(&service.db).await?);
+        let (asked, mut tx) = (live_nodes(service).await?, deed.begin(service).await?);
         let (number, started) = (reloads::ask(&mut tx).await?, Instant::now());
         deed.commit(tx, "reload", "the configuration", &format!("Asked {}", counted(asked.len() as i64, "node")))
             .await?;

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
+    config::AfterFailure,
     engine::{
         Txn,
         requeues::{self, Change},
@@ -39,16 +40,17 @@ impl Action for ChangeRequeue {
         let Receipt { what, pending, not_before, .. } = requeues::receipt(&mut service.db.read().await?, *id).await?;
         ensure!(pending > 0, "requeue {id} has finished");
         ensure!(*change == Change::Cancel || not_before > Some(service.db.now()), "requeue {id} has begun already");
-        Ok(Proposal::new(
-            format!("{verb} requeue {id}, with {} pending", counted(pending, "record")),
-            [what, detail.into()],
-        ))
+        let title = format!("{verb} requeue {id}, with {} pending", counted(pending, "record"));
+        let records = requeues::untried(&mut service.db.read().await?, *id).await?;
+        Ok(Proposal { records, ..Proposal::new(title, [what, detail.into()]) })
     }
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
         let (Self(id, change), [command, _, done, _]) = (self, self.words());
         deed.commit(Txn::begin(&service.db).await?, command, &id.to_string(), &deed.proposal.title).await?;
-        let changed = requeues::change(&service.db, *id, *change).await? as i64;
+        let waiting = service.config.queues.iter().filter(|(_, queue)| queue.after_failure() == AfterFailure::Wait);
+        let waiting = Vec::from_iter(waiting.map(|(name, _)| name.clone()));
+        let changed = requeues::change(&service.db, *id, *change, &waiting).await? as i64;
         Ok(Done {
             changed: Some(changed),
             ..Done::saying(format!("{done} {} of requeue {id}", counted(changed, "record")))

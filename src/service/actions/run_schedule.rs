@@ -5,8 +5,8 @@ use chrono::NaiveDate;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
-    engine::{Txn, schedules},
-    model::{Done, Misspelt, ScheduleName},
+    engine::schedules,
+    model::{Done, Misspelt, ScheduleName, Subject},
     service::Service,
 };
 
@@ -27,6 +27,10 @@ impl RunSchedule {
 impl Action for RunSchedule {
     type Output = Done;
 
+    fn subjects(&self, _: &Service) -> Vec<Subject> {
+        vec![Subject::Definition(format!("schedules.{}", self.name))]
+    }
+
     async fn plan(&self, service: &Service) -> Result<Proposal> {
         let (spec, day) = (service.schedule_spec(&self.name)?, self.day()?);
         let detail = format!("It runs as soon as its last run has ended. Its timing stays: {}.", spec.timing);
@@ -40,7 +44,7 @@ impl Action for RunSchedule {
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
         let (name, spec, day) = (&self.name, service.schedule_spec(&self.name)?, self.day()?);
-        let mut tx = Txn::begin(&service.db).await?;
+        let mut tx = deed.begin(service).await?;
         match day {
             Some(day) => schedules::request_rerun(&mut tx, spec, spec.timing.slot_on(day, spec.zone), deed.by).await?,
             None => schedules::request_run(&mut tx, name, &spec.timing, deed.by).await?,

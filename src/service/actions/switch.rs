@@ -50,7 +50,7 @@ impl Action for Turn {
         let changed = match switch {
             _ if self.off => stops::stop(&mut tx, switch, deed.by, deed.reason).await?,
             Switch::Queue(queue) => {
-                stops::reactivate(&mut tx, switch).await? | throttle::close_breaker(&mut tx, queue).await?
+                stops::reactivate(&mut tx, switch).await? | throttle::resume(&mut tx, queue).await?
             }
             _ => stops::reactivate(&mut tx, switch).await?,
         };

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::action::{Action, Deed, Proposal};
 use crate::{
     engine::Txn,
-    model::{CaseId, CaseStatus, Done, Time},
+    model::{CaseId, CaseStatus, Done, Subject},
     service::Service,
 };
 
@@ -56,6 +56,11 @@ pub struct Take {
 impl Action for Take {
     type Output = Done;
 
+    /// Another assignment, or another round of a loop, may have an action of the same name.
+    fn subjects(&self, _: &Service) -> Vec<Subject> {
+        vec![Subject::Case(self.case)]
+    }
+
     async fn plan(&self, service: &Service) -> Result<Proposal> {
         let (Self { case: id, action, data }, case) = (self, service.case(self.case).await?);
         let detail =
@@ -72,18 +77,19 @@ impl Action for Take {
             "{id} has no action {action} at {step}; choose {}",
             detail.actions.join(" or ")
         );
-        data.as_deref().map(parsed).transpose()?;
-        Ok(Proposal::new(format!("Take {action} on {id} ({})", case.name), [stay(service, step, detail.since)]))
+        let data = data.as_deref().map(parsed).transpose()?;
+        let given = data.iter().filter_map(Value::as_object).flatten();
+        let replaced = given.filter(|(name, new)| {
+            detail.whole.as_ref().and_then(|whole| whole.data.get(name)).is_some_and(|old| old != *new)
+        });
+        let warnings = replaced.map(|(name, _)| format!("Its data replaces the case's own {name}.")).collect();
+        let stay = format!("It has been at {step} since {}.", detail.since.exact(service.config.timezone));
+        Ok(Proposal { warnings, ..Proposal::new(format!("Take {action} on {id} ({})", case.name), [stay]) })
     }
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let (Self { case, action, data }, mut tx) = (self, Txn::begin(&service.db).await?);
-        // Another assignment, or another round of a loop, may have an action of the same name.
-        let (step, since) = service.user_cases.stay(&mut tx, *case).await?;
-        ensure!(
-            deed.proposal.details == [stay(service, &step, since)],
-            "{case} has moved on since this was shown; look at it again"
-        );
+        let Self { case, action, data } = self;
+        let mut tx = deed.begin(service).await?;
         let standing = service
             .user_cases
             .take_action(&mut tx, *case, action, data.as_deref().map(parsed).transpose()?, deed.by)
@@ -92,8 +98,4 @@ impl Action for Take {
         deed.commit(tx, "case act", &case.to_string(), &message).await?;
         Ok(Done { case: Some(*case), ..Done::saying(message) })
     }
-}
-
-fn stay(service: &Service, step: &str, since: Time) -> String {
-    format!("It has been at {step} since {}.", since.exact(service.config.timezone))
 }

@@ -5,9 +5,9 @@ use anyhow::{Context, Result, bail, ensure};
 use super::action::{Action, Deed, Proposal};
 use crate::{
     engine::Txn,
-    model::{Done, Topic, WorkItem, counted},
+    model::{Done, Subject, Topic, WorkItem, counted},
     service::Service,
-    store::{Lock, Tx, audit},
+    store::{Tx, audit},
 };
 
 fn named(topics: &[Topic]) -> String {
@@ -42,6 +42,10 @@ impl Take {
 impl Action for Take {
     type Output = Done;
 
+    fn subjects(&self, _: &Service) -> Vec<Subject> {
+        self.topics.iter().copied().map(Subject::Owner).collect()
+    }
+
     async fn plan(&self, service: &Service) -> Result<Proposal> {
         let warnings = self.owned(service, &mut service.db.read().await?).await?;
         let title = format!("{} {}", if self.gives_back { "Give back" } else { "Take" }, named(&self.topics));
@@ -51,13 +55,7 @@ impl Action for Take {
     }
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let mut tx = Txn::begin(&service.db).await?;
-        tx.lock("work", Lock::Exclusive).await?;
-        if let Some(taken) =
-            self.owned(service, &mut tx).await?.iter().find(|taken| !deed.proposal.warnings.contains(taken))
-        {
-            bail!("nothing was changed: {taken}");
-        }
+        let mut tx = deed.begin(service).await?;
         let (command, verb) = if self.gives_back { (audit::RELEASE, "Gave back") } else { (audit::TAKE, "Took") };
         for topic in &self.topics {
             deed.log(&mut tx, command, &topic.to_string(), &format!("{verb} {}", named(&[*topic]))).await?;

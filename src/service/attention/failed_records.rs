@@ -3,7 +3,11 @@
 use anyhow::Result;
 
 use super::scene::Scene;
-use crate::{engine::failures, model::*};
+use crate::{
+    engine::{failures, overtaking},
+    model::*,
+    service::records::waiting_counted,
+};
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let groups = failures::from_tallies(&mut scene.tx, &scene.tallies).await?;
@@ -14,6 +18,7 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
         [only] => (format!("with cause {}", only.cause), Some(only.cause.clone())),
         _ => (format!("in {} causes", groups.len()), None),
     };
+    let behind = behind(scene).await?;
     let deadline = groups.iter().filter_map(|group| group.nearest_deadline).min();
     let deadline =
         deadline.map(|deadline| format!("; the nearest dispute deadline {}", scene.until_deadline(deadline)));
@@ -22,10 +27,23 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let pressing =
         groups.iter().filter(|group| group.nearest_deadline.is_some_and(|deadline| deadline <= scene.now + DAY));
     let parts = parts.into_iter().chain(pressing.map(|group| format!("{} is pressing", group.cause)));
-    let message = format!("{count} {causes}{}", deadline.unwrap_or_default());
+    let message = format!("{count} {causes}{behind}{}", deadline.unwrap_or_default());
     let remedy = "batchq failures, then: batchq record retry --cause CAUSE";
     let retry = Intent::requeue(RecordFilter { cause: only.clone(), failed: true, ..RecordFilter::default() });
     let item = Rule::FailedRecords.warning("", message, remedy, Target::Failures(only)).critical_if(true);
     let item = item.about(subject, parts).of_size(size);
     Ok(vec![item.in_console("mend the cause, then R retries").offering(retry)])
+}
+
+/// Completes "3 failed records".
+async fn behind(scene: &mut Scene<'_>) -> Result<String> {
+    let mut count = 0;
+    for queue in scene.queues.iter().filter(|queue| queue.failed > 0 && queue.waiting > 0) {
+        count += overtaking::waiting_in(&mut scene.tx, &queue.name).await?;
+    }
+    Ok(if count > 0 {
+        format!(", with {} of the same keys waiting behind", waiting_counted(count))
+    } else {
+        String::new()
+    })
 }

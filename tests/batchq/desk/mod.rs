@@ -6,6 +6,7 @@ mod finding;
 mod night;
 mod records;
 mod reports;
+mod shown;
 mod work;
 
 use std::{os::unix::process::CommandExt, process::Command};
@@ -84,14 +85,8 @@ fn proposed_by_another(site: &Site, arguments: &str) -> String {
         // That user may not see where it was built.
         std::fs::hard_link(Site::BINARY, &binary).or_else(|_| std::fs::copy(Site::BINARY, &binary).map(drop)).unwrap();
     }
-    assert!(
-        Command::new("sh")
-            .args(["-c", "chmod a+rwX . batchq.*"])
-            .current_dir(site.path(""))
-            .status()
-            .unwrap()
-            .success()
-    );
+    // SQLite's side files come and go, so one may be missed.
+    Command::new("sh").args(["-c", "chmod -f a+rwX . batchq.*"]).current_dir(site.path("")).status().unwrap();
     let mut command = site.program(binary.to_str().unwrap());
     let output =
         Process::spawn(command.args(arguments.split(' ')).uid(nobody.uid.as_raw()).gid(nobody.gid.as_raw())).wait();

@@ -47,7 +47,7 @@ fn cancelling_ends_a_command_before_its_keys_next_record_starts(site: Site) {
     assert_eq!(site.outcomes(), ["Cancelled - 0", "Completed - 1", "Cancelled - 0"]);
     assert_has(&site.json("record show 1")["note"], &[&me(), "hung"]);
     assert_has(site.fails(1, "record cancel 2"), &["is Completed"]);
-    site.ok("record retry 1");
+    site.ok("record retry 1 --out-of-order");
     site.wait_for_records(2, "Completed");
     site.ok("verify");
 }

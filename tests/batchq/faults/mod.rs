@@ -18,7 +18,4 @@ mod sqlite;
 mod stress;
 mod verify;
 
-/// `BATCHQ_TEST_SEED` chooses other items and other moments.
-fn seed() -> u64 {
-    std::env::var("BATCHQ_TEST_SEED").map_or(1, |seed| seed.parse().expect("BATCHQ_TEST_SEED is a number"))
-}
+use crate::support::seed;

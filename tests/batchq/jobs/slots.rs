@@ -12,6 +12,7 @@ on_both_databases!(
     the_manuals_top_ten_is_right_after_three_nights_down,
     missed_slots_are_run_once_each_or_never_and_listed,
     a_window_stops_all_and_undoes_just_that,
+    a_daily_time_that_is_moved_runs_each_date_once,
 );
 
 /// A zone in which it is about noon, so that no test meets midnight; and the day there.
@@ -92,6 +93,31 @@ fn missed_slots_are_run_once_each_or_never_and_listed(site: Site) {
         site.handler_calls().iter().find(|call| call["key"] == "once").unwrap()["payload"]["slot"],
         first_run("once")["slot"]
     );
+}
+
+fn a_daily_time_that_is_moved_runs_each_date_once(site: Site) {
+    let (zone, today) = noon();
+    site.database.sql("CREATE TABLE days (schedule TEXT, day TEXT)");
+    let at = |hours: [u32; 3]| {
+        let handler = "{ sql = 'INSERT INTO days VALUES ($1, $2)', params = ['schedule', 'date'] }";
+        let schedule = |(name, hour)| format!("[schedules.{name}]\ncron = '0 {hour} * * *'\nhandler = {handler}\n");
+        site.configure(
+            &(zone.clone() + &["later", "due", "earlier"].into_iter().zip(hours).map(schedule).collect::<String>()),
+        );
+        site.drain();
+    };
+    let owe_today = |name| {
+        site.database.sql(&format!("UPDATE bq_schedules SET next_at = next_at - 86400000 WHERE name = '{name}'"))
+    };
+    at([6, 6, 18]);
+    owe_today("later");
+    site.drain();
+    owe_today("due");
+    at([18, 18, 6]);
+    let days = site.database.sql("SELECT schedule, day FROM days ORDER BY schedule");
+    assert_eq!(days, ["due", "earlier", "later"].map(|name| [name.to_owned(), today.to_string()]));
+    let soonest = site.database.number("SELECT min(next_at) FROM bq_schedules");
+    assert!(soonest > (Utc::now() + chrono::Duration::hours(12)).timestamp_millis(), "one of them runs again today");
 }
 
 fn a_window_stops_all_and_undoes_just_that(site: Site) {

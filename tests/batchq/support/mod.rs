@@ -53,7 +53,7 @@ macro_rules! on_both_databases {
 }
 
 /// Only a test that is failing waits this long. `BATCHQ_TEST_PATIENCE` gives other seconds.
-fn patience() -> Duration {
+pub fn patience() -> Duration {
     Duration::from_secs(std::env::var("BATCHQ_TEST_PATIENCE").map_or(120, |seconds| seconds.parse().unwrap()))
 }
 
@@ -73,6 +73,11 @@ pub fn wait_for<T>(what: &str, mut answer: impl FnMut() -> Option<T>) -> T {
         assert!(start.elapsed() < patience(), "gave up waiting for {what}");
         std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_millis(3), Duration::from_millis(200)));
     }
+}
+
+/// `BATCHQ_TEST_SEED` chooses other items and other moments.
+pub fn seed() -> u64 {
+    std::env::var("BATCHQ_TEST_SEED").map_or(1, |seed| seed.parse().expect("BATCHQ_TEST_SEED is a number"))
 }
 
 /// The first value in `cargo test`, and the second in the long form, which `BATCHQ_TEST_LONG` asks for.

@@ -66,6 +66,10 @@ impl Site {
         postgres::fresh_database().map(|url| Self::on(Database::postgres(url)))
     }
 
+    pub fn of(backend: Backend) -> Self {
+        if backend == Backend::Sqlite { Self::sqlite() } else { Self::postgres().unwrap() }
+    }
+
     pub fn on(database: Database) -> Self {
         let site = Self { database, ..Self::sqlite() };
         site.configure("");

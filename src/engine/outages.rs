@@ -1,1 +1,0 @@
-//! Outages of our own database.

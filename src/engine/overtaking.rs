@@ -1,0 +1,94 @@
+//! What keeps a key's records in order after one has failed: it holds the key, or a retry finds that it was overtaken.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::{BATCH, Duty, DutyState, Ticket, Txn};
+use crate::{
+    model::{QueueName, RecordId, RecordKind},
+    store::{self, Db, Sql, Tx, rows, sql},
+};
+
+/// Counting stops at this many failed records, and at [`MAX_WAITING`] behind them, so that looking stays free.
+const MAX_HOLDERS: usize = 1000;
+pub const MAX_WAITING: i64 = 10_000;
+
+const HOLDS: &str = "state IN ('failed', 'shelved') AND place IS NOT NULL";
+
+/// How many records of the queue wait behind one that has failed.
+pub async fn waiting_in(tx: &mut Tx, queue: &QueueName) -> store::Result<i64> {
+    let holders =
+        format!("SELECT queue, key, place FROM bq_tickets WHERE queue = $1 AND {HOLDS} ORDER BY queue, id LIMIT $2");
+    tx.one(sql!(count_behind(&holders), queue, MAX_HOLDERS, MAX_WAITING)).await
+}
+
+/// The same, behind this one.
+pub async fn waiting_behind(tx: &mut Tx, id: RecordId) -> store::Result<i64> {
+    let holder = format!("SELECT queue, key, place FROM bq_tickets WHERE id = $1 AND {HOLDS} LIMIT $2");
+    tx.one(sql!(count_behind(&holder), id, 1_i64, MAX_WAITING)).await
+}
+
+fn count_behind(holders: &str) -> String {
+    format!(
+        "SELECT count(*) FROM (SELECT 1 FROM ({holders}) AS h CROSS JOIN bq_tickets t WHERE t.queue = h.queue
+         AND t.key = h.key AND t.place > h.place AND t.state || '' = 'blocked' LIMIT $3) AS behind"
+    )
+}
+
+/// Those of these that would take effect after a later record of their key. A schedule's runs are each for their own
+/// slot, and Visa's items have rules of their own.
+pub async fn overtaken(tx: &mut Tx, tickets: &[Ticket]) -> store::Result<HashSet<RecordId>> {
+    let left_line = tickets
+        .iter()
+        .filter(|ticket| ticket.kind == RecordKind::Message && !ticket.queue.is_schedule() && ticket.place().is_none());
+    let left_line = Vec::from_iter(left_line.filter_map(|ticket| Some((ticket, ticket.line()?))));
+    let lines = BTreeSet::from_iter(left_line.iter().map(|(ticket, key)| (&ticket.queue, *key)));
+    let latest = "SELECT v.queue, v.key, (SELECT max(r.id + 0) FROM bq_records r WHERE r.key = v.key AND (
+            SELECT 1 FROM bq_tickets t WHERE t.id = r.id AND t.queue || '' = v.queue
+            AND t.state || '' IN ('completed', 'investigate', 'running')) = 1) FROM @rows";
+    let latest = sql!(latest).with(rows!(lines, |(queue, key)| { queue: queue, key: key }));
+    let latest = HashMap::<(QueueName, String), Option<RecordId>>::from_iter(tx.all(latest).await?);
+    let marked = "SELECT t.id FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id AND t.overtaken = 1";
+    let marked: Vec<RecordId> = tx.all(sql!(marked).with(rows!(&left_line, |(ticket, _)| { id: ticket.id }))).await?;
+    let passed = left_line.iter().filter(|(ticket, key)| {
+        latest.get(&(ticket.queue.clone(), (*key).to_owned())).is_some_and(|latest| *latest > Some(ticket.id))
+    });
+    Ok(passed.map(|(ticket, _)| ticket.id).chain(marked).collect())
+}
+
+/// Lets the failed records of queues that now have `after_failure = "continue"` out of their keys' lines.
+pub(super) struct FreedKeys {
+    pub db: Db,
+    pub queues: Vec<QueueName>,
+}
+
+impl FreedKeys {
+    fn holders(&self) -> Sql {
+        let select = format!(
+            "SELECT {} FROM @rows CROSS JOIN bq_tickets t WHERE t.queue = v.wanted AND {HOLDS} LIMIT $1",
+            Ticket::COLUMNS
+        );
+        sql!(select, BATCH).with(rows!(&self.queues, |queue| { wanted: queue }))
+    }
+}
+
+#[async_trait]
+impl Duty for FreedKeys {
+    fn name(&self) -> String {
+        "keys that failures no longer hold".into()
+    }
+
+    async fn run(&self) -> Result<DutyState> {
+        if self.queues.is_empty() || self.db.read().await?.all::<Ticket>(self.holders()).await?.is_empty() {
+            return Ok(DutyState::Asleep);
+        }
+        let mut tx = Txn::begin(&self.db).await?;
+        let mut tickets = tx.lock_tickets(self.holders()).await?;
+        tickets.iter_mut().for_each(|ticket| ticket.holds_key = false);
+        tx.save(tickets).await?;
+        tx.commit().await?;
+        Ok(DutyState::Busy)
+    }
+}

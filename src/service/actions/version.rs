@@ -1,0 +1,91 @@
+//! The versions of the things that a plan depends on. This is the one place that tells whether a plan still holds.
+
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Result, bail};
+
+use crate::{
+    engine::{Txn, cases::AnyCase, tallies},
+    model::{Basis, CaseId, CaseKind, CaseStatus, Fingerprint, QueueName, Subject},
+    service::Service,
+    store::{Lock, Tx},
+    visa,
+};
+
+/// Read these before whatever the plan shows, so that a change in between makes it stale.
+pub async fn of(service: &Service, subjects: Vec<Subject>) -> Result<Vec<(Subject, Fingerprint)>> {
+    let mut versions = Vec::new();
+    for subject in subjects {
+        let version = current(service, &mut service.db.read().await?, &subject).await?;
+        versions.push((subject, version));
+    }
+    Ok(versions)
+}
+
+/// A transaction in which all of them are as they were shown, and stay so.
+pub async fn begin(service: &Service, basis: &Basis) -> Result<Txn> {
+    let mut tx = Txn::begin(&service.db).await?;
+    for (subject, _) in &basis.versions {
+        lock(service, &mut tx, subject).await?;
+    }
+    require(service, &mut tx, basis).await?;
+    Ok(tx)
+}
+
+pub async fn require(service: &Service, tx: &mut Tx, basis: &Basis) -> Result<()> {
+    for (subject, shown) in &basis.versions {
+        if current(service, tx, subject).await? == *shown {
+            continue;
+        }
+        let change = match subject {
+            Subject::Case(id) => format!("{id} has moved on"),
+            Subject::Dispute(key) => format!("{} dispute {} has moved on", key.role, key.visa_case_number),
+            Subject::Definition(name) => format!("[{name}] has been edited"),
+            Subject::File(path) => format!("{} has been edited", path.display()),
+            Subject::Owner(topic) => match service.work_on(tx, &[*topic]).await?.pop().and_then(|item| item.owner) {
+                Some(owner) => format!("{owner} has taken {} {}", topic.kind(), topic.id()),
+                None => format!("{} {} has been given back or has moved on", topic.kind(), topic.id()),
+            },
+        };
+        bail!("nothing was changed: {change} since this was shown; look at it again");
+    }
+    Ok(())
+}
+
+async fn lock(service: &Service, tx: &mut Tx, subject: &Subject) -> Result<()> {
+    match subject {
+        Subject::Case(id) if id.kind == CaseKind::User => drop(service.user_cases.lock_version(tx, *id).await?),
+        Subject::Case(id) if id.kind == CaseKind::Job => drop(AnyCase::lock(tx, *id).await?),
+        Subject::Dispute(_) => visa::Act::lock(tx).await?,
+        Subject::Owner(_) => tx.lock("work", Lock::Exclusive).await?,
+        // The other cases have only a status, which their types check again under locks of their own.
+        Subject::Case(_) | Subject::Definition(_) | Subject::File(_) => {}
+    }
+    Ok(())
+}
+
+async fn current(service: &Service, tx: &mut Tx, subject: &Subject) -> Result<Fingerprint> {
+    Ok(match subject {
+        Subject::Case(id) if id.kind == CaseKind::User => Fingerprint::of(&service.user_cases.version(tx, *id).await?),
+        Subject::Case(id) => of_case_at_rest(tx, *id).await?,
+        Subject::Dispute(key) => Fingerprint::of(&visa::Act::moves(tx, *key).await?),
+        Subject::Definition(name) => Fingerprint::of(&service.work.config.definitions.get(name)),
+        Subject::File(path) => {
+            let file = std::fs::metadata(path).ok();
+            Fingerprint::of(&file.map(|file| (file.ino(), file.size(), file.mtime(), file.mtime_nsec())))
+        }
+        Subject::Owner(topic) => Fingerprint::of(&service.work_on(tx, &[*topic]).await?.pop().map(|item| item.owner)),
+    })
+}
+
+/// Of a case that no node is moving. A job's has its settings, and the rows that finalising it could delete.
+async fn of_case_at_rest(tx: &mut Tx, id: CaseId) -> Result<Fingerprint> {
+    let case = AnyCase::read(tx, id).await?;
+    let mut rows = Vec::new();
+    if let Some(lane) = id.tracker().filter(|_| case.status == CaseStatus::PendingCompletion) {
+        rows = tallies::of_lane(tx, &QueueName::jobs(), lane).await?;
+    }
+    let rows = Vec::from_iter(rows.iter().map(|tally| (tally.state, tally.present)));
+    let settings = [&case.progress["parameters"], &case.progress["fingerprint"]];
+    Ok(Fingerprint::of(&(case.status, case.resolved_at, &case.name, settings, rows)))
+}
