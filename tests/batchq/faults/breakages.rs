@@ -1,9 +1,12 @@
-//! One thing is broken at random. Either the work finishes, or `status` is not 0.
+//! One thing is broken. Either the work finishes, or `status` is not 0.
 
-use std::fs;
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use crate::ingestion::manifest;
-use crate::support::{Backend, Database, Process, Site, Visa, short_or_long, wait_until, with_clock};
+use crate::support::{Backend, Database, Process, Site, Visa, wait_until, with_clock};
 
 on_both_databases!(whatever_is_broken_the_work_finishes_or_status_says_so);
 
@@ -43,6 +46,8 @@ struct Shop {
 }
 
 type Breakage = (&'static str, fn(&mut Shop));
+
+const UNBROKEN: Breakage = ("nothing", |_| ());
 
 /// The node reads `node.toml`, so a breakage of settings is one that the operator's own file does not show.
 const BREAKAGES: &[Breakage] = &[
@@ -154,29 +159,34 @@ impl Shop {
     }
 }
 
+/// They mostly wait, so a few are tried side by side.
 fn whatever_is_broken_the_work_finishes_or_status_says_so(first: Site) {
     let backend = first.database.backend;
-    let unbroken: Breakage = ("nothing", |_| ());
-    let mut breakages = BREAKAGES.to_vec();
-    fastrand::Rng::with_seed(super::seed() + backend as u64).shuffle(&mut breakages);
-    for (name, breakage) in [&[unbroken], &breakages[..short_or_long(5, breakages.len())]].concat() {
-        let mut shop = Shop::new(if backend == Backend::Sqlite { Site::sqlite() } else { Site::postgres().unwrap() });
-        breakage(&mut shop);
-        let node = shop.site.spawn("serve --config node.toml");
-        // Until it has started, there is an item for that.
-        let is_locked_out = backend == Backend::Sqlite && name == "a lock under a load";
-        wait_until("the node", || node.stderr().contains("has started") || is_locked_out);
-        // An item that passes by itself does not count, so it must be there once all else has had its time.
-        let (mut last_quiet, lasting) = (std::time::Instant::now(), std::time::Duration::from_secs(4));
-        wait_until(&format!("the work to finish or to need attention, with {name}"), || {
-            if shop.site.run("status").code == Some(0) {
-                last_quiet = std::time::Instant::now();
-            }
-            shop.is_done() || (last_quiet.elapsed() > lasting && name != unbroken.0)
-        });
-        println!("{backend:?}, {name}: {:?}", shop.site.attention());
-        if name == unbroken.0 {
-            shop.site.comes_right();
+    try_with(backend, UNBROKEN);
+    std::thread::scope(|threads| {
+        for share in BREAKAGES.chunks(8) {
+            threads.spawn(move || share.iter().for_each(|breakage| try_with(backend, *breakage)));
         }
+    });
+}
+
+fn try_with(backend: Backend, (name, breakage): Breakage) {
+    let mut shop = Shop::new(Site::of(backend));
+    breakage(&mut shop);
+    let node = shop.site.spawn("serve --config node.toml");
+    // Until it has started, there is an item for that.
+    let is_locked_out = backend == Backend::Sqlite && name == "a lock under a load";
+    wait_until("the node", || node.stderr().contains("has started") || is_locked_out);
+    // An item that passes by itself does not count, so it must be there once all else has had its time.
+    let mut last_quiet = Instant::now();
+    wait_until(&format!("the work to finish or to need attention, with {name}"), || {
+        if shop.site.run("status").code == Some(0) {
+            last_quiet = Instant::now();
+        }
+        shop.is_done() || (last_quiet.elapsed() > Duration::from_secs(4) && name != UNBROKEN.0)
+    });
+    println!("{backend:?}, {name}: {:?}", shop.site.attention());
+    if name == UNBROKEN.0 {
+        shop.site.comes_right();
     }
 }
