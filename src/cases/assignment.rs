@@ -1,16 +1,17 @@
-//! Waiting for a person, under a service level; and subcases, which an escalation can open too.
+//! Waiting for a person, under a service level.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
-    case::{Clocks, End, Limit, Live, Waiting, bad_data},
+    case::{Clocks, End, Limit, Live, Obstacle, Waiting, bad_data},
+    data::Merge,
+    needs::Need,
     session::Session,
 };
 use crate::{
-    config::{Assign, Escalation, Level},
-    engine::places,
-    model::{CaseId, CaseKind, CaseStatus, RecordKind, Time},
+    config::{Assign, Escalation, Level, OnParentEnd},
+    model::{CaseKind, CaseStatus, RecordKind, Time},
     rules::Span,
 };
 
@@ -20,14 +21,20 @@ impl Session<'_> {
         Some(span?.after(start, config.calendar(level.calendar.as_ref()), config.timezone))
     }
 
-    /// For an assignment that begins now, or is made ready at `ready`.
-    pub fn clocks(&self, level: &Level, ready: Option<Time>) -> Clocks {
-        let ready = ready.or(self.after(level, self.now, level.delay)).unwrap_or(self.now);
-        let [goal, deadline] = [level.goal, level.deadline].map(|span| self.after(level, ready, span));
-        Clocks { ready, goal, deadline, passed: None, next: Some((Limit::Ready, ready)) }
+    /// Without its calendar, a service level would count nights and holidays.
+    fn require_calendar(&self, level: &Level) -> Result<()> {
+        level.calendar.clone().map_or(Ok(()), |name| Need::Calendar(name).require(&self.office.config))
     }
 
-    /// Deals with each limit that has passed. Intervals that passed unseen count as one.
+    /// For an assignment that begins now, or is made ready at `ready`.
+    pub fn clocks(&self, level: &Level, ready: Option<Time>) -> Result<Clocks> {
+        self.require_calendar(level)?;
+        let ready = ready.or(self.after(level, self.now, level.delay)).unwrap_or(self.now);
+        let [goal, deadline] = [level.goal, level.deadline].map(|span| self.after(level, ready, span));
+        Ok(Clocks { ready, goal, deadline, passed: None, next: Some((Limit::Ready, ready)) })
+    }
+
+    /// Deals with each limit that has passed, up to one that a queued event came before. Intervals that passed unseen count as one.
     pub async fn escalate(
         &mut self,
         case: &mut Live,
@@ -35,6 +42,13 @@ impl Session<'_> {
         mut clocks: Clocks,
     ) -> Result<End> {
         while let Some((limit, at)) = clocks.next.filter(|(_, at)| *at <= self.now) {
+            if limit > Limit::Ready && self.first_event(case).await?.is_some_and(|event| event.at <= at) {
+                case.row.progress.obstacle = Some(Obstacle::Passing(Obstacle::next_look(at, self.now)));
+                break;
+            }
+            if limit >= Limit::Deadline && level.passed_deadline.is_some() {
+                self.require_calendar(level)?;
+            }
             let escalation = match limit {
                 Limit::Ready => &level.on_ready,
                 Limit::Goal => &level.on_goal,
@@ -51,11 +65,14 @@ impl Session<'_> {
                     self.queue(case, queue, RecordKind::Message, &notice).map(|()| format!("; told {queue}"))?
                 }
                 Some(Escalation::Open(name)) => {
-                    format!("; opened {}", self.open_subcase(case, CaseKind::User, name, case.body.data.clone()).await?)
+                    format!(
+                        "; opened {}",
+                        self.open_subcase(case, CaseKind::User, name, None, OnParentEnd::Cancel).await?
+                    )
                 }
                 Some(Escalation::Act(action)) => {
                     case.note(self.now, format!("took {action}, at its {limit}"), None);
-                    self.count_level(case, limit >= Limit::Deadline);
+                    self.count_level(case, (limit < Limit::Deadline).then_some(at));
                     return Ok(End::Chosen(actions.get(action).context("the action is gone")?.clone()));
                 }
                 None => String::new(),
@@ -79,8 +96,15 @@ impl Session<'_> {
         Ok(End::Waits)
     }
 
-    /// It leaves the case before the step that the action leads to.
-    pub fn take_action(&mut self, case: &mut Live, action: &str, data: Option<Value>, by: &str) -> Result<()> {
+    /// It leaves the case before the step that the action leads to. `at` is when the answer was given.
+    pub fn take_action(
+        &mut self,
+        case: &mut Live,
+        action: &str,
+        data: Option<(Value, Merge)>,
+        at: Time,
+        by: &str,
+    ) -> Result<()> {
         let (id, status) = (case.row.id, case.row.status);
         let actions = &case
             .assignment()
@@ -94,39 +118,23 @@ impl Session<'_> {
             )
         };
         let next = actions.get(action).with_context(known)?.clone();
-        if let Some(data) = data {
-            let Value::Object(fields) = data else {
-                return Err(bad_data("an action's data must be a JSON object").into());
-            };
-            case.add(fields)?;
-        }
-        case.note(self.now, format!("took {action}"), Some(by));
-        self.count_level(case, false);
+        let remark = match data {
+            Some((Value::Object(fields), merge)) => case.merge(fields, merge)?,
+            Some(_) => return Err(bad_data("an action's data must be a JSON object").into()),
+            None => String::new(),
+        };
+        case.note(self.now, format!("took {action}{remark}"), Some(by));
+        self.count_level(case, Some(at));
         case.go_to(&next, self.now);
         Ok(())
     }
 
-    fn count_level(&mut self, Live { row, .. }: &Live, is_late: bool) {
+    fn count_level(&mut self, Live { row, .. }: &Live, answered: Option<Time>) {
         if let Waiting::Person(Clocks { goal, deadline, .. }) = row.progress.waiting
             && let Some(limit) = deadline.or(goal)
         {
-            self.tx.count_level(format!("{} at {}", row.name, row.progress.step), !is_late && self.now <= limit);
+            let is_met = answered.is_some_and(|at| at <= limit);
+            self.tx.count_level(format!("{} at {}", row.name, row.progress.step), is_met);
         }
-    }
-
-    pub async fn open_subcase(&mut self, parent: &mut Live, kind: CaseKind, name: &str, data: Value) -> Result<CaseId> {
-        let by = parent.row.id.to_string();
-        parent.row.progress.has_subcases = true;
-        if kind == CaseKind::User {
-            let (subcase, _) = self.open(name, data, &by, Some(&parent.row)).await?;
-            ensure!(
-                ![Some(parent.row.id), parent.row.progress.parent].contains(&Some(subcase)),
-                "its key is that of {subcase}, which would wait for itself"
-            );
-            return Ok(subcase);
-        }
-        let subcase = self.office.others.of(kind)?.open(self.tx, name, json!({ "parameters": data }), &by).await?;
-        places::adopt(self.tx, subcase, parent.row.id).await?;
-        Ok(subcase)
     }
 }

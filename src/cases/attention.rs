@@ -1,24 +1,32 @@
-//! Cases that cannot go on, are late, have failed, or are due and not being moved.
+//! Cases that cannot go on, are late, have failed, or are due and not being moved; and what waits for them in vain.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 
+use super::{
+    case::{Obstacle, Row},
+    cycles, needs,
+    office::Office,
+    retry::{self, Retry},
+};
 use crate::{
     engine::{
-        cases::{self, AnyCase},
+        cases, early,
         places::{self, Concern},
         wakings,
     },
     model::*,
-    store::Tx,
+    store::{StoreError, Tx, audit},
 };
 
 /// Counting stops here, so that looking stays free.
 const MOST: usize = 1000;
+/// The same, where each takes a query.
+const MAX_EXAMINED: usize = 200;
 const OVERDUE: Duration = Duration::from_secs(60);
 
-pub async fn look(tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
+pub async fn look(tx: &mut Tx, office: &Office, nodes: &[Node]) -> Result<Vec<Attention>> {
     let (now, mut items) = (tx.now(), Vec::new());
     for concern in [Concern::Stuck, Concern::Deadline, Concern::Goal] {
         for alike in places::of_concern(tx, concern, MOST).await?.chunk_by(|a, b| a.1 == b.1) {
@@ -27,13 +35,7 @@ pub async fn look(tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
             let item = match error {
                 Some(error) => {
                     let message = format!("{id} ({name}) cannot go on from {step}{others}: {error}");
-                    let item = Rule::CaseFailed.warning(
-                        name,
-                        message,
-                        format!("mend the cause, then: batchq case retry {id}"),
-                        Target::Case(*id),
-                    );
-                    item.in_console("mend the cause, then R retries").offering(Intent::Case(*id, CaseAction::Retry))
+                    failed_step(tx, office, *id, message).await?
                 }
                 None => {
                     let message = format!("{id} ({name}) is at {step} past the service level's {concern}{others}");
@@ -52,9 +54,12 @@ pub async fn look(tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
         }
     }
     let failed = CaseFilter { kind: Some(CaseKind::User), status: Some(CaseStatus::Failed), ..CaseFilter::default() };
-    let mut failed: Vec<AnyCase> = tx.all(cases::page(&failed, Paging::first(100, Direction::Descending))).await?;
-    failed.retain(|case| case.resolved_at > Some(now - DAY) && case.progress["parent"].is_null());
-    items.extend(failed.first().map(|AnyCase { id, name, error, .. }| {
+    let mut failed: Vec<Row> = tx.all(cases::page(&failed, Paging::first(100, Direction::Descending))).await?;
+    // A parent speaks for its subcase, unless it may have ended first.
+    failed.retain(|Row { resolved_at, progress, .. }| {
+        *resolved_at > Some(now - DAY) && (progress.parent.is_none() || progress.is_ending || progress.outlives_parent)
+    });
+    items.extend(failed.first().map(|Row { id, name, error, .. }| {
         let message = format!(
             "{id} ({name}) has resolved as failed{}: {}",
             and_others(failed.len()),
@@ -81,5 +86,84 @@ pub async fn look(tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
         }
         _ => None,
     });
+    items.extend(stuck_events(tx).await?);
+    items.extend(deadlocks(tx, office).await?);
+    items.extend(late_effects(tx).await?);
+    items.extend(needs::attention(tx, office, nodes).await?);
     Ok(items)
+}
+
+/// Its remedy is what a retry would do, or else why there can be none.
+async fn failed_step(tx: &mut Tx, office: &Office, id: CaseId, message: String) -> Result<Attention> {
+    let case = office.read(tx, id).await?;
+    let item = |remedy: String| Rule::CaseFailed.warning(&case.row.name, message, remedy, Target::Case(id));
+    let retry = Intent::Case(id, CaseAction::Retry);
+    Ok(match retry::plan(tx, office, &case, false).await {
+        Err(error) if error.is::<StoreError>() => return Err(error),
+        Err(refusal) => item(refusal.to_string()),
+        Ok(Retry::GoOn) => item(format!("to go on without the result: batchq case retry {id}"))
+            .in_console("R goes on without the result")
+            .offering(retry),
+        Ok(_) if matches!(case.row.progress.obstacle, Some(Obstacle::Passing(_))) => {
+            item("put it back in the configuration, then: batchq reload".into())
+        }
+        Ok(_) => item(format!("mend the cause, then: batchq case retry {id}"))
+            .in_console("mend the cause, then R retries")
+            .offering(retry),
+    })
+}
+
+async fn stuck_events(tx: &mut Tx) -> Result<Vec<Attention>> {
+    let mut stuck = early::stuck(tx, MOST).await?;
+    stuck.sort();
+    let item = |alike: &[(String, RecordId, CaseId, Option<String>)]| {
+        let (name, record, case, note) = &alike[0];
+        let message =
+            format!("record {record}{} waits {}", and_others(alike.len()), note.as_deref().unwrap_or_default());
+        let remedy = format!("see whether it matters to {case}, then: batchq record cancel {record}");
+        let item = Rule::CaseStuck.warning(format!("events for {name}"), message, remedy, Target::Case(*case));
+        item.of_size(alike.len() as i64).offering(Intent::CancelRecords(vec![*record]))
+    };
+    Ok(stuck.chunk_by(|a, b| a.0 == b.0).map(item).collect())
+}
+
+async fn deadlocks(tx: &mut Tx, office: &Office) -> Result<Vec<Attention>> {
+    // By the member to cancel: a subcase, since its parent then gets to deal with that.
+    let mut found = BTreeMap::new();
+    for (id, ..) in places::of_concern(tx, Concern::Cycle, MAX_EXAMINED).await? {
+        let case = Row::read(tx, id).await?;
+        let members = cycles::through(tx, office, &case, &BTreeMap::new()).await?;
+        if let Some(last) = members.iter().max_by_key(|member| (member.progress.depth, member.id)) {
+            let ids = members.iter().chain(members.first()).map(|member| member.id.to_string());
+            found.insert((last.name.clone(), last.id), Vec::from_iter(ids).join(", which waits for "));
+        }
+    }
+    let item = |alike: &[((String, CaseId), String)]| {
+        let ((name, id), cycle) = &alike[0];
+        let message = format!("cases wait for each other{}: {cycle}", and_others(alike.len()));
+        let remedy = format!("end one of them: batchq case cancel {id}");
+        let item = Rule::CaseStuck.warning(format!("cycle of {name}"), message, remedy, Target::Case(*id));
+        item.of_size(alike.len() as i64).offering(Intent::Case(*id, CaseAction::Cancel))
+    };
+    Ok(Vec::from_iter(found).chunk_by(|a, b| a.0.0 == b.0.0).map(item).collect())
+}
+
+/// Of Batch Jobs too. A note on the case says that someone has seen to it.
+async fn late_effects(tx: &mut Tx) -> Result<Vec<Attention>> {
+    let mut unseen = Vec::new();
+    for (id, name, error, at) in places::late(tx, MAX_EXAMINED).await? {
+        if !audit::notes(tx, Topic::Case(id)).await?.iter().any(|note| note.at >= at) {
+            unseen.push((name, id, error.unwrap_or_default()));
+        }
+    }
+    unseen.sort();
+    let item = |alike: &[(String, CaseId, String)]| {
+        let (name, id, what) = &alike[0];
+        let message = format!("{id} ({name}){}: {what}", and_others(alike.len()));
+        let remedy = format!("undo or finish its work by hand, then say so: batchq note {id} TEXT");
+        let subject = format!("late effect of {name}");
+        let item = Rule::CaseFailed.warning(&subject, message, remedy, Target::Case(*id));
+        item.of_size(alike.len() as i64).about(subject, alike.iter().map(|case| case.1.to_string()))
+    };
+    Ok(unseen.chunk_by(|a, b| a.0 == b.0).map(item).collect())
 }

@@ -1,27 +1,28 @@
 //! What a user's case stores.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, ops::Not, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::{
-    config::{Assign, CaseConfig, Does, Step},
+    config::{Assign, Awaited, CaseConfig, Does, Step},
     engine::{
-        Ending, Failure, MOST_PAYLOAD_BYTES,
+        Ending, Failure,
         cases::CaseRow,
         places::{Concern, Place},
     },
-    model::{CaseEvent, CaseId, CaseStatus, Fingerprint, RecordId, Time, Zone, json_depth, mask_json, storable},
+    model::{CaseEvent, CaseId, CaseStatus, Fingerprint, RecordId, Time, Zone, storable},
     rules::Scope,
 };
 
 /// A loop would otherwise grow without end. The first and the latest half of these are kept.
-const MOST_EVENTS: usize = 200;
+pub const MOST_EVENTS: usize = 200;
 
 pub type Row = CaseRow<Progress>;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Progress {
     pub definition: Fingerprint,
     pub key: Option<String>,
@@ -36,15 +37,49 @@ pub struct Progress {
     pub reached: BTreeSet<String>,
     pub outcome: Option<String>,
     /// Goes up whenever its step, its stay there or its data changes.
-    #[serde(default)]
     pub version: i64,
+    /// It has done no step with an effect since it was opened or last waited.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub is_rested: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub outlives_parent: bool,
+    /// Its parent has ended, so it is cancelled at its next wait.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub is_ending: bool,
+    /// What the last look at its step found in the way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub obstacle: Option<Obstacle>,
+    /// The step that it left by `on_failed`, and what it waited for there, while nothing has followed from that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_step: Option<(String, Waiting)>,
+    /// When it learnt of an effect that landed after it had ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub late_at: Option<Time>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Obstacle {
+    /// The step's work is done, and its result cannot be kept.
+    Result,
+    /// The case that it waits for waits for it in turn.
+    Cycle,
+    /// It may go away without waking the case, which looks again then.
+    Passing(Time),
+}
+
+impl Obstacle {
+    /// The longer it has lasted, the less often it is looked at.
+    pub fn next_look(since: Time, now: Time) -> Time {
+        now + now.since(since).clamp(Duration::from_secs(1), Duration::from_secs(30))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Waiting {
     /// To begin its step.
+    #[default]
     Turn,
-    /// The id is known once the record has been queued.
+    /// The id is known once the record has been queued. An ended case has this while that record still runs.
     Task(Option<RecordId>),
     Time(Time),
     Case(CaseId),
@@ -75,6 +110,27 @@ pub enum Limit {
 pub struct Body {
     pub data: Value,
     pub history: Vec<CaseEvent>,
+    /// The fields that are steps' results. A case from before format 6 has no list.
+    pub results: Option<BTreeSet<String>>,
+    /// The latest events that it has taken.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub taken: Vec<TakenEvent>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TakenEvent {
+    /// Of its queue, its action and its payload.
+    pub digest: Fingerprint,
+    pub record: RecordId,
+    pub step: String,
+}
+
+/// An unfinished record that is to take an action.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct QueuedEvent {
+    pub at: Time,
+    pub record: RecordId,
+    pub action: String,
 }
 
 /// A case that a transaction has in hand.
@@ -87,54 +143,96 @@ pub struct Live {
     pub has_moved: bool,
     /// The step at which the database has it.
     pub stood: Option<String>,
+    /// The database has it at an assignment that takes actions.
+    pub was_assigned: bool,
 }
+
+/// Only a person can say how the step is to end, so `on_failed` is not followed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Undecided(pub String);
 
 pub fn bad_data(why: impl ToString) -> Failure {
     Failure::new("bad-case-data", why).for_good()
 }
 
-/// The reader refuses what is nested over 128 deep, and the case must be read again.
-pub fn within_limits(data: &Value) -> Result<(), Failure> {
-    match data.to_string().len() > MOST_PAYLOAD_BYTES || json_depth(data) > 100 {
-        true => Err(bad_data("the case's data would be over its limit of 1 MiB, or of 100 levels")),
-        false => Ok(()),
-    }
-}
-
 impl Live {
+    pub fn stored(row: Row, mut body: Body, definition: Arc<CaseConfig>) -> Self {
+        if body.results.is_none() {
+            let fields = body.data.as_object().into_iter().flat_map(|fields| fields.keys());
+            let may_be_result = |name: &&String| row.progress.parent.is_some() || row.progress.reached.contains(*name);
+            body.results = Some(fields.filter(may_be_result).cloned().collect());
+        }
+        let stood = (!row.status.is_resolved()).then(|| row.progress.step.clone());
+        let was_assigned = row.status == CaseStatus::PendingAssignment;
+        Self { row, body, definition, is_new: false, has_moved: false, stood, was_assigned }
+    }
+
     pub fn step(&self) -> Option<&Step> {
         self.definition.steps.named(&self.row.progress.step)
     }
 
     /// The assignment at which it waits for a person now.
     pub fn assignment(&self) -> Option<&Assign> {
-        match &self.step()?.does {
-            Does::Assign(assign) if self.row.status == CaseStatus::PendingAssignment => Some(assign),
+        self.step()?.assignment().filter(|_| self.row.status == CaseStatus::PendingAssignment)
+    }
+
+    pub fn task(&self) -> Option<RecordId> {
+        if let Waiting::Task(record) = self.row.progress.waiting { record } else { None }
+    }
+
+    /// The subcase that its step has opened and waits for.
+    pub fn subcase(&self) -> Option<CaseId> {
+        match (&self.row.progress.waiting, &self.step()?.does) {
+            (Waiting::Case(subcase), Does::Open { .. }) => Some(*subcase),
             _ => None,
         }
+    }
+
+    /// It waits for a time, a person or someone else's case, and not for work of its own.
+    pub fn is_at_a_wait(&self) -> bool {
+        !matches!(self.row.progress.waiting, Waiting::Turn | Waiting::Task(_)) && self.subcase().is_none()
+    }
+
+    pub fn has_begun_step(&self) -> bool {
+        self.row.progress.waiting != Waiting::Turn
+    }
+
+    /// The actions that it offers, or may yet.
+    pub fn actions_ahead(&self) -> BTreeSet<&str> {
+        self.definition.steps.actions_from(&self.row.progress.step, self.has_begun_step())
+    }
+
+    /// Whether an event that waits for it might now be taken, or never.
+    pub fn has_news_for_events(&self) -> bool {
+        let steps = &self.definition.steps;
+        if self.row.status.is_resolved() {
+            return self.has_moved;
+        } else if self.assignment().is_some() {
+            return self.has_moved || !self.was_assigned;
+        } else if !self.has_moved || self.row.progress.key.is_none() || steps.assignments().next().is_none() {
+            return false;
+        }
+        let before = self.stood.as_ref().or(steps.0.first().map(|first| &first.name));
+        before.is_some_and(|before| steps.actions_from(before, false) != self.actions_ahead())
+    }
+
+    /// The cases that its data names for its `wait_for` steps. `None` if it has no such step.
+    pub fn will_await(&self, zone: Zone) -> Option<Vec<CaseId>> {
+        let awaited = self.definition.steps.0.iter().filter_map(|step| match &step.does {
+            Does::WaitFor(Awaited { case, .. }) => Some(case),
+            _ => None,
+        });
+        let mut awaited = awaited.peekable();
+        awaited.peek()?;
+        let scope = self.scope(zone);
+        let ids = awaited.filter_map(|case| case.value(&scope).ok()?.as_str()?.parse().ok());
+        Some(if self.row.status.is_resolved() { Vec::new() } else { ids.collect() })
     }
 
     pub fn scope(&self, zone: Zone) -> Scope {
         let Progress { key, parent, .. } = &self.row.progress;
         Scope::of(&self.body.data, zone).or(&json!({ "case": { "id": self.row.id, "key": key, "parent": parent } }))
-    }
-
-    /// After a failure, the data is as it was.
-    pub fn add(&mut self, fields: Map<String, Value>) -> Result<(), Failure> {
-        let mut data = self.body.data.as_object().cloned().unwrap_or_default();
-        data.extend(fields);
-        let mut data = Value::from(data);
-        if self.definition.mask {
-            mask_json(&mut data);
-        }
-        within_limits(&data)?;
-        self.body.data = data;
-        self.row.progress.version += 1;
-        Ok(())
-    }
-
-    pub fn keep_result(&mut self, result: Value) -> Result<(), Failure> {
-        self.add(Map::from_iter([(self.row.progress.step.clone(), result)]))
     }
 
     pub fn note(&mut self, at: Time, event: impl AsRef<str>, by: Option<&str>) {
@@ -149,22 +247,30 @@ impl Live {
     pub fn go_to(&mut self, step: &str, now: Time) {
         let progress = &mut self.row.progress;
         (progress.step, progress.since, progress.waiting) = (step.into(), now, Waiting::Turn);
+        progress.obstacle = None;
         progress.version += 1;
         (self.row.status, self.row.error) = (CaseStatus::Active, None);
     }
 
     pub fn place(&self) -> Place {
-        let (Row { status, error, progress, .. }, mut place) = (&self.row, Place::default());
-        (place.key, place.parent) = (progress.key.clone(), progress.parent);
-        place.step = (!status.is_resolved()).then(|| (progress.step.clone(), progress.since));
-        if status.is_resolved() || *status == CaseStatus::Stopped {
-            return place;
+        let Row { status, error, progress, .. } = &self.row;
+        let mut place = Place {
+            key: progress.key.clone(),
+            parent: progress.parent,
+            outlives_parent: progress.outlives_parent,
+            task: self.task(),
+            ..Place::default()
+        };
+        if status.is_resolved() {
+            return Place { concern: progress.late_at.map(|_| Concern::Late), due: progress.late_at, ..place };
         }
+        place.step = Some((progress.step.clone(), progress.since));
         match progress.waiting {
-            Waiting::Turn => place.wake_at = error.is_none().then_some(progress.since),
-            Waiting::Task(record) => place.task = record,
-            Waiting::Time(time) => place.wake_at = Some(time),
             Waiting::Case(case) => place.awaits = Some(case),
+            Waiting::Task(_) => {}
+            _ if *status == CaseStatus::Stopped => {}
+            Waiting::Turn => place.wake_at = error.is_none().then_some(progress.since),
+            Waiting::Time(time) => place.wake_at = Some(time),
             Waiting::Person(Clocks { next, passed, goal, deadline, .. }) => {
                 place.due = deadline.or(goal);
                 place.wake_at = next.map(|(_, time)| time).filter(|_| error.is_none());
@@ -172,6 +278,12 @@ impl Live {
                     .filter(|limit| *limit > Limit::Ready)
                     .map(|limit| if limit == Limit::Goal { Concern::Goal } else { Concern::Deadline });
             }
+        }
+        match progress.obstacle {
+            _ if *status == CaseStatus::Stopped => return place,
+            Some(Obstacle::Passing(time)) => place.wake_at = Some(time),
+            Some(Obstacle::Cycle) => place.concern = Some(Concern::Cycle),
+            Some(Obstacle::Result) | None => {}
         }
         Place { concern: error.as_ref().map(|_| Concern::Stuck).or(place.concern), ..place }
     }

@@ -8,16 +8,22 @@ use serde_json::Value;
 
 use super::{
     attention,
-    case::Row,
+    case::{Row, Waiting},
+    data::Merge,
+    edit,
     mover::Mover,
+    needs,
+    office::Office,
     operate,
-    session::{Office, Session},
+    session::Session,
     view,
 };
 use crate::{
     config::Config,
-    engine::{CaseDesk, CaseRequest, CaseType, CaseTypes, Txn, Workloads, cases::AnyCase, places, verify::Check},
-    model::{Attention, Case, CaseId, CaseKind, Node, StepCount, Time, counted},
+    engine::{
+        CaseDesk, CaseRequest, CaseType, CaseTypes, RecordEdit, Txn, Workloads, cases::AnyCase, places, verify::Check,
+    },
+    model::{Attention, Case, CaseId, CaseKind, Node, StepCount, Time, and_others, counted},
     store::{Db, Tx},
 };
 
@@ -57,7 +63,8 @@ impl UserCases {
     ) -> Result<String> {
         let mut session = Session::begin(tx, &self.office).await?;
         let mut case = session.take(id).await?;
-        session.take_action(&mut case, action, data, by)?;
+        session.require_turn(&mut case).await?;
+        session.take_action(&mut case, action, data.map(|data| (data, Merge::Replace)), session.now, by)?;
         session.advance(&mut case).await?;
         let standing = standing(&case.row);
         session.put(case);
@@ -119,20 +126,51 @@ impl CaseType for UserCases {
     }
 
     async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
-        Ok((vec![operate::describe(&Row::read(tx, request.case).await?, request.action)?], Vec::new()))
+        let case = self.office.read(tx, request.case).await?;
+        operate::describe(tx, &self.office, &case, request).await
     }
 
     async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String> {
         let mut session = Session::begin(tx, &self.office).await?;
         let mut case = session.take(request.case).await?;
         session.operate(&mut case, request).await?;
-        let standing = standing(&case.row);
         session.put(case);
-        session.finish().await.map(|()| standing)
+        session.finish().await?;
+        let case = Row::read(tx, request.case).await?;
+        let mut words = standing(&case);
+        if case.status.is_resolved() {
+            if let Waiting::Task(Some(record)) = case.progress.waiting {
+                words += &format!(". Record {record} is running; it may finish, and is not tried again");
+            }
+            let going = places::working_subcases(tx, case.id).await?;
+            if let Some((first, _)) = going.first() {
+                words += &format!(". Its subcase {first} goes on{}", and_others(going.len()));
+            }
+        }
+        Ok(words)
     }
 
     async fn attention(&self, tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
-        attention::look(tx, nodes).await
+        attention::look(tx, &self.office, nodes).await
+    }
+
+    async fn describe_edit(&self, tx: &mut Tx, edit: &RecordEdit) -> Result<Vec<String>> {
+        Ok(edit::carry(tx, &self.office, edit, "").await?.warnings)
+    }
+
+    async fn apply_edit(&self, tx: &mut Txn, edit: &RecordEdit, by: &str) -> Result<()> {
+        if edit.case.is_none() {
+            return Ok(());
+        }
+        let mut session = Session::begin(tx, &self.office).await?;
+        for case in edit::carry(session.tx, &self.office, edit, by).await?.cases {
+            session.put(case);
+        }
+        session.finish().await
+    }
+
+    async fn describe_reload(&self, tx: &mut Tx, new: &Config) -> Result<Vec<String>> {
+        needs::warnings(tx, &self.office, new).await
     }
 
     /// Its steps were checked as the configuration was read.

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::session::{Office, Session};
+use super::{office::Office, session::Session};
 use crate::{
     engine::{BATCH, Duty, DutyState, Txn, places, wakings},
     model::CaseKind,
@@ -61,7 +61,9 @@ impl Mover {
         due.extend(places::timed(session.tx, now, BATCH).await?.into_iter().map(|(id, _)| id));
         session.now = now;
         session.load(due.iter().copied()).await?;
+        session.look_up_events_before_limits().await?;
         for id in &due {
+            session.clear_if_ended(*id);
             session.advance_by_id(*id).await?;
         }
         session.finish().await?;

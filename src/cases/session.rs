@@ -1,67 +1,25 @@
 //! One transaction's changes to cases. They are made in memory, and each table is then written once.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, btree_map::Entry},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map::Entry};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{
-    case::{Body, Live, Progress, Row, Waiting, bad_data},
-    definitions::{self, Definitions},
-    early,
+    case::{Body, Live, Progress, QueuedEvent, Row, Waiting, bad_data},
+    definitions,
+    office::Office,
 };
 use crate::{
-    config::{CaseConfig, Config},
     engine::{
-        CaseRequest, CaseTypes, Destination, Failure, MOST_KEY_BYTES, NewRecord, Ticket, Txn,
+        Destination, Failure, NewRecord, Ticket, Txn, early,
         places::{self, Placed},
-        records, wakings,
+        prune, records, wakings,
     },
-    model::{
-        CaseAction, CaseId, CaseKind, CaseStatus, Prefix, QueueName, RecordId, RecordKind, State, Time, mask_cards,
-        storable,
-    },
-    rules::Scope,
-    store::{Json, StoreError, without_nul},
+    model::{CaseId, CaseKind, CaseStatus, Prefix, QueueName, RecordId, RecordKind, Time},
 };
 
 const MOST_DEPTH: u32 = 20;
-
-/// What every session works with.
-pub struct Office {
-    pub config: Arc<Config>,
-    pub definitions: Definitions,
-    /// The other types, whose cases can be subcases.
-    pub others: CaseTypes,
-}
-
-impl Office {
-    pub fn definition(&self, name: &str) -> Result<&Arc<CaseConfig>, Failure> {
-        self.config.cases.get(name).ok_or_else(|| {
-            Failure::new("case-type-unknown", format!("there is no [cases.{name}] in the configuration"))
-        })
-    }
-
-    pub fn key_of(&self, definition: &CaseConfig, data: &Value) -> Result<Option<String>, Failure> {
-        let Some(expression) = &definition.key else { return Ok(None) };
-        let key = match expression.value(&Scope::of(data, self.config.timezone))? {
-            Value::String(text) if !text.is_empty() && text.len() <= MOST_KEY_BYTES => without_nul(&text),
-            Value::Number(number) if number.as_str().len() <= MOST_KEY_BYTES => number.to_string(),
-            _ => {
-                return Err(bad_data(format!(
-                    "the data has no key: `{expression}` must be a number, or text of up to {MOST_KEY_BYTES} bytes"
-                )));
-            }
-        };
-        match definition.mask && mask_cards(&key) != key {
-            true => Err(bad_data("the key is a card number, and masked it could not be told from another")),
-            false => Ok(Some(key)),
-        }
-    }
-}
 
 pub struct Session<'a> {
     pub tx: &'a mut Txn,
@@ -76,27 +34,30 @@ pub struct Session<'a> {
     /// The last number given, for each prefix.
     numbers: BTreeMap<Prefix, i64>,
     outbox: BTreeMap<(QueueName, RecordKind), Vec<NewRecord>>,
-    /// Records that their cases no longer wait for, and why.
-    given_up: BTreeMap<RecordId, String>,
-    ended_parents: Vec<CaseId>,
+    /// For each type and key that has been asked about, the events that are queued for it.
+    pub events: HashMap<(String, String), Vec<QueuedEvent>>,
+    /// Records that their cases no longer wait for: whose each is, and why.
+    pub given_up: BTreeMap<RecordId, (CaseId, String)>,
+    /// Ended cases that may have other records left.
+    pub to_clear: BTreeSet<CaseId>,
+    pub ended_parents: Vec<CaseId>,
 }
 
 impl<'a> Session<'a> {
     pub async fn begin(tx: &'a mut Txn, office: &'a Office) -> Result<Self> {
         places::lock(tx).await?;
-        let (cases, tasks, keys, numbers, outbox, given_up, ended_parents) = Default::default();
-        Ok(Self { now: tx.now(), tx, office, cases, tasks, keys, numbers, outbox, given_up, ended_parents })
+        let (cases, tasks, keys, numbers, outbox, events, given_up, to_clear, ended_parents) = Default::default();
+        let now = tx.now();
+        Ok(Self { now, tx, office, cases, tasks, keys, numbers, outbox, events, given_up, to_clear, ended_parents })
     }
 
     pub async fn load(&mut self, ids: impl IntoIterator<Item = CaseId>) -> Result<()> {
         let wanted: BTreeSet<_> =
             ids.into_iter().filter(|id| id.kind == CaseKind::User && !self.cases.contains_key(id)).collect();
-        let (found, mut tasks): (Vec<(Row, _)>, _) = (places::load(self.tx, wanted).await?, Vec::new());
-        for (row, Json(body)) in found {
-            let definition = self.office.definitions.get(self.tx, &row.progress.definition).await?;
-            tasks.extend(if let Waiting::Task(record) = row.progress.waiting { record } else { None });
-            let stood = (!row.status.is_resolved()).then(|| row.progress.step.clone());
-            self.cases.insert(row.id, Live { row, body, definition, is_new: false, has_moved: false, stood });
+        let mut tasks = Vec::new();
+        for case in self.office.load(self.tx, Vec::from_iter(wanted)).await? {
+            tasks.extend(case.task());
+            self.put(case);
         }
         self.tasks.extend(records::with_results(self.tx, tasks).await?.into_iter().map(|task| (task.0.id, task)));
         Ok(())
@@ -151,13 +112,10 @@ impl<'a> Session<'a> {
             key: key.clone(),
             parent: parent.map(|parent| parent.id),
             depth,
-            has_subcases: false,
             step: first.map(|step| step.name.clone()).unwrap_or_default(),
             since: now,
-            waiting: Waiting::Turn,
-            reached: BTreeSet::new(),
-            outcome: None,
-            version: 0,
+            is_rested: true,
+            ..Progress::default()
         };
         let (name, created_by, status) = (name.to_owned(), by.to_owned(), CaseStatus::Active);
         let row = Row {
@@ -171,14 +129,8 @@ impl<'a> Session<'a> {
             resolved_at: None,
             progress,
         };
-        let mut case = Live {
-            row,
-            body: Body::default(),
-            definition: definition.clone(),
-            is_new: true,
-            has_moved: false,
-            stood: None,
-        };
+        let body = Body { results: Some(BTreeSet::new()), ..Body::default() };
+        let mut case = Live { is_new: true, stood: None, ..Live::stored(row, body, definition.clone()) };
         case.add(fields.clone())?;
         *last += 1;
         self.keys.extend(key.map(|key| ((case.row.name.clone(), key), Some((id, true)))));
@@ -196,31 +148,9 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// A retry of its record would do work that nobody waits for.
-    pub fn give_up_task(&mut self, case: &Live, why: &str) {
-        if let Waiting::Task(Some(record)) = case.row.progress.waiting {
-            self.given_up.insert(record, format!("{} {why}", case.row.id));
-        }
-    }
-
-    pub fn resolve(&mut self, case: &mut Live, outcome: &str, by: Option<&str>) {
-        let ends = [("failed", CaseStatus::Failed), ("cancelled", CaseStatus::Cancelled)];
-        let status = ends
-            .into_iter()
-            .find(|(name, _)| outcome.eq_ignore_ascii_case(name))
-            .map_or(CaseStatus::Completed, |(_, status)| status);
-        self.give_up_task(case, &format!("is {status}"));
-        self.ended_parents.extend(case.row.progress.has_subcases.then_some(case.row.id));
-        case.note(self.now, format!("resolved as {outcome}"), by);
-        case.row.error =
-            case.body.data["failure"]["error"].as_str().filter(|_| status == CaseStatus::Failed).map(storable);
-        (case.row.status, case.row.resolved_at, case.has_moved) = (status, Some(self.now), true);
-        (case.row.progress.outcome, case.row.progress.waiting) = (Some(outcome.into()), Waiting::Turn);
-    }
-
     pub async fn finish(mut self) -> Result<()> {
         while let Some(parent) = self.ended_parents.pop() {
-            self.cancel_subcases(parent).await?;
+            self.end_subcases(parent).await?;
         }
         for ((queue, kind), mut records) in std::mem::take(&mut self.outbox) {
             let has_ended = |id: CaseId| self.cases.get(&id).is_some_and(|case| case.row.status.is_resolved());
@@ -231,49 +161,8 @@ impl<'a> Session<'a> {
                 self.cases.entry(*case).and_modify(|case| case.row.progress.waiting = Waiting::Task(Some(id)));
             }
         }
-        let mut tickets = self.tx.lock_tickets(Ticket::by_ids(self.given_up.keys().copied())).await?;
-        tickets.retain(|ticket| {
-            !matches!(
-                ticket.state,
-                State::Running | State::Completed | State::Skipped | State::Dismissed | State::Cancelled
-            )
-        });
-        for ticket in &mut tickets {
-            ticket.state = if ticket.state.is_unfinished() { State::Cancelled } else { State::Dismissed };
-            (ticket.note, ticket.run_at) = (self.given_up.remove(&ticket.id), None);
-        }
-        self.tx.save(tickets).await?;
+        self.clear_records().await?;
         self.write().await
-    }
-
-    async fn cancel_subcases(&mut self, parent: CaseId) -> Result<()> {
-        let mut stored = places::subcases(self.tx, parent, usize::MAX).await?;
-        // A Batch Job that is Pending-Completion has done its work.
-        stored.retain(|subcase| subcase.status < CaseStatus::PendingCompletion);
-        self.load(stored.iter().map(|subcase| subcase.id)).await?;
-        let by = parent.to_string();
-        for subcase in stored.iter().filter(|subcase| subcase.id.kind != CaseKind::User) {
-            let request = CaseRequest {
-                case: subcase.id,
-                action: CaseAction::Cancel,
-                delete: &[],
-                anyway: false,
-                by: &by,
-                reason: None,
-            };
-            match self.office.others.of(subcase.id.kind)?.act(self.tx, &request).await {
-                Err(error) if error.is::<StoreError>() => return Err(error),
-                // It has ended meanwhile.
-                _ => {}
-            }
-        }
-        let is_open = |case: &&Live| case.row.progress.parent == Some(parent) && !case.row.status.is_resolved();
-        for id in Vec::from_iter(self.cases.values().filter(is_open).map(|case| case.row.id)) {
-            let mut case = self.take(id).await?;
-            self.resolve(&mut case, "cancelled", Some(&by));
-            self.put(case);
-        }
-        Ok(())
     }
 
     async fn write(self) -> Result<()> {
@@ -282,6 +171,7 @@ impl<'a> Session<'a> {
             let body = serde_json::to_string(&case.body)?;
             placed.push(Placed {
                 case: &case.row,
+                definition: &case.row.progress.definition,
                 body,
                 place: case.place(),
                 is_new: case.is_new,
@@ -291,8 +181,11 @@ impl<'a> Session<'a> {
         places::save(self.tx, &placed).await?;
         let moved = self.cases.values().filter(|case| case.has_moved && !case.is_new);
         wakings::of_waiters(self.tx, Vec::from_iter(moved.map(|case| case.row.id))).await?;
-        let is_news = |case: &&Live| case.assignment().is_some() || (case.has_moved && case.row.status.is_resolved());
-        let news = self.cases.values().filter(is_news);
+        let zone = self.office.config.timezone;
+        let awaited =
+            Vec::from_iter(self.cases.values().filter_map(|case| Some((case.row.id, case.will_await(zone)?))));
+        prune::refer(self.tx, &awaited).await?;
+        let news = self.cases.values().filter(|case| case.has_news_for_events());
         let news: Vec<_> = news
             .filter_map(|Live { row, .. }| {
                 Some((row.name.as_str(), row.progress.key.as_deref()?, row.resolved_at.map(|_| row.id)))

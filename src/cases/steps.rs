@@ -1,26 +1,22 @@
 //! Moving a case from step to step, until it has to wait.
 
 use anyhow::{Context, Result};
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 
 use super::{
-    case::{Body, End, Live, Row, Waiting, bad_data, ending},
+    case::{End, Live, Obstacle, Undecided, Waiting, bad_data},
+    needs::Missing,
     session::Session,
 };
 use crate::{
     config::{Awaited, Does, Step},
-    engine::{Ending, Failure, cases::AnyCase, places},
-    model::{CaseId, CaseKind, CaseStatus, RecordId, RecordKind, State, Time, storable, thousands},
+    engine::{Failure, records},
+    model::{CUT_RESULT, CaseId, CaseStatus, RESULT_TOO_LONG, RecordId, RecordKind, State, Time, storable, thousands},
     rules::ExpressionError,
-    store::{Json, StoreError},
+    store::StoreError,
 };
 
 const MOST_STEPS: i64 = 1000;
-
-/// Only a person can say how its record is to end, so `on_failed` is not followed.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Undecided(String);
 
 impl Session<'_> {
     pub async fn advance_by_id(&mut self, id: CaseId) -> Result<()> {
@@ -38,30 +34,23 @@ impl Session<'_> {
             if case.row.status.is_resolved() || case.row.status == CaseStatus::Stopped {
                 return Ok(());
             }
-            let at = definition
-                .steps
-                .position(&case.row.progress.step)
-                .context("a case stands at a step that it does not have")?;
-            let (step, following) =
-                (&definition.steps.0[at], definition.steps.0.get(at + 1).map(|step| step.name.clone()));
+            let step = definition.steps.named(&case.row.progress.step);
+            let step = step.context("a case stands at a step that it does not have")?;
             let before = case.row.error.take();
-            let next = match self.look(case, step).await {
-                Ok(End::Waits) => return Ok(()),
-                Ok(End::LeftOut) => following,
-                Ok(End::Chosen(next)) => Some(next),
-                Ok(End::Done(event)) => {
-                    case.note(self.now, event, None);
-                    step.next.clone().or(following)
+            case.row.progress.obstacle = None;
+            match self.look(case, step).await {
+                Ok(End::Waits) => {
+                    self.rest(case);
+                    return Ok(());
                 }
+                Ok(End::LeftOut) => self.go_on(case, None),
+                Ok(End::Chosen(next)) => case.go_to(&next, self.now),
+                Ok(End::Done(event)) => self.complete_step(case, step, &event),
                 Err(error) if error.is::<StoreError>() => return Err(error),
                 Err(error) => match self.failed(case, step, &error, before) {
+                    Some(next) => case.go_to(&next, self.now),
                     None => return Ok(()),
-                    next => next,
                 },
-            };
-            match next {
-                Some(next) => case.go_to(&next, self.now),
-                None => self.resolve(case, "completed", None),
             }
         }
         if !case.row.status.is_resolved() {
@@ -71,6 +60,23 @@ impl Session<'_> {
             (case.row.status, case.row.error) = (CaseStatus::Stopped, Some(why));
         }
         Ok(())
+    }
+
+    pub fn complete_step(&mut self, case: &mut Live, step: &Step, event: &str) {
+        case.note(self.now, event, None);
+        case.row.progress.is_rested &= !step.has_effect();
+        self.go_on(case, step.next.as_deref());
+    }
+
+    /// To `next`, or else the following step, or else the end.
+    fn go_on(&mut self, case: &mut Live, next: Option<&str>) {
+        let definition = case.definition.clone();
+        let following =
+            definition.steps.position(&case.row.progress.step).and_then(|at| definition.steps.0.get(at + 1));
+        match next.or(following.map(|step| step.name.as_str())) {
+            Some(next) => case.go_to(next, self.now),
+            None => self.resolve(case, "completed", None),
+        }
     }
 
     /// The step to go to. Without one it stays, with the error.
@@ -84,17 +90,23 @@ impl Session<'_> {
         let words = storable(&format!("{error:#}"));
         if before.as_ref() != Some(&words) {
             case.note(self.now, format!("failed: {words}"), None);
+            case.row.progress.version += 1;
         }
-        let Some(next) = step.on_failed.clone().filter(|_| !error.is::<Undecided>()) else {
+        if error.is::<Missing>() {
+            let time = Obstacle::next_look(case.row.progress.since, self.now);
+            case.row.progress.obstacle = Some(Obstacle::Passing(time));
+        }
+        let Some(next) = step.on_failed.clone().filter(|_| !error.is::<Undecided>() && !error.is::<Missing>()) else {
             (case.row.status, case.row.error) = (CaseStatus::Active, Some(words));
             return None;
         };
         let other = if error.is::<ExpressionError>() { "expression-error" } else { "step-failed" };
         let cause = error.downcast_ref::<Failure>().map_or(other, |failure| failure.cause.as_str());
-        // Data that is at its limit goes on without it.
-        case.add(Map::from_iter([("failure".into(), json!({ "step": step.name, "cause": cause, "error": words }))]))
-            .ok();
+        case.keep_failure(json!({ "step": step.name, "cause": cause, "error": words }), self.now);
         self.give_up_task(case, &format!("went on to {next}"));
+        let progress = &mut case.row.progress;
+        progress.failed_step = Some((step.name.clone(), progress.waiting.clone()));
+        progress.is_rested &= !step.has_effect();
         Some(next)
     }
 
@@ -107,14 +119,18 @@ impl Session<'_> {
             if let Some(end) = self.begin_step(case, step).await? {
                 return Ok(end);
             }
+            case.has_moved = true;
+            case.row.progress.failed_step.take_if(|_| step.has_effect());
         }
         case.row.status =
             if let Waiting::Task(_) = case.row.progress.waiting { CaseStatus::Active } else { CaseStatus::PendingWait };
         match (case.row.progress.waiting.clone(), &step.does) {
-            (Waiting::Task(Some(record)), _) => self.look_at_task(case, record),
+            (Waiting::Task(Some(record)), _) => self.look_at_task(case, record).await,
             (Waiting::Time(time), _) if time <= self.now => Ok(End::Done("waited".into())),
             (Waiting::Case(other), does) => self.look_at_case(case, other, does).await,
-            (Waiting::Person(clocks), Does::Assign(assign)) => self.escalate(case, assign, clocks).await,
+            (Waiting::Person(clocks), Does::Assign(assign)) if !case.row.progress.is_ending => {
+                self.escalate(case, assign, clocks).await
+            }
             _ => Ok(End::Waits),
         }
     }
@@ -145,20 +161,19 @@ impl Session<'_> {
                         .ok_or_else(|| other.error("its value is not a case's id"))?,
                 )
             }
-            Does::Assign(assign) => Waiting::Person(self.clocks(&assign.level, None)),
-            Does::Open { kind, name, data, parallel } => {
-                let data = data.as_ref().map_or(Ok(case.body.data.clone()), |data| data.value(&case.scope(zone)))?;
-                let subcase = self.open_subcase(case, *kind, name, data).await?;
-                if *parallel {
-                    case.keep_result(json!({ "case": subcase }))?;
-                    return Ok(Some(End::Done(format!("opened {subcase}"))));
-                }
-                Waiting::Case(subcase)
+            Does::Assign(assign) => Waiting::Person(self.clocks(&assign.level, None)?),
+            Does::Open { kind, name, data, on_parent_end, .. } => {
+                let data = data.as_ref().map(|data| data.value(&case.scope(zone))).transpose()?;
+                Waiting::Case(self.open_subcase(case, *kind, name, data, *on_parent_end).await?)
             }
             Does::Set(values) => {
                 let scope = case.scope(zone);
                 let fields = values.iter().map(|(name, value)| Ok((name.clone(), value.value(&scope)?)));
-                case.add(fields.collect::<Result<_, ExpressionError>>()?)?;
+                let fields = fields.collect::<Result<Map<_, _>, ExpressionError>>()?;
+                if !case.replaced_by(&fields).is_empty() {
+                    case.row.progress.failed_step = None;
+                }
+                case.add(fields)?;
                 return Ok(Some(End::Done("set".into())));
             }
             Does::Resolve(outcome) => {
@@ -170,13 +185,29 @@ impl Session<'_> {
         Ok(None)
     }
 
-    fn look_at_task(&mut self, case: &mut Live, record: RecordId) -> Result<End> {
-        let (ticket, result) = self.tasks.get(&record).with_context(|| format!("record {record} is gone"))?;
+    async fn look_at_task(&mut self, case: &mut Live, record: RecordId) -> Result<End> {
+        let gone = || Undecided(format!("record {record} is gone"));
+        let (ticket, result) = self.tasks.get(&record).ok_or_else(gone)?;
         let why = ticket.error.iter().chain(&ticket.note).next().map_or("no reason is given", String::as_str);
+        let has_worked = ticket.cause.as_ref().is_some_and(|cause| cause.as_str() == RESULT_TOO_LONG);
         match ticket.state {
             State::Completed | State::Skipped => {
-                case.keep_result(serde_json::from_str(result.as_deref().unwrap_or("null")).map_err(bad_data)?)?;
+                // An edit from before format 6 is not in the data yet.
+                let edited = records::with_payloads(self.tx, (ticket.edits > 0).then_some(record)).await?;
+                for (_, payload) in edited {
+                    let carried = case.take_edit(record, serde_json::from_str(&payload)?, self.now, None);
+                    carried.map_err(|failure| case.refuse_result(failure))?;
+                }
+                let result: Result<Value, _> = serde_json::from_str(result.as_deref().unwrap_or("null"));
+                let kept = result.map_err(bad_data).and_then(|result| match result.as_str() {
+                    Some(text) if text.ends_with(CUT_RESULT) => Err(bad_data("its result is over the limit of 64 KiB")),
+                    _ => case.keep_result(result, self.now),
+                });
+                kept.map_err(|failure| case.refuse_result(failure))?;
                 Ok(End::Done(format!("record {record} was {}", ticket.state)))
+            }
+            State::Failed | State::Shelved | State::Dismissed if has_worked => {
+                Err(case.refuse_result(bad_data("its result is too long")).into())
             }
             State::Investigate => Err(Undecided(format!(
                 "record {record} is to be investigated: {}",
@@ -189,38 +220,5 @@ impl Session<'_> {
             }
             _ => Ok(End::Waits),
         }
-    }
-
-    async fn look_at_case(&mut self, case: &mut Live, other: CaseId, does: &Does) -> Result<End> {
-        anyhow::ensure!(other != case.row.id, "it would wait for itself");
-        let wanted = if let Does::WaitFor(Awaited { step, .. }) = does { step.as_ref() } else { None };
-        let (has_reached, ended) = self.standing(other, wanted).await?;
-        match (wanted, ended) {
-            (Some(step), _) if has_reached => Ok(End::Done(format!("{other} reached {step}"))),
-            (Some(step), Some(_)) => anyhow::bail!("{other} ended without reaching {step}"),
-            (_, None) => Ok(End::Waits),
-            (None, Some(Ending { result, failure })) => {
-                case.keep_result(result)?;
-                match failure.filter(|_| matches!(does, Does::Open { .. })) {
-                    Some(why) => Err(Failure::new("subcase-failed", why).into()),
-                    None => Ok(End::Done(format!("{other} ended"))),
-                }
-            }
-        }
-    }
-
-    /// Whether it has reached the step, and how it has ended.
-    async fn standing(&mut self, id: CaseId, step: Option<&String>) -> Result<(bool, Option<Ending>)> {
-        let of =
-            |row: &Row, body: &Body| (step.is_some_and(|step| row.progress.reached.contains(step)), ending(row, body));
-        if let Some(other) = self.cases.get(&id) {
-            return Ok(of(&other.row, &other.body));
-        } else if id.kind != CaseKind::User {
-            let other = AnyCase::read(self.tx, id).await?;
-            return Ok((false, self.office.others.of(id.kind)?.ending(self.tx, other).await?));
-        }
-        let (row, Json(body)) =
-            places::load(self.tx, [id]).await?.pop().with_context(|| format!("there is no case {id}"))?;
-        Ok(of(&row, &body))
     }
 }

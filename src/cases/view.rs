@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 
 use super::{
-    case::{Body, Progress, Row, Waiting},
-    session::Office,
+    case::{Body, Obstacle, Progress, Row, Waiting},
+    office::Office,
 };
 use crate::{
     config::{Awaited, CaseConfig, Config, Does},
@@ -38,6 +38,9 @@ pub async fn view(tx: &mut Tx, office: &Office, case: Row, whole: bool) -> Resul
             Some(format!("{other} to reach {step}"))
         }
         (Waiting::Case(other), ..) => Some(format!("{other} to end")),
+        (.., Some(_)) if matches!(progress.obstacle, Some(Obstacle::Passing(_))) && case.error.is_none() => {
+            Some("an event that was queued in time".into())
+        }
         (.., Some(assign)) => Some(format!("a person of {}", assign.basket)),
         _ => case.error.is_none().then(|| "a node".into()),
     };
@@ -65,7 +68,7 @@ pub async fn view(tx: &mut Tx, office: &Office, case: Row, whole: bool) -> Resul
 }
 
 async fn story(tx: &mut Tx, case: &Row, definition: &CaseConfig, is_current: bool) -> Result<UserStory> {
-    let (_, Json(Body { mut data, history })) =
+    let (_, Json(Body { mut data, history, .. })) =
         places::load::<Progress, _>(tx, [case.id]).await?.pop().context("the case is gone")?;
     mask_json(&mut data);
     let path = definition.steps.0.iter().map(|step| Waypoint {

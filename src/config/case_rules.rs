@@ -21,18 +21,9 @@ impl Config {
                 .map_err(problem)?;
             self.validate_step(step, steps).map_err(problem)?;
         }
-        let (mut reached, mut ahead) = (BTreeSet::new(), vec![0]);
-        while let Some(position) = ahead.pop() {
-            if let Some(step) = steps.0.get(position).filter(|_| reached.insert(position)) {
-                ahead.extend(
-                    step.targets()
-                        .filter_map(|target| steps.position(target))
-                        .chain(step.falls_through().then_some(position + 1)),
-                );
-            }
-        }
-        let stranded = steps.0.iter().enumerate().find(|(position, _)| !reached.contains(position));
-        stranded.map_or(Ok(()), |(_, step)| Err(Problem::at(&at, format!("step {} cannot be reached", step.name))))
+        let reached = BTreeSet::from_iter(steps.after(&steps.0[0].name, false).into_iter().map(|step| &step.name));
+        let stranded = steps.0.iter().skip(1).find(|step| !reached.contains(&step.name));
+        stranded.map_or(Ok(()), |step| Err(Problem::at(&at, format!("step {} cannot be reached", step.name))))
     }
 
     pub(super) fn require_case(&self, name: &str, keys: &[&str]) -> Result<&CaseConfig, Problem> {

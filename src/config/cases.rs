@@ -53,11 +53,22 @@ pub enum Does {
         name: String,
         data: Option<Expression>,
         parallel: bool,
+        on_parent_end: OnParentEnd,
     },
     Set(BTreeMap<String, Expression>),
     Resolve(String),
     /// It has only `next`.
     Jump,
+}
+
+/// What becomes of a subcase that is open when its parent ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum OnParentEnd {
+    /// At its next wait.
+    #[default]
+    Cancel,
+    Finish,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -119,6 +130,7 @@ struct WrittenStep {
     flow: Option<String>,
     data: Option<Expression>,
     parallel: Option<bool>,
+    on_parent_end: Option<OnParentEnd>,
     set: Option<BTreeMap<String, Expression>>,
     resolve: Option<String>,
 }
@@ -132,6 +144,7 @@ impl TryFrom<WrittenStep> for Step {
             name,
             data: all.data.take(),
             parallel: all.parallel.take().unwrap_or(false),
+            on_parent_end: all.on_parent_end.take().unwrap_or_default(),
         };
         let assign = |basket| {
             let (actions, level) =
@@ -164,8 +177,9 @@ impl TryFrom<WrittenStep> for Step {
                 );
             }
         };
-        if all.actions.is_some() || all.service_level.is_some() || all.data.is_some() || all.parallel.is_some() {
-            return Err("actions and service_level are for assign, and data and parallel for a subcase");
+        let is_for_subcase = all.data.is_some() || all.parallel.is_some() || all.on_parent_end.is_some();
+        if all.actions.is_some() || all.service_level.is_some() || is_for_subcase {
+            return Err("actions and service_level are for assign, and data, parallel and on_parent_end for a subcase");
         }
         Ok(Self { name: all.name.unwrap_or_default(), when: all.when, next: all.next, on_failed: all.on_failed, does })
     }
@@ -197,19 +211,69 @@ impl Steps {
     }
 
     pub fn has_action(&self, action: &str) -> bool {
-        self.0.iter().any(|step| matches!(&step.does, Does::Assign(assign) if assign.actions.contains_key(action)))
+        self.assignments().any(|assign| assign.actions.contains_key(action))
+    }
+
+    pub fn assignments(&self) -> impl Iterator<Item = &Assign> {
+        self.0.iter().filter_map(Step::assignment)
+    }
+
+    /// The steps that a case can still come to from this one, which is past its `when` if it `has_begun`.
+    pub fn after(&self, name: &str, has_begun: bool) -> Vec<&Step> {
+        let onward = |position: usize, has_begun: bool| {
+            let step = &self.0[position];
+            let falls_through = step.falls_through() || (step.when.is_some() && !has_begun);
+            let following = (falls_through && position + 1 < self.0.len()).then_some(position + 1);
+            step.targets().filter_map(|target| self.position(target)).chain(following)
+        };
+        let mut ahead = Vec::from_iter(self.position(name).into_iter().flat_map(|start| onward(start, has_begun)));
+        let mut reached = BTreeSet::new();
+        while let Some(position) = ahead.pop() {
+            if reached.insert(position) {
+                ahead.extend(onward(position, false));
+            }
+        }
+        reached.into_iter().map(|position| &self.0[position]).collect()
+    }
+
+    /// The actions that a case at this step is offered, or may yet be.
+    pub fn actions_from(&self, name: &str, has_begun: bool) -> BTreeSet<&str> {
+        let steps = self.named(name).into_iter().chain(self.after(name, has_begun));
+        steps.filter_map(Step::assignment).flat_map(|assign| assign.actions.keys().map(String::as_str)).collect()
+    }
+}
+
+impl Level {
+    pub fn escalations(&self) -> impl Iterator<Item = &Escalation> {
+        [&self.on_ready, &self.on_goal, &self.on_deadline, &self.on_passed_deadline].into_iter().flatten()
+    }
+}
+
+impl Escalation {
+    pub fn queue(&self) -> Option<&QueueName> {
+        if let Self::Queue(queue) | Self::Named(queue) = self { Some(queue) } else { None }
     }
 }
 
 impl Step {
-    /// The steps that it names.
-    pub(super) fn targets(&self) -> impl Iterator<Item = &String> {
-        let actions = if let Does::Assign(assign) = &self.does { Some(assign.actions.values()) } else { None };
-        self.next.iter().chain(&self.on_failed).chain(actions.into_iter().flatten())
+    pub fn assignment(&self) -> Option<&Assign> {
+        if let Does::Assign(assign) = &self.does { Some(assign) } else { None }
     }
 
-    pub(super) fn falls_through(&self) -> bool {
-        self.when.is_some() || (self.next.is_none() && !matches!(self.does, Does::Assign(_) | Does::Resolve(_)))
+    /// It queues a record or opens a subcase.
+    pub fn has_effect(&self) -> bool {
+        matches!(self.does, Does::Run(_) | Does::Open { .. })
+    }
+
+    /// The steps that it names.
+    pub(super) fn targets(&self) -> impl Iterator<Item = &String> {
+        let actions = self.assignment().into_iter().flat_map(|assign| assign.actions.values());
+        self.next.iter().chain(&self.on_failed).chain(actions)
+    }
+
+    /// Once it is done, the case goes to the following step.
+    fn falls_through(&self) -> bool {
+        self.next.is_none() && !matches!(self.does, Does::Assign(_) | Does::Resolve(_))
     }
 
     pub fn in_words(&self) -> String {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
@@ -64,6 +64,18 @@ pub trait CaseType: Send + Sync {
         Ok(Ending::of(&case, false))
     }
 
+    /// For the retry of its parent: how a subcase that has ended badly would go on. An error says why it cannot.
+    async fn describe_resume(&self, tx: &mut Tx, case: AnyCase) -> Result<String> {
+        ensure!(case.status == CaseStatus::Failed, "{} is {}, and cannot go on", case.id, case.status);
+        let (details, warnings) = self.describe(tx, &CaseRequest::new(case.id, CaseAction::Retry, "")).await?;
+        Ok(format!("{} is retried. {}", case.id, [details, warnings].concat().join(" ")))
+    }
+
+    /// Has it go on with what failed, and repeat nothing.
+    async fn resume(&self, tx: &mut Txn, case: CaseId, by: &str) -> Result<()> {
+        self.act(tx, &CaseRequest::new(case, CaseAction::Retry, by)).await.map(drop)
+    }
+
     /// Whether anything may have come of this locked subcase yet.
     async fn has_begun(&self, _tx: &mut Txn, _case: AnyCase) -> Result<bool> {
         Ok(true)
@@ -103,10 +115,17 @@ pub struct CaseRequest<'a> {
     pub action: CaseAction,
     /// For finalising: the records to delete.
     pub delete: &'a [Status],
-    /// For a retry: a duplicate file is loaded, and an old one may overwrite newer rows.
+    /// For a retry: a duplicate file is loaded, an old one may overwrite newer rows, a subcase that cannot go on is
+    /// opened anew, and a step's result replaces a field.
     pub anyway: bool,
     pub by: &'a str,
     pub reason: Option<&'a str>,
+}
+
+impl<'a> CaseRequest<'a> {
+    pub fn new(case: CaseId, action: CaseAction, by: &'a str) -> Self {
+        Self { case, action, delete: &[], anyway: false, by, reason: None }
+    }
 }
 
 /// An operator's change to a record's payload.

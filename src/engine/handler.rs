@@ -161,12 +161,13 @@ pub trait CaseDesk: Send + Sync {
     async fn open(&self, tx: &mut Txn, name: &str, all: Vec<(String, Value)>)
     -> Result<Vec<(Outcome, Option<CaseId>)>>;
 
-    /// Takes the action on the case that has each record's key.
+    /// Takes the action on the case that has each record's key. Its data only adds to the case's, unless it `replaces`.
     async fn act(
         &self,
         tx: &mut Txn,
         name: &str,
         action: &str,
+        replaces: bool,
         records: Vec<(&Claimed, Value)>,
     ) -> Result<Vec<(Outcome, Option<CaseId>)>>;
 }

@@ -1,6 +1,6 @@
 //! Cases that come in great numbers: storing many at once, and finding them by where they stand and what they wait for.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -9,22 +9,26 @@ use super::{
     verify::Check,
 };
 use crate::{
-    model::{CaseId, CaseStatus, RecordId, Subcase, Time},
+    model::{CaseId, CaseStatus, DAY, Fingerprint, RecordId, Subcase, Time},
     store::{Json, Lock, Result, Signal, Sql, Tx, from_row, rows, sql, stored_as_text},
 };
+
+/// An effect that landed after its case had ended needs attention for this long, unless someone sees to it.
+pub const LATE_SHOWN: Duration = DAY.saturating_mul(30);
 
 /// What a case is found by.
 #[derive(Default)]
 pub struct Place {
     pub key: Option<String>,
     pub parent: Option<CaseId>,
+    pub outlives_parent: bool,
     /// With the time at which it came there.
     pub step: Option<(String, Time)>,
     pub wake_at: Option<Time>,
     pub awaits: Option<CaseId>,
     pub task: Option<RecordId>,
     pub concern: Option<Concern>,
-    /// At an assignment: its deadline, or else its goal.
+    /// At an assignment: its deadline, or else its goal. With [`Concern::Late`]: when the effect landed.
     pub due: Option<Time>,
 }
 
@@ -34,6 +38,10 @@ pub enum Concern {
     Stuck,
     Deadline,
     Goal,
+    /// It was the last of some cases to start waiting for each other.
+    Cycle,
+    /// An effect has landed since it ended.
+    Late,
 }
 
 stored_as_text!(Concern);
@@ -41,6 +49,7 @@ from_row!(Subcase { id, name, status });
 
 pub struct Placed<'a, P> {
     pub case: &'a CaseRow<P>,
+    pub definition: &'a Fingerprint,
     pub body: String,
     pub place: Place,
     pub is_new: bool,
@@ -66,7 +75,8 @@ pub async fn save<P: Serialize>(tx: &mut Tx, cases: &[Placed<'_, P>]) -> Result<
     let step = |place: &Place| place.step.clone().unzip();
     let new = rows!(cases.iter().filter(|placed| placed.is_new), |Placed { case, body, place, .. }| {
         id: case.id, kind: case.id.kind, name: case.name, created_by: case.created_by, created_at: case.created_at,
-        key: place.key, parent: place.parent, status: case.status, error: case.error, progress: Json(&case.progress),
+        key: place.key, parent: place.parent, outlives_parent: place.outlives_parent,
+        status: case.status, error: case.error, progress: Json(&case.progress),
         updated_at: now, resolved_at: case.resolved_at, step: step(place).0, since: step(place).1, wake_at: place.wake_at,
         awaits: place.awaits, task: place.task, concern: place.concern, due: place.due, body: body,
     });
@@ -77,22 +87,63 @@ pub async fn save<P: Serialize>(tx: &mut Tx, cases: &[Placed<'_, P>]) -> Result<
         awaits: place.awaits, task: place.task, concern: place.concern, due: place.due, body: body,
     });
     tx.execute(changed.update("bq_cases", 1)).await?;
-    for Placed { case, place, stood, .. } in cases {
+    for Placed { case, definition, place, stood, .. } in cases {
         for (step, by) in [(*stood, -1), (place.step.as_ref().map(|(step, _)| step.as_str()), 1)] {
-            step.inspect(|step| *counts.entry((&case.name, *step)).or_default() += by);
+            step.inspect(|step| *counts.entry((&case.name, *step, definition.as_str())).or_default() += by);
         }
     }
-    let mut count =
-        rows!(counts.iter().filter(|(_, by)| **by != 0), |((name, step), by)| { name: name, step: step, present: by })
-            .insert_into("bq_step_tallies");
-    count.push(" ON CONFLICT (name, step) DO UPDATE SET present = bq_step_tallies.present + excluded.present");
+    let mut count = rows!(counts.iter().filter(|(_, by)| **by != 0), |((name, step, definition), by)| {
+        name: name, step: step, definition: definition, present: by,
+    })
+    .insert_into("bq_step_tallies");
+    count.push(
+        " ON CONFLICT (name, step, definition) DO UPDATE SET present = bq_step_tallies.present + excluded.present",
+    );
     tx.signal(Signal::Changed);
     tx.execute(count).await.map(drop)
 }
 
 /// Makes a case of one of batchq's own kinds a subcase.
-pub async fn adopt(tx: &mut Tx, child: CaseId, parent: CaseId) -> Result<()> {
-    tx.execute(sql!("UPDATE bq_cases SET parent = $2 WHERE id = $1", child, parent)).await.map(drop)
+pub async fn adopt(tx: &mut Tx, child: CaseId, parent: CaseId, outlives_parent: bool) -> Result<()> {
+    let update = "UPDATE bq_cases SET parent = $2, outlives_parent = $3 WHERE id = $1";
+    tx.execute(sql!(update, child, parent, outlives_parent)).await.map(drop)
+}
+
+pub async fn parent(tx: &mut Tx, child: CaseId) -> Result<Option<CaseId>> {
+    let parent: Option<Option<CaseId>> = tx.optional(sql!("SELECT parent FROM bq_cases WHERE id = $1", child)).await?;
+    Ok(parent.flatten())
+}
+
+pub async fn is_awaited(tx: &mut Tx, case: CaseId) -> Result<bool> {
+    tx.exists(sql!("SELECT 1 FROM bq_cases WHERE awaits = $1 LIMIT 1", case)).await
+}
+
+/// For an ended case of one of batchq's own kinds, whose error says what has landed.
+pub async fn mark_late(tx: &mut Tx, case: CaseId) -> Result<()> {
+    let update = sql!("UPDATE bq_cases SET concern = $2, due = $3 WHERE id = $1", case, Concern::Late, tx.now());
+    tx.execute(update).await.map(drop)
+}
+
+/// The cases with [`Concern::Late`], the latest first: each with its name, its error and when the effect landed.
+pub async fn late(tx: &mut Tx, most: usize) -> Result<Vec<(CaseId, String, Option<String>, Time)>> {
+    let select = "SELECT id, name, error, due FROM bq_cases WHERE concern = $1 AND due > $2 ORDER BY due DESC LIMIT $3";
+    tx.all(sql!(select, Concern::Late, tx.now() - LATE_SHOWN, most)).await
+}
+
+/// The records of these cases that are unfinished or need a person.
+pub async fn open_records(tx: &mut Tx, cases: &[CaseId]) -> Result<Vec<(RecordId, CaseId)>> {
+    let select =
+        "SELECT r.id, r.case_id FROM @rows CROSS JOIN bq_records r CROSS JOIN bq_tickets t WHERE r.case_id = v.id
+                  AND t.id = r.id AND t.state || '' NOT IN ('completed', 'skipped', 'dismissed', 'cancelled')";
+    tx.all(sql!(select).with(rows!(cases, |id| { id: id }))).await
+}
+
+/// Those of these records that are a step's, and whose case has ended or gone on without them.
+pub async fn given_up(tx: &mut Tx, ids: &[RecordId]) -> Result<Vec<RecordId>> {
+    let select = "SELECT t.id FROM @rows CROSS JOIN bq_tickets t CROSS JOIN bq_records r
+        WHERE t.id = v.id AND r.id = v.id AND t.kind || '' = 'task'
+        AND (SELECT 1 FROM bq_cases c WHERE c.id = r.case_id AND c.task = t.id AND c.resolved_at + 0 IS NULL) IS NULL";
+    tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await
 }
 
 /// The first to be woken, with their times.
@@ -117,11 +168,23 @@ pub async fn subcases(tx: &mut Tx, parent: CaseId, most: usize) -> Result<Vec<Su
     tx.all(sql!(select, parent, most)).await
 }
 
+/// Those whose work goes on, and whether each outlives its parent. A Batch Job that is Pending-Completion has done its work.
+pub async fn working_subcases(tx: &mut Tx, parent: CaseId) -> Result<Vec<(CaseId, bool)>> {
+    let select = "SELECT id, CAST(outlives_parent AS INTEGER) FROM bq_cases WHERE parent BETWEEN $1 AND $1
+                  AND resolved_at + 0 IS NULL AND status || '' <> $2 ORDER BY parent, position";
+    tx.all(sql!(select, parent, CaseStatus::PendingCompletion)).await
+}
+
+/// How many cases stand at each step of each version of a type: its name, the step, the version and the count.
+pub async fn counts_by_definition(tx: &mut Tx) -> Result<Vec<(String, String, String, i64)>> {
+    tx.all(sql!("SELECT name, step, definition, present FROM bq_step_tallies WHERE present > 0")).await
+}
+
 /// Each type's and step's count of cases, and when the first of them came.
 pub async fn counts(tx: &mut Tx) -> Result<Vec<((String, String), (i64, Option<Time>))>> {
     tx.all(sql!(
-        "SELECT name, step, present, (SELECT min(since) FROM bq_cases c WHERE c.name = y.name AND c.step = y.step AND c.step IS NOT NULL)
-         FROM bq_step_tallies y WHERE present <> 0"
+        "SELECT name, step, CAST(sum(present) AS BIGINT), (SELECT min(since) FROM bq_cases c WHERE c.name = y.name AND c.step = y.step AND c.step IS NOT NULL)
+         FROM bq_step_tallies y WHERE present <> 0 GROUP BY name, step"
     ))
     .await
 }
@@ -157,8 +220,9 @@ pub fn checks() -> Vec<Check> {
              AND NOT EXISTS (SELECT 1 FROM bq_tickets t WHERE t.id = c.task AND t.state NOT IN ('completed', 'skipped', 'failed'))
              AND NOT EXISTS (SELECT 1 FROM bq_cases o WHERE o.id = c.awaits AND o.resolved_at IS NULL)"
         ),
-        "SELECT c.id || ' is open, though its parent ' || p.id || ' has ended' FROM bq_cases c JOIN bq_cases p ON p.id = c.parent
-         WHERE c.step IS NOT NULL AND p.resolved_at IS NOT NULL".into(),
+        "SELECT c.id || ' waits, though its parent ' || p.id || ' has ended' FROM bq_cases c JOIN bq_cases p ON p.id = c.parent
+         WHERE c.step IS NOT NULL AND p.resolved_at IS NOT NULL AND c.outlives_parent = 0
+         AND c.status IN ('Pending-Assignment', 'Pending-Wait') AND c.awaits IS NULL".into(),
         "SELECT min(id) || ' and ' || max(id) || ' are open with one key' FROM bq_cases
          WHERE key IS NOT NULL AND resolved_at IS NULL GROUP BY name, key HAVING count(*) > 1".into(),
     ]

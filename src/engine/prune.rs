@@ -1,6 +1,7 @@
 //! Deleting finished work that is older than the retention, a small batch at a time.
 //!
-//! It spares what still needs a person (failed, held and to be investigated), and everything of an unresolved case.
+//! It spares what still needs a person (failed, held and to be investigated), and whatever unfinished work refers to.
+//! Those references are all listed here.
 
 use std::time::Duration;
 
@@ -11,15 +12,64 @@ use super::{
     BATCH, Duty, DutyState, Ticket, Txn,
     clock::trusted_time,
     figures,
+    places::{Concern, LATE_SHOWN},
     tallies::{self, SPAN, Tally, Throughput},
 };
 use crate::{
-    model::{CLOCK_SLACK, DAY, RecordId, State, Time},
-    store::{self, Db, Lock, Sql, Tx, sql},
+    model::{CLOCK_SLACK, CaseId, DAY, RecordId, State, Time},
+    store::{self, Db, Lock, Sql, Tx, rows, sql},
 };
 
 const PRUNED: [State; 4] = [State::Completed, State::Skipped, State::Dismissed, State::Cancelled];
+const PRUNED_IN_SQL: &str = "('completed', 'skipped', 'dismissed', 'cancelled')";
 const HORIZON: &str = "pruned before";
+
+/// The condition that none of these searches finds a row. As subqueries they stay one probe of an index each.
+fn none_of(searches: &[&str]) -> String {
+    Vec::from_iter(searches.iter().map(|search| format!("(SELECT 1 FROM {search} LIMIT 1) IS NULL"))).join(" AND ")
+}
+
+/// Nothing needs the record `r`, whose ticket is `t`. `$5` is the cut-off.
+fn is_unneeded_record() -> String {
+    none_of(&[
+        // Its case goes on, is recent, has yet to hear of it, or may be resumed by its parent.
+        "bq_cases c WHERE c.id = r.case_id AND (c.resolved_at IS NULL OR c.resolved_at >= $5 OR c.task = t.id
+             OR (SELECT 1 FROM bq_cases p WHERE p.id = c.parent) = 1)",
+        // What followed from it is not done.
+        &format!(
+            "bq_records f CROSS JOIN bq_tickets u WHERE f.came_from = t.id AND u.id = f.id AND u.state || '' NOT IN {PRUNED_IN_SQL}"
+        ),
+        // It is the last to show that its key has moved on from a record that may yet be retried.
+        "bq_tickets e WHERE e.kind = 'message' AND e.state IN ('failed', 'investigate', 'shelved') AND e.key = t.key
+             AND e.queue || '' = t.queue AND e.id + 0 < t.id AND t.state = 'completed'
+             AND (SELECT 1 FROM bq_records n CROSS JOIN bq_tickets m WHERE n.key = t.key AND n.id + 0 > t.id AND m.id = n.id
+                  AND m.queue || '' = t.queue AND m.state || '' = 'completed' LIMIT 1) IS NULL",
+    ])
+}
+
+/// Nothing needs the case `c`.
+fn is_unneeded_case() -> String {
+    none_of(&[
+        "bq_records WHERE case_id = c.id",
+        // Its parent, or the ingestion whose run it is.
+        "bq_cases p WHERE p.id = coalesce(c.parent, c.created_by)",
+        "bq_cases s WHERE s.parent = c.id AND s.resolved_at + 0 IS NULL",
+        "bq_cases w WHERE w.awaits = c.id",
+        "bq_case_references WHERE needed = c.id",
+    ])
+}
+
+/// Sets the cases that each of these needs, in place of those that it needed before. They are not pruned meanwhile.
+pub async fn refer(tx: &mut Tx, holders: &[(CaseId, Vec<CaseId>)]) -> store::Result<()> {
+    let delete = sql!("DELETE FROM bq_case_references WHERE holder IN (SELECT id FROM @rows)");
+    tx.execute(delete.with(rows!(holders, |(id, _)| { id: id }))).await?;
+    let pairs =
+        Vec::from_iter(holders.iter().flat_map(|(holder, all)| all.iter().map(move |needed| (*holder, *needed))));
+    let mut insert =
+        rows!(pairs, |(holder, needed)| { holder: holder, needed: needed }).insert_into("bq_case_references");
+    insert.push(" ON CONFLICT DO NOTHING");
+    tx.execute(insert).await.map(drop)
+}
 
 pub struct Pruner {
     pub db: Db,
@@ -57,14 +107,15 @@ impl Duty for Pruner {
 impl Pruner {
     /// Ids rise with time, so the walk ends at the first record that was created between the cut-off and now.
     async fn prune_records(&self, tally: &Tally, cutoff: Time) -> Result<()> {
-        let select = "SELECT t.id, r.created_at, CAST(t.updated_at < $5 AND NOT EXISTS (
-                SELECT 1 FROM bq_cases c WHERE c.id = r.case_id AND (c.resolved_at IS NULL OR c.resolved_at >= $5)) AS INTEGER)
-            FROM bq_tickets t CROSS JOIN bq_records r
-            WHERE r.id = t.id AND t.queue = $1 AND t.state = $2 AND (t.lane, t.id) > ($3, $4) AND t.lane <= $3
-            ORDER BY t.lane, t.id LIMIT $6";
+        let select = format!(
+            "SELECT t.id, r.created_at, CAST(t.updated_at < $5 AND {} AS INTEGER) FROM bq_tickets t CROSS JOIN bq_records r
+             WHERE r.id = t.id AND t.queue = $1 AND t.state = $2 AND (t.lane, t.id) > ($3, $4) AND t.lane <= $3
+             ORDER BY t.lane, t.id LIMIT $6",
+            is_unneeded_record()
+        );
         let (mut after, mut limit) = (RecordId(0), 1);
         loop {
-            let next = sql!(select, tally.queue, tally.state, tally.lane, after, cutoff, limit);
+            let next = sql!(select.clone(), tally.queue, tally.state, tally.lane, after, cutoff, limit);
             let next: Vec<(RecordId, Time, bool)> = self.db.read().await?.all(next).await?;
             if next.iter().any(|record| record.2) {
                 let mut tx = Txn::begin(&self.db).await?;
@@ -90,12 +141,15 @@ impl Pruner {
     async fn prune_the_rest(&self, cutoff: Time) -> Result<DutyState> {
         let mut tx = self.db.write().await?;
         let now = tx.now();
-        let runs = "DELETE FROM bq_runs WHERE id IN (SELECT id FROM bq_runs r WHERE fired_at < $1
-                    AND id < (SELECT max(id) FROM bq_runs WHERE schedule = r.schedule) LIMIT $2)";
+        let unseen = "UPDATE bq_cases SET concern = NULL WHERE concern = $1 AND due < $2";
+        tx.execute(sql!(unseen, Concern::Late, now - LATE_SHOWN)).await?;
         let mut more = false;
-        for delete in [old_cases(cutoff), sql!(runs, cutoff, BATCH)] {
+        for delete in [old_cases(cutoff), old_runs(cutoff), early_records_that_are_gone()] {
             more |= tx.execute(delete).await? == BATCH;
         }
+        let stops = "DELETE FROM bq_stops WHERE target LIKE 'case %'
+                     AND (SELECT 1 FROM bq_cases WHERE id = substr(bq_stops.target, 6)) IS NULL";
+        tx.execute(sql!(stops)).await?;
         let orders = "DELETE FROM bq_orders WHERE at < $1 AND total = changed + passed_over
                       AND (action <> 'retry' OR changed = completed + failed_again + skipped)";
         tx.execute(sql!(orders, cutoff)).await?;
@@ -114,7 +168,32 @@ impl Pruner {
 }
 
 pub(super) fn old_cases(cutoff: Time) -> Sql {
-    let delete = "DELETE FROM bq_cases WHERE position IN (SELECT position FROM bq_cases c WHERE resolved_at < $1
-                  AND (SELECT 1 FROM bq_records WHERE case_id = c.id LIMIT 1) IS NULL ORDER BY resolved_at LIMIT $2)";
+    let delete = format!(
+        "DELETE FROM bq_cases WHERE position IN (SELECT position FROM bq_cases c WHERE resolved_at < $1
+         AND coalesce(concern, '') = '' AND {} ORDER BY resolved_at LIMIT $2)",
+        is_unneeded_case()
+    );
     sql!(delete, cutoff, BATCH)
+}
+
+/// A schedule keeps its last run, and each whose work is not done.
+fn old_runs(cutoff: Time) -> Sql {
+    let is_done = none_of(&[
+        "bq_cases c WHERE c.id = r.case_id AND c.resolved_at + 0 IS NULL",
+        &format!("bq_tickets t WHERE t.id = r.record_id AND t.state || '' NOT IN {PRUNED_IN_SQL}"),
+    ]);
+    let delete = format!(
+        "DELETE FROM bq_runs WHERE id IN (SELECT id FROM bq_runs r WHERE fired_at < $1
+         AND id < (SELECT max(id) FROM bq_runs WHERE schedule = r.schedule) AND {is_done} LIMIT $2)"
+    );
+    sql!(delete, cutoff, BATCH)
+}
+
+fn early_records_that_are_gone() -> Sql {
+    let delete = format!(
+        "DELETE FROM bq_early_records WHERE (name, key, record_id) IN (
+         SELECT name, key, record_id FROM bq_early_records e WHERE {} LIMIT $1)",
+        none_of(&["bq_tickets t WHERE t.id = e.record_id"])
+    );
+    sql!(delete, BATCH)
 }

@@ -56,7 +56,9 @@ impl Kind for Opener {
         let (inputs, name) = (Vec::from_iter(records.iter().map(Input::from)), &self.config.name);
         let (data, desk, tx) = (self.all_data(setting, &inputs)?, work.desks()?.cases, work.tx().await?);
         let delivered = match &self.config.act {
-            Some(action) => desk.act(tx, name, action, records.iter().zip(data).collect()).await?,
+            Some(action) => {
+                desk.act(tx, name, action, self.config.data.is_some(), records.iter().zip(data).collect()).await?
+            }
             None => desk.open(tx, name, records.iter().map(Claimed::title).zip(data).collect()).await?,
         };
         Ok(self.judged(setting, work, &inputs, delivered))

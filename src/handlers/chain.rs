@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::{
     config::Config,
     engine::{Claimed, Destination, Failure, Given, MOST_PAYLOAD_BYTES, NewRecord, Txn},
-    model::{QueueName, RecordKind, State, mask_cards, mask_json},
+    model::{CUT_RESULT, QueueName, RESULT_TOO_LONG, State, mask_cards, mask_json},
 };
 
 pub(super) const MOST_RESULT_BYTES: usize = 64 << 10;
@@ -26,10 +26,8 @@ pub(super) fn given(mut whole: Value, mask: bool) -> Given {
     if kept.len() > MOST_RESULT_BYTES {
         // Masked before it is cut, since half a card number would not be recognised.
         let text = mask_cards(whole.as_str().unwrap_or(&kept)).into_owned();
-        let cut = |length| {
-            Value::from(format!("{}… (cut: a result is kept up to 64 KiB)", &text[..text.floor_char_boundary(length)]))
-                .to_string()
-        };
+        let cut =
+            |length| Value::from(format!("{}{CUT_RESULT}", &text[..text.floor_char_boundary(length)])).to_string();
         kept = [1, 2, 6]
             .map(|escaped| cut((MOST_RESULT_BYTES - 100) / escaped))
             .into_iter()
@@ -46,19 +44,10 @@ impl Chain {
 
     /// Half a result is never passed on as a success.
     pub fn refusal(&self, record: &Claimed, result: &Value) -> Option<Failure> {
-        if record.ticket.kind == RecordKind::Task && result.to_string().len() > MOST_RESULT_BYTES {
-            return Some(
-                Failure::new(
-                    "result-too-long",
-                    "the work was done, but its result is too long for a case, at over 64 KiB",
-                )
-                .for_good(),
-            );
-        }
         let queue = self.on_completed.as_ref().filter(|_| !fits(record, result))?;
         let error =
             format!("the work was done, but its payload and result are too long for queue {queue}, at over 1 MiB");
-        Some(Failure::new("result-too-long", error).for_good())
+        Some(Failure::new(RESULT_TOO_LONG, error).for_good())
     }
 
     pub async fn pass_on(&self, tx: &mut Txn, config: &Config, records: &[Claimed]) -> Result<()> {

@@ -54,6 +54,12 @@ pub struct Job {
     /// Records finished and the milliseconds that they took, for a forecast while nothing runs.
     pub worked: (i64, i64),
     pub note: Option<String>,
+    /// How many rows had been Completed when it was resolved, until none of its rows runs any more.
+    #[serde(default)]
+    pub completed_by_end: Option<i64>,
+    /// It has been resolved once, which forgets its keys, so it must never select again.
+    #[serde(default)]
+    pub is_reopened: bool,
 }
 
 /// Where a case's keys come from.
@@ -115,6 +121,8 @@ impl Job {
             failures_seen: 0,
             worked: (0, 0),
             note: None,
+            completed_by_end: None,
+            is_reopened: false,
         }
     }
 

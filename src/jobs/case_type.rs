@@ -11,17 +11,19 @@ use super::{
     case::{Counts, Job, JobCase, Origin, definition, handler, select, shape},
     lanes::{ActiveCases, policy},
     prepare::defaults,
+    resume,
     selection::{self, Selector},
     sweep::Sweeper,
     upkeep::Upkeep,
     view::view,
 };
 use crate::{
+    config::Config,
     engine::{CaseRequest, CaseType, Ending, QueueSpec, Terms, Txn, Workloads, cases::AnyCase},
     model::*,
     outside::AccessGroups,
     rules::Shape,
-    store::Tx,
+    store::{Lock, Tx},
 };
 
 /// So that one slow select does not hold up every other case.
@@ -99,13 +101,11 @@ impl CaseType for BatchJobs {
         Ok(active.iter().filter_map(AnyCase::trouble).chain(unserved).collect())
     }
 
-    /// Its work is done when it is Pending-Completion.
+    /// Its work is done when it is Pending-Completion, unless rows have been retried since.
     async fn ending(&self, tx: &mut Tx, case: AnyCase) -> Result<Option<Ending>> {
-        let (Some(mut ending), counts) =
-            (Ending::of(&case, case.status == CaseStatus::PendingCompletion), Counts::read(tx, case.id).await?)
-        else {
-            return Ok(None);
-        };
+        let counts = Counts::read(tx, case.id).await?;
+        let is_done = case.status == CaseStatus::PendingCompletion && counts.load().waiting == 0;
+        let Some(mut ending) = Ending::of(&case, is_done) else { return Ok(None) };
         for status in [Status::Completed, Status::Skipped, Status::Failed, Status::Investigate] {
             ending.result[status.to_string().to_lowercase()] = counts.total(status).into();
         }
@@ -114,6 +114,33 @@ impl CaseType for BatchJobs {
             .failure
             .or((failed > 0).then(|| format!("{} had {}", case.id, counted(failed, "failed or held row"))));
         Ok(Some(ending))
+    }
+
+    async fn describe_resume(&self, tx: &mut Tx, case: AnyCase) -> Result<String> {
+        resume::describe(tx, self.0.config(), &case.typed()?).await
+    }
+
+    async fn resume(&self, tx: &mut Txn, case: CaseId, _: &str) -> Result<()> {
+        resume::resume(tx, self.0.config(), case).await
+    }
+
+    async fn has_begun(&self, tx: &mut Txn, case: AnyCase) -> Result<bool> {
+        tx.lock_lane(&QueueName::jobs(), case.id.number, Lock::Exclusive).await?;
+        let counts = Counts::read(tx, case.id).await?;
+        let tried = [Status::Queued, Status::Completed, Status::Skipped, Status::Failed, Status::Investigate];
+        Ok(tried.into_iter().map(|status| counts.total(status)).sum::<i64>() > counts.load().waiting)
+    }
+
+    async fn describe_reload(&self, tx: &mut Tx, new: &Config) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        for status in [CaseStatus::PendingActivation, CaseStatus::Active, CaseStatus::Stopped] {
+            for AnyCase { id, name, .. } in AnyCase::with_status(tx, CaseKind::Job, status).await? {
+                if !new.jobs.contains_key(&name) {
+                    warnings.push(format!("{id} is {status} and needs [jobs.{name}], which the file does not have."));
+                }
+            }
+        }
+        Ok(warnings)
     }
 
     fn terms(&self, case: AnyCase) -> Result<Terms> {

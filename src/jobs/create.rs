@@ -28,7 +28,7 @@ pub async fn change(tx: &mut Txn, id: CaseId, prepared: Prepared) -> Result<()> 
     let mut case = JobCase::lock(tx, id).await?.allowing(CaseAction::Change)?;
     ensure!(prepared.changing == Some(case.status), "{id} has meanwhile become {}; try again", case.status);
     let job = &mut case.progress;
-    if job.parameters.auto_complete != prepared.parameters.auto_complete {
+    if job.parameters.auto_complete != prepared.parameters.auto_complete && !job.is_reopened {
         job.completed_at = None;
     }
     job.fingerprint = Some(prepared.fingerprint);

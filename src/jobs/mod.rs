@@ -12,6 +12,7 @@ pub mod demo;
 mod dry_run;
 mod lanes;
 mod prepare;
+mod resume;
 mod selection;
 mod spool;
 mod sweep;

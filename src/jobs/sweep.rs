@@ -8,12 +8,12 @@ use strum::IntoEnumIterator;
 
 use super::{
     backlog,
-    case::{JobCase, status_of},
+    case::{Counts, JobCase, status_of},
 };
 use crate::{
-    engine::{BATCH, Duty, DutyState, Ticket, Txn, stops, throttle},
-    model::{CaseId, CaseStatus, QueueName, State, Status},
-    store::{Db, Json, Lock, sql},
+    engine::{BATCH, Duty, DutyState, Ticket, Txn, cancel::withdraw, places, stops, throttle},
+    model::{CaseId, CaseStatus, QueueName, State, Status, counted},
+    store::{Db, Json, Lock, Tx, sql},
 };
 
 /// The chunks that the resolving transaction takes on itself, so that a small case needs no node.
@@ -25,12 +25,34 @@ pub async fn resolve(tx: &mut Txn, case: &mut JobCase, status: CaseStatus, delet
     // Until the sweep ends, this holds back a worker that still takes the case for active.
     stops::stop(tx, case.id, "batchq", None).await?;
     tx.execute(sql!("INSERT INTO bq_job_sweeps (job, statuses) VALUES ($1, $2)", case.id.number, Json(delete))).await?;
+    tx.lock_lane(&QueueName::jobs(), case.id.number, Lock::Exclusive).await?;
+    let running = Ticket::oldest(tx, &QueueName::jobs(), case.id.number, State::Running, i32::MAX as usize).await?;
+    if !running.is_empty() {
+        case.progress.completed_by_end = Some(Counts::read(tx, case.id).await?.total(Status::Completed));
+        let ids = Vec::from_iter(running.iter().map(|ticket| ticket.id));
+        withdraw(tx, &ids, &format!("{} is {status}", case.id)).await?;
+    }
     for _ in 0..FIRST_CHUNKS {
         if !sweep(tx, case.id.number, delete).await? {
             break;
         }
     }
     Ok(())
+}
+
+pub async fn is_pending(tx: &mut Tx, job: i64) -> Result<bool> {
+    Ok(tx.exists(sql!("SELECT 1 FROM bq_job_sweeps WHERE job = $1", job)).await?)
+}
+
+/// Once the sweep has ended, tells of the rows that were running when the case was resolved, and took effect.
+async fn tell_of_late_rows(tx: &mut Txn, case: &mut JobCase) -> Result<()> {
+    let Some(before) = case.progress.completed_by_end.take() else { return Ok(()) };
+    let late = Counts::read(tx, case.id).await?.total(Status::Completed) - before;
+    if late > 0 {
+        case.error = Some(format!("{} took effect after the case had ended", counted(late, "running row")));
+        places::mark_late(tx, case.id).await?;
+    }
+    Ok(case.save(tx).await?)
 }
 
 /// Cancels a chunk of the rows in the wanted states, and gives them as they were.
@@ -93,14 +115,20 @@ impl Duty for Sweeper {
         const CHUNKS: usize = 4;
         let sweeps = sql!("SELECT job, statuses FROM bq_job_sweeps");
         let sweeps: Vec<(i64, Json<Vec<Status>>)> = self.0.read().await?.all(sweeps).await?;
-        let mut busy = false;
+        let mut state = DutyState::Asleep;
         for (job, Json(delete)) in sweeps {
             let mut tx = Txn::begin(&self.0).await?;
+            let case = JobCase::find(&mut tx, CaseId::of_tracker(job)).await?;
             for _ in 0..CHUNKS {
-                busy |= sweep(&mut tx, job, &delete).await?;
+                if is_pending(&mut tx, job).await? {
+                    state = state.max(DutyState::busy_if(sweep(&mut tx, job, &delete).await?));
+                }
+            }
+            if let (Some(mut case), false) = (case, is_pending(&mut tx, job).await?) {
+                tell_of_late_rows(&mut tx, &mut case).await?;
             }
             tx.commit().await?;
         }
-        Ok(DutyState::asleep_unless(busy))
+        Ok(state)
     }
 }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     config::Config,
-    engine::{Duty, DutyState, Txn, orders, stops, tallies},
+    engine::{Duty, DutyState, Txn, orders, places, stops, tallies},
     model::{CaseId, CaseKind, CaseStatus, RecordKind, State, Status, Time, counted},
     store::{Db, Signal, Tx},
 };
@@ -33,6 +33,10 @@ impl Upkeep {
     async fn next(&self, tx: &mut Tx, case: &JobCase) -> Result<Option<(Move, Load)>> {
         let load = Counts::read(tx, case.id).await?.load();
         let next = case.progress.next(case.status, load, tx.now(), self.config.timezone, self.node_start);
+        // A case that waits for this one may yet have its failed rows retried.
+        if next == Some(Move::Resolve) && load.failed > 0 && places::is_awaited(tx, case.id).await? {
+            return Ok(None);
+        }
         Ok(next.filter(|next| *next != Move::Select || !differs(&self.config, case)).map(|next| (next, load)))
     }
 }

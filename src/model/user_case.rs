@@ -5,6 +5,11 @@ use serde_json::Value;
 
 use super::{CaseId, CaseStatus, Time};
 
+/// How a result ends of which only the start was kept. A case takes none such.
+pub const CUT_RESULT: &str = "… (cut: a result is kept up to 64 KiB)";
+/// The cause of a record that has failed although its work was done.
+pub const RESULT_TOO_LONG: &str = "result-too-long";
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct UserDetail {
     /// `None` once it is resolved.

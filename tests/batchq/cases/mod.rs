@@ -2,9 +2,15 @@
 
 mod assignments;
 mod definitions;
+mod edits;
+mod endings;
+mod events;
 mod examples;
+mod pruning;
 mod races;
+mod retries;
 mod steps;
+mod stuck;
 mod subcases;
 
 use serde_json::{Value, json};
@@ -17,7 +23,29 @@ const WORK: &str = r#"[queues.work]
     handler = { command = ['sh', '-c', 'cat >> calls; test -e mended && echo {\"result\":7}'] }
 "#;
 
+/// A queue whose command appends its name and its payload to `ledger`. It waits while `NAME.slow` exists, having made
+/// `NAME.began`, and fails while `NAME.down` does.
+fn effect(name: &str) -> String {
+    let script =
+        "touch $0.began; while test -e $0.slow; do sleep 0.02; done; test ! -e $0.down && echo $0 $(cat) >> ledger";
+    format!("[queues.{name}]\nmax_attempts = 1\nhandler = {{ command = ['sh', '-c', '{script}', '{name}'] }}\n")
+}
+
 impl Site {
+    /// The names of the effects so far, in order.
+    fn effects(&self) -> Vec<String> {
+        self.read("ledger").lines().map(|line| line.split(' ').next().unwrap().into()).collect()
+    }
+
+    fn remove(&self, file: &str) {
+        std::fs::remove_file(self.path(file)).unwrap();
+    }
+
+    #[track_caller]
+    fn has_begun(&self, effect: &str) {
+        wait_until(&format!("{effect} to begin"), || self.path(&format!("{effect}.began")).exists());
+    }
+
     #[track_caller]
     fn open(&self, name: &str, data: Value) -> String {
         self.json(["case", "open", name, &data.to_string()])["id"].as_str().unwrap().into()

@@ -1,0 +1,150 @@
+//! Changing a case's data, so that no value is lost unnoticed.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value};
+
+use super::case::{Live, Obstacle, Undecided, bad_data};
+use crate::{
+    engine::{Failure, MOST_PAYLOAD_BYTES},
+    model::{RecordId, Time, json_depth, mask_json, unmask_unchanged},
+};
+
+const FAILURE: &str = "failure";
+
+/// What an action's data does to the fields that the case has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Merge {
+    Add,
+    Replace,
+}
+
+/// The reader refuses what is nested over 128 deep, and the case must be read again.
+pub fn within_limits(data: &Value) -> Result<(), Failure> {
+    match data.to_string().len() > MOST_PAYLOAD_BYTES || json_depth(data) > 100 {
+        true => Err(bad_data("the case's data would be over its limit of 1 MiB, or of 100 levels")),
+        false => Ok(()),
+    }
+}
+
+/// The fields that differ, or that only one of the two has.
+pub fn changed_fields(old: &Value, new: &Value) -> Vec<String> {
+    let names = [old, new].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
+    BTreeSet::from_iter(names.filter(|name| old.get(*name) != new.get(*name)).cloned()).into_iter().collect()
+}
+
+impl Live {
+    /// After a failure, the data is as it was.
+    pub fn set_data(&mut self, mut data: Value) -> Result<(), Failure> {
+        if self.definition.mask {
+            mask_json(&mut data);
+        }
+        within_limits(&data)?;
+        self.body.data = data;
+        self.row.progress.version += 1;
+        Ok(())
+    }
+
+    pub fn add(&mut self, fields: Map<String, Value>) -> Result<(), Failure> {
+        let mut data = self.body.data.as_object().cloned().unwrap_or_default();
+        data.extend(fields);
+        self.set_data(data.into())
+    }
+
+    fn would_replace(&self, name: &str, new: &Value) -> bool {
+        let old = &self.body.data[name];
+        !old.is_null() && old != new
+    }
+
+    /// Those of these fields for which it has another value.
+    pub fn replaced_by(&self, fields: &Map<String, Value>) -> Vec<String> {
+        fields.iter().filter(|(name, new)| self.would_replace(name, new)).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Gives what the history is to say of the fields that it had already.
+    pub fn merge(&mut self, mut fields: Map<String, Value>, merge: Merge) -> Result<String, Failure> {
+        let replaced = self.replaced_by(&fields);
+        fields.retain(|name, _| merge == Merge::Replace || !replaced.contains(name));
+        self.add(fields)?;
+        Ok(match merge {
+            _ if replaced.is_empty() => String::new(),
+            Merge::Add => format!("; kept its own {}", replaced.join(", ")),
+            Merge::Replace => format!("; replaced {}", replaced.join(", ")),
+        })
+    }
+
+    pub fn results(&mut self) -> &mut BTreeSet<String> {
+        self.body.results.get_or_insert_default()
+    }
+
+    /// Whether the field with its step's name holds something other than an earlier result.
+    pub fn is_result_field_taken(&self) -> bool {
+        let step = &self.row.progress.step;
+        !self.body.data[step].is_null() && !self.body.results.as_ref().is_some_and(|results| results.contains(step))
+    }
+
+    /// It goes under the step's name, in place of nothing but an earlier result.
+    pub fn keep_result(&mut self, result: Value, now: Time) -> Result<(), Failure> {
+        let step = self.row.progress.step.clone();
+        if !self.is_result_field_taken() {
+            self.add(Map::from_iter([(step.clone(), result)]))?;
+            self.results().insert(step);
+        } else if result.is_null() {
+            self.note(now, format!("gave no result; kept its own {step}"), None);
+        } else if self.would_replace(&step, &result) {
+            return Err(bad_data(format!("its result would replace the case's own field {step}")));
+        }
+        Ok(())
+    }
+
+    /// The step is not a failure, and must not be done again.
+    pub fn refuse_result(&mut self, why: Failure) -> Undecided {
+        self.row.progress.obstacle = Some(Obstacle::Result);
+        Undecided(format!("the step's work is done, but {why}"))
+    }
+
+    /// What an earlier round of a loop gave would pass for this round's.
+    pub fn drop_result(&mut self, name: &str) {
+        if self.results().remove(name) {
+            self.body.data.as_object_mut().and_then(|fields| fields.shift_remove(name));
+        }
+    }
+
+    /// Data that is at its limit goes on without it.
+    pub fn keep_failure(&mut self, failure: Value, now: Time) {
+        let replaces = !self.results().contains(FAILURE) && self.would_replace(FAILURE, &failure);
+        if self.add(Map::from_iter([(FAILURE.into(), failure)])).is_ok() {
+            self.results().insert(FAILURE.into());
+            if replaces {
+                self.note(now, format!("replaced its own {FAILURE}"), None);
+            }
+        }
+    }
+
+    pub fn drop_failure(&mut self) {
+        self.drop_result(FAILURE);
+    }
+
+    /// The payload of its step's record was its data, and so is the edited one.
+    pub fn take_edit(
+        &mut self,
+        record: RecordId,
+        mut payload: Value,
+        now: Time,
+        by: Option<&str>,
+    ) -> Result<(), Failure> {
+        if !payload.is_object() {
+            return Err(bad_data(format!(
+                "the payload of record {record} is a case's data, and must be a JSON object"
+            )));
+        }
+        let before = self.body.data.clone();
+        unmask_unchanged(&mut payload, &before);
+        self.set_data(payload)?;
+        let changed = changed_fields(&before, &self.body.data);
+        if !changed.is_empty() {
+            self.note(now, format!("record {record} was edited, which changed {}", changed.join(", ")), by);
+        }
+        Ok(())
+    }
+}

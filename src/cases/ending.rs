@@ -1,0 +1,225 @@
+//! What a case's end means for its subcases and its records.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use super::{
+    case::{Live, Waiting},
+    session::Session,
+};
+use crate::{
+    config::Assign,
+    engine::{CaseRequest, Ticket, cancel, cases::AnyCase, places},
+    model::{CaseAction, CaseId, CaseKind, CaseStatus, RESULT_TOO_LONG, RecordKind, State, Time, storable},
+};
+
+impl Session<'_> {
+    pub fn resolve(&mut self, case: &mut Live, outcome: &str, by: Option<&str>) {
+        let ends = [("failed", CaseStatus::Failed), ("cancelled", CaseStatus::Cancelled)];
+        let status = ends
+            .into_iter()
+            .find(|(name, _)| outcome.eq_ignore_ascii_case(name))
+            .map_or(CaseStatus::Completed, |(_, status)| status);
+        self.give_up_task(case, &format!("is {status}"));
+        self.ended_parents.extend(case.row.progress.has_subcases.then_some(case.row.id));
+        let tells_a_queue = |assign: &Assign| assign.level.escalations().any(|one| one.queue().is_some());
+        self.to_clear.extend(case.definition.steps.assignments().any(tells_a_queue).then_some(case.row.id));
+        case.note(self.now, format!("resolved as {outcome}"), by);
+        // It has yet to hear how its record ends, unless that is what it is cancelled for.
+        let is_watching = status == CaseStatus::Cancelled && case.task().is_some() && case.row.error.is_none();
+        if !is_watching {
+            case.row.progress.waiting = Waiting::Turn;
+        }
+        case.row.error =
+            case.body.data["failure"]["error"].as_str().filter(|_| status == CaseStatus::Failed).map(storable);
+        (case.row.status, case.row.resolved_at, case.has_moved) = (status, Some(self.now), true);
+        case.row.progress.outcome = Some(outcome.into());
+        case.row.progress.obstacle = None;
+        case.row.progress.version += 1;
+    }
+
+    /// For a case that has to wait. If its parent has ended, this is as far as it goes.
+    pub fn rest(&mut self, case: &mut Live) {
+        if case.is_at_a_wait() {
+            case.row.progress.is_rested = true;
+            if case.row.progress.is_ending {
+                self.cancel_for_parent(case);
+            }
+        }
+    }
+
+    pub fn cancel_for_parent(&mut self, case: &mut Live) {
+        let by = case.row.progress.parent.map(|parent| parent.to_string());
+        self.resolve(case, "cancelled", by.as_deref());
+    }
+
+    pub async fn end_subcases(&mut self, parent: CaseId) -> Result<()> {
+        let is_cancel = self.cases.get(&parent).is_some_and(|case| case.row.status == CaseStatus::Cancelled);
+        let mut subcases = BTreeMap::from_iter(places::working_subcases(self.tx, parent).await?);
+        self.load(Vec::from_iter(subcases.keys().copied())).await?;
+        let in_hand = self.cases.values().filter(|case| case.row.progress.parent == Some(parent));
+        subcases.extend(in_hand.map(|case| (case.row.id, case.row.progress.outlives_parent)));
+        for (id, outlives_parent) in subcases {
+            let goes_on = match id.kind {
+                _ if self.cases.get(&id).is_some_and(|case| case.row.status.is_resolved()) => false,
+                _ if outlives_parent => true,
+                CaseKind::User => self.wind_up(id, is_cancel).await?,
+                _ => !is_cancel || !self.cancel_run(id, parent).await?,
+            };
+            if let Some(parent) = self.cases.get_mut(&parent).filter(|_| goes_on) {
+                parent.note(self.now, format!("{id} goes on"), None);
+            }
+        }
+        Ok(())
+    }
+
+    /// False if it must finish. A job can stop between any two rows; a flow's rows go to several places.
+    async fn cancel_run(&mut self, id: CaseId, parent: CaseId) -> Result<bool> {
+        let case_type = self.office.others.of(id.kind)?;
+        let case = AnyCase::lock(self.tx, id).await?;
+        if case.status >= CaseStatus::PendingCompletion {
+            return Ok(true);
+        } else if id.kind != CaseKind::Job && case_type.has_begun(self.tx, case).await? {
+            return Ok(false);
+        }
+        case_type.act(self.tx, &CaseRequest::new(id, CaseAction::Cancel, &parent.to_string())).await.map(|_| true)
+    }
+
+    /// Has a subcase end at its next wait, or at once if it `is_cancel` and nothing has begun. True if it goes on.
+    async fn wind_up(&mut self, id: CaseId, is_cancel: bool) -> Result<bool> {
+        let line = self.line_of_subcases(id).await?;
+        let is_untouched = is_cancel && !self.is_between_effects(&line).await?;
+        for member in line.iter().rev() {
+            let mut case = self.take(*member).await?;
+            case.row.progress.is_ending = true;
+            if is_untouched || case.is_at_a_wait() {
+                self.cancel_for_parent(&mut case);
+            } else {
+                case.note(self.now, "goes on to its next wait, since a case above it has ended", None);
+                self.advance(&mut case).await?;
+            }
+            self.put(case);
+        }
+        Ok(self.cases.get(&id).is_some_and(|case| !case.row.status.is_resolved()))
+    }
+
+    /// The case, the subcase that it waits for and that ends with it, that one's, and so on.
+    async fn line_of_subcases(&mut self, first: CaseId) -> Result<Vec<CaseId>> {
+        let mut line = vec![first];
+        let mut last = first;
+        while let Some(next) = self.cases.get(&last).and_then(Live::subcase) {
+            self.load([next]).await?;
+            let is_bound = self.cases.get(&next).is_some_and(|Live { row, .. }| {
+                row.progress.parent == Some(last) && !row.progress.outlives_parent && !row.status.is_resolved()
+            });
+            if !is_bound {
+                break;
+            }
+            line.push(next);
+            last = next;
+        }
+        Ok(line)
+    }
+
+    /// Whether any of them has begun an effect since it last waited.
+    async fn is_between_effects(&mut self, line: &[CaseId]) -> Result<bool> {
+        let cases = Vec::from_iter(line.iter().filter_map(|id| self.cases.get(id)));
+        if cases.iter().any(|case| !case.row.progress.is_rested) {
+            return Ok(true);
+        }
+        match cases.last().map(|case| (case.task(), case.subcase())) {
+            Some((Some(record), _)) => {
+                let ticket = self.tx.lock_tickets(Ticket::by_ids([record])).await?.pop();
+                Ok(ticket.is_some_and(|ticket| match ticket.state {
+                    State::Failed | State::Shelved | State::Dismissed | State::Cancelled => may_have_worked(&ticket),
+                    state => state >= State::Running || ticket.attempts > 0 || ticket.crashes > 0,
+                }))
+            }
+            Some((_, Some(subcase))) if subcase.kind != CaseKind::User => {
+                let case = AnyCase::lock(self.tx, subcase).await?;
+                self.office.others.of(subcase.kind)?.has_begun(self.tx, case).await
+            }
+            last => Ok(last.is_some_and(|(_, subcase)| subcase.is_some())),
+        }
+    }
+
+    /// A retry of its record would do work that nobody waits for.
+    pub fn give_up_task(&mut self, case: &Live, why: &str) {
+        self.given_up.extend(case.task().map(|record| (record, (case.row.id, format!("{} {why}", case.row.id)))));
+    }
+
+    /// An ended case is woken when one of its records has ended after it.
+    pub fn clear_if_ended(&mut self, id: CaseId) {
+        if let Some(case) = self.cases.remove(&id) {
+            if case.row.status.is_resolved() {
+                self.give_up_task(&case, &format!("is {}", case.row.status));
+                self.to_clear.insert(id);
+            }
+            self.put(case);
+        }
+    }
+
+    /// Withdraws the records that are given up, and dismisses those that have failed, which would hold their key.
+    pub async fn clear_records(&mut self) -> Result<()> {
+        let mut records = std::mem::take(&mut self.given_up);
+        for (record, id) in places::open_records(self.tx, &Vec::from_iter(self.to_clear.iter().copied())).await? {
+            if let Some(case) = self.cases.get(&id).filter(|case| case.row.status.is_resolved()) {
+                records.entry(record).or_insert((id, format!("{id} is {}", case.row.status)));
+            }
+        }
+        let mut dismissed = Vec::new();
+        let mut withdrawn = BTreeMap::<_, BTreeSet<_>>::new();
+        for mut ticket in self.tx.lock_tickets(Ticket::by_ids(Vec::from_iter(records.keys().copied()))).await? {
+            let Some((id, why)) = records.remove(&ticket.id) else { continue };
+            let Some(case) = self.cases.get_mut(&id) else { continue };
+            if case.row.status.is_resolved() && case.task() == Some(ticket.id) {
+                hear_of(case, &ticket, self.now);
+            }
+            let is_task = ticket.kind == RecordKind::Task;
+            if matches!(ticket.state, State::Failed | State::Investigate | State::Shelved) {
+                if !is_task {
+                    case.note(self.now, format!("record {} was {}, and is dismissed", ticket.id, ticket.state), None);
+                }
+                (ticket.state, ticket.note) = (State::Dismissed, Some(why));
+                dismissed.push(ticket);
+            } else if ticket.state.is_unfinished() && (is_task || case.row.status == CaseStatus::Cancelled) {
+                withdrawn.entry(why).or_default().insert(ticket.id);
+            }
+        }
+        // These go first, so that none of them becomes ready behind a dismissed one.
+        for (why, ids) in withdrawn {
+            cancel::withdraw(self.tx, &Vec::from_iter(ids), &why).await?;
+        }
+        self.tx.save(dismissed).await
+    }
+}
+
+/// For one that did not complete: its last attempt was cut off, or only its result was refused.
+fn may_have_worked(ticket: &Ticket) -> bool {
+    let cause = ticket.cause.as_ref().map_or("", |cause| cause.as_str());
+    ticket.crashes > 0 || cause.contains("timeout") || cause == RESULT_TOO_LONG
+}
+
+/// Tells an ended case how the record stands that it was waiting for.
+fn hear_of(case: &mut Live, ticket: &Ticket, now: Time) {
+    let Ticket { id, state, .. } = ticket;
+    if *state == State::Running {
+        if case.has_moved {
+            case.note(now, format!("record {id} is running; it may finish, and is not tried again"), None);
+        }
+        return;
+    }
+    case.row.progress.waiting = Waiting::Turn;
+    let effect = match state {
+        State::Completed if case.has_moved => "had taken effect when the case ended, and no step has followed it",
+        State::Completed => "took effect after the case had ended",
+        _ if *state == State::Investigate || may_have_worked(ticket) => "may have taken effect, and the case has ended",
+        _ if case.has_moved => return,
+        _ => return case.note(now, format!("record {id} was {state}"), None),
+    };
+    let words = format!("record {id} {effect}");
+    case.note(now, &words, None);
+    case.row.error = Some(words);
+    case.row.progress.late_at = Some(now);
+}

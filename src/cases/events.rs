@@ -1,0 +1,230 @@
+//! Records that take an action. A case takes them, and its limits, by their own times, and a copy of one not at all.
+
+use std::{collections::HashMap, time::Duration};
+
+use anyhow::{Result, bail, ensure};
+use serde_json::Value;
+
+use super::{
+    case::{Clocks, Live, MOST_EVENTS, Obstacle, QueuedEvent, TakenEvent, Waiting},
+    data::Merge,
+    session::Session,
+};
+use crate::{
+    config::{CaseHandler, HandlerKind},
+    engine::{
+        Claimed, Failure, Outcome,
+        early::{self, Sleeper},
+    },
+    model::{CaseId, DAY, Fingerprint, RecordId, Time, mask_json, span},
+};
+
+/// A record that waits for an open case is woken by it, and looks by itself only this often.
+const LONG: Duration = DAY.saturating_mul(30);
+
+pub type Delivered = (Outcome, Option<CaseId>);
+
+/// One record's failure is its own.
+pub fn its_own(result: Result<Delivered>) -> Result<Delivered> {
+    result.or_else(|error| Ok((Outcome::Failed(error.downcast()?), None)))
+}
+
+struct Event<'a> {
+    record: &'a Claimed,
+    action: &'a str,
+    data: (Value, Merge),
+    at: Time,
+    /// Since when it has waited for a case.
+    since: Time,
+    /// The case that ended while it waited.
+    ended: Option<CaseId>,
+}
+
+fn refused(cause: &str, why: String) -> Result<Delivered> {
+    Err(Failure::new(cause, why).for_good().into())
+}
+
+fn has_passed_a_limit(case: &Live, now: Time) -> bool {
+    matches!(case.row.progress.waiting, Waiting::Person(Clocks { next: Some((_, at)), .. }) if at <= now)
+}
+
+impl Event<'_> {
+    fn digest(&self, case: &Live) -> Fingerprint {
+        let mut payload: Value = serde_json::from_str(&self.record.payload).unwrap_or_default();
+        payload.sort_all_objects();
+        if case.definition.mask {
+            mask_json(&mut payload);
+        }
+        Fingerprint::of(&(&self.record.ticket.queue, self.action, payload))
+    }
+
+    /// The record that it is a copy of. The same answer to the same step is new if it came after that asked again.
+    fn original(&self, case: &Live, digest: &Fingerprint) -> Option<RecordId> {
+        let taken = case.body.taken.iter().rfind(|taken| taken.digest == *digest)?;
+        let progress = &case.row.progress;
+        let is_asked_again = !case.row.status.is_resolved() && progress.step == taken.step && self.at > progress.since;
+        (!is_asked_again).then_some(taken.record)
+    }
+}
+
+impl Session<'_> {
+    /// Finds each key's first event on each queue that takes actions on the type.
+    async fn look_up_events(&mut self, name: &str, keys: &[&str]) -> Result<()> {
+        let named = |key: &str| (name.to_owned(), key.to_owned());
+        let unknown = Vec::from_iter(keys.iter().copied().filter(|key| !self.events.contains_key(&named(key))));
+        self.events.extend(unknown.iter().map(|key| (named(key), Vec::new())));
+        for (queue, settings) in &self.office.config.queues {
+            if let Some(HandlerKind::Case(CaseHandler { name: of_type, act: Some(action), .. })) =
+                settings.handler.as_ref().map(|handler| &handler.kind)
+                && of_type == name
+            {
+                for (key, record, at) in early::first_events(self.tx, queue, &unknown).await? {
+                    self.events.entry(named(&key)).or_default().push(QueuedEvent {
+                        at,
+                        record,
+                        action: action.clone(),
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// For all the cases in hand at once, which would otherwise ask one by one.
+    pub async fn look_up_events_before_limits(&mut self) -> Result<()> {
+        let mut keys = HashMap::<String, Vec<String>>::new();
+        for Live { row, .. } in self.cases.values().filter(|case| has_passed_a_limit(case, self.now)) {
+            keys.entry(row.name.clone()).or_default().extend(row.progress.key.clone());
+        }
+        for (name, keys) in keys {
+            self.look_up_events(&name, &Vec::from_iter(keys.iter().map(String::as_str))).await?;
+        }
+        Ok(())
+    }
+
+    /// The earliest queued event whose action the case's step offers.
+    pub async fn first_event(&mut self, case: &Live) -> Result<Option<QueuedEvent>> {
+        let (Some(key), Some(assign)) = (&case.row.progress.key, case.step().and_then(|step| step.assignment())) else {
+            return Ok(None);
+        };
+        self.look_up_events(&case.row.name, &[key]).await?;
+        let events = self.events.get(&(case.row.name.clone(), key.clone())).into_iter().flatten();
+        Ok(events.filter(|event| assign.actions.contains_key(&event.action)).min().cloned())
+    }
+
+    /// Deals with the limits that passed before the first of its events, whether or not a node has seen them pass.
+    async fn catch_up(&mut self, case: &mut Live) -> Result<()> {
+        if has_passed_a_limit(case, self.now) { self.advance(case).await } else { Ok(()) }
+    }
+
+    /// A person's action comes after whatever has happened to the case before it.
+    pub async fn require_turn(&mut self, case: &mut Live) -> Result<()> {
+        let (id, version) = (case.row.id, case.row.progress.version);
+        self.catch_up(case).await?;
+        ensure!(
+            case.row.progress.version == version,
+            "{id} has passed a limit of its service level, which comes first; a running node will move it on"
+        );
+        match self.first_event(case).await? {
+            Some(QueuedEvent { at, record, action }) if at <= self.now && case.assignment().is_some() => {
+                bail!("record {record} came first, and is to take {action} on {id}; let it run, or cancel it")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn act_for(
+        &mut self,
+        name: &str,
+        action: &str,
+        merge: Merge,
+        records: Vec<(&Claimed, Value)>,
+    ) -> Result<Vec<Delivered>> {
+        let keyed = records.iter().filter_map(|(record, _)| Some((record.ticket.key.as_deref()?, record.ticket.id)));
+        let (keys, ids): (Vec<&str>, Vec<RecordId>) = keyed.unzip();
+        self.look_up(name, keys.iter().copied()).await?;
+        self.load(Vec::from_iter(keys.iter().filter_map(|key| Some(self.with_key(name, key)?.0)))).await?;
+        self.look_up_events(name, &keys).await?;
+        let times: HashMap<_, _> = early::event_times(self.tx, &ids).await?.into_iter().collect();
+        let waited = early::take(self.tx, name, keys.iter().copied().zip(ids.iter().copied())).await?;
+        let waited: HashMap<_, _> = waited.into_iter().collect();
+        let mut delivered = Vec::new();
+        let mut sleepers = Vec::new();
+        for (record, data) in records {
+            let id = record.ticket.id;
+            let Some(key) = record.ticket.key.as_deref() else {
+                delivered.push(its_own(refused("case-not-found", "the record has no key to find its case by".into()))?);
+                continue;
+            };
+            let (since, ended) = waited.get(&id).copied().unwrap_or((self.now, None));
+            let at = times.get(&id).copied().unwrap_or(self.now);
+            // A job's or a schedule's record is on no queue that was looked at.
+            let queued = QueuedEvent { at, record: id, action: action.into() };
+            self.events.entry((name.into(), key.into())).or_default().push(queued);
+            let event = Event { record, action, data: (data, merge), at, since, ended };
+            let done = its_own(self.deliver(name, key, event).await)?;
+            if let Outcome::Waits(..) = done.0 {
+                let case = self.with_key(name, key).and_then(|(id, _)| self.cases.get(&id));
+                let stuck_on = case.filter(|case| !case.actions_ahead().contains(action)).map(|case| case.row.id);
+                sleepers.push(Sleeper { key, record: id, since, stuck_on });
+            }
+            delivered.push(done);
+        }
+        early::add(self.tx, name, &sleepers).await?;
+        Ok(delivered)
+    }
+
+    async fn deliver(&mut self, name: &str, key: &str, event: Event<'_>) -> Result<Delivered> {
+        let config = &self.office.config;
+        let patience = config.queue(&event.record.ticket.queue).backlog_age.unwrap_or(config.attention.backlog_age);
+        let Some(id) = event.ended.or(self.with_key(name, key).map(|(id, _)| id)) else {
+            let until = event.since + patience;
+            return match self.now < until {
+                true => Ok((Outcome::Waits(until, format!("for a case of {name} with its key")), None)),
+                false => refused(
+                    "case-not-found",
+                    format!("no case of {name} with its key was opened in {}", span(patience)),
+                ),
+            };
+        };
+        self.load([id]).await?;
+        let Some(mut case) = self.cases.remove(&id) else { return missed(id, event.action) };
+        let delivered = self.offer(&mut case, key, event).await;
+        self.put(case);
+        delivered
+    }
+
+    async fn offer(&mut self, case: &mut Live, key: &str, event: Event<'_>) -> Result<Delivered> {
+        self.catch_up(case).await?;
+        let (id, record, action) = (case.row.id, event.record.ticket.id, event.action);
+        let digest = event.digest(case);
+        if let Some(original) = event.original(case, &digest) {
+            case.note(self.now, format!("skipped {action}, a copy of record {original}"), Some(&event.record.title()));
+            let note = Some(format!("a copy of record {original}, which {id} has taken"));
+            return Ok((Outcome::Skipped { note }, None));
+        } else if case.row.status.is_resolved() || event.ended.is_some() {
+            return missed(id, action);
+        } else if !case.assignment().is_some_and(|assign| assign.actions.contains_key(action)) {
+            let why = match case.actions_ahead().contains(action) {
+                true => format!("for {id} to reach an assignment with the action {action}"),
+                false => format!("for {id}, which can no longer offer the action {action}"),
+            };
+            return Ok((Outcome::Waits(self.now + LONG, why), None));
+        } else if let Some(first) = self.first_event(case).await?.filter(|first| first.record != record) {
+            let why = format!("for record {}, which came first, to take {} on {id}", first.record, first.action);
+            return Ok((Outcome::Waits(Obstacle::next_look(event.since, self.now), why), None));
+        }
+        let step = case.row.progress.step.clone();
+        self.take_action(case, action, Some(event.data), event.at, &event.record.title())?;
+        if case.body.taken.len() >= MOST_EVENTS {
+            case.body.taken.remove(0);
+        }
+        case.body.taken.push(TakenEvent { digest, record, step });
+        self.events.entry((case.row.name.clone(), key.into())).or_default().retain(|queued| queued.record != record);
+        self.advance(case).await.map(|()| (Outcome::COMPLETED, Some(id)))
+    }
+}
+
+fn missed(case: CaseId, action: &str) -> Result<Delivered> {
+    refused("case-ended", format!("{case} has ended, and did not take {action}"))
+}

@@ -1,0 +1,65 @@
+//! What every transaction on users' cases works with.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::{
+    case::{Body, Live, Row, bad_data},
+    definitions::Definitions,
+};
+use crate::{
+    config::{CaseConfig, Config},
+    engine::{CaseTypes, Failure, MOST_KEY_BYTES, places},
+    model::{CaseId, mask_cards},
+    rules::Scope,
+    store::{Json, Tx, without_nul},
+};
+
+pub struct Office {
+    pub config: Arc<Config>,
+    pub definitions: Definitions,
+    /// The other types, whose cases can be subcases.
+    pub others: CaseTypes,
+}
+
+impl Office {
+    pub fn definition(&self, name: &str) -> Result<&Arc<CaseConfig>, Failure> {
+        self.config.cases.get(name).ok_or_else(|| {
+            Failure::new("case-type-unknown", format!("there is no [cases.{name}] in the configuration"))
+        })
+    }
+
+    pub fn key_of(&self, definition: &CaseConfig, data: &Value) -> Result<Option<String>, Failure> {
+        let Some(expression) = &definition.key else { return Ok(None) };
+        let key = match expression.value(&Scope::of(data, self.config.timezone))? {
+            Value::String(text) if !text.is_empty() && text.len() <= MOST_KEY_BYTES => without_nul(&text),
+            Value::Number(number) if number.as_str().len() <= MOST_KEY_BYTES => number.to_string(),
+            _ => {
+                return Err(bad_data(format!(
+                    "the data has no key: `{expression}` must be a number, or text of up to {MOST_KEY_BYTES} bytes"
+                )));
+            }
+        };
+        match definition.mask && mask_cards(&key) != key {
+            true => Err(bad_data("the key is a card number, and masked it could not be told from another")),
+            false => Ok(Some(key)),
+        }
+    }
+
+    /// Those of these cases that exist.
+    pub async fn load(&self, tx: &mut Tx, ids: Vec<CaseId>) -> Result<Vec<Live>> {
+        let found: Vec<(Row, Json<Body>)> = places::load(tx, ids).await?;
+        let mut cases = Vec::new();
+        for (row, Json(body)) in found {
+            let definition = self.definitions.get(tx, &row.progress.definition).await?;
+            cases.push(Live::stored(row, body, definition));
+        }
+        Ok(cases)
+    }
+
+    pub async fn read(&self, tx: &mut Tx, id: CaseId) -> Result<Live> {
+        self.load(tx, vec![id]).await?.pop().with_context(|| format!("there is no case {id}"))
+    }
+}

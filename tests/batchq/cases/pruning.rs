@@ -1,0 +1,56 @@
+//! Nothing is pruned that unfinished work refers to, and all of it is afterwards.
+
+use super::*;
+
+on_both_databases!(an_open_case_keeps_the_cases_that_it_needs, a_record_is_kept_for_unfinished_ones);
+
+impl Site {
+    fn case_ids(&self) -> Vec<String> {
+        self.list("case list").iter().rev().map(|case| case["id"].as_str().unwrap().into()).collect()
+    }
+}
+
+fn an_open_case_keeps_the_cases_that_it_needs(site: Site) {
+    site.configure(
+        "retention = '1s'\n[queues.go]\nhandler = { case = 'top', act = 'go' }
+         [cases.brief]\nprefix = 'B'\nsteps = [{ resolve = 'done' }]
+         [cases.top]\nprefix = 'T'\nkey = 'id'\nsteps = [{ open = 'brief', parallel = true }, { name = 'ask', assign = 'x', actions = { go = 'own' } },
+           { name = 'own', wait_for = { case = 'brief.case' } }, { name = 'named', wait_for = { case = 'other' } }]",
+    );
+    let other = site.open("brief", json!({}));
+    let top = site.open("top", json!({"id": 1, "other": other}));
+    site.ok("queue add go --key 2 {}");
+    site.drain();
+    site.ok("record cancel 1");
+    let unneeded = site.open("brief", json!({}));
+    let _node = site.serve();
+    wait_until("a pruning", || !site.case_ids().contains(&unneeded));
+    assert_eq!(site.case_ids(), ["B-1", "T-1", "B-2"]);
+    wait_until("the early record to go", || site.database.number("SELECT count(*) FROM bq_early_records") == 0);
+
+    assert_has(site.ok(["case", "act", &top, "go"]), &["Resolved-Completed"]);
+    wait_until("the rest to go", || site.case_ids().is_empty());
+    site.ok("verify");
+}
+
+fn a_record_is_kept_for_unfinished_ones(site: Site) {
+    site.configure(&format!(
+        "retention = '1s'\n{}on_completed = 'book'\n{}{}after_failure = 'continue'",
+        effect("credit"),
+        effect("book"),
+        effect("post"),
+    ));
+    site.write("book.down", "");
+    site.write("post.down", "");
+    site.ok("queue add post --key 1 {}");
+    site.ok("queue add credit {}");
+    site.drain();
+    site.remove("post.down");
+    site.add_lines("post --key-field id", "{\"id\":1}\n{\"id\":1}\n{\"id\":2}").wait();
+    let ids = || Vec::from_iter(site.list("record list").iter().map(|record| record["id"].as_i64().unwrap()));
+    let _node = site.serve();
+    wait_until("a pruning", || !ids().contains(&6));
+    assert_eq!(ids(), [1, 2, 3, 5]);
+    site.ok("record dismiss 1 3 --reason over");
+    wait_until("the rest to go", || ids().is_empty());
+}
