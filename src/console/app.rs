@@ -13,7 +13,7 @@ use super::{
     views::{Place, View},
     widgets::clock::Clock,
 };
-use crate::model::{Done, Health, Listing, Reply, Request, Session, Severity, Time};
+use crate::model::{Done, Health, Intent, Listing, Reply, Request, Session, Severity, Time};
 
 /// How long a notice stays if no key is pressed.
 const NOTICE: Duration = Duration::from_secs(30);
@@ -31,12 +31,27 @@ pub enum Prompt {
     Find,
 }
 
+/// Keeps a reason that is typed where no dialog has opened from running as keys.
+#[derive(Clone, Copy, PartialEq)]
+pub enum StrayText {
+    Unlikely,
+    /// A key that would have opened a confirmation was refused.
+    Expected,
+    /// Until a key that is not text.
+    Ignored,
+}
+
 pub struct App {
     pub session: Session,
     pub health: Option<Health>,
     /// How many things wait for a person.
     pub work: Option<i64>,
     pub in_flight: usize,
+    pub has_engine: bool,
+    pub is_unconfigured: bool,
+    pub stray_text: StrayText,
+    /// Until the operator selects something else.
+    pub last_change: Option<Intent>,
     pub view: View,
     views: Vec<Screen>,
     /// The screens opened from the view; the last is on show.
@@ -73,6 +88,10 @@ impl App {
             widened: false,
             work_feed: Feed::default(),
             in_flight: 0,
+            has_engine: false,
+            is_unconfigured: false,
+            stray_text: StrayText::Unlikely,
+            last_change: None,
             view: View::OVERVIEW,
             views: View::all().map(|view| (view.screen)()).collect(),
             trail: Vec::new(),
@@ -171,6 +190,20 @@ impl App {
         if self.frozen.is_none() {
             self.in_flight = in_flight;
             self.each_feed(|feed| feed.refresh(uptime));
+        }
+    }
+
+    /// The uptime at which [`App::on_due`] has something to do.
+    pub fn due(&self) -> Option<Duration> {
+        if let Some(Dialog::Confirm(confirm)) = self.dialogs.last() { confirm.due() } else { None }
+    }
+
+    pub fn on_due(&mut self) {
+        if self.due().is_some_and(|due| due <= self.outbox.uptime)
+            && let Some(Dialog::Confirm(confirm)) = self.dialogs.last_mut()
+        {
+            let outcome = confirm.confirm();
+            self.settle(outcome);
         }
     }
 

@@ -36,7 +36,20 @@ pub enum Command {
     EditJob(Option<Box<Case>>),
     Help,
     Redraw,
+    /// Text is being typed where nothing takes it.
+    IgnoreTyping,
+    AskToQuit,
     Quit,
+}
+
+impl Command {
+    pub fn moves_selection(&self) -> bool {
+        use Command::*;
+        matches!(
+            self,
+            Show(_) | Open(_) | Close | Focus(_) | NextPane { .. } | Step(_) | OnList(_) | Scope(..) | Filter | Find
+        )
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display)]

@@ -106,7 +106,7 @@ pub static BINDINGS: &[Binding] = bindings! {
     Move    "g G"       &[Char('g'), Char('G'), Home, End], "First, last", moves;
     Console "p"         &[Char('p')], "Freeze the display", |app, _| offers::freeze(app);
     Console "?"         &[Char('?')], "This help", |_, _| Ok(("help", Command::Help));
-    Console "q"         &[Char('q')], "Quit", |_, _| Ok(("quit", Command::Quit));
-    Console "Ctrl-C"    &[CTRL_C], "Quit, also from a dialog", |_, _| quietly(Some(Command::Quit));
+    Console "q"         &[Char('q')], "Quit", |app, _| offers::quit(app);
+    Console "Ctrl-C"    &[CTRL_C], "Quit at once, from anywhere", |_, _| quietly(Some(Command::Quit));
     Console "Ctrl-L"    &[CTRL_L], "Redraw", |_, _| quietly(Some(Command::Redraw));
 };

@@ -49,6 +49,8 @@ pub struct Link {
     pub in_flight: Option<watch::Receiver<usize>>,
     pub stop: CancellationToken,
     pub ascii: bool,
+    /// No configuration was found.
+    pub is_unconfigured: bool,
 }
 
 impl Link {
@@ -78,6 +80,8 @@ pub async fn run(link: Link) -> anyhow::Result<()> {
 async fn operate(link: &Link, terminal: &mut Terminal, look: Look) {
     let started = Instant::now();
     let mut app = App::new((link.session)(), chrono::Utc::now().into());
+    app.has_engine = link.in_flight.is_some();
+    app.is_unconfigured = link.is_unconfigured;
     let mut answers = FuturesUnordered::new();
     let mut refresh = interval(REFRESH);
     refresh.set_missed_tick_behavior(MissedTickBehavior::Skip);
@@ -93,6 +97,7 @@ async fn operate(link: &Link, terminal: &mut Terminal, look: Look) {
             }
             frames.reserve_owned().await
         };
+        let due = app.due();
         let wait = tokio::select! {
             biased;
             () = link.stop.cancelled() => return,
@@ -107,6 +112,10 @@ async fn operate(link: &Link, terminal: &mut Terminal, look: Look) {
             Some((ticket, answer)) = answers.next() => {
                 app.at(started.elapsed()).on_answer(ticket, answer);
                 if answers.is_empty() { Duration::ZERO } else { GATHER }
+            }
+            () = sleep_until(started + due.unwrap_or_default()), if due.is_some() => {
+                app.at(started.elapsed()).on_due();
+                Duration::ZERO
             }
             _ = refresh.tick() => {
                 app.session = (link.session)();

@@ -4,8 +4,8 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use tui_input::Input;
 
 use super::{
-    app::{App, Prompt},
-    command::Command,
+    app::{App, Prompt, StrayText},
+    command::{Command, Group},
     dialogs::{Choose, Confirm, Dialog, Help, JobEditor, Outcome},
     feed::Feed,
     keys::{self, CTRL_C, CTRL_L},
@@ -15,9 +15,12 @@ use super::{
     views::{Place, View},
     widgets::form::edit,
 };
+use crate::model::{Intent, Request};
 
 /// How many opened screens `Esc` can go back through.
 const TRAIL: usize = 32;
+/// After a refused change, these letters are still taken for keys. Any other that is no change starts a reason.
+const KEYS_AFTER_REFUSAL: &str = "jkgGwq";
 
 impl App {
     pub fn on_event(&mut self, event: Event) {
@@ -49,12 +52,23 @@ impl App {
         match (key, self.dialogs.last_mut()) {
             (Some(key @ (CTRL_C | CTRL_L)), _) => self.press(key),
             (_, Some(dialog)) => {
-                let outcome = dialog.on_input(event, key);
+                let outcome = dialog.on_input(event, key, self.outbox.uptime);
                 self.settle(outcome);
             }
             _ if self.prompt.is_some() => self.type_in_prompt(event, key),
-            (Some(key), None) => self.press(key),
+            (Some(key), None) => self.press_unless_text(key),
             (None, None) => self.tell(Tone::Idle, "Pasted text is never taken as keys. Press : or / first."),
+        }
+    }
+
+    fn press_unless_text(&mut self, key: KeyCode) {
+        let starts_text =
+            |letter: char| letter.is_alphabetic() && !KEYS_AFTER_REFUSAL.contains(letter) && !is_change(key);
+        match (std::mem::replace(&mut self.stray_text, StrayText::Unlikely), key) {
+            (StrayText::Expected, KeyCode::Char(letter)) if starts_text(letter) => self.obey(Command::IgnoreTyping),
+            (StrayText::Ignored, KeyCode::Char(_) | KeyCode::Backspace) => self.obey(Command::IgnoreTyping),
+            (StrayText::Ignored, KeyCode::Enter | KeyCode::Esc) => {}
+            _ => self.press(key),
         }
     }
 
@@ -62,6 +76,7 @@ impl App {
         let was_widened = std::mem::take(&mut self.widened);
         match keys::binding(key).map(|binding| binding.offer(self, key)) {
             Some(Ok((_, Command::Confirm(intent)))) if was_widened && intent.is_by_filter() => {
+                self.stray_text = StrayText::Expected;
                 self.tell(
                     Tone::Warning,
                     format!("Esc has widened the selection. Look at what is selected, then press {key} again."),
@@ -71,7 +86,12 @@ impl App {
                 self.widened = key == KeyCode::Esc && !matches!(command, Command::Zoom | Command::Focus(_));
                 self.obey(command);
             }
-            Some(Err(why)) => self.tell(Tone::Warning, why),
+            Some(Err(why)) => {
+                if is_change(key) {
+                    self.stray_text = StrayText::Expected;
+                }
+                self.tell(Tone::Warning, why);
+            }
             None if key == KeyCode::Null => {}
             None => self.tell(Tone::Idle, format!("{key} does nothing here. ? lists the keys.")),
         }
@@ -84,7 +104,8 @@ impl App {
             Outcome::Close => drop(self.dialogs.pop()),
             Outcome::CloseAndPress(key) => {
                 self.dialogs.pop();
-                self.press(key);
+                self.stray_text = StrayText::Expected;
+                self.press_unless_text(key);
             }
             Outcome::CloseAndObey(command) => {
                 self.dialogs.pop();
@@ -92,16 +113,25 @@ impl App {
             }
             Outcome::Propose(intent) => self.obey(Command::Confirm(intent)),
             Outcome::Perform(request) => {
+                // A note, or taking work, leaves the cursor on its row.
+                if let Request::Perform { plan, .. } = &request
+                    && !matches!(plan.intent, Intent::Note(_) | Intent::Take(_) | Intent::GiveBack(_))
+                {
+                    self.last_change = Some(plan.intent.clone());
+                }
                 let ticket = self.start(request);
                 if let Some(Dialog::Confirm(confirm)) = self.dialogs.last_mut() {
                     confirm.performing = Some(ticket);
                 }
             }
             Outcome::Refused(refusal) => {
-                self.dialogs.pop();
+                let was_typed_in = matches!(self.dialogs.pop(), Some(Dialog::Confirm(confirm)) if confirm.is_typed_in);
                 match self.dialogs.last_mut() {
                     Some(Dialog::Job(editor)) => editor.on_refusal(refusal),
-                    _ => self.tell(Tone::Warning, refusal.message),
+                    _ => {
+                        self.stray_text = if was_typed_in { StrayText::Ignored } else { StrayText::Expected };
+                        self.tell(Tone::Warning, refusal.message);
+                    }
                 }
             }
         }
@@ -157,6 +187,9 @@ impl App {
     }
 
     fn obey(&mut self, command: Command) {
+        if command.moves_selection() {
+            self.last_change = None;
+        }
         match command {
             Command::Show(view) => self.show(view),
             Command::Open(place) => self.open(place),
@@ -198,7 +231,16 @@ impl App {
                 self.dialogs.push(Dialog::Help(Help::new(keys::listed(), self.session.read_only.is_some())))
             }
             Command::Redraw => self.redraw = true,
+            Command::IgnoreTyping => {
+                self.stray_text = StrayText::Ignored;
+                self.tell(Tone::Warning, "Nothing is open to type in, so letters are ignored until Esc or Enter.");
+            }
+            Command::AskToQuit => self.dialogs.push(Dialog::Quit),
             Command::Quit => self.quit = true,
         }
     }
+}
+
+fn is_change(key: KeyCode) -> bool {
+    keys::binding(key).is_some_and(|binding| binding.group == Group::Change)
 }

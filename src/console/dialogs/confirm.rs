@@ -1,11 +1,11 @@
 //! The confirmation of a change. The service's plan says what will be touched, and only the plan that is on the screen
-//! can be confirmed, by `y` alone. Text goes into a field as it is typed, and no key confirms until `Enter` ends it.
+//! can be confirmed. Text goes into a field as it is typed, whatever letter it starts with.
 
 use std::time::Duration;
 
 use crossterm::event::{Event, KeyCode};
 
-use super::{Outcome, Panel};
+use super::{Outcome, Panel, consent::Consent};
 use crate::console::feed::{Answer, Feed, Outbox, Ticket};
 use crate::console::panes::{Scroll, Step};
 use crate::console::theme::Tone;
@@ -24,6 +24,8 @@ enum Key {
     Rate,
     At,
     Data,
+    OutOfOrder,
+    Anyway,
     Delete(Status),
 }
 
@@ -33,7 +35,9 @@ pub struct Confirm {
     plan: Option<Plan>,
     plan_feed: Feed,
     /// The plan has been drawn, so a `y` typed ahead confirms nothing.
-    pub seen: bool,
+    seen: bool,
+    consent: Consent,
+    pub is_typed_in: bool,
     /// `Some` while a dry run is asked for.
     dry_run: Option<(Feed, Option<DryRun>)>,
     pub performing: Option<Ticket>,
@@ -51,8 +55,12 @@ impl Confirm {
                     blank(Key::Limit, "Only the first").hint("a trial of N records"),
                     blank(Key::Rate, "Per second").hint("release N a second"),
                     blank(Key::At, "Not before").hint("22:00, 2026-12-25 22:00, 10m"),
+                    Field::tick(Key::OutOfOrder, "Out of order", false).hint("also those whose key has moved on"),
                 ];
                 (fields, None)
+            }
+            Intent::Case(case, CaseAction::Retry) if let Some(hint) = anyway(case) => {
+                (vec![blank(Key::Reason, "Reason"), Field::tick(Key::Anyway, "Anyway", false).hint(hint)], None)
             }
             Intent::RunSchedule(ref name, _) if !name.is_batchqs_own() => (
                 vec![blank(Key::Reason, "Reason"), blank(Key::At, "For the day").hint("2026-12-24; now if empty")],
@@ -82,6 +90,8 @@ impl Confirm {
             plan: None,
             plan_feed: Feed::default(),
             seen: false,
+            consent: Consent::default(),
+            is_typed_in: false,
             dry_run: None,
             performing: None,
             failure: None,
@@ -109,8 +119,13 @@ impl Confirm {
             Intent::Retry(_, release) => {
                 let (limit, rate) = (self.form.whole(Key::Limit), self.form.decimal(Key::Rate));
                 if !self.form.has_errors() {
-                    *release = Release { limit, rate, at: self.form.text(Key::At), out_of_order: false };
+                    let out_of_order = self.form.is_ticked(Key::OutOfOrder);
+                    *release = Release { limit, rate, at: self.form.text(Key::At), out_of_order };
                 }
+            }
+            &mut (Intent::Case(case, CaseAction::Retry) | Intent::RetryAnyway(case)) => {
+                let anyway = self.form.is_ticked(Key::Anyway);
+                self.intent = if anyway { Intent::RetryAnyway(case) } else { Intent::Case(case, CaseAction::Retry) };
             }
             Intent::TakeAction { data, .. } => *data = self.form.text(Key::Data),
             Intent::Edit(_, payload) => *payload = self.form.text(Key::Data).unwrap_or_default(),
@@ -136,21 +151,52 @@ impl Confirm {
         )
     }
 
-    pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>) -> Outcome {
+    /// A tick may overcome a refusal, so the dialog stays open to show it.
+    fn has_override(&self) -> bool {
+        self.form.has(Key::OutOfOrder) || self.form.has(Key::Anyway)
+    }
+
+    pub fn hide(&mut self) {
+        self.seen = false;
+        self.consent.withdraw();
+    }
+
+    pub fn due(&self) -> Option<Duration> {
+        self.consent.due()
+    }
+
+    pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>, uptime: Duration) -> Outcome {
         let typing = self.form.is_typing();
+        // Any key but these two settles what the held ones were.
+        let mut held = std::mem::take(&mut self.consent);
+        let letters = held.letters(uptime);
+        self.is_typed_in |= matches!(key, Some(KeyCode::Char(_)));
         match key {
             Some(KeyCode::Esc) => return Outcome::Close,
             _ if self.performing.is_some() => {}
+            Some(KeyCode::Enter) if held.is_given() => return self.confirm(),
             Some(KeyCode::Enter) => {
                 self.form.focus = None;
                 self.read_form();
             }
-            Some(KeyCode::Char('y')) if !typing => return self.confirm(),
-            Some(KeyCode::Char('d')) if !typing && self.has_dry_run() => {
-                self.dry_run = self.dry_run.is_none().then(Default::default);
+            Some(KeyCode::Char('y')) if !typing => {
+                let is_shown = self.seen && self.current_plan().is_some();
+                held.hold_y(uptime, is_shown, self.form.text(Key::Reason).is_some());
+                self.consent = held;
             }
-            Some(KeyCode::Char(letter)) if !typing && letter != ' ' => {
+            Some(KeyCode::Char('d')) if !typing && self.has_dry_run() => {
+                held.hold_d(uptime);
+                self.consent = held;
+                self.toggle_dry_run();
+            }
+            Some(KeyCode::Char(letter)) if !typing && (letter != ' ' || !letters.is_empty()) => {
                 self.form.focus_on(Key::Reason);
+                for letter in letters.chars() {
+                    self.form.on_event(&Event::Key(KeyCode::Char(letter).into()));
+                    if letter == 'd' {
+                        self.toggle_dry_run();
+                    }
+                }
                 self.form.on_event(event);
             }
             Some(key)
@@ -170,7 +216,12 @@ impl Confirm {
         Outcome::Stay
     }
 
-    fn confirm(&mut self) -> Outcome {
+    fn toggle_dry_run(&mut self) {
+        self.dry_run = self.dry_run.is_none().then(Default::default);
+    }
+
+    pub fn confirm(&mut self) -> Outcome {
+        self.consent = Consent::default();
         let reason = self.form.text(Key::Reason);
         match self.current_plan().filter(|_| self.seen) {
             Some(plan)
@@ -200,11 +251,14 @@ impl Confirm {
         if let Some((feed, result)) = self.dry_run.as_mut().filter(|(feed, _)| feed.awaits(ticket)) {
             *result = if let Some(Reply::DryRun(run)) = feed.accept(answer, uptime) { Some(run) } else { None };
         } else if let Some(Reply::Plan(plan)) = self.plan_feed.accept(answer, uptime) {
-            if plan.is_final && self.plan.is_none() {
+            if plan.is_final && self.plan.is_none() && !self.is_typed_in {
                 self.form.focus_on(Key::Reason);
             }
-            (self.plan, self.seen) = (Some(plan), false);
-        } else if let Some(refusal) = self.plan_feed.refusal.clone().filter(|_| self.plan.is_none()) {
+            self.plan = Some(plan);
+            self.hide();
+        } else if let Some(refusal) =
+            self.plan_feed.refusal.clone().filter(|_| self.plan.is_none() && !self.has_override())
+        {
             return Outcome::Refused(refusal);
         }
         Outcome::Stay
@@ -219,12 +273,17 @@ impl Confirm {
         let mut head = Sheet::new(width);
         match &self.plan {
             Some(plan) => head.text(strong(&plan.title)),
+            None if self.plan_feed.refusal.is_some() => head.text(strong("It cannot be retried as it stands")),
             None => head.text(muted("Working out what this would touch…")),
         };
         let head = head.finish();
         let mut foot = Sheet::new(width);
         foot.lines([Line::default()]).lines(self.form.lines(width));
         foot.remark(Tone::Bad, self.plan_feed.refusal.as_ref().or(self.failure.as_ref()));
+        foot.remark(
+            Tone::Warning,
+            self.consent.needs_enter().then_some("Press Enter to go ahead, or type on for a reason."),
+        );
         let foot = foot.finish();
         let body = self.scroll.show(self.body(width), height.saturating_sub(head.len() + foot.len()));
         self.seen = head.len() <= height;
@@ -259,12 +318,15 @@ impl Confirm {
     fn hints(&self) -> Vec<(&'static str, &'static str)> {
         if self.performing.is_some() {
             return vec![("Esc", "close; it goes on")];
+        } else if self.consent.is_given() {
+            return vec![("Enter", "go ahead"), ("Esc", "cancel")];
         } else if self.form.is_typing() {
             return vec![("Enter", "done typing"), ("Tab", "next field"), ("Esc", "cancel")];
         }
         let fields = match self.intent {
             Intent::Retry(..) => ("Tab", "reason, trial, pace"),
             Intent::RunSchedule(ref name, _) if !name.is_batchqs_own() => ("Tab", "reason, another day"),
+            _ if self.form.has(Key::Anyway) => ("Tab", "reason, anyway"),
             Intent::TakeAction { .. } => ("Tab", "reason, data"),
             Intent::RunFlow { .. } => ("Tab", "reason, parameters"),
             Intent::Hold(_) | Intent::Note(_) | Intent::Acknowledge(_) | Intent::Snooze(..) | Intent::Edit(..) => {
@@ -281,6 +343,15 @@ impl Confirm {
             Some(fields),
         ];
         offered.into_iter().flatten().collect()
+    }
+}
+
+/// What `case retry --anyway` overrides for a case of this kind.
+fn anyway(case: CaseId) -> Option<&'static str> {
+    match case.kind {
+        CaseKind::Ingest => Some("though a duplicate, or older than the rows"),
+        CaseKind::User => Some("open a cancelled subcase anew"),
+        CaseKind::Visa | CaseKind::Job | CaseKind::Flow => None,
     }
 }
 

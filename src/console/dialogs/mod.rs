@@ -2,8 +2,10 @@
 
 mod choose;
 mod confirm;
+mod consent;
 mod help;
 mod job;
+mod quit;
 mod watch;
 
 use std::time::Duration;
@@ -22,6 +24,7 @@ pub enum Dialog {
     Confirm(Box<Confirm>),
     Job(Box<JobEditor>),
     Watch(Box<Watch>),
+    Quit,
 }
 
 /// What a dialog wants done after a key or an answer.
@@ -49,14 +52,15 @@ pub struct Panel {
 
 impl Dialog {
     /// `key` is `None` for pasted text.
-    pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>) -> Outcome {
+    pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>, uptime: Duration) -> Outcome {
         match (self, key) {
-            (Self::Confirm(confirm), _) => confirm.on_input(event, key),
+            (Self::Confirm(confirm), _) => confirm.on_input(event, key, uptime),
             (Self::Job(editor), _) => editor.on_input(event, key),
             (_, None) => Outcome::Stay,
             (_, Some(KeyCode::Esc)) => Outcome::Close,
             (Self::Help(help), Some(key)) => help.on_key(key),
             (Self::Choose(choose), Some(key)) => choose.on_key(key),
+            (Self::Quit, Some(key)) => quit::on_key(key),
             (Self::Watch(_), Some(KeyCode::Enter)) => Outcome::Close,
             (Self::Watch(_), Some(key)) => Outcome::CloseAndPress(key),
         }
@@ -65,7 +69,7 @@ impl Dialog {
     /// It is no longer known to be on the screen.
     pub fn hide(&mut self) {
         if let Self::Confirm(confirm) = self {
-            confirm.seen = false;
+            confirm.hide();
         }
     }
 
@@ -74,7 +78,7 @@ impl Dialog {
             Self::Confirm(confirm) => confirm.ask(outbox),
             Self::Job(editor) => editor.feed.want(Request::JobChoices, outbox),
             Self::Watch(watch) => watch.feed.want(Request::Receipts, outbox),
-            Self::Help(_) | Self::Choose(_) => {}
+            Self::Help(_) | Self::Choose(_) | Self::Quit => {}
         }
     }
 
@@ -83,7 +87,7 @@ impl Dialog {
             Self::Confirm(confirm) => confirm.awaits(ticket),
             Self::Job(editor) => editor.feed.awaits(ticket),
             Self::Watch(watch) => watch.feed.awaits(ticket),
-            Self::Help(_) | Self::Choose(_) => false,
+            Self::Help(_) | Self::Choose(_) | Self::Quit => false,
         }
     }
 
@@ -92,7 +96,7 @@ impl Dialog {
             Self::Confirm(confirm) => confirm.on_answer(ticket, answer, uptime),
             Self::Job(editor) => editor.on_answer(answer, uptime),
             Self::Watch(watch) => watch.on_answer(answer, uptime),
-            Self::Help(_) | Self::Choose(_) => Outcome::Stay,
+            Self::Help(_) | Self::Choose(_) | Self::Quit => Outcome::Stay,
         }
     }
 
@@ -100,7 +104,7 @@ impl Dialog {
     pub fn width(&self) -> usize {
         match self {
             Self::Help(_) | Self::Confirm(_) | Self::Job(_) => 84,
-            Self::Watch(_) => 62,
+            Self::Watch(_) | Self::Quit => 62,
             Self::Choose(choose) => choose.width(),
         }
     }
@@ -112,6 +116,7 @@ impl Dialog {
             Self::Confirm(confirm) => confirm.panel(width, height),
             Self::Job(editor) => editor.panel(width, height),
             Self::Watch(watch) => watch.panel(width, clock),
+            Self::Quit => quit::panel(width),
         }
     }
 }

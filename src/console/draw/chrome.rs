@@ -56,6 +56,7 @@ pub fn header(app: &App, width: usize) -> Line {
                 usize::MAX,
             ),
         }),
+        app.is_unconfigured.then(|| badge("No batchq.toml", theme::ALARM)),
         app.staleness().map(|(age, _)| badge(format_args!("STALE: data is {} old", span(age)), theme::ALARM)),
         app.frozen.map(|_| badge("FROZEN: p resumes", theme::CAUTION)),
         app.health.as_ref().map(engines),

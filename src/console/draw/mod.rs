@@ -27,7 +27,7 @@ pub fn screen(app: &mut App, cells: &mut Buffer) {
     let width = usize::from(area.width);
     if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
         app.dialogs.iter_mut().for_each(Dialog::hide);
-        let advice = plain(format_args!("batchq needs {}x{} or more. q quits.", SMALLEST.0, SMALLEST.1));
+        let advice = plain(format_args!("batchq needs {}x{} or more. Ctrl-C quits.", SMALLEST.0, SMALLEST.1));
         return put(wrap(advice.into(), width.max(2)), area, cells);
     }
     let mut notices = Vec::new();

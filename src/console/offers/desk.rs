@@ -81,7 +81,21 @@ pub fn note(app: &App) -> Offered {
     }
 }
 
+/// What takes a change back, if it moved disputes.
+fn undoing(change: &Intent) -> Option<Intent> {
+    match change {
+        Intent::Act { dispute, .. } | Intent::Undo(dispute) => Some(Intent::Undo(*dispute)),
+        Intent::Each(all) => all.iter().map(undoing).collect::<Option<_>>().map(Intent::Each),
+        _ => None,
+    }
+}
+
+/// A change can take its row off the list, and leave the cursor on the next. So straight after one, that is the aim.
 pub fn undo(app: &App) -> Offered {
+    if let Some(change) = &app.last_change {
+        let undo = undoing(change).ok_or("U cannot take your last change back. For a dispute's, move to it first.")?;
+        return Ok(("undo", Command::Confirm(undo)));
+    }
     let by_hand = |detail: &DisputeDetail| detail.history.last().is_some_and(|line| line.by.is_some());
     let verb = if app.screen().detail.disputes().iter().any(by_hand) { "undo" } else { "" };
     for_selection(app, |item| match item {

@@ -189,3 +189,10 @@ pub fn copy(app: &App) -> Offered {
 pub fn freeze(app: &App) -> Offered {
     Ok((if app.frozen.is_some() { "unfreeze" } else { "" }, Command::Freeze))
 }
+
+/// It asks first, unless another node is known to be alive or this console has none.
+pub fn quit(app: &App) -> Offered {
+    let health = app.health.as_ref().filter(|_| app.frozen.is_none() && app.staleness().is_none());
+    let has_company = health.is_some_and(|health| health.nodes.iter().filter(|node| node.alive).count() > 1);
+    Ok(("quit", if app.has_engine && !has_company { Command::AskToQuit } else { Command::Quit }))
+}

@@ -67,7 +67,7 @@ fn each_key_asks_for_the_change_that_it_names() {
     ] {
         let mut desk = Desk::new(80, 24);
         assert_eq!(desk.press(keys).performed(), [], "{keys}");
-        assert_eq!(desk.press("y").shows("Done: ").performed(), [(intent, None)], "{keys}");
+        assert_eq!(desk.press("y Enter").shows("Done: ").performed(), [(intent, None)], "{keys}");
     }
 }
 
@@ -76,41 +76,41 @@ fn neither_enter_nor_a_paste_nor_a_y_in_the_reason_confirms() {
     let mut desk = Desk::new(80, 24);
     desk.paste("Ry").lacks("Confirm").press("R Enter Enter").paste("y").press("Tab why").paste(" y\n").press("Enter");
     assert_eq!(desk.performed(), []);
-    assert_eq!(desk.press("y").performed(), [(requeue(&[failed_with(None)]), Some("whyy"))]);
+    assert_eq!(desk.press("y Enter").performed(), [(requeue(&[failed_with(None)]), Some("whyy"))]);
 }
 
 #[test]
 fn only_a_plan_that_has_been_shown_can_be_confirmed_and_only_once() {
     let mut desk = Desk::new(80, 24);
-    assert_eq!(desk.press_unseen("Ry").performed(), []);
+    assert_eq!(desk.press_unseen("Ry").press_unseen("Enter").performed(), []);
     desk.shows("Requeue 900").stalled = true;
-    assert_eq!(desk.press("Tab Tab 5 Enter y").performed(), [], "the plan on the screen is for 900");
+    assert_eq!(desk.press("Tab Tab 5 Enter y Enter").performed(), [], "the plan on the screen is for 900");
 
     desk.stalled = false;
     desk.settle().shows("Requeue 5").stalled = true;
     let trial =
         Intent::Retry(RecordChoice::Filters(vec![failed_with(None)]), Release { limit: Some(5), ..Release::default() });
-    assert_eq!(desk.press("y y").performed(), [(trial, None)]);
+    assert_eq!(desk.press("y Enter y Enter").performed(), [(trial, None)]);
 }
 
 #[test]
 fn the_set_is_not_prepared_again_while_the_confirmation_is_open() {
     let mut desk = Desk::new(80, 24);
-    desk.press("4 R Tab because Enter d").wait(5).press("y");
+    desk.press("4 R Tab because Enter d").wait(5).press("y Enter");
     assert_eq!(desk.asked.iter().filter(|request| matches!(request, Request::Prepare(_))).count(), 1);
 }
 
 #[test]
 fn a_misspelt_number_is_refused_beside_its_field() {
     let mut desk = Desk::new(80, 24);
-    desk.press("R Tab Tab Tab NaN Enter").shows("needs a number").press("y");
+    desk.press("R Tab Tab Tab NaN Enter").shows("needs a number").press("y Enter");
     assert_eq!(desk.performed(), []);
 }
 
 #[test]
 fn dismissing_needs_a_reason() {
     let mut desk = Desk::new(80, 24);
-    desk.press("4 D Enter y").shows("needs a reason").press("obsolete Enter y");
+    desk.press("4 D Enter y Enter").shows("needs a reason").press("obsolete Enter y Enter");
     assert_eq!(
         desk.performed(),
         [(Intent::Dismiss(RecordChoice::Filters(vec![cause("http-timeout")])), Some("obsolete"))]
@@ -121,11 +121,11 @@ fn dismissing_needs_a_reason() {
 fn a_result_is_shown_even_if_its_dialog_was_closed() {
     let mut desk = Desk::new(80, 24);
     desk.press("3 S").stalled = true;
-    desk.press("y Esc 9").stalled = false;
+    desk.press("y Enter Esc 9").stalled = false;
     desk.settle().shows("Done: Make the change");
 
     desk.press("3 S").service.refusal = Some(Refusal { message: "the disk is full".into(), field: None });
-    desk.press("y").shows("Confirm").shows("the disk is full");
+    desk.press("y Enter").shows("Confirm").shows("the disk is full");
 }
 
 #[test]
@@ -160,7 +160,7 @@ fn the_job_form_keeps_what_was_typed_when_the_service_refuses_a_field() {
     desk.press("N Space Tab Tab 40 Tab Space Tab Tab 6-22 Enter");
     assert!(desk.text().lines().any(|line| line.contains("Off hours") && line.contains("not two times of day")));
 
-    desk.press("Ctrl-u 06:00-22:00 Up Up Up Up Up Up Space Enter y");
+    desk.press("Ctrl-u 06:00-22:00 Up Up Up Up Up Up Space Enter y Enter");
     let off_hours = Some("06:00-22:00".into());
     let form = JobForm { records: Some(40), immediate: Some(true), off_hours, ..JobForm::default() };
     assert_eq!(
@@ -173,7 +173,7 @@ fn the_job_form_keeps_what_was_typed_when_the_service_refuses_a_field() {
 #[test]
 fn a_change_sends_only_what_differs_and_an_emptied_field_is_switched_off() {
     let mut desk = Desk::new(80, 24);
-    desk.press("5 j C").lacks("Source file").press("0 Tab Tab Tab Ctrl-u Enter y");
+    desk.press("5 j C").lacks("Source file").press("0 Tab Tab Tab Ctrl-u Enter y Enter");
     let form = JobForm { records: Some(1000), off_hours: Some("none".into()), ..JobForm::default() };
     assert_eq!(desk.performed(), [(Intent::ChangeJob { case: case("BJ-6"), job: None, form }, None)]);
 }
@@ -181,9 +181,12 @@ fn a_change_sends_only_what_differs_and_an_emptied_field_is_switched_off() {
 #[test]
 fn a_final_move_is_never_preselected_and_needs_a_reason() {
     let mut desk = Desk::new(80, 24);
-    desk.press("8 A Enter y").shows("What was done").press("j Enter Enter y").shows("A final move needs a reason");
+    desk.press("8 A Enter y Enter")
+        .shows("What was done")
+        .press("j Enter Enter y Enter")
+        .shows("A final move needs a reason");
     assert_eq!(desk.performed(), []);
-    assert_eq!(desk.press("yielded Enter y").performed()[0].1, Some("yielded"));
+    assert_eq!(desk.press("yielded Enter y Enter").performed()[0].1, Some("yielded"));
 }
 
 #[test]
@@ -191,7 +194,7 @@ fn text_that_is_typed_into_any_confirmation_is_its_reason() {
     for keys in ["4 H", "4 D", "4 R", "3 S", "5 j F", "K", "8 M"] {
         let mut desk = Desk::new(80, 24);
         assert_eq!(desk.press(keys).press("try Space any Space day").performed(), [], "{keys}");
-        assert_eq!(desk.press("Enter y").performed()[0].1, Some("try any day"), "{keys}");
+        assert_eq!(desk.press("Enter y Enter").performed()[0].1, Some("try any day"), "{keys}");
     }
 }
 
@@ -199,16 +202,39 @@ fn text_that_is_typed_into_any_confirmation_is_its_reason() {
 fn y_does_nothing_while_the_count_is_off_the_screen() {
     let mut desk = Desk::new(80, 24);
     desk.press("4 R").size = (30, 8);
-    assert_eq!(desk.lacks("Requeue").press("y").performed(), []);
+    assert_eq!(desk.lacks("Requeue").press("y Enter").performed(), []);
     desk.size = (80, 24);
-    assert_eq!(desk.shows("Requeue 900").press("y").performed().len(), 1);
+    assert_eq!(desk.shows("Requeue 900").press("y Enter").performed().len(), 1);
 }
 
 #[test]
 fn one_escape_too_many_does_not_quietly_widen_a_retry() {
     for keys in ["4 j Esc", "4 Enter Esc", "4 /visa Enter Esc"] {
         let mut desk = Desk::new(80, 24);
-        assert_eq!(desk.press(keys).press("R").shows("Esc has widened").press("y").performed(), [], "{keys}");
+        assert_eq!(desk.press(keys).press("R").shows("Esc has widened").press("y Enter").performed(), [], "{keys}");
         desk.press("R").shows("y confirm");
+    }
+}
+
+#[test]
+fn a_reason_may_start_with_any_letter_and_be_typed_at_any_speed() {
+    for (first, rest) in [("y", "esterday"), ("dy", "namic"), ("d", "uplicate")] {
+        let mut desk = Desk::new(80, 24);
+        desk.press("4 R").press(first).wait(if first == "d" { 1 } else { 60 }).press(rest).lacks("Dry run");
+        assert_eq!(desk.press("Enter").wait(60).performed(), []);
+        assert_eq!(desk.press("y").wait(1).performed()[0].1, Some(format!("{first}{rest}").as_str()));
+    }
+    let mut desk = Desk::new(80, 24);
+    assert_eq!(desk.press("4 R outage Enter yesterday").wait(60).performed(), []);
+}
+
+#[test]
+fn a_tick_overrides_the_order_or_a_duplicate() {
+    let release = Release { out_of_order: true, ..Release::default() };
+    for (keys, intent) in [
+        ("R Tab Up Space", Intent::Retry(RecordChoice::Filters(vec![failed_with(None)]), release)),
+        ("7 R Tab Tab Space", Intent::RetryAnyway(case("IN-4"))),
+    ] {
+        assert_eq!(Desk::new(80, 24).press(keys).press("y Enter").performed(), [(intent, None)]);
     }
 }

@@ -95,6 +95,7 @@ impl Desk {
             let second = Duration::from_secs(1);
             self.service.now = self.service.now + second;
             self.app.at(self.app.outbox.uptime + second).on_tick(0);
+            self.app.on_due();
             self.settle();
         }
         self

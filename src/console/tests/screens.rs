@@ -24,7 +24,7 @@ pub const SCREENS: &[(&str, &str)] = &[
     ("help", "?"),
     ("requeue", "4 j R"),
     ("dry_run", "4 j R d"),
-    ("receipt", "4 j R y"),
+    ("receipt", "4 j R y Enter"),
     ("dismiss", "4 D"),
     ("retry_tracker", "5 R"),
     ("new_job", "N Tab Tab many Enter"),

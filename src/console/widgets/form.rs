@@ -107,6 +107,10 @@ impl<K: Copy + PartialEq> Form<K> {
         self.fields.iter().find(|field| field.key == key).map(|field| &field.value)
     }
 
+    pub fn has(&self, key: K) -> bool {
+        self.value(key).is_some()
+    }
+
     /// What was typed or chosen, unless that is nothing.
     pub fn text(&self, key: K) -> Option<String> {
         let text = match self.value(key)? {

@@ -109,7 +109,7 @@ fn a_stale_mark_does_not_undo_a_colleagues_work() {
     console.shows("command-failed").open_failures().press(ENTER).shows("Record 1").press("   ").shows("3 marked");
     site.ok("record dismiss 1 --reason paid");
     site.ok("record hold 2");
-    console.press("R").shows("y confirm").shows("Requeue 1 record").shows("changed meanwhile").press("y");
+    console.press("R").shows("y confirm").shows("Requeue 1 record").shows("changed meanwhile").press("y\r");
     site.wait_for_records(1, "New");
     assert_eq!(site.outcomes(), ["Dismissed command-failed 1", "Held command-failed 1", "New - 1"]);
 }

@@ -3,4 +3,5 @@
 mod acting;
 mod picture;
 pub mod pty;
+mod slips;
 mod terminal;

@@ -103,7 +103,7 @@ impl Console {
     /// Presses a key that changes something, and confirms when the confirmation says `title`.
     #[track_caller]
     pub fn confirm(&mut self, key: &str, title: &str) -> &mut Self {
-        self.press(key).shows("y confirm").shows(title).press("y").stops_showing("y confirm").stops_showing("Working")
+        self.press(key).shows("y confirm").shows(title).press("y\r").stops_showing("Confirm").stops_showing("Working")
     }
 
     pub fn resize(&mut self, columns: u16, rows: u16) -> &mut Self {

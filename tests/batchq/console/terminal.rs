@@ -22,7 +22,7 @@ fn status_of_the_record(site: &Site) -> String {
 #[test]
 fn every_way_of_ending_leaves_the_terminal_as_it_was_found() {
     let site = Site::sqlite();
-    for key in ["q", "?\x03"] {
+    for key in ["qy", "?\x03"] {
         Console::open(&site, "", 80, 24).press(key).ends().assert_restored();
     }
     for signal in [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP] {
@@ -56,7 +56,11 @@ fn a_hang_up_ends_the_console_and_hands_its_work_back(site: Site) {
 #[test]
 fn quitting_with_work_in_flight_says_so() {
     let site = Site::sqlite();
-    console_with_a_record_in_flight(&site).press("q").ends().shows("Handing back 1 record in flight").assert_restored();
+    console_with_a_record_in_flight(&site)
+        .press("qy")
+        .ends()
+        .shows("Handing back 1 record in flight")
+        .assert_restored();
     assert_handed_back(&site);
 }
 
@@ -89,7 +93,7 @@ fn keys_are_answered_while_the_database_is_stalled(site: Site) {
         // SQLite's readers never wait, so there only a change can stall.
         lock.sql("BEGIN IMMEDIATE");
     }
-    console.press("y").shows("Working").press("\x1b").stops_showing("Working");
+    console.press("y\r").shows("Working").press("\x1b").stops_showing("Working");
     console.press("?").shows("Find anything").press(ENTER).press("9").shows("Audit log");
 
     drop(lock);
