@@ -41,6 +41,9 @@ pub struct AttentionConfig {
     events: Option<Vec<AlertEvent>>,
     #[serde(with = "Period")]
     pub(super) remind_every: Option<Duration>,
+    /// How long an item must be away before it has cleared.
+    #[serde(with = "Period")]
+    pub clear_after: Duration,
     #[serde(with = "Period")]
     pub visa_unread: Duration,
     #[serde(with = "Period")]
@@ -54,7 +57,16 @@ const HOUR: Duration = Duration::from_secs(3600);
 impl Default for AttentionConfig {
     fn default() -> Self {
         let (queue, email, events, remind_every) = Default::default();
-        Self { queue, email, events, remind_every, visa_unread: DAY * 2, deadline_within: DAY * 3, backlog_age: HOUR }
+        Self {
+            queue,
+            email,
+            events,
+            remind_every,
+            clear_after: Duration::from_secs(60),
+            visa_unread: DAY * 2,
+            deadline_within: DAY * 3,
+            backlog_age: HOUR,
+        }
     }
 }
 

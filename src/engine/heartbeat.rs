@@ -10,8 +10,12 @@ use tokio::{
 use super::nodes::{BEATS, Identity, Streak};
 use crate::{
     model::Time,
-    store::{Db, Hold},
+    store::{Db, Dialect, Hold, StoreError},
 };
+
+/// A shorter one is a lost connection.
+const MIN_OUTAGE: Duration = Duration::from_secs(2);
+const MAX_RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// Judging can wait for locks, so it runs beside the beats and never delays them.
 pub(super) async fn keep_alive(db: Db, reserved: Db, node: Arc<Identity>, node_timeout: Duration) {
@@ -44,12 +48,30 @@ pub(super) async fn keep_alive(db: Db, reserved: Db, node: Arc<Identity>, node_t
 }
 
 async fn beat_at_last(node: &Identity, db: &Db, node_timeout: Duration) -> Time {
+    let limit = node_timeout.max(Duration::from_secs(5));
+    let mut away_since = None;
     loop {
-        match timeout(node_timeout.max(Duration::from_secs(5)), node.beat(db)).await {
-            Ok(Ok(now)) => return now,
-            Ok(Err(error)) => tracing::warn!("a heartbeat failed: {error}"),
-            Err(_) => tracing::warn!("a heartbeat got no answer"),
-        }
-        sleep(node_timeout / BEATS).await;
+        let asked = db.now();
+        // A lock that is held for long is no outage, and has a rule of its own.
+        let is_away = match timeout(limit, node.beat(db)).await {
+            Ok(Ok(until)) => {
+                if let Some(since) = away_since.filter(|since| until.since(*since) >= MIN_OUTAGE)
+                    && let Ok(Err(error)) = timeout(limit, db.note_outage(since..until, node_timeout)).await
+                {
+                    tracing::warn!("the outage was not noted: {error}");
+                }
+                return until;
+            }
+            Ok(Err(error)) => {
+                tracing::warn!("a heartbeat failed: {error}");
+                !matches!(error, StoreError::Locked(_))
+            }
+            Err(_) => {
+                tracing::warn!("a heartbeat got no answer");
+                db.dialect() == Dialect::Postgres
+            }
+        };
+        away_since = away_since.or(is_away.then_some(asked));
+        sleep((node_timeout / BEATS).min(MAX_RETRY_PAUSE)).await;
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Attention, Extent, Severity, Standing, Time};
+use super::{Attention, CaseId, Extent, Rule, Severity, Standing, Target, Time};
 
 /// So many notices of worsening go at once. More wait for a calm, unless the item has leapt.
 const BURST: u32 = 3;
@@ -61,6 +61,30 @@ struct Told {
     item: Value,
 }
 
+/// What shows that an item which is away has cleared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Clears {
+    #[default]
+    InTime,
+    /// Failed records are out of sight while they are retried, however long that takes.
+    WithRetries,
+    /// So is a failed case.
+    WithCase(CaseId),
+    /// It was news of something that was already over.
+    Silently,
+}
+
+impl Clears {
+    fn of(item: &Attention) -> Self {
+        match (item.rule, &item.target) {
+            (Rule::FailedRecords, _) => Self::WithRetries,
+            (Rule::CaseFailed, Target::Case(id)) => Self::WithCase(*id),
+            (Rule::DatabaseOutage, _) => Self::Silently,
+            _ => Self::InTime,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Life {
     pub standing: Standing,
@@ -69,16 +93,22 @@ pub struct Life {
     /// As it was when somebody took it on.
     accepted: Option<Level>,
     told: Option<Told>,
+    #[serde(default)]
+    pub clears: Clears,
+    #[serde(default)]
+    pub away_since: Option<Time>,
 }
 
 impl Life {
     pub fn begin(now: Time, keeper: String) -> Self {
-        Self { standing: Standing { since: now, ..Standing::default() }, keeper, accepted: None, told: None }
+        let standing = Standing { since: now, ..Standing::default() };
+        Self { standing, keeper, accepted: None, told: None, clears: Clears::default(), away_since: None }
     }
 
     pub fn accept(&mut self, item: &Attention, by: &str, note: Option<&str>, snoozed_until: Option<Time>) {
         self.standing = Standing { owner: Some(by.into()), note: note.map(Into::into), snoozed_until, ..self.standing };
         self.accepted = Some(Level::of(item));
+        self.clears = Clears::of(item);
     }
 
     /// It is nobody's again.
@@ -88,6 +118,8 @@ impl Life {
 
     /// Brings it up to date with the item as it stands.
     pub fn follow(&mut self, item: &Attention, now: Time) {
+        self.clears = Clears::of(item);
+        self.away_since = None;
         if self.standing.snoozed_until.is_some_and(|end| end <= now) {
             self.told = None;
             self.come_back();
@@ -99,6 +131,10 @@ impl Life {
                 .for_each(|(told, level)| (told.level, told.burst) = (level.clone(), 0));
             self.come_back();
         }
+    }
+
+    /// From now on it is judged by the item as it stands, where that is better.
+    pub fn ease_to(&mut self, item: &Attention) {
         self.accepted
             .iter_mut()
             .chain(self.told.as_mut().map(|told| &mut told.level))
@@ -109,7 +145,7 @@ impl Life {
     pub fn news(&mut self, item: &Attention, now: Time, remind_every: Option<Duration>) -> Option<AlertEvent> {
         let (event, burst) = match &self.told {
             None => (AlertEvent::Raised, 0),
-            Some(_) if !self.standing.is_new() => return None,
+            Some(_) if !self.standing.is_new() || self.clears == Clears::Silently => return None,
             Some(told) if told.level.is_passed_by(item) && now.distance(told.at) >= CALM => (AlertEvent::Worse, 1),
             Some(told) if told.level.is_passed_by(item) && (told.burst < BURST || told.level.has_grown(item, LEAP)) => {
                 (AlertEvent::Worse, told.burst + 1)
@@ -133,7 +169,6 @@ impl Life {
 #[cfg(test)]
 mod tests {
     use super::{AlertEvent::*, *};
-    use crate::model::{Rule, Target};
 
     fn item(size: i64, parts: &str) -> Attention {
         let item = Rule::FailedRecords.warning("", String::new(), "", Target::Elsewhere);
@@ -142,6 +177,7 @@ mod tests {
 
     fn at(life: &mut Life, minute: i64, item: &Attention) -> Option<AlertEvent> {
         life.follow(item, Time(minute * 60_000));
+        life.ease_to(item);
         life.news(item, Time(minute * 60_000), Some(Duration::from_secs(3600)))
     }
 

@@ -1,7 +1,7 @@
 //! Keeping each attention item's life, and sending notices of it to a queue and by e-mail.
 
 use std::{
-    collections::{BTreeMap, btree_map::Entry},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
     sync::Arc,
     time::Duration,
 };
@@ -12,9 +12,9 @@ use serde_json::Value;
 
 use super::Service;
 use crate::{
-    engine::{Destination, Duty, DutyState, NewRecord, Txn, nodes},
+    engine::{Destination, Duty, DutyState, NewRecord, Txn, cases::CaseRow, nodes, requeues},
     ingest::letter,
-    model::{AlertEvent, AlertId, Health, Life, Node, QueueName, Time, printable},
+    model::{AlertEvent, AlertId, CaseStatus, Clears, Health, Life, Node, QueueName, Rule, Time, printable},
     store::{self, Json, Lock, Tx, rows, sql},
 };
 
@@ -23,6 +23,46 @@ pub(super) type Lives = BTreeMap<AlertId, Life>;
 pub(super) async fn lives(tx: &mut Tx) -> store::Result<Lives> {
     let lives: Vec<(AlertId, Json<Life>)> = tx.all(sql!("SELECT id, life FROM bq_alerts")).await?;
     Ok(lives.into_iter().map(|(id, life)| (id, life.0)).collect())
+}
+
+/// An outage of the database raises these by itself, until the nodes have caught up.
+const AFTER_EFFECTS: [Rule; 9] = [
+    Rule::DatabaseLocked,
+    Rule::UnservedBacklog,
+    Rule::BacklogAge,
+    Rule::NodeTrouble,
+    Rule::DeadNode,
+    Rule::NoNode,
+    Rule::MissedSlot,
+    Rule::ListenerFailing,
+    Rule::ListenerSilent,
+];
+/// So many of the latest requeues are looked at.
+const MAX_REQUEUES: usize = 1000;
+
+/// What is stored of the items, read at the same moment as they were.
+pub(super) struct Memory {
+    pub lives: Lives,
+    /// The items whose work is being retried, so that they look better than they may turn out.
+    retried: BTreeSet<AlertId>,
+}
+
+impl Memory {
+    pub async fn read(tx: &mut Tx) -> Result<Self> {
+        let lives = lives(tx).await?;
+        let mut retried = BTreeSet::new();
+        for (id, life) in &lives {
+            let is_retried = match life.clears {
+                Clears::WithRetries => requeues::receipts(tx, MAX_REQUEUES).await?.iter().any(|it| it.pending > 0),
+                Clears::WithCase(case) => {
+                    CaseRow::<Value>::peek(tx, case).await?.is_some_and(|case| case.status == CaseStatus::Active)
+                }
+                Clears::InTime | Clears::Silently => false,
+            };
+            retried.extend(is_retried.then(|| id.clone()));
+        }
+        Ok(Self { lives, retried })
+    }
 }
 
 /// Take this before reading the lives that are to be saved.
@@ -47,39 +87,57 @@ impl Service {
 
     /// While no node runs, an operator who looks keeps the items' lives, and leaves the notices to the next node.
     pub(super) async fn watched_health(&self) -> Result<Health> {
-        let (health, lives) = self.health_and_lives().await?;
+        let (health, memory) = self.health_and_lives().await?;
         if self.session.read_only.is_none() && !health.nodes.iter().any(|node| node.alive) {
             // The items are worth showing even if the database cannot be written.
-            tokio::time::timeout(Duration::from_millis(500), self.keep_lives(&health, lives, false)).await.ok();
+            tokio::time::timeout(Duration::from_millis(500), self.keep_lives(&health, memory, false)).await.ok();
         }
         Ok(health)
     }
 
     /// False if nothing has changed.
-    async fn keep_lives(&self, health: &Health, before: Lives, is_node: bool) -> Result<bool> {
+    async fn keep_lives(&self, health: &Health, memory: Memory, is_node: bool) -> Result<bool> {
+        let Memory { lives: before, retried } = memory;
         let (settings, new, now) = (&self.config.attention, self.new_life(health.now), health.now);
         let is_anothers = |life: &Life| {
             let keeps = |node: &Node| node.alive && keeper(&node.host, node.config.file.as_deref()) == life.keeper;
             life.keeper != new.keeper && health.nodes.iter().any(keeps)
         };
+        let is_recovering = health.attention.iter().any(|item| item.rule == Rule::DatabaseOutage);
         let (mut after, mut news) = (Lives::new(), Vec::new());
         for item in &health.attention {
             let Entry::Vacant(place) = after.entry(item.id.clone()) else { continue };
             let life = place.insert(before.get(&item.id).unwrap_or(&new).clone());
             life.follow(item, now);
-            let event =
-                (is_node && settings.has_listeners()).then(|| life.news(item, now, settings.remind_every())).flatten();
+            if !is_recovering && !retried.contains(&item.id) {
+                life.ease_to(item);
+            }
+            let may_tell =
+                is_node && settings.has_listeners() && !(is_recovering && AFTER_EFFECTS.contains(&item.rule));
+            let event = may_tell.then(|| life.news(item, now, settings.remind_every())).flatten();
             if event.is_some() || !is_anothers(life) {
                 life.keeper.clone_from(&new.keeper);
             }
             news.extend(event.zip(life.last_told().cloned()));
         }
         for (id, life) in &before {
-            match life.last_told() {
-                _ if after.contains_key(id) => {}
-                _ if is_anothers(life) => drop(after.insert(id.clone(), life.clone())),
+            let Entry::Vacant(place) = after.entry(id.clone()) else { continue };
+            let mut life = life.clone();
+            if is_anothers(&life) {
+                place.insert(life);
+                continue;
+            }
+            let has_cleared = match life.clears {
+                _ if retried.contains(id) => false,
+                Clears::WithRetries | Clears::Silently => true,
+                Clears::InTime | Clears::WithCase(_) => {
+                    now.distance(*life.away_since.get_or_insert(now)) >= settings.clear_after && !is_recovering
+                }
+            };
+            match life.last_told().filter(|_| life.clears != Clears::Silently) {
+                _ if !has_cleared => drop(place.insert(life)),
                 Some(told) if is_node => news.push((AlertEvent::Cleared, told.clone())),
-                Some(_) => after.entry(id.clone()).or_insert(life.clone()).come_back(),
+                Some(_) => place.insert(life).come_back(),
                 None => {}
             }
         }
@@ -144,9 +202,13 @@ impl Duty for Alerts {
     }
 
     async fn run(&self) -> Result<DutyState> {
-        let (health, lives) = self.0.health_and_lives().await?;
+        let (health, memory) = self.0.health_and_lives().await?;
+        // After an outage every node looks dead, and its work stuck, until it has beaten again.
+        if !health.nodes.iter().any(|node| node.alive && node.name == nodes::own_name()) {
+            return Ok(DutyState::Idle);
+        }
         Ok(DutyState::busy_if(
-            self.0.keep_lives(&health, lives, true).await? && self.0.config.attention.has_listeners(),
+            self.0.keep_lives(&health, memory, true).await? && self.0.config.attention.has_listeners(),
         ))
     }
 }

@@ -1,12 +1,20 @@
 //! What a database says of itself, and its named counters.
 
-use std::time::Instant;
+use std::{
+    ops::Range,
+    time::{Duration, Instant},
+};
 
-use super::{Db, Dialect, FromCell, Result, ToCell, Tx, db::Pools, sql};
-use crate::model::Time;
+use super::{Db, Dialect, FromCell, Lock, Result, ToCell, Tx, db::Pools, sql};
+use crate::model::{Time, span};
 
 /// Gives a row where PostgreSQL's default isolation level is above read committed.
 pub const IS_STRICTER: &str = "SELECT 1 WHERE current_setting('default_transaction_isolation') NOT LIKE 'read %'";
+
+const OUTAGE_START: &str = "outage start";
+const OUTAGE_END: &str = "outage end";
+/// Long enough for a node to send its notice of an outage.
+const MIN_RECOVERY: Duration = Duration::from_secs(10);
 
 impl Db {
     /// False for a read-only PostgreSQL role or standby, and for a SQLite file that this user may only read.
@@ -25,6 +33,11 @@ impl Db {
         self.read().await?.exists(sql!("SELECT 1 FROM bq_counters WHERE name = 'node'")).await
     }
 
+    /// No node has run on it, and nobody has changed anything in it.
+    pub async fn is_unused(&self) -> Result<bool> {
+        Ok(!self.has_had_a_node().await? && !self.read().await?.exists(sql!("SELECT 1 FROM bq_audit LIMIT 1")).await?)
+    }
+
     /// Tells this installation's work from another's.
     pub async fn installation(&self) -> Result<String> {
         self.read().await?.one(sql!("SELECT id FROM bq_identity")).await
@@ -36,6 +49,20 @@ impl Db {
         Ok(self.installation().await?.chars().map(letter).collect())
     }
 
+    /// What each node saw of it, and a relapse, are one outage.
+    pub async fn note_outage(&self, seen: Range<Time>, node_timeout: Duration) -> Result<()> {
+        let mut tx = self.write().await?;
+        tx.lock(OUTAGE_START, Lock::Exclusive).await?;
+        let known = tx.recent_outage(seen.start, node_timeout).await?;
+        tx.set_counter(OUTAGE_END, Some(known.as_ref().map_or(seen.end, |known| known.end.max(seen.end)))).await?;
+        if known.is_none() {
+            tx.set_counter(OUTAGE_START, Some(seen.start)).await?;
+            let result = format!("The database was away for {}", span(seen.end.since(seen.start)));
+            tx.audit("batchq", "database outage", "the database", None, &result).await?;
+        }
+        tx.commit().await
+    }
+
     /// PostgreSQL's encoding, if it is not UTF-8.
     pub async fn other_encoding(&self) -> Result<Option<String>> {
         let select = sql!("SELECT nullif(current_setting('server_encoding'), 'UTF8')");
@@ -44,6 +71,27 @@ impl Db {
 }
 
 impl Tx {
+    /// The outage of this database from which the nodes may still be recovering at this time.
+    pub async fn recent_outage(&mut self, at: Time, node_timeout: Duration) -> Result<Option<Range<Time>>> {
+        let recovery = (node_timeout * 2).max(MIN_RECOVERY);
+        let Some(end) = self.counter::<Time>(OUTAGE_END).await?.filter(|end| at < *end + recovery) else {
+            return Ok(None);
+        };
+        Ok(self.counter(OUTAGE_START).await?.map(|start| start..end))
+    }
+
+    pub async fn environment(&mut self) -> Result<Option<String>> {
+        self.one(sql!("SELECT environment FROM bq_identity")).await
+    }
+
+    pub async fn set_environment(&mut self, name: Option<&str>) -> Result<()> {
+        self.execute(sql!("UPDATE bq_identity SET environment = $1", name)).await.map(drop)
+    }
+
+    pub async fn renew_installation(&mut self) -> Result<()> {
+        self.execute(sql!("UPDATE bq_identity SET id = $1", rand::random::<u64>().to_string())).await.map(drop)
+    }
+
     pub async fn server_is_read_only(&mut self) -> Result<bool> {
         let test = "SELECT 1 WHERE pg_is_in_recovery() OR current_setting('default_transaction_read_only') = 'on'";
         Ok(self.db().dialect() == Dialect::Postgres && self.exists(sql!(test)).await?)

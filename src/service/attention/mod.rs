@@ -9,6 +9,7 @@ mod cases;
 mod certificate_expiry;
 mod config_edited;
 mod database_locked;
+mod database_outage;
 mod dead_node;
 mod decision_table;
 mod definition_differs;
@@ -34,10 +35,7 @@ use anyhow::Result;
 use futures_util::future::BoxFuture;
 
 use self::scene::Scene;
-use super::{
-    Service,
-    alerts::{self, Lives},
-};
+use super::{Service, alerts::Memory};
 use crate::model::Health;
 
 impl Service {
@@ -45,7 +43,7 @@ impl Service {
         Ok(self.health_and_lives().await?.0)
     }
 
-    pub(super) fn health_and_lives(&self) -> BoxFuture<'_, Result<(Health, Lives)>> {
+    pub(super) fn health_and_lives(&self) -> BoxFuture<'_, Result<(Health, Memory)>> {
         Box::pin(async move {
             let scene = &mut Scene::read(self).await?;
             let found = [
@@ -59,6 +57,7 @@ impl Service {
                 visa_held::look(scene).await?,
                 definition_differs::look(scene).await?,
                 database_locked::look(scene).await?,
+                database_outage::look(scene).await?,
                 unserved_backlog::look(scene).await?,
                 backlog_age::look(scene).await?,
                 node_trouble::look(scene).await?,
@@ -76,14 +75,15 @@ impl Service {
                 key_expiry::look(scene).await?,
                 decision_table::look(scene).await?,
             ];
-            let (mut attention, lives) = (found.concat(), alerts::lives(&mut scene.tx).await?);
+            let mut attention = found.concat();
+            let memory = Memory::read(&mut scene.tx).await?;
             for item in &mut attention {
-                let mut life = lives.get(&item.id).cloned().unwrap_or_else(|| self.new_life(scene.now));
+                let mut life = memory.lives.get(&item.id).cloned().unwrap_or_else(|| self.new_life(scene.now));
                 life.follow(item, scene.now);
                 item.standing = life.standing;
             }
             attention.sort_by_key(|item| (item.severity, !item.standing.is_new(), item.rule));
-            Ok((Health { now: scene.now, attention, nodes: std::mem::take(&mut scene.nodes) }, lives))
+            Ok((Health { now: scene.now, attention, nodes: std::mem::take(&mut scene.nodes) }, memory))
         })
     }
 }

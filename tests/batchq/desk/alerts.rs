@@ -123,7 +123,72 @@ fn nodes_that_are_killed_send_an_item_once(site: Site) {
     assert_eq!(notices(&site, "queue-stopped").len(), 1);
 }
 
+fn an_item_keeps_its_owner_and_its_snooze_through_a_gap(site: Site) {
+    let settings = format!("{BROKEN}{PAGER}events = ['raised', 'worse', 'cleared']");
+    site.configure(&settings);
+    site.database.sql(PAGES);
+    fail(&site, 4);
+    site.ok("queue stop work");
+    site.drain();
+    let standing = |rule| lines(&[alert(&site, rule)], "since owner snoozed_until");
+    let rules = ["failed-records", "queue-stopped"];
+    for rule in rules {
+        site.ok(format!("alert snooze {} --for 4h", text(&alert(&site, rule)["id"])));
+    }
+    let before = rules.map(standing);
+
+    // The failed records are away for as long as their retry takes, and come back a few at a time.
+    site.configure(&format!("{settings}\nclear_after = '1ms'"));
+    site.ok("record retry --failed --limit 3 --yes");
+    site.drain();
+    site.ok("record retry --failed --yes");
+    (0..2).for_each(|_| site.drain());
+    site.configure(&settings);
+    site.ok("queue reactivate work");
+    site.drain();
+    site.ok("queue stop work");
+    site.drain();
+    assert_eq!(rules.map(standing), before);
+    assert_eq!(rules.map(|rule| lines(&notices(&site, rule), "event").contains(&"cleared".into())), [false; 2]);
+
+    site.configure(&format!("{settings}\nclear_after = '1ms'"));
+    site.ok("queue reactivate work");
+    wait_until("the all-clear", || {
+        site.drain();
+        lines(&notices(&site, "queue-stopped"), "event") == ["raised", "cleared"]
+    });
+}
+
+#[test]
+fn an_outage_is_told_of_once_and_costs_no_item_its_owner() {
+    let Some(site) = Site::postgres() else { return };
+    site.configure(&format!("node_timeout = '2s'\n{BROKEN}{PAGER}events = ['raised', 'worse', 'cleared']"));
+    site.database.sql(PAGES);
+    site.ok("queue stop work");
+    let nodes = [site.serve(), site.serve()];
+    wait_until("the notice", || notices(&site, "queue-stopped").len() == 1);
+    site.ok(format!("alert ack {}", text(&alert(&site, "queue-stopped")["id"])));
+
+    let cut = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()";
+    site.database.set_default("default_transaction_read_only = on");
+    site.database.sql(cut);
+    wait_until("the beats to fail", || {
+        nodes.iter().all(|node| node.stderr().matches("a heartbeat failed").count() > 9)
+    });
+    site.database.set_default("default_transaction_read_only = off");
+    site.database.sql(cut);
+
+    site.needs_attention(&["database-outage", "is back"]);
+    wait_until("the item to go", || site.attention().len() == 1);
+    site.drain();
+    assert_eq!(site.database.number("SELECT count(*) FROM pages"), 2);
+    assert_eq!(lines(&notices(&site, "database-outage"), "event"), ["raised"]);
+    assert_eq!(alert(&site, "queue-stopped")["owner"], me());
+    assert_eq!(site.list("audit").iter().filter(|entry| entry["action"] == "database outage").count(), 1);
+}
+
 on_both_databases!(
+    an_item_keeps_its_owner_and_its_snooze_through_a_gap,
     a_standing_item_is_sent_again_when_it_is_worse_and_when_it_clears,
     a_snooze_ends_and_reminders_come_until_somebody_takes_the_item_on,
     each_dispute_that_comes_within_a_day_is_news_and_every_deadline_can_be_cleared,
