@@ -27,5 +27,9 @@ mod visa;
 
 fn main() -> std::process::ExitCode {
     allocator::tune();
+    if handlers::watchdog::is_this_process() {
+        handlers::watchdog::run();
+        return std::process::ExitCode::SUCCESS;
+    }
     app::main()
 }

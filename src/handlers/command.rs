@@ -6,6 +6,7 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -16,7 +17,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::{
-    family::{self, Tail},
+    family::{self, Limits, Tail},
     input::Input,
     judge::Answer,
     kind::{Kind, Setting},
@@ -51,7 +52,7 @@ impl Kind for Program {
 
     fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure> {
         let command = [self.0.words.clone(), self.arguments(setting, input)?].concat();
-        Ok(json!({ "command": command, "input": parsed(envelope(input)?.as_bytes()) }))
+        Ok(json!({ "command": command, "input": parsed(envelope(input, Some(input.attempt))?.as_bytes()) }))
     }
 
     async fn call(
@@ -79,6 +80,7 @@ struct Found<'a> {
     folder: &'a Path,
     environment: BTreeMap<&'a str, OsString>,
     secrets: Vec<String>,
+    node_timeout: Duration,
 }
 
 impl<'a> Found<'a> {
@@ -104,14 +106,14 @@ impl<'a> Found<'a> {
             let advice = "check its path, and that it is executable";
             Failure::new("command-not-found", format!("the program {name} is not found {place}; {advice}"))
         })?;
-        Ok(Self { file, arguments, folder: &config.folder, environment, secrets })
+        Ok(Self { file, arguments, folder: &config.folder, environment, secrets, node_timeout: config.node_timeout })
     }
 
     async fn run(&self, more: Vec<String>, input: Input<'_>, work: &mut Work) -> Result<Answer, Failure> {
-        let limit = work.timeout();
+        let limits = Limits { timeout: work.timeout(), node_timeout: self.node_timeout };
         let mut command = Command::new(&self.file);
         command.args(self.arguments).args(more).current_dir(self.folder).env_clear().envs(&self.environment);
-        let ending = family::run(command, envelope(input)?, limit, work.stragglers.token()).await;
+        let ending = family::run(command, envelope(input, Some(input.attempt))?, limits, work.stragglers.token()).await;
         let ending = ending.map_err(|error| {
             Failure::on_the_way("command-failed", format!("cannot run {}: {error}", self.file.display()))
         })?;
@@ -125,7 +127,7 @@ impl<'a> Found<'a> {
                 return Ok(Answer::new(verdict(&answer)?, result.unwrap_or_default()));
             }
             Some(status) => ("command-failed", status.to_string()),
-            None => ("command-timeout", format!("ended after {}", format_duration(limit))),
+            None => ("command-timeout", format!("ended after {}", format_duration(limits.timeout))),
         };
         // Masked before it is cut, since half a card number would not be recognised.
         let errors = without(&self.secrets, &ending.errors.bytes);

@@ -4,13 +4,10 @@ use std::{
     pin::pin,
     process::{ExitStatus, Stdio},
     sync::LazyLock,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use nix::{
-    sys::signal::{Signal, killpg},
-    unistd::Pid,
-};
+use nix::{sys::signal::Signal, unistd::Pid};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::{Child, Command},
@@ -19,10 +16,12 @@ use tokio::{
 };
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
-use super::protocol::MOST_ANSWER_BYTES;
+use super::{processes::MARK, protocol::MOST_ANSWER_BYTES, watchdog::Lease};
 
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
+/// How long after a time-out the watchdog leaves the node to end a command gently.
+const HEAD_START: Duration = Duration::from_millis(500);
 /// Whole lines that end further back than this are dropped.
 const KEPT_BYTES: usize = 64 * 1024;
 /// How long the pipes are read after the exit. A process left in the background may hold them open for ever.
@@ -35,6 +34,20 @@ static RUNNING: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
 pub async fn commands_ended() {
     RUNNING.close();
     RUNNING.wait().await;
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub timeout: Duration,
+    pub node_timeout: Duration,
+}
+
+impl Limits {
+    /// A frozen node's command must be gone before another node takes its record, which is a heartbeat short of
+    /// `node_timeout` at the soonest.
+    fn lease_term(self, elapsed: Duration) -> Duration {
+        self.timeout.saturating_sub(elapsed).saturating_add(HEAD_START).min(self.node_timeout * 4 / 5)
+    }
 }
 
 #[derive(Default)]
@@ -57,20 +70,30 @@ pub struct Tail {
 pub async fn run(
     mut command: Command,
     input: String,
-    limit: Duration,
+    limits: Limits,
     lives: TaskTrackerToken,
 ) -> std::io::Result<Ending> {
-    let child = command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let mut lease = Lease::take(limits.lease_term(Duration::ZERO))?;
+    command.env(MARK, lease.0.mark.to_string()).process_group(0);
+    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    lease.0.group = child.id().and_then(|id| id.try_into().ok()).map(Pid::from_raw);
+    lease.renew(limits.lease_term(Duration::ZERO)).ok();
     let (mut answer, answered) = oneshot::channel();
     RUNNING.spawn(async move {
-        let ending = converse(child, input, async { drop(timeout(limit, answer.closed()).await) }).await;
+        let ending = converse(child, input, lease, limits, answer.closed()).await;
         drop(lives);
         answer.send(ending).ok();
     });
     answered.await.map_err(std::io::Error::other)?
 }
 
-async fn converse(mut child: Child, input: String, enough: impl Future<Output = ()>) -> std::io::Result<Ending> {
+async fn converse(
+    mut child: Child,
+    input: String,
+    lease: Lease,
+    limits: Limits,
+    unwanted: impl Future<Output = ()>,
+) -> std::io::Result<Ending> {
     let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let Ending { mut output, mut errors, .. } = Ending::default();
     let feed = async {
@@ -79,18 +102,10 @@ async fn converse(mut child: Child, input: String, enough: impl Future<Output = 
             stdin.write_all(input.as_bytes()).await.ok();
         }
     };
-    let exit = async {
-        tokio::select! {
-            biased;
-            status = child.wait() => return status.map(Some),
-            () = enough => {}
-        }
-        end(&mut child).await.map(|()| None)
-    };
     let status = {
         // The pipes stay open while it ends, or its last words would kill it.
         let mut pipes = pin!(async { tokio::join!(feed, output.follow(stdout), errors.follow(stderr)) });
-        let mut exit = pin!(exit);
+        let mut exit = pin!(supervise(&mut child, lease, limits, unwanted));
         tokio::select! {
             _ = &mut pipes => exit.await,
             status = &mut exit => {
@@ -102,17 +117,43 @@ async fn converse(mut child: Child, input: String, enough: impl Future<Output = 
     Ok(Ending { status: status?, output, errors })
 }
 
-async fn end(leader: &mut Child) -> std::io::Result<()> {
-    let Some(group) = leader.id().and_then(|id| id.try_into().ok()).map(Pid::from_raw) else { return Ok(()) };
-    killpg(group, Signal::SIGTERM).ok();
+/// Gives `None` if the command had to be ended.
+async fn supervise(
+    child: &mut Child,
+    lease: Lease,
+    limits: Limits,
+    unwanted: impl Future<Output = ()>,
+) -> std::io::Result<Option<ExitStatus>> {
+    let started = Instant::now();
+    let renew = async {
+        loop {
+            sleep(limits.node_timeout / 10).await;
+            lease.renew(limits.lease_term(started.elapsed())).ok();
+        }
+    };
+    tokio::select! {
+        biased;
+        status = child.wait() => {
+            // The watchdog may have ended it while this node was frozen.
+            return status.map(|status| (status.code().is_some() || started.elapsed() < limits.timeout).then_some(status));
+        }
+        _ = timeout(limits.timeout, unwanted) => {}
+        () = renew => {}
+    }
+    end(child, &lease).await.map(|()| None)
+}
+
+async fn end(leader: &mut Child, lease: &Lease) -> std::io::Result<()> {
+    lease.renew(GRACE + HEAD_START).ok();
+    lease.0.signal(Some(Signal::SIGTERM));
     let all_gone = async {
         leader.wait().await.ok();
-        while killpg(group, None).is_ok() {
+        while lease.0.signal(None) {
             sleep(Duration::from_millis(20)).await;
         }
     };
     if timeout(GRACE, all_gone).await.is_err() {
-        killpg(group, Signal::SIGKILL).ok();
+        lease.0.signal(Some(Signal::SIGKILL));
     }
     leader.wait().await.map(drop)
 }

@@ -42,9 +42,9 @@ impl UsersHandler {
         let kind: Arc<dyn Kind> = match config.kind.clone() {
             HandlerKind::Sql(sql) => Arc::new(Statements::new(sql)),
             HandlerKind::Command(command) => Arc::new(Program(command)),
-            HandlerKind::Http(http) => Arc::new(Endpoint(*http)),
+            HandlerKind::Http(http) => Arc::new(Endpoint::new(*http)),
             HandlerKind::Case(case) => Arc::new(Opener { config: case, is_judged: !config.conditions.is_empty() }),
-            HandlerKind::Mail(mail) => Arc::new(Letter(mail)),
+            HandlerKind::Mail(mail) => Arc::new(Letter::new(mail)),
             HandlerKind::Jms(jms) => Arc::new(Producer::new(*jms)),
             HandlerKind::Flow(name) => Arc::new(Feeder::new(groups.config(), name, !config.conditions.is_empty())),
         };
@@ -68,7 +68,9 @@ impl UsersHandler {
         warnings.extend(self.config.conditions.iter().flat_map(|(_, test)| after.lacks(test)));
         if matches!(&self.config.kind, HandlerKind::Http(http) if http.json.as_ref().is_some_and(|json| json.varies()))
         {
-            warnings.push("its json differs from one attempt to the next, under one Idempotency-Key".into());
+            warnings.push(
+                "its json reads the clock or record.attempt, and every attempt sends the body of the first".into(),
+            );
         }
         Ok(warnings.iter().map(|warning| format!("warning: {warning}. ")).chain([remark]).collect())
     }

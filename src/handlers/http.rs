@@ -13,24 +13,34 @@ use serde_json::{Map, Value, json};
 
 use super::{
     chain::MOST_RESULT_BYTES,
-    input::Input,
+    input::{History, Input},
     judge::Answer,
     kind::{Kind, Setting},
+    naming::{Name, Names},
     protocol::{MOST_ANSWER_BYTES, envelope, is_plain, parsed, too_long, unreadable, verdict, without},
+    requests::{Attempt, Content},
 };
 use crate::{
     config::HttpConfig,
     engine::{Failure, Outcome, Work},
     model::Time,
     outside::{Credential, http::retry_after},
-    rules::Shape,
+    rules::{Expression, Shape, Template},
 };
 
 /// What is written under a name with one of these in it is not shown.
 const SECRET_WORDS: [&str; 7] = ["auth", "cookie", "key", "pass", "secret", "sig", "token"];
 const HIDDEN: &str = "****";
 
-pub struct Endpoint(pub HttpConfig);
+const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+/// After a 429 without `Retry-After`.
+const DEFAULT_PAUSE: Duration = Duration::from_secs(5);
+const MIN_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Endpoint {
+    config: HttpConfig,
+    names: Names,
+}
 
 struct Request {
     url: Url,
@@ -38,11 +48,17 @@ struct Request {
     body: Option<String>,
 }
 
+/// A request that got no response.
+struct Unanswered {
+    failure: Failure,
+    may_have_arrived: bool,
+}
+
 #[async_trait]
 impl Kind for Endpoint {
     /// It asks for an OAuth2 token, and does not call the service.
     async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)> {
-        let (HttpConfig { url, method, .. }, web) = (&self.0, setting.groups.web(setting.group)?);
+        let (HttpConfig { url, method, .. }, web) = (&self.config, setting.groups.web(setting.group)?);
         web.client(&url.start).await?;
         web.credential(&url.start, &setting.groups.config().folder, None).await?;
         let verb = if method == Method::POST { "posts".into() } else { format!("sends {method}") };
@@ -53,11 +69,13 @@ impl Kind for Endpoint {
     }
 
     fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure> {
-        let Request { mut url, headers, body } = self.request(setting, input)?;
+        let name = Name { local: "ID".into(), installation: "INSTALLATION".into(), legacy_attempt: None };
+        let content = self.content(setting, input, &name, 0)?;
+        let Request { mut url, headers, body } = self.request(setting, input)?.with(&content)?;
         let is_secret = |name: &str| SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word));
         url.set_password(url.password().map(|_| HIDDEN)).ok();
         let hide = |pair: &str| match pair.split_once('=') {
-            Some((name, _)) if is_secret(name) && self.0.url.template.as_str().contains(pair) => {
+            Some((name, _)) if is_secret(name) && self.config.url.template.as_str().contains(pair) => {
                 format!("{name}={HIDDEN}")
             }
             _ => pair.into(),
@@ -68,7 +86,7 @@ impl Kind for Endpoint {
             .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
             .collect();
         let written = self
-            .0
+            .config
             .headers
             .iter()
             .filter(|(name, value)| is_secret(name.as_str()) && value.expressions().next().is_none());
@@ -77,7 +95,7 @@ impl Kind for Endpoint {
             shown.insert(name.to_string(), format!("{scheme}{HIDDEN}").into());
         }
         let body = body.map(|body| parsed(body.as_bytes()));
-        Ok(json!({ "method": self.0.method.as_str(), "url": url, "headers": shown, "body": body }))
+        Ok(json!({ "method": self.config.method.as_str(), "url": url, "headers": shown, "body": body }))
     }
 
     async fn call(
@@ -87,20 +105,91 @@ impl Kind for Endpoint {
         input: Input<'_>,
         _: &[Input<'_>],
     ) -> Result<Vec<Answer>> {
-        let (request, limit) = (self.request(setting, input)?, work.timeout());
-        let (mut response, mut credential) = self.send(setting, &request, None, limit).await?;
-        if response.status() == StatusCode::UNAUTHORIZED && setting.groups.web(setting.group)?.can_renew() {
-            (response, credential) = self.send(setting, &request, credential.as_ref(), limit).await?;
+        let name = self.names.of(work.db(), input).await?;
+        let request = self.request(setting, input)?;
+        let make = |revision| self.content(setting, input, &name, revision);
+        // What an earlier version sent is not known.
+        let history = if name.legacy_attempt.is_some() { History::Interrupted } else { input.history };
+        let attempt = Attempt::begin(work.db(), &name.local, Input { history, ..input }, self.varies(), make).await?;
+        let exchanged = self.exchange(setting, &request.with(&attempt.content)?, work.timeout()).await;
+        let (answer, was_refused) = match exchanged {
+            Ok((response, secrets)) => {
+                let status = response.status();
+                let answer = self.read(response, &secrets, setting, work.db().now()).await;
+                (answer.map(|answer| setting.judge.judge(input, answer)), is_refusal(status))
+            }
+            Err(Unanswered { failure, may_have_arrived }) => (Err(failure), !may_have_arrived),
+        };
+        let mut answer = answer.unwrap_or_else(Answer::from);
+        // The outcome must not be lost for the sake of this.
+        if matches!(answer.outcome, Outcome::Failed(_) | Outcome::Investigate { .. })
+            && let Err(error) = attempt.keep(was_refused).await
+        {
+            tracing::warn!("request {} was not stored: {error}", name.local);
         }
-        let secrets = credential.map(|credential| credential.secrets).unwrap_or_default();
-        let answer = self.read(response, &secrets, setting.needs_result, work.db().now(), limit).await?;
-        Ok(vec![setting.judge.judge(input, answer)])
+        if let Outcome::Failed(failure) = &mut answer.outcome
+            && attempt.content.definition != self.definition()
+        {
+            let why = "the handler has changed, but the first body was sent again, since it may have been acted on";
+            failure.error = format!("{} ({why}; `record edit` makes a new request)", failure.error);
+        }
+        Ok(vec![answer])
+    }
+}
+
+impl Request {
+    fn with(mut self, Content { key, body, .. }: &Content) -> Result<Self, Failure> {
+        self.headers.insert(IDEMPOTENCY_KEY, header_value(&IDEMPOTENCY_KEY, key)?);
+        if body.is_some() {
+            self.headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+        }
+        Ok(Self { body: body.clone(), ..self })
     }
 }
 
 impl Endpoint {
+    pub fn new(config: HttpConfig) -> Self {
+        Self { config, names: Names::default() }
+    }
+
+    fn own_key(&self) -> Option<&Template> {
+        self.config.headers.iter().find(|(name, _)| name == IDEMPOTENCY_KEY).map(|(_, value)| value)
+    }
+
+    /// Whether one record can get different contents.
+    fn varies(&self) -> bool {
+        let of_key = self.own_key().into_iter().flat_map(Template::expressions);
+        of_key.chain(&self.config.json).any(Expression::varies)
+    }
+
+    /// The settings that make a request's content.
+    fn definition(&self) -> String {
+        let json = self.config.json.as_ref().map(Expression::to_string);
+        json!([self.config.method.as_str(), json, self.own_key().map(Template::as_str)]).to_string()
+    }
+
+    fn content(&self, setting: Setting, input: Input, name: &Name, revision: i64) -> Result<Content, Failure> {
+        let input = match name.legacy_attempt {
+            Some(attempt) => Input { attempt, edits: 0, ..input },
+            None => input,
+        };
+        let scope = LazyCell::new(|| setting.scope(input));
+        let body = match &self.config.json {
+            Some(json) => Some(json.value(&scope)?.to_string()),
+            None if [Method::GET, Method::HEAD, Method::DELETE].contains(&self.config.method) => None,
+            None => Some(envelope(input, name.legacy_attempt)?),
+        };
+        let key = match self.own_key() {
+            Some(key) => key.line(&scope)?,
+            None => name.idempotency_key(revision),
+        };
+        Ok(Content { key, body, definition: self.definition(), revision })
+    }
+
+    /// Without its content. The address and the other headers follow the settings, so that a reload can mend them.
     fn request(&self, setting: Setting, input: Input) -> Result<Request, Failure> {
-        let (HttpConfig { url, method, headers: own, json }, scope) = (&self.0, LazyCell::new(|| setting.scope(input)));
+        let HttpConfig { url, headers: own, .. } = &self.config;
+        let scope = LazyCell::new(|| setting.scope(input));
         let url = match url.template.expressions().next() {
             None => url.start.0.clone(),
             Some(first) => {
@@ -110,26 +199,26 @@ impl Endpoint {
                 filled.ok_or_else(|| first.error("its value spoils the URL"))?
             }
         };
-        let body = match json {
-            Some(json) => Some(json.value(&scope)?.to_string()),
-            None if [Method::GET, Method::HEAD, Method::DELETE].contains(method) => None,
-            None => Some(envelope(input)?),
-        };
-        let mut headers =
-            HeaderMap::from_iter(body.as_ref().map(|_| (CONTENT_TYPE, HeaderValue::from_static("application/json"))));
-        headers.extend(
-            HeaderValue::try_from(input.identity()).map(|key| (HeaderName::from_static("idempotency-key"), key)),
-        );
+        let mut headers = HeaderMap::new();
         for (name, value) in own {
-            let value = HeaderValue::try_from(value.line(&scope)?);
-            headers.insert(
-                name,
-                value.map_err(|_| {
-                    Failure::new("expression-error", format!("the header {name} has a line break")).for_good()
-                })?,
-            );
+            headers.insert(name, header_value(name, &value.line(&scope)?)?);
         }
-        Ok(Request { url, headers, body })
+        Ok(Request { url, headers, body: None })
+    }
+
+    /// Also gives the secrets that were sent.
+    async fn exchange(
+        &self,
+        setting: Setting<'_>,
+        request: &Request,
+        limit: Duration,
+    ) -> Result<(Response, Vec<String>), Unanswered> {
+        let (mut response, mut credential) = self.send(setting, request, None, limit).await?;
+        let can_renew = setting.groups.web(setting.group).is_ok_and(|web| web.can_renew());
+        if response.status() == StatusCode::UNAUTHORIZED && can_renew {
+            (response, credential) = self.send(setting, request, credential.as_ref(), limit).await?;
+        }
+        Ok((response, credential.map(|credential| credential.secrets).unwrap_or_default()))
     }
 
     async fn send(
@@ -138,16 +227,18 @@ impl Endpoint {
         request: &Request,
         refused: Option<&Credential>,
         limit: Duration,
-    ) -> Result<(Response, Option<Credential>)> {
-        let (web, address) = (setting.groups.web(setting.group)?, &self.0.url.start);
+    ) -> Result<(Response, Option<Credential>), Unanswered> {
         let let_in = async {
+            let (web, address) = (setting.groups.web(setting.group)?, &self.config.url.start);
             anyhow::Ok((
                 web.client(address).await?,
                 web.credential(address, &setting.groups.config().folder, refused).await?,
             ))
         };
-        let (client, credential) =
-            let_in.await.map_err(|error| Failure::on_the_way("http-auth", format!("{error:#}")))?;
+        let (client, credential) = let_in.await.map_err(|error| Unanswered {
+            failure: Failure::on_the_way("http-auth", format!("{error:#}")),
+            may_have_arrived: false,
+        })?;
         let mut headers = request.headers.clone();
         headers.extend(
             credential
@@ -155,50 +246,53 @@ impl Endpoint {
                 .map(|credential| HeaderMap::from_iter([(credential.header.clone(), credential.value.clone())]))
                 .unwrap_or_default(),
         );
-        let call = client.request(self.0.method.clone(), request.url.clone()).headers(headers).timeout(limit);
+        let call = client.request(self.config.method.clone(), request.url.clone()).headers(headers).timeout(limit);
         let call = if let Some(body) = &request.body { call.body(body.clone()) } else { call };
         Ok((call.send().await.map_err(|error| self.unanswered(error, limit))?, credential))
     }
 
-    fn unanswered(&self, error: reqwest::Error, limit: Duration) -> Failure {
-        if error.is_timeout() {
-            Failure::new("http-timeout", format!("{} did not answer in {}", self.0.url, format_duration(limit)))
+    fn unanswered(&self, error: reqwest::Error, limit: Duration) -> Unanswered {
+        let may_have_arrived = !error.is_connect();
+        let failure = if error.is_timeout() {
+            Failure::new("http-timeout", format!("{} did not answer in {}", self.config.url, format_duration(limit)))
         } else {
             Failure::on_the_way(
                 "http-unreachable",
-                format!("{}: {:#}", self.0.url, anyhow::Error::from(error.without_url())),
+                format!("{}: {:#}", self.config.url, anyhow::Error::from(error.without_url())),
             )
-        }
+        };
+        Unanswered { failure, may_have_arrived }
     }
 
+    /// After a 2xx the work may have been done, so each failure that this makes of one is final.
     async fn read(
         &self,
         response: Response,
         secrets: &[String],
-        whole: bool,
+        setting: Setting<'_>,
         now: Time,
-        limit: Duration,
     ) -> Result<Answer, Failure> {
         let (status, retry_after) = (response.status(), retry_after(&response, now));
         let is_packed = response.headers().get(CONTENT_ENCODING).is_some_and(|packing| packing != "identity");
+        let whole = setting.needs_result;
         let body = match start_of_body(response, whole).await {
-            Err(error) if status.is_success() => return Err(self.unanswered(error, limit)),
+            Err(_) if status.is_success() => {
+                return Err(unreadable(format_args!("was {status}, and then was cut off")));
+            }
             body => body.unwrap_or_default(),
         };
         let body = without(secrets, &body);
         let outcome = match status.is_success() {
             true if is_packed && !body.is_empty() => return Err(unreadable("is compressed, which was not asked for")),
             true if body.len() > MOST_ANSWER_BYTES => return Err(too_long()),
-            true => verdict(&body)?,
+            true => match verdict(&body)? {
+                _ if !setting.judge.conditions.is_empty() => Outcome::COMPLETED,
+                Outcome::Failed(failure) => Outcome::Failed(failure.for_good()),
+                outcome => outcome,
+            },
             false => {
-                let error = format!("{} answered {status} {}", self.0.url, String::from_utf8_lossy(&body));
-                let passing = status.is_server_error()
-                    || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
-                Outcome::Failed(Failure {
-                    is_final: !passing,
-                    retry_after,
-                    ..Failure::new(&format!("http-{}", status.as_u16()), error)
-                })
+                let error = format!("{} answered {status} {}", self.config.url, String::from_utf8_lossy(&body));
+                Outcome::Failed(failure_of(status, retry_after, error))
             }
         };
         let result = if whole || body.len() <= MOST_RESULT_BYTES {
@@ -208,6 +302,28 @@ impl Endpoint {
         };
         Ok(Answer { outcome, result, status: Some(status.as_u16()) })
     }
+}
+
+fn header_value(name: &HeaderName, value: &str) -> Result<HeaderValue, Failure> {
+    let refuse = |_| Failure::new("expression-error", format!("the header {name} has a line break")).for_good();
+    HeaderValue::try_from(value).map_err(refuse)
+}
+
+fn failure_of(status: StatusCode, retry_after: Option<Duration>, error: String) -> Failure {
+    let failure = Failure { retry_after, ..Failure::new(&format!("http-{}", status.as_u16()), error) };
+    match status {
+        StatusCode::TOO_MANY_REQUESTS => {
+            Failure { retry_after: Some(retry_after.unwrap_or(DEFAULT_PAUSE).max(MIN_PAUSE)), ..failure.excused() }
+        }
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_EARLY => failure,
+        _ if status.is_server_error() || (status.is_client_error() && retry_after.is_some()) => failure,
+        _ => failure.for_good(),
+    }
+}
+
+/// Whether the receiver says that it has done nothing. A 409 may mean that it is at work on the same key.
+fn is_refusal(status: StatusCode) -> bool {
+    status.is_client_error() && ![StatusCode::REQUEST_TIMEOUT, StatusCode::CONFLICT].contains(&status)
 }
 
 /// No more is read than a result keeps, unless the `whole` is needed or may hold a verdict.

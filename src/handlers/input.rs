@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     engine::Claimed,
-    model::{RecordId, RecordKind, Zone},
+    model::{CaseId, RecordId, RecordKind, Zone},
     rules::{Scope, Shape},
 };
 
@@ -19,19 +19,68 @@ pub struct Input<'a> {
     pub has_row: bool,
     /// For a flow's call: what tells it from the other calls of its record, or of a run that has no records.
     pub call: Option<&'a str>,
+    /// Version 0.1 may have made this call, so it keeps the form that it had then.
+    pub is_legacy: bool,
+    /// How often an operator has edited the payload. A call's name covers its input, so a call has 0.
+    pub edits: i64,
+    pub history: History,
+}
+
+/// What became of a record's earlier attempts, charged or not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum History {
+    New,
+    Settled,
+    /// Its node died during the last.
+    Interrupted,
+}
+
+/// What an input is kept with.
+#[derive(Clone, Copy)]
+pub(super) enum Owner {
+    Record(RecordId),
+    Run(CaseId),
 }
 
 impl<'a> From<&'a Claimed> for Input<'a> {
     fn from(Claimed { ticket, payload, .. }: &'a Claimed) -> Self {
-        let has_row = ticket.kind == RecordKind::Tracker;
-        Self { id: ticket.id, key: ticket.key.as_deref(), attempt: ticket.attempts + 1, payload, has_row, call: None }
+        let history = match ticket {
+            _ if ticket.crashes > 0 => History::Interrupted,
+            _ if ticket.attempts > 0 || ticket.cause.is_some() => History::Settled,
+            _ => History::New,
+        };
+        Self {
+            key: ticket.key.as_deref(),
+            attempt: ticket.attempts + 1,
+            has_row: ticket.kind == RecordKind::Tracker,
+            edits: ticket.edits,
+            history,
+            ..Self::new(ticket.id, payload)
+        }
     }
 }
 
 impl<'a> Input<'a> {
     /// A first attempt, without a key.
     pub fn new(id: RecordId, payload: &'a str) -> Self {
-        Self { id, key: None, attempt: 1, payload, has_row: false, call: None }
+        Self {
+            id,
+            key: None,
+            attempt: 1,
+            payload,
+            has_row: false,
+            call: None,
+            is_legacy: false,
+            edits: 0,
+            history: History::New,
+        }
+    }
+
+    /// A call's name starts with the id of its record or its run.
+    pub(super) fn owner(&self) -> Option<Owner> {
+        let Some(call) = self.call else { return Some(Owner::Record(self.id)) };
+        let start = call.split(['.', '_']).next()?;
+        start.parse().map(Owner::Record).or_else(|_| start.parse().map(Owner::Run)).ok()
     }
 
     /// The same at every attempt, and no other's.

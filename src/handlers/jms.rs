@@ -17,6 +17,7 @@ use super::{
     input::Input,
     judge::Answer,
     kind::{Kind, Setting},
+    naming::{Name, Names},
 };
 use crate::{
     config::JmsHandler,
@@ -36,7 +37,7 @@ pub struct Producer {
     config: JmsHandler,
     /// Those that no thread is using.
     links: Mutex<Vec<Link<Sender>>>,
-    installation: tokio::sync::OnceCell<String>,
+    names: Names,
 }
 
 #[async_trait]
@@ -65,9 +66,11 @@ impl Kind for Producer {
         all: &[Input<'_>],
     ) -> Result<Vec<Answer>> {
         let broker = Broker::named(setting.groups.config(), &self.config.broker)?;
-        let installation = self.installation.get_or_try_init(|| work.db().installation_in_letters()).await?;
-        // The same at every attempt, so that a receiver knows a message that is sent twice for one.
-        let ids: Vec<_> = all.iter().map(|input| format!("ID:batchq-{installation}-{}", input.identity())).collect();
+        let mut ids = Vec::new();
+        for input in all {
+            let Name { local, installation, .. } = self.names.of(work.db(), *input).await?;
+            ids.push(format!("ID:batchq-{installation}-{local}"));
+        }
         let messages =
             all.iter().zip(&ids).map(|(input, id)| self.message(setting, *input, id)).collect::<Result<Vec<_>, _>>()?;
         let limit = broker.timeout().min(work.timeout());
@@ -118,7 +121,7 @@ async fn send(sender: &mut Sender, messages: Vec<Text>) -> Result<Vec<Verdict>> 
 
 impl Producer {
     pub fn new(config: JmsHandler) -> Self {
-        Self { config, links: Mutex::default(), installation: Default::default() }
+        Self { config, links: Mutex::default(), names: Names::default() }
     }
 
     /// The body and the properties.

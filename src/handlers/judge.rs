@@ -44,10 +44,14 @@ impl Judge<'_> {
             Ok(Some((condition, test))) => {
                 let status = answer.status.map(|status| format!("; it answered {status}")).unwrap_or_default();
                 let why = format!("{condition} holds: {test}{status}");
-                let retry_after =
-                    if let Outcome::Failed(failure) = &answer.outcome { failure.retry_after } else { None };
                 match condition {
-                    Condition::Retry => Outcome::Failed(Failure { retry_after, ..Failure::new("retry-if", why) }),
+                    Condition::Retry => {
+                        let mut retry = Failure::new("retry-if", why);
+                        if let Outcome::Failed(failure) = &answer.outcome {
+                            (retry.retry_after, retry.is_excused) = (failure.retry_after, failure.is_excused);
+                        }
+                        Outcome::Failed(retry)
+                    }
                     Condition::Fail => Outcome::Failed(Failure::new("fail-if", why).for_good()),
                     Condition::Investigate => Outcome::Investigate { note: Some(why) },
                     Condition::Skip => Outcome::Skipped { note: Some(why) },

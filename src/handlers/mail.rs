@@ -5,7 +5,11 @@ use async_trait::async_trait;
 use humantime::format_duration;
 use lettre::{
     AsyncTransport, Message,
-    message::{Mailbox, SinglePart},
+    message::{
+        Mailbox, SinglePart,
+        header::{HeaderName, HeaderValue},
+    },
+    transport::smtp,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -15,6 +19,7 @@ use super::{
     input::Input,
     judge::Answer,
     kind::{Kind, Setting},
+    naming::{Name, Names},
 };
 use crate::{
     config::MailConfig,
@@ -26,7 +31,13 @@ use crate::{
 
 const NOT_SENT: &str = "mail-not-sent";
 
-pub struct Letter(pub MailConfig);
+/// The server's refusals of our login (RFC 4954), which are no fault of a letter's.
+const LOGIN_REFUSED: [u16; 4] = [530, 534, 535, 538];
+
+pub struct Letter {
+    config: MailConfig,
+    names: Names,
+}
 
 #[derive(Serialize)]
 struct Written {
@@ -38,7 +49,7 @@ struct Written {
 #[async_trait]
 impl Kind for Letter {
     async fn check(&self, _: Setting<'_>) -> Result<(String, Shape)> {
-        let fixed = self.0.to.iter().filter(|to| to.expressions().next().is_none());
+        let fixed = self.config.to.iter().filter(|to| to.expressions().next().is_none());
         fixed.map(Template::as_str).try_for_each(|to| mailbox(to).map(drop))?;
         let names = Shape::nothing().with("result", Shape::of(["message_id"])).with("response", Shape::nothing());
         Ok(("sends a mail, at least once for each record".into(), names))
@@ -56,15 +67,18 @@ impl Kind for Letter {
         _: &[Input<'_>],
     ) -> Result<Vec<Answer>> {
         let (Written { to, subject, text }, config) = (self.write(setting, input)?, setting.groups.config());
+        if to.is_empty() {
+            let note = Some("an automatic reply or a bounce is not answered".into());
+            return Ok(vec![Answer::new(Outcome::Skipped { note }, Value::Null)]);
+        }
         let smtp = config.smtp.as_ref().context("there is no [smtp]")?;
-        // The same at every attempt, so that a letter which is sent twice is known for one.
-        let id = format!(
-            "<{}.{}@{}>",
-            input.identity(),
-            work.db().installation_in_letters().await?,
-            smtp.from.0.email.domain()
-        );
+        let Name { local, installation, .. } = self.names.of(work.db(), input).await?;
+        let id = format!("<{local}.{installation}@{}>", smtp.from.0.email.domain());
         let mut message = Message::builder().from(smtp.from.0.clone()).subject(subject).message_id(Some(id.clone()));
+        // No machine is to answer it (RFC 3834). Exchange goes by a header of its own.
+        for (name, value) in [("Auto-Submitted", "auto-generated"), ("X-Auto-Response-Suppress", "OOF, AutoReply")] {
+            message = message.raw_header(HeaderValue::new(HeaderName::new_from_ascii_str(name), value.into()));
+        }
         for to in to {
             message = message.to(mailbox(&to)?);
         }
@@ -74,7 +88,7 @@ impl Kind for Letter {
             Failure::new("timeout", format!("{} did not take it in {}", smtp.host, format_duration(work.timeout())))
         };
         timeout(work.timeout(), send).await.map_err(late)?.map_err(|error| {
-            let is_final = error.downcast_ref().is_some_and(lettre::transport::smtp::Error::is_permanent);
+            let is_final = error.downcast_ref().is_some_and(is_final);
             Failure { is_final, ..Failure::on_the_way(NOT_SENT, format!("{}: {error}", smtp.host)) }
         })?;
         Ok(vec![setting.judge.judge(input, Answer::new(Outcome::COMPLETED, json!({ "message_id": id })))])
@@ -82,10 +96,17 @@ impl Kind for Letter {
 }
 
 impl Letter {
+    pub fn new(config: MailConfig) -> Self {
+        Self { config, names: Names::default() }
+    }
+
     fn write(&self, setting: Setting, input: Input) -> Result<Written, Failure> {
-        let (MailConfig { to, subject, text }, scope) = (&self.0, setting.scope(input));
-        let to: Vec<_> = to.iter().map(|to| to.line(&scope)).collect::<Result<_, _>>()?;
+        let (MailConfig { to, subject, text }, scope) = (&self.config, setting.scope(input));
+        let mut to: Vec<_> = to.iter().map(|to| to.line(&scope)).collect::<Result<_, _>>()?;
         to.iter().try_for_each(|to| mailbox(to).map(drop))?;
+        if let Some(machine) = automatic_sender(input) {
+            to.retain(|to| !mailbox(to).is_ok_and(|to| to.email.to_string().eq_ignore_ascii_case(&machine)));
+        }
         Ok(Written {
             to,
             subject: mask_cards(&subject.line(&scope)?).into(),
@@ -94,6 +115,18 @@ impl Letter {
     }
 }
 
+/// The sender of the automatic reply or bounce that this record, or one before it in its chain, was made from.
+fn automatic_sender(input: Input) -> Option<String> {
+    let payload: Value = serde_json::from_str(input.payload).ok()?;
+    let mut chain = std::iter::successors(Some(&payload), |payload| payload.get("payload"));
+    let mail = chain.find(|mail| mail["auto_reply"] == true || mail["bounce"] == true)?;
+    Some(mailbox(mail["from"].as_str()?).ok()?.email.to_string())
+}
+
 fn mailbox(text: &str) -> Result<Mailbox, Failure> {
     text.parse().map_err(|_| Failure::new(NOT_SENT, format!("'{text}' is not one e-mail address")).for_good())
+}
+
+fn is_final(error: &smtp::Error) -> bool {
+    error.is_permanent() && !error.status().is_some_and(|code| LOGIN_REFUSED.contains(&code.into()))
 }

@@ -13,14 +13,19 @@ mod jms;
 mod judge;
 mod kind;
 mod mail;
+mod naming;
+mod processes;
 mod protocol;
 mod queues;
+mod requests;
 mod schedules;
 mod select;
 mod sql;
 mod sql_batch;
+mod sql_receipts;
 #[cfg(test)]
 mod tests;
+pub mod watchdog;
 
 pub use check::check;
 pub use family::commands_ended;
@@ -28,5 +33,6 @@ pub use handler::UsersHandler;
 pub use input::Input;
 pub use judge::Answer;
 pub use queues::queues;
+pub use requests::RequestPruner;
 pub use schedules::schedules;
 pub use select::{Select, Selected, row_as_json};

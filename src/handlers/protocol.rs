@@ -17,14 +17,18 @@ struct Envelope<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     call: Option<&'a str>,
     key: Option<&'a str>,
-    attempt: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attempt: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    edits: Option<i64>,
     payload: &'a RawValue,
 }
 
 /// One line of JSON. The payload's own line breaks can only be spacing.
-pub fn envelope(Input { id, call, key, attempt, payload, .. }: Input) -> Result<String, Failure> {
+pub fn envelope(Input { id, call, key, edits, payload, .. }: Input, attempt: Option<i64>) -> Result<String, Failure> {
+    let edits = Some(edits).filter(|edits| *edits > 0);
     let text = serde_json::from_str(payload)
-        .and_then(|payload| serde_json::to_string(&Envelope { id, call, key, attempt, payload }));
+        .and_then(|payload| serde_json::to_string(&Envelope { id, call, key, attempt, edits, payload }));
     Ok(text.map_err(|error| Failure::new("handler-error", error))?.replace(['\n', '\r'], " ") + "\n")
 }
 

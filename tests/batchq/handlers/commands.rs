@@ -45,7 +45,11 @@ fn a_mail_is_written_from_its_templates_and_takes_no_added_header() {
         ends(&site.handled("q", &letters.each_ref().map(String::as_str))),
         ["Completed", "expression-error", "mail-not-sent"]
     );
+    site.configure(&site.read("batchq.toml").split_once('\n').unwrap().1.replace("'ops@example.com', ", ""));
+    let away = json!({"to": "X@example.com", "from": "x@example.com", "auto_reply": true, "id": 1, "card": ""});
+    assert_eq!(ends(&site.handled("q", &[&away.to_string()])), ["Skipped"]);
     let received = server.stdout();
     assert_has(&received, &["To: ops@example.com, a@example.com", "Subject: Case 7", "Card ****1111"]);
+    assert_has(&received, &["Auto-Submitted: auto-generated"]);
     assert!(!received.contains("x@example.com"), "{received}");
 }

@@ -4,6 +4,8 @@ mod chains;
 mod checks;
 mod commands;
 mod credentials;
+mod once;
+mod orphans;
 mod requests;
 pub mod service;
 mod statements;

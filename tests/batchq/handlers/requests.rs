@@ -33,10 +33,8 @@ fn a_request_is_made_from_its_templates_and_is_the_same_each_time() {
     assert_eq!(service.lines(), vec![format!("PUT {path}"); 2]);
     for call in service.calls() {
         assert_eq!(call.body, format!(r#"{{"id":1,"ref":{REFERENCE},"status":"closed","sum":0.3}}"#));
-        assert_eq!(
-            [call.header("x-region"), call.header("idempotency-key"), call.header("content-type")],
-            ["r-eu", "1", "application/json"]
-        );
+        assert_eq!([call.header("x-region"), call.header("content-type")], ["r-eu", "application/json"]);
+        assert!(call.header("idempotency-key").starts_with("1-"));
     }
 }
 

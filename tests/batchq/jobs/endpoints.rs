@@ -74,7 +74,10 @@ fn each_kind_of_answer_has_its_outcome() {
         (json!({"status": 307}), SPENT, 1, Some("http-307")),
         (json!({"status": 408}), SPENT, 2, Some("http-408")),
         (json!({"status": 503}), SPENT, 2, Some("http-503")),
-        (json!({"status": 429, "wait": 3600}), "Error", 1, Some("http-429")),
+        (json!({"status": 503, "wait": 3600}), "Error", 1, Some("http-503")),
+        (json!({"status": 409}), SPENT, 1, Some("http-409")),
+        (json!({"status": 409, "wait": 0}), SPENT, 2, Some("http-409")),
+        (json!({"body": {"status": "failed"}}), SPENT, 1, Some("handler-failed")),
         (json!({"hang": true}), SPENT, 2, Some("http-timeout")),
     ];
     site.queue_lines("hook", &expected.iter().map(|case| format!("{}\n", case.0)).collect::<String>());
@@ -84,7 +87,7 @@ fn each_kind_of_answer_has_its_outcome() {
         let calls: Vec<_> = seen.calls.iter().filter(|call| call.1["payload"] == payload).collect();
         let record = records.iter().find(|record| record["id"] == calls[0].1["id"]).unwrap();
         assert_eq!((text(&record["status"]), calls.len(), record["cause"].as_str()), (status.into(), attempts, cause));
-        assert!(calls.iter().zip(1..).all(|((key, body), attempt)| record["id"] == *key && body["attempt"] == attempt));
+        assert!(calls.iter().all(|call| *call == calls[0]), "{calls:?}");
         assert!(!record.to_string().contains("hush"), "{record}");
     }
 }
