@@ -3,22 +3,21 @@
 mod demo;
 mod logging;
 mod monitor;
+mod operation;
 mod running;
 mod serve;
 mod terminal;
 
 use std::{io::ErrorKind, process::ExitCode, time::Duration};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     cli::{self, Args, Command, Operation},
     config::ConfigError,
-    service::Service,
     simulator,
-    store::Upgrade,
 };
 
 /// Room for flows that call flows, in an unoptimised build too. Only what is used takes memory.
@@ -88,6 +87,7 @@ async fn run(args: Args) -> Result<ExitCode> {
             ensure!(!options.read_only, "init writes files, so it cannot be --read-only");
             cli::init(&options, tables)
         }
+        Some(Command::Environment { change }) => cli::environment::run(change, &options).await,
         Some(Command::Simulate(simulation)) => simulator::run(*simulation, options.json).await,
         Some(Command::Schema) if options.json => cli::say([crate::config::schema::json().to_string()]),
         Some(Command::Schema) => cli::say([format!("{:#}", crate::config::schema::json())]),
@@ -96,29 +96,7 @@ async fn run(args: Args) -> Result<ExitCode> {
             clap_complete::generate(shell, &mut cli::command(), "batchq", &mut script);
             cli::say([String::from_utf8(script)?])
         }
-        Some(Command::Operation(operation)) => {
-            let (config, named) = (options.source.load()?, options.source.database.is_some());
-            let is_a_guess = config.file.is_none() && !named;
-            if is_a_guess {
-                cli::report(&format!("No batchq.toml was found, so this is the database {}", config.database));
-            }
-            // A mistyped backup must not pass for an empty, sound one.
-            let must_exist = match *operation {
-                Operation::Verify { .. } | Operation::Backup { .. } => named,
-                Operation::Migrate { .. } => true,
-                _ => false,
-            };
-            let upgrade = if must_exist { Upgrade::Untouched } else { Upgrade::Refused };
-            let service = Service::open(config, options.read_only, upgrade).await?;
-            // A monitor that looks in the wrong place must not stay green.
-            let outcome = if is_a_guess && matches!(*operation, Operation::Status) && !service.db.has_had_a_node().await? {
-                Err(anyhow!("no node has ever run on it, so nothing can be told; name the configuration with --config or BATCHQ_CONFIG"))
-            } else {
-                cli::run(*operation, &service, &options).await
-            };
-            service.db.close().await;
-            return outcome;
-        }
+        Some(Command::Operation(operation)) => return operation::run(*operation, &options).await,
     }
     .map(|()| ExitCode::SUCCESS)
 }

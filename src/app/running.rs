@@ -45,6 +45,7 @@ impl Running {
     ) -> Result<Self> {
         let (work, asked_before) =
             (service.workloads(&types)?, reloads::last_asked(&mut service.db.read().await?).await?);
+        service.claim_database().await?;
         let node = Node::start(&service.db, work, types, service.config.node_timeout, until_idle).await?;
         Ok(Self { node: Some(node), asked_before, ..Self::attached(service.clone(), source) })
     }
@@ -93,6 +94,9 @@ impl Running {
         let source = self.source.clone();
         let config = tokio::task::spawn_blocking(move || source.load()).await??;
         let changes = self.service().config.changes_to(&config)?;
+        if config.environment != self.service().config.environment {
+            self.service().admit(&config).await?;
+        }
         Ok((config, changes))
     }
 
@@ -101,7 +105,9 @@ impl Running {
         if !changes.is_empty() {
             let service = self.service().reloaded(config)?;
             if let Some(node) = &self.node {
-                node.reload(service.workloads(node.types())?).await?;
+                let work = service.workloads(node.types())?;
+                service.claim_database().await?;
+                node.reload(work).await?;
             }
             self.service.send_replace(service);
         }

@@ -34,7 +34,8 @@ pub async fn open(source: &Source, read_only: bool, attach: bool, ascii: bool) -
         .into());
     }
     let _log = logging::start(&config.log_folder(), false);
-    let onlooker = attach || service::session(&config, None).read_only.is_some();
+    // Without a file an engine has nothing to run, and would make the default database pass for a system.
+    let onlooker = attach || config.file.is_none() || service::session(&config, None).read_only.is_some();
     let service = Service::open(config, read_only, if onlooker { Upgrade::Refused } else { Upgrade::Allowed }).await?;
     let running = match onlooker || service.session.read_only.is_some() {
         true => Running::attached(service, source),
@@ -57,8 +58,10 @@ pub async fn show(running: &Running, ascii: bool) -> Result<()> {
     });
     let (current, in_flight) = (running.service.subscribe(), running.node.as_ref().map(Node::in_flight));
     let session = Box::new(move || current.borrow().session.clone());
+    let is_unconfigured = running.service().config.file.is_none();
+    let link = Link { session, calls, in_flight, stop: stop_on_signal(true)?, ascii, is_unconfigured };
     let shown = tokio::select! {
-        shown = console::run(Link { session, calls, in_flight, stop: stop_on_signal(true)?, ascii }) => shown,
+        shown = console::run(link) => shown,
         never = running.follow_configuration() => never,
     };
     shown.and(running.shut_down(DRAIN, HAND_BACK).await)

@@ -78,12 +78,35 @@ pub enum Command {
     },
     #[command(flatten)]
     Operation(Box<Operation>),
+    /// Show which environment the database belongs to, or give it to this file's
+    Environment {
+        #[command(subcommand)]
+        change: Option<EnvironmentCommand>,
+    },
     /// Run the Visa simulator, on loopback
     Simulate(Box<simulator::Options>),
     /// Print the JSON Schema of batchq.toml, for your editor
     Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub enum EnvironmentCommand {
+    /// Take over a restored copy of another environment's database, as a new installation
+    Adopt(EnvironmentChange),
+    /// Give the database its environment's new name; it stays the same installation
+    Rename(EnvironmentChange),
+}
+
+#[derive(clap::Args)]
+pub struct EnvironmentChange {
+    /// The environment that it belongs to now
+    #[arg(long, value_name = "NAME")]
+    pub from: String,
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 /// The commands that need only the service.
@@ -291,7 +314,7 @@ pub enum CaseCommand {
         /// For a Batch Job: retry its records with this status, such as Investigate
         #[arg(long)]
         status: Option<Status>,
-        /// For an ingestion: load its file although it is a duplicate, or would overwrite newer rows
+        /// Load a file although it is a duplicate or would overwrite newer rows; open a cancelled subcase anew
         #[arg(long, conflicts_with = "status")]
         anyway: bool,
     },

@@ -94,6 +94,8 @@ const EXAMPLES: &[&str] = &[
     "verify --repair",
     "backup batchq-copy.db",
     "migrate --to postgres://batchq@db.example/batchq",
+    "environment adopt --from PROD --reason CHG-311",
+    "environment rename --from LIVE --reason CHG-312",
     "simulate --listen 127.0.0.1:8484 --disputes disputes.csv",
     "schema",
     "completions bash",

@@ -4,13 +4,14 @@ mod args;
 mod confirm;
 mod desk;
 mod desk_args;
+pub mod environment;
 mod help;
 mod output;
 mod run;
 mod session;
 mod table;
 
-pub use args::{Args, Command, Operation, Options};
+pub use args::{Args, Command, DisputeCommand, Operation, Options};
 pub use help::{command, parse};
 pub use output::{report, say};
 pub use run::{init, run};

@@ -1,6 +1,7 @@
 //! Finding the configuration file, and naming the line of any mistake in it.
 
 use std::{
+    io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -18,7 +19,7 @@ const FILE_NAME: &str = "batchq.toml";
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Source {
-    /// The configuration file [default: ./batchq.toml, else the one in your configuration folder]
+    /// The configuration file [default: ./batchq.toml, else the one in your configuration folder, else in /etc/batchq]
     #[arg(long, global = true, env = "BATCHQ_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// sqlite://FILE or postgres://…, in place of the configuration's
@@ -29,12 +30,18 @@ pub struct Source {
 impl Source {
     pub fn load(&self) -> Result<Config, ConfigError> {
         let usual = [Some(FILE_NAME.into()), dirs::config_dir().map(|folder| folder.join("batchq").join(FILE_NAME))];
-        let file = self.config.clone().or_else(|| usual.into_iter().flatten().find(|file| file.exists()));
+        let file =
+            self.config.clone().or_else(|| usual.into_iter().flatten().find(|file| file.exists())).or_else(system_file);
         let mut config = file.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         if let Some(url) = &self.database {
             config.database = url.parse::<DatabaseUrl>().map_err(ConfigError)?;
         }
         Ok(config)
+    }
+
+    /// Whether nothing names the database, so that it is whatever this user's data folder holds.
+    pub fn is_guessing(&self, config: &Config) -> bool {
+        self.database.is_none() && !config.sections.contains_key("database")
     }
 
     /// Where `init` writes.
@@ -43,10 +50,19 @@ impl Source {
     }
 }
 
+/// One that this user may not see counts as found, so that no other database stands in for the system's.
+fn system_file() -> Option<PathBuf> {
+    // The variable is systemd's.
+    let folder = std::env::var_os("CONFIGURATION_DIRECTORY").unwrap_or_else(|| "/etc/batchq".into());
+    Some(Path::new(&folder).join(FILE_NAME)).filter(|file| file.try_exists().unwrap_or(true))
+}
+
 impl Config {
     pub fn read(file: &Path) -> Result<Self, ConfigError> {
-        let unreadable =
-            |error| ConfigError(format!("cannot read {}: {error}; `batchq init` writes one", file.display()));
+        let unreadable = |error: io::Error| {
+            let advice = if error.kind() == io::ErrorKind::NotFound { "; `batchq init` writes one" } else { "" };
+            ConfigError(format!("cannot read {}: {error}{advice}", file.display()))
+        };
         let text = std::fs::read_to_string(file).map_err(unreadable)?;
         Self::parse(&text, &std::path::absolute(file).map_err(unreadable)?)
     }
@@ -88,6 +104,7 @@ impl Config {
 
     /// Fills in what follows from several keys, or stands in another file.
     fn complete(&mut self) -> Result<(), Problem> {
+        self.environment.take_if(|name| name.trim().is_empty());
         for (name, group) in &mut self.access_groups {
             let problem = |why: String| Problem::at(&["access_groups", name, "password_env"], why);
             let file = group.password_file.as_ref().map(|file| self.folder.join(file));

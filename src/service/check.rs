@@ -32,17 +32,27 @@ impl Service {
         })
     }
 
+    async fn check_environment(&self, name: &str) -> Result<String> {
+        Ok(match self.db.read().await?.environment().await? {
+            Some(_) => format!("{name}, as in the database"),
+            None => format!("{name}; the database has none, and takes this when a node starts or reloads"),
+        })
+    }
+
     pub async fn check(&self) -> Vec<Check> {
         let file = self
             .config
             .file
             .as_ref()
-            .map_or("none found, so the defaults apply".into(), |file| file.display().to_string());
+            .map_or("warning: none found, so the defaults apply".into(), |file| file.display().to_string());
         let mut checks: Vec<(String, Result<String>)> = vec![
             ("configuration".into(), Ok(file)),
             ("database".into(), self.check_database().await),
             ("open files".into(), self.check_file_limit()),
         ];
+        if let Some(name) = &self.config.environment {
+            checks.push(("environment".into(), self.check_environment(name).await));
+        }
         let now = self.db.now();
         for (name, timing) in self.timings() {
             let times = timing.upcoming(timing.first(now), now).take(NEXT_RUNS);

@@ -9,6 +9,7 @@ mod attention;
 mod cases;
 mod catalog;
 mod check;
+pub mod environment;
 mod export;
 mod find;
 mod keys;
@@ -32,6 +33,7 @@ use self::catalog::Catalog;
 use crate::{
     config::Config,
     engine::{Workloads, failures, requeues},
+    handlers::RequestPruner,
     model::{FIRST_ROWS, JobChoices, Refusal, Reply, Request, Session, Story, storable},
     store::{Db, Upgrade},
 };
@@ -61,14 +63,31 @@ impl Deref for Service {
 }
 
 impl Service {
-    pub async fn open(config: Config, read_only: bool, upgrade: Upgrade) -> Result<Arc<Self>> {
+    pub async fn open(mut config: Config, read_only: bool, upgrade: Upgrade) -> Result<Arc<Self>> {
         let upgrade = if read_only { Upgrade::Untouched } else { upgrade };
         let db = Db::open(&config.database, config.node_timeout, upgrade).await?;
+        let stored = db.read().await?.environment().await?;
+        // A backup may be looked at by its URL alone.
+        let is_unconfigured = config.file.is_none() && stored.is_some() && upgrade != Upgrade::Allowed;
+        if is_unconfigured {
+            config.environment.clone_from(&stored);
+        }
+        environment::admit(stored.as_deref(), &config)?;
         let barred = match read_only {
             true => Some("this session is read-only; start it without --read-only to act"),
+            false if is_unconfigured => Some("this session is read-only without its environment's file; add --config"),
             false if db.is_writable().await? => None,
             false => Some("this session is read-only, because the database does not let it write"),
         };
+        // One that is in use gets its environment from a node, so that a stray command cannot lock its nodes out.
+        if stored.is_none()
+            && config.environment.is_some()
+            && barred.is_none()
+            && upgrade != Upgrade::Untouched
+            && !db.has_had_a_node().await?
+        {
+            environment::claim(&db, &config, None).await?;
+        }
         Ok(Arc::new(Self {
             session: access::session(&config, barred),
             catalog: Catalog::compile(&db, config, None)?,
@@ -84,12 +103,23 @@ impl Service {
         Ok(Arc::new(Self { db: self.db.clone(), session, catalog, barred }))
     }
 
+    /// Refuses a configuration that is not of the database's environment.
+    pub async fn admit(&self, config: &Config) -> Result<()> {
+        Ok(environment::admit(self.db.read().await?.environment().await?.as_deref(), config)?)
+    }
+
+    /// What a node does before it runs a configuration.
+    pub async fn claim_database(&self) -> Result<()> {
+        environment::claim(&self.db, &self.config, Some(&self.session.user)).await
+    }
+
     /// All that a node is to run, if one of these types is fit to.
     pub fn workloads(self: &Arc<Self>, node_types: &[String]) -> Result<Workloads> {
         self.raise_file_limit();
         self.case_types.0.iter().try_for_each(|case_type| case_type.is_ready(node_types))?;
         let mut work = self.work.clone();
         work.duties.push(Arc::new(alerts::Alerts(self.clone())));
+        work.duties.push(Arc::new(RequestPruner { db: self.db.clone(), retention: self.config.retention }));
         Ok(work)
     }
 

@@ -3,6 +3,7 @@
 mod attention;
 mod conventions;
 mod databases;
+mod environments;
 mod manual;
 mod migrate;
 mod reload;
@@ -10,7 +11,7 @@ mod requeue;
 mod restore;
 mod service;
 mod stuck;
-mod upgrade;
+pub mod upgrade;
 mod upgrade_in_flight;
 mod walkthrough;
 
