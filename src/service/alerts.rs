@@ -14,7 +14,9 @@ use super::Service;
 use crate::{
     engine::{Destination, Duty, DutyState, NewRecord, Txn, cases::CaseRow, nodes, requeues},
     ingest::letter,
-    model::{AlertEvent, AlertId, CaseStatus, Clears, Health, Life, Node, QueueName, Rule, Time, printable},
+    model::{
+        AlertEvent, AlertId, CaseId, CaseKind, CaseStatus, Clears, Health, Life, Node, QueueName, Rule, Time, printable,
+    },
     store::{self, Json, Lock, Tx, rows, sql},
 };
 
@@ -54,15 +56,23 @@ impl Memory {
         for (id, life) in &lives {
             let is_retried = match life.clears {
                 Clears::WithRetries => requeues::receipts(tx, MAX_REQUEUES).await?.iter().any(|it| it.pending > 0),
-                Clears::WithCase(case) => {
-                    CaseRow::<Value>::peek(tx, case).await?.is_some_and(|case| case.status == CaseStatus::Active)
-                }
+                Clears::WithCase(case) => is_at_work(tx, case).await?,
                 Clears::InTime | Clears::Silently => false,
             };
             retried.extend(is_retried.then(|| id.clone()));
         }
         Ok(Self { lives, retried })
     }
+}
+
+/// A retry goes on in the case itself, or for a file or a read in a new case of the same name.
+async fn is_at_work(tx: &mut Tx, id: CaseId) -> store::Result<bool> {
+    let Some(case) = CaseRow::<Value>::peek(tx, id).await? else { return Ok(false) };
+    if !matches!(id.kind, CaseKind::Ingest | CaseKind::Visa) {
+        return Ok(case.status == CaseStatus::Active);
+    }
+    let active = CaseRow::<Value>::with_status(tx, id.kind, CaseStatus::Active).await?;
+    Ok(active.iter().any(|other| other.name == case.name))
 }
 
 /// Take this before reading the lives that are to be saved.

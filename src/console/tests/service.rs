@@ -192,6 +192,7 @@ fn plan(intent: Intent) -> Result<Plan, Refusal> {
         warnings,
         records: Vec::new(),
         asks: false,
+        basis: Default::default(),
     })
 }
 

@@ -29,8 +29,7 @@ impl Accept {
         self.ids.iter().map(item).collect()
     }
 
-    fn until(&self, service: &Service) -> Result<Option<Time>> {
-        let now = service.db.now();
+    fn until(&self, service: &Service, now: Time) -> Result<Option<Time>> {
         let until = self.snooze.as_deref().map(|text| Time::typed(text, now, service.config.timezone)).transpose()?;
         ensure!(
             until.is_none_or(|until| until > now && until <= now + LONGEST_SNOOZE),
@@ -46,7 +45,7 @@ impl Action for Accept {
     async fn plan(&self, service: &Service) -> Result<Proposal> {
         let (items, now, zone) = (self.items(service).await?, service.db.now(), service.config.timezone);
         let alerts = counted(items.len() as i64, "alert");
-        let (title, returns) = match self.until(service)? {
+        let (title, returns) = match self.until(service, now)? {
             Some(until) => (
                 format!("Snooze {alerts} until {}", until.brief(now, zone)),
                 "It comes back then, or if it gets worse.",
@@ -62,7 +61,9 @@ impl Action for Accept {
     }
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let (items, until, mut tx) = (self.items(service).await?, self.until(service)?, Txn::begin(&service.db).await?);
+        let items = self.items(service).await?;
+        let until = self.until(service, deed.proposal.basis.made_at)?;
+        let mut tx = Txn::begin(&service.db).await?;
         alerts::lock(&mut tx).await?;
         let (mut lives, now, mut said) = (alerts::lives(&mut tx).await?, tx.now(), Vec::new());
         for item in &items {
