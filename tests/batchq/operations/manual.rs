@@ -77,7 +77,7 @@ fn every_configuration_example_is_accepted() {
                 }
             }
             site.write("batchq.toml", so_far.to_string());
-            let output = site.run("nodes --database sqlite://example.db");
+            let output = site.run(format!("nodes --database sqlite://example-{tried}.db"));
             assert_eq!(output.code, Some(0), "{}: {block}\n{}", path.display(), output.stderr);
             fits(&so_far.to_string()).unwrap();
             tried += 1;

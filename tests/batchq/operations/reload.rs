@@ -134,11 +134,11 @@ fn a_hang_up_reloads_a_node_that_has_no_terminal() {
 #[test]
 fn a_console_reloads_its_own_engine_and_an_attached_one_follows_the_file() {
     let site = Site::sqlite();
-    site.configure("environment = 'BEFORE'");
+    site.configure("timezone = 'Asia/Tokyo'");
     let (mut console, mut attached) = (Console::open(&site, "", 120, 30), Console::open(&site, "--attach", 120, 30));
-    site.configure(&format!("environment = 'AFTER'\n{}", saying("fresh", "x")));
-    attached.shows("AFTER").shows("fresh");
-    console.shows("not reloaded").shows("BEFORE").confirm("L", "added queues.fresh").shows("AFTER");
+    site.configure(&format!("timezone = 'Asia/Seoul'\n{}", saying("fresh", "x")));
+    attached.shows("KST").shows("fresh");
+    console.shows("not reloaded").shows("JST").confirm("L", "added queues.fresh").shows("KST");
     says(&site, "fresh", "x\n");
     console.shows("Nothing needs attention").press(":nodes\r").shows("Config");
 }
