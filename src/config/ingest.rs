@@ -49,9 +49,9 @@ pub struct FolderConfig {
     /// The columns that a row must have a value in.
     #[serde(default)]
     pub required: Vec<String>,
-    /// Without tokens, a file is complete once it has not changed for this long.
-    #[serde(default = "seconds::<2>", with = "Period")]
-    pub settle: Duration,
+    /// Without tokens, a file is complete once it has not changed for this long. The default depends on the file.
+    #[serde(default, with = "Period")]
+    pub settle: Option<Duration>,
 }
 
 pub(super) fn seconds<const N: u64>() -> Duration {
@@ -72,8 +72,8 @@ pub enum Disposal {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Duplicates {
-    #[default]
     Accept,
+    #[default]
     Refuse,
 }
 

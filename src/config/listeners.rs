@@ -150,6 +150,8 @@ pub struct HookConfig {
     token_env: Option<String>,
     token_file: Option<PathBuf>,
     pub hmac: Option<Hmac>,
+    /// What a request is known again by: an expression over the payload and `headers`.
+    pub id: Option<Expression>,
     #[serde(default)]
     open: bool,
     pub tls: Option<ServerTls>,
@@ -209,11 +211,18 @@ pub struct MailboxConfig {
     /// The mailbox that a message is moved to. Without it, the message gets `flag`.
     pub move_to: Option<String>,
     pub flag: Option<String>,
+    /// Whether a message that would feed a mail loop is kept as a failed record.
+    #[serde(default = "yes")]
+    pub loop_guard: bool,
     pub client_cert: Option<PathBuf>,
     pub client_key: Option<PathBuf>,
     pub ca_cert: Option<PathBuf>,
     #[serde(default = "seconds::<30>", with = "Period")]
     pub timeout: Duration,
+}
+
+fn yes() -> bool {
+    true
 }
 
 impl MailboxConfig {

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Secret, WebAddress, ingest::seconds, period::Period};
+use super::{Config, DatabaseUrl, Secret, WebAddress, ingest::seconds, period::Period};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
@@ -34,6 +34,8 @@ pub struct SftpConfig {
     /// The user's, or the key's passphrase.
     pub password: Option<Secret>,
     pub known_hosts: PathBuf,
+    /// Where listeners keep what they have downloaded.
+    pub download_folder: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -58,6 +60,7 @@ struct Written {
     password_env: Option<String>,
     password_file: Option<PathBuf>,
     known_hosts: Option<PathBuf>,
+    download_folder: Option<PathBuf>,
     endpoint: Option<WebAddress>,
     region: Option<String>,
     key_id_env: Option<String>,
@@ -81,7 +84,8 @@ impl TryFrom<Written> for RepositoryConfig {
         let key_id = Secret::either("key_id", all.key_id_env, all.key_id_file)?;
         let secret = Secret::either("secret", all.secret_env, all.secret_file)?;
         let token = Secret::either("token", all.token_env, all.token_file)?;
-        let is_for_sftp = all.key_file.is_some() || password.is_some() || all.known_hosts.is_some();
+        let is_for_sftp =
+            all.key_file.is_some() || password.is_some() || all.known_hosts.is_some() || all.download_folder.is_some();
         let is_for_s3 = all.endpoint.is_some()
             || all.region.is_some()
             || all.ca_cert.is_some()
@@ -113,10 +117,13 @@ impl TryFrom<Written> for RepositoryConfig {
                         key_file: all.key_file,
                         password,
                         known_hosts,
+                        download_folder: all.download_folder,
                     }),
                 )
             }
-            "s3" if is_for_sftp => return Err("key_file, password_env and known_hosts are for SFTP".into()),
+            "s3" if is_for_sftp => {
+                return Err("key_file, password_env, known_hosts and download_folder are for SFTP".into());
+            }
             "s3" if all.endpoint.as_ref().is_some_and(|endpoint| !endpoint.is_private()) => {
                 return Err("an endpoint without TLS is for loopback only".into());
             }
@@ -140,5 +147,20 @@ impl TryFrom<Written> for RepositoryConfig {
             _ => return Err(whole.into()),
         };
         Ok(Self { root: root.into(), timeout: all.timeout, kind })
+    }
+}
+
+impl Config {
+    /// Where files from this repository are kept on this host. `None` unless it is an SFTP server.
+    pub fn download_folder(&self, repository: &str) -> Option<PathBuf> {
+        let RepositoryKind::Sftp(sftp) = &self.repositories.get(repository)?.kind else { return None };
+        Some(match (&sftp.download_folder, &self.database) {
+            (Some(folder), _) => self.path(folder),
+            (None, DatabaseUrl::Sqlite(file)) => file.with_added_extension("downloads"),
+            // The variable is systemd's, for a service whose user may have no home.
+            (None, DatabaseUrl::Postgres(_)) => {
+                std::env::var_os("STATE_DIRECTORY").map_or_else(super::data_folder, PathBuf::from).join("downloads")
+            }
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! Ingestion, as a type of case.
 
-use crate::outside::AccessGroups;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,13 +10,19 @@ use serde_json::Value;
 
 use super::listener::{Listener, steps};
 use super::progress::{Ingestion, Progress, Sighting, wake};
-use super::{blocking, fates, line, mail, operate, step::Steps, watch::Watch};
-use crate::config::Config;
+use super::{
+    blocking, fates, line, mail, operate, retry,
+    step::Steps,
+    sweeper::DownloadSweeper,
+    taken::{self, ArchiveWatch},
+    watch::Watch,
+};
+use crate::config::{Config, ListenerKind};
 use crate::engine::{CaseRequest, CaseType, Duty, QueueSpec, Txn, Workloads, cases::AnyCase};
 use crate::flows::Flows;
-use crate::listeners::folder::Arrival;
-use crate::model::{Attention, Case, CaseId, CaseKind, CaseStatus, DAY, Node, Rule, Target, mask_cards};
-use crate::outside::folder::FileName;
+use crate::listeners::{folder::Arrival, identity::Sources};
+use crate::model::{Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, DAY, Node, Rule, Target, mask_cards};
+use crate::outside::{AccessGroups, folder::FileName};
 use crate::store::{Db, Tx};
 
 /// For each listener, so that one long load does not hold up every other table.
@@ -46,7 +52,11 @@ impl CaseType for Ingestions {
                 Arc::new(Steps(listener.clone(), self.flows.clone())),
             );
             work.queues.push(queue.on(&listener.common.node_types));
+            work.duties.push(Arc::new(ArchiveWatch { db: self.db.clone(), listener: listener.clone() }));
             work.duties.push(Arc::new(Watch { db: self.db.clone(), listener }));
+        }
+        for folder in BTreeSet::from_iter(Listener::all(&self.config).filter_map(|listener| listener.downloads)) {
+            work.duties.push(Arc::new(DownloadSweeper { db: self.db.clone(), folder }));
         }
         work
     }
@@ -55,8 +65,10 @@ impl CaseType for Ingestions {
     async fn examine(&self, listener: &str, mut data: Vec<Value>) -> Result<Vec<Value>> {
         let listener = Listener::named(&self.config, listener)?;
         Watch { db: self.db.clone(), listener: listener.clone() }.run().await?;
+        let source = Sources::read(&mut self.db.read().await?, &self.config).await?.of(&listener.name)?;
         blocking(move || {
             for arrival in &mut data {
+                arrival["source"] = source.to_string().into();
                 let name = FileName::listed(arrival["name"].as_str().unwrap_or_default().into());
                 arrival["process_type"] = listener
                     .manifest(&name)
@@ -71,11 +83,17 @@ impl CaseType for Ingestions {
 
     async fn open(&self, tx: &mut Txn, listener: &str, data: Value, by: &str) -> Result<CaseId> {
         let process_type = data["process_type"].as_str().map(str::to_owned);
+        let source = data["source"].as_str().map(Into::into);
         let Arrival { name, version } = serde_json::from_value(data)?;
         let (title, name) = (format!("{listener}/{}", mask_cards(&name)), FileName::listed(name));
-        let targets = Listener::named(&self.config, listener)?.targets(process_type.as_deref());
+        let own = Listener::named(&self.config, listener)?;
+        // Until its step has read the manifest, it keeps its place for every table that it could load.
+        let targets = match own.common.kind == ListenerKind::Manifest && !own.can_peek_at_manifests() {
+            true => self.config.flows.keys().flat_map(|flow| own.targets(Some(flow))).collect(),
+            false => own.targets(process_type.as_deref()),
+        };
         let sightings = vec![Sighting { name: name.clone(), version, since: tx.now() }];
-        let progress = Progress { process_type, sightings, ..Progress::new(listener, name, tx.now()) };
+        let progress = Progress { source, process_type, sightings, ..Progress::new(listener, name, tx.now()) };
         line::lock(tx).await?;
         let mut case = Ingestion::open(tx, CaseKind::Ingest, &title, CaseStatus::Active, by, progress).await?;
         line::join(tx, case.id, &targets).await?;
@@ -83,28 +101,36 @@ impl CaseType for Ingestions {
     }
 
     async fn views(&self, tx: &mut Tx, cases: Vec<AnyCase>, whole: bool) -> Result<Vec<Case>> {
+        let sources = Sources::read(tx, &self.config).await?;
         let mut views = Vec::new();
         for case in cases {
-            views.push(operate::view(tx, &self.config, case, whole).await?);
+            views.push(operate::view(tx, &self.config, &sources, case, whole).await?);
         }
         Ok(views)
     }
 
     async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
-        Ok((Vec::new(), operate::warnings(tx, &self.config, request.case, request.action).await?))
+        let warnings = match request.action {
+            CaseAction::Retry => retry::warnings(tx, &self.config, request.case, request.anyway).await?,
+            _ => Vec::new(),
+        };
+        Ok((Vec::new(), warnings))
     }
 
     async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String> {
-        operate::act(tx, request.case, request.action).await?;
+        operate::act(tx, &self.config, request).await?;
         Ok(format!("{} is now {}", request.case, AnyCase::read(tx, request.case).await?.status))
     }
 
     async fn attention(&self, tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
-        let failed = AnyCase::failed_since(tx, CaseKind::Ingest, tx.now() - FAILURE_SHOWN).await?;
-        let mut items: Vec<_> = failed.iter().map(|case| case.failure(case.id, 1)).collect();
+        let failed = Ingestion::failed_since(tx, CaseKind::Ingest, tx.now() - FAILURE_SHOWN).await?;
+        let sources = Sources::read(tx, &self.config).await?;
+        let mut items = retry::attention(tx, &self.config, &sources, &failed).await?;
+        items.extend(taken::attention(tx).await?);
         for case in Ingestion::with_status(tx, CaseKind::Ingest, CaseStatus::Active).await? {
             let (id, name) = (case.id, &case.progress.listener);
-            if Listener::named(&self.config, name).is_err() && !nodes.iter().any(|node| node.serves(&steps(name))) {
+            let is_configured = sources.listener_of(&case.progress.source()).is_some();
+            if !is_configured && !nodes.iter().any(|node| node.serves(&steps(name))) {
                 let message = format!("nothing moves {id} on: its listener {name} is no longer configured");
                 let remedy = format!("put the listener back, or: batchq case cancel {id}");
                 items.push(Rule::NoNode.warning(id, message, remedy, Target::Case(id)));

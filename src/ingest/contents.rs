@@ -1,72 +1,214 @@
-//! Getting a case's data files, and noticing content that has come before.
+//! Getting a case's data files, and knowing content that has come before. A file's digest is kept for good.
+
+use std::{
+    collections::HashMap,
+    io::{self, Read},
+    time::Duration,
+};
 
 use anyhow::{Result, bail};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use sha2::{Digest, Sha256};
 
 use super::{
     blocking,
-    progress::Found,
+    progress::{Content, Found, Ingestion},
+    remainder,
     run::{Run, engine},
+    taken,
 };
 use crate::{
-    config::Duplicates,
+    config::{Disposal, Duplicates},
+    engine::{cases, nodes},
     files::{self, Columns, Input, Others, Table},
-    model::{CaseId, FileFormat, mask_cards},
-    store::{self, Tx, rows, sql},
+    listeners::identity::SourceId,
+    model::{CaseId, FileFormat, Time, mask_cards},
+    store::{self, Tx, is_shortage, rows, sql},
 };
 
-/// In the order of `files`.
-pub async fn fetch(run: &mut Run<'_>, files: Vec<Found>) -> Result<Vec<Input>> {
-    let (listener, id, now) = (run.listener.clone(), run.case.id, run.now());
-    let fetch = move || {
-        let inputs = listener.opened(files.iter().map(|file| file.fetch(&listener, id)), now)?;
-        // Reading a file says better what is wrong with it.
-        let digests = Vec::from_iter(inputs.iter().map(|input| files::digest(input).ok()));
-        anyhow::Ok((inputs, digests))
-    };
-    let (inputs, digests) = blocking(fetch).await??;
-    let digests = Vec::from_iter(inputs.iter().zip(digests).filter_map(|(input, digest)| Some((input, digest?))));
-    run.case.progress.warnings = remember(run, digests).await?;
-    run.commit().await.map(|()| inputs)
+/// A file that goes on this soon after it was taken is thought to have been taken too early.
+const SOON: Duration = Duration::from_secs(3600);
+
+/// The last file of some name that another case took.
+struct Namesake {
+    case: CaseId,
+    digest: String,
+    size: u64,
+    at: Time,
 }
 
-/// Gives a warning for each that has come before, unless that is refused.
-async fn remember(run: &mut Run<'_>, mut digests: Vec<(&Input, String)>) -> Result<Vec<String>> {
-    let (listener, id, mut repeats) = (run.listener, run.case.id, Vec::new());
-    let process_type = run.case.progress.process_type.as_ref().and_then(|name| listener.config.flows.get(name));
-    let format =
-        process_type.map_or_else(|| listener.settings.format.clone(), |flow| flow.format.or(&listener.settings.format));
-    // Every day without business gives the same file.
-    let all = Vec::from_iter(digests.iter().map(|(input, _)| (*input).clone()));
-    let mut kept =
-        blocking(move || Vec::from_iter(all.iter().map(|input| has_rows(input, &format)))).await?.into_iter();
-    digests.retain(|_| kept.next().unwrap_or(true));
-
-    let tx = run.begin().await?;
-    forget(tx, id).await.map_err(engine)?;
-    for (input, digest) in &digests {
-        let (name, select) = (
-            mask_cards(&input.name),
-            "SELECT case_id, file FROM bq_contents WHERE listener = $1 AND digest = $2 LIMIT 1",
+/// In the order of `files`. It fails if one has come before, unless that is accepted.
+pub async fn fetch(run: &mut Run<'_>, files: Vec<Found>) -> Result<Vec<Input>> {
+    let listener = run.listener.clone();
+    let namesakes = namesakes(&mut run.work.db().read().await.map_err(engine)?, &run.case, &files).await;
+    let namesakes = namesakes.map_err(engine)?;
+    let format = listener.format(run.case.progress.process_type.as_deref());
+    let case_files = run.files();
+    let now = run.now();
+    let id = run.case.id;
+    run.case.progress.downloaded_on = listener.downloads.as_ref().map(|_| nodes::host());
+    let fetch = move || {
+        let inputs = listener.opened(files.iter().map(|file| case_files.fetch(file)), now)?;
+        let mut contents = Vec::new();
+        let mut rest = None;
+        for (file, input) in files.iter().zip(&inputs) {
+            let namesake = namesakes.get(&*mask_cards(file.name.as_str()));
+            contents.extend(examine(file, input, &format, namesake)?);
+            if let Some(earlier) = namesake.filter(|earlier| now.since(earlier.at) < SOON)
+                && remainder::lacks_header(&listener, id, file, input, earlier.case)
+            {
+                rest = Some((file.clone(), earlier.case));
+            }
+        }
+        anyhow::Ok((inputs, contents, namesakes, rest))
+    };
+    let (inputs, contents, namesakes, rest) = blocking(fetch).await??;
+    run.case.progress.contents = contents;
+    if let Some((Found { name, version, .. }, earlier)) = rest.filter(|_| !run.case.progress.anyway) {
+        let source = run.case.progress.source();
+        let difference = format!("more of it has come, as {id}");
+        taken::note_change(run.begin().await?, earlier, &source, &name, version, &difference).await.map_err(engine)?;
+        run.commit().await?;
+        bail!(
+            "{name} lacks the header of the {name} that {earlier} took, and seems to be the rest of that upload; give it a header and whole rows"
         );
-        let earlier: Option<(CaseId, String)> =
-            tx.optional(sql!(select, listener.name, digest)).await.map_err(engine)?;
-        repeats.extend(
-            earlier.map(|(case, file)| format!("{name} is a duplicate: it has the same content as {file} of {case}")),
-        );
-        let row =
-            rows!([digest], |digest| { case_id: id, file: name.as_ref(), listener: listener.name, digest: digest });
-        tx.execute(row.insert_into("bq_contents")).await.map_err(engine)?;
     }
-    if let (Some(repeat), Duplicates::Refuse) = (repeats.first(), listener.settings.duplicates) {
-        run.work.roll_back();
-        bail!("{repeat}; to take it all the same, set `duplicates` to accept, and retry");
+    admit(run, &namesakes).await.map(|()| inputs)
+}
+
+/// By their masked names.
+async fn namesakes(tx: &mut Tx, case: &Ingestion, files: &[Found]) -> store::Result<HashMap<String, Namesake>> {
+    let select = "SELECT c.file, c.case_id, c.digest, c.size, c.at FROM @rows CROSS JOIN bq_contents c
+        WHERE c.source = $1 AND c.file = v.file AND c.case_id <> $2 AND c.size IS NOT NULL
+        AND c.at = (SELECT max(at) FROM bq_contents WHERE source = $1 AND file = v.file AND case_id <> $2)";
+    let names = rows!(files, |file| { file: mask_cards(file.name.as_str()).as_ref() });
+    let found: Vec<(String, CaseId, String, i64, Time)> =
+        tx.all(sql!(select, case.progress.source(), case.id).with(names)).await?;
+    let entry = |(file, case, digest, size, at): (_, _, _, i64, _)| {
+        (file, Namesake { case, digest, size: size.unsigned_abs(), at })
+    };
+    Ok(found.into_iter().map(entry).collect())
+}
+
+/// `None` for a file that is never a duplicate.
+fn examine(file: &Found, input: &Input, format: &FileFormat, namesake: Option<&Namesake>) -> Result<Option<Content>> {
+    let (size, digest) = match input.size().and_then(|size| Ok((size, files::digest(input)?))) {
+        Ok(known) => known,
+        Err(error) if is_shortage(&error.to_string()) => return Err(error.into()),
+        // Reading it says better what is wrong with it.
+        Err(_) => return Ok(None),
+    };
+    // Every day without business gives the same file.
+    let table = Table::of(input, format, &Columns { required: &[], optional: &[], others: Others::Keep });
+    if size == 0 || table.is_ok_and(|mut table| table.next().is_none()) {
+        return Ok(None);
+    }
+    let continued = namesake.filter(|earlier| {
+        earlier.size < size
+            && earlier.digest != digest
+            && digest_of_start(input, earlier.size).is_ok_and(|start| start == earlier.digest)
+    });
+    let start = continued.map(|earlier| earlier.digest.clone());
+    Ok(Some(Content { name: file.name.clone(), version: file.version, size, digest, start }))
+}
+
+/// As `files::digest` gives it for a file that is not packed.
+fn digest_of_start(input: &Input, size: u64) -> io::Result<String> {
+    let mut start = input.open()?.take(size);
+    let mut digest = Sha256::new();
+    let mut buffer = vec![0; 128 << 10];
+    while let count @ 1.. = start.read(&mut buffer)? {
+        digest.update(&buffer[..count]);
+    }
+    Ok(BASE64_STANDARD.encode(digest.finalize()))
+}
+
+/// Remembers the case's contents, and commits. Cases do this one at a time, so two with one content cannot both pass.
+async fn admit(run: &mut Run<'_>, namesakes: &HashMap<String, Namesake>) -> Result<()> {
+    let listener = run.listener;
+    let mut case = run.case.clone();
+    let tx = run.begin().await?;
+    let grown = case.progress.contents.clone().into_iter().filter(|content| content.start.is_some());
+    // Rows that only replace themselves may come again with more behind them.
+    if listener.is_idempotent(case.progress.process_type.as_deref()) {
+        case.progress.contents.iter_mut().for_each(|content| content.start = None);
+    }
+    let repeats = repeats(tx, &[&case]).await.map_err(engine)?.remove(&case.id).unwrap_or_default();
+    let has_effects = case.progress.has_effects(tx).await.map_err(engine)?;
+    // One that has begun and was cut off must finish.
+    let is_accepted = listener.settings.duplicates == Duplicates::Accept
+        || case.progress.anyway
+        || (has_effects && !case.progress.retried);
+    let refusal = repeats.first().filter(|_| !is_accepted).map(|repeat| refusal(case.id, repeat));
+    for content in grown {
+        let Some(earlier) = namesakes.get(&*mask_cards(content.name.as_str())) else { continue };
+        let is_early = listener.settings.on_success == Disposal::Leave && tx.now().since(earlier.at) < SOON;
+        if refusal.is_some() || is_early {
+            let difference = taken::growth(earlier.size, content.size);
+            taken::note_change(tx, earlier.case, &case.progress.source(), &content.name, content.version, &difference)
+                .await
+                .map_err(engine)?;
+        }
+    }
+    if refusal.is_none() {
+        if !has_effects {
+            forget(tx, case.id).await.map_err(engine)?;
+        }
+        remember(tx, case.id, &case.progress.source(), &case.progress.contents).await.map_err(engine)?;
+    }
+    run.case.progress.contents = case.progress.contents;
+    run.case.progress.warnings = if refusal.is_none() { repeats } else { Vec::new() };
+    run.commit().await?;
+    match refusal {
+        Some(refusal) => bail!(refusal),
+        None => Ok(()),
+    }
+}
+
+pub fn refusal(case: CaseId, repeat: &str) -> String {
+    format!("{repeat}; to take those rows a second time, retry {case} with --anyway")
+}
+
+/// For each of these cases that has any: in words, its files whose rows have been taken before.
+pub async fn repeats(tx: &mut Tx, cases: &[&Ingestion]) -> store::Result<HashMap<CaseId, Vec<String>>> {
+    let mut repeats = HashMap::<CaseId, Vec<String>>::new();
+    let mut questions = Vec::new();
+    for case in cases {
+        let mut firsts = HashMap::new();
+        for Content { name, digest, start, .. } in &case.progress.contents {
+            let name = mask_cards(name.as_str());
+            let same = format!("{name} is a duplicate: it has the same content as");
+            if let Some(first) = firsts.get(digest) {
+                repeats.entry(case.id).or_default().push(format!("{same} {first} of {}", case.id));
+            }
+            questions.push((*case, digest, same));
+            let longer = format!("{name} is in part a duplicate: it starts with all of");
+            questions.extend(start.as_ref().map(|start| (*case, start, longer)));
+            firsts.entry(digest).or_insert(name);
+        }
+    }
+    let select = "SELECT v.number, (SELECT c.file || ' of ' || c.case_id FROM bq_contents c
+        WHERE c.source = v.source AND c.digest = v.digest AND c.case_id <> v.id ORDER BY c.at LIMIT 1) FROM @rows";
+    let rows = rows!(questions.iter().enumerate(), |(number, (case, digest, _))| {
+        number: number, id: case.id, source: case.progress.source(), digest: digest,
+    });
+    for (number, earlier) in tx.all::<(usize, Option<String>)>(sql!(select).with(rows)).await? {
+        if let Some(((case, _, words), earlier)) = questions.get(number).zip(earlier) {
+            repeats.entry(case.id).or_default().push(format!("{words} {earlier}"));
+        }
     }
     Ok(repeats)
 }
 
-fn has_rows(input: &Input, format: &FileFormat) -> bool {
-    let table = Table::of(input, format, &Columns { required: &[], optional: &[], others: Others::Keep });
-    input.size().is_ok_and(|size| size > 0) && table.map_or(true, |mut table| table.next().is_some())
+async fn remember(tx: &mut Tx, case: CaseId, source: &SourceId, contents: &[Content]) -> store::Result<()> {
+    let now = tx.now();
+    let rows = rows!(contents, |content| {
+        file: mask_cards(content.name.as_str()).as_ref(), digest: content.digest, size: content.size as i64,
+        case_id: case, source: source, at: now,
+    });
+    let mut insert = rows.insert_into("bq_contents");
+    insert.push(" ON CONFLICT DO NOTHING");
+    tx.execute(insert).await.map(drop)
 }
 
 /// For a case that has taken nothing from its files, which may then be sent again.
@@ -74,9 +216,10 @@ pub async fn forget(tx: &mut Tx, case: CaseId) -> store::Result<()> {
     tx.execute(sql!("DELETE FROM bq_contents WHERE case_id = $1", case)).await.map(drop)
 }
 
-/// The cases that took a file with this text in its name.
+/// The cases that took a file with this text in its name, and have not been pruned.
 pub async fn with_file(tx: &mut Tx, text: &str, most: usize) -> store::Result<Vec<CaseId>> {
-    let mut select = sql!("SELECT DISTINCT case_id FROM bq_contents WHERE true");
+    let exists = format!("EXISTS (SELECT 1 FROM {} c WHERE c.id = case_id)", cases::VIEW);
+    let mut select = sql!(format!("SELECT DISTINCT case_id FROM bq_contents WHERE {exists}"));
     select.and_contains(&["file"], text);
     select.push_with(" LIMIT ?", most);
     tx.all(select).await

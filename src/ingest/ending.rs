@@ -7,20 +7,56 @@ use super::inventory::Inventory;
 use super::listener::Listener;
 use super::progress::{Commit, Ingestion};
 use super::run::{Run, engine};
-use super::{blocking, contents, line, mail};
-use crate::config::Disposal;
-use crate::engine::{Destination, NewRecord, Txn};
+use super::{blocking, contents, line, mail, taken};
+use crate::config::{Disposal, ListenerKind};
+use crate::engine::{Destination, NewRecord, Txn, nodes};
 use crate::flows;
 use crate::listeners::arrivals;
 use crate::model::{CaseStatus, IngestStage, QueueName, counted, mask_json};
-use crate::outside::folder::Version;
+use crate::outside::folder::{FileName, Version};
 
 pub async fn clean_up(run: &mut Run<'_>) -> Result<()> {
     put_away(run, true).await?;
+    settle_copies(run, true).await?;
     run.case.error = None;
     let is_left = run.listener.disposal(true) == Disposal::Leave;
     let left = if is_left { left_behind(run.listener, &run.case).await? } else { None };
+    let archived = archived(run).await?;
+    let id = run.case.id;
+    let source = run.case.progress.source();
+    taken::watch(run.begin().await?, id, &source, &archived).await.map_err(engine)?;
     finish(run, left).await
+}
+
+/// The data files that are now in the archive. A move may change a file's time, but not its size.
+async fn archived(run: &Run<'_>) -> Result<Vec<(FileName, Version)>> {
+    let progress = &run.case.progress;
+    let archive = run.listener.destination(run.case.id, true);
+    let Some(archive) = archive.filter(|_| run.listener.disposal(true) == Disposal::Move) else {
+        return Ok(Vec::new());
+    };
+    let is_manifest = |name: &FileName| run.listener.common.kind == ListenerKind::Manifest && *name == progress.arrival;
+    let mut files = progress.files.clone();
+    files.retain(|file| !is_manifest(&file.name) && !file.name.as_str().ends_with(".tok"));
+    let look = move || {
+        let moved = files.into_iter().filter_map(|file| {
+            let now = archive.inspect(&file.name).ok()??;
+            Some((file.name, if now.size == file.version.size { now } else { file.version }))
+        });
+        moved.collect()
+    };
+    blocking(look).await
+}
+
+/// Notes where the files are that only this host has.
+async fn settle_copies(run: &mut Run<'_>, succeeded: bool) -> Result<()> {
+    if run.listener.downloads.is_some() {
+        let case_files = run.files();
+        let files = run.case.progress.files.clone();
+        let kept = blocking(move || case_files.settle_copies(&files, succeeded)).await??;
+        run.case.progress.kept_in = kept.map(|folder| format!("{}:{}", nodes::host(), folder.display()));
+    }
+    Ok(())
 }
 
 /// Also ends a cancelled case. A file that cannot be moved adds to the case's error, and does not replace it.
@@ -32,13 +68,18 @@ pub async fn fail(run: &mut Run<'_>) -> Result<()> {
     // After a failed clean-up the files stay where they are, for its retry.
     let moving = run.case.progress.commit != Commit::Yes && run.listener.disposal(false) != Disposal::Leave;
     let moved = if moving { put_away(run, false).await } else { Ok(()) };
-    if let Err(error) = &moved {
+    let is_loaded = run.case.progress.commit == Commit::Yes;
+    let kept = if is_loaded { Ok(()) } else { settle_copies(run, false).await };
+    if let Some(error) = moved.as_ref().err().or(kept.as_ref().err()) {
         run.case.error =
             Some(run.case.error.iter().cloned().chain([format!("{error:#}")]).collect::<Vec<_>>().join("; and "));
     }
+    let case_files = run.files();
+    let arrival = run.case.progress.arrival.clone();
+    let is_only_here = blocking(move || matches!(case_files.kept(&arrival), Ok(Some(_)))).await?;
     let progress = &mut run.case.progress;
     let gone = moving && moved.is_ok() && progress.files.iter().any(|file| file.name == progress.arrival);
-    progress.set_aside |= gone;
+    progress.set_aside |= gone || is_only_here;
     let left = left_behind(run.listener, &run.case).await?;
     finish(run, left).await
 }
@@ -86,16 +127,17 @@ pub async fn resolve(tx: &mut Txn, case: &mut Ingestion, left_behind: Option<Ver
     case.progress.enter(IngestStage::Done, tx.now());
     case.progress.wait = None;
     case.progress.awaited.clear();
+    case.progress.had_effects = case.progress.has_effects(tx).await?;
     case.save(tx).await?;
     if let Some(run) = case.progress.flow_run {
         flows::abandon(tx, run, case.error.clone()).await?;
     }
-    if case.progress.commit == Commit::No && case.progress.queued.rows == 0 {
+    if !case.progress.had_effects {
         contents::forget(tx, case.id).await?;
     }
-    line::leave(tx, case.id, case.progress.commit != Commit::No).await?;
+    line::leave(tx, case.id, case.progress.had_effects).await?;
     let left_behind = left_behind.as_ref().map(serde_json::to_string).transpose()?;
-    arrivals::release(tx, &case.progress.listener, case.progress.arrival.as_str(), case.id, left_behind).await?;
+    arrivals::release(tx, &case.progress.source(), case.progress.arrival.as_str(), case.id, left_behind).await?;
     Ok(())
 }
 
@@ -109,6 +151,7 @@ pub async fn notify(tx: &mut Txn, listener: &Listener, case: &Ingestion) -> Resu
         _ => return Ok(()),
     };
     let folder = listener.destination(*id, *status == CaseStatus::Completed).map(|folder| folder.to_string());
+    let folder = progress.kept_in.clone().or(folder);
     let to = |queue| Destination::messages(queue, &id.to_string());
     if let Some(queue) = &listener.settings.notify.queue {
         let mut notice = json!({

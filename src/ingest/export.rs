@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     blocking,
+    case_files::CaseFiles,
     listener::Listener,
     progress::{Commit, Found, Ingestion},
     rows,
@@ -21,6 +22,7 @@ use crate::{
     config::Config,
     files::{Input, Table},
     flows::{Flows, rejects},
+    listeners::identity::Sources,
     model::{CaseId, CaseKind, CaseStatus, counted, mask_cards},
     store::Db,
 };
@@ -40,15 +42,22 @@ pub async fn export_rejects(
     for (file, line) in rejects::places(&mut tx, case.progress.flow_run.unwrap_or(id)).await? {
         lines.entry(file).or_default().insert(line.unsigned_abs());
     }
+    let sources = Sources::read(&mut tx, config).await?;
     drop(tx);
     ensure!(!lines.is_empty(), "{id} has rejected no rows");
-    let (listener, mut said, mut has_trailer) = (Listener::named(config, &case.progress.listener)?, Vec::new(), false);
+    let listener = case.progress.listener_in(config, &sources)?;
+    let mut said = Vec::new();
+    let mut has_trailer = false;
     for file in &case.progress.files {
         let Some(lines) = lines.remove(&*mask_cards(file.name.as_str())) else { continue };
         let (own, found, succeeded, now) =
             (listener.clone(), file.clone(), case.status == CaseStatus::Completed, db.now());
-        let input =
-            blocking(move || own.opened([fetch(&own, id, &found, succeeded)].into_iter(), now)).await??.remove(0);
+        let case_files = CaseFiles::of(&listener, &case);
+        let open = move || {
+            let input = case_files.copy_of(&found).map_or_else(|| fetch(&own, id, &found, succeeded), Ok);
+            own.opened([input].into_iter(), now)
+        };
+        let input = blocking(open).await??.remove(0);
         let (name, own) = (mask_cards(&input.name).replace('/', "-"), listener.clone());
         let table = match &case.progress.process_type {
             Some(process_type) => flows.open_file(process_type, input, &listener.settings.format).await?,

@@ -1,4 +1,4 @@
-//! The Check stage's look at a case's files: which are there, and which are awaited. It changes nothing.
+//! The Check stage's look at a case's files: which are there, and which are awaited. It moves nothing.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use super::case_files::CaseFiles;
 use super::listener::Listener;
 use super::manifest::{Entry, Manifest, ManifestError};
 use super::progress::{Found, Ingestion, Sighting};
+use super::settling;
 use crate::config::{Disposal, ListenerKind};
 use crate::listeners::folder::Folder;
 use crate::model::{CLOCK_SLACK, Time};
-use crate::outside::folder::{FileName, Version};
+use crate::outside::{folder::FileName, repository};
 
 #[derive(Default)]
 pub struct Inventory {
@@ -23,35 +25,67 @@ pub struct Inventory {
     /// How much longer a file without a token must stay as it is.
     pub unsettled: Option<Duration>,
     pub sightings: Vec<Sighting>,
+    /// How many of the awaited files only have to settle.
+    settling: usize,
     /// The first thing that waiting cannot mend.
     pub fault: Option<anyhow::Error>,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Missing(String);
 
 struct Search<'a> {
     listener: &'a Listener,
     case: &'a Ingestion,
     now: Time,
     /// Files in the listener's folder that this case must not take, because other manifests name them.
-    spoken_for: HashSet<FileName>,
+    spoken_for: SpokenFor,
+    files: CaseFiles,
+    may_download: bool,
     inventory: Inventory,
+}
+
+enum SpokenFor {
+    These(HashSet<FileName>),
+    /// Another manifest is there, which cannot be read without using up its download.
+    Any,
 }
 
 impl Inventory {
     pub async fn take(listener: &Arc<Listener>, case: &Ingestion, now: Time) -> Result<Self> {
+        Self::search(listener, case, now, true).await
+    }
+
+    /// For an operator's command, which must not use up a download. It may then lack the manifest and its files.
+    pub async fn preview(listener: &Arc<Listener>, case: &Ingestion, now: Time) -> Result<Self> {
+        Self::search(listener, case, now, listener.can_peek_at_manifests()).await
+    }
+
+    async fn search(listener: &Arc<Listener>, case: &Ingestion, now: Time, may_download: bool) -> Result<Self> {
         let (listener, case) = (listener.clone(), case.clone());
         super::blocking(move || {
             let mut search = Search {
                 listener: &listener,
                 case: &case,
                 now,
-                spoken_for: HashSet::new(),
+                spoken_for: SpokenFor::These(HashSet::new()),
+                files: CaseFiles::of(&listener, &case),
+                may_download,
                 inventory: Self::default(),
             };
             let outcome = search.run();
             search.note(outcome);
+            search.await_writers();
             search.inventory
         })
         .await
+    }
+
+    /// Files that only have to settle are given the time for it, however short the deadline is.
+    pub fn is_overdue(&self, waited: Duration, deadline: Duration) -> bool {
+        let grace = if self.settling == self.awaited.len() { settling::PLAIN_TEXT } else { Duration::ZERO };
+        !self.awaited.is_empty() && waited >= deadline.saturating_add(grace)
     }
 
     pub fn file(&self, name: &FileName) -> Result<&Found> {
@@ -66,8 +100,9 @@ impl Search<'_> {
 
     fn run(&mut self) -> Result<()> {
         let (name, set_aside) = (&self.case.progress.arrival, self.case.progress.set_aside);
-        let arrival =
-            self.look(name, set_aside)?.with_context(|| format!("{name} is no longer there; send the files again"))?;
+        let arrival = self
+            .look_in(name, &[set_aside])?
+            .ok_or_else(|| Missing(format!("{name} is no longer there; send the files again")))?;
         let outcome = match self.listener.common.kind {
             ListenerKind::Manifest => self.manifest(&arrival),
             _ => self.single_file(&arrival),
@@ -76,27 +111,49 @@ impl Search<'_> {
         outcome
     }
 
+    /// Whatever seems wrong with a file that is still being written may yet come right.
+    fn await_writers(&mut self) {
+        let Inventory { files, awaited, fault, .. } = &mut self.inventory;
+        if awaited.is_empty() {
+            let files = Vec::from_iter(files.iter().map(|file| (file.folder(self.listener, self.case.id), &file.name)));
+            let open = repository::Folder::open_for_writing(&files);
+            awaited.extend(open.iter().map(|name| format!("{name} (open for writing)")));
+            if !open.is_empty() {
+                *fault = None;
+            }
+        }
+    }
+
     fn single_file(&mut self, file: &Found) -> Result<()> {
         let settings = &self.listener.settings;
         // A token that was left in place may be that of an earlier file of this name.
         if !settings.tokens || settings.on_success == Disposal::Leave {
-            self.await_settling(&file.name, file.version);
+            self.await_settling(file, settings.flow.as_deref());
         }
         if settings.tokens { self.token(&file.name).map(drop) } else { Ok(()) }
     }
 
-    fn await_settling(&mut self, name: &FileName, version: Version) {
+    fn await_settling(&mut self, file: &Found, process_type: Option<&str>) {
+        if self.files.copy_of(file).is_some() {
+            return;
+        }
+        let &Found { ref name, version, .. } = file;
         let same =
             |seen: &&Sighting| seen.name == *name && seen.version == version && seen.since < self.now + CLOCK_SLACK;
         let since = self.case.progress.sightings.iter().find(same).map_or(self.now, |seen| seen.since);
-        let left = self.listener.settings.settle.checked_sub(self.now.since(since)).filter(|left| !left.is_zero());
+        let settle = settling::time(self.listener, self.case.id, file, process_type);
+        let left = settle.checked_sub(self.now.since(since)).filter(|left| !left.is_zero());
         self.inventory.sightings.push(Sighting { name: name.clone(), version, since });
+        self.inventory.settling += usize::from(left.is_some());
         self.inventory.unsettled = self.inventory.unsettled.max(left);
         self.inventory.awaited.extend(left.map(|_| format!("{name} (still being written)")));
     }
 
     fn manifest(&mut self, file: &Found) -> Result<()> {
-        let manifest = match Manifest::read(&file.fetch(self.listener, self.case.id)?) {
+        if !self.may_download && self.files.copy_of(file).is_none() {
+            return Ok(());
+        }
+        let manifest = match Manifest::read(&self.files.fetch(file)?) {
             Err(incomplete @ ManifestError::Incomplete) => {
                 self.inventory.awaited.push(format!("{} ({incomplete})", file.name));
                 return Ok(());
@@ -104,17 +161,11 @@ impl Search<'_> {
             other => other?,
         };
         if file.set_aside {
-            let others = Folder::new(&self.listener.config, &self.listener.common, &self.listener.settings)
-                .arrivals()?
-                .into_iter();
-            let others = others.filter_map(|(_, name)| self.listener.manifest(&name));
-            let names =
-                others.flat_map(|other| other.files().iter().map(|entry| entry.name.clone()).collect::<Vec<_>>());
-            self.spoken_for = names.flat_map(|name| name.tokens().into_iter().chain([name])).collect();
+            self.spoken_for = self.named_by_others()?;
         }
         self.note(self.listener.flow(&manifest.process_type).map(drop));
         for entry in manifest.files() {
-            let outcome = self.entry(entry);
+            let outcome = self.entry(entry, &manifest.process_type);
             self.note(outcome);
         }
         self.inventory.manifest = Some(manifest);
@@ -122,20 +173,31 @@ impl Search<'_> {
         self.collect_tokens(&file.name).map(drop)
     }
 
-    fn entry(&mut self, Entry { name, size, .. }: &Entry) -> Result<()> {
+    fn named_by_others(&self) -> Result<SpokenFor> {
+        let Listener { config, common, settings, .. } = self.listener;
+        let others = Folder::new(config, common, settings).arrivals()?;
+        if !others.is_empty() && !self.listener.can_peek_at_manifests() {
+            return Ok(SpokenFor::Any);
+        }
+        let others = others.iter().filter_map(|(_, name)| self.listener.manifest(name));
+        let names = others.flat_map(|other| other.files().iter().map(|entry| entry.name.clone()).collect::<Vec<_>>());
+        Ok(SpokenFor::These(names.flat_map(|name| name.tokens().into_iter().chain([name])).collect()))
+    }
+
+    fn entry(&mut self, Entry { name, size, .. }: &Entry, process_type: &str) -> Result<()> {
         let settings = &self.listener.settings;
         let found = self.find(name)?;
         let held = found.as_ref().map(|file| file.version.size);
         // A deadline says that a file may come after its manifest, and a count does not show a last row that is cut.
         if let Some(file) = found.as_ref().filter(|_| settings.deadline.is_some() && !settings.tokens && size.is_none())
         {
-            self.await_settling(name, file.version);
+            self.await_settling(file, Some(process_type));
         }
         self.inventory.files.extend(found);
         let may_wait = settings.tokens || settings.deadline.is_some();
         ensure!(
             held.is_some() || may_wait,
-            "{name} is missing; send data files before their manifest, or set `tokens`"
+            Missing(format!("{name} is missing; send data files before their manifest, or set `tokens`"))
         );
         self.inventory.awaited.extend(held.is_none().then(|| name.to_string()));
         if settings.tokens && !self.token(name)? {
@@ -154,7 +216,9 @@ impl Search<'_> {
 
     /// Whether a file has its token, which is otherwise awaited.
     fn token(&mut self, name: &FileName) -> Result<bool> {
-        let present = self.collect_tokens(name)?;
+        // It had one when it was downloaded, and the server may have removed both since.
+        let was_complete = self.files.kept(name)?.is_some();
+        let present = self.collect_tokens(name)? || was_complete;
         self.inventory.awaited.extend((!present).then(|| format!("{name}.tok")));
         Ok(present)
     }
@@ -170,12 +234,24 @@ impl Search<'_> {
 
     /// On a retry, a file that has been sent again takes the place of the one that was set aside.
     fn find(&self, name: &FileName) -> Result<Option<Found>> {
-        let sent = if self.spoken_for.contains(name) { None } else { self.look(name, false)? };
-        if sent.is_some() || !self.case.progress.retried { Ok(sent) } else { self.look(name, true) }
+        let is_free = matches!(&self.spoken_for, SpokenFor::These(names) if !names.contains(name));
+        let places = [is_free.then_some(false), self.case.progress.retried.then_some(true)];
+        self.look_in(name, &Vec::from_iter(places.into_iter().flatten()))
     }
 
-    fn look(&self, name: &FileName, set_aside: bool) -> Result<Option<Found>> {
-        let folder = if set_aside { self.listener.error_folder(self.case.id) } else { self.listener.folder.clone() };
-        Ok(folder.inspect(name)?.map(|version| Found { name: name.clone(), version, set_aside }))
+    /// In each of these places, true for the error folder and false for the listener's, and then among the copies.
+    fn look_in(&self, name: &FileName, places: &[bool]) -> Result<Option<Found>> {
+        let progress = &self.case.progress;
+        let found = |version, set_aside| Found { name: name.clone(), version, set_aside };
+        // Once the server has removed this case's file, one of that name is the next case's.
+        let is_replaceable = progress.retried || self.files.kept(name)?.is_none();
+        for &set_aside in places.iter().filter(|_| is_replaceable) {
+            let folder =
+                if set_aside { self.listener.error_folder(self.case.id) } else { self.listener.folder.clone() };
+            if let Some(version) = folder.inspect(name)? {
+                return Ok(Some(found(version, set_aside)));
+            }
+        }
+        Ok(self.files.copied(name)?.map(|version| found(version, progress.set_aside)))
     }
 }

@@ -1,5 +1,7 @@
 //! The order in which cases load a table: that of their arrival.
 
+use std::collections::{BTreeSet, HashMap};
+
 use super::progress::{Ingestion, Wait, wake};
 use crate::engine::Txn;
 use crate::listeners::arrivals;
@@ -17,18 +19,26 @@ pub async fn lock(tx: &mut Tx) -> Result<()> {
 }
 
 /// Puts a case in the lines for these tables, and in no others.
-pub async fn join(tx: &mut Tx, id: CaseId, targets: &[String]) -> Result<()> {
-    tx.execute(sql!("DELETE FROM bq_load_lines WHERE number = $1", id.number)).await?;
-    let mut insert = rows!(targets, |target| { target: target, number: id.number }).insert_into("bq_load_lines");
-    insert.push(" ON CONFLICT DO NOTHING");
-    tx.execute(insert).await.map(drop)
+pub async fn join(tx: &mut Txn, id: CaseId, targets: &[String]) -> anyhow::Result<()> {
+    let joined: Vec<String> = tx.all(sql!("SELECT target FROM bq_load_lines WHERE number = $1", id.number)).await?;
+    let targets = BTreeSet::from_iter(targets);
+    if BTreeSet::from_iter(&joined) != targets {
+        leave(tx, id, false).await?;
+        tx.execute(rows!(targets, |target| { target: target, number: id.number }).insert_into("bq_load_lines")).await?;
+    }
+    Ok(())
 }
 
 /// The first of the cases that must load before this one.
 pub async fn ahead_of(tx: &mut Tx, id: CaseId) -> Result<Option<CaseId>> {
-    let first = "SELECT min((SELECT min(number) FROM bq_load_lines WHERE target = mine.target))
-                 FROM bq_load_lines mine WHERE mine.number = $1";
-    Ok(tx.one::<Option<i64>>(sql!(first, id.number)).await?.filter(|&number| number != id.number).map(case))
+    let first = "SELECT min(head) FROM (SELECT (SELECT number FROM bq_load_lines WHERE target = mine.target
+        ORDER BY started DESC, number LIMIT 1) AS head FROM bq_load_lines mine WHERE mine.number = $1) AS heads WHERE head <> $1";
+    Ok(tx.one::<Option<i64>>(sql!(first, id.number)).await?.map(case))
+}
+
+/// For a case whose turn has come. An older one that is retried meanwhile then waits until it has ended.
+pub async fn start(tx: &mut Tx, id: CaseId) -> Result<()> {
+    tx.execute(sql!("UPDATE bq_load_lines SET started = 1 WHERE number = $1", id.number)).await.map(drop)
 }
 
 /// Takes a case out of its lines, and wakes the cases that are then first in them.
@@ -51,8 +61,24 @@ pub async fn leave(tx: &mut Txn, id: CaseId, loaded: bool) -> anyhow::Result<()>
     Ok(())
 }
 
-/// The newest case that has loaded a table, if it arrived after this one.
-pub async fn loaded_since(tx: &mut Tx, id: CaseId, target: &str) -> Result<Option<CaseId>> {
-    let later = sql!("SELECT number FROM bq_latest_loads WHERE target = $1 AND number > $2", target, id.number);
-    Ok(tx.optional(later).await?.map(case))
+/// The newest case that has loaded each table.
+pub struct LatestLoads(HashMap<String, i64>);
+
+impl LatestLoads {
+    pub async fn read(tx: &mut Tx) -> Result<Self> {
+        Ok(Self(tx.all(sql!("SELECT target, number FROM bq_latest_loads")).await?.into_iter().collect()))
+    }
+
+    /// In words, each of these targets that a later case has loaded.
+    pub fn after(&self, id: CaseId, targets: &[String]) -> Vec<String> {
+        let overtaken = |target: &String| {
+            let later = case(*self.0.get(target).filter(|number| **number > id.number)?);
+            Some(format!("{later} has loaded {target} since, and these older rows would overwrite its newer ones"))
+        };
+        targets.iter().filter_map(overtaken).collect()
+    }
+}
+
+pub fn refusal(id: CaseId, overtaken: &str) -> String {
+    format!("{overtaken}; to do that all the same, retry {id} with --anyway")
 }

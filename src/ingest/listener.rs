@@ -1,6 +1,6 @@
 //! One listener's settings and folders.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,19 +8,29 @@ use anyhow::{Context, Result};
 
 use super::manifest::Manifest;
 use crate::config::{
-    Common, Config, Disposal, FlowConfig, FolderConfig, ListenerConfig, ListenerKind, Own, TableTarget, TargetKind,
+    Common, Config, Disposal, FlowConfig, FolderConfig, ListenerConfig, ListenerKind, Operation, Own, TableTarget,
+    TargetKind,
 };
 use crate::files::Input;
-use crate::model::{CaseId, QueueName, Time};
+use crate::model::{CaseId, FileFormat, QueueName, Time};
 use crate::outside::{folder::FileName, repository::Folder};
 
 const DEADLINE: Duration = Duration::from_secs(3600);
+
 pub struct Listener {
     pub name: String,
     pub common: Common,
     pub settings: FolderConfig,
     pub folder: Folder,
+    /// Where its cases keep their copies, if its server may allow only one download.
+    pub downloads: Option<PathBuf>,
     pub config: Arc<Config>,
+}
+
+#[derive(PartialEq)]
+enum Write {
+    Appends,
+    Overwrites,
 }
 
 pub fn steps(listener: &str) -> QueueName {
@@ -37,6 +47,7 @@ impl Listener {
                 common: common.clone(),
                 settings: (**settings).clone(),
                 folder,
+                downloads: settings.repository.as_ref().and_then(|name| config.download_folder(name)),
                 config: config.clone(),
             })
         })
@@ -89,35 +100,65 @@ impl Listener {
         self.config.flows.get(process_type).with_context(unknown)
     }
 
+    /// How its files are read, as far as that does not depend on the file.
+    pub fn format(&self, process_type: Option<&str>) -> FileFormat {
+        let flow = process_type.and_then(|name| self.config.flows.get(name));
+        flow.map_or_else(|| self.settings.format.clone(), |flow| flow.format.or(&self.settings.format))
+    }
+
     /// Names for the tables that a process type loads, the same whichever flow or listener leads to them.
     /// A queue counts as one where its records have keys, whose order must be that of the files.
     pub fn targets(&self, process_type: Option<&str>) -> Vec<String> {
+        self.writes(process_type).into_iter().map(|(target, _)| target).collect()
+    }
+
+    /// Those in which a row can take the place of another.
+    pub fn overwritten(&self, process_type: Option<&str>) -> Vec<String> {
+        let writes = self.writes(process_type).into_iter();
+        writes.filter(|(_, write)| *write == Write::Overwrites).map(|(target, _)| target).collect()
+    }
+
+    /// Whether loading a row twice does no more than loading it once.
+    pub fn is_idempotent(&self, process_type: Option<&str>) -> bool {
+        let flow = process_type.and_then(|name| self.flow(name).ok());
+        flow.is_some_and(FlowConfig::is_plain)
+            && self.writes(process_type).iter().all(|(_, write)| *write == Write::Overwrites)
+    }
+
+    fn writes(&self, process_type: Option<&str>) -> Vec<(String, Write)> {
         let Some(flow) = process_type.and_then(|name| self.flow(name).ok()) else {
             let keyed = self.common.queue.iter().filter(|_| self.common.key.is_some());
-            return keyed.map(|queue| format!("the queue {queue}")).collect();
+            return keyed.map(|queue| (format!("the queue {queue}"), Write::Overwrites)).collect();
         };
         let (config, mut targets) = (&self.config, Vec::new());
         let flows = config.flows_of(flow).into_iter().flat_map(|part| config.flows_from(part, config.group_of(flow)));
         for (part, group) in flows {
             targets.extend(part.targets().into_iter().filter_map(|target| match target.kind {
-                TargetKind::Table(TableTarget { table, access_group, .. }) => {
+                TargetKind::Table(TableTarget { table, access_group, key, operation, .. }) => {
                     // Our own database goes unnamed, so that the names still hold when it is restored or reached somewhere else.
                     let database = config.database_in(access_group.as_deref().or(group));
                     let place = if *database == config.database { String::new() } else { format!(" in {database}") };
-                    Some(format!("{}{place}", table.to_lowercase().trim_start_matches("public.")))
+                    let appends = operation == Operation::Insert || (key.is_empty() && operation != Operation::Replace);
+                    let write = if appends { Write::Appends } else { Write::Overwrites };
+                    Some((format!("{}{place}", table.to_lowercase().trim_start_matches("public.")), write))
                 }
-                TargetKind::Queue { name, key } => key.map(|_| format!("the queue {name}")),
-                TargetKind::File(file) => Some(format!("the file {}", file.name)),
+                TargetKind::Queue { name, key } => key.map(|_| (format!("the queue {name}"), Write::Overwrites)),
+                TargetKind::File(file) => Some((format!("the file {}", file.name), Write::Overwrites)),
                 TargetKind::Case(_) | TargetKind::Flow(_) => None,
             }));
         }
         targets
     }
 
+    /// Only its case may download a manifest from a server that might allow it once.
+    pub fn can_peek_at_manifests(&self) -> bool {
+        self.downloads.is_none()
+    }
+
     /// The manifest that an arrival is, if it can be read. Its case reports why one cannot.
     pub fn manifest(&self, arrival: &FileName) -> Option<Manifest> {
         let version = Some(arrival)
-            .filter(|_| self.common.kind == ListenerKind::Manifest)
+            .filter(|_| self.common.kind == ListenerKind::Manifest && self.can_peek_at_manifests())
             .and_then(|name| self.folder.inspect(name).ok()?)?;
         Manifest::read(&self.folder.fetch(arrival, version).ok()?).ok()
     }

@@ -4,6 +4,7 @@
 //! case's [`step`], which can be cut off anywhere: up to the commit it starts again from the files, and after it
 //! each move of a file can be repeated.
 
+mod case_files;
 mod case_type;
 mod contents;
 pub mod demo;
@@ -18,10 +19,16 @@ mod mail;
 mod manifest;
 mod operate;
 mod progress;
+mod remainder;
+mod renames;
+mod retry;
 mod rows;
 mod run;
+mod settling;
 mod step;
+mod sweeper;
 mod tables;
+mod taken;
 mod trial;
 mod watch;
 

@@ -1,26 +1,24 @@
 //! What operators see of ingestion cases, and do to them.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
+use nix::unistd::{AccessFlags, access};
 
-use super::inventory::Inventory;
 use super::listener::Listener;
 use super::progress::{Commit, Ingestion, wake};
-use super::{blocking, fates, line, mail};
+use super::{blocking, fates, line, mail, renames};
 use crate::config::Config;
-use crate::engine::Txn;
 use crate::engine::cases::AnyCase;
+use crate::engine::{CaseRequest, Txn};
 use crate::flows::{self, load::Load, rejects};
-use crate::listeners::arrivals;
-use crate::model::{
-    Case, CaseAction, CaseDetail, CaseId, CaseStatus, FileFormat, IngestDetail, IngestStage, mask_cards,
-};
+use crate::listeners::{arrivals, identity::Sources};
+use crate::model::{Case, CaseAction, CaseDetail, CaseStatus, FileFormat, IngestDetail, IngestStage, mask_cards};
 use crate::outside::{mail::transport, repository::Folder};
 use crate::store::Tx;
 
 /// With `whole`, also its first rejects.
-pub async fn view(tx: &mut Tx, config: &Arc<Config>, case: AnyCase, whole: bool) -> Result<Case> {
+pub async fn view(tx: &mut Tx, config: &Arc<Config>, sources: &Sources, case: AnyCase, whole: bool) -> Result<Case> {
     let case: Ingestion = case.typed()?;
     let flow_run = case.progress.flow_run;
     let rejects = if whole { rejects::first(tx, flow_run.unwrap_or(case.id)).await? } else { Vec::new() };
@@ -33,7 +31,7 @@ pub async fn view(tx: &mut Tx, config: &Arc<Config>, case: AnyCase, whole: bool)
         (stage.read, stage.rejected) = (counts.read, counts.rejected);
     }
     let set_aside = progress.set_aside && case.status == CaseStatus::Failed;
-    let listener = Listener::all(config).find(|listener| set_aside && listener.name == progress.listener);
+    let listener = set_aside.then(|| progress.listener_in(config, sources).ok()).flatten();
     let files_in = listener.and_then(|listener| listener.destination(case.id, false));
     Ok(case.view(CaseDetail::Ingest(IngestDetail {
         listener: progress.listener,
@@ -42,7 +40,7 @@ pub async fn view(tx: &mut Tx, config: &Arc<Config>, case: AnyCase, whole: bool)
         expected: progress.expected,
         stages: progress.stages,
         awaited: progress.awaited.iter().map(|name| masked(name)).collect(),
-        files_in: files_in.map(|folder| folder.to_string()),
+        files_in: progress.kept_in.or(files_in.map(|folder| folder.to_string())),
         rejects,
         warnings: progress.warnings,
         records,
@@ -51,36 +49,14 @@ pub async fn view(tx: &mut Tx, config: &Arc<Config>, case: AnyCase, whole: bool)
     })))
 }
 
-/// What to know before a retry. It is refused if the case's files are gone.
-pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, action: CaseAction) -> Result<Vec<String>> {
-    let mut case = Ingestion::read(tx, id).await?;
-    case.progress.retried = true;
-    if action != CaseAction::Retry || case.progress.commit == Commit::Yes {
-        return Ok(Vec::new());
-    }
-    let listener = Listener::named(config, &case.progress.listener)?;
-    let inventory = Inventory::take(&listener, &case, tx.now()).await?;
-    // A console on another host may not see the folder at all. The node that runs the case will.
-    let folder = listener.folder.clone();
-    if inventory.files.is_empty() && blocking(move || folder.list().is_ok()).await? {
-        return Err(inventory.fault.unwrap_or_else(|| anyhow!("its files are gone; send the files again")));
-    }
-    let mut warnings = Vec::new();
-    let process_type = inventory.manifest.map(|manifest| manifest.process_type).or(case.progress.process_type);
-    for target in listener.targets(process_type.as_deref()) {
-        if let Some(later) = line::loaded_since(tx, id, &target).await? {
-            warnings.push(format!("{later} has loaded {target} since; these older rows will overwrite its newer ones"));
-        }
-    }
-    let sent_again = inventory.files.iter().filter(|file| case.progress.set_aside && !file.set_aside);
-    warnings.extend(sent_again.map(|file| format!("{} will be taken from {}", file.name, listener.folder)));
-    Ok(warnings.iter().map(|warning| mask_cards(warning).into_owned()).collect())
-}
-
 /// Stops, reactivates, retries or cancels a case.
-pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<()> {
+pub async fn act(tx: &mut Txn, config: &Config, request: &CaseRequest<'_>) -> Result<()> {
+    let &CaseRequest { case: id, action, anyway, .. } = request;
     line::lock(tx).await?;
     let mut case = Ingestion::lock(tx, id).await?.allowing(action)?;
+    if let Some(listener) = Sources::read(tx, config).await?.listener_of(&case.progress.source()) {
+        renames::follow(tx, &mut case, listener).await?;
+    }
     let (now, progress) = (tx.now(), &mut case.progress);
     if matches!(action, CaseAction::Stop | CaseAction::Cancel) {
         ensure!(progress.commit == Commit::No, "{id} is already loading its rows, and will end by itself");
@@ -104,10 +80,13 @@ pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<()> {
         }
         _ => {
             if action == CaseAction::Retry && !progress.set_aside {
-                let ours = arrivals::reclaim(tx, &progress.listener, progress.arrival.as_str(), id).await?;
+                let ours = arrivals::reclaim(tx, &progress.source(), progress.arrival.as_str(), id).await?;
                 ensure!(ours, "the files of {id} are gone or have opened another case; send the files again");
             }
-            progress.retried |= action == CaseAction::Retry;
+            if action == CaseAction::Retry {
+                progress.retried = true;
+                progress.anyway = anyway;
+            }
             // The operator has been told that the rows may be there.
             if action == CaseAction::Retry && progress.commit == Commit::Perhaps {
                 progress.commit = Commit::No;
@@ -147,6 +126,12 @@ pub async fn check(config: &Arc<Config>) -> Vec<(String, Result<String>)> {
         ));
     }
     for listener in Listener::all(config) {
+        if let Some(folder) = listener.downloads.clone() {
+            checks.push((
+                format!("listener {} downloads", listener.name),
+                blocking(move || can_write(&folder)).await.flatten(),
+            ));
+        }
         let Some(decrypt) = &listener.settings.decrypt else { continue };
         let opened = config.decryption(decrypt).and_then(|keys| keys.check());
         checks.push((format!("listener {} keys", listener.name), opened.map(|()| "they can be used".into())));
@@ -161,4 +146,12 @@ pub async fn check(config: &Arc<Config>) -> Vec<(String, Result<String>)> {
         checks.push((format!("mail server {}", smtp.host), greet.await));
     }
     checks
+}
+
+/// A folder that is not there yet is made by the first download.
+fn can_write(folder: &Path) -> Result<String> {
+    let nearest = folder.ancestors().find(|above| above.exists()).unwrap_or(Path::new("."));
+    let is_writable = nearest.is_dir() && access(nearest, AccessFlags::W_OK).is_ok();
+    ensure!(is_writable, "cannot write to {}; mend that, or set the repository's download_folder", folder.display());
+    Ok(format!("they are kept in {}", folder.display()))
 }

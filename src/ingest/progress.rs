@@ -1,27 +1,44 @@
 //! What an ingestion case remembers.
 
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::listener::{self, Listener};
+use crate::config::Config;
 use crate::engine::Txn;
 use crate::engine::cases::CaseRow;
-use crate::files::Input;
-use crate::flows::load::{Changes, Meter};
+use crate::flows::{
+    self,
+    load::{Changes, Meter},
+};
+use crate::listeners::identity::{SourceId, Sources};
 use crate::model::{CaseId, IngestStage, StageRun, Time};
 use crate::outside::folder::{FileName, Version};
 use crate::outside::repository::Folder;
+use crate::store::Tx;
 
 pub type Ingestion = CaseRow<Progress>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Progress {
+    /// The one whose queue has its steps.
     pub listener: String,
+    #[serde(default)]
+    pub source: Option<SourceId>,
     /// The manifest, or a file listener's file.
     pub arrival: FileName,
     /// The arrival has been moved to the error folder.
     pub set_aside: bool,
     /// Some of its files may be in its error folder.
     pub retried: bool,
+    /// Its last retry may repeat rows, and overwrite newer ones.
+    #[serde(default)]
+    pub anyway: bool,
+    /// Something had come of its rows when it last ended.
+    #[serde(default)]
+    pub had_effects: bool,
     pub process_type: Option<String>,
     pub expected: Option<i64>,
     pub stage: IngestStage,
@@ -33,6 +50,15 @@ pub struct Progress {
     pub since: Time,
     pub outage_since: Option<Time>,
     pub files: Vec<Found>,
+    /// Of its data files that have rows, as they were last read.
+    #[serde(default)]
+    pub contents: Vec<Content>,
+    /// The host that has copies of its files.
+    #[serde(default)]
+    pub downloaded_on: Option<String>,
+    /// Once it has ended: where the copies are of files that their server no longer has.
+    #[serde(default)]
+    pub kept_in: Option<String>,
     /// The files that nothing vouches for, so they must be seen to stay as they are.
     #[serde(default)]
     pub sightings: Vec<Sighting>,
@@ -60,11 +86,17 @@ impl Found {
     pub fn folder(&self, listener: &Listener, case: CaseId) -> Folder {
         if self.set_aside { listener.error_folder(case) } else { listener.folder.clone() }
     }
+}
 
-    /// It blocks.
-    pub fn fetch(&self, listener: &Listener, case: CaseId) -> anyhow::Result<Input> {
-        self.folder(listener, case).fetch(&self.name, self.version)
-    }
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Content {
+    pub name: FileName,
+    pub version: Version,
+    /// Once it is decrypted.
+    pub size: u64,
+    pub digest: String,
+    /// The digest of its start, if that is all of the last file of this name.
+    pub start: Option<String>,
 }
 
 /// Since when, by our own clock, a file has been as it is. Its own time comes from another host's clock.
@@ -102,9 +134,12 @@ impl Progress {
     pub fn new(listener: &str, arrival: FileName, now: Time) -> Self {
         Self {
             listener: listener.to_owned(),
+            source: None,
             arrival,
             set_aside: false,
             retried: false,
+            anyway: false,
+            had_effects: false,
             process_type: None,
             expected: None,
             stage: IngestStage::Check,
@@ -114,6 +149,9 @@ impl Progress {
             since: now,
             outage_since: None,
             files: Vec::new(),
+            contents: Vec::new(),
+            downloaded_on: None,
+            kept_in: None,
             sightings: Vec::new(),
             commit: Commit::No,
             has_receipt: false,
@@ -121,6 +159,26 @@ impl Progress {
             flow_run: None,
             warnings: Vec::new(),
         }
+    }
+
+    /// A case of release 0.1 has none stored. Its source is named after its listener.
+    pub fn source(&self) -> SourceId {
+        self.source.clone().unwrap_or_else(|| self.listener.as_str().into())
+    }
+
+    /// The listener that has its source now, under whatever name.
+    pub fn listener_in(&self, config: &Arc<Config>, sources: &Sources) -> Result<Arc<Listener>> {
+        let gone = || format!("there is no [listeners.{}] any more; add it again", self.listener);
+        Listener::named(config, sources.listener_of(&self.source()).with_context(gone)?)
+    }
+
+    /// Whether something may have come of its rows.
+    pub async fn has_effects(&self, tx: &mut Tx) -> Result<bool> {
+        if self.had_effects || self.commit != Commit::No || self.queued.rows > 0 {
+            return Ok(true);
+        }
+        let Some(run) = self.flow_run else { return Ok(false) };
+        flows::is_under_way(tx, run).await
     }
 
     /// Ends the stage that is running. A stage that is entered again replaces its earlier run, and the runs after it.
@@ -163,7 +221,7 @@ fn begun(stage: IngestStage, started_at: Time) -> StageRun {
 }
 
 /// Saves a case that is locked, and gives it a step.
-pub async fn wake(tx: &mut Txn, case: &mut Ingestion) -> anyhow::Result<()> {
+pub async fn wake(tx: &mut Txn, case: &mut Ingestion) -> Result<()> {
     case.progress.wait = None;
     case.save(tx).await?;
     tx.enqueue_step(listener::steps(&case.progress.listener), &case.id.to_string(), case.id).await

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::case_files::CaseFiles;
 use super::line;
 use super::listener::Listener;
 use super::progress::{Found, Ingestion};
@@ -41,6 +42,10 @@ pub struct Run<'a> {
 impl Run<'_> {
     pub fn now(&self) -> Time {
         self.work.db().now()
+    }
+
+    pub fn files(&self) -> CaseFiles {
+        CaseFiles::of(self.listener, &self.case)
     }
 
     /// Begins a write, unless an operator has changed the case's status since the run began.
@@ -107,9 +112,10 @@ impl Run<'_> {
 
     /// What was read is good only if the files are still the ones that were checked.
     pub async fn confirm_files(&self) -> Result<()> {
-        let (listener, id, files) = (self.listener.clone(), self.case.id, self.case.progress.files.clone());
-        let confirm = move |file: &Found| match file.folder(&listener, id).inspect(&file.name) {
-            Ok(now) if now == Some(file.version) => Ok(()),
+        let case_files = self.files();
+        let files = self.case.progress.files.clone();
+        let confirm = move |file: &Found| match case_files.is_unchanged(file) {
+            Ok(true) => Ok(()),
             Err(error) if passes(&error) => Err(error),
             _ => Err(Interruption::FileChanged.into()),
         };

@@ -6,13 +6,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 
-use super::inventory::Inventory;
+use super::inventory::{Inventory, Missing};
+use super::line::LatestLoads;
 use super::listener::Listener;
 use super::progress::{Commit, Ingestion, Wait, wake};
 use super::run::{Interruption, Run, engine, passes};
 use super::{contents, ending, line, rows, tables};
-use crate::engine::{Claimed, Handler, Outcome, Txn, Work};
+use crate::engine::{Claimed, Failure, Handler, Outcome, Txn, Work, nodes};
 use crate::flows::Flows;
+use crate::listeners::identity::Sources;
 use crate::model::{CaseStatus, IngestStage, State, span};
 
 /// A file that will have settled this soon is waited for on the spot.
@@ -26,8 +28,13 @@ impl Handler for Steps {
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
         let (step, id) =
             records.first().and_then(|step| Some((&step.ticket, step.case?))).context("a step has no case")?;
-        let case = Ingestion::read(&mut work.db().read().await?, id).await?;
-        let mut run = Run { listener: &self.0, flows: &self.1, case, step, work };
+        let mut tx = work.db().read().await?;
+        let case = Ingestion::read(&mut tx, id).await?;
+        // This queue's name may have gone to another source's listener.
+        let sources = Sources::read(&mut tx, &self.0.config).await?;
+        drop(tx);
+        let listener = case.progress.listener_in(&self.0.config, &sources).unwrap_or_else(|_| self.0.clone());
+        let mut run = Run { listener: &listener, flows: &self.1, case, step, work };
         let outcome = match advance(&mut run).await.map_err(anyhow::Error::downcast) {
             Ok(outcome) => outcome,
             Err(Ok(Interruption::Operator)) => Outcome::COMPLETED,
@@ -125,6 +132,14 @@ async fn check(run: &mut Run<'_>) -> Result<Option<Inventory>> {
     if let Some(away) = inventory.fault.take_if(|fault| passes(fault)) {
         return Err(away);
     }
+    if let Some(host) = run.case.progress.downloaded_on.as_ref().filter(|host| **host != nodes::host())
+        && let Some(missing) = inventory.fault.take_if(|fault| fault.is::<Missing>())
+    {
+        bail!(Failure::new(Failure::REPOSITORY_AWAY, format!("{missing}, unless a node on {host} has its copy")));
+    }
+    if run.listener.downloads.is_some() && inventory.manifest.is_some() {
+        run.case.progress.downloaded_on = Some(nodes::host());
+    }
     let (id, now, deadline, progress) = (run.case.id, run.now(), run.listener.deadline(), &mut run.case.progress);
     progress.enter(IngestStage::Check, now);
     progress.files.clone_from(&inventory.files);
@@ -136,18 +151,28 @@ async fn check(run: &mut Run<'_>) -> Result<Option<Inventory>> {
         .flow
         .clone());
     progress.expected = inventory.manifest.as_ref().map(|manifest| manifest.total_record_count.into());
-    if let Some(fault) = inventory.fault {
+    if let Some(fault) = inventory.fault.take() {
         return Err(fault);
     }
-    if !inventory.awaited.is_empty() && now.distance(progress.since) >= deadline {
+    if inventory.is_overdue(now.distance(progress.since), deadline) {
         let named = &inventory.awaited[..inventory.awaited.len().min(NAMED_IN_AN_ERROR)];
         bail!("the deadline of {} has passed, and these were still awaited: {}", span(deadline), named.join(", "));
     }
 
     let targets = run.listener.targets(progress.process_type.as_deref());
+    let overwritten = run.listener.overwritten(progress.process_type.as_deref());
+    let is_guarded = progress.retried && !progress.anyway;
     let tx = run.begin().await?;
     line::join(tx, id, &targets).await.map_err(engine)?;
     let ahead = line::ahead_of(tx, id).await.map_err(engine)?;
+    if inventory.awaited.is_empty() && ahead.is_none() {
+        if is_guarded
+            && let Some(overtaken) = LatestLoads::read(tx).await.map_err(engine)?.after(id, &overwritten).first()
+        {
+            bail!(line::refusal(id, overtaken));
+        }
+        line::start(tx, id).await.map_err(engine)?;
+    }
     let progress = &mut run.case.progress;
     progress.wait = if inventory.awaited.is_empty() { ahead.map(|_| Wait::Turn) } else { Some(Wait::Files) };
     if progress.wait == Some(Wait::Turn) {

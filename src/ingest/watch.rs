@@ -1,7 +1,7 @@
 //! Looking after a listener's cases that wait.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -9,13 +9,24 @@ use async_trait::async_trait;
 use super::inventory::Inventory;
 use super::listener::{Listener, steps};
 use super::progress::{Ingestion, Wait, wake};
-use super::{blocking, ending, line};
+use super::run::passes;
+use super::{blocking, ending, line, renames, settling};
 use crate::config::ListenerKind;
 use crate::engine::stops::Stops;
-use crate::engine::{Duty, DutyState, Txn, nodes};
-use crate::listeners::activity;
+use crate::engine::{Duty, DutyState, Kept, Txn, nodes};
+use crate::listeners::{activity, identity::Sources};
 use crate::model::{Activity, CaseKind, CaseStatus, IngestStage};
 use crate::store::Db;
+
+const NAP: Duration = Duration::from_millis(200);
+
+/// What a look at the cases has led to.
+#[derive(Default)]
+struct Look {
+    has_acted: bool,
+    /// When the first file will have settled, if that is soon.
+    settles_in: Option<Duration>,
+}
 
 pub struct Watch {
     pub db: Db,
@@ -37,37 +48,85 @@ impl Duty for Watch {
     }
 
     async fn run(&self) -> Result<DutyState> {
-        let (Listener { name, common, config, folder, .. }, mut tx) = (&*self.listener, self.db.read().await?);
-        let mut cases = Ingestion::with_status(&mut tx, CaseKind::Ingest, CaseStatus::Active).await?;
-        cases.retain(|case| case.progress.listener == *name);
-        let stops = Stops::read(&mut tx).await?;
-        drop(tx);
-        let (folder, mut busy) = (folder.clone(), false);
-        let is_active = activity(name, common, &stops, self.db.now(), config.timezone).0 == Activity::Active;
-        // A folder that is away has not lost its files.
-        if is_active && !cases.is_empty() && blocking(move || folder.list().is_ok()).await? {
-            for case in &cases {
-                busy |= self.look_after(case).await?;
-            }
+        self.run_keeping(&mut None).await
+    }
+
+    /// It is busy while a file settles, so that `--until-idle` waits for it, and then keeps the time of its next look.
+    async fn run_keeping(&self, kept: &mut Kept) -> Result<DutyState> {
+        let next_look = kept.as_ref().and_then(|kept| kept.downcast_ref::<Instant>());
+        if let Some(left) = next_look.and_then(|next| next.checked_duration_since(Instant::now())) {
+            tokio::time::sleep(left.min(NAP)).await;
+            return Ok(DutyState::Busy);
         }
-        Ok(DutyState::busy_if(busy))
+        *kept = None;
+        let Look { has_acted, settles_in } = self.look().await?;
+        if let Some(left) = settles_in {
+            *kept = Some(Box::new(Instant::now() + left.min(self.pause())));
+        }
+        Ok(DutyState::busy_if(has_acted || settles_in.is_some()))
     }
 }
 
 impl Watch {
+    async fn look(&self) -> Result<Look> {
+        let Listener { name, common, config, folder, .. } = &*self.listener;
+        let mut look = Look::default();
+        let mut tx = self.db.read().await?;
+        let mut cases = Ingestion::with_status(&mut tx, CaseKind::Ingest, CaseStatus::Active).await?;
+        if cases.is_empty() {
+            return Ok(look);
+        }
+        let source = Sources::read(&mut tx, config).await?.of(name)?;
+        cases.retain(|case| case.progress.source() == source);
+        let stops = Stops::read(&mut tx).await?;
+        drop(tx);
+        for case in cases.iter().filter(|case| case.progress.listener != *name) {
+            look.has_acted |= self.adopt(case).await?;
+        }
+        let is_active = activity(name, common, &stops, self.db.now(), config.timezone).0 == Activity::Active;
+        let folder = folder.clone();
+        // A folder that is away has not lost its files.
+        if is_active && !cases.is_empty() && blocking(move || folder.list().is_ok()).await? {
+            for case in &cases {
+                look.has_acted |= self.look_after(case, &mut look.settles_in).await?;
+            }
+        }
+        Ok(look)
+    }
+
+    /// Takes over a case that this listener opened under another name.
+    async fn adopt(&self, seen: &Ingestion) -> Result<bool> {
+        let mut tx = self.begin().await?;
+        let mut case = Ingestion::lock(&mut tx, seen.id).await?;
+        renames::follow(&mut tx, &mut case, &self.listener.name).await?;
+        tx.commit().await?;
+        Ok(case.progress.listener == self.listener.name)
+    }
+
     /// Wakes a case whose files have changed. One whose manifest has just been completed takes its place in line here,
     /// before any newer manifest is looked at.
-    async fn look_after(&self, seen: &Ingestion) -> Result<bool> {
+    async fn look_after(&self, seen: &Ingestion, settles_in: &mut Option<Duration>) -> Result<bool> {
         let progress = &seen.progress;
         if progress.wait == Some(Wait::Turn) {
             return self.clear_way_for(seen).await;
         }
         let waits = progress.wait == Some(Wait::Files);
-        if !waits && (progress.process_type.is_some() || self.listener.common.kind == ListenerKind::File) {
+        let has_unread_manifest =
+            progress.process_type.is_none() && self.listener.common.kind == ListenerKind::Manifest;
+        if !(waits || has_unread_manifest && self.listener.can_peek_at_manifests()) {
             return Ok(false);
         }
         let inventory = Inventory::take(&self.listener, seen, self.db.now()).await?;
-        let overdue = self.db.now().distance(progress.since) >= self.listener.deadline();
+        if let Some(left) = inventory.unsettled.filter(|left| *left <= settling::PLAIN_TEXT) {
+            *settles_in = Some(settles_in.map_or(left, |first| first.min(left)));
+        }
+        let waited = self.db.now().distance(progress.since);
+        let overdue = inventory.is_overdue(waited, self.listener.deadline());
+        if inventory.fault.as_ref().is_some_and(|fault| self.is_not_the_cases(fault, seen))
+            && waited < self.listener.deadline()
+        {
+            return Ok(false);
+        }
         let differs = inventory.awaited != progress.awaited || inventory.sightings != progress.sightings;
         let changed = waits && (overdue || inventory.fault.is_some() || differs);
         let completed = inventory.manifest.filter(|_| progress.process_type.is_none());
@@ -86,13 +145,21 @@ impl Watch {
         Ok(changed)
     }
 
+    /// The server is away, or another host has the case's copies.
+    fn is_not_the_cases(&self, fault: &anyhow::Error, case: &Ingestion) -> bool {
+        let is_elsewhere = case.progress.downloaded_on.as_ref().is_some_and(|host| *host != nodes::host());
+        self.listener.downloads.is_some() && (passes(fault) || is_elsewhere)
+    }
+
     /// Fails the case that this one waits for if its listener has been removed, since nothing would ever move it on.
     async fn clear_way_for(&self, waiting: &Ingestion) -> Result<bool> {
         let mut look = self.db.read().await?;
         let Some(ahead) = line::ahead_of(&mut look, waiting.id).await? else { return Ok(false) };
-        let name = Ingestion::read(&mut look, ahead).await?.progress.listener;
-        let is_served = nodes::list(&mut look).await?.iter().any(|node| node.serves(&steps(&name)));
-        if is_served || Listener::named(&self.listener.config, &name).is_ok() {
+        let progress = Ingestion::read(&mut look, ahead).await?.progress;
+        let sources = Sources::read(&mut look, &self.listener.config).await?;
+        let name = &progress.listener;
+        let is_served = nodes::list(&mut look).await?.iter().any(|node| node.serves(&steps(name)));
+        if is_served || sources.listener_of(&progress.source()).is_some() {
             return Ok(false);
         }
         drop(look);

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::identity::SourceId;
 use crate::{
     model::CaseId,
     store::{Lock, Result, Tx, sql},
@@ -14,16 +15,16 @@ pub(super) struct Known {
     pub released: i64,
 }
 
-fn counter(listener: &str) -> String {
-    format!("released by {listener}")
+fn counter(source: &SourceId) -> String {
+    format!("released by {source}")
 }
 
 impl Known {
-    pub async fn read(tx: &mut Tx, listener: &str) -> Result<Self> {
-        let arrivals = tx.all(sql!("SELECT name, left_behind FROM bq_arrivals WHERE listener = $1", listener)).await?;
+    pub async fn read(tx: &mut Tx, source: &SourceId) -> Result<Self> {
+        let arrivals = tx.all(sql!("SELECT name, left_behind FROM bq_arrivals WHERE source = $1", source)).await?;
         Ok(Self {
             arrivals: arrivals.into_iter().collect(),
-            released: tx.counter(&counter(listener)).await?.unwrap_or(0),
+            released: tx.counter(&counter(source)).await?.unwrap_or(0),
         })
     }
 
@@ -37,34 +38,34 @@ pub async fn lock(tx: &mut Tx) -> Result<()> {
     tx.lock("ingestion", Lock::Exclusive).await
 }
 
-pub(super) async fn remember(tx: &mut Tx, listener: &str, identity: &str, case: CaseId) -> Result<()> {
-    let insert = "INSERT INTO bq_arrivals (listener, name, case_id) VALUES ($1, $2, $3)
-                  ON CONFLICT (listener, name) DO UPDATE SET case_id = $3, left_behind = NULL";
-    tx.execute(sql!(insert, listener, identity, case)).await.map(drop)
+pub(super) async fn remember(tx: &mut Tx, source: &SourceId, identity: &str, case: CaseId) -> Result<()> {
+    let insert = "INSERT INTO bq_arrivals (source, name, case_id) VALUES ($1, $2, $3)
+                  ON CONFLICT (source, name) DO UPDATE SET case_id = $3, left_behind = NULL";
+    tx.execute(sql!(insert, source, identity, case)).await.map(drop)
 }
 
 /// For a case that has ended. A version that it has `left_behind` at the source opens no other case.
 pub async fn release(
     tx: &mut Tx,
-    listener: &str,
+    source: &SourceId,
     identity: &str,
     case: CaseId,
     left_behind: Option<String>,
 ) -> Result<()> {
-    tx.count_on(&counter(listener), 1).await?;
-    let ours = "listener = $1 AND name = $2 AND case_id = $3";
+    tx.count_on(&counter(source), 1).await?;
+    let ours = "source = $1 AND name = $2 AND case_id = $3";
     tx.execute(match left_behind {
         Some(version) => {
-            sql!(format!("UPDATE bq_arrivals SET left_behind = $4 WHERE {ours}"), listener, identity, case, version)
+            sql!(format!("UPDATE bq_arrivals SET left_behind = $4 WHERE {ours}"), source, identity, case, version)
         }
-        None => sql!(format!("DELETE FROM bq_arrivals WHERE {ours}"), listener, identity, case),
+        None => sql!(format!("DELETE FROM bq_arrivals WHERE {ours}"), source, identity, case),
     })
     .await
     .map(drop)
 }
 
 /// For a case that is retried. False if what it left behind has gone, or has opened another case.
-pub async fn reclaim(tx: &mut Tx, listener: &str, identity: &str, case: CaseId) -> Result<bool> {
-    let update = "UPDATE bq_arrivals SET left_behind = NULL WHERE listener = $1 AND name = $2 AND case_id = $3";
-    Ok(tx.execute(sql!(update, listener, identity, case)).await? == 1)
+pub async fn reclaim(tx: &mut Tx, source: &SourceId, identity: &str, case: CaseId) -> Result<bool> {
+    let update = "UPDATE bq_arrivals SET left_behind = NULL WHERE source = $1 AND name = $2 AND case_id = $3";
+    Ok(tx.execute(sql!(update, source, identity, case)).await? == 1)
 }

@@ -1,65 +1,76 @@
 //! The deliveries that have become records, so that one which comes again makes none.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 
+use super::identity::SourceId;
 use crate::{
-    engine::{BATCH, Duty, DutyState, records, verify::Check},
-    model::RecordId,
+    engine::{BATCH, Duty, DutyState, prune, records, verify::Check},
+    model::{CLOCK_SLACK, DAY, RecordId, State},
     store::{Db, Json, Result, Tx, rows, sql},
 };
 
-#[derive(Clone)]
+/// How long a sender may repeat itself, however short `retention` is.
+const MIN_MEMORY: Duration = DAY.saturating_mul(30);
+
 pub(super) struct Remembered {
-    /// A digest, where the sender chooses the identity and could use it twice.
+    /// A digest, where two different deliveries could have this identity.
     pub content: Option<String>,
     pub records: Vec<RecordId>,
+    pub is_permanent: bool,
 }
 
-pub(super) async fn find(tx: &mut Tx, listener: &str, identities: Vec<&String>) -> Result<HashMap<String, Remembered>> {
-    let select = "SELECT d.identity, d.content, d.records FROM @rows CROSS JOIN bq_deliveries d
-                  WHERE d.listener = $1 AND d.identity = v.identity";
-    let found: Vec<(_, _, Json<Vec<i64>>)> =
-        tx.all(sql!(select, listener).with(rows!(identities, |identity| { identity: identity }))).await?;
-    let entry = |(identity, content, Json(ids)): (_, _, Json<Vec<_>>)| {
-        (identity, Remembered { content, records: ids.into_iter().map(RecordId).collect() })
+pub(super) async fn find(
+    tx: &mut Tx,
+    source: &SourceId,
+    identities: Vec<&String>,
+) -> Result<HashMap<String, Remembered>> {
+    let select = "SELECT d.identity, d.content, d.records, CAST(d.needed_at IS NULL AS INTEGER)
+        FROM @rows CROSS JOIN bq_deliveries d WHERE d.source = $1 AND d.identity = v.identity";
+    let found: Vec<(_, _, Json<Vec<i64>>, bool)> =
+        tx.all(sql!(select, source).with(rows!(identities, |identity| { identity: identity }))).await?;
+    let entry = |(identity, content, Json(ids), is_permanent): (_, _, Json<Vec<_>>, _)| {
+        (identity, Remembered { content, records: ids.into_iter().map(RecordId).collect(), is_permanent })
     };
     Ok(found.into_iter().map(entry).collect())
 }
 
 /// False if one of them has come before.
-pub(super) async fn remember(tx: &mut Tx, listener: &str, mut new: Vec<(&String, &Remembered)>) -> Result<bool> {
-    let (now, count) = (tx.now(), new.len());
-    new.sort_unstable_by_key(|(identity, _)| *identity);
-    let rows = rows!(new, |(identity, Remembered { content, records })| {
-        identity: identity, listener: listener, content: content, first_record: records.first(),
-        records: Json(Vec::from_iter(records.iter().map(|id| id.0))), at: now,
+pub(super) async fn remember(tx: &mut Tx, source: &SourceId, mut new: Vec<(String, Remembered)>) -> Result<bool> {
+    let now = tx.now();
+    new.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+    let rows = rows!(&new, |(identity, Remembered { content, records, is_permanent })| {
+        identity: identity, source: source, content: content, first_record: records.first(),
+        records: Json(Vec::from_iter(records.iter().map(|id| id.0))), at: now, needed_at: (!is_permanent).then_some(now),
     });
     let mut insert = rows.insert_into("bq_deliveries");
     insert.push(" ON CONFLICT DO NOTHING");
-    Ok(tx.execute(insert).await? == count)
+    Ok(tx.execute(insert).await? == new.len())
 }
 
-pub(super) async fn forget(tx: &mut Tx, listener: &str, identities: &[String]) -> Result<()> {
+pub(super) async fn forget(tx: &mut Tx, source: &SourceId, identities: &[String]) -> Result<()> {
     let delete =
-        sql!("DELETE FROM bq_deliveries WHERE listener = $1 AND identity IN (SELECT identity FROM @rows)", listener);
+        sql!("DELETE FROM bq_deliveries WHERE source = $1 AND identity IN (SELECT identity FROM @rows)", source);
     tx.execute(delete.with(rows!(identities, |identity| { identity: identity }))).await.map(drop)
 }
 
 pub fn books() -> Check {
     let lost = format!(
-        "SELECT 'listener ' || listener || ' took a delivery as record ' || first_record || ', which is gone' FROM bq_deliveries
-         WHERE at >= $2 AND at <= $1 AND NOT EXISTS (SELECT 1 FROM {} r WHERE r.id = first_record)",
+        "SELECT 'listener ' || coalesce((SELECT listener FROM bq_sources WHERE id = source), source)
+            || ' took a delivery as record ' || first_record || ', which is gone' FROM bq_deliveries
+        WHERE at >= $2 AND at <= $1 AND NOT EXISTS (SELECT 1 FROM {} r WHERE r.id = first_record)",
         records::IDS
     );
     Check::Report("deliveries", lost)
 }
 
-/// A delivery is remembered for as long as finished records are kept.
+/// Forgets a delivery once its records are done with, and its source has long gone on to later ones.
 pub struct Forgetter {
     pub db: Db,
-    pub retention: Duration,
 }
 
 #[async_trait]
@@ -69,14 +80,35 @@ impl Duty for Forgetter {
     }
 
     async fn run(&self) -> anyhow::Result<DutyState> {
-        let cutoff = self.db.now() - self.retention;
-        if !self.db.read().await?.exists(sql!("SELECT at FROM bq_deliveries WHERE at < $1 LIMIT 1", cutoff)).await? {
+        let mut tx = self.db.read().await?;
+        let cutoff = prune::horizon(&mut tx).await?.min(tx.now() - MIN_MEMORY);
+        // A source's last deliveries may never have been acknowledged, and would come again when it is back.
+        let select = "SELECT d.source, d.identity, d.records, CAST(EXISTS (SELECT 1 FROM bq_sources s, bq_listeners l
+                WHERE s.id = d.source AND l.listener = s.listener AND l.last_at > d.at + $3) AS INTEGER)
+            FROM bq_deliveries d WHERE d.needed_at < $1 LIMIT $2";
+        let old: Vec<(SourceId, String, Json<Vec<i64>>, bool)> =
+            tx.all(sql!(select, cutoff, BATCH * 4, CLOCK_SLACK.as_millis() as i64)).await?;
+        if old.is_empty() {
             return Ok(DutyState::Asleep);
         }
-        let delete = "DELETE FROM bq_deliveries WHERE (listener, identity) IN (SELECT listener, identity FROM bq_deliveries WHERE at < $1 LIMIT $2)";
+        let ids = Vec::from_iter(old.iter().flat_map(|(_, _, Json(ids), _)| ids).copied().map(RecordId));
+        let mut states = records::states(&mut tx, &ids).await?;
+        drop(tx);
+        states.retain(|(_, state)| {
+            !matches!(state, State::Completed | State::Skipped | State::Dismissed | State::Cancelled)
+        });
+        let open = HashSet::<i64>::from_iter(states.into_iter().map(|(id, _)| id.0));
+        let (done, needed): (Vec<_>, Vec<_>) = old
+            .iter()
+            .partition(|(_, _, Json(ids), has_gone_on)| *has_gone_on && !ids.iter().any(|id| open.contains(id)));
+
         let mut tx = self.db.write().await?;
-        let deleted = tx.execute(sql!(delete, cutoff, BATCH * 4)).await?;
+        let now = tx.now();
+        let delete = sql!("DELETE FROM bq_deliveries WHERE (source, identity) IN (SELECT source, identity FROM @rows)");
+        tx.execute(delete.with(rows!(done, |(source, identity, ..)| { identity: identity, source: source }))).await?;
+        let postponed = rows!(needed, |(source, identity, ..)| { identity: identity, source: source, needed_at: now });
+        tx.execute(postponed.update("bq_deliveries", 2)).await?;
         tx.commit_and_give_way().await?;
-        Ok(DutyState::busy_if(deleted == BATCH * 4))
+        Ok(DutyState::busy_if(old.len() == BATCH * 4))
     }
 }

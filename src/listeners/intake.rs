@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::{
     books, seats,
-    source::{Manner, Session, Source, WAIT},
+    source::{Fetched, Manner, Session, Source, WAIT},
     taking::{Taker, Took, turn_away},
 };
 use crate::{
@@ -35,10 +35,20 @@ pub struct Intake {
 struct Watch {
     definition: Option<String>,
     session: Option<Box<dyn Session>>,
+    /// What that session has fetched, and could not be committed yet.
+    held: Option<Fetched>,
     /// After a failure: when that was, and how long to leave the source alone.
     rest: Option<(Instant, Duration)>,
     opened: Option<Instant>,
     drops: u32,
+}
+
+impl Watch {
+    /// The source gets back what has not been acknowledged.
+    fn close(&mut self) {
+        self.session = None;
+        self.held = None;
+    }
 }
 
 #[async_trait]
@@ -63,16 +73,17 @@ impl Duty for Intake {
         let watch: &mut Watch =
             kept.get_or_insert_with(|| Box::new(Watch::default())).downcast_mut().context("not a listener's")?;
         let state = self.attend(watch).await;
-        watch
-            .session
-            .take_if(|_| watch.definition.is_none() || (state.is_err() && self.taker.manner != Manner::Answers));
-        // A source that needs no polling does its waiting in the fetch.
+        if watch.definition.is_none() {
+            watch.close();
+        }
         match watch.session.as_deref_mut() {
-            Some(session) if state.is_err() => {
+            Some(session) if state.is_err() && self.taker.manner == Manner::Answers => {
                 let count = session.fetch(&mut self.taker.work()).await?.parcels.len();
                 turn_away(session, count).await?;
             }
-            None if self.pause().is_zero() => tokio::time::sleep(WAIT).await,
+            // A source that needs no polling has done its waiting in the fetch.
+            Some(_) if state.is_ok() && watch.held.is_none() => {}
+            _ if self.pause().is_zero() => tokio::time::sleep(WAIT).await,
             _ => {}
         }
         state
@@ -88,6 +99,7 @@ impl Intake {
     async fn attend(&self, watch: &mut Watch) -> Result<DutyState> {
         let (Taker { db, manner, .. }, seat, definition) =
             (&self.taker, self.seat_on(&nodes::host()), self.source.definition());
+        self.taker.registration.id().await?;
         let mut tx = db.read().await?;
         let (stops, shown) = (Stops::read(&mut tx).await?, books::error(&mut tx, &seat).await?);
         let is_new = books::counts(&mut tx, &self.name).await?.is_none();
@@ -104,7 +116,7 @@ impl Intake {
         let is_wanted = *manner == Manner::Answers || self.taker.activity(&stops).0 == Activity::Active;
         let is_resting = watch.rest.is_some_and(|(since, length)| since.elapsed() < length);
         if !is_wanted || is_resting || (*manner != Manner::Files && !seats::take(db, &seat, &self.name).await?) {
-            watch.session = None;
+            watch.close();
             return Ok(DutyState::Idle);
         }
         let was_open = watch.session.is_some();
@@ -119,7 +131,13 @@ impl Intake {
                 watch.rest = None;
                 (took.is_busy, took.fault)
             }
-            Err(error) if is_outage(&error) => return Err(error),
+            Err(error) if is_outage(&error) => {
+                if *manner != Manner::Answers && watch.held.is_none() {
+                    watch.close();
+                }
+                return Err(error);
+            }
+            Err(error) if watch.held.is_some() => (false, Some(format!("what has come cannot be stored: {error:#}"))),
             Err(error) if *manner == Manner::Files || (*manner == Manner::Answers && watch.session.is_some()) => {
                 (false, Some(format!("{error:#}")))
             }
@@ -127,7 +145,7 @@ impl Intake {
             Err(error) if was_open && watch.drops < MOST_DROPS => {
                 watch.drops += 1;
                 tracing::info!("{}: {}; connecting again", self.name(), storable(&format!("{error:#}")));
-                watch.session = None;
+                watch.close();
                 return Ok(DutyState::Busy);
             }
             Err(error) => {
@@ -152,13 +170,19 @@ impl Intake {
         let is_starting = watch.session.is_none() && self.pause().is_zero();
         let session = match watch.session.take() {
             Some(session) => session,
-            None => self.source.open().await?,
+            None => {
+                // Connecting may be enough to start deliveries, so it waits until they can be committed.
+                if self.taker.manner == Manner::Takes && watch.definition.is_some() {
+                    seats::renew(&self.taker.db, &self.name).await?;
+                }
+                self.source.open().await?
+            }
         };
         let (session, started) = (watch.session.insert(session), Instant::now());
         loop {
-            let took = self.taker.take(&mut **session).await?;
+            let took = self.taker.take(&mut **session, &mut watch.held).await?;
             if took.is_halted {
-                watch.session = None;
+                watch.close();
                 return Ok(took);
             } else if !took.is_busy || self.taker.manner == Manner::Files || started.elapsed() > TURN {
                 return Ok(Took { is_busy: took.is_busy || is_starting, ..took });

@@ -7,8 +7,10 @@ pub mod demo;
 mod email;
 pub mod folder;
 mod http;
+pub mod identity;
 mod intake;
 mod jms;
+mod repeats;
 mod seats;
 mod source;
 mod table;
@@ -20,7 +22,7 @@ use anyhow::Result;
 pub use intake::Intake;
 pub use taking::activity;
 
-use self::{source::Source, taking::Taker};
+use self::{identity::Registration, source::Source, taking::Taker};
 use crate::{
     config::{ListenerConfig, Own},
     engine::CaseTypes,
@@ -30,14 +32,15 @@ use crate::{
 pub fn all(groups: &Arc<AccessGroups>, case_types: &CaseTypes) -> Result<Vec<Arc<Intake>>> {
     let config = groups.config();
     let intake = |(name, ListenerConfig { common, own }): (&String, &ListenerConfig)| {
+        let registration = Registration::new(groups.own(), config, name);
         let source: Box<dyn Source> = match own {
             Own::Folder(own) => Box::new(folder::Folder::new(config, common, own)),
             Own::Table(own) => Box::new(table::Outbox::new(groups, own)),
             Own::Http(own) => Box::new(http::Hook::new(config, own)),
-            Own::Email(own) => Box::new(email::Inbox::new(config, name, own)),
-            Own::Jms(own) => Box::new(jms::Subscription::new(config, name, own)?),
+            Own::Email(own) => Box::new(email::Inbox::new(config, &registration, common, own)),
+            Own::Jms(own) => Box::new(jms::Subscription::new(config, &registration, own)?),
         };
-        let taker = Taker::new(groups, name, common, case_types, source.manner())?;
+        let taker = Taker::new(groups, name, common, case_types, source.manner(), registration)?;
         Ok(Arc::new(Intake { name: name.clone(), source, taker }))
     };
     config.listeners.iter().map(intake).collect()

@@ -43,3 +43,10 @@ pub async fn leave(db: &Db, seat: &str) -> Result<()> {
     tx.execute(sql!("DELETE FROM bq_listener_seats WHERE seat = $1 AND node = $2", seat, nodes::own_name())).await?;
     tx.commit().await
 }
+
+/// Fails unless the database takes a write.
+pub async fn renew(db: &Db, seat: &str) -> Result<()> {
+    let mut tx = db.write().await?;
+    tx.execute(sql!("UPDATE bq_listener_seats SET node = node WHERE seat = $1", seat)).await?;
+    tx.commit().await
+}

@@ -56,6 +56,12 @@ pub trait Session: Send {
     /// transaction commits with the records.
     async fn fetch(&mut self, work: &mut Work) -> Result<Fetched>;
 
+    /// Whether the source counts how often it has sent a delivery, and drops it at a limit, as a broker does. What
+    /// cannot be committed is then held, with the session, and never given back to be fetched again.
+    fn counts_redeliveries(&self) -> bool {
+        false
+    }
+
     /// Runs while a fetch is being committed, and is then dropped. What it has got is part of the next fetch.
     async fn read_ahead(&mut self) {}
 
@@ -98,6 +104,12 @@ pub struct Opening {
 pub struct Parcel {
     /// A [`digest`] that is the same whenever it comes again. Without one, a repeat cannot be known.
     pub identity: Option<String>,
+    /// In place of that, one for each payload, where those can come again by themselves.
+    pub item_identities: Vec<String>,
+    /// A digest of what the identity leaves out. One that differs in it is another delivery.
+    pub variant: Option<String>,
+    /// It can come again at any time, so it is never forgotten.
+    pub is_permanent: bool,
     pub payloads: Vec<Value>,
     /// For a listener that has no `key`.
     pub key: Option<String>,

@@ -1,15 +1,16 @@
 //! One fetch, from the source to its acknowledgement: leave out what has come before, commit, then acknowledge.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{
     arrivals::{self, Known},
-    books,
-    deliveries::{self, Remembered},
-    source::{Fetched, Manner, Opening, Parcel, Session, Taken, digest, raw, too_large, unreadable},
+    books, deliveries,
+    identity::{Registration, SourceId},
+    repeats::{Part, Sorter},
+    source::{Fetched, Manner, Opening, Parcel, Session, Taken, raw, too_large, unreadable},
 };
 use crate::{
     config::{Common, Config},
@@ -33,6 +34,7 @@ pub struct Taker {
     pub manner: Manner,
     pub config: Arc<Config>,
     pub db: Db,
+    pub(super) registration: Registration,
     case_types: CaseTypes,
     key: Option<Expression>,
 }
@@ -56,12 +58,13 @@ pub fn activity(name: &str, settings: &Common, stops: &Stops, now: Time, zone: Z
 }
 
 impl Taker {
-    pub fn new(
+    pub(super) fn new(
         groups: &AccessGroups,
         name: &str,
         settings: &Common,
         case_types: &CaseTypes,
         manner: Manner,
+        registration: Registration,
     ) -> Result<Self> {
         let key = settings.key.as_ref().filter(|_| manner != Manner::Files).map(|key| key.parse()).transpose()?;
         let (config, db) = (groups.config().clone(), groups.own().clone());
@@ -71,6 +74,7 @@ impl Taker {
             manner,
             config,
             db,
+            registration,
             case_types: case_types.clone(),
             key,
         })
@@ -88,54 +92,69 @@ impl Taker {
         Work::new(&self.db, Policy::USERS.timeout, &[])
     }
 
-    pub async fn take(&self, session: &mut dyn Session) -> Result<Took> {
-        let before = match self.manner {
-            Manner::Files => Some(Known::read(&mut self.db.read().await?, &self.name).await?),
-            _ => None,
-        };
+    /// A fetch that could not be committed may be left in `held`. It then goes first, in place of a new one.
+    pub async fn take(&self, session: &mut dyn Session, held: &mut Option<Fetched>) -> Result<Took> {
+        let source = self.registration.id().await?;
         let mut work = self.work();
-        let Fetched { openings, parcels, are_fleeting, fault, mut refused } = session.fetch(&mut work).await?;
-        if let Some(before) = before {
-            return Ok(Took { is_busy: self.open_cases(openings, &before).await?, fault, ..Took::default() });
+        if self.manner == Manner::Files {
+            let before = Known::read(&mut self.db.read().await?, source).await?;
+            let Fetched { openings, fault, .. } = session.fetch(&mut work).await?;
+            return Ok(Took { is_busy: self.open_cases(source, openings, &before).await?, fault, ..Took::default() });
         }
-        let (count, identities) = (
-            parcels.len(),
-            Vec::from_iter(parcels.iter().filter(|_| are_fleeting).filter_map(|parcel| parcel.identity.clone())),
-        );
-        if count == 0 && refused.is_none() {
-            return Ok(Took { fault, ..Took::default() });
-        }
-        let committed = async {
-            let (mut tx, taken, queued) = reading_ahead(session, self.begin(&mut work, &parcels)).await?;
-            for taken in &taken {
-                let why = match taken {
-                    Taken::NotNow(_) if self.manner != Manner::Answers => return Ok(None),
-                    Taken::Refused(failure) => failure.error.clone(),
-                    Taken::Differs(_) => "another content came with the same Idempotency-Key".into(),
-                    _ => continue,
-                };
-                refused = Some((refused.as_ref().map_or(0, |(count, _)| *count) + 1, why));
-            }
-            if let Some(refused) = &refused {
-                books::count_refusals(&mut tx, &self.name, refused).await?;
-            }
-            session.confirm().await?;
-            reading_ahead(session, tx.commit()).await?;
-            anyhow::Ok(Some((taken, queued)))
+        let fetched = match held.take() {
+            Some(fetched) => fetched,
+            None => session.fetch(&mut work).await?,
         };
-        let queued = match committed.await {
+        if fetched.parcels.is_empty() && fetched.refused.is_none() {
+            return Ok(Took { fault: fetched.fault, ..Took::default() });
+        }
+        let queued = match self.commit(session, &mut work, &fetched).await {
             Ok(Some((taken, queued))) => session.acknowledge(taken).await.map(|()| queued)?,
             Ok(None) => return Ok(Took { is_halted: true, ..Took::default() }),
-            Err(error) if self.manner == Manner::Answers => return turn_away(session, count).await.and(Err(error)),
-            Err(error) => return Err(error),
+            Err(error) if self.manner == Manner::Answers => {
+                return turn_away(session, fetched.parcels.len()).await.and(Err(error));
+            }
+            Err(error) => {
+                *held = session.counts_redeliveries().then_some(fetched);
+                return Err(error);
+            }
         };
-        if !identities.is_empty() {
+        let Fetched { parcels, are_fleeting, fault, .. } = fetched;
+        let fleeting =
+            Vec::from_iter(parcels.into_iter().filter(|_| are_fleeting).filter_map(|parcel| parcel.identity));
+        if !fleeting.is_empty() {
             let mut tx = self.db.write().await?;
-            deliveries::forget(&mut tx, &self.name, &identities).await?;
+            deliveries::forget(&mut tx, source, &fleeting).await?;
             tx.commit().await?;
         }
         // More may wait behind repeats, but a sender who is refused may go on for ever.
         Ok(Took { is_busy: queued > 0 || self.manner != Manner::Answers, fault, ..Took::default() })
+    }
+
+    /// What became of each parcel, and the number of new records. `None` if the listener has been stopped.
+    async fn commit(
+        &self,
+        session: &mut dyn Session,
+        work: &mut Work,
+        fetched: &Fetched,
+    ) -> Result<Option<(Vec<Taken>, usize)>> {
+        let (mut tx, taken, queued) = reading_ahead(session, self.begin(work, &fetched.parcels)).await?;
+        let mut refused = fetched.refused.clone();
+        for taken in &taken {
+            let why = match taken {
+                Taken::NotNow(_) if self.manner != Manner::Answers => return Ok(None),
+                Taken::Refused(failure) => failure.error.clone(),
+                Taken::Differs(_) => "another content came with the same id or Idempotency-Key".into(),
+                _ => continue,
+            };
+            refused = Some((refused.as_ref().map_or(0, |(count, _)| *count) + 1, why));
+        }
+        if let Some(refused) = &refused {
+            books::count_refusals(&mut tx, &self.name, refused).await?;
+        }
+        session.confirm().await?;
+        reading_ahead(session, tx.commit()).await?;
+        Ok(Some((taken, queued)))
     }
 
     /// Repeats are rare, so many deliveries are first taken for new. Also gives the number of new records.
@@ -158,6 +177,7 @@ impl Taker {
         parcels: &[Parcel],
         looks_for_repeats: bool,
     ) -> Result<Option<(Vec<Taken>, usize)>> {
+        let source = self.registration.id().await?;
         books::lock(tx, &self.name).await?;
         // A stop holds from the moment that its command returns.
         if let (status @ (Activity::Stopped | Activity::OffHours), _) = self.activity(&Stops::read(tx).await?) {
@@ -169,38 +189,27 @@ impl Taker {
             return Ok(Some((parcels.iter().map(|_| Taken::NotNow(why.into())).collect(), 0)));
         }
         let queue = self.settings.queue.clone().context("the listener has no queue")?;
-        let identities = parcels.iter().filter(|_| looks_for_repeats).filter_map(|parcel| parcel.identity.as_ref());
-        let known = deliveries::find(tx, &self.name, identities.collect()).await?;
-        // For each new parcel its content and its place among the records, and for each parcel the new one that it is.
-        let (mut records, mut new, mut firsts, mut plans) = (Vec::new(), Vec::new(), HashMap::new(), Vec::new());
-        for parcel in parcels {
-            let is_chosen = self.manner == Manner::Answers && parcel.identity.is_some();
-            let content = is_chosen.then(|| digest(parcel.payloads.iter().map(Value::to_string)));
-            let plan = match parcel.identity.as_ref().map(|identity| (known.get(identity), firsts.get(identity))) {
-                Some((Some(earlier), _)) => Err(again(earlier, &content)),
-                Some((_, Some(first))) => Ok(*first),
-                _ => self.records(parcel).map_err(Taken::Refused).map(|own| {
-                    firsts.extend(parcel.identity.as_ref().map(|identity| (identity, new.len())));
-                    new.push((content.clone(), records.len()..records.len() + own.len()));
-                    records.extend(own);
-                    new.len() - 1
-                }),
-            };
-            plans.push((plan, content));
+        let is_chosen = self.manner == Manner::Answers;
+        let mut parts = Vec::from_iter(parcels.iter().map(|parcel| Part::all_of(parcel, is_chosen)));
+        let mut sorter = Sorter::default();
+        if looks_for_repeats {
+            sorter.recall(tx, source, &Vec::from_iter(parts.iter().flatten())).await?;
         }
+        if !is_chosen {
+            let variants = sorter.separate_variants(parts.iter_mut().flatten());
+            sorter.recall(tx, source, &variants).await?;
+        }
+        let sort = |(parcel, parts)| sorter.add(parcel, parts, || self.records(parcel));
+        let verdicts = Vec::from_iter(parcels.iter().zip(parts).map(sort));
+        let mut records = std::mem::take(&mut sorter.records);
         let masks = self.config.queues.get(&queue).is_some_and(|queue| queue.mask);
         records.iter_mut().filter(|_| masks).try_for_each(NewRecord::mask)?;
         let ids = tx.enqueue(&Destination::messages(queue, &self.title()), records).await?;
-        let new: Vec<_> =
-            new.into_iter().map(|(content, place)| Remembered { content, records: ids[place].into() }).collect();
-        let firsts = firsts.into_iter().map(|(identity, at)| (identity, &new[at]));
-        if !deliveries::remember(tx, &self.name, firsts.collect()).await? {
+        if !sorter.remember(tx, source, &ids).await? {
             return Ok(None);
         }
         books::count(tx, &self.name, ids.len()).await?;
-        let taken =
-            plans.into_iter().map(|(plan, content)| plan.map_or_else(|taken| taken, |at| again(&new[at], &content)));
-        Ok(Some((taken.collect(), ids.len())))
+        Ok(Some((verdicts.into_iter().map(|verdict| verdict.with_ids(&ids)).collect(), ids.len())))
     }
 
     /// A sender who waits is refused. Any other's delivery is kept, as a failed record.
@@ -244,7 +253,7 @@ impl Taker {
     }
 
     /// The database lets one node open each. False if there was nothing new.
-    async fn open_cases(&self, mut openings: Vec<Opening>, before: &Known) -> Result<bool> {
+    async fn open_cases(&self, source: &SourceId, mut openings: Vec<Opening>, before: &Known) -> Result<bool> {
         openings.retain(|opening| !before.has(&opening.identity, &opening.version));
         openings.truncate(CASES_AT_ONCE);
         let Some(first) = openings.first() else { return Ok(false) };
@@ -252,7 +261,7 @@ impl Taker {
         let data = case_type.examine(&self.name, openings.iter().map(|opening| opening.data.clone()).collect()).await?;
         let mut tx = Txn::begin(&self.db).await?;
         arrivals::lock(&mut tx).await?;
-        let (known, mut opened) = (Known::read(&mut tx, &self.name).await?, 0);
+        let (known, mut opened) = (Known::read(&mut tx, source).await?, 0);
         // One that was let go meanwhile may be among these, so they must be fetched again.
         if known.released != before.released {
             return Ok(true);
@@ -260,7 +269,7 @@ impl Taker {
         for (Opening { identity, version, .. }, data) in openings.iter().zip(data) {
             if !known.has(identity, version) {
                 let case = case_type.open(&mut tx, &self.name, data, &self.title()).await?;
-                arrivals::remember(&mut tx, &self.name, identity, case).await?;
+                arrivals::remember(&mut tx, source, identity, case).await?;
                 opened += 1;
             }
         }
@@ -276,10 +285,6 @@ async fn reading_ahead<T>(session: &mut dyn Session, work: impl Future<Output = 
         done = &mut work => done,
         () = session.read_ahead() => work.await,
     }
-}
-
-fn again(earlier: &Remembered, content: &Option<String>) -> Taken {
-    (if earlier.content == *content { Taken::Queued } else { Taken::Differs })(earlier.records.clone())
 }
 
 /// Tells the senders of the last fetch that nothing could be stored.

@@ -85,7 +85,7 @@ impl Catalog {
         let desks = Desks { cases: user_cases.desk(), flows: flows.desk() };
         work.queues.iter_mut().for_each(|queue| queue.desks = Some(desks.clone()));
         work.duties.extend(intakes.iter().map(|intake| intake.clone() as Arc<dyn Duty>));
-        work.duties.push(Arc::new(Forgetter { db: db.clone(), retention: config.retention }));
+        work.duties.push(Arc::new(Forgetter { db: db.clone() }));
         work.duties.push(Arc::new(Pruner { db: db.clone(), retention: config.retention }));
         Ok(Self {
             keys: Keys::new(&config),

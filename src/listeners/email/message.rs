@@ -70,7 +70,9 @@ pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&
             None
         }
     };
-    (Parcel { identity: Some(identity), payloads: vec![payload], key: None, failure }, files)
+    // It stays in the mailbox, and comes again if it loses its flag or is moved back.
+    let is_permanent = true;
+    (Parcel { identity: Some(identity), is_permanent, payloads: vec![payload], failure, ..Parcel::default() }, files)
 }
 
 fn is_nested(bytes: &[u8], levels: usize) -> bool {

@@ -1,6 +1,7 @@
 //! The `email` listener. A message is known by its content, so neither its number nor whether a person has read it counts.
 
 mod attachments;
+mod loops;
 mod message;
 
 use std::{collections::VecDeque, path::PathBuf};
@@ -8,13 +9,14 @@ use std::{collections::VecDeque, path::PathBuf};
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 
-use self::attachments::Saved;
+use self::{attachments::Saved, loops::LoopGuard};
 use super::{
     deliveries,
+    identity::Registration,
     source::{FETCH_BYTES, Fetched, Manner, Parcel, Session, Source, Taken},
 };
 use crate::{
-    config::{Certificates, Config, MailboxConfig},
+    config::{Certificates, Common, Config, MailboxConfig},
     engine::Work,
     model::counted,
     outside::imap::{Mailbox, Refusal, quoted},
@@ -23,12 +25,13 @@ use crate::{
 const AT_ONCE: usize = 50;
 const MOST_BYTES: u32 = 50 << 20;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Inbox {
-    name: String,
+    registration: Registration,
     config: MailboxConfig,
     certificates: Certificates,
     folder: PathBuf,
+    guard: Option<LoopGuard>,
 }
 
 struct Reading {
@@ -42,11 +45,13 @@ struct Reading {
 }
 
 impl Inbox {
-    pub fn new(config: &Config, name: &str, own: &MailboxConfig) -> Self {
+    pub(super) fn new(config: &Config, registration: &Registration, common: &Common, own: &MailboxConfig) -> Self {
         let certificates = config.certificates([&own.client_cert, &own.client_key, &own.ca_cert]);
         let own =
             MailboxConfig { attachments: own.attachments.as_ref().map(|folder| config.path(folder)), ..own.clone() };
-        Self { name: name.into(), config: own, certificates, folder: config.folder.clone() }
+        let guarded = common.queue.as_ref().filter(|_| own.loop_guard);
+        let guard = guarded.and_then(|queue| LoopGuard::for_queue(config, queue));
+        Self { registration: registration.clone(), config: own, certificates, folder: config.folder.clone(), guard }
     }
 
     async fn log_in(&self) -> Result<Mailbox> {
@@ -79,7 +84,7 @@ impl Source for Inbox {
     }
 
     fn definition(&self) -> Option<String> {
-        Some(format!("{self:?}"))
+        Some(format!("{:?}", (&self.config, &self.certificates, &self.folder, &self.guard)))
     }
 
     async fn check(&self) -> Result<String> {
@@ -110,12 +115,19 @@ impl Reading {
             return Ok(None);
         };
         let (folder, length) = (self.inbox.config.attachments.clone(), bytes.len());
-        let read =
-            move || message::read(&bytes, &facts.arrived, (size > MOST_BYTES).then_some(size), folder.as_deref());
-        let (parcel, files) = tokio::task::spawn_blocking(read).await?;
-        let is_new = deliveries::find(&mut work.db().read().await?, &self.inbox.name, parcel.identity.iter().collect())
-            .await?
-            .is_empty();
+        let read = move || {
+            let oversize = (size > MOST_BYTES).then_some(size);
+            (message::read(&bytes, &facts.arrived, oversize, folder.as_deref()), loops::is_generated(&bytes))
+        };
+        let ((mut parcel, files), is_generated) = tokio::task::spawn_blocking(read).await?;
+        let source = self.inbox.registration.id().await?;
+        let known = deliveries::find(&mut work.db().read().await?, source, parcel.identity.iter().collect()).await?;
+        let is_new = known.is_empty();
+        if let (Some(guard), Some(mail)) = (&mut self.inbox.guard, parcel.payloads.first())
+            && is_new
+        {
+            parcel.failure = parcel.failure.take().or_else(|| guard.judge(mail, is_generated));
+        }
         let saved = tokio::task::spawn_blocking(move || attachments::save(files, is_new)).await??;
         Ok(Some((parcel, saved, length)))
     }

@@ -1,5 +1,6 @@
 //! The `http` listener: a POST is answered 202 once its records have committed. Requests that wait commit together.
 
+mod id;
 mod request;
 mod server;
 
@@ -20,6 +21,7 @@ use super::source::{FETCH_BYTES, Fetched, Manner, Session, Source, Taken, WAIT};
 use crate::{
     config::{Config, HookConfig, ServerTls},
     engine::{BATCH, Work},
+    model::Zone,
     outside::tls,
 };
 
@@ -27,6 +29,7 @@ use crate::{
 pub struct Hook {
     config: HookConfig,
     folder: PathBuf,
+    zone: Zone,
 }
 
 struct Serving {
@@ -44,7 +47,7 @@ impl Hook {
         {
             *file = config.path(file);
         }
-        Self { config: own, folder: config.folder.clone() }
+        Self { config: own, folder: config.folder.clone(), zone: config.timezone }
     }
 }
 
@@ -79,7 +82,7 @@ impl Source for Hook {
 
     async fn open(&self) -> Result<Box<dyn Session>> {
         let (sender, posted) = mpsc::channel(BATCH * 2);
-        let door = Arc::new(Door::new(self.config.clone(), self.folder.clone(), sender));
+        let door = Arc::new(Door::new(self.config.clone(), self.folder.clone(), self.zone, sender));
         Ok(Box::new(Serving { server: Server::join(&door)?, door, posted, answers: Vec::new() }))
     }
 }

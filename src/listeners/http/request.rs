@@ -22,10 +22,11 @@ use tokio::{
     time::timeout,
 };
 
+use super::id;
 use crate::{
     config::HookConfig,
     listeners::source::{Parcel, TOO_LARGE, Taken, digest, from_hex},
-    model::{RecordId, storable},
+    model::{RecordId, Zone, storable},
     outside::filled,
 };
 
@@ -37,6 +38,7 @@ const COMMIT_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Door {
     pub config: HookConfig,
     folder: PathBuf,
+    zone: Zone,
     posted: mpsc::Sender<Posted>,
     refusals: Mutex<Option<(i64, String)>>,
     /// For the bytes of the bodies that it holds. Each has its own, so that an open one cannot starve another.
@@ -128,8 +130,8 @@ fn payloads(body: &[u8]) -> Result<(Vec<Value>, bool), Answer> {
 }
 
 impl Door {
-    pub fn new(config: HookConfig, folder: PathBuf, posted: mpsc::Sender<Posted>) -> Self {
-        Self { config, folder, posted, refusals: Mutex::default(), room: Semaphore::new(16 * MOST_BYTES) }
+    pub fn new(config: HookConfig, folder: PathBuf, zone: Zone, posted: mpsc::Sender<Posted>) -> Self {
+        Self { config, folder, zone, posted, refusals: Mutex::default(), room: Semaphore::new(16 * MOST_BYTES) }
     }
 
     pub fn is_open(&self) -> bool {
@@ -166,7 +168,8 @@ impl Door {
             Ok(Ok(Taken::Queued(records))) => (StatusCode::ACCEPTED, ids(records)),
             Ok(Ok(Taken::Differs(records))) => {
                 let mut answer = ids(records);
-                answer["error"] = "this Idempotency-Key has come with another body; this one was not queued".into();
+                let id = if self.config.id.is_some() { "id" } else { "Idempotency-Key" };
+                answer["error"] = format!("this {id} has come with another body; this one was not queued").into();
                 (StatusCode::CONFLICT, answer)
             }
             Ok(Ok(Taken::Refused(why))) if why.cause.as_str() == TOO_LARGE => {
@@ -213,7 +216,8 @@ impl Door {
             ));
         }
         let (payloads, is_array) = payloads(&body)?;
-        let identity = head.headers.get("idempotency-key").filter(|key| !key.is_empty()).map(|key| digest([key]));
-        Ok((Parcel { identity, payloads, ..Parcel::default() }, is_array, body.len(), room))
+        let parcel = id::identify(&self.config, self.zone, &head.headers, &body, payloads)
+            .map_err(|why| refusal(StatusCode::BAD_REQUEST, why))?;
+        Ok((parcel, is_array, body.len(), room))
     }
 }

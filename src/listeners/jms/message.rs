@@ -16,6 +16,9 @@ use crate::{
 /// A failed record keeps this much of a message, and otherwise only its start.
 const MOST_KEPT: usize = 16 << 20;
 const START: usize = 64 << 10;
+/// The properties that a broker sets anew whenever it delivers a message.
+const PER_DELIVERY: [&str; 6] =
+    ["JMSXDeliveryCount", "JMSXRcvTimestamp", "JMSXConsumerTXID", "JMSXState", "x-delivery-count", "x-acquired-count"];
 const JAVA_OBJECT: &str = "application/x-java-serialized-object";
 
 pub struct Read {
@@ -30,7 +33,12 @@ pub fn undecodable(error: &serde_amqp::Error) -> Read {
         "it is not an AMQP message ({error}), and was rejected; see the broker's dead-letter queue"
     ));
     Read {
-        parcel: Parcel { payloads: vec![json!({})], failure: Some(failure), ..Parcel::default() },
+        parcel: Parcel {
+            identity: Some(fresh_identity()),
+            payloads: vec![json!({})],
+            failure: Some(failure),
+            ..Parcel::default()
+        },
         bytes: 0,
         is_whole: false,
     }
@@ -75,7 +83,7 @@ pub fn read(message: Message<Body<Encoded>>) -> Read {
         Map::from_iter(own.map(|(name, value)| (name, json(value.into())))),
     );
     // A careless sender may give two messages one id, so the body counts too.
-    let identity = message_id.as_ref().map(|id| digest([id.as_bytes(), &bytes]));
+    let identity = Some(message_id.as_ref().map_or_else(fresh_identity, |id| digest([id.as_bytes(), &bytes])));
     let mut payload = json!({
         "body": null,
         "properties": properties,
@@ -90,7 +98,26 @@ pub fn read(message: Message<Body<Encoded>>) -> Read {
     let key = [&payload["group_id"], &payload["properties"]["JMSXGroupID"]]
         .into_iter()
         .find_map(|key| key.as_str().filter(|key| !key.is_empty()).map(Into::into));
-    Read { parcel: Parcel { identity, payloads: vec![payload], key, failure }, bytes: bytes.len(), is_whole }
+    let variant = Some(variant(&payload));
+    let parcel = Parcel { identity, variant, payloads: vec![payload], key, failure, ..Parcel::default() };
+    Read { parcel, bytes: bytes.len(), is_whole }
+}
+
+/// For a message without an id. It keeps a commit whose answer was lost from being made twice.
+fn fresh_identity() -> String {
+    digest([rand::random::<[u8; 16]>()])
+}
+
+/// What a sender has said beside the id and the body. The time is left out, as it changes when a message is sent again.
+fn variant(payload: &Value) -> String {
+    let properties = payload["properties"].as_object().into_iter().flatten();
+    let mut properties = Vec::from_iter(properties.filter(|(name, _)| !PER_DELIVERY.contains(&name.as_str())));
+    properties.sort_unstable_by_key(|(name, _)| *name);
+    let head = ["correlation_id", "type", "group_id", "reply_to"].map(|field| &payload[field]);
+    if properties.is_empty() && head.iter().all(|field| field.is_null()) {
+        return String::new();
+    }
+    digest([json!([head, properties]).to_string()])
 }
 
 fn text(bytes: &[u8]) -> Result<Value, Failure> {

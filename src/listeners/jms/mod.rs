@@ -11,7 +11,10 @@ use fe2o3_amqp::{
 };
 use tokio::time::{Duration, timeout};
 
-use super::source::{FETCH_BYTES, Fetched, Manner, Session, Source, Taken, WAIT};
+use super::{
+    identity::Registration,
+    source::{FETCH_BYTES, Fetched, Manner, Session, Source, Taken, WAIT},
+};
 use crate::{
     config::{Config, JmsSource, ServerAddress, SubscriptionConfig},
     engine::{BATCH, Work},
@@ -29,7 +32,7 @@ const FIRST_CREDIT: u32 = BATCH as u32;
 const LINGER: Duration = Duration::from_millis(1);
 
 pub struct Subscription {
-    name: String,
+    registration: Registration,
     broker: Broker,
     source: JmsSource,
 }
@@ -72,8 +75,12 @@ impl Receiving {
 }
 
 impl Subscription {
-    pub fn new(config: &Config, name: &str, own: &SubscriptionConfig) -> Result<Self> {
-        Ok(Self { name: name.into(), broker: Broker::named(config, &own.broker)?, source: own.source() })
+    pub(super) fn new(config: &Config, registration: &Registration, own: &SubscriptionConfig) -> Result<Self> {
+        Ok(Self {
+            registration: registration.clone(),
+            broker: Broker::named(config, &own.broker)?,
+            source: own.source(),
+        })
     }
 }
 
@@ -97,8 +104,10 @@ impl Source for Subscription {
     }
 
     async fn open(&self) -> Result<Box<dyn Session>> {
-        let link =
-            self.broker.receiver(&self.source, self.source.from.is_topic.then_some(&self.name), FIRST_CREDIT).await?;
+        // A durable subscription is named after the source, so that a renamed listener keeps it.
+        let id = self.registration.id().await?.to_string();
+        let subscription = self.source.from.is_topic.then_some(id.as_str());
+        let link = self.broker.receiver(&self.source, subscription, FIRST_CREDIT).await?;
         Ok(Box::new(Receiving {
             link,
             url: self.broker.config.url.clone(),
@@ -131,6 +140,10 @@ impl Session for Receiving {
             parcels.push(read.parcel);
         }
         Ok(Fetched { parcels, ..Fetched::default() })
+    }
+
+    fn counts_redeliveries(&self) -> bool {
+        true
     }
 
     async fn read_ahead(&mut self) {

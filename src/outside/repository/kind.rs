@@ -36,6 +36,11 @@ pub trait Repository: Send + Sync {
     /// All of this version, or an error.
     fn fetch(&self, path: &Path, version: Version) -> Result<Input>;
 
+    /// The same into a file of this host. Only a server that may refuse a second download needs it.
+    fn download(&self, path: &Path, _version: Version, _to: &Path) -> Result<()> {
+        Err(anyhow!("{} is read without a copy on disk", self.show(path)))
+    }
+
     /// It replaces what is there.
     fn relocate(&self, from: &Path, to: &Path) -> Result<()>;
 

@@ -1,10 +1,12 @@
 //! A folder, be it on this host, on an SFTP server or in a bucket. Every call that reaches it blocks.
 
+mod download;
 mod kind;
 mod local;
 mod s3;
 mod sftp;
 mod ssh;
+mod writers;
 
 use std::{
     collections::BTreeMap,
@@ -36,7 +38,7 @@ impl Folder {
     /// A repository's root or, without one, the configuration's folder. It reaches nothing yet.
     pub fn root(config: &Config, repository: Option<&String>) -> Self {
         let Some(own) = repository.and_then(|name| config.repositories.get(name)) else {
-            return Self { repository: Arc::new(local::Local), path: config.folder.clone() };
+            return Self::local(&config.folder);
         };
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         let repository = open.entry(format!("{own:?} {:?}", config.folder)).or_insert_with(|| match &own.kind {
@@ -44,6 +46,10 @@ impl Folder {
             RepositoryKind::S3(s3) => Arc::new(s3::S3::new(s3, &config.folder, own.timeout)),
         });
         Self { repository: repository.clone(), path: own.root.clone() }
+    }
+
+    pub fn local(path: impl AsRef<Path>) -> Self {
+        Self { repository: Arc::new(local::Local), path: path.as_ref().into() }
     }
 
     pub fn join(&self, path: impl AsRef<Path>) -> Self {
@@ -71,6 +77,24 @@ impl Folder {
             .with_context(|| format!("cannot fetch {name}"))?;
         input.name = name.to_string();
         Ok(input)
+    }
+
+    /// Copies a file into a folder of this host, where it is safe before the server hears that the transfer is over.
+    pub fn download(&self, name: &FileName, version: Version, folder: &Path) -> Result<()> {
+        self.repository
+            .download(&self.path.join(name.as_str()), version, &folder.join(name.as_str()))
+            .with_context(|| format!("cannot fetch {name}"))
+    }
+
+    /// Those of these files that a process of this host has open for writing.
+    pub fn open_for_writing<'a>(files: &[(Self, &'a FileName)]) -> Vec<&'a FileName> {
+        let local = Vec::from_iter(files.iter().filter(|(folder, _)| !folder.is_remote()));
+        if local.is_empty() {
+            return Vec::new();
+        }
+        let paths = Vec::from_iter(local.iter().map(|(folder, name)| folder.path.join(name.as_str())));
+        let open = local.into_iter().zip(writers::open_for_writing(&paths));
+        open.filter(|(_, is_open)| *is_open).map(|((_, name), _)| *name).collect()
     }
 
     /// Moves a file into `to`, or deletes it. It leaves alone any other version of it, so it can be repeated after a crash.
@@ -110,7 +134,7 @@ mod tests {
     use super::*;
 
     fn local(folder: &Path) -> Folder {
-        Folder::root(&Config::default(), None).join(folder)
+        Folder::local(folder)
     }
 
     #[test]

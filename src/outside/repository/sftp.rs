@@ -9,12 +9,17 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use russh_sftp::{
-    client::{SftpSession, error::Error, fs::Metadata},
+    client::{
+        SftpSession,
+        error::Error,
+        fs::{File, Metadata},
+    },
     protocol::StatusCode,
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{
+    download::Download,
     kind::{Publish, Repository, away, broken_transfer, plain, wait},
     ssh::{self, Connection, Credentials, Refused},
 };
@@ -86,6 +91,51 @@ impl Sftp {
                 done => return done,
             }
         }
+    }
+
+    /// Gives all of one version of a file to `write`. The file is left open: some servers remove it as it is closed.
+    async fn transfer(
+        &self,
+        sftp: &SftpSession,
+        path: &Path,
+        wanted: Version,
+        mut write: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<File> {
+        let mut file = sftp.open(remote(path)).await?;
+        let mut buffer = vec![0; BUFFER_BYTES];
+        let mut got = 0;
+        while got <= wanted.size
+            && let count @ 1.. = file.read(&mut buffer).await.map_err(in_transfer)?
+        {
+            write(&buffer[..count])?;
+            got += count as u64;
+        }
+        // A server that hides the file by now, or says nothing, does not spoil a transfer that is complete.
+        let after = sftp.metadata(remote(path)).await.ok().as_ref().map(version).transpose()?;
+        ensure!(
+            got == wanted.size && after.is_none_or(|after| after == wanted),
+            broken_transfer(&self.show(path), got, wanted)
+        );
+        Ok(file)
+    }
+
+    /// A server that collects each file as it is closed has taken it already, and must not be sent another.
+    fn publish(&self, hidden: &Path, path: &Path) -> Result<()> {
+        self.with(async |sftp| {
+            let is_there = async || absent_as_none(sftp.symlink_metadata(remote(hidden)).await).map(|it| it.is_some());
+            if !is_there().await? {
+                tracing::warn!(
+                    "{} was gone once it was closed, so the server is taken to have collected it",
+                    self.show(hidden)
+                );
+                return Ok(());
+            }
+            absent_as_none(sftp.remove_file(remote(path)).await)?;
+            match sftp.rename(remote(hidden), remote(path)).await {
+                Err(_) if !is_there().await? => Ok(()),
+                renamed => Ok(renamed?),
+            }
+        })
     }
 }
 
@@ -163,22 +213,20 @@ impl Repository for Sftp {
 
     fn fetch(&self, path: &Path, wanted: Version) -> Result<Input> {
         self.with(async |sftp| {
-            let (mut file, mut spool, mut got) = (sftp.open(remote(path)).await?, Spool::new()?, 0);
-            let mut buffer = vec![0; BUFFER_BYTES];
-            while got <= wanted.size
-                && let count @ 1.. = file.read(&mut buffer).await.map_err(in_transfer)?
-            {
-                spool.write_all(&buffer[..count])?;
-                got += count as u64;
-            }
-            file.close().await.map_err(in_transfer)?;
-            // Some servers remove a file as soon as it has been fetched.
-            let after = absent_as_none(sftp.metadata(remote(path)).await)?.as_ref().map(version).transpose()?;
-            ensure!(
-                got == wanted.size && after.is_none_or(|after| after == wanted),
-                broken_transfer(&self.show(path), got, wanted)
-            );
+            let mut spool = Spool::new()?;
+            let file = self.transfer(sftp, path, wanted, |bytes| Ok(spool.write_all(bytes)?)).await?;
+            file.close().await.ok();
             Ok(Input::spooled(self.show(path), spool))
+        })
+    }
+
+    fn download(&self, path: &Path, wanted: Version, to: &Path) -> Result<()> {
+        self.with(async |sftp| {
+            let mut download = Download::begin(to)?;
+            let file = self.transfer(sftp, path, wanted, |bytes| download.write(bytes)).await?;
+            download.finish(wanted)?;
+            file.close().await.ok();
+            Ok(())
         })
     }
 
@@ -219,11 +267,12 @@ impl Repository for Sftp {
             }
             file.flush().await.map_err(in_transfer)?;
             file.close().await.map_err(in_transfer)?;
-            let kept = version(&sftp.metadata(remote(hidden)).await?)?.size;
+            // The server has accepted every byte. It may have collected the file since, or not tell its size.
+            let kept = sftp.metadata(remote(hidden)).await.ok().and_then(|metadata| metadata.size).unwrap_or(sent);
             ensure!(kept == sent, away(format!("the server has kept {kept} of {sent} bytes")));
             Ok(())
         })?;
         let (this, path, hidden) = (self.clone(), path.to_owned(), hidden.to_owned());
-        Ok(Box::new(move || this.relocate(&hidden, &path)))
+        Ok(Box::new(move || this.publish(&hidden, &path)))
     }
 }

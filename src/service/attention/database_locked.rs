@@ -1,9 +1,12 @@
-//! SQLite's write lock, held for so long that the nodes could not beat.
+//! A database that takes no writes, so that the nodes cannot say so themselves: it is locked, or read-only.
 
 use anyhow::Result;
 
 use super::scene::Scene;
-use crate::{model::*, store::Hold};
+use crate::{
+    model::*,
+    store::{Hold, ReadOnly},
+};
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let held = scene.tx.db().held_since().filter(|(_, since)| scene.now.since(*since) >= scene.config.node_timeout / 2);
@@ -17,5 +20,21 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
         let message = format!("the database has been locked for {} by {holder}, so all work waits", scene.ago(since));
         Rule::DatabaseLocked.warning("", message, remedy, Target::Nodes)
     };
-    Ok(held.into_iter().map(item).collect())
+    let locked = held.map(item);
+    Ok(locked.into_iter().chain(read_only(scene).await?).collect())
+}
+
+async fn read_only(scene: &mut Scene<'_>) -> Result<Option<Attention>> {
+    let last_beat = scene.nodes.iter().map(|node| node.heartbeat_at).max();
+    let is_read_only = match scene.tx.read_only().await? {
+        Some(ReadOnly::ForAll) => true,
+        Some(ReadOnly::ForThisSession) => {
+            last_beat.is_some_and(|at| scene.now.since(at) >= scene.config.node_timeout / 3)
+        }
+        None => false,
+    };
+    let message = "the database is read-only, so all work waits and no listener takes anything".to_owned();
+    let remedy = "make it writable, or promote the standby; the work goes on by itself";
+    Ok(is_read_only
+        .then(|| Rule::DatabaseOutage.warning("read-only", message, remedy, Target::Nodes).critical_if(true)))
 }

@@ -11,6 +11,7 @@ for_each_kind!(
     [
         a_crash_before_the_commit_loses_nothing,
         a_crash_before_the_acknowledgement_repeats_nothing,
+        a_new_name_repeats_nothing,
         two_nodes_take_each_delivery_once,
         poison_fails_and_blocks_nothing,
         a_source_that_is_away_needs_attention_until_it_is_back,
@@ -112,6 +113,28 @@ fn a_crash_before_the_acknowledgement_repeats_nothing<K: Kind>(site: Site) {
     }
     let _node = door.site.serve();
     door.takes_each_once(1);
+}
+
+fn a_new_name_repeats_nothing<K: Kind>(site: Site) {
+    let Some(door) = Door::<K>::new(site) else { return };
+    let site = &door.site;
+    door.kind.refuse_acknowledgements(site, true);
+    let node = site.serve();
+    door.send([1]);
+    wait_until("the delivery", || door.arrived() == 1);
+    node.kill();
+    site.drain();
+
+    site.write("batchq.toml", site.read("batchq.toml").replace("[listeners.door]", "[listeners.gate]"));
+    door.kind.refuse_acknowledgements(site, false);
+    for case in site.list("case list --status Resolved-Failed") {
+        site.ok(["case", "retry", case["id"].as_str().unwrap()]);
+    }
+    let _node = site.serve();
+    wait_until("the acknowledgement", || door.kind.unacknowledged(site) == 0);
+    site.drain();
+    let made = ["case list", "record list --queue arrivals"].map(|list| site.list(list).len());
+    assert_eq!(made.iter().max(), Some(&1), "{made:?}");
 }
 
 fn two_nodes_take_each_delivery_once<K: Kind>(site: Site) {

@@ -6,7 +6,6 @@ use crate::support::wait_until;
 on_both_databases!(
     every_fault_fails_its_case_and_leaves_the_table,
     a_case_fails_at_its_deadline,
-    a_mended_case_is_retried_with_a_warning,
     a_retry_takes_a_file_that_was_sent_again,
     a_failed_clean_up_is_retried_without_loading_again,
     a_queue_is_notified_and_the_files_deleted,
@@ -15,7 +14,7 @@ on_both_databases!(
 fn every_fault_fails_its_case_and_leaves_the_table(site: Site) {
     let flows = "[flows.Tableless]\naccess_group = 'crm'\ntable = 'nothing'\nkey = 'id'\n\
                  [flows.Strict]\naccess_group = 'crm'\ntable = 'strict'\nkey = 'customer_id'";
-    let bank = Bank::new(site, "", flows);
+    let bank = Bank::new(site, "duplicates = 'accept'", flows);
     let site = &bank.site;
     bank.crm.sql("CREATE TABLE strict (customer_id TEXT, name TEXT CHECK (name <> 'Bob'))");
     let listed = manifest("Customers", &[("FILE", 2)]);
@@ -68,25 +67,6 @@ fn a_case_fails_at_its_deadline(site: Site) {
     bank.assert_untouched();
 }
 
-fn a_mended_case_is_retried_with_a_warning(site: Site) {
-    let bank = Bank::new(site, "", "");
-    let site = &bank.site;
-    bank.drop("a", "customer_id,name\n1,Ada\n,Bob\n", 2);
-    site.drain();
-    let broken = failed(site, "a.xml", "1 row rejected");
-    bank.drop("b", "customer_id,name\n1,Later\n", 1);
-    site.drain();
-
-    site.write(&format!("drop/error/{}/a.csv", id(&broken)), TWO);
-    let said = site.run(format!("case retry {} --yes", id(&broken)));
-    assert!((said.stdout + &said.stderr).contains(&format!("{} has loaded", id(&case(site, "b.xml")))));
-    site.drain();
-    assert_eq!(completed(site, "a.xml")["rejects"], serde_json::json!([]));
-    assert_eq!(bank.customers(), ["1=Ada", "2=Bob"]);
-    assert_eq!(files_in(site, &format!("drop/archive/{}", id(&broken))), ["a.csv", "a.xml"]);
-    assert!(!site.path(&format!("drop/error/{}", id(&broken))).exists());
-}
-
 fn a_retry_takes_a_file_that_was_sent_again(site: Site) {
     let bank = Bank::new(site, "", "");
     let site = &bank.site;
@@ -103,7 +83,7 @@ fn a_retry_takes_a_file_that_was_sent_again(site: Site) {
     completed(site, "next.xml");
 
     site.write("drop/a.csv", TWO);
-    site.ok(retry);
+    site.ok(retry + " --anyway");
     site.drain();
     completed(site, "a.xml");
     assert_eq!(bank.customers(), ["1=Ada", "2=Bob", "8=x", "9=y"]);
@@ -137,5 +117,6 @@ fn a_queue_is_notified_and_the_files_deleted(site: Site) {
     let told: Value = serde_json::from_str(&bank.site.read("told.json")).unwrap();
     assert_eq!((&told["payload"]["case"], &told["payload"]["error"]), (&case["id"], &case["error"]));
     assert_eq!(std::fs::read_dir(bank.site.path("drop")).unwrap().count(), 0);
+    assert_advises_no_retry(&bank.site, id(&case), "its files were deleted");
     assert!(bank.site.fails(1, format!("case retry {} --yes", id(&case))).contains("send the files again"));
 }

@@ -6,15 +6,19 @@ mod duplicates;
 mod errors;
 mod file_listener;
 mod flows;
+mod gateways;
 pub mod mail;
 mod operations;
 mod pgp;
 mod rejects;
+mod renames;
 mod repositories;
+mod retries;
 mod sealed;
 mod stages;
 mod trial;
 mod types;
+mod uploads;
 mod volume;
 mod waiting;
 
@@ -149,6 +153,23 @@ fn failed(site: &Site, file: &str, cause: &str) -> Value {
     let case = case(site, file);
     assert!(case["status"] == "Resolved-Failed" && case["error"].as_str().unwrap().contains(cause), "{cause}: {case}");
     case
+}
+
+/// What `status` advises for a failed case.
+#[track_caller]
+fn remedy(site: &Site, case: &str) -> String {
+    let status: Value = serde_json::from_str(&site.run("status --json").stdout).unwrap();
+    let mut items = status["attention"].as_array().unwrap().iter();
+    let item = items.find(|item| item["rule"] == "case-failed" && item["subject"] == case);
+    item.unwrap_or_else(|| panic!("no item for {case}: {status}"))["remedy"].as_str().unwrap().into()
+}
+
+/// Also runs the command that it advises instead.
+#[track_caller]
+fn assert_advises_no_retry(site: &Site, case: &str, why: &str) {
+    let remedy = remedy(site, case);
+    assert!(remedy.contains(why) && !remedy.contains("retry"), "{remedy}");
+    site.ok(remedy.split_once("batchq ").unwrap().1);
 }
 
 /// The latest run of a stage: rows read, rejected, inserted, updated and deleted.

@@ -15,7 +15,7 @@ const COLUMNS: &str = "id BIGINT PRIMARY KEY, amount BIGINT NOT NULL, note TEXT 
 /// Runs a test on each kind of flow, with the rows 1 to 3 in the table.
 fn on_each_flow(site: &Site, flow: &str, test: impl Fn(&str)) {
     for (kind, more) in [("plain", ""), ("stepped", "steps = [{ filter = 'true' }]")] {
-        loading(site, COLUMNS, "", &format!("table = 't'\n{flow}\n{more}"));
+        loading(site, COLUMNS, "duplicates = 'accept'", &format!("table = 't'\n{flow}\n{more}"));
         site.database.sql("DELETE FROM t; INSERT INTO t VALUES (1, 10, 'old'), (2, 20, 'old'), (3, 30, 'old')");
         test(kind);
     }
@@ -54,7 +54,7 @@ fn inserting_rejects_a_key_that_is_there(site: Site) {
 
 fn replacing_is_all_or_nothing(site: Site) {
     for (keys, kept) in [("key = 'id'", "old"), ("", "new")] {
-        on_each_flow(&site, &format!("{keys}\noperation = 'replace'"), |name| {
+        on_each_flow(&site, &format!("{keys}\noperation = 'replace'\nmay_delete = '100%'"), |name| {
             send(&site, &format!("bad-{kept}-{name}"), "id,amount\n2,21\n4,lots\n");
             failed(&site, &format!("bad-{kept}-{name}"), "line 3");
             assert_eq!(table(&site).len(), 3);

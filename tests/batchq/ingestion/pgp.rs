@@ -15,7 +15,8 @@ pub fn with_keys(site: &Site) -> Option<Gpg> {
 }
 
 fn configure(site: &Site, decrypt: &str) {
-    loading(site, "customer_id BIGINT, name TEXT", decrypt, "table = 't'\noperation = 'insert'");
+    let listener = format!("{decrypt}\nduplicates = 'accept'");
+    loading(site, "customer_id BIGINT, name TEXT", &listener, "table = 't'\noperation = 'insert'");
 }
 
 fn zip(text: &str) -> Vec<u8> {

@@ -33,13 +33,13 @@ fn each_bad_value_rejects_its_own_row(site: Site) {
         file += &(row.join(",") + "\n");
     }
     for (name, more) in [("plain", ""), ("direct", "staging = false"), ("stepped", "steps = [{ filter = 'true' }]")] {
-        loading(&site, &columns, "", &format!("table = 't'\nkey = 'id'\ntolerance = 6\n{more}"));
+        loading(&site, &columns, "duplicates = 'accept'", &format!("table = 't'\nkey = 'id'\ntolerance = 6\n{more}"));
         site.database.sql("DELETE FROM t");
         send(&site, name, &file);
         let case = failed(&site, name, "the tolerance is 6");
         assert_eq!((rejects(&case).len(), site.database.number("SELECT count(*) FROM t")), (7, 0), "{case}");
 
-        loading(&site, &columns, "", &format!("table = 't'\nkey = 'id'\ntolerance = 7\n{more}"));
+        loading(&site, &columns, "duplicates = 'accept'", &format!("table = 't'\nkey = 'id'\ntolerance = 7\n{more}"));
         site.ok(["case", "retry", id(&case)]);
         site.drain();
         let case = completed(&site, name);

@@ -56,6 +56,7 @@ fn over_sftp_files_are_awaited_put_away_retried_and_written() {
     assert!(!sshd.path("daily/error/IN-1").exists() && !sshd.path("daily/b.csv").exists());
 
     for _ in 0..2 {
+        std::fs::remove_file(sshd.path("out/ids.csv")).ok();
         site.ok("flow run Out");
         site.drain();
     }
@@ -91,7 +92,7 @@ fn a_host_key_and_a_password_are_checked() {
 
     sshd.new_host_key();
     sshd.restart();
-    sshd.put("daily/b.csv", TWO);
+    sshd.put("daily/b.csv", "customer_id\n3\n4\n");
     site.needs_attention(&["listener-failing", "the host key of 127.0.0.1 has changed", "SHA256:"]);
     site.write("known_hosts", "");
     assert_has(site.fails(1, "check"), &["the host key of 127.0.0.1", "is not in"]);

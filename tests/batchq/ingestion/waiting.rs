@@ -51,7 +51,7 @@ fn a_removed_listeners_case_blocks_no_other(site: Site) {
     bank.site.write("old/o.tok", "");
     bank.site.drain();
     assert_eq!(cases(&bank.site).len(), 2);
-    assert_has(bank.site.run("case retry IN-1").stderr, &["IN-2 has loaded"]);
+    assert_has(bank.site.run("case retry IN-1 --anyway --yes").stderr, &["IN-2 has loaded"]);
     bank.site.drain();
     assert_eq!(bank.customers(), ["1=Older", "2=Bob"]);
 }

@@ -10,8 +10,14 @@ use crate::{
     support::{Dovecot, Site, assert_has, wait_until},
 };
 
+on_both_databases!(mail_that_would_feed_a_loop_is_kept_as_failed);
+
 fn with_mailbox(keys: &str) -> Option<(Site, Dovecot)> {
-    let (site, server) = (Site::sqlite(), Dovecot::start()?);
+    mailbox_at(Site::sqlite(), keys)
+}
+
+fn mailbox_at(site: Site, keys: &str) -> Option<(Site, Dovecot)> {
+    let server = Dovecot::start()?;
     site.write("password", Dovecot::PASSWORD);
     let auth = if keys.contains("auth =") { "" } else { "auth = { user = 'disputes', password_file = 'password' }" };
     site.configure(&format!("{QUEUE}[listeners.mail]\nkind = 'email'\nurl = 'imap://127.0.0.1:{}'\nqueue = 'in'\npoll = '50ms'\n{auth}\n{keys}", server.port));
@@ -151,4 +157,31 @@ fn with_oauth2_a_message_is_moved_as_microsoft_365_needs() {
         (0, 1, vec!["POST /token".into()])
     );
     assert_has(site.fails(1, "check"), &["the user or the password is refused"]);
+}
+
+fn mail_that_would_feed_a_loop_is_kept_as_failed(site: Site) {
+    let answering = "[smtp]\nhost = 'localhost'\nport = 1\ntls = 'none'\nfrom = 'Bank <disputes@bank.example>'
+        [queues.reply]\nhandler = { mail = { to = 'a@example.com', subject = 'Thanks', text = 'Thanks' } }";
+    let Some((site, server)) = mailbox_at(site, answering) else { return };
+    site.write("batchq.toml", site.read("batchq.toml").replace("[queues.in]", "[queues.in]\non_completed = 'reply'"));
+    site.ok("queue stop reply");
+    let deliver = |from: &str, how: &str, number: usize| {
+        server.deliver(format!(
+            "From: {from}\nAuto-Submitted: {how}\nMessage-ID: <{how}.{number}@example.com>\n\nHello\n"
+        ));
+    };
+    deliver("Disputes@bank.example", "auto-generated", 0);
+    deliver("disputes@bank.example", "no", 0);
+    for number in 1..=6 {
+        deliver("robot@example.com", "auto-replied", number);
+        deliver("statements@example.com", "auto-generated", number);
+    }
+    site.drain();
+    let mut failed = site.taken(14);
+    failed.retain(|record| record["status"] != "Completed");
+    assert!(failed.iter().all(|record| record["cause"] == "delivery-loop"), "{failed:?}");
+    let senders = Vec::from_iter(failed.iter().map(|record| &record["payload"]["from"]));
+    assert_eq!(senders, ["Disputes@bank.example", "robot@example.com"]);
+    assert_eq!(site.list("record list --queue reply").len(), 12);
+    site.needs_attention(&["failed-records"]);
 }

@@ -14,7 +14,13 @@ use crate::support::{
     Authority, Process, Site, assert_has, example, http_client, postgres::free_port, wait_for, wait_until,
 };
 
-on_both_databases!(one_key_gives_one_id_also_at_once, an_array_is_all_or_nothing_and_each_refusal_says_why);
+on_both_databases!(
+    a_signed_request_cannot_be_replayed,
+    an_id_knows_each_item_again,
+    a_delivery_is_remembered_while_it_is_needed,
+    one_key_gives_one_id_also_at_once,
+    an_array_is_all_or_nothing_and_each_refusal_says_why
+);
 
 struct Hook {
     node: Process,
@@ -78,8 +84,68 @@ fn one_key_gives_one_id_also_at_once(site: Site) {
     hook.site.ok("verify");
     hook.site.database.sql(&format!("DELETE FROM bq_records WHERE id = {}", record["id"].as_str().unwrap()));
     assert_has(hook.site.run("verify").stdout, &["listener claims took a delivery as record", "which is gone"]);
-    hook.site.database.sql("UPDATE bq_deliveries SET at = 0");
-    wait_until("it to be forgotten", || hook.site.database.number("SELECT count(*) FROM bq_deliveries") == 0);
+}
+
+fn signed(section: String) -> String {
+    section.replace("token_env = \"HOOK_TOKEN\"", "hmac = { header = 'X-Signature', secret_env = 'HOOK_TOKEN' }")
+}
+
+fn signature(body: &str) -> Vec<u8> {
+    Hmac::<sha2::Sha256>::new_from_slice(b"open-sesame").unwrap().chain_update(body).finalize().into_bytes().to_vec()
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn a_signed_request_cannot_be_replayed(site: Site) {
+    let hook = Hook::start(site, signed);
+    let body = r#"{"claim_id":1}"#;
+    let signature = hex(&signature(body));
+    let first = hook.post_to("/claims", &[("X-Signature", &signature)], body);
+    assert_eq!(first.0, 202);
+    assert_eq!(hook.post_to("/claims", &[("X-Signature", &signature.to_uppercase())], body), first);
+    hook.site.taken(1);
+    assert_eq!(hook.site.database.column("SELECT needed_at FROM bq_deliveries"), ["NULL"], "it is never forgotten");
+}
+
+fn an_id_knows_each_item_again(site: Site) {
+    let hook = Hook::start(site, |section| section.replace("path =", "id = 'event'\npath ="));
+    let events = |ids: &[i64]| Value::from_iter(ids.iter().map(|id| json!({ "event": id, "claim_id": 1 })));
+    let first = hook.post("a", events(&[1, 2])).1;
+    let second = hook.post("b", events(&[2, 3])).1;
+    assert_eq!(first["ids"][1], second["ids"][0]);
+    assert_eq!(hook.post("c", &events(&[3])[0]).1["id"], second["ids"][1]);
+    refused(hook.post("", json!([{ "event": 4, "claim_id": 1 }, { "event": 1, "claim_id": 2 }])), 409, "this id");
+    refused(hook.post("", events(&[5, 5])), 400, "item 2 has the id of item 1");
+    refused(hook.post("", json!({ "claim_id": 1 })), 400, "which is its id");
+    hook.site.taken(3);
+
+    let by_header = hook.site.read("batchq.toml").replace("id = 'event'", "id = \"headers['x-delivery']\"");
+    hook.site.write("batchq.toml", by_header);
+    hook.site.ok("reload");
+    wait_until("the new id", || hook.post("", events(&[1])).0 == 400);
+    let post =
+        || hook.post_to("/claims", &[("Authorization", "Bearer open-sesame"), ("X-Delivery", "d")], events(&[6, 7]));
+    assert_eq!(post(), post());
+    hook.site.taken(5);
+}
+
+fn a_delivery_is_remembered_while_it_is_needed(site: Site) {
+    let hook = Hook::start(site, |section| section);
+    let site = &hook.site;
+    site.write("batchq.toml", format!("retention = '1s'\n{}", site.read("batchq.toml")));
+    site.ok("reload");
+    let post = |key: &str| hook.post(key, json!({ "claim_id": key })).1["id"].as_str().unwrap().to_owned();
+    let [old, recent] = ["old", "recent"].map(post);
+    wait_until("the pruning", || site.list("record list").is_empty());
+    site.ok("queue stop in");
+    let waiting = post("waiting");
+    site.database
+        .sql(&format!("UPDATE bq_deliveries SET at = 0, needed_at = 0 WHERE first_record IN ({old}, {waiting})"));
+    wait_until("one to be forgotten", || site.database.number("SELECT count(*) FROM bq_deliveries") < 3);
+    assert_eq!(["recent", "waiting"].map(post), [recent, waiting]);
+    assert_ne!(post("old"), old);
 }
 
 fn an_array_is_all_or_nothing_and_each_refusal_says_why(site: Site) {
@@ -119,13 +185,10 @@ fn an_array_is_all_or_nothing_and_each_refusal_says_why(site: Site) {
 
 #[test]
 fn an_hmac_is_over_the_raw_body() {
-    let hook = Hook::start(Site::sqlite(), |section| {
-        section.replace("token_env = \"HOOK_TOKEN\"", "hmac = { header = 'X-Signature', secret_env = 'HOOK_TOKEN' }")
-    });
+    let hook = Hook::start(Site::sqlite(), signed);
     let body = "{ \"claim_id\" : 1 }";
-    let signature =
-        Hmac::<sha2::Sha256>::new_from_slice(b"open-sesame").unwrap().chain_update(body).finalize().into_bytes();
-    let hex: String = signature.iter().map(|byte| format!("{byte:02x}")).collect();
+    let signature = signature(body);
+    let hex = hex(&signature);
     for given in [
         format!("sha256={hex}"),
         hex.to_uppercase(),

@@ -12,13 +12,36 @@ use crate::{
     support::{Rabbit, Site, assert_has, text_message, wait_until},
 };
 
-fn configure(site: &Site, port: u16, sections: &str) {
+pub fn configure(site: &Site, port: u16, sections: &str) {
     site.write("password", Rabbit::PASSWORD);
     site.configure(&format!("{QUEUE}[brokers.esb]\nurl = 'amqp://127.0.0.1:{port}'\nauth = {{ user = 'batchq', password_file = 'password' }}\ntimeout = '3s'\n{sections}"));
 }
 
-fn listener(source: &str) -> String {
+pub fn listener(source: &str) -> String {
     format!("[listeners.orders]\nkind = 'jms'\nbroker = 'esb'\nqueue = 'in'\nsource = {{ {source} }}\n")
+}
+
+on_both_databases!(messages_that_differ_only_in_their_properties_are_each_taken_once);
+
+fn messages_that_differ_only_in_their_properties_are_each_taken_once(site: Site) {
+    let Some(rabbit) = Rabbit::shared() else { return };
+    let queue = rabbit.queue("classic");
+    configure(&site, rabbit.port, &listener(&format!("queue = '{queue}'")));
+    let pay = |(account, deliveries): (&str, i32)| {
+        let properties =
+            ApplicationProperties::builder().insert("account", account).insert("JMSXDeliveryCount", deliveries);
+        let mut message = text_message("same", "pay");
+        message.application_properties = Some(properties.build());
+        message
+    };
+    rabbit.client().send(&queue, [("A", 1), ("B", 1), ("B", 2)].map(pay));
+    let _node = site.serve();
+    wait_until("the first three", || rabbit.messages(&queue) == 0);
+    rabbit.client().send(&queue, [("B", 3), ("C", 1), ("A", 2)].map(pay));
+    wait_until("the rest", || rabbit.messages(&queue) == 0);
+    let accounts =
+        Vec::from_iter(site.taken(3).iter().map(|record| record["payload"]["properties"]["account"].clone()));
+    assert_eq!(accounts, ["A", "B", "C"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod connections;
 mod email;
 mod http;
 mod jms;
+mod outages;
 mod real_jms;
 mod table;
 

@@ -95,8 +95,17 @@ impl Rabbit {
 
     /// The address of a new, durable queue. A quorum queue keeps what it has accepted through `kill -9`.
     pub fn queue(&self, kind: &str) -> String {
+        self.declare(kind, "")
+    }
+
+    /// It drops a message that has been given back more often than this.
+    pub fn queue_with_delivery_limit(&self, limit: usize) -> String {
+        self.declare("quorum", &format!(r#", {{<<"x-delivery-limit">>, long, {limit}}}"#))
+    }
+
+    fn declare(&self, kind: &str, more: &str) -> String {
         let address = format!("/queues/q{}", fastrand::u64(..));
-        let kind = format!(r#"[{{<<"x-queue-type">>, longstr, <<"{kind}">>}}]"#);
+        let kind = format!(r#"[{{<<"x-queue-type">>, longstr, <<"{kind}">>}}{more}]"#);
         let declare = format!(
             r#"element(1, rabbit_amqqueue:declare({}, true, false, {kind}, none, <<"test">>))"#,
             Self::resource(&address)

@@ -24,6 +24,22 @@ pub struct Sshd {
 impl Sshd {
     pub const PASSWORD: &str = "sftp-secret";
 
+    /// With a Python program between the client and the SFTP server.
+    pub fn start_behind(relay: &str, argument: &str) -> Option<Self> {
+        const PYTHON: &str = "/usr/bin/python3";
+        if !Path::new(PYTHON).exists() {
+            return left_out("Python");
+        }
+        let sshd = Self::start()?;
+        sshd.shell("mkdir files/collected files/downloaded");
+        fs::write(sshd.own("relay.py"), relay).unwrap();
+        let command = format!("ForceCommand {PYTHON} {} {argument}", sshd.own("relay.py").display());
+        let settings = fs::read_to_string(sshd.own("sshd_config")).unwrap();
+        fs::write(sshd.own("sshd_config"), settings.replace("ForceCommand internal-sftp -u 0", &command)).unwrap();
+        sshd.restart();
+        Some(sshd)
+    }
+
     pub fn start() -> Option<Self> {
         let (program, port) = (optional_program("sshd")?, postgres::free_port());
         let folder = tempfile::Builder::new().prefix("batchq-sshd-").tempdir().unwrap();

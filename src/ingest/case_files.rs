@@ -1,0 +1,125 @@
+//! Where a case's files are read from. Every call blocks.
+//!
+//! An SFTP server may allow one download of a file, or remove it after that. So each is downloaded once, by its case,
+//! to a folder on this host. That copy stands in for the file, and is kept for good if the server no longer has it.
+
+use std::{fs, path::PathBuf, sync::Arc};
+
+use anyhow::Result;
+
+use super::{
+    listener::Listener,
+    progress::{Found, Ingestion},
+};
+use crate::{
+    config::Disposal,
+    files::Input,
+    model::{CaseId, Time},
+    outside::{
+        folder::{FileName, Version},
+        repository::Folder,
+    },
+};
+
+/// In the download folder: the copies of files that the server is thought to have, and of those that it has not.
+pub const CACHE: &str = "cache";
+const KEPT: &str = "kept";
+
+#[derive(Clone)]
+pub struct CaseFiles {
+    listener: Arc<Listener>,
+    case: CaseId,
+    copies: Option<Copies>,
+}
+
+#[derive(Clone)]
+struct Copies {
+    cache: PathBuf,
+    kept: PathBuf,
+}
+
+/// The time tells the case from another installation's with the same id.
+pub fn folder_name(case: CaseId, created_at: Time) -> String {
+    format!("{case}.{}", created_at.0)
+}
+
+impl CaseFiles {
+    pub fn of(listener: &Arc<Listener>, case: &Ingestion) -> Self {
+        let name = folder_name(case.id, case.created_at);
+        let copies = |root: &PathBuf| Copies { cache: root.join(CACHE).join(&name), kept: root.join(KEPT).join(&name) };
+        Self { listener: listener.clone(), case: case.id, copies: listener.downloads.as_ref().map(copies) }
+    }
+
+    /// The version of the copy of a file that the server is known to have removed.
+    pub fn kept(&self, name: &FileName) -> Result<Option<Version>> {
+        self.copies.as_ref().map_or(Ok(None), |copies| Folder::local(&copies.kept).inspect(name))
+    }
+
+    /// The version of any copy.
+    pub fn copied(&self, name: &FileName) -> Result<Option<Version>> {
+        let cached = self.copies.as_ref().map_or(Ok(None), |copies| Folder::local(&copies.cache).inspect(name))?;
+        Ok(cached.or(self.kept(name)?))
+    }
+
+    /// The copy of this very version.
+    pub fn copy_of(&self, file: &Found) -> Option<Input> {
+        let mut folders = self.copies.iter().flat_map(|copies| [&copies.kept, &copies.cache]).map(Folder::local);
+        let folder = folders.find(|folder| folder.inspect(&file.name).is_ok_and(|own| own == Some(file.version)))?;
+        folder.fetch(&file.name, file.version).ok()
+    }
+
+    pub fn fetch(&self, file: &Found) -> Result<Input> {
+        let Found { name, version, .. } = file;
+        let folder = file.folder(&self.listener, self.case);
+        let Some(copies) = &self.copies else { return folder.fetch(name, *version) };
+        if let Some(copy) = self.copy_of(file) {
+            return Ok(copy);
+        }
+        folder.download(name, *version, &copies.cache)?;
+        let is_gone = matches!(folder.inspect(name), Ok(None));
+        if is_gone {
+            copies.keep(name)?;
+        }
+        Folder::local(if is_gone { &copies.kept } else { &copies.cache }).fetch(name, *version)
+    }
+
+    /// Whether a file is still the one that was found.
+    pub fn is_unchanged(&self, file: &Found) -> Result<bool> {
+        if self.kept(&file.name)? == Some(file.version) {
+            return Ok(true);
+        }
+        let now = file.folder(&self.listener, self.case).inspect(&file.name)?;
+        Ok(now.or(self.copied(&file.name)?) == Some(file.version))
+    }
+
+    /// For a case that is ending, once its files have been put away. Gives the folder of those that only we have.
+    pub fn settle_copies(&self, files: &[Found], succeeded: bool) -> Result<Option<PathBuf>> {
+        let Some(copies) = &self.copies else { return Ok(None) };
+        let is_deleted = self.listener.disposal(succeeded) == Disposal::Delete;
+        for file in files {
+            let places = self.listener.destination(self.case, succeeded).into_iter();
+            let mut places = places.chain([file.folder(&self.listener, self.case)]);
+            let has_it = |folder: Folder| folder.inspect(&file.name).is_ok_and(|now| now == Some(file.version));
+            if is_deleted {
+                Folder::local(&copies.kept).dispose(&file.name, file.version, None)?;
+                Folder::local(&copies.cache).dispose(&file.name, file.version, None)?;
+            } else if Folder::local(&copies.cache).inspect(&file.name)? == Some(file.version) && !places.any(has_it) {
+                copies.keep(&file.name)?;
+            }
+        }
+        // A failed case keeps the rest too, since the server may refuse a second download.
+        if succeeded {
+            fs::remove_dir_all(&copies.cache).ok();
+        }
+        [&copies.cache, &copies.kept].map(Folder::local).iter().for_each(Folder::remove_if_empty);
+        Ok(copies.kept.exists().then(|| copies.kept.clone()))
+    }
+}
+
+impl Copies {
+    fn keep(&self, name: &FileName) -> Result<()> {
+        let cache = Folder::local(&self.cache);
+        let Some(version) = cache.inspect(name)? else { return Ok(()) };
+        cache.dispose(name, version, Some(&Folder::local(&self.kept)))
+    }
+}

@@ -1,0 +1,40 @@
+//! Handing a case over to its listener's new name, whose queue of steps is another.
+
+use anyhow::Result;
+
+use super::{
+    listener::steps,
+    progress::{Ingestion, wake},
+};
+use crate::{
+    engine::{Ticket, Txn, nodes},
+    model::State,
+};
+
+/// More steps than this never wait in one listener's queue without a node.
+const MAX_STEPS: usize = 100_000;
+
+/// For a case that is locked. It does nothing while a node may still run the case under the old name.
+pub async fn follow(tx: &mut Txn, case: &mut Ingestion, listener: &str) -> Result<()> {
+    let old_queue = steps(&case.progress.listener);
+    if case.progress.listener == listener || nodes::list(tx).await?.iter().any(|node| node.serves(&old_queue)) {
+        return Ok(());
+    }
+    let key = case.id.to_string();
+    let mut ids = Vec::new();
+    for state in [State::Running, State::Ready, State::Delayed, State::Blocked] {
+        let tickets = Ticket::oldest(tx, &old_queue, 0, state, MAX_STEPS).await?;
+        ids.extend(tickets.iter().filter(|step| step.key.as_ref() == Some(&key)).map(|step| step.id));
+    }
+    let mut old_steps = tx.lock_tickets(Ticket::by_ids(ids)).await?;
+    if old_steps.iter().any(|step| step.state == State::Running) {
+        return Ok(());
+    }
+    old_steps.retain(|step| step.state.is_unfinished());
+    old_steps.iter_mut().for_each(|step| step.state = State::Cancelled);
+    let had_step = !old_steps.is_empty();
+    tx.save(old_steps).await?;
+    case.progress.source = Some(case.progress.source());
+    case.progress.listener = listener.into();
+    if had_step { wake(tx, case).await } else { Ok(case.save(tx).await?) }
+}

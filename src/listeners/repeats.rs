@@ -1,0 +1,164 @@
+//! Sorting one fetch into what is new and what has come before, be it earlier or in the same fetch.
+
+use std::{collections::HashMap, ops::Range};
+
+use serde_json::Value;
+
+use super::{
+    deliveries::{self, Remembered},
+    identity::SourceId,
+    source::{Parcel, Taken, digest},
+};
+use crate::{
+    engine::{Failure, NewRecord},
+    model::RecordId,
+    store::{Result, Tx},
+};
+
+/// The payloads of a parcel that share an identity: as a rule, all of them.
+pub(super) struct Part {
+    identity: Option<String>,
+    /// Tells it from another that has been given the same identity.
+    content: Option<String>,
+    payloads: usize,
+}
+
+impl Part {
+    /// With `is_chosen`, the identities are the sender's choice, and one could come with another content.
+    pub fn all_of(parcel: &Parcel, is_chosen: bool) -> Vec<Self> {
+        let part = |identity: Option<&String>, payloads: &[Value]| Self {
+            identity: identity.cloned(),
+            content: match identity {
+                Some(_) if is_chosen => Some(digest(payloads.iter().map(Value::to_string))),
+                _ => parcel.variant.clone(),
+            },
+            payloads: payloads.len(),
+        };
+        if parcel.item_identities.is_empty() {
+            return vec![part(parcel.identity.as_ref(), &parcel.payloads)];
+        }
+        let items = parcel.item_identities.iter().zip(parcel.payloads.chunks(1));
+        items.map(|(identity, payload)| part(Some(identity), payload)).collect()
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Records {
+    Earlier(Vec<RecordId>),
+    /// Their positions among the new ones.
+    New(Range<usize>),
+}
+
+impl Records {
+    fn ids<'a>(&'a self, new: &'a [RecordId]) -> &'a [RecordId] {
+        match self {
+            Self::Earlier(ids) => ids,
+            Self::New(positions) => &new[positions.clone()],
+        }
+    }
+}
+
+/// What becomes of a parcel, before the new records have their ids.
+pub(super) enum Verdict {
+    Queued(Vec<Records>),
+    Differs(Records),
+    Refused(Failure),
+}
+
+impl Verdict {
+    pub fn with_ids(self, new: &[RecordId]) -> Taken {
+        match self {
+            Self::Queued(parts) => Taken::Queued(parts.iter().flat_map(|part| part.ids(new)).copied().collect()),
+            Self::Differs(first) => Taken::Differs(first.ids(new).into()),
+            Self::Refused(failure) => Taken::Refused(failure),
+        }
+    }
+}
+
+struct Delivery {
+    content: Option<String>,
+    records: Records,
+    is_permanent: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Sorter {
+    by_identity: HashMap<String, Delivery>,
+    /// The new ones.
+    pub records: Vec<NewRecord>,
+}
+
+impl Sorter {
+    /// Reads what is remembered of these. Without it, all are taken for new.
+    pub async fn recall(&mut self, tx: &mut Tx, source: &SourceId, parts: &[&Part]) -> Result<()> {
+        let identities = parts.iter().filter_map(|part| part.identity.as_ref());
+        for (identity, earlier) in deliveries::find(tx, source, identities.collect()).await? {
+            let Remembered { content, records, is_permanent } = earlier;
+            self.by_identity.insert(identity, Delivery { content, records: Records::Earlier(records), is_permanent });
+        }
+        Ok(())
+    }
+
+    /// Gives an identity of its own to each part that is not the first variant with its identity, and returns those.
+    pub fn separate_variants<'a>(&self, parts: impl Iterator<Item = &'a mut Part>) -> Vec<&'a Part> {
+        let mut firsts = HashMap::new();
+        let mut separated = Vec::new();
+        for part in parts {
+            let (Some(identity), Some(variant)) = (&part.identity, &part.content) else { continue };
+            let first = match self.by_identity.get(identity) {
+                Some(earlier) => earlier.content.as_ref(),
+                None => Some(&*firsts.entry(identity.clone()).or_insert_with(|| variant.clone())),
+            };
+            if first.is_some_and(|first| first != variant) {
+                part.identity = Some(digest([identity, variant]));
+                separated.push(&*part);
+            }
+        }
+        separated
+    }
+
+    /// `build` gives a record for each of the parcel's payloads. It is called only if some are new.
+    pub fn add(
+        &mut self,
+        parcel: &Parcel,
+        parts: Vec<Part>,
+        build: impl FnOnce() -> std::result::Result<Vec<NewRecord>, Failure>,
+    ) -> Verdict {
+        let mut repeats = Vec::new();
+        for part in &parts {
+            let earlier = part.identity.as_ref().and_then(|identity| self.by_identity.get(identity));
+            if let Some(other) = earlier.filter(|earlier| earlier.content.is_some() && earlier.content != part.content)
+            {
+                return Verdict::Differs(other.records.clone());
+            }
+            repeats.push(earlier.map(|earlier| earlier.records.clone()));
+        }
+        if repeats.iter().all(Option::is_some) {
+            return Verdict::Queued(repeats.into_iter().flatten().collect());
+        }
+        let mut built = match build() {
+            Ok(records) => records.into_iter(),
+            Err(failure) => return Verdict::Refused(failure),
+        };
+        let place = |(Part { identity, content, payloads }, repeat): (Part, Option<Records>)| {
+            let own = Vec::from_iter(built.by_ref().take(payloads));
+            repeat.unwrap_or_else(|| {
+                let records = Records::New(self.records.len()..self.records.len() + own.len());
+                self.records.extend(own);
+                let delivery = Delivery { content, records: records.clone(), is_permanent: parcel.is_permanent };
+                self.by_identity.extend(identity.map(|identity| (identity, delivery)));
+                records
+            })
+        };
+        Verdict::Queued(parts.into_iter().zip(repeats).map(place).collect())
+    }
+
+    /// Stores the new deliveries, now that their records have these ids. False if one of them had come before.
+    pub async fn remember(self, tx: &mut Tx, source: &SourceId, ids: &[RecordId]) -> Result<bool> {
+        let new = self.by_identity.into_iter().filter(|(_, delivery)| matches!(delivery.records, Records::New(_)));
+        let new = new.map(|(identity, Delivery { content, records, is_permanent })| {
+            (identity, Remembered { content, records: records.ids(ids).into(), is_permanent })
+        });
+        deliveries::remember(tx, source, new.collect()).await
+    }
+}
