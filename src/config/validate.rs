@@ -121,6 +121,7 @@ impl Config {
         )?;
         let groupless = queue.access_group.is_none() && queue.allowed_access_groups.is_empty();
         require(groupless || !built_in, &at("access_group"), "this queue is batchq's own and takes no access group")?;
+        require(queue.after_failure.is_none() || !built_in, &at("after_failure"), "is only for queues of your own")?;
         let threads = queue.threads.is_none_or(|threads| (1..=MOST_THREADS).contains(&threads));
         require(threads, &at("threads"), format!("must be from 1 to {MOST_THREADS}"))?;
         require(queue.max_attempts != Some(0), &at("max_attempts"), "must be at least 1")?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    model::{CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, Seen, State, Status, Time},
+    model::{CaseId, Cause, QueueName, RESULT_TOO_LONG, RecordId, RecordKind, RequeueId, Seen, State, Status, Time},
     store::{self, FromRow, Row, Sql, Tx, rows, sql},
 };
 
@@ -119,6 +119,11 @@ impl Ticket {
     /// It has failed for good, and its key's later records wait for it.
     pub fn holds_its_key(&self) -> bool {
         self.holds_key && matches!(self.state, State::Failed | State::Shelved) && self.line().is_some()
+    }
+
+    /// It failed after its handler had answered, so a retry could do its work twice.
+    pub fn may_be_done(&self) -> bool {
+        self.cause.as_ref().is_some_and(|cause| [RESULT_TOO_LONG, "answer-unreadable"].contains(&cause.as_str()))
     }
 
     pub fn status(&self) -> Status {

@@ -191,4 +191,8 @@ pub struct Release {
     #[arg(long)]
     #[serde(default)]
     pub out_of_order: bool,
+    /// With a filter: also those whose work was done, or may have been, although they failed
+    #[arg(long)]
+    #[serde(default)]
+    pub anyway: bool,
 }

@@ -56,6 +56,7 @@ impl Confirm {
                     blank(Key::Rate, "Per second").hint("release N a second"),
                     blank(Key::At, "Not before").hint("22:00, 2026-12-25 22:00, 10m"),
                     Field::tick(Key::OutOfOrder, "Out of order", false).hint("also those whose key has moved on"),
+                    Field::tick(Key::Anyway, "Anyway", false).hint("also those whose work may be done"),
                 ];
                 (fields, None)
             }
@@ -120,7 +121,8 @@ impl Confirm {
                 let (limit, rate) = (self.form.whole(Key::Limit), self.form.decimal(Key::Rate));
                 if !self.form.has_errors() {
                     let out_of_order = self.form.is_ticked(Key::OutOfOrder);
-                    *release = Release { limit, rate, at: self.form.text(Key::At), out_of_order };
+                    let anyway = self.form.is_ticked(Key::Anyway);
+                    *release = Release { limit, rate, at: self.form.text(Key::At), out_of_order, anyway };
                 }
             }
             &mut (Intent::Case(case, CaseAction::Retry) | Intent::RetryAnyway(case)) => {

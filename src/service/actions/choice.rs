@@ -25,14 +25,17 @@ pub struct Chosen {
     /// Some have the right status, and were left out all the same.
     pub has_barred: bool,
     out_of_order: bool,
+    /// A filter must not sweep up records whose work may be done.
+    spares_done: bool,
     /// How the operator last saw them, where that is known.
     seen: HashMap<RecordId, Seen>,
 }
 
 impl Chosen {
-    pub async fn from(db: &Db, action: Action, choice: &RecordChoice, out_of_order: bool) -> Result<Chosen> {
+    pub async fn from(db: &Db, action: Action, choice: &RecordChoice, release: &Release) -> Result<Chosen> {
         let mut tx = db.read().await?;
-        let mut chosen = Chosen { out_of_order, ..Chosen::default() };
+        let spares_done = action == Action::Retry && matches!(choice, RecordChoice::Filters(_)) && !release.anyway;
+        let mut chosen = Chosen { out_of_order: release.out_of_order, spares_done, ..Chosen::default() };
         match choice {
             RecordChoice::Ids(ids) => {
                 for id in ids {
@@ -80,6 +83,9 @@ impl Chosen {
                 _ if !action.applies(ticket) && ticket.state == State::Parked => "waiting for a mark or a case".into(),
                 status if !action.applies(ticket) => status.to_string(),
                 _ if let Some(bar) = barred.get(&ticket.id) => bar.to_string(),
+                _ if self.spares_done && ticket.may_be_done() => {
+                    "whose work may be done, so look first, and then dismiss that or add --anyway".into()
+                }
                 _ => {
                     self.records.push((ticket.order(), ticket.seen()));
                     continue;

@@ -59,8 +59,7 @@ impl action::Action for Order {
             "the rate must be above 0 records a second"
         );
         let not_before = self.not_before(service, service.db.now())?;
-        let Chosen { records, left_out, has_barred, .. } =
-            Chosen::from(&service.db, action, choice, release.out_of_order).await?;
+        let Chosen { records, left_out, has_barred, .. } = Chosen::from(&service.db, action, choice, release).await?;
         let left_out: Vec<_> = left_out.iter().map(|(why, count)| format!("{} {why}", thousands(*count))).collect();
         let wanted = match action {
             Action::Retry => "has failed for good, or is held, dismissed or to be investigated",
