@@ -167,6 +167,8 @@ impl Config {
         let is_keyed = flow.table.is_empty() == flow.key.is_empty() || is_key_optional;
         require(is_keyed, &at("key"), "a table needs a key, and a key needs a table")?;
         require(flow.operation_column.is_none() || !flow.table.is_empty(), &at("operation_column"), "needs a table")?;
+        let may_limit = flow.may_delete.is_none() || (flow.operation == Operation::Replace && !flow.table.is_empty());
+        require(may_limit, &at("may_delete"), "is for a table with operation = \"replace\"")?;
         if let Some(Target { kind: TargetKind::Table(table), .. }) = flow.targets().first() {
             table.validate().map_err(|why| Problem::at(&at("operation_column"), why))?;
         }

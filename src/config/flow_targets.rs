@@ -38,11 +38,15 @@ pub struct TableTarget {
     pub key: Vec<String>,
     pub operation: Operation,
     pub operation_column: Option<OperationColumn>,
+    pub may_delete: Option<Tolerance>,
     pub access_group: Option<String>,
 }
 
 impl TableTarget {
     pub(super) fn validate(&self) -> Result<(), &'static str> {
+        if self.may_delete.is_some() && self.operation != Operation::Replace {
+            return Err("may_delete is for operation = \"replace\"");
+        }
         match (self.operation, self.key.is_empty(), &self.operation_column) {
             (Operation::Delete, true, _) | (Operation::Upsert, true, Some(_)) => {
                 Err("deleting from a table needs a key")
@@ -93,6 +97,44 @@ pub enum Operation {
     Replace,
 }
 
+/// How many records may be missing, extra or rejected, or how many rows deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(try_from = "toml::Value")]
+#[schemars(with = "serde_json::Value", extend("type" = ["integer", "string"]))]
+pub enum Tolerance {
+    Records(u32),
+    Percent(f64),
+}
+
+impl Tolerance {
+    pub fn of(self, expected: i64) -> i64 {
+        match self {
+            Self::Records(records) => records.into(),
+            // The addend makes up for a share such as 0.7% being a little less in binary.
+            Self::Percent(percent) => (expected as f64 * percent / 100.0 + 1e-6) as i64,
+        }
+    }
+}
+
+impl Default for Tolerance {
+    fn default() -> Self {
+        Self::Records(0)
+    }
+}
+
+impl TryFrom<toml::Value> for Tolerance {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, &'static str> {
+        let records = || value.as_integer()?.try_into().ok().map(Self::Records);
+        let percent =
+            || value.as_str()?.strip_suffix('%')?.trim().parse().ok().filter(|share| (0.0..=100.0).contains(share));
+        records()
+            .or_else(|| percent().map(Self::Percent))
+            .ok_or("expected a number of records, or a share such as \"0.5%\"")
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct FileTarget {
     pub name: Template,
@@ -101,6 +143,18 @@ pub struct FileTarget {
     pub fields: Vec<String>,
     pub repository: Option<String>,
     pub encrypt: Option<EncryptConfig>,
+    pub if_exists: IfExists,
+}
+
+/// What to do when a file of the name is there already, which nobody has collected.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum IfExists {
+    #[default]
+    Fail,
+    Replace,
+    /// `pay-2.csv` follows `pay.csv`.
+    Number,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -114,6 +168,7 @@ struct Written {
     key: Option<Vec<String>>,
     operation: Option<Operation>,
     operation_column: Option<OperationColumn>,
+    may_delete: Option<Tolerance>,
     access_group: Option<String>,
     queue: Option<QueueName>,
     case: Option<String>,
@@ -122,6 +177,7 @@ struct Written {
     fields: Option<Vec<String>>,
     repository: Option<String>,
     encrypt: Option<EncryptConfig>,
+    if_exists: Option<IfExists>,
 }
 
 impl TryFrom<Written> for Target {
@@ -132,7 +188,8 @@ impl TryFrom<Written> for Target {
             (Some(table), None, None, None, None) => {
                 let (key, operation) = (all.key.take().unwrap_or_default(), all.operation.take().unwrap_or_default());
                 let (operation_column, access_group) = (all.operation_column.take(), all.access_group.take());
-                let target = TableTarget { table, key, operation, operation_column, access_group };
+                let may_delete = all.may_delete.take();
+                let target = TableTarget { table, key, operation, operation_column, may_delete, access_group };
                 target.validate()?;
                 TargetKind::Table(target)
             }
@@ -160,23 +217,21 @@ impl TryFrom<Written> for Target {
                     fields: all.fields.take().unwrap_or_default(),
                     repository: all.repository.take(),
                     encrypt,
+                    if_exists: all.if_exists.take().unwrap_or_default(),
                 })
             }
             _ => return Err("a destination has one of table, queue, case, flow and file".into()),
         };
         let is_for_a_table = all.operation.is_some() || all.operation_column.is_some() || all.access_group.is_some();
-        if all.key.is_some()
-            || is_for_a_table
-            || all.fields.is_some()
-            || all.repository.is_some()
-            || all.encrypt.is_some()
-        {
-            return Err(
-                "key is for a table or a queue, operation, operation_column and access_group for a table, and fields, \
-                        repository and encrypt for a file"
-                    .into(),
-            );
-        }
+        let is_for_a_file = all.fields.is_some() || all.repository.is_some() || all.encrypt.is_some();
+        let strays = [
+            (all.key.is_some(), "key is for a table or a queue"),
+            (is_for_a_table, "operation, operation_column and access_group are for a table"),
+            (all.may_delete.is_some(), "may_delete is for a table"),
+            (is_for_a_file, "fields, repository and encrypt are for a file"),
+            (all.if_exists.is_some(), "if_exists is for a file"),
+        ];
+        strays.into_iter().try_for_each(|(is_there, why)| if is_there { Err(why) } else { Ok(()) })?;
         Ok(Self { when: all.when, kind })
     }
 }

@@ -7,7 +7,8 @@ use serde::Deserialize;
 use toml::de::{DeTable, DeValue};
 
 use super::{
-    Config, DatabaseUrl, FlowStep, Operation, OperationColumn, Pattern, TableTarget, Target, TargetKind, format,
+    Config, DatabaseUrl, FlowStep, Operation, OperationColumn, Pattern, TableTarget, Target, TargetKind, Tolerance,
+    format,
     lists::{Texts, one_or_more},
 };
 use crate::model::FileFormat;
@@ -32,6 +33,8 @@ pub struct FlowConfig {
     #[serde(default)]
     pub operation: Operation,
     pub operation_column: Option<OperationColumn>,
+    /// How many of its table's rows `replace` may delete; half of them unless it is set.
+    pub may_delete: Option<Tolerance>,
     /// Which of a manifest's files are this flow's.
     pub files: Option<Pattern>,
     /// From a file's column to the table's, where their names differ.
@@ -91,6 +94,7 @@ impl FlowConfig {
             key: self.key.clone(),
             operation: self.operation,
             operation_column: self.operation_column.clone(),
+            may_delete: self.may_delete,
             access_group: None,
         };
         let own = (!self.table.is_empty()).then_some(Target { when: None, kind: TargetKind::Table(own) });
@@ -114,44 +118,6 @@ pub struct Values(
     #[schemars(with = "Texts")]
     pub Vec<String>,
 );
-
-/// How many records may be missing, extra or rejected.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(try_from = "toml::Value")]
-#[schemars(with = "serde_json::Value", extend("type" = ["integer", "string"]))]
-pub enum Tolerance {
-    Records(u32),
-    Percent(f64),
-}
-
-impl Tolerance {
-    pub fn of(self, expected: i64) -> i64 {
-        match self {
-            Self::Records(records) => records.into(),
-            // The addend makes up for a share such as 0.7% being a little less in binary.
-            Self::Percent(percent) => (expected as f64 * percent / 100.0 + 1e-6) as i64,
-        }
-    }
-}
-
-impl Default for Tolerance {
-    fn default() -> Self {
-        Self::Records(0)
-    }
-}
-
-impl TryFrom<toml::Value> for Tolerance {
-    type Error = &'static str;
-
-    fn try_from(value: toml::Value) -> Result<Self, &'static str> {
-        let records = || value.as_integer()?.try_into().ok().map(Self::Records);
-        let percent =
-            || value.as_str()?.strip_suffix('%')?.trim().parse().ok().filter(|share| (0.0..=100.0).contains(share));
-        records()
-            .or_else(|| percent().map(Self::Percent))
-            .ok_or("expected a number of records, or a share such as \"0.5%\"")
-    }
-}
 
 impl Config {
     /// The flows that a process type runs, in their order.

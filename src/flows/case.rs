@@ -1,11 +1,13 @@
 //! What a batch run remembers, and the changes of its status that others make.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{load::Changes, rejects, row::Row, shelf::Shelf};
+use super::{journal, load::Changes, rejects, row::Row, shelf::Shelf, to::Reservation};
 use crate::{
-    engine::{Txn, cases::CaseRow},
+    engine::{Txn, cases::CaseRow, prune},
     model::*,
     outside::folder::{FileName, Version},
     store::{Db, Tx},
@@ -38,6 +40,23 @@ pub struct Progress {
     /// When its present stage was taken up, and how far that was then.
     pub pace: Option<(Time, i64)>,
     pub outage_since: Option<Time>,
+    /// The tables and files that are done, by their places among the destinations. One may have had no rows.
+    #[serde(default)]
+    pub finished: BTreeSet<usize>,
+    #[serde(default)]
+    pub reservations: BTreeMap<usize, Reservation>,
+    #[serde(default)]
+    pub committing: Option<Box<Committing>>,
+}
+
+/// A load into another database that may have committed. Its receipt tells.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Committing {
+    pub access_group: Option<String>,
+    /// The first of its destinations.
+    pub outlet: usize,
+    /// The run's progress if it has.
+    pub then: Progress,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -51,7 +70,7 @@ pub struct Counts {
 impl Progress {
     /// Something may have come of it that starting again would repeat.
     pub fn is_under_way(&self) -> bool {
-        self.is_shelved || self.stage == FlowStage::Deliver
+        self.is_shelved || self.stage == FlowStage::Deliver || self.committing.is_some()
     }
 
     /// How many of its stage's rows are done, and how many there are.
@@ -73,9 +92,10 @@ impl Progress {
 #[error("an operator or another node has changed the case")]
 pub struct Interrupted;
 
-/// Fails with [`Interrupted`] once this attempt has been overtaken.
-pub async fn confirm(db: &Db, id: CaseId, attempt: i64) -> Result<()> {
-    anyhow::ensure!(FlowCase::read(&mut db.read().await?, id).await?.progress.attempt == attempt, Interrupted);
+/// Fails with [`Interrupted`] once the run is not active, or this attempt has been overtaken.
+pub async fn confirm(db: &Db, id: CaseId, attempt: Option<i64>) -> Result<()> {
+    let FlowCase { status, progress, .. } = FlowCase::read(&mut db.read().await?, id).await?;
+    anyhow::ensure!(status == CaseStatus::Active && attempt.is_none_or(|own| own == progress.attempt), Interrupted);
     Ok(())
 }
 
@@ -110,6 +130,10 @@ pub fn consequence(case: &FlowCase, action: CaseAction) -> String {
         .iter()
         .map(|to| format!("{} has had {} of {}", to.to, thousands(to.delivered), counted(to.rows, "row")));
     match (action, *stage == FlowStage::Deliver, is_shelved) {
+        (CaseAction::Cancel, ..) if case.progress.committing.is_some() => {
+            "Its tables in another database may have got their rows. The rest are never delivered.".into()
+        }
+        _ if case.progress.committing.is_some() => "It goes on from where it is, and loads no table twice.".into(),
         (CaseAction::Cancel, true, _) => {
             format!("The rest of its rows are never delivered: {}.", Vec::from_iter(delivered).join("; "))
         }
@@ -131,13 +155,21 @@ pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<FlowCas
     };
     (case.error, case.progress.outage_since) = (None, None);
     case.progress.attempt += 1;
+    if let Some(shelf) = case.progress.shelf.filter(|_| action == CaseAction::Retry) {
+        journal::forgive(tx, shelf).await?;
+    }
     save(tx, &mut case).await.map(|()| case)
 }
 
-/// A case that is resolved lets go of its shelf, unless a retry needs it.
+/// A case that is resolved lets go of its shelf, unless a retry needs it. It is then not pruned, nor is its ingestion.
 pub async fn save(tx: &mut Tx, case: &mut FlowCase) -> Result<()> {
-    if case.status.is_resolved() && !(case.status == CaseStatus::Failed && case.progress.is_under_way()) {
-        Shelf::release(tx, case.id).await?;
+    if case.status.is_resolved() {
+        let is_owing = case.status == CaseStatus::Failed && case.progress.is_under_way();
+        let needed = [case.id].into_iter().chain(case.progress.ingestion).filter(|_| is_owing);
+        prune::refer(tx, &[(case.id, needed.collect())]).await?;
+        if !is_owing {
+            Shelf::release(tx, case.id).await?;
+        }
     }
     Ok(case.save(tx).await?)
 }

@@ -8,20 +8,21 @@ use serde_json::Value;
 
 use super::{
     case::{self, FlowCase, Progress},
-    check,
+    changes, check, journal,
     library::Library,
     live::Live,
     plan::Plan,
-    shelf::{self, Sweeper},
+    shelf,
     source::{self, Files},
     stages::{self, Standing},
-    trial,
+    sweeper::Sweeper,
+    trial, upgrade,
 };
 use crate::{
-    config::{Does, FlowConfig},
+    config::{Config, Does, FlowConfig},
     engine::{
-        CaseRequest, CaseType, Claimed, FlowDesk, Handler, Outcome, QueueSpec, Txn, Work, Workloads, cases::AnyCase,
-        verify::Check,
+        CaseRequest, CaseType, Claimed, FlowDesk, Handler, Outcome, QueueSpec, RecordEdit, Txn, Work, Workloads,
+        cases::AnyCase, verify::Check,
     },
     files::{Input, Table},
     model::*,
@@ -117,7 +118,7 @@ impl CaseType for Flows {
             config.flows.iter().filter(|(name, flow)| flow.select.is_some() || is_subcase(name)).map(|(name, flow)| {
                 QueueSpec::of_steps(case::steps(name), 1, Arc::new(Steps(self.library.clone()))).on(&flow.node_types)
             });
-        let sweeper = Sweeper { db: self.library.groups.own().clone(), retention: config.retention };
+        let sweeper = Sweeper::new(&self.library);
         Workloads { queues: queues.collect(), duties: vec![Arc::new(sweeper)], ..Workloads::default() }
     }
 
@@ -188,6 +189,22 @@ impl CaseType for Flows {
                 .critical_if(true)
         }));
         Ok(items)
+    }
+
+    async fn describe_edit(&self, _: &mut Tx, edit: &RecordEdit) -> Result<Vec<String>> {
+        // The caller's view is from before any conversion.
+        upgrade::ensure(&self.library).await?;
+        let mut tx = self.library.groups.own().read().await?;
+        Ok(changes::of_edit(&mut tx, self.library.config(), edit).await?.warnings)
+    }
+
+    async fn apply_edit(&self, tx: &mut Txn, edit: &RecordEdit, _: &str) -> Result<()> {
+        let plan = changes::of_edit(tx, self.library.config(), edit).await?;
+        Ok(journal::keep(tx, &plan.entries).await?)
+    }
+
+    async fn describe_reload(&self, tx: &mut Tx, new: &Config) -> Result<Vec<String>> {
+        changes::of_reload(tx, new).await
     }
 
     async fn check(&self) -> Vec<(String, Result<String>)> {

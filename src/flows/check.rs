@@ -1,6 +1,6 @@
 //! `check` for a flow: its select, steps and destinations are made ready, and nothing is run.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::{
     library::Library,
@@ -22,6 +22,13 @@ pub async fn all(library: &Library) -> Vec<(String, Result<String>)> {
         for group in groups(config, name, flow) {
             let place = group.map(|group| format!(" in access group {group}")).unwrap_or_default();
             lines.push((format!("flow {name}{place}"), check(library, name, group).await));
+        }
+    }
+    // A flow that only copies files is checked with its listener, apart from this.
+    for (name, flow) in config.flows.iter().filter(|(_, flow)| flow.is_plain() && flow.select.is_none()) {
+        let advice = async { library.database(config.group_of(flow)).await?.receipts_advice().await };
+        if let Ok(Some(advice)) = advice.await {
+            lines.push((format!("flow {name}"), Err(anyhow!(advice))));
         }
     }
     lines
@@ -71,6 +78,11 @@ async fn check(library: &Library, name: &str, group: Option<&str>) -> Result<Str
         let Outlet::File(FileTarget { encrypt: Some(encrypt), .. }) = outlet else { continue };
         let seal = || library.config().encryption(encrypt)?.seal(Spool::new()?, false, library.groups.own().now());
         seal().with_context(|| title.clone())?;
+    }
+    for (_, table) in Vec::from_iter(plan.tables()) {
+        if let Some(advice) = table.database.receipts_advice().await? {
+            bail!(advice);
+        }
     }
     let mut warnings = unused(&plan);
     for step in &plan.steps {

@@ -15,8 +15,9 @@ use super::{
     to::{Draft, Loader, Outlet, Sender, Table},
 };
 use crate::{
-    config::{FileTarget, Operation},
+    config::{FileTarget, IfExists, Operation},
     model::DestinationTally,
+    store::Lock,
 };
 
 impl Run<'_> {
@@ -24,7 +25,8 @@ impl Run<'_> {
         // A table that is replaced by no rows is emptied.
         let is_owed = |(at, table): (usize, &Table)| {
             let tally = &self.case.progress.counts.destinations[at];
-            (tally.delivered < tally.rows || (tally.rows == 0 && table.operation == Operation::Replace)).then_some(at)
+            let has_work = tally.delivered < tally.rows || (tally.rows == 0 && table.operation == Operation::Replace);
+            (has_work && !self.case.progress.finished.contains(&at)).then_some(at)
         };
         let mut owed = Vec::from_iter(plan.tables().filter_map(is_owed));
         while let Some(loader) = self.loader(plan, |at| owed.contains(&at)).await? {
@@ -33,6 +35,7 @@ impl Run<'_> {
         }
         for (at, (_, outlet)) in plan.outlets.iter().enumerate() {
             match outlet {
+                _ if self.case.progress.finished.contains(&at) => {}
                 // An empty file is written too, so that yesterday's does not pass for today's.
                 Outlet::File(target) if self.tally(at).delivered < self.tally(at).rows.max(1) => {
                     self.write(plan, at, target).await?
@@ -48,16 +51,16 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// A name that cannot be made must not come to light only after the tables have been loaded.
-    pub fn require_file_names(&self, plan: &Plan) -> Result<()> {
+    /// A name that cannot be made, or is taken, must not come to light only after the tables have been loaded.
+    pub async fn require_file_names(&mut self, plan: &Plan) -> Result<()> {
         let (context, mut paths) = (self.context(plan)?, HashSet::new());
         for (title, outlet) in &plan.outlets {
             let Outlet::File(target) = outlet else { continue };
-            let path = Draft::path(target, context.in_zone(plan.root().zone), None);
-            ensure!(
-                paths.insert((&target.repository, path.with_context(|| title.clone())?)),
-                "{title}: another destination has this name too"
-            );
+            let path = Draft::path(target, context.in_zone(plan.root().zone), None).with_context(|| title.clone())?;
+            ensure!(paths.insert((&target.repository, path.clone())), "{title}: another destination has this name too");
+            if target.if_exists == IfExists::Fail {
+                Draft::require_room(self.library.config(), target, path).await?;
+            }
         }
         Ok(())
     }
@@ -120,10 +123,19 @@ impl Run<'_> {
             self.report().await?;
         }
         self.require_all(at, found)?;
-        let staged = draft.stage(self.library.config(), path, &self.case.id.to_string(), self.now()).await?;
+        let (writer, earlier) = (self.case.id.to_string(), self.case.progress.reservations.get(&at).cloned());
+        let staged = draft.stage(self.library.config(), path, &writer, earlier, self.now()).await?;
+        if let Some(reservation) = staged.reservation.clone() {
+            let lock = format!("file {}", reservation.path.display());
+            self.case.progress.reservations.insert(at, reservation);
+            self.save().await?;
+            // Another flow may want the same name at the same moment.
+            self.work.tx().await?.lock(&lock, Lock::Exclusive).await?;
+        }
         self.hold().await?;
         staged.publish().await?;
         self.tally(at).delivered = found;
+        self.case.progress.finished.insert(at);
         self.save().await
     }
 

@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use tokio::sync::OnceCell;
 
 use super::{decision::DecisionTable, row::Row};
 use crate::{
@@ -25,6 +26,8 @@ pub const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Library {
     pub groups: Arc<AccessGroups>,
+    /// Set once nothing is left in the journal that this configuration could convert.
+    pub(super) upgraded: OnceCell<()>,
     /// By flow, file and sheet.
     tables: BTreeMap<(String, PathBuf, Option<String>), Watched<DecisionTable>>,
 }
@@ -50,7 +53,7 @@ impl Library {
                 tables.insert((name.clone(), file.clone(), sheet.clone()), table);
             }
         }
-        Self { groups: groups.clone(), tables }
+        Self { groups: groups.clone(), upgraded: OnceCell::new(), tables }
     }
 
     pub fn config(&self) -> &Arc<Config> {

@@ -11,19 +11,24 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::{
+    identity::digest,
+    journal::{Effect, Entry, Journal},
     library::Library,
-    memos,
     pass::{Passed, pass},
     plan::Plan,
     row::{Context, Row, rejected},
     shelf::Shelf,
-    to::{Cells, Draft, Out, Outlet, Sender, Table},
+    to::{
+        Cells, Draft, Out, Outlet, Sender, Staged,
+        elsewhere::{self, Share},
+    },
+    upgrade,
 };
 use crate::{
+    config::FileTarget,
     engine::{Failure, FlowDesk, Origin, Outcome, Work},
     files::Spelling,
-    model::Time,
-    store::{StoreError, Tx},
+    model::{RowName, Time},
 };
 
 /// A table's new column is noticed this soon.
@@ -76,7 +81,16 @@ impl FlowDesk for Live {
             origins.push(origin);
             objects.push(row);
         }
-        self.take(work, &plan, &context(&plan, work.db().now(), Row::new(), origins), objects).await
+        upgrade::ensure(&self.library).await?;
+        let context = context(&plan, work.db().now(), Row::new(), origins);
+        self.take(work, &plan, &context, objects).await.or_else(|error| match error.downcast_ref::<Failure>() {
+            // No row is to blame, so trying them one by one would only wait once for each.
+            Some(failure) if failure.is_excused => {
+                work.roll_back();
+                Ok(vec![(Outcome::Failed(failure.clone()), Value::Null); context.origins.len()])
+            }
+            _ => Err(error),
+        })
     }
 }
 
@@ -106,17 +120,12 @@ impl Live {
     ) -> Result<Vec<(Outcome, Value)>> {
         let left_out = Outcome::Skipped { note: Some("the flow left it out".into()) };
         let mut ends = vec![(left_out, Value::Null); rows.len()];
-        let Passed { ends: through, outs, rejects, mut unsaved, has_memos, .. } =
-            pass(plan, work, context, rows).await?;
-        // Only a row that has failed can come again.
-        let failed: Vec<_> = rejects.keys().map(|at| &context.origins[*at].name).collect();
-        unsaved.retain(|(row, ..)| failed.contains(&row));
-        if has_memos || !unsaved.is_empty() {
-            let done = context.origins.iter().filter(|origin| has_memos && !failed.contains(&&origin.name)).collect();
-            memos::forget(work.tx().await?, Shelf::LIVE, done).await?;
-            memos::keep(work.tx().await?, Shelf::LIVE, &unsaved).await?;
-        }
-        self.deliver(work, plan, context, outs).await?;
+        let Passed { ends: through, outs, rejects, mut journal, .. } = pass(plan, work, context, rows).await?;
+        self.deliver(work, plan, context, &mut journal, outs).await?;
+        // A row that is through comes again only if the flow that has called this one fails.
+        let is_nested = |at: usize| !RowName::of(&context.origins[at].name).call.is_empty();
+        journal.unsaved.retain(|(at, _)| rejects.contains_key(at) || is_nested(*at));
+        journal.save(work).await?;
         through.into_iter().for_each(|item| ends[item.at] = (Outcome::COMPLETED, item.fields.into()));
         rejects.into_iter().for_each(|(at, (failure, _))| ends[at] = (Outcome::Failed(failure), Value::Null));
         Ok(ends)
@@ -128,53 +137,87 @@ impl Live {
         work: &mut Work,
         plan: &Plan,
         context: &Context,
+        journal: &mut Journal,
         outs: Vec<Vec<(usize, Out)>>,
     ) -> Result<()> {
-        let (mut others, mut drafts) = (Vec::<(&Table, Tx)>::new(), Vec::new());
-        let (limit, sight) = (work.timeout(), context.in_zone(plan.root().zone));
-        for ((title, outlet), outs) in plan.outlets.iter().zip(outs).filter(|(_, outs)| !outs.is_empty()) {
-            let theirs = |error: StoreError| anyhow::Error::from(Failure::of_theirs(title, &error));
+        let (mut files, mut shares, mut own) = (Vec::new(), Vec::new(), Vec::new());
+        for (number, ((title, outlet), outs)) in plan.outlets.iter().zip(outs).enumerate() {
             match outlet {
-                Outlet::Table(table) if table.database.is_own => {
-                    let written = table.write(work.tx().await?, &cells(outs), limit).await;
-                    written.map_err(|error| if error.is_the_statements() { theirs(error) } else { error.into() })?;
+                _ if outs.is_empty() => {}
+                Outlet::File(target) => files.extend(outs.into_iter().map(|(at, out)| (target, at, outlet.json(out)))),
+                Outlet::Table(table) if !table.database.is_own => {
+                    let earlier = plan.tables().filter(|(at, other)| *at < number && other.url == table.url);
+                    let repeat = earlier.filter(|(_, other)| other.schema.table == table.schema.table).count();
+                    let origins = Vec::from_iter(outs.iter().map(|(at, _)| &context.origins[*at]));
+                    shares.push(Share { title, table, repeat, rows: origins.into_iter().zip(cells(outs)).collect() });
                 }
-                Outlet::Table(table) => {
-                    let mut tx = match others.iter().position(|(other, _)| other.url == table.url) {
-                        Some(at) => others.remove(at).1,
-                        // It stays open while the later destinations are written.
-                        None => table.database.db.with_idle_limit(limit).write().await.map_err(theirs)?,
-                    };
-                    table.write(&mut tx, &cells(outs), limit).await.map_err(theirs)?;
-                    others.push((table, tx));
-                }
-                Outlet::File(target) => {
-                    for (at, out) in outs {
-                        let (row, writer) = (outlet.json(out), &context.origins[at].name);
-                        let columns = row.as_object().into_iter().flat_map(|row| row.keys().cloned()).collect();
-                        let write = async {
-                            let (path, mut draft) =
-                                (Draft::path(target, sight, Some(at))?, Draft::begin(target, columns)?);
-                            draft.write(&[row])?;
-                            draft.stage(self.library.config(), path, writer, work.db().now()).await
-                        };
-                        drafts.push(write.await.map_err(|error| blamed("file-error", error))?);
-                    }
-                }
-                _ => {
-                    let rows =
-                        outs.into_iter().map(|(at, out)| (context.origins[at].record(), outlet.json(out))).collect();
-                    outlet.send(work, Sender { flow: &plan.root().name, run: None }, rows).await?;
-                }
+                _ => own.push((title, outlet, outs)),
             }
         }
-        for (table, tx) in others {
-            tx.commit().await.map_err(|error| Failure::of_theirs(&format!("table {}", table.schema.table), &error))?;
+        let mut drafts = Vec::new();
+        if !files.is_empty() || !shares.is_empty() {
+            journal.commit(work).await?;
+            for (target, at, row) in files {
+                let staged = self.stage(plan, context, journal, target, at, row).await;
+                drafts.push(staged.map_err(|error| blamed("file-error", error))?);
+            }
+            journal.commit(work).await?;
+        }
+        let others = elsewhere::write(work, shares).await?;
+        let last_table = own.iter().rposition(|(_, outlet, _)| outlet.table().is_some());
+        for (number, (title, outlet, outs)) in own.into_iter().enumerate() {
+            if let Outlet::Table(table) = outlet {
+                let limit = work.timeout();
+                let tx = work.tx().await?;
+                let mut written = table.write(tx, &cells(outs), limit).await;
+                if written.is_ok() && last_table == Some(number) {
+                    written = tx.check_deferred().await;
+                }
+                written.map_err(|error| match error.is_the_statements() {
+                    true => anyhow::Error::from(Failure::of_theirs(title, &error)),
+                    false => error.into(),
+                })?;
+            } else {
+                let rows = outs.into_iter().map(|(at, out)| (context.origins[at].record(), outlet.json(out))).collect();
+                outlet.send(work, Sender { flow: &plan.root().name, run: None }, rows).await?;
+            }
+        }
+        for other in others {
+            other.commit().await?;
         }
         for draft in drafts {
             draft.publish().await.map_err(|error| blamed("file-error", error))?;
         }
         Ok(())
+    }
+
+    /// Writes one row's file out of sight, and notes in the journal where it is to appear.
+    async fn stage(
+        &self,
+        plan: &Plan,
+        context: &Context,
+        journal: &mut Journal,
+        target: &FileTarget,
+        at: usize,
+        row: Value,
+    ) -> Result<Staged> {
+        let writer = &context.origins[at].name;
+        let RowName { root, call, .. } = RowName::of(writer);
+        let step = format!("{call}_{}", digest(&json!(["file", target.name, target.repository]).to_string(), 10));
+        let earlier = journal.of(root).iter().find_map(|entry| match &entry.effect {
+            Effect::File(reservation) if entry.step == step => Some(reservation.clone()),
+            _ => None,
+        });
+        let path = Draft::path(target, context.in_zone(plan.root().zone), Some(at))?;
+        let mut draft =
+            Draft::begin(target, row.as_object().into_iter().flat_map(|row| row.keys().cloned()).collect())?;
+        draft.write(&[row])?;
+        let staged = draft.stage(self.library.config(), path, writer, earlier, self.library.groups.own().now()).await?;
+        if let Some(reservation) = staged.reservation.clone() {
+            let entry = Entry::new(root, step, target.name.as_str());
+            journal.unsaved.push((at, Entry { effect: Effect::File(reservation), ..entry }));
+        }
+        Ok(staged)
     }
 }
 

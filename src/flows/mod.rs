@@ -5,25 +5,31 @@
 
 mod case;
 mod case_type;
+mod changes;
 mod check;
 mod decision;
 mod deliver;
 pub mod demo;
+mod identity;
+mod journal;
 mod library;
 mod live;
 pub mod load;
-mod memos;
+mod owners;
 mod pass;
 mod plan;
 pub mod rejects;
 mod row;
 mod run;
+mod run_cases;
 mod shelf;
 mod source;
 mod stages;
 mod steps;
+mod sweeper;
 mod to;
 mod trial;
+mod upgrade;
 
 pub use case::{abandon, follow, is_under_way, resume, tallies};
 pub use case_type::Flows;

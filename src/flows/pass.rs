@@ -1,16 +1,16 @@
 //! Taking a chunk of rows through a plan's steps, and fitting them to its destinations. Nothing is delivered here.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde_json::Value;
 
 use super::{
-    memos::{self, Memo},
+    journal::Journal,
     plan::{Next, Part, Plan},
     row::{Added, Context, Item, Row, Sight, rejected},
     steps::{Name, Step, admit::admit},
-    to::Out,
+    to::{Out, Outlet},
 };
 use crate::{
     engine::{Failure, Work},
@@ -29,16 +29,13 @@ pub struct Passed {
     /// By their places in the chunk, each with the start of the row as it then was.
     pub rejects: BTreeMap<usize, (Failure, String)>,
     pub steps: Vec<StepTrial>,
-    /// What windows have given in the transaction that is still open.
-    pub unsaved: Vec<Memo>,
-    pub has_memos: bool,
+    pub journal: Journal,
 }
 
 struct Pass<'a> {
     plan: &'a Plan,
     work: &'a mut Work,
     context: &'a Context,
-    recalled: HashMap<(String, String), Added>,
     /// In a dry run, the steps that were not tried.
     untried: Vec<&'a Step>,
     passed: Passed,
@@ -50,14 +47,15 @@ pub fn sample<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<Value> {
     sample
 }
 
-/// Windows are counted in the work's transaction, which is committed before any call.
+/// Windows are counted in the work's transaction, which is committed before any call and any other database.
 pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec<Row>) -> Result<Passed> {
     if context.is_live() {
         plan.respell(&mut rows);
     }
-    let recalled = match context.origins.is_empty() || !plan.has_effects() {
-        true => HashMap::new(),
-        false => memos::recall(work.db(), context.shelf, &context.origins).await?,
+    let has_files = context.is_live() && plan.outlets.iter().any(|(_, outlet)| matches!(outlet, Outlet::File(_)));
+    let journal = match !context.origins.is_empty() && (plan.has_effects() || has_files) {
+        true => Journal::recall(work.db(), &context.origins).await?,
+        false => Journal::default(),
     };
     let passed = Passed {
         ends: Vec::new(),
@@ -68,10 +66,9 @@ pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec
             .into_iter()
             .map(|tally| StepTrial { tally, tried: true, sample: Vec::new() })
             .collect(),
-        unsaved: Vec::new(),
-        has_memos: !recalled.is_empty() || plan.has_calls(),
+        journal,
     };
-    let mut pass = Pass { plan, work, context, recalled, untried: Vec::new(), passed };
+    let mut pass = Pass { plan, work, context, untried: Vec::new(), passed };
     let mut waiting = vec![Vec::<Item>::new(); plan.parts.len()];
     waiting[0] = rows.into_iter().enumerate().map(|(at, fields)| Item { at, fields }).collect();
     for name in plan.parameters_read().filter(|name| !context.parameters.contains_key(*name)) {
@@ -138,28 +135,11 @@ impl<'a> Pass<'a> {
     }
 
     async fn apply(&mut self, step: &Step, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
-        let (mut chosen, origins) = (self.chosen(step.when.as_ref(), sight, items), &self.context.origins);
-        let (mut fates, remembers) = (Vec::new(), step.has_effect() && !origins.is_empty());
-        fates.resize_with(items.last().map_or(0, |item| item.at + 1), || None);
-        if remembers {
-            chosen.retain(|item| {
-                fates[item.at] = self
-                    .recalled
-                    .remove(&(origins[item.at].name.clone(), step.mark.clone()))
-                    .map(|added| Ok(Some(added)));
-                fates[item.at].is_none()
-            });
-        }
-        if step.call().is_some() && !chosen.is_empty() && self.work.has_begun() {
-            memos::keep(self.work.tx().await?, self.context.shelf, &std::mem::take(&mut self.passed.unsaved)).await?;
-            self.work.checkpoint().await?;
-        }
-        let given = if chosen.is_empty() { Vec::new() } else { step.run(self.work, sight, &chosen).await? };
-        for (item, fate) in chosen.iter().zip(given) {
-            if let (Ok(Some(added)), true) = (&fate, remembers && step.call().is_none()) {
-                self.passed.unsaved.push((origins[item.at].name.clone(), step.mark.clone(), added.clone()));
-            }
-            fates[item.at] = Some(fate);
+        let chosen = self.chosen(step.when.as_ref(), sight, items);
+        let mut fates = vec![None; items.last().map_or(0, |item| item.at + 1)];
+        if !chosen.is_empty() {
+            let given = step.run(self.work, sight, &mut self.passed.journal, &chosen).await?;
+            chosen.iter().zip(given).for_each(|(item, fate)| fates[item.at] = Some(fate));
         }
         items.retain_mut(|item| match fates[item.at].take().unwrap_or(Ok(Some(Added::new()))) {
             Ok(Some(added)) => {

@@ -5,6 +5,7 @@ use std::{ops::Range, path::PathBuf, sync::Arc};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
+    identity::{MAX_PARTS, outline},
     library::Library,
     row::{Row, SURROUNDINGS, loosely},
     steps::{Kind, Name, Step},
@@ -16,8 +17,6 @@ use crate::{
     model::{DestinationTally, StepTally, Zone},
     rules::Expression,
 };
-
-const MOST_PARTS: usize = 100;
 
 pub struct Plan {
     /// The flow itself is the first, and each comes after the one that feeds it.
@@ -51,12 +50,13 @@ impl Plan {
     pub async fn new(library: &Library, name: &str, group: Option<&str>) -> Result<Self> {
         let mut plan = Self { parts: Vec::new(), steps: Vec::new(), outlets: Vec::new(), tables: Vec::new() };
         let mut wanted = vec![(name.to_owned(), group.map(String::from))];
+        let mut ids = outline(library.config(), name).into_iter().map(|listed| listed.id.unwrap_or_default());
         while let Some((name, group)) = wanted.get(plan.parts.len()).cloned() {
             let (flow, first) = (library.flow(&name)?, plan.steps.len());
             let group = flow.access_group.clone().or(group);
             let place = if plan.parts.is_empty() { String::new() } else { format!("{name}: ") };
             for config in &flow.steps {
-                let step = Step::new(library, &name, group.as_deref(), config, plan.steps.len() + 1).await;
+                let step = Step::new(library, &name, group.as_deref(), config, ids.next().unwrap_or_default()).await;
                 let step = step.with_context(|| format!("{place}{config}"))?;
                 if let StepKind::Decide { file, sheet, .. } = &config.kind {
                     plan.tables.push((plan.steps.len(), name.clone(), file.clone(), sheet.clone()));
@@ -67,7 +67,7 @@ impl Plan {
             for target in flow.targets() {
                 let outlet = match target.kind.clone() {
                     TargetKind::Flow(next) => {
-                        ensure!(wanted.len() < MOST_PARTS, "its rows would go through over {MOST_PARTS} flows");
+                        ensure!(wanted.len() < MAX_PARTS, "its rows would go through over {MAX_PARTS} flows");
                         to.push((target.when, Next::Part(wanted.len())));
                         wanted.push((next, group.clone()));
                         continue;
@@ -116,6 +116,16 @@ impl Plan {
     /// Each with its place among the outlets.
     pub fn tables(&self) -> impl Iterator<Item = (usize, &Table)> {
         self.outlets.iter().enumerate().filter_map(|(at, (_, outlet))| Some((at, outlet.table()?)))
+    }
+
+    /// Makes sure of the receipts that its tables need, before any work that would only have to wait for them.
+    pub async fn require_receipts(&self) -> Result<()> {
+        for (_, table) in Vec::from_iter(self.tables()) {
+            if !table.database.is_own {
+                table.database.book().await?;
+            }
+        }
+        Ok(())
     }
 
     pub fn step_tallies(&self) -> Vec<StepTally> {

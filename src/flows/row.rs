@@ -7,7 +7,7 @@ use crate::{
     config::IfNone,
     engine::{Failure, Origin},
     files::{Spelling, Written, excerpt, fold},
-    model::{CaseId, Zone},
+    model::Zone,
     rules::{Expression, ExpressionError, Scope},
 };
 
@@ -63,8 +63,8 @@ pub struct Context {
     /// One for each row, unless nothing needs them.
     pub origins: Vec<Origin>,
     pub shelf: Shelf,
-    /// A batch run's case, and which attempt at it this is.
-    pub attempt: Option<(CaseId, i64)>,
+    /// Which attempt at a batch run this is.
+    pub attempt: Option<i64>,
     pub is_dry: bool,
 }
 

@@ -10,7 +10,7 @@ use anyhow::{Result, bail, ensure};
 use serde_json::json;
 
 use super::{
-    case::{self, FlowCase, Interrupted},
+    case::{self, Committing, FlowCase, Interrupted},
     library::Library,
     live,
     load::Load,
@@ -24,6 +24,7 @@ use super::{
 use crate::{
     engine::{Failure, Work, cases::SWAP_PROGRESS},
     model::{CaseStatus, FlowStage, Time, counted, thousands},
+    outside::ReceiptId,
     store::{Hold, is_outage},
 };
 
@@ -57,7 +58,7 @@ impl Run<'_> {
         Ok(Context {
             run,
             shelf,
-            attempt: Some((self.case.id, progress.attempt)),
+            attempt: Some(progress.attempt),
             ..live::context(plan, self.now(), progress.parameters.clone(), Vec::new())
         })
     }
@@ -93,7 +94,7 @@ impl Run<'_> {
         loop {
             match tokio::time::timeout(SAVE_EVERY, &mut waiting).await {
                 Ok(result) => return result,
-                Err(_) => case::confirm(self.work.db(), self.case.id, self.case.progress.attempt).await?,
+                Err(_) => case::confirm(self.work.db(), self.case.id, Some(self.case.progress.attempt)).await?,
             }
         }
     }
@@ -114,12 +115,14 @@ impl Run<'_> {
 
     /// Puts the staged rows into their tables. From here on the run is delivering.
     pub async fn commit_tables(&mut self, plan: &Plan, loader: Loader<'_>) -> Result<()> {
-        let (outlets, is_own) = (loader.outlets(), loader.is_own);
+        let (outlets, first) = (loader.outlets(), loader.first);
+        let is_own = first.database.is_own;
+        let book = if is_own { None } else { first.database.book().await? };
         let mut load: Load = loader.finish().await.map_err(of_load)?;
         self.save().await?;
         let _announced = is_own.then(|| self.work.db().announce(Hold::Busy, self.now()));
         let mut loaded = self.case.progress.clone();
-        load.lock().await.map_err(of_load)?;
+        load.lock(self.work).await.map_err(of_load)?;
         let applied = load.apply().await;
         let refused = Vec::from_iter((loaded.counts.rejected..).zip(load.refusals.rows.iter().map(rejects::of_file)));
         if let Some((_, first)) = refused.first().filter(|_| refused.len() as i64 > self.room_for_refusals(plan)) {
@@ -138,7 +141,8 @@ impl Run<'_> {
         loaded.changes += applied.map_err(of_load)?;
         loaded.counts.rejected += refused.len() as i64;
         self.confirm_files().await?;
-        for outlet in outlets {
+        loaded.finished.extend(&outlets);
+        for &outlet in &outlets {
             loaded.counts.destinations[outlet].rows -= refused.len() as i64;
             loaded.counts.destinations[outlet].delivered = loaded.counts.destinations[outlet].rows;
         }
@@ -149,11 +153,39 @@ impl Run<'_> {
             ensure!(is_ours.map_err(of_load)?, Interrupted);
             load.include_rejects(self.case.id, &refused).await.map_err(of_load)?;
         } else {
+            if let Some(book) = &book {
+                let outlet = outlets.first().copied().unwrap_or_default();
+                load.include_receipt(book, &self.receipt(outlet)?, 1).await.map_err(of_load)?;
+                let committing = Committing { access_group: first.group.clone(), outlet, then: loaded.clone() };
+                self.case.progress.committing = Some(committing.into());
+            }
             rejects::save(self.work.tx().await?, self.case.id, &refused).await?;
+            if book.is_some() {
+                self.save().await?;
+            }
             self.hold().await?;
         }
         load.commit().await.map_err(of_load)?;
+        book.inspect(|book| book.note_use());
         self.case.progress = loaded;
+        self.save().await
+    }
+
+    fn receipt(&self, outlet: usize) -> Result<ReceiptId> {
+        Ok(ReceiptId::of_case(self.case.id, &format!("{} load", self.shelf()?.0), outlet as i64))
+    }
+
+    /// Finds out how a load ended that was cut off as it committed.
+    pub async fn recover(&mut self) -> Result<()> {
+        let Some(committing) = self.case.progress.committing.take() else { return Ok(()) };
+        let Committing { access_group, outlet, mut then } = *committing;
+        if let Some(book) = self.library.database(access_group.as_deref()).await?.book().await? {
+            let receipt = [self.receipt(outlet)?];
+            if book.find_settled(self.work, &receipt).await?.contains_key(&receipt[0]) {
+                then.attempt = self.case.progress.attempt;
+                self.case.progress = then;
+            }
+        }
         self.save().await
     }
 }

@@ -1,14 +1,11 @@
-//! Where a batch run keeps the rows that must outlive a crash, and sweeping up what flows no longer need.
+//! Where a batch run keeps the rows that must outlive a crash.
 
-use std::time::Duration;
-
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    engine::{BATCH, Duty, DutyState, verify::Check},
+    engine::verify::Check,
     model::CaseId,
-    store::{Db, Json, Result, Sql, Tx, sql},
+    store::{Db, Json, Result, Tx, sql},
 };
 
 /// A run that starts again takes a new one, so that nothing has to be deleted first.
@@ -31,12 +28,18 @@ impl Part {
 }
 
 impl Shelf {
-    /// The windows and memos of records and single rows.
+    /// The windows and the journal of records and single rows.
     pub const LIVE: Self = Self(0);
 
     pub async fn new(tx: &mut Tx, case: CaseId) -> Result<Self> {
         Self::release(tx, case).await?;
         tx.one(sql!("INSERT INTO bq_shelves (case_id, held) VALUES ($1, 0) RETURNING id", case)).await.map(Self)
+    }
+
+    /// That of records, and those of the runs that are not over.
+    pub async fn in_use(tx: &mut Tx) -> Result<Vec<Self>> {
+        let runs: Vec<i64> = tx.all(sql!("SELECT id FROM bq_shelves WHERE case_id IS NOT NULL")).await?;
+        Ok([Self::LIVE].into_iter().chain(runs.into_iter().map(Self)).collect())
     }
 
     pub async fn release(tx: &mut Tx, case: CaseId) -> Result<()> {
@@ -84,56 +87,4 @@ pub fn books() -> Vec<Check> {
         FROM (SELECT case_id, held, (SELECT coalesce(sum(size), 0) FROM bq_shelved_rows WHERE shelf = s.id) AS found
               FROM bq_shelves s WHERE case_id IS NOT NULL) AS counted WHERE held <> found";
     vec![Check::Report("flows", lost.into())]
-}
-
-pub struct Sweeper {
-    pub db: Db,
-    /// A failed record's memos are kept for this long.
-    pub retention: Duration,
-}
-
-/// Each table, the columns of its key, and how many rows are deleted at a time.
-const ROWS: (&str, &str, usize) = ("bq_shelved_rows", "shelf, part, number", 16);
-const MEMOS: (&str, &str, usize) = ("bq_memos", "shelf, row_name, step", BATCH * 4);
-const WINDOWS: (&str, &str, usize) = ("bq_windows", "shelf, key, at", BATCH * 4);
-
-impl Sweeper {
-    /// False if there was nothing to delete.
-    async fn delete(&self, (table, key, most): (&str, &str, usize), wanted: &str, value: i64) -> Result<bool> {
-        let select = |what: &str, most: usize| format!("SELECT {what} FROM {table} WHERE {wanted} LIMIT {most}");
-        let found = self.db.read().await?.exists(sql!(select("shelf", 1), value)).await?;
-        if found {
-            self.write(sql!(format!("DELETE FROM {table} WHERE ({key}) IN ({})", select(key, most)), value)).await?;
-        }
-        Ok(found)
-    }
-
-    async fn write(&self, statement: Sql) -> Result<()> {
-        let mut tx = self.db.write().await?;
-        tx.execute(statement).await?;
-        tx.commit_and_give_way().await
-    }
-}
-
-#[async_trait]
-impl Duty for Sweeper {
-    fn name(&self) -> String {
-        "sweeping up after flows".into()
-    }
-
-    async fn run(&self) -> anyhow::Result<DutyState> {
-        let now = self.db.now();
-        let mut more = self.delete(WINDOWS, "shelf = 0 AND expires_at < $1", now.0).await?;
-        more |= self.delete(MEMOS, "shelf = 0 AND at < $1", (now - self.retention).0).await?;
-        let spare = sql!("SELECT id FROM bq_shelves WHERE case_id IS NULL LIMIT 1");
-        let spare: Option<i64> = self.db.read().await?.optional(spare).await?;
-        let Some(shelf) = spare else { return Ok(DutyState::asleep_unless(more)) };
-        for table in [ROWS, MEMOS, WINDOWS] {
-            if self.delete(table, "shelf = $1", shelf).await? {
-                return Ok(DutyState::Busy);
-            }
-        }
-        self.write(sql!("DELETE FROM bq_shelves WHERE id = $1", shelf)).await?;
-        Ok(DutyState::Busy)
-    }
 }

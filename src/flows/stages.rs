@@ -13,21 +13,23 @@ use serde_json::Value;
 
 use super::{
     case::{self, Counts, FlowCase, Interrupted},
+    journal,
     library::Library,
     live::cells,
     load::Changes,
-    memos,
     pass::{Passed, pass},
     plan::Plan,
     rejects,
     run::{Run, of_load},
+    run_cases::RunCases,
     shelf::{Part, Shelf},
     source::{Chunk, Files, Reader},
     to::{Loader, Out},
+    upgrade,
 };
 use crate::{
     engine::{Failure, Origin, Stale, Work},
-    model::{CaseId, CaseStatus, FlowStage, RecordId, Reject, Time, counted, thousands},
+    model::{CaseId, CaseStatus, FlowStage, RecordId, Reject, RowName, Time, counted, thousands},
     outside::folder::{FileName, Version},
     store::{StoreError, is_shortage},
 };
@@ -48,6 +50,7 @@ pub enum Standing {
 
 /// It fails only if our own database does, or if the claim is lost.
 pub async fn advance(library: &Library, work: &mut Work, id: CaseId, files: Option<Files>) -> Result<Standing> {
+    upgrade::ensure(library).await?;
     let mut case = FlowCase::lock(work.tx().await?, id).await?;
     if case.status != CaseStatus::Active {
         work.roll_back();
@@ -79,10 +82,14 @@ impl Run<'_> {
         // What is in memory may be ahead of what was committed, or behind a load whose answer was lost.
         self.case = self.hold().await?;
         let (now, words) = (self.now(), format!("{error:#}"));
-        let passes = error.downcast_ref().is_some_and(Failure::is_outage) || is_shortage(&words);
-        let standing = if passes && now.distance(*self.case.progress.outage_since.get_or_insert(now)) < OUTAGE {
+        let failure = error.downcast_ref::<Failure>();
+        // What is no fault of the run's, such as a receiver's request to wait, is waited for however long it takes.
+        let excuse = failure.filter(|failure| failure.is_excused);
+        let passes = failure.is_some_and(Failure::is_outage) || is_shortage(&words);
+        let outage_since = &mut self.case.progress.outage_since;
+        let standing = if excuse.is_some() || (passes && now.distance(*outage_since.get_or_insert(now)) < OUTAGE) {
             self.case.error = Some(format!("{words}; trying again"));
-            Standing::Waits(now + AGAIN)
+            Standing::Waits(now + excuse.and_then(|failure| failure.retry_after).unwrap_or(AGAIN))
         } else {
             (self.case.status, self.case.error) = (CaseStatus::Failed, Some(words.clone()));
             Standing::Failed(words)
@@ -93,12 +100,18 @@ impl Run<'_> {
 
     async fn proceed(&mut self) -> Result<()> {
         let plan = Plan::new(self.library, &self.case.name, None).await?;
+        self.recover().await?;
+        plan.require_receipts().await?;
         if self.case.progress.is_under_way() {
             self.take_up(&plan).await?;
         } else {
             let reader = self.start(&plan).await?;
-            self.require_file_names(&plan)?;
+            self.require_file_names(&plan).await?;
             if plan.has_calls() { self.shelve(reader).await? } else { self.stream(&plan, reader).await? }
+        }
+        let (config, shelf) = (self.library.config().clone(), self.shelf()?);
+        if let Some(desks) = &mut self.work.desks {
+            desks.cases = Arc::new(RunCases { desk: desks.cases.clone(), config, shelf });
         }
         if self.case.progress.stage == FlowStage::Steps {
             while let Some((number, chunk)) = self.shelf()?.next(self.work.db(), Part::Source, None).await? {
@@ -224,7 +237,7 @@ impl Run<'_> {
         if self.case.progress.is_shelved {
             let origin = |row| Origin {
                 id: RecordId(row),
-                name: format!("{id}.{}.{row}", context.shelf.0),
+                name: RowName::in_run(id, context.shelf.0, row),
                 key: None,
                 attempt: 1,
             };
@@ -275,7 +288,8 @@ impl Run<'_> {
             }
         }
         if !context.origins.is_empty() {
-            memos::forget(self.work.tx().await?, context.shelf, context.origins.iter().collect()).await?;
+            let rows = Vec::from_iter(context.origins.iter().map(|origin| origin.name.as_str()));
+            journal::forget(self.work.tx().await?, context.shelf, &rows).await?;
         }
         Ok(())
     }

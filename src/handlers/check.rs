@@ -44,10 +44,14 @@ fn payload_of(config: &Config, queue: &QueueName) -> Shape {
 }
 
 async fn check_group(groups: &AccessGroups, name: &str) -> Result<String> {
-    let db = groups.database(Some(name)).await?.db;
+    let database = groups.database(Some(name)).await?;
+    let db = &database.db;
     let receipts = if groups.group(name)?.has_receipts() { "with" } else { "without" };
     let other = groups.other_url(Some(name))?;
     let place = other.map_or_else(|| "batchq's own database".into(), |url| format!("{url}, {receipts} receipts"));
+    if let Some(advice) = database.receipts_advice().await? {
+        return Ok(format!("warning: {advice}. Selects need no receipts"));
+    }
     Ok(match (db.dialect(), db.other_encoding().await?) {
         (Dialect::Sqlite, _) => format!("{place}; foreign keys are enforced"),
         (_, None) => format!("{place}; statements run in {}", groups.config().zone_of(Some(name))),

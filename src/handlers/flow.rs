@@ -63,7 +63,7 @@ impl Kind for Feeder {
     ) -> Result<Vec<Answer>> {
         let origin = |input: &Input| Origin {
             id: input.id,
-            name: input.identity(),
+            name: input.call.map_or_else(|| input.id.to_string(), Into::into),
             key: input.key.map(Into::into),
             attempt: input.attempt,
         };

@@ -19,11 +19,12 @@ use super::{
     judge::Answer,
     kind::{Kind, Setting},
     sql_batch::{Batch, Fault},
+    sql_receipts::{self, Keeping},
 };
 use crate::{
-    config::SqlConfig,
+    config::{Condition, SqlConfig},
     engine::{BATCH, Claimed, Failure, Outcome, Work},
-    outside::Database,
+    outside::{Database, lock_order},
     rules::Shape,
     store::{Db, Described, Dialect, Parameters},
 };
@@ -31,6 +32,12 @@ use crate::{
 const FIRST_BATCH: usize = 16;
 /// How often a transaction is run again at once after a serialisation failure or a deadlock.
 const MOST_CONFLICTS: u32 = 8;
+
+/// As far as its first word shows.
+fn changes_rows(statement: &str) -> bool {
+    let verb = statement.split_whitespace().next().unwrap_or_default();
+    ["insert", "update", "delete", "merge", "replace"].iter().any(|changing| verb.eq_ignore_ascii_case(changing))
+}
 
 pub struct Statements {
     config: SqlConfig,
@@ -66,10 +73,15 @@ impl Kind for Statements {
             };
             may_create |= text.trim_start().to_lowercase().starts_with("create");
         }
+        let advice = database.receipts_advice().await?;
+        if let Some(advice) = advice.as_ref().filter(|_| self.config.statements.iter().any(|text| changes_rows(text))) {
+            bail!("{advice}");
+        }
         let remark = match database.is_own {
             true => "SQL that commits with its record",
+            false if advice.is_some() => "SQL that needs no receipt as long as it changes nothing",
             false if database.receipts.is_some() => "SQL that commits with a receipt",
-            false => "SQL without receipts: the statement must be safe to repeat, or set receipts = true",
+            false => "SQL without receipts: the statement must be safe to repeat, or take out receipts = false",
         };
         Ok((remark.into(), Shape::nothing().with("result", result).with("response", Shape::nothing())))
     }
@@ -157,7 +169,7 @@ impl Statements {
         all
     }
 
-    /// Only `records` can have receipts.
+    /// `records` is empty for a flow's calls.
     async fn apply(
         &self,
         setting: Setting<'_>,
@@ -171,8 +183,8 @@ impl Statements {
         };
         let seat = self.seat_in(&database).await?;
         let followers = records.iter().filter(|record| record.is_follower()).count();
-        let (is_several, receipts) =
-            (inputs.len() - followers > 1, database.receipts.as_deref().filter(|_| !records.is_empty()));
+        let is_several = inputs.len() - followers > 1;
+        let mut expected = sql_receipts::of_calls(&inputs);
         let mut batch = self.batch(setting, &database.db, inputs, work.timeout()).await;
         batch.followers = followers;
         work.move_to(if database.is_own { &database.db } else { setting.groups.own() }, seat);
@@ -188,13 +200,21 @@ impl Statements {
         work.roll_back();
         let records = &records[..records.len() - followers];
         batch.leave_followers();
+        let can_investigate = setting.judge.conditions.iter().any(|(name, _)| *name == Condition::Investigate);
+        expected.extend(sql_receipts::of_records(setting.groups.own(), records, can_investigate).await?);
+        let keeping = match Keeping::open(&database, expected, setting.needs_result).await {
+            Ok(keeping) => keeping,
+            Err(error) if error.is::<Failure>() && is_several => return Ok(Vec::new()),
+            Err(error) => return Ok(vec![error.downcast::<Failure>()?.into()]),
+        };
         let (db, mut conflicts) = (database.db.at_its_own_level(), 0);
         loop {
-            let error = match batch.commit_in(&db, receipts, setting.needs_result, records).await {
+            let error = match batch.commit_in(&db, &keeping, records).await {
                 Ok(answers) => return Ok(answers),
                 Err(Fault::Ours(error)) => return Err(error),
                 // They come back one at a time, so they meet others less, and an outage fails records slowly.
-                Err(Fault::Theirs(_)) if is_several => return Ok(Vec::new()),
+                Err(_) if is_several => return Ok(Vec::new()),
+                Err(Fault::NoReceipts(failure)) => return Ok(vec![failure.into()]),
                 Err(Fault::Theirs(error)) => error,
             };
             let failure = match error {
@@ -204,6 +224,7 @@ impl Statements {
                     continue;
                 }
                 _ if error.is_conflict() => Failure::new("sql-conflict", error).excused(),
+                _ if error.is_lock_timeout() => lock_order::failure("the database", &error),
                 _ if error.is_read_only() => Failure::new(Failure::UNAVAILABLE, error).excused(),
                 _ if database.is_own && error.is_outage() => return Err(error.into()),
                 _ => Failure::on_the_way(if error.is_outage() { Failure::UNAVAILABLE } else { "sql-error" }, error),

@@ -1,7 +1,7 @@
 //! Running a handler's statements for many records in one transaction, so that each record's failure is its own.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     time::{Duration, Instant},
 };
 
@@ -11,11 +11,12 @@ use serde_json::Value;
 use super::{
     input::Input,
     judge::{Answer, Judge},
+    sql_receipts::{Expected, Keeping},
 };
 use crate::{
     engine::{Claimed, Failure, Outcome},
     model::RecordId,
-    outside::Receipts,
+    outside::{Book, Receipt},
     store::{self, Db, Described, Dialect, Returned, Rush, StoreError, Tx},
 };
 
@@ -25,8 +26,8 @@ const TURN: Duration = Duration::from_millis(200);
 /// For fewer calls than this, a [`Rush`] spares no round trips.
 const LEAST_RUSH: usize = 24;
 
-/// Left to the commit, a deferred constraint would seem to be a failure of ours. The savepoint keeps it deferred.
-const CHECK_DEFERRED: &str = "SAVEPOINT checked; SET CONSTRAINTS ALL IMMEDIATE; ROLLBACK TO SAVEPOINT checked";
+const APPLIED_BEFORE_EDIT: &str = "its statement had taken effect with the payload from before the edit; \
+                                   a retry runs it again with the edited one";
 
 /// Whether the database says how many rows the statement touched. It does not for `CALL`, `DO` or a definition.
 fn counts_rows(statement: &str) -> bool {
@@ -45,6 +46,8 @@ fn counts_rows(statement: &str) -> bool {
 pub enum Fault {
     Ours(anyhow::Error),
     Theirs(StoreError),
+    /// It had written, and could keep no receipt of that.
+    NoReceipts(Failure),
 }
 
 impl From<StoreError> for Fault {
@@ -159,7 +162,7 @@ impl<'a> Batch<'a> {
             }
             answers.push(failed);
         }
-        match if sqlite { Ok(()) } else { tx.script(CHECK_DEFERRED).await } {
+        match tx.check_deferred().await {
             Err(error) if error.is_the_statements() && !careful => {
                 self.failed_at = Some(0);
                 return Ok(None);
@@ -188,8 +191,8 @@ impl<'a> Batch<'a> {
             let Returned { touched, first } = tx.run_theirs(statement).await?;
             all = Returned { touched: all.touched || touched || !counts_rows(text), first: all.first.or(first) };
         }
-        if careful && tx.db().dialect() == Dialect::Postgres {
-            tx.script(CHECK_DEFERRED).await?;
+        if careful {
+            tx.check_deferred().await?;
         }
         Ok(all)
     }
@@ -203,37 +206,63 @@ impl<'a> Batch<'a> {
         self.judge.judge(input, Answer::new(outcome, returned.first.clone().unwrap_or_default()))
     }
 
-    /// With the receipts, if there are any, and the results too if `with_results`.
-    pub async fn commit_in(
-        &mut self,
-        db: &Db,
-        receipts: Option<&Receipts>,
-        with_results: bool,
-        records: &[Claimed],
-    ) -> Result<Vec<Answer>, Fault> {
-        let book = match receipts {
-            Some(receipts) => Some(receipts.book().await.map_err(Fault::Ours)?.opened_in(db, with_results).await?),
-            None => None,
-        };
+    /// With the receipts, if there are any. `records` is empty for a flow's calls.
+    pub async fn commit_in(&mut self, db: &Db, keeping: &Keeping, records: &[Claimed]) -> Result<Vec<Answer>, Fault> {
+        let present: HashMap<_, _> =
+            keeping.expected.iter().filter_map(|expected| Some((expected.input, expected.ids.last()?))).collect();
         loop {
             let mut tx = db.write().await?;
-            if let Some(book) = &book {
-                for (id, returned) in book.find(&mut tx, records).await? {
-                    let input = self.calls.iter().find(|(input, _)| input.id == id);
-                    let answer = input.map(|(input, _)| (id, self.judged(*input, &returned)));
-                    self.known.extend(answer);
-                }
+            if let Some(book) = &keeping.book {
+                self.recall(&mut tx, book, &keeping.expected).await?;
             }
+            let mark = if keeping.is_lacking() { Some(tx.write_mark().await?) } else { None };
             let Some(answers) = self.pass(&mut tx).await? else { continue };
-            if let Some(book) = &book {
-                if !book.write(&mut tx, &self.ran).await? {
+            if let Some(failure) = keeping.obstacle(&self.ran) {
+                // What has changed nothing is safe to repeat, so it needs no receipt.
+                if mark != Some(tx.write_mark().await?) {
+                    return Err(Fault::NoReceipts(failure.clone()));
+                }
+            } else if let Some(book) = &keeping.book {
+                let receipt = |(input, Returned { touched, first }): &(RecordId, Returned)| {
+                    Some((
+                        (*present.get(input)?).clone(),
+                        Receipt { changed: (*touched).into(), result: first.clone() },
+                    ))
+                };
+                let receipts = Vec::from_iter(self.ran.iter().filter_map(receipt));
+                if !book.write(&mut tx, &receipts).await? {
                     continue;
                 }
-                book.confirm_claim(records).await.map_err(Fault::Ours)?;
+                let confirmed = match records.is_empty() {
+                    true => book.confirm_running(&Vec::from_iter(receipts.into_iter().map(|(id, _)| id))).await,
+                    false => book.confirm_claim(records).await,
+                };
+                confirmed.map_err(Fault::Ours)?;
             }
             tx.commit().await?;
-            book.inspect(|book| book.note_use());
+            keeping.book.iter().for_each(Book::note_use);
             return Ok(answers);
         }
+    }
+
+    /// Answers those that have a receipt, so that they are not run.
+    async fn recall(&mut self, tx: &mut Tx, book: &Book, expected: &[Expected]) -> store::Result<()> {
+        let ids = Vec::from_iter(expected.iter().flat_map(|expected| &expected.ids).cloned());
+        let found = book.find(tx, &ids).await?;
+        for Expected { input, ids } in expected.iter().filter(|_| !found.is_empty()) {
+            let Some((input, _)) = self.calls.iter().find(|(call, _)| call.id == *input) else { continue };
+            let answer = match ids.last().and_then(|id| found.get(id)) {
+                Some(Receipt { changed, result }) => {
+                    let first = result.clone().filter(|result| !result.is_null());
+                    self.judged(*input, &Returned { touched: *changed != 0, first })
+                }
+                None if ids.iter().filter_map(|id| found.get(id)).any(|receipt| receipt.changed != 0) => {
+                    Answer::new(Outcome::Investigate { note: Some(APPLIED_BEFORE_EDIT.into()) }, Value::Null)
+                }
+                None => continue,
+            };
+            self.known.insert(input.id, answer);
+        }
+        Ok(())
     }
 }

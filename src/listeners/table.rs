@@ -21,7 +21,7 @@ use crate::{
     engine::{BATCH, Work},
     handlers::row_as_json,
     model::counted,
-    outside::{AccessGroups, Database},
+    outside::{AccessGroups, Database, lock_order},
     store::{Db, Described, Dialect, Parameters, StoreError, Tx, sql, zone_setting},
 };
 
@@ -166,8 +166,21 @@ impl Session for Taking {
             return Ok(Fetched::default());
         }
         let statements = outbox.statements(db).await.map_err(refused)?;
-        let tx: &mut Tx = if *is_own { work.tx().await? } else { theirs.insert(db.write().await.map_err(refused)?) };
-        let (rows, taken) = outbox.take(tx, statements).await.map_err(refused)?;
+        if !outbox.groups.own().is_writable().await? {
+            return Err(StoreError::Unreachable("batchq's database is read-only, so no row is taken".into()).into());
+        }
+        let place = outbox.place();
+        let tx: &mut Tx =
+            if *is_own { work.tx().await? } else { theirs.insert(lock_order::begin(work, db, &place).await?) };
+        let (rows, taken) = outbox.take(tx, statements).await.map_err(|error| match error.is_lock_timeout() {
+            true => lock_order::failure(&place, &error).into(),
+            false => refused(error),
+        })?;
+        if rows.is_empty() {
+            // No acknowledgement follows, which would end the transaction.
+            *theirs = None;
+            return Ok(Fetched::default());
+        }
         let OutboxConfig { table, id, .. } = &outbox.config;
         ensure!(
             taken == rows.len(),

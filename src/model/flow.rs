@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CaseId, Time, counted, mask_cards, printable, storable, thousands};
+use super::{CaseId, RecordId, Time, counted, mask_cards, printable, storable, thousands};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Flow {
@@ -17,6 +17,40 @@ pub struct Flow {
     pub to: Vec<String>,
     /// It has a select, so an operator can start a run.
     pub is_runnable: bool,
+}
+
+/// The parts of the name that a flow's row or call has, such as `12`, `DF-4.7.250` or `12_kdjwuqhzpa-1`.
+#[derive(Clone, Copy)]
+pub struct RowName<'a> {
+    pub source: RowSource,
+    /// The name of the row that entered the outermost flow.
+    pub root: &'a str,
+    /// What a call adds to that, from its first underscore on. A flow that is called names its row after the call.
+    pub call: &'a str,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum RowSource {
+    Record(RecordId),
+    Run { case: CaseId, shelf: i64, number: i64 },
+    Single,
+}
+
+impl<'a> RowName<'a> {
+    pub fn of(name: &'a str) -> Self {
+        let (root, call) = name.split_at(name.find('_').unwrap_or(name.len()));
+        let run = || {
+            let mut parts = root.split('.');
+            let case = parts.next()?.parse().ok()?;
+            Some(RowSource::Run { case, shelf: parts.next()?.parse().ok()?, number: parts.next()?.parse().ok()? })
+        };
+        let record = root.parse().ok().map(|id| RowSource::Record(RecordId(id)));
+        Self { source: record.or_else(run).unwrap_or(RowSource::Single), root, call }
+    }
+
+    pub fn in_run(case: CaseId, shelf: i64, number: i64) -> String {
+        format!("{case}.{shelf}.{number}")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

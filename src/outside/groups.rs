@@ -6,7 +6,10 @@ use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
 use tokio::sync::{OnceCell, Semaphore};
 
-use super::{Web, receipts::Receipts};
+use super::{
+    Web,
+    receipts::{Book, Receipts},
+};
 use crate::{
     config::{AccessGroup, Config, DatabaseUrl},
     engine::{Duty, DutyState, Failure},
@@ -103,7 +106,9 @@ impl AccessGroups {
             let db =
                 db.map_err(|error| anyhow!("cannot open {url_shown}, the database of access group {name}: {error}"))?;
             let seats = Semaphore::new(if db.dialect() == Dialect::Sqlite { 1 } else { most.unwrap_or(SEATS) }).into();
-            let receipts = (url.is_none() || self.group(name)?.has_receipts()).then(|| Receipts::new(&self.own).into());
+            let place = url.map_or("batchq's own database".into(), |_| format!("the database of access group {name}"));
+            let has_receipts = url.is_none() || self.group(name)?.has_receipts();
+            let receipts = has_receipts.then(|| Receipts::new(&self.own, &db, place).into());
             anyhow::Ok(Database { db, is_own: url.is_none(), seats, is_capped: most.is_some(), receipts })
         };
         let database = connected.get_or_try_init(connect).await?;
@@ -112,6 +117,22 @@ impl AccessGroups {
 }
 
 impl Database {
+    /// For an effect that cannot commit with our own books. `None` where the access group does without receipts.
+    pub async fn book(&self) -> Result<Option<Book>> {
+        match &self.receipts {
+            Some(receipts) => receipts.book().await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// For `batchq check`: what to create, if whatever writes here would have to wait for its receipts' table.
+    pub async fn receipts_advice(&self) -> Result<Option<String>> {
+        match self.receipts.as_ref().filter(|_| !self.is_own) {
+            Some(receipts) => receipts.advice().await,
+            None => Ok(None),
+        }
+    }
+
     /// A record is not to blame, and is charged no attempt, when it is batchq's own database that is away.
     pub fn failure(&self, what: &str, error: &StoreError) -> Failure {
         let failure = Failure::of_theirs(what, error);
@@ -128,11 +149,12 @@ impl Duty for Sweeper {
     }
 
     async fn run(&self) -> Result<DutyState> {
+        let mut swept = Ok(DutyState::Idle);
         for connected in self.0.connected.values() {
             if let Some(Database { receipts: Some(receipts), .. }) = connected.database.get() {
-                receipts.sweep().await?;
+                swept = receipts.sweep().await.and(swept);
             }
         }
-        Ok(DutyState::Idle)
+        swept
     }
 }

@@ -5,6 +5,7 @@ pub mod folder;
 mod groups;
 pub mod http;
 pub mod imap;
+pub mod lock_order;
 pub mod mail;
 mod receipts;
 pub mod repository;
@@ -13,5 +14,5 @@ pub mod tls;
 mod web;
 
 pub use groups::{AccessGroups, Database, Sweeper};
-pub use receipts::Receipts;
+pub use receipts::{Book, NO_RECEIPTS, Receipt, ReceiptId};
 pub use web::{Credential, Web, filled};

@@ -114,6 +114,11 @@ impl StoreError {
         matches!(self.postgres_code(), Some("42725" | "42P08" | "42P18"))
     }
 
+    /// Somebody else held a lock for as long as it was waited for.
+    pub fn is_lock_timeout(&self) -> bool {
+        matches!(self, Self::Locked(_)) || self.is_busy() || self.postgres_code() == Some("55P03")
+    }
+
     pub fn is_read_only(&self) -> bool {
         self.sqlite_code() == Some(8) || self.postgres_code() == Some("25006")
     }

@@ -153,6 +153,22 @@ impl Tx {
         })
     }
 
+    /// Left to the commit, a deferred constraint would seem to be a failure of ours. The savepoint keeps it deferred.
+    /// SQLite can check one only as it commits.
+    pub async fn check_deferred(&mut self) -> Result<()> {
+        let check = "SAVEPOINT checked; SET CONSTRAINTS ALL IMMEDIATE; ROLLBACK TO SAVEPOINT checked";
+        if self.is_sqlite() { Ok(()) } else { self.script(check).await }
+    }
+
+    /// A number that changes when the transaction first writes.
+    pub async fn write_mark(&mut self) -> Result<i64> {
+        let select = match self.db().dialect() {
+            Dialect::Sqlite => "SELECT total_changes() + schema_version FROM pragma_schema_version",
+            Dialect::Postgres => "SELECT coalesce(txid_current_if_assigned(), 0)",
+        };
+        self.one(sql!(select)).await
+    }
+
     async fn cells(&mut self, select: Sql) -> Result<Vec<(String, Cell)>> {
         self.first_row(select).await?.1.map_or(Ok(Vec::new()), |row| row.cells())
     }

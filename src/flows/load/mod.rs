@@ -28,11 +28,16 @@ pub use self::{
 use self::{link::Link, staging::Staging};
 use super::rejects;
 use crate::config::{DatabaseUrl, FlowConfig, Operation};
+use crate::engine::Work;
 use crate::model::{CaseId, FileFormat, Reject, Zone};
+use crate::outside::{Book, ReceiptId, lock_order};
 use crate::store::IS_STRICTER;
 
 /// On PostgreSQL: keeps batchq's other writers out of the table `$1` until the transaction ends.
 pub const LOCK_TABLE: &str = "SELECT pg_advisory_xact_lock(hashtext('batchq load'), $1::regclass::oid::int)::text";
+
+/// It is long, since a load that gives up has to stage its rows again.
+const MAX_LOCK_WAIT: Duration = Duration::from_secs(60);
 
 /// Nothing shows in the user's tables until `commit`.
 pub struct Load {
@@ -62,7 +67,8 @@ impl Load {
             let schema = Schema::read(&mut load.link, &flow.table, zone).await?;
             let key = flow.key.iter().map(|name| schema.find(name)).collect::<Result<Vec<_>>>()?;
             load.mappings.push(Mapping::new(flow, format, &schema, &key)?);
-            load.stage(Target { schema, key, operation: flow.operation, is_delta: flow.operation_column.is_some() })
+            let is_delta = flow.operation_column.is_some();
+            load.stage(Target { schema, key, operation: flow.operation, is_delta, may_delete: flow.may_delete })
                 .await?;
         }
         Ok(load)
@@ -122,12 +128,14 @@ impl Load {
     }
 
     /// Keeps other loads out of the tables until the end, a stale copy of this one included.
-    pub async fn lock(&mut self) -> Result<()> {
+    pub async fn lock(&mut self, work: &Work) -> Result<()> {
+        lock_order::require_ours_free(work)?;
         if self.link.is_sqlite() {
             return Ok(self.link.execute("BEGIN IMMEDIATE".into()).await.map(drop)?);
         }
         let mut tables: Vec<&str> = self.stagings.iter().map(|staging| staging.target.schema.table.as_str()).collect();
         tables.sort_unstable();
+        self.link.execute(format!("SET LOCAL lock_timeout = {}", MAX_LOCK_WAIT.as_millis())).await?;
         for table in tables {
             self.link.query(LOCK_TABLE.into(), &[table]).await?;
         }
@@ -164,6 +172,12 @@ impl Load {
                 .await?;
         }
         Ok(())
+    }
+
+    /// For when the tables are in another database: shows after a crash whether the load has committed.
+    pub async fn include_receipt(&mut self, book: &Book, id: &ReceiptId, changed: i64) -> Result<()> {
+        let values = book.values(id, changed);
+        self.include(Book::INSERT, &values.each_ref().map(String::as_str)).await.map(drop)
     }
 
     pub async fn commit(mut self) -> Result<()> {

@@ -10,16 +10,17 @@ use anyhow::{Result, bail};
 use super::batch::Batch;
 use super::link::Link;
 use super::statements::{Changes, Stretch, Target};
-use crate::config::Operation;
+use crate::config::{Operation, Tolerance};
 use crate::files::FileError;
 use crate::flows::rejects;
-use crate::model::counted;
+use crate::model::{counted, thousands};
 
 /// Rows that fail together are tried again in parts of this size, and then by halves.
 const PART: i64 = 1024;
 /// The search for refused rows stops this many after the load is lost: enough to show what is wrong.
 const SPARE_REFUSALS: i64 = 100;
 const SHOWN_COLUMNS: usize = 20;
+const MAY_DELETE: Tolerance = Tolerance::Percent(50.0);
 
 /// The rows that the database has refused.
 #[derive(Default)]
@@ -136,7 +137,29 @@ impl Staging {
                 }
             }
         }
-        Ok(changes)
+        self.limit_deletes(link, changes).await.map(|()| changes)
+    }
+
+    /// A file that is empty or cut short must not take the table with it.
+    async fn limit_deletes(&self, link: &mut Link, changes: Changes) -> Result<()> {
+        let Target { schema, key, operation, may_delete, .. } = &self.target;
+        // Without a key every row is deleted, so what counts is how many fewer there are.
+        let lost = if key.is_empty() { changes.deleted - changes.inserted } else { changes.deleted };
+        if *operation != Operation::Replace || lost <= 0 {
+            return Ok(());
+        }
+        let left = link.query(format!("SELECT CAST(count(*) AS TEXT) FROM {}", schema.table), &[]).await?;
+        let before = left.concat().concat().parse::<i64>()? - changes.inserted + changes.deleted;
+        let allowed = may_delete.unwrap_or(MAY_DELETE).of(before);
+        if lost > allowed {
+            bail!(
+                "it would delete {} of the table's {}, and may_delete allows {}; if that is meant, raise may_delete and retry",
+                thousands(lost),
+                counted(before, "row"),
+                thousands(allowed)
+            );
+        }
+        Ok(())
     }
 
     /// A row whose key comes again is kept and updated, so that nothing which refers to it is deleted with it.

@@ -4,7 +4,7 @@ use std::ops::{AddAssign, Range};
 
 use super::{link::Link, schema::Schema};
 use crate::{
-    config::Operation,
+    config::{Operation, Tolerance},
     store::{Result, StoreError},
 };
 
@@ -41,6 +41,7 @@ pub struct Target {
     pub operation: Operation,
     /// Each row says whether it is upserted or deleted.
     pub is_delta: bool,
+    pub may_delete: Option<Tolerance>,
 }
 
 impl Target {

@@ -1,19 +1,26 @@
-//! The `call` step: any handler, for several rows at once. Each answer commits as a memo before the row goes on.
+//! The `call` step: any handler, for several rows at once. Each answer commits to the journal before its row goes on.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use anyhow::Result;
 use futures_util::{FutureExt, StreamExt, stream};
 use serde_json::Value;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{
-    config::CallStep,
+    config::{CallStep, HandlerKind},
     engine::{BATCH, Failure, Handler, Outcome, Policy, Stale, Work},
     flows::{
-        case, memos,
-        row::{Context, Fate, Item},
+        case,
+        identity::{StepId, is_same_input},
+        journal::{self, Effect, Entry, Journal},
+        row::{Added, Context, Fate, Item, rejected},
     },
     handlers::{Answer, Input, UsersHandler},
+    model::{DAY, RowName, RowSource},
     outside::AccessGroups,
     store::StoreError,
 };
@@ -21,72 +28,151 @@ use crate::{
 /// In a batch run. A record has its queue's.
 const ATTEMPTS: i64 = 3;
 const RETRY_DELAY: Duration = Duration::from_millis(500);
+/// A batch run that is asked to wait for longer gives its thread up meanwhile.
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
 
 pub struct Call {
     config: CallStep,
     pub handler: UsersHandler,
-    number: usize,
+    id: StepId,
 }
 
 /// A row as its handler is to get it.
 struct Asked {
     at: usize,
     payload: String,
-    identity: String,
+    key: String,
+    entry: Entry,
+}
+
+impl Asked {
+    fn noted(&self, effect: Effect) -> Entry {
+        Entry { effect, is_binding: true, input: Some(self.payload.clone()), ..self.entry.clone() }
+    }
+}
+
+/// The calls of one chunk.
+struct Round<'a> {
+    call: &'a Call,
+    work: &'a Work,
+    context: &'a Context,
+    source: RowSource,
+    /// Until when it may wait on the spot for a receiver that asks it to.
+    patience: Instant,
+    /// No call starts before this time, because of this failure.
+    pause: Mutex<Option<(Instant, Failure)>>,
 }
 
 impl Call {
-    pub fn new(groups: &Arc<AccessGroups>, group: Option<&str>, config: CallStep, number: usize) -> Self {
+    pub fn new(groups: &Arc<AccessGroups>, group: Option<&str>, config: CallStep, id: StepId) -> Self {
         let handler = UsersHandler::new(groups, &config.handler).in_group(config.access_group.as_deref().or(group));
-        Self { config, handler, number }
+        Self { config, handler, id }
+    }
+
+    fn kind(&self) -> &HandlerKind {
+        &self.config.handler.kind
     }
 
     /// How many rows keep it busy, and still let a run show its progress and be stopped.
     pub fn appetite(&self) -> usize {
-        if self.config.handler.kind.calls_out() { self.config.at_once * 8 } else { BATCH }
+        if self.kind().calls_out() { self.config.at_once * 8 } else { BATCH }
     }
 
-    pub async fn run(&self, work: &Work, context: &Context, mark: &str, items: &[&Item]) -> Result<Vec<Fate>> {
-        let ask = |item: &&Item| {
-            let identity = format!("{}.{}", context.origins[item.at].name, self.number);
-            Ok(Asked { at: item.at, payload: serde_json::to_string(&item.fields)?, identity })
-        };
-        let asked = items.iter().map(ask).collect::<Result<Vec<_>>>()?;
-        let share =
-            if self.config.handler.kind.calls_out() { 1 } else { asked.len().div_ceil(self.config.at_once).max(1) };
-        let calls: Vec<_> = asked.chunks(share).map(|asked| self.in_turn(work, context, mark, asked).boxed()).collect();
-        // A slow call holds up no other, and an error drops none that is under way. The order is restored afterwards.
-        let answered: Vec<_> = stream::iter(calls).buffer_unordered(self.config.at_once).collect().await;
-        let mut fates = answered.into_iter().collect::<Result<Vec<_>>>()?.concat();
+    pub async fn run(
+        &self,
+        work: &mut Work,
+        context: &Context,
+        journal: &mut Journal,
+        items: &[&Item],
+    ) -> Result<Vec<Fate>> {
+        let (mut fates, mut asked) = (Vec::new(), Vec::new());
+        for item in items {
+            let entry = self.entry(RowName::of(&context.origins[item.at].name), item, journal);
+            let fate = match &entry.effect {
+                Effect::Answered(result) => Ok(Some(self.added(result.clone()))),
+                Effect::Refused(error) | Effect::Investigated(error) => Err(rejected(error)),
+                effect => {
+                    let sent = entry.input.clone().filter(|_| matches!(effect, Effect::InDoubt));
+                    let payload = sent.map_or_else(|| serde_json::to_string(&item.fields), Ok)?;
+                    asked.push(Asked { at: item.at, payload, key: entry.key(), entry });
+                    continue;
+                }
+            };
+            fates.push((item.at, fate));
+            if !entry.is_binding {
+                journal.unsaved.push((item.at, Entry { is_binding: true, ..entry }));
+            }
+        }
+        if let Some(first) = asked.first() {
+            // Noted beforehand, a call that a crash cuts off is repeated with the same row.
+            let unnoted = asked.iter().filter(|_| self.kind().calls_out());
+            journal.unsaved.extend(unnoted.map(|asked| (asked.at, asked.noted(Effect::InDoubt))));
+            journal.commit(work).await?;
+            fates.extend(Round::new(self, work, context, first).run(&asked).await?);
+        }
         fates.sort_by_key(|(at, _)| *at);
         Ok(fates.into_iter().map(|(_, fate)| fate).collect())
     }
 
-    async fn in_turn(&self, work: &Work, context: &Context, mark: &str, asked: &[Asked]) -> Result<Vec<(usize, Fate)>> {
+    /// The one that stands for this row's call: an earlier one, or else a new one.
+    fn entry(&self, name: RowName, item: &Item, journal: &Journal) -> Entry {
+        let (step, entries) = journal.find(name, &self.id);
+        let own = || entries.iter().filter(|entry| entry.step == step);
+        let has_same_input =
+            |entry: &&Entry| entry.input().is_some_and(|input| is_same_input(self.kind(), &input, &item.fields));
+        let earlier = own().find(|entry| entry.is_binding).or_else(|| own().find(has_same_input)).cloned();
+        earlier.unwrap_or_else(|| Entry::next(name.root, step, &self.id.twins[self.id.position], entries))
+    }
+
+    fn added(&self, result: Value) -> Added {
+        match (self.config.field.clone(), result) {
+            (Some(field), result) => vec![(field, result)],
+            (None, Value::Object(fields)) => fields.into_iter().collect(),
+            (None, Value::Null) => Vec::new(),
+            (None, result) => vec![("result".into(), result)],
+        }
+    }
+}
+
+impl<'a> Round<'a> {
+    fn new(call: &'a Call, work: &'a Work, context: &'a Context, first: &Asked) -> Self {
+        let source = RowName::of(&first.entry.row).source;
+        // A record waits in its queue, and a flow that is called has done its own waiting.
+        let patience = match source {
+            RowSource::Run { .. } if call.kind().calls_out() => LONGEST_DELAY,
+            RowSource::Single if call.kind().calls_out() => work.timeout(),
+            _ => Duration::ZERO,
+        };
+        Self { call, work, context, source, patience: Instant::now() + patience, pause: Mutex::default() }
+    }
+
+    async fn run(&self, asked: &[Asked]) -> Result<Vec<(usize, Fate)>> {
+        let at_once = self.call.config.at_once;
+        let share = if self.call.kind().calls_out() { 1 } else { asked.len().div_ceil(at_once).max(1) };
+        let calls: Vec<_> = asked.chunks(share).map(|asked| self.in_turn(asked).boxed()).collect();
+        // A slow call holds up no other, and an error drops none that is under way.
+        let answered: Vec<_> = stream::iter(calls).buffer_unordered(at_once).collect().await;
+        Ok(answered.into_iter().collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    async fn in_turn(&self, asked: &[Asked]) -> Result<Vec<(usize, Fate)>> {
         let (mut fates, mut most) = (Vec::new(), usize::MAX);
+        let is_run = !self.context.is_live();
         while let rest @ [_, ..] = &asked[fates.len()..] {
-            let offered = &rest[..rest.len().min(most).min(self.handler.batch_size())];
-            let answered = self.attempt(work, context, mark, offered, 0).await?;
+            let offered = &rest[..rest.len().min(most).min(self.call.handler.batch_size())];
+            let answered = self.when_allowed(offered, 0).await?;
             if answered.is_empty() {
                 most = 1;
             }
             for (asked, mut fate) in offered.iter().zip(answered) {
                 for earlier in 1..ATTEMPTS {
-                    let Some(failure) = fate.as_ref().err().filter(|failure| !failure.is_final && !context.is_live())
-                    else {
-                        break;
-                    };
-                    tokio::time::sleep(failure.retry_after.unwrap_or(RETRY_DELAY * earlier as u32).min(LONGEST_DELAY))
-                        .await;
-                    fate = self
-                        .attempt(work, context, mark, std::slice::from_ref(asked), earlier)
-                        .await?
-                        .pop()
-                        .unwrap_or(fate);
+                    let is_charged = |failure: &&Failure| is_run && !failure.is_final && !failure.is_excused;
+                    let Some(failure) = fate.as_ref().err().filter(is_charged) else { break };
+                    sleep(failure.retry_after.unwrap_or(RETRY_DELAY * earlier as u32).min(LONGEST_DELAY)).await;
+                    fate = self.when_allowed(std::slice::from_ref(asked), earlier).await?.pop().unwrap_or(fate);
                 }
                 match fate {
-                    Err(failure) if failure.is_outage() && !context.is_live() => return Err(failure.into()),
+                    Err(failure) if failure.is_outage() && is_run => return Err(failure.into()),
                     fate => fates.push((asked.at, fate)),
                 }
             }
@@ -94,65 +180,97 @@ impl Call {
         Ok(fates)
     }
 
-    /// Gives the fates of the first few, or of none if there were several and they failed together.
-    async fn attempt(
-        &self,
-        work: &Work,
-        context: &Context,
-        mark: &str,
-        asked: &[Asked],
-        earlier: i64,
-    ) -> Result<Vec<Fate>> {
-        if let Some((run, attempt)) = context.attempt {
-            case::confirm(work.db(), run, attempt).await?;
+    /// A receiver that asks us to wait is sent nothing until then. Rows that cannot wait here get its failure.
+    async fn when_allowed(&self, asked: &[Asked], earlier: i64) -> Result<Vec<Fate>> {
+        let pause = || self.pause.lock().unwrap_or_else(PoisonError::into_inner);
+        loop {
+            let paused = pause().clone().filter(|(until, _)| *until > Instant::now());
+            match paused {
+                Some((until, failure)) if until > self.patience => return Ok(vec![Err(failure); asked.len()]),
+                Some((until, _)) => sleep_until(until).await,
+                None => match &self.attempt(asked, earlier).await?[..] {
+                    [Err(failure @ Failure { is_excused: true, retry_after: Some(wait), .. })] => {
+                        let until = Instant::now() + (*wait).clamp(RETRY_DELAY, DAY);
+                        let mut pause = pause();
+                        if pause.as_ref().is_none_or(|(other, _)| *other < until) {
+                            *pause = Some((until, failure.clone()));
+                        }
+                    }
+                    fates => return Ok(fates.to_vec()),
+                },
+            }
         }
-        let usual = if context.is_live() { work.timeout() } else { Policy::USERS.timeout };
-        let mut work = work.apart(self.config.timeout.unwrap_or(usual));
-        let inputs = asked.iter().map(|Asked { at, payload, identity }| {
+    }
+
+    /// Gives the fates of the first few, or of none if there were several and they failed together.
+    async fn attempt(&self, asked: &[Asked], earlier: i64) -> Result<Vec<Fate>> {
+        let Self { call, context, .. } = self;
+        if let RowSource::Run { case, .. } = self.source {
+            case::confirm(self.work.db(), case, context.attempt).await?;
+        }
+        let usual = if context.is_live() { self.work.timeout() } else { Policy::USERS.timeout };
+        let mut work = self.work.apart(call.config.timeout.unwrap_or(usual));
+        let inputs = asked.iter().map(|Asked { at, payload, key, entry }| {
             let origin = &context.origins[*at];
-            let (key, call) = (origin.key.as_deref(), Some(identity.as_str()));
-            Input { key, attempt: origin.attempt + earlier, call, ..Input::new(origin.id, payload) }
+            Input {
+                key: origin.key.as_deref(),
+                attempt: origin.attempt + earlier,
+                call: Some(key),
+                is_legacy: entry.legacy_key.is_some(),
+                ..Input::new(origin.id, payload)
+            }
         });
-        let fates: Vec<_> = match self.handler.call(&mut work, &Vec::from_iter(inputs)).await {
-            Ok(answers) => answers.into_iter().map(|answer| self.fate(answer)).collect(),
-            Err(error) if error.is::<Stale>() || error.is::<StoreError>() => return Err(error),
+        let answers = match call.handler.call(&mut work, &Vec::from_iter(inputs)).await {
+            Ok(answers) => answers,
+            Err(error) if error.is::<Stale>() || error.is::<StoreError>() || error.is::<case::Interrupted>() => {
+                return Err(error);
+            }
             Err(_) if asked.len() > 1 => return Ok(Vec::new()),
             Err(error) => {
-                return Ok(vec![Err(error
-                    .downcast()
-                    .unwrap_or_else(|error| Failure::new("handler-error", format!("{error:#}"))))]);
+                work.roll_back();
+                let failure =
+                    error.downcast().unwrap_or_else(|error| Failure::new("handler-error", format!("{error:#}")));
+                vec![Answer::from(failure)]
             }
         };
-        let memo = |(asked, fate): (&Asked, &Fate)| {
-            Some((context.origins[asked.at].name.clone(), mark.into(), fate.clone().ok()??))
-        };
-        let answered: Vec<_> = asked.iter().zip(&fates).filter_map(memo).collect();
-        if !answered.is_empty() {
-            memos::keep(work.tx().await?, context.shelf, &answered).await?;
+        let (entries, fates): (Vec<_>, Vec<_>) =
+            asked.iter().zip(answers).map(|(asked, answer)| self.judge(asked, answer)).unzip();
+        if !entries.is_empty() {
+            journal::keep(work.tx().await?, &entries).await?;
             work.checkpoint().await?;
         }
         Ok(fates)
     }
 
-    fn fate(&self, Answer { outcome, result, .. }: Answer) -> Fate {
-        match outcome {
+    /// What the journal is to have of an attempt, and what becomes of its row.
+    fn judge(&self, asked: &Asked, Answer { outcome, result, .. }: Answer) -> (Entry, Fate) {
+        let (kind, is_run) = (self.call.kind(), matches!(self.source, RowSource::Run { .. }));
+        let noted = |effect| asked.noted(effect);
+        let failure = match outcome {
             Outcome::Completed { .. } | Outcome::Skipped { .. } => {
-                Ok(Some(match (self.config.field.clone(), result) {
-                    (Some(field), result) => vec![(field, result)],
-                    (None, Value::Object(fields)) => fields.into_iter().collect(),
-                    (None, Value::Null) => Vec::new(),
-                    (None, result) => vec![("result".into(), result)],
-                }))
+                let mut entry = noted(Effect::Answered(result.clone()));
+                // A run's row cannot be edited.
+                entry.input.take_if(|_| is_run);
+                return (entry, Ok(Some(self.call.added(result))));
             }
-            Outcome::Failed(failure) => Err(failure),
-            Outcome::Investigate { note } => Err(Failure::new(
-                "row-rejected",
-                format!("the call is to be investigated: {}", note.unwrap_or_default()),
-            )
-            .for_good()),
-            Outcome::Later(_) | Outcome::Waits(..) | Outcome::Cancelled(_) => {
-                Err(Failure::new("handler-error", "the call cannot be answered now"))
+            Outcome::Investigate { note } => {
+                let failure = rejected(format!("the call is to be investigated: {}", note.unwrap_or_default()));
+                if matches!(kind, HandlerKind::Sql(_)) {
+                    return (noted(Effect::Investigated(failure.error.clone())), Err(failure));
+                }
+                failure
             }
-        }
+            Outcome::Failed(failure) => failure,
+            _ => Failure::new("handler-error", "the call cannot be answered now"),
+        };
+        let entry = if failure.is_final && is_run {
+            noted(Effect::Refused(failure.error.clone()))
+        } else if (kind.calls_out() && !failure.is_final) || matches!(asked.entry.effect, Effect::InDoubt) {
+            noted(Effect::InDoubt)
+        } else {
+            // A receiver that has refused this input may refuse its key for any other.
+            Entry { is_binding: !kind.calls_out(), ..noted(Effect::None) }
+        };
+        (entry, Err(failure))
     }
 }

@@ -36,6 +36,11 @@ impl Lookup {
         &self.described.columns
     }
 
+    /// In another database, where on SQLite even a select waits for a writer.
+    pub fn is_elsewhere(&self) -> bool {
+        !self.database.is_own
+    }
+
     /// Rows with the same parameters share one query.
     pub async fn run(&self, sight: Sight<'_>, items: &[&Item], limit: Duration) -> Result<Vec<Fate>> {
         let (mut fates, mut known, mut tx) = (Vec::new(), HashMap::<String, Fate>::new(), None);

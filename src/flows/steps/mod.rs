@@ -12,6 +12,8 @@ use anyhow::Result;
 use self::{call::Call, lookup::Lookup, window::Window};
 use super::{
     decision::DecisionTable,
+    identity::StepId,
+    journal::Journal,
     library::Library,
     row::{Added, Fate, Item, Sight, rejected},
 };
@@ -23,8 +25,6 @@ use crate::{
 
 pub struct Step {
     pub title: String,
-    /// What its memos are kept under.
-    pub mark: String,
     pub when: Option<Expression>,
     pub kind: Kind,
     pub reads: Vec<Name>,
@@ -65,13 +65,12 @@ impl Name {
 }
 
 impl Step {
-    /// `number` is its place among all of the plan's steps, from 1.
     pub async fn new(
         library: &Library,
         flow: &str,
         group: Option<&str>,
         config: &FlowStep,
-        number: usize,
+        id: StepId,
     ) -> Result<Self> {
         let mut reads: Vec<_> = Name::all_in(config.expressions()).collect();
         let (kind, gives) = match config.kind.clone() {
@@ -94,15 +93,15 @@ impl Step {
             }
             StepKind::Window(config) => {
                 let gives = config.count.iter().chain(config.sum.keys()).cloned().collect();
-                (Kind::Window(Window::new(flow, config)), gives)
+                (Kind::Window(Window::new(flow, config, id)), gives)
             }
             StepKind::Call(config) => {
                 let gives = Vec::from_iter(config.field.clone());
-                (Kind::Call(Call::new(&library.groups, group, config, number)), gives)
+                (Kind::Call(Call::new(&library.groups, group, config, id)), gives)
             }
         };
         let (title, when) = (config.to_string(), config.when.clone());
-        Ok(Self { mark: format!("{number} {title}"), title, when, kind, reads, gives })
+        Ok(Self { title, when, kind, reads, gives })
     }
 
     pub fn call(&self) -> Option<&Call> {
@@ -120,7 +119,13 @@ impl Step {
     }
 
     /// One fate for each item. An error is no one row's.
-    pub async fn run(&self, work: &mut Work, sight: Sight<'_>, items: &[&Item]) -> Result<Vec<Fate>> {
+    pub async fn run(
+        &self,
+        work: &mut Work,
+        sight: Sight<'_>,
+        journal: &mut Journal,
+        items: &[&Item],
+    ) -> Result<Vec<Fate>> {
         let each = |fate: &(dyn Fn(&Item) -> Fate + Sync)| items.iter().map(|item| fate(item)).collect();
         Ok(match &self.kind {
             Kind::Filter(test) => each(&|item| Ok(sight.holds(test, item)?.then(Added::new))),
@@ -132,9 +137,14 @@ impl Step {
                 set.collect::<Result<_, _>>().map(Some)
             }),
             Kind::Decide(table, if_none) => each(&|item| table.decide(sight, item, *if_none)),
-            Kind::Lookup(lookup) => lookup.run(sight, items, work.timeout()).await?,
-            Kind::Window(window) => window.run(work, sight, items).await?,
-            Kind::Call(call) => call.run(work, sight.context, &self.mark, items).await?,
+            Kind::Lookup(lookup) => {
+                if lookup.is_elsewhere() {
+                    journal.commit(work).await?;
+                }
+                lookup.run(sight, items, work.timeout()).await?
+            }
+            Kind::Window(window) => window.run(work, sight, journal, items).await?,
+            Kind::Call(call) => call.run(work, sight.context, journal, items).await?,
         })
     }
 }

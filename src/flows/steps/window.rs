@@ -18,10 +18,12 @@ use crate::{
     config::WindowStep,
     engine::{Failure, Work},
     flows::{
-        row::{Fate, Item, Sight, bad_value, rejected},
+        identity::StepId,
+        journal::{Effect, Entry, Journal},
+        row::{Added, Fate, Item, Sight, bad_value, rejected},
         shelf::Shelf,
     },
-    model::{DAY, Time, thousands},
+    model::{DAY, RowName, Time, thousands},
     store::{self, Json, Lock, StoreError, Tx, rows, sql},
 };
 
@@ -32,6 +34,7 @@ pub struct Window {
     config: WindowStep,
     /// Another definition counts afresh.
     name: String,
+    id: StepId,
 }
 
 struct Event {
@@ -39,6 +42,30 @@ struct Event {
     at: Time,
     /// One, then what it adds to each sum.
     adds: Vec<Decimal>,
+}
+
+impl Event {
+    /// As the journal keeps it.
+    fn stored(self) -> (String, Time, Vec<String>) {
+        (self.key, self.at, self.adds.iter().map(ToString::to_string).collect())
+    }
+
+    /// The one that takes back what this entry has counted.
+    fn undoing(entry: &Entry) -> Option<Self> {
+        let Effect::Counted(_, Some((key, at, adds))) = &entry.effect else { return None };
+        let adds = adds.iter().map(|add| Decimal::from_str_exact(add).ok().map(|add| -add)).collect::<Option<_>>()?;
+        Some(Self { key: key.clone(), at: *at, adds })
+    }
+}
+
+/// A row that is to be counted.
+struct Arrival {
+    /// Its place among the step's rows.
+    position: usize,
+    event: Result<Event, Failure>,
+    /// For a row that was counted before its record was edited.
+    undoing: Option<Event>,
+    entry: Option<Entry>,
 }
 
 struct Totals {
@@ -88,34 +115,77 @@ impl Series {
 }
 
 impl Window {
-    pub fn new(flow: &str, config: WindowStep) -> Self {
+    pub fn new(flow: &str, config: WindowStep, id: StepId) -> Self {
         let WindowStep { by, last, time, count, sum } = &config;
-        Self { name: serde_json::json!([flow, by, last.as_millis(), time, count, sum]).to_string(), config }
+        Self { name: serde_json::json!([flow, by, last.as_millis(), time, count, sum]).to_string(), config, id }
     }
 
-    pub async fn run(&self, work: &mut Work, sight: Sight<'_>, items: &[&Item]) -> Result<Vec<Fate>> {
-        let (events, shelf) = (Vec::from_iter(items.iter().map(|item| self.event(sight, item))), sight.context.shelf);
-        let sound: Vec<_> = events.iter().flatten().collect();
+    pub async fn run(
+        &self,
+        work: &mut Work,
+        sight: Sight<'_>,
+        journal: &mut Journal,
+        items: &[&Item],
+    ) -> Result<Vec<Fate>> {
+        let (mut fates, mut arrivals) = (vec![Ok(None); items.len()], Vec::new());
+        for (position, item) in items.iter().enumerate() {
+            match sight.context.origins.get(item.at).map(|origin| self.entry(RowName::of(&origin.name), journal)) {
+                Some(Entry { is_binding: true, effect: Effect::Counted(added, _), .. }) => {
+                    fates[position] = Ok(Some(added))
+                }
+                entry => {
+                    let undoing = entry.as_ref().and_then(Event::undoing);
+                    arrivals.push(Arrival { position, event: self.event(sight, item), undoing, entry });
+                }
+            }
+        }
+        if arrivals.is_empty() {
+            return Ok(fates);
+        }
+        let shelf = sight.context.shelf;
+        let events = Vec::from_iter(arrivals.iter().flat_map(|arrival| arrival.event.iter().chain(&arrival.undoing)));
         let mut keys = match sight.context.is_dry {
-            true => self.load(&mut work.db().read().await?, shelf, &sound).await?,
+            true => self.load(&mut work.db().read().await?, shelf, &events).await?,
             false => {
                 let tx = work.tx().await?;
                 tx.lock(&format!("window {} {}", shelf.0, self.name), Lock::Exclusive).await?;
-                self.load(tx, shelf, &sound).await?
+                self.load(tx, shelf, &events).await?
             }
         };
-        let count = |event: Result<Event, Failure>| {
-            let event = event?;
-            let totals = keys.entry(event.key.clone()).or_default().count(&event, event.at - self.config.last)?;
-            let names = [self.config.count.as_ref()].into_iter().chain(self.config.sum.keys().map(Some));
-            let number = |total: Decimal| total.normalize().to_string().parse().map_or(Value::Null, Value::Number);
-            Ok(Some(names.zip(totals).filter_map(|(name, total)| Some((name?.clone(), number(total)))).collect()))
-        };
-        let fates = events.into_iter().map(count).collect();
+        for Arrival { position, event, undoing, entry } in arrivals {
+            if let Some(undoing) = &undoing
+                && keys.get(&undoing.key).is_some_and(|series| series.instants.contains_key(&undoing.at))
+                && let Err(failure) = self.count(&mut keys, undoing)
+            {
+                fates[position] = Err(failure);
+                continue;
+            }
+            let counted = event.and_then(|event| Ok((self.count(&mut keys, &event)?, event)));
+            fates[position] = counted.as_ref().map(|(added, _)| Some(added.clone())).map_err(Failure::clone);
+            if let Some(entry) = entry.filter(|_| counted.is_ok() || undoing.is_some()) {
+                let effect =
+                    counted.map_or(Effect::None, |(added, event)| Effect::Counted(added, Some(event.stored())));
+                journal.unsaved.push((items[position].at, Entry { effect, is_binding: true, ..entry }));
+            }
+        }
         if !sight.context.is_dry {
             self.save(work.tx().await?, shelf, &keys).await?;
         }
         Ok(fates)
+    }
+
+    /// A row has one entry here, since an edit takes its earlier count back.
+    fn entry(&self, name: RowName, journal: &Journal) -> Entry {
+        let (step, entries) = journal.find(name, &self.id);
+        let earlier = entries.iter().find(|entry| entry.step == step).cloned();
+        earlier.unwrap_or_else(|| Entry::new(name.root, step, &self.id.twins[self.id.position]))
+    }
+
+    fn count(&self, keys: &mut HashMap<String, Series>, event: &Event) -> Result<Added, Failure> {
+        let totals = keys.entry(event.key.clone()).or_default().count(event, event.at - self.config.last)?;
+        let names = [self.config.count.as_ref()].into_iter().chain(self.config.sum.keys().map(Some));
+        let number = |total: Decimal| total.normalize().to_string().parse().map_or(Value::Null, Value::Number);
+        Ok(names.zip(totals).filter_map(|(name, total)| Some((name?.clone(), number(total)))).collect())
     }
 
     fn event(&self, sight: Sight, item: &Item) -> Result<Event, Failure> {

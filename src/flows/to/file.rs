@@ -2,15 +2,17 @@
 
 use std::{io::Write, path::PathBuf, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
+use super::file_name::{self, Reservation};
 use crate::{
-    config::{Config, FileTarget},
+    config::{Config, FileTarget, IfExists},
+    engine::Failure,
     files::Spool,
     flows::row::{Item, Row, Sight, loosely},
-    model::{Time, inert},
+    model::{RowName, RowSource, Time, inert},
     outside::repository::{Folder, Publish},
 };
 
@@ -32,20 +34,17 @@ impl Draft {
         // As in a URL, no value can lead out of the folder.
         let item = Item { at: at.unwrap_or(0), fields: Row::new() };
         let path = PathBuf::from(target.name.url(&sight.scope(target.name.expressions(), &item))?);
-        let is_its_own = target.name.as_str().contains("record.id");
-        Ok(match at.and_then(|at| sight.context.origins.get(at)).filter(|_| !is_its_own) {
-            Some(origin) => {
-                let end = |path: &PathBuf| path.extension().unwrap_or_default().to_string_lossy().into_owned();
-                match end(&path).to_lowercase().as_str() {
-                    "pgp" | "gpg" | "asc" => {
-                        let inner = path.with_extension("");
-                        inner.with_extension(format!("{}.{}.{}", origin.name, end(&inner), end(&path)))
-                    }
-                    _ => path.with_extension(format!("{}.{}", origin.name, end(&path))),
-                }
-            }
-            None => path,
-        })
+        let Some(origin) = at.and_then(|at| sight.context.origins.get(at)) else { return Ok(path) };
+        // In a flow that a run calls, `record.id` is only the row's number.
+        let is_runs = matches!(RowName::of(&origin.name).source, RowSource::Run { .. });
+        let is_its_own = target.name.as_str().contains("record.id") && !is_runs;
+        Ok(if is_its_own { path } else { file_name::marked(&path, &format!(".{}", origin.name)) })
+    }
+
+    /// Fails if a file of this name is in the way.
+    pub async fn require_room(config: &Config, target: &FileTarget, path: PathBuf) -> Result<()> {
+        let (root, if_exists) = (Folder::root(config, target.repository.as_ref()), target.if_exists);
+        spawn_blocking(move || file_name::choose(&root, &path, if_exists, None).map(drop)).await?
     }
 
     pub fn begin(target: &FileTarget, columns: Vec<String>) -> Result<Self> {
@@ -71,26 +70,56 @@ impl Draft {
     }
 
     /// `writer` tells its hidden name from another's, and is the same when it starts again after a crash.
-    pub async fn stage(self, config: &Arc<Config>, path: PathBuf, writer: &str, now: Time) -> Result<Staged> {
+    /// `earlier` is what an earlier attempt reserved.
+    pub async fn stage(
+        self,
+        config: &Arc<Config>,
+        wanted: PathBuf,
+        writer: &str,
+        earlier: Option<Reservation>,
+        now: Time,
+    ) -> Result<Staged> {
         let (Self { target, bytes, .. }, config, writer) = (self, config.clone(), writer.to_owned());
         let stage = move || {
-            let is_armoured = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("asc"));
+            let is_armoured = wanted.extension().is_some_and(|end| end.eq_ignore_ascii_case("asc"));
             let bytes = match &target.encrypt {
                 Some(encrypt) => config.encryption(encrypt)?.seal(bytes.rewound(), is_armoured, now)?,
                 None => bytes.rewound(),
             };
-            Folder::root(&config, target.repository.as_ref()).stage(&path, &writer, bytes).map(Staged)
+            let root = Folder::root(&config, target.repository.as_ref());
+            let path = file_name::choose(&root, &wanted, target.if_exists, earlier.as_ref())?;
+            let mut reservation = None;
+            if target.if_exists != IfExists::Replace {
+                let mut contents = earlier.map(|earlier| earlier.contents).unwrap_or_default();
+                contents.push(file_name::content(bytes.rewound())?);
+                contents.dedup();
+                reservation = Some(Reservation { path: path.clone(), contents });
+            }
+            Ok(Staged { publish: root.stage(&path, &writer, bytes)?, root, reservation })
         };
         spawn_blocking(stage).await?
     }
 }
 
 /// A file that only has to be made to appear, which is quick.
-pub struct Staged(Publish);
+pub struct Staged {
+    publish: Publish,
+    root: Folder,
+    /// To be stored first. `None` where any file may be replaced.
+    pub reservation: Option<Reservation>,
+}
 
 impl Staged {
     pub async fn publish(self) -> Result<()> {
-        spawn_blocking(self.0).await?
+        let Self { publish, root, reservation } = self;
+        let publish = move || {
+            if let Some(own) = &reservation {
+                let error = format!("{} has appeared while this one was written", root.join(&own.path));
+                ensure!(file_name::is_free(&root, &own.path, Some(own))?, Failure::new("file-exists", error).excused());
+            }
+            publish()
+        };
+        spawn_blocking(publish).await?
     }
 }
 

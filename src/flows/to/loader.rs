@@ -14,7 +14,8 @@ const KEEP_ALIVE: Duration = Duration::from_secs(1);
 pub struct Loader<'a> {
     /// Each with its place among the flow's destinations, and the columns that its rows have had so far.
     tables: Vec<(usize, &'a Table, Vec<usize>)>,
-    pub is_own: bool,
+    /// Any of them tells their database.
+    pub first: &'a Table,
     batches: mpsc::Sender<(usize, Batch)>,
     task: AbortOnDropHandle<Result<Load>>,
 }
@@ -40,7 +41,7 @@ impl<'a> Loader<'a> {
             }
         });
         let tables = tables.into_iter().map(|(outlet, table)| (outlet, table, Vec::new())).collect();
-        Ok(Some(Self { tables, is_own: first.database.is_own, batches, task: AbortOnDropHandle::new(task) }))
+        Ok(Some(Self { tables, first, batches, task: AbortOnDropHandle::new(task) }))
     }
 
     pub fn outlets(&self) -> Vec<usize> {

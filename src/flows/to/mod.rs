@@ -1,6 +1,8 @@
 //! A flow's destinations, made ready. A row is fitted to each before any gets it, so that it goes to all or to none.
 
+pub mod elsewhere;
 mod file;
+mod file_name;
 mod loader;
 mod table;
 
@@ -8,7 +10,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 pub use self::{
-    file::Draft,
+    file::{Draft, Staged},
+    file_name::Reservation,
     loader::Loader,
     table::{Cells, Table},
 };

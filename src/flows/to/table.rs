@@ -33,6 +33,7 @@ pub struct Table {
     pub target: Target,
     pub operation_column: Option<OperationColumn>,
     pub database: Database,
+    pub group: Option<String>,
     pub url: DatabaseUrl,
     pub zone: Zone,
 }
@@ -55,8 +56,14 @@ impl Table {
         let key = target.key.iter().map(|name| schema.find(name)).collect::<Result<_>>()?;
         let (url, zone) = (config.database_in(group).clone(), config.zone_of(group));
         let operation_column = target.operation_column.clone();
-        let target = Target { schema, key, operation: target.operation, is_delta: operation_column.is_some() };
-        Ok(Self { target, operation_column, database, url, zone })
+        let TableTarget { operation, may_delete, .. } = *target;
+        let target = Target { schema, key, operation, is_delta: operation_column.is_some(), may_delete };
+        Ok(Self { target, operation_column, database, group: group.map(Into::into), url, zone })
+    }
+
+    /// A row that it gets twice is there twice, or is refused.
+    pub fn only_inserts(&self) -> bool {
+        self.key.is_empty() || self.operation == Operation::Insert
     }
 
     pub fn fit<'a>(&'a self, sight: Sight<'a>, items: &'a [&Item]) -> impl Iterator<Item = Result<Cells, Failure>> {

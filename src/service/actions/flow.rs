@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
-    engine::{CaseType, Txn, cases::AnyCase},
-    model::{CaseKind, CaseStatus, Done, DryRun},
+    engine::{CaseType, cases::AnyCase},
+    model::{CaseKind, CaseStatus, Done, DryRun, Subject},
     service::Service,
 };
 
@@ -17,6 +17,10 @@ pub struct RunFlow {
 
 impl Action for RunFlow {
     type Output = Done;
+
+    fn subjects(&self, _: &Service) -> Vec<Subject> {
+        vec![Subject::Definition(format!("flows.{}", self.name))]
+    }
 
     async fn plan(&self, service: &Service) -> Result<Proposal> {
         let (Self { name, set }, library) = (self, &service.flows.library);
@@ -47,7 +51,7 @@ impl Action for RunFlow {
         library.require_parameters(name, &parameters)?;
         // A select that is refused is reported here, and opens no case.
         library.select(name, &parameters).await?;
-        let mut tx = Txn::begin(&service.db).await?;
+        let mut tx = deed.begin(service).await?;
         let case = service.flows.open(&mut tx, name, json!({ "parameters": parameters }), deed.by).await?;
         let message = format!("Started {case}, a run of flow {name}");
         deed.commit(tx, "flow run", &case.to_string(), &message).await?;

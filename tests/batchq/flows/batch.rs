@@ -174,7 +174,7 @@ fn an_operator_runs_one_from_the_console(site: Site) {
         .shows("R run")
         .press("R")
         .shows("It needs its parameter most");
-    console.press("\t\tmost=10\r").press("d").shows("Tried on 10 rows").shows("table t would get 4 rows").press("y");
+    console.press("\t\tmost=10\r").press("d").shows("Tried on 10 rows").shows("table t would get 4 rows").press("y\r");
     console.shows("DF-1");
     wait_until("the run", || site.shown("DF-1")["status"] == "Resolved-Completed");
     console.press(":DF-1\r").shows("reject if id == 4").shows("row 4: unlucky");

@@ -118,7 +118,7 @@ fn a_file_is_whole_and_safe_in_a_spreadsheet(site: Site) {
         r#"[flows.F]
         select = """SELECT -5 AS n, '=cmd()' AS "+text" UNION ALL SELECT 2, '-1.5' UNION ALL SELECT 3, 'a,"b";@c' UNION ALL SELECT 4, NULL"""
         parameters = ["part"]
-        to = [{ file = "out/{{ part }}.csv" }, { file = "out/all.jsonl", fields = ["n"] }, { file = "out/none.csv", fields = ["n"], when = "n > 9" }]
+        to = [{ file = "out/{{ part }}.csv" }, { file = "out/all.jsonl", fields = ["n"] }, { file = "out/none.csv", fields = ["n"], when = "n > 9", if_exists = "replace" }]
         [queues.q]
         handler = { flow = "Each" }
         [flows.Each]

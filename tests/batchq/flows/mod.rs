@@ -6,12 +6,16 @@ mod checks;
 mod decisions;
 mod destinations;
 mod files;
+mod journal;
+mod kept;
 mod modes;
+mod pauses;
+mod receipts;
 mod windows;
 
 use serde_json::Value;
 
-use crate::support::Site;
+use crate::support::{Backend, Site};
 
 /// The start of a statement that can read the numbers 1 to `count` as `i` from `n`.
 pub fn numbers(count: usize) -> String {
@@ -56,4 +60,23 @@ fn failed(case: Value, words: &[&str]) -> Value {
 fn steps(case: &Value) -> Vec<[i64; 3]> {
     let counts = |step: &Value| ["in", "out", "rejected"].map(|count| step[count].as_i64().unwrap());
     case["steps"].as_array().unwrap().iter().map(counts).collect()
+}
+
+/// Makes batchq's own database refuse the statement that `event` names, until the result is called.
+fn refuse<'a>(site: &'a Site, event: &str, table: &'a str, condition: &str) -> impl FnOnce() + use<'a> {
+    let trigger = format!("CREATE TRIGGER refuse BEFORE {event} ON {table} FOR EACH ROW WHEN ({condition})");
+    let is_sqlite = site.database.backend == Backend::Sqlite;
+    site.database.sql(&match is_sqlite {
+        true => format!("{trigger} BEGIN SELECT json('broken'); END"),
+        false => format!(
+            "CREATE OR REPLACE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''broken''; END';
+             {trigger} EXECUTE FUNCTION refuse()"
+        ),
+    });
+    move || {
+        drop(
+            site.database
+                .sql(&format!("DROP TRIGGER refuse{}", if is_sqlite { String::new() } else { format!(" ON {table}") })),
+        )
+    }
 }

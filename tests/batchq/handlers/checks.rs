@@ -57,5 +57,5 @@ fn check_warns_of_names_that_will_never_exist(site: Site) {
         warned,
         ["record.kye", "response.status", "result.totl", "account", "day", "parameters.x", "row.amuont"]
     );
-    assert_has(said, &["differs from one attempt to the next"]);
+    assert_has(said, &["every attempt sends the body of the first"]);
 }

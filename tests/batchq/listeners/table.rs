@@ -86,3 +86,36 @@ fn a_row_just_like_an_earlier_one_is_a_new_one() {
     crm.sql("INSERT INTO outbox (note) VALUES (CAST(x'ff41' AS TEXT)), ('after')");
     assert_eq!(site.taken(5)[4]["payload"]["note"], "after", "text that is not UTF-8 blocks nothing");
 }
+
+#[test]
+fn no_row_is_taken_while_our_database_is_read_only() {
+    let Some(site) = Site::postgres() else { return };
+    let crm = site.second_database();
+    // A sequence counts even the deletes that are rolled back.
+    crm.sql(
+        "CREATE TABLE outbox (id BIGINT PRIMARY KEY); CREATE SEQUENCE deletes;
+         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM nextval(''deletes''); RETURN OLD; END';
+         CREATE TRIGGER note BEFORE DELETE ON outbox FOR EACH ROW EXECUTE FUNCTION note()",
+    );
+    site.configure(&format!(
+        "{QUEUE}[access_groups.crm]\ndatabase = '{}'\n[listeners.l]\nkind = 'table'\naccess_group = 'crm'\ntable = 'outbox'\nqueue = 'in'\npoll = '20ms'",
+        crm.url
+    ));
+    let node = site.serve();
+    crm.sql("INSERT INTO outbox VALUES (1)");
+    site.taken(1);
+    let set_read_only = |value: &str| {
+        site.database.set_default(&format!("default_transaction_read_only = {value}"));
+        site.database.sql(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()",
+        );
+    };
+    set_read_only("on");
+    crm.sql("INSERT INTO outbox VALUES (2)");
+    wait_until("the listener to notice", || {
+        node.stderr().lines().any(|line| line.contains("listener l") && line.contains("read-only"))
+    });
+    assert_eq!(crm.number("SELECT last_value FROM deletes"), 1);
+    set_read_only("off");
+    assert_eq!(site.taken(2)[1]["payload"]["id"], 2);
+}

@@ -1,0 +1,118 @@
+//! What tells a call or a window from the other steps, whatever its name and its position, and what its input is.
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::row::Row;
+use crate::{
+    config::{Config, FlowConfig, FlowStep, HandlerKind, StepKind, TargetKind, WindowStep},
+    model::Zone,
+    rules::{Expression, Scope},
+};
+
+/// How many flows one row may go on to.
+pub const MAX_PARTS: usize = 100;
+
+#[derive(Clone, Default)]
+pub struct StepId {
+    /// Of what the step does.
+    pub digest: String,
+    /// The titles of all of the flow's steps that do just the same, in their order.
+    pub twins: Vec<String>,
+    /// Which of them it is.
+    pub position: usize,
+}
+
+/// A step as the configuration has it.
+pub struct Listed<'a> {
+    pub flow: &'a FlowConfig,
+    pub step: &'a FlowStep,
+    pub title: String,
+    /// `None` for a step that has no effect.
+    pub id: Option<StepId>,
+}
+
+/// In letters, since digits could pass for a card number and be masked.
+pub fn digest(text: &str, length: usize) -> String {
+    Sha256::digest(text).iter().take(length).map(|byte| char::from(b'a' + byte % 26)).collect()
+}
+
+/// The steps of a flow and of those that its rows go on to, in the order in which they run.
+pub fn outline<'a>(config: &'a Config, name: &str) -> Vec<Listed<'a>> {
+    let (mut parts, mut next) = (Vec::from_iter(config.flows.get_key_value(name)), 0);
+    let mut steps = Vec::new();
+    while let Some(&(name, flow)) = parts.get(next).filter(|_| next < MAX_PARTS) {
+        let place = if next == 0 { String::new() } else { format!("{name}: ") };
+        steps.extend(flow.steps.iter().map(|step| (flow, step, format!("{place}{step}"), effect(step))));
+        parts.extend(flow.to.iter().filter_map(|to| match &to.kind {
+            TargetKind::Flow(name) => config.flows.get_key_value(name),
+            _ => None,
+        }));
+        next += 1;
+    }
+    let listed = |(at, (flow, step, title, effect)): (usize, &(_, _, String, Option<String>))| {
+        let id = effect.as_ref().map(|text| StepId {
+            digest: digest(text, 10),
+            twins: steps.iter().filter(|other| other.3 == *effect).map(|other| other.2.clone()).collect(),
+            position: steps[..at].iter().filter(|other| other.3 == *effect).count(),
+        });
+        Listed { flow: *flow, step: *step, title: title.clone(), id }
+    };
+    steps.iter().enumerate().map(listed).collect()
+}
+
+/// What a step does, without what can be changed and leave that the same: its name, `as`, `when`, conditions and
+/// limits, its access group, fixed headers and a URL's credentials. Stored answers go by this, so it must never change.
+fn effect(step: &FlowStep) -> Option<String> {
+    let handler = match &step.kind {
+        StepKind::Call(call) => &call.handler.kind,
+        StepKind::Window(WindowStep { by, last, time, count, sum }) => {
+            return Some(json!(["window", by, last.as_millis(), time, count, sum]).to_string());
+        }
+        _ => return None,
+    };
+    let spaced = |text: &String| Vec::from_iter(text.split_whitespace()).join(" ");
+    let target = match handler {
+        HandlerKind::Sql(sql) => json!(Vec::from_iter(sql.statements.iter().map(spaced))),
+        HandlerKind::Command(command) => json!([command.words, command.args]),
+        HandlerKind::Http(http) => json!([http.method.as_str(), without_credentials(http.url.template.as_str())]),
+        HandlerKind::Mail(mail) => json!([mail.to, mail.subject, mail.text]),
+        HandlerKind::Jms(jms) => json!(jms.to.address()),
+        HandlerKind::Case(case) => json!(case.name),
+        HandlerKind::Flow(name) => json!(name),
+    };
+    let expressions = Vec::from_iter(handler.expressions().into_iter().map(|one| spaced(&one.to_string())));
+    Some(json!([handler.noun(), target, expressions]).to_string())
+}
+
+fn without_credentials(url: &str) -> &str {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    let authority = rest.split(['/', '?']).next().unwrap_or_default();
+    &rest[authority.rfind('@').map_or(0, |at| at + 1)..]
+}
+
+/// Whether it is sent the whole row, besides what its expressions give.
+pub fn takes_row(handler: &HandlerKind) -> bool {
+    match handler {
+        HandlerKind::Sql(sql) => sql.params.is_none(),
+        HandlerKind::Http(http) => http.json.is_none() && !["GET", "HEAD", "DELETE"].contains(&http.method.as_str()),
+        HandlerKind::Jms(jms) => jms.json.is_none(),
+        HandlerKind::Case(case) => case.data.is_none(),
+        HandlerKind::Mail(_) => false,
+        HandlerKind::Command(_) | HandlerKind::Flow(_) => true,
+    }
+}
+
+/// Whether a call sends the same for both rows.
+pub fn is_same_input(handler: &HandlerKind, one: &Row, other: &Row) -> bool {
+    if one == other || takes_row(handler) {
+        return one == other;
+    }
+    let record = json!({ "id": 1, "key": "key", "attempt": 1 });
+    let scopes = [one, other].map(|row| Scope::of(&Value::Object(row.clone()), Zone::UTC).with("record", &record));
+    let is_same = |expression: &Expression| match scopes.each_ref().map(|scope| expression.value(scope)) {
+        [Ok(one), Ok(other)] => one == other,
+        _ => false,
+    };
+    handler.expressions().into_iter().all(is_same)
+}

@@ -1,0 +1,80 @@
+//! A batch run opens one case for a key, however soon that ends: by a destination, a call or a flow that it calls.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::{identity::digest, shelf::Shelf};
+use crate::{
+    config::Config,
+    engine::{CaseDesk, Claimed, Failure, Outcome, Txn},
+    model::CaseId,
+    rules::Scope,
+    store::{Lock, rows, sql},
+};
+
+type Delivered = (Outcome, Option<CaseId>);
+
+pub struct RunCases {
+    pub desk: Arc<dyn CaseDesk>,
+    pub config: Arc<Config>,
+    pub shelf: Shelf,
+}
+
+impl RunCases {
+    fn key(&self, name: &str, data: &Value) -> Option<String> {
+        let key = self.config.cases.get(name)?.key.as_ref()?.value(&Scope::of(data, self.config.timezone)).ok()?;
+        Some(digest(&format!("{name} {}", key.as_str().map_or_else(|| key.to_string(), Into::into)), 26))
+    }
+}
+
+#[async_trait]
+impl CaseDesk for RunCases {
+    fn admit(&self, name: &str, data: &Value) -> Result<(), Failure> {
+        self.desk.admit(name, data)
+    }
+
+    async fn open(&self, tx: &mut Txn, name: &str, all: Vec<(String, Value)>) -> Result<Vec<Delivered>> {
+        let keys = Vec::from_iter(all.iter().map(|(_, data)| self.key(name, data)));
+        tx.lock(&format!("cases of shelf {}", self.shelf.0), Lock::Exclusive).await?;
+        let select =
+            "SELECT c.key, c.case_id FROM @rows CROSS JOIN bq_run_cases c WHERE c.shelf = $1 AND c.key = v.key";
+        let select = sql!(select, self.shelf.0).with(rows!(keys.iter().flatten(), |key| { key: key }));
+        let earlier = tx.all::<(String, CaseId)>(select).await?.into_iter();
+        let mut known: HashMap<_, _> = earlier.map(|(key, case)| (key, (Outcome::COMPLETED, Some(case)))).collect();
+
+        let mut seen: HashSet<_> = known.keys().cloned().collect();
+        let is_first = Vec::from_iter(keys.iter().map(|key| key.clone().is_none_or(|key| seen.insert(key))));
+        let firsts = all.into_iter().zip(&is_first).filter(|(_, is_first)| **is_first).map(|(row, _)| row).collect();
+        let mut opened = self.desk.open(tx, name, firsts).await?.into_iter();
+
+        let (mut delivered, mut new) = (Vec::new(), Vec::new());
+        for (key, is_first) in keys.into_iter().zip(is_first) {
+            let own = if is_first { opened.next() } else { key.as_ref().and_then(|key| known.get(key)).cloned() };
+            if let Some((key, own)) = key.zip(own.clone()).filter(|_| is_first) {
+                new.extend(own.1.map(|case| (key.clone(), case)));
+                known.insert(key, own);
+            }
+            delivered.extend(own);
+        }
+        let rows = rows!(&new, |(key, case)| { key: key, case_id: case, shelf: self.shelf.0 });
+        tx.execute(rows.insert_into("bq_run_cases")).await?;
+        Ok(delivered)
+    }
+
+    async fn act(
+        &self,
+        tx: &mut Txn,
+        name: &str,
+        action: &str,
+        replaces: bool,
+        records: Vec<(&Claimed, Value)>,
+    ) -> Result<Vec<Delivered>> {
+        self.desk.act(tx, name, action, replaces, records).await
+    }
+}

@@ -1,0 +1,58 @@
+//! The order in which work locks databases. No database can see a deadlock that runs through another.
+//!
+//! Users' databases come first, in the order of their addresses, and batchq's own comes last. So work commits what it
+//! has begun in ours before it waits for one of theirs, and a locked database of theirs never holds ours up.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Result, ensure};
+use tokio::time::timeout;
+
+use crate::{
+    config::DatabaseUrl,
+    engine::{Failure, Work},
+    store::{Db, Dialect, StoreError, Tx},
+};
+
+/// After this long, work that waits for a lock lets go of its own, says so, and tries again later.
+const MAX_WAIT: Duration = Duration::from_secs(5);
+
+/// Whatever is about to wait for a user's database asks this first.
+pub fn require_ours_free(work: &Work) -> Result<()> {
+    ensure!(!work.has_begun(), "a user's database cannot be locked while batchq's own is");
+    Ok(())
+}
+
+/// Groups these by their databases, in the order in which those are locked.
+pub fn in_order<'a, T>(items: impl IntoIterator<Item = (&'a DatabaseUrl, T)>) -> Vec<Vec<T>> {
+    let mut groups = BTreeMap::<String, Vec<T>>::new();
+    for (url, item) in items {
+        let address = match url {
+            DatabaseUrl::Sqlite(path) => path.canonicalize().unwrap_or_else(|_| path.clone()).display().to_string(),
+            DatabaseUrl::Postgres(_) => url.to_string(),
+        };
+        groups.entry(address).or_default().push(item);
+    }
+    groups.into_values().collect()
+}
+
+/// Begins a write in a user's database that stays open while another database is written.
+pub async fn begin(work: &Work, db: &Db, what: &str) -> Result<Tx> {
+    require_ours_free(work)?;
+    let begin = async {
+        if db.dialect() == Dialect::Sqlite {
+            return timeout(MAX_WAIT, db.write()).await.unwrap_or(Err(StoreError::Locked(MAX_WAIT)));
+        }
+        let mut tx = db.write().await?;
+        tx.script(&format!("SET LOCAL lock_timeout = {}", MAX_WAIT.as_millis())).await.map(|()| tx)
+    };
+    Ok(begin.await.map_err(|error| failure(what, &error))?)
+}
+
+/// For an error of a user's database. A lock that somebody else holds is no record's fault.
+pub fn failure(what: &str, error: &StoreError) -> Failure {
+    match error.is_lock_timeout() || error.is_conflict() {
+        true => Failure::new("sql-locked", format!("{what} is locked by another transaction: {error}")).excused(),
+        false => Failure::of_theirs(what, error),
+    }
+}

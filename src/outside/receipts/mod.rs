@@ -1,0 +1,228 @@
+//! Receipts: rows in another database that commit with an effect there, so that it never happens twice.
+//!
+//! A receipt is needed for as long as its record or case could run again, and is then swept away.
+
+mod id;
+mod sweep;
+mod tables;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail, ensure};
+use serde_json::Value;
+use tokio::sync::{Mutex, OnceCell};
+
+pub use self::id::ReceiptId;
+use self::{
+    id::Owner,
+    sweep::Sweep,
+    tables::{RECEIPTS, RESULTS, Table},
+};
+use super::lock_order;
+use crate::{
+    engine::{Claimed, Failure, Stale, Work, cases::AnyCase, records},
+    model::{CaseStatus, RecordId, State},
+    store::{self, Db, Json, Tx, rows, sql},
+};
+
+/// The cause of work that waits for the receipts' tables.
+pub const NO_RECEIPTS: &str = "no-receipts";
+/// A table that has been created, granted or dropped is noticed this soon.
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+
+/// Those in one database.
+pub struct Receipts {
+    own: Db,
+    other: Db,
+    /// The other database, in words.
+    place: String,
+    installation: OnceCell<String>,
+    /// For each table: when it was last looked at, and why it could not be used.
+    looks: Mutex<HashMap<&'static str, (Instant, Option<String>)>>,
+    to_sweep: AtomicBool,
+}
+
+#[derive(Clone)]
+pub struct Receipt {
+    /// Whatever its writer needs to know of the effect, such as whether it changed a row.
+    pub changed: i64,
+    pub result: Option<Value>,
+}
+
+/// The receipts of this installation, in tables that can be used.
+pub struct Book {
+    receipts: Arc<Receipts>,
+    installation: String,
+    with_results: bool,
+}
+
+impl Receipts {
+    pub fn new(own: &Db, other: &Db, place: String) -> Self {
+        Self {
+            own: own.clone(),
+            other: other.clone(),
+            place,
+            installation: OnceCell::new(),
+            looks: Mutex::default(),
+            to_sweep: false.into(),
+        }
+    }
+
+    /// Only where this node has lately written, so an idle node leaves users' databases alone.
+    pub(super) async fn sweep(&self) -> Result<()> {
+        let Some(installation) = self.installation.get().filter(|_| self.to_sweep.swap(false, SeqCst)) else {
+            return Ok(());
+        };
+        let mut sweep = Sweep { own: &self.own, other: &self.other, has_met_work: false };
+        let swept = sweep.run(installation).await;
+        self.to_sweep.fetch_or(sweep.has_met_work || swept.is_err(), SeqCst);
+        match swept {
+            Err(error) if !error.is_conflict() => bail!("{}: {error}", self.place),
+            _ => Ok(()),
+        }
+    }
+
+    /// Creates the table if need be. Where that cannot be done, the error is a [`Failure`] that says what to create.
+    pub async fn book(self: &Arc<Self>) -> Result<Book> {
+        let installation = self.installation.get_or_try_init(|| self.own.installation()).await?.clone();
+        self.require(RECEIPTS).await?;
+        Ok(Book { receipts: self.clone(), installation, with_results: false })
+    }
+
+    /// For `batchq check`: what to create, if the table is not there and could not be made. It changes nothing.
+    pub async fn advice(&self) -> Result<Option<String>> {
+        Ok(RECEIPTS.obstacle(&self.other, true).await?.map(|obstacle| tables::advice(&self.place, &obstacle)))
+    }
+
+    async fn require(&self, table: Table) -> Result<(), Failure> {
+        let mut looks = self.looks.lock().await;
+        if looks.get(table.name).is_none_or(|(at, _)| at.elapsed() > LOOK_EVERY) {
+            let obstacle = table.obstacle(&self.other, false).await;
+            let obstacle = obstacle.map_err(|error| lock_order::failure(&self.place, &error))?;
+            looks.insert(table.name, (Instant::now(), obstacle));
+        }
+        let Some((_, Some(obstacle))) = looks.get(table.name) else { return Ok(()) };
+        let failure = Failure::new(NO_RECEIPTS, tables::advice(&self.place, obstacle)).excused();
+        Err(Failure { retry_after: Some(LOOK_EVERY), ..failure })
+    }
+}
+
+impl Book {
+    /// For a connection whose parameters are text, and come from [`Book::values`].
+    pub const INSERT: &str =
+        "INSERT INTO batchq_receipts (source, record, changed) VALUES ($1, CAST($2 AS BIGINT), CAST($3 AS BIGINT))";
+
+    pub fn values(&self, id: &ReceiptId, changed: i64) -> [String; 3] {
+        self.note_use();
+        [self.source(&id.scope), id.number.to_string(), changed.to_string()]
+    }
+
+    /// Makes it keep results too.
+    pub async fn add_results(&mut self) -> Result<(), Failure> {
+        self.receipts.require(RESULTS).await?;
+        self.with_results = true;
+        Ok(())
+    }
+
+    fn source(&self, scope: &str) -> String {
+        format!("{}{scope}", self.installation)
+    }
+
+    /// Those of these that are there, and perhaps others.
+    pub async fn find(&self, tx: &mut Tx, ids: &[ReceiptId]) -> store::Result<HashMap<ReceiptId, Receipt>> {
+        let mut ranges = BTreeMap::new();
+        for ReceiptId { scope, number } in ids {
+            let (low, high) = ranges.entry(scope).or_insert((*number, *number));
+            *low = *number.min(low);
+            *high = *number.max(high);
+        }
+        let result = match self.with_results {
+            true => "(SELECT result FROM batchq_results WHERE source = $1 AND record = r.record)",
+            false => "CAST(NULL AS TEXT)",
+        };
+        let select = format!(
+            "SELECT record, changed, {result} FROM batchq_receipts r WHERE source = $1 AND record BETWEEN $2 AND $3"
+        );
+        let mut found = HashMap::new();
+        for (scope, (low, high)) in ranges {
+            let select = sql!(select.clone(), self.source(scope), low, high);
+            for (number, changed, result) in tx.all::<(i64, i64, Option<Json<Value>>)>(select).await? {
+                let receipt = Receipt { changed, result: result.map(|result| result.0) };
+                found.insert(ReceiptId { scope: scope.clone(), number }, receipt);
+            }
+        }
+        if !found.is_empty() {
+            self.note_use();
+        }
+        Ok(found)
+    }
+
+    /// The same for receipts that commit together, once any transaction that has written them has ended.
+    pub async fn find_settled(&self, work: &Work, ids: &[ReceiptId]) -> Result<HashMap<ReceiptId, Receipt>> {
+        let Receipts { other, place, .. } = &*self.receipts;
+        let mut tx = lock_order::begin(work, other, place).await?;
+        // Writing one waits for its other writer, which reading would not. It is rolled back.
+        let probe = Vec::from_iter(ids.first().map(|id| (id.clone(), Receipt { changed: 0, result: None })));
+        let found = match self.write(&mut tx, &probe).await {
+            Ok(true) => Ok(HashMap::new()),
+            Ok(false) => self.find(&mut tx, ids).await,
+            Err(error) => Err(error),
+        };
+        Ok(found.map_err(|error| lock_order::failure(place, &error))?)
+    }
+
+    /// False if someone else has written one of them meanwhile.
+    pub async fn write(&self, tx: &mut Tx, receipts: &[(ReceiptId, Receipt)]) -> store::Result<bool> {
+        let rows = rows!(receipts, |(id, receipt)| {
+            record: id.number, source: self.source(&id.scope), changed: receipt.changed,
+        });
+        let mut insert = rows.insert_into(RECEIPTS.name);
+        insert.push(" ON CONFLICT DO NOTHING");
+        let is_first = tx.execute(insert).await? == receipts.len();
+        let results = receipts.iter().filter(|(_, receipt)| self.with_results && receipt.result.is_some());
+        let rows = rows!(results, |(id, receipt)| {
+            record: id.number, source: self.source(&id.scope), result: Json(&receipt.result),
+        });
+        let mut insert = rows.insert_into(RESULTS.name);
+        insert.push(" ON CONFLICT DO NOTHING");
+        tx.execute(insert).await.map(|_| is_first)
+    }
+
+    /// A node that was frozen may wake after another has done its records and their receipts are swept. Asked after
+    /// the receipts are written and before they commit, this leaves no gap.
+    pub async fn confirm_claim(&self, records: &[Claimed]) -> Result<()> {
+        let Some(Claimed { ticket, .. }) = records.first() else { return Ok(()) };
+        ensure!(records::is_still_claimed(&mut self.receipts.own.read().await?, ticket).await?, Stale);
+        Ok(())
+    }
+
+    /// The same for a flow's rows, which have no claim: their records or their run must still be at work.
+    pub async fn confirm_running(&self, ids: &[ReceiptId]) -> Result<()> {
+        let Some(first) = ids.first() else { return Ok(()) };
+        let mut tx = self.receipts.own.read().await?;
+        let is_running = match Owner::of(&first.scope) {
+            Some(Owner::Case(id)) => {
+                AnyCase::peek(&mut tx, id).await?.is_some_and(|case| case.status == CaseStatus::Active)
+            }
+            _ => {
+                let ids = Vec::from_iter(ids.iter().map(|id| RecordId(id.number)));
+                let states = records::states(&mut tx, &ids).await?;
+                states.len() == ids.len() && states.iter().all(|(_, state)| *state == State::Running)
+            }
+        };
+        ensure!(is_running, Stale);
+        Ok(())
+    }
+
+    /// After a commit, so that what it wrote is swept in time.
+    pub fn note_use(&self) {
+        self.receipts.to_sweep.store(true, SeqCst);
+    }
+}

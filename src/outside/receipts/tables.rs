@@ -1,0 +1,61 @@
+//! The two tables that batchq keeps in a user's database, and what to say where it cannot have them.
+
+use crate::store::{Db, Dialect, Lock, Result, Tx, sql};
+
+#[derive(Clone, Copy)]
+pub(super) struct Table {
+    pub name: &'static str,
+    value: &'static str,
+}
+
+pub(super) const RECEIPTS: Table = Table { name: "batchq_receipts", value: "changed BIGINT" };
+/// For the statements whose results are judged or passed on.
+pub(super) const RESULTS: Table = Table { name: "batchq_results", value: "result TEXT" };
+
+impl Table {
+    fn definition(self) -> String {
+        let Self { name, value } = self;
+        format!("{name} (source TEXT NOT NULL, record BIGINT NOT NULL, {value} NOT NULL, PRIMARY KEY (source, record))")
+    }
+
+    pub async fn exists(self, tx: &mut Tx) -> Result<bool> {
+        let select = match tx.db().dialect() {
+            Dialect::Sqlite => "SELECT 1 FROM sqlite_master WHERE name = $1",
+            Dialect::Postgres => "SELECT 1 WHERE to_regclass($1) IS NOT NULL",
+        };
+        tx.exists(sql!(select, self.name)).await
+    }
+
+    /// Why it cannot be used, if it cannot. It looks before it creates, so that an account which may not create tables
+    /// can use one made for it. A trial leaves no table behind.
+    pub async fn obstacle(self, db: &Db, is_trial: bool) -> Result<Option<String>> {
+        let mut tx = db.read().await?;
+        let is_sqlite = db.dialect() == Dialect::Sqlite;
+        if tx.server_is_read_only().await? || (is_sqlite && !db.is_writable().await?) {
+            return Ok(Some("the database is read-only".into()));
+        }
+        if self.exists(&mut tx).await? {
+            let granted = "SELECT 1 WHERE has_table_privilege($1, 'SELECT') AND has_table_privilege($1, 'INSERT')";
+            let is_granted = is_sqlite || tx.exists(sql!(granted, self.name)).await?;
+            return Ok((!is_granted).then(|| format!("the account may not use {}", self.name)));
+        }
+        drop(tx);
+        let mut tx = db.write().await?;
+        tx.lock(RECEIPTS.name, Lock::Exclusive).await?;
+        match tx.script(&format!("CREATE TABLE IF NOT EXISTS {}", self.definition())).await {
+            Ok(()) if is_trial => tx.roll_back().await.map(|()| None),
+            Ok(()) => tx.commit().await.map(|()| None),
+            Err(error) if error.is_the_statements() || error.is_read_only() => Ok(Some(error.to_string())),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+pub(super) fn advice(place: &str, obstacle: &str) -> String {
+    let [receipts, results] = [RECEIPTS, RESULTS].map(Table::definition);
+    format!(
+        "no receipts can be kept in {place}, so nothing is written there: {obstacle}. Have the database's owner run \
+         CREATE TABLE {receipts}; CREATE TABLE {results}; and grant SELECT, INSERT and DELETE on both. \
+         If the work is safe to repeat, receipts = false will do instead"
+    )
+}
