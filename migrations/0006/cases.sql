@@ -32,8 +32,10 @@ INSERT INTO bq_case_references (holder, needed)
     SELECT c.id, p.id FROM bq_cases c, bq_cases p
     WHERE c.status = 'Resolved-Failed' AND c.id IN (SELECT case_id FROM bq_shelves) AND p.id = c.created_by AND p.kind = 'ingest';
 
-CREATE INDEX bq_tickets_unresolved ON bq_tickets (key, queue, id)
-    WHERE kind = 'message' AND state IN ('failed', 'investigate', 'shelved');
+-- A record that was running when its case ended is not tried again.
+UPDATE bq_tickets SET cancel = 'its case has ended' WHERE kind = 'task' AND cancel IS NULL
+    AND state IN ('parked', 'held', 'blocked', 'delayed', 'ready', 'running')
+    AND EXISTS (SELECT 1 FROM bq_records r, bq_cases c WHERE r.id = bq_tickets.id AND c.id = r.case_id AND c.resolved_at IS NOT NULL);
 
 -- The case that can no longer offer the record's action. Those that sleep look again, to find out.
 ALTER TABLE bq_early_records ADD COLUMN stuck_on TEXT;

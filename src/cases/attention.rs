@@ -132,10 +132,12 @@ async fn deadlocks(tx: &mut Tx, office: &Office) -> Result<Vec<Attention>> {
     let mut found = BTreeMap::new();
     for (id, ..) in places::of_concern(tx, Concern::Cycle, MAX_EXAMINED).await? {
         let case = Row::read(tx, id).await?;
-        let members = cycles::through(tx, office, &case, &BTreeMap::new()).await?;
-        if let Some(last) = members.iter().max_by_key(|member| (member.progress.depth, member.id)) {
-            let ids = members.iter().chain(members.first()).map(|member| member.id.to_string());
-            found.insert((last.name.clone(), last.id), Vec::from_iter(ids).join(", which waits for "));
+        let mut members = cycles::through(tx, office, &case, &BTreeMap::new()).await?;
+        let deepest = (0..members.len()).max_by_key(|at| (members[*at].progress.depth, members[*at].id));
+        members.rotate_left(deepest.unwrap_or(0));
+        if let Some(first) = members.first() {
+            let ids = members.iter().chain([first]).map(|member| member.id.to_string());
+            found.insert((first.name.clone(), first.id), Vec::from_iter(ids).join(", which waits for "));
         }
     }
     let item = |alike: &[((String, CaseId), String)]| {

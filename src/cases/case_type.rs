@@ -23,7 +23,7 @@ use crate::{
     engine::{
         CaseDesk, CaseRequest, CaseType, CaseTypes, RecordEdit, Txn, Workloads, cases::AnyCase, places, verify::Check,
     },
-    model::{Attention, Case, CaseId, CaseKind, Node, StepCount, Time, and_others, counted},
+    model::{Attention, Case, CaseId, CaseKind, Node, StepCount, and_others, counted},
     store::{Db, Tx},
 };
 
@@ -69,12 +69,6 @@ impl UserCases {
         let standing = standing(&case.row);
         session.put(case);
         session.finish().await.map(|()| standing)
-    }
-
-    /// Its step and when it came there, which hold until the transaction ends.
-    pub async fn stay(&self, tx: &mut Tx, id: CaseId) -> Result<(String, Time)> {
-        places::lock(tx).await?;
-        Row::read(tx, id).await.map(|case| (case.progress.step, case.progress.since))
     }
 
     /// It changes whenever the case's step, its stay there or its data does, and when a record of it or of one of its

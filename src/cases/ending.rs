@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::{
-    case::{Live, Waiting},
+    case::{Live, Obstacle, Waiting},
     session::Session,
 };
 use crate::{
@@ -26,9 +26,8 @@ impl Session<'_> {
         let tells_a_queue = |assign: &Assign| assign.level.escalations().any(|one| one.queue().is_some());
         self.to_clear.extend(case.definition.steps.assignments().any(tells_a_queue).then_some(case.row.id));
         case.note(self.now, format!("resolved as {outcome}"), by);
-        // It has yet to hear how its record ends, unless that is what it is cancelled for.
-        let is_watching = status == CaseStatus::Cancelled && case.task().is_some() && case.row.error.is_none();
-        if !is_watching {
+        // It goes on watching a record that it has not heard the last of.
+        if case.task().is_none() || case.row.progress.obstacle == Some(Obstacle::Result) {
             case.row.progress.waiting = Waiting::Turn;
         }
         case.row.error =
@@ -195,13 +194,14 @@ impl Session<'_> {
     }
 }
 
-/// For one that did not complete: its last attempt was cut off, or only its result was refused.
+/// For one that did not complete: its last attempt was cut off, or only its answer was refused.
 fn may_have_worked(ticket: &Ticket) -> bool {
     let cause = ticket.cause.as_ref().map_or("", |cause| cause.as_str());
-    ticket.crashes > 0 || cause.contains("timeout") || cause == RESULT_TOO_LONG
+    ticket.crashes > 0
+        || ["timeout", "command-timeout", "http-timeout", "answer-unreadable", RESULT_TOO_LONG].contains(&cause)
 }
 
-/// Tells an ended case how the record stands that it was waiting for.
+/// Tells an ended case how the record stands that it was waiting for. One that `has_moved` has ended just now.
 fn hear_of(case: &mut Live, ticket: &Ticket, now: Time) {
     let Ticket { id, state, .. } = ticket;
     if *state == State::Running {
@@ -214,8 +214,8 @@ fn hear_of(case: &mut Live, ticket: &Ticket, now: Time) {
     let effect = match state {
         State::Completed if case.has_moved => "had taken effect when the case ended, and no step has followed it",
         State::Completed => "took effect after the case had ended",
-        _ if *state == State::Investigate || may_have_worked(ticket) => "may have taken effect, and the case has ended",
         _ if case.has_moved => return,
+        _ if *state == State::Investigate || may_have_worked(ticket) => "may have taken effect, and the case has ended",
         _ => return case.note(now, format!("record {id} was {state}"), None),
     };
     let words = format!("record {id} {effect}");

@@ -64,6 +64,7 @@ impl Session<'_> {
 
     pub fn complete_step(&mut self, case: &mut Live, step: &Step, event: &str) {
         case.note(self.now, event, None);
+        case.row.progress.waiting = Waiting::Turn;
         case.row.progress.is_rested &= !step.has_effect();
         self.go_on(case, step.next.as_deref());
     }

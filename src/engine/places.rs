@@ -1,20 +1,18 @@
 //! Cases that come in great numbers: storing many at once, and finding them by where they stand and what they wait for.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     cases::{COLUMNS, CaseRow},
+    prune::LATE_SHOWN,
     verify::Check,
 };
 use crate::{
-    model::{CaseId, CaseStatus, DAY, Fingerprint, RecordId, Subcase, Time},
+    model::{CaseId, CaseStatus, Fingerprint, RecordId, Subcase, Time},
     store::{Json, Lock, Result, Signal, Sql, Tx, from_row, rows, sql, stored_as_text},
 };
-
-/// An effect that landed after its case had ended needs attention for this long, unless someone sees to it.
-pub const LATE_SHOWN: Duration = DAY.saturating_mul(30);
 
 /// What a case is found by.
 #[derive(Default)]
@@ -136,14 +134,6 @@ pub async fn open_records(tx: &mut Tx, cases: &[CaseId]) -> Result<Vec<(RecordId
         "SELECT r.id, r.case_id FROM @rows CROSS JOIN bq_records r CROSS JOIN bq_tickets t WHERE r.case_id = v.id
                   AND t.id = r.id AND t.state || '' NOT IN ('completed', 'skipped', 'dismissed', 'cancelled')";
     tx.all(sql!(select).with(rows!(cases, |id| { id: id }))).await
-}
-
-/// Those of these records that are a step's, and whose case has ended or gone on without them.
-pub async fn given_up(tx: &mut Tx, ids: &[RecordId]) -> Result<Vec<RecordId>> {
-    let select = "SELECT t.id FROM @rows CROSS JOIN bq_tickets t CROSS JOIN bq_records r
-        WHERE t.id = v.id AND r.id = v.id AND t.kind || '' = 'task'
-        AND (SELECT 1 FROM bq_cases c WHERE c.id = r.case_id AND c.task = t.id AND c.resolved_at + 0 IS NULL) IS NULL";
-    tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await
 }
 
 /// The first to be woken, with their times.

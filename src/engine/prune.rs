@@ -12,7 +12,6 @@ use super::{
     BATCH, Duty, DutyState, Ticket, Txn,
     clock::trusted_time,
     figures,
-    places::{Concern, LATE_SHOWN},
     tallies::{self, SPAN, Tally, Throughput},
 };
 use crate::{
@@ -23,6 +22,8 @@ use crate::{
 const PRUNED: [State; 4] = [State::Completed, State::Skipped, State::Dismissed, State::Cancelled];
 const PRUNED_IN_SQL: &str = "('completed', 'skipped', 'dismissed', 'cancelled')";
 const HORIZON: &str = "pruned before";
+/// A case whose effect landed after its end needs attention for this long, unless someone sees to it. It is kept meanwhile.
+pub(super) const LATE_SHOWN: Duration = DAY.saturating_mul(30);
 
 /// The condition that none of these searches finds a row. As subqueries they stay one probe of an index each.
 fn none_of(searches: &[&str]) -> String {
@@ -39,11 +40,6 @@ fn is_unneeded_record() -> String {
         &format!(
             "bq_records f CROSS JOIN bq_tickets u WHERE f.came_from = t.id AND u.id = f.id AND u.state || '' NOT IN {PRUNED_IN_SQL}"
         ),
-        // It is the last to show that its key has moved on from a record that may yet be retried.
-        "bq_tickets e WHERE e.kind = 'message' AND e.state IN ('failed', 'investigate', 'shelved') AND e.key = t.key
-             AND e.queue || '' = t.queue AND e.id + 0 < t.id AND t.state = 'completed'
-             AND (SELECT 1 FROM bq_records n CROSS JOIN bq_tickets m WHERE n.key = t.key AND n.id + 0 > t.id AND m.id = n.id
-                  AND m.queue || '' = t.queue AND m.state || '' = 'completed' LIMIT 1) IS NULL",
     ])
 }
 
@@ -141,8 +137,8 @@ impl Pruner {
     async fn prune_the_rest(&self, cutoff: Time) -> Result<DutyState> {
         let mut tx = self.db.write().await?;
         let now = tx.now();
-        let unseen = "UPDATE bq_cases SET concern = NULL WHERE concern = $1 AND due < $2";
-        tx.execute(sql!(unseen, Concern::Late, now - LATE_SHOWN)).await?;
+        let unseen = "UPDATE bq_cases SET concern = NULL WHERE concern = 'late' AND due < $1";
+        tx.execute(sql!(unseen, now - LATE_SHOWN)).await?;
         let mut more = false;
         for delete in [old_cases(cutoff), old_runs(cutoff), early_records_that_are_gone()] {
             more |= tx.execute(delete).await? == BATCH;

@@ -43,10 +43,10 @@ pub async fn start(db: &Db, groups: &Arc<AccessGroups>, paced: bool) -> Result<(
     }
     let when_done = JobForm { auto_complete: Some("when-done".into()), ..JobForm::default() };
     let cases = [
-        (prepare(groups, "fix-currency", &when_done).await?, JobStart::Active),
-        (prepare(groups, "mark-reviewed", &when_done).await?, JobStart::Pending),
+        (prepare(groups, "fix-currency", &when_done, db.now()).await?, JobStart::Active),
+        (prepare(groups, "mark-reviewed", &when_done, db.now()).await?, JobStart::Pending),
         (
-            prepare(groups, "reissue-cards", &JobForm { rate: paced.then_some(8.0), ..when_done }).await?,
+            prepare(groups, "reissue-cards", &JobForm { rate: paced.then_some(8.0), ..when_done }, db.now()).await?,
             JobStart::Active,
         ),
     ];

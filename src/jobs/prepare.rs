@@ -28,7 +28,7 @@ pub struct Prepared {
     pub(super) job: String,
     pub(super) parameters: JobParameters,
     pub(super) origin: Origin,
-    pub fingerprint: Fingerprint,
+    pub(super) fingerprint: Fingerprint,
     /// The keys of a source file that is new to the case.
     pub(super) source: Option<Spool>,
     /// The status of the case for which a change was checked.
@@ -65,9 +65,10 @@ pub(super) fn defaults(config: &Config, access_group: Option<String>) -> JobPara
     }
 }
 
-pub async fn prepare(groups: &Arc<AccessGroups>, job: &str, form: &JobForm) -> Result<Prepared> {
+/// A time in the form, such as 22:00, is the next one after `now`.
+pub async fn prepare(groups: &Arc<AccessGroups>, job: &str, form: &JobForm, now: Time) -> Result<Prepared> {
     let usual_group = definition(groups.config(), job).map_err(refusal(JobField::Job))?.access_group.clone();
-    checked(groups, job, defaults(groups.config(), usual_group), form).await
+    checked(groups, job, defaults(groups.config(), usual_group), form, now).await
 }
 
 pub async fn prepare_change(
@@ -76,6 +77,7 @@ pub async fn prepare_change(
     case: CaseId,
     job: Option<&str>,
     form: &JobForm,
+    now: Time,
 ) -> Result<Prepared> {
     let case = JobCase::read(&mut db.read().await?, case).await?;
     if let Some(message) = CaseAction::Change.refusal(case.id, case.status) {
@@ -97,13 +99,13 @@ pub async fn prepare_change(
         before.access_group = definition(groups.config(), job).map_err(refusal(JobField::Job))?.access_group.clone();
     }
     let database = groups.other_url(before.access_group.as_deref()).ok();
-    let mut prepared = checked(groups, job, before, form).await?;
+    let mut prepared = checked(groups, job, before, form, now).await?;
     if !draft {
         prepared.origin = case.progress.origin;
         let is_kept = |(name, value)| prepared.parameters.set.get(name).is_none_or(|now| now == value);
         require(case.progress.parameters.set.iter().all(is_kept), JobField::Set, fixed("parameters"))?;
-        let now = groups.other_url(prepared.parameters.access_group.as_deref())?;
-        let same = prepared.origin == Origin::Source || database.is_none_or(|database| database == now);
+        let chosen = groups.other_url(prepared.parameters.access_group.as_deref())?;
+        let same = prepared.origin == Origin::Source || database.is_none_or(|database| database == chosen);
         require(same, JobField::AccessGroup, fixed("select's database"))?;
     }
     if case.progress.fingerprint.as_ref().is_some_and(|before| *before != prepared.fingerprint) {
@@ -112,8 +114,14 @@ pub async fn prepare_change(
     Ok(Prepared { changing: Some(case.status), ..prepared })
 }
 
-async fn checked(groups: &Arc<AccessGroups>, name: &str, before: JobParameters, form: &JobForm) -> Result<Prepared> {
-    let (zone, now) = (groups.config().timezone, groups.own().now());
+async fn checked(
+    groups: &Arc<AccessGroups>,
+    name: &str,
+    before: JobParameters,
+    form: &JobForm,
+    now: Time,
+) -> Result<Prepared> {
+    let zone = groups.config().timezone;
     let job = definition(groups.config(), name).map_err(refusal(JobField::Job))?;
     let mut parameters = filled_in(before, form, now, zone)?;
     parameters.access_group = parameters.access_group.or_else(|| job.access_group.clone());

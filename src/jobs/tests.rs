@@ -37,7 +37,7 @@ impl Bench {
         db.run("CREATE TABLE accounts (id BIGINT PRIMARY KEY, wanted BIGINT DEFAULT 1, touches BIGINT DEFAULT 0)")
             .await;
         let groups = AccessGroups::new(&db, &config);
-        let prepared = prepare(&groups, "fix", &form).await.unwrap();
+        let prepared = prepare(&groups, "fix", &form, db.now()).await.unwrap();
         let mut tx = Txn::begin(&db).await.unwrap();
         let fill = "WITH RECURSIVE n (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < $1)
                     INSERT INTO accounts (id) SELECT id FROM n";
@@ -69,7 +69,7 @@ impl Bench {
 
     async fn change(&self, form: JobForm) {
         self.act(CaseAction::Stop, &[]).await;
-        let prepared = prepare_change(&self.db, &self.groups, self.case, None, &form).await.unwrap();
+        let prepared = prepare_change(&self.db, &self.groups, self.case, None, &form, self.db.now()).await.unwrap();
         let mut tx = Txn::begin(&self.db).await.unwrap();
         change(&mut tx, self.case, prepared).await.unwrap();
         tx.commit().await.unwrap();
@@ -123,7 +123,7 @@ async fn a_retry_that_was_confirmed_before_its_case_ended_is_passed_over(db: Db)
     assert_eq!(bench.now().await.1.tracker.failed, 1);
     let mut tx = bench.db.write().await.unwrap();
     let id: RecordId = tx.one(sql!("SELECT id FROM bq_tickets WHERE state = 'failed'")).await.unwrap();
-    let retry = Order { action: Action::Retry, note: None, not_before: None, rate: None };
+    let retry = Order { action: Action::Retry, note: None, not_before: None, rate: None, out_of_order: false };
     let order =
         retry.place(&mut tx, "", "ops", crate::model::AuditId(0), &[Seen(id, State::Failed, 1, 0)]).await.unwrap();
     tx.commit().await.unwrap();

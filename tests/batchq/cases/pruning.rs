@@ -25,7 +25,7 @@ fn an_open_case_keeps_the_cases_that_it_needs(site: Site) {
     let unneeded = site.open("brief", json!({}));
     let _node = site.serve();
     wait_until("a pruning", || !site.case_ids().contains(&unneeded));
-    assert_eq!(site.case_ids(), ["B-1", "T-1", "B-2"]);
+    assert_eq!(site.case_ids(), ["B-1", "B-2", "T-1"]);
     wait_until("the early record to go", || site.database.number("SELECT count(*) FROM bq_early_records") == 0);
 
     assert_has(site.ok(["case", "act", &top, "go"]), &["Resolved-Completed"]);
@@ -34,23 +34,30 @@ fn an_open_case_keeps_the_cases_that_it_needs(site: Site) {
 }
 
 fn a_record_is_kept_for_unfinished_ones(site: Site) {
+    let schedule = effect("night").replace("[queues.night]", "[schedules.night]\ncron = '0 0 29 2 *'");
     site.configure(&format!(
-        "retention = '1s'\n{}on_completed = 'book'\n{}{}after_failure = 'continue'",
+        "retention = '1s'\n{}on_completed = 'book'\n{}{schedule}",
         effect("credit"),
-        effect("book"),
-        effect("post"),
+        effect("book")
     ));
     site.write("book.down", "");
-    site.write("post.down", "");
-    site.ok("queue add post --key 1 {}");
+    site.write("night.down", "");
     site.ok("queue add credit {}");
     site.drain();
-    site.remove("post.down");
-    site.add_lines("post --key-field id", "{\"id\":1}\n{\"id\":1}\n{\"id\":2}").wait();
-    let ids = || Vec::from_iter(site.list("record list").iter().map(|record| record["id"].as_i64().unwrap()));
+    site.ok("schedule run night");
+    site.drain();
+    site.remove("night.down");
+    for _ in 0..2 {
+        site.ok("schedule run night");
+        site.drain();
+    }
+    let ids =
+        || Vec::from_iter(site.list("record list").iter().map(|record| record["id"].as_str().unwrap().to_owned()));
+    let runs = || site.database.column("SELECT record_id FROM bq_runs ORDER BY id");
     let _node = site.serve();
-    wait_until("a pruning", || !ids().contains(&6));
-    assert_eq!(ids(), [1, 2, 3, 5]);
-    site.ok("record dismiss 1 3 --reason over");
-    wait_until("the rest to go", || ids().is_empty());
+    wait_until("a pruning", || !ids().contains(&"5".into()) && runs().len() < 3);
+    assert_eq!(ids(), ["1", "2", "3"]);
+    assert_eq!(runs(), ["3", "5"]);
+    site.ok("record dismiss 2 3 --reason over");
+    wait_until("the rest to go", || ids().is_empty() && runs() == ["5"]);
 }

@@ -138,6 +138,5 @@ fn a_failed_record_does_not_outlast_its_case_in_its_keys_line(site: Site) {
     site.ok("case cancel C-2");
     site.ok("case act N-1 end");
     site.drains_to("C-1", "Resolved-Completed completed");
-    assert_eq!(site.effects().len(), 5);
-    site.comes_right();
+    assert_eq!((site.effects().len(), site.list("failures").len()), (5, 0));
 }
