@@ -1,5 +1,6 @@
 //! The Stage and Load stages of a case whose files go through a flow.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -47,7 +48,11 @@ pub async fn load(run: &mut Run<'_>, process_type: &str, files: Vec<(Input, Opti
     let mut load =
         Load::of_flows(url, config.zone_of(config.group_of(flow)), config.node_timeout.max(PATIENCE), formats).await?;
     let with_case = database.is_own && load.can_include().await?;
-    let book = if with_case { None } else { book(run, &database).await? };
+    let has_receipt = !with_case && database.receipts.is_some();
+    if has_receipt && run.case.error.is_some() {
+        // A case that waits for the receipts' table must not stage its rows anew at each look.
+        book(run, &database).await?;
+    }
     let would_repeat = parts.iter().any(|part| part.operation == Operation::Insert && part.key.is_empty());
     let is_known = with_case || run.case.progress.commit != Commit::Perhaps;
     ensure!(
@@ -62,16 +67,16 @@ pub async fn load(run: &mut Run<'_>, process_type: &str, files: Vec<(Input, Opti
 
     let staged = meter.rejected();
     let before = std::mem::replace(&mut run.case.progress.commit, Commit::Perhaps);
-    run.case.progress.has_receipt = book.is_some();
+    run.case.progress.has_receipt = has_receipt;
     run.enter(IngestStage::Load).await?;
     let _announced = database.is_own.then(|| run.work.db().announce(Hold::Busy, run.now()));
-    let written = write(run, &mut load, &database, book.as_ref(), unstaged, &meter).await;
+    let written = write(run, &mut load, &database, unstaged, &meter).await;
     load.refusals.rows.iter().for_each(|refusal| meter.reject(refusal));
     if let Some(stage) = run.case.progress.stages.last_mut() {
         (stage.read, stage.rejected) = (if flow.staging { 0 } else { meter.read() }, meter.rejected() - staged);
     }
-    let changes = match written {
-        Ok(changes) => changes,
+    let (changes, book) = match written {
+        Ok(written) => written,
         Err(error) => {
             drop(load);
             run.case.progress.commit = before;
@@ -109,10 +114,10 @@ async fn write(
     run: &mut Run<'_>,
     load: &mut Load,
     database: &Database,
-    book: Option<&Book>,
     unstaged: Option<Delivery>,
     meter: &Arc<Meter>,
-) -> Result<Changes> {
+) -> Result<(Changes, Option<Book>)> {
+    let book = if run.case.progress.has_receipt { book(run, database).await? } else { None };
     // SQLite has one writer, so the case cannot be saved while the load holds that same database.
     let can_save = !database.is_own || database.db.dialect() != Dialect::Sqlite;
     load.lock(run.work).await?;
@@ -123,7 +128,7 @@ async fn write(
     };
     load.judge()?;
     run.confirm_reading().await?;
-    if let Some(book) = book {
+    if let Some(book) = &book {
         let rejected = meter.rejected() + load.refusals.rows.len() as i64;
         let facts = [files_digest(run), meter.read(), rejected, changes.inserted, changes.updated, changes.deleted];
         for (id, fact) in receipts(run).iter().zip(facts) {
@@ -132,7 +137,7 @@ async fn write(
     }
     // A node that has taken the case over cannot get the tables' lock before the commit, so this check holds until then.
     run.confirm_claim().await?;
-    Ok(changes)
+    Ok((changes, book))
 }
 
 /// A case waits for the receipts' table however long that takes.
@@ -149,21 +154,24 @@ fn receipts(run: &Run<'_>) -> [ReceiptId; 6] {
     std::array::from_fn(|number| ReceiptId::of_case(run.case.id, "load", number as i64))
 }
 
-/// A file that is moved to the error folder keeps its time only on this host.
 fn files_digest(run: &Run<'_>) -> i64 {
-    let is_local = !run.listener.folder.is_remote();
-    let files = run.case.progress.files.iter();
-    let files = Vec::from_iter(files.map(|it| (&it.name, it.version.size, is_local.then_some(it.version.modified))));
+    let files = Vec::from_iter(run.case.progress.contents.iter().map(|content| &content.digest));
     Sha256::digest(json!(files).to_string()).iter().take(7).fold(0, |number, byte| number << 8 | i64::from(*byte))
 }
 
 /// Finds out how a load ended that was cut off. True if it had committed.
 async fn recover(run: &mut Run<'_>, database: &Database, flow: &FlowConfig) -> Result<bool> {
-    let Some(book) = book(run, database).await? else { return Ok(false) };
+    // It may have to wait for the tables, as a load does.
+    run.enter(IngestStage::Load).await?;
     let ids = receipts(run);
-    let found = book.find_settled(run.work, &ids).await?;
+    let book = book(run, database).await?;
+    let found = match &book {
+        Some(book) => book.find_settled(run.work, &ids).await?,
+        None => HashMap::new(),
+    };
+    run.case.progress.enter(IngestStage::Check, run.work.db().now());
     if found.is_empty() {
-        run.case.progress.commit = Commit::No;
+        run.case.progress.commit = if book.is_some() { Commit::No } else { Commit::Perhaps };
         return Ok(false);
     }
     let [files, read, rejected, inserted, updated, deleted] =

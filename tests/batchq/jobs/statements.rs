@@ -76,7 +76,9 @@ fn another_database_that_is_away_fails_records_and_not_the_node(site: Site) {
 fn check_says_what_must_be_safe_to_repeat_and_runs_nothing(site: Site) {
     let crm = site.second_database();
     accounts(&crm, 3);
-    site.configure(&fix_in(&crm).replace("receipts = true", "").replace(TOUCH, "UPDATE accounts SET touches = 1"));
+    site.configure(
+        &fix_in(&crm).replace("receipts = true", "receipts = false").replace(TOUCH, "UPDATE accounts SET touches = 1"),
+    );
     assert_says(&site.ok("check"), "must be safe to repeat");
     site.configure(&fix_in(&crm));
     assert!(!site.ok("check").contains("safe to repeat"));
