@@ -110,6 +110,12 @@ pub struct Config {
     pub smtp: Option<SmtpConfig>,
 }
 
+crate::model::proved_once!(Config: Send + Sync {
+    file, folder, sections, database, timezone, environment, node_timeout, shutdown_timeout, retention, keep_days,
+    max_running_schedules, log_folder, access, attention, visa, decision_tables, service_levels, queues, schedules,
+    calendars, access_groups, cases, jobs, listeners, brokers, repositories, flows, smtp,
+});
+
 impl Default for Config {
     fn default() -> Self {
         Self {

@@ -216,6 +216,8 @@ pub struct Work {
     pub stragglers: TaskTracker,
 }
 
+crate::model::proved_once!(Work: Send { db, timeout, claim, tx, seat, desks, results, stragglers });
+
 impl Work {
     pub fn new(db: &Db, timeout: Duration, records: &[Claimed]) -> Self {
         let claim = records.first().map(|record| (record.ticket.id, record.ticket.claim));

@@ -80,7 +80,9 @@ pub(super) async fn followers(
     let now = tx.now();
     let mut behind: Vec<Ticket> = tx.all(behind(queue, keys, most, tx.db().dialect())).await?;
     behind.sort_by(|a, b| (a.line(), a.order()).cmp(&(b.line(), b.order())));
-    let free = |ticket: &&Ticket| ticket.state == State::Blocked && ticket.crashes == 0 && ticket.run_at <= Some(now);
+    let free = |ticket: &&Ticket| {
+        ticket.state == State::Blocked && ticket.crashes == 0 && ticket.cancel.is_none() && ticket.run_at <= Some(now)
+    };
     Ok(behind.chunk_by(|a, b| a.key == b.key).flat_map(|line| line.iter().take_while(free)).cloned().collect())
 }
 

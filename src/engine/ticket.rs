@@ -45,6 +45,11 @@ pub struct Ticket {
     pub(super) stored: Option<Stored>,
 }
 
+crate::model::proved_once!(Ticket: Send + Sync {
+    id, kind, queue, lane, key, rank, state, run_at, attempts, tries, crashes, edits, claim, holds_key, cancel,
+    cause, error, note, after_case, requeue, deadline, updated_at, result, stored,
+});
+
 /// A handler's result.
 #[derive(Debug)]
 pub struct Given {

@@ -113,14 +113,16 @@ impl Turn<'_> {
     /// One record's failure is its own: a batch that fails as a whole is tried again record by record.
     pub async fn work(&mut self, records: &[Claimed]) -> Result<()> {
         let mut all = self.followers(records).await?;
-        if records.len() + all.len() > 1 {
+        let has_cancel = records.iter().any(|record| record.ticket.cancel.is_some());
+        let is_batch = records.len() + all.len() > 1;
+        if is_batch && !has_cancel {
             all.splice(..0, records.iter().cloned());
             if self.attempt(&all).await?.is_none() {
                 return Ok(());
             }
         }
         for record in records.chunks(1) {
-            if !all.is_empty()
+            if (is_batch || has_cancel)
                 && let Some(note) = self.cancel_of(record).await?
             {
                 self.settle_apart(record, &[Outcome::Cancelled(note)]).await?;

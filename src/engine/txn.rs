@@ -32,6 +32,8 @@ pub struct Txn {
     receipts: BTreeMap<RequeueId, [i64; 3]>,
 }
 
+crate::model::proved_once!(Txn: Send { tx, ledger, settling, receipts });
+
 impl Txn {
     pub async fn begin(db: &Db) -> store::Result<Self> {
         Ok(Self { tx: db.write().await?, ledger: Ledger::default(), settling: None, receipts: BTreeMap::new() })

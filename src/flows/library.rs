@@ -32,6 +32,8 @@ pub struct Library {
     tables: BTreeMap<(String, PathBuf, Option<String>), Watched<DecisionTable>>,
 }
 
+crate::model::proved_once!(Library: Send + Sync { groups, upgraded, tables });
+
 impl Library {
     pub fn new(groups: &Arc<AccessGroups>) -> Self {
         let (config, mut tables) = (groups.config(), BTreeMap::new());

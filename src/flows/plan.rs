@@ -28,6 +28,8 @@ pub struct Plan {
     tables: Vec<(usize, String, PathBuf, Option<String>)>,
 }
 
+crate::model::proved_once!(Plan: Send + Sync { parts, steps, outlets, tables });
+
 pub struct Part {
     pub name: String,
     pub config: FlowConfig,

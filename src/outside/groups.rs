@@ -26,6 +26,8 @@ pub struct AccessGroups {
     connected: BTreeMap<Option<String>, Arc<Connections>>,
 }
 
+crate::model::proved_once!(AccessGroups: Send + Sync { own, config, connected });
+
 #[derive(Default)]
 struct Connections {
     database: OnceCell<Database>,

@@ -25,6 +25,8 @@ pub struct Expression {
     program: Arc<Program>,
 }
 
+crate::model::proved_once!(Expression: Send + Sync { text, program });
+
 #[derive(Debug, thiserror::Error)]
 #[error("`{expression}`: {problem}")]
 pub struct ExpressionError {

@@ -36,6 +36,10 @@ pub struct Catalog {
     running_schedules: Arc<Semaphore>,
 }
 
+crate::model::proved_once!(Catalog: Send + Sync {
+    config, groups, user_cases, flows, desks, tables, keys, case_types, intakes, work, running_schedules,
+});
+
 impl Catalog {
     /// It opens no connection and reads no file. What has not changed `before` keeps its connections.
     pub fn compile(db: &Db, config: Config, before: Option<&Self>) -> Result<Self> {

@@ -52,6 +52,8 @@ pub struct Db {
     pub(super) write_settings: Arc<str>,
 }
 
+crate::model::proved_once!(Db: Send + Sync { pools, clock, signals, patience, settings, theirs, write_settings });
+
 impl Db {
     /// Connects to batchq's own database, as it is.
     pub(super) async fn connect_own(url: &DatabaseUrl, node_timeout: Duration) -> Result<Self> {

@@ -17,13 +17,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0003_jobs.sql"),
     include_str!("../../migrations/0004_ingestion.sql"),
     include_str!("../../migrations/0005_watchfulness.sql"),
-    concat!(
-        include_str!("../../migrations/0006/engine.sql"),
-        include_str!("../../migrations/0006/flows.sql"),
-        include_str!("../../migrations/0006/inputs.sql"),
-        include_str!("../../migrations/0006/cases.sql"),
-        include_str!("../../migrations/0006/desk.sql"),
-    ),
+    include_str!("../../migrations/0006_rules.sql"),
 ];
 /// The first format in which a database has a birthmark.
 const BIRTHMARKED: usize = 5;

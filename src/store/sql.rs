@@ -26,6 +26,8 @@ pub struct Sql {
     verbatim: bool,
 }
 
+crate::model::proved_once!(Sql: Send + Sync { text, values, rows, verbatim });
+
 /// `sql!("SELECT … WHERE id = $1", id)`. Text from outside goes in the values, never in the statement.
 macro_rules! sql {
     ($text:expr $(, $value:expr)* $(,)?) => {

@@ -20,9 +20,7 @@ macro_rules! on_both_databases {
 
             #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
             async fn postgres() {
-                if let Some(db) = $crate::store::testing::postgres().await {
-                    super::$name(db).await;
-                }
+                super::$name($crate::store::testing::postgres().await).await;
             }
         }
     )*};
@@ -37,8 +35,8 @@ pub async fn sqlite(folder: &std::path::Path) -> Db {
     open(DatabaseUrl::Sqlite(folder.join("batchq.db"))).await
 }
 
-pub async fn postgres() -> Option<Db> {
-    Some(open(postgres::fresh_database()?.parse().unwrap()).await)
+pub async fn postgres() -> Db {
+    open(postgres::fresh_database().parse().unwrap()).await
 }
 
 impl Db {

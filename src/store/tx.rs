@@ -50,6 +50,10 @@ pub struct Tx {
     pub(super) last_id: Option<i64>,
 }
 
+crate::model::proved_once!(Tx: Send {
+    db, connection, began, patience, watch, unsound, aborted, repeating, interrupt, locks, signals, last_id,
+});
+
 /// Runs `$body` with `$query` built for whichever database `$connection` leads to.
 macro_rules! run {
     ($tx:ident, $sql:ident, |$query:ident, $connection:ident| $body:expr) => {{

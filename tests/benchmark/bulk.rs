@@ -29,7 +29,7 @@ fn upsert() -> String {
 pub fn sealed(backend: Backend, rounds: usize) {
     const ROWS: usize = 1_000_000;
     for _ in (0..rounds).filter(|_| backend == Backend::Postgres) {
-        let (site, sshd, gpg) = (rig::site(backend), Sshd::start().expect("OpenSSH"), Gpg::start().expect("GnuPG"));
+        let (site, sshd, gpg) = (rig::site(backend), Sshd::start(), Gpg::start());
         let (columns, repository) =
             (COLUMNS.map(|column| format!("{column} TEXT")).join(", "), sshd.repository(&site, sshd.port));
         site.database.sql(

@@ -24,7 +24,7 @@ fn body(number: usize) -> String {
 
 pub fn jms(backend: Backend, rounds: usize) {
     const COUNT: usize = 100_000;
-    let rabbit = Rabbit::shared().expect("RabbitMQ");
+    let rabbit = Rabbit::shared();
     let filled = || {
         let queue = rabbit.queue("quorum");
         for first in (0..COUNT).step_by(5000) {

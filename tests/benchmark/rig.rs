@@ -11,7 +11,7 @@ static SERVER: LazyLock<Server> = LazyLock::new(|| durable_server("127.0.0.1"));
 
 /// The tests' server, with the durability that they turn off.
 pub fn durable_server(address: &str) -> Server {
-    let server = Server::start_at(address).expect("PostgreSQL's server programs");
+    let server = Server::start_at(address);
     let database = Database::postgres(server.create_database());
     for statement in
         ["ALTER SYSTEM SET fsync = on", "ALTER SYSTEM SET full_page_writes = on", "SELECT pg_reload_conf()"]

@@ -12,7 +12,7 @@ pub trait Kind: Sized {
     /// False where a sender is refused in its place.
     const KEEPS_POISON: bool = true;
     /// `None` where its server is not installed.
-    fn start(site: &Site) -> Option<Self>;
+    fn start(site: &Site) -> Self;
     /// The keys of `[listeners.door]`, and any sections that they need.
     fn keys(&self) -> String;
     fn send(&self, site: &Site, numbers: &[usize]);
@@ -34,9 +34,9 @@ impl<const MANIFESTS: bool> Folder<MANIFESTS> {
 }
 
 impl<const MANIFESTS: bool> Kind for Folder<MANIFESTS> {
-    fn start(site: &Site) -> Option<Self> {
+    fn start(site: &Site) -> Self {
         fs::create_dir(site.path("door")).unwrap();
-        Some(Self)
+        Self
     }
 
     fn keys(&self) -> String {
@@ -86,10 +86,10 @@ impl<const MANIFESTS: bool> Kind for Folder<MANIFESTS> {
 pub struct Sftp(Sshd, String);
 
 impl Kind for Sftp {
-    fn start(site: &Site) -> Option<Self> {
-        let sshd = Sshd::start()?;
+    fn start(site: &Site) -> Self {
+        let sshd = Sshd::start();
         let repository = sshd.repository(site, sshd.port);
-        Some(Self(sshd, repository))
+        Self(sshd, repository)
     }
 
     fn keys(&self) -> String {

@@ -36,12 +36,12 @@ pub struct Door<K> {
 }
 
 impl<K: Kind> Door<K> {
-    pub fn new(site: Site) -> Option<Self> {
-        let door = Self { kind: K::start(&site)?, site };
+    pub fn new(site: Site) -> Self {
+        let door = Self { kind: K::start(&site), site };
         door.site.database.sql("CREATE TABLE arrived (number BIGINT PRIMARY KEY)");
         door.configure();
         door.site.ok("verify");
-        Some(door)
+        door
     }
 
     fn configure(&self) {
@@ -74,7 +74,7 @@ impl<K: Kind> Door<K> {
 }
 
 fn a_crash_before_the_commit_loses_nothing<K: Kind>(site: Site) {
-    let Some(door) = Door::<K>::new(site) else { return };
+    let door = Door::<K>::new(site);
     let (refuse, allow) = match door.site.database.backend {
         Backend::Sqlite => (
             "CREATE TRIGGER refuse BEFORE UPDATE ON bq_listeners BEGIN SELECT RAISE(ABORT, 'refused'); END",
@@ -98,7 +98,7 @@ fn a_crash_before_the_commit_loses_nothing<K: Kind>(site: Site) {
 }
 
 fn a_crash_before_the_acknowledgement_repeats_nothing<K: Kind>(site: Site) {
-    let Some(door) = Door::<K>::new(site) else { return };
+    let door = Door::<K>::new(site);
     door.kind.refuse_acknowledgements(&door.site, true);
     let node = door.site.serve();
     door.send([1]);
@@ -116,7 +116,7 @@ fn a_crash_before_the_acknowledgement_repeats_nothing<K: Kind>(site: Site) {
 }
 
 fn a_new_name_repeats_nothing<K: Kind>(site: Site) {
-    let Some(door) = Door::<K>::new(site) else { return };
+    let door = Door::<K>::new(site);
     let site = &door.site;
     door.kind.refuse_acknowledgements(site, true);
     let node = site.serve();
@@ -138,7 +138,7 @@ fn a_new_name_repeats_nothing<K: Kind>(site: Site) {
 }
 
 fn two_nodes_take_each_delivery_once<K: Kind>(site: Site) {
-    let Some(door) = Door::<K>::new(site) else { return };
+    let door = Door::<K>::new(site);
     let (first, _second) = (door.site.serve(), door.site.serve());
     door.send(1..=15);
     wait_until("some to arrive", || door.arrived() > 0);
@@ -148,7 +148,7 @@ fn two_nodes_take_each_delivery_once<K: Kind>(site: Site) {
 }
 
 fn poison_fails_and_blocks_nothing<K: Kind>(site: Site) {
-    let Some(door) = Door::<K>::new(site) else { return };
+    let door = Door::<K>::new(site);
     let _node = door.site.serve();
     door.kind.send_poison(&door.site);
     door.send([1]);
@@ -159,7 +159,7 @@ fn poison_fails_and_blocks_nothing<K: Kind>(site: Site) {
 }
 
 fn a_source_that_is_away_needs_attention_until_it_is_back<K: Kind>(site: Site) {
-    let Some(door) = Door::<K>::new(site) else { return };
+    let door = Door::<K>::new(site);
     let _node = door.site.serve();
     door.kind.be_away(&door.site, true);
     door.site.needs_attention(&["listener-failing", "door"]);
@@ -171,7 +171,7 @@ fn a_source_that_is_away_needs_attention_until_it_is_back<K: Kind>(site: Site) {
 }
 
 fn a_stopped_listener_takes_nothing<K: Kind>(site: Site) {
-    let Some(door) = Door::<K>::new(site) else { return };
+    let door = Door::<K>::new(site);
     door.site.ok("listener stop door");
     door.send([1]);
     door.site.ok("check");
@@ -185,7 +185,7 @@ fn a_stopped_listener_takes_nothing<K: Kind>(site: Site) {
 }
 
 fn a_reload_adds_and_removes_it<K: Kind>(site: Site) {
-    let Some(door) = Door::<K>::new(site) else { return };
+    let door = Door::<K>::new(site);
     let _node = door.site.serve();
     door.send([1]);
     door.takes_each_once(1);
@@ -202,7 +202,7 @@ fn a_reload_adds_and_removes_it<K: Kind>(site: Site) {
 }
 
 fn silence_needs_attention_and_off_hours_hold_it<K: Kind>(site: Site) {
-    let Some(door) = Door::<K>::new(site) else { return };
+    let door = Door::<K>::new(site);
     let [from, to] = [-1, 1].map(|hours| (chrono::Utc::now() + chrono::Duration::hours(hours)).format("%H:%M"));
     door.configure_with(&format!("off_hours = '{from}-{to}'\nexpect_by = '0 0 1 1 *'"));
     door.send([1]);

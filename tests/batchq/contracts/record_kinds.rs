@@ -24,14 +24,14 @@ pub struct Table {
 }
 
 impl Kind for Table {
-    fn start(site: &Site) -> Option<Self> {
+    fn start(site: &Site) -> Self {
         let crm = site.second_database();
         let id =
             if crm.backend == Backend::Sqlite { "INTEGER PRIMARY KEY AUTOINCREMENT" } else { "SERIAL PRIMARY KEY" };
         crm.sql(&format!(
             "CREATE TABLE outbox (id {id}, number BIGINT); CREATE TABLE pins (id BIGINT REFERENCES outbox (id) DEFERRABLE INITIALLY DEFERRED)"
         ));
-        Some(Self { crm, refuses: false.into() })
+        Self { crm, refuses: false.into() }
     }
 
     fn keys(&self) -> String {
@@ -92,7 +92,7 @@ impl Http {
 impl Kind for Http {
     const KEEPS_POISON: bool = false;
 
-    fn start(site: &Site) -> Option<Self> {
+    fn start(site: &Site) -> Self {
         site.write("token", "open-sesame");
         let (port, sender, client) = (free_port(), Arc::new(Sender::default()), http_client());
         for thread in 0..Self::THREADS {
@@ -114,7 +114,7 @@ impl Kind for Http {
                 }
             });
         }
-        Some(Self { port, sender })
+        Self { port, sender }
     }
 
     fn keys(&self) -> String {
@@ -154,10 +154,10 @@ pub struct Email {
 }
 
 impl Kind for Email {
-    fn start(site: &Site) -> Option<Self> {
-        let server = Dovecot::start()?;
+    fn start(site: &Site) -> Self {
+        let server = Dovecot::start();
         site.write("password", Dovecot::PASSWORD);
-        Some(Self { proxy: Proxy::to("127.0.0.1", server.port), server })
+        Self { proxy: Proxy::to("127.0.0.1", server.port), server }
     }
 
     fn keys(&self) -> String {
@@ -205,14 +205,14 @@ pub struct Jms<const ALONE: bool> {
 }
 
 impl<const ALONE: bool> Kind for Jms<ALONE> {
-    fn start(site: &Site) -> Option<Self> {
-        let server = if ALONE { Rabbit::start() } else { Rabbit::shared() }?;
+    fn start(site: &Site) -> Self {
+        let server = if ALONE { Rabbit::start() } else { Rabbit::shared() };
         site.write("password", Rabbit::PASSWORD);
-        Some(Self {
+        Self {
             proxy: Proxy::to("127.0.0.1", server.port),
             queue: server.queue(if ALONE { "quorum" } else { "classic" }),
             server,
-        })
+        }
     }
 
     fn keys(&self) -> String {

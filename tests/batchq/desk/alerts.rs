@@ -161,7 +161,7 @@ fn an_item_keeps_its_owner_and_its_snooze_through_a_gap(site: Site) {
 
 #[test]
 fn an_outage_is_told_of_once_and_costs_no_item_its_owner() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     site.configure(&format!("node_timeout = '2s'\n{BROKEN}{PAGER}events = ['raised', 'worse', 'cleared']"));
     site.database.sql(PAGES);
     site.ok("queue stop work");

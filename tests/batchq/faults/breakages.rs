@@ -141,9 +141,7 @@ impl Shop {
     }
 
     fn start_with_a_wrong_clock(&mut self) {
-        if let Some(mut wrong) = with_clock("+365d", self.site.command("serve --until-idle")) {
-            Process::spawn(&mut wrong).wait();
-        }
+        Process::spawn(&mut with_clock("+365d", self.site.command("serve --until-idle"))).wait();
         if self.site.database.backend == Backend::Sqlite {
             fs::remove_file(self.site.path("ticked")).ok();
         }

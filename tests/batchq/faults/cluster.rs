@@ -14,11 +14,11 @@ fn is_alive(load: &Load, node: &Process) -> bool {
 
 #[test]
 fn three_nodes_of_which_one_is_killed_one_is_frozen_and_one_has_a_wrong_clock() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     let waves = short_or_long(2, 20);
     let started = chrono::Utc::now().timestamp_millis();
     let mut load = Load::new(site, waves, "--latency 5ms", TICK);
-    let wrong = Process::spawn(&mut with_clock("+3h", load.command("serve")).unwrap_or(load.command("serve")));
+    let wrong = Process::spawn(&mut with_clock("+3h", load.command("serve")));
     let mut frozen = load.spawn("serve");
     for _ in 0..waves {
         let killed = load.spawn("serve");
@@ -50,8 +50,8 @@ fn three_nodes_of_which_one_is_killed_one_is_frozen_and_one_has_a_wrong_clock() 
 
 #[test]
 fn everything_works_through_pgbouncer_in_transaction_mode() {
-    let Some(direct) = Site::postgres() else { return };
-    let Some((_pooler, pooled)) = pgbouncer(&direct) else { return };
+    let direct = Site::postgres();
+    let (_pooler, pooled) = pgbouncer(&direct);
     let waves = short_or_long(1, 10);
     let mut load = Load::new(Site::on(pooled), waves, "", "");
     let nodes = [load.spawn("serve"), load.spawn("serve")];

@@ -6,7 +6,7 @@ use crate::support::{Site, short_or_long, wait_until};
 
 #[test]
 fn it_recovers_when_its_connections_are_cut_or_left_hanging() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     site.configure("[queues.notes]\nhandler = { command = [\"true\"] }\n");
     let (proxy, url) = Proxy::before(&site.database.url);
     let mut console = Console::open(&site, &format!("--attach --database {url}"), 120, 36);

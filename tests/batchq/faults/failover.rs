@@ -7,7 +7,7 @@ use crate::support::postgres::{Server, find_program, free_port, unprivileged};
 use crate::support::{Database, Process, Site, wait_until};
 
 fn run(folder: &Path, program: &str, arguments: &[&str]) {
-    let ended = Process::spawn(unprivileged(&find_program(program).unwrap(), folder).args(arguments)).wait();
+    let ended = Process::spawn(unprivileged(&find_program(program), folder).args(arguments)).wait();
     assert_eq!(ended.code, Some(0), "{program}: {ended:?}");
 }
 
@@ -22,7 +22,7 @@ impl Standby {
     fn of(primary: &Database, folder: &Path) -> Self {
         let (port, mut url) = (free_port(), url::Url::parse(&primary.url).unwrap());
         run(folder, "pg_basebackup", &["-D", "standby", "-R", "--no-sync", "--checkpoint=fast", "-d", &primary.url]);
-        let mut server = unprivileged(&find_program("postgres").unwrap(), folder);
+        let mut server = unprivileged(&find_program("postgres"), folder);
         let process = Process::spawn(server.args(["-D", "standby", "-p", &port.to_string()]));
         wait_until("the standby", || {
             primary.number("SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'") == 1
@@ -39,11 +39,11 @@ impl Drop for Standby {
     }
 }
 
-fn primary() -> Option<(Server, Site, PathBuf)> {
-    let server = Server::start()?;
+fn primary() -> (Server, Site, PathBuf) {
+    let server = Server::start();
     let database = Database::postgres(server.create_database());
     let folder = Path::new(&database.column("SHOW data_directory")[0]).parent().unwrap().to_owned();
-    Some((server, Site::on(database), folder))
+    (server, Site::on(database), folder)
 }
 
 fn both(primary: &Database, standby: &Standby) -> String {
@@ -52,7 +52,7 @@ fn both(primary: &Database, standby: &Standby) -> String {
 
 #[test]
 fn a_fail_over_to_a_synchronous_replica_loses_nothing() {
-    let Some((_server, site, folder)) = primary() else { return };
+    let (_server, site, folder) = primary();
     let mut load = Load::new(site, 2, "--latency 5ms", "");
     let (old, standby) = (load.database.clone(), Standby::of(&load.database, &folder));
     old.sql("ALTER SYSTEM SET synchronous_standby_names = '*'");
@@ -78,7 +78,7 @@ fn a_fail_over_to_a_synchronous_replica_loses_nothing() {
 /// The replica knows of the first record's claim, but of neither its end nor the later records.
 #[test]
 fn a_replica_that_was_behind_gives_no_id_again_and_strands_no_claim() {
-    let Some((_server, site, folder)) = primary() else { return };
+    let (_server, site, folder) = primary();
     site.configure(
         "node_timeout = '2s'\n[queues.pay]\nhandler = { command = ['sh', '-c', 'cat >>calls; until [ -e go ]; do sleep 0.05; done'] }",
     );
@@ -102,7 +102,7 @@ fn a_replica_that_was_behind_gives_no_id_again_and_strands_no_claim() {
 
 #[test]
 fn a_server_that_turns_read_only_is_an_outage() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     let mut load = Load::new(site, 1, "--latency 20ms", "");
     let node = load.serve();
     load.feed();

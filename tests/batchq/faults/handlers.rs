@@ -89,7 +89,7 @@ fn a_frozen_node_cannot_settle_what_another_has_taken_over(site: Site) {
 
 #[test]
 fn a_frozen_node_loses_its_locks_in_an_access_groups_database() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     let crm = site.second_database();
     crm.sql("CREATE TABLE accounts (id BIGINT PRIMARY KEY, fixes BIGINT); INSERT INTO accounts VALUES (1, 0), (2, 0)");
     site.configure(&format!(

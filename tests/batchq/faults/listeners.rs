@@ -31,7 +31,7 @@ fn a_broker_loses_nothing(site: Site) {
 
 /// A kill meets work only if a wave is more than one commit takes.
 fn under_fire<K: Kind>(site: Site, count: usize) {
-    let Some(door) = Door::<K>::new(site) else { return };
+    let door = Door::<K>::new(site);
     let (waves, mut random, mut midway) = (short_or_long(5, 50), fastrand::Rng::with_seed(super::seed()), 0);
     let received = || door.site.database.number("SELECT coalesce(max(received), 0) FROM bq_listeners") as usize;
     // Each fault waits for a commit, so that it meets a listener at work.

@@ -28,10 +28,10 @@ fn ride_out(site: Site, url: &str, waves: usize, name: &str, fault: impl Fn()) {
 
 #[test]
 fn postgres_is_restarted() {
-    let Some(server) = Server::start() else { return };
+    let server = Server::start();
     let database = Database::postgres(server.create_database());
     let data = PathBuf::from(&database.column("SHOW data_directory")[0]);
-    let pg_ctl = find_program("pg_ctl").unwrap();
+    let pg_ctl = find_program("pg_ctl");
     ride_out(Site::on(database.clone()), &database.url, short_or_long(2, 20), "restarts", || {
         let mut restart = unprivileged(&pg_ctl, data.parent().unwrap());
         let restarted = Process::spawn(restart.args(["restart", "-D", "data", "-m", "immediate", "-l", "log"])).wait();
@@ -40,7 +40,7 @@ fn postgres_is_restarted() {
 }
 
 fn through_a_proxy(mishap: Mishap, waves: usize) {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     let (proxy, url) = Proxy::before(&site.database.url);
     ride_out(site, &url, waves, &format!("times {mishap:?}"), || proxy.cause(mishap));
 }
@@ -58,7 +58,7 @@ fn connections_are_left_hanging() {
 /// The select may take an hour, so its time-out is no help.
 #[test]
 fn a_connection_hangs_in_the_middle_of_a_long_statement() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     let (proxy, url) = Proxy::before(&site.database.url);
     site.database.sql("CREATE TABLE accounts AS SELECT 1 AS id");
     site.configure(
@@ -79,7 +79,7 @@ fn a_connection_hangs_in_the_middle_of_a_long_statement() {
 
 #[test]
 fn a_statement_that_is_only_slow_is_waited_for() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     site.configure("node_timeout = '1s'\n[queues.slow]\nhandler = { sql = 'SELECT 1 FROM pg_sleep(12)' }");
     site.ok("queue add slow {}");
     site.drain();

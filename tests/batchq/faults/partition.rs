@@ -14,8 +14,8 @@ const SETTINGS: &str = r#"node_timeout = "2s"
 
 #[test]
 fn a_node_that_is_cut_off_loses_its_work_to_the_others_and_rejoins() {
-    let Some(network) = Network::of(3) else { return };
-    let Some(server) = Server::start_at(&network.hub) else { return };
+    let network = Network::of(3);
+    let server = Server::start_at(&network.hub);
     let (site, count) = (Site::on(Database::postgres(server.create_database())), short_or_long(6000, 100_000));
     let number = |sql: &str| site.database.number(sql);
     let alive = || site.list("nodes").iter().filter(|node| node["alive"] == true).count();

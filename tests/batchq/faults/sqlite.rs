@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::load::Load;
-use crate::support::{Process, Site, optional_program, short_or_long, wait_until};
+use crate::support::{Process, Site, find_program, short_or_long, wait_until};
 
 on_both_databases!(several_first_starts_at_once_all_succeed);
 
@@ -53,7 +53,7 @@ fn somebody_else_holds_the_write_lock() {
 /// A limit on the size of the node's files stands in for a full disk, which only root could arrange.
 #[test]
 fn the_disk_is_full() {
-    let Some(prlimit) = optional_program("prlimit") else { return };
+    let prlimit = find_program("prlimit");
     let mut load = Load::new(Site::sqlite(), 1, "--latency 20ms", "");
     let node = Process::spawn(load.program("sh").args(["-c", "trap '' XFSZ; exec \"$0\" serve", Site::BINARY]));
     let limit = |bytes: &str| {

@@ -1,6 +1,6 @@
 //! Our own trouble is never charged to a record.
 
-use crate::support::{Process, Site, assert_has, optional_program, short_or_long, wait_until};
+use crate::support::{Process, Site, assert_has, find_program, short_or_long, wait_until};
 
 on_both_databases!(a_large_addition_is_all_or_nothing_and_holds_up_no_worker);
 
@@ -9,7 +9,7 @@ const RUN: &str =
 
 #[test]
 fn a_lock_timeout_on_our_own_statements_fails_no_record_and_repeats_none() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     site.database.set_default("lock_timeout = '100ms'");
     site.configure(&format!("node_timeout = '3s'\n[queues.work]\nthreads = 3\n{RUN}"));
     site.add_lines("work", "1\n2\n3").wait();
@@ -54,7 +54,7 @@ fn a_large_addition_is_all_or_nothing_and_holds_up_no_worker(site: Site) {
 
 #[test]
 fn running_out_of_open_files_fails_no_record() {
-    let Some(prlimit) = optional_program("prlimit") else { return };
+    let prlimit = find_program("prlimit");
     let site = Site::sqlite();
     site.configure(&format!("node_timeout = '2s'\n[queues.work]\nthreads = 60\n{RUN}"));
     let limited = |limits: &str, command: &str| {

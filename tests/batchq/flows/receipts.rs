@@ -113,7 +113,7 @@ fn a_record_that_is_edited_after_its_statement_took_effect_is_investigated(site:
 
 #[test]
 fn work_waits_for_its_receipts_table_and_says_what_to_create() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     let crm = site.second_database();
     let role = format!("clerk_{}", fastrand::u32(..));
     crm.sql(&format!(

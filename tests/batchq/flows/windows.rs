@@ -54,12 +54,11 @@ fn its_state_is_pruned(site: Site) {
     site.drain();
     assert_eq!(site.rows("SELECT count(*) FROM bq_windows"), ["1"]);
     // PostgreSQL keeps the time itself.
-    match with_clock("+25h", site.command("serve --until-idle")).filter(|_| site.database.url.starts_with("sqlite")) {
-        Some(mut later) => assert!(later.status().unwrap().success()),
-        None => {
-            site.database.sql("UPDATE bq_windows SET expires_at = expires_at - 25 * 3600000");
-            site.drain();
-        }
+    if site.database.url.starts_with("sqlite") {
+        assert!(with_clock("+25h", site.command("serve --until-idle")).status().unwrap().success());
+    } else {
+        site.database.sql("UPDATE bq_windows SET expires_at = expires_at - 25 * 3600000");
+        site.drain();
     }
     assert_eq!(site.rows("SELECT count(*) FROM bq_windows"), ["0"]);
 }

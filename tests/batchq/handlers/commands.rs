@@ -34,7 +34,7 @@ fn a_mail_is_written_from_its_templates_and_takes_no_added_header() {
         "[smtp]\nhost = 'localhost'\nport = {port}\ntls = 'none'\nfrom = 'batchq@example.com'
          [queues.q.handler]\nmail = {{ to = ['ops@example.com', '{{{{ to }}}}'], subject = 'Case {{{{ id }}}}', text = 'Card {{{{ card }}}}' }}"
     ));
-    let Some(server) = server(&site, port, "") else { return };
+    let server = server(&site, port, "");
     let letter = |to: &str, id: &str| json!({"to": to, "id": id, "card": CARD}).to_string();
     let letters = [
         letter("a@example.com", "7"),

@@ -124,7 +124,7 @@ fn calls_go_through_the_proxy_that_the_environment_names() {
 
 #[test]
 fn a_groups_database_has_its_own_password() {
-    let Some(server) = postgres::Server::start() else { return };
+    let server = postgres::Server::start();
     let (site, mut url) = (calling("http://127.0.0.1", ""), url::Url::parse(&server.create_database()).unwrap());
     site.write("secret", url.password().unwrap());
     url.set_password(None).unwrap();

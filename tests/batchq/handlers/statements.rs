@@ -41,12 +41,12 @@ fn values_go_in_and_come_back_exactly(site: Site) {
 
 #[test]
 fn any_postgres_type_goes_both_ways_through_a_pooler_too() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     site.database.sql(
         "CREATE TYPE mood AS ENUM ('calm', 'cross'); CREATE DOMAIN code AS CHAR(3);
          CREATE TABLE t (n NUMERIC, u UUID, at TIMESTAMPTZ, m mood, c code, j JSONB, list INT[], yes BOOLEAN)",
     );
-    let pooler = pgbouncer(&site);
+    let (_pooler, pooled) = pgbouncer(&site);
     site.write(
         "batchq.toml",
         format!(
@@ -55,7 +55,7 @@ fn any_postgres_type_goes_both_ways_through_a_pooler_too() {
              sql = ['CREATE TEMP TABLE IF NOT EXISTS k (a NUMERIC) ON COMMIT DROP', 'INSERT INTO k VALUES ($1)',
                     'INSERT INTO t VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING *, ROW(1, 2) AS pair']
              [queues.sum.handler]\nsql = \"SELECT $1 + $2 AS sum, jsonb_build_object('a', $1) AS object\"\nparams = ['a', 'b']",
-            pooler.as_ref().map_or(&site.database.url, |(_, pooled)| &pooled.url)
+            pooled.url
         ),
     );
     site.ok("check");
@@ -119,8 +119,8 @@ fn each_of_many_quick_calls_keeps_its_own_values_and_outcome(site: Site) {
 
 #[test]
 fn quick_calls_share_round_trips_with_no_value_in_their_text_and_leave_a_pooler_nothing() {
-    let Some(site) = Site::postgres() else { return };
-    let Some((_pooler, pooled)) = pgbouncer(&site) else { return };
+    let site = Site::postgres();
+    let (_pooler, pooled) = pgbouncer(&site);
     among_quick_calls(&site, &pooled.url, "current_query()", REFUSED, "failed");
     assert!(site.database.number("SELECT count(*) FROM t WHERE query LIKE 'EXECUTE%EXECUTE%'") > 0);
     assert_eq!(site.database.number("SELECT count(*) FROM t WHERE query LIKE '%DROP%'"), 0);
@@ -185,7 +185,7 @@ fn a_row_under_investigation_runs_again_when_it_is_retried(site: Site) {
 
 #[test]
 fn a_group_keeps_to_its_number_of_connections() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     let crm = site.second_database();
     assert_eq!(crm.backend, Backend::Postgres);
     let queue = |name| {

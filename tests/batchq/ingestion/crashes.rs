@@ -69,7 +69,7 @@ fn a_slow_load_is_left_to_its_node(site: Site) {
 
 #[test]
 fn a_load_whose_connection_is_cut_starts_again() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     let bank = Bank::new(site, "", "");
     bank.drop("a", TWO, 2);
     let blocker = block_writes(&bank);

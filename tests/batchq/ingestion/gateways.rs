@@ -13,8 +13,8 @@ on_both_databases!(
 );
 
 /// `after_a_download` is `remove` or `refuse`.
-fn gateway(site: &Site, after_a_download: &str, listener: &str) -> Option<Sshd> {
-    let sshd = Sshd::start_behind(include_str!("one_way_sftp.py"), after_a_download)?;
+fn gateway(site: &Site, after_a_download: &str, listener: &str) -> Sshd {
+    let sshd = Sshd::start_behind(include_str!("one_way_sftp.py"), after_a_download);
     site.database.sql("CREATE TABLE t (customer_id BIGINT PRIMARY KEY, name TEXT)");
     site.configure(&format!(
         "{}[listeners.in]\nrepository = 'partner'\nfolder = 'daily'\npoll = '100ms'\nsettle = '10ms'\n{listener}
@@ -24,7 +24,7 @@ fn gateway(site: &Site, after_a_download: &str, listener: &str) -> Option<Sshd> 
         [flows.Each]\nto = [{{ file = 'out/one.csv', repository = 'partner' }}]",
         sshd.repository(site, sshd.port)
     ));
-    Some(sshd)
+    sshd
 }
 
 fn put(sshd: &Sshd, name: &str, rows: &str, count: usize) {
@@ -37,7 +37,7 @@ fn table(site: &Site) -> Vec<String> {
 }
 
 fn a_file_that_is_collected_on_closing_is_sent_once(site: Site) {
-    let Some(sshd) = gateway(&site, "remove", "kind = 'manifest'") else { return };
+    let sshd = gateway(&site, "remove", "kind = 'manifest'");
     site.ok("flow run Out");
     site.drain();
     site.ok(r#"queue add each {"n":8}"#);
@@ -51,7 +51,7 @@ fn a_file_that_is_collected_on_closing_is_sent_once(site: Site) {
 }
 
 fn manifests_load_in_order_from_a_server_that_removes_what_was_read(site: Site) {
-    let Some(sshd) = gateway(&site, "remove", "kind = 'manifest'\ntokens = true") else { return };
+    let sshd = gateway(&site, "remove", "kind = 'manifest'\ntokens = true");
     put(&sshd, "a", TWO, 2);
     put(&sshd, "b", "customer_id,name\n1,Later\n", 1);
     sshd.put("daily/b.tok", "");
@@ -67,7 +67,7 @@ fn manifests_load_in_order_from_a_server_that_removes_what_was_read(site: Site) 
 }
 
 fn a_failed_load_keeps_the_only_copy(site: Site) {
-    let Some(sshd) = gateway(&site, "remove", "kind = 'file'\nflow = 'Load'") else { return };
+    let sshd = gateway(&site, "remove", "kind = 'file'\nflow = 'Load'");
     sshd.put("daily/a.csv", "customer_id,name\n1,Ada\nx,Bob\n");
     site.drain();
     let case = failed(&site, "a.csv", "not a number");
@@ -83,7 +83,7 @@ fn a_failed_load_keeps_the_only_copy(site: Site) {
 }
 
 fn a_retry_needs_no_second_download(site: Site) {
-    let Some(sshd) = gateway(&site, "refuse", "kind = 'manifest'") else { return };
+    let sshd = gateway(&site, "refuse", "kind = 'manifest'");
     put(&sshd, "a", "customer_id,town\n1,Bonn\n", 1);
     site.drain();
     failed(&site, "a.xml", "unknown column");

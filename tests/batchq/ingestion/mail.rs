@@ -4,14 +4,14 @@ use std::net::TcpStream;
 
 use super::*;
 use crate::support::postgres::free_port;
-use crate::support::{Process, optional_program, wait_until};
+use crate::support::{Process, find_program, wait_until};
 
 on_both_databases!(a_failure_is_mailed_over_starttls_once_the_server_is_up);
 
 #[test]
 fn an_alert_and_its_all_clear_are_mailed() {
     let (site, port) = (Site::sqlite(), free_port());
-    let Some(server) = server(&site, port, "") else { return };
+    let server = server(&site, port, "");
     site.configure(&format!(
         "[smtp]\nhost = 'localhost'\nport = {port}\nfrom = 'batchq@example.com'\ntls = 'none'
          [attention]\nemail = ['ops@example.com']\nevents = ['raised', 'cleared']\n[queues.work]\nhandler = {{ sql = 'SELECT 1' }}"
@@ -41,15 +41,15 @@ fn failing_bank(site: Site, port: u16, smtp: &str) -> Bank {
 }
 
 /// The server prints each message. With `--tlscert` it takes none before STARTTLS.
-pub fn server(site: &Site, port: u16, options: &str) -> Option<Process> {
-    let mut command = site.program(optional_program("aiosmtpd")?.to_str().unwrap());
+pub fn server(site: &Site, port: u16, options: &str) -> Process {
+    let mut command = site.program(find_program("aiosmtpd").to_str().unwrap());
     command
         .env("PYTHONUNBUFFERED", "1")
         .args(["-n", "-l", &format!("127.0.0.1:{port}")])
         .args(options.split_whitespace());
     let server = Process::spawn(&mut command);
     wait_until("the mail server", || TcpStream::connect(("127.0.0.1", port)).is_ok());
-    Some(server)
+    server
 }
 
 fn a_failure_is_mailed_over_starttls_once_the_server_is_up(site: Site) {
@@ -61,7 +61,7 @@ fn a_failure_is_mailed_over_starttls_once_the_server_is_up(site: Site) {
     let mail = bank.site.json("record list --queue ingestion-mail");
     assert_eq!((&mail["status"], &mail["cause"]), (&"Error".into(), &"mail-not-sent".into()));
 
-    let Some(server) = server(&bank.site, port, "--tlscert cert.pem --tlskey key.pem") else { return };
+    let server = server(&bank.site, port, "--tlscert cert.pem --tlskey key.pem");
     let _node = bank.site.spawn("serve");
     wait_until("the mail to go", || bank.site.json("record list --queue ingestion-mail")["status"] == "Completed");
     let received = server.stdout();
@@ -79,7 +79,7 @@ fn mail_goes_only_to_a_server_that_is_trusted() {
     ] {
         let port = free_port();
         let bank = failing_bank(Site::sqlite(), port, smtp);
-        let Some(server) = server(&bank.site, port, options) else { return };
+        let server = server(&bank.site, port, options);
         bank.site.drain();
         assert_eq!(server.stdout().contains("count mismatch"), sent, "{smtp}: {:?}", bank.site.list("record list"));
     }
@@ -117,7 +117,7 @@ threading.Event().wait()
 
 #[test]
 fn mail_is_sent_with_a_password_and_whole_headers_and_a_refusal_is_final() {
-    let Some(aiosmtpd) = optional_program("aiosmtpd") else { return };
+    let aiosmtpd = find_program("aiosmtpd");
     let script = std::fs::read_to_string(aiosmtpd).unwrap();
     let python = script.lines().next().unwrap().trim_start_matches("#!").trim();
     let port = free_port();

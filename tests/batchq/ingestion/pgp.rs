@@ -6,12 +6,12 @@ use crate::support::{Gpg, assert_has};
 const DECRYPT: &str = "decrypt = { key_file = 'bank.asc', password_file = 'passphrase', signed_by = ['partner.asc'] }";
 const SEAL: &str = "--sign --encrypt -u partner -r bank";
 
-pub fn with_keys(site: &Site) -> Option<Gpg> {
-    let gpg = Gpg::start()?;
+pub fn with_keys(site: &Site) -> Gpg {
+    let gpg = Gpg::start();
     site.write("bank.asc", gpg.run("--armor --export-secret-keys bank", ""));
     site.write("partner.asc", gpg.run("--export partner", ""));
     site.write("passphrase", Gpg::PASSPHRASE);
-    Some(gpg)
+    gpg
 }
 
 fn configure(site: &Site, decrypt: &str) {
@@ -29,7 +29,7 @@ fn zip(text: &str) -> Vec<u8> {
 #[test]
 fn every_form_is_opened_with_any_key_of_a_rotation() {
     let site = Site::sqlite();
-    let Some(gpg) = with_keys(&site) else { return };
+    let gpg = with_keys(&site);
     gpg.new_key("next", "rsa2048", "2y");
     site.write(
         "bank.asc",
@@ -67,7 +67,7 @@ fn every_form_is_opened_with_any_key_of_a_rotation() {
 #[test]
 fn each_fault_is_named_and_nothing_is_taken() {
     let site = Site::sqlite();
-    let Some(gpg) = with_keys(&site) else { return };
+    let gpg = with_keys(&site);
     gpg.new_key("stranger", "future-default", "never");
     configure(&site, DECRYPT);
     let (text, mut files) = (many_customers(3000), Vec::new());
@@ -108,7 +108,7 @@ fn each_fault_is_named_and_nothing_is_taken() {
 #[test]
 fn a_key_that_ends_needs_attention_and_one_that_has_ended_signs_nothing() {
     let site = Site::sqlite();
-    let Some(gpg) = with_keys(&site) else { return };
+    let gpg = with_keys(&site);
     configure(&site, DECRYPT);
     assert!(site.attention().iter().all(|item| item.starts_with("no-node")), "{:?}", site.attention());
     gpg.new_key("brief", "future-default", "20d");
@@ -135,7 +135,7 @@ fn a_key_that_ends_needs_attention_and_one_that_has_ended_signs_nothing() {
 #[test]
 fn an_outgoing_file_is_encrypted_and_signed() {
     let site = Site::sqlite();
-    let Some(gpg) = with_keys(&site) else { return };
+    let gpg = with_keys(&site);
     let to = |name| {
         format!(
             "{{ file = '{name}', encrypt = {{ to = 'partner.asc', sign_with = 'bank.asc', password_file = 'passphrase' }} }}"

@@ -34,7 +34,7 @@ fn a_broken_transfer_starts_again(site: &Site, proxy: &Proxy, put: impl FnOnce(S
 
 #[test]
 fn over_sftp_files_are_awaited_put_away_retried_and_written() {
-    let (site, Some(sshd)) = (Site::sqlite(), Sshd::start()) else { return };
+    let (site, sshd) = (Site::sqlite(), Sshd::start());
     let proxy = Proxy::to("127.0.0.1", sshd.port);
     let repository = sshd.repository(&site, proxy.port);
     configure(&site, &repository, "tokens = true\narchive_folder = 'done/all'");
@@ -72,7 +72,7 @@ fn over_sftp_files_are_awaited_put_away_retried_and_written() {
 
 #[test]
 fn a_host_key_and_a_password_are_checked() {
-    let (site, Some(sshd)) = (Site::sqlite(), Sshd::start()) else { return };
+    let (site, sshd) = (Site::sqlite(), Sshd::start());
     configure(
         &site,
         &sshd.repository(&site, sshd.port).replace("key_file = 'client_key'", "password_file = 'password'"),
@@ -103,7 +103,7 @@ fn a_host_key_and_a_password_are_checked() {
 
 #[test]
 fn a_file_that_must_stay_is_taken_once() {
-    let (site, Some(sshd)) = (Site::sqlite(), Sshd::start()) else { return };
+    let (site, sshd) = (Site::sqlite(), Sshd::start());
     let repository = sshd.repository(&site, sshd.port);
     configure(&site, &repository, "on_success = 'leave'\non_error = 'leave'");
     sshd.put("daily/a.csv", TWO);
@@ -126,7 +126,7 @@ fn a_file_that_must_stay_is_taken_once() {
 
 #[test]
 fn in_a_bucket_files_are_found_past_a_thousand_put_away_retried_and_written() {
-    let (site, Some(minio)) = (Site::sqlite(), Minio::start()) else { return };
+    let (site, minio) = (Site::sqlite(), Minio::start());
     let proxy = Proxy::to("127.0.0.1", minio.port);
     configure(&site, &minio.repository(&site, proxy.port), "pattern = '*.csv'");
     let object = |name: &str, text: &str| (format!("bank/daily/{name}"), text.as_bytes().to_vec());

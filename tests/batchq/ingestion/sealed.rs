@@ -10,7 +10,7 @@ on_both_databases!(it_is_loaded_once_and_whole);
 const ROWS: usize = 20_000;
 
 fn it_is_loaded_once_and_whole(mut site: Site) {
-    let (Some(gpg), Some(sshd)) = (super::pgp::with_keys(&site), Sshd::start()) else { return };
+    let (gpg, sshd) = (super::pgp::with_keys(&site), Sshd::start());
     let manual = example("ingestion.md", "flow = \"Claims\"");
     let own = "settle = '10ms'\npoll = '100ms'\nfolder = ";
     let listener = manual[manual.find("[listeners.").unwrap()..].replacen("folder = ", own, 1);

@@ -17,7 +17,7 @@ fn load(site: &Site, table: &str, rows: &str) -> Vec<String> {
 
 #[test]
 fn postgres_rounds_nothing_and_a_domain_is_its_base_type() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     let table = "CREATE DOMAIN cents AS NUMERIC(9, 2); CREATE DOMAIN price AS cents; CREATE DOMAIN day AS DATE;
                  CREATE TYPE double_entry AS ENUM ('debit', 'credit');
                  CREATE TABLE t (id INT, plain NUMERIC(9, 2), price price, day day, side double_entry)";
@@ -63,7 +63,7 @@ fn a_flow_that_no_file_can_reach_is_refused() {
 
 #[test]
 fn a_load_into_our_own_database_works_at_a_strict_isolation_level() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     site.database.set_default("default_transaction_isolation = serializable");
     load(&site, "CREATE TABLE t (id INT)", "id\n1\n2");
     assert_eq!(site.database.number("SELECT count(*) FROM t"), 2);

@@ -41,7 +41,7 @@ fn ten_times_the_rows_take_no_more_memory(site: Site) {
 #[test]
 fn a_table_that_postgres_knows_as_empty_is_not_scanned_while_it_fills() {
     const ROWS: usize = 5000;
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     let bank = Bank::new(site, "", "");
     bank.crm.sql("TRUNCATE customers");
     bank.crm.sql("VACUUM ANALYZE customers");
@@ -61,7 +61,7 @@ fn a_large_upsert_of_new_keys_keeps_the_last_row_of_a_key_that_comes_twice() {
     for (set_up, again) in
         [("", ""), ("", "7,Again\n"), ("ALTER TABLE customers DROP CONSTRAINT customers_pkey", "7,Again\n")]
     {
-        let Some(site) = Site::postgres() else { return };
+        let site = Site::postgres();
         let bank = Bank::new(site, "", "");
         bank.crm.sql(&format!("TRUNCATE customers; {set_up}"));
         bank.drop("many", many_customers(ROWS) + again, ROWS + again.lines().count());

@@ -22,7 +22,7 @@ fn run_each(site: &Site, statements: &[&str]) -> Vec<String> {
 
 #[test]
 fn a_statement_that_gives_no_count_is_completed() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     accounts(&site.database, 1);
     site.database.sql("CREATE PROCEDURE fix (key TEXT) LANGUAGE sql AS 'UPDATE accounts SET touches = touches + 1'");
     let statements = [
@@ -50,7 +50,7 @@ fn on_sqlite_what_a_trigger_changes_counts() {
 
 #[test]
 fn a_statement_that_fails_with_the_code_of_an_outage_is_charged() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     site.database.sql(&format!(
         "CREATE EXTENSION postgres_fdw; CREATE TABLE t (id INT);
          CREATE SERVER away FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '127.0.0.1', port '{}');

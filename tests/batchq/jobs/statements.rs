@@ -107,7 +107,7 @@ on_both_databases!(
 
 #[test]
 fn a_statement_past_one_of_postgres_limits_fails_and_holds_nobody_up() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     site.database.sql(
         "CREATE FUNCTION work(greedy boolean) RETURNS int LANGUAGE plpgsql AS
          'BEGIN IF greedy THEN RAISE configuration_limit_exceeded; END IF; RETURN 1; END'",

@@ -5,8 +5,8 @@ use crate::support::{assert_has, pgbouncer};
 
 #[test]
 fn statements_selects_and_loads_run_in_the_groups_zone_through_pgbouncer_too() {
-    let Some(direct) = Site::postgres() else { return };
-    let Some((_pooler, pooled)) = pgbouncer(&direct) else { return };
+    let direct = Site::postgres();
+    let (_pooler, pooled) = pgbouncer(&direct);
     let site = Site::on(pooled);
     site.database.sql("CREATE TABLE zones (zone TEXT); CREATE TABLE events (id INT, at TIMESTAMPTZ)");
     let note = "handler = { sql = \"INSERT INTO zones VALUES ($1 || ' ' || current_setting('TimeZone'))\" }";

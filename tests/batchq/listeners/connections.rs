@@ -11,7 +11,7 @@ use crate::{
 };
 
 fn troubles_mend_by_themselves<K: Kind>(proxy: fn(&K) -> &Proxy) {
-    let Some(door) = Door::<K>::new(Site::sqlite()) else { return };
+    let door = Door::<K>::new(Site::sqlite());
     let (site, password) = (&door.site, door.site.read("password"));
     let node = site.serve();
     door.send([1]);
@@ -40,7 +40,7 @@ fn a_silent_mailbox_and_a_refused_password_need_attention_until_they_mend() {
 }
 
 fn tls_needs_both_certificates<K: Kind>(scheme: &str, proxy: fn(&K) -> &Proxy) {
-    let Some(door) = Door::<K>::new(Site::sqlite()) else { return };
+    let door = Door::<K>::new(Site::sqlite());
     let (site, authority, plain) =
         (&door.site, Authority::new("Bank"), format!("127.0.0.1:{}", proxy(&door.kind).port));
     let ((url, _front), (certificate, key)) = (authority.front(&format!("http://{plain}")), authority.issue(365));

@@ -12,16 +12,16 @@ use crate::{
 
 on_both_databases!(mail_that_would_feed_a_loop_is_kept_as_failed);
 
-fn with_mailbox(keys: &str) -> Option<(Site, Dovecot)> {
+fn with_mailbox(keys: &str) -> (Site, Dovecot) {
     mailbox_at(Site::sqlite(), keys)
 }
 
-fn mailbox_at(site: Site, keys: &str) -> Option<(Site, Dovecot)> {
-    let server = Dovecot::start()?;
+fn mailbox_at(site: Site, keys: &str) -> (Site, Dovecot) {
+    let server = Dovecot::start();
     site.write("password", Dovecot::PASSWORD);
     let auth = if keys.contains("auth =") { "" } else { "auth = { user = 'disputes', password_file = 'password' }" };
     site.configure(&format!("{QUEUE}[listeners.mail]\nkind = 'email'\nurl = 'imap://127.0.0.1:{}'\nqueue = 'in'\npoll = '50ms'\n{auth}\n{keys}", server.port));
-    Some((site, server))
+    (site, server)
 }
 
 const WITH_FILES: &str = "From: =?ISO-8859-1?Q?Andr=E9?= <sender@example.com>
@@ -54,7 +54,7 @@ Content-Disposition: attachment; filename*=UTF-8''.%C3%BC%1B.pdf
 fn a_message_is_decoded_and_a_file_listener_takes_its_attachment_once() {
     let files = "attachments = 'files'\n[listeners.files]\nkind = 'file'\nfolder = 'files'\npattern = 'claims*.csv'\nqueue = 'rows'\nsettle = '1ms'\npoll = '50ms'
                  [queues.rows]\nhandler = { sql = 'SELECT 1' }";
-    let Some((site, server)) = with_mailbox(files) else { return };
+    let (site, server) = with_mailbox(files);
     fs::create_dir(site.path("files")).unwrap();
     server.deliver(WITH_FILES);
     assert_has(site.ok("check"), &["listener mail: 1 message waiting"]);
@@ -89,7 +89,7 @@ fn a_message_is_decoded_and_a_file_listener_takes_its_attachment_once() {
 
 #[test]
 fn automatic_replies_and_bounces_are_marked_and_the_rest_is_kept() {
-    let Some((site, server)) = with_mailbox("") else { return };
+    let (site, server) = with_mailbox("");
     for head in [
         "From: a@example.com\nAuto-Submitted: no",
         "From: a@example.com\nAuto-Submitted: auto-replied",
@@ -121,7 +121,7 @@ fn automatic_replies_and_bounces_are_marked_and_the_rest_is_kept() {
 
 #[test]
 fn a_reader_and_a_new_uidvalidity_lose_and_repeat_nothing() {
-    let Some((site, server)) = with_mailbox("") else { return };
+    let (site, server) = with_mailbox("");
     let _node = site.serve();
     server.deliver("Subject: first\nMessage-ID: <1@example.com>\n\n");
     wait_until("the flag", || server.flags("") == ["a"]);
@@ -147,7 +147,7 @@ fn with_oauth2_a_message_is_moved_as_microsoft_365_needs() {
         "auth = {{ user = 'disputes', oauth2 = {{ token_url = '{}/token', client_id = 'c', secret_file = 'secret' }} }}",
         tokens.url
     );
-    let Some((site, server)) = with_mailbox(&format!("move_to = 'Taken in'\n{auth}")) else { return };
+    let (site, server) = with_mailbox(&format!("move_to = 'Taken in'\n{auth}"));
     site.write("secret", "client-secret");
     server.deliver("Subject: one\n\n");
     site.drain();
@@ -162,7 +162,7 @@ fn with_oauth2_a_message_is_moved_as_microsoft_365_needs() {
 fn mail_that_would_feed_a_loop_is_kept_as_failed(site: Site) {
     let answering = "[smtp]\nhost = 'localhost'\nport = 1\ntls = 'none'\nfrom = 'Bank <disputes@bank.example>'
         [queues.reply]\nhandler = { mail = { to = 'a@example.com', subject = 'Thanks', text = 'Thanks' } }";
-    let Some((site, server)) = mailbox_at(site, answering) else { return };
+    let (site, server) = mailbox_at(site, answering);
     site.write("batchq.toml", site.read("batchq.toml").replace("[queues.in]", "[queues.in]\non_completed = 'reply'"));
     site.ok("queue stop reply");
     let deliver = |from: &str, how: &str, number: usize| {

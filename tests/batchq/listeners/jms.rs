@@ -24,7 +24,7 @@ pub fn listener(source: &str) -> String {
 on_both_databases!(messages_that_differ_only_in_their_properties_are_each_taken_once);
 
 fn messages_that_differ_only_in_their_properties_are_each_taken_once(site: Site) {
-    let Some(rabbit) = Rabbit::shared() else { return };
+    let rabbit = Rabbit::shared();
     let queue = rabbit.queue("classic");
     configure(&site, rabbit.port, &listener(&format!("queue = '{queue}'")));
     let pay = |(account, deliveries): (&str, i32)| {
@@ -46,7 +46,7 @@ fn messages_that_differ_only_in_their_properties_are_each_taken_once(site: Site)
 
 #[test]
 fn each_kind_of_message_becomes_a_payload() {
-    let (site, Some(rabbit)) = (Site::sqlite(), Rabbit::shared()) else { return };
+    let (site, rabbit) = (Site::sqlite(), Rabbit::shared());
     let queue = rabbit.queue("classic");
     configure(&site, rabbit.port, &listener(&format!("queue = '{queue}'")));
     let bytes =
@@ -105,7 +105,7 @@ fn each_kind_of_message_becomes_a_payload() {
 
 #[test]
 fn what_the_broker_lacks_is_named() {
-    let (site, Some(rabbit)) = (Site::sqlite(), Rabbit::shared()) else { return };
+    let (site, rabbit) = (Site::sqlite(), Rabbit::shared());
     configure(&site, rabbit.port, &listener("queue = '/queues/missing'"));
     assert_has(site.fails(1, "check"), &["queue /queues/missing is refused"]);
     configure(&site, rabbit.port, &listener(&format!("queue = '{}', selector = 'n > 1'", rabbit.queue("classic"))));
@@ -114,7 +114,7 @@ fn what_the_broker_lacks_is_named() {
 
 #[test]
 fn a_handler_sends_a_persistent_message_with_the_same_id_at_every_attempt() {
-    let (site, Some(rabbit)) = (Site::sqlite(), Rabbit::shared()) else { return };
+    let (site, rabbit) = (Site::sqlite(), Rabbit::shared());
     let (queue, proxy) = (rabbit.queue("classic"), Proxy::to("127.0.0.1", rabbit.port));
     let handler = |to: &str| {
         format!(
@@ -152,7 +152,7 @@ fn a_handler_sends_a_persistent_message_with_the_same_id_at_every_attempt() {
 
 #[test]
 fn an_empty_id_or_group_is_none() {
-    let (site, Some(rabbit)) = (Site::sqlite(), Rabbit::shared()) else { return };
+    let (site, rabbit) = (Site::sqlite(), Rabbit::shared());
     let (queue, mut message) = (rabbit.queue("classic"), text_message("", "twice"));
     configure(&site, rabbit.port, &listener(&format!("queue = '{queue}'")));
     message.properties.iter_mut().for_each(|head| head.group_id = Some(String::new()));
@@ -165,7 +165,7 @@ fn an_empty_id_or_group_is_none() {
 
 #[test]
 fn a_broker_that_keeps_dropping_its_connection_needs_attention() {
-    let (site, Some(rabbit)) = (Site::sqlite(), Rabbit::shared()) else { return };
+    let (site, rabbit) = (Site::sqlite(), Rabbit::shared());
     let (queue, proxy) = (rabbit.queue("classic"), Proxy::to("127.0.0.1", rabbit.port));
     configure(&site, proxy.port, &listener(&format!("queue = '{queue}'")));
     let node = site.serve();

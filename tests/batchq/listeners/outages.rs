@@ -19,7 +19,7 @@ fn send(rabbit: &Rabbit, queue: &str, ids: std::ops::Range<usize>) {
 }
 
 fn messages_that_cannot_be_stored_are_held(site: Site) {
-    let Some(rabbit) = Rabbit::shared() else { return };
+    let rabbit = Rabbit::shared();
     let queue = strict_queue(&site, &rabbit);
     let _node = site.serve();
     let (refuse, allow) = match site.database.backend {
@@ -43,7 +43,7 @@ fn messages_that_cannot_be_stored_are_held(site: Site) {
 
 #[test]
 fn a_read_only_database_loses_no_message_and_is_critical() {
-    let (Some(site), Some(rabbit)) = (Site::postgres(), Rabbit::shared()) else { return };
+    let (site, rabbit) = (Site::postgres(), Rabbit::shared());
     let queue = strict_queue(&site, &rabbit);
     let node = site.serve();
     send(&rabbit, &queue, 0..1);

@@ -9,7 +9,7 @@ use url::Url;
 use super::QUEUE;
 use crate::{
     faults::proxy::{Mood, Proxy},
-    support::{Amqp, Site, assert_has, note, text_message, wait_until},
+    support::{Amqp, Site, assert_has, text_message, wait_until},
 };
 
 struct Broker {
@@ -20,16 +20,16 @@ struct Broker {
     name: String,
 }
 
-fn variable(name: &str) -> Option<String> {
-    env::var(name).inspect_err(|_| note(&format!("{name} is not set, so a test of a real JMS broker did not run"))).ok()
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_else(|_| panic!("{name} is not set"))
 }
 
 impl Broker {
-    fn find() -> Option<Self> {
-        let (site, url) = (Site::sqlite(), Url::parse(&variable("BATCHQ_TEST_JMS_URL")?).unwrap());
+    fn find() -> Self {
+        let (site, url) = (Site::sqlite(), Url::parse(&variable("BATCHQ_TEST_JMS_URL")).unwrap());
         site.write("password", url.password().unwrap());
         let proxy = Proxy::to(url.host_str().unwrap(), url.port().unwrap_or(5672));
-        Some(Self { site, url, proxy, name: format!("test{}", fastrand::u64(..)) })
+        Self { site, url, proxy, name: format!("test{}", fastrand::u64(..)) }
     }
 
     fn configure(&self, source: &str, more: &str) {
@@ -56,8 +56,9 @@ impl Broker {
 }
 
 #[test]
+#[ignore = "needs a JMS broker in BATCHQ_TEST_JMS_URL"]
 fn a_durable_subscription_keeps_what_is_sent_however_we_are_away() {
-    let Some(broker) = Broker::find() else { return };
+    let broker = Broker::find();
     let (site, topic) = (&broker.site, format!("topic://{}", broker.name));
     broker.configure("topic", "");
     site.drain();
@@ -99,9 +100,10 @@ fn a_durable_subscription_keeps_what_is_sent_however_we_are_away() {
 }
 
 #[test]
+#[ignore = "needs a JMS broker in BATCHQ_TEST_JMS_URL"]
 fn a_selector_narrows_a_queue_and_a_topic() {
     for kind in ["queue", "topic"] {
-        let Some(broker) = Broker::find() else { return };
+        let broker = Broker::find();
         broker.configure(kind, "selector = 'n > 2'");
         broker.site.drain();
         broker.send(&format!("{kind}://{}", broker.name), 1..=4);
@@ -113,8 +115,9 @@ fn a_selector_narrows_a_queue_and_a_topic() {
 }
 
 #[test]
+#[ignore = "needs a JMS broker in BATCHQ_TEST_JMS_URL"]
 fn a_java_application_is_understood_and_understands_us() {
-    let (Some(broker), Some(classes)) = (Broker::find(), variable("BATCHQ_TEST_JMS_CLASSPATH")) else { return };
+    let (broker, classes) = (Broker::find(), variable("BATCHQ_TEST_JMS_CLASSPATH"));
     let (Broker { site, url, name, .. }, out) = (&broker, format!("{}.out", broker.name));
     let java = |verb: &str, queue: &str| {
         let mut java = Command::new("java");

@@ -54,7 +54,7 @@ fn ids_that_do_not_tell_rows_apart_lose_none(site: Site) {
 
 #[test]
 fn a_lower_id_that_commits_later_is_not_skipped() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     site.database.sql("CREATE TABLE outbox (id SERIAL PRIMARY KEY)");
     site.configure(&format!(
         "{QUEUE}[listeners.l]\nkind = 'table'\ntable = 'public.outbox'\nqueue = 'in'\npoll = '20ms'"
@@ -89,7 +89,7 @@ fn a_row_just_like_an_earlier_one_is_a_new_one() {
 
 #[test]
 fn no_row_is_taken_while_our_database_is_read_only() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     let crm = site.second_database();
     // A sequence counts even the deletes that are rolled back.
     crm.sql(

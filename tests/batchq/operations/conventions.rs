@@ -139,7 +139,7 @@ fn the_demo_keeps_to_its_own_folder() {
 
 #[test]
 fn a_read_only_postgres_role_can_look() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     fail(&site, 1);
     let mut url = url::Url::parse(&site.database.url).unwrap();
     let role = format!("reader_{}", &url.path()[1..]);

@@ -20,7 +20,7 @@ fn a_read_only_session_creates_nothing(site: Site) {
 
 #[test]
 fn a_role_that_does_not_see_the_installation_makes_no_second_one() {
-    let Some(server) = Server::start() else { return };
+    let server = Server::start();
     let admin = Database::postgres(server.create_database());
     admin.sql("CREATE SCHEMA batchq; CREATE ROLE ops LOGIN PASSWORD 'ops'; CREATE SCHEMA ops AUTHORIZATION ops");
     let site = Site::on(admin.clone());
@@ -37,7 +37,7 @@ fn a_role_that_does_not_see_the_installation_makes_no_second_one() {
 
 #[test]
 fn a_database_that_is_not_utf_8_is_refused() {
-    let Some(server) = Server::start() else { return };
+    let server = Server::start();
     let admin = Database::postgres(server.create_database());
     admin.sql("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0");
     let url = format!("{}/latin", admin.url.rsplit_once('/').unwrap().0);
@@ -59,7 +59,7 @@ fn an_option_that_cannot_be_followed_is_refused_by_name() {
 
 #[test]
 fn hosts_are_tried_in_turn_and_the_servers_certificate_is_checked() {
-    let Some(server) = Server::start() else { return };
+    let server = Server::start();
     let site = Site::on(Database::postgres(server.create_database()));
     let data = std::path::PathBuf::from(&site.database.column("SHOW data_directory")[0]);
     let [ours, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap());
@@ -96,7 +96,7 @@ fn hosts_are_tried_in_turn_and_the_servers_certificate_is_checked() {
 
 #[test]
 fn slow_statements_hold_up_neither_the_engine_nor_another_queue() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     site.configure(
         "[queues.slow]\nthreads = 30\nhandler = { sql = 'SELECT pg_advisory_xact_lock_shared(7)' }
          [queues.quick]\nhandler = { sql = 'SELECT 1' }\n[queues.run]\nhandler = { command = ['true'] }",
@@ -123,7 +123,7 @@ fn slow_statements_hold_up_neither_the_engine_nor_another_queue() {
 #[test]
 fn statements_run_at_the_databases_own_isolation_level() {
     for elsewhere in [true, false] {
-        let Some(site) = Site::postgres() else { return };
+        let site = Site::postgres();
         let bank = if elsewhere { site.second_database() } else { site.database.clone() };
         bank.set_default("default_transaction_isolation = serializable");
         bank.sql("CREATE TABLE paid (amount INT)");
@@ -151,7 +151,7 @@ fn statements_run_at_the_databases_own_isolation_level() {
 
 #[test]
 fn an_access_groups_database_that_is_read_only_charges_nothing() {
-    let Some(site) = Site::postgres() else { return };
+    let site = Site::postgres();
     let crm = site.second_database();
     crm.sql(MEND);
     crm.set_default("default_transaction_read_only = on");

@@ -30,7 +30,7 @@ fn migrate(new: &Site) -> String {
 
 #[test]
 fn every_row_arrives_and_the_work_goes_on_with_new_ids() {
-    let (old, Some(new)) = (Site::sqlite(), Site::postgres()) else { return };
+    let (old, new) = (Site::sqlite(), Site::postgres());
     old.write("batchq.db", fs::read(fixtures().join("v4/sqlite.db")).unwrap());
     for site in [&old, &new] {
         site.configure(&format!("{WORK}{CLAIMS}"));
@@ -70,7 +70,7 @@ fn every_row_arrives_and_the_work_goes_on_with_new_ids() {
 
 #[test]
 fn it_refuses_what_it_cannot_do_safely() {
-    let (old, Some(new)) = (Site::sqlite(), Site::postgres()) else { return };
+    let (old, new) = (Site::sqlite(), Site::postgres());
     assert_has(old.fails(1, migrate(&new)), &["no such file"]);
     let node = old.serve();
     assert_has(old.fails(1, migrate(&new)), &["is running; stop it first"]);
@@ -85,7 +85,7 @@ fn it_refuses_what_it_cannot_do_safely() {
 
 #[test]
 fn a_copy_that_is_cut_leaves_nothing_and_runs_again() {
-    let (old, Some(new)) = (Site::sqlite(), Site::postgres()) else { return };
+    let (old, new) = (Site::sqlite(), Site::postgres());
     fail(&old, 5);
     let before = rows_by_table(&old, &old.database);
     new.ok("nodes");

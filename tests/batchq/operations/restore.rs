@@ -39,15 +39,15 @@ fn a_restored_sqlite_file_moves_its_ids_on_and_returns_to_wal() {
 
 #[test]
 fn a_restored_postgres_dump_moves_its_ids_on() {
-    let Some(site) = Site::postgres() else { return };
-    let program = |name| site.program(postgres::find_program(name).unwrap().to_str().unwrap());
+    let site = Site::postgres();
+    let program = |name| site.program(postgres::find_program(name).to_str().unwrap());
     site.configure(PAY);
     pay(&site);
     assert!(program("pg_dump").args(["-f", "dump.sql", &site.database.url]).status().unwrap().success());
     let mut last = pay(&site);
     assert_eq!(last, 2);
     for _ in 0..2 {
-        let restored = Site::on(Database::postgres(postgres::fresh_database().unwrap()));
+        let restored = Site::on(Database::postgres(postgres::fresh_database()));
         assert!(program("psql").args(["-Xqf", "dump.sql", &restored.database.url]).output().unwrap().status.success());
         restored.configure(PAY);
         let ids = [pay(&restored), pay(&restored)];

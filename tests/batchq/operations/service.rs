@@ -1,7 +1,7 @@
 //! Running as a service: health, metrics, stopping and backup.
 
 use super::*;
-use crate::support::{Visa, http_client, optional_program, wait_for, wait_until};
+use crate::support::{Visa, find_program, http_client, wait_for, wait_until};
 
 fn health_and_metrics_are_offered_on_request(site: Site) {
     fail(&site, 3);
@@ -25,12 +25,11 @@ fn health_and_metrics_are_offered_on_request(site: Site) {
     ] {
         assert!(metrics.contains(line), "{line} is not in\n{metrics}");
     }
-    if let Some(promtool) = optional_program("promtool") {
-        let page = std::fs::File::open(site.write("metrics.txt", metrics)).unwrap();
-        let checked =
-            Process::spawn(site.program(promtool.to_str().unwrap()).args(["check", "metrics"]).stdin(page)).wait();
-        assert_eq!(checked.code, Some(0), "{checked:?}");
-    }
+    let promtool = find_program("promtool");
+    let page = std::fs::File::open(site.write("metrics.txt", metrics)).unwrap();
+    let checked =
+        Process::spawn(site.program(promtool.to_str().unwrap()).args(["check", "metrics"]).stdin(page)).wait();
+    assert_eq!(checked.code, Some(0), "{checked:?}");
 }
 
 fn a_stopping_node_finishes_what_it_can_and_hands_back_the_rest(site: Site) {

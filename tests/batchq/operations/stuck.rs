@@ -85,7 +85,7 @@ fn one_start_with_the_clock_a_year_ahead_silences_nothing_and_prunes_nothing() {
     site.drain();
     let tomorrow = site.json("schedule show daily")["next_run"].clone();
     site.ok("queue add work {}");
-    let Some(mut wrong) = with_clock("+365d", site.command("serve")) else { return };
+    let mut wrong = with_clock("+365d", site.command("serve"));
     let node = Process::spawn(&mut wrong);
     wait_until("the runs", || site.list("record list --status Completed").len() == 3);
     site.wait_for_records(1, "Error");

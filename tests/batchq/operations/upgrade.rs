@@ -78,7 +78,7 @@ pub fn save(site: &Site, folder: &Path) {
     if site.database.backend == Backend::Sqlite {
         site.ok(["backup", database.to_str().unwrap()]);
     } else {
-        let dump = std::process::Command::new(find_program("pg_dump").unwrap())
+        let dump = std::process::Command::new(find_program("pg_dump"))
             .args(["--inserts", "--no-owner", &site.database.url])
             .output()
             .unwrap();
@@ -119,7 +119,7 @@ fn every_released_format_opens_whole_and_its_work_goes_on(first: Site) {
     let newest = first.database.number("SELECT version FROM bq_schema");
     assert!(folders.contains(&fixtures().join(format!("v{newest}"))), "format {newest} has no fixture");
     for folder in folders {
-        let site = if first.database.backend == Backend::Sqlite { Site::sqlite() } else { Site::postgres().unwrap() };
+        let site = if first.database.backend == Backend::Sqlite { Site::sqlite() } else { Site::postgres() };
         let printed = fs::read(folder.join(files(&site)[1])).unwrap();
         load(&site, &folder);
         // All of its work is stopped or not yet activated, so a node upgrades it and changes nothing else.

@@ -18,7 +18,10 @@ fn a_cancel_that_a_frozen_node_did_not_see_still_holds(site: Site) {
     let mut lock = site.database.connect();
     lock.sql("BEGIN; DELETE FROM bq_stops");
     node.signal(Signal::SIGSTOP);
-    drop(lock);
+    wait_until("it to freeze", || {
+        std::fs::read_to_string(format!("/proc/{}/stat", node.id())).unwrap().contains(") T ")
+    });
+    lock.sql("COMMIT");
     site.write("go", "");
     wait_until("it to fail", || site.read("ended").len() == 1);
     let cancel = site.spawn("record cancel 1");

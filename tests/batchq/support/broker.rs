@@ -21,7 +21,7 @@ use fe2o3_amqp::{
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-use super::{daemon::Daemon, left_out, postgres::free_port, wait_until};
+use super::{daemon::Daemon, postgres::free_port, wait_until};
 
 pub struct Rabbit {
     daemon: Mutex<Option<Daemon>>,
@@ -39,21 +39,22 @@ impl Rabbit {
     pub const PASSWORD: &str = "broker-secret";
 
     /// One for all the tests that do not restart it.
-    pub fn shared() -> Option<Arc<Self>> {
-        static SHARED: LazyLock<Option<Arc<Rabbit>>> = LazyLock::new(|| Rabbit::start_with(r#"rm -rf "$PWD""#));
+    pub fn shared() -> Arc<Self> {
+        static SHARED: LazyLock<Arc<Rabbit>> = LazyLock::new(|| Rabbit::start_with(r#"rm -rf "$PWD""#));
         SHARED.clone()
     }
 
-    pub fn start() -> Option<Arc<Self>> {
+    pub fn start() -> Arc<Self> {
         Self::start_with(":")
     }
 
-    fn start_with(at_end: &'static str) -> Option<Arc<Self>> {
+    fn start_with(at_end: &'static str) -> Arc<Self> {
         let usual = dirs::home_dir().unwrap_or_default().join(".cache/batchq-servers/rabbitmq");
         let prefix = env::var_os("BATCHQ_TEST_RABBITMQ").map_or(usual, PathBuf::from);
-        if !prefix.join("bin/rabbitmq-server").exists() {
-            return left_out("RabbitMQ");
-        }
+        assert!(
+            prefix.join("bin/rabbitmq-server").exists(),
+            "RabbitMQ is not installed; .ci/run installs what the tests need"
+        );
         let (folder, port) = (tempfile::Builder::new().prefix("batchq-rabbitmq-").tempdir().unwrap(), free_port());
         let settings =
             format!("listeners.tcp.1 = 127.0.0.1:{port}\ndefault_user = batchq\ndefault_pass = {}\n", Self::PASSWORD);
@@ -61,7 +62,7 @@ impl Rabbit {
             .unwrap();
         let rabbit = Self { daemon: Mutex::default(), prefix, folder, port, ports: [free_port(), free_port()], at_end };
         rabbit.restart();
-        Some(rabbit.into())
+        rabbit.into()
     }
 
     /// As after `kill -9`.

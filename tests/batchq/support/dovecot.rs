@@ -12,7 +12,7 @@ use std::{
 use nix::unistd::{Group, Uid, User};
 use tempfile::TempDir;
 
-use super::{daemon::Daemon, optional_program, postgres};
+use super::{daemon::Daemon, find_program, postgres};
 
 pub struct Dovecot {
     daemon: Mutex<Option<Daemon>>,
@@ -26,8 +26,8 @@ impl Dovecot {
     /// It passes for an OAuth2 token too.
     pub const PASSWORD: &str = "token-1";
 
-    pub fn start() -> Option<Self> {
-        let (program, port) = (optional_program("dovecot")?, postgres::free_port());
+    pub fn start() -> Self {
+        let (program, port) = (find_program("dovecot"), postgres::free_port());
         let folder = tempfile::Builder::new().prefix("batchq-dovecot-").tempdir().unwrap();
         let user =
             if Uid::effective().is_root() { User::from_name("nobody") } else { User::from_uid(Uid::effective()) };
@@ -47,7 +47,7 @@ impl Dovecot {
         assert!(folders.args(["-p", "mail/new", "mail/cur", "mail/tmp"]).status().unwrap().success());
         let dovecot = Self { daemon: Mutex::default(), program, folder, port, delivered: 0.into() };
         dovecot.restart();
-        Some(dovecot)
+        dovecot
     }
 
     pub fn stop(&self) {

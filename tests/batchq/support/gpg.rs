@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use tempfile::TempDir;
 
-use super::optional_program;
+use super::find_program;
 
 pub struct Gpg(TempDir);
 
@@ -12,13 +12,13 @@ impl Gpg {
     pub const PASSPHRASE: &str = "pgp-secret";
 
     /// With the keys `bank` and `partner`.
-    pub fn start() -> Option<Self> {
-        optional_program("gpg")?;
+    pub fn start() -> Self {
+        find_program("gpg");
         let gpg = Self(tempfile::Builder::new().prefix("batchq-gpg-").tempdir().unwrap());
         // The usual count takes an unoptimised build many seconds.
         fs::write(gpg.0.path().join("gpg-agent.conf"), "s2k-count 65536\n").unwrap();
         ["bank", "partner"].iter().for_each(|name| gpg.new_key(name, "future-default", "never"));
-        Some(gpg)
+        gpg
     }
 
     pub fn command(&self) -> Command {

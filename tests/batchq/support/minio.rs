@@ -11,7 +11,7 @@ use object_store::{
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
-use super::{Site, daemon::Daemon, left_out, postgres::free_port, wait_until};
+use super::{Site, daemon::Daemon, postgres::free_port, wait_until};
 
 pub struct Minio {
     _daemon: Daemon,
@@ -33,12 +33,10 @@ impl HttpConnector for Direct {
 impl Minio {
     pub const SECRET: &str = "bucket-secret";
 
-    pub fn start() -> Option<Self> {
+    pub fn start() -> Self {
         let usual = dirs::home_dir().unwrap_or_default().join(".cache/batchq-servers/minio");
         let program = env::var_os("BATCHQ_TEST_MINIO").map_or(usual, PathBuf::from).join("bin/minio");
-        if !program.exists() {
-            return left_out("MinIO");
-        }
+        assert!(program.exists(), "MinIO is not installed; .ci/run installs what the tests need");
         let (folder, port) = (tempfile::Builder::new().prefix("batchq-minio-").tempdir().unwrap(), free_port());
         fs::create_dir_all(folder.path().join("data/drop")).unwrap();
         let script = format!(
@@ -59,7 +57,7 @@ impl Minio {
         });
         let store = AmazonS3Builder::new().with_endpoint(endpoint).with_bucket_name("drop").with_http_connector(Direct);
         let store = store.with_access_key_id("batchq").with_secret_access_key(Self::SECRET).build().unwrap();
-        Some(Self { _daemon: daemon, port, store, runtime: Runtime::new().unwrap(), _folder: folder })
+        Self { _daemon: daemon, port, store, runtime: Runtime::new().unwrap(), _folder: folder }
     }
 
     pub fn put(&self, objects: impl IntoIterator<Item = (String, Vec<u8>)>) {

@@ -15,8 +15,6 @@ mod tls;
 mod visa;
 mod web;
 
-use std::io::Write;
-use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -26,6 +24,7 @@ pub use dovecot::Dovecot;
 pub use gpg::Gpg;
 pub use minio::Minio;
 pub use network::Network;
+pub use postgres::find_program;
 pub use process::Process;
 pub use site::Site;
 pub use sshd::Sshd;
@@ -44,9 +43,7 @@ macro_rules! on_both_databases {
 
             #[test]
             fn postgres() {
-                if let Some(site) = $crate::support::Site::postgres() {
-                    super::$name(site);
-                }
+                super::$name($crate::support::Site::postgres());
             }
         }
     )+};
@@ -85,27 +82,9 @@ pub fn short_or_long<T>(short: T, long: T) -> T {
     if std::env::var_os("BATCHQ_TEST_LONG").is_some() { long } else { short }
 }
 
-/// A program such as `pgbouncer` or `promtool`. Where it is missing this says so, and in CI it fails.
-pub fn optional_program(name: &str) -> Option<PathBuf> {
-    let found = postgres::find_program(name);
-    found.or_else(|| left_out(name))
-}
-
-/// Says that a test cannot run for want of this. In CI it fails.
-pub fn left_out<T>(name: &str) -> Option<T> {
-    assert!(std::env::var_os("BATCHQ_TEST_REQUIRE_POSTGRES").is_none(), "{name} is not installed");
-    note(&format!("{name} is not installed, so a test that needs it did not run"));
-    None
-}
-
-/// The test runner captures `eprintln!`, but not this.
-pub fn note(text: &str) {
-    std::io::stderr().write_all(format!("\nNOTE: {text}.\n").as_bytes()).unwrap();
-}
-
 /// Moves a command's wall clock on, as by `+3h`. The library is loaded directly, so that the child is batchq itself.
-pub fn with_clock(ahead: &str, mut command: Command) -> Option<Command> {
-    let faketime = optional_program("faketime")?;
+pub fn with_clock(ahead: &str, mut command: Command) -> Command {
+    let faketime = find_program("faketime");
     let library = Command::new(faketime).args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output().unwrap().stdout;
     let library = String::from_utf8(library).unwrap();
     let settings = [("LD_PRELOAD", library.trim()), ("FAKETIME", ahead), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")];
@@ -113,12 +92,12 @@ pub fn with_clock(ahead: &str, mut command: Command) -> Option<Command> {
     let date: i64 = String::from_utf8(date).unwrap().trim().parse().unwrap();
     assert!(date > chrono::Utc::now().timestamp() + 3000, "faketime has no effect");
     command.envs(settings);
-    Some(command)
+    command
 }
 
 /// PgBouncer in transaction mode before the site's database, and the way to that database through it.
-pub fn pgbouncer(site: &Site) -> Option<(Process, Database)> {
-    let pgbouncer = optional_program("pgbouncer")?;
+pub fn pgbouncer(site: &Site) -> (Process, Database) {
+    let pgbouncer = find_program("pgbouncer");
     let mut url = url::Url::parse(&site.database.url).unwrap();
     let (host, server_port, port) = (url.host_str().unwrap(), url.port().unwrap_or(5432), postgres::free_port());
     site.write("users", format!("\"{}\" \"{}\"\n", url.username(), url.password().unwrap_or_default()));
@@ -135,7 +114,7 @@ pub fn pgbouncer(site: &Site) -> Option<(Process, Database)> {
     wait_until("PgBouncer", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
     url.set_host(Some("127.0.0.1")).unwrap();
     url.set_port(Some(port)).unwrap();
-    Some((pooler, Database::postgres(url.into())))
+    (pooler, Database::postgres(url.into()))
 }
 
 #[track_caller]

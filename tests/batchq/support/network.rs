@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::{Process, Site, note, optional_program};
+use super::{Process, Site, find_program};
 
 pub struct Network {
     ip: String,
@@ -13,15 +13,12 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn of(count: usize) -> Option<Self> {
-        let (ip, net) = (optional_program("ip")?.to_str().unwrap().to_owned(), fastrand::u8(..));
+    pub fn of(count: usize) -> Self {
+        let (ip, net) = (find_program("ip").to_str().unwrap().to_owned(), fastrand::u8(..));
         let mut network = Self { ip, hub: format!("198.18.{net}.1"), hosts: Vec::new() };
         for at in 0..count {
             let (host, hub) = (format!("bq{}-{at}", std::process::id()), network.hub.clone());
-            if !network.ip(&format!("netns add {host}")) {
-                note("only root may make network namespaces, so what needs them did not run");
-                return None;
-            }
+            assert!(network.ip(&format!("netns add {host}")), "only root may make network namespaces");
             network.hosts.push(host.clone());
             let far = format!("198.18.{net}.{}", at + 2);
             for command in [
@@ -34,7 +31,7 @@ impl Network {
                 assert!(network.ip(&command), "ip {command}");
             }
         }
-        Some(network)
+        network
     }
 
     pub fn spawn(&self, host: usize, site: &Site, arguments: &str) -> Process {

@@ -27,20 +27,12 @@ const RUN_SERVER: &str = r#"
 "#;
 const RUN_SQL_AT_THE_END: &str = r#"statements=$(cat); echo "$statements" | "$1" -X "$2""#;
 
-static SHARED: LazyLock<Option<Server>> = LazyLock::new(|| {
-    let server = env::var("BATCHQ_TEST_POSTGRES_URL").ok().map(Server::borrow).or_else(Server::start);
-    if server.is_none() {
-        // The test runner captures `eprintln!`, but not this.
-        let notice = b"\nNOTE: PostgreSQL is not installed, so these tests ran on SQLite alone. \
-            Install it, or set BATCHQ_TEST_POSTGRES_URL.\n";
-        std::io::stderr().write_all(notice).unwrap();
-    }
-    server
-});
+static SHARED: LazyLock<Server> =
+    LazyLock::new(|| env::var("BATCHQ_TEST_POSTGRES_URL").map_or_else(|_| Server::start(), Server::borrow));
 
-/// The URL of a new, empty database, or `None` where there is no PostgreSQL.
-pub fn fresh_database() -> Option<String> {
-    SHARED.as_ref().map(Server::create_database)
+/// The URL of a new, empty database.
+pub fn fresh_database() -> String {
+    SHARED.create_database()
 }
 
 pub struct Server {
@@ -51,13 +43,13 @@ pub struct Server {
 
 impl Server {
     /// Starts a server that lasts until this value is dropped or the process ends.
-    pub fn start() -> Option<Self> {
+    pub fn start() -> Self {
         Self::start_at("127.0.0.1")
     }
 
     /// At an address of this machine's, for the hosts next to it.
-    pub fn start_at(address: &str) -> Option<Self> {
-        let initdb = find_program("initdb")?;
+    pub fn start_at(address: &str) -> Self {
+        let initdb = find_program("initdb");
         let folder = tempfile::Builder::new().prefix("batchq-postgres-").tempdir().unwrap().keep();
         let (port, password) = (free_port(), format!("pw{:016x}", random()));
         let settings = format!(
@@ -73,7 +65,7 @@ impl Server {
         let (janitor, answer) = start_janitor(&mut shell);
         let log = fs::read_to_string(folder.join("log")).unwrap_or_default();
         assert_eq!(answer, "ready\n", "PostgreSQL did not start:\n{log}");
-        Some(Self { url: format!("postgres://batchq:{password}@{address}:{port}/postgres"), janitor, borrowed: false })
+        Self { url: format!("postgres://batchq:{password}@{address}:{port}/postgres"), janitor, borrowed: false }
     }
 
     fn borrow(url: String) -> Self {
@@ -120,15 +112,13 @@ pub fn unprivileged(program: &Path, folder: &Path) -> Command {
     command
 }
 
-/// Finds a program that tests can do without, unless `BATCHQ_TEST_REQUIRE_POSTGRES` is set.
-pub fn find_program(name: &str) -> Option<PathBuf> {
+/// A test that lacks its program fails: it must not count as passed.
+pub fn find_program(name: &str) -> PathBuf {
     let path = env::var_os("PATH").unwrap_or_default();
     let debian = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten().map(|it| it.path().join("bin"));
     let folders = debian.chain(env::split_paths(&path)).chain([PathBuf::from("/usr/sbin")]);
     let found = folders.map(|folder| folder.join(name)).find(|path| path.is_file());
-    let required = env::var_os("BATCHQ_TEST_REQUIRE_POSTGRES").is_some();
-    assert!(found.is_some() || !required, "BATCHQ_TEST_REQUIRE_POSTGRES is set, but {name} is not installed");
-    found
+    found.unwrap_or_else(|| panic!("{name} is not installed; .ci/run installs what the tests need"))
 }
 
 /// A loopback port below the range that the system hands out, so that no connection takes it before its server does.
@@ -138,7 +128,7 @@ pub fn free_port() -> u16 {
 }
 
 fn psql() -> PathBuf {
-    find_program("psql").expect("psql, to create the tests' databases")
+    find_program("psql")
 }
 
 fn random() -> u64 {

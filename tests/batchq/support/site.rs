@@ -62,12 +62,12 @@ impl Site {
         site
     }
 
-    pub fn postgres() -> Option<Self> {
-        postgres::fresh_database().map(|url| Self::on(Database::postgres(url)))
+    pub fn postgres() -> Self {
+        Self::on(Database::postgres(postgres::fresh_database()))
     }
 
     pub fn of(backend: Backend) -> Self {
-        if backend == Backend::Sqlite { Self::sqlite() } else { Self::postgres().unwrap() }
+        if backend == Backend::Sqlite { Self::sqlite() } else { Self::postgres() }
     }
 
     pub fn on(database: Database) -> Self {
@@ -80,7 +80,7 @@ impl Site {
     pub fn second_database(&self) -> Database {
         match self.database.backend {
             Backend::Sqlite => Database::sqlite(&self.path("second.db")),
-            Backend::Postgres => Database::postgres(postgres::fresh_database().unwrap()),
+            Backend::Postgres => Database::postgres(postgres::fresh_database()),
         }
     }
 

@@ -9,7 +9,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use super::{Site, daemon::Daemon, left_out, optional_program, postgres};
+use super::{Site, daemon::Daemon, find_program, postgres};
 
 /// Of `Sshd::PASSWORD`.
 const HASH: &str = "$6$batchq$deAmqX7gSDmPoc3ru7EzeAInjPC3Aj7HknbN6ECX4d/i4UN1ZG.SSHDXMdujVR1B0XBK.vTh3qh9KZyGi.bzV/";
@@ -25,23 +25,21 @@ impl Sshd {
     pub const PASSWORD: &str = "sftp-secret";
 
     /// With a Python program between the client and the SFTP server.
-    pub fn start_behind(relay: &str, argument: &str) -> Option<Self> {
+    pub fn start_behind(relay: &str, argument: &str) -> Self {
         const PYTHON: &str = "/usr/bin/python3";
-        if !Path::new(PYTHON).exists() {
-            return left_out("Python");
-        }
-        let sshd = Self::start()?;
+        assert!(Path::new(PYTHON).exists(), "Python is not installed; .ci/run installs what the tests need");
+        let sshd = Self::start();
         sshd.shell("mkdir files/collected files/downloaded");
         fs::write(sshd.own("relay.py"), relay).unwrap();
         let command = format!("ForceCommand {PYTHON} {} {argument}", sshd.own("relay.py").display());
         let settings = fs::read_to_string(sshd.own("sshd_config")).unwrap();
         fs::write(sshd.own("sshd_config"), settings.replace("ForceCommand internal-sftp -u 0", &command)).unwrap();
         sshd.restart();
-        Some(sshd)
+        sshd
     }
 
-    pub fn start() -> Option<Self> {
-        let (program, port) = (optional_program("sshd")?, postgres::free_port());
+    pub fn start() -> Self {
+        let (program, port) = (find_program("sshd"), postgres::free_port());
         let folder = tempfile::Builder::new().prefix("batchq-sshd-").tempdir().unwrap();
         let sshd = Self { daemon: Mutex::default(), program, folder, port };
         sshd.shell("mkdir -m 777 files files/daily; ssh-keygen -q -t ed25519 -N '' -f client_key; ssh-keygen -q -t ed25519 -N '' -f other_host_key");
@@ -55,11 +53,12 @@ impl Sshd {
              AuthorizedKeysFile {at}/client_key.pub\nDisableForwarding yes\nSubsystem sftp internal-sftp\nForceCommand internal-sftp -u 0\n"
         );
         fs::write(sshd.own("sshd_config"), settings).unwrap();
-        if !sshd.shell(&format!("{} id partner || true", sshd.as_partner())).contains("partner") {
-            return left_out("nss_wrapper");
-        }
+        assert!(
+            sshd.shell(&format!("{} id partner || true", sshd.as_partner())).contains("partner"),
+            "nss_wrapper is not installed; .ci/run installs what the tests need"
+        );
         sshd.restart();
-        Some(sshd)
+        sshd
     }
 
     fn as_partner(&self) -> String {
