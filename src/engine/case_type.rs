@@ -16,7 +16,8 @@ use super::{
 use crate::{
     config::Config,
     model::{
-        Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, Node, NodeId, OffHours, ScheduleName, Status, Zone,
+        Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, Node, NodeId, OffHours, RecordId, ScheduleName,
+        Status, Zone,
     },
     rules::{Expression, Scope},
     store::Tx,
@@ -94,6 +95,11 @@ pub trait CaseType: Send + Sync {
     /// Carries an edit into whatever else holds the payload. It commits with the edit, and no lane is locked yet.
     async fn apply_edit(&self, _tx: &mut Txn, _edit: &RecordEdit, _by: &str) -> Result<()> {
         Ok(())
+    }
+
+    /// The warnings of a confirmation that dismisses or cancels these records: what has been done for them, and stays.
+    async fn describe_giving_up(&self, _tx: &mut Tx, _records: &[RecordId]) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     /// The warnings of a reload's confirmation: what going over to `new` would do to the unfinished work.

@@ -203,6 +203,10 @@ impl CaseType for Flows {
         Ok(journal::keep(tx, &plan.entries).await?)
     }
 
+    async fn describe_giving_up(&self, tx: &mut Tx, records: &[RecordId]) -> Result<Vec<String>> {
+        Ok(Vec::from_iter(changes::of_giving_up(tx, records).await?))
+    }
+
     async fn describe_reload(&self, tx: &mut Tx, new: &Config) -> Result<Vec<String>> {
         changes::of_reload(tx, new).await
     }

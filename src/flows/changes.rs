@@ -16,7 +16,7 @@ use crate::{
     config::{CallStep, Config, StepKind},
     engine::{BATCH, RecordEdit},
     files::fold,
-    model::{RecordKind, counted},
+    model::{RecordId, RecordKind, counted},
     rules::Expression,
     store::Tx,
 };
@@ -190,6 +190,32 @@ fn edit_warning(title: &str, effect: &Effect, reach: Reach) -> Option<String> {
         _ => "if the steps before it now give it other input",
     };
     Some(format!("The call `{title}` {past}. A retry makes it again, under a new key, {why}."))
+}
+
+/// The warning for records that are to be dismissed or cancelled, if any of them has made a call.
+pub async fn of_giving_up(tx: &mut Tx, records: &[RecordId]) -> Result<Option<String>> {
+    let mut first = None;
+    let mut count = 0_i64;
+    for page in records.chunks(BATCH) {
+        let rows = Vec::from_iter(page.iter().map(RecordId::to_string));
+        let found = journal::of_rows(tx, &Vec::from_iter(rows.iter().map(String::as_str))).await?;
+        for entries in rows.iter().filter_map(|row| found.get(row)) {
+            let made = entries.iter().filter(|entry| entry.was_made());
+            let Some(surest) = made.min_by_key(|entry| matches!(entry.effect, Effect::InDoubt)) else { continue };
+            first.get_or_insert_with(|| surest.clone());
+            count += 1;
+        }
+    }
+    Ok(first.map(|Entry { row, title, effect, .. }| {
+        let made = match effect {
+            Effect::InDoubt => format!("Record {row} may have made its call {title}, which would stay done."),
+            _ => format!("Record {row} has made its call {title}, which stays done."),
+        };
+        match count - 1 {
+            0 => made,
+            others => format!("{made} Calls of {} stay done too.", counted(others, "other record")),
+        }
+    }))
 }
 
 /// It goes by the journal alone, since the old configuration is known only to the nodes.
