@@ -5,11 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{journal, load::Changes, rejects, row::Row, shelf::Shelf, to::Reservation};
+use super::{calls::Calls, journal, load::Changes, rejects, row::Row, shelf::Shelf, to::Reservation};
 use crate::{
     engine::{Txn, cases::CaseRow, prune},
     model::*,
-    outside::folder::{FileName, Version},
     store::{Db, Tx},
 };
 
@@ -24,8 +23,6 @@ pub struct Progress {
     pub row: Option<Row>,
     /// The case whose step runs it.
     pub ingestion: Option<CaseId>,
-    /// Those that its rows are from.
-    pub files: Vec<(FileName, Version)>,
     pub stage: FlowStage,
     /// Goes up whenever a node takes it up, so that no earlier one can save it.
     pub attempt: i64,
@@ -47,6 +44,9 @@ pub struct Progress {
     pub reservations: BTreeMap<usize, Reservation>,
     #[serde(default)]
     pub committing: Option<Box<Committing>>,
+    /// As they were when it last failed, or was cancelled. Release 0.1 did not count them.
+    #[serde(default)]
+    pub calls_at_end: Option<Calls>,
 }
 
 /// A load into another database that may have committed. Its receipt tells.
@@ -63,6 +63,9 @@ pub struct Committing {
 pub struct Counts {
     pub read: i64,
     pub rejected: i64,
+    /// Those of the chunks that are through the steps. The journal has the rest.
+    #[serde(default)]
+    pub calls: i64,
     pub steps: Vec<StepTally>,
     pub destinations: Vec<DestinationTally>,
 }
@@ -71,6 +74,14 @@ impl Progress {
     /// Something may have come of it that starting again would repeat.
     pub fn is_under_way(&self) -> bool {
         self.is_shelved || self.stage == FlowStage::Deliver || self.committing.is_some()
+    }
+
+    /// For a run that has failed or been cancelled. `None` if it has surely made none.
+    pub fn calls(&self) -> Option<Calls> {
+        match self.calls_at_end {
+            Some(calls) => (calls != Calls::default()).then_some(calls),
+            None => self.is_shelved.then(Calls::default),
+        }
     }
 
     /// How many of its stage's rows are done, and how many there are.
@@ -112,7 +123,7 @@ pub async fn view(tx: &mut Tx, case: FlowCase, whole: bool) -> Result<Case> {
     let forecast = paced.map(|(since, before)| {
         case.updated_at + case.updated_at.since(since).mul_f64((all - done) as f64 / (done - before) as f64)
     });
-    let Counts { read, rejected, steps, destinations } = progress.counts;
+    let Counts { read, rejected, steps, destinations, .. } = progress.counts;
     let mut parameters = progress.parameters;
     parameters.values_mut().for_each(mask_json);
     let rejects = if whole { rejects::first(tx, case.id).await? } else { Vec::new() };
@@ -163,6 +174,9 @@ pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<FlowCas
 
 /// A case that is resolved lets go of its shelf, unless a retry needs it. It is then not pruned, nor is its ingestion.
 pub async fn save(tx: &mut Tx, case: &mut FlowCase) -> Result<()> {
+    if matches!(case.status, CaseStatus::Failed | CaseStatus::Cancelled) {
+        count_calls(tx, case).await?;
+    }
     if case.status.is_resolved() {
         let is_owing = case.status == CaseStatus::Failed && case.progress.is_under_way();
         let needed = [case.id].into_iter().chain(case.progress.ingestion).filter(|_| is_owing);
@@ -172,6 +186,25 @@ pub async fn save(tx: &mut Tx, case: &mut FlowCase) -> Result<()> {
         }
     }
     Ok(case.save(tx).await?)
+}
+
+async fn count_calls(tx: &mut Tx, case: &mut FlowCase) -> Result<()> {
+    let progress = &mut case.progress;
+    let Some(shelf) = progress.shelf.filter(|_| progress.is_shelved) else { return Ok(()) };
+    let open = Calls::among(&journal::of_shelf(tx, shelf).await?);
+    progress.calls_at_end = Some(Calls { made: progress.counts.calls + open.made, ..open });
+    if let Some(calls) = progress.calls() {
+        calls.mention_in(&mut case.error);
+    }
+    Ok(())
+}
+
+/// The item of a failed case whose run has made calls.
+pub fn remedy_after_calls(item: Attention, id: CaseId) -> Attention {
+    let remedy = format!(
+        "do not send or run its rows again: a retry goes on with them as it read them, and repeats no call that was answered. Mend the cause, or raise `tolerance` to get past rejected rows, then: batchq case retry {id}"
+    );
+    Attention { remedy, keys: None, ..item }
 }
 
 /// For an ingestion case: opens its run, or makes its earlier one active again.
@@ -219,4 +252,20 @@ pub async fn is_under_way(tx: &mut Tx, run: CaseId) -> Result<bool> {
 /// `None` once the run has been pruned.
 pub async fn tallies(tx: &mut Tx, run: CaseId) -> Result<Option<Counts>> {
     Ok(FlowCase::peek(tx, run).await?.map(|case| case.progress.counts))
+}
+
+/// Those of a run that has failed or been cancelled, if it may have made any.
+pub async fn calls(tx: &mut Tx, run: Option<CaseId>) -> Result<Option<Calls>> {
+    let Some(run) = run else { return Ok(None) };
+    let case = FlowCase::peek(tx, run).await?.filter(|case| case.status != CaseStatus::Completed);
+    Ok(case.and_then(|case| case.progress.calls()))
+}
+
+/// The titles of the destinations that the run has, or may have, written to.
+pub async fn written(tx: &mut Tx, run: CaseId) -> Result<Vec<String>> {
+    let Some(FlowCase { progress, .. }) = FlowCase::peek(tx, run).await? else { return Ok(Vec::new()) };
+    let is_written = |(at, to): &(usize, &DestinationTally)| {
+        to.delivered > 0 || progress.finished.contains(at) || progress.committing.is_some()
+    };
+    Ok(progress.counts.destinations.iter().enumerate().filter(is_written).map(|(_, to)| to.to.clone()).collect())
 }

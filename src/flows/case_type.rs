@@ -175,7 +175,10 @@ impl CaseType for Flows {
             let is_recent = case.resolved_at > recently;
             // An ingestion case speaks for its run while it is recent.
             let is_shown = if is_recent { case.progress.ingestion.is_none() } else { case.progress.is_under_way() };
-            items.extend(is_shown.then(|| case.failure(case.id, 1)));
+            items.extend(is_shown.then(|| match case.progress.calls() {
+                Some(_) => case::remedy_after_calls(case.failure(case.id, 1), case.id),
+                None => case.failure(case.id, 1),
+            }));
         }
         items.extend(
             FlowCase::with_status(tx, CaseKind::Flow, CaseStatus::Active).await?.iter().filter_map(FlowCase::trouble),

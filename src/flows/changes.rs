@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{
-    identity::{Listed, is_same_input, outline, takes_row},
+    identity::{Listed, StepId, is_same_input, outline, takes_row},
     journal::{self, Effect, Entry, step_name},
     owners,
     row::{Row, SURROUNDINGS, loosely},
@@ -167,8 +167,8 @@ pub async fn of_edit(tx: &mut Tx, config: &Config, edit: &RecordEdit) -> Result<
         match latest.filter(|entry| entry.is_binding) {
             Some(entry) => plan.entries.push(loosened(entry)),
             // SQL that was cut off has left no entry, and its receipt must not answer for other input.
-            None if listed.step.call().is_some() => {
-                plan.entries.push(loosened(&Entry::next(&row, name.clone(), &listed.title, &entries)));
+            None if let Some(id) = listed.id.as_ref().filter(|_| listed.step.call().is_some()) => {
+                plan.entries.push(loosened(&Entry::next(&row, name.clone(), id, &entries)));
             }
             None => {}
         }
@@ -250,7 +250,14 @@ pub async fn of_reload(tx: &mut Tx, new: &Config) -> Result<Vec<String>> {
 /// The title of each call that was made and that the flow no longer has, and that of the new call in its place.
 fn made_again(config: &Config, flow: &str, entries: &[Entry]) -> Vec<(String, String)> {
     let steps = unfold(config, flow, "", entries);
-    let is_kept = |entry: &Entry| steps.iter().any(|(_, name)| name.as_ref() == Some(&entry.step));
+    // Among steps that do just the same, the order alone may have given it to the wrong one.
+    let is_sure = |id: &StepId, entry: &Entry| {
+        id.twins.len() == 1 || id.own().title == entry.title || id.own().when == entry.when
+    };
+    let is_kept = |entry: &Entry| {
+        let own = steps.iter().filter(|(_, name)| name.as_ref() == Some(&entry.step));
+        own.filter_map(|(listed, _)| listed.id.as_ref()).any(|id| is_sure(id, entry))
+    };
     // A flow whose call has been answered is not entered again.
     let is_passed = |step: &str| {
         let is_answered = |outer: &&Entry| outer.is_binding && matches!(outer.effect, Effect::Answered(_));

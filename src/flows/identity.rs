@@ -17,10 +17,30 @@ pub const MAX_PARTS: usize = 100;
 pub struct StepId {
     /// Of what the step does.
     pub digest: String,
-    /// The titles of all of the flow's steps that do just the same, in their order.
-    pub twins: Vec<String>,
+    /// All of the flow's steps that do just the same, in their order.
+    pub twins: Vec<Twin>,
     /// Which of them it is.
     pub position: usize,
+}
+
+impl StepId {
+    pub fn own(&self) -> &Twin {
+        &self.twins[self.position]
+    }
+}
+
+/// What tells a step from others that do just the same.
+#[derive(Clone)]
+pub struct Twin {
+    pub title: String,
+    pub when: Option<String>,
+}
+
+impl Twin {
+    fn new(step: &FlowStep, title: &str) -> Self {
+        let when = step.when.as_ref().map(|when| when.to_string().split_whitespace().collect());
+        Self { title: title.into(), when }
+    }
 }
 
 /// A step as the configuration has it.
@@ -53,7 +73,7 @@ pub fn outline<'a>(config: &'a Config, name: &str) -> Vec<Listed<'a>> {
     let listed = |(at, (flow, step, title, effect)): (usize, &(_, _, String, Option<String>))| {
         let id = effect.as_ref().map(|text| StepId {
             digest: digest(text, 10),
-            twins: steps.iter().filter(|other| other.3 == *effect).map(|other| other.2.clone()).collect(),
+            twins: steps.iter().filter(|other| other.3 == *effect).map(|other| Twin::new(other.1, &other.2)).collect(),
             position: steps[..at].iter().filter(|other| other.3 == *effect).count(),
         });
         Listed { flow: *flow, step: *step, title: title.clone(), id }

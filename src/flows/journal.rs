@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    identity::StepId,
+    identity::{StepId, Twin},
     row::{Added, Row},
     shelf::Shelf,
     to::Reservation,
@@ -32,6 +32,8 @@ pub struct Entry {
     pub step: String,
     pub version: u32,
     pub title: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when: Option<String>,
     pub is_binding: bool,
     /// The row that a call was made with, as JSON, where that can be needed again.
     pub input: Option<String>,
@@ -63,6 +65,7 @@ impl Entry {
             step,
             version: 0,
             title: title.into(),
+            when: None,
             is_binding: true,
             input: None,
             legacy_key: None,
@@ -70,10 +73,14 @@ impl Entry {
         }
     }
 
+    pub fn of_step(row: &str, step: String, id: &StepId) -> Self {
+        Self { when: id.own().when.clone(), ..Self::new(row, step, &id.own().title) }
+    }
+
     /// For input that none of the step's earlier entries was made with.
-    pub fn next(row: &str, step: String, title: &str, entries: &[Self]) -> Self {
+    pub fn next(row: &str, step: String, id: &StepId, entries: &[Self]) -> Self {
         let version = entries.iter().filter(|entry| entry.step == step).map(|entry| entry.version + 1).max();
-        Self { version: version.unwrap_or(0), ..Self::new(row, step, title) }
+        Self { version: version.unwrap_or(0), ..Self::of_step(row, step, id) }
     }
 
     fn name(&self) -> String {
@@ -97,7 +104,8 @@ impl Entry {
 
 /// A step's name among a row's entries. `outer` is that of the call that its flow is nested in, if any.
 ///
-/// Steps that do just the same are numbered. Each keeps the number that has its title, and the rest go by their order.
+/// Steps that do just the same are numbered. Each keeps the number that has its `when` or its title, and the rest go by
+/// their order.
 pub fn step_name(outer: &str, id: &StepId, entries: &[Entry]) -> String {
     let name = |number: usize| match number {
         0 => format!("{outer}_{}", id.digest),
@@ -107,11 +115,19 @@ pub fn step_name(outer: &str, id: &StepId, entries: &[Entry]) -> String {
         return name(id.position);
     }
     let mut free = Vec::from_iter((0..id.twins.len() + entries.len()).map(name));
-    let mut own = |title: &String| {
-        let has_title = |name: &String| entries.iter().any(|entry| entry.step == *name && entry.title == *title);
-        free.iter().position(has_title).map(|at| free.remove(at))
-    };
-    let mut names = Vec::from_iter(id.twins.iter().map(&mut own));
+    let surest_first: [fn(&Twin, &Entry) -> bool; 4] = [
+        |twin, entry| twin.when == entry.when && twin.title == entry.title,
+        |twin, entry| twin.when == entry.when && twin.when.is_some(),
+        |twin, entry| twin.title == entry.title,
+        |twin, entry| twin.when == entry.when,
+    ];
+    let mut names = vec![None; id.twins.len()];
+    for is_like in surest_first {
+        for (twin, own) in id.twins.iter().zip(&mut names).filter(|(_, own)| own.is_none()) {
+            let is_its = |name: &String| entries.iter().any(|entry| entry.step == *name && is_like(twin, entry));
+            *own = free.iter().position(is_its).map(|at| free.remove(at));
+        }
+    }
     let unnamed_before = names[..id.position].iter().filter(|name| name.is_none()).count();
     names.swap_remove(id.position).unwrap_or_else(|| free.swap_remove(unnamed_before))
 }
@@ -199,10 +215,14 @@ pub async fn forget(tx: &mut Tx, shelf: Shelf, rows: &[&str]) -> Result<()> {
     tx.execute(delete.with(rows!(rows, |row| { name: row }))).await.map(drop)
 }
 
+pub async fn of_shelf(tx: &mut Tx, shelf: Shelf) -> Result<HashMap<String, Vec<Entry>>> {
+    let select = sql!(format!("SELECT m.given FROM bq_memos m WHERE m.shelf = $1 AND {IS_ENTRY}"), shelf.0);
+    tx.all(select).await.map(by_row)
+}
+
 /// For a run that an operator retries: the calls that were refused are made again.
 pub async fn forgive(tx: &mut Tx, shelf: Shelf) -> Result<()> {
-    let select = sql!(format!("SELECT m.given FROM bq_memos m WHERE m.shelf = $1 AND {IS_ENTRY}"), shelf.0);
-    let found = tx.all::<Json<Entry>>(select).await?.into_iter().map(|Json(entry)| entry);
+    let found = of_shelf(tx, shelf).await?.into_values().flatten();
     let refused = found.filter(|entry| matches!(entry.effect, Effect::Refused(_)));
     keep(tx, &Vec::from_iter(refused.map(|entry| Entry { effect: Effect::None, ..entry }))).await
 }

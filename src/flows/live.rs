@@ -54,6 +54,7 @@ pub fn context(plan: &Plan, now: Time, parameters: Row, origins: Vec<Origin>) ->
         shelf: Shelf::LIVE,
         attempt: None,
         is_dry: false,
+        is_screening: false,
     }
 }
 

@@ -3,6 +3,7 @@
 //! A flow is made ready as a [`plan`], and a [`pass`] takes a chunk of rows through that. The three modes differ only
 //! in where the chunks come from and in how they are delivered, which is why they give the same rows.
 
+mod calls;
 mod case;
 mod case_type;
 mod changes;
@@ -22,6 +23,7 @@ pub mod rejects;
 mod row;
 mod run;
 mod run_cases;
+mod screening;
 mod shelf;
 mod source;
 mod stages;
@@ -31,7 +33,7 @@ mod to;
 mod trial;
 mod upgrade;
 
-pub use case::{abandon, follow, is_under_way, resume, tallies};
+pub use case::{abandon, calls, follow, is_under_way, remedy_after_calls, resume, tallies, written};
 pub use case_type::Flows;
 pub use library::PATIENCE;
 pub use source::Files;

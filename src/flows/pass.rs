@@ -9,7 +9,7 @@ use super::{
     journal::Journal,
     plan::{Next, Part, Plan},
     row::{Added, Context, Item, Row, Sight, rejected},
-    steps::{Name, Step, admit::admit},
+    steps::{Name, Step, admit::admit, is_unsettled},
     to::{Out, Outlet},
 };
 use crate::{
@@ -28,6 +28,8 @@ pub struct Passed {
     pub outs: Vec<Vec<(usize, Out)>>,
     /// By their places in the chunk, each with the start of the row as it then was.
     pub rejects: BTreeMap<usize, (Failure, String)>,
+    /// The places of those among them whose call has failed, and was not refused.
+    pub unsettled: Vec<usize>,
     pub steps: Vec<StepTrial>,
     pub journal: Journal,
 }
@@ -61,6 +63,7 @@ pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec
         ends: Vec::new(),
         outs: plan.outlets.iter().map(|_| Vec::new()).collect(),
         rejects: BTreeMap::new(),
+        unsettled: Vec::new(),
         steps: plan
             .step_tallies()
             .into_iter()
@@ -82,6 +85,9 @@ pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec
                 && admit(&part.config, sight, &mut item.fields).unwrap_or_else(|why| pass.reject(item, why))
         });
         for step in part.steps.clone() {
+            if context.is_screening && plan.steps[step].has_effect() {
+                return Ok(pass.passed);
+            }
             pass.step(step, sight, &mut items).await?;
         }
         pass.share_out(part, sight, &items, &mut waiting)?;
@@ -150,7 +156,12 @@ impl<'a> Pass<'a> {
                 !self.passed.rejects.contains_key(&item.at)
             }
             Ok(None) => false,
-            Err(failure) => self.reject(item, failure),
+            Err(failure) => {
+                if step.call().is_some() && is_unsettled(&failure) {
+                    self.passed.unsettled.push(item.at);
+                }
+                self.reject(item, failure)
+            }
         });
         Ok(())
     }

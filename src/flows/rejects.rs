@@ -1,8 +1,9 @@
 //! The rows that a case has rejected.
 
 use crate::{
+    engine::cases,
     files::FileError,
-    model::{CaseId, Reject},
+    model::{CaseId, CaseKind, CaseStatus, Reject, Time},
     store::{Result, Tx, from_row, rows, sql},
 };
 
@@ -43,4 +44,17 @@ pub async fn first(tx: &mut Tx, case: CaseId) -> Result<Vec<Reject>> {
 /// Each one's file and line.
 pub async fn places(tx: &mut Tx, case: CaseId) -> Result<Vec<(String, i64)>> {
     tx.all(sql!("SELECT file, line FROM bq_rejects WHERE case_id = $1", case)).await
+}
+
+/// The ingestion cases that have completed since then with rejects of their own, and how many each has.
+pub async fn of_ingestions(tx: &mut Tx, since: Time) -> Result<Vec<(CaseId, i64)>> {
+    // It steps through the index from case to case, so neither many rejects nor many cases without any cost time.
+    let select = format!(
+        "WITH RECURSIVE found (id) AS (SELECT min(case_id) FROM bq_rejects
+            UNION ALL SELECT (SELECT min(case_id) FROM bq_rejects WHERE case_id > found.id) FROM found WHERE id IS NOT NULL)
+        SELECT id, (SELECT max(position) + 1 FROM bq_rejects WHERE case_id = found.id) FROM found
+        WHERE (SELECT c.resolved_at FROM {} c WHERE c.id = found.id AND c.kind || '' = $1 AND c.status || '' = $2) > $3",
+        cases::VIEW
+    );
+    tx.all(sql!(select, CaseKind::Ingest, CaseStatus::Completed, since)).await
 }

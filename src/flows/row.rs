@@ -66,6 +66,8 @@ pub struct Context {
     /// Which attempt at a batch run this is.
     pub attempt: Option<i64>,
     pub is_dry: bool,
+    /// The rows go only as far as the first step that has an effect.
+    pub is_screening: bool,
 }
 
 impl Context {

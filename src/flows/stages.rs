@@ -1,17 +1,18 @@
 //! Taking a batch run through its stages. No destination gets a row until every row is through the steps.
 //!
 //! Until then a run that is cut off starts again from its source. One that makes calls cannot, because they may have
-//! changed the source, so it shelves its rows first and goes on from where it was.
+//! changed the source, so it screens and shelves its rows first, and goes on from where it was.
 
 use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use super::{
+    calls::Calls,
     case::{self, Counts, FlowCase, Interrupted},
     journal,
     library::Library,
@@ -30,11 +31,10 @@ use super::{
 use crate::{
     engine::{Failure, Origin, Stale, Work},
     model::{CaseId, CaseStatus, FlowStage, RecordId, Reject, RowName, Time, counted, thousands},
-    outside::folder::{FileName, Version},
     store::{StoreError, is_shortage},
 };
 
-const CHUNK: usize = 1024;
+pub const CHUNK: usize = 1024;
 /// How long a run keeps trying a database that is busy or cannot be reached, and how often.
 const OUTAGE: Duration = Duration::from_secs(900);
 const AGAIN: Duration = Duration::from_secs(2);
@@ -72,6 +72,10 @@ pub async fn advance(library: &Library, work: &mut Work, id: CaseId, files: Opti
     ended.or_else(|error| if error.is::<Interrupted>() { Ok(Standing::Interrupted) } else { Err(error) })
 }
 
+pub fn too_many_rejects(rejected: i64, allowed: i64, example: &Reject) -> anyhow::Error {
+    anyhow!("{} rejected, and the tolerance is {}; among them {example}", counted(rejected, "row"), thousands(allowed))
+}
+
 impl Run<'_> {
     async fn fail(&mut self, error: anyhow::Error) -> Result<Standing> {
         let is_ours = error.downcast_ref::<StoreError>().is_some_and(|error| !error.is_the_values());
@@ -107,7 +111,7 @@ impl Run<'_> {
         } else {
             let reader = self.start(&plan).await?;
             self.require_file_names(&plan).await?;
-            if plan.has_calls() { self.shelve(reader).await? } else { self.stream(&plan, reader).await? }
+            if plan.has_calls() { self.shelve(&plan, reader).await? } else { self.stream(&plan, reader).await? }
         }
         let (config, shelf) = (self.library.config().clone(), self.shelf()?);
         if let Some(desks) = &mut self.work.desks {
@@ -127,20 +131,16 @@ impl Run<'_> {
         self.enter(FlowStage::Done).await
     }
 
-    async fn enter(&mut self, stage: FlowStage) -> Result<()> {
+    pub async fn enter(&mut self, stage: FlowStage) -> Result<()> {
         self.case.progress.enter(stage, self.work.db().now());
         self.save().await
     }
 
-    fn versions(&self) -> Vec<(FileName, Version)> {
-        self.files.iter().flat_map(|files| &files.versions).map(|(_, name, version)| (name.clone(), *version)).collect()
-    }
-
     async fn start(&mut self, plan: &Plan) -> Result<Reader> {
-        let (id, files, tx) = (self.case.id, self.versions(), self.work.tx().await?);
+        let (id, tx) = (self.case.id, self.work.tx().await?);
         rejects::clear(tx, id, 0).await?;
         let (shelf, progress) = (Shelf::new(tx, id).await?, &mut self.case.progress);
-        (progress.shelf, progress.files, progress.expected, progress.counts_before) = (Some(shelf), files, None, None);
+        (progress.shelf, progress.expected, progress.counts_before) = (Some(shelf), None, None);
         progress.counts =
             Counts { steps: plan.step_tallies(), destinations: plan.outlet_tallies(), ..Counts::default() };
         self.enter(FlowStage::Read).await?;
@@ -163,11 +163,7 @@ impl Run<'_> {
 
     /// Goes on with a run that cannot start again.
     async fn take_up(&mut self, plan: &Plan) -> Result<()> {
-        let (id, files, progress) = (self.case.id, self.versions(), &mut self.case.progress);
-        ensure!(
-            files == progress.files,
-            "{id} has begun on the files as they were, and these are others; put those back, or send what is missing with a new manifest"
-        );
+        let (id, progress) = (self.case.id, &mut self.case.progress);
         progress.counts = progress.counts_before.take().unwrap_or(std::mem::take(&mut progress.counts));
         let titles = Vec::from_iter(progress.counts.destinations.iter().map(|tally| tally.to.as_str()));
         if !titles.iter().eq(plan.outlets.iter().map(|(title, _)| title)) {
@@ -182,29 +178,6 @@ impl Run<'_> {
         let (stage, rejected) = (progress.stage, progress.counts.rejected);
         rejects::clear(self.work.tx().await?, id, rejected).await?;
         self.enter(stage).await
-    }
-
-    async fn shelve(&mut self, mut reader: Reader) -> Result<()> {
-        let (shelf, mut read, mut waiting, mut unsaved) = (self.shelf()?, 0, Vec::new(), 0);
-        loop {
-            let chunk = reader.next().await?;
-            let is_last = chunk.is_none();
-            unsaved += chunk.as_ref().map_or(0, Chunk::len);
-            waiting.extend(chunk);
-            if unsaved >= CHUNK || is_last {
-                for chunk in std::mem::take(&mut waiting) {
-                    shelf.put(self.work.tx().await?, Part::Source, read, chunk.len(), &chunk).await?;
-                    read += chunk.len() as i64;
-                }
-                unsaved = 0;
-                self.report().await?;
-            }
-            if is_last {
-                self.confirm_files().await?;
-                self.case.progress.is_shelved = true;
-                return self.enter(FlowStage::Steps).await;
-            }
-        }
     }
 
     /// The first database's tables are staged as the rows come. Only the other destinations' rows are shelved.
@@ -243,7 +216,15 @@ impl Run<'_> {
             };
             context.origins = (before.read + 1..).take(chunk.rows.len()).map(origin).collect();
         }
-        let Passed { outs, rejects, steps, .. } = pass(plan, self.work, &context, chunk.rows).await?;
+        let Passed { outs, rejects, unsettled, steps, .. } = pass(plan, self.work, &context, chunk.rows).await?;
+        // As a reject, its row would be sent again under a new key.
+        if let Some((at, (failure, row))) = unsettled.first().and_then(|at| rejects.get_key_value(at)) {
+            bail!(
+                "{} failed without being refused, and a retry repeats each with the same key; among them {}",
+                counted(unsettled.len() as i64, "call"),
+                Reject::of_row(&chunk.file, chunk.lines[*at], &failure.error, row)
+            );
+        }
         let stepped = rejects
             .iter()
             .map(|(at, (failure, row))| Reject::of_row(&chunk.file, chunk.lines[*at], &failure.error, row));
@@ -256,18 +237,13 @@ impl Run<'_> {
                 (sum.came + step.tally.came, sum.out + step.tally.out, sum.rejected + step.tally.rejected);
         }
         if let Some((_, example)) = rejects.first() {
-            let (rejected, allowed) =
-                (counts.rejected, plan.root().config.tolerance.of(self.case.progress.expected.unwrap_or(0)));
+            let (rejected, allowed) = (counts.rejected, self.allowed_rejects(plan));
             if rejected > allowed {
                 self.work.roll_back();
                 self.case.progress.counts_before = Some(before);
                 rejects::save(self.work.tx().await?, id, &rejects).await?;
                 self.save().await?;
-                bail!(
-                    "{} rejected, and the tolerance is {}; among them {example}",
-                    counted(rejected, "row"),
-                    thousands(allowed)
-                );
+                return Err(too_many_rejects(rejected, allowed, example));
             }
             rejects::save(self.work.tx().await?, id, &rejects).await?;
         }
@@ -289,16 +265,22 @@ impl Run<'_> {
         }
         if !context.origins.is_empty() {
             let rows = Vec::from_iter(context.origins.iter().map(|origin| origin.name.as_str()));
+            let entries = journal::of_rows(self.work.tx().await?, &rows).await?;
+            self.case.progress.counts.calls += Calls::among(&entries).made;
             journal::forget(self.work.tx().await?, context.shelf, &rows).await?;
         }
         Ok(())
     }
 
+    pub fn allowed_rejects(&self, plan: &Plan) -> i64 {
+        plan.root().config.tolerance.of(self.case.progress.expected.unwrap_or(0))
+    }
+
     /// Rows that a manifest promised and no file holds count against the tolerance too.
-    fn end_steps(&self, plan: &Plan) -> Result<()> {
+    pub fn end_steps(&self, plan: &Plan) -> Result<()> {
         let (Counts { read, rejected, .. }, expected) =
             (&self.case.progress.counts, self.case.progress.expected.unwrap_or(0));
-        let allowed = plan.root().config.tolerance.of(expected);
+        let allowed = self.allowed_rejects(plan);
         ensure!(
             (read - expected).abs() + rejected <= allowed,
             "count mismatch: {} of {} were read and {} rejected, and the tolerance is {}",

@@ -114,7 +114,7 @@ async fn convert_rows(tx: &mut Tx, config: &Config, rows: Vec<OldRow>) -> Result
         let last = placed.iter().map(|(at, (number, _))| (at + 1, *number)).max().unwrap_or_default();
         for (at, listed) in steps.iter().enumerate() {
             let Some(id) = &listed.id else { continue };
-            let entry = Entry::new(&row.root, step_name(&row.outer, id, &[]), &listed.title);
+            let entry = Entry::of_step(&row.root, step_name(&row.outer, id, &[]), id);
             if let Some((_, added)) = placed.remove(&at) {
                 entries.push(Entry { effect: effect(listed, added), ..entry });
             } else if let Some(call) = listed.step.call().filter(|_| at >= last.0) {

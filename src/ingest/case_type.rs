@@ -123,7 +123,8 @@ impl CaseType for Ingestions {
     }
 
     async fn attention(&self, tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
-        let failed = Ingestion::failed_since(tx, CaseKind::Ingest, tx.now() - FAILURE_SHOWN).await?;
+        let since = tx.now() - FAILURE_SHOWN;
+        let failed = Ingestion::failed_since(tx, CaseKind::Ingest, since).await?;
         let sources = Sources::read(tx, &self.config).await?;
         let mut items = retry::attention(tx, &self.config, &sources, &failed).await?;
         items.extend(taken::attention(tx).await?);
@@ -138,6 +139,7 @@ impl CaseType for Ingestions {
             items.extend(case.trouble());
         }
         items.extend(fates::attention(tx, &self.config, &self.flows).await?);
+        items.extend(fates::rejected_rows(tx, since).await?);
         Ok(items)
     }
 

@@ -1,12 +1,12 @@
 //! Getting a case's data files, and knowing content that has come before. A file's digest is kept for good.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     io::{self, Read},
     time::Duration,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sha2::{Digest, Sha256};
 
@@ -21,13 +21,16 @@ use crate::{
     config::{Disposal, Duplicates},
     engine::{cases, nodes},
     files::{self, Columns, Input, Others, Table},
+    flows,
     listeners::identity::SourceId,
-    model::{CaseId, FileFormat, Time, mask_cards},
+    model::{CaseId, CaseKind, CaseStatus, FileFormat, Time, mask_cards},
     store::{self, Tx, is_shortage, rows, sql},
 };
 
 /// A file that goes on this soon after it was taken is thought to have been taken too early.
 const SOON: Duration = Duration::from_secs(3600);
+
+pub const OTHER_CONTENT: &str = "its files have been changed since it began on them";
 
 /// The last file of some name that another case took.
 struct Namesake {
@@ -62,7 +65,20 @@ pub async fn fetch(run: &mut Run<'_>, files: Vec<Found>) -> Result<Vec<Input>> {
         }
         anyhow::Ok((inputs, contents, namesakes, rest))
     };
-    let (inputs, contents, namesakes, rest) = blocking(fetch).await??;
+    let (inputs, mut contents, namesakes, rest) = blocking(fetch).await??;
+    let mut tx = run.work.db().read().await.map_err(engine)?;
+    if !run.case.progress.has_effects(&mut tx).await.map_err(engine)? {
+        note_failed_namesakes(&mut tx, &run.case, &mut contents).await.map_err(engine)?;
+    } else if run.case.progress.is_under_way(&mut tx).await.map_err(engine)? {
+        let begun_on = digests(&mut tx, id).await.map_err(engine)?;
+        let found = HashSet::from_iter(contents.iter().map(|content| content.digest.clone()));
+        run.case.progress.has_other_content = !begun_on.is_empty() && begun_on != found;
+        ensure!(
+            !run.case.progress.has_other_content,
+            "{OTHER_CONTENT}; put back what it read, or retry {id} with --anyway to finish with the rows as it read them, and then send only the missing rows"
+        );
+    }
+    drop(tx);
     run.case.progress.contents = contents;
     if let Some((Found { name, version, .. }, earlier)) = rest.filter(|_| !run.case.progress.anyway) {
         let source = run.case.progress.source();
@@ -90,6 +106,44 @@ async fn namesakes(tx: &mut Tx, case: &Ingestion, files: &[Found]) -> store::Res
     Ok(found.into_iter().map(entry).collect())
 }
 
+/// Such a file is likely to be the corrected one, and stays so when the earlier case has been retried.
+async fn note_failed_namesakes(tx: &mut Tx, case: &Ingestion, contents: &mut [Content]) -> Result<()> {
+    if case.progress.process_type.is_none() {
+        return Ok(());
+    }
+    let select = format!(
+        "SELECT c.file, c.case_id FROM {} k CROSS JOIN bq_contents c WHERE k.status = $1 AND k.kind = $2
+         AND c.case_id = k.id AND c.source || '' = $3 AND c.file IN (SELECT file FROM @rows)",
+        cases::VIEW
+    );
+    let names = rows!(contents.iter(), |content| { file: mask_cards(content.name.as_str()).as_ref() });
+    let select = sql!(select, CaseStatus::Failed, CaseKind::Ingest, case.progress.source()).with(names);
+    let mut failed = HashMap::new();
+    for (file, other) in tx.all::<(String, CaseId)>(select).await? {
+        let run = Ingestion::peek(tx, other).await?.and_then(|other| other.progress.flow_run);
+        if flows::calls(tx, run).await?.is_some() {
+            failed.insert(file, other);
+        }
+    }
+    for content in contents {
+        let before = case.progress.contents.iter().find(|before| before.digest == content.digest);
+        content.follows =
+            failed.get(&*mask_cards(content.name.as_str())).copied().or(before.and_then(|before| before.follows));
+    }
+    Ok(())
+}
+
+/// A later case that has taken a file with the name of one of this case's.
+pub async fn later_namesake(tx: &mut Tx, case: &Ingestion) -> store::Result<Option<CaseId>> {
+    let others = namesakes(tx, case, &case.progress.files).await?.into_values().map(|namesake| namesake.case);
+    Ok(others.filter(|other| other.number > case.id.number).max_by_key(|other| other.number))
+}
+
+/// Of the files that a case has taken.
+pub async fn digests(tx: &mut Tx, case: CaseId) -> store::Result<HashSet<String>> {
+    Ok(tx.all::<String>(sql!("SELECT digest FROM bq_contents WHERE case_id = $1", case)).await?.into_iter().collect())
+}
+
 /// `None` for a file that is never a duplicate.
 fn examine(file: &Found, input: &Input, format: &FileFormat, namesake: Option<&Namesake>) -> Result<Option<Content>> {
     let (size, digest) = match input.size().and_then(|size| Ok((size, files::digest(input)?))) {
@@ -109,7 +163,7 @@ fn examine(file: &Found, input: &Input, format: &FileFormat, namesake: Option<&N
             && digest_of_start(input, earlier.size).is_ok_and(|start| start == earlier.digest)
     });
     let start = continued.map(|earlier| earlier.digest.clone());
-    Ok(Some(Content { name: file.name.clone(), version: file.version, size, digest, start }))
+    Ok(Some(Content { name: file.name.clone(), version: file.version, size, digest, start, follows: None }))
 }
 
 /// As `files::digest` gives it for a file that is not packed.
@@ -151,6 +205,7 @@ async fn admit(run: &mut Run<'_>, namesakes: &HashMap<String, Namesake>) -> Resu
         }
     }
     if refusal.is_none() {
+        case.progress.contents.iter_mut().for_each(|content| content.follows = None);
         if !has_effects {
             forget(tx, case.id).await.map_err(engine)?;
         }
@@ -175,11 +230,16 @@ pub async fn repeats(tx: &mut Tx, cases: &[&Ingestion]) -> store::Result<HashMap
     let mut questions = Vec::new();
     for case in cases {
         let mut firsts = HashMap::new();
-        for Content { name, digest, start, .. } in &case.progress.contents {
+        for Content { name, digest, start, follows, .. } in &case.progress.contents {
             let name = mask_cards(name.as_str());
             let same = format!("{name} is a duplicate: it has the same content as");
             if let Some(first) = firsts.get(digest) {
                 repeats.entry(case.id).or_default().push(format!("{same} {first} of {}", case.id));
+            }
+            if let Some(failed) = follows {
+                repeats.entry(case.id).or_default().push(format!(
+                    "{name} may repeat calls: {failed} failed on a file of this name after it had made some"
+                ));
             }
             questions.push((*case, digest, same));
             let longer = format!("{name} is in part a duplicate: it starts with all of");

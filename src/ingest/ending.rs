@@ -114,12 +114,18 @@ async fn put_away(run: &Run<'_>, succeeded: bool) -> Result<()> {
 async fn finish(run: &mut Run<'_>, left_behind: Option<Version>) -> Result<()> {
     let (listener, mut case) = (run.listener, run.case.clone());
     let tx = run.begin().await?;
-    resolve(tx, &mut case, left_behind).await.map_err(engine)?;
+    resolve(tx, Some(&**listener), &mut case, left_behind).await.map_err(engine)?;
     notify(tx, listener, &case).await.map_err(engine)?;
     run.work.checkpoint().await.map_err(engine)
 }
 
-pub async fn resolve(tx: &mut Txn, case: &mut Ingestion, left_behind: Option<Version>) -> Result<()> {
+/// Without its listener, all of the case's targets count as written.
+pub async fn resolve(
+    tx: &mut Txn,
+    listener: Option<&Listener>,
+    case: &mut Ingestion,
+    left_behind: Option<Version>,
+) -> Result<()> {
     if case.status != CaseStatus::Cancelled {
         case.status =
             if case.progress.stage == IngestStage::Error { CaseStatus::Failed } else { CaseStatus::Completed };
@@ -128,14 +134,23 @@ pub async fn resolve(tx: &mut Txn, case: &mut Ingestion, left_behind: Option<Ver
     case.progress.wait = None;
     case.progress.awaited.clear();
     case.progress.had_effects = case.progress.has_effects(tx).await?;
-    case.save(tx).await?;
+    let mut unwritten = Vec::new();
     if let Some(run) = case.progress.flow_run {
         flows::abandon(tx, run, case.error.clone()).await?;
+        if let Some(calls) = flows::calls(tx, Some(run)).await? {
+            calls.mention_in(&mut case.error);
+        }
+        if let Some(listener) = listener {
+            unwritten = listener.unwritten(case.progress.process_type.as_deref(), &flows::written(tx, run).await?);
+        }
     }
-    if !case.progress.had_effects {
+    case.save(tx).await?;
+    if case.progress.had_effects {
+        line::note_loads(tx, case.id, &unwritten).await?;
+    } else {
         contents::forget(tx, case.id).await?;
     }
-    line::leave(tx, case.id, case.progress.had_effects).await?;
+    line::leave(tx, case.id).await?;
     let left_behind = left_behind.as_ref().map(serde_json::to_string).transpose()?;
     arrivals::release(tx, &case.progress.source(), case.progress.arrival.as_str(), case.id, left_behind).await?;
     Ok(())

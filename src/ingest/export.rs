@@ -14,14 +14,15 @@ use anyhow::{Context, Result, ensure};
 use super::{
     blocking,
     case_files::CaseFiles,
+    contents,
     listener::Listener,
     progress::{Commit, Found, Ingestion},
     rows,
 };
 use crate::{
     config::Config,
-    files::{Input, Table},
-    flows::{Flows, rejects},
+    files::{self, Input, Table},
+    flows::{self, Flows, rejects},
     listeners::identity::Sources,
     model::{CaseId, CaseKind, CaseStatus, counted, mask_cards},
     store::Db,
@@ -43,6 +44,8 @@ pub async fn export_rejects(
         lines.entry(file).or_default().insert(line.unsigned_abs());
     }
     let sources = Sources::read(&mut tx, config).await?;
+    let calls = flows::calls(&mut tx, case.progress.flow_run).await?;
+    let taken = if case.progress.flow_run.is_some() { contents::digests(&mut tx, id).await? } else { HashSet::new() };
     drop(tx);
     ensure!(!lines.is_empty(), "{id} has rejected no rows");
     let listener = case.progress.listener_in(config, &sources)?;
@@ -58,6 +61,13 @@ pub async fn export_rejects(
             own.opened([input].into_iter(), now)
         };
         let input = blocking(open).await??.remove(0);
+        // In other content, these lines may be rows whose calls have been made.
+        let read = input.clone();
+        ensure!(
+            taken.is_empty() || taken.contains(&blocking(move || files::digest(&read)).await??),
+            "{} has been changed since {id} read it; `batchq case show {id}` lists the rejected rows",
+            mask_cards(file.name.as_str())
+        );
         let (name, own) = (mask_cards(&input.name).replace('/', "-"), listener.clone());
         let table = match &case.progress.process_type {
             Some(process_type) => flows.open_file(process_type, input, &listener.settings.format).await?,
@@ -69,10 +79,12 @@ pub async fn export_rejects(
     }
     said.extend(has_trailer.then(|| "The trailer is that of the whole file, so correct its totals too.".into()));
     let is_loaded = case.progress.commit == Commit::Yes;
-    said.extend(
-        (!is_loaded)
-            .then(|| format!("{id} has not loaded the other rows either; to load them, mend its files and retry it.")),
-    );
+    said.extend((!is_loaded).then(|| match calls {
+        Some(calls) => format!(
+            "{id} has not finished with the other rows, but {calls}. Do not send those rows again. To finish a failed case, raise `tolerance` and retry it; then send only the rows that it still rejects."
+        ),
+        None => format!("{id} has not loaded the other rows either; to load them, mend its files and retry it."),
+    }));
     Ok(said)
 }
 

@@ -1,4 +1,4 @@
-//! What has become of the records that a file's rows were queued as.
+//! What has become of the records that a file's rows were queued as, and of the rows that were not.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,13 +7,13 @@ use std::{
 
 use anyhow::Result;
 
-use super::listener::Listener;
+use super::{listener::Listener, progress::Ingestion};
 use crate::{
     config::{Config, ListenerKind, TargetKind},
     engine::{CaseType, cases::AnyCase, records},
-    flows::Flows,
+    flows::{Flows, rejects},
     model::*,
-    store::Tx,
+    store::{Tx, audit},
 };
 
 /// A console asks every second, so both are counted only this far.
@@ -62,6 +62,24 @@ pub async fn attention(tx: &mut Tx, config: &Arc<Config>, flows: &Flows) -> Resu
         );
         let item = Rule::FileRecordsFailed.warning(id, message, remedy, Target::Case(id));
         items.push(item.in_console("mend the cause, then R retries").offering(Intent::requeue(filter)));
+    }
+    Ok(items)
+}
+
+/// A flow completes with rejects only within a `tolerance` that the user has set. A listener with a queue has none.
+pub async fn rejected_rows(tx: &mut Tx, since: Time) -> Result<Vec<Attention>> {
+    let mut items = Vec::new();
+    for (id, count) in rejects::of_ingestions(tx, since).await? {
+        let case = Ingestion::peek(tx, id).await?.filter(|case| case.progress.process_type.is_none());
+        let Some(case) = case else { continue };
+        if audit::notes(tx, Topic::Case(id)).await?.iter().any(|note| Some(note.at) >= case.resolved_at) {
+            continue;
+        }
+        let message = format!("{id} ({}) completed without {}", case.name, counted(count, "rejected row"));
+        let remedy = format!(
+            "batchq case rejects {id} writes them to a file; mend and send only those rows, then say so: batchq note {id} TEXT"
+        );
+        items.push(Rule::FileRecordsFailed.warning(format!("rejects of {id}"), message, remedy, Target::Case(id)));
     }
     Ok(items)
 }

@@ -23,7 +23,7 @@ pub async fn join(tx: &mut Txn, id: CaseId, targets: &[String]) -> anyhow::Resul
     let joined: Vec<String> = tx.all(sql!("SELECT target FROM bq_load_lines WHERE number = $1", id.number)).await?;
     let targets = BTreeSet::from_iter(targets);
     if BTreeSet::from_iter(&joined) != targets {
-        leave(tx, id, false).await?;
+        leave(tx, id).await?;
         tx.execute(rows!(targets, |target| { target: target, number: id.number }).insert_into("bq_load_lines")).await?;
     }
     Ok(())
@@ -41,16 +41,22 @@ pub async fn start(tx: &mut Tx, id: CaseId) -> Result<()> {
     tx.execute(sql!("UPDATE bq_load_lines SET started = 1 WHERE number = $1", id.number)).await.map(drop)
 }
 
+/// Notes that a case has loaded the targets whose lines it is in, but for these.
+pub async fn note_loads(tx: &mut Tx, id: CaseId, unwritten: &[String]) -> Result<()> {
+    let joined: Vec<String> = tx.all(sql!("SELECT target FROM bq_load_lines WHERE number = $1", id.number)).await?;
+    for target in joined.into_iter().filter(|target| !unwritten.contains(target)) {
+        let note = "INSERT INTO bq_latest_loads (target, number) VALUES ($1, $2)
+                    ON CONFLICT (target) DO UPDATE SET number = $2 WHERE bq_latest_loads.number < $2";
+        tx.execute(sql!(note, target, id.number)).await?;
+    }
+    Ok(())
+}
+
 /// Takes a case out of its lines, and wakes the cases that are then first in them.
-pub async fn leave(tx: &mut Txn, id: CaseId, loaded: bool) -> anyhow::Result<()> {
+pub async fn leave(tx: &mut Txn, id: CaseId) -> anyhow::Result<()> {
     for target in
         tx.all::<String>(sql!("DELETE FROM bq_load_lines WHERE number = $1 RETURNING target", id.number)).await?
     {
-        if loaded {
-            let note = "INSERT INTO bq_latest_loads (target, number) VALUES ($1, $2)
-                        ON CONFLICT (target) DO UPDATE SET number = $2 WHERE bq_latest_loads.number < $2";
-            tx.execute(sql!(note, target, id.number)).await?;
-        }
         if let Some(next) = tx.one(sql!("SELECT min(number) FROM bq_load_lines WHERE target = $1", target)).await? {
             let mut next = Ingestion::lock(tx, case(next)).await?;
             if next.progress.wait == Some(Wait::Turn) {

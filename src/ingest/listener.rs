@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 
 use super::manifest::Manifest;
 use crate::config::{
-    Common, Config, Disposal, FlowConfig, FolderConfig, ListenerConfig, ListenerKind, Operation, Own, TableTarget,
-    TargetKind,
+    Common, Config, Disposal, FileTarget, FlowConfig, FolderConfig, IfExists, ListenerConfig, ListenerKind, Operation,
+    Own, TableTarget, TargetKind,
 };
 use crate::files::Input;
 use crate::model::{CaseId, FileFormat, QueueName, Time};
@@ -31,6 +31,25 @@ pub struct Listener {
 enum Write {
     Appends,
     Overwrites,
+}
+
+impl Write {
+    /// A name that varies may be another for each run, and a file is replaced only where that is allowed.
+    fn of_file(FileTarget { name, if_exists, .. }: &FileTarget) -> Self {
+        let is_shared = match if_exists {
+            IfExists::Number => false,
+            IfExists::Fail => name.expressions().next().is_none(),
+            IfExists::Replace => !name.expressions().any(|part| part.to_string().contains("run.id")),
+        };
+        if is_shared { Self::Overwrites } else { Self::Appends }
+    }
+}
+
+struct Written {
+    target: String,
+    /// Of its destination in the flow.
+    title: String,
+    write: Write,
 }
 
 pub fn steps(listener: &str) -> QueueName {
@@ -109,31 +128,40 @@ impl Listener {
     /// Names for the tables that a process type loads, the same whichever flow or listener leads to them.
     /// A queue counts as one where its records have keys, whose order must be that of the files.
     pub fn targets(&self, process_type: Option<&str>) -> Vec<String> {
-        self.writes(process_type).into_iter().map(|(target, _)| target).collect()
+        self.writes(process_type).into_iter().map(|written| written.target).collect()
     }
 
     /// Those in which a row can take the place of another.
     pub fn overwritten(&self, process_type: Option<&str>) -> Vec<String> {
         let writes = self.writes(process_type).into_iter();
-        writes.filter(|(_, write)| *write == Write::Overwrites).map(|(target, _)| target).collect()
+        writes.filter(|written| written.write == Write::Overwrites).map(|written| written.target).collect()
+    }
+
+    /// Those that a flow run has left alone, if it has written to the destinations with these titles.
+    pub fn unwritten(&self, process_type: Option<&str>, titles: &[String]) -> Vec<String> {
+        let is_written = |written: &Written| titles.iter().any(|title| title.ends_with(&written.title));
+        let (written, rest): (Vec<_>, Vec<_>) = self.writes(process_type).into_iter().partition(is_written);
+        let targets = rest.into_iter().map(|other| other.target);
+        targets.filter(|target| written.iter().all(|written| written.target != *target)).collect()
     }
 
     /// Whether loading a row twice does no more than loading it once.
     pub fn is_idempotent(&self, process_type: Option<&str>) -> bool {
         let flow = process_type.and_then(|name| self.flow(name).ok());
         flow.is_some_and(FlowConfig::is_plain)
-            && self.writes(process_type).iter().all(|(_, write)| *write == Write::Overwrites)
+            && self.writes(process_type).iter().all(|written| written.write == Write::Overwrites)
     }
 
-    fn writes(&self, process_type: Option<&str>) -> Vec<(String, Write)> {
+    fn writes(&self, process_type: Option<&str>) -> Vec<Written> {
         let Some(flow) = process_type.and_then(|name| self.flow(name).ok()) else {
             let keyed = self.common.queue.iter().filter(|_| self.common.key.is_some());
-            return keyed.map(|queue| (format!("the queue {queue}"), Write::Overwrites)).collect();
+            let written = |target| Written { target, title: String::new(), write: Write::Overwrites };
+            return keyed.map(|queue| written(format!("the queue {queue}"))).collect();
         };
         let (config, mut targets) = (&self.config, Vec::new());
         let flows = config.flows_of(flow).into_iter().flat_map(|part| config.flows_from(part, config.group_of(flow)));
         for (part, group) in flows {
-            targets.extend(part.targets().into_iter().filter_map(|target| match target.kind {
+            let describe = |kind| match kind {
                 TargetKind::Table(TableTarget { table, access_group, key, operation, .. }) => {
                     // Our own database goes unnamed, so that the names still hold when it is restored or reached somewhere else.
                     let database = config.database_in(access_group.as_deref().or(group));
@@ -143,9 +171,13 @@ impl Listener {
                     Some((format!("{}{place}", table.to_lowercase().trim_start_matches("public.")), write))
                 }
                 TargetKind::Queue { name, key } => key.map(|_| (format!("the queue {name}"), Write::Overwrites)),
-                TargetKind::File(file) => Some((format!("the file {}", file.name), Write::Overwrites)),
+                TargetKind::File(file) => Some((format!("the file {}", file.name), Write::of_file(&file))),
                 TargetKind::Case(_) | TargetKind::Flow(_) => None,
-            }));
+            };
+            for to in part.targets() {
+                let title = to.to_string();
+                targets.extend(describe(to.kind).map(|(target, write)| Written { target, title, write }));
+            }
         }
         targets
     }

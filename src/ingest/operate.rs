@@ -7,7 +7,7 @@ use nix::unistd::{AccessFlags, access};
 
 use super::listener::Listener;
 use super::progress::{Commit, Ingestion, wake};
-use super::{blocking, fates, line, mail, renames};
+use super::{blocking, fates, line, mail, renames, retry};
 use crate::config::Config;
 use crate::engine::cases::AnyCase;
 use crate::engine::{CaseRequest, Txn};
@@ -76,16 +76,22 @@ pub async fn act(tx: &mut Txn, config: &Config, request: &CaseRequest<'_>) -> Re
             case.status = CaseStatus::Cancelled;
             progress.files.clear();
             progress.enter(IngestStage::Error, now);
-            line::leave(tx, id, false).await?;
+            line::leave(tx, id).await?;
         }
         _ => {
-            if action == CaseAction::Retry && !progress.set_aside {
-                let ours = arrivals::reclaim(tx, &progress.source(), progress.arrival.as_str(), id).await?;
-                ensure!(ours, "the files of {id} are gone or have opened another case; send the files again");
-            }
             if action == CaseAction::Retry {
                 progress.retried = true;
                 progress.anyway = anyway;
+            }
+            if action == CaseAction::Retry
+                && !progress.set_aside
+                && !arrivals::reclaim(tx, &progress.source(), progress.arrival.as_str(), id).await?
+            {
+                let gone = format!("the files of {id} are gone or have opened another case");
+                ensure!(progress.is_under_way(tx).await?, "{gone}; send the files again");
+                ensure!(anyway, retry::without_files(id, &gone));
+                // What is in the listener's folder is not this case's.
+                progress.set_aside = true;
             }
             // The operator has been told that the rows may be there.
             if action == CaseAction::Retry && progress.commit == Commit::Perhaps {

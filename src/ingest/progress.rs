@@ -36,6 +36,9 @@ pub struct Progress {
     /// Its last retry may repeat rows, and overwrite newer ones.
     #[serde(default)]
     pub anyway: bool,
+    /// Its last attempt found other content than its flow run has begun on.
+    #[serde(default)]
+    pub has_other_content: bool,
     /// Something had come of its rows when it last ended.
     #[serde(default)]
     pub had_effects: bool,
@@ -97,6 +100,9 @@ pub struct Content {
     pub digest: String,
     /// The digest of its start, if that is all of the last file of this name.
     pub start: Option<String>,
+    /// The case that had failed on a file of this name, with calls made, when this one came.
+    #[serde(default)]
+    pub follows: Option<CaseId>,
 }
 
 /// Since when, by our own clock, a file has been as it is. Its own time comes from another host's clock.
@@ -139,6 +145,7 @@ impl Progress {
             set_aside: false,
             retried: false,
             anyway: false,
+            has_other_content: false,
             had_effects: false,
             process_type: None,
             expected: None,
@@ -177,8 +184,18 @@ impl Progress {
         if self.had_effects || self.commit != Commit::No || self.queued.rows > 0 {
             return Ok(true);
         }
+        self.is_under_way(tx).await
+    }
+
+    /// Whether its flow run keeps the rows as it read them, and cannot start again.
+    pub async fn is_under_way(&self, tx: &mut Tx) -> Result<bool> {
         let Some(run) = self.flow_run else { return Ok(false) };
         flows::is_under_way(tx, run).await
+    }
+
+    /// Whether its flow run is to finish whatever has become of its files.
+    pub async fn needs_no_files(&self, tx: &mut Tx) -> Result<bool> {
+        Ok(self.anyway && self.is_under_way(tx).await?)
     }
 
     /// Ends the stage that is running. A stage that is entered again replaces its earlier run, and the runs after it.

@@ -1,8 +1,8 @@
 //! What stands in the way of a failed case's retry. `status` and the retry's plan say the same.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::{
     blocking, contents,
@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     config::{Config, Disposal, Duplicates},
+    flows,
     listeners::identity::Sources,
     model::{Attention, CaseId, mask_cards},
     store::Tx,
@@ -29,8 +30,12 @@ pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, anyway: boo
     let inventory = Inventory::preview(&listener, &case, tx.now()).await?;
     // A console may not see the folder at all, nor a node's downloads. The node that runs the case will.
     let folder = listener.folder.clone();
+    let is_under_way = case.progress.is_under_way(tx).await?;
     if inventory.files.is_empty() && case.progress.kept_in.is_none() && blocking(move || folder.list().is_ok()).await? {
-        return Err(inventory.fault.unwrap_or_else(|| anyhow!("its files are gone; send the files again")));
+        if !is_under_way {
+            return Err(inventory.fault.unwrap_or_else(|| anyhow!("its files are gone; send the files again")));
+        }
+        ensure!(anyway, without_files(id, "its files are gone"));
     }
     let is_unchanged = |content: &Content| {
         inventory.files.iter().any(|file| file.name == content.name && file.version == content.version)
@@ -39,6 +44,11 @@ pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, anyway: boo
     let mut warnings = contents::repeats(tx, &[&case]).await?.remove(&id).unwrap_or_default();
     if let Some(repeat) = warnings.first().filter(|_| !anyway && listener.settings.duplicates == Duplicates::Refuse) {
         bail!(contents::refusal(id, repeat));
+    }
+    if is_under_way {
+        warnings
+            .extend(anyway.then(|| format!("{id} goes on with the rows as it read them, whatever its files hold now")));
+        warnings.extend(contents::later_namesake(tx, &case).await?.map(namesake_warning));
     }
     let process_type = inventory.manifest.map(|manifest| manifest.process_type).or(case.progress.process_type);
     let targets = listener.overwritten(process_type.as_deref());
@@ -52,6 +62,14 @@ pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, anyway: boo
     Ok(warnings.iter().map(|warning| mask_cards(warning).into_owned()).collect())
 }
 
+pub fn without_files(id: CaseId, why: &str) -> String {
+    format!("{why}; to finish with the rows as it read them, retry {id} with --anyway")
+}
+
+fn namesake_warning(later: CaseId) -> String {
+    format!("{later} has taken a file of the same name since, and any row that both have would be done twice")
+}
+
 /// An item for each of these failed cases. Its remedy is a retry only where that is safe, and can work.
 pub async fn attention(
     tx: &mut Tx,
@@ -61,6 +79,13 @@ pub async fn attention(
 ) -> Result<Vec<Attention>> {
     let latest = LatestLoads::read(tx).await?;
     let repeats = contents::repeats(tx, &Vec::from_iter(failed)).await?;
+    // For each case whose run has made calls, a later one that may have the same rows.
+    let mut with_calls = HashMap::new();
+    for case in failed {
+        if flows::calls(tx, case.progress.flow_run).await?.is_some() {
+            with_calls.insert(case.id, contents::later_namesake(tx, case).await?);
+        }
+    }
     let item = |case: &Ingestion| {
         let Ingestion { id, progress, .. } = case;
         let item = case.failure(id, 1);
@@ -69,14 +94,25 @@ pub async fn attention(
             return Attention { remedy, ..item };
         };
         let repeat = repeats.get(id).and_then(|all| all.first());
+        let repeat = repeat.filter(|_| listener.settings.duplicates == Duplicates::Refuse);
         let overtaken = latest.after(*id, &listener.overwritten(progress.process_type.as_deref()));
+        let is_deleted = progress.set_aside && listener.disposal(false) == Disposal::Delete;
         let advice = if progress.commit == Commit::Yes {
             return item;
-        } else if let Some(repeat) = repeat.filter(|_| listener.settings.duplicates == Duplicates::Refuse) {
+        } else if with_calls.contains_key(id) || progress.has_other_content {
+            let obstacles = [
+                with_calls.get(id).copied().flatten().map(namesake_warning),
+                repeat.cloned(),
+                overtaken.first().cloned(),
+                progress.has_other_content.then(|| contents::OTHER_CONTENT.into()),
+                is_deleted.then(|| "its files were deleted".into()),
+            ];
+            return finishing(item, *id, &Vec::from_iter(obstacles.into_iter().flatten()));
+        } else if let Some(repeat) = repeat {
             format!("do not load it: {repeat}. Send any rows that are missing in a new file")
         } else if let Some(overtaken) = overtaken.first() {
             format!("do not load it: {overtaken}. Send any rows that are still wanted in a new file")
-        } else if progress.set_aside && listener.disposal(false) == Disposal::Delete {
+        } else if is_deleted {
             "its files were deleted; mend the cause, and have them sent again".to_owned()
         } else {
             return item;
@@ -85,4 +121,16 @@ pub async fn attention(
         Attention { remedy, keys: None, offer: None, ..item }
     };
     Ok(failed.iter().map(item).collect())
+}
+
+/// A run that is under way must be finished, since sending its rows again would repeat what it has done.
+fn finishing(item: Attention, id: CaseId, obstacles: &[String]) -> Attention {
+    if obstacles.is_empty() {
+        return flows::remedy_after_calls(item, id);
+    }
+    let remedy = format!(
+        "do not send its rows again. Note that {}. To finish it all the same, with the rows as it read them, mend the cause or raise `tolerance`, then: batchq case retry {id} --anyway",
+        obstacles.join(", and that ")
+    );
+    Attention { remedy, keys: None, offer: None, ..item }
 }

@@ -12,6 +12,7 @@ use super::listener::Listener;
 use super::progress::{Commit, Ingestion, Wait, wake};
 use super::run::{Interruption, Run, engine, passes};
 use super::{contents, ending, line, rows, tables};
+use crate::config::ListenerKind;
 use crate::engine::{Claimed, Failure, Handler, Outcome, Txn, Work, nodes};
 use crate::flows::Flows;
 use crate::listeners::identity::Sources;
@@ -54,7 +55,7 @@ impl Handler for Steps {
             case.error = case.error.or(step.ticket.error.clone());
             if case.progress.stage == IngestStage::Error {
                 let left_behind = case.progress.arrival_left();
-                ending::resolve(tx, &mut case, left_behind).await?;
+                ending::resolve(tx, Some(&*self.0), &mut case, left_behind).await?;
                 ending::notify(tx, &self.0, &case).await?;
             } else if case.status == CaseStatus::Active {
                 case.progress.enter(IngestStage::Error, tx.now());
@@ -93,8 +94,15 @@ async fn advance(run: &mut Run<'_>) -> Result<Outcome> {
 /// Returns when the case is resolved, or has to wait.
 async fn proceed(run: &mut Run<'_>) -> Result<()> {
     if run.case.progress.commit != Commit::Yes {
-        let Some(inventory) = check(run).await? else { return Ok(()) };
-        let loaded = load(run, &inventory).await;
+        let mut tx = run.work.db().read().await.map_err(engine)?;
+        let needs_files = !run.case.progress.needs_no_files(&mut tx).await.map_err(engine)?;
+        drop(tx);
+        run.case.progress.has_other_content = false;
+        let Some(inventory) = check(run, needs_files).await? else { return Ok(()) };
+        let loaded = match run.case.progress.process_type.clone().filter(|_| !needs_files) {
+            Some(process_type) => tables::load(run, &process_type, Vec::new()).await,
+            None => load(run, &inventory).await,
+        };
         // A file that was still being written is not to blame for what was read of it.
         if loaded.as_ref().is_err_and(|error| !error.is::<Interruption>())
             && let Err(changed) = run.confirm_files().await
@@ -121,7 +129,7 @@ async fn load(run: &mut Run<'_>, inventory: &Inventory) -> Result<()> {
 }
 
 /// The case's files, if they are all there and it is its turn.
-async fn check(run: &mut Run<'_>) -> Result<Option<Inventory>> {
+async fn check(run: &mut Run<'_>, needs_files: bool) -> Result<Option<Inventory>> {
     let mut inventory = Inventory::take(run.listener, &run.case, run.now()).await?;
     if let Some(left) = inventory.unsettled.filter(|left| *left <= BRIEF) {
         run.case.progress.sightings = inventory.sightings;
@@ -131,6 +139,10 @@ async fn check(run: &mut Run<'_>) -> Result<Option<Inventory>> {
     // A server that is away has not lost its files.
     if let Some(away) = inventory.fault.take_if(|fault| passes(fault)) {
         return Err(away);
+    }
+    if !needs_files {
+        inventory.fault = None;
+        inventory.awaited.clear();
     }
     if let Some(host) = run.case.progress.downloaded_on.as_ref().filter(|host| **host != nodes::host())
         && let Some(missing) = inventory.fault.take_if(|fault| fault.is::<Missing>())
@@ -145,11 +157,13 @@ async fn check(run: &mut Run<'_>) -> Result<Option<Inventory>> {
     progress.files.clone_from(&inventory.files);
     progress.sightings.clone_from(&inventory.sightings);
     progress.awaited.clone_from(&inventory.awaited);
-    progress.process_type = inventory.manifest.as_ref().map(|manifest| manifest.process_type.clone()).or(run
-        .listener
-        .settings
-        .flow
-        .clone());
+    let named = inventory.manifest.as_ref().map(|manifest| manifest.process_type.clone());
+    // A case whose manifest has gone still needs its flow, if its run is to finish.
+    let earlier = progress
+        .flow_run
+        .and(progress.process_type.take())
+        .filter(|_| run.listener.common.kind == ListenerKind::Manifest);
+    progress.process_type = named.or(run.listener.settings.flow.clone()).or(earlier);
     progress.expected = inventory.manifest.as_ref().map(|manifest| manifest.total_record_count.into());
     if let Some(fault) = inventory.fault.take() {
         return Err(fault);

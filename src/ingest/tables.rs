@@ -34,6 +34,10 @@ pub async fn load(run: &mut Run<'_>, process_type: &str, files: Vec<(Input, Opti
     if !flow.is_plain() {
         return super::flow::load(run, process_type, flow, delivery).await;
     }
+    ensure!(
+        !delivery.sources.is_empty() || run.case.progress.flow_run.is_none(),
+        "its run has begun with steps that the flow no longer has; put them back"
+    );
     let database = run.flows.library.database(config.group_of(flow)).await?;
     if run.case.progress.commit == Commit::Perhaps
         && run.case.progress.has_receipt

@@ -172,7 +172,7 @@ impl Watch {
             ));
             case.progress.enter(IngestStage::Error, tx.now());
             let left_behind = case.progress.arrival_left();
-            ending::resolve(&mut tx, &mut case, left_behind).await?;
+            ending::resolve(&mut tx, None, &mut case, left_behind).await?;
         }
         tx.commit().await?;
         Ok(true)

@@ -37,6 +37,15 @@ pub struct Call {
     id: StepId,
 }
 
+/// Whether a call that failed so may have been acted on, or may yet be. SQL that fails has been rolled back.
+pub fn is_unsettled(failure: &Failure) -> bool {
+    match failure.cause.as_str() {
+        "answer-unreadable" => true,
+        "sql-error" => false,
+        _ => !failure.is_final,
+    }
+}
+
 /// A row as its handler is to get it.
 struct Asked {
     at: usize,
@@ -121,7 +130,7 @@ impl Call {
         let has_same_input =
             |entry: &&Entry| entry.input().is_some_and(|input| is_same_input(self.kind(), &input, &item.fields));
         let earlier = own().find(|entry| entry.is_binding).or_else(|| own().find(has_same_input)).cloned();
-        earlier.unwrap_or_else(|| Entry::next(name.root, step, &self.id.twins[self.id.position], entries))
+        earlier.unwrap_or_else(|| Entry::next(name.root, step, &self.id, entries))
     }
 
     fn added(&self, result: Value) -> Added {
@@ -263,9 +272,10 @@ impl<'a> Round<'a> {
             Outcome::Failed(failure) => failure,
             _ => Failure::new("handler-error", "the call cannot be answered now"),
         };
-        let entry = if failure.is_final && is_run {
+        let is_final = failure.is_final && !(is_run && is_unsettled(&failure));
+        let entry = if is_final && is_run {
             noted(Effect::Refused(failure.error.clone()))
-        } else if (kind.calls_out() && !failure.is_final) || matches!(asked.entry.effect, Effect::InDoubt) {
+        } else if (kind.calls_out() && !is_final) || matches!(asked.entry.effect, Effect::InDoubt) {
             noted(Effect::InDoubt)
         } else {
             // A receiver that has refused this input may refuse its key for any other.

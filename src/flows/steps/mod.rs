@@ -9,6 +9,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 
+pub use self::call::is_unsettled;
 use self::{call::Call, lookup::Lookup, window::Window};
 use super::{
     decision::DecisionTable,

@@ -178,7 +178,7 @@ impl Window {
     fn entry(&self, name: RowName, journal: &Journal) -> Entry {
         let (step, entries) = journal.find(name, &self.id);
         let earlier = entries.iter().find(|entry| entry.step == step).cloned();
-        earlier.unwrap_or_else(|| Entry::new(name.root, step, &self.id.twins[self.id.position]))
+        earlier.unwrap_or_else(|| Entry::of_step(name.root, step, &self.id))
     }
 
     fn count(&self, keys: &mut HashMap<String, Series>, event: &Event) -> Result<Added, Failure> {

@@ -20,6 +20,7 @@ on_both_databases!(
     a_record_that_is_retried_is_counted_and_called_once,
     every_kind_of_handler_can_be_called,
     a_stopped_run_shows_how_far_it_is_and_goes_on_from_there,
+    a_cancelled_run_says_how_many_calls_it_made,
 );
 
 fn several_run_at_once_and_the_rows_keep_their_order(site: Site) {
@@ -76,7 +77,7 @@ fn a_retry_repeats_no_call_that_was_answered(site: Site) {
         to = [{{ table = "t" }}]"#,
         service.url
     ));
-    failed(site.batch("F"), &["1 row rejected", "row 20", "503"]);
+    failed(site.batch("F"), &["1 call failed without being refused", "row 20", "503"]);
     assert_eq!(site.rows("SELECT count(*) FROM t"), ["0"]);
     mended.store(true, SeqCst);
     assert_has(site.ok("case retry DF-1"), &["Open-Active"]);
@@ -179,4 +180,20 @@ fn a_stopped_run_shows_how_far_it_is_and_goes_on_from_there(site: Site) {
         (site.rows("SELECT count(DISTINCT id) FROM t"), site.read("called").lines().count()),
         (vec!["40".into()], 40)
     );
+}
+
+fn a_cancelled_run_says_how_many_calls_it_made(site: Site) {
+    let script = "echo $0 >> called; while [ $0 -gt 11 -a ! -e go ]; do sleep 0.02; done";
+    site.configure(&format!(
+        r#"[flows.F]
+        select = "{} SELECT i AS id FROM n"
+        steps = [{{ call = {{ command = ["sh", "-c", "{script}"], args = ["{{{{ id }}}}"] }}, at_once = 1 }}]"#,
+        numbers(12)
+    ));
+    site.ok("flow run F");
+    let _node = site.serve();
+    wait_until("the last call", || site.read("called").lines().count() == 12);
+    site.ok("case cancel DF-1 --yes");
+    site.write("go", "");
+    assert_has(site.ok("case show DF-1"), &["it has made 11 calls"]);
 }

@@ -16,6 +16,7 @@ use crate::{
 on_both_databases!(
     inserting_reordering_and_renaming_steps_repeats_and_skips_no_call,
     a_run_keeps_its_answers_when_its_steps_change,
+    an_answer_follows_its_step_among_others_that_do_the_same,
     an_edit_makes_again_only_the_calls_whose_input_it_changes,
     a_call_in_doubt_keeps_its_key_and_body_until_its_input_is_edited,
     an_edited_row_takes_its_earlier_count_out_of_a_window,
@@ -103,6 +104,16 @@ fn inserting_reordering_and_renaming_steps_repeats_and_skips_no_call(site: Site)
     let calls = [bank.calls("/pay"), bank.calls("/screen")].concat();
     let keys = std::collections::HashSet::<_>::from_iter(calls.iter().map(|call| call.header("idempotency-key")));
     assert_eq!(keys.len(), 40);
+}
+
+fn an_answer_follows_its_step_among_others_that_do_the_same(site: Site) {
+    let bank = Bank::start(400);
+    let pay = |name: &str, when: &str| format!("{{ name = '{name}', when = '{when}', call = {{ http = 'URL/pay' }} }}");
+    bank.configure(&site, "", &format!("steps = [{}, {LAST}]", pay("pay", "amt > 0")));
+    add(&site, json!({ "amt": 5 }));
+    bank.configure(&site, "", &format!("steps = [{}, {}, {LAST}]", pay("pay0", "amt < 0"), pay("payment", "amt > 0")));
+    bank.mend_and_retry(&site);
+    assert_eq!(["/pay", "/last"].map(|path| bank.calls(path).len()), [1, 2]);
 }
 
 fn a_run_keeps_its_answers_when_its_steps_change(site: Site) {

@@ -1,6 +1,7 @@
 //! Listeners and ingestion cases, from a drop in a folder to the rows in a table.
 
 mod arrival;
+mod calls;
 mod crashes;
 mod duplicates;
 mod errors;
