@@ -104,6 +104,10 @@ CREATE INDEX bq_load_lines_in_turn ON bq_load_lines (target, started DESC, numbe
 
 -- 1 for a subcase that its parent's end leaves alone.
 ALTER TABLE bq_cases ADD COLUMN outlives_parent BIGINT NOT NULL DEFAULT 0;
+-- 1 for a job or a flow's run that its parent opened in order to wait for it.
+ALTER TABLE bq_cases ADD COLUMN is_awaited BIGINT NOT NULL DEFAULT 0;
+UPDATE bq_cases SET is_awaited = 1
+    WHERE kind <> 'user' AND EXISTS (SELECT 1 FROM bq_cases p WHERE p.id = bq_cases.parent AND p.awaits = bq_cases.id);
 
 -- A stopped case now says which record it waits for, as any other does.
 UPDATE bq_cases SET task = (SELECT max(r.id) FROM bq_records r, bq_tickets t

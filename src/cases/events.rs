@@ -16,7 +16,7 @@ use crate::{
         Claimed, Failure, Outcome,
         early::{self, Sleeper},
     },
-    model::{CaseId, DAY, Fingerprint, RecordId, Time, mask_json, span},
+    model::{CASE_ENDED, CaseId, DAY, Fingerprint, RecordId, Time, mask_json, span},
 };
 
 /// A record that waits for an open case is woken by it, and looks by itself only this often.
@@ -226,5 +226,5 @@ impl Session<'_> {
 }
 
 fn missed(case: CaseId, action: &str) -> Result<Delivered> {
-    refused("case-ended", format!("{case} has ended, and did not take {action}"))
+    refused(CASE_ENDED, format!("{case} has ended, and did not take {action}"))
 }

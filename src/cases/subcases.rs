@@ -38,11 +38,12 @@ impl Session<'_> {
         Need::Subcase(kind, name.into()).require(&self.office.config)?;
         let by = parent.row.id.to_string();
         let outlives_parent = on_parent_end == OnParentEnd::Finish;
+        let is_awaited = matches!(parent.step().map(|step| &step.does), Some(Does::Open { parallel: false, .. }));
         let data = data.unwrap_or_else(|| parent.body.data.clone());
         parent.row.progress.has_subcases = true;
         if kind != CaseKind::User {
             let subcase = self.office.others.of(kind)?.open(self.tx, name, json!({ "parameters": data }), &by).await?;
-            places::adopt(self.tx, subcase, parent.row.id, outlives_parent).await?;
+            places::adopt(self.tx, subcase, parent.row.id, is_awaited, outlives_parent).await?;
             return Ok(subcase);
         }
         let (id, is_new) = self.open(name, data, &by, Some(&parent.row)).await?;
@@ -51,7 +52,6 @@ impl Session<'_> {
             "its key is that of {id}, which would wait for itself"
         );
         if let Some(subcase) = self.cases.get_mut(&id).filter(|_| is_new) {
-            let is_awaited = matches!(parent.step().map(|step| &step.does), Some(Does::Open { parallel: false, .. }));
             subcase.row.progress.outlives_parent = outlives_parent;
             subcase.row.progress.is_ending = parent.row.progress.is_ending && is_awaited && !outlives_parent;
             let results = parent.body.results.iter().flatten();

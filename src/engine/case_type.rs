@@ -178,6 +178,14 @@ impl CaseTypes {
     pub fn of(&self, kind: CaseKind) -> Result<&Arc<dyn CaseType>> {
         self.0.iter().find(|known| known.kind() == kind).with_context(|| format!("there are no {kind} cases"))
     }
+
+    pub async fn describe_giving_up(&self, tx: &mut Tx, records: &[RecordId]) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        for case_type in &self.0 {
+            warnings.extend(case_type.describe_giving_up(tx, records).await?);
+        }
+        Ok(warnings)
+    }
 }
 
 /// A schedule whose runs are cases.

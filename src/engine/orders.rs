@@ -9,7 +9,8 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::{
-    BATCH, Duty, DutyState, Ticket, Txn, cases::AnyCase, dispatch::awaited_and_resolved, overtaking, throttle::Pace,
+    BATCH, Duty, DutyState, Ticket, Txn, cases::AnyCase, dispatch::awaited_and_resolved, overtaking, places,
+    throttle::Pace,
 };
 use crate::{
     model::{AuditId, CaseId, RecordId, RecordKind, RequeueId, Seen, State, Time},
@@ -129,10 +130,12 @@ pub async fn barred(tx: &mut Tx, tickets: &[Ticket], out_of_order: bool) -> Resu
     let of_kind = |kind| tickets.iter().filter(move |ticket| ticket.kind == kind);
     for lane in BTreeSet::from_iter(of_kind(RecordKind::Tracker).map(|ticket| ticket.lane)) {
         let case = CaseId::of_tracker(lane);
-        if AnyCase::read(tx, case).await?.status.is_resolved() {
-            let rows = of_kind(RecordKind::Tracker).filter(|ticket| ticket.lane == lane);
-            barred.extend(rows.map(|ticket| (ticket.id, Bar::JobEnded(case))));
-        }
+        let bar = match AnyCase::read(tx, case).await?.status.is_resolved() {
+            true => Some(Bar::JobEnded(case)),
+            false => places::given_up_by(tx, case).await?.map(|_| Bar::GivenUp),
+        };
+        let rows = of_kind(RecordKind::Tracker).filter(|ticket| ticket.lane == lane);
+        barred.extend(rows.filter_map(|ticket| Some((ticket.id, bar?))));
     }
     let tasks = Vec::from_iter(of_kind(RecordKind::Task).map(|ticket| ticket.id));
     barred.extend(given_up(tx, &tasks).await?.into_iter().map(|id| (id, Bar::GivenUp)));

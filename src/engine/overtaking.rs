@@ -37,8 +37,8 @@ fn count_behind(holders: &str) -> String {
     )
 }
 
-/// Those of these that would take effect after a later record of their key. A schedule's runs are each for their own
-/// slot, and Visa's items have rules of their own.
+/// Those of these that would take effect after a later record of their key. A schedule's run is overtaken only by
+/// another for its slot, and Visa's items have rules of their own.
 pub async fn overtaken(tx: &mut Tx, tickets: &[Ticket]) -> store::Result<HashSet<RecordId>> {
     let left_line = tickets
         .iter()
@@ -55,7 +55,17 @@ pub async fn overtaken(tx: &mut Tx, tickets: &[Ticket]) -> store::Result<HashSet
     let passed = left_line.iter().filter(|(ticket, key)| {
         latest.get(&(ticket.queue.clone(), (*key).to_owned())).is_some_and(|latest| *latest > Some(ticket.id))
     });
-    Ok(passed.map(|(ticket, _)| ticket.id).chain(marked).collect())
+    Ok(passed.map(|(ticket, _)| ticket.id).chain(marked).chain(run_again(tx, tickets).await?).collect())
+}
+
+/// The schedules' runs whose slots have been given another run, by `schedule run --for`.
+async fn run_again(tx: &mut Tx, tickets: &[Ticket]) -> store::Result<Vec<RecordId>> {
+    let runs = tickets.iter().filter(|ticket| ticket.queue.is_schedule());
+    let select = "SELECT r.id FROM @rows CROSS JOIN bq_records r WHERE r.id = v.id AND (
+        SELECT 1 FROM bq_records l WHERE l.key = r.key AND l.id + 0 > r.id AND l.payload = r.payload AND (
+            SELECT 1 FROM bq_tickets t WHERE t.id = l.id AND t.queue || '' = v.queue AND t.lane + 0 = v.lane
+            AND t.state || '' NOT IN ('failed', 'shelved', 'dismissed', 'cancelled')) = 1 LIMIT 1) = 1";
+    tx.all(sql!(select).with(rows!(runs, |run| { id: run.id, queue: run.queue, lane: run.lane }))).await
 }
 
 /// Lets the failed records of queues that now have `after_failure = "continue"` out of their keys' lines.

@@ -102,9 +102,18 @@ pub async fn save<P: Serialize>(tx: &mut Tx, cases: &[Placed<'_, P>]) -> Result<
 }
 
 /// Makes a case of one of batchq's own kinds a subcase.
-pub async fn adopt(tx: &mut Tx, child: CaseId, parent: CaseId, outlives_parent: bool) -> Result<()> {
-    let update = "UPDATE bq_cases SET parent = $2, outlives_parent = $3 WHERE id = $1";
-    tx.execute(sql!(update, child, parent, outlives_parent)).await.map(drop)
+pub async fn adopt(tx: &mut Tx, child: CaseId, parent: CaseId, is_awaited: bool, outlives_parent: bool) -> Result<()> {
+    let update = "UPDATE bq_cases SET parent = $2, is_awaited = $3, outlives_parent = $4 WHERE id = $1";
+    tx.execute(sql!(update, child, parent, is_awaited, outlives_parent)).await.map(drop)
+}
+
+/// The parent of this job or flow's run, if it was cancelled or has gone on without it. It may have made up for the
+/// failure in another way.
+pub async fn given_up_by(tx: &mut Tx, child: CaseId) -> Result<Option<CaseId>> {
+    let select = "SELECT p.id FROM bq_cases c CROSS JOIN bq_cases p WHERE c.id = $1 AND p.id = c.parent
+        AND (c.outlives_parent = 0 OR p.resolved_at IS NULL)
+        AND (p.status = $2 OR (c.is_awaited = 1 AND coalesce(p.awaits, '') <> c.id))";
+    tx.optional(sql!(select, child, crate::model::CaseStatus::Cancelled)).await
 }
 
 pub async fn parent(tx: &mut Tx, child: CaseId) -> Result<Option<CaseId>> {

@@ -36,6 +36,8 @@ fn is_unneeded_record() -> String {
         // Its case goes on, is recent, has yet to hear of it, or may be resumed by its parent.
         "bq_cases c WHERE c.id = r.case_id AND (c.resolved_at IS NULL OR c.resolved_at >= $5 OR c.task = t.id
              OR (SELECT 1 FROM bq_cases p WHERE p.id = c.parent) = 1)",
+        // It shows that a record which can still be retried has had its `on_failed`.
+        "bq_tickets u WHERE u.id = r.came_from AND u.state || '' NOT IN ('completed', 'skipped')",
         // What followed from it is not done.
         &format!(
             "bq_records f CROSS JOIN bq_tickets u WHERE f.came_from = t.id AND u.id = f.id AND u.state || '' NOT IN {PRUNED_IN_SQL}"

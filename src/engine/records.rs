@@ -122,6 +122,18 @@ pub async fn overtaken(tx: &mut Tx, ids: impl IntoIterator<Item = RecordId>) -> 
     tx.one(sql!(select).with(rows!(ids, |id| { id: id }))).await
 }
 
+/// Those of these that another record has followed from.
+pub async fn followed(tx: &mut Tx, ids: impl IntoIterator<Item = RecordId>) -> store::Result<Vec<RecordId>> {
+    let select = "SELECT v.id FROM @rows WHERE (SELECT 1 FROM bq_records f WHERE f.came_from = v.id LIMIT 1) = 1";
+    tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await
+}
+
+/// The queues that these are in, each with its lanes.
+pub async fn lanes(tx: &mut Tx, ids: impl IntoIterator<Item = RecordId>) -> store::Result<Vec<(QueueName, i64)>> {
+    let select = "SELECT DISTINCT t.queue, t.lane FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id";
+    tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await
+}
+
 /// When the first record of each waiting group was queued.
 pub async fn oldest_waiting(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<(QueueName, Option<Time>)>> {
     let waiting = tallies.iter().filter(|tally| tally.state.is_waiting() && tally.present > 0);

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    model::{CaseId, Cause, QueueName, RESULT_TOO_LONG, RecordId, RecordKind, RequeueId, Seen, State, Status, Time},
+    model::{
+        CASE_ENDED, CaseId, Cause, QueueName, RESULT_TOO_LONG, RecordId, RecordKind, RequeueId, Seen, State, Status,
+        Time,
+    },
     store::{self, FromRow, Row, Sql, Tx, rows, sql},
 };
 
@@ -126,9 +129,13 @@ impl Ticket {
         self.holds_key && matches!(self.state, State::Failed | State::Shelved) && self.line().is_some()
     }
 
-    /// It failed after its handler had answered, so a retry could do its work twice.
-    pub fn may_be_done(&self) -> bool {
-        self.cause.as_ref().is_some_and(|cause| [RESULT_TOO_LONG, "answer-unreadable"].contains(&cause.as_str()))
+    /// Why a retry could do harm. It completes "a record".
+    pub fn doubt(&self) -> Option<&'static str> {
+        match self.cause.as_ref()?.as_str() {
+            RESULT_TOO_LONG | "answer-unreadable" => Some("whose work may be done"),
+            CASE_ENDED => Some("whose case has ended, and which would go to the next case of its key"),
+            _ => None,
+        }
     }
 
     pub fn status(&self) -> Status {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::{
     config::Config,
-    engine::{Claimed, Destination, Failure, Given, MOST_PAYLOAD_BYTES, NewRecord, Txn},
+    engine::{Claimed, Destination, Failure, Given, MOST_PAYLOAD_BYTES, NewRecord, Txn, records},
     model::{CUT_RESULT, QueueName, RESULT_TOO_LONG, State, mask_cards, mask_json},
 };
 
@@ -52,8 +52,14 @@ impl Chain {
 
     pub async fn pass_on(&self, tx: &mut Txn, config: &Config, records: &[Claimed]) -> Result<()> {
         for (queue, state) in [(&self.on_completed, State::Completed), (&self.on_failed, State::Failed)] {
-            let ended: Vec<_> = records.iter().filter(|record| record.ticket.state == state).collect();
-            let (Some(queue), Some(first)) = (queue, ended.first()) else { continue };
+            let Some(queue) = queue else { continue };
+            let mut ended: Vec<_> = records.iter().filter(|record| record.ticket.state == state).collect();
+            // A retry that fails again is the same failure, which may have been refunded already.
+            if state == State::Failed && !ended.is_empty() {
+                let passed_on = records::followed(tx, ended.iter().map(|record| record.ticket.id)).await?;
+                ended.retain(|record| !passed_on.contains(&record.ticket.id));
+            }
+            let Some(first) = ended.first() else { continue };
             let mut next: Vec<_> = ended.iter().map(|record| following(record)).collect();
             if config.queue(queue).mask {
                 next.iter_mut().try_for_each(NewRecord::mask)?;

@@ -131,8 +131,12 @@ impl QueueName {
         format!("schedule/{name}").as_str().into()
     }
 
+    pub fn schedule(&self) -> Option<&str> {
+        self.0.strip_prefix("schedule/")
+    }
+
     pub fn is_schedule(&self) -> bool {
-        self.0.starts_with("schedule/")
+        self.schedule().is_some()
     }
 
     /// A queue of the steps that move cases on. Operators see the cases, not these queues.

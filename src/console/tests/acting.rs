@@ -230,9 +230,10 @@ fn a_reason_may_start_with_any_letter_and_be_typed_at_any_speed() {
 
 #[test]
 fn a_tick_overrides_the_order_or_a_duplicate() {
-    let release = Release { out_of_order: true, ..Release::default() };
+    let retry = |release| Intent::Retry(RecordChoice::Filters(vec![failed_with(None)]), release);
     for (keys, intent) in [
-        ("R Tab Up Space", Intent::Retry(RecordChoice::Filters(vec![failed_with(None)]), release)),
+        ("R Tab Up Up Space", retry(Release { out_of_order: true, ..Release::default() })),
+        ("R Tab Up Space", retry(Release { anyway: true, ..Release::default() })),
         ("7 R Tab Tab Space", Intent::RetryAnyway(case("IN-4"))),
     ] {
         assert_eq!(Desk::new(80, 24).press(keys).press("y Enter").performed(), [(intent, None)]);

@@ -36,12 +36,23 @@ impl Action for Cancel {
             let status = ticket.status();
             ensure!(cancel::applies(ticket), "record {id} is {status}; only one that runs or waits can be cancelled");
         }
-        let running = tickets.iter().any(|row| row.ticket.state == State::Running);
-        let warning = "A running command or statement is ended. What a command or a call has done by then stays done.";
+        let warnings = [
+            (
+                tickets.iter().any(|row| row.ticket.state == State::Running),
+                "A running command or statement is ended. What a command or a call has done by then stays done.",
+            ),
+            (
+                tickets.iter().any(|row| row.ticket.kind == RecordKind::Task),
+                "A case takes its cancelled record as a failed step, and follows that step's on_failed if it has one.",
+            ),
+        ];
+        let mut warnings =
+            Vec::from_iter(warnings.iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_string()));
+        warnings.extend(service.case_types.describe_giving_up(&mut service.db.read().await?, &self.0).await?);
         let title = format!("Cancel {}", counted(tickets.len() as i64, "record"));
         Ok(Proposal {
             records: tickets.iter().map(|row| row.ticket.seen()).collect(),
-            warnings: Vec::from_iter(running.then(|| warning.into())),
+            warnings,
             ..Proposal::new(title, ["Nothing is deleted, and a cancelled record can still be retried.".into()])
         })
     }

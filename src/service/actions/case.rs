@@ -1,13 +1,13 @@
 //! Changing a case's status. Its type does the work.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::{
     action::{Action, Deed, Proposal},
     choice::edited,
 };
 use crate::{
-    engine::{CaseRequest, Ticket, cases::AnyCase, records, search},
+    engine::{CaseRequest, Ticket, cases::AnyCase, places, records, search},
     model::{CaseAction, CaseId, CaseKind, Direction, Done, Paging, RecordFilter, Seen, Status, Subject},
     service::Service,
     store::Tx,
@@ -26,7 +26,13 @@ impl OnCase {
     }
 
     async fn subject(&self, service: &Service, tx: &mut Tx) -> Result<CaseId> {
-        service.case_types.of(self.case.kind)?.owner(AnyCase::read(tx, self.case).await?)
+        let case = service.case_types.of(self.case.kind)?.owner(AnyCase::read(tx, self.case).await?)?;
+        if (self.action, case.kind, self.anyway) == (CaseAction::Retry, CaseKind::Flow, false)
+            && let Some(parent) = places::given_up_by(tx, case).await?
+        {
+            bail!("{parent} has gone on without {case}; see what it did, and add --anyway if the rest is still to do");
+        }
+        Ok(case)
     }
 }
 
@@ -65,6 +71,10 @@ impl Action for OnCase {
         if action == CaseAction::Retry && case.kind == CaseKind::User {
             records = failed_under(&mut tx, case).await?;
             warnings.extend(edited(&records));
+        }
+        if action == CaseAction::Cancel && case.kind != CaseKind::Flow {
+            let unfinished = Vec::from_iter(failed_under(&mut tx, case).await?.iter().map(|seen| seen.0));
+            warnings.extend(service.case_types.describe_giving_up(&mut tx, &unfinished).await?);
         }
         let verb = action.to_string();
         let title = format!("{}{} {case} ({name})", verb[..1].to_uppercase(), &verb[1..]);

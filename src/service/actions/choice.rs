@@ -1,6 +1,6 @@
 //! Fixing the set of records that an order applies to.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, ensure};
 
@@ -24,9 +24,11 @@ pub struct Chosen {
     pub left_out: BTreeMap<String, i64>,
     /// Some have the right status, and were left out all the same.
     pub has_barred: bool,
+    /// Why a retry of some of the chosen could be wrong.
+    pub doubts: BTreeSet<&'static str>,
     out_of_order: bool,
-    /// A filter must not sweep up records whose work may be done.
-    spares_done: bool,
+    /// A filter must not sweep up records that are in doubt.
+    spares_doubtful: bool,
     /// How the operator last saw them, where that is known.
     seen: HashMap<RecordId, Seen>,
 }
@@ -34,8 +36,8 @@ pub struct Chosen {
 impl Chosen {
     pub async fn from(db: &Db, action: Action, choice: &RecordChoice, release: &Release) -> Result<Chosen> {
         let mut tx = db.read().await?;
-        let spares_done = action == Action::Retry && matches!(choice, RecordChoice::Filters(_)) && !release.anyway;
-        let mut chosen = Chosen { out_of_order: release.out_of_order, spares_done, ..Chosen::default() };
+        let spares_doubtful = action == Action::Retry && matches!(choice, RecordChoice::Filters(_)) && !release.anyway;
+        let mut chosen = Chosen { out_of_order: release.out_of_order, spares_doubtful, ..Chosen::default() };
         match choice {
             RecordChoice::Ids(ids) => {
                 for id in ids {
@@ -83,10 +85,11 @@ impl Chosen {
                 _ if !action.applies(ticket) && ticket.state == State::Parked => "waiting for a mark or a case".into(),
                 status if !action.applies(ticket) => status.to_string(),
                 _ if let Some(bar) = barred.get(&ticket.id) => bar.to_string(),
-                _ if self.spares_done && ticket.may_be_done() => {
-                    "whose work may be done, so look first, and then dismiss that or add --anyway".into()
+                _ if let Some(doubt) = ticket.doubt().filter(|_| self.spares_doubtful) => {
+                    format!("{doubt}, so look first, and then dismiss that or add --anyway")
                 }
                 _ => {
+                    self.doubts.extend(ticket.doubt());
                     self.records.push((ticket.order(), ticket.seen()));
                     continue;
                 }

@@ -103,8 +103,9 @@ impl Service {
 
     async fn plan(&self, intent: Intent) -> Result<Plan> {
         let action = action_for(&intent);
-        let basis = Basis { made_at: self.db.now(), versions: version::of(self, action.subjects(self)).await? };
+        let mut basis = Basis { made_at: self.db.now(), versions: version::of(self, action.subjects(self)).await? };
         let Proposal { title, details, warnings, records, asks, is_final, parts, .. } = action.plan(self).await?;
+        basis.versions.extend(version::of(self, version::run_by(self, &intent, &records).await?).await?);
         Ok(Plan { intent, title, details, warnings, records, asks, is_final, parts, basis })
     }
 

@@ -59,7 +59,8 @@ impl action::Action for Order {
             "the rate must be above 0 records a second"
         );
         let not_before = self.not_before(service, service.db.now())?;
-        let Chosen { records, left_out, has_barred, .. } = Chosen::from(&service.db, action, choice, release).await?;
+        let Chosen { records, left_out, has_barred, doubts, .. } =
+            Chosen::from(&service.db, action, choice, release).await?;
         let left_out: Vec<_> = left_out.iter().map(|(why, count)| format!("{} {why}", thousands(*count))).collect();
         let wanted = match action {
             Action::Retry => "has failed for good, or is held, dismissed or to be investigated",
@@ -94,9 +95,14 @@ impl action::Action for Order {
         let mut warnings =
             Vec::from_iter((!left_out.is_empty()).then(|| format!("Left as they are: {}.", left_out.join(", "))));
         if action == Action::Retry {
-            warnings.extend(overtaken(service, &records).await?);
+            warnings.extend(doubts.into_iter().map(|doubt| format!("This includes a record {doubt}.")));
+            warnings.extend(since_failing(service, &records).await?);
             warnings.extend(edited(&records));
             details.extend(release.out_of_order.then(|| "Each runs even if a later record of its key has.".into()));
+        }
+        if action == Action::Dismiss {
+            let ids = Vec::from_iter(records.iter().map(|seen| seen.0));
+            warnings.extend(service.case_types.describe_giving_up(&mut service.db.read().await?, &ids).await?);
         }
         if let RecordChoice::Filters(filters) = choice
             && filters.contains(&RecordFilter { failed: true, ..RecordFilter::default() })
@@ -206,13 +212,17 @@ impl action::Action for Order {
     }
 }
 
-async fn overtaken(service: &Service, chosen: &[Seen]) -> Result<Option<String>> {
-    let (mut tx, mut count) = (service.db.read().await?, 0);
+/// The warnings about what has happened because these failed, or in spite of it.
+async fn since_failing(service: &Service, chosen: &[Seen]) -> Result<Vec<String>> {
+    let (mut tx, mut overtaken, mut passed_on) = (service.db.read().await?, 0, 0);
     for chunk in chosen.chunks(PAGE) {
-        count += records::overtaken(&mut tx, chunk.iter().map(|seen| seen.0)).await?;
+        overtaken += records::overtaken(&mut tx, chunk.iter().map(|seen| seen.0)).await?;
+        passed_on += records::followed(&mut tx, chunk.iter().map(|seen| seen.0)).await?.len() as i64;
     }
-    let count = (count > 0).then(|| counted(count, "record"));
-    Ok(count.map(|count| {
-        format!("For {count}, a later record of the dispute has already completed, so it would apply out of order.")
-    }))
+    let warnings = [
+        (overtaken, "a later record of the dispute has already completed, so it would apply out of order"),
+        (passed_on, "on_failed has already queued a record, and a retry does not undo what that did"),
+    ];
+    let warnings = warnings.into_iter().filter(|(count, _)| *count > 0);
+    Ok(warnings.map(|(count, what)| format!("For {}, {what}.", counted(count, "record"))).collect())
 }

@@ -1,14 +1,17 @@
 //! Having every node read its configuration again.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
     config::Config,
-    engine::{nodes, reloads},
-    model::{Changes, Done, Node, Reloaded, Subject, counted, span},
+    engine::{nodes, reloads, tallies},
+    model::{Changes, Done, Node, Reloaded, State, Subject, counted, span},
     service::Service,
 };
 
@@ -42,8 +45,12 @@ impl Action for Reload {
                 warnings.extend(case_type.describe_reload(&mut service.db.read().await?, new).await?);
             }
         }
+        let asks = !warnings.is_empty();
+        if let Some(new) = &checked {
+            warnings.extend(left_without_a_queue(service, &nodes, new).await?);
+        }
         let title = format!("Reload the configuration on {}", counted(nodes.len() as i64, "node"));
-        Ok(Proposal { asks: !warnings.is_empty(), warnings, ..Proposal::new(title, details) })
+        Ok(Proposal { asks, warnings, ..Proposal::new(title, details) })
     }
 
     async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
@@ -74,6 +81,23 @@ impl Action for Reload {
         };
         Ok(Done { nodes: Some(answers), ..Done::saying(message) })
     }
+}
+
+/// Nothing is lost, but nothing runs them, as after a rename.
+async fn left_without_a_queue(service: &Service, nodes: &[Node], new: &Config) -> Result<Vec<String>> {
+    let mut left = BTreeMap::<_, i64>::new();
+    for tally in tallies::all(&mut service.db.read().await?).await? {
+        let is_served =
+            nodes.iter().any(|node| node.config.definitions.contains_key(&format!("queues.{}", tally.queue)));
+        let is_open = tally.state.is_unfinished() || tally.state == State::Failed;
+        if is_served && is_open && tally.present > 0 && !new.queues.contains_key(&tally.queue) {
+            *left.entry(tally.queue).or_default() += tally.present;
+        }
+    }
+    let warning = |(queue, count)| {
+        format!("The file has no [queues.{queue}], so nothing will run its {}.", counted(count, "unfinished record"))
+    };
+    Ok(left.into_iter().map(warning).collect())
 }
 
 async fn live_nodes(service: &Service) -> Result<Vec<Node>> {

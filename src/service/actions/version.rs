@@ -1,12 +1,13 @@
 //! The versions of the things that a plan depends on. This is the one place that tells whether a plan still holds.
 
-use std::os::unix::fs::MetadataExt;
+use std::{collections::BTreeSet, os::unix::fs::MetadataExt};
 
 use anyhow::{Result, bail};
 
+use super::choice::PAGE;
 use crate::{
-    engine::{Txn, cases::AnyCase, tallies},
-    model::{Basis, CaseId, CaseKind, CaseStatus, Fingerprint, QueueName, Subject},
+    engine::{Txn, cases::AnyCase, records, tallies},
+    model::{Basis, CaseAction, CaseId, CaseKind, CaseStatus, Fingerprint, Intent, QueueName, Seen, Subject},
     service::Service,
     store::{Lock, Tx},
     visa,
@@ -20,6 +21,34 @@ pub async fn of(service: &Service, subjects: Vec<Subject>) -> Result<Vec<(Subjec
         versions.push((subject, version));
     }
     Ok(versions)
+}
+
+/// The definitions that a retry would run. A service has one configuration, so these can be read after the plan.
+pub async fn run_by(service: &Service, intent: &Intent, records: &[Seen]) -> Result<Vec<Subject>> {
+    let case = match *intent {
+        Intent::Retry(..) => None,
+        Intent::Case(case, CaseAction::Retry) | Intent::RetryAnyway(case) => Some(case),
+        _ => return Ok(Vec::new()),
+    };
+    let (mut tx, mut lanes, mut names) = (service.db.read().await?, BTreeSet::new(), BTreeSet::new());
+    for chunk in records.chunks(PAGE) {
+        lanes.extend(records::lanes(&mut tx, chunk.iter().map(|seen| seen.0)).await?);
+    }
+    if let Some(run) = case.filter(|case| case.kind == CaseKind::Flow) {
+        names.insert(format!("flows.{}", AnyCase::read(&mut tx, run).await?.name));
+    }
+    for (queue, lane) in lanes {
+        let flow = service.work.config.queues.get(&queue).and_then(|queue| queue.handler.as_ref()?.kind.flow());
+        names.extend(flow.map(|flow| format!("flows.{flow}")));
+        names.insert(match queue.schedule() {
+            Some(schedule) => format!("schedules.{schedule}"),
+            None if queue == QueueName::jobs() => {
+                format!("jobs.{}", AnyCase::read(&mut tx, CaseId::of_tracker(lane)).await?.name)
+            }
+            None => format!("queues.{queue}"),
+        });
+    }
+    Ok(names.into_iter().map(Subject::Definition).collect())
 }
 
 /// A transaction in which all of them are as they were shown, and stay so.

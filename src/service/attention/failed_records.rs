@@ -28,11 +28,21 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
         groups.iter().filter(|group| group.nearest_deadline.is_some_and(|deadline| deadline <= scene.now + DAY));
     let parts = parts.into_iter().chain(pressing.map(|group| format!("{} is pressing", group.cause)));
     let message = format!("{count} {causes}{behind}{}", deadline.unwrap_or_default());
-    let remedy = "batchq failures, then: batchq record retry --cause CAUSE";
-    let retry = Intent::requeue(RecordFilter { cause: only.clone(), failed: true, ..RecordFilter::default() });
+    let filter = RecordFilter { cause: only.clone(), failed: true, ..RecordFilter::default() };
+    let (remedy, keys, offer) = match only.as_ref().map(Cause::as_str) {
+        Some(CASE_ENDED) => (
+            "see what was missed with batchq failures, then: batchq record dismiss --cause case-ended --reason REASON",
+            "see what was missed, then dismiss them",
+            Intent::Dismiss(RecordChoice::Filters(vec![filter])),
+        ),
+        _ => (
+            "batchq failures, then: batchq record retry --cause CAUSE",
+            "mend the cause, then R retries",
+            Intent::requeue(filter),
+        ),
+    };
     let item = Rule::FailedRecords.warning("", message, remedy, Target::Failures(only)).critical_if(true);
-    let item = item.about(subject, parts).of_size(size);
-    Ok(vec![item.in_console("mend the cause, then R retries").offering(retry)])
+    Ok(vec![item.about(subject, parts).of_size(size).in_console(keys).offering(offer)])
 }
 
 /// Completes "3 failed records".

@@ -66,7 +66,7 @@ fn a_person_picks_an_action_and_adds_data() {
         .press(ENTER)
         .shows("Take decline on C-1")
         .press("\t\t{\"why\":\"late\"}\r");
-    wait_until("the action", || console.press("y").text().contains("Resolved-Completed"));
+    wait_until("the action", || console.press("y\r").text().contains("Resolved-Completed"));
     assert_eq!(
         (site.standing(&case), &site.shown(&case)["data"]["why"]),
         ("Resolved-Completed declined".into(), &json!("late"))

@@ -5,6 +5,8 @@ use super::*;
 on_both_databases!(
     a_parents_retry_runs_only_its_jobs_failed_rows,
     a_parents_retry_resumes_its_flow,
+    what_a_parent_has_gone_on_without_is_not_retried,
+    an_event_that_missed_its_case_is_not_swept_into_the_next,
     a_parents_retry_reopens_its_subcase_at_the_step_that_failed,
     a_subcase_that_cannot_go_on_is_opened_anew_only_on_request,
     a_step_whose_work_is_done_is_not_done_again,
@@ -56,6 +58,55 @@ fn a_parents_retry_resumes_its_flow(site: Site) {
     site.drains_to(&case, "Resolved-Completed completed");
     assert_eq!((site.read("calls").lines().count(), site.list("case list --kind flow").len()), (3, 1));
     assert_eq!(site.database.number("SELECT count(*) FROM done"), 3);
+}
+
+fn what_a_parent_has_gone_on_without_is_not_retried(site: Site) {
+    site.configure(&format!(
+        "{}[jobs.J]\nselect = 'SELECT 1 AS id'\nmax_attempts = 1\nhandler = {{ sql = 'INSERT INTO done VALUES (1)' }}
+         [flows.F]\nselect = 'SELECT 3 AS id'\nto = [{{ table = 'small' }}]
+         [cases.j]\nprefix = 'J'\nsteps = [{{ job = 'J', on_failed = 'other' }}, {{ run = 'other' }}]
+         [cases.f]\nprefix = 'F'\nsteps = [{{ flow = 'F', on_failed = 'other' }}, {{ run = 'other' }}]
+         [cases.c]\nprefix = 'C'\nsteps = [{{ flow = 'F' }}]
+         [cases.p]\nprefix = 'P'\nsteps = [{{ job = 'J', parallel = true }}]",
+        effect("other")
+    ));
+    site.database.sql("CREATE TABLE small (id BIGINT CHECK (id < 3))");
+    for name in ["j", "f", "p"] {
+        site.drains_to(&site.open(name, json!({})), "Resolved-Completed completed");
+    }
+    site.drains_to(&site.open("c", json!({})), "Open-Active F");
+    site.ok("case cancel C-1 --yes");
+    site.database.sql("CREATE TABLE done (id BIGINT); DROP TABLE small; CREATE TABLE small (id BIGINT)");
+    assert_has(site.run("status").stdout, &["has gone on without it"]);
+
+    // Only the job that nothing waited for is retried.
+    assert_has(site.ok("record retry --failed --yes"), &["Requeued 1 record"]);
+    for (run, parent) in [("DF-1", "F-1"), ("DF-2", "C-1")] {
+        assert_has(site.fails(1, ["case", "retry", run, "--yes"]), &[parent, "has gone on without", "--anyway"]);
+    }
+    site.drain();
+    let counts = || ["done", "small"].map(|table| site.database.number(&format!("SELECT count(*) FROM {table}")));
+    assert_eq!(counts(), [1, 0]);
+    site.ok("case retry DF-1 --anyway --yes");
+    site.drain();
+    assert_eq!(counts(), [1, 1]);
+}
+
+fn an_event_that_missed_its_case_is_not_swept_into_the_next(site: Site) {
+    site.configure(
+        "[queues.approvals]\nhandler = { case = 'c', act = 'approve' }
+         [cases.c]\nprefix = 'C'\nkey = 'id'
+         steps = [{ wait = '1h' }, { assign = 'x', actions = { approve = 'end' } }, { name = 'end', resolve = 'approved' }]",
+    );
+    let first = site.open("c", json!({"id": 1}));
+    site.ok("queue add approvals --key 1 {}");
+    site.drain();
+    site.ok(["case", "cancel", &first]);
+    site.open("c", json!({"id": 1}));
+    site.drain();
+    assert_has(site.run("status").stdout, &["record dismiss --cause case-ended"]);
+    assert_has(site.ok("record retry --failed --yes"), &["No record to retry"]);
+    assert_has(site.run("record retry 1").stderr, &["next case of its key"]);
 }
 
 fn family(on_failure: &str) -> String {

@@ -8,6 +8,7 @@ use crate::support::{Site, assert_has, wait_until};
 on_both_databases!(
     an_edit_after_a_proposal_is_not_approved_with_it,
     a_cases_retry_needs_approval_as_its_records_would,
+    a_retry_is_not_approved_for_another_handler,
     a_time_means_what_it_meant_when_it_was_proposed,
     a_dispute_that_went_and_came_back_is_not_as_it_was_shown,
     a_record_that_is_edited_just_before_its_turn_runs_as_edited,
@@ -34,6 +35,18 @@ fn an_edit_after_a_proposal_is_not_approved_with_it(site: Site) {
     assert_has(site.run(format!("approval approve {anew}")).stderr, &["record 1 has been edited"]);
     site.drain();
     assert_eq!(site.database.column("SELECT amount FROM paid ORDER BY amount"), ["20", "9000"]);
+}
+
+fn a_retry_is_not_approved_for_another_handler(site: Site) {
+    site.configure(PAY);
+    site.ok(r#"queue add work {"amount":10}"#);
+    site.drain();
+    site.database.sql(PAID);
+    let proposal = proposed_by_another(&site, "record retry 1");
+    site.configure(&PAY.replace("($1)", "($1 * 100)"));
+    assert_has(site.fails(1, format!("approval approve {proposal}")), &["[queues.work] has been edited"]);
+    site.drain();
+    assert!(site.database.column("SELECT amount FROM paid").is_empty());
 }
 
 fn a_cases_retry_needs_approval_as_its_records_would(site: Site) {

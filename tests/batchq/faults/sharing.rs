@@ -28,7 +28,7 @@ fn kills_repeat_no_more_calls_than_there_are_threads_and_keep_the_order(site: Si
         }),
     ));
     site.configure(&format!(
-        "node_timeout = '2s'\n[queues.out]\nhandler = {{ http = '{}' }}\nthreads = {THREADS}",
+        "node_timeout = '2s'\n[queues.out]\nhandler = {{ http = '{}' }}\nthreads = {THREADS}\nafter_failure = 'continue'",
         service.url
     ));
     let lines: String = (0..RECORDS).map(|at| format!("{{\"at\":{at},\"key\":{}}}\n", at % 150)).collect();

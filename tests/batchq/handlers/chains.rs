@@ -49,6 +49,13 @@ fn a_failure_for_good_is_passed_on_once_with_its_cause(site: Site) {
         json!({"payload": {"card": "****1111"}, "result": null, "cause": "command-failed", "error": failed["error"]})
     );
     assert_eq!(site.database.number(&format!("SELECT count(*) FROM bq_records WHERE payload LIKE '%{CARD}%'")), 1);
+
+    assert_has(site.run("record retry --queue q --yes").stderr, &["on_failed has already queued a record"]);
+    site.drain();
+    assert_eq!(
+        (site.list("record list --queue support").len(), &site.record(&failed["id"])["cause"]),
+        (1, &failed["cause"])
+    );
 }
 
 fn a_repeat_is_dropped_and_said_to_be(site: Site) {

@@ -14,7 +14,7 @@ fn an_alert_and_its_all_clear_are_mailed() {
     let server = server(&site, port, "");
     site.configure(&format!(
         "[smtp]\nhost = 'localhost'\nport = {port}\nfrom = 'batchq@example.com'\ntls = 'none'
-         [attention]\nemail = ['ops@example.com']\nevents = ['raised', 'cleared']\n[queues.work]\nhandler = {{ sql = 'SELECT 1' }}"
+         [attention]\nclear_after = '0s'\nemail = ['ops@example.com']\nevents = ['raised', 'cleared']\n[queues.work]\nhandler = {{ sql = 'SELECT 1' }}"
     ));
     for command in ["queue stop work", "queue reactivate work"] {
         site.ok(command);
@@ -116,7 +116,7 @@ threading.Event().wait()
 "#;
 
 #[test]
-fn mail_is_sent_with_a_password_and_whole_headers_and_a_refusal_is_final() {
+fn mail_is_sent_with_a_password_and_whole_headers_and_a_refused_login_is_retried() {
     let aiosmtpd = find_program("aiosmtpd");
     let script = std::fs::read_to_string(aiosmtpd).unwrap();
     let python = script.lines().next().unwrap().trim_start_matches("#!").trim();
@@ -129,9 +129,9 @@ fn mail_is_sent_with_a_password_and_whole_headers_and_a_refusal_is_final() {
 
     site.write("password", "wrong");
     site.drain();
-    assert_eq!(site.outcomes(), ["Error - Retry limit exceeded mail-not-sent 1"]);
+    assert_eq!(site.outcomes(), ["Error mail-not-sent 1"]);
     site.write("password", "s3cret\n");
-    site.ok("record retry --failed --yes");
+    site.ok(["record", "run-now", site.json("record list")["id"].as_str().unwrap()]);
     site.drain();
     let greeting = format!("EHLO {}", nix::unistd::gethostname().unwrap().display());
     let headers = [&greeting, "Message-ID: <", "@example.com>", "MIME-Version: 1.0", "charset=utf-8", "Date: "];

@@ -7,6 +7,8 @@ on_both_databases!(
     where_a_key_has_moved_on_a_retry_leaves_its_record_out,
     going_over_to_continue_frees_the_keys,
     a_queue_with_on_failed_goes_on,
+    a_failed_run_is_not_retried_once_its_slot_has_been_run_again,
+    a_reload_names_the_records_that_it_leaves_without_a_queue,
 );
 
 /// A payload fails while it is in `broken`.
@@ -90,4 +92,28 @@ fn a_queue_with_on_failed_goes_on(site: Site) {
     site.add_lines("q --key a", "1\n2").wait();
     site.drain();
     assert_eq!(done(&site), ["2"]);
+}
+
+fn a_failed_run_is_not_retried_once_its_slot_has_been_run_again(site: Site) {
+    site.configure("[schedules.fees]\ncron = '0 0 * * *'\nhandler = { sql = 'INSERT INTO fees VALUES (1)' }");
+    for day in ["2024-01-01", "2024-01-02"] {
+        site.ok(["schedule", "run", "fees", "--for", day]);
+        site.drain();
+    }
+    site.database.sql("CREATE TABLE fees (paid BIGINT)");
+    site.ok("schedule run fees --for 2024-01-01");
+    site.drain();
+    assert_has(site.fails(1, "record retry 1"), &["overtaken"]);
+    site.ok("record retry 2");
+    site.drain();
+    assert_eq!(site.database.number("SELECT count(*) FROM fees"), 2);
+}
+
+fn a_reload_names_the_records_that_it_leaves_without_a_queue(site: Site) {
+    site.configure("[queues.old]\nhandler = { sql = 'SELECT 1' }");
+    site.ok("queue stop old");
+    site.ok("queue add old {}");
+    let _node = site.serve();
+    site.configure("[queues.new]\nhandler = { sql = 'SELECT 1' }");
+    assert_has(site.run("reload").stderr, &["no [queues.old]", "1 unfinished record"]);
 }
