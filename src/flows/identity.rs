@@ -76,7 +76,7 @@ pub fn outline<'a>(config: &'a Config, name: &str) -> Vec<Listed<'a>> {
             twins: steps.iter().filter(|other| other.3 == *effect).map(|other| Twin::new(other.1, &other.2)).collect(),
             position: steps[..at].iter().filter(|other| other.3 == *effect).count(),
         });
-        Listed { flow: *flow, step: *step, title: title.clone(), id }
+        Listed { flow, step, title: title.clone(), id }
     };
     steps.iter().enumerate().map(listed).collect()
 }

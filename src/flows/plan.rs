@@ -74,7 +74,9 @@ impl Plan {
                         wanted.push((next, group.clone()));
                         continue;
                     }
-                    TargetKind::Table(table) => Outlet::Table(Table::new(library, group.as_deref(), &table).await?),
+                    TargetKind::Table(table) => {
+                        Outlet::Table(Table::new(library, group.as_deref(), &table).await?.into())
+                    }
                     TargetKind::Queue { name, key } => {
                         Outlet::Queue { mask: library.config().queue(&name).mask, name, key }
                     }

@@ -34,9 +34,10 @@ impl Keeping {
         let mut keeping = Self { expected, ..Self::default() };
         let opened = async {
             let book = keeping.book.insert(receipts.book().await?);
-            anyhow::Ok(if with_results {
-                book.add_results().await?
-            })
+            if with_results {
+                book.add_results().await?;
+            }
+            anyhow::Ok(())
         };
         if let Err(error) = opened.await {
             let failure: Failure = error.downcast()?;

@@ -119,7 +119,8 @@ impl Sources {
             stored.iter().all(|old| old.place.is_none()) && added.count() == 1 && gone.count() == 1
         };
         let is_renamed_at_upgrade = [false, true].map(only_rename);
-        let likenesses: [&dyn Fn(&Entry, &Entry) -> bool; 5] = [
+        type Likeness<'a> = &'a dyn Fn(&Entry, &Entry) -> bool;
+        let likenesses: [Likeness; 5] = [
             &|new, old| new.place == old.place && new.listener == old.listener,
             &|new, old| new.place == old.place && new.purpose == old.purpose,
             &|new, old| new.place == old.place && !runs_elsewhere(old),

@@ -24,7 +24,10 @@ fn spent() -> [f64; 2] {
 }
 
 pub fn scaling(backend: Backend, rounds: usize) {
-    let network = (backend == Backend::Postgres).then(|| Network::of(3)).flatten();
+    if backend != Backend::Postgres {
+        return;
+    }
+    let network = Network::of(3);
     let server = rig::durable_server(&network.hub);
     let measure = |name: &str, count: usize, fill: &dyn Fn(&Site), check: &dyn Fn(&Site)| {
         let mut alone = None;

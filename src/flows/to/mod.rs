@@ -27,7 +27,7 @@ use crate::{
 };
 
 pub enum Outlet {
-    Table(Table),
+    Table(Box<Table>),
     Queue { name: QueueName, key: Option<Expression>, mask: bool },
     Case(String),
     File(FileTarget),

@@ -38,7 +38,7 @@ pub async fn run_by(service: &Service, intent: &Intent, records: &[Seen]) -> Res
         names.insert(format!("flows.{}", AnyCase::read(&mut tx, run).await?.name));
     }
     for (queue, lane) in lanes {
-        let flow = service.work.config.queues.get(&queue).and_then(|queue| queue.handler.as_ref()?.kind.flow());
+        let flow = service.config.queues.get(&queue).and_then(|queue| queue.handler.as_ref()?.kind.flow());
         names.extend(flow.map(|flow| format!("flows.{flow}")));
         names.insert(match queue.schedule() {
             Some(schedule) => format!("schedules.{schedule}"),

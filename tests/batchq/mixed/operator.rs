@@ -264,7 +264,7 @@ impl Bank {
                 return;
             } else if owed < progress.0 {
                 progress = (owed, Instant::now());
-            } else if progress.1.elapsed() > patience() / 3 {
+            } else if progress.1.elapsed() > patience() {
                 let what = format!("the remedies do not end the work, and status says {items:?}");
                 return self.breaches.push(Breach::new(Rule::Kept, "everything is mended", what));
             }

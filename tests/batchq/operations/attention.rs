@@ -67,7 +67,7 @@ fn a_dispute_near_its_deadline_needs_attention_until_someone_acts(site: Site) {
 }
 
 fn each_item_is_sent_once_and_again_if_it_comes_back(site: Site) {
-    site.configure(&format!("{BROKEN_QUEUE}[queues.page]\nhandler = {{ sql = 'INSERT INTO pages VALUES ($2)' }}\n[attention]\nqueue = 'page'"));
+    site.configure(&format!("{BROKEN_QUEUE}[queues.page]\nhandler = {{ sql = 'INSERT INTO pages VALUES ($2)' }}\n[attention]\nqueue = 'page'\nclear_after = '0s'"));
     site.database.sql("CREATE TABLE pages (item TEXT)");
     for (command, sent) in
         [("queue stop work", 1), ("queue list", 1), ("queue reactivate work", 1), ("queue stop work", 2)]
