@@ -70,14 +70,19 @@ pub fn outline<'a>(config: &'a Config, name: &str) -> Vec<Listed<'a>> {
         }));
         next += 1;
     }
-    let listed = |(at, (flow, step, title, effect)): (usize, &(_, _, String, Option<String>))| {
-        let id = effect.as_ref().map(|text| StepId {
-            digest: digest(text, 10),
-            twins: steps.iter().filter(|other| other.3 == *effect).map(|other| Twin::new(other.1, &other.2)).collect(),
-            position: steps[..at].iter().filter(|other| other.3 == *effect).count(),
-        });
-        Listed { flow, step, title: title.clone(), id }
-    };
+    let listed =
+        |(at, (flow, step, title, effect)): (usize, &(&'a FlowConfig, &'a FlowStep, String, Option<String>))| {
+            let id = effect.as_ref().map(|text| StepId {
+                digest: digest(text, 10),
+                twins: steps
+                    .iter()
+                    .filter(|other| other.3 == *effect)
+                    .map(|other| Twin::new(other.1, &other.2))
+                    .collect(),
+                position: steps[..at].iter().filter(|other| other.3 == *effect).count(),
+            });
+            Listed { flow, step, title: title.clone(), id }
+        };
     steps.iter().enumerate().map(listed).collect()
 }
 

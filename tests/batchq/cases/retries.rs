@@ -62,7 +62,7 @@ fn a_parents_retry_resumes_its_flow(site: Site) {
 
 fn what_a_parent_has_gone_on_without_is_not_retried(site: Site) {
     site.configure(&format!(
-        "{}[jobs.J]\nselect = 'SELECT 1 AS id'\nmax_attempts = 1\nhandler = {{ sql = 'INSERT INTO done VALUES (1)' }}
+        "{}[queues.jobs]\nmax_attempts = 1\n[jobs.J]\nselect = 'SELECT 1 AS id'\nhandler = {{ sql = 'INSERT INTO done VALUES (1)' }}
          [flows.F]\nselect = 'SELECT 3 AS id'\nto = [{{ table = 'small' }}]
          [cases.j]\nprefix = 'J'\nsteps = [{{ job = 'J', on_failed = 'other' }}, {{ run = 'other' }}]
          [cases.f]\nprefix = 'F'\nsteps = [{{ flow = 'F', on_failed = 'other' }}, {{ run = 'other' }}]
