@@ -24,7 +24,7 @@ pub struct Console {
 impl Console {
     pub fn open(site: &Site, arguments: &[&str]) -> Self {
         let pty = native_pty_system().openpty(PtySize { rows: 36, cols: 120, ..PtySize::default() }).unwrap();
-        let mut command = CommandBuilder::new(Site::BINARY);
+        let mut command = CommandBuilder::new(&site.binary);
         command.env_clear();
         site.environment.iter().for_each(|(name, value)| command.env(name, value));
         command.env("TERM", "xterm-256color");

@@ -16,6 +16,7 @@ mod latency;
 mod listeners;
 mod nodes;
 mod queues;
+mod receipts;
 mod rig;
 mod visa;
 
@@ -29,14 +30,17 @@ pub struct Figure {
     unit: &'static str,
     ours: f64,
     baseline: f64,
+    /// It is the earlier release's figure.
+    released: bool,
 }
 
 static FIGURES: Mutex<Vec<Figure>> = Mutex::new(Vec::new());
 
 pub fn record(backend: Backend, name: &str, unit: &'static str, ours: f64, baseline: f64) {
     let name = format!("{name}, {}", if backend == Backend::Sqlite { "SQLite" } else { "PostgreSQL" });
-    eprintln!("{name}: {ours:.2} against {baseline:.2} {unit}");
-    FIGURES.lock().unwrap().push(Figure { name, unit, ours, baseline });
+    let released = rig::release().is_some();
+    eprintln!("{name}{}: {ours:.2} against {baseline:.2} {unit}", if released { " (the release)" } else { "" });
+    FIGURES.lock().unwrap().push(Figure { name, unit, ours, baseline, released });
 }
 
 /// Each is given the database and the number of rounds.
@@ -46,9 +50,9 @@ const MEASURES: [(&str, Measure); 21] = [
     ("drain", visa::read_and_drain),
     ("crowd", visa::drain_in_a_crowd),
     ("find", visa::find),
-    ("release", visa::against_a_release),
     ("queues", queues::against_the_peer),
     ("one-key", queues::one_key),
+    ("receipts", receipts::cost),
     ("slow", queues::slow_service),
     ("nodes", nodes::scaling),
     ("latency", latency::enqueue_to_start),
@@ -71,11 +75,18 @@ fn main() {
     let given = |word: &str| arguments.iter().any(|argument| argument == word);
     let rounds = arguments.iter().find_map(|argument| argument.strip_prefix("--rounds=")?.parse().ok()).unwrap_or(3);
     let all = !MEASURES.iter().any(|(name, _)| given(name));
+    let release = std::env::var("BATCHQ_TEST_RELEASE").ok();
     // The soak takes an hour, so it runs only when it is named.
     for (_, measure) in MEASURES.iter().filter(|(name, _)| given(name) || (all && *name != "soak")) {
         for (backend, other) in [(Backend::Sqlite, "postgres"), (Backend::Postgres, "sqlite")] {
-            if !given(other) {
-                measure(backend, rounds);
+            match &release {
+                _ if given(other) => {}
+                None => measure(backend, rounds),
+                // They take turns, since the machine's speed drifts.
+                Some(binary) => (0..rounds).for_each(|_| {
+                    measure(backend, 1);
+                    rig::with_release(binary, || measure(backend, 1));
+                }),
             }
         }
     }
@@ -83,20 +94,29 @@ fn main() {
 }
 
 fn print_medians(figures: &[Figure]) {
-    println!("| Measure | batchq | Baseline | Ratio |\n|---|---|---|---|");
+    println!("| Measure | batchq | Baseline | Ratio | The release | Ratio |\n|---|---|---|---|---|---|");
     for (at, Figure { name, unit, .. }) in figures.iter().enumerate() {
-        if figures[..at].iter().all(|earlier| earlier.name != *name) {
-            let median = |of: fn(&Figure) -> f64| {
-                percentile(figures.iter().filter(|figure| figure.name == *name).map(of).collect(), 50)
-            };
-            let shown = |value: f64| format!("{value:.*} {unit}", if value < 10.0 { 2 } else { 0 });
-            let ratio = median(|figure| figure.ours / figure.baseline);
-            println!(
-                "| {name} | {} | {} | {ratio:.2} |",
-                shown(median(|figure| figure.ours)),
-                shown(median(|figure| figure.baseline))
-            );
+        if figures[..at].iter().any(|earlier| earlier.name == *name) {
+            continue;
         }
+        let rounds = |released, of: fn(&Figure) -> f64| {
+            Vec::from_iter(figures.iter().filter(|figure| figure.name == *name && figure.released == released).map(of))
+        };
+        let median = |values: &[f64]| {
+            let value = percentile(values.to_vec(), 50);
+            format!("{value:.*} {unit}", if value < 10.0 { 2 } else { 0 })
+        };
+        let ours = rounds(false, |figure| figure.ours);
+        let against = |theirs: Vec<f64>| {
+            if theirs.is_empty() {
+                return "|".into();
+            }
+            let ratio = percentile(ours.iter().zip(&theirs).map(|(ours, theirs)| ours / theirs).collect(), 50);
+            format!("{} | {ratio:.2}", median(&theirs))
+        };
+        let [baseline, release] =
+            [rounds(false, |figure| figure.baseline), rounds(true, |figure| figure.ours)].map(against);
+        println!("| {name} | {} | {baseline} | {release} |", median(&ours));
     }
 }
 

@@ -32,8 +32,7 @@ pub fn scaling(backend: Backend, rounds: usize) {
     let measure = |name: &str, count: usize, fill: &dyn Fn(&Site), check: &dyn Fn(&Site)| {
         let mut alone = None;
         for nodes in 1..=3 {
-            let site = Site::on(Database::postgres(server.create_database()));
-            site.ok("queue list");
+            let site = rig::set_up(Site::on(Database::postgres(server.create_database())));
             fill(&site);
             let before = spent();
             let took = rig::seconds(|| {

@@ -65,7 +65,7 @@ fn rate(backend: Backend, handler: &str, threads: usize, count: usize, keys: usi
 }
 
 fn peer(count: usize, options: serde_json::Value) -> f64 {
-    baselines::graphile("queue", count, options)["rate"].as_f64().unwrap()
+    rig::baseline(|| baselines::graphile("queue", count, options)["rate"].as_f64().unwrap())
 }
 
 /// The peer always runs on PostgreSQL.
@@ -78,7 +78,7 @@ pub fn against_the_peer(backend: Backend, rounds: usize) {
         record(backend, &format!("SQL handler, {words}"), "/s", rate(backend, INSERT, 2, COUNT, keys), theirs);
         let theirs = peer(COUNT, json!({"keys": keys, "at_once": AT_ONCE, "url": service.web.url}));
         let ours = rate(backend, &service.handler(), AT_ONCE, COUNT, keys);
-        service.assert_called(COUNT * 2);
+        service.assert_called(if rig::release().is_some() { COUNT } else { COUNT * 2 });
         record(backend, &format!("HTTP handler, {words}"), "/s", ours, theirs);
     }
 }

@@ -1,7 +1,7 @@
 //! Sites whose databases are durable, and timing a node.
 
 use std::{
-    sync::LazyLock,
+    sync::{LazyLock, Mutex},
     time::{Duration, Instant},
 };
 
@@ -22,17 +22,33 @@ pub fn durable_server(address: &str) -> Server {
     server
 }
 
-/// A site whose database is set up.
-pub fn site(backend: Backend) -> Site {
-    site_with(Site::BINARY, backend)
+/// The earlier release that is being measured, while it has its turn.
+static RELEASE: Mutex<Option<String>> = Mutex::new(None);
+
+pub fn with_release(binary: &str, measure: impl FnOnce()) {
+    *RELEASE.lock().unwrap() = Some(binary.into());
+    measure();
+    *RELEASE.lock().unwrap() = None;
 }
 
-pub fn site_with(binary: &str, backend: Backend) -> Site {
-    let mut site = match backend {
+pub fn release() -> Option<String> {
+    RELEASE.lock().unwrap().clone()
+}
+
+/// A slow baseline is not measured a second time for the release.
+pub fn baseline(measure: impl FnOnce() -> f64) -> f64 {
+    if release().is_some() { f64::NAN } else { measure() }
+}
+
+pub fn site(backend: Backend) -> Site {
+    set_up(match backend {
         Backend::Sqlite => Site::sqlite(),
         Backend::Postgres => Site::on(Database::postgres(SERVER.create_database())),
-    };
-    site.binary = binary.into();
+    })
+}
+
+pub fn set_up(mut site: Site) -> Site {
+    site.binary = release().unwrap_or(site.binary);
     site.ok("queue list");
     site
 }

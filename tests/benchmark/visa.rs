@@ -1,5 +1,7 @@
 //! Reading Visa's queues, and draining the records.
 
+use std::cell::LazyCell;
+
 use crate::{
     baselines,
     console::{self, Console},
@@ -53,28 +55,17 @@ pub fn read_and_drain(backend: Backend, rounds: usize) {
         let (rate, peak) = drain(&site, count);
         let name = format!("Drain {count} records");
         if backend == Backend::Sqlite {
-            record(backend, &name, "/s", rate, baselines::plain_sqlite_drain(count));
+            record(backend, &name, "/s", rate, rig::baseline(|| baselines::plain_sqlite_drain(count)));
         } else {
-            let peer = baselines::graphile("drain", count, serde_json::json!({}));
-            record(backend, &name, "/s", rate, peer["rate"].as_f64().unwrap());
-            record(backend, &format!("Peak memory, draining {count}"), "MiB", peak, peer["mib"].as_f64().unwrap());
+            let peer = LazyCell::new(|| baselines::graphile("drain", count, serde_json::json!({})));
+            let theirs = |figure: &str| rig::baseline(|| peer[figure].as_f64().unwrap());
+            record(backend, &name, "/s", rate, theirs("rate"));
+            record(backend, &format!("Peak memory, draining {count}"), "MiB", peak, theirs("mib"));
         }
         let queue_types = site.database.column("SELECT DISTINCT queue_type FROM bq_pages");
-        let plain = baselines::calls_and_insert(&site.database, &simulator(&site, count), &queue_types);
+        let plain =
+            rig::baseline(|| baselines::calls_and_insert(&site.database, &simulator(&site, count), &queue_types));
         record(backend, &format!("Read, save and mark {count} items"), "s", took, plain);
-    }
-}
-
-/// `BATCHQ_TEST_RELEASE` names an earlier release's binary.
-pub fn against_a_release(backend: Backend, rounds: usize) {
-    let Ok(release) = std::env::var("BATCHQ_TEST_RELEASE") else { return };
-    for _ in 0..rounds {
-        let [ours, theirs] = [Site::BINARY, &release].map(|binary| {
-            let site = rig::site_with(binary, backend);
-            (read(&site, RECORDS), drain(&site, RECORDS).0)
-        });
-        record(backend, "Read, against the release", "s", ours.0, theirs.0);
-        record(backend, "Drain, against the release", "/s", ours.1, theirs.1);
     }
 }
 
