@@ -82,7 +82,8 @@ fn a_batch_job_is_created_stopped_changed_and_finalised() {
     console.press("\x15").confirm(ENTER, "touch").shows("Pending-Activation").shows("A activate");
     console.confirm("A", "BJ-1").shows("Completed 3").shows("S stop").confirm("S", "BJ-1").shows("C change");
     console.press("C").shows("Off hours").press("5").confirm(ENTER, "BJ-1").shows("25 Queued at once");
-    console.press("F").shows("Delete Completed").confirm(" ", "BJ-1").shows("Resolved-Completed");
+    console.press("F").shows("Delete Completed").press(" ").shows("Delete: 3 Completed");
+    console.confirm("", "BJ-1").shows("Resolved-Completed");
     assert_eq!(site.json("case show BJ-1")["tracker"]["Completed"], 3);
     assert_eq!(site.list("record list --case BJ-1").len(), 0);
 }

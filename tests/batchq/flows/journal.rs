@@ -23,6 +23,7 @@ on_both_databases!(
     a_called_flow_keeps_its_answers_through_an_edit,
     answers_last_as_long_as_their_record,
     a_reload_says_which_calls_would_be_made_again,
+    giving_a_record_up_says_which_calls_stay_done,
     answers_and_keys_that_went_by_position_still_count,
 );
 
@@ -254,6 +255,24 @@ fn a_reload_says_which_calls_would_be_made_again(site: Site) {
         plan("{ name = 'pay', call = { http = 'URL/v2/pay' } }"),
         &["`pay` for 2 unfinished rows", "made again"],
     );
+}
+
+fn giving_a_record_up_says_which_calls_stay_done(site: Site) {
+    let bank = Bank::start(400);
+    bank.configure(
+        &site,
+        "",
+        &format!("steps = [{{ reject_if = 'id == 3' }}, {{ name = 'pay', call = {{ http = 'URL/pay' }} }}, {LAST}]"),
+    );
+    let [first, second, unpaid] = [1, 2, 3].map(|id| add(&site, json!({ "id": id })));
+    let plan = |arguments: String| site.run(arguments.as_str()).stderr;
+    assert_has(
+        plan(format!("record dismiss {first} {second} --reason test")),
+        &["made its call pay, which stays done", "1 other record"],
+    );
+    assert_eq!(plan(format!("record dismiss {unpaid} --reason test")), "");
+    site.ok(["record", "retry", &first, "--yes"]);
+    assert_has(plan(format!("record cancel {first}")), &[&format!("Record {first} has made its call pay")]);
 }
 
 fn answers_and_keys_that_went_by_position_still_count(site: Site) {

@@ -25,7 +25,7 @@ pub fn numbers(count: usize) -> String {
 impl Site {
     /// Starts a batch run, lets a node do it, and gives its case in full.
     #[track_caller]
-    fn batch(&self, arguments: &str) -> Value {
+    pub(crate) fn batch(&self, arguments: &str) -> Value {
         let id = self.json(format!("flow run {arguments}"))["id"].as_str().unwrap().to_owned();
         self.drain();
         self.shown(&id)

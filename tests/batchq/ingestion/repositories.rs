@@ -32,6 +32,23 @@ fn a_broken_transfer_starts_again(site: &Site, proxy: &Proxy, put: impl FnOnce(S
     assert_eq!(loaded(site), before + 20_000);
 }
 
+/// `out/ids.csv` has been written, and is still there.
+fn an_uncollected_file_is_kept(site: &Site, read: impl Fn(&str) -> Vec<u8>) {
+    let (first, settings) = (read("out/ids.csv"), site.read("batchq.toml").replace("LIMIT 2", "LIMIT 1"));
+    let run = |if_exists: &str| {
+        site.write(
+            "batchq.toml",
+            settings.replace("'out/ids.csv'", &format!("'out/ids.csv', if_exists = '{if_exists}'")),
+        );
+        site.batch("Out")
+    };
+    assert_has(&run("fail")["error"], &["ids.csv is there already"]);
+    run("number");
+    assert_eq!([read("out/ids.csv"), read("out/ids-2.csv")], [first, b"customer_id\n1\n".into()]);
+    run("replace");
+    assert_eq!(read("out/ids.csv"), b"customer_id\n1\n");
+}
+
 #[test]
 fn over_sftp_files_are_awaited_put_away_retried_and_written() {
     let (site, sshd) = (Site::sqlite(), Sshd::start());
@@ -65,6 +82,7 @@ fn over_sftp_files_are_awaited_put_away_retried_and_written() {
         (std::fs::read_to_string(sshd.path("out/ids.csv")).unwrap(), sshd.path("out").read_dir().unwrap().count()),
         ("customer_id\n1\n2\n".into(), 1)
     );
+    an_uncollected_file_is_kept(&site, |name| std::fs::read(sshd.path(name)).unwrap());
 
     configure(&site, &repository, "");
     a_broken_transfer_starts_again(&site, &proxy, |text| sshd.put("daily/big.csv", text));
@@ -146,6 +164,7 @@ fn in_a_bucket_files_are_found_past_a_thousand_put_away_retried_and_written() {
     site.ok("flow run Out");
     site.drain();
     assert_eq!((minio.keys("bank/out").len(), minio.get("bank/out/ids.csv")), (1, b"customer_id\n1\n2\n".into()));
+    an_uncollected_file_is_kept(&site, |name| minio.get(&format!("bank/{name}")));
 
     site.write("secret", "wrong-horse");
     let refusal = site.fails(1, "check");
