@@ -119,7 +119,7 @@ impl Order {
 pub enum Bar {
     #[error("in {0}, which is resolved")]
     JobEnded(CaseId),
-    #[error("of a case that has gone on without it")]
+    #[error("of a case that has gone on without it, so dismiss that")]
     GivenUp,
     #[error("overtaken by a later record of the same key, so dismiss that or add --out-of-order")]
     Overtaken,

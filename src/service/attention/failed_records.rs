@@ -4,10 +4,14 @@ use anyhow::Result;
 
 use super::scene::Scene;
 use crate::{
-    engine::{failures, overtaking},
+    engine::{Ticket, failures, orders, overtaking, search},
     model::*,
     service::records::waiting_counted,
+    store::Tx,
 };
+
+/// How many of the oldest failed records show whether a retry would do anything.
+const SAMPLE: usize = 20;
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let groups = failures::from_tallies(&mut scene.tx, &scene.tallies).await?;
@@ -29,20 +33,46 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let parts = parts.into_iter().chain(pressing.map(|group| format!("{} is pressing", group.cause)));
     let message = format!("{count} {causes}{behind}{}", deadline.unwrap_or_default());
     let filter = RecordFilter { cause: only.clone(), failed: true, ..RecordFilter::default() };
-    let (remedy, keys, offer) = match only.as_ref().map(Cause::as_str) {
-        Some(CASE_ENDED) => (
-            "see what was missed with batchq failures, then: batchq record dismiss --cause case-ended --reason REASON",
+    let given_up = given_up(&mut scene.tx).await?;
+    let (remedy, keys, offer) = match (only.as_ref().map(Cause::as_str), given_up) {
+        (Some(CASE_ENDED), _) => (
+            "see what was missed with batchq failures, then: batchq record dismiss --cause case-ended --reason REASON"
+                .into(),
             "see what was missed, then dismiss them",
             Intent::Dismiss(RecordChoice::Filters(vec![filter])),
         ),
+        (_, Some((arguments, choice))) => (
+            format!(
+                "their case has gone on without them, so see what was left undone, then: batchq record dismiss {arguments} --reason REASON"
+            ),
+            "their case has gone on without them; see what was left undone, then dismiss them",
+            Intent::Dismiss(choice),
+        ),
         _ => (
-            "batchq failures, then: batchq record retry --cause CAUSE",
+            "batchq failures, then: batchq record retry --cause CAUSE".into(),
             "mend the cause, then R retries",
             Intent::requeue(filter),
         ),
     };
     let item = Rule::FailedRecords.warning("", message, remedy, Target::Failures(only)).critical_if(true);
     Ok(vec![item.about(subject, parts).of_size(size).in_console(keys).offering(offer)])
+}
+
+/// Where no retry would take the oldest failed records: those to dismiss, as a command's arguments and as a choice.
+async fn given_up(tx: &mut Tx) -> Result<Option<(String, RecordChoice)>> {
+    let failed = RecordFilter { failed: true, ..RecordFilter::default() };
+    let ids = search::ids(tx, &failed, Paging::first(SAMPLE, Direction::Ascending)).await?;
+    let tickets: Vec<Ticket> = tx.all(Ticket::by_ids(ids.iter().copied())).await?;
+    if tickets.is_empty() || orders::barred(tx, &tickets, true).await?.len() < tickets.len() {
+        return Ok(None);
+    }
+    Ok(Some(match tickets.iter().find(|ticket| ticket.kind == RecordKind::Tracker) {
+        Some(row) => {
+            let job = CaseId::of_tracker(row.lane);
+            (format!("--case {job} --failed"), RecordChoice::Filters(vec![RecordFilter { case: Some(job), ..failed }]))
+        }
+        None => (Vec::from_iter(ids.iter().map(RecordId::to_string)).join(" "), RecordChoice::Ids(ids)),
+    }))
 }
 
 /// Completes "3 failed records".

@@ -6,6 +6,7 @@ on_both_databases!(
     a_parents_retry_runs_only_its_jobs_failed_rows,
     a_parents_retry_resumes_its_flow,
     what_a_parent_has_gone_on_without_is_not_retried,
+    cancelling_a_cases_record_says_that_its_step_fails,
     an_event_that_missed_its_case_is_not_swept_into_the_next,
     a_parents_retry_reopens_its_subcase_at_the_step_that_failed,
     a_subcase_that_cannot_go_on_is_opened_anew_only_on_request,
@@ -90,6 +91,19 @@ fn what_a_parent_has_gone_on_without_is_not_retried(site: Site) {
     site.ok("case retry DF-1 --anyway --yes");
     site.drain();
     assert_eq!(counts(), [1, 1]);
+
+    assert_has(site.run("status").stdout, &["gone on without them", "record dismiss --case BJ-1 --failed"]);
+    site.ok("record dismiss --case BJ-1 --failed --yes --reason settled");
+    assert!(!site.attention().concat().contains("failed record"));
+}
+
+fn cancelling_a_cases_record_says_that_its_step_fails(site: Site) {
+    site.configure(&format!("{}[cases.c]\nprefix = 'C'\nsteps = [{{ run = 'pay' }}]", effect("pay")));
+    site.ok("queue stop pay");
+    site.open("c", json!({}));
+    site.drain();
+    let id = site.list("record list --queue pay")[0]["id"].as_str().unwrap().to_owned();
+    assert_has(site.run(["record", "cancel", &id]).stderr, &["as a failed step"]);
 }
 
 fn an_event_that_missed_its_case_is_not_swept_into_the_next(site: Site) {

@@ -207,9 +207,14 @@ impl Bank {
             match Vec::from_iter(command.split_whitespace())[..] {
                 // It goes on: `then: batchq record retry --cause CAUSE`.
                 ["failures"] => text(&item["subject"]).split(',').for_each(|cause| self.deal_with(cause)),
+                [ref words @ .., "--reason", "REASON"] => drop(self.command(None, words)),
                 ref words @ [_, "retry", ..] => drop(self.retry(None, words)),
-                ["serve" | "nodes", ..] | [_, "show" | "list" | "act", ..] => {}
-                ref words => drop(self.command(None, words)),
+                [_, "show" | "list" | "act", ..] => {}
+                ref words @ ["case" | "record" | "queue" | "schedule" | "listener", ..] => {
+                    drop(self.command(None, words))
+                }
+                // Such as "start batchq on that host again", which the run does itself.
+                _ => {}
             }
         }
         items.iter().map(|item| format!("{}: {}", text(&item["rule"]), text(&item["message"]))).collect()
@@ -232,13 +237,20 @@ impl Bank {
         missing.map(|steps| steps.len()).sum()
     }
 
-    fn count(&self, states: &str) -> i64 {
-        self.site.database.number(&format!("SELECT count(*) FROM bq_tickets WHERE state IN ({states})"))
+    /// Two kinds are no work. An approval whose claim was cancelled and pruned waits for another, and its key's next
+    /// ones behind it. A crash can leave a spare step of a resolved case, which no node takes once its listener is renamed.
+    fn unfinished(&self, states: &str) -> Vec<String> {
+        self.site.database.column(&format!(
+            "SELECT t.id || ' in ' || t.queue || ' is ' || t.state
+             FROM bq_tickets t JOIN bq_records r ON r.id = t.id LEFT JOIN bq_cases c ON c.id = r.case_id
+             WHERE t.state IN ({states}) AND NOT (t.queue = 'approvals' AND t.state = 'blocked')
+             AND NOT (t.queue LIKE 'steps/listener/%' AND c.resolved_at IS NOT NULL)"
+        ))
     }
 
     /// Mends everything, and follows the remedies until nothing is owed or left to run, or nothing more happens.
     pub fn finish(&mut self) {
-        wait_until("the attempts of what was cancelled to end", || self.count("'running'") == 0);
+        wait_until("the attempts of what was cancelled to end", || self.unfinished("'running'").is_empty());
         self.history.push("everything is mended".into());
         for name in Vec::from_iter(self.origins.keys().cloned()) {
             self.mend(&name);
@@ -254,18 +266,18 @@ impl Bank {
             let items = self.follow_remedies();
             self.approve_all();
             let owed = self.owed();
-            let is_busy = self.count("'blocked', 'ready', 'running', 'held', 'shelved', 'failed'") > 0;
+            let unfinished = self.unfinished("'blocked', 'ready', 'running', 'held', 'shelved', 'failed'");
             let has_files = self
                 .site
                 .database
                 .number("SELECT count(*) FROM bq_cases WHERE kind = 'ingest' AND resolved_at IS NULL")
                 > 0;
-            if owed == 0 && !is_busy && !has_files {
+            if owed == 0 && unfinished.is_empty() && !has_files {
                 return;
             } else if owed < progress.0 {
                 progress = (owed, Instant::now());
             } else if progress.1.elapsed() > patience() {
-                let what = format!("the remedies do not end the work, and status says {items:?}");
+                let what = format!("the remedies leave {unfinished:?}, and status says {items:?}");
                 return self.breaches.push(Breach::new(Rule::Kept, "everything is mended", what));
             }
         }

@@ -141,6 +141,9 @@ pub fn report(mut breaches: Vec<Breach>, history: &[String]) -> String {
     let first = breaches[0].origin.split('/').next().unwrap();
     let start = history.iter().position(|line| line.contains(first)).unwrap_or(0);
     let is_about_it = |line: &&String| line.contains(first) || !line.starts_with("for ");
-    let history = history[start..].iter().filter(is_about_it).take(SHOWN).map(|line| format!("  {line}"));
+    let mut history = Vec::from_iter(history[start..].iter().filter(is_about_it).map(|line| format!("  {line}")));
+    if history.len() > SHOWN {
+        history.splice(SHOWN * 2 / 3..history.len() - SHOWN / 3, ["  ...".into()]);
+    }
     Vec::from_iter(kinds.chain([format!("What happened to {first}:")]).chain(history)).join("\n")
 }
