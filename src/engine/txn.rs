@@ -116,8 +116,9 @@ impl Txn {
             }
         }
         let mark = "UPDATE bq_tickets SET overtaken = 1 WHERE id IN (SELECT t.id FROM @rows CROSS JOIN bq_tickets t
-            WHERE t.state IN ('failed', 'investigate', 'shelved', 'dismissed', 'cancelled') AND t.kind = 'message'
-            AND t.queue = v.queue AND t.key = v.key AND t.id < v.id AND t.overtaken = 0)";
+            WHERE (t.state = 'failed' OR t.state = 'investigate' OR t.state = 'shelved' OR t.state = 'dismissed'
+                OR t.state = 'cancelled')
+            AND t.kind = 'message' AND t.queue = v.queue AND t.key = v.key AND t.id < v.id AND t.overtaken = 0)";
         let latest = rows!(latest, |((queue, key), id)| { id: id, queue: queue, key: key });
         self.tx.execute(sql!(mark).with(latest)).await.map(drop)
     }

@@ -23,7 +23,8 @@ fn load(backend: Backend, rows: usize, steps: &str) -> (f64, f64) {
         )
         .unwrap();
     }
-    file.flush().unwrap();
+    // A file that is open for writing is not taken.
+    drop(file.into_inner().unwrap());
     let rule = |at: usize| {
         format!("{},[{}..{}),offer {at}\n", ["GB", "FR", "DE", "ES"][at % 4], at / 4 * 1000, at / 4 * 1000 + 1000)
     };
