@@ -20,7 +20,7 @@ mod receipts;
 mod rig;
 mod visa;
 
-use std::sync::Mutex;
+use std::sync::{Mutex, atomic::Ordering::Relaxed};
 
 use support::Backend;
 
@@ -38,7 +38,7 @@ static FIGURES: Mutex<Vec<Figure>> = Mutex::new(Vec::new());
 
 pub fn record(backend: Backend, name: &str, unit: &'static str, ours: f64, baseline: f64) {
     let name = format!("{name}, {}", if backend == Backend::Sqlite { "SQLite" } else { "PostgreSQL" });
-    let released = rig::release().is_some();
+    let released = rig::IS_RELEASES_TURN.load(Relaxed);
     eprintln!("{name}{}: {ours:.2} against {baseline:.2} {unit}", if released { " (the release)" } else { "" });
     FIGURES.lock().unwrap().push(Figure { name, unit, ours, baseline, released });
 }
@@ -75,17 +75,16 @@ fn main() {
     let given = |word: &str| arguments.iter().any(|argument| argument == word);
     let rounds = arguments.iter().find_map(|argument| argument.strip_prefix("--rounds=")?.parse().ok()).unwrap_or(3);
     let all = !MEASURES.iter().any(|(name, _)| given(name));
-    let release = std::env::var("BATCHQ_TEST_RELEASE").ok();
     // The soak takes an hour, so it runs only when it is named.
     for (_, measure) in MEASURES.iter().filter(|(name, _)| given(name) || (all && *name != "soak")) {
         for (backend, other) in [(Backend::Sqlite, "postgres"), (Backend::Postgres, "sqlite")] {
-            match &release {
+            match *rig::RELEASE {
                 _ if given(other) => {}
                 None => measure(backend, rounds),
-                // They take turns, since the machine's speed drifts.
-                Some(binary) => (0..rounds).for_each(|_| {
+                // They take turns, and go first in turn, since the machine's speed drifts.
+                Some(_) => [false, true, true, false].into_iter().cycle().take(rounds * 2).for_each(|is_its_turn| {
+                    rig::IS_RELEASES_TURN.store(is_its_turn, Relaxed);
                     measure(backend, 1);
-                    rig::with_release(binary, || measure(backend, 1));
                 }),
             }
         }
@@ -94,29 +93,23 @@ fn main() {
 }
 
 fn print_medians(figures: &[Figure]) {
-    println!("| Measure | batchq | Baseline | Ratio | The release | Ratio |\n|---|---|---|---|---|---|");
+    let against = if rig::RELEASE.is_some() { "The release" } else { "Baseline" };
+    println!("| Measure | batchq | {against} | Ratio |\n|---|---|---|---|");
     for (at, Figure { name, unit, .. }) in figures.iter().enumerate() {
-        if figures[..at].iter().any(|earlier| earlier.name == *name) {
-            continue;
-        }
-        let rounds = |released, of: fn(&Figure) -> f64| {
-            Vec::from_iter(figures.iter().filter(|figure| figure.name == *name && figure.released == released).map(of))
-        };
-        let median = |values: &[f64]| {
-            let value = percentile(values.to_vec(), 50);
-            format!("{value:.*} {unit}", if value < 10.0 { 2 } else { 0 })
-        };
-        let ours = rounds(false, |figure| figure.ours);
-        let against = |theirs: Vec<f64>| {
-            if theirs.is_empty() {
-                return "|".into();
-            }
+        if figures[..at].iter().all(|earlier| earlier.name != *name) {
+            let rounds = |released, of: fn(&Figure) -> f64| {
+                Vec::from_iter(figures.iter().filter(|it| it.name == *name && it.released == released).map(of))
+            };
+            let ours = rounds(false, |figure| figure.ours);
+            let theirs = match *rig::RELEASE {
+                Some(_) => rounds(true, |figure| figure.ours),
+                None => rounds(false, |figure| figure.baseline),
+            };
             let ratio = percentile(ours.iter().zip(&theirs).map(|(ours, theirs)| ours / theirs).collect(), 50);
-            format!("{} | {ratio:.2}", median(&theirs))
-        };
-        let [baseline, release] =
-            [rounds(false, |figure| figure.baseline), rounds(true, |figure| figure.ours)].map(against);
-        println!("| {name} | {} | {baseline} | {release} |", median(&ours));
+            let shown = |value: f64| format!("{value:.*} {unit}", if value < 10.0 { 2 } else { 0 });
+            let [ours, theirs] = [ours, theirs].map(|values| shown(percentile(values, 50)));
+            println!("| {name} | {ours} | {theirs} | {ratio:.2} |");
+        }
     }
 }
 

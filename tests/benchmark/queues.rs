@@ -78,7 +78,7 @@ pub fn against_the_peer(backend: Backend, rounds: usize) {
         record(backend, &format!("SQL handler, {words}"), "/s", rate(backend, INSERT, 2, COUNT, keys), theirs);
         let theirs = peer(COUNT, json!({"keys": keys, "at_once": AT_ONCE, "url": service.web.url}));
         let ours = rate(backend, &service.handler(), AT_ONCE, COUNT, keys);
-        service.assert_called(if rig::release().is_some() { COUNT } else { COUNT * 2 });
+        service.assert_called(if rig::RELEASE.is_some() { COUNT } else { COUNT * 2 });
         record(backend, &format!("HTTP handler, {words}"), "/s", ours, theirs);
     }
 }

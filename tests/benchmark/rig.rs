@@ -1,7 +1,10 @@
 //! Sites whose databases are durable, and timing a node.
 
 use std::{
-    sync::{LazyLock, Mutex},
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -22,22 +25,13 @@ pub fn durable_server(address: &str) -> Server {
     server
 }
 
-/// The earlier release that is being measured, while it has its turn.
-static RELEASE: Mutex<Option<String>> = Mutex::new(None);
+/// An earlier release's binary, to compare with.
+pub static RELEASE: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("BATCHQ_TEST_RELEASE").ok());
+pub static IS_RELEASES_TURN: AtomicBool = AtomicBool::new(false);
 
-pub fn with_release(binary: &str, measure: impl FnOnce()) {
-    *RELEASE.lock().unwrap() = Some(binary.into());
-    measure();
-    *RELEASE.lock().unwrap() = None;
-}
-
-pub fn release() -> Option<String> {
-    RELEASE.lock().unwrap().clone()
-}
-
-/// A slow baseline is not measured a second time for the release.
+/// Against a release, a heavy baseline is left out: the database's work after it would slow whichever binary came next.
 pub fn baseline(measure: impl FnOnce() -> f64) -> f64 {
-    if release().is_some() { f64::NAN } else { measure() }
+    if RELEASE.is_some() { f64::NAN } else { measure() }
 }
 
 pub fn site(backend: Backend) -> Site {
@@ -48,7 +42,7 @@ pub fn site(backend: Backend) -> Site {
 }
 
 pub fn set_up(mut site: Site) -> Site {
-    site.binary = release().unwrap_or(site.binary);
+    site.binary = RELEASE.clone().filter(|_| IS_RELEASES_TURN.load(Relaxed)).unwrap_or(site.binary);
     site.ok("queue list");
     site
 }
