@@ -18,6 +18,13 @@ use crate::{
     store::{self, Db, Lock, Signal, Tx, rows, sql},
 };
 
+/// SQLite uses `bq_tickets_set_aside` only while the states are spelt as they are there.
+pub(super) const MARK_OVERTAKEN: &str = "UPDATE bq_tickets SET overtaken = 1 WHERE id IN (
+    SELECT t.id FROM @rows CROSS JOIN bq_tickets t
+    WHERE (t.state = 'failed' OR t.state = 'investigate' OR t.state = 'shelved' OR t.state = 'dismissed'
+        OR t.state = 'cancelled')
+    AND t.kind = 'message' AND t.queue = v.queue AND t.key = v.key AND t.id < v.id AND t.overtaken = 0)";
+
 /// A record was changed by someone else first; above all, its claim was taken from a node that seemed dead.
 #[derive(Debug, thiserror::Error)]
 #[error("the record has been taken over by someone else")]
@@ -115,12 +122,8 @@ impl Txn {
                 *id = ticket.id.max(*id);
             }
         }
-        let mark = "UPDATE bq_tickets SET overtaken = 1 WHERE id IN (SELECT t.id FROM @rows CROSS JOIN bq_tickets t
-            WHERE (t.state = 'failed' OR t.state = 'investigate' OR t.state = 'shelved' OR t.state = 'dismissed'
-                OR t.state = 'cancelled')
-            AND t.kind = 'message' AND t.queue = v.queue AND t.key = v.key AND t.id < v.id AND t.overtaken = 0)";
         let latest = rows!(latest, |((queue, key), id)| { id: id, queue: queue, key: key });
-        self.tx.execute(sql!(mark).with(latest)).await.map(drop)
+        self.tx.execute(sql!(MARK_OVERTAKEN).with(latest)).await.map(drop)
     }
 
     async fn erase(&mut self, tickets: &[Ticket]) -> store::Result<usize> {

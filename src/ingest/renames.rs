@@ -7,12 +7,33 @@ use super::{
     progress::{Ingestion, wake},
 };
 use crate::{
-    engine::{Ticket, Txn, nodes},
+    config::Config,
+    engine::{Ticket, Txn, nodes, tallies},
     model::State,
+    store::Tx,
 };
 
 /// More steps than this never wait in one listener's queue without a node.
 const MAX_STEPS: usize = 100_000;
+
+/// The resolved cases that have a step under a name which no listener has now. A cancelled case needs it, to put its
+/// files away, and a crash can leave one after a case's end.
+pub async fn left_behind(tx: &mut Tx, config: &Config) -> Result<Vec<Ingestion>> {
+    let mut cases = Vec::new();
+    for tally in tallies::all(tx).await?.iter().filter(|tally| tally.state.is_unfinished() && tally.present > 0) {
+        let listener = tally.queue.as_str().strip_prefix(steps("").as_str());
+        if listener.is_none_or(|name| config.listeners.contains_key(name)) {
+            continue;
+        }
+        for step in Ticket::oldest(tx, &tally.queue, tally.lane, tally.state, MAX_STEPS).await? {
+            if let Some(id) = step.key.and_then(|key| key.parse().ok()) {
+                cases.push(Ingestion::read(tx, id).await?);
+            }
+        }
+    }
+    cases.retain(|case| case.status.is_resolved());
+    Ok(cases)
+}
 
 /// For a case that is locked. It does nothing while a node may still run the case under the old name.
 pub async fn follow(tx: &mut Txn, case: &mut Ingestion, listener: &str) -> Result<()> {

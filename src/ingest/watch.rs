@@ -73,6 +73,7 @@ impl Watch {
         let mut look = Look::default();
         let mut tx = self.db.read().await?;
         let mut cases = Ingestion::with_status(&mut tx, CaseKind::Ingest, CaseStatus::Active).await?;
+        cases.extend(renames::left_behind(&mut tx, config).await?);
         if cases.is_empty() {
             return Ok(look);
         }
@@ -83,6 +84,7 @@ impl Watch {
         for case in cases.iter().filter(|case| case.progress.listener != *name) {
             look.has_acted |= self.adopt(case).await?;
         }
+        cases.retain(|case| !case.status.is_resolved());
         let is_active = activity(name, common, &stops, self.db.now(), config.timezone).0 == Activity::Active;
         let folder = folder.clone();
         // A folder that is away has not lost its files.

@@ -29,17 +29,20 @@ pub struct Figure {
     name: String,
     unit: &'static str,
     ours: f64,
-    baseline: f64,
+    /// It may be left out against a release.
+    baseline: Option<f64>,
     /// It is the earlier release's figure.
     released: bool,
 }
 
 static FIGURES: Mutex<Vec<Figure>> = Mutex::new(Vec::new());
 
-pub fn record(backend: Backend, name: &str, unit: &'static str, ours: f64, baseline: f64) {
+pub fn record(backend: Backend, name: &str, unit: &'static str, ours: f64, baseline: impl Into<Option<f64>>) {
+    let baseline = baseline.into();
     let name = format!("{name}, {}", if backend == Backend::Sqlite { "SQLite" } else { "PostgreSQL" });
     let released = rig::IS_RELEASES_TURN.load(Relaxed);
-    eprintln!("{name}{}: {ours:.2} against {baseline:.2} {unit}", if released { " (the release)" } else { "" });
+    let against = baseline.map(|baseline| format!(" against {baseline:.2}")).unwrap_or_default();
+    eprintln!("{name}{}: {ours:.2}{against} {unit}", if released { " (the release)" } else { "" });
     FIGURES.lock().unwrap().push(Figure { name, unit, ours, baseline, released });
 }
 
@@ -103,7 +106,7 @@ fn print_medians(figures: &[Figure]) {
             let ours = rounds(false, |figure| figure.ours);
             let theirs = match *rig::RELEASE {
                 Some(_) => rounds(true, |figure| figure.ours),
-                None => rounds(false, |figure| figure.baseline),
+                None => rounds(false, |figure| figure.baseline.unwrap()),
             };
             let ratio = percentile(ours.iter().zip(&theirs).map(|(ours, theirs)| ours / theirs).collect(), 50);
             let shown = |value: f64| format!("{value:.*} {unit}", if value < 10.0 { 2 } else { 0 });

@@ -64,7 +64,7 @@ fn rate(backend: Backend, handler: &str, threads: usize, count: usize, keys: usi
     count as f64 / took
 }
 
-fn peer(count: usize, options: serde_json::Value) -> f64 {
+fn peer(count: usize, options: serde_json::Value) -> Option<f64> {
     rig::baseline(|| baselines::graphile("queue", count, options)["rate"].as_f64().unwrap())
 }
 

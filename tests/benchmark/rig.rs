@@ -12,15 +12,14 @@ use crate::support::{Backend, Database, Site, postgres::Server, wait_until};
 
 static SERVER: LazyLock<Server> = LazyLock::new(|| durable_server("127.0.0.1"));
 
-/// The tests' server, with the durability that they turn off.
+/// The tests' server, with the durability and the vacuuming that they turn off.
 pub fn durable_server(address: &str) -> Server {
     let server = Server::start_at(address);
     let database = Database::postgres(server.create_database());
-    for statement in
-        ["ALTER SYSTEM SET fsync = on", "ALTER SYSTEM SET full_page_writes = on", "SELECT pg_reload_conf()"]
-    {
-        database.sql(statement);
+    for setting in ["fsync", "full_page_writes", "autovacuum"] {
+        database.sql(&format!("ALTER SYSTEM SET {setting} = on"));
     }
+    database.sql("SELECT pg_reload_conf()");
     wait_until("durability", || database.column("SHOW fsync; SHOW synchronous_commit") == ["on", "on"]);
     server
 }
@@ -30,8 +29,8 @@ pub static RELEASE: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("B
 pub static IS_RELEASES_TURN: AtomicBool = AtomicBool::new(false);
 
 /// Against a release, a heavy baseline is left out: the database's work after it would slow whichever binary came next.
-pub fn baseline(measure: impl FnOnce() -> f64) -> f64 {
-    if RELEASE.is_some() { f64::NAN } else { measure() }
+pub fn baseline(measure: impl FnOnce() -> f64) -> Option<f64> {
+    RELEASE.is_none().then(measure)
 }
 
 pub fn site(backend: Backend) -> Site {

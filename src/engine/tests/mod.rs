@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     model::{RecordId, State},
-    store::{Db, sql, testing::on_both_databases},
+    store::{Db, rows, sql, testing::on_both_databases},
 };
 
 const QUEUE: &str = "q";
@@ -209,7 +209,16 @@ async fn the_claim_and_the_promotion_read_the_front_of_an_index(db: Db) {
     db.assert_uses("bq_tickets_in_line", line::unpark_in_order(&QUEUE.into(), &[RecordId(3)].into(), db.now())).await;
 }
 
+async fn older_records_that_are_set_aside_are_found_by_index(db: Db) {
+    db.fill_with_records().await;
+    db.run("UPDATE bq_tickets SET kind = 'message'").await;
+    db.run("ANALYZE").await;
+    let later = rows!([RecordId(9)], |id| { id: id, queue: QUEUE, key: "k4" });
+    db.assert_uses("bq_tickets_set_aside", sql!(txn::MARK_OVERTAKEN).with(later)).await;
+}
+
 on_both_databases!(
+    older_records_that_are_set_aside_are_found_by_index,
     an_error_a_panic_or_a_hang_fails_its_own_record_alone,
     retries_wait_longer_each_time_and_keep_their_place,
     an_order_is_finished_by_a_node_and_takes_each_record_once,

@@ -9,7 +9,9 @@ use crate::{
 };
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
-    let held = scene.tx.db().held_since().filter(|(_, since)| scene.now.since(*since) >= scene.config.node_timeout / 2);
+    let is_long = |since: Time| scene.now.since(since) >= scene.config.node_timeout / 2;
+    // A sign outlasts its lock. A beat shows that the lock is free, and without a node no work waits for it.
+    let held = scene.tx.db().held_since().filter(|(_, since)| is_long(*since) && last_beat(scene).is_some_and(is_long));
     let item = |(hold, since)| {
         let (holder, remedy) = match hold {
             Hold::Busy => ("an ingestion's load", "wait for it; a table in a file of its own would hold nothing up"),
@@ -24,12 +26,15 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     Ok(locked.into_iter().chain(read_only(scene).await?).collect())
 }
 
+fn last_beat(scene: &Scene<'_>) -> Option<Time> {
+    scene.nodes.iter().map(|node| node.heartbeat_at).max()
+}
+
 async fn read_only(scene: &mut Scene<'_>) -> Result<Option<Attention>> {
-    let last_beat = scene.nodes.iter().map(|node| node.heartbeat_at).max();
     let is_read_only = match scene.tx.read_only().await? {
         Some(ReadOnly::ForAll) => true,
         Some(ReadOnly::ForThisSession) => {
-            last_beat.is_some_and(|at| scene.now.since(at) >= scene.config.node_timeout / 3)
+            last_beat(scene).is_some_and(|at| scene.now.since(at) >= scene.config.node_timeout / 3)
         }
         None => false,
     };

@@ -33,26 +33,27 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let parts = parts.into_iter().chain(pressing.map(|group| format!("{} is pressing", group.cause)));
     let message = format!("{count} {causes}{behind}{}", deadline.unwrap_or_default());
     let filter = RecordFilter { cause: only.clone(), failed: true, ..RecordFilter::default() };
-    let given_up = given_up(&mut scene.tx).await?;
-    let (remedy, keys, offer) = match (only.as_ref().map(Cause::as_str), given_up) {
-        (Some(CASE_ENDED), _) => (
+    let (remedy, keys, offer) = if only.as_ref().is_some_and(|cause| cause.as_str() == CASE_ENDED) {
+        (
             "see what was missed with batchq failures, then: batchq record dismiss --cause case-ended --reason REASON"
                 .into(),
             "see what was missed, then dismiss them",
             Intent::Dismiss(RecordChoice::Filters(vec![filter])),
-        ),
-        (_, Some((arguments, choice))) => (
+        )
+    } else if let Some((arguments, choice)) = given_up(&mut scene.tx).await? {
+        (
             format!(
                 "their case has gone on without them, so see what was left undone, then: batchq record dismiss {arguments} --reason REASON"
             ),
             "their case has gone on without them; see what was left undone, then dismiss them",
             Intent::Dismiss(choice),
-        ),
-        _ => (
+        )
+    } else {
+        (
             "batchq failures, then: batchq record retry --cause CAUSE".into(),
             "mend the cause, then R retries",
             Intent::requeue(filter),
-        ),
+        )
     };
     let item = Rule::FailedRecords.warning("", message, remedy, Target::Failures(only)).critical_if(true);
     Ok(vec![item.about(subject, parts).of_size(size).in_console(keys).offering(offer)])

@@ -6,6 +6,7 @@ on_both_databases!(
     a_parents_retry_runs_only_its_jobs_failed_rows,
     a_parents_retry_resumes_its_flow,
     what_a_parent_has_gone_on_without_is_not_retried,
+    a_cases_record_that_no_retry_would_take_is_dismissed_as_advised,
     cancelling_a_cases_record_says_that_its_step_fails,
     an_event_that_missed_its_case_is_not_swept_into_the_next,
     a_parents_retry_reopens_its_subcase_at_the_step_that_failed,
@@ -95,6 +96,21 @@ fn what_a_parent_has_gone_on_without_is_not_retried(site: Site) {
     assert_has(site.run("status").stdout, &["gone on without them", "record dismiss --case BJ-1 --failed"]);
     site.ok("record dismiss --case BJ-1 --failed --yes --reason settled");
     assert!(!site.attention().concat().contains("failed record"));
+}
+
+fn a_cases_record_that_no_retry_would_take_is_dismissed_as_advised(site: Site) {
+    let steps = "[cases.c]\nprefix = 'C'\nsteps = [{ run = 'pay', on_failed = 'other' }, { run = 'other' }]";
+    site.configure(&format!("{}{}{steps}", effect("pay"), effect("other")));
+    site.write("pay.down", "");
+    site.drains_to(&site.open("c", json!({})), "Resolved-Completed completed");
+    // A case dismisses its failed record as it goes on. This one is as release 0.1 left it.
+    let id = site.list("record list --queue pay")[0]["id"].as_str().unwrap().to_owned();
+    site.database.sql(&format!("UPDATE bq_tickets SET state = 'failed' WHERE id = {id}"));
+    site.ok("verify --repair --yes");
+    assert_has(site.run("status").stdout, &["gone on without them", &format!("record dismiss {id} --reason")]);
+    site.ok(format!("record dismiss {id} --yes --reason settled"));
+    site.drain();
+    assert_eq!(site.attention(), [""; 0]);
 }
 
 fn cancelling_a_cases_record_says_that_its_step_fails(site: Site) {

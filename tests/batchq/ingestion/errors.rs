@@ -79,7 +79,9 @@ fn a_retry_takes_a_file_that_was_sent_again(site: Site) {
     site.write("drop/next.xml", manifest("Customers", &[("a.csv", 2)]));
     site.ok(retry.as_str());
     site.drain();
-    failed(site, "a.xml", "count mismatch");
+    // Either case may have had its turn first.
+    let error = failed(site, "a.xml", "")["error"].to_string();
+    assert!(error.contains("count mismatch") || error.contains("IN-2 has loaded customers"), "{error}");
     completed(site, "next.xml");
 
     site.write("drop/a.csv", TWO);

@@ -5,6 +5,7 @@ use super::*;
 on_both_databases!(
     a_renamed_listener_takes_nothing_again,
     a_renamed_listener_finishes_its_cases,
+    a_renamed_listener_puts_away_the_files_of_a_cancelled_case,
     listeners_that_share_a_folder_each_take_a_file_once,
 );
 
@@ -56,6 +57,19 @@ fn a_renamed_listener_finishes_its_cases(site: Site) {
     site.ok("verify");
     let _node = site.serve();
     site.comes_right();
+}
+
+fn a_renamed_listener_puts_away_the_files_of_a_cancelled_case(site: Site) {
+    loading(&site, "id BIGINT", "tokens = true", INSERT);
+    send(&site, "a.csv", "id\n1\n");
+    site.ok("case cancel IN-1 --yes");
+
+    edit(&site, "[listeners.in]", "[listeners.payments]");
+    site.drain();
+    assert_eq!(site.read("in/error/IN-1/a.csv"), "id\n1\n");
+    assert_eq!((cases(&site).len(), &case(&site, "a.csv")["status"]), (1, &"Resolved-Cancelled".into()));
+    assert_eq!(rows(&site, "SELECT id FROM bq_tickets WHERE state NOT IN ('completed', 'cancelled')"), [""; 0]);
+    site.ok("verify");
 }
 
 fn listeners_that_share_a_folder_each_take_a_file_once(site: Site) {

@@ -209,12 +209,10 @@ impl Bank {
                 ["failures"] => text(&item["subject"]).split(',').for_each(|cause| self.deal_with(cause)),
                 [ref words @ .., "--reason", "REASON"] => drop(self.command(None, words)),
                 ref words @ [_, "retry", ..] => drop(self.retry(None, words)),
-                [_, "show" | "list" | "act", ..] => {}
-                ref words @ ["case" | "record" | "queue" | "schedule" | "listener", ..] => {
-                    drop(self.command(None, words))
-                }
-                // Such as "start batchq on that host again", which the run does itself.
-                _ => {}
+                // The run starts its nodes, and gives its approvals, itself.
+                ["on", "that", "host", ..] | ["serve", ..] | [_, "act", ..] => {}
+                ["nodes", ..] | [_, "show" | "list", ..] => {}
+                ref words => drop(self.command(None, words)),
             }
         }
         items.iter().map(|item| format!("{}: {}", text(&item["rule"]), text(&item["message"]))).collect()
@@ -237,14 +235,12 @@ impl Bank {
         missing.map(|steps| steps.len()).sum()
     }
 
-    /// Two kinds are no work. An approval whose claim was cancelled and pruned waits for another, and its key's next
-    /// ones behind it. A crash can leave a spare step of a resolved case, which no node takes once its listener is renamed.
+    /// An approval whose claim was cancelled and pruned is no work. It waits for another, and its key's next ones behind it.
     fn unfinished(&self, states: &str) -> Vec<String> {
         self.site.database.column(&format!(
-            "SELECT t.id || ' in ' || t.queue || ' is ' || t.state
-             FROM bq_tickets t JOIN bq_records r ON r.id = t.id LEFT JOIN bq_cases c ON c.id = r.case_id
-             WHERE t.state IN ({states}) AND NOT (t.queue = 'approvals' AND t.state = 'blocked')
-             AND NOT (t.queue LIKE 'steps/listener/%' AND c.resolved_at IS NOT NULL)"
+            "SELECT t.id || ' in ' || t.queue || ' is ' || t.state FROM bq_tickets t WHERE t.state IN ({states})
+             AND (t.queue <> 'approvals' OR t.state <> 'blocked'
+                 OR EXISTS (SELECT 1 FROM bq_cases c WHERE c.name = 'claim' AND c.key = t.key))"
         ))
     }
 

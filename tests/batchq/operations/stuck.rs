@@ -113,3 +113,16 @@ fn a_held_write_lock_is_no_dead_node() {
     intruder.sql("ROLLBACK");
     site.comes_right();
 }
+
+#[test]
+fn a_write_lock_that_has_been_let_go_needs_no_attention() {
+    let site = Site::sqlite();
+    let with_a_sign_left_up = || {
+        site.write("batchq.db.locked", (chrono::Utc::now() - chrono::Duration::minutes(5)).to_rfc3339());
+        site.attention()
+    };
+    let node = site.serve();
+    assert_eq!(with_a_sign_left_up(), [""; 0]);
+    node.stop();
+    assert_eq!(with_a_sign_left_up(), [""; 0]);
+}

@@ -52,9 +52,11 @@ impl Server {
         let initdb = find_program("initdb");
         let folder = tempfile::Builder::new().prefix("batchq-postgres-").tempdir().unwrap().keep();
         let (port, password) = (free_port(), format!("pw{:016x}", random()));
+        // It visits each finished test's database every minute, and only the long form needs it.
+        let autovacuum = env::var_os("BATCHQ_TEST_LONG").is_some();
         let settings = format!(
             "port = {port}\nlisten_addresses = '{address}'\nunix_socket_directories = ''\nmax_connections = 400\n\
-             fsync = off\nfull_page_writes = off\n"
+             fsync = off\nfull_page_writes = off\nautovacuum = {autovacuum}\n"
         );
         fs::write(folder.join("settings"), settings).unwrap();
         fs::write(folder.join("clients"), format!("host all all {address}/24 password\n")).unwrap();
