@@ -7,9 +7,11 @@ UPDATE bq_tickets SET cancel = note, note = NULL WHERE state = 'running' AND not
 -- 1 once a later record of its key has taken effect and has been pruned.
 ALTER TABLE bq_tickets ADD COLUMN overtaken BIGINT NOT NULL DEFAULT 0;
 -- The failed records that keep their place in their key's line, and those that have left it and can still be retried.
-CREATE INDEX bq_tickets_holding ON bq_tickets (queue, id) WHERE state IN ('failed', 'shelved') AND place IS NOT NULL;
--- For a longer IN, SQLite would build a table at every write of a ticket.
-CREATE INDEX bq_tickets_set_aside ON bq_tickets (queue, key, id) WHERE kind = 'message' AND key IS NOT NULL
+-- SQLite tests these conditions at every write of a ticket. So the cheap one is first, and there is no longer IN, for
+-- which it would build a table.
+CREATE INDEX bq_tickets_holding ON bq_tickets (queue, id) WHERE place >= 0 AND state IN ('failed', 'shelved');
+CREATE INDEX bq_tickets_set_aside ON bq_tickets (queue, key, id)
+    WHERE coalesce(place, 0) >= 0 AND key IS NOT NULL AND kind = 'message'
     AND (state = 'failed' OR state = 'investigate' OR state = 'shelved' OR state = 'dismissed' OR state = 'cancelled');
 -- 1 where a retry may apply a record after a later one of its key.
 ALTER TABLE bq_orders ADD COLUMN out_of_order BIGINT NOT NULL DEFAULT 0;

@@ -42,7 +42,7 @@ pub async fn fronts(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<Due>> {
         tallies.iter().filter(|tally| tally.present > 0 && (tally.state.is_active() || tally.state == State::Parked));
     let groups: BTreeSet<_> = groups.map(|tally| (&tally.queue, tally.state, tally.lane)).collect();
     for (queue, state, lane) in &groups {
-        let front = select(&format!("{} LIMIT $4", Ticket::OLDEST_FIRST));
+        let front = select(&format!("{} LIMIT $4 + 0", Ticket::OLDEST_FIRST));
         due.extend(tx.all(sql!(front, queue, state, lane, FRONT)).await?);
     }
     if groups.iter().any(|group| group.1 == State::Delayed) {

@@ -87,7 +87,7 @@ pub(super) fn statement(lane: &Lane, number: i64, limit: usize, now: Time) -> Sq
         "WITH next AS MATERIALIZED (
              SELECT t.id FROM bq_tickets t
              WHERE NOT EXISTS (SELECT 1 FROM bq_stops WHERE target IN ({}))
-             AND NOT EXISTS (SELECT 1 FROM bq_throttles WHERE queue = $1 AND lane = $3 AND retry_at > $6) AND {} LIMIT $4 @skip_locked
+             AND NOT EXISTS (SELECT 1 FROM bq_throttles WHERE queue = $1 AND lane = $3 AND retry_at > $6) AND {} LIMIT $4 + 0 @skip_locked
          )
          UPDATE bq_tickets SET state = 'running', claim = $5, updated_at = $6 WHERE id IN (SELECT id FROM next) RETURNING {}",
         if stops.is_empty() { "''".into() } else { stops.join(", ") },

@@ -15,13 +15,16 @@ use crate::{
 const MAX_HOLDERS: usize = 1000;
 pub const MAX_WAITING: i64 = 10_000;
 
-const HOLDS: &str = "state IN ('failed', 'shelved') AND place IS NOT NULL";
+const HOLDS: &str = "place >= 0 AND state IN ('failed', 'shelved')";
 
 /// How many records of the queue wait behind one that has failed.
 pub async fn waiting_in(tx: &mut Tx, queue: &QueueName) -> store::Result<i64> {
-    let holders =
-        format!("SELECT queue, key, place FROM bq_tickets WHERE queue = $1 AND {HOLDS} ORDER BY queue, id LIMIT $2");
-    tx.one(sql!(count_behind(&holders), queue, MAX_HOLDERS, MAX_WAITING)).await
+    tx.one(sql!(count_behind(&first_holders()), queue, MAX_HOLDERS, MAX_WAITING)).await
+}
+
+/// Queue `$1`, and no more than `$2`.
+pub(super) fn first_holders() -> String {
+    format!("SELECT queue, key, place FROM bq_tickets WHERE queue = $1 AND {HOLDS} ORDER BY queue, id LIMIT $2")
 }
 
 /// The same, behind this one.

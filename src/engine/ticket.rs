@@ -90,12 +90,14 @@ impl Ticket {
         state: State,
         limit: usize,
     ) -> store::Result<Vec<Ticket>> {
-        let select = format!("SELECT {} FROM bq_tickets t WHERE {} LIMIT $4", Self::COLUMNS, Self::OLDEST_FIRST);
+        let select = format!("SELECT {} FROM bq_tickets t WHERE {} LIMIT $4 + 0", Self::COLUMNS, Self::OLDEST_FIRST);
         tx.all(sql!(select, queue, state, lane, limit)).await
     }
 
     /// Queue `$1`, state `$2`, lane `$3`. With `lane = $3`, PostgreSQL would be free to walk the primary key.
-    pub const OLDEST_FIRST: &str = "t.queue = $1 AND t.state = $2 AND t.lane BETWEEN $3 AND $3 ORDER BY t.lane, t.id";
+    /// SQLite compiles a statement anew at each use if a bare parameter is its state or its limit.
+    pub const OLDEST_FIRST: &str =
+        "t.queue = $1 AND t.state = $2 || '' AND t.lane BETWEEN $3 AND $3 ORDER BY t.lane, t.id";
 
     pub fn seen(&self) -> Seen {
         Seen(self.id, self.state, self.attempts, self.edits)

@@ -18,12 +18,13 @@ use crate::{
     store::{self, Db, Lock, Signal, Tx, rows, sql},
 };
 
-/// SQLite uses `bq_tickets_set_aside` only while the states are spelt as they are there.
+/// SQLite uses `bq_tickets_set_aside` only while its conditions are spelt as they are there.
 pub(super) const MARK_OVERTAKEN: &str = "UPDATE bq_tickets SET overtaken = 1 WHERE id IN (
     SELECT t.id FROM @rows CROSS JOIN bq_tickets t
     WHERE (t.state = 'failed' OR t.state = 'investigate' OR t.state = 'shelved' OR t.state = 'dismissed'
         OR t.state = 'cancelled')
-    AND t.kind = 'message' AND t.queue = v.queue AND t.key = v.key AND t.id < v.id AND t.overtaken = 0)";
+    AND coalesce(t.place, 0) >= 0 AND t.kind = 'message'
+    AND t.queue = v.queue AND t.key = v.key AND t.id < v.id AND t.overtaken = 0)";
 
 /// A record was changed by someone else first; above all, its claim was taken from a node that seemed dead.
 #[derive(Debug, thiserror::Error)]

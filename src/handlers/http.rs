@@ -40,6 +40,8 @@ const MIN_PAUSE: Duration = Duration::from_secs(1);
 pub struct Endpoint {
     config: HttpConfig,
     names: Names,
+    /// The settings that make a request's content.
+    definition: String,
 }
 
 struct Request {
@@ -128,7 +130,7 @@ impl Kind for Endpoint {
             tracing::warn!("request {} was not stored: {error}", name.local);
         }
         if let Outcome::Failed(failure) = &mut answer.outcome
-            && attempt.content.definition != self.definition()
+            && attempt.content.definition != self.definition
         {
             let why = "the handler has changed, but the first body was sent again, since it may have been acted on";
             failure.error = format!("{} ({why}; `record edit` makes a new request)", failure.error);
@@ -149,23 +151,15 @@ impl Request {
 
 impl Endpoint {
     pub fn new(config: HttpConfig) -> Self {
-        Self { config, names: Names::default() }
-    }
-
-    fn own_key(&self) -> Option<&Template> {
-        self.config.headers.iter().find(|(name, _)| name == IDEMPOTENCY_KEY).map(|(_, value)| value)
+        let json = config.json.as_ref().map(Expression::to_string);
+        let definition = json!([config.method.as_str(), json, own_key(&config).map(Template::as_str)]).to_string();
+        Self { config, names: Names::default(), definition }
     }
 
     /// Whether one record can get different contents.
     fn varies(&self) -> bool {
-        let of_key = self.own_key().into_iter().flat_map(Template::expressions);
+        let of_key = own_key(&self.config).into_iter().flat_map(Template::expressions);
         of_key.chain(&self.config.json).any(Expression::varies)
-    }
-
-    /// The settings that make a request's content.
-    fn definition(&self) -> String {
-        let json = self.config.json.as_ref().map(Expression::to_string);
-        json!([self.config.method.as_str(), json, self.own_key().map(Template::as_str)]).to_string()
     }
 
     fn content(&self, setting: Setting, input: Input, name: &Name, revision: i64) -> Result<Content, Failure> {
@@ -179,11 +173,11 @@ impl Endpoint {
             None if [Method::GET, Method::HEAD, Method::DELETE].contains(&self.config.method) => None,
             None => Some(envelope(input, name.legacy_attempt)?),
         };
-        let key = match self.own_key() {
+        let key = match own_key(&self.config) {
             Some(key) => key.line(&scope)?,
             None => name.idempotency_key(revision),
         };
-        Ok(Content { key, body, definition: self.definition(), revision })
+        Ok(Content { key, body, definition: self.definition.clone(), revision })
     }
 
     /// Without its content. The address and the other headers follow the settings, so that a reload can mend them.
@@ -302,6 +296,10 @@ impl Endpoint {
         };
         Ok(Answer { outcome, result, status: Some(status.as_u16()) })
     }
+}
+
+fn own_key(config: &HttpConfig) -> Option<&Template> {
+    config.headers.iter().find(|(name, _)| name == IDEMPOTENCY_KEY).map(|(_, value)| value)
 }
 
 fn header_value(name: &HeaderName, value: &str) -> Result<HeaderValue, Failure> {

@@ -213,6 +213,7 @@ async fn older_records_that_are_set_aside_are_found_by_index(db: Db) {
     db.fill_with_records().await;
     db.run("UPDATE bq_tickets SET kind = 'message'").await;
     db.run("ANALYZE").await;
+    db.assert_uses("bq_tickets_holding", sql!(overtaking::first_holders(), QUEUE, BATCH)).await;
     let later = rows!([RecordId(9)], |id| { id: id, queue: QUEUE, key: "k4" });
     db.assert_uses("bq_tickets_set_aside", sql!(txn::MARK_OVERTAKEN).with(later)).await;
 }
