@@ -19,4 +19,5 @@ mod operations;
 mod records;
 mod simulator;
 mod structure;
+mod values;
 mod visa;

@@ -1,0 +1,1 @@
+//! Lengths of time, and deadlines on a calendar.

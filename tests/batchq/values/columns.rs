@@ -1,0 +1,1 @@
+//! A column has one decimal mark, one date order and one currency.

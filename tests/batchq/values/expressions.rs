@@ -1,0 +1,1 @@
+//! Expressions and keys, in queues, flows and cases.

@@ -1,0 +1,1 @@
+//! Mail keeps all its text and all its files.

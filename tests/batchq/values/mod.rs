@@ -1,0 +1,12 @@
+//! A value is right or refused: inputs that are easily misread, each with its right result.
+
+mod clocks;
+mod columns;
+mod expressions;
+mod loads;
+mod mail;
+mod parameters;
+mod rows;
+mod rules;
+mod text;
+mod workbooks;

@@ -1,0 +1,1 @@
+//! Text is decoded by its label, and written as it is.

@@ -1,0 +1,1 @@
+//! A workbook is what its author sees.
