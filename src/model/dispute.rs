@@ -21,6 +21,7 @@ use super::{Assignment, Note, RecordId, Sid, Time, VisaCaseNumber};
     clap::ValueEnum,
     strum::Display,
     strum::EnumString,
+    strum::IntoStaticStr,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]

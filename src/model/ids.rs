@@ -150,12 +150,21 @@ impl QueueName {
 }
 
 impl Assignment {
+    /// Whether they are one assignment, which they are in any letter case.
+    pub fn is(&self, other: &Self) -> bool {
+        self.0.chars().flat_map(char::to_lowercase).eq(other.0.chars().flat_map(char::to_lowercase))
+    }
+
     /// By its name, it waits for a person's review or decision.
     pub fn is_a_persons(&self) -> bool {
-        ["Review", "Decide"].iter().any(|start| self.0.starts_with(start))
+        self.starts_with("Review") || self.starts_with("Decide")
     }
 
     pub fn is_resolved(&self) -> bool {
-        self.0.starts_with("Resolved-")
+        self.starts_with("Resolved-")
+    }
+
+    fn starts_with(&self, start: &str) -> bool {
+        self.0.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start))
     }
 }

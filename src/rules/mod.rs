@@ -1,8 +1,11 @@
 //! Expressions, templates, calendars and decision tables' cells. They are pure, and compiled as the configuration is read.
 
 mod calendar;
-mod choices;
+mod comparison;
+mod condition;
 mod expression;
+mod fact;
+mod lookalike;
 mod scope;
 mod shape;
 mod span;
@@ -12,8 +15,9 @@ mod template;
 mod tests;
 
 pub use calendar::Calendar;
-pub use choices::Choices;
+pub use condition::Condition;
 pub use expression::{Expression, ExpressionError};
+pub use fact::{Fact, as_date, as_number};
 pub use scope::Scope;
 pub use shape::Shape;
 pub use span::Span;

@@ -14,9 +14,9 @@ const AGES: [(&str, u32); 4] = [("0-7 days", 7), ("8-30 days", 30), ("31-60 days
 
 /// A dispute that was imported as resolved was not resolved in any period of ours.
 pub async fn of(tx: &mut Tx, since: Time, until: Time) -> store::Result<Vec<DisputeFigures>> {
-    let select = "SELECT CASE WHEN assignment LIKE 'Resolved-%' THEN lower(substr(assignment, 10)) END,
-            CASE WHEN assignment NOT LIKE 'Resolved-%' THEN ($3 - opened_at) / 86400000 END, currency, amount, count(*)
-        FROM bq_disputes WHERE assignment NOT LIKE 'Resolved-%' OR (moves > 0 AND assigned_at >= $1 AND assigned_at < $2)
+    let select = "SELECT CASE WHEN lower(assignment) LIKE 'resolved-%' THEN lower(substr(assignment, 10)) END,
+            CASE WHEN lower(assignment) NOT LIKE 'resolved-%' THEN ($3 - opened_at) / 86400000 END, currency, amount, count(*)
+        FROM bq_disputes WHERE lower(assignment) NOT LIKE 'resolved-%' OR (moves > 0 AND assigned_at >= $1 AND assigned_at < $2)
         GROUP BY 1, 2, 3, 4";
     type Group = (Option<String>, Option<i64>, Option<String>, Option<String>, i64);
     let (sender, mut groups) = tokio::sync::mpsc::channel::<Vec<Group>>(1);

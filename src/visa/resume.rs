@@ -84,7 +84,8 @@ impl Arrival {
         let mut moved = dispute.cloned().or_else(created).ok_or_else(not_found)?;
         let own_deadline = facts.deadline(self.read_at);
         let is_guess = facts.has_deadline && own_deadline.is_none();
-        let newer_deadline = moved.respond_by.filter(|_| is_late && rule.next.as_ref() == at);
+        let stays = rule.next.as_ref().zip(at).is_some_and(|(next, at)| next.is(at));
+        let newer_deadline = moved.respond_by.filter(|_| is_late && stays);
         let respond_by = newer_deadline.or(own_deadline).or(rule.days.map(|days| days_after(self.read_at, days)));
         let attached = rule.flag.filter(|raises| *raises).map(|_| {
             let said = [&facts.status, &facts.reason].into_iter().flatten().map(String::as_str);
@@ -153,7 +154,7 @@ pub fn follow(rule: &ResumeRule, dispute: &mut Dispute, respond_by: Option<Time>
     let from = Some(dispute.assignment.clone());
     if let Some(next) = &rule.next {
         dispute.respond_by = respond_by.filter(|_| !next.is_resolved());
-        if *next != dispute.assignment {
+        if !next.is(&dispute.assignment) {
             (dispute.assignment, dispute.assigned_at) = (next.clone(), now);
         }
     }

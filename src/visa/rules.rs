@@ -1,11 +1,9 @@
 //! The three decision tables. In each, the first row that matches wins.
 
-use std::str::FromStr;
-
 use crate::{
-    files::{Columns, FileError, Others, Row},
+    files::{Columns, FileError, Others, Row, Written, excerpt},
     model::{Assignment, Role},
-    rules::Choices,
+    rules::{Condition, Fact},
 };
 
 pub struct Rules {
@@ -22,26 +20,57 @@ pub trait Rule: Sized {
     fn read(row: &Row) -> Result<Self, FileError>;
 }
 
-/// An item, as far as the tables look at it. Its texts are in lower case.
-pub struct Offer {
-    role: Role,
-    queue_type: String,
-    status: String,
+/// An item, as far as the tables look at it.
+pub struct Offer<'a> {
+    role: Fact<'a>,
+    queue_type: Fact<'a>,
+    status: Fact<'a>,
 }
 
-impl Offer {
-    pub fn new(role: Role, queue_type: &str, status: Option<&str>) -> Self {
-        Self { role, queue_type: queue_type.to_lowercase(), status: status.unwrap_or_default().to_lowercase() }
+impl<'a> Offer<'a> {
+    pub fn new(role: Role, queue_type: &'a str, status: Option<&'a str>) -> Self {
+        let status = Fact::name(status.unwrap_or_default());
+        Self { role: Fact::name(role.into()), queue_type: Fact::name(queue_type), status }
     }
 }
 
-fn choices(row: &Row, column: &str) -> Choices {
-    Choices::read(row.get(column).unwrap_or_default())
-}
+/// A condition on text. It has no range, so it can compare any value.
+struct Cell(Condition);
 
-fn parsed<T: FromStr>(row: &Row, column: &str, expected: &str) -> Result<Option<T>, FileError> {
-    let cell = row.get(column).filter(|cell| !cell.eq_ignore_ascii_case("any"));
-    cell.map(|cell| cell.parse().map_err(|_| row.error(format!("{column} is '{cell}'; write {expected}")))).transpose()
+impl Cell {
+    fn read(row: &Row, column: &str, read: fn(Written) -> Result<Condition, String>) -> Result<Self, FileError> {
+        let text = row.get(column).unwrap_or_default();
+        let blame = |why: &str| row.error(format!("{column} `{}` {why}", excerpt(text)));
+        match read(Written { text, spelling: row.spelling() }).map_err(|why| blame(&why))? {
+            condition if condition.has_range() => Err(blame("is a range, and the column holds names")),
+            condition => Ok(Self(condition)),
+        }
+    }
+
+    /// Of a column that has only these two values.
+    fn read_either(row: &Row, column: &str, values: [&str; 2]) -> Result<Self, FileError> {
+        let cell = Self::read(row, column, Condition::read)?;
+        let is_known = |name: &str| values.iter().any(|value| value.eq_ignore_ascii_case(name));
+        if cell.0.values().all(is_known) && values.iter().any(|value| cell.holds(&Fact::name(value))) {
+            return Ok(cell);
+        }
+        let text = row.get(column).unwrap_or_default();
+        Err(row.error(format!("{column} is '{text}'; write {} or any", values.join(", "))))
+    }
+
+    fn holds(&self, fact: &Fact) -> bool {
+        self.0.holds(fact) == Ok(true)
+    }
+
+    /// Whether it holds by naming the value, and not by `any` or `not`.
+    fn names(&self, fact: &Fact) -> bool {
+        !self.0.is_any() && !self.0.is_negated() && self.holds(fact)
+    }
+
+    /// Whether it has this very word among its alternatives.
+    fn lists(&self, word: &str) -> bool {
+        !self.0.is_negated() && self.0.values().any(|value| value == word)
+    }
 }
 
 fn required<'a>(row: &'a Row, column: &str) -> Result<&'a str, FileError> {
@@ -49,29 +78,33 @@ fn required<'a>(row: &'a Row, column: &str) -> Result<&'a str, FileError> {
 }
 
 /// The columns that all three tables share.
-struct Condition {
-    role: Option<Role>,
-    queue: Choices,
-    status: Choices,
-    unless: Choices,
+struct When {
+    role: Cell,
+    queue: Cell,
+    status: Cell,
+    unless: Option<Cell>,
 }
 
-impl Condition {
+impl When {
     fn read(row: &Row) -> Result<Self, FileError> {
-        let [queue, status, unless] = ["queue", "status", "unless"].map(|column| choices(row, column));
-        Ok(Self { role: parsed(row, "role", "issuer, acquirer or any")?, queue, status, unless })
+        Ok(Self {
+            role: Cell::read_either(row, "role", [Role::Issuer, Role::Acquirer].map(Into::into))?,
+            queue: Cell::read(row, "queue", Condition::read)?,
+            status: Cell::read(row, "status", Condition::read_words)?,
+            unless: Some(Cell::read(row, "unless", Condition::read_words)?).filter(|cell| !cell.0.is_any()),
+        })
     }
 
     fn matches(&self, offer: &Offer) -> bool {
-        self.role.is_none_or(|role| role == offer.role)
-            && self.queue.names(&offer.queue_type)
-            && (self.status.is_any() || self.status.is_in(&offer.status))
-            && !self.unless.is_in(&offer.status)
+        self.role.holds(&offer.role)
+            && self.queue.holds(&offer.queue_type)
+            && self.status.holds(&offer.status)
+            && !self.unless.as_ref().is_some_and(|unless| unless.holds(&offer.status))
     }
 }
 
 pub struct AcceptRule {
-    when: Condition,
+    when: When,
     ignored_because: Option<String>,
 }
 
@@ -91,12 +124,12 @@ impl Rule for AcceptRule {
             }
             other => return Err(row.error(format!("decision is '{other}'; write process or ignore"))),
         };
-        Ok(Self { when: Condition::read(row)?, ignored_because })
+        Ok(Self { when: When::read(row)?, ignored_because })
     }
 }
 
 pub struct OwnerRule {
-    when: Condition,
+    when: When,
     /// `None` for the first to bring it.
     owner: Option<String>,
 }
@@ -111,34 +144,29 @@ impl Rule for OwnerRule {
 
     fn read(row: &Row) -> Result<Self, FileError> {
         let owner = Some(required(row, "owner")?).filter(|owner| !owner.eq_ignore_ascii_case("first"));
-        Ok(Self { when: Condition::read(row)?, owner: owner.map(Into::into) })
+        if let Some(owner) = owner.filter(|owner| owner.contains([' ', '|', ',', ';', '*'])) {
+            return Err(row.error(format!("owner is '{owner}'; write first, or one queue type")));
+        }
+        Ok(Self { when: When::read(row)?, owner: owner.map(Into::into) })
     }
 }
 
 /// Visa's two flows, which the dispute's condition chooses between.
-#[derive(Clone, Copy, PartialEq, strum::EnumString)]
-#[strum(ascii_case_insensitive)]
-enum Flow {
-    #[strum(serialize = "A")]
-    Allocation,
-    #[strum(serialize = "C")]
-    Collaboration,
-}
+const ALLOCATION: &str = "A";
+const COLLABORATION: &str = "C";
 
-impl Flow {
-    fn of(condition: &str) -> Option<Self> {
-        match condition.split('.').next()? {
-            "10" | "11" => Some(Self::Allocation),
-            "12" | "13" => Some(Self::Collaboration),
-            _ => None,
-        }
+fn flow_of(condition: &str) -> Option<&'static str> {
+    match condition.split('.').next()? {
+        "10" | "11" => Some(ALLOCATION),
+        "12" | "13" => Some(COLLABORATION),
+        _ => None,
     }
 }
 
 pub struct ResumeRule {
-    when: Condition,
-    flow: Option<Flow>,
-    at: Choices,
+    when: When,
+    flow: Cell,
+    at: Cell,
     pub action: String,
     /// `None` leaves the assignment as it is.
     pub next: Option<Assignment>,
@@ -162,8 +190,11 @@ impl Rule for ResumeRule {
 
     fn read(row: &Row) -> Result<Self, FileError> {
         let next = Some(required(row, "next")?).filter(|next| !next.eq_ignore_ascii_case("unchanged"));
-        let at = choices(row, "at");
-        if at.is(NO_DISPUTE) && next.is_none() {
+        let at = Cell::read(row, "at", Condition::read)?;
+        if at.names(&Fact::name("")) {
+            return Err(row.error("at tests for empty; write none for no dispute yet"));
+        }
+        if at.lists(NO_DISPUTE) && next.is_none() {
             return Err(row.error("next is 'unchanged', but a new dispute has no assignment yet; name one"));
         }
         let flag = match row.get("flag").map(str::to_lowercase).as_deref() {
@@ -172,13 +203,15 @@ impl Rule for ResumeRule {
             Some("no") => Some(false),
             Some(other) => return Err(row.error(format!("flag is '{other}'; write yes or no, or leave it empty"))),
         };
+        let days =
+            |cell: &str| cell.parse().map_err(|_| row.error(format!("days is '{cell}'; write a whole number of days")));
         Ok(Self {
-            when: Condition::read(row)?,
-            flow: parsed(row, "flow", "A, C or any")?,
+            when: When::read(row)?,
+            flow: Cell::read_either(row, "flow", [ALLOCATION, COLLABORATION])?,
             at,
             action: required(row, "action")?.into(),
             next: next.map(Into::into),
-            days: parsed(row, "days", "a whole number of days")?,
+            days: row.get("days").filter(|cell| !cell.eq_ignore_ascii_case("any")).map(days).transpose()?,
             flag,
         })
     }
@@ -191,7 +224,7 @@ impl Rules {
             self.accept.iter().find(|rule| rule.when.matches(offer)).and_then(|rule| rule.ignored_because.clone());
         refused.or_else(|| {
             let owner = self.owner.iter().find(|rule| rule.when.matches(offer))?.owner.as_ref()?;
-            (owner.to_lowercase() != offer.queue_type).then(|| format!("left for its owner, {owner}"))
+            (!owner.eq_ignore_ascii_case(offer.queue_type.as_str())).then(|| format!("left for its owner, {owner}"))
         })
     }
 
@@ -200,11 +233,12 @@ impl Rules {
         condition: Option<&str>,
         at: Option<&Assignment>,
     ) -> impl Iterator<Item = &'a ResumeRule> + use<'a> {
-        let (flow, at) = (condition.and_then(Flow::of), at.map(|at| at.as_str().to_lowercase()));
-        self.resume.iter().filter(move |rule| {
-            (rule.flow.is_none() || rule.flow == flow)
-                && at.as_ref().map_or_else(|| rule.at.is(NO_DISPUTE), |at| rule.at.names(at))
-        })
+        let flow = Fact::name(condition.and_then(flow_of).unwrap_or_default());
+        let at = at.map(|at| Fact::name(at.as_str()));
+        let is_there = |rule: &&ResumeRule| {
+            at.as_ref().map_or_else(|| rule.at.lists(NO_DISPUTE), |at| rule.at.holds(at)) && rule.flow.holds(&flow)
+        };
+        Vec::from_iter(self.resume.iter().filter(is_there)).into_iter()
     }
 
     pub fn resume(&self, offer: &Offer, condition: Option<&str>, at: Option<&Assignment>) -> Option<&ResumeRule> {
@@ -214,24 +248,22 @@ impl Rules {
     /// The moves that a person can make.
     pub fn acts(&self, role: Role, condition: Option<&str>, at: &Assignment) -> impl Iterator<Item = &ResumeRule> {
         self.at(condition, Some(at))
-            .filter(move |rule| rule.when.queue.is(PERSON) && rule.when.role.is_none_or(|its| its == role))
+            .filter(move |rule| rule.when.queue.lists(PERSON) && rule.when.role.holds(&Fact::name(role.into())))
     }
 
     /// Whether the next move there is ours, and not the other side's.
     pub fn is_a_persons(&self, at: &Assignment) -> bool {
-        let name = at.as_str().to_lowercase();
-        let moves_it = |rule: &ResumeRule| {
-            rule.when.queue.is(PERSON) && rule.next.is_some() && !rule.at.is_any() && rule.at.names(&name)
-        };
+        let name = Fact::name(at.as_str());
+        let moves_it = |rule: &ResumeRule| rule.when.queue.lists(PERSON) && rule.next.is_some() && rule.at.names(&name);
         !at.is_resolved() && (at.is_a_persons() || self.resume.iter().any(moves_it))
     }
 
     /// The table's own spelling of an assignment, if the table knows it.
     pub fn assignment(&self, name: &str) -> Option<Assignment> {
-        let lower = name.to_lowercase();
-        let reached =
-            self.resume.iter().filter_map(|rule| rule.next.as_ref()).find(|next| next.as_str().to_lowercase() == lower);
-        let left = || self.resume.iter().any(|rule| !rule.at.is_any() && rule.at.names(&lower) && lower != NO_DISPUTE);
-        reached.cloned().or_else(|| left().then(|| name.into()))
+        let wanted = Assignment::from(name);
+        let reached = self.resume.iter().filter_map(|rule| rule.next.as_ref()).find(|next| next.is(&wanted));
+        let is_left =
+            !name.eq_ignore_ascii_case(NO_DISPUTE) && self.resume.iter().any(|rule| rule.at.names(&Fact::name(name)));
+        reached.cloned().or_else(|| is_left.then_some(wanted))
     }
 }

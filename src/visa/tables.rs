@@ -8,7 +8,7 @@ use super::rules::{AcceptRule, OwnerRule, ResumeRule, Rule, Rules};
 use crate::{
     config::Config,
     files::{FileError, Table, Watched},
-    model::FileFormat,
+    model::{Assignment, FileFormat},
 };
 
 /// By file name, for a bank to start its own from.
@@ -23,9 +23,12 @@ impl Tables {
             [&tables.accept, &tables.owner, &tables.resume].map(|file| file.as_ref().map(|file| config.path(file)));
         let format =
             FileFormat { encoding: tables.encoding.clone(), sheet: tables.sheet.clone(), ..FileFormat::default() };
+        let with_levels = Vec::from_iter(config.service_levels.keys().cloned());
         Self(Watched::new(files.iter().flatten().cloned().collect(), move || {
             let [accept, owner, resume] = &files;
-            Ok(Rules { accept: read(accept, &format)?, owner: read(owner, &format)?, resume: read(resume, &format)? })
+            let mut resume = read(resume, &format)?;
+            unify_spelling(&mut resume, &with_levels)?;
+            Ok(Rules { accept: read(accept, &format)?, owner: read(owner, &format)?, resume })
         }))
     }
 
@@ -37,6 +40,20 @@ impl Tables {
     pub fn problem(&self) -> Option<String> {
         self.0.problem().map(|problem| problem.to_string())
     }
+}
+
+/// Gives each assignment one spelling, since the database compares them exactly: that of its service level, or of the
+/// built-in table, or else its first.
+fn unify_spelling(rules: &mut [ResumeRule], with_levels: &[Assignment]) -> Result<(), FileError> {
+    let built_in = read::<ResumeRule>(&None, &FileFormat::default())?.into_iter().filter_map(|rule| rule.next);
+    let mut known = Vec::from_iter(with_levels.iter().cloned().chain(built_in));
+    for next in rules.iter_mut().filter_map(|rule| rule.next.as_mut()) {
+        match known.iter().find(|known| known.is(next)) {
+            Some(known) => *next = known.clone(),
+            None => known.push(next.clone()),
+        }
+    }
+    Ok(())
 }
 
 /// Without a file, the built-in table.

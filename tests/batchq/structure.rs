@@ -17,7 +17,8 @@ const LAYERS: &[&[&str]] = &[
     &["engine"],
     &["store"],
     &["config"],
-    &["rules", "files"],
+    &["rules"],
+    &["files"],
     &["model"],
     &["simulator", "allocator"],
 ];

@@ -1,26 +1,22 @@
 //! A flow's decision table: the first row whose `if` cells all hold sets its `then` fields.
 
 mod result;
-mod test;
 
 use std::path::Path;
 
 use regex::Regex;
 use serde_json::Value;
 
-use self::{
-    result::{Holds, Then},
-    test::{Fact, Test},
-};
-use super::row::{Fate, Item, Sight, bad_value, loosely, without_match};
+use self::result::{Holds, Then};
+use super::row::{Fate, Item, Sight, bad_value, loosely, rejected, without_match};
 use crate::{
     config::IfNone,
     files::{Columns, FileError, Others, Row, Table, Written, excerpt, fold},
     model::{FileFormat, thousands},
-    rules::Expression,
+    rules::{Condition, Expression, Fact},
 };
 
-const MOST_RULES: usize = 100_000;
+const MAX_RULES: usize = 100_000;
 const NOTES: [&str; 9] = ["note", "notes", "comment", "comments", "remark", "remarks", "description", "rule", "#"];
 /// What a spreadsheet saves for a cell that it took for a formula.
 const FORMULA_ERRORS: [&str; 6] = ["#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"];
@@ -28,12 +24,14 @@ const FORMULA_ERRORS: [&str; 6] = ["#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NU
 pub struct DecisionTable {
     pub tested: Vec<String>,
     pub given: Vec<String>,
+    /// For each of `tested`, whether a row may lack it: some cell of its column asks whether it is empty.
+    optional: Vec<bool>,
     rules: Vec<Rule>,
 }
 
 struct Rule {
     line: u64,
-    tests: Vec<Test>,
+    tests: Vec<Condition>,
     results: Vec<Then>,
 }
 
@@ -45,9 +43,9 @@ impl DecisionTable {
     pub fn read(file: &Path, format: &FileFormat, known: &[String]) -> Result<Self, FileError> {
         let refuse = |why: String| FileError::new(&file.display().to_string(), None, why);
         let columns = Columns { required: &[], optional: &[], others: Others::Keep };
-        let rows: Vec<Row> = Table::open(file, format, &columns)?.take(MOST_RULES + 1).collect::<Result<_, _>>()?;
-        if !(1..=MOST_RULES).contains(&rows.len()) {
-            return Err(refuse(format!("it needs from 1 to {} rows under its header", thousands(MOST_RULES as i64))));
+        let rows: Vec<Row> = Table::open(file, format, &columns)?.take(MAX_RULES + 1).collect::<Result<_, _>>()?;
+        if !(1..=MAX_RULES).contains(&rows.len()) {
+            return Err(refuse(format!("it needs from 1 to {} rows under its header", thousands(MAX_RULES as i64))));
         }
         let (tested, given) = headings(&rows, known).map_err(refuse)?;
         let holds = |(header, _): &Heading| {
@@ -62,7 +60,7 @@ impl DecisionTable {
                 return Err(blame(header, "is a spreadsheet's error; type the cell again, as text".into()));
             }
             let tests =
-                tested.iter().map(|(header, _)| Test::read(cell(row, header)).map_err(|why| blame(header, why)));
+                tested.iter().map(|(header, _)| Condition::read(cell(row, header)).map_err(|why| blame(header, why)));
             let mut rule = Rule { line: row.line(), tests: tests.collect::<Result<_, _>>()?, results: Vec::new() };
             let found = rule.pattern().map(|(_, pattern)| pattern.captures_len() - 1);
             for ((header, _), holds) in given.iter().zip(&holds) {
@@ -70,9 +68,11 @@ impl DecisionTable {
             }
             Ok(rule)
         };
-        let rules = rows.iter().map(rule).collect::<Result<_, FileError>>()?;
+        let rules: Vec<Rule> = rows.iter().map(rule).collect::<Result<_, FileError>>()?;
         let fields = |headings: Vec<Heading>| headings.into_iter().map(|(_, field)| field).collect();
-        Ok(Self { tested: fields(tested), given: fields(given), rules })
+        let is_optional = |column: usize| rules.iter().any(|rule| rule.tests[column].tests_for_empty());
+        let optional = (0..tested.len()).map(is_optional).collect();
+        Ok(Self { tested: fields(tested), given: fields(given), optional, rules })
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
@@ -82,21 +82,30 @@ impl DecisionTable {
     /// The line of a row that matches everything, if others stand below it.
     pub fn shadow(&self) -> Option<u64> {
         let above = self.rules.split_last()?.1;
-        above.iter().find(|rule| rule.tests.iter().all(|test| matches!(test, Test::Any))).map(|rule| rule.line)
+        above.iter().find(|rule| rule.tests.iter().all(Condition::is_any)).map(|rule| rule.line)
     }
 
     pub fn decide(&self, sight: Sight, item: &Item, if_none: IfNone) -> Fate {
-        let values =
-            self.tested.iter().map(|name| loosely(&item.fields, name).map_or(&Value::Null, |(_, value)| value));
-        let facts: Vec<_> = values.map(|value| Fact::new(value, sight.written(value))).collect();
+        let values = Vec::from_iter(self.tested.iter().map(|name| loosely(&item.fields, name).map(|(_, value)| value)));
+        let value = |column: usize| values[column].unwrap_or(&Value::Null);
+        let facts = Vec::from_iter((0..values.len()).map(|column| Fact::of(value(column), &sight.context.spelling)));
         'rules: for rule in &self.rules {
-            for ((test, fact), name) in rule.tests.iter().zip(&facts).zip(&self.tested) {
-                let blame = |why| bad_value(name, fact.value, format_args!("{why} (the table's line {})", rule.line));
-                if !test.holds(fact).map_err(blame)? {
+            for (column, test) in rule.tests.iter().enumerate().filter(|(_, test)| !test.is_any()) {
+                let name = &self.tested[column];
+                if values[column].is_none() && !self.optional[column] {
+                    return Err(rejected(format!(
+                        "the row has no field {name}, which the table's line {} tests; \
+                         if it may be absent, give its column a cell `empty`",
+                        rule.line
+                    )));
+                }
+                let blame =
+                    |why| bad_value(name, value(column), format_args!("{why} (the table's line {})", rule.line));
+                if !test.holds(&facts[column]).map_err(blame)? {
                     continue 'rules;
                 }
             }
-            let found = rule.pattern().and_then(|(column, pattern)| pattern.captures(facts[column].text()));
+            let found = rule.pattern().and_then(|(column, pattern)| pattern.captures(facts[column].as_str()));
             let set = |(name, then): (&String, &Then)| Ok((name.clone(), then.value(sight, item, found.as_ref())?));
             return self.given.iter().zip(&rule.results).map(set).collect::<Result<_, _>>().map(Some);
         }
@@ -107,10 +116,7 @@ impl DecisionTable {
 impl Rule {
     /// The one with the most groups, and its column.
     fn pattern(&self) -> Option<(usize, &Regex)> {
-        let patterns = self.tests.iter().enumerate().rev().filter_map(|(column, test)| match test {
-            Test::Matches(pattern) => Some((column, pattern)),
-            _ => None,
-        });
+        let patterns = self.tests.iter().enumerate().rev().filter_map(|(column, test)| Some((column, test.pattern()?)));
         patterns.max_by_key(|(_, pattern)| pattern.captures_len())
     }
 }

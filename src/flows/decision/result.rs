@@ -3,11 +3,10 @@
 use regex::Captures;
 use serde_json::Value;
 
-use super::test::{date, number};
 use crate::{
     files::Written,
     flows::row::{Item, Sight},
-    rules::{Expression, ExpressionError, Template},
+    rules::{Expression, ExpressionError, Template, as_date, as_number},
 };
 
 pub enum Then {
@@ -33,10 +32,10 @@ impl Holds {
         let is_code = text.replace("E+", "").replace("E-", "").contains(char::is_alphabetic)
             || text.starts_with('+')
             || (text.starts_with('0') && text[1..].starts_with(|c: char| c.is_ascii_digit()));
-        Some(match number(cell) {
+        Some(match as_number(cell) {
             _ if text.is_empty() || text.contains("{{") => return None,
             _ if ["true", "false"].iter().any(|word| text.eq_ignore_ascii_case(word)) => Self::Truths,
-            _ if date(cell) != Ok(None) => Self::Dates,
+            _ if as_date(cell) != Ok(None) => Self::Dates,
             Ok(_) if !is_code => Self::Numbers,
             Err(why) if why.starts_with("is ambiguous") => Self::Numbers,
             _ => Self::Text,

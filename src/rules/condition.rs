@@ -1,0 +1,200 @@
+//! A test of one value: a cell of a flow's or Visa's decision table, or a list in a flow's `filter`.
+
+use regex::Regex;
+
+use super::{
+    comparison::{Comparison, after, unquote},
+    fact::{Fact, as_date},
+    lookalike::{check_value, check_words, refusal},
+};
+use crate::files::{Spelling, Written};
+
+const ANY: [&str; 4] = ["", "any", "-", "*"];
+/// Some exports write these for a missing value, so each also holds for its own text.
+const NULLS: [&str; 4] = ["null", "blank", "(blank)", "(empty)"];
+
+#[derive(Clone, Debug)]
+pub struct Condition(Form);
+
+#[derive(Clone, Debug)]
+enum Form {
+    Any,
+    OneOf(Vec<Comparison>),
+    NoneOf(Vec<Comparison>),
+}
+
+/// How an alternative is read if it has no keyword of its own.
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Test,
+    /// After `is`.
+    Value,
+    /// After `contains`.
+    Words,
+    /// In a column of words to find, where tests may stand too.
+    WordsOrTest,
+}
+
+impl Condition {
+    /// The error continues a sentence about the cell.
+    pub fn read(cell: Written) -> Result<Self, String> {
+        Self::parse(cell, Mode::Test)
+    }
+
+    /// The same, for a column whose plain text is words to find.
+    pub fn read_words(cell: Written) -> Result<Self, String> {
+        Self::parse(cell, Mode::WordsOrTest)
+    }
+
+    /// Values from the configuration, where a list is TOML's and no word is a keyword.
+    pub fn one_of(values: &[String]) -> Self {
+        let spelling = Spelling::default();
+        let read = |value: &String| {
+            let range = Comparison::range(value.trim(), &spelling).ok().flatten();
+            range.unwrap_or_else(|| Comparison::value(value.trim(), &spelling))
+        };
+        Self(Form::OneOf(values.iter().map(read).collect()))
+    }
+
+    fn parse(cell: Written, mode: Mode) -> Result<Self, String> {
+        let text = cell.text.trim();
+        let Some(rest) = after(text, &["not", "!=", "<>", "≠"]) else {
+            return Ok(Self(alternatives(text, cell.spelling, mode)?.map_or(Form::Any, Form::OneOf)));
+        };
+        let has_keyword = is_blank_word(rest) || after(rest, &["contains", "matches", "is"]).is_some();
+        if mode == Mode::WordsOrTest && !has_keyword {
+            return Err(refusal(text, &format!("write not contains {rest}")));
+        }
+        let excluded = alternatives(rest, cell.spelling, mode)?.ok_or("holds for nothing")?;
+        Ok(Self(Form::NoneOf(excluded)))
+    }
+
+    /// The error continues a sentence about the value. An alternative that holds excuses one that cannot compare.
+    pub fn holds(&self, fact: &Fact) -> Result<bool, String> {
+        let mut found = Ok(matches!(self.0, Form::Any));
+        for comparison in self.comparisons() {
+            match comparison.holds(fact) {
+                Ok(true) => return Ok(!self.is_negated()),
+                Ok(false) => {}
+                Err(why) => found = found.and(Err(why)),
+            }
+        }
+        Ok(found? || self.is_negated())
+    }
+
+    pub fn is_any(&self) -> bool {
+        matches!(self.0, Form::Any)
+    }
+
+    pub fn is_negated(&self) -> bool {
+        matches!(self.0, Form::NoneOf(_))
+    }
+
+    pub fn tests_for_empty(&self) -> bool {
+        self.comparisons().iter().any(|one| matches!(one, Comparison::Empty))
+    }
+
+    pub fn has_range(&self) -> bool {
+        self.comparisons().iter().any(|one| matches!(one, Comparison::Numbers(_) | Comparison::Dates(_)))
+    }
+
+    /// The whole values that it names, in lower case.
+    pub fn values(&self) -> impl Iterator<Item = &str> {
+        self.comparisons().iter().filter_map(|one| match one {
+            Comparison::Equals { text, .. } => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
+    pub fn pattern(&self) -> Option<&Regex> {
+        match &self.0 {
+            Form::OneOf(all) if let Some(Comparison::Matches(pattern)) = all.last() => Some(pattern),
+            _ => None,
+        }
+    }
+
+    fn comparisons(&self) -> &[Comparison] {
+        match &self.0 {
+            Form::Any => &[],
+            Form::OneOf(all) | Form::NoneOf(all) => all,
+        }
+    }
+}
+
+fn is_among(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+fn is_blank_word(text: &str) -> bool {
+    text.eq_ignore_ascii_case("empty") || is_among(text, &NULLS)
+}
+
+/// The first alternative, and the rest. A `|` within quotes is text.
+fn split_first(text: &str) -> (&str, &str) {
+    let bars = || text.match_indices('|').map(|(at, _)| at).chain([text.len()]);
+    let is_quoted = |end: &usize| {
+        let first = text[..*end].trim();
+        unquote(after(first, &["is", "contains"]).unwrap_or(first)).is_some()
+    };
+    let quoted = text.split('|').next().filter(|first| first.contains(['"', '“'])).and_then(|_| bars().find(is_quoted));
+    let (first, rest) = text.split_at(quoted.or(bars().next()).unwrap_or_default());
+    (first.trim(), rest.strip_prefix('|').unwrap_or(rest).trim())
+}
+
+/// `None` if one of them is `any`.
+fn alternatives(cell: &str, spelling: &Spelling, mut mode: Mode) -> Result<Option<Vec<Comparison>>, String> {
+    if is_among(cell, &ANY) {
+        return Ok(None);
+    }
+    let mut all = Vec::new();
+    let mut rest = cell;
+    let mut has_any = false;
+    while !rest.is_empty() {
+        // A pattern has bars of its own.
+        if let Some(pattern) = after(rest, &["matches"]).filter(|_| mode != Mode::Value) {
+            all.push(Comparison::matches(pattern)?);
+            break;
+        }
+        let (mut text, others) = split_first(rest);
+        rest = others;
+        let is_limit = after(text, &["=>", "=<"]).is_some();
+        if let Some(value) = after(text, &["is", "==", "="]).filter(|_| mode != Mode::Words && !is_limit) {
+            (text, mode) = (value, Mode::Value);
+        } else if let Some(words) = after(text, &["contains"]).filter(|_| mode != Mode::Value) {
+            (text, mode) = (words, Mode::Words);
+        }
+        match mode {
+            _ if text.is_empty() => {}
+            Mode::Test | Mode::WordsOrTest if is_among(text, &["any", "*"]) => has_any = true,
+            Mode::Test | Mode::WordsOrTest if is_blank_word(text) => {
+                all.push(Comparison::Empty);
+                all.extend(is_among(text, &NULLS).then(|| Comparison::value(text, spelling)));
+            }
+            _ => all.push(comparison(Written { text, spelling }, mode, all.is_empty() && !rest.is_empty())?),
+        }
+    }
+    match (has_any, all.is_empty()) {
+        (true, _) => Ok(None),
+        (false, true) => Err("names no value".into()),
+        (false, false) => Ok(Some(all)),
+    }
+}
+
+/// `leads` for the first of several alternatives.
+fn comparison(cell: Written, mode: Mode, leads: bool) -> Result<Comparison, String> {
+    let Written { text, spelling } = cell;
+    match mode {
+        Mode::Words | Mode::WordsOrTest if unquote(text).is_some() => Comparison::contains(text),
+        Mode::Test | Mode::Value if unquote(text).is_some() => Ok(Comparison::value(text, spelling)),
+        _ if is_blank_word(after(text, &["not"]).unwrap_or(text)) => {
+            Err(refusal(text, "start the cell with empty, or with not empty"))
+        }
+        Mode::Words | Mode::WordsOrTest if let Ok(Some(_)) = Comparison::range(text, spelling) => {
+            Err(refusal(text, "write a range before the words to find"))
+        }
+        Mode::Words | Mode::WordsOrTest => check_words(text).and_then(|()| Comparison::contains(text)),
+        Mode::Value => Ok(as_date(cell).map(|_| Comparison::value(text, spelling))?),
+        Mode::Test if let Some(range) = Comparison::range(text, spelling)? => Ok(range),
+        Mode::Test => check_value(cell, leads).map(|()| Comparison::value(text, spelling)),
+    }
+}
