@@ -10,7 +10,10 @@ use super::{
     lists::{Texts, one_or_more},
     period::Period,
 };
-use crate::{model::span, rules::Expression};
+use crate::{
+    model::{FileFormat, span},
+    rules::Expression,
+};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Written")]
@@ -28,7 +31,7 @@ pub enum StepKind {
     RejectIf { test: Expression, reason: Option<String> },
     Set(BTreeMap<String, Expression>),
     Lookup(LookupStep),
-    Decide { file: PathBuf, sheet: Option<String>, if_none: IfNone },
+    Decide { file: PathBuf, format: Box<FileFormat>, if_none: IfNone },
     Window(WindowStep),
     Call(CallStep),
 }
@@ -88,7 +91,9 @@ struct Written {
     lookup: Option<String>,
     params: Option<Vec<Expression>>,
     decide: Option<PathBuf>,
-    sheet: Option<String>,
+    #[serde(default, rename = "a file's settings")]
+    #[schemars(flatten)]
+    format: FileFormat,
     if_none: Option<IfNone>,
     window: Option<WindowStep>,
     call: Option<HandlerConfig>,
@@ -113,7 +118,7 @@ impl TryFrom<Written> for FlowStep {
             }),
             all.decide.map(|file| StepKind::Decide {
                 file,
-                sheet: all.sheet.take(),
+                format: std::mem::take(&mut all.format).into(),
                 if_none: all.if_none.take().unwrap_or_default(),
             }),
             all.window.map(StepKind::Window),
@@ -136,7 +141,6 @@ impl TryFrom<Written> for FlowStep {
         let strays = [
             (all.reason.is_some(), "reason is for reject_if"),
             (all.params.is_some(), "params is for a lookup; a call's go inside its handler"),
-            (all.sheet.is_some(), "sheet is for decide"),
             (all.if_none.is_some(), "if_none is for lookup and decide"),
             (
                 all.r#as.is_some() || all.at_once.is_some() || all.timeout.is_some(),
@@ -180,8 +184,10 @@ impl fmt::Display for FlowStep {
             StepKind::Lookup(lookup) => {
                 write!(f, "lookup by {}", listed(lookup.params.iter().map(ToString::to_string).collect()))
             }
-            StepKind::Decide { file, sheet: None, .. } => write!(f, "decide {}", file.display()),
-            StepKind::Decide { file, sheet: Some(sheet), .. } => write!(f, "decide {}, sheet {sheet}", file.display()),
+            StepKind::Decide { file, format, .. } => match &format.sheet {
+                None => write!(f, "decide {}", file.display()),
+                Some(sheet) => write!(f, "decide {}, sheet {sheet}", file.display()),
+            },
             StepKind::Window(window) => {
                 write!(
                     f,

@@ -1,9 +1,9 @@
-//! The keys that say how to read a file, which flows and listeners share.
+//! The keys that say how to read a file, which every section that names one shares.
 
 use serde::{Deserialize, de::IntoDeserializer};
 use toml::{
     Spanned,
-    de::{DeTable, Error},
+    de::{DeTable, DeValue, Error},
 };
 
 use super::{Problem, require};
@@ -14,8 +14,42 @@ use crate::{
 
 /// Takes them out of a section. Flattening would do, but could not refuse an unknown key or name its line.
 pub(super) fn take(section: &mut DeTable) -> Result<FileFormat, Error> {
-    let own: DeTable = FileFormat::KEYS.iter().filter_map(|key| section.remove_entry(*key)).collect();
-    FileFormat::deserialize(Spanned::new(0..0, own).into_deserializer())
+    FileFormat::deserialize(Spanned::new(0..0, remove(section)).into_deserializer())
+}
+
+fn remove<'a>(section: &mut DeTable<'a>) -> DeTable<'a> {
+    FileFormat::KEYS.iter().filter_map(|key| section.remove_entry(*key)).collect()
+}
+
+/// In each calendar, `[decision_tables]` and `decide` step, moves them under the one key that its type reads.
+pub(super) fn nest(document: &mut DeTable) {
+    for (key, section) in document.iter_mut() {
+        let sections = match key.get_ref().as_ref() {
+            "decision_tables" => vec![section],
+            "calendars" => children(section),
+            "flows" => {
+                let steps = children(section).into_iter().filter_map(|flow| table(flow)?.get_mut("steps"));
+                steps.flat_map(children).filter(|step| step.get_ref().get("decide").is_some()).collect()
+            }
+            _ => continue,
+        };
+        for section in sections.into_iter().filter_map(table) {
+            let own = Spanned::new(0..0, DeValue::Table(remove(section)));
+            section.insert(Spanned::new(0..0, "a file's settings".into()), own);
+        }
+    }
+}
+
+fn table<'a, 'i>(value: &'a mut Spanned<DeValue<'i>>) -> Option<&'a mut DeTable<'i>> {
+    if let DeValue::Table(table) = value.get_mut() { Some(table) } else { None }
+}
+
+fn children<'a, 'i>(value: &'a mut Spanned<DeValue<'i>>) -> Vec<&'a mut Spanned<DeValue<'i>>> {
+    match value.get_mut() {
+        DeValue::Table(table) => table.iter_mut().map(|(_, child)| child).collect(),
+        DeValue::Array(array) => array.iter_mut().collect(),
+        _ => Vec::new(),
+    }
 }
 
 pub(super) fn validate(format: &FileFormat, [kind, name]: [&str; 2]) -> Result<(), Problem> {

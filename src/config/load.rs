@@ -75,6 +75,7 @@ impl Config {
         };
         let read = || {
             let mut document = DeTable::parse(text)?;
+            super::format::nest(document.get_mut());
             let listeners = listeners::take(document.get_mut())?;
             let formats = flows::take_formats(document.get_mut())?;
             let mut config = Config { listeners, ..Config::deserialize(document.into_deserializer())? };
@@ -121,13 +122,7 @@ impl Config {
         }
         for (name, calendar) in &mut self.calendars {
             let Some(file) = &calendar.holidays_file else { continue };
-            let format = FileFormat {
-                encoding: calendar.encoding.clone(),
-                date_order: calendar.date_order,
-                sheet: calendar.sheet.clone(),
-                ..FileFormat::default()
-            };
-            let dates = files::dates(&self.folder.join(file), &format);
+            let dates = files::dates(&self.folder.join(file), &calendar.format);
             let dates = dates.map_err(|error| Problem::at(&["calendars", name, "holidays_file"], error.to_string()))?;
             calendar.holidays.extend(dates);
             // An edit of that file is an edit of the calendar.

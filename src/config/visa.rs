@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Timing, WebAddress, cron::Cron, period::Period};
 use crate::{
-    model::{QueueName, Role, Zone},
+    model::{FileFormat, QueueName, Role, Zone},
     rules::{Expression, Span},
 };
 
@@ -122,8 +122,9 @@ pub struct DecisionTables {
     pub accept: Option<PathBuf>,
     pub owner: Option<PathBuf>,
     pub resume: Option<PathBuf>,
-    pub encoding: Option<String>,
-    pub sheet: Option<String>,
+    #[serde(default, rename = "a file's settings")]
+    #[schemars(flatten)]
+    pub format: FileFormat,
 }
 
 /// The goal and the deadline are counted from when the assignment is ready: `delay` after the dispute reached it.

@@ -2,7 +2,7 @@
 
 use chrono::{
     Datelike, FixedOffset, NaiveDate, NaiveTime, Weekday,
-    format::{Parsed, StrftimeItems, parse_and_remainder},
+    format::{Item, Numeric, Pad, Parsed, StrftimeItems, parse_and_remainder},
 };
 
 use super::times;
@@ -11,8 +11,6 @@ use crate::model::{DateFormat, DateOrder};
 const YEAR_FIRST: [&str; 3] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
 const NAMED_MONTH: [&str; 7] = ["%d %B %Y", "%d-%B-%Y", "%d/%B/%Y", "%d. %B %Y", "%B %d, %Y", "%B %d %Y", "%d %B, %Y"];
 const SHORT_YEAR: [&str; 3] = ["%d-%B-%y", "%d %B %y", "%d/%B/%y"];
-const DAY_FIRST: [&str; 3] = ["%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y"];
-const MONTH_FIRST: [&str; 3] = ["%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Moment {
@@ -43,19 +41,21 @@ pub(super) fn parse(text: &str, order: Option<DateOrder>, format: Option<&DateFo
     };
     // Between these, the century could be either.
     let short = || read(&SHORT_YEAR).filter(|(date, _)| !(40..70).contains(&(date.year() % 100)));
-    let (date, rest) = match read(&YEAR_FIRST).or_else(compact).or_else(|| read(&NAMED_MONTH)).or_else(short) {
+    let year_first = || read(&YEAR_FIRST).filter(|_| !is_cut(text));
+    let numeric = numeric(&plain);
+    let own_order = || year_first().or_else(compact).or_else(|| read(&NAMED_MONTH)).or_else(short);
+    let (date, rest) = match numeric.is_none().then(own_order).flatten() {
         Some(date) => date,
         None if format.is_some() && order.is_none() => {
             return Err("is not a date as `date_format` (--date-format) has it");
         }
-        None => match (order, read(&DAY_FIRST), read(&MONTH_FIRST)) {
-            (None, Some(one), Some(other)) if one != other => {
+        None => match (order, numeric.unwrap_or_default()) {
+            (None, [Some(one), Some(other)]) if one != other => {
                 return Err("is ambiguous; set `date_order` (--date-order) to day-first or month-first");
             }
-            (None | Some(DateOrder::DayFirst), Some(date), _) | (None | Some(DateOrder::MonthFirst), _, Some(date)) => {
-                date
-            }
-            (_, Some(_), _) | (_, _, Some(_)) => {
+            (None | Some(DateOrder::DayFirst), [Some(date), _])
+            | (None | Some(DateOrder::MonthFirst), [_, Some(date)]) => date,
+            (_, [Some(_), _] | [_, Some(_)]) => {
                 return Err("is not a date in the order that `date_order` (--date-order) sets");
             }
             _ if digits == 5 && text.len() == 5 => {
@@ -73,6 +73,41 @@ pub(super) fn parse(text: &str, order: Option<DateOrder>, format: Option<&DateFo
     with_time(date, rest)
 }
 
+pub(super) fn is_date(text: &str, format: Option<&DateFormat>) -> bool {
+    [DateOrder::DayFirst, DateOrder::MonthFirst].into_iter().any(|order| parse(text, Some(order), format).is_ok())
+}
+
+/// For a date such as 03/04/2026: whether it can be day-first, and month-first. One such as 03/03/2026 is neither.
+pub(super) fn orders(text: &str) -> Option<[bool; 2]> {
+    let readings = numeric(text.trim_start_matches(|c: char| !c.is_ascii_digit()))?;
+    Some(readings.map(|reading| reading.is_some() && readings[0] != readings[1]))
+}
+
+/// Whether it is a date that would be another with its day and month swapped.
+pub(super) fn is_swappable(text: &str) -> bool {
+    let date = iso(text).map(|(date, _)| date).or_else(|| parse(text, None, None).ok().map(|moment| moment.date));
+    date.is_some_and(|date| date.day() <= 12 && date.day() != date.month())
+}
+
+/// A date such as 03/04/2026 and what follows it, if it is day-first and if it is month-first.
+fn numeric(text: &str) -> Option<[Option<(NaiveDate, &str)>; 2]> {
+    let mark = text.chars().find(|c| !c.is_ascii_digit()).filter(|mark| "/.-".contains(*mark))?;
+    let (first, rest) = text.split_once(mark)?;
+    let (second, rest) = rest.split_once(mark)?;
+    let (year, rest) = rest.trim_start().split_at_checked(4).filter(|(_, rest)| is_time(rest))?;
+    let year = year.parse().ok().filter(|year| *year >= 1000)?;
+    let number = |text: &str| text.trim_start().parse::<u32>().ok().filter(|_| text.trim_start().len() <= 2);
+    let (first, second) = (number(first)?, number(second)?);
+    Some(
+        [(second, first), (first, second)].map(|(month, day)| Some((NaiveDate::from_ymd_opt(year, month, day)?, rest))),
+    )
+}
+
+/// Such as 2026-03-2, whose month shows that the day should have two digits.
+fn is_cut(text: &str) -> bool {
+    matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _] | [_, _, _, _, _, b'0', _, _, _])
+}
+
 fn is_time(rest: &str) -> bool {
     rest.is_empty()
         || rest.starts_with('T')
@@ -87,9 +122,27 @@ fn with_time(date: NaiveDate, rest: &str) -> Result<Moment, &'static str> {
     Ok(Moment { date, time: Some(time), offset })
 }
 
-fn as_told(text: &str, DateFormat(format): &DateFormat) -> Option<Result<Moment, &'static str>> {
+/// `None` if it is not written so.
+pub(super) fn as_told(text: &str, DateFormat(format): &DateFormat) -> Option<Result<Moment, &'static str>> {
     let mut parsed = Parsed::new();
-    let rest = parse_and_remainder(&mut parsed, text, StrftimeItems::new(format)).ok()?;
+    let (mut rest, mut follows_digits) = (text, false);
+    for item in StrftimeItems::new(format) {
+        let after = parse_and_remainder(&mut parsed, rest, [&item].into_iter()).ok()?;
+        let width = match &item {
+            Item::Numeric(Numeric::Ordinal, Pad::Zero) => 3,
+            Item::Numeric(_, Pad::Zero) => 2,
+            _ => 0,
+        };
+        // A number may lack its leading zero only where something else shows its start and its end.
+        if rest.len() - after.len() < width && (follows_digits || after.is_empty()) {
+            return None;
+        }
+        (rest, follows_digits) = (after, matches!(item, Item::Numeric(..)));
+    }
+    let has_clock = parsed.hour_mod_12().is_some();
+    if has_clock && parsed.minute().is_none() && format.matches("%m").count() < 2 {
+        parsed.set_minute(0).ok()?;
+    }
     let offset = parsed.to_fixed_offset().ok().or(FixedOffset::east_opt(0).filter(|_| parsed.timestamp().is_some()));
     let whole = parsed.to_naive_datetime_with_offset(offset.map_or(0, |offset| offset.local_minus_utc()));
     let date = whole
@@ -99,6 +152,7 @@ fn as_told(text: &str, DateFormat(format): &DateFormat) -> Option<Result<Moment,
         .filter(|date| (1000..=9999).contains(&date.year()))?;
     match whole {
         Ok(whole) => rest.is_empty().then_some(Ok(Moment { date, time: Some(whole.time()), offset })),
+        Err(_) if has_clock => Some(Err("has a time of day that `date_format` (--date-format) reads only in part")),
         Err(_) => is_time(rest).then(|| with_time(date, rest)),
     }
 }

@@ -4,7 +4,7 @@ use csv::StringRecord;
 
 use super::{
     FileError,
-    grid::{Grid, Line},
+    grid::{Grid, Kind, Line},
     header::Expected,
     layout::{self, SAMPLE_ROWS},
     split::{Fed, Splitter},
@@ -66,13 +66,16 @@ impl Delimited {
 
 fn sample(head: &str, mut splitter: Splitter) -> Vec<Line> {
     let (mut rows, mut row, mut is_open) = (Vec::new(), Line::default(), false);
+    let mut follows_a_gap = false;
     let end = if head.contains('\n') { '\n' } else { '\r' };
     for (number, line) in (1..).zip(head.split_inclusive(end)) {
         row.number = if is_open { row.number } else { number };
         is_open = splitter.feed(line, &mut row.cells) == Fed::Open;
         if !is_open {
             let whole = std::mem::take(&mut row);
-            rows.extend((!whole.is_blank()).then(|| Line { raw: Some(line.into()), ..whole }));
+            let is_blank = whole.is_blank();
+            rows.extend((!is_blank).then(|| Line { raw: Some(line.into()), follows_a_gap, ..whole }));
+            follows_a_gap = is_blank;
         }
         if rows.len() == SAMPLE_ROWS + usize::from(u8::MAX) {
             break;
@@ -86,6 +89,7 @@ impl Grid for Delimited {
         let unclosed = |text: &Text| {
             text.error("unclosed quote; close it, and write a quote inside a value twice (\"\"), or set `quoting`")
         };
+        let mut follows_a_gap = false;
         loop {
             self.record.clear();
             self.text.start_record();
@@ -113,11 +117,13 @@ impl Grid for Delimited {
                 has_mark,
                 raw,
                 fault: is_stray.then(|| STRAY_QUOTE.into()),
-                ends_a_part: false,
+                follows_a_gap,
+                ..Line::default()
             };
             if !line.is_blank() {
                 return Ok(Some(line));
             }
+            follows_a_gap = true;
         }
     }
 
@@ -133,7 +139,11 @@ impl Grid for Delimited {
         )
     }
 
-    fn has_semicolons(&self) -> bool {
-        self.splitter.separator == ";"
+    fn kind(&self) -> Kind {
+        match self.splitter.separator.as_str() {
+            "," => Kind::Commas,
+            ";" => Kind::Semicolons,
+            _ => Kind::OtherDelimiter,
+        }
     }
 }

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use super::{
     FileError,
-    grid::{Grid, Line},
+    grid::{Grid, Kind, Line, Note},
+    layout::SAMPLE_ROWS,
     text::Text,
 };
 use crate::model::{DecimalMark, Field, FileFormat, Position};
@@ -17,14 +18,49 @@ pub(super) struct Fixed {
     /// From left to right.
     pub columns: Vec<(String, Field)>,
     mark: Option<DecimalMark>,
+    allows_short_rows: bool,
+    /// Where the last column ends.
+    width: usize,
+    /// That of a whole record, with any filler.
+    length: usize,
 }
 
 impl Fixed {
-    pub fn new(text: Text, format: &FileFormat) -> Self {
+    pub fn open(mut text: Text, format: &FileFormat) -> Result<Self, FileError> {
         let mut columns = Vec::from_iter(format.fixed_width.clone());
         columns.sort_by_key(|(_, field)| field.at);
-        Self { text, columns, mark: format.decimal_mark }
+        if columns.iter().any(|(_, field)| matches!(field.at, Position::Number(_))) {
+            return Err(text.error("`fixed_width` gives each column its characters, such as \"9-20\""));
+        }
+        let width = columns.last().map_or(0, |(_, field)| ends(field).1);
+        let lines = text.head()?.split(['\r', '\n']).filter(|line| line.is_ascii() && line.len() >= width);
+        let lengths = Vec::from_iter(lines.take(SAMPLE_ROWS).map(str::len));
+        let usual = lengths.iter().max_by_key(|length| lengths.iter().filter(|other| other == length).count());
+        let length = usual.copied().unwrap_or(width);
+        Ok(Self { text, columns, mark: format.decimal_mark, allows_short_rows: format.short_rows, width, length })
     }
+
+    /// A line that was padded by bytes is short of a character for each further byte, and its later values shift.
+    fn shortfall(&self, line: &str) -> Option<String> {
+        let last = ends(&self.columns.last()?.1).0;
+        let is_shifted = !characters(line, 1, last - 1).is_ascii() && self.text.encoding() == "UTF-8";
+        let count = is_shifted.then(|| line.chars().count())?;
+        let remedy = match line.len() == self.length {
+            true => "have it padded by characters",
+            false if count < self.width && !self.allows_short_rows => {
+                "have it padded by characters, or set `short_rows` (--short-rows) if only spaces were cut off its end"
+            }
+            false => return None,
+        };
+        Some(format!(
+            "the line is short, with {count} of a record's {} characters, as when it is padded by bytes; {remedy}",
+            self.length
+        ))
+    }
+}
+
+fn ends(field: &Field) -> (usize, usize) {
+    if let Position::Characters(first, last) = field.at { (first, last) } else { (1, 0) }
 }
 
 /// With its padding, and as far as the line goes.
@@ -57,8 +93,9 @@ pub(super) fn scaled(text: &str, decimals: Option<u8>, mark: Option<DecimalMark>
 
 impl Grid for Fixed {
     fn next(&mut self) -> Result<Option<Line>, FileError> {
-        let mut raw = String::new();
+        let (mut raw, mut follows_a_gap) = (String::new(), false);
         while raw.trim().is_empty() {
+            follows_a_gap = !raw.is_empty();
             raw.clear();
             self.text.start_record();
             if !self.text.read_line(&mut raw)? {
@@ -66,23 +103,16 @@ impl Grid for Fixed {
             }
         }
         let text = raw.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-        let mut line = Line { number: self.text.record_line(), raw: Some(text.into()), ..Line::default() };
-        let width = self
-            .columns
-            .iter()
-            .map(|(_, field)| if let Position::Characters(_, last) = field.at { last } else { 0 })
-            .max();
-        if line.number == 1
-            && !self.text.has_passed_a_line_end()
-            && width.is_some_and(|width| text.chars().count() >= 2 * width)
-        {
+        let mut line =
+            Line { number: self.text.record_line(), raw: Some(text.into()), follows_a_gap, ..Line::default() };
+        if line.number == 1 && !self.text.has_passed_a_line_end() && text.chars().count() >= 2 * self.width {
             line.fault = Some(
                 "the file has no line end, and is longer than `fixed_width` makes a record; end each record's line"
                     .into(),
             );
         }
-        for (name, Field { at, decimals }) in &self.columns {
-            let &Position::Characters(first, last) = at else { continue };
+        for (name, field @ Field { decimals, .. }) in &self.columns {
+            let (first, last) = ends(field);
             let value = characters(text, first, last);
             // Editors drop the spaces at a line's end, but a number is padded on its left.
             let is_number =
@@ -90,8 +120,13 @@ impl Grid for Fixed {
             if is_number && !value.trim().is_empty() && value.chars().count() <= last - first {
                 line.fault = Some(format!("the line ends inside {name}, which `fixed_width` puts at {first}-{last}"));
             }
-            line.cells.push_field(&scaled(value.trim(), *decimals, self.mark));
+            let value = scaled(value.trim(), *decimals, self.mark);
+            if matches!(value, Cow::Owned(_)) && *decimals > Some(0) {
+                line.notes.push((line.cells.len(), Note::Decimal));
+            }
+            line.cells.push_field(&value);
         }
+        line.fault = self.shortfall(text).or(line.fault);
         Ok(Some(line))
     }
 
@@ -101,5 +136,9 @@ impl Grid for Fixed {
 
     fn describe(&self) -> String {
         format!("text of fixed width in {}", self.text.encoding())
+    }
+
+    fn kind(&self) -> Kind {
+        Kind::Fixed
     }
 }

@@ -7,19 +7,25 @@ use std::{
 };
 
 use super::{
-    FileError, Others, excerpt,
-    grid::{Grid, Line},
-    header::{Expected, Header, fold},
+    FileError, excerpt,
+    grid::{Grid, Kind, Line, Note},
+    header::{Expected, Header, fold, folded},
     layout::{self, Doubt, SAMPLE_ROWS},
-    numbers,
     row::Row,
-    trailer::{Starts, Totals},
-    written::{Spelling, Written},
+    summary::Starts,
+    trailer::Totals,
+    written::Written,
 };
-use crate::model::{FileFormat, counted};
+use crate::model::{FileFormat, RowPolicy, counted};
 
-/// For a file that may be a bare list: how many of its first rows are not values, if it is one.
-pub(super) type ListTest = fn(&[Line], &Expected) -> Result<Option<usize>, String>;
+/// Finds the values in a file that may be a list without a header.
+pub(super) type ListTest = fn(&[Line], &Expected) -> Result<Option<List>, String>;
+
+pub(super) struct List {
+    /// How many of its first rows are not values.
+    pub above: usize,
+    pub names: Vec<String>,
+}
 
 pub(super) struct Frame {
     grid: Box<dyn Grid>,
@@ -29,13 +35,13 @@ pub(super) struct Frame {
     end: Option<Result<(), FileError>>,
     /// The titles and the header.
     top: Vec<Line>,
-    header: Arc<Header>,
+    pub header: Arc<Header>,
     /// As they are written.
     names: Vec<String>,
     /// The cells that a row must have: up to the last column with a name.
     width: usize,
-    /// For each column, the kinds of decimal mark that it has had.
-    marks: Vec<u8>,
+    /// No row of data has come yet.
+    is_at_start: bool,
     starts: Starts,
     totals: Option<Totals>,
     /// What its trailer has confirmed.
@@ -58,6 +64,7 @@ impl Frame {
             }
         }
         let (mut top, mut rows) = layout::without_first(rows, format.skip_first);
+        rows.retain(|line| !line.is_ruler());
         let refuse = |line: Option<&Line>, reason: String| match &end {
             Some(Err(error)) => error.clone(),
             _ => FileError::new(&expected.file, line.map(|line| line.number), reason),
@@ -70,15 +77,16 @@ impl Frame {
         let mut has_header = false;
         if names.is_empty() {
             let above = match list(&rows, &expected).map_err(|reason| refuse(None, reason))? {
-                Some(above) => {
-                    names.clone_from(&expected.known);
-                    above
+                Some(list) => {
+                    names = list.names;
+                    list.above
                 }
                 None if rows.is_empty() => {
                     return Err(refuse(None, "the file is empty; it needs at least a header".into()));
                 }
                 None => {
-                    let at = find_header(&rows, &expected).map_err(|(at, reason)| refuse(rows.get(at), reason))?;
+                    let at = find_header(&rows, &expected, grid.kind());
+                    let at = at.map_err(|(at, reason)| refuse(rows.get(at), reason))?;
                     (names, has_header) = (rows[at].cells.iter().map(|name| name.trim().into()).collect(), true);
                     at + 1
                 }
@@ -86,9 +94,10 @@ impl Frame {
             top.extend(rows.drain(..above));
         }
         let refuse = |reason| refuse(top.last().filter(|_| has_header), reason);
-        let spelling = Spelling { has_semicolons: grid.has_semicolons(), is_delimited: true, ..Spelling::of(format) };
-        let header = Header::new(&expected, names.iter().map(String::as_str), spelling);
-        header.check_complete().and_then(|()| header.check_names()).map_err(refuse)?;
+        let header = Header::new(&expected, names.iter().map(String::as_str), Some(grid.kind()));
+        let above = top.first().zip(top.last()).map_or(0, |(first, last)| last.number - first.number + 1);
+        let renaming = format!(", or name each column in `header` and set `skip_first` to {above}");
+        header.check_complete().and_then(|()| header.check_names(&renaming)).map_err(refuse)?;
         let totals =
             format.trailer.as_ref().map(|trailer| Totals::new(trailer, format, &names)).transpose().map_err(refuse)?;
         if let Some(first) =
@@ -98,10 +107,10 @@ impl Frame {
         }
         let mut frame = Self {
             width: names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1),
-            marks: vec![0; if format.decimal_mark.is_none() { names.len() } else { 0 }],
+            is_at_start: true,
             header: Arc::new(header),
             ahead: VecDeque::new(),
-            starts: Starts::default(),
+            starts: Starts::of(&rows),
             confirmed: None,
             grid,
             end,
@@ -109,7 +118,9 @@ impl Frame {
             names,
             totals,
         };
-        rows.into_iter().for_each(|line| frame.take_in(line));
+        for line in rows {
+            frame.take_in(line)?;
+        }
         Ok(frame)
     }
 
@@ -117,31 +128,45 @@ impl Frame {
         &self.header.expected.format
     }
 
-    fn take_in(&mut self, mut line: Line) {
+    fn take_in(&mut self, mut line: Line) -> Result<(), FileError> {
         // Files that were joined end to end repeat their header.
-        let is_name = |(cell, name): (&str, &String)| cell.trim().eq_ignore_ascii_case(name);
-        if line.cells.iter().zip(&self.names).all(is_name)
-            && line.width() == self.width
-            && (self.width > 1 || self.has_names_twice(&line))
-        {
-            return self.ahead.back_mut().map_or((), |last| last.ends_a_part = true);
-        }
-        if self.grid.is_ragged() {
-            (line.cells.len()..self.names.len()).for_each(|_| line.cells.push_field(""));
-        }
-        for (seen, cell) in self.marks.iter_mut().zip(&line.cells) {
-            *seen |= numbers::marks(cell);
-            if *seen == numbers::BOTH_MARKS && !self.header.spelling.has_both_marks {
-                Arc::make_mut(&mut self.header).spelling.has_both_marks = true;
+        if self.is_header(&line) {
+            let is_same = |(cell, name): (&str, &String)| folded(cell).eq(folded(name));
+            if line.width() != self.width || !line.cells.iter().zip(&self.names).all(is_same) {
+                let reason = format!(
+                    "`{}` is a header with other columns than `{}`; give every part the same, or a file of its own",
+                    excerpt(&line.text()),
+                    excerpt(&self.names.join(", "))
+                );
+                return Err(FileError::new(&self.header.expected.file, Some(line.number), reason));
             }
+            self.ahead.back_mut().into_iter().for_each(|last| last.ends_a_part = true);
+        } else if !line.is_ruler() {
+            if self.header.is_workbook || self.format().short_rows {
+                (line.cells.len()..self.names.len()).for_each(|_| line.cells.push_field(""));
+            }
+            self.is_at_start = false;
+            self.ahead.push_back(line);
         }
-        self.ahead.push_back(line);
+        Ok(())
     }
 
-    /// In a single column, a value may happen to be the column's name.
-    fn has_names_twice(&self, line: &Line) -> bool {
-        let is_first = self.ahead.is_empty() && self.top.is_empty() && self.starts.is_empty();
-        line.has_mark || (is_first && !self.format().header.is_empty())
+    /// Whether it starts with a column's name, and most of its values are such names.
+    fn is_header(&self, line: &Line) -> bool {
+        let is_name = |cell: &str| {
+            let initial = cell.as_bytes().first().filter(|byte| byte.is_ascii()).map(u8::to_ascii_lowercase);
+            let may_be =
+                |name: &&String| initial.is_none() || initial == name.as_bytes().first().map(u8::to_ascii_lowercase);
+            self.names.iter().filter(may_be).any(|name| folded(cell).eq(folded(name)))
+        };
+        if !is_name(line.first()) {
+            return false;
+        }
+        let (names, values) = (line.values().filter(|cell| is_name(cell)).count(), line.values().count());
+        // In a single column, a value may happen to be the column's name.
+        let is_announced =
+            line.has_mark || (self.is_at_start && self.top.is_empty() && !self.format().header.is_empty());
+        if self.width == 1 { is_announced } else { names > 1 && 2 * names > values }
     }
 
     /// The next row above the trailer and the rows that `skip_last` leaves out. Those are then all that is `ahead`.
@@ -149,7 +174,7 @@ impl Frame {
         let skipped = usize::from(self.format().skip_last.unwrap_or(0));
         while self.end.is_none() && self.ahead.len() < skipped + 2 {
             match self.grid.next() {
-                Ok(Some(line)) => self.take_in(line),
+                Ok(Some(line)) => self.end = self.take_in(line).err().map(Err),
                 other => self.end = Some(other.map(drop)),
             }
         }
@@ -170,30 +195,53 @@ impl Frame {
     }
 
     pub fn next(&mut self) -> Result<Option<Row>, FileError> {
-        let Some(line) = self.next_line()? else { return self.check_totals().map(|()| None) };
+        let line = loop {
+            let Some(line) = self.next_line()? else { return self.check_totals().map(|()| None) };
+            match self.summary(&line) {
+                None => break line,
+                Some(_) if self.format().summary_rows == Some(RowPolicy::Skip) => {}
+                Some(why) => return Err(FileError::of_row(&self.header.expected.file, line.number, why, &line.text())),
+            }
+        };
         let Header { expected, spelling, .. } = &*self.header;
         let reject = |reason: &str| Err(FileError::of_row(&expected.file, line.number, reason, &line.text()));
-        let is_footer = |next: &Line| {
-            self.width > 1 && next.raw.is_none() && next.values().count() == 1 && !Written::looks_typed(next.first())
-        };
-        let is_last = line.ends_a_part || self.ahead.front().map_or(matches!(self.end, Some(Ok(()))), is_footer);
-        if is_last && expected.format.skip_last.is_none() && self.starts.is_total(&line) {
-            return reject(
-                "the last row looks like a total or a trailer; set `trailer` to check it, or `skip_last` to 1 to pass over it, or to 0 if it is data",
-            );
-        }
-        self.starts.note(&line);
         self.totals.iter_mut().for_each(|totals| totals.add(&line, spelling, &expected.format.nulls));
         match &line.fault {
             Some(fault) => reject(fault),
             None if !self.has_room_for(&line) => reject(&format!(
-                "the row has {}, and the header names {}; give each column a name and a value, and quote a value that \
-                 holds the separator",
+                "the row has {}, and the header names {}; {}",
                 counted(line.cells.len() as i64, "value"),
-                counted(self.names.iter().filter(|name| !name.is_empty()).count() as i64, "column")
+                counted(self.names.iter().filter(|name| !name.is_empty()).count() as i64, "column"),
+                match line.cells.len() < self.width {
+                    true => "give each column a value, or set `short_rows` (--short-rows) if the last ones are empty",
+                    false => "give each column a name, and quote a value that holds the separator",
+                }
             )),
-            None => Ok(Some(Row::of_cells(self.header.clone(), line.number, line.cells))),
+            None => Ok(Some(Row::of_cells(self.header.clone(), line))),
         }
+    }
+
+    /// Why the row is not taken for data, if it is not.
+    fn summary(&mut self, line: &Line) -> Option<&'static str> {
+        let &FileFormat { skip_last, summary_rows, .. } = self.format();
+        let is_footer = |next: &Line| {
+            self.width > 1 && !next.is_fixed() && next.values().nth(1).is_none() && !Written::looks_typed(next.first())
+        };
+        let is_end = self.ahead.is_empty() && matches!(self.end, Some(Ok(())));
+        if summary_rows == Some(RowPolicy::Read) || (is_end && skip_last == Some(0)) {
+            return None;
+        }
+        let is_last = skip_last.is_none() && (is_end || line.ends_a_part || self.ahead.front().is_some_and(is_footer));
+        self.starts.is_summary(line, self.width, is_last).then_some(match is_end {
+            true => {
+                "the last row looks like a total or a trailer; set `trailer` to check it, or `skip_last` to the number of \
+                 rows to pass over, or to 0 if it is data"
+            }
+            false => {
+                "the row looks like a total, a heading or a footer; set `summary_rows` (--summary-rows) to skip, or to \
+                 read if it is data"
+            }
+        })
     }
 
     /// A value under no name may have been pushed there by a separator. A first column without one numbers the rows.
@@ -201,7 +249,7 @@ impl Frame {
         let (header, count) = (&self.header, line.cells.len());
         let is_lost = |at: usize| {
             let is_refused =
-                header.expected.others == Others::Refuse && at > 0 && header.names.get(at).is_some_and(Option::is_none);
+                header.expected.others.are_refused() && at > 0 && header.names.get(at).is_some_and(Option::is_none);
             (is_refused || count != self.names.len()) && line.cells.get(at).is_some_and(|cell| !cell.trim().is_empty())
         };
         count >= self.width
@@ -247,10 +295,28 @@ impl Frame {
 }
 
 /// The error has the row that it is about.
-fn find_header(rows: &[Line], expected: &Expected) -> Result<usize, (usize, String)> {
+fn find_header(rows: &[Line], expected: &Expected, kind: Kind) -> Result<usize, (usize, String)> {
     let shown = |at: usize| excerpt(&rows[at].text());
+    let is_unsplit = expected.format.delimiter.is_none()
+        && layout::usual_width(rows) == 1
+        && rows.iter().all(|row| layout::known(row, expected) == 0);
+    if let Some(mark) = is_unsplit.then(|| layout::unknown_delimiter(rows)).flatten() {
+        let remedy = if kind == Kind::Sheet { "split it into columns" } else { "set `delimiter` to that" };
+        let mark = mark.escape_debug();
+        return Err((
+            0,
+            format!("it has one column, with `{mark}` in its rows; {remedy}, or set `delimiter` to `,` if it is one"),
+        ));
+    }
     match layout::header(rows, expected) {
-        Ok(at) => rows[at].fault.clone().map_or(Ok(at), |fault| Err((at, fault))),
+        Ok(at) => {
+            let objection = |&(column, note): &(usize, Note)| {
+                let objection = note.objection(rows[at].cells.get(column)?).filter(|_| note != Note::Merged)?;
+                Some(format!("column {} {objection}", column + 1))
+            };
+            let fault = rows[at].fault.clone().or_else(|| rows[at].notes.iter().find_map(objection));
+            fault.map_or(Ok(at), |fault| Err((at, fault)))
+        }
         Err(Doubt::NoHeader(at)) => {
             let missing = expected
                 .known

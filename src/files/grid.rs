@@ -4,6 +4,8 @@ use csv::StringRecord;
 
 use super::FileError;
 
+pub(super) const MAX_COLUMNS: usize = 2000;
+
 pub(super) trait Grid: Send {
     /// The next row that has something in it.
     fn next(&mut self) -> Result<Option<Line>, FileError>;
@@ -14,14 +16,47 @@ pub(super) trait Grid: Send {
     /// What it is, in words.
     fn describe(&self) -> String;
 
-    /// Whether a row may leave out the empty cells at its end.
-    fn is_ragged(&self) -> bool {
-        false
-    }
+    fn kind(&self) -> Kind;
+}
 
-    /// Semicolons come from places that write a thousand as 1.000.
-    fn has_semicolons(&self) -> bool {
-        false
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Commas,
+    Semicolons,
+    OtherDelimiter,
+    Fixed,
+    Sheet,
+}
+
+/// What a cell's text does not say of it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Note {
+    /// The reader wrote its decimal mark.
+    Decimal,
+    /// A number of which a workbook has kept only the first digits.
+    Cut,
+    Error,
+    Uncalculated,
+    /// The value of another cell stretches over it.
+    Merged,
+}
+
+impl Note {
+    /// Why the cell cannot be read. It continues a sentence about the column.
+    pub fn objection(self, text: &str) -> Option<String> {
+        Some(match self {
+            Self::Decimal => return None,
+            Self::Cut => format!(
+                "`{text}` has over 15 digits, so digits may be lost; format the column as Text and fill it again"
+            ),
+            Self::Error => format!("holds the error {text}; mend it, or list it in `nulls`"),
+            Self::Uncalculated => "has a formula with no saved value; open the workbook in Excel, and save it".into(),
+            Self::Merged => {
+                "is merged with another cell; unmerge them, or set `fill_merged` (--fill-merged) to repeat \
+                 the value in each row"
+                    .into()
+            }
+        })
     }
 }
 
@@ -31,6 +66,10 @@ pub(super) struct Line {
     pub cells: StringRecord,
     /// It starts with a byte-order mark, as the header of a file that was joined on does.
     pub has_mark: bool,
+    /// An empty row is above it.
+    pub follows_a_gap: bool,
+    /// With the position of each one's cell.
+    pub notes: Vec<(usize, Note)>,
     /// The header is repeated after it.
     pub ends_a_part: bool,
     /// Its text, where its cells do not say all of it.
@@ -50,6 +89,17 @@ impl Line {
 
     pub fn is_blank(&self) -> bool {
         self.first().is_empty() && self.raw.is_none()
+    }
+
+    pub fn is_fixed(&self) -> bool {
+        self.raw.is_some()
+    }
+
+    /// Such as `--,----`, which some programs draw under a header and above a total.
+    pub fn is_ruler(&self) -> bool {
+        let is_stroke = |text: &str| text.bytes().all(|byte| b"-=_+| ".contains(&byte));
+        let text = self.raw.as_deref().unwrap_or(self.cells.as_slice());
+        is_stroke(text) && self.values().any(|cell| cell.len() > 2 || (cell.len() == 2 && self.cells.len() > 1))
     }
 
     /// Up to its last cell that is not empty.

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::{error::excerpt, written::Spelling};
+use super::{error::excerpt, grid::Kind, written::Spelling};
 use crate::model::FileFormat;
 
 #[derive(Clone, Copy)]
@@ -16,14 +16,25 @@ pub struct Columns<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Others {
     Refuse,
+    /// The same, where the setting `ignore` can list it.
+    RefuseUnlessIgnored,
     Ignore,
     Keep,
 }
 
+impl Others {
+    pub(super) fn are_refused(self) -> bool {
+        matches!(self, Self::Refuse | Self::RefuseUnlessIgnored)
+    }
+}
+
 /// A name without its case, padding, spaces, hyphens and underscores.
 pub fn fold(name: &str) -> String {
-    let kept = name.chars().filter(|&c| !c.is_whitespace() && !matches!(c, '_' | '-' | '\u{feff}'));
-    kept.flat_map(char::to_lowercase).collect()
+    folded(name).collect()
+}
+
+pub(super) fn folded(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|&c| !c.is_whitespace() && !matches!(c, '_' | '-' | '\u{feff}')).flat_map(char::to_lowercase)
 }
 
 /// What a caller expects of one file.
@@ -34,6 +45,8 @@ pub(super) struct Expected {
     pub known: Vec<String>,
     pub required: usize,
     pub others: Others,
+    /// Knows the names of columns that the caller cannot list.
+    pub is_heading: fn(&str) -> bool,
     folded: Vec<String>,
 }
 
@@ -42,6 +55,9 @@ pub(super) struct Expected {
 pub(super) struct Header {
     pub expected: Arc<Expected>,
     pub spelling: Spelling,
+    /// Where nothing says otherwise, 1.234 is no thousand: it is JSON, or has commas between its columns.
+    pub assumes_point: bool,
+    pub is_workbook: bool,
     /// By position: the file's name for the column. One that has none is called `column_3` or the like.
     pub written: Vec<String>,
     pub nameless: Vec<usize>,
@@ -61,7 +77,16 @@ impl Expected {
             known,
             required: columns.required.len(),
             others: columns.others,
+            is_heading: |_| false,
         }
+    }
+
+    pub fn with_headings(self, is_heading: fn(&str) -> bool) -> Self {
+        Self { is_heading, ..self }
+    }
+
+    pub fn is_ignored(&self, name: &str) -> bool {
+        self.format.ignored.iter().any(|ignored| folded(ignored).eq(folded(name)))
     }
 
     pub fn find(&self, written: &str) -> Option<usize> {
@@ -73,7 +98,8 @@ impl Expected {
 }
 
 impl Header {
-    pub fn new<'a>(expected: &Arc<Expected>, written: impl Iterator<Item = &'a str>, spelling: Spelling) -> Self {
+    /// JSON has no `kind`.
+    pub fn new<'a>(expected: &Arc<Expected>, written: impl Iterator<Item = &'a str>, kind: Option<Kind>) -> Self {
         let (mut names, mut positions, mut nameless) = (Vec::new(), vec![None; expected.known.len()], Vec::new());
         let named = |(position, name): (usize, &str)| {
             nameless.extend(name.is_empty().then_some(position));
@@ -83,8 +109,29 @@ impl Header {
             names.push(known.map(|index| &expected.known[index]).or(kept).cloned());
             name
         };
-        let written = written.map(str::trim).enumerate().map(named).collect();
-        Self { expected: expected.clone(), spelling, written, nameless, names, positions }
+        let written: Vec<_> = written.map(str::trim).enumerate().map(named).collect();
+        let spelling = Spelling {
+            has_semicolons: kind == Some(Kind::Semicolons),
+            points_may_group: kind == Some(Kind::OtherDelimiter),
+            is_delimited: kind.is_some(),
+            ..Spelling::of(&expected.format)
+        };
+        Self {
+            expected: expected.clone(),
+            assumes_point: kind.is_none_or(|kind| kind == Kind::Commas && written.len() > 1),
+            is_workbook: kind == Some(Kind::Sheet),
+            spelling,
+            written,
+            nameless,
+            names,
+            positions,
+        }
+    }
+
+    /// Of a column that is read, by a name that may differ as [`fold`] allows.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        let find = |is_it: &dyn Fn(&str) -> bool| self.names.iter().position(|own| own.as_deref().is_some_and(is_it));
+        find(&|own| own == name).or_else(|| find(&|own| folded(own).eq(folded(name))))
     }
 
     /// The columns that have a name, and are not read.
@@ -107,15 +154,18 @@ impl Header {
         ))
     }
 
-    /// Refuses a column that is there twice, or unknown where that matters.
-    pub fn check_names(&self) -> Result<(), String> {
-        let (Expected { known, others, format, .. }, mut seen) = (&*self.expected, HashSet::new());
-        let is_ignored = |name: &str| format.ignored.iter().any(|ignored| fold(ignored) == fold(name));
-        if let Some(name) = self.names.iter().flatten().find(|name| !seen.insert(*name) && !is_ignored(name)) {
-            return Err(format!("the column `{}` is there twice; remove one", excerpt(name)));
+    /// Refuses a column that is there twice, or unknown where that matters. `renaming` is a way to give other names.
+    pub fn check_names(&self, renaming: &str) -> Result<(), String> {
+        let (Expected { known, others, .. }, mut seen) = (&*self.expected, HashSet::new());
+        if let Some(name) =
+            self.names.iter().flatten().find(|name| !seen.insert(*name) && !self.expected.is_ignored(name))
+        {
+            return Err(format!("the column `{}` is there twice; remove one{renaming}", excerpt(name)));
         }
-        self.passed_over().next().filter(|_| *others == Others::Refuse).map_or(Ok(()), |name| {
-            Err(format!("unknown column `{}`; remove it, or rename it to one of: {}", excerpt(name), known.join(", ")))
+        let ignoring = if *others == Others::RefuseUnlessIgnored { "list it in `ignore`, " } else { "" };
+        self.passed_over().next().filter(|_| others.are_refused()).map_or(Ok(()), |name| {
+            let (name, known) = (excerpt(name), known.join(", "));
+            Err(format!("unknown column `{name}`; remove it, {ignoring}or rename it to one of: {known}"))
         })
     }
 }

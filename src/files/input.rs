@@ -45,6 +45,18 @@ impl Input {
         Self { envelope: Some((envelope, size)), ..self }
     }
 
+    /// Itself, or a copy of what a pipe gives only once.
+    pub(super) fn rereadable(&self) -> io::Result<Self> {
+        match &self.bytes {
+            Bytes::At(path) if !path.metadata()?.is_file() => {
+                let mut spool = Spool::scrambled()?;
+                io::copy(&mut File::open(path)?, &mut spool)?;
+                Ok(Self::spooled(self.name.clone(), spool))
+            }
+            _ => Ok(self.clone()),
+        }
+    }
+
     pub fn open(&self) -> io::Result<Box<dyn Seekable>> {
         Ok(match &self.bytes {
             Bytes::At(path) => Box::new(File::open(path)?),

@@ -1,6 +1,7 @@
 //! Rows of a JSON array or of JSON Lines.
 
 use std::{
+    collections::HashSet,
     io::{self, Write},
     sync::Arc,
 };
@@ -12,7 +13,6 @@ use super::FileError;
 use super::header::{Expected, Header};
 use super::row::Row;
 use super::text::Text;
-use super::written::Spelling;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Place {
@@ -43,11 +43,13 @@ pub(super) struct Json {
     expected: Arc<Expected>,
     /// The last object's keys and their header, which the next object is likely to share.
     last: Option<(Vec<String>, Arc<Header>)>,
+    /// An object that leaves out one of these has it as null.
+    pub columns: Vec<String>,
 }
 
 impl Json {
     pub fn new(text: Text, place: Place, expected: Arc<Expected>) -> Self {
-        Self { text, place, expected, last: None }
+        Self { text, place, expected, last: None, columns: Vec::new() }
     }
 
     pub fn next(&mut self) -> Result<Option<Row>, FileError> {
@@ -172,8 +174,11 @@ impl Json {
         let header = match &self.last {
             Some((last, header)) if last.iter().eq(keys()) => header.clone(),
             _ => {
-                let header = Arc::new(Header::new(&self.expected, keys(), Spelling::of(&self.expected.format)));
-                header.check_names().map_err(|reason| self.text.error(reason))?;
+                let own = Header::new(&self.expected, keys(), None);
+                let present = HashSet::<_>::from_iter(own.names.iter().flatten());
+                let absent = self.columns.iter().filter(|name| !present.contains(name)).map(String::as_str);
+                let header = Arc::new(Header::new(&self.expected, keys().chain(absent), None));
+                header.check_names("").map_err(|reason| self.text.error(reason))?;
                 header
                     .check_complete()
                     .map_err(|reason| self.reject(reason, &Value::Object(object.clone()).to_string()))?;
@@ -181,7 +186,8 @@ impl Json {
                 header
             }
         };
-        Ok(Row::json(header, self.text.record_line(), object.into_values().collect()))
+        let values = object.into_values().chain(std::iter::repeat(Value::Null)).take(header.names.len()).collect();
+        Ok(Row::json(header, self.text.record_line(), values))
     }
 
     fn reject(&self, reason: String, row: &str) -> FileError {

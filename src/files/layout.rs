@@ -1,8 +1,12 @@
 //! Finding the header among a file's first rows.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeSet};
 
-use super::{grid::Line, header::Expected, written::Written};
+use super::{
+    grid::Line,
+    header::{Expected, fold},
+    written::Written,
+};
 
 /// How far down the header may be.
 pub(super) const SAMPLE_ROWS: usize = 50;
@@ -48,14 +52,17 @@ pub(super) fn evidence<'a>(rows: &'a [Line], expected: &Expected) -> (Evidence, 
 /// The row that names the most known columns or, if none does, the widest row of names that the rows below it fit.
 pub(super) fn header(rows: &[Line], expected: &Expected) -> Result<usize, Doubt> {
     let rows = &rows[..rows.len().min(SAMPLE_ROWS)];
-    match rows.iter().map(|row| known(row, expected)).zip((0..).map(Reverse)).max() {
-        Some((1.., Reverse(at))) => return Ok(at),
-        _ if expected.format.skip_first.is_some() => return Ok(0),
-        _ => {}
+    let most_known = rows.iter().map(|row| known(row, expected)).max().unwrap_or(0);
+    let naming =
+        Vec::from_iter((0..rows.len()).filter(|at| most_known > 0 && known(&rows[*at], expected) == most_known));
+    match naming[..] {
+        [0, ..] | [] if expected.format.skip_first.is_some() => return Ok(0),
+        [first, ..] => return past_labels(rows, first, &naming),
+        [] => {}
     }
     let (filled, names) =
         (|at: usize| rows[at].values().count(), Vec::from_iter((0..rows.len()).filter(|at| has_names(rows, *at))));
-    let follows_a_gap = |at: usize| at > 0 && rows[at].number > rows[at - 1].number + 1;
+    let follows_a_gap = |at: usize| at > 0 && rows[at].follows_a_gap;
     let heads = |at: &usize| match &rows[at + 1..] {
         [] => (0..*at).all(|above| filled(above) == 1) && (follows_a_gap(*at) || rows[0].first().contains(' ')),
         rest => 2 * rest.iter().filter(|row| fits(&rows[*at], row)).count() >= rest.len(),
@@ -79,6 +86,38 @@ pub(super) fn header(rows: &[Line], expected: &Expected) -> Result<usize, Doubt>
     }
 }
 
+/// A label such as `Account,12345678` may have a column's name too. `naming` are the rows with the most known names.
+fn past_labels(rows: &[Line], first: usize, naming: &[usize]) -> Result<usize, Doubt> {
+    let filled = |at: usize| rows[at].values().count();
+    let is_repeat = |at: usize| rows[at].values().map(fold).eq(rows[first].values().map(fold));
+    // A label has one value at most, and a header would start a table: it is wider, or comes after a gap.
+    let is_rival = |at: &usize| {
+        let starts_a_table = filled(*at) > filled(first) || (rows[*at].follows_a_gap && filled(*at) == filled(first));
+        filled(first) <= 2 && filled(*at) > 1 && starts_a_table && has_names(rows, *at) && !is_repeat(*at)
+    };
+    let is_plainly_a_label = filled(first) == 1 || !has_names(rows, first);
+    let mut rivals = (first + 1..rows.len()).filter(is_rival);
+    match (rivals.clone().find(|at| naming.contains(at)), rivals.next()) {
+        (Some(at), _) if is_plainly_a_label => Ok(at),
+        (Some(at), _) => Err(Doubt::Either(first, at)),
+        (None, Some(at)) if !has_names(rows, first) => Err(Doubt::Either(first, at)),
+        (None, _) => Ok(first),
+    }
+}
+
+/// A mark that is no usual delimiter, and that a row of names and most of the rows under it have equally often.
+pub(super) fn unknown_delimiter(rows: &[Line]) -> Option<char> {
+    (0..rows.len().min(SAMPLE_ROWS)).filter(|at| has_names(rows, *at)).find_map(|at| {
+        let marks =
+            BTreeSet::from_iter(rows[at].first().chars().filter(|c| !c.is_alphanumeric() && !"_-.'/()".contains(*c)));
+        marks.into_iter().find(|&mark| {
+            let count = |row: &Line| row.first().matches(mark).count();
+            let (own, rest) = (count(&rows[at]), &rows[at + 1..]);
+            own > usize::from(mark == ' ') && 3 * rest.iter().filter(|row| count(row) == own).count() > 2 * rest.len()
+        })
+    })
+}
+
 /// Whether the first row has a word in a column where all the others have a number or a date.
 fn heads_values(rows: &[Line]) -> bool {
     let [first, rest @ ..] = rows else { return false };
@@ -100,7 +139,7 @@ pub(super) fn usual_width(rows: &[Line]) -> usize {
 }
 
 pub(super) fn known(row: &Line, expected: &Expected) -> usize {
-    row.values().filter(|cell| expected.find(cell).is_some()).count()
+    row.values().filter(|cell| expected.find(cell).is_some() || (expected.is_heading)(cell)).count()
 }
 
 fn fits(header: &Line, row: &Line) -> bool {

@@ -1,10 +1,18 @@
-//! Lists of keys and of dates: a table with such a column, or a single column with or without a header.
+//! Lists of keys and of dates: a table with such a column, or the values alone.
 
 use std::path::Path;
 
 use chrono::NaiveDate;
 
-use super::{Columns, FileError, Input, Others, Row, Table, excerpt, grid::Line, header::Expected, layout};
+use super::{
+    ColumnType, Columns, FileError, Input, Others, Row, Table,
+    dates::is_date,
+    excerpt,
+    frame::{List, ListTest},
+    grid::Line,
+    header::Expected,
+    layout,
+};
 use crate::model::FileFormat;
 
 const KEY: &str = "key";
@@ -32,7 +40,7 @@ pub fn keys(
     format: &FileFormat,
 ) -> Result<impl Iterator<Item = Result<String, FileError>> + Send + use<>, FileError> {
     let columns = Columns { required: &[KEY], optional: &[], others: Others::Ignore };
-    Ok(Table::open_with(&Input::at(path), format, &columns, list_of_keys)?.map(|row| {
+    Ok(open(path, format, &columns, list_of_keys)?.map(|row| {
         let row = row?;
         row.id(KEY)?.map(str::to_owned).ok_or_else(|| row.error("the row has no key; give it one, or remove it"))
     }))
@@ -44,22 +52,47 @@ pub fn dates(path: &Path, format: &FileFormat) -> Result<Vec<NaiveDate>, FileErr
         let row = row?;
         row.date(DATE)?.ok_or_else(|| row.error("the row has no date; give it one, or remove it"))
     };
-    let table =
-        Table::open_with(
-            &Input::at(path),
-            format,
-            &columns,
-            |rows, expected| Ok(is_bare(rows, expected).then_some(0)),
-        )?;
+    // A date need not have its name beside it.
+    let format = FileFormat { short_rows: true, ..format.clone() };
+    let table = open(path, &format, &columns, list_of_dates)?.typed(vec![(DATE.into(), ColumnType::Date)]);
     let dates: Vec<_> = table.map(date).collect::<Result<_, _>>()?;
     if dates.is_empty() { Err(FileError::new(&path.display().to_string(), None, "has no dates")) } else { Ok(dates) }
+}
+
+fn open(path: &Path, format: &FileFormat, columns: &Columns, list: ListTest) -> Result<Table, FileError> {
+    let input = Input::at(path);
+    Table::open_with(&input, Expected::new(&input.name, format, columns), list)
+}
+
+/// Without a header, the one column that has dates is meant, from its first on.
+fn list_of_dates(rows: &[Line], expected: &Expected) -> Result<Option<List>, String> {
+    let format = expected.format.date_format.as_ref();
+    let has_date = |row: &Line, at: usize| row.cells.get(at).is_some_and(|cell| is_date(cell.trim(), format));
+    let width = rows.iter().map(Line::width).max().unwrap_or(0);
+    let dated = Vec::from_iter((0..width).filter(|at| rows.iter().any(|row| has_date(row, *at))));
+    let column = match dated[..] {
+        _ if rows.iter().any(|row| layout::known(row, expected) > 0) => return Ok(None),
+        [only] => only,
+        // Its first value is then refused with the cause.
+        [] if is_bare(rows, expected) => 0,
+        _ => return Ok(None),
+    };
+    // A title has no number but perhaps a year, so a date that is mistyped is not taken for one.
+    let is_title = |row: &&Line| {
+        let mut numbers = row.cells.get(column).unwrap_or_default().split(|c: char| !c.is_ascii_digit());
+        !dated.is_empty() && !has_date(row, column) && numbers.all(|number| matches!(number.len(), 0 | 4))
+    };
+    let above = rows.iter().take_while(is_title).count();
+    let name = |at: usize| if at == column { DATE.into() } else { format!("column_{}", at + 1) };
+    Ok(Some(List { above, names: (0..width.max(1)).map(name).collect() }))
 }
 
 fn is_bare(rows: &[Line], expected: &Expected) -> bool {
     layout::usual_width(rows) == 1 && rows.iter().all(|row| layout::known(row, expected) == 0)
 }
 
-fn list_of_keys(rows: &[Line], expected: &Expected) -> Result<Option<usize>, String> {
+fn list_of_keys(rows: &[Line], expected: &Expected) -> Result<Option<List>, String> {
+    let list = |above| Some(List { above, names: vec![KEY.into()] });
     let firsts = Vec::from_iter(rows.iter().map(Line::first));
     let remedy = "make the file's first line the header `key`, or give --header key if it has none";
     let titles = rows.iter().position(|row| layout::known(row, expected) > 0).unwrap_or(0);
@@ -68,9 +101,9 @@ fn list_of_keys(rows: &[Line], expected: &Expected) -> Result<Option<usize>, Str
         _ if layout::usual_width(rows) == 1 && firsts[..titles].iter().any(|line| !line.contains([' ', '='])) => {
             Err(format!("it is ambiguous whether the lines above `key` are a title or keys; {remedy}"))
         }
-        Some(_) if expected.format.skip_first.is_some() && is_bare(rows, expected) => Ok(Some(0)),
+        Some(_) if expected.format.skip_first.is_some() && is_bare(rows, expected) => Ok(list(0)),
         Some((first, rest)) if is_bare(rows, expected) => is_header(first, rest)
-            .map(|is_header| Some(usize::from(is_header)))
+            .map(|is_header| list(usize::from(is_header)))
             .ok_or_else(|| format!("it is ambiguous whether `{}` is a header or a key; {remedy}", excerpt(first))),
         _ => Ok(None),
     }

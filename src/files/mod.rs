@@ -18,6 +18,8 @@ mod numbers;
 pub mod pgp;
 mod row;
 mod split;
+mod summary;
+mod survey;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -34,6 +36,7 @@ pub use header::{Columns, Others, fold};
 pub use input::{Input, Spool};
 pub use lists::{dates, keys};
 pub use row::Row;
+pub use survey::ColumnType;
 pub use table::Table;
 pub use unpack::digest;
 pub use watched::Watched;

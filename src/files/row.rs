@@ -8,6 +8,7 @@ use csv::StringRecord;
 use serde_json::{Map, Value};
 
 use super::error::excerpt;
+use super::grid::{Line, Note};
 use super::header::Header;
 use super::{FileError, Spelling, Written};
 
@@ -17,6 +18,9 @@ pub struct Row {
     cells: StringRecord,
     /// Empty unless it is from JSON.
     values: Vec<Value>,
+    notes: Vec<(usize, Note)>,
+    /// What its columns have settled, in place of the header's.
+    pub(super) settled: Option<Arc<Spelling>>,
 }
 
 /// A value that is present: not an empty CSV cell, a JSON null or one of `nulls`.
@@ -29,8 +33,8 @@ pub struct Cell<'a> {
 }
 
 impl Row {
-    pub(super) fn of_cells(header: Arc<Header>, line: u64, cells: StringRecord) -> Self {
-        Self { header, line, cells, values: Vec::new() }
+    pub(super) fn of_cells(header: Arc<Header>, line: Line) -> Self {
+        Self { header, line: line.number, cells: line.cells, values: Vec::new(), notes: line.notes, settled: None }
     }
 
     pub(super) fn json(header: Arc<Header>, line: u64, values: Vec<Value>) -> Self {
@@ -42,7 +46,33 @@ impl Row {
                 other => cells.push_field(&other.to_string()),
             }
         }
-        Self { header, line, cells, values }
+        Self { header, line, cells, values, notes: Vec::new(), settled: None }
+    }
+
+    pub(super) fn header(&self) -> &Arc<Header> {
+        &self.header
+    }
+
+    pub(super) fn has_own_points(&self) -> bool {
+        self.notes.iter().any(|(_, note)| *note == Note::Decimal)
+    }
+
+    /// Rejects a row for a cell that is not what it seems, unless nothing reads that cell.
+    pub(super) fn check_notes(&self, is_decimal: impl Fn(&str) -> bool) -> Result<(), FileError> {
+        for &(position, note) in &self.notes {
+            let text = self.cells.get(position).unwrap_or_default();
+            let name = self.header.names.get(position).and_then(Option::as_deref);
+            let Some((name, objection)) = name.zip(note.objection(text)) else { continue };
+            let is_harmless = match note {
+                Note::Cut => is_decimal(name),
+                Note::Error => self.is_null(text),
+                _ => self.header.nameless.contains(&position) && note == Note::Merged,
+            };
+            if !is_harmless && !self.header.expected.is_ignored(name) {
+                return Err(self.error(format!("{name} {objection}")));
+            }
+        }
+        Ok(())
     }
 
     /// The line on which the row starts.
@@ -60,7 +90,7 @@ impl Row {
         self.cell_at((*self.header.positions.get(index)?)?)
     }
 
-    fn cell_at(&self, position: usize) -> Option<Cell<'_>> {
+    pub(super) fn cell_at(&self, position: usize) -> Option<Cell<'_>> {
         let text = self.cells.get(position)?;
         let present = !text.is_empty() || self.values.get(position).is_some_and(Value::is_string);
         (present && !self.is_null(text)).then_some(Cell { row: self, position, text })
@@ -97,11 +127,11 @@ impl Row {
         self.filled(column).map(|cell| Ok(cell.read(Written::decimal)?.into_owned())).transpose()
     }
 
-    /// Every column that is read. JSON values keep their types; CSV values are text.
+    /// Every column that is read, be it empty. JSON values keep their types; CSV values are text.
     pub fn to_object(&self) -> Map<String, Value> {
         let columns = self.header.names.iter().zip(&self.cells).enumerate();
         let entry = |(position, (name, text)): (usize, (&Option<String>, &str))| {
-            let name = name.clone().filter(|_| !text.trim().is_empty() || !self.header.nameless.contains(&position))?;
+            let name = name.clone()?;
             let value = || self.values.get(position).cloned().unwrap_or_else(|| text.into());
             Some((name, if self.is_null(text) { Value::Null } else { value() }))
         };
@@ -109,7 +139,7 @@ impl Row {
     }
 
     pub fn spelling(&self) -> &Spelling {
-        &self.header.spelling
+        self.settled.as_deref().unwrap_or(&self.header.spelling)
     }
 
     pub fn bytes(&self) -> usize {
@@ -128,11 +158,24 @@ impl Row {
 }
 
 impl<'a> Cell<'a> {
+    pub(super) fn line(self) -> u64 {
+        self.row.line
+    }
+
+    pub(super) fn is_json_number(self) -> bool {
+        self.row.values.get(self.position).is_some_and(Value::is_number)
+    }
+
+    /// Whether the reader wrote its decimal mark.
+    pub(super) fn is_own_number(self) -> bool {
+        self.row.notes.contains(&(self.position, Note::Decimal))
+    }
+
     /// The error of `read` continues a sentence that names the column and the value.
     pub fn read<T, E: Display>(self, read: impl FnOnce(Written<'a>) -> Result<T, E>) -> Result<T, FileError> {
-        let written = match self.row.values.get(self.position) {
-            Some(Value::Number(_)) => Written::number(self.text),
-            _ => Written { text: self.text, spelling: self.row.spelling() },
+        let written = match self.is_json_number() {
+            true => Written::number(self.text),
+            false => Written { text: self.text, spelling: self.row.spelling() },
         };
         read(written).map_err(|predicate| {
             let column = self.row.header.names.get(self.position).and_then(Option::as_deref).unwrap_or_default();

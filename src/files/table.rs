@@ -1,5 +1,6 @@
 //! A user's table, as a stream of rows.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
@@ -7,23 +8,43 @@ use std::sync::Arc;
 use super::delimited::Delimited;
 use super::fixed::Fixed;
 use super::frame::{Frame, ListTest};
-use super::grid::Grid;
+use super::grid::{Grid, MAX_COLUMNS};
 use super::header::Expected;
 use super::json::{Json, Place};
+use super::survey::{ColumnType, Survey};
 use super::text::Text;
 use super::unpack::{self, Content};
 use super::workbook::Sheet;
-use super::{Columns, FileError, Input, Row};
+use super::{Columns, FileError, Input, Others, Row, Spelling};
 use crate::model::FileFormat;
 
 const NEVER_A_LIST: ListTest = |_, _| Ok(None);
 
+type RowTest = Box<dyn Fn(&Row) -> bool + Send>;
+
 /// Goes on after an error that has a `row`, and ends after any other.
 pub struct Table {
+    source: Source,
     rows: Rows,
     has_ended: bool,
     /// From the outside in.
     packing: Vec<String>,
+    survey: Survey,
+    is_judged: Option<RowTest>,
+    /// Set once the whole file has been surveyed.
+    settled: Option<Arc<Spelling>>,
+}
+
+/// What it takes to read the file from its start.
+struct Source {
+    origin: Origin,
+    expected: Arc<Expected>,
+    list: ListTest,
+}
+
+enum Origin {
+    File(Input),
+    Embedded(&'static str),
 }
 
 enum Rows {
@@ -37,30 +58,101 @@ impl Table {
     }
 
     pub fn of(input: &Input, format: &FileFormat, columns: &Columns) -> Result<Self, FileError> {
-        Self::open_with(input, format, columns, NEVER_A_LIST)
+        Self::open_with(input, Expected::new(&input.name, format, columns), NEVER_A_LIST)
+    }
+
+    /// Keeps every column. The header is the row with the most cells that `is_heading` knows.
+    pub fn headed(path: &Path, format: &FileFormat, is_heading: fn(&str) -> bool) -> Result<Self, FileError> {
+        let (input, columns) = (Input::at(path), Columns { required: &[], optional: &[], others: Others::Keep });
+        Self::open_with(&input, Expected::new(&input.name, format, &columns).with_headings(is_heading), NEVER_A_LIST)
     }
 
     /// A table that is compiled in.
     pub fn embedded(name: &str, text: &'static str, columns: &Columns) -> Result<Self, FileError> {
-        let expected = Expected::new(name, &FileFormat::default(), columns);
-        let rows = Rows::open(Content::Text(Box::new(text.as_bytes())), expected.into(), NEVER_A_LIST)?;
-        Ok(Self { rows, has_ended: false, packing: Vec::new() })
+        let expected = Expected::new(name, &FileFormat::default(), columns).into();
+        Self::new(Source { origin: Origin::Embedded(text), expected, list: NEVER_A_LIST })
     }
 
-    pub(super) fn open_with(
-        input: &Input,
-        format: &FileFormat,
-        columns: &Columns,
-        list: ListTest,
-    ) -> Result<Self, FileError> {
-        let (content, layers) = unpack::open(input)
-            .map_err(|error| FileError::new(&input.name, None, format!("cannot be read: {error}")))?;
-        let packing = input.envelope.iter().map(|(how, _)| how.as_str()).chain(layers).map(Into::into).collect();
-        Ok(Self {
-            rows: Rows::open(content, Expected::new(&input.name, format, columns).into(), list)?,
-            has_ended: false,
-            packing,
-        })
+    pub(super) fn open_with(input: &Input, expected: Expected, list: ListTest) -> Result<Self, FileError> {
+        let origin = Origin::File(input.rereadable().map_err(|error| unreadable(input, &error))?);
+        Self::new(Source { origin, expected: expected.into(), list })
+    }
+
+    fn new(source: Source) -> Result<Self, FileError> {
+        let (rows, packing) = source.open()?;
+        Ok(Self { source, rows, packing, has_ended: false, survey: Survey::default(), is_judged: None, settled: None })
+    }
+
+    /// Has these columns judged whole, as the rows pass. A contradiction ends the table with an error, so a caller
+    /// whose rows take effect before the end also needs [`Table::settled`].
+    pub fn typed(self, types: Vec<(String, ColumnType)>) -> Self {
+        Self { survey: Survey::of(types), ..self }
+    }
+
+    /// The other rows say nothing of their columns.
+    pub fn judging_only(self, is_judged: impl Fn(&Row) -> bool + Send + 'static) -> Self {
+        Self { is_judged: Some(Box::new(is_judged)), ..self }
+    }
+
+    /// Judges the typed columns before the first row, by reading the whole file. Every row then has one spelling.
+    pub fn settled(mut self) -> Result<Self, FileError> {
+        if !self.survey.is_empty() {
+            self.settle()?;
+        }
+        Ok(self)
+    }
+
+    fn settle(&mut self) -> Result<(), FileError> {
+        let mut survey = self.survey.clone();
+        self.source.each_row(|row| if self.judges(row) { survey.add(row) } else { Ok(()) })?;
+        self.settled = survey.spelling()?.map(Arc::new);
+        Ok(())
+    }
+
+    fn judges(&self, row: &Row) -> bool {
+        self.is_judged.as_ref().is_none_or(|is_judged| is_judged(row))
+    }
+
+    fn judged(&mut self, mut row: Row) -> Result<Row, FileError> {
+        if self.settled.is_none() && !self.survey.is_empty() && self.judges(&row) {
+            self.survey.add(&row)?;
+            // Most files have no such cell, and are read only once.
+            if self.survey.has_ambiguity() {
+                self.settle()?;
+            }
+        }
+        row.settled.clone_from(&self.settled);
+        row.check_notes(|name| self.survey.is_decimal(name)).map(|()| row)
+    }
+
+    /// The names that its rows have. JSON is read through to find them, and each later object then has them all.
+    pub fn columns(&mut self) -> Result<Vec<String>, FileError> {
+        let json = match &mut self.rows {
+            Rows::Framed(frame) => return Ok(frame.header.names.iter().flatten().cloned().collect()),
+            Rows::Json(json) => json,
+        };
+        let (mut columns, mut seen) = (Vec::new(), HashSet::new());
+        self.source.each_row(|row| {
+            let header = row.header();
+            for name in header.names.iter().flatten() {
+                if !seen.contains(name) {
+                    seen.insert(name.clone());
+                    columns.push(name.clone());
+                }
+            }
+            let reason = || format!("its objects are past the limit of {MAX_COLUMNS} different keys");
+            (columns.len() <= MAX_COLUMNS)
+                .then_some(())
+                .ok_or_else(|| FileError::new(&header.expected.file, Some(row.line()), reason()))
+        })?;
+        json.columns.clone_from(&columns);
+        Ok(columns)
+    }
+
+    /// Those of its columns that have no name in the file, such as `column_3`.
+    pub fn nameless(&self) -> Vec<String> {
+        let Rows::Framed(frame) = &self.rows else { return Vec::new() };
+        frame.header.nameless.iter().map(|at| frame.header.written[*at].clone()).collect()
     }
 
     /// What it has made of the file so far, for people.
@@ -72,7 +164,11 @@ impl Table {
                 [frame.describe(), Vec::from_iter(frame.confirmed.clone().map(|it| ("trailer", it)))].concat()
             }
         };
-        packing.into_iter().chain(rest).collect()
+        let settled = self.settled.as_deref().map_or([None, None], |spelling| {
+            let mark = spelling.decimal_mark.map(|mark| ("decimal", mark.to_string()));
+            [mark, spelling.date_order.map(|order| ("dates", order.to_string()))]
+        });
+        packing.into_iter().chain(rest).chain(settled.into_iter().flatten()).collect()
     }
 
     pub fn has_trailer(&self) -> bool {
@@ -99,7 +195,50 @@ impl Table {
     }
 }
 
+impl Source {
+    /// Also names the packing.
+    fn open(&self) -> Result<(Rows, Vec<String>), FileError> {
+        let (content, packing) = match &self.origin {
+            Origin::Embedded(text) => (Content::Text(Box::new(text.as_bytes())), Vec::new()),
+            Origin::File(input) => {
+                let (content, layers) = unpack::open(input).map_err(|error| unreadable(input, &error))?;
+                (content, input.envelope.iter().map(|(how, _)| how.as_str()).chain(layers).map(Into::into).collect())
+            }
+        };
+        Ok((Rows::open(content, self.expected.clone(), self.list)?, packing))
+    }
+
+    /// Reads it anew, and passes over the rows that are rejected.
+    fn each_row(&self, mut see: impl FnMut(&Row) -> Result<(), FileError>) -> Result<(), FileError> {
+        let (mut rows, _) = self.open()?;
+        loop {
+            match rows.next() {
+                Ok(Some(row)) => see(&row)?,
+                Err(FileError { row: Some(_), .. }) => {}
+                end => return end.map(drop),
+            }
+        }
+    }
+}
+
+fn unreadable(input: &Input, error: &io::Error) -> FileError {
+    FileError::new(&input.name, None, format!("cannot be read: {error}"))
+}
+
+/// Such as XML, or the HTML that some programs call a workbook.
+fn is_markup(head: &str) -> bool {
+    let head = head.trim_start();
+    head.starts_with("<?xml ") || (head.starts_with('<') && head.contains("</")) || head.starts_with("MIME-Version:")
+}
+
 impl Rows {
+    fn next(&mut self) -> Result<Option<Row>, FileError> {
+        match self {
+            Self::Framed(rows) => rows.next(),
+            Self::Json(rows) => rows.next(),
+        }
+    }
+
     fn open(content: Content, expected: Arc<Expected>, list: ListTest) -> Result<Self, FileError> {
         let (file, format) = (&expected.file, &expected.format);
         let mut names = format.header.clone();
@@ -109,13 +248,13 @@ impl Rows {
             ),
             Content::Text(bytes) => {
                 let mut text = Text::new(file.clone(), bytes, format.encoding.as_deref())?;
-                if text.head()?.trim_start().starts_with("<?xml ") {
-                    return Err(text.error("it is XML; ask for CSV, JSON or .xlsx"));
+                if is_markup(text.head()?) {
+                    return Err(text.error("it is XML or HTML, whatever its name; save it as CSV, JSON or .xlsx"));
                 }
                 let json = Place::at_start_of(text.head()?).filter(|_| format.header.is_empty());
                 match json {
                     _ if !format.fixed_width.is_empty() => {
-                        let fixed = Fixed::new(text, format);
+                        let fixed = Fixed::open(text, format)?;
                         names = fixed.columns.iter().map(|(name, _)| name.clone()).collect();
                         Box::new(fixed)
                     }
@@ -133,11 +272,10 @@ impl Iterator for Table {
     type Item = Result<Row, FileError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let next = match &mut self.rows {
-            _ if self.has_ended => return None,
-            Rows::Framed(rows) => rows.next(),
-            Rows::Json(rows) => rows.next(),
-        };
+        if self.has_ended {
+            return None;
+        }
+        let next = self.rows.next().and_then(|row| row.map(|row| self.judged(row)).transpose());
         self.has_ended = matches!(next, Ok(None) | Err(FileError { row: None, .. }));
         next.transpose()
     }

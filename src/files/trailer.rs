@@ -1,4 +1,4 @@
-//! A file's control totals, and last rows that only look like data.
+//! A file's control totals.
 
 use rust_decimal::Decimal;
 
@@ -7,31 +7,10 @@ use super::{
     fixed::{characters, scaled},
     grid::Line,
     header::fold,
+    numbers,
     written::{Spelling, Written},
 };
-use crate::model::{Field, FileFormat, Position, Trailer, counted};
-
-/// Folded, as a trailer or a row of totals starts.
-const ENDINGS: [&str; 18] = [
-    "trl",
-    "tlr",
-    "trlr",
-    "trailer",
-    "footer",
-    "eof",
-    "end",
-    "endoffile",
-    "total",
-    "totals",
-    "grandtotal",
-    "subtotal",
-    "sum",
-    "count",
-    "recordcount",
-    "summe",
-    "gesamt",
-    "totale",
-];
+use crate::model::{DecimalMark, Field, FileFormat, Position, Trailer, counted};
 
 pub(super) struct Totals {
     trailer: Trailer,
@@ -43,7 +22,8 @@ struct Sum {
     column: String,
     position: usize,
     stated_in: Field,
-    total: Option<Decimal>,
+    /// With a point and with a comma, for the values that could have either.
+    totals: [Option<Decimal>; 2],
     /// The first line whose value is not a number.
     unread: Option<u64>,
 }
@@ -56,7 +36,7 @@ impl Totals {
                 position.ok_or_else(|| format!("`trailer` adds up `{column}`, and there is no such column"))?;
             let decimals = field.decimals.or(format.fixed_width.get(&names[position]).and_then(|own| own.decimals));
             let stated_in = Field { decimals, ..*field };
-            Ok(Sum { column: column.clone(), position, stated_in, total: Some(Decimal::ZERO), unread: None })
+            Ok(Sum { column: column.clone(), position, stated_in, totals: [Some(Decimal::ZERO); 2], unread: None })
         };
         Ok(Self {
             trailer: trailer.clone(),
@@ -75,8 +55,8 @@ impl Totals {
         self.rows += 1;
         for sum in &mut self.sums {
             let text = line.cells.get(sum.position).unwrap_or_default().trim();
-            match number(text, spelling) {
-                Some(value) => sum.total = sum.total.and_then(|total| total.checked_add(value)),
+            match readings(text, spelling) {
+                Some(values) => sum.totals = [0, 1].map(|mark| sum.totals[mark]?.checked_add(values[mark])),
                 None if text.is_empty() || nulls.iter().any(|null| null == text) => {}
                 None => sum.unread = sum.unread.or(Some(line.number)),
             }
@@ -88,7 +68,7 @@ impl Totals {
         let stated = |what: &str, field: Field| {
             let text = value(line, field.at).unwrap_or_default().trim();
             let text = scaled(text, field.decimals, spelling.decimal_mark);
-            number(&text, spelling).ok_or_else(|| {
+            readings(&text, spelling).ok_or_else(|| {
                 format!(
                     "the trailer has `{}` where `trailer` puts {what}; it is: {}",
                     excerpt(&text),
@@ -98,15 +78,17 @@ impl Totals {
         };
         let (held, mut confirmed) = (counted(self.rows, "record"), Vec::new());
         if let Some(field) = self.trailer.count {
-            let count = stated("the count", field)? - Decimal::from(self.trailer.also_counts);
+            let count = stated("the count", field)?[0] - Decimal::from(self.trailer.also_counts);
             if count != self.rows.into() {
                 return Err(format!("count mismatch: the file holds {held}, and its trailer says {count}"));
             }
             confirmed.push(held);
         }
-        for Sum { column, stated_in, total, unread, .. } in &self.sums {
-            let total = total.ok_or_else(|| format!("the sum of {column} is past the limit of 28 digits"))?;
+        for Sum { column, stated_in, totals, unread, .. } in &self.sums {
             let said = stated(&format!("the sum of {column}"), *stated_in)?;
+            let mark = usize::from(totals[1] == Some(said[1]));
+            let total = totals[mark].ok_or_else(|| format!("the sum of {column} is past the limit of 28 digits"))?;
+            let said = said[mark];
             if said != total {
                 let hint = unread.map(|line| format!("; on line {line} it is not a number")).unwrap_or_default();
                 return Err(format!("sum mismatch: {column} adds up to {total}, and the trailer says {said}{hint}"));
@@ -130,56 +112,13 @@ fn value(line: &Line, at: Position) -> Option<&str> {
     }
 }
 
-fn number(text: &str, spelling: &Spelling) -> Option<Decimal> {
-    Decimal::from_str_exact(&Written { text, spelling }.decimal().ok()?).ok()
-}
-
-/// What the first cells of the rows so far were like.
-#[derive(Default)]
-pub(super) struct Starts {
-    rows: u64,
-    /// Rows that started as a total does, were empty there, had the `D` of a detail record, or any one letter.
-    ending: u64,
-    blank: u64,
-    detail: u64,
-    lettered: u64,
-}
-
-impl Starts {
-    pub fn is_empty(&self) -> bool {
-        self.rows == 0
+/// Its value if the file's decimal mark is a point, and if it is a comma.
+fn readings(text: &str, spelling: &Spelling) -> Option<[Decimal; 2]> {
+    let read = |spelling| Decimal::from_str_exact(&Written { text, spelling }.decimal().ok()?).ok();
+    if spelling.decimal_mark.is_some() || numbers::marks(text, spelling.credit).0 != [true; 2] {
+        return read(spelling).map(|value| [value; 2]);
     }
-
-    pub fn note(&mut self, line: &Line) {
-        let first = line.cells.get(0).unwrap_or_default().trim();
-        self.rows += 1;
-        self.ending += u64::from(self.rows <= 1000 && is_ending(line));
-        self.blank += u64::from(first.is_empty());
-        self.detail += u64::from(first == "D");
-        self.lettered += u64::from(first.len() == 1 && first.as_bytes()[0].is_ascii_alphabetic());
-    }
-
-    /// Whether a last row is unlike those before it in the way that a total is.
-    pub fn is_total(&self, last: &Line) -> bool {
-        let has_numbers = last.values().skip(1).all(Written::looks_typed) || last.raw.is_some();
-        let lacks_a_start =
-            last.cells.get(0).is_some_and(|first| first.trim().is_empty()) && Written::looks_typed(last.first());
-        let stands_out = self.detail == self.rows || (self.lettered == 0 && has_numbers);
-        let is_marked = matches!(last.first(), "T" | "Z") && stands_out && self.rows > 0;
-        let says_so = ["trl", "trailer", "total", "grandtotal"].contains(&fold(last.first()).as_str());
-        let has_numbers = has_numbers || (says_so && last.values().any(Written::looks_typed));
-        is_marked
-            || (has_numbers
-                && ((is_ending(last) && self.ending == 0) || (lacks_a_start && self.blank == 0 && self.rows > 1)))
-    }
-}
-
-fn is_ending(line: &Line) -> bool {
-    let start = line.raw.as_deref().unwrap_or(line.first()).trim_start_matches(['#', '*', '-', ' ']);
-    let words = &start[..start.find(|c: char| !c.is_alphabetic() && c != ' ').unwrap_or(start.len())];
-    let words = if line.raw.is_some() { words.split("  ").next().unwrap_or_default() } else { words };
-    let is_total_of = words.to_lowercase().starts_with("total ") && line.values().count() < line.cells.len().max(3);
-    ENDINGS.contains(&fold(words).as_str())
-        || is_total_of
-        || line.raw.as_ref().is_some_and(|raw| raw.starts_with("99999"))
+    let with = |mark| Spelling { decimal_mark: Some(mark), ..spelling.clone() };
+    let (point, comma) = (with(DecimalMark::Point), with(DecimalMark::Comma));
+    Some([read(&point)?, read(&comma)?])
 }

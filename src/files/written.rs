@@ -20,10 +20,11 @@ pub struct Spelling {
     pub date_format: Option<DateFormat>,
     pub decimal_mark: Option<DecimalMark>,
     pub credit: Option<Sign>,
-    /// Semicolons come from places that write a thousand as 1.000.
+    /// Semicolons come from places that write a decimal comma.
     pub has_semicolons: bool,
-    /// One of its columns has both 1.234 and 12,50.
-    pub has_both_marks: bool,
+    /// Without a `decimal_mark`, 1.234 may be a thousand.
+    #[serde(alias = "has_both_marks")]
+    pub points_may_group: bool,
     /// It has no way to write NULL but an empty cell.
     pub is_delimited: bool,
 }
@@ -34,7 +35,7 @@ static JSON: Spelling = Spelling {
     decimal_mark: Some(DecimalMark::Point),
     credit: None,
     has_semicolons: false,
-    has_both_marks: false,
+    points_may_group: false,
     is_delimited: false,
 };
 
@@ -60,11 +61,7 @@ impl<'a> Written<'a> {
 
     /// Whether it is a number or a date in any spelling.
     pub(super) fn looks_typed(text: &str) -> bool {
-        let is_number = |mark| numbers::parse(text, Some(mark), false, Some(Sign::Positive)).is_ok();
-        let is_date = |order| dates::parse(text, Some(order), None).is_ok();
-        text.contains(|c: char| c.is_ascii_digit())
-            && ([DecimalMark::Point, DecimalMark::Comma].into_iter().any(is_number)
-                || [DateOrder::DayFirst, DateOrder::MonthFirst].into_iter().any(is_date))
+        text.contains(|c: char| c.is_ascii_digit()) && (numbers::is_number(text) || dates::is_date(text, None))
     }
 
     /// The trimmed text, unless a spreadsheet has treated it as a number.
@@ -130,12 +127,8 @@ impl<'a> Written<'a> {
 
     /// The same, where digits may have been lost.
     pub fn approximate(self) -> Result<Cow<'a, str>, &'static str> {
-        let (text, &Spelling { decimal_mark, has_semicolons, has_both_marks, credit, .. }) =
-            (self.text.trim(), self.spelling);
-        if has_both_marks && numbers::marks(text) > 0 {
-            return Err(numbers::AMBIGUOUS);
-        }
-        numbers::parse(text, decimal_mark, has_semicolons, credit)
+        let &Spelling { decimal_mark, has_semicolons, points_may_group, credit, .. } = self.spelling;
+        numbers::parse(self.text.trim(), decimal_mark, has_semicolons || points_may_group, credit)
     }
 
     pub fn boolean(self) -> Result<bool, &'static str> {

@@ -1,7 +1,6 @@
 //! The configuration's flows, with their decision tables and the databases that they reach.
 
 use std::{
-    collections::BTreeMap,
     collections::HashSet,
     path::{Path, PathBuf},
     sync::Arc,
@@ -17,7 +16,7 @@ use crate::{
     engine::Failure,
     files::{FileError, Watched},
     handlers::Select,
-    model::{FileFormat, Flow, typed_parameter},
+    model::{FileFormat, Flow, RowPolicy, typed_parameter},
     outside::{AccessGroups, Database},
 };
 
@@ -28,31 +27,27 @@ pub struct Library {
     pub groups: Arc<AccessGroups>,
     /// Set once nothing is left in the journal that this configuration could convert.
     pub(super) upgraded: OnceCell<()>,
-    /// By flow, file and sheet.
-    tables: BTreeMap<(String, PathBuf, Option<String>), Watched<DecisionTable>>,
+    /// Each with its flow, its file and its step's settings.
+    tables: Vec<(String, PathBuf, FileFormat, Watched<DecisionTable>)>,
 }
 
 crate::model::proved_once!(Library: Send + Sync { groups, upgraded, tables });
 
 impl Library {
     pub fn new(groups: &Arc<AccessGroups>) -> Self {
-        let (config, mut tables) = (groups.config(), BTreeMap::new());
+        let (config, mut tables) = (groups.config(), Vec::new());
         for (name, flow) in &config.flows {
             for step in &flow.steps {
-                let StepKind::Decide { file, sheet, .. } = &step.kind else { continue };
+                let StepKind::Decide { file, format: own, .. } = &step.kind else { continue };
                 // The rest of a flow's settings describe the files of its rows.
                 let FileFormat { encoding, date_order, decimal_mark, .. } = flow.format.clone();
-                let format = FileFormat {
-                    encoding,
-                    date_order,
-                    decimal_mark,
-                    sheet: sheet.clone(),
-                    skip_last: Some(0),
-                    ..FileFormat::default()
-                };
+                // Any row may be a rule, whatever it looks like.
+                let summary_rows = Some(RowPolicy::Read);
+                let format =
+                    own.or(&FileFormat { encoding, date_order, decimal_mark, summary_rows, ..FileFormat::default() });
                 let (path, known) = (config.path(file), names_in(config, flow));
                 let table = Watched::new(vec![path.clone()], move || DecisionTable::read(&path, &format, &known));
-                tables.insert((name.clone(), file.clone(), sheet.clone()), table);
+                tables.push((name.clone(), file.clone(), FileFormat::clone(own), table));
             }
         }
         Self { groups: groups.clone(), upgraded: OnceCell::new(), tables }
@@ -73,13 +68,14 @@ impl Library {
     }
 
     /// As it was when it was last sound.
-    pub fn table(&self, flow: &str, file: &Path, sheet: &Option<String>) -> Result<Arc<DecisionTable>> {
-        Ok(self.tables.get(&(flow.into(), file.into(), sheet.clone())).context("the decision table is gone")?.get()?)
+    pub fn table(&self, flow: &str, file: &Path, format: &FileFormat) -> Result<Arc<DecisionTable>> {
+        let table = self.tables.iter().find(|own| own.0 == flow && own.1 == file && own.2 == *format);
+        Ok(table.context("the decision table is gone")?.3.get()?)
     }
 
     /// Each flow that has a table which is refused as it stands, and why.
     pub fn problems(&self) -> Vec<(&str, FileError)> {
-        self.tables.iter().filter_map(|((flow, ..), table)| Some((flow.as_str(), table.problem()?))).collect()
+        self.tables.iter().filter_map(|(flow, .., table)| Some((flow.as_str(), table.problem()?))).collect()
     }
 
     pub async fn database(&self, group: Option<&str>) -> Result<Database> {

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     config::{FlowConfig, StepKind, TargetKind},
     files::fold,
-    model::{DestinationTally, StepTally, Zone},
+    model::{DestinationTally, FileFormat, StepTally, Zone},
     rules::Expression,
 };
 
@@ -24,8 +24,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Each with its title.
     pub outlets: Vec<(String, Outlet)>,
-    /// The step that has each decision table, and the table's flow, file and sheet.
-    tables: Vec<(usize, String, PathBuf, Option<String>)>,
+    /// The step that has each decision table, and the table's flow, file and format.
+    tables: Vec<(usize, String, PathBuf, Box<FileFormat>)>,
 }
 
 crate::model::proved_once!(Plan: Send + Sync { parts, steps, outlets, tables });
@@ -60,8 +60,8 @@ impl Plan {
             for config in &flow.steps {
                 let step = Step::new(library, &name, group.as_deref(), config, ids.next().unwrap_or_default()).await;
                 let step = step.with_context(|| format!("{place}{config}"))?;
-                if let StepKind::Decide { file, sheet, .. } = &config.kind {
-                    plan.tables.push((plan.steps.len(), name.clone(), file.clone(), sheet.clone()));
+                if let StepKind::Decide { file, format, .. } = &config.kind {
+                    plan.tables.push((plan.steps.len(), name.clone(), file.clone(), format.clone()));
                 }
                 plan.steps.push(Step { title: format!("{place}{}", step.title), ..step });
             }
@@ -101,8 +101,8 @@ impl Plan {
 
     /// False once one of its decision tables has been edited.
     pub fn is_current(&self, library: &Library) -> bool {
-        self.tables.iter().all(|(step, flow, file, sheet)| {
-            match (&self.steps[*step].kind, library.table(flow, file, sheet)) {
+        self.tables.iter().all(|(step, flow, file, format)| {
+            match (&self.steps[*step].kind, library.table(flow, file, format)) {
                 (Kind::Decide(own, _), Ok(now)) => Arc::ptr_eq(own, &now),
                 _ => false,
             }

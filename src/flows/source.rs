@@ -199,7 +199,7 @@ fn read_file(files: &Files, source: &Source, names: &[String], needs: &[Need], f
                 if spelling.is_delimited && !std::mem::replace(&mut is_checked, true) {
                     Plan::require_of(needs, &source.input.name, &Vec::from_iter(fields.keys().cloned()))?;
                 }
-                if filler.chunk.spelling.as_ref().is_none_or(|known| known.has_both_marks != spelling.has_both_marks) {
+                if filler.chunk.spelling.is_none() {
                     filler.chunk.spelling = Some(spelling.clone());
                 }
                 filler.add(row.line().cast_signed(), fields, row.bytes())?;

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use std::{collections::BTreeMap, str::FromStr};
 
 use chrono::format::{Item, StrftimeItems};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use toml::de::ValueDeserializer;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema, clap::Args)]
 #[serde(deny_unknown_fields, default)]
@@ -45,9 +46,27 @@ pub struct FileFormat {
     /// The sign of an amount such as 100.00 CR; DR has the other
     #[arg(long)]
     pub credit: Option<Sign>,
-    #[arg(skip)]
+    /// Allow several currencies in a column of amounts
+    #[arg(long)]
+    pub mixed_currencies: bool,
+    /// Read a row that ends early as if its last values were empty
+    #[arg(long)]
+    pub short_rows: bool,
+    /// What to do with rows that look like totals, headings or footers
+    #[arg(long)]
+    pub summary_rows: Option<RowPolicy>,
+    /// What to do with a workbook's hidden or filtered rows
+    #[arg(long)]
+    pub hidden_rows: Option<RowPolicy>,
+    /// Repeat the value of a workbook's merged cells in each of their rows
+    #[arg(long)]
+    pub fill_merged: bool,
+    /// The characters of each column, such as '{ id = "1-8", name = "9-30" }'
+    #[arg(long, value_name = "TOML", value_parser = inline::<BTreeMap<String, Field>>)]
+    #[arg(default_value = "{}", hide_default_value = true)]
     pub fixed_width: BTreeMap<String, Field>,
-    #[arg(skip)]
+    /// The control totals in the last row, such as '{ starts = "TRL", count = 2 }'
+    #[arg(long, value_name = "TOML", value_parser = inline::<Trailer>)]
     pub trailer: Option<Trailer>,
     /// The columns that are not read, so that several may have one name.
     #[arg(skip)]
@@ -55,10 +74,15 @@ pub struct FileFormat {
     pub ignored: Vec<String>,
 }
 
+/// An option whose value is written as in the configuration.
+fn inline<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    ValueDeserializer::parse(text).and_then(T::deserialize).map_err(|error| error.message().into())
+}
+
 macro_rules! settings {
     ($($key:ident),+) => {
         impl FileFormat {
-            /// Those that a flow and a listener take.
+            /// Every place that reads a file takes them all.
             pub const KEYS: &[&str] = &[$(stringify!($key)),+];
 
             /// Each setting that it lacks is the other's.
@@ -85,19 +109,26 @@ settings!(
     date_format,
     decimal_mark,
     credit,
+    mixed_currencies,
+    short_rows,
+    summary_rows,
+    hidden_rows,
+    fill_merged,
     fixed_width,
     trailer
 );
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum DateOrder {
     DayFirst,
     MonthFirst,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum DecimalMark {
     Point,
     Comma,
@@ -108,6 +139,14 @@ pub enum DecimalMark {
 pub enum Sign {
     Positive,
     Negative,
+}
+
+/// What to do with rows that are otherwise refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum RowPolicy {
+    Skip,
+    Read,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
@@ -161,23 +200,7 @@ impl FromStr for DateFormat {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        const LETTERS: [(&str, &str); 13] = [
-            ("YYYY", "%Y"),
-            ("yyyy", "%Y"),
-            ("YY", "%y"),
-            ("yy", "%y"),
-            ("MMMM", "%B"),
-            ("MMM", "%b"),
-            ("MM", "%m"),
-            ("DDD", "%j"),
-            ("DD", "%d"),
-            ("dd", "%d"),
-            ("HH", "%H"),
-            ("mm", "%M"),
-            ("ss", "%S"),
-        ];
-        let translated = || LETTERS.iter().fold(text.to_owned(), |text, (letters, code)| text.replace(letters, code));
-        let format = if text.contains('%') { text.into() } else { translated() };
+        let format = if text.contains('%') { text.into() } else { translated(text)? };
         let has = |codes: &[&str]| codes.iter().any(|code| format.contains(code));
         let is_whole = has(&["%F", "%D", "%s", "%j", "%v"]) || (has(&["%Y", "%y"]) && has(&["%m", "%-m", "%b", "%B"]));
         match is_whole && StrftimeItems::new(&format).all(|item| item != Item::Error) {
@@ -185,6 +208,46 @@ impl FromStr for DateFormat {
             false => Err("a date format names a year, a month and a day, as %d%m%y and DD.MM.YYYY HH:mm do"),
         }
     }
+}
+
+/// From the letters that spreadsheets use, in either case. `mm` is minutes after an hour or a month.
+fn translated(mut text: &str) -> Result<String, &'static str> {
+    const LETTERS: [(&str, &str); 14] = [
+        ("yyyy", "%Y"),
+        ("yy", "%y"),
+        ("mmmm", "%B"),
+        ("mmm", "%b"),
+        ("mm", "%m"),
+        ("mon", "%b"),
+        ("mi", "%M"),
+        ("m", "%-m"),
+        ("ddd", "%j"),
+        ("dd", "%d"),
+        ("d", "%-d"),
+        ("hh24", "%H"),
+        ("hh", "%H"),
+        ("ss", "%S"),
+    ];
+    let mut format = String::new();
+    let (mut has_month, mut last) = (false, "");
+    while let Some(first) = text.chars().next() {
+        let starts_with = |letters: &str| text.get(..letters.len()).is_some_and(|it| it.eq_ignore_ascii_case(letters));
+        let Some(&(letters, code)) = LETTERS.iter().find(|(letters, _)| starts_with(letters)) else {
+            format.push(first);
+            text = &text[first.len_utf8()..];
+            continue;
+        };
+        let is_month = letters.starts_with('m') && code != "%M";
+        last = match is_month && (has_month || last == "%H") {
+            true if text.starts_with("mm") && letters == "mm" => "%M",
+            true if has_month => return Err("it names the month twice; minutes are mm, as in DD/MM/YYYY HH:mm"),
+            _ => code,
+        };
+        has_month |= is_month && last != "%M";
+        format += last;
+        text = &text[letters.len()..];
+    }
+    Ok(format)
 }
 
 impl TryFrom<String> for DateFormat {

@@ -6,7 +6,7 @@ use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 use chrono::{Datelike, NaiveDate, NaiveTime, Weekday};
 use serde::{Deserialize, Deserializer, de::Error};
 
-use crate::model::{DAY, DateOrder, OffHours, Time, Zone};
+use crate::model::{DAY, FileFormat, OffHours, Time, Zone};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -21,9 +21,9 @@ pub struct Calendar {
     pub holidays: BTreeSet<NaiveDate>,
     /// Its dates are added to `holidays` as the configuration is read.
     pub holidays_file: Option<PathBuf>,
-    pub date_order: Option<DateOrder>,
-    pub encoding: Option<String>,
-    pub sheet: Option<String>,
+    #[serde(default, rename = "a file's settings")]
+    #[schemars(flatten)]
+    pub format: FileFormat,
 }
 
 fn weekdays() -> Vec<Weekday> {

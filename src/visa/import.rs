@@ -20,7 +20,7 @@ use super::{
 use crate::{
     config::Config,
     engine::BATCH,
-    files::{Columns, FileError, Others, Row, Table, excerpt},
+    files::{ColumnType, Columns, FileError, Others, Row, Table, excerpt},
     model::{Dispute, DisputeKey, FileFormat, Time, last_four, mask_cards, unguarded},
     store::{Lock, Tx},
 };
@@ -69,7 +69,8 @@ pub async fn import(
     disputes::lock(tx, Lock::Exclusive).await?;
     let (mut imported, mut batch) = (Imported::default(), Vec::new());
     let (mut seen, hasher) = (HashMap::new(), RandomState::new());
-    for row in Table::open(file, format, &COLUMNS)? {
+    let types = vec![("amount".into(), ColumnType::Decimal), ("respond_by".into(), ColumnType::Date)];
+    for row in Table::open(file, format, &COLUMNS)?.typed(types) {
         let row = row?;
         let room = MOST_NAMED.saturating_sub(imported.passed_over.len());
         imported.passed_over.extend(row.passed_over().take(room).map(|name| excerpt(name)));
@@ -130,7 +131,7 @@ fn read(row: &Row, rules: &Rules, now: Time) -> Result<Dispute, FileError> {
         case_status: text("case_status"),
         flag_reason: text("flag_reason"),
         // A spreadsheet drops their leading zeros.
-        last_four: row.get("last_four").map(|digits| format!("{:0>4}", last_four(digits).replace('*', ""))),
+        last_four: row.id("last_four")?.map(|digits| format!("{:0>4}", last_four(digits).replace('*', ""))),
         flagged: flagged.map_err(|_| wrong("flagged", "true or false"))?,
         assigned_at: assigned_at.unwrap_or(now),
         ..new_dispute(key, assignment, now)

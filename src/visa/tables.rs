@@ -8,7 +8,7 @@ use super::rules::{AcceptRule, OwnerRule, ResumeRule, Rule, Rules};
 use crate::{
     config::Config,
     files::{FileError, Table, Watched},
-    model::{Assignment, FileFormat},
+    model::{Assignment, FileFormat, RowPolicy},
 };
 
 /// By file name, for a bank to start its own from.
@@ -21,8 +21,8 @@ impl Tables {
         let tables = &config.decision_tables;
         let files =
             [&tables.accept, &tables.owner, &tables.resume].map(|file| file.as_ref().map(|file| config.path(file)));
-        let format =
-            FileFormat { encoding: tables.encoding.clone(), sheet: tables.sheet.clone(), ..FileFormat::default() };
+        // Any row may be a rule, whatever it looks like.
+        let format = tables.format.or(&FileFormat { summary_rows: Some(RowPolicy::Read), ..FileFormat::default() });
         let with_levels = Vec::from_iter(config.service_levels.keys().cloned());
         Self(Watched::new(files.iter().flatten().cloned().collect(), move || {
             let [accept, owner, resume] = &files;

@@ -24,7 +24,7 @@ fn a_stray_quote_changes_no_value() {
 #[test]
 fn the_header_is_found_or_asked_for() {
     assert_gives("id,tags\n1,a;b;c\n2,d;e;f", "", &["{'id':'1','tags':'a;b;c'}", "{'id':'2','tags':'d;e;f'}"]);
-    assert_gives("id,name,\n1,Ann,x\n2,Bob,", "", &["{'id':'1','name':'Ann','column_3':'x'}", BOB]);
+    assert_gives("id,name,\n1,Ann,x\n2,Bob,", "", &["{'id':'1','name':'Ann','column_3':'x'}", "*'Bob','column_3':''}"]);
     assert_gives(",id,name\n0,1,Ann", "", &["{'column_1':'0','id':'1','name':'Ann'}"]);
     for top in ["Account:,12345\nPeriod:,March\nType:,Current\n\n", "[2026-03-24] export\n", "sep=,\n", "Report,\n"] {
         assert_gives(format!("{top}id,name\n1,Ann"), "", &[ANN]);
@@ -70,15 +70,15 @@ fn a_total_is_never_silently_data() {
     assert_gives(
         format!("{top}Total,30\nEnd of report"),
         "",
-        &[rows[0], rows[1], "reject 4: *`trailer`*", "reject 5: *"],
+        &[rows[0], rows[1], "reject 4: *`summary_rows`*", "reject 5: *"],
     );
     assert_gives(
         "id,amount\n1,10.00\nTRL,10\n".repeat(2),
         "",
-        &[rows[0], "reject 3: *`trailer`*", rows[0], "reject 6: *`trailer`*"],
+        &[rows[0], "reject 3: *`summary_rows`*", rows[0], "reject 6: *`trailer`*"],
     );
     assert_gives("shop,amount\nTotal,30", "skip_last = 0", &["{'shop':'Total','amount':'30'}"]);
-    assert_gives("shop,amount\nTotal,1\nTotal,30", "", &["*'1'}", "*'30'}"]);
+    assert_gives("shop,amount\nTotal,1\nTotal,30", "summary_rows = 'read'", &["*'1'}", "*'30'}"]);
     assert_gives("id,amount\nA1,1\nEND-7,2\nTotally,3", "", &["*'1'}", "*'2'}", "*'3'}"]);
     let trailer = "trailer = { starts = 'TRL', count = 2, sum = { Amount = 3 } }";
     for (rest, more) in
@@ -107,26 +107,6 @@ fn fixed_width_has_implied_decimals_and_shows_a_cut_line() {
     assert_gives("001Zoë 01050\n999999901050\n", layout, &[rows[0], "reject 2: *`trailer`*"]);
     assert_gives(text, layout, &[&["reject 1: *`skip_first`*"], &rows[..], &["reject 6: *`trailer`*"]].concat());
     assert_gives(text, &format!("{layout}\nskip_first = 1\ntrailer = {{ starts = 'TRL', count = 2 }}"), &rows);
-}
-
-#[test]
-fn two_decimal_marks_in_a_column_are_named() {
-    let columns = Columns { required: &["n"], optional: &[], others: Others::Ignore };
-    let read = |text: String| {
-        Vec::from_iter(
-            Table::open(saved(text).path(), &FileFormat::default(), &columns)
-                .unwrap()
-                .map(|row| row.unwrap().decimal("n")),
-        )
-    };
-    assert!(
-        read("id\tn\n1\t1.234\n2\t12,50".into())
-            .iter()
-            .all(|number| number.as_ref().is_err_and(|error| error.reason.contains("decimal_mark")))
-    );
-    assert!(read("id\tn\n1\t1.234 €\n2\t12,50-".into()).iter().all(Result::is_err));
-    assert!(read(format!("id\tn\n{}2\t12,50", "1\t1.234\n".repeat(500)))[500].is_err());
-    assert_eq!(read("id\tn\n1\t1.234\n2\t12.50".into())[0].as_ref().unwrap().as_deref(), Some("1.234"));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use self::result::{Holds, Then};
 use super::row::{Fate, Item, Sight, bad_value, loosely, rejected, without_match};
 use crate::{
     config::IfNone,
-    files::{Columns, FileError, Others, Row, Table, Written, excerpt, fold},
+    files::{FileError, Row, Table, Written, excerpt, fold},
     model::{FileFormat, thousands},
     rules::{Condition, Expression, Fact},
 };
@@ -42,12 +42,17 @@ impl DecisionTable {
     /// `known` are the fields that the flow names, whose spelling a heading then takes.
     pub fn read(file: &Path, format: &FileFormat, known: &[String]) -> Result<Self, FileError> {
         let refuse = |why: String| FileError::new(&file.display().to_string(), None, why);
-        let columns = Columns { required: &[], optional: &[], others: Others::Keep };
-        let rows: Vec<Row> = Table::open(file, format, &columns)?.take(MAX_RULES + 1).collect::<Result<_, _>>()?;
+        let is_heading = |cell: &str| {
+            let (word, _) = cell.split_once([' ', '_', '-', ':', '\u{a0}']).unwrap_or_default();
+            word.eq_ignore_ascii_case("if") || word.eq_ignore_ascii_case("then")
+        };
+        let table = Table::headed(file, format, is_heading)?;
+        let nameless = table.nameless();
+        let rows: Vec<Row> = table.take(MAX_RULES + 1).collect::<Result<_, _>>()?;
         if !(1..=MAX_RULES).contains(&rows.len()) {
             return Err(refuse(format!("it needs from 1 to {} rows under its header", thousands(MAX_RULES as i64))));
         }
-        let (tested, given) = headings(&rows, known).map_err(refuse)?;
+        let (tested, given) = headings(&rows, &nameless, known).map_err(refuse)?;
         let holds = |(header, _): &Heading| {
             let mut all = rows.iter().filter_map(|row| Holds::of(cell(row, header)));
             all.next().filter(|first| all.all(|other| other == *first)).unwrap_or(Holds::Text)
@@ -126,10 +131,11 @@ fn cell<'a>(row: &'a Row, header: &str) -> Written<'a> {
 }
 
 /// Those that test, and those that set.
-fn headings(rows: &[Row], known: &[String]) -> Result<(Vec<Heading>, Vec<Heading>), String> {
+fn headings(rows: &[Row], nameless: &[String], known: &[String]) -> Result<(Vec<Heading>, Vec<Heading>), String> {
     let (mut tested, mut given) = (Vec::<Heading>::new(), Vec::new());
     let headers: serde_json::Map<_, _> = rows.iter().flat_map(Row::to_object).collect();
-    for header in headers.keys().filter(|header| !NOTES.contains(&fold(header).as_str())) {
+    let is_unused = |header: &String| nameless.contains(header) && rows.iter().all(|row| row.get(header).is_none());
+    for header in headers.keys().filter(|header| !NOTES.contains(&fold(header).as_str()) && !is_unused(header)) {
         let (word, field) = header.split_once([' ', '_', '-', ':', '\u{a0}']).unwrap_or_default();
         let side = match word.to_lowercase().as_str() {
             "if" if !field.trim().is_empty() => &mut tested,

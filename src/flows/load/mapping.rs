@@ -83,7 +83,7 @@ impl Mapping {
     pub fn open(&self, input: &Input) -> Result<Table, FileError> {
         let names: Vec<&str> = self.names.iter().map(String::as_str).collect();
         let (required, optional) = names.split_at(self.required);
-        Table::of(input, &self.format, &Columns { required, optional, others: Others::Refuse })
+        Table::of(input, &self.format, &Columns { required, optional, others: Others::RefuseUnlessIgnored })
     }
 
     /// The table's columns that this row sets.

@@ -86,8 +86,8 @@ impl Step {
                 let columns = lookup.columns().to_vec();
                 (Kind::Lookup(lookup), columns)
             }
-            StepKind::Decide { file, sheet, if_none } => {
-                let table = library.table(flow, &file, &sheet)?;
+            StepKind::Decide { file, format, if_none } => {
+                let table = library.table(flow, &file, &format)?;
                 reads
                     .extend(table.tested.iter().map(|name| Name::loose(name)).chain(Name::all_in(table.expressions())));
                 (Kind::Decide(table.clone(), if_none), table.given.clone())

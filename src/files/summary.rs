@@ -1,0 +1,135 @@
+//! Rows among the data that are not data: totals, section headings and footers.
+
+use super::{grid::Line, written::Written};
+
+/// A label with one of these words is a total's or a trailer's, wherever it stands.
+const TOTALS: [&str; 18] = [
+    "total",
+    "totals",
+    "subtotal",
+    "subtotals",
+    "grandtotal",
+    "totale",
+    "totaal",
+    "summe",
+    "zwischensumme",
+    "gesamt",
+    "gesamtsumme",
+    "recordcount",
+    "trl",
+    "tlr",
+    "trlr",
+    "trailer",
+    "footer",
+    "eof",
+];
+/// A label that starts with one of these is so only in the last row.
+const ENDINGS: [&str; 7] = ["end", "endoffile", "sum", "count", "record", "t", "z"];
+
+/// How a row starts.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    Empty,
+    /// A number, a date or an id: it has a digit.
+    Code,
+    /// The `D` of a detail record.
+    Detail,
+    Words,
+    /// Words and digits, such as `Page 1 of 2`.
+    Sentence,
+}
+
+impl Start {
+    fn of(line: &Line) -> Self {
+        match line.cells.get(0).unwrap_or_default().trim() {
+            "" => Self::Empty,
+            "D" => Self::Detail,
+            cell if !cell.bytes().any(|byte| byte.is_ascii_digit()) => Self::Words,
+            cell if !cell.as_bytes()[0].is_ascii_digit() && cell.as_bytes().contains(&b' ') => Self::Sentence,
+            _ => Self::Code,
+        }
+    }
+}
+
+/// The ways in which the rows of data start.
+#[derive(Default)]
+pub(super) struct Starts {
+    seen: Vec<Start>,
+    follows_a_summary: bool,
+}
+
+impl Starts {
+    /// From the fullest of the first rows, so that the very first can be judged too.
+    pub fn of(sample: &[Line]) -> Self {
+        let fullest = sample.iter().map(|line| line.values().count()).max().unwrap_or(0);
+        let is_data = |line: &&Line| {
+            fullest > 1 && line.values().count() == fullest && !line.follows_a_gap && !has_word(line, &TOTALS)
+        };
+        let mut starts = Self::default();
+        sample.iter().take(sample.len().saturating_sub(1)).filter(is_data).for_each(|line| starts.add(Start::of(line)));
+        starts
+    }
+
+    fn add(&mut self, start: Start) {
+        self.seen.extend(Some(start).filter(|start| !self.seen.contains(start)));
+    }
+
+    /// Judges each row in turn, of a table with `width` columns.
+    pub fn is_summary(&mut self, line: &Line, width: usize, is_last: bool) -> bool {
+        let start = Start::of(line);
+        self.follows_a_summary = match start {
+            Start::Code if !is_last || !line.is_fixed() => false,
+            _ => self.is_labelled(line, start, is_last) || self.stands_apart(line, start, width, is_last),
+        };
+        if !self.follows_a_summary {
+            self.add(start);
+        }
+        self.follows_a_summary
+    }
+
+    /// Its label says what it is, and the label stands among codes or has only numbers beside it.
+    fn is_labelled(&self, line: &Line, start: Start, is_last: bool) -> bool {
+        let is_total = has_word(line, &TOTALS);
+        let first = words(line).next().unwrap_or_default();
+        let is_ending = is_last && ENDINGS.iter().any(|word| word.eq_ignore_ascii_case(first));
+        if !is_total && !is_ending {
+            return is_last && line.is_fixed() && line.text().starts_with("99999");
+        }
+        let is_among_codes =
+            self.is_new(start) && !self.seen.iter().any(|it| [Start::Words, Start::Sentence].contains(it));
+        let has_numbers = line.values().skip(1).all(Written::looks_typed) || (is_last && line.is_fixed());
+        match is_total {
+            true if is_last => is_among_codes || has_numbers || words(line).count() == 1,
+            true => is_among_codes || (has_numbers && line.values().count() > 1),
+            false => self.seen == [Start::Detail] || (has_numbers && (is_among_codes || first.len() > 1)),
+        }
+    }
+
+    /// It starts as no row of data does, and is set off from them or leaves their columns empty.
+    fn stands_apart(&self, line: &Line, start: Start, width: usize, is_last: bool) -> bool {
+        let is_set_off = line.follows_a_gap || self.follows_a_summary;
+        let is_alone = || width > 1 && start != Start::Empty && line.values().count() == 1;
+        let is_bare_sum = || is_last && start == Start::Empty && line.values().all(Written::looks_typed);
+        match self.is_new(start) {
+            true => is_set_off || is_alone() || is_bare_sum(),
+            false => line.follows_a_gap && start != Start::Code && is_alone(),
+        }
+    }
+
+    fn is_new(&self, start: Start) -> bool {
+        start != Start::Code && !self.seen.is_empty() && !self.seen.contains(&start)
+    }
+}
+
+/// Those of the label. In fixed width that is the line's start, wherever the columns cut it.
+fn words(line: &Line) -> impl Iterator<Item = &str> {
+    let label = match &line.raw {
+        Some(raw) => raw.trim_start().split(|c: char| c.is_ascii_digit()).flat_map(|it| it.split("  ")).next(),
+        None => Some(line.first()),
+    };
+    label.unwrap_or_default().split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())
+}
+
+fn has_word(line: &Line, list: &[&str]) -> bool {
+    words(line).any(|word| list.iter().any(|listed| listed.eq_ignore_ascii_case(word)))
+}

@@ -1,0 +1,256 @@
+//! A column has one decimal mark, one date order and one currency. This finds them, in the columns that are typed.
+
+use std::sync::Arc;
+
+use super::{
+    FileError, Row, Spelling, dates, excerpt,
+    header::{Header, fold},
+    numbers::{self, Unit},
+    row::Cell,
+};
+use crate::model::{DateOrder, DecimalMark};
+
+/// What a column is read as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ColumnType {
+    Integer,
+    Decimal,
+    /// With or without a time of day.
+    Date,
+}
+
+const MARKS: Question<DecimalMark> = Question {
+    what: "decimal mark",
+    setting: "`decimal_mark` (--decimal-mark)",
+    answers: [(DecimalMark::Point, "point"), (DecimalMark::Comma, "comma")],
+};
+const ORDERS: Question<DateOrder> = Question {
+    what: "date order",
+    setting: "`date_order` (--date-order)",
+    answers: [(DateOrder::DayFirst, "day-first"), (DateOrder::MonthFirst, "month-first")],
+};
+
+struct Question<T> {
+    what: &'static str,
+    setting: &'static str,
+    answers: [(T, &'static str); 2],
+}
+
+/// A cell, as a message names it.
+#[derive(Clone)]
+struct Example {
+    line: u64,
+    text: String,
+}
+
+/// What one column has said to a question.
+#[derive(Clone, Default)]
+struct Evidence {
+    /// For each answer, the first cell that allows no other.
+    proofs: [Option<Example>; 2],
+    /// The first cell that means something else under each answer.
+    ambiguous: Option<Example>,
+}
+
+#[derive(Clone)]
+struct Column {
+    name: String,
+    kind: ColumnType,
+    /// In the header of the last row.
+    position: Option<usize>,
+    evidence: Evidence,
+    /// Of a number: an ambiguous cell for which a point cannot be assumed.
+    needs_proof: bool,
+    currency: Option<(Unit, Example)>,
+    /// Of a date: one that names its order, and would also be a date with its day and month swapped.
+    swappable: Option<Example>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Survey {
+    columns: Vec<Column>,
+    header: Option<Arc<Header>>,
+    /// The reader has itself written a number with a point, as it does for a workbook.
+    has_own_points: bool,
+}
+
+impl Survey {
+    pub fn of(types: Vec<(String, ColumnType)>) -> Self {
+        let column = |(name, kind)| Column {
+            name,
+            kind,
+            position: None,
+            evidence: Evidence::default(),
+            needs_proof: false,
+            currency: None,
+            swappable: None,
+        };
+        Self { columns: types.into_iter().map(column).collect(), ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.columns.is_empty()
+    }
+
+    pub fn is_decimal(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| column.kind == ColumnType::Decimal && fold(&column.name) == fold(name))
+    }
+
+    /// Whether a cell so far cannot be read without the rest of its column.
+    pub fn has_ambiguity(&self) -> bool {
+        self.columns.iter().any(|column| column.evidence.ambiguous.is_some())
+    }
+
+    pub fn add(&mut self, row: &Row) -> Result<(), FileError> {
+        let header = row.header();
+        if !self.header.as_ref().is_some_and(|last| Arc::ptr_eq(last, header)) {
+            self.columns.iter_mut().for_each(|column| column.position = header.position(&column.name));
+            self.header = Some(header.clone());
+        }
+        self.has_own_points |= row.has_own_points();
+        for column in &mut self.columns {
+            let Some(cell) = column.position.and_then(|position| row.cell_at(position)) else { continue };
+            let added = match column.kind {
+                _ if cell.is_json_number() => Ok(()),
+                ColumnType::Date => column.add_date(cell, header),
+                _ => column.add_number(cell, header),
+            };
+            added.map_err(|why| column.refusal(header, row.line(), &why))?;
+        }
+        Ok(())
+    }
+
+    /// The settings, with what the columns agree on where those are silent. `None` if there were no rows.
+    pub fn spelling(&self) -> Result<Option<Spelling>, FileError> {
+        let Some(header) = &self.header else { return Ok(None) };
+        let (dates, numbers): (Vec<_>, Vec<_>) = self.columns.iter().partition(|it| it.kind == ColumnType::Date);
+        // The reader's own 1.234 must not become a thousand.
+        let mark = MARKS.agreed(&numbers).filter(|mark| *mark == DecimalMark::Point || !self.has_own_points);
+        let order = ORDERS.agreed(&dates);
+        let has_commas = numbers.iter().any(|column| column.evidence.proofs[1].is_some());
+        for column in numbers.iter().filter(|column| mark.is_none() && (column.needs_proof || has_commas)) {
+            MARKS.require_no_ambiguity(column, header)?;
+        }
+        for column in dates.iter().filter(|_| order.is_none()) {
+            ORDERS.require_no_ambiguity(column, header)?;
+        }
+        let given = &header.spelling;
+        let (decimal_mark, date_order) = (given.decimal_mark.or(mark), given.date_order.or(order));
+        Ok(Some(Spelling { decimal_mark, date_order, ..given.clone() }))
+    }
+}
+
+impl Column {
+    fn add_number(&mut self, cell: Cell, header: &Header) -> Result<(), String> {
+        let Spelling { decimal_mark, credit, .. } = header.spelling;
+        let (mut marks, unit) = numbers::marks(cell.text.trim(), credit);
+        if marks == [true; 2] {
+            marks[1] = !cell.is_own_number() || decimal_mark.is_some();
+            self.needs_proof |= self.kind == ColumnType::Integer || !header.assumes_point || cell.text.contains(',');
+        }
+        MARKS.add(&mut self.evidence, marks, decimal_mark, cell)?;
+        let Some(unit) = unit.filter(|_| !header.expected.format.mixed_currencies) else { return Ok(()) };
+        match &self.currency {
+            Some((known, example)) if !known.may_be(unit) => {
+                return Err(format!(
+                    "{}, and a column has one currency; if another column says which, set `mixed_currencies` \
+                     (--mixed-currencies)",
+                    example.against(cell)
+                ));
+            }
+            // A code says more than a symbol.
+            Some((known, _)) if *known == unit || matches!(unit, Unit::Symbol(_)) => {}
+            _ => self.currency = Some((unit, Example::of(cell))),
+        }
+        Ok(())
+    }
+
+    fn add_date(&mut self, cell: Cell, header: &Header) -> Result<(), String> {
+        let Spelling { date_order, date_format, .. } = &header.spelling;
+        let (text, format) = (cell.text.trim(), date_format.as_ref());
+        let is_told = format.is_some_and(|format| dates::as_told(text, format).is_some());
+        match dates::orders(text) {
+            Some(orders) if !is_told && (format.is_none() || date_order.is_some()) => {
+                ORDERS.add(&mut self.evidence, orders, *date_order, cell)?;
+            }
+            // The format's own order is proved, as far as a spreadsheet's swapping goes.
+            Some([true, false] | [false, true]) if is_told => {
+                self.evidence.proofs[0].get_or_insert_with(|| Example::of(cell));
+            }
+            None if !is_told && self.swappable.is_none() && dates::is_swappable(text) => {
+                self.swappable = Some(Example::of(cell));
+            }
+            _ => {}
+        }
+        // A spreadsheet that expects the other order turns what it can into wrong dates, and leaves the rest as text.
+        let is_vouched_for = !header.is_workbook && (date_order.is_some() || format.is_some());
+        match (&self.swappable, self.evidence.proofs.iter().flatten().next()) {
+            (Some(turned), Some(left)) if !is_vouched_for => Err(format!(
+                "has `{}` on line {} and `{}` on line {}, as when a spreadsheet turns only some into dates and swaps \
+                 their day and month; write them all one way{}",
+                turned.text,
+                turned.line,
+                left.text,
+                left.line,
+                if header.is_workbook { "" } else { ", or set `date_order` (--date-order) if they are right" }
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn refusal(&self, header: &Header, line: u64, predicate: &str) -> FileError {
+        FileError::new(&header.expected.file, Some(line), format!("{} {predicate}", self.name))
+    }
+}
+
+impl<T: Copy + PartialEq> Question<T> {
+    /// `fits` says under which answers the cell can be read. The error continues a sentence about the column.
+    fn add(&self, evidence: &mut Evidence, fits: [bool; 2], given: Option<T>, cell: Cell) -> Result<(), String> {
+        let Self { what, setting, answers } = self;
+        let (own, other) = match fits {
+            [true, false] => (0, 1),
+            [false, true] => (1, 0),
+            [true, true] if given.is_none() => {
+                evidence.ambiguous.get_or_insert_with(|| Example::of(cell));
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        if given == Some(answers[other].0) {
+            let (text, own, other) = (excerpt(cell.text.trim()), answers[own].1, answers[other].1);
+            return Err(format!(
+                "`{text}` has the {what} {own}, and {setting} says {other}; mend the one that is wrong"
+            ));
+        }
+        if let Some(example) = &evidence.proofs[other] {
+            let cells = example.against(cell);
+            return Err(format!("{cells}, and a column has one {what}; write them one way, which {setting} can name"));
+        }
+        evidence.proofs[own].get_or_insert_with(|| Example::of(cell));
+        Ok(())
+    }
+
+    fn agreed(&self, columns: &[&Column]) -> Option<T> {
+        match [0, 1].map(|answer| columns.iter().any(|column| column.evidence.proofs[answer].is_some())) {
+            [true, false] => Some(self.answers[0].0),
+            [false, true] => Some(self.answers[1].0),
+            _ => None,
+        }
+    }
+
+    fn require_no_ambiguity(&self, column: &Column, header: &Header) -> Result<(), FileError> {
+        let Some(Example { line, text }) = &column.evidence.ambiguous else { return Ok(()) };
+        let [(_, one), (_, other)] = self.answers;
+        Err(column.refusal(header, *line, &format!("`{text}` is ambiguous; set {} to {one} or {other}", self.setting)))
+    }
+}
+
+impl Example {
+    fn of(cell: Cell) -> Self {
+        Self { line: cell.line(), text: excerpt(cell.text.trim()) }
+    }
+
+    fn against(&self, cell: Cell) -> String {
+        format!("has `{}` here and `{}` on line {}", excerpt(cell.text.trim()), self.text, self.line)
+    }
+}

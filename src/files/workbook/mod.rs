@@ -1,0 +1,244 @@
+//! A sheet of an .xlsx workbook. Each cell becomes the text that a CSV file would have for it.
+
+mod markup;
+mod shown;
+
+use std::{
+    collections::BTreeMap,
+    io::{Read, Seek},
+    sync::mpsc::{Receiver, SyncSender, sync_channel},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
+
+use self::{
+    markup::{Markup, Position},
+    shown::NumberFormat,
+};
+use super::{
+    FileError,
+    grid::{Grid, Kind, Line, MAX_COLUMNS, Note},
+    header::{Expected, fold},
+    split::Splitter,
+};
+use crate::model::{DecimalMark, FileFormat, RowPolicy};
+
+const MAX_ROW_BYTES: usize = 8 << 20;
+const DAMAGED: &str = "the Excel workbook is damaged";
+
+/// The library's cells borrow their workbook, so a thread holds both.
+pub(super) struct Sheet {
+    file: String,
+    name: String,
+    /// `None` follows the last one, so that a thread that has died does not pass for the end.
+    lines: Receiver<Result<Option<Line>>>,
+    splitter: Splitter,
+}
+
+impl Sheet {
+    pub fn open(mut file: impl Read + Seek + Send + 'static, expected: &Expected) -> Result<Self> {
+        let format = expected.format.clone();
+        let mut workbook = Xlsx::new(&mut file).context(DAMAGED)?;
+        let name = choose(&mut workbook, format.sheet.as_deref())?;
+        let index = workbook.sheets_metadata().iter().position(|sheet| sheet.name == name).context(DAMAGED)?;
+        drop(workbook);
+        let markup = Markup::read(&mut file, index).context(DAMAGED)?;
+        if let Some(row) = markup.hidden.first().filter(|_| format.hidden_rows.is_none()) {
+            bail!(
+                "row {} is hidden or filtered out; show all rows, or set `hidden_rows` (--hidden-rows) to skip or read",
+                u64::from(row) + 1
+            );
+        }
+        let (sender, lines) = sync_channel(64);
+        let separator = format.delimiter.as_ref().map_or(",", |delimiter| &delimiter.0);
+        let (splitter, own) = (Splitter::new(separator, format.quoting.unwrap_or_default(), false), name.clone());
+        std::thread::Builder::new().spawn(move || {
+            sender.send(read(file, &own, &markup, &format, &sender).map(|()| None)).ok();
+        })?;
+        Ok(Self { file: expected.file.clone(), name, lines, splitter })
+    }
+}
+
+fn choose(workbook: &mut Xlsx<impl Read + Seek>, wanted: Option<&str>) -> Result<String> {
+    let mut names = Vec::new();
+    for sheet in workbook.sheets_metadata().to_vec().into_iter().filter(|sheet| sheet.typ == SheetType::WorkSheet) {
+        if wanted.is_some() || (sheet.visible == SheetVisible::Visible && has_values(workbook, &sheet.name)?) {
+            names.push(sheet.name);
+        }
+    }
+    let all = names.join("`, `");
+    match (wanted, &names[..]) {
+        (Some(wanted), _) => (names.iter().find(|name| *name == wanted))
+            .or(names.iter().find(|name| fold(name) == fold(wanted)))
+            .cloned()
+            .with_context(|| format!("the workbook has no sheet `{wanted}`; set `sheet` to one of `{all}`")),
+        (None, [only]) => Ok(only.clone()),
+        (None, []) => bail!("the workbook is empty; it needs at least a header"),
+        (None, _) => bail!("the workbook has several sheets; set `sheet` to one of `{all}`"),
+    }
+}
+
+fn has_values(workbook: &mut Xlsx<impl Read + Seek>, sheet: &str) -> Result<bool> {
+    let mut cells = workbook.worksheet_cells_reader(sheet)?;
+    while let Some(cell) = cells.next_cell()? {
+        if *cell.get_value() != DataRef::Empty {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn read(
+    file: impl Read + Seek,
+    sheet: &str,
+    markup: &Markup,
+    format: &FileFormat,
+    to: &SyncSender<Result<Option<Line>>>,
+) -> Result<()> {
+    let mut workbook = Xlsx::new(file).context(DAMAGED)?;
+    let mut cells = workbook.worksheet_cells_reader(sheet)?;
+    let codes = cells.styles().iter().map(|style| style.number_format.as_ref().map(|it| it.format_code.as_str()));
+    let styles = Vec::from_iter(codes.map(|code| code.map(NumberFormat::of).unwrap_or_default()));
+    let mut rows = Rows { markup, format, row: 0, last: 0, cells: Vec::new(), bytes: 0, covered: BTreeMap::new() };
+    let send = |line: Option<Line>| line.is_none_or(|line| to.send(Ok(Some(line))).is_ok());
+    while let Some((cell, style)) = cells.next_cell_with_style_id().context(DAMAGED)? {
+        let (row, column) = cell.get_position();
+        if row != rows.row && !send(rows.end_row(row)) {
+            return Ok(());
+        }
+        let content =
+            rows.content((row, column), cell.get_value(), styles.get(style).unwrap_or(&NumberFormat::General));
+        rows.add(column, content)?;
+    }
+    send(rows.end_row(0));
+    Ok(())
+}
+
+#[derive(Clone, Default)]
+struct Content {
+    text: String,
+    note: Option<Note>,
+}
+
+impl Content {
+    fn is_empty(&self) -> bool {
+        self.text.trim().is_empty() && self.note.is_none()
+    }
+}
+
+/// The cells of one column that a merge covers.
+struct Covered {
+    /// Where the value is.
+    first: Position,
+    last_row: u32,
+    content: Content,
+}
+
+/// Puts cells together.
+struct Rows<'a> {
+    markup: &'a Markup,
+    format: &'a FileFormat,
+    row: u32,
+    /// The number of the last row that had something in it.
+    last: u64,
+    cells: Vec<Content>,
+    bytes: usize,
+    /// By column.
+    covered: BTreeMap<u32, Covered>,
+}
+
+impl Rows<'_> {
+    fn content(&self, at: Position, value: &DataRef, style: &NumberFormat) -> Content {
+        let is_placeholder = match value {
+            DataRef::Empty => true,
+            DataRef::Float(float) => self.markup.is_uncalculated && *float == 0.0,
+            DataRef::DateTime(time) => self.markup.is_uncalculated && time.as_f64() == 0.0,
+            _ => false,
+        };
+        let (text, note) = match value {
+            _ if is_placeholder && self.markup.has_formula(at) => (String::new(), Some(Note::Uncalculated)),
+            DataRef::Empty => (String::new(), None),
+            DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => (text.clone(), None),
+            DataRef::SharedString(text) => ((*text).into(), None),
+            DataRef::Bool(truth) => (truth.to_string(), None),
+            DataRef::Error(error) => (error.to_string(), Some(Note::Error)),
+            DataRef::Int(whole) => (whole.to_string(), None),
+            DataRef::Float(float) => style.code(*float).map_or_else(|| self.number(*float, style), |code| (code, None)),
+            DataRef::DateTime(time) => {
+                shown::moment(time).map_or_else(|| self.number(time.as_f64(), style), |moment| (moment, None))
+            }
+        };
+        Content { text, note }
+    }
+
+    fn number(&self, float: f64, style: &NumberFormat) -> (String, Option<Note>) {
+        let text = style.number(float);
+        let note = if shown::is_exact(float) { text.contains('.').then_some(Note::Decimal) } else { Some(Note::Cut) };
+        (if self.format.decimal_mark == Some(DecimalMark::Comma) { text.replace('.', ",") } else { text }, note)
+    }
+
+    fn add(&mut self, column: u32, content: Content) -> Result<()> {
+        // A merge may leave old values under itself.
+        if content.is_empty() || self.covered.get(&column).is_some_and(|covered| covered.last_row >= self.row) {
+            return Ok(());
+        }
+        let (first, number) = ((self.row, column), u64::from(self.row) + 1);
+        self.bytes += content.text.len();
+        ensure!((column as usize) < MAX_COLUMNS, "row {number} is past the limit of {MAX_COLUMNS} columns");
+        ensure!(self.bytes <= MAX_ROW_BYTES, "row {number} is past the limit of 8 MiB");
+        ensure!(self.cells.len() <= column as usize, "{DAMAGED}: row {number} is out of order");
+        if let Some(&(last_row, last_column)) = self.markup.merges.get(&first) {
+            for own in (column..=last_column).take_while(|own| (*own as usize) < MAX_COLUMNS) {
+                let content = if own == column { content.clone() } else { Content::default() };
+                self.covered.insert(own, Covered { first, last_row, content });
+            }
+        }
+        self.cells.resize_with(column as usize, Content::default);
+        self.cells.push(content);
+        Ok(())
+    }
+
+    /// Gives the row unless it is empty or skipped, and starts the `next`.
+    fn end_row(&mut self, next: u32) -> Option<Line> {
+        let row = std::mem::replace(&mut self.row, next);
+        let mut cells = Some(std::mem::take(&mut self.cells)).filter(|cells| !cells.is_empty())?;
+        let number = u64::from(row) + 1;
+        let follows_a_gap = std::mem::replace(&mut self.last, number) + 1 < number;
+        let mut line = Line { number, follows_a_gap, ..Line::default() };
+        self.bytes = 0;
+        self.covered.retain(|_, covered| covered.last_row >= row);
+        for (&column, covered) in self.covered.iter().filter(|(column, covered)| covered.first != (row, **column)) {
+            if !self.format.fill_merged {
+                line.notes.push((column as usize, Note::Merged));
+            } else if covered.first.1 == column {
+                cells.resize_with(cells.len().max(column as usize + 1), Content::default);
+                cells[column as usize] = covered.content.clone();
+            }
+        }
+        for (at, Content { text, note }) in cells.into_iter().enumerate() {
+            line.cells.push_field(&text);
+            line.notes.extend(note.map(|note| (at, note)));
+        }
+        (self.format.hidden_rows != Some(RowPolicy::Skip) || !self.markup.hidden.contains(row)).then_some(line)
+    }
+}
+
+impl Grid for Sheet {
+    fn next(&mut self) -> Result<Option<Line>, FileError> {
+        let next = self.lines.recv().context(DAMAGED).flatten();
+        next.map_err(|error| FileError::new(&self.file, None, format!("{error:#}")))
+    }
+
+    fn write(&self, line: &Line) -> String {
+        self.splitter.join(&line.cells)
+    }
+
+    fn describe(&self) -> String {
+        format!("the sheet `{}` of a workbook", self.name)
+    }
+
+    fn kind(&self) -> Kind {
+        Kind::Sheet
+    }
+}

@@ -1,0 +1,112 @@
+//! A workbook's numbers and dates as text: what their author sees, with every digit that counts.
+
+use calamine::ExcelDateTime;
+
+/// Excel keeps this many digits of a number.
+const DIGITS: usize = 15;
+/// It shows this many in the General format.
+const GENERAL_DIGITS: usize = 10;
+/// What lies this many places behind the last that is shown is an error of binary arithmetic.
+const NOISE_PLACES: i32 = 5;
+
+/// What a cell's format does to a number that is not negative.
+#[derive(Clone, Default)]
+pub(super) enum NumberFormat {
+    #[default]
+    General,
+    /// With the decimal places of the value that it shows.
+    Fixed(usize),
+    /// Such as `000000` or `00-00-00`, which make a code of a whole number.
+    Padded(Vec<Slot>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Slot {
+    Digit,
+    DigitOrZero,
+    Literal(char),
+}
+
+impl NumberFormat {
+    pub fn of(code: &str) -> Self {
+        let (mut chars, mut slots, mut marks) = (code.chars(), Vec::new(), String::new());
+        while let Some(char) = chars.next().filter(|char| *char != ';') {
+            match char {
+                '0' => slots.push(Slot::DigitOrZero),
+                '#' | '?' => slots.push(Slot::Digit),
+                '"' => slots.extend(chars.by_ref().take_while(|char| *char != '"').map(Slot::Literal)),
+                '\\' => slots.extend(chars.next().map(Slot::Literal)),
+                // Spacing, and a colour or a locale.
+                '_' | '*' => drop(chars.next()),
+                '[' => drop(chars.find(|char| *char == ']')),
+                '.' | ',' | '%' | 'E' | '/' => {}
+                other => slots.push(Slot::Literal(other)),
+            }
+            marks.extend("0#?.,%E/".contains(char).then_some(char));
+        }
+        let is_whole = !marks.contains(['.', ',', '%', 'E', '/']);
+        let places = marks.split_once('.').map_or(0, |(_, rest)| rest.matches(['0', '#', '?']).count());
+        match marks.contains(['0', '#']) {
+            true if is_whole && (marks.matches('0').count() > 1 || slots.contains(&Slot::Literal('0'))) => {
+                Self::Padded(slots)
+            }
+            true if !marks.contains(['E', '/']) => Self::Fixed(places + if marks.contains('%') { 2 } else { 0 }),
+            _ => Self::General,
+        }
+    }
+
+    /// `None` unless the format makes a code of it.
+    pub fn code(&self, float: f64) -> Option<String> {
+        let Self::Padded(slots) = self else { return None };
+        let mut digits = (float >= 0.0 && float.fract() == 0.0 && is_exact(float)).then(|| float.to_string())?;
+        let first = slots.iter().position(|slot| !matches!(slot, Slot::Literal(_)));
+        let mut reversed = String::new();
+        for (at, slot) in slots.iter().enumerate().rev() {
+            reversed.extend(match slot {
+                Slot::Digit => digits.pop(),
+                Slot::DigitOrZero => digits.pop().or(Some('0')),
+                Slot::Literal(char) => Some(*char),
+            });
+            if Some(at) == first {
+                reversed.extend(digits.drain(..).rev());
+            }
+        }
+        Some(reversed.trim().chars().rev().collect())
+    }
+
+    /// One that has lost digits is written as Excel writes it in CSV. Digits that the format only hides are kept.
+    pub fn number(&self, float: f64) -> String {
+        let scientific = |digits: usize| format!("{float:.*E}", digits - 1);
+        if !is_exact(float) {
+            return scientific(DIGITS).replace('E', "E+");
+        }
+        let plain = |text: String| text.parse().unwrap_or(float) + 0.0;
+        let kept = plain(scientific(DIGITS)).to_string();
+        // Noise fills all the digits.
+        if kept.trim_start_matches(['-', '0', '.']).len() < DIGITS - 2 {
+            return kept;
+        }
+        let (shown, places) = match self {
+            Self::Fixed(places) => (plain(format!("{float:.*}", DIGITS.min(*places))), *places),
+            _ => {
+                let shown = plain(scientific(GENERAL_DIGITS));
+                (shown, shown.to_string().split_once('.').map_or(0, |(_, fraction)| fraction.len()))
+            }
+        };
+        let is_noise = (float - shown).abs() < 10_f64.powi(-(places.min(DIGITS) as i32) - NOISE_PLACES);
+        if is_noise { shown.to_string() } else { kept }
+    }
+}
+
+pub(super) fn is_exact(float: f64) -> bool {
+    float.abs() < 10_f64.powi(DIGITS as i32)
+}
+
+pub(super) fn moment(time: &ExcelDateTime) -> Option<String> {
+    let days = Some(time.as_f64()).filter(|days| (0.0..3e6).contains(days))?;
+    if time.is_duration() || days < 1.0 {
+        let seconds = (days * 86_400.0).round() as u64;
+        return Some(format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60));
+    }
+    Some(time.as_datetime()?.to_string().trim_end_matches(" 00:00:00").into())
+}
