@@ -7,7 +7,7 @@ use crate::{
     config::IfNone,
     engine::{Failure, Origin},
     files::{Spelling, Written, excerpt, fold},
-    model::Zone,
+    model::{Zone, nearest},
     rules::{Expression, ExpressionError, Scope},
 };
 
@@ -52,6 +52,12 @@ pub fn loosely<'a>(row: &'a Row, name: &str) -> Option<(&'a String, &'a Value)> 
         let folded = fold(name);
         row.iter().find(|(own, _)| fold(own) == folded)
     })
+}
+
+/// The start of a sentence about a field that the row lacks.
+pub fn no_field(row: &Row, name: &str) -> String {
+    let hint = nearest(name, row.keys().map(String::as_str)).map(|near| format!(" (the nearest is {near})"));
+    format!("the row has no field {name}{}", hint.unwrap_or_default())
 }
 
 /// What the rows of one chunk share.

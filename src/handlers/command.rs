@@ -13,6 +13,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use humantime::format_duration;
 use nix::unistd::{AccessFlags, access};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -21,12 +22,12 @@ use super::{
     input::Input,
     judge::Answer,
     kind::{Kind, Setting},
-    protocol::{envelope, is_plain, parsed, unreadable, verdict, without},
+    protocol::{despite, envelope, is_verdict, parsed, unreadable, verdict, without},
 };
 use crate::{
     config::CommandConfig,
     engine::{Failure, Work},
-    model::mask_cards,
+    model::{DecodeError, Decoded, decode, mask_cards},
     rules::Shape,
 };
 
@@ -52,7 +53,7 @@ impl Kind for Program {
 
     fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure> {
         let command = [self.0.words.clone(), self.arguments(setting, input)?].concat();
-        Ok(json!({ "command": command, "input": parsed(envelope(input, Some(input.attempt))?.as_bytes()) }))
+        Ok(json!({ "command": command, "input": parsed(&envelope(input, Some(input.attempt))?) }))
     }
 
     async fn call(
@@ -62,8 +63,20 @@ impl Kind for Program {
         input: Input<'_>,
         _: &[Input<'_>],
     ) -> Result<Vec<Answer>> {
-        let answer = Found::find(&self.0.words, setting)?.run(self.arguments(setting, input)?, input, work).await?;
-        Ok(vec![setting.judge.judge(input, answer)])
+        let found = Found::find(&self.0.words, setting)?;
+        let output = found.run(self.arguments(setting, input)?, input, work).await?;
+        let Decoded { text, error } = decode(&output.bytes, None);
+        let start = answer_start(&text, &output).ok_or_else(|| unreadable("is too long to be kept whole"))?;
+        let text = without(&found.secrets, text[start..].trim_end());
+        let answer = Answer::new(verdict(&text)?, result(&text));
+        // Its other lines are a log, which nothing reads.
+        let is_read = |error: &DecodeError| {
+            !answer.result.is_null() && matches!(error, DecodeError::Malformed { last, .. } if *last >= start)
+        };
+        Ok(vec![match error.filter(is_read) {
+            Some(error) => Answer { outcome: despite(&error, answer.outcome, setting.needs_result), ..answer },
+            None => setting.judge.judge(input, answer),
+        }])
     }
 }
 
@@ -109,7 +122,8 @@ impl<'a> Found<'a> {
         Ok(Self { file, arguments, folder: &config.folder, environment, secrets, node_timeout: config.node_timeout })
     }
 
-    async fn run(&self, more: Vec<String>, input: Input<'_>, work: &mut Work) -> Result<Answer, Failure> {
+    /// Its standard output, if it succeeds.
+    async fn run(&self, more: Vec<String>, input: Input<'_>, work: &mut Work) -> Result<Tail, Failure> {
         let limits = Limits { timeout: work.timeout(), node_timeout: self.node_timeout };
         let mut command = Command::new(&self.file);
         command.args(self.arguments).args(more).current_dir(self.folder).env_clear().envs(&self.environment);
@@ -118,35 +132,46 @@ impl<'a> Found<'a> {
             Failure::on_the_way("command-failed", format!("cannot run {}: {error}", self.file.display()))
         })?;
         let (cause, what) = match ending.status {
-            Some(status) if status.success() => {
-                let answer = without(
-                    &self.secrets,
-                    answer(&ending.output).ok_or_else(|| unreadable("is too long to be kept whole"))?,
-                );
-                let result = if is_plain(&answer) { None } else { parsed(&answer).get_mut("result").map(Value::take) };
-                return Ok(Answer::new(verdict(&answer)?, result.unwrap_or_default()));
-            }
+            Some(status) if status.success() => return Ok(ending.output),
             Some(status) => ("command-failed", status.to_string()),
             None => ("command-timeout", format!("ended after {}", format_duration(limits.timeout))),
         };
         // Masked before it is cut, since half a card number would not be recognised.
-        let errors = without(&self.secrets, &ending.errors.bytes);
-        let errors = String::from_utf8_lossy(&errors);
+        let errors = without(&self.secrets, &decode(&ending.errors.bytes, None).text);
         let errors = mask_cards(errors.trim());
         let end = &errors[errors.ceil_char_boundary(errors.len().saturating_sub(SHOWN_ERROR_BYTES))..];
         Err(Failure::new(cause, if end.is_empty() { what } else { format!("{what}: {end}") }))
     }
 }
 
-/// The last line or, where that closes an indented object, the whole object. `None` if its start was not kept.
-fn answer(output: &Tail) -> Option<&[u8]> {
-    let text = output.bytes.trim_ascii_end();
-    let line_starts = || (0..text.len()).rev().filter(|at| *at == 0 || text[at - 1] == b'\n');
+/// Where the last line starts or, if that closes JSON of several lines, the JSON. `None` if its start was not kept.
+fn answer_start(text: &str, output: &Tail) -> Option<usize> {
+    let text = text.trim_end();
+    let line_starts = || text.rmatch_indices('\n').map(|(at, _)| at + 1).chain([0]);
     let last = line_starts().next().unwrap_or(0);
-    match line_starts().find(|at| text[*at] == b'{') {
+    let opener = if text.ends_with(']') { '[' } else { '{' };
+    let is_json = |at: usize| serde_json::from_str::<IgnoredAny>(&text[at..]).is_ok();
+    match line_starts().find(|at| text[*at..].starts_with(opener)) {
         _ if last == 0 && output.starts_midway => None,
-        Some(opening) if &text[last..] == b"}" => Some(&text[opening..]),
-        None if &text[last..] == b"}" && output.is_cut => None,
-        _ => Some(&text[last..]),
+        Some(opening) if &text[last..] == "}" || is_json(opening) => Some(opening),
+        None if &text[last..] == "}" && output.is_cut => None,
+        _ => Some(last),
     }
+}
+
+/// The answer's `result` if it has one, and otherwise all but its verdict. A line that is not JSON is the end of a log.
+fn result(answer: &str) -> Value {
+    let mut fields = match serde_json::from_str(answer) {
+        Ok(Value::Object(fields)) => fields,
+        other => return other.unwrap_or_default(),
+    };
+    if let Some(result) = fields.shift_remove("result") {
+        return result;
+    }
+    let is_status = |name: &str| name.eq_ignore_ascii_case("status");
+    if !fields.iter().any(|(name, value)| is_status(name) && value.as_str().is_some_and(is_verdict)) {
+        return fields.into();
+    }
+    fields.retain(|name, _| !is_status(name) && !name.eq_ignore_ascii_case("note"));
+    if fields.is_empty() { Value::Null } else { fields.into() }
 }

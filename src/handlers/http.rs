@@ -17,14 +17,17 @@ use super::{
     judge::Answer,
     kind::{Kind, Setting},
     naming::{Name, Names},
-    protocol::{MOST_ANSWER_BYTES, envelope, is_plain, parsed, too_long, unreadable, verdict, without},
+    protocol::{MOST_ANSWER_BYTES, despite, envelope, is_plain, parsed, too_long, unreadable, verdict, without},
     requests::{Attempt, Content},
 };
 use crate::{
     config::HttpConfig,
     engine::{Failure, Outcome, Work},
-    model::Time,
-    outside::{Credential, http::retry_after},
+    model::{Decoded, Time, decode},
+    outside::{
+        Credential,
+        http::{charset, retry_after},
+    },
     rules::{Expression, Shape, Template},
 };
 
@@ -85,7 +88,7 @@ impl Kind for Endpoint {
         url.set_query(url.query().map(|query| query.split('&').map(hide).collect::<Vec<_>>().join("&")).as_deref());
         let mut shown: Map<_, _> = headers
             .iter()
-            .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
+            .map(|(name, value)| (name.to_string(), decode(value.as_bytes(), None).text.into()))
             .collect();
         let written = self
             .config
@@ -96,7 +99,7 @@ impl Kind for Endpoint {
         for (name, scheme) in written.map(|(name, _)| (name.clone(), "")).chain(own) {
             shown.insert(name.to_string(), format!("{scheme}{HIDDEN}").into());
         }
-        let body = body.map(|body| parsed(body.as_bytes()));
+        let body = body.map(|body| parsed(&body));
         Ok(json!({ "method": self.config.method.as_str(), "url": url, "headers": shown, "body": body }))
     }
 
@@ -117,8 +120,8 @@ impl Kind for Endpoint {
         let (answer, was_refused) = match exchanged {
             Ok((response, secrets)) => {
                 let status = response.status();
-                let answer = self.read(response, &secrets, setting, work.db().now()).await;
-                (answer.map(|answer| setting.judge.judge(input, answer)), is_refusal(status))
+                let answer = self.read(response, &secrets, setting, input, work.db().now()).await;
+                (answer, is_refusal(status))
             }
             Err(Unanswered { failure, may_have_arrived }) => (Err(failure), !may_have_arrived),
         };
@@ -264,38 +267,50 @@ impl Endpoint {
         response: Response,
         secrets: &[String],
         setting: Setting<'_>,
+        input: Input<'_>,
         now: Time,
     ) -> Result<Answer, Failure> {
         let (status, retry_after) = (response.status(), retry_after(&response, now));
         let is_packed = response.headers().get(CONTENT_ENCODING).is_some_and(|packing| packing != "identity");
         let whole = setting.needs_result;
-        let body = match start_of_body(response, whole).await {
+        let charset = charset(response.headers());
+        let is_text = charset.is_some() || !is_binary(response.headers());
+        let bytes = match start_of_body(response, charset.as_deref(), whole).await {
             Err(_) if status.is_success() => {
                 return Err(unreadable(format_args!("was {status}, and then was cut off")));
             }
             body => body.unwrap_or_default(),
         };
-        let body = without(secrets, &body);
+        let Decoded { text, error } = decode(&bytes, charset.as_deref());
+        let body = without(secrets, &text);
         let outcome = match status.is_success() {
             true if is_packed && !body.is_empty() => return Err(unreadable("is compressed, which was not asked for")),
-            true if body.len() > MOST_ANSWER_BYTES => return Err(too_long()),
+            true if bytes.len() > MOST_ANSWER_BYTES => return Err(too_long()),
             true => match verdict(&body)? {
                 _ if !setting.judge.conditions.is_empty() => Outcome::COMPLETED,
                 Outcome::Failed(failure) => Outcome::Failed(failure.for_good()),
                 outcome => outcome,
             },
             false => {
-                let error = format!("{} answered {status} {}", self.config.url, String::from_utf8_lossy(&body));
+                let error = format!("{} answered {status} {body}", self.config.url);
                 Outcome::Failed(failure_of(status, retry_after, error))
             }
         };
-        let result = if whole || body.len() <= MOST_RESULT_BYTES {
-            parsed(&body)
-        } else {
-            String::from_utf8_lossy(&body).into()
-        };
-        Ok(Answer { outcome, result, status: Some(status.as_u16()) })
+        let is_whole = whole || bytes.len() <= MOST_RESULT_BYTES;
+        let result = if is_whole { parsed(&body) } else { body.into() };
+        let is_read = is_text || !result.is_string();
+        let answer = Answer { outcome, result, status: Some(status.as_u16()) };
+        Ok(match error.filter(|_| status.is_success() && is_whole && is_read) {
+            Some(error) => Answer { outcome: despite(&error, answer.outcome, whole), ..answer },
+            None => setting.judge.judge(input, answer),
+        })
     }
+}
+
+/// Whether its type is that of a document or a picture, which nobody expects to decode.
+fn is_binary(headers: &HeaderMap) -> bool {
+    let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).map(str::to_lowercase);
+    media_type.is_some_and(|name| !["text/", "json", "/xml", "+xml"].iter().any(|part| name.contains(part)))
 }
 
 fn own_key(config: &HttpConfig) -> Option<&Template> {
@@ -325,7 +340,7 @@ fn is_refusal(status: StatusCode) -> bool {
 }
 
 /// No more is read than a result keeps, unless the `whole` is needed or may hold a verdict.
-async fn start_of_body(mut response: Response, whole: bool) -> reqwest::Result<Vec<u8>> {
+async fn start_of_body(mut response: Response, charset: Option<&str>, whole: bool) -> reqwest::Result<Vec<u8>> {
     let (mut body, mut most) = (Vec::new(), MOST_RESULT_BYTES);
     while body.len() <= most
         && let Some(chunk) = response.chunk().await?
@@ -334,7 +349,7 @@ async fn start_of_body(mut response: Response, whole: bool) -> reqwest::Result<V
         if body.len() > most
             && most == MOST_RESULT_BYTES
             && response.status().is_success()
-            && (whole || !is_plain(&body))
+            && (whole || !is_plain(&decode(&body, charset).text))
         {
             most = MOST_ANSWER_BYTES;
         }

@@ -1,6 +1,6 @@
 //! What commands and HTTP endpoints are sent, and what they may answer.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::{Value, value::RawValue};
@@ -8,7 +8,7 @@ use serde_json::{Value, value::RawValue};
 use super::input::Input;
 use crate::{
     engine::{Failure, Outcome},
-    model::RecordId,
+    model::{DecodeError, RecordId},
 };
 
 #[derive(Serialize)]
@@ -33,21 +33,17 @@ pub fn envelope(Input { id, call, key, edits, payload, .. }: Input, attempt: Opt
 }
 
 /// As JSON if it is that, and otherwise as text.
-pub fn parsed(answer: &[u8]) -> Value {
-    let (text, ..) = encoding_rs::UTF_8.decode(answer);
-    serde_json::from_str(&text).unwrap_or_else(|_| if text.trim().is_empty() { Value::Null } else { text.into() })
+pub fn parsed(text: &str) -> Value {
+    serde_json::from_str(text).unwrap_or_else(|_| if text.trim().is_empty() { Value::Null } else { text.into() })
 }
 
 /// For an answer that repeats what it was sent.
-pub fn without<'a>(secrets: &[String], answer: &'a [u8]) -> Cow<'a, [u8]> {
-    if secrets.is_empty() {
-        return answer.into();
-    }
+pub fn without(secrets: &[String], answer: &str) -> String {
     let hide = |text: String, secret: &String| {
         let in_json = Value::from(secret.as_str()).to_string();
         text.replace(secret, "****").replace(&in_json[1..in_json.len() - 1], "****")
     };
-    secrets.iter().fold(String::from_utf8_lossy(answer).into_owned(), hide).into_bytes().into()
+    secrets.iter().fold(answer.into(), hide)
 }
 
 /// The most that is read of an answer.
@@ -59,21 +55,32 @@ pub fn unreadable(why: impl std::fmt::Display) -> Failure {
     Failure::new("answer-unreadable", error).for_good()
 }
 
+/// The outcome of an answer in which some bytes do not decode. It stands, with a note, unless the result is needed.
+pub fn despite(error: &DecodeError, outcome: Outcome, needs_result: bool) -> Outcome {
+    match outcome {
+        Outcome::Failed(_) => outcome,
+        _ if needs_result => Outcome::Failed(unreadable(error)),
+        Outcome::Completed { note: None } => Outcome::Completed { note: Some(format!("its answer {error}")) },
+        _ => outcome,
+    }
+}
+
 pub fn too_long() -> Failure {
     unreadable(format_args!("is over the limit of {} MiB", MOST_ANSWER_BYTES >> 20))
 }
 
 /// Whether text that starts so can have no verdict in it, however it goes on.
-pub fn is_plain(answer: &[u8]) -> bool {
-    let (text, ..) = encoding_rs::UTF_8.decode(answer);
+pub fn is_plain(text: &str) -> bool {
     text.trim_start().chars().next().is_some_and(|first| first != '{')
 }
 
 /// The outcome of a call that succeeded: Completed, unless its answer is a JSON object that says otherwise.
-pub fn verdict(answer: &[u8]) -> Result<Outcome, Failure> {
-    let (text, ..) = encoding_rs::UTF_8.decode(answer);
+pub fn verdict(text: &str) -> Result<Outcome, Failure> {
+    if text.starts_with("{\0") || text.starts_with("\0{") {
+        return Err(unreadable("is UTF-16 without a label"));
+    }
     let Some(inside) = text.trim_start().strip_prefix('{') else { return Ok(Outcome::COMPLETED) };
-    let objects = serde_json::Deserializer::from_str(&text).into_iter::<BTreeMap<String, &RawValue>>();
+    let objects = serde_json::Deserializer::from_str(text).into_iter::<BTreeMap<String, &RawValue>>();
     let fields = match objects.last() {
         Some(Ok(fields)) => fields,
         // A program's own notation, such as {1, 2}, was never meant for us.
@@ -86,19 +93,27 @@ pub fn verdict(answer: &[u8]) -> Result<Outcome, Failure> {
         let value = fields.get(name).or_else(|| Some(fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1));
         serde_json::from_str::<String>(value?.get()).ok()
     };
-    let note = field("note");
-    Ok(match field("status").map(|status| status.trim().to_ascii_lowercase()).as_deref() {
-        Some("skipped") => Outcome::Skipped { note },
-        Some("investigate") => Outcome::Investigate { note },
-        Some("completed") => Outcome::Completed { note },
-        Some("failed") => Outcome::Failed(Failure::new("handler-failed", note.unwrap_or("it answered Failed".into()))),
-        _ => Outcome::COMPLETED,
+    Ok(field("status").and_then(|status| outcome(&status, field("note"))).unwrap_or(Outcome::COMPLETED))
+}
+
+pub fn is_verdict(status: &str) -> bool {
+    outcome(status, None).is_some()
+}
+
+fn outcome(status: &str, note: Option<String>) -> Option<Outcome> {
+    Some(match status.trim().to_ascii_lowercase().as_str() {
+        "skipped" => Outcome::Skipped { note },
+        "investigate" => Outcome::Investigate { note },
+        "completed" => Outcome::Completed { note },
+        "failed" => Outcome::Failed(Failure::new("handler-failed", note.unwrap_or("it answered Failed".into()))),
+        _ => return None,
     })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::decode;
 
     #[test]
     fn only_an_answer_that_was_understood_is_a_success() {
@@ -116,7 +131,7 @@ mod tests {
             (br#"{"status":"Fai"#, "answer-unreadable"),
             (b"{'status': 'Failed'}", "answer-unreadable"),
         ] {
-            let cause = if let Ok(Outcome::Failed(failure)) | Err(failure) = verdict(answer) {
+            let cause = if let Ok(Outcome::Failed(failure)) | Err(failure) = verdict(&decode(answer, None).text) {
                 failure.cause
             } else {
                 "".into()

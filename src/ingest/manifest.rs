@@ -8,6 +8,7 @@ use quick_xml::events::Event;
 use serde::Deserialize;
 
 use crate::files::Input;
+use crate::model::{Decoded, decode};
 use crate::outside::folder::FileName;
 
 const MAX_BYTES: u64 = 8 << 20;
@@ -60,11 +61,11 @@ impl Manifest {
         if bytes.len() as u64 > MAX_BYTES {
             return Err(invalid(format!("is past the limit of {} MiB; split the load", MAX_BYTES >> 20)));
         }
-        let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
-        check_outline(&text)?;
-        if malformed {
-            let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
-            return Err(invalid(format!("is not valid {} on line {line}; save it as UTF-8", encoding.name())));
+        let Decoded { text, error } = decode(bytes, declared_encoding(bytes).as_deref());
+        // The mark of a bad byte would pass for a tag.
+        check_outline(&text.replace("<0x", "0x"))?;
+        if let Some(error) = error {
+            return Err(invalid(format!("{error}; save it as UTF-8, or declare its encoding in <?xml … ?>")));
         }
         let mut manifest: Self =
             quick_xml::de::from_str(&text).map_err(|error| invalid(format!("is wrong: {error}")))?;
@@ -79,6 +80,16 @@ impl Manifest {
     pub fn files(&self) -> &[Entry] {
         &self.files.file
     }
+}
+
+/// A declaration that can be read as ASCII is not in UTF-16, whatever it says. .NET writes such files.
+fn declared_encoding(bytes: &[u8]) -> Option<String> {
+    let start = str::from_utf8(bytes.split_inclusive(|byte| *byte == b'>').next()?).ok()?;
+    let Ok(Event::Decl(declaration)) = quick_xml::Reader::from_str(start.trim_start()).read_event() else {
+        return None;
+    };
+    let label = declaration.encoding()?.ok()?.into_owned();
+    (!label.to_lowercase().starts_with("utf-16")).then_some(label)
 }
 
 /// Tells an upload that is under way from a document that is wrong, and keeps entities and deep nesting from the parser.

@@ -182,7 +182,17 @@ pub fn unguarded(text: &str) -> String {
 
 /// One that starts with an apostrophe already counts too, so that its own is not taken for the guard.
 fn is_formula(text: &str) -> bool {
-    text.trim_start_matches([' ', '"', '\'', '\t', '\r', '\n']).starts_with(['=', '+', '-', '@'])
+    let text = text.trim_start_matches([' ', '"', '\'', '\t', '\r', '\n']);
+    text.starts_with(['=', '@']) || text.strip_prefix(['+', '-']).is_some_and(|rest| !is_figure(rest))
+}
+
+/// What follows the sign of an amount or a telephone number, with any words after it. It names no cell or function.
+fn is_figure(text: &str) -> bool {
+    let words =
+        text.trim_start_matches(|c: char| c.is_ascii_digit() || c.is_whitespace() || ".,-/()'%£€$¥".contains(c));
+    let figure = &text[..text.len() - words.len()];
+    let ends_a_number = figure.ends_with(' ') && figure.trim_end().ends_with(|c: char| c.is_ascii_digit());
+    words.is_empty() || (ends_a_number && words.chars().all(|c| c.is_alphanumeric() || " .".contains(c)))
 }
 
 /// Reads `NAME=VALUE`, where digits are a number and all else is text.

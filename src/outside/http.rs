@@ -4,12 +4,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use chrono::DateTime;
-use reqwest::{Client, ClientBuilder, Response, header::RETRY_AFTER, redirect};
+use reqwest::{
+    Client, ClientBuilder, Response,
+    header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER},
+    redirect,
+};
 
 use super::tls;
 use crate::{
     config::{Certificates, WebAddress},
-    model::{DAY, Time},
+    model::{DAY, Time, charset_of},
 };
 
 /// A redirect is never followed: it could lead the body and the credentials anywhere.
@@ -21,6 +25,10 @@ pub fn client_builder(address: &WebAddress, certificates: &Certificates) -> Resu
         .redirect(redirect::Policy::none())
         .user_agent(concat!("batchq/", env!("CARGO_PKG_VERSION")));
     tls::configure(if address.is_loopback() { builder.no_proxy() } else { builder }, certificates, address)
+}
+
+pub fn charset(headers: &HeaderMap) -> Option<String> {
+    charset_of(headers.get(CONTENT_TYPE)?.to_str().ok()?).map(Into::into)
 }
 
 pub fn retry_after(response: &Response, now: Time) -> Option<Duration> {

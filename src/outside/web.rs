@@ -16,8 +16,11 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use url::form_urlencoded;
 
-use super::http::client_builder;
-use crate::config::{AccessGroup, Auth, Certificates, Config, OAuth2, Secret, WebAddress};
+use super::http::{charset, client_builder};
+use crate::{
+    config::{AccessGroup, Auth, Certificates, Config, OAuth2, Secret, WebAddress},
+    model::decode,
+};
 
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_TOKEN_BYTES: usize = 1 << 20;
@@ -160,7 +163,10 @@ impl Web {
             body.extend_from_slice(&chunk);
         }
         // Only the error's code is quoted, since the rest may hold a secret.
-        let (status, answer) = (response.status(), serde_json::from_slice::<Value>(&body).unwrap_or_default());
+        let status = response.status();
+        let text = decode(&body, charset(response.headers()).as_deref()).exact();
+        let text = text.map_err(|error| anyhow!("it answered {status}, and its body {error}"))?;
+        let answer: Value = serde_json::from_str(&text).unwrap_or_default();
         match answer["access_token"].as_str() {
             Some(token) if status.is_success() && !token.is_empty() => {
                 let seconds = answer["expires_in"].to_string().trim_matches('"').parse::<u32>();

@@ -258,7 +258,15 @@ impl Row {
                         "INTEGER" => Cell::Int(row.try_get_unchecked(at)?),
                         "REAL" => Cell::Real(row.try_get_unchecked(at)?),
                         "BLOB" => Cell::Text(Some(bytes()?.iter().map(|byte| format!("{byte:02X}")).collect())),
-                        _ => Cell::Text(Some(String::from_utf8_lossy(bytes()?).into())),
+                        _ => {
+                            let name = column.name();
+                            let blame = |_| {
+                                StoreError::Refused(format!(
+                                    "the column {name} holds text that is not UTF-8; select hex({name})"
+                                ))
+                            };
+                            Cell::Text(Some(str::from_utf8(bytes()?).map_err(blame)?.into()))
+                        }
                     };
                     Ok((column.name().into(), cell))
                 })

@@ -8,6 +8,7 @@ mod begin;
 mod cell;
 mod clock;
 pub mod copy;
+mod date_order;
 mod db;
 mod error;
 mod facts;

@@ -8,7 +8,7 @@ use std::{
 
 use deadpool::managed::{self, Metrics, Object, PoolError, RecycleResult};
 use sqlx::{
-    ConnectOptions, Connection, PgConnection, Row,
+    AssertSqlSafe, ConnectOptions, Connection, PgConnection, Row,
     postgres::{PgConnectOptions, PgSslMode},
 };
 use tokio::{
@@ -16,7 +16,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Result, StoreError};
+use super::{Result, StoreError, date_order};
 use crate::config::{PostgresUrl, SessionKind};
 
 /// A connection that has not been used for this long is closed.
@@ -117,7 +117,11 @@ impl managed::Manager for Server {
         let ((mut driver, options), limit) = (self.connect().await?, self.0.connect_timeout);
         let asked = timeout(limit, sqlx::raw_sql(IS_DIRECT).fetch_one(&mut driver)).await;
         let answer = asked.map_err(|_| StoreError::Silent(limit))?;
-        Ok(Reached { driver, options, is_direct: answer.and_then(|row| row.try_get(0)).unwrap_or(false) })
+        let is_direct = answer.and_then(|row| row.try_get(0)).unwrap_or(false);
+        // For the dates that a user's statement reads by itself, as from its key. A hardened catalog may refuse this.
+        let adopt = sqlx::raw_sql(AssertSqlSafe(date_order::adopt(false))).execute(&mut driver);
+        timeout(limit, adopt).await.map_err(|_| StoreError::Silent(limit))?.ok();
+        Ok(Reached { driver, options, is_direct })
     }
 
     /// The `BEGIN` that follows is its test.

@@ -13,7 +13,9 @@ use sqlx::{
     postgres::{PgTypeInfo, types::Oid},
 };
 
-use super::{Cell, Connection, Db, Dialect, Result, Sql, ToCell, Tx, cell::Typed, sql, without_nul};
+use super::{
+    Cell, Connection, Db, Dialect, Result, Sql, StoreError, ToCell, Tx, cell::Typed, date_order, sql, without_nul,
+};
 
 const COMPILE_LIMIT: Duration = Duration::from_secs(30);
 
@@ -41,8 +43,45 @@ pub enum Parameters {
 #[derive(Clone, Debug, Default)]
 pub struct Described {
     pub columns: Vec<String>,
-    /// Each parameter's type and its name. One that has none takes its value's.
-    types: Vec<Option<(Oid, String)>>,
+    /// A parameter that has none takes its value's.
+    types: Vec<Option<ParameterType>>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct ParameterType {
+    oid: Oid,
+    pub name: String,
+    is_domain: bool,
+    /// It is a date or a time stamp, or an array or a range of them.
+    pub has_dates: bool,
+}
+
+impl ParameterType {
+    fn built_in(oid: Oid, name: &str) -> Self {
+        Self { oid, name: name.into(), is_domain: false, has_dates: false }
+    }
+
+    pub fn text() -> Self {
+        Self::built_in(TEXT, "text")
+    }
+
+    async fn read(tx: &mut Tx, oid: Oid) -> Result<Self> {
+        let select = "SELECT format_type(oid, -1), CAST(typtype = 'd' AS INTEGER),
+                CAST(EXISTS (SELECT FROM pg_type part WHERE part.typcategory = 'D' AND part.oid IN
+                    (whole.oid, whole.typelem, (SELECT rngsubtype FROM pg_range WHERE rngtypid = whole.oid))) AS INTEGER)
+            FROM pg_type whole WHERE oid = CAST($1 AS oid)";
+        let (name, is_domain, has_dates) = tx.one(sql!(select, oid.0)).await?;
+        Ok(Self { oid, name, is_domain, has_dates })
+    }
+
+    /// SQL that reads text as this type. A cast to a domain would cut what is too long, and an array's input refuses it.
+    pub fn cast(&self, text: &str) -> String {
+        let name = &self.name;
+        match self.is_domain {
+            true => format!("(CAST(CAST(ARRAY[{text}] AS text) AS {name}[]))[1]"),
+            false => format!("CAST({text} AS {name})"),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -55,12 +94,12 @@ pub struct Returned {
 impl Described {
     pub fn usual() -> Self {
         let types = [(TEXT, "text"), (TEXT, "text"), (BIGINT, "bigint")];
-        Self { columns: Vec::new(), types: types.map(|(oid, name)| Some((oid, name.into()))).into() }
+        Self { columns: Vec::new(), types: types.map(|(oid, name)| Some(ParameterType::built_in(oid, name))).into() }
     }
 
     /// That of a parameter, if it is known and takes any value as plain text.
-    pub(super) fn plain_type(&self, at: usize) -> Option<&str> {
-        Some(self.types.get(at)?.as_ref()?.1.as_str()).filter(|name| !name.ends_with("[]"))
+    pub(super) fn plain_type(&self, at: usize) -> Option<&ParameterType> {
+        self.types.get(at)?.as_ref().filter(|known| !known.name.ends_with("[]"))
     }
 }
 
@@ -106,7 +145,7 @@ impl Db {
         let ((columns, found), mut types) = (tx.guarded(prepare).await?, Vec::new());
         for (found, stated) in found.into_iter().zip(stated) {
             types.push(match found.filter(|_| *stated == UNSTATED) {
-                Some(oid) => Some((oid, tx.one(sql!("SELECT format_type(CAST($1 AS oid), -1)", oid.0)).await?)),
+                Some(oid) => Some(ParameterType::read(&mut tx, oid).await?),
                 None => None,
             });
         }
@@ -121,28 +160,40 @@ impl Tx {
         }
         let (mut cells, mut casts, mut text) = (Vec::new(), sql!("SELECT 0").verbatim(), text.to_owned());
         for (at, value) in values.iter().enumerate() {
-            let (oid, name) = match described.types.get(at).and_then(Option::as_ref) {
-                Some((oid, name)) => (*oid, name.as_str()),
-                None => {
-                    // The driver knows a prepared statement by its text, which must therefore show its types.
-                    text += &format!("\n-- {}", type_of(value).1);
-                    type_of(value)
-                }
-            };
-            let simple = simple_bytes(oid, value).map(|bytes| Cell::Typed(Typed { oid, bytes }));
-            match &simple {
-                Some(_) => {}
-                None if value.is_array() && name.ends_with("[]") => casts.push_with(
-                    &format!(", CAST(ARRAY(SELECT jsonb_array_elements_text(CAST(? AS jsonb))) AS {name})"),
-                    as_text(value),
-                ),
-                None => casts.push_with(&format!(", CAST(? AS {name})"), as_text(value)),
+            let own = type_of(value);
+            let wanted = described.types.get(at).and_then(Option::as_ref).unwrap_or_else(|| {
+                // The driver knows a prepared statement by its text, which must therefore show its types.
+                text += &format!("\n-- {}", own.name);
+                &own
+            });
+            if wanted.has_dates {
+                self.require_date_order(&as_text(value)).await?;
+            }
+            let simple = simple_bytes(wanted.oid, value).map(|bytes| Cell::Typed(Typed { oid: wanted.oid, bytes }));
+            if simple.is_none() {
+                let source = match value.is_array() && wanted.name.ends_with("[]") {
+                    true => "CAST(ARRAY(SELECT jsonb_array_elements_text(CAST(? AS jsonb))) AS text)",
+                    false => "?",
+                };
+                casts.push_with(&format!(", {}", wanted.cast(source)), as_text(value));
             }
             cells.push(simple);
         }
         let cast = if cells.contains(&None) { self.cells(casts).await? } else { Vec::new() };
         let mut cast = cast.into_iter().skip(1).map(|(_, cell)| cell);
         Ok(Sql::new(text, cells.into_iter().filter_map(|cell| cell.or_else(|| cast.next())).collect()).verbatim())
+    }
+
+    /// For text that is about to be read as a date. The setting may be newer than the session, so it is read again.
+    async fn require_date_order(&mut self, text: &str) -> Result<()> {
+        let Some(date) = date_order::ambiguous_date(text) else { return Ok(()) };
+        if self.optional::<String>(sql!(date_order::adopt(true)).verbatim()).await?.is_some() {
+            return Ok(());
+        }
+        Err(StoreError::Refused(format!(
+            "the date `{date}` is ambiguous; write it as 2026-04-03, read it with to_date($1, 'DD/MM/YYYY'), \
+             or set the order with ALTER ROLE … SET DateStyle = 'ISO, DMY'"
+        )))
     }
 
     pub fn run_theirs(&mut self, statement: Sql) -> BoxFuture<'_, Result<Returned>> {
@@ -217,13 +268,14 @@ pub(super) fn for_sqlite(value: &Value) -> Cell {
     }
 }
 
-fn type_of(value: &Value) -> (Oid, &'static str) {
-    match value {
+fn type_of(value: &Value) -> ParameterType {
+    let (oid, name) = match value {
         Value::Bool(_) => (BOOL, "boolean"),
         Value::Number(number) if number.is_i64() => (BIGINT, "bigint"),
         Value::Number(_) => (NUMERIC, "numeric"),
         _ => (TEXT, "text"),
-    }
+    };
+    ParameterType::built_in(oid, name)
 }
 
 fn simple_bytes(oid: Oid, value: &Value) -> Option<Option<Vec<u8>>> {
@@ -244,7 +296,7 @@ fn simple_json(cell: &Cell) -> Option<Value> {
         Cell::Text(text) => text.clone().into(),
         Cell::Typed(Typed { bytes: None, .. }) => Value::Null,
         Cell::Typed(Typed { oid, bytes: Some(bytes) }) => match *oid {
-            TEXT | CHAR | VARCHAR => String::from_utf8_lossy(bytes).into(),
+            TEXT | CHAR | VARCHAR => str::from_utf8(bytes).ok()?.into(),
             BIGINT => i64::from_be_bytes(bytes[..].try_into().ok()?).into(),
             INTEGER => i32::from_be_bytes(bytes[..].try_into().ok()?).into(),
             BOOL => (bytes[..] == [1]).into(),

@@ -124,7 +124,7 @@ impl Act {
         let outcomes =
             config.visa.values().filter(|visa| visa.role == key.role).find_map(|visa| visa.outcomes.as_ref());
         let mut moves = Moves::new([(key, before)].into(), outcomes);
-        moves.add(after, line.clone())?;
+        moves.add(after, line.clone());
         escalated.inspect(|escalated| moves.set_escalated(key, *escalated));
         moves.write(tx, config).await?;
         disputes::keep_stood(tx, key, number, &stood).await?;

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     config::VisaConnection,
     model::{Role, Sid, storable},
-    outside::http::{client_builder, retry_after},
+    outside::http::{charset, client_builder, retry_after},
 };
 
 const TRIES: u32 = 3;
@@ -101,6 +101,7 @@ impl Client {
         let mut response = request.send().await.map_err(|error| self.unreachable(error))?;
         let status = response.status();
         let wait = retry_after(&response, chrono::Utc::now().into());
+        let charset = charset(response.headers());
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| self.unreachable(error))? {
             bytes.extend_from_slice(&chunk);
@@ -111,7 +112,7 @@ impl Client {
                 )));
             }
         }
-        self.judge(status, Reply::parse(&bytes))
+        self.judge(status, Reply::parse(&bytes, charset.as_deref()))
             .map_err(|error| CallError { retry: error.retry.map(|_| wait.unwrap_or_default()), ..error })
     }
 

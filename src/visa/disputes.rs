@@ -226,3 +226,11 @@ pub fn page(filter: &DisputeFilter, paging: Paging<DisputeKey>, dialect: Dialect
     select.push_with(&format!(" ORDER BY {} LIMIT ?", order.join(", ")), paging.limit);
     select
 }
+
+/// For a payload: each of the connections' `fields` that it has no value for is null.
+pub(super) fn with_all_fields(mut dispute: Dispute, config: &Config) -> Dispute {
+    for name in config.visa.values().flat_map(|visa| visa.fields.keys()) {
+        dispute.fields.entry(name).or_insert(serde_json::Value::Null);
+    }
+    dispute
+}

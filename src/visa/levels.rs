@@ -117,7 +117,8 @@ impl Escalations {
                 let DisputeKey { visa_case_number, role } = dispute.key;
                 let payload = json!({
                     "visa_case_number": visa_case_number, "role": role, "assignment": dispute.assignment,
-                    "passed": limit.name, "at": reached(&self.config, limit.level, limit.after, dispute.assigned_at), "dispute": dispute,
+                    "passed": limit.name, "at": reached(&self.config, limit.level, limit.after, dispute.assigned_at),
+                    "dispute": disputes::with_all_fields(dispute.clone(), &self.config),
                 });
                 NewRecord::new(Some(visa_case_number.to_string()), payload.to_string())
             });

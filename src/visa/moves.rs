@@ -22,7 +22,7 @@ pub(super) struct Moves<'a> {
     lines: Vec<(DisputeKey, i64, Move)>,
     /// The assignments that were left, each with when it had been reached.
     left: Vec<(Assignment, Time)>,
-    outcomes: Option<(&'a QueueName, Vec<NewRecord>)>,
+    outcomes: Option<(&'a QueueName, Vec<(Move, Dispute)>)>,
 }
 
 /// What the outcomes queue receives.
@@ -64,7 +64,7 @@ impl<'a> Moves<'a> {
         self.left.clear();
     }
 
-    pub fn add(&mut self, dispute: Dispute, line: Move) -> Result<()> {
+    pub fn add(&mut self, dispute: Dispute, line: Move) {
         let (key, before) = (dispute.key, self.latest(dispute.key));
         let moves = before.map_or(0, |before| before.moves) + 1;
         let newest_sid = self.newest_sid(key).max(line.sid);
@@ -77,13 +77,11 @@ impl<'a> Moves<'a> {
             before.is_some_and(|before| before.listed && words::sources(&before.dispute) == words::sources(&dispute));
         let left = before.map(|before| &before.dispute).filter(|before| before.assignment != dispute.assignment);
         self.left.extend(left.map(|before| (before.assignment.clone(), before.assigned_at)));
-        if let Some((_, records)) = &mut self.outcomes {
-            let payload = serde_json::to_string(&Announcement { key, line: &line, dispute: &dispute })?;
-            records.push(NewRecord::new(Some(key.visa_case_number.to_string()), payload));
+        if let Some((_, moves)) = &mut self.outcomes {
+            moves.push((line.clone(), dispute.clone()));
         }
         self.lines.push((key, moves, line));
         self.moved.insert(key, Stored { dispute, moves, escalated, newest_sid, opened_at, listed });
-        Ok(())
     }
 
     pub async fn write(self, tx: &mut Txn, config: &Config) -> Result<()> {
@@ -97,7 +95,14 @@ impl<'a> Moves<'a> {
                 tx.count_level(assignment.to_string(), tx.now() <= limit);
             }
         }
-        if let Some((queue, records)) = self.outcomes {
+        if let Some((queue, moves)) = self.outcomes {
+            let record = |(line, dispute): (Move, Dispute)| {
+                let key = dispute.key;
+                let dispute = &disputes::with_all_fields(dispute, config);
+                let payload = serde_json::to_string(&Announcement { key, line: &line, dispute })?;
+                Ok(NewRecord::new(Some(key.visa_case_number.to_string()), payload))
+            };
+            let records = moves.into_iter().map(record).collect::<Result<_>>()?;
             tx.enqueue(&Destination::messages(queue.clone(), "dispute move"), records).await?;
         }
         Ok(())

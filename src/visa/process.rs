@@ -63,7 +63,7 @@ impl Handler for Processor {
                 continue;
             }
             match arrival.apply(&rules, moves.dispute(key), moves.newest_sid(key), now) {
-                Ok((dispute, line)) => moves.add(dispute, line)?,
+                Ok((dispute, line)) => moves.add(dispute, line),
                 Err(failure) => {
                     *outcome = Outcome::Failed(failure);
                     halted.insert(key);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, value::RawValue};
 
 use super::item::{Item, text};
+use crate::model::{Decoded, decode};
 
 const SUCCESS: &str = "I-300000000";
 const EMPTY_QUEUE: &str = "I-300600000";
@@ -58,11 +59,15 @@ fn salvage(raw: &RawValue, levels: u32) -> Value {
 
 impl Reply {
     /// The error completes "Visa's reply …".
-    pub fn parse(bytes: &[u8]) -> Result<Self, &'static str> {
-        let json = String::from_utf8_lossy(bytes);
+    pub fn parse(bytes: &[u8], charset: Option<&str>) -> Result<Self, &'static str> {
+        let Decoded { text: json, error } = decode(bytes, charset);
+        // To refuse the page for one name would block its queue.
+        if let Some(error) = error {
+            tracing::warn!("Visa's reply {error}; each byte that does not decode is kept, as in <0xE9>");
+        }
         let reply = serde_json::from_str(&json)
             .or_else(|_| serde_json::from_str(&json).map(|raw| salvage(raw, SALVAGED_LEVELS)));
-        let mut reply: Value = reply.map_err(|error| match bytes.trim_ascii_start().first() {
+        let mut reply: Value = reply.map_err(|error| match json.trim_start().bytes().next() {
             None => "is empty",
             Some(b'<') => "is an HTML page and not JSON; a proxy may be answering in its place",
             Some(_) if error.is_eof() => "was cut short: its JSON is truncated",
@@ -147,18 +152,22 @@ mod tests {
 
     #[test]
     fn a_bare_item_and_ids_as_text_are_read() {
-        let listing = Reply::parse(PAGE.as_bytes()).unwrap().into_listing(1).unwrap();
+        let listing = Reply::parse(PAGE.as_bytes(), None).unwrap().into_listing(1).unwrap();
         assert_eq!((listing.total_pages, listing.items.len()), (Some(3), 1));
         assert_eq!(listing.items[0].sid, Some(crate::model::Sid(501)));
     }
 
     #[test]
     fn text_that_cannot_be_decoded_spoils_no_page() {
-        for name in [&br#""Caf\ud83d""#[..], b"\"Caf\xe9\""] {
+        for (name, charset, kept) in [
+            (&br#""Caf\ud83d""#[..], None, r"Caf\ud83d"),
+            (b"\"Caf\xe9\"", None, "Caf<0xE9>"),
+            (b"\"Caf\xe9\"", Some("ISO-8859-1"), "Café"),
+        ] {
             let (before, after) = PAGE.split_once(r#""DaysToAct""#).unwrap();
             let page = [before.as_bytes(), br#""MerchantName":"#, name, br#","DaysToAct""#, after.as_bytes()].concat();
-            let item = Reply::parse(&page).unwrap().into_listing(1).unwrap().items.remove(0);
-            assert!(item.facts().unwrap().merchant.unwrap().starts_with("Caf"));
+            let item = Reply::parse(&page, charset).unwrap().into_listing(1).unwrap().items.remove(0);
+            assert_eq!(item.facts().unwrap().merchant.unwrap(), kept);
         }
     }
 
@@ -170,7 +179,7 @@ mod tests {
             for noise in [&bytes, json.as_bytes()] {
                 let mut damaged = PAGE.as_bytes().to_vec();
                 damaged.splice(at..(at + cut).min(PAGE.len()), noise.iter().copied());
-                for item in Reply::parse(&damaged).ok().and_then(|reply| reply.into_listing(1).ok()).into_iter().flat_map(|listing| listing.items) {
+                for item in Reply::parse(&damaged, None).ok().and_then(|reply| reply.into_listing(1).ok()).into_iter().flat_map(|listing| listing.items) {
                     item.facts().ok().map(|facts| facts.deadline(crate::model::Time(0)));
                     prop_assert!(!item.body.to_string().contains(r#""4111111111111111""#));
                 }

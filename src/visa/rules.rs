@@ -228,17 +228,17 @@ impl Rules {
         })
     }
 
-    fn at<'a>(
+    fn at<'a, 'b>(
         &'a self,
         condition: Option<&str>,
-        at: Option<&Assignment>,
-    ) -> impl Iterator<Item = &'a ResumeRule> + use<'a> {
+        at: Option<&'b Assignment>,
+    ) -> impl Iterator<Item = &'a ResumeRule> + use<'a, 'b> {
         let flow = Fact::name(condition.and_then(flow_of).unwrap_or_default());
         let at = at.map(|at| Fact::name(at.as_str()));
-        let is_there = |rule: &&ResumeRule| {
+        let is_there = move |rule: &&ResumeRule| {
             at.as_ref().map_or_else(|| rule.at.lists(NO_DISPUTE), |at| rule.at.holds(at)) && rule.flow.holds(&flow)
         };
-        Vec::from_iter(self.resume.iter().filter(is_there)).into_iter()
+        self.resume.iter().filter(is_there)
     }
 
     pub fn resume(&self, offer: &Offer, condition: Option<&str>, at: Option<&Assignment>) -> Option<&ResumeRule> {

@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use self::result::{Holds, Then};
-use super::row::{Fate, Item, Sight, bad_value, loosely, rejected, without_match};
+use super::row::{Fate, Item, Sight, bad_value, loosely, no_field, rejected, without_match};
 use crate::{
     config::IfNone,
     files::{FileError, Row, Table, Written, excerpt, fold},
@@ -99,8 +99,9 @@ impl DecisionTable {
                 let name = &self.tested[column];
                 if values[column].is_none() && !self.optional[column] {
                     return Err(rejected(format!(
-                        "the row has no field {name}, which the table's line {} tests; \
+                        "{}, which the table's line {} tests; \
                          if it may be absent, give its column a cell `empty`",
+                        no_field(&item.fields, name),
                         rule.line
                     )));
                 }

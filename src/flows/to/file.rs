@@ -11,14 +11,20 @@ use crate::{
     config::{Config, FileTarget, IfExists},
     engine::Failure,
     files::Spool,
-    flows::row::{Item, Row, Sight, loosely},
+    flows::row::{Item, Row, Sight, loosely, no_field, rejected},
     model::{RowName, RowSource, Time, inert},
     outside::repository::{Folder, Publish},
 };
 
-pub fn fit(target: &FileTarget, row: &Row) -> Row {
-    let field = |name: &String| (name.clone(), loosely(row, name).map(|(_, value)| value.clone()).unwrap_or_default());
-    if target.fields.is_empty() { row.clone() } else { target.fields.iter().map(field).collect() }
+pub fn fit(target: &FileTarget, row: &Row) -> Result<Row, Failure> {
+    let field = |name: &String| match loosely(row, name) {
+        Some((_, value)) => Ok((name.clone(), value.clone())),
+        None => Err(rejected(format!(
+            "{}, which the file's `fields` names; if it may be absent, add the step set = {{ {name} = \"{name} ?? null\" }}",
+            no_field(row, name)
+        ))),
+    };
+    if target.fields.is_empty() { Ok(row.clone()) } else { target.fields.iter().map(field).collect() }
 }
 
 pub struct Draft {

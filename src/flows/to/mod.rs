@@ -98,7 +98,7 @@ impl Outlet {
                 let data = item.fields.clone().into();
                 cases.admit(name, &data).map(|()| data)
             }),
-            Self::File(file) => each(&|item| Ok(file::fit(file, &item.fields).into())),
+            Self::File(file) => each(&|item| file::fit(file, &item.fields).map(Into::into)),
         }
     }
 

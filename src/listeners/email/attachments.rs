@@ -8,9 +8,11 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::model::mask_cards;
+use crate::model::{is_unprintable, mask_cards};
 
-const MOST_LETTERS: usize = 60;
+const MAX_LETTERS: usize = 60;
+/// Of a stem or an extension, so that a whole name fits in a file system's 255.
+const MAX_BYTES: usize = 110;
 
 pub struct File {
     pub path: PathBuf,
@@ -24,10 +26,9 @@ pub struct Saved(Vec<PathBuf>);
 pub fn safe_name(name: Option<&str>, identity: &str, number: usize) -> String {
     let name = mask_cards(name.unwrap_or_default().rsplit(['/', '\\']).next().unwrap_or_default());
     let safe = |part: &str| -> String {
-        let letters = part
-            .chars()
-            .map(|letter| if letter.is_ascii_alphanumeric() || ".-".contains(letter) { letter } else { '_' });
-        String::from_iter(letters.take(MOST_LETTERS)).trim_matches(['.', '-']).into()
+        let letters = part.chars().map(|letter| if is_safe(letter) { letter } else { '_' });
+        let kept = String::from_iter(letters.take(MAX_LETTERS));
+        kept[..kept.floor_char_boundary(MAX_BYTES)].trim_matches(['.', '-']).into()
     };
     let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
     let (stem, packed) =
@@ -35,6 +36,14 @@ pub fn safe_name(name: Option<&str>, identity: &str, number: usize) -> String {
     let stem = Some(safe(stem)).filter(|stem| !stem.is_empty()).unwrap_or("attachment".into());
     let ends = [packed, extension].map(safe).into_iter().filter(|end| !end.is_empty());
     Vec::from_iter([format!("{stem}-{}-{number}", &identity[..12])].into_iter().chain(ends)).join(".")
+}
+
+/// Beyond ASCII that includes accents, which may be characters of their own.
+fn is_safe(letter: char) -> bool {
+    match letter.is_ascii() {
+        true => letter.is_ascii_alphanumeric() || ".-".contains(letter),
+        false => !letter.is_whitespace() && !is_unprintable(letter),
+    }
 }
 
 fn hidden(path: &Path, end: &str) -> PathBuf {

@@ -1,20 +1,25 @@
 //! An e-mail as a payload.
 
-use std::{borrow::Cow, path::Path, sync::LazyLock};
+use std::{path::Path, sync::LazyLock};
 
 use mail_parser::{
-    Address, Encoding, Message, MessageParser, MessagePart, MimeHeaders, PartType,
-    decoders::{base64::base64_decode, html::html_to_text, quoted_printable::quoted_printable_decode},
+    Address, Message, MessageParser, MimeHeaders,
+    decoders::{base64::base64_decode, quoted_printable::quoted_printable_decode},
 };
-use regex::{Regex, bytes};
+use regex::bytes;
 use serde_json::{Value, json};
 
-use super::attachments::{self, File};
+use super::{
+    attachments::{self, File},
+    parts::{self, Attachment, Contents},
+};
 use crate::listeners::source::{Parcel, digest, raw, too_large, unreadable};
 
 /// What a payload keeps of a text. The mailbox has the rest.
 const MOST_TEXT: usize = 128 << 10;
 const MOST_ATTACHMENTS: usize = 1000;
+/// With its texts, and the parts that hold others.
+const MAX_PARTS: usize = 2 * MOST_ATTACHMENTS;
 /// How many encoded messages the library opens, one inside another.
 const ENCODED_LEVELS: usize = 3;
 
@@ -26,11 +31,6 @@ static NESTING: LazyLock<bytes::Regex> = LazyLock::new(|| {
 #[expect(clippy::expect_used, reason = "the pattern is fixed")]
 static BASE64_BODY: LazyLock<bytes::Regex> =
     LazyLock::new(|| bytes::Regex::new(r"(?-u)\n\r?\n[A-Za-z0-9+/=\s]+").expect("a sound pattern"));
-/// The library would join the words on either side of these.
-#[expect(clippy::expect_used, reason = "the pattern is fixed")]
-static BLOCK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)(</(div|li|tr|h[1-6]|blockquote)\b)|<(div|li|p|t[dhr]|h[1-6r])\b").expect("a sound pattern")
-});
 
 /// With `oversize`, the bytes are only its header. The files are those to be saved in `folder`.
 pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&Path>) -> (Parcel, Vec<File>) {
@@ -42,7 +42,8 @@ pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&
     // Two messages without an id can be alike, byte for byte.
     let moment = if mail.as_ref().is_some_and(|mail| mail.message_id().is_some()) { "" } else { arrived };
     let identity = digest([bytes, moment.as_bytes(), &oversize.unwrap_or(0).to_be_bytes()]);
-    let (mut payload, mut files) = (mail.as_ref().map_or(json!({}), head), Vec::new());
+    let mut payload = head(mail.as_ref().unwrap_or(&Message { parts: vec![Default::default()], ..Message::default() }));
+    let mut files = Vec::new();
     let failure = match (&mail, oversize) {
         (_, Some(size)) => {
             Some(too_large(format!("it has {} MiB, and the limit is 50; it is still on the mail server", size >> 20)))
@@ -51,23 +52,40 @@ pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&
             payload["raw"] = raw(&bytes[..bytes.len().min(MOST_TEXT)]);
             Some(unreadable("it has no sender, recipient, subject or id, so it is not an e-mail"))
         }
-        (Some(mail), _) if is_nested || mail.attachment_count() > MOST_ATTACHMENTS => {
+        (Some(mail), _) if is_nested || mail.attachment_count() > MOST_ATTACHMENTS || mail.parts.len() > MAX_PARTS => {
             Some(too_large(format!("it has over {MOST_ATTACHMENTS} attachments; it is still on the mail server")))
         }
         (Some(mail), _) => {
-            let text = Vec::from_iter(mail.text_bodies().filter_map(text)).join("\n").replace("\r\n", "\n");
+            let Contents { text, attachments, mut faults } = parts::contents(mail);
             payload["text"] = text[..text.floor_char_boundary(MOST_TEXT)].into();
             payload["text_is_cut"] = (text.len() > MOST_TEXT).into();
-            let listed = mail.attachments().zip(1..).map(|(part, number)| {
-                let kind = part.content_type().map(|kind| format!("{}/{}", kind.ctype(), kind.subtype().unwrap_or_default()).to_lowercase());
-                let path = folder.map(|folder| folder.join(attachments::safe_name(part.attachment_name(), &identity, number)));
-                let contents = as_sent(part, bytes).unwrap_or_else(|| part.contents().into());
-                let size = contents.len();
-                files.extend(path.clone().map(|path| File { path, bytes: contents }));
-                json!({ "name": part.attachment_name(), "path": path.map(|path| path.display().to_string()), "size": size, "type": kind })
+            // The library decodes the headers, and puts this character for each byte that it cannot.
+            let names = attachments.iter().map(|attachment| ("an attachment's name", attachment.name));
+            let mut headers = [
+                ("its subject", mail.subject()),
+                ("its sender's name", mail.from().and_then(Address::first).and_then(|from| from.name())),
+            ]
+            .into_iter()
+            .chain(names);
+            let garbled = headers.find(|(_, text)| text.is_some_and(|text| text.contains(char::REPLACEMENT_CHARACTER)));
+            faults.extend(garbled.map(|(header, _)| format!("{header} has bytes that are not valid in its charset")));
+            let listed = attachments.into_iter().zip(1..).map(|(Attachment { name, media_type, bytes }, number)| {
+                let size = bytes.as_ref().map(Vec::len);
+                let file = folder.zip(bytes).map(|(folder, bytes)| File {
+                    path: folder.join(attachments::safe_name(name, &identity, number)),
+                    bytes,
+                });
+                let path = file.as_ref().map(|file| file.path.display().to_string());
+                files.extend(file);
+                json!({ "name": name, "path": path, "size": size, "type": media_type })
             });
             payload["attachments"] = listed.collect();
-            None
+            (!faults.is_empty()).then(|| {
+                unreadable(format!(
+                    "{}; it is still on the mail server, and a retry handles it as it stands",
+                    faults.join("; ")
+                ))
+            })
         }
     };
     // It stays in the mailbox, and comes again if it loses its flag or is moved back.
@@ -90,29 +108,7 @@ fn is_nested(bytes: &[u8], levels: usize) -> bool {
         .any(|decoded| is_nested(&decoded, levels - 1))
 }
 
-fn text<'a>(part: &'a MessagePart) -> Option<Cow<'a, str>> {
-    match &part.body {
-        PartType::Text(text) => Some(text.as_ref().into()),
-        PartType::Html(html) => {
-            let apart =
-                |tag: &regex::Captures| format!("{}{}", if tag.get(1).is_some() { "<br>" } else { " " }, &tag[0]);
-            let text = html_to_text(&BLOCK.replace_all(html, apart));
-            Some(Vec::from_iter(text.split('\n').map(str::trim)).join("\n").into())
-        }
-        _ => None,
-    }
-}
-
-/// The library turns a text file into UTF-8, which spoils its checksum, and its letters if its label is wrong.
-fn as_sent(part: &MessagePart, message: &[u8]) -> Option<Vec<u8>> {
-    let sent = message.get(part.offset_body as usize..part.offset_end as usize).filter(|_| part.is_text())?;
-    match part.encoding {
-        Encoding::Base64 => base64_decode(sent),
-        Encoding::QuotedPrintable => quoted_printable_decode(sent),
-        Encoding::None => Some(sent.into()),
-    }
-}
-
+/// A payload with all its fields, and as yet no body.
 fn head(mail: &Message) -> Value {
     let addresses = |list: Option<&Address>| {
         Vec::from_iter(list.into_iter().flat_map(Address::iter).filter_map(|one| one.address().map(String::from)))
@@ -141,6 +137,9 @@ fn head(mail: &Message) -> Value {
         "in_reply_to": mail.in_reply_to().as_text(),
         "auto_reply": is_automatic && !bounce,
         "bounce": bounce,
+        "text": null,
+        "text_is_cut": false,
+        "attachments": [],
     })
 }
 

@@ -1,8 +1,10 @@
 //! The `email` listener. A message is known by its content, so neither its number nor whether a person has read it counts.
 
 mod attachments;
+mod html;
 mod loops;
 mod message;
+mod parts;
 
 use std::{collections::VecDeque, path::PathBuf};
 

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::{
     config::HookConfig,
     listeners::source::{Parcel, digest},
-    model::Zone,
+    model::{Zone, decode},
     rules::{Expression, Scope},
 };
 
@@ -30,8 +30,7 @@ pub fn identify(
         return Ok(parcel);
     };
     let headers = headers.iter().filter(|(name, _)| **name != AUTHORIZATION);
-    let headers =
-        Value::from_iter(headers.map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes()))));
+    let headers = Value::from_iter(headers.map(|(name, value)| (name.as_str(), decode(value.as_bytes(), None).text)));
     let identity = |payload: &Value| evaluate(id, &Scope::of(payload, zone).with("headers", &headers));
     if id.names().iter().all(|name| name == "headers") {
         parcel.identity = Some(identity(&Value::Null)?);

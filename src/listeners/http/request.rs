@@ -26,8 +26,8 @@ use super::id;
 use crate::{
     config::HookConfig,
     listeners::source::{Parcel, TOO_LARGE, Taken, digest, from_hex},
-    model::{RecordId, Zone, storable},
-    outside::filled,
+    model::{RecordId, Zone, decode, storable},
+    outside::{filled, http::charset},
 };
 
 const MOST_BYTES: usize = 4 << 20;
@@ -112,11 +112,12 @@ async fn read(mut body: Incoming, free: &Semaphore) -> Result<(Vec<u8>, Vec<Sema
 }
 
 /// The payloads, and whether they came as an array.
-fn payloads(body: &[u8]) -> Result<(Vec<Value>, bool), Answer> {
+fn payloads(body: &[u8], charset: Option<&str>) -> Result<(Vec<Value>, bool), Answer> {
     let bad = |why: String| refusal(StatusCode::BAD_REQUEST, why);
-    match serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
-        .map_err(|error| bad(format!("the body is not JSON: {error}")))?
-    {
+    let text = decode(body, charset).exact();
+    let text =
+        text.map_err(|error| bad(format!("the body {error}; send UTF-8, or name its charset in Content-Type")))?;
+    match serde_json::from_str(&text).map_err(|error| bad(format!("the body is not JSON: {error}")))? {
         Value::Array(items) if items.len() > MOST_ITEMS => {
             Err(refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("an array may have {MOST_ITEMS} items")))
         }
@@ -215,7 +216,7 @@ impl Door {
                 format!("the header {} lacks the body's HMAC-SHA256", hmac.header),
             ));
         }
-        let (payloads, is_array) = payloads(&body)?;
+        let (payloads, is_array) = payloads(&body, charset(&head.headers).as_deref())?;
         let parcel = id::identify(&self.config, self.zone, &head.headers, &body, payloads)
             .map_err(|why| refusal(StatusCode::BAD_REQUEST, why))?;
         Ok((parcel, is_array, body.len(), room))

@@ -1,7 +1,7 @@
 //! A JMS message as a payload. Its kind is known only by its body.
 
 use fe2o3_amqp::types::{
-    messaging::{Body, Message, MessageId},
+    messaging::{Body, Message, MessageId, Properties},
     primitives::Value as Amqp,
 };
 use serde_json::{Map, Value, json};
@@ -10,7 +10,7 @@ use super::encoded::{Encoded, decode};
 use crate::{
     engine::Failure,
     listeners::source::{Parcel, digest, raw, too_large, unreadable},
-    model::Time,
+    model::{Time, charset_of, decode as decode_text, is_charset},
 };
 
 /// A failed record keeps this much of a message, and otherwise only its start.
@@ -35,7 +35,7 @@ pub fn undecodable(error: &serde_amqp::Error) -> Read {
     Read {
         parcel: Parcel {
             identity: Some(fresh_identity()),
-            payloads: vec![json!({})],
+            payloads: vec![payload(Properties::default(), Map::new())],
             failure: Some(failure),
             ..Parcel::default()
         },
@@ -55,6 +55,9 @@ pub fn read(message: Message<Body<Encoded>>) -> Read {
     let (bytes, is_object) =
         (parts.concat(), head.content_type.as_ref().is_some_and(|kind| kind.as_str() == JAVA_OBJECT));
     let (mut kept, is_whole) = (bytes.as_slice(), bytes.len() <= MOST_KEPT);
+    // Spring and others give the charset as the content encoding.
+    let as_encoding = head.content_encoding.as_ref().map(|label| label.as_str()).filter(|label| is_charset(label));
+    let charset = head.content_type.as_ref().and_then(|kind| charset_of(kind.as_str())).or(as_encoding);
     let inner;
     let body = match &message.body {
         _ if !is_whole => {
@@ -67,33 +70,21 @@ pub fn read(message: Message<Body<Encoded>>) -> Read {
             Ok(Amqp::Binary(binary)) => {
                 inner = binary;
                 kept = &inner;
-                text(kept)
+                text(kept, charset)
             }
             other => other.map(json),
         },
         Body::Sequence(_) => {
             parts.iter().map(|part| decode(part).map(json)).collect::<Result<_, _>>().map_err(unreadable)
         }
-        Body::Data(_) => text(&bytes),
+        Body::Data(_) => text(&bytes, charset),
         Body::Empty => Ok(Value::Null),
     };
     let own = message.application_properties.into_iter().flat_map(|properties| properties.0);
-    let (message_id, properties) = (
-        head.message_id.map(id).filter(|id| !id.is_empty()),
-        Map::from_iter(own.map(|(name, value)| (name, json(value.into())))),
-    );
+    let mut payload = payload(head, own.map(|(name, value)| (name, json(value.into()))).collect());
     // A careless sender may give two messages one id, so the body counts too.
-    let identity = Some(message_id.as_ref().map_or_else(fresh_identity, |id| digest([id.as_bytes(), &bytes])));
-    let mut payload = json!({
-        "body": null,
-        "properties": properties,
-        "message_id": message_id,
-        "correlation_id": head.correlation_id.map(id),
-        "type": head.subject,
-        "group_id": head.group_id,
-        "reply_to": head.reply_to,
-        "sent_at": head.creation_time.map(|time| Time(time.milliseconds())),
-    });
+    let identity =
+        Some(payload["message_id"].as_str().map_or_else(fresh_identity, |id| digest([id.as_bytes(), &bytes])));
     let failure = body.map(|body| payload["body"] = body).inspect_err(|_| payload["raw"] = raw(kept)).err();
     let key = [&payload["group_id"], &payload["properties"]["JMSXGroupID"]]
         .into_iter()
@@ -120,8 +111,25 @@ fn variant(payload: &Value) -> String {
     digest([json!([head, properties]).to_string()])
 }
 
-fn text(bytes: &[u8]) -> Result<Value, Failure> {
-    str::from_utf8(bytes).map(parsed).map_err(|_| unreadable("its bytes are not UTF-8 text"))
+fn text(bytes: &[u8], charset: Option<&str>) -> Result<Value, Failure> {
+    let advice = "the sender must name its charset in the content type";
+    let text =
+        decode_text(bytes, charset).exact().map_err(|error| unreadable(format!("its body {error}; {advice}")))?;
+    Ok(parsed(&text))
+}
+
+/// A payload has all its fields, whatever the message lacks.
+fn payload(head: Properties, properties: Map<String, Value>) -> Value {
+    json!({
+        "body": null,
+        "properties": properties,
+        "message_id": head.message_id.map(id).filter(|id| !id.is_empty()),
+        "correlation_id": head.correlation_id.map(id),
+        "type": head.subject,
+        "group_id": head.group_id,
+        "reply_to": head.reply_to,
+        "sent_at": head.creation_time.map(|time| Time(time.milliseconds())),
+    })
 }
 
 fn parsed(text: &str) -> Value {

@@ -1,14 +1,17 @@
 //! `queue add`: records for a user's queue.
 
 use std::{
-    io::{BufRead, BufReader, BufWriter, Read, Seek, Write, stdin},
+    io::{BufRead, BufReader, BufWriter, Seek, Write, stdin},
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::action::{Action, Deed, Proposal};
+use super::{
+    action::{Action, Deed, Proposal},
+    lines::read_lines,
+};
 use crate::{
     engine::{
         BATCH, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Txn,
@@ -72,10 +75,9 @@ impl std::fmt::Display for Added {
 
 impl Addition {
     /// The key and the payload, on one line. An error never quotes the payload.
-    fn check(&self, text: &[u8], mask: bool) -> Result<Vec<u8>> {
+    fn check(&self, text: &str, mask: bool) -> Result<Vec<u8>> {
         ensure!(text.len() <= MOST_PAYLOAD_BYTES, "the payload is over the limit of {} MiB", MOST_PAYLOAD_BYTES >> 20);
-        let payload: Value =
-            serde_json::from_slice(text).map_err(|error| anyhow!("the payload is not JSON: {error}"))?;
+        let payload: Value = serde_json::from_str(text).map_err(|error| anyhow!("the payload is not JSON: {error}"))?;
         let key = match self.key_field.as_ref().map(|field| (field, &payload[field])) {
             None => self.key.clone(),
             Some((_, Value::String(key))) => Some(key.clone()),
@@ -102,19 +104,11 @@ impl Addition {
         let mut spool = BufWriter::new(tempfile::spooled_tempfile(MOST_PAYLOAD_BYTES));
         let mut keep = |checked: Vec<u8>| spool.write_all(&checked).and_then(|()| spool.write_all(b"\n"));
         match payloads {
-            Payloads::One(text) => keep(self.check(text.as_bytes(), mask)?)?,
+            Payloads::One(text) => keep(self.check(text, mask)?)?,
             Payloads::StandardInput => {
-                let input = &mut stdin().lock();
-                for number in 1.. {
-                    let mut line = Vec::new();
-                    if input.take(MOST_PAYLOAD_BYTES as u64 + 2).read_until(b'\n', &mut line)? == 0 {
-                        break;
-                    }
-                    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-                    if !line.is_empty() {
-                        keep(self.check(line, mask).with_context(|| format!("nothing was queued; line {number}"))?)?;
-                    }
-                }
+                let each = |line: &str| Ok(keep(self.check(line, mask)?)?);
+                read_lines(stdin().lock(), MOST_PAYLOAD_BYTES, each)
+                    .map_err(|error| anyhow!("nothing was queued; {error:#}"))?;
             }
         }
         let mut spool = spool.into_inner()?;

@@ -13,6 +13,7 @@ mod edit;
 mod flow;
 mod import;
 mod job;
+mod lines;
 mod order;
 mod rejects;
 mod reload;

@@ -6,21 +6,37 @@ use serde_json::Value;
 use sqlx::{AssertSqlSafe, Either};
 
 use super::{QUICK, Rush, may_use};
-use crate::store::{Connection, Result, Tx, rows, sql, theirs::as_text, tx::statement_timeout};
+use crate::store::{
+    Connection, Result, Tx,
+    date_order::ambiguous_date,
+    rows, sql,
+    theirs::{ParameterType, as_text},
+    tx::statement_timeout,
+};
 
 /// A session never forgets a setting's name, and slows down as they add up.
 const MOST_VALUES: usize = 200;
 
 pub async fn run(rush: &Rush<'_>, tx: &mut Tx) -> Result<Vec<bool>> {
     let (used, mut prepared) = (rush.used(), 0);
+    let as_text_type = ParameterType::text();
     let types = rush.statements.iter().map(|(text, described)| {
-        (0..used.len()).map(|at| if may_use(text, at) { described.plain_type(at) } else { Some("text") }).collect()
+        (0..used.len())
+            .map(|at| if may_use(text, at) { described.plain_type(at) } else { Some(&as_text_type) })
+            .collect()
     });
     let Some(types) = types.collect::<Option<Vec<Vec<_>>>>() else { return Ok(Vec::new()) };
+    let needs_date_order = |(at, wanted): (usize, &&ParameterType)| {
+        wanted.has_dates && rush.calls.iter().any(|call| ambiguous_date(&as_text(&call[at])).is_some())
+    };
+    if types.iter().any(|types| types.iter().enumerate().any(needs_date_order)) {
+        return Ok(Vec::new());
+    }
     tx.script(&format!("SAVEPOINT batchq; {}", statement_timeout(rush.limit.min(QUICK)))).await?;
     let outcome = async {
         for ((text, _), types) in rush.statements.iter().zip(&types) {
-            tx.execute(sql!(format!("PREPARE batchq_{prepared} {} AS {text}", bracketed(types))).verbatim()).await?;
+            let names = Vec::from_iter(types.iter().map(|wanted| wanted.name.as_str()));
+            tx.execute(sql!(format!("PREPARE batchq_{prepared} {} AS {text}", bracketed(&names))).verbatim()).await?;
             prepared += 1;
         }
         execute(rush, tx, &types, &used).await
@@ -41,7 +57,12 @@ pub async fn run(rush: &Rush<'_>, tx: &mut Tx) -> Result<Vec<bool>> {
 }
 
 /// `None` if a statement gave a row.
-async fn execute(rush: &Rush<'_>, tx: &mut Tx, types: &[Vec<&str>], used: &[bool]) -> Result<Option<Vec<bool>>> {
+async fn execute(
+    rush: &Rush<'_>,
+    tx: &mut Tx,
+    types: &[Vec<&ParameterType>],
+    used: &[bool],
+) -> Result<Option<Vec<bool>>> {
     let (most, mut changed) = (MOST_VALUES / used.iter().filter(|used| **used).count().max(1), Vec::new());
     while let Some(calls) = rush.after(changed.len(), most) {
         let (script, values) = script(calls, types, used);
@@ -54,7 +75,7 @@ async fn execute(rush: &Rush<'_>, tx: &mut Tx, types: &[Vec<&str>], used: &[bool
 }
 
 /// And the values that it reads.
-fn script(calls: &[&[Value]], types: &[Vec<&str>], used: &[bool]) -> (String, Vec<String>) {
+fn script(calls: &[&[Value]], types: &[Vec<&ParameterType>], used: &[bool]) -> (String, Vec<String>) {
     let (mut script, mut values) = (String::new(), Vec::new());
     for call in calls {
         let source = |(value, used): (&Value, &bool)| {
@@ -66,7 +87,7 @@ fn script(calls: &[&[Value]], types: &[Vec<&str>], used: &[bool]) -> (String, Ve
         };
         let sources: Vec<String> = call.iter().zip(used).map(source).collect();
         for (at, types) in types.iter().enumerate() {
-            let casts = sources.iter().zip(types).map(|(source, name)| format!("CAST({source} AS {name})"));
+            let casts = sources.iter().zip(types).map(|(source, wanted)| wanted.cast(source));
             script += &format!("EXECUTE batchq_{at} {};", bracketed(&Vec::from_iter(casts)));
         }
     }

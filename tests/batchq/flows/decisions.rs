@@ -50,7 +50,7 @@ fn each_kind_of_cell_holds_for_what_the_manual_says() {
             }
         }
     }
-    for (cell, value, why) in [("> 5", json!("many"), "is not a number"), ("10-20", json!(15), "a range is 10..20")] {
+    for (cell, value, why) in [("> 5", json!("many"), "is not a number"), ("10/20", json!(15), "a range is 10..20")] {
         site.write("t.csv", format!("if x,then hit\n{cell},true\n"));
         assert_has(site.fails(1, ["flow", "run", "F", "--one", &json!({ "x": value }).to_string()]), &[why, "line 2"]);
     }
