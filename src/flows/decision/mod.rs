@@ -46,9 +46,11 @@ impl DecisionTable {
             let (word, _) = cell.split_once([' ', '_', '-', ':', '\u{a0}']).unwrap_or_default();
             word.eq_ignore_ascii_case("if") || word.eq_ignore_ascii_case("then")
         };
-        let table = Table::headed(file, format, is_heading)?;
+        let open = || Table::headed(file, format, is_heading);
+        let read = |table: Table| table.take(MAX_RULES + 1).collect::<Result<Vec<Row>, _>>();
+        let table = open()?;
         let nameless = table.nameless();
-        let rows: Vec<Row> = table.take(MAX_RULES + 1).collect::<Result<_, _>>()?;
+        let rows = read(table)?;
         if !(1..=MAX_RULES).contains(&rows.len()) {
             return Err(refuse(format!("it needs from 1 to {} rows under its header", thousands(MAX_RULES as i64))));
         }
@@ -58,6 +60,11 @@ impl DecisionTable {
             all.next().filter(|first| all.all(|other| other == *first)).unwrap_or(Holds::Text)
         };
         let holds: Vec<_> = given.iter().map(holds).collect();
+        // Now that the columns' types are known, each can be judged whole.
+        let types =
+            given.iter().zip(&holds).filter_map(|((header, _), holds)| Some((header.clone(), holds.column_type()?)));
+        let types = Vec::from_iter(types);
+        let rows = if types.is_empty() { rows } else { read(open()?.typed(types).settled()?)? };
         let rule = |row: &Row| {
             let blame = |header: &str, why| row.error(format!("{header} `{}` {why}", excerpt(cell(row, header).text)));
             let is_broken = |(header, _): &&Heading| FORMULA_ERRORS.contains(&cell(row, header).text);

@@ -4,7 +4,7 @@ use regex::Captures;
 use serde_json::Value;
 
 use crate::{
-    files::Written,
+    files::{ColumnType, Written},
     flows::row::{Item, Sight},
     rules::{Expression, ExpressionError, Template, as_date, as_number},
 };
@@ -40,6 +40,14 @@ impl Holds {
             Err(why) if why.starts_with("is ambiguous") => Self::Numbers,
             _ => Self::Text,
         })
+    }
+
+    pub fn column_type(self) -> Option<ColumnType> {
+        match self {
+            Self::Numbers => Some(ColumnType::Decimal),
+            Self::Dates => Some(ColumnType::Date),
+            Self::Truths | Self::Text => None,
+        }
     }
 }
 

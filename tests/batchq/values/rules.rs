@@ -81,6 +81,19 @@ fn a_test_in_another_notation_is_refused_with_its_line() {
 }
 
 #[test]
+fn a_column_of_results_is_judged_whole() {
+    let site = Site::sqlite();
+    site.configure(FLOW);
+    site.write("t.csv", "if x,then y\n1,03/04/2026\n2,24/03/2026\n");
+    assert_eq!(decided(&site, json!({ "x": 1 }))["y"], "2026-04-03");
+    for (first, second, setting) in [("24/03/2026", "03/25/2026", "date_order"), ("£12", "€12", "mixed_currencies")]
+    {
+        site.write("t.csv", format!("if x,then y\n1,{first}\n2,{second}\n"));
+        assert_has(site.fails(2, "check"), &["t.csv", setting]);
+    }
+}
+
+#[test]
 fn a_field_may_be_absent_only_where_the_table_tests_for_empty() {
     let site = Site::sqlite();
     site.configure(FLOW);
