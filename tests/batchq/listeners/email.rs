@@ -78,7 +78,7 @@ fn a_message_is_decoded_and_a_file_listener_takes_its_attachment_once() {
     );
     let saved = std::path::Path::new(attachments[1]["path"].as_str().unwrap());
     assert_eq!((fs::read_to_string(saved).unwrap().as_str(), saved.parent()), ("%PDF", Some(&*site.path("files"))));
-    assert!(saved.file_name().unwrap().to_str().unwrap().starts_with("__-"), "{saved:?}");
+    assert!(saved.file_name().unwrap().to_str().unwrap().starts_with("ü_-"), "{saved:?}");
     wait_until("the flag", || server.flags("") == ["a"]);
     site.drain();
     assert_eq!(
