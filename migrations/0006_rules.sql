@@ -191,3 +191,13 @@ WHERE t.kind NOT IN ('visa', 'step') AND t.state NOT IN ('completed', 'skipped')
 
 -- The environment that the database belongs to.
 ALTER TABLE bq_identity ADD COLUMN environment TEXT;
+
+-- A key that was the number 42.0 is now 42. Where several open cases would share a key, they keep the ones they have.
+UPDATE bq_cases SET key = rtrim(rtrim(key, '0'), '.'),
+    progress = replace(progress, '"key":"' || key || '"', '"key":"' || rtrim(rtrim(key, '0'), '.') || '"')
+WHERE resolved_at IS NULL AND key LIKE '%.%0' AND trim(key, '-0123456789') = '.'
+    AND (body LIKE '%":' || key || ',%' OR body LIKE '%":' || key || '}%')
+    AND (name, rtrim(rtrim(key, '0'), '.')) NOT IN (
+        SELECT name, CASE WHEN key LIKE '%.%' THEN rtrim(rtrim(key, '0'), '.') ELSE key END FROM bq_cases
+        WHERE resolved_at IS NULL AND key IS NOT NULL GROUP BY 1, 2 HAVING count(*) > 1
+    );

@@ -16,7 +16,7 @@ use crate::{
 };
 
 impl Session<'_> {
-    fn after(&self, level: &Level, start: Time, span: Option<Span>) -> Option<Time> {
+    pub fn after(&self, level: &Level, start: Time, span: Option<Span>) -> Option<Time> {
         let config = &self.office.config;
         Some(span?.after(start, config.calendar(level.calendar.as_ref()), config.timezone))
     }

@@ -1,18 +1,18 @@
 //! What a user's case stores.
 
-use std::{collections::BTreeSet, ops::Not, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::BTreeSet, ops::Not, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    config::{Assign, Awaited, CaseConfig, Does, Step},
+    config::{Assign, Awaited, CaseConfig, Config, Does, Step},
     engine::{
         Ending, Failure,
         cases::CaseRow,
         places::{Concern, Place},
     },
-    model::{CaseEvent, CaseId, CaseStatus, Fingerprint, RecordId, Time, Zone, storable},
+    model::{CaseEvent, CaseId, CaseStatus, Fingerprint, RecordId, Time, storable},
     rules::Scope,
 };
 
@@ -46,6 +46,11 @@ pub struct Progress {
     /// Its parent has ended, so it is cancelled at its next wait.
     #[serde(skip_serializing_if = "Not::not")]
     pub is_ending: bool,
+    /// When it began a wait that is counted on a calendar, unless that has been hurried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counted_from: Option<Time>,
+    /// False if it was opened when expressions were lenient, so that its `on_failed` was not written for their errors.
+    pub is_strict: bool,
     /// What the last look at its step found in the way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<Obstacle>,
@@ -218,21 +223,22 @@ impl Live {
     }
 
     /// The cases that its data names for its `wait_for` steps. `None` if it has no such step.
-    pub fn will_await(&self, zone: Zone) -> Option<Vec<CaseId>> {
+    pub fn will_await(&self, config: &Config) -> Option<Vec<CaseId>> {
         let awaited = self.definition.steps.0.iter().filter_map(|step| match &step.does {
             Does::WaitFor(Awaited { case, .. }) => Some(case),
             _ => None,
         });
         let mut awaited = awaited.peekable();
         awaited.peek()?;
-        let scope = self.scope(zone);
+        let scope = self.scope(config);
         let ids = awaited.filter_map(|case| case.value(&scope).ok()?.as_str()?.parse().ok());
         Some(if self.row.status.is_resolved() { Vec::new() } else { ids.collect() })
     }
 
-    pub fn scope(&self, zone: Zone) -> Scope {
+    pub fn scope<'a>(&'a self, config: &'a Config) -> Scope<'a> {
         let Progress { key, parent, .. } = &self.row.progress;
-        Scope::of(&self.body.data, zone).or(&json!({ "case": { "id": self.row.id, "key": key, "parent": parent } }))
+        let own = json!({ "id": self.row.id, "key": key, "parent": parent });
+        Scope::of(&self.body.data, config.timezone, &config.calendars).or("case", Cow::Owned(own))
     }
 
     pub fn note(&mut self, at: Time, event: impl AsRef<str>, by: Option<&str>) {
@@ -248,6 +254,7 @@ impl Live {
         let progress = &mut self.row.progress;
         (progress.step, progress.since, progress.waiting) = (step.into(), now, Waiting::Turn);
         progress.obstacle = None;
+        progress.counted_from = None;
         progress.version += 1;
         (self.row.status, self.row.error) = (CaseStatus::Active, None);
     }

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
-    attention,
+    attention, calendars,
     case::{Row, Waiting},
     data::Merge,
     edit,
@@ -36,7 +36,13 @@ impl UserCases {
     pub fn new(db: &Db, config: &Arc<Config>, others: CaseTypes) -> Self {
         Self {
             db: db.clone(),
-            office: Office { config: config.clone(), definitions: Default::default(), others }.into(),
+            office: Office {
+                config: config.clone(),
+                definitions: Default::default(),
+                calendars: calendars::version(config),
+                others,
+            }
+            .into(),
         }
     }
 
@@ -102,7 +108,11 @@ impl CaseType for UserCases {
 
     fn workloads(&self) -> Workloads {
         Workloads {
-            duties: vec![Arc::new(Mover { db: self.db.clone(), office: self.office.clone() })],
+            duties: vec![Arc::new(Mover {
+                db: self.db.clone(),
+                office: self.office.clone(),
+                has_begun: Default::default(),
+            })],
             ..Workloads::default()
         }
     }

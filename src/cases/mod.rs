@@ -5,6 +5,7 @@
 
 mod assignment;
 mod attention;
+mod calendars;
 mod case;
 mod case_type;
 mod cycles;

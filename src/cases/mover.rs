@@ -4,8 +4,9 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
+use tokio::sync::OnceCell;
 
-use super::{office::Office, session::Session};
+use super::{calendars, office::Office, session::Session};
 use crate::{
     engine::{BATCH, Duty, DutyState, Txn, places, wakings},
     model::CaseKind,
@@ -20,6 +21,8 @@ const ROUNDS: usize = 10;
 pub struct Mover {
     pub db: Db,
     pub office: Arc<Office>,
+    /// It is made anew at each start and reload.
+    pub has_begun: OnceCell<()>,
 }
 
 #[async_trait]
@@ -33,6 +36,7 @@ impl Duty for Mover {
     }
 
     async fn run(&self) -> Result<DutyState> {
+        self.has_begun.get_or_try_init(|| calendars::wake_if_edited(&self.db, &self.office)).await?;
         let mut tx = self.db.read().await?;
         let (now, woken) = (tx.now(), wakings::oldest(&mut tx).await?);
         let timer = places::timed(&mut tx, now + SOON, 1).await?.pop();

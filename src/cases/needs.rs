@@ -9,6 +9,7 @@ use crate::{
     config::{Config, Does, Escalation, Step},
     engine::{nodes, places},
     model::{Attention, CaseKind, Node, QueueName, Rule, Target, counted},
+    rules::Expression,
     store::Tx,
 };
 
@@ -52,8 +53,13 @@ impl Need {
         if self.is_in(config) { Ok(()) } else { Err(Missing(self.to_string()).into()) }
     }
 
-    fn of(step: &Step) -> Vec<Self> {
-        match &step.does {
+    /// Those that its expressions name.
+    pub fn calendars_of(step: &Step) -> impl Iterator<Item = Self> {
+        step.expressions().flat_map(Expression::calendars).cloned().map(Self::Calendar)
+    }
+
+    fn of(step: &Step) -> impl Iterator<Item = Self> {
+        let own = match &step.does {
             Does::Run(queue) => vec![Self::Queue(queue.clone())],
             Does::Open { kind, name, .. } => vec![Self::Subcase(*kind, name.clone())],
             Does::Assign(assign) => {
@@ -64,7 +70,8 @@ impl Need {
                 escalations.chain(assign.level.calendar.clone().map(Self::Calendar)).collect()
             }
             _ => Vec::new(),
-        }
+        };
+        own.into_iter().chain(Self::calendars_of(step))
     }
 }
 

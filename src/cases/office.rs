@@ -12,7 +12,7 @@ use super::{
 use crate::{
     config::{CaseConfig, Config},
     engine::{CaseTypes, Failure, MOST_KEY_BYTES, places},
-    model::{CaseId, mask_cards},
+    model::{CaseId, key_text, mask_cards},
     rules::Scope,
     store::{Json, Tx, without_nul},
 };
@@ -20,6 +20,8 @@ use crate::{
 pub struct Office {
     pub config: Arc<Config>,
     pub definitions: Definitions,
+    /// The version of its calendars.
+    pub calendars: i64,
     /// The other types, whose cases can be subcases.
     pub others: CaseTypes,
 }
@@ -33,14 +35,12 @@ impl Office {
 
     pub fn key_of(&self, definition: &CaseConfig, data: &Value) -> Result<Option<String>, Failure> {
         let Some(expression) = &definition.key else { return Ok(None) };
-        let key = match expression.value(&Scope::of(data, self.config.timezone))? {
-            Value::String(text) if !text.is_empty() && text.len() <= MOST_KEY_BYTES => without_nul(&text),
-            Value::Number(number) if number.as_str().len() <= MOST_KEY_BYTES => number.to_string(),
-            _ => {
-                return Err(bad_data(format!(
-                    "the data has no key: `{expression}` must be a number, or text of up to {MOST_KEY_BYTES} bytes"
-                )));
-            }
+        let value = expression.value(&Scope::of(data, self.config.timezone, &self.config.calendars));
+        let value = value.map_err(|error| bad_data(format!("the data has no key: {error}")))?;
+        let Some(key) = key_text(&value).filter(|key| key.len() <= MOST_KEY_BYTES).map(|key| without_nul(&key)) else {
+            return Err(bad_data(format!(
+                "the data has no key: `{expression}` must be a number, or text of up to {MOST_KEY_BYTES} bytes"
+            )));
         };
         match definition.mask && mask_cards(&key) != key {
             true => Err(bad_data("the key is a card number, and masked it could not be told from another")),

@@ -68,6 +68,7 @@ impl Session<'_> {
                     Some(assign) => Waiting::Person(self.clocks(&assign.level, Some(self.now))?),
                     None => Waiting::Time(self.now),
                 };
+                case.row.progress.counted_from = None;
                 case.note(self.now, "hurried", Some(by));
             }
             _ => case.note(self.now, "reactivated", Some(by)),

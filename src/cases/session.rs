@@ -6,11 +6,13 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{
+    calendars,
     case::{Body, Live, Progress, QueuedEvent, Row, Waiting, bad_data},
     definitions,
     office::Office,
 };
 use crate::{
+    config::Step,
     engine::{
         Destination, Failure, NewRecord, Ticket, Txn, early,
         places::{self, Placed},
@@ -115,6 +117,7 @@ impl<'a> Session<'a> {
             step: first.map(|step| step.name.clone()).unwrap_or_default(),
             since: now,
             is_rested: true,
+            is_strict: true,
             ..Progress::default()
         };
         let (name, created_by, status) = (name.to_owned(), by.to_owned(), CaseStatus::Active);
@@ -181,9 +184,12 @@ impl<'a> Session<'a> {
         places::save(self.tx, &placed).await?;
         let moved = self.cases.values().filter(|case| case.has_moved && !case.is_new);
         wakings::of_waiters(self.tx, Vec::from_iter(moved.map(|case| case.row.id))).await?;
-        let zone = self.office.config.timezone;
+        let config = &self.office.config;
+        if self.cases.values().any(|case| case.step().is_some_and(Step::waits_on_calendar)) {
+            calendars::note_use(self.tx, self.office).await?;
+        }
         let awaited =
-            Vec::from_iter(self.cases.values().filter_map(|case| Some((case.row.id, case.will_await(zone)?))));
+            Vec::from_iter(self.cases.values().filter_map(|case| Some((case.row.id, case.will_await(config)?))));
         prune::refer(self.tx, &awaited).await?;
         let news = self.cases.values().filter(|case| case.has_news_for_events());
         let news: Vec<_> = news

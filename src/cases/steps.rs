@@ -5,14 +5,14 @@ use serde_json::{Map, Value, json};
 
 use super::{
     case::{End, Live, Obstacle, Undecided, Waiting, bad_data},
-    needs::Missing,
+    needs::{Missing, Need},
     session::Session,
 };
 use crate::{
     config::{Awaited, Does, Step},
     engine::{Failure, records},
     model::{CUT_RESULT, CaseId, CaseStatus, RESULT_TOO_LONG, RecordId, RecordKind, State, Time, storable, thousands},
-    rules::ExpressionError,
+    rules::{Expression, ExpressionError},
     store::StoreError,
 };
 
@@ -97,12 +97,14 @@ impl Session<'_> {
             let time = Obstacle::next_look(case.row.progress.since, self.now);
             case.row.progress.obstacle = Some(Obstacle::Passing(time));
         }
-        let Some(next) = step.on_failed.clone().filter(|_| !error.is::<Undecided>() && !error.is::<Missing>()) else {
+        let other = if error.is::<ExpressionError>() { ExpressionError::CAUSE } else { "step-failed" };
+        let cause = error.downcast_ref::<Failure>().map_or(other, |failure| failure.cause.as_str());
+        let is_unforeseen = cause == ExpressionError::CAUSE && !case.row.progress.is_strict;
+        let needs_person = error.is::<Undecided>() || error.is::<Missing>() || is_unforeseen;
+        let Some(next) = step.on_failed.clone().filter(|_| !needs_person) else {
             (case.row.status, case.row.error) = (CaseStatus::Active, Some(words));
             return None;
         };
-        let other = if error.is::<ExpressionError>() { "expression-error" } else { "step-failed" };
-        let cause = error.downcast_ref::<Failure>().map_or(other, |failure| failure.cause.as_str());
         case.keep_failure(json!({ "step": step.name, "cause": cause, "error": words }), self.now);
         self.give_up_task(case, &format!("went on to {next}"));
         let progress = &mut case.row.progress;
@@ -113,7 +115,9 @@ impl Session<'_> {
 
     async fn look(&mut self, case: &mut Live, step: &Step) -> Result<End> {
         if case.row.progress.waiting == Waiting::Turn {
-            if !step.when.as_ref().map_or(Ok(true), |when| when.holds(&case.scope(self.office.config.timezone)))? {
+            let config = &self.office.config;
+            Need::calendars_of(step).try_for_each(|calendar| calendar.require(config))?;
+            if !step.when.as_ref().map_or(Ok(true), |when| when.holds(&case.scope(config).at(self.now)))? {
                 return Ok(End::LeftOut);
             }
             case.has_moved |= case.row.progress.reached.insert(step.name.clone());
@@ -122,6 +126,9 @@ impl Session<'_> {
             }
             case.has_moved = true;
             case.row.progress.failed_step.take_if(|_| step.has_effect());
+            case.row.progress.counted_from = step.waits_on_calendar().then_some(self.now);
+        } else if step.waits_on_calendar() {
+            self.follow_calendar(case, step);
         }
         case.row.status =
             if let Waiting::Task(_) = case.row.progress.waiting { CaseStatus::Active } else { CaseStatus::PendingWait };
@@ -138,23 +145,16 @@ impl Session<'_> {
 
     /// `None` if the case now waits for something, which may have come already.
     async fn begin_step(&mut self, case: &mut Live, step: &Step) -> Result<Option<End>> {
-        let (zone, now) = (self.office.config.timezone, self.now);
+        let config = &self.office.config;
+        let now = self.now;
         case.row.progress.waiting = match &step.does {
             Does::Run(queue) => {
                 self.queue(case, queue, RecordKind::Task, &case.body.data).map(|()| Waiting::Task(None))?
             }
-            Does::Wait(span) => Waiting::Time(span.after(now, None, zone)),
-            Does::WaitUntil(time) => {
-                let value = time.value(&case.scope(zone))?;
-                Waiting::Time(
-                    value
-                        .as_str()
-                        .and_then(|text| Time::typed(text, now, zone).ok())
-                        .ok_or_else(|| time.error("its value is not a time"))?,
-                )
-            }
+            Does::Wait(span) => Waiting::Time(span.after(now, None, config.timezone)),
+            Does::WaitUntil(time) => Waiting::Time(self.time_of(case, time, now)?),
             Does::WaitFor(Awaited { case: other, .. }) => {
-                let value = other.value(&case.scope(zone))?;
+                let value = other.value(&case.scope(config).at(now))?;
                 Waiting::Case(
                     value
                         .as_str()
@@ -164,11 +164,11 @@ impl Session<'_> {
             }
             Does::Assign(assign) => Waiting::Person(self.clocks(&assign.level, None)?),
             Does::Open { kind, name, data, on_parent_end, .. } => {
-                let data = data.as_ref().map(|data| data.value(&case.scope(zone))).transpose()?;
+                let data = data.as_ref().map(|data| data.value(&case.scope(config).at(now))).transpose()?;
                 Waiting::Case(self.open_subcase(case, *kind, name, data, *on_parent_end).await?)
             }
             Does::Set(values) => {
-                let scope = case.scope(zone);
+                let scope = case.scope(config).at(now);
                 let fields = values.iter().map(|(name, value)| Ok((name.clone(), value.value(&scope)?)));
                 let fields = fields.collect::<Result<Map<_, _>, ExpressionError>>()?;
                 if !case.replaced_by(&fields).is_empty() {
@@ -184,6 +184,14 @@ impl Session<'_> {
             Does::Jump => return Ok(Some(End::Done("went on".into()))),
         };
         Ok(None)
+    }
+
+    /// What a `wait_until` gives for a wait that begins at `start`.
+    pub fn time_of(&self, case: &Live, time: &Expression, start: Time) -> Result<Time, ExpressionError> {
+        let config = &self.office.config;
+        let value = time.value(&case.scope(config).at(start))?;
+        let typed = value.as_str().and_then(|text| Time::typed(text, start, config.timezone).ok());
+        typed.ok_or_else(|| time.error("its value is not a time"))
     }
 
     async fn look_at_task(&mut self, case: &mut Live, record: RecordId) -> Result<End> {

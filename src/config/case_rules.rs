@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use super::{
     Assign, Awaited, CaseConfig, Config, Does, Escalation, Problem, Step, Steps, require, validate::validate_name,
 };
-use crate::{model::CaseKind, rules::Span};
+use crate::{
+    model::CaseKind,
+    rules::{Expression, Span},
+};
 
 impl Config {
     pub(super) fn validate_case(&self, name: &str, case: &CaseConfig) -> Result<(), Problem> {
@@ -13,10 +16,15 @@ impl Config {
         let is_own = case.prefix.kind() == CaseKind::User
             && self.cases.values().filter(|other| other.prefix == case.prefix).count() == 1;
         require(is_own, &["cases", name, "prefix"], "another kind of case has this prefix")?;
+        let key = case.key.as_ref().map_or(Ok(()), Expression::check);
+        key.map_err(|error| Problem::at(&["cases", name, "key"], error.to_string()))?;
         let (at, steps) = (["cases", name, "steps"], &case.steps);
         require(!steps.0.is_empty(), &at, "needs at least one step")?;
         for (position, step) in steps.0.iter().enumerate() {
-            let problem = |problem: Problem| Problem::at(&at, format!("step {}: {}", step.name, problem.message));
+            let number = (position + 1).to_string();
+            let problem = |problem: Problem| {
+                Problem::at(&["cases", name, "steps", &number], format!("step {}: {}", step.name, problem.message))
+            };
             require(steps.position(&step.name) == Some(position), &at, "another step has this name")
                 .map_err(problem)?;
             self.validate_step(step, steps).map_err(problem)?;
@@ -37,6 +45,14 @@ impl Config {
         for target in step.targets() {
             require(steps.position(target).is_some(), &[], format!("there is no step {target}"))?;
         }
+        for expression in step.expressions() {
+            expression.check().map_err(|error| Problem::at(&[], error.to_string()))?;
+            if let Some(name) = steps.0.iter().flat_map(Step::gives).find(|name| expression.subtracts_in(name)) {
+                let why = format!("{name} is read as a subtraction; write payload['{name}'], or a name with _");
+                return Err(Problem::at(&[], expression.error(why).to_string()));
+            }
+        }
+        step.spans().into_iter().try_for_each(Span::check).map_err(|error| Problem::at(&[], error.to_string()))?;
         match &step.does {
             Does::Run(queue) => self.require_queue(Some(queue), &[]),
             Does::Open { kind: CaseKind::Job, name, .. } => {

@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::{
     model::{CaseKind, Fingerprint, Prefix, QueueName},
     rules::{Expression, Span},
 };
 
-// A case keeps this as it was written, so it must go on being readable.
+// A case keeps this as it was written, so it must go on being readable. That is why its expressions and lengths of time
+// are refused by validation, which stored steps do not go through.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CaseConfig {
     pub prefix: Prefix,
+    #[serde(default, deserialize_with = "unchecked_if_any")]
     pub key: Option<Expression>,
     /// Card numbers in its data are cut before they are stored.
     #[serde(default)]
@@ -74,6 +76,7 @@ pub enum OnParentEnd {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Awaited {
+    #[serde(deserialize_with = "unchecked")]
     pub case: Expression,
     pub step: Option<String>,
 }
@@ -115,11 +118,13 @@ pub enum Escalation {
 #[serde(deny_unknown_fields)]
 struct WrittenStep {
     name: Option<String>,
+    #[serde(default, deserialize_with = "unchecked_if_any")]
     when: Option<Expression>,
     next: Option<String>,
     on_failed: Option<String>,
     run: Option<QueueName>,
     wait: Option<Span>,
+    #[serde(default, deserialize_with = "unchecked_if_any")]
     wait_until: Option<Expression>,
     wait_for: Option<Awaited>,
     assign: Option<String>,
@@ -128,11 +133,20 @@ struct WrittenStep {
     open: Option<String>,
     job: Option<String>,
     flow: Option<String>,
+    #[serde(default, deserialize_with = "unchecked_if_any")]
     data: Option<Expression>,
     parallel: Option<bool>,
     on_parent_end: Option<OnParentEnd>,
-    set: Option<BTreeMap<String, Expression>>,
+    set: Option<BTreeMap<String, String>>,
     resolve: Option<String>,
+}
+
+fn unchecked<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Expression, D::Error> {
+    String::deserialize(deserializer).map(|text| Expression::unchecked(&text))
+}
+
+fn unchecked_if_any<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Expression>, D::Error> {
+    unchecked(deserializer).map(Some)
 }
 
 impl TryFrom<WrittenStep> for Step {
@@ -160,7 +174,9 @@ impl TryFrom<WrittenStep> for Step {
             all.open.map(|name| open(CaseKind::User, name)),
             all.job.map(|name| open(CaseKind::Job, name)),
             all.flow.map(|name| open(CaseKind::Flow, name)),
-            all.set.map(Does::Set),
+            all.set.map(|set| {
+                Does::Set(set.into_iter().map(|(name, text)| (name, Expression::unchecked(&text))).collect())
+            }),
             all.resolve.map(Does::Resolve),
         ];
         let mut found = found.into_iter().flatten();
@@ -258,6 +274,45 @@ impl Escalation {
 impl Step {
     pub fn assignment(&self) -> Option<&Assign> {
         if let Does::Assign(assign) = &self.does { Some(assign) } else { None }
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        let own = match &self.does {
+            Does::WaitUntil(only) | Does::WaitFor(Awaited { case: only, .. }) => vec![only],
+            Does::Open { data, .. } => data.iter().collect(),
+            Does::Set(values) => values.values().collect(),
+            _ => Vec::new(),
+        };
+        self.when.iter().chain(own)
+    }
+
+    pub(super) fn spans(&self) -> Vec<Span> {
+        match &self.does {
+            Does::Wait(span) => vec![*span],
+            Does::Assign(assign) => {
+                let Level { delay, goal, deadline, passed_deadline, .. } = assign.level;
+                [delay, goal, deadline, passed_deadline].into_iter().flatten().collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// How long a case waits there depends on a calendar.
+    pub fn waits_on_calendar(&self) -> bool {
+        match &self.does {
+            Does::WaitUntil(time) => time.counts_working_days(),
+            Does::Assign(assign) => assign.level.calendar.is_some(),
+            _ => false,
+        }
+    }
+
+    /// The fields that it adds to the data.
+    pub fn gives(&self) -> Vec<&String> {
+        match &self.does {
+            Does::Run(_) | Does::Open { .. } => vec![&self.name],
+            Does::Set(values) => values.keys().collect(),
+            _ => Vec::new(),
+        }
     }
 
     /// It queues a record or opens a subcase.

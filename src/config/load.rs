@@ -7,7 +7,7 @@ use std::{
 };
 
 use serde::{Deserialize, de::IntoDeserializer};
-use toml::de::DeTable;
+use toml::de::{DeTable, DeValue};
 
 use super::{Config, ConfigError, DatabaseUrl, Problem, Secret, flows, listeners, sections};
 use crate::{
@@ -120,7 +120,7 @@ impl Config {
                 }
             }
         }
-        for (name, calendar) in &mut self.calendars {
+        for (name, calendar) in Arc::make_mut(&mut self.calendars) {
             let Some(file) = &calendar.holidays_file else { continue };
             let dates = files::dates(&self.folder.join(file), &calendar.format);
             let dates = dates.map_err(|error| Problem::at(&["calendars", name, "holidays_file"], error.to_string()))?;
@@ -153,10 +153,20 @@ fn without_value(message: &str) -> String {
 /// Where the deepest of `keys` that is present stands.
 fn offset_of(text: &str, keys: &[String]) -> usize {
     let Ok(document) = DeTable::parse(text) else { return 0 };
-    let (mut table, mut offset) = (Some(document.get_ref()), 0);
+    let root = DeValue::Table(document.into_inner());
+    let (mut value, mut offset) = (&root, 0);
     for key in keys {
-        let Some((key, value)) = table.and_then(|table| table.get_key_value(key.as_str())) else { break };
-        (table, offset) = (value.get_ref().as_table(), key.span().start);
+        let found = match value {
+            DeValue::Table(table) => table.get_key_value(key.as_str()).map(|(key, value)| (key.span(), value)),
+            // Items are numbered from 1.
+            DeValue::Array(items) => {
+                let item = key.parse().ok().and_then(|number: usize| items.get(number.checked_sub(1)?));
+                item.map(|item| (item.span(), item))
+            }
+            _ => None,
+        };
+        let Some((span, inner)) = found else { break };
+        (value, offset) = (inner.get_ref(), span.start);
     }
     offset
 }

@@ -6,6 +6,7 @@ mod cases;
 mod cron;
 mod database;
 mod desk;
+mod expressions;
 mod flow_rules;
 mod flow_steps;
 mod flow_targets;
@@ -64,7 +65,7 @@ use self::period::Period;
 pub use self::pgp::*;
 use crate::{
     model::{Assignment, DAY, QueueName, ScheduleName, Zone},
-    rules::Calendar,
+    rules::{Calendar, Calendars},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -97,7 +98,7 @@ pub struct Config {
     pub service_levels: BTreeMap<Assignment, ServiceLevel>,
     pub queues: BTreeMap<QueueName, QueueConfig>,
     pub schedules: BTreeMap<ScheduleName, ScheduleConfig>,
-    pub calendars: BTreeMap<String, Calendar>,
+    pub calendars: Arc<Calendars>,
     pub access_groups: BTreeMap<String, AccessGroup>,
     pub cases: BTreeMap<String, Arc<CaseConfig>>,
     pub jobs: BTreeMap<String, JobConfig>,
@@ -138,7 +139,7 @@ impl Default for Config {
             service_levels: BTreeMap::new(),
             queues: BTreeMap::new(),
             schedules: BTreeMap::new(),
-            calendars: BTreeMap::new(),
+            calendars: Arc::default(),
             access_groups: BTreeMap::new(),
             cases: BTreeMap::new(),
             jobs: BTreeMap::new(),

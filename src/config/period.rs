@@ -1,8 +1,11 @@
 //! A length of time, such as `30s`.
 
-use humantime_serde::Serde;
+use std::time::Duration;
+
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+use crate::model::parse_duration;
 
 /// For a field's `with`. It is a type and not a module, so that the schema knows it too.
 #[derive(JsonSchema)]
@@ -10,16 +13,13 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub(super) struct Period;
 
 impl Period {
-    pub fn deserialize<'de, T, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error>
-    where
-        Serde<T>: Deserialize<'de>,
-    {
-        humantime_serde::deserialize(deserializer)
+    pub fn deserialize<'de, T: From<Duration>, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+        parse_duration(&String::deserialize(deserializer)?).map(Into::into).map_err(D::Error::custom)
     }
 
     pub fn serialize<T, S: Serializer>(period: &T, serializer: S) -> Result<S::Ok, S::Error>
     where
-        for<'a> Serde<&'a T>: Serialize,
+        for<'a> humantime_serde::Serde<&'a T>: Serialize,
     {
         humantime_serde::serialize(period, serializer)
     }

@@ -36,7 +36,7 @@ impl Config {
             require(group.connections != Some(0), &at("connections"), "must be at least 1")?;
             require(group.client_cert.is_some() || group.client_key.is_none(), &at("client_key"), "needs client_cert")?;
         }
-        for (name, calendar) in &self.calendars {
+        for (name, calendar) in self.calendars.iter() {
             let is_distinct = calendar.days.iter().collect::<HashSet<_>>().len() == calendar.days.len();
             require(
                 is_distinct && !calendar.days.is_empty(),
@@ -49,6 +49,7 @@ impl Config {
         self.validate_flows()?;
         self.listeners.iter().try_for_each(|(name, listener)| self.validate_listener(name, listener))?;
         self.brokers.iter().try_for_each(|(name, broker)| broker.validate(name))?;
+        self.validate_calendars_in_expressions()?;
         self.validate_smtp()
     }
 
@@ -179,7 +180,8 @@ impl Config {
             let mut data = run_payload(&name.into(), Time(0), self.timezone);
             schedule.set.keys().for_each(|name| data[name] = "".into());
             let has_key = key.is_none_or(|key| {
-                key.value(&Scope::of(&data, self.timezone)).map_or(!schedule.set.is_empty(), |key| !key.is_null())
+                key.value_or_null(&Scope::of(&data, self.timezone, &self.calendars))
+                    .map_or(!schedule.set.is_empty(), |key| !key.is_null())
             });
             require(
                 has_key,
@@ -242,9 +244,10 @@ impl Config {
         let advice =
             format!("must give the parameters of the schedule's job or flow, which are {:?}", Vec::from_iter(&wanted));
         require(schedule.case.is_some() || schedule.set.keys().eq(wanted), &at, advice)?;
-        let scope = Scope::of(&run_payload(&name.into(), Time(0), self.timezone), self.timezone);
+        let run = run_payload(&name.into(), Time(0), self.timezone);
+        let scope = Scope::of(&run, self.timezone, &self.calendars);
         for expression in schedule.set.values() {
-            let value = expression.value(&scope).map_err(|error| Problem::at(&at, error.to_string()))?;
+            let value = expression.value_or_null(&scope).map_err(|error| Problem::at(&at, error.to_string()))?;
             require(
                 !value.is_null(),
                 &at,
@@ -339,6 +342,13 @@ impl Config {
         let at = |key| ["service_levels", name, key];
         require(level.goal.or(level.deadline).is_some(), &at("goal"), "set a goal, a deadline or both")?;
         self.require_calendar(level.calendar.as_ref(), &at("calendar"))?;
+        for (key, span) in [("delay", Some(level.delay)), ("goal", level.goal), ("deadline", level.deadline)] {
+            require(
+                span.is_none_or(|span| !span.has_months()),
+                &at(key),
+                "must be in minutes (m), hours, days or weeks",
+            )?;
+        }
         let calendar = self.calendar(level.calendar.as_ref());
         let ordered = level
             .goal

@@ -19,7 +19,7 @@ use crate::{
         Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, Node, NodeId, OffHours, RecordId, ScheduleName,
         Status, Zone,
     },
-    rules::{Expression, Scope},
+    rules::{Calendars, Expression, Scope},
     store::Tx,
 };
 
@@ -195,6 +195,7 @@ pub struct OpensCase {
     pub data: Value,
     pub set: BTreeMap<String, Expression>,
     pub zone: Zone,
+    pub calendars: Arc<Calendars>,
     pub schedule: ScheduleName,
 }
 
@@ -211,7 +212,7 @@ impl Firing for OpensCase {
     async fn fire(&self, tx: &mut Txn, run: &Value, _: Option<NodeId>) -> Result<Fired> {
         let (mut data, mut given) = (self.data.clone(), run.clone());
         for (name, expression) in &self.set {
-            given[name] = expression.value(&Scope::of(run, self.zone))?;
+            given[name] = expression.value(&Scope::of(run, self.zone, &self.calendars))?;
         }
         *if self.case_type.kind() == CaseKind::User { &mut data } else { &mut data["parameters"] } = given;
         self.case_type.open(tx, &self.name, data, &format!("schedule {}", self.schedule)).await.map(Fired::Case)

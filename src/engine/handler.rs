@@ -141,7 +141,7 @@ impl Failure {
 
 impl From<ExpressionError> for Failure {
     fn from(error: ExpressionError) -> Self {
-        Self::new("expression-error", error).for_good()
+        Self::new(ExpressionError::CAUSE, error).for_good()
     }
 }
 

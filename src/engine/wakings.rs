@@ -19,6 +19,13 @@ pub async fn of_waiters(tx: &mut Tx, awaited: Vec<CaseId>) -> Result<()> {
     add(tx, "c.id FROM @rows CROSS JOIN bq_cases c WHERE c.awaits = v.id", rows!(awaited, |id| { id: id })).await
 }
 
+/// For the cases that wait for a time at these steps, each of which has its type's name before it.
+pub async fn of_timers(tx: &mut Tx, steps: Vec<(String, String)>) -> Result<()> {
+    let cases = "c.id FROM @rows CROSS JOIN bq_cases c
+                 WHERE c.name = v.name AND c.step = v.step AND c.step IS NOT NULL AND c.wake_at + 0 IS NOT NULL";
+    add(tx, cases, rows!(steps, |(name, step)| { name: name, step: step })).await
+}
+
 async fn add(tx: &mut Tx, cases: &str, rows: Rows) -> Result<()> {
     if tx.execute(sql!(format!("INSERT INTO bq_wakings (at, case_id) SELECT $1, {cases}"), tx.now()).with(rows)).await?
         > 0

@@ -56,7 +56,7 @@ impl Run<'_> {
         let (context, mut paths) = (self.context(plan)?, HashSet::new());
         for (title, outlet) in &plan.outlets {
             let Outlet::File(target) = outlet else { continue };
-            let path = Draft::path(target, context.in_zone(plan.root().zone), None).with_context(|| title.clone())?;
+            let path = Draft::path(target, plan.root().sight(&context), None).with_context(|| title.clone())?;
             ensure!(paths.insert((&target.repository, path.clone())), "{title}: another destination has this name too");
             if target.if_exists == IfExists::Fail {
                 Draft::require_room(self.library.config(), target, path).await?;
@@ -114,7 +114,7 @@ impl Run<'_> {
             columns.extend(rows.into_iter().flatten());
             last = Some(number);
         }
-        let path = Draft::path(target, self.context(plan)?.in_zone(plan.root().zone), None)?;
+        let path = Draft::path(target, plan.root().sight(&self.context(plan)?), None)?;
         let mut draft = Draft::begin(target, columns.keys().cloned().collect())?;
         let (mut last, mut found) = (None, 0);
         while let Some((number, rows)) = shelf.next::<Vec<Value>>(&db, part, last).await? {

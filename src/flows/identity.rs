@@ -1,13 +1,15 @@
 //! What tells a call or a window from the other steps, whatever its name and its position, and what its input is.
 
+use std::borrow::Cow;
+
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::row::Row;
 use crate::{
     config::{Config, FlowConfig, FlowStep, HandlerKind, StepKind, TargetKind, WindowStep},
-    model::Zone,
-    rules::{Expression, Scope},
+    model::{Time, Zone},
+    rules::{Calendars, Expression, Scope},
 };
 
 /// How many flows one row may go on to.
@@ -128,16 +130,23 @@ pub fn takes_row(handler: &HandlerKind) -> bool {
     }
 }
 
-/// Whether a call sends the same for both rows.
+/// Whether a call sends the same for both rows. A stored row may lack a field that is null.
 pub fn is_same_input(handler: &HandlerKind, one: &Row, other: &Row) -> bool {
-    if one == other || takes_row(handler) {
-        return one == other;
+    let has_same = |name: &String| one.get(name).unwrap_or(&Value::Null) == other.get(name).unwrap_or(&Value::Null);
+    let is_same_row = one.keys().chain(other.keys()).all(has_same);
+    if is_same_row || takes_row(handler) {
+        return is_same_row;
     }
     let record = json!({ "id": 1, "key": "key", "attempt": 1 });
-    let scopes = [one, other].map(|row| Scope::of(&Value::Object(row.clone()), Zone::UTC).with("record", &record));
-    let is_same = |expression: &Expression| match scopes.each_ref().map(|scope| expression.value(scope)) {
-        [Ok(one), Ok(other)] => one == other,
-        _ => false,
+    let calendars = Calendars::new();
+    let is_same = |expression: &Expression| {
+        let value = |row| {
+            let absent = expression.names().iter().map(|name| (name.clone(), Value::Null));
+            let scope = Scope::of_row(row, Zone::UTC, &calendars).at(Time(0));
+            expression.value(&scope.with("record", Cow::Borrowed(&record)).or_fields(Cow::Owned(absent.collect()))).ok()
+        };
+        (!expression.reads("payload") && expression.names().iter().all(has_same))
+            || value(one).is_some_and(|own| value(other) == Some(own))
     };
     handler.expressions().into_iter().all(is_same)
 }

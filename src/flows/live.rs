@@ -209,7 +209,7 @@ impl Live {
             Effect::File(reservation) if entry.step == step => Some(reservation.clone()),
             _ => None,
         });
-        let path = Draft::path(target, context.in_zone(plan.root().zone), Some(at))?;
+        let path = Draft::path(target, plan.root().sight(context), Some(at))?;
         let mut draft =
             Draft::begin(target, row.as_object().into_iter().flat_map(|row| row.keys().cloned()).collect())?;
         draft.write(&[row])?;

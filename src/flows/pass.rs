@@ -79,7 +79,7 @@ pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec
         waiting[0].retain(|item| item.fields.contains_key(name) || pass.reject(item, rejected(&why)));
     }
     for (number, part) in plan.parts.iter().enumerate() {
-        let (mut items, sight) = (std::mem::take(&mut waiting[number]), context.in_zone(part.zone));
+        let (mut items, sight) = (std::mem::take(&mut waiting[number]), part.sight(context));
         items.retain_mut(|item| {
             !pass.passed.rejects.contains_key(&item.at)
                 && admit(&part.config, sight, &mut item.fields).unwrap_or_else(|why| pass.reject(item, why))

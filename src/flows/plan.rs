@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{
     identity::{MAX_PARTS, outline},
     library::Library,
-    row::{Row, SURROUNDINGS, loosely},
+    row::{self, Row, SURROUNDINGS, Sight, loosely},
     steps::{Kind, Name, Step},
     to::{Outlet, Table},
 };
@@ -15,7 +15,7 @@ use crate::{
     config::{FlowConfig, StepKind, TargetKind},
     files::fold,
     model::{DestinationTally, FileFormat, StepTally, Zone},
-    rules::Expression,
+    rules::{Calendars, Expression},
 };
 
 pub struct Plan {
@@ -34,8 +34,15 @@ pub struct Part {
     pub name: String,
     pub config: FlowConfig,
     pub zone: Zone,
+    calendars: Arc<Calendars>,
     pub steps: Range<usize>,
     pub to: Vec<(Option<Expression>, Next)>,
+}
+
+impl Part {
+    pub fn sight<'a>(&'a self, context: &'a row::Context) -> Sight<'a> {
+        Sight { context, zone: self.zone, calendars: &self.calendars }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -90,7 +97,14 @@ impl Plan {
                 plan.outlets.push((format!("{place}{target}"), outlet));
             }
             let zone = library.config().zone_of(group.as_deref());
-            plan.parts.push(Part { name, config: flow.clone(), zone, steps: first..plan.steps.len(), to });
+            plan.parts.push(Part {
+                name,
+                config: flow.clone(),
+                zone,
+                calendars: library.config().calendars.clone(),
+                steps: first..plan.steps.len(),
+                to,
+            });
         }
         Ok(plan)
     }

@@ -1,5 +1,7 @@
 //! A row on its way through a flow, and what its expressions see.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value, json};
 
 use super::shelf::Shelf;
@@ -8,7 +10,7 @@ use crate::{
     engine::{Failure, Origin},
     files::{Spelling, Written, excerpt, fold},
     model::{Zone, nearest},
-    rules::{Expression, ExpressionError, Scope},
+    rules::{Calendars, Expression, ExpressionError, Scope},
 };
 
 pub type Row = Map<String, Value>;
@@ -81,16 +83,13 @@ impl Context {
     pub fn is_live(&self) -> bool {
         self.shelf == Shelf::LIVE
     }
-
-    pub fn in_zone(&self, zone: Zone) -> Sight<'_> {
-        Sight { context: self, zone }
-    }
 }
 
 #[derive(Clone, Copy)]
 pub struct Sight<'a> {
     pub context: &'a Context,
     pub zone: Zone,
+    pub calendars: &'a Calendars,
 }
 
 impl<'a> Sight<'a> {
@@ -102,23 +101,26 @@ impl<'a> Sight<'a> {
         expression.holds(&self.scope([expression], item))
     }
 
-    /// Only what they read is converted, so a wide row costs no more than a narrow one.
-    pub fn scope<'e>(self, expressions: impl IntoIterator<Item = &'e Expression>, item: &Item) -> Scope {
+    /// Only what they read is copied.
+    pub fn scope<'e, 'i>(self, expressions: impl IntoIterator<Item = &'e Expression>, item: &'i Item) -> Scope<'i>
+    where
+        'a: 'i,
+    {
         let Context { parameters, run, origins, .. } = self.context;
-        let add = |scope: Scope, name: &String| match name.as_str() {
-            "payload" => scope.with(name, &item.fields.clone().into()),
-            _ if let Some(value) = item.fields.get(name).or_else(|| parameters.get(name)) => scope.with(name, value),
-            "parameters" => scope.with(name, &parameters.clone().into()),
-            "run" => scope.with(name, run),
+        let add = |scope: Scope<'i>, name: &String| match name.as_str() {
+            "parameters" => scope.or("parameters", Cow::Owned(parameters.clone().into())),
             "record"
                 if let Some(Origin { id, key, attempt, .. }) =
                     origins.get(item.at).filter(|_| self.context.is_live()) =>
             {
-                scope.with(name, &json!({ "id": id, "key": key, "attempt": attempt }))
+                scope.or("record", Cow::Owned(json!({ "id": id, "key": key, "attempt": attempt })))
             }
             _ => scope,
         };
-        expressions.into_iter().flat_map(Expression::names).fold(Scope::empty(self.zone), add)
+        let scope = Scope::of_row(&item.fields, self.zone, self.calendars)
+            .or_fields(Cow::Borrowed(parameters))
+            .or("run", Cow::Borrowed(run));
+        expressions.into_iter().flat_map(Expression::names).fold(scope, add)
     }
 
     /// `None` for what is neither text nor a number.

@@ -13,7 +13,7 @@ use super::{identity::digest, shelf::Shelf};
 use crate::{
     config::Config,
     engine::{CaseDesk, Claimed, Failure, Outcome, Txn},
-    model::CaseId,
+    model::{CaseId, key_text},
     rules::Scope,
     store::{Lock, rows, sql},
 };
@@ -28,8 +28,9 @@ pub struct RunCases {
 
 impl RunCases {
     fn key(&self, name: &str, data: &Value) -> Option<String> {
-        let key = self.config.cases.get(name)?.key.as_ref()?.value(&Scope::of(data, self.config.timezone)).ok()?;
-        Some(digest(&format!("{name} {}", key.as_str().map_or_else(|| key.to_string(), Into::into)), 26))
+        let scope = Scope::of(data, self.config.timezone, &self.config.calendars);
+        let key = key_text(&self.config.cases.get(name)?.key.as_ref()?.value(&scope).ok()?)?;
+        Some(digest(&format!("{name} {key}"), 26))
     }
 }
 

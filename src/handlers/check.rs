@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::UsersHandler;
+use super::{UsersHandler, case_check};
 use crate::{config::Config, model::QueueName, outside::AccessGroups, rules::Shape, store::Dialect};
 
 /// A line for each thing that was checked: its name, and what was found.
@@ -26,6 +26,13 @@ pub async fn check(groups: &Arc<AccessGroups>) -> Vec<(String, Result<String>)> 
         let Some(handler) = &schedule.handler else { continue };
         let handler = UsersHandler::new(groups, handler).in_group(schedule.access_group.as_deref());
         lines.push((format!("schedule {name}"), handler.check(Shape::of(["schedule", "slot", "date"])).await));
+    }
+    for (name, case) in &config.cases {
+        let warnings = case_check::warnings(groups, case).await;
+        if !warnings.is_empty() {
+            lines
+                .push((format!("steps of case type {name}"), Ok(format!("warning: {}", warnings.join(". warning: ")))));
+        }
     }
     lines
 }

@@ -75,6 +75,11 @@ impl UsersHandler {
         Ok(warnings.iter().map(|warning| format!("warning: {warning}. ")).chain([remark]).collect())
     }
 
+    /// What is known of its result.
+    pub async fn result_shape(&self) -> Result<Shape> {
+        Ok(self.kind.check(self.setting(None)?).await?.1.field("result"))
+    }
+
     /// What it would run or send, with card numbers masked.
     pub fn show(&self, input: Input) -> Result<Value> {
         let mut shown = self.kind.show(self.setting(None)?, input)?;
@@ -103,7 +108,7 @@ impl UsersHandler {
         let (groups, group, conditions) = (&*self.groups, group.or(self.group.as_deref()), &self.config.conditions);
         Ok(Setting {
             settings: group.map(|name| groups.group(name)).transpose()?,
-            judge: Judge { conditions, zone: groups.config().zone_of(group) },
+            judge: Judge { conditions, zone: groups.config().zone_of(group), calendars: &groups.config().calendars },
             needs_result: !conditions.is_empty() || !self.chain.is_empty(),
             groups,
             group,

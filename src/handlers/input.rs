@@ -1,11 +1,13 @@
 //! A record as a handler and its expressions see it.
 
-use serde_json::json;
+use std::borrow::Cow;
+
+use serde_json::{Value, json};
 
 use crate::{
     engine::Claimed,
     model::{CaseId, RecordId, RecordKind, Zone},
-    rules::{Scope, Shape},
+    rules::{Calendars, Scope, Shape},
 };
 
 #[derive(Clone, Copy)]
@@ -88,15 +90,15 @@ impl<'a> Input<'a> {
         self.call.map_or_else(|| self.id.to_string(), Into::into)
     }
 
-    pub(super) fn scope(&self, zone: Zone) -> Scope {
-        let payload = serde_json::from_str(self.payload).unwrap_or_default();
+    pub(super) fn scope<'c>(&self, zone: Zone, calendars: &'c Calendars) -> Scope<'c> {
+        let payload: Value = serde_json::from_str(self.payload).unwrap_or_default();
+        let row = payload["row"].as_object().filter(|_| self.has_row).cloned().unwrap_or_default();
         let record = json!({ "id": self.id.0, "key": self.key, "attempt": self.attempt });
-        let scope = Scope::of(&payload, zone).with("record", &record);
-        if self.has_row { scope.or(&payload["row"]) } else { scope }
+        Scope::owning(payload, zone, calendars).with("record", Cow::Owned(record)).or_fields(Cow::Owned(row))
     }
 
     /// What its scope has, for a payload of this shape.
     pub(super) fn shape(payload: Shape) -> Shape {
-        payload.with("payload", Shape::UNKNOWN).with("record", Shape::of(["id", "key", "attempt"]))
+        payload.clone().with("payload", payload).with("record", Shape::of(["id", "key", "attempt"]))
     }
 }

@@ -1,5 +1,7 @@
 //! What a handler's conditions make of its answer.
 
+use std::borrow::Cow;
+
 use serde_json::{Value, json};
 
 use super::input::Input;
@@ -7,7 +9,7 @@ use crate::{
     config::Condition,
     engine::{Failure, Outcome},
     model::Zone,
-    rules::{Expression, ExpressionError},
+    rules::{Calendars, Expression, ExpressionError},
 };
 
 #[derive(Clone, Debug)]
@@ -34,6 +36,7 @@ impl From<Failure> for Answer {
 pub struct Judge<'a> {
     pub conditions: &'a [(Condition, Expression)],
     pub zone: Zone,
+    pub calendars: &'a Calendars,
 }
 
 impl Judge<'_> {
@@ -71,8 +74,12 @@ impl Judge<'_> {
             return Ok(None);
         }
         let scope = |result| {
-            let scope = input.scope(self.zone).with("result", result);
-            if let Some(status) = answer.status { scope.with("response", &json!({ "status": status })) } else { scope }
+            let scope = input.scope(self.zone, self.calendars).with("result", Cow::Borrowed(result));
+            if let Some(status) = answer.status {
+                scope.with("response", Cow::Owned(json!({ "status": status })))
+            } else {
+                scope
+            }
         };
         let (with_result, has_failed) = (scope(&answer.result), matches!(answer.outcome, Outcome::Failed(_)));
         let has_no_row = matches!(answer.outcome, Outcome::Skipped { .. }) && answer.result.is_null();

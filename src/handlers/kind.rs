@@ -66,8 +66,8 @@ pub struct Setting<'a> {
     pub needs_result: bool,
 }
 
-impl Setting<'_> {
-    pub fn scope(&self, input: Input) -> Scope {
-        input.scope(self.judge.zone)
+impl<'a> Setting<'a> {
+    pub fn scope(&self, input: Input) -> Scope<'a> {
+        input.scope(self.judge.zone, self.judge.calendars)
     }
 }

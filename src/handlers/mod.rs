@@ -1,6 +1,7 @@
 //! Users' handlers, a file for each kind, and the queues and schedules that run them.
 
 mod case;
+mod case_check;
 mod chain;
 mod check;
 mod command;

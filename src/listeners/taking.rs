@@ -18,7 +18,7 @@ use crate::{
         BATCH, CaseTypes, Destination, Failure, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Policy, Start, Txn,
         Work, stops::Stops,
     },
-    model::{Activity, Stop, Switch, Time, Zone, json_depth},
+    model::{Activity, Stop, Switch, Time, Zone, json_depth, key_text},
     outside::AccessGroups,
     rules::{Expression, Scope},
     store::Db,
@@ -237,14 +237,14 @@ impl Taker {
 
     fn key_of(&self, parcel: &Parcel, payload: &Value) -> Result<Option<String>, Failure> {
         let refused = |why: String| Failure::new("delivery-without-key", why).for_good();
-        let key = match self.key.as_ref().map(|key| (key, key.value(&Scope::of(payload, self.config.timezone)))) {
+        let key = match &self.key {
             None => parcel.key.clone(),
-            Some((_, Ok(Value::String(text)))) if !text.is_empty() => Some(text),
-            Some((_, Ok(Value::Number(number)))) => Some(number.to_string()),
-            Some((key, Ok(_))) => {
-                return Err(refused(format!("it has no text or number in `{key}`, which is its key")));
+            Some(key) => {
+                let value = key.value(&Scope::of(payload, self.config.timezone, &self.config.calendars));
+                let value = value.map_err(|error| refused(format!("it has no key: {error}")))?;
+                let none = || refused(format!("it has no text or number in `{key}`, which is its key"));
+                Some(key_text(&value).ok_or_else(none)?)
             }
-            Some((_, Err(error))) => return Err(refused(error.to_string())),
         };
         match key.as_ref().is_some_and(|key| key.len() > MOST_KEY_BYTES) {
             true => Err(refused(format!("its key is over the limit of {MOST_KEY_BYTES} bytes"))),

@@ -78,7 +78,7 @@ impl Time {
         };
         let on_the_clock = || text.parse().ok().map(|clock| now.next_at(clock, zone));
         let delayed = || {
-            let delay = humantime::parse_duration(text.trim_start_matches("in ").trim_start_matches('+'));
+            let delay = parse_duration(text.trim_start_matches("in ").trim_start_matches('+'));
             delay.ok().filter(|delay| *delay < DAY * 36_500).map(|delay| now + delay)
         };
         (text == "now")
@@ -94,7 +94,8 @@ impl Time {
     pub fn typed_past(text: &str, now: Time, zone: Zone) -> Result<Time, Misspelt> {
         let (word, today) = (text.trim().to_lowercase(), now.local(zone).date_naive());
         let on = |day: Option<NaiveDate>, clock| day.map(|day| Time::of_local(day.and_time(clock), zone));
-        let ago = humantime::parse_duration(word.trim_end_matches("ago").trim()).ok().filter(|ago| *ago < DAY * 36_500);
+        let ago = parse_duration(word.trim_end_matches("ago").trim()).ok();
+        let ago = ago.filter(|ago| *ago < DAY * 36_500 && !has_capital_m(text));
         match (word.as_str(), word.parse()) {
             ("today", _) => on(Some(today), NaiveTime::MIN),
             ("yesterday", _) => on(today.pred_opt(), NaiveTime::MIN),
@@ -157,6 +158,22 @@ impl FromStr for Time {
 }
 
 serde_as_text!(Time);
+
+/// A length of time such as `1h 30m`.
+pub fn parse_duration(text: &str) -> Result<Duration, Misspelt> {
+    if has_capital_m(text) {
+        return Err(Misspelt::new(text, CAPITAL_M));
+    }
+    humantime::parse_duration(text).map_err(|_| Misspelt::new(text, "a length of time such as 30s, 5m, 4h or 2d"))
+}
+
+/// Continues "is not".
+pub const CAPITAL_M: &str = "clear: write m for minutes, or months for months";
+
+/// humantime reads `15M` as months, and most people mean minutes.
+pub fn has_capital_m(text: &str) -> bool {
+    text.split(|character: char| !character.is_alphabetic()).any(|unit| unit == "M")
+}
 
 /// A length of time in its largest unit: `12s`, `5m`, `3h`, `2d`.
 pub fn span(duration: Duration) -> String {

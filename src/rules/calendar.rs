@@ -1,12 +1,18 @@
 //! A business calendar: the days and hours in which work is done.
 
 use schemars::JsonSchema;
-use std::{collections::BTreeSet, path::PathBuf, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    time::Duration,
+};
 
 use chrono::{Datelike, NaiveDate, NaiveTime, Weekday};
 use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::model::{DAY, FileFormat, OffHours, Time, Zone};
+
+pub type Calendars = BTreeMap<String, Calendar>;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -6,19 +6,16 @@ mod condition;
 mod expression;
 mod fact;
 mod lookalike;
-mod scope;
 mod shape;
 mod span;
-mod strict;
 mod template;
 #[cfg(test)]
 mod tests;
 
-pub use calendar::Calendar;
+pub use calendar::{Calendar, Calendars};
 pub use condition::Condition;
-pub use expression::{Expression, ExpressionError};
+pub use expression::{Expression, ExpressionError, Scope};
 pub use fact::{Fact, as_date, as_number};
-pub use scope::Scope;
 pub use shape::Shape;
 pub use span::Span;
 pub use template::Template;

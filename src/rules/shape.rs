@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Expression;
+use super::{Expression, expression::suggestion};
+use crate::model::nearest;
 
 #[derive(Clone, Debug)]
 pub struct Shape {
@@ -34,15 +35,30 @@ impl Shape {
         Self { is_open: self.is_open || other.is_open, ..other }
     }
 
+    /// What is known of one field.
+    pub fn field(&self, name: &str) -> Self {
+        self.fields.get(name).cloned().unwrap_or(Self::UNKNOWN)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.fields.contains_key(name)
+    }
+
     /// A sentence for each name in the expression that is never there.
     pub fn lacks(&self, expression: &Expression) -> Vec<String> {
         let lack = |path: &[String]| {
             let (last, parents) = path.split_last()?;
             let parent = parents.iter().try_fold(self, |shape, name| shape.fields.get(name))?;
             let known: Vec<_> = parent.fields.keys().map(String::as_str).collect();
-            let known = if known.is_empty() { String::new() } else { format!(" (there is {})", known.join(", ")) };
+            let parents = Some(parents.join(".")).filter(|parents| !parents.is_empty());
+            let advice = || match parents.as_deref() {
+                Some(own @ "payload") if known.contains(&own) && nearest(last, known.iter().copied()).is_none() => {
+                    format!("the earlier record's is `payload.payload.{last}`")
+                }
+                parents => suggestion(parents, last, &known).trim_end_matches('.').to_owned(),
+            };
             (!parent.is_open && !parent.fields.contains_key(last))
-                .then(|| format!("`{}` in `{expression}` will never exist{known}", path.join(".")))
+                .then(|| format!("`{}` in `{expression}` will never exist ({})", path.join("."), advice()))
         };
         expression.paths().filter_map(lack).collect()
     }

@@ -89,7 +89,7 @@ impl Template {
         for (before, expression) in &self.parts {
             filled += before;
             let value = match expression.value(scope)? {
-                Value::Null => return Err(expression.error("its value is missing")),
+                Value::Null => return Err(expression.error("its value is null; ?? gives a default")),
                 Value::String(text) => text,
                 other => other.to_string(),
             };

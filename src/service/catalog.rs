@@ -82,6 +82,7 @@ impl Catalog {
                 data: json!({ "access_group": schedule.access_group }),
                 set: schedule.set.clone(),
                 zone: schedule.timezone.unwrap_or(config.timezone),
+                calendars: config.calendars.clone(),
                 schedule: name.clone(),
             });
             work.schedules.push(ScheduleSpec::configured(name, schedule, &config, firing));

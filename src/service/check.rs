@@ -68,7 +68,7 @@ impl Service {
         for ending in self.keys.ending(now) {
             checks.push((format!("{} key", ending.section), Ok(format!("warning: {}", ending.describe(now)))));
         }
-        for (name, calendar) in &self.config.calendars {
+        for (name, calendar) in self.config.calendars.iter() {
             let is_current =
                 calendar.holidays.last().is_none_or(|last| *last >= now.local(self.config.timezone).date_naive());
             let warning = if is_current { "" } else { "warning: all of its holidays have passed. " };

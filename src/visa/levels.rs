@@ -30,9 +30,8 @@ fn reached(config: &Config, level: &ServiceLevel, limit: Span, assigned_at: Time
 
 /// Those that were assigned by then have reached the limit.
 fn assigned_by(config: &Config, level: &ServiceLevel, limit: Span, now: Time) -> Time {
-    let calendar = config.calendar(level.calendar.as_ref());
-    let length = level.delay.length(calendar) + limit.length(calendar);
-    calendar.map_or(now - length, |calendar| calendar.before(now, length, config.timezone))
+    let before = |end, span: Span| span.before(end, config.calendar(level.calendar.as_ref()), config.timezone);
+    if level.delay == Span::default() { before(now, limit) } else { before(before(now, limit), level.delay) }
 }
 
 /// How many disputes have been at `assignment` for longer than `limit`, counting to `most`.

@@ -45,7 +45,7 @@ impl Handler for Processor {
         let (mut outcomes, mut arrivals) = (vec![Outcome::COMPLETED; records.len()], Vec::new());
         for (record, outcome) in records.iter().zip(&mut outcomes) {
             let arrival = Arrival::read(record.ticket.id, &record.payload);
-            match arrival.and_then(|arrival| arrival.copying(&self.fields, &record.payload, self.config.timezone)) {
+            match arrival.and_then(|arrival| arrival.copying(&self.fields, &record.payload, &self.config)) {
                 Ok(arrival) => arrivals.push((arrival, outcome)),
                 Err(failure) => *outcome = Outcome::Failed(failure),
             }
@@ -105,7 +105,7 @@ pub async fn forecast(
     let read = |(ticket, payload): &(Ticket, String)| {
         let mut own = config.visa.iter().filter(|(name, _)| QueueName::visa(name) == ticket.queue);
         own.try_fold(Arrival::read(ticket.id, payload)?, |arrival, (_, visa)| {
-            arrival.copying(&visa.fields, payload, config.timezone)
+            arrival.copying(&visa.fields, payload, config)
         })
     };
     let arrivals: Vec<_> = records.iter().map(read).collect();

@@ -9,8 +9,9 @@ use super::{
     rules::{Offer, ResumeRule, Rules},
 };
 use crate::{
+    config::Config,
     engine::Failure,
-    model::{Assignment, Dispute, DisputeKey, Move, RecordId, Sid, Time, Zone},
+    model::{Assignment, Dispute, DisputeKey, Move, RecordId, Sid, Time},
     rules::{Expression, Scope},
 };
 
@@ -39,20 +40,21 @@ impl Arrival {
         Ok(Self { key, record, queue_type: payload.queue_type, read_at: payload.read_at, facts, fields: Map::new() })
     }
 
-    /// Adds those of a connection's `fields` that the item has a value for.
+    /// Adds those of a connection's `fields` that the item has a value for. Which it has depends on its type.
     pub fn copying(
         mut self,
         fields: &BTreeMap<String, Expression>,
         payload: &str,
-        zone: Zone,
+        config: &Config,
     ) -> Result<Self, Failure> {
         if !fields.is_empty() {
             let payload: Payload<Value> =
                 serde_json::from_str(payload).map_err(|error| malformed(error.to_string()))?;
-            let scope = Scope::of(&payload.item, zone);
+            let scope = Scope::of(&payload.item, config.timezone, &config.calendars);
             for (name, expression) in fields {
-                self.fields
-                    .extend(Some((name.clone(), expression.value(&scope)?)).filter(|(_, value)| !value.is_null()));
+                self.fields.extend(
+                    Some((name.clone(), expression.value_or_null(&scope)?)).filter(|(_, value)| !value.is_null()),
+                );
             }
         }
         Ok(self)

@@ -23,6 +23,7 @@ use crate::{
         row::{Added, Fate, Item, Sight, bad_value, rejected},
         shelf::Shelf,
     },
+    model::number_as_key,
     model::{DAY, RowName, Time, thousands},
     store::{self, Json, Lock, StoreError, Tx, rows, sql},
 };
@@ -194,9 +195,7 @@ impl Window {
             let value = sight.value(part, item)?;
             let text = match &value {
                 Value::String(text) => text.trim().into(),
-                Value::Number(number) if let Ok(exact) = Decimal::from_str_exact(number.as_str()) => {
-                    exact.normalize().to_string()
-                }
+                Value::Number(number) => number_as_key(number),
                 other => other.to_string(),
             };
             if value.is_null() || text.is_empty() {

@@ -22,6 +22,7 @@ use super::{
 use crate::{
     config::{FileTarget, Operation},
     engine::{CaseDesk, Destination, Failure, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Outcome, Work},
+    model::key_text,
     model::{CaseId, QueueName, RecordId},
     rules::Expression,
 };
@@ -139,12 +140,10 @@ impl Outlet {
 
 /// Its key and its payload.
 fn record(sight: Sight, key: Option<&Expression>, item: &Item) -> Result<Value, Failure> {
-    let key = key.map(|key| match sight.value(key, item)? {
-        Value::String(text) if (1..=MOST_KEY_BYTES).contains(&text.len()) => Ok(text),
-        Value::Number(number) if number.as_str().len() <= MOST_KEY_BYTES => Ok(number.to_string()),
-        _ => {
-            Err(rejected(format!("the queue's key `{key}` must be a number, or text of up to {MOST_KEY_BYTES} bytes")))
-        }
+    let key = key.map(|key| {
+        key_text(&sight.value(key, item)?).filter(|text| text.len() <= MOST_KEY_BYTES).ok_or_else(|| {
+            rejected(format!("the queue's key `{key}` must be a number, or text of up to {MOST_KEY_BYTES} bytes"))
+        })
     });
     match serde_json::to_string(&item.fields) {
         Ok(payload) if payload.len() <= MOST_PAYLOAD_BYTES => Ok(json!([key.transpose()?, payload])),

@@ -1,6 +1,6 @@
 //! What a request is known by when it comes again.
 
-use std::collections::HashMap;
+use std::{borrow::Cow, collections::HashMap};
 
 use hyper::{HeaderMap, header::AUTHORIZATION};
 use serde_json::Value;
@@ -8,8 +8,8 @@ use serde_json::Value;
 use crate::{
     config::HookConfig,
     listeners::source::{Parcel, digest},
-    model::{Zone, decode},
-    rules::{Expression, Scope},
+    model::{Zone, decode, key_text},
+    rules::{Calendars, Expression, Scope},
 };
 
 /// The request has passed its listener's checks. The error is for its sender.
@@ -31,7 +31,9 @@ pub fn identify(
     };
     let headers = headers.iter().filter(|(name, _)| **name != AUTHORIZATION);
     let headers = Value::from_iter(headers.map(|(name, value)| (name.as_str(), decode(value.as_bytes(), None).text)));
-    let identity = |payload: &Value| evaluate(id, &Scope::of(payload, zone).with("headers", &headers));
+    let identity = |payload: &Value| {
+        evaluate(id, &Scope::of(payload, zone, &Calendars::new()).with("headers", Cow::Borrowed(&headers)))
+    };
     if id.names().iter().all(|name| name == "headers") {
         parcel.identity = Some(identity(&Value::Null)?);
         return Ok(parcel);
@@ -49,9 +51,8 @@ pub fn identify(
 }
 
 fn evaluate(id: &Expression, scope: &Scope) -> Result<String, String> {
-    match id.value(scope).map_err(|error| error.to_string())? {
-        Value::String(text) if !text.is_empty() => Ok(digest([text])),
-        Value::Number(number) => Ok(digest([number.to_string()])),
-        _ => Err(format!("it has no text or number in `{id}`, which is its id")),
-    }
+    let value = id.value(scope).map_err(|error| format!("it has no id: {error}"))?;
+    key_text(&value)
+        .map(|text| digest([text]))
+        .ok_or_else(|| format!("it has no text or number in `{id}`, which is its id"))
 }

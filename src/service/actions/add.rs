@@ -45,7 +45,7 @@ pub struct Addition {
     #[arg(long, value_name = "G")]
     pub access_group: Option<String>,
     /// Drop a record whose key has had one on this queue within this time, such as 24h
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = crate::model::parse_duration)]
     pub unique_for: Option<Duration>,
 }
 
@@ -81,7 +81,7 @@ impl Addition {
         let key = match self.key_field.as_ref().map(|field| (field, &payload[field])) {
             None => self.key.clone(),
             Some((_, Value::String(key))) => Some(key.clone()),
-            Some((_, Value::Number(key))) => Some(key.to_string()),
+            Some((_, Value::Number(key))) => Some(crate::model::number_as_key(key)),
             Some((field, _)) => return Err(anyhow!("the payload has no text or number in its field {field}")),
         };
         ensure!(

@@ -13,6 +13,7 @@ mod service;
 mod stuck;
 pub mod upgrade;
 mod upgrade_in_flight;
+mod upgrade_of_steps;
 mod upgrade_to_rules;
 mod walkthrough;
 
