@@ -5,15 +5,11 @@
 
 use anyhow::Result;
 
-use super::{
-    case::{Clocks, Limit, Live, Waiting},
-    office::Office,
-    session::Session,
-};
+use super::office::Office;
 use crate::{
-    config::{Config, Does, Level, Step},
+    config::{Config, Step},
     engine::{Txn, places, wakings},
-    model::{Fingerprint, Time},
+    model::Fingerprint,
     store::{self, Db, Tx},
 };
 
@@ -54,52 +50,4 @@ pub async fn wake_if_edited(db: &Db, office: &Office) -> Result<()> {
     tx.set_counter(COUNTED_BY, Some(office.calendars)).await?;
     tx.commit().await?;
     Ok(())
-}
-
-impl Session<'_> {
-    /// What can no longer be counted, as when its calendar is gone, stays as it is.
-    pub fn follow_calendar(&self, case: &mut Live, step: &Step) {
-        let config = &self.office.config;
-        let start = case.row.progress.counted_from;
-        let counted = match (&case.row.progress.waiting, &step.does) {
-            (Waiting::Time(_), Does::WaitUntil(time)) => {
-                start.and_then(|start| self.time_of(case, time, start).ok()).map(Waiting::Time)
-            }
-            (Waiting::Person(clocks), Does::Assign(assign)) => config
-                .calendar(assign.level.calendar.as_ref())
-                .map(|_| Waiting::Person(self.count_again(&assign.level, *clocks, start))),
-            _ => None,
-        };
-        let Some(counted) = counted.filter(|counted| *counted != case.row.progress.waiting) else { return };
-        let (what, time) = match counted {
-            Waiting::Person(Clocks { deadline: Some(time), .. }) => ("its deadline is", time),
-            Waiting::Person(Clocks { goal: Some(time), .. }) => ("its goal is", time),
-            Waiting::Person(Clocks { ready: time, .. }) | Waiting::Time(time) => ("it waits until", time),
-            _ => return,
-        };
-        let local = time.local(config.timezone).format("%-d %b %Y %H:%M");
-        case.note(self.now, format!("counted again on its calendar: {what} {local}"), None);
-        case.row.progress.waiting = counted;
-    }
-
-    /// A limit that has been dealt with stays as it was.
-    fn count_again(&self, level: &Level, mut clocks: Clocks, start: Option<Time>) -> Clocks {
-        let Some((next, at)) = clocks.next else { return clocks };
-        if next == Limit::Ready {
-            clocks.ready = start.and_then(|start| self.after(level, start, level.delay)).unwrap_or(clocks.ready);
-        }
-        if next <= Limit::Goal {
-            clocks.goal = self.after(level, clocks.ready, level.goal);
-        }
-        if next <= Limit::Deadline {
-            clocks.deadline = self.after(level, clocks.ready, level.deadline);
-        }
-        let at = match next {
-            Limit::Ready => Some(clocks.ready),
-            Limit::Goal => clocks.goal,
-            Limit::Deadline => clocks.deadline,
-            Limit::PassedDeadline => Some(at),
-        };
-        Clocks { next: at.map(|at| (next, at)), ..clocks }
-    }
 }

@@ -20,6 +20,7 @@ mod mover;
 mod needs;
 mod office;
 mod operate;
+mod recount;
 mod retry;
 mod session;
 mod steps;

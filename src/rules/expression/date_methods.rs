@@ -7,8 +7,8 @@ use jiff::{Span, civil};
 
 use super::{
     budget::Result,
+    context::Context,
     date::{Date, Unit},
-    eval::Evaluation,
     functions::{self, Function, Parameter, as_date},
     value::Operand,
 };
@@ -21,85 +21,97 @@ const TO_COMPARE: &[Parameter] = &[Parameter::Date, Parameter::Date, Parameter::
 const TO_DIFF: &[Parameter] = &[Parameter::Date, Parameter::Date, Parameter::Unit, Parameter::Calendar];
 
 pub static METHODS: &[Function] = &[
-    Function::new("add", ".add(count, unit, calendar)", TO_MOVE, |run, given| shift(run, given, 1)).requiring(3),
-    Function::new("sub", ".sub(count, unit, calendar)", TO_MOVE, |run, given| shift(run, given, -1)).requiring(3),
+    Function::new("add", ".add(count, unit, calendar)", TO_MOVE, |context, given| shift(context, given, 1))
+        .requiring(3),
+    Function::new("sub", ".sub(count, unit, calendar)", TO_MOVE, |context, given| shift(context, given, -1))
+        .requiring(3),
     Function::new("diff", ".diff(date, unit, calendar)", TO_DIFF, diff).requiring(3),
-    Function::new("startOf", ".startOf(unit)", WITH_UNIT, |run, given| bound(run, given, Date::start_of)),
-    Function::new("endOf", ".endOf(unit)", WITH_UNIT, |run, given| bound(run, given, Date::end_of)),
+    Function::new("startOf", ".startOf(unit)", WITH_UNIT, |context, given| bound(context, given, Date::start_of)),
+    Function::new("endOf", ".endOf(unit)", WITH_UNIT, |context, given| bound(context, given, Date::end_of)),
     Function::new("set", ".set(unit, number)", &[Parameter::Date, Parameter::Unit, Parameter::Any], set),
-    Function::new("tz", ".tz(zone)", &[Parameter::Date, Parameter::Zone], |run, given| {
-        let date = this(run, given)?.in_zone(functions::zone(run.text(given[1])?)?)?;
-        run.new_date(date)
+    Function::new("tz", ".tz(zone)", &[Parameter::Date, Parameter::Zone], |context, given| {
+        let date = this(context, given)?.in_zone(functions::zone(context.text(given[1])?)?)?;
+        context.new_date(date)
     }),
-    Function::new("format", ".format(format)", &[Parameter::Date, Parameter::Format], |run, given| {
-        let format = run.text(given[1])?;
+    Function::new("format", ".format(format)", &[Parameter::Date, Parameter::Format], |context, given| {
+        let format = context.text(given[1])?;
         // A directive can be padded to 255 characters.
-        run.budget.allocate(format.len() * 64)?;
-        let text = this(run, given)?.format(format)?;
-        run.new_text(&text)
+        context.budget.allocate(format.len() * 64)?;
+        let text = this(context, given)?.format(format)?;
+        context.new_text(&text)
     }),
-    Function::new("isValid", ".isValid()", &[Parameter::Any], |run, given| {
-        run.budget.step(Date::STEPS)?;
-        Ok(Operand::Bool(as_date(given[0], run.scope.zone).is_ok()))
+    Function::new("isValid", ".isValid()", &[Parameter::Any], |context, given| {
+        context.budget.step(Date::STEPS)?;
+        Ok(Operand::Bool(as_date(given[0], context.scope.zone).is_ok()))
     }),
-    Function::new("isBefore", ".isBefore(date, unit)", TO_COMPARE, |run, given| compare(run, given, Ordering::Less))
-        .requiring(2),
-    Function::new("isSame", ".isSame(date, unit)", TO_COMPARE, |run, given| compare(run, given, Ordering::Equal))
-        .requiring(2),
-    Function::new("isAfter", ".isAfter(date, unit)", TO_COMPARE, |run, given| compare(run, given, Ordering::Greater))
-        .requiring(2),
-    Function::new("year", ".year()", ALONE, |run, given| part(run, given, |at| at.year())),
-    Function::new("quarter", ".quarter()", ALONE, |run, given| part(run, given, |at| ((at.month() + 2) / 3).into())),
-    Function::new("month", ".month()", ALONE, |run, given| part(run, given, |at| at.month().into())),
-    Function::new("week", ".week()", ALONE, |run, given| part(run, given, |at| at.iso_week_date().week().into())),
-    Function::new("dayOfYear", ".dayOfYear()", ALONE, |run, given| part(run, given, |at| at.day_of_year())),
-    Function::new("day", ".day()", ALONE, |run, given| part(run, given, |at| at.day().into())),
-    Function::new("weekday", ".weekday()", ALONE, |run, given| {
-        part(run, given, |at| at.weekday().to_monday_one_offset().into())
+    Function::new("isBefore", ".isBefore(date, unit)", TO_COMPARE, |context, given| {
+        compare(context, given, Ordering::Less)
+    })
+    .requiring(2),
+    Function::new("isSame", ".isSame(date, unit)", TO_COMPARE, |context, given| {
+        compare(context, given, Ordering::Equal)
+    })
+    .requiring(2),
+    Function::new("isAfter", ".isAfter(date, unit)", TO_COMPARE, |context, given| {
+        compare(context, given, Ordering::Greater)
+    })
+    .requiring(2),
+    Function::new("year", ".year()", ALONE, |context, given| part(context, given, |at| at.year())),
+    Function::new("quarter", ".quarter()", ALONE, |context, given| {
+        part(context, given, |at| ((at.month() + 2) / 3).into())
     }),
-    Function::new("hour", ".hour()", ALONE, |run, given| part(run, given, |at| at.hour().into())),
-    Function::new("minute", ".minute()", ALONE, |run, given| part(run, given, |at| at.minute().into())),
-    Function::new("second", ".second()", ALONE, |run, given| part(run, given, |at| at.second().into())),
-    Function::new("timestamp", ".timestamp()", ALONE, |run, given| {
-        Ok(Operand::Number(this(run, given)?.instant().as_millis().into()))
+    Function::new("month", ".month()", ALONE, |context, given| part(context, given, |at| at.month().into())),
+    Function::new("week", ".week()", ALONE, |context, given| {
+        part(context, given, |at| at.iso_week_date().week().into())
+    }),
+    Function::new("dayOfYear", ".dayOfYear()", ALONE, |context, given| part(context, given, |at| at.day_of_year())),
+    Function::new("day", ".day()", ALONE, |context, given| part(context, given, |at| at.day().into())),
+    Function::new("weekday", ".weekday()", ALONE, |context, given| {
+        part(context, given, |at| at.weekday().to_monday_one_offset().into())
+    }),
+    Function::new("hour", ".hour()", ALONE, |context, given| part(context, given, |at| at.hour().into())),
+    Function::new("minute", ".minute()", ALONE, |context, given| part(context, given, |at| at.minute().into())),
+    Function::new("second", ".second()", ALONE, |context, given| part(context, given, |at| at.second().into())),
+    Function::new("timestamp", ".timestamp()", ALONE, |context, given| {
+        Ok(Operand::Number(this(context, given)?.instant().as_millis().into()))
     }),
 ];
 
-fn this<'a>(run: &mut Evaluation<'a>, given: &[Operand<'a>]) -> Result<Date> {
-    run.budget.step(Date::STEPS)?;
-    as_date(given[0], run.scope.zone)
+fn this<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Date> {
+    context.budget.step(Date::STEPS)?;
+    as_date(given[0], context.scope.zone)
 }
 
-fn part<'a>(run: &mut Evaluation<'a>, given: &[Operand<'a>], of: fn(civil::DateTime) -> i16) -> Result<Operand<'a>> {
-    Ok(Operand::Number(of(this(run, given)?.local).into()))
+fn part<'a>(context: &mut Context<'a>, given: &[Operand<'a>], of: fn(civil::DateTime) -> i16) -> Result<Operand<'a>> {
+    Ok(Operand::Number(of(this(context, given)?.local).into()))
 }
 
 fn bound<'a>(
-    run: &mut Evaluation<'a>,
+    context: &mut Context<'a>,
     given: &[Operand<'a>],
     of: fn(Date, Unit) -> Result<Date>,
 ) -> Result<Operand<'a>> {
-    let date = of(this(run, given)?, run.text(given[1])?.parse()?)?;
-    run.new_date(date)
+    let date = of(this(context, given)?, context.text(given[1])?.parse()?)?;
+    context.new_date(date)
 }
 
-fn compare<'a>(run: &mut Evaluation<'a>, given: &[Operand<'a>], wanted: Ordering) -> Result<Operand<'a>> {
-    let mut one = this(run, given)?;
+fn compare<'a>(context: &mut Context<'a>, given: &[Operand<'a>], wanted: Ordering) -> Result<Operand<'a>> {
+    let mut one = this(context, given)?;
     let mut other = as_date(given[1], one.zone)?;
     if let Some(unit) = given.get(2) {
-        let unit = run.text(*unit)?.parse()?;
+        let unit = context.text(*unit)?.parse()?;
         other = other.in_zone(one.zone)?.start_of(unit)?;
         one = one.start_of(unit)?;
     }
     Ok(Operand::Bool(one.instant().cmp(&other.instant()) == wanted))
 }
 
-fn set<'a>(run: &mut Evaluation<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
+fn set<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
     const NO_SUCH_DATE: &str = "there is no such date or time";
-    let date = this(run, given)?;
+    let date = this(context, given)?;
     let number = given[2].integer()?;
     let small = || i8::try_from(number).map_err(|_| NO_SUCH_DATE);
-    let local = match run.text(given[1])?.parse()? {
+    let local = match context.text(given[1])?.parse()? {
         Unit::Year => date.local.with().year(number.try_into().map_err(|_| NO_SUCH_DATE)?),
         Unit::Month => date.local.with().month(small()?),
         Unit::Day => date.local.with().day(small()?),
@@ -108,14 +120,14 @@ fn set<'a>(run: &mut Evaluation<'a>, given: &[Operand<'a>]) -> Result<Operand<'a
         Unit::Second => date.local.with().second(small()?),
         _ => return Err("the unit is year, month, day, hour, minute or second".into()),
     };
-    run.new_date(date.with_local(local.build().map_err(|_| NO_SUCH_DATE)?)?)
+    context.new_date(date.with_local(local.build().map_err(|_| NO_SUCH_DATE)?)?)
 }
 
 /// Both methods that take one have it last, after the unit.
-fn calendar<'a>(run: &mut Evaluation<'a>, given: &[Operand<'a>], unit: Unit) -> Result<Option<&'a Calendar>> {
+fn calendar<'a>(context: &mut Context<'a>, given: &[Operand<'a>], unit: Unit) -> Result<Option<&'a Calendar>> {
     let Some(name) = given.get(3) else { return Ok(None) };
-    let name = run.text(*name)?;
-    let calendars = run.scope.calendars;
+    let name = context.text(*name)?;
+    let calendars = context.scope.calendars;
     match calendars.get(name) {
         _ if unit != Unit::Day => Err("a calendar counts working days, so the unit must be 'day'".into()),
         None => {
@@ -127,39 +139,39 @@ fn calendar<'a>(run: &mut Evaluation<'a>, given: &[Operand<'a>], unit: Unit) -> 
     }
 }
 
-fn works_on(run: &mut Evaluation, calendar: &Calendar, day: civil::Date) -> Result<bool> {
-    run.budget.step(3)?;
+fn works_on(context: &mut Context, calendar: &Calendar, day: civil::Date) -> Result<bool> {
+    context.budget.step(3)?;
     let day = NaiveDate::from_ymd_opt(day.year().into(), day.month() as u32, day.day() as u32);
     Ok(day.is_some_and(|day| calendar.works_on(day)))
 }
 
 /// On a calendar, the day that it starts from does not count, and the time of day is kept.
-fn shift<'a>(run: &mut Evaluation<'a>, given: &[Operand<'a>], sign: i64) -> Result<Operand<'a>> {
-    let date = this(run, given)?;
+fn shift<'a>(context: &mut Context<'a>, given: &[Operand<'a>], sign: i64) -> Result<Operand<'a>> {
+    let date = this(context, given)?;
     let count = given[1].integer()?.saturating_mul(sign);
-    let unit = run.text(given[2])?.parse()?;
-    let Some(calendar) = calendar(run, given, unit)? else { return run.new_date(date.add(count, unit)?) };
+    let unit = context.text(given[2])?.parse()?;
+    let Some(calendar) = calendar(context, given, unit)? else { return context.new_date(date.add(count, unit)?) };
     let mut day = date.local.date();
     let mut left = count.unsigned_abs();
     while left > 0 {
         day = day.checked_add(Span::new().days(count.signum())).map_err(|_| "it passes the year 9999")?;
-        left -= u64::from(works_on(run, calendar, day)?);
+        left -= u64::from(works_on(context, calendar, day)?);
     }
-    run.new_date(date.with_local(day.to_datetime(date.local.time()))?)
+    context.new_date(date.with_local(day.to_datetime(date.local.time()))?)
 }
 
 /// On a calendar: the working days after the earlier date, up to and including the later.
-fn diff<'a>(run: &mut Evaluation<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
-    let end = this(run, given)?;
+fn diff<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
+    let end = this(context, given)?;
     let start = as_date(given[1], end.zone)?.in_zone(end.zone)?;
-    let unit = run.text(given[2])?.parse()?;
-    let Some(calendar) = calendar(run, given, unit)? else {
+    let unit = context.text(given[2])?.parse()?;
+    let Some(calendar) = calendar(context, given, unit)? else {
         return Ok(Operand::Number(end.since(start, unit)?.into()));
     };
     let [from, to] = [start, end].map(|date| date.local.date());
     let mut count = 0;
     for day in from.min(to).series(Span::new().days(1)).skip(1).take_while(|day| *day <= from.max(to)) {
-        count += i64::from(works_on(run, calendar, day)?);
+        count += i64::from(works_on(context, calendar, day)?);
     }
     Ok(Operand::Number(if from <= to { count } else { -count }.into()))
 }

@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 
 use bumpalo::Bump;
-use regex::Regex;
 use serde_json::Value;
 use zen_expression::functions::ClosureFunction;
 
 use super::{
     budget::{Budget, Fault, Result},
-    date::Date,
-    decimal::{self, Arithmetic},
+    context::Context,
+    decimal::Arithmetic,
     scope::{Scope, suggestion},
     tree::Tree,
-    value::{List, Object, Operand},
+    value::Operand,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,11 +22,7 @@ pub enum IfAbsent {
 }
 
 pub struct Evaluation<'a> {
-    pub scope: &'a Scope<'a>,
-    pub budget: Budget,
-    /// The regular expressions that the data has given.
-    pub patterns: BTreeMap<&'a str, Regex>,
-    arena: &'a Bump,
+    context: Context<'a>,
     /// The item of each enclosing loop.
     items: Vec<Operand<'a>>,
 }
@@ -35,8 +30,8 @@ pub struct Evaluation<'a> {
 impl<'a> Evaluation<'a> {
     pub fn run(tree: &Tree, scope: &Scope, budget: Budget, if_absent: IfAbsent) -> Result<Value> {
         let arena = Bump::new();
-        let mut evaluation = Evaluation { scope, budget, patterns: BTreeMap::new(), arena: &arena, items: Vec::new() };
-        evaluation.find(tree, if_absent)?.json(&mut evaluation.budget)
+        let mut evaluation = Evaluation { context: Context::new(scope, budget, &arena), items: Vec::new() };
+        evaluation.find(tree, if_absent)?.json(&mut evaluation.context.budget)
     }
 
     fn value(&mut self, tree: &'a Tree) -> Result<Operand<'a>> {
@@ -53,7 +48,7 @@ impl<'a> Evaluation<'a> {
 
     /// `if_absent` is for a name and the fields after it, and not for what else they are made of.
     fn find(&mut self, tree: &'a Tree, if_absent: IfAbsent) -> Result<Operand<'a>> {
-        self.budget.step(1)?;
+        self.context.budget.step(1)?;
         Ok(match tree {
             Tree::Null => Operand::Null,
             Tree::Bool(value) => Operand::Bool(*value),
@@ -61,10 +56,10 @@ impl<'a> Evaluation<'a> {
             Tree::Text(text) => Operand::Text(text),
             Tree::Pattern(pattern) => Operand::Pattern(pattern),
             Tree::Item(level, _) => self.items[*level],
-            Tree::Name(name) => match self.scope.get(name) {
+            Tree::Name(name) => match self.context.scope.get(name) {
                 Some(value) => value,
                 None if if_absent == IfAbsent::Null => Operand::Null,
-                None => return Err(absent(tree, &suggestion(None, name, &self.scope.names()))),
+                None => return Err(absent(tree, &suggestion(None, name, &self.context.scope.names()))),
             },
             Tree::Member(parts) => {
                 let of = self.find(&parts[0], if_absent)?;
@@ -90,22 +85,22 @@ impl<'a> Evaluation<'a> {
             Tree::Arithmetic(arithmetic, parts) => self.arithmetic(*arithmetic, parts)?,
             Tree::Equal(parts) => {
                 let [left, right] = self.both(parts)?;
-                Operand::Bool(left.equals(right, &mut self.budget)?)
+                Operand::Bool(left.equals(right, &mut self.context.budget)?)
             }
             Tree::Order(holds, parts) => {
                 let [left, right] = self.both(parts)?;
-                Operand::Bool(holds(left.order(right, &mut self.budget)?))
+                Operand::Bool(holds(left.order(right, &mut self.context.budget)?))
             }
             Tree::In(parts) => match self.both(parts)? {
-                [name, Operand::Object(object)] => Operand::Bool(object.get(self.text(name)?).is_some()),
-                [value, list] => Operand::Bool(self.is_in(value, list.list()?)?),
+                [name, Operand::Object(object)] => Operand::Bool(object.get(self.context.text(name)?).is_some()),
+                [value, list] => Operand::Bool(self.context.is_in(value, list.list()?)?),
             },
             Tree::InRange(parts, included) => Operand::Bool(self.is_in_range(parts, *included)?),
             Tree::Slice(whole, ends) => self.slice(whole, ends)?,
             Tree::Template(parts) => self.template(parts)?,
             Tree::List(items) => {
                 let items = items.iter().map(|item| self.value(item)).collect::<Result<Vec<_>>>()?;
-                self.new_list(items)?
+                self.context.new_list(items)?
             }
             Tree::Object(fields) => self.object(fields)?,
             Tree::Loop(kind, parts) => self.each(*kind, parts)?,
@@ -114,7 +109,7 @@ impl<'a> Evaluation<'a> {
                 for (value, argument) in values.iter_mut().zip(arguments) {
                     *value = self.value(argument)?;
                 }
-                (function.call)(self, &values[..arguments.len()]).map_err(|fault| match fault {
+                (function.call)(&mut self.context, &values[..arguments.len()]).map_err(|fault| match fault {
                     Fault::Invalid(why) => format!("{}: {why}", function.usage).into(),
                     other => other,
                 })?
@@ -127,10 +122,10 @@ impl<'a> Evaluation<'a> {
         let position = || Ok::<_, Fault>(usize::try_from(which.integer()?).ok());
         Ok(match (of, which) {
             (Operand::Null, _) => Some(Operand::Null),
-            (Operand::Object(object), _) => object.get(self.text(which)?),
+            (Operand::Object(object), _) => object.get(self.context.text(which)?),
             (Operand::List(list), Operand::Number(_)) => position()?.and_then(|at| list.get(at)),
             (Operand::Text(text), Operand::Number(_)) => {
-                self.budget.read(text)?;
+                self.context.budget.read(text)?;
                 position()?.and_then(|at| characters(text, at, at)).map(Operand::Text)
             }
             (_, Operand::Text(_) | Operand::Number(_)) => None,
@@ -140,13 +135,13 @@ impl<'a> Evaluation<'a> {
 
     fn slice(&mut self, whole: &'a Tree, [from, to]: &'a [Option<Box<Tree>>; 2]) -> Result<Operand<'a>> {
         let whole = self.value(whole)?;
-        let length = self.len(whole)?;
+        let length = self.context.len(whole)?;
         let mut end = |end: &'a Option<Box<Tree>>| end.as_ref().map(|end| self.value(end)?.integer()).transpose();
         let first = usize::try_from(end(from)?.unwrap_or(0));
         let last = usize::try_from(end(to)?.unwrap_or(length as i64 - 1));
         match (whole, first, last) {
             (Operand::List(list), Ok(first), Ok(last)) if first <= last && last < length => {
-                self.new_list((first..=last).filter_map(|at| list.get(at)))
+                self.context.new_list((first..=last).filter_map(|at| list.get(at)))
             }
             (Operand::Text(text), Ok(first), Ok(last)) if let Some(part) = characters(text, first, last) => {
                 Ok(Operand::Text(part))
@@ -162,15 +157,15 @@ impl<'a> Evaluation<'a> {
         const STEPS_OF_POWER: usize = 100;
         match self.both(parts)? {
             [Operand::Number(left), Operand::Number(right)] => {
-                self.budget.step(if arithmetic == Arithmetic::Power { STEPS_OF_POWER } else { 1 })?;
+                self.context.budget.step(if arithmetic == Arithmetic::Power { STEPS_OF_POWER } else { 1 })?;
                 arithmetic.apply(left, right).map(Operand::Number)
             }
             [left @ Operand::Text(_), right @ (Operand::Text(_) | Operand::Date(_))]
             | [left @ Operand::Date(_), right @ Operand::Text(_)]
                 if arithmetic == Arithmetic::Add =>
             {
-                let parts = [self.text(left)?, self.text(right)?];
-                self.new_text(&parts.concat())
+                let parts = [self.context.text(left)?, self.context.text(right)?];
+                self.context.new_text(&parts.concat())
             }
             [left, right] => {
                 let texts = if arithmetic == Arithmetic::Add { " or two texts" } else { "" };
@@ -186,19 +181,9 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    pub fn is_in(&mut self, value: Operand<'a>, list: List<'a>) -> Result<bool> {
-        for item in list.items() {
-            self.budget.step(1)?;
-            if value.equals(item, &mut self.budget)? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
     fn is_in_range(&mut self, [value, low, high]: &'a [Tree; 3], included: [bool; 2]) -> Result<bool> {
         let [value, low, high] = [self.value(value)?, self.value(low)?, self.value(high)?];
-        let orders = [low.order(value, &mut self.budget)?, value.order(high, &mut self.budget)?];
+        let orders = [low.order(value, &mut self.context.budget)?, value.order(high, &mut self.context.budget)?];
         Ok(orders.iter().zip(included).all(|(order, is_included)| order.is_lt() || (is_included && order.is_eq())))
     }
 
@@ -206,22 +191,22 @@ impl<'a> Evaluation<'a> {
         let mut whole = String::new();
         for part in parts {
             let value = self.value(part)?;
-            let text = self.string(value)?;
-            self.budget.allocate(text.len())?;
+            let text = self.context.string(value)?;
+            self.context.budget.allocate(text.len())?;
             whole += text;
         }
-        self.new_text(&whole)
+        self.context.new_text(&whole)
     }
 
     fn object(&mut self, fields: &'a [(Tree, Tree)]) -> Result<Operand<'a>> {
         let mut made = BTreeMap::new();
         for (name, value) in fields {
             let name = self.value(name)?;
-            if made.insert(self.text(name)?, self.value(value)?).is_some() {
+            if made.insert(self.context.text(name)?, self.value(value)?).is_some() {
                 return Err("an object has the same name twice".into());
             }
         }
-        self.new_object(made)
+        self.context.new_object(made)
     }
 
     fn each(&mut self, kind: ClosureFunction, [list, body]: &'a [Tree; 2]) -> Result<Operand<'a>> {
@@ -233,7 +218,7 @@ impl<'a> Evaluation<'a> {
             self.items.pop();
             match (kind, value) {
                 (FlatMap, Operand::List(inner)) => {
-                    self.budget.step(inner.len())?;
+                    self.context.budget.step(inner.len())?;
                     kept.extend(inner.items());
                 }
                 (Map | FlatMap, _) => kept.push(value),
@@ -243,64 +228,11 @@ impl<'a> Evaluation<'a> {
             }
         }
         match kind {
-            Map | FlatMap | Filter => self.new_list(kept),
+            Map | FlatMap | Filter => self.context.new_list(kept),
             Count => Ok(Operand::Number(kept.len().into())),
             One => Ok(Operand::Bool(kept.len() == 1)),
             All | ClosureFunction::Some | ClosureFunction::None => Ok(Operand::Bool(kind != ClosureFunction::Some)),
         }
-    }
-
-    /// Of text, in characters.
-    pub fn len(&mut self, value: Operand<'a>) -> Result<usize> {
-        match value {
-            Operand::List(list) => Ok(list.len()),
-            _ => Ok(self.text(value)?.chars().count()),
-        }
-    }
-
-    /// It pays for reading the text once. A date counts as its text.
-    pub fn text(&mut self, value: Operand<'a>) -> Result<&'a str> {
-        match value {
-            Operand::Text(text) => self.budget.read(text).map(|()| text),
-            Operand::Date(date) => self.budget.step(Date::STEPS).and_then(|()| self.keep(&date.to_string())),
-            _ => Err(value.is_not("text")),
-        }
-    }
-
-    /// The same, and numbers and truth values are converted.
-    pub fn string(&mut self, value: Operand<'a>) -> Result<&'a str> {
-        match value {
-            Operand::Bool(value) => Ok(if value { "true" } else { "false" }),
-            Operand::Number(number) => self.keep(&decimal::text(number)),
-            Operand::LongNumber(number) => Ok(number.as_str()),
-            _ => self.text(value),
-        }
-    }
-
-    fn keep(&mut self, text: &str) -> Result<&'a str> {
-        self.budget.allocate(text.len())?;
-        Ok(self.arena.alloc_str(text))
-    }
-
-    pub fn new_text(&mut self, text: &str) -> Result<Operand<'a>> {
-        self.keep(text).map(Operand::Text)
-    }
-
-    pub fn new_date(&mut self, date: Date) -> Result<Operand<'a>> {
-        self.budget.step(Date::STEPS)?;
-        Ok(Operand::Date(self.arena.alloc(date)))
-    }
-
-    /// It pays as it goes, so the items may be any number.
-    pub fn new_list(&mut self, items: impl IntoIterator<Item = Operand<'a>>) -> Result<Operand<'a>> {
-        let pay = |item| self.budget.step(1).and_then(|()| self.budget.allocate(size_of::<Operand>())).map(|()| item);
-        let items = items.into_iter().map(pay).collect::<Result<Vec<_>>>()?;
-        Ok(Operand::List(List::Made(self.arena.alloc_slice_copy(&items))))
-    }
-
-    pub fn new_object(&mut self, fields: BTreeMap<&'a str, Operand<'a>>) -> Result<Operand<'a>> {
-        self.budget.allocate(fields.len() * size_of::<(&str, Operand)>())?;
-        Ok(Operand::Object(Object::Made(self.arena.alloc_slice_fill_iter(fields))))
     }
 }
 

@@ -7,9 +7,9 @@ use rust_decimal::{Decimal, RoundingStrategy};
 
 use super::{
     budget::Result,
+    context::Context,
     date::Date,
     decimal::{self, Arithmetic},
-    eval::Evaluation,
     value::Operand,
 };
 use crate::model::{Time, Zone};
@@ -17,7 +17,7 @@ use crate::model::{Time, Zone};
 pub const NUMBER_AS_DATE: &str = "a number is not a date; for 20260324, write d(string(x)), \
     and for seconds since 1970, d('1970-01-01T00:00Z').add(x, 'second')";
 
-pub type Call = for<'a> fn(&mut Evaluation<'a>, &[Operand<'a>]) -> Result<Operand<'a>>;
+pub type Call = for<'a> fn(&mut Context<'a>, &[Operand<'a>]) -> Result<Operand<'a>>;
 
 pub struct Function {
     pub name: &'static str,
@@ -64,54 +64,54 @@ pub static FUNCTIONS: &[Function] = &[
     .requiring(1),
     Function::new("trunc", "trunc(number, places)", TWO, |_, given| round(given, RoundingStrategy::ToZero))
         .requiring(1),
-    Function::new("sum", "sum(list)", ONE, |run, given| sum(run, given[0]).map(Operand::Number)),
-    Function::new("avg", "avg(list)", ONE, |run, given| match given[0].list()?.len() {
+    Function::new("sum", "sum(list)", ONE, |context, given| sum(context, given[0]).map(Operand::Number)),
+    Function::new("avg", "avg(list)", ONE, |context, given| match given[0].list()?.len() {
         0 => Err(EMPTY.into()),
-        count => Arithmetic::Divide.apply(sum(run, given[0])?, count.into()).map(Operand::Number),
+        count => Arithmetic::Divide.apply(sum(context, given[0])?, count.into()).map(Operand::Number),
     }),
-    Function::new("min", "min(list)", ONE, |run, given| extreme(run, given[0], Ordering::Less)),
-    Function::new("max", "max(list)", ONE, |run, given| extreme(run, given[0], Ordering::Greater)),
-    Function::new("len", "len(text or list)", ONE, |run, given| Ok(Operand::Number(run.len(given[0])?.into()))),
-    Function::new("upper", "upper(text)", ONE, |run, given| recase(run, given[0], str::to_uppercase)),
-    Function::new("lower", "lower(text)", ONE, |run, given| recase(run, given[0], str::to_lowercase)),
-    Function::new("trim", "trim(text)", ONE, |run, given| Ok(Operand::Text(run.text(given[0])?.trim()))),
-    Function::new("contains", "contains(text or list, part)", TWO, |run, given| match given[0] {
-        Operand::List(list) => run.is_in(given[1], list).map(Operand::Bool),
-        text => Ok(Operand::Bool(run.text(text)?.contains(run.text(given[1])?))),
+    Function::new("min", "min(list)", ONE, |context, given| extreme(context, given[0], Ordering::Less)),
+    Function::new("max", "max(list)", ONE, |context, given| extreme(context, given[0], Ordering::Greater)),
+    Function::new("len", "len(text or list)", ONE, |context, given| Ok(Operand::Number(context.len(given[0])?.into()))),
+    Function::new("upper", "upper(text)", ONE, |context, given| recase(context, given[0], str::to_uppercase)),
+    Function::new("lower", "lower(text)", ONE, |context, given| recase(context, given[0], str::to_lowercase)),
+    Function::new("trim", "trim(text)", ONE, |context, given| Ok(Operand::Text(context.text(given[0])?.trim()))),
+    Function::new("contains", "contains(text or list, part)", TWO, |context, given| match given[0] {
+        Operand::List(list) => context.is_in(given[1], list).map(Operand::Bool),
+        text => Ok(Operand::Bool(context.text(text)?.contains(context.text(given[1])?))),
     }),
-    Function::new("startsWith", "startsWith(text, start)", TWO, |run, given| {
-        Ok(Operand::Bool(run.text(given[0])?.starts_with(run.text(given[1])?)))
+    Function::new("startsWith", "startsWith(text, start)", TWO, |context, given| {
+        Ok(Operand::Bool(context.text(given[0])?.starts_with(context.text(given[1])?)))
     }),
-    Function::new("endsWith", "endsWith(text, end)", TWO, |run, given| {
-        Ok(Operand::Bool(run.text(given[0])?.ends_with(run.text(given[1])?)))
+    Function::new("endsWith", "endsWith(text, end)", TWO, |context, given| {
+        Ok(Operand::Bool(context.text(given[0])?.ends_with(context.text(given[1])?)))
     }),
-    Function::new("split", "split(text, separator)", TWO, |run, given| {
-        match [run.text(given[0])?, run.text(given[1])?] {
+    Function::new("split", "split(text, separator)", TWO, |context, given| {
+        match [context.text(given[0])?, context.text(given[1])?] {
             [_, ""] => Err("the separator is empty".into()),
-            [text, separator] => run.new_list(text.split(separator).map(Operand::Text)),
+            [text, separator] => context.new_list(text.split(separator).map(Operand::Text)),
         }
     }),
-    Function::new("matches", "matches(text, regex)", WITH_PATTERN, |run, given| {
-        search(run, given, |pattern, text| Operand::Bool(pattern.is_match(text)))
+    Function::new("matches", "matches(text, regex)", WITH_PATTERN, |context, given| {
+        search(context, given, |pattern, text| Operand::Bool(pattern.is_match(text)))
     }),
     Function::new("extract", "extract(text, regex)", WITH_PATTERN, extract),
     Function::new("flatten", "flatten(list)", ONE, flatten),
     Function::new("merge", "merge(list of objects)", ONE, merge),
-    Function::new("keys", "keys(object)", ONE, |run, given| {
-        run.new_list(given[0].object()?.fields().into_iter().map(|(name, _)| Operand::Text(name)))
+    Function::new("keys", "keys(object)", ONE, |context, given| {
+        context.new_list(given[0].object()?.fields().into_iter().map(|(name, _)| Operand::Text(name)))
     }),
-    Function::new("values", "values(object)", ONE, |run, given| {
-        run.new_list(given[0].object()?.fields().into_iter().map(|(_, value)| value))
+    Function::new("values", "values(object)", ONE, |context, given| {
+        context.new_list(given[0].object()?.fields().into_iter().map(|(_, value)| value))
     }),
-    Function::new("string", "string(value)", ONE, |run, given| run.string(given[0]).map(Operand::Text)),
-    Function::new("number", "number(text)", ONE, |run, given| {
-        number(run, given[0])?
+    Function::new("string", "string(value)", ONE, |context, given| context.string(given[0]).map(Operand::Text)),
+    Function::new("number", "number(text)", ONE, |context, given| {
+        number(context, given[0])?
             .map(Operand::Number)
             .ok_or_else(|| "the text is not a number such as -1234.50, of up to 28 digits".into())
     }),
-    Function::new("isNumeric", "isNumeric(value)", ONE, |run, given| {
+    Function::new("isNumeric", "isNumeric(value)", ONE, |context, given| {
         let is_possible = matches!(given[0], Operand::Text(_) | Operand::Number(_));
-        Ok(Operand::Bool(is_possible && number(run, given[0])?.is_some()))
+        Ok(Operand::Bool(is_possible && number(context, given[0])?.is_some()))
     }),
     Function::new("bool", "bool(value)", ONE, boolean),
     Function::new("type", "type(value)", ONE, |_, given| Ok(Operand::Text(type_name(given[0])))),
@@ -126,25 +126,25 @@ fn round<'a>(given: &[Operand<'a>], strategy: RoundingStrategy) -> Result<Operan
     Ok(Operand::Number(given[0].number()?.round_dp_with_strategy(places, strategy)))
 }
 
-fn sum<'a>(run: &mut Evaluation<'a>, list: Operand<'a>) -> Result<Decimal> {
+fn sum<'a>(context: &mut Context<'a>, list: Operand<'a>) -> Result<Decimal> {
     let list = list.list()?;
-    run.budget.step(list.len())?;
+    context.budget.step(list.len())?;
     list.items().try_fold(Decimal::ZERO, |total, item| Arithmetic::Add.apply(total, item.number()?))
 }
 
-fn extreme<'a>(run: &mut Evaluation<'a>, list: Operand<'a>, wanted: Ordering) -> Result<Operand<'a>> {
+fn extreme<'a>(context: &mut Context<'a>, list: Operand<'a>, wanted: Ordering) -> Result<Operand<'a>> {
     let list = list.list()?;
-    run.budget.step(list.len())?;
+    context.budget.step(list.len())?;
     // The first is compared with itself too, which refuses a list of one text.
     list.items().try_fold(list.get(0).ok_or(EMPTY)?, |best, item| {
-        Ok(if item.order(best, &mut run.budget)? == wanted { item } else { best })
+        Ok(if item.order(best, &mut context.budget)? == wanted { item } else { best })
     })
 }
 
-fn recase<'a>(run: &mut Evaluation<'a>, text: Operand<'a>, change: fn(&str) -> String) -> Result<Operand<'a>> {
-    let text = run.text(text)?;
-    run.budget.step(if text.is_ascii() { 0 } else { text.len() / 2 })?;
-    run.new_text(&change(text))
+fn recase<'a>(context: &mut Context<'a>, text: Operand<'a>, change: fn(&str) -> String) -> Result<Operand<'a>> {
+    let text = context.text(text)?;
+    context.budget.step(if text.is_ascii() { 0 } else { text.len() / 2 })?;
+    context.new_text(&change(text))
 }
 
 pub fn pattern(text: &str) -> Result<Regex> {
@@ -154,66 +154,66 @@ pub fn pattern(text: &str) -> Result<Regex> {
     })
 }
 
-fn search<'a, T>(run: &mut Evaluation<'a>, given: &[Operand<'a>], look: fn(&Regex, &'a str) -> T) -> Result<T> {
+fn search<'a, T>(context: &mut Context<'a>, given: &[Operand<'a>], look: fn(&Regex, &'a str) -> T) -> Result<T> {
     const STEPS_TO_COMPILE: usize = 10_000;
-    let text = run.text(given[0])?;
-    run.budget.step(text.len() / 4)?;
+    let text = context.text(given[0])?;
+    context.budget.step(text.len() / 4)?;
     if let Operand::Pattern(pattern) = given[1] {
         return Ok(look(pattern, text));
     }
-    let source = run.text(given[1])?;
+    let source = context.text(given[1])?;
     // At worst, a search takes the product of the two lengths.
-    run.budget.step(source.len().saturating_mul(text.len()) / 16)?;
-    if !run.patterns.contains_key(source) {
-        run.budget.step(STEPS_TO_COMPILE + source.len() * 100)?;
-        run.budget.allocate(256 << 10)?;
-        run.patterns.insert(source, pattern(source)?);
+    context.budget.step(source.len().saturating_mul(text.len()) / 16)?;
+    if !context.patterns.contains_key(source) {
+        context.budget.step(STEPS_TO_COMPILE + source.len() * 100)?;
+        context.budget.allocate(256 << 10)?;
+        context.patterns.insert(source, pattern(source)?);
     }
-    Ok(look(&run.patterns[source], text))
+    Ok(look(&context.patterns[source], text))
 }
 
 /// A group that took no part is null, so that the others keep their numbers.
-fn extract<'a>(run: &mut Evaluation<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
-    let groups = search(run, given, |pattern, text| {
+fn extract<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
+    let groups = search(context, given, |pattern, text| {
         let found = pattern.captures(text);
         let groups = found.iter().flat_map(|groups| groups.iter());
         Vec::from_iter(groups.map(|group| group.map_or(Operand::Null, |group| Operand::Text(group.as_str()))))
     })?;
-    run.new_list(groups)
+    context.new_list(groups)
 }
 
-fn flatten<'a>(run: &mut Evaluation<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
+fn flatten<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
     let list = given[0].list()?;
-    run.budget.step(list.len())?;
-    run.new_list(list.items().flat_map(|item| {
+    context.budget.step(list.len())?;
+    context.new_list(list.items().flat_map(|item| {
         let inner = if let Operand::List(inner) = item { Some(inner) } else { None };
         inner.into_iter().flat_map(|inner| inner.items()).chain(inner.is_none().then_some(item))
     }))
 }
 
-fn merge<'a>(run: &mut Evaluation<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
+fn merge<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
     let mut merged = BTreeMap::new();
     for object in given[0].list()?.items() {
         let fields = if matches!(object, Operand::Null) { Vec::new() } else { object.object()?.fields() };
-        run.budget.step(1 + fields.len() * 10)?;
+        context.budget.step(1 + fields.len() * 10)?;
         merged.extend(fields);
     }
-    run.new_object(merged)
+    context.new_object(merged)
 }
 
-fn number<'a>(run: &mut Evaluation<'a>, value: Operand<'a>) -> Result<Option<Decimal>> {
+fn number<'a>(context: &mut Context<'a>, value: Operand<'a>) -> Result<Option<Decimal>> {
     match value {
         Operand::Number(number) => Ok(Some(number)),
         Operand::Bool(value) => Ok(Some(u8::from(value).into())),
-        _ => Ok(decimal::parse(run.text(value)?.trim())),
+        _ => Ok(decimal::parse(context.text(value)?.trim())),
     }
 }
 
-fn boolean<'a>(run: &mut Evaluation<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
+fn boolean<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
     if let Operand::Bool(_) = given[0] {
         return Ok(given[0]);
     }
-    match run.string(given[0])?.trim().to_ascii_lowercase().as_str() {
+    match context.string(given[0])?.trim().to_ascii_lowercase().as_str() {
         "true" | "yes" | "y" | "1" => Ok(Operand::Bool(true)),
         "false" | "no" | "n" | "0" => Ok(Operand::Bool(false)),
         _ => Err("it is none of true, yes, y, 1, false, no, n and 0".into()),
@@ -246,12 +246,12 @@ pub fn as_date(value: Operand, zone: Zone) -> Result<Date> {
     }
 }
 
-fn date<'a>(run: &mut Evaluation<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
+fn date<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
     let now = || Time::from(chrono::Utc::now());
     let date = match *given {
-        [] => Date::of_time(run.scope.now.unwrap_or_else(now), run.scope.zone)?,
-        [value] => as_date(value, run.scope.zone)?,
-        [value, name, ..] => zone(run.text(name)?).and_then(|zone| as_date(value, zone)?.in_zone(zone))?,
+        [] => Date::of_time(context.scope.now.unwrap_or_else(now), context.scope.zone)?,
+        [value] => as_date(value, context.scope.zone)?,
+        [value, name, ..] => zone(context.text(name)?).and_then(|zone| as_date(value, zone)?.in_zone(zone))?,
     };
-    run.new_date(date)
+    context.new_date(date)
 }

@@ -3,6 +3,7 @@
 //! The parser is zen-expression's. [`tree`] keeps what we allow of its result, and [`eval`] evaluates that.
 
 mod budget;
+mod context;
 mod date;
 mod date_methods;
 mod decimal;

@@ -8,7 +8,7 @@ on_both_databases!(a_case_keeps_the_steps_that_it_was_opened_with, verify_finds_
 fn a_mistake_in_the_steps_is_refused_by_name() {
     let site = Site::sqlite();
     for (steps, expected) in [
-        ("{ run = 'absent' }", "line 4: cases.c.steps: step absent: there is no [queues.absent]"),
+        ("{ run = 'absent' }", "line 4: cases.c.steps.1: step absent: there is no [queues.absent]"),
         ("{ wait = '1h', next = 'nowhere' }", "step step-1: there is no step nowhere"),
         ("{ resolve = 'a' }, { name = 'lost', wait = '1h' }", "step lost cannot be reached"),
         ("{ name = 'a', wait = '1h' }, { name = 'a', wait = '1h' }", "another step has this name"),
