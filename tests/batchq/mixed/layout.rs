@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use super::ledger::Place;
 
+pub const DEADLINE_DAYS: usize = 100;
 pub const SECRET: &str = "open-sesame";
 
 /// The steps that are queues of their own.
@@ -20,6 +21,8 @@ pub struct Layout {
     pub calls: Vec<(&'static str, String)>,
     pub interest_step: String,
     pub listener: String,
+    /// They all fall before the deadline of a claim.
+    pub holidays: Vec<String>,
     pub hook_port: u16,
     pub needs_approval: bool,
     /// A claim's interest is worked out by a flow, and not by a job.
@@ -40,6 +43,7 @@ impl Layout {
             calls: CALLS.map(|step| (step, step.to_owned())).into(),
             interest_step: "interest".into(),
             listener: "inbox".into(),
+            holidays: Vec::new(),
             hook_port: crate::support::postgres::free_port(),
             needs_approval: random.bool(),
             interest_is_flow: random.u8(..3) == 0,
@@ -107,7 +111,7 @@ impl Layout {
         let approval = if self.needs_approval { "[access]\napprove = { actions = ['retry'] }" } else { "" };
         let on_success = if self.leaves_files { "leave" } else { "move" };
         let [deliver, outbox] = ["deliver", "outbox"].map(|step| self.group(step));
-        let Self { interest_step, listener, hook_port, .. } = self;
+        let Self { interest_step, listener, holidays, hook_port, .. } = self;
         format!(
             r#"node_timeout = '1s'
 retention = '1s'
@@ -135,6 +139,9 @@ steps = [{accrue}]
 handler = {{ case = 'claim' }}
 [queues.approvals]
 handler = {{ case = 'claim', act = 'approve' }}
+[calendars.office]
+days = ['mon', 'tue', 'wed', 'thu', 'fri', 'sat', 'sun']
+holidays = {holidays:?}
 [cases.claim]
 prefix = 'CL'
 key = 'origin'
@@ -143,7 +150,7 @@ steps = [
   {{ open = 'part' }},
   {{ name = '{interest_step}', {interest} }},
   {{ name = 'maker', assign = 'clerks', actions = {{ approve = 'checker' }} }},
-  {{ name = 'checker', assign = 'seniors', actions = {{ approve = 'book' }} }},
+  {{ name = 'checker', assign = 'seniors', actions = {{ approve = 'book' }}, service_level = {{ deadline = '{DEADLINE_DAYS}d', calendar = 'office' }} }},
   {{ run = 'book' }},
 ]
 [cases.part]

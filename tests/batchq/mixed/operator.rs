@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     bank::Bank,
-    layout::{INSERTED, QUEUES},
+    layout::{DEADLINE_DAYS, INSERTED, QUEUES},
     rules::{self, Breach, Ending, Kind, Rule},
 };
 use crate::support::{patience, wait_until};
@@ -185,10 +185,18 @@ impl Bank {
                 "the file listener is renamed".into()
             }
         };
-        self.history.push(change);
+        let holiday = chrono::Utc::now().date_naive() + chrono::Days::new(2 + self.layout.holidays.len() as u64);
+        self.layout.holidays.push(holiday.to_string());
+        self.history.push(format!("{change}, and {holiday} becomes a holiday"));
         self.configure();
         // A node that was killed does not answer, until it is found dead.
         wait_until("every node to reload", || self.command(None, &["reload"]).is_some());
+        let days = DEADLINE_DAYS + self.layout.holidays.len();
+        let stale = format!(
+            "SELECT count(*) FROM bq_cases WHERE step = 'checker' AND status = 'Pending-Assignment'
+             AND (due - since + 43200000) / 86400000 <> {days}"
+        );
+        wait_until("every deadline to follow the calendar", || self.site.database.number(&stale) == 0);
         let Some(step) = inserted else { return };
         for (name, ..) in self.records(&["payments"], "failed") {
             self.origins.get_mut(&name).unwrap().steps.insert(0, step);
