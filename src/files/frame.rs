@@ -10,7 +10,7 @@ use super::{
     FileError, excerpt,
     grid::{Grid, Kind, Line, Note},
     header::{Expected, Header, fold, folded},
-    layout::{self, Doubt, SAMPLE_ROWS},
+    layout::{self, SAMPLE_ROWS},
     row::Row,
     summary::Starts,
     trailer::Totals,
@@ -296,7 +296,6 @@ impl Frame {
 
 /// The error has the row that it is about.
 fn find_header(rows: &[Line], expected: &Expected, kind: Kind) -> Result<usize, (usize, String)> {
-    let shown = |at: usize| excerpt(&rows[at].text());
     let is_unsplit = expected.format.delimiter.is_none()
         && layout::usual_width(rows) == 1
         && rows.iter().all(|row| layout::known(row, expected) == 0);
@@ -317,28 +316,18 @@ fn find_header(rows: &[Line], expected: &Expected, kind: Kind) -> Result<usize, 
             let fault = rows[at].fault.clone().or_else(|| rows[at].notes.iter().find_map(objection));
             fault.map_or(Ok(at), |fault| Err((at, fault)))
         }
-        Err(Doubt::NoHeader(at)) => {
-            let missing = expected
-                .known
-                .first()
-                .filter(|_| expected.required > 0)
-                .map(|name| format!("missing column `{name}`: "));
+        Err(at) => {
+            let is_missing =
+                |_: &&String| expected.required > 0 && rows.iter().all(|row| layout::known(row, expected) == 0);
+            let missing = expected.known.first().filter(is_missing).map(|name| format!("missing column `{name}`: "));
             let reason = format!(
-                "{}`{}` looks like data, and no header is above it; name the columns with `header` or `fixed_width`, or \
-                 set `skip_first` to the number of rows above the header",
+                "{}it is ambiguous whether `{}` is a title, the header or data; set `skip_first` to the number of rows \
+                 above the header or, if there is none, name the columns with `header` or `fixed_width`",
                 missing.unwrap_or_default(),
-                shown(at)
+                excerpt(&rows[at].text())
             );
             Err((at, reason))
         }
-        Err(Doubt::Either(one, other)) => Err((
-            one,
-            format!(
-                "it is ambiguous whether the header is `{}` or `{}`; set `skip_first` to the number of rows above it",
-                shown(one),
-                shown(other)
-            ),
-        )),
     }
 }
 

@@ -46,9 +46,9 @@ impl Note {
     pub fn objection(self, text: &str) -> Option<String> {
         Some(match self {
             Self::Decimal => return None,
-            Self::Cut => format!(
-                "`{text}` has over 15 digits, so digits may be lost; format the column as Text and fill it again"
-            ),
+            Self::Cut => {
+                "has over 15 digits, so digits may be lost; format the column as Text and fill it again".into()
+            }
             Self::Error => format!("holds the error {text}; mend it, or list it in `nulls`"),
             Self::Uncalculated => "has a formula with no saved value; open the workbook in Excel, and save it".into(),
             Self::Merged => {

@@ -11,13 +11,6 @@ use super::{
 /// How far down the header may be.
 pub(super) const SAMPLE_ROWS: usize = 50;
 
-/// Why no row can be taken for the header.
-pub(super) enum Doubt {
-    /// This row is data.
-    NoHeader(usize),
-    Either(usize, usize),
-}
-
 /// How well a way of splitting explains a file. The fields are in the order of their weight.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Evidence {
@@ -49,60 +42,41 @@ pub(super) fn evidence<'a>(rows: &'a [Line], expected: &Expected) -> (Evidence, 
     (Evidence { named, has_columns: header.cells.len() > 1, rows, width: header.width() }, Some(header))
 }
 
-/// The row that names the most known columns or, if none does, the widest row of names that the rows below it fit.
-pub(super) fn header(rows: &[Line], expected: &Expected) -> Result<usize, Doubt> {
+/// The row with the most known names or else the widest row of names, provided that only titles stand above it and
+/// no other row could be meant. The error is the row that leaves it in doubt.
+pub(super) fn header(rows: &[Line], expected: &Expected) -> Result<usize, usize> {
     let rows = &rows[..rows.len().min(SAMPLE_ROWS)];
-    let most_known = rows.iter().map(|row| known(row, expected)).max().unwrap_or(0);
-    let naming =
-        Vec::from_iter((0..rows.len()).filter(|at| most_known > 0 && known(&rows[*at], expected) == most_known));
-    match naming[..] {
-        [0, ..] | [] if expected.format.skip_first.is_some() => return Ok(0),
-        [first, ..] => return past_labels(rows, first, &naming),
-        [] => {}
+    let named = Vec::from_iter(rows.iter().map(|row| known(row, expected)));
+    let filled = Vec::from_iter(rows.iter().map(|row| row.values().count()));
+    let is_names = Vec::from_iter((0..rows.len()).map(|at| has_names(rows, at)));
+    let heads = |at: usize| match &rows[at + 1..] {
+        [] => filled[..at].iter().all(|count| *count == 1) && (rows[at].follows_a_gap || rows[0].first().contains(' ')),
+        rest => 2 * rest.iter().filter(|row| fits(&rows[at], row)).count() >= rest.len(),
+    };
+    let rank = |at: usize| (named[at], is_names[at]);
+    let at = (0..rows.len()).max_by_key(|&at| (rank(at), heads(at), filled[at], Reverse(at))).ok_or(0_usize)?;
+    if expected.format.skip_first.is_some() && named[0] == named[at] {
+        return Ok(0);
     }
-    let (filled, names) =
-        (|at: usize| rows[at].values().count(), Vec::from_iter((0..rows.len()).filter(|at| has_names(rows, *at))));
-    let follows_a_gap = |at: usize| at > 0 && rows[at].follows_a_gap;
-    let heads = |at: &usize| match &rows[at + 1..] {
-        [] => (0..*at).all(|above| filled(above) == 1) && (follows_a_gap(*at) || rows[0].first().contains(' ')),
-        rest => 2 * rest.iter().filter(|row| fits(&rows[*at], row)).count() >= rest.len(),
+    let stands_out = rows[at].follows_a_gap || is_names.get(at + 1) != Some(&true);
+    let is_title = |&above: &usize| {
+        let starts_a_table = is_names[above] && above + 1 < at && fits(&rows[above], &rows[above + 1]);
+        let is_aside = filled[above] == 1 || (stands_out && !starts_a_table && !is_value(rows[above].first()));
+        (named[at] > 0 && rank(above) < rank(at)) || is_label(&rows[above]) || (filled[above] < filled[at] && is_aside)
     };
-    let widest = names.iter().copied().filter(heads).max_by_key(|at| (filled(*at), Reverse(*at)));
-    let at = widest.or(names.first().copied()).ok_or(Doubt::NoHeader(0))?;
-    let is_data = |above: &usize| {
-        let row = &rows[*above];
-        let starts_with_a_value = row.cells.len() >= rows[at].width() && filled(*above) > 1 && is_value(row.first());
-        !is_label(row) && (filled(*above) >= filled(at) || starts_with_a_value)
+    let is_rival = |below: usize| {
+        let is_set_off = rows[below].follows_a_gap && rows.get(below + 1).is_some_and(|next| !next.follows_a_gap);
+        let starts_a_table = filled[below] > filled[at] || (filled[below] == filled[at] && is_set_off);
+        let is_repeat = || rows[below].values().map(fold).eq(rows[at].values().map(fold));
+        is_names[below]
+            && match named[at] {
+                0 => below == at + 1 && (starts_a_table || heads_values(&rows[below..])),
+                _ => starts_a_table && (!is_names[at] || (named[below] == named[at] && !is_repeat())),
+            }
     };
-    let stands_out = follows_a_gap(at) || !names.contains(&(at + 1));
-    let is_rival = |&above: &usize| {
-        above < at && filled(above) > 1 && (!stands_out || (above + 1 < at && fits(&rows[above], &rows[above + 1])))
-    };
-    match ((0..at).find(is_data), names.iter().copied().find(is_rival)) {
-        (_, Some(rival)) => Err(Doubt::Either(rival, at)),
-        (Some(data), _) => Err(Doubt::NoHeader(data)),
-        (None, None) if names.contains(&(at + 1)) && heads_values(&rows[at + 1..]) => Err(Doubt::Either(at, at + 1)),
-        (None, None) => Ok(at),
-    }
-}
-
-/// A label such as `Account,12345678` may have a column's name too. `naming` are the rows with the most known names.
-fn past_labels(rows: &[Line], first: usize, naming: &[usize]) -> Result<usize, Doubt> {
-    let filled = |at: usize| rows[at].values().count();
-    let is_repeat = |at: usize| rows[at].values().map(fold).eq(rows[first].values().map(fold));
-    // A label has one value at most, and a header would start a table: it is wider, or comes after a gap.
-    let is_rival = |at: &usize| {
-        let starts_a_table = filled(*at) > filled(first) || (rows[*at].follows_a_gap && filled(*at) == filled(first));
-        filled(first) <= 2 && filled(*at) > 1 && starts_a_table && has_names(rows, *at) && !is_repeat(*at)
-    };
-    let is_plainly_a_label = filled(first) == 1 || !has_names(rows, first);
-    let mut rivals = (first + 1..rows.len()).filter(is_rival);
-    match (rivals.clone().find(|at| naming.contains(at)), rivals.next()) {
-        (Some(at), _) if is_plainly_a_label => Ok(at),
-        (Some(at), _) => Err(Doubt::Either(first, at)),
-        (None, Some(at)) if !has_names(rows, first) => Err(Doubt::Either(first, at)),
-        (None, _) => Ok(first),
-    }
+    let is_data = rank(at) == (0, false);
+    let doubt = (0..at).find(|above| !is_title(above));
+    doubt.or((is_data || (at + 1..rows.len()).any(is_rival)).then_some(at)).map_or(Ok(at), Err)
 }
 
 /// A mark that is no usual delimiter, and that a row of names and most of the rows under it have equally often.

@@ -148,12 +148,10 @@ impl Row {
 
     /// A fault of this row alone.
     pub fn error(&self, message: impl Display) -> FileError {
-        FileError::of_row(
-            &self.header.expected.file,
-            self.line,
-            message,
-            &self.cells.iter().collect::<Vec<_>>().join(", "),
-        )
+        // A card number that a workbook has cut is no longer recognised as one.
+        let shown = |(at, text)| if self.notes.contains(&(at, Note::Cut)) { "****" } else { text };
+        let row = Vec::from_iter(self.cells.iter().enumerate().map(shown)).join(", ");
+        FileError::of_row(&self.header.expected.file, self.line, message, &row)
     }
 }
 

@@ -87,10 +87,7 @@ fn a_number_that_excel_has_cut_is_no_id() {
         "",
         &[("Data", "<row><c><v>123456789012345</v></c></row><row><c><v>4.11111111111111E+15</v></c></row>")],
     );
-    let ids =
-        Vec::from_iter(open(book).unwrap().map(|row| row.unwrap().id("customer_id").map(|id| id.unwrap().to_owned())));
-    assert_eq!(ids[0].as_ref().unwrap(), "123456789012345");
-    assert!(ids[1].as_ref().unwrap_err().reason.contains("digits may be lost"));
+    assert_gives(book, "", &["{'customer_id':'123456789012345'*", "reject 4: *digits may be lost*"]);
 }
 
 #[test]
