@@ -89,6 +89,12 @@ pub(super) fn is_swappable(text: &str) -> bool {
     date.is_some_and(|date| date.day() <= 12 && date.day() != date.month())
 }
 
+/// Whether it has the format but for the order of day and month, and is not in ISO form.
+pub(super) fn is_told_swapped(text: &str, DateFormat(format): &DateFormat) -> bool {
+    let swapped = || Vec::from_iter(format.split("%d").map(|part| part.replace("%m", "%d"))).join("%m");
+    iso(text).is_none() && as_told(text, &DateFormat(swapped())).is_some()
+}
+
 /// A date such as 03/04/2026 and what follows it, if it is day-first and if it is month-first.
 fn numeric(text: &str) -> Option<[Option<(NaiveDate, &str)>; 2]> {
     let mark = text.chars().find(|c| !c.is_ascii_digit()).filter(|mark| "/.-".contains(*mark))?;

@@ -61,7 +61,7 @@ pub(super) fn header(rows: &[Line], expected: &Expected) -> Result<usize, usize>
     let stands_out = rows[at].follows_a_gap || is_names.get(at + 1) != Some(&true);
     let is_title = |&above: &usize| {
         let starts_a_table = is_names[above] && above + 1 < at && fits(&rows[above], &rows[above + 1]);
-        let is_aside = filled[above] == 1 || (stands_out && !starts_a_table && !is_value(rows[above].first()));
+        let is_aside = filled[above] <= 1 || (stands_out && !starts_a_table && !is_value(rows[above].first()));
         (named[at] > 0 && rank(above) < rank(at)) || is_label(&rows[above]) || (filled[above] < filled[at] && is_aside)
     };
     let is_rival = |below: usize| {

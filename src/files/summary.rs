@@ -56,6 +56,8 @@ impl Start {
 pub(super) struct Starts {
     seen: Vec<Start>,
     follows_a_summary: bool,
+    /// The line of a row of units under the header.
+    units: Option<u64>,
 }
 
 impl Starts {
@@ -65,7 +67,8 @@ impl Starts {
         let is_data = |line: &&Line| {
             fullest > 1 && line.values().count() == fullest && !line.follows_a_gap && !has_word(line, &TOTALS)
         };
-        let mut starts = Self::default();
+        let units = sample.first().zip(sample.get(1)).filter(|(first, next)| has_units(first, next));
+        let mut starts = Self { units: units.map(|(first, _)| first.number), ..Self::default() };
         sample.iter().take(sample.len().saturating_sub(1)).filter(is_data).for_each(|line| starts.add(Start::of(line)));
         starts
     }
@@ -79,6 +82,7 @@ impl Starts {
         let start = Start::of(line);
         self.follows_a_summary = match start {
             Start::Code if !is_last || !line.is_fixed() => false,
+            Start::Empty if self.units == Some(line.number) => true,
             _ => self.is_labelled(line, start, is_last) || self.stands_apart(line, start, width, is_last),
         };
         if !self.follows_a_summary {
@@ -112,13 +116,19 @@ impl Starts {
         let is_bare_sum = || is_last && start == Start::Empty && line.values().all(Written::looks_typed);
         match self.is_new(start) {
             true => is_set_off || is_alone() || is_bare_sum(),
-            false => line.follows_a_gap && start != Start::Code && is_alone(),
+            false => is_set_off && start != Start::Code && is_alone(),
         }
     }
 
     fn is_new(&self, start: Start) -> bool {
         start != Start::Code && !self.seen.is_empty() && !self.seen.contains(&start)
     }
+}
+
+/// Such as `,,EUR`: it has something only above numbers and dates, and has no digit.
+fn has_units(line: &Line, next: &Line) -> bool {
+    let mut cells = line.cells.iter().zip(&next.cells).filter(|(cell, _)| !cell.trim().is_empty());
+    cells.all(|(cell, below)| !cell.contains(|c: char| c.is_ascii_digit()) && Written::looks_typed(below.trim()))
 }
 
 /// Those of the label. In fixed width that is the line's start, wherever the columns cut it.

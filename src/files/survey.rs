@@ -64,6 +64,8 @@ struct Column {
     currency: Option<(Unit, Example)>,
     /// Of a date: one that names its order, and would also be a date with its day and month swapped.
     swappable: Option<Example>,
+    /// Of a date: one such as 24/03/2026, which a spreadsheet that expects the other order leaves as text.
+    unswappable: Option<Example>,
 }
 
 #[derive(Clone, Default)]
@@ -84,6 +86,7 @@ impl Survey {
             needs_proof: false,
             currency: None,
             swappable: None,
+            unswappable: None,
         };
         Self { columns: types.into_iter().map(column).collect(), ..Self::default() }
     }
@@ -111,7 +114,8 @@ impl Survey {
         for column in &mut self.columns {
             let Some(cell) = column.position.and_then(|position| row.cell_at(position)) else { continue };
             let added = match column.kind {
-                _ if cell.is_json_number() => Ok(()),
+                // The sender did not spell it.
+                _ if cell.is_json_number() || cell.is_own_number() => Ok(()),
                 ColumnType::Date => column.add_date(cell, header),
                 _ => column.add_number(cell, header),
             };
@@ -143,9 +147,8 @@ impl Survey {
 impl Column {
     fn add_number(&mut self, cell: Cell, header: &Header) -> Result<(), String> {
         let Spelling { decimal_mark, credit, .. } = header.spelling;
-        let (mut marks, unit) = numbers::marks(cell.text.trim(), credit);
+        let (marks, unit) = numbers::marks(cell.text.trim(), credit);
         if marks == [true; 2] {
-            marks[1] = !cell.is_own_number() || decimal_mark.is_some();
             self.needs_proof |= self.kind == ColumnType::Integer || !header.assumes_point || cell.text.contains(',');
         }
         MARKS.add(&mut self.evidence, marks, decimal_mark, cell)?;
@@ -169,22 +172,30 @@ impl Column {
         let Spelling { date_order, date_format, .. } = &header.spelling;
         let (text, format) = (cell.text.trim(), date_format.as_ref());
         let is_told = format.is_some_and(|format| dates::as_told(text, format).is_some());
-        match dates::orders(text) {
-            Some(orders) if !is_told && (format.is_none() || date_order.is_some()) => {
+        let orders = dates::orders(text);
+        match (orders, format) {
+            _ if is_told => {}
+            (_, Some(format)) if date_order.is_none() && dates::is_told_swapped(text, format) => {
+                return Err(format!(
+                    "`{}` has its day and month the other way round than `date_format` (--date-format) says; mend the one \
+                     that is wrong",
+                    excerpt(text)
+                ));
+            }
+            (Some(orders), _) if format.is_none() || date_order.is_some() => {
                 ORDERS.add(&mut self.evidence, orders, *date_order, cell)?;
             }
-            // The format's own order is proved, as far as a spreadsheet's swapping goes.
-            Some([true, false] | [false, true]) if is_told => {
-                self.evidence.proofs[0].get_or_insert_with(|| Example::of(cell));
-            }
-            None if !is_told && self.swappable.is_none() && dates::is_swappable(text) => {
-                self.swappable = Some(Example::of(cell));
+            (None, _) if self.swappable.is_none() && dates::is_swappable(text) => {
+                self.swappable = Some(Example::of(cell))
             }
             _ => {}
         }
+        if orders.is_some_and(|[day_first, month_first]| day_first != month_first) {
+            self.unswappable.get_or_insert_with(|| Example::of(cell));
+        }
         // A spreadsheet that expects the other order turns what it can into wrong dates, and leaves the rest as text.
         let is_vouched_for = !header.is_workbook && (date_order.is_some() || format.is_some());
-        match (&self.swappable, self.evidence.proofs.iter().flatten().next()) {
+        match (&self.swappable, &self.unswappable) {
             (Some(turned), Some(left)) if !is_vouched_for => Err(format!(
                 "has `{}` on line {} and `{}` on line {}, as when a spreadsheet turns only some into dates and swaps \
                  their day and month; write them all one way{}",

@@ -74,6 +74,8 @@ impl Markup {
         };
         // Rows and cells that do not give their place follow the last.
         let (mut next, mut at, mut is_hidden): (Position, Position, _) = ((0, 0), (0, 0), false);
+        // Extensions have formulas too, which belong to no cell.
+        let mut is_in_cell = false;
         visit(&mut archive, &path, |name, element| match name {
             "row" => {
                 let number = attribute(element, "r").and_then(|number| number.parse::<u32>().ok()?.checked_sub(1));
@@ -85,8 +87,10 @@ impl Markup {
             "c" => {
                 at = attribute(element, "r").as_deref().and_then(position).unwrap_or((at.0, next.1));
                 next.1 = at.1.saturating_add(1);
+                is_in_cell = true;
             }
-            "f" => markup.formulas.entry(at.1).or_default().add(at.0),
+            "extLst" => is_in_cell = false,
+            "f" if is_in_cell => markup.formulas.entry(at.1).or_default().add(at.0),
             "v" | "is" if is_hidden => markup.hidden.add(at.0),
             "mergeCell" => {
                 let range = attribute(element, "ref").unwrap_or_default();

@@ -154,6 +154,7 @@ impl Rows<'_> {
             DataRef::Empty => true,
             DataRef::Float(float) => self.markup.is_uncalculated && *float == 0.0,
             DataRef::DateTime(time) => self.markup.is_uncalculated && time.as_f64() == 0.0,
+            DataRef::String(text) => self.markup.is_uncalculated && text.is_empty(),
             _ => false,
         };
         let (text, note) = match value {

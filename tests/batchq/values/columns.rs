@@ -17,7 +17,9 @@ pub(super) fn tried(site: &Site, file: impl AsRef<[u8]>, options: &str) -> Strin
     let list = |name: &str| trial[name].as_array().cloned().unwrap_or_default();
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
     let values = |row: Value| Vec::from_iter(row.as_object().unwrap().values().map(text)).join("|");
-    let rejects = list("rejects").into_iter().map(|it| format!("line {}: {}", it["line"], text(&it["reason"])));
+    let rejects = list("rejects")
+        .into_iter()
+        .map(|it| format!("line {}: {}", it["line"], text(&it["reason"]).split(" (row: ").next().unwrap()));
     let refusal = trial["error"].as_str().map(|error| format!("refused: {error}"));
     Vec::from_iter(list("rows").into_iter().map(values).chain(rejects).chain(refusal)).join(" / ")
 }
@@ -29,7 +31,7 @@ pub(super) fn assert_tried(site: &Site, cases: &[(impl AsRef<[u8]>, &str, &str)]
         let got = tried(site, file, options);
         let pattern = regex::Regex::new(&format!("(?s)^{}$", regex::escape(wanted).replace(r"\*", ".*"))).unwrap();
         (!pattern.is_match(&got)).then(|| {
-            format!("{:.200?} {options}\n  wanted {wanted}\n  got {got}", String::from_utf8_lossy(file.as_ref()))
+            format!("{:.60} {options}\n  wanted {wanted}\n  got {got:.400}", file.as_ref().escape_ascii().to_string())
         })
     });
     let wrong = Vec::from_iter(wrong);
@@ -82,6 +84,7 @@ fn a_column_is_read_one_way_or_its_file_is_refused(site: Site) {
         ("id,day\n1,03/04/2026\n2,03/25/2026", "--flow F --date-order day-first", "*refused: *says day-first*"),
         ("id,day\n1,2026-03-04\n2,24/03/2026", "--flow F", "*refused: *swaps their day and month*`date_order`*"),
         ("id,day\n1,2026-03-04\n2,24/03/2026", "--flow F --date-order day-first", "1|2026-03-04 / 2|2026-03-24"),
+        ("id,day\n1,03/04/26\n2,03/25/26", "--flow F --date-format DD/MM/YY", "*refused: *other way round*"),
         ("id,day\n1,10126\n2,010126", "--flow F --date-format DDMMYY", "2|2026-01-01 / line 2: *`date_format`*"),
         ("id,day\n1,2026/3/2\n2,2026-03-2", "--flow F", "1|2026-03-02 / line 3: *is not a date*"),
         (

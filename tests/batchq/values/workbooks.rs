@@ -93,6 +93,7 @@ fn merges_and_formulas_are_honoured_or_named() {
         &Site::sqlite(),
         &[
             (merged.clone(), "", "Leeds|Ann / York|Cy / line 4: branch is merged*`fill_merged`*"),
+            (workbook(&[("", &["id", "n"]), ("", &["A1", "<c/>"])], "<extLst><f>B1</f></extLst>", ""), "", "A1|"),
             (merged, "--fill-merged", "Leeds|Ann / Leeds|Bob / York|Cy"),
             (sums(r#"<calcPr fullCalcOnLoad="1"/>"#), "", "A2|5 / A3|0 / line 2: n has a formula with no saved value*"),
             (sums(r#"<calcPr calcId="1"/>"#), "", "A1|0 / A2|5 / A3|0"),
@@ -118,7 +119,11 @@ fn a_load_gets_what_the_author_sees(site: Site) {
         (plain(&[&["id", "rate"], &["A1", r#"<c s="2"><v>1.125</v></c>"#]]), "--flow F", "A1|1.125"),
         (plain(&[&["id", "rate"], &["A1", "<c><v>0.33333333333333331</v></c>"]]), "--flow F", "A1|0.333333333333333"),
         (plain(&[&["id", "rate", "a"], &["A1", "<c><v>1.125</v></c>", "2,25"]]), "--flow F", "A1|*1.125*"),
-        (plain(&[&["id", "rate"], &["A1", "1.125"]]), "--flow F", "refused: *`decimal_mark`*"),
+        (
+            plain(&[&["id", "rate"], &["A1", "<c><v>1.5</v></c>"], &["A2", "1.125"]]),
+            "--flow F",
+            "*refused: *`decimal_mark`*",
+        ),
     ];
     for (round, steps) in ["", "steps = [{ filter = 'true' }]"].into_iter().enumerate() {
         configure(&site, &format!("ignore = ['memo']\n{steps}"));
