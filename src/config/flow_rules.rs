@@ -42,16 +42,17 @@ impl Config {
 
     /// One that takes a row at a time.
     pub(super) fn require_live_flow(&self, name: &str, keys: &[&str]) -> Result<(), Problem> {
-        let mut targets =
-            self.flows_from(self.require_flow(name, keys)?, None).into_iter().flat_map(|(flow, _)| flow.targets());
-        let replaces =
-            targets.any(|to| matches!(to.kind, TargetKind::Table(table) if table.operation == Operation::Replace));
+        let replaces = self.replaces_rows(self.require_flow(name, keys)?);
         require(!replaces, keys, format!("[flows.{name}] replaces a table's rows, so it needs all of them at once"))
+    }
+
+    fn replaces_rows(&self, flow: &FlowConfig) -> bool {
+        let mut targets = self.flows_from(flow, None).into_iter().flat_map(|(flow, _)| flow.targets());
+        targets.any(|to| matches!(to.kind, TargetKind::Table(table) if table.operation == Operation::Replace))
     }
 
     fn validate_data_flow(&self, name: &str, flow: &FlowConfig) -> Result<(), Problem> {
         let at = |key| ["flows", name, key];
-        require(flow.staging || flow.is_plain(), &at("staging"), "is for a flow that only copies files into a table")?;
         require(flow.select.is_none() || flow.flows.is_empty(), &at("select"), "is not for a flow that has `flows`")?;
         let has_values = flow.select.as_deref().map_or(0, highest_parameter) <= flow.parameters.len();
         require(has_values, &at("parameters"), "the select has more parameters than these")?;
@@ -160,7 +161,7 @@ impl Config {
         let at = |key| ["flows", name, key];
         self.require_group(flow.access_group.as_ref(), &at("access_group"))?;
         format::validate(&flow.format, ["flows", name])?;
-        let has_work = !flow.table.is_empty() || !flow.is_plain();
+        let has_work = !flow.targets().is_empty() || !flow.steps.is_empty() || !flow.types.is_empty();
         require(has_work == flow.flows.is_empty(), &at("table"), "set one of table and flows, or else steps and to")?;
         self.validate_data_flow(name, flow)?;
         let is_key_optional = matches!(flow.operation, Operation::Insert | Operation::Replace) && flow.key.is_empty();
@@ -172,7 +173,7 @@ impl Config {
         if let Some(Target { kind: TargetKind::Table(table), .. }) = flow.targets().first() {
             table.validate().map_err(|why| Problem::at(&at("operation_column"), why))?;
         }
-        let replaces = self.flows_of(flow).iter().any(|part| part.operation == Operation::Replace);
+        let replaces = self.flows_of(flow).iter().any(|part| self.replaces_rows(part));
         require(flow.staging || !replaces, &at("staging"), "replacing a table's rows needs staging")?;
         let targets: BTreeSet<_> = flow.columns.values().collect();
         require(targets.len() == flow.columns.len(), &at("columns"), "maps two columns to one")?;
@@ -191,11 +192,6 @@ impl Config {
                 part.is_some_and(|part| part.files.is_some()),
                 &at("flows"),
                 format!("[flows.{name}] needs `files`"),
-            )?;
-            require(
-                part.is_some_and(FlowConfig::is_plain),
-                &at("flows"),
-                format!("[flows.{name}] has steps, types or `to`, so it needs a manifest of its own"),
             )?;
             let together = part
                 .is_some_and(|part| part.access_group.is_none() || self.database_of(part) == self.database_of(flow));

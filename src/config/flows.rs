@@ -11,7 +11,10 @@ use super::{
     format,
     lists::{Texts, one_or_more},
 };
-use crate::model::FileFormat;
+use crate::{files::fold, model::FileFormat};
+
+/// In `ignore`: every column that nothing reads or loads.
+const IGNORE_REST: &str = "*";
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -40,8 +43,9 @@ pub struct FlowConfig {
     /// From a file's column to the table's, where their names differ.
     #[serde(default)]
     pub columns: BTreeMap<String, String>,
-    /// A file's columns that are not loaded.
-    #[serde(default)]
+    /// The source's columns that are not loaded. `*` stands for all that nothing reads or loads.
+    #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "Texts")]
     pub ignore: Vec<String>,
     /// Only the rows with one of these values in each of these columns are loaded.
     #[serde(default)]
@@ -82,9 +86,22 @@ pub(super) fn take_formats(document: &mut DeTable) -> Result<Vec<(String, FileFo
 }
 
 impl FlowConfig {
-    /// It only copies files into tables.
-    pub fn is_plain(&self) -> bool {
-        self.steps.is_empty() && self.to.is_empty() && self.types.is_empty()
+    /// What `columns` makes of a source's column.
+    pub fn renamed(&self, column: &str) -> Option<&str> {
+        self.columns.iter().find(|(from, _)| fold(from) == fold(column)).map(|(_, to)| to.as_str())
+    }
+
+    /// The columns that `ignore` names.
+    pub fn ignored(&self) -> impl Iterator<Item = &String> {
+        self.ignore.iter().filter(|name| *name != IGNORE_REST)
+    }
+
+    pub fn ignores(&self, column: &str) -> bool {
+        self.ignored().any(|name| fold(name) == fold(column))
+    }
+
+    pub fn ignores_rest(&self) -> bool {
+        self.ignore.iter().any(|name| name == IGNORE_REST)
     }
 
     /// Its `table`, then each of `to`.

@@ -149,6 +149,14 @@ impl Table {
         Ok(columns)
     }
 
+    /// The same, for a caller that knows them.
+    pub fn assume_columns(&mut self, columns: Vec<String>) -> Vec<String> {
+        if let Rows::Json(json) = &mut self.rows {
+            json.columns.clone_from(&columns);
+        }
+        columns
+    }
+
     /// Those of its columns that have no name in the file, such as `column_3`.
     pub fn nameless(&self) -> Vec<String> {
         let Rows::Framed(frame) = &self.rows else { return Vec::new() };
@@ -169,6 +177,10 @@ impl Table {
             [mark, spelling.date_order.map(|order| ("dates", order.to_string()))]
         });
         packing.into_iter().chain(rest).chain(settled.into_iter().flatten()).collect()
+    }
+
+    pub fn is_json(&self) -> bool {
+        matches!(self.rows, Rows::Json(_))
     }
 
     pub fn has_trailer(&self) -> bool {

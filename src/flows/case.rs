@@ -42,6 +42,9 @@ pub struct Progress {
     pub finished: BTreeSet<usize>,
     #[serde(default)]
     pub reservations: BTreeMap<usize, Reservation>,
+    /// When it began to wait for its tables, and to write to them.
+    #[serde(default)]
+    pub load_started: Option<Time>,
     #[serde(default)]
     pub committing: Option<Box<Committing>>,
     /// As they were when it last failed, or was cancelled. Release 0.1 did not count them.
@@ -55,6 +58,9 @@ pub struct Committing {
     pub access_group: Option<String>,
     /// The first of its destinations.
     pub outlet: usize,
+    /// It wrote no receipt, and has a table without a key, so only an operator may have it repeated.
+    #[serde(default)]
+    pub may_double: bool,
     /// The run's progress if it has.
     pub then: Progress,
 }
@@ -63,6 +69,14 @@ pub struct Committing {
 pub struct Counts {
     pub read: i64,
     pub rejected: i64,
+    /// Those of the rejected rows that a table refused.
+    #[serde(default)]
+    pub refused: i64,
+    #[serde(default)]
+    pub first_reject: Option<Reject>,
+    /// Of the files that a manifest has counted, by their names.
+    #[serde(default)]
+    pub files: BTreeMap<String, FileCount>,
     /// Those of the chunks that are through the steps. The journal has the rest.
     #[serde(default)]
     pub calls: i64,
@@ -70,7 +84,51 @@ pub struct Counts {
     pub destinations: Vec<DestinationTally>,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FileCount {
+    pub expected: i64,
+    pub read: i64,
+    pub rejected: i64,
+    pub first_reject: Option<Reject>,
+}
+
+impl Counts {
+    pub fn add_read(&mut self, file: &str, rows: usize) {
+        self.read += rows as i64;
+        if let Some(count) = self.files.get_mut(file) {
+            count.read += rows as i64;
+        }
+    }
+
+    /// Gives it with its position among the run's.
+    pub fn add_reject(&mut self, file: &str, reject: Reject) -> (i64, Reject) {
+        if let Some(count) = self.files.get_mut(file) {
+            count.rejected += 1;
+            count.first_reject.get_or_insert_with(|| reject.clone());
+        }
+        self.first_reject.get_or_insert_with(|| reject.clone());
+        self.rejected += 1;
+        (self.rejected - 1, reject)
+    }
+}
+
 impl Progress {
+    /// Nothing is left to do but to say so.
+    pub fn has_delivered(&self) -> bool {
+        let is_finished = || (0..self.counts.destinations.len()).all(|at| self.finished.contains(&at));
+        self.stage == FlowStage::Done || (self.stage == FlowStage::Deliver && is_finished())
+    }
+
+    /// Its rows are on their way into its first tables, or may be there.
+    fn is_loading(&self) -> bool {
+        self.committing.is_some() || (self.load_started.is_some() && self.stage == FlowStage::Steps)
+    }
+
+    /// For an operator's retry: they have been told that the rows may be there.
+    pub fn allow_repeat(&mut self) {
+        self.committing.take_if(|committing| committing.may_double);
+    }
+
     /// Something may have come of it that starting again would repeat.
     pub fn is_under_way(&self) -> bool {
         self.is_shelved || self.stage == FlowStage::Deliver || self.committing.is_some()
@@ -224,11 +282,18 @@ pub async fn resume(tx: &mut Txn, ingestion: CaseId, run: Option<CaseId>, flow: 
     }
 }
 
-/// For an ingestion case that is stopped, reactivated or cancelled: so is its run.
-pub async fn follow(tx: &mut Txn, run: CaseId, action: CaseAction) -> Result<()> {
-    let Some(case) = FlowCase::find(tx, run).await? else { return Ok(()) };
-    let is_late = case.status == CaseStatus::Completed && action != CaseAction::Reactivate;
-    anyhow::ensure!(!is_late, "{run} has delivered its rows, and its ingestion case will end by itself");
+/// For an ingestion case that is stopped, reactivated or cancelled: so is its run. A retry leaves it to [`resume`].
+pub async fn follow(tx: &mut Txn, ingestion: CaseId, run: CaseId, action: CaseAction) -> Result<()> {
+    let Some(mut case) = FlowCase::find(tx, run).await? else { return Ok(()) };
+    if action == CaseAction::Retry {
+        case.progress.allow_repeat();
+        return Ok(case.save(tx).await?);
+    }
+    let is_late = case.progress.has_delivered() || (case.status == CaseStatus::Active && case.progress.is_loading());
+    anyhow::ensure!(
+        !is_late || action == CaseAction::Reactivate,
+        "{ingestion} is already loading its rows, and will end by itself"
+    );
     if action.refusal(run, case.status).is_none() {
         act(tx, run, action).await?;
     }
@@ -247,11 +312,6 @@ pub async fn abandon(tx: &mut Txn, run: CaseId, error: Option<String>) -> Result
 /// Whether something may have come of the run that starting again would repeat.
 pub async fn is_under_way(tx: &mut Tx, run: CaseId) -> Result<bool> {
     Ok(FlowCase::peek(tx, run).await?.is_some_and(|case| case.progress.is_under_way()))
-}
-
-/// `None` once the run has been pruned.
-pub async fn tallies(tx: &mut Tx, run: CaseId) -> Result<Option<Counts>> {
-    Ok(FlowCase::peek(tx, run).await?.map(|case| case.progress.counts))
 }
 
 /// Those of a run that has failed or been cancelled, if it may have made any.

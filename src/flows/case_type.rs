@@ -12,14 +12,15 @@ use super::{
     library::Library,
     live::Live,
     plan::Plan,
+    reading::{Reading, entry_for},
     shelf,
-    source::{self, Files},
+    source::Files,
     stages::{self, Standing},
     sweeper::Sweeper,
     trial, upgrade,
 };
 use crate::{
-    config::{Config, Does, FlowConfig},
+    config::{Config, Does},
     engine::{
         CaseRequest, CaseType, Claimed, FlowDesk, Handler, Outcome, QueueSpec, RecordEdit, Txn, Work, Workloads,
         cases::AnyCase, verify::Check,
@@ -53,22 +54,6 @@ impl Flows {
         stages::advance(&self.library, work, run, Some(files)).await
     }
 
-    /// The flow of a process type that takes this file: its name, its settings and its access group.
-    fn taker<'a>(&'a self, process_type: &'a str, input: &Input) -> Result<(&'a str, &'a FlowConfig, Option<&'a str>)> {
-        let config = self.library.config();
-        let whole = config.flows.get(process_type).map_or_else(|| self.library.flow(process_type), Ok)?;
-        let at =
-            if whole.flows.is_empty() { 0 } else { config.flow_for(whole, &input.name).map_err(anyhow::Error::msg)? };
-        let name = whole.flows.get(at).map_or(process_type, String::as_str);
-        Ok((name, self.library.flow(name)?, config.group_of(whole)))
-    }
-
-    /// The settings that a file is read with: its flow's, and then those of the process type and the listener.
-    pub fn format(&self, process_type: &str, flow: &FlowConfig, listeners: &FileFormat) -> FileFormat {
-        let whole = self.library.config().flows.get(process_type).map(|whole| whole.format.or(listeners));
-        flow.format.or(whole.as_ref().unwrap_or(listeners))
-    }
-
     /// `given` comes before every other setting.
     pub async fn try_file(
         &self,
@@ -77,20 +62,20 @@ impl Flows {
         input: &Input,
         [given, listeners]: [&FileFormat; 2],
     ) -> Result<FileTrial> {
-        let (name, flow, group) = self.taker(process_type, input)?;
-        let format = given.or(&self.format(process_type, flow, listeners));
-        match flow.is_plain() {
-            true => trial::plain_file(&self.library, flow, group, input, format).await,
-            false => trial::file(&self.library, work, name, input, format).await,
-        }
+        let plan = Plan::new(&self.library, process_type, None).await?;
+        let mut reading = self.reading(&plan, input, listeners)?;
+        reading.format = given.or(&reading.format);
+        trial::file(&plan, work, &reading, input).await
     }
 
     /// With its header where a load finds it.
     pub async fn open_file(&self, process_type: &str, input: Input, listeners: &FileFormat) -> Result<Table> {
-        let (name, flow, group) = self.taker(process_type, &input)?;
-        let (names, format) =
-            (Plan::new(&self.library, name, group).await?.names(), self.format(process_type, flow, listeners));
-        Ok(tokio::task::spawn_blocking(move || source::open(&input, &format, &names)).await??)
+        let reading = self.reading(&Plan::new(&self.library, process_type, None).await?, &input, listeners)?;
+        Ok(tokio::task::spawn_blocking(move || reading.table(&input)).await??)
+    }
+
+    fn reading(&self, plan: &Plan, input: &Input, listeners: &FileFormat) -> Result<Reading> {
+        Ok(Reading::new(plan, entry_for(self.library.config(), plan, &input.name)?, listeners))
     }
 
     pub async fn run_one(&self, work: &mut Work, name: &str, set: &[String], row: &str) -> Result<Value> {
@@ -162,7 +147,12 @@ impl CaseType for Flows {
     }
 
     async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String> {
-        let FlowCase { id, name, status, .. } = case::act(tx, request.case, request.action).await?;
+        let mut case = case::act(tx, request.case, request.action).await?;
+        if request.action == CaseAction::Retry {
+            case.progress.allow_repeat();
+            case.save(tx).await?;
+        }
+        let FlowCase { id, name, status, .. } = case;
         if status == CaseStatus::Active {
             tx.enqueue_step(case::steps(&name), &name, id).await?;
         }

@@ -1,13 +1,13 @@
 //! `check` for a flow: its select, steps and destinations are made ready, and nothing is run.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 
 use super::{
-    library::Library,
+    library::{Library, PATIENCE},
     plan::Plan,
     row::Row,
     steps::{Kind, Name},
-    to::Outlet,
+    to::{Loader, Outlet},
 };
 use crate::{
     config::{Config, FileTarget, FlowConfig, TargetKind},
@@ -18,17 +18,10 @@ use crate::{
 
 pub async fn all(library: &Library) -> Vec<(String, Result<String>)> {
     let (config, mut lines) = (library.config(), Vec::new());
-    for (name, flow) in config.flows.iter().filter(|(_, flow)| !flow.is_plain() || flow.select.is_some()) {
+    for (name, flow) in &config.flows {
         for group in groups(config, name, flow) {
             let place = group.map(|group| format!(" in access group {group}")).unwrap_or_default();
             lines.push((format!("flow {name}{place}"), check(library, name, group).await));
-        }
-    }
-    // A flow that only copies files is checked with its listener, apart from this.
-    for (name, flow) in config.flows.iter().filter(|(_, flow)| flow.is_plain() && flow.select.is_none()) {
-        let advice = async { library.database(config.group_of(flow)).await?.receipts_advice().await };
-        if let Ok(Some(advice)) = advice.await {
-            lines.push((format!("flow {name}"), Err(anyhow!(advice))));
         }
     }
     lines
@@ -45,11 +38,11 @@ fn groups<'a>(config: &'a Config, name: &str, flow: &FlowConfig) -> Vec<Option<&
     let callers =
         queues.chain(calls).filter(|(handler, _)| handler.kind.flow() == Some(name) && flow.access_group.is_none());
     let mut groups: Vec<_> = callers.map(|(_, group)| group).collect();
-    let is_fed = config
-        .flows
-        .values()
-        .flat_map(|other| &other.to)
-        .any(|to| matches!(&to.kind, TargetKind::Flow(next) if next == name));
+    let feeds = |other: &FlowConfig| {
+        other.flows.iter().any(|part| part == name)
+            || other.to.iter().any(|to| matches!(&to.kind, TargetKind::Flow(next) if next == name))
+    };
+    let is_fed = config.flows.values().any(feeds);
     groups.extend(
         (flow.select.is_some() || flow.access_group.is_some() || (groups.is_empty() && !is_fed)).then_some(None),
     );
@@ -58,8 +51,17 @@ fn groups<'a>(config: &'a Config, name: &str, flow: &FlowConfig) -> Vec<Option<&
     groups
 }
 
+/// It gets its rows from queues and calls alone, and so needs no temporary tables.
+fn is_only_live(config: &Config, name: &str) -> bool {
+    let queues = config.queues.values().filter_map(|queue| queue.handler.as_ref());
+    let calls = config.flows.values().flat_map(|flow| &flow.steps).filter_map(|step| Some(&step.call()?.handler));
+    config.flows.get(name).is_some_and(|flow| flow.select.is_none())
+        && queues.chain(calls).any(|handler| handler.kind.flow() == Some(name))
+}
+
 async fn check(library: &Library, name: &str, group: Option<&str>) -> Result<String> {
     let plan = Plan::new(library, name, group).await?;
+    plan.check_renames()?;
     if let Some((_, problem)) = library.problems().into_iter().find(|(flow, _)| *flow == name) {
         return Err(problem.into());
     }
@@ -83,6 +85,10 @@ async fn check(library: &Library, name: &str, group: Option<&str>) -> Result<Str
         if let Some(advice) = table.database.receipts_advice().await? {
             bail!(advice);
         }
+    }
+    let tables = Loader::together(plan.tables());
+    if let Some((_, first)) = tables.first().filter(|_| !is_only_live(library.config(), name)) {
+        Loader::prepare(first, &tables, PATIENCE).await?;
     }
     let mut warnings = unused(&plan);
     for step in &plan.steps {
@@ -111,9 +117,7 @@ async fn check(library: &Library, name: &str, group: Option<&str>) -> Result<Str
 
 /// A table passes over a field that it has no column for, so a misspelt name would otherwise go unnoticed.
 fn unused(plan: &Plan) -> Vec<String> {
-    let takes_all =
-        |outlet: &Outlet| outlet.table().is_none() && !matches!(outlet, Outlet::File(file) if !file.fields.is_empty());
-    if plan.outlets.is_empty() || plan.has_calls() || plan.outlets.iter().any(|(_, outlet)| takes_all(outlet)) {
+    if plan.outlets.is_empty() || plan.has_calls() || plan.outlets.iter().any(|(_, outlet)| outlet.takes_row()) {
         return Vec::new();
     }
     let columns = plan.tables().flat_map(|(_, table)| &table.schema.columns).map(|column| Name::loose(&column.name));

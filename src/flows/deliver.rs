@@ -7,7 +7,6 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::{
-    library::PATIENCE,
     plan::Plan,
     row::Row,
     run::{Run, of_load},
@@ -29,7 +28,9 @@ impl Run<'_> {
             (has_work && !self.case.progress.finished.contains(&at)).then_some(at)
         };
         let mut owed = Vec::from_iter(plan.tables().filter_map(is_owed));
-        while let Some(loader) = self.loader(plan, |at| owed.contains(&at)).await? {
+        while let Some(loader) =
+            self.loader(plan, Loader::together(plan.tables().filter(|(at, _)| owed.contains(at)))).await?
+        {
             owed.retain(|at| !loader.outlets().contains(at));
             self.load_shelved(plan, loader).await?;
         }
@@ -63,14 +64,6 @@ impl Run<'_> {
             }
         }
         Ok(())
-    }
-
-    /// For the first database that has tables which are `wanted`.
-    pub async fn loader<'p>(&mut self, plan: &'p Plan, wanted: impl Fn(usize) -> bool) -> Result<Option<Loader<'p>>> {
-        let tables = plan.tables().filter(|(at, _)| wanted(*at)).collect();
-        Loader::open(tables, self.library.config().node_timeout.max(PATIENCE), self.room_for_refusals(plan))
-            .await
-            .map_err(of_load)
     }
 
     fn tally(&mut self, outlet: usize) -> &mut DestinationTally {

@@ -66,6 +66,7 @@ pub fn outline<'a>(config: &'a Config, name: &str) -> Vec<Listed<'a>> {
     while let Some(&(name, flow)) = parts.get(next).filter(|_| next < MAX_PARTS) {
         let place = if next == 0 { String::new() } else { format!("{name}: ") };
         steps.extend(flow.steps.iter().map(|step| (flow, step, format!("{place}{step}"), effect(step))));
+        parts.extend(flow.flows.iter().filter_map(|name| config.flows.get_key_value(name)));
         parts.extend(flow.to.iter().filter_map(|to| match &to.kind {
             TargetKind::Flow(name) => config.flows.get_key_value(name),
             _ => None,

@@ -57,12 +57,16 @@ impl Library {
         self.groups.config()
     }
 
-    pub fn flow(&self, name: &str) -> Result<&FlowConfig> {
+    /// A flow, or one that shares a manifest's files among others.
+    pub fn process_type(&self, name: &str) -> Result<&FlowConfig> {
         let flows = &self.config().flows;
         let known = || if flows.is_empty() { "none".into() } else { Vec::from_iter(flows.keys().cloned()).join(", ") };
-        let flow = flows
-            .get(name)
-            .with_context(|| format!("there is no [flows.{name}]; the configuration has: {}", known()))?;
+        flows.get(name).with_context(|| format!("there is no [flows.{name}]; the configuration has: {}", known()))
+    }
+
+    /// One that can be given a row.
+    pub fn flow(&self, name: &str) -> Result<&FlowConfig> {
+        let flow = self.process_type(name)?;
         ensure!(flow.flows.is_empty(), "[flows.{name}] only shares a manifest's files among other flows");
         Ok(flow)
     }

@@ -47,6 +47,7 @@ pub fn context(plan: &Plan, now: Time, parameters: Row, origins: Vec<Origin>) ->
     let (flow, date) = (&plan.root().config, now.local(plan.root().zone).date_naive());
     let spelling = Spelling::of(&flow.format);
     Context {
+        entry: 0,
         parameters,
         run: json!({ "id": null, "date": date }),
         spelling,

@@ -3,14 +3,19 @@
 //! A flow is made ready as a [`plan`], and a [`pass`] takes a chunk of rows through that. The three modes differ only
 //! in where the chunks come from and in how they are delivered, which is why they give the same rows.
 
+mod admit;
 mod calls;
 mod case;
 mod case_type;
 mod changes;
 mod check;
+mod commit;
+mod copy;
 mod decision;
 mod deliver;
 pub mod demo;
+mod fields;
+mod filter;
 mod identity;
 mod journal;
 mod library;
@@ -19,6 +24,7 @@ pub mod load;
 mod owners;
 mod pass;
 mod plan;
+mod reading;
 pub mod rejects;
 mod row;
 mod run;
@@ -30,12 +36,14 @@ mod stages;
 mod steps;
 mod sweeper;
 mod to;
+mod tolerance;
 mod trial;
 mod upgrade;
 
-pub use case::{abandon, calls, follow, is_under_way, remedy_after_calls, resume, tallies, written};
+pub use case::{FlowCase, abandon, calls, follow, is_under_way, remedy_after_calls, resume, written};
 pub use case_type::Flows;
+pub use commit::MAY_DOUBLE;
 pub use library::PATIENCE;
-pub use source::Files;
+pub use source::{Files, Source};
 pub use stages::Standing;
 pub use trial::read_through;

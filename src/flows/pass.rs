@@ -6,16 +6,17 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{
+    admit::Admission,
     journal::Journal,
     plan::{Next, Part, Plan},
     row::{Added, Context, Item, Row, Sight, rejected},
-    steps::{Name, Step, admit::admit, is_unsettled},
+    steps::{Name, Step, is_unsettled},
     to::{Out, Outlet},
 };
 use crate::{
     engine::{Failure, Work},
     files::excerpt,
-    model::{StepTrial, mask_json},
+    model::{RowName, StepTrial, mask_json},
     rules::Expression,
 };
 
@@ -73,25 +74,39 @@ pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec
     };
     let mut pass = Pass { plan, work, context, untried: Vec::new(), passed };
     let mut waiting = vec![Vec::<Item>::new(); plan.parts.len()];
-    waiting[0] = rows.into_iter().enumerate().map(|(at, fields)| Item { at, fields }).collect();
+    let mut items = Vec::from_iter(rows.into_iter().enumerate().map(|(at, fields)| Item { at, fields }));
+    // A file's or a select's columns are checked once, and a called flow's by its caller. Where a flow has no
+    // destination, a record's result is the use of its fields.
+    let is_called = context.origins.first().is_some_and(|origin| !RowName::of(&origin.name).call.is_empty());
+    if context.is_live() && !is_called && !plan.outlets.is_empty() {
+        let known = plan.known(0);
+        items.retain(|item| {
+            // A Batch Job has read the column `key` of its select.
+            let has_key = context.origins.get(item.at).is_some_and(|origin| origin.key.is_some());
+            let fields = item.fields.keys().filter(|name| !has_key || *name != "key");
+            known.check("the row", fields).map_or_else(|why| pass.reject(item, rejected(why)), |()| true)
+        });
+    }
     for name in plan.parameters_read().filter(|name| !context.parameters.contains_key(*name)) {
         let why = format!("the flow needs its parameter {name}; give it with --set {name}=…, or as a field of the row");
-        waiting[0].retain(|item| item.fields.contains_key(name) || pass.reject(item, rejected(&why)));
+        items.retain(|item| item.fields.contains_key(name) || pass.reject(item, rejected(&why)));
     }
-    for (number, part) in plan.parts.iter().enumerate() {
+    waiting[context.entry] = items;
+    for (number, part) in plan.parts_of(context.entry) {
         let (mut items, sight) = (std::mem::take(&mut waiting[number]), part.sight(context));
+        let admission = Admission::new(plan, part);
         items.retain_mut(|item| {
             !pass.passed.rejects.contains_key(&item.at)
-                && admit(&part.config, sight, &mut item.fields).unwrap_or_else(|why| pass.reject(item, why))
+                && admission.admit(sight, &mut item.fields).unwrap_or_else(|why| pass.reject(item, why))
         });
         for step in part.steps.clone() {
             if context.is_screening && plan.steps[step].has_effect() {
                 return Ok(pass.passed);
             }
-            pass.step(step, sight, &mut items).await?;
+            pass.step(part, step, sight, &mut items).await?;
         }
         pass.share_out(part, sight, &items, &mut waiting)?;
-        if number == 0 {
+        if number == context.entry {
             pass.passed.ends = items;
         }
     }
@@ -124,13 +139,13 @@ impl<'a> Pass<'a> {
         self.untried.iter().any(|step| names.iter().any(|name| gives(step, name)))
     }
 
-    async fn step(&mut self, number: usize, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
+    async fn step(&mut self, part: &Part, number: usize, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
         let (step, came, rejected) = (&self.plan.steps[number], items.len(), self.passed.rejects.len());
         if self.context.is_dry && (step.call().is_some() || self.lacks(&step.reads, items)) {
             self.untried.push(step);
             self.passed.steps[number].tried = false;
         } else {
-            self.apply(step, sight, items).await?;
+            self.apply(step, &self.plan.null_fields(part, number), sight, items).await?;
             self.passed.steps[number].sample =
                 sample(items.iter().map(|item| &item.fields).filter(|_| self.context.is_dry));
         }
@@ -140,7 +155,8 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    async fn apply(&mut self, step: &Step, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
+    /// A row for which the step has nothing gets `nulls`.
+    async fn apply(&mut self, step: &Step, nulls: &[String], sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
         let chosen = self.chosen(step.when.as_ref(), sight, items);
         let mut fates = vec![None; items.last().map_or(0, |item| item.at + 1)];
         if !chosen.is_empty() {
@@ -149,7 +165,7 @@ impl<'a> Pass<'a> {
         }
         items.retain_mut(|item| match fates[item.at].take().unwrap_or(Ok(Some(Added::new()))) {
             Ok(Some(added)) => {
-                for name in step.gives.iter().filter(|_| added.is_empty()) {
+                for name in nulls.iter().filter(|_| added.is_empty()) {
                     item.fields.entry(name).or_insert(Value::Null);
                 }
                 item.fields.extend(added);

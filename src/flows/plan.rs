@@ -3,17 +3,18 @@
 use std::{ops::Range, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::future::BoxFuture;
 
 use super::{
+    filter::Filter,
     identity::{MAX_PARTS, outline},
     library::Library,
-    row::{self, Row, SURROUNDINGS, Sight, loosely},
-    steps::{Kind, Name, Step},
+    row::{self, Sight},
+    steps::{Kind, Step},
     to::{Outlet, Table},
 };
 use crate::{
     config::{FlowConfig, StepKind, TargetKind},
-    files::fold,
     model::{DestinationTally, FileFormat, StepTally, Zone},
     rules::{Calendars, Expression},
 };
@@ -21,20 +22,27 @@ use crate::{
 pub struct Plan {
     /// The flow itself is the first, and each comes after the one that feeds it.
     pub parts: Vec<Part>,
+    /// The parts that get the source's rows: the first, or those of its `flows`.
+    pub entries: Vec<usize>,
     pub steps: Vec<Step>,
     /// Each with its title.
     pub outlets: Vec<(String, Outlet)>,
+    /// The flows that are called, by their steps.
+    pub called: Vec<(usize, Plan)>,
     /// The step that has each decision table, and the table's flow, file and format.
     tables: Vec<(usize, String, PathBuf, Box<FileFormat>)>,
 }
 
-crate::model::proved_once!(Plan: Send + Sync { parts, steps, outlets, tables });
+crate::model::proved_once!(Plan: Send + Sync { parts, entries, steps, outlets, called, tables });
 
 pub struct Part {
     pub name: String,
     pub config: FlowConfig,
+    /// The part at which its rows entered.
+    pub entry: usize,
     pub zone: Zone,
     calendars: Arc<Calendars>,
+    pub filter: Filter,
     pub steps: Range<usize>,
     pub to: Vec<(Option<Expression>, Next)>,
 }
@@ -51,18 +59,33 @@ pub enum Next {
     Outlet(usize),
 }
 
-/// A field that the source must have, and what reads it.
-pub type Need = (Name, String);
-
 impl Plan {
     /// `group` serves a flow that has none of its own.
     pub async fn new(library: &Library, name: &str, group: Option<&str>) -> Result<Self> {
-        let mut plan = Self { parts: Vec::new(), steps: Vec::new(), outlets: Vec::new(), tables: Vec::new() };
-        let mut wanted = vec![(name.to_owned(), group.map(String::from))];
-        let mut ids = outline(library.config(), name).into_iter().map(|listed| listed.id.unwrap_or_default());
-        while let Some((name, group)) = wanted.get(plan.parts.len()).cloned() {
-            let (flow, first) = (library.flow(&name)?, plan.steps.len());
-            let group = flow.access_group.clone().or(group);
+        let config = library.config();
+        let mut plan = Self {
+            parts: Vec::new(),
+            entries: Vec::new(),
+            steps: Vec::new(),
+            outlets: Vec::new(),
+            called: Vec::new(),
+            tables: Vec::new(),
+        };
+        let mut wanted = vec![(name.to_owned(), group.map(String::from), 0)];
+        let mut ids = outline(config, name).into_iter().map(|listed| listed.id.unwrap_or_default());
+        while let Some((name, group, entry)) = wanted.get(plan.parts.len()).cloned() {
+            ensure!(wanted.len() <= MAX_PARTS, "its rows would go through over {MAX_PARTS} flows");
+            let flow = library.process_type(&name)?;
+            let first = plan.steps.len();
+            let is_entry = entry == plan.parts.len();
+            // The flows of one manifest share its access group, so that they load in one transaction.
+            let group = if is_entry && entry > 0 { group } else { config.group_of(flow).map(String::from).or(group) };
+            if is_entry && flow.flows.is_empty() {
+                plan.entries.push(entry);
+            }
+            for next in &flow.flows {
+                wanted.push((next.clone(), group.clone(), wanted.len()));
+            }
             let place = if plan.parts.is_empty() { String::new() } else { format!("{name}: ") };
             for config in &flow.steps {
                 let step = Step::new(library, &name, group.as_deref(), config, ids.next().unwrap_or_default()).await;
@@ -70,19 +93,23 @@ impl Plan {
                 if let StepKind::Decide { file, format, .. } = &config.kind {
                     plan.tables.push((plan.steps.len(), name.clone(), file.clone(), format.clone()));
                 }
+                if let Some((call, flow)) = config.call().and_then(|call| Some((call, call.handler.kind.flow()?))) {
+                    let called =
+                        Self::of_called(library, flow, call.access_group.as_deref().or(group.as_deref())).await;
+                    plan.called.push((plan.steps.len(), called.with_context(|| format!("{place}{config}"))?));
+                }
                 plan.steps.push(Step { title: format!("{place}{}", step.title), ..step });
             }
             let mut to = Vec::new();
             for target in flow.targets() {
                 let outlet = match target.kind.clone() {
                     TargetKind::Flow(next) => {
-                        ensure!(wanted.len() < MAX_PARTS, "its rows would go through over {MAX_PARTS} flows");
                         to.push((target.when, Next::Part(wanted.len())));
-                        wanted.push((next, group.clone()));
+                        wanted.push((next, group.clone(), entry));
                         continue;
                     }
                     TargetKind::Table(table) => {
-                        Outlet::Table(Table::new(library, group.as_deref(), &table).await?.into())
+                        Outlet::Table(Table::new(library, flow, group.as_deref(), &table).await?.into())
                     }
                     TargetKind::Queue { name, key } => {
                         Outlet::Queue { mask: library.config().queue(&name).mask, name, key }
@@ -90,7 +117,7 @@ impl Plan {
                     TargetKind::Case(name) => Outlet::Case(name),
                     TargetKind::File(file) => Outlet::File(file),
                 };
-                if let Some(why) = plan.outlets.iter().find_map(|(_, other)| outlet.clash(other)) {
+                if let Some(why) = plan.outlets_among(entry, &to).find_map(|other| outlet.clash(other)) {
                     bail!("{place}{target}: {why}");
                 }
                 to.push((target.when.clone(), Next::Outlet(plan.outlets.len())));
@@ -100,13 +127,48 @@ impl Plan {
             plan.parts.push(Part {
                 name,
                 config: flow.clone(),
+                entry,
                 zone,
-                calendars: library.config().calendars.clone(),
+                calendars: config.calendars.clone(),
+                filter: Filter::of(flow),
                 steps: first..plan.steps.len(),
                 to,
             });
         }
         Ok(plan)
+    }
+
+    fn of_called<'a>(library: &'a Library, name: &'a str, group: Option<&'a str>) -> BoxFuture<'a, Result<Self>> {
+        Box::pin(Self::new(library, name, group))
+    }
+
+    /// Those that an entry's rows can reach so far, while a part that has these destinations is being made.
+    fn outlets_among<'a>(
+        &'a self,
+        entry: usize,
+        to: &'a [(Option<Expression>, Next)],
+    ) -> impl Iterator<Item = &'a Outlet> {
+        self.outlets_of(entry).chain(outlets_in(to)).map(|at| &self.outlets[at].1)
+    }
+
+    /// The parts that the rows of an entry can reach, each with its place.
+    pub fn parts_of(&self, entry: usize) -> impl Iterator<Item = (usize, &Part)> {
+        self.parts.iter().enumerate().filter(move |(_, part)| part.entry == entry)
+    }
+
+    /// The same for destinations.
+    pub fn outlets_of(&self, entry: usize) -> impl Iterator<Item = usize> {
+        self.parts_of(entry).flat_map(|(_, part)| outlets_in(&part.to))
+    }
+
+    /// Whether no row of this destination can go to another too.
+    pub fn is_only_outlet(&self, outlet: usize) -> bool {
+        self.entries.iter().any(|entry| self.outlets_of(*entry).eq([outlet]))
+    }
+
+    /// The tables that a part delivers to itself.
+    pub fn tables_of<'a>(&'a self, part: &'a Part) -> impl Iterator<Item = &'a Table> {
+        outlets_in(&part.to).filter_map(|at| self.outlets[at].1.table())
     }
 
     pub fn root(&self) -> &Part {
@@ -156,89 +218,8 @@ impl Plan {
             .map(|(title, _)| DestinationTally { to: title.clone(), ..DestinationTally::default() })
             .collect()
     }
+}
 
-    /// Refuses a source that has these columns, if it lacks one that is read.
-    pub fn require(&self, source: &str, columns: &[String]) -> Result<()> {
-        Self::require_of(&self.needs(), source, columns)
-    }
-
-    pub fn require_of(needs: &[Need], source: &str, columns: &[String]) -> Result<()> {
-        let lacking = needs.iter().find(|(name, _)| !columns.iter().any(|column| name.is(column)));
-        lacking.map_or(Ok(()), |(name, reader)| {
-            bail!("{source} has no column `{}`, which `{reader}` reads; it has {}", name.text, columns.join(", "))
-        })
-    }
-
-    /// What is read before any step can have given it.
-    pub fn needs(&self) -> Vec<Need> {
-        self.needs_of(self.root())
-    }
-
-    fn needs_of(&self, part: &Part) -> Vec<Need> {
-        let (flow, steps) = (&part.config, &self.steps[part.steps.clone()]);
-        let own = |names: Vec<Name>, by: &str| Vec::from_iter(names.into_iter().map(|name| (name, by.to_owned())));
-        let mut needs = Vec::new();
-        for (when, next) in &part.to {
-            needs.extend(own(Name::all_in(when).collect(), "a destination's when"));
-            needs.extend(match *next {
-                Next::Part(next) => self.needs_of(&self.parts[next]),
-                Next::Outlet(at) => own(self.outlets[at].1.needs(), &self.outlets[at].0),
-            });
-        }
-        for step in steps.iter().rev() {
-            needs.retain(|(name, _)| !step.is_open() && !step.gives.iter().any(|given| name.is(given)));
-            needs.splice(..0, own(step.reads.clone(), &step.title));
-        }
-        needs
-            .extend(own(flow.types.keys().map(|text| Name { text: text.clone(), is_loose: false }).collect(), "types"));
-        let is_around =
-            |name: &String| SURROUNDINGS.contains(&name.as_str()) || self.root().config.parameters.contains(name);
-        needs.retain(|(name, _)| !is_around(&name.text) && !flow.columns.values().any(|renamed| name.is(renamed)));
-        for (names, by) in [
-            (Vec::from_iter(flow.columns.keys()), "columns"),
-            (flow.filter.keys().chain(flow.exclude.keys()).collect(), "filter"),
-        ] {
-            needs.extend(own(names.into_iter().map(|name| Name::loose(name)).collect(), by));
-        }
-        needs
-    }
-
-    /// What any step or destination reads, wherever it comes from.
-    pub fn reads(&self) -> impl Iterator<Item = Name> {
-        let whens = self.parts.iter().flat_map(|part| &part.to).filter_map(|(when, _)| when.as_ref());
-        (self.steps.iter().flat_map(|step| step.reads.clone()))
-            .chain(Name::all_in(whens))
-            .chain(self.outlets.iter().flat_map(|(_, outlet)| outlet.needs()))
-    }
-
-    /// The flow's parameters that a step or a destination reads.
-    pub fn parameters_read(&self) -> impl Iterator<Item = &String> {
-        self.root().config.parameters.iter().filter(|own| self.reads().any(|name| name.text == **own))
-    }
-
-    /// Gives the fields that it reads their names as the flow spells them, as a file's columns get.
-    pub fn respell(&self, rows: &mut [Row]) {
-        let names =
-            Vec::from_iter(self.needs().into_iter().filter(|(name, _)| !name.is_loose).map(|(name, _)| name.text));
-        for row in rows {
-            for name in &names {
-                if let Some(own) = loosely(row, name).map(|(own, _)| own).filter(|own| !names.contains(own)).cloned() {
-                    let named = |(field, value)| (if field == own { name.clone() } else { field }, value);
-                    *row = std::mem::take(row).into_iter().map(named).collect();
-                }
-            }
-        }
-    }
-
-    /// Every field that it names, once, so that a file's columns can be spelt as the flow spells them.
-    pub fn names(&self) -> Vec<String> {
-        let (exact, loose): (Vec<_>, Vec<_>) =
-            self.needs().into_iter().map(|(name, _)| name).partition(|name| !name.is_loose);
-        let given = self.steps.iter().flat_map(|step| step.gives.iter().cloned());
-        let columns =
-            self.tables().flat_map(|(_, table)| table.schema.columns.iter().map(|column| column.name.clone()));
-        let mut seen = std::collections::HashSet::new();
-        let all = exact.into_iter().chain(loose).map(|name| name.text).chain(given).chain(columns);
-        all.filter(|name| seen.insert(fold(name))).collect()
-    }
+fn outlets_in(to: &[(Option<Expression>, Next)]) -> impl Iterator<Item = usize> {
+    to.iter().filter_map(|(_, next)| if let Next::Outlet(at) = next { Some(*at) } else { None })
 }

@@ -64,6 +64,8 @@ pub fn no_field(row: &Row, name: &str) -> String {
 
 /// What the rows of one chunk share.
 pub struct Context {
+    /// The part of the plan at which they enter.
+    pub entry: usize,
     pub parameters: Row,
     /// Its `id` and `date`.
     pub run: Value,

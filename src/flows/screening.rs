@@ -11,68 +11,57 @@ use super::{
     run::Run,
     shelf::Part,
     source::{Chunk, Reader},
-    stages::{CHUNK, too_many_rejects},
+    stages::CHUNK,
+    tolerance,
 };
-use crate::model::{FlowStage, Reject};
-
-/// So many are listed, and then the source is taken for the wrong one.
-const MAX_PAST_TOLERANCE: i64 = 1000;
+use crate::{
+    engine::Failure,
+    model::{FlowStage, Reject},
+};
 
 impl Run<'_> {
     pub async fn shelve(&mut self, plan: &Plan, mut reader: Reader) -> Result<()> {
         let shelf = self.shelf()?;
-        let allowed = self.allowed_rejects(plan);
         let before = self.case.progress.counts.clone();
-        let mut example = None;
-        while self.case.progress.counts.rejected <= allowed + MAX_PAST_TOLERANCE {
-            let (chunks, found) = self.screen_some(plan, &mut reader).await?;
+        loop {
+            let mut number = self.case.progress.counts.read;
+            let chunks = self.screen_some(plan, &mut reader).await?;
             if chunks.is_empty() {
                 break;
             }
-            example = example.or_else(|| found.first().cloned());
-            let counts = &mut self.case.progress.counts;
+            tolerance::check_reading(plan, &self.case.progress)?;
             for chunk in chunks {
-                shelf.put(self.work.tx().await?, Part::Source, counts.read, chunk.len(), &chunk).await?;
-                counts.read += chunk.len() as i64;
+                shelf.put(self.work.tx().await?, Part::Source, number, chunk.len(), &chunk).await?;
+                number += chunk.len() as i64;
             }
-            let found = Vec::from_iter((counts.rejected..).zip(found));
-            counts.rejected += found.len() as i64;
-            rejects::save(self.work.tx().await?, self.case.id, &found).await?;
             self.report().await?;
         }
-        let rejected = self.case.progress.counts.rejected;
-        if let Some(example) = example.filter(|_| rejected > allowed) {
-            return Err(too_many_rejects(rejected, allowed, &example));
-        }
-        self.end_steps(plan)?;
+        self.end_source(plan)?;
         self.confirm_files().await?;
         // The steps find and count them again.
+        self.rejects.clear();
         rejects::clear(self.work.tx().await?, self.case.id, 0).await?;
         self.case.progress.counts = before;
         self.case.progress.is_shelved = true;
         self.enter(FlowStage::Steps).await
     }
 
-    /// Enough of the next chunks for one transaction, and their rejects.
-    async fn screen_some(&mut self, plan: &Plan, reader: &mut Reader) -> Result<(Vec<Chunk>, Vec<Reject>)> {
+    /// Enough of the next chunks for one transaction.
+    async fn screen_some(&mut self, plan: &Plan, reader: &mut Reader) -> Result<Vec<Chunk>> {
         let mut chunks = Vec::new();
-        let mut found = Vec::new();
         let mut size = 0;
         while size < CHUNK
-            && let Some(chunk) = reader.next().await?
+            && let Some(chunk) = self.watching(reader.next()).await?
         {
-            let mut context = Context { is_screening: true, ..self.context(plan)? };
-            context.spelling = chunk.spelling.clone().unwrap_or(context.spelling);
+            let context = Context { is_screening: true, ..self.context_of(plan, &chunk)? };
             let stepped = pass(plan, self.work, &context, chunk.rows.clone()).await?.rejects;
-            let first = found.len();
-            for (at, (failure, row)) in stepped {
-                found.push(Reject::of_row(&chunk.file, chunk.lines[at], &failure.error, &row));
-            }
-            found.extend(chunk.unread.iter().cloned());
-            found[first..].sort_by_key(|reject| reject.line);
+            let reject = |(at, (failure, row)): (usize, (Failure, String))| {
+                Reject::of_row(&chunk.file, chunk.lines[at], &failure.error, &row)
+            };
+            self.count(&chunk.file, chunk.len(), stepped.into_iter().map(reject).chain(chunk.unread.clone()).collect());
             size += chunk.len();
             chunks.push(chunk);
         }
-        Ok((chunks, found))
+        Ok(chunks)
     }
 }

@@ -1,9 +1,11 @@
 //! A batch run's rows, a chunk at a time: a select's, or those of a manifest's files.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io::{BufRead, BufReader, BufWriter, Seek, Write},
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,13 +13,16 @@ use serde::{Deserialize, Serialize};
 use tokio::{sync::mpsc, task::JoinHandle};
 
 use super::{
-    load::{Count, Delivery, Source},
-    plan::{Need, Plan},
+    copy::Copier,
+    load::Batch,
+    plan::Plan,
+    reading::{Reading, entry_for},
     rejects,
     row::Row,
 };
 use crate::{
-    files::{Columns, FileError, Input, Others, Spelling, Table},
+    config::Config,
+    files::{Input, Spelling},
     handlers::{Select, Selected},
     model::{FileFormat, Reject},
     outside::{
@@ -30,10 +35,22 @@ const MOST_BYTES: usize = 1 << 20;
 
 /// What a listener has brought.
 pub struct Files {
-    pub delivery: Delivery,
+    pub sources: Vec<Source>,
+    /// How many rows a manifest gives them in all.
+    pub expected: Option<i64>,
+    /// The listener's settings.
     pub format: FileFormat,
+    pub outage: Duration,
+    pub poll: Duration,
     /// Each file's folder, and the file as it was checked.
     pub versions: Vec<(Folder, FileName, Version)>,
+}
+
+#[derive(Clone)]
+pub struct Source {
+    pub input: Input,
+    /// How many rows a manifest gives it.
+    pub expected: Option<i64>,
 }
 
 impl Files {
@@ -56,6 +73,9 @@ impl Files {
 pub struct Chunk {
     /// Empty for a select.
     pub file: String,
+    /// The part of the plan at which its rows enter.
+    #[serde(default)]
+    pub entry: usize,
     /// `None` for a select.
     pub spelling: Option<Spelling>,
     /// For each row its line, or its number in the select.
@@ -63,11 +83,17 @@ pub struct Chunk {
     pub rows: Vec<Row>,
     /// The rows among them that could not be read.
     pub unread: Vec<Reject>,
+    /// The rows that took the fast path, and their destination.
+    #[serde(skip)]
+    pub copied: Option<(usize, Batch)>,
+    /// How many took it, those that were left out included.
+    #[serde(skip)]
+    copied_rows: usize,
 }
 
 impl Chunk {
     pub fn len(&self) -> usize {
-        self.rows.len() + self.unread.len()
+        self.rows.len() + self.unread.len() + self.copied_rows
     }
 }
 
@@ -84,11 +110,18 @@ impl Filler {
         self.chunk.lines.push(line);
         self.chunk.rows.push(row);
         self.bytes += bytes;
-        if self.chunk.len() >= self.most_rows || self.bytes >= MOST_BYTES { self.send() } else { Ok(()) }
+        self.send_if_full()
+    }
+
+    fn send_if_full(&mut self) -> Result<()> {
+        let is_full = self.chunk.len() >= self.most_rows
+            || self.bytes >= MOST_BYTES
+            || self.chunk.copied.as_ref().is_some_and(|(_, batch)| batch.is_full());
+        if is_full { self.send() } else { Ok(()) }
     }
 
     fn send(&mut self) -> Result<()> {
-        let next = Chunk { file: self.chunk.file.clone(), ..Chunk::default() };
+        let next = Chunk { file: self.chunk.file.clone(), entry: self.chunk.entry, ..Chunk::default() };
         let (full, _) = (std::mem::replace(&mut self.chunk, next), std::mem::take(&mut self.bytes));
         ensure!(full.len() == 0 || self.to.blocking_send(full).is_ok(), "nobody waits for these rows any more");
         Ok(())
@@ -96,29 +129,28 @@ impl Filler {
 }
 
 pub struct Reader {
-    pub expected: i64,
     chunks: mpsc::Receiver<Chunk>,
     thread: Option<JoinHandle<Result<()>>>,
 }
 
 impl Reader {
-    fn start(expected: i64, most_rows: usize, read: impl FnOnce(&mut Filler) -> Result<()> + Send + 'static) -> Self {
+    fn start(most_rows: usize, read: impl FnOnce(&mut Filler) -> Result<()> + Send + 'static) -> Self {
         let (to, chunks) = mpsc::channel(2);
         let thread = tokio::task::spawn_blocking(move || {
             let mut filler = Filler { chunk: Chunk::default(), bytes: 0, most_rows, to };
             // What came before an error is still shown.
             read(&mut filler).and(filler.send())
         });
-        Self { expected, chunks, thread: Some(thread) }
+        Self { chunks, thread: Some(thread) }
     }
 
     pub fn of_row(row: Row) -> Self {
-        Self::start(1, 1, |filler| filler.add(1, row, 0))
+        Self::start(1, |filler| filler.add(1, row, 0))
     }
 
     /// The rows go to a nameless temporary file first. So their number is known, and the user's database is read as
     /// fast as it can answer, however slow the steps are.
-    pub async fn of_select(select: Select, most_rows: usize) -> Result<Self> {
+    pub async fn of_select(select: Select, most_rows: usize) -> Result<(Self, i64)> {
         let (sender, mut selected) = mpsc::channel::<Vec<Selected>>(2);
         let spool = tokio::task::spawn_blocking(move || {
             let (mut file, mut count) = (BufWriter::new(tempfile::tempfile()?), 0);
@@ -133,7 +165,7 @@ impl Reader {
         let streamed = select.stream(sender).await;
         let (file, count) = spool.await?.context("cannot keep the select's rows in a temporary file; check TMPDIR")?;
         streamed?;
-        Ok(Self::start(count, most_rows, |filler| {
+        let reader = Self::start(most_rows, |filler| {
             (1..).zip(BufReader::new(file).lines()).try_for_each(|(number, line)| {
                 let line = line?;
                 filler.add(
@@ -142,23 +174,26 @@ impl Reader {
                     line.len(),
                 )
             })
-        }))
+        });
+        Ok((reader, count))
     }
 
-    /// A file that has no manifest is counted first, since a tolerance may be a share of its rows.
-    pub async fn of_files(files: Arc<Files>, plan: &Plan, most_rows: usize) -> Result<Self> {
-        let (own, known, names, needs) = (files.clone(), plan.names(), plan.names(), plan.needs());
-        let count = move || {
-            let rows = own.delivery.sources.iter().map(|source| open(&source.input, &own.format, &known));
-            let mut rows = rows.collect::<Result<Vec<_>, _>>()?.into_iter().flatten();
-            rows.try_fold(0, |count, row| row.err().filter(|error| error.row.is_none()).map_or(Ok(count + 1), Err))
-        };
-        let expected = match files.delivery.expected {
-            Some(expected) => expected,
-            None => tokio::task::spawn_blocking(count).await??,
-        };
-        Ok(Self::start(expected, most_rows, move |filler| {
-            files.delivery.count(|source| read_file(&files, source, &names, &needs, filler)).map(drop)
+    /// In the order of their flows, and within a flow in the manifest's. Rows can be copied to those that are `loading`.
+    pub fn of_files(config: &Config, files: &Files, plan: &Plan, loading: &[usize], most_rows: usize) -> Result<Self> {
+        let mut entries = BTreeMap::new();
+        for source in &files.sources {
+            let entry = entry_for(config, plan, &source.input.name)?;
+            let (.., sources) = entries.entry(entry).or_insert_with(|| {
+                let reading = Reading::new(plan, entry, &files.format);
+                let copier = Copier::new(plan, &reading).filter(|copier| loading.contains(&copier.outlet));
+                (reading, copier, Vec::new())
+            });
+            sources.push(source.clone());
+        }
+        Ok(Self::start(most_rows, move |filler| {
+            entries.values().try_for_each(|(reading, copier, sources)| {
+                sources.iter().try_for_each(|source| read_file(source, reading, copier.as_ref(), filler))
+            })
         }))
     }
 
@@ -173,43 +208,48 @@ impl Reader {
 }
 
 pub async fn first_rows(select: Select, most: usize) -> Result<Vec<Row>> {
-    let (mut reader, mut rows) = (Reader::of_select(select.limited(most), most).await?, Vec::new());
+    let (mut reader, mut rows) = (Reader::of_select(select.limited(most), most).await?.0, Vec::new());
     while let Some(chunk) = reader.next().await? {
         rows.extend(chunk.rows);
     }
     Ok(rows)
 }
 
-/// `names` are those that the flow knows.
-pub fn open(input: &Input, format: &FileFormat, names: &[String]) -> Result<Table, FileError> {
-    let known: Vec<_> = names.iter().map(String::as_str).collect();
-    Table::of(input, format, &Columns { required: &[], optional: &known, others: Others::Keep })
-}
-
-fn read_file(files: &Files, source: &Source, names: &[String], needs: &[Need], filler: &mut Filler) -> Result<Count> {
-    let (mut count, mut is_checked) = (Count::default(), false);
+fn read_file(source: &Source, reading: &Reading, copier: Option<&Copier>, filler: &mut Filler) -> Result<()> {
+    if source.expected == Some(0) && source.input.size()? == 0 {
+        return Ok(());
+    }
     filler.send()?;
     filler.chunk.file = source.input.name.clone();
-    for row in open(&source.input, &files.format, names)? {
-        count.read += 1;
-        match row {
-            Ok(row) => {
-                let (fields, spelling) = (row.to_object(), row.spelling());
-                // A JSON object may leave out what it has no value for.
-                if spelling.is_delimited && !std::mem::replace(&mut is_checked, true) {
-                    Plan::require_of(needs, &source.input.name, &Vec::from_iter(fields.keys().cloned()))?;
-                }
-                if filler.chunk.spelling.is_none() {
-                    filler.chunk.spelling = Some(spelling.clone());
-                }
-                filler.add(row.line().cast_signed(), fields, row.bytes())?;
-            }
+    filler.chunk.entry = reading.entry;
+    let table = reading.open(&source.input)?;
+    // A copy does not wait for the file to be judged, since nothing comes of its rows before the file's end.
+    let table = if copier.is_some() { table } else { table.settled()? };
+    let is_settled = copier.is_none();
+    let copier = copier.filter(|_| !table.is_json());
+    for row in table {
+        let row = match row {
+            Ok(row) => row,
             Err(error) if error.row.is_none() => bail!(error),
             Err(error) => {
                 filler.chunk.unread.push(rejects::of_file(&error));
-                count.reject(error, files.delivery.allowed(source.expected))?;
+                filler.send_if_full()?;
+                continue;
             }
+        };
+        if copier.is_some_and(|copier| match reading.keeps(&row) {
+            Some(true) => copier.copy(&row, &source.input.name, &mut filler.chunk.copied),
+            Some(false) => true,
+            None => false,
+        }) {
+            filler.chunk.copied_rows += 1;
+            filler.send_if_full()?;
+            continue;
         }
+        if filler.chunk.spelling.is_none() || !is_settled {
+            filler.chunk.spelling = Some(row.spelling().clone());
+        }
+        filler.add(row.line().cast_signed(), row.to_object(), row.bytes())?;
     }
-    Ok(count)
+    Ok(())
 }

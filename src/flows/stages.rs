@@ -3,39 +3,37 @@
 //! Until then a run that is cut off starts again from its source. One that makes calls cannot, because they may have
 //! changed the source, so it screens and shelves its rows first, and goes on from where it was.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::{
     calls::Calls,
-    case::{self, Counts, FlowCase, Interrupted},
+    case::{self, Counts, FileCount, FlowCase, Interrupted},
     journal,
     library::Library,
     live::cells,
     load::Changes,
     pass::{Passed, pass},
     plan::Plan,
+    reading::entry_for,
     rejects,
     run::{Run, of_load},
     run_cases::RunCases,
     shelf::{Part, Shelf},
     source::{Chunk, Files, Reader},
     to::{Loader, Out},
-    upgrade,
+    tolerance, upgrade,
 };
 use crate::{
     engine::{Failure, Origin, Stale, Work},
-    model::{CaseId, CaseStatus, FlowStage, RecordId, Reject, RowName, Time, counted, thousands},
+    model::{CaseId, CaseStatus, FlowStage, RecordId, Reject, RowName, Time, counted},
     store::{StoreError, is_shortage},
 };
 
 pub const CHUNK: usize = 1024;
-/// How long a run keeps trying a database that is busy or cannot be reached, and how often.
+/// How long a run keeps trying a database that is busy or cannot be reached, and how often, unless its listener says.
 const OUTAGE: Duration = Duration::from_secs(900);
 const AGAIN: Duration = Duration::from_secs(2);
 
@@ -63,17 +61,13 @@ pub async fn advance(library: &Library, work: &mut Work, id: CaseId, files: Opti
     case.progress.attempt += 1;
     case.save(work.tx().await?).await?;
     work.checkpoint().await?;
-    let mut run = Run { library, work, case, files: files.map(Arc::new), saved_at: Instant::now() };
+    let mut run = Run::new(library, work, case, files);
     let ended = match run.proceed().await {
         Ok(()) => Ok(Standing::Completed(run.case.progress.changes)),
         Err(error) => run.fail(error).await,
     };
     work.roll_back();
     ended.or_else(|error| if error.is::<Interrupted>() { Ok(Standing::Interrupted) } else { Err(error) })
-}
-
-pub fn too_many_rejects(rejected: i64, allowed: i64, example: &Reject) -> anyhow::Error {
-    anyhow!("{} rejected, and the tolerance is {}; among them {example}", counted(rejected, "row"), thousands(allowed))
 }
 
 impl Run<'_> {
@@ -83,18 +77,34 @@ impl Run<'_> {
             return Err(error);
         }
         self.work.roll_back();
+        self.lock = None;
         // What is in memory may be ahead of what was committed, or behind a load whose answer was lost.
-        self.case = self.hold().await?;
+        let stored = self.hold().await?;
+        let unsaved = std::mem::replace(&mut self.case, stored).progress;
+        if !self.case.progress.is_under_way() {
+            // It will start again, and meanwhile shows what it found.
+            self.case.progress.counts = unsaved.counts;
+            self.save_rejects().await?;
+        }
         let (now, words) = (self.now(), format!("{error:#}"));
+        let (outage, again) = self.files.as_ref().map_or((OUTAGE, AGAIN), |files| (files.outage, files.poll));
         let failure = error.downcast_ref::<Failure>();
         // What is no fault of the run's, such as a receiver's request to wait, is waited for however long it takes.
         let excuse = failure.filter(|failure| failure.is_excused);
         let passes = failure.is_some_and(Failure::is_outage) || is_shortage(&words);
         let outage_since = &mut self.case.progress.outage_since;
-        let standing = if excuse.is_some() || (passes && now.distance(*outage_since.get_or_insert(now)) < OUTAGE) {
+        let standing = if excuse.is_some() || (passes && now.distance(*outage_since.get_or_insert(now)) < outage) {
+            self.case.progress.load_started.take_if(|_| self.case.progress.stage == FlowStage::Steps);
             self.case.error = Some(format!("{words}; trying again"));
-            Standing::Waits(now + excuse.and_then(|failure| failure.retry_after).unwrap_or(AGAIN))
+            Standing::Waits(now + excuse.and_then(|failure| failure.retry_after).unwrap_or(again))
         } else {
+            let doubt = self
+                .case
+                .progress
+                .committing
+                .as_ref()
+                .map(|_| "; an attempt that was cut off may have loaded all the rows");
+            let words = words + doubt.unwrap_or_default();
             (self.case.status, self.case.error) = (CaseStatus::Failed, Some(words.clone()));
             Standing::Failed(words)
         };
@@ -105,13 +115,21 @@ impl Run<'_> {
     async fn proceed(&mut self) -> Result<()> {
         let plan = Plan::new(self.library, &self.case.name, None).await?;
         self.recover().await?;
-        plan.require_receipts().await?;
+        // A lone table finds out as it is locked, and from then on its run does not stage its rows anew at each look.
+        if plan.has_calls() || plan.outlets.len() > 1 || self.case.error.is_some() {
+            plan.require_receipts().await?;
+        }
         if self.case.progress.is_under_way() {
             self.take_up(&plan).await?;
         } else {
-            let reader = self.start(&plan).await?;
+            self.start(&plan).await?;
             self.require_file_names(&plan).await?;
-            if plan.has_calls() { self.shelve(&plan, reader).await? } else { self.stream(&plan, reader).await? }
+            if plan.has_calls() {
+                let reader = self.reader(&plan, &[]).await?;
+                self.shelve(&plan, reader).await?;
+            } else {
+                self.stream(&plan).await?;
+            }
         }
         let (config, shelf) = (self.library.config().clone(), self.shelf()?);
         if let Some(desks) = &mut self.work.desks {
@@ -123,7 +141,7 @@ impl Run<'_> {
                 self.shelf()?.remove(self.work.tx().await?, Part::Source, number).await?;
                 self.report().await?;
             }
-            self.end_steps(&plan)?;
+            self.end_source(&plan)?;
             self.enter(FlowStage::Deliver).await?;
         }
         self.deliver(&plan).await?;
@@ -136,28 +154,46 @@ impl Run<'_> {
         self.save().await
     }
 
-    async fn start(&mut self, plan: &Plan) -> Result<Reader> {
+    async fn start(&mut self, plan: &Plan) -> Result<()> {
+        plan.check_renames()?;
         let (id, tx) = (self.case.id, self.work.tx().await?);
         rejects::clear(tx, id, 0).await?;
-        let (shelf, progress) = (Shelf::new(tx, id).await?, &mut self.case.progress);
-        (progress.shelf, progress.expected, progress.counts_before) = (Some(shelf), None, None);
+        let progress = &mut self.case.progress;
+        progress.shelf = Some(Shelf::new(tx, id).await?);
+        progress.expected = self.files.as_ref().and_then(|files| files.expected);
+        progress.load_started = None;
+        progress.counts_before = None;
         progress.counts =
             Counts { steps: plan.step_tallies(), destinations: plan.outlet_tallies(), ..Counts::default() };
-        self.enter(FlowStage::Read).await?;
-        let most_rows = plan.steps.iter().filter_map(|step| Some(step.call()?.appetite())).fold(CHUNK, usize::min);
-        let reader = match (&self.files, &self.case.progress.row) {
-            (Some(files), _) => {
-                let files = files.clone();
-                self.watching(Reader::of_files(files, plan, most_rows)).await?
+        progress.finished.clear();
+        if let Some(files) = &self.files {
+            let mut unfed = plan.entries.clone();
+            for source in &files.sources {
+                let entry = entry_for(self.library.config(), plan, &source.input.name)?;
+                unfed.retain(|other| *other != entry);
+                let count = source.expected.map(|expected| FileCount { expected, ..FileCount::default() });
+                progress.counts.files.extend(count.map(|count| (source.input.name.clone(), count)));
             }
-            (None, Some(row)) => Reader::of_row(row.clone()),
+            // A table for which there is no file is not replaced by nothing.
+            let outlets = unfed.into_iter().flat_map(|entry| plan.outlets_of(entry));
+            progress.finished.extend(outlets.filter(|at| plan.outlets[*at].1.table().is_some()));
+        }
+        self.enter(FlowStage::Read).await
+    }
+
+    /// `loading` are the destinations whose rows are staged as they come.
+    async fn reader(&mut self, plan: &Plan, loading: &[usize]) -> Result<Reader> {
+        let most_rows = plan.steps.iter().filter_map(|step| Some(step.call()?.appetite())).fold(CHUNK, usize::min);
+        let (reader, count) = match (&self.files, &self.case.progress.row) {
+            (Some(files), _) => return Reader::of_files(self.library.config(), files, plan, loading, most_rows),
+            (None, Some(row)) => (Reader::of_row(row.clone()), 1),
             (None, None) => {
                 let select = self.library.select(&self.case.name, &self.case.progress.parameters).await?;
                 plan.require("the select", select.columns())?;
                 self.watching(Reader::of_select(select, most_rows)).await?
             }
         };
-        self.case.progress.expected = Some(reader.expected);
+        self.case.progress.expected = Some(count);
         Ok(reader)
     }
 
@@ -181,18 +217,16 @@ impl Run<'_> {
     }
 
     /// The first database's tables are staged as the rows come. Only the other destinations' rows are shelved.
-    async fn stream(&mut self, plan: &Plan, mut reader: Reader) -> Result<()> {
-        let mut loader = self.loader(plan, |_| true).await?;
+    async fn stream(&mut self, plan: &Plan) -> Result<()> {
+        let tables = Loader::together(plan.tables().filter(|(at, _)| !self.case.progress.finished.contains(at)));
+        let mut reader = self.reader(plan, &Vec::from_iter(tables.iter().map(|(at, _)| *at))).await?;
         self.enter(FlowStage::Steps).await?;
-        loop {
-            match reader.next().await {
-                Ok(Some(chunk)) => self.work_on(plan, chunk, loader.as_mut()).await?,
-                Ok(None) => break,
-                Err(error) => return self.save().await.and(Err(error)),
-            }
+        let mut loader = self.loader(plan, tables).await?;
+        while let Some(chunk) = self.watching(reader.next()).await? {
+            self.work_on(plan, chunk, loader.as_mut()).await?;
             self.report().await?;
         }
-        self.end_steps(plan)?;
+        self.end_source(plan)?;
         match loader {
             Some(loader) => self.commit_tables(plan, loader).await,
             None => {
@@ -204,9 +238,9 @@ impl Run<'_> {
 
     /// Leaves what is to be kept of the chunk in the transaction.
     async fn work_on(&mut self, plan: &Plan, chunk: Chunk, mut loader: Option<&mut Loader<'_>>) -> Result<()> {
-        let (before, size, id) = (self.case.progress.counts.clone(), chunk.len() as i64, self.case.id);
-        let mut context = self.context(plan)?;
-        context.spelling = chunk.spelling.unwrap_or(context.spelling);
+        let (id, size, first) = (self.case.id, chunk.len(), self.case.progress.counts.read);
+        let before = self.case.progress.is_shelved.then(|| self.case.progress.counts.clone());
+        let mut context = self.context_of(plan, &chunk)?;
         if self.case.progress.is_shelved {
             let origin = |row| Origin {
                 id: RecordId(row),
@@ -214,7 +248,7 @@ impl Run<'_> {
                 key: None,
                 attempt: 1,
             };
-            context.origins = (before.read + 1..).take(chunk.rows.len()).map(origin).collect();
+            context.origins = (first + 1..).take(chunk.rows.len()).map(origin).collect();
         }
         let Passed { outs, rejects, unsettled, steps, .. } = pass(plan, self.work, &context, chunk.rows).await?;
         // As a reject, its row would be sent again under a new key.
@@ -228,24 +262,25 @@ impl Run<'_> {
         let stepped = rejects
             .iter()
             .map(|(at, (failure, row))| Reject::of_row(&chunk.file, chunk.lines[*at], &failure.error, row));
-        let mut rejects: Vec<_> = stepped.chain(chunk.unread).collect();
-        rejects.sort_by_key(|reject| reject.line);
-        let (rejects, counts) = (Vec::from_iter((before.rejected..).zip(rejects)), &mut self.case.progress.counts);
-        (counts.read, counts.rejected) = (counts.read + size, counts.rejected + rejects.len() as i64);
-        for (sum, step) in counts.steps.iter_mut().zip(steps) {
+        self.count(&chunk.file, size, stepped.chain(chunk.unread).collect());
+        for (sum, step) in self.case.progress.counts.steps.iter_mut().zip(steps) {
             (sum.came, sum.out, sum.rejected) =
                 (sum.came + step.tally.came, sum.out + step.tally.out, sum.rejected + step.tally.rejected);
         }
-        if let Some((_, example)) = rejects.first() {
-            let (rejected, allowed) = (counts.rejected, self.allowed_rejects(plan));
-            if rejected > allowed {
-                self.work.roll_back();
-                self.case.progress.counts_before = Some(before);
-                rejects::save(self.work.tx().await?, id, &rejects).await?;
-                self.save().await?;
-                return Err(too_many_rejects(rejected, allowed, example));
+        match before {
+            None => tolerance::check_reading(plan, &self.case.progress)?,
+            // No more calls are made for a run that is lost.
+            Some(before) => {
+                if let Err(error) = tolerance::check_rejects(plan, &self.case.progress) {
+                    self.work.roll_back();
+                    self.case.progress.counts_before = Some(before);
+                    return self.save().await.and(Err(error));
+                }
             }
-            rejects::save(self.work.tx().await?, id, &rejects).await?;
+        }
+        if let Some(((at, batch), loader)) = chunk.copied.filter(|(_, batch)| batch.rows() > 0).zip(loader.as_mut()) {
+            self.case.progress.counts.destinations[at].rows += batch.rows() as i64;
+            loader.add_batch(at, batch).await.map_err(of_load)?;
         }
         let file: Arc<str> = chunk.file.into();
         for (at, mut outs) in outs.into_iter().enumerate().filter(|(_, outs)| !outs.is_empty()) {
@@ -259,7 +294,7 @@ impl Run<'_> {
                 Some(loader) if loader.outlets().contains(&at) => loader.add(at, cells(outs)).await.map_err(of_load)?,
                 _ => {
                     let rows: Vec<Value> = outs.into_iter().map(|(_, out)| plan.outlets[at].1.json(out)).collect();
-                    context.shelf.put(self.work.tx().await?, Part::Outlet(at), before.read, rows.len(), &rows).await?;
+                    context.shelf.put(self.work.tx().await?, Part::Outlet(at), first, rows.len(), &rows).await?;
                 }
             }
         }
@@ -272,23 +307,10 @@ impl Run<'_> {
         Ok(())
     }
 
-    pub fn allowed_rejects(&self, plan: &Plan) -> i64 {
-        plan.root().config.tolerance.of(self.case.progress.expected.unwrap_or(0))
-    }
-
-    /// Rows that a manifest promised and no file holds count against the tolerance too.
-    pub fn end_steps(&self, plan: &Plan) -> Result<()> {
-        let (Counts { read, rejected, .. }, expected) =
-            (&self.case.progress.counts, self.case.progress.expected.unwrap_or(0));
-        let allowed = self.allowed_rejects(plan);
-        ensure!(
-            (read - expected).abs() + rejected <= allowed,
-            "count mismatch: {} of {} were read and {} rejected, and the tolerance is {}",
-            thousands(*read),
-            counted(expected, "row"),
-            thousands(*rejected),
-            thousands(allowed)
-        );
-        Ok(())
+    /// For when every row has been counted.
+    pub fn end_source(&mut self, plan: &Plan) -> Result<()> {
+        let progress = &mut self.case.progress;
+        progress.expected.get_or_insert(progress.counts.read);
+        tolerance::check(plan, progress)
     }
 }

@@ -1,24 +1,26 @@
 //! One row at once, and dry runs on a select or a file.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, anyhow, bail};
 use serde_json::Value;
 
 use super::{
     library::Library,
     live::{Live, context},
-    load::{Mapping, Schema},
     pass::{pass, sample},
     plan::Plan,
+    reading::Reading,
     rejects,
     row::{Context, Row},
     shelf::Shelf,
-    source::{self, first_rows},
+    source::first_rows,
+    to::Out,
 };
 use crate::{
-    config::FlowConfig,
     engine::{Origin, Outcome, Work},
     files::{self, FileError, Input, Table},
-    model::{FileFormat, FileTrial, FlowTrial, RecordId, Reject, mask_json},
+    model::{FileTrial, FlowTrial, RecordId, Reject, mask_json},
 };
 
 const TRIED: usize = 100;
@@ -107,56 +109,41 @@ fn note(trial: &mut FileTrial, row: Result<Option<Value>, FileError>) -> Result<
     Ok(())
 }
 
-/// For a flow that only copies files. What only its database can judge, such as a foreign key, is not tried.
-pub async fn plain_file(
-    library: &Library,
-    flow: &FlowConfig,
-    group: Option<&str>,
-    input: &Input,
-    format: FileFormat,
-) -> Result<FileTrial> {
-    let schema =
-        Schema::read_from(&library.database(group).await?.db, &flow.table, library.config().zone_of(group)).await??;
-    let key = flow.key.iter().map(|name| schema.find(name)).collect::<Result<Vec<_>>>()?;
-    let mapping = Mapping::new(flow, format, &schema, &key)?;
-    Ok(read_through(mapping.open(input), |row| mapping.shown(row)))
-}
-
-/// For a flow that has steps. It writes and calls nothing.
-pub async fn file(
-    library: &Library,
-    work: &mut Work,
-    name: &str,
-    input: &Input,
-    format: FileFormat,
-) -> Result<FileTrial> {
-    let (plan, mut trial) = (Plan::new(library, name, None).await?, FileTrial::default());
-    let mut table = match source::open(input, &format, &plan.names()) {
-        Ok(table) => table,
+/// It writes and calls nothing. What only a database can judge, such as a foreign key, is not tried.
+pub async fn file(plan: &Plan, work: &mut Work, reading: &Reading, input: &Input) -> Result<FileTrial> {
+    plan.check_renames()?;
+    let mut trial = FileTrial::default();
+    let mut file = match reading.open(input).and_then(Table::settled) {
+        Ok(file) => file,
         Err(error) => return Ok(FileTrial { error: Some(error.to_string()), ..trial }),
     };
-    while let chunk @ [_, ..] = &Vec::from_iter(table.by_ref().take(CHUNK))[..] {
+    let table = plan.tables().find(|(at, _)| plan.outlets_of(reading.entry).eq([*at]));
+    while let chunk @ [_, ..] = &Vec::from_iter(file.by_ref().take(CHUNK))[..] {
         let read = Vec::from_iter(chunk.iter().flatten());
-        let mut context =
-            Context { shelf: NO_SHELF, is_dry: true, ..context(&plan, work.db().now(), Row::new(), Vec::new()) };
-        if let Some(last) = read.last() {
-            context.spelling = last.spelling().clone();
-            if context.spelling.is_delimited {
-                plan.require(&input.name, &Vec::from_iter(last.to_object().keys().cloned()))?;
+        let usual = context(plan, work.db().now(), Row::new(), Vec::new());
+        let spelling = read.last().map_or(usual.spelling, |last| last.spelling().clone());
+        let context = Context { entry: reading.entry, shelf: NO_SHELF, is_dry: true, spelling, ..usual };
+        let mut passed = pass(plan, work, &context, read.iter().map(|row| row.to_object()).collect()).await?;
+        work.roll_back();
+        let mut ends = HashMap::<_, _>::from_iter(passed.ends.into_iter().map(|item| (item.at, item.fields)));
+        // Where a table is all that gets a row, it is shown as that gets it.
+        if let Some((outlet, table)) = table {
+            for (at, out) in std::mem::take(&mut passed.outs[outlet]) {
+                let Out::Cells(cells) = out else { continue };
+                let named = |(column, value): (usize, _)| (table.schema.columns[column].name.clone(), value);
+                ends.insert(at, cells.values.into_iter().map(named).collect());
             }
         }
-        let passed = pass(&plan, work, &context, read.iter().map(|row| row.to_object()).collect()).await?;
-        work.roll_back();
-        let (mut ends, mut at) = (passed.ends.into_iter().peekable(), 0..);
+        let mut places = 0..;
         for row in chunk {
             let judged = row.as_ref().map_err(FileError::clone).and_then(|row| {
-                let at = at.next().unwrap_or_default();
-                let end = ends.next_if(|item| item.at == at).map(|item| item.fields.into());
+                let at = places.next().unwrap_or_default();
+                let end = ends.remove(&at).map(Value::Object);
                 passed.rejects.get(&at).map_or(Ok(end), |(failure, _)| Err(row.error(failure)))
             });
             trial.error = note(&mut trial, judged).err().map(|error| error.to_string());
         }
     }
-    trial.detect(table.detected());
+    trial.detect(file.detected());
     Ok(trial)
 }

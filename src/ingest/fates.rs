@@ -91,7 +91,8 @@ fn queues(config: &Arc<Config>) -> BTreeSet<QueueName> {
         let is_its_own = |(name, _): &(&String, _)| {
             listener.common.kind == ListenerKind::Manifest || listener.settings.flow.as_ref() == Some(*name)
         };
-        let flows = config.flows.iter().filter(is_its_own).flat_map(|(_, flow)| config.flows_from(flow, None));
+        let flows = config.flows.iter().filter(is_its_own).flat_map(|(_, flow)| config.flows_of(flow));
+        let flows = flows.flat_map(|flow| config.flows_from(flow, None));
         let targets = flows.flat_map(|(flow, _)| &flow.to);
         queues.extend(
             targets.filter_map(

@@ -1,39 +1,52 @@
-//! The Stage and Load stages of a case whose flow has steps. They are those of a flow run, which this case's step does.
+//! The Stage and Load stages of a case whose files go through a flow. They are those of a flow run, which this case's
+//! step does.
+
+use std::collections::HashSet;
 
 use anyhow::{Result, bail};
 
-use super::run::{Interruption, Run, engine};
+use super::{
+    run::{Interruption, Run, engine},
+    upgrade,
+};
 use crate::{
-    config::FlowConfig,
-    flows::{self, Files, Standing, load::Delivery},
+    flows::{self, Files, Source, Standing},
     model::IngestStage,
 };
 
-pub async fn load(run: &mut Run<'_>, name: &str, flow: &FlowConfig, delivery: Delivery) -> Result<()> {
+pub async fn load(run: &mut Run<'_>, name: &str, sources: Vec<Source>) -> Result<()> {
     let (listener, id, earlier) = (run.listener, run.case.id, run.case.progress.flow_run);
-    let date = run.now().local(listener.config.zone_of(flow.access_group.as_deref())).date_naive().to_string();
+    let flow = listener.flow(name)?;
+    if upgrade::has_loaded(run, flow).await? {
+        return run.save().await;
+    }
+    let date = run.now().local(listener.config.zone_of(listener.config.group_of(flow))).date_naive().to_string();
+    run.clear_rejects().await?;
     let flow_run = flows::resume(run.begin().await?, id, earlier, name, date).await.map_err(engine)?;
     run.case.progress.flow_run = Some(flow_run);
-    run.enter(IngestStage::Stage).await?;
+    run.enter(if flow.staging { IngestStage::Stage } else { IngestStage::Load }).await?;
 
-    let read = run
-        .case
-        .progress
-        .files
-        .iter()
-        .filter(|file| delivery.sources.iter().any(|source| source.input.name == file.name.as_str()));
-    let versions = read.map(|file| (file.folder(listener, id), file.name.clone(), file.version)).collect();
-    let files = Files { delivery, format: flow.format.or(&listener.settings.format), versions };
+    let names = HashSet::<_>::from_iter(sources.iter().map(|source| source.input.name.as_str()));
+    let read = run.case.progress.files.iter().filter(|file| names.contains(file.name.as_str()));
+    let files = Files {
+        versions: read.map(|file| (file.folder(listener, id), file.name.clone(), file.version)).collect(),
+        sources,
+        expected: run.case.progress.expected,
+        format: listener.settings.format.clone(),
+        outage: listener.settings.outage,
+        poll: listener.common.poll(),
+    };
     let standing = run.flows.run_on_files(run.work, flow_run, files).await.map_err(engine)?;
-    let counts = flows::tallies(&mut run.work.db().read().await.map_err(engine)?, flow_run).await.map_err(engine)?;
-    let (now, progress) = (run.now(), &mut run.case.progress);
-    if let Some((stage, counts)) = progress.stages.last_mut().zip(counts) {
-        (stage.read, stage.rejected) = (counts.read, counts.rejected);
+    let mut tx = run.work.db().read().await.map_err(engine)?;
+    if let Some(ended) = run.case.progress.run(&mut tx).await.map_err(engine)? {
+        run.case.progress.follow(&ended);
     }
+    drop(tx);
     match standing {
         Standing::Completed(changes) => {
-            progress.enter(IngestStage::Load, now);
-            progress.committed(changes, now);
+            let now = run.now();
+            run.case.progress.enter(IngestStage::Load, now);
+            run.case.progress.committed(changes, now);
             run.save().await
         }
         Standing::Failed(error) => bail!(error),

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 
 use super::manifest::Manifest;
 use crate::config::{
-    Common, Config, Disposal, FileTarget, FlowConfig, FolderConfig, IfExists, ListenerConfig, ListenerKind, Operation,
-    Own, TableTarget, TargetKind,
+    Common, Config, Disposal, FileTarget, FlowConfig, FlowStep, FolderConfig, IfExists, ListenerConfig, ListenerKind,
+    Operation, Own, StepKind, TableTarget, Target, TargetKind,
 };
 use crate::files::Input;
 use crate::model::{CaseId, FileFormat, QueueName, Time};
@@ -147,8 +147,13 @@ impl Listener {
 
     /// Whether loading a row twice does no more than loading it once.
     pub fn is_idempotent(&self, process_type: Option<&str>) -> bool {
-        let flow = process_type.and_then(|name| self.flow(name).ok());
-        flow.is_some_and(FlowConfig::is_plain)
+        let Some(flow) = process_type.and_then(|name| self.flow(name).ok()) else { return false };
+        // A lookup may read what the row's first load wrote.
+        let is_pure =
+            |step: &FlowStep| !matches!(step.kind, StepKind::Lookup(_) | StepKind::Window(_) | StepKind::Call(_));
+        let is_table = |to: &Target| matches!(to.kind, TargetKind::Table(_) | TargetKind::Flow(_));
+        let mut flows = self.config.flows_of(flow).into_iter().flat_map(|part| self.config.flows_from(part, None));
+        flows.all(|(flow, _)| flow.steps.iter().all(is_pure) && flow.to.iter().all(is_table))
             && self.writes(process_type).iter().all(|written| written.write == Write::Overwrites)
     }
 

@@ -17,6 +17,7 @@ mod line;
 mod listener;
 mod mail;
 mod manifest;
+mod meter;
 mod operate;
 mod progress;
 mod remainder;
@@ -27,9 +28,9 @@ mod run;
 mod settling;
 mod step;
 mod sweeper;
-mod tables;
 mod taken;
 mod trial;
+mod upgrade;
 mod watch;
 
 pub use case_type::Ingestions;

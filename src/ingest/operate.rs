@@ -11,24 +11,25 @@ use super::{blocking, fates, line, mail, renames, retry};
 use crate::config::Config;
 use crate::engine::cases::AnyCase;
 use crate::engine::{CaseRequest, Txn};
-use crate::flows::{self, load::Load, rejects};
+use crate::flows::{self, rejects};
 use crate::listeners::{arrivals, identity::Sources};
-use crate::model::{Case, CaseAction, CaseDetail, CaseStatus, FileFormat, IngestDetail, IngestStage, mask_cards};
+use crate::model::{Case, CaseAction, CaseDetail, CaseStatus, IngestDetail, IngestStage, mask_cards};
 use crate::outside::{mail::transport, repository::Folder};
 use crate::store::Tx;
 
 /// With `whole`, also its first rejects.
 pub async fn view(tx: &mut Tx, config: &Arc<Config>, sources: &Sources, case: AnyCase, whole: bool) -> Result<Case> {
-    let case: Ingestion = case.typed()?;
+    let mut case: Ingestion = case.typed()?;
     let flow_run = case.progress.flow_run;
     let rejects = if whole { rejects::first(tx, flow_run.unwrap_or(case.id)).await? } else { Vec::new() };
     let records = if whole { fates::of(tx, flow_run.unwrap_or(case.id)).await? } else { None };
-    let counts = if let Some(run) = flow_run { flows::tallies(tx, run).await? } else { None };
+    let run = case.progress.run(tx).await?;
     let (mut progress, masked) = (case.progress.clone(), |text: &str| mask_cards(text).into_owned());
-    if let Some((stage, counts)) =
-        progress.stages.last_mut().filter(|run| run.stage == IngestStage::Stage).zip(counts.as_ref())
-    {
-        (stage.read, stage.rejected) = (counts.read, counts.rejected);
+    if let Some(run) = &run {
+        progress.follow(run);
+        if case.status == CaseStatus::Active && run.status == CaseStatus::Active {
+            case.error = run.error.clone().or(case.error);
+        }
     }
     let set_aside = progress.set_aside && case.status == CaseStatus::Failed;
     let listener = set_aside.then(|| progress.listener_in(config, sources).ok()).flatten();
@@ -45,7 +46,7 @@ pub async fn view(tx: &mut Tx, config: &Arc<Config>, sources: &Sources, case: An
         warnings: progress.warnings,
         records,
         flow_run,
-        steps: counts.map(|counts| counts.steps).unwrap_or_default(),
+        steps: run.map(|run| run.progress.counts.steps).unwrap_or_default(),
     })))
 }
 
@@ -64,8 +65,8 @@ pub async fn act(tx: &mut Txn, config: &Config, request: &CaseRequest<'_>) -> Re
         ensure!(whole, "{id} has queued some of its rows; let it queue the rest, then dismiss those you do not want");
         ensure!(progress.stage != IngestStage::Error, "{id} has failed, and will be resolved in a moment");
     }
-    if let Some(run) = progress.flow_run.filter(|_| action != CaseAction::Retry) {
-        flows::follow(tx, run, action).await?;
+    if let Some(run) = progress.flow_run {
+        flows::follow(tx, id, run, action).await?;
     }
     match action {
         CaseAction::Stop => {
@@ -104,26 +105,9 @@ pub async fn act(tx: &mut Txn, config: &Config, request: &CaseRequest<'_>) -> Re
     wake(tx, &mut case).await
 }
 
-/// For `batchq check`: each flow's tables, the repositories, the keys and the mail server, and what is wrong with it. It changes nothing.
+/// For `batchq check`: the repositories, the keys and the mail server, and what is wrong with it. It changes nothing.
 pub async fn check(config: &Arc<Config>) -> Vec<(String, Result<String>)> {
     let mut checks = Vec::new();
-    for (name, flow) in config.flows.iter().filter(|(_, flow)| flow.is_plain() && flow.select.is_none()) {
-        // A flow that only another one runs may have its database from that one.
-        if flow.access_group.is_some() || !config.flows.values().any(|other| other.flows.contains(name)) {
-            let parts = config.flows_of(flow).into_iter().map(|part| (part, FileFormat::default())).collect();
-            checks.push((
-                format!("flow {name}"),
-                Load::of_flows(
-                    config.database_of(flow),
-                    config.zone_of(config.group_of(flow)),
-                    config.node_timeout,
-                    parts,
-                )
-                .await
-                .map(|_| "its tables and columns exist".into()),
-            ));
-        }
-    }
     for name in config.repositories.keys() {
         let root = Folder::root(config, Some(name));
         checks.push((

@@ -9,10 +9,7 @@ use super::listener::{self, Listener};
 use crate::config::Config;
 use crate::engine::Txn;
 use crate::engine::cases::CaseRow;
-use crate::flows::{
-    self,
-    load::{Changes, Meter},
-};
+use crate::flows::{self, FlowCase, load::Changes};
 use crate::listeners::identity::{SourceId, Sources};
 use crate::model::{CaseId, IngestStage, StageRun, Time};
 use crate::outside::folder::{FileName, Version};
@@ -66,11 +63,11 @@ pub struct Progress {
     #[serde(default)]
     pub sightings: Vec<Sighting>,
     pub commit: Commit,
-    /// The load that may have committed wrote a receipt, which tells whether it did.
+    /// The load that may have committed without a flow run wrote a receipt, which tells whether it did.
     #[serde(default)]
     pub has_receipt: bool,
     pub queued: Queued,
-    /// Where its flow has steps.
+    /// The run that takes its files through their flow.
     #[serde(default)]
     pub flow_run: Option<CaseId>,
     #[serde(default)]
@@ -123,7 +120,7 @@ pub enum Wait {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Commit {
     No,
-    /// A load is under way, or was cut off before it could say how it ended.
+    /// A load that had no flow run was cut off before it could say how it ended.
     Perhaps,
     Yes,
 }
@@ -181,10 +178,35 @@ impl Progress {
 
     /// Whether something may have come of its rows.
     pub async fn has_effects(&self, tx: &mut Tx) -> Result<bool> {
-        if self.had_effects || self.commit != Commit::No || self.queued.rows > 0 {
+        if self.had_effects || self.commit != Commit::No || self.queued.rows > 0 || self.has_delivered(tx).await? {
             return Ok(true);
         }
         self.is_under_way(tx).await
+    }
+
+    /// `None` once that has been pruned.
+    pub async fn run(&self, tx: &mut Tx) -> Result<Option<FlowCase>> {
+        let Some(run) = self.flow_run else { return Ok(None) };
+        Ok(FlowCase::peek(tx, run).await?)
+    }
+
+    /// Whether its flow run has nothing left to do.
+    pub async fn has_delivered(&self, tx: &mut Tx) -> Result<bool> {
+        Ok(self.run(tx).await?.is_some_and(|run| run.progress.has_delivered()))
+    }
+
+    /// Brings its Stage and Load stages up to date with its flow run.
+    pub fn follow(&mut self, run: &FlowCase) {
+        let counts = &run.progress.counts;
+        match (self.stage, run.progress.load_started) {
+            (IngestStage::Stage, Some(started)) => {
+                self.count(counts.read, counts.rejected - counts.refused);
+                self.enter(IngestStage::Load, started);
+                self.count(0, counts.refused);
+            }
+            (IngestStage::Stage | IngestStage::Load, _) => self.count(counts.read, counts.rejected),
+            _ => {}
+        }
     }
 
     /// Whether its flow run keeps the rows as it read them, and cannot start again.
@@ -217,9 +239,9 @@ impl Progress {
     }
 
     /// Puts the counts in the run of the stage that is reading.
-    pub fn note(&mut self, meter: &Meter) {
+    pub fn count(&mut self, read: i64, rejected: i64) {
         if let Some(run) = self.stages.last_mut() {
-            (run.read, run.rejected) = (meter.read(), meter.rejected());
+            (run.read, run.rejected) = (read, rejected);
         }
     }
 

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc::{Sender, channel};
 
 use super::listener::Listener;
+use super::meter::Meter;
 use super::progress::Queued;
 use super::run::{Run, engine};
 use crate::engine::{BATCH, Destination, MOST_KEY_BYTES, NewRecord};
 use crate::files::{Columns, FileError, Input, Others, Row, Table};
-use crate::flows::load::{Changes, Meter};
-use crate::model::{FileFormat, IngestStage, counted};
+use crate::flows::load::Changes;
+use crate::model::{FileFormat, IngestStage, counted, number_as_key};
 
 /// A file with more is taken for the wrong file.
 const MOST_REJECTS: i64 = 100_000;
@@ -56,7 +58,9 @@ pub async fn queue(run: &mut Run<'_>, input: Input) -> Result<()> {
 
 /// Reads the whole file before anything is queued, so that a broken one queues nothing.
 fn check(listener: &Listener, input: &Input, meter: &Arc<Meter>) -> Result<()> {
-    for record in records(listener, input)? {
+    let required = required(listener);
+    for row in open(listener, input, &listener.settings.format)? {
+        let record = row.and_then(|row| key(&row, &required, listener.common.key.as_deref()));
         match record {
             Err(error) if error.row.is_none() => bail!(error),
             Err(error) => meter.reject(&error),
@@ -78,11 +82,27 @@ fn check(listener: &Listener, input: &Input, meter: &Arc<Meter>) -> Result<()> {
 fn read(listener: &Listener, input: &Input, done: &Queued, batches: &Sender<(Vec<NewRecord>, Queued)>) -> Result<()> {
     let changed = || format!("the file no longer starts with the {} already queued from it", counted(done.rows, "row"));
     let (mut rows, mut digest, mut batch, mut bytes) = (0, Sha256::new(), Vec::new(), 0);
+    let (required, format) = (required(listener), &listener.settings.format);
+    let columns = open(listener, input, format)?.columns()?;
+    let table = open(listener, input, format)?;
+    let nameless = table.nameless();
+    let keyed = |row: Row| Ok::<_, FileError>((key(&row, &required, listener.common.key.as_deref())?, row.to_object()));
     let mut records =
-        records(listener, input)?.filter(|record| !matches!(record, Err(error) if error.row.is_some())).peekable();
-    while let Some(record) = records.next().transpose()? {
+        table.map(|row| keyed(row?)).filter(|record| !matches!(record, Err(error) if error.row.is_some())).peekable();
+    while let Some((key, mut fields)) = records.next().transpose()? {
         rows += 1;
+        // The digest is of what the row itself has, which no later row can change.
+        fields.retain(|name, value| {
+            !nameless.contains(name) || value.as_str().is_some_and(|text| !text.trim().is_empty())
+        });
+        let mut record = NewRecord::new(key, serde_json::to_string(&fields)?);
         digest.update(&record.payload);
+        if fields.len() < columns.len() {
+            for name in &columns {
+                fields.entry(name).or_insert(if nameless.contains(name) { "".into() } else { Value::Null });
+            }
+            record.payload = serde_json::to_string(&fields)?;
+        }
         let queued = || Queued { rows, digest: digest.clone().finalize().to_vec() };
         if rows <= done.rows {
             ensure!(rows < done.rows || queued().digest == done.digest, changed());
@@ -99,15 +119,6 @@ fn read(listener: &Listener, input: &Input, done: &Queued, batches: &Sender<(Vec
     Ok(())
 }
 
-fn records<'a>(
-    listener: &'a Listener,
-    input: &Input,
-) -> Result<impl Iterator<Item = Result<NewRecord, FileError>> + use<'a>, FileError> {
-    let required = required(listener);
-    Ok(open(listener, input, &listener.settings.format)?
-        .map(move |row| record(&row?, &required, listener.common.key.as_deref())))
-}
-
 pub fn required(Listener { common, settings, .. }: &Listener) -> Vec<&str> {
     let key = common.key.iter().filter(|key| !settings.required.contains(key));
     key.chain(&settings.required).map(String::as_str).collect()
@@ -117,13 +128,18 @@ pub fn open(listener: &Listener, input: &Input, format: &FileFormat) -> Result<T
     Table::of(input, format, &Columns { required: &required(listener), optional: &[], others: Others::Keep })
 }
 
-pub fn record(row: &Row, required: &[&str], key: Option<&str>) -> Result<NewRecord, FileError> {
+/// The key of a row's record, or why the row is rejected.
+pub fn key(row: &Row, required: &[&str], column: Option<&str>) -> Result<Option<String>, FileError> {
     if let Some(column) = required.iter().find(|column| row.get(column).is_none()) {
         return Err(row.error(format!("{column} has no value, and needs one")));
     }
-    let key = key.map(|column| row.id(column)).transpose()?.flatten();
+    let key = column.map(|column| row.id(column)).transpose()?.flatten();
     if key.is_some_and(|key| key.len() > MOST_KEY_BYTES) {
         return Err(row.error(format!("the key is past the limit of {MOST_KEY_BYTES} bytes")));
     }
-    Ok(NewRecord::new(key.map(str::to_owned), serde_json::Value::Object(row.to_object()).to_string()))
+    let is_json = !row.spelling().is_delimited;
+    Ok(match column.filter(|_| is_json).and_then(|column| row.to_object().swap_remove(column)) {
+        Some(Value::Number(number)) => Some(number_as_key(&number)),
+        _ => key.map(str::to_owned),
+    })
 }

@@ -9,9 +9,10 @@ use anyhow::Result;
 use super::case_files::CaseFiles;
 use super::line;
 use super::listener::Listener;
+use super::meter::Meter;
 use super::progress::{Found, Ingestion};
-use crate::engine::{Failure, Stale, Ticket, Txn, Work, records};
-use crate::flows::{Flows, load::Meter, rejects};
+use crate::engine::{Failure, Txn, Work};
+use crate::flows::{Flows, rejects};
 use crate::model::{IngestStage, Time};
 use crate::store::{is_outage, is_shortage};
 
@@ -35,7 +36,6 @@ pub struct Run<'a> {
     pub listener: &'a Arc<Listener>,
     pub flows: &'a Flows,
     pub case: Ingestion,
-    pub step: &'a Ticket,
     pub work: &'a mut Work,
 }
 
@@ -86,12 +86,8 @@ impl Run<'_> {
         }
     }
 
-    pub async fn report(&mut self, meter: &Meter) -> Result<()> {
-        self.case.progress.note(meter);
-        self.save_rejects(meter).await
-    }
-
-    pub async fn save_rejects(&mut self, meter: &Meter) -> Result<()> {
+    async fn report(&mut self, meter: &Meter) -> Result<()> {
+        self.case.progress.count(meter.read(), meter.rejected());
         let id = self.case.id;
         rejects::save(self.begin().await?, id, &meter.take_rejects()).await.map_err(engine)?;
         self.commit().await
@@ -100,14 +96,6 @@ impl Run<'_> {
     pub async fn clear_rejects(&mut self) -> Result<()> {
         let id = self.case.id;
         rejects::clear(self.begin().await?, id, 0).await.map_err(engine)
-    }
-
-    /// Fails if another node has taken the step over. It only reads, so it works while a load holds the write lock.
-    pub async fn confirm_claim(&self) -> Result<()> {
-        let held = records::is_still_claimed(&mut self.work.db().read().await.map_err(engine)?, self.step)
-            .await
-            .map_err(engine)?;
-        if held { Ok(()) } else { Err(engine(Stale)) }
     }
 
     /// What was read is good only if the files are still the ones that were checked.

@@ -11,10 +11,10 @@ use super::line::LatestLoads;
 use super::listener::Listener;
 use super::progress::{Commit, Ingestion, Wait, wake};
 use super::run::{Interruption, Run, engine, passes};
-use super::{contents, ending, line, rows, tables};
+use super::{contents, ending, flow, line, rows};
 use crate::config::ListenerKind;
 use crate::engine::{Claimed, Failure, Handler, Outcome, Txn, Work, nodes};
-use crate::flows::Flows;
+use crate::flows::{Flows, Source};
 use crate::listeners::identity::Sources;
 use crate::model::{CaseStatus, IngestStage, State, span};
 
@@ -27,15 +27,14 @@ pub struct Steps(pub Arc<Listener>, pub Arc<Flows>);
 #[async_trait]
 impl Handler for Steps {
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
-        let (step, id) =
-            records.first().and_then(|step| Some((&step.ticket, step.case?))).context("a step has no case")?;
+        let id = records.first().and_then(|step| step.case).context("a step has no case")?;
         let mut tx = work.db().read().await?;
         let case = Ingestion::read(&mut tx, id).await?;
         // This queue's name may have gone to another source's listener.
         let sources = Sources::read(&mut tx, &self.0.config).await?;
         drop(tx);
         let listener = case.progress.listener_in(&self.0.config, &sources).unwrap_or_else(|_| self.0.clone());
-        let mut run = Run { listener: &listener, flows: &self.1, case, step, work };
+        let mut run = Run { listener: &listener, flows: &self.1, case, work };
         let outcome = match advance(&mut run).await.map_err(anyhow::Error::downcast) {
             Ok(outcome) => outcome,
             Err(Ok(Interruption::Operator)) => Outcome::COMPLETED,
@@ -93,14 +92,19 @@ async fn advance(run: &mut Run<'_>) -> Result<Outcome> {
 
 /// Returns when the case is resolved, or has to wait.
 async fn proceed(run: &mut Run<'_>) -> Result<()> {
-    if run.case.progress.commit != Commit::Yes {
-        let mut tx = run.work.db().read().await.map_err(engine)?;
-        let needs_files = !run.case.progress.needs_no_files(&mut tx).await.map_err(engine)?;
-        drop(tx);
+    let mut tx = run.work.db().read().await.map_err(engine)?;
+    let has_delivered = run.case.progress.has_delivered(&mut tx).await.map_err(engine)?;
+    let needs_files = !run.case.progress.needs_no_files(&mut tx).await.map_err(engine)?;
+    drop(tx);
+    let is_loaded = run.case.progress.commit == Commit::Yes;
+    if let Some(process_type) = run.case.progress.process_type.clone().filter(|_| has_delivered && !is_loaded) {
+        // It was cut off before it could note that. The files that it read are the ones to put away.
+        flow::load(run, &process_type, Vec::new()).await?;
+    } else if !is_loaded {
         run.case.progress.has_other_content = false;
         let Some(inventory) = check(run, needs_files).await? else { return Ok(()) };
         let loaded = match run.case.progress.process_type.clone().filter(|_| !needs_files) {
-            Some(process_type) => tables::load(run, &process_type, Vec::new()).await,
+            Some(process_type) => flow::load(run, &process_type, Vec::new()).await,
             None => load(run, &inventory).await,
         };
         // A file that was still being written is not to blame for what was read of it.
@@ -123,7 +127,10 @@ async fn load(run: &mut Run<'_>, inventory: &Inventory) -> Result<()> {
     let files = names.into_iter().map(|name| inventory.file(name).cloned()).collect::<Result<_>>()?;
     let mut inputs = contents::fetch(run, files).await?;
     match run.case.progress.process_type.clone() {
-        Some(process_type) => tables::load(run, &process_type, inputs.into_iter().zip(counts).collect()).await,
+        Some(process_type) => {
+            let sources = inputs.into_iter().zip(counts).map(|(input, expected)| Source { input, expected });
+            flow::load(run, &process_type, sources.collect()).await
+        }
         None => rows::queue(run, inputs.pop().context("the file is missing")?).await,
     }
 }

@@ -32,9 +32,8 @@ pub async fn try_file(
         (Some(flow), _) => flows.try_file(work, flow, &input, [given, &listeners]).await?,
         (None, Some(listener)) => {
             let (required, key) = (rows::required(listener), listener.common.key.as_deref());
-            read_through(rows::open(listener, &input, &format), |row| {
-                rows::record(row, &required, key).map(|_| shown(row))
-            })
+            let table = rows::open(listener, &input, &format).and_then(|mut table| table.columns().map(|_| table));
+            read_through(table, |row| rows::key(row, &required, key).map(|_| shown(row)))
         }
         (None, None) => {
             let columns = Columns { required: &[], optional: &[], others: Others::Keep };

@@ -3,6 +3,39 @@
 const MAX_ROWS: usize = 1024;
 const MAX_BYTES: usize = 256 << 10;
 
+/// One value of a row.
+#[derive(Clone, Copy)]
+pub enum Datum<T> {
+    Null,
+    /// The column's type decides what it becomes.
+    Text(T),
+    /// For a column that has no type.
+    Number(T),
+}
+
+impl<T> Datum<T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Datum<U> {
+        match self {
+            Self::Null => Datum::Null,
+            Self::Text(text) => Datum::Text(change(text)),
+            Self::Number(text) => Datum::Number(change(text)),
+        }
+    }
+
+    pub fn text(self) -> Option<T> {
+        match self {
+            Self::Null => None,
+            Self::Text(text) | Self::Number(text) => Some(text),
+        }
+    }
+}
+
+impl<T> From<Option<T>> for Datum<T> {
+    fn from(text: Option<T>) -> Self {
+        text.map_or(Self::Null, Self::Text)
+    }
+}
+
 pub struct Batch {
     /// Empty for a select.
     pub file: String,
@@ -11,8 +44,8 @@ pub struct Batch {
     /// Which of the table's columns each row has a value for.
     pub columns: Vec<usize>,
     text: String,
-    /// Where each value ends in `text`; `None` for NULL.
-    ends: Vec<Option<usize>>,
+    /// Where each value ends in `text`.
+    ends: Vec<Datum<usize>>,
 }
 
 impl Batch {
@@ -38,13 +71,14 @@ impl Batch {
         &mut self,
         line: i64,
         deletes: bool,
-        mut value: impl FnMut(usize) -> Result<Option<T>, E>,
+        mut value: impl FnMut(usize) -> Result<Datum<T>, E>,
     ) -> Result<(), E> {
         let before = (self.text.len(), self.ends.len());
         let pushed = self.columns.iter().try_for_each(|&column| {
-            let value = value(column)?;
-            self.text.push_str(value.as_ref().map_or("", T::as_ref));
-            self.ends.push(value.map(|_| self.text.len()));
+            self.ends.push(value(column)?.map(|text| {
+                self.text.push_str(text.as_ref());
+                self.text.len()
+            }));
             Ok(())
         });
         if pushed.is_err() {
@@ -61,13 +95,14 @@ impl Batch {
         let mut values = self.values();
         self.lines.iter().map(move |line| {
             let mut one = Self::new(&self.file, self.columns.clone());
-            let Ok(()) = one.push(*line, false, |_| Ok::<_, std::convert::Infallible>(values.next().flatten()));
+            let Ok(()) =
+                one.push(*line, false, |_| Ok::<_, std::convert::Infallible>(values.next().unwrap_or(Datum::Null)));
             one
         })
     }
 
     /// Row by row.
-    pub fn values(&self) -> impl Iterator<Item = Option<&str>> + Send {
+    pub fn values(&self) -> impl Iterator<Item = Datum<&str>> + Send {
         let mut start = 0;
         self.ends.iter().map(move |end| end.map(|end| &self.text[std::mem::replace(&mut start, end)..end]))
     }

@@ -2,13 +2,16 @@
 
 use std::borrow::Cow;
 
+use chrono::{NaiveTime, SubsecRound};
 use serde::de::IgnoredAny;
 
-use crate::files::Written;
+use crate::files::{ColumnType, Written};
 use crate::model::{Zone, counted};
 
 /// SQLite keeps a decimal as a floating-point number, which is exact to this many digits.
 const SQLITE_DIGITS: usize = 15;
+/// PostgreSQL keeps microseconds.
+const SECOND_DIGITS: u16 = 6;
 
 #[derive(Clone)]
 pub struct Column {
@@ -26,15 +29,18 @@ pub struct Column {
 enum Kind {
     /// With the most characters that fit.
     Text(Option<usize>),
+    /// SQLite keeps text or a number in it, whichever it is given.
+    Untyped,
     /// With the largest value that fits.
     Integer(i64),
     Decimal(Exactness),
     /// With the largest value that fits.
     Float(f64),
-    /// Whether it keeps a time of day that is not midnight, as SQLite does.
-    Date(bool),
-    /// With the zone whose clocks it shows, if it cannot keep an offset.
-    Timestamp(Option<Zone>),
+    Date,
+    /// It keeps no offset, and shows the clocks of this zone.
+    Timestamp(Zone),
+    /// With the zone of a time that has no offset.
+    Instant(Zone),
     Time,
     Boolean,
     Uuid,
@@ -45,13 +51,16 @@ enum Kind {
 
 /// What a column keeps of a decimal.
 #[derive(Clone, Copy, PartialEq)]
-enum Exactness {
-    Whole,
-    Places { before: i64, after: i64 },
-    Digits(usize),
+struct Exactness {
+    /// The digits before the point, and after it.
+    places: Option<(i64, i64)>,
+    /// It is kept as a floating-point number.
+    is_float: bool,
 }
 
 impl Exactness {
+    const SQLITE: Self = Self { places: None, is_float: true };
+
     /// Why the number would be changed or refused, if it would.
     fn objection(self, number: &str) -> Option<String> {
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
@@ -61,17 +70,18 @@ impl Exactness {
         } else {
             fraction.len() as i64
         };
-        match self {
-            Self::Places { after, .. } if places > after && digits.len() + fraction.len() > 0 => {
+        match self.places {
+            Some((_, after)) if places > after && digits.len() + fraction.len() > 0 => {
                 Some(format!("would be rounded, because the column keeps {}", counted(after, "decimal place")))
             }
-            Self::Places { before, .. } if digits.len() as i64 > before.max(0) => {
+            Some((before, _)) if digits.len() as i64 > before.max(0) => {
                 Some(format!("is too large for the column, which has {} before the point", counted(before, "digit")))
             }
-            Self::Digits(most) if digits.len() + fraction.len() > most && number.parse::<i64>().is_err() => {
-                let is_exact = [digits, fraction].concat().trim_matches('0').len() <= most
+            _ if self.is_float && digits.len() + fraction.len() > SQLITE_DIGITS && number.parse::<i64>().is_err() => {
+                let is_exact = [digits, fraction].concat().trim_matches('0').len() <= SQLITE_DIGITS
                     || (fraction.is_empty() && whole.parse::<i64>().is_ok_and(|whole| whole.abs() < 1 << 53));
-                (!is_exact).then(|| format!("would be rounded, because SQLite keeps {most} digits; use a text column"))
+                let why = format!("would be rounded, because SQLite keeps {SQLITE_DIGITS} digits; use a text column");
+                (!is_exact).then_some(why)
             }
             _ => None,
         }
@@ -85,25 +95,30 @@ impl Kind {
             _ if declared.ends_with(']') => Self::Other,
             "smallint" if !sqlite => Self::Integer(i16::MAX.into()),
             "integer" if !sqlite => Self::Integer(i32::MAX.into()),
-            "int" | "integer" | "tinyint" | "smallint" | "bigint" | "int4" | "int8" => Self::Integer(i64::MAX),
-            "numeric" | "decimal" if sqlite => Self::Decimal(Exactness::Digits(SQLITE_DIGITS)),
-            "numeric" => Self::Decimal(match words.filter_map(|word| word.parse().ok()).collect::<Vec<i64>>()[..] {
-                [digits, after] => Exactness::Places { before: digits - after, after },
-                _ => Exactness::Whole,
-            }),
-            "money" if sqlite => Self::Decimal(Exactness::Digits(SQLITE_DIGITS)),
-            "money" => Self::Decimal(Exactness::Places { before: 16, after: 2 }),
-            "real" if !sqlite => Self::Float(f32::MAX.into()),
-            "real" | "double" | "float" => Self::Float(f64::MAX),
-            "date" => Self::Date(sqlite),
-            "datetime" | "timestamp" | "timestamptz" => {
-                Self::Timestamp(declared.ends_with("without time zone").then_some(zone).filter(|_| !sqlite))
+            "int" | "integer" | "tinyint" | "smallint" | "mediumint" | "bigint" | "int2" | "int4" | "int8" => {
+                Self::Integer(i64::MAX)
             }
+            "numeric" | "decimal" | "number" => {
+                let places = match words.filter_map(|word| word.parse::<i16>().ok()).collect::<Vec<_>>()[..] {
+                    [digits, after] => Some((i64::from(digits) - i64::from(after), after.into())),
+                    _ => None,
+                };
+                Self::Decimal(Exactness { places, is_float: sqlite })
+            }
+            "money" if sqlite => Self::Decimal(Exactness::SQLITE),
+            "money" => Self::Decimal(Exactness { places: Some((16, 2)), is_float: false }),
+            "real" if !sqlite => Self::Float(f32::MAX.into()),
+            "real" | "double" | "float" | "float4" | "float8" => Self::Float(f64::MAX),
+            "date" => Self::Date,
+            "timestamptz" => Self::Instant(zone),
+            "timestamp" if declared.ends_with("with time zone") => Self::Instant(zone),
+            "datetime" | "timestamp" => Self::Timestamp(zone),
             "time" if !declared.ends_with("with time zone") => Self::Time,
             "uuid" => Self::Uuid,
             "json" | "jsonb" => Self::Json,
             "boolean" | "bool" => Self::Boolean,
             "character" if !sqlite => Self::Text(words.find_map(|word| word.parse().ok())),
+            "" | "any" if sqlite => Self::Untyped,
             "" | "text" | "citext" | "char" | "character" | "varchar" | "nvarchar" | "clob" => Self::Text(None),
             _ => Self::Other,
         }
@@ -142,8 +157,23 @@ impl Column {
         matches!(self.kind, Kind::Integer(_) | Kind::Decimal(_) | Kind::Float(_))
     }
 
+    /// What a file's column that goes into it is judged as.
+    pub fn column_type(&self) -> Option<ColumnType> {
+        match self.kind {
+            Kind::Integer(_) => Some(ColumnType::Integer),
+            Kind::Decimal(_) | Kind::Float(_) => Some(ColumnType::Decimal),
+            Kind::Date | Kind::Timestamp(_) | Kind::Instant(_) => Some(ColumnType::Date),
+            _ => None,
+        }
+    }
+
+    /// What it gets for a number, if it has no type that would make one of text.
+    pub fn take_number<'a>(&self, value: Written<'a>) -> Option<Result<Cow<'a, str>, Cow<'static, str>>> {
+        (self.kind == Kind::Untyped).then(|| exactly(value, Exactness::SQLITE))
+    }
+
     fn keeps_padding(&self, is_key: bool) -> bool {
-        matches!(self.kind, Kind::Text(_)) && !is_key
+        matches!(self.kind, Kind::Text(_) | Kind::Untyped) && !is_key
     }
 
     /// Whether this text is a value at all.
@@ -160,7 +190,7 @@ impl Column {
         }
     }
 
-    /// Text as it was written; a number, date or truth value in a spelling that both databases read one way.
+    /// Text as it was written; any other value in one spelling, since SQLite keeps what it is given.
     /// The error continues a sentence about the value.
     pub fn take<'a>(&self, value: Written<'a>, is_key: bool) -> Result<Cow<'a, str>, Cow<'static, str>> {
         let text = if is_key { value.id()? } else { value.text };
@@ -171,12 +201,9 @@ impl Column {
             Kind::Text(Some(most)) if text.len() > most && text.trim_end_matches(' ').chars().count() > most => {
                 return Err(format!("is longer than the column's {most} characters").into());
             }
-            Kind::Text(_) => text.into(),
+            Kind::Text(_) | Kind::Untyped => text.into(),
             Kind::Other => text.trim().into(),
-            Kind::Decimal(exactness) => {
-                let number = value.decimal()?;
-                exactness.objection(&number).map_or(Ok(number), Err)?
-            }
+            Kind::Decimal(exactness) => exactly(value, exactness)?,
             Kind::Integer(most) => {
                 let number = value.decimal()?;
                 let (whole, fraction) = number.split_once('.').unwrap_or((&number, ""));
@@ -194,26 +221,48 @@ impl Column {
                     .then_some(number)
                     .ok_or("is too large for the column")?
             }
-            Kind::Date(keeps_time) => match value.moment()? {
-                moment if moment.time.is_none() || (keeps_time && moment.time != Some(Default::default())) => {
-                    value.iso()?
+            Kind::Date => match value.moment()? {
+                moment if moment.time.is_none_or(|time| time == NaiveTime::MIN) => moment.date.to_string().into(),
+                _ => {
+                    return Err(
+                        "has a time of day, which the column cannot keep; to drop that, make it a date in `types`"
+                            .into(),
+                    );
                 }
-                moment => moment.date.to_string().into(),
             },
-            Kind::Timestamp(Some(zone)) if value.moment()?.offset.is_some() => {
-                value.timestamp(zone)?.naive_local().to_string().into()
+            Kind::Timestamp(zone) => {
+                let moment = value.moment()?;
+                let local = match moment.offset {
+                    Some(_) => value.timestamp(zone)?.naive_local(),
+                    None => moment.date.and_time(moment.time.unwrap_or_default()),
+                };
+                local.round_subsecs(SECOND_DIGITS).to_string().into()
             }
-            Kind::Timestamp(_) => value.iso()?,
+            Kind::Instant(zone) => {
+                format!("{}+00:00", value.timestamp(zone)?.naive_utc().round_subsecs(SECOND_DIGITS)).into()
+            }
             Kind::Time => value.time()?.to_string().into(),
-            Kind::Uuid => {
-                let digits = text.trim().trim_matches(['{', '}']).bytes().filter(|byte| *byte != b'-');
-                let is_uuid = digits.clone().count() == 32 && digits.clone().all(|byte| byte.is_ascii_hexdigit());
-                is_uuid.then_some(text.trim()).ok_or("is not a UUID")?.into()
-            }
+            Kind::Uuid => uuid(text).ok_or("is not a UUID")?.into(),
             Kind::Json => {
                 serde_json::from_str::<IgnoredAny>(text).map(|_| text.trim()).map_err(|_| "is not JSON")?.into()
             }
             Kind::Boolean => if value.boolean()? { "1" } else { "0" }.into(),
         })
     }
+}
+
+fn exactly(value: Written<'_>, exactness: Exactness) -> Result<Cow<'_, str>, Cow<'static, str>> {
+    let number = value.decimal()?;
+    exactness.objection(&number).map_or(Ok(number), |why| Err(why.into()))
+}
+
+/// As PostgreSQL writes one.
+fn uuid(text: &str) -> Option<String> {
+    let mut digits = text.trim().trim_matches(['{', '}']).replace('-', "");
+    if digits.len() != 32 || !digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return None;
+    }
+    digits.make_ascii_lowercase();
+    [20, 16, 12, 8].into_iter().for_each(|at| digits.insert(at, '-'));
+    Some(digits)
 }

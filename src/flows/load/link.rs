@@ -6,7 +6,7 @@ use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, PgConnection, Row, SqliteConnection};
 use tokio::time::timeout;
 
-use super::batch::Batch;
+use super::batch::{Batch, Datum};
 use crate::config::DatabaseUrl;
 use crate::model::Zone;
 use crate::store::{Result, Server, StoreError, Watch, zone_setting};
@@ -109,7 +109,12 @@ impl Link {
                         vec![row.as_str(); rows].join(",")
                     );
                     let query = lines.by_ref().take(rows).fold(sqlx::query(AssertSqlSafe(sql)), |query, line| {
-                        values.by_ref().take(width - 1).fold(query, |query, value| query.bind(value)).bind(line)
+                        let query = values.by_ref().take(width - 1).fold(query, |query, value| match value {
+                            Datum::Number(digits) if let Ok(whole) = digits.parse::<i64>() => query.bind(whole),
+                            Datum::Number(digits) if let Ok(real) = digits.parse::<f64>() => query.bind(real),
+                            other => query.bind(other.text()),
+                        });
+                        query.bind(line)
                     });
                     query.execute(&mut *connection).await?;
                     left -= rows;
@@ -147,7 +152,7 @@ fn copy_text(batch: &Batch, first: i64) -> String {
         (String::with_capacity(batch.text().len() * 3 / 2), batch.values(), itoa::Buffer::new());
     for (row, line) in (first..).zip(&batch.lines) {
         for value in values.by_ref().take(batch.columns.len()) {
-            match value {
+            match value.text() {
                 None => text.push_str("\\N"),
                 Some(value) if is_plain || !value.bytes().any(is_special) => text.push_str(value),
                 Some(value) => {

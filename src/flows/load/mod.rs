@@ -3,33 +3,26 @@
 mod batch;
 mod column;
 mod link;
-mod mapping;
-mod meter;
-mod reader;
 mod schema;
 mod staging;
 mod statements;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 pub use self::{
-    batch::Batch,
+    batch::{Batch, Datum},
     column::Column,
-    mapping::Mapping,
-    meter::Meter,
-    reader::{Count, Delivery, Source},
     schema::Schema,
     staging::Refusals,
     statements::{Changes, KEY_IS_THERE, Target},
 };
 use self::{link::Link, staging::Staging};
 use super::rejects;
-use crate::config::{DatabaseUrl, FlowConfig, Operation};
+use crate::config::{DatabaseUrl, Operation};
 use crate::engine::Work;
-use crate::model::{CaseId, FileFormat, Reject, Zone};
+use crate::model::{CaseId, Reject, Zone};
 use crate::outside::{Book, ReceiptId, lock_order};
 use crate::store::IS_STRICTER;
 
@@ -43,35 +36,17 @@ const MAX_LOCK_WAIT: Duration = Duration::from_secs(60);
 pub struct Load {
     link: Link,
     stagings: Vec<Staging>,
-    mappings: Vec<Mapping>,
     pub refusals: Refusals,
-    /// The files that it has read, and what each held.
-    counted: Option<(Delivery, Vec<Count>)>,
+    /// Its tables are locked, so each batch goes straight on into its table.
+    is_locked: bool,
+    changes: Changes,
 }
 
 impl Load {
     pub async fn open(url: &DatabaseUrl, zone: Zone, patience: Duration, at_our_level: bool) -> Result<Self> {
         let link = Link::open(url, zone, patience, at_our_level).await.with_context(|| format!("cannot open {url}"))?;
-        Ok(Self { link, stagings: Vec::new(), mappings: Vec::new(), refusals: Refusals::default(), counted: None })
-    }
-
-    /// For flows that only copy files.
-    pub async fn of_flows(
-        url: &DatabaseUrl,
-        zone: Zone,
-        patience: Duration,
-        flows: Vec<(&FlowConfig, FileFormat)>,
-    ) -> Result<Self> {
-        let mut load = Self::open(url, zone, patience, false).await?;
-        for (flow, format) in flows {
-            let schema = Schema::read(&mut load.link, &flow.table, zone).await?;
-            let key = flow.key.iter().map(|name| schema.find(name)).collect::<Result<Vec<_>>>()?;
-            load.mappings.push(Mapping::new(flow, format, &schema, &key)?);
-            let is_delta = flow.operation_column.is_some();
-            load.stage(Target { schema, key, operation: flow.operation, is_delta, may_delete: flow.may_delete })
-                .await?;
-        }
-        Ok(load)
+        let refusals = Refusals::default();
+        Ok(Self { link, stagings: Vec::new(), refusals, is_locked: false, changes: Changes::default() })
     }
 
     /// Makes ready for one more table's rows.
@@ -81,11 +56,14 @@ impl Load {
     }
 
     pub async fn add(&mut self, table: usize, batch: Batch) -> Result<()> {
-        if batch.rows() == 0 {
-            return self.keep_alive().await;
-        }
+        let Self { link, refusals, .. } = self;
         let staging = &mut self.stagings[table];
-        staging.add(&mut self.link, batch, &mut self.refusals).await.with_context(|| refused(staging))
+        staging.add(link, batch, refusals).await.with_context(|| refused(staging))?;
+        if self.is_locked {
+            self.changes += staging.apply(link, refusals).await.with_context(|| refused(staging))?;
+            staging.clear(link).await?;
+        }
+        Ok(())
     }
 
     /// PostgreSQL ends a load that it does not hear from.
@@ -93,43 +71,10 @@ impl Load {
         Ok(self.link.execute("SELECT 1".into()).await.map(drop)?)
     }
 
-    /// Reads the files into staging or, if `direct`, a batch at a time into the tables, which must then be locked.
-    pub async fn read(&mut self, delivery: Delivery, meter: Arc<Meter>, direct: bool) -> Result<Changes> {
-        let (sender, mut batches) = tokio::sync::mpsc::channel(2);
-        let mappings = std::mem::take(&mut self.mappings);
-        let own = delivery.clone();
-        self.refusals.allowed = delivery.allowed(delivery.expected);
-        for (number, staging) in self.stagings.iter_mut().enumerate() {
-            staging.is_fed = delivery.sources.iter().any(|source| source.flow == number);
-        }
-        let reader = tokio::task::spawn_blocking(move || reader::read(&own, &mappings, &meter, &sender));
-        let mut changes = Changes::default();
-        while let Some((flow, batch)) = batches.recv().await {
-            self.add(flow, batch).await?;
-            if direct {
-                let staging = &mut self.stagings[flow];
-                changes += staging.apply(&mut self.link, &mut self.refusals).await.with_context(|| refused(staging))?;
-                staging.clear(&mut self.link).await?;
-            }
-        }
-        self.counted = Some((delivery, reader.await??));
-        Ok(changes)
-    }
-
-    /// Compares the counts again, with the rows that the database has refused.
-    pub fn judge(&mut self) -> Result<()> {
-        let Some((delivery, counts)) = &mut self.counted else { return Ok(()) };
-        for refusal in &self.refusals.rows {
-            let at = delivery.sources.iter().position(|source| source.input.name == refusal.file).unwrap_or(0);
-            counts[at]
-                .reject(refusal.clone(), self.refusals.allowed.saturating_mul(2) + self.refusals.rows.len() as i64)?;
-        }
-        delivery.judge(counts)
-    }
-
     /// Keeps other loads out of the tables until the end, a stale copy of this one included.
     pub async fn lock(&mut self, work: &Work) -> Result<()> {
         lock_order::require_ours_free(work)?;
+        self.is_locked = true;
         if self.link.is_sqlite() {
             return Ok(self.link.execute("BEGIN IMMEDIATE".into()).await.map(drop)?);
         }
@@ -146,12 +91,18 @@ impl Load {
         Ok(())
     }
 
+    /// Puts what is still staged into the tables, and gives all that the load has changed.
     pub async fn apply(&mut self) -> Result<Changes> {
-        let mut changes = Changes::default();
         for staging in &mut self.stagings {
-            changes += staging.apply(&mut self.link, &mut self.refusals).await.with_context(|| refused(staging))?;
+            let applied = staging.apply(&mut self.link, &mut self.refusals).await;
+            self.changes += applied.with_context(|| refused(staging))?;
         }
-        Ok(changes)
+        Ok(self.changes)
+    }
+
+    /// How many rows each table has refused.
+    pub fn refused(&self) -> impl Iterator<Item = i64> {
+        self.stagings.iter().map(|staging| staging.refused)
     }
 
     /// Whether its transaction can change a row of ours that was written since it began.

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::{column::Column, link::Link};
+use super::column::Column;
 use crate::files::fold;
 use crate::model::Zone;
 use crate::store::{self, Db, Dialect, sql};
@@ -37,26 +37,19 @@ pub struct Schema {
 }
 
 impl Schema {
-    pub async fn read(link: &mut Link, table: &str, zone: Zone) -> Result<Self> {
-        let sqlite = link.is_sqlite();
-        let rows = link.query(if sqlite { SQLITE_COLUMNS } else { POSTGRES_COLUMNS }.into(), &[table]).await?;
-        Self::of(rows, table, sqlite, zone)
-    }
-
     /// The outer error is the database's.
-    pub async fn read_from(db: &Db, table: &str, zone: Zone) -> store::Result<Result<Self>> {
+    pub async fn read(db: &Db, table: &str, zone: Zone) -> store::Result<Result<Self>> {
         let sqlite = db.dialect() == Dialect::Sqlite;
         let select = sql!(if sqlite { SQLITE_COLUMNS } else { POSTGRES_COLUMNS }, table).verbatim();
         let rows: Vec<(_, _, _, _, _, _)> = db.read().await?.all(select).await?;
-        Ok(Self::of(rows.into_iter().map(|row| <[String; 6]>::from(row).into()).collect(), table, sqlite, zone))
+        Ok(Self::of(rows.into_iter().map(Into::into).collect(), table, sqlite, zone))
     }
 
-    fn of(rows: Vec<Vec<String>>, table: &str, sqlite: bool, zone: Zone) -> Result<Self> {
-        let Some(quoted) = rows.first().and_then(|row| row.first()).cloned() else {
+    fn of(rows: Vec<[String; 6]>, table: &str, sqlite: bool, zone: Zone) -> Result<Self> {
+        let Some([quoted, ..]) = rows.first().cloned() else {
             bail!("the table {table} does not exist; create it, or correct the flow's `table` or `access_group`");
         };
-        let columns =
-            rows.into_iter().flat_map(<[String; 6]>::try_from).map(|[_, facts @ ..]| Column::new(facts, sqlite, zone));
+        let columns = rows.into_iter().map(|[_, facts @ ..]| Column::new(facts, sqlite, zone));
         Ok(Self { table: quoted, columns: columns.collect() })
     }
 

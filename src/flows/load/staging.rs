@@ -32,7 +32,7 @@ pub struct Refusals {
 impl Refusals {
     fn add(&mut self, file: &str, line: i64, reason: &str, row: &str) -> Result<()> {
         self.rows.push(FileError::of_row(file, line.unsigned_abs(), reason, row));
-        if self.rows.len() as i64 > self.allowed + SPARE_REFUSALS {
+        if self.rows.len() as i64 > self.allowed.max(0) + SPARE_REFUSALS {
             let (count, first) = (counted(self.rows.len() as i64, "row"), rejects::of_file(&self.rows[0]));
             bail!("loading stopped after the database had refused {count}, first {first}");
         }
@@ -43,8 +43,8 @@ impl Refusals {
 pub struct Staging {
     name: String,
     pub target: Target,
-    /// Whether the load has a file for it. A table that has none is not replaced by nothing.
-    pub is_fed: bool,
+    /// How many of its rows the database has refused.
+    pub refused: i64,
     /// Consecutive rows that set the same columns.
     runs: Vec<(Vec<usize>, Range<i64>)>,
     /// Each with the number of its first row.
@@ -67,18 +67,19 @@ impl Staging {
             format!("CREATE TEMP TABLE {name} ON COMMIT DROP AS SELECT {columns}, 0::bigint AS batchq_row, 0::bigint AS batchq_line FROM {table} LIMIT 0")
         })
         .await?;
-        Ok(Self { name, target, is_fed: true, runs: Vec::new(), files: Vec::new(), is_indexed: link.is_sqlite() })
+        Ok(Self { name, target, refused: 0, runs: Vec::new(), files: Vec::new(), is_indexed: link.is_sqlite() })
     }
 
     pub async fn add(&mut self, link: &mut Link, batch: Batch, refusals: &mut Refusals) -> Result<()> {
         if self.try_to_add(link, &batch).await?.is_err() {
             for one in batch.singly() {
                 if let Err(why) = self.try_to_add(link, &one).await? {
+                    self.refused += 1;
                     refusals.add(
                         &one.file,
                         one.lines[0],
                         &why,
-                        &Vec::from_iter(one.values().map(Option::unwrap_or_default)).join(", "),
+                        &Vec::from_iter(one.values().map(|value| value.text().unwrap_or_default())).join(", "),
                     )?;
                 }
             }
@@ -126,7 +127,10 @@ impl Staging {
             let applied = stretch.apply(link).await;
             match link.end_attempt(applied).await? {
                 Ok(more) => changes += more,
-                Err(why) if count == 1 => self.refuse(link, &stretch, &why, refusals).await?,
+                Err(why) if count == 1 => {
+                    self.refused += 1;
+                    self.refuse(link, &stretch, &why, refusals).await?;
+                }
                 Err(_) => {
                     if !std::mem::replace(&mut self.is_indexed, true) {
                         link.execute(format!("CREATE INDEX ON {staging} (batchq_row)")).await?;
@@ -165,7 +169,7 @@ impl Staging {
     /// A row whose key comes again is kept and updated, so that nothing which refers to it is deleted with it.
     async fn make_room(&self, link: &mut Link) -> Result<i64> {
         let (Target { schema, key, operation, .. }, staging) = (&self.target, &self.name);
-        if *operation != Operation::Replace || !self.is_fed {
+        if *operation != Operation::Replace {
             return Ok(0);
         } else if key.is_empty() {
             return Ok(link.execute(format!("DELETE FROM {}", schema.table)).await?);

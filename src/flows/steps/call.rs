@@ -78,7 +78,7 @@ impl Call {
         Self { config, handler, id }
     }
 
-    fn kind(&self) -> &HandlerKind {
+    pub fn kind(&self) -> &HandlerKind {
         &self.config.handler.kind
     }
 

@@ -1,6 +1,5 @@
 //! A flow's steps, made ready to run. Those that reach beyond the row have a file each.
 
-pub mod admit;
 mod call;
 mod lookup;
 mod window;
@@ -13,7 +12,7 @@ pub use self::call::is_unsettled;
 use self::{call::Call, lookup::Lookup, window::Window};
 use super::{
     decision::DecisionTable,
-    identity::StepId,
+    identity::{StepId, takes_row},
     journal::Journal,
     library::Library,
     row::{Added, Fate, Item, Sight, rejected},
@@ -49,15 +48,23 @@ pub struct Name {
     pub text: String,
     /// As a column's, it may differ in letter case, spaces and underscores.
     pub is_loose: bool,
+    /// It is read only before a `??`.
+    pub is_optional: bool,
 }
 
 impl Name {
     pub fn loose(text: &str) -> Self {
-        Self { text: text.into(), is_loose: true }
+        Self { text: text.into(), is_loose: true, is_optional: false }
     }
 
     pub fn all_in<'a>(expressions: impl IntoIterator<Item = &'a Expression>) -> impl Iterator<Item = Self> {
-        expressions.into_iter().flat_map(Expression::names).map(|text| Self { text: text.clone(), is_loose: false })
+        expressions.into_iter().flat_map(|expression| {
+            expression.names().iter().map(move |text| Self {
+                text: text.clone(),
+                is_loose: false,
+                is_optional: !expression.required_names().iter().any(|name| name == text),
+            })
+        })
     }
 
     pub fn is(&self, field: &str) -> bool {
@@ -112,6 +119,11 @@ impl Step {
     /// What it adds cannot be known before it runs.
     pub fn is_open(&self) -> bool {
         self.call().is_some() && self.gives.is_empty()
+    }
+
+    /// Whether it passes every field of a row on to a handler.
+    pub fn takes_row(&self) -> bool {
+        self.call().is_some_and(|call| takes_row(call.kind()))
     }
 
     /// Doing it twice for one row would show.

@@ -3,33 +3,48 @@
 use std::{convert::Infallible, time::Duration};
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 use tokio::{sync::mpsc, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::table::{Cells, Table};
-use crate::flows::load::{Batch, Load};
+use crate::flows::load::{Batch, Datum, Load};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 
+/// Each with its place among the flow's destinations.
+pub type Tables<'a> = Vec<(usize, &'a Table)>;
+
 pub struct Loader<'a> {
-    /// Each with its place among the flow's destinations, and the columns that its rows have had so far.
-    tables: Vec<(usize, &'a Table, Vec<usize>)>,
+    tables: Tables<'a>,
     /// Any of them tells their database.
     pub first: &'a Table,
+    /// For each table: the file that it is getting rows from, and the columns that those have had so far.
+    columns: Vec<(String, Vec<usize>)>,
     batches: mpsc::Sender<(usize, Batch)>,
     task: AbortOnDropHandle<Result<Load>>,
 }
 
 impl<'a> Loader<'a> {
-    /// For the first of these tables, and those that can share its transaction. They may refuse `allowed` rows.
-    pub async fn open(mut tables: Vec<(usize, &'a Table)>, patience: Duration, allowed: i64) -> Result<Option<Self>> {
-        let Some(&(_, first)) = tables.first() else { return Ok(None) };
-        tables.retain(|(_, table)| table.url == first.url && table.zone == first.zone);
+    /// The first of these tables, and those that can share its transaction.
+    pub fn together(tables: impl Iterator<Item = (usize, &'a Table)>) -> Tables<'a> {
+        let mut tables = Vec::from_iter(tables);
+        if let Some(&(_, first)) = tables.first() {
+            tables.retain(|(_, table)| table.url == first.url && table.zone == first.zone);
+        }
+        tables
+    }
+
+    /// Opens a load for tables that are in the database of `first`.
+    pub async fn prepare(first: &Table, tables: &Tables<'_>, patience: Duration) -> Result<Load> {
         let mut load = Load::open(&first.url, first.zone, patience, first.database.is_own).await?;
-        load.refusals.allowed = allowed;
-        for (_, table) in &tables {
+        for (_, table) in tables {
             load.stage(table.target.clone()).await?;
         }
+        Ok(load)
+    }
+
+    pub fn start(first: &'a Table, tables: Tables<'a>, mut load: Load) -> Self {
         let (batches, mut waiting) = mpsc::channel(2);
         let task = tokio::spawn(async move {
             loop {
@@ -40,21 +55,30 @@ impl<'a> Loader<'a> {
                 }
             }
         });
-        let tables = tables.into_iter().map(|(outlet, table)| (outlet, table, Vec::new())).collect();
-        Ok(Some(Self { tables, first, batches, task: AbortOnDropHandle::new(task) }))
+        let columns = vec![Default::default(); tables.len()];
+        Self { tables, first, columns, batches, task: AbortOnDropHandle::new(task) }
     }
 
     pub fn outlets(&self) -> Vec<usize> {
-        self.tables.iter().map(|(outlet, ..)| *outlet).collect()
+        self.tables.iter().map(|(outlet, _)| *outlet).collect()
     }
 
-    /// As in a plain load, a column that an earlier row had is empty in a row that lacks it.
+    fn number(&self, outlet: usize) -> Result<usize> {
+        self.tables.iter().position(|(own, _)| *own == outlet).context("that table is not in this load")
+    }
+
+    /// A column that an earlier row of its file had is empty in a row that lacks it, which keeps the batches large.
     pub async fn add(&mut self, outlet: usize, rows: Vec<Cells>) -> Result<()> {
-        let found = self.tables.iter_mut().enumerate().find(|(_, (own, ..))| *own == outlet);
-        let (number, (_, table, columns)) = found.context("that table is not in this load")?;
+        let number = self.number(outlet)?;
+        let (_, table) = self.tables[number];
+        let (last_file, columns) = &mut self.columns[number];
         let mut batches = Vec::<Batch>::new();
         for Cells { values, deletes, place } in &rows {
             let (file, line) = place.as_ref().map_or(("", 1), |(file, line)| (file, *line));
+            if last_file != file {
+                *last_file = file.into();
+                columns.clear();
+            }
             if !values.iter().all(|(column, _)| columns.binary_search(column).is_ok()) {
                 columns.extend(values.iter().map(|(column, _)| *column));
                 columns.sort_unstable();
@@ -63,21 +87,31 @@ impl<'a> Loader<'a> {
             if batches.last().is_none_or(|batch| batch.columns.len() < columns.len() || batch.file != file) {
                 batches.push(Batch::new(file, columns.clone()));
             }
-            let value = |column: usize| match values.binary_search_by_key(&column, |(own, _)| *own) {
-                Ok(at) => Ok::<_, Infallible>(values[at].1.as_deref()),
-                Err(_) => Ok(table.schema.columns[column].instead(false).unwrap_or_default()),
+            let value = |column: usize| {
+                Ok::<_, Infallible>(
+                    match values.binary_search_by_key(&column, |(own, _)| *own).map(|at| &values[at].1) {
+                        Ok(Value::Number(number)) => Datum::Number(number.as_str()),
+                        Ok(other) => other.as_str().into(),
+                        Err(_) => table.schema.columns[column].instead(false).unwrap_or_default().into(),
+                    },
+                )
             };
             batches.last_mut().map(|batch| batch.push(line, *deletes, value));
         }
         for batch in batches {
-            if self.batches.send((number, batch)).await.is_err() {
-                (&mut self.task).await??;
-            }
+            self.add_batch(outlet, batch).await?;
         }
         Ok(())
     }
 
-    /// Every row is then staged, and none is in its table yet.
+    pub async fn add_batch(&mut self, outlet: usize, batch: Batch) -> Result<()> {
+        if self.batches.send((self.number(outlet)?, batch)).await.is_err() {
+            (&mut self.task).await??;
+        }
+        Ok(())
+    }
+
+    /// The load then has every row, and has committed none.
     pub async fn finish(self) -> Result<Load> {
         drop(self.batches);
         self.task.await?

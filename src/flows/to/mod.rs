@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 pub use self::{
     file::{Draft, Staged},
     file_name::Reservation,
-    loader::Loader,
+    loader::{Loader, Tables},
     table::{Cells, Table},
 };
 use super::{
@@ -77,15 +77,19 @@ impl Outlet {
     /// The fields that it cannot do without.
     pub fn needs(&self) -> Vec<Name> {
         match self {
-            Self::Table(table) => {
-                let key = table.key.iter().map(|column| &table.schema.columns[*column].name);
-                key.chain(table.operation_column.iter().map(|column| &column.name))
-                    .map(|name| Name::loose(name))
-                    .collect()
-            }
+            Self::Table(table) => table.needs().map(|name| Name::loose(name)).collect(),
             Self::File(file) => file.fields.iter().map(|field| Name::loose(field)).collect(),
             Self::Queue { key, .. } => Name::all_in(key).collect(),
             Self::Case(_) => Vec::new(),
+        }
+    }
+
+    /// Whether it gets every field of a row.
+    pub fn takes_row(&self) -> bool {
+        match self {
+            Self::Table(_) => false,
+            Self::File(file) => file.fields.is_empty(),
+            Self::Queue { .. } | Self::Case(_) => true,
         }
     }
 

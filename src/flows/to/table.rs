@@ -1,4 +1,4 @@
-//! A table as a destination. A field goes to the column of its name, and one that has no column goes nowhere.
+//! A table as a destination. A field goes to the column of its name.
 
 use std::{borrow::Cow, collections::HashMap, ops::Deref, sync::Arc, time::Duration};
 
@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::{
-    config::{DatabaseUrl, Operation, OperationColumn, TableTarget},
+    config::{DatabaseUrl, FlowConfig, Operation, OperationColumn, TableTarget},
     engine::Failure,
     files::Written,
     flows::{
@@ -22,8 +22,8 @@ use crate::{
 /// A row as a table takes it.
 #[derive(Default)]
 pub struct Cells {
-    /// The columns that it sets, in their order, with the text of each.
-    pub values: Vec<(usize, Option<String>)>,
+    /// The columns that it sets, in their order, each with null, text, or a number where it has no type.
+    pub values: Vec<(usize, Value)>,
     pub deletes: bool,
     /// In a batch run: its file and its line.
     pub place: Option<(Arc<str>, i64)>,
@@ -32,6 +32,8 @@ pub struct Cells {
 pub struct Table {
     pub target: Target,
     pub operation_column: Option<OperationColumn>,
+    /// A column that gets no value, though rows have a field of its name.
+    pub unloaded: Option<usize>,
     pub database: Database,
     pub group: Option<String>,
     pub url: DatabaseUrl,
@@ -47,23 +49,42 @@ impl Deref for Table {
 }
 
 impl Table {
-    pub async fn new(library: &Library, group: Option<&str>, target: &TableTarget) -> Result<Self> {
+    pub async fn new(library: &Library, flow: &FlowConfig, group: Option<&str>, target: &TableTarget) -> Result<Self> {
         let (config, group) = (library.config(), target.access_group.as_deref().or(group));
         let database = library.database(group).await?;
-        let schema = Schema::read_from(&database.db, &target.table, config.zone_of(group)).await;
+        let schema = Schema::read(&database.db, &target.table, config.zone_of(group)).await;
         let schema =
             schema.map_err(|error| database.failure(&format!("cannot read the table {}", target.table), &error))??;
         let key = target.key.iter().map(|name| schema.find(name)).collect::<Result<_>>()?;
         let (url, zone) = (config.database_in(group).clone(), config.zone_of(group));
-        let operation_column = target.operation_column.clone();
+        let mut operation_column = target.operation_column.clone();
+        let mut unloaded = None;
+        if let Some(OperationColumn { name, .. }) = &mut operation_column {
+            match flow.renamed(name) {
+                Some(renamed) => *name = renamed.into(),
+                None if flow.ignores(name) => unloaded = schema.find(name).ok(),
+                None => {}
+            }
+        }
         let TableTarget { operation, may_delete, .. } = *target;
         let target = Target { schema, key, operation, is_delta: operation_column.is_some(), may_delete };
-        Ok(Self { target, operation_column, database, group: group.map(Into::into), url, zone })
+        Ok(Self { target, operation_column, unloaded, database, group: group.map(Into::into), url, zone })
     }
 
     /// A row that it gets twice is there twice, or is refused.
     pub fn only_inserts(&self) -> bool {
         self.key.is_empty() || self.operation == Operation::Insert
+    }
+
+    /// The column that a field goes to.
+    pub fn column_of(&self, field: &str) -> Option<usize> {
+        self.schema.find(field).ok().filter(|column| Some(*column) != self.unloaded)
+    }
+
+    /// The fields that say what is done to which of its rows.
+    pub fn needs(&self) -> impl Iterator<Item = &String> {
+        let key = self.key.iter().map(|column| &self.schema.columns[*column].name);
+        key.chain(self.operation_column.iter().map(|column| &column.name))
     }
 
     pub fn fit<'a>(&'a self, sight: Sight<'a>, items: &'a [&Item]) -> impl Iterator<Item = Result<Cells, Failure>> {
@@ -74,7 +95,7 @@ impl Table {
             for (at, (name, value)) in item.fields.iter().enumerate() {
                 if last.get(at).is_none_or(|(known, _)| known != name) {
                     last.truncate(at);
-                    last.push((name, *columns.entry(name).or_insert_with(|| self.schema.find(name).ok())));
+                    last.push((name, *columns.entry(name).or_insert_with(|| self.column_of(name))));
                 }
                 last[at].1.inspect(|column| values[*column] = Some(value));
             }
@@ -82,7 +103,7 @@ impl Table {
             for (at, value) in values.into_iter().enumerate() {
                 let is_key = self.key.contains(&at);
                 if is_key || (value.is_some() && !deletes) {
-                    cells.push((at, text(&self.schema.columns[at], is_key, sight, value.unwrap_or(&Value::Null))?));
+                    cells.push((at, cell(&self.schema.columns[at], is_key, sight, value.unwrap_or(&Value::Null))?));
                 }
             }
             match cells.is_empty() {
@@ -92,7 +113,7 @@ impl Table {
         })
     }
 
-    fn deletes(&self, row: &Row) -> Result<bool, Failure> {
+    pub fn deletes(&self, row: &Row) -> Result<bool, Failure> {
         let Some(column) = &self.operation_column else { return Ok(self.operation == Operation::Delete) };
         match loosely(row, &column.name).map_or(&Value::Null, |(_, value)| value) {
             Value::Null => column.is_delete(""),
@@ -116,7 +137,7 @@ impl Table {
         let (named, deletes, place): (Vec<(String, _)>, _, _) = serde_json::from_value(row)?;
         let mut values =
             named.into_iter().map(|(name, text)| Ok((self.schema.find(&name)?, text))).collect::<Result<Vec<_>>>()?;
-        values.sort_unstable();
+        values.sort_unstable_by_key(|(column, _)| *column);
         Ok(Cells { values, deletes, place })
     }
 
@@ -188,7 +209,7 @@ impl Table {
     }
 }
 
-fn text(column: &Column, is_key: bool, sight: Sight, value: &Value) -> Result<Option<String>, Failure> {
+fn cell(column: &Column, is_key: bool, sight: Sight, value: &Value) -> Result<Value, Failure> {
     let own: Cow<str> = match value {
         Value::Null | Value::String(_) | Value::Number(_) => "".into(),
         Value::Bool(truth) if column.is_number() => if *truth { "1" } else { "0" }.into(),
@@ -198,10 +219,15 @@ fn text(column: &Column, is_key: bool, sight: Sight, value: &Value) -> Result<Op
     let written = sight.written(value).unwrap_or(Written::number(&own));
     let is_null = value.is_null() || (written.text.is_empty() && written.spelling.is_delimited);
     if is_null || !column.counts(written.text, is_key) {
-        return column.instead(is_key).map(|text| text.map(Into::into)).map_err(rejected);
+        return column.instead(is_key).map(Value::from).map_err(rejected);
     }
-    let taken = column.take(written, is_key && value.is_string());
-    taken.map(|text| Some(text.into_owned())).map_err(|why| bad_value(&column.name, value, why))
+    let taken = match value {
+        Value::Number(_) if let Some(digits) = column.take_number(written) => {
+            digits.and_then(|digits| digits.parse().map(Value::Number).map_err(|_| "is not a number".into()))
+        }
+        _ => column.take(written, is_key && value.is_string()).map(Value::from),
+    };
+    taken.map_err(|why| bad_value(&column.name, value, why))
 }
 
 /// As PostgreSQL writes one.

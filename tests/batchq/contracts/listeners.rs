@@ -66,7 +66,7 @@ impl<K: Kind> Door<K> {
     pub fn takes_each_once(&self, count: usize) {
         wait_until("the deliveries", || self.arrived() == count && self.kind.unacknowledged(&self.site) == 0);
         self.site.drain();
-        let made = ["case list", "record list --queue arrivals"].map(|list| self.site.list(list).len());
+        let made = ["case list --kind ingest", "record list --queue arrivals"].map(|list| self.site.list(list).len());
         assert_eq!(made.iter().max(), Some(&count), "{made:?}");
         assert_eq!(self.site.json("listener list")["received"], count);
         self.site.ok("verify");
@@ -133,7 +133,7 @@ fn a_new_name_repeats_nothing<K: Kind>(site: Site) {
     let _node = site.serve();
     wait_until("the acknowledgement", || door.kind.unacknowledged(site) == 0);
     site.drain();
-    let made = ["case list", "record list --queue arrivals"].map(|list| site.list(list).len());
+    let made = ["case list --kind ingest", "record list --queue arrivals"].map(|list| site.list(list).len());
     assert_eq!(made.iter().max(), Some(&1), "{made:?}");
 }
 

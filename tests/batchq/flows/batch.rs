@@ -29,7 +29,7 @@ fn past_its_tolerance_it_delivers_nothing_and_a_retry_reads_again(site: Site) {
     );
     site.ok("queue stop q");
     let run =
-        failed(site.batch("F"), &["3 rows rejected, and the tolerance is 2", "row 2400: small `x` is not a number"]);
+        failed(site.batch("F"), &["3 rows rejected, and the tolerance is 2", "first row 5: small `x` is not a number"]);
     assert_eq!(
         Vec::from_iter(run["rejects"].as_array().unwrap().iter().map(|reject| reject["line"].as_i64().unwrap())),
         [5, 2400, 2500]

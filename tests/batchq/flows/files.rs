@@ -32,7 +32,7 @@ fn a_users_validation_fails_the_ingestion_and_a_mended_file_is_loaded(site: Site
     site.drain();
     let ingestion = failed(site.shown("IN-1"), &["a.csv, line 3: negative"]);
     assert_eq!(ingestion["rejects"], failed(site.shown("DF-1"), &["negative"])["rejects"]);
-    failed(site.shown("IN-2"), &["b.csv has no column `amount`", "it has id, sum"]);
+    failed(site.shown("IN-2"), &["b.csv, line 1: unknown column `sum`", "`ignore`"]);
     failed(site.shown("IN-3"), &["count mismatch"]);
     let failures = site.attention().into_iter().filter(|item| item.starts_with("case-failed"));
     assert_eq!((failures.count(), site.rows("SELECT id FROM t").len()), (3, 0), "each is listed once");

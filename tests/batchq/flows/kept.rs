@@ -70,7 +70,6 @@ fn a_run_or_a_record_that_comes_again_knows_its_own_file(site: Site) {
 fn a_short_file_does_not_empty_its_table(site: Site) {
     site.database.sql("CREATE TABLE t (id BIGINT)");
     let mut number = 0;
-    // With steps a file goes through a flow run, and without them it is only copied.
     for flow in ["key = 'id'", "", "key = 'id'\nsteps = [{ filter = 'true' }]", "steps = [{ filter = 'true' }]"] {
         site.database.sql(&format!("DELETE FROM t; {} INSERT INTO t SELECT i FROM n", numbers(10)));
         for (rows, setting, left) in

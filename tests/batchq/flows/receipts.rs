@@ -1,6 +1,9 @@
 //! SQL in another database takes effect once, whichever way it gets there.
 
-use super::{completed, numbers, refuse};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::{completed, failed, numbers, refuse};
 use crate::{
     ingestion::manifest,
     support::{Backend, Database, Site, assert_has, wait_until},
@@ -8,6 +11,9 @@ use crate::{
 
 on_both_databases!(
     a_crash_after_the_other_database_has_committed_repeats_nothing,
+    without_receipts_a_load_that_was_cut_off_waits_for_an_operator,
+    a_load_is_not_repeated_when_its_run_has_ended_and_its_case_has_not,
+    a_load_that_had_no_flow_run_is_known_by_its_receipts,
     one_bad_row_writes_no_other_twice,
     a_record_that_is_edited_after_its_statement_took_effect_is_investigated,
     a_listener_and_a_windowed_flow_share_a_database,
@@ -62,12 +68,86 @@ fn a_crash_after_the_other_database_has_committed_repeats_nothing(site: Site) {
     crash("a run's call", answer, &|| drop(site.ok("flow run Call")));
     let loaded = r#"NEW.progress LIKE '%"finished":[0]%' AND NEW.progress NOT LIKE '%"then"%'"#;
     crash("a run's table", ["UPDATE", "bq_cases", loaded], &|| drop(site.ok("flow run Table")));
-    crash("a load", ["UPDATE", "bq_cases", r#"NEW.progress LIKE '%"commit":"Yes"%'"#], &|| {
+    crash("a load", ["UPDATE", "bq_cases", loaded], &|| {
         site.write("drop/a.csv", "id\n1\n2\n3\n4\n5\n");
         site.write("drop/a.xml", manifest("Load", &[("a.csv", 5)]));
     });
     assert_eq!(completed(site.shown("DF-2"))["destinations"][0]["delivered"], 5);
     assert_eq!(completed(site.shown("IN-1"))["stages"][2]["inserted"], 5);
+}
+
+/// Sends a file to be inserted into `t`, and kills the node once `has_come_far` holds. Our own database refuses
+/// `event` on a case for which `condition` holds.
+fn cut_off(
+    site: &Site,
+    group: &str,
+    [event, condition]: [&str; 2],
+    has_come_far: impl Fn(&Database) -> bool,
+) -> Database {
+    let crm = with_crm(
+        site,
+        &format!(
+            "{group}\n[flows.Load]\naccess_group = 'crm'\ntable = 't'\noperation = 'insert'
+             [listeners.drop]\nkind = 'manifest'\nfolder = 'drop'\npoll = '50ms'"
+        ),
+    );
+    site.write("drop/a.csv", "id\n1\n2\n");
+    site.write("drop/a.xml", manifest("Load", &[("a.csv", 2)]));
+    site.ok("case list");
+    let allow = refuse(site, event, "bq_cases", condition);
+    let node = site.serve();
+    wait_until("the load", || has_come_far(&crm));
+    node.kill();
+    allow();
+    crm
+}
+
+fn without_receipts_a_load_that_was_cut_off_waits_for_an_operator(site: Site) {
+    let loaded = r#"NEW.progress LIKE '%"finished":[0]%' AND NEW.progress NOT LIKE '%"then"%'"#;
+    let crm = cut_off(&site, "receipts = false", ["UPDATE", loaded], |crm| crm.number("SELECT count(*) FROM t") > 0);
+    site.drain();
+    failed(site.shown("IN-1"), &["could be inserted twice", "may have loaded all the rows"]);
+    assert_eq!(crm.number("SELECT count(*) FROM t"), 2);
+
+    crm.sql("DELETE FROM t");
+    site.ok("case retry IN-1 --yes");
+    site.drain();
+    completed(site.shown("IN-1"));
+    assert_eq!(crm.number("SELECT count(*) FROM t"), 2);
+}
+
+fn a_load_is_not_repeated_when_its_run_has_ended_and_its_case_has_not(site: Site) {
+    let ended = "SELECT count(*) FROM bq_cases WHERE status = 'Resolved-Completed'";
+    let noted = r#"NEW.progress LIKE '%"commit":"Yes"%'"#;
+    let crm = cut_off(&site, "", ["UPDATE", noted], |_| site.database.number(ended) > 0);
+    assert_has(site.fails(1, "case cancel IN-1 --yes"), &["will end by itself"]);
+    std::fs::remove_file(site.path("drop/a.csv")).unwrap();
+    site.drain();
+    assert_eq!(site.shown("IN-1")["stages"][2]["inserted"], 2);
+    assert_eq!(crm.number("SELECT count(*) FROM t"), 2);
+}
+
+/// The case is put as an earlier release left it, which died just after its commit.
+fn a_load_that_had_no_flow_run_is_known_by_its_receipts(site: Site) {
+    let is_read = |_: &Database| site.database.number("SELECT count(*) FROM bq_contents") > 0;
+    let crm = cut_off(&site, "", ["INSERT", "NEW.kind = 'flow'"], is_read);
+    let mut progress: Value = site.database.column("SELECT progress FROM bq_cases")[0].parse().unwrap();
+    progress["commit"] = "Perhaps".into();
+    progress["has_receipt"] = true.into();
+    site.database.sql(&format!("UPDATE bq_cases SET progress = '{progress}'"));
+    let digest = Sha256::digest(json!([progress["contents"][0]["digest"]]).to_string());
+    let files = digest.iter().take(7).fold(0, |number, byte| number << 8 | i64::from(*byte));
+    let source = format!("{} case IN-1 load", site.database.column("SELECT id FROM bq_identity")[0]);
+    crm.sql(
+        "INSERT INTO t VALUES (1), (2);
+         CREATE TABLE batchq_receipts (source TEXT, record BIGINT, changed BIGINT, PRIMARY KEY (source, record))",
+    );
+    for (number, fact) in [files, 2, 0, 2, 0, 0].into_iter().enumerate() {
+        crm.sql(&format!("INSERT INTO batchq_receipts VALUES ('{source}', {number}, {fact})"));
+    }
+    site.drain();
+    assert_eq!(completed(site.shown("IN-1"))["stages"][2]["inserted"], 2);
+    assert_eq!(crm.number("SELECT count(*) FROM t"), 2);
 }
 
 fn one_bad_row_writes_no_other_twice(site: Site) {

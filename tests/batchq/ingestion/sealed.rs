@@ -31,7 +31,9 @@ fn it_is_loaded_once_and_whole(mut site: Site) {
         sshd.put(&format!("daily/{file}.csv.gz.pgp"), gpg.run("-se -u partner -r bank", gzip(&text)));
         for kills_the_server in [true, false] {
             let node = site.serve();
-            wait_until("its case", || site.database.number("SELECT count(*) FROM bq_cases") as usize > file);
+            wait_until("its case", || {
+                site.database.number("SELECT count(*) FROM bq_cases WHERE kind = 'ingest'") as usize > file
+            });
             std::thread::sleep(Duration::from_millis(random.u64(..400)));
             if kills_the_server {
                 sshd.restart();

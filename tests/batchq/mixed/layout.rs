@@ -132,6 +132,7 @@ steps = [
 ]
 to = [{{ table = 'ledger', access_group = '{deliver}' }}]
 [flows.Interest]
+ignore = 'key'
 select = '{ROWS}'
 parameters = ['batch']
 steps = [{accrue}]

@@ -1,0 +1,92 @@
+//! What a flow does to a row before its steps: `filter`, `exclude`, `ignore`, `columns` and `types`.
+
+use chrono::SecondsFormat;
+use serde_json::Value;
+
+use super::{
+    plan::{Part, Plan},
+    row::{Row, Sight, bad_value, loosely},
+    steps::Name,
+};
+use crate::{config::ValueType, engine::Failure, files::Written, model::Zone};
+
+pub struct Admission<'a> {
+    plan: &'a Plan,
+    part: &'a Part,
+    dropped: Vec<&'a String>,
+    /// Null in a row that lacks them.
+    declared: Vec<&'a String>,
+}
+
+impl<'a> Admission<'a> {
+    pub fn new(plan: &'a Plan, part: &'a Part) -> Self {
+        Self { plan, part, dropped: plan.dropped(part), declared: plan.declared(part) }
+    }
+
+    /// False for a row that is left out.
+    pub fn admit(&self, sight: Sight, row: &mut Row) -> Result<bool, Failure> {
+        let flow = &self.part.config;
+        if !self.part.filter.keeps_fields(row, &sight.context.spelling)? {
+            return Ok(false);
+        }
+        let mut take =
+            |name: &String| loosely(row, name).map(|(own, _)| own.clone()).and_then(|own| row.shift_remove(&own));
+        let renamed: Vec<_> = flow.columns.iter().filter_map(|(from, to)| Some((to.clone(), take(from)?))).collect();
+        self.dropped.iter().for_each(|name| drop(take(name)));
+        row.extend(renamed);
+        for (name, wanted) in &flow.types {
+            let value = match row.get_mut(name) {
+                Some(value) => Some(value),
+                None => row.iter_mut().find(|(own, _)| Name::loose(name).is(own)).map(|(_, value)| value),
+            };
+            let Some(value) = value else {
+                row.extend(self.declared.contains(&name).then(|| (name.clone(), Value::Null)));
+                continue;
+            };
+            if let Err(failure) = convert(name, value, *wanted, sight)
+                && !self.only_deletes(row)
+            {
+                return Err(failure);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Such a row needs only its key, which its table checks.
+    fn only_deletes(&self, row: &Row) -> bool {
+        let deleting = self.plan.tables_of(self.part).filter(|table| matches!(table.deletes(row), Ok(true)));
+        !self.part.to.is_empty() && deleting.count() == self.part.to.len()
+    }
+}
+
+fn convert(name: &str, value: &mut Value, wanted: ValueType, sight: Sight) -> Result<(), Failure> {
+    *value = match (sight.written(value), &*value, wanted) {
+        (Some(written), ..) if written.text.trim().is_empty() => Value::Null,
+        (Some(written), ..) => typed(written, wanted, sight.zone).map_err(|why| bad_value(name, value, why))?,
+        (_, Value::Null, _) | (_, Value::Bool(_), ValueType::Boolean) => return Ok(()),
+        _ => return Err(bad_value(name, value, "is not of the type that `types` gives it")),
+    };
+    Ok(())
+}
+
+fn typed(value: Written, wanted: ValueType, zone: Zone) -> Result<Value, &'static str> {
+    let number = |digits: &str| digits.parse().map(Value::Number).map_err(|_| "is not a number");
+    match wanted {
+        ValueType::Decimal => number(&value.decimal()?),
+        ValueType::Integer => {
+            // An exponent is a spreadsheet's doing, and has cost digits.
+            let digits = if value.text.contains(['e', 'E']) {
+                value.id().and_then(|_| value.decimal())
+            } else {
+                value.decimal()
+            }?;
+            match digits.split_once('.').unwrap_or((&digits, "")) {
+                (whole, fraction) if fraction.bytes().all(|digit| digit == b'0') => number(whole),
+                _ => Err("is not a whole number"),
+            }
+        }
+        ValueType::Date => Ok(value.date()?.to_string().into()),
+        ValueType::Timestamp => Ok(value.timestamp(zone)?.to_rfc3339_opts(SecondsFormat::AutoSi, true).into()),
+        ValueType::Boolean => value.boolean().map(Into::into),
+    }
+}

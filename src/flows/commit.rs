@@ -1,0 +1,181 @@
+//! Loading a batch run's tables of one database in one transaction, once.
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::{
+    case::{Committing, Interrupted, Progress},
+    library::PATIENCE,
+    load::Load,
+    plan::Plan,
+    rejects,
+    run::{Run, TableLock, of_load},
+    steps::Kind,
+    to::{Loader, Table, Tables},
+    tolerance,
+};
+use crate::{
+    config::Operation,
+    engine::cases::SWAP_PROGRESS,
+    model::{FlowStage, Reject, counted},
+    outside::ReceiptId,
+    store::{Dialect, Hold, is_outage},
+};
+
+/// Whether rows go into these tables as they come.
+fn skips_staging(plan: &Plan, tables: &Tables) -> bool {
+    // SQLite has one writer, so nothing else of the run may need the file until the commit.
+    let needs_no_database = plan.outlets.iter().all(|(_, outlet)| outlet.table().is_some())
+        && Loader::together(plan.tables()).len() == plan.outlets.len()
+        && !plan.steps.iter().any(|step| matches!(step.kind, Kind::Lookup(_) | Kind::Window(_)));
+    !plan.root().config.staging && (needs_no_database || !tables.iter().any(|(_, table)| is_sqlite(table)))
+}
+
+fn is_sqlite(table: &Table) -> bool {
+    table.database.db.dialect() == Dialect::Sqlite
+}
+
+impl Run<'_> {
+    /// For tables that can share a transaction. `None` if there are none.
+    pub async fn loader<'p>(&mut self, plan: &Plan, tables: Tables<'p>) -> Result<Option<Loader<'p>>> {
+        let Some(&(_, first)) = tables.first() else { return Ok(None) };
+        let patience = self.library.config().node_timeout.max(PATIENCE);
+        let mut load = Loader::prepare(first, &tables, patience).await.map_err(of_load)?;
+        load.refusals.allowed = tolerance::allowed(plan, &self.case.progress);
+        if skips_staging(plan, &tables) {
+            self.lock_tables(&mut load, first).await?;
+        }
+        Ok(Some(Loader::start(first, tables, load)))
+    }
+
+    async fn lock_tables(&mut self, load: &mut Load, first: &Table) -> Result<()> {
+        let is_own = first.database.is_own;
+        let now = self.now();
+        self.case.progress.load_started.get_or_insert(now);
+        self.save().await?;
+        let book = if is_own { None } else { first.database.book().await? };
+        let _announced = is_own.then(|| self.work.db().announce(Hold::Busy, now)).flatten();
+        load.lock(self.work).await.map_err(of_load)?;
+        self.lock = Some(TableLock { book, blocks_saving: is_own && is_sqlite(first), _announced });
+        Ok(())
+    }
+
+    /// Puts the rows into their tables. From here on the run is delivering.
+    pub async fn commit_tables(&mut self, plan: &Plan, loader: Loader<'_>) -> Result<()> {
+        let (outlets, first) = (loader.outlets(), loader.first);
+        let mut load = loader.finish().await.map_err(of_load)?;
+        if self.lock.is_none() {
+            self.lock_tables(&mut load, first).await?;
+        }
+        load.refusals.allowed = tolerance::allowed(plan, &self.case.progress) - self.case.progress.counts.rejected;
+        let applied = load.apply().await;
+        let mut loaded = self.case.progress.clone();
+        let refusals = load.refusals.rows.iter();
+        let refused = Vec::from_iter(refusals.map(|row| loaded.counts.add_reject(&row.file, rejects::of_file(row))));
+        loaded.counts.refused += refused.len() as i64;
+        let is_shared = outlets.iter().zip(load.refused()).any(|(at, rows)| rows > 0 && !plan.is_only_outlet(*at));
+        if let Err(error) = check_refusals(plan, &loaded, &refused, is_shared) {
+            drop(load);
+            self.lock = None;
+            self.rejects.extend(refused);
+            self.case.progress.counts_before = Some(std::mem::replace(&mut self.case.progress.counts, loaded.counts));
+            return self.save().await.and(Err(error));
+        }
+        loaded.changes += applied.map_err(of_load)?;
+        self.confirm_files().await?;
+        for (&outlet, refused) in outlets.iter().zip(load.refused()) {
+            let tally = &mut loaded.counts.destinations[outlet];
+            tally.rows -= refused;
+            tally.delivered = tally.rows;
+        }
+        loaded.finished.extend(&outlets);
+        loaded.enter(FlowStage::Deliver, self.now());
+        if first.database.is_own {
+            self.commit_with_case(load, &loaded, &refused).await?;
+        } else {
+            let appends = |at: &usize| {
+                plan.outlets[*at]
+                    .1
+                    .table()
+                    .is_some_and(|table| table.key.is_empty() && table.operation != Operation::Replace)
+            };
+            let committing = Committing {
+                access_group: first.group.clone(),
+                outlet: outlets.first().copied().unwrap_or_default(),
+                may_double: first.database.receipts.is_none() && outlets.iter().any(appends),
+                then: loaded.clone(),
+            };
+            self.rejects.extend(refused);
+            self.commit_elsewhere(load, committing).await?;
+        }
+        self.lock = None;
+        self.case.progress = loaded;
+        self.save().await
+    }
+
+    /// In our own database, the rows and the run's progress commit together.
+    async fn commit_with_case(&mut self, mut load: Load, loaded: &Progress, refused: &[(i64, Reject)]) -> Result<()> {
+        let [after, before] = [loaded, self.saved()].map(serde_json::to_string);
+        let is_ours = load.include(SWAP_PROGRESS, &[&after?, &self.case.id.to_string(), &before?]).await;
+        ensure!(is_ours.map_err(of_load)?, Interrupted);
+        load.include_rejects(self.case.id, &self.rejects).await.map_err(of_load)?;
+        load.include_rejects(self.case.id, refused).await.map_err(of_load)?;
+        load.commit().await.map_err(of_load)?;
+        self.rejects.clear();
+        Ok(())
+    }
+
+    /// In another, the run first notes that they may have, and a receipt commits with them.
+    async fn commit_elsewhere(&mut self, mut load: Load, committing: Committing) -> Result<()> {
+        let book = self.lock.take().and_then(|lock| lock.book);
+        if let Some(book) = &book {
+            load.include_receipt(book, &self.receipt(committing.outlet)?, 1).await.map_err(of_load)?;
+        }
+        self.case.progress.committing = Some(committing.into());
+        self.save().await?;
+        self.hold().await?;
+        match load.commit().await {
+            Ok(()) => book.iter().for_each(|book| book.note_use()),
+            Err(error) if is_outage(&error) => return Err(of_load(error)),
+            // It has answered, so it has surely not committed.
+            Err(error) => {
+                self.case.progress.committing = None;
+                return self.save().await.and(Err(of_load(error)));
+            }
+        }
+        Ok(())
+    }
+
+    fn receipt(&self, outlet: usize) -> Result<ReceiptId> {
+        Ok(ReceiptId::of_case(self.case.id, &format!("{} load", self.shelf()?.0), outlet as i64))
+    }
+
+    /// Finds out how a load ended that was cut off as it committed.
+    pub async fn recover(&mut self) -> Result<()> {
+        let Some(committing) = self.case.progress.committing.take() else { return Ok(()) };
+        let Committing { access_group, outlet, may_double, mut then } = *committing;
+        ensure!(!may_double, MAY_DOUBLE);
+        if let Some(book) = self.library.database(access_group.as_deref()).await?.book().await? {
+            let receipt = [self.receipt(outlet)?];
+            if book.find_settled(self.work, &receipt).await?.contains_key(&receipt[0]) {
+                then.attempt = self.case.progress.attempt;
+                self.case.progress = then;
+            }
+        }
+        self.save().await
+    }
+}
+
+pub const MAY_DOUBLE: &str =
+    "without a key its rows could be inserted twice; look at the table, and retry only if they are missing";
+
+/// `is_shared` if one of them was for another destination too.
+fn check_refusals(plan: &Plan, loaded: &Progress, refused: &[(i64, Reject)], is_shared: bool) -> Result<()> {
+    match refused.first() {
+        None => Ok(()),
+        Some((_, first)) if is_shared => Err(anyhow!(
+            "the database refused {}, and a row goes to all of a flow's destinations or to none; among them {first}",
+            counted(refused.len() as i64, "row")
+        )),
+        Some(_) => tolerance::check(plan, loaded),
+    }
+}

@@ -1,0 +1,154 @@
+//! Opening a file for a flow: its settings, and the columns that it must and may have.
+
+use anyhow::Result;
+
+use super::{
+    fields::{self, Known, Need},
+    filter::Filter,
+    plan::{Next, Part, Plan},
+};
+use crate::{
+    config::{Config, Operation, StepKind, ValueType},
+    files::{self, ColumnType, Columns, FileError, Input, Others, Table, fold},
+    model::FileFormat,
+    rules::Expression,
+};
+
+/// The part of a plan at which a file's rows enter.
+pub fn entry_for(config: &Config, plan: &Plan, file: &str) -> Result<usize> {
+    Ok(plan.entries[config.flow_for(&plan.root().config, file).map_err(anyhow::Error::msg)?])
+}
+
+/// How the files of one flow are read.
+pub struct Reading {
+    pub entry: usize,
+    pub format: FileFormat,
+    /// Those by which a header is known come first.
+    pub columns: Known,
+    /// How many those are.
+    required: usize,
+    needs: Vec<Need>,
+    /// The needs that a JSON file may lack.
+    declared: Vec<String>,
+    types: Vec<(String, ColumnType)>,
+    filter: Filter,
+    /// The places of the filter's columns.
+    filtered: Vec<usize>,
+}
+
+impl Reading {
+    /// The settings are the flow's, then those of the process type, and then the listener's.
+    pub fn new(plan: &Plan, entry: usize, listeners: &FileFormat) -> Self {
+        let part = &plan.parts[entry];
+        let needs = plan.needs_of(part);
+        let mut columns = plan.file_columns(entry);
+        let is_required = |name: &String| {
+            let is_key = plan.tables_of(part).flat_map(|table| table.needs()).any(|key| fold(key) == fold(name));
+            part.config.renamed(name).is_some() || (is_key && needs.iter().any(|(need, _)| need.is(name)))
+        };
+        columns.names.sort_by_cached_key(|name| !is_required(name));
+        let place = |column: &String| columns.names.iter().position(|name| fold(name) == fold(column));
+        Self {
+            entry,
+            format: part.config.format.or(&plan.root().config.format.or(listeners)),
+            required: columns.names.partition_point(is_required),
+            declared: plan.declared(part).into_iter().cloned().collect(),
+            types: column_types(plan, part),
+            filter: part.filter.clone(),
+            filtered: part.filter.columns().filter_map(place).collect(),
+            columns,
+            needs,
+        }
+    }
+
+    /// Whether the flow's `filter` and `exclude` let a row through. `None` if they reject it.
+    pub fn keeps(&self, row: &files::Row) -> Option<bool> {
+        self.filter.keeps_cells(row, &self.filtered)
+    }
+
+    fn table_with(&self, input: &Input, required: usize) -> Result<Table, FileError> {
+        let names = Vec::from_iter(self.columns.names.iter().map(String::as_str));
+        let (required, optional) = names.split_at(required);
+        Table::of(input, &self.format, &Columns { required, optional, others: self.columns.others })
+    }
+
+    /// With its header found, and nothing judged. It blocks.
+    pub fn table(&self, input: &Input) -> Result<Table, FileError> {
+        let table = self.table_with(input, self.required)?;
+        // An object may leave out what it has no value for.
+        if table.is_json() { self.table_with(input, 0) } else { Ok(table) }
+    }
+
+    /// Each of its rows has all of its columns. It blocks.
+    pub fn open(&self, input: &Input) -> Result<Table, FileError> {
+        let mut table = self.table(input)?;
+        let mut columns = match table.is_json() && self.starts_with_every_column(input) {
+            true => table.assume_columns(self.columns.names.clone()),
+            false => table.columns()?,
+        };
+        // JSON without objects says nothing of its columns.
+        if !columns.is_empty() {
+            columns.extend(self.declared.iter().filter(|_| table.is_json()).cloned());
+            fields::require(&self.needs, "it", &columns).map_err(|why| FileError::new(&input.name, None, why))?;
+        }
+        let (filter, places) = (self.filter.clone(), self.filtered.clone());
+        Ok(table.typed(self.types.clone()).judging_only(move |row| filter.keeps_cells(row, &places) == Some(true)))
+    }
+
+    /// JSON that does need not be read through to find its columns.
+    fn starts_with_every_column(&self, input: &Input) -> bool {
+        let first = || self.table_with(input, 0).ok()?.next()?.ok();
+        self.columns.others != Others::Keep
+            && first().is_some_and(|row| (0..self.columns.names.len()).all(|at| row.has(at)))
+    }
+}
+
+/// The fields that a part reads as numbers or dates, by the names that they have as they enter it.
+fn column_types(plan: &Plan, part: &Part) -> Vec<(String, ColumnType)> {
+    let flow = &part.config;
+    let mut types = Vec::new();
+    for (_, next) in &part.to {
+        match *next {
+            Next::Part(next) => types.extend(column_types(plan, &plan.parts[next])),
+            Next::Outlet(at) => {
+                let Some(table) = plan.outlets[at].1.table() else { continue };
+                let columns = table.schema.columns.iter().enumerate();
+                let loaded = columns.filter(|(at, _)| table.operation != Operation::Delete || table.key.contains(at));
+                types.extend(loaded.filter_map(|(_, column)| Some((column.name.clone(), column.column_type()?))));
+            }
+        }
+    }
+    for (step, config) in plan.steps[part.steps.clone()].iter().zip(&flow.steps).rev() {
+        // A row that a step passes by keeps what it had.
+        types.retain(|(name, _)| step.when.is_some() || !step.gives.iter().any(|given| fold(given) == fold(name)));
+        if let StepKind::Window(window) = &config.kind {
+            let sums = window.sum.values().map(|sum| (sum, ColumnType::Decimal));
+            let all = sums.chain([(&window.time, ColumnType::Date)]);
+            types.extend(all.filter_map(|(expression, kind)| Some((bare_field(expression)?, kind))));
+        }
+    }
+    let declared = flow.types.iter().filter_map(|(name, wanted)| {
+        let kind = match wanted {
+            ValueType::Integer => ColumnType::Integer,
+            ValueType::Decimal => ColumnType::Decimal,
+            ValueType::Date | ValueType::Timestamp => ColumnType::Date,
+            ValueType::Boolean => return None,
+        };
+        Some((name.clone(), kind))
+    });
+    types.retain(|(name, _)| !flow.types.keys().any(|typed| fold(typed) == fold(name)));
+    types.extend(declared);
+    let dropped = plan.dropped(part);
+    let source = |(name, kind): (String, ColumnType)| match flow.columns.iter().find(|(_, to)| fold(to) == fold(&name))
+    {
+        Some((from, _)) => Some((from.clone(), kind)),
+        None if flow.renamed(&name).is_some() || dropped.iter().any(|other| fold(other) == fold(&name)) => None,
+        None => Some((name, kind)),
+    };
+    types.into_iter().filter_map(source).collect()
+}
+
+/// The field that an expression is, if it is no more than that.
+fn bare_field(expression: &Expression) -> Option<String> {
+    expression.names().first().filter(|name| expression.to_string().trim() == *name).cloned()
+}
