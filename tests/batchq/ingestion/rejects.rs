@@ -65,7 +65,7 @@ fn typed_values_are_read_by_us(site: Site) {
     site.write("batchq.toml", format!("timezone = 'UTC'\n{}", site.read("batchq.toml")));
     let file = ",id,n,cash,at,zoned,filler,filler\n\
                 0,1,NULL,\"12,50\",3/24/2026 1:05 PM,2026-03-24 09:05:00 UTC+02:00,,\n\
-                1,2,5-,100.00 CR,20260324090500,\\N,,\n\
+                1,2,5-,\"100,00 CR\",20260324090500,\\N,,\n\
                 2,3,1.23457E+15,,,,,\n\
                 3,4,,,2026-03-24 25:61,,,\n";
     send(&site, "a.csv", file);

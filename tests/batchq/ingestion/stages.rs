@@ -55,12 +55,12 @@ fn a_large_file_keeps_the_last_row_of_a_key(site: Site) {
 
 fn rows_within_the_tolerance_are_kept_as_rejects(site: Site) {
     let bank = Bank::new(site, "", "tolerance = '80%'");
-    bank.drop("a", format!("customer_id,name,born\n2,Bob,\n,{CARD},\n1.0E+09,x,\n4,y,03/04/2026\n5,z\n"), 5);
+    bank.drop("a", format!("customer_id,name,born\n2,Bob,\n,{CARD},\n1.0E+09,x,\n4,y,soon\n5,z\n"), 5);
     bank.site.drain();
     let case = completed(&bank.site, "a.xml");
     assert_eq!(bank.customers(), ["1=Old", "2=Bob"]);
     assert_eq!(counts(&case, "Stage"), [5, 4, 0, 0, 0]);
-    for (index, cause) in ["no value", "spreadsheet", "date_order", "2 values"].into_iter().enumerate() {
+    for (index, cause) in ["no value", "spreadsheet", "is not a date", "2 values"].into_iter().enumerate() {
         let reject = &case["rejects"][index];
         assert!(reject["file"] == "a.csv" && reject["line"] == index + 3, "{reject}");
         assert!(reject["reason"].as_str().unwrap().contains(cause), "{reject}");
