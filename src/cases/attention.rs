@@ -107,6 +107,9 @@ async fn failed_step(tx: &mut Tx, office: &Office, id: CaseId, message: String) 
         Ok(_) if matches!(case.row.progress.obstacle, Some(Obstacle::Passing(_))) => {
             item("put it back in the configuration, then: batchq reload".into())
         }
+        Ok(_) if case.row.progress.obstacle == Some(Obstacle::Expression) => item(format!(
+            "it keeps its own steps and data, so neither an edit of the file nor a retry mends this. To end it: batchq case cancel {id}. A new case repeats the steps that this one has done"
+        )),
         Ok(_) => item(format!("mend the cause, then: batchq case retry {id}"))
             .in_console("mend the cause, then R retries")
             .offering(retry),

@@ -66,6 +66,8 @@ pub struct Progress {
 pub enum Obstacle {
     /// The step's work is done, and its result cannot be kept.
     Result,
+    /// One of the step's own expressions has failed.
+    Expression,
     /// The case that it waits for waits for it in turn.
     Cycle,
     /// It may go away without waking the case, which looks again then.
@@ -290,7 +292,7 @@ impl Live {
             _ if *status == CaseStatus::Stopped => return place,
             Some(Obstacle::Passing(time)) => place.wake_at = Some(time),
             Some(Obstacle::Cycle) => place.concern = Some(Concern::Cycle),
-            Some(Obstacle::Result) | None => {}
+            Some(Obstacle::Result | Obstacle::Expression) | None => {}
         }
         Place { concern: error.as_ref().map(|_| Concern::Stuck).or(place.concern), ..place }
     }

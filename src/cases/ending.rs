@@ -11,7 +11,9 @@ use super::{
 use crate::{
     config::Assign,
     engine::{CaseRequest, Ticket, cancel, cases::AnyCase, places},
-    model::{CaseAction, CaseId, CaseKind, CaseStatus, RESULT_TOO_LONG, RecordKind, State, Time, storable},
+    model::{
+        CONDITION_ERROR, CaseAction, CaseId, CaseKind, CaseStatus, RESULT_TOO_LONG, RecordKind, State, Time, storable,
+    },
 };
 
 impl Session<'_> {
@@ -198,7 +200,8 @@ impl Session<'_> {
 fn may_have_worked(ticket: &Ticket) -> bool {
     let cause = ticket.cause.as_ref().map_or("", |cause| cause.as_str());
     ticket.crashes > 0
-        || ["timeout", "command-timeout", "http-timeout", "answer-unreadable", RESULT_TOO_LONG].contains(&cause)
+        || ["timeout", "command-timeout", "http-timeout", "answer-unreadable", CONDITION_ERROR, RESULT_TOO_LONG]
+            .contains(&cause)
 }
 
 /// Tells an ended case how the record stands that it was waiting for. One that `has_moved` has ended just now.

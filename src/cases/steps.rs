@@ -11,7 +11,10 @@ use super::{
 use crate::{
     config::{Awaited, Does, Step},
     engine::{Failure, records},
-    model::{CUT_RESULT, CaseId, CaseStatus, RESULT_TOO_LONG, RecordId, RecordKind, State, Time, storable, thousands},
+    model::{
+        CONDITION_ERROR, CUT_RESULT, CaseId, CaseStatus, RESULT_TOO_LONG, RecordId, RecordKind, State, Time, storable,
+        thousands,
+    },
     rules::{Expression, ExpressionError},
     store::StoreError,
 };
@@ -96,6 +99,8 @@ impl Session<'_> {
         if error.is::<Missing>() {
             let time = Obstacle::next_look(case.row.progress.since, self.now);
             case.row.progress.obstacle = Some(Obstacle::Passing(time));
+        } else if error.is::<ExpressionError>() {
+            case.row.progress.obstacle = Some(Obstacle::Expression);
         }
         let other = if error.is::<ExpressionError>() { ExpressionError::CAUSE } else { "step-failed" };
         let cause = error.downcast_ref::<Failure>().map_or(other, |failure| failure.cause.as_str());
@@ -217,6 +222,9 @@ impl Session<'_> {
             }
             State::Failed | State::Shelved | State::Dismissed if has_worked => {
                 Err(case.refuse_result(bad_data("its result is too long")).into())
+            }
+            State::Failed if ticket.cause.as_ref().is_some_and(|cause| cause.as_str() == CONDITION_ERROR) => {
+                Err(Undecided(format!("record {record} is {}: {why}", ticket.state)).into())
             }
             State::Investigate => Err(Undecided(format!(
                 "record {record} is to be investigated: {}",

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// For a workload to join its own tables to.
-pub const VIEW: &str = "(SELECT id, kind, status, created_at, resolved_at FROM bq_cases)";
+pub const VIEW: &str = "(SELECT id, kind, name, status, created_at, resolved_at FROM bq_cases)";
 /// For a connection of a workload's own: sets the progress `$1` of the case `$2` and clears its error, if the case is
 /// active and its progress is still `$3`. It then gives a row.
 pub const SWAP_PROGRESS: &str = "UPDATE bq_cases SET progress = $1, error = NULL

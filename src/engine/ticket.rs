@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use crate::{
     model::{
-        CASE_ENDED, CaseId, Cause, QueueName, RESULT_TOO_LONG, RecordId, RecordKind, RequeueId, Seen, State, Status,
-        Time,
+        CASE_ENDED, CONDITION_ERROR, CaseId, Cause, QueueName, RESULT_TOO_LONG, RecordId, RecordKind, RequeueId, Seen,
+        State, Status, Time,
     },
     store::{self, FromRow, Row, Sql, Tx, rows, sql},
 };
@@ -134,7 +134,7 @@ impl Ticket {
     /// Why a retry could do harm. It completes "a record".
     pub fn doubt(&self) -> Option<&'static str> {
         match self.cause.as_ref()?.as_str() {
-            RESULT_TOO_LONG | "answer-unreadable" => Some("whose work may be done"),
+            RESULT_TOO_LONG | CONDITION_ERROR | "answer-unreadable" => Some("whose work may be done"),
             CASE_ENDED => Some("whose case has ended, and which would go to the next case of its key"),
             _ => None,
         }

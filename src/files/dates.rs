@@ -65,7 +65,7 @@ pub(super) fn parse(text: &str, order: Option<DateOrder>, format: Option<&DateFo
             }
             _ => {
                 return Err(
-                    "is not a date such as 2026-03-24; write it so, or set `date_format`, or list it in `nulls`",
+                    "is not a date such as 2026-03-24; write it so or with an English month, or set `date_format`, or list it in `nulls`",
                 );
             }
         },

@@ -275,7 +275,13 @@ impl Frame {
     }
 
     /// Writes the file with only some of its rows, and gives their number.
-    pub fn write(mut self, is_wanted: impl Fn(u64) -> bool, out: &mut impl Write) -> io::Result<i64> {
+    /// In the columns that are `grouped`, 1.250 is written 1250, which by itself it would not be read as.
+    pub fn write(
+        mut self,
+        is_wanted: impl Fn(u64) -> bool,
+        grouped: &[usize],
+        out: &mut impl Write,
+    ) -> io::Result<i64> {
         // `skip_first` counts empty rows too.
         let (first, mut count) = (self.top.first().map_or(0, |line| line.number), 0);
         let last = (first + u64::from(self.format().skip_first.unwrap_or(0)))
@@ -284,8 +290,14 @@ impl Frame {
             let line = self.top.iter().find(|line| line.number == number);
             writeln!(out, "{}", line.map(|line| self.grid.write(line)).unwrap_or_default())?;
         }
-        while let Some(line) = self.next_line().map_err(io::Error::other)? {
+        while let Some(mut line) = self.next_line().map_err(io::Error::other)? {
             if is_wanted(line.number) {
+                let plain = |(at, cell): (usize, &str)| match super::numbers::marks(cell.trim(), self.format().credit).0
+                {
+                    [true, true] if grouped.contains(&at) => cell.replace('.', ""),
+                    _ => cell.to_owned(),
+                };
+                line.cells = line.cells.iter().enumerate().map(plain).collect();
                 writeln!(out, "{}", self.grid.write(&line))?;
                 count += 1;
             }

@@ -1,9 +1,9 @@
 //! Rows among the data that are not data: totals, section headings and footers.
 
-use super::{grid::Line, written::Written};
+use super::{grid::Line, numbers, written::Written};
 
 /// A label with one of these words is a total's or a trailer's, wherever it stands.
-const TOTALS: [&str; 18] = [
+const TOTALS: [&str; 22] = [
     "total",
     "totals",
     "subtotal",
@@ -15,6 +15,10 @@ const TOTALS: [&str; 18] = [
     "zwischensumme",
     "gesamt",
     "gesamtsumme",
+    "endsumme",
+    "ergebnis",
+    "gesamtergebnis",
+    "teilergebnis",
     "recordcount",
     "trl",
     "tlr",
@@ -95,16 +99,21 @@ impl Starts {
     fn is_labelled(&self, line: &Line, start: Start, is_last: bool) -> bool {
         let is_total = has_word(line, &TOTALS);
         let first = words(line).next().unwrap_or_default();
-        let is_ending = is_last && ENDINGS.iter().any(|word| word.eq_ignore_ascii_case(first));
+        let is_ending = is_last && is_among(first, &ENDINGS);
         if !is_total && !is_ending {
             return is_last && line.is_fixed() && line.text().starts_with("99999");
         }
         let is_among_codes =
             self.is_new(start) && !self.seen.iter().any(|it| [Start::Words, Start::Sentence].contains(it));
         let has_numbers = line.values().skip(1).all(Written::looks_typed) || (is_last && line.is_fixed());
+        // Total by itself, or before another word, is also a merchant.
+        let is_name = first.eq_ignore_ascii_case("total");
+        let is_only_a_label = words(line).all(|word| is_among(word, &TOTALS) || is_among(word, &["grand", "sub"]));
+        let has_date = || line.values().any(|value| !numbers::is_number(value) && Written::looks_typed(value));
         match is_total {
-            true if is_last => is_among_codes || has_numbers || words(line).count() == 1,
-            true => is_among_codes || (has_numbers && line.values().count() > 1),
+            true if is_among_codes || (is_only_a_label && (is_last || !is_name)) => true,
+            true if is_name && !line.is_fixed() && has_date() => false,
+            true => has_numbers && (is_last || line.values().count() > 1),
             false => self.seen == [Start::Detail] || (has_numbers && (is_among_codes || first.len() > 1)),
         }
     }
@@ -141,5 +150,9 @@ fn words(line: &Line) -> impl Iterator<Item = &str> {
 }
 
 fn has_word(line: &Line, list: &[&str]) -> bool {
-    words(line).any(|word| list.iter().any(|listed| listed.eq_ignore_ascii_case(word)))
+    words(line).any(|word| is_among(word, list))
+}
+
+fn is_among(word: &str, list: &[&str]) -> bool {
+    list.iter().any(|listed| listed.eq_ignore_ascii_case(word))
 }

@@ -95,6 +95,10 @@ impl Survey {
         self.columns.is_empty()
     }
 
+    pub fn numbers(&self) -> impl Iterator<Item = &String> {
+        self.columns.iter().filter(|column| column.kind != ColumnType::Date).map(|column| &column.name)
+    }
+
     pub fn is_decimal(&self, name: &str) -> bool {
         self.columns.iter().any(|column| column.kind == ColumnType::Decimal && fold(&column.name) == fold(name))
     }
@@ -149,7 +153,9 @@ impl Column {
         let Spelling { decimal_mark, credit, .. } = header.spelling;
         let (marks, unit) = numbers::marks(cell.text.trim(), credit);
         if marks == [true; 2] {
-            self.needs_proof |= self.kind == ColumnType::Integer || !header.assumes_point || cell.text.contains(',');
+            // Money hardly ever has three decimal places.
+            let is_whole = self.kind == ColumnType::Integer || unit.is_some();
+            self.needs_proof |= is_whole || !header.assumes_point || cell.text.contains(',');
         }
         MARKS.add(&mut self.evidence, marks, decimal_mark, cell)?;
         let Some(unit) = unit.filter(|_| !header.expected.format.mixed_currencies) else { return Ok(()) };

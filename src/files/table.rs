@@ -16,7 +16,7 @@ use super::text::Text;
 use super::unpack::{self, Content};
 use super::workbook::Sheet;
 use super::{Columns, FileError, Input, Others, Row, Spelling};
-use crate::model::FileFormat;
+use crate::model::{DecimalMark, FileFormat};
 
 const NEVER_A_LIST: ListTest = |_, _| Ok(None);
 
@@ -200,8 +200,13 @@ impl Table {
     pub fn copy(self, is_wanted: impl Fn(u64) -> bool, out: &mut impl Write) -> io::Result<i64> {
         // The mark overrides `encoding`, and tells a spreadsheet that it is UTF-8.
         out.write_all("\u{feff}".as_bytes())?;
+        let has_commas = self.settled.is_some_and(|spelling| spelling.decimal_mark == Some(DecimalMark::Comma));
         match self.rows {
-            Rows::Framed(frame) => frame.write(is_wanted, out),
+            Rows::Framed(frame) => {
+                let numbers = self.survey.numbers().filter(|_| has_commas && frame.header.assumes_point);
+                let grouped = Vec::from_iter(numbers.filter_map(|name| frame.header.position(name)));
+                frame.write(is_wanted, &grouped, out)
+            }
             Rows::Json(json) => json.write(is_wanted, out),
         }
     }

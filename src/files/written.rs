@@ -39,7 +39,32 @@ static JSON: Spelling = Spelling {
     is_delimited: false,
 };
 
+/// For text beside a file's, which need not be spelt as that is.
+static UNKNOWN: [Spelling; 2] = [unknown(false), unknown(true)];
+
+const fn unknown(points_may_group: bool) -> Spelling {
+    Spelling {
+        date_order: None,
+        date_format: None,
+        decimal_mark: None,
+        credit: None,
+        has_semicolons: false,
+        points_may_group,
+        is_delimited: false,
+    }
+}
+
 impl Spelling {
+    /// Whether it reads text that would be ambiguous without it.
+    pub fn decides(&self) -> bool {
+        self.decimal_mark.is_some() || self.date_order.is_some() || self.date_format.is_some()
+    }
+
+    /// For text from elsewhere that stands beside text of this spelling. It guesses nothing that this would contradict.
+    pub fn of_other_text(&self) -> &'static Self {
+        &UNKNOWN[usize::from(self.decimal_mark == Some(DecimalMark::Comma))]
+    }
+
     pub fn of(format: &FileFormat) -> Self {
         let &FileFormat { date_order, decimal_mark, credit, .. } = format;
         Self { date_order, date_format: format.date_format.clone(), decimal_mark, credit, ..Self::default() }
@@ -104,9 +129,12 @@ impl<'a> Written<'a> {
     pub fn timestamp(self, zone: Zone) -> Result<DateTime<FixedOffset>, &'static str> {
         let Moment { date, time, offset } = self.moment()?;
         let (local, offset_at) = (date.and_time(time.unwrap_or_default()), |time: Time| *time.local(zone).offset());
-        let own = local.and_local_timezone(offset.unwrap_or_else(|| offset_at(Time::of_local(local, zone)))).single();
-        let own = own.ok_or("is out of range")?;
-        Ok(if offset.is_some() { own.with_timezone(&offset_at(own.to_utc().into())) } else { own })
+        // A time that the clocks skip has the offset from before they changed, and so is moved on.
+        let first = Time::of_local(local, zone);
+        let is_skipped = || first.local(zone).naive_local() > local;
+        let own_offset = || offset_at(if is_skipped() { Time(first.0 - 1) } else { first });
+        let own = local.and_local_timezone(offset.unwrap_or_else(own_offset)).single().ok_or("is out of range")?;
+        Ok(own.with_timezone(&offset_at(own.to_utc().into())))
     }
 
     /// A time of day that has no zone.

@@ -1,11 +1,13 @@
 //! What a flow does to a row before its steps: `filter`, `exclude`, `ignore`, `columns` and `types`.
 
+use std::borrow::Cow;
+
 use chrono::SecondsFormat;
 use serde_json::Value;
 
 use super::{
     plan::{Part, Plan},
-    row::{Row, Sight, bad_value, loosely},
+    row::{Item, Row, Sight, bad_value, loosely, unreadable},
     steps::Name,
 };
 use crate::{config::ValueType, engine::Failure, files::Written, model::Zone};
@@ -24,8 +26,9 @@ impl<'a> Admission<'a> {
     }
 
     /// False for a row that is left out.
-    pub fn admit(&self, sight: Sight, row: &mut Row) -> Result<bool, Failure> {
+    pub fn admit(&self, sight: Sight, item: &mut Item) -> Result<bool, Failure> {
         let flow = &self.part.config;
+        let row = &mut item.fields;
         if !self.part.filter.keeps_fields(row, &sight.context.spelling)? {
             return Ok(false);
         }
@@ -35,18 +38,17 @@ impl<'a> Admission<'a> {
         self.dropped.iter().for_each(|name| drop(take(name)));
         row.extend(renamed);
         for (name, wanted) in &flow.types {
-            let value = match row.get_mut(name) {
-                Some(value) => Some(value),
-                None => row.iter_mut().find(|(own, _)| Name::loose(name).is(own)).map(|(_, value)| value),
-            };
-            let Some(value) = value else {
-                row.extend(self.declared.contains(&name).then(|| (name.clone(), Value::Null)));
+            let row = &item.fields;
+            let found = row.get_key_value(name).or_else(|| row.iter().find(|(own, _)| Name::loose(name).is(own)));
+            let Some((own, value)) = found else {
+                item.fields.extend(self.declared.contains(&name).then(|| (name.clone(), Value::Null)));
                 continue;
             };
-            if let Err(failure) = convert(name, value, *wanted, sight)
-                && !self.only_deletes(row)
-            {
-                return Err(failure);
+            let own = if own == name { Cow::Borrowed(name) } else { Cow::Owned(own.clone()) };
+            match convert(item, name, value, *wanted, sight) {
+                Ok(converted) => item.fields[own.as_str()] = converted,
+                Err(_) if self.only_deletes(row) => {}
+                Err(failure) => return Err(failure),
             }
         }
         Ok(true)
@@ -59,14 +61,13 @@ impl<'a> Admission<'a> {
     }
 }
 
-fn convert(name: &str, value: &mut Value, wanted: ValueType, sight: Sight) -> Result<(), Failure> {
-    *value = match (sight.written(value), &*value, wanted) {
-        (Some(written), ..) if written.text.trim().is_empty() => Value::Null,
-        (Some(written), ..) => typed(written, wanted, sight.zone).map_err(|why| bad_value(name, value, why))?,
-        (_, Value::Null, _) | (_, Value::Bool(_), ValueType::Boolean) => return Ok(()),
-        _ => return Err(bad_value(name, value, "is not of the type that `types` gives it")),
-    };
-    Ok(())
+fn convert(item: &Item, name: &str, value: &Value, wanted: ValueType, sight: Sight) -> Result<Value, Failure> {
+    match (sight.written(item, value), value, wanted) {
+        (Some(written), ..) if written.text.trim().is_empty() => Ok(Value::Null),
+        (Some(written), ..) => typed(written, wanted, sight.zone).map_err(|why| unreadable(item, name, value, why)),
+        (_, Value::Null, _) | (_, Value::Bool(_), ValueType::Boolean) => Ok(value.clone()),
+        _ => Err(bad_value(name, value, "is not of the type that `types` gives it")),
+    }
 }
 
 fn typed(value: Written, wanted: ValueType, zone: Zone) -> Result<Value, &'static str> {

@@ -260,7 +260,7 @@ async fn count_calls(tx: &mut Tx, case: &mut FlowCase) -> Result<()> {
 /// The item of a failed case whose run has made calls.
 pub fn remedy_after_calls(item: Attention, id: CaseId) -> Attention {
     let remedy = format!(
-        "do not send or run its rows again: a retry goes on with them as it read them, and repeats no call that was answered. Mend the cause, or raise `tolerance` to get past rejected rows, then: batchq case retry {id}"
+        "do not send or run its rows again: a retry goes on with them as it read them, and repeats no call that was answered. Rows that have been through all the steps keep their values, whatever you change in the flow. Mend the cause, or raise `tolerance` to get past rejected rows, then: batchq case retry {id}"
     );
     Attention { remedy, keys: None, ..item }
 }

@@ -71,7 +71,7 @@ impl Flows {
     /// With its header where a load finds it.
     pub async fn open_file(&self, process_type: &str, input: Input, listeners: &FileFormat) -> Result<Table> {
         let reading = self.reading(&Plan::new(&self.library, process_type, None).await?, &input, listeners)?;
-        Ok(tokio::task::spawn_blocking(move || reading.table(&input)).await??)
+        Ok(tokio::task::spawn_blocking(move || reading.to_copy(&input)).await??)
     }
 
     fn reading(&self, plan: &Plan, input: &Input, listeners: &FileFormat) -> Result<Reading> {

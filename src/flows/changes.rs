@@ -181,7 +181,7 @@ pub async fn of_edit(tx: &mut Tx, config: &Config, edit: &RecordEdit) -> Result<
 
 fn edit_warning(title: &str, effect: &Effect, reach: Reach) -> Option<String> {
     let past = match effect {
-        Effect::Answered(_) | Effect::Investigated(_) => "has been made",
+        Effect::Answered(_) | Effect::Unjudged(..) | Effect::Investigated(_) => "has been made",
         Effect::InDoubt => "has not been answered, and may still have taken effect",
         _ => return None,
     };

@@ -83,7 +83,7 @@ impl Plan {
     /// The same for one part, with what `??` can do without.
     pub fn needs_of(&self, part: &Part) -> Vec<Need> {
         let flow = &part.config;
-        let mut needs = self.needs_from(part, part.steps.start);
+        let mut needs = self.needs_of_steps(part);
         needs.extend(self.declared(part).into_iter().map(|name| (Name::loose(name), "types".into())));
         needs.retain(|(name, _)| !flow.columns.values().any(|renamed| name.is(renamed)));
         needs.extend(flow.columns.keys().map(|name| (Name::loose(name), "columns".into())));
@@ -91,8 +91,8 @@ impl Plan {
         needs
     }
 
-    /// What a row needs from one of its part's steps on.
-    fn needs_from(&self, part: &Part, step: usize) -> Vec<Need> {
+    /// What a part's steps and destinations need.
+    fn needs_of_steps(&self, part: &Part) -> Vec<Need> {
         let own = |names: Vec<Name>, by: &str| Vec::from_iter(names.into_iter().map(|name| (name, by.to_owned())));
         let mut needs = Vec::new();
         for (when, next) in &part.to {
@@ -102,23 +102,13 @@ impl Plan {
                 Next::Outlet(at) => own(self.outlets[at].1.needs(), &self.outlets[at].0),
             });
         }
-        for step in self.steps[step..part.steps.end].iter().rev() {
+        for step in self.steps[part.steps.clone()].iter().rev() {
             needs.retain(|(name, _)| !step.is_open() && !step.gives.iter().any(|given| name.is(given)));
             needs.splice(..0, own(step.reads.clone(), &step.title));
         }
         let parameters = &self.root().config.parameters;
         needs.retain(|(name, _)| !SURROUNDINGS.contains(&name.text.as_str()) && !parameters.contains(&name.text));
         needs
-    }
-
-    /// The fields that are null in a row for which a step has nothing. Those of a call without `as` are known only
-    /// by what is read after it.
-    pub fn null_fields(&self, part: &Part, step: usize) -> Vec<String> {
-        if !self.steps[step].is_open() {
-            return self.steps[step].gives.clone();
-        }
-        let read = self.needs_from(part, step + 1).into_iter().map(|(name, _)| name);
-        read.filter(|name| !name.is_optional).map(|name| name.text).collect()
     }
 
     /// The fields that `types` says a row has. A table's column is not among them: one that a row lacks is left as it is.

@@ -8,7 +8,7 @@ use super::row::{Row, bad_value, loosely, no_field, rejected};
 use crate::{
     config::{FlowConfig, Values},
     engine::Failure,
-    files::{self, Spelling},
+    files::{self, ColumnType, Spelling},
     rules::{Condition, Fact},
 };
 
@@ -37,6 +37,11 @@ impl Filter {
 
     pub fn columns(&self) -> impl Iterator<Item = &String> {
         self.0.iter().map(|test| &test.column)
+    }
+
+    /// Those of its columns that it reads as numbers or dates.
+    pub fn column_types(&self) -> impl Iterator<Item = (String, ColumnType)> {
+        self.0.iter().filter_map(|test| Some((test.column.clone(), test.condition.column_type()?)))
     }
 
     /// `fact` gives the value of one of its columns. The error has that column's place among them.

@@ -49,6 +49,8 @@ pub enum Effect {
     /// It may have been acted on, so it is repeated as it was.
     InDoubt,
     Answered(Value),
+    /// With this result and HTTP status, which its conditions have yet to judge without an error.
+    Unjudged(Value, Option<u16>),
     /// With this error and for good, in a batch run. Only an operator's retry asks again.
     Refused(String),
     /// Its SQL has committed, and its row is rejected with this error.
@@ -98,7 +100,7 @@ impl Entry {
 
     /// Whether it is a call that has, or may have, taken effect.
     pub fn was_made(&self) -> bool {
-        matches!(self.effect, Effect::Answered(_) | Effect::Investigated(_) | Effect::InDoubt)
+        matches!(self.effect, Effect::Answered(_) | Effect::Unjudged(..) | Effect::Investigated(_) | Effect::InDoubt)
     }
 }
 

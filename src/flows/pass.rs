@@ -74,7 +74,7 @@ pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec
     };
     let mut pass = Pass { plan, work, context, untried: Vec::new(), passed };
     let mut waiting = vec![Vec::<Item>::new(); plan.parts.len()];
-    let mut items = Vec::from_iter(rows.into_iter().enumerate().map(|(at, fields)| Item { at, fields }));
+    let mut items = Vec::from_iter(rows.into_iter().enumerate().map(|(at, fields)| Item::new(at, fields)));
     // A file's or a select's columns are checked once, and a called flow's by its caller. Where a flow has no
     // destination, a record's result is the use of its fields.
     let is_called = context.origins.first().is_some_and(|origin| !RowName::of(&origin.name).call.is_empty());
@@ -97,13 +97,13 @@ pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec
         let admission = Admission::new(plan, part);
         items.retain_mut(|item| {
             !pass.passed.rejects.contains_key(&item.at)
-                && admission.admit(sight, &mut item.fields).unwrap_or_else(|why| pass.reject(item, why))
+                && admission.admit(sight, item).unwrap_or_else(|why| pass.reject(item, why))
         });
         for step in part.steps.clone() {
             if context.is_screening && plan.steps[step].has_effect() {
                 return Ok(pass.passed);
             }
-            pass.step(part, step, sight, &mut items).await?;
+            pass.step(step, sight, &mut items).await?;
         }
         pass.share_out(part, sight, &items, &mut waiting)?;
         if number == context.entry {
@@ -139,13 +139,13 @@ impl<'a> Pass<'a> {
         self.untried.iter().any(|step| names.iter().any(|name| gives(step, name)))
     }
 
-    async fn step(&mut self, part: &Part, number: usize, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
+    async fn step(&mut self, number: usize, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
         let (step, came, rejected) = (&self.plan.steps[number], items.len(), self.passed.rejects.len());
         if self.context.is_dry && (step.call().is_some() || self.lacks(&step.reads, items)) {
             self.untried.push(step);
             self.passed.steps[number].tried = false;
         } else {
-            self.apply(step, &self.plan.null_fields(part, number), sight, items).await?;
+            self.apply(step, sight, items).await?;
             self.passed.steps[number].sample =
                 sample(items.iter().map(|item| &item.fields).filter(|_| self.context.is_dry));
         }
@@ -155,8 +155,8 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    /// A row for which the step has nothing gets `nulls`.
-    async fn apply(&mut self, step: &Step, nulls: &[String], sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
+    /// A row for which the step has nothing gets its fields as null.
+    async fn apply(&mut self, step: &Step, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
         let chosen = self.chosen(step.when.as_ref(), sight, items);
         let mut fates = vec![None; items.last().map_or(0, |item| item.at + 1)];
         if !chosen.is_empty() {
@@ -165,10 +165,10 @@ impl<'a> Pass<'a> {
         }
         items.retain_mut(|item| match fates[item.at].take().unwrap_or(Ok(Some(Added::new()))) {
             Ok(Some(added)) => {
-                for name in nulls.iter().filter(|_| added.is_empty()) {
+                for name in step.gives.iter().filter(|_| added.is_empty()) {
                     item.fields.entry(name).or_insert(Value::Null);
                 }
-                item.fields.extend(added);
+                item.add(added, &sight.context.spelling);
                 !self.passed.rejects.contains_key(&item.at)
             }
             Ok(None) => false,

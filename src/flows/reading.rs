@@ -79,6 +79,11 @@ impl Reading {
         if table.is_json() { self.table_with(input, 0) } else { Ok(table) }
     }
 
+    /// For copying some of its rows, which may say less of their columns than all do. It blocks.
+    pub fn to_copy(&self, input: &Input) -> Result<Table, FileError> {
+        self.open(input).and_then(Table::settled).or_else(|_| self.table(input))
+    }
+
     /// Each of its rows has all of its columns. It blocks.
     pub fn open(&self, input: &Input) -> Result<Table, FileError> {
         let mut table = self.table(input)?;
@@ -91,8 +96,13 @@ impl Reading {
             columns.extend(self.declared.iter().filter(|_| table.is_json()).cloned());
             fields::require(&self.needs, "it", &columns).map_err(|why| FileError::new(&input.name, None, why))?;
         }
+        let table = table.typed(self.types.clone());
+        // Such a filter cannot tell which rows count until its columns have been judged.
+        if self.filter.column_types().next().is_some() {
+            return Ok(table);
+        }
         let (filter, places) = (self.filter.clone(), self.filtered.clone());
-        Ok(table.typed(self.types.clone()).judging_only(move |row| filter.keeps_cells(row, &places) == Some(true)))
+        Ok(table.judging_only(move |row| filter.keeps_cells(row, &places) == Some(true)))
     }
 
     /// JSON that does need not be read through to find its columns.
@@ -145,7 +155,7 @@ fn column_types(plan: &Plan, part: &Part) -> Vec<(String, ColumnType)> {
         None if flow.renamed(&name).is_some() || dropped.iter().any(|other| fold(other) == fold(&name)) => None,
         None => Some((name, kind)),
     };
-    types.into_iter().filter_map(source).collect()
+    types.into_iter().filter_map(source).chain(part.filter.column_types()).collect()
 }
 
 /// The field that an expression is, if it is no more than that.

@@ -23,6 +23,31 @@ pub struct Item {
     /// Its place in its chunk.
     pub at: usize,
     pub fields: Row,
+    /// The texts that steps have made, and that may be read as numbers or dates. The source's spelling is not theirs.
+    made: Vec<String>,
+}
+
+impl Item {
+    pub fn new(at: usize, fields: Row) -> Self {
+        Self { at, fields, made: Vec::new() }
+    }
+
+    /// Text that a step has only copied or cut from the row is still the source's.
+    pub fn add(&mut self, added: Added, spelling: &Spelling) {
+        for text in added.iter().filter(|_| spelling.decides()).filter_map(|(_, value)| value.as_str()) {
+            let is_in_source = |own: &str| own.contains(text) && !self.is_made(own);
+            if text.contains(|character: char| character.is_ascii_digit())
+                && !self.fields.values().filter_map(Value::as_str).any(is_in_source)
+            {
+                self.made.push(text.into());
+            }
+        }
+        self.fields.extend(added);
+    }
+
+    fn is_made(&self, text: &str) -> bool {
+        self.made.iter().any(|made| made == text)
+    }
 }
 
 pub type Added = Vec<(String, Value)>;
@@ -38,6 +63,18 @@ pub fn rejected(why: impl ToString) -> Failure {
 pub fn bad_value(field: &str, value: &Value, predicate: impl std::fmt::Display) -> Failure {
     let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into());
     rejected(format!("{field} `{}` {predicate}", excerpt(&text)))
+}
+
+/// The same for a value of this row. No setting of the source's helps with text that a step has made.
+pub fn unreadable(item: &Item, field: &str, value: &Value, predicate: &str) -> Failure {
+    match value.as_str().is_some_and(|text| item.is_made(text)) && predicate.starts_with("is ambiguous") {
+        true => bad_value(
+            field,
+            value,
+            "is ambiguous, and a step made it; give a number, as by number(), or a date such as 2026-03-24",
+        ),
+        false => bad_value(field, value, predicate),
+    }
 }
 
 pub fn without_match(if_none: IfNone, why: &str) -> Fate {
@@ -125,13 +162,19 @@ impl<'a> Sight<'a> {
         expressions.into_iter().flat_map(Expression::names).fold(scope, add)
     }
 
+    /// How a value of this row is written.
+    pub fn spelling(self, item: &Item, value: &Value) -> &'a Spelling {
+        let source = &self.context.spelling;
+        if value.as_str().is_some_and(|text| item.is_made(text)) { source.of_other_text() } else { source }
+    }
+
     /// `None` for what is neither text nor a number.
-    pub fn written<'v>(self, value: &'v Value) -> Option<Written<'v>>
+    pub fn written<'v>(self, item: &Item, value: &'v Value) -> Option<Written<'v>>
     where
         'a: 'v,
     {
         match value {
-            Value::String(text) => Some(Written { text, spelling: &self.context.spelling }),
+            Value::String(text) => Some(Written { text, spelling: self.spelling(item, value) }),
             Value::Number(number) => Some(Written::number(number.as_str())),
             _ => None,
         }

@@ -254,7 +254,7 @@ impl Run<'_> {
         // As a reject, its row would be sent again under a new key.
         if let Some((at, (failure, row))) = unsettled.first().and_then(|at| rejects.get_key_value(at)) {
             bail!(
-                "{} failed without being refused, and a retry repeats each with the same key; among them {}",
+                "{} failed without being refused, and a retry repeats those that were not answered with the same key; among them {}",
                 counted(unsettled.len() as i64, "call"),
                 Reject::of_row(&chunk.file, chunk.lines[*at], &failure.error, row)
             );

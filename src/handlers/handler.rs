@@ -93,6 +93,11 @@ impl UsersHandler {
         self.kind.call(Setting { needs_result: true, ..self.setting(None)? }, work, *first, inputs).await
     }
 
+    /// What its conditions, as they are now, make of an earlier answer.
+    pub fn judge_again(&self, input: Input, result: Value, status: Option<u16>) -> Result<Answer> {
+        Ok(self.setting(None)?.judge.judge(input, Answer { outcome: Outcome::COMPLETED, result, status }))
+    }
+
     /// What SQL would do to each, in a transaction that is rolled back.
     pub async fn rehearse(&self, inputs: &[Input<'_>], limit: Duration) -> Result<Vec<Outcome>> {
         Ok(self
@@ -108,7 +113,12 @@ impl UsersHandler {
         let (groups, group, conditions) = (&*self.groups, group.or(self.group.as_deref()), &self.config.conditions);
         Ok(Setting {
             settings: group.map(|name| groups.group(name)).transpose()?,
-            judge: Judge { conditions, zone: groups.config().zone_of(group), calendars: &groups.config().calendars },
+            judge: Judge {
+                conditions,
+                calls_out: self.config.kind.calls_out(),
+                zone: groups.config().zone_of(group),
+                calendars: &groups.config().calendars,
+            },
             needs_result: !conditions.is_empty() || !self.chain.is_empty(),
             groups,
             group,

@@ -8,7 +8,7 @@ use super::input::Input;
 use crate::{
     config::Condition,
     engine::{Failure, Outcome},
-    model::Zone,
+    model::{CONDITION_ERROR, Zone},
     rules::{Calendars, Expression, ExpressionError},
 };
 
@@ -35,6 +35,8 @@ impl From<Failure> for Answer {
 #[derive(Clone, Copy)]
 pub struct Judge<'a> {
     pub conditions: &'a [(Condition, Expression)],
+    /// What the handler has done cannot be rolled back.
+    pub calls_out: bool,
     pub zone: Zone,
     pub calendars: &'a Calendars,
 }
@@ -59,6 +61,10 @@ impl Judge<'_> {
                     Condition::Investigate => Outcome::Investigate { note: Some(why) },
                     Condition::Skip => Outcome::Skipped { note: Some(why) },
                 }
+            }
+            Err(error) if self.calls_out => {
+                let why = format!("the call was made, but its answer cannot be judged: {error}");
+                Outcome::Failed(Failure::new(CONDITION_ERROR, why).for_good())
             }
             Err(error) => Outcome::Failed(error.into()),
         };

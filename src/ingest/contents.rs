@@ -111,15 +111,30 @@ async fn note_failed_namesakes(tx: &mut Tx, case: &Ingestion, contents: &mut [Co
     if case.progress.process_type.is_none() {
         return Ok(());
     }
+    // A cancelled one cannot be finished, so it counts only until a file of its name has been taken.
     let select = format!(
-        "SELECT c.file, c.case_id FROM {} k CROSS JOIN bq_contents c WHERE k.status = $1 AND k.kind = $2
-         AND c.case_id = k.id AND c.source || '' = $3 AND c.file IN (SELECT file FROM @rows)",
+        "SELECT c.file, c.case_id FROM {} k CROSS JOIN bq_contents c WHERE k.status IN ($1, $2) AND k.kind = $3
+         AND c.case_id = k.id AND c.source || '' = $4 AND c.file IN (SELECT file FROM @rows)
+         AND (k.status = $1 OR c.at = (SELECT max(at) FROM bq_contents WHERE source = $4 AND file = c.file))",
         cases::VIEW
     );
     let names = rows!(contents.iter(), |content| { file: mask_cards(content.name.as_str()).as_ref() });
-    let select = sql!(select, CaseStatus::Failed, CaseKind::Ingest, case.progress.source()).with(names);
+    let source = case.progress.source();
+    let select = sql!(select, CaseStatus::Failed, CaseStatus::Cancelled, CaseKind::Ingest, &source).with(names);
+    let mut candidates = tx.all::<(String, CaseId)>(select).await?;
+    // Format 5 kept no contents of a case that failed.
+    let select = format!(
+        "SELECT k.id FROM {} k WHERE k.status = $1 AND k.kind = $2 AND k.name || '' = $3
+         AND NOT EXISTS (SELECT 1 FROM bq_contents c WHERE c.case_id = k.id)",
+        cases::VIEW
+    );
+    for id in tx.all::<CaseId>(sql!(select, CaseStatus::Failed, CaseKind::Ingest, &case.name)).await? {
+        let other = Ingestion::peek(tx, id).await?.filter(|other| other.progress.source() == source);
+        let files = other.into_iter().flat_map(|other| other.progress.files);
+        candidates.extend(files.map(|file| (mask_cards(file.name.as_str()).into_owned(), id)));
+    }
     let mut failed = HashMap::new();
-    for (file, other) in tx.all::<(String, CaseId)>(select).await? {
+    for (file, other) in candidates.into_iter().filter(|(_, other)| *other != case.id) {
         let run = Ingestion::peek(tx, other).await?.and_then(|other| other.progress.flow_run);
         if flows::calls(tx, run).await?.is_some() {
             failed.insert(file, other);

@@ -9,6 +9,8 @@ use super::{CaseId, CaseStatus, Time};
 pub const CUT_RESULT: &str = "… (cut: a result is kept up to 64 KiB)";
 /// The cause of a record that has failed although its work was done.
 pub const RESULT_TOO_LONG: &str = "result-too-long";
+/// The cause of a record whose call was answered, and whose conditions could not judge the answer.
+pub const CONDITION_ERROR: &str = "condition-error";
 /// The cause of an event whose case ended without taking it.
 pub const CASE_ENDED: &str = "case-ended";
 

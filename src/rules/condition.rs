@@ -7,7 +7,7 @@ use super::{
     fact::{Fact, as_date},
     lookalike::{check_value, check_words, refusal},
 };
-use crate::files::{Spelling, Written};
+use crate::files::{ColumnType, Spelling, Written};
 
 const ANY: [&str; 4] = ["", "any", "-", "*"];
 /// Some exports write these for a missing value, so each also holds for its own text.
@@ -65,6 +65,12 @@ impl Condition {
         if mode == Mode::WordsOrTest && !has_keyword {
             return Err(refusal(text, &format!("write not contains {rest}")));
         }
+        // Such as the shop Not On The High Street.
+        let is_title =
+            text.starts_with("Not ") && rest.contains(' ') && rest.chars().all(|it| it.is_alphabetic() || it == ' ');
+        if is_title && !has_keyword {
+            return Err(refusal(text, &format!("write not {rest}")));
+        }
         let excluded = alternatives(rest, cell.spelling, mode)?.ok_or("holds for nothing")?;
         Ok(Self(Form::NoneOf(excluded)))
     }
@@ -96,6 +102,15 @@ impl Condition {
 
     pub fn has_range(&self) -> bool {
         self.comparisons().iter().any(|one| matches!(one, Comparison::Numbers(_) | Comparison::Dates(_)))
+    }
+
+    /// What it reads a value as, if that is more than text.
+    pub fn column_type(&self) -> Option<ColumnType> {
+        self.comparisons().iter().find_map(|one| match one {
+            Comparison::Numbers(_) => Some(ColumnType::Decimal),
+            Comparison::Dates(_) | Comparison::Equals { date: Some(_), .. } => Some(ColumnType::Date),
+            _ => None,
+        })
     }
 
     /// The whole values that it names, in lower case.

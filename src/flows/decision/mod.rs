@@ -100,7 +100,9 @@ impl DecisionTable {
     pub fn decide(&self, sight: Sight, item: &Item, if_none: IfNone) -> Fate {
         let values = Vec::from_iter(self.tested.iter().map(|name| loosely(&item.fields, name).map(|(_, value)| value)));
         let value = |column: usize| values[column].unwrap_or(&Value::Null);
-        let facts = Vec::from_iter((0..values.len()).map(|column| Fact::of(value(column), &sight.context.spelling)));
+        let facts = Vec::from_iter(
+            (0..values.len()).map(|column| Fact::of(value(column), sight.spelling(item, value(column)))),
+        );
         'rules: for rule in &self.rules {
             for (column, test) in rule.tests.iter().enumerate().filter(|(_, test)| !test.is_any()) {
                 let name = &self.tested[column];

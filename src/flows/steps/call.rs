@@ -20,7 +20,7 @@ use crate::{
         row::{Added, Context, Fate, Item, rejected},
     },
     handlers::{Answer, Input, UsersHandler},
-    model::{DAY, RowName, RowSource},
+    model::{CONDITION_ERROR, DAY, RowName, RowSource},
     outside::AccessGroups,
     store::StoreError,
 };
@@ -40,7 +40,7 @@ pub struct Call {
 /// Whether a call that failed so may have been acted on, or may yet be. SQL that fails has been rolled back.
 pub fn is_unsettled(failure: &Failure) -> bool {
     match failure.cause.as_str() {
-        "answer-unreadable" => true,
+        "answer-unreadable" | CONDITION_ERROR => true,
         "sql-error" => false,
         _ => !failure.is_final,
     }
@@ -55,6 +55,18 @@ struct Asked {
 }
 
 impl Asked {
+    /// `earlier` counts the attempts that this round has made.
+    fn input<'a>(&'a self, context: &'a Context, earlier: i64) -> Input<'a> {
+        let origin = &context.origins[self.at];
+        Input {
+            key: origin.key.as_deref(),
+            attempt: origin.attempt + earlier,
+            call: Some(&self.key),
+            is_legacy: self.entry.legacy_key.is_some(),
+            ..Input::new(origin.id, &self.payload)
+        }
+    }
+
     fn noted(&self, effect: Effect) -> Entry {
         Entry { effect, is_binding: true, input: Some(self.payload.clone()), ..self.entry.clone() }
     }
@@ -100,6 +112,15 @@ impl Call {
             let fate = match &entry.effect {
                 Effect::Answered(result) => Ok(Some(self.added(result.clone()))),
                 Effect::Refused(error) | Effect::Investigated(error) => Err(rejected(error)),
+                Effect::Unjudged(result, status) => {
+                    let payload = serde_json::to_string(&item.fields)?;
+                    let asked = Asked { at: item.at, payload, key: entry.key(), entry: entry.clone() };
+                    let answer = self.handler.judge_again(asked.input(context, 0), result.clone(), *status)?;
+                    let (entry, fate) = Round::new(self, work, context, &asked).judge(&asked, answer);
+                    journal.unsaved.push((item.at, entry));
+                    fates.push((item.at, fate));
+                    continue;
+                }
                 effect => {
                     let sent = entry.input.clone().filter(|_| matches!(effect, Effect::InDoubt));
                     let payload = sent.map_or_else(|| serde_json::to_string(&item.fields), Ok)?;
@@ -219,16 +240,7 @@ impl<'a> Round<'a> {
         }
         let usual = if context.is_live() { self.work.timeout() } else { Policy::USERS.timeout };
         let mut work = self.work.apart(call.config.timeout.unwrap_or(usual));
-        let inputs = asked.iter().map(|Asked { at, payload, key, entry }| {
-            let origin = &context.origins[*at];
-            Input {
-                key: origin.key.as_deref(),
-                attempt: origin.attempt + earlier,
-                call: Some(key),
-                is_legacy: entry.legacy_key.is_some(),
-                ..Input::new(origin.id, payload)
-            }
-        });
+        let inputs = asked.iter().map(|asked| asked.input(context, earlier));
         let answers = match call.handler.call(&mut work, &Vec::from_iter(inputs)).await {
             Ok(answers) => answers,
             Err(error) if error.is::<Stale>() || error.is::<StoreError>() || error.is::<case::Interrupted>() => {
@@ -252,7 +264,7 @@ impl<'a> Round<'a> {
     }
 
     /// What the journal is to have of an attempt, and what becomes of its row.
-    fn judge(&self, asked: &Asked, Answer { outcome, result, .. }: Answer) -> (Entry, Fate) {
+    fn judge(&self, asked: &Asked, Answer { outcome, result, status }: Answer) -> (Entry, Fate) {
         let (kind, is_run) = (self.call.kind(), matches!(self.source, RowSource::Run { .. }));
         let noted = |effect| asked.noted(effect);
         let failure = match outcome {
@@ -268,6 +280,9 @@ impl<'a> Round<'a> {
                     return (noted(Effect::Investigated(failure.error.clone())), Err(failure));
                 }
                 failure
+            }
+            Outcome::Failed(failure) if failure.cause.as_str() == CONDITION_ERROR && kind.calls_out() => {
+                return (noted(Effect::Unjudged(result, status)), Err(failure));
             }
             Outcome::Failed(failure) => failure,
             _ => Failure::new("handler-error", "the call cannot be answered now"),

@@ -204,12 +204,12 @@ impl Window {
             key.update(format!("{}:{text}", text.len()));
         }
         let value = sight.value(time, item)?;
-        let at = sight.written(&value).ok_or("is not a time").and_then(|text| text.timestamp(sight.zone));
+        let at = sight.written(item, &value).ok_or("is not a time").and_then(|text| text.timestamp(sight.zone));
         let at = at.map_err(|why| bad_value(&time.to_string(), &value, why))?.to_utc().into();
         let mut adds = vec![Decimal::ONE];
         for part in sum.values() {
             let value = sight.value(part, item)?;
-            let number = match sight.written(&value) {
+            let number = match sight.written(item, &value) {
                 Some(text) if !text.text.trim().is_empty() => {
                     text.decimal().and_then(|digits| Decimal::from_str_exact(&digits).map_err(|_| "has over 28 digits"))
                 }

@@ -38,7 +38,7 @@ impl Draft {
     /// `at` is the place of the one row that it is for, if it is not for a whole run.
     pub fn path(target: &FileTarget, sight: Sight, at: Option<usize>) -> Result<PathBuf> {
         // As in a URL, no value can lead out of the folder.
-        let item = Item { at: at.unwrap_or(0), fields: Row::new() };
+        let item = Item::new(at.unwrap_or(0), Row::new());
         let path = PathBuf::from(target.name.url(&sight.scope(target.name.expressions(), &item))?);
         let Some(origin) = at.and_then(|at| sight.context.origins.get(at)) else { return Ok(path) };
         // In a flow that a run calls, `record.id` is only the row's number.

@@ -12,7 +12,7 @@ use crate::{
     flows::{
         library::Library,
         load::{Column, KEY_IS_THERE, LOCK_TABLE, Schema, Target},
-        row::{Item, Row, Sight, bad_value, loosely, rejected},
+        row::{Item, Row, Sight, loosely, rejected, unreadable},
     },
     model::Zone,
     outside::Database,
@@ -103,7 +103,10 @@ impl Table {
             for (at, value) in values.into_iter().enumerate() {
                 let is_key = self.key.contains(&at);
                 if is_key || (value.is_some() && !deletes) {
-                    cells.push((at, cell(&self.schema.columns[at], is_key, sight, value.unwrap_or(&Value::Null))?));
+                    cells.push((
+                        at,
+                        cell(&self.schema.columns[at], is_key, sight, item, value.unwrap_or(&Value::Null))?,
+                    ));
                 }
             }
             match cells.is_empty() {
@@ -209,14 +212,14 @@ impl Table {
     }
 }
 
-fn cell(column: &Column, is_key: bool, sight: Sight, value: &Value) -> Result<Value, Failure> {
+fn cell(column: &Column, is_key: bool, sight: Sight, item: &Item, value: &Value) -> Result<Value, Failure> {
     let own: Cow<str> = match value {
         Value::Null | Value::String(_) | Value::Number(_) => "".into(),
         Value::Bool(truth) if column.is_number() => if *truth { "1" } else { "0" }.into(),
         Value::Array(_) if column.cast.ends_with("[]") => array(value).into(),
         other => other.to_string().into(),
     };
-    let written = sight.written(value).unwrap_or(Written::number(&own));
+    let written = sight.written(item, value).unwrap_or(Written::number(&own));
     let is_null = value.is_null() || (written.text.is_empty() && written.spelling.is_delimited);
     if is_null || !column.counts(written.text, is_key) {
         return column.instead(is_key).map(Value::from).map_err(rejected);
@@ -227,7 +230,7 @@ fn cell(column: &Column, is_key: bool, sight: Sight, value: &Value) -> Result<Va
         }
         _ => column.take(written, is_key && value.is_string()).map(Value::from),
     };
-    taken.map_err(|why| bad_value(&column.name, value, why))
+    taken.map_err(|why| unreadable(item, &column.name, value, &why))
 }
 
 /// As PostgreSQL writes one.

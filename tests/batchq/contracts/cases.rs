@@ -41,7 +41,7 @@ impl<K: Kind> Open<K> {
     #[track_caller]
     fn completes_once(&self) {
         wait_until("the case to complete", || self.status() == "Resolved-Completed");
-        assert_eq!((self.kind.effects(&self.site), self.site.list("case list").len()), (1, 1));
+        assert_eq!((self.kind.effects(&self.site), self.site.list(["case", "list", "--kind", K::NAME]).len()), (1, 1));
         self.site.ok("verify");
     }
 }

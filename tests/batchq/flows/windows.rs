@@ -13,7 +13,7 @@ on_both_databases!(
 );
 
 const COUNT: &str =
-    r#"steps = [{ window = { by = "card", last = "10m", time = "at", count = "seen", sum = { total = "amount" } } }]"#;
+    r#"steps = [{ window = { by = "card", last = "10m", time = "at", count = "seen", sum = { total = "amount ?? null" } } }]"#;
 
 fn a_row_is_counted_at_its_own_time(site: Site) {
     site.configure(&format!("timezone = 'Europe/Berlin'\n[flows.F]\n{COUNT}"));
@@ -29,7 +29,8 @@ fn a_row_is_counted_at_its_own_time(site: Site) {
     assert_eq!(counted("4111111111111111", " 10:10", "10"), "4 11.2", "and those after it see it");
     assert!(!site.rows("SELECT * FROM bq_windows").concat().contains("4111111111111111"));
     for (row, why) in [
-        (json!({ "at": "2026-03-24" }), "card has no value"),
+        (json!({ "card": null, "at": "2026-03-24" }), "card has no value"),
+        (json!({ "at": "2026-03-24" }), "there is no `card`"),
         (json!({ "card": 1, "at": "soon" }), "at `soon` is not a date"),
     ] {
         assert_has(site.fails(1, ["flow", "run", "F", "--one", &row.to_string()]), &[why]);

@@ -26,7 +26,7 @@ fn a_request_is_made_from_its_templates_and_is_the_same_each_time() {
         payload.replace("../a b@c", ".."),
         payload.replace("\"why\"", "\"y\""),
     ];
-    assert_has(site.fails(1, ["queue", "try", "q", &bad[2]]), &["expression-error", "`why`: its value is missing"]);
+    assert_has(site.fails(1, ["queue", "try", "q", &bad[2]]), &["expression-error", "there is no `why`"]);
     let records = site.handled("q", &[&payload, &bad[0], &bad[1], &bad[2]]);
     assert_eq!(ends(&records), ["http-503", "expression-error", "expression-error", "expression-error"]);
     assert!(!records[0].to_string().contains("hunter2"));
@@ -52,7 +52,7 @@ fn conditions_judge_replies_but_no_error_passes_for_an_answer() {
     let (site, service) = (Site::sqlite(), Service::start(0, answer));
     site.configure(&format!(
         "[queues.q]\nmax_attempts = 1\n[queues.q.handler]\nhttp = '{}/{{{{ payload }}}}'\nmethod = 'GET'
-         retry_if = \"result.code == 'BUSY'\"\nfail_if = 'response.status == 410'
+         retry_if = \"(result.code ?? '') == 'BUSY'\"\nfail_if = 'response.status == 410'
          investigate_if = 'result.score > 70'\nskip_if = 'result.found != true'
          [queues.gone]\nhandler = {{ http = '{0}/404', method = 'GET', skip_if = 'response.status == 404' }}",
         service.url
@@ -61,7 +61,7 @@ fn conditions_judge_replies_but_no_error_passes_for_an_answer() {
         site.handled("q", &[r#""found""#, r#""risky""#, r#""unknown""#, r#""odd""#, r#""busy""#, "410", "401", "503"]);
     assert_eq!(
         ends(&records),
-        ["Completed", "Investigate", "Skipped", "expression-error", "retry-if", "fail-if", "http-401", "http-503"]
+        ["Completed", "Investigate", "Skipped", "condition-error", "retry-if", "fail-if", "http-401", "http-503"]
     );
     assert_eq!(records[0]["result"].to_string(), r#"{"found":true,"score":1.50,"card":"****1111"}"#);
     assert_eq!(records[7]["result"], "<html>Sorry</html>");

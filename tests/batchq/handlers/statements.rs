@@ -24,7 +24,7 @@ fn values_go_in_and_come_back_exactly(site: Site) {
         .sql("CREATE TABLE t (id BIGINT, amount NUMERIC, reference TEXT, day DATE, note VARCHAR(99), small SMALLINT)");
     site.configure(
         "[queues.q.handler]\nsql = 'INSERT INTO t SELECT $1, $2, $3, $4, $5, $6 WHERE $2 < 1.5 RETURNING *'
-         params = ['id', 'a + b', 'reference', 'day', 'note', 'absent']",
+         params = ['id ?? 0', 'a + b', 'reference ?? null', 'day ?? null', 'note ?? null', 'absent ?? null']",
     );
     let payload = format!(
         r#"{{"id":9007199254740993,"a":0.1,"b":0.2,"reference":{REFERENCE},"day":"2026-12-24","note":"'); DROP TABLE t; --"}}"#
@@ -83,7 +83,7 @@ fn among_quick_calls(site: &Site, url: &str, query: &str, odd: &str, its_end: &s
     site.write(
         "batchq.toml",
         format!(
-            "database = '{url}'\n[queues.q]\nmax_attempts = 1\n[queues.q.handler]\nparams = ['n', 'day', 'note', 'absent']
+            "database = '{url}'\n[queues.q]\nmax_attempts = 1\n[queues.q.handler]\nparams = ['n', 'day', 'note', 'absent ?? null']
              sql = [\"INSERT INTO t SELECT $1, $2, $3, $4, {query} WHERE $1 % CAST(7 AS BIGINT) > 0;\", '{odd} -- odd']"
         ),
     );

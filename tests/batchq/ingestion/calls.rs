@@ -6,12 +6,17 @@ use std::sync::{
 };
 
 use super::*;
-use crate::{handlers::service::Service, support::assert_has};
+use crate::{
+    handlers::service::Service,
+    support::{assert_has, wait_until},
+};
 
 on_both_databases!(
     a_bad_row_fails_the_run_before_any_call,
     a_run_that_has_paid_says_so_and_its_corrected_file_is_refused,
     a_call_in_doubt_is_no_reject_and_a_touched_file_is_the_same,
+    an_answer_that_could_not_be_judged_is_judged_again,
+    the_corrected_file_of_a_cancelled_run_is_refused,
     a_run_whose_file_is_changed_or_gone_can_be_finished,
     only_a_shared_target_that_was_written_stands_in_the_way,
     rows_that_a_queue_listener_rejects_need_attention,
@@ -86,6 +91,38 @@ fn a_run_that_has_paid_says_so_and_its_corrected_file_is_refused(site: Site) {
     assert_has(site.fails(1, "case retry IN-2 --yes"), &["--anyway"]);
     retry(&site, "IN-2 --anyway");
     assert_eq!(payer.counts(), [2, 3, 2]);
+}
+
+fn an_answer_that_could_not_be_judged_is_judged_again(site: Site) {
+    let payer = Payer::start(&site, 200, TO);
+    let judge_by = |test: &str| {
+        let steps = format!("steps = [{{ call = {{ http = '{}', fail_if = '{test}' }} }}]", payer.service.url);
+        loading(&site, "id TEXT, amount NUMERIC", "", &format!("tolerance = 5\n{steps}\n{TO}"));
+    };
+    judge_by("result.code == 1");
+    send(&site, "a.csv", THREE);
+    failed(&site, "a.csv", "it has made 3 calls");
+    judge_by(r#"(result.code ?? 0) == 1 or id == "S2""#);
+    retry(&site, "IN-1");
+    completed(&site, "a.csv");
+    assert_eq!(payer.counts(), [1, 1, 1]);
+    assert_eq!(rows(&site, "SELECT id FROM t ORDER BY id"), ["S1", "S3"]);
+}
+
+fn the_corrected_file_of_a_cancelled_run_is_refused(site: Site) {
+    let pay = "{ command = ['sh', '-c', 'cat >> calls; while test -e slow; do sleep 0.02; done'] }";
+    loading(&site, "id TEXT, amount NUMERIC", "", &format!("steps = [{{ call = {pay}, at_once = 1 }}]\n{TO}"));
+    site.write("slow", "");
+    site.write("in/a.csv", THREE);
+    let node = site.serve();
+    wait_until("a call", || site.read("calls").contains("S1"));
+    site.ok("case cancel IN-1 --yes");
+    std::fs::remove_file(site.path("slow")).unwrap();
+    wait_until("its file to be put away", || !site.path("in/a.csv").exists());
+    node.stop();
+    send(&site, "a.csv", THREE.replace("30.00", "31.00"));
+    failed(&site, "a.csv", "may repeat calls");
+    assert_eq!(site.read("calls").matches("S1").count(), 1);
 }
 
 fn a_call_in_doubt_is_no_reject_and_a_touched_file_is_the_same(site: Site) {

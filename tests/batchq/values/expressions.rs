@@ -32,6 +32,7 @@ fn an_absent_name_is_an_error_that_gives_the_nearest(site: Site) {
     assert_eq!(site.database.column("SELECT id FROM paid WHERE amount IS NULL ORDER BY id"), ["2", "3"]);
     site.needs_attention(&["P-1 (pay) cannot go on", "there is no `ammount`; did you mean `amount`?"]);
     site.needs_attention(&["V-1 (vip) cannot go on", "did you mean `tier`?"]);
+    assert_has(site.run("status").stdout, &["it keeps its own steps", "batchq case cancel V-1"]);
     assert_has(&site.list("record list --queue next")[0]["error"], &["the earlier record's is `payload.payload.id`"]);
     site.ok("verify");
 }
@@ -107,4 +108,18 @@ fn an_endless_expression_fails_its_record_and_the_node_goes_on() {
     let failed = "Error - Retry limit exceeded expression-error 1";
     assert_eq!(site.outcomes(), [failed, failed, "Completed - 1"]);
     assert_has(&site.list("record list")[0]["error"], &["over the limit of 2 million steps"]);
+}
+
+#[test]
+fn a_payment_whose_answer_cannot_be_judged_is_not_taken_for_a_failure() {
+    let site = Site::sqlite();
+    site.configure(
+        r#"queues.pay.handler = { command = ['echo', '{"ref":1}'], fail_if = 'result.code == 1' }
+        cases.c = { prefix = 'C', steps = [
+            { run = 'pay', on_failed = 'unpaid' }, { resolve = 'paid' }, { name = 'unpaid', resolve = 'unpaid' }] }"#,
+    );
+    site.ok("case open c {}");
+    site.drain();
+    site.needs_attention(&["C-1 (c) cannot go on from pay", "the call was made"]);
+    assert_has(site.run("record retry --cause condition-error").stderr, &["whose work may be done"]);
 }

@@ -71,6 +71,12 @@ const LOADS: &[Load] = &[
         &[("cust_no,id\n3,9", 1)],
         "1 100 old; 2 200 old; 3 NULL NULL",
     ),
+    loads(
+        "filter = { amount = '> 1000' }",
+        &[("id,amount\n1,1.500\n2,\"2.000,50\"\n3,5", 3)],
+        "1 150000 old; 2 200050 old",
+    ),
+    fails("", &[("id,amount\n1,1.250 €\n2,900 €", 2)], &["is ambiguous", "`decimal_mark`"]),
     // A column that a file lacks is left as it is, whatever the file before it had.
     loads("", &[("id,amount,note\n1,,", 1), ("id,note\n2, new ", 1)], "1 NULL NULL; 2 200  new "),
     loads("", &[("{\"id\":1}\n{\"id\":2,\"note\":\"\"}", 2)], "1 100 NULL; 2 200 "),
@@ -279,7 +285,7 @@ fn rows_and_records_have_all_their_columns(site: Site) {
         steps = [
           {{ lookup = "SELECT name FROM names WHERE id = $1", params = ["id"] }},
           {{ decide = "rules.csv" }},
-          {{ call = {{ sql = "SELECT id AS score FROM names", params = [] }} }},
+          {{ call = {{ sql = "SELECT id AS score FROM names", params = [] }}, as = "score" }},
         ]
         to = [{{ file = "out.jsonl", fields = ["id", "note", "fee", "name", "tier", "score"] }}]"#
     ));

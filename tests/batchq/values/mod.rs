@@ -8,5 +8,6 @@ mod mail;
 mod parameters;
 mod rows;
 mod rules;
+mod steps;
 mod text;
 mod workbooks;

@@ -66,6 +66,7 @@ fn a_test_in_another_notation_is_refused_with_its_line() {
         (&["100+", "over 100", "100 or more", "before 2026-03-24"], "> 100"),
         (&["*land", "starts with 44", "like '44%'", "does not contain x"], "44* for a start"),
         (&["GB | not IE", "not GB | not IE", "!GB", "not(GB)"], "one `not`"),
+        (&["Not On The High Street"], "write not On The High Street"),
         (&["is null", "is not null", "= null", "is empty", "contains a | empty"], "start the cell with empty"),
         (&["contains refund, chargeback"], "refund | money back"),
         (&["contains a | > 5"], "before the words"),
