@@ -241,9 +241,9 @@ impl Taker {
             None => parcel.key.clone(),
             Some(key) => {
                 let value = key.value(&Scope::of(payload, self.config.timezone, &self.config.calendars));
-                let value = value.map_err(|error| refused(format!("it has no key: {error}")))?;
-                let none = || refused(format!("it has no text or number in `{key}`, which is its key"));
-                Some(key_text(&value).ok_or_else(none)?)
+                let none = || format!("it has no text or number in `{key}`, which is its key");
+                let value = value.map_err(|error| refused(format!("{}; {error}", none())))?;
+                Some(key_text(&value).ok_or_else(|| refused(none()))?)
             }
         };
         match key.as_ref().is_some_and(|key| key.len() > MOST_KEY_BYTES) {

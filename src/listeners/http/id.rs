@@ -51,8 +51,7 @@ pub fn identify(
 }
 
 fn evaluate(id: &Expression, scope: &Scope) -> Result<String, String> {
-    let value = id.value(scope).map_err(|error| format!("it has no id: {error}"))?;
-    key_text(&value)
-        .map(|text| digest([text]))
-        .ok_or_else(|| format!("it has no text or number in `{id}`, which is its id"))
+    let none = || format!("it has no text or number in `{id}`, which is its id");
+    let value = id.value(scope).map_err(|error| format!("{}; {error}", none()))?;
+    key_text(&value).map(|text| digest([text])).ok_or_else(none)
 }

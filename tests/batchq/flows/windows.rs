@@ -12,8 +12,7 @@ on_both_databases!(
     a_batch_run_has_a_state_of_its_own
 );
 
-const COUNT: &str =
-    r#"steps = [{ window = { by = "card", last = "10m", time = "at", count = "seen", sum = { total = "amount ?? null" } } }]"#;
+const COUNT: &str = r#"steps = [{ window = { by = "card", last = "10m", time = "at", count = "seen", sum = { total = "amount ?? null" } } }]"#;
 
 fn a_row_is_counted_at_its_own_time(site: Site) {
     site.configure(&format!("timezone = 'Europe/Berlin'\n[flows.F]\n{COUNT}"));

@@ -77,7 +77,7 @@ fn over_sftp_files_are_awaited_put_away_retried_and_written() {
         site.ok("flow run Out");
         site.drain();
     }
-    assert_eq!(site.list("case list --kind flow --status Resolved-Completed").len(), 2);
+    assert_eq!(site.list("case list --kind flow --status Resolved-Completed").len(), 2 + 2, "two are the loads");
     assert_eq!(
         (std::fs::read_to_string(sshd.path("out/ids.csv")).unwrap(), sshd.path("out").read_dir().unwrap().count()),
         ("customer_id\n1\n2\n".into(), 1)

@@ -215,5 +215,7 @@ fn an_outgoing_file_gets_no_empty_column_for_a_misspelt_field() {
     let site = Site::sqlite();
     site.configure("[flows.F]\nto = [{ file = 'out.csv', fields = ['id', 'ammount'] }]");
     let error = site.fails(1, ["flow", "run", "F", "--one", r#"{"id":1,"amount":5}"#]);
-    assert_has(error, &["ammount", "nearest is amount"]);
+    assert_has(error, &["`amount`", "nearest is `ammount`"]);
+    assert_has(site.fails(1, ["flow", "run", "F", "--one", r#"{"id":1}"#]), &["ammount"]);
+    assert!(!site.path("out.csv").exists());
 }

@@ -39,7 +39,7 @@ fn a_bad_connection_is_refused_with_its_line() {
     let bank = Bank::with_three_pages(Site::sqlite());
     let next_line = format!("line {}", bank.read("batchq.toml").lines().count() + 1);
     for (setting, word) in
-        [("evry = \"4h\"", "every"), ("every = \"soon\"", "duration"), ("cron = \"61 * * * *\"", "cron")]
+        [("evry = \"4h\"", "every"), ("every = \"soon\"", "length of time"), ("cron = \"61 * * * *\"", "cron")]
     {
         bank.settings(setting);
         assert_refused(&bank, &["batchq.toml", &next_line, word]);
