@@ -15,7 +15,7 @@ fn totals_headings_and_footers_are_named() {
             ("id,n\nA1,10\nSubtotal,30\nA2,5\nTotal,35", "--summary-rows skip", "A1|10 / A2|5"),
             ("shop,n\nEsso,10\nTotal,30\nBP,5", "--summary-rows read", "Esso|10 / Total|30 / BP|5"),
             ("shop,town,n\nEsso,York,1\nTotal,Lyon,3\nBP,Hull,5", "", "Esso|York|1 / Total|Lyon|3 / BP|Hull|5"),
-            ("shop,ccy,n\nEsso,GBP,1\nGrand Total,GBP,1", "", "Esso|GBP|1 / line 3: *`summary_rows`*"),
+            ("shop,ccy,n\nEsso,GBP,1\nGrand Total,GBP,1", "", "Esso|GBP|1 / line 3: *`skip_last`*"),
             ("shop;n\nAldi;1\nAldi Ergebnis;1\nGesamtergebnis;1", "", "Aldi|1 / line 3: * / line 4: *"),
             ("shop,day,n\nBP,2026-03-24,1\nTotal Energies,2026-03-24,2", "", "BP|* / Total Energies|2026-03-24|2"),
             ("id,who,n\n1,Ann,30\nTransactions Total,,30", "", "1|Ann|30 / line 3: *`skip_last`*"),
