@@ -2,7 +2,7 @@
 
 use csv::StringRecord;
 
-use super::FileError;
+use super::{FileError, numbers::Unit};
 
 pub(super) const MAX_COLUMNS: usize = 2000;
 
@@ -33,6 +33,8 @@ pub(super) enum Kind {
 pub(super) enum Note {
     /// The reader wrote its decimal mark.
     Decimal,
+    /// Its format shows this currency.
+    Money(Unit),
     /// A number of which a workbook has kept only the first digits.
     Cut,
     Error,
@@ -45,7 +47,7 @@ impl Note {
     /// Why the cell cannot be read. It continues a sentence about the column.
     pub fn objection(self, text: &str) -> Option<String> {
         Some(match self {
-            Self::Decimal => return None,
+            Self::Decimal | Self::Money(_) => return None,
             Self::Cut => {
                 "has over 15 digits, so digits may be lost; format the column as Text and fill it again".into()
             }

@@ -2,17 +2,21 @@
 
 use std::{
     collections::HashSet,
+    fmt,
     io::{self, Write},
     sync::Arc,
 };
 
-use serde::Deserialize;
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error, MapAccess, Visitor},
+};
 use serde_json::{Map, Value};
 
-use super::FileError;
 use super::header::{Expected, Header};
 use super::row::Row;
 use super::text::Text;
+use super::{FileError, excerpt};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Place {
@@ -106,7 +110,11 @@ impl Json {
                 .text
                 .error("an object is spread over lines; write an array of objects, or one object a line"));
         }
-        serde_json::from_str(&line).map(Some).map_err(|error| self.reject(invalid(&error), &line))
+        let value = match line.trim_start().starts_with('{') {
+            true => serde_json::from_str(&line).map(|Object(fields)| fields.into()),
+            false => serde_json::from_str(&line),
+        };
+        value.map(Some).map_err(|error| self.reject(invalid(&error), &line))
     }
 
     fn next_element(&mut self) -> Result<Option<Value>, FileError> {
@@ -131,15 +139,17 @@ impl Json {
                 self.peek()?.map_or(Ok(None), |_| Err(self.text.error("text follows the JSON array; remove it")))
             }
             Some(b'-' | b'0'..=b'9') => self.number().map(Some),
-            _ => Value::deserialize(&mut serde_json::Deserializer::from_reader(&mut self.text)).map(Some).map_err(
-                |error| {
-                    if error.is_io() {
-                        FileError::from_io(&self.text.file, error.into())
-                    } else {
-                        self.text.error(invalid(&error))
-                    }
-                },
-            ),
+            first => {
+                let parser = &mut serde_json::Deserializer::from_reader(&mut self.text);
+                let value = match first {
+                    Some(b'{') => Object::deserialize(parser).map(|Object(fields)| fields.into()),
+                    _ => Value::deserialize(parser),
+                };
+                value.map(Some).map_err(|error| match error.is_io() {
+                    true => FileError::from_io(&self.text.file, error.into()),
+                    false => self.text.error(invalid(&error)),
+                })
+            }
         }
     }
 
@@ -192,6 +202,34 @@ impl Json {
 
     fn reject(&self, reason: String, row: &str) -> FileError {
         FileError::of_row(&self.text.file, self.text.record_line(), reason, row)
+    }
+}
+
+/// The parser's own would keep only the last value of a key that comes twice.
+#[derive(Default)]
+struct Object(Map<String, Value>);
+
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Object {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Self, A::Error> {
+        while let Some((key, value)) = fields.next_entry::<String, Value>()? {
+            if self.0.contains_key(&key) {
+                return Err(Error::custom(format!("the key `{}` comes twice", excerpt(&key))));
+            }
+            self.0.insert(key, value);
+        }
+        Ok(self)
     }
 }
 

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use super::error::excerpt;
 use super::grid::{Line, Note};
 use super::header::Header;
+use super::numbers::Unit;
 use super::{FileError, Spelling, Written};
 
 pub struct Row {
@@ -167,6 +168,14 @@ impl<'a> Cell<'a> {
     /// Whether the reader wrote its decimal mark.
     pub(super) fn is_own_number(self) -> bool {
         self.row.notes.contains(&(self.position, Note::Decimal))
+    }
+
+    /// The one that a workbook's format shows.
+    pub(super) fn currency(self) -> Option<Unit> {
+        self.row.notes.iter().find_map(|(at, note)| match note {
+            Note::Money(unit) if *at == self.position => Some(*unit),
+            _ => None,
+        })
     }
 
     /// The error of `read` continues a sentence that names the column and the value.

@@ -118,6 +118,9 @@ impl Survey {
         for column in &mut self.columns {
             let Some(cell) = column.position.and_then(|position| row.cell_at(position)) else { continue };
             let added = match column.kind {
+                ColumnType::Integer | ColumnType::Decimal if let Some(unit) = cell.currency() => {
+                    column.add_currency(unit, cell, header)
+                }
                 // The sender did not spell it.
                 _ if cell.is_json_number() || cell.is_own_number() => Ok(()),
                 ColumnType::Date => column.add_date(cell, header),
@@ -158,8 +161,12 @@ impl Column {
             self.needs_proof |= is_whole || !header.assumes_point || cell.text.contains(',');
         }
         MARKS.add(&mut self.evidence, marks, decimal_mark, cell)?;
-        let Some(unit) = unit.filter(|_| !header.expected.format.mixed_currencies) else { return Ok(()) };
+        unit.map_or(Ok(()), |unit| self.add_currency(unit, cell, header))
+    }
+
+    fn add_currency(&mut self, unit: Unit, cell: Cell, header: &Header) -> Result<(), String> {
         match &self.currency {
+            _ if header.expected.format.mixed_currencies => {}
             Some((known, example)) if !known.may_be(unit) => {
                 return Err(format!(
                     "{}, and a column has one currency; if another column says which, set `mixed_currencies` \

@@ -20,6 +20,7 @@ use super::{
     FileError,
     grid::{Grid, Kind, Line, MAX_COLUMNS, Note},
     header::{Expected, fold},
+    numbers::Unit,
     split::Splitter,
 };
 use crate::model::{DecimalMark, FileFormat, RowPolicy};
@@ -99,7 +100,9 @@ fn read(
     let mut workbook = Xlsx::new(file).context(DAMAGED)?;
     let mut cells = workbook.worksheet_cells_reader(sheet)?;
     let codes = cells.styles().iter().map(|style| style.number_format.as_ref().map(|it| it.format_code.as_str()));
-    let styles = Vec::from_iter(codes.map(|code| code.map(NumberFormat::of).unwrap_or_default()));
+    let styles = Vec::from_iter(
+        codes.map(|code| (code.map(NumberFormat::of).unwrap_or_default(), code.and_then(shown::currency))),
+    );
     let mut rows = Rows { markup, format, row: 0, last: 0, cells: Vec::new(), bytes: 0, covered: BTreeMap::new() };
     let send = |line: Option<Line>| line.is_none_or(|line| to.send(Ok(Some(line))).is_ok());
     while let Some((cell, style)) = cells.next_cell_with_style_id().context(DAMAGED)? {
@@ -107,9 +110,10 @@ fn read(
         if row != rows.row && !send(rows.end_row(row)) {
             return Ok(());
         }
-        let content =
-            rows.content((row, column), cell.get_value(), styles.get(style).unwrap_or(&NumberFormat::General));
-        rows.add(column, content)?;
+        let (style, currency) = styles.get(style).unwrap_or(&(NumberFormat::General, None));
+        let currency = currency.filter(|_| matches!(cell.get_value(), DataRef::Float(_) | DataRef::Int(_)));
+        let content = rows.content((row, column), cell.get_value(), style);
+        rows.add(column, Content { currency, ..content })?;
     }
     send(rows.end_row(0));
     Ok(())
@@ -119,6 +123,7 @@ fn read(
 struct Content {
     text: String,
     note: Option<Note>,
+    currency: Option<Unit>,
 }
 
 impl Content {
@@ -170,7 +175,7 @@ impl Rows<'_> {
                 shown::moment(time).map_or_else(|| self.number(time.as_f64(), style), |moment| (moment, None))
             }
         };
-        Content { text, note }
+        Content { text, note, currency: None }
     }
 
     fn number(&self, float: f64, style: &NumberFormat) -> (String, Option<Note>) {
@@ -217,9 +222,9 @@ impl Rows<'_> {
                 cells[column as usize] = covered.content.clone();
             }
         }
-        for (at, Content { text, note }) in cells.into_iter().enumerate() {
+        for (at, Content { text, note, currency }) in cells.into_iter().enumerate() {
             line.cells.push_field(&text);
-            line.notes.extend(note.map(|note| (at, note)));
+            line.notes.extend(note.into_iter().chain(currency.map(Note::Money)).map(|note| (at, note)));
         }
         (self.format.hidden_rows != Some(RowPolicy::Skip) || !self.markup.hidden.contains(row)).then_some(line)
     }

@@ -2,6 +2,8 @@
 
 use calamine::ExcelDateTime;
 
+use crate::files::numbers::{self, Unit};
+
 /// Excel keeps this many digits of a number.
 const DIGITS: usize = 15;
 /// It shows this many in the General format.
@@ -96,6 +98,17 @@ impl NumberFormat {
         let is_noise = (float - shown).abs() < 10_f64.powi(-(places.min(DIGITS) as i32) - NOISE_PLACES);
         if is_noise { shown.to_string() } else { kept }
     }
+}
+
+/// The currency that a format shows, as in `"£"0.00` or `0.00 [$€-407]`.
+pub(super) fn currency(code: &str) -> Option<Unit> {
+    let positive = code.split(';').next()?;
+    let shown = match positive.split_once("[$") {
+        Some((_, named)) => named.split(['-', ']']).next()?,
+        None => positive.rsplit(']').next()?,
+    };
+    let unit = shown.replace(|char: char| char.is_whitespace() || "\"\\_*-()0#?.,".contains(char), "");
+    numbers::marks(&format!("1 {unit}"), None).1
 }
 
 pub(super) fn is_exact(float: f64) -> bool {

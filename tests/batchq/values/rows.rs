@@ -62,6 +62,8 @@ fn a_file_has_one_header() {
             ("id,a,b\n1,x\n2,y,z", "--short-rows", "1|x| / 2|y|z"),
             ("Report\n\nid,a,a\n1,x,y", "", "refused: *twice*`header` and set `skip_first` to 3*"),
             ("Report\n\nid,a,a\n1,x,y", "--header id,a,b --skip-first 3", "1|x|y"),
+            ("{\"id\":1,\"a\":1.50}\n{\"id\":2,\"a\":1,\"a\":2}", "", "1|1.50 / line 2: *`a` comes twice*"),
+            ("[{\"id\":2,\"a\":1,\"a\":2}]", "", "refused: *`a` comes twice*"),
             ("id,,a,\n1,,x,", "", "1||x|"),
         ],
     );

@@ -8,7 +8,8 @@ use crate::support::{Site, assert_has};
 on_both_databases!(a_load_gets_what_the_author_sees);
 
 /// A cell's style is its format's place here, from 1.
-const FORMATS: [&str; 4] = ["000000", "0.00", "yyyy-mm-dd", r"00\-00\-00"];
+const FORMATS: [&str; 6] =
+    ["000000", "0.00", "yyyy-mm-dd", r"00\-00\-00", "&quot;£&quot;#,##0.00", r"#,##0.00\ [$€-407]"];
 
 /// Each row is its attributes and its cells. A cell that starts with `<` is given as it is stored, and any other is text.
 fn workbook(rows: &[(&str, &[&str])], after_rows: &str, after_sheets: &str) -> Vec<u8> {
@@ -135,4 +136,18 @@ fn a_load_gets_what_the_author_sees(site: Site) {
         site.drain();
         assert_eq!(site.database.sql("SELECT id, a, rate FROM t"), [["000123", "0.01", "0.01"]]);
     }
+}
+
+#[test]
+fn a_column_has_one_currency_by_its_formats() {
+    let site = Site::sqlite();
+    site.database.sql("CREATE TABLE t (id BIGINT, amount NUMERIC)");
+    site.configure("[flows.F]\ntable = 't'\nkey = ['id']");
+    let [pounds, euros] = [r#"<c s="5"><v>12</v></c>"#, r#"<c s="6"><v>12.5</v></c>"#];
+    site.write("one.xlsx", plain(&[&["id", "amount"], &["1", euros], &["2", euros]]));
+    assert_has(site.ok("file try one.xlsx --flow F"), &["12.5"]);
+    site.write("two.xlsx", plain(&[&["id", "amount"], &["1", pounds], &["2", euros]]));
+    let refused = site.run("file try two.xlsx --flow F");
+    assert_has(refused.stdout + &refused.stderr, &["a column has one currency"]);
+    site.ok("file try two.xlsx --flow F --mixed-currencies");
 }
