@@ -44,6 +44,7 @@ impl Session<'_> {
         let (definition, mut delivered) = (self.office.definition(name)?, Vec::new());
         let keys: Vec<_> = records.iter().filter_map(|(_, data)| self.office.key_of(definition, data).ok()?).collect();
         self.look_up(name, keys.iter().map(String::as_str)).await?;
+        self.limit_time();
         for (by, data) in records {
             let opened = async {
                 match self.open(name, data, &by, None).await? {

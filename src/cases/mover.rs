@@ -66,6 +66,7 @@ impl Mover {
         session.now = now;
         session.load(due.iter().copied()).await?;
         session.look_up_events_before_limits().await?;
+        session.limit_time();
         for id in &due {
             session.clear_if_ended(*id);
             session.advance_by_id(*id).await?;

@@ -1,6 +1,9 @@
 //! One transaction's changes to cases. They are made in memory, and each table is then written once.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map::Entry};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, btree_map::Entry},
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -43,6 +46,8 @@ pub struct Session<'a> {
     /// Ended cases that may have other records left.
     pub to_clear: BTreeSet<CaseId>,
     pub ended_parents: Vec<CaseId>,
+    /// For a batch of cases: when they stop taking further steps, which the mover then takes.
+    pub stops_at: Option<Instant>,
 }
 
 impl<'a> Session<'a> {
@@ -50,7 +55,26 @@ impl<'a> Session<'a> {
         places::lock(tx).await?;
         let (cases, tasks, keys, numbers, outbox, events, given_up, to_clear, ended_parents) = Default::default();
         let now = tx.now();
-        Ok(Self { now, tx, office, cases, tasks, keys, numbers, outbox, events, given_up, to_clear, ended_parents })
+        Ok(Self {
+            now,
+            tx,
+            office,
+            cases,
+            tasks,
+            keys,
+            numbers,
+            outbox,
+            events,
+            given_up,
+            to_clear,
+            ended_parents,
+            stops_at: None,
+        })
+    }
+
+    /// Slow expressions would otherwise keep SQLite's one writer from the heartbeats.
+    pub fn limit_time(&mut self) {
+        self.stops_at = Some(Instant::now() + Duration::from_secs(1));
     }
 
     pub async fn load(&mut self, ids: impl IntoIterator<Item = CaseId>) -> Result<()> {

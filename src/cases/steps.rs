@@ -1,5 +1,7 @@
 //! Moving a case from step to step, until it has to wait.
 
+use std::time::Instant;
+
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
@@ -35,6 +37,10 @@ impl Session<'_> {
         let definition = case.definition.clone();
         for _ in 0..MOST_STEPS {
             if case.row.status.is_resolved() || case.row.status == CaseStatus::Stopped {
+                return Ok(());
+            }
+            let can_wait = case.row.progress.waiting == Waiting::Turn && case.row.error.is_none();
+            if can_wait && self.stops_at.is_some_and(|time| Instant::now() > time) {
                 return Ok(());
             }
             let step = definition.steps.named(&case.row.progress.step);

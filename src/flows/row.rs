@@ -36,9 +36,9 @@ impl Item {
     pub fn add(&mut self, added: Added, spelling: &Spelling) {
         for text in added.iter().filter(|_| spelling.decides()).filter_map(|(_, value)| value.as_str()) {
             let is_in_source = |own: &str| own.contains(text) && !self.is_made(own);
-            if text.contains(|character: char| character.is_ascii_digit())
-                && !self.fields.values().filter_map(Value::as_str).any(is_in_source)
-            {
+            let may_be_read =
+                text.contains(['.', ',', '/', '-']) || text.starts_with(|first: char| first.is_ascii_digit());
+            if may_be_read && !self.fields.values().filter_map(Value::as_str).any(is_in_source) {
                 self.made.push(text.into());
             }
         }

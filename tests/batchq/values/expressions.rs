@@ -123,3 +123,16 @@ fn a_payment_whose_answer_cannot_be_judged_is_not_taken_for_a_failure() {
     site.needs_attention(&["C-1 (c) cannot go on from pay", "the call was made"]);
     assert_has(site.run("record retry --cause condition-error").stderr, &["whose work may be done"]);
 }
+
+#[test]
+fn a_batch_of_slow_cases_leaves_none_behind() {
+    let site = Site::sqlite();
+    site.configure(
+        "queues.open.handler = { case = 'c' }
+        cases.c = { prefix = 'C', steps = [{ set = { n = 'count(ids, # in ids)' } }] }",
+    );
+    site.add_lines("open", format!("{}\n", json!({ "ids": Vec::from_iter(0..3000) })).repeat(6)).wait();
+    site.drain();
+    site.needs_attention(&["like 5 others", "over the limit of 2 million steps"]);
+    site.ok("verify");
+}
