@@ -104,6 +104,9 @@ async fn failed_step(tx: &mut Tx, office: &Office, id: CaseId, message: String) 
         Ok(Retry::GoOn) => item(format!("to go on without the result: batchq case retry {id}"))
             .in_console("R goes on without the result")
             .offering(retry),
+        Ok(Retry::Resend(_)) => item(format!(
+            "a retry makes the call again, with the same id. If its receiver allows that, mend the condition and reload, then: batchq case retry {id}"
+        )),
         Ok(_) if matches!(case.row.progress.obstacle, Some(Obstacle::Passing(_))) => {
             item("put it back in the configuration, then: batchq reload".into())
         }

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     config::Step,
     engine::{Ticket, cases::AnyCase, places, records},
-    model::{CaseId, CaseKind, CaseStatus, RESULT_TOO_LONG, RecordId, State},
+    model::{CONDITION_ERROR, CaseId, CaseKind, CaseStatus, RESULT_TOO_LONG, RecordId, State},
     store::{StoreError, Tx},
 };
 
@@ -21,6 +21,8 @@ pub enum Retry {
     /// What it waits for is under way again, or may have come right.
     Look,
     Requeue(RecordId),
+    /// The same, though its call was answered.
+    Resend(RecordId),
     /// The step's work is done, and the case goes on without its result.
     GoOn,
     /// The result takes the place of the field that has the step's name.
@@ -43,6 +45,9 @@ impl Retry {
             Self::Look => detail(format!("It looks again at how its step {step} stands. Nothing is done twice.")),
             Self::Requeue(record) => {
                 detail(format!("Record {record} is requeued, and the case goes on when it is done."))
+            }
+            Self::Resend(record) => {
+                warning(format!("The call of record {record} was made, and is made again with the same id."))
             }
             Self::GoOn => {
                 warning(format!("The work of {step} is not done again. The case goes on without its result."))
@@ -98,6 +103,7 @@ async fn of_record(tx: &mut Tx, record: RecordId) -> Result<Retry> {
     Ok(match ticket.state {
         state if state.is_unfinished() => Retry::Look,
         State::Completed | State::Skipped => Retry::Look,
+        _ if ticket.cause.as_ref().is_some_and(|cause| cause.as_str() == CONDITION_ERROR) => Retry::Resend(record),
         _ if ticket.cause.is_some_and(|cause| cause.as_str() == RESULT_TOO_LONG) => Retry::GoOn,
         _ => Retry::Requeue(record),
     })
@@ -161,7 +167,7 @@ impl Session<'_> {
             match retry {
                 Retry::Begin | Retry::Repeat(_) => case.row.progress.waiting = Waiting::Turn,
                 Retry::Look => {}
-                Retry::Requeue(record) => self.requeue(record).await?,
+                Retry::Requeue(record) | Retry::Resend(record) => self.requeue(record).await?,
                 Retry::GoOn => {
                     let definition = case.definition.clone();
                     let done =

@@ -42,7 +42,7 @@ const SETTINGS: &str = r#"
     on_completed = "follow"
 
     [queues.follow]
-    handler = { sql = "INSERT INTO followed VALUES ($1, $2)", params = ["payload.row.key", "result.fixes"] }
+    handler = { sql = "INSERT INTO followed VALUES ($1, $2)", params = ["payload.payload.row.key", "result.fixes"] }
 
     [queues.claims]
     handler = { case = "claim" }

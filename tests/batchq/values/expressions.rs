@@ -121,6 +121,7 @@ fn a_payment_whose_answer_cannot_be_judged_is_not_taken_for_a_failure() {
     site.ok("case open c {}");
     site.drain();
     site.needs_attention(&["C-1 (c) cannot go on from pay", "the call was made"]);
+    assert_has(site.run("status").stdout, &["a retry makes the call again"]);
     assert_has(site.run("record retry --cause condition-error").stderr, &["whose work may be done"]);
 }
 
