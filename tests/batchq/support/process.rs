@@ -63,6 +63,16 @@ impl Process {
     pub fn signal(&mut self, signal: Signal) {
         assert!(self.is_running(), "{} has already ended", self.name);
         kill(Pid::from_raw(self.id().try_into().unwrap()), signal).unwrap();
+        // On a busy machine its threads go on for a moment, and may take a lock that the test lets go.
+        if signal == Signal::SIGSTOP {
+            wait_for("it to stop", || self.is_stopped().then_some(()));
+        }
+    }
+
+    fn is_stopped(&self) -> bool {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.id())).into_iter().flatten().flatten();
+        let mut states = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("status")).ok());
+        states.all(|status| status.contains("State:\tT"))
     }
 
     /// `kill -9`.
