@@ -11,9 +11,7 @@ use super::{
 use crate::{
     config::Assign,
     engine::{CaseRequest, Ticket, cancel, cases::AnyCase, places},
-    model::{
-        CONDITION_ERROR, CaseAction, CaseId, CaseKind, CaseStatus, RESULT_TOO_LONG, RecordKind, State, Time, storable,
-    },
+    model::{CaseAction, CaseId, CaseKind, CaseStatus, Cause, RecordKind, State, Time, storable},
 };
 
 impl Session<'_> {
@@ -198,10 +196,8 @@ impl Session<'_> {
 
 /// For one that did not complete: its last attempt was cut off, or only its answer was refused.
 fn may_have_worked(ticket: &Ticket) -> bool {
-    let cause = ticket.cause.as_ref().map_or("", |cause| cause.as_str());
-    ticket.crashes > 0
-        || ["timeout", "command-timeout", "http-timeout", "answer-unreadable", CONDITION_ERROR, RESULT_TOO_LONG]
-            .contains(&cause)
+    let is_timeout = |cause: &Cause| ["timeout", "command-timeout", "http-timeout"].contains(&cause.as_str());
+    ticket.crashes > 0 || ticket.cause.as_ref().is_some_and(|cause| is_timeout(cause) || cause.is_of_the_answer())
 }
 
 /// Tells an ended case how the record stands that it was waiting for. One that `has_moved` has ended just now.

@@ -150,6 +150,7 @@ impl Session<'_> {
         let waited: HashMap<_, _> = waited.into_iter().collect();
         let mut delivered = Vec::new();
         let mut sleepers = Vec::new();
+        self.limit_time();
         for (record, data) in records {
             let id = record.ticket.id;
             let Some(key) = record.ticket.key.as_deref() else {

@@ -14,8 +14,8 @@ use crate::{
     config::{Awaited, Does, Step},
     engine::{Failure, records},
     model::{
-        CONDITION_ERROR, CUT_RESULT, CaseId, CaseStatus, RESULT_TOO_LONG, RecordId, RecordKind, State, Time, storable,
-        thousands,
+        CONDITION_ERROR, CUT_RESULT, CaseId, CaseStatus, EXPRESSION_ERROR, RESULT_TOO_LONG, RecordId, RecordKind,
+        State, Time, storable, thousands,
     },
     rules::{Expression, ExpressionError},
     store::StoreError,
@@ -108,9 +108,9 @@ impl Session<'_> {
         } else if error.is::<ExpressionError>() {
             case.row.progress.obstacle = Some(Obstacle::Expression);
         }
-        let other = if error.is::<ExpressionError>() { ExpressionError::CAUSE } else { "step-failed" };
+        let other = if error.is::<ExpressionError>() { EXPRESSION_ERROR } else { "step-failed" };
         let cause = error.downcast_ref::<Failure>().map_or(other, |failure| failure.cause.as_str());
-        let is_unforeseen = cause == ExpressionError::CAUSE && !case.row.progress.is_strict;
+        let is_unforeseen = cause == EXPRESSION_ERROR && !case.row.progress.is_strict;
         let needs_person = error.is::<Undecided>() || error.is::<Missing>() || is_unforeseen;
         let Some(next) = step.on_failed.clone().filter(|_| !needs_person) else {
             (case.row.status, case.row.error) = (CaseStatus::Active, Some(words));

@@ -10,7 +10,7 @@ use tokio_util::task::TaskTracker;
 
 use super::{Given, Stale, Ticket, Txn};
 use crate::{
-    model::{CaseId, Cause, RecordId, State, Time},
+    model::{CaseId, Cause, EXPRESSION_ERROR, RecordId, State, Time},
     rules::ExpressionError,
     store::{self, Db, StoreError, is_shortage, sql},
 };
@@ -141,7 +141,7 @@ impl Failure {
 
 impl From<ExpressionError> for Failure {
     fn from(error: ExpressionError) -> Self {
-        Self::new(ExpressionError::CAUSE, error).for_good()
+        Self::new(EXPRESSION_ERROR, error).for_good()
     }
 }
 

@@ -5,10 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::{
-    model::{
-        CASE_ENDED, CONDITION_ERROR, CaseId, Cause, QueueName, RESULT_TOO_LONG, RecordId, RecordKind, RequeueId, Seen,
-        State, Status, Time,
-    },
+    model::{CASE_ENDED, CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, Seen, State, Status, Time},
     store::{self, FromRow, Row, Sql, Tx, rows, sql},
 };
 
@@ -133,8 +130,9 @@ impl Ticket {
 
     /// Why a retry could do harm. It completes "a record".
     pub fn doubt(&self) -> Option<&'static str> {
-        match self.cause.as_ref()?.as_str() {
-            RESULT_TOO_LONG | CONDITION_ERROR | "answer-unreadable" => Some("whose work may be done"),
+        let cause = self.cause.as_ref()?;
+        match cause.as_str() {
+            _ if cause.is_of_the_answer() => Some("whose work may be done"),
             CASE_ENDED => Some("whose case has ended, and which would go to the next case of its key"),
             _ => None,
         }

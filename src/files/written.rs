@@ -29,24 +29,16 @@ pub struct Spelling {
     pub is_delimited: bool,
 }
 
-static JSON: Spelling = Spelling {
-    date_order: None,
-    date_format: None,
-    decimal_mark: Some(DecimalMark::Point),
-    credit: None,
-    has_semicolons: false,
-    points_may_group: false,
-    is_delimited: false,
-};
+static JSON: Spelling = plain(Some(DecimalMark::Point), false);
 
 /// For text beside a file's, which need not be spelt as that is.
-static UNKNOWN: [Spelling; 2] = [unknown(false), unknown(true)];
+static UNKNOWN: [Spelling; 2] = [plain(None, false), plain(None, true)];
 
-const fn unknown(points_may_group: bool) -> Spelling {
+const fn plain(decimal_mark: Option<DecimalMark>, points_may_group: bool) -> Spelling {
     Spelling {
         date_order: None,
         date_format: None,
-        decimal_mark: None,
+        decimal_mark,
         credit: None,
         has_semicolons: false,
         points_may_group,

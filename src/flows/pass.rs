@@ -14,6 +14,7 @@ use super::{
     to::{Out, Outlet},
 };
 use crate::{
+    config::Target,
     engine::{Failure, Work},
     files::excerpt,
     model::{RowName, StepTrial, mask_json},
@@ -103,7 +104,13 @@ pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec
             if context.is_screening && plan.steps[step].has_effect() {
                 return Ok(pass.passed);
             }
+            if plan.steps[step].has_loop {
+                pass.commit_before_loops(&items).await?;
+            }
             pass.step(step, sight, &mut items).await?;
+        }
+        if part.config.to.iter().flat_map(Target::expressions).any(Expression::has_loop) {
+            pass.commit_before_loops(&items).await?;
         }
         pass.share_out(part, sight, &items, &mut waiting)?;
         if number == context.entry {
@@ -121,6 +128,11 @@ impl<'a> Pass<'a> {
         let row = sample([&item.fields].into_iter()).pop().unwrap_or_default();
         self.passed.rejects.entry(item.at).or_insert((failure, excerpt(&row.to_string())));
         false
+    }
+
+    /// The loops of many rows can take a minute, and an open transaction would keep SQLite's writer from the heartbeats.
+    async fn commit_before_loops(&mut self, items: &[Item]) -> Result<()> {
+        if items.len() > 1 && !self.context.is_dry { self.passed.journal.commit(self.work).await } else { Ok(()) }
     }
 
     fn chosen<'i>(&mut self, when: Option<&Expression>, sight: Sight, items: &'i [Item]) -> Vec<&'i Item> {

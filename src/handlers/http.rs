@@ -23,7 +23,7 @@ use super::{
 use crate::{
     config::HttpConfig,
     engine::{Failure, Outcome, Work},
-    model::{Decoded, Time, decode},
+    model::{Decoded, EXPRESSION_ERROR, Time, decode},
     outside::{
         Credential,
         http::{charset, retry_after},
@@ -318,7 +318,7 @@ fn own_key(config: &HttpConfig) -> Option<&Template> {
 }
 
 fn header_value(name: &HeaderName, value: &str) -> Result<HeaderValue, Failure> {
-    let refuse = |_| Failure::new("expression-error", format!("the header {name} has a line break")).for_good();
+    let refuse = |_| Failure::new(EXPRESSION_ERROR, format!("the header {name} has a line break")).for_good();
     HeaderValue::try_from(value).map_err(refuse)
 }
 

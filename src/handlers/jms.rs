@@ -22,6 +22,7 @@ use super::{
 use crate::{
     config::JmsHandler,
     engine::{Failure, Outcome, Work},
+    model::EXPRESSION_ERROR,
     outside::{
         amqp::{Broker, Link},
         socket::within,
@@ -134,8 +135,7 @@ impl Producer {
 
     fn message(&self, setting: Setting, input: Input, id: &str) -> Result<Text, Failure> {
         let refused = || {
-            Failure::new("expression-error", "properties must be an object of text, numbers and truth values")
-                .for_good()
+            Failure::new(EXPRESSION_ERROR, "properties must be an object of text, numbers and truth values").for_good()
         };
         let (body, properties) = self.content(setting, input)?;
         let mut own = ApplicationProperties::default();

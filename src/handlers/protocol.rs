@@ -8,7 +8,7 @@ use serde_json::{Value, value::RawValue};
 use super::input::Input;
 use crate::{
     engine::{Failure, Outcome},
-    model::{DecodeError, RecordId},
+    model::{ANSWER_UNREADABLE, DecodeError, RecordId},
 };
 
 #[derive(Serialize)]
@@ -52,7 +52,7 @@ pub const MOST_ANSWER_BYTES: usize = 16 << 20;
 /// The work may have been done, so it is not tried again unless a person asks.
 pub fn unreadable(why: impl std::fmt::Display) -> Failure {
     let error = format!("its answer {why}, so its outcome is not known; see what it did before you retry it");
-    Failure::new("answer-unreadable", error).for_good()
+    Failure::new(ANSWER_UNREADABLE, error).for_good()
 }
 
 /// The outcome of an answer in which some bytes do not decode. It stands, with a note, unless the result is needed.

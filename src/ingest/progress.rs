@@ -201,6 +201,8 @@ impl Progress {
         match (self.stage, run.progress.load_started) {
             (IngestStage::Stage, Some(started)) => {
                 self.count(counts.read, counts.rejected - counts.refused);
+                // A run that is retried may have begun its load at an earlier attempt.
+                let started = self.stages.last().map_or(started, |stage| started.max(stage.started_at));
                 self.enter(IngestStage::Load, started);
                 self.count(0, counts.refused);
             }

@@ -7,12 +7,6 @@ use super::{CaseId, CaseStatus, Time};
 
 /// How a result ends of which only the start was kept. A case takes none such.
 pub const CUT_RESULT: &str = "… (cut: a result is kept up to 64 KiB)";
-/// The cause of a record that has failed although its work was done.
-pub const RESULT_TOO_LONG: &str = "result-too-long";
-/// The cause of a record whose call was answered, and whose conditions could not judge the answer.
-pub const CONDITION_ERROR: &str = "condition-error";
-/// The cause of an event whose case ended without taking it.
-pub const CASE_ENDED: &str = "case-ended";
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct UserDetail {

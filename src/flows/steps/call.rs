@@ -39,11 +39,7 @@ pub struct Call {
 
 /// Whether a call that failed so may have been acted on, or may yet be. SQL that fails has been rolled back.
 pub fn is_unsettled(failure: &Failure) -> bool {
-    match failure.cause.as_str() {
-        "answer-unreadable" | CONDITION_ERROR => true,
-        "sql-error" => false,
-        _ => !failure.is_final,
-    }
+    failure.cause.is_of_the_answer() || !(failure.is_final || failure.cause.as_str() == "sql-error")
 }
 
 /// A row as its handler is to get it.

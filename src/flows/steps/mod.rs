@@ -30,6 +30,7 @@ pub struct Step {
     pub reads: Vec<Name>,
     /// A row that it has nothing for gets these as null.
     pub gives: Vec<String>,
+    pub has_loop: bool,
 }
 
 pub enum Kind {
@@ -81,6 +82,7 @@ impl Step {
         id: StepId,
     ) -> Result<Self> {
         let mut reads: Vec<_> = Name::all_in(config.expressions()).collect();
+        let mut has_loop = config.expressions().into_iter().any(Expression::has_loop);
         let (kind, gives) = match config.kind.clone() {
             StepKind::Filter(test) => (Kind::Filter(test), Vec::new()),
             StepKind::RejectIf { test, reason } => {
@@ -97,6 +99,7 @@ impl Step {
                 let table = library.table(flow, &file, &format)?;
                 reads
                     .extend(table.tested.iter().map(|name| Name::loose(name)).chain(Name::all_in(table.expressions())));
+                has_loop |= table.expressions().any(Expression::has_loop);
                 (Kind::Decide(table.clone(), if_none), table.given.clone())
             }
             StepKind::Window(config) => {
@@ -109,7 +112,7 @@ impl Step {
             }
         };
         let (title, when) = (config.to_string(), config.when.clone());
-        Ok(Self { title, when, kind, reads, gives })
+        Ok(Self { title, when, kind, reads, gives, has_loop })
     }
 
     pub fn call(&self) -> Option<&Call> {

@@ -42,9 +42,6 @@ pub struct ExpressionError {
 }
 
 impl ExpressionError {
-    /// The cause of a record that fails by one.
-    pub const CAUSE: &str = "expression-error";
-
     pub(super) fn new(expression: &str, problem: impl ToString) -> Self {
         Self { expression: expression.into(), problem: problem.to_string() }
     }
@@ -134,6 +131,11 @@ impl Expression {
     /// Whether it counts on a calendar, also one that the data names.
     pub fn counts_working_days(&self) -> bool {
         self.program.counts_working_days
+    }
+
+    /// Only one with a loop is likely to use much of its budget.
+    pub fn has_loop(&self) -> bool {
+        self.program.has_loop
     }
 
     /// Whether one record can give it different values.

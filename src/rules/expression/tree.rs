@@ -73,15 +73,25 @@ pub struct Program {
     pub calendars: BTreeSet<String>,
     pub counts_working_days: bool,
     pub reads_clock: bool,
+    pub has_loop: bool,
 }
 
 impl Program {
     pub fn of(text: &str) -> Self {
         let mut builder = Builder::default();
         let root = builder.parse(text).map_err(|why| why.to_string());
-        let Builder { paths, required, calendars, counts_working_days, reads_clock, .. } = builder;
+        let Builder { paths, required, calendars, counts_working_days, reads_clock, has_loop, .. } = builder;
         let names = BTreeSet::from_iter(paths.iter().map(|path| path[0].clone()));
-        Self { root, names: Vec::from_iter(names), required, paths, calendars, counts_working_days, reads_clock }
+        Self {
+            root,
+            names: Vec::from_iter(names),
+            required,
+            paths,
+            calendars,
+            counts_working_days,
+            reads_clock,
+            has_loop,
+        }
     }
 }
 
@@ -92,6 +102,7 @@ struct Builder {
     calendars: BTreeSet<String>,
     counts_working_days: bool,
     reads_clock: bool,
+    has_loop: bool,
     /// What each enclosing loop calls its item, besides `#`.
     loops: Vec<Option<String>>,
     depth: usize,
@@ -175,6 +186,7 @@ impl Builder {
                 arguments: [list, Node::Closure { body, alias }],
             } => {
                 let list = self.build(list)?;
+                self.has_loop = true;
                 self.loops.push(alias.map(Into::into));
                 let body = self.build(body)?;
                 self.loops.pop();

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Site, assert_has};
+use crate::support::{Site, assert_has, wait_until};
 
 on_both_databases!(
     an_absent_name_is_an_error_that_gives_the_nearest,
@@ -135,5 +135,53 @@ fn a_batch_of_slow_cases_leaves_none_behind() {
     site.add_lines("open", format!("{}\n", json!({ "ids": Vec::from_iter(0..3000) })).repeat(6)).wait();
     site.drain();
     site.needs_attention(&["like 5 others", "over the limit of 2 million steps"]);
+    site.ok("verify");
+}
+
+#[test]
+fn a_batch_of_events_before_a_slow_step_leaves_none_behind() {
+    let site = Site::sqlite();
+    site.configure(
+        "queues.open.handler = { case = 'c' }
+        queues.event.handler = { case = 'c', act = 'go' }
+        cases.c = { prefix = 'C', key = 'id', steps = [
+            { assign = 'desk', actions = { go = 'slow' } }, { name = 'slow', set = { n = 'count(ids, # in ids)' } }] }",
+    );
+    let lines =
+        String::from_iter((0..6).map(|id| format!("{}\n", json!({ "id": id, "ids": Vec::from_iter(0..3000) }))));
+    site.add_lines("open", lines).wait();
+    site.drain();
+    for id in 0..6 {
+        site.ok(format!("queue add event --key {id} {{}}"));
+    }
+    site.drain();
+    assert_eq!(site.outcomes(), ["Completed - 1"; 12]);
+    site.needs_attention(&["like 5 others", "over the limit of 2 million steps"]);
+    site.ok("verify");
+}
+
+#[test]
+fn a_flows_loops_run_outside_its_windows_transaction() {
+    let site = Site::sqlite();
+    site.database.sql("CREATE TABLE t (seen BIGINT)");
+    let configure = |test: &str| {
+        site.configure(&format!(
+            "node_timeout = '2s'
+            queues.q.handler = {{ flow = 'F' }}
+            flows.F = {{ ignore = '*', to = [{{ table = 't' }}], steps = [
+                {{ window = {{ by = '1', last = '1h', time = 'at', count = 'seen' }} }}, {{ filter = '{test}' }}] }}"
+        ));
+    };
+    configure("count(ids, # in ids) > 0");
+    let row = json!({ "at": "2026-03-24T10:00:00Z", "ids": Vec::from_iter(0..3000) });
+    site.add_lines("q", format!("{row}\n").repeat(100)).wait();
+    let node = site.serve();
+    wait_until("the window's count", || !site.database.column("SELECT at FROM bq_windows").is_empty());
+    node.kill();
+    assert_eq!(site.list(["record", "list", "--status", "In-progress", "--limit", "100"]).len(), 100);
+
+    configure("true");
+    site.drain();
+    assert_eq!(site.database.sql("SELECT count(DISTINCT seen), max(seen) FROM t"), [["100", "100"]]);
     site.ok("verify");
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     ingestion::manifest,
-    support::{Backend, Site, assert_has},
+    support::{Backend, Site, assert_has, postgres::free_port, wait_until},
 };
 
 on_both_databases!(
@@ -17,6 +17,8 @@ on_both_databases!(
     one_time_is_one_value_however_it_is_spelt,
     a_flow_answers_for_the_columns_of_one_that_it_calls,
     a_file_that_has_grown_is_loaded_again_unless_a_step_could_tell,
+    a_stopped_load_is_one_item,
+    a_retried_loads_stages_follow_one_another,
 );
 
 const LISTENER: &str = "[listeners.drop]\nkind = 'manifest'\nfolder = 'drop'\nduplicates = 'accept'\n";
@@ -376,4 +378,36 @@ fn a_file_that_has_grown_is_loaded_again_unless_a_step_could_tell(site: Site) {
         }
         assert_eq!(site.json(format!("case show IN-{}", number * 2 + 2))["status"], status);
     }
+}
+
+fn a_stopped_load_is_one_item(site: Site) {
+    site.configure(&format!(
+        "{LISTENER}[access_groups.away]\ndatabase = 'postgres://127.0.0.1:{}/away'
+         [flows.F]\naccess_group = 'away'\ntable = 't'\nkey = 'id'",
+        free_port()
+    ));
+    send(&site, "a", "F", &[("id\n1", 1)]);
+    let node = site.serve();
+    wait_until("the run to wait", || site.run("case show DF-1").stdout.contains("trying again"));
+    site.ok("case stop IN-1");
+    assert_eq!(site.json("case show DF-1")["status"], site.json("case show IN-1")["status"]);
+    let stopped = Vec::from_iter(site.attention().into_iter().filter(|item| item.starts_with("case-stopped")));
+    assert!(matches!(&stopped[..], [only] if only.contains("IN-1")), "{stopped:?}");
+    node.stop();
+}
+
+fn a_retried_loads_stages_follow_one_another(site: Site) {
+    site.database.sql("CREATE TABLE t (id BIGINT PRIMARY KEY, n BIGINT); CREATE UNIQUE INDEX one_n ON t (n)");
+    site.configure(&format!(
+        "{LISTENER}[flows.F]\ntable = 't'\nkey = 'id'\nsteps = [{{ call = {{ sql = 'SELECT 1 AS n', params = [] }} }}]"
+    ));
+    send(&site, "a", "F", &[("id\n1\n2", 2)]);
+    site.drain();
+    site.database.sql("DROP INDEX one_n");
+    site.ok("case retry IN-1");
+    site.drain();
+    let case = site.json("case show IN-1");
+    assert_eq!(case["status"], "Resolved-Completed");
+    let times = case["stages"].as_array().unwrap().iter().flat_map(|stage| [&stage["started_at"], &stage["ended_at"]]);
+    assert!(times.map(|time| time.as_str().unwrap()).is_sorted(), "{case}");
 }
