@@ -102,7 +102,9 @@ impl Session<'_> {
             case.note(self.now, format!("failed: {words}"), None);
             case.row.progress.version += 1;
         }
-        if error.is::<Missing>() {
+        let is_missing =
+            error.is::<Missing>() || error.downcast_ref().is_some_and(|error: &ExpressionError| error.lacks_calendar);
+        if is_missing {
             let time = Obstacle::next_look(case.row.progress.since, self.now);
             case.row.progress.obstacle = Some(Obstacle::Passing(time));
         } else if error.is::<ExpressionError>() {
@@ -111,7 +113,7 @@ impl Session<'_> {
         let other = if error.is::<ExpressionError>() { EXPRESSION_ERROR } else { "step-failed" };
         let cause = error.downcast_ref::<Failure>().map_or(other, |failure| failure.cause.as_str());
         let is_unforeseen = cause == EXPRESSION_ERROR && !case.row.progress.is_strict;
-        let needs_person = error.is::<Undecided>() || error.is::<Missing>() || is_unforeseen;
+        let needs_person = error.is::<Undecided>() || is_missing || is_unforeseen;
         let Some(next) = step.on_failed.clone().filter(|_| !needs_person) else {
             (case.row.status, case.row.error) = (CaseStatus::Active, Some(words));
             return None;

@@ -314,7 +314,7 @@ pub enum CaseCommand {
         /// For a Batch Job: retry its records with this status, such as Investigate
         #[arg(long)]
         status: Option<Status>,
-        /// Load a file although it is a duplicate or would overwrite newer rows; open a cancelled subcase anew
+        /// Load a file or finish a run although it may repeat rows or overwrite newer ones; open a cancelled subcase anew
         #[arg(long, conflicts_with = "status")]
         anyway: bool,
     },

@@ -97,6 +97,15 @@ impl<P: Serialize + DeserializeOwned + Send> CaseRow<P> {
         tx.all(sql!(select, status, kind)).await
     }
 
+    /// The cases of its kind and name that were opened after it. Newest first.
+    pub async fn later(&self, tx: &mut Tx, most: usize) -> store::Result<Vec<Self>> {
+        let select = format!(
+            "SELECT {COLUMNS} FROM bq_cases WHERE kind = $1 AND name = $2
+             AND position > (SELECT position FROM bq_cases WHERE id = $3) ORDER BY position DESC LIMIT $4"
+        );
+        tx.all(sql!(select, self.id.kind, self.name, self.id, most)).await
+    }
+
     /// Whether a case that `by` opened is active or stopped.
     pub async fn is_working(tx: &mut Tx, kind: CaseKind, by: &str) -> store::Result<bool> {
         let select = "SELECT 1 FROM bq_cases WHERE status IN ($1, $2) AND kind = $3 AND created_by = $4 LIMIT 1";

@@ -6,6 +6,7 @@ use super::{
     FileError,
     grid::{Grid, Kind, Line, Note},
     layout::SAMPLE_ROWS,
+    numbers,
     text::Text,
 };
 use crate::model::{DecimalMark, Field, FileFormat, Position};
@@ -74,7 +75,14 @@ pub(super) fn characters(line: &str, first: usize, last: usize) -> &str {
 
 /// Writes the point that is implied. What is not plain digits and a sign is left for whoever reads it to judge.
 pub(super) fn scaled(text: &str, decimals: Option<u8>, mark: Option<DecimalMark>) -> Cow<'_, str> {
-    let Some(decimals) = decimals.map(usize::from) else { return text.into() };
+    let Some(decimals) = decimals else { return text.into() };
+    if let Some((digits, word)) = ["CR", "DR"].iter().find_map(|word| Some((text.strip_suffix(word)?, word))) {
+        return match scaled(digits.trim(), Some(decimals), mark) {
+            Cow::Owned(number) => format!("{number} {word}").into(),
+            Cow::Borrowed(_) => text.into(),
+        };
+    }
+    let decimals = usize::from(decimals);
     let punched = PUNCHED.iter().zip([false, true]).find_map(|(letters, is_negative)| {
         let digit = letters.find(text.chars().next_back()?)?;
         Some((format!("{}{digit}", &text[..text.len() - 1]), is_negative))
@@ -123,6 +131,10 @@ impl Grid for Fixed {
             let value = scaled(value.trim(), *decimals, self.mark);
             if matches!(value, Cow::Owned(_)) && *decimals > Some(0) {
                 line.notes.push((line.cells.len(), Note::Decimal));
+            }
+            if *decimals > Some(0) && !value.contains(['.', ',']) && numbers::is_number(&value) {
+                line.fault =
+                    Some(format!("{name} has `decimals`, so it must be digits and a sign, or have its own point"));
             }
             line.cells.push_field(&value);
         }

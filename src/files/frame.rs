@@ -13,6 +13,7 @@ use super::{
     layout::{self, SAMPLE_ROWS},
     row::Row,
     summary::Starts,
+    sums::Sums,
     trailer::Totals,
     written::Written,
 };
@@ -43,6 +44,8 @@ pub(super) struct Frame {
     /// No row of data has come yet.
     is_at_start: bool,
     starts: Starts,
+    /// Kept only where totals are skipped.
+    sums: Sums,
     totals: Option<Totals>,
     /// What its trailer has confirmed.
     pub confirmed: Option<String>,
@@ -111,6 +114,7 @@ impl Frame {
             header: Arc::new(header),
             ahead: VecDeque::new(),
             starts: Starts::of(&rows),
+            sums: Sums::default(),
             confirmed: None,
             grid,
             end,
@@ -197,11 +201,25 @@ impl Frame {
     pub fn next(&mut self) -> Result<Option<Row>, FileError> {
         let line = loop {
             let Some(line) = self.next_line()? else { return self.check_totals().map(|()| None) };
-            match self.summary(&line) {
+            let skips = self.format().summary_rows == Some(RowPolicy::Skip);
+            let why = match self.summary(&line) {
+                None if skips => {
+                    self.sums.add(&line);
+                    break line;
+                }
                 None => break line,
-                Some(_) if self.format().summary_rows == Some(RowPolicy::Skip) => {}
-                Some(why) => return Err(FileError::of_row(&self.header.expected.file, line.number, why, &line.text())),
-            }
+                Some(why) if !skips => why,
+                Some(_) if self.starts.may_be_a_name(&line) && !self.sums.adds_up(&line) => {
+                    self.sums.add(&line);
+                    "the row is named like a total, but is not the sum of the rows above it; if it is data, set \
+                     `summary_rows` (--summary-rows) to read, and leave the totals out with `skip_last` or `exclude`"
+                }
+                Some(_) => {
+                    self.sums.end_section();
+                    continue;
+                }
+            };
+            return Err(FileError::of_row(&self.header.expected.file, line.number, why, &line.text()));
         };
         let Header { expected, spelling, .. } = &*self.header;
         let reject = |reason: &str| Err(FileError::of_row(&expected.file, line.number, reason, &line.text()));

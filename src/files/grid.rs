@@ -37,6 +37,8 @@ pub(super) enum Note {
     Money(Unit),
     /// A number of which a workbook has kept only the first digits.
     Cut,
+    /// A positive number that its format shows as negative.
+    ShownNegative,
     Error,
     Uncalculated,
     /// The value of another cell stretches over it.
@@ -51,6 +53,7 @@ impl Note {
             Self::Cut => {
                 "has over 15 digits, so digits may be lost; format the column as Text and fill it again".into()
             }
+            Self::ShownNegative => "is positive, and its format shows it as negative; give the value its sign".into(),
             Self::Error => format!("holds the error {text}; mend it, or list it in `nulls`"),
             Self::Uncalculated => "has a formula with no saved value; open the workbook in Excel, and save it".into(),
             Self::Merged => {
@@ -70,6 +73,8 @@ pub(super) struct Line {
     pub has_mark: bool,
     /// An empty row is above it.
     pub follows_a_gap: bool,
+    /// It has a formula in a column that has none above it.
+    pub starts_formulas: bool,
     /// With the position of each one's cell.
     pub notes: Vec<(usize, Note)>,
     /// The header is repeated after it.

@@ -19,6 +19,7 @@ pub mod pgp;
 mod row;
 mod split;
 mod summary;
+mod sums;
 mod survey;
 mod table;
 #[cfg(test)]

@@ -9,7 +9,7 @@ use crate::model::{DecimalMark, Sign};
 const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 const MAX_EXPONENT: u16 = 400;
 const SYMBOLS: [char; 12] = ['£', '€', '$', '¥', '₹', '₩', '₽', '₺', '₪', '₦', '₱', '฿'];
-const DOLLARS: [(&str, Currency); 12] = [
+const ABBREVIATIONS: [(&str, Currency); 18] = [
     ("US$", Currency::USD),
     ("CA$", Currency::CAD),
     ("AU$", Currency::AUD),
@@ -22,6 +22,12 @@ const DOLLARS: [(&str, Currency); 12] = [
     ("C$", Currency::CAD),
     ("S$", Currency::SGD),
     ("R$", Currency::BRL),
+    ("SFr.", Currency::CHF),
+    ("Fr.", Currency::CHF),
+    ("Rs.", Currency::INR),
+    ("Rs", Currency::INR),
+    ("kr.", Currency::DKK),
+    ("kr", Currency::SEK),
 ];
 const AMBIGUOUS: &str = "is ambiguous; set `decimal_mark` (--decimal-mark) to point or comma";
 const NO_NUMBER: &str = "is not a number; write it as 1234.50, or list it in `nulls`";
@@ -34,11 +40,11 @@ pub(super) enum Unit {
 }
 
 impl Unit {
-    /// Several currencies share a symbol.
+    /// A sender that names a dollar or a yen in one row may mean another by the bare symbol.
     pub fn may_be(self, other: Self) -> bool {
         match (self, other) {
             (Self::Symbol(symbol), Self::Code(code)) | (Self::Code(code), Self::Symbol(symbol)) => {
-                code.symbol().symbol.contains(symbol)
+                !['$', '¥'].contains(&symbol) && code.symbol().symbol.contains(symbol)
             }
             _ => self == other,
         }
@@ -123,6 +129,10 @@ impl<'a> Number<'a> {
         let mut body = text.strip_prefix('\'').unwrap_or(text);
         let (mut is_negative, mut unit) = (None, None);
         while !body.starts_with(|c: char| c.is_ascii_digit()) || !body.ends_with(|c: char| c.is_ascii_digit()) {
+            if let Some(whole) = without_dash_for_cents(body) {
+                body = whole;
+                continue;
+            }
             let is_second;
             (body, is_second) = match (without_sign(body, credit)?, without_unit(body)) {
                 (Some((rest, sign)), _) => (rest.trim(), is_negative.replace(sign).is_some()),
@@ -164,6 +174,13 @@ impl Parts<'_> {
     }
 }
 
+/// In `25.-`, `25,--` and `500/-` the dash stands for no cents, and is no minus. A decimal mark is kept.
+fn without_dash_for_cents(text: &str) -> Option<&str> {
+    let rest = text.trim_end_matches(['-', '−', '–', '—']);
+    let digits = rest.strip_suffix(['.', ',', '/']).filter(|digits| digits.ends_with(|c: char| c.is_ascii_digit()));
+    digits.filter(|_| rest.len() < text.len()).map(|_| rest.trim_end_matches('/'))
+}
+
 /// The rest, and whether the sign is a minus.
 fn without_sign(text: &str, credit: Option<Sign>) -> Result<Option<(&str, bool)>, &'static str> {
     let either_end = |marks: &[char]| text.strip_prefix(marks).or(text.strip_suffix(marks));
@@ -179,14 +196,14 @@ fn without_sign(text: &str, credit: Option<Sign>) -> Result<Option<(&str, bool)>
 }
 
 fn without_unit(text: &str) -> Option<(&str, Unit)> {
-    let dollar = |(name, code): &(&str, Currency)| {
+    let abbreviation = |(name, code): &(&str, Currency)| {
         text.strip_prefix(name).or(text.strip_suffix(name)).map(|rest| (rest, Unit::Code(*code)))
     };
     let symbol =
         |own: &char| text.strip_prefix(*own).or(text.strip_suffix(*own)).map(|rest| (rest, Unit::Symbol(*own)));
     let (rest, word) = without_word(text);
     let code = || Currency::from_code(word).map(|code| (rest, Unit::Code(code)));
-    DOLLARS.iter().find_map(dollar).or_else(|| SYMBOLS.iter().find_map(symbol)).or_else(code)
+    ABBREVIATIONS.iter().find_map(abbreviation).or_else(|| SYMBOLS.iter().find_map(symbol)).or_else(code)
 }
 
 /// The rest, and the letters at its end or else at its start.

@@ -3,17 +3,21 @@
 use super::{grid::Line, numbers, written::Written};
 
 /// A label with one of these words is a total's or a trailer's, wherever it stands.
-const TOTALS: [&str; 22] = [
+const TOTALS: [&str; 26] = [
     "total",
     "totals",
     "subtotal",
     "subtotals",
     "grandtotal",
     "totale",
+    "totales",
+    "totaux",
     "totaal",
     "summe",
     "zwischensumme",
     "gesamt",
+    "insgesamt",
+    "gesamtbetrag",
     "gesamtsumme",
     "endsumme",
     "ergebnis",
@@ -28,7 +32,8 @@ const TOTALS: [&str; 22] = [
     "eof",
 ];
 /// A label that starts with one of these is so only in the last row.
-const ENDINGS: [&str; 7] = ["end", "endoffile", "sum", "count", "record", "t", "z"];
+const ENDINGS: [&str; 11] =
+    ["end", "endoffile", "sum", "somme", "summa", "suma", "carried", "count", "record", "t", "z"];
 
 /// How a row starts.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,6 +64,8 @@ impl Start {
 #[derive(Default)]
 pub(super) struct Starts {
     seen: Vec<Start>,
+    /// How many rows of data there have been.
+    rows: u64,
     follows_a_summary: bool,
     /// The line of a row of units under the header.
     units: Option<u64>,
@@ -85,11 +92,13 @@ impl Starts {
     pub fn is_summary(&mut self, line: &Line, width: usize, is_last: bool) -> bool {
         let start = Start::of(line);
         self.follows_a_summary = match start {
-            Start::Code if !is_last || !line.is_fixed() => false,
+            // A statement's total may have a date before its label.
+            Start::Code if !is_last || !line.is_fixed() => is_last && line.values().any(is_only_a_label),
             Start::Empty if self.units == Some(line.number) => true,
             _ => self.is_labelled(line, start, is_last) || self.stands_apart(line, start, width, is_last),
         };
         if !self.follows_a_summary {
+            self.rows += 1;
             self.add(start);
         }
         self.follows_a_summary
@@ -108,7 +117,7 @@ impl Starts {
         let has_numbers = line.values().skip(1).all(Written::looks_typed) || (is_last && line.is_fixed());
         // Total by itself, or before another word, is also a merchant.
         let is_name = first.eq_ignore_ascii_case("total");
-        let is_only_a_label = words(line).all(|word| is_among(word, &TOTALS) || is_among(word, &["grand", "sub"]));
+        let is_only_a_label = words(line).all(is_of_a_label);
         let has_date = || line.values().any(|value| !numbers::is_number(value) && Written::looks_typed(value));
         match is_total {
             true if is_among_codes || (is_only_a_label && (is_last || !is_name)) => true,
@@ -122,11 +131,20 @@ impl Starts {
     fn stands_apart(&self, line: &Line, start: Start, width: usize, is_last: bool) -> bool {
         let is_set_off = line.follows_a_gap || self.follows_a_summary;
         let is_alone = || width > 1 && start != Start::Empty && line.values().count() == 1;
-        let is_bare_sum = || is_last && start == Start::Empty && line.values().all(Written::looks_typed);
+        let is_bare_sum = || {
+            let labels = line.values().filter(|value| !Written::looks_typed(value)).count();
+            is_last && start == Start::Empty && labels < 2 && line.values().count() > labels
+        };
         match self.is_new(start) {
+            _ if is_last && line.starts_formulas && self.rows > 1 => true,
             true => is_set_off || is_alone() || is_bare_sum(),
             false => is_set_off && start != Start::Code && is_alone(),
         }
+    }
+
+    /// For a row that was taken for a total: whether it may as well be the merchant Total Energies.
+    pub fn may_be_a_name(&self, line: &Line) -> bool {
+        self.seen.contains(&Start::of(line)) && has_word(line, &["total"]) && !words(line).all(is_of_a_label)
     }
 
     fn is_new(&self, start: Start) -> bool {
@@ -134,10 +152,22 @@ impl Starts {
     }
 }
 
-/// Such as `,,EUR`: it has something only above numbers and dates, and has no digit.
+fn is_of_a_label(word: &str) -> bool {
+    is_among(word, &TOTALS) || is_among(word, &["grand", "sub"])
+}
+
+fn is_only_a_label(cell: &str) -> bool {
+    let words = || cell.split([' ', '-', ':']).filter(|word| !word.is_empty());
+    words().all(is_of_a_label) && words().any(|word| is_among(word, &TOTALS))
+}
+
+/// Such as `,,EUR`: it has no digit, and no word stands under anything that it has.
 fn has_units(line: &Line, next: &Line) -> bool {
-    let mut cells = line.cells.iter().zip(&next.cells).filter(|(cell, _)| !cell.trim().is_empty());
-    cells.all(|(cell, below)| !cell.contains(|c: char| c.is_ascii_digit()) && Written::looks_typed(below.trim()))
+    let filled = line.cells.iter().zip(&next.cells).filter(|(cell, _)| !cell.trim().is_empty());
+    let below = Vec::from_iter(filled.map(|(_, below)| below.trim()).filter(|below| !below.is_empty()));
+    !line.cells.as_slice().contains(|c: char| c.is_ascii_digit())
+        && !below.is_empty()
+        && below.into_iter().all(Written::looks_typed)
 }
 
 /// Those of the label. In fixed width that is the line's start, wherever the columns cut it.

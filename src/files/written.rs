@@ -121,11 +121,13 @@ impl<'a> Written<'a> {
     pub fn timestamp(self, zone: Zone) -> Result<DateTime<FixedOffset>, &'static str> {
         let Moment { date, time, offset } = self.moment()?;
         let (local, offset_at) = (date.and_time(time.unwrap_or_default()), |time: Time| *time.local(zone).offset());
-        // A time that the clocks skip has the offset from before they changed, and so is moved on.
-        let first = Time::of_local(local, zone);
-        let is_skipped = || first.local(zone).naive_local() > local;
-        let own_offset = || offset_at(if is_skipped() { Time(first.0 - 1) } else { first });
-        let own = local.and_local_timezone(offset.unwrap_or_else(own_offset)).single().ok_or("is out of range")?;
+        // A date alone is its first instant, also where the clocks skip midnight.
+        let first = Time::of_local(local, zone).local(zone);
+        if offset.is_none() && first.naive_local() != local {
+            let why = "is a time that the zone's clocks skip; give it an offset, or set `timezone` to the one it is in";
+            return if time.is_some() { Err(why) } else { Ok(first) };
+        }
+        let own = local.and_local_timezone(offset.unwrap_or(*first.offset())).single().ok_or("is out of range")?;
         Ok(own.with_timezone(&offset_at(own.to_utc().into())))
     }
 
@@ -149,6 +151,13 @@ impl<'a> Written<'a> {
     pub fn approximate(self) -> Result<Cow<'a, str>, &'static str> {
         let &Spelling { decimal_mark, has_semicolons, points_may_group, credit, .. } = self.spelling;
         numbers::parse(self.text.trim(), decimal_mark, has_semicolons || points_may_group, credit)
+    }
+
+    /// Such as `1.250`, where its spelling does not make that a fraction.
+    pub fn may_have_grouping_point(self) -> bool {
+        let &Spelling { decimal_mark, has_semicolons, points_may_group, .. } = self.spelling;
+        let points_group = decimal_mark.map_or(has_semicolons || points_may_group, |mark| mark == DecimalMark::Comma);
+        points_group && self.text.contains('.') && numbers::marks(self.text.trim(), None).0 == [true; 2]
     }
 
     pub fn boolean(self) -> Result<bool, &'static str> {

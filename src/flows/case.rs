@@ -50,6 +50,9 @@ pub struct Progress {
     /// As they were when it last failed, or was cancelled. Release 0.1 did not count them.
     #[serde(default)]
     pub calls_at_end: Option<Calls>,
+    /// Its last retry lets a row that a table refuses go on to the other destinations.
+    #[serde(default)]
+    pub anyway: bool,
 }
 
 /// A load into another database that may have committed. Its receipt tells.
@@ -125,7 +128,8 @@ impl Progress {
     }
 
     /// For an operator's retry: they have been told that the rows may be there.
-    pub fn allow_repeat(&mut self) {
+    pub fn note_retry(&mut self, anyway: bool) {
+        self.anyway = anyway;
         self.committing.take_if(|committing| committing.may_double);
     }
 
@@ -283,10 +287,10 @@ pub async fn resume(tx: &mut Txn, ingestion: CaseId, run: Option<CaseId>, flow: 
 }
 
 /// For an ingestion case that is stopped, reactivated or cancelled: so is its run. A retry leaves it to [`resume`].
-pub async fn follow(tx: &mut Txn, ingestion: CaseId, run: CaseId, action: CaseAction) -> Result<()> {
+pub async fn follow(tx: &mut Txn, ingestion: CaseId, run: CaseId, action: CaseAction, anyway: bool) -> Result<()> {
     let Some(mut case) = FlowCase::find(tx, run).await? else { return Ok(()) };
     if action == CaseAction::Retry {
-        case.progress.allow_repeat();
+        case.progress.note_retry(anyway);
         return Ok(case.save(tx).await?);
     }
     let is_late = case.progress.has_delivered() || (case.status == CaseStatus::Active && case.progress.is_loading());

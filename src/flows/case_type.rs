@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use serde_json::Value;
 
@@ -11,6 +11,7 @@ use super::{
     changes, check, journal,
     library::Library,
     live::Live,
+    overtaking,
     plan::Plan,
     reading::{Reading, entry_for},
     shelf,
@@ -78,6 +79,19 @@ impl Flows {
         Ok(Reading::new(plan, entry_for(self.library.config(), plan, &input.name)?, listeners))
     }
 
+    /// It refuses a retry that has no `anyway`. A reactivation never has, and fails the run so that it can be retried.
+    async fn overtaken(&self, tx: &mut Tx, case: &FlowCase, request: &CaseRequest<'_>) -> Result<Option<String>> {
+        if !matches!(request.action, CaseAction::Retry | CaseAction::Reactivate) {
+            return Ok(None);
+        }
+        match overtaking::of(tx, self.library.config(), case).await? {
+            Some(overtaken) if request.action == CaseAction::Retry && !request.anyway => {
+                bail!(overtaking::refusal(case.id, &overtaken))
+            }
+            other => Ok(other),
+        }
+    }
+
     pub async fn run_one(&self, work: &mut Work, name: &str, set: &[String], row: &str) -> Result<Value> {
         trial::one(&self.library, &self.live, work, name, self.library.parameters(name, set)?, row).await
     }
@@ -143,13 +157,22 @@ impl CaseType for Flows {
         let case = FlowCase::read(tx, request.case).await?;
         let words = vec![case::consequence(&case, request.action)];
         let is_loss = request.action == CaseAction::Cancel && case.progress.is_under_way();
-        Ok(if is_loss { (Vec::new(), words) } else { (words, Vec::new()) })
+        match self.overtaken(tx, &case, request).await? {
+            Some(overtaken) if request.anyway => Ok((words, vec![overtaken])),
+            Some(overtaken) => Ok((Vec::new(), vec![format!("It fails instead, because {overtaken}.")])),
+            None if is_loss => Ok((Vec::new(), words)),
+            None => Ok((words, Vec::new())),
+        }
     }
 
     async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String> {
         let mut case = case::act(tx, request.case, request.action).await?;
+        if let Some(overtaken) = self.overtaken(tx, &case, request).await?.filter(|_| !request.anyway) {
+            case::abandon(tx, case.id, Some(overtaken.clone())).await?;
+            return Ok(format!("{} has failed: {}", case.id, overtaking::refusal(case.id, &overtaken)));
+        }
         if request.action == CaseAction::Retry {
-            case.progress.allow_repeat();
+            case.progress.note_retry(request.anyway);
             case.save(tx).await?;
         }
         let FlowCase { id, name, status, .. } = case;
@@ -165,10 +188,22 @@ impl CaseType for Flows {
             let is_recent = case.resolved_at > recently;
             // An ingestion case speaks for its run while it is recent.
             let is_shown = if is_recent { case.progress.ingestion.is_none() } else { case.progress.is_under_way() };
-            items.extend(is_shown.then(|| match case.progress.calls() {
-                Some(_) => case::remedy_after_calls(case.failure(case.id, 1), case.id),
-                None => case.failure(case.id, 1),
-            }));
+            if !is_shown {
+                continue;
+            }
+            let (id, item) = (case.id, case.failure(case.id, 1));
+            items.push(match overtaking::of(tx, self.library.config(), &case).await? {
+                Some(overtaken) => {
+                    let remedy = format!(
+                        "{}. If none of its rows is still wanted: batchq alert ack {}",
+                        overtaking::refusal(id, &overtaken),
+                        item.id
+                    );
+                    Attention { remedy, keys: None, offer: None, ..item }
+                }
+                None if case.progress.calls().is_some() => case::remedy_after_calls(item, id),
+                None => item,
+            });
         }
         items.extend(
             FlowCase::with_status(tx, CaseKind::Flow, CaseStatus::Active).await?.iter().filter_map(FlowCase::trouble),

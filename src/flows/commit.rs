@@ -172,9 +172,15 @@ pub const MAY_DOUBLE: &str =
 fn check_refusals(plan: &Plan, loaded: &Progress, refused: &[(i64, Reject)], is_shared: bool) -> Result<()> {
     match refused.first() {
         None => Ok(()),
-        Some((_, first)) if is_shared => Err(anyhow!(
-            "the database refused {}, and a row goes to all of a flow's destinations or to none; among them {first}",
-            counted(refused.len() as i64, "row")
+        // A run that is under way cannot start again without the row.
+        Some((_, first)) if is_shared && !(loaded.is_under_way() && loaded.anyway) => Err(anyhow!(
+            "the database refused {}, and a row goes to all of a flow's destinations or to none{}; among them {first}",
+            counted(refused.len() as i64, "row"),
+            if loaded.is_under_way() {
+                " (to give it to the others only, raise `tolerance` and retry with --anyway)"
+            } else {
+                ""
+            }
         )),
         Some(_) => tolerance::check(plan, loaded),
     }

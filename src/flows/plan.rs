@@ -123,6 +123,14 @@ impl Plan {
                 to.push((target.when.clone(), Next::Outlet(plan.outlets.len())));
                 plan.outlets.push((format!("{place}{target}"), outlet));
             }
+            for step in &mut plan.steps[first..] {
+                let Kind::Lookup(lookup) = &mut step.kind else { continue };
+                let loaded_as = |field: &str| {
+                    let mut tables = outlets_in(&to).filter_map(|at| plan.outlets[at].1.table());
+                    tables.find_map(|table| table.schema.columns[table.column_of(field)?].column_type())
+                };
+                lookup.learn_types(&flow.types, loaded_as).with_context(|| step.title.clone())?;
+            }
             let zone = library.config().zone_of(group.as_deref());
             plan.parts.push(Part {
                 name,

@@ -11,7 +11,6 @@ use crate::{
     config::{Config, Operation, StepKind, ValueType},
     files::{self, ColumnType, Columns, FileError, Input, Others, Table, fold},
     model::FileFormat,
-    rules::Expression,
 };
 
 /// The part of a plan at which a file's rows enter.
@@ -134,7 +133,7 @@ fn column_types(plan: &Plan, part: &Part) -> Vec<(String, ColumnType)> {
         if let StepKind::Window(window) = &config.kind {
             let sums = window.sum.values().map(|sum| (sum, ColumnType::Decimal));
             let all = sums.chain([(&window.time, ColumnType::Date)]);
-            types.extend(all.filter_map(|(expression, kind)| Some((bare_field(expression)?, kind))));
+            types.extend(all.filter_map(|(expression, kind)| Some((expression.as_name()?.clone(), kind))));
         }
     }
     let declared = flow.types.iter().filter_map(|(name, wanted)| {
@@ -156,9 +155,4 @@ fn column_types(plan: &Plan, part: &Part) -> Vec<(String, ColumnType)> {
         None => Some((name, kind)),
     };
     types.into_iter().filter_map(source).chain(part.filter.column_types()).collect()
-}
-
-/// The field that an expression is, if it is no more than that.
-fn bare_field(expression: &Expression) -> Option<String> {
-    expression.names().first().filter(|name| expression.to_string().trim() == *name).cloned()
 }

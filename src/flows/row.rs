@@ -133,11 +133,24 @@ pub struct Sight<'a> {
 
 impl<'a> Sight<'a> {
     pub fn value(self, expression: &Expression, item: &Item) -> Result<Value, ExpressionError> {
+        self.check_numbers(expression, item)?;
         expression.value(&self.scope([expression], item))
     }
 
     pub fn holds(self, expression: &Expression, item: &Item) -> Result<bool, ExpressionError> {
+        self.check_numbers(expression, item)?;
         expression.holds(&self.scope([expression], item))
+    }
+
+    /// `number()` takes every point for a decimal one, and the source may mean a thousand by it.
+    fn check_numbers(self, expression: &Expression, item: &Item) -> Result<(), ExpressionError> {
+        let may_be_grouped = |name: &&String| {
+            let written = item.fields.get(*name).and_then(|value| self.written(item, value));
+            written.is_some_and(Written::may_have_grouping_point)
+        };
+        expression.numbers().iter().find(may_be_grouped).map_or(Ok(()), |name| {
+            Err(expression.error(format!("the point in {name} may mark a thousand; make it a decimal in `types`")))
+        })
     }
 
     /// Only what they read is copied.

@@ -66,7 +66,7 @@ pub async fn act(tx: &mut Txn, config: &Config, request: &CaseRequest<'_>) -> Re
         ensure!(progress.stage != IngestStage::Error, "{id} has failed, and will be resolved in a moment");
     }
     if let Some(run) = progress.flow_run {
-        flows::follow(tx, id, run, action).await?;
+        flows::follow(tx, id, run, action, anyway).await?;
     }
     match action {
         CaseAction::Stop => {

@@ -1,6 +1,9 @@
 //! What stands in the way of a failed case's retry. `status` and the retry's plan say the same.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use anyhow::{Result, anyhow, bail, ensure};
 
@@ -50,11 +53,19 @@ pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, anyway: boo
             .extend(anyway.then(|| format!("{id} goes on with the rows as it read them, whatever its files hold now")));
         warnings.extend(contents::later_namesake(tx, &case).await?.map(namesake_warning));
     }
-    let process_type = inventory.manifest.map(|manifest| manifest.process_type).or(case.progress.process_type);
+    let process_type = inventory.manifest.map(|manifest| manifest.process_type).or(case.progress.process_type.clone());
     let targets = listener.overwritten(process_type.as_deref());
     let overtaken = LatestLoads::read(tx).await?.after(id, &targets);
     if let Some(overtaken) = overtaken.first().filter(|_| !anyway) {
         bail!(line::refusal(id, overtaken));
+    }
+    if overtaken.is_empty()
+        && !is_under_way
+        && let Some(later) = contents::later_namesake(tx, &case).await?
+    {
+        let warning = namesake_warning(later);
+        ensure!(anyway || listener.settings.duplicates == Duplicates::Accept, contents::refusal(id, &warning));
+        warnings.push(warning);
     }
     warnings.extend(overtaken);
     let sent_again = inventory.files.iter().filter(|file| case.progress.set_aside && !file.set_aside);
@@ -79,12 +90,10 @@ pub async fn attention(
 ) -> Result<Vec<Attention>> {
     let latest = LatestLoads::read(tx).await?;
     let repeats = contents::repeats(tx, &Vec::from_iter(failed)).await?;
-    // For each case whose run has made calls, a later one that may have the same rows.
-    let mut with_calls = HashMap::new();
+    let (mut with_calls, mut namesakes) = (HashSet::new(), HashMap::new());
     for case in failed {
-        if flows::calls(tx, case.progress.flow_run).await?.is_some() {
-            with_calls.insert(case.id, contents::later_namesake(tx, case).await?);
-        }
+        with_calls.extend(flows::calls(tx, case.progress.flow_run).await?.map(|_| case.id));
+        namesakes.extend(contents::later_namesake(tx, case).await?.map(|later| (case.id, namesake_warning(later))));
     }
     let item = |case: &Ingestion| {
         let Ingestion { id, progress, .. } = case;
@@ -99,9 +108,9 @@ pub async fn attention(
         let is_deleted = progress.set_aside && listener.disposal(false) == Disposal::Delete;
         let advice = if progress.commit == Commit::Yes {
             return item;
-        } else if with_calls.contains_key(id) || progress.has_other_content {
+        } else if with_calls.contains(id) || progress.has_other_content {
             let obstacles = [
-                with_calls.get(id).copied().flatten().map(namesake_warning),
+                namesakes.get(id).cloned(),
                 repeat.cloned(),
                 overtaken.first().cloned(),
                 progress.has_other_content.then(|| contents::OTHER_CONTENT.into()),
@@ -114,6 +123,11 @@ pub async fn attention(
             format!("do not load it: {overtaken}. Send any rows that are still wanted in a new file")
         } else if is_deleted {
             "its files were deleted; mend the cause, and have them sent again".to_owned()
+        } else if let Some(namesake) = namesakes.get(id).filter(|_| listener.settings.duplicates == Duplicates::Refuse)
+        {
+            format!(
+                "{namesake}. If that had other rows, mend the cause and retry {id} with --anyway. If it was the corrected file"
+            )
         } else {
             return item;
         };

@@ -82,6 +82,9 @@ impl Comparison {
                 return Err(format!("is a number, and `{text}` is not one; a range is 10..20"));
             }
             (Self::Equals { text, .. }, FactKind::Bool(truth)) => Written::number(text).boolean() == Ok(truth),
+            (Self::Equals { text, .. }, _) if let Ok(truth) = text.parse::<bool>() => {
+                fact.written.boolean() == Ok(truth)
+            }
             (Self::Equals { text, date, .. }, _) => {
                 text == fact.normalized() || (date.is_some() && *date == fact.date())
             }

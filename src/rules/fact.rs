@@ -48,6 +48,14 @@ impl<'a> Fact<'a> {
         }
     }
 
+    /// For a column whose other cells compare numbers. Text that is no number stays text.
+    pub fn among_numbers(mut self) -> Self {
+        if self.kind == FactKind::Text && self.number().is_ok() {
+            self.kind = FactKind::Number;
+        }
+        self
+    }
+
     fn new(kind: FactKind, written: Written<'a>) -> Self {
         Self { kind, written, normalized: OnceCell::new(), date: OnceCell::new(), number: OnceCell::new() }
     }

@@ -353,7 +353,7 @@ fn anyway(case: CaseId) -> Option<&'static str> {
     match case.kind {
         CaseKind::Ingest => Some("though a duplicate, or older than the rows"),
         CaseKind::User => Some("open a cancelled subcase anew"),
-        CaseKind::Flow => Some("though its parent has gone on"),
+        CaseKind::Flow => Some("though overtaken, or its parent has gone on"),
         CaseKind::Visa | CaseKind::Job => None,
     }
 }

@@ -103,6 +103,10 @@ impl Markup {
         Ok(markup)
     }
 
+    pub fn is_first_formula(&self, (row, column): Position) -> bool {
+        self.formulas.get(&column).and_then(Rows::first) == Some(row)
+    }
+
     pub fn has_formula(&self, (row, column): Position) -> bool {
         self.formulas.get(&column).is_some_and(|rows| rows.contains(row))
     }

@@ -14,7 +14,7 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 
 use self::{
     markup::{Markup, Position},
-    shown::NumberFormat,
+    shown::{NumberFormat, ShownSign},
 };
 use super::{
     FileError,
@@ -100,9 +100,8 @@ fn read(
     let mut workbook = Xlsx::new(file).context(DAMAGED)?;
     let mut cells = workbook.worksheet_cells_reader(sheet)?;
     let codes = cells.styles().iter().map(|style| style.number_format.as_ref().map(|it| it.format_code.as_str()));
-    let styles = Vec::from_iter(
-        codes.map(|code| (code.map(NumberFormat::of).unwrap_or_default(), code.and_then(shown::currency))),
-    );
+    let styles = Vec::from_iter(codes.map(|code| code.map(Style::of).unwrap_or_default()));
+    let general = Style::default();
     let mut rows = Rows { markup, format, row: 0, last: 0, cells: Vec::new(), bytes: 0, covered: BTreeMap::new() };
     let send = |line: Option<Line>| line.is_none_or(|line| to.send(Ok(Some(line))).is_ok());
     while let Some((cell, style)) = cells.next_cell_with_style_id().context(DAMAGED)? {
@@ -110,13 +109,26 @@ fn read(
         if row != rows.row && !send(rows.end_row(row)) {
             return Ok(());
         }
-        let (style, currency) = styles.get(style).unwrap_or(&(NumberFormat::General, None));
-        let currency = currency.filter(|_| matches!(cell.get_value(), DataRef::Float(_) | DataRef::Int(_)));
+        let style = styles.get(style).unwrap_or(&general);
+        let currency = style.currency.filter(|_| matches!(cell.get_value(), DataRef::Float(_) | DataRef::Int(_)));
         let content = rows.content((row, column), cell.get_value(), style);
         rows.add(column, Content { currency, ..content })?;
     }
     send(rows.end_row(0));
     Ok(())
+}
+
+#[derive(Default)]
+struct Style {
+    number: NumberFormat,
+    currency: Option<Unit>,
+    sign: Option<ShownSign>,
+}
+
+impl Style {
+    fn of(code: &str) -> Self {
+        Self { number: NumberFormat::of(code), currency: shown::currency(code), sign: shown::sign(code) }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -154,7 +166,7 @@ struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    fn content(&self, at: Position, value: &DataRef, style: &NumberFormat) -> Content {
+    fn content(&self, at: Position, value: &DataRef, style: &Style) -> Content {
         let is_placeholder = match value {
             DataRef::Empty => true,
             DataRef::Float(float) => self.markup.is_uncalculated && *float == 0.0,
@@ -170,7 +182,9 @@ impl Rows<'_> {
             DataRef::Bool(truth) => (truth.to_string(), None),
             DataRef::Error(error) => (error.to_string(), Some(Note::Error)),
             DataRef::Int(whole) => (whole.to_string(), None),
-            DataRef::Float(float) => style.code(*float).map_or_else(|| self.number(*float, style), |code| (code, None)),
+            DataRef::Float(float) => {
+                style.number.code(*float).map_or_else(|| self.number(*float, style), |code| (code, None))
+            }
             DataRef::DateTime(time) => {
                 shown::moment(time).map_or_else(|| self.number(time.as_f64(), style), |moment| (moment, None))
             }
@@ -178,10 +192,15 @@ impl Rows<'_> {
         Content { text, note, currency: None }
     }
 
-    fn number(&self, float: f64, style: &NumberFormat) -> (String, Option<Note>) {
-        let text = style.number(float);
+    fn number(&self, float: f64, style: &Style) -> (String, Option<Note>) {
+        let text = style.number.number(float);
         let note = if shown::is_exact(float) { text.contains('.').then_some(Note::Decimal) } else { Some(Note::Cut) };
-        (if self.format.decimal_mark == Some(DecimalMark::Comma) { text.replace('.', ",") } else { text }, note)
+        let text = if self.format.decimal_mark == Some(DecimalMark::Comma) { text.replace('.', ",") } else { text };
+        match style.sign {
+            Some(ShownSign::Word(word)) => (format!("{text} {word}"), note),
+            Some(ShownSign::Minus) if float > 0.0 => (text, Some(Note::ShownNegative)),
+            _ => (text, note),
+        }
     }
 
     fn add(&mut self, column: u32, content: Content) -> Result<()> {
@@ -212,6 +231,7 @@ impl Rows<'_> {
         let number = u64::from(row) + 1;
         let follows_a_gap = std::mem::replace(&mut self.last, number) + 1 < number;
         let mut line = Line { number, follows_a_gap, ..Line::default() };
+        line.starts_formulas = (0..cells.len() as u32).any(|column| self.markup.is_first_formula((row, column)));
         self.bytes = 0;
         self.covered.retain(|_, covered| covered.last_row >= row);
         for (&column, covered) in self.covered.iter().filter(|(column, covered)| covered.first != (row, **column)) {

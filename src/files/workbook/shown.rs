@@ -31,21 +31,7 @@ pub(super) enum Slot {
 
 impl NumberFormat {
     pub fn of(code: &str) -> Self {
-        let (mut chars, mut slots, mut marks) = (code.chars(), Vec::new(), String::new());
-        while let Some(char) = chars.next().filter(|char| *char != ';') {
-            match char {
-                '0' => slots.push(Slot::DigitOrZero),
-                '#' | '?' => slots.push(Slot::Digit),
-                '"' => slots.extend(chars.by_ref().take_while(|char| *char != '"').map(Slot::Literal)),
-                '\\' => slots.extend(chars.next().map(Slot::Literal)),
-                // Spacing, and a colour or a locale.
-                '_' | '*' => drop(chars.next()),
-                '[' => drop(chars.find(|char| *char == ']')),
-                '.' | ',' | '%' | 'E' | '/' => {}
-                other => slots.push(Slot::Literal(other)),
-            }
-            marks.extend("0#?.,%E/".contains(char).then_some(char));
-        }
+        let (slots, marks) = first_section(code);
         let is_whole = !marks.contains(['.', ',', '%', 'E', '/']);
         let places = marks.split_once('.').map_or(0, |(_, rest)| rest.matches(['0', '#', '?']).count());
         match marks.contains(['0', '#']) {
@@ -98,6 +84,44 @@ impl NumberFormat {
         let is_noise = (float - shown).abs() < 10_f64.powi(-(places.min(DIGITS) as i32) - NOISE_PLACES);
         if is_noise { shown.to_string() } else { kept }
     }
+}
+
+/// Its slots, and the characters that shape its number.
+fn first_section(code: &str) -> (Vec<Slot>, String) {
+    let (mut chars, mut slots, mut marks) = (code.chars(), Vec::new(), String::new());
+    while let Some(char) = chars.next().filter(|char| *char != ';') {
+        match char {
+            '0' => slots.push(Slot::DigitOrZero),
+            '#' | '?' => slots.push(Slot::Digit),
+            '"' => slots.extend(chars.by_ref().take_while(|char| *char != '"').map(Slot::Literal)),
+            '\\' => slots.extend(chars.next().map(Slot::Literal)),
+            // Spacing, and a colour or a locale.
+            '_' | '*' => drop(chars.next()),
+            '[' => drop(chars.find(|char| *char == ']')),
+            '.' | ',' | '%' | 'E' | '/' => {}
+            other => slots.push(Slot::Literal(other)),
+        }
+        marks.extend("0#?.,%E/".contains(char).then_some(char));
+    }
+    (slots, marks)
+}
+
+/// A sign that a format gives to a number which has none of its own.
+#[derive(Clone, Copy)]
+pub(super) enum ShownSign {
+    /// `Dr` or `Cr`.
+    Word(&'static str),
+    /// Or brackets.
+    Minus,
+}
+
+pub(super) fn sign(code: &str) -> Option<ShownSign> {
+    let slots = first_section(code).0.into_iter();
+    let shown = String::from_iter(slots.map(|slot| if let Slot::Literal(char) = slot { char } else { '0' }));
+    let has_word = |word: &&str| shown.split(|c: char| !c.is_alphabetic()).any(|own| own.eq_ignore_ascii_case(word));
+    // With a section for negative numbers, the value's own sign chooses the word.
+    let word = ["Dr", "Cr"].into_iter().find(has_word).filter(|_| !code.contains(';'));
+    word.map(ShownSign::Word).or(shown.trim_start().starts_with(['(', '-']).then_some(ShownSign::Minus))
 }
 
 /// The currency that a format shows, as in `"£"0.00` or `0.00 [$€-407]`.

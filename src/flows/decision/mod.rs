@@ -11,7 +11,7 @@ use self::result::{Holds, Then};
 use super::row::{Fate, Item, Sight, bad_value, loosely, no_field, rejected, without_match};
 use crate::{
     config::IfNone,
-    files::{FileError, Row, Table, Written, excerpt, fold},
+    files::{ColumnType, FileError, Row, Table, Written, excerpt, fold},
     model::{FileFormat, thousands},
     rules::{Condition, Expression, Fact},
 };
@@ -26,6 +26,8 @@ pub struct DecisionTable {
     pub given: Vec<String>,
     /// For each of `tested`, whether a row may lack it: some cell of its column asks whether it is empty.
     optional: Vec<bool>,
+    /// The same, for whether some cell is a range of numbers.
+    numeric: Vec<bool>,
     rules: Vec<Rule>,
 }
 
@@ -84,7 +86,10 @@ impl DecisionTable {
         let fields = |headings: Vec<Heading>| headings.into_iter().map(|(_, field)| field).collect();
         let is_optional = |column: usize| rules.iter().any(|rule| rule.tests[column].tests_for_empty());
         let optional = (0..tested.len()).map(is_optional).collect();
-        Ok(Self { tested: fields(tested), given: fields(given), optional, rules })
+        let is_numeric =
+            |column: usize| rules.iter().any(|rule| rule.tests[column].column_type() == Some(ColumnType::Decimal));
+        let numeric = (0..tested.len()).map(is_numeric).collect();
+        Ok(Self { tested: fields(tested), given: fields(given), optional, numeric, rules })
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
@@ -100,9 +105,11 @@ impl DecisionTable {
     pub fn decide(&self, sight: Sight, item: &Item, if_none: IfNone) -> Fate {
         let values = Vec::from_iter(self.tested.iter().map(|name| loosely(&item.fields, name).map(|(_, value)| value)));
         let value = |column: usize| values[column].unwrap_or(&Value::Null);
-        let facts = Vec::from_iter(
-            (0..values.len()).map(|column| Fact::of(value(column), sight.spelling(item, value(column)))),
-        );
+        let fact = |column: usize| {
+            let fact = Fact::of(value(column), sight.spelling(item, value(column)));
+            if self.numeric[column] { fact.among_numbers() } else { fact }
+        };
+        let facts = Vec::from_iter((0..values.len()).map(fact));
         'rules: for rule in &self.rules {
             for (column, test) in rule.tests.iter().enumerate().filter(|(_, test)| !test.is_any()) {
                 let name = &self.tested[column];

@@ -21,6 +21,8 @@ pub struct Column {
     pub cast: String,
     /// The same with its length or precision. It is no domain, whose checks belong to the table.
     pub staged_as: String,
+    /// The places of a second that it keeps, if its type gives them.
+    second_digits: Option<u16>,
     not_null: bool,
     has_default: bool,
 }
@@ -138,6 +140,7 @@ impl Column {
             kind: Kind::of(&declared, sqlite, zone),
             cast,
             staged_as,
+            second_digits: declared.split(['(', ')']).nth(1).and_then(|digits| digits.trim().parse().ok()),
             not_null: not_null == "true",
             has_default: default == "true",
         }
@@ -153,8 +156,9 @@ impl Column {
         matches!(self.kind, Kind::Other | Kind::Json | Kind::Uuid | Kind::Float(_))
     }
 
-    pub fn is_number(&self) -> bool {
-        matches!(self.kind, Kind::Integer(_) | Kind::Decimal(_) | Kind::Float(_))
+    /// Whether 1 and 0 can stand for true and false in it, as they cannot in an amount.
+    pub fn holds_flags(&self) -> bool {
+        matches!(self.kind, Kind::Integer(_) | Kind::Decimal(Exactness { places: None | Some((_, 0)), .. }))
     }
 
     /// What a file's column that goes into it is judged as.
@@ -187,6 +191,18 @@ impl Column {
             false => Ok(None),
             true if self.keeps_padding(is_key) => Ok(Some("")),
             true => Err(format!("{} has no value, and needs one", self.name)),
+        }
+    }
+
+    /// PostgreSQL would round a time that has more places, even into the next month.
+    fn kept<T: SubsecRound + PartialEq + Copy>(&self, time: T) -> Result<T, String> {
+        let time = time.round_subsecs(SECOND_DIGITS);
+        match self.second_digits.filter(|digits| time.trunc_subsecs(*digits) != time) {
+            Some(digits) => Err(format!(
+                "would be rounded, because the column keeps {} of a second",
+                counted(digits.into(), "decimal place")
+            )),
+            None => Ok(time),
         }
     }
 
@@ -236,12 +252,10 @@ impl Column {
                     Some(_) => value.timestamp(zone)?.naive_local(),
                     None => moment.date.and_time(moment.time.unwrap_or_default()),
                 };
-                local.round_subsecs(SECOND_DIGITS).to_string().into()
+                self.kept(local)?.to_string().into()
             }
-            Kind::Instant(zone) => {
-                format!("{}+00:00", value.timestamp(zone)?.naive_utc().round_subsecs(SECOND_DIGITS)).into()
-            }
-            Kind::Time => value.time()?.to_string().into(),
+            Kind::Instant(zone) => format!("{}+00:00", self.kept(value.timestamp(zone)?.naive_utc())?).into(),
+            Kind::Time => self.kept(value.time()?)?.to_string().into(),
             Kind::Uuid => uuid(text).ok_or("is not a UUID")?.into(),
             Kind::Json => {
                 serde_json::from_str::<IgnoredAny>(text).map(|_| text.trim()).map_err(|_| "is not JSON")?.into()

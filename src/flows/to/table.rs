@@ -215,7 +215,7 @@ impl Table {
 fn cell(column: &Column, is_key: bool, sight: Sight, item: &Item, value: &Value) -> Result<Value, Failure> {
     let own: Cow<str> = match value {
         Value::Null | Value::String(_) | Value::Number(_) => "".into(),
-        Value::Bool(truth) if column.is_number() => if *truth { "1" } else { "0" }.into(),
+        Value::Bool(truth) if column.holds_flags() => if *truth { "1" } else { "0" }.into(),
         Value::Array(_) if column.cast.ends_with("[]") => array(value).into(),
         other => other.to_string().into(),
     };

@@ -12,6 +12,8 @@ const BYTES_PER_STEP: usize = 64;
 pub enum Fault {
     #[error("{0}")]
     Invalid(String),
+    #[error("{0}")]
+    NoCalendar(String),
     #[error("it takes over the limit of 2 million steps; a loop within a loop multiplies their lengths")]
     OutOfSteps,
     #[error("it needs over the limit of 64 MiB")]

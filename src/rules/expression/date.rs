@@ -146,6 +146,11 @@ impl Date {
         if local == self.local {
             return Ok(self);
         }
+        // Within an hour that the clocks repeat, it stays in its own.
+        let is_repeated = matches!(self.zone.rules().to_ambiguous_timestamp(local).offset(), AmbiguousOffset::Fold { after, .. } if after == self.offset);
+        if is_repeated && (local.date(), local.hour()) == (self.local.date(), self.local.hour()) {
+            return Ok(Self { local, ..self });
+        }
         Ok(Self { has_fraction: self.has_fraction, ..Self::of_local(local, self.zone)? })
     }
 

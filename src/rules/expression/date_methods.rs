@@ -6,7 +6,7 @@ use chrono::NaiveDate;
 use jiff::{Span, civil};
 
 use super::{
-    budget::Result,
+    budget::{Fault, Result},
     context::Context,
     date::{Date, Unit},
     functions::{self, Function, Parameter, as_date},
@@ -133,7 +133,7 @@ fn calendar<'a>(context: &mut Context<'a>, given: &[Operand<'a>], unit: Unit) ->
         None => {
             let near = nearest(name, calendars.keys().map(String::as_str));
             let advice = near.map(|near| format!("; did you mean '{near}'?")).unwrap_or_default();
-            Err(format!("there is no [calendars.{}]{advice}", &name[..name.floor_char_boundary(60)]).into())
+            Err(Fault::NoCalendar(format!("there is no [calendars.{}]{advice}", &name[..name.floor_char_boundary(60)])))
         }
         found => Ok(found),
     }

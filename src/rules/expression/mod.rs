@@ -39,11 +39,13 @@ crate::model::proved_once!(Expression: Send + Sync { text, program });
 pub struct ExpressionError {
     expression: String,
     problem: String,
+    /// The configuration can mend it.
+    pub lacks_calendar: bool,
 }
 
 impl ExpressionError {
     pub(super) fn new(expression: &str, problem: impl ToString) -> Self {
-        Self { expression: expression.into(), problem: problem.to_string() }
+        Self { expression: expression.into(), problem: problem.to_string(), lacks_calendar: false }
     }
 }
 
@@ -80,7 +82,10 @@ impl Expression {
 
     fn evaluate(&self, scope: &Scope, if_absent: IfAbsent) -> Result<Value, ExpressionError> {
         let root = self.program.root.as_ref().map_err(|why| self.error(why))?;
-        budget::within(|budget| Evaluation::run(root, scope, budget, if_absent)).map_err(|fault| self.error(fault))
+        budget::within(|budget| Evaluation::run(root, scope, budget, if_absent)).map_err(|fault| ExpressionError {
+            lacks_calendar: matches!(fault, budget::Fault::NoCalendar(_)),
+            ..self.error(fault)
+        })
     }
 
     pub fn holds(&self, scope: &Scope) -> Result<bool, ExpressionError> {
@@ -131,6 +136,21 @@ impl Expression {
     /// Whether it counts on a calendar, also one that the data names.
     pub fn counts_working_days(&self) -> bool {
         self.program.counts_working_days
+    }
+
+    /// The name that it is, if it is no more than that.
+    pub fn as_name(&self) -> Option<&String> {
+        if let Ok(tree::Tree::Name(name)) = &self.program.root { Some(name) } else { None }
+    }
+
+    /// The names that it gives to `number()` as they are.
+    pub fn numbers(&self) -> &[String] {
+        &self.program.numbers
+    }
+
+    pub fn gives_date(&self) -> bool {
+        let makers = ["d", "add", "sub", "startOf", "endOf", "set", "tz"];
+        matches!(&self.program.root, Ok(tree::Tree::Call(function, _)) if makers.contains(&function.name))
     }
 
     /// Only one with a loop is likely to use much of its budget.

@@ -70,6 +70,7 @@ pub struct Program {
     pub names: Vec<String>,
     /// Those that it reads somewhere without `??`.
     pub required: Vec<String>,
+    pub numbers: Vec<String>,
     pub calendars: BTreeSet<String>,
     pub counts_working_days: bool,
     pub reads_clock: bool,
@@ -80,12 +81,13 @@ impl Program {
     pub fn of(text: &str) -> Self {
         let mut builder = Builder::default();
         let root = builder.parse(text).map_err(|why| why.to_string());
-        let Builder { paths, required, calendars, counts_working_days, reads_clock, has_loop, .. } = builder;
+        let Builder { paths, required, numbers, calendars, counts_working_days, reads_clock, has_loop, .. } = builder;
         let names = BTreeSet::from_iter(paths.iter().map(|path| path[0].clone()));
         Self {
             root,
             names: Vec::from_iter(names),
             required,
+            numbers,
             paths,
             calendars,
             counts_working_days,
@@ -99,6 +101,7 @@ impl Program {
 struct Builder {
     paths: BTreeSet<Vec<String>>,
     required: Vec<String>,
+    numbers: Vec<String>,
     calendars: BTreeSet<String>,
     counts_working_days: bool,
     reads_clock: bool,
@@ -194,6 +197,10 @@ impl Builder {
             }
             Node::FunctionCall { kind, arguments } => {
                 self.reads_clock |= arguments.is_empty();
+                if let (FunctionKind::Internal(InternalFunction::Number), [Node::Identifier(name)]) = (kind, arguments)
+                {
+                    self.numbers.push((*name).into());
+                }
                 self.call(find(&kind.to_string(), FUNCTIONS)?, arguments)?
             }
             Node::MethodCall { kind: MethodKind::DateMethod(name), this, arguments } => {

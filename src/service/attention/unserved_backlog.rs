@@ -16,6 +16,9 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
         if scene.due.iter().filter(is_due).any(|due| due.ticket.queue == *name && due.ticket.state != State::Parked) {
             let count = counted(queue.waiting + queue.running, "waiting record");
             let (gone, remedy) = match queue.settings {
+                Some(_) if scene.live_nodes().next().is_some() => {
+                    ("", "start a node that has it in its configuration and its node types")
+                }
                 Some(_) => ("", "start a node: batchq serve"),
                 None => (" and is no longer configured", "put the queue back, or dismiss its records"),
             };

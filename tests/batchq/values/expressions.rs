@@ -185,3 +185,27 @@ fn a_flows_loops_run_outside_its_windows_transaction() {
     assert_eq!(site.database.sql("SELECT count(DISTINCT seen), max(seen) FROM t"), [["100", "100"]]);
     site.ok("verify");
 }
+
+#[test]
+fn a_case_waits_for_a_calendar_that_its_data_names() {
+    let site = Site::sqlite();
+    let cases = r#"cases.c = { prefix = 'C', steps = [
+        { set = { due = "d('2026-12-31').add(2, 'day', cal)" }, on_failed = 'lost' }, { resolve = 'done' },
+        { name = 'lost', resolve = 'lost' }] }"#;
+    site.configure(cases);
+    site.ok(r#"case open c {"cal":"de"}"#);
+    site.drain();
+    assert_has(site.run("status").stdout, &["there is no [calendars.de]", "batchq reload"]);
+    site.configure(&format!("calendars.de.holidays = [2027-01-01]\n{cases}"));
+    site.ok("case retry C-1");
+    site.drain();
+    assert_has(site.json("case show C-1"), &["2027-01-05", "done"]);
+}
+
+#[test]
+fn setting_the_minute_stays_in_a_repeated_hour() {
+    let site = Site::sqlite();
+    site.configure("timezone = 'Europe/London'\nflows.F.steps = [{ set = { at = \"d(at).set('minute', 45)\" } }]");
+    assert_has(site.ok(r#"flow run F --one {"at":"2026-10-25T01:30:00Z"}"#), &["01:45:00Z"]);
+    assert_has(site.ok(r#"flow run F --one {"at":"2026-10-25T00:30:00Z"}"#), &["01:45:00+01:00"]);
+}

@@ -8,8 +8,17 @@ use crate::support::{Site, assert_has};
 on_both_databases!(a_load_gets_what_the_author_sees);
 
 /// A cell's style is its format's place here, from 1.
-const FORMATS: [&str; 6] =
-    ["000000", "0.00", "yyyy-mm-dd", r"00\-00\-00", "&quot;£&quot;#,##0.00", r"#,##0.00\ [$€-407]"];
+const FORMATS: [&str; 9] = [
+    "000000",
+    "0.00",
+    "yyyy-mm-dd",
+    r"00\-00\-00",
+    "&quot;£&quot;#,##0.00",
+    r"#,##0.00\ [$€-407]",
+    "0.00 &quot;Dr&quot;",
+    "0.00 &quot;Cr&quot;",
+    r"\(0.00\)",
+];
 
 /// Each row is its attributes and its cells. A cell that starts with `<` is given as it is stored, and any other is text.
 fn workbook(rows: &[(&str, &[&str])], after_rows: &str, after_sheets: &str) -> Vec<u8> {
@@ -97,6 +106,11 @@ fn merges_and_formulas_are_honoured_or_named() {
             (workbook(&[("", &["id", "n"]), ("", &["A1", "<c/>"])], "<extLst><f>B1</f></extLst>", ""), "", "A1|"),
             (merged, "--fill-merged", "Leeds|Ann / Leeds|Bob / York|Cy"),
             (sums(r#"<calcPr fullCalcOnLoad="1"/>"#), "", "A2|5 / A3|0 / line 2: n has a formula with no saved value*"),
+            (
+                plain(&[&["who", "n"], &["Ann", "1"], &["Bob", "2"], &["Both", "<c><f>SUM(B2:B3)</f><v>3</v></c>"]]),
+                "",
+                "Ann|1 / Bob|2 / line 4: *`skip_last`*",
+            ),
             (sums(r#"<calcPr calcId="1"/>"#), "", "A1|0 / A2|5 / A3|0"),
             (
                 plain(&[&["code"], &[r#"<c s="4"><v>90128</v></c>"#], &[r#"<c s="1"><v>12345678</v></c>"#]]),
@@ -111,7 +125,11 @@ fn a_load_gets_what_the_author_sees(site: Site) {
     site.database.sql("CREATE TABLE t (id TEXT PRIMARY KEY, a DECIMAL(12,2), rate NUMERIC, day DATE, note TEXT)");
     let (error, long) = (r#"<c t="e"><v>#N/A</v></c>"#, "<c><v>4000123456789010</v></c>");
     let turned = plain(&[&["id", "day"], &["A1", r#"<c s="3"><v>46085</v></c>"#], &["A2", "24/03/2026"]]);
+    let ledger = plain(&[&["id", "rate"], &["A1", r#"<c s="7"><v>1.5</v></c>"#], &["A2", r#"<c s="8"><v>2</v></c>"#]]);
     let cases = [
+        (ledger.clone(), "--flow F", "line 2: *`credit`* / line 3: *`credit`*"),
+        (ledger, "--flow F --credit positive", "A1|-1.5 / A2|2"),
+        (plain(&[&["id", "rate"], &["A1", r#"<c s="9"><v>4</v></c>"#]]), "--flow F", "line 2: *shows it as negative*"),
         (plain(&[&["id", "note"], &["A1", long]]), "--flow F", "line 2: note *over 15 digits*"),
         (plain(&[&["id", "memo"], &["A1", error], &["A2", long]]), "--flow F", "A1 / A2"),
         (plain(&[&["id", "note"], &["A1", error]]), "--flow F", "line 2: note holds the error #N/A*`nulls`"),

@@ -1,0 +1,56 @@
+//! The running sums of a file's columns, which tell a total from a row that is only named like one.
+
+use std::collections::{HashMap, HashSet};
+
+use rust_decimal::Decimal;
+
+use super::{grid::Line, numbers};
+use crate::model::{DecimalMark, Sign};
+
+/// A column, and which of the two decimal marks it is read with, since that is not known yet.
+type Reading = (usize, usize);
+
+#[derive(Default)]
+pub(super) struct Sums(HashMap<Reading, Sum>);
+
+#[derive(Default)]
+struct Sum {
+    so_far: Decimal,
+    /// What it was at each total or heading above.
+    at_breaks: HashSet<Decimal>,
+}
+
+impl Sums {
+    pub fn add(&mut self, line: &Line) {
+        for (reading, number) in numbers_of(line) {
+            let sum = self.0.entry(reading).or_default();
+            sum.so_far = sum.so_far.saturating_add(number);
+        }
+    }
+
+    pub fn end_section(&mut self) {
+        for sum in self.0.values_mut() {
+            sum.at_breaks.insert(sum.so_far);
+        }
+    }
+
+    /// Whether one of its numbers adds up its column, from the top or from the start of a section.
+    pub fn adds_up(&self, line: &Line) -> bool {
+        numbers_of(line).any(|(reading, number)| {
+            self.0.get(&reading).is_some_and(|sum| {
+                let before = sum.so_far.saturating_sub(number);
+                before.is_zero() || sum.at_breaks.contains(&before)
+            })
+        })
+    }
+}
+
+/// Zeros are left out, since they add up in any row.
+fn numbers_of(line: &Line) -> impl Iterator<Item = (Reading, Decimal)> {
+    line.cells.iter().enumerate().flat_map(|(column, cell)| {
+        [DecimalMark::Point, DecimalMark::Comma].into_iter().enumerate().filter_map(move |(which, mark)| {
+            let digits = numbers::parse(cell.trim(), Some(mark), false, Some(Sign::Positive)).ok()?;
+            Some(((column, which), Decimal::from_str_exact(&digits).ok().filter(|number| !number.is_zero())?))
+        })
+    })
+}
