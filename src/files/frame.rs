@@ -209,9 +209,9 @@ impl Frame {
                 }
                 None => break line,
                 Some(why) if !skips => why,
-                Some(_) if self.starts.may_be_a_name(&line) && !self.sums.adds_up(&line) => {
+                Some(_) if self.starts.may_be_data(&line) && !self.sums.adds_up(&line) => {
                     self.sums.add(&line);
-                    "the row is named like a total, but is not the sum of the rows above it; if it is data, set \
+                    "the row looks like a total, but is not the sum of the rows above it; if it is data, set \
                      `summary_rows` (--summary-rows) to read, and leave the totals out with `skip_last` or `exclude`"
                 }
                 Some(_) => {

@@ -142,9 +142,14 @@ impl Starts {
         }
     }
 
-    /// For a row that was taken for a total: whether it may as well be the merchant Total Energies.
-    pub fn may_be_a_name(&self, line: &Line) -> bool {
-        self.seen.contains(&Start::of(line)) && has_word(line, &["total"]) && !words(line).all(is_of_a_label)
+    /// For a row that was taken for a total: whether it may as well be data, as the merchant Total Energies is.
+    pub fn may_be_data(&self, line: &Line) -> bool {
+        let has_name = || words(line).any(|word| !is_of_a_label(word));
+        match Start::of(line) {
+            Start::Code => !line.is_fixed(),
+            Start::Empty => has_name(),
+            start => self.seen.contains(&start) && has_name(),
+        }
     }
 
     fn is_new(&self, start: Start) -> bool {

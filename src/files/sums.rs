@@ -1,4 +1,4 @@
-//! The running sums of a file's columns, which tell a total from a row that is only named like one.
+//! The running sums of a file's columns, which tell a total from data that looks like one.
 
 use std::collections::{HashMap, HashSet};
 
@@ -34,14 +34,15 @@ impl Sums {
         }
     }
 
-    /// Whether one of its numbers adds up its column, from the top or from the start of a section.
+    /// Whether one of its numbers adds up its column, from the top or from the start of a section. A heading has none.
     pub fn adds_up(&self, line: &Line) -> bool {
-        numbers_of(line).any(|(reading, number)| {
-            self.0.get(&reading).is_some_and(|sum| {
-                let before = sum.so_far.saturating_sub(number);
-                before.is_zero() || sum.at_breaks.contains(&before)
+        numbers_of(line).next().is_none()
+            || numbers_of(line).any(|(reading, number)| {
+                self.0.get(&reading).is_some_and(|sum| {
+                    let before = sum.so_far.saturating_sub(number);
+                    before.is_zero() || sum.at_breaks.contains(&before)
+                })
             })
-        })
     }
 }
 

@@ -77,7 +77,9 @@ impl Comparison {
             (_, FactKind::Nested) => return Err("is not one value, so it cannot be tested".into()),
             (Self::Empty, _) => is_blank,
             _ if is_blank => false,
-            (Self::Equals { number: Some(number), .. }, FactKind::Number) => *number == fact.number()?,
+            (Self::Equals { number: Some(number), .. }, FactKind::Number | FactKind::Numeric) => {
+                *number == fact.number()?
+            }
             (Self::Equals { text, .. }, FactKind::Number) if text.contains(|c: char| c.is_ascii_digit()) => {
                 return Err(format!("is a number, and `{text}` is not one; a range is 10..20"));
             }

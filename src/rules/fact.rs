@@ -13,6 +13,8 @@ pub(super) enum FactKind {
     /// Null is blank text.
     Text,
     Number,
+    /// Text that is compared with a number by its value.
+    Numeric,
     Bool(bool),
     Nested,
 }
@@ -51,7 +53,7 @@ impl<'a> Fact<'a> {
     /// For a column whose other cells compare numbers. Text that is no number stays text.
     pub fn among_numbers(mut self) -> Self {
         if self.kind == FactKind::Text && self.number().is_ok() {
-            self.kind = FactKind::Number;
+            self.kind = FactKind::Numeric;
         }
         self
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::{
     config::{LookupStep, ValueType},
     engine::Failure,
-    files::{ColumnType, fold},
+    files::{ColumnType, Written, fold},
     flows::{
         library::Library,
         row::{Fate, Item, Sight, bad_value, rejected, without_match},
@@ -64,13 +64,11 @@ impl Lookup {
 
     fn parameters(&self, sight: Sight, item: &Item) -> Result<Vec<Value>, Failure> {
         for (name, kind) in &self.untyped {
-            let Some((value, written)) = item.fields.get(name).and_then(|it| Some((it, sight.written(item, it)?)))
-            else {
-                continue;
-            };
+            let Some(value @ Value::String(text)) = item.fields.get(name) else { continue };
+            let written = Written { text, spelling: sight.spelling(item, value) };
             let is_read_otherwise = match kind {
-                ColumnType::Date => written.iso().is_ok_and(|iso| iso != written.text.trim()),
-                _ => as_number(written).is_ok_and(|number| written.text.trim().parse().ok() != Some(number)),
+                ColumnType::Date => written.iso().is_ok_and(|iso| iso != text.trim()),
+                _ => as_number(written).is_ok_and(|number| text.trim().parse().ok() != Some(number)),
             };
             if is_read_otherwise {
                 let why = format!(

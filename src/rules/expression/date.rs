@@ -147,7 +147,8 @@ impl Date {
             return Ok(self);
         }
         // Within an hour that the clocks repeat, it stays in its own.
-        let is_repeated = matches!(self.zone.rules().to_ambiguous_timestamp(local).offset(), AmbiguousOffset::Fold { after, .. } if after == self.offset);
+        let offsets = self.zone.rules().to_ambiguous_timestamp(local).offset();
+        let is_repeated = matches!(offsets, AmbiguousOffset::Fold { after, .. } if after == self.offset);
         if is_repeated && (local.date(), local.hour()) == (self.local.date(), self.local.hour()) {
             return Ok(Self { local, ..self });
         }

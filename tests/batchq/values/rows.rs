@@ -27,6 +27,8 @@ fn totals_headings_and_footers_are_named() {
             ("id,n\nEurope,\n1,30\nAsia,\n2,5\n3,6", "", "1|30 / 2|5 / 3|6 / line 2: * / line 4: *"),
             ("day,what,n\n2026-03-24,Shop,5\n2026-03-31,Total,5", "", "*|Shop|5 / line 3: *`skip_last`*"),
             ("day,ccy,n\n2026-03-24,EUR,5\n,EUR,5", "", "*|EUR|5 / line 3: *`skip_last`*"),
+            ("day,ccy,n\n2026-03-24,EUR,5\n,EUR,7", "--summary-rows skip", "*|EUR|5 / line 3: *is not the sum*"),
+            ("day,ccy,n\n2026-03-24,EUR,5\n,EUR,5", "--summary-rows skip", "2026-03-24|EUR|5"),
             ("what;n\nWire;10\nCard;5\nGesamtbetrag;15", "", "Wire|10 / Card|5 / line 4: *"),
             (
                 "shop,n\nEsso,10\nTotal Energies,5\nBP,1\nGrand Total,16",

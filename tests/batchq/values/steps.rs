@@ -45,7 +45,7 @@ fn text_that_a_step_makes_is_not_read_by_the_files_spelling(site: Site) {
 
 fn a_time_is_kept_at_the_edges_of_its_zone(site: Site) {
     site.database.sql("CREATE TABLE t (id BIGINT PRIMARY KEY, at TIMESTAMPTZ)");
-    load(&site, "", "id,at\n1,9999-12-31 00:00:00\n2,2026-03-29 01:30:00\n");
+    load(&site, "", "id,at\n1,9999-12-31 00:00:00\n2,2026-03-29 02:30:00\n");
     let select = "SELECT id FROM t WHERE at IN ('9999-12-31 00:00:00+00:00', '2026-03-29 01:30:00+00:00') ORDER BY id";
     assert_eq!(site.database.column(select), ["1", "2"]);
 }

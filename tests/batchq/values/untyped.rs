@@ -45,6 +45,7 @@ fn a_decision_table_compares_numbers_and_flags_by_value(site: Site) {
     for (table, before, file, wanted) in [
         ("if v,then r\n0,waived\n> 0,charged", "", "id,v\nA,0.00\nB,0.01", "A|waived / B|charged"),
         ("if v,then r\n007,agent\n,other", "", "id,v\nA,007\nB,7", "A|agent / B|other"),
+        ("if v,then r\nA12,named\n100..200,ranged", "", "id,v\nA,A12\nB,150", "A|named / B|ranged"),
         (flags, "", "id,v\nA,Y\nB,N\nC,TRUE", "A|blocked / B|ok / C|blocked"),
         (flags, "{ lookup = 'SELECT v FROM flags' },", "id\nA", "A|blocked"),
     ] {
