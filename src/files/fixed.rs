@@ -76,8 +76,10 @@ pub(super) fn characters(line: &str, first: usize, last: usize) -> &str {
 /// Writes the point that is implied. What is not plain digits and a sign is left for whoever reads it to judge.
 pub(super) fn scaled(text: &str, decimals: Option<u8>, mark: Option<DecimalMark>) -> Cow<'_, str> {
     let Some(decimals) = decimals else { return text.into() };
-    if let Some((digits, word)) = ["CR", "DR"].iter().find_map(|word| Some((text.strip_suffix(word)?, word))) {
-        return match scaled(digits.trim(), Some(decimals), mark) {
+    if let Some((digits, word)) = ["CR", "DR"].iter().find_map(|word| Some((text.strip_suffix(word)?.trim(), word)))
+        && digits.ends_with(|last: char| last.is_ascii_digit())
+    {
+        return match scaled(digits, Some(decimals), mark) {
             Cow::Owned(number) => format!("{number} {word}").into(),
             Cow::Borrowed(_) => text.into(),
         };

@@ -92,8 +92,7 @@ impl Starts {
     pub fn is_summary(&mut self, line: &Line, width: usize, is_last: bool) -> bool {
         let start = Start::of(line);
         self.follows_a_summary = match start {
-            // A statement's total may have a date before its label.
-            Start::Code if !is_last || !line.is_fixed() => is_last && line.values().any(is_only_a_label),
+            Start::Code if !is_last || !line.is_fixed() => is_last && is_dated_total(line),
             Start::Empty if self.units == Some(line.number) => true,
             _ => self.is_labelled(line, start, is_last) || self.stands_apart(line, start, width, is_last),
         };
@@ -161,9 +160,12 @@ fn is_of_a_label(word: &str) -> bool {
     is_among(word, &TOTALS) || is_among(word, &["grand", "sub"])
 }
 
-fn is_only_a_label(cell: &str) -> bool {
-    let words = || cell.split([' ', '-', ':']).filter(|word| !word.is_empty());
-    words().all(is_of_a_label) && words().any(|word| is_among(word, &TOTALS))
+/// Such as `31/03/2026,Total,15.00`. Beside an id, the word is a value, as in a refund's kind.
+fn is_dated_total(line: &Line) -> bool {
+    let label = line.values().nth(1).unwrap_or_default();
+    let words = || label.split([' ', '-', ':']).filter(|word| !word.is_empty());
+    let has_date = Written::looks_typed(line.first()) && !numbers::is_number(line.first());
+    has_date && words().all(is_of_a_label) && words().any(|word| is_among(word, &TOTALS))
 }
 
 /// Such as `,,EUR`: it has no digit, and no word stands under anything that it has.

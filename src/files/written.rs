@@ -123,7 +123,7 @@ impl<'a> Written<'a> {
         let (local, offset_at) = (date.and_time(time.unwrap_or_default()), |time: Time| *time.local(zone).offset());
         // A date alone is its first instant, also where the clocks skip midnight.
         let first = Time::of_local(local, zone).local(zone);
-        if offset.is_none() && first.naive_local() != local {
+        if offset.is_none() && first.naive_local() > local {
             let why = "is a time that the zone's clocks skip; give it an offset, or set `timezone` to the one it is in";
             return if time.is_some() { Err(why) } else { Ok(first) };
         }

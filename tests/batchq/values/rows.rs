@@ -29,6 +29,7 @@ fn totals_headings_and_footers_are_named() {
             ("day,ccy,n\n2026-03-24,EUR,5\n,EUR,5", "", "*|EUR|5 / line 3: *`skip_last`*"),
             ("day,ccy,n\n2026-03-24,EUR,5\n,EUR,7", "--summary-rows skip", "*|EUR|5 / line 3: *is not the sum*"),
             ("day,ccy,n\n2026-03-24,EUR,5\n,EUR,5", "--summary-rows skip", "2026-03-24|EUR|5"),
+            ("id,refund,n\n1,Partial,5\n2,Total,9", "", "1|Partial|5 / 2|Total|9"),
             ("what;n\nWire;10\nCard;5\nGesamtbetrag;15", "", "Wire|10 / Card|5 / line 4: *"),
             (
                 "shop,n\nEsso,10\nTotal Energies,5\nBP,1\nGrand Total,16",

@@ -71,6 +71,7 @@ fn a_column_changes_no_value(site: Site) {
                 "--flow F",
                 "B|*01:30:00+00:00 / line 2: *clocks skip*",
             ),
+            ("id,zoned\nA,2026-07-01 13:05:00.123456", "--flow F", "A|2026-07-01 12:05:00.123456+00:00"),
             (r#"{"id":"A","a":true}"#, "--flow F", "line 1: *is not a number*"),
             ("A00012345\nB012345DR\nC  12 345\n", "--flow Fixed", "A|123.45 / B|-123.45 / line 3: *`decimals`*"),
         ],
