@@ -43,6 +43,11 @@ pub struct TableTarget {
 }
 
 impl TableTarget {
+    /// Whether a row can take the place of another.
+    pub fn overwrites(&self) -> bool {
+        self.operation == Operation::Replace || (self.operation != Operation::Insert && !self.key.is_empty())
+    }
+
     pub(super) fn validate(&self) -> Result<(), &'static str> {
         if self.may_delete.is_some() && self.operation != Operation::Replace {
             return Err("may_delete is for operation = \"replace\"");

@@ -98,7 +98,7 @@ impl Row {
     }
 
     fn is_null(&self, text: &str) -> bool {
-        self.header.expected.format.nulls.iter().any(|null| null == text.trim())
+        self.header.expected.format.is_null(text)
     }
 
     /// The file's columns that are not read.

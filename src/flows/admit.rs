@@ -30,7 +30,7 @@ impl<'a> Admission<'a> {
         let flow = &self.part.config;
         let row = &mut item.fields;
         // A file's reader has done the same, but a record's or a select's row has had none.
-        let is_null = |text: &str| flow.format.nulls.iter().any(|null| null == text.trim());
+        let is_null = |text: &str| flow.format.is_null(text);
         if !flow.format.nulls.is_empty() {
             row.values_mut().filter(|value| value.as_str().is_some_and(is_null)).for_each(|value| *value = Value::Null);
         }

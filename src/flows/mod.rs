@@ -21,7 +21,7 @@ mod journal;
 mod library;
 mod live;
 pub mod load;
-mod overtaking;
+pub mod overtaking;
 mod owners;
 mod pass;
 mod plan;

@@ -22,10 +22,8 @@ pub async fn of(tx: &mut Tx, config: &Config, case: &FlowCase) -> Result<Option<
     let mut overwritten = Vec::new();
     for target in config.flows_from(flow, None).into_iter().flat_map(|(flow, _)| flow.targets()) {
         let TargetKind::Table(table) = &target.kind else { continue };
-        let replaces = table.operation == Operation::Replace;
-        let overwrites = replaces || (!table.key.is_empty() && table.operation != Operation::Insert);
-        if overwrites && owed.iter().any(|title| title.ends_with(&target.to_string())) {
-            overwritten.push((target.to_string(), replaces));
+        if table.overwrites() && owed.iter().any(|title| title.ends_with(&target.to_string())) {
+            overwritten.push((target.to_string(), table.operation == Operation::Replace));
         }
     }
     if overwritten.is_empty() {

@@ -84,7 +84,3 @@ impl LatestLoads {
         targets.iter().filter_map(overtaken).collect()
     }
 }
-
-pub fn refusal(id: CaseId, overtaken: &str) -> String {
-    format!("{overtaken}; to do that all the same, retry {id} with --anyway")
-}

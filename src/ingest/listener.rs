@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::manifest::Manifest;
 use crate::config::{
     Common, Config, Disposal, FileTarget, FlowConfig, FlowStep, FolderConfig, IfExists, ListenerConfig, ListenerKind,
-    Operation, Own, StepKind, TableTarget, Target, TargetKind,
+    Own, StepKind, TableTarget, Target, TargetKind,
 };
 use crate::files::Input;
 use crate::model::{CaseId, FileFormat, QueueName, Time};
@@ -167,12 +167,11 @@ impl Listener {
         let flows = config.flows_of(flow).into_iter().flat_map(|part| config.flows_from(part, config.group_of(flow)));
         for (part, group) in flows {
             let describe = |kind| match kind {
-                TargetKind::Table(TableTarget { table, access_group, key, operation, .. }) => {
+                TargetKind::Table(ref target @ TableTarget { ref table, ref access_group, .. }) => {
                     // Our own database goes unnamed, so that the names still hold when it is restored or reached somewhere else.
                     let database = config.database_in(access_group.as_deref().or(group));
                     let place = if *database == config.database { String::new() } else { format!(" in {database}") };
-                    let appends = operation == Operation::Insert || (key.is_empty() && operation != Operation::Replace);
-                    let write = if appends { Write::Appends } else { Write::Overwrites };
+                    let write = if target.overwrites() { Write::Overwrites } else { Write::Appends };
                     Some((format!("{}{place}", table.to_lowercase().trim_start_matches("public.")), write))
                 }
                 TargetKind::Queue { name, key } => key.map(|_| (format!("the queue {name}"), Write::Overwrites)),

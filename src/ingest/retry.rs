@@ -10,12 +10,12 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::{
     blocking, contents,
     inventory::Inventory,
-    line::{self, LatestLoads},
+    line::LatestLoads,
     progress::{Commit, Content, Ingestion},
 };
 use crate::{
     config::{Config, Disposal, Duplicates},
-    flows,
+    flows::{self, overtaking},
     listeners::identity::Sources,
     model::{Attention, CaseId, mask_cards},
     store::Tx,
@@ -57,7 +57,7 @@ pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, anyway: boo
     let targets = listener.overwritten(process_type.as_deref());
     let overtaken = LatestLoads::read(tx).await?.after(id, &targets);
     if let Some(overtaken) = overtaken.first().filter(|_| !anyway) {
-        bail!(line::refusal(id, overtaken));
+        bail!(overtaking::refusal(id, overtaken));
     }
     if overtaken.is_empty()
         && !is_under_way

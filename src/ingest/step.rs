@@ -14,7 +14,7 @@ use super::run::{Interruption, Run, engine, passes};
 use super::{contents, ending, flow, line, rows};
 use crate::config::ListenerKind;
 use crate::engine::{Claimed, Failure, Handler, Outcome, Txn, Work, nodes};
-use crate::flows::{Flows, Source};
+use crate::flows::{Flows, Source, overtaking};
 use crate::listeners::identity::Sources;
 use crate::model::{CaseStatus, IngestStage, State, span};
 
@@ -190,7 +190,7 @@ async fn check(run: &mut Run<'_>, needs_files: bool) -> Result<Option<Inventory>
         if is_guarded
             && let Some(overtaken) = LatestLoads::read(tx).await.map_err(engine)?.after(id, &overwritten).first()
         {
-            bail!(line::refusal(id, overtaken));
+            bail!(overtaking::refusal(id, overtaken));
         }
         line::start(tx, id).await.map_err(engine)?;
     }

@@ -168,6 +168,12 @@ pub enum Quoting {
 #[schemars(with = "String")]
 pub struct Delimiter(pub String);
 
+impl FileFormat {
+    pub fn is_null(&self, text: &str) -> bool {
+        self.nulls.iter().any(|null| null == text.trim())
+    }
+}
+
 impl FromStr for Delimiter {
     type Err = &'static str;
 
