@@ -127,8 +127,8 @@ fn no_screen_export_or_log_of_the_console_holds_a_secret() {
     let secrets = Secrets::of(&bank);
     bank.drain();
     let mut screens = String::new();
-    // Cases, Failures and Disputes, and what Enter leads to from each.
-    for (view, depth) in [("2", 1), ("4", 2), ("8", 1)] {
+    // Cases, Failures and Disputes, and what Enter leads to from each. A row's payload arrives after its list.
+    for (view, depth, detail) in [("2", 1, "****"), ("4", 2, "Payload"), ("8", 1, "Assignment")] {
         let mut console = Console::open(&bank, "", 200, 50);
         screens += &console.press(view).stops_showing("Queue backlog").stops_showing("Loading").text();
         console.press("e\r").shows("Exported");
@@ -137,9 +137,9 @@ fn no_screen_export_or_log_of_the_console_holds_a_secret() {
             console.press(ENTER).stops_showing(&before);
             screens += &console.stops_showing("Loading").text();
         }
+        screens += &console.shows(detail).text();
     }
     secrets.assert_absent("a screen", &screens);
-    assert!(screens.contains("****"), "no screen showed an item:\n{screens}");
     assert_eq!(secrets.search_files(&bank).iter().filter(|file| file.extension() == Some("csv".as_ref())).count(), 3);
 }
 
