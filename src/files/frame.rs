@@ -256,8 +256,8 @@ impl Frame {
                  rows to pass over, or to 0 if it is data"
             }
             false => {
-                "the row looks like a total, a heading or a footer; set `summary_rows` (--summary-rows) to skip, or to \
-                 read if it is data"
+                "the row looks like a total, a balance, a heading or a footer; set `summary_rows` (--summary-rows) to \
+                 skip, or to read if it is data"
             }
         })
     }

@@ -1,6 +1,6 @@
 //! Numbers as people write them. They stay text, so that no digit is rounded away.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt};
 
 use iso_currency::Currency;
 
@@ -47,6 +47,15 @@ impl Unit {
                 !['$', '¥'].contains(&symbol) && code.symbol().symbol.contains(symbol)
             }
             _ => self == other,
+        }
+    }
+}
+
+impl fmt::Display for Unit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Symbol(symbol) => symbol.fmt(f),
+            Self::Code(currency) => currency.code().fmt(f),
         }
     }
 }
@@ -186,13 +195,25 @@ fn without_sign(text: &str, credit: Option<Sign>) -> Result<Option<(&str, bool)>
     let either_end = |marks: &[char]| text.strip_prefix(marks).or(text.strip_suffix(marks));
     let bracketed = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
     let (rest, word) = without_word(text);
-    let is_credit = word.eq_ignore_ascii_case("cr");
-    if !rest.is_empty() && (is_credit || word.eq_ignore_ascii_case("dr")) {
+    // A letter that touches its digits is part of an id.
+    let stands_apart = word.len() > 1 || rest.ends_with(char::is_whitespace);
+    if let Some(is_credit) = is_credit(word).filter(|_| !rest.is_empty() && stands_apart) {
         let credit = credit.ok_or("could have either sign; set `credit` (--credit) to positive or negative")?;
         return Ok(Some((rest, is_credit == (credit == Sign::Negative))));
     }
     let minus = either_end(&['-', '−']).or(bracketed).map(|rest| (rest, true));
     Ok(minus.or(either_end(&['+']).map(|rest| (rest, false))))
+}
+
+/// `None` for a word that means neither credit nor debit. A small `h` or `s` is a length of time.
+pub(super) fn is_credit(word: &str) -> Option<bool> {
+    let is = |names: [&str; 3]| names.iter().any(|name| name.eq_ignore_ascii_case(word));
+    match word {
+        "C" | "H" => Some(true),
+        "D" | "S" => Some(false),
+        _ if is(["cr", "credit", "haben"]) => Some(true),
+        _ => is(["dr", "debit", "soll"]).then_some(false),
+    }
 }
 
 fn without_unit(text: &str) -> Option<(&str, Unit)> {

@@ -1,4 +1,4 @@
-//! Rows among the data that are not data: totals, section headings and footers.
+//! Rows among the data that are not data: totals, balances, section headings and footers.
 
 use super::{grid::Line, numbers, written::Written};
 
@@ -34,6 +34,32 @@ const TOTALS: [&str; 26] = [
 /// A label that starts with one of these is so only in the last row.
 const ENDINGS: [&str; 11] =
     ["end", "endoffile", "sum", "somme", "summa", "suma", "carried", "count", "record", "t", "z"];
+
+/// A statement's balance has a label with one of these words,
+const BALANCES: [&str; 8] = ["balance", "saldo", "solde", "kontostand", "anfangssaldo", "endsaldo", "forward", "fwd"];
+/// and otherwise only these, so that the merchant New Balance is data.
+const BESIDE_BALANCES: [&str; 20] = [
+    "opening",
+    "closing",
+    "beginning",
+    "ending",
+    "previous",
+    "brought",
+    "carried",
+    "b",
+    "c",
+    "f",
+    "as",
+    "at",
+    "of",
+    "on",
+    "alter",
+    "neuer",
+    "vom",
+    "am",
+    "initial",
+    "final",
+];
 
 /// How a row starts.
 #[derive(Clone, Copy, PartialEq)]
@@ -92,7 +118,8 @@ impl Starts {
     pub fn is_summary(&mut self, line: &Line, width: usize, is_last: bool) -> bool {
         let start = Start::of(line);
         self.follows_a_summary = match start {
-            Start::Code if !is_last || !line.is_fixed() => is_last && is_dated_total(line),
+            _ if is_balance(line, start) => true,
+            Start::Code if !is_last || !line.is_fixed() => is_dated_total(line),
             Start::Empty if self.units == Some(line.number) => true,
             _ => self.is_labelled(line, start, is_last) || self.stands_apart(line, start, width, is_last),
         };
@@ -145,9 +172,10 @@ impl Starts {
     pub fn may_be_data(&self, line: &Line) -> bool {
         let has_name = || words(line).any(|word| !is_of_a_label(word));
         match Start::of(line) {
+            start if is_balance(line, start) => false,
             Start::Code => !line.is_fixed(),
             Start::Empty => has_name(),
-            start => self.seen.contains(&start) && has_name(),
+            start => self.seen.contains(&start) && (has_name() || line.first().eq_ignore_ascii_case("total")),
         }
     }
 
@@ -160,12 +188,34 @@ fn is_of_a_label(word: &str) -> bool {
     is_among(word, &TOTALS) || is_among(word, &["grand", "sub"])
 }
 
-/// Such as `31/03/2026,Total,15.00`. Beside an id, the word is a value, as in a refund's kind.
+/// Such as `31/03/2026,Total,15.00`.
 fn is_dated_total(line: &Line) -> bool {
-    let label = line.values().nth(1).unwrap_or_default();
-    let words = || label.split([' ', '-', ':']).filter(|word| !word.is_empty());
-    let has_date = Written::looks_typed(line.first()) && !numbers::is_number(line.first());
-    has_date && words().all(is_of_a_label) && words().any(|word| is_among(word, &TOTALS))
+    has_dated_label(line, |label| {
+        letters(label).all(is_of_a_label) && letters(label).any(|word| is_among(word, &TOTALS))
+    })
+}
+
+/// Such as `Opening balance,,1000.00`, also after a date.
+fn is_balance(line: &Line, start: Start) -> bool {
+    let is_label = |label: &str| {
+        letters(label).all(|word| is_among(word, &BALANCES) || is_among(word, &BESIDE_BALANCES))
+            && letters(label).any(|word| is_among(word, &BALANCES))
+    };
+    let is_labelled = if start == Start::Code { has_dated_label(line, is_label) } else { is_label(line.first()) };
+    is_labelled && line.values().any(numbers::is_number)
+}
+
+/// Whether the row has dates and then such a label. Beside an id, the words are a value, as in a refund's kind.
+fn has_dated_label(line: &Line, is_label: impl Fn(&str) -> bool) -> bool {
+    // Every row comes here, so the cheap tests are first.
+    let may_be_date =
+        |value: &&str| value.len() > 5 && value.bytes().filter(|byte| b"-/. ".contains(byte)).count() >= 2;
+    let is_second_date = |value: &&str| value.starts_with(|c: char| c.is_ascii_digit()) && may_be_date(value);
+    let mut values = line.values();
+    values.next().is_some_and(|first| may_be_date(&first))
+        && values.find(|value| !is_second_date(value)).is_some_and(is_label)
+        && Written::looks_typed(line.first())
+        && !numbers::is_number(line.first())
 }
 
 /// Such as `,,EUR`: it has no digit, and no word stands under anything that it has.
@@ -183,7 +233,11 @@ fn words(line: &Line) -> impl Iterator<Item = &str> {
         Some(raw) => raw.trim_start().split(|c: char| c.is_ascii_digit()).flat_map(|it| it.split("  ")).next(),
         None => Some(line.first()),
     };
-    label.unwrap_or_default().split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())
+    letters(label.unwrap_or_default())
+}
+
+fn letters(label: &str) -> impl Iterator<Item = &str> {
+    label.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())
 }
 
 fn has_word(line: &Line, list: &[&str]) -> bool {

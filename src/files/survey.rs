@@ -169,7 +169,7 @@ impl Column {
             _ if header.expected.format.mixed_currencies => {}
             Some((known, example)) if !known.may_be(unit) => {
                 return Err(format!(
-                    "{}, and a column has one currency; if another column says which, set `mixed_currencies` \
+                    "{}, in {unit} and {known}, and a column has one currency; if another column says which, set `mixed_currencies` \
                      (--mixed-currencies)",
                     example.against(cell)
                 ));

@@ -122,12 +122,13 @@ fn read(
 struct Style {
     number: NumberFormat,
     currency: Option<Unit>,
-    sign: Option<ShownSign>,
+    /// Of a positive number, and of a negative one.
+    signs: (Option<ShownSign>, Option<ShownSign>),
 }
 
 impl Style {
     fn of(code: &str) -> Self {
-        Self { number: NumberFormat::of(code), currency: shown::currency(code), sign: shown::sign(code) }
+        Self { number: NumberFormat::of(code), currency: shown::currency(code), signs: shown::signs(code) }
     }
 }
 
@@ -196,9 +197,12 @@ impl Rows<'_> {
         let text = style.number.number(float);
         let note = if shown::is_exact(float) { text.contains('.').then_some(Note::Decimal) } else { Some(Note::Cut) };
         let text = if self.format.decimal_mark == Some(DecimalMark::Comma) { text.replace('.', ",") } else { text };
-        match style.sign {
-            Some(ShownSign::Word(word)) => (format!("{text} {word}"), note),
-            Some(ShownSign::Minus) if float > 0.0 => (text, Some(Note::ShownNegative)),
+        match style.signs {
+            (_, Some(ShownSign::Word(word))) if let Some(digits) = text.strip_prefix('-') => {
+                (format!("{digits} {word}"), note)
+            }
+            (Some(ShownSign::Word(word)), _) => (format!("{text} {word}"), note),
+            (Some(ShownSign::Minus), _) if float > 0.0 => (text, Some(Note::ShownNegative)),
             _ => (text, note),
         }
     }

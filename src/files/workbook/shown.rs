@@ -106,7 +106,7 @@ fn first_section(code: &str) -> (Vec<Slot>, String) {
     (slots, marks)
 }
 
-/// A sign that a format gives to a number which has none of its own.
+/// A sign that a format shows, and that the number need not have.
 #[derive(Clone, Copy)]
 pub(super) enum ShownSign {
     /// `Dr` or `Cr`.
@@ -115,24 +115,46 @@ pub(super) enum ShownSign {
     Minus,
 }
 
-pub(super) fn sign(code: &str) -> Option<ShownSign> {
-    let slots = first_section(code).0.into_iter();
-    let shown = String::from_iter(slots.map(|slot| if let Slot::Literal(char) = slot { char } else { '0' }));
-    let has_word = |word: &&str| shown.split(|c: char| !c.is_alphabetic()).any(|own| own.eq_ignore_ascii_case(word));
-    // With a section for negative numbers, the value's own sign chooses the word.
-    let word = ["Dr", "Cr"].into_iter().find(has_word).filter(|_| !code.contains(';'));
-    word.map(ShownSign::Word).or(shown.trim_start().starts_with(['(', '-']).then_some(ShownSign::Minus))
+/// What a format's sections for positive and for negative numbers show. The second is `None` where it has only one.
+pub(super) fn signs(code: &str) -> (Option<ShownSign>, Option<ShownSign>) {
+    let mut sections = code.split(';');
+    let (first, second) = (sections.next().unwrap_or_default(), sections.next());
+    match second {
+        Some(second) if first.contains("[<0]") || first.contains("[<=0]") => (sign(second), sign(first)),
+        _ => (sign(first), second.and_then(sign)),
+    }
+}
+
+fn sign(section: &str) -> Option<ShownSign> {
+    let shown = shown(section);
+    let shown = shown.trim();
+    // In `0.-` the dash stands for no cents.
+    let ends_in_minus = shown.strip_suffix('-').is_some_and(|rest| !rest.ends_with(['.', ',', '/', '-']))
+        && !first_section(section).1.ends_with('.');
+    if shown.starts_with(['(', '-']) || ends_in_minus {
+        return Some(ShownSign::Minus);
+    }
+    let word = |is_credit| ShownSign::Word(if is_credit { "Cr" } else { "Dr" });
+    words(shown).find_map(|own| numbers::is_credit(own.trim_end_matches('.'))).map(word)
 }
 
 /// The currency that a format shows, as in `"£"0.00` or `0.00 [$€-407]`.
 pub(super) fn currency(code: &str) -> Option<Unit> {
+    let unit = |word: &str| numbers::marks(&format!("1 {word}"), None).1;
     let positive = code.split(';').next()?;
-    let shown = match positive.split_once("[$") {
-        Some((_, named)) => named.split(['-', ']']).next()?,
-        None => positive.rsplit(']').next()?,
-    };
-    let unit = shown.replace(|char: char| char.is_whitespace() || "\"\\_*-()0#?.,".contains(char), "");
-    numbers::marks(&format!("1 {unit}"), None).1
+    match positive.split_once("[$").and_then(|(_, named)| named.split(['-', ']']).next()) {
+        Some(named) if !named.is_empty() => unit(named),
+        _ => words(&shown(positive)).find_map(unit),
+    }
+}
+
+/// With a zero for each digit.
+fn shown(section: &str) -> String {
+    first_section(section).0.into_iter().map(|slot| if let Slot::Literal(char) = slot { char } else { '0' }).collect()
+}
+
+fn words(shown: &str) -> impl Iterator<Item = &str> {
+    shown.split(|char: char| char.is_whitespace() || "0()-".contains(char))
 }
 
 pub(super) fn is_exact(float: f64) -> bool {

@@ -51,6 +51,32 @@ fn totals_headings_and_footers_are_named() {
 }
 
 #[test]
+fn a_statements_balances_and_daily_totals_are_named() {
+    let days = "day,text,n\n2026-03-02,Coop,12\n2026-03-02,Subtotal,12\n2026-03-03,Aldi,5\n2026-03-03,Subtotal,5";
+    let ids = "id;shop;n\nOpening balance;;100\n1001;New Balance;-12\nBalance c/f;;88";
+    let dated = "day;paid;text;n\n01.03.2026;01.03.2026;Kontostand vom 01.03.2026;9\n02.03.2026;02.03.2026;Coop;-2";
+    assert_tried(
+        &Site::sqlite(),
+        &[
+            (ids, "", "1001|New Balance|-12 / line 2: *`summary_rows`* / line 4: *"),
+            (ids, "--summary-rows skip", "1001|New Balance|-12"),
+            (dated, "--summary-rows skip", "*|Coop|-2"),
+            (dated, "", "*|Coop|-2 / line 2: *a balance*"),
+            (
+                "day,text,n\n2026-03-02,Coop,5\n,Closing balance,9\n2026-03-03,Aldi,1",
+                "",
+                "*|Coop|5 / *|Aldi|1 / line 3: *",
+            ),
+            ("shop,n\nNew Balance,5\nForward Books,2\nEndsaldo,7", "", "New Balance|5 / Forward Books|2 / line 4: *"),
+            ("id,kind,n\n1,Opening balance,5\n2,Fee,1", "", "1|Opening balance|5 / 2|Fee|1"),
+            (days, "--skip-last 1", "*|Coop|12 / *|Aldi|5 / line 3: *`summary_rows`*"),
+            (days, "--summary-rows skip", "2026-03-02|Coop|12 / 2026-03-03|Aldi|5"),
+            ("shop,n\nCoop,12\nTOTAL,55\nAldi,5", "--summary-rows skip", "Coop|12 / Aldi|5 / line 3: *not the sum*"),
+        ],
+    );
+}
+
+#[test]
 fn a_file_has_one_header() {
     let site = Site::sqlite();
     site.configure(

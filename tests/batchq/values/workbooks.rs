@@ -8,7 +8,7 @@ use crate::support::{Site, assert_has};
 on_both_databases!(a_load_gets_what_the_author_sees);
 
 /// A cell's style is its format's place here, from 1.
-const FORMATS: [&str; 9] = [
+const FORMATS: [&str; 15] = [
     "000000",
     "0.00",
     "yyyy-mm-dd",
@@ -18,6 +18,12 @@ const FORMATS: [&str; 9] = [
     "0.00 &quot;Dr&quot;",
     "0.00 &quot;Cr&quot;",
     r"\(0.00\)",
+    "#,##0.00 &quot;Dr&quot;;#,##0.00 &quot;Cr&quot;",
+    r"0.00\-",
+    "0.00&quot; S&quot;",
+    "&quot;Fr.&quot; #,##0.-",
+    "[$Fr.-807] 0.00",
+    "_-* #,##0.00_-;-* #,##0.00_-",
 ];
 
 /// Each row is its attributes and its cells. A cell that starts with `<` is given as it is stored, and any other is text.
@@ -154,6 +160,31 @@ fn a_load_gets_what_the_author_sees(site: Site) {
         site.drain();
         assert_eq!(site.database.sql("SELECT id, a, rate FROM t"), [["000123", "0.01", "0.01"]]);
     }
+}
+
+#[test]
+fn a_number_has_the_sign_that_its_format_shows() {
+    let site = Site::sqlite();
+    site.database.sql("CREATE TABLE t (id TEXT PRIMARY KEY, amount NUMERIC)");
+    configure(&site, "");
+    let book = |cells: [(u8, i8); 2]| {
+        let [a, b] = cells.map(|(style, value)| format!(r#"<c s="{style}"><v>{value}</v></c>"#));
+        plain(&[&["id", "amount"], &["A1", &a], &["A2", &b]])
+    };
+    assert_tried(
+        &site,
+        &[
+            (book([(10, 100), (10, -40)]), "--flow F --credit positive", "A1|-100 / A2|40"),
+            (book([(10, 100), (10, -40)]), "--flow F", "line 2: *`credit`* / line 3: *`credit`*"),
+            (book([(11, 100), (12, 5)]), "--flow F --credit positive", "A2|-5 / line 2: *shows it as negative*"),
+            (book([(13, 100), (14, 5)]), "--flow F", "A1|100 / A2|5"),
+            (book([(15, 100), (15, -5)]), "--flow F", "A1|100 / A2|-5"),
+            (book([(13, 100), (6, 5)]), "--flow F", "*in € and CHF, and a column has one currency*"),
+            (book([(14, 100), (6, 5)]), "--flow F", "*in € and CHF, and a column has one currency*"),
+            (b"id;amount\nA1;12,50 S\nA2;3,00 H".into(), "--flow F --credit positive", "A1|-12.50 / A2|3.00"),
+            (b"id;amount\nA1;12,50 S\nA2;3H".into(), "--flow F", "line 2: *`credit`* / line 3: *not a number*"),
+        ],
+    );
 }
 
 #[test]
