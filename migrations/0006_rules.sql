@@ -201,3 +201,11 @@ WHERE resolved_at IS NULL AND key LIKE '%.%0' AND trim(key, '-0123456789') = '.'
         SELECT name, CASE WHEN key LIKE '%.%' THEN rtrim(rtrim(key, '0'), '.') ELSE key END FROM bq_cases
         WHERE resolved_at IS NULL AND key IS NOT NULL GROUP BY 1, 2 HAVING count(*) > 1
     );
+
+-- A flow's own runs count as loads too. An ingestion has no flow here, and one that has been pruned has no time.
+ALTER TABLE bq_latest_loads RENAME TO bq_latest_ingestions;
+CREATE TABLE bq_latest_loads (target TEXT NOT NULL, flow TEXT NOT NULL, number BIGINT NOT NULL, at BIGINT NOT NULL,
+    CONSTRAINT bq_latest_loads_key PRIMARY KEY (target, flow));
+INSERT INTO bq_latest_loads (target, flow, number, at)
+SELECT target, '', number, coalesce((SELECT updated_at FROM bq_cases WHERE id = 'IN-' || number), 0) FROM bq_latest_ingestions;
+DROP TABLE bq_latest_ingestions;

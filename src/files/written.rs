@@ -77,7 +77,7 @@ impl<'a> Written<'a> {
     }
 
     /// Whether it is a number or a date in any spelling.
-    pub(super) fn looks_typed(text: &str) -> bool {
+    pub fn looks_typed(text: &str) -> bool {
         text.contains(|c: char| c.is_ascii_digit()) && (numbers::is_number(text) || dates::is_date(text, None))
     }
 

@@ -122,6 +122,16 @@ impl Progress {
         self.stage == FlowStage::Done || (self.stage == FlowStage::Deliver && is_finished())
     }
 
+    /// The titles of the destinations that have had rows, or are done.
+    pub fn delivered(&self) -> Vec<&String> {
+        let destinations = self.counts.destinations.iter().enumerate();
+        destinations.filter(|(at, to)| to.delivered > 0 || self.finished.contains(at)).map(|(_, to)| &to.to).collect()
+    }
+
+    pub fn has_steps_left(&self) -> bool {
+        !matches!(self.stage, FlowStage::Deliver | FlowStage::Done)
+    }
+
     /// Its rows are on their way into its first tables, or may be there.
     fn is_loading(&self) -> bool {
         self.committing.is_some() || (self.load_started.is_some() && self.stage == FlowStage::Steps)
@@ -328,8 +338,14 @@ pub async fn calls(tx: &mut Tx, run: Option<CaseId>) -> Result<Option<Calls>> {
 /// The titles of the destinations that the run has, or may have, written to.
 pub async fn written(tx: &mut Tx, run: CaseId) -> Result<Vec<String>> {
     let Some(FlowCase { progress, .. }) = FlowCase::peek(tx, run).await? else { return Ok(Vec::new()) };
-    let is_written = |(at, to): &(usize, &DestinationTally)| {
-        to.delivered > 0 || progress.finished.contains(at) || progress.committing.is_some()
-    };
-    Ok(progress.counts.destinations.iter().enumerate().filter(is_written).map(|(_, to)| to.to.clone()).collect())
+    Ok(match progress.committing {
+        Some(_) => progress.counts.destinations.iter().map(|to| to.to.clone()).collect(),
+        None => progress.delivered().into_iter().cloned().collect(),
+    })
+}
+
+/// A warning for the cancelling of an ingestion case, if its run is under way.
+pub async fn loss_by_cancelling(tx: &mut Tx, run: CaseId) -> Result<Option<String>> {
+    let case = FlowCase::peek(tx, run).await?.filter(|case| case.progress.is_under_way());
+    Ok(case.map(|case| consequence(&case, CaseAction::Cancel)))
 }

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 
+use anyhow::anyhow;
 use serde_json::Value;
 
 use super::row::{Row, bad_value, loosely, no_field, rejected};
@@ -24,15 +25,16 @@ struct Test {
 }
 
 impl Filter {
-    pub fn of(flow: &FlowConfig) -> Self {
-        let tests = [(&flow.filter, true), (&flow.exclude, false)].into_iter().flat_map(|(setting, must_hold)| {
-            setting.iter().map(move |(column, Values(values))| Test {
-                column: column.clone(),
-                condition: Condition::one_of(values),
-                must_hold,
-            })
-        });
-        Self(tests.collect())
+    pub fn of(flow: &FlowConfig) -> anyhow::Result<Self> {
+        let (spelling, mut tests) = (Spelling::of(&flow.format), Vec::new());
+        for (name, setting, must_hold) in [("filter", &flow.filter, true), ("exclude", &flow.exclude, false)] {
+            for (column, Values(values)) in setting {
+                let condition =
+                    Condition::one_of(values, &spelling).map_err(|why| anyhow!("{name}.{column}: {why}"))?;
+                tests.push(Test { column: column.clone(), condition, must_hold });
+            }
+        }
+        Ok(Self(tests))
     }
 
     pub fn columns(&self) -> impl Iterator<Item = &String> {

@@ -40,8 +40,11 @@ mod to;
 mod tolerance;
 mod trial;
 mod upgrade;
+pub mod writes;
 
-pub use case::{FlowCase, abandon, calls, follow, is_under_way, remedy_after_calls, resume, written};
+pub use case::{
+    FlowCase, abandon, calls, follow, is_under_way, loss_by_cancelling, remedy_after_calls, resume, written,
+};
 pub use case_type::Flows;
 pub use commit::MAY_DOUBLE;
 pub use library::PATIENCE;

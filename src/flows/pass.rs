@@ -102,6 +102,7 @@ pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec
         });
         for step in part.steps.clone() {
             if context.is_screening && plan.steps[step].has_effect() {
+                pass.admitted(&plan.steps[step], sight, &items);
                 return Ok(pass.passed);
             }
             if plan.steps[step].has_loop {
@@ -142,6 +143,13 @@ impl<'a> Pass<'a> {
         items.iter().filter(holds).collect()
     }
 
+    /// The rows that a step is for, and can take.
+    fn admitted<'i>(&mut self, step: &Step, sight: Sight, items: &'i [Item]) -> Vec<&'i Item> {
+        let mut chosen = self.chosen(step.when.as_ref(), sight, items);
+        chosen.retain(|item| step.admit(sight, item).map_or_else(|why| self.reject(item, why), |()| true));
+        chosen
+    }
+
     /// Whether a step that a dry run has not tried would have given one of these.
     fn lacks(&self, names: &[Name], items: &[Item]) -> bool {
         let is_absent = |name: &Name| items.first().is_some_and(|item| !item.fields.keys().any(|field| name.is(field)));
@@ -154,6 +162,10 @@ impl<'a> Pass<'a> {
     async fn step(&mut self, number: usize, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
         let (step, came, rejected) = (&self.plan.steps[number], items.len(), self.passed.rejects.len());
         if self.context.is_dry && (step.call().is_some() || self.lacks(&step.reads, items)) {
+            if !self.lacks(&step.reads, items) {
+                self.admitted(step, sight, items);
+                items.retain(|item| !self.passed.rejects.contains_key(&item.at));
+            }
             self.untried.push(step);
             self.passed.steps[number].tried = false;
         } else {
@@ -169,7 +181,7 @@ impl<'a> Pass<'a> {
 
     /// A row for which the step has nothing gets its fields as null.
     async fn apply(&mut self, step: &Step, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
-        let chosen = self.chosen(step.when.as_ref(), sight, items);
+        let chosen = self.admitted(step, sight, items);
         let mut fates = vec![None; items.last().map_or(0, |item| item.at + 1)];
         if !chosen.is_empty() {
             let given = step.run(self.work, sight, &mut self.passed.journal, &chosen).await?;

@@ -123,22 +123,20 @@ impl Plan {
                 to.push((target.when.clone(), Next::Outlet(plan.outlets.len())));
                 plan.outlets.push((format!("{place}{target}"), outlet));
             }
-            for step in &mut plan.steps[first..] {
-                let Kind::Lookup(lookup) = &mut step.kind else { continue };
-                let loaded_as = |field: &str| {
-                    let mut tables = outlets_in(&to).filter_map(|at| plan.outlets[at].1.table());
-                    tables.find_map(|table| table.schema.columns[table.column_of(field)?].column_type())
-                };
-                lookup.learn_types(&flow.types, loaded_as).with_context(|| step.title.clone())?;
-            }
+            let loaded_as = |field: &str| {
+                let mut tables = outlets_in(&to).filter_map(|at| plan.outlets[at].1.table());
+                tables.find_map(|table| table.schema.columns[table.column_of(field)?].column_type())
+            };
+            Step::learn_types(&mut plan.steps[first..], &flow.types, loaded_as)?;
             let zone = library.config().zone_of(group.as_deref());
+            let filter = Filter::of(flow).with_context(|| format!("flow {name}"))?;
             plan.parts.push(Part {
                 name,
                 config: flow.clone(),
                 entry,
                 zone,
                 calendars: config.calendars.clone(),
-                filter: Filter::of(flow),
+                filter,
                 steps: first..plan.steps.len(),
                 to,
             });

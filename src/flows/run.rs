@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     case::{self, FlowCase, Interrupted, Progress},
     library::Library,
-    live,
+    live, overtaking,
     plan::Plan,
     rejects,
     row::Context,
@@ -39,6 +39,8 @@ pub struct Run<'a> {
     /// Counted, and not yet stored. Each has its position.
     pub rejects: Vec<(i64, Reject)>,
     pub lock: Option<TableLock>,
+    /// What this attempt has noted as loaded.
+    noted: Vec<String>,
 }
 
 /// What a run holds from the locking of its tables until their commit.
@@ -58,7 +60,16 @@ impl<'a> Run<'a> {
     /// For a case that has just been saved.
     pub fn new(library: &'a Library, work: &'a mut Work, case: FlowCase, files: Option<Files>) -> Self {
         let saved = (case.progress.clone(), Instant::now());
-        Self { library, work, case, files: files.map(Arc::new), saved, rejects: Vec::new(), lock: None }
+        Self {
+            library,
+            work,
+            case,
+            files: files.map(Arc::new),
+            saved,
+            rejects: Vec::new(),
+            lock: None,
+            noted: Vec::new(),
+        }
     }
 
     pub fn saved(&self) -> &Progress {
@@ -119,6 +130,11 @@ impl<'a> Run<'a> {
     /// Commits the case with whatever else is in the transaction.
     pub async fn save(&mut self) -> Result<()> {
         self.save_rejects().await?;
+        let loaded = overtaking::loaded_by(self.library.config(), &self.case);
+        if loaded != self.noted {
+            overtaking::note_loads(self.work.tx().await?, self.case.id, Some(&self.case.name), loaded.clone()).await?;
+            self.noted = loaded;
+        }
         self.hold().await?;
         case::save(self.work.tx().await?, &mut self.case).await?;
         self.saved = (self.case.progress.clone(), Instant::now());

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::config::{Config, ListenerKind};
 use crate::engine::{CaseRequest, CaseType, Duty, QueueSpec, Txn, Workloads, cases::AnyCase};
-use crate::flows::Flows;
+use crate::flows::{self, Flows};
 use crate::listeners::{folder::Arrival, identity::Sources};
 use crate::model::{Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, DAY, Node, Rule, Target, mask_cards};
 use crate::outside::{AccessGroups, folder::FileName};
@@ -112,6 +112,9 @@ impl CaseType for Ingestions {
     async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
         let warnings = match request.action {
             CaseAction::Retry => retry::warnings(tx, &self.config, request.case, request.anyway).await?,
+            CaseAction::Cancel if let Some(run) = Ingestion::read(tx, request.case).await?.progress.flow_run => {
+                Vec::from_iter(flows::loss_by_cancelling(tx, run).await?)
+            }
             _ => Vec::new(),
         };
         Ok((Vec::new(), warnings))

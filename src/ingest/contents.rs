@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     blocking,
+    listener::Listener,
     progress::{Content, Found, Ingestion},
     remainder,
     run::{Run, engine},
@@ -21,7 +22,6 @@ use crate::{
     config::{Disposal, Duplicates},
     engine::{cases, nodes},
     files::{self, Columns, Input, Others, Table},
-    flows,
     listeners::identity::SourceId,
     model::{CaseId, CaseKind, CaseStatus, FileFormat, Time, mask_cards},
     store::{self, Tx, is_shortage, rows, sql},
@@ -68,7 +68,7 @@ pub async fn fetch(run: &mut Run<'_>, files: Vec<Found>) -> Result<Vec<Input>> {
     let (inputs, mut contents, namesakes, rest) = blocking(fetch).await??;
     let mut tx = run.work.db().read().await.map_err(engine)?;
     if !run.case.progress.has_effects(&mut tx).await.map_err(engine)? {
-        note_failed_namesakes(&mut tx, &run.case, &mut contents).await.map_err(engine)?;
+        note_failed_namesakes(&mut tx, run.listener, &run.case, &mut contents).await.map_err(engine)?;
     } else if run.case.progress.is_under_way(&mut tx).await.map_err(engine)? {
         let begun_on = digests(&mut tx, id).await.map_err(engine)?;
         let found = HashSet::from_iter(contents.iter().map(|content| content.digest.clone()));
@@ -107,7 +107,12 @@ async fn namesakes(tx: &mut Tx, case: &Ingestion, files: &[Found]) -> store::Res
 }
 
 /// Such a file is likely to be the corrected one, and stays so when the earlier case has been retried.
-async fn note_failed_namesakes(tx: &mut Tx, case: &Ingestion, contents: &mut [Content]) -> Result<()> {
+async fn note_failed_namesakes(
+    tx: &mut Tx,
+    listener: &Listener,
+    case: &Ingestion,
+    contents: &mut [Content],
+) -> Result<()> {
     if case.progress.process_type.is_none() {
         return Ok(());
     }
@@ -135,8 +140,9 @@ async fn note_failed_namesakes(tx: &mut Tx, case: &Ingestion, contents: &mut [Co
     }
     let mut failed = HashMap::new();
     for (file, other) in candidates.into_iter().filter(|(_, other)| *other != case.id) {
-        let run = Ingestion::peek(tx, other).await?.and_then(|other| other.progress.flow_run);
-        if flows::calls(tx, run).await?.is_some() {
+        if let Some(earlier) = Ingestion::peek(tx, other).await?
+            && earlier.progress.would_be_repeated(tx, listener).await?
+        {
             failed.insert(file, other);
         }
     }
@@ -253,7 +259,7 @@ pub async fn repeats(tx: &mut Tx, cases: &[&Ingestion]) -> store::Result<HashMap
             }
             if let Some(failed) = follows {
                 repeats.entry(case.id).or_default().push(format!(
-                    "{name} may repeat calls: {failed} failed on a file of this name after it had made some"
+                    "{name} may repeat calls or rows: {failed} failed on a file of this name after some had taken effect"
                 ));
             }
             questions.push((*case, digest, same));

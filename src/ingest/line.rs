@@ -1,9 +1,10 @@
 //! The order in which cases load a table: that of their arrival.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use super::progress::{Ingestion, Wait, wake};
 use crate::engine::Txn;
+use crate::flows::overtaking;
 use crate::listeners::arrivals;
 use crate::model::{CaseId, CaseKind};
 use crate::store::{Result, Tx, rows, sql};
@@ -44,12 +45,8 @@ pub async fn start(tx: &mut Tx, id: CaseId) -> Result<()> {
 /// Notes that a case has loaded the targets whose lines it is in, but for these.
 pub async fn note_loads(tx: &mut Tx, id: CaseId, unwritten: &[String]) -> Result<()> {
     let joined: Vec<String> = tx.all(sql!("SELECT target FROM bq_load_lines WHERE number = $1", id.number)).await?;
-    for target in joined.into_iter().filter(|target| !unwritten.contains(target)) {
-        let note = "INSERT INTO bq_latest_loads (target, number) VALUES ($1, $2)
-                    ON CONFLICT (target) DO UPDATE SET number = $2 WHERE bq_latest_loads.number < $2";
-        tx.execute(sql!(note, target, id.number)).await?;
-    }
-    Ok(())
+    let written = joined.into_iter().filter(|target| !unwritten.contains(target));
+    overtaking::note_loads(tx, id, None, written.collect()).await
 }
 
 /// Takes a case out of its lines, and wakes the cases that are then first in them.
@@ -65,22 +62,4 @@ pub async fn leave(tx: &mut Txn, id: CaseId) -> anyhow::Result<()> {
         }
     }
     Ok(())
-}
-
-/// The newest case that has loaded each table.
-pub struct LatestLoads(HashMap<String, i64>);
-
-impl LatestLoads {
-    pub async fn read(tx: &mut Tx) -> Result<Self> {
-        Ok(Self(tx.all(sql!("SELECT target, number FROM bq_latest_loads")).await?.into_iter().collect()))
-    }
-
-    /// In words, each of these targets that a later case has loaded.
-    pub fn after(&self, id: CaseId, targets: &[String]) -> Vec<String> {
-        let overtaken = |target: &String| {
-            let later = case(*self.0.get(target).filter(|number| **number > id.number)?);
-            Some(format!("{later} has loaded {target} since, and these older rows would overwrite its newer ones"))
-        };
-        targets.iter().filter_map(overtaken).collect()
-    }
 }

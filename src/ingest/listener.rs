@@ -8,10 +8,11 @@ use anyhow::{Context, Result};
 
 use super::manifest::Manifest;
 use crate::config::{
-    Common, Config, Disposal, FileTarget, FlowConfig, FlowStep, FolderConfig, IfExists, ListenerConfig, ListenerKind,
-    Own, StepKind, TableTarget, Target, TargetKind,
+    Common, Config, Disposal, FlowConfig, FlowStep, FolderConfig, ListenerConfig, ListenerKind, Own, StepKind, Target,
+    TargetKind,
 };
 use crate::files::Input;
+use crate::flows::writes::{Write, WriteKind};
 use crate::model::{CaseId, FileFormat, QueueName, Time};
 use crate::outside::{folder::FileName, repository::Folder};
 
@@ -25,31 +26,6 @@ pub struct Listener {
     /// Where its cases keep their copies, if its server may allow only one download.
     pub downloads: Option<PathBuf>,
     pub config: Arc<Config>,
-}
-
-#[derive(PartialEq)]
-enum Write {
-    Appends,
-    Overwrites,
-}
-
-impl Write {
-    /// A name that varies may be another for each run, and a file is replaced only where that is allowed.
-    fn of_file(FileTarget { name, if_exists, .. }: &FileTarget) -> Self {
-        let is_shared = match if_exists {
-            IfExists::Number => false,
-            IfExists::Fail => name.expressions().next().is_none(),
-            IfExists::Replace => !name.expressions().any(|part| part.to_string().contains("run.id")),
-        };
-        if is_shared { Self::Overwrites } else { Self::Appends }
-    }
-}
-
-struct Written {
-    target: String,
-    /// Of its destination in the flow.
-    title: String,
-    write: Write,
 }
 
 pub fn steps(listener: &str) -> QueueName {
@@ -128,21 +104,27 @@ impl Listener {
     /// Names for the tables that a process type loads, the same whichever flow or listener leads to them.
     /// A queue counts as one where its records have keys, whose order must be that of the files.
     pub fn targets(&self, process_type: Option<&str>) -> Vec<String> {
-        self.writes(process_type).into_iter().map(|written| written.target).collect()
+        self.writes(process_type).into_iter().map(|write| write.target).collect()
     }
 
-    /// Those in which a row can take the place of another.
+    /// Those in which an older row can undo a newer one.
     pub fn overwritten(&self, process_type: Option<&str>) -> Vec<String> {
-        let writes = self.writes(process_type).into_iter();
-        writes.filter(|written| written.write == Write::Overwrites).map(|written| written.target).collect()
+        self.writes(process_type).into_iter().filter(Write::needs_order).map(|write| write.target).collect()
     }
 
     /// Those that a flow run has left alone, if it has written to the destinations with these titles.
     pub fn unwritten(&self, process_type: Option<&str>, titles: &[String]) -> Vec<String> {
-        let is_written = |written: &Written| titles.iter().any(|title| title.ends_with(&written.title));
+        let is_written = |write: &Write| write.is_among(titles) != Some(false);
         let (written, rest): (Vec<_>, Vec<_>) = self.writes(process_type).into_iter().partition(is_written);
         let targets = rest.into_iter().map(|other| other.target);
         targets.filter(|target| written.iter().all(|written| written.target != *target)).collect()
+    }
+
+    /// Whether loading again what a run gave to the destinations with these titles would double it.
+    pub fn would_double(&self, process_type: Option<&str>, titles: &[String]) -> bool {
+        let mut writes = self.writes(process_type);
+        writes.retain(|write| matches!(write.kind, WriteKind::Overwrites | WriteKind::Replaces));
+        titles.iter().any(|title| writes.iter().all(|write| write.is_among(&[title]) != Some(true)))
     }
 
     /// Whether loading a row twice does no more than loading it once.
@@ -154,36 +136,14 @@ impl Listener {
         let is_table = |to: &Target| matches!(to.kind, TargetKind::Table(_) | TargetKind::Flow(_));
         let mut flows = self.config.flows_of(flow).into_iter().flat_map(|part| self.config.flows_from(part, None));
         flows.all(|(flow, _)| flow.steps.iter().all(is_pure) && flow.to.iter().all(is_table))
-            && self.writes(process_type).iter().all(|written| written.write == Write::Overwrites)
+            && self.writes(process_type).iter().all(Write::needs_order)
     }
 
-    fn writes(&self, process_type: Option<&str>) -> Vec<Written> {
-        let Some(flow) = process_type.and_then(|name| self.flow(name).ok()) else {
-            let keyed = self.common.queue.iter().filter(|_| self.common.key.is_some());
-            let written = |target| Written { target, title: String::new(), write: Write::Overwrites };
-            return keyed.map(|queue| written(format!("the queue {queue}"))).collect();
-        };
-        let (config, mut targets) = (&self.config, Vec::new());
-        let flows = config.flows_of(flow).into_iter().flat_map(|part| config.flows_from(part, config.group_of(flow)));
-        for (part, group) in flows {
-            let describe = |kind| match kind {
-                TargetKind::Table(ref target @ TableTarget { ref table, ref access_group, .. }) => {
-                    // Our own database goes unnamed, so that the names still hold when it is restored or reached somewhere else.
-                    let database = config.database_in(access_group.as_deref().or(group));
-                    let place = if *database == config.database { String::new() } else { format!(" in {database}") };
-                    let write = if target.overwrites() { Write::Overwrites } else { Write::Appends };
-                    Some((format!("{}{place}", table.to_lowercase().trim_start_matches("public.")), write))
-                }
-                TargetKind::Queue { name, key } => key.map(|_| (format!("the queue {name}"), Write::Overwrites)),
-                TargetKind::File(file) => Some((format!("the file {}", file.name), Write::of_file(&file))),
-                TargetKind::Case(_) | TargetKind::Flow(_) => None,
-            };
-            for to in part.targets() {
-                let title = to.to_string();
-                targets.extend(describe(to.kind).map(|(target, write)| Written { target, title, write }));
-            }
+    fn writes(&self, process_type: Option<&str>) -> Vec<Write> {
+        match process_type.and_then(|name| self.flow(name).ok()) {
+            Some(flow) => Write::all_of(&self.config, flow),
+            None => self.common.queue.iter().filter(|_| self.common.key.is_some()).map(Write::to_keyed_queue).collect(),
         }
-        targets
     }
 
     /// Only its case may download a manifest from a server that might allow it once.

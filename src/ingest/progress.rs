@@ -11,7 +11,7 @@ use crate::engine::Txn;
 use crate::engine::cases::CaseRow;
 use crate::flows::{self, FlowCase, load::Changes};
 use crate::listeners::identity::{SourceId, Sources};
-use crate::model::{CaseId, IngestStage, StageRun, Time};
+use crate::model::{CaseId, CaseStatus, IngestStage, StageRun, Time};
 use crate::outside::folder::{FileName, Version};
 use crate::outside::repository::Folder;
 use crate::store::Tx;
@@ -182,6 +182,14 @@ impl Progress {
             return Ok(true);
         }
         self.is_under_way(tx).await
+    }
+
+    /// For a case that has ended early: whether a corrected file would repeat a call, or a row that was added.
+    pub async fn would_be_repeated(&self, tx: &mut Tx, listener: &Listener) -> Result<bool> {
+        let Some(run) = self.run(tx).await?.filter(|run| run.status != CaseStatus::Completed) else { return Ok(false) };
+        let served = run.progress.counts.destinations.iter().filter(|to| to.delivered > 0);
+        let titles = Vec::from_iter(served.map(|to| to.to.clone()));
+        Ok(run.progress.calls().is_some() || listener.would_double(self.process_type.as_deref(), &titles))
     }
 
     /// `None` once that has been pruned.

@@ -10,12 +10,14 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::{
     blocking, contents,
     inventory::Inventory,
-    line::LatestLoads,
     progress::{Commit, Content, Ingestion},
 };
 use crate::{
     config::{Config, Disposal, Duplicates},
-    flows::{self, overtaking},
+    flows::{
+        self,
+        overtaking::{self, LatestLoads},
+    },
     listeners::identity::Sources,
     model::{Attention, CaseId, mask_cards},
     store::Tx,
@@ -55,7 +57,7 @@ pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, anyway: boo
     }
     let process_type = inventory.manifest.map(|manifest| manifest.process_type).or(case.progress.process_type.clone());
     let targets = listener.overwritten(process_type.as_deref());
-    let overtaken = LatestLoads::read(tx).await?.after(id, &targets);
+    let overtaken = LatestLoads::read(tx).await?.after(id, case.created_at, &targets);
     if let Some(overtaken) = overtaken.first().filter(|_| !anyway) {
         bail!(overtaking::refusal(id, overtaken));
     }
@@ -90,9 +92,13 @@ pub async fn attention(
 ) -> Result<Vec<Attention>> {
     let latest = LatestLoads::read(tx).await?;
     let repeats = contents::repeats(tx, &Vec::from_iter(failed)).await?;
-    let (mut with_calls, mut namesakes) = (HashSet::new(), HashMap::new());
+    let (mut begun, mut namesakes) = (HashSet::new(), HashMap::new());
     for case in failed {
-        with_calls.extend(flows::calls(tx, case.progress.flow_run).await?.map(|_| case.id));
+        if let Ok(listener) = case.progress.listener_in(config, sources)
+            && case.progress.would_be_repeated(tx, &listener).await?
+        {
+            begun.insert(case.id);
+        }
         namesakes.extend(contents::later_namesake(tx, case).await?.map(|later| (case.id, namesake_warning(later))));
     }
     let item = |case: &Ingestion| {
@@ -104,11 +110,11 @@ pub async fn attention(
         };
         let repeat = repeats.get(id).and_then(|all| all.first());
         let repeat = repeat.filter(|_| listener.settings.duplicates == Duplicates::Refuse);
-        let overtaken = latest.after(*id, &listener.overwritten(progress.process_type.as_deref()));
+        let overtaken = latest.after(*id, case.created_at, &listener.overwritten(progress.process_type.as_deref()));
         let is_deleted = progress.set_aside && listener.disposal(false) == Disposal::Delete;
         let advice = if progress.commit == Commit::Yes {
             return item;
-        } else if with_calls.contains(id) || progress.has_other_content {
+        } else if begun.contains(id) || progress.has_other_content {
             let obstacles = [
                 namesakes.get(id).cloned(),
                 repeat.cloned(),

@@ -7,7 +7,6 @@ use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 
 use super::inventory::{Inventory, Missing};
-use super::line::LatestLoads;
 use super::listener::Listener;
 use super::progress::{Commit, Ingestion, Wait, wake};
 use super::run::{Interruption, Run, engine, passes};
@@ -183,12 +182,14 @@ async fn check(run: &mut Run<'_>, needs_files: bool) -> Result<Option<Inventory>
     let targets = run.listener.targets(progress.process_type.as_deref());
     let overwritten = run.listener.overwritten(progress.process_type.as_deref());
     let is_guarded = progress.retried && !progress.anyway;
+    let opened = run.case.created_at;
     let tx = run.begin().await?;
     line::join(tx, id, &targets).await.map_err(engine)?;
     let ahead = line::ahead_of(tx, id).await.map_err(engine)?;
     if inventory.awaited.is_empty() && ahead.is_none() {
         if is_guarded
-            && let Some(overtaken) = LatestLoads::read(tx).await.map_err(engine)?.after(id, &overwritten).first()
+            && let Some(overtaken) =
+                overtaking::LatestLoads::read(tx).await.map_err(engine)?.after(id, opened, &overwritten).first()
         {
             bail!(overtaking::refusal(id, overtaken));
         }

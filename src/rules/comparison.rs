@@ -66,7 +66,7 @@ impl Comparison {
         };
         Ok(Some(match ends.iter().any(is_date) {
             true => Self::Dates(bounds(ends, |text| Written { text, spelling }.date())?),
-            false => Self::Numbers(bounds(ends, |text| as_number(Written { text, spelling }))?),
+            false => Self::Numbers(bounds(ends, |text| limit(text, spelling))?),
         }))
     }
 
@@ -131,6 +131,12 @@ fn ends(text: &str) -> Option<[Bound<&str>; 2]> {
             end => end,
         }))
     })
+}
+
+/// Whoever writes the limit `1.000` or `2.500` is likely to mean thousands, whatever separates their columns.
+fn limit(text: &str, spelling: &Spelling) -> Result<Decimal, &'static str> {
+    let points_may_group = spelling.points_may_group || text.ends_with("00");
+    as_number(Written { text, spelling: &Spelling { points_may_group, ..spelling.clone() } })
 }
 
 fn bounds<T: Ord + Copy>(

@@ -47,13 +47,16 @@ impl Condition {
     }
 
     /// Values from the configuration, where a list is TOML's and no word is a keyword.
-    pub fn one_of(values: &[String]) -> Self {
-        let spelling = Spelling::default();
-        let read = |value: &String| {
-            let range = Comparison::range(value.trim(), &spelling).ok().flatten();
-            range.unwrap_or_else(|| Comparison::value(value.trim(), &spelling))
+    /// `spelling` is that of its ranges. One that cannot be read is text only if it has letters, as `<none>` does.
+    pub fn one_of(values: &[String], spelling: &Spelling) -> Result<Self, String> {
+        let read = |text: &str| match Comparison::range(text, spelling) {
+            Ok(Some(range)) => Ok(range),
+            Err(why) if !text.contains(char::is_alphabetic) && text.contains(|c: char| c.is_ascii_digit()) => {
+                Err(format!("`{text}` {why}"))
+            }
+            _ => Ok(Comparison::value(text, &Spelling::default())),
         };
-        Self(Form::OneOf(values.iter().map(read).collect()))
+        Ok(Self(Form::OneOf(values.iter().map(|value| read(value.trim())).collect::<Result<_, _>>()?)))
     }
 
     fn parse(cell: Written, mode: Mode) -> Result<Self, String> {

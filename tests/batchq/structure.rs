@@ -34,8 +34,8 @@ const OWNERS: &[(&str, &str)] = &[
     ("listeners", "arrivals listener_errors listeners listener_seats deliveries sources"),
     ("visa", "pages page_contents seen reads failing_reads disputes history dispute_words"),
     ("jobs", "job_keys job_sweeps"),
-    ("ingest", "load_lines latest_loads contents taken_files"),
-    ("flows", "rejects shelves shelved_rows memos windows run_cases"),
+    ("ingest", "load_lines contents taken_files"),
+    ("flows", "rejects shelves shelved_rows memos windows run_cases latest_loads"),
     ("service", "alerts approvals"),
 ];
 

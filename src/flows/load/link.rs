@@ -14,6 +14,9 @@ use crate::store::{Result, Server, StoreError, Watch, zone_setting};
 /// SQLite allows 32,766, but is fastest with statements of about this many.
 const PARAMETERS_PER_INSERT: usize = 4000;
 
+/// For a table that cannot even be read. Nothing has been staged yet, so giving up costs little.
+const FIRST_LOCK_WAIT: Duration = Duration::from_secs(5);
+
 pub enum Link {
     Sqlite(SqliteConnection),
     Postgres(PgConnection, Box<Watch>),
@@ -38,8 +41,11 @@ impl Link {
         let begin = async {
             let idle = patience.as_millis().saturating_mul(2).min(i32::MAX as u128);
             let level = if at_our_level { " ISOLATION LEVEL READ COMMITTED" } else { "" };
-            let begin =
-                format!("BEGIN{level}; SET LOCAL idle_in_transaction_session_timeout = {idle}; {}", zone_setting(zone));
+            let begin = format!(
+                "BEGIN{level}; SET LOCAL idle_in_transaction_session_timeout = {idle}; SET LOCAL lock_timeout = {}; {}",
+                FIRST_LOCK_WAIT.as_millis(),
+                zone_setting(zone)
+            );
             let watch = Watch::after(&begin, &mut connection, options, patience).await?;
             Ok(Self::Postgres(connection, Box::new(watch)))
         };

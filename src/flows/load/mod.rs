@@ -51,7 +51,8 @@ impl Load {
 
     /// Makes ready for one more table's rows.
     pub async fn stage(&mut self, target: Target) -> Result<()> {
-        self.stagings.push(Staging::create(&mut self.link, self.stagings.len(), target).await?);
+        let failure = format!("cannot load {}", target.schema.table);
+        self.stagings.push(Staging::create(&mut self.link, self.stagings.len(), target).await.context(failure)?);
         Ok(())
     }
 

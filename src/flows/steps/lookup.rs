@@ -1,23 +1,19 @@
 //! The `lookup` step: a row gets the columns of a query's first row.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use crate::{
-    config::{LookupStep, ValueType},
+    config::LookupStep,
     engine::Failure,
-    files::{ColumnType, Written, fold},
     flows::{
         library::Library,
-        row::{Fate, Item, Sight, bad_value, rejected, without_match},
+        row::{Fate, Item, Sight, rejected, without_match},
     },
     outside::Database,
-    rules::as_number,
+    rules::Expression,
     store::{self, Described, Dialect, Parameters, Tx},
 };
 
@@ -27,8 +23,6 @@ pub struct Lookup {
     config: LookupStep,
     database: Database,
     described: Described,
-    /// The fields that are parameters as they were written, and are loaded as numbers or dates.
-    untyped: Vec<(String, ColumnType)>,
 }
 
 impl Lookup {
@@ -37,47 +31,30 @@ impl Lookup {
         let described = database.db.describe(&config.select, Parameters::Own(config.params.len())).await;
         let described = described.map_err(|error| database.failure("the lookup is refused", &error))?;
         ensure!(!described.columns.is_empty(), "the lookup gives no columns; to change rows, use a call");
-        Ok(Self { config, database, described, untyped: Vec::new() })
+        Ok(Self { config, database, described })
     }
 
-    /// `types` are its flow's, and `loaded_as` tells what a table makes of a field.
-    pub fn learn_types(
-        &mut self,
-        types: &BTreeMap<String, ValueType>,
-        loaded_as: impl Fn(&str) -> Option<ColumnType>,
-    ) -> Result<()> {
+    pub fn params(&self) -> &[Expression] {
+        &self.config.params
+    }
+
+    /// SQLite has no type for times. `is_time` tells whether a field is one.
+    pub fn check_times(&self, is_time: impl Fn(&str) -> bool) -> Result<()> {
         let select = self.config.select.to_lowercase();
         let compares_text = self.database.db.dialect() == Dialect::Sqlite
             && !["julianday", "unixepoch", "datetime", "strftime"].iter().any(|function| select.contains(function));
-        for param in &self.config.params {
-            let declared = param.as_name().and_then(|name| types.iter().find(|(own, _)| fold(own) == fold(name)));
+        for param in self.params().iter().filter(|_| compares_text) {
             ensure!(
-                !compares_text || !(param.gives_date() || matches!(declared, Some((_, ValueType::Timestamp)))),
+                !param.gives_date() && !param.as_name().is_some_and(|name| is_time(name)),
                 "SQLite would compare the parameter `{param}` as text such as 2026-03-24T13:05:00+01:00; write it as \
                  its column has it, as by d(x).format('%F %T') or d(x).format('%F')"
             );
-            let name = param.as_name().filter(|_| declared.is_none());
-            self.untyped.extend(name.and_then(|name| Some((name.clone(), loaded_as(name)?))));
         }
         Ok(())
     }
 
     fn parameters(&self, sight: Sight, item: &Item) -> Result<Vec<Value>, Failure> {
-        for (name, kind) in &self.untyped {
-            let Some(value @ Value::String(text)) = item.fields.get(name) else { continue };
-            let written = Written { text, spelling: sight.spelling(item, value) };
-            let is_read_otherwise = match kind {
-                ColumnType::Date => written.iso().is_ok_and(|iso| iso != text.trim()),
-                _ => as_number(written).is_ok_and(|number| text.trim().parse().ok() != Some(number)),
-            };
-            if is_read_otherwise {
-                let why = format!(
-                    "is still text, which a lookup would misread; give it a type in `types`, or write string({name}) if the text is meant"
-                );
-                return Err(bad_value(name, value, why));
-            }
-        }
-        self.config.params.iter().map(|param| Ok(sight.value(param, item)?)).collect()
+        self.params().iter().map(|param| Ok(sight.value(param, item)?)).collect()
     }
 
     pub fn columns(&self) -> &[String] {

@@ -2,14 +2,18 @@
 
 mod call;
 mod lookup;
+mod untyped;
 mod window;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 pub use self::call::is_unsettled;
-use self::{call::Call, lookup::Lookup, window::Window};
+use self::{call::Call, lookup::Lookup, untyped::Untyped, window::Window};
 use super::{
     decision::DecisionTable,
     identity::{StepId, takes_row},
@@ -18,8 +22,9 @@ use super::{
     row::{Added, Fate, Item, Sight, rejected},
 };
 use crate::{
-    config::{FlowStep, IfNone, StepKind},
-    engine::Work,
+    config::{FlowStep, HandlerKind, IfNone, StepKind, ValueType},
+    engine::{Failure, Work},
+    files::{ColumnType, fold},
     rules::Expression,
 };
 
@@ -31,6 +36,7 @@ pub struct Step {
     /// A row that it has nothing for gets these as null.
     pub gives: Vec<String>,
     pub has_loop: bool,
+    pub untyped: Vec<Untyped>,
 }
 
 pub enum Kind {
@@ -69,7 +75,7 @@ impl Name {
     }
 
     pub fn is(&self, field: &str) -> bool {
-        self.text == field || (self.is_loose && crate::files::fold(&self.text) == crate::files::fold(field))
+        self.text == field || (self.is_loose && fold(&self.text) == fold(field))
     }
 }
 
@@ -112,7 +118,47 @@ impl Step {
             }
         };
         let (title, when) = (config.to_string(), config.when.clone());
-        Ok(Self { title, when, kind, reads, gives, has_loop })
+        Ok(Self { title, when, kind, reads, gives, has_loop, untyped: Vec::new() })
+    }
+
+    /// For a part's steps. `types` are its flow's, and `loaded_as` tells what a table makes of a field.
+    pub fn learn_types(
+        steps: &mut [Self],
+        types: &BTreeMap<String, ValueType>,
+        loaded_as: impl Fn(&str) -> Option<ColumnType>,
+    ) -> Result<()> {
+        let mut times = HashSet::<_>::from_iter(
+            types.iter().filter(|(_, wanted)| matches!(wanted, ValueType::Timestamp)).map(|(name, _)| fold(name)),
+        );
+        for step in steps {
+            let params = match &step.kind {
+                Kind::Set(values) => {
+                    for (name, value) in values {
+                        let is_time = value.gives_date() || value.as_name().is_some_and(|it| times.contains(&fold(it)));
+                        times.remove(&fold(name));
+                        times.extend(is_time.then(|| fold(name)));
+                    }
+                    continue;
+                }
+                Kind::Lookup(lookup) => {
+                    lookup.check_times(|name| times.contains(&fold(name))).with_context(|| step.title.clone())?;
+                    lookup.params()
+                }
+                Kind::Call(call) if let HandlerKind::Sql(sql) = call.kind() => {
+                    sql.params.as_deref().unwrap_or_default()
+                }
+                _ => continue,
+            };
+            let is_untyped = |name: &&String| !types.keys().any(|own| fold(own) == fold(name));
+            let names = params.iter().filter_map(Expression::as_name).filter(is_untyped);
+            step.untyped = names.map(|name| Untyped { name: name.clone(), loaded_as: loaded_as(name) }).collect();
+        }
+        Ok(())
+    }
+
+    /// Refuses a row whose text its SQL would misread.
+    pub fn admit(&self, sight: Sight, item: &Item) -> Result<(), Failure> {
+        self.untyped.iter().try_for_each(|field| field.check(sight, item))
     }
 
     pub fn call(&self) -> Option<&Call> {

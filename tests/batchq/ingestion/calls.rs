@@ -116,7 +116,8 @@ fn the_corrected_file_of_a_cancelled_run_is_refused(site: Site) {
     site.write("in/a.csv", THREE);
     let node = site.serve();
     wait_until("a call", || site.read("calls").contains("S1"));
-    site.ok("case cancel IN-1 --yes");
+    let cancel = site.run("case cancel IN-1 --yes");
+    assert_has(cancel.stdout + &cancel.stderr, &["The calls that it has made stay made", "IN-1 is now"]);
     std::fs::remove_file(site.path("slow")).unwrap();
     wait_until("its file to be put away", || !site.path("in/a.csv").exists());
     node.stop();

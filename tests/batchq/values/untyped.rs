@@ -5,7 +5,9 @@ use crate::support::{Backend, Site, assert_has};
 
 on_both_databases!(
     a_step_never_misreads_a_files_text,
+    a_call_is_not_made_with_text_that_it_would_misread,
     a_decision_table_compares_numbers_and_flags_by_value,
+    a_limit_with_a_thousands_mark_is_right_or_refused,
     a_column_changes_no_value,
     a_lookup_compares_times_as_times,
 );
@@ -33,6 +35,46 @@ fn a_step_never_misreads_a_files_text(site: Site) {
         ),
     ] {
         configure(&site, &format!("{types}\nsteps = [{step}]"));
+        assert_tried(&site, &[(file, "--flow F", wanted)]);
+    }
+}
+
+fn a_call_is_not_made_with_text_that_it_would_misread(site: Site) {
+    site.database.sql("CREATE TABLE t (id TEXT PRIMARY KEY); CREATE TABLE paid (id TEXT, n NUMERIC)");
+    let call = "steps = [{ call = { sql = 'INSERT INTO paid VALUES ($1, $2)', params = ['id', 'n'] } }]";
+    let file = "id;n\nA;7\nB;1.250\nC;12,5";
+    configure(&site, call);
+    assert_tried(
+        &site,
+        &[(file, "--flow F", "A* / line 3: n `1.250` is still text* / line 4: n `12,5` is still text*")],
+    );
+    site.write("in/a.csv", file);
+    site.drain();
+    assert_has(&site.json("case show IN-1")["error"], &["is still text"]);
+    assert_eq!(site.database.column("SELECT count(*) FROM paid"), ["0"]);
+
+    configure(&site, &format!("types = {{ n = 'decimal' }}\n{call}"));
+    site.ok("case retry IN-1");
+    site.drain();
+    assert_eq!(site.database.column("SELECT n FROM paid ORDER BY id"), ["7", "1250", "12.5"]);
+}
+
+fn a_limit_with_a_thousands_mark_is_right_or_refused(site: Site) {
+    site.database.sql("CREATE TABLE t (id TEXT PRIMARY KEY, n NUMERIC, r TEXT)");
+    let (german, english) = ("id;n\nA;1.250,5\nB;12,5", "id,n\nA,1250.5\nB,12.5");
+    let ambiguous = "refused: *is ambiguous*`decimal_mark`*";
+    site.write("rules.csv", "if n,then r\n>= 1.000,high\n,low");
+    for (settings, file, wanted) in [
+        ("decimal_mark = 'comma'\nexclude = { n = '>= 1.000' }", german, "B|12.5"),
+        ("decimal_mark = 'point'\nfilter = { n = '>= 1,000' }", english, "A|1250.5"),
+        ("filter = { n = '>= 12.505' }\nexclude = { id = '<none>' }", english, "A|1250.5"),
+        ("filter = { n = '>= 1,000' }", english, ambiguous),
+        ("filter = { n = '>= 1.000' }", german, ambiguous),
+        ("filter = { n = '20..10' }", english, "refused: *filter.n: `20..10` ends before it starts*"),
+        ("steps = [{ decide = 'rules.csv' }]", german, ambiguous),
+        ("decimal_mark = 'comma'\nsteps = [{ decide = 'rules.csv' }]", german, "A|1250.5|high / B|12.5|low"),
+    ] {
+        configure(&site, settings);
         assert_tried(&site, &[(file, "--flow F", wanted)]);
     }
 }
@@ -87,13 +129,11 @@ fn a_lookup_compares_times_as_times(site: Site) {
     );
     let lookup = |param: &str| {
         let select = "SELECT r FROM rates WHERE k <= $1 ORDER BY k DESC";
-        configure(
-            &site,
-            &format!("types = {{ v = 'timestamp' }}\nsteps = [{{ lookup = '{select}', params = [\"{param}\"] }}]"),
-        );
+        let steps = format!("{{ set = {{ made = 'd(v)' }} }}, {{ lookup = '{select}', params = [\"{param}\"] }}");
+        configure(&site, &format!("types = {{ v = 'timestamp' }}\nsteps = [{steps}]"));
     };
     let file = "id,v\nA,2026-07-01 10:00";
-    for param in ["v", "d(v).add(1, 'hour')"] {
+    for param in ["v", "made", "d(v).add(1, 'hour')"] {
         lookup(param);
         if site.database.backend == Backend::Sqlite {
             let check = site.run("check");
