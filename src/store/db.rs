@@ -56,7 +56,10 @@ crate::model::proved_once!(Db: Send + Sync { pools, clock, signals, patience, se
 
 impl Db {
     /// Connects to batchq's own database, as it is.
-    pub(super) async fn connect_own(url: &DatabaseUrl, node_timeout: Duration) -> Result<Self> {
+    pub(super) async fn connect_own(url: &DatabaseUrl, node_timeout: Duration, is_node: bool) -> Result<Self> {
+        let patience = node_timeout.max(LEAST_PATIENCE);
+        // A node's work is taken over and done again, but a command that a busy machine holds up would just fail.
+        let idle = if is_node { node_timeout } else { patience };
         // Every statement of ours finds its rows by index. A planner left to choose scans whenever its
         // statistics lag a burst, and a plan that is kept would lag it too. The time-out takes a frozen node's locks away.
         let settings = format!(
@@ -64,10 +67,10 @@ impl Db {
              set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), \
              set_config('plan_cache_mode', 'force_custom_plan', true), \
              set_config('jit', 'off', true), set_config('idle_in_transaction_session_timeout', '{}', true)",
-            node_timeout.as_millis()
+            idle.as_millis()
         );
         let pools = connect(url, ENGINE_CONNECTIONS, Duration::from_millis(20)).await?;
-        Ok(Self::new(pools, node_timeout.max(LEAST_PATIENCE), &settings))
+        Ok(Self::new(pools, patience, &settings))
     }
 
     /// Connects to a user's database, and leaves its files and settings as they are.

@@ -48,7 +48,7 @@ impl Db {
             {
                 create_private(path).map_err(sqlx::Error::Io)?;
             }
-            let db = Self::connect_own(url, node_timeout).await?;
+            let db = Self::connect_own(url, node_timeout, upgrade == Upgrade::Allowed).await?;
             db.set_up(upgrade).await?;
             db.read().await?.read_clock().await?;
             Ok(db)

@@ -69,3 +69,16 @@ fn everything_works_through_pgbouncer_in_transaction_mode() {
     load.assert_nothing_lost();
     load.report("through PgBouncer");
 }
+
+#[test]
+fn a_short_node_timeout_does_not_cut_off_a_command() {
+    let site = Site::postgres();
+    site.configure("node_timeout = '1s'\nqueues.q.handler = { command = ['true'] }");
+    site.drain();
+    site.database.sql(
+        "ALTER TABLE bq_audit ADD idle TEXT;
+         ALTER TABLE bq_audit ALTER idle SET DEFAULT current_setting('idle_in_transaction_session_timeout')",
+    );
+    site.ok("queue stop q");
+    assert_eq!(site.database.column("SELECT idle FROM bq_audit WHERE idle IS NOT NULL"), ["10s"]);
+}
