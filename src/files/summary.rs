@@ -35,30 +35,27 @@ const TOTALS: [&str; 26] = [
 const ENDINGS: [&str; 11] =
     ["end", "endoffile", "sum", "somme", "summa", "suma", "carried", "count", "record", "t", "z"];
 
-/// A statement's balance has a label with one of these words,
-const BALANCES: [&str; 8] = ["balance", "saldo", "solde", "kontostand", "anfangssaldo", "endsaldo", "forward", "fwd"];
-/// and otherwise only these, so that the merchant New Balance is data.
-const BESIDE_BALANCES: [&str; 20] = [
+/// A statement's balance has a label with one of these words.
+const BALANCES: [&str; 8] =
+    ["balance", "saldo", "solde", "kontostand", "anfangssaldo", "endsaldo", "brought", "carried"];
+/// Its other words are among these two lists, so that the merchant New Balance is data.
+const BESIDE_BALANCES: [&str; 12] =
+    ["previous", "initial", "final", "forward", "fwd", "b", "c", "as", "at", "of", "on", "am"];
+/// Without one of these it may be a payment's reference, as `Final balance` is.
+const ONLY_OF_BALANCES: [&str; 13] = [
     "opening",
     "closing",
     "beginning",
     "ending",
-    "previous",
     "brought",
     "carried",
-    "b",
-    "c",
     "f",
-    "as",
-    "at",
-    "of",
-    "on",
     "alter",
     "neuer",
     "vom",
-    "am",
-    "initial",
-    "final",
+    "kontostand",
+    "anfangssaldo",
+    "endsaldo",
 ];
 
 /// How a row starts.
@@ -172,7 +169,9 @@ impl Starts {
     pub fn may_be_data(&self, line: &Line) -> bool {
         let has_name = || words(line).any(|word| !is_of_a_label(word));
         match Start::of(line) {
-            start if is_balance(line, start) => false,
+            start if is_balance(line, start) => {
+                !self.is_new(start) && !line.values().flat_map(letters).any(|word| is_among(word, &ONLY_OF_BALANCES))
+            }
             Start::Code => !line.is_fixed(),
             Start::Empty => has_name(),
             start => self.seen.contains(&start) && (has_name() || line.first().eq_ignore_ascii_case("total")),
@@ -198,7 +197,8 @@ fn is_dated_total(line: &Line) -> bool {
 /// Such as `Opening balance,,1000.00`, also after a date.
 fn is_balance(line: &Line, start: Start) -> bool {
     let is_label = |label: &str| {
-        letters(label).all(|word| is_among(word, &BALANCES) || is_among(word, &BESIDE_BALANCES))
+        let lists: [&[&str]; 3] = [&BALANCES, &BESIDE_BALANCES, &ONLY_OF_BALANCES];
+        letters(label).all(|word| lists.iter().any(|list| is_among(word, list)))
             && letters(label).any(|word| is_among(word, &BALANCES))
     };
     let is_labelled = if start == Start::Code { has_dated_label(line, is_label) } else { is_label(line.first()) };

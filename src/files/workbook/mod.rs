@@ -197,7 +197,7 @@ impl Rows<'_> {
         let text = style.number.number(float);
         let note = if shown::is_exact(float) { text.contains('.').then_some(Note::Decimal) } else { Some(Note::Cut) };
         let text = if self.format.decimal_mark == Some(DecimalMark::Comma) { text.replace('.', ",") } else { text };
-        match style.signs {
+        match &style.signs {
             (_, Some(ShownSign::Word(word))) if let Some(digits) = text.strip_prefix('-') => {
                 (format!("{digits} {word}"), note)
             }

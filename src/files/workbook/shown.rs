@@ -107,10 +107,9 @@ fn first_section(code: &str) -> (Vec<Slot>, String) {
 }
 
 /// A sign that a format shows, and that the number need not have.
-#[derive(Clone, Copy)]
 pub(super) enum ShownSign {
-    /// `Dr` or `Cr`.
-    Word(&'static str),
+    /// Such as `Dr` or `Cr`.
+    Word(String),
     /// Or brackets.
     Minus,
 }
@@ -134,8 +133,8 @@ fn sign(section: &str) -> Option<ShownSign> {
     if shown.starts_with(['(', '-']) || ends_in_minus {
         return Some(ShownSign::Minus);
     }
-    let word = |is_credit| ShownSign::Word(if is_credit { "Cr" } else { "Dr" });
-    words(shown).find_map(|own| numbers::is_credit(own.trim_end_matches('.'))).map(word)
+    let word = words(shown).map(|word| word.trim_end_matches('.')).find(|word| numbers::is_credit(word).is_some());
+    word.map(|word| ShownSign::Word(word.into()))
 }
 
 /// The currency that a format shows, as in `"£"0.00` or `0.00 [$€-407]`.

@@ -69,6 +69,12 @@ fn a_statements_balances_and_daily_totals_are_named() {
             ),
             ("shop,n\nNew Balance,5\nForward Books,2\nEndsaldo,7", "", "New Balance|5 / Forward Books|2 / line 4: *"),
             ("id,kind,n\n1,Opening balance,5\n2,Fee,1", "", "1|Opening balance|5 / 2|Fee|1"),
+            ("day,deal,n\n2026-03-02,Forward,5\n2026-03-02,Spot,1", "", "*|Forward|5 / *|Spot|1"),
+            (
+                "day,text,n\n2026-03-02,Deposit,5\n2026-03-03,Final balance,9\n2026-03-04,Brought forward,1",
+                "--summary-rows skip",
+                "2026-03-02|Deposit|5 / line 3: *if it is data*",
+            ),
             (days, "--skip-last 1", "*|Coop|12 / *|Aldi|5 / line 3: *`summary_rows`*"),
             (days, "--summary-rows skip", "2026-03-02|Coop|12 / 2026-03-03|Aldi|5"),
             ("shop,n\nCoop,12\nTOTAL,55\nAldi,5", "--summary-rows skip", "Coop|12 / Aldi|5 / line 3: *not the sum*"),
