@@ -124,7 +124,10 @@ fn every_released_format_opens_whole_and_its_work_goes_on(first: Site) {
         load(&site, &folder);
         // All of its work is stopped or not yet activated, so a node upgrades it and changes nothing else.
         site.configure(WORK);
+        let latest_loads = || site.database.sql("SELECT target, number FROM bq_latest_loads");
+        let loads = latest_loads();
         site.drain();
+        assert_eq!(latest_loads(), loads);
         for line in serde_json::Deserializer::from_slice(&printed).into_iter::<(String, Value)>() {
             let (command, then) = line.unwrap();
             let now = Value::from(site.list(command.clone()));
