@@ -122,6 +122,11 @@ impl Progress {
         self.stage == FlowStage::Done || (self.stage == FlowStage::Deliver && is_finished())
     }
 
+    /// The destinations that have had rows.
+    pub fn served(&self) -> impl Iterator<Item = &DestinationTally> {
+        self.counts.destinations.iter().filter(|to| to.delivered > 0)
+    }
+
     /// The titles of the destinations that have had rows, or are done.
     pub fn delivered(&self) -> Vec<&String> {
         let destinations = self.counts.destinations.iter().enumerate();

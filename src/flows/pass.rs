@@ -161,8 +161,9 @@ impl<'a> Pass<'a> {
 
     async fn step(&mut self, number: usize, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
         let (step, came, rejected) = (&self.plan.steps[number], items.len(), self.passed.rejects.len());
-        if self.context.is_dry && (step.call().is_some() || self.lacks(&step.reads, items)) {
-            if !self.lacks(&step.reads, items) {
+        let lacks_input = self.context.is_dry && self.lacks(&step.reads, items);
+        if lacks_input || (self.context.is_dry && step.call().is_some()) {
+            if !lacks_input {
                 self.admitted(step, sight, items);
                 items.retain(|item| !self.passed.rejects.contains_key(&item.at));
             }

@@ -104,7 +104,7 @@ impl Run<'_> {
                 .committing
                 .as_ref()
                 .map(|_| "; an attempt that was cut off may have loaded all the rows");
-            let served = self.case.progress.counts.destinations.iter().filter(|to| to.delivered > 0);
+            let served = self.case.progress.served();
             let served = served.map(|to| format!("; {} has had {} already", to.to, counted(to.delivered, "row")));
             let words = words + doubt.unwrap_or_default() + &String::from_iter(served);
             (self.case.status, self.case.error) = (CaseStatus::Failed, Some(words.clone()));

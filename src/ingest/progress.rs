@@ -187,8 +187,7 @@ impl Progress {
     /// For a case that has ended early: whether a corrected file would repeat a call, or a row that was added.
     pub async fn would_be_repeated(&self, tx: &mut Tx, listener: &Listener) -> Result<bool> {
         let Some(run) = self.run(tx).await?.filter(|run| run.status != CaseStatus::Completed) else { return Ok(false) };
-        let served = run.progress.counts.destinations.iter().filter(|to| to.delivered > 0);
-        let titles = Vec::from_iter(served.map(|to| to.to.clone()));
+        let titles = Vec::from_iter(run.progress.served().map(|to| to.to.clone()));
         Ok(run.progress.calls().is_some() || listener.would_double(self.process_type.as_deref(), &titles))
     }
 

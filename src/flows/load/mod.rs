@@ -51,7 +51,7 @@ impl Load {
 
     /// Makes ready for one more table's rows.
     pub async fn stage(&mut self, target: Target) -> Result<()> {
-        let failure = format!("cannot load {}", target.schema.table);
+        let failure = refused(&target);
         self.stagings.push(Staging::create(&mut self.link, self.stagings.len(), target).await.context(failure)?);
         Ok(())
     }
@@ -59,9 +59,9 @@ impl Load {
     pub async fn add(&mut self, table: usize, batch: Batch) -> Result<()> {
         let Self { link, refusals, .. } = self;
         let staging = &mut self.stagings[table];
-        staging.add(link, batch, refusals).await.with_context(|| refused(staging))?;
+        staging.add(link, batch, refusals).await.with_context(|| refused(&staging.target))?;
         if self.is_locked {
-            self.changes += staging.apply(link, refusals).await.with_context(|| refused(staging))?;
+            self.changes += staging.apply(link, refusals).await.with_context(|| refused(&staging.target))?;
             staging.clear(link).await?;
         }
         Ok(())
@@ -96,7 +96,7 @@ impl Load {
     pub async fn apply(&mut self) -> Result<Changes> {
         for staging in &mut self.stagings {
             let applied = staging.apply(&mut self.link, &mut self.refusals).await;
-            self.changes += applied.with_context(|| refused(staging))?;
+            self.changes += applied.with_context(|| refused(&staging.target))?;
         }
         Ok(self.changes)
     }
@@ -137,6 +137,6 @@ impl Load {
     }
 }
 
-fn refused(staging: &Staging) -> String {
-    format!("cannot load {}", staging.target.schema.table)
+fn refused(target: &Target) -> String {
+    format!("cannot load {}", target.schema.table)
 }

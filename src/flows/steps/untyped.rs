@@ -21,10 +21,9 @@ impl Untyped {
         let Self { name, loaded_as } = self;
         let Some(value @ Value::String(text)) = item.fields.get(name) else { return Ok(()) };
         let written = Written { text, spelling: sight.spelling(item, value) };
-        let is_another_number = || as_number(written).is_ok_and(|number| text.trim().parse().ok() != Some(number));
         let is_misread = match loaded_as {
             Some(ColumnType::Date) => written.iso().is_ok_and(|iso| iso != text.trim()),
-            Some(_) => is_another_number(),
+            Some(_) => as_number(written).is_ok_and(|number| text.trim().parse().ok() != Some(number)),
             None => {
                 written.spelling.is_delimited
                     && (written.may_have_grouping_point() || (text.contains(',') && Written::looks_typed(text.trim())))
