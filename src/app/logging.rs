@@ -10,7 +10,10 @@ use tracing_appender::{
 };
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use crate::{cli, model::storable};
+use crate::{
+    cli,
+    model::{mask_cards, storable},
+};
 
 const DAYS_KEPT: usize = 14;
 
@@ -34,10 +37,27 @@ pub fn start(folder: &Path, also_stderr: bool) -> Option<WorkerGuard> {
         .unzip();
     // Libraries' own lines may quote a query or a URL, so only ours are kept.
     tracing_subscriber::registry()
-        .with(file.map(|file| fmt::layer().with_target(false).with_writer(file)))
-        .with(also_stderr.then(|| fmt::layer().with_target(false).log_internal_errors(false).with_writer(io::stderr)))
+        .with(file.map(|file| fmt::layer().with_target(false).with_writer(move || Masked(file.clone()))))
+        .with(
+            also_stderr.then(|| {
+                fmt::layer().with_target(false).log_internal_errors(false).with_writer(|| Masked(io::stderr()))
+            }),
+        )
         .with(Targets::new().with_target("batchq", LevelFilter::INFO))
         .init();
     std::panic::set_hook(Box::new(|panic| tracing::error!("{}", storable(&panic.to_string()))));
     guard
+}
+
+/// Each line comes in one write, so no card number is cut in two.
+struct Masked<W>(W);
+
+impl<W: io::Write> io::Write for Masked<W> {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.0.write_all(mask_cards(&String::from_utf8_lossy(line)).as_bytes()).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }

@@ -8,7 +8,7 @@ use crate::{
     cli::{self, Operation, Options},
     config::DatabaseUrl,
     service::Service,
-    store::Upgrade,
+    store::{self, Upgrade},
 };
 
 const UNUSED: &str = "no node has ever run on it, so it is not the system; name the configuration with --config or \
@@ -36,7 +36,11 @@ pub async fn run(operation: Operation, options: &Options) -> Result<ExitCode> {
     let service = Service::open(config, options.read_only, upgrade).await?;
     let is_refused =
         must_be_in_use && if is_status { !service.db.has_had_a_node().await? } else { service.db.is_unused().await? };
-    let outcome = if is_refused { Err(anyhow!(UNUSED)) } else { cli::run(operation, &service, options).await };
+    let outcome = if is_refused {
+        Err(anyhow!(UNUSED))
+    } else {
+        store::watching(Box::pin(cli::run(operation, &service, options))).await
+    };
     service.db.close().await;
     outcome
 }

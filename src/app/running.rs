@@ -9,6 +9,7 @@ use tokio::{
 };
 
 use crate::{
+    cli,
     config::{Config, Source},
     engine::{Node, reloads},
     handlers,
@@ -43,6 +44,9 @@ impl Running {
         types: Vec<String>,
         until_idle: bool,
     ) -> Result<Self> {
+        let bar = cli::progress("Sealing card numbers, row");
+        service.prepare_key(&|rows| bar.set_position(rows)).await?;
+        drop(bar);
         let (work, asked_before) =
             (service.workloads(&types)?, reloads::last_asked(&mut service.db.read().await?).await?);
         service.claim_database().await?;

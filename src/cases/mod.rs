@@ -22,6 +22,7 @@ mod office;
 mod operate;
 mod recount;
 mod retry;
+pub mod search;
 mod session;
 mod steps;
 mod subcases;

@@ -165,6 +165,17 @@ pub enum Operation {
         #[arg(long)]
         repair: bool,
     },
+    /// Remove one customer from finished work and history
+    Erase {
+        /// A key, or the value of a case type's search field
+        value: String,
+        /// Say what would be erased and what would be left, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Change the key that seals card numbers
+    #[command(subcommand)]
+    Key(KeyCommand),
     /// Copy a live SQLite database to a new file
     Backup { file: PathBuf },
     /// Copy a SQLite database, whole, into a new PostgreSQL one, and verify it
@@ -172,6 +183,16 @@ pub enum Operation {
         /// postgres://…
         #[arg(long, value_name = "URL")]
         to: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum KeyCommand {
+    /// Add a key to the key file, and seal every card number with it while work goes on
+    Rotate {
+        /// Say what would be done, and change nothing
+        #[arg(long)]
+        dry_run: bool,
     },
 }
 

@@ -14,7 +14,10 @@ pub fn confirm(plan: &Plan, yes: bool, environment: Option<&str>) -> Result<()> 
         report(&format!("{}.", plan.title));
         plan.details.iter().for_each(|detail| report(detail));
     }
-    plan.warnings.iter().for_each(|warning| report(&format!("Warning: {warning}")));
+    // An erasure ends by saying what it has left.
+    if !(yes && matches!(plan.intent, Intent::Erase(_))) {
+        plan.warnings.iter().for_each(|warning| report(&format!("Warning: {warning}")));
+    }
     if !asks || yes {
         return Ok(());
     }

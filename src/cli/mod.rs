@@ -13,5 +13,5 @@ mod table;
 
 pub use args::{Args, Command, DisputeCommand, Operation, Options};
 pub use help::{command, parse};
-pub use output::{report, say};
+pub use output::{progress, report, say};
 pub use run::{init, run};

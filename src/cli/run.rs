@@ -15,7 +15,7 @@ use crate::{
     model::*,
     service::{
         BUILT_IN_TABLES, Service,
-        actions::{Add, Import, Payloads, RunOne},
+        actions::{Add, Erase, Import, Payloads, RunOne},
         json_line,
     },
 };
@@ -82,12 +82,25 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
         Operation::Nodes(list) => cli.list(Listing::Nodes, list).await,
         Operation::Requeues(list) => cli.list(Listing::Receipts, list).await,
         Operation::Verify { repair } => cli.verify(repair).await,
+        Operation::Erase { value, dry_run: false } => cli.act(Intent::Erase(value)).await,
+        Operation::Erase { value, dry_run: true } => {
+            let (erasure, _) = Erase(value).trial(service).await?;
+            let lines = [vec![format!("Would erase {}.", erasure.in_words())], erasure.warnings()].concat();
+            cli.out.either(&erasure, lines.into_iter().chain(["Nothing was changed.".into()]))
+        }
+        Operation::Key(KeyCommand::Rotate { dry_run: false }) => cli.act(Intent::RotateKey).await,
+        Operation::Key(KeyCommand::Rotate { dry_run: true }) => {
+            let details = service.prepare(Intent::RotateKey).await?.details;
+            cli.out
+                .either(&json!({ "summary": details }), details.iter().cloned().chain(["Nothing was changed.".into()]))
+        }
         Operation::Migrate { to } => cli.migrate(to).await,
         Operation::Backup { file } => {
             let bar = progress("Copying");
             service.db.backup(&file).await?;
             drop(bar);
-            cli.out.either(&json!({ "file": file.display().to_string() }), [format!("Wrote {}", file.display())])
+            let (file, advice) = (file.display().to_string(), service.key_advice());
+            cli.out.either(&json!({ "file": file, "advice": advice }), [format!("Wrote {file}"), advice])
         }
     }
     .map(|()| ExitCode::SUCCESS)
@@ -187,7 +200,10 @@ impl Cli<'_> {
         lines.push(
             "Point `database` at the copy. Start no node on the old file: it would do the same work again.".into(),
         );
-        let printed = self.out.either(&json!({ "to": to, "copied": copied, "verify": verdict }), lines);
+        let advice = format!("{} Name it as key_file, and give it to every node.", self.service.key_advice());
+        lines.push(advice.clone());
+        let printed =
+            self.out.either(&json!({ "to": to, "copied": copied, "verify": verdict, "advice": advice }), lines);
         ensure!(verdict.ok, "the copy is whole, but its books do not balance; see `batchq verify` on both databases");
         printed
     }

@@ -21,6 +21,9 @@ pub struct CaseConfig {
     /// Card numbers in its data are cut before they are stored.
     #[serde(default)]
     pub mask: bool,
+    /// The fields of its data that `find` and `erase` know it by. A dot leads into an object.
+    #[serde(default)]
+    pub search: Vec<String>,
     pub steps: Steps,
     /// The section as JSON, and its fingerprint.
     #[serde(skip)]

@@ -134,7 +134,11 @@ impl Config {
             }
         }
         for (name, case) in &mut self.cases {
-            let section = self.sections.get(&format!("cases.{name}"));
+            let mut section = self.sections.get(&format!("cases.{name}")).cloned();
+            // Every case of the type is searched by today's fields, so they are no part of its steps.
+            if let Some(toml::Value::Table(section)) = &mut section {
+                section.retain(|key, _| key != "search");
+            }
             Arc::make_mut(case).written = (serde_json::json!(section).to_string(), Fingerprint::of(&section));
         }
         for (name, job) in &mut self.jobs {

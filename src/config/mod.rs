@@ -80,6 +80,8 @@ pub struct Config {
     #[serde(skip)]
     sections: BTreeMap<String, toml::Value>,
     pub database: DatabaseUrl,
+    /// The file of the key that seals card numbers.
+    key_file: Option<PathBuf>,
     pub timezone: Zone,
     pub environment: Option<String>,
     #[serde(with = "Period")]
@@ -112,7 +114,7 @@ pub struct Config {
 }
 
 crate::model::proved_once!(Config: Send + Sync {
-    file, folder, sections, database, timezone, environment, node_timeout, shutdown_timeout, retention, keep_days,
+    file, folder, sections, database, key_file, timezone, environment, node_timeout, shutdown_timeout, retention, keep_days,
     max_running_schedules, log_folder, access, attention, visa, decision_tables, service_levels, queues, schedules,
     calendars, access_groups, cases, jobs, listeners, brokers, repositories, flows, smtp,
 });
@@ -124,6 +126,7 @@ impl Default for Config {
             folder: PathBuf::new(),
             sections: BTreeMap::new(),
             database: DatabaseUrl::Sqlite(data_folder().join("batchq.db")),
+            key_file: None,
             timezone: Zone::of_system(),
             environment: None,
             node_timeout: Duration::from_secs(30),
@@ -200,6 +203,24 @@ impl Config {
     pub fn log_folder(&self) -> PathBuf {
         self.log_folder.as_ref().map_or_else(|| data_folder().join("logs"), |folder| self.path(folder))
     }
+
+    /// Where the key file may be. A service often cannot write beside its configuration.
+    pub fn key_file_places(&self) -> Vec<PathBuf> {
+        const NAME: &str = "batchq.key";
+        if let Some(file) = &self.key_file {
+            return vec![self.path(file)];
+        }
+        let with_the_data = match &self.database {
+            DatabaseUrl::Sqlite(file) => std::path::absolute(file).unwrap_or_default().with_file_name(NAME),
+            DatabaseUrl::Postgres(_) => state_folder().join(NAME),
+        };
+        self.file.iter().map(|file| file.with_file_name(NAME)).chain([with_the_data]).collect()
+    }
+}
+
+/// The variable is systemd's, for a service whose user may have no home.
+fn state_folder() -> PathBuf {
+    std::env::var_os("STATE_DIRECTORY").map_or_else(data_folder, PathBuf::from)
 }
 
 fn data_folder() -> PathBuf {

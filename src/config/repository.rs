@@ -157,10 +157,7 @@ impl Config {
         Some(match (&sftp.download_folder, &self.database) {
             (Some(folder), _) => self.path(folder),
             (None, DatabaseUrl::Sqlite(file)) => file.with_added_extension("downloads"),
-            // The variable is systemd's, for a service whose user may have no home.
-            (None, DatabaseUrl::Postgres(_)) => {
-                std::env::var_os("STATE_DIRECTORY").map_or_else(super::data_folder, PathBuf::from).join("downloads")
-            }
+            (None, DatabaseUrl::Postgres(_)) => super::state_folder().join("downloads"),
         })
     }
 }

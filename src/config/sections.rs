@@ -8,7 +8,7 @@ use super::{Config, ConfigError};
 use crate::model::{Changes, Fingerprint, NodeConfig};
 
 /// They are in use from a node's first moment.
-const NEED_A_RESTART: [&str; 3] = ["database", "log_folder", "node_timeout"];
+const NEED_A_RESTART: [&str; 4] = ["database", "key_file", "log_folder", "node_timeout"];
 
 /// `queues.notify` for one of several of a kind, and `smtp` or `timezone` for the rest.
 pub(super) fn split(document: Table) -> BTreeMap<String, Value> {
@@ -49,8 +49,12 @@ pub(super) fn fingerprint_of_job(section: Option<&Value>) -> Fingerprint {
 impl Config {
     /// What going over to `new` would change, or why that takes a restart.
     pub fn changes_to(&self, new: &Config) -> Result<Changes, ConfigError> {
-        let kept =
-            [self.database == new.database, self.log_folder == new.log_folder, self.node_timeout == new.node_timeout];
+        let kept = [
+            self.database == new.database,
+            self.key_file == new.key_file,
+            self.log_folder == new.log_folder,
+            self.node_timeout == new.node_timeout,
+        ];
         match NEED_A_RESTART.iter().zip(kept).find(|(_, kept)| !kept) {
             Some((key, _)) => Err(ConfigError(format!("{key} has changed, and that needs a restart"))),
             None => Ok(Changes::between(&self.sections, &new.sections)),

@@ -87,6 +87,8 @@ pub static BINDINGS: &[Binding] = bindings! {
     Change  "U"         &[Char('U')], "Undo a move on a dispute", |app, _| desk::undo(app);
     Change  "W"         &[Char('W')], "Stop all, or undo that", |app, _| changes::all_at_once(app);
     Change  "L"         &[Char('L')], "Reload the configuration", |_, _| Ok(("", Command::Confirm(Intent::Reload)));
+    Change  "P"         &[Char('P')], "Erase the customer found", |app, _| desk::erase(app);
+    Change  "O"         &[Char('O')], "Rotate the sealing key", |_, _| Ok(("", Command::Confirm(Intent::RotateKey)));
     Move    "Enter"     &[Enter], "Open", |app, _| offers::open(app);
     Move    "w"         &[Char('w')], "What waits for a person", |app, _| offers::work(app);
     Move    "Esc"       &[Esc], "Back; it never quits", |app, _| offers::back(app);

@@ -11,10 +11,10 @@ use crate::{
 
 /// For a workload to join its own tables to.
 pub const VIEW: &str = "(SELECT id, kind, name, status, created_at, resolved_at FROM bq_cases)";
-/// For a connection of a workload's own: sets the progress `$1` of the case `$2` and clears its error, if the case is
-/// active and its progress is still `$3`. It then gives a row.
-pub const SWAP_PROGRESS: &str = "UPDATE bq_cases SET progress = $1, error = NULL
-    WHERE id = $2 AND progress = $3 AND status = 'Open-Active' RETURNING id";
+/// For a connection of a workload's own: if the case `$1` is active, this locks it, clears its error and gives its progress.
+pub const LOCK_PROGRESS: &str =
+    "UPDATE bq_cases SET error = NULL WHERE id = $1 AND status = 'Open-Active' RETURNING progress";
+pub const SET_PROGRESS: &str = "UPDATE bq_cases SET progress = $2 WHERE id = $1";
 
 pub(super) const COLUMNS: &str = "id, name, status, error, created_by, created_at, updated_at, resolved_at, progress";
 

@@ -67,6 +67,10 @@ impl Claimed {
     pub fn title(&self) -> String {
         format!("record {} of {}", self.ticket.id, self.ticket.queue)
     }
+
+    pub fn id_in_title(title: &str) -> Option<RecordId> {
+        title.strip_prefix("record ")?.split_once(" of ")?.0.parse().ok()
+    }
 }
 
 #[derive(Clone, Debug)]

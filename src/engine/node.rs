@@ -16,6 +16,7 @@ use super::{
     dispatch::{AfterCases, dispatch},
     heartbeat::keep_alive,
     idle,
+    keys::KeyWatch,
     nodes::{Identity, Offer},
     orders::Orders,
     overtaking::FreedKeys,
@@ -60,6 +61,7 @@ impl Node {
             Arc::new(Orders(db.clone())),
             Arc::new(Additions(db.clone())),
             Arc::new(AfterCases(db.clone())),
+            Arc::new(KeyWatch { db: db.clone(), node: identity.id }),
         ];
         let (count, in_flight) = watch::channel(0);
         let mut crew = Crew::new(db, &identity, count);

@@ -10,7 +10,7 @@ use super::{
     verify::Check,
 };
 use crate::{
-    model::{CaseId, CaseStatus, Fingerprint, RecordId, Subcase, Time},
+    model::{CaseId, CaseStatus, Fingerprint, RecordId, SearchValue, Subcase, Time},
     store::{Json, Lock, Result, Signal, Sql, Tx, from_row, rows, sql, stored_as_text},
 };
 
@@ -159,6 +159,20 @@ pub async fn by_keys(
     let select = "SELECT v.key, c.id, CAST(c.resolved_at IS NULL AS INTEGER) FROM @rows CROSS JOIN bq_cases c
         WHERE c.position = (SELECT position FROM bq_cases WHERE key = v.key AND name BETWEEN $1 AND $1 ORDER BY name DESC, position DESC LIMIT 1)";
     tx.all(sql!(select, name).with(rows!(keys, |key| { key: key }))).await
+}
+
+/// Gives each case that may have the value, of the type or else of any kind: its id, name, progress and body.
+/// It reads them all.
+pub async fn each_with(
+    tx: &mut Tx,
+    name: Option<&str>,
+    value: &SearchValue,
+    take: impl FnMut((CaseId, String, String, Option<String>)) + Send,
+) -> Result<()> {
+    let mut select = sql!("SELECT id, name, progress, body FROM bq_cases WHERE true");
+    name.inspect(|name| select.push_with(" AND kind = 'user' AND name = ?", name));
+    select.and_contains(&["progress", "body"], value.fragment());
+    tx.for_each(select, take).await
 }
 
 /// Newest first.

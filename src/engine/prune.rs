@@ -19,7 +19,7 @@ use crate::{
     store::{self, Db, Lock, Sql, Tx, rows, sql},
 };
 
-const PRUNED: [State; 4] = [State::Completed, State::Skipped, State::Dismissed, State::Cancelled];
+pub(super) const PRUNED: [State; 4] = [State::Completed, State::Skipped, State::Dismissed, State::Cancelled];
 const PRUNED_IN_SQL: &str = "('completed', 'skipped', 'dismissed', 'cancelled')";
 const HORIZON: &str = "pruned before";
 /// A case whose effect landed after its end needs attention for this long, unless someone sees to it. It is kept meanwhile.
@@ -30,12 +30,14 @@ fn none_of(searches: &[&str]) -> String {
     Vec::from_iter(searches.iter().map(|search| format!("(SELECT 1 FROM {search} LIMIT 1) IS NULL"))).join(" AND ")
 }
 
-/// Nothing needs the record `r`, whose ticket is `t`. `$5` is the cut-off.
-fn is_unneeded_record() -> String {
+/// Nothing needs the record `r`, whose ticket is `t`. A parent case `p` keeps its subcases' records if it `is_keeping`.
+pub(super) fn is_unneeded_record(cutoff: &str, is_keeping: &str) -> String {
     none_of(&[
         // Its case goes on, is recent, has yet to hear of it, or may be resumed by its parent.
-        "bq_cases c WHERE c.id = r.case_id AND (c.resolved_at IS NULL OR c.resolved_at >= $5 OR c.task = t.id
-             OR (SELECT 1 FROM bq_cases p WHERE p.id = c.parent) = 1)",
+        &format!(
+            "bq_cases c WHERE c.id = r.case_id AND (c.resolved_at IS NULL OR c.resolved_at >= {cutoff} OR c.task = t.id
+             OR (SELECT 1 FROM bq_cases p WHERE p.id = c.parent AND {is_keeping}) = 1)"
+        ),
         // It shows that a record which can still be retried has had its `on_failed`.
         "bq_tickets u WHERE u.id = r.came_from AND u.state || '' NOT IN ('completed', 'skipped')",
         // What followed from it is not done.
@@ -46,11 +48,11 @@ fn is_unneeded_record() -> String {
 }
 
 /// Nothing needs the case `c`.
-fn is_unneeded_case() -> String {
+pub(super) fn is_unneeded_case(is_keeping: &str) -> String {
     none_of(&[
         "bq_records WHERE case_id = c.id",
         // Its parent, or the ingestion whose run it is.
-        "bq_cases p WHERE p.id = coalesce(c.parent, c.created_by)",
+        &format!("bq_cases p WHERE p.id = coalesce(c.parent, c.created_by) AND {is_keeping}"),
         "bq_cases s WHERE s.parent = c.id AND s.resolved_at + 0 IS NULL",
         "bq_cases w WHERE w.awaits = c.id",
         "bq_case_references WHERE needed = c.id",
@@ -95,23 +97,29 @@ impl Duty for Pruner {
         let mut lanes: Vec<_> =
             tallies.iter().filter(|tally| PRUNED.contains(&tally.state) && tally.present > 0).collect();
         lanes.dedup_by_key(|tally| (&tally.queue, tally.lane, tally.state));
+        let mut deleted = 0;
         for tally in lanes {
-            self.prune_records(tally, cutoff).await?;
+            deleted += self.prune_records(tally, cutoff).await?;
         }
-        self.prune_the_rest(cutoff).await
+        let (of_the_rest, more) = self.prune_the_rest(cutoff).await?;
+        if deleted + of_the_rest > 0 && !more {
+            self.db.empty_wal().await?;
+        }
+        Ok(DutyState::busy_if(more))
     }
 }
 
 impl Pruner {
     /// Ids rise with time, so the walk ends at the first record that was created between the cut-off and now.
-    async fn prune_records(&self, tally: &Tally, cutoff: Time) -> Result<()> {
+    async fn prune_records(&self, tally: &Tally, cutoff: Time) -> Result<usize> {
         let select = format!(
             "SELECT t.id, r.created_at, CAST(t.updated_at < $5 AND {} AS INTEGER) FROM bq_tickets t CROSS JOIN bq_records r
              WHERE r.id = t.id AND t.queue = $1 AND t.state = $2 AND (t.lane, t.id) > ($3, $4) AND t.lane <= $3
              ORDER BY t.lane, t.id LIMIT $6",
-            is_unneeded_record()
+            is_unneeded_record("$5", "true")
         );
         let (mut after, mut limit) = (RecordId(0), 1);
+        let mut deleted = 0;
         loop {
             let next = sql!(select.clone(), tally.queue, tally.state, tally.lane, after, cutoff, limit);
             let next: Vec<(RecordId, Time, bool)> = self.db.read().await?.all(next).await?;
@@ -122,6 +130,7 @@ impl Pruner {
                     .await?;
                 old.retain(|ticket| PRUNED.contains(&ticket.state) && ticket.updated_at < cutoff);
                 tx.delete(&old).await?;
+                deleted += old.len();
                 tx.lock(HORIZON, Lock::Exclusive).await?;
                 let furthest = horizon(&mut tx).await?.max(cutoff);
                 tx.set_counter(HORIZON, Some(furthest)).await?;
@@ -131,19 +140,22 @@ impl Pruner {
                 Some((id, created_at, _)) if !(cutoff..self.db.now() + CLOCK_SLACK).contains(created_at) => {
                     (after, limit) = (*id, BATCH)
                 }
-                _ => return Ok(()),
+                _ => return Ok(deleted),
             }
         }
     }
 
-    async fn prune_the_rest(&self, cutoff: Time) -> Result<DutyState> {
+    /// Gives how many cases and runs it deleted, and whether there are more.
+    async fn prune_the_rest(&self, cutoff: Time) -> Result<(usize, bool)> {
         let mut tx = self.db.write().await?;
         let now = tx.now();
         let unseen = "UPDATE bq_cases SET concern = NULL WHERE concern = 'late' AND due < $1";
         tx.execute(sql!(unseen, now - LATE_SHOWN)).await?;
-        let mut more = false;
+        let (mut deleted, mut more) = (0, false);
         for delete in [old_cases(cutoff), old_runs(cutoff), early_records_that_are_gone()] {
-            more |= tx.execute(delete).await? == BATCH;
+            let count = tx.execute(delete).await?;
+            deleted += count;
+            more |= count == BATCH;
         }
         let stops = "DELETE FROM bq_stops WHERE target LIKE 'case %'
                      AND (SELECT 1 FROM bq_cases WHERE id = substr(bq_stops.target, 6)) IS NULL";
@@ -161,7 +173,7 @@ impl Pruner {
                      GROUP BY queue, lane HAVING sum(present) = 0)";
         tx.execute(sql!(lanes)).await?;
         tx.commit().await?;
-        Ok(DutyState::busy_if(more))
+        Ok((deleted, more))
     }
 }
 
@@ -169,7 +181,7 @@ pub(super) fn old_cases(cutoff: Time) -> Sql {
     let delete = format!(
         "DELETE FROM bq_cases WHERE position IN (SELECT position FROM bq_cases c WHERE resolved_at < $1
          AND coalesce(concern, '') = '' AND {} ORDER BY resolved_at LIMIT $2)",
-        is_unneeded_case()
+        is_unneeded_case("true")
     );
     sql!(delete, cutoff, BATCH)
 }
@@ -187,7 +199,7 @@ fn old_runs(cutoff: Time) -> Sql {
     sql!(delete, cutoff, BATCH)
 }
 
-fn early_records_that_are_gone() -> Sql {
+pub(super) fn early_records_that_are_gone() -> Sql {
     let delete = format!(
         "DELETE FROM bq_early_records WHERE (name, key, record_id) IN (
          SELECT name, key, record_id FROM bq_early_records e WHERE {} LIMIT $1)",

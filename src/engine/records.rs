@@ -108,6 +108,10 @@ pub async fn is_still_claimed(tx: &mut Tx, ticket: &Ticket) -> store::Result<boo
     tx.exists(sql!("SELECT 1 FROM bq_tickets WHERE id = $1 AND claim = $2", ticket.id, ticket.claim)).await
 }
 
+pub async fn has_visa_key(tx: &mut Tx, key: &str) -> store::Result<bool> {
+    tx.exists(sql!("SELECT 1 FROM bq_records WHERE key = $1 AND page_id + 0 IS NOT NULL LIMIT 1", key)).await
+}
+
 /// How many records of a key are unfinished, counting to `most`.
 pub async fn line_length(tx: &mut Tx, queue: &QueueName, key: &str, most: usize) -> store::Result<usize> {
     let select = "SELECT id FROM bq_tickets WHERE queue = $1 AND key = $2 AND place IS NOT NULL LIMIT $3";

@@ -146,7 +146,7 @@ impl Txn {
         self.ledger.correct(tally, by);
     }
 
-    pub(super) async fn roll_back(self) -> store::Result<()> {
+    pub async fn roll_back(self) -> store::Result<()> {
         self.tx.roll_back().await
     }
 

@@ -93,6 +93,8 @@ pub async fn imbalances(db: &Db, more: Vec<Check>) -> Result<Vec<Imbalance>> {
             }
         }
     }
+    let of_seals = |problem| Imbalance { check: "seals", problem, repairable: false, repair: None };
+    found.extend(tx.seal_problems().await?.into_iter().map(of_seals));
     Ok(found)
 }
 

@@ -49,7 +49,7 @@ impl Input {
     pub(super) fn rereadable(&self) -> io::Result<Self> {
         match &self.bytes {
             Bytes::At(path) if !path.metadata()?.is_file() => {
-                let mut spool = Spool::scrambled()?;
+                let mut spool = Spool::new()?;
                 io::copy(&mut File::open(path)?, &mut spool)?;
                 Ok(Self::spooled(self.name.clone(), spool))
             }
@@ -69,23 +69,18 @@ impl Input {
     }
 }
 
-/// A temporary file without a name, which not even a crash leaves behind.
+/// A temporary file without a name, which not even a crash leaves behind. It is encrypted.
 #[derive(Clone)]
 pub struct Spool {
     file: Arc<File>,
     /// It is nowhere but in memory, so what reaches the disk is of no use to anyone.
-    key: Option<[u8; 32]>,
+    key: [u8; 32],
     at: u64,
 }
 
 impl Spool {
     pub fn new() -> io::Result<Self> {
-        Ok(Self { file: tempfile::tempfile().map_err(no_room)?.into(), key: None, at: 0 })
-    }
-
-    /// For plain text that came encrypted, or is to leave so.
-    pub fn scrambled() -> io::Result<Self> {
-        Ok(Self { key: Some(rand::random()), ..Self::new()? })
+        Ok(Self { file: tempfile::tempfile().map_err(no_room)?.into(), key: rand::random(), at: 0 })
     }
 
     pub fn rewound(&self) -> Self {
@@ -95,8 +90,7 @@ impl Spool {
     fn pass(&mut self, bytes: &mut [u8]) -> io::Result<()> {
         let at = self.at;
         self.at += bytes.len() as u64;
-        let Some(key) = self.key else { return Ok(()) };
-        let mut cipher = ChaCha20::new(&key.into(), &[0; 12].into());
+        let mut cipher = ChaCha20::new(&self.key.into(), &[0; 12].into());
         let passed = cipher.try_seek(at).and_then(|()| cipher.try_apply_keystream(bytes));
         passed.map_err(|_| io::Error::other("it is past the limit of 256 GiB"))
     }
@@ -142,11 +136,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_scrambled_spool_keeps_no_plain_text_and_reads_from_anywhere() {
-        let (mut spool, text) = (Spool::scrambled().unwrap(), "0123456789".repeat(50));
+    fn a_spool_keeps_no_plain_text_and_reads_from_anywhere() {
+        let (mut spool, text) = (Spool::new().unwrap(), "0123456789".repeat(50));
         text.as_bytes().chunks(37).for_each(|chunk| spool.write_all(chunk).unwrap());
         let mut stored = Vec::new();
-        Spool { key: None, ..spool.rewound() }.read_to_end(&mut stored).unwrap();
+        spool.file.as_ref().read_to_end(&mut stored).unwrap();
         assert!(stored.len() == 500 && !stored.windows(10).any(|part| part == b"0123456789"));
         spool.seek(SeekFrom::End(-203)).unwrap();
         assert_eq!(io::read_to_string(spool).unwrap(), text[297..]);

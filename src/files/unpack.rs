@@ -92,7 +92,7 @@ fn is_pgp(magic: &[u8]) -> bool {
 }
 
 fn spooled(mut bytes: Bytes) -> io::Result<Box<dyn Seekable>> {
-    let mut spool = Spool::scrambled()?;
+    let mut spool = Spool::new()?;
     io::copy(&mut bytes, &mut spool)?;
     Ok(Box::new(spool.rewound()))
 }

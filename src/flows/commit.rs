@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     config::Operation,
-    engine::cases::SWAP_PROGRESS,
+    engine::cases::{LOCK_PROGRESS, SET_PROGRESS},
     model::{FlowStage, Reject, counted},
     outside::ReceiptId,
     store::{Dialect, Hold, is_outage},
@@ -114,11 +114,15 @@ impl Run<'_> {
 
     /// In our own database, the rows and the run's progress commit together.
     async fn commit_with_case(&mut self, mut load: Load, loaded: &Progress, refused: &[(i64, Reject)]) -> Result<()> {
-        let [after, before] = [loaded, self.saved()].map(serde_json::to_string);
-        let is_ours = load.include(SWAP_PROGRESS, &[&after?, &self.case.id.to_string(), &before?]).await;
-        ensure!(is_ours.map_err(of_load)?, Interrupted);
-        load.include_rejects(self.case.id, &self.rejects).await.map_err(of_load)?;
-        load.include_rejects(self.case.id, refused).await.map_err(of_load)?;
+        // The load's connection does not seal or open by itself.
+        let (db, id) = (self.work.db(), self.case.id.to_string());
+        let sealer = db.read().await?.sealer().await?;
+        let stored = load.include(LOCK_PROGRESS, &[&id]).await.map_err(of_load)?;
+        let stored = stored.map(|progress| db.opener().open(progress)).transpose()?;
+        ensure!(stored == Some(serde_json::to_string(self.saved())?), Interrupted);
+        load.include(SET_PROGRESS, &[&id, &sealer.seal(&serde_json::to_string(loaded)?)?]).await.map_err(of_load)?;
+        load.include_rejects(self.case.id, &self.rejects, &sealer).await.map_err(of_load)?;
+        load.include_rejects(self.case.id, refused, &sealer).await.map_err(of_load)?;
         load.commit().await.map_err(of_load)?;
         self.rejects.clear();
         Ok(())

@@ -7,15 +7,16 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::{
+    case::FlowCase,
     plan::Plan,
     row::Row,
     run::{Run, of_load},
     shelf::Part,
-    to::{Draft, Loader, Outlet, Sender, Table},
+    to::{Draft, Loader, Outlet, Reservation, Sender, Table},
 };
 use crate::{
     config::{FileTarget, IfExists, Operation},
-    model::DestinationTally,
+    model::{CaseStatus, DestinationTally},
     store::Lock,
 };
 
@@ -118,18 +119,30 @@ impl Run<'_> {
         self.require_all(at, found)?;
         let (writer, earlier) = (self.case.id.to_string(), self.case.progress.reservations.get(&at).cloned());
         let staged = draft.stage(self.library.config(), path, &writer, earlier, self.now()).await?;
-        if let Some(reservation) = staged.reservation.clone() {
+        if let Err(error) = self.reserve(at, staged.reservation.clone()).await {
+            self.work.roll_back();
+            // After anything but a cancel, another node may be writing under the same hidden name.
+            if FlowCase::read(&mut db.read().await?, self.case.id).await?.status == CaseStatus::Cancelled {
+                staged.discard(writer).await;
+            }
+            return Err(error);
+        }
+        staged.publish().await?;
+        self.tally(at).delivered = found;
+        self.case.progress.finished.insert(at);
+        self.save().await
+    }
+
+    /// Stores the name that a file is about to take, and holds the run while it appears.
+    async fn reserve(&mut self, at: usize, reservation: Option<Reservation>) -> Result<()> {
+        if let Some(reservation) = reservation {
             let lock = format!("file {}", reservation.path.display());
             self.case.progress.reservations.insert(at, reservation);
             self.save().await?;
             // Another flow may want the same name at the same moment.
             self.work.tx().await?.lock(&lock, Lock::Exclusive).await?;
         }
-        self.hold().await?;
-        staged.publish().await?;
-        self.tally(at).delivered = found;
-        self.case.progress.finished.insert(at);
-        self.save().await
+        self.hold().await.map(drop)
     }
 
     /// A chunk leaves the shelf in the transaction that delivers it.

@@ -14,6 +14,7 @@ mod copy;
 mod decision;
 mod deliver;
 pub mod demo;
+mod erase;
 mod fields;
 mod filter;
 mod identity;
@@ -47,6 +48,7 @@ pub use case::{
 };
 pub use case_type::Flows;
 pub use commit::MAY_DOUBLE;
+pub use erase::erase;
 pub use library::PATIENCE;
 pub use source::{Files, Source};
 pub use stages::Standing;

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    fs::File,
     io::{BufRead, BufReader, BufWriter, Seek, Write},
     sync::Arc,
     time::Duration,
@@ -22,7 +21,7 @@ use super::{
 };
 use crate::{
     config::Config,
-    files::{Input, Spelling},
+    files::{Input, Spelling, Spool},
     handlers::{Select, Selected},
     model::{FileFormat, Reject},
     outside::{
@@ -153,17 +152,17 @@ impl Reader {
     pub async fn of_select(select: Select, most_rows: usize) -> Result<(Self, i64)> {
         let (sender, mut selected) = mpsc::channel::<Vec<Selected>>(2);
         let spool = tokio::task::spawn_blocking(move || {
-            let (mut file, mut count) = (BufWriter::new(tempfile::tempfile()?), 0);
+            let (mut file, mut count) = (BufWriter::with_capacity(64 << 10, Spool::new()?), 0);
             while let Some(rows) = selected.blocking_recv() {
                 count += rows.len() as i64;
                 // PostgreSQL gives a JSON column as it was written, line breaks and all. They can only be spacing.
                 rows.iter().try_for_each(|(_, row)| writeln!(file, "{}", row.replace('\n', " ")))?;
             }
-            let mut file: File = file.into_inner()?;
+            let mut file = file.into_inner().map_err(|failed| failed.into_error())?;
             file.rewind().map(|()| (file, count))
         });
         let streamed = select.stream(sender).await;
-        let (file, count) = spool.await?.context("cannot keep the select's rows in a temporary file; check TMPDIR")?;
+        let (file, count) = spool.await?.context("cannot keep the select's rows in a temporary file")?;
         streamed?;
         let reader = Self::start(most_rows, |filler| {
             (1..).zip(BufReader::new(file).lines()).try_for_each(|(number, line)| {

@@ -34,6 +34,6 @@ pub use handler::UsersHandler;
 pub use input::Input;
 pub use judge::Answer;
 pub use queues::queues;
-pub use requests::RequestPruner;
+pub use requests::{RequestPruner, forget_requests};
 pub use schedules::schedules;
 pub use select::{Select, Selected, row_as_json};

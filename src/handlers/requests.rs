@@ -10,7 +10,8 @@ use async_trait::async_trait;
 use super::input::{History, Input, Owner};
 use crate::{
     engine::{BATCH, Duty, DutyState, Failure, cases, records},
-    store::{self, Db, Lock, Sql, from_row, sql},
+    model::{CaseId, RecordId},
+    store::{self, Db, Lock, Sql, Tx, from_row, rows, sql},
 };
 
 /// What every attempt has in common.
@@ -99,6 +100,13 @@ impl<'a> Attempt<'a> {
         );
         sql!(insert, self.name, record, case, key, body, definition, revision, in_doubt, self.db.now())
     }
+}
+
+/// For records and runs that have been erased.
+pub async fn forget_requests(tx: &mut Tx, records: &[RecordId], runs: &[CaseId]) -> store::Result<()> {
+    let delete = |owner: &str| sql!(format!("DELETE FROM bq_requests WHERE {owner} IN (SELECT id FROM @rows)"));
+    tx.execute(delete("record_id").with(rows!(records, |id| { id: id }))).await?;
+    tx.execute(delete("case_id").with(rows!(runs, |id| { id: id }))).await.map(drop)
 }
 
 /// A request is kept for as long as its record or its run.

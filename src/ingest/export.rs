@@ -4,7 +4,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    io::{BufWriter, Write},
+    io::BufWriter,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -25,6 +25,7 @@ use crate::{
     flows::{self, Flows, rejects},
     listeners::identity::Sources,
     model::{CaseId, CaseKind, CaseStatus, counted, mask_cards},
+    outside::draft::FileDraft,
     store::Db,
 };
 
@@ -117,10 +118,14 @@ fn fetch(listener: &Listener, case: CaseId, file: &Found, succeeded: bool) -> Re
 fn write(table: Table, lines: &HashSet<u64>, path: PathBuf) -> Result<String> {
     let write = || {
         path.parent().map(std::fs::create_dir_all).transpose()?;
-        let mut out = BufWriter::new(tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?);
+        let mut out = BufWriter::new(FileDraft::private(path.parent().unwrap_or(&path))?);
         let count = table.copy(|line| lines.contains(&line), &mut out)?;
-        out.flush()?;
-        out.into_inner()?.persist_noclobber(&path).map_err(|refusal| refusal.error)?;
+        out.into_inner()
+            .map_err(|failed| failed.into_error())?
+            .finish()?
+            .named()?
+            .persist_noclobber(&path)
+            .map_err(|refusal| refusal.error)?;
         anyhow::Ok(count)
     };
     let count = write().with_context(|| format!("cannot write {}", path.display()))?;

@@ -3,7 +3,6 @@
 //! So memory stays flat, and a user's database is read as fast as it can answer, not as slowly as we write.
 
 use std::{
-    fs::File,
     io::{BufRead, BufReader, Seek, Write},
     path::Path,
 };
@@ -30,7 +29,7 @@ pub type Key = (String, Option<String>);
 
 pub struct Spool {
     /// A JSON array on each line.
-    file: File,
+    file: files::Spool,
     pending: Vec<Key>,
     pending_bytes: usize,
     pub count: i64,
@@ -40,7 +39,7 @@ pub struct Spool {
 
 impl Spool {
     fn new() -> Result<Self> {
-        let file = tempfile::tempfile().context("cannot make a temporary file for the keys; check TMPDIR")?;
+        let file = files::Spool::new()?;
         Ok(Self { file, pending: Vec::new(), pending_bytes: 0, count: 0, first: Vec::new() })
     }
 

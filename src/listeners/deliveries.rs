@@ -9,7 +9,7 @@ use async_trait::async_trait;
 
 use super::identity::SourceId;
 use crate::{
-    engine::{BATCH, Duty, DutyState, prune, records, verify::Check},
+    engine::{BATCH, Duty, DutyState, erase::ERASED_RECORDS, prune, records, verify::Check},
     model::{CLOCK_SLACK, DAY, RecordId, State},
     store::{Db, Json, Result, Tx, rows, sql},
 };
@@ -62,7 +62,8 @@ pub fn books() -> Check {
     let lost = format!(
         "SELECT 'listener ' || coalesce((SELECT listener FROM bq_sources WHERE id = source), source)
             || ' took a delivery as record ' || first_record || ', which is gone' FROM bq_deliveries
-        WHERE at >= $2 AND at <= $1 AND NOT EXISTS (SELECT 1 FROM {} r WHERE r.id = first_record)",
+        WHERE at >= $2 AND at <= $1 AND NOT EXISTS (SELECT 1 FROM {} r WHERE r.id = first_record)
+            AND NOT EXISTS (SELECT 1 FROM {ERASED_RECORDS} e WHERE e.id = first_record)",
         records::IDS
     );
     Check::Report("deliveries", lost)

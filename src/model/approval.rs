@@ -21,6 +21,7 @@ pub enum Guarded {
     /// A move that closes a dispute.
     Resolve,
     Undo,
+    Erase,
 }
 
 /// The schema does not learn of an alias by itself.

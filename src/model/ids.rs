@@ -84,6 +84,10 @@ name!(QueueName);
 name!(AlertId);
 name!(ScheduleName);
 name!(
+    /// Names a key that seals card numbers, and tells nothing of it.
+    KeyId
+);
+name!(
     /// A stable code for why records failed, free of ids and times.
     Cause
 );

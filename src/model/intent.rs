@@ -62,6 +62,9 @@ pub enum Intent {
     /// Needs a reason.
     Dismiss(RecordChoice),
     Reload,
+    RotateKey,
+    /// A key, or the value of a case type's search field.
+    Erase(String),
     /// An ingestion's rejected rows, as files in this folder.
     ExportRejects(CaseId, std::path::PathBuf),
     Act {

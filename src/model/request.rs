@@ -64,6 +64,7 @@ impl Request {
         match self {
             Self::Disputes(filter, _) => filter.sort.is_some(),
             Self::Records(filter, _) => filter.error.is_some(),
+            Self::Prepare(intent) => matches!(intent, Intent::Erase(_)),
             Self::Count(_) | Self::Report(_) | Self::Graphs(..) | Self::Errors(_) | Self::Search(_) | Self::Work => {
                 true
             }
@@ -211,6 +212,8 @@ pub struct Done {
     /// Each node's answer to a reload.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<Vec<Reloaded>>,
+    #[serde(flatten)]
+    pub erasure: Option<Erasure>,
 }
 
 impl Done {

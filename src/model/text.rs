@@ -1,113 +1,16 @@
 //! Making text from outside safe to keep and to show.
 
-use std::{borrow::Cow, ops::RangeInclusive};
+use std::borrow::Cow;
 
 use serde_json::Value;
 
-const CARD_DIGITS: RangeInclusive<usize> = 13..=19;
-
-/// Cuts every Luhn-valid card number to its last four digits, also one written in groups.
-pub fn mask_cards(text: &str) -> Cow<'_, str> {
-    if text.bytes().filter(u8::is_ascii_digit).count() < *CARD_DIGITS.start() {
-        return text.into();
-    }
-    let bytes = text.as_bytes();
-    let (mut masked, mut copied, mut at) = (String::new(), 0, 0);
-    while at < bytes.len() {
-        // No bank's cards start with 0 or 1, as padded ids and timestamps do.
-        let starts_number = matches!(bytes[at], b'2'..=b'9') && (at == 0 || !bytes[at - 1].is_ascii_digit());
-        match starts_number.then(|| card_length(&bytes[at..])).flatten() {
-            Some(length) => {
-                masked.push_str(&text[copied..at]);
-                masked.push_str(&last_four(&text[at..at + length]));
-                at += length;
-                copied = at;
-            }
-            None => at += 1,
-        }
-    }
-    if copied == 0 { text.into() } else { (masked + &text[copied..]).into() }
-}
-
-/// The length of the longest card number that `bytes` starts with.
-fn card_length(bytes: &[u8]) -> Option<usize> {
-    let (mut digits, mut group, mut found) = ([0; *CARD_DIGITS.end()], 0, None);
-    let mut count = 0;
-    for (at, byte) in bytes.iter().enumerate() {
-        match byte {
-            b'0'..=b'9' if count < digits.len() => {
-                digits[count] = byte - b'0';
-                (count, group) = (count + 1, group + 1);
-                let ends = !bytes.get(at + 1).is_some_and(u8::is_ascii_digit);
-                if ends && CARD_DIGITS.contains(&count) && luhn(&digits[..count]) {
-                    found = Some(at + 1);
-                }
-            }
-            // Cards are grouped in fours or more, which tells them from dates.
-            b' ' | b'-' | b'.' if group >= 4 => group = 0,
-            _ => break,
-        }
-    }
-    found
-}
-
-fn luhn(digits: &[u8]) -> bool {
-    let doubled = |digit: u32| digit * 2 % 10 + digit / 5;
-    let weighted =
-        digits.iter().rev().enumerate().map(|(at, &d)| if at % 2 == 1 { doubled(d.into()) } else { d.into() });
-    weighted.sum::<u32>() % 10 == 0
-}
-
-pub fn last_four(secret: &str) -> String {
-    let kept: Vec<char> = secret.chars().rev().filter(char::is_ascii_alphanumeric).take(4).collect();
-    "****".chars().chain(kept.into_iter().rev()).collect()
-}
+use super::mask_cards;
 
 pub fn json_depth(value: &Value) -> usize {
     match value {
         Value::Array(items) => 1 + items.iter().map(json_depth).max().unwrap_or(0),
         Value::Object(fields) => 1 + fields.values().map(json_depth).max().unwrap_or(0),
         _ => 0,
-    }
-}
-
-/// Masks the card numbers in every key, string and number.
-pub fn mask_json(value: &mut Value) {
-    let masked = |text: &str| match mask_cards(text) {
-        Cow::Owned(masked) => Some(Value::String(masked)),
-        Cow::Borrowed(_) => None,
-    };
-    let replacement = match value {
-        Value::String(text) => masked(text),
-        Value::Number(number) => masked(number.as_str()),
-        Value::Array(items) => return items.iter_mut().for_each(mask_json),
-        Value::Object(fields) => {
-            if fields.keys().any(|key| masked(key).is_some()) {
-                *fields = std::mem::take(fields).into_iter().map(|(k, v)| (mask_cards(&k).into_owned(), v)).collect();
-            }
-            return fields.values_mut().for_each(mask_json);
-        }
-        Value::Null | Value::Bool(_) => None,
-    };
-    if let Some(replacement) = replacement {
-        *value = replacement;
-    }
-}
-
-/// Where an edit has left a masked value as it was shown, puts back what the mask stood for.
-pub fn unmask_unchanged(edited: &mut Value, old: &Value) {
-    match (edited, old) {
-        (Value::Object(fields), _) => fields.iter_mut().for_each(|(name, value)| unmask_unchanged(value, &old[name])),
-        (Value::Array(items), _) => {
-            items.iter_mut().enumerate().for_each(|(at, item)| unmask_unchanged(item, &old[at]))
-        }
-        (edited, _) => {
-            let mut shown = old.clone();
-            mask_json(&mut shown);
-            if *edited == shown {
-                *edited = old.clone();
-            }
-        }
     }
 }
 
@@ -210,28 +113,6 @@ pub fn and_others(count: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn card_numbers_are_cut_however_they_are_written() {
-        for (text, masked) in [
-            ("card 4111111111111111.", "card ****1111."),
-            ("4111 1111 1111 1111 12 27", "****1111 12 27"),
-            ("ref 1234 4111-1111-1111-1111", "ref 1234 ****1111"),
-            ("é378282246310005é 3782 822463 10005", "é****0005é ****0005"),
-            ("4111111111111112", "4111111111111112"),
-            ("74111111111111111111111", "74111111111111111111111"),
-            ("2026-12-25 2026-12-26", "2026-12-25 2026-12-26"),
-        ] {
-            assert_eq!(mask_cards(text), masked);
-        }
-    }
-
-    #[test]
-    fn json_is_masked_at_every_depth() {
-        let mut value = serde_json::json!({"4111111111111111": [{"pan": 4111111111111111_i64}], "amount": 12});
-        mask_json(&mut value);
-        assert_eq!(value, serde_json::json!({"****1111": [{"pan": "****1111"}], "amount": 12}));
-    }
 
     #[test]
     fn nothing_that_steers_a_terminal_is_printed() {

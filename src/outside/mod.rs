@@ -1,6 +1,7 @@
 //! Other people's systems: their databases, folders, web services, brokers and mail servers.
 
 pub mod amqp;
+pub mod draft;
 pub mod folder;
 mod groups;
 pub mod http;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::Service;
 use crate::{
     engine::verify::Check,
-    model::{Approval, ApprovalId, ApprovalStatus, CaseAction, CaseKind, Guarded, Intent, Plan, storable},
+    model::{Approval, ApprovalId, ApprovalStatus, CaseAction, CaseKind, Guarded, Intent, Plan, SearchValue, storable},
     store::{self, Json, Lock, Sql, Tx, from_row, sql},
 };
 
@@ -36,6 +36,7 @@ fn guarded(plan: &Plan) -> Vec<(Guarded, Option<usize>)> {
         Intent::Case(_, CaseAction::Finalise) | Intent::FinaliseJob { .. } => (Guarded::Finalise, None),
         Intent::Act { .. } if plan.is_final => (Guarded::Resolve, None),
         Intent::Undo(_) => (Guarded::Undo, None),
+        Intent::Erase(_) => (Guarded::Erase, None),
         Intent::Each(_) => return plan.parts.iter().flat_map(guarded).collect(),
         Intent::Case(
             _,
@@ -52,6 +53,7 @@ fn guarded(plan: &Plan) -> Vec<(Guarded, Option<usize>)> {
         | Intent::CreateJob { .. }
         | Intent::ChangeJob { .. }
         | Intent::Reload
+        | Intent::RotateKey
         | Intent::ExportRejects(..)
         | Intent::Act { .. }
         | Intent::Edit(..)
@@ -144,6 +146,11 @@ pub(super) async fn waiting(tx: &mut Tx) -> store::Result<Vec<Approval>> {
 /// Newest first.
 pub(super) async fn latest(tx: &mut Tx, most: usize) -> store::Result<Vec<Approval>> {
     tx.all(sql!(format!("SELECT {COLUMNS} FROM bq_approvals ORDER BY id DESC LIMIT $2"), tx.now(), most)).await
+}
+
+/// Gives how many had the value.
+pub(super) async fn redact(tx: &mut Tx, value: &SearchValue) -> store::Result<usize> {
+    tx.redact("bq_approvals", &["id"], &["title", "reason"], value, |text| value.redact(text)).await
 }
 
 pub(super) fn count() -> Sql {

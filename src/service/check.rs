@@ -48,6 +48,7 @@ impl Service {
         let mut checks: Vec<(String, Result<String>)> = vec![
             ("configuration".into(), Ok(file)),
             ("database".into(), self.check_database().await),
+            ("key".into(), self.check_key().await),
             ("open files".into(), self.check_file_limit()),
         ];
         if let Some(name) = &self.config.environment {

@@ -7,7 +7,7 @@ use super::access;
 use crate::{
     config::{Config, ConfigError},
     engine::nodes,
-    store::{Db, Lock, Tx, Upgrade},
+    store::{Db, KeyFile, Lock, Tx, Upgrade},
 };
 
 #[derive(Serialize)]
@@ -24,6 +24,11 @@ pub enum Transfer {
     Adopt,
     /// It stays the same installation, so its keys and receipts stay too.
     Rename,
+}
+
+/// The database, whatever its environment.
+pub(super) async fn open(config: &Config, upgrade: Upgrade) -> Result<Db> {
+    Ok(Db::open(&config.database, KeyFile::new(config.key_file_places()), config.node_timeout, upgrade).await?)
 }
 
 fn is_same(stored: &str, named: Option<&str>) -> bool {
@@ -72,7 +77,7 @@ async fn lock(db: &Db) -> Result<(Tx, Option<String>)> {
 }
 
 pub async fn show(config: &Config) -> Result<Environments> {
-    let db = Db::open(&config.database, config.node_timeout, Upgrade::Untouched).await?;
+    let db = open(config, Upgrade::Untouched).await?;
     let database = db.read().await?.environment().await?;
     db.close().await;
     Ok(Environments { database, configuration: config.environment.clone() })
@@ -92,7 +97,7 @@ pub async fn transfer(
     }
     ensure!(config.file.is_some(), "no configuration was found; name the new environment's with --config");
     ensure!(dry_run || reason.is_some_and(|reason| !reason.trim().is_empty()), "this needs a --reason");
-    let db = Db::open(&config.database, config.node_timeout, Upgrade::Refused).await?;
+    let db = open(config, Upgrade::Refused).await?;
     let (mut tx, stored) = lock(&db).await?;
     ensure!(
         is_same(from, stored.as_deref()),

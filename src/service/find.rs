@@ -1,22 +1,24 @@
 //! Disputes, the whole story behind a number, and whatever else a caller reads out.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Result, bail, ensure};
 
 use super::Service;
 use crate::{
+    cases,
     engine::{cases::AnyCase, records, search},
     ingest,
     model::{
         Case, CaseFilter, CaseKind, Direction, Dispute, DisputeDetail, DisputeKey, Hit, Paging, Record, RecordFilter,
-        RecordId, RecordKind, Role, Sid, Story, Topic, VisaCaseNumber, mask_cards, money,
+        RecordId, RecordKind, Role, SearchValue, Sid, Story, Topic, VisaCaseNumber, mask_cards, money,
     },
     visa::{self, disputes, pages},
 };
 
 const MOST_RECORDS: usize = 100;
 pub const MOST_HITS: usize = 100;
+const SEARCH_LIMIT: Duration = Duration::from_secs(300);
 
 impl Service {
     pub async fn dispute(&self, key: DisputeKey) -> Result<DisputeDetail> {
@@ -99,6 +101,15 @@ impl Service {
         let newest = Paging::first(MOST_HITS, Direction::Descending);
         let keyed = self.cases(&CaseFilter { key: Some(text.into()), ..CaseFilter::default() }, newest).await?;
         hits.extend(keyed.iter().map(|case| of_case(case, "key")));
+        if let Some(value) = SearchValue::new(text) {
+            let mut tx = self.db.read().await?;
+            tx.limit_statements(SEARCH_LIMIT).await?;
+            let found = cases::search::by_fields(&mut tx, &self.config, &value).await?;
+            drop(tx);
+            for id in found.into_iter().take(MOST_HITS) {
+                hits.push(of_case(&self.case(id).await?, "search field"));
+            }
+        }
         // A few digits are in many a file's name by chance.
         if text.len() >= 6 || text.contains(char::is_alphabetic) {
             let named = CaseFilter { kind: Some(CaseKind::Ingest), search: Some(text.into()), ..CaseFilter::default() };

@@ -21,6 +21,7 @@ mod queues;
 mod records;
 mod report;
 mod schedules;
+mod seals;
 mod trial;
 mod verify;
 mod work;
@@ -35,7 +36,7 @@ use crate::{
     engine::{Workloads, failures, requeues},
     handlers::RequestPruner,
     model::{FIRST_ROWS, JobChoices, Refusal, Reply, Request, Session, Story, storable},
-    store::{Db, Upgrade},
+    store::{self, Db, Upgrade},
 };
 
 pub use export::{Sink, json_line};
@@ -65,7 +66,7 @@ impl Deref for Service {
 impl Service {
     pub async fn open(mut config: Config, read_only: bool, upgrade: Upgrade) -> Result<Arc<Self>> {
         let upgrade = if read_only { Upgrade::Untouched } else { upgrade };
-        let db = Db::open(&config.database, config.node_timeout, upgrade).await?;
+        let db = environment::open(&config, upgrade).await?;
         let stored = db.read().await?.environment().await?;
         // A backup may be looked at by its URL alone.
         let is_unconfigured = config.file.is_none() && stored.is_some() && upgrade != Upgrade::Allowed;
@@ -125,7 +126,7 @@ impl Service {
 
     /// Answers the console.
     pub async fn answer(&self, request: Request) -> Result<Reply, Refusal> {
-        self.reply(request).await.map_err(|error| {
+        store::watching(Box::pin(self.reply(request))).await.map_err(|error| {
             let field = error.downcast_ref::<Refusal>().and_then(|refusal| refusal.field);
             Refusal { message: storable(&format!("{error:#}")), field }
         })

@@ -49,7 +49,9 @@ impl Service {
             record.waiting = Some(record.waiting.map_or(holds.clone(), |held| format!("{held}; {holds}")));
         }
         let (_, payload) = records::with_payloads(&mut tx, [id]).await?.pop().context("the record is gone")?;
-        let mut payload = serde_json::from_str(&payload)?;
+        // Without the key, a payload that is just a card number comes masked, and is no JSON.
+        let parsed = |payload: String| serde_json::from_str(&payload).unwrap_or(serde_json::Value::String(payload));
+        let mut payload = parsed(payload);
         // A Visa item was masked as it came, by rules that spare its ids.
         if record.kind != RecordKind::Visa {
             mask_json(&mut payload);
@@ -57,8 +59,7 @@ impl Service {
         let (result, came_from, mut followed_by) = records::chain(&mut tx, id).await?;
         let mut result = serde_json::from_str(result.as_deref().unwrap_or("null"))?;
         mask_json(&mut result);
-        let mut original_payload =
-            records::original_payload(&mut tx, id).await?.as_deref().map(serde_json::from_str).transpose()?;
+        let mut original_payload = records::original_payload(&mut tx, id).await?.map(parsed);
         original_payload.iter_mut().for_each(mask_json);
         followed_by.sort();
         Ok(RecordDetail {

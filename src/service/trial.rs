@@ -11,6 +11,7 @@ use crate::{
     handlers::{Input, UsersHandler},
     ingest,
     model::{FileFormat, FileTrial, FlowTrial, QueueName, RecordId},
+    store::acting,
 };
 
 impl Service {
@@ -23,7 +24,7 @@ impl Service {
 
     /// On this row, or else on the first of its select.
     pub async fn try_flow(&self, name: &str, set: &[String], row: Option<&str>) -> Result<FlowTrial> {
-        self.flows.dry_run(&mut self.own_work(), name, set, row).await
+        acting(self.flows.dry_run(&mut self.own_work(), name, set, row)).await
     }
 
     pub async fn try_file(

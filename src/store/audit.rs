@@ -5,7 +5,9 @@
 use std::collections::HashMap;
 
 use super::{Json, Result, Sql, Tx, from_row, rows, sql};
-use crate::model::{AuditEntry, AuditFilter, AuditId, Note, OperatorFigures, Paging, Seen, Time, Topic, storable};
+use crate::model::{
+    AuditEntry, AuditFilter, AuditId, ERASED, Note, OperatorFigures, Paging, SearchValue, Seen, Time, Topic, storable,
+};
 
 const PART: usize = 2000;
 /// The condition of the index on them.
@@ -97,4 +99,19 @@ pub async fn takers(tx: &mut Tx, topics: impl Iterator<Item = Topic>) -> Result<
     );
     let found = tx.all(sql!(select, TAKE, NOTE).with(rows!(topics, |topic| { topic: topic.to_string() }))).await?;
     Ok(found.into_iter().collect())
+}
+
+/// Erases the notes on these, and the value wherever else it stands. Who did what, and when, stays. Gives how many lines changed.
+pub async fn erase(tx: &mut Tx, value: &SearchValue, topics: impl Iterator<Item = Topic>) -> Result<usize> {
+    let update = format!(
+        "UPDATE bq_audit SET result = $1, reason = NULL WHERE id IN (SELECT a.id FROM @rows CROSS JOIN bq_audit a
+         WHERE {REMARKS} AND target = v.topic AND action || '' = $2)"
+    );
+    let notes =
+        tx.execute(sql!(update, ERASED, NOTE).with(rows!(topics, |topic| { topic: topic.to_string() }))).await?;
+    let lines = tx.redact("bq_audit", &["id"], &["target", "reason", "result"], value, |text| {
+        // Open work is found by its own id, which may be the value.
+        value.redact(text).filter(|_| !matches!(Topic::readings(text)[..], [_]))
+    });
+    Ok(notes + lines.await?)
 }

@@ -10,7 +10,7 @@ use sqlx::{
     sqlite::SqliteRow,
 };
 
-use super::{Result, StoreError};
+use super::{Opener, Result, StoreError};
 use crate::model::*;
 
 /// A NULL has a type too, because PostgreSQL needs it.
@@ -118,6 +118,7 @@ pub(crate) use stored_as_text;
 
 stored_as_text!(
     AlertId,
+    KeyId,
     ApprovalStatus,
     QueueName,
     ScheduleName,
@@ -136,6 +137,13 @@ stored_as_text!(
 /// Text as it is stored. PostgreSQL refuses a NUL and SQLite keeps it, so neither is given one.
 pub fn without_nul(text: &str) -> String {
     if text.contains('\0') { text.replace('\0', "\u{2400}") } else { text.to_owned() }
+}
+
+impl ToCell for Cell {
+    const NULL: Cell = Cell::Text(None);
+    fn to_cell(&self) -> Cell {
+        self.clone()
+    }
 }
 
 impl ToCell for str {
@@ -214,6 +222,8 @@ impl FromCell for Map<String, Value> {
 pub struct Row {
     source: Source,
     next: usize,
+    /// For a row of our own tables.
+    opener: Option<Opener>,
 }
 
 enum Source {
@@ -223,17 +233,21 @@ enum Source {
 
 impl From<SqliteRow> for Row {
     fn from(row: SqliteRow) -> Self {
-        Self { source: Source::Sqlite(row), next: 0 }
+        Self { source: Source::Sqlite(row), next: 0, opener: None }
     }
 }
 
 impl From<PgRow> for Row {
     fn from(row: PgRow) -> Self {
-        Self { source: Source::Postgres(row), next: 0 }
+        Self { source: Source::Postgres(row), next: 0, opener: None }
     }
 }
 
 impl Row {
+    pub(super) fn opened_by(self, opener: Option<&Opener>) -> Self {
+        Self { opener: opener.cloned(), ..self }
+    }
+
     /// Each column's name and value, whatever its type.
     pub(super) fn cells(&self) -> Result<Vec<(String, Cell)>> {
         use sqlx::{Column, TypeInfo};
@@ -275,6 +289,19 @@ impl Row {
     }
 
     pub fn take<T: FromCell>(&mut self) -> Result<T> {
+        T::from_cell(self.next_cell()?)
+    }
+
+    /// The columns that have not been taken.
+    pub(super) fn rest(&mut self) -> Result<Vec<Cell>> {
+        let count = match &self.source {
+            Source::Sqlite(row) => row.len(),
+            Source::Postgres(row) => row.len(),
+        };
+        (self.next..count).map(|_| self.next_cell()).collect()
+    }
+
+    fn next_cell(&mut self) -> Result<Cell> {
         use sqlx::TypeInfo;
         let column = self.next;
         self.next += 1;
@@ -288,9 +315,13 @@ impl Row {
                 }
             }};
         }
-        T::from_cell(match &self.source {
+        let cell = match &self.source {
             Source::Sqlite(row) => cell!(row, "INTEGER"),
             Source::Postgres(row) => cell!(row, "INT8" | "INT4" | "INT2"),
+        };
+        Ok(match (cell, &self.opener) {
+            (Cell::Text(Some(text)), Some(opener)) => Cell::Text(Some(opener.open(text)?)),
+            (cell, _) => cell,
         })
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::sync::mpsc;
 
-use super::{Result, StoreError, Tx, schema::is_ours, sql};
+use super::{Result, StoreError, Tx, schema::is_ours, sql, tables::quoted};
 
 /// These describe the database that they are in.
 const NOT_COPIED: [&str; 2] = ["bq_schema", "bq_birthmark"];
@@ -46,8 +46,8 @@ async fn clear(from: &mut Tx, to: &mut Tx, tables: &[String]) -> Result<()> {
         tables.iter().map(|table| quoted(table)).collect::<Vec<_>>().join(", ")
     ))
     .await?;
-    let identity: String = from.one(sql!(format!("SELECT id FROM {IDENTITY}"))).await?;
-    if to.exists(sql!(format!("SELECT 1 FROM {IDENTITY} WHERE id = $1"), identity)).await? {
+    let identity: String = from.one(sql!(format!("SELECT id FROM {IDENTITY}")).raw()).await?;
+    if to.exists(sql!(format!("SELECT 1 FROM {IDENTITY} WHERE id = $1"), identity).raw()).await? {
         let why = "it holds a whole copy of this installation already; use it, or give a new database";
         return Err(StoreError::Refused(why.into()));
     }
@@ -66,8 +66,11 @@ async fn copy_table(from: &mut Tx, to: &mut Tx, table: &str, progress: &(dyn Fn(
     let insert =
         format!("INSERT INTO {table} SELECT * FROM json_populate_recordset(CAST(NULL AS {table}), CAST($1 AS json))");
     let (sender, mut chunks) = mpsc::channel::<Vec<String>>(2);
-    let read =
-        from.stream(sql!(format!("SELECT json_object({}) FROM {table}", fields.join(", "))), ROWS_AT_A_TIME, sender);
+    let read = from.stream(
+        sql!(format!("SELECT json_object({}) FROM {table}", fields.join(", "))).raw(),
+        ROWS_AT_A_TIME,
+        sender,
+    );
     let write = async {
         let mut written = 0;
         loop {
@@ -81,7 +84,7 @@ async fn copy_table(from: &mut Tx, to: &mut Tx, table: &str, progress: &(dyn Fn(
             if rows.is_empty() {
                 return Ok(written);
             }
-            written += to.execute(sql!(insert.clone(), format!("[{}]", rows.join(",")))).await? as u64;
+            written += to.execute(sql!(insert.clone(), format!("[{}]", rows.join(","))).raw()).await? as u64;
             progress(written);
         }
     };
@@ -104,8 +107,4 @@ async fn carry_ids_on(from: &mut Tx, to: &mut Tx) -> Result<()> {
         to.one::<i64>(sql!("SELECT setval('bq_record_ids', $1)", last)).await?;
     }
     Ok(())
-}
-
-fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
 }

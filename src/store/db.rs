@@ -8,7 +8,7 @@ use sqlx::{
 };
 use tokio::sync::broadcast;
 
-use super::{Dialect, Result, Server, Signal, StoreError, clock::Clock, postgres::Pool};
+use super::{Dialect, KeyFile, Result, Server, Signal, StoreError, clock::Clock, postgres::Pool};
 use crate::{
     config::DatabaseUrl,
     model::{Time, Zone},
@@ -50,9 +50,12 @@ pub struct Db {
     pub(super) theirs: bool,
     /// What a write transaction on PostgreSQL sets besides.
     pub(super) write_settings: Arc<str>,
+    pub(super) key_file: Arc<KeyFile>,
+    /// Its writers take the lock on the key as they begin. Taken later, it could deadlock with a rotation.
+    pub(super) locks_key: bool,
 }
 
-crate::model::proved_once!(Db: Send + Sync { pools, clock, signals, patience, settings, theirs, write_settings });
+crate::model::proved_once!(Db: Send + Sync { pools, clock, signals, patience, settings, theirs, write_settings, key_file, locks_key });
 
 impl Db {
     /// Connects to batchq's own database, as it is.
@@ -69,28 +72,34 @@ impl Db {
              set_config('jit', 'off', true), set_config('idle_in_transaction_session_timeout', '{}', true)",
             idle.as_millis()
         );
-        let pools = connect(url, ENGINE_CONNECTIONS, Duration::from_millis(20)).await?;
+        let pools = connect(url, ENGINE_CONNECTIONS, true).await?;
         Ok(Self::new(pools, patience, &settings))
     }
 
     /// Connects to a user's database, and leaves its files and settings as they are.
     pub async fn connect(url: &DatabaseUrl, most: Option<usize>) -> Result<Self> {
-        let db = Self::new(
-            connect(url, most.unwrap_or(USERS_CONNECTIONS), BUSY_TIMEOUT).await?,
-            Duration::from_secs(30),
-            "",
-        );
+        let db = Self::new(connect(url, most.unwrap_or(USERS_CONNECTIONS), false).await?, Duration::from_secs(30), "");
         Ok(db.at_its_own_level())
     }
 
     fn new(pools: Pools, patience: Duration, settings: &str) -> Self {
         let (clock, signals) = (Arc::new(Clock::new()), broadcast::Sender::new(256));
-        Self { pools, clock, signals, patience, settings: settings.into(), theirs: false, write_settings: "".into() }
+        Self {
+            pools,
+            clock,
+            signals,
+            patience,
+            settings: settings.into(),
+            theirs: false,
+            write_settings: "".into(),
+            key_file: Arc::default(),
+            locks_key: true,
+        }
     }
 
     /// The same database on a connection of its own, for work that must not queue behind the rest.
     pub fn reserved(&self) -> Result<Self> {
-        self.on_other_connections(1)
+        self.without_key_lock().on_other_connections(1)
     }
 
     /// The same database on connections that the engine never waits for.
@@ -118,7 +127,11 @@ impl Db {
     }
 
     pub fn at_its_own_level(&self) -> Self {
-        Self { theirs: true, ..self.clone() }
+        Self { theirs: true, ..self.without_key_lock() }
+    }
+
+    pub(super) fn without_key_lock(&self) -> Self {
+        Self { locks_key: false, ..self.clone() }
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -172,7 +185,7 @@ fn pool_options(connections: u32) -> SqlitePoolOptions {
     SqlitePoolOptions::new().max_connections(connections).acquire_timeout(BUSY_TIMEOUT).test_before_acquire(false)
 }
 
-async fn connect(url: &DatabaseUrl, connections: usize, writer_busy_timeout: Duration) -> Result<Pools> {
+async fn connect(url: &DatabaseUrl, connections: usize, is_own: bool) -> Result<Pools> {
     match url {
         DatabaseUrl::Sqlite(path) if matches!(path.try_exists(), Ok(false)) => {
             Err(StoreError::Refused("there is no such file".into()))
@@ -186,7 +199,9 @@ async fn connect(url: &DatabaseUrl, connections: usize, writer_busy_timeout: Dur
             let reading = options.clone().pragma("query_only", "on");
             let readers = pool_options(8).connect_with(reading).await?;
             let writing = options
-                .busy_timeout(writer_busy_timeout)
+                .busy_timeout(if is_own { Duration::from_millis(20) } else { BUSY_TIMEOUT })
+                // What is pruned or erased must leave the file.
+                .pragma("secure_delete", if is_own { "on" } else { "off" })
                 .pragma("cache_size", "-16000")
                 // Each statement on many rows keeps a journal of its own, which would go to a file.
                 .pragma("temp_store", "memory")

@@ -40,7 +40,7 @@ impl Db {
 
     /// Tells this installation's work from another's.
     pub async fn installation(&self) -> Result<String> {
-        self.read().await?.one(sql!("SELECT id FROM bq_identity")).await
+        self.read().await?.one(sql!("SELECT id FROM bq_identity").raw()).await
     }
 
     /// The same for a message's id. Its digits could pass for a card number, and be masked, so each becomes a letter.
@@ -81,15 +81,15 @@ impl Tx {
     }
 
     pub async fn environment(&mut self) -> Result<Option<String>> {
-        self.one(sql!("SELECT environment FROM bq_identity")).await
+        self.one(sql!("SELECT environment FROM bq_identity").raw()).await
     }
 
     pub async fn set_environment(&mut self, name: Option<&str>) -> Result<()> {
-        self.execute(sql!("UPDATE bq_identity SET environment = $1", name)).await.map(drop)
+        self.execute(sql!("UPDATE bq_identity SET environment = $1", name).raw()).await.map(drop)
     }
 
     pub async fn renew_installation(&mut self) -> Result<()> {
-        self.execute(sql!("UPDATE bq_identity SET id = $1", rand::random::<u64>().to_string())).await.map(drop)
+        self.execute(sql!("UPDATE bq_identity SET id = $1", rand::random::<u64>().to_string()).raw()).await.map(drop)
     }
 
     pub async fn server_is_read_only(&mut self) -> Result<bool> {

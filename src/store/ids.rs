@@ -67,7 +67,7 @@ impl Tx {
 
     pub(super) async fn set_birthmark(&mut self) -> Result<()> {
         self.execute(sql!("DELETE FROM bq_birthmark")).await?;
-        self.execute(sql!("INSERT INTO bq_birthmark (id, mark) VALUES (1, $1)", self.db().file_mark())).await?;
+        self.execute(sql!("INSERT INTO bq_birthmark (id, mark) VALUES (1, $1)", self.db().file_mark()).raw()).await?;
         if self.is_sqlite() {
             self.last_id = Some(self.count_on("record", 0).await?);
         } else {
@@ -84,7 +84,7 @@ impl Db {
         let is_original = async |tx: &mut Tx, noted: i64| {
             let test = "SELECT 1 FROM bq_birthmark WHERE mark = $1
                         AND coalesce((SELECT value FROM bq_counters WHERE name = 'record'), 0) >= $2";
-            Result::Ok(!is_backup && tx.exists(sql!(test, self.file_mark(), noted)).await?)
+            Result::Ok(!is_backup && tx.exists(sql!(test, self.file_mark(), noted).raw()).await?)
         };
         let noted = self.last_id_noted();
         if is_original(&mut self.read().await?, noted).await? {

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Db, Dialect, Lock, Result, StoreError, Tx, db::Pools, sql};
+use super::{Db, Dialect, KeyFile, Lock, Result, StoreError, Tx, db::Pools, sql};
 use crate::config::DatabaseUrl;
 
 const MIGRATIONS: &[&str] = &[
@@ -18,6 +18,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0004_ingestion.sql"),
     include_str!("../../migrations/0005_watchfulness.sql"),
     include_str!("../../migrations/0006_rules.sql"),
+    include_str!("../../migrations/0007_seals.sql"),
 ];
 /// The first format in which a database has a birthmark.
 const BIRTHMARKED: usize = 5;
@@ -41,16 +42,24 @@ impl Upgrade {
 
 impl Db {
     /// Opens batchq's own database, and sets it up if it is new.
-    pub async fn open(url: &DatabaseUrl, node_timeout: Duration, upgrade: Upgrade) -> Result<Self> {
+    pub async fn open(url: &DatabaseUrl, key_file: KeyFile, node_timeout: Duration, upgrade: Upgrade) -> Result<Self> {
         let open = async {
             if let DatabaseUrl::Sqlite(path) = url
                 && upgrade.may_create()
             {
                 create_private(path).map_err(sqlx::Error::Io)?;
             }
-            let db = Self::connect_own(url, node_timeout, upgrade == Upgrade::Allowed).await?;
+            let mut db = Self::connect_own(url, node_timeout, upgrade == Upgrade::Allowed).await?;
+            db.key_file = key_file.into();
             db.set_up(upgrade).await?;
-            db.read().await?.read_clock().await?;
+            let mut tx = db.read().await?;
+            tx.read_clock().await?;
+            if upgrade != Upgrade::Allowed && tx.exists(sql!("SELECT 1 FROM bq_resealing WHERE is_upgrade = 1")).await?
+            {
+                let advice =
+                    "its upgrade has card numbers left to seal; wait for its node, or run `batchq serve` to go on";
+                return Err(StoreError::Refused(advice.into()));
+            }
             Ok(db)
         };
         open.await

@@ -24,9 +24,10 @@ pub struct Sql {
     values: Vec<Cell>,
     rows: Option<Rows>,
     verbatim: bool,
+    is_raw: bool,
 }
 
-crate::model::proved_once!(Sql: Send + Sync { text, values, rows, verbatim });
+crate::model::proved_once!(Sql: Send + Sync { text, values, rows, verbatim, is_raw });
 
 /// `sql!("SELECT … WHERE id = $1", id)`. Text from outside goes in the values, never in the statement.
 macro_rules! sql {
@@ -38,7 +39,7 @@ pub(crate) use sql;
 
 impl Sql {
     pub fn new(text: impl Into<Cow<'static, str>>, values: Vec<Cell>) -> Self {
-        Self { text: text.into(), values, rows: None, verbatim: false }
+        Self { text: text.into(), values, rows: None, verbatim: false, is_raw: false }
     }
 
     pub fn with(self, rows: Rows) -> Self {
@@ -48,6 +49,24 @@ impl Sql {
     /// For a user's own statement, in which `@now` is no word of ours.
     pub fn verbatim(self) -> Self {
         Self { verbatim: true, ..self }
+    }
+
+    /// Its values are not sealed, and its rows are not opened.
+    pub(super) fn raw(self) -> Self {
+        Self { is_raw: true, ..self }
+    }
+
+    pub(super) fn is_sealed(&self) -> bool {
+        !self.is_raw && self.is_about_our_tables()
+    }
+
+    pub(super) fn texts_to_seal(&mut self) -> Vec<&mut String> {
+        if !self.is_sealed() {
+            return Vec::new();
+        }
+        let cells =
+            self.values.iter_mut().chain(self.rows.iter_mut().flat_map(|rows| rows.columns.iter_mut().flatten()));
+        cells.filter_map(|cell| if let Cell::Text(text) = cell { text.as_mut() } else { None }).collect()
     }
 
     pub fn push(&mut self, text: &str) {
@@ -211,8 +230,9 @@ macro_rules! rows {
 pub(crate) use rows;
 
 impl Rows {
-    pub fn new<const N: usize>(names: [&'static str; N]) -> Self {
-        Self { names: names.into(), columns: vec![Vec::new(); N] }
+    pub fn new(names: impl Into<Vec<&'static str>>) -> Self {
+        let names = names.into();
+        Self { columns: vec![Vec::new(); names.len()], names }
     }
 
     /// Adds one row: a cell for each column.

@@ -5,7 +5,7 @@ mod postgres;
 
 use std::time::Duration;
 
-use super::{Db, Dialect, Sql, Upgrade, sql};
+use super::{Db, Dialect, KeyFile, Sql, Upgrade, sql};
 use crate::config::DatabaseUrl;
 
 /// Turns each `async fn name(db: Db)` into the tests `name::sqlite` and `name::postgres`.
@@ -28,7 +28,8 @@ macro_rules! on_both_databases {
 pub(crate) use on_both_databases;
 
 async fn open(url: DatabaseUrl) -> Db {
-    Db::open(&url, Duration::from_secs(30), Upgrade::Allowed).await.unwrap()
+    let key_file = KeyFile::new(vec![std::env::temp_dir().join("batchq-unit-tests.key")]);
+    Db::open(&url, key_file, Duration::from_secs(30), Upgrade::Allowed).await.unwrap()
 }
 
 pub async fn sqlite(folder: &std::path::Path) -> Db {

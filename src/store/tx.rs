@@ -14,8 +14,11 @@ use std::{
 use futures_util::{TryStreamExt, future::BoxFuture};
 use sqlx::{AssertSqlSafe, Connection as _, Either, Executor, Sqlite, pool::PoolConnection};
 
-use super::{Db, FromRow, Result, Row, Signal, Sql, StoreError, Watch, postgres::Pooled};
-use crate::model::Time;
+use super::{Db, FromRow, Opener, Result, Row, Sealer, Signal, Sql, StoreError, Watch, postgres::Pooled, seal};
+use crate::model::{Time, card_numbers};
+
+/// Writers share this, and a rotation takes it in order to change the key that seals a number.
+pub(super) const KEY_LOCK: &str = "key";
 
 pub enum Connection {
     Sqlite(PoolConnection<Sqlite>),
@@ -44,19 +47,24 @@ pub struct Tx {
     repeating: bool,
     /// Set to interrupt SQLite, where dropping a future does not stop its statement.
     interrupt: Option<Arc<AtomicBool>>,
-    locks: Vec<(String, Lock)>,
+    pub(super) locks: Vec<(String, Lock)>,
     signals: Vec<Signal>,
     /// The last record id that it has drawn, on SQLite.
     pub(super) last_id: Option<i64>,
+    pub(super) is_write: bool,
+    /// Read at its first card number.
+    pub(super) sealer: Option<Sealer>,
 }
 
 crate::model::proved_once!(Tx: Send {
-    db, connection, began, patience, watch, unsound, aborted, repeating, interrupt, locks, signals, last_id,
+    db, connection, began, patience, watch, unsound, aborted, repeating, interrupt, locks, signals, last_id, is_write,
+    sealer,
 });
 
 /// Runs `$body` with `$query` built for whichever database `$connection` leads to.
 macro_rules! run {
     ($tx:ident, $sql:ident, |$query:ident, $connection:ident| $body:expr) => {{
+        let $sql = $tx.sealed($sql).await?;
         let (repeating, is_plain) = ($tx.repeating, $tx.watch.is_none() && !$tx.db.theirs);
         $tx.guarded(async |connection| match connection {
             Connection::Sqlite($connection) => {
@@ -80,6 +88,14 @@ pub(super) fn statement_timeout(limit: Duration) -> String {
     format!("SET LOCAL statement_timeout = {}", limit.as_millis().clamp(1, i32::MAX.unsigned_abs().into()))
 }
 
+/// The name is sent as a number, so that the statement takes one round trip and no parameter.
+pub(super) fn lock_statement(name: &str, mode: Lock) -> String {
+    let function = if mode == Lock::Shared { "pg_advisory_xact_lock_shared" } else { "pg_advisory_xact_lock" };
+    let digest = <sha2::Sha256 as sha2::Digest>::digest(name);
+    let key = digest.iter().take(7).fold(0_i64, |key, byte| key << 8 | i64::from(*byte));
+    format!("SELECT {function}({key})")
+}
+
 impl Tx {
     pub(super) async fn begin(db: &Db, connection: Connection, begin: &str) -> Result<Self> {
         let mut tx = Self {
@@ -95,6 +111,8 @@ impl Tx {
             locks: Vec::new(),
             signals: Vec::new(),
             last_id: None,
+            is_write: false,
+            sealer: None,
         };
         // Short waits, often renewed, catch the brief gaps between another process's writes.
         loop {
@@ -112,6 +130,30 @@ impl Tx {
 
     pub fn now(&self) -> Time {
         self.db.now()
+    }
+
+    pub(super) fn age(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    async fn sealed(&mut self, mut sql: Sql) -> Result<Sql> {
+        for text in sql.texts_to_seal() {
+            let cards = card_numbers(text);
+            if !cards.is_empty() && self.sealer.is_none() {
+                self.sealer().await?;
+            }
+            *text = match &self.sealer {
+                Some(sealer) if !cards.is_empty() => sealer.seal_at(text, &cards)?.into_owned(),
+                _ if seal::has_mark(text) => seal::escaped(text).into_owned(),
+                _ => continue,
+            };
+        }
+        Ok(sql)
+    }
+
+    fn opener(&self, sql: &Sql) -> Option<Opener> {
+        sql.is_sealed()
+            .then(|| Opener { file: self.db.key_file.clone(), is_lenient: !self.is_write && seal::is_watching() })
     }
 
     /// Runs `work` on the driver's own connection, for what only one database can do, such as COPY.
@@ -195,7 +237,12 @@ impl Tx {
         Ok(found)
     }
 
-    fn each_row<'a>(
+    /// For a result that is too long to hold.
+    pub async fn for_each<T: FromRow>(&mut self, sql: Sql, mut take: impl FnMut(T) + Send) -> Result<()> {
+        self.each_row(sql, &mut |mut row| T::from_row(&mut row).map(&mut take)).await
+    }
+
+    pub(super) fn each_row<'a>(
         &'a mut self,
         sql: Sql,
         take: &'a mut (dyn FnMut(Row) -> Result<()> + Send),
@@ -204,10 +251,11 @@ impl Tx {
             if sql.is_vacuous() {
                 return Ok(());
             }
+            let opener = self.opener(&sql);
             run!(self, sql, |query, connection| {
                 let mut rows = query.fetch(connection);
                 while let Some(row) = rows.try_next().await? {
-                    take(Row::from(row))?;
+                    take(Row::from(row).opened_by(opener.as_ref()))?;
                 }
                 Ok(())
             })
@@ -234,11 +282,13 @@ impl Tx {
         to: tokio::sync::mpsc::Sender<Vec<T>>,
     ) -> Result<()> {
         let watch = self.watch.clone();
+        let opener = self.opener(&sql);
         run!(self, sql, |query, connection| {
             let mut chunks = query.fetch(connection).try_chunks(size);
             while let Some(chunk) = chunks.try_next().await.map_err(|error| error.1)? {
                 watch.iter().for_each(|watch| watch.hear());
-                let chunk = chunk.into_iter().map(|row| T::from_row(&mut Row::from(row))).collect::<Result<_>>()?;
+                let chunk = chunk.into_iter().map(|row| T::from_row(&mut Row::from(row).opened_by(opener.as_ref())));
+                let chunk = chunk.collect::<Result<_>>()?;
                 if to.send(chunk).await.is_err() {
                     break;
                 }
@@ -253,11 +303,7 @@ impl Tx {
             if self.is_sqlite() || self.locks.iter().any(|(held, as_mode)| held == name && *as_mode >= mode) {
                 return Ok(());
             }
-            let function = if mode == Lock::Shared { "pg_advisory_xact_lock_shared" } else { "pg_advisory_xact_lock" };
-            // The name is sent as a number, so that the statement takes one round trip and no parameter.
-            let digest = <sha2::Sha256 as sha2::Digest>::digest(name);
-            let key = digest.iter().take(7).fold(0_i64, |key, byte| key << 8 | i64::from(*byte));
-            self.script(&format!("SELECT {function}({key})")).await?;
+            self.script(&lock_statement(name, mode)).await?;
             self.locks.push((name.to_owned(), mode));
             Ok(())
         })
@@ -326,6 +372,7 @@ impl Tx {
         self.script("ROLLBACK TO SAVEPOINT batchq").await?;
         self.aborted = false;
         self.locks.clear();
+        self.sealer = None;
         Ok(())
     }
 

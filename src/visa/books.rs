@@ -1,6 +1,6 @@
 //! What `verify` checks of pages and history.
 
-use crate::engine::{cases, records, verify::Check};
+use crate::engine::{cases, erase::ERASED_RECORDS, records, verify::Check};
 
 pub(super) fn checks() -> Vec<Check> {
     let (records, cases) = (records::VIEW, cases::VIEW);
@@ -11,7 +11,8 @@ pub(super) fn checks() -> Vec<Check> {
         format!(
             "SELECT p.case_id || ' page ' || page || ' saved ' || saved || ' records, but ' || coalesce(n, 0) || ' exist'
              FROM bq_pages p JOIN {cases} c ON c.id = p.case_id
-             LEFT JOIN (SELECT page_id, count(*) AS n FROM {records} t WHERE page_id IS NOT NULL GROUP BY page_id) r
+             LEFT JOIN (SELECT page_id, count(*) AS n FROM (SELECT page_id FROM {records} t UNION ALL
+                 SELECT page_id FROM {ERASED_RECORDS} e) AS known WHERE page_id IS NOT NULL GROUP BY page_id) r
              ON r.page_id = p.id WHERE coalesce(n, 0) > saved OR (coalesce(n, 0) < saved AND c.created_at >= $2)"
         ),
         "SELECT case_id || ' page ' || page || ' queued ' || queued || ' records, but saved ' || saved || ' and its mark is '

@@ -4,6 +4,7 @@
 #[macro_use]
 mod support;
 
+mod cards;
 mod cases;
 mod console;
 mod contracts;

@@ -25,10 +25,10 @@ const LAYERS: &[&[&str]] = &[
 
 /// Each table's name, without `bq_`.
 const OWNERS: &[(&str, &str)] = &[
-    ("store", "schema counters identity birthmark audit audit_records"),
+    ("store", "schema counters identity birthmark audit audit_records keys resealing"),
     ("engine", "records tickets attempts tallies throughput stops throttles nodes schedules runs cases orders"),
     ("engine", "order_parts additions addition_parts reload_answers wakings step_tallies figures level_figures"),
-    ("engine", "early_records case_references"),
+    ("engine", "early_records case_references erased"),
     ("handlers", "requests legacy_requests"),
     ("cases", "case_definitions"),
     ("listeners", "arrivals listener_errors listeners listener_seats deliveries sources"),

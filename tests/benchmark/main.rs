@@ -49,11 +49,12 @@ pub fn record(backend: Backend, name: &str, unit: &'static str, ours: f64, basel
 /// Each is given the database and the number of rounds.
 type Measure = fn(Backend, usize);
 
-const MEASURES: [(&str, Measure); 21] = [
+const MEASURES: [(&str, Measure); 22] = [
     ("drain", visa::read_and_drain),
     ("crowd", visa::drain_in_a_crowd),
     ("find", visa::find),
     ("queues", queues::against_the_peer),
+    ("cards", queues::cards),
     ("one-key", queues::one_key),
     ("receipts", receipts::cost),
     ("slow", queues::slow_service),

@@ -83,6 +83,33 @@ pub fn against_the_peer(backend: Backend, rounds: usize) {
     }
 }
 
+/// Every payload has a card number, which is then also its key. The baseline's numbers fail the Luhn test.
+pub fn cards(backend: Backend, rounds: usize) {
+    const COUNT: usize = 100_000;
+    let rate = |options: &str, off_by: usize| {
+        let site = rig::site(backend);
+        site.database.sql("CREATE TABLE done (key TEXT, id BIGINT)");
+        site.configure(&format!("[queues.work]\nhandler = {{ {INSERT} }}\nthreads = 2"));
+        let line = |at: usize| format!("{}\n", json!({"card": card(at * 7919 % (COUNT / 3), off_by), "job": at}));
+        assert_eq!(site.add_lines(options, String::from_iter((1..=COUNT).map(line))).wait().code, Some(0));
+        rig::settle(&site);
+        COUNT as f64 / rig::run_until_idle(&site).0
+    };
+    let kinds = [("work", "A card in each payload"), ("work --key-field card", "A card as each key too")];
+    for (options, words) in std::iter::repeat_n(kinds, rounds).flatten() {
+        record(backend, words, "/s", rate(options, 0), rig::baseline(|| rate(options, 1)));
+    }
+}
+
+fn card(number: usize, off_by: usize) -> String {
+    let start = format!("4929{number:011}");
+    let weighted = start.bytes().rev().enumerate().map(|(at, digit)| match usize::from(digit - b'0') {
+        digit if at % 2 == 0 => digit * 2 % 10 + digit / 5,
+        digit => digit,
+    });
+    format!("{start}{}", (10 + off_by - weighted.sum::<usize>() % 10) % 10)
+}
+
 pub fn one_key(backend: Backend, rounds: usize) {
     const COUNT: usize = 20_000;
     for _ in 0..rounds {

@@ -362,6 +362,7 @@ fn anyway(case: CaseId) -> Option<&'static str> {
 fn wants_text(plan: &Plan) -> Option<&'static str> {
     match plan.intent {
         Intent::Dismiss(_) => Some("Dismissing needs a reason."),
+        Intent::Erase(_) => Some("Erasing needs a reason."),
         Intent::Note(_) => Some("The note is empty."),
         _ => plan.is_final.then_some("A final move needs a reason."),
     }

@@ -7,7 +7,7 @@ use crate::{
         command::Command,
         panes::{item::Item, list::Marks},
     },
-    model::{AlertId, DisputeDetail, Intent, RecordKind, Reply, Topic, WorkItem},
+    model::{AlertId, DisputeDetail, Intent, Listing, RecordKind, Reply, Topic, WorkItem},
 };
 
 fn on_alert(app: &App, verb: &'static str, intent: impl Fn(Vec<AlertId>) -> Intent) -> Offered {
@@ -115,4 +115,11 @@ pub fn edit(app: &App) -> Offered {
         }
         _ => Err("E edits the payload of the record whose details are shown.".into()),
     })
+}
+
+pub fn erase(app: &App) -> Offered {
+    match app.screen().lists.first().map(|list| &list.base) {
+        Some(Listing::Search(text)) => Ok(("erase", Command::Confirm(Intent::Erase(text.clone())))),
+        _ => Err("P erases a customer. First press : and find their key, or the value of a search field.".into()),
+    }
 }

@@ -67,7 +67,7 @@ impl Decryption {
     }
 
     pub fn open(&self, input: &Input, now: Time) -> Result<Input> {
-        let (limit, size, mut spool) = (Limit::new(None), input.size()?, Spool::scrambled()?);
+        let (limit, size, mut spool) = (Limit::new(None), input.size()?, Spool::new()?);
         ensure!(!is_several(input)?, "it holds several PGP messages; send each as a file of its own");
         let mut plain = message(limit.count(input.open()?)).map_err(|_| damage(input))?;
         match &plain {

@@ -24,7 +24,7 @@ use crate::config::{DatabaseUrl, Operation};
 use crate::engine::Work;
 use crate::model::{CaseId, Reject, Zone};
 use crate::outside::{Book, ReceiptId, lock_order};
-use crate::store::IS_STRICTER;
+use crate::store::{IS_STRICTER, Sealer};
 
 /// On PostgreSQL: keeps batchq's other writers out of the table `$1` until the transaction ends.
 pub const LOCK_TABLE: &str = "SELECT pg_advisory_xact_lock(hashtext('batchq load'), $1::regclass::oid::int)::text";
@@ -112,16 +112,20 @@ impl Load {
             || self.link.query(format!("SELECT 'yes' FROM ({IS_STRICTER}) AS t"), &[]).await?.is_empty())
     }
 
-    /// Adds a statement of batchq's own, for when the tables are in batchq's database. True if it gives a row.
-    pub async fn include(&mut self, sql: &str, parameters: &[&str]) -> Result<bool> {
-        Ok(!self.link.query(sql.to_owned(), parameters).await?.is_empty())
+    /// Adds a statement of batchq's own, for when the tables are in batchq's database. Gives its first value.
+    pub async fn include(&mut self, sql: &str, parameters: &[&str]) -> Result<Option<String>> {
+        Ok(self.link.query(sql.to_owned(), parameters).await?.into_iter().flatten().next())
     }
 
     /// The same for rejects, each with its position among its case's.
-    pub async fn include_rejects(&mut self, case: CaseId, rejects: &[(i64, Reject)]) -> Result<()> {
+    pub async fn include_rejects(&mut self, case: CaseId, rejects: &[(i64, Reject)], sealer: &Sealer) -> Result<()> {
         for (position, Reject { file, line, reason }) in rejects {
-            self.include(rejects::INSERT, &[&case.to_string(), &position.to_string(), file, &line.to_string(), reason])
-                .await?;
+            let (file, reason) = (sealer.seal(file)?, sealer.seal(reason)?);
+            self.include(
+                rejects::INSERT,
+                &[&case.to_string(), &position.to_string(), &file, &line.to_string(), &reason],
+            )
+            .await?;
         }
         Ok(())
     }

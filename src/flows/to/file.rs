@@ -54,7 +54,7 @@ impl Draft {
     }
 
     pub fn begin(target: &FileTarget, columns: Vec<String>) -> Result<Self> {
-        let bytes = if target.encrypt.is_some() { Spool::scrambled() } else { Spool::new() }?;
+        let bytes = Spool::new()?;
         let header: Row = columns.iter().map(|name| (name.clone(), name.as_str().into())).collect();
         let mut draft = Self { target: target.clone(), bytes, columns: (!target.is_json).then_some(columns) };
         if !target.is_json && !header.is_empty() {
@@ -101,7 +101,7 @@ impl Draft {
                 contents.dedup();
                 reservation = Some(Reservation { path: path.clone(), contents });
             }
-            Ok(Staged { publish: root.stage(&path, &writer, bytes)?, root, reservation })
+            Ok(Staged { publish: root.stage(&path, &writer, bytes)?, root, path, reservation })
         };
         spawn_blocking(stage).await?
     }
@@ -111,13 +111,20 @@ impl Draft {
 pub struct Staged {
     publish: Publish,
     root: Folder,
+    path: PathBuf,
     /// To be stored first. `None` where any file may be replaced.
     pub reservation: Option<Reservation>,
 }
 
 impl Staged {
+    /// A server may not let it be deleted, and then keeps it under its hidden name.
+    pub async fn discard(self, writer: String) {
+        let Self { root, path, .. } = self;
+        spawn_blocking(move || root.unstage(&path, &writer)).await.ok();
+    }
+
     pub async fn publish(self) -> Result<()> {
-        let Self { publish, root, reservation } = self;
+        let Self { publish, root, reservation, .. } = self;
         let publish = move || {
             if let Some(own) = &reservation {
                 let error = format!("{} has appeared while this one was written", root.join(&own.path));

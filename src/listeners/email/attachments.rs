@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::model::{is_unprintable, mask_cards};
+use crate::{
+    model::{is_unprintable, mask_cards},
+    outside::draft::FileDraft,
+};
 
 const MAX_LETTERS: usize = 60;
 /// Of a stem or an extension, so that a whole name fits in a file system's 255.
@@ -63,8 +66,9 @@ fn publish(File { path, bytes }: &File) -> io::Result<()> {
     let (folder, draft, sign) = (path.parent().unwrap_or(path), hidden(path, "part"), hidden(path, "saved"));
     if !sign.try_exists()? {
         fs::create_dir_all(folder)?;
-        let mut file = fs::File::create(&draft)?;
-        file.write_all(bytes).and_then(|()| file.sync_all())?;
+        let mut file = FileDraft::begin(&draft, 0o666)?;
+        file.write_all(bytes)?;
+        file.finish()?.named()?.keep()?;
         fs::File::create(sign)?;
     }
     if draft.try_exists()? {

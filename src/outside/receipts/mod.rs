@@ -29,7 +29,7 @@ use super::lock_order;
 use crate::{
     engine::{Claimed, Failure, Stale, Work, cases::AnyCase, records},
     model::{CaseStatus, RecordId, State},
-    store::{self, Db, Json, Tx, rows, sql},
+    store::{self, Db, FromCell, Json, ToCell, Tx, rows, sql},
 };
 
 /// The cause of work that waits for the receipts' tables.
@@ -153,7 +153,9 @@ impl Book {
         let mut found = HashMap::new();
         for (scope, (low, high)) in ranges {
             let select = sql!(select.clone(), self.source(scope), low, high);
-            for (number, changed, result) in tx.all::<(i64, i64, Option<Json<Value>>)>(select).await? {
+            for (number, changed, result) in tx.all::<(i64, i64, Option<String>)>(select).await? {
+                let result = result.map(|result| self.receipts.own.opener().open(result)).transpose()?;
+                let result = Option::<Json<Value>>::from_cell(result.to_cell())?;
                 let receipt = Receipt { changed, result: result.map(|result| result.0) };
                 found.insert(ReceiptId { scope: scope.clone(), number }, receipt);
             }
@@ -186,9 +188,12 @@ impl Book {
         let mut insert = rows.insert_into(RECEIPTS.name);
         insert.push(" ON CONFLICT DO NOTHING");
         let is_first = tx.execute(insert).await? == receipts.len();
-        let results = receipts.iter().filter(|(_, receipt)| self.with_results && receipt.result.is_some());
-        let rows = rows!(results, |(id, receipt)| {
-            record: id.number, source: self.source(&id.scope), result: Json(&receipt.result),
+        let with_results = receipts.iter().filter(|_| self.with_results);
+        let (ids, results): (Vec<_>, Vec<_>) =
+            with_results.filter_map(|(id, receipt)| Some((id, receipt.result.as_ref()?.to_string()))).unzip();
+        let results = self.receipts.own.seal_all(results).await?;
+        let rows = rows!(ids.into_iter().zip(results), |(id, result)| {
+            record: id.number, source: self.source(&id.scope), result: result,
         });
         let mut insert = rows.insert_into(RESULTS.name);
         insert.push(" ON CONFLICT DO NOTHING");

@@ -8,13 +8,12 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use tempfile::NamedTempFile;
 
 use super::kind::away;
-use crate::outside::folder::Version;
+use crate::outside::{draft::FileDraft, folder::Version};
 
 pub(super) struct Download<'a> {
-    draft: NamedTempFile,
+    draft: FileDraft,
     path: &'a Path,
 }
 
@@ -22,7 +21,7 @@ impl<'a> Download<'a> {
     pub fn begin(path: &'a Path) -> Result<Self> {
         let folder = path.parent().context("a download needs a folder")?;
         let draft =
-            DirBuilder::new().recursive(true).mode(0o700).create(folder).and_then(|()| NamedTempFile::new_in(folder));
+            DirBuilder::new().recursive(true).mode(0o700).create(folder).and_then(|()| FileDraft::private(folder));
         Ok(Self { draft: draft.map_err(|error| unwritable(path, &error))?, path })
     }
 
@@ -33,9 +32,8 @@ impl<'a> Download<'a> {
     pub fn finish(self, version: Version) -> Result<()> {
         let Self { draft, path } = self;
         let finish = || {
-            draft.as_file().set_modified(version.modified)?;
-            draft.as_file().sync_all()?;
-            draft.persist(path)?;
+            draft.file().set_modified(version.modified)?;
+            draft.finish()?.named()?.persist(path)?;
             path.ancestors().skip(1).take(2).try_for_each(|folder| File::open(folder)?.sync_all())
         };
         finish().map_err(|error| unwritable(path, &error))

@@ -8,12 +8,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use tempfile::TempPath;
 
 use super::kind::{Publish, Repository};
 use crate::{
     files::{Input, Spool},
-    outside::folder::{FileName, Version},
+    outside::{
+        draft::FileDraft,
+        folder::{FileName, Version},
+    },
 };
 
 pub(super) struct Local;
@@ -74,12 +76,11 @@ impl Repository for Local {
     fn stage(&self, path: &Path, hidden: &Path, bytes: Spool) -> Result<Publish> {
         let (path, folder) = (path.to_owned(), path.parent().unwrap_or(path).to_owned());
         fs::create_dir_all(&folder)?;
-        fs::remove_file(hidden).ok();
-        let (mut file, hidden) = (File::create_new(hidden)?, TempPath::try_from_path(hidden)?);
-        io::copy(&mut io::BufReader::with_capacity(128 << 10, bytes), &mut file)?;
-        file.sync_all()?;
+        let mut draft = FileDraft::begin(hidden, 0o666)?;
+        io::copy(&mut io::BufReader::with_capacity(128 << 10, bytes), &mut draft)?;
+        let finished = draft.finish()?;
         Ok(Box::new(move || {
-            hidden.persist(path)?;
+            finished.named()?.persist(path)?;
             Ok(File::open(folder)?.sync_all()?)
         }))
     }
@@ -95,13 +96,12 @@ fn relocate(from: &Path, to: &Path) -> io::Result<()> {
     match renamed {
         // A link would point at nothing from its new place, so it too is copied.
         Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-            absent_as_none(fs::remove_file(to))?;
-            let (mut source, mut copy) = (File::open(from)?, File::create_new(to)?);
+            let (mut source, copy) = (File::open(from)?, FileDraft::private(to.parent().unwrap_or(to))?);
             let metadata = source.metadata()?;
-            copy.set_permissions(metadata.permissions())?;
-            io::copy(&mut source, &mut copy)?;
-            copy.set_modified(metadata.modified()?)?;
-            copy.sync_all()?;
+            copy.file().set_permissions(metadata.permissions())?;
+            io::copy(&mut source, &mut copy.file())?;
+            copy.file().set_modified(metadata.modified()?)?;
+            copy.finish()?.named()?.persist(to)?;
             fs::remove_file(from)
         }
         other => other,

@@ -115,10 +115,18 @@ impl Folder {
     /// Writes a file that nobody sees yet. `writer` tells its hidden name from another's.
     pub fn stage(&self, file: &Path, writer: &str, bytes: Spool) -> Result<Publish> {
         let (path, refused) = (self.path.join(file), format!("cannot write {}", self.join(file)));
-        let hidden = path.with_file_name(format!(".{}.{writer}.part", path.file_name().unwrap_or_default().display()));
-        let publish = self.repository.stage(&path, &hidden, bytes).context(refused.clone())?;
+        let publish = self.repository.stage(&path, &hidden(&path, writer), bytes).context(refused.clone())?;
         Ok(Box::new(|| publish().context(refused)))
     }
+
+    /// Removes a file that was staged and is never to appear. Nobody else may be writing it.
+    pub fn unstage(&self, file: &Path, writer: &str) -> Result<()> {
+        self.repository.delete(&hidden(&self.path.join(file), writer))
+    }
+}
+
+fn hidden(path: &Path, writer: &str) -> PathBuf {
+    path.with_file_name(format!(".{}.{writer}.part", path.file_name().unwrap_or_default().display()))
 }
 
 impl fmt::Display for Folder {

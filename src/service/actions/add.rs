@@ -1,7 +1,7 @@
 //! `queue add`: records for a user's queue.
 
 use std::{
-    io::{BufRead, BufReader, BufWriter, Seek, Write, stdin},
+    io::{BufRead, BufReader, BufWriter, Cursor, Write, stdin},
     time::Duration,
 };
 
@@ -19,6 +19,7 @@ use crate::{
         cases::AnyCase,
         records,
     },
+    files::Spool,
     model::{CaseId, QueueName, RecordId, Time, counted, span},
     service::Service,
 };
@@ -100,20 +101,17 @@ impl Addition {
     }
 
     /// Checks every payload before the transaction begins, so that a slow pipe holds no lock.
-    fn spool(&self, payloads: &Payloads, mask: bool) -> Result<impl BufRead + use<>> {
-        let mut spool = BufWriter::new(tempfile::spooled_tempfile(MOST_PAYLOAD_BYTES));
-        let mut keep = |checked: Vec<u8>| spool.write_all(&checked).and_then(|()| spool.write_all(b"\n"));
-        match payloads {
-            Payloads::One(text) => keep(self.check(text, mask)?)?,
-            Payloads::StandardInput => {
-                let each = |line: &str| Ok(keep(self.check(line, mask)?)?);
-                read_lines(stdin().lock(), MOST_PAYLOAD_BYTES, each)
-                    .map_err(|error| anyhow!("nothing was queued; {error:#}"))?;
-            }
+    fn spool(&self, payloads: &Payloads, mask: bool) -> Result<Box<dyn BufRead + Send>> {
+        if let Payloads::One(text) = payloads {
+            return Ok(Box::new(Cursor::new(self.check(text, mask)?)));
         }
-        let mut spool = spool.into_inner()?;
-        spool.rewind()?;
-        Ok(BufReader::new(spool))
+        let mut spool = BufWriter::new(Spool::new()?);
+        let mut keep = |checked: Vec<u8>| spool.write_all(&checked).and_then(|()| spool.write_all(b"\n"));
+        let each = |line: &str| Ok(keep(self.check(line, mask)?)?);
+        read_lines(stdin().lock(), MOST_PAYLOAD_BYTES, each)
+            .map_err(|error| anyhow!("nothing was queued; {error:#}"))?;
+        spool.flush()?;
+        Ok(Box::new(BufReader::new(spool.get_ref().rewound())))
     }
 }
 

@@ -10,6 +10,7 @@ mod choice;
 mod dispute;
 mod each;
 mod edit;
+mod erase;
 mod flow;
 mod import;
 mod job;
@@ -19,6 +20,7 @@ mod rejects;
 mod reload;
 mod repair;
 mod requeue;
+mod rotate_key;
 mod run_schedule;
 mod switch;
 mod switch_all;
@@ -33,11 +35,13 @@ use super::Service;
 use crate::{
     engine::{orders::Action as Ordered, requeues::Change},
     model::{Basis, CaseAction, Done, DryRun, Intent, Plan, storable},
+    store::acting,
 };
 
 pub use self::{
     action::OnProgress,
     add::{Add, Addition, Payloads},
+    erase::Erase,
     flow::RunOne,
     import::Import,
     repair::Repair,
@@ -83,6 +87,8 @@ fn action_for(intent: &Intent) -> Box<dyn action::AnyAction> {
         Intent::Approve(id) => Box::new(approval::Approve(id)),
         Intent::Reject(id) => Box::new(approval::Refuse(id)),
         Intent::Each(intents) => Box::new(each::Each(intents)),
+        Intent::Erase(value) => Box::new(Erase(value)),
+        Intent::RotateKey => Box::new(rotate_key::RotateKey),
         Intent::Reload => Box::new(reload::Reload),
         Intent::ExportRejects(case, folder) => Box::new(rejects::ExportRejects { case, folder }),
     }
@@ -111,7 +117,7 @@ impl Service {
     }
 
     pub async fn dry_run(&self, intent: Intent) -> Result<DryRun> {
-        action_for(&intent).dry_run(self).await
+        acting(action_for(&intent).dry_run(self)).await
     }
 
     pub async fn perform(&self, mut plan: Plan, reason: Option<&str>, progress: OnProgress<'_>) -> Result<Done> {
@@ -134,15 +140,14 @@ impl Service {
     ) -> Result<A::Output> {
         self.permit()?;
         let (proposal, reason) = (&action.plan(self).await?, stated(reason));
-        action
-            .perform(self, &Deed { by: &self.session.user, reason: reason.as_deref(), progress, proposal, seal: None })
-            .await
+        let deed = Deed { by: &self.session.user, reason: reason.as_deref(), progress, proposal, seal: None };
+        acting(action.perform(self, &deed)).await
     }
 
     /// As part of a deed that has its permission.
     async fn carry_out(&self, plan: Plan, deed: Deed<'_>) -> Result<Done> {
         let Plan { intent, title, details, warnings, records, asks, is_final, parts, basis } = plan;
         let proposal = &Proposal { title, details, warnings, records, asks, is_final, parts, basis };
-        action_for(&intent).perform(self, &Deed { proposal, ..deed }).await
+        acting(action_for(&intent).perform(self, &Deed { proposal, ..deed })).await
     }
 }

@@ -9,7 +9,10 @@ use super::{
     layout::{DEADLINE_DAYS, INSERTED, QUEUES},
     rules::{self, Breach, Ending, Kind, Rule},
 };
-use crate::support::{patience, wait_until};
+use crate::{
+    cards::card,
+    support::{patience, wait_until},
+};
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
@@ -17,7 +20,7 @@ fn text(value: &Value) -> &str {
 
 impl Bank {
     pub fn interfere(&mut self) {
-        match self.random.u8(..24) {
+        match self.random.u8(..26) {
             0..4 => drop(self.follow_remedies()),
             4..6 => self.mend_one(),
             6..10 => self.edit(),
@@ -32,6 +35,11 @@ impl Bank {
                 self.command(None, &["queue", "stop", queue]);
             }
             22 => self.approve_all(),
+            23 => drop(self.command(None, &["key", "rotate"])),
+            24 => {
+                let account = card(self.random.usize(..3));
+                self.command(None, &["erase", &account]);
+            }
             _ if self.unchecked.is_empty() => {}
             _ => {
                 let claim = self.unchecked.remove(0);

@@ -9,7 +9,7 @@ use super::{
     ledger::Place,
     rules::{Breach, Ending, Kind, Origin, Rule},
 };
-use crate::support::http_client;
+use crate::{cards::card, support::http_client};
 
 impl Bank {
     pub fn bring_work(&mut self) {
@@ -60,7 +60,7 @@ impl Bank {
         let mut lines = String::new();
         for _ in 0..self.random.usize(2..6) {
             let name = self.next_name('m');
-            let account = format!("account-{}", self.random.u8(..3));
+            let account = card(self.random.usize(..3));
             let amount = self.expect(&name, Kind::Message, &["pay", "notify"], &["pay", "pay", "notify"]);
             lines += &format!("{}\n", json!({ "origin": name, "amount": amount, "account": account }));
             self.origins.get_mut(&name).unwrap().key = Some(account);
