@@ -77,7 +77,7 @@ impl Belongings {
             if records.is_empty() && cases.is_empty() {
                 break;
             }
-            cases.iter().for_each(|case| drop(self.cases.take(case)));
+            self.cases = &self.cases - &BTreeSet::from_iter(cases.iter().copied());
             erased.records.extend(records.iter().map(Ticket::seen));
             erased.cases.extend(cases);
         }

@@ -91,7 +91,7 @@ impl Service {
             let found = visa::words::search(&mut tx, words, MOST_HITS).await?;
             hits.extend(found.iter().map(|(dispute, fields)| of_dispute(dispute, fields)));
         }
-        let with_file = ingest::with_file(&mut tx, text, MOST_HITS).await?;
+        let with_file = ingest::with_file(&mut tx, &masked, MOST_HITS).await?;
         drop(tx);
         if records.is_empty() {
             let keyed = RecordFilter { key: Some(text.into()), ..RecordFilter::default() };
@@ -112,6 +112,8 @@ impl Service {
         }
         // A few digits are in many a file's name by chance.
         if text.len() >= 6 || text.contains(char::is_alphabetic) {
+            // Files' names are kept masked.
+            let text = &*masked;
             let named = CaseFilter { kind: Some(CaseKind::Ingest), search: Some(text.into()), ..CaseFilter::default() };
             let mut files = self.cases(&named, newest).await?;
             files.retain(|case| case.name.to_lowercase().contains(&text.to_lowercase()));

@@ -91,8 +91,9 @@ impl Sql {
 
     /// Appends the condition that one of `columns` holds `text`, in any letter case.
     pub fn and_contains(&mut self, columns: &[&str], text: &str) {
-        let pattern = self.parameter(format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_")));
-        let tests = columns.iter().map(|column| format!("lower({column}) LIKE lower({pattern}) ESCAPE '!'"));
+        let pattern = self.parameter(text.replace('!', "!!").replace('%', "!%").replace('_', "!_"));
+        let tests =
+            columns.iter().map(|column| format!("lower({column}) LIKE lower('%' || {pattern} || '%') ESCAPE '!'"));
         self.push(&format!(" AND ({})", tests.collect::<Vec<_>>().join(" OR ")));
     }
 

@@ -28,7 +28,7 @@ macro_rules! on_both_databases {
 pub(crate) use on_both_databases;
 
 async fn open(url: DatabaseUrl) -> Db {
-    let key_file = KeyFile::new(vec![std::env::temp_dir().join("batchq-unit-tests.key")]);
+    let key_file = KeyFile::new(vec![std::env::temp_dir().join(format!("batchq-test-{}.key", std::process::id()))]);
     Db::open(&url, key_file, Duration::from_secs(30), Upgrade::Allowed).await.unwrap()
 }
 

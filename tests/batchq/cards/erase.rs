@@ -51,7 +51,7 @@ fn a_customer_goes_from_finished_work_and_history_and_open_work_stays(site: Site
         ]);
         site.drain();
     }
-    site.ok("queue add accepts {\"claim\":1,\"said\":\"Elm\\u0020Row\"}");
+    site.ok("queue add accepts --key 1 {\"said\":\"Elm\\u0020Row\"}");
     site.ok("case act CL-2 accept");
     site.ok(["note", "CL-1", "She lives in Elm Row"]);
     site.ok(["queue", "stop", "broken", "--reason", &format!("{ANN} has complained")]);
@@ -111,12 +111,16 @@ fn the_books_balance_without_a_delivery_or_a_dispute(site: Site) {
     assert_eq!(site.list("record list").len(), 4, "a repeat is still known");
 
     let number = site.list("record list --queue visa-issuer")[0]["key"].as_str().unwrap().to_owned();
+    let move_to = |assignment: &str| {
+        site.database.sql(&format!(
+            "UPDATE bq_disputes SET assignment = '{assignment}' WHERE visa_case_number = {number};
+             UPDATE bq_history SET moved_to = '{assignment}' WHERE visa_case_number = {number}"
+        ))
+    };
+    move_to("AwaitPreArb");
     let open = site.json(["erase", &number, "--dry-run"]);
     assert_eq!(names(&open["left"]), [format!("dispute {number}")]);
-    site.database.sql(&format!(
-        "UPDATE bq_disputes SET assignment = 'Resolved-Won' WHERE visa_case_number = {number};
-         UPDATE bq_history SET moved_to = 'Resolved-Won' WHERE visa_case_number = {number}"
-    ));
+    move_to("Resolved-Won");
     assert_eq!(site.json(["erase", &number, "--yes"])["disputes"], 1);
     site.fails(1, ["find", &number]);
     site.ok("verify");

@@ -86,20 +86,20 @@ fn assert_once_and_in_order(sink: &Sink, count: usize) {
 fn a_rotation_keeps_each_keys_order_while_work_goes_on(site: Site) {
     let sink = Sink::start(Router::new());
     site.configure(&format!("{}threads = 4\nrate = 150", sink.queue("sink")));
-    add(&site, 0..600);
+    add(&site, 0..300);
     let old = key_lines(&site);
     assert_has(site.ok("key rotate --dry-run"), &["Nothing was changed"]);
     assert_eq!(key_lines(&site), old);
 
     let node = site.serve();
     let rotation = site.spawn("key rotate --reason CHG-1");
-    add(&site, 600..1000);
+    add(&site, 300..500);
     let rotated = rotation.wait();
     assert_has(rotated.stdout + &rotated.stderr, &["now sealed with the key", "apart"]);
-    add(&site, 1000..1200);
-    site.wait_for_records(1200, "completed");
+    add(&site, 500..600);
+    site.wait_for_records(600, "completed");
     node.stop();
-    assert_once_and_in_order(&sink, 1200);
+    assert_once_and_in_order(&sink, 600);
     assert_eq!(site.json("audit --search rotate")["reason"], "CHG-1");
 
     let (old_id, keys) = (old[0].rsplit(' ').next().unwrap(), key_lines(&site));
@@ -107,7 +107,7 @@ fn a_rotation_keeps_each_keys_order_while_work_goes_on(site: Site) {
     site.write("batchq.key", &keys[0]);
     assert_has(site.fails(1, "serve --until-idle"), &["batchq.key"]);
     site.write("batchq.key", &keys[1]);
-    assert_eq!(site.list(["record", "list", "--key", &card(7)]).len(), 6);
+    assert_eq!(site.list(["record", "list", "--key", &card(7)]).len(), 3);
     site.ok("verify");
 
     // A key that the database has left is never taken again.

@@ -1,6 +1,6 @@
 //! What a release stored must open, whole, in every later one.
 //!
-//! `tests/fixtures/vN` holds a small database of each kind in format N, and what the lists printed then. When a
+//! `tests/fixtures/vN` holds a small database of each kind in format N, its key file, and what the lists printed then. When a
 //! release adds a migration, `BATCHQ_WRITE_FIXTURE=1 cargo test upgrade` adds its folder. None is ever rewritten.
 
 use std::{
@@ -58,6 +58,7 @@ fn write_fixture(site: &Site) {
     site.ok("job create fix --records 2");
     add_lines(site, "work --key a", "1\n2");
     site.ok("queue stop work --reason INC-2");
+    site.ok("queue add work --key 4111111111111111 {\"card\":4012888888881881} --at 100y");
     site.database.sql("UPDATE bq_attempts SET node = 'host:1'; UPDATE bq_audit SET actor = 'operator'");
 
     let folder = fixtures().join(format!("v{}", site.database.number("SELECT version FROM bq_schema")));
@@ -75,6 +76,9 @@ fn write_fixture(site: &Site) {
 
 pub fn save(site: &Site, folder: &Path) {
     let database = folder.join(files(site)[0]);
+    if site.path("batchq.key").exists() {
+        fs::copy(site.path("batchq.key"), database.with_extension("key")).unwrap();
+    }
     if site.database.backend == Backend::Sqlite {
         site.ok(["backup", database.to_str().unwrap()]);
     } else {
@@ -91,6 +95,9 @@ pub fn save(site: &Site, folder: &Path) {
 
 pub fn load(site: &Site, folder: &Path) {
     let database = fs::read(folder.join(files(site)[0])).unwrap();
+    if let Ok(key) = fs::read(folder.join(files(site)[0]).with_extension("key")) {
+        site.write("batchq.key", key);
+    }
     match site.database.backend {
         Backend::Sqlite => drop(site.write("batchq.db", database)),
         Backend::Postgres => drop(site.database.sql(&String::from_utf8(database).unwrap())),
