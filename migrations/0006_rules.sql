@@ -209,3 +209,12 @@ CREATE TABLE bq_latest_loads (target TEXT NOT NULL, flow TEXT NOT NULL, number B
 INSERT INTO bq_latest_loads (target, flow, number, at)
 SELECT target, '', number, coalesce((SELECT updated_at FROM bq_cases WHERE id = 'IN-' || number), 0) FROM bq_latest_ingestions;
 DROP TABLE bq_latest_ingestions;
+
+-- About how much memory a record takes while it is worked on. Of an older one only the length is known.
+ALTER TABLE bq_tickets ADD COLUMN weight BIGINT NOT NULL DEFAULT 4096;
+UPDATE bq_tickets SET weight = (SELECT 64 * CAST(octet_length(payload) AS BIGINT) FROM bq_records r WHERE r.id = bq_tickets.id)
+    WHERE kind <> 'visa' AND state NOT IN ('completed', 'skipped')
+    AND (SELECT octet_length(payload) FROM bq_records r WHERE r.id = bq_tickets.id) > 256;
+
+-- The processes that have begun to move a case on, and have not finished.
+CREATE TABLE bq_case_attempts (case_id TEXT NOT NULL, process BIGINT NOT NULL, at BIGINT NOT NULL, PRIMARY KEY (case_id, process));
