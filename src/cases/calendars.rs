@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::office::Office;
 use crate::{
     config::{Config, Step},
-    engine::{Txn, places, wakings},
+    engine::{BATCH, places, wakings},
     model::Fingerprint,
     store::{self, Db, Tx},
 };
@@ -23,10 +23,17 @@ pub fn version(config: &Config) -> i64 {
     i64::from_str_radix(fingerprint.as_str(), 16).unwrap_or_default()
 }
 
+/// What the counter holds while the cases are being woken.
+fn waking(office: &Office) -> i64 {
+    !office.calendars
+}
+
 /// A node that has yet to reload may undo what another has counted, and must then wake the cases again when it does.
 pub async fn note_use(tx: &mut Tx, office: &Office) -> store::Result<()> {
     match tx.counter::<i64>(COUNTED_BY).await? {
-        Some(counted_by) if counted_by != office.calendars => tx.set_counter(COUNTED_BY, None::<i64>).await,
+        Some(counted_by) if ![office.calendars, waking(office)].contains(&counted_by) => {
+            tx.set_counter(COUNTED_BY, None::<i64>).await
+        }
         _ => Ok(()),
     }
 }
@@ -35,8 +42,7 @@ pub async fn wake_if_edited(db: &Db, office: &Office) -> Result<()> {
     if office.config.calendars.is_empty() || db.read().await?.counter(COUNTED_BY).await? == Some(office.calendars) {
         return Ok(());
     }
-    let mut tx = Txn::begin(db).await?;
-    places::lock(&mut tx).await?;
+    let mut tx = begin(db).await?;
     let mut steps = Vec::new();
     for (name, step, definition, _) in places::counts_by_definition(&mut tx).await? {
         let definition = office.definitions.get(&mut tx, &definition.as_str().into()).await?;
@@ -46,8 +52,23 @@ pub async fn wake_if_edited(db: &Db, office: &Office) -> Result<()> {
     }
     steps.sort();
     steps.dedup();
-    wakings::of_timers(&mut tx, steps).await?;
-    tx.set_counter(COUNTED_BY, Some(office.calendars)).await?;
-    tx.commit().await?;
-    Ok(())
+    tx.set_counter(COUNTED_BY, Some(waking(office))).await?;
+    for (name, step) in steps {
+        let mut position = 0;
+        while let Some(last) = wakings::of_timers(&mut tx, &name, &step, position, BATCH).await? {
+            position = last;
+            tx.commit_and_give_way().await?;
+            tx = begin(db).await?;
+        }
+    }
+    if tx.counter(COUNTED_BY).await? == Some(waking(office)) {
+        tx.set_counter(COUNTED_BY, Some(office.calendars)).await?;
+    }
+    Ok(tx.commit().await?)
+}
+
+async fn begin(db: &Db) -> store::Result<Tx> {
+    let mut tx = db.write().await?;
+    places::lock(&mut tx).await?;
+    Ok(tx)
 }

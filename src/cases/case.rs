@@ -152,6 +152,8 @@ pub struct Live {
     pub stood: Option<String>,
     /// The database has it at an assignment that takes actions.
     pub was_assigned: bool,
+    /// The weight that its data has gained, and that its session has yet to count.
+    pub growth: usize,
 }
 
 /// Only a person can say how the step is to end, so `on_failed` is not followed.
@@ -172,7 +174,7 @@ impl Live {
         }
         let stood = (!row.status.is_resolved()).then(|| row.progress.step.clone());
         let was_assigned = row.status == CaseStatus::PendingAssignment;
-        Self { row, body, definition, is_new: false, has_moved: false, stood, was_assigned }
+        Self { row, body, definition, is_new: false, has_moved: false, stood, was_assigned, growth: 0 }
     }
 
     pub fn step(&self) -> Option<&Step> {

@@ -52,8 +52,9 @@ impl UserCases {
 
     /// It goes as far as its first wait. False with the case that its key has open already.
     pub async fn open_one(&self, tx: &mut Txn, name: &str, data: Value, by: &str) -> Result<(CaseId, bool)> {
+        let new = self.office.new_case(name, by.into(), data);
         let mut session = Session::begin(tx, &self.office).await?;
-        let (id, is_new) = session.open(name, data, by, None).await?;
+        let (id, is_new) = session.open(name, new, None).await?;
         session.advance_by_id(id).await?;
         session.finish().await.map(|()| (id, is_new))
     }
@@ -107,14 +108,7 @@ impl CaseType for UserCases {
     }
 
     fn workloads(&self) -> Workloads {
-        Workloads {
-            duties: vec![Arc::new(Mover {
-                db: self.db.clone(),
-                office: self.office.clone(),
-                has_begun: Default::default(),
-            })],
-            ..Workloads::default()
-        }
+        Workloads { duties: vec![Arc::new(Mover::new(&self.db, &self.office))], ..Workloads::default() }
     }
 
     async fn open(&self, tx: &mut Txn, name: &str, data: Value, by: &str) -> Result<CaseId> {

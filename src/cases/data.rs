@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use serde::Serializer;
 use serde_json::{Map, Value};
 
 use super::case::{Live, Obstacle, Undecided, bad_data};
 use crate::{
-    engine::{Failure, MOST_PAYLOAD_BYTES},
-    model::{RecordId, Time, json_depth, mask_json, unmask_unchanged},
+    engine::Failure,
+    model::{JsonSize, RecordId, Time, mask_json, unmask_unchanged},
 };
 
 const FAILURE: &str = "failure";
@@ -19,12 +20,20 @@ pub enum Merge {
     Replace,
 }
 
-/// The reader refuses what is nested over 128 deep, and the case must be read again.
+/// It is the payload of each `run` step's record.
 pub fn within_limits(data: &Value) -> Result<(), Failure> {
-    match data.to_string().len() > MOST_PAYLOAD_BYTES || json_depth(data) > 100 {
-        true => Err(bad_data("the case's data would be over its limit of 1 MiB, or of 100 levels")),
-        false => Ok(()),
-    }
+    check(JsonSize::of(data.to_string()))
+}
+
+fn check(size: JsonSize) -> Result<(), Failure> {
+    size.check().map_err(|excess| bad_data(format!("the case's data cannot be kept: {excess}")))
+}
+
+/// Of an object with these fields, which are not copied for it.
+fn size_of_fields<'a>(fields: impl IntoIterator<Item = (&'a String, &'a Value)>) -> Result<JsonSize, Failure> {
+    let mut json = Vec::new();
+    serde_json::Serializer::new(&mut json).collect_map(fields).map_err(bad_data)?;
+    Ok(JsonSize::of(json))
 }
 
 /// The fields that differ, or that only one of the two has.
@@ -45,10 +54,23 @@ impl Live {
         Ok(())
     }
 
-    pub fn add(&mut self, fields: Map<String, Value>) -> Result<(), Failure> {
-        let mut data = self.body.data.as_object().cloned().unwrap_or_default();
-        data.extend(fields);
-        self.set_data(data.into())
+    /// The same, for some of its fields.
+    pub fn add(&mut self, mut fields: Map<String, Value>) -> Result<(), Failure> {
+        if self.definition.mask {
+            let mut masked = Value::Object(fields);
+            mask_json(&mut masked);
+            fields = masked.as_object_mut().map(std::mem::take).unwrap_or_default();
+        }
+        let own = self.body.data.as_object().into_iter().flatten();
+        let (replaced, kept): (Vec<_>, Vec<_>) = own.partition(|(name, _)| fields.contains_key(*name));
+        check(size_of_fields(kept.into_iter().chain(&fields))?)?;
+        self.growth += size_of_fields(&fields)?.weight().saturating_sub(size_of_fields(replaced)?.weight());
+        match &mut self.body.data {
+            Value::Object(own) => own.extend(fields),
+            none => *none = fields.into(),
+        }
+        self.row.progress.version += 1;
+        Ok(())
     }
 
     fn would_replace(&self, name: &str, new: &Value) -> bool {

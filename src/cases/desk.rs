@@ -10,7 +10,7 @@ use super::{
     office::Office,
     session::Session,
 };
-use crate::engine::{CaseDesk, Claimed, Failure, Outcome, Txn};
+use crate::engine::{CaseDesk, Claimed, Failure, NewCase, Outcome, Txn};
 
 #[async_trait]
 impl CaseDesk for Office {
@@ -18,7 +18,11 @@ impl CaseDesk for Office {
         self.key_of(self.definition(name)?, data).and_then(|_| within_limits(data))
     }
 
-    async fn open(&self, tx: &mut Txn, name: &str, all: Vec<(String, Value)>) -> Result<Vec<Delivered>> {
+    fn prepare(&self, name: &str, by: String, data: Value) -> NewCase {
+        self.new_case(name, by, data)
+    }
+
+    async fn open(&self, tx: &mut Txn, name: &str, all: Vec<NewCase>) -> Result<Vec<Delivered>> {
         let mut session = Session::begin(tx, self).await?;
         let delivered = session.open_for(name, all).await?;
         session.finish().await.map(|()| delivered)
@@ -40,14 +44,14 @@ impl CaseDesk for Office {
 }
 
 impl Session<'_> {
-    async fn open_for(&mut self, name: &str, records: Vec<(String, Value)>) -> Result<Vec<Delivered>> {
-        let (definition, mut delivered) = (self.office.definition(name)?, Vec::new());
-        let keys: Vec<_> = records.iter().filter_map(|(_, data)| self.office.key_of(definition, data).ok()?).collect();
-        self.look_up(name, keys.iter().map(String::as_str)).await?;
+    async fn open_for(&mut self, name: &str, all: Vec<NewCase>) -> Result<Vec<Delivered>> {
+        let mut delivered = Vec::new();
+        let keys = Vec::from_iter(all.iter().filter_map(|new| new.key.as_ref().ok()?.as_deref()));
+        self.look_up(name, keys.into_iter()).await?;
         self.limit_time();
-        for (by, data) in records {
+        for new in all {
             let opened = async {
-                match self.open(name, data, &by, None).await? {
+                match self.open(name, new, None).await? {
                     (id, true) => self.advance_by_id(id).await.map(|()| (Outcome::COMPLETED, Some(id))),
                     (id, false) => Ok((Outcome::Completed { note: Some(format!("{id} was already open")) }, Some(id))),
                 }

@@ -8,13 +8,14 @@ use serde_json::Value;
 use super::{
     case::{Clocks, Live, MOST_EVENTS, Obstacle, QueuedEvent, TakenEvent, Waiting},
     data::Merge,
-    session::Session,
+    session::{MAX_LOADED_BYTES, Session},
 };
 use crate::{
     config::{CaseHandler, HandlerKind},
     engine::{
         Claimed, Failure, Outcome,
         early::{self, Sleeper},
+        memory, places,
     },
     model::{CASE_ENDED, CaseId, DAY, Fingerprint, RecordId, Time, mask_json, span},
 };
@@ -133,16 +134,30 @@ impl Session<'_> {
         }
     }
 
+    /// Looks these keys up, and gives how many of the first have cases that can be loaded together.
+    async fn fitting(&mut self, name: &str, keys: &[Option<&str>]) -> Result<usize> {
+        self.look_up(name, Vec::from_iter(keys.iter().flatten().copied()).into_iter()).await?;
+        let cases = Vec::from_iter(keys.iter().map(|key| Some(self.with_key(name, (*key)?)?.0)));
+        let found = Vec::from_iter(cases.iter().flatten().copied());
+        if found.len() <= 1 {
+            return Ok(keys.len());
+        }
+        let sizes = places::sizes(self.tx, &found).await?;
+        let sizes = HashMap::<_, _>::from_iter(sizes.into_iter().map(|(id, bytes, _)| (Some(id), bytes)));
+        Ok(memory::fitting(cases.iter().map(|id| sizes.get(id).copied().unwrap_or(0)), MAX_LOADED_BYTES).0)
+    }
+
     pub async fn act_for(
         &mut self,
         name: &str,
         action: &str,
         merge: Merge,
-        records: Vec<(&Claimed, Value)>,
+        mut records: Vec<(&Claimed, Value)>,
     ) -> Result<Vec<Delivered>> {
+        let keys = Vec::from_iter(records.iter().map(|(record, _)| record.ticket.key.as_deref()));
+        records.truncate(self.fitting(name, &keys).await?);
         let keyed = records.iter().filter_map(|(record, _)| Some((record.ticket.key.as_deref()?, record.ticket.id)));
         let (keys, ids): (Vec<&str>, Vec<RecordId>) = keyed.unzip();
-        self.look_up(name, keys.iter().copied()).await?;
         self.load(Vec::from_iter(keys.iter().filter_map(|key| Some(self.with_key(name, key)?.0)))).await?;
         self.look_up_events(name, &keys).await?;
         let times: HashMap<_, _> = early::event_times(self.tx, &ids).await?.into_iter().collect();

@@ -1,16 +1,30 @@
 //! The duty that moves on the cases which have been woken, or whose time has come.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use async_trait::async_trait;
+use futures_util::FutureExt;
 use tokio::sync::OnceCell;
 
-use super::{calendars, office::Office, session::Session};
+use super::{
+    calendars,
+    crashes::{self, NextMove},
+    due::Due,
+    office::Office,
+    session::Session,
+};
 use crate::{
-    engine::{BATCH, Duty, DutyState, Txn, places, wakings},
-    model::CaseKind,
-    store::Db,
+    engine::{Duty, DutyState, MAX_CRASHES, Stale, Txn, cases::AnyCase, places, wakings},
+    model::{CaseId, CaseStatus, printable, storable},
+    store::{Db, StoreError},
 };
 
 /// Longer than a duty sleeps, so that it is awake when a timer is near.
@@ -18,11 +32,13 @@ const SOON: Duration = Duration::from_secs(6);
 /// So many transactions in a row spare the pauses, and still let a reload in.
 const ROUNDS: usize = 10;
 
+/// It is made anew at each start and reload.
 pub struct Mover {
-    pub db: Db,
-    pub office: Arc<Office>,
-    /// It is made anew at each start and reload.
-    pub has_begun: OnceCell<()>,
+    db: Db,
+    office: Arc<Office>,
+    has_begun: OnceCell<()>,
+    /// It has found nothing due, so no case is left that killed an earlier node.
+    has_caught_up: AtomicBool,
 }
 
 #[async_trait]
@@ -42,10 +58,11 @@ impl Duty for Mover {
         let timer = places::timed(&mut tx, now + SOON, 1).await?.pop();
         drop(tx);
         if woken.is_none() && timer.is_none_or(|(_, at)| at > now) {
+            self.has_caught_up.store(true, Relaxed);
             return Ok(if timer.is_some() { DutyState::Idle } else { DutyState::Asleep });
         }
         for _ in 0..ROUNDS {
-            if self.round().await? < BATCH {
+            if !self.round().await? {
                 break;
             }
         }
@@ -54,25 +71,95 @@ impl Duty for Mover {
 }
 
 impl Mover {
-    async fn round(&self) -> Result<usize> {
+    pub fn new(db: &Db, office: &Arc<Office>) -> Self {
+        Self { db: db.clone(), office: office.clone(), has_begun: OnceCell::new(), has_caught_up: false.into() }
+    }
+
+    /// One case's failure is its own: a batch that fails as a whole is tried again case by case. True if more are due.
+    async fn round(&self) -> Result<bool> {
+        let chosen = match self.has_caught_up.load(Relaxed) {
+            true => None,
+            false => match self.choose().await? {
+                NextMove::Move(cases) => Some(cases),
+                NextMove::SetAside(id) => {
+                    let why = format!("its node died {MAX_CRASHES} times while it was moved on");
+                    return self.set_aside(id, &why).await.map(|()| true);
+                }
+            },
+        };
+        let mut batch = Vec::new();
+        if let Ok(has_more) = self.attempt(chosen.as_deref(), &mut batch).await? {
+            return Ok(has_more);
+        }
+        for id in batch {
+            if let Err(error) = self.attempt(Some(&[id]), &mut Vec::new()).await? {
+                self.set_aside(id, &format!("it cannot be moved on: {error:#}")).await?;
+            }
+        }
+        Ok(true)
+    }
+
+    async fn choose(&self) -> Result<NextMove> {
+        let mut tx = self.db.write().await?;
+        places::lock(&mut tx).await?;
+        let due = Due::read(&mut tx).await?;
+        let next = crashes::choose(&mut tx, due.cases, self.office.config.node_timeout).await?;
+        tx.commit().await?;
+        Ok(next)
+    }
+
+    /// The inner error is one for which the cases of the `batch` are to blame, so that waiting would not cure it.
+    async fn attempt(&self, only: Option<&[CaseId]>, batch: &mut Vec<CaseId>) -> Result<Result<bool>> {
+        let moved = AssertUnwindSafe(self.move_on(only, batch)).catch_unwind().await;
+        let is_ours = |error: &anyhow::Error| {
+            error.is::<Stale>() || error.downcast_ref::<StoreError>().is_some_and(|error| !error.is_the_values())
+        };
+        match moved.unwrap_or_else(|_| Err(anyhow!("it panicked; the log says where"))) {
+            Err(error) if batch.is_empty() || is_ours(&error) => Err(error),
+            moved => Ok(moved),
+        }
+    }
+
+    async fn move_on(&self, only: Option<&[CaseId]>, batch: &mut Vec<CaseId>) -> Result<bool> {
         let mut tx = Txn::begin(&self.db).await?;
         let mut session = Session::begin(&mut tx, &self.office).await?;
-        let woken = wakings::take(session.tx, BATCH).await?;
-        let (count, (mut due, others)) =
-            (woken.len(), woken.into_iter().partition::<BTreeSet<_>, _>(|id| id.kind == CaseKind::User));
-        wakings::of_waiters(session.tx, Vec::from_iter(others)).await?;
-        let now = session.tx.now();
-        due.extend(places::timed(session.tx, now, BATCH).await?.into_iter().map(|(id, _)| id));
-        session.now = now;
-        session.load(due.iter().copied()).await?;
+        let due = Due::read(session.tx).await?;
+        due.wake_waiters(session.tx).await?;
+        batch.extend(due.cases.iter().filter(|id| only.is_none_or(|only| only.contains(id))));
+        session.now = session.tx.now();
+        session.load(batch.iter().copied()).await?;
         session.look_up_events_before_limits().await?;
         session.limit_time();
-        for id in &due {
+        let mut count = 0;
+        while let Some(id) = batch.get(count).filter(|_| !session.is_full()) {
             session.clear_if_ended(*id);
             session.advance_by_id(*id).await?;
+            count += 1;
         }
+        let has_more = count > 0 && (due.has_more || count < due.cases.len());
+        due.finish(session.tx, &batch[..count]).await?;
         session.finish().await?;
+        crashes::forget(&mut tx, batch).await?;
         tx.commit_and_give_way().await?;
-        Ok(count.max(due.len()))
+        Ok(has_more)
+    }
+
+    /// Stops it without reading its data. One that has ended only loses its waking.
+    async fn set_aside(&self, id: CaseId, why: &str) -> Result<()> {
+        let mut tx = self.db.write().await?;
+        places::lock(&mut tx).await?;
+        if let Some(mut case) = AnyCase::find(&mut tx, id).await?.filter(|case| !case.status.is_resolved()) {
+            case.status = CaseStatus::Stopped;
+            case.error = Some(why.into());
+            case.save(&mut tx).await?;
+            places::clear_timer(&mut tx, id).await?;
+        }
+        let due = Due::read(&mut tx).await?;
+        due.wake_waiters(&mut tx).await?;
+        due.finish(&mut tx, &[id]).await?;
+        crashes::forget(&mut tx, &[id]).await?;
+        tx.commit().await?;
+        tracing::warn!("{id} is set aside: {}", printable(&storable(why)));
+        Ok(())
     }
 }

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     config::{CaseConfig, Config},
-    engine::{CaseTypes, Failure, MOST_KEY_BYTES, places},
-    model::{CaseId, key_text, mask_cards},
+    engine::{CaseTypes, Failure, NewCase, places},
+    model::{CaseId, MAX_KEY_BYTES, key_text, mask_cards},
     rules::Scope,
     store::{Json, Tx, without_nul},
 };
@@ -37,15 +37,19 @@ impl Office {
         let Some(expression) = &definition.key else { return Ok(None) };
         let value = expression.value(&Scope::of(data, self.config.timezone, &self.config.calendars));
         let value = value.map_err(|error| bad_data(format!("the data has no key: {error}")))?;
-        let Some(key) = key_text(&value).filter(|key| key.len() <= MOST_KEY_BYTES).map(|key| without_nul(&key)) else {
+        let Some(key) = key_text(&value).filter(|key| key.len() <= MAX_KEY_BYTES).map(|key| without_nul(&key)) else {
             return Err(bad_data(format!(
-                "the data has no key: `{expression}` must be a number, or text of up to {MOST_KEY_BYTES} bytes"
+                "the data has no key: `{expression}` must be a number, or text of up to {MAX_KEY_BYTES} bytes"
             )));
         };
         match definition.mask && mask_cards(&key) != key {
             true => Err(bad_data("the key is a card number, and masked it could not be told from another")),
             false => Ok(Some(key)),
         }
+    }
+
+    pub fn new_case(&self, name: &str, by: String, data: Value) -> NewCase {
+        NewCase { key: self.definition(name).and_then(|definition| self.key_of(definition, &data)), by, data }
     }
 
     /// Those of these cases that exist.

@@ -17,14 +17,18 @@ use super::{
 use crate::{
     config::Step,
     engine::{
-        Destination, Failure, NewRecord, Ticket, Txn, early,
+        Destination, Failure, NewCase, NewRecord, Ticket, Txn, early,
         places::{self, Placed},
         prune, records, wakings,
     },
-    model::{CaseId, CaseKind, CaseStatus, Prefix, QueueName, RecordId, RecordKind, Time},
+    model::{CaseId, CaseKind, CaseStatus, JsonSize, Prefix, QueueName, RecordId, RecordKind, Time},
 };
 
 const MOST_DEPTH: u32 = 20;
+/// How much JSON a batch of cases is read from. A node has one session at a time, so they need no share of its budget.
+pub const MAX_LOADED_BYTES: usize = 512 << 10;
+/// The weight that steps may add to that: data, subcases and records.
+const MAX_GROWTH: usize = 16 << 20;
 
 pub struct Session<'a> {
     pub tx: &'a mut Txn,
@@ -47,7 +51,8 @@ pub struct Session<'a> {
     pub to_clear: BTreeSet<CaseId>,
     pub ended_parents: Vec<CaseId>,
     /// For a batch of cases: when they stop taking further steps, which the mover then takes.
-    pub stops_at: Option<Instant>,
+    stops_at: Option<Instant>,
+    pub growth: usize,
 }
 
 impl<'a> Session<'a> {
@@ -69,12 +74,18 @@ impl<'a> Session<'a> {
             to_clear,
             ended_parents,
             stops_at: None,
+            growth: 0,
         })
     }
 
     /// Slow expressions would otherwise keep SQLite's one writer from the heartbeats.
     pub fn limit_time(&mut self) {
         self.stops_at = Some(Instant::now() + Duration::from_secs(1));
+    }
+
+    /// It has used up its time or its memory, and leaves further steps to the mover.
+    pub fn is_full(&self) -> bool {
+        self.growth > MAX_GROWTH || self.stops_at.is_some_and(|time| Instant::now() > time)
     }
 
     pub async fn load(&mut self, ids: impl IntoIterator<Item = CaseId>) -> Result<()> {
@@ -114,10 +125,12 @@ impl<'a> Session<'a> {
     }
 
     /// Opens a case before its first step. False with the one that its key has open already.
-    pub async fn open(&mut self, name: &str, data: Value, by: &str, parent: Option<&Row>) -> Result<(CaseId, bool)> {
+    pub async fn open(&mut self, name: &str, new: NewCase, parent: Option<&Row>) -> Result<(CaseId, bool)> {
         let (definition, depth) = (self.office.definition(name)?, parent.map_or(0, |parent| parent.progress.depth + 1));
-        let Value::Object(fields) = &data else { return Err(bad_data("a case's data must be a JSON object").into()) };
-        let key = self.office.key_of(definition, &data)?;
+        let Value::Object(fields) = new.data else {
+            return Err(bad_data("a case's data must be a JSON object").into());
+        };
+        let key = new.key?;
         self.look_up(name, key.as_deref().into_iter()).await?;
         if let Some((open, true)) = key.as_ref().and_then(|key| self.with_key(name, key)) {
             return Ok((open, false));
@@ -144,7 +157,7 @@ impl<'a> Session<'a> {
             is_strict: true,
             ..Progress::default()
         };
-        let (name, created_by, status) = (name.to_owned(), by.to_owned(), CaseStatus::Active);
+        let (name, created_by, status) = (name.to_owned(), new.by, CaseStatus::Active);
         let row = Row {
             id,
             name,
@@ -158,19 +171,24 @@ impl<'a> Session<'a> {
         };
         let body = Body { results: Some(BTreeSet::new()), ..Body::default() };
         let mut case = Live { is_new: true, stood: None, ..Live::stored(row, body, definition.clone()) };
-        case.add(fields.clone())?;
+        case.add(fields)?;
+        // Any other's data was in memory already.
+        let weight = std::mem::take(&mut case.growth);
+        self.growth += if parent.is_some() { weight } else { 0 };
         *last += 1;
         self.keys.extend(key.map(|key| ((case.row.name.clone(), key), Some((id, true)))));
         self.put(case);
         Ok((id, true))
     }
 
+    /// A notice that is over a record's limits is kept as a failed record. Such a task fails its step.
     pub fn queue(&mut self, case: &Live, queue: &QueueName, kind: RecordKind, payload: &Value) -> Result<()> {
-        let mut record =
+        let record =
             NewRecord { case: Some(case.row.id), ..NewRecord::new(case.row.progress.key.clone(), payload.to_string()) };
-        if self.office.config.queues.get(queue).is_some_and(|queue| queue.mask) {
-            record.mask()?;
+        if kind == RecordKind::Task {
+            record.check().map_err(Failure::from)?;
         }
+        self.growth += JsonSize::of_fields(1, record.payload.len()).weight();
         self.outbox.entry((queue.clone(), kind)).or_default().push(record);
         Ok(())
     }
@@ -183,7 +201,8 @@ impl<'a> Session<'a> {
             let has_ended = |id: CaseId| self.cases.get(&id).is_some_and(|case| case.row.status.is_resolved());
             records.retain(|record| kind != RecordKind::Task || !record.case.is_some_and(has_ended));
             let cases: Vec<_> = records.iter().filter_map(|record| record.case).collect();
-            let ids = self.tx.enqueue(&Destination { kind, ..Destination::messages(queue, "case") }, records).await?;
+            let to = Destination { kind, ..Destination::messages(&self.office.config, queue, "case") };
+            let ids = self.tx.enqueue(&to, records).await?;
             for (case, id) in cases.iter().zip(ids).filter(|_| kind == RecordKind::Task) {
                 self.cases.entry(*case).and_modify(|case| case.row.progress.waiting = Waiting::Task(Some(id)));
             }

@@ -1,7 +1,5 @@
 //! Moving a case from step to step, until it has to wait.
 
-use std::time::Instant;
-
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
@@ -36,11 +34,12 @@ impl Session<'_> {
     pub async fn advance(&mut self, case: &mut Live) -> Result<()> {
         let definition = case.definition.clone();
         for _ in 0..MOST_STEPS {
+            self.growth += std::mem::take(&mut case.growth);
             if case.row.status.is_resolved() || case.row.status == CaseStatus::Stopped {
                 return Ok(());
             }
             let can_wait = case.row.progress.waiting == Waiting::Turn && case.row.error.is_none();
-            if can_wait && self.stops_at.is_some_and(|time| Instant::now() > time) {
+            if can_wait && self.is_full() {
                 return Ok(());
             }
             let step = definition.steps.named(&case.row.progress.step);

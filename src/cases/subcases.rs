@@ -46,7 +46,7 @@ impl Session<'_> {
             places::adopt(self.tx, subcase, parent.row.id, is_awaited, outlives_parent).await?;
             return Ok(subcase);
         }
-        let (id, is_new) = self.open(name, data, &by, Some(&parent.row)).await?;
+        let (id, is_new) = self.open(name, self.office.new_case(name, by, data), Some(&parent.row)).await?;
         ensure!(
             ![Some(parent.row.id), parent.row.progress.parent].contains(&Some(id)),
             "its key is that of {id}, which would wait for itself"

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Destination, Duty, DutyState, NewRecord, Start, Txn, records};
 use crate::{
-    model::{CaseId, QueueName, RecordId, Time},
+    model::{CaseId, QueueName, RecordId, RecordKind, Time},
     store::{self, Db, Json, Lock, Tx, sql, without_nul},
 };
 
@@ -38,8 +38,12 @@ impl Terms {
                 records::since(tx, queue, &keys, since).await?.into_iter().map(|(key, _)| key).collect();
             part.retain(|(key, _)| key.as_deref().is_none_or(|key| seen.insert(without_nul(key))));
         }
-        let to =
-            Destination { access_group: self.access_group.clone(), ..Destination::messages(queue.clone(), &self.by) };
+        // They were masked before they were stored.
+        let to = Destination {
+            by: Some(self.by.clone()),
+            access_group: self.access_group.clone(),
+            ..Destination::new(queue.clone(), RecordKind::Message)
+        };
         let records = part.into_iter().map(|(key, payload)| NewRecord {
             start: self.after.map_or(Start::InTurn, Start::After),
             not_before: self.not_before,

@@ -4,7 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, ensure};
 
-use super::{Claimed, Lane, Ticket, Txn, throttle::Throttle};
+use super::{
+    Claimed, Lane, Ticket, Txn,
+    memory::{self, Reservation},
+    throttle::Throttle,
+};
 use crate::{
     model::{CaseId, RecordId, State, Time},
     store::{Db, Lock, Sql, Tx, rows, sql},
@@ -12,18 +16,28 @@ use crate::{
 
 /// A record that was in flight in this many crashes runs with nothing else of its queue, so that it takes no more
 /// bystanders with it.
-const SUSPECT_CRASHES: u32 = 2;
+pub const SUSPECT_CRASHES: u32 = 2;
 
 #[derive(Clone)]
 pub(super) enum Claim {
     Records(Vec<Claimed>),
     Empty,
     NotBefore(Time),
-    /// The next record is a suspect: ask again with `alone`.
-    Suspect,
+    /// The next record has been in so many crashes: ask again with `alone`.
+    Suspect(u32),
+    /// The next record weighs this much, and there is no room for it: ask again with a reservation.
+    Heavy(usize),
 }
 
-pub(super) async fn claim(db: &Db, lane: &Lane, number: i64, mut limit: usize, alone: bool) -> Result<Claim> {
+/// `reserved` comes to cover the records, whose payloads are not read before it does.
+pub(super) async fn claim(
+    db: &Db,
+    lane: &Lane,
+    number: i64,
+    mut limit: usize,
+    alone: bool,
+    reserved: &mut Reservation,
+) -> Result<Claim> {
     if let Some(end) = lane.policy.off_until(db.now()) {
         return Ok(Claim::NotBefore(end));
     }
@@ -37,36 +51,43 @@ pub(super) async fn claim(db: &Db, lane: &Lane, number: i64, mut limit: usize, a
             None => {}
         }
         let tickets = front(&mut tx, lane, number, limit).await?;
-        match tickets.iter().position(|ticket| ticket.crashes >= SUSPECT_CRASHES && !alone) {
-            _ if tickets.is_empty() => return Ok(Claim::Empty),
-            Some(innocent) => {
-                // Waiting for the rollback keeps the next try from skipping the rows that this one has locked.
-                tx.roll_back().await?;
-                if innocent == 0 {
-                    return Ok(Claim::Suspect);
-                }
-                limit = innocent;
+        let Some(first) = tickets.first() else { return Ok(Claim::Empty) };
+        let innocent = tickets.iter().take_while(|ticket| alone || ticket.crashes < SUSPECT_CRASHES);
+        let (count, weight) = memory::fitting(innocent.map(|ticket| ticket.weight), memory::room());
+        if count == tickets.len() && reserved.cover(weight) {
+            if let Some(mut throttle) = throttle {
+                throttle.claimed(count, lane, tx.now());
+                throttle.save(&mut tx, lane).await?;
             }
-            None => {
-                if let Some(mut throttle) = throttle {
-                    throttle.claimed(tickets.len(), lane, tx.now());
-                    throttle.save(&mut tx, lane).await?;
-                }
-                let records = with_payloads(&mut tx, tickets).await?;
-                tx.commit().await?;
-                return Ok(Claim::Records(records));
-            }
+            let records = with_payloads(&mut tx, tickets).await?;
+            tx.commit().await?;
+            return Ok(Claim::Records(records));
+        }
+        // Waiting for the rollback keeps the next try from skipping the rows that this one has locked.
+        tx.roll_back().await?;
+        match count {
+            0 => return Ok(Claim::Suspect(first.crashes)),
+            1 if tickets.len() == 1 => return Ok(Claim::Heavy(weight)),
+            _ => limit = count.min(tickets.len() - 1),
         }
     }
 }
 
-/// In a transaction that settles, which spares a commit. It leaves throttled lanes to [`claim`], and fails at a suspect.
-pub(super) async fn claim_next(tx: &mut Txn, lane: &Lane, number: i64, limit: usize) -> Result<Vec<Claimed>> {
+/// In a transaction that settles, which spares a commit. It leaves throttled lanes to [`claim`], and fails at a suspect
+/// or for want of room.
+pub(super) async fn claim_next(
+    tx: &mut Txn,
+    lane: &Lane,
+    number: i64,
+    limit: usize,
+    reserved: &mut Reservation,
+) -> Result<Vec<Claimed>> {
     if limit == 0 || lane.policy.is_throttled() || lane.policy.off_until(tx.now()).is_some() {
         return Ok(Vec::new());
     }
     let tickets = front(tx, lane, number, limit).await?;
     ensure!(tickets.iter().all(|ticket| ticket.crashes < SUSPECT_CRASHES), "a suspect must be claimed alone");
+    ensure!(reserved.cover(tickets.iter().map(|ticket| ticket.weight).sum()), "there is no room for them");
     with_payloads(tx, tickets).await
 }
 

@@ -1,16 +1,20 @@
-//! Adding records, in the transaction of whatever they follow from.
+//! Adding records, in the transaction of whatever they follow from. The limits and a queue's `mask` are applied here.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use futures_util::future::BoxFuture;
 
 use super::{Failure, Ticket, Txn};
 use crate::{
-    model::{CaseId, PageId, QueueName, RecordId, RecordKind, State, Time, mask_cards, mask_json, storable},
+    config::Config,
+    model::{
+        CaseId, Excess, JsonSize, PageId, QueueName, RecordId, RecordKind, State, Time, check_key, check_structure,
+        mask_cards, mask_json, storable,
+    },
     store::{Lock, rows, sql},
 };
 
-pub const MOST_KEY_BYTES: usize = 1000;
-pub const MOST_PAYLOAD_BYTES: usize = 1 << 20;
+/// What a record weighs without its payload.
+pub(super) const TICKET_WEIGHT: usize = 512;
 
 /// What the records of one call share.
 #[derive(Clone, Debug)]
@@ -21,16 +25,18 @@ pub struct Destination {
     pub case: Option<CaseId>,
     pub by: Option<String>,
     pub access_group: Option<String>,
+    pub mask: bool,
 }
 
 impl Destination {
     pub fn new(queue: QueueName, kind: RecordKind) -> Self {
-        Self { queue, lane: 0, kind, case: None, by: None, access_group: None }
+        Self { queue, lane: 0, kind, case: None, by: None, access_group: None, mask: false }
     }
 
     /// A user's queue, and who or what is queueing to it.
-    pub fn messages(queue: QueueName, by: &str) -> Self {
-        Self { by: Some(by.into()), ..Self::new(queue, RecordKind::Message) }
+    pub fn messages(config: &Config, queue: QueueName, by: &str) -> Self {
+        let mask = config.queues.get(&queue).is_some_and(|queue| queue.mask);
+        Self { by: Some(by.into()), mask, ..Self::new(queue, RecordKind::Message) }
     }
 }
 
@@ -48,6 +54,8 @@ pub struct NewRecord {
     pub came_from: Option<RecordId>,
     /// In place of its destination's.
     pub case: Option<CaseId>,
+    /// In place of its payload's, where its handler does not keep that parsed.
+    pub weight: Option<usize>,
 }
 
 impl NewRecord {
@@ -62,15 +70,40 @@ impl NewRecord {
             page: None,
             came_from: None,
             case: None,
+            weight: None,
         }
     }
 
-    /// Cuts the card numbers in its key and its payload.
-    pub fn mask(&mut self) -> serde_json::Result<()> {
-        let mut payload = serde_json::from_str(&self.payload)?;
-        mask_json(&mut payload);
-        (self.key, self.payload) = (self.key.as_deref().map(|key| mask_cards(key).into()), payload.to_string());
-        Ok(())
+    /// For a producer that has somebody to refuse. Queueing keeps a record that is over a limit as failed.
+    pub fn check(&self) -> Result<(), Excess> {
+        JsonSize::of(&self.payload).check().and(check_key(self.key.as_deref()))
+    }
+
+    /// Cuts the card numbers in its key and its payload, for a producer that keeps or shows it before it is queued.
+    pub fn mask(&mut self) {
+        self.key = self.key.as_deref().map(|key| mask_cards(key).into());
+        self.payload = match check_structure(&self.payload).map(|()| serde_json::from_str(&self.payload)) {
+            Ok(Ok(mut payload)) => {
+                mask_json(&mut payload);
+                payload.to_string()
+            }
+            // No handler will get it, so it need not stay JSON.
+            _ => mask_cards(&self.payload).into(),
+        };
+    }
+
+    fn admit(&mut self, to: &Destination) {
+        if to.mask {
+            self.mask();
+        }
+        let size = JsonSize::of(&self.payload);
+        self.weight.get_or_insert(size.weight());
+        let key = check_key(self.key.as_deref());
+        self.key.take_if(|_| key.is_err());
+        match size.check().and(key) {
+            Err(excess) if !matches!(self.start, Start::Failed(_)) => self.start = Start::Failed(excess.into()),
+            _ => {}
+        }
     }
 }
 
@@ -89,16 +122,15 @@ impl Txn {
     pub fn enqueue<'a>(
         &'a mut self,
         to: &'a Destination,
-        records: Vec<NewRecord>,
+        mut records: Vec<NewRecord>,
     ) -> BoxFuture<'a, Result<Vec<RecordId>>> {
         Box::pin(async move {
             if records.is_empty() {
                 return Ok(Vec::new());
             }
-            let longest = records.iter().filter_map(|record| record.key.as_ref()).map(String::len).max();
-            ensure!(longest <= Some(MOST_KEY_BYTES), "a key may be at most {MOST_KEY_BYTES} bytes long");
+            records.iter_mut().for_each(|record| record.admit(to));
             // Locking before the ids are drawn makes their order the order of commits.
-            if longest.is_some() && to.lane == 0 {
+            if records.iter().any(|record| record.key.is_some()) && to.lane == 0 {
                 self.lock_lane(&to.queue, 0, Lock::Exclusive).await?;
             }
             let ids: Vec<RecordId> = self.next_record_ids(records.len()).await?.into_iter().map(RecordId).collect();
@@ -147,6 +179,7 @@ fn ticket(id: RecordId, to: &Destination, record: NewRecord, now: Time) -> Ticke
         tries: 0,
         crashes: 0,
         edits: 0,
+        weight: TICKET_WEIGHT + record.weight.unwrap_or(0),
         claim: None,
         holds_key: false,
         cancel: None,

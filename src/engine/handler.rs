@@ -5,12 +5,15 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde_json::Value;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{Mutex, OwnedSemaphorePermit};
 use tokio_util::task::TaskTracker;
 
-use super::{Given, Stale, Ticket, Txn};
+use super::{
+    Given, Stale, Ticket, Txn,
+    memory::{self, Reservation},
+};
 use crate::{
-    model::{CaseId, Cause, EXPRESSION_ERROR, RecordId, State, Time},
+    model::{CaseId, Cause, EXPRESSION_ERROR, Excess, RecordId, State, Time},
     rules::ExpressionError,
     store::{self, Db, StoreError, is_shortage, sql},
 };
@@ -145,6 +148,12 @@ impl From<ExpressionError> for Failure {
     }
 }
 
+impl From<Excess> for Failure {
+    fn from(excess: Excess) -> Self {
+        Self::new("payload-too-large", excess).for_good()
+    }
+}
+
 /// Where a handler reaches users' cases and flows, which are built above it.
 #[derive(Clone)]
 pub struct Desks {
@@ -152,16 +161,25 @@ pub struct Desks {
     pub flows: Arc<dyn FlowDesk>,
 }
 
+/// A case that is to be opened.
+pub struct NewCase {
+    pub by: String,
+    pub data: Value,
+    pub key: Result<Option<String>, Failure>,
+}
+
 #[async_trait]
 pub trait CaseDesk: Send + Sync {
     /// Refuses data with which a case of the type with this name could not be opened.
     fn admit(&self, name: &str, data: &Value) -> Result<(), Failure>;
 
-    /// Opens a case with each data, as opened by whoever comes with it.
-    async fn open(&self, tx: &mut Txn, name: &str, all: Vec<(String, Value)>)
-    -> Result<Vec<(Outcome, Option<CaseId>)>>;
+    /// Works out its key, which can take long, so call it before a transaction begins.
+    fn prepare(&self, name: &str, by: String, data: Value) -> NewCase;
+
+    async fn open(&self, tx: &mut Txn, name: &str, all: Vec<NewCase>) -> Result<Vec<(Outcome, Option<CaseId>)>>;
 
     /// Takes the action on the case that has each record's key. Its data only adds to the case's, unless it `replaces`.
+    /// It may answer only the first few.
     async fn act(
         &self,
         tx: &mut Txn,
@@ -214,15 +232,17 @@ pub struct Work {
     pub results: HashMap<RecordId, Arc<Given>>,
     /// What takes a moment to end after the call is dropped, as a command does, holds a token of this.
     pub stragglers: TaskTracker,
+    answer: Mutex<Reservation>,
+    has_progressed: bool,
 }
 
-crate::model::proved_once!(Work: Send { db, timeout, claim, tx, seat, desks, results, stragglers });
+crate::model::proved_once!(Work: Send { db, timeout, claim, tx, seat, desks, results, stragglers, answer, has_progressed });
 
 impl Work {
     pub fn new(db: &Db, timeout: Duration, records: &[Claimed]) -> Self {
         let claim = records.first().map(|record| (record.ticket.id, record.ticket.claim));
-        let (tx, seat, desks, results, stragglers) = Default::default();
-        Self { db: db.clone(), timeout, claim, tx, seat, desks, results, stragglers }
+        let (tx, seat, desks, results, stragglers, answer) = Default::default();
+        Self { db: db.clone(), timeout, claim, tx, seat, desks, results, stragglers, answer, has_progressed: false }
     }
 
     /// For a part of this work that commits by itself, under the same claim.
@@ -271,11 +291,24 @@ impl Work {
         }
     }
 
+    /// Waits until the node has the memory for an answer of this weight, and keeps that for as long as the work lasts.
+    pub async fn make_room_for_answer(&self, weight: usize) {
+        let mut reserved = self.answer.lock().await;
+        *reserved = Reservation::default();
+        *reserved = memory::reserve_for_answer(weight).await;
+    }
+
+    /// The next checkpoint commits something that no later attempt has to do again, so it forgives the record's crashes.
+    /// Work that starts anew at each attempt must not say so, or it could kill its nodes for ever.
+    pub fn note_progress(&mut self) {
+        self.has_progressed = true;
+    }
+
     /// Commits what long work has done so far, or fails with [`Stale`] if the claim is no longer ours.
-    /// Progress shows that the record is not poisonous, so its crashes are forgiven.
     pub async fn checkpoint(&mut self) -> Result<()> {
         let Some((id, claim)) = self.claim else { return Ok(self.take_tx().await?.commit().await?) };
-        let fence = sql!("UPDATE bq_tickets SET crashes = 0 WHERE id = $1 AND claim = $2", id, claim);
+        let crashes = if std::mem::take(&mut self.has_progressed) { "0" } else { "crashes" };
+        let fence = sql!(format!("UPDATE bq_tickets SET crashes = {crashes} WHERE id = $1 AND claim = $2"), id, claim);
         let ours = self.tx().await?.execute(fence).await? == 1;
         Ok(self.tx.take().filter(|_| ours).ok_or(Stale)?.commit().await?)
     }
@@ -283,5 +316,6 @@ impl Work {
     /// Undoes what was done since the last checkpoint.
     pub fn roll_back(&mut self) {
         self.tx = None;
+        self.has_progressed = false;
     }
 }

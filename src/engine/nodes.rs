@@ -13,6 +13,7 @@ use std::{
 use anyhow::Result;
 
 use super::{
+    memory::Reservation,
     settle::{Claims, hand_back},
     tallies,
     troubles::Troubles,
@@ -37,6 +38,8 @@ pub(super) struct Identity {
     /// The claims that a worker has in hand.
     held: Mutex<BTreeSet<i64>>,
     pub troubles: Troubles,
+    /// Held while a record runs that is close to being set aside, so that no other can be blamed with it.
+    pub suspect: tokio::sync::Mutex<()>,
 }
 
 /// What a node runs.
@@ -47,7 +50,8 @@ pub(super) struct Offer {
     pub config: NodeConfig,
 }
 
-pub(super) struct HeldClaim(Arc<Identity>, pub i64);
+/// A claim's number, and the memory for its records.
+pub(super) struct HeldClaim(Arc<Identity>, pub i64, pub Reservation);
 
 impl Drop for HeldClaim {
     fn drop(&mut self) {
@@ -75,8 +79,19 @@ impl Identity {
         let mut tx = db.write().await?;
         let id = NodeId(tx.count_on("node", 1).await?);
         let (claims, held, troubles) = (AtomicU32::new(1), Mutex::default(), Troubles::default());
-        let node =
-            Self { id, name, host, types, offer: offer.into(), started_at: tx.now(), timeout, claims, held, troubles };
+        let node = Self {
+            id,
+            name,
+            host,
+            types,
+            offer: offer.into(),
+            started_at: tx.now(),
+            timeout,
+            claims,
+            held,
+            troubles,
+            suspect: ().into(),
+        };
         node.beat_in(tx).await?;
         Ok(node)
     }
@@ -88,7 +103,7 @@ impl Identity {
     pub fn hold_claim(self: &Arc<Self>) -> HeldClaim {
         let number = self.next_claim();
         self.held().insert(number);
-        HeldClaim(self.clone(), number)
+        HeldClaim(self.clone(), number, Reservation::default())
     }
 
     pub fn offer(&self) -> MutexGuard<'_, Offer> {

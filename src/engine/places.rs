@@ -68,6 +68,20 @@ pub async fn load<P: DeserializeOwned + Send, B: DeserializeOwned + Send>(
     tx.all(sql!(select).with(rows!(ids, |id| { wanted: id }))).await
 }
 
+/// For those that exist: the length of the body, which is not read, and the status.
+pub async fn sizes(tx: &mut Tx, ids: &[CaseId]) -> Result<Vec<(CaseId, usize, CaseStatus)>> {
+    let select = "SELECT id, CAST(coalesce(octet_length(body), 0) AS BIGINT), status
+                  FROM @rows CROSS JOIN bq_cases WHERE id = v.wanted";
+    let found: Vec<(CaseId, i64, CaseStatus)> = tx.all(sql!(select).with(rows!(ids, |id| { wanted: id }))).await?;
+    Ok(found.into_iter().map(|(id, bytes, status)| (id, bytes as usize, status)).collect())
+}
+
+/// For a case that is stopped without its body being read.
+pub async fn clear_timer(tx: &mut Tx, case: CaseId) -> Result<()> {
+    let update = sql!("UPDATE bq_cases SET wake_at = NULL, concern = NULL, due = NULL WHERE id = $1", case);
+    tx.execute(update).await.map(drop)
+}
+
 pub async fn save<P: Serialize>(tx: &mut Tx, cases: &[Placed<'_, P>]) -> Result<()> {
     let (now, mut counts) = (tx.now(), BTreeMap::<_, i64>::new());
     let step = |place: &Place| place.step.clone().unzip();

@@ -1,8 +1,8 @@
 //! Reading records, for those who show them or keep tables of their own about them.
 
-use super::{Ticket, tallies::Tally};
+use super::{Ticket, enqueue::TICKET_WEIGHT, tallies::Tally};
 use crate::{
-    model::{Attempt, CaseId, PageId, QueueName, RecordId, State, Time},
+    model::{Attempt, CaseId, JsonSize, PageId, QueueName, RecordId, State, Time},
     store::{self, Tx, from_row, rows, sql},
 };
 
@@ -57,11 +57,15 @@ pub async fn original_payload(tx: &mut Tx, id: RecordId) -> store::Result<Option
 }
 
 /// Its lane must be locked, so that it is not claimed meanwhile.
-pub async fn edit(tx: &mut Tx, id: RecordId, payload: &str) -> store::Result<()> {
+pub async fn edit(tx: &mut Tx, id: RecordId, payload: &str) -> anyhow::Result<()> {
+    let size = JsonSize::of(payload);
+    size.check()?;
     let update =
         "UPDATE bq_records SET original_payload = coalesce(original_payload, payload), payload = $2 WHERE id = $1";
     tx.execute(sql!(update, id, payload)).await?;
-    tx.execute(sql!("UPDATE bq_tickets SET edits = edits + 1 WHERE id = $1", id)).await.map(drop)
+    let update = "UPDATE bq_tickets SET edits = edits + 1, weight = $2 WHERE id = $1";
+    tx.execute(sql!(update, id, TICKET_WEIGHT + size.weight())).await?;
+    Ok(())
 }
 
 /// Its result as JSON, the record that it came from, and those that followed from it.

@@ -15,8 +15,8 @@ use crate::{
 };
 
 /// A record that was in flight in this many crashes fails without being run again.
-pub(super) const MOST_CRASHES: u32 = 5;
-pub(super) const CRASHED: &str = "node-crashed";
+pub const MAX_CRASHES: u32 = 5;
+pub const CRASHED: &str = "node-crashed";
 
 const EXCUSED_PAUSE: Duration = Duration::from_secs(2);
 

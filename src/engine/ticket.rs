@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use crate::{
     model::{CASE_ENDED, CaseId, Cause, QueueName, RecordId, RecordKind, RequeueId, Seen, State, Status, Time},
     store::{self, FromRow, Row, Sql, Tx, rows, sql},
@@ -27,6 +25,8 @@ pub struct Ticket {
     pub crashes: u32,
     /// How often an operator has edited its payload.
     pub edits: i64,
+    /// About how much memory it takes while it is worked on.
+    pub weight: usize,
     pub claim: Option<i64>,
     /// Once it has failed for good, it keeps its place in its key's line.
     pub(super) holds_key: bool,
@@ -46,14 +46,15 @@ pub struct Ticket {
 }
 
 crate::model::proved_once!(Ticket: Send + Sync {
-    id, kind, queue, lane, key, rank, state, run_at, attempts, tries, crashes, edits, claim, holds_key, cancel,
+    id, kind, queue, lane, key, rank, state, run_at, attempts, tries, crashes, edits, weight, claim, holds_key, cancel,
     cause, error, note, after_case, requeue, deadline, updated_at, result, stored,
 });
 
 /// A handler's result.
 #[derive(Debug)]
 pub struct Given {
-    pub whole: Value,
+    /// As JSON, unless it is too long for any payload.
+    pub whole: Option<String>,
     /// The JSON that is kept with the record.
     pub kept: String,
 }
@@ -72,7 +73,7 @@ impl Ticket {
     /// The columns that a ticket is read from, where `bq_tickets` is named `t`.
     pub const COLUMNS: &str = "t.id, t.kind, t.queue, t.lane, t.key, t.rank, t.state, t.run_at, t.attempts, t.tries, \
         t.crashes, t.claim, t.cause, t.error, t.note, t.after_case, t.requeue_id, t.deadline, t.updated_at, t.edits, \
-        t.place, t.cancel";
+        t.place, t.cancel, t.weight";
 
     pub fn by_ids(ids: impl IntoIterator<Item = RecordId>) -> Sql {
         let select = format!("SELECT {} FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id", Self::COLUMNS);
@@ -164,7 +165,7 @@ impl FromRow for Ticket {
         let (state, run_at, attempts, tries, crashes, claim) = FromRow::from_row(row)?;
         let cause: Option<Cause> = row.take()?;
         let (error, note, after_case, requeue, deadline, updated_at) = FromRow::from_row(row)?;
-        let (edits, place, cancel): (_, Option<i64>, _) = FromRow::from_row(row)?;
+        let (edits, place, cancel, weight): (_, Option<i64>, _, i64) = FromRow::from_row(row)?;
         let stored = Some(Stored { state, cause: cause.clone(), claim });
         Ok(Self {
             id,
@@ -179,6 +180,7 @@ impl FromRow for Ticket {
             tries,
             crashes,
             edits,
+            weight: weight as usize,
             claim,
             holds_key: place.is_some() && matches!(state, State::Failed | State::Shelved),
             cancel,

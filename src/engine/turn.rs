@@ -5,18 +5,20 @@ use std::{borrow::Cow, collections::BTreeSet, panic::AssertUnwindSafe, sync::Arc
 use anyhow::Result;
 use futures_util::FutureExt;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Claimed, Desks, Failure, Lane, Outcome, Stale, Txn, Work,
     cancel::{self, Looks, Notes},
     claim::{Claim, claim, claim_next, with_payloads},
     line,
+    memory::{self, Reservation},
     nodes::{HeldClaim, Identity},
-    settle::{CRASHED, Claims, MOST_CRASHES, hand_back, settle, warn_of_failures},
+    settle::{CRASHED, Claims, MAX_CRASHES, hand_back, settle, warn_of_failures},
     sharing::Errand,
 };
 use crate::{
-    model::RecordId,
+    model::{RecordId, RecordKind, check_structure},
     store::{Db, Dialect, StoreError},
 };
 
@@ -25,6 +27,8 @@ pub(super) const AFTER_OUTAGE: Duration = Duration::from_millis(500);
 pub(super) const TROUBLE_LASTS: Duration = Duration::from_secs(60);
 /// Lets a handler that keeps to its time-out report it first.
 const GRACE: Duration = Duration::from_millis(500);
+/// A thread that has waited this long for its turn on the node says so, and looks at its other lanes.
+const MAX_WAIT: Duration = Duration::from_secs(5);
 
 /// The claim is ours for as long as any thread has this.
 pub(super) type Taken = (Claim, Arc<HeldClaim>);
@@ -69,6 +73,11 @@ impl Turn<'_> {
         self.node.troubles.note_of(&title, record, &format!("{error:#}"), self.db.now(), TROUBLE_LASTS);
     }
 
+    /// For what the next record needs before it may be claimed. `None` if it is time to look round.
+    pub async fn wait<T>(&self, why: &str, stop: &CancellationToken, needed: impl Future<Output = T>) -> Option<T> {
+        stop.run_until_cancelled(timeout(MAX_WAIT, needed)).await?.inspect_err(|_| self.note(None, &why)).ok()
+    }
+
     /// Threads that take one record each share their claim.
     pub async fn take(&self, most: usize) -> Taken {
         if most == 1
@@ -76,11 +85,11 @@ impl Turn<'_> {
         {
             return taken;
         }
-        self.claim(most, false).await
+        self.claim(most, false, Reservation::default()).await
     }
 
     async fn claim_one_each(&self, threads: usize) -> Vec<Taken> {
-        match self.claim(threads, false).await {
+        match self.claim(threads, false, Reservation::default()).await {
             (Claim::Records(all), held) => {
                 let mut taken = one_each(all, &held);
                 taken.resize(threads, (Claim::Empty, held));
@@ -90,9 +99,12 @@ impl Turn<'_> {
         }
     }
 
-    pub async fn claim(&self, most: usize, alone: bool) -> Taken {
-        let held = Arc::new(self.node.hold_claim());
-        match claim(self.db, self.lane, held.1, most, alone).await {
+    pub async fn claim(&self, most: usize, alone: bool, reserved: Reservation) -> Taken {
+        let mut held = self.node.hold_claim();
+        held.2 = reserved;
+        let claimed = claim(self.db, self.lane, held.1, most, alone, &mut held.2).await;
+        let held = Arc::new(held);
+        match claimed {
             Ok(claimed) => (claimed, held),
             Err(error) => {
                 // Even a claim that seemed to fail may have committed.
@@ -112,7 +124,8 @@ impl Turn<'_> {
 
     /// One record's failure is its own: a batch that fails as a whole is tried again record by record.
     pub async fn work(&mut self, records: &[Claimed]) -> Result<()> {
-        let mut all = self.followers(records).await?;
+        let mut reserved = Reservation::default();
+        let mut all = self.followers(records, &mut reserved).await?;
         let has_cancel = records.iter().any(|record| record.ticket.cancel.is_some());
         let is_batch = records.len() + all.len() > 1;
         if is_batch && !has_cancel {
@@ -139,7 +152,7 @@ impl Turn<'_> {
     }
 
     /// After a crash there are none, since it may have been a follower's doing, and only a claim leaves a trace.
-    async fn followers(&self, claimed: &[Claimed]) -> Result<Vec<Claimed>> {
+    async fn followers(&self, claimed: &[Claimed], reserved: &mut Reservation) -> Result<Vec<Claimed>> {
         let keys: BTreeSet<_> = claimed.iter().filter_map(|record| record.ticket.line()).collect();
         let has_crashed = claimed.iter().any(|record| record.ticket.crashes > 0);
         let most = self.lane.handler.followers(claimed);
@@ -147,15 +160,20 @@ impl Turn<'_> {
             return Ok(Vec::new());
         }
         let mut tx = self.db.read().await?;
-        let tickets = line::followers(&mut tx, &self.lane.queue, &keys, most).await?;
+        let mut tickets = line::followers(&mut tx, &self.lane.queue, &keys, most).await?;
+        let room = memory::room();
+        let (count, weight) = memory::fitting(tickets.iter().map(|ticket| ticket.weight), room);
+        tickets.truncate(if weight <= room && reserved.cover(weight) { count } else { 0 });
         with_payloads(&mut tx, tickets).await
     }
 
     /// Handles and settles; or rolls back, and gives the failure for which the records are to blame.
     async fn attempt(&mut self, records: &[Claimed]) -> Result<Option<Failure>> {
-        if records.iter().any(|record| record.ticket.crashes >= MOST_CRASHES) {
-            let error = format!("its node died {MOST_CRASHES} times while it ran");
+        if records.iter().any(|record| record.ticket.crashes >= MAX_CRASHES) {
+            let error = format!("its node died {MAX_CRASHES} times while it ran");
             return Ok(Some(Failure::new(CRASHED, error).for_good()));
+        } else if let Some(failure) = records.iter().find_map(unreadable) {
+            return Ok(Some(failure));
         }
         match self.handle_and_settle(records).await {
             Ok(()) => Ok(None),
@@ -217,7 +235,9 @@ impl Turn<'_> {
     /// The effect has happened elsewhere, so whatever goes wrong here, the outcome is kept and settled again.
     async fn settle_apart(&mut self, records: &[Claimed], outcomes: &[Outcome]) -> Result<()> {
         if records.len() == outcomes.len() {
-            let goes_on = self.next.is_none() && (self.goes_on)();
+            // A heavy record's memory must be given back before the next is claimed.
+            let is_light = records.iter().all(|record| record.ticket.weight <= memory::LIGHT);
+            let goes_on = is_light && self.next.is_none() && (self.goes_on)();
             let own = Handled { records: records.to_vec(), outcomes: outcomes.to_vec(), goes_on };
             if let Some(next) = self.shared.settlings.ask(own, |all| self.settle_together(all)).await {
                 self.next = self.next.take().or(next);
@@ -260,9 +280,9 @@ impl Turn<'_> {
         outcomes: &[Outcome],
         wanted: usize,
     ) -> Result<Vec<Taken>> {
-        let (lane, held) = (self.lane, Arc::new(self.node.hold_claim()));
+        let (lane, mut held) = (self.lane, self.node.hold_claim());
         let settled = settle(&mut tx, lane, &self.node.name, records, outcomes).await?;
-        let next = claim_next(&mut tx, lane, held.1, wanted).await?;
+        let next = claim_next(&mut tx, lane, held.1, wanted, &mut held.2).await?;
         if let Err(error) = tx.commit().await.map_err(anyhow::Error::from) {
             if !next.is_empty() {
                 self.give_up(&error, Claims::of(held.1..=held.1)).await;
@@ -271,7 +291,7 @@ impl Turn<'_> {
         }
         warn_of_failures(lane, &settled);
         self.follow_troubles(&settled, outcomes);
-        Ok(one_each(next, &held))
+        Ok(one_each(next, &Arc::new(held)))
     }
 
     fn follow_troubles(&self, settled: &[Claimed], outcomes: &[Outcome]) {
@@ -288,6 +308,18 @@ impl Turn<'_> {
             self.node.troubles.clear(&Lane::title(&self.lane.queue, self.lane.number), through);
         }
     }
+}
+
+/// For a payload that an earlier release has stored, or that was kept as failed and is retried as it is. A handler would
+/// see null in its place.
+fn unreadable(Claimed { ticket, payload, .. }: &Claimed) -> Option<Failure> {
+    if let Err(excess) = check_structure(payload) {
+        return Some(excess.into());
+    }
+    // A job's row is JSON as its database wrote it, and PostgreSQL's may hold half a surrogate pair.
+    let is_doubtful = ticket.kind == RecordKind::Tracker && payload.contains("\\u");
+    let error = is_doubtful.then(|| serde_json::from_str::<serde_json::Value>(payload).err())??;
+    Some(Failure::new("payload-unreadable", format!("its payload is not valid JSON: {error}")).for_good())
 }
 
 fn one_each(records: Vec<Claimed>, held: &Arc<HeldClaim>) -> Vec<Taken> {

@@ -73,10 +73,9 @@ impl Txn {
         let new = rows!(tickets.iter().filter(|t| t.stored.is_none()), |t| {
             id: t.id, kind: t.kind, queue: t.queue, lane: t.lane, key: t.key, rank: t.rank, place: t.place(),
             state: t.state, run_at: t.run_at, attempts: t.attempts, cause: t.cause, error: t.error,
-            after_case: t.after_case, deadline: t.deadline,
+            after_case: t.after_case, deadline: t.deadline, weight: t.weight,
         });
-        let columns =
-            "id, kind, queue, lane, key, rank, place, state, run_at, attempts, cause, error, after_case, deadline";
+        let columns = "id, kind, queue, lane, key, rank, place, state, run_at, attempts, cause, error, after_case, deadline, weight";
         let insert = format!(
             "INSERT INTO bq_tickets ({columns}, tries, crashes, updated_at) SELECT {columns}, 0, 0, $1 FROM @rows"
         );

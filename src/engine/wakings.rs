@@ -1,5 +1,5 @@
 //! Notes that something has happened to a case. One commits with what happened, and is deleted only by a transaction
-//! that afterwards looks at how things stand, so a case that starts to wait at that very moment misses nothing.
+//! that has seen it and then looks at how things stand, so a case that starts to wait at that very moment misses nothing.
 
 use crate::{
     model::{CaseId, RecordId, Time},
@@ -19,11 +19,15 @@ pub async fn of_waiters(tx: &mut Tx, awaited: Vec<CaseId>) -> Result<()> {
     add(tx, "c.id FROM @rows CROSS JOIN bq_cases c WHERE c.awaits = v.id", rows!(awaited, |id| { id: id })).await
 }
 
-/// For the cases that wait for a time at these steps, each of which has its type's name before it.
-pub async fn of_timers(tx: &mut Tx, steps: Vec<(String, String)>) -> Result<()> {
-    let cases = "c.id FROM @rows CROSS JOIN bq_cases c
-                 WHERE c.name = v.name AND c.step = v.step AND c.step IS NOT NULL AND c.wake_at + 0 IS NOT NULL";
-    add(tx, cases, rows!(steps, |(name, step)| { name: name, step: step })).await
+/// For the cases that wait for a time, among the next `most` at this step that were opened after `position`. Gives
+/// the position to go on from, unless there were none.
+pub async fn of_timers(tx: &mut Tx, name: &str, step: &str, position: i64, most: usize) -> Result<Option<i64>> {
+    let select = "SELECT position, id, wake_at FROM bq_cases WHERE name = $1 AND step = $2 AND step IS NOT NULL
+                  AND position > $3 ORDER BY position LIMIT $4";
+    let cases: Vec<(i64, CaseId, Option<Time>)> = tx.all(sql!(select, name, step, position, most)).await?;
+    let timed = cases.iter().filter(|(.., wake_at)| wake_at.is_some());
+    add(tx, "v.id FROM @rows", rows!(timed, |(_, id, _)| { id: id })).await?;
+    Ok(cases.last().map(|(position, ..)| *position))
 }
 
 async fn add(tx: &mut Tx, cases: &str, rows: Rows) -> Result<()> {
@@ -39,10 +43,12 @@ pub async fn oldest(tx: &mut Tx) -> Result<Option<(CaseId, Time)>> {
     tx.optional(sql!("SELECT case_id, at FROM bq_wakings ORDER BY id LIMIT 1")).await
 }
 
-pub async fn take(tx: &mut Tx, most: usize) -> Result<Vec<CaseId>> {
-    tx.all(sql!(
-        "DELETE FROM bq_wakings WHERE id IN (SELECT id FROM bq_wakings ORDER BY id LIMIT $1) RETURNING case_id",
-        most
-    ))
-    .await
+/// The oldest, each with its number.
+pub async fn first(tx: &mut Tx, most: usize) -> Result<Vec<(i64, (CaseId, Time))>> {
+    tx.all(sql!("SELECT id, case_id, at FROM bq_wakings ORDER BY id LIMIT $1", most)).await
+}
+
+pub async fn delete(tx: &mut Tx, numbers: Vec<i64>) -> Result<()> {
+    let delete = sql!("DELETE FROM bq_wakings WHERE id IN (SELECT id FROM @rows)");
+    tx.execute(delete.with(rows!(numbers, |id| { id: id }))).await.map(drop)
 }

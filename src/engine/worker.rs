@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{
+        Arc, Mutex, PoisonError, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -16,14 +19,18 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Lane, Lanes, QueueSpec,
     claim::Claim,
+    memory::{self, Reservation},
     nodes::Identity,
-    settle::Claims,
+    settle::{Claims, MAX_CRASHES},
     turn::{AFTER_OUTAGE, Shared, TROUBLE_LASTS, Taken, Turn},
 };
 use crate::{
     model::{QueueName, Time},
     store::Db,
 };
+
+/// Of the records that have been in this many crashes, a node runs one at a time, whatever their queues.
+const LONE_CRASHES: u32 = 3;
 
 /// Shared by all threads of one queue on one node.
 pub(super) struct Worker {
@@ -35,6 +42,8 @@ pub(super) struct Worker {
     /// Held exclusively while a suspect runs.
     company: RwLock<()>,
     in_flight: watch::Sender<usize>,
+    /// What a record of the last claim weighed on average.
+    usual_weight: AtomicUsize,
     /// By the address of the definition, which a reload changes, and the lane's number.
     shared: Mutex<HashMap<(usize, i64), Weak<Shared>>>,
 }
@@ -54,6 +63,7 @@ impl Worker {
             wake: Notify::new(),
             company: RwLock::new(()),
             in_flight,
+            usual_weight: 1.into(),
             shared: Mutex::default(),
         }
     }
@@ -105,8 +115,9 @@ impl Worker {
                 // A suspect may be waiting to run alone.
                 stays && lane.handler.batch_size() == 1 && !is_called_away && self.company.try_read().is_ok()
             };
-            let turn =
-                self.take(Turn { db: &self.db, node: &self.node, lane, desks, shared, goes_on, next: None }).await;
+            let turn = self
+                .take(Turn { db: &self.db, node: &self.node, lane, desks, shared, goes_on, next: None }, stop)
+                .await;
             round = match (round, turn) {
                 (Round::Idle(a), Round::Idle(b)) => Round::Idle(a.into_iter().chain(b).min()),
                 _ => Round::Worked,
@@ -124,16 +135,43 @@ impl Worker {
         shared
     }
 
-    async fn take(&self, mut turn: Turn<'_>) -> Round {
-        let (company, most) = (self.company.read().await, turn.lane.handler.batch_size());
-        let (mut taken, _company, _alone) = match turn.take(most).await {
-            (Claim::Suspect, _) => {
-                drop(company);
-                let alone = self.company.write().await;
-                (turn.claim(1, true).await, None, Some(alone))
+    /// A claim that turns out too heavy is rolled back, so it asks for a little less than is likely to fit.
+    fn batch_size(&self, lane: &Lane) -> usize {
+        let likely = memory::room() / 8 * 7 / self.usual_weight.load(Relaxed).max(1);
+        lane.handler.batch_size().min(likely.max(1))
+    }
+
+    async fn take(&self, mut turn: Turn<'_>, stop: &CancellationToken) -> Round {
+        let most = self.batch_size(turn.lane);
+        let mut company = Some(self.company.read().await);
+        let (mut alone, mut _alone_on_node) = (None, None);
+        let mut taken = turn.take(most).await;
+        loop {
+            let mut reserved = Reservation::default();
+            match taken.0 {
+                Claim::Suspect(crashes) => {
+                    drop(company.take());
+                    if (LONE_CRASHES..MAX_CRASHES).contains(&crashes) {
+                        let why = "its next record has been in crashes, and waits for another such record to end";
+                        let Some(guard) = turn.wait(why, stop, self.node.suspect.lock()).await else {
+                            return Round::Idle(Some(self.db.now()));
+                        };
+                        _alone_on_node = Some(guard);
+                    }
+                    alone = Some(self.company.write().await);
+                }
+                Claim::Heavy(weight) => {
+                    drop(taken);
+                    let why = "its next record is large, and waits for the memory that other records hold";
+                    let Some(enough) = turn.wait(why, stop, memory::reserve(weight)).await else {
+                        return Round::Idle(Some(self.db.now()));
+                    };
+                    reserved = enough;
+                }
+                _ => break,
             }
-            taken => (taken, Some(company), None),
-        };
+            taken = turn.claim(1, alone.is_some(), reserved).await;
+        }
         loop {
             let round = self.work(&mut turn, taken, most).await;
             let Some(next) = turn.next.take() else { return round };
@@ -145,10 +183,13 @@ impl Worker {
         let records = match claimed {
             Claim::Records(records) => records,
             Claim::NotBefore(time) => return Round::Idle(Some(time)),
-            Claim::Empty | Claim::Suspect => return Round::Idle(None),
+            Claim::Empty | Claim::Suspect(_) | Claim::Heavy(_) => return Round::Idle(None),
         };
+        let weight: usize = records.iter().map(|record| record.ticket.weight).sum();
+        self.usual_weight.store(weight / records.len().max(1), Relaxed);
         // There may be more, for another thread.
-        if self.spec.borrow().threads > 1 && (records.len() == most || turn.lane.number != 0) {
+        if self.spec.borrow().threads > 1 && (records.len() == most || weight > memory::room() || turn.lane.number != 0)
+        {
             self.wake.notify_one();
         }
         self.in_flight.send_modify(|count| *count += records.len());

@@ -11,12 +11,13 @@ use serde::{
     Deserialize, Deserializer,
     de::{Error, MapAccess, Visitor},
 };
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, value::RawValue};
 
 use super::header::{Expected, Header};
 use super::row::Row;
 use super::text::Text;
 use super::{FileError, excerpt};
+use crate::model::check_structure;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Place {
@@ -75,7 +76,7 @@ impl Json {
         loop {
             let next = match self.place {
                 Place::Lines => self.next_text(),
-                _ => self.next_element().map(|value| value.map(|value| value.to_string())),
+                _ => self.next_element_text().map(|text| text.map(|text| on_one_line(&text))),
             };
             let Some(text) = next.map_err(io::Error::other)? else { return Ok(count) };
             let line = self.text.record_line();
@@ -110,14 +111,17 @@ impl Json {
                 .text
                 .error("an object is spread over lines; write an array of objects, or one object a line"));
         }
-        let value = match line.trim_start().starts_with('{') {
-            true => serde_json::from_str(&line).map(|Object(fields)| fields.into()),
-            false => serde_json::from_str(&line),
-        };
-        value.map(Some).map_err(|error| self.reject(invalid(&error), &line))
+        check_structure(&line).map_err(|excess| self.reject(excess.to_string(), &line))?;
+        parse(&line).map(Some).map_err(|error| self.reject(invalid(&error), &line))
     }
 
     fn next_element(&mut self) -> Result<Option<Value>, FileError> {
+        let Some(text) = self.next_element_text()? else { return Ok(None) };
+        check_structure(&text).map_err(|excess| self.reject(excess.to_string(), &text))?;
+        parse(&text).map(Some).map_err(|error| self.text.error(invalid(&error)))
+    }
+
+    fn next_element_text(&mut self) -> Result<Option<String>, FileError> {
         let first = self.place == Place::BeforeArray;
         if first {
             self.peek()?;
@@ -138,14 +142,10 @@ impl Json {
                 self.text.skip(1)?;
                 self.peek()?.map_or(Ok(None), |_| Err(self.text.error("text follows the JSON array; remove it")))
             }
-            Some(b'-' | b'0'..=b'9') => self.number().map(Some),
-            first => {
-                let parser = &mut serde_json::Deserializer::from_reader(&mut self.text);
-                let value = match first {
-                    Some(b'{') => Object::deserialize(parser).map(|Object(fields)| fields.into()),
-                    _ => Value::deserialize(parser),
-                };
-                value.map(Some).map_err(|error| match error.is_io() {
+            Some(b'-' | b'0'..=b'9') => self.number().map(|number| Some(number.to_string())),
+            _ => {
+                let raw = Box::<RawValue>::deserialize(&mut serde_json::Deserializer::from_reader(&mut self.text));
+                raw.map(|raw| Some(Box::<str>::from(raw).into())).map_err(|error| match error.is_io() {
                     true => FileError::from_io(&self.text.file, error.into()),
                     false => self.text.error(invalid(&error)),
                 })
@@ -203,6 +203,19 @@ impl Json {
     fn reject(&self, reason: String, row: &str) -> FileError {
         FileError::of_row(&self.text.file, self.text.record_line(), reason, row)
     }
+}
+
+fn parse(text: &str) -> serde_json::Result<Value> {
+    match text.trim_start().starts_with('{') {
+        true => serde_json::from_str(text).map(|Object(fields)| fields.into()),
+        false => serde_json::from_str(text),
+    }
+}
+
+/// Line breaks in JSON can only be spacing.
+fn on_one_line(text: &str) -> String {
+    let value = check_structure(text).ok().and_then(|()| parse(text).ok());
+    value.map_or_else(|| text.replace(['\r', '\n'], " "), |value| value.to_string())
 }
 
 /// The parser's own would keep only the last value of a key that comes twice.

@@ -12,6 +12,7 @@ use super::grid::{Line, Note};
 use super::header::Header;
 use super::numbers::Unit;
 use super::{FileError, Spelling, Written};
+use crate::model::JsonSize;
 
 pub struct Row {
     header: Arc<Header>,
@@ -130,13 +131,29 @@ impl Row {
 
     /// Every column that is read, be it empty. JSON values keep their types; CSV values are text.
     pub fn to_object(&self) -> Map<String, Value> {
+        self.object_with(|position| self.values.get(position).cloned())
+    }
+
+    pub fn into_object(mut self) -> Map<String, Value> {
+        let mut values = std::mem::take(&mut self.values);
+        self.object_with(|position| values.get_mut(position).map(Value::take))
+    }
+
+    fn object_with(&self, mut typed: impl FnMut(usize) -> Option<Value>) -> Map<String, Value> {
         let columns = self.header.names.iter().zip(&self.cells).enumerate();
         let entry = |(position, (name, text)): (usize, (&Option<String>, &str))| {
             let name = name.clone()?;
-            let value = || self.values.get(position).cloned().unwrap_or_else(|| text.into());
-            Some((name, if self.is_null(text) { Value::Null } else { value() }))
+            Some((name, if self.is_null(text) { Value::Null } else { typed(position).unwrap_or_else(|| text.into()) }))
         };
         columns.filter_map(entry).collect()
+    }
+
+    /// That of its object.
+    pub fn weight(&self) -> usize {
+        let names: usize = self.header.names.iter().flatten().map(String::len).sum();
+        let nested = self.values.iter().zip(&self.cells).filter(|(value, _)| value.is_array() || value.is_object());
+        let nested: usize = nested.map(|(_, json)| JsonSize::of(json).weight()).sum();
+        JsonSize::of_fields(self.cells.len(), names + self.bytes()).weight() + nested
     }
 
     pub fn spelling(&self) -> &Spelling {

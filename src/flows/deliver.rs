@@ -138,8 +138,10 @@ impl Run<'_> {
         while let Some((number, rows)) = shelf.next::<Vec<Value>>(self.work.db(), part, None).await? {
             self.tally(at).delivered += rows.len() as i64;
             let sender = Sender { flow: &self.case.name, run: Some(self.case.id) };
-            outlet.send(self.work, sender, rows.into_iter().map(|row| (None, row)).collect()).await?;
+            let delivery = outlet.delivery(self.work, sender, rows.into_iter().map(|row| (None, row)).collect())?;
+            delivery.send(self.work).await?;
             shelf.remove(self.work.tx().await?, part, number).await?;
+            self.work.note_progress();
             self.report().await?;
         }
         let delivered = self.tally(at).delivered;

@@ -19,7 +19,7 @@ use super::{
     row::{Context, Row, rejected},
     shelf::Shelf,
     to::{
-        Cells, Draft, Out, Outlet, Sender, Staged,
+        Cells, Delivery, Draft, Out, Outlet, Sender, Staged, Table,
         elsewhere::{self, Share},
     },
     upgrade,
@@ -36,6 +36,12 @@ const PLAN_LASTS: Duration = Duration::from_secs(2);
 
 /// A flow, and the access group of its caller.
 type Use = (String, Option<String>);
+
+/// What goes to our own database, in the records' transaction.
+enum Own<'a> {
+    Table(&'a str, &'a Table, Vec<Cells>),
+    Other(Delivery<'a>),
+}
 
 pub struct Live {
     library: Arc<Library>,
@@ -56,6 +62,7 @@ pub fn context(plan: &Plan, now: Time, parameters: Row, origins: Vec<Origin>) ->
         attempt: None,
         is_dry: false,
         is_screening: false,
+        growth: Default::default(),
     }
 }
 
@@ -85,6 +92,8 @@ impl FlowDesk for Live {
         }
         upgrade::ensure(&self.library).await?;
         let context = context(&plan, work.db().now(), Row::new(), origins);
+        // A batch that fails as a whole is tried again one by one.
+        context.growth.set_limited(objects.len() > 1);
         self.take(work, &plan, &context, objects).await.or_else(|error| match error.downcast_ref::<Failure>() {
             // No row is to blame, so trying them one by one would only wait once for each.
             Some(failure) if failure.is_excused => {
@@ -153,7 +162,12 @@ impl Live {
                     let origins = Vec::from_iter(outs.iter().map(|(at, _)| &context.origins[*at]));
                     shares.push(Share { title, table, repeat, rows: origins.into_iter().zip(cells(outs)).collect() });
                 }
-                _ => own.push((title, outlet, outs)),
+                Outlet::Table(table) => own.push(Own::Table(title, table, cells(outs))),
+                Outlet::Queue { .. } | Outlet::Case(_) => {
+                    let rows = outs.into_iter().map(|(at, out)| (context.origins[at].record(), outlet.json(out)));
+                    let sender = Sender { flow: &plan.root().name, run: None };
+                    own.push(Own::Other(outlet.delivery(work, sender, rows.collect())?));
+                }
             }
         }
         let mut drafts = Vec::new();
@@ -166,22 +180,22 @@ impl Live {
             journal.commit(work).await?;
         }
         let others = elsewhere::write(work, shares).await?;
-        let last_table = own.iter().rposition(|(_, outlet, _)| outlet.table().is_some());
-        for (number, (title, outlet, outs)) in own.into_iter().enumerate() {
-            if let Outlet::Table(table) = outlet {
-                let limit = work.timeout();
-                let tx = work.tx().await?;
-                let mut written = table.write(tx, &cells(outs), limit).await;
-                if written.is_ok() && last_table == Some(number) {
-                    written = tx.check_deferred().await;
+        let last_table = own.iter().rposition(|own| matches!(own, Own::Table(..)));
+        for (number, own) in own.into_iter().enumerate() {
+            match own {
+                Own::Table(title, table, rows) => {
+                    let limit = work.timeout();
+                    let tx = work.tx().await?;
+                    let mut written = table.write(tx, &rows, limit).await;
+                    if written.is_ok() && last_table == Some(number) {
+                        written = tx.check_deferred().await;
+                    }
+                    written.map_err(|error| match error.is_the_statements() {
+                        true => anyhow::Error::from(Failure::of_theirs(title, &error)),
+                        false => error.into(),
+                    })?;
                 }
-                written.map_err(|error| match error.is_the_statements() {
-                    true => anyhow::Error::from(Failure::of_theirs(title, &error)),
-                    false => error.into(),
-                })?;
-            } else {
-                let rows = outs.into_iter().map(|(at, out)| (context.origins[at].record(), outlet.json(out))).collect();
-                outlet.send(work, Sender { flow: &plan.root().name, run: None }, rows).await?;
+                Own::Other(delivery) => delivery.send(work).await?,
             }
         }
         for other in others {

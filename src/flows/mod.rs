@@ -16,6 +16,7 @@ mod deliver;
 pub mod demo;
 mod fields;
 mod filter;
+mod growth;
 mod identity;
 mod journal;
 mod library;

@@ -14,7 +14,6 @@ use super::{
     to::{Out, Outlet},
 };
 use crate::{
-    config::Target,
     engine::{Failure, Work},
     files::excerpt,
     model::{RowName, StepTrial, mask_json},
@@ -108,9 +107,13 @@ pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec
             if plan.steps[step].has_loop {
                 pass.commit_before_loops(&items).await?;
             }
+            // Without a journal, rows that were given up would be counted twice.
+            if plan.steps[step].has_effect() && context.origins.is_empty() {
+                context.growth.set_limited(false);
+            }
             pass.step(step, sight, &mut items).await?;
         }
-        if part.config.to.iter().flat_map(Target::expressions).any(Expression::has_loop) {
+        if part.has_loop {
             pass.commit_before_loops(&items).await?;
         }
         pass.share_out(part, sight, &items, &mut waiting)?;

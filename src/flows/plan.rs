@@ -14,7 +14,8 @@ use super::{
     to::{Outlet, Table},
 };
 use crate::{
-    config::{FlowConfig, StepKind, TargetKind},
+    config::{FlowConfig, StepKind, Target, TargetKind},
+    engine::Destination,
     model::{DestinationTally, FileFormat, StepTally, Zone},
     rules::{Calendars, Expression},
 };
@@ -45,6 +46,8 @@ pub struct Part {
     pub filter: Filter,
     pub steps: Range<usize>,
     pub to: Vec<(Option<Expression>, Next)>,
+    /// Fitting a row to its destinations may take long.
+    pub has_loop: bool,
 }
 
 impl Part {
@@ -112,7 +115,7 @@ impl Plan {
                         Outlet::Table(Table::new(library, flow, group.as_deref(), &table).await?.into())
                     }
                     TargetKind::Queue { name, key } => {
-                        Outlet::Queue { mask: library.config().queue(&name).mask, name, key }
+                        Outlet::Queue { to: Destination::messages(config, name, ""), key }
                     }
                     TargetKind::Case(name) => Outlet::Case(name),
                     TargetKind::File(file) => Outlet::File(file),
@@ -130,6 +133,11 @@ impl Plan {
             Step::learn_types(&mut plan.steps[first..], &flow.types, loaded_as)?;
             let zone = library.config().zone_of(group.as_deref());
             let filter = Filter::of(flow).with_context(|| format!("flow {name}"))?;
+            let case_keys = flow.to.iter().filter_map(|target| match &target.kind {
+                TargetKind::Case(name) => config.cases.get(name)?.key.as_ref(),
+                _ => None,
+            });
+            let has_loop = flow.to.iter().flat_map(Target::expressions).chain(case_keys).any(Expression::has_loop);
             plan.parts.push(Part {
                 name,
                 config: flow.clone(),
@@ -139,6 +147,7 @@ impl Plan {
                 filter,
                 steps: first..plan.steps.len(),
                 to,
+                has_loop,
             });
         }
         Ok(plan)
@@ -193,6 +202,11 @@ impl Plan {
 
     pub fn has_calls(&self) -> bool {
         self.steps.iter().any(|step| step.call().is_some())
+    }
+
+    /// Whether a step that has no effect can make a row many times as large.
+    pub fn may_grow(&self) -> bool {
+        self.steps.iter().any(|step| step.has_loop || matches!(step.kind, Kind::Lookup(_)))
     }
 
     pub fn has_effects(&self) -> bool {

@@ -4,7 +4,10 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value, json};
 
-use super::shelf::Shelf;
+use super::{
+    growth::{Growth, TooHeavy},
+    shelf::Shelf,
+};
 use crate::{
     config::IfNone,
     engine::{Failure, Origin},
@@ -115,9 +118,18 @@ pub struct Context {
     pub is_dry: bool,
     /// The rows go only as far as the first step that has an effect.
     pub is_screening: bool,
+    pub growth: Growth,
 }
 
 impl Context {
+    /// Counts what a step gives a row.
+    pub fn grow(&self, fate: Fate) -> Result<Fate, TooHeavy> {
+        if let Ok(Some(added)) = &fate {
+            self.growth.add(added)?;
+        }
+        Ok(fate)
+    }
+
     /// False in a batch run.
     pub fn is_live(&self) -> bool {
         self.shelf == Shelf::LIVE

@@ -11,10 +11,8 @@ use serde_json::Value;
 
 use super::{identity::digest, shelf::Shelf};
 use crate::{
-    config::Config,
-    engine::{CaseDesk, Claimed, Failure, Outcome, Txn},
-    model::{CaseId, key_text},
-    rules::Scope,
+    engine::{CaseDesk, Claimed, Failure, NewCase, Outcome, Txn},
+    model::CaseId,
     store::{Lock, rows, sql},
 };
 
@@ -22,16 +20,7 @@ type Delivered = (Outcome, Option<CaseId>);
 
 pub struct RunCases {
     pub desk: Arc<dyn CaseDesk>,
-    pub config: Arc<Config>,
     pub shelf: Shelf,
-}
-
-impl RunCases {
-    fn key(&self, name: &str, data: &Value) -> Option<String> {
-        let scope = Scope::of(data, self.config.timezone, &self.config.calendars);
-        let key = key_text(&self.config.cases.get(name)?.key.as_ref()?.value(&scope).ok()?)?;
-        Some(digest(&format!("{name} {key}"), 26))
-    }
 }
 
 #[async_trait]
@@ -40,8 +29,13 @@ impl CaseDesk for RunCases {
         self.desk.admit(name, data)
     }
 
-    async fn open(&self, tx: &mut Txn, name: &str, all: Vec<(String, Value)>) -> Result<Vec<Delivered>> {
-        let keys = Vec::from_iter(all.iter().map(|(_, data)| self.key(name, data)));
+    fn prepare(&self, name: &str, by: String, data: Value) -> NewCase {
+        self.desk.prepare(name, by, data)
+    }
+
+    async fn open(&self, tx: &mut Txn, name: &str, all: Vec<NewCase>) -> Result<Vec<Delivered>> {
+        let key_of = |new: &NewCase| Some(digest(&format!("{name} {}", new.key.as_ref().ok()?.as_ref()?), 26));
+        let keys = Vec::from_iter(all.iter().map(key_of));
         tx.lock(&format!("cases of shelf {}", self.shelf.0), Lock::Exclusive).await?;
         let select =
             "SELECT c.key, c.case_id FROM @rows CROSS JOIN bq_run_cases c WHERE c.shelf = $1 AND c.key = v.key";

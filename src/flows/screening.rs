@@ -4,13 +4,14 @@
 use anyhow::Result;
 
 use super::{
+    growth::TooHeavy,
     pass::pass,
     plan::Plan,
     rejects,
     row::Context,
     run::Run,
     shelf::Part,
-    source::{Chunk, Reader},
+    source::{CHUNK_WEIGHT, Chunk, Reader},
     stages::CHUNK,
     tolerance,
 };
@@ -49,19 +50,32 @@ impl Run<'_> {
     /// Enough of the next chunks for one transaction.
     async fn screen_some(&mut self, plan: &Plan, reader: &mut Reader) -> Result<Vec<Chunk>> {
         let mut chunks = Vec::new();
-        let mut size = 0;
+        let (mut size, mut weight) = (0, 0);
         while size < CHUNK
+            && weight < CHUNK_WEIGHT
             && let Some(chunk) = self.watching(reader.next()).await?
         {
-            let context = Context { is_screening: true, ..self.context_of(plan, &chunk)? };
-            let stepped = pass(plan, self.work, &context, chunk.rows.clone()).await?.rejects;
-            let reject = |(at, (failure, row)): (usize, (Failure, String))| {
-                Reject::of_row(&chunk.file, chunk.lines[at], &failure.error, &row)
-            };
-            self.count(&chunk.file, chunk.len(), stepped.into_iter().map(reject).chain(chunk.unread.clone()).collect());
             size += chunk.len();
-            chunks.push(chunk);
+            weight += chunk.weight;
+            let mut parts = vec![chunk];
+            while let Some(part) = parts.pop() {
+                match self.screen(plan, &part).await {
+                    Err(error) if error.is::<TooHeavy>() => parts.extend(part.halves().into_iter().rev()),
+                    screened => screened.map(|()| chunks.push(part))?,
+                }
+            }
         }
         Ok(chunks)
+    }
+
+    async fn screen(&mut self, plan: &Plan, chunk: &Chunk) -> Result<()> {
+        let context = Context { is_screening: true, ..self.context_of(plan, chunk)? };
+        context.growth.set_limited(chunk.rows.len() > 1);
+        let stepped = pass(plan, self.work, &context, chunk.rows.clone()).await?.rejects;
+        let reject = |(at, (failure, row)): (usize, (Failure, String))| {
+            Reject::of_row(&chunk.file, chunk.lines[at], &failure.error, &row)
+        };
+        self.count(&chunk.file, chunk.len(), stepped.into_iter().map(reject).chain(chunk.unread.clone()).collect());
+        Ok(())
     }
 }

@@ -10,7 +10,10 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use tokio::{sync::mpsc, task::JoinHandle};
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::JoinHandle,
+};
 
 use super::{
     copy::Copier,
@@ -22,16 +25,18 @@ use super::{
 };
 use crate::{
     config::Config,
-    files::{Input, Spelling},
+    engine::memory::{self, Reservation},
+    files::{Input, Spelling, excerpt},
     handlers::{Select, Selected},
-    model::{FileFormat, Reject},
+    model::{FileFormat, JsonSize, Reject},
     outside::{
         folder::{FileName, Version},
         repository::Folder,
     },
 };
 
-const MOST_BYTES: usize = 1 << 20;
+/// What a chunk may weigh, if the node has the room.
+pub const CHUNK_WEIGHT: usize = 4 << 20;
 
 /// What a listener has brought.
 pub struct Files {
@@ -89,41 +94,76 @@ pub struct Chunk {
     /// How many took it, those that were left out included.
     #[serde(skip)]
     copied_rows: usize,
+    #[serde(skip)]
+    pub weight: usize,
+    #[serde(skip)]
+    reserved: Reservation,
+    /// Its reader waits until this is dropped.
+    #[serde(skip)]
+    in_use: Option<oneshot::Sender<()>>,
 }
 
 impl Chunk {
     pub fn len(&self) -> usize {
         self.rows.len() + self.unread.len() + self.copied_rows
     }
+
+    /// Of one that has taken no fast path.
+    pub fn copy(&self) -> Self {
+        Self { lines: self.lines.clone(), rows: self.rows.clone(), unread: self.unread.clone(), ..self.empty() }
+    }
+
+    /// The unread rows go with the second, so that the others keep their numbers.
+    pub fn halves(mut self) -> [Self; 2] {
+        let half = self.rows.len() / 2;
+        let lines = self.lines.drain(..half).collect();
+        let rows = self.rows.drain(..half).collect();
+        [Self { lines, rows, ..self.empty() }, self]
+    }
+
+    fn empty(&self) -> Self {
+        Self { file: self.file.clone(), entry: self.entry, spelling: self.spelling.clone(), ..Self::default() }
+    }
 }
 
 /// Fills chunks on a thread of its own.
 struct Filler {
     chunk: Chunk,
-    bytes: usize,
     most_rows: usize,
     to: mpsc::Sender<Chunk>,
 }
 
 impl Filler {
-    fn add(&mut self, line: i64, row: Row, bytes: usize) -> Result<()> {
+    fn add(&mut self, line: i64, row: Row, weight: usize) -> Result<()> {
+        if self.chunk.rows.is_empty() {
+            self.chunk.reserved = memory::up_to(CHUNK_WEIGHT);
+        }
         self.chunk.lines.push(line);
         self.chunk.rows.push(row);
-        self.bytes += bytes;
+        self.chunk.weight += weight;
+        self.send_if_full()
+    }
+
+    fn reject(&mut self, reject: Reject) -> Result<()> {
+        self.chunk.unread.push(reject);
         self.send_if_full()
     }
 
     fn send_if_full(&mut self) -> Result<()> {
         let is_full = self.chunk.len() >= self.most_rows
-            || self.bytes >= MOST_BYTES
+            || self.chunk.weight > self.chunk.reserved.weight()
             || self.chunk.copied.as_ref().is_some_and(|(_, batch)| batch.is_full());
         if is_full { self.send() } else { Ok(()) }
     }
 
+    /// It never waits for the node's budget, since its run may hold locks. After a heavy row it reads nothing ahead.
     fn send(&mut self) -> Result<()> {
         let next = Chunk { file: self.chunk.file.clone(), entry: self.chunk.entry, ..Chunk::default() };
-        let (full, _) = (std::mem::replace(&mut self.chunk, next), std::mem::take(&mut self.bytes));
+        let mut full = std::mem::replace(&mut self.chunk, next);
+        let (in_use, dropped) = oneshot::channel();
+        full.in_use = Some(in_use).filter(|_| full.weight > 2 * CHUNK_WEIGHT);
         ensure!(full.len() == 0 || self.to.blocking_send(full).is_ok(), "nobody waits for these rows any more");
+        dropped.blocking_recv().ok();
         Ok(())
     }
 }
@@ -137,7 +177,7 @@ impl Reader {
     fn start(most_rows: usize, read: impl FnOnce(&mut Filler) -> Result<()> + Send + 'static) -> Self {
         let (to, chunks) = mpsc::channel(2);
         let thread = tokio::task::spawn_blocking(move || {
-            let mut filler = Filler { chunk: Chunk::default(), bytes: 0, most_rows, to };
+            let mut filler = Filler { chunk: Chunk::default(), most_rows, to };
             // What came before an error is still shown.
             read(&mut filler).and(filler.send())
         });
@@ -168,11 +208,12 @@ impl Reader {
         let reader = Self::start(most_rows, |filler| {
             (1..).zip(BufReader::new(file).lines()).try_for_each(|(number, line)| {
                 let line = line?;
-                filler.add(
-                    number,
-                    serde_json::from_str(&line).with_context(|| format!("cannot read row {number}"))?,
-                    line.len(),
-                )
+                let size = JsonSize::of(&line);
+                if let Err(excess) = size.check_structure() {
+                    return filler.reject(Reject::of_row("", number, &excess.to_string(), &excerpt(&line)));
+                }
+                let row = serde_json::from_str(&line).with_context(|| format!("cannot read row {number}"))?;
+                filler.add(number, row, size.weight())
             })
         });
         Ok((reader, count))
@@ -232,8 +273,7 @@ fn read_file(source: &Source, reading: &Reading, copier: Option<&Copier>, filler
             Ok(row) => row,
             Err(error) if error.row.is_none() => bail!(error),
             Err(error) => {
-                filler.chunk.unread.push(rejects::of_file(&error));
-                filler.send_if_full()?;
+                filler.reject(rejects::of_file(&error))?;
                 continue;
             }
         };
@@ -249,7 +289,8 @@ fn read_file(source: &Source, reading: &Reading, copier: Option<&Copier>, filler
         if filler.chunk.spelling.is_none() || !is_settled {
             filler.chunk.spelling = Some(row.spelling().clone());
         }
-        filler.add(row.line().cast_signed(), row.to_object(), row.bytes())?;
+        let (line, weight) = (row.line().cast_signed(), row.weight());
+        filler.add(line, row.into_object(), weight)?;
     }
     Ok(())
 }

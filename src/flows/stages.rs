@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::{
     calls::Calls,
     case::{self, Counts, FileCount, FlowCase, Interrupted},
+    growth::TooHeavy,
     journal,
     library::Library,
     live::cells,
@@ -133,14 +134,13 @@ impl Run<'_> {
                 self.stream(&plan).await?;
             }
         }
-        let (config, shelf) = (self.library.config().clone(), self.shelf()?);
+        let shelf = self.shelf()?;
         if let Some(desks) = &mut self.work.desks {
-            desks.cases = Arc::new(RunCases { desk: desks.cases.clone(), config, shelf });
+            desks.cases = Arc::new(RunCases { desk: desks.cases.clone(), shelf });
         }
         if self.case.progress.stage == FlowStage::Steps {
             while let Some((number, chunk)) = self.shelf()?.next(self.work.db(), Part::Source, None).await? {
-                self.work_on(&plan, chunk, None).await?;
-                self.shelf()?.remove(self.work.tx().await?, Part::Source, number).await?;
+                self.work_on_shelved(&plan, number, chunk).await?;
                 self.report().await?;
             }
             self.end_source(&plan)?;
@@ -225,8 +225,15 @@ impl Run<'_> {
         self.enter(FlowStage::Steps).await?;
         let mut loader = self.loader(plan, tables).await?;
         while let Some(chunk) = self.watching(reader.next()).await? {
-            self.work_on(plan, chunk, loader.as_mut()).await?;
-            self.report().await?;
+            let mut parts = vec![chunk];
+            while let Some(part) = parts.pop() {
+                let copy = (plan.may_grow() && part.rows.len() > 1).then(|| part.copy());
+                match (self.work_on(plan, part, loader.as_mut(), copy.is_some()).await, copy) {
+                    (Err(error), Some(copy)) if error.is::<TooHeavy>() => parts.extend(copy.halves().into_iter().rev()),
+                    (worked, _) => worked?,
+                }
+                self.report().await?;
+            }
         }
         self.end_source(plan)?;
         match loader {
@@ -238,11 +245,39 @@ impl Run<'_> {
         }
     }
 
-    /// Leaves what is to be kept of the chunk in the transaction.
-    async fn work_on(&mut self, plan: &Plan, chunk: Chunk, mut loader: Option<&mut Loader<'_>>) -> Result<()> {
+    /// Takes it off the shelf, or else puts its halves in its place.
+    async fn work_on_shelved(&mut self, plan: &Plan, mut number: i64, chunk: Chunk) -> Result<()> {
+        let (shelf, can_split) = (self.shelf()?, chunk.rows.len() > 1);
+        let mut halves = None;
+        match self.work_on(plan, chunk, None, can_split).await {
+            Err(error) if error.is::<TooHeavy>() => {
+                self.work.roll_back();
+                let same = shelf.next::<Chunk>(self.work.db(), Part::Source, Some(number - 1)).await?;
+                halves = same.map(|(_, chunk)| chunk.halves());
+            }
+            worked => worked.map(|()| self.work.note_progress())?,
+        }
+        let tx = self.work.tx().await?;
+        shelf.remove(tx, Part::Source, number).await?;
+        for half in halves.into_iter().flatten() {
+            shelf.put(tx, Part::Source, number, half.len(), &half).await?;
+            number += half.len() as i64;
+        }
+        Ok(())
+    }
+
+    /// Leaves what is to be kept of the chunk in the transaction. One that `can_split` may be [`TooHeavy`].
+    async fn work_on(
+        &mut self,
+        plan: &Plan,
+        chunk: Chunk,
+        mut loader: Option<&mut Loader<'_>>,
+        can_split: bool,
+    ) -> Result<()> {
         let (id, size, first) = (self.case.id, chunk.len(), self.case.progress.counts.read);
         let before = self.case.progress.is_shelved.then(|| self.case.progress.counts.clone());
         let mut context = self.context_of(plan, &chunk)?;
+        context.growth.set_limited(can_split);
         if self.case.progress.is_shelved {
             let origin = |row| Origin {
                 id: RecordId(row),

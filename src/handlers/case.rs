@@ -46,26 +46,37 @@ impl Kind for Opener {
         _: Input<'_>,
         all: &[Input<'_>],
     ) -> Result<Vec<Answer>> {
-        let openers = all.iter().map(|input| format!("call {}", input.identity()));
-        let (data, desk) = (self.all_data(setting, all)?, work.desks()?.cases);
-        let opened = desk.open(work.tx().await?, &self.config.name, openers.zip(data).collect()).await?;
+        let opened = self
+            .open(
+                work,
+                all.iter().map(|input| format!("call {}", input.identity())).collect(),
+                self.all_data(setting, all)?,
+            )
+            .await?;
         Ok(self.judged(setting, work, all, opened))
     }
 
     async fn run(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<Answer>> {
         let (inputs, name) = (Vec::from_iter(records.iter().map(Input::from)), &self.config.name);
-        let (data, desk, tx) = (self.all_data(setting, &inputs)?, work.desks()?.cases, work.tx().await?);
+        let data = self.all_data(setting, &inputs)?;
         let delivered = match &self.config.act {
             Some(action) => {
-                desk.act(tx, name, action, self.config.data.is_some(), records.iter().zip(data).collect()).await?
+                let (desk, events) = (work.desks()?.cases, records.iter().zip(data).collect());
+                desk.act(work.tx().await?, name, action, self.config.data.is_some(), events).await?
             }
-            None => desk.open(tx, name, records.iter().map(Claimed::title).zip(data).collect()).await?,
+            None => self.open(work, records.iter().map(Claimed::title).collect(), data).await?,
         };
         Ok(self.judged(setting, work, &inputs, delivered))
     }
 }
 
 impl Opener {
+    async fn open(&self, work: &mut Work, by: Vec<String>, data: Vec<Value>) -> Result<Vec<(Outcome, Option<CaseId>)>> {
+        let (desk, name) = (work.desks()?.cases, &self.config.name);
+        let all = by.into_iter().zip(data).map(|(by, data)| desk.prepare(name, by, data)).collect();
+        desk.open(work.tx().await?, name, all).await
+    }
+
     fn judged(
         &self,
         setting: Setting,

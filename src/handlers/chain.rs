@@ -5,8 +5,10 @@ use serde_json::{Value, json};
 
 use crate::{
     config::Config,
-    engine::{Claimed, Destination, Failure, Given, MOST_PAYLOAD_BYTES, NewRecord, Txn, records},
-    model::{CUT_RESULT, QueueName, RESULT_TOO_LONG, State, mask_cards, mask_json},
+    engine::{Claimed, Destination, Failure, Given, NewRecord, Txn, records},
+    model::{
+        CUT_RESULT, Excess, JsonSize, MAX_PAYLOAD_BYTES, QueueName, RESULT_TOO_LONG, State, mask_cards, mask_json,
+    },
 };
 
 pub(super) const MOST_RESULT_BYTES: usize = 64 << 10;
@@ -18,23 +20,21 @@ pub(super) struct Chain {
 }
 
 /// Of a result that is too long, the start is kept as text.
-pub(super) fn given(mut whole: Value, mask: bool) -> Given {
+pub(super) fn given(mut result: Value, mask: bool) -> Given {
     if mask {
-        mask_json(&mut whole);
+        mask_json(&mut result);
     }
-    let mut kept = whole.to_string();
-    if kept.len() > MOST_RESULT_BYTES {
-        // Masked before it is cut, since half a card number would not be recognised.
-        let text = mask_cards(whole.as_str().unwrap_or(&kept)).into_owned();
-        let cut =
-            |length| Value::from(format!("{}{CUT_RESULT}", &text[..text.floor_char_boundary(length)])).to_string();
-        kept = [1, 2, 6]
-            .map(|escaped| cut((MOST_RESULT_BYTES - 100) / escaped))
-            .into_iter()
-            .find(|cut| cut.len() <= MOST_RESULT_BYTES)
-            .unwrap_or_default();
-    }
-    Given { whole, kept }
+    let json = result.to_string();
+    let kept = if json.len() > MOST_RESULT_BYTES { start_of(result.as_str().unwrap_or(&json)) } else { json.clone() };
+    Given { whole: Some(json).filter(|json| json.len() <= MAX_PAYLOAD_BYTES), kept }
+}
+
+fn start_of(text: &str) -> String {
+    // Masked before it is cut to length, since half a card number would not be recognised.
+    let text = mask_cards(&text[..text.floor_char_boundary(8 * MOST_RESULT_BYTES)]);
+    let cut = |length| Value::from(format!("{}{CUT_RESULT}", &text[..text.floor_char_boundary(length)])).to_string();
+    let cuts = [1, 2, 6].map(|escaped| cut((MOST_RESULT_BYTES - 100) / escaped));
+    cuts.into_iter().find(|cut| cut.len() <= MOST_RESULT_BYTES).unwrap_or_default()
 }
 
 impl Chain {
@@ -43,10 +43,10 @@ impl Chain {
     }
 
     /// Half a result is never passed on as a success.
-    pub fn refusal(&self, record: &Claimed, result: &Value) -> Option<Failure> {
-        let queue = self.on_completed.as_ref().filter(|_| !fits(record, result))?;
-        let error =
-            format!("the work was done, but its payload and result are too long for queue {queue}, at over 1 MiB");
+    pub fn refusal(&self, record: &Claimed, result: Option<&Given>) -> Option<Failure> {
+        let queue = self.on_completed.as_ref()?;
+        let excess = with_whole(&record.payload, result, "").err()?;
+        let error = format!("the work was done, but its payload and result make no record for queue {queue}: {excess}");
         Some(Failure::new(RESULT_TOO_LONG, error).for_good())
     }
 
@@ -60,29 +60,34 @@ impl Chain {
                 ended.retain(|record| !passed_on.contains(&record.ticket.id));
             }
             let Some(first) = ended.first() else { continue };
-            let mut next: Vec<_> = ended.iter().map(|record| following(record)).collect();
-            if config.queue(queue).mask {
-                next.iter_mut().try_for_each(NewRecord::mask)?;
-            }
-            tx.enqueue(&Destination::messages(queue.clone(), &format!("queue {}", first.ticket.queue)), next).await?;
+            let to = Destination::messages(config, queue.clone(), &format!("queue {}", first.ticket.queue));
+            tx.enqueue(&to, ended.iter().map(|record| following(record)).collect()).await?;
         }
         Ok(())
     }
 }
 
-fn fits(record: &Claimed, result: &Value) -> bool {
-    record.payload.len() + result.to_string().len() <= MOST_PAYLOAD_BYTES
+fn next_payload(payload: &str, result: &str, failure: &str) -> String {
+    format!(r#"{{"payload":{payload},"result":{result}{failure}}}"#)
 }
 
-fn following(record @ Claimed { ticket, payload, .. }: &Claimed) -> NewRecord {
-    let result = match ticket.result.as_deref() {
-        Some(given) if fits(record, &given.whole) => given.whole.to_string(),
-        given => given.map_or("null".into(), |given| given.kept.clone()),
-    };
+fn with_whole(payload: &str, result: Option<&Given>, failure: &str) -> Result<String, Excess> {
+    let whole = result.map_or(Some("null"), |result| result.whole.as_deref()).ok_or(Excess::Bytes)?;
+    let next = next_payload(payload, whole, failure);
+    JsonSize::of(&next).check().map(|()| next)
+}
+
+/// A failure is passed on with as much of the result as fits. If it is too large even without, it is kept as failed.
+fn following(Claimed { ticket, payload, .. }: &Claimed) -> NewRecord {
     let failure = match ticket.state {
         State::Failed => format!(r#","cause":{},"error":{}"#, json!(ticket.cause), json!(ticket.error)),
         _ => String::new(),
     };
-    let payload = format!(r#"{{"payload":{payload},"result":{result}{failure}}}"#);
-    NewRecord { came_from: Some(ticket.id), ..NewRecord::new(ticket.key.clone(), payload) }
+    let result = ticket.result.as_deref();
+    let next = with_whole(payload, result, &failure).unwrap_or_else(|_| {
+        let with_start = result.map(|result| next_payload(payload, &result.kept, &failure));
+        let fitting = with_start.filter(|next| JsonSize::of(next).check().is_ok());
+        fitting.unwrap_or_else(|| next_payload(payload, "null", &failure))
+    });
+    NewRecord { came_from: Some(ticket.id), ..NewRecord::new(ticket.key.clone(), next) }
 }

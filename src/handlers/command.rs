@@ -22,11 +22,11 @@ use super::{
     input::Input,
     judge::Answer,
     kind::{Kind, Setting},
-    protocol::{despite, envelope, is_verdict, parsed, unreadable, verdict, without},
+    protocol::{despite, envelope, is_verdict, parsed, too_complex, unreadable, verdict, without},
 };
 use crate::{
     config::CommandConfig,
-    engine::{Failure, Work},
+    engine::{Failure, Outcome, Work},
     model::{DecodeError, Decoded, decode, mask_cards},
     rules::Shape,
 };
@@ -64,11 +64,19 @@ impl Kind for Program {
         _: &[Input<'_>],
     ) -> Result<Vec<Answer>> {
         let found = Found::find(&self.0.words, setting)?;
-        let output = found.run(self.arguments(setting, input)?, input, work).await?;
-        let Decoded { text, error } = decode(&output.bytes, None);
+        let mut output = found.run(self.arguments(setting, input)?, input, work).await?;
+        let bytes = output.take_all(work).await.map_err(|error| unreadable(format_args!("was lost ({error})")))?;
+        let Decoded { text, error } = decode(&bytes, None);
         let start = answer_start(&text, &output).ok_or_else(|| unreadable("is too long to be kept whole"))?;
         let text = without(&found.secrets, text[start..].trim_end());
-        let answer = Answer::new(verdict(&text)?, result(&text));
+        let outcome = verdict(&text)?;
+        let answer = match too_complex(&text) {
+            Some(failure) if setting.needs_result && !matches!(outcome, Outcome::Failed(_)) => {
+                return Err(failure.into());
+            }
+            Some(_) => Answer::new(outcome, text.into()),
+            None => Answer::new(outcome, result(&text)),
+        };
         // Its other lines are a log, which nothing reads.
         let is_read = |error: &DecodeError| {
             !answer.result.is_null() && matches!(error, DecodeError::Malformed { last, .. } if *last >= start)

@@ -16,7 +16,8 @@ use tokio::{
 };
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
-use super::{processes::MARK, protocol::MOST_ANSWER_BYTES, watchdog::Lease};
+use super::{overflow::Overflow, processes::MARK, protocol::MOST_ANSWER_BYTES, watchdog::Lease};
+use crate::engine::Work;
 
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(5);
@@ -61,6 +62,8 @@ pub struct Ending {
 /// The end of what a pipe gave.
 #[derive(Default)]
 pub struct Tail {
+    /// What comes before `bytes`, where a line is long.
+    start: Overflow,
     pub bytes: Vec<u8>,
     pub is_cut: bool,
     /// Its first line lacks its start.
@@ -161,11 +164,9 @@ async fn end(leader: &mut Child, lease: &Lease) -> std::io::Result<()> {
 impl Tail {
     async fn follow(&mut self, pipe: Option<impl AsyncRead + Unpin>) {
         let Some(mut pipe) = pipe else { return };
-        let mut most = 2 * KEPT_BYTES;
         while let Ok(1..) = pipe.read_buf(&mut self.bytes).await {
-            if self.bytes.len() > most {
+            if self.bytes.len() > 2 * KEPT_BYTES {
                 self.trim();
-                most = (2 * self.bytes.len()).clamp(2 * KEPT_BYTES, MOST_ANSWER_BYTES + 2 * KEPT_BYTES);
             }
         }
     }
@@ -173,11 +174,20 @@ impl Tail {
     fn trim(&mut self) {
         let old = self.bytes.trim_ascii_end().len().saturating_sub(KEPT_BYTES);
         let line_start = self.bytes[..old].iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-        let is_too_long = self.bytes.len() - line_start > MOST_ANSWER_BYTES + KEPT_BYTES;
-        let dropped = if is_too_long { self.bytes.len() - KEPT_BYTES } else { line_start };
-        if dropped > 0 {
-            self.bytes.drain(..dropped);
-            (self.is_cut, self.starts_midway) = (true, is_too_long);
+        if line_start > 0 {
+            self.start = Overflow::default();
+            (self.is_cut, self.starts_midway) = (true, false);
         }
+        let moved = self.bytes.len() - KEPT_BYTES;
+        if self.start.push(&self.bytes[line_start..moved]).is_err() || self.start.length > MOST_ANSWER_BYTES {
+            self.start = Overflow::default();
+            (self.is_cut, self.starts_midway) = (true, true);
+        }
+        self.bytes.drain(..moved);
+    }
+
+    /// Waits until the node has the memory for it.
+    pub async fn take_all(&mut self, work: &Work) -> std::io::Result<Vec<u8>> {
+        std::mem::take(&mut self.start).read(std::mem::take(&mut self.bytes), work).await
     }
 }

@@ -153,11 +153,10 @@ impl Handler for UsersHandler {
         let answers = self.kind.run(setting, work, &records[..records.iter().take_while(is_alike).count()]).await?;
         let mask = self.groups.config().queues.get(&first.ticket.queue).is_some_and(|queue| queue.mask);
         let keep = |(record, Answer { outcome, result, .. }): (&Claimed, Answer)| {
-            let refusal =
-                matches!(outcome, Outcome::Completed { .. }).then(|| self.chain.refusal(record, &result)).flatten();
-            if !result.is_null() {
-                work.results.insert(record.ticket.id, given(result, mask).into());
-            }
+            let result = (!result.is_null()).then(|| given(result, mask));
+            let is_completed = matches!(outcome, Outcome::Completed { .. });
+            let refusal = is_completed.then(|| self.chain.refusal(record, result.as_ref())).flatten();
+            work.results.extend(result.map(|result| (record.ticket.id, result.into())));
             refusal.map_or(outcome, Outcome::Failed)
         };
         Ok(records.iter().zip(answers).map(keep).collect())

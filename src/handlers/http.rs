@@ -17,13 +17,16 @@ use super::{
     judge::Answer,
     kind::{Kind, Setting},
     naming::{Name, Names},
-    protocol::{MOST_ANSWER_BYTES, despite, envelope, is_plain, parsed, too_long, unreadable, verdict, without},
+    overflow::Overflow,
+    protocol::{
+        MOST_ANSWER_BYTES, despite, envelope, is_plain, parsed, too_complex, too_long, unreadable, verdict, without,
+    },
     requests::{Attempt, Content},
 };
 use crate::{
     config::HttpConfig,
     engine::{Failure, Outcome, Work},
-    model::{Decoded, EXPRESSION_ERROR, Time, decode},
+    model::{Decoded, EXPRESSION_ERROR, decode},
     outside::{
         Credential,
         http::{charset, retry_after},
@@ -120,7 +123,7 @@ impl Kind for Endpoint {
         let (answer, was_refused) = match exchanged {
             Ok((response, secrets)) => {
                 let status = response.status();
-                let answer = self.read(response, &secrets, setting, input, work.db().now()).await;
+                let answer = self.read(response, &secrets, setting, input, work).await;
                 (answer, is_refusal(status))
             }
             Err(Unanswered { failure, may_have_arrived }) => (Err(failure), !may_have_arrived),
@@ -268,14 +271,14 @@ impl Endpoint {
         secrets: &[String],
         setting: Setting<'_>,
         input: Input<'_>,
-        now: Time,
+        work: &Work,
     ) -> Result<Answer, Failure> {
-        let (status, retry_after) = (response.status(), retry_after(&response, now));
+        let (status, retry_after) = (response.status(), retry_after(&response, work.db().now()));
         let is_packed = response.headers().get(CONTENT_ENCODING).is_some_and(|packing| packing != "identity");
         let whole = setting.needs_result;
         let charset = charset(response.headers());
         let is_text = charset.is_some() || !is_binary(response.headers());
-        let bytes = match start_of_body(response, charset.as_deref(), whole).await {
+        let bytes = match start_of_body(response, charset.as_deref(), whole, work).await {
             Err(_) if status.is_success() => {
                 return Err(unreadable(format_args!("was {status}, and then was cut off")));
             }
@@ -297,7 +300,11 @@ impl Endpoint {
             }
         };
         let is_whole = whole || bytes.len() <= MOST_RESULT_BYTES;
-        let result = if is_whole { parsed(&body) } else { body.into() };
+        let result = match too_complex(&body) {
+            Some(failure) if whole && !matches!(outcome, Outcome::Failed(_)) => return Err(failure),
+            None if is_whole => parsed(&body),
+            _ => body.into(),
+        };
         let is_read = is_text || !result.is_string();
         let answer = Answer { outcome, result, status: Some(status.as_u16()) };
         Ok(match error.filter(|_| status.is_success() && is_whole && is_read) {
@@ -340,9 +347,10 @@ fn is_refusal(status: StatusCode) -> bool {
 }
 
 /// No more is read than a result keeps, unless the `whole` is needed or may hold a verdict.
-async fn start_of_body(mut response: Response, charset: Option<&str>, whole: bool) -> reqwest::Result<Vec<u8>> {
+async fn start_of_body(mut response: Response, charset: Option<&str>, whole: bool, work: &Work) -> Result<Vec<u8>> {
     let (mut body, mut most) = (Vec::new(), MOST_RESULT_BYTES);
-    while body.len() <= most
+    let mut start = Overflow::default();
+    while start.length + body.len() <= most
         && let Some(chunk) = response.chunk().await?
     {
         body.extend_from_slice(&chunk);
@@ -353,6 +361,9 @@ async fn start_of_body(mut response: Response, charset: Option<&str>, whole: boo
         {
             most = MOST_ANSWER_BYTES;
         }
+        if body.len() > MOST_RESULT_BYTES && most == MOST_ANSWER_BYTES {
+            start.push(&std::mem::take(&mut body))?;
+        }
     }
-    Ok(body)
+    Ok(start.read(body, work).await?)
 }

@@ -15,6 +15,7 @@ mod judge;
 mod kind;
 mod mail;
 mod naming;
+mod overflow;
 mod processes;
 mod protocol;
 mod queues;

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use super::input::Input;
 use crate::{
     engine::{Failure, Outcome},
-    model::{ANSWER_UNREADABLE, DecodeError, RecordId},
+    model::{ANSWER_UNREADABLE, DecodeError, RecordId, check_structure},
 };
 
 #[derive(Serialize)]
@@ -69,6 +69,24 @@ pub fn too_long() -> Failure {
     unreadable(format_args!("is over the limit of {} MiB", MOST_ANSWER_BYTES >> 20))
 }
 
+/// For JSON that may not be parsed. It is kept as text, which will do only where nothing needs the result.
+pub fn too_complex(text: &str) -> Option<Failure> {
+    let excess = text.trim_start().starts_with(['[', '{']).then(|| check_structure(text).err())??;
+    Some(unreadable(format_args!("cannot be read ({excess})")))
+}
+
+/// The name of a field of a verdict. All others are one, so that an answer with very many takes no memory for them.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(from = "String")]
+struct Name(String);
+
+impl From<String> for Name {
+    fn from(name: String) -> Self {
+        let is_read = ["status", "note"].iter().any(|read| name.eq_ignore_ascii_case(read));
+        Self(if is_read { name } else { String::new() })
+    }
+}
+
 /// Whether text that starts so can have no verdict in it, however it goes on.
 pub fn is_plain(text: &str) -> bool {
     text.trim_start().chars().next().is_some_and(|first| first != '{')
@@ -80,7 +98,7 @@ pub fn verdict(text: &str) -> Result<Outcome, Failure> {
         return Err(unreadable("is UTF-16 without a label"));
     }
     let Some(inside) = text.trim_start().strip_prefix('{') else { return Ok(Outcome::COMPLETED) };
-    let objects = serde_json::Deserializer::from_str(text).into_iter::<BTreeMap<String, &RawValue>>();
+    let objects = serde_json::Deserializer::from_str(text).into_iter::<BTreeMap<Name, &RawValue>>();
     let fields = match objects.last() {
         Some(Ok(fields)) => fields,
         // A program's own notation, such as {1, 2}, was never meant for us.
@@ -90,7 +108,8 @@ pub fn verdict(text: &str) -> Result<Outcome, Failure> {
         _ => return Ok(Outcome::COMPLETED),
     };
     let field = |name: &str| {
-        let value = fields.get(name).or_else(|| Some(fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1));
+        let loosely = || Some(fields.iter().find(|(key, _)| key.0.eq_ignore_ascii_case(name))?.1);
+        let value = fields.get(&Name(name.into())).or_else(loosely);
         serde_json::from_str::<String>(value?.get()).ok()
     };
     Ok(field("status").and_then(|status| outcome(&status, field("note"))).unwrap_or(Outcome::COMPLETED))

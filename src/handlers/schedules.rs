@@ -15,7 +15,7 @@ use crate::{
         schedules::{Fired, Firing, ScheduleSpec},
         tallies,
     },
-    model::{NodeId, QueueName, ScheduleName, State},
+    model::{NodeId, QueueName, RecordKind, ScheduleName, State},
     outside::AccessGroups,
     store::{Db, Lock, Tx},
 };
@@ -104,8 +104,8 @@ impl Firing for Runs {
         let run = NewRecord::new(Some(self.name.to_string()), run.to_string());
         let mut ids = Vec::new();
         for lane in lanes {
-            let to =
-                Destination { lane, ..Destination::messages(self.queue.clone(), &format!("schedule {}", self.name)) };
+            let by = Some(format!("schedule {}", self.name));
+            let to = Destination { lane, by, ..Destination::new(self.queue.clone(), RecordKind::Message) };
             ids.extend(tx.enqueue(&to, vec![run.clone()]).await?);
         }
         Ok(Fired::Record(ids.first().copied()))

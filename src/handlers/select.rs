@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use serde_json::{Map, Value};
-use tokio::sync::mpsc::Sender;
+use tokio::sync::mpsc::{Receiver, Sender, channel};
 
 use crate::{
     engine::{BATCH, Failure},
@@ -12,6 +12,11 @@ use crate::{
 };
 
 const SELECT_LIMIT: Duration = Duration::from_secs(3600);
+
+/// Few, since nothing is known of their size before they are read.
+const ROWS_AT_ONCE: usize = 4;
+const ROWS_AHEAD: usize = 32;
+const CHUNK_BYTES: usize = 1 << 20;
 
 /// A row's key, and the row as JSON.
 pub type Selected = (Option<String>, String);
@@ -64,14 +69,31 @@ impl Select {
     }
 
     pub async fn stream(self, to: Sender<Vec<Selected>>) -> Result<()> {
+        let (sender, few) = channel(1);
         let stream = async {
-            let mut tx = self.db.read().await?;
+            let mut tx = self.db.reading_ahead(ROWS_AHEAD).read().await?;
             tx.limit_statements(SELECT_LIMIT).await?;
             let select = tx.bind(&self.text, &self.described, &self.values).await?;
-            tx.stream(select, BATCH, to).await
+            tx.stream(select, ROWS_AT_ONCE, sender).await
         };
-        stream.await.map_err(|error| Failure::of_theirs("the select failed", &error).into())
+        tokio::join!(stream, gather(few, to)).0.map_err(|error| Failure::of_theirs("the select failed", &error).into())
     }
+}
+
+/// Makes chunks that are bounded in rows and in bytes.
+async fn gather(mut few: Receiver<Vec<Selected>>, to: Sender<Vec<Selected>>) {
+    let (mut chunk, mut bytes) = (Vec::new(), 0);
+    while let Some(rows) = few.recv().await {
+        bytes += rows.iter().map(|(_, row)| row.len()).sum::<usize>();
+        chunk.extend(rows);
+        if chunk.len() >= BATCH || bytes >= CHUNK_BYTES {
+            bytes = 0;
+            if to.send(std::mem::take(&mut chunk)).await.is_err() {
+                return;
+            }
+        }
+    }
+    to.send(chunk).await.ok();
 }
 
 fn column(name: &str) -> String {

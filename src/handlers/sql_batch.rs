@@ -15,13 +15,16 @@ use super::{
 };
 use crate::{
     engine::{Claimed, Failure, Outcome},
-    model::RecordId,
+    model::{JsonSize, RecordId},
     outside::{Book, Receipt},
     store::{self, Db, Described, Dialect, Returned, Rush, StoreError, Tx},
 };
 
 /// A transaction starts no more statements after this long, so that others get their turn at the locks.
 const TURN: Duration = Duration::from_millis(200);
+
+/// Nor once its results weigh this much.
+const MAX_RESULTS_WEIGHT: usize = 4 << 20;
 
 /// For fewer calls than this, a [`Rush`] spares no round trips.
 const LEAST_RUSH: usize = 24;
@@ -100,11 +103,14 @@ impl<'a> Batch<'a> {
             tx.expect_repeats();
         }
         let (mut answers, mut has_failed, mut rushed) = (Vec::<Answer>::new(), false, VecDeque::new());
+        let mut weight = 0;
         self.ran.clear();
         for (at, (input, values)) in self.calls.iter().enumerate() {
             has_failed |= answers.last().is_some_and(|answer| matches!(answer.outcome, Outcome::Failed(_)));
             let must_wait = has_failed && at >= self.calls.len() - self.followers;
-            let is_late = rushed.is_empty() && at > self.failed_at.unwrap_or(0) && started.elapsed() > TURN;
+            weight += answers.last().map_or(0, |answer| JsonSize::weight_of(&answer.result));
+            let is_full = weight > MAX_RESULTS_WEIGHT || started.elapsed() > TURN;
+            let is_late = rushed.is_empty() && at > self.failed_at.unwrap_or(0) && is_full;
             if must_wait || is_late {
                 break;
             }

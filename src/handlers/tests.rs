@@ -43,7 +43,7 @@ impl Bench {
         crm.run("INSERT OR IGNORE INTO accounts VALUES (1, 0, 0), (2, 0, 1)").await;
         let mut tx = Txn::begin(&db).await.unwrap();
         let records = ["1", "2", "3"].map(|key| NewRecord::new(Some(key.into()), "{}".into()));
-        tx.enqueue(&Destination::messages("touch".into(), "ops"), records.into()).await.unwrap();
+        tx.enqueue(&Destination::new("touch".into(), crate::model::RecordKind::Message), records.into()).await.unwrap();
         tx.commit().await.unwrap();
         Self { db, crm, groups }
     }

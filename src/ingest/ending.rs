@@ -167,7 +167,7 @@ pub async fn notify(tx: &mut Txn, listener: &Listener, case: &Ingestion) -> Resu
     };
     let folder = listener.destination(*id, *status == CaseStatus::Completed).map(|folder| folder.to_string());
     let folder = progress.kept_in.clone().or(folder);
-    let to = |queue| Destination::messages(queue, &id.to_string());
+    let to = |queue| Destination::messages(&listener.config, queue, &id.to_string());
     if let Some(queue) = &listener.settings.notify.queue {
         let mut notice = json!({
             "case": id, "listener": listener.name, "file": progress.arrival, "status": status, "error": error,

@@ -11,10 +11,10 @@ use super::listener::Listener;
 use super::meter::Meter;
 use super::progress::Queued;
 use super::run::{Run, engine};
-use crate::engine::{BATCH, Destination, MOST_KEY_BYTES, NewRecord};
+use crate::engine::{BATCH, Destination, NewRecord};
 use crate::files::{Columns, FileError, Input, Others, Row, Table};
 use crate::flows::load::Changes;
-use crate::model::{FileFormat, IngestStage, counted, number_as_key};
+use crate::model::{FileFormat, IngestStage, JsonSize, MAX_PAYLOAD_BYTES, check_key, counted, number_as_key};
 
 /// A file with more is taken for the wrong file.
 const MOST_REJECTS: i64 = 100_000;
@@ -33,20 +33,19 @@ pub async fn queue(run: &mut Run<'_>, input: Input) -> Result<()> {
     let queue = run.listener.common.queue.clone().context("the listener has no queue")?;
     let to = Destination {
         case: Some(run.case.id),
-        ..Destination::messages(queue, &format!("listener {}", run.listener.name))
+        ..Destination::messages(&run.listener.config, queue, &format!("listener {}", run.listener.name))
     };
     let (sender, mut batches) = channel(2);
-    let masks = run.listener.config.queue(&to.queue).mask;
     let (listener, done) = (run.listener.clone(), run.case.progress.queued.clone());
     let reader = tokio::task::spawn_blocking(move || read(&listener, &input, &done, &sender));
-    while let Some((mut records, queued)) = batches.recv().await {
-        records.iter_mut().filter(|_| masks).try_for_each(NewRecord::mask)?;
+    while let Some((records, queued)) = batches.recv().await {
         run.confirm_reading().await?;
         run.begin().await?.enqueue(&to, records).await.map_err(engine)?;
         if let Some(stage) = run.case.progress.stages.last_mut() {
             (stage.read, stage.inserted) = (queued.rows, queued.rows);
         }
         run.case.progress.queued = queued;
+        run.work.note_progress();
         run.commit().await?;
     }
     reader.await??;
@@ -86,7 +85,8 @@ fn read(listener: &Listener, input: &Input, done: &Queued, batches: &Sender<(Vec
     let columns = open(listener, input, format)?.columns()?;
     let table = open(listener, input, format)?;
     let nameless = table.nameless();
-    let keyed = |row: Row| Ok::<_, FileError>((key(&row, &required, listener.common.key.as_deref())?, row.to_object()));
+    let keyed =
+        |row: Row| Ok::<_, FileError>((key(&row, &required, listener.common.key.as_deref())?, row.into_object()));
     let mut records =
         table.map(|row| keyed(row?)).filter(|record| !matches!(record, Err(error) if error.row.is_some())).peekable();
     while let Some((key, mut fields)) = records.next().transpose()? {
@@ -103,6 +103,7 @@ fn read(listener: &Listener, input: &Input, done: &Queued, batches: &Sender<(Vec
             }
             record.payload = serde_json::to_string(&fields)?;
         }
+        drop(fields);
         let queued = || Queued { rows, digest: digest.clone().finalize().to_vec() };
         if rows <= done.rows {
             ensure!(rows < done.rows || queued().digest == done.digest, changed());
@@ -134,8 +135,10 @@ pub fn key(row: &Row, required: &[&str], column: Option<&str>) -> Result<Option<
         return Err(row.error(format!("{column} has no value, and needs one")));
     }
     let key = column.map(|column| row.id(column)).transpose()?.flatten();
-    if key.is_some_and(|key| key.len() > MOST_KEY_BYTES) {
-        return Err(row.error(format!("the key is past the limit of {MOST_KEY_BYTES} bytes")));
+    check_key(key).map_err(|excess| row.error(excess))?;
+    // No row's JSON is longer than its weight.
+    if row.weight() > MAX_PAYLOAD_BYTES {
+        JsonSize::of(Value::Object(row.to_object()).to_string()).check().map_err(|excess| row.error(excess))?;
     }
     let is_json = !row.spelling().is_delimited;
     Ok(match column.filter(|_| is_json).and_then(|column| row.to_object().swap_remove(column)) {

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::{
     case::{Backlog, JobCase, Origin, payload},
-    spool::{CHUNK, Key, Spool},
+    spool::{CHUNK, CHUNK_BYTES, Key, Spool},
 };
 use crate::{
     engine::{Destination, NewRecord, Txn},
@@ -91,11 +91,18 @@ pub async fn shorten(tx: &mut Tx, case: &mut JobCase) -> store::Result<bool> {
 /// Moves the next keys into the tracker: `room` of them, or a chunk.
 pub async fn top_up(tx: &mut Txn, case: &mut JobCase, room: i64) -> Result<()> {
     let (backlog, wanted) = (&mut case.progress.backlog, room.min(CHUNK as i64));
-    let next =
-        "SELECT position, key, selected FROM bq_job_keys WHERE job = $1 AND position > $2 ORDER BY position LIMIT $3";
-    let keys: Vec<(i64, Key)> = tx.all(sql!(next, case.id.number, backlog.cursor, wanted)).await?;
+    // Their lengths come first, so that no row is read for which there is no room.
+    let next = "SELECT position, key, selected FROM bq_job_keys WHERE job = $1 AND position > $2 AND position <= (
+            SELECT max(position) FROM (
+                SELECT position, sum(bytes) OVER (ORDER BY position) - bytes AS earlier FROM (
+                    SELECT position, coalesce(octet_length(selected), 0) AS bytes FROM bq_job_keys
+                    WHERE job = $1 AND position > $2 ORDER BY position LIMIT $3
+                ) AS measured
+            ) AS summed WHERE earlier < $4
+        ) ORDER BY position";
+    let keys: Vec<(i64, Key)> = tx.all(sql!(next, case.id.number, backlog.cursor, wanted, CHUNK_BYTES)).await?;
     backlog.cursor = keys.last().map_or(backlog.cursor, |(position, _)| *position);
-    backlog.remaining -= wanted;
+    backlog.remaining -= if keys.is_empty() { wanted } else { keys.len() as i64 };
     let to = Destination {
         lane: case.id.number,
         case: Some(case.id),

@@ -11,7 +11,7 @@ use super::{
     spool::Spool,
 };
 use crate::{
-    engine::{Claimed, Destination, Failure, Handler, NewRecord, Outcome, Txn, Work},
+    engine::{CRASHED, Claimed, Destination, Failure, Handler, NewRecord, Outcome, Txn, Work, stops},
     model::{AutoComplete, CaseId, CaseStatus, QueueName, RecordKind, State},
     outside::AccessGroups,
 };
@@ -25,6 +25,16 @@ pub async fn request(tx: &mut Txn, case: &mut JobCase) -> Result<()> {
     (case.progress.selecting, case.progress.selection) = (true, None);
     let to = Destination { case: Some(case.id), ..Destination::new(queue(), RecordKind::Step) };
     tx.enqueue(&to, vec![NewRecord::new(None, "{}".into())]).await.map(drop)
+}
+
+/// The caller holds the case's lock, and saves the case.
+pub async fn stop_itself(tx: &mut Txn, case: &mut JobCase, reason: String) -> Result<()> {
+    stops::stop(tx, case.id, "batchq", Some(&reason)).await?;
+    let result = format!("{} is {}", case.id, CaseStatus::Stopped);
+    tx.audit("batchq", "case stop", &case.id.to_string(), Some(&reason), &result).await?;
+    tracing::warn!("{}: {reason}", case.id);
+    (case.status, case.progress.note) = (CaseStatus::Stopped, Some(reason));
+    Ok(())
 }
 
 pub struct Selector(pub Arc<AccessGroups>);
@@ -103,6 +113,13 @@ impl Handler for Selector {
                 case.progress.selection =
                     Some(Selection { started_at: step.updated_at, ended_at: tx.now(), found: None });
                 case.error = step.error.clone();
+                // Any other failed select is tried again by itself.
+                if step.cause.as_ref().is_some_and(|cause| cause.as_str() == CRASHED)
+                    && case.status == CaseStatus::Active
+                {
+                    let reason = format!("its select was set aside: {}", step.error.as_deref().unwrap_or_default());
+                    stop_itself(tx, &mut case, reason).await?;
+                }
             }
             case.save(tx).await?;
         }

@@ -12,10 +12,10 @@ use anyhow::{Context, Result, ensure};
 use tokio::sync::mpsc;
 
 use crate::{
-    engine::{BATCH, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES},
+    engine::{BATCH, NewRecord},
     files,
     handlers::{Select, Selected},
-    model::{FileFormat, mask_json, thousands},
+    model::{FileFormat, check_key, thousands},
 };
 
 /// A source file is stored in one transaction, which must stay short.
@@ -23,7 +23,7 @@ const MOST_SOURCE_KEYS: i64 = 2_000_000;
 /// How many keys one statement writes.
 pub const CHUNK: usize = BATCH * 4;
 
-const CHUNK_BYTES: usize = 4 << 20;
+pub const CHUNK_BYTES: usize = 2 << 20;
 
 /// A key, and the row that the select gave with it.
 pub type Key = (String, Option<String>);
@@ -56,21 +56,20 @@ impl Spool {
         Ok(spool)
     }
 
-    /// With `mask`, card numbers in the rows are cut.
+    /// With `mask`, card numbers in the rows are cut, since they are stored before they are queued.
     pub async fn of_select(select: Select, mask: bool) -> Result<Self> {
         let (sender, mut chunks) = mpsc::channel::<Vec<Selected>>(2);
         let keep = async {
             let mut spool = Self::new()?;
             while let Some(chunk) = chunks.recv().await {
-                for (key, mut row) in chunk {
+                for (key, row) in chunk {
+                    let mut record = NewRecord::new(None, row);
                     if mask {
-                        let mut fields = serde_json::from_str(&row)?;
-                        mask_json(&mut fields);
-                        row = fields.to_string();
+                        record.mask();
                     }
                     spool.push(
                         key.context("the select gave a NULL key; leave such rows out with IS NOT NULL")?,
-                        Some(row),
+                        Some(record.payload),
                     )?;
                 }
             }
@@ -81,9 +80,8 @@ impl Spool {
 
     fn push(&mut self, key: String, row: Option<String>) -> Result<()> {
         self.count += 1;
-        ensure!(key.len() <= MOST_KEY_BYTES, "key number {} is over {MOST_KEY_BYTES} bytes long", self.count);
+        check_key(Some(&key)).with_context(|| format!("row number {} is refused", self.count))?;
         let bytes = row.as_ref().map_or(0, String::len);
-        ensure!(bytes <= MOST_PAYLOAD_BYTES, "row number {} is over 1 MiB long; select fewer columns", self.count);
         self.first.extend((self.count <= 3).then(|| files::excerpt(&key)));
         self.pending.push((key, row));
         self.pending_bytes += bytes;

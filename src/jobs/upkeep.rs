@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     config::Config,
-    engine::{Duty, DutyState, Txn, orders, places, stops, tallies},
+    engine::{Duty, DutyState, Txn, orders, places, tallies},
     model::{CaseId, CaseKind, CaseStatus, RecordKind, State, Status, Time, counted},
     store::{Db, Signal, Tx},
 };
@@ -96,17 +96,7 @@ pub async fn make(tx: &mut Txn, case: &mut JobCase, next: Move, load: Load) -> R
         Move::Admit(room) => drop(tx.release(orders::awaiting_room(case.id.number, room.min(CHUNK as i64))).await?),
         Move::StopAtFailures => {
             let reason = format!("it stopped itself at {}", counted(load.failed, "failed record"));
-            stops::stop(tx, case.id, "batchq", Some(&reason)).await?;
-            tx.audit(
-                "batchq",
-                "case stop",
-                &case.id.to_string(),
-                Some(&reason),
-                &format!("{} is {}", case.id, CaseStatus::Stopped),
-            )
-            .await?;
-            tracing::warn!("{}: {reason}", case.id);
-            (case.status, case.progress.note) = (CaseStatus::Stopped, Some(reason));
+            selection::stop_itself(tx, case, reason).await?;
         }
         Move::Complete => {
             let counts = Counts::read(tx, case.id).await?;

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     engine::{Failure, Work},
-    model::{CaseKind, RecordId},
+    model::{CaseKind, Excess, RecordId},
 };
 
 /// How long a fetch waits where deliveries come by themselves.
@@ -135,6 +135,18 @@ pub const TOO_LARGE: &str = "delivery-too-large";
 
 pub fn too_large(why: impl ToString) -> Failure {
     Failure::new(TOO_LARGE, why).for_good()
+}
+
+pub fn without_key(why: impl ToString) -> Failure {
+    Failure::new("delivery-without-key", why).for_good()
+}
+
+pub fn over_limit(excess: Excess) -> Failure {
+    match excess {
+        Excess::Key => without_key(excess),
+        Excess::Depth => unreadable(excess),
+        Excess::Bytes | Excess::Values | Excess::Containers => too_large(excess),
+    }
 }
 
 /// As text where they are text, so that a card number in them is masked like any other.

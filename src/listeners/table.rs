@@ -15,12 +15,15 @@ use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::source::{FETCH_BYTES, Fetched, Manner, Parcel, Session, Source, Taken, digest, from_hex, raw, unreadable};
+use super::source::{Fetched, Manner, Parcel, Session, Source, Taken, digest, from_hex, over_limit, raw, unreadable};
 use crate::{
     config::{Mark, OutboxConfig},
-    engine::{BATCH, Work},
+    engine::{
+        BATCH, Work,
+        memory::{self, Reservation},
+    },
     handlers::row_as_json,
-    model::counted,
+    model::{JsonSize, counted},
     outside::{AccessGroups, Database, lock_order},
     store::{Db, Described, Dialect, Parameters, StoreError, Tx, sql, zone_setting},
 };
@@ -32,7 +35,7 @@ const FIRST_FETCH: usize = 16;
 pub struct Outbox {
     groups: Arc<AccessGroups>,
     config: OutboxConfig,
-    /// It grows while the rows are small.
+    /// How many rows are measured for a fetch. It grows while they are small.
     at_once: Arc<AtomicUsize>,
 }
 
@@ -41,10 +44,15 @@ struct Taking {
     database: Database,
     /// In another database, from a fetch until its acknowledgement.
     theirs: Option<Tx>,
+    /// For the rows of that fetch.
+    reserved: Reservation,
 }
 
 /// A table's statements, as its database has accepted them.
 struct Statements {
+    /// The lengths of the first rows.
+    measure: String,
+    /// Without its limit.
     select: String,
     take: (String, Described),
 }
@@ -77,16 +85,16 @@ impl Outbox {
         let columns =
             db.describe(&format!("SELECT * FROM {rows} ORDER BY selected.{id}"), Parameters::Own(0)).await?.columns;
         // The transaction that wrote a row tells it from a later one that is just like it.
-        let (birth, locking, chosen) = match db.dialect() {
-            Dialect::Postgres => ("CAST(selected.xmin AS TEXT)", "FOR UPDATE", "= ANY($1)"),
-            Dialect::Sqlite => ("''", "", "IN (SELECT value FROM json_each($1))"),
+        let (birth, chosen) = match db.dialect() {
+            Dialect::Postgres => ("CAST(selected.xmin AS TEXT)", "= ANY($1)"),
+            Dialect::Sqlite => ("''", "IN (SELECT value FROM json_each($1))"),
         };
         let (row, most) = (row_as_json(&columns, db.dialect()), self.at_once.load(Relaxed));
+        let measure =
+            format!("SELECT CAST(octet_length({row}) AS BIGINT) FROM {rows} ORDER BY selected.{id} LIMIT {most}");
         // SQLite lets text hold any bytes, and one such row must not hold up the rest.
         let row = if db.dialect() == Dialect::Sqlite { format!("hex({row})") } else { row };
-        let select = format!(
-            "SELECT CAST(selected.{id} AS TEXT), {birth}, {row} FROM {rows} ORDER BY selected.{id} LIMIT {most} {locking}"
-        );
+        let select = format!("SELECT CAST(selected.{id} AS TEXT), {birth}, {row} FROM {rows} ORDER BY selected.{id}");
         let take = match mark {
             None => format!("DELETE FROM {table} WHERE {id} {chosen}"),
             Some(Mark::Time(column)) => format!("UPDATE {table} SET {column} = CURRENT_TIMESTAMP WHERE {id} {chosen}"),
@@ -95,19 +103,33 @@ impl Outbox {
             }
         };
         let described = db.describe(&take, Parameters::Own(1)).await?;
-        Ok(Statements { select, take: (take, described) })
+        Ok(Statements { measure, select, take: (take, described) })
+    }
+
+    /// How many of the first rows the node has the memory for, and their weight.
+    async fn fitting(&self, db: &Db, statements: &Statements) -> Result<(usize, usize), StoreError> {
+        let mut tx = db.read().await?;
+        tx.limit_statements(LIMIT).await?;
+        let lengths: Vec<i64> = tx.all(sql!(statements.measure.clone()).verbatim()).await?;
+        let weights = lengths.into_iter().map(|length| JsonSize::weight_of_length(length as usize));
+        let (count, weight) = memory::fitting(weights, memory::room());
+        self.at_once.store((count * 4).clamp(FIRST_FETCH, BATCH), Relaxed);
+        Ok((count, weight))
     }
 
     /// Gives the rows, and how many were deleted or marked.
     async fn take(
         &self,
         tx: &mut Tx,
-        Statements { select, take }: Statements,
+        Statements { select, take, .. }: Statements,
+        count: usize,
     ) -> Result<(Vec<(Option<String>, String, String)>, usize), StoreError> {
         tx.limit_statements(LIMIT).await?;
         if tx.db().dialect() == Dialect::Postgres {
             tx.script(&zone_setting(self.groups.config().zone_of(self.config.access_group.as_deref()))).await?;
         }
+        let locking = if tx.db().dialect() == Dialect::Postgres { "FOR UPDATE" } else { "" };
+        let select = format!("{select} LIMIT {count} {locking}");
         let rows: Vec<(Option<String>, String, String)> = tx.all(sql!(select).verbatim()).await?;
         let take = tx.bind(&take.0, &take.1, &[rows.iter().map(|(id, ..)| id.clone()).collect()]).await?;
         let taken = tx.execute(take).await?;
@@ -153,14 +175,15 @@ impl Source for Outbox {
 
     async fn open(&self) -> Result<Box<dyn Session>> {
         let database = self.groups.database(self.config.access_group.as_deref()).await?;
-        Ok(Box::new(Taking { outbox: self.clone(), database, theirs: None }))
+        Ok(Box::new(Taking { outbox: self.clone(), database, theirs: None, reserved: Reservation::default() }))
     }
 }
 
 #[async_trait]
 impl Session for Taking {
     async fn fetch(&mut self, work: &mut Work) -> Result<Fetched> {
-        let Self { outbox, database: Database { db, is_own, .. }, theirs } = self;
+        let Self { outbox, database: Database { db, is_own, .. }, theirs, reserved } = self;
+        *reserved = Reservation::default();
         let refused = |error| outbox.refused(error);
         if outbox.count(db, 1).await.map_err(refused)? == 0 {
             return Ok(Fetched::default());
@@ -169,13 +192,16 @@ impl Session for Taking {
         if !outbox.groups.own().is_writable().await? {
             return Err(StoreError::Unreachable("batchq's database is read-only, so no row is taken".into()).into());
         }
+        let (count, weight) = outbox.fitting(db, &statements).await.map_err(refused)?;
+        *reserved = memory::reserve(weight).await;
         let place = outbox.place();
         let tx: &mut Tx =
             if *is_own { work.tx().await? } else { theirs.insert(lock_order::begin(work, db, &place).await?) };
-        let (rows, taken) = outbox.take(tx, statements).await.map_err(|error| match error.is_lock_timeout() {
-            true => lock_order::failure(&place, &error).into(),
-            false => refused(error),
-        })?;
+        let (rows, taken) =
+            outbox.take(tx, statements, count).await.map_err(|error| match error.is_lock_timeout() {
+                true => lock_order::failure(&place, &error).into(),
+                false => refused(error),
+            })?;
         if rows.is_empty() {
             // No acknowledgement follows, which would end the transaction.
             *theirs = None;
@@ -187,15 +213,13 @@ impl Session for Taking {
             "table {table}: {} were read, and their ids match {taken}; {id} must be unique and never NULL",
             counted(rows.len() as i64, "row")
         );
-        let bytes = rows.iter().map(|(.., row)| row.len()).sum::<usize>().max(1);
-        outbox
-            .at_once
-            .store((FETCH_BYTES * rows.len() / bytes).min(outbox.at_once.load(Relaxed) * 4).clamp(1, BATCH), Relaxed);
         let parcel = |(_, birth, row): (_, String, String)| {
             let row = from_hex(&row).unwrap_or_else(|| row.into_bytes());
-            let (payload, failure) = match serde_json::from_slice::<Value>(&row) {
-                Ok(payload) => (payload, None),
-                Err(error) => (raw(&row), Some(unreadable(format!("the row cannot be made a payload: {error}")))),
+            let parsed = JsonSize::of(&row).check_structure().map(|()| serde_json::from_slice::<Value>(&row));
+            let (payload, failure) = match parsed {
+                Ok(Ok(payload)) => (payload, None),
+                Ok(Err(error)) => (raw(&row), Some(unreadable(format!("the row cannot be made a payload: {error}")))),
+                Err(excess) => (raw(&row), Some(over_limit(excess))),
             };
             Parcel {
                 identity: (!*is_own).then(|| digest([birth.into_bytes(), row])),
@@ -214,6 +238,7 @@ impl Session for Taking {
     }
 
     async fn acknowledge(&mut self, _: Vec<Taken>) -> Result<()> {
+        self.reserved = Reservation::default();
         let Some(tx) = self.theirs.take() else { return Ok(()) };
         tx.commit().await.map_err(|error| self.outbox.refused(error))
     }

@@ -10,15 +10,12 @@ use super::{
     books, deliveries,
     identity::{Registration, SourceId},
     repeats::{Part, Sorter},
-    source::{Fetched, Manner, Opening, Parcel, Session, Taken, raw, too_large, unreadable},
+    source::{Fetched, Manner, Opening, Parcel, Session, Taken, over_limit, without_key},
 };
 use crate::{
     config::{Common, Config},
-    engine::{
-        BATCH, CaseTypes, Destination, Failure, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Policy, Start, Txn,
-        Work, stops::Stops,
-    },
-    model::{Activity, Stop, Switch, Time, Zone, json_depth, key_text},
+    engine::{BATCH, CaseTypes, Destination, Failure, NewRecord, Policy, Start, Txn, Work, stops::Stops},
+    model::{Activity, Stop, Switch, Time, Zone, key_text},
     outside::AccessGroups,
     rules::{Expression, Scope},
     store::Db,
@@ -26,7 +23,6 @@ use crate::{
 
 /// How many cases one transaction opens.
 const CASES_AT_ONCE: usize = 100;
-const MOST_DEPTH: usize = 100;
 
 pub struct Taker {
     pub name: String,
@@ -201,10 +197,8 @@ impl Taker {
         }
         let sort = |(parcel, parts)| sorter.add(parcel, parts, || self.records(parcel));
         let verdicts = Vec::from_iter(parcels.iter().zip(parts).map(sort));
-        let mut records = std::mem::take(&mut sorter.records);
-        let masks = self.config.queues.get(&queue).is_some_and(|queue| queue.mask);
-        records.iter_mut().filter(|_| masks).try_for_each(NewRecord::mask)?;
-        let ids = tx.enqueue(&Destination::messages(queue, &self.title()), records).await?;
+        let to = Destination::messages(&self.config, queue, &self.title());
+        let ids = tx.enqueue(&to, std::mem::take(&mut sorter.records)).await?;
         if !sorter.remember(tx, source, &ids).await? {
             return Ok(None);
         }
@@ -215,41 +209,25 @@ impl Taker {
     /// A sender who waits is refused. Any other's delivery is kept, as a failed record.
     fn records(&self, parcel: &Parcel) -> Result<Vec<NewRecord>, Failure> {
         let record = |(at, payload): (usize, &Value)| {
-            let (text, key) = (payload.to_string(), self.key_of(parcel, payload));
-            let oversize = (text.len() > MOST_PAYLOAD_BYTES).then(|| too_large("it is over a record's limit of 1 MiB"));
-            // JSON that is nested over 128 deep could not be read again, so it is kept as text.
-            let too_deep =
-                (json_depth(payload) > MOST_DEPTH).then(|| unreadable(format!("it is nested over {MOST_DEPTH} deep")));
-            let text = if too_deep.is_some() { raw(text.as_bytes()).to_string() } else { text };
-            match parcel.failure.clone().or(oversize).or(too_deep).or(key.as_ref().err().cloned()) {
+            let key = self.key_of(parcel, payload);
+            let record = NewRecord::new(key.clone().ok().flatten(), payload.to_string());
+            match parcel.failure.clone().or_else(|| record.check().err().map(over_limit)).or(key.err()) {
                 Some(failure) if self.manner == Manner::Answers && parcel.payloads.len() > 1 => {
                     Err(Failure { error: format!("item {}: {failure}", at + 1), ..failure })
                 }
                 Some(failure) if self.manner == Manner::Answers => Err(failure),
-                failure => Ok(NewRecord {
-                    start: failure.map_or(Start::InTurn, Start::Failed),
-                    ..NewRecord::new(key.ok().flatten(), text)
-                }),
+                failure => Ok(NewRecord { start: failure.map_or(Start::InTurn, Start::Failed), ..record }),
             }
         };
         parcel.payloads.iter().enumerate().map(record).collect()
     }
 
     fn key_of(&self, parcel: &Parcel, payload: &Value) -> Result<Option<String>, Failure> {
-        let refused = |why: String| Failure::new("delivery-without-key", why).for_good();
-        let key = match &self.key {
-            None => parcel.key.clone(),
-            Some(key) => {
-                let value = key.value(&Scope::of(payload, self.config.timezone, &self.config.calendars));
-                let none = || format!("it has no text or number in `{key}`, which is its key");
-                let value = value.map_err(|error| refused(format!("{}; {error}", none())))?;
-                Some(key_text(&value).ok_or_else(|| refused(none()))?)
-            }
-        };
-        match key.as_ref().is_some_and(|key| key.len() > MOST_KEY_BYTES) {
-            true => Err(refused(format!("its key is over the limit of {MOST_KEY_BYTES} bytes"))),
-            false => Ok(key),
-        }
+        let Some(key) = &self.key else { return Ok(parcel.key.clone()) };
+        let value = key.value(&Scope::of(payload, self.config.timezone, &self.config.calendars));
+        let none = || format!("it has no text or number in `{key}`, which is its key");
+        let value = value.map_err(|error| without_key(format!("{}; {error}", none())))?;
+        key_text(&value).map(Some).ok_or_else(|| without_key(none()))
     }
 
     /// The database lets one node open each. False if there was nothing new.

@@ -63,14 +63,6 @@ pub fn last_four(secret: &str) -> String {
     "****".chars().chain(kept.into_iter().rev()).collect()
 }
 
-pub fn json_depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(json_depth).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(json_depth).max().unwrap_or(0),
-        _ => 0,
-    }
-}
-
 /// Masks the card numbers in every key, string and number.
 pub fn mask_json(value: &mut Value) {
     let masked = |text: &str| match mask_cards(text) {

@@ -175,9 +175,9 @@ impl Service {
             notices.push(NewRecord::new(None, notice.to_string()));
         }
         if let Some(queue) = &settings.queue {
-            tx.enqueue(&Destination::messages(queue.clone(), "attention"), notices).await?;
+            tx.enqueue(&Destination::messages(&self.config, queue.clone(), "attention"), notices).await?;
         }
-        tx.enqueue(&Destination::messages(QueueName::mail(), "attention"), letters).await.map(drop)
+        tx.enqueue(&Destination::messages(&self.config, QueueName::mail(), "attention"), letters).await.map(drop)
     }
 
     /// A letter's subject and text.

@@ -49,7 +49,7 @@ impl Service {
             record.waiting = Some(record.waiting.map_or(holds.clone(), |held| format!("{held}; {holds}")));
         }
         let (_, payload) = records::with_payloads(&mut tx, [id]).await?.pop().context("the record is gone")?;
-        let mut payload = serde_json::from_str(&payload)?;
+        let mut payload = crate::model::parsed_or_text(&payload);
         // A Visa item was masked as it came, by rules that spare its ids.
         if record.kind != RecordKind::Visa {
             mask_json(&mut payload);
@@ -58,7 +58,7 @@ impl Service {
         let mut result = serde_json::from_str(result.as_deref().unwrap_or("null"))?;
         mask_json(&mut result);
         let mut original_payload =
-            records::original_payload(&mut tx, id).await?.as_deref().map(serde_json::from_str).transpose()?;
+            records::original_payload(&mut tx, id).await?.as_deref().map(crate::model::parsed_or_text);
         original_payload.iter_mut().for_each(mask_json);
         followed_by.sort();
         Ok(RecordDetail {

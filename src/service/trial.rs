@@ -42,8 +42,9 @@ impl Service {
         let payload: Value =
             serde_json::from_str(payload).map_err(|error| anyhow!("the payload is not JSON: {error}"))?;
         let mut record = NewRecord::new(key, payload.to_string());
+        record.check().context("the payload is refused")?;
         if queue.mask {
-            record.mask()?;
+            record.mask();
         }
         let input = Input { key: record.key.as_deref(), ..Input::new(RecordId(0), &record.payload) };
         let handler = UsersHandler::new(&self.groups, &handler).in_group(queue.access_group.as_deref());

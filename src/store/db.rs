@@ -105,6 +105,14 @@ impl Db {
         })
     }
 
+    /// For a long result whose rows may be large: SQLite's driver reads only so many ahead, on a connection of its own.
+    pub fn reading_ahead(&self, rows: usize) -> Self {
+        let Pools::Sqlite { writer, readers } = &self.pools else { return self.clone() };
+        let options = SqliteConnectOptions::clone(&readers.connect_options()).row_buffer_size(rows);
+        let readers = pool_options(1).connect_lazy_with(options);
+        Self { pools: Pools::Sqlite { writer: writer.clone(), readers }, ..self.clone() }
+    }
+
     /// The zone is set for each transaction, because a pooler shares its sessions.
     pub fn in_zone(&self, zone: Zone) -> Self {
         Self { settings: format!("{}; {}", zone_setting(zone), self.settings).into(), ..self.clone() }

@@ -121,7 +121,7 @@ impl Escalations {
                 });
                 NewRecord::new(Some(visa_case_number.to_string()), payload.to_string())
             });
-            tx.enqueue(&Destination::messages(queue.clone(), "service level"), records.collect()).await?;
+            tx.enqueue(&Destination::messages(&self.config, queue.clone(), "service level"), records.collect()).await?;
         }
         tx.commit().await?;
         Ok(true)

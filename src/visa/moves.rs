@@ -103,7 +103,7 @@ impl<'a> Moves<'a> {
                 Ok(NewRecord::new(Some(key.visa_case_number.to_string()), payload))
             };
             let records = moves.into_iter().map(record).collect::<Result<_>>()?;
-            tx.enqueue(&Destination::messages(queue.clone(), "dispute move"), records).await?;
+            tx.enqueue(&Destination::messages(config, queue.clone(), "dispute move"), records).await?;
         }
         Ok(())
     }

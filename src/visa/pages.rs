@@ -39,11 +39,14 @@ impl Judged {
             read_at,
             item: item.body,
         };
+        let payload = serde_json::to_string(&payload)?;
         let record = NewRecord {
+            // A batch keeps only a few facts of each item.
+            weight: Some(payload.len()),
             rank: sid.map(|sid| sid.0),
             deadline: facts.as_ref().ok().and_then(|facts| facts.deadline(read_at)),
             start: facts.map_or_else(|how| Start::Failed(malformed(how)), |_| Start::Parked),
-            ..NewRecord::new(key.map(|key| key.to_string()), serde_json::to_string(&payload)?)
+            ..NewRecord::new(key.map(|key| key.to_string()), payload)
         };
         Ok(Self { identity, sid, record: Ok(record) })
     }

@@ -138,6 +138,7 @@ impl Reader {
                 hold::note_whole_read(tx, &case.name).await?;
             }
             case.save(tx).await?;
+            work.note_progress();
             work.checkpoint().await?;
             if case.progress.stage != ReadStage::Read {
                 return Ok(());
@@ -169,6 +170,7 @@ impl Reader {
             marks.push((page, mark));
             if recorded_at.elapsed() >= MARKS_RECORDED_EVERY {
                 pages::record_marks(work.tx().await?, &std::mem::take(&mut marks)).await?;
+                work.note_progress();
                 work.checkpoint().await?;
                 recorded_at = Instant::now();
             }
@@ -202,6 +204,7 @@ impl Reader {
         let is_held = is_last && hold::current(&mut look, &self.connection).await?.is_some();
         drop(look);
         while is_last && !is_held && queue_some(work.tx().await?, connection).await? {
+            work.note_progress();
             work.checkpoint().await?;
         }
         let tx = work.tx().await?;

@@ -4,6 +4,7 @@
 #[macro_use]
 mod support;
 
+mod bounds;
 mod cases;
 mod console;
 mod contracts;

@@ -30,7 +30,7 @@ const OWNERS: &[(&str, &str)] = &[
     ("engine", "order_parts additions addition_parts reload_answers wakings step_tallies figures level_figures"),
     ("engine", "early_records case_references"),
     ("handlers", "requests legacy_requests"),
-    ("cases", "case_definitions"),
+    ("cases", "case_definitions case_attempts"),
     ("listeners", "arrivals listener_errors listeners listener_seats deliveries sources"),
     ("visa", "pages page_contents seen reads failing_reads disputes history dispute_words"),
     ("jobs", "job_keys job_sweeps"),

@@ -73,7 +73,10 @@ fn workloads(policy: Policy, script: &Arc<Script>) -> Workloads {
 async fn add(db: &Db, records: &[(Option<&str>, &str)]) -> Vec<RecordId> {
     let records = records.iter().map(|(key, payload)| NewRecord::new(key.map(Into::into), (*payload).into()));
     let mut tx = Txn::begin(db).await.unwrap();
-    let ids = tx.enqueue(&Destination::messages(QUEUE.into(), "test"), records.collect()).await.unwrap();
+    let ids = tx
+        .enqueue(&Destination::new(QUEUE.into(), crate::model::RecordKind::Message), records.collect())
+        .await
+        .unwrap();
     tx.commit().await.unwrap();
     ids
 }
@@ -186,7 +189,10 @@ async fn an_unparked_record_takes_its_turn_by_rank(db: Db) {
             ..NewRecord::new(key.map(Into::into), "ok".into())
         });
         let mut tx = Txn::begin(&db).await.unwrap();
-        let ids = tx.enqueue(&Destination::messages(QUEUE.into(), "test"), records.collect()).await.unwrap();
+        let ids = tx
+            .enqueue(&Destination::new(QUEUE.into(), crate::model::RecordKind::Message), records.collect())
+            .await
+            .unwrap();
         tx.unpark(&QUEUE.into(), ids.into_iter().take(unparked).collect()).await.unwrap();
         tx.commit().await.unwrap();
     };

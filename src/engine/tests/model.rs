@@ -75,11 +75,22 @@ impl Trial {
         let ready =
             self.model.items.keys().copied().filter(|id| !self.model.stopped && self.model.state(*id) == State::Ready);
         let ready: Vec<_> = ready.collect();
-        let claimed =
-            match claim::claim(&self.db, &self.lane, number, self.lane.handler.batch_size(), false).await.unwrap() {
-                Claim::Suspect => claim::claim(&self.db, &self.lane, number, 1, true).await.unwrap(),
-                other => other,
-            };
+        let claimed = match claim::claim(
+            &self.db,
+            &self.lane,
+            number,
+            self.lane.handler.batch_size(),
+            false,
+            &mut Default::default(),
+        )
+        .await
+        .unwrap()
+        {
+            Claim::Suspect(_) => {
+                claim::claim(&self.db, &self.lane, number, 1, true, &mut Default::default()).await.unwrap()
+            }
+            other => other,
+        };
         let Claim::Records(records) = claimed else { return assert_eq!(ready, []) };
         assert!(ready.starts_with(&records.iter().map(|record| record.ticket.id).collect::<Vec<_>>()));
         records.iter().for_each(|record| self.model.item(record.ticket.id).stage = Stage::Running);

@@ -45,7 +45,9 @@ async fn a_dead_node_is_judged_only_after_a_whole_timeout_of_our_own_beats(db: D
     add(&db, &[(Some("a"), "ok")]).await;
     let register = || Identity::register(&db, Vec::new(), Default::default(), TIMEOUT);
     let (dead, judge, mut streak) = (register().await.unwrap(), register().await.unwrap(), Streak::default());
-    claim::claim(&db, &lane(ONCE, &Arc::default()), dead.next_claim(), 1, false).await.unwrap();
+    claim::claim(&db, &lane(ONCE, &Arc::default()), dead.next_claim(), 1, false, &mut Default::default())
+        .await
+        .unwrap();
     let mut beat_after = async |pause: Duration| {
         db.advance_clock(pause);
         let now = judge.beat(&db).await.unwrap();

@@ -185,6 +185,7 @@ impl<'a> Round<'a> {
         let (mut fates, mut most) = (Vec::new(), usize::MAX);
         let is_run = !self.context.is_live();
         while let rest @ [_, ..] = &asked[fates.len()..] {
+            self.context.growth.check()?;
             let offered = &rest[..rest.len().min(most).min(self.call.handler.batch_size())];
             let answered = self.when_allowed(offered, 0).await?;
             if answered.is_empty() {
@@ -199,7 +200,7 @@ impl<'a> Round<'a> {
                 }
                 match fate {
                     Err(failure) if failure.is_outage() && is_run => return Err(failure.into()),
-                    fate => fates.push((asked.at, fate)),
+                    fate => fates.push((asked.at, self.context.grow(fate)?)),
                 }
             }
         }
@@ -254,6 +255,9 @@ impl<'a> Round<'a> {
             asked.iter().zip(answers).map(|(asked, answer)| self.judge(asked, answer)).unzip();
         if !entries.is_empty() {
             journal::keep(work.tx().await?, &entries).await?;
+            if entries.iter().any(|entry| matches!(entry.effect, Effect::Answered(_))) {
+                work.note_progress();
+            }
             work.checkpoint().await?;
         }
         Ok(fates)

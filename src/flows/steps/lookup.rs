@@ -87,7 +87,7 @@ impl Lookup {
                     Err(error) => return Err(self.database.failure("the lookup failed", &error).into()),
                 },
             };
-            fates.push(known.entry(asked).or_insert(fate).clone());
+            fates.push(sight.context.grow(known.entry(asked).or_insert(fate).clone())?);
         }
         Ok(fates)
     }

@@ -188,17 +188,19 @@ impl Step {
         journal: &mut Journal,
         items: &[&Item],
     ) -> Result<Vec<Fate>> {
-        let each = |fate: &(dyn Fn(&Item) -> Fate + Sync)| items.iter().map(|item| fate(item)).collect();
+        let each = |fate: &(dyn Fn(&Item) -> Fate + Sync)| {
+            items.iter().map(|item| sight.context.grow(fate(item))).collect::<Result<Vec<_>, _>>()
+        };
         Ok(match &self.kind {
-            Kind::Filter(test) => each(&|item| Ok(sight.holds(test, item)?.then(Added::new))),
+            Kind::Filter(test) => each(&|item| Ok(sight.holds(test, item)?.then(Added::new)))?,
             Kind::RejectIf(test, reason) => {
-                each(&|item| if sight.holds(test, item)? { Err(rejected(reason)) } else { Ok(Some(Added::new())) })
+                each(&|item| if sight.holds(test, item)? { Err(rejected(reason)) } else { Ok(Some(Added::new())) })?
             }
             Kind::Set(values) => each(&|item| {
                 let set = values.iter().map(|(name, value)| Ok((name.clone(), sight.value(value, item)?)));
                 set.collect::<Result<_, _>>().map(Some)
-            }),
-            Kind::Decide(table, if_none) => each(&|item| table.decide(sight, item, *if_none)),
+            })?,
+            Kind::Decide(table, if_none) => each(&|item| table.decide(sight, item, *if_none))?,
             Kind::Lookup(lookup) => {
                 if lookup.is_elsewhere() {
                     journal.commit(work).await?;

@@ -21,15 +21,15 @@ use super::{
 };
 use crate::{
     config::{FileTarget, Operation},
-    engine::{CaseDesk, Destination, Failure, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Outcome, Work},
+    engine::{CaseDesk, Destination, Failure, NewCase, NewRecord, Outcome, Work},
     model::key_text,
-    model::{CaseId, QueueName, RecordId},
+    model::{CaseId, RecordId},
     rules::Expression,
 };
 
 pub enum Outlet {
     Table(Box<Table>),
-    Queue { name: QueueName, key: Option<Expression>, mask: bool },
+    Queue { to: Destination, key: Option<Expression> },
     Case(String),
     File(FileTarget),
 }
@@ -44,6 +44,28 @@ pub enum Out {
 pub struct Sender<'a> {
     pub flow: &'a str,
     pub run: Option<CaseId>,
+}
+
+/// Rows for a queue or a type of case, of which all is worked out that needs no database.
+pub enum Delivery<'a> {
+    Records(Destination, Vec<NewRecord>),
+    Cases(&'a str, Vec<NewCase>),
+}
+
+impl Delivery<'_> {
+    /// In the work's transaction.
+    pub async fn send(self, work: &mut Work) -> Result<()> {
+        match self {
+            Self::Records(to, records) => work.tx().await?.enqueue(&to, records).await.map(drop),
+            Self::Cases(name, all) => {
+                let cases = work.desks()?.cases;
+                cases.open(work.tx().await?, name, all).await?.into_iter().try_for_each(|(outcome, _)| match outcome {
+                    Outcome::Failed(failure) => Err(failure.into()),
+                    _ => Ok(()),
+                })
+            }
+        }
+    }
 }
 
 impl Outlet {
@@ -115,27 +137,22 @@ impl Outlet {
         }
     }
 
-    /// Queues records or opens cases, in the work's transaction. Each row may name the record that it came in.
-    pub async fn send(&self, work: &mut Work, sender: Sender<'_>, rows: Vec<(Option<RecordId>, Value)>) -> Result<()> {
+    /// Each row may name the record that it came in.
+    pub fn delivery(&self, work: &Work, sender: Sender, rows: Vec<(Option<RecordId>, Value)>) -> Result<Delivery<'_>> {
         let by = sender.run.map_or_else(|| format!("flow {}", sender.flow), |run| run.to_string());
         match self {
-            Self::Queue { name, mask, .. } => {
+            Self::Queue { to, .. } => {
                 let mut records = Vec::new();
                 for (came_from, row) in rows {
                     let (key, payload) = serde_json::from_value(row)?;
                     records.push(NewRecord { came_from, ..NewRecord::new(key, payload) });
                 }
-                records.iter_mut().filter(|_| *mask).try_for_each(NewRecord::mask)?;
-                let to = Destination { case: sender.run, ..Destination::messages(name.clone(), &by) };
-                work.tx().await?.enqueue(&to, records).await.map(drop)
+                Ok(Delivery::Records(Destination { case: sender.run, by: Some(by), ..to.clone() }, records))
             }
             Self::Case(name) => {
-                let (cases, all) =
-                    (work.desks()?.cases, rows.into_iter().map(|(_, data)| (by.clone(), data)).collect());
-                cases.open(work.tx().await?, name, all).await?.into_iter().try_for_each(|(outcome, _)| match outcome {
-                    Outcome::Failed(failure) => Err(failure.into()),
-                    _ => Ok(()),
-                })
+                let cases = work.desks()?.cases;
+                let all = rows.into_iter().map(|(_, data)| cases.prepare(name, by.clone(), data));
+                Ok(Delivery::Cases(name, all.collect()))
             }
             Self::Table(_) | Self::File(_) => anyhow::bail!("only a queue or a case is sent rows"),
         }
@@ -145,12 +162,10 @@ impl Outlet {
 /// Its key and its payload.
 fn record(sight: Sight, key: Option<&Expression>, item: &Item) -> Result<Value, Failure> {
     let key = key.map(|key| {
-        key_text(&sight.value(key, item)?).filter(|text| text.len() <= MOST_KEY_BYTES).ok_or_else(|| {
-            rejected(format!("the queue's key `{key}` must be a number, or text of up to {MOST_KEY_BYTES} bytes"))
-        })
+        let refused = || rejected(format!("the queue's key `{key}` must be a number or text"));
+        key_text(&sight.value(key, item)?).ok_or_else(refused)
     });
-    match serde_json::to_string(&item.fields) {
-        Ok(payload) if payload.len() <= MOST_PAYLOAD_BYTES => Ok(json!([key.transpose()?, payload])),
-        _ => Err(rejected("it is over a record's limit of 1 MiB")),
-    }
+    let record = NewRecord::new(key.transpose()?, serde_json::to_string(&item.fields).map_err(rejected)?);
+    record.check().map_err(rejected)?;
+    Ok(json!([record.key, record.payload]))
 }

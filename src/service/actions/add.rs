@@ -14,12 +14,12 @@ use super::{
 };
 use crate::{
     engine::{
-        BATCH, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Txn,
+        BATCH, NewRecord, Txn,
         additions::{self, Part, Terms},
         cases::AnyCase,
         records,
     },
-    model::{CaseId, QueueName, RecordId, Time, counted, span},
+    model::{CaseId, JsonSize, MAX_PAYLOAD_BYTES, QueueName, RecordId, Time, counted, span},
     service::Service,
 };
 
@@ -76,7 +76,7 @@ impl std::fmt::Display for Added {
 impl Addition {
     /// The key and the payload, on one line. An error never quotes the payload.
     fn check(&self, text: &str, mask: bool) -> Result<Vec<u8>> {
-        ensure!(text.len() <= MOST_PAYLOAD_BYTES, "the payload is over the limit of {} MiB", MOST_PAYLOAD_BYTES >> 20);
+        JsonSize::of(text).check().context("the payload is refused")?;
         let payload: Value = serde_json::from_str(text).map_err(|error| anyhow!("the payload is not JSON: {error}"))?;
         let key = match self.key_field.as_ref().map(|field| (field, &payload[field])) {
             None => self.key.clone(),
@@ -84,13 +84,11 @@ impl Addition {
             Some((_, Value::Number(key))) => Some(crate::model::number_as_key(key)),
             Some((field, _)) => return Err(anyhow!("the payload has no text or number in its field {field}")),
         };
-        ensure!(
-            key.as_ref().is_none_or(|key| key.len() <= MOST_KEY_BYTES),
-            "the key is over the limit of {MOST_KEY_BYTES} bytes"
-        );
         let mut record = NewRecord::new(key.clone(), payload.to_string());
+        record.check().context("the payload is refused")?;
+        // Here already, since it is stored before it is queued.
         if mask {
-            record.mask()?;
+            record.mask();
         }
         ensure!(
             self.unique_for.is_none() || record.key == key,
@@ -101,13 +99,13 @@ impl Addition {
 
     /// Checks every payload before the transaction begins, so that a slow pipe holds no lock.
     fn spool(&self, payloads: &Payloads, mask: bool) -> Result<impl BufRead + use<>> {
-        let mut spool = BufWriter::new(tempfile::spooled_tempfile(MOST_PAYLOAD_BYTES));
+        let mut spool = BufWriter::new(tempfile::spooled_tempfile(MAX_PAYLOAD_BYTES));
         let mut keep = |checked: Vec<u8>| spool.write_all(&checked).and_then(|()| spool.write_all(b"\n"));
         match payloads {
             Payloads::One(text) => keep(self.check(text, mask)?)?,
             Payloads::StandardInput => {
                 let each = |line: &str| Ok(keep(self.check(line, mask)?)?);
-                read_lines(stdin().lock(), MOST_PAYLOAD_BYTES, each)
+                read_lines(stdin().lock(), MAX_PAYLOAD_BYTES, each)
                     .map_err(|error| anyhow!("nothing was queued; {error:#}"))?;
             }
         }

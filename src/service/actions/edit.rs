@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::action::{Action, Deed, Proposal};
 use crate::{
-    engine::{MOST_PAYLOAD_BYTES, RecordEdit, Ticket, Txn, orders::Action as Ordered, records},
-    model::{Done, RecordId, RecordKind, mask_json, storable, unmask_unchanged},
+    engine::{RecordEdit, Ticket, Txn, orders::Action as Ordered, records},
+    model::{Done, JsonSize, RecordId, RecordKind, mask_json, parsed_or_text, storable, unmask_unchanged},
     service::Service,
     store::Tx,
 };
@@ -30,14 +30,10 @@ impl Edit {
             Ordered::Retry.applies(&ticket),
             "record {id} is {status}; only one that has failed or is held can be edited"
         );
-        ensure!(
-            self.payload.len() <= MOST_PAYLOAD_BYTES,
-            "the payload is over the limit of {} MiB",
-            MOST_PAYLOAD_BYTES >> 20
-        );
+        JsonSize::of(&self.payload).check().context("the payload is refused")?;
         let mut new =
             serde_json::from_str(&self.payload).map_err(|error| anyhow!("the payload is not JSON: {error}"))?;
-        let old = serde_json::from_str(&old)?;
+        let old = parsed_or_text(&old);
         unmask_unchanged(&mut new, &old);
         if service.config.queue(&ticket.queue).mask {
             mask_json(&mut new);

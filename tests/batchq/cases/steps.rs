@@ -124,5 +124,5 @@ fn data_that_would_grow_past_its_limit_fails_the_step() {
         "[cases.c]\nprefix = 'C'\nsteps = [{ name = 'grow', set = { text = 'text + text' }, next = 'grow' }]",
     );
     let case = site.open("c", json!({"text": "x"}));
-    assert_has(&site.shown(&case)["error"], &["over its limit of 1 MiB"]);
+    assert_has(&site.shown(&case)["error"], &["data cannot be kept", "limit of 1 MiB"]);
 }
