@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::session::MAX_LOADED_BYTES;
 use crate::{
     engine::{BATCH, memory, places, wakings},
-    model::{CaseId, CaseKind, CaseStatus},
+    model::{CaseId, CaseKind, CaseStatus, JsonSize},
     store::{Result, Tx},
 };
 
@@ -13,6 +13,8 @@ pub struct Due {
     /// In the order of their ids.
     pub cases: Vec<CaseId>,
     pub has_more: bool,
+    /// The most that the largest of them can weigh.
+    pub heaviest: usize,
     wakings: Vec<(i64, CaseId)>,
     /// Those that need a look, whether or not there is room for them.
     wanted: HashSet<CaseId>,
@@ -38,8 +40,9 @@ impl Due {
         let has_more = is_full || count < cases.len();
         cases.truncate(count);
         cases.sort();
+        let heaviest = JsonSize::weight_of_length(cases.iter().map(|id| sizes[id]).max().unwrap_or(0));
         let wakings = woken.into_iter().map(|(number, (id, _))| (number, id)).collect();
-        Ok(Self { cases, has_more, wakings, wanted: sizes.into_keys().collect() })
+        Ok(Self { cases, has_more, heaviest, wakings, wanted: sizes.into_keys().collect() })
     }
 
     /// Tells the cases that wait for one of another kind which has been woken.

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::{
-    case::{Live, Obstacle, Waiting},
-    session::Session,
+    case::{Live, Obstacle, Row, Waiting},
+    session::{MAX_LOADED_BYTES, Session},
 };
 use crate::{
     config::Assign,
-    engine::{CaseRequest, Ticket, cancel, cases::AnyCase, places},
+    engine::{CaseRequest, Ticket, cancel, cases::AnyCase, memory, places},
     model::{CaseAction, CaseId, CaseKind, CaseStatus, Cause, RecordKind, State, Time, storable},
 };
 
@@ -53,22 +53,42 @@ impl Session<'_> {
         self.resolve(case, "cancelled", by.as_deref());
     }
 
-    pub async fn end_subcases(&mut self, parent: CaseId) -> Result<()> {
-        let is_cancel = self.cases.get(&parent).is_some_and(|case| case.row.status == CaseStatus::Cancelled);
+    /// A batch at a time. `loaded` counts the bytes that have been read for this since the last flush.
+    pub async fn end_subcases(&mut self, parent: CaseId, loaded: &mut usize) -> Result<()> {
+        let status = match self.cases.get(&parent) {
+            Some(case) => case.row.status,
+            None => Row::read(self.tx, parent).await?.status,
+        };
         let mut subcases = BTreeMap::from_iter(places::working_subcases(self.tx, parent).await?);
-        self.load(Vec::from_iter(subcases.keys().copied())).await?;
         let in_hand = self.cases.values().filter(|case| case.row.progress.parent == Some(parent));
         subcases.extend(in_hand.map(|case| (case.row.id, case.row.progress.outlives_parent)));
-        for (id, outlives_parent) in subcases {
-            let goes_on = match id.kind {
-                _ if self.cases.get(&id).is_some_and(|case| case.row.status.is_resolved()) => false,
-                _ if outlives_parent => true,
-                CaseKind::User => self.wind_up(id, is_cancel).await?,
-                _ => !is_cancel || !self.cancel_run(id, parent).await?,
-            };
-            if let Some(parent) = self.cases.get_mut(&parent).filter(|_| goes_on) {
-                parent.note(self.now, format!("{id} goes on"), None);
+        let ids = Vec::from_iter(subcases.keys().copied());
+        let sizes = self.sizes(&ids).await?;
+        let (mut done, mut going) = (0, Vec::<CaseId>::new());
+        while done < ids.len() {
+            if *loaded > MAX_LOADED_BYTES {
+                self.flush().await?;
+                *loaded = 0;
             }
+            let (count, bytes) = memory::fitting(sizes[done..].iter().copied(), MAX_LOADED_BYTES);
+            let batch = &ids[done..done + count];
+            self.load(batch.iter().copied()).await?;
+            for id in batch {
+                let goes_on = match id.kind {
+                    _ if self.cases.get(id).is_some_and(|case| case.row.status.is_resolved()) => false,
+                    _ if subcases[id] => true,
+                    CaseKind::User => self.wind_up(*id, status == CaseStatus::Cancelled).await?,
+                    _ => status != CaseStatus::Cancelled || !self.cancel_run(*id, parent).await?,
+                };
+                going.extend(goes_on.then_some(*id));
+            }
+            *loaded += bytes;
+            done += count;
+        }
+        if !going.is_empty() {
+            let mut parent = self.take(parent).await?;
+            going.iter().for_each(|id| parent.note(self.now, format!("{id} goes on"), None));
+            self.put(parent);
         }
         Ok(())
     }

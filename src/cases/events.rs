@@ -15,7 +15,7 @@ use crate::{
     engine::{
         Claimed, Failure, Outcome,
         early::{self, Sleeper},
-        memory, places,
+        memory,
     },
     model::{CASE_ENDED, CaseId, DAY, Fingerprint, RecordId, Time, mask_json, span},
 };
@@ -142,8 +142,7 @@ impl Session<'_> {
         if found.len() <= 1 {
             return Ok(keys.len());
         }
-        let sizes = places::sizes(self.tx, &found).await?;
-        let sizes = HashMap::<_, _>::from_iter(sizes.into_iter().map(|(id, bytes, _)| (Some(id), bytes)));
+        let sizes = HashMap::<_, _>::from_iter(found.iter().copied().map(Some).zip(self.sizes(&found).await?));
         Ok(memory::fitting(cases.iter().map(|id| sizes.get(id).copied().unwrap_or(0)), MAX_LOADED_BYTES).0)
     }
 

@@ -22,7 +22,12 @@ use super::{
     session::Session,
 };
 use crate::{
-    engine::{Duty, DutyState, MAX_CRASHES, Stale, Txn, cases::AnyCase, places, wakings},
+    engine::{
+        Duty, DutyState, MAX_CRASHES, Stale, Txn,
+        cases::AnyCase,
+        memory::{self, Reservation},
+        places, wakings,
+    },
     model::{CaseId, CaseStatus, printable, storable},
     store::{Db, StoreError},
 };
@@ -120,10 +125,24 @@ impl Mover {
         }
     }
 
+    /// It waits for memory with no transaction open.
+    async fn begin(&self) -> Result<(Txn, Due, Option<Reservation>)> {
+        let mut reserved = None;
+        loop {
+            let mut tx = Txn::begin(&self.db).await?;
+            places::lock(&mut tx).await?;
+            let due = Due::read(&mut tx).await?;
+            if reserved.is_some() || !memory::is_heavy(due.heaviest) {
+                return Ok((tx, due, reserved));
+            }
+            drop(tx);
+            reserved = Some(memory::give_way(due.heaviest).await);
+        }
+    }
+
     async fn move_on(&self, only: Option<&[CaseId]>, batch: &mut Vec<CaseId>) -> Result<bool> {
-        let mut tx = Txn::begin(&self.db).await?;
+        let (mut tx, due, _reserved) = self.begin().await?;
         let mut session = Session::begin(&mut tx, &self.office).await?;
-        let due = Due::read(session.tx).await?;
         due.wake_waiters(session.tx).await?;
         batch.extend(due.cases.iter().filter(|id| only.is_none_or(|only| only.contains(id))));
         session.now = session.tx.now();

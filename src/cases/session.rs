@@ -25,7 +25,7 @@ use crate::{
 };
 
 const MOST_DEPTH: u32 = 20;
-/// How much JSON a batch of cases is read from. A node has one session at a time, so they need no share of its budget.
+/// How much JSON a batch of cases is read from. A node has one session at a time.
 pub const MAX_LOADED_BYTES: usize = 512 << 10;
 /// The weight that steps may add to that: data, subcases and records.
 const MAX_GROWTH: usize = 16 << 20;
@@ -98,6 +98,13 @@ impl<'a> Session<'a> {
         }
         self.tasks.extend(records::with_results(self.tx, tasks).await?.into_iter().map(|task| (task.0.id, task)));
         Ok(())
+    }
+
+    /// The length of each one's body, in their order.
+    pub async fn sizes(&mut self, ids: &[CaseId]) -> Result<Vec<usize>> {
+        let sizes = places::sizes(self.tx, ids).await?;
+        let sizes = HashMap::<_, _>::from_iter(sizes.into_iter().map(|(id, bytes, _)| (id, bytes)));
+        Ok(ids.iter().map(|id| sizes.get(id).copied().unwrap_or(0)).collect())
     }
 
     pub async fn take(&mut self, id: CaseId) -> Result<Live> {
@@ -194,9 +201,15 @@ impl<'a> Session<'a> {
     }
 
     pub async fn finish(mut self) -> Result<()> {
+        let mut loaded = 0;
         while let Some(parent) = self.ended_parents.pop() {
-            self.end_subcases(parent).await?;
+            self.end_subcases(parent, &mut loaded).await?;
         }
+        self.flush().await
+    }
+
+    /// Writes all that it has in hand, and lets go of it. No case may be taken out.
+    pub async fn flush(&mut self) -> Result<()> {
         for ((queue, kind), mut records) in std::mem::take(&mut self.outbox) {
             let has_ended = |id: CaseId| self.cases.get(&id).is_some_and(|case| case.row.status.is_resolved());
             records.retain(|record| kind != RecordKind::Task || !record.case.is_some_and(has_ended));
@@ -208,10 +221,15 @@ impl<'a> Session<'a> {
             }
         }
         self.clear_records().await?;
-        self.write().await
+        self.write().await?;
+        self.cases.clear();
+        self.tasks.clear();
+        self.keys.clear();
+        self.to_clear.clear();
+        Ok(())
     }
 
-    async fn write(self) -> Result<()> {
+    async fn write(&mut self) -> Result<()> {
         let mut placed = Vec::new();
         for case in self.cases.values() {
             let body = serde_json::to_string(&case.body)?;
@@ -241,7 +259,7 @@ impl<'a> Session<'a> {
             })
             .collect();
         early::wake(self.tx, news.into_iter()).await?;
-        for (prefix, last) in self.numbers {
+        for (prefix, last) in std::mem::take(&mut self.numbers) {
             self.tx.set_counter(&counter(prefix), Some(last)).await?;
         }
         Ok(())

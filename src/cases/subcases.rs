@@ -42,7 +42,8 @@ impl Session<'_> {
         let data = data.unwrap_or_else(|| parent.body.data.clone());
         parent.row.progress.has_subcases = true;
         if kind != CaseKind::User {
-            let subcase = self.office.others.of(kind)?.open(self.tx, name, json!({ "parameters": data }), &by).await?;
+            let data = Value::from_iter([("parameters", data)]);
+            let subcase = self.office.others.of(kind)?.open(self.tx, name, data, &by).await?;
             places::adopt(self.tx, subcase, parent.row.id, is_awaited, outlives_parent).await?;
             return Ok(subcase);
         }

@@ -232,23 +232,39 @@ pub struct Work {
     pub results: HashMap<RecordId, Arc<Given>>,
     /// What takes a moment to end after the call is dropped, as a command does, holds a token of this.
     pub stragglers: TaskTracker,
-    answer: Mutex<Reservation>,
+    /// Its records have a share of the memory for heavy work.
+    is_heavy: bool,
+    answer: Mutex<Vec<Reservation>>,
     has_progressed: bool,
 }
 
-crate::model::proved_once!(Work: Send { db, timeout, claim, tx, seat, desks, results, stragglers, answer, has_progressed });
+crate::model::proved_once!(Work: Send { db, timeout, claim, tx, seat, desks, results, stragglers, is_heavy, answer, has_progressed });
 
 impl Work {
     pub fn new(db: &Db, timeout: Duration, records: &[Claimed]) -> Self {
         let claim = records.first().map(|record| (record.ticket.id, record.ticket.claim));
+        let is_heavy = records.iter().any(|record| memory::is_heavy(record.ticket.weight));
         let (tx, seat, desks, results, stragglers, answer) = Default::default();
-        Self { db: db.clone(), timeout, claim, tx, seat, desks, results, stragglers, answer, has_progressed: false }
+        Self {
+            db: db.clone(),
+            timeout,
+            claim,
+            tx,
+            seat,
+            desks,
+            results,
+            stragglers,
+            is_heavy,
+            answer,
+            has_progressed: false,
+        }
     }
 
     /// For a part of this work that commits by itself, under the same claim.
     pub fn apart(&self, timeout: Duration) -> Self {
         Self {
             claim: self.claim,
+            is_heavy: self.is_heavy,
             desks: self.desks.clone(),
             stragglers: self.stragglers.clone(),
             ..Self::new(&self.db, timeout, &[])
@@ -294,8 +310,11 @@ impl Work {
     /// Waits until the node has the memory for an answer of this weight, and keeps that for as long as the work lasts.
     pub async fn make_room_for_answer(&self, weight: usize) {
         let mut reserved = self.answer.lock().await;
-        *reserved = Reservation::default();
-        *reserved = memory::reserve_for_answer(weight).await;
+        reserved.clear();
+        reserved.push(memory::reserve_for_answer(weight).await);
+        if !self.is_heavy {
+            reserved.push(memory::give_way(weight).await);
+        }
     }
 
     /// The next checkpoint commits something that no later attempt has to do again, so it forgives the record's crashes.

@@ -1,15 +1,22 @@
 //! The node's budget of memory for the work that it has in hand, counted in [weights](crate::model::JsonSize::weight).
 //!
 //! Light work needs no share of it, so nothing can keep that waiting. A batch is made as large as there is room for.
-//! Only what is heavy by itself waits, and never with a transaction open.
+//! Only what is heavy by itself waits.
 
-use tokio::sync::{Semaphore, SemaphorePermit};
+use std::time::Duration;
+
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::timeout,
+};
 
 /// What each thread may hold without a share.
 pub const LIGHT: usize = 64 << 10;
 /// The heaviest batch.
 const MAX_BATCH: usize = 16 << 20;
 const POOL: usize = 3 * MAX_BATCH;
+/// Heavy work that takes longer is waiting for something outside, and holds little meanwhile.
+const MAX_TURN: Duration = Duration::from_secs(5);
 
 static BATCHES: Semaphore = Semaphore::const_new(POOL);
 /// For what is heavier than any batch, which would otherwise hold the batches up. The heaviest has it to itself.
@@ -40,8 +47,12 @@ impl Reservation {
     }
 }
 
+pub fn is_heavy(weight: usize) -> bool {
+    weight > MAX_BATCH
+}
+
 fn pool_for(weight: usize) -> &'static Semaphore {
-    if weight > MAX_BATCH { &HEAVY } else { &BATCHES }
+    if is_heavy(weight) { &HEAVY } else { &BATCHES }
 }
 
 fn permits(weight: usize) -> u32 {
@@ -75,8 +86,14 @@ pub fn up_to(wanted: usize) -> Reservation {
     reservation
 }
 
+/// Call it with no transaction open and no other share in hand.
 pub async fn reserve(weight: usize) -> Reservation {
     wait_in(pool_for(weight), weight).await
+}
+
+/// For work that must not wait for long, since others depend on it: if it is heavy, it lets heavy work finish first.
+pub async fn give_way(weight: usize) -> Reservation {
+    if is_heavy(weight) { timeout(MAX_TURN, reserve(weight)).await.unwrap_or_default() } else { Reservation::default() }
 }
 
 pub(super) async fn reserve_for_answer(weight: usize) -> Reservation {

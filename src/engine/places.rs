@@ -76,6 +76,15 @@ pub async fn sizes(tx: &mut Tx, ids: &[CaseId]) -> Result<Vec<(CaseId, usize, Ca
     Ok(found.into_iter().map(|(id, bytes, status)| (id, bytes as usize, status)).collect())
 }
 
+/// For a case of one of batchq's own kinds: what is too long for its progress, which lists read.
+pub async fn set_body(tx: &mut Tx, case: CaseId, body: &str) -> Result<()> {
+    tx.execute(sql!("UPDATE bq_cases SET body = $2 WHERE id = $1", case, body)).await.map(drop)
+}
+
+pub async fn body(tx: &mut Tx, case: CaseId) -> Result<Option<String>> {
+    tx.one(sql!("SELECT body FROM bq_cases WHERE id = $1", case)).await
+}
+
 /// For a case that is stopped without its body being read.
 pub async fn clear_timer(tx: &mut Tx, case: CaseId) -> Result<()> {
     let update = sql!("UPDATE bq_cases SET wake_at = NULL, concern = NULL, due = NULL WHERE id = $1", case);

@@ -19,7 +19,7 @@ pub struct Progress {
     pub parameters: Row,
     /// The day that it is for.
     pub date: String,
-    /// The source of a subcase whose flow has no select.
+    /// The source of a subcase whose flow has no select. A long one is the case's body, and only its digest is here.
     pub row: Option<Row>,
     /// The case whose step runs it.
     pub ingestion: Option<CaseId>,

@@ -4,11 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{
     case::{self, FlowCase, Progress},
-    changes, check, journal,
+    changes, check,
+    identity::digest,
+    journal,
     library::Library,
     live::Live,
     overtaking,
@@ -24,7 +26,7 @@ use crate::{
     config::{Config, Does},
     engine::{
         CaseRequest, CaseType, Claimed, FlowDesk, Handler, Outcome, QueueSpec, RecordEdit, Txn, Work, Workloads,
-        cases::AnyCase, verify::Check,
+        cases::AnyCase, places, verify::Check,
     },
     files::{Input, Table},
     model::*,
@@ -34,6 +36,9 @@ use crate::{
 
 /// A failed run that nobody retries needs attention for this long, unless it has rows that it owes.
 const FAILURE_SHOWN: Duration = DAY.saturating_mul(3);
+
+/// Every look for trouble reads the progress of all runs that wait.
+const MAX_ROW_IN_PROGRESS: usize = 2 << 10;
 
 pub struct Flows {
     pub library: Arc<Library>,
@@ -122,17 +127,28 @@ impl CaseType for Flows {
     }
 
     /// The data's `parameters` may have more than the flow's, and a `date`. Without a select, they are its one row.
-    async fn open(&self, tx: &mut Txn, name: &str, data: Value, by: &str) -> Result<CaseId> {
-        let (flow, given) = (self.library.flow(name)?, data["parameters"].as_object().cloned().unwrap_or_default());
+    async fn open(&self, tx: &mut Txn, name: &str, mut data: Value, by: &str) -> Result<CaseId> {
+        let flow = self.library.flow(name)?;
+        let given = data.get_mut("parameters").and_then(Value::as_object_mut).map(std::mem::take).unwrap_or_default();
         self.library.require_parameters(name, &given)?;
         let today = tx.now().local(self.library.config().zone_of(flow.access_group.as_deref())).date_naive();
+        let row = flow.select.is_none().then(|| serde_json::to_string(&given)).transpose()?;
+        let body = row.filter(|row| row.len() > MAX_ROW_IN_PROGRESS);
+        let stand_in = body.as_ref().map(|row| Map::from_iter([("digest".into(), digest(row, 26).into())]));
         let progress = Progress {
             date: given.get("date").and_then(|date| date.as_str()?.parse().ok()).unwrap_or(today).to_string(),
-            parameters: given.clone().into_iter().filter(|(name, _)| flow.parameters.contains(name)).collect(),
-            row: flow.select.is_none().then_some(given),
+            parameters: given
+                .iter()
+                .filter(|(name, _)| flow.parameters.contains(name))
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect(),
+            row: stand_in.or_else(|| flow.select.is_none().then_some(given)),
             ..Progress::default()
         };
         let id = FlowCase::open(tx, CaseKind::Flow, name, CaseStatus::Active, by, progress).await?.id;
+        if let Some(body) = body {
+            places::set_body(tx, id, &body).await?;
+        }
         // With the name as the key, a flow's runs keep their order.
         tx.enqueue_step(case::steps(name), name, id).await.map(|()| id)
     }

@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::{
+    runtime::Handle,
     sync::{mpsc, oneshot},
     task::JoinHandle,
 };
@@ -138,6 +139,9 @@ impl Filler {
         if self.chunk.rows.is_empty() {
             self.chunk.reserved = memory::up_to(CHUNK_WEIGHT);
         }
+        if memory::is_heavy(weight) {
+            self.chunk.reserved = Handle::current().block_on(memory::give_way(weight));
+        }
         self.chunk.lines.push(line);
         self.chunk.rows.push(row);
         self.chunk.weight += weight;
@@ -151,12 +155,12 @@ impl Filler {
 
     fn send_if_full(&mut self) -> Result<()> {
         let is_full = self.chunk.len() >= self.most_rows
-            || self.chunk.weight > self.chunk.reserved.weight()
+            || self.chunk.weight >= self.chunk.reserved.weight().max(1)
             || self.chunk.copied.as_ref().is_some_and(|(_, batch)| batch.is_full());
         if is_full { self.send() } else { Ok(()) }
     }
 
-    /// It never waits for the node's budget, since its run may hold locks. After a heavy row it reads nothing ahead.
+    /// After a heavy row it reads nothing ahead.
     fn send(&mut self) -> Result<()> {
         let next = Chunk { file: self.chunk.file.clone(), entry: self.chunk.entry, ..Chunk::default() };
         let mut full = std::mem::replace(&mut self.chunk, next);

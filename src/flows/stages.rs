@@ -28,7 +28,7 @@ use super::{
     tolerance, upgrade,
 };
 use crate::{
-    engine::{Failure, Origin, Stale, Work},
+    engine::{Failure, Origin, Stale, Work, places},
     model::{CaseId, CaseStatus, FlowStage, RecordId, Reject, RowName, Time, counted},
     store::{StoreError, is_shortage},
 };
@@ -188,7 +188,10 @@ impl Run<'_> {
         let most_rows = plan.steps.iter().filter_map(|step| Some(step.call()?.appetite())).fold(CHUNK, usize::min);
         let (reader, count) = match (&self.files, &self.case.progress.row) {
             (Some(files), _) => return Reader::of_files(self.library.config(), files, plan, loading, most_rows),
-            (None, Some(row)) => (Reader::of_row(row.clone()), 1),
+            (None, Some(row)) => {
+                let body = places::body(&mut self.work.db().read().await?, self.case.id).await?;
+                (Reader::of_row(body.map_or_else(|| Ok(row.clone()), |body| serde_json::from_str(&body))?), 1)
+            }
             (None, None) => {
                 let select = self.library.select(&self.case.name, &self.case.progress.parameters).await?;
                 plan.require("the select", select.columns())?;

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::{
-        BATCH,
+        BATCH, Ticket,
         cases::AnyCase,
         failures,
         orders::{self, Action},
@@ -126,14 +126,16 @@ impl action::Action for Order {
         let plan = self.plan(service).await?;
         let (mut tx, mut moved, mut forecasts) = (service.db.read().await?, HashMap::new(), Vec::new());
         for chunk in plan.records.chunks(BATCH) {
-            let mut found = records::with_payloads(&mut tx, chunk.iter().map(|seen| seen.0)).await?;
-            found.sort_by_key(|(ticket, _)| ticket.order());
+            let mut found: Vec<Ticket> = tx.all(Ticket::by_ids(chunk.iter().map(|seen| seen.0))).await?;
+            found.sort_by_key(Ticket::order);
             let (items, others): (Vec<_>, Vec<_>) =
-                found.into_iter().partition(|(ticket, _)| ticket.kind == RecordKind::Visa);
+                found.into_iter().partition(|ticket| ticket.kind == RecordKind::Visa);
+            let mut items = records::with_payloads(&mut tx, Vec::from_iter(items.iter().map(|item| item.id))).await?;
+            items.sort_by_key(|(ticket, _)| ticket.order());
             if !items.is_empty() {
                 forecasts.extend(visa::forecast(&mut tx, &service.tables, &service.config, &items, &mut moved).await?);
             }
-            forecasts.extend(others.iter().map(|(ticket, _)| Forecast {
+            forecasts.extend(others.iter().map(|ticket| Forecast {
                 id: Some(ticket.id),
                 key: shown_key(ticket),
                 succeeds: None,

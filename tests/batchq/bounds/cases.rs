@@ -54,22 +54,39 @@ fn data_goes_up_to_a_records_limits() {
 }
 
 #[test]
-fn a_loop_that_opens_large_subcases_is_bounded() {
+fn large_subcases_are_opened_by_a_loop_and_ended_with_their_parent() {
     let site = Site::sqlite();
     site.configure(
         "[queues.open]\nhandler = { case = 'parent' }
-         [cases.child]\nprefix = 'C'\nsteps = [{ resolve = 'done' }]
+         [cases.child]\nprefix = 'C'\nsteps = [{ wait = '1h' }]
          [cases.parent]\nprefix = 'P'
          steps = [
-           { name = 'more', open = 'child', parallel = true, on_parent_end = 'finish' },
+           { name = 'more', open = 'child', parallel = true },
            { when = 'id < 30', set = { id = 'id + 1' }, next = 'more' },
-           { wait = '1h' },
          ]",
     );
     site.add_all("open", [payload(1, ZEROS, MIB / 4)]);
     let node = site.serve();
-    site.comes_to(30, RESOLVED);
+    site.comes_to(30, "bq_cases WHERE status = 'Resolved-Cancelled'");
     stays_small(node);
+    site.ok("verify");
+}
+
+#[test]
+fn runs_that_wait_with_large_rows_cost_the_watch_nothing() {
+    let site = Site::sqlite();
+    site.database.sql("CREATE TABLE lengths (id BIGINT PRIMARY KEY, length BIGINT)");
+    site.configure(
+        "[queues.open]\nhandler = { case = 'c' }
+         [cases.c]\nprefix = 'C'\nsteps = [{ flow = 'Count' }]
+         [flows.Count]\nnode_types = ['flows']
+         steps = [{ set = { length = 'len(list)' } }]\nto = [{ table = 'lengths', key = ['id'] }]",
+    );
+    site.add_all("open", (0..3).map(|id| payload(id, ZEROS, 100_000)));
+    site.drain();
+    assert_eq!(site.database.number("SELECT count(*) FROM bq_cases WHERE length(progress) < 2000"), 6);
+    site.ok("serve --until-idle --node-type flows");
+    assert_eq!(site.database.number("SELECT count(*) FROM lengths WHERE length > 49000"), 3);
 }
 
 fn one_that_cannot_be_read_is_set_aside_alone(site: Site) {
@@ -112,12 +129,12 @@ fn slow_keys_are_worked_out_before_the_transaction() {
     let site = Site::sqlite();
     site.configure(
         "[queues.open]\nhandler = { case = 'c' }
-         [cases.c]\nprefix = 'C'\nkey = 'id + len(filter([1..200000], # < 0))'\nsteps = [{ resolve = 'done' }]",
+         [cases.c]\nprefix = 'C'\nkey = 'id + count(list, count(list, # > 0) > 0)'\nsteps = [{ resolve = 'done' }]",
     );
-    site.add_all("open", (0..500).map(|id| payload(id, ZEROS, 40)));
+    site.add_all("open", (0..200).map(|id| format!(r#"{{"id":{id},"list":[{}0]}}"#, ZEROS.repeat(500))));
     let node = site.serve();
-    site.comes_to(500, "bq_tickets WHERE state = 'running'");
-    for _ in 0..5 {
+    site.comes_to(200, "bq_tickets WHERE state = 'running'");
+    for _ in 0..3 {
         site.ok("queue add open {}");
     }
     assert_eq!(site.database.number("SELECT count(*) FROM bq_cases"), 0);

@@ -71,7 +71,7 @@ fn a_chain_passes_on_no_record_that_is_over_a_limit(site: Site) {
     site.configure(&format!(
         "[queues.good]\n{SINK}\non_completed = 'next'
          [queues.bad]\nhandler = {{ command = ['false'] }}\nmax_attempts = 1\non_failed = 'refund'
-         [queues.next]\nmask = true\nhandler = {{ sql = 'SELECT $1 AS id', params = ['payload.payload.id'] }}
+         [queues.next]\nmask = true\nhandler = {{ sql = 'SELECT CAST($1 AS BIGINT) AS id', params = ['payload.payload.id'] }}
          [queues.refund]\nmask = true\n{SINK}"
     ));
     for queue in ["good", "bad"] {
