@@ -6,7 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Result, anyhow};
@@ -36,6 +36,7 @@ use crate::{
 const SOON: Duration = Duration::from_secs(6);
 /// So many transactions in a row spare the pauses, and still let a reload in.
 const ROUNDS: usize = 10;
+const MAX_RUN: Duration = Duration::from_secs(2);
 
 /// It is made anew at each start and reload.
 pub struct Mover {
@@ -66,8 +67,9 @@ impl Duty for Mover {
             self.has_caught_up.store(true, Relaxed);
             return Ok(if timer.is_some() { DutyState::Idle } else { DutyState::Asleep });
         }
+        let started = Instant::now();
         for _ in 0..ROUNDS {
-            if !self.round().await? {
+            if !self.round().await? || started.elapsed() > MAX_RUN {
                 break;
             }
         }

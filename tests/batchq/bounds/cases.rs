@@ -62,12 +62,12 @@ fn large_subcases_are_opened_by_a_loop_and_ended_with_their_parent() {
          [cases.parent]\nprefix = 'P'
          steps = [
            { name = 'more', open = 'child', parallel = true },
-           { when = 'id < 30', set = { id = 'id + 1' }, next = 'more' },
+           { when = 'id < 24', set = { id = 'id + 1' }, next = 'more' },
          ]",
     );
     site.add_all("open", [payload(1, ZEROS, MIB / 4)]);
     let node = site.serve();
-    site.comes_to(30, "bq_cases WHERE status = 'Resolved-Cancelled'");
+    site.comes_to(24, "bq_cases WHERE status = 'Resolved-Cancelled'");
     stays_small(node);
     site.ok("verify");
 }

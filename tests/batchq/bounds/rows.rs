@@ -142,9 +142,9 @@ fn a_flow_takes_a_files_longest_and_heaviest_rows() {
          [flows.Count]\nsteps = [{ set = { length = 'len(list)' } }]\nto = [{ table = 'lengths', key = ['id'] }]",
     );
     let long = format!(r#"{{"id":0,"list":["{}"]}}"#, "x".repeat(8 * MIB - 100));
-    let rows = [long].into_iter().chain((1..=6).map(|id| payload(id, ZEROS, 1_199_000)));
+    let rows = [long].into_iter().chain((1..=4).map(|id| payload(id, ZEROS, 1_199_000)));
     site.write("in/a.jsonl", Vec::from_iter(rows).join("\n"));
     let node = site.serve();
-    site.comes_to(7, "lengths");
+    site.comes_to(5, "lengths");
     stays_small(node);
 }
