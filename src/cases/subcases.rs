@@ -42,11 +42,12 @@ impl Session<'_> {
         let data = data.unwrap_or_else(|| parent.body.data.clone());
         parent.row.progress.has_subcases = true;
         if kind != CaseKind::User {
-            let subcase = self.office.others.of(kind)?.open(self.tx, name, json!({ "parameters": data }), &by).await?;
+            let data = Value::from_iter([("parameters", data)]);
+            let subcase = self.office.others.of(kind)?.open(self.tx, name, data, &by).await?;
             places::adopt(self.tx, subcase, parent.row.id, is_awaited, outlives_parent).await?;
             return Ok(subcase);
         }
-        let (id, is_new) = self.open(name, data, &by, Some(&parent.row)).await?;
+        let (id, is_new) = self.open(name, self.office.new_case(name, by, data), Some(&parent.row)).await?;
         ensure!(
             ![Some(parent.row.id), parent.row.progress.parent].contains(&Some(id)),
             "its key is that of {id}, which would wait for itself"

@@ -210,11 +210,13 @@ impl Config {
         if let Some(file) = &self.key_file {
             return vec![self.path(file)];
         }
-        let with_the_data = match &self.database {
-            DatabaseUrl::Sqlite(file) => std::path::absolute(file).unwrap_or_default().with_file_name(NAME),
-            DatabaseUrl::Postgres(_) => state_folder().join(NAME),
-        };
-        self.file.iter().map(|file| file.with_file_name(NAME)).chain([with_the_data]).collect()
+        let beside_this = self.file.iter().map(|file| file.with_file_name(NAME));
+        match &self.database {
+            DatabaseUrl::Sqlite(file) => {
+                std::path::absolute(file).iter().map(|file| file.with_file_name(NAME)).chain(beside_this).collect()
+            }
+            DatabaseUrl::Postgres(_) => beside_this.chain([state_folder().join(NAME)]).collect(),
+        }
     }
 }
 

@@ -17,6 +17,7 @@ pub mod demo;
 mod erase;
 mod fields;
 mod filter;
+mod growth;
 mod identity;
 mod journal;
 mod library;

@@ -6,14 +6,6 @@ use serde_json::Value;
 
 use super::mask_cards;
 
-pub fn json_depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(json_depth).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(json_depth).max().unwrap_or(0),
-        _ => 0,
-    }
-}
-
 /// An error without the ids and numbers that tell one record's from another's.
 pub fn error_shape(error: &str) -> String {
     let shape = |part: &str| {

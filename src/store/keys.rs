@@ -4,11 +4,11 @@ use futures_util::future::BoxFuture;
 
 use super::{
     Db, KeyFile, Lock, Opener, Result, Sealer, StoreError, Tx,
-    seal::{ENDINGS, has_mark},
+    seal::{ENDINGS, has_mark, secrets},
     sql,
     tx::KEY_LOCK,
 };
-use crate::model::{KeyId, Time, card_numbers};
+use crate::model::{KeyId, Time};
 
 /// Whoever starts or carries on a rotation or an upgrade holds this.
 pub(super) const RESEALING_LOCK: &str = "resealing";
@@ -99,7 +99,7 @@ impl Db {
 
     /// For text that is kept in another database.
     pub async fn seal_all(&self, texts: Vec<String>) -> Result<Vec<String>> {
-        if texts.iter().all(|text| card_numbers(text).is_empty() && !has_mark(text)) {
+        if texts.iter().all(|text| secrets(text).is_empty() && !has_mark(text)) {
             return Ok(texts);
         }
         let sealer = self.read().await?.sealer().await?;

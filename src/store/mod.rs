@@ -47,7 +47,7 @@ pub use postgres::Server;
 pub use read_only::ReadOnly;
 pub use rush::Rush;
 pub use schema::Upgrade;
-pub use seal::{Opener, Sealer, acting, watching};
+pub use seal::{Opener, SECRET, Sealer, acting, watching};
 pub use signal::Signal;
 pub use sql::{Dialect, Rows, Sql};
 pub(crate) use sql::{rows, sql};

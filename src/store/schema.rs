@@ -18,7 +18,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0004_ingestion.sql"),
     include_str!("../../migrations/0005_watchfulness.sql"),
     include_str!("../../migrations/0006_rules.sql"),
-    include_str!("../../migrations/0007_seals.sql"),
+    include_str!("../../migrations/0007_safeguards.sql"),
 ];
 /// The first format in which a database has a birthmark.
 const BIRTHMARKED: usize = 5;

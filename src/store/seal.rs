@@ -19,10 +19,13 @@ use crate::model::{KeyId, card_numbers};
 pub(super) const MARK: &str = "<sealed ";
 /// How text that happens to have the mark is stored.
 const ESCAPED_MARK: &str = "<sealed >";
+/// Put this before a digest of what may be a card number, and it is sealed as one is. The digest is in base64.
+pub const SECRET: &str = "secret#";
 /// A rotation goes over to the new key by the numbers' last two digits.
 pub(super) const ENDINGS: u32 = 100;
 
 static MARKS: LazyLock<Finder> = LazyLock::new(|| Finder::new(MARK));
+static SECRETS: LazyLock<Finder> = LazyLock::new(|| Finder::new(SECRET));
 
 tokio::task_local! {
     static IS_WATCHING: bool;
@@ -40,6 +43,25 @@ pub async fn acting<T>(work: impl Future<Output = T>) -> T {
 
 pub(super) fn is_watching() -> bool {
     IS_WATCHING.try_with(|is_watching| *is_watching).unwrap_or(false)
+}
+
+/// The parts of the text that are to be sealed, in order.
+pub(super) fn secrets(text: &str) -> Vec<Range<usize>> {
+    const DIGEST_LENGTH: usize = 43;
+    let mut found = card_numbers(text);
+    if text.len() < SECRET.len() + DIGEST_LENGTH {
+        return found;
+    }
+    let is_digest = |digest: &str| digest.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(&byte));
+    let digests = SECRETS.find_iter(text.as_bytes()).map(|at| at + SECRET.len()..at + SECRET.len() + DIGEST_LENGTH);
+    found.extend(digests.filter(|digest| text.get(digest.clone()).is_some_and(is_digest)));
+    found.sort_by_key(|secret| secret.start);
+    found.dedup_by(|next, first| {
+        let overlaps = next.start < first.end;
+        first.end = if overlaps { first.end.max(next.end) } else { first.end };
+        overlaps
+    });
+    found
 }
 
 pub(super) fn has_mark(text: &str) -> bool {
@@ -62,18 +84,18 @@ pub struct Sealer {
 
 impl Sealer {
     pub fn seal<'a>(&self, text: &'a str) -> Result<Cow<'a, str>> {
-        self.seal_at(text, &card_numbers(text))
+        self.seal_at(text, &secrets(text))
     }
 
-    pub(super) fn seal_at<'a>(&self, text: &'a str, cards: &[Range<usize>]) -> Result<Cow<'a, str>> {
-        if cards.is_empty() {
+    pub(super) fn seal_at<'a>(&self, text: &'a str, secrets: &[Range<usize>]) -> Result<Cow<'a, str>> {
+        if secrets.is_empty() {
             return Ok(escaped(text));
         }
-        let (mut sealed, mut copied) = (String::with_capacity(text.len() + 64 * cards.len()), 0);
-        for card in cards {
-            sealed.push_str(&escaped(&text[copied..card.start]));
-            self.seal_number(&text[card.clone()], &mut sealed)?;
-            copied = card.end;
+        let (mut sealed, mut copied) = (String::with_capacity(text.len() + 64 * secrets.len()), 0);
+        for secret in secrets {
+            sealed.push_str(&escaped(&text[copied..secret.start]));
+            self.seal_number(&text[secret.clone()], &mut sealed)?;
+            copied = secret.end;
         }
         Ok((sealed + &escaped(&text[copied..])).into())
     }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::{
     Cell, KeyFile, Result, Tx,
-    seal::{has_mark, replace_seals},
+    seal::{has_mark, replace_seals, secrets},
     sql, tables,
 };
-use crate::model::{KeyId, card_numbers, counted};
+use crate::model::{KeyId, counted};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 enum Fault {
@@ -22,7 +22,7 @@ enum Fault {
 /// Without the key file, it cannot tell whether a seal opens.
 fn fault(text: &str, needed: &[KeyId], file: Option<&KeyFile>) -> Option<Fault> {
     if !has_mark(text) {
-        return (!card_numbers(text).is_empty()).then_some(Fault::Plain);
+        return (!secrets(text).is_empty()).then_some(Fault::Plain);
     }
     let mut has_old_key = false;
     let opened = replace_seals(text, |seal| {

@@ -15,7 +15,7 @@ use futures_util::{TryStreamExt, future::BoxFuture};
 use sqlx::{AssertSqlSafe, Connection as _, Either, Executor, Sqlite, pool::PoolConnection};
 
 use super::{Db, FromRow, Opener, Result, Row, Sealer, Signal, Sql, StoreError, Watch, postgres::Pooled, seal};
-use crate::model::{Time, card_numbers};
+use crate::model::Time;
 
 /// Writers share this, and a rotation takes it in order to change the key that seals a number.
 pub(super) const KEY_LOCK: &str = "key";
@@ -138,12 +138,12 @@ impl Tx {
 
     async fn sealed(&mut self, mut sql: Sql) -> Result<Sql> {
         for text in sql.texts_to_seal() {
-            let cards = card_numbers(text);
-            if !cards.is_empty() && self.sealer.is_none() {
+            let secrets = seal::secrets(text);
+            if !secrets.is_empty() && self.sealer.is_none() {
                 self.sealer().await?;
             }
             *text = match &self.sealer {
-                Some(sealer) if !cards.is_empty() => sealer.seal_at(text, &cards)?.into_owned(),
+                Some(sealer) if !secrets.is_empty() => sealer.seal_at(text, &secrets)?.into_owned(),
                 _ if seal::has_mark(text) => seal::escaped(text).into_owned(),
                 _ => continue,
             };

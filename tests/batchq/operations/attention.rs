@@ -85,7 +85,7 @@ fn each_item_is_sent_once_and_again_if_it_comes_back(site: Site) {
 fn a_fault_that_only_one_node_can_see_is_sent_once(site: Site) {
     site.database.sql("CREATE TABLE pages (item TEXT)");
     let pager = "[queues.page]\nhandler = { sql = 'INSERT INTO pages VALUES ($2)' }\n[attention]\nqueue = 'page'\n";
-    site.configure(pager);
+    site.configure(&format!("key_file = '{}'\n{pager}", site.path("batchq.key").display()));
     site.write("other/batchq.toml", site.read("batchq.toml") + "[decision_tables]\naccept = 'accept.csv'");
     site.ok("init --tables --config other/batchq.toml");
     let _other = site.spawn("serve --config other/batchq.toml");

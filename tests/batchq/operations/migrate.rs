@@ -56,6 +56,7 @@ fn every_row_arrives_and_the_work_goes_on_with_new_ids() {
     new.database.sql(&format!(
         "{MEND}; CREATE TABLE accounts (id TEXT PRIMARY KEY); INSERT INTO accounts VALUES ('1'), ('2'), ('3')"
     ));
+    new.write("batchq.key", old.read("batchq.key"));
     new.ok("queue add work {}");
     let last_given = old.database.number("SELECT value FROM bq_counters WHERE name = 'record'");
     assert_eq!(new.database.number("SELECT max(id) FROM bq_records"), last_given + 1);

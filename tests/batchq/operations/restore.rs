@@ -50,6 +50,7 @@ fn a_restored_postgres_dump_moves_its_ids_on() {
         let restored = Site::on(Database::postgres(postgres::fresh_database()));
         assert!(program("psql").args(["-Xqf", "dump.sql", &restored.database.url]).output().unwrap().status.success());
         restored.configure(PAY);
+        restored.write("batchq.key", site.read("batchq.key"));
         let ids = [pay(&restored), pay(&restored)];
         assert!(ids[0] > last && ids[1] == ids[0] + 1, "{ids:?} after {last}");
         last = ids[1];

@@ -11,3 +11,15 @@ ALTER TABLE bq_nodes ADD COLUMN key_ids TEXT NOT NULL DEFAULT '[]';
 
 -- The records that `erase` has deleted, which the books would otherwise miss.
 CREATE TABLE bq_erased (id @id, page_id BIGINT);
+
+-- About how much memory a record takes while it is worked on. Of an older one only the length is known.
+ALTER TABLE bq_tickets ADD COLUMN weight BIGINT NOT NULL DEFAULT 4096;
+UPDATE bq_tickets SET weight = (SELECT 64 * CAST(octet_length(payload) AS BIGINT) FROM bq_records r WHERE r.id = bq_tickets.id)
+    WHERE kind <> 'visa' AND state NOT IN ('completed', 'skipped')
+    AND (SELECT octet_length(payload) FROM bq_records r WHERE r.id = bq_tickets.id) > 256;
+
+-- The processes that have begun to move a case on, and have not finished.
+CREATE TABLE bq_case_attempts (case_id TEXT NOT NULL, process BIGINT NOT NULL, at BIGINT NOT NULL, PRIMARY KEY (case_id, process));
+
+-- A window's key is a digest, which could be matched against every card number. With this before it, it is sealed too.
+UPDATE bq_windows SET key = 'secret#' || key;
