@@ -209,3 +209,8 @@ CREATE TABLE bq_latest_loads (target TEXT NOT NULL, flow TEXT NOT NULL, number B
 INSERT INTO bq_latest_loads (target, flow, number, at)
 SELECT target, '', number, coalesce((SELECT updated_at FROM bq_cases WHERE id = 'IN-' || number), 0) FROM bq_latest_ingestions;
 DROP TABLE bq_latest_ingestions;
+
+-- The version of its type's steps that a user's case has, so that one which no case has can be pruned.
+ALTER TABLE bq_cases ADD COLUMN definition TEXT;
+UPDATE bq_cases SET definition = substr(progress, length('{"definition":"') + 1, 12) WHERE kind = 'user';
+CREATE INDEX bq_cases_by_definition ON bq_cases (definition) WHERE definition IS NOT NULL;
