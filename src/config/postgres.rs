@@ -123,6 +123,12 @@ impl PostgresUrl {
         Ok(())
     }
 
+    /// Its hosts, with their ports.
+    pub fn addresses(&self) -> String {
+        use url::Position::{AfterPort, BeforeHost};
+        Vec::from_iter(self.hosts.iter().map(|url| &url[BeforeHost..AfterPort])).join(",")
+    }
+
     pub(super) fn anchor(&mut self, folder: &Path) {
         if let Some(file) = self.root_cert.as_mut().filter(|file| folder.join(file).exists()) {
             *file = folder.join(&*file).display().to_string();
@@ -133,9 +139,7 @@ impl PostgresUrl {
 /// Without the user, the password and the options.
 impl fmt::Display for PostgresUrl {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        use url::Position::{AfterPort, BeforeHost};
-        let hosts: Vec<_> = self.hosts.iter().map(|url| &url[BeforeHost..AfterPort]).collect();
-        write!(f, "postgres://{}{}", hosts.join(","), self.hosts.first().map_or("", Url::path))
+        write!(f, "postgres://{}{}", self.addresses(), self.hosts.first().map_or("", Url::path))
     }
 }
 

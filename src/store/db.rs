@@ -8,7 +8,11 @@ use sqlx::{
 };
 use tokio::sync::broadcast;
 
-use super::{Dialect, Result, Server, Signal, StoreError, clock::Clock, postgres::Pool};
+use super::{
+    Dialect, Result, Server, Signal, StoreError,
+    clock::Clock,
+    postgres::{Pool, Purpose},
+};
 use crate::{
     config::DatabaseUrl,
     model::{Time, Zone},
@@ -17,9 +21,6 @@ use crate::{
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// Even a healthy node may wait this long for its own database, with a transaction open in another.
 const LEAST_PATIENCE: Duration = Duration::from_secs(10);
-const ENGINE_CONNECTIONS: usize = 20;
-/// Users' statements are limited before they ask for a connection, so theirs need no limit here.
-const USERS_CONNECTIONS: usize = 10_000;
 
 /// A zone's name is one that the zone data knows, so it needs no quoting.
 pub fn zone_setting(zone: Zone) -> String {
@@ -69,17 +70,13 @@ impl Db {
              set_config('jit', 'off', true), set_config('idle_in_transaction_session_timeout', '{}', true)",
             idle.as_millis()
         );
-        let pools = connect(url, ENGINE_CONNECTIONS, Duration::from_millis(20)).await?;
+        let pools = connect(url, Purpose::Engine, Duration::from_millis(20)).await?;
         Ok(Self::new(pools, patience, &settings))
     }
 
     /// Connects to a user's database, and leaves its files and settings as they are.
     pub async fn connect(url: &DatabaseUrl, most: Option<usize>) -> Result<Self> {
-        let db = Self::new(
-            connect(url, most.unwrap_or(USERS_CONNECTIONS), BUSY_TIMEOUT).await?,
-            Duration::from_secs(30),
-            "",
-        );
+        let db = Self::new(connect(url, Purpose::Users(most), BUSY_TIMEOUT).await?, Duration::from_secs(30), "");
         Ok(db.at_its_own_level())
     }
 
@@ -90,17 +87,19 @@ impl Db {
 
     /// The same database on a connection of its own, for work that must not queue behind the rest.
     pub fn reserved(&self) -> Result<Self> {
-        self.on_other_connections(1)
+        self.on_other_connections(Purpose::Heartbeat)
     }
 
     /// The same database on connections that the engine never waits for.
     pub fn for_users(&self, most: Option<usize>) -> Result<Self> {
-        self.on_other_connections(most.unwrap_or(USERS_CONNECTIONS))
+        self.on_other_connections(Purpose::Users(most))
     }
 
-    fn on_other_connections(&self, most: usize) -> Result<Self> {
+    fn on_other_connections(&self, purpose: Purpose) -> Result<Self> {
         Ok(match &self.pools {
-            Pools::Postgres(pool) => Self { pools: Pools::Postgres(Pool::new(pool.server(), most)?), ..self.clone() },
+            Pools::Postgres(pool) => {
+                Self { pools: Pools::Postgres(Pool::new(pool.server(), purpose)?), ..self.clone() }
+            }
             Pools::Sqlite { .. } => self.clone(),
         })
     }
@@ -172,7 +171,7 @@ fn pool_options(connections: u32) -> SqlitePoolOptions {
     SqlitePoolOptions::new().max_connections(connections).acquire_timeout(BUSY_TIMEOUT).test_before_acquire(false)
 }
 
-async fn connect(url: &DatabaseUrl, connections: usize, writer_busy_timeout: Duration) -> Result<Pools> {
+async fn connect(url: &DatabaseUrl, purpose: Purpose, writer_busy_timeout: Duration) -> Result<Pools> {
     match url {
         DatabaseUrl::Sqlite(path) if matches!(path.try_exists(), Ok(false)) => {
             Err(StoreError::Refused("there is no such file".into()))
@@ -196,7 +195,7 @@ async fn connect(url: &DatabaseUrl, connections: usize, writer_busy_timeout: Dur
             Ok(Pools::Sqlite { writer, readers })
         }
         DatabaseUrl::Postgres(url) => {
-            let pool = Pool::new(&Server(url.clone()), connections)?;
+            let pool = Pool::new(&Server(url.clone()), purpose)?;
             drop(pool.get().await?);
             Ok(Pools::Postgres(pool))
         }

@@ -7,6 +7,8 @@ use sqlx::postgres::{PgDatabaseError, PgSeverity};
 
 use crate::model::span;
 
+const NO_CONNECTION: &str = "no connection to the database is free";
+
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("{}", describe(.0))]
@@ -15,6 +17,8 @@ pub enum StoreError {
     Silent(Duration),
     #[error("{0}")]
     Unreachable(String),
+    #[error("{NO_CONNECTION}: {0}")]
+    NoConnection(String),
     #[error("the database has been locked by another writer for {}", span(*.0))]
     Locked(Duration),
     #[error("the transaction was not committed, because one of its statements had failed")]
@@ -40,11 +44,20 @@ fn describe(error: &sqlx::Error) -> String {
 }
 
 impl StoreError {
+    /// PostgreSQL has a code for too many connections, of the server, a role or a database. PgBouncer has only words.
+    pub(super) fn of_connecting(error: sqlx::Error) -> Self {
+        let error = Self::from(error);
+        let is_full = error
+            .postgres_error()
+            .is_some_and(|refusal| refusal.code() == "53300" || refusal.message().ends_with("(max_client_conn)"));
+        if is_full { Self::NoConnection(error.to_string()) } else { error }
+    }
+
     /// The database is away, full or contended, so the work that met this is not to blame.
     pub fn is_outage(&self) -> bool {
         use sqlx::Error::*;
         match self {
-            Self::Silent(_) | Self::Locked(_) | Self::Unreachable(_) => true,
+            Self::Silent(_) | Self::Locked(_) | Self::Unreachable(_) | Self::NoConnection(_) => true,
             Self::Driver(Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | WorkerCrashed) => true,
             // Busy, locked, out of memory, read-only, disk error, disk full, cannot open.
             _ if matches!(self.sqlite_code(), Some(5 | 6 | 7 | 8 | 10 | 13 | 14)) => true,
@@ -164,9 +177,10 @@ pub fn is_outage(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(StoreError::is_outage)
 }
 
-/// Whether an error of our own says that this process has run out of files, processes or memory.
+/// Whether an error of our own says that this process has run out of files, processes, memory or connections.
 /// Libraries wrap the system's error in their own, so it is known by its text.
 pub fn is_shortage(error: &str) -> bool {
     let shortages = [Errno::EMFILE, Errno::ENFILE, Errno::EAGAIN, Errno::ENOMEM, Errno::ENOBUFS];
-    shortages.into_iter().any(|errno| error.contains(&std::io::Error::from(errno).to_string()))
+    error.contains(NO_CONNECTION)
+        || shortages.into_iter().any(|errno| error.contains(&std::io::Error::from(errno).to_string()))
 }

@@ -51,7 +51,9 @@ impl Db {
         // The driver's listener takes only a pool, and so a host that has been chosen.
         let (probe, options) = server.connect().await?;
         probe.close().await?;
-        let mut listener = PgListener::connect_with(&PgPoolOptions::new().connect_lazy_with(*options)).await?;
+        let listen =
+            |host| async move { PgListener::connect_with(&PgPoolOptions::new().connect_lazy_with(host)).await };
+        let mut listener = options.connect_by(listen).await?;
         listener.eager_reconnect(false);
         listener.listen(CHANNEL).await?;
         while let Some(notification) = listener.try_recv().await? {

@@ -5,16 +5,16 @@ use std::{
     time::Duration,
 };
 
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, PgConnection, Row, postgres::PgConnectOptions};
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use tokio::{
     runtime::Handle,
     time::{sleep, timeout},
 };
 
-use super::{Result, StoreError};
+use super::{Result, StoreError, postgres::HostOptions};
 
 pub struct Watch {
-    options: Box<PgConnectOptions>,
+    options: Box<HostOptions>,
     /// Picks the transaction out of `pg_stat_activity`.
     session: String,
     patience: Duration,
@@ -39,7 +39,7 @@ impl Watch {
     pub async fn after(
         script: &str,
         connection: &mut PgConnection,
-        options: Box<PgConnectOptions>,
+        options: Box<HostOptions>,
         patience: Duration,
     ) -> Result<Self> {
         let session =

@@ -37,7 +37,7 @@ impl Link {
             }
             DatabaseUrl::Postgres(url) => Server(url.clone()),
         };
-        let (mut connection, options) = server.connect().await?;
+        let (mut connection, options) = server.connect_if_room().await?;
         let begin = async {
             let idle = patience.as_millis().saturating_mul(2).min(i32::MAX as u128);
             let level = if at_our_level { " ISOLATION LEVEL READ COMMITTED" } else { "" };

@@ -1,7 +1,9 @@
 //! Operating batchq from the command line.
 
 mod attention;
+mod connections;
 mod conventions;
+mod database_tls;
 mod databases;
 mod environments;
 mod manual;

@@ -49,6 +49,11 @@ impl Server {
 
     /// At an address of this machine's, for the hosts next to it.
     pub fn start_at(address: &str) -> Self {
+        Self::start_with(address, "")
+    }
+
+    /// `more` goes at the end of its settings.
+    pub fn start_with(address: &str, more: &str) -> Self {
         let initdb = find_program("initdb");
         let folder = tempfile::Builder::new().prefix("batchq-postgres-").tempdir().unwrap().keep();
         let (port, password) = (free_port(), format!("pw{:016x}", random()));
@@ -56,7 +61,7 @@ impl Server {
         let autovacuum = env::var_os("BATCHQ_TEST_LONG").is_some();
         let settings = format!(
             "port = {port}\nlisten_addresses = '{address}'\nunix_socket_directories = ''\nmax_connections = 400\n\
-             fsync = off\nfull_page_writes = off\nautovacuum = {autovacuum}\n"
+             fsync = off\nfull_page_writes = off\nautovacuum = {autovacuum}\n{more}\n"
         );
         fs::write(folder.join("settings"), settings).unwrap();
         fs::write(folder.join("clients"), format!("host all all {address}/24 password\n")).unwrap();
