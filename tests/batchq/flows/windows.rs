@@ -3,13 +3,14 @@
 use serde_json::json;
 
 use super::{completed, failed, numbers};
-use crate::support::{Site, assert_has, example, wait_until, with_clock};
+use crate::support::{Site, assert_has, example, seed, wait_until, with_clock};
 
 on_both_databases!(
     a_row_is_counted_at_its_own_time,
     all_nodes_share_one_count,
     its_state_is_pruned,
-    a_batch_run_has_a_state_of_its_own
+    a_batch_run_has_a_state_of_its_own,
+    totals_are_those_of_the_rows_so_far_in_any_order_of_arrival
 );
 
 const COUNT: &str = r#"steps = [{ window = { by = "card", last = "10m", time = "at", count = "seen", sum = { total = "amount ?? null" } } }]"#;
@@ -80,6 +81,48 @@ fn a_batch_run_has_a_state_of_its_own(site: Site) {
     completed(site.batch("F"));
     assert_eq!(site.rows("SELECT count(*), count(DISTINCT seen), max(seen) FROM t"), ["6001 3000 3000"]);
     assert_eq!(site.rows("SELECT count(*) FROM bq_windows"), ["1"]);
-    configure(12_000, "= 1, i");
-    failed(site.batch("F"), &["row 12000", "too late for its window", "sort the rows by time"]);
+    configure(22_000, "= 10500, i");
+    failed(site.batch("F"), &["row 22000", "too late for its window", "sort the rows by time"]);
+}
+
+/// Each row has its card, its second and its amount.
+fn count_rows(site: &Site, rows: &[(u8, i64, i64)]) {
+    let values = rows.iter().enumerate().map(|(n, (card, second, amount))| {
+        let at = chrono::DateTime::from_timestamp(1_800_000_000 + second, 0).unwrap().to_rfc3339();
+        format!("({n}, {card}, '{at}', {amount})")
+    });
+    site.database.sql(&format!(
+        "CREATE TABLE given (n BIGINT, card BIGINT, at TEXT, amount BIGINT); CREATE TABLE t (n BIGINT, seen BIGINT, total BIGINT);
+         INSERT INTO given VALUES {}",
+        Vec::from_iter(values).join(",")
+    ));
+    site.configure(&format!("[flows.F]\nselect = 'SELECT * FROM given ORDER BY n'\nto = [{{ table = 't' }}]\n{COUNT}"));
+    completed(site.batch("F"));
+}
+
+fn totals_are_those_of_the_rows_so_far_in_any_order_of_arrival(site: Site) {
+    let mut random = fastrand::Rng::with_seed(seed());
+    let rows = Vec::from_iter((0..6000).map(|n| {
+        let card = random.u8(..5);
+        let jitter = random.i64(0..40);
+        let both_ends = if random.bool() { n } else { -n };
+        let seconds = [n + jitter, -n + jitter, random.i64(0..3000), both_ends + jitter, n * 400 * (n % 3 - 1)];
+        (card, seconds[usize::from(card)], random.i64(-50..500))
+    }));
+    count_rows(&site, &rows);
+    let found = site.rows("SELECT seen, total FROM t ORDER BY n");
+    for (n, (card, at, _)) in rows.iter().enumerate() {
+        let inside = rows[..=n].iter().filter(|other| other.0 == *card && other.1 <= *at && other.1 > at - 600);
+        let (seen, total) = inside.fold((0, 0), |(seen, total), other| (seen + 1, total + other.2));
+        assert_eq!(found[n], format!("{seen} {total}"), "row {n}, of card {card}");
+    }
+}
+
+#[test]
+fn rows_that_come_newest_first_are_each_written_once() {
+    let site = Site::sqlite();
+    site.drain();
+    let _allow = super::refuse(&site, "UPDATE", "bq_windows", "true");
+    count_rows(&site, &Vec::from_iter((0..12_000).map(|n| (1, -n, 1))));
+    assert_eq!(site.rows("SELECT count(*), max(seen) FROM t"), ["12000 1"]);
 }
