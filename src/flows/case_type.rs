@@ -18,7 +18,7 @@ use super::{
     source::Files,
     stages::{self, Standing},
     sweeper::Sweeper,
-    trial, upgrade,
+    table_watch, trial, upgrade,
 };
 use crate::{
     config::{Config, Does},
@@ -117,8 +117,9 @@ impl CaseType for Flows {
             config.flows.iter().filter(|(name, flow)| flow.select.is_some() || is_subcase(name)).map(|(name, flow)| {
                 QueueSpec::of_steps(case::steps(name), 1, Arc::new(Steps(self.library.clone()))).on(&flow.node_types)
             });
-        let sweeper = Sweeper::new(&self.library);
-        Workloads { queues: queues.collect(), duties: vec![Arc::new(sweeper)], ..Workloads::default() }
+        let mut duties = Vec::from_iter(table_watch::duties(&self.library));
+        duties.push(Arc::new(Sweeper::new(&self.library)));
+        Workloads { queues: queues.collect(), duties, ..Workloads::default() }
     }
 
     /// The data's `parameters` may have more than the flow's, and a `date`. Without a select, they are its one row.
@@ -182,7 +183,7 @@ impl CaseType for Flows {
         Ok(format!("{id} is now {status}"))
     }
 
-    async fn attention(&self, tx: &mut Tx, _: &[Node]) -> Result<Vec<Attention>> {
+    async fn attention(&self, tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
         let (recently, mut items) = (Some(tx.now() - FAILURE_SHOWN), Vec::new());
         for case in FlowCase::failed_since(tx, CaseKind::Flow, Time(0)).await? {
             let is_recent = case.resolved_at > recently;
@@ -208,14 +209,7 @@ impl CaseType for Flows {
         items.extend(
             FlowCase::with_status(tx, CaseKind::Flow, CaseStatus::Active).await?.iter().filter_map(FlowCase::trouble),
         );
-        items.extend(self.library.problems().into_iter().map(|(flow, problem)| {
-            let message = format!(
-                "a decision table of flow {flow} is refused, so running nodes keep the last sound one: {problem}"
-            );
-            Rule::DecisionTable
-                .warning(format!("{flow} {}", problem.file), message, "mend the file", Target::Elsewhere)
-                .critical_if(true)
-        }));
+        items.extend(table_watch::attention(&self.library, nodes));
         Ok(items)
     }
 

@@ -27,8 +27,18 @@ pub struct Library {
     pub groups: Arc<AccessGroups>,
     /// Set once nothing is left in the journal that this configuration could convert.
     pub(super) upgraded: OnceCell<()>,
-    /// Each with its flow, its file and its step's settings.
-    tables: Vec<(String, PathBuf, FileFormat, Watched<DecisionTable>)>,
+    pub(super) tables: Vec<StepTable>,
+}
+
+/// A `decide` step's.
+pub(super) struct StepTable {
+    pub flow: String,
+    /// Its place among the flow's steps.
+    pub step: usize,
+    pub file: PathBuf,
+    /// The step's own settings.
+    format: FileFormat,
+    pub watched: Watched<DecisionTable>,
 }
 
 crate::model::proved_once!(Library: Send + Sync { groups, upgraded, tables });
@@ -37,8 +47,8 @@ impl Library {
     pub fn new(groups: &Arc<AccessGroups>) -> Self {
         let (config, mut tables) = (groups.config(), Vec::new());
         for (name, flow) in &config.flows {
-            for step in &flow.steps {
-                let StepKind::Decide { file, format: own, .. } = &step.kind else { continue };
+            for (step, kind) in flow.steps.iter().map(|step| &step.kind).enumerate() {
+                let StepKind::Decide { file, format: own, .. } = kind else { continue };
                 // The rest of a flow's settings describe the files of its rows.
                 let FileFormat { encoding, date_order, decimal_mark, .. } = flow.format.clone();
                 // Any row may be a rule, whatever it looks like.
@@ -46,8 +56,14 @@ impl Library {
                 let format =
                     own.or(&FileFormat { encoding, date_order, decimal_mark, summary_rows, ..FileFormat::default() });
                 let (path, known) = (config.path(file), names_in(config, flow));
-                let table = Watched::new(vec![path.clone()], move || DecisionTable::read(&path, &format, &known));
-                tables.push((name.clone(), file.clone(), FileFormat::clone(own), table));
+                let watched = Watched::new(vec![path.clone()], move || DecisionTable::read(&path, &format, &known));
+                tables.push(StepTable {
+                    flow: name.clone(),
+                    step,
+                    file: file.clone(),
+                    format: FileFormat::clone(own),
+                    watched,
+                });
             }
         }
         Self { groups: groups.clone(), upgraded: OnceCell::new(), tables }
@@ -73,13 +89,13 @@ impl Library {
 
     /// As it was when it was last sound.
     pub fn table(&self, flow: &str, file: &Path, format: &FileFormat) -> Result<Arc<DecisionTable>> {
-        let table = self.tables.iter().find(|own| own.0 == flow && own.1 == file && own.2 == *format);
-        Ok(table.context("the decision table is gone")?.3.get()?)
+        let table = self.tables.iter().find(|own| own.flow == flow && own.file == file && own.format == *format);
+        Ok(table.context("the decision table is gone")?.watched.get()?)
     }
 
     /// Each flow that has a table which is refused as it stands, and why.
     pub fn problems(&self) -> Vec<(&str, FileError)> {
-        self.tables.iter().filter_map(|(flow, .., table)| Some((flow.as_str(), table.problem()?))).collect()
+        self.tables.iter().filter_map(|table| Some((table.flow.as_str(), table.watched.problem()?))).collect()
     }
 
     pub async fn database(&self, group: Option<&str>) -> Result<Database> {

@@ -36,6 +36,7 @@ mod source;
 mod stages;
 mod steps;
 mod sweeper;
+mod table_watch;
 mod to;
 mod tolerance;
 mod trial;

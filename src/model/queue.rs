@@ -135,3 +135,13 @@ pub struct Trouble {
     pub since: Time,
     pub last_seen: Time,
 }
+
+/// How the error of a node that cannot read a flow's decision table starts.
+pub const REFUSED_TABLE: &str = "a decision table of flow";
+
+impl Trouble {
+    /// Such a one has a rule of its own.
+    pub fn is_refused_table(&self) -> bool {
+        self.error.starts_with(REFUSED_TABLE)
+    }
+}

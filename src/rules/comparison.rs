@@ -1,12 +1,17 @@
 //! One of a condition's alternatives, and how a value is compared with it.
 
-use std::ops::{Bound, RangeBounds};
+use std::{
+    ops::{Bound, RangeBounds},
+    sync::Arc,
+};
 
 use chrono::NaiveDate;
-use regex::{Regex, RegexBuilder};
 use rust_decimal::Decimal;
 
-use super::fact::{Fact, FactKind, as_date, as_number, normalize};
+use super::{
+    fact::{Fact, FactKind, as_date, as_number, normalize},
+    pattern::Pattern,
+};
 use crate::files::{Spelling, Written};
 
 /// Its text is normalized. Each error of making one continues a sentence about the cell.
@@ -16,7 +21,7 @@ pub(super) enum Comparison {
     Equals { text: String, number: Option<Decimal>, date: Option<NaiveDate> },
     StartsWith(String),
     Contains(String),
-    Matches(Regex),
+    Matches(Arc<Pattern>),
     Numbers((Bound<Decimal>, Bound<Decimal>)),
     Dates((Bound<NaiveDate>, Bound<NaiveDate>)),
 }
@@ -49,9 +54,7 @@ impl Comparison {
     }
 
     pub fn matches(pattern: &str) -> Result<Self, String> {
-        let last_line = |error: regex::Error| error.to_string().lines().last().unwrap_or_default().to_owned();
-        let pattern = RegexBuilder::new(pattern).case_insensitive(true).build();
-        pattern.map(Self::Matches).map_err(|error| format!("is not a pattern ({})", last_line(error)))
+        Ok(Self::Matches(Pattern::new(pattern)?.into()))
     }
 
     /// `> 5`, `10..20` or `[10..20)`. `None` for text of another form.
@@ -92,7 +95,7 @@ impl Comparison {
             }
             (Self::StartsWith(start), _) => fact.normalized().starts_with(start),
             (Self::Contains(words), _) => fact.normalized().contains(words),
-            (Self::Matches(pattern), _) => pattern.is_match(fact.as_str()),
+            (Self::Matches(pattern), _) => pattern.is_in(fact)?,
             (Self::Numbers(range), _) => range.contains(&fact.number()?),
             (Self::Dates(range), _) => range.contains(&fact.written.date()?),
         })

@@ -1,11 +1,10 @@
 //! A test of one value: a cell of a flow's or Visa's decision table, or a list in a flow's `filter`.
 
-use regex::Regex;
-
 use super::{
     comparison::{Comparison, after, unquote},
     fact::{Fact, as_date},
     lookalike::{check_value, check_words, refusal},
+    pattern::Pattern,
 };
 use crate::files::{ColumnType, Spelling, Written};
 
@@ -124,14 +123,19 @@ impl Condition {
         })
     }
 
-    pub fn pattern(&self) -> Option<&Regex> {
+    pub fn pattern(&self) -> Option<&Pattern> {
         match &self.0 {
             Form::OneOf(all) if let Some(Comparison::Matches(pattern)) = all.last() => Some(pattern),
             _ => None,
         }
     }
 
-    fn comparisons(&self) -> &[Comparison] {
+    /// Whether it has a pattern without a fixed text.
+    pub fn has_open_pattern(&self) -> bool {
+        self.comparisons().iter().any(|one| matches!(one, Comparison::Matches(pattern) if !pattern.has_fixed_text()))
+    }
+
+    pub(super) fn comparisons(&self) -> &[Comparison] {
         match &self.0 {
             Form::Any => &[],
             Form::OneOf(all) | Form::NoneOf(all) => all,
@@ -191,6 +195,7 @@ fn alternatives(cell: &str, spelling: &Spelling, mut mode: Mode) -> Result<Optio
             _ => all.push(comparison(Written { text, spelling }, mode, all.is_empty() && !rest.is_empty())?),
         }
     }
+    all.shrink_to_fit();
     match (has_any, all.is_empty()) {
         (true, _) => Ok(None),
         (false, true) => Err("names no value".into()),

@@ -1,25 +1,24 @@
 //! A flow's decision table: the first row whose `if` cells all hold sets its `then` fields.
 
+mod read;
 mod result;
+mod rule;
 
-use std::path::Path;
+use std::{iter::successors, path::Path};
 
-use regex::Regex;
 use serde_json::Value;
 
-use self::result::{Holds, Then};
+use self::{read::Contents, rule::Rule};
 use super::row::{Fate, Item, Sight, bad_value, loosely, no_field, rejected, without_match};
 use crate::{
     config::IfNone,
-    files::{ColumnType, FileError, Row, Table, Written, excerpt, fold},
-    model::{FileFormat, thousands},
-    rules::{Condition, Expression, Fact},
+    files::{ColumnType, FileError},
+    model::FileFormat,
+    rules::{Candidates, ConditionIndex, Expression, Fact},
 };
 
-const MAX_RULES: usize = 100_000;
-const NOTES: [&str; 9] = ["note", "notes", "comment", "comments", "remark", "remarks", "description", "rule", "#"];
-/// What a spreadsheet saves for a cell that it took for a formula.
-const FORMULA_ERRORS: [&str; 6] = ["#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#ERROR!"];
+/// Fewer rules are quicker to try than to look up.
+const MIN_INDEXED: usize = 16;
 
 pub struct DecisionTable {
     pub tested: Vec<String>,
@@ -28,78 +27,31 @@ pub struct DecisionTable {
     optional: Vec<bool>,
     /// The same, for whether some cell is a range of numbers.
     numeric: Vec<bool>,
+    /// The same, unless the table is short.
+    indexes: Vec<ConditionIndex>,
     rules: Vec<Rule>,
 }
-
-struct Rule {
-    line: u64,
-    tests: Vec<Condition>,
-    results: Vec<Then>,
-}
-
-/// A column's header, and the field that it names.
-type Heading = (String, String);
 
 impl DecisionTable {
     /// `known` are the fields that the flow names, whose spelling a heading then takes.
     pub fn read(file: &Path, format: &FileFormat, known: &[String]) -> Result<Self, FileError> {
-        let refuse = |why: String| FileError::new(&file.display().to_string(), None, why);
-        let is_heading = |cell: &str| {
-            let (word, _) = cell.split_once([' ', '_', '-', ':', '\u{a0}']).unwrap_or_default();
-            word.eq_ignore_ascii_case("if") || word.eq_ignore_ascii_case("then")
-        };
-        let open = || Table::headed(file, format, is_heading);
-        let read = |table: Table| table.take(MAX_RULES + 1).collect::<Result<Vec<Row>, _>>();
-        let table = open()?;
-        let nameless = table.nameless();
-        let rows = read(table)?;
-        if !(1..=MAX_RULES).contains(&rows.len()) {
-            return Err(refuse(format!("it needs from 1 to {} rows under its header", thousands(MAX_RULES as i64))));
-        }
-        let (tested, given) = headings(&rows, &nameless, known).map_err(refuse)?;
-        let holds = |(header, _): &Heading| {
-            let mut all = rows.iter().filter_map(|row| Holds::of(cell(row, header)));
-            all.next().filter(|first| all.all(|other| other == *first)).unwrap_or(Holds::Text)
-        };
-        let holds: Vec<_> = given.iter().map(holds).collect();
-        // Now that the columns' types are known, each can be judged whole.
-        let types =
-            given.iter().zip(&holds).filter_map(|((header, _), holds)| Some((header.clone(), holds.column_type()?)));
-        let types = Vec::from_iter(types);
-        let rows = if types.is_empty() { rows } else { read(open()?.typed(types).settled()?)? };
-        let rule = |row: &Row| {
-            let blame = |header: &str, why| row.error(format!("{header} `{}` {why}", excerpt(cell(row, header).text)));
-            let is_broken = |(header, _): &&Heading| FORMULA_ERRORS.contains(&cell(row, header).text);
-            if let Some((header, _)) = tested.iter().chain(&given).find(is_broken) {
-                return Err(blame(header, "is a spreadsheet's error; type the cell again, as text".into()));
-            }
-            let tests =
-                tested.iter().map(|(header, _)| Condition::read(cell(row, header)).map_err(|why| blame(header, why)));
-            let mut rule = Rule { line: row.line(), tests: tests.collect::<Result<_, _>>()?, results: Vec::new() };
-            let found = rule.pattern().map(|(_, pattern)| pattern.captures_len() - 1);
-            for ((header, _), holds) in given.iter().zip(&holds) {
-                rule.results.push(Then::read(cell(row, header), *holds, found).map_err(|why| blame(header, why))?);
-            }
-            Ok(rule)
-        };
-        let rules: Vec<Rule> = rows.iter().map(rule).collect::<Result<_, FileError>>()?;
-        let fields = |headings: Vec<Heading>| headings.into_iter().map(|(_, field)| field).collect();
-        let is_optional = |column: usize| rules.iter().any(|rule| rule.tests[column].tests_for_empty());
-        let optional = (0..tested.len()).map(is_optional).collect();
-        let is_numeric =
-            |column: usize| rules.iter().any(|rule| rule.tests[column].column_type() == Some(ColumnType::Decimal));
-        let numeric = (0..tested.len()).map(is_numeric).collect();
-        Ok(Self { tested: fields(tested), given: fields(given), optional, numeric, rules })
+        let Contents { tested, given, rules } = read::read(file, format, known)?;
+        let columns = || (0..tested.len()).map(|column| rules.iter().map(move |rule| &*rule.tests[column]));
+        let optional = columns().map(|mut tests| tests.any(|test| test.tests_for_empty())).collect();
+        let numeric =
+            columns().map(|mut tests| tests.any(|test| test.column_type() == Some(ColumnType::Decimal))).collect();
+        let indexes = columns().filter(|_| rules.len() >= MIN_INDEXED).map(ConditionIndex::new).collect();
+        Ok(Self { tested, given, optional, numeric, indexes, rules })
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        self.rules.iter().flat_map(|rule| &rule.results).flat_map(Then::expressions)
+        self.rules.iter().flat_map(|rule| &rule.results).flat_map(|then| then.expressions())
     }
 
     /// The line of a row that matches everything, if others stand below it.
     pub fn shadow(&self) -> Option<u64> {
         let above = self.rules.split_last()?.1;
-        above.iter().find(|rule| rule.tests.iter().all(Condition::is_any)).map(|rule| rule.line)
+        above.iter().find(|rule| rule.tests.iter().all(|test| test.is_any())).map(|rule| rule.line)
     }
 
     pub fn decide(&self, sight: Sight, item: &Item, if_none: IfNone) -> Fate {
@@ -110,10 +62,11 @@ impl DecisionTable {
             if self.numeric[column] { fact.among_numbers() } else { fact }
         };
         let facts = Vec::from_iter((0..values.len()).map(fact));
-        'rules: for rule in &self.rules {
+        let is_lacking = |column: usize| values[column].is_none() && !self.optional[column];
+        'rules: for rule in self.candidates(&facts, is_lacking) {
             for (column, test) in rule.tests.iter().enumerate().filter(|(_, test)| !test.is_any()) {
                 let name = &self.tested[column];
-                if values[column].is_none() && !self.optional[column] {
+                if is_lacking(column) {
                     return Err(rejected(format!(
                         "{}, which the table's line {} tests; \
                          if it may be absent, give its column a cell `empty`",
@@ -127,48 +80,127 @@ impl DecisionTable {
                     continue 'rules;
                 }
             }
-            let found = rule.pattern().and_then(|(column, pattern)| pattern.captures(facts[column].as_str()));
-            let set = |(name, then): (&String, &Then)| Ok((name.clone(), then.value(sight, item, found.as_ref())?));
-            return self.given.iter().zip(&rule.results).map(set).collect::<Result<_, _>>().map(Some);
+            let pattern = rule.pattern().filter(|_| rule.results.iter().any(|then| then.needs_groups()));
+            let found = pattern.and_then(|(column, pattern)| pattern.regex().ok()?.captures(facts[column].as_str()));
+            let results = self.given.iter().zip(&rule.results);
+            let set = results.map(|(name, then)| Ok((name.clone(), then.value(sight, item, found.as_ref())?)));
+            return set.collect::<Result<_, _>>().map(Some);
         }
         without_match(if_none, "no row of the decision table matches")
     }
-}
 
-impl Rule {
-    /// The one with the most groups, and its column.
-    fn pattern(&self) -> Option<(usize, &Regex)> {
-        let patterns = self.tests.iter().enumerate().rev().filter_map(|(column, test)| Some((column, test.pattern()?)));
-        patterns.max_by_key(|(_, pattern)| pattern.captures_len())
+    /// The rules in order, without some that would neither match nor reject the row. Cells are tried from the left,
+    /// so only the columns before the first that could reject it can rule any out.
+    fn candidates(&self, facts: &[Fact], is_lacking: impl Fn(usize) -> bool) -> impl Iterator<Item = &Rule> {
+        let indexes = self.indexes.iter().enumerate().take_while(|(column, _)| !is_lacking(*column));
+        let columns = Vec::from_iter(indexes.map_while(|(column, index)| index.candidates(&facts[column])));
+        let first = Candidates::first_of_all(&columns, 0);
+        let rows = successors(first, move |last| Candidates::first_of_all(&columns, last + 1));
+        rows.map_while(|row| self.rules.get(row))
     }
 }
 
-fn cell<'a>(row: &'a Row, header: &str) -> Written<'a> {
-    Written { text: row.get(header).unwrap_or_default(), spelling: row.spelling() }
-}
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
 
-/// Those that test, and those that set.
-fn headings(rows: &[Row], nameless: &[String], known: &[String]) -> Result<(Vec<Heading>, Vec<Heading>), String> {
-    let (mut tested, mut given) = (Vec::<Heading>::new(), Vec::new());
-    let headers: serde_json::Map<_, _> = rows.iter().flat_map(Row::to_object).collect();
-    let is_unused = |header: &String| nameless.contains(header) && rows.iter().all(|row| row.get(header).is_none());
-    for header in headers.keys().filter(|header| !NOTES.contains(&fold(header).as_str()) && !is_unused(header)) {
-        let (word, field) = header.split_once([' ', '_', '-', ':', '\u{a0}']).unwrap_or_default();
-        let side = match word.to_lowercase().as_str() {
-            "if" if !field.trim().is_empty() => &mut tested,
-            "then" if !field.trim().is_empty() => &mut given,
-            _ => {
-                return Err(format!("the column `{}` is none of `if FIELD`, `then FIELD` and `note`", excerpt(header)));
-            }
+    use super::*;
+    use crate::{
+        flows::{row::Context, shelf::Shelf},
+        model::Zone,
+    };
+
+    const WORDS: &str = "GB,gb | IE,not GB,New  York,empty,null,any,G*,New *,contains or,matches ^new y,true,no,Y";
+    const NUMBERS: &str = "7.5,7.50,1,0,007,44*,4412,1 | 0,not 1,any,> 5,0..1,empty | 7.5";
+    const OTHERS: &str = "2026-03-24,24 March 2026,>= 2026-03-25,A1,any,GB,1,true";
+
+    fn table(text: &str) -> DecisionTable {
+        let file = tempfile::Builder::new().suffix(".csv").tempfile().unwrap();
+        std::fs::write(&file, text).unwrap();
+        DecisionTable::read(file.path(), &FileFormat::default(), &[]).unwrap()
+    }
+
+    #[test]
+    fn looking_up_gives_what_trying_every_rule_gives() {
+        let values = json!([
+            "GB",
+            " gb ",
+            "ie",
+            "new york",
+            "New\u{a0}York",
+            "",
+            " ",
+            null,
+            true,
+            false,
+            "yes",
+            "N",
+            "1",
+            "0",
+            1,
+            0,
+            7.5,
+            "7.50",
+            7,
+            "007",
+            4412,
+            "4499",
+            "2026-03-24",
+            "24.03.2026",
+            "2026-04-01",
+            "a1",
+            "null",
+            [1],
+            "é"
+        ]);
+        let context = Context {
+            entry: 0,
+            parameters: Default::default(),
+            run: Value::Null,
+            spelling: Default::default(),
+            origins: Vec::new(),
+            shelf: Shelf::LIVE,
+            attempt: None,
+            is_dry: false,
+            is_screening: false,
         };
-        // A capital that only starts a heading, or fills it, is a spreadsheet's habit and no part of the name.
-        let is_styled = word.starts_with(char::is_uppercase);
-        let own = if is_styled { field.trim().to_lowercase() } else { field.trim().into() }.replace(' ', "_");
-        side.push((header.clone(), known.iter().find(|name| fold(name) == fold(field)).cloned().unwrap_or(own)));
+        let sight = Sight { context: &context, zone: Zone::UTC, calendars: &Default::default() };
+        let mut random = fastrand::Rng::with_seed(26);
+        let mut matched = 0;
+        for _ in 0..150 {
+            let kinds = [(); 3].map(|()| {
+                let mut cells = Vec::from_iter(random.choice([WORDS, NUMBERS, OTHERS]).unwrap().split(','));
+                random.shuffle(&mut cells);
+                cells.split_off(random.usize(..cells.len() - 2))
+            });
+            let mut text = String::from("if a,if b,if c,then rule\n");
+            for rule in 0..random.usize(MIN_INDEXED..80) {
+                text +=
+                    &format!("{},r{rule}\n", kinds.each_ref().map(|cells| *random.choice(cells).unwrap()).join(","));
+            }
+            let indexed = table(&text);
+            let scanned = DecisionTable { indexes: Vec::new(), ..table(&text) };
+            for _ in 0..200 {
+                let mut fields = serde_json::Map::new();
+                for name in ["a", "b", "c"] {
+                    let value = random.choice(values.as_array().unwrap()).unwrap();
+                    fields.extend((random.u8(..20) > 0).then(|| (name.to_owned(), value.clone())));
+                }
+                let item = Item::new(0, fields);
+                let [found, wanted] = [&indexed, &scanned]
+                    .map(|table| table.decide(sight, &item, IfNone::Skip).map_err(|failure| failure.error));
+                assert_eq!(found, wanted, "{:?} in\n{text}", item.fields);
+                matched += usize::from(matches!(found, Ok(Some(_))));
+            }
+        }
+        assert!(matched > 3000, "{matched}");
     }
-    match given.iter().enumerate().find(|(at, (_, field))| given[..*at].iter().any(|(_, other)| other == field)) {
-        Some((_, (_, field))) => Err(format!("two columns set {field}; remove one")),
-        None if given.is_empty() => Err("it has no column `then FIELD`, so it would set nothing".into()),
-        None => Ok((tested, given)),
+
+    #[test]
+    fn only_the_rules_that_name_a_value_are_tried() {
+        let rules = (0..3000).map(|rule| format!("k{},{}*,r{rule}\n", rule % 50, 400 + rule / 50));
+        let table = table(&format!("if a,if b,then rule\n{},,last\n", String::from_iter(rules)));
+        let facts = [Fact::name("K7"), Fact::name("41099")];
+        assert_eq!(Vec::from_iter(table.candidates(&facts, |_| false).map(|rule| rule.line)), [509, 3002]);
     }
 }

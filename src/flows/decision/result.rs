@@ -82,6 +82,10 @@ impl Then {
         (if let Self::Computed(template) = self { Some(template.expressions()) } else { None }).into_iter().flatten()
     }
 
+    pub fn needs_groups(&self) -> bool {
+        matches!(self, Self::Found(_))
+    }
+
     pub fn value(&self, sight: Sight, item: &Item, found: Option<&Captures>) -> Result<Value, ExpressionError> {
         match self {
             Self::Value(value) => Ok(value.clone()),

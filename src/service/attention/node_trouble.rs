@@ -14,6 +14,7 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let mut troubles: Vec<_> =
         scene.live_nodes().flat_map(|node| node.troubles.iter().map(move |trouble| (trouble, node))).collect();
     troubles.retain(|(trouble, _)| trouble.last_seen.distance(trouble.since) >= PASSING.min(scene.config.node_timeout));
+    troubles.retain(|(trouble, _)| !trouble.is_refused_table());
     // One cause often troubles many things alike, and is one item.
     troubles.sort_by_key(|(trouble, _)| (&trouble.error, &trouble.what));
     let item = |alike: &[(&Trouble, &Node)]| {

@@ -129,3 +129,28 @@ fn an_edit_is_read_at_once_and_a_bad_one_changes_nothing() {
     site.write("t.csv", "if x,then y\n1,mended\n");
     site.comes_right();
 }
+
+#[test]
+fn a_long_table_of_patterns_takes_little_memory_and_only_nodes_read_it() {
+    let rules = String::from_iter((0..20_000).map(|n| format!("matches ^Shop {n} no (\\d+),$1 at {n}\n")));
+    let site = with_table(format!("if x,then y\n{rules}matches (,bad\n"));
+    site.configure(&format!("node_timeout = '6s'\n{FLOW}[queues.q]\nhandler = {{ flow = 'F' }}"));
+    assert!(!site.attention().concat().contains("decision-table"));
+    let node = site.serve();
+    site.needs_attention(&["decision-table", "flow F", "line 20002"]);
+    site.write("t.csv", format!("if x,then y\n{rules}"));
+    site.comes_right();
+    site.ok(["queue", "add", "q", r#"{"x":"SHOP 19999 No 42"}"#]);
+    site.wait_for_records(1, "Completed");
+    assert_eq!(site.json("record show 1")["result"]["y"], "42 at 19999");
+    assert!(node.peak_memory_mib().is_none_or(|peak| peak < 200), "{:?} MiB", node.peak_memory_mib());
+}
+
+#[test]
+fn patterns_without_a_fixed_text_have_a_limit() {
+    let rules = String::from_iter((0..5001).map(|n| format!("matches {n}|-,a\n")));
+    assert_has(
+        with_table(format!("if x,then y\n{rules}")).fails(2, "check"),
+        &["line 5002", "limit of 5,000 patterns"],
+    );
+}

@@ -1,0 +1,71 @@
+//! Telling of a decision table that is refused as it stands.
+//!
+//! Whoever only watches reads the small ones itself. The large ones are read by the nodes, which need them anyway.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+
+use super::library::Library;
+use crate::{
+    engine::{Duty, DutyState},
+    model::{Attention, Node, REFUSED_TABLE, Rule, Target},
+};
+
+const MAX_SMALL_BYTES: u64 = 32 << 10;
+
+/// What a node reports through its troubles, for one table.
+struct TableWatch {
+    library: Arc<Library>,
+    table: usize,
+}
+
+pub fn duties(library: &Arc<Library>) -> impl Iterator<Item = Arc<dyn Duty>> {
+    (0..library.tables.len()).map(|table| Arc::new(TableWatch { library: library.clone(), table }) as _)
+}
+
+/// What is wrong with the table, if it is of this size.
+fn refusal(library: &Library, table: usize, is_large: bool) -> Option<String> {
+    let table = &library.tables[table];
+    let size = library.config().path(&table.file).metadata().map_or(0, |facts| facts.len());
+    let problem = ((size > MAX_SMALL_BYTES) == is_large).then(|| table.watched.problem())??;
+    Some(format!("{REFUSED_TABLE} {} is refused, so running nodes keep the last sound one: {problem}", table.flow))
+}
+
+pub fn attention(library: &Library, nodes: &[Node]) -> Vec<Attention> {
+    let troubles = Vec::from_iter(nodes.iter().filter(|node| node.alive).flat_map(|node| &node.troubles));
+    let mut seen = BTreeSet::new();
+    let item = |table: usize| {
+        let name = duty_name(library, table);
+        let reported = troubles.iter().find(|trouble| trouble.what == name && trouble.is_refused_table());
+        let message = refusal(library, table, false).or(reported.map(|trouble| trouble.error.clone()))?;
+        let table = &library.tables[table];
+        let subject = format!("{} {}", table.flow, table.file.display());
+        let is_new = seen.insert(subject.clone());
+        is_new.then(|| {
+            Rule::DecisionTable.warning(subject, message, "mend the file", Target::Elsewhere).critical_if(true)
+        })
+    };
+    (0..library.tables.len()).filter_map(item).collect()
+}
+
+fn duty_name(library: &Library, table: usize) -> String {
+    let own = &library.tables[table];
+    format!("reading {} for step {} of flow {}", own.file.display(), own.step + 1, own.flow)
+}
+
+#[async_trait]
+impl Duty for TableWatch {
+    fn name(&self) -> String {
+        duty_name(&self.library, self.table)
+    }
+
+    async fn run(&self) -> Result<DutyState> {
+        let (library, table) = (self.library.clone(), self.table);
+        match tokio::task::spawn_blocking(move || refusal(&library, table, true)).await? {
+            Some(refusal) => bail!(refusal),
+            None => Ok(DutyState::Idle),
+        }
+    }
+}
