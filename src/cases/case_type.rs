@@ -10,6 +10,7 @@ use super::{
     attention, calendars,
     case::{Row, Waiting},
     data::Merge,
+    definitions::DefinitionPruner,
     edit,
     mover::Mover,
     needs,
@@ -108,11 +109,10 @@ impl CaseType for UserCases {
 
     fn workloads(&self) -> Workloads {
         Workloads {
-            duties: vec![Arc::new(Mover {
-                db: self.db.clone(),
-                office: self.office.clone(),
-                has_begun: Default::default(),
-            })],
+            duties: vec![
+                Arc::new(Mover { db: self.db.clone(), office: self.office.clone(), has_begun: Default::default() }),
+                Arc::new(DefinitionPruner { db: self.db.clone(), retention: self.office.config.retention }),
+            ],
             ..Workloads::default()
         }
     }

@@ -57,7 +57,7 @@ impl Session<'_> {
         let is_cancel = self.cases.get(&parent).is_some_and(|case| case.row.status == CaseStatus::Cancelled);
         let mut subcases = BTreeMap::from_iter(places::working_subcases(self.tx, parent).await?);
         self.load(Vec::from_iter(subcases.keys().copied())).await?;
-        let in_hand = self.cases.values().filter(|case| case.row.progress.parent == Some(parent));
+        let in_hand = self.linked_to(parent).filter(|case| case.row.progress.parent == Some(parent));
         subcases.extend(in_hand.map(|case| (case.row.id, case.row.progress.outlives_parent)));
         for (id, outlives_parent) in subcases {
             let goes_on = match id.kind {

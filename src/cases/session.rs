@@ -32,6 +32,8 @@ pub struct Session<'a> {
     pub now: Time,
     /// A case that is being worked on is taken out, and put back.
     pub cases: BTreeMap<CaseId, Live>,
+    /// See [`Session::linked_to`].
+    links: BTreeMap<CaseId, BTreeSet<CaseId>>,
     /// The records that cases wait for, with their results.
     pub tasks: HashMap<RecordId, (Ticket, Option<String>)>,
     /// For each type and key that has been asked about, its latest case and whether that was open.
@@ -69,6 +71,7 @@ impl<'a> Session<'a> {
             to_clear,
             ended_parents,
             stops_at: None,
+            links: BTreeMap::new(),
         })
     }
 
@@ -95,7 +98,16 @@ impl<'a> Session<'a> {
     }
 
     pub fn put(&mut self, case: Live) {
+        let awaited = if let Waiting::Case(id) = case.row.progress.waiting { Some(id) } else { None };
+        for other in case.row.progress.parent.into_iter().chain(awaited) {
+            self.links.entry(other).or_default().insert(case.row.id);
+        }
         self.cases.insert(case.row.id, case);
+    }
+
+    /// The cases in hand that are this one's subcases, or have waited for it.
+    pub fn linked_to(&self, id: CaseId) -> impl Iterator<Item = &Live> {
+        self.links.get(&id).into_iter().flatten().filter_map(|other| self.cases.get(other))
     }
 
     pub async fn look_up(&mut self, name: &str, keys: impl Iterator<Item = &str>) -> Result<()> {

@@ -97,7 +97,7 @@ impl Session<'_> {
     /// A long line of cases that each wait for the last is not walked, since nothing waits for its newest.
     async fn closes_a_cycle(&mut self, case: &Live) -> Result<bool> {
         let id = case.row.id;
-        let is_awaited = self.cases.values().any(|other| other.row.progress.waiting == Waiting::Case(id));
+        let is_awaited = self.linked_to(id).any(|other| other.row.progress.waiting == Waiting::Case(id));
         let is_awaited = is_awaited || places::is_awaited(self.tx, id).await?;
         Ok(is_awaited && !cycles::through(self.tx, self.office, &case.row, &self.cases).await?.is_empty())
     }

@@ -71,18 +71,20 @@ pub async fn load<P: DeserializeOwned + Send, B: DeserializeOwned + Send>(
 pub async fn save<P: Serialize>(tx: &mut Tx, cases: &[Placed<'_, P>]) -> Result<()> {
     let (now, mut counts) = (tx.now(), BTreeMap::<_, i64>::new());
     let step = |place: &Place| place.step.clone().unzip();
-    let new = rows!(cases.iter().filter(|placed| placed.is_new), |Placed { case, body, place, .. }| {
+    let new = rows!(cases.iter().filter(|placed| placed.is_new), |Placed { case, definition, body, place, .. }| {
         id: case.id, kind: case.id.kind, name: case.name, created_by: case.created_by, created_at: case.created_at,
         key: place.key, parent: place.parent, outlives_parent: place.outlives_parent,
         status: case.status, error: case.error, progress: Json(&case.progress),
         updated_at: now, resolved_at: case.resolved_at, step: step(place).0, since: step(place).1, wake_at: place.wake_at,
         awaits: place.awaits, task: place.task, concern: place.concern, due: place.due, body: body,
+        definition: definition.as_str(),
     });
     tx.execute(new.insert_into("bq_cases")).await?;
-    let changed = rows!(cases.iter().filter(|placed| !placed.is_new), |Placed { case, body, place, .. }| {
+    let changed = rows!(cases.iter().filter(|placed| !placed.is_new), |Placed { case, definition, body, place, .. }| {
         id: case.id, status: case.status, error: case.error, progress: Json(&case.progress),
         updated_at: now, resolved_at: case.resolved_at, step: step(place).0, since: step(place).1, wake_at: place.wake_at,
         awaits: place.awaits, task: place.task, concern: place.concern, due: place.due, body: body,
+        definition: definition.as_str(),
     });
     tx.execute(changed.update("bq_cases", 1)).await?;
     for Placed { case, definition, place, stood, .. } in cases {
@@ -179,6 +181,16 @@ pub async fn counts_by_definition(tx: &mut Tx) -> Result<Vec<(String, String, St
     tx.all(sql!("SELECT name, step, definition, present FROM bq_step_tallies WHERE present > 0")).await
 }
 
+/// Whether any case, open or ended, has this version of its type's steps.
+pub async fn has_definition(tx: &mut Tx, definition: &str) -> Result<bool> {
+    tx.exists(sql!("SELECT 1 FROM bq_cases WHERE definition = $1 LIMIT 1", definition)).await
+}
+
+/// For a version that no case has.
+pub async fn forget_definition(tx: &mut Tx, definition: &str) -> Result<()> {
+    tx.execute(sql!("DELETE FROM bq_step_tallies WHERE definition = $1 AND present = 0", definition)).await.map(drop)
+}
+
 /// Each type's and step's count of cases, and when the first of them came.
 pub async fn counts(tx: &mut Tx) -> Result<Vec<((String, String), (i64, Option<Time>))>> {
     tx.all(sql!(
@@ -205,6 +217,17 @@ pub fn assigned(most: usize) -> Sql {
         CaseStatus::PendingAssignment,
         most
     )
+}
+
+/// The ids of all those that wait for a person.
+pub async fn all_assigned(tx: &mut Tx) -> Result<Vec<CaseId>> {
+    tx.all(sql!("SELECT id FROM bq_cases WHERE status = $1", CaseStatus::PendingAssignment)).await
+}
+
+/// Those of these that wait for a person.
+pub fn assigned_among(ids: &[CaseId]) -> Sql {
+    let select = format!("SELECT {COLUMNS} FROM @rows CROSS JOIN bq_cases WHERE id = v.wanted AND status || '' = $1");
+    sql!(select, CaseStatus::PendingAssignment).with(rows!(ids, |id| { wanted: id }))
 }
 
 pub fn checks() -> Vec<Check> {

@@ -74,6 +74,11 @@ pub struct Pruner {
     pub retention: Duration,
 }
 
+/// Between two looks for what is due to go.
+pub fn pause(retention: Duration) -> Duration {
+    (retention / 10).clamp(Duration::from_secs(1), Duration::from_secs(600))
+}
+
 /// Records created before this may have been pruned.
 pub async fn horizon(tx: &mut Tx) -> store::Result<Time> {
     Ok(tx.counter(HORIZON).await?.unwrap_or_default())
@@ -86,7 +91,7 @@ impl Duty for Pruner {
     }
 
     fn pause(&self) -> Duration {
-        (self.retention / 10).clamp(Duration::from_secs(1), Duration::from_secs(600))
+        pause(self.retention)
     }
 
     async fn run(&self) -> Result<DutyState> {

@@ -61,6 +61,11 @@ pub async fn all(tx: &mut Tx) -> store::Result<Vec<Tally>> {
     read(tx, sql!(SELECT)).await
 }
 
+/// Of the queues whose names start so.
+pub async fn starting_with(tx: &mut Tx, start: &str) -> store::Result<Vec<Tally>> {
+    read(tx, sql!(format!("{SELECT} WHERE queue >= $1 AND queue < $2"), start, format!("{start}{}", char::MAX))).await
+}
+
 /// It does not see this transaction's own changes, which are written as it commits.
 pub async fn of_lane(tx: &mut Tx, queue: &QueueName, lane: i64) -> store::Result<Vec<Tally>> {
     read(tx, sql!(format!("{SELECT} WHERE queue = $1 AND lane = $2"), queue, lane)).await

@@ -44,6 +44,17 @@ impl Service {
                 }
             }};
         }
+        // As JSON values, rows take many times their own size.
+        macro_rules! in_pages {
+            ($rows:expr) => {{
+                let rows = $rows;
+                let rows = &rows[..rows.len().min(limit)];
+                for page in rows.chunks(PAGE).chain(rows.is_empty().then_some(rows)) {
+                    sink(values(page)?)?;
+                }
+                return Ok(rows.len());
+            }};
+        }
         let mut rows = match listing {
             Listing::Attention => values(&self.watched_health().await?.attention),
             Listing::Nodes => values(&self.health().await?.nodes),
@@ -53,14 +64,25 @@ impl Service {
             Listing::Failures => values(&failures::groups(&mut read().await?).await?),
             Listing::Flows => values(&self.flows.library.list()),
             Listing::Steps => values(&self.user_cases.steps(&mut read().await?).await?),
-            Listing::Receipts => values(&requeues::receipts(&mut read().await?, limit.min(RECEIPTS * 1000)).await?),
+            Listing::Receipts => in_pages!(requeues::receipts(&mut read().await?, limit.min(RECEIPTS * 1000)).await?),
             Listing::Cases(filter) => paged!(|paging| self.cases(filter, paging).await?, |case| case.id),
             Listing::Records(filter) => paged!(|paging| self.records(filter, paging).await?, |record| record.id),
             Listing::Disputes(filter) => paged!(|paging| self.disputes(filter, paging).await?, |dispute| dispute.key),
             Listing::Audit(filter) => paged!(|paging| self.audit(filter, paging).await?, |entry| entry.id),
-            Listing::Errors(cause) => values(&failures::errors(&mut read().await?, cause).await?),
-            Listing::Work => values(&self.work(limit).await?),
-            Listing::Approvals => values(&approvals::latest(&mut read().await?, limit).await?),
+            Listing::Errors(cause) => in_pages!(failures::errors(&mut read().await?, cause).await?),
+            Listing::Work if limit <= PAGE => values(&self.work(limit).await?),
+            Listing::Work => {
+                let mut topics = self.work_topics(PAGE).await?;
+                topics.truncate(limit);
+                let mut count = 0;
+                for page in topics.chunks(PAGE).chain(topics.is_empty().then_some(&[][..])) {
+                    let items = self.work_on(&mut read().await?, page).await?;
+                    count += items.len();
+                    sink(values(&items)?)?;
+                }
+                return Ok(count);
+            }
+            Listing::Approvals => in_pages!(approvals::latest(&mut read().await?, limit).await?),
             Listing::Search(text) => values(&self.search(text, &self.story(text).await?).await?),
             Listing::Report(period) => values(&self.report(period).await?.lines()),
             Listing::Touched(entry) => {

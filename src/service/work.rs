@@ -1,5 +1,7 @@
 //! The one list of what waits for a person.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail};
 
 use super::{Service, approvals};
@@ -9,8 +11,8 @@ use crate::{
         places, records, search,
     },
     model::{
-        Approval, CaseFilter, CaseKind, CaseStatus, Direction, Paging, RecordFilter, RecordId, State, Status, Topic,
-        UserDetail, WorkItem,
+        Approval, CaseFilter, CaseKind, CaseStatus, Direction, Paging, RecordFilter, RecordId, State, Status, Time,
+        Topic, UserDetail, WorkItem,
     },
     store::{Tx, audit},
     visa,
@@ -18,6 +20,11 @@ use crate::{
 
 fn to_investigate() -> RecordFilter {
     RecordFilter { status: Some(Status::Investigate), ..RecordFilter::default() }
+}
+
+/// The nearest deadline first, and then the longest waiting.
+fn urgency(item: &WorkItem) -> (bool, Option<Time>, Time, Topic) {
+    (item.due.is_none(), item.due, item.since, item.topic)
 }
 
 impl Service {
@@ -35,7 +42,7 @@ impl Service {
         Ok(counts.iter().sum())
     }
 
-    /// The nearest deadline first, and then the longest waiting.
+    /// The most urgent.
     pub(super) async fn work(&self, most: usize) -> Result<Vec<WorkItem>> {
         let tx = &mut self.db.read().await?;
         let (cases, records) = (
@@ -48,21 +55,38 @@ impl Service {
         Ok(items)
     }
 
+    /// All that waits, in its order, without holding more than a page of it whole.
+    pub(super) async fn work_topics(&self, page: usize) -> Result<Vec<Topic>> {
+        let tx = &mut self.db.read().await?;
+        let mut topics = Vec::from_iter(visa::work::all(tx, &self.tables).await?.into_iter().map(Topic::Dispute));
+        topics.extend(places::all_assigned(tx).await?.into_iter().map(Topic::Case));
+        let records = search::ids(tx, &to_investigate(), Paging::first(usize::MAX, Direction::Ascending)).await?;
+        topics.extend(records.into_iter().map(Topic::Record));
+        topics.extend(approvals::waiting(tx).await?.iter().map(|approval| Topic::Approval(approval.id)));
+        let mut order = Vec::with_capacity(topics.len());
+        for some in topics.chunks(page) {
+            order.extend(self.work_on(tx, some).await?.iter().map(urgency));
+        }
+        order.sort_unstable();
+        Ok(order.into_iter().map(|(.., topic)| topic).collect())
+    }
+
     /// Those of these that wait for a person.
     pub(super) async fn work_on(&self, tx: &mut Tx, topics: &[Topic]) -> Result<Vec<WorkItem>> {
         let (mut keys, mut cases, mut records) = (Vec::new(), Vec::new(), Vec::new());
         for topic in topics {
             match *topic {
                 Topic::Dispute(key) => keys.push(key),
-                Topic::Case(id) => cases
-                    .extend(AnyCase::peek(tx, id).await?.filter(|case| case.status == CaseStatus::PendingAssignment)),
+                Topic::Case(id) => cases.push(id),
                 Topic::Record(id) => records.push(id),
                 Topic::Approval(_) => {}
             }
         }
         let disputes = visa::work::of(tx, &self.config, &self.tables, keys).await?;
+        let cases = tx.all(places::assigned_among(&cases)).await?;
         let mut items = self.work_items(tx, disputes, cases, &records).await?;
-        items.retain(|item| topics.contains(&item.topic));
+        let wanted = BTreeSet::from_iter(topics);
+        items.retain(|item| wanted.contains(&item.topic));
         Ok(items)
     }
 
@@ -105,7 +129,7 @@ impl Service {
             // Whoever took it at an earlier assignment has done with it.
             item.owner = takers.remove(&item.topic.to_string()).filter(|(_, at)| *at >= item.since).map(|(by, _)| by);
         }
-        items.sort_by_key(|item| (item.due.is_none(), item.due, item.since, item.topic));
+        items.sort_by_key(urgency);
         Ok(items)
     }
 

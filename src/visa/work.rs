@@ -45,6 +45,11 @@ pub async fn count(tx: &mut Tx, tables: &Tables) -> store::Result<i64> {
     Ok(tx.all::<i64>(select).await?.iter().sum())
 }
 
+pub async fn all(tx: &mut Tx, tables: &Tables) -> store::Result<Vec<DisputeKey>> {
+    let select = waiting(tx, tables, "visa_case_number, role").await?;
+    tx.all(select).await
+}
+
 /// The most urgent.
 pub async fn items(tx: &mut Tx, config: &Config, tables: &Tables, most: usize) -> Result<Vec<WorkItem>> {
     let mut select = waiting(tx, tables, "visa_case_number, role, respond_by, assigned_at").await?;

@@ -2,7 +2,11 @@
 
 use super::*;
 
-on_both_databases!(an_open_case_keeps_the_cases_that_it_needs, a_record_is_kept_for_unfinished_ones);
+on_both_databases!(
+    an_open_case_keeps_the_cases_that_it_needs,
+    a_record_is_kept_for_unfinished_ones,
+    steps_are_kept_while_a_case_has_them
+);
 
 impl Site {
     fn case_ids(&self) -> Vec<String> {
@@ -60,4 +64,24 @@ fn a_record_is_kept_for_unfinished_ones(site: Site) {
     assert_eq!(runs(), ["3", "5"]);
     site.ok("record dismiss 2 3 --reason over");
     wait_until("the rest to go", || ids().is_empty() && runs() == ["5"]);
+}
+
+fn steps_are_kept_while_a_case_has_them(site: Site) {
+    let configure = |retention: &str, step: &str| {
+        site.configure(&format!("retention = '{retention}'\n[cases.c]\nprefix = 'C'\nsteps = [{{ {step} }}]"))
+    };
+    let stored = || site.database.number("SELECT count(*) FROM bq_case_definitions");
+    for step in ["wait = '9h'", "resolve = 'a'", "resolve = 'b'"] {
+        configure("1d", step);
+        site.open("c", json!({}));
+    }
+    site.drain();
+    assert_eq!(stored(), 3);
+    configure("1s", "resolve = 'b'");
+    let node = site.serve();
+    wait_until("a pruning", || stored() == 1);
+    node.stop();
+    assert_eq!(site.standing("C-1"), "Pending-Wait step-1");
+    assert_eq!(site.standing(&site.open("c", json!({}))), "Resolved-Completed b");
+    site.ok("verify");
 }

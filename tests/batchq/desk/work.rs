@@ -106,3 +106,27 @@ on_both_databases!(
     a_short_list_begins_with_a_dispute_that_is_due_by_its_service_level_alone,
     a_wrong_move_is_undone_and_the_outcomes_queue_is_told
 );
+
+#[test]
+fn a_list_of_several_pages_is_whole_and_in_order() {
+    let site = Site::postgres();
+    let case = |name: &str, deadline: &str| {
+        format!(
+            "[queues.{name}]\nhandler = {{ case = '{name}' }}\n[cases.{name}]\nprefix = '{name}'
+             steps = [{{ assign = 'x', actions = {{ go = 'end' }}, service_level = {{ deadline = '{deadline}' }} }},
+                      {{ name = 'end', resolve = 'done' }}]\n"
+        )
+    };
+    let records = "[queues.check]\nhandler = { sql = 'SELECT 1', investigate_if = 'true' }\n";
+    site.configure(&(case("LATE", "9d") + &case("SOON", "1d") + records));
+    for (queue, count) in [("check", 5), ("LATE", 1100), ("SOON", 1100)] {
+        assert_eq!(site.add_lines(queue, "{}\n".repeat(count)).wait().code, Some(0));
+    }
+    site.drain();
+    let all = site.list("work list");
+    let kinds = Vec::from_iter(all.iter().map(|item| item["why"].as_str().unwrap().split(' ').next().unwrap()));
+    let runs = Vec::from_iter(kinds.chunk_by(|a, b| a == b).map(|run| (run[0], run.len())));
+    assert_eq!(runs, [("SOON", 1100), ("LATE", 1100), ("Investigate,", 5)]);
+    assert!(all[..2200].is_sorted_by_key(|item| item["due"].as_str()));
+    assert_eq!(site.list("work list --limit 1500"), all[..1500]);
+}
