@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::listener::{Listener, steps};
-use super::progress::{Ingestion, Progress, Sighting, wake};
+use super::progress::{Ingestion, Outline, Progress, Sighting, wake};
 use super::{
     blocking, fates, line, mail, operate, retry,
     step::Steps,
@@ -64,7 +64,9 @@ impl CaseType for Ingestions {
     /// Reads each manifest's process type. An older manifest that has just been completed takes its place in line first.
     async fn examine(&self, listener: &str, mut data: Vec<Value>) -> Result<Vec<Value>> {
         let listener = Listener::named(&self.config, listener)?;
-        Watch { db: self.db.clone(), listener: listener.clone() }.run().await?;
+        if listener.common.kind == ListenerKind::Manifest {
+            Watch { db: self.db.clone(), listener: listener.clone() }.run().await?;
+        }
         let source = Sources::read(&mut self.db.read().await?, &self.config).await?.of(&listener.name)?;
         blocking(move || {
             for arrival in &mut data {
@@ -131,7 +133,7 @@ impl CaseType for Ingestions {
         let sources = Sources::read(tx, &self.config).await?;
         let mut items = retry::attention(tx, &self.config, &sources, &failed).await?;
         items.extend(taken::attention(tx).await?);
-        for case in Ingestion::with_status(tx, CaseKind::Ingest, CaseStatus::Active).await? {
+        for case in Outline::of_active(tx).await? {
             let (id, name) = (case.id, &case.progress.listener);
             let is_configured = sources.listener_of(&case.progress.source()).is_some();
             if !is_configured && !nodes.iter().any(|node| node.serves(&steps(name))) {

@@ -86,14 +86,16 @@ pub async fn fail(run: &mut Run<'_>) -> Result<()> {
 
 /// The version of a case's arrival that is still in the listener's folder, and must open no other case.
 async fn left_behind(listener: &Listener, case: &Ingestion) -> Result<Option<Version>> {
+    if case.progress.set_aside {
+        return Ok(None);
+    }
     let (folder, name, taken) = (listener.folder.clone(), case.progress.arrival.clone(), case.progress.arrival_left());
-    let look = move || match (folder.list(), folder.inspect(&name)) {
+    let look = move || match (folder.listed(&name), folder.inspect(&name)) {
         (_, Ok(Some(now))) if taken.is_some_and(|taken| taken != now) => taken,
-        // A listing gives a link's own version.
-        (Ok(listed), _) => listed.into_iter().find(|(own, _)| own == name.as_str()).map(|(_, version)| version),
+        (Ok(listed), _) => listed,
         (Err(_), _) => taken,
     };
-    Ok(blocking(look).await?.filter(|_| !case.progress.set_aside))
+    blocking(look).await
 }
 
 async fn put_away(run: &Run<'_>, succeeded: bool) -> Result<()> {

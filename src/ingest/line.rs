@@ -37,6 +37,14 @@ pub async fn ahead_of(tx: &mut Tx, id: CaseId) -> Result<Option<CaseId>> {
     Ok(tx.one::<Option<i64>>(sql!(first, id.number)).await?.map(case))
 }
 
+/// Those of these that are the first of them in some line.
+pub async fn first_in_each(tx: &mut Tx, among: &BTreeSet<CaseId>) -> Result<BTreeSet<CaseId>> {
+    let select =
+        "SELECT min(l.number) FROM @rows CROSS JOIN bq_load_lines l WHERE l.number = v.number GROUP BY l.target || ''";
+    let firsts: Vec<i64> = tx.all(sql!(select).with(rows!(among, |id| { number: id.number }))).await?;
+    Ok(firsts.into_iter().map(case).collect())
+}
+
 /// For a case whose turn has come. An older one that is retried meanwhile then waits until it has ended.
 pub async fn start(tx: &mut Tx, id: CaseId) -> Result<()> {
     tx.execute(sql!("UPDATE bq_load_lines SET started = 1 WHERE number = $1", id.number)).await.map(drop)

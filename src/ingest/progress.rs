@@ -11,7 +11,7 @@ use crate::engine::Txn;
 use crate::engine::cases::CaseRow;
 use crate::flows::{self, FlowCase, load::Changes};
 use crate::listeners::identity::{SourceId, Sources};
-use crate::model::{CaseId, CaseStatus, IngestStage, StageRun, Time};
+use crate::model::{CaseId, CaseKind, CaseStatus, IngestStage, StageRun, Time};
 use crate::outside::folder::{FileName, Version};
 use crate::outside::repository::Folder;
 use crate::store::Tx;
@@ -72,6 +72,32 @@ pub struct Progress {
     pub flow_run: Option<CaseId>,
     #[serde(default)]
     pub warnings: Vec<String>,
+}
+
+/// The little of a [`Progress`] that is read of all active cases, which may be many.
+#[derive(Serialize, Deserialize)]
+pub struct Outline {
+    pub listener: String,
+    #[serde(default)]
+    source: Option<SourceId>,
+    pub process_type: Option<String>,
+    pub wait: Option<Wait>,
+}
+
+impl Outline {
+    /// Oldest first.
+    pub async fn of_active(tx: &mut Tx) -> Result<Vec<CaseRow<Self>>> {
+        Ok(CaseRow::with_status(tx, CaseKind::Ingest, CaseStatus::Active).await?)
+    }
+
+    pub fn source(&self) -> SourceId {
+        source_or(&self.source, &self.listener)
+    }
+}
+
+/// A case of release 0.1 has none stored. Its source is named after its listener.
+fn source_or(source: &Option<SourceId>, listener: &str) -> SourceId {
+    source.clone().unwrap_or_else(|| listener.into())
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -165,9 +191,8 @@ impl Progress {
         }
     }
 
-    /// A case of release 0.1 has none stored. Its source is named after its listener.
     pub fn source(&self) -> SourceId {
-        self.source.clone().unwrap_or_else(|| self.listener.as_str().into())
+        source_or(&self.source, &self.listener)
     }
 
     /// The listener that has its source now, under whatever name.

@@ -4,11 +4,11 @@ use anyhow::Result;
 
 use super::{
     listener::steps,
-    progress::{Ingestion, wake},
+    progress::{Ingestion, Outline, wake},
 };
 use crate::{
     config::Config,
-    engine::{Ticket, Txn, nodes, tallies},
+    engine::{Ticket, Txn, cases::CaseRow, nodes, places, tallies},
     model::State,
     store::Tx,
 };
@@ -18,16 +18,18 @@ const MAX_STEPS: usize = 100_000;
 
 /// The resolved cases that have a step under a name which no listener has now. A cancelled case needs it, to put its
 /// files away, and a crash can leave one after a case's end.
-pub async fn left_behind(tx: &mut Tx, config: &Config) -> Result<Vec<Ingestion>> {
+pub async fn left_behind(tx: &mut Tx, config: &Config) -> Result<Vec<CaseRow<Outline>>> {
     let mut cases = Vec::new();
-    for tally in tallies::all(tx).await?.iter().filter(|tally| tally.state.is_unfinished() && tally.present > 0) {
-        let listener = tally.queue.as_str().strip_prefix(steps("").as_str());
+    let prefix = steps("");
+    let tallies = tallies::starting_with(tx, prefix.as_str()).await?;
+    for tally in tallies.iter().filter(|tally| tally.state.is_unfinished() && tally.present > 0) {
+        let listener = tally.queue.as_str().strip_prefix(prefix.as_str());
         if listener.is_none_or(|name| config.listeners.contains_key(name)) {
             continue;
         }
         for step in Ticket::oldest(tx, &tally.queue, tally.lane, tally.state, MAX_STEPS).await? {
             if let Some(id) = step.key.and_then(|key| key.parse().ok()) {
-                cases.push(Ingestion::read(tx, id).await?);
+                cases.push(CaseRow::read(tx, id).await?);
             }
         }
     }
@@ -41,12 +43,9 @@ pub async fn follow(tx: &mut Txn, case: &mut Ingestion, listener: &str) -> Resul
     if case.progress.listener == listener || nodes::list(tx).await?.iter().any(|node| node.serves(&old_queue)) {
         return Ok(());
     }
-    let key = case.id.to_string();
-    let mut ids = Vec::new();
-    for state in [State::Running, State::Ready, State::Delayed, State::Blocked] {
-        let tickets = Ticket::oldest(tx, &old_queue, 0, state, MAX_STEPS).await?;
-        ids.extend(tickets.iter().filter(|step| step.key.as_ref() == Some(&key)).map(|step| step.id));
-    }
+    let open = places::open_records(tx, &[case.id]).await?.into_iter().map(|(id, _)| id);
+    let open: Vec<Ticket> = tx.all(Ticket::by_ids(Vec::from_iter(open))).await?;
+    let ids = Vec::from_iter(open.iter().filter(|ticket| ticket.queue == old_queue).map(|step| step.id));
     let mut old_steps = tx.lock_tickets(Ticket::by_ids(ids)).await?;
     if old_steps.iter().any(|step| step.state == State::Running) {
         return Ok(());

@@ -1,5 +1,6 @@
 //! Looking after a listener's cases that wait.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,14 +9,14 @@ use async_trait::async_trait;
 
 use super::inventory::Inventory;
 use super::listener::{Listener, steps};
-use super::progress::{Ingestion, Wait, wake};
+use super::progress::{Ingestion, Outline, Wait, wake};
 use super::run::passes;
 use super::{blocking, ending, line, renames, settling};
 use crate::config::ListenerKind;
 use crate::engine::stops::Stops;
-use crate::engine::{Duty, DutyState, Kept, Txn, nodes};
+use crate::engine::{BATCH, Duty, DutyState, Kept, Txn, nodes};
 use crate::listeners::{activity, identity::Sources};
-use crate::model::{Activity, CaseKind, CaseStatus, IngestStage};
+use crate::model::{Activity, CaseId, CaseStatus, IngestStage};
 use crate::store::Db;
 
 const NAP: Duration = Duration::from_millis(200);
@@ -72,7 +73,7 @@ impl Watch {
         let Listener { name, common, config, folder, .. } = &*self.listener;
         let mut look = Look::default();
         let mut tx = self.db.read().await?;
-        let mut cases = Ingestion::with_status(&mut tx, CaseKind::Ingest, CaseStatus::Active).await?;
+        let mut cases = Outline::of_active(&mut tx).await?;
         cases.extend(renames::left_behind(&mut tx, config).await?);
         if cases.is_empty() {
             return Ok(look);
@@ -82,24 +83,55 @@ impl Watch {
         let stops = Stops::read(&mut tx).await?;
         drop(tx);
         for case in cases.iter().filter(|case| case.progress.listener != *name) {
-            look.has_acted |= self.adopt(case).await?;
+            look.has_acted |= self.adopt(case.id).await?;
         }
         cases.retain(|case| !case.status.is_resolved());
         let is_active = activity(name, common, &stops, self.db.now(), config.timezone).0 == Activity::Active;
+        let behind = cases.iter().filter(|case| case.progress.wait == Some(Wait::Turn));
+        let behind = BTreeSet::from_iter(behind.map(|case| case.id));
+        cases.retain(|case| self.has_files_to_watch(&case.progress));
         let folder = folder.clone();
+        if !is_active {
+            return Ok(look);
+        }
         // A folder that is away has not lost its files.
-        if is_active && !cases.is_empty() && blocking(move || folder.list().is_ok()).await? {
-            for case in &cases {
-                look.has_acted |= self.look_after(case, &mut look.settles_in).await?;
+        if !cases.is_empty() && blocking(move || folder.list().is_ok()).await? {
+            for some in cases.chunks(BATCH) {
+                for case in self.still_active(some.iter().map(|case| case.id).collect()).await? {
+                    look.has_acted |= self.look_after(&case, &mut look.settles_in).await?;
+                }
+            }
+        }
+        if !behind.is_empty() {
+            let firsts = line::first_in_each(&mut self.db.read().await?, &behind).await?;
+            for id in firsts {
+                look.has_acted |= self.clear_way_for(id).await?;
             }
         }
         Ok(look)
     }
 
+    fn has_files_to_watch(&self, case: &Outline) -> bool {
+        let has_unread_manifest = case.process_type.is_none() && self.listener.common.kind == ListenerKind::Manifest;
+        match case.wait {
+            Some(wait) => wait == Wait::Files,
+            None => has_unread_manifest && self.listener.can_peek_at_manifests(),
+        }
+    }
+
+    async fn still_active(&self, ids: Vec<CaseId>) -> Result<Vec<Ingestion>> {
+        let mut tx = self.db.read().await?;
+        let mut cases = Vec::new();
+        for id in ids {
+            cases.extend(Ingestion::peek(&mut tx, id).await?.filter(|case| case.status == CaseStatus::Active));
+        }
+        Ok(cases)
+    }
+
     /// Takes over a case that this listener opened under another name.
-    async fn adopt(&self, seen: &Ingestion) -> Result<bool> {
+    async fn adopt(&self, id: CaseId) -> Result<bool> {
         let mut tx = self.begin().await?;
-        let mut case = Ingestion::lock(&mut tx, seen.id).await?;
+        let mut case = Ingestion::lock(&mut tx, id).await?;
         renames::follow(&mut tx, &mut case, &self.listener.name).await?;
         tx.commit().await?;
         Ok(case.progress.listener == self.listener.name)
@@ -109,15 +141,7 @@ impl Watch {
     /// before any newer manifest is looked at.
     async fn look_after(&self, seen: &Ingestion, settles_in: &mut Option<Duration>) -> Result<bool> {
         let progress = &seen.progress;
-        if progress.wait == Some(Wait::Turn) {
-            return self.clear_way_for(seen).await;
-        }
         let waits = progress.wait == Some(Wait::Files);
-        let has_unread_manifest =
-            progress.process_type.is_none() && self.listener.common.kind == ListenerKind::Manifest;
-        if !(waits || has_unread_manifest && self.listener.can_peek_at_manifests()) {
-            return Ok(false);
-        }
         let inventory = Inventory::take(&self.listener, seen, self.db.now()).await?;
         if let Some(left) = inventory.unsettled.filter(|left| *left <= settling::PLAIN_TEXT) {
             *settles_in = Some(settles_in.map_or(left, |first| first.min(left)));
@@ -154,9 +178,9 @@ impl Watch {
     }
 
     /// Fails the case that this one waits for if its listener has been removed, since nothing would ever move it on.
-    async fn clear_way_for(&self, waiting: &Ingestion) -> Result<bool> {
+    async fn clear_way_for(&self, waiting: CaseId) -> Result<bool> {
         let mut look = self.db.read().await?;
-        let Some(ahead) = line::ahead_of(&mut look, waiting.id).await? else { return Ok(false) };
+        let Some(ahead) = line::ahead_of(&mut look, waiting).await? else { return Ok(false) };
         let progress = Ingestion::read(&mut look, ahead).await?.progress;
         let sources = Sources::read(&mut look, &self.listener.config).await?;
         let name = &progress.listener;
@@ -169,8 +193,7 @@ impl Watch {
         let mut case = Ingestion::lock(&mut tx, ahead).await?;
         if !case.status.is_resolved() {
             case.error = Some(format!(
-                "its listener {name} is no longer configured, and {} was waiting behind it; add the listener again to retry it",
-                waiting.id
+                "its listener {name} is no longer configured, and {waiting} was waiting behind it; add the listener again to retry it"
             ));
             case.progress.enter(IngestStage::Error, tx.now());
             let left_behind = case.progress.arrival_left();

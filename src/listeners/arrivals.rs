@@ -11,21 +11,23 @@ use crate::{
 /// Each identity that a case has, with the version that a resolved case left behind.
 pub(super) struct Known {
     arrivals: HashMap<String, Option<String>>,
-    /// How many have ever been let go. One that is let go during a fetch may be in it, and yet be gone.
-    pub released: i64,
+    /// See [`taken`].
+    pub taken: i64,
 }
 
 fn counter(source: &SourceId) -> String {
-    format!("released by {source}")
+    format!("taken from {source}")
+}
+
+/// How often a case has taken an arrival. One that is taken during a fetch may be in it, and yet be done and gone.
+pub(super) async fn taken(tx: &mut Tx, source: &SourceId) -> Result<i64> {
+    Ok(tx.counter(&counter(source)).await?.unwrap_or(0))
 }
 
 impl Known {
     pub async fn read(tx: &mut Tx, source: &SourceId) -> Result<Self> {
         let arrivals = tx.all(sql!("SELECT name, left_behind FROM bq_arrivals WHERE source = $1", source)).await?;
-        Ok(Self {
-            arrivals: arrivals.into_iter().collect(),
-            released: tx.counter(&counter(source)).await?.unwrap_or(0),
-        })
+        Ok(Self { arrivals: arrivals.into_iter().collect(), taken: taken(tx, source).await? })
     }
 
     pub fn has(&self, identity: &str, version: &str) -> bool {
@@ -39,6 +41,7 @@ pub async fn lock(tx: &mut Tx) -> Result<()> {
 }
 
 pub(super) async fn remember(tx: &mut Tx, source: &SourceId, identity: &str, case: CaseId) -> Result<()> {
+    tx.count_on(&counter(source), 1).await?;
     let insert = "INSERT INTO bq_arrivals (source, name, case_id) VALUES ($1, $2, $3)
                   ON CONFLICT (source, name) DO UPDATE SET case_id = $3, left_behind = NULL";
     tx.execute(sql!(insert, source, identity, case)).await.map(drop)
@@ -52,7 +55,6 @@ pub async fn release(
     case: CaseId,
     left_behind: Option<String>,
 ) -> Result<()> {
-    tx.count_on(&counter(source), 1).await?;
     let ours = "source = $1 AND name = $2 AND case_id = $3";
     tx.execute(match left_behind {
         Some(version) => {
@@ -66,6 +68,7 @@ pub async fn release(
 
 /// For a case that is retried. False if what it left behind has gone, or has opened another case.
 pub async fn reclaim(tx: &mut Tx, source: &SourceId, identity: &str, case: CaseId) -> Result<bool> {
+    tx.count_on(&counter(source), 1).await?;
     let update = "UPDATE bq_arrivals SET left_behind = NULL WHERE source = $1 AND name = $2 AND case_id = $3";
     Ok(tx.execute(sql!(update, source, identity, case)).await? == 1)
 }

@@ -26,6 +26,8 @@ use crate::{
 
 /// How many cases one transaction opens.
 const CASES_AT_ONCE: usize = 100;
+/// A fetch of files costs as much as there are, so each opens a tenth of them, up to this many.
+const MAX_CASES_PER_FETCH: usize = 5000;
 const MOST_DEPTH: usize = 100;
 
 pub struct Taker {
@@ -254,27 +256,31 @@ impl Taker {
 
     /// The database lets one node open each. False if there was nothing new.
     async fn open_cases(&self, source: &SourceId, mut openings: Vec<Opening>, before: &Known) -> Result<bool> {
+        let most = (openings.len() / 10).clamp(CASES_AT_ONCE, MAX_CASES_PER_FETCH);
         openings.retain(|opening| !before.has(&opening.identity, &opening.version));
-        openings.truncate(CASES_AT_ONCE);
+        openings.truncate(most);
         let Some(first) = openings.first() else { return Ok(false) };
         let case_type = self.case_types.of(first.opens)?;
         let data = case_type.examine(&self.name, openings.iter().map(|opening| opening.data.clone()).collect()).await?;
-        let mut tx = Txn::begin(&self.db).await?;
-        arrivals::lock(&mut tx).await?;
-        let (known, mut opened) = (Known::read(&mut tx, source).await?, 0);
-        // One that was let go meanwhile may be among these, so they must be fetched again.
-        if known.released != before.released {
-            return Ok(true);
-        }
-        for (Opening { identity, version, .. }, data) in openings.iter().zip(data) {
-            if !known.has(identity, version) {
+        let mut data = data.into_iter();
+        let mut taken = before.taken;
+        for some in openings.chunks(CASES_AT_ONCE) {
+            let mut tx = Txn::begin(&self.db).await?;
+            arrivals::lock(&mut tx).await?;
+            // One that another has taken meanwhile may be among these, so they must be fetched again.
+            let is_outdated = arrivals::taken(&mut tx, source).await? != taken;
+            if is_outdated || self.activity(&Stops::read(&mut tx).await?).0 != Activity::Active {
+                break;
+            }
+            for (Opening { identity, .. }, data) in some.iter().zip(&mut data) {
                 let case = case_type.open(&mut tx, &self.name, data, &self.title()).await?;
                 arrivals::remember(&mut tx, source, identity, case).await?;
-                opened += 1;
             }
+            taken = arrivals::taken(&mut tx, source).await?;
+            books::count(&mut tx, &self.name, some.len()).await?;
+            tx.commit_and_give_way().await?;
         }
-        books::count(&mut tx, &self.name, opened).await?;
-        Ok(tx.commit().await.map(|()| true)?)
+        Ok(true)
     }
 }
 

@@ -30,6 +30,11 @@ pub trait Repository: Send + Sync {
     /// Everything but folders.
     fn list(&self, folder: &Path) -> Result<Vec<(String, Version)>>;
 
+    /// As `list` gives it, which for a link is the link's own.
+    fn listed(&self, folder: &Path, name: &FileName) -> Result<Option<Version>> {
+        Ok(self.list(folder)?.into_iter().find(|(own, _)| own == name.as_str()).map(|(_, version)| version))
+    }
+
     /// `None` if there is no such file.
     fn inspect(&self, folder: &Path, name: &FileName) -> Result<Option<Version>>;
 

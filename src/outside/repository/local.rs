@@ -38,6 +38,13 @@ impl Repository for Local {
         Ok(files)
     }
 
+    fn listed(&self, folder: &Path, name: &FileName) -> Result<Option<Version>> {
+        // A folder that is away has not lost its files.
+        folder.metadata()?;
+        let metadata = absent_as_none(folder.join(name.as_str()).symlink_metadata())?;
+        Ok(metadata.filter(|metadata| !metadata.is_dir()).as_ref().map(version).transpose()?)
+    }
+
     /// A link is followed only as far as it stays inside the folder.
     fn inspect(&self, folder: &Path, name: &FileName) -> Result<Option<Version>> {
         let real = absent_as_none(folder.join(name.as_str()).canonicalize());

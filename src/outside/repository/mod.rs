@@ -65,6 +65,11 @@ impl Folder {
         self.repository.list(&self.path).with_context(|| format!("cannot read the folder {self}"))
     }
 
+    /// The version that [`Folder::list`] gives one file.
+    pub fn listed(&self, name: &FileName) -> Result<Option<Version>> {
+        self.repository.listed(&self.path, name)
+    }
+
     /// `None` if there is no such file.
     pub fn inspect(&self, name: &FileName) -> Result<Option<Version>> {
         self.repository.inspect(&self.path, name)

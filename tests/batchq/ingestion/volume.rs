@@ -71,3 +71,30 @@ fn a_large_upsert_of_new_keys_keeps_the_last_row_of_a_key_that_comes_twice() {
         assert_eq!(name, [if again.is_empty() { "Name 7" } else { "Again" }]);
     }
 }
+
+/// Such cases cost each look at the listener a few statements, however many they are.
+#[test]
+fn cases_that_wait_their_turn_are_not_asked_about_one_by_one() {
+    const FILES: i64 = 150;
+    let site = Site::postgres();
+    site.configure(
+        "[queues.q]\nhandler = { sql = 'SELECT 1' }
+         [listeners.in]\nkind = 'file'\nfolder = 'in'\nqueue = 'q'\nkey = 'id'\ntokens = true\npoll = '50ms'",
+    );
+    for n in 0..FILES {
+        site.write(&format!("in/{n:03}.csv"), format!("id\n{n}\n"));
+        // The oldest lacks its token.
+        site.write(&format!("in/{:03}.csv.tok", n.max(1)), "");
+    }
+    let _node = site.serve();
+    let waiting = r#"SELECT count(*) FROM bq_cases WHERE progress LIKE '%"wait":"Turn"%'"#;
+    wait_until("all to wait", || site.database.number(waiting) == FILES - 1);
+    // Each poll reads the listener's error, and each question about a case reads the nodes.
+    let reads = |table: &str| {
+        site.database.number(&format!("SELECT seq_scan + idx_scan FROM pg_stat_user_tables WHERE relname = '{table}'"))
+    };
+    let [polls, questions] = ["bq_listener_errors", "bq_nodes"].map(reads);
+    wait_until("forty polls", || reads("bq_listener_errors") >= polls + 40);
+    let (polls, questions) = (reads("bq_listener_errors") - polls, reads("bq_nodes") - questions);
+    assert!(questions < polls * 8, "{questions} in {polls} polls");
+}
