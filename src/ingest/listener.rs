@@ -13,7 +13,8 @@ use crate::config::{
 };
 use crate::files::Input;
 use crate::flows::writes::{Write, WriteKind};
-use crate::model::{CaseId, FileFormat, QueueName, Time};
+pub use crate::listeners::arrivals::steps;
+use crate::model::{CaseId, FileFormat, Time};
 use crate::outside::{folder::FileName, repository::Folder};
 
 const DEADLINE: Duration = Duration::from_secs(3600);
@@ -26,10 +27,6 @@ pub struct Listener {
     /// Where its cases keep their copies, if its server may allow only one download.
     pub downloads: Option<PathBuf>,
     pub config: Arc<Config>,
-}
-
-pub fn steps(listener: &str) -> QueueName {
-    QueueName::steps(&format!("listener/{listener}"))
 }
 
 impl Listener {

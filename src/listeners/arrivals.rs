@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::identity::SourceId;
 use crate::{
-    model::CaseId,
+    model::{CaseId, QueueName},
     store::{Lock, Result, Tx, sql},
 };
 
@@ -13,6 +13,11 @@ pub(super) struct Known {
     arrivals: HashMap<String, Option<String>>,
     /// See [`taken`].
     pub taken: i64,
+}
+
+/// The queue of the steps of a listener's cases.
+pub fn steps(listener: &str) -> QueueName {
+    QueueName::steps(&format!("listener/{listener}"))
 }
 
 fn counter(source: &SourceId) -> String {

@@ -1,6 +1,9 @@
 //! One fetch, from the source to its acknowledgement: leave out what has come before, commit, then acknowledge.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -16,9 +19,9 @@ use crate::{
     config::{Common, Config},
     engine::{
         BATCH, CaseTypes, Destination, Failure, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Policy, Start, Txn,
-        Work, stops::Stops,
+        Work, stops::Stops, tallies,
     },
-    model::{Activity, Stop, Switch, Time, Zone, json_depth, key_text},
+    model::{Activity, State, Stop, Switch, Time, Zone, json_depth, key_text},
     outside::AccessGroups,
     rules::{Expression, Scope},
     store::Db,
@@ -26,8 +29,11 @@ use crate::{
 
 /// How many cases one transaction opens.
 const CASES_AT_ONCE: usize = 100;
-/// A fetch of files costs as much as there are, so each opens a tenth of them, up to this many.
-const MAX_CASES_PER_FETCH: usize = 5000;
+/// A fetch of files costs as much as there are, so each opens this many if it can in its time.
+const CASES_PER_FETCH: usize = 1000;
+const OPENING_TIME: Duration = Duration::from_secs(10);
+/// Cases take their places in line as they are opened, so a long load must not hold that up for longer.
+const MAX_WAIT_FOR_STEPS: Duration = Duration::from_secs(2);
 const MOST_DEPTH: usize = 100;
 
 pub struct Taker {
@@ -256,15 +262,16 @@ impl Taker {
 
     /// The database lets one node open each. False if there was nothing new.
     async fn open_cases(&self, source: &SourceId, mut openings: Vec<Opening>, before: &Known) -> Result<bool> {
-        let most = (openings.len() / 10).clamp(CASES_AT_ONCE, MAX_CASES_PER_FETCH);
         openings.retain(|opening| !before.has(&opening.identity, &opening.version));
-        openings.truncate(most);
+        openings.truncate(CASES_PER_FETCH);
         let Some(first) = openings.first() else { return Ok(false) };
         let case_type = self.case_types.of(first.opens)?;
         let data = case_type.examine(&self.name, openings.iter().map(|opening| opening.data.clone()).collect()).await?;
         let mut data = data.into_iter();
         let mut taken = before.taken;
+        let end = Instant::now() + OPENING_TIME.min(self.config.node_timeout / 2);
         for some in openings.chunks(CASES_AT_ONCE) {
+            self.let_steps_catch_up().await?;
             let mut tx = Txn::begin(&self.db).await?;
             arrivals::lock(&mut tx).await?;
             // One that another has taken meanwhile may be among these, so they must be fetched again.
@@ -279,8 +286,26 @@ impl Taker {
             taken = arrivals::taken(&mut tx, source).await?;
             books::count(&mut tx, &self.name, some.len()).await?;
             tx.commit_and_give_way().await?;
+            if Instant::now() > end {
+                break;
+            }
         }
         Ok(true)
+    }
+
+    /// A case's next step goes behind every new case's first.
+    async fn let_steps_catch_up(&self) -> Result<()> {
+        let queue = arrivals::steps(&self.name);
+        let end = Instant::now() + MAX_WAIT_FOR_STEPS;
+        while Instant::now() < end {
+            let tallies = tallies::of_lane(&mut self.db.read().await?, &queue, 0).await?;
+            let ready = tallies.iter().filter(|tally| tally.state == State::Ready).map(|tally| tally.present);
+            if ready.sum::<i64>() < CASES_AT_ONCE as i64 {
+                break;
+            }
+            tokio::time::sleep(MAX_WAIT_FOR_STEPS / 20).await;
+        }
+        Ok(())
     }
 }
 
