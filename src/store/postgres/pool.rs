@@ -270,7 +270,8 @@ mod tests {
             tasks.spawn(async move {
                 let first = db.read().await?;
                 all_hold_one.wait().await;
-                Result::Ok(drop([first, db.read().await?, db.read().await?]))
+                drop([first, db.read().await?, db.read().await?]);
+                Result::Ok(())
             });
         }
         tasks.join_all().await.into_iter().for_each(Result::unwrap);
