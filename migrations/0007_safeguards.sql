@@ -23,3 +23,8 @@ CREATE TABLE bq_case_attempts (case_id TEXT NOT NULL, process BIGINT NOT NULL, a
 
 -- A window's key is a digest, which could be matched against every card number. With this before it, it is sealed too.
 UPDATE bq_windows SET key = 'secret#' || key;
+
+-- The version of its type's steps that a user's case has, so that one which no case has can be pruned.
+ALTER TABLE bq_cases ADD COLUMN definition TEXT;
+UPDATE bq_cases SET definition = substr(progress, length('{"definition":"') + 1, 12) WHERE kind = 'user';
+CREATE INDEX bq_cases_by_definition ON bq_cases (definition) WHERE definition IS NOT NULL;

@@ -10,6 +10,7 @@ use super::{
     attention, calendars,
     case::{Row, Waiting},
     data::Merge,
+    definitions::DefinitionPruner,
     edit,
     mover::Mover,
     needs,
@@ -108,7 +109,13 @@ impl CaseType for UserCases {
     }
 
     fn workloads(&self) -> Workloads {
-        Workloads { duties: vec![Arc::new(Mover::new(&self.db, &self.office))], ..Workloads::default() }
+        Workloads {
+            duties: vec![
+                Arc::new(Mover::new(&self.db, &self.office)),
+                Arc::new(DefinitionPruner { db: self.db.clone(), retention: self.office.config.retention }),
+            ],
+            ..Workloads::default()
+        }
     }
 
     async fn open(&self, tx: &mut Txn, name: &str, data: Value, by: &str) -> Result<CaseId> {

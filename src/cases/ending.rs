@@ -60,7 +60,7 @@ impl Session<'_> {
             None => Row::read(self.tx, parent).await?.status,
         };
         let mut subcases = BTreeMap::from_iter(places::working_subcases(self.tx, parent).await?);
-        let in_hand = self.cases.values().filter(|case| case.row.progress.parent == Some(parent));
+        let in_hand = self.linked_to(parent).filter(|case| case.row.progress.parent == Some(parent));
         subcases.extend(in_hand.map(|case| (case.row.id, case.row.progress.outlives_parent)));
         let ids = Vec::from_iter(subcases.keys().copied());
         let sizes = self.sizes(&ids).await?;

@@ -1,6 +1,9 @@
 //! One fetch, from the source to its acknowledgement: leave out what has come before, commit, then acknowledge.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -14,8 +17,8 @@ use super::{
 };
 use crate::{
     config::{Common, Config},
-    engine::{BATCH, CaseTypes, Destination, Failure, NewRecord, Policy, Start, Txn, Work, stops::Stops},
-    model::{Activity, Stop, Switch, Time, Zone, key_text},
+    engine::{BATCH, CaseTypes, Destination, Failure, NewRecord, Policy, Start, Txn, Work, stops::Stops, tallies},
+    model::{Activity, State, Stop, Switch, Time, Zone, key_text},
     outside::AccessGroups,
     rules::{Expression, Scope},
     store::Db,
@@ -23,6 +26,11 @@ use crate::{
 
 /// How many cases one transaction opens.
 const CASES_AT_ONCE: usize = 100;
+/// A fetch of files costs as much as there are, so each opens this many if it can in its time.
+const CASES_PER_FETCH: usize = 1000;
+const OPENING_TIME: Duration = Duration::from_secs(10);
+/// Cases take their places in line as they are opened, so a long load must not hold that up for longer.
+const MAX_WAIT_FOR_STEPS: Duration = Duration::from_secs(2);
 
 pub struct Taker {
     pub name: String,
@@ -233,26 +241,49 @@ impl Taker {
     /// The database lets one node open each. False if there was nothing new.
     async fn open_cases(&self, source: &SourceId, mut openings: Vec<Opening>, before: &Known) -> Result<bool> {
         openings.retain(|opening| !before.has(&opening.identity, &opening.version));
-        openings.truncate(CASES_AT_ONCE);
+        openings.truncate(CASES_PER_FETCH);
         let Some(first) = openings.first() else { return Ok(false) };
         let case_type = self.case_types.of(first.opens)?;
         let data = case_type.examine(&self.name, openings.iter().map(|opening| opening.data.clone()).collect()).await?;
-        let mut tx = Txn::begin(&self.db).await?;
-        arrivals::lock(&mut tx).await?;
-        let (known, mut opened) = (Known::read(&mut tx, source).await?, 0);
-        // One that was let go meanwhile may be among these, so they must be fetched again.
-        if known.released != before.released {
-            return Ok(true);
-        }
-        for (Opening { identity, version, .. }, data) in openings.iter().zip(data) {
-            if !known.has(identity, version) {
+        let mut data = data.into_iter();
+        let mut taken = before.taken;
+        let end = Instant::now() + OPENING_TIME.min(self.config.node_timeout / 2);
+        for some in openings.chunks(CASES_AT_ONCE) {
+            self.let_steps_catch_up().await?;
+            let mut tx = Txn::begin(&self.db).await?;
+            arrivals::lock(&mut tx).await?;
+            // One that another has taken meanwhile may be among these, so they must be fetched again.
+            let is_outdated = arrivals::taken(&mut tx, source).await? != taken;
+            if is_outdated || self.activity(&Stops::read(&mut tx).await?).0 != Activity::Active {
+                break;
+            }
+            for (Opening { identity, .. }, data) in some.iter().zip(&mut data) {
                 let case = case_type.open(&mut tx, &self.name, data, &self.title()).await?;
                 arrivals::remember(&mut tx, source, identity, case).await?;
-                opened += 1;
+            }
+            taken = arrivals::taken(&mut tx, source).await?;
+            books::count(&mut tx, &self.name, some.len()).await?;
+            tx.commit_and_give_way().await?;
+            if Instant::now() > end {
+                break;
             }
         }
-        books::count(&mut tx, &self.name, opened).await?;
-        Ok(tx.commit().await.map(|()| true)?)
+        Ok(true)
+    }
+
+    /// A case's next step goes behind every new case's first.
+    async fn let_steps_catch_up(&self) -> Result<()> {
+        let queue = arrivals::steps(&self.name);
+        let end = Instant::now() + MAX_WAIT_FOR_STEPS;
+        while Instant::now() < end {
+            let tallies = tallies::of_lane(&mut self.db.read().await?, &queue, 0).await?;
+            let ready = tallies.iter().filter(|tally| tally.state == State::Ready).map(|tally| tally.present);
+            if ready.sum::<i64>() < CASES_AT_ONCE as i64 {
+                break;
+            }
+            tokio::time::sleep(MAX_WAIT_FOR_STEPS / 20).await;
+        }
+        Ok(())
     }
 }
 
