@@ -50,7 +50,7 @@ impl Config {
 
     pub fn encryption(&self, own: &EncryptConfig) -> Result<Encryption> {
         let passwords = self.passphrases(own.password_env.as_slice(), own.password_file.as_slice())?;
-        Encryption::new(&self.paths(&own.to), own.sign_with.as_ref().map(|file| self.path(file)).as_deref(), passwords)
+        Encryption::new(&self.paths(&own.to), &self.paths(own.sign_with.as_slice()), passwords)
     }
 
     pub fn paths(&self, files: &[PathBuf]) -> Vec<PathBuf> {

@@ -1,6 +1,6 @@
 //! What a file holds, once gzip and zip are taken off.
 
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -44,7 +44,7 @@ pub(super) fn open(input: &Input) -> io::Result<(Content, Vec<&'static str>)> {
             [0x1f, 0x8b, ..] => ("gzip", Box::new(MultiGzDecoder::new(whole(&magic)))),
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => {
                 let seekable = if layers.is_empty() { input.open()? } else { spooled(whole(&magic))? };
-                let mut archive = ZipArchive::new(BufReader::new(seekable)).map_err(damaged)?;
+                let mut archive = only_archive(BufReader::new(seekable))?;
                 let limit = if file.take().is_some() { limit.clone() } else { limit.fixed() };
                 if archive.index_for_name("xl/workbook.xml").is_some() {
                     measure_workbook(&mut archive, &limit)?;
@@ -105,6 +105,55 @@ fn old_or_locked(bytes: Bytes) -> io::Result<io::Error> {
         true => "it is a password-protected workbook; save it without the password, and use PGP to protect it",
         false => "it is an old Excel workbook (.xls); save it as .xlsx or CSV",
     }))
+}
+
+/// Of two zips that are joined, the library reads one and says nothing of the other.
+fn only_archive(file: BufReader<Box<dyn Seekable>>) -> io::Result<Archive> {
+    let archive = ZipArchive::new(file).map_err(damaged)?;
+    let directory = archive.central_directory_start();
+    let entries = (0..archive.len()).filter_map(|index| archive.by_index_data(index).ok());
+    let start = entries.map(|entry| entry.header_start()).min().unwrap_or(directory);
+    let mut file = archive.into_inner();
+    file.seek(SeekFrom::Start(directory))?;
+    skip_directory(&mut file).map_err(damaged)?;
+    if start != 0 || !is_blank(&mut file)? {
+        return Err(io::Error::other("it holds several zips, or other data beside its zip; send each by itself"));
+    }
+    ZipArchive::new(file).map_err(damaged)
+}
+
+/// Reads past a central directory and the records that end it (APPNOTE.TXT, 4.3.12 to 4.3.16).
+fn skip_directory(file: &mut impl Read) -> io::Result<()> {
+    loop {
+        let mut magic = [0; 4];
+        file.read_exact(&mut magic)?;
+        // The length of a record's fixed part, and the places in it that give the lengths of the rest.
+        let (fixed, lengths): (usize, &[usize]) = match magic {
+            [b'P', b'K', 1, 2] => (42, &[24, 26, 28]),
+            [b'P', b'K', 5, 5] => (2, &[0]),
+            [b'P', b'K', 6, 6] => (8, &[0]),
+            [b'P', b'K', 6, 7] => (16, &[]),
+            [b'P', b'K', 5, 6] => (18, &[16]),
+            _ => return Err(io::Error::other("its directory has no end")),
+        };
+        let mut record = [0; 42];
+        file.read_exact(&mut record[..fixed])?;
+        let rest = lengths.iter().map(|&at| u64::from(u16::from_le_bytes([record[at], record[at + 1]])));
+        io::copy(&mut file.take(rest.sum()), &mut io::sink())?;
+        if magic[2..] == [5, 6] {
+            return Ok(());
+        }
+    }
+}
+
+/// Whether it is only what a transfer may pad a file with.
+pub(super) fn is_blank(rest: impl BufRead) -> io::Result<bool> {
+    for byte in rest.bytes() {
+        if !matches!(byte?, 0 | b'\t' | b'\n' | b'\r' | 0x1a | b' ') {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// The sizes that an archive states may be false, so each part is unpacked once to see.

@@ -6,56 +6,49 @@ use crate::{
     config::{Config, Own, TargetKind},
     files::{
         Watched,
-        pgp::{Key, Use},
+        pgp::{Flaw, Key, Use, keyring},
     },
     model::{Time, storable},
     outside::tls,
 };
 
-/// The name and the end of each of a file's keys that has one.
-type Ends = Vec<(String, Time)>;
+/// For each list of key files, those of its keys that end.
+pub struct Keys(Vec<Watched<Vec<Ending>>>);
 
-/// Each file with its section.
-pub struct Keys(Vec<(String, Watched<Ends>)>);
-
+#[derive(Clone)]
 pub struct Ending {
     pub section: String,
     pub key: String,
+    /// Long ago, for one that has a flaw.
     pub at: Time,
+    flaw: Option<Flaw>,
 }
 
 impl Keys {
     pub fn new(config: &Config) -> Self {
-        let watch = |(section, file, wanted): (_, PathBuf, _)| {
-            // Whoever cannot read a key is not the one who uses it.
-            let keys = Watched::new(vec![file.clone()], move || {
-                let keys = Key::read(&file).unwrap_or_default();
-                Ok(keys.iter().filter_map(|key| Some((storable(&key.name()), key.expiry(wanted)?))).collect())
-            });
-            (section, keys)
+        let watch = |(section, files, wanted): (String, Vec<PathBuf>, _)| {
+            Watched::new(files.clone(), move || {
+                // Whoever cannot read a key is not the one who uses it.
+                let keys = keyring::read(&files).unwrap_or_default();
+                Ok(keys.iter().filter_map(|key| Ending::of(&section, key, wanted)).collect())
+            })
         };
         Self(files(config).into_iter().map(watch).collect())
     }
 
     /// Those that end soon, or have ended.
     pub fn ending(&self, now: Time) -> Vec<Ending> {
-        let all = self.0.iter().flat_map(|(section, keys)| {
-            keys.get().unwrap_or_default().to_vec().into_iter().map(|(key, at)| Ending {
-                section: section.clone(),
-                key,
-                at,
-            })
-        });
+        let all = self.0.iter().flat_map(|endings| endings.get().unwrap_or_default().to_vec());
         all.filter(|ending| ending.at < now + tls::CERTIFICATE_NOTICE).collect()
     }
 }
 
-/// Each file of keys, with its section and what its keys are for.
-fn files(config: &Config) -> Vec<(String, PathBuf, Use)> {
+/// Each list of key files, with its section and what its keys are for.
+fn files(config: &Config) -> Vec<(String, Vec<PathBuf>, Use)> {
     let mut all = Vec::new();
     let mut add = |section: String, [encrypting, signing]: [&[PathBuf]; 2]| {
         for (files, wanted) in [(encrypting, Use::Encrypting), (signing, Use::Signing)] {
-            all.extend(config.paths(files).into_iter().map(|file| (section.clone(), file, wanted)));
+            all.push((section.clone(), config.paths(files), wanted));
         }
     };
     for (name, listener) in &config.listeners {
@@ -70,12 +63,14 @@ fn files(config: &Config) -> Vec<(String, PathBuf, Use)> {
 }
 
 impl Ending {
+    fn of(section: &str, key: &Key, wanted: Use) -> Option<Self> {
+        let expiry = key.expiry(wanted);
+        let at = expiry.clone().unwrap_or(Some(Time(0)))?;
+        Some(Self { section: section.into(), key: storable(&key.name()), at, flaw: expiry.err() })
+    }
+
     pub fn describe(&self, now: Time) -> String {
-        let end = if self.at == Time(0) {
-            "has been revoked, or is not for this use".into()
-        } else {
-            tls::expires(self.at, now)
-        };
+        let end = self.flaw.as_ref().map_or_else(|| tls::expires(self.at, now), Flaw::to_string);
         format!("the PGP key {} of {} {end}", self.key, self.section)
     }
 }

@@ -2,18 +2,21 @@
 
 use std::{
     fmt,
-    io::{self, BufRead, BufReader, BufWriter, Read, Write},
+    io::{self, BufReader, BufWriter, Read, Write},
     path::PathBuf,
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use pgp::{
-    composed::{DecryptionOptions, Esk, Message, TheRing, VerificationResult},
-    crypto::hash::HashAlgorithm,
-    types::{KeyDetails, Password, Seipdv1ReadMode},
+    composed::{DecryptionOptions, Esk, Message, TheRing},
+    types::{Password, Seipdv1ReadMode},
 };
 
-use super::keys::{Key, Use, id};
+use super::{
+    ending, keyring,
+    keys::{Flaw, Key, Use, id, unsupported},
+    verify,
+};
 use crate::{
     files::{
         input::{Input, Spool},
@@ -23,6 +26,7 @@ use crate::{
 };
 
 const BUFFER_BYTES: usize = 128 << 10;
+const SEVERAL: &str = "it holds several PGP messages, or other data after its message; send each as a file of its own";
 
 pub struct Decryption {
     own: Vec<Key>,
@@ -51,24 +55,26 @@ fn message(bytes: Bytes) -> pgp::errors::Result<Message<'static>> {
 
 impl Decryption {
     pub fn new(key_files: &[PathBuf], passwords: Vec<String>, signed_by: &[PathBuf]) -> Result<Self> {
-        let all = |files: &[PathBuf], read: fn(&std::path::Path) -> Result<Vec<Key>>| {
-            anyhow::Ok(files.iter().map(|file| read(file)).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
-        };
-        Ok(Self { own: all(key_files, Key::read_secret)?, passwords, signers: all(signed_by, Key::read)? })
+        Ok(Self { own: keyring::read_secret(key_files)?, passwords, signers: keyring::read(signed_by)? })
     }
 
-    /// Whether the passphrases open every key.
+    /// Whether the parts that senders will take can be used, and the passphrases open ours. A revoked key is no
+    /// mistake: ours still opens older files, and a sender's is there to be refused.
     pub fn check(&self) -> Result<()> {
-        self.own.iter().try_for_each(|key| {
-            let part =
-                key.parts(Use::Encrypting).pop().with_context(|| format!("the key {} cannot decrypt", key.name()))?;
-            key.unlock(part.key.legacy_key_id(), &self.passwords).map(drop)
+        for key in &self.own {
+            if let Some(part) = key.newest(Use::Encrypting).map_err(|flaw| key.refusal(&flaw))? {
+                key.unlock(part.key.legacy_key_id(), &self.passwords)?;
+            }
+        }
+        self.signers.iter().try_for_each(|key| match key.newest(Use::Signing) {
+            Ok(_) | Err(Flaw::Revoked | Flaw::NotFor(_)) => Ok(()),
+            Err(flaw) => Err(key.refusal(&flaw)),
         })
     }
 
     pub fn open(&self, input: &Input, now: Time) -> Result<Input> {
         let (limit, size, mut spool) = (Limit::new(None), input.size()?, Spool::scrambled()?);
-        ensure!(!is_several(input)?, "it holds several PGP messages; send each as a file of its own");
+        ensure!(ending::armour_ends_the_file(input)?, SEVERAL);
         let mut plain = message(limit.count(input.open()?)).map_err(|_| damage(input))?;
         match &plain {
             Message::Encrypted { .. } => plain = self.decrypt(plain, input)?,
@@ -77,19 +83,18 @@ impl Decryption {
         for _ in 0..2 {
             plain = plain.decompress().map_err(|_| damage(input))?;
         }
-        ensure!(
-            plain.is_literal() || plain.is_signed(),
-            "it is encrypted or compressed several times; send it with one layer"
-        );
+        let content = ending::content(&mut plain);
+        let content = content.context("it is encrypted or compressed several times; send it with one layer")?;
         let mut out = BufWriter::with_capacity(BUFFER_BYTES, &mut spool);
-        match io::copy(&mut limit.bound(&mut plain), &mut out).and_then(|_| out.flush()) {
+        let copied = io::copy(&mut limit.bound(content), &mut out).and_then(|_| out.flush());
+        match copied.and_then(|()| ending::content_ends_each_layer(&mut plain, &limit)) {
             Err(error) if matches!(error.kind(), io::ErrorKind::FileTooLarge | io::ErrorKind::StorageFull) => {
                 bail!(error)
             }
-            copied => copied.map_err(|_| damage(input))?,
+            ends => ensure!(ends.map_err(|_| damage(input))?, SEVERAL),
         }
         drop(out);
-        let how = format!("PGP, {}", self.signer(&plain, now)?);
+        let how = format!("PGP, {}", verify::signer(&plain, &self.signers, now)?);
         Ok(Input::spooled(input.name.clone(), spool).out_of(how, size))
     }
 
@@ -102,18 +107,23 @@ impl Decryption {
         let passwords = Vec::from_iter(self.passwords.iter().map(|text| Password::from(text.as_str())));
         let options = DecryptionOptions::new().enable_gnupg_aead().set_seipdv1_read_mode(Seipdv1ReadMode::Streaming);
         let ring = TheRing {
-            secret_keys: self.own.iter().flat_map(|key| &key.secret).collect(),
+            secret_keys: self.own.iter().flat_map(|key| &key.secrets).collect(),
             key_passwords: passwords.iter().collect(),
             decrypt_options: options,
             ..TheRing::default()
         };
         message.decrypt_the_ring(ring, true).map(|(plain, _)| plain).map_err(|_| {
-            let ours = self.own.iter().find_map(|key| {
-                let subkeys = key.public.public_subkeys.iter().map(|subkey| subkey.legacy_key_id());
-                Some((key, subkeys.chain([key.public.legacy_key_id()]).find(|id| to.contains(id))?))
+            let packets = self.own.iter().flat_map(|key| key.packets().map(move |packet| (key, packet)));
+            // A sender may hide whom it is for.
+            let is_hidden = to.iter().any(|id| id.is_wildcard());
+            let mut ours = packets.filter(|(_, packet)| {
+                to.contains(&packet.legacy_key_id()) || (is_hidden && unsupported(*packet).is_some())
             });
-            match ours {
-                Some((key, part)) => key.unlock(part, &self.passwords).err().unwrap_or_else(|| damage(input)),
+            match ours.next() {
+                Some((key, packet)) => match unsupported(packet) {
+                    Some(flaw) => anyhow!("it is encrypted to the key {}, which {flaw}", key.name()),
+                    None => key.unlock(packet.legacy_key_id(), &self.passwords).err().unwrap_or_else(|| damage(input)),
+                },
                 None if to.is_empty() => anyhow!("it is encrypted with a passphrase; have it encrypted to a key"),
                 None => anyhow!(
                     "it is encrypted to the wrong key, {}; key_file has {}",
@@ -127,59 +137,6 @@ impl Decryption {
             }
         })
     }
-
-    /// Says who has signed a message that has been read to its end.
-    fn signer(&self, plain: &Message, now: Time) -> Result<String> {
-        let Message::Signed { reader, .. } = plain else {
-            ensure!(self.signers.is_empty(), "it is not signed, and `signed_by` asks for a signature");
-            return Ok("not signed".into());
-        };
-        if self.signers.is_empty() {
-            return Ok("with a signature that is not checked".into());
-        }
-        let signatures = (0..reader.num_signatures()?).filter_map(|at| reader.signature(at).ok().flatten());
-        let issuers = Vec::from_iter(signatures.flat_map(|signature| signature.issuer_key_id()).copied());
-        let mut refusal = format!(
-            "it is signed by the key {}, which is not in `signed_by`",
-            Vec::from_iter(issuers.iter().map(id)).join(" and ")
-        );
-        for (key, part) in
-            self.signers.iter().flat_map(|key| key.parts(Use::Signing).into_iter().map(move |part| (key, part)))
-        {
-            let name = key.name();
-            refusal = match (plain.verify_nested(&[part.key])?.pop(), part.expiry) {
-                (Some(VerificationResult::Valid(_)), _) if part.is_revoked => {
-                    format!("it is signed by the key {name}, which has been revoked")
-                }
-                (Some(VerificationResult::Valid(_)), Some(expiry)) if expiry <= now => {
-                    format!(
-                        "it is signed by the key {name}, which expired on {}; ask for its new version",
-                        expiry.utc().date_naive()
-                    )
-                }
-                (Some(VerificationResult::Valid(signature)), _) if signature.hash_alg() == Some(HashAlgorithm::Md5) => {
-                    "its signature uses MD5, which can be forged".into()
-                }
-                (Some(VerificationResult::Valid(_)), _) => return Ok(format!("signed by {name}")),
-                _ if issuers.contains(&part.key.legacy_key_id()) => {
-                    format!("it has been altered: the signature of {name} does not fit it")
-                }
-                _ => refusal,
-            };
-        }
-        bail!(refusal)
-    }
-}
-
-/// The library reads the first of several armoured messages, and says nothing of the rest.
-fn is_several(input: &Input) -> io::Result<bool> {
-    let (mut file, mut line, mut starts) = (BufReader::with_capacity(BUFFER_BYTES, input.open()?), Vec::new(), 0);
-    while file.fill_buf()?.first().is_some_and(|first| starts > 0 || first.is_ascii()) && starts < 2 {
-        line.clear();
-        (&mut file).take(4096).read_until(b'\n', &mut line)?;
-        starts += usize::from(line.trim_ascii_end().ends_with(b"-----BEGIN PGP MESSAGE-----"));
-    }
-    Ok(starts > 1)
 }
 
 /// Both show as garbage somewhere. One that is cut ends inside a packet, which can be seen without a key.

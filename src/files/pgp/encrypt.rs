@@ -2,7 +2,7 @@
 
 use std::{
     io::{BufReader, BufWriter, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use anyhow::Result;
@@ -12,7 +12,10 @@ use pgp::{
     types::CompressionAlgorithm,
 };
 
-use super::keys::{Key, Use};
+use super::{
+    keyring,
+    keys::{Key, Use},
+};
 use crate::{files::input::Spool, model::Time};
 
 pub struct Encryption {
@@ -22,9 +25,8 @@ pub struct Encryption {
 }
 
 impl Encryption {
-    pub fn new(to: &[PathBuf], sign_with: Option<&Path>, passwords: Vec<String>) -> Result<Self> {
-        let to = to.iter().map(|file| Key::read(file)).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-        Ok(Self { to, signers: sign_with.map(Key::read_secret).transpose()?.unwrap_or_default(), passwords })
+    pub fn new(to: &[PathBuf], sign_with: &[PathBuf], passwords: Vec<String>) -> Result<Self> {
+        Ok(Self { to: keyring::read(to)?, signers: keyring::read_secret(sign_with)?, passwords })
     }
 
     pub fn seal(&self, plain: Spool, is_armoured: bool, now: Time) -> Result<Spool> {
@@ -35,7 +37,7 @@ impl Encryption {
         for key in &self.to {
             match key.current(Use::Encrypting, now)?.subkey {
                 Some(subkey) => message.encrypt_to_key(&mut random, subkey)?,
-                None => message.encrypt_to_key(&mut random, &key.public)?,
+                None => message.encrypt_to_key(&mut random, &key.primary)?,
             };
         }
         for key in &self.signers {

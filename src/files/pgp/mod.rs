@@ -2,8 +2,11 @@
 
 mod decrypt;
 mod encrypt;
+mod ending;
+pub mod keyring;
 mod keys;
+mod verify;
 
 pub use decrypt::Decryption;
 pub use encrypt::Encryption;
-pub use keys::{Key, Use};
+pub use keys::{Flaw, Key, Use};

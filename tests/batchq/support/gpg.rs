@@ -52,14 +52,34 @@ impl Gpg {
         self.run(&format!("--quick-generate-key {name} {algorithm} {usage} {expiry}"), "");
     }
 
-    /// Its revocation certificate is written with a colon before it, against accidents.
+    /// The key's own, and then its subkeys'.
+    fn fingerprints(&self, name: &str) -> Vec<String> {
+        let listing = String::from_utf8(self.run(&format!("--with-colons --list-keys {name}"), "")).unwrap();
+        listing.lines().filter_map(|line| Some(line.strip_prefix("fpr")?.replace(':', ""))).collect()
+    }
+
+    pub fn fingerprint(&self, name: &str) -> String {
+        self.fingerprints(name).remove(0)
+    }
+
+    /// How to name the subkey that was added last.
+    pub fn last_subkey(&self, name: &str) -> String {
+        self.fingerprints(name).pop().unwrap() + "!"
+    }
+
+    /// `kind` is its algorithm and its use.
+    pub fn add_subkey(&self, name: &str, kind: &str) {
+        self.run(&format!("--quick-add-key {} {kind}", self.fingerprint(name)), "");
+    }
+
+    /// The certificate is written with a colon before it, against accidents.
+    pub fn revocation(&self, name: &str) -> String {
+        let file = self.0.path().join(format!("openpgp-revocs.d/{}.rev", self.fingerprint(name)));
+        fs::read_to_string(file).unwrap().replace(":-----BEGIN", "-----BEGIN")
+    }
+
     pub fn revoke(&self, name: &str) {
-        let certificates = fs::read_dir(self.0.path().join("openpgp-revocs.d")).unwrap();
-        let mut texts = certificates.map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
-        self.run(
-            "--import",
-            texts.find(|text| text.contains(&format!(" {name}\n"))).unwrap().replace(":-----BEGIN", "-----BEGIN"),
-        );
+        self.run("--import", self.revocation(name));
     }
 }
 
