@@ -13,6 +13,7 @@ use crate::{
     engine::{Node, reloads},
     handlers,
     model::{Changes, Reloaded, Unloaded, printable, storable},
+    outside::logins,
     service::Service,
     store::Signal,
 };
@@ -69,6 +70,7 @@ impl Running {
             let outcome = if hung_up || asked != answered { Some(self.reload().await) } else { None };
             let edits = self.read().await.map(|(_, changes)| changes);
             if let Some(outcome) = &outcome {
+                logins::forget_refusals();
                 refusal = edits.as_ref().ok().cloned().zip(outcome.as_ref().err().map(words));
             }
             let unloaded = match (edits, &refusal) {

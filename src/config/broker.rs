@@ -61,10 +61,14 @@ impl JmsDestination {
         }
     }
 
-    /// As it was typed. ActiveMQ takes any bare name for a queue's.
-    pub fn address(&self) -> String {
-        let is_bare = !self.name.starts_with('/') && !self.name.contains("://");
-        if self.is_topic && is_bare { format!("topic://{}", self.name) } else { self.name.clone() }
+    /// Any other name is an address as it stands.
+    pub fn is_bare_topic(&self) -> bool {
+        self.is_topic && !self.name.starts_with('/') && !self.name.contains("://")
+    }
+
+    /// The same for each way of writing it, and in every release.
+    pub fn identity(&self) -> String {
+        if self.is_bare_topic() { format!("topic://{}", self.name) } else { self.name.clone() }
     }
 
     pub fn noun(&self) -> &'static str {

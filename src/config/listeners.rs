@@ -171,16 +171,35 @@ impl HookConfig {
 #[serde(try_from = "WrittenHmac")]
 #[schemars(with = "WrittenHmac")]
 pub struct Hmac {
+    pub scheme: Scheme,
     pub header: HeaderName,
     pub secret: Secret,
+    pub tolerance: Duration,
+}
+
+/// What is signed, and how the signature is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Scheme {
+    #[default]
+    Body,
+    StandardWebhooks,
+    Stripe,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenHmac {
-    header: String,
+    #[serde(default)]
+    scheme: Scheme,
+    /// The one that has the signature. Each scheme but `body` has its usual one.
+    header: Option<String>,
     secret_env: Option<String>,
     secret_file: Option<PathBuf>,
+    /// How far a signature's time may be from the node's.
+    #[serde(default, with = "Period")]
+    tolerance: Option<Duration>,
 }
 
 impl TryFrom<WrittenHmac> for Hmac {
@@ -189,7 +208,14 @@ impl TryFrom<WrittenHmac> for Hmac {
     fn try_from(all: WrittenHmac) -> Result<Self, String> {
         let secret =
             Secret::either("secret", all.secret_env, all.secret_file)?.ok_or("hmac needs secret_env or secret_file")?;
-        Ok(Self { header: header_name(&all.header)?, secret })
+        let usual = match all.scheme {
+            Scheme::Body if all.tolerance.is_some() => return Err("tolerance needs a scheme that signs a time".into()),
+            Scheme::Body => None,
+            Scheme::StandardWebhooks => Some("webhook-signature"),
+            Scheme::Stripe => Some("stripe-signature"),
+        };
+        let header = header_name(all.header.as_deref().or(usual).ok_or("hmac needs header or scheme")?)?;
+        Ok(Self { scheme: all.scheme, header, secret, tolerance: all.tolerance.unwrap_or(seconds::<300>()) })
     }
 }
 
@@ -328,6 +354,7 @@ impl Config {
             &at("path"),
             "must be a path such as /claims",
         )?;
+        validate_period(hook.hmac.as_ref().map(|hmac| hmac.tolerance), &at("hmac"))?;
         require(hook.listen.port() != 0, &at("listen"), "needs a port")?;
         let advice = "without TLS this is for loopback only; set tls = { cert, key }";
         require(hook.tls.is_some() || hook.listen.ip().is_loopback(), &at("listen"), advice)?;

@@ -105,7 +105,7 @@ fn effect(step: &FlowStep) -> Option<String> {
         HandlerKind::Command(command) => json!([command.words, command.args]),
         HandlerKind::Http(http) => json!([http.method.as_str(), without_credentials(http.url.template.as_str())]),
         HandlerKind::Mail(mail) => json!([mail.to, mail.subject, mail.text]),
-        HandlerKind::Jms(jms) => json!(jms.to.address()),
+        HandlerKind::Jms(jms) => json!(jms.to.identity()),
         HandlerKind::Case(case) => json!(case.name),
         HandlerKind::Flow(name) => json!(name),
     };

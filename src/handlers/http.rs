@@ -277,14 +277,16 @@ impl Endpoint {
         let is_text = charset.is_some() || !is_binary(response.headers());
         let bytes = match start_of_body(response, charset.as_deref(), whole).await {
             Err(_) if status.is_success() => {
-                return Err(unreadable(format_args!("was {status}, and then was cut off")));
+                return Err(unreadable(format_args!("was {status}, and then was cut off or damaged")));
             }
             body => body.unwrap_or_default(),
         };
         let Decoded { text, error } = decode(&bytes, charset.as_deref());
         let body = without(secrets, &text);
         let outcome = match status.is_success() {
-            true if is_packed && !body.is_empty() => return Err(unreadable("is compressed, which was not asked for")),
+            true if is_packed && !body.is_empty() => {
+                return Err(unreadable("is compressed in a way that was not asked for"));
+            }
             true if bytes.len() > MOST_ANSWER_BYTES => return Err(too_long()),
             true => match verdict(&body)? {
                 _ if !setting.judge.conditions.is_empty() => Outcome::COMPLETED,

@@ -25,6 +25,7 @@ use crate::{
     model::EXPRESSION_ERROR,
     outside::{
         amqp::{Broker, Link},
+        logins,
         socket::within,
     },
     rules::{Expression, Shape},
@@ -56,7 +57,7 @@ impl Kind for Producer {
 
     fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure> {
         let (body, properties) = self.content(setting, input)?;
-        Ok(json!({ "to": self.config.to.address(), "group_id": input.key, "properties": properties, "body": body }))
+        Ok(json!({ "to": self.config.to.name, "group_id": input.key, "properties": properties, "body": body }))
     }
 
     async fn call(
@@ -91,7 +92,7 @@ impl Kind for Producer {
         let verdicts = match sent.await {
             Ok(verdicts) => verdicts,
             // Only the first is charged, so that an outage fails records slowly.
-            Err(error) => return Ok(vec![Failure::on_the_way("jms-unreachable", format!("{error:#}")).into()]),
+            Err(error) => return Ok(vec![logins::failure("jms-unreachable", format!("{error:#}"), &error).into()]),
         };
         let answer = |((input, id), verdict): ((&Input, String), Verdict)| match verdict {
             Verdict::Accepted(_) => {

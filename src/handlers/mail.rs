@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use humantime::format_duration;
 use lettre::{
-    AsyncTransport, Message,
+    Message,
     message::{
         Mailbox, SinglePart,
         header::{HeaderName, HeaderValue},
@@ -25,7 +25,7 @@ use crate::{
     config::MailConfig,
     engine::{Failure, Outcome, Work},
     model::mask_cards,
-    outside::mail::transport,
+    outside::{logins, mail},
     rules::{Shape, Template},
 };
 
@@ -82,14 +82,13 @@ impl Kind for Letter {
         for to in to {
             message = message.to(mailbox(&to)?);
         }
-        let send =
-            async { anyhow::Ok(transport(config, smtp)?.send(message.singlepart(SinglePart::plain(text))?).await?) };
+        let send = async { mail::send(config, smtp, message.singlepart(SinglePart::plain(text))?).await };
         let late = |_| {
             Failure::new("timeout", format!("{} did not take it in {}", smtp.host, format_duration(work.timeout())))
         };
         timeout(work.timeout(), send).await.map_err(late)?.map_err(|error| {
             let is_final = error.downcast_ref().is_some_and(is_final);
-            Failure { is_final, ..Failure::on_the_way(NOT_SENT, format!("{}: {error}", smtp.host)) }
+            Failure { is_final, ..logins::failure(NOT_SENT, format!("{}: {error}", smtp.host), &error) }
         })?;
         Ok(vec![setting.judge.judge(input, Answer::new(Outcome::COMPLETED, json!({ "message_id": id })))])
     }

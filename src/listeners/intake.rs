@@ -12,14 +12,17 @@ use super::{
 };
 use crate::{
     engine::{Duty, DutyState, Kept, nodes, stops::Stops},
-    model::{Activity, Listener, Node, storable},
-    store::{self, Tx, is_outage},
+    model::{Activity, AuditFilter, Listener, Node, Time, storable},
+    outside::logins::{self, Refused},
+    store::{self, Db, Tx, audit, is_outage},
 };
 
 /// How long it takes deliveries before it looks at its settings again.
 const TURN: Duration = Duration::from_millis(200);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(30);
+/// A refused login has a long wait of its own, which may end at any moment.
+const AFTER_A_REFUSAL: Duration = Duration::from_secs(2);
 /// A source whose sessions end sooner than this, so many times in a row, is failing.
 const STEADY: Duration = Duration::from_secs(3);
 const MOST_DROPS: u32 = 3;
@@ -41,6 +44,8 @@ struct Watch {
     rest: Option<(Instant, Duration)>,
     opened: Option<Instant>,
     drops: u32,
+    /// When its first turn was, and how often operators had reactivated a listener since then when it last looked.
+    reactivations: Option<(Time, i64)>,
 }
 
 impl Watch {
@@ -48,6 +53,20 @@ impl Watch {
     fn close(&mut self) {
         self.session = None;
         self.held = None;
+    }
+
+    /// A listener that is failing tries at once after an operator has reactivated one, however short the stop was.
+    async fn heed_reactivation(&mut self, db: &Db, is_failing: bool) -> Result<()> {
+        let (since, seen) = self.reactivations.get_or_insert((db.now(), 0));
+        if is_failing {
+            let filter = AuditFilter { search: Some("listener reactivate".into()), ..AuditFilter::default() };
+            let count = db.read().await?.one(audit::count(&filter, [Some(*since), None])).await?;
+            if std::mem::replace(seen, count) != count {
+                logins::forget_refusals();
+                self.rest = None;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -113,6 +132,7 @@ impl Intake {
         let outdated = (watch.definition != definition)
             .then(|| std::mem::replace(watch, Watch { definition, ..Watch::default() }));
         let _outdated = outdated.filter(|_| *manner == Manner::Answers);
+        watch.heed_reactivation(db, shown.is_some()).await?;
         let is_wanted = *manner == Manner::Answers || self.taker.activity(&stops).0 == Activity::Active;
         let is_resting = watch.rest.is_some_and(|(since, length)| since.elapsed() < length);
         if !is_wanted || is_resting || (*manner != Manner::Files && !seats::take(db, &seat, &self.name).await?) {
@@ -150,6 +170,7 @@ impl Intake {
             }
             Err(error) => {
                 let length = watch.rest.map_or(FIRST_RETRY, |(_, length)| (length * 2).min(LAST_RETRY));
+                let length = if error.is::<Refused>() { AFTER_A_REFUSAL } else { length };
                 (watch.session, watch.rest) = (None, Some((Instant::now(), length)));
                 seats::leave(db, &seat).await?;
                 (false, Some(format!("{error:#}")))

@@ -2,8 +2,6 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use serde_json::Value;
-
 use super::{
     deliveries::{self, Remembered},
     identity::SourceId,
@@ -26,10 +24,10 @@ pub(super) struct Part {
 impl Part {
     /// With `is_chosen`, the identities are the sender's choice, and one could come with another content.
     pub fn all_of(parcel: &Parcel, is_chosen: bool) -> Vec<Self> {
-        let part = |identity: Option<&String>, payloads: &[Value]| Self {
+        let part = |identity: Option<&String>, payloads: &[String]| Self {
             identity: identity.cloned(),
             content: match identity {
-                Some(_) if is_chosen => Some(digest(payloads.iter().map(Value::to_string))),
+                Some(_) if is_chosen && !parcel.may_differ => Some(digest(payloads)),
                 _ => parcel.variant.clone(),
             },
             payloads: payloads.len(),

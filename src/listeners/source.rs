@@ -4,11 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use base64::{
-    Engine,
-    prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD},
-};
-use serde_json::{Value, json};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -110,7 +107,10 @@ pub struct Parcel {
     pub variant: Option<String>,
     /// It can come again at any time, so it is never forgotten.
     pub is_permanent: bool,
-    pub payloads: Vec<Value>,
+    /// Its sender may change it when it sends it again, so its identity alone tells a repeat.
+    pub may_differ: bool,
+    /// As JSON text, which takes a fraction of the memory of its values.
+    pub payloads: Vec<String>,
     /// For a listener that has no `key`.
     pub key: Option<String>,
     /// Its record is then kept as failed.
@@ -135,12 +135,6 @@ pub const TOO_LARGE: &str = "delivery-too-large";
 
 pub fn too_large(why: impl ToString) -> Failure {
     Failure::new(TOO_LARGE, why).for_good()
-}
-
-/// As text where they are text, so that a card number in them is masked like any other.
-pub fn raw(bytes: &[u8]) -> Value {
-    str::from_utf8(bytes)
-        .map_or_else(|_| json!({ "base64": BASE64_STANDARD.encode(bytes) }), |text| json!({ "text": text }))
 }
 
 pub fn from_hex(text: &str) -> Option<Vec<u8>> {

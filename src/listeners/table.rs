@@ -15,12 +15,12 @@ use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::source::{FETCH_BYTES, Fetched, Manner, Parcel, Session, Source, Taken, digest, from_hex, raw, unreadable};
+use super::source::{FETCH_BYTES, Fetched, Manner, Parcel, Session, Source, Taken, digest, from_hex, unreadable};
 use crate::{
     config::{Mark, OutboxConfig},
     engine::{BATCH, Work},
     handlers::row_as_json,
-    model::counted,
+    model::{counted, raw},
     outside::{AccessGroups, Database, lock_order},
     store::{Db, Described, Dialect, Parameters, StoreError, Tx, sql, zone_setting},
 };
@@ -199,7 +199,7 @@ impl Session for Taking {
             };
             Parcel {
                 identity: (!*is_own).then(|| digest([birth.into_bytes(), row])),
-                payloads: vec![payload],
+                payloads: vec![payload.to_string()],
                 failure,
                 ..Parcel::default()
             }

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use serde_json::Value;
 
 use super::{
     arrivals::{self, Known},
     books, deliveries,
     identity::{Registration, SourceId},
     repeats::{Part, Sorter},
-    source::{Fetched, Manner, Opening, Parcel, Session, Taken, raw, too_large, unreadable},
+    source::{Fetched, Manner, Opening, Parcel, Session, Taken, too_large, unreadable},
 };
 use crate::{
     config::{Common, Config},
@@ -18,7 +17,7 @@ use crate::{
         BATCH, CaseTypes, Destination, Failure, MOST_KEY_BYTES, MOST_PAYLOAD_BYTES, NewRecord, Policy, Start, Txn,
         Work, stops::Stops,
     },
-    model::{Activity, Stop, Switch, Time, Zone, json_depth, key_text},
+    model::{Activity, JsonOutline, Stop, Switch, Time, Zone, key_text, parse_json, raw},
     outside::AccessGroups,
     rules::{Expression, Scope},
     store::Db,
@@ -214,12 +213,12 @@ impl Taker {
 
     /// A sender who waits is refused. Any other's delivery is kept, as a failed record.
     fn records(&self, parcel: &Parcel) -> Result<Vec<NewRecord>, Failure> {
-        let record = |(at, payload): (usize, &Value)| {
-            let (text, key) = (payload.to_string(), self.key_of(parcel, payload));
+        let record = |(at, payload): (usize, &String)| {
+            let (text, key) = (payload.clone(), self.key_of(parcel, payload));
             let oversize = (text.len() > MOST_PAYLOAD_BYTES).then(|| too_large("it is over a record's limit of 1 MiB"));
             // JSON that is nested over 128 deep could not be read again, so it is kept as text.
-            let too_deep =
-                (json_depth(payload) > MOST_DEPTH).then(|| unreadable(format!("it is nested over {MOST_DEPTH} deep")));
+            let too_deep = (JsonOutline::of(payload).depth > MOST_DEPTH)
+                .then(|| unreadable(format!("it is nested over {MOST_DEPTH} deep")));
             let text = if too_deep.is_some() { raw(text.as_bytes()).to_string() } else { text };
             match parcel.failure.clone().or(oversize).or(too_deep).or(key.as_ref().err().cloned()) {
                 Some(failure) if self.manner == Manner::Answers && parcel.payloads.len() > 1 => {
@@ -235,12 +234,13 @@ impl Taker {
         parcel.payloads.iter().enumerate().map(record).collect()
     }
 
-    fn key_of(&self, parcel: &Parcel, payload: &Value) -> Result<Option<String>, Failure> {
+    fn key_of(&self, parcel: &Parcel, payload: &str) -> Result<Option<String>, Failure> {
         let refused = |why: String| Failure::new("delivery-without-key", why).for_good();
         let key = match &self.key {
             None => parcel.key.clone(),
             Some(key) => {
-                let value = key.value(&Scope::of(payload, self.config.timezone, &self.config.calendars));
+                let payload = parse_json(payload).map_err(|error| refused(error.to_string()))?;
+                let value = key.value(&Scope::of(&payload, self.config.timezone, &self.config.calendars));
                 let none = || format!("it has no text or number in `{key}`, which is its key");
                 let value = value.map_err(|error| refused(format!("{}; {error}", none())))?;
                 Some(key_text(&value).ok_or_else(|| refused(none()))?)

@@ -2,7 +2,9 @@
 
 use std::{borrow::Cow, fmt::Write};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use encoding_rs::{DecoderResult, Encoding, UTF_8};
+use serde_json::{Value, json};
 
 pub struct Decoded<'a> {
     /// A byte that does not decode stands in it as `<0xE9>`.
@@ -23,6 +25,12 @@ pub enum DecodeError {
         /// Where the last one stands in the text.
         last: usize,
     },
+}
+
+/// Bytes in a payload: as text where they are text, so that a card number in them is masked like any other.
+pub fn raw(bytes: &[u8]) -> Value {
+    str::from_utf8(bytes)
+        .map_or_else(|_| json!({ "base64": BASE64_STANDARD.encode(bytes) }), |text| json!({ "text": text }))
 }
 
 /// The `charset` of a `Content-Type`.

@@ -17,6 +17,7 @@ use crate::{
 };
 
 /// A redirect is never followed: it could lead the body and the credentials anywhere.
+/// It asks for gzip, and unpacks an answer only as far as that is read.
 pub fn client_builder(address: &WebAddress, certificates: &Certificates) -> Result<ClientBuilder> {
     // It fails only where one is installed already.
     tls::provider().install_default().ok();

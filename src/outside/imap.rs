@@ -11,13 +11,16 @@ use async_imap::{
 };
 
 use super::{
-    Web,
+    Web, filled,
+    logins::{self, Denied},
     socket::{Cord, Stream, connect, within},
 };
 use crate::config::{Auth, Certificates, MailboxConfig};
 
-/// A large message is given this much time for each so many bytes.
+/// A large message is given the time-out anew for each so many bytes.
 const BYTES_A_TIMEOUT: u32 = 2 << 20;
+/// With these a server refuses a login for a reason other than its credentials (RFC 5530).
+const PASSING: [&str; 4] = ["[UNAVAILABLE]", "[INUSE]", "[LIMIT]", "[SERVERBUG]"];
 
 pub struct Mailbox {
     session: async_imap::Session<Box<dyn Stream>>,
@@ -55,6 +58,12 @@ pub fn quoted(name: &str) -> String {
 
 impl Mailbox {
     pub async fn log_in(config: &MailboxConfig, certificates: &Certificates, folder: &Path) -> Result<Self> {
+        let (Auth::Token(secret, _) | Auth::Basic(_, secret) | Auth::OAuth2(_, secret)) = &config.auth.auth;
+        let account = format!("imap://{}@{}:{}", config.auth.user, config.url.host, config.url.port);
+        logins::attempt(account, filled(secret, folder)?, Self::connect(config, certificates, folder)).await
+    }
+
+    async fn connect(config: &MailboxConfig, certificates: &Certificates, folder: &Path) -> Result<Self> {
         let (user, auth) = (&config.auth.user, &config.auth.auth);
         let secret = Web::with(Some(auth.clone()), certificates.clone()).secret(folder).await?;
         let log_in = async {
@@ -70,10 +79,10 @@ impl Mailbox {
                 }
             };
             let session = session.map_err(|(error, _)| match error {
-                Error::No(_) | Error::Bad(_) => {
-                    anyhow!("the user or the password is refused ({})", error.to_string().replace(&secret, "****"))
+                Error::No(said) | Error::Bad(said) if !PASSING.iter().any(|code| said.contains(code)) => {
+                    Denied(format!("the user or the password is refused ({})", said.replace(&secret, "****"))).into()
                 }
-                other => anyhow!("cannot log in: {other}"),
+                other => anyhow!("cannot log in: {}", other.to_string().replace(&secret, "****")),
             })?;
             Ok(Self { session, timeout: config.timeout, _cord: cord })
         };
@@ -126,6 +135,23 @@ impl Mailbox {
         };
         self.ask(format!("UID FETCH {uid} ({parts})"), self.timeout * (1 + size / BYTES_A_TIMEOUT), keep).await?;
         Ok(fetched)
+    }
+
+    /// A message's bytes, or a little over `limit` of them. The library would hold a large one twice, so that comes in
+    /// pieces. Its `size` is only what the server has said.
+    pub async fn content(&mut self, uid: u32, size: u32, limit: u32) -> Result<Option<Vec<u8>>> {
+        if size <= BYTES_A_TIMEOUT {
+            return Ok(self.fetch(uid, "BODY.PEEK[]", size).await?.bytes);
+        }
+        let mut bytes = Vec::with_capacity(size as usize);
+        loop {
+            let part = format!("BODY.PEEK[]<{}.{BYTES_A_TIMEOUT}>", bytes.len());
+            let Some(piece) = self.fetch(uid, &part, BYTES_A_TIMEOUT).await?.bytes else { return Ok(None) };
+            bytes.extend_from_slice(&piece);
+            if piece.len() != BYTES_A_TIMEOUT as usize || bytes.len() > limit as usize {
+                return Ok(Some(bytes));
+            }
+        }
     }
 
     async fn ask(&mut self, command: String, limit: Duration, mut keep: impl FnMut(&Response)) -> Result<()> {

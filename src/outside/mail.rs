@@ -3,19 +3,44 @@
 use anyhow::Result;
 use lettre::transport::smtp::client::{Certificate, CertificateStore, Tls, TlsParameters};
 use lettre::transport::smtp::extension::ClientId;
-use lettre::{AsyncSmtpTransport, Tokio1Executor};
+use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 
+use super::logins::{self, Denied};
+use super::tls::named_authorities;
 use crate::config::{Config, SmtpConfig, SmtpTls};
 use crate::engine::nodes;
+
+/// The server's refusals of a user and a password (RFC 4954).
+const DENIED: [u16; 2] = [534, 535];
+
+pub async fn send(config: &Config, smtp: &SmtpConfig, message: Message) -> Result<()> {
+    let transport = transport(config, smtp)?;
+    let send = async {
+        transport.send(message).await.map(drop).map_err(|error| match error.status() {
+            Some(code) if DENIED.contains(&code.into()) => {
+                Denied(format!("the user or the password is refused ({error})")).into()
+            }
+            _ => error.into(),
+        })
+    };
+    let Some(user) = &smtp.user else { return send.await };
+    let account = format!("smtp://{user}@{}:{}", smtp.host, smtp.port.unwrap_or_default());
+    logins::attempt(account, password(config, smtp)?, send).await
+}
+
+fn password(config: &Config, smtp: &SmtpConfig) -> Result<String> {
+    config.password(smtp.password_env.as_deref(), smtp.password_file.as_deref())
+}
 
 /// Built for each use, so that a changed password or certificate needs no restart.
 pub fn transport(config: &Config, smtp: &SmtpConfig) -> Result<AsyncSmtpTransport<Tokio1Executor>> {
     let parameters = || {
         let mut tls = TlsParameters::builder(smtp.host.clone());
         if let Some(file) = &smtp.ca_cert {
-            let pem = std::fs::read(config.path(file))
-                .map_err(|error| anyhow::anyhow!("cannot read {}: {error}", file.display()))?;
-            tls = tls.certificate_store(CertificateStore::None).add_root_certificate(Certificate::from_pem(&pem)?);
+            tls = tls.certificate_store(CertificateStore::None);
+            for authority in named_authorities(&config.path(file))? {
+                tls = tls.add_root_certificate(Certificate::from_der(authority.to_vec())?);
+            }
         }
         anyhow::Ok(tls.build()?)
     };
@@ -29,8 +54,7 @@ pub fn transport(config: &Config, smtp: &SmtpConfig) -> Result<AsyncSmtpTranspor
         .tls(tls)
         .hello_name(ClientId::Domain(nodes::host()));
     if let Some(user) = &smtp.user {
-        builder = builder
-            .credentials((user, config.password(smtp.password_env.as_deref(), smtp.password_file.as_deref())?).into());
+        builder = builder.credentials((user, password(config, smtp)?).into());
     }
     Ok(builder.build())
 }

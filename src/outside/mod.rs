@@ -6,6 +6,7 @@ mod groups;
 pub mod http;
 pub mod imap;
 pub mod lock_order;
+pub mod logins;
 pub mod mail;
 mod receipts;
 pub mod repository;

@@ -43,10 +43,19 @@ fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
     PrivateKeyDer::from_pem_slice(&read(path)?).ok().with_context(|| format!("{} {advice}", path.display()))
 }
 
-/// Without a file, the system's.
+/// Those of a `ca_cert` or a `client_ca`. A bundle may hold some that are too old to be read.
+pub(super) fn named_authorities(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let mut certificates = chain(path)?;
+    certificates.retain(|certificate| RootCertStore::empty().add(certificate.clone()).is_ok());
+    ensure!(!certificates.is_empty(), "{} holds no PEM certificate that can be read", path.display());
+    Ok(certificates)
+}
+
+/// A file takes the place of the system's.
 fn authorities(path: Option<&Path>) -> Result<RootCertStore> {
     let mut store = RootCertStore::empty();
-    store.add_parsable_certificates(path.map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), chain)?);
+    let system = || Ok(rustls_native_certs::load_native_certs().certs);
+    store.add_parsable_certificates(path.map_or_else(system, named_authorities)?);
     Ok(store)
 }
 
@@ -75,9 +84,8 @@ pub(super) fn configure(
     address: &WebAddress,
 ) -> Result<ClientBuilder> {
     if let Some(path) = &settings.ca_cert {
-        let authorities = Certificate::from_pem_bundle(&read(path)?).unwrap_or_default();
-        ensure!(!authorities.is_empty(), "{} holds no PEM certificate", path.display());
-        builder = builder.tls_certs_only(authorities);
+        let authorities = named_authorities(path)?.into_iter().map(|own| Certificate::from_der(&own));
+        builder = builder.tls_certs_only(authorities.collect::<Result<Vec<_>, _>>()?);
     } else if address.0.scheme() == "http" {
         builder = builder.tls_certs_only([]);
     }

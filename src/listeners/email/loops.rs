@@ -8,6 +8,7 @@ use std::{
 use mail_parser::MessageParser;
 use serde_json::Value;
 
+use super::survey::MAX_HEADER_BYTES;
 use crate::{
     config::{Config, HandlerKind},
     engine::Failure,
@@ -60,7 +61,8 @@ impl LoopGuard {
 
 /// Whether a message says that a program sent it of its own accord, as a daily statement does.
 pub fn is_generated(message: &[u8]) -> bool {
-    let Some(head) = MessageParser::default().parse_headers(message) else { return false };
+    let start = &message[..message.len().min(MAX_HEADER_BYTES)];
+    let Some(head) = MessageParser::default().parse_headers(start) else { return false };
     let says_so = head.header_raw("Auto-Submitted").is_some_and(|how| how.to_lowercase().contains("auto-generated"));
     says_so && head.header_raw("In-Reply-To").is_none()
 }

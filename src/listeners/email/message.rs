@@ -1,44 +1,39 @@
 //! An e-mail as a payload.
 
-use std::{path::Path, sync::LazyLock};
+use std::path::Path;
 
-use mail_parser::{
-    Address, Message, MessageParser, MimeHeaders,
-    decoders::{base64::base64_decode, quoted_printable::quoted_printable_decode},
-};
-use regex::bytes;
+use mail_parser::{Address, Message, MessageParser, MimeHeaders};
 use serde_json::{Value, json};
 
 use super::{
     attachments::{self, File},
-    parts::{self, Attachment, Contents},
+    parts::{self, Attachment, Contents, MAX_TEXT_BYTES},
+    survey::{self, Excess, MAX_ATTACHMENTS, MAX_HEADER_BYTES},
 };
-use crate::listeners::source::{Parcel, digest, raw, too_large, unreadable};
+use crate::{
+    listeners::source::{Parcel, digest, too_large, unreadable},
+    model::raw,
+};
 
-/// What a payload keeps of a text. The mailbox has the rest.
-const MOST_TEXT: usize = 128 << 10;
-const MOST_ATTACHMENTS: usize = 1000;
 /// With its texts, and the parts that hold others.
-const MAX_PARTS: usize = 2 * MOST_ATTACHMENTS;
-/// How many encoded messages the library opens, one inside another.
-const ENCODED_LEVELS: usize = 3;
+const MAX_PARTS: usize = 2 * MAX_ATTACHMENTS;
 
-/// The library nests a message in a message without a limit, and would overflow the stack.
-#[expect(clippy::expect_used, reason = "the pattern is fixed")]
-static NESTING: LazyLock<bytes::Regex> = LazyLock::new(|| {
-    bytes::Regex::new(r"(?i-u)\b(rfc822|message\W+global|multipart\W+digest)\b").expect("a sound pattern")
-});
-#[expect(clippy::expect_used, reason = "the pattern is fixed")]
-static BASE64_BODY: LazyLock<bytes::Regex> =
-    LazyLock::new(|| bytes::Regex::new(r"(?-u)\n\r?\n[A-Za-z0-9+/=\s]+").expect("a sound pattern"));
-
-/// With `oversize`, the bytes are only its header. The files are those to be saved in `folder`.
+/// With `oversize`, the bytes are only its start. The files are those to be saved in `folder`.
 pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&Path>) -> (Parcel, Vec<File>) {
     let has_head = |mail: &Message| {
         mail.from().is_some() || mail.subject().is_some() || mail.message_id().is_some() || mail.to().is_some()
     };
-    let (parser, is_nested) = (MessageParser::default(), is_nested(bytes, ENCODED_LEVELS));
-    let mail = if is_nested { parser.parse_headers(bytes) } else { parser.parse(bytes) }.filter(has_head);
+    let parser = MessageParser::default();
+    let mut excess = survey::check(bytes).err();
+    let mut mail = match excess.is_some() || oversize.is_some() {
+        true => parser.parse_headers(&bytes[..bytes.len().min(MAX_HEADER_BYTES)]),
+        false => parser.parse(bytes),
+    };
+    mail.take_if(|mail| !has_head(mail));
+    mail.iter_mut().for_each(parts::drop_texts);
+    if mail.as_ref().is_some_and(|mail| mail.attachment_count() > MAX_ATTACHMENTS || mail.parts.len() > MAX_PARTS) {
+        excess = Some(Excess::Parts);
+    }
     // Two messages without an id can be alike, byte for byte.
     let moment = if mail.as_ref().is_some_and(|mail| mail.message_id().is_some()) { "" } else { arrived };
     let identity = digest([bytes, moment.as_bytes(), &oversize.unwrap_or(0).to_be_bytes()]);
@@ -49,16 +44,14 @@ pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&
             Some(too_large(format!("it has {} MiB, and the limit is 50; it is still on the mail server", size >> 20)))
         }
         (None, _) => {
-            payload["raw"] = raw(&bytes[..bytes.len().min(MOST_TEXT)]);
+            payload["raw"] = raw(&bytes[..bytes.len().min(MAX_TEXT_BYTES)]);
             Some(unreadable("it has no sender, recipient, subject or id, so it is not an e-mail"))
         }
-        (Some(mail), _) if is_nested || mail.attachment_count() > MOST_ATTACHMENTS || mail.parts.len() > MAX_PARTS => {
-            Some(too_large(format!("it has over {MOST_ATTACHMENTS} attachments; it is still on the mail server")))
-        }
+        _ if let Some(excess) = excess => Some(too_large(format!("it {excess}; it is still on the mail server"))),
         (Some(mail), _) => {
-            let Contents { text, attachments, mut faults } = parts::contents(mail);
-            payload["text"] = text[..text.floor_char_boundary(MOST_TEXT)].into();
-            payload["text_is_cut"] = (text.len() > MOST_TEXT).into();
+            let Contents { text, is_cut, attachments, mut faults } = parts::contents(mail);
+            payload["text"] = text.into();
+            payload["text_is_cut"] = is_cut.into();
             // The library decodes the headers, and puts this character for each byte that it cannot.
             let names = attachments.iter().map(|attachment| ("an attachment's name", attachment.name));
             let mut headers = [
@@ -90,22 +83,8 @@ pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&
     };
     // It stays in the mailbox, and comes again if it loses its flag or is moved back.
     let is_permanent = true;
-    (Parcel { identity: Some(identity), is_permanent, payloads: vec![payload], failure, ..Parcel::default() }, files)
-}
-
-fn is_nested(bytes: &[u8], levels: usize) -> bool {
-    let count = NESTING.find_iter(bytes).take(MOST_ATTACHMENTS + 1).count();
-    if count == 0 || count > MOST_ATTACHMENTS || levels == 0 {
-        return count > MOST_ATTACHMENTS;
-    }
-    // Whatever could be an encoded message is looked into before the library opens it.
-    let bodies = BASE64_BODY.find_iter(bytes).filter_map(|body| base64_decode(body.as_bytes()));
-    let unquoted = bytes
-        .split_inclusive(|byte| *byte == b'\n')
-        .flat_map(|line| quoted_printable_decode(line).unwrap_or(line.into()));
-    bodies
-        .chain(Some(Vec::from_iter(unquoted)).filter(|unquoted| unquoted != bytes))
-        .any(|decoded| is_nested(&decoded, levels - 1))
+    let payloads = vec![payload.to_string()];
+    (Parcel { identity: Some(identity), is_permanent, payloads, failure, ..Parcel::default() }, files)
 }
 
 /// A payload with all its fields, and as yet no body.
@@ -151,11 +130,15 @@ mod tests {
         read(format!("Subject: s\r\n{rest}").as_bytes(), "", None, Some(Path::new("files")))
     }
 
+    fn payload(parcel: &Parcel) -> Value {
+        parcel.payloads[0].parse().unwrap()
+    }
+
     #[test]
     fn cells_and_blocks_of_html_stay_apart() {
         let html = "<table><tr><td>4111111111111111</td><td>12</td></tr></table><div>one</div><div>t<b>w</b>o</div>";
         let (parcel, _) = mail(&format!("Content-Type: text/html\r\n\r\n{html}"));
-        assert_eq!(parcel.payloads[0]["text"], "4111111111111111 12\none\ntwo\n");
+        assert_eq!(payload(&parcel)["text"], "4111111111111111 12\none\ntwo\n");
     }
 
     #[test]
@@ -176,9 +159,9 @@ mod tests {
     #[test]
     fn messages_nested_without_end_become_a_failed_record() {
         let nested = |depth| mail(&"Content-Type: message/rfc822\r\n\r\n".repeat(depth)).0;
-        assert!(nested(MOST_ATTACHMENTS).failure.is_none());
+        assert!(nested(MAX_ATTACHMENTS).failure.is_none());
         let parcel = nested(150_000);
-        assert!(parcel.failure.is_some() && parcel.payloads[0]["subject"] == "s");
+        assert!(parcel.failure.is_some() && payload(&parcel)["subject"] == "s");
         let encoded = |inside: String| {
             let inside = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, inside);
             format!("Content-Type: message/rfc822\r\nContent-Transfer-Encoding: base64\r\n\r\n{inside}\r\n")

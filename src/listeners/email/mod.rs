@@ -5,11 +5,13 @@ mod html;
 mod loops;
 mod message;
 mod parts;
+mod survey;
 
 use std::{collections::VecDeque, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use tokio::sync::Semaphore;
 
 use self::{attachments::Saved, loops::LoopGuard};
 use super::{
@@ -20,12 +22,16 @@ use super::{
 use crate::{
     config::{Certificates, Common, Config, MailboxConfig},
     engine::Work,
-    model::counted,
+    model::{counted, parse_json},
     outside::imap::{Mailbox, Refusal, quoted},
 };
 
 const AT_ONCE: usize = 50;
 const MOST_BYTES: u32 = 50 << 20;
+const LARGE_BYTES: u32 = 2 << 20;
+
+/// Reading a message takes up to four times its size, so a node's large ones take turns.
+static LARGE: Semaphore = Semaphore::const_new(1);
 
 #[derive(Clone)]
 pub struct Inbox {
@@ -111,14 +117,18 @@ impl Reading {
     async fn read(&mut self, work: &Work, uid: u32) -> Result<Option<(Parcel, Saved, usize)>> {
         let facts = self.mailbox.fetch(uid, "RFC822.SIZE INTERNALDATE", 0).await?;
         let Some(size) = facts.size else { return Ok(None) };
-        let (part, coming) = if size > MOST_BYTES { ("BODY.PEEK[HEADER]<0.65536>", 0) } else { ("BODY.PEEK[]", size) };
-        let Some(bytes) = self.mailbox.fetch(uid, part, coming).await?.bytes else {
+        let _turn = if size > LARGE_BYTES { Some(LARGE.acquire().await?) } else { None };
+        let content = match size > MOST_BYTES {
+            true => self.mailbox.fetch(uid, "BODY.PEEK[HEADER]<0.65536>", 0).await?.bytes,
+            false => self.mailbox.content(uid, size, MOST_BYTES).await?,
+        };
+        let Some(bytes) = content else {
             self.fault = Some(format!("the server gives no content for the message with the UID {uid}"));
             return Ok(None);
         };
         let (folder, length) = (self.inbox.config.attachments.clone(), bytes.len());
         let read = move || {
-            let oversize = (size > MOST_BYTES).then_some(size);
+            let oversize = Some(size.max(length as u32)).filter(|size| *size > MOST_BYTES);
             (message::read(&bytes, &facts.arrived, oversize, folder.as_deref()), loops::is_generated(&bytes))
         };
         let ((mut parcel, files), is_generated) = tokio::task::spawn_blocking(read).await?;
@@ -128,7 +138,8 @@ impl Reading {
         if let (Some(guard), Some(mail)) = (&mut self.inbox.guard, parcel.payloads.first())
             && is_new
         {
-            parcel.failure = parcel.failure.take().or_else(|| guard.judge(mail, is_generated));
+            let mail = parse_json(mail)?;
+            parcel.failure = parcel.failure.take().or_else(|| guard.judge(&mail, is_generated));
         }
         let saved = tokio::task::spawn_blocking(move || attachments::save(files, is_new)).await??;
         Ok(Some((parcel, saved, length)))

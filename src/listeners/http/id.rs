@@ -5,12 +5,26 @@ use std::{borrow::Cow, collections::HashMap};
 use hyper::{HeaderMap, header::AUTHORIZATION};
 use serde_json::Value;
 
+use super::signature::WEBHOOK_ID;
 use crate::{
-    config::HookConfig,
+    config::{HookConfig, Scheme},
     listeners::source::{Parcel, digest},
-    model::{Zone, decode, key_text},
+    model::{Zone, decode, key_text, parse_json},
     rules::{Calendars, Expression, Scope},
 };
+
+fn scheme(config: &HookConfig) -> Option<Scheme> {
+    config.hmac.as_ref().map(|hmac| hmac.scheme)
+}
+
+/// What its sender calls it.
+pub fn name(config: &HookConfig) -> &'static str {
+    match scheme(config) {
+        _ if config.id.is_some() => "id",
+        Some(Scheme::StandardWebhooks) => WEBHOOK_ID,
+        _ => "Idempotency-Key",
+    }
+}
 
 /// The request has passed its listener's checks. The error is for its sender.
 pub fn identify(
@@ -18,15 +32,22 @@ pub fn identify(
     zone: Zone,
     headers: &HeaderMap,
     body: &[u8],
-    payloads: Vec<Value>,
+    payloads: Vec<String>,
 ) -> Result<Parcel, String> {
-    let is_signed = config.hmac.is_some();
-    // A signature never expires.
-    let mut parcel = Parcel { payloads, is_permanent: is_signed, ..Parcel::default() };
+    let scheme = scheme(config);
+    // Such a signature never expires.
+    let mut parcel = Parcel { payloads, is_permanent: scheme == Some(Scheme::Body), ..Parcel::default() };
     let Some(id) = &config.id else {
-        let key = headers.get("idempotency-key").filter(|key| !key.is_empty());
+        let header = |name| headers.get(name).filter(|value| !value.is_empty()).map(|value| digest([value]));
+        let own = match scheme {
+            Some(Scheme::StandardWebhooks) => header(WEBHOOK_ID),
+            Some(Scheme::Stripe) => event_id(&parcel.payloads),
+            Some(Scheme::Body) | None => header("idempotency-key"),
+        };
+        // An event's `pending_webhooks` changes between two deliveries.
+        parcel.may_differ = scheme == Some(Scheme::Stripe);
         // The body stands for its signature, which has several spellings and changes with the secret.
-        parcel.identity = key.map(|key| digest([key])).or_else(|| is_signed.then(|| digest([&b"signed"[..], body])));
+        parcel.identity = own.or_else(|| scheme.map(|_| digest([&b"signed"[..], body])));
         return Ok(parcel);
     };
     let headers = headers.iter().filter(|(name, _)| **name != AUTHORIZATION);
@@ -41,13 +62,19 @@ pub fn identify(
     let mut numbers = HashMap::new();
     for (payload, number) in parcel.payloads.iter().zip(1..) {
         let of_item = |why: String| if parcel.payloads.len() > 1 { format!("item {number}: {why}") } else { why };
-        let own = identity(payload).map_err(of_item)?;
+        let payload = parse_json(payload).map_err(|error| error.to_string());
+        let own = payload.and_then(|payload| identity(&payload)).map_err(of_item)?;
         if let Some(first) = numbers.insert(own.clone(), number) {
             return Err(format!("item {number} has the id of item {first}"));
         }
         parcel.item_identities.push(own);
     }
     Ok(parcel)
+}
+
+fn event_id(payloads: &[String]) -> Option<String> {
+    let [event] = payloads else { return None };
+    key_text(parse_json(event).ok()?.get("id")?).map(|id| digest([id]))
 }
 
 fn evaluate(id: &Expression, scope: &Scope) -> Result<String, String> {

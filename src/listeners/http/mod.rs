@@ -1,8 +1,11 @@
 //! The `http` listener: a POST is answered 202 once its records have committed. Requests that wait commit together.
 
+mod answer;
+mod body;
 mod id;
 mod request;
 mod server;
+mod signature;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -14,6 +17,7 @@ use tokio::{
 };
 
 use self::{
+    body::Room,
     request::{Door, Posted},
     server::Server,
 };
@@ -36,7 +40,7 @@ struct Serving {
     server: Arc<Server>,
     door: Arc<Door>,
     posted: mpsc::Receiver<Posted>,
-    answers: Vec<oneshot::Sender<Taken>>,
+    answers: Vec<(oneshot::Sender<Taken>, Room)>,
 }
 
 impl Hook {
@@ -76,8 +80,12 @@ impl Source for Hook {
         // Any port shows that the address is this host's, and leaves the real one free for a node that is starting.
         std::net::TcpListener::bind((self.config.listen.ip(), 0))
             .with_context(|| format!("cannot listen on {}", self.config.listen))?;
-        let is_open = self.config.token().is_none() && self.config.hmac.is_none();
-        Ok(format!("takes POST {}{}", self.place(), if is_open { " from anyone" } else { "" }))
+        let from = match &self.config.hmac {
+            Some(hmac) => format!(", signed in the header {} by the scheme {}", hmac.header, hmac.scheme),
+            None if self.config.token().is_none() => " from anyone".into(),
+            None => String::new(),
+        };
+        Ok(format!("takes POST {}{from}", self.place()))
     }
 
     async fn open(&self) -> Result<Box<dyn Session>> {
@@ -95,9 +103,10 @@ impl Session for Serving {
         while let Some(posted) = next {
             // A sender who has been told 503, or has gone, will send it again.
             if !posted.answer.is_closed() {
-                (bytes, records) = (bytes + posted.bytes, records + posted.parcel.payloads.len());
+                bytes += posted.parcel.payloads.iter().map(String::len).sum::<usize>();
+                records += posted.parcel.payloads.len();
                 parcels.push(posted.parcel);
-                self.answers.push(posted.answer);
+                self.answers.push((posted.answer, posted.room));
             }
             next = if records < BATCH && bytes < FETCH_BYTES { self.posted.try_recv().ok() } else { None };
         }
@@ -106,7 +115,7 @@ impl Session for Serving {
     }
 
     async fn acknowledge(&mut self, taken: Vec<Taken>) -> Result<()> {
-        self.answers.drain(..).zip(taken).for_each(|(answer, taken)| drop(answer.send(taken)));
+        self.answers.drain(..).zip(taken).for_each(|((answer, _), taken)| drop(answer.send(taken)));
         Ok(())
     }
 }

@@ -28,7 +28,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::request::{Door, refusal};
+use super::{answer::refusal, request::Door};
 use crate::{
     files::{FileError, Watched},
     outside::{socket::Stream, tls},

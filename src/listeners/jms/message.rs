@@ -1,21 +1,24 @@
 //! A JMS message as a payload. Its kind is known only by its body.
 
-use fe2o3_amqp::types::{
-    messaging::{Body, Message, MessageId, Properties},
-    primitives::Value as Amqp,
-};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use fe2o3_amqp::types::messaging::{MessageId, Properties};
 use serde_json::{Map, Value, json};
 
-use super::encoded::{Encoded, decode};
+use super::sections::{Body, Sections};
 use crate::{
-    engine::Failure,
-    listeners::source::{Parcel, digest, raw, too_large, unreadable},
-    model::{Time, charset_of, decode as decode_text, is_charset},
+    engine::{Failure, MOST_PAYLOAD_BYTES},
+    listeners::source::{Parcel, digest, too_large, unreadable},
+    model::{JsonOutline, Time, charset_of, decode, is_charset, parse_json, raw},
+    outside::amqp::{
+        Message,
+        value::{Flaw, hex},
+    },
 };
 
-/// A failed record keeps this much of a message, and otherwise only its start.
-const MOST_KEPT: usize = 16 << 20;
-const START: usize = 64 << 10;
+/// The largest message takes this much in base64. Text with many control characters would take six times its size.
+const MAX_KEPT_BYTES: usize = 22 << 20;
+/// In no charset could more fit in a record.
+const MAX_DECODED_BYTES: usize = 4 * MOST_PAYLOAD_BYTES;
 /// The properties that a broker sets anew whenever it delivers a message.
 const PER_DELIVERY: [&str; 6] =
     ["JMSXDeliveryCount", "JMSXRcvTimestamp", "JMSXConsumerTXID", "JMSXState", "x-delivery-count", "x-acquired-count"];
@@ -23,75 +26,76 @@ const JAVA_OBJECT: &str = "application/x-java-serialized-object";
 
 pub struct Read {
     pub parcel: Parcel,
-    pub bytes: usize,
     /// Its record holds all of it.
     pub is_whole: bool,
 }
 
-pub fn undecodable(error: &serde_amqp::Error) -> Read {
-    let failure = unreadable(format!(
-        "it is not an AMQP message ({error}), and was rejected; see the broker's dead-letter queue"
-    ));
-    Read {
-        parcel: Parcel {
-            identity: Some(fresh_identity()),
-            payloads: vec![payload(Properties::default(), Map::new())],
-            failure: Some(failure),
-            ..Parcel::default()
-        },
-        bytes: 0,
-        is_whole: false,
-    }
-}
-
-pub fn read(message: Message<Body<Encoded>>) -> Read {
-    let head = message.properties.unwrap_or_default();
-    let parts: Vec<&[u8]> = match &message.body {
-        Body::Value(value) => vec![value.0.0.as_slice()],
-        Body::Data(parts) => parts.iter().map(|part| part.0.as_slice()).collect(),
-        Body::Sequence(lists) => lists.iter().flat_map(|list| &list.0).map(|item| item.0.as_slice()).collect(),
-        Body::Empty => Vec::new(),
-    };
-    let (bytes, is_object) =
-        (parts.concat(), head.content_type.as_ref().is_some_and(|kind| kind.as_str() == JAVA_OBJECT));
-    let (mut kept, is_whole) = (bytes.as_slice(), bytes.len() <= MOST_KEPT);
+pub fn read(message: &Message) -> Read {
+    let Sections { head, properties, body, bytes, flaw } = Sections::read(&message.bytes);
+    let is_object = head.content_type.as_ref().is_some_and(|kind| kind.as_str() == JAVA_OBJECT);
     // Spring and others give the charset as the content encoding.
     let as_encoding = head.content_encoding.as_ref().map(|label| label.as_str()).filter(|label| is_charset(label));
     let charset = head.content_type.as_ref().and_then(|kind| charset_of(kind.as_str())).or(as_encoding);
-    let inner;
-    let body = match &message.body {
-        _ if !is_whole => {
-            kept = &bytes[..START];
-            Err(too_large("it is over 16 MiB, and was rejected; see the broker's dead-letter queue"))
-        }
-        _ if is_object => Err(unreadable("it is a Java object, which batchq never decodes; send text or a map")),
-        Body::Value(_) => match decode(&bytes).map_err(unreadable) {
-            Ok(Amqp::String(text)) => Ok(parsed(&text)),
-            Ok(Amqp::Binary(binary)) => {
-                inner = binary;
-                kept = &inner;
-                text(kept, charset)
-            }
-            other => other.map(json),
-        },
-        Body::Sequence(_) => {
-            parts.iter().map(|part| decode(part).map(json)).collect::<Result<_, _>>().map_err(unreadable)
-        }
-        Body::Data(_) => text(&bytes, charset),
-        Body::Empty => Ok(Value::Null),
+    let is_damaged = message.is_cut || flaw.is_some();
+    let kept = match body {
+        _ if is_damaged => &message.bytes,
+        Body::Binary(binary) => binary,
+        _ => &*bytes,
     };
-    let own = message.application_properties.into_iter().flat_map(|properties| properties.0);
-    let mut payload = payload(head, own.map(|(name, value)| (name, json(value.into()))).collect());
+    let body = match body {
+        _ if is_object => Err(unreadable("it is a Java object, which batchq never decodes; send text or a map")),
+        Body::Empty => Ok(Value::Null),
+        Body::Data => text(&bytes, charset),
+        Body::Binary(binary) => text(binary, charset),
+        Body::Text(text) => Ok(parsed(text)),
+        Body::Values(values) => values.map_err(|flaw| flawed("its body", flaw)),
+    };
+    let mut payload = payload(head, properties);
     // A careless sender may give two messages one id, so the body counts too.
-    let identity =
-        Some(payload["message_id"].as_str().map_or_else(fresh_identity, |id| digest([id.as_bytes(), &bytes])));
-    let failure = body.map(|body| payload["body"] = body).inspect_err(|_| payload["raw"] = raw(kept)).err();
+    let identity = payload["message_id"].as_str().map_or_else(fresh_identity, |id| digest([id.as_bytes(), &bytes]));
+    let of_body = body.map(|body| payload["body"] = body).err();
+    let failure = match message.is_cut {
+        true => Some(too_large("it is over 16 MiB, and was rejected; see the broker's dead-letter queue")),
+        false => flaw.map(|(place, flaw)| flawed(place, flaw)).or(of_body),
+    };
+    if failure.is_some() {
+        payload["raw"] = raw(kept);
+    }
     let key = [&payload["group_id"], &payload["properties"]["JMSXGroupID"]]
         .into_iter()
         .find_map(|key| key.as_str().filter(|key| !key.is_empty()).map(Into::into));
     let variant = Some(variant(&payload));
-    let parcel = Parcel { identity, variant, payloads: vec![payload], key, failure, ..Parcel::default() };
-    Read { parcel, bytes: bytes.len(), is_whole }
+    let payloads = vec![written(payload, &message.bytes)];
+    let parcel = Parcel { identity: Some(identity), variant, payloads, key, failure, ..Parcel::default() };
+    Read { parcel, is_whole: !message.is_cut }
+}
+
+fn flawed(place: &str, flaw: Flaw) -> Failure {
+    let why = format!("{place} {flaw}");
+    if flaw == Flaw::TooMany { too_large(why) } else { unreadable(why) }
+}
+
+/// One that would grow too much as JSON is kept as it came.
+fn written(mut payload: Value, message: &[u8]) -> String {
+    if message.len() > MOST_PAYLOAD_BYTES && serde_json::to_writer(Size(0), &payload).is_err() {
+        payload = self::payload(Properties::default(), Map::new());
+        payload["raw"] = json!({ "base64": BASE64_STANDARD.encode(message) });
+    }
+    payload.to_string()
+}
+
+/// It counts what is written, and fails past the limit. On its way to the database, JSON is escaped once more.
+struct Size(usize);
+
+impl std::io::Write for Size {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0 += bytes.len() + if bytes.starts_with(b"\\") { 2 } else { 0 };
+        if self.0 > MAX_KEPT_BYTES { Err(std::io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes.len()) }
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 /// For a message without an id. It keeps a commit whose answer was lost from being made twice.
@@ -112,71 +116,41 @@ fn variant(payload: &Value) -> String {
 }
 
 fn text(bytes: &[u8], charset: Option<&str>) -> Result<Value, Failure> {
+    if bytes.len() > MAX_DECODED_BYTES {
+        return Err(too_large("it is over a record's limit of 1 MiB"));
+    }
     let advice = "the sender must name its charset in the content type";
-    let text =
-        decode_text(bytes, charset).exact().map_err(|error| unreadable(format!("its body {error}; {advice}")))?;
-    Ok(parsed(&text))
+    let text = decode(bytes, charset).exact().map_err(|error| unreadable(format!("its body {error}; {advice}")))?;
+    Ok(parsed(text.into_owned()))
 }
 
 /// A payload has all its fields, whatever the message lacks.
 fn payload(head: Properties, properties: Map<String, Value>) -> Value {
-    json!({
+    let mut payload = json!({
         "body": null,
-        "properties": properties,
+        "properties": null,
         "message_id": head.message_id.map(id).filter(|id| !id.is_empty()),
         "correlation_id": head.correlation_id.map(id),
         "type": head.subject,
         "group_id": head.group_id,
         "reply_to": head.reply_to,
         "sent_at": head.creation_time.map(|time| Time(time.milliseconds())),
-    })
+    });
+    payload["properties"] = properties.into();
+    payload
 }
 
-fn parsed(text: &str) -> Value {
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_else(|_| text.into())
+/// What is too large for a record in any case stays text.
+fn parsed(text: String) -> Value {
+    let fits = text.len() <= MOST_PAYLOAD_BYTES || JsonOutline::of(&text).bytes <= MOST_PAYLOAD_BYTES;
+    fits.then(|| parse_json(text.trim_start_matches('\u{feff}')).ok()).flatten().unwrap_or_else(|| text.into())
 }
 
 fn id(id: MessageId) -> String {
-    let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     match id {
         MessageId::String(text) => text,
         MessageId::Ulong(number) => number.to_string(),
         MessageId::Uuid(uuid) => hex(uuid.as_inner()),
         MessageId::Binary(bytes) => hex(&bytes),
-    }
-}
-
-fn json(value: Amqp) -> Value {
-    match value {
-        Amqp::Null => Value::Null,
-        Amqp::Described(described) => json(described.value),
-        Amqp::Bool(truth) => truth.into(),
-        Amqp::Ubyte(number) => number.into(),
-        Amqp::Ushort(number) => number.into(),
-        Amqp::Uint(number) => number.into(),
-        Amqp::Ulong(number) => number.into(),
-        Amqp::Byte(number) => number.into(),
-        Amqp::Short(number) => number.into(),
-        Amqp::Int(number) => number.into(),
-        Amqp::Long(number) => number.into(),
-        Amqp::Float(number) if number.0.is_finite() => number.0.into(),
-        Amqp::Double(number) if number.0.is_finite() => number.0.into(),
-        Amqp::Float(number) => number.0.to_string().into(),
-        Amqp::Double(number) => number.0.to_string().into(),
-        Amqp::Decimal32(number) => raw(&number.into_inner()),
-        Amqp::Decimal64(number) => raw(&number.into_inner()),
-        Amqp::Decimal128(number) => raw(&number.into_inner()),
-        Amqp::Char(letter) => letter.to_string().into(),
-        Amqp::Timestamp(time) => json!(Time(time.milliseconds())),
-        Amqp::Uuid(uuid) => id(MessageId::Uuid(uuid)).into(),
-        Amqp::Binary(bytes) => raw(&bytes),
-        Amqp::String(text) => text.into(),
-        Amqp::Symbol(symbol) => symbol.0.into(),
-        Amqp::List(items) => items.into_iter().map(json).collect(),
-        Amqp::Array(items) => items.into_iter().map(json).collect(),
-        Amqp::Map(entries) => {
-            let name = |key: Value| key.as_str().map_or_else(|| key.to_string(), Into::into);
-            entries.into_iter().map(|(key, value)| (name(json(key)), json(value))).collect()
-        }
     }
 }

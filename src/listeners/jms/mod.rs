@@ -1,13 +1,14 @@
 //! The `jms` listener: a broker's queue, or a durable subscription to one of its topics.
 
-mod encoded;
 mod message;
+mod sections;
 
 use anyhow::{Result, anyhow, bail};
 use async_trait::async_trait;
 use fe2o3_amqp::{
     Receiver,
     link::{RecvError, delivery::DeliveryInfo},
+    types::{messaging::Body, primitives::Value},
 };
 use tokio::time::{Duration, timeout};
 
@@ -43,9 +44,11 @@ struct Receiving {
     timeout: Duration,
     /// Each with whether its record holds all of it.
     unsettled: Vec<(DeliveryInfo, bool)>,
+    unsettled_bytes: usize,
     next: Received,
     credit: u32,
-    ended: Option<RecvError>,
+    /// Why the connection has ended.
+    ended: Option<String>,
 }
 
 #[derive(Default)]
@@ -56,20 +59,22 @@ struct Received {
 
 impl Receiving {
     fn has_room(&self) -> bool {
-        self.next.messages.len() < AT_ONCE && self.next.bytes < FETCH_BYTES && self.ended.is_none()
+        let has_bytes_left = self.next.bytes < FETCH_BYTES && self.next.bytes + self.unsettled_bytes < 2 * FETCH_BYTES;
+        self.next.messages.len() < AT_ONCE && has_bytes_left && self.ended.is_none()
     }
 
     /// It loses nothing if it is dropped.
     async fn receive(&mut self) {
-        let (info, read) = match self.link.end.recv().await {
-            Ok(delivery) => {
-                let (info, message) = delivery.into_parts();
-                (info, message::read(message))
-            }
-            Err(RecvError::MessageDecode(error)) => (error.info, message::undecodable(&error.source)),
-            Err(error) => return self.ended = Some(error),
+        let info = match self.link.end.recv::<Body<Value>>().await {
+            Ok(delivery) => delivery.into_parts().0,
+            Err(RecvError::MessageDecode(error)) => error.info,
+            Err(error) => return self.ended = Some(self.link.inbound.cause(error)),
         };
-        self.next.bytes += read.bytes;
+        let Some(message) = self.link.inbound.message(info.delivery_id()) else {
+            return self.ended = Some("a delivery came without its message".into());
+        };
+        let read = message::read(&message);
+        self.next.bytes += read.parcel.payloads.iter().map(String::len).sum::<usize>();
         self.next.messages.push((info, read));
     }
 }
@@ -113,6 +118,7 @@ impl Source for Subscription {
             url: self.broker.config.url.clone(),
             timeout: self.broker.timeout(),
             unsettled: Vec::new(),
+            unsettled_bytes: 0,
             next: Received::default(),
             credit: FIRST_CREDIT,
             ended: None,
@@ -135,6 +141,7 @@ impl Session for Receiving {
         if !messages.is_empty() && std::mem::replace(&mut self.credit, credit) != credit {
             self.link.end.set_credit(credit).await.map_err(|error| anyhow!("{}: {error}", self.url))?;
         }
+        self.unsettled_bytes = bytes;
         for (info, read) in messages {
             self.unsettled.push((info, read.is_whole));
             parcels.push(read.parcel);
@@ -155,6 +162,7 @@ impl Session for Receiving {
     /// One that its record does not hold is rejected, which sends it to the broker's dead-letter queue.
     async fn acknowledge(&mut self, _: Vec<Taken>) -> Result<()> {
         let (whole, rest): (Vec<_>, Vec<_>) = self.unsettled.drain(..).partition(|(_, is_whole)| *is_whole);
+        self.unsettled_bytes = 0;
         let settle = async {
             self.link.end.accept_all(whole.into_iter().map(|(info, _)| info)).await?;
             for (info, _) in rest {

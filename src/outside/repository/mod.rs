@@ -2,6 +2,7 @@
 
 mod download;
 mod kind;
+mod known_hosts;
 mod local;
 mod s3;
 mod sftp;

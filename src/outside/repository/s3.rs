@@ -70,7 +70,9 @@ impl S3 {
             client_cert: None,
             client_key: None,
         };
+        // An object is taken as it is stored, even if it is labelled as compressed.
         let client = client_builder(&address, &certificates)?
+            .no_gzip()
             .connect_timeout(self.timeout)
             .read_timeout(self.timeout)
             .build()?;

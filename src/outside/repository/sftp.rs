@@ -4,7 +4,7 @@ use std::{
     io::{Read, Write},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -21,19 +21,18 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::{
     download::Download,
     kind::{Publish, Repository, away, broken_transfer, plain, wait},
-    ssh::{self, Connection, Credentials, Refused},
+    ssh::{self, Connection, Credentials},
 };
 use crate::{
     config::SftpConfig,
     files::{Input, Spool},
     outside::{
         folder::{FileName, Version},
+        logins,
         socket::within,
     },
 };
 
-/// Trying a wrong password at every poll would lock the account.
-const AFTER_A_REFUSAL: Duration = Duration::from_secs(300);
 const BUFFER_BYTES: usize = 256 << 10;
 
 #[derive(Clone)]
@@ -41,36 +40,25 @@ pub(super) struct Sftp {
     config: SftpConfig,
     folder: PathBuf,
     timeout: Duration,
-    state: Arc<Mutex<State>>,
-}
-
-#[derive(Default)]
-struct State {
-    connection: Option<Arc<Connection>>,
-    refused: Option<(Instant, Credentials)>,
+    kept: Arc<Mutex<Option<Arc<Connection>>>>,
 }
 
 impl Sftp {
     pub fn new(config: &SftpConfig, folder: &Path, timeout: Duration) -> Self {
-        Self { config: config.clone(), folder: folder.into(), timeout, state: Arc::default() }
+        Self { config: config.clone(), folder: folder.into(), timeout, kept: Arc::default() }
     }
 
     /// Also says whether it is a new one.
     fn connection(&self) -> Result<(Arc<Connection>, bool)> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(connection) = &state.connection {
+        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(connection) = &*kept {
             return Ok((connection.clone(), false));
         }
+        let SftpConfig { user, host, port, .. } = &self.config;
         let credentials = Credentials::read(&self.config, &self.folder)?;
-        ensure!(
-            !state.refused.as_ref().is_some_and(|(at, last)| at.elapsed() < AFTER_A_REFUSAL && *last == credentials),
-            Refused
-        );
-        let connected =
-            wait(within(self.timeout, ssh::connect(&self.config, &self.folder, &credentials, self.timeout)));
-        state.refused =
-            connected.as_ref().is_err_and(anyhow::Error::is::<Refused>).then(|| (Instant::now(), credentials));
-        Ok((state.connection.insert(connected?.into()).clone(), true))
+        let connect = ssh::connect(&self.config, &self.folder, &credentials, self.timeout);
+        let connect = logins::attempt(format!("sftp://{user}@{host}:{port}"), &credentials, connect);
+        Ok((kept.insert(wait(within(self.timeout, connect))?.into()).clone(), true))
     }
 
     /// What the server refuses is the work's own error. After any other, the connection is of no more use; one that
@@ -82,8 +70,8 @@ impl Sftp {
             let (connection, is_new) = self.connection().map_err(unreachable)?;
             match wait(work(&connection.sftp)) {
                 Err(error) if is_the_connections(&error) => {
-                    let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-                    state.connection.take_if(|kept| Arc::ptr_eq(kept, &connection));
+                    let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+                    kept.take_if(|kept| Arc::ptr_eq(kept, &connection));
                     if is_new {
                         return Err(unreachable(error.context("the connection is lost")));
                     }
@@ -130,8 +118,7 @@ impl Sftp {
                 );
                 return Ok(());
             }
-            absent_as_none(sftp.remove_file(remote(path)).await)?;
-            match sftp.rename(remote(hidden), remote(path)).await {
+            match rename(sftp, hidden, path).await {
                 Err(_) if !is_there().await? => Ok(()),
                 renamed => Ok(renamed?),
             }
@@ -168,6 +155,18 @@ fn version(metadata: &Metadata) -> Result<Version> {
     let (size, seconds) =
         metadata.size.zip(metadata.mtime).context("the server does not tell a file's size and time")?;
     Ok(Version { modified: SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.into()), size, tag: None })
+}
+
+/// The protocol cannot rename over a file. Only one that is in the way is deleted, since many accounts may not delete.
+async fn rename(sftp: &SftpSession, from: &Path, to: &Path) -> Result<(), Error> {
+    let Err(refusal) = sftp.rename(remote(from), remote(to)).await else { return Ok(()) };
+    for path in [from, to] {
+        if sftp.symlink_metadata(remote(path)).await.is_err() {
+            return Err(refusal);
+        }
+    }
+    absent_as_none(sftp.remove_file(remote(to)).await)?;
+    sftp.rename(remote(from), remote(to)).await
 }
 
 async fn make_folder(sftp: &SftpSession, folder: &Path) -> Result<()> {
@@ -230,7 +229,6 @@ impl Repository for Sftp {
         })
     }
 
-    /// The protocol cannot rename over a file.
     fn relocate(&self, from: &Path, to: &Path) -> Result<()> {
         self.with(async |sftp| {
             make_folder(sftp, to.parent().unwrap_or(to)).await?;
@@ -238,8 +236,7 @@ impl Repository for Sftp {
             if absent_as_none(sftp.symlink_metadata(remote(from)).await)?.is_none() {
                 return Ok(sftp.metadata(remote(to)).await.map(drop)?);
             }
-            absent_as_none(sftp.remove_file(remote(to)).await)?;
-            Ok(sftp.rename(remote(from), remote(to)).await?)
+            Ok(rename(sftp, from, to).await?)
         })
     }
 

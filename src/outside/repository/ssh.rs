@@ -10,28 +10,28 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use russh::{
     MethodSet,
     client::{self, AuthResult, Handle, KeyboardInteractiveAuthResponse as Asked},
-    keys::{
-        self, Algorithm, HashAlg, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate,
-        known_hosts::known_host_keys_path,
-    },
+    kex,
+    keys::{self, PrivateKeyWithHashAlg, PublicKeyOrCertificate},
 };
 use russh_sftp::client::SftpSession;
 
-use crate::{config::SftpConfig, outside::filled};
+use super::known_hosts::HostKeys;
+use crate::{
+    config::SftpConfig,
+    outside::{filled, logins::Denied},
+};
 
 /// A connection that no listener uses any more ends by itself.
 const IDLE: Duration = Duration::from_secs(300);
+/// The library leaves them out, and a server in FIPS mode may have no others.
+const NIST_EXCHANGES: [kex::Name; 3] = [kex::ECDH_SHA2_NISTP256, kex::ECDH_SHA2_NISTP384, kex::ECDH_SHA2_NISTP521];
 
 pub(super) struct Connection {
     pub sftp: SftpSession,
     _ssh: Handle<Guard>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("the user, the key or the password is refused")]
-pub(super) struct Refused;
-
-#[derive(PartialEq, Clone)]
+#[derive(Hash)]
 pub(super) struct Credentials {
     key: Option<String>,
     password: Option<String>,
@@ -49,28 +49,14 @@ impl Credentials {
     }
 }
 
-struct Guard {
-    host: String,
-    file: PathBuf,
-    known: Vec<PublicKey>,
-}
+struct Guard(HostKeys);
 
 impl client::Handler for Guard {
     type Error = anyhow::Error;
 
     async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool> {
         let PublicKeyOrCertificate::PublicKey { key, .. } = shown else { return Ok(false) };
-        let (host, file, print) = (&self.host, self.file.display(), key.fingerprint(HashAlg::Sha256));
-        ensure!(
-            !self.known.is_empty(),
-            "the host key of {host}, {print}, is not in {file}; confirm it with the server's owner, and add it"
-        );
-        let is_known = self.known.iter().any(|known| known.key_data() == key.key_data());
-        ensure!(
-            is_known,
-            "the host key of {host} has changed to {print}; confirm that with the server's owner, and then mend {file}"
-        );
-        Ok(true)
+        self.0.check(key).map(|()| true)
     }
 }
 
@@ -80,19 +66,18 @@ pub(super) async fn connect(
     credentials: &Credentials,
     timeout: Duration,
 ) -> Result<Connection> {
-    let (SftpConfig { host, port, user, .. }, file) = (config, folder.join(&config.known_hosts));
-    let known = known_host_keys_path(host, *port, &file).with_context(|| format!("cannot read {}", file.display()))?;
-    let known = Vec::from_iter(known.into_iter().map(|(_, key)| key));
-    // A server has keys of several kinds, and must show the one that is known.
+    let SftpConfig { host, port, user, .. } = config;
+    let known = HostKeys::read(&folder.join(&config.known_hosts), host, *port)?;
     let mut settings = client::Config::default();
-    (settings.inactivity_timeout, settings.nodelay) = (Some(IDLE), true);
-    let is_known = |kind: &Algorithm| {
-        known.iter().any(|key| key.algorithm() == *kind || (key.algorithm().is_rsa() && kind.clone().is_rsa()))
-    };
-    settings.preferred.key.to_mut().sort_by_key(|kind| !is_known(kind));
-    let mut ssh =
-        client::connect(Arc::new(settings), (host.as_str(), *port), Guard { host: host.clone(), file, known }).await?;
-    ensure!(log_in(&mut ssh, user, credentials).await?, Refused);
+    settings.inactivity_timeout = Some(IDLE);
+    settings.nodelay = true;
+    // A server has keys of several kinds, and must show the one that is known.
+    settings.preferred.key.to_mut().sort_by_key(|kind| !known.has(kind));
+    let exchanges = settings.preferred.kex.to_mut();
+    let slower = exchanges.iter().position(|name| *name == kex::DH_GEX_SHA256).unwrap_or_default();
+    exchanges.splice(slower..slower, NIST_EXCHANGES);
+    let mut ssh = client::connect(Arc::new(settings), (host.as_str(), *port), Guard(known)).await?;
+    ensure!(log_in(&mut ssh, user, credentials).await?, Denied("the user, the key or the password is refused".into()));
     let channel = ssh.channel_open_session().await?;
     channel.request_subsystem(true, "sftp").await?;
     let limits = russh_sftp::client::Config { request_timeout_secs: timeout.as_secs(), ..Default::default() };

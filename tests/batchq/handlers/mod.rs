@@ -1,9 +1,11 @@
 //! Expressions in handlers, results and their conditions, chains, and credentials.
 
+mod authorities;
 mod chains;
 mod checks;
 mod commands;
 mod credentials;
+mod encodings;
 mod once;
 mod orphans;
 mod requests;

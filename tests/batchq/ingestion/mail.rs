@@ -108,6 +108,7 @@ class Printer:
 tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
 tls.load_cert_chain("cert.pem", "key.pem")
 def check(server, session, envelope, mechanism, given):
+    print("LOGIN", flush=True)
     return AuthResult(success=given.password == b"s3cret", handled=False)
 Controller(Printer(), hostname="127.0.0.1", port=int(sys.argv[1]), tls_context=tls, require_starttls=True,
            auth_required=True, authenticator=check).start()
@@ -136,4 +137,15 @@ fn mail_is_sent_with_a_password_and_whole_headers_and_a_refused_login_is_retried
     let greeting = format!("EHLO {}", nix::unistd::gethostname().unwrap().display());
     let headers = [&greeting, "Message-ID: <", "@example.com>", "MIME-Version: 1.0", "charset=utf-8", "Date: "];
     crate::support::assert_has(server.stdout(), &headers);
+
+    site.write("password", "wrong");
+    let letters = "[queues.letters]\nthreads = 4\nretry_delay = '1ms'\nhandler = { mail = { to = 'a@example.com', subject = 's', text = 't' } }";
+    site.write("batchq.toml", format!("{}\n{letters}", site.read("batchq.toml")));
+    site.add_lines("letters", "{}\n".repeat(8)).wait();
+    let before = server.stdout().matches("LOGIN").count();
+    let _node = site.serve();
+    site.needs_attention(&["queue letters", "the password is refused"]);
+    assert_eq!(server.stdout().matches("LOGIN").count(), before + 1, "more would lock the account");
+    site.write("password", "s3cret");
+    site.wait_for_records(9, "Completed");
 }

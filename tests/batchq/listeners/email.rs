@@ -12,7 +12,7 @@ use crate::{
 
 on_both_databases!(mail_that_would_feed_a_loop_is_kept_as_failed);
 
-fn with_mailbox(keys: &str) -> (Site, Dovecot) {
+pub fn with_mailbox(keys: &str) -> (Site, Dovecot) {
     mailbox_at(Site::sqlite(), keys)
 }
 

@@ -22,16 +22,16 @@ on_both_databases!(
     an_array_is_all_or_nothing_and_each_refusal_says_why
 );
 
-struct Hook {
-    node: Process,
-    site: Site,
-    address: String,
-    client: Client,
+pub struct Hook {
+    pub node: Process,
+    pub site: Site,
+    pub address: String,
+    pub client: Client,
 }
 
 impl Hook {
     /// The manual's listener, with `change` made to its section.
-    fn start(mut site: Site, change: impl Fn(String) -> String) -> Self {
+    pub fn start(mut site: Site, change: impl Fn(String) -> String) -> Self {
         let address = format!("127.0.0.1:{}", free_port());
         let section = example("listeners.md", r#"kind = "http""#)
             .replace("127.0.0.1:8080", &address)
@@ -43,20 +43,20 @@ impl Hook {
         Self { node, site, address, client: http_client() }
     }
 
-    fn post_to(&self, path: &str, headers: &[(&str, &str)], body: impl ToString) -> (u16, Value) {
+    pub fn post_to(&self, path: &str, headers: &[(&str, &str)], body: impl ToString) -> (u16, Value) {
         let request = self.client.post(format!("http://{}{path}", self.address)).body(body.to_string());
         let response =
             headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)).send().unwrap();
         (response.status().as_u16(), serde_json::from_str(&response.text().unwrap()).unwrap())
     }
 
-    fn post(&self, key: &str, body: impl ToString) -> (u16, Value) {
+    pub fn post(&self, key: &str, body: impl ToString) -> (u16, Value) {
         self.post_to("/claims", &[("Authorization", "Bearer open-sesame"), ("Idempotency-Key", key)], body)
     }
 }
 
 #[track_caller]
-fn refused((status, answer): (u16, Value), wanted: u16, why: &str) {
+pub fn refused((status, answer): (u16, Value), wanted: u16, why: &str) {
     assert_eq!(status, wanted, "{answer}");
     assert_has(answer["error"].as_str().unwrap(), &[why]);
 }
@@ -94,7 +94,7 @@ fn signature(body: &str) -> Vec<u8> {
     Hmac::<sha2::Sha256>::new_from_slice(b"open-sesame").unwrap().chain_update(body).finalize().into_bytes().to_vec()
 }
 
-fn hex(bytes: &[u8]) -> String {
+pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

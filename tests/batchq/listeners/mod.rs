@@ -1,12 +1,16 @@
 //! What each kind of listener has of its own. `contracts::listeners` holds what they share.
 
+mod brokers;
 mod connections;
 mod email;
 mod http;
 mod jms;
+mod logins;
+mod memory;
 mod outages;
 mod real_jms;
 mod table;
+mod webhooks;
 
 use serde_json::Value;
 

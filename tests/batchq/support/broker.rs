@@ -117,6 +117,13 @@ impl Rabbit {
         address
     }
 
+    /// The queue then gets what is sent to this topic.
+    pub fn bind(&self, address: &str, topic: &str) {
+        let exchange = r#"rabbit_misc:r(<<"/">>, exchange, <<"amq.topic">>)"#;
+        let binding = format!(r#"{{binding, {exchange}, <<"{topic}">>, {}, []}}"#, Self::resource(address));
+        assert_eq!(self.evaluate(&format!(r#"rabbit_binding:add({binding}, <<"test">>)"#)), "{ok, ok}");
+    }
+
     /// Those that have been sent out and not acknowledged too.
     pub fn messages(&self, address: &str) -> usize {
         let count = format!(

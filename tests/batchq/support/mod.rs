@@ -1,5 +1,6 @@
 //! What the tests share: a site to run the real binary in, its databases, and the simulator.
 
+pub mod amqp_peer;
 mod broker;
 mod daemon;
 mod database;

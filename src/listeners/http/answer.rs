@@ -1,0 +1,16 @@
+//! What an `http` listener answers.
+
+use hyper::StatusCode;
+use serde_json::{Value, json};
+
+use crate::model::storable;
+
+pub type Answer = (StatusCode, Value);
+
+pub fn refusal(status: StatusCode, why: impl AsRef<str>) -> Answer {
+    (status, json!({ "error": storable(why.as_ref()) }))
+}
+
+pub fn not_now(why: &str) -> Answer {
+    refusal(StatusCode::SERVICE_UNAVAILABLE, format!("{why}; send it again later, with the same Idempotency-Key"))
+}

@@ -1,0 +1,106 @@
+//! The sections of an AMQP message (AMQP 1.0, 3.2).
+
+use std::borrow::Cow;
+
+use fe2o3_amqp::types::messaging::Properties;
+use serde_json::{Map, Value};
+
+use crate::outside::amqp::value::{Decoder, Described, Flaw, binary, items};
+
+const PROPERTIES: (u64, &str) = (0x73, "amqp:properties:list");
+const APPLICATION_PROPERTIES: (u64, &str) = (0x74, "amqp:application-properties:map");
+const DATA: (u64, &str) = (0x75, "amqp:data:binary");
+const SEQUENCE: (u64, &str) = (0x76, "amqp:amqp-sequence:list");
+const VALUE: (u64, &str) = (0x77, "amqp:amqp-value:*");
+/// Nothing in these reaches the payload.
+const ANNOTATIONS: [(u64, &str); 4] = [
+    (0x70, "amqp:header:list"),
+    (0x71, "amqp:delivery-annotations:map"),
+    (0x72, "amqp:message-annotations:map"),
+    (0x78, "amqp:footer:map"),
+];
+
+#[derive(Default)]
+pub struct Sections<'a> {
+    pub head: Properties,
+    pub properties: Map<String, Value>,
+    pub body: Body<'a>,
+    /// The body as it came.
+    pub bytes: Cow<'a, [u8]>,
+    /// The first, outside the body, with the words for where it is.
+    pub flaw: Option<(&'static str, Flaw)>,
+}
+
+#[derive(Default)]
+pub enum Body<'a> {
+    #[default]
+    Empty,
+    Data,
+    /// A value that is only bytes.
+    Binary(&'a [u8]),
+    Text(String),
+    Values(Result<Value, Flaw>),
+}
+
+impl<'a> Sections<'a> {
+    /// It reads as much as it can.
+    pub fn read(mut bytes: &'a [u8]) -> Self {
+        let mut sections = Self::default();
+        let mut decoder = Decoder::default();
+        while !bytes.is_empty() {
+            let Ok(section) = Described::take(&mut bytes) else {
+                sections.flaw.get_or_insert(("it", Flaw::Malformed));
+                break;
+            };
+            let flaw = sections.add(&section, &mut decoder).err();
+            sections.flaw = sections.flaw.or(flaw);
+        }
+        sections
+    }
+
+    fn add(&mut self, section: &Described<'a>, decoder: &mut Decoder) -> Result<(), (&'static str, Flaw)> {
+        let is_first = matches!(self.body, Body::Empty);
+        let of_property = |flaw| ("one of its properties", flaw);
+        if ANNOTATIONS.into_iter().any(|kind| section.is(kind)) {
+            decoder.decode(section.value).map_err(|flaw| ("one of its annotations", flaw))?;
+        } else if section.is(PROPERTIES) {
+            decoder.decode(section.value).map_err(of_property)?;
+            self.head = serde_amqp::from_slice(section.whole).map_err(|_| of_property(Flaw::Malformed))?;
+        } else if section.is(APPLICATION_PROPERTIES) {
+            if let Value::Object(properties) = decoder.decode(section.value).map_err(of_property)? {
+                self.properties = properties;
+            }
+        } else if section.is(DATA)
+            && (is_first || matches!(self.body, Body::Data))
+            && let Some(bytes) = binary(section.value)
+        {
+            self.body = Body::Data;
+            self.append(bytes);
+        } else if section.is(VALUE) && is_first {
+            self.append(section.value);
+            self.body =
+                binary(section.value).map(Body::Binary).unwrap_or_else(|| match decoder.decode(section.value) {
+                    Ok(Value::String(text)) => Body::Text(text),
+                    other => Body::Values(other),
+                });
+        } else if section.is(SEQUENCE) {
+            self.append(items(section.value));
+            match (&mut self.body, decoder.decode(section.value)) {
+                (Body::Values(Ok(Value::Array(earlier))), Ok(Value::Array(more))) => earlier.extend(more),
+                (Body::Empty, list) | (_, list @ Err(_)) => self.body = Body::Values(list),
+                _ => return Err(("it", Flaw::Malformed)),
+            }
+        } else {
+            return Err(("it", Flaw::Malformed));
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, bytes: &'a [u8]) {
+        if self.bytes.is_empty() {
+            self.bytes = bytes.into();
+        } else {
+            self.bytes.to_mut().extend_from_slice(bytes);
+        }
+    }
+}
