@@ -22,7 +22,7 @@ use super::{
 use crate::{
     config::{Certificates, Common, Config, MailboxConfig},
     engine::Work,
-    model::{counted, parse_json},
+    model::{counted, parsed_or_text},
     outside::imap::{Mailbox, Refusal, quoted},
 };
 
@@ -138,7 +138,7 @@ impl Reading {
         if let (Some(guard), Some(mail)) = (&mut self.inbox.guard, parcel.payloads.first())
             && is_new
         {
-            let mail = parse_json(mail)?;
+            let mail = parsed_or_text(mail);
             parcel.failure = parcel.failure.take().or_else(|| guard.judge(&mail, is_generated));
         }
         let saved = tokio::task::spawn_blocking(move || attachments::save(files, is_new)).await??;

@@ -7,17 +7,14 @@ use hyper::{
     StatusCode,
     body::{Body, Incoming},
 };
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit},
     time::timeout,
 };
 
 use super::answer::{Answer, not_now, refusal};
-use crate::{
-    engine::MOST_PAYLOAD_BYTES,
-    model::{JsonOutline, decode, parse_json},
-};
+use crate::model::{Excess, check_structure, decode};
 
 const MAX_BYTES: usize = 4 << 20;
 const MAX_ITEMS: usize = 10_000;
@@ -131,12 +128,11 @@ pub fn payloads(body: &[u8], charset: Option<&str>) -> Result<(Vec<String>, bool
         _ => return Err(bad("the body must be a JSON object, or an array of at least one".into())),
     }
     let payload = |(item, number): (&&RawValue, usize)| {
-        let item = item.get();
-        if item.len() > MOST_PAYLOAD_BYTES && JsonOutline::of(item).bytes > MOST_PAYLOAD_BYTES {
-            let which = if items.len() > 1 { format!("item {number}: ") } else { String::new() };
-            return Err(refusal(StatusCode::PAYLOAD_TOO_LARGE, which + "it is over a record's limit of 1 MiB"));
-        }
-        let mut payload = parse_json(item).map_err(not_json)?.to_string();
+        check_structure(item.get()).map_err(|excess| {
+            let status = if excess == Excess::Depth { StatusCode::BAD_REQUEST } else { StatusCode::PAYLOAD_TOO_LARGE };
+            refusal(status, if items.len() > 1 { format!("item {number}: {excess}") } else { excess.to_string() })
+        })?;
+        let mut payload = serde_json::from_str::<Value>(item.get()).map_err(not_json)?.to_string();
         payload.shrink_to_fit();
         Ok(payload)
     };

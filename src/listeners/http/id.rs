@@ -9,7 +9,7 @@ use super::signature::WEBHOOK_ID;
 use crate::{
     config::{HookConfig, Scheme},
     listeners::source::{Parcel, digest},
-    model::{Zone, decode, key_text, parse_json},
+    model::{Zone, decode, key_text, parsed_or_text},
     rules::{Calendars, Expression, Scope},
 };
 
@@ -62,8 +62,7 @@ pub fn identify(
     let mut numbers = HashMap::new();
     for (payload, number) in parcel.payloads.iter().zip(1..) {
         let of_item = |why: String| if parcel.payloads.len() > 1 { format!("item {number}: {why}") } else { why };
-        let payload = parse_json(payload).map_err(|error| error.to_string());
-        let own = payload.and_then(|payload| identity(&payload)).map_err(of_item)?;
+        let own = identity(&parsed_or_text(payload)).map_err(of_item)?;
         if let Some(first) = numbers.insert(own.clone(), number) {
             return Err(format!("item {number} has the id of item {first}"));
         }
@@ -74,7 +73,7 @@ pub fn identify(
 
 fn event_id(payloads: &[String]) -> Option<String> {
     let [event] = payloads else { return None };
-    key_text(parse_json(event).ok()?.get("id")?).map(|id| digest([id]))
+    key_text(parsed_or_text(event).get("id")?).map(|id| digest([id]))
 }
 
 fn evaluate(id: &Expression, scope: &Scope) -> Result<String, String> {

@@ -2,13 +2,14 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fe2o3_amqp::types::messaging::{MessageId, Properties};
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use super::sections::{Body, Sections};
 use crate::{
-    engine::{Failure, MOST_PAYLOAD_BYTES},
-    listeners::source::{Parcel, digest, too_large, unreadable},
-    model::{JsonOutline, Time, charset_of, decode, is_charset, parse_json, raw},
+    engine::Failure,
+    listeners::source::{Parcel, digest, over_limit, too_large, unreadable},
+    model::{Excess, MAX_PAYLOAD_BYTES, Time, charset_of, check_structure, decode, is_charset, raw},
     outside::amqp::{
         Message,
         value::{Flaw, hex},
@@ -18,7 +19,7 @@ use crate::{
 /// The largest message takes this much in base64. Text with many control characters would take six times its size.
 const MAX_KEPT_BYTES: usize = 22 << 20;
 /// In no charset could more fit in a record.
-const MAX_DECODED_BYTES: usize = 4 * MOST_PAYLOAD_BYTES;
+const MAX_DECODED_BYTES: usize = 4 * MAX_PAYLOAD_BYTES;
 /// The properties that a broker sets anew whenever it delivers a message.
 const PER_DELIVERY: [&str; 6] =
     ["JMSXDeliveryCount", "JMSXRcvTimestamp", "JMSXConsumerTXID", "JMSXState", "x-delivery-count", "x-acquired-count"];
@@ -40,6 +41,7 @@ pub fn read(message: &Message) -> Read {
     let kept = match body {
         _ if is_damaged => &message.bytes,
         Body::Binary(binary) => binary,
+        Body::Text(text) => text.as_bytes(),
         _ => &*bytes,
     };
     let body = match body {
@@ -47,7 +49,7 @@ pub fn read(message: &Message) -> Read {
         Body::Empty => Ok(Value::Null),
         Body::Data => text(&bytes, charset),
         Body::Binary(binary) => text(binary, charset),
-        Body::Text(text) => Ok(parsed(text)),
+        Body::Text(text) => parsed(text),
         Body::Values(values) => values.map_err(|flaw| flawed("its body", flaw)),
     };
     let mut payload = payload(head, properties);
@@ -77,19 +79,19 @@ fn flawed(place: &str, flaw: Flaw) -> Failure {
 
 /// One that would grow too much as JSON is kept as it came.
 fn written(mut payload: Value, message: &[u8]) -> String {
-    if message.len() > MOST_PAYLOAD_BYTES && serde_json::to_writer(Size(0), &payload).is_err() {
+    if message.len() > MAX_PAYLOAD_BYTES && serde_json::to_writer(Size(0), &payload).is_err() {
         payload = self::payload(Properties::default(), Map::new());
         payload["raw"] = json!({ "base64": BASE64_STANDARD.encode(message) });
     }
     payload.to_string()
 }
 
-/// It counts what is written, and fails past the limit. On its way to the database, JSON is escaped once more.
+/// It counts what is written, and fails past the limit.
 struct Size(usize);
 
 impl std::io::Write for Size {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0 += bytes.len() + if bytes.starts_with(b"\\") { 2 } else { 0 };
+        self.0 += bytes.len();
         if self.0 > MAX_KEPT_BYTES { Err(std::io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes.len()) }
     }
 
@@ -117,11 +119,11 @@ fn variant(payload: &Value) -> String {
 
 fn text(bytes: &[u8], charset: Option<&str>) -> Result<Value, Failure> {
     if bytes.len() > MAX_DECODED_BYTES {
-        return Err(too_large("it is over a record's limit of 1 MiB"));
+        return Err(over_limit(Excess::Bytes));
     }
     let advice = "the sender must name its charset in the content type";
     let text = decode(bytes, charset).exact().map_err(|error| unreadable(format!("its body {error}; {advice}")))?;
-    Ok(parsed(text.into_owned()))
+    parsed(&text)
 }
 
 /// A payload has all its fields, whatever the message lacks.
@@ -140,10 +142,14 @@ fn payload(head: Properties, properties: Map<String, Value>) -> Value {
     payload
 }
 
-/// What is too large for a record in any case stays text.
-fn parsed(text: String) -> Value {
-    let fits = text.len() <= MOST_PAYLOAD_BYTES || JsonOutline::of(&text).bytes <= MOST_PAYLOAD_BYTES;
-    fits.then(|| parse_json(text.trim_start_matches('\u{feff}')).ok()).flatten().unwrap_or_else(|| text.into())
+/// As JSON if it is that, and otherwise as text.
+fn parsed(text: &str) -> Result<Value, Failure> {
+    let json = text.trim_start_matches('\u{feff}');
+    match check_structure(json) {
+        Ok(()) => Ok(serde_json::from_str(json).unwrap_or_else(|_| text.into())),
+        Err(excess) if serde_json::from_str::<IgnoredAny>(json).is_ok() => Err(over_limit(excess)),
+        Err(_) => Ok(text.into()),
+    }
 }
 
 fn id(id: MessageId) -> String {

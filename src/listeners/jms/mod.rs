@@ -54,13 +54,14 @@ struct Receiving {
 #[derive(Default)]
 struct Received {
     messages: Vec<(DeliveryInfo, message::Read)>,
+    /// Of their payloads.
     bytes: usize,
+    sent_bytes: usize,
 }
 
 impl Receiving {
     fn has_room(&self) -> bool {
-        let has_bytes_left = self.next.bytes < FETCH_BYTES && self.next.bytes + self.unsettled_bytes < 2 * FETCH_BYTES;
-        self.next.messages.len() < AT_ONCE && has_bytes_left && self.ended.is_none()
+        self.next.messages.len() < AT_ONCE && self.next.bytes < FETCH_BYTES && self.ended.is_none()
     }
 
     /// It loses nothing if it is dropped.
@@ -75,6 +76,7 @@ impl Receiving {
         };
         let read = message::read(&message);
         self.next.bytes += read.parcel.payloads.iter().map(String::len).sum::<usize>();
+        self.next.sent_bytes += message.bytes.len();
         self.next.messages.push((info, read));
     }
 }
@@ -136,12 +138,12 @@ impl Session for Receiving {
         if let Some(error) = &self.ended {
             bail!("{}: the connection has ended: {error}", self.url);
         }
-        let (Received { messages, bytes }, mut parcels) = (std::mem::take(&mut self.next), Vec::new());
+        let (Received { messages, bytes, sent_bytes }, mut parcels) = (std::mem::take(&mut self.next), Vec::new());
         let credit = (FETCH_BYTES * messages.len() / bytes.max(1)).clamp(8, AT_ONCE).next_power_of_two() as u32 * 2;
         if !messages.is_empty() && std::mem::replace(&mut self.credit, credit) != credit {
             self.link.end.set_credit(credit).await.map_err(|error| anyhow!("{}: {error}", self.url))?;
         }
-        self.unsettled_bytes = bytes;
+        self.unsettled_bytes += sent_bytes;
         for (info, read) in messages {
             self.unsettled.push((info, read.is_whole));
             parcels.push(read.parcel);
@@ -162,7 +164,7 @@ impl Session for Receiving {
     /// One that its record does not hold is rejected, which sends it to the broker's dead-letter queue.
     async fn acknowledge(&mut self, _: Vec<Taken>) -> Result<()> {
         let (whole, rest): (Vec<_>, Vec<_>) = self.unsettled.drain(..).partition(|(_, is_whole)| *is_whole);
-        self.unsettled_bytes = 0;
+        self.link.inbound.release(std::mem::take(&mut self.unsettled_bytes));
         let settle = async {
             self.link.end.accept_all(whole.into_iter().map(|(info, _)| info)).await?;
             for (info, _) in rest {

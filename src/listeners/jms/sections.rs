@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use fe2o3_amqp::types::messaging::Properties;
 use serde_json::{Map, Value};
 
-use crate::outside::amqp::value::{Decoder, Described, Flaw, binary, items};
+use crate::outside::amqp::value::{Decoder, Described, Flaw, binary, items, string};
 
 const PROPERTIES: (u64, &str) = (0x73, "amqp:properties:list");
 const APPLICATION_PROPERTIES: (u64, &str) = (0x74, "amqp:application-properties:map");
@@ -38,7 +38,7 @@ pub enum Body<'a> {
     Data,
     /// A value that is only bytes.
     Binary(&'a [u8]),
-    Text(String),
+    Text(&'a str),
     Values(Result<Value, Flaw>),
 }
 
@@ -78,11 +78,8 @@ impl<'a> Sections<'a> {
             self.append(bytes);
         } else if section.is(VALUE) && is_first {
             self.append(section.value);
-            self.body =
-                binary(section.value).map(Body::Binary).unwrap_or_else(|| match decoder.decode(section.value) {
-                    Ok(Value::String(text)) => Body::Text(text),
-                    other => Body::Values(other),
-                });
+            let plain = binary(section.value).map(Body::Binary).or_else(|| string(section.value).map(Body::Text));
+            self.body = plain.unwrap_or_else(|| Body::Values(decoder.decode(section.value)));
         } else if section.is(SEQUENCE) {
             self.append(items(section.value));
             match (&mut self.body, decoder.decode(section.value)) {

@@ -28,8 +28,8 @@ use crate::outside::socket::Stream;
 /// A body of 16 MiB, with room for its properties. Of a larger message only the start is kept.
 const MAX_MESSAGE_BYTES: usize = (16 << 20) + START_BYTES;
 const START_BYTES: usize = 64 << 10;
-/// While this much waits, the socket is not read.
-const MAX_WAITING_BYTES: usize = 4 << 20;
+/// While this much has not been settled, the socket is not read.
+const MAX_UNSETTLED_BYTES: usize = 4 << 20;
 
 const OPEN: (u64, &str) = (0x10, "amqp:open:list");
 const TRANSFER: (u64, &str) = (0x14, "amqp:transfer:list");
@@ -74,18 +74,19 @@ impl Inbound {
         self.0.borrow().fault.clone().unwrap_or_else(|| error.to_string())
     }
 
-    /// The message for a delivery that the library has just given.
+    /// The message for a delivery that the library has just given. It takes up room until it is released.
     pub fn message(&self, delivery_id: u32) -> Option<Message> {
-        let mut found = None;
-        self.0.send_modify(|taken| {
-            while found.is_none()
-                && let Some(message) = taken.messages.pop_front()
-            {
-                taken.bytes -= message.bytes.len();
-                found = Some(message).filter(|message| message.delivery_id == Some(delivery_id.into()));
-            }
+        let mut next = None;
+        self.0.send_if_modified(|taken| {
+            next = taken.messages.pop_front();
+            false
         });
-        found
+        next.filter(|message| message.delivery_id == Some(delivery_id.into()))
+    }
+
+    /// Messages of so many bytes have been settled.
+    pub fn release(&self, bytes: usize) {
+        self.0.send_modify(|taken| taken.bytes -= bytes);
     }
 }
 
@@ -135,7 +136,7 @@ impl Reader {
     }
 
     async fn has_room(&mut self) -> bool {
-        let has_room = |taken: &Taken| taken.bytes < MAX_WAITING_BYTES;
+        let has_room = |taken: &Taken| taken.bytes < MAX_UNSETTLED_BYTES;
         if has_room(&self.inbound.0.borrow()) {
             return true;
         }

@@ -114,6 +114,10 @@ pub fn binary(value: &[u8]) -> Option<&[u8]> {
     contents(value, 0xa0)
 }
 
+pub fn string(value: &[u8]) -> Option<&str> {
+    str::from_utf8(contents(value, 0xa1)?).ok()
+}
+
 /// A list's items, as they came.
 pub fn items(value: &[u8]) -> &[u8] {
     contents(value, 0xc0).and_then(|inside| inside.get(size_width(value[0])..)).unwrap_or_default()

@@ -32,8 +32,10 @@ fn full_of(value: &str, bytes: usize) -> String {
     format!(r#"{{"claim_id":1,"a":[{}0]}}"#, format!("{value},").repeat((bytes - 30) / (value.len() + 1)))
 }
 
-fn deep_zero() -> String {
-    format!("{}0{}", "[".repeat(90), "]".repeat(90))
+/// With nearly as many lists and values as a payload may have.
+fn heaviest(bytes: usize) -> String {
+    let lists = "[[[[[[[[[[0]]]]]]]]]],".repeat(9_990);
+    full_of("0", bytes - lists.len()).replacen('[', &format!("[{lists}"), 1)
 }
 
 fn requests_wait_for_room(site: Site) {
@@ -41,9 +43,9 @@ fn requests_wait_for_room(site: Site) {
     hook.site.ok("queue stop in");
     let four = |item: String| format!("[{}]", [item.as_str(); 4].join(","));
     let text = four(json!({ "claim_id": 1, "a": "x".repeat(MIB - 30) }).to_string());
-    let dense = [four(full_of("0", MIB)), full_of(&deep_zero(), MIB), full_of(r#"{"":{"":0.5}}"#, MIB)];
+    let dense = [four(full_of("0", MIB)), heaviest(MIB)];
     let many = format!("[{}]", [r#"{"claim_id":1}"#; 10_000].join(","));
-    let bodies = [&text; 24].into_iter().chain(dense.iter().cycle().take(short_or_long(3, 48))).chain([&many]);
+    let bodies = [&text; 24].into_iter().chain(dense.iter().cycle().take(short_or_long(2, 48))).chain([&many]);
     std::thread::scope(|scope| {
         for body in bodies {
             let request = || hook.client.post(format!("http://{}/claims", hook.address)).bearer_auth("open-sesame");
@@ -52,7 +54,8 @@ fn requests_wait_for_room(site: Site) {
             scope.spawn(move || wait_until("a request to be taken", is_taken));
         }
     });
-    refused(hook.post("", full_of("0", 4 * MIB)), 413, "a record's limit");
+    refused(hook.post("", full_of("0", 4 * MIB)), 413, "600,000 names and values");
+    refused(hook.post("", full_of("[[[0]]]", MIB)), 413, "100,000 lists");
     refused(hook.post("", format!("[{}0]", "0,".repeat(2 * MIB - 2))), 413, "10000 items");
     stays_small(&hook.node);
 }
@@ -75,7 +78,7 @@ fn messages_wait_at_the_broker(site: Site) {
     let text = |text: &str| Arc::new(described(0x77, &string(text)));
     let bytes = |byte: u8, size: usize| Arc::new(described(0x75, &binary(&vec![byte; size])));
     let mut messages = vec![
-        text(&full_of(&deep_zero(), MIB - 200)),
+        text(&heaviest(MIB - 200)),
         text(&full_of("0", 4 * MIB)),
         text(&"x\"".repeat(4 * MIB)),
         text(&"x".repeat(16 * MIB)),
