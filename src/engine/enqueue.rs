@@ -7,8 +7,8 @@ use super::{Failure, Ticket, Txn};
 use crate::{
     config::Config,
     model::{
-        CaseId, Excess, JsonSize, PageId, QueueName, RecordId, RecordKind, State, Time, check_key, check_structure,
-        mask_cards, mask_json, storable,
+        CaseId, Excess, JsonSize, MAX_PAYLOAD_BYTES, PageId, QueueName, RecordId, RecordKind, State, Time, check_key,
+        check_structure, mask_cards, mask_json, storable,
     },
     store::{Lock, rows, sql},
 };
@@ -137,8 +137,14 @@ impl Txn {
             let now = self.now();
             let insert = "INSERT INTO bq_records (id, key, payload, page_id, came_from, case_id, queued_by, access_group, created_at)
                       SELECT id, key, payload, page, came_from, case_id, $1, $2, $3 FROM @rows";
-            let rows = rows!(ids.iter().zip(&records), |(id, new)| { id: id, key: new.key, payload: new.payload, page: new.page, came_from: new.came_from, case_id: new.case.or(to.case) });
+            // One that is kept as failed may be far over the limit, and as one of the rows would be copied more often.
+            let is_oversize = |record: &NewRecord| record.payload.len() > MAX_PAYLOAD_BYTES;
+            let rows = rows!(ids.iter().zip(&records), |(id, new)| { id: id, key: new.key, payload: if is_oversize(new) { "" } else { &new.payload }, page: new.page, came_from: new.came_from, case_id: new.case.or(to.case) });
             self.execute(sql!(insert, to.by, to.access_group, now).with(rows)).await?;
+            for (id, record) in ids.iter().zip(&mut records).filter(|(_, record)| is_oversize(record)) {
+                let payload = std::mem::take(&mut record.payload);
+                self.execute(sql!("UPDATE bq_records SET payload = $2 WHERE id = $1", id, payload)).await?;
+            }
 
             let tickets: Vec<Ticket> =
                 ids.iter().zip(records).map(|(id, record)| ticket(*id, to, record, now)).collect();

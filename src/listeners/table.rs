@@ -15,7 +15,7 @@ use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::source::{Fetched, Manner, Parcel, Session, Source, Taken, digest, from_hex, over_limit, raw, unreadable};
+use super::source::{Fetched, Manner, Parcel, Session, Source, Taken, digest, from_hex, over_limit, unreadable};
 use crate::{
     config::{Mark, OutboxConfig},
     engine::{
@@ -23,7 +23,7 @@ use crate::{
         memory::{self, Reservation},
     },
     handlers::row_as_json,
-    model::{JsonSize, counted},
+    model::{JsonSize, counted, raw},
     outside::{AccessGroups, Database, lock_order},
     store::{Db, Described, Dialect, Parameters, StoreError, Tx, sql, zone_setting},
 };
@@ -223,7 +223,7 @@ impl Session for Taking {
             };
             Parcel {
                 identity: (!*is_own).then(|| digest([birth.into_bytes(), row])),
-                payloads: vec![payload],
+                payloads: vec![payload.to_string()],
                 failure,
                 ..Parcel::default()
             }

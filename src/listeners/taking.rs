@@ -6,7 +6,6 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use serde_json::Value;
 
 use super::{
     arrivals::{self, Known},
@@ -18,7 +17,7 @@ use super::{
 use crate::{
     config::{Common, Config},
     engine::{BATCH, CaseTypes, Destination, Failure, NewRecord, Policy, Start, Txn, Work, stops::Stops, tallies},
-    model::{Activity, State, Stop, Switch, Time, Zone, key_text},
+    model::{Activity, State, Stop, Switch, Time, Zone, key_text, parsed_or_text},
     outside::AccessGroups,
     rules::{Expression, Scope},
     store::Db,
@@ -216,9 +215,9 @@ impl Taker {
 
     /// A sender who waits is refused. Any other's delivery is kept, as a failed record.
     fn records(&self, parcel: &Parcel) -> Result<Vec<NewRecord>, Failure> {
-        let record = |(at, payload): (usize, &Value)| {
+        let record = |(at, payload): (usize, &String)| {
             let key = self.key_of(parcel, payload);
-            let record = NewRecord::new(key.clone().ok().flatten(), payload.to_string());
+            let record = NewRecord::new(key.clone().ok().flatten(), payload.clone());
             match parcel.failure.clone().or_else(|| record.check().err().map(over_limit)).or(key.err()) {
                 Some(failure) if self.manner == Manner::Answers && parcel.payloads.len() > 1 => {
                     Err(Failure { error: format!("item {}: {failure}", at + 1), ..failure })
@@ -230,9 +229,10 @@ impl Taker {
         parcel.payloads.iter().enumerate().map(record).collect()
     }
 
-    fn key_of(&self, parcel: &Parcel, payload: &Value) -> Result<Option<String>, Failure> {
+    fn key_of(&self, parcel: &Parcel, payload: &str) -> Result<Option<String>, Failure> {
         let Some(key) = &self.key else { return Ok(parcel.key.clone()) };
-        let value = key.value(&Scope::of(payload, self.config.timezone, &self.config.calendars));
+        let payload = parsed_or_text(payload);
+        let value = key.value(&Scope::of(&payload, self.config.timezone, &self.config.calendars));
         let none = || format!("it has no text or number in `{key}`, which is its key");
         let value = value.map_err(|error| without_key(format!("{}; {error}", none())))?;
         key_text(&value).map(Some).ok_or_else(|| without_key(none()))

@@ -19,7 +19,7 @@ use crate::model::{KeyId, card_numbers};
 pub(super) const MARK: &str = "<sealed ";
 /// How text that happens to have the mark is stored.
 const ESCAPED_MARK: &str = "<sealed >";
-/// Put this before a digest of what may be a card number, and it is sealed as one is. The digest is in base64.
+/// Put this before a digest of what may be a card number, and it is sealed as one is. The digest is 16 bytes in base64.
 pub const SECRET: &str = "secret#";
 /// A rotation goes over to the new key by the numbers' last two digits.
 pub(super) const ENDINGS: u32 = 100;
@@ -47,7 +47,7 @@ pub(super) fn is_watching() -> bool {
 
 /// The parts of the text that are to be sealed, in order.
 pub(super) fn secrets(text: &str) -> Vec<Range<usize>> {
-    const DIGEST_LENGTH: usize = 43;
+    const DIGEST_LENGTH: usize = 22;
     let mut found = card_numbers(text);
     if text.len() < SECRET.len() + DIGEST_LENGTH {
         return found;

@@ -28,6 +28,7 @@ fn a_row_is_counted_at_its_own_time(site: Site) {
     assert_eq!(counted("4111111111111111", " 10:05", "1"), "2 1.1", "a late row sees no later one");
     assert_eq!(counted("4111111111111111", " 10:10", "10"), "4 11.2", "and those after it see it");
     assert!(!site.rows("SELECT * FROM bq_windows").concat().contains("4111111111111111"));
+    assert!(site.rows("SELECT key FROM bq_windows").iter().all(|digest| digest.contains("<sealed ")));
     for (row, why) in [
         (json!({ "card": null, "at": "2026-03-24" }), "card has no value"),
         (json!({ "at": "2026-03-24" }), "there is no `card`"),

@@ -24,7 +24,7 @@ use crate::{
         row::{Added, Fate, Item, Sight, bad_value, rejected},
     },
     model::{RowName, Time, number_as_key},
-    store::Lock,
+    store::{Lock, SECRET},
 };
 
 pub struct Window {
@@ -173,6 +173,6 @@ impl Window {
             };
             adds.push(number.map_err(|why| bad_value(&part.to_string(), &value, why))?);
         }
-        Ok(Event { key: BASE64_STANDARD_NO_PAD.encode(&key.finalize()[..16]), at, adds })
+        Ok(Event { key: SECRET.to_owned() + &BASE64_STANDARD_NO_PAD.encode(&key.finalize()[..16]), at, adds })
     }
 }
