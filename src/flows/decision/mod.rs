@@ -163,6 +163,7 @@ mod tests {
             attempt: None,
             is_dry: false,
             is_screening: false,
+            growth: Default::default(),
         };
         let sight = Sight { context: &context, zone: Zone::UTC, calendars: &Default::default() };
         let mut random = fastrand::Rng::with_seed(26);

@@ -58,7 +58,8 @@ fn write_fixture(site: &Site) {
     site.ok("job create fix --records 2");
     add_lines(site, "work --key a", "1\n2");
     site.ok("queue stop work --reason INC-2");
-    site.ok("queue add work --key 4111111111111111 {\"card\":4012888888881881} --at 100y");
+    site.ok("queue add work --key 4111111111111111 {\"card\":4012888888881881}");
+    site.ok("record hold --key 4111111111111111 --reason INC-3 --yes");
     site.database.sql("UPDATE bq_attempts SET node = 'host:1'; UPDATE bq_audit SET actor = 'operator'");
 
     let folder = fixtures().join(format!("v{}", site.database.number("SELECT version FROM bq_schema")));
