@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::case::{Live, Obstacle, Undecided, bad_data};
 use crate::{
     engine::Failure,
-    model::{JsonSize, RecordId, Time, mask_json, unmask_unchanged},
+    model::{JsonSize, RecordId, Time, mask_json, unmask},
 };
 
 const FAILURE: &str = "failure";
@@ -161,7 +161,7 @@ impl Live {
             )));
         }
         let before = self.body.data.clone();
-        unmask_unchanged(&mut payload, &before);
+        unmask(&mut payload, &before).map_err(bad_data)?;
         self.set_data(payload)?;
         let changed = changed_fields(&before, &self.body.data);
         if !changed.is_empty() {

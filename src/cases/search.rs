@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::case::{Body, Progress};
 use crate::{
-    config::Config,
-    engine::{Claimed, places},
-    model::{CaseId, CaseKind, RecordId, SearchValue},
+    config::{Config, HandlerKind},
+    engine::{Claimed, places, search},
+    model::{CaseId, CaseKind, Direction, Paging, RecordFilter, RecordId, SearchValue},
     store::{Json, Tx},
 };
 
@@ -44,9 +44,19 @@ pub async fn anywhere(tx: &mut Tx, config: &Config, value: &SearchValue) -> Resu
     Ok((named, mentioned))
 }
 
-/// The records that opened this case, or took actions on it.
-pub async fn records_behind(tx: &mut Tx, id: CaseId) -> Result<Vec<RecordId>> {
+/// The records that opened this case or took actions on it, and those that were sent to its key and did not.
+pub async fn records_behind(tx: &mut Tx, config: &Config, id: CaseId) -> Result<Vec<RecordId>> {
     let Some((case, Json(body))) = places::load::<Progress, Body>(tx, [id]).await?.pop() else { return Ok(Vec::new()) };
     let titles = body.history.iter().filter_map(|event| event.by.as_deref()).chain([case.created_by.as_str()]);
-    Ok(titles.filter_map(Claimed::id_in_title).chain(body.taken.iter().map(|taken| taken.record)).collect())
+    let mut ids =
+        Vec::from_iter(titles.filter_map(Claimed::id_in_title).chain(body.taken.iter().map(|taken| taken.record)));
+    for (name, queue) in config.queues.iter().filter(|_| case.progress.key.is_some()) {
+        let kind = queue.handler.as_ref().map(|handler| &handler.kind);
+        if matches!(kind, Some(HandlerKind::Case(handler)) if handler.name == case.name) {
+            let filter =
+                RecordFilter { queue: Some(name.clone()), key: case.progress.key.clone(), ..RecordFilter::default() };
+            ids.extend(search::ids(tx, &filter, Paging::first(usize::MAX, Direction::Ascending)).await?);
+        }
+    }
+    Ok(ids)
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Ticket, Txn, places, prune};
 use crate::{
-    model::{CaseId, CaseStatus, Left, RecordId, RecordKind, SearchValue, Seen, Time, Topic},
+    model::{Author, CaseId, CaseStatus, Left, RecordId, RecordKind, SearchValue, Seen, Time, Topic},
     store::{self, FromCell, ToCell, Tx, rows, sql},
 };
 
@@ -133,5 +133,5 @@ async fn delete_cases(tx: &mut Tx, cases: &BTreeSet<CaseId>, finished_by: Time) 
 
 /// Takes the value out of the words of operators' orders, and gives how many had it.
 pub async fn redact_orders(tx: &mut Tx, value: &SearchValue) -> store::Result<usize> {
-    tx.redact("bq_orders", &["id"], &["what", "note"], value, |text| value.redact(text)).await
+    tx.redact("bq_orders", "true", &[("what", Author::Batchq), ("note", Author::Person)], value).await
 }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::io;
 
-use crate::model::{mask_cards, printable};
+use crate::model::{mask_cards, mask_row, printable};
 
 /// Enough of a value or a row to recognise it.
 const EXCERPT_CHARS: usize = 400;
@@ -25,7 +25,7 @@ impl FileError {
     }
 
     pub fn of_row(file: &str, line: u64, reason: impl Display, row: &str) -> Self {
-        Self { row: Some(excerpt(row.trim_end())), ..Self::new(file, Some(line), reason) }
+        Self { row: Some(row_excerpt(row.trim_end())), ..Self::new(file, Some(line), reason) }
     }
 
     /// Recovers an error that has passed through a parser as an I/O error.
@@ -46,4 +46,9 @@ impl Display for FileError {
 /// Masks before it shortens, since half a card number would no longer be recognised.
 pub fn excerpt(text: &str) -> String {
     printable(&mask_cards(text)).chars().take(EXCERPT_CHARS).collect()
+}
+
+/// The same for a whole line, whose fields may run into each other.
+pub(super) fn row_excerpt(line: &str) -> String {
+    excerpt(&mask_row(line))
 }

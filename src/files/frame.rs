@@ -7,7 +7,8 @@ use std::{
 };
 
 use super::{
-    FileError, excerpt,
+    FileError,
+    error::row_excerpt,
     grid::{Grid, Kind, Line, Note},
     header::{Expected, Header, fold, folded},
     layout::{self, SAMPLE_ROWS},
@@ -139,8 +140,8 @@ impl Frame {
             if line.width() != self.width || !line.cells.iter().zip(&self.names).all(is_same) {
                 let reason = format!(
                     "`{}` is a header with other columns than `{}`; give every part the same, or a file of its own",
-                    excerpt(&line.text()),
-                    excerpt(&self.names.join(", "))
+                    row_excerpt(&line.text()),
+                    row_excerpt(&self.names.join(", "))
                 );
                 return Err(FileError::new(&self.header.expected.file, Some(line.number), reason));
             }
@@ -354,7 +355,7 @@ fn find_header(rows: &[Line], expected: &Expected, kind: Kind) -> Result<usize, 
                 "{}it is ambiguous whether `{}` is a title, the header or data; set `skip_first` to the number of rows \
                  above the header or, if there is none, name the columns with `header` or `fixed_width`",
                 missing.unwrap_or_default(),
-                excerpt(&rows[at].text())
+                row_excerpt(&rows[at].text())
             );
             Err((at, reason))
         }

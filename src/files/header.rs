@@ -2,7 +2,11 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::{error::excerpt, grid::Kind, written::Spelling};
+use super::{
+    error::{excerpt, row_excerpt},
+    grid::Kind,
+    written::Spelling,
+};
 use crate::model::FileFormat;
 
 #[derive(Clone, Copy)]
@@ -150,7 +154,7 @@ impl Header {
         Err(format!(
             "missing column `{}`; add it, or rename the one that is meant, or set `header` if the file has none (found: {})",
             missing.join("`, `"),
-            excerpt(&self.written.join(", "))
+            row_excerpt(&self.written.join(", "))
         ))
     }
 

@@ -8,10 +8,10 @@ use std::{
     sync::Arc,
 };
 
-use chacha20::{
-    ChaCha20,
-    cipher::{KeyIvInit, StreamCipher, StreamCipherSeek},
-};
+use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
+
+/// Each block of a spool has a key stream of its own, so it can be read from anywhere.
+const BLOCK: usize = 4096;
 
 pub trait Seekable: Read + Seek + Send {}
 
@@ -74,26 +74,43 @@ impl Input {
 pub struct Spool {
     file: Arc<File>,
     /// It is nowhere but in memory, so what reaches the disk is of no use to anyone.
-    key: [u8; 32],
+    key: Arc<LessSafeKey>,
     at: u64,
 }
 
 impl Spool {
     pub fn new() -> io::Result<Self> {
-        Ok(Self { file: tempfile::tempfile().map_err(no_room)?.into(), key: rand::random(), at: 0 })
+        let key = UnboundKey::new(&CHACHA20_POLY1305, &rand::random::<[u8; 32]>()).map_err(cipher_failed)?;
+        Ok(Self { file: tempfile::tempfile().map_err(no_room)?.into(), key: LessSafeKey::new(key).into(), at: 0 })
     }
 
     pub fn rewound(&self) -> Self {
         Self { at: 0, ..self.clone() }
     }
 
+    /// Encrypts or decrypts, which are the same. Nobody else can reach the file, so it keeps no tags.
     fn pass(&mut self, bytes: &mut [u8]) -> io::Result<()> {
-        let at = self.at;
-        self.at += bytes.len() as u64;
-        let mut cipher = ChaCha20::new(&self.key.into(), &[0; 12].into());
-        let passed = cipher.try_seek(at).and_then(|()| cipher.try_apply_keystream(bytes));
-        passed.map_err(|_| io::Error::other("it is past the limit of 256 GiB"))
+        let (mut block, mut rest) = ([0; BLOCK], bytes);
+        while !rest.is_empty() {
+            let start = (self.at % BLOCK as u64) as usize;
+            let (piece, after) = rest.split_at_mut(rest.len().min(BLOCK - start));
+            let end = start + piece.len();
+            let mut nonce = [0; 12];
+            nonce[..8].copy_from_slice(&(self.at / BLOCK as u64).to_le_bytes());
+            block[start..end].copy_from_slice(piece);
+            let nonce = Nonce::assume_unique_for_key(nonce);
+            let _tag =
+                self.key.seal_in_place_separate_tag(nonce, Aad::empty(), &mut block[..end]).map_err(cipher_failed)?;
+            piece.copy_from_slice(&block[start..end]);
+            self.at += piece.len() as u64;
+            rest = after;
+        }
+        Ok(())
     }
+}
+
+fn cipher_failed(_: ring::error::Unspecified) -> io::Error {
+    io::Error::other("cannot encrypt a temporary file")
 }
 
 fn no_room(error: io::Error) -> io::Error {
@@ -137,12 +154,12 @@ mod tests {
 
     #[test]
     fn a_spool_keeps_no_plain_text_and_reads_from_anywhere() {
-        let (mut spool, text) = (Spool::new().unwrap(), "0123456789".repeat(50));
+        let (mut spool, text) = (Spool::new().unwrap(), "0123456789".repeat(1000));
         text.as_bytes().chunks(37).for_each(|chunk| spool.write_all(chunk).unwrap());
         let mut stored = Vec::new();
         spool.file.as_ref().read_to_end(&mut stored).unwrap();
-        assert!(stored.len() == 500 && !stored.windows(10).any(|part| part == b"0123456789"));
-        spool.seek(SeekFrom::End(-203)).unwrap();
-        assert_eq!(io::read_to_string(spool).unwrap(), text[297..]);
+        assert!(stored.len() == 10_000 && !stored.windows(10).any(|part| part == b"0123456789"));
+        spool.seek(SeekFrom::End(-5003)).unwrap();
+        assert_eq!(io::read_to_string(spool).unwrap(), text[4997..]);
     }
 }

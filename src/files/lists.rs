@@ -7,7 +7,7 @@ use chrono::NaiveDate;
 use super::{
     ColumnType, Columns, FileError, Input, Others, Row, Table,
     dates::is_date,
-    excerpt,
+    error::row_excerpt,
     frame::{List, ListTest},
     grid::Line,
     header::Expected,
@@ -104,7 +104,7 @@ fn list_of_keys(rows: &[Line], expected: &Expected) -> Result<Option<List>, Stri
         Some(_) if expected.format.skip_first.is_some() && is_bare(rows, expected) => Ok(list(0)),
         Some((first, rest)) if is_bare(rows, expected) => is_header(first, rest)
             .map(|is_header| list(usize::from(is_header)))
-            .ok_or_else(|| format!("it is ambiguous whether `{}` is a header or a key; {remedy}", excerpt(first))),
+            .ok_or_else(|| format!("it is ambiguous whether `{}` is a header or a key; {remedy}", row_excerpt(first))),
         _ => Ok(None),
     }
 }

@@ -3,7 +3,7 @@
 use rust_decimal::Decimal;
 
 use super::{
-    error::excerpt,
+    error::{excerpt, row_excerpt},
     fixed::{characters, scaled},
     grid::Line,
     header::fold,
@@ -72,7 +72,7 @@ impl Totals {
                 format!(
                     "the trailer has `{}` where `trailer` puts {what}; it is: {}",
                     excerpt(&text),
-                    excerpt(&line.text())
+                    row_excerpt(&line.text())
                 )
             })
         };

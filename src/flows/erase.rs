@@ -1,18 +1,32 @@
 //! What flows keep of a customer that is erased.
 
+use std::collections::BTreeSet;
+
 use super::shelf::Shelf;
 use crate::{
-    model::{ERASED, RecordId, SearchValue},
+    model::{CaseId, ERASED, RecordId, SearchValue},
     store::{Result, Tx, rows, sql},
 };
 
-/// Deletes these records' journal entries, and blanks the rejected rows that have the value. Gives how many of those.
-pub async fn erase(tx: &mut Tx, value: &SearchValue, records: &[RecordId]) -> Result<usize> {
+/// Deletes these records' journal entries, and blanks the rejected rows that have the value. Gives how many of those,
+/// and the cases with a rejected row that has the value as a part of a longer word.
+pub async fn erase(tx: &mut Tx, value: &SearchValue, records: &[RecordId]) -> Result<(usize, BTreeSet<CaseId>)> {
     // A row's name is its record's id, alone or before a dot, which a slash follows in order.
     let delete =
         "DELETE FROM bq_memos WHERE shelf = $1 AND row_name IN (SELECT m.row_name FROM @rows CROSS JOIN bq_memos m
                   WHERE m.shelf = $1 AND m.row_name >= v.id AND m.row_name < v.id || '/')";
     tx.execute(sql!(delete, Shelf::LIVE.0).with(rows!(records, |id| { id: id.to_string() }))).await?;
-    let blank = |reason: &str| value.is_in(reason).then(|| ERASED.into());
-    tx.redact("bq_rejects", &["case_id", "position"], &["reason"], value, blank).await
+    let mut select = sql!("SELECT case_id, position, reason FROM bq_rejects WHERE true");
+    select.and_contains(&["reason"], value.fragment());
+    let (mut blanked, mut doubtful) = (Vec::new(), BTreeSet::new());
+    tx.for_each(select, |(case, position, reason): (CaseId, i64, String)| {
+        if value.is_in(&reason) {
+            blanked.push((case, position));
+        } else if value.may_be_in(&reason) {
+            doubtful.insert(case);
+        }
+    })
+    .await?;
+    let blank = rows!(blanked, |(case, position)| { case_id: case, position: position, reason: ERASED });
+    Ok((tx.execute(blank.update("bq_rejects", 2)).await?, doubtful))
 }

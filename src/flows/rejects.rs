@@ -3,7 +3,7 @@
 use crate::{
     engine::cases,
     files::FileError,
-    model::{CaseId, CaseKind, CaseStatus, Reject, Time},
+    model::{CaseId, CaseKind, CaseStatus, ERASED, Reject, Time},
     store::{Result, Tx, from_row, rows, sql},
 };
 
@@ -41,9 +41,9 @@ pub async fn first(tx: &mut Tx, case: CaseId) -> Result<Vec<Reject>> {
         .await
 }
 
-/// Each one's file and line.
+/// Each one's file and line, but for those that have been erased.
 pub async fn places(tx: &mut Tx, case: CaseId) -> Result<Vec<(String, i64)>> {
-    tx.all(sql!("SELECT file, line FROM bq_rejects WHERE case_id = $1", case)).await
+    tx.all(sql!("SELECT file, line FROM bq_rejects WHERE case_id = $1 AND reason <> $2", case, ERASED)).await
 }
 
 /// The ingestion cases that have completed since then with rejects of their own, and how many each has.

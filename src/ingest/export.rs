@@ -69,7 +69,7 @@ pub async fn export_rejects(
             "{} has been changed since {id} read it; `batchq case show {id}` lists the rejected rows",
             mask_cards(file.name.as_str())
         );
-        let (name, own) = (mask_cards(&input.name).replace('/', "-"), listener.clone());
+        let (name, own) = (mask_cards(&input.name).replace('/', "-").replace('*', "x"), listener.clone());
         let table = match &case.progress.process_type {
             Some(process_type) => flows.open_file(process_type, input, &listener.settings.format).await?,
             None => blocking(move || rows::open(&own, &input, &own.settings.format)).await??,

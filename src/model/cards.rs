@@ -22,20 +22,32 @@ const IBAN_LENGTHS: &str = "AD24 AE23 AL28 AT20 AZ28 BA20 BE16 BG22 BH22 BI27 BR
 pub fn card_numbers(text: &str) -> Vec<Range<usize>> {
     let bytes = text.as_bytes();
     let mut found = Vec::<Range<usize>>::new();
-    if bytes.len() < *CARD_DIGITS.start() {
-        return found;
-    }
-    // No bank's cards start with 0 or 1, as padded ids and timestamps do.
-    for (at, _) in bytes.iter().enumerate().filter(|(_, byte)| matches!(byte, b'2'..=b'9')) {
-        let Some(length) = starts_number(&bytes[..at]).then(|| card_length(&bytes[at..])).flatten() else { continue };
-        let end = at + length;
-        match found.last_mut() {
-            _ if decimal_around(bytes, at).is_some_and(|fraction| fraction.start <= end) => {}
-            Some(last) if at < last.end => last.end = last.end.max(end),
-            _ => found.push(at..end),
+    let mut at = 0;
+    while at + CARD_DIGITS.start() <= bytes.len() {
+        // Each starts with four digits, so most text is passed over quickly.
+        if !bytes[at + 3].is_ascii_digit() {
+            at += 4;
+            continue;
         }
+        // No bank's cards start with 0, 1, 20 or 21, as padded ids, dates and timestamps do.
+        let may_start =
+            matches!(bytes[at..], [b'3'..=b'9', ..] | [b'2', b'2'..=b'9', ..]) && starts_number(&bytes[..at]);
+        if may_start && let Some(length) = card_length(&bytes[at..]) {
+            let end = at + length;
+            match found.last_mut() {
+                _ if decimal_around(bytes, at).is_some_and(|fraction| fraction.start <= end) => {}
+                Some(last) if at < last.end => last.end = last.end.max(end),
+                _ => found.push(at..end),
+            }
+        }
+        at += 1;
     }
     found
+}
+
+/// Of a stretch that [`card_numbers`] has given: the first number in it. What follows may be an expiry date and a code.
+pub fn first_card(stretch: &str) -> &str {
+    &stretch[..card_length(stretch.as_bytes()).unwrap_or(stretch.len())]
 }
 
 /// The digits that end an escape, as in `%20` or `\u0002`, belong to no number.
@@ -52,19 +64,33 @@ fn card_length(bytes: &[u8]) -> Option<usize> {
         digits.get_mut(count..count + group)?.copy_from_slice(&bytes[at..at + group]);
         count += group;
         at += group;
-        // Times in milliseconds have 13 digits, and start with 2 from the year 2033.
+        // Times in milliseconds have 13 digits.
         let is_time = count == 13 && digits[0] < b'4';
         if group > 0 && CARD_DIGITS.contains(&count) && !is_time && luhn(&digits[..count]) {
             return Some(at);
         }
         // Cards are grouped in fours or more, which tells them from dates.
         at += match (group, &bytes[at..]) {
-            (4.., [b' ' | b'-' | b'.', ..]) | (4, [b'_' | b'+', ..]) => 1,
-            (4.., [0xc2, 0xa0, ..]) => 2,
-            (4, [b'%', b'2', b'0', ..]) => 3,
+            (4.., [b' ' | b'-' | b'.', b'0'..=b'9', ..]) => 1,
+            (4..=6, rest) => separator_length(rest)?,
             _ => return None,
         };
     }
+}
+
+/// Up to three characters, as in `4111 - 1111`, also as JSON or a URL spells them.
+fn separator_length(bytes: &[u8]) -> Option<usize> {
+    let mut at = 0;
+    for _ in 0..3 {
+        at += match bytes[at..] {
+            [b' ' | b'\t' | b'-' | b'/' | b'_' | b'+', ..] => 1,
+            [b'\\', b't', ..] | [0xc2, 0xa0, ..] => 2,
+            // Unicode's spaces and dashes.
+            [b'%', b'2', b'0', ..] | [0xe2, 0x80, 0x80..=0x95 | 0xaf, ..] => 3,
+            _ => break,
+        };
+    }
+    (at > 0 && bytes.get(at).is_some_and(u8::is_ascii_digit)).then_some(at)
 }
 
 fn luhn(digits: &[u8]) -> bool {
@@ -114,7 +140,8 @@ fn apart_from_ibans(text: &str) -> Vec<Range<usize>> {
     let bytes = text.as_bytes();
     let (mut stretches, mut from) = (Vec::new(), 0);
     for at in 0..bytes.len() {
-        let starts_word = bytes[at].is_ascii_alphabetic() && !bytes[..at].last().is_some_and(u8::is_ascii_alphanumeric);
+        let follows_word = bytes[..at].last().is_some_and(u8::is_ascii_alphanumeric) && !bytes[..at].ends_with(b"IBAN");
+        let starts_word = bytes[at].is_ascii_alphabetic() && !follows_word;
         if let Some(length) = (at >= from && starts_word).then(|| iban_length(&bytes[at..])).flatten() {
             stretches.push(from..at);
             from = at + length;
@@ -124,7 +151,7 @@ fn apart_from_ibans(text: &str) -> Vec<Range<usize>> {
     stretches
 }
 
-/// Cuts every card number to its last four digits. It leaves a decimal or an IBAN as it is.
+/// Cuts every card number to its last four digits. It leaves a decimal, an IBAN or a telephone number as it is.
 pub fn mask_cards(text: &str) -> Cow<'_, str> {
     if card_numbers(text).is_empty() {
         return text.into();
@@ -135,14 +162,33 @@ pub fn mask_cards(text: &str) -> Cow<'_, str> {
         for card in card_numbers(part) {
             // A spreadsheet may write a card number with `.0` after it.
             let fraction = decimal_around(part.as_bytes(), card.start);
-            if fraction.is_none_or(|fraction| part[fraction].bytes().all(|digit| digit == b'0')) {
+            let is_phone = part[..card.start].ends_with('+') && card.len() < 15;
+            if !is_phone && fraction.is_none_or(|fraction| part[fraction].bytes().all(|digit| digit == b'0')) {
                 masked.push_str(&text[copied..stretch.start + card.start]);
-                masked.push_str(&last_four(&part[card.clone()]));
+                masked.push_str(&last_four(first_card(&part[card.clone()])));
                 copied = stretch.start + card.end;
             }
         }
     }
     if copied == 0 { text.into() } else { (masked + &text[copied..]).into() }
+}
+
+/// For a row of a file, in which a card number may run into the fields beside it. Any long run of digits is cut too.
+pub fn mask_row(row: &str) -> String {
+    const LONG: usize = 14;
+    let row = mask_cards(row);
+    let (mut masked, mut copied) = (String::new(), 0);
+    for stretch in apart_from_ibans(&row) {
+        let mut at = stretch.start;
+        for run in row.as_bytes()[stretch].chunk_by(|one, other| one.is_ascii_digit() == other.is_ascii_digit()) {
+            if run[0].is_ascii_digit() && run.len() >= LONG {
+                masked.extend([&row[copied..at], &last_four(&row[at..at + run.len()])]);
+                copied = at + run.len();
+            }
+            at += run.len();
+        }
+    }
+    masked + &row[copied..]
 }
 
 pub fn last_four(secret: &str) -> String {
@@ -173,23 +219,6 @@ pub fn mask_json(value: &mut Value) {
     }
 }
 
-/// Where an edit has left a masked value as it was shown, puts back what the mask stood for.
-pub fn unmask_unchanged(edited: &mut Value, old: &Value) {
-    match (edited, old) {
-        (Value::Object(fields), _) => fields.iter_mut().for_each(|(name, value)| unmask_unchanged(value, &old[name])),
-        (Value::Array(items), _) => {
-            items.iter_mut().enumerate().for_each(|(at, item)| unmask_unchanged(item, &old[at]))
-        }
-        (edited, _) => {
-            let mut shown = old.clone();
-            mask_json(&mut shown);
-            if *edited == shown {
-                *edited = old.clone();
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -208,6 +237,12 @@ mod tests {
             ("7.4111111111111111.csv 4111_1111_1111_1111.csv", "7.****1111.csv ****1111.csv"),
             ("4111111111111111.0", "****1111.0"),
             ("DE89 3704 0044 0532 0130 00 4111 1111 1111 1111", "DE89 3704 0044 0532 0130 00 ****1111"),
+            ("4111 - 1111 - 1111 - 1111, 4111–1111–1111–1111, 4111/1111/1111/1111", "****1111, ****1111, ****1111"),
+            ("4539 2683 7777 7771 1225 123", "****7771"),
+            (
+                "IBANGB79NWBK60167777777776 20260324130513 +4915112777771",
+                "IBANGB79NWBK60167777777776 20260324130513 +4915112777771",
+            ),
             ("4111111111111112", "4111111111111112"),
             ("74111111111111111111111", "74111111111111111111111"),
             ("2026-12-25 2026-12-26", "2026-12-25 2026-12-26"),
@@ -240,7 +275,7 @@ mod tests {
 
     #[test]
     fn digits_before_a_card_number_uncover_none_of_it() {
-        for lead in 2000..3000 {
+        for lead in 3000..4000 {
             let text = format!("{lead} 6789 0123 4012 8888 8888 1881");
             assert!(card_numbers(&text).iter().any(|card| card.start <= 15 && card.end == text.len()), "{text}");
         }

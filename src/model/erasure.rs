@@ -53,7 +53,7 @@ impl Erasure {
         };
         let lists = [
             ("Left, as not finished", left(false)),
-            ("Left, as other work still needs it", left(true)),
+            ("Left, as other work still needs it or it has only just finished", left(true)),
             ("Left, as the value is in it but is no key or search field", self.mentions.iter().map(name).collect()),
         ];
         let sentence = |(why, names): (&str, Vec<String>)| {

@@ -8,6 +8,12 @@ use super::{card_numbers, key_text};
 /// What stands where something has been erased.
 pub const ERASED: &str = "[erased]";
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Author {
+    Person,
+    Batchq,
+}
+
 pub struct SearchValue {
     typed: String,
     /// In lower case, and a card number without its separators.
@@ -69,14 +75,25 @@ impl SearchValue {
     }
 
     pub fn is_in(&self, text: &str) -> bool {
-        self.redact(text).is_some() || card_numbers(text).into_iter().any(|card| plain(&text[card]) == self.plain)
+        self.redact(text, Author::Person).is_some()
+            || card_numbers(text).into_iter().any(|card| plain(&text[card]) == self.plain)
     }
 
-    /// The text without it, if it has it as a whole word. A short value could be any count or id, so it must be
-    /// quoted, or follow `key` or `=`.
-    pub fn redact(&self, text: &str) -> Option<String> {
+    /// A shorter one could be any word, count or id.
+    fn is_distinct(&self) -> bool {
         let is_number = self.plain.bytes().all(|byte| byte.is_ascii_digit());
-        let is_distinct = self.plain.chars().count() >= if is_number { 6 } else { 4 };
+        self.plain.chars().count() >= if is_number { 6 } else { 4 }
+    }
+
+    /// Whether it may be a field of this row, though it runs into the next.
+    pub fn may_be_in(&self, row: &str) -> bool {
+        self.is_distinct() && self.pattern.is_match(row)
+    }
+
+    /// The text without it, if it has it as a whole word. In batchq's own words, or if it is short, it counts only
+    /// where it is quoted, or follows `key` or `=`.
+    pub fn redact(&self, text: &str, author: Author) -> Option<String> {
+        let is_distinct = author == Author::Person && self.is_distinct();
         let (mut redacted, mut copied) = (String::new(), 0);
         for found in self.pattern.find_iter(text) {
             let (before, after) = (&text[..found.start()], &text[found.end()..]);

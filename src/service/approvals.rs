@@ -7,7 +7,10 @@ use anyhow::{Context, Result, ensure};
 use super::Service;
 use crate::{
     engine::verify::Check,
-    model::{Approval, ApprovalId, ApprovalStatus, CaseAction, CaseKind, Guarded, Intent, Plan, SearchValue, storable},
+    model::{
+        Approval, ApprovalId, ApprovalStatus, Author, CaseAction, CaseKind, Guarded, Intent, Plan, SearchValue,
+        storable,
+    },
     store::{self, Json, Lock, Sql, Tx, from_row, sql},
 };
 
@@ -150,7 +153,7 @@ pub(super) async fn latest(tx: &mut Tx, most: usize) -> store::Result<Vec<Approv
 
 /// Gives how many had the value.
 pub(super) async fn redact(tx: &mut Tx, value: &SearchValue) -> store::Result<usize> {
-    tx.redact("bq_approvals", &["id"], &["title", "reason"], value, |text| value.redact(text)).await
+    tx.redact("bq_approvals", "true", &[("title", Author::Batchq), ("reason", Author::Person)], value).await
 }
 
 pub(super) fn count() -> Sql {

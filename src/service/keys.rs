@@ -21,7 +21,7 @@ pub struct Ending {
     pub key: String,
     /// Long ago, for one that has a flaw.
     pub at: Time,
-    flaw: Option<Flaw>,
+    pub flaw: Option<Flaw>,
 }
 
 impl Keys {

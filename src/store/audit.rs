@@ -6,7 +6,8 @@ use std::collections::HashMap;
 
 use super::{Json, Result, Sql, Tx, from_row, rows, sql};
 use crate::model::{
-    AuditEntry, AuditFilter, AuditId, ERASED, Note, OperatorFigures, Paging, SearchValue, Seen, Time, Topic, storable,
+    AuditEntry, AuditFilter, AuditId, Author, ERASED, Note, OperatorFigures, Paging, SearchValue, Seen, Time, Topic,
+    storable,
 };
 
 const PART: usize = 2000;
@@ -101,17 +102,17 @@ pub async fn takers(tx: &mut Tx, topics: impl Iterator<Item = Topic>) -> Result<
     Ok(found.into_iter().collect())
 }
 
-/// Erases the notes on these, and the value wherever else it stands. Who did what, and when, stays. Gives how many lines changed.
-pub async fn erase(tx: &mut Tx, value: &SearchValue, topics: impl Iterator<Item = Topic>) -> Result<usize> {
-    let update = format!(
-        "UPDATE bq_audit SET result = $1, reason = NULL WHERE id IN (SELECT a.id FROM @rows CROSS JOIN bq_audit a
-         WHERE {REMARKS} AND target = v.topic AND action || '' = $2)"
-    );
+/// Erases the notes on these and the reasons for what was done to them, and the value wherever else it stands. Who did
+/// what, and when, stays. Gives how many lines changed.
+pub async fn erase(tx: &mut Tx, value: &SearchValue, topics: &[Topic]) -> Result<usize> {
+    let targets = || rows!(topics, |topic| { topic: topic.to_string() });
     let notes =
-        tx.execute(sql!(update, ERASED, NOTE).with(rows!(topics, |topic| { topic: topic.to_string() }))).await?;
-    let lines = tx.redact("bq_audit", &["id"], &["target", "reason", "result"], value, |text| {
-        // Open work is found by its own id, which may be the value.
-        value.redact(text).filter(|_| !matches!(Topic::readings(text)[..], [_]))
-    });
-    Ok(notes + lines.await?)
+        "UPDATE bq_audit SET result = $1, reason = NULL WHERE action = $2 AND target IN (SELECT topic FROM @rows)";
+    let reasons =
+        "UPDATE bq_audit SET reason = $1 WHERE reason <> '' AND action <> $2 AND target IN (SELECT topic FROM @rows)";
+    let mut lines = tx.execute(sql!(notes, ERASED, NOTE).with(targets())).await?;
+    lines += tx.execute(sql!(reasons, ERASED, NOTE).with(targets())).await?;
+    let others = [("target", Author::Batchq), ("reason", Author::Person), ("result", Author::Batchq)];
+    lines += tx.redact("bq_audit", "action <> 'note'", &others, value).await?;
+    Ok(lines + tx.redact("bq_audit", "action = 'note'", &[("result", Author::Person)], value).await?)
 }

@@ -139,13 +139,6 @@ pub fn without_nul(text: &str) -> String {
     if text.contains('\0') { text.replace('\0', "\u{2400}") } else { text.to_owned() }
 }
 
-impl ToCell for Cell {
-    const NULL: Cell = Cell::Text(None);
-    fn to_cell(&self) -> Cell {
-        self.clone()
-    }
-}
-
 impl ToCell for str {
     const NULL: Cell = Cell::Text(None);
     fn to_cell(&self) -> Cell {

@@ -1,43 +1,33 @@
 //! Taking a customer's value out of the words that are kept for good.
 
-use super::{Cell, Result, Tx, sql};
-use crate::model::SearchValue;
+use std::collections::BTreeSet;
+
+use super::{Result, Tx, rows, sql};
+use crate::model::{Author, SearchValue};
 
 impl Tx {
-    /// Edits these columns wherever they may have the value, and gives how many rows that changed. It reads the whole table.
+    /// In the rows that meet the condition, of a table with an `id`. Gives how many it has changed.
+    /// It reads the whole table.
     pub async fn redact(
         &mut self,
         table: &str,
-        key: &[&str],
-        columns: &[&str],
+        condition: &str,
+        columns: &[(&str, Author)],
         value: &SearchValue,
-        edit: impl Fn(&str) -> Option<String> + Sync,
     ) -> Result<usize> {
-        let mut select = sql!(format!("SELECT {}, {} FROM {table} WHERE true", key.join(", "), columns.join(", ")));
-        select.and_contains(columns, value.fragment());
-        let mut updates = Vec::new();
-        self.each_row(select, &mut |mut row| {
-            let cells = row.rest()?;
-            let (mut update, mut assignments) = (sql!(format!("UPDATE {table} SET ")), Vec::new());
-            for (column, cell) in columns.iter().zip(&cells[key.len()..]) {
-                if let Cell::Text(Some(text)) = cell
-                    && let Some(edited) = edit(text)
-                {
-                    assignments.push(format!("{column} = {}", update.parameter(edited)));
-                }
-            }
-            let is_row = Vec::from_iter(
-                key.iter().zip(&cells).map(|(column, cell)| format!("{column} = {}", update.parameter(cell))),
-            );
-            update.push(&format!("{} WHERE {}", assignments.join(", "), is_row.join(" AND ")));
-            updates.extend((!assignments.is_empty()).then_some(update));
-            Ok(())
-        })
-        .await?;
-        let count = updates.len();
-        for update in updates {
-            self.execute(update).await?;
+        let mut changed = BTreeSet::new();
+        for (column, author) in columns {
+            let mut select = sql!(format!("SELECT id, {column} FROM {table} WHERE {condition}"));
+            select.and_contains(&[column], value.fragment());
+            let mut edits = Vec::new();
+            self.for_each(select, |(id, text): (i64, String)| {
+                edits.extend(value.redact(&text, *author).map(|text| (id, text)))
+            })
+            .await?;
+            let update = sql!(format!("UPDATE {table} AS t SET {column} = v.redacted FROM @rows WHERE t.id = v.id"));
+            self.execute(update.with(rows!(&edits, |(id, text)| { id: id, redacted: text }))).await?;
+            changed.extend(edits.into_iter().map(|(id, _)| id));
         }
-        Ok(count)
+        Ok(changed.len())
     }
 }

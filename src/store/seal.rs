@@ -14,7 +14,7 @@ use memchr::memmem::Finder;
 use regex::{Captures, Regex};
 
 use super::{KeyFile, Result, StoreError};
-use crate::model::{KeyId, card_numbers};
+use crate::model::{KeyId, card_numbers, first_card};
 
 pub(super) const MARK: &str = "<sealed ";
 /// How text that happens to have the mark is stored.
@@ -105,7 +105,7 @@ impl Sealer {
         last_four
             .iter_mut()
             .rev()
-            .zip(number.bytes().rev().filter(u8::is_ascii_digit))
+            .zip(first_card(number).bytes().rev().filter(u8::is_ascii_digit))
             .for_each(|(to, digit)| *to = digit);
         let ending = u32::from((last_four[2] - b'0') * 10 + last_four[3] - b'0');
         let Some(id) = self.keys.get(usize::from(ending >= self.boundary)) else {

@@ -9,7 +9,7 @@ use crate::{
         feed::Feed,
         widgets::{clock::Clock, sheet::Sheet, text::Line},
     },
-    model::{DisputeDetail, Reply, Request},
+    model::{DisputeDetail, Reply, Request, mask_cards},
 };
 
 #[derive(Default)]
@@ -82,7 +82,7 @@ impl Detail {
 
     pub fn title(&self) -> String {
         match (&self.asked, self.items().first()) {
-            (Some(Request::Find(text)), _) => format!("The story of {text}"),
+            (Some(Request::Find(text)), _) => format!("The story of {}", mask_cards(text)),
             (Some(Request::Report(_)), _) => "Report".into(),
             (Some(Request::Graphs(reach, _)), _) => format!("The last {reach}"),
             (_, Some(item)) => describe::title(item),

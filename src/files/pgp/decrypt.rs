@@ -66,8 +66,11 @@ impl Decryption {
                 key.unlock(part.key.legacy_key_id(), &self.passwords)?;
             }
         }
+        // A revoked signer may stay listed beside its successor.
+        let has_signer = self.signers.iter().any(|key| key.newest(Use::Signing).is_ok());
         self.signers.iter().try_for_each(|key| match key.newest(Use::Signing) {
-            Ok(_) | Err(Flaw::Revoked | Flaw::NotFor(_)) => Ok(()),
+            Ok(_) => Ok(()),
+            Err(Flaw::Revoked | Flaw::NotFor(_)) if has_signer => Ok(()),
             Err(flaw) => Err(key.refusal(&flaw)),
         })
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::action::{Action, Deed, Proposal};
 use crate::{
     engine::{RecordEdit, Ticket, Txn, orders::Action as Ordered, records},
-    model::{Done, JsonSize, RecordId, RecordKind, mask_json, parsed_or_text, storable, unmask_unchanged},
+    model::{Done, JsonSize, RecordId, RecordKind, mask_json, parsed_or_text, storable, unmask},
     service::Service,
     store::Tx,
 };
@@ -34,7 +34,7 @@ impl Edit {
         let mut new =
             serde_json::from_str(&self.payload).map_err(|error| anyhow!("the payload is not JSON: {error}"))?;
         let old = parsed_or_text(&old);
-        unmask_unchanged(&mut new, &old);
+        unmask(&mut new, &old)?;
         if service.config.queue(&ticket.queue).mask {
             mask_json(&mut new);
         }

@@ -50,7 +50,7 @@ impl Erase {
         tx.lift_limit().await?;
         belongings.add_cases(&mut tx, &value).await?;
         for case in belongings.cases.iter().filter(|case| case.kind == CaseKind::User) {
-            belongings.records.extend(search::records_behind(&mut tx, *case).await?);
+            belongings.records.extend(search::records_behind(&mut tx, config, *case).await?);
         }
         belongings.add_records(&mut tx, &value).await?;
         let cases = cases.into_iter().filter(|case| !belongings.cases.contains(case)).map(Topic::Case);
@@ -70,13 +70,16 @@ impl Erase {
         }
         let ids = Vec::from_iter(records.iter().map(|seen| seen.0));
         handlers::forget_requests(tx, &ids, &cases).await?;
+        let (history, with_rejects) = flows::erase(tx, &found.value, &ids).await?;
+        let mentions =
+            BTreeSet::from_iter(found.mentions.iter().copied().chain(with_rejects.into_iter().map(Topic::Case)));
         let erasure = Erasure {
             records: records.len(),
             cases: cases.len(),
             disputes: disputes.len(),
-            history: flows::erase(tx, &found.value, &ids).await?,
+            history,
             left,
-            mentions: found.mentions.clone(),
+            mentions: mentions.into_iter().collect(),
         };
         let gone = ids.into_iter().map(Topic::Record).chain(cases.into_iter().map(Topic::Case));
         Ok((erasure, records, gone.chain(disputes.into_iter().map(Topic::Dispute)).collect()))
@@ -95,7 +98,7 @@ impl Erase {
 }
 
 async fn redact(tx: &mut Txn, value: &SearchValue, gone: Vec<Topic>) -> Result<usize> {
-    let audited = audit::erase(tx, value, gone.into_iter()).await?;
+    let audited = audit::erase(tx, value, &gone).await?;
     Ok(audited + erase::redact_orders(tx, value).await? + approvals::redact(tx, value).await?)
 }
 

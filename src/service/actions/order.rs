@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     action::{self, Deed, Proposal},
@@ -171,6 +171,12 @@ impl action::Action for Order {
         let note = reason.filter(|_| matches!(action, Action::Hold | Action::Dismiss)).map(storable);
         let not_before = self.not_before(service, plan.basis.made_at)?;
         let order = orders::Order { action, note, not_before, rate: release.rate, out_of_order: release.out_of_order };
+        // Once it is stored a node would carry it out, so a lack of the key must show before that.
+        if !service.db.has_key().await? {
+            for some in plan.records.chunks(PAGE) {
+                service.db.read().await?.all::<Ticket>(Ticket::by_ids(some.iter().map(|seen| seen.0))).await?;
+            }
+        }
         let mut tx = deed.begin(service).await?;
         let (command, target) = match (case, choice) {
             (Some(case), _) => ("case", case.to_string()),
@@ -183,13 +189,13 @@ impl action::Action for Order {
         let id = order.place(&mut tx, &storable(&plan.title), deed.by, entry, &plan.records).await?;
         tx.commit().await?;
 
-        let mut done = 0;
-        while let size @ 1.. = orders::carry_on(&service.db, id).await? {
+        let (mut done, stored) = (0, "it has been stored, and a node will finish it");
+        while let size @ 1.. = orders::carry_on(&service.db, id).await.context(stored)? {
             done += size as u64;
             (deed.progress)(done);
         }
         if action == Action::Retry {
-            jobs::admit_retried(&service.db).await?;
+            jobs::admit_retried(&service.db).await.context(stored)?;
         }
         let (changed, skipped) = orders::result(&mut service.db.read().await?, id).await?;
         let verb = match action {

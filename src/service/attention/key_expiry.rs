@@ -7,8 +7,14 @@ use crate::{model::*, service::keys::Ending};
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let item = |ending: Ending| {
-        let remedy =
-            "have its owner extend it, or add its successor and then take it out; the next file uses what is there";
+        let remedy = match ending.flaw {
+            Some(_) => {
+                "get a new key from its owner, add that, and take this one out; the next file uses what is there"
+            }
+            None => {
+                "have its owner extend it, or add its successor and then take it out; the next file uses what is there"
+            }
+        };
         let (subject, message) = (format!("{} {}", ending.section, ending.key), ending.describe(scene.now));
         Rule::KeyExpiry
             .warning(subject, message, remedy, Target::Elsewhere)

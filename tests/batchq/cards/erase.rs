@@ -151,3 +151,32 @@ fn a_second_person_approves_what_had_finished_by_the_proposal(site: Site) {
     assert_eq!(site.json("record list")["id"], "2");
     assert!(!(site.ok("audit --json") + &site.ok("approval list --json")).contains("C-1042"));
 }
+
+#[test]
+fn batchqs_own_words_and_ids_stay_in_the_audit_log() {
+    let site = Site::sqlite();
+    site.configure(WORK);
+    site.ok("queue add first {}");
+    site.ok("case open claim {\"claim\":1}");
+    let before = site.list("audit");
+    for value in ["first", "Queued", "CL-1"] {
+        assert_eq!(site.json(["erase", value, "--yes"])["history"], 0);
+    }
+    assert_eq!(site.list("audit")[3..], before);
+}
+
+#[test]
+fn an_erased_reject_is_not_exported_and_a_doubtful_one_is_named() {
+    let site = Site::sqlite();
+    site.configure(&format!(
+        "listeners.in = {{ kind = 'file', folder = 'in', queue = 'work', required = ['amount'], settle = '1ms' }}\n{WORK}"
+    ));
+    site.write("in/a.csv", "customer,amount\nK-1,1\nK-9999,\nK-99990,\n");
+    let node = site.serve();
+    wait_until("the file", || site.list("case list --status Resolved-Completed").len() == 1);
+    node.stop();
+    let done = site.json("erase K-9999 --yes");
+    assert_eq!((&done["history"], names(&done["mentions"])), (&json!(1), vec!["case IN-1".into()]));
+    site.ok("case rejects IN-1 --to out");
+    assert_eq!(site.read("out/IN-1-a.rejects.csv"), "customer,amount\nK-99990,\n");
+}

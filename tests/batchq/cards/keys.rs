@@ -46,6 +46,7 @@ fn a_node_needs_the_databases_own_key_and_a_watcher_needs_none(site: Site) {
         assert_has(site.fails(1, ["find", &number]), &["batchq.key"]);
         assert_eq!([site.json("record show 1"), site.json("record show 2")], shown);
         assert_eq!(site.path("batchq.key").exists(), other.is_some());
+        assert!(site.list("requeues").is_empty(), "what was refused has been stored");
     }
     site.ok("verify");
     site.ok("queue stop sink");

@@ -203,3 +203,34 @@ fn mask_cuts_card_numbers_and_alters_no_decimal_or_iban() {
     site.drain();
     assert!(sink.bodies()[0].contains(&format!(r#"{{"card":"****1111",{others}}}"#)), "{:?}", sink.bodies());
 }
+
+#[test]
+fn a_quoted_row_hides_a_number_that_runs_into_other_fields() {
+    let site = Site::sqlite();
+    site.configure(
+        "queues.work.handler = { sql = 'SELECT 1' }
+        listeners.csv = { kind = 'file', folder = 'inputs/csv', queue = 'work', key = 'card', settle = '1ms' }
+        listeners.fixed = { kind = 'file', folder = 'inputs/fixed', queue = 'work', settle = '1ms', \
+            fixed_width = { id = '1-4', card = '5-20', amount = { at = '21-30', decimals = 2 } } }",
+    );
+    site.write("inputs/fixed/a.txt", format!("0001{}0000001250\n0002{}0000\n", card(1), card(2)));
+    site.write("inputs/csv/a.txt", format!("0001{}0000001250\n0002{}0000001250\n", card(3), card(4)));
+    let node = site.serve();
+    wait_until("both files", || site.list("case list").len() == 2 && site.list("case list --open").is_empty());
+    let shown = [site.ok("case show IN-1"), site.ok("case show IN-2"), site.run("status").stdout, node.stop().stderr];
+    assert_absent("the database or the output", &(stored(&site) + &shown.concat()), &[1, 2, 3, 4].map(card));
+}
+
+#[test]
+fn an_edit_keeps_a_masked_number_wherever_it_is_moved() {
+    let (site, sink) = (Site::sqlite(), Sink::start(Router::new()));
+    site.configure(&sink.queue("sink"));
+    let old = r#"{"crad":4111111111111111,"memo":"refnud 4012 8888 8888 1881","two":["5555555555554444","4000000000084444"]}"#;
+    site.ok(["queue", "add", "sink", old]);
+    site.ok("record hold 1 --reason x");
+    assert!(site.fails(1, ["record", "edit", "1", r#"{"two":["****4444"]}"#]).contains("more than one card number"));
+    site.ok(["record", "edit", "1", r#"{"card":"****1111","memo":"refund ****1881","two":["****4444","****4444"]}"#]);
+    site.ok("record retry 1");
+    site.drain();
+    assert!(sink.bodies()[0].contains(&old.replace("crad", "card").replace("refnud", "refund")), "{:?}", sink.bodies());
+}
