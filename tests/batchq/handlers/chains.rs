@@ -48,7 +48,7 @@ fn a_failure_for_good_is_passed_on_once_with_its_cause(site: Site) {
         next["payload"],
         json!({"payload": {"card": "****1111"}, "result": null, "cause": "command-failed", "error": failed["error"]})
     );
-    assert_eq!(site.database.number(&format!("SELECT count(*) FROM bq_records WHERE payload LIKE '%{CARD}%'")), 1);
+    assert_eq!(site.database.number("SELECT count(*) FROM bq_records WHERE payload LIKE '%<sealed %'"), 1);
 
     assert_has(site.run("record retry --queue q --yes").stderr, &["on_failed has already queued a record"]);
     site.drain();

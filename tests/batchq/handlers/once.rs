@@ -186,8 +186,10 @@ fn a_refused_login_at_the_mail_server_is_not_final(site: Site) {
          user = 'batchq'\npassword_env = 'VISA_PASSWORD'\n[queues.q]\nmax_attempts = 2\nretry_delay = '0s'
          handler = {{ mail = {{ to = 'ops@example.com', subject = 's', text = 't' }} }}"
     ));
-    assert_has(&site.handled("q", &["{}"])[0]["error"], &["535"]);
-    assert_eq!(logins.load(SeqCst), 2);
+    let record = site.handled("q", &["{}"]).remove(0);
+    assert_has(&record["error"], &["535"]);
+    // It keeps its last attempt for the next login, which must wait.
+    assert_eq!((logins.load(SeqCst), &record["attempts"], site.list("record list --failed").len()), (1, &1.into(), 0));
 }
 
 on_both_databases!(
