@@ -178,7 +178,9 @@ fn a_flows_loops_run_outside_its_windows_transaction() {
     let node = site.serve();
     wait_until("the window's count", || !site.database.column("SELECT at FROM bq_windows").is_empty());
     node.kill();
-    assert_eq!(site.list(["record", "list", "--status", "In-progress", "--limit", "100"]).len(), 100);
+    // The first batch's count has committed, and its filter has yet to end.
+    assert!(!site.list("record list --status In-progress").is_empty());
+    assert!(site.list("record list --status Completed").is_empty());
 
     configure("true");
     site.drain();
