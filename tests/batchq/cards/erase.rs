@@ -178,5 +178,5 @@ fn an_erased_reject_is_not_exported_and_a_doubtful_one_is_named() {
     let done = site.json("erase K-9999 --yes");
     assert_eq!((&done["history"], names(&done["mentions"])), (&json!(1), vec!["case IN-1".into()]));
     site.ok("case rejects IN-1 --to out");
-    assert_eq!(site.read("out/IN-1-a.rejects.csv"), "customer,amount\nK-99990,\n");
+    assert_eq!(site.read("out/IN-1-a.rejects.csv"), "\u{feff}customer,amount\nK-99990,\n");
 }
