@@ -14,7 +14,7 @@ use std::{
 
 use axum::{Router, routing::post};
 
-use crate::support::{Backend, Site, Web};
+use crate::support::{Backend, Site, Web, files_under};
 
 /// A different Luhn-valid number for each.
 pub fn card(number: usize) -> String {
@@ -51,11 +51,6 @@ impl Sink {
     fn bodies(&self) -> Vec<String> {
         self.bodies.lock().unwrap().clone()
     }
-}
-
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
-    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 fn bytes_of(file: &Path) -> String {

@@ -16,6 +16,7 @@ mod tls;
 mod visa;
 mod web;
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -122,6 +123,11 @@ pub fn pgbouncer(site: &Site) -> (Process, Database) {
 pub fn assert_has(text: impl ToString, parts: &[&str]) {
     let text = text.to_string();
     parts.iter().for_each(|part| assert!(text.contains(part), "expected '{part}' in: {text}"));
+}
+
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 pub fn tls_provider() -> rustls::crypto::CryptoProvider {

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::*;
 use crate::console::pty::{Console, ENTER};
-use crate::support::{Backend, Process, postgres::free_port, wait_until};
+use crate::support::{Backend, Process, files_under, postgres::free_port, wait_until};
 
 const CARD: &str = "4111111111111111";
 const SPACED_CARD: &str = "4012 8888 8888 1881";
@@ -49,11 +49,6 @@ impl Secrets {
         }
         files
     }
-}
-
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 fn with_secrets_everywhere(site: Site) -> Bank {
