@@ -42,14 +42,15 @@ fn a_row_becomes_a_record_and_is_deleted_or_marked(site: Site) {
 }
 
 fn ids_that_do_not_tell_rows_apart_lose_none(site: Site) {
+    // More than the largest fetch. One that reads every row with an id loses none, and so succeeds.
     site.database.sql(&format!(
         "CREATE TABLE outbox (id BIGINT); {} INSERT INTO outbox SELECT 1 FROM n",
-        crate::flows::numbers(20)
+        crate::flows::numbers(600)
     ));
     site.configure(&format!("{QUEUE}[listeners.l]\nkind = 'table'\ntable = 'outbox'\nqueue = 'in'"));
     site.drain();
     site.needs_attention(&["listener-failing", "id must be unique"]);
-    assert_eq!((site.database.number("SELECT count(*) FROM outbox"), site.outcomes().len()), (20, 0));
+    assert_eq!((site.database.number("SELECT count(*) FROM outbox"), site.outcomes().len()), (600, 0));
 }
 
 #[test]
