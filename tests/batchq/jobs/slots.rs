@@ -29,17 +29,22 @@ fn down_for(site: &Site, nights: i64) {
 
 fn the_manuals_top_ten_is_right_after_three_nights_down(site: Site) {
     let (zone, today) = noon();
-    let orders: Vec<_> =
-        (0..75).map(|id| format!("({id}, '{}', {}.50)", today - Days::new(id / 15), id % 15)).collect();
+    // Each item has two lines. Ranking by the largest line would pick other items than ranking by the sum.
+    let lines_of = |item: u64| {
+        let day = today - Days::new(item / 15);
+        let rank = item % 15;
+        format!("({item}, '{day}', {}), ({item}, '{day}', {})", 30 - rank, 2 * rank)
+    };
+    let lines: Vec<_> = (0..75).map(lines_of).collect();
     site.database.sql(&format!(
-        "CREATE TABLE orders (id INT, day DATE, total NUMERIC); CREATE TABLE top_orders (day DATE, order_id INT, total NUMERIC);
-         INSERT INTO orders VALUES {}",
-        orders.join(",")
+        "CREATE TABLE order_lines (item_id INT, day DATE, quantity INT); CREATE TABLE top_items (day DATE, item_id INT, volume INT);
+         INSERT INTO order_lines VALUES {}",
+        lines.join(",")
     ));
     site.configure(&(zone + &example("jobs.md", "top-ten")));
     let history = || {
         site.database
-            .sql("SELECT day, count(*), min(order_id), max(order_id) FROM top_orders GROUP BY day ORDER BY day DESC")
+            .sql("SELECT day, count(*), min(item_id), max(item_id) FROM top_items GROUP BY day ORDER BY day DESC")
     };
     let night = |back: u64| {
         [(today - Days::new(back)).to_string(), "10".into(), (back * 15 + 5).to_string(), (back * 15 + 14).to_string()]
