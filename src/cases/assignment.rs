@@ -4,33 +4,28 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
-    case::{Clocks, End, Limit, Live, Obstacle, Waiting, bad_data},
+    case::{Clocks, End, Live, Obstacle, Waiting, bad_data},
     data::Merge,
     needs::Need,
     session::Session,
 };
 use crate::{
-    config::{Assign, Escalation, Level, OnParentEnd},
+    config::{Assign, Escalation, Limit, OnParentEnd, ServiceLevel},
     model::{CaseKind, CaseStatus, RecordKind, Time},
-    rules::Span,
 };
 
 impl Session<'_> {
-    pub fn after(&self, level: &Level, start: Time, span: Option<Span>) -> Option<Time> {
-        let config = &self.office.config;
-        Some(span?.after(start, config.calendar(level.calendar.as_ref()), config.timezone))
-    }
-
     /// Without its calendar, a service level would count nights and holidays.
-    fn require_calendar(&self, level: &Level) -> Result<()> {
+    fn require_calendar(&self, level: &ServiceLevel) -> Result<()> {
         level.calendar.clone().map_or(Ok(()), |name| Need::Calendar(name).require(&self.office.config))
     }
 
     /// For an assignment that begins now, or is made ready at `ready`.
-    pub fn clocks(&self, level: &Level, ready: Option<Time>) -> Result<Clocks> {
+    pub fn clocks(&self, level: &ServiceLevel, ready: Option<Time>) -> Result<Clocks> {
         self.require_calendar(level)?;
-        let ready = ready.or(self.after(level, self.now, level.delay)).unwrap_or(self.now);
-        let [goal, deadline] = [level.goal, level.deadline].map(|span| self.after(level, ready, span));
+        let config = &self.office.config;
+        let ready = ready.unwrap_or_else(|| level.ready_at(config, self.now));
+        let [goal, deadline] = [Limit::Goal, Limit::Deadline].map(|limit| level.reached(config, limit, ready));
         Ok(Clocks { ready, goal, deadline, passed: None, next: Some((Limit::Ready, ready)) })
     }
 
@@ -49,15 +44,10 @@ impl Session<'_> {
             if limit >= Limit::Deadline && level.passed_deadline.is_some() {
                 self.require_calendar(level)?;
             }
-            let escalation = match limit {
-                Limit::Ready => &level.on_ready,
-                Limit::Goal => &level.on_goal,
-                Limit::Deadline => &level.on_deadline,
-                Limit::PassedDeadline => &level.on_passed_deadline,
-            };
-            let done = match escalation {
+            let done = match level.escalation(limit) {
                 Some(Escalation::Queue(queue) | Escalation::Named(queue)) => {
-                    let (row, passed) = (&case.row, limit.to_string());
+                    let row = &case.row;
+                    let passed = limit.to_string();
                     let notice = json!({
                         "case": row.id, "type": row.name, "key": row.progress.key, "step": row.progress.step, "basket": basket,
                         "passed": passed, "at": at, "data": case.body.data,
@@ -65,10 +55,8 @@ impl Session<'_> {
                     self.queue(case, queue, RecordKind::Message, &notice).map(|()| format!("; told {queue}"))?
                 }
                 Some(Escalation::Open(name)) => {
-                    format!(
-                        "; opened {}",
-                        self.open_subcase(case, CaseKind::User, name, None, OnParentEnd::Cancel).await?
-                    )
+                    let subcase = self.open_subcase(case, CaseKind::User, name, None, OnParentEnd::Cancel).await?;
+                    format!("; opened {subcase}")
                 }
                 Some(Escalation::Act(action)) => {
                     case.note(self.now, format!("took {action}, at its {limit}"), None);
@@ -80,11 +68,9 @@ impl Session<'_> {
             if limit > Limit::Ready || !done.is_empty() {
                 case.note(self.now, format!("{limit} reached{done}"), None);
             }
-            let again = self
-                .after(level, at, level.passed_deadline)
-                .filter(|again| *again > self.now || limit == Limit::Deadline);
-            let again =
-                again.or(self.after(level, self.now, level.passed_deadline)).filter(|_| limit >= Limit::Deadline);
+            let interval_from = |start| level.reached(&self.office.config, Limit::PassedDeadline, start);
+            let again = interval_from(at).filter(|again| *again > self.now || limit == Limit::Deadline);
+            let again = again.or(interval_from(self.now)).filter(|_| limit >= Limit::Deadline);
             let later = [(Limit::Goal, clocks.goal), (Limit::Deadline, clocks.deadline)]
                 .into_iter()
                 .filter(|(later, _)| *later > limit);
@@ -111,11 +97,8 @@ impl Session<'_> {
             .with_context(|| format!("{id} is {status}; an action needs {}", CaseStatus::PendingAssignment))?
             .actions;
         let known = || {
-            format!(
-                "{id} has no action {action} at {}; choose {}",
-                case.row.progress.step,
-                Vec::from_iter(actions.keys().cloned()).join(" or ")
-            )
+            let choices = Vec::from_iter(actions.keys().cloned()).join(" or ");
+            format!("{id} has no action {action} at {}; choose {choices}", case.row.progress.step)
         };
         let next = actions.get(action).with_context(known)?.clone();
         let remark = match data {

@@ -27,11 +27,12 @@ const MAX_EXAMINED: usize = 200;
 const OVERDUE: Duration = Duration::from_secs(60);
 
 pub async fn look(tx: &mut Tx, office: &Office, nodes: &[Node]) -> Result<Vec<Attention>> {
-    let (now, mut items) = (tx.now(), Vec::new());
+    let now = tx.now();
+    let mut items = Vec::new();
     for concern in [Concern::Stuck, Concern::Deadline, Concern::Goal] {
         for alike in places::of_concern(tx, concern, MOST).await?.chunk_by(|a, b| a.1 == b.1) {
-            let ((id, name, step, error), others) =
-                (&alike[0], and_others(alike.len()) + if alike.len() == MOST { " or more" } else { "" });
+            let (id, name, step, error) = &alike[0];
+            let others = and_others(alike.len()) + if alike.len() == MOST { " or more" } else { "" };
             let item = match error {
                 Some(error) => {
                     let message = format!("{id} ({name}) cannot go on from {step}{others}: {error}");
@@ -39,16 +40,14 @@ pub async fn look(tx: &mut Tx, office: &Office, nodes: &[Node]) -> Result<Vec<At
                 }
                 None => {
                     let message = format!("{id} ({name}) is at {step} past the service level's {concern}{others}");
-                    let item = Rule::ServiceLevel.warning(
-                        format!("{name} {concern}"),
-                        message,
-                        format!("batchq case act {id} ACTION"),
-                        Target::Case(*id),
-                    );
+                    let remedy = format!("batchq case act {id} ACTION");
+                    let item =
+                        Rule::ServiceLevel.warning(format!("{name} {concern}"), message, remedy, Target::Case(*id));
                     item.critical_if(concern == Concern::Deadline).in_console("A on the case takes an action")
                 }
             };
-            let (subject, is_urgent) = (item.subject.clone(), concern == Concern::Deadline);
+            let subject = item.subject.clone();
+            let is_urgent = concern == Concern::Deadline;
             let parts = alike.iter().filter(|_| is_urgent).map(|case| case.0.to_string());
             items.push(item.of_size(alike.len() as i64).about(subject, parts));
         }
@@ -60,28 +59,21 @@ pub async fn look(tx: &mut Tx, office: &Office, nodes: &[Node]) -> Result<Vec<At
         *resolved_at > Some(now - DAY) && (progress.parent.is_none() || progress.is_ending || progress.outlives_parent)
     });
     items.extend(failed.first().map(|Row { id, name, error, .. }| {
-        let message = format!(
-            "{id} ({name}) has resolved as failed{}: {}",
-            and_others(failed.len()),
-            error.as_deref().unwrap_or("its steps say so")
-        );
+        let why = error.as_deref().unwrap_or("its steps say so");
+        let message = format!("{id} ({name}) has resolved as failed{}: {why}", and_others(failed.len()));
         Rule::CaseFailed.warning("resolved as failed", message, format!("batchq case show {id}"), Target::Case(*id))
     }));
 
     let woken = wakings::oldest(tx).await?.filter(|(id, _)| id.kind == CaseKind::User);
     let first = places::timed(tx, Time(i64::MAX), 1).await?.into_iter().chain(woken).min_by_key(|(_, at)| *at);
     items.extend(match first {
-        Some((id, _)) if !nodes.iter().any(|node| node.alive) => Some(Rule::NoNode.warning(
-            "cases",
-            format!("no node is running, so nothing moves {id} on"),
-            "start a node: batchq serve",
-            Target::Case(id),
-        )),
+        Some((id, _)) if !nodes.iter().any(|node| node.alive) => {
+            let message = format!("no node is running, so nothing moves {id} on");
+            Some(Rule::NoNode.warning("cases", message, "start a node: batchq serve", Target::Case(id)))
+        }
         Some((id, at)) if now.since(at) > OVERDUE => {
-            let message = format!(
-                "{id} has been due to move on for {}: the nodes are behind, or in trouble",
-                span(now.since(at))
-            );
+            let late = span(now.since(at));
+            let message = format!("{id} has been due to move on for {late}: the nodes are behind, or in trouble");
             Some(Rule::BacklogAge.warning("cases", message, "batchq nodes", Target::Case(id)))
         }
         _ => None,

@@ -42,7 +42,7 @@ pub async fn wake_if_edited(db: &Db, office: &Office) -> Result<()> {
     if office.config.calendars.is_empty() || db.read().await?.counter(COUNTED_BY).await? == Some(office.calendars) {
         return Ok(());
     }
-    let mut tx = begin(db).await?;
+    let mut tx = places::begin(db).await?;
     let mut steps = Vec::new();
     for (name, step, definition, _) in places::counts_by_definition(&mut tx).await? {
         let definition = office.definitions.get(&mut tx, &definition.as_str().into()).await?;
@@ -58,17 +58,11 @@ pub async fn wake_if_edited(db: &Db, office: &Office) -> Result<()> {
         while let Some(last) = wakings::of_timers(&mut tx, &name, &step, position, BATCH).await? {
             position = last;
             tx.commit_and_give_way().await?;
-            tx = begin(db).await?;
+            tx = places::begin(db).await?;
         }
     }
     if tx.counter(COUNTED_BY).await? == Some(waking(office)) {
         tx.set_counter(COUNTED_BY, Some(office.calendars)).await?;
     }
     Ok(tx.commit().await?)
-}
-
-async fn begin(db: &Db) -> store::Result<Tx> {
-    let mut tx = db.write().await?;
-    places::lock(&mut tx).await?;
-    Ok(tx)
 }

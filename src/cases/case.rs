@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    config::{Assign, Awaited, CaseConfig, Config, Does, Step},
+    config::{Assign, Awaited, CaseConfig, Config, Does, Limit, Step},
     engine::{
         Ending, Failure,
         cases::CaseRow,
         places::{Concern, Place},
     },
-    model::{CaseEvent, CaseId, CaseStatus, Fingerprint, RecordId, Time, storable},
+    model::{Backoff, CaseEvent, CaseId, CaseStatus, Fingerprint, RecordId, Time, storable},
     rules::Scope,
 };
 
@@ -77,7 +77,7 @@ pub enum Obstacle {
 impl Obstacle {
     /// The longer it has lasted, the less often it is looked at.
     pub fn next_look(since: Time, now: Time) -> Time {
-        now + now.since(since).clamp(Duration::from_secs(1), Duration::from_secs(30))
+        now + Backoff::doubling(Duration::from_secs(1), Duration::from_secs(30)).after_failing_for(now.since(since))
     }
 }
 
@@ -102,15 +102,6 @@ pub struct Clocks {
     /// The last limit that has been dealt with.
     pub passed: Option<Limit>,
     pub next: Option<(Limit, Time)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
-#[strum(serialize_all = "snake_case")]
-pub enum Limit {
-    Ready,
-    Goal,
-    Deadline,
-    PassedDeadline,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -246,7 +237,8 @@ impl Live {
     }
 
     pub fn note(&mut self, at: Time, event: impl AsRef<str>, by: Option<&str>) {
-        let (history, step) = (&mut self.body.history, self.row.progress.step.clone());
+        let history = &mut self.body.history;
+        let step = self.row.progress.step.clone();
         if history.len() >= MOST_EVENTS {
             history.remove(MOST_EVENTS / 2);
             history[MOST_EVENTS / 2 - 1].event = "… and more, which are not kept".into();
@@ -256,7 +248,9 @@ impl Live {
 
     pub fn go_to(&mut self, step: &str, now: Time) {
         let progress = &mut self.row.progress;
-        (progress.step, progress.since, progress.waiting) = (step.into(), now, Waiting::Turn);
+        progress.step = step.into();
+        progress.since = now;
+        progress.waiting = Waiting::Turn;
         progress.obstacle = None;
         progress.counted_from = None;
         progress.version += 1;

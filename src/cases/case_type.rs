@@ -10,8 +10,7 @@ use super::{
     attention, calendars,
     case::{Row, Waiting},
     data::Merge,
-    definitions::DefinitionPruner,
-    edit,
+    definitions, edit,
     mover::Mover,
     needs,
     office::Office,
@@ -20,9 +19,10 @@ use super::{
     view,
 };
 use crate::{
-    config::Config,
+    config::{CaseConfig, Config},
     engine::{
-        CaseDesk, CaseRequest, CaseType, CaseTypes, RecordEdit, Txn, Workloads, cases::AnyCase, places, verify::Check,
+        CaseDesk, CaseRequest, CaseType, CaseTypes, RecordEdit, Txn, Workloads, cases::AnyCase, duty_fn, places, prune,
+        verify::Check,
     },
     model::{Attention, Case, CaseId, CaseKind, Node, StepCount, and_others, counted},
     store::{Db, Tx},
@@ -35,16 +35,9 @@ pub struct UserCases {
 
 impl UserCases {
     pub fn new(db: &Db, config: &Arc<Config>, others: CaseTypes) -> Self {
-        Self {
-            db: db.clone(),
-            office: Office {
-                config: config.clone(),
-                definitions: Default::default(),
-                calendars: calendars::version(config),
-                others,
-            }
-            .into(),
-        }
+        let calendars = calendars::version(config);
+        let office = Office { config: config.clone(), definitions: Default::default(), calendars, others };
+        Self { db: db.clone(), office: office.into() }
     }
 
     pub fn desk(&self) -> Arc<dyn CaseDesk> {
@@ -109,13 +102,9 @@ impl CaseType for UserCases {
     }
 
     fn workloads(&self) -> Workloads {
-        Workloads {
-            duties: vec![
-                Arc::new(Mover::new(&self.db, &self.office)),
-                Arc::new(DefinitionPruner { db: self.db.clone(), retention: self.office.config.retention }),
-            ],
-            ..Workloads::default()
-        }
+        let pause = prune::pause(self.office.config.retention);
+        let pruner = duty_fn("pruning cases' steps", pause, &self.db, definitions::prune_unused);
+        Workloads { duties: vec![Arc::new(Mover::new(&self.db, &self.office)), pruner], ..Workloads::default() }
     }
 
     async fn open(&self, tx: &mut Txn, name: &str, data: Value, by: &str) -> Result<CaseId> {
@@ -180,15 +169,11 @@ impl CaseType for UserCases {
 
     /// Its steps were checked as the configuration was read.
     async fn check(&self) -> Vec<(String, Result<String>)> {
-        let cases = self.office.config.cases.iter();
-        cases
-            .map(|(name, case)| {
-                (
-                    format!("case type {name}"),
-                    Ok(format!("{}; its ids start with {}", counted(case.steps.0.len() as i64, "step"), case.prefix)),
-                )
-            })
-            .collect()
+        let line = |(name, case): (&String, &Arc<CaseConfig>)| {
+            let steps = counted(case.steps.0.len() as i64, "step");
+            (format!("case type {name}"), Ok(format!("{steps}; its ids start with {}", case.prefix)))
+        };
+        self.office.config.cases.iter().map(line).collect()
     }
 
     fn books(&self) -> Vec<Check> {

@@ -1,14 +1,13 @@
 //! The steps that cases were opened with. They are stored, so any node can move any case on, whatever its file says.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result};
-use async_trait::async_trait;
 use tokio::sync::Mutex;
 
 use crate::{
     config::CaseConfig,
-    engine::{Duty, DutyState, places, prune},
+    engine::{DutyState, places},
     model::Fingerprint,
     store::{self, Db, Tx, sql},
 };
@@ -38,35 +37,18 @@ pub async fn store(tx: &mut Tx, definition: &CaseConfig) -> store::Result<()> {
 }
 
 /// Deletes those that no case has any more. A case that is opened stores its own again.
-pub struct DefinitionPruner {
-    pub db: Db,
-    pub retention: Duration,
-}
-
-#[async_trait]
-impl Duty for DefinitionPruner {
-    fn name(&self) -> String {
-        "pruning cases' steps".into()
-    }
-
-    fn pause(&self) -> Duration {
-        prune::pause(self.retention)
-    }
-
-    async fn run(&self) -> Result<DutyState> {
-        let all: Vec<String> = self.db.read().await?.all(sql!("SELECT fingerprint FROM bq_case_definitions")).await?;
-        for fingerprint in all {
-            if places::has_definition(&mut self.db.read().await?, &fingerprint).await? {
-                continue;
-            }
-            let mut tx = self.db.write().await?;
-            places::lock(&mut tx).await?;
-            if !places::has_definition(&mut tx, &fingerprint).await? {
-                tx.execute(sql!("DELETE FROM bq_case_definitions WHERE fingerprint = $1", fingerprint)).await?;
-                places::forget_definition(&mut tx, &fingerprint).await?;
-            }
-            tx.commit().await?;
+pub async fn prune_unused(db: Db) -> Result<DutyState> {
+    let all: Vec<String> = db.read().await?.all(sql!("SELECT fingerprint FROM bq_case_definitions")).await?;
+    for fingerprint in all {
+        if places::has_definition(&mut db.read().await?, &fingerprint).await? {
+            continue;
         }
-        Ok(DutyState::Idle)
+        let mut tx = places::begin(&db).await?;
+        if !places::has_definition(&mut tx, &fingerprint).await? {
+            tx.execute(sql!("DELETE FROM bq_case_definitions WHERE fingerprint = $1", fingerprint)).await?;
+            places::forget_definition(&mut tx, &fingerprint).await?;
+        }
+        tx.commit().await?;
     }
+    Ok(DutyState::Idle)
 }

@@ -73,7 +73,8 @@ impl Carried {
         before: &Value,
         from: Option<CaseId>,
     ) -> Result<Vec<Change>> {
-        let (id, data) = (case.row.id, &case.body.data);
+        let id = case.row.id;
+        let data = &case.body.data;
         let changed = changed_fields(before, data);
         let key_of = |data| office.key_of(&case.definition, data).ok();
         ensure!(
@@ -153,6 +154,7 @@ fn steps_done(case: &Live) -> Option<String> {
         has_used_data && step.name != progress.step && progress.reached.contains(&step.name)
     };
     let done = Vec::from_iter(case.definition.steps.0.iter().filter(is_done).map(|step| step.name.as_str()));
-    let (id, steps) = (case.row.id, done.join(", "));
+    let id = case.row.id;
+    let steps = done.join(", ");
     (!done.is_empty()).then(|| format!("{id} has done {steps} with the old values, and does not do that again."))
 }

@@ -16,11 +16,11 @@ use crate::{
 
 impl Session<'_> {
     pub fn resolve(&mut self, case: &mut Live, outcome: &str, by: Option<&str>) {
-        let ends = [("failed", CaseStatus::Failed), ("cancelled", CaseStatus::Cancelled)];
-        let status = ends
-            .into_iter()
-            .find(|(name, _)| outcome.eq_ignore_ascii_case(name))
-            .map_or(CaseStatus::Completed, |(_, status)| status);
+        let status = match outcome.to_ascii_lowercase().as_str() {
+            "failed" => CaseStatus::Failed,
+            "cancelled" => CaseStatus::Cancelled,
+            _ => CaseStatus::Completed,
+        };
         self.give_up_task(case, &format!("is {status}"));
         self.ended_parents.extend(case.row.progress.has_subcases.then_some(case.row.id));
         let tells_a_queue = |assign: &Assign| assign.level.escalations().any(|one| one.queue().is_some());
@@ -32,7 +32,9 @@ impl Session<'_> {
         }
         case.row.error =
             case.body.data["failure"]["error"].as_str().filter(|_| status == CaseStatus::Failed).map(storable);
-        (case.row.status, case.row.resolved_at, case.has_moved) = (status, Some(self.now), true);
+        case.has_moved = true;
+        case.row.status = status;
+        case.row.resolved_at = Some(self.now);
         case.row.progress.outcome = Some(outcome.into());
         case.row.progress.obstacle = None;
         case.row.progress.version += 1;
@@ -64,7 +66,8 @@ impl Session<'_> {
         subcases.extend(in_hand.map(|case| (case.row.id, case.row.progress.outlives_parent)));
         let ids = Vec::from_iter(subcases.keys().copied());
         let sizes = self.sizes(&ids).await?;
-        let (mut done, mut going) = (0, Vec::<CaseId>::new());
+        let mut done = 0;
+        let mut going = Vec::<CaseId>::new();
         while done < ids.len() {
             if *loaded > MAX_LOADED_BYTES {
                 self.flush().await?;

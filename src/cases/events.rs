@@ -80,11 +80,8 @@ impl Session<'_> {
                 && of_type == name
             {
                 for (key, record, at) in early::first_events(self.tx, queue, &unknown).await? {
-                    self.events.entry(named(&key)).or_default().push(QueuedEvent {
-                        at,
-                        record,
-                        action: action.clone(),
-                    });
+                    let event = QueuedEvent { at, record, action: action.clone() };
+                    self.events.entry(named(&key)).or_default().push(event);
                 }
             }
         }
@@ -120,7 +117,8 @@ impl Session<'_> {
 
     /// A person's action comes after whatever has happened to the case before it.
     pub async fn require_turn(&mut self, case: &mut Live) -> Result<()> {
-        let (id, version) = (case.row.id, case.row.progress.version);
+        let id = case.row.id;
+        let version = case.row.progress.version;
         self.catch_up(case).await?;
         ensure!(
             case.row.progress.version == version,
@@ -194,13 +192,13 @@ impl Session<'_> {
         let patience = config.queue(&event.record.ticket.queue).backlog_age.unwrap_or(config.attention.backlog_age);
         let Some(id) = event.ended.or(self.with_key(name, key).map(|(id, _)| id)) else {
             let until = event.since + patience;
-            return match self.now < until {
-                true => Ok((Outcome::Waits(until, format!("for a case of {name} with its key")), None)),
-                false => refused(
-                    "case-not-found",
-                    format!("no case of {name} with its key was opened in {}", span(patience)),
-                ),
-            };
+            if self.now < until {
+                return Ok((Outcome::Waits(until, format!("for a case of {name} with its key")), None));
+            }
+            return refused(
+                "case-not-found",
+                format!("no case of {name} with its key was opened in {}", span(patience)),
+            );
         };
         self.load([id]).await?;
         let Some(mut case) = self.cases.remove(&id) else { return missed(id, event.action) };
@@ -211,7 +209,9 @@ impl Session<'_> {
 
     async fn offer(&mut self, case: &mut Live, key: &str, event: Event<'_>) -> Result<Delivered> {
         self.catch_up(case).await?;
-        let (id, record, action) = (case.row.id, event.record.ticket.id, event.action);
+        let id = case.row.id;
+        let record = event.record.ticket.id;
+        let action = event.action;
         let digest = event.digest(case);
         if let Some(original) = event.original(case, &digest) {
             case.note(self.now, format!("skipped {action}, a copy of record {original}"), Some(&event.record.title()));

@@ -23,13 +23,14 @@ use super::{
 };
 use crate::{
     engine::{
-        Duty, DutyState, MAX_CRASHES, Stale, Txn,
+        Duty, DutyState, MAX_CRASHES, Txn,
         cases::AnyCase,
+        is_our_fault,
         memory::{self, Reservation},
         places, wakings,
     },
     model::{CaseId, CaseStatus, printable, storable},
-    store::{Db, StoreError},
+    store::Db,
 };
 
 /// Longer than a duty sleeps, so that it is awake when a timer is near.
@@ -60,7 +61,8 @@ impl Duty for Mover {
     async fn run(&self) -> Result<DutyState> {
         self.has_begun.get_or_try_init(|| calendars::wake_if_edited(&self.db, &self.office)).await?;
         let mut tx = self.db.read().await?;
-        let (now, woken) = (tx.now(), wakings::oldest(&mut tx).await?);
+        let now = tx.now();
+        let woken = wakings::oldest(&mut tx).await?;
         let timer = places::timed(&mut tx, now + SOON, 1).await?.pop();
         drop(tx);
         if woken.is_none() && timer.is_none_or(|(_, at)| at > now) {
@@ -107,8 +109,7 @@ impl Mover {
     }
 
     async fn choose(&self) -> Result<NextMove> {
-        let mut tx = self.db.write().await?;
-        places::lock(&mut tx).await?;
+        let mut tx = places::begin(&self.db).await?;
         let due = Due::read(&mut tx).await?;
         let next = crashes::choose(&mut tx, due.cases, self.office.config.node_timeout).await?;
         tx.commit().await?;
@@ -118,11 +119,8 @@ impl Mover {
     /// The inner error is one for which the cases of the `batch` are to blame, so that waiting would not cure it.
     async fn attempt(&self, only: Option<&[CaseId]>, batch: &mut Vec<CaseId>) -> Result<Result<bool>> {
         let moved = AssertUnwindSafe(self.move_on(only, batch)).catch_unwind().await;
-        let is_ours = |error: &anyhow::Error| {
-            error.is::<Stale>() || error.downcast_ref::<StoreError>().is_some_and(|error| !error.is_the_values())
-        };
         match moved.unwrap_or_else(|_| Err(anyhow!("it panicked; the log says where"))) {
-            Err(error) if batch.is_empty() || is_ours(&error) => Err(error),
+            Err(error) if batch.is_empty() || is_our_fault(&error) => Err(error),
             moved => Ok(moved),
         }
     }
@@ -167,8 +165,7 @@ impl Mover {
 
     /// Stops it without reading its data. One that has ended only loses its waking.
     async fn set_aside(&self, id: CaseId, why: &str) -> Result<()> {
-        let mut tx = self.db.write().await?;
-        places::lock(&mut tx).await?;
+        let mut tx = places::begin(&self.db).await?;
         if let Some(mut case) = AnyCase::find(&mut tx, id).await?.filter(|case| !case.status.is_resolved()) {
             case.status = CaseStatus::Stopped;
             case.error = Some(why.into());

@@ -1,11 +1,11 @@
 //! Counting a wait again, by its calendar as that is now.
 
 use super::{
-    case::{Clocks, Limit, Live, Waiting},
+    case::{Clocks, Live, Waiting},
     session::Session,
 };
 use crate::{
-    config::{Does, Level, Step},
+    config::{Does, Limit, ServiceLevel, Step},
     model::Time,
 };
 
@@ -36,16 +36,17 @@ impl Session<'_> {
     }
 
     /// A limit that has been dealt with stays as it was.
-    fn count_again(&self, level: &Level, mut clocks: Clocks, start: Option<Time>) -> Clocks {
+    fn count_again(&self, level: &ServiceLevel, mut clocks: Clocks, start: Option<Time>) -> Clocks {
         let Some((next, at)) = clocks.next else { return clocks };
+        let reached = |limit, start| level.reached(&self.office.config, limit, start);
         if next == Limit::Ready {
-            clocks.ready = start.and_then(|start| self.after(level, start, level.delay)).unwrap_or(clocks.ready);
+            clocks.ready = start.and_then(|start| reached(Limit::Ready, start)).unwrap_or(clocks.ready);
         }
         if next <= Limit::Goal {
-            clocks.goal = self.after(level, clocks.ready, level.goal);
+            clocks.goal = reached(Limit::Goal, clocks.ready);
         }
         if next <= Limit::Deadline {
-            clocks.deadline = self.after(level, clocks.ready, level.deadline);
+            clocks.deadline = reached(Limit::Deadline, clocks.ready);
         }
         let at = match next {
             Limit::Ready => Some(clocks.ready),

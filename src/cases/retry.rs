@@ -121,7 +121,8 @@ async fn of_run(tx: &mut Tx, office: &Office, id: CaseId) -> Result<Retry> {
 async fn of_subcase(tx: &mut Tx, office: &Office, parent: CaseId, id: CaseId) -> Result<Retry> {
     let subcase = office.load(tx, vec![id]).await?.pop();
     let mut subcase = subcase.with_context(|| format!("{id} is gone, and may have done its work"))?;
-    let (status, progress) = (subcase.row.status, subcase.row.progress.clone());
+    let status = subcase.row.status;
+    let progress = subcase.row.progress.clone();
     let had_effect = |step: &Step| step.has_effect() && progress.reached.contains(&step.name);
     if !matches!(status, CaseStatus::Failed | CaseStatus::Cancelled) {
         return Ok(Retry::Look);
@@ -158,11 +159,8 @@ impl Session<'_> {
     pub fn retry<'s>(&'s mut self, case: &'s mut Live, retry: Retry, by: &'s str) -> BoxFuture<'s, Result<()>> {
         Box::pin(async move {
             let step = case.row.progress.step.clone();
-            case.note(
-                self.now,
-                if let Retry::Repeat(_) = retry { "retried from nothing" } else { "retried" },
-                Some(by),
-            );
+            let event = if let Retry::Repeat(_) = retry { "retried from nothing" } else { "retried" };
+            case.note(self.now, event, Some(by));
             case.row.progress.version += 1;
             match retry {
                 Retry::Begin | Retry::Repeat(_) => case.row.progress.waiting = Waiting::Turn,
@@ -201,8 +199,7 @@ impl Session<'_> {
     async fn requeue(&mut self, record: RecordId) -> Result<()> {
         let Some(mut ticket) = self.tx.lock_tickets(Ticket::by_ids([record])).await?.pop() else { return Ok(()) };
         if !ticket.state.is_unfinished() && !matches!(ticket.state, State::Completed | State::Skipped) {
-            (ticket.state, ticket.run_at, ticket.tries, ticket.crashes) = (State::Blocked, Some(self.now), 0, 0);
-            (ticket.cause, ticket.error, ticket.note) = (None, None, None);
+            ticket.start_again(self.now);
             self.tx.save(vec![ticket]).await?;
         }
         self.tasks.extend(records::with_results(self.tx, [record]).await?.into_iter().map(|task| (record, task)));

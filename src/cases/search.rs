@@ -21,7 +21,7 @@ fn is_named(config: &Config, name: &str, body: Option<&str>, value: &SearchValue
 pub async fn by_fields(tx: &mut Tx, config: &Config, value: &SearchValue) -> Result<Vec<CaseId>> {
     let mut found = Vec::new();
     for (name, _) in config.cases.iter().filter(|(_, case)| !case.search.is_empty()) {
-        places::each_with(tx, Some(name), value, |(id, _, _, body)| {
+        places::each_with(tx, Some((CaseKind::User, name.as_str())), value, |(id, _, _, body)| {
             found.extend(is_named(config, name, body.as_deref(), value).then_some(id));
         })
         .await?;

@@ -60,21 +60,19 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     pub async fn begin(tx: &'a mut Txn, office: &'a Office) -> Result<Self> {
         places::lock(tx).await?;
-        let (cases, tasks, keys, numbers, outbox, events, given_up, to_clear, ended_parents) = Default::default();
-        let now = tx.now();
         Ok(Self {
-            now,
+            now: tx.now(),
             tx,
             office,
-            cases,
-            tasks,
-            keys,
-            numbers,
-            outbox,
-            events,
-            given_up,
-            to_clear,
-            ended_parents,
+            cases: BTreeMap::new(),
+            tasks: HashMap::new(),
+            keys: HashMap::new(),
+            numbers: BTreeMap::new(),
+            outbox: BTreeMap::new(),
+            events: HashMap::new(),
+            given_up: BTreeMap::new(),
+            to_clear: BTreeSet::new(),
+            ended_parents: Vec::new(),
             stops_at: None,
             growth: 0,
             links: BTreeMap::new(),
@@ -145,7 +143,8 @@ impl<'a> Session<'a> {
 
     /// Opens a case before its first step. False with the one that its key has open already.
     pub async fn open(&mut self, name: &str, new: NewCase, parent: Option<&Row>) -> Result<(CaseId, bool)> {
-        let (definition, depth) = (self.office.definition(name)?, parent.map_or(0, |parent| parent.progress.depth + 1));
+        let definition = self.office.definition(name)?;
+        let depth = parent.map_or(0, |parent| parent.progress.depth + 1);
         let Value::Object(fields) = new.data else {
             return Err(bad_data("a case's data must be a JSON object").into());
         };
@@ -156,7 +155,8 @@ impl<'a> Session<'a> {
         } else if depth > MOST_DEPTH {
             return Err(Failure::new("too-deep", format!("subcases may be nested {MOST_DEPTH} deep")).into());
         }
-        let (prefix, now) = (definition.prefix, self.now);
+        let prefix = definition.prefix;
+        let now = self.now;
         let last = match self.numbers.entry(prefix) {
             Entry::Occupied(last) => last.into_mut(),
             Entry::Vacant(place) => {
@@ -164,7 +164,8 @@ impl<'a> Session<'a> {
                 place.insert(self.tx.counter(&counter(prefix)).await?.unwrap_or(0))
             }
         };
-        let (id, first) = (CaseId { kind: CaseKind::User, prefix, number: *last + 1 }, definition.steps.0.first());
+        let id = CaseId { kind: CaseKind::User, prefix, number: *last + 1 };
+        let first = definition.steps.0.first();
         let progress = Progress {
             definition: definition.written.1.clone(),
             key: key.clone(),
@@ -176,13 +177,12 @@ impl<'a> Session<'a> {
             is_strict: true,
             ..Progress::default()
         };
-        let (name, created_by, status) = (name.to_owned(), new.by, CaseStatus::Active);
         let row = Row {
             id,
-            name,
-            status,
+            name: name.to_owned(),
+            status: CaseStatus::Active,
             error: None,
-            created_by,
+            created_by: new.by,
             created_at: now,
             updated_at: now,
             resolved_at: None,

@@ -167,12 +167,8 @@ impl Session<'_> {
             Does::WaitUntil(time) => Waiting::Time(self.time_of(case, time, now)?),
             Does::WaitFor(Awaited { case: other, .. }) => {
                 let value = other.value(&case.scope(config).at(now))?;
-                Waiting::Case(
-                    value
-                        .as_str()
-                        .and_then(|text| text.parse().ok())
-                        .ok_or_else(|| other.error("its value is not a case's id"))?,
-                )
+                let id = value.as_str().and_then(|text| text.parse().ok());
+                Waiting::Case(id.ok_or_else(|| other.error("its value is not a case's id"))?)
             }
             Does::Assign(assign) => Waiting::Person(self.clocks(&assign.level, None)?),
             Does::Open { kind, name, data, on_parent_end, .. } => {
@@ -233,11 +229,10 @@ impl Session<'_> {
             State::Failed if ticket.cause.as_ref().is_some_and(|cause| cause.as_str() == CONDITION_ERROR) => {
                 Err(Undecided(format!("record {record} is {}: {why}", ticket.state)).into())
             }
-            State::Investigate => Err(Undecided(format!(
-                "record {record} is to be investigated: {}",
-                ticket.note.as_deref().unwrap_or(why)
-            ))
-            .into()),
+            State::Investigate => {
+                let note = ticket.note.as_deref().unwrap_or(why);
+                Err(Undecided(format!("record {record} is to be investigated: {note}")).into())
+            }
             State::Failed | State::Dismissed | State::Cancelled => {
                 let cause = ticket.cause.as_ref().map_or("step-failed", |cause| cause.as_str());
                 Err(Failure::new(cause, format!("record {record} is {}: {why}", ticket.state)).into())

@@ -18,7 +18,8 @@ use crate::{
 const MOST_SUBCASES: usize = 100;
 
 pub async fn view(tx: &mut Tx, office: &Office, case: Row, whole: bool) -> Result<Case> {
-    let (progress, is_open) = (&case.progress, !case.status.is_resolved());
+    let progress = &case.progress;
+    let is_open = !case.status.is_resolved();
     let definition = office.definitions.get(tx, &progress.definition).await?;
     let does = definition.steps.named(&progress.step).map(|step| &step.does).filter(|_| is_open);
     let (assign, clocks) = match (does, &progress.waiting) {
@@ -45,6 +46,7 @@ pub async fn view(tx: &mut Tx, office: &Office, case: Row, whole: bool) -> Resul
         _ => case.error.is_none().then(|| "a node".into()),
     };
     let is_current = office.config.cases.get(&case.name).is_some_and(|now| now.written.1 == progress.definition);
+    let offered = assign.filter(|_| case.status == CaseStatus::PendingAssignment);
     let detail = UserDetail {
         step: is_open.then(|| progress.step.clone()),
         outcome: progress.outcome.clone(),
@@ -52,11 +54,7 @@ pub async fn view(tx: &mut Tx, office: &Office, case: Row, whole: bool) -> Resul
         parent: progress.parent,
         since: case.resolved_at.unwrap_or(progress.since),
         basket: assign.map(|assign| assign.basket.clone()),
-        actions: assign
-            .filter(|_| case.status == CaseStatus::PendingAssignment)
-            .iter()
-            .flat_map(|assign| assign.actions.keys().cloned())
-            .collect(),
+        actions: offered.iter().flat_map(|assign| assign.actions.keys().cloned()).collect(),
         goal: clocks.and_then(|clocks| clocks.goal),
         deadline: clocks.and_then(|clocks| clocks.deadline),
         steps_are_current: is_current,
@@ -76,36 +74,26 @@ async fn story(tx: &mut Tx, case: &Row, definition: &CaseConfig, is_current: boo
         does: step.in_words(),
         reached: case.progress.reached.contains(&step.name),
     });
+    let name = &case.name;
     let warning = (!is_current).then(|| {
-        format!(
-            "It keeps the steps that it was opened with, which are no longer the current ones of [cases.{}]",
-            case.name
-        )
+        format!("It keeps the steps that it was opened with, which are no longer the current ones of [cases.{name}]")
     });
-    Ok(UserStory {
-        warning,
-        data,
-        path: path.collect(),
-        history,
-        subcases: places::subcases(tx, case.id, MOST_SUBCASES).await?,
-    })
+    let subcases = places::subcases(tx, case.id, MOST_SUBCASES).await?;
+    Ok(UserStory { warning, data, path: path.collect(), history, subcases })
 }
 
 /// Each type's steps in their order, then any that only older cases have.
 pub async fn steps(tx: &mut Tx, config: &Config) -> Result<Vec<StepCount>> {
-    let (mut counts, mut steps) = (BTreeMap::from_iter(places::counts(tx).await?), Vec::new());
+    let mut counts = BTreeMap::from_iter(places::counts(tx).await?);
+    let mut steps = Vec::new();
     for (name, case) in &config.cases {
         for step in &case.steps.0 {
             let (cases, oldest) = counts.remove(&(name.clone(), step.name.clone())).unwrap_or_default();
             steps.push(StepCount { name: name.clone(), step: step.name.clone(), does: step.in_words(), cases, oldest });
         }
     }
-    let older = counts.into_iter().map(|((name, step), (cases, oldest))| StepCount {
-        name,
-        step,
-        does: "no longer configured".into(),
-        cases,
-        oldest,
-    });
-    Ok(steps.into_iter().chain(older).collect())
+    for ((name, step), (cases, oldest)) in counts {
+        steps.push(StepCount { name, step, does: "no longer configured".into(), cases, oldest });
+    }
+    Ok(steps)
 }

@@ -71,32 +71,11 @@ impl Config {
     }
 
     fn validate_level(&self, Assign { level, actions, .. }: &Assign) -> Result<(), Problem> {
-        self.require_calendar(level.calendar.as_ref(), &[])?;
-        let length = |span: Option<Span>| Some(span?.length(self.calendar(level.calendar.as_ref())));
-        require(
-            length(level.goal) <= length(level.deadline).or(length(level.goal)),
-            &[],
-            "the goal must not be after the deadline",
-        )?;
-        let repeats =
-            length(level.passed_deadline).is_none_or(|interval| !interval.is_zero() && level.deadline.is_some());
-        require(repeats, &[], "passed_deadline needs a deadline, and must be above zero")?;
-        for (name, span, escalation) in [
-            ("ready", Some(Span::default()), &level.on_ready),
-            ("goal", level.goal, &level.on_goal),
-            ("deadline", level.deadline, &level.on_deadline),
-            ("passed_deadline", level.passed_deadline, &level.on_passed_deadline),
-        ] {
-            require(span.is_some() || escalation.is_none(), &[], format!("on_{name} needs {name}"))?;
-            match escalation {
-                Some(Escalation::Queue(queue) | Escalation::Named(queue)) => self.require_queue(Some(queue), &[])?,
-                Some(Escalation::Act(action)) => {
-                    require(actions.contains_key(action), &[], format!("it has no action {action}"))?
-                }
-                Some(Escalation::Open(name)) => self.require_case(name, &[]).map(drop)?,
-                None => {}
-            }
-        }
-        Ok(())
+        level.validate(self, &[])?;
+        level.escalations().try_for_each(|escalation| match escalation {
+            Escalation::Act(action) => require(actions.contains_key(action), &[], format!("it has no action {action}")),
+            Escalation::Open(name) => self.require_case(name, &[]).map(drop),
+            Escalation::Queue(_) | Escalation::Named(_) => Ok(()),
+        })
     }
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
+use strum::IntoEnumIterator;
 
+use super::{Limit, ServiceLevel};
 use crate::{
     model::{CaseKind, Fingerprint, Prefix, QueueName},
     rules::{Expression, Span},
@@ -89,32 +91,7 @@ pub struct Assign {
     pub basket: String,
     /// Each with the step that it leads to.
     pub actions: BTreeMap<String, String>,
-    pub level: Level,
-}
-
-/// The goal and the deadline count from when the assignment is ready, and the interval from the deadline.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct Level {
-    pub delay: Option<Span>,
-    pub goal: Option<Span>,
-    pub deadline: Option<Span>,
-    pub passed_deadline: Option<Span>,
-    pub calendar: Option<String>,
-    pub on_ready: Option<Escalation>,
-    pub on_goal: Option<Escalation>,
-    pub on_deadline: Option<Escalation>,
-    pub on_passed_deadline: Option<Escalation>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase", expecting = "a queue's name, { act = ACTION } or { open = TYPE }")]
-pub enum Escalation {
-    Act(String),
-    Open(String),
-    Queue(QueueName),
-    #[serde(untagged)]
-    Named(QueueName),
+    pub level: ServiceLevel,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -132,7 +109,7 @@ struct WrittenStep {
     wait_for: Option<Awaited>,
     assign: Option<String>,
     actions: Option<BTreeMap<String, String>>,
-    service_level: Option<Level>,
+    service_level: Option<ServiceLevel>,
     open: Option<String>,
     job: Option<String>,
     flow: Option<String>,
@@ -262,18 +239,6 @@ impl Steps {
     }
 }
 
-impl Level {
-    pub fn escalations(&self) -> impl Iterator<Item = &Escalation> {
-        [&self.on_ready, &self.on_goal, &self.on_deadline, &self.on_passed_deadline].into_iter().flatten()
-    }
-}
-
-impl Escalation {
-    pub fn queue(&self) -> Option<&QueueName> {
-        if let Self::Queue(queue) | Self::Named(queue) = self { Some(queue) } else { None }
-    }
-}
-
 impl Step {
     pub fn assignment(&self) -> Option<&Assign> {
         if let Does::Assign(assign) = &self.does { Some(assign) } else { None }
@@ -292,10 +257,7 @@ impl Step {
     pub(super) fn spans(&self) -> Vec<Span> {
         match &self.does {
             Does::Wait(span) => vec![*span],
-            Does::Assign(assign) => {
-                let Level { delay, goal, deadline, passed_deadline, .. } = assign.level;
-                [delay, goal, deadline, passed_deadline].into_iter().flatten().collect()
-            }
+            Does::Assign(assign) => Limit::iter().filter_map(|limit| assign.level.span(limit)).collect(),
             _ => Vec::new(),
         }
     }

@@ -29,7 +29,7 @@ impl Config {
         self.visa.iter().try_for_each(|(name, connection)| self.validate_connection(name, connection))?;
         self.queues.iter().try_for_each(|(name, queue)| self.validate_queue(name, queue))?;
         self.schedules.iter().try_for_each(|(name, schedule)| self.validate_schedule(name.as_str(), schedule))?;
-        self.service_levels.iter().try_for_each(|(name, level)| self.validate_service_level(name.as_str(), level))?;
+        self.service_levels.iter().try_for_each(|(name, level)| level.validate_for_disputes(self, name.as_str()))?;
         self.jobs.iter().try_for_each(|(name, job)| self.validate_job(name, job))?;
         for (name, group) in &self.access_groups {
             let at = |key| ["access_groups", name, key];
@@ -336,29 +336,6 @@ impl Config {
             }
         }
         Ok(())
-    }
-
-    fn validate_service_level(&self, name: &str, level: &ServiceLevel) -> Result<(), Problem> {
-        let at = |key| ["service_levels", name, key];
-        require(level.goal.or(level.deadline).is_some(), &at("goal"), "set a goal, a deadline or both")?;
-        self.require_calendar(level.calendar.as_ref(), &at("calendar"))?;
-        for (key, span) in [("delay", Some(level.delay)), ("goal", level.goal), ("deadline", level.deadline)] {
-            require(
-                span.is_none_or(|span| !span.has_months()),
-                &at(key),
-                "must be in minutes (m), hours, days or weeks",
-            )?;
-        }
-        let calendar = self.calendar(level.calendar.as_ref());
-        let ordered = level
-            .goal
-            .zip(level.deadline)
-            .is_none_or(|(goal, deadline)| goal.length(calendar) <= deadline.length(calendar));
-        require(ordered, &at("goal"), "must not be after the deadline")?;
-        require(level.goal.is_some() || level.on_goal.is_none(), &at("on_goal"), "needs a goal")?;
-        require(level.deadline.is_some() || level.on_deadline.is_none(), &at("on_deadline"), "needs a deadline")?;
-        self.require_queue(level.on_goal.as_ref(), &at("on_goal"))?;
-        self.require_queue(level.on_deadline.as_ref(), &at("on_deadline"))
     }
 }
 

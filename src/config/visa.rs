@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{Timing, WebAddress, cron::Cron, period::Period};
 use crate::{
     model::{FileFormat, QueueName, Role, Zone},
-    rules::{Expression, Span},
+    rules::Expression,
 };
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -125,17 +125,4 @@ pub struct DecisionTables {
     #[serde(default, rename = "a file's settings")]
     #[schemars(flatten)]
     pub format: FileFormat,
-}
-
-/// The goal and the deadline are counted from when the assignment is ready: `delay` after the dispute reached it.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ServiceLevel {
-    #[serde(default)]
-    pub delay: Span,
-    pub goal: Option<Span>,
-    pub deadline: Option<Span>,
-    pub calendar: Option<String>,
-    pub on_goal: Option<QueueName>,
-    pub on_deadline: Option<QueueName>,
 }

@@ -6,10 +6,9 @@
 use std::{collections::HashSet, time::Duration};
 
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::{Destination, Duty, DutyState, NewRecord, Start, Txn, records};
+use super::{Destination, DutyState, NewRecord, Start, Txn, records};
 use crate::{
     model::{CaseId, QueueName, RecordId, RecordKind, Time},
     store::{self, Db, Json, Lock, Tx, sql, without_nul},
@@ -33,7 +32,8 @@ impl Terms {
     pub async fn enqueue(&self, tx: &mut Txn, queue: &QueueName, mut part: Part) -> Result<Vec<RecordId>> {
         if let Some(period) = self.unique_for {
             tx.lock_lane(queue, 0, Lock::Exclusive).await?;
-            let (keys, since) = (Vec::from_iter(part.iter().filter_map(|(key, _)| key.as_deref())), tx.now() - period);
+            let keys = Vec::from_iter(part.iter().filter_map(|(key, _)| key.as_deref()));
+            let since = tx.now() - period;
             let mut seen: HashSet<_> =
                 records::since(tx, queue, &keys, since).await?.into_iter().map(|(key, _)| key).collect();
             part.retain(|(key, _)| key.as_deref().is_none_or(|key| seen.insert(without_nul(key))));
@@ -64,7 +64,8 @@ impl Addition {
     }
 
     pub async fn store(&self, db: &Db, part: &Part) -> store::Result<()> {
-        let (part, mut tx) = (Json(part), db.write().await?);
+        let part = Json(part);
+        let mut tx = db.write().await?;
         tx.execute(sql!("INSERT INTO bq_addition_parts (addition_id, records) VALUES ($1, $2)", self.0, part)).await?;
         tx.commit_and_give_way().await
     }
@@ -99,9 +100,8 @@ pub async fn carry_on(db: &Db, queue: &QueueName) -> Result<Option<usize>> {
         Some(Json::<Part>(part)) => {
             let size = part.len();
             let dropped = size - terms.enqueue(&mut tx, queue, part).await?.len();
-            tx.execute(sql!("UPDATE bq_additions SET dropped = dropped + $2 WHERE id = $1", id, dropped))
-                .await
-                .map(|_| size)?
+            tx.execute(sql!("UPDATE bq_additions SET dropped = dropped + $2 WHERE id = $1", id, dropped)).await?;
+            size
         }
         None => tx.execute(sql!("UPDATE bq_additions SET complete = 2 WHERE id = $1", id)).await.map(|_| 0)?,
     };
@@ -110,19 +110,10 @@ pub async fn carry_on(db: &Db, queue: &QueueName) -> Result<Option<usize>> {
 }
 
 /// Finishes the additions whose commands were cut off.
-pub(super) struct Additions(pub Db);
-
-#[async_trait]
-impl Duty for Additions {
-    fn name(&self) -> String {
-        "large additions".into()
+pub(super) async fn finish_abandoned(db: Db) -> Result<DutyState> {
+    let queues = unfinished(&mut db.read().await?).await?;
+    for (queue, _) in &queues {
+        carry_on(&db, queue).await?;
     }
-
-    async fn run(&self) -> Result<DutyState> {
-        let queues = unfinished(&mut self.0.read().await?).await?;
-        for (queue, _) in &queues {
-            carry_on(&self.0, queue).await?;
-        }
-        Ok(DutyState::asleep_unless(!queues.is_empty()))
-    }
+    Ok(DutyState::asleep_unless(!queues.is_empty()))
 }

@@ -30,7 +30,8 @@ impl Due {
 
 /// Leaves out what waits for a time, a case or a person, and the steps of cases that are resolved.
 pub async fn fronts(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<Due>> {
-    let (now, mut due) = (tx.now(), Vec::<Due>::new());
+    let now = tx.now();
+    let mut due = Vec::<Due>::new();
     let select = |tickets: &str| {
         format!(
             "SELECT {}, r.case_id, r.created_at FROM (SELECT * FROM bq_tickets t WHERE {tickets}) AS t CROSS JOIN bq_records r

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use super::{Claimed, Ticket, Txn, sharing::Errand};
 use crate::{
-    model::{RecordId, RecordKind, State, storable},
+    model::{RecordId, State, storable},
     store::{self, Db, Tx, rows, sql},
 };
 
@@ -22,7 +22,7 @@ pub(super) type Looks = Errand<Vec<RecordId>, Notes>;
 
 pub fn applies(ticket: &Ticket) -> bool {
     let is_free = matches!(ticket.state, State::Running | State::Held) || ticket.waits_freely();
-    is_free && !matches!(ticket.kind, RecordKind::Visa | RecordKind::Step)
+    is_free && ticket.kind.can_be_cancelled()
 }
 
 /// For an operator, who also wants a running attempt ended.
@@ -36,9 +36,8 @@ pub async fn withdraw(tx: &mut Txn, ids: &[RecordId], note: &str) -> Result<()> 
     let tickets = tx.lock_tickets(Ticket::by_ids(ids.iter().copied())).await?.into_iter().filter(applies);
     let (mut running, mut waiting): (Vec<_>, Vec<_>) = tickets.partition(|ticket| ticket.state == State::Running);
     for ticket in &mut waiting {
-        ticket.state = State::Cancelled;
-        ticket.note = Some(note.clone());
-        (ticket.run_at, ticket.after_case) = (None, None);
+        ticket.end_as_cancelled(note.clone());
+        ticket.after_case = None;
     }
     tx.save(waiting).await?;
     running.retain(|ticket| !ticket.cancel.as_deref().is_some_and(interrupts));
@@ -70,7 +69,7 @@ pub(super) async fn heed(tx: &mut Tx, tickets: impl Iterator<Item = &mut Ticket>
 /// let go of SQLite's lock.
 pub(super) async fn asked_for(db: &Db, looks: &Looks, records: &[Claimed]) -> Notes {
     let ids = || records.iter().map(|record| record.ticket.id);
-    if records.iter().all(|record| matches!(record.ticket.kind, RecordKind::Visa | RecordKind::Step)) {
+    if !records.iter().any(|record| record.ticket.kind.can_be_cancelled()) {
         return std::future::pending().await;
     }
     // It goes on when the work ends, since a statement that is dropped midway costs its connection.

@@ -1,6 +1,6 @@
 //! What the rest of batchq asks of a kind of case. Nothing above the workloads needs to know which kind it has.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
@@ -9,17 +9,11 @@ use serde_json::{Value, json};
 use super::{
     Ticket, Txn, Workloads,
     cases::{AnyCase, CaseRow},
-    runs,
-    schedules::{Fired, Firing},
     verify::Check,
 };
 use crate::{
     config::Config,
-    model::{
-        Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, Node, NodeId, OffHours, RecordId, ScheduleName,
-        Status, Zone,
-    },
-    rules::{Calendars, Expression, Scope},
+    model::{Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, Node, OffHours, RecordId, Status},
     store::Tx,
 };
 
@@ -151,14 +145,8 @@ impl Ending {
     /// `is_done` counts a case that is not resolved as ended.
     pub fn of<P>(case: &CaseRow<P>, is_done: bool) -> Option<Self> {
         let has_failed = matches!(case.status, CaseStatus::Failed | CaseStatus::Cancelled);
-        let failure = has_failed.then(|| {
-            format!(
-                "{} is {}{}",
-                case.id,
-                case.status,
-                case.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default()
-            )
-        });
+        let why = case.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+        let failure = has_failed.then(|| format!("{} is {}{why}", case.id, case.status));
         (is_done || case.status.is_resolved())
             .then(|| Self { result: json!({ "case": case.id, "status": case.status }), failure })
     }
@@ -185,36 +173,5 @@ impl CaseTypes {
             warnings.extend(case_type.describe_giving_up(tx, records).await?);
         }
         Ok(warnings)
-    }
-}
-
-/// A schedule whose runs are cases.
-pub struct OpensCase {
-    pub case_type: Arc<dyn CaseType>,
-    pub name: String,
-    pub data: Value,
-    pub set: BTreeMap<String, Expression>,
-    pub zone: Zone,
-    pub calendars: Arc<Calendars>,
-    pub schedule: ScheduleName,
-}
-
-#[async_trait]
-impl Firing for OpensCase {
-    async fn is_busy(&self, tx: &mut Tx) -> Result<bool> {
-        Ok(match self.case_type.kind() {
-            CaseKind::User => runs::is_last_case_open(tx, &self.schedule).await?,
-            kind => AnyCase::is_working(tx, kind, &format!("schedule {}", self.schedule)).await?,
-        })
-    }
-
-    /// The run, with what `set` gives, is a user's case's data and any other's `parameters`.
-    async fn fire(&self, tx: &mut Txn, run: &Value, _: Option<NodeId>) -> Result<Fired> {
-        let (mut data, mut given) = (self.data.clone(), run.clone());
-        for (name, expression) in &self.set {
-            given[name] = expression.value(&Scope::of(run, self.zone, &self.calendars))?;
-        }
-        *if self.case_type.kind() == CaseKind::User { &mut data } else { &mut data["parameters"] } = given;
-        self.case_type.open(tx, &self.name, data, &format!("schedule {}", self.schedule)).await.map(Fired::Case)
     }
 }

@@ -168,7 +168,8 @@ impl<P: Serialize + DeserializeOwned + Send> CaseRow<P> {
 
     /// The item for a case that has failed, along with `alike` others.
     pub fn failure(&self, subject: impl ToString, alike: usize) -> Attention {
-        let (id, error) = (self.id, self.error.as_deref().unwrap_or_default());
+        let id = self.id;
+        let error = self.error.as_deref().unwrap_or_default();
         let message = format!("{id} ({}) failed{}: {error}", self.name, and_others(alike));
         let remedy = format!("mend the cause, then: batchq case retry {id}");
         let item = Rule::CaseFailed.warning(subject, message, remedy, Target::Case(id));
@@ -180,17 +181,14 @@ impl<P: Serialize + DeserializeOwned + Send> CaseRow<P> {
     /// The item for an active case that has an error.
     pub fn trouble(&self) -> Option<Attention> {
         let message = format!("{} ({}) cannot go on: {}", self.id, self.name, self.error.as_ref()?);
-        Some(Rule::CaseFailed.warning(
-            self.id,
-            message,
-            "mend the cause; it tries again by itself",
-            Target::Case(self.id),
-        ))
+        let remedy = "mend the cause; it tries again by itself";
+        Some(Rule::CaseFailed.warning(self.id, message, remedy, Target::Case(self.id)))
     }
 
     pub fn view(self, detail: CaseDetail) -> Case {
         let Self { id, name, status, error, created_by, created_at, updated_at, resolved_at, .. } = self;
-        let (kind, notes) = (id.kind, Vec::new());
+        let kind = id.kind;
+        let notes = Vec::new();
         Case { id, kind, name, status, error, created_by, created_at, updated_at, resolved_at, detail, notes }
     }
 }
@@ -209,11 +207,7 @@ impl AnyCase {
 
 fn matching(columns: &str, filter: &CaseFilter) -> Sql {
     let mut select = sql!(format!("SELECT {columns} FROM bq_cases WHERE true"));
-    // With a step or a key, the kind would lead the planner to a wider index.
-    if let Some(kind) = filter
-        .kind
-        .or((filter.name.is_some() && filter.step.is_none() && filter.key.is_none()).then_some(CaseKind::User))
-    {
+    if let Some(kind) = filter.kind_to_search() {
         select.push_with(" AND kind = ?", kind);
     }
     if let Some(status) = filter.status {
@@ -236,7 +230,8 @@ pub fn count(filter: &CaseFilter) -> Sql {
 }
 
 pub fn page(filter: &CaseFilter, paging: Paging<CaseId>) -> Sql {
-    let (mut select, (beyond, direction)) = (matching(COLUMNS, filter), paging.order.in_sql());
+    let mut select = matching(COLUMNS, filter);
+    let (beyond, direction) = paging.order.in_sql();
     if let Some(after) = paging.after {
         select.push_with(
             &format!(" AND position {beyond} coalesce((SELECT position FROM bq_cases WHERE id = ?), 0)"),

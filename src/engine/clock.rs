@@ -1,17 +1,14 @@
 //! Living through a wrong clock. A leap forwards looks like a long stop, so nothing is pruned on the strength of one
 //! until it has held for a day. After a leap back, what was stamped with the wrong time is mended.
 
-use std::{
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{sync::Mutex, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
 
 use super::{Duty, DutyState};
 use crate::{
-    model::{CLOCK_SLACK, DAY, Time, span},
+    model::{CLOCK_SLACK, DAY, Time, locked, span},
     store::{self, Db, Lock, Signal, Tx, sql},
 };
 
@@ -30,7 +27,8 @@ struct Belief {
 
 impl Belief {
     async fn read(tx: &mut Tx) -> store::Result<Option<Self>> {
-        let (trusted, doubted) = (tx.counter(TRUSTED).await?, tx.counter(DOUBTED).await?);
+        let trusted = tx.counter(TRUSTED).await?;
+        let doubted = tx.counter(DOUBTED).await?;
         Ok(trusted.map(|trusted| Self { trusted, doubted }))
     }
 
@@ -77,8 +75,9 @@ impl Duty for ClockWatch {
 
     async fn run(&self) -> Result<DutyState> {
         let uptime = self.db.uptime();
-        let last_look = std::mem::replace(&mut *self.last_look.lock().unwrap_or_else(PoisonError::into_inner), uptime);
-        let (before, now) = (Belief::read(&mut self.db.read().await?).await?, self.db.now());
+        let last_look = std::mem::replace(&mut *locked(&self.last_look), uptime);
+        let before = Belief::read(&mut self.db.read().await?).await?;
+        let now = self.db.now();
         let after = |before: Belief| before.at(now, uptime.saturating_sub(last_look));
         let is_current = |before: Belief| {
             before.doubted == after(before).doubted && before.trusted.distance(after(before).trusted) < CLOCK_SLACK

@@ -73,7 +73,8 @@ impl Crew {
             post.duty.send_replace(duties.iter().position(|duty| duty.name() == post.name).map(|at| duties.remove(at)));
         }
         for duty in duties {
-            let (db, node) = (self.db.clone(), self.node.clone());
+            let db = self.db.clone();
+            let node = self.node.clone();
             let post = Arc::new(Post {
                 name: duty.name(),
                 duty: watch::Sender::new(Some(duty)),
@@ -120,8 +121,10 @@ impl Post {
 
     /// `None` during an outage. Any other error, or a panic, is a trouble and must not keep `--until-idle` waiting.
     pub async fn run(&self) -> Option<DutyState> {
-        let (mut kept, Self { name, db, node, .. }) = (self.running.lock().await, self);
-        let (duty, started) = (self.duty.borrow().clone(), db.now());
+        let mut kept = self.running.lock().await;
+        let Self { name, db, node, .. } = self;
+        let duty = self.duty.borrow().clone();
+        let started = db.now();
         let note = |error: &str| node.troubles.note(name, error, db.now(), Duration::MAX);
         let run = async {
             if let Some(duty) = duty {

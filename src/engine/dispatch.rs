@@ -3,13 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use async_trait::async_trait;
 use tokio::{
     sync::{Notify, broadcast::error::RecvError, watch},
     time::{sleep, timeout},
 };
 
-use super::{BATCH, Duty, DutyState, Ticket, Txn, duty::SLEEP, tallies, worker::Worker};
+use super::{BATCH, DutyState, Ticket, Txn, duty::SLEEP, tallies, worker::Worker};
 use crate::{
     model::{CaseId, QueueName, State, Time},
     store::{self, Db, Lock, Signal, Sql, Tx, sql},
@@ -23,7 +22,8 @@ pub(super) async fn dispatch(db: Db, workers: watch::Receiver<Vec<Arc<Worker>>>)
     let wake = |queue: &QueueName| {
         workers.borrow().iter().filter(|worker| worker.name == *queue).for_each(|worker| worker.wake.notify_one())
     };
-    let (mut signals, changed) = (db.signals(), Notify::new());
+    let mut signals = db.signals();
+    let changed = Notify::new();
     let relay = async {
         loop {
             match signals.recv().await {
@@ -107,25 +107,16 @@ impl Txn {
 }
 
 /// Releases the records that waited for a case that is now resolved.
-pub(super) struct AfterCases(pub Db);
-
-#[async_trait]
-impl Duty for AfterCases {
-    fn name(&self) -> String {
-        "records that wait for a case".into()
+pub(super) async fn release_after_cases(db: Db) -> Result<DutyState> {
+    let cases = awaited_and_resolved(&mut db.read().await?).await?;
+    for case in &cases {
+        let select = format!(
+            "SELECT {} FROM bq_tickets t WHERE after_case BETWEEN $1 AND $1 ORDER BY after_case, id LIMIT $2",
+            Ticket::COLUMNS
+        );
+        release(&db, sql!(select, case, BATCH)).await?;
     }
-
-    async fn run(&self) -> Result<DutyState> {
-        let cases = awaited_and_resolved(&mut self.0.read().await?).await?;
-        for case in &cases {
-            let select = format!(
-                "SELECT {} FROM bq_tickets t WHERE after_case BETWEEN $1 AND $1 ORDER BY after_case, id LIMIT $2",
-                Ticket::COLUMNS
-            );
-            release(&self.0, sql!(select, case, BATCH)).await?;
-        }
-        Ok(DutyState::asleep_unless(!cases.is_empty()))
-    }
+    Ok(DutyState::asleep_unless(!cases.is_empty()))
 }
 
 pub(super) async fn awaited_and_resolved(tx: &mut Tx) -> store::Result<Vec<CaseId>> {

@@ -1,12 +1,17 @@
 //! Looking after what no record reminds us of.
 
-use std::{any::Any, time::Duration};
+use std::{any::Any, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+
+use crate::store::Db;
 
 /// The longest that a duty sleeps, in case a signal is lost.
 pub(super) const SLEEP: Duration = Duration::from_secs(5);
+
+pub const USUAL_PAUSE: Duration = Duration::from_secs(1);
 
 /// It outlives a reload, and is dropped when the duty is removed or its node stops.
 pub type Kept = Option<Box<dyn Any + Send>>;
@@ -25,7 +30,7 @@ pub trait Duty: Send + Sync {
 
     /// The pause between runs while it is idle. `--until-idle` also runs it whenever it thinks of ending.
     fn pause(&self) -> Duration {
-        Duration::from_secs(1)
+        USUAL_PAUSE
     }
 
     async fn run(&self) -> Result<DutyState>;
@@ -33,6 +38,36 @@ pub trait Duty: Send + Sync {
     /// What a node calls. A duty with a connection to keep has it here.
     async fn run_keeping(&self, _kept: &mut Kept) -> Result<DutyState> {
         self.run().await
+    }
+}
+
+/// A duty that is one function, and runs on every node.
+pub fn duty_fn<F>(name: &str, pause: Duration, db: &Db, run: impl Fn(Db) -> F + Send + Sync + 'static) -> Arc<dyn Duty>
+where
+    F: Future<Output = Result<DutyState>> + Send + 'static,
+{
+    let db = db.clone();
+    Arc::new(DutyFn { name: name.into(), pause, run: Box::new(move || Box::pin(run(db.clone()))) })
+}
+
+struct DutyFn {
+    name: String,
+    pause: Duration,
+    run: Box<dyn Fn() -> BoxFuture<'static, Result<DutyState>> + Send + Sync>,
+}
+
+#[async_trait]
+impl Duty for DutyFn {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn pause(&self) -> Duration {
+        self.pause
+    }
+
+    async fn run(&self) -> Result<DutyState> {
+        (self.run)().await
     }
 }
 

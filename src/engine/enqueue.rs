@@ -7,7 +7,7 @@ use super::{Failure, Ticket, Txn};
 use crate::{
     config::Config,
     model::{
-        CaseId, Excess, JsonSize, MAX_PAYLOAD_BYTES, PageId, QueueName, RecordId, RecordKind, State, Time, check_key,
+        BatchId, CaseId, Excess, JsonSize, MAX_PAYLOAD_BYTES, QueueName, RecordId, RecordKind, State, Time, check_key,
         check_structure, mask_cards, mask_json, storable,
     },
     store::{Lock, rows, sql},
@@ -40,7 +40,7 @@ impl Destination {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct NewRecord {
     pub key: Option<String>,
     /// JSON text.
@@ -50,7 +50,7 @@ pub struct NewRecord {
     /// Its order within its key, in place of its id. Not negative.
     pub rank: Option<i64>,
     pub deadline: Option<Time>,
-    pub page: Option<PageId>,
+    pub batch: Option<BatchId>,
     pub came_from: Option<RecordId>,
     /// In place of its destination's.
     pub case: Option<CaseId>,
@@ -60,18 +60,7 @@ pub struct NewRecord {
 
 impl NewRecord {
     pub fn new(key: Option<String>, payload: String) -> Self {
-        Self {
-            key,
-            payload,
-            start: Start::InTurn,
-            not_before: None,
-            rank: None,
-            deadline: None,
-            page: None,
-            came_from: None,
-            case: None,
-            weight: None,
-        }
+        Self { key, payload, ..Self::default() }
     }
 
     /// For a producer that has somebody to refuse. Queueing keeps a record that is over a limit as failed.
@@ -107,8 +96,9 @@ impl NewRecord {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub enum Start {
+    #[default]
     InTurn,
     /// When this case is resolved.
     After(CaseId),
@@ -136,10 +126,13 @@ impl Txn {
             let ids: Vec<RecordId> = self.next_record_ids(records.len()).await?.into_iter().map(RecordId).collect();
             let now = self.now();
             let insert = "INSERT INTO bq_records (id, key, payload, page_id, came_from, case_id, queued_by, access_group, created_at)
-                      SELECT id, key, payload, page, came_from, case_id, $1, $2, $3 FROM @rows";
+                      SELECT id, key, payload, batch, came_from, case_id, $1, $2, $3 FROM @rows";
             // One that is kept as failed may be far over the limit, and as one of the rows would be copied more often.
             let is_oversize = |record: &NewRecord| record.payload.len() > MAX_PAYLOAD_BYTES;
-            let rows = rows!(ids.iter().zip(&records), |(id, new)| { id: id, key: new.key, payload: if is_oversize(new) { "" } else { &new.payload }, page: new.page, came_from: new.came_from, case_id: new.case.or(to.case) });
+            let rows = rows!(ids.iter().zip(&records), |(id, new)| {
+                id: id, key: new.key, payload: if is_oversize(new) { "" } else { &new.payload }, batch: new.batch,
+                came_from: new.came_from, case_id: new.case.or(to.case),
+            });
             self.execute(sql!(insert, to.by, to.access_group, now).with(rows)).await?;
             for (id, record) in ids.iter().zip(&mut records).filter(|(_, record)| is_oversize(record)) {
                 let payload = std::mem::take(&mut record.payload);

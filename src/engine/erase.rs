@@ -10,7 +10,7 @@ use crate::{
     store::{self, FromCell, ToCell, Tx, rows, sql},
 };
 
-/// For a check of the books: the records that were erased, each with its page.
+/// For a check of the books: the records that were erased, each with its batch.
 pub const ERASED_RECORDS: &str = "(SELECT id, page_id FROM bq_erased)";
 /// Only a parent that can go on has a use for its subcases.
 const IS_KEEPING: &str = "(p.resolved_at IS NULL OR p.status || '' = 'Resolved-Failed')";
@@ -54,12 +54,8 @@ impl Belongings {
         self.records.extend(tx.all::<RecordId>(keyed.with(rows!(value.keys(), |key| { key: key }))).await?);
         let of_cases = sql!("SELECT r.id FROM @rows CROSS JOIN bq_records r WHERE r.case_id = v.id");
         self.records.extend(tx.all::<RecordId>(of_cases.with(rows!(&self.cases, |id| { id: id }))).await?);
-        add_descendants(
-            tx,
-            &mut self.records,
-            "SELECT r.id FROM @rows CROSS JOIN bq_records r WHERE r.came_from = v.id",
-        )
-        .await
+        let followers = "SELECT r.id FROM @rows CROSS JOIN bq_records r WHERE r.came_from = v.id";
+        add_descendants(tx, &mut self.records, followers).await
     }
 
     /// Deletes those that were finished at this time and that nothing needs. What goes may free more.
@@ -84,11 +80,8 @@ impl Belongings {
         tx.execute(prune::early_records_that_are_gone()).await?;
         let select = sql!("SELECT c.id, c.status FROM @rows CROSS JOIN bq_cases c WHERE c.id = v.id");
         for (id, status) in tx.all::<(CaseId, CaseStatus)>(select.with(rows!(&self.cases, |id| { id: id }))).await? {
-            erased.left.push(Left {
-                topic: Topic::Case(id),
-                status: status.to_string(),
-                finished: status.is_resolved(),
-            });
+            let finished = status.is_resolved();
+            erased.left.push(Left { topic: Topic::Case(id), status: status.to_string(), finished });
         }
         for ticket in tickets.iter().filter(|ticket| ticket.kind != RecordKind::Step) {
             let finished = prune::PRUNED.contains(&ticket.state);

@@ -10,7 +10,10 @@ use super::{
     tallies::{self, Tally},
 };
 use crate::{
-    model::{Cause, Direction, ErrorGroup, FailureGroup, Paging, QueueName, RecordFilter, State, Time, error_shape},
+    model::{
+        Cause, Direction, ErrorGroup, FailureGroup, Paging, QueueName, RecordFilter, RecordKind, State, Time,
+        error_shape,
+    },
     store::{self, Sql, Tx, rows, sql},
 };
 
@@ -49,7 +52,9 @@ pub async fn from_tallies(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<F
     let found: Vec<Ends> = tx.all(select).await?;
     let groups = found.into_iter().filter_map(|(cause, first_seen, last_seen, own, of_key, example)| {
         let nearest_deadline = own.into_iter().chain(of_key).min();
-        let ((count, queues), first_seen, last_seen) = (counts.remove(&cause)?, first_seen?, last_seen?);
+        let (count, queues) = counts.remove(&cause)?;
+        let first_seen = first_seen?;
+        let last_seen = last_seen?;
         let growing = tx.now().since(last_seen) < GROWING;
         Some(FailureGroup { cause, count, queues, first_seen, last_seen, growing, nearest_deadline, example: example? })
     });
@@ -63,8 +68,8 @@ pub async fn from_tallies(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<F
 pub async fn errors(tx: &mut Tx, cause: &Cause) -> store::Result<Vec<ErrorGroup>> {
     const FEW: usize = 5;
     let filter = RecordFilter { cause: Some(cause.clone()), failed: true, ..RecordFilter::default() };
-    let (mut walk, mut shapes) =
-        (Paging::first(search::STRIDE, Direction::Ascending), HashMap::<_, (i64, BTreeMap<_, i64>)>::new());
+    let mut walk = Paging::first(search::STRIDE, Direction::Ascending);
+    let mut shapes = HashMap::<_, (i64, BTreeMap<_, i64>)>::new();
     while let errors @ [_, ..] = &search::next_errors(tx, &filter, &mut walk).await?[..] {
         for (_, error) in errors {
             let (count, spellings) = shapes.entry(error_shape(error)).or_default();
@@ -74,8 +79,8 @@ pub async fn errors(tx: &mut Tx, cause: &Cause) -> store::Result<Vec<ErrorGroup>
             }
         }
     }
-    let (mut groups, group) =
-        (Vec::new(), |error, example, count| ErrorGroup { cause: cause.clone(), count, error, example });
+    let mut groups = Vec::new();
+    let group = |error, example, count| ErrorGroup { cause: cause.clone(), count, error, example };
     for (shape, (count, spellings)) in shapes {
         if spellings.len() == 1 || (spellings.len() <= FEW && count > spellings.len() as i64) {
             groups.extend(spellings.into_iter().map(|(error, count)| group(error.clone(), error, count)));
@@ -87,17 +92,12 @@ pub async fn errors(tx: &mut Tx, cause: &Cause) -> store::Result<Vec<ErrorGroup>
     Ok(groups)
 }
 
-/// Gives the failed Visa records with these keys a second deadline, besides their own.
-pub async fn set_key_deadlines(
-    tx: &mut Tx,
-    queue: &QueueName,
-    deadlines: &[(String, Option<Time>)],
-) -> store::Result<()> {
-    tx.execute(key_deadlines(queue, deadlines)).await.map(drop)
-}
-
-pub(super) fn key_deadlines(queue: &QueueName, deadlines: &[(String, Option<Time>)]) -> Sql {
-    let update = "UPDATE bq_tickets AS t SET key_deadline = v.deadline FROM @rows
-                  WHERE t.state = 'failed' AND t.kind = 'visa' AND t.key = v.key AND t.queue || '' = $1";
+/// Gives the failed records with these keys a second deadline, besides their own. The kind is spelt out in the
+/// statement, for a partial index.
+pub fn key_deadlines(queue: &QueueName, kind: RecordKind, deadlines: &[(String, Option<Time>)]) -> Sql {
+    let update = format!(
+        "UPDATE bq_tickets AS t SET key_deadline = v.deadline FROM @rows
+         WHERE t.state = 'failed' AND t.kind = '{kind}' AND t.key = v.key AND t.queue || '' = $1"
+    );
     sql!(update, queue).with(rows!(deadlines, |(key, deadline)| { key: key, deadline: deadline }))
 }

@@ -4,27 +4,26 @@ use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
     model::{Figures, Graphs, LevelFigures, Point, QueueFigures, QueueName, Reach, Time},
-    store::{self, Lock, Tx, from_row, rows, sql},
+    store::{self, Lock, Rows, Sql, Tx, from_row, rows, sql},
 };
 
 const MINUTE: Duration = Duration::from_secs(60);
-const COLUMNS: [&str; 6] = ["queued", "completed", "skipped", "failed", "requeued", "growth"];
+pub(super) const COLUMNS: [&str; 6] = ["queued", "completed", "skipped", "failed", "requeued", "growth"];
 
 from_row!(Figures { queued, processed, skipped, failed, requeued, growth });
 from_row!(QueueFigures { queue, figures });
 from_row!(LevelFigures { assignment, met, missed });
 
-fn each_column(text: impl Fn(&str) -> String) -> String {
-    COLUMNS.map(text).join(", ")
-}
-
 fn sums() -> String {
-    each_column(|column| format!("CAST(sum({column}) AS BIGINT)"))
+    COLUMNS.map(|column| format!("CAST(sum({column}) AS BIGINT)")).join(", ")
 }
 
-/// For `ON CONFLICT … SET`.
-pub(super) fn adding_to(table: &str) -> String {
-    each_column(|column| format!("{column} = {table}.{column} + excluded.{column}"))
+/// Inserts the rows. Where the table has one with the same `key`, it adds to its `counts` instead.
+pub(super) fn add_to(table: &str, key: &str, counts: &[&str], rows: Rows) -> Sql {
+    let sums = Vec::from_iter(counts.iter().map(|count| format!("{count} = {table}.{count} + excluded.{count}")));
+    let mut insert = rows.insert_into(table);
+    insert.push(&format!(" ON CONFLICT ({key}) DO UPDATE SET {}", sums.join(", ")));
+    insert
 }
 
 /// The minutes that start from `$1` and before `$2`.
@@ -44,13 +43,11 @@ pub(super) async fn fold(tx: &mut Tx, before: Time) -> store::Result<()> {
     for (at, QueueFigures { queue, figures }) in tx.all::<(Time, _)>(sql!(take, before)).await? {
         *minutes.entry((at.floor(MINUTE), queue)).or_default() += figures;
     }
-    let mut add = rows!(&minutes, |((at, queue), f)| {
+    let rows = rows!(&minutes, |((at, queue), f)| {
         at: at, queue: queue, queued: f.queued, completed: f.processed, skipped: f.skipped, failed: f.failed,
         requeued: f.requeued, growth: f.growth,
-    })
-    .insert_into("bq_figures");
-    add.push(&format!(" ON CONFLICT (at, queue) DO UPDATE SET {}", adding_to("bq_figures")));
-    tx.execute(add).await.map(drop)
+    });
+    tx.execute(add_to("bq_figures", "at, queue", &COLUMNS, rows)).await.map(drop)
 }
 
 /// An installation that was upgraded has no figures from before.
@@ -93,15 +90,11 @@ pub async fn graphs(tx: &mut Tx, reach: Reach, queue: Option<QueueName>, mut bac
 
 /// Counts the assignments that have just been left, each with whether that was in time.
 pub async fn count_levels(tx: &mut Tx, left: impl IntoIterator<Item = (String, bool)>) -> store::Result<()> {
-    let (at, mut counts) = (tx.now().floor(MINUTE), BTreeMap::<_, [i64; 2]>::new());
+    let at = tx.now().floor(MINUTE);
+    let mut counts = BTreeMap::<_, [i64; 2]>::new();
     left.into_iter().for_each(|(name, met)| counts.entry(name).or_default()[usize::from(!met)] += 1);
-    let mut add = rows!(&counts, |(name, [met, missed])| { name: name, at: at, met: met, missed: missed })
-        .insert_into("bq_level_figures");
-    add.push(
-        " ON CONFLICT (at, name) DO UPDATE
-          SET met = bq_level_figures.met + excluded.met, missed = bq_level_figures.missed + excluded.missed",
-    );
-    tx.execute(add).await.map(drop)
+    let rows = rows!(&counts, |(name, [met, missed])| { name: name, at: at, met: met, missed: missed });
+    tx.execute(add_to("bq_level_figures", "at, name", &["met", "missed"], rows)).await.map(drop)
 }
 
 pub async fn levels(tx: &mut Tx, since: Time, until: Time) -> store::Result<Vec<LevelFigures>> {

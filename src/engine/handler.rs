@@ -246,20 +246,17 @@ crate::model::proved_once!(Work: Send { db, timeout, claim, tx, seat, desks, res
 
 impl Work {
     pub fn new(db: &Db, timeout: Duration, records: &[Claimed]) -> Self {
-        let claim = records.first().map(|record| (record.ticket.id, record.ticket.claim));
-        let is_heavy = records.iter().any(|record| memory::is_heavy(record.ticket.weight));
-        let (tx, seat, desks, results, stragglers, answer) = Default::default();
         Self {
             db: db.clone(),
             timeout,
-            claim,
-            tx,
-            seat,
-            desks,
-            results,
-            stragglers,
-            is_heavy,
-            answer,
+            claim: records.first().map(|record| (record.ticket.id, record.ticket.claim)),
+            tx: None,
+            seat: None,
+            desks: None,
+            results: HashMap::new(),
+            stragglers: TaskTracker::new(),
+            is_heavy: records.iter().any(|record| memory::is_heavy(record.ticket.weight)),
+            answer: Mutex::default(),
             has_progressed: false,
         }
     }

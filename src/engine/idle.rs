@@ -16,12 +16,14 @@ use crate::{
 /// The tallies, if nothing is running or due. Two equal answers show that nothing happened in between.
 pub(super) async fn at_rest(db: &Db, node: NodeId, queues: &[QueueSpec]) -> Result<Option<Vec<Tally>>> {
     let mut tx = db.read().await?;
-    let (now, tallies) = (tx.now(), tallies::all(&mut tx).await?);
+    let now = tx.now();
+    let tallies = tallies::all(&mut tx).await?;
     let due = dispatch::next_due(&mut tx).await?.is_some_and(|due| due <= now);
     if due || tallies.iter().any(|tally| tally.state == State::Running) {
         return Ok(None);
     }
-    let (nodes, stops) = (nodes::list(&mut tx).await?, Stops::read(&mut tx).await?);
+    let nodes = nodes::list(&mut tx).await?;
+    let stops = Stops::read(&mut tx).await?;
     let breakers = throttle::open_breakers(&mut tx).await?;
     let pauses = throttle::pauses(&mut tx).await?;
     drop(tx);
@@ -37,11 +39,8 @@ pub(super) async fn at_rest(db: &Db, node: NodeId, queues: &[QueueSpec]) -> Resu
                 && breakers.iter().any(|(queue, until)| *queue == lane.queue && *until > now);
             let paused = is_broken || pauses.iter().any(|pause| pause.queue == lane.queue && pause.lane == lane.number);
             let stopped = lane.stops.iter().any(|target| stops.of(target.clone()).is_some());
-            if !paused
-                && !stopped
-                && lane.policy.off_until(now).is_none()
-                && ready.iter().any(|tally| tally.lane == lane.number)
-            {
+            let is_open = !paused && !stopped && lane.policy.off_until(now).is_none();
+            if is_open && ready.iter().any(|tally| tally.lane == lane.number) {
                 return Ok(None);
             }
         }

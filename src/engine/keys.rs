@@ -1,9 +1,8 @@
 //! A node's part in the key's life: it says which keys it has, misses its file, and finishes a rotation.
 
 use anyhow::Result;
-use async_trait::async_trait;
 
-use super::{Duty, DutyState, nodes};
+use super::{DutyState, nodes};
 use crate::{
     model::{KeyId, NodeId},
     store::{self, Db, Json, Tx, reseal, sql},
@@ -25,30 +24,19 @@ pub async fn nodes_without(tx: &mut Tx, key: &KeyId) -> store::Result<Vec<String
     Ok(names)
 }
 
-pub(super) struct KeyWatch {
-    pub db: Db,
-    pub node: NodeId,
-}
-
-#[async_trait]
-impl Duty for KeyWatch {
-    fn name(&self) -> String {
-        "looking after the key".into()
+pub(super) async fn watch(db: Db, node: NodeId) -> Result<DutyState> {
+    let mut tx = db.read().await?;
+    let Some(state) = tx.key_state().await? else { return Ok(DutyState::Asleep) };
+    let reported = ids_of(&mut tx, node).await?;
+    drop(tx);
+    // The file may be on a slow share.
+    let needed = state.needed();
+    let in_thread = db.clone();
+    let ids = tokio::task::spawn_blocking(move || in_thread.key_file().require(&needed)).await??;
+    if ids != reported {
+        let mut tx = db.write().await?;
+        tx.execute(sql!("UPDATE bq_nodes SET key_ids = $2 WHERE id = $1", node, Json(ids))).await?;
+        tx.commit().await?;
     }
-
-    async fn run(&self) -> Result<DutyState> {
-        let mut tx = self.db.read().await?;
-        let Some(state) = tx.key_state().await? else { return Ok(DutyState::Asleep) };
-        let reported = ids_of(&mut tx, self.node).await?;
-        drop(tx);
-        // The file may be on a slow share.
-        let (db, needed) = (self.db.clone(), state.needed());
-        let ids = tokio::task::spawn_blocking(move || db.key_file().require(&needed)).await??;
-        if ids != reported {
-            let mut tx = self.db.write().await?;
-            tx.execute(sql!("UPDATE bq_nodes SET key_ids = $2 WHERE id = $1", self.node, Json(ids))).await?;
-            tx.commit().await?;
-        }
-        Ok(DutyState::asleep_unless(state.previous.is_some() && reseal::step(&self.db).await?.is_some()))
-    }
+    Ok(DutyState::asleep_unless(state.previous.is_some() && reseal::step(&db).await?.is_some()))
 }

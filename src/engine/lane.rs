@@ -1,4 +1,4 @@
-//! How a queue is worked. Most queues are one lane; the jobs queue has a lane for each case.
+//! How a queue is worked. Most queues are one lane; a queue may also have a lane for each case.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 use super::{Desks, Handler, stops::StopTarget};
 use crate::{
     config::{AfterFailure, Breaker, Config, QueueConfig},
-    model::{DAY, NodeId, OffHours, QueueName, Switch, Time, Zone},
+    model::{Backoff, DAY, NodeId, OffHours, QueueName, Switch, Time, Zone},
     rules::Calendar,
 };
 
@@ -45,7 +45,8 @@ impl Policy {
 
     pub const fn with_attempts(max_attempts: u32, timeout: Duration) -> Self {
         let mut policy = Self::USERS;
-        (policy.max_attempts, policy.timeout) = (max_attempts, timeout);
+        policy.max_attempts = max_attempts;
+        policy.timeout = timeout;
         policy
     }
 
@@ -65,11 +66,8 @@ impl Policy {
         }
     }
 
-    /// The wait after the `tries`th failure. It grows to a day at most, unless it starts longer.
-    pub(super) fn delay(&self, tries: u32) -> Duration {
-        let grown = self.retry_delay.as_secs_f64() * self.retry_factor.powi(tries.saturating_sub(1).min(100) as i32);
-        let most = self.retry_delay.max(DAY);
-        Duration::try_from_secs_f64(grown).map_or(most, |delay| delay.min(most))
+    pub(super) fn backoff(&self) -> Backoff {
+        Backoff { first: self.retry_delay, factor: self.retry_factor, max: DAY }
     }
 
     pub(super) fn is_throttled(&self) -> bool {
@@ -137,7 +135,8 @@ pub struct QueueSpec {
 
 impl QueueSpec {
     pub fn new(lane: Lane, threads: usize) -> Self {
-        let (name, policy) = (lane.queue.clone(), Some(lane.policy.clone()).filter(|_| !lane.queue.is_steps()));
+        let name = lane.queue.clone();
+        let policy = Some(lane.policy.clone()).filter(|_| !lane.queue.is_steps());
         Self { name, policy, threads, node_types: Vec::new(), lanes: Arc::new(lane), permits: None, desks: None }
     }
 

@@ -57,16 +57,16 @@ pub mod wakings;
 mod worker;
 mod workloads;
 
-pub use case_type::{CaseRequest, CaseType, CaseTypes, Ending, OpensCase, RecordEdit, Terms};
+pub use case_type::{CaseRequest, CaseType, CaseTypes, Ending, RecordEdit, Terms};
 pub use claim::SUSPECT_CRASHES;
-pub use duty::{Duty, DutyState, Kept};
+pub use duty::{Duty, DutyState, Kept, USUAL_PAUSE, duty_fn};
 pub use enqueue::{Destination, NewRecord, Start};
 pub use handler::{CaseDesk, Claimed, Desks, Failure, FlowDesk, Handler, NewCase, Origin, Outcome, Work};
 pub use lane::{Lane, Lanes, Policy, QueueSpec};
 pub use node::Node;
 pub use settle::{CRASHED, MAX_CRASHES};
 pub use ticket::{Given, Ticket};
-pub use txn::{Stale, Txn};
+pub use txn::{Stale, Txn, is_our_fault};
 pub use workloads::{Workloads, serves};
 
 /// How many records one statement or one transaction takes at most.

@@ -9,17 +9,15 @@ use tokio::{
 };
 
 use super::{
-    Duty, DutyState, QueueSpec, Workloads,
-    additions::Additions,
+    Duty, DutyState, QueueSpec, USUAL_PAUSE, Workloads, additions,
     clock::ClockWatch,
     crew::Crew,
-    dispatch::{AfterCases, dispatch},
+    dispatch::{dispatch, release_after_cases},
+    duty_fn,
     heartbeat::keep_alive,
-    idle,
-    keys::KeyWatch,
+    idle, keys,
     nodes::{Identity, Offer},
-    orders::Orders,
-    overtaking::FreedKeys,
+    orders, overtaking,
     scheduler::Scheduler,
     serves,
 };
@@ -55,13 +53,14 @@ impl Node {
         let offer = offer(&work, &types);
         let identity = Arc::new(Identity::register(db, types, offer, timeout).await?);
         let scheduler = Arc::new(Scheduler::start(db, &work, &identity, due_now_only).await?);
+        let id = identity.id;
         let own: Vec<Arc<dyn Duty>> = vec![
             scheduler.clone(),
             Arc::new(clock),
-            Arc::new(Orders(db.clone())),
-            Arc::new(Additions(db.clone())),
-            Arc::new(AfterCases(db.clone())),
-            Arc::new(KeyWatch { db: db.clone(), node: identity.id }),
+            duty_fn("requeues", USUAL_PAUSE, db, orders::tend),
+            duty_fn("large additions", USUAL_PAUSE, db, additions::finish_abandoned),
+            duty_fn("records that wait for a case", USUAL_PAUSE, db, release_after_cases),
+            duty_fn("looking after the key", USUAL_PAUSE, db, move |db| keys::watch(db, id)),
         ];
         let (count, in_flight) = watch::channel(0);
         let mut crew = Crew::new(db, &identity, count);
@@ -91,8 +90,9 @@ impl Node {
             let continues = spec.policy.as_ref().is_some_and(|policy| policy.after_failure == AfterFailure::Continue);
             continues && serves(self.types(), &spec.node_types)
         };
-        let queues = work.queues.iter().filter(goes_on).map(|spec| spec.name.clone()).collect();
-        let freed: Arc<dyn Duty> = Arc::new(FreedKeys { db: self.db.clone(), queues });
+        let queues = Vec::from_iter(work.queues.iter().filter(goes_on).map(|spec| spec.name.clone()));
+        let free_keys = move |db| overtaking::free_keys(db, queues.clone());
+        let freed = duty_fn("keys that failures no longer hold", USUAL_PAUSE, &self.db, free_keys);
         crew.assign_queues(work.queues.into_iter().map(here).collect());
         let duties = work.duties.into_iter().filter(|duty| serves(self.types(), duty.node_types()));
         crew.assign_duties(self.own.iter().cloned().chain([freed]).chain(duties).collect());

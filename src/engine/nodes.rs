@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     ops::RangeInclusive,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard,
         atomic::{AtomicU32, Ordering},
     },
     time::Duration,
@@ -19,7 +19,7 @@ use super::{
     troubles::Troubles,
 };
 use crate::{
-    model::{CLOCK_SLACK, Node, NodeConfig, NodeId, QueueName, State, Time},
+    model::{CLOCK_SLACK, Node, NodeConfig, NodeId, QueueName, State, Time, locked},
     store::{self, Db, FromRow, Json, Row, Tx, rows, sql},
 };
 
@@ -50,12 +50,16 @@ pub(super) struct Offer {
     pub config: NodeConfig,
 }
 
-/// A claim's number, and the memory for its records.
-pub(super) struct HeldClaim(Arc<Identity>, pub i64, pub Reservation);
+pub(super) struct HeldClaim {
+    node: Arc<Identity>,
+    pub number: i64,
+    /// For its records.
+    pub memory: Reservation,
+}
 
 impl Drop for HeldClaim {
     fn drop(&mut self) {
-        self.0.held().remove(&self.1);
+        locked(&self.node.held).remove(&self.number);
     }
 }
 
@@ -75,21 +79,18 @@ pub fn own_name() -> String {
 
 impl Identity {
     pub async fn register(db: &Db, types: Vec<String>, offer: Offer, timeout: Duration) -> store::Result<Self> {
-        let (host, name) = (host(), own_name());
         let mut tx = db.write().await?;
-        let id = NodeId(tx.count_on("node", 1).await?);
-        let (claims, held, troubles) = (AtomicU32::new(1), Mutex::default(), Troubles::default());
         let node = Self {
-            id,
-            name,
-            host,
+            id: NodeId(tx.count_on("node", 1).await?),
+            name: own_name(),
+            host: host(),
             types,
             offer: offer.into(),
             started_at: tx.now(),
             timeout,
-            claims,
-            held,
-            troubles,
+            claims: AtomicU32::new(1),
+            held: Mutex::default(),
+            troubles: Troubles::default(),
             suspect: ().into(),
         };
         node.beat_in(tx).await?;
@@ -102,16 +103,12 @@ impl Identity {
 
     pub fn hold_claim(self: &Arc<Self>) -> HeldClaim {
         let number = self.next_claim();
-        self.held().insert(number);
-        HeldClaim(self.clone(), number, Reservation::default())
+        locked(&self.held).insert(number);
+        HeldClaim { node: self.clone(), number, memory: Reservation::default() }
     }
 
     pub fn offer(&self) -> MutexGuard<'_, Offer> {
-        self.offer.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn held(&self) -> MutexGuard<'_, BTreeSet<i64>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.offer)
     }
 
     pub async fn beat(&self, db: &Db) -> store::Result<Time> {
@@ -146,8 +143,9 @@ impl Identity {
         let mut tx = db.read().await?;
         let select = "SELECT id, name, expires_at, expires_at - heartbeat_at FROM bq_nodes";
         let nodes: Vec<(NodeId, String, Time, i64)> = tx.all(sql!(select)).await?;
-        let is_dead =
-            |node: &(_, _, Time, i64)| node.2 <= last_beat && i128::from(node.3) <= steady.as_millis() as i128;
+        let is_dead = |(_, _, expires_at, timeout_millis): &(_, _, Time, i64)| {
+            *expires_at <= last_beat && i128::from(*timeout_millis) <= steady.as_millis() as i128
+        };
         let mut orphans = Vec::new();
         for queue in running_queues(&mut tx).await? {
             let claims = sql!("SELECT DISTINCT claim FROM bq_tickets WHERE queue = $1 AND state = 'running'", queue);
@@ -155,8 +153,8 @@ impl Identity {
             for claim in tx.all::<i64>(claims).await? {
                 let holder = NodeId(claim >> 32);
                 let node = nodes.iter().find(|node| node.0 == holder);
-                if holder == self.id && !self.held().contains(&claim) {
-                    orphans.push((queue.clone(), Claims::of(claim..=claim)));
+                if holder == self.id && !locked(&self.held).contains(&claim) {
+                    orphans.push((queue.clone(), Claims::one(claim)));
                 } else if holders.insert(holder) && node.is_none_or(is_dead) {
                     let name = node.map_or_else(|| format!("node {holder}"), |node| node.1.clone());
                     orphans.push((queue.clone(), Claims { crashed: Some(name), ..Claims::of(claims_of(holder)) }));

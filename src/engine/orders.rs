@@ -6,11 +6,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
-use async_trait::async_trait;
 
 use super::{
-    BATCH, Duty, DutyState, Ticket, Txn, cases::AnyCase, dispatch::awaited_and_resolved, overtaking, places,
-    throttle::Pace,
+    BATCH, DutyState, Ticket, Txn, cases::AnyCase, dispatch::awaited_and_resolved, overtaking, places, throttle::Pace,
 };
 use crate::{
     model::{AuditId, CaseId, RecordId, RecordKind, RequeueId, Seen, State, Time},
@@ -69,20 +67,10 @@ impl Order {
     ) -> store::Result<RequeueId> {
         let insert = "INSERT INTO bq_orders (action, what, ordered_by, at, note, not_before, rate, total, audit_entry,
                       out_of_order) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING id";
+        let Self { action, note, not_before, rate, out_of_order } = self;
+        let total = records.len();
         let id = tx
-            .one(sql!(
-                insert,
-                self.action,
-                what,
-                by,
-                tx.now(),
-                self.note,
-                self.not_before,
-                self.rate,
-                records.len(),
-                entry,
-                self.out_of_order
-            ))
+            .one(sql!(insert, action, what, by, tx.now(), note, not_before, rate, total, entry, out_of_order))
             .await?;
         let parts: Vec<_> = records.chunks(BATCH).enumerate().collect();
         for parts in parts.chunks(100) {
@@ -106,9 +94,13 @@ impl Order {
             Action::Retry => {
                 // A record that was held while it waited keeps its own time.
                 ticket.run_at = self.not_before.or(ticket.run_at.filter(|_| ticket.cause.is_none())).max(Some(now));
-                (ticket.tries, ticket.crashes, ticket.cause, ticket.error, ticket.requeue) =
-                    (0, 0, None, None, Some(id));
-                if self.rate.is_some() || ticket.kind == RecordKind::Tracker { State::Parked } else { State::Blocked }
+                ticket.forget_failures();
+                ticket.requeue = Some(id);
+                if self.rate.is_some() || ticket.kind == RecordKind::IN_CASE_LANE {
+                    State::Parked
+                } else {
+                    State::Blocked
+                }
             }
         };
     }
@@ -118,7 +110,7 @@ impl Order {
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum Bar {
     #[error("in {0}, which is resolved")]
-    JobEnded(CaseId),
+    CaseEnded(CaseId),
     #[error("of a case that has gone on without it, so dismiss that")]
     GivenUp,
     #[error("overtaken by a later record of the same key, so dismiss that or add --out-of-order")]
@@ -127,17 +119,16 @@ pub enum Bar {
 
 pub async fn barred(tx: &mut Tx, tickets: &[Ticket], out_of_order: bool) -> Result<HashMap<RecordId, Bar>> {
     let mut barred = HashMap::new();
-    let of_kind = |kind| tickets.iter().filter(move |ticket| ticket.kind == kind);
-    for lane in BTreeSet::from_iter(of_kind(RecordKind::Tracker).map(|ticket| ticket.lane)) {
-        let case = CaseId::of_tracker(lane);
+    let owner = |ticket: &Ticket| ticket.kind.lane_owner(ticket.lane);
+    for case in BTreeSet::from_iter(tickets.iter().filter_map(owner)) {
         let bar = match AnyCase::read(tx, case).await?.status.is_resolved() {
-            true => Some(Bar::JobEnded(case)),
+            true => Some(Bar::CaseEnded(case)),
             false => places::given_up_by(tx, case).await?.map(|_| Bar::GivenUp),
         };
-        let rows = of_kind(RecordKind::Tracker).filter(|ticket| ticket.lane == lane);
+        let rows = tickets.iter().filter(|ticket| owner(ticket) == Some(case));
         barred.extend(rows.filter_map(|ticket| Some((ticket.id, bar?))));
     }
-    let tasks = Vec::from_iter(of_kind(RecordKind::Task).map(|ticket| ticket.id));
+    let tasks = Vec::from_iter(tickets.iter().filter(|ticket| ticket.kind == RecordKind::Task).map(|ticket| ticket.id));
     barred.extend(given_up(tx, &tasks).await?.into_iter().map(|id| (id, Bar::GivenUp)));
     if !out_of_order {
         barred.extend(overtaking::overtaken(tx, tickets).await?.into_iter().map(|id| (id, Bar::Overtaken)));
@@ -187,12 +178,13 @@ pub async fn carry_on(db: &Db, id: RequeueId) -> Result<usize> {
     Ok(part.len())
 }
 
-/// A tracker's retried rows that wait for room in it, and not for a pace.
+/// The retried records that wait for room in their case's lane, and not for a pace.
 pub fn awaiting_room(lane: i64, limit: i64) -> Sql {
     let select = format!(
         "SELECT {} FROM bq_orders o CROSS JOIN bq_tickets t WHERE o.action = 'retry' AND o.rate IS NULL
-         AND t.state = 'parked' AND t.requeue_id = o.id AND t.kind = 'tracker' AND t.lane + 0 = $1 LIMIT $2",
-        Ticket::COLUMNS
+         AND t.state = 'parked' AND t.requeue_id = o.id AND t.kind = '{}' AND t.lane + 0 = $1 LIMIT $2",
+        Ticket::COLUMNS,
+        RecordKind::IN_CASE_LANE
     );
     sql!(select, lane, limit)
 }
@@ -217,24 +209,15 @@ pub async fn has_work(tx: &mut Tx) -> store::Result<bool> {
 }
 
 /// Finishes the orders whose operators were cut off, and releases paced requeues.
-pub(super) struct Orders(pub Db);
-
-#[async_trait]
-impl Duty for Orders {
-    fn name(&self) -> String {
-        "requeues".into()
+pub(super) async fn tend(db: Db) -> Result<DutyState> {
+    let (unfinished, paced) = pending(&mut db.read().await?).await?;
+    if let Some(id) = unfinished {
+        carry_on(&db, id).await?;
     }
-
-    async fn run(&self) -> Result<DutyState> {
-        let (unfinished, paced) = pending(&mut self.0.read().await?).await?;
-        if let Some(id) = unfinished {
-            carry_on(&self.0, id).await?;
-        }
-        for (id, _) in paced.iter().filter(|(_, free_at)| *free_at <= self.0.now()) {
-            release_some(&self.0, *id).await?;
-        }
-        Ok(DutyState::asleep_unless(unfinished.is_some() || !paced.is_empty()))
+    for (id, _) in paced.iter().filter(|(_, free_at)| *free_at <= db.now()) {
+        release_some(&db, *id).await?;
     }
+    Ok(DutyState::asleep_unless(unfinished.is_some() || !paced.is_empty()))
 }
 
 async fn release_some(db: &Db, id: RequeueId) -> Result<()> {

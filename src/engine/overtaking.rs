@@ -3,12 +3,11 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
-use async_trait::async_trait;
 
-use super::{BATCH, Duty, DutyState, Ticket, Txn};
+use super::{BATCH, DutyState, Ticket, Txn};
 use crate::{
     model::{QueueName, RecordId, RecordKind},
-    store::{self, Db, Sql, Tx, rows, sql},
+    store::{self, Db, Tx, rows, sql},
 };
 
 /// Counting stops at this many failed records, and at [`MAX_WAITING`] behind them, so that looking stays free.
@@ -41,7 +40,7 @@ fn count_behind(holders: &str) -> String {
 }
 
 /// Those of these that would take effect after a later record of their key. A schedule's run is overtaken only by
-/// another for its slot, and Visa's items have rules of their own.
+/// another for its slot, and the other kinds have rules of their own.
 pub async fn overtaken(tx: &mut Tx, tickets: &[Ticket]) -> store::Result<HashSet<RecordId>> {
     let left_line = tickets
         .iter()
@@ -72,36 +71,19 @@ async fn run_again(tx: &mut Tx, tickets: &[Ticket]) -> store::Result<Vec<RecordI
 }
 
 /// Lets the failed records of queues that now have `after_failure = "continue"` out of their keys' lines.
-pub(super) struct FreedKeys {
-    pub db: Db,
-    pub queues: Vec<QueueName>,
-}
-
-impl FreedKeys {
-    fn holders(&self) -> Sql {
-        let select = format!(
-            "SELECT {} FROM @rows CROSS JOIN bq_tickets t WHERE t.queue = v.wanted AND {HOLDS} LIMIT $1",
-            Ticket::COLUMNS
-        );
-        sql!(select, BATCH).with(rows!(&self.queues, |queue| { wanted: queue }))
+pub(super) async fn free_keys(db: Db, queues: Vec<QueueName>) -> Result<DutyState> {
+    let select = format!(
+        "SELECT {} FROM @rows CROSS JOIN bq_tickets t WHERE t.queue = v.wanted AND {HOLDS} LIMIT $1",
+        Ticket::COLUMNS
+    );
+    let holders = sql!(select, BATCH).with(rows!(&queues, |queue| { wanted: queue }));
+    if queues.is_empty() || db.read().await?.all::<Ticket>(holders.clone()).await?.is_empty() {
+        return Ok(DutyState::Asleep);
     }
-}
-
-#[async_trait]
-impl Duty for FreedKeys {
-    fn name(&self) -> String {
-        "keys that failures no longer hold".into()
-    }
-
-    async fn run(&self) -> Result<DutyState> {
-        if self.queues.is_empty() || self.db.read().await?.all::<Ticket>(self.holders()).await?.is_empty() {
-            return Ok(DutyState::Asleep);
-        }
-        let mut tx = Txn::begin(&self.db).await?;
-        let mut tickets = tx.lock_tickets(self.holders()).await?;
-        tickets.iter_mut().for_each(|ticket| ticket.holds_key = false);
-        tx.save(tickets).await?;
-        tx.commit().await?;
-        Ok(DutyState::Busy)
-    }
+    let mut tx = Txn::begin(&db).await?;
+    let mut tickets = tx.lock_tickets(holders).await?;
+    tickets.iter_mut().for_each(|ticket| ticket.holds_key = false);
+    tx.save(tickets).await?;
+    tx.commit().await?;
+    Ok(DutyState::Busy)
 }

@@ -6,12 +6,13 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     cases::{COLUMNS, CaseRow},
+    figures,
     prune::LATE_SHOWN,
     verify::Check,
 };
 use crate::{
-    model::{CaseId, CaseStatus, Fingerprint, RecordId, SearchValue, Subcase, Time},
-    store::{Json, Lock, Result, Signal, Sql, Tx, from_row, rows, sql, stored_as_text},
+    model::{CaseId, CaseKind, CaseStatus, Fingerprint, RecordId, SearchValue, Subcase, Time},
+    store::{Db, Json, Lock, Result, Signal, Sql, Tx, from_row, rows, sql, stored_as_text},
 };
 
 /// What a case is found by.
@@ -60,6 +61,13 @@ pub async fn lock(tx: &mut Tx) -> Result<()> {
     tx.lock("places", Lock::Exclusive).await
 }
 
+/// A transaction that has taken [`lock`].
+pub async fn begin(db: &Db) -> Result<Tx> {
+    let mut tx = db.write().await?;
+    lock(&mut tx).await?;
+    Ok(tx)
+}
+
 pub async fn load<P: DeserializeOwned + Send, B: DeserializeOwned + Send>(
     tx: &mut Tx,
     ids: impl IntoIterator<Item = CaseId>,
@@ -92,7 +100,8 @@ pub async fn clear_timer(tx: &mut Tx, case: CaseId) -> Result<()> {
 }
 
 pub async fn save<P: Serialize>(tx: &mut Tx, cases: &[Placed<'_, P>]) -> Result<()> {
-    let (now, mut counts) = (tx.now(), BTreeMap::<_, i64>::new());
+    let now = tx.now();
+    let mut counts = BTreeMap::<_, i64>::new();
     let step = |place: &Place| place.step.clone().unzip();
     let new = rows!(cases.iter().filter(|placed| placed.is_new), |Placed { case, definition, body, place, .. }| {
         id: case.id, kind: case.id.kind, name: case.name, created_by: case.created_by, created_at: case.created_at,
@@ -115,15 +124,11 @@ pub async fn save<P: Serialize>(tx: &mut Tx, cases: &[Placed<'_, P>]) -> Result<
             step.inspect(|step| *counts.entry((&case.name, *step, definition.as_str())).or_default() += by);
         }
     }
-    let mut count = rows!(counts.iter().filter(|(_, by)| **by != 0), |((name, step, definition), by)| {
+    let rows = rows!(counts.iter().filter(|(_, by)| **by != 0), |((name, step, definition), by)| {
         name: name, step: step, definition: definition, present: by,
-    })
-    .insert_into("bq_step_tallies");
-    count.push(
-        " ON CONFLICT (name, step, definition) DO UPDATE SET present = bq_step_tallies.present + excluded.present",
-    );
+    });
     tx.signal(Signal::Changed);
-    tx.execute(count).await.map(drop)
+    tx.execute(figures::add_to("bq_step_tallies", "name, step, definition", &["present"], rows)).await.map(drop)
 }
 
 /// Makes a case of one of batchq's own kinds a subcase.
@@ -132,13 +137,13 @@ pub async fn adopt(tx: &mut Tx, child: CaseId, parent: CaseId, is_awaited: bool,
     tx.execute(sql!(update, child, parent, is_awaited, outlives_parent)).await.map(drop)
 }
 
-/// The parent of this job or flow's run, if it was cancelled or has gone on without it. It may have made up for the
+/// The parent of this subcase, if it was cancelled or has gone on without it. It may have made up for the
 /// failure in another way.
 pub async fn given_up_by(tx: &mut Tx, child: CaseId) -> Result<Option<CaseId>> {
     let select = "SELECT p.id FROM bq_cases c CROSS JOIN bq_cases p WHERE c.id = $1 AND p.id = c.parent
         AND (c.outlives_parent = 0 OR p.resolved_at IS NULL)
         AND (p.status = $2 OR (c.is_awaited = 1 AND coalesce(p.awaits, '') <> c.id))";
-    tx.optional(sql!(select, child, crate::model::CaseStatus::Cancelled)).await
+    tx.optional(sql!(select, child, CaseStatus::Cancelled)).await
 }
 
 pub async fn parent(tx: &mut Tx, child: CaseId) -> Result<Option<CaseId>> {
@@ -190,12 +195,12 @@ pub async fn by_keys(
 /// It reads them all.
 pub async fn each_with(
     tx: &mut Tx,
-    name: Option<&str>,
+    of_type: Option<(CaseKind, &str)>,
     value: &SearchValue,
     take: impl FnMut((CaseId, String, String, Option<String>)) + Send,
 ) -> Result<()> {
     let mut select = sql!("SELECT id, name, progress, body FROM bq_cases WHERE true");
-    name.inspect(|name| select.push_with(" AND kind = 'user' AND name = ?", name));
+    of_type.inspect(|(kind, name)| select.push_with(&format!(" AND kind = '{kind}' AND name = ?"), name));
     select.and_contains(&["progress", "body"], value.fragment());
     tx.for_each(select, take).await
 }
@@ -206,7 +211,7 @@ pub async fn subcases(tx: &mut Tx, parent: CaseId, most: usize) -> Result<Vec<Su
     tx.all(sql!(select, parent, most)).await
 }
 
-/// Those whose work goes on, and whether each outlives its parent. A Batch Job that is Pending-Completion has done its work.
+/// Those whose work goes on, and whether each outlives its parent. A case that is Pending-Completion has done its work.
 pub async fn working_subcases(tx: &mut Tx, parent: CaseId) -> Result<Vec<(CaseId, bool)>> {
     let select = "SELECT id, CAST(outlives_parent AS INTEGER) FROM bq_cases WHERE parent BETWEEN $1 AND $1
                   AND resolved_at + 0 IS NULL AND status || '' <> $2 ORDER BY parent, position";

@@ -3,19 +3,18 @@
 //! It spares what still needs a person (failed, held and to be investigated), and whatever unfinished work refers to.
 //! Those references are all listed here.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use async_trait::async_trait;
 
 use super::{
     BATCH, Duty, DutyState, Ticket, Txn,
     clock::trusted_time,
-    figures,
+    duty_fn, figures,
     tallies::{self, SPAN, Tally, Throughput},
 };
 use crate::{
-    model::{CLOCK_SLACK, CaseId, DAY, RecordId, State, Time},
+    model::{CLOCK_SLACK, CaseId, CaseKind, DAY, RecordId, RecordKind, State, Time},
     store::{self, Db, Lock, Sql, Tx, rows, sql},
 };
 
@@ -51,7 +50,7 @@ pub(super) fn is_unneeded_record(cutoff: &str, is_keeping: &str) -> String {
 pub(super) fn is_unneeded_case(is_keeping: &str) -> String {
     none_of(&[
         "bq_records WHERE case_id = c.id",
-        // Its parent, or the ingestion whose run it is.
+        // Its parent, or the case that opened it.
         &format!("bq_cases p WHERE p.id = coalesce(c.parent, c.created_by) AND {is_keeping}"),
         "bq_cases s WHERE s.parent = c.id AND s.resolved_at + 0 IS NULL",
         "bq_cases w WHERE w.awaits = c.id",
@@ -71,11 +70,6 @@ pub async fn refer(tx: &mut Tx, holders: &[(CaseId, Vec<CaseId>)]) -> store::Res
     tx.execute(insert).await.map(drop)
 }
 
-pub struct Pruner {
-    pub db: Db,
-    pub retention: Duration,
-}
-
 /// Between two looks for what is due to go.
 pub fn pause(retention: Duration) -> Duration {
     (retention / 10).clamp(Duration::from_secs(1), Duration::from_secs(600))
@@ -86,100 +80,91 @@ pub async fn horizon(tx: &mut Tx) -> store::Result<Time> {
     Ok(tx.counter(HORIZON).await?.unwrap_or_default())
 }
 
-#[async_trait]
-impl Duty for Pruner {
-    fn name(&self) -> String {
-        "pruning".into()
-    }
+pub fn duty(db: &Db, retention: Duration) -> Arc<dyn Duty> {
+    duty_fn("pruning", pause(retention), db, move |db| prune(db, retention))
+}
 
-    fn pause(&self) -> Duration {
-        pause(self.retention)
+async fn prune(db: Db, retention: Duration) -> Result<DutyState> {
+    let cutoff = trusted_time(&mut db.read().await?).await? - retention;
+    let tallies = tallies::all(&mut db.read().await?).await?;
+    let mut lanes: Vec<_> = tallies.iter().filter(|tally| PRUNED.contains(&tally.state) && tally.present > 0).collect();
+    lanes.dedup_by_key(|tally| (&tally.queue, tally.lane, tally.state));
+    let mut deleted = 0;
+    for tally in lanes {
+        deleted += prune_records(&db, tally, cutoff).await?;
     }
+    let (of_the_rest, more) = prune_the_rest(&db, cutoff).await?;
+    if deleted + of_the_rest > 0 && !more {
+        db.empty_wal().await?;
+    }
+    Ok(DutyState::busy_if(more))
+}
 
-    async fn run(&self) -> Result<DutyState> {
-        let cutoff = trusted_time(&mut self.db.read().await?).await? - self.retention;
-        let tallies = tallies::all(&mut self.db.read().await?).await?;
-        let mut lanes: Vec<_> =
-            tallies.iter().filter(|tally| PRUNED.contains(&tally.state) && tally.present > 0).collect();
-        lanes.dedup_by_key(|tally| (&tally.queue, tally.lane, tally.state));
-        let mut deleted = 0;
-        for tally in lanes {
-            deleted += self.prune_records(tally, cutoff).await?;
+/// Ids rise with time, so the walk ends at the first record that was created between the cut-off and now.
+async fn prune_records(db: &Db, tally: &Tally, cutoff: Time) -> Result<usize> {
+    let select = format!(
+        "SELECT t.id, r.created_at, CAST(t.updated_at < $5 AND {} AS INTEGER) FROM bq_tickets t CROSS JOIN bq_records r
+         WHERE r.id = t.id AND t.queue = $1 AND t.state = $2 AND (t.lane, t.id) > ($3, $4) AND t.lane <= $3
+         ORDER BY t.lane, t.id LIMIT $6",
+        is_unneeded_record("$5", "true")
+    );
+    let mut after = RecordId(0);
+    let mut limit = 1;
+    let mut deleted = 0;
+    loop {
+        let next = sql!(select.clone(), tally.queue, tally.state, tally.lane, after, cutoff, limit);
+        let next: Vec<(RecordId, Time, bool)> = db.read().await?.all(next).await?;
+        let unneeded = Vec::from_iter(next.iter().filter(|(.., is_unneeded)| *is_unneeded).map(|(id, ..)| *id));
+        if !unneeded.is_empty() {
+            let mut tx = Txn::begin(db).await?;
+            let mut old = tx.lock_tickets(Ticket::by_ids(unneeded)).await?;
+            old.retain(|ticket| PRUNED.contains(&ticket.state) && ticket.updated_at < cutoff);
+            tx.delete(&old).await?;
+            deleted += old.len();
+            tx.lock(HORIZON, Lock::Exclusive).await?;
+            let furthest = horizon(&mut tx).await?.max(cutoff);
+            tx.set_counter(HORIZON, Some(furthest)).await?;
+            tx.commit().await?;
         }
-        let (of_the_rest, more) = self.prune_the_rest(cutoff).await?;
-        if deleted + of_the_rest > 0 && !more {
-            self.db.empty_wal().await?;
+        match next.last() {
+            Some((id, created_at, _)) if !(cutoff..db.now() + CLOCK_SLACK).contains(created_at) => {
+                (after, limit) = (*id, BATCH)
+            }
+            _ => return Ok(deleted),
         }
-        Ok(DutyState::busy_if(more))
     }
 }
 
-impl Pruner {
-    /// Ids rise with time, so the walk ends at the first record that was created between the cut-off and now.
-    async fn prune_records(&self, tally: &Tally, cutoff: Time) -> Result<usize> {
-        let select = format!(
-            "SELECT t.id, r.created_at, CAST(t.updated_at < $5 AND {} AS INTEGER) FROM bq_tickets t CROSS JOIN bq_records r
-             WHERE r.id = t.id AND t.queue = $1 AND t.state = $2 AND (t.lane, t.id) > ($3, $4) AND t.lane <= $3
-             ORDER BY t.lane, t.id LIMIT $6",
-            is_unneeded_record("$5", "true")
-        );
-        let (mut after, mut limit) = (RecordId(0), 1);
-        let mut deleted = 0;
-        loop {
-            let next = sql!(select.clone(), tally.queue, tally.state, tally.lane, after, cutoff, limit);
-            let next: Vec<(RecordId, Time, bool)> = self.db.read().await?.all(next).await?;
-            if next.iter().any(|record| record.2) {
-                let mut tx = Txn::begin(&self.db).await?;
-                let mut old = tx
-                    .lock_tickets(Ticket::by_ids(next.iter().filter(|record| record.2).map(|record| record.0)))
-                    .await?;
-                old.retain(|ticket| PRUNED.contains(&ticket.state) && ticket.updated_at < cutoff);
-                tx.delete(&old).await?;
-                deleted += old.len();
-                tx.lock(HORIZON, Lock::Exclusive).await?;
-                let furthest = horizon(&mut tx).await?.max(cutoff);
-                tx.set_counter(HORIZON, Some(furthest)).await?;
-                tx.commit().await?;
-            }
-            match next.last() {
-                Some((id, created_at, _)) if !(cutoff..self.db.now() + CLOCK_SLACK).contains(created_at) => {
-                    (after, limit) = (*id, BATCH)
-                }
-                _ => return Ok(deleted),
-            }
-        }
+/// Gives how many cases and runs it deleted, and whether there are more.
+async fn prune_the_rest(db: &Db, cutoff: Time) -> Result<(usize, bool)> {
+    let mut tx = db.write().await?;
+    let now = tx.now();
+    let unseen = "UPDATE bq_cases SET concern = NULL WHERE concern = 'late' AND due < $1";
+    tx.execute(sql!(unseen, now - LATE_SHOWN)).await?;
+    let (mut deleted, mut more) = (0, false);
+    for delete in [old_cases(cutoff), old_runs(cutoff), early_records_that_are_gone()] {
+        let count = tx.execute(delete).await?;
+        deleted += count;
+        more |= count == BATCH;
     }
-
-    /// Gives how many cases and runs it deleted, and whether there are more.
-    async fn prune_the_rest(&self, cutoff: Time) -> Result<(usize, bool)> {
-        let mut tx = self.db.write().await?;
-        let now = tx.now();
-        let unseen = "UPDATE bq_cases SET concern = NULL WHERE concern = 'late' AND due < $1";
-        tx.execute(sql!(unseen, now - LATE_SHOWN)).await?;
-        let (mut deleted, mut more) = (0, false);
-        for delete in [old_cases(cutoff), old_runs(cutoff), early_records_that_are_gone()] {
-            let count = tx.execute(delete).await?;
-            deleted += count;
-            more |= count == BATCH;
-        }
-        let stops = "DELETE FROM bq_stops WHERE target LIKE 'case %'
+    let stops = "DELETE FROM bq_stops WHERE target LIKE 'case %'
                      AND (SELECT 1 FROM bq_cases WHERE id = substr(bq_stops.target, 6)) IS NULL";
-        tx.execute(sql!(stops)).await?;
-        let orders = "DELETE FROM bq_orders WHERE at < $1 AND total = changed + passed_over
+    tx.execute(sql!(stops)).await?;
+    let orders = "DELETE FROM bq_orders WHERE at < $1 AND total = changed + passed_over
                       AND (action <> 'retry' OR changed = completed + failed_again + skipped)";
-        tx.execute(sql!(orders, cutoff)).await?;
-        figures::fold(&mut tx, now - SPAN * Throughput::SPANS).await?;
-        tx.execute(sql!("DELETE FROM bq_nodes WHERE expires_at < $1", now - DAY)).await?;
-        tx.execute(sql!("DELETE FROM bq_additions WHERE complete <> 1 AND at < $1", now - DAY)).await?;
-        tx.execute(sql!("DELETE FROM bq_reload_answers WHERE at < $1", now - DAY)).await?;
-        let lanes = "DELETE FROM bq_tallies WHERE (queue, lane) IN (SELECT queue, lane FROM bq_tallies y WHERE lane > 0
-                     AND NOT EXISTS (SELECT 1 FROM bq_cases WHERE y.kind = 'tracker' AND id = 'BJ-' || y.lane)
-                     AND NOT EXISTS (SELECT 1 FROM bq_nodes WHERE y.kind <> 'tracker' AND id = y.lane)
+    tx.execute(sql!(orders, cutoff)).await?;
+    figures::fold(&mut tx, now - SPAN * Throughput::SPANS).await?;
+    tx.execute(sql!("DELETE FROM bq_nodes WHERE expires_at < $1", now - DAY)).await?;
+    tx.execute(sql!("DELETE FROM bq_additions WHERE complete <> 1 AND at < $1", now - DAY)).await?;
+    tx.execute(sql!("DELETE FROM bq_reload_answers WHERE at < $1", now - DAY)).await?;
+    let lanes = "DELETE FROM bq_tallies WHERE (queue, lane) IN (SELECT queue, lane FROM bq_tallies y WHERE lane > 0
+                     AND NOT EXISTS (SELECT 1 FROM bq_cases WHERE y.kind = $1 AND id = $2 || y.lane)
+                     AND NOT EXISTS (SELECT 1 FROM bq_nodes WHERE y.kind <> $1 AND id = y.lane)
                      GROUP BY queue, lane HAVING sum(present) = 0)";
-        tx.execute(sql!(lanes)).await?;
-        tx.commit().await?;
-        Ok((deleted, more))
-    }
+    let prefix = format!("{}-", CaseKind::WITH_LANE.facts().prefix);
+    tx.execute(sql!(lanes, RecordKind::IN_CASE_LANE, prefix)).await?;
+    tx.commit().await?;
+    Ok((deleted, more))
 }
 
 pub(super) fn old_cases(cutoff: Time) -> Sql {

@@ -2,7 +2,7 @@
 
 use super::{Ticket, enqueue::TICKET_WEIGHT, tallies::Tally};
 use crate::{
-    model::{Attempt, CaseId, JsonSize, PageId, QueueName, RecordId, State, Time},
+    model::{Attempt, BatchId, CaseId, JsonSize, QueueName, RecordId, State, Time},
     store::{self, Tx, from_row, rows, sql},
 };
 
@@ -19,12 +19,12 @@ pub struct Stored {
     pub queued_by: Option<String>,
     pub access_group: Option<String>,
     pub created_at: Time,
-    pub page: Option<PageId>,
+    pub batch: Option<BatchId>,
     /// The record that it waits behind.
     pub leader: Option<RecordId>,
 }
 
-from_row!(Stored { ticket, case, queued_by, access_group, created_at, page, leader });
+from_row!(Stored { ticket, case, queued_by, access_group, created_at, batch, leader });
 from_row!(Attempt { attempt, at, node, cause, error });
 
 /// In the order of their ids, and without steps.
@@ -112,7 +112,8 @@ pub async fn is_still_claimed(tx: &mut Tx, ticket: &Ticket) -> store::Result<boo
     tx.exists(sql!("SELECT 1 FROM bq_tickets WHERE id = $1 AND claim = $2", ticket.id, ticket.claim)).await
 }
 
-pub async fn has_visa_key(tx: &mut Tx, key: &str) -> store::Result<bool> {
+/// Whether any record of this key came in a batch.
+pub async fn has_batched_key(tx: &mut Tx, key: &str) -> store::Result<bool> {
     tx.exists(sql!("SELECT 1 FROM bq_records WHERE key = $1 AND page_id + 0 IS NOT NULL LIMIT 1", key)).await
 }
 

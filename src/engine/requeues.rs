@@ -25,11 +25,14 @@ pub async fn receipt(tx: &mut Tx, id: RequeueId) -> Result<Receipt> {
     receipt.with_context(|| format!("there is no requeue {id}; `batchq requeues` shows the requeues"))
 }
 
+async fn audit_entry(tx: &mut Tx, id: RequeueId) -> store::Result<Option<AuditId>> {
+    tx.one(sql!("SELECT audit_entry FROM bq_orders WHERE id = $1", id)).await
+}
+
 /// Those of its records that it has not yet tried.
 pub async fn untried(tx: &mut Tx, id: RequeueId) -> store::Result<Vec<Seen>> {
-    let entry: Option<AuditId> = tx.one(sql!("SELECT audit_entry FROM bq_orders WHERE id = $1", id)).await?;
     let mut untried = Vec::new();
-    let Some(entry) = entry else { return Ok(untried) };
+    let Some(entry) = audit_entry(tx, id).await? else { return Ok(untried) };
     for part in 0.. {
         let Some(records) = audit::records(tx, entry, part).await? else { break };
         let tickets: Vec<Ticket> = tx.all(Ticket::by_ids(records.iter().map(|seen| seen.0))).await?;
@@ -49,8 +52,7 @@ pub enum Change {
 /// In the `waiting` queues, a failure holds its key.
 pub async fn change(db: &Db, id: RequeueId, change: Change, waiting: &[QueueName]) -> Result<usize> {
     while orders::carry_on(db, id).await? > 0 {}
-    let entry: Option<AuditId> =
-        db.read().await?.one(sql!("SELECT audit_entry FROM bq_orders WHERE id = $1", id)).await?;
+    let entry = audit_entry(&mut db.read().await?, id).await?;
     let entry = entry.context("an earlier release ordered it, and kept no list of its records; hold them instead")?;
     let mut changed = 0;
     for part in 0.. {
@@ -69,8 +71,8 @@ pub async fn change(db: &Db, id: RequeueId, change: Change, waiting: &[QueueName
 }
 
 async fn change_some(db: &Db, id: RequeueId, change: Change, waiting: &[QueueName], records: &[Seen]) -> Result<usize> {
-    let (mut tx, before) =
-        (Txn::begin(db).await?, HashMap::<_, _>::from_iter(records.iter().map(|seen| (seen.0, *seen))));
+    let mut tx = Txn::begin(db).await?;
+    let before = HashMap::<_, _>::from_iter(records.iter().map(|seen| (seen.0, *seen)));
     tx.lock(&format!("order {id}"), Lock::Exclusive).await?;
     let mut tickets = tx.lock_tickets(Ticket::by_ids(before.keys().copied())).await?;
     tickets.retain(|ticket| {
@@ -87,9 +89,12 @@ async fn change_some(db: &Db, id: RequeueId, change: Change, waiting: &[QueueNam
             WHERE a.id = (SELECT max(id + 0) FROM bq_attempts WHERE record_id = v.id)";
         let last: Vec<(RecordId, (Cause, String))> =
             tx.all(sql!(last).with(rows!(&tickets, |ticket| { id: ticket.id }))).await?;
-        let (mut last, note) = (HashMap::<_, _>::from_iter(last), format!("requeue {id} was cancelled"));
+        let mut last = HashMap::<_, _>::from_iter(last);
+        let note = format!("requeue {id} was cancelled");
         for ticket in &mut tickets {
-            (ticket.state, ticket.requeue, ticket.run_at) = (before[&ticket.id].1, None, None);
+            ticket.state = before[&ticket.id].1;
+            ticket.requeue = None;
+            ticket.run_at = None;
             // Its key's later records have waited for it, and go on doing so.
             ticket.holds_key = waiting.contains(&ticket.queue);
             let unknown = || (ticket.state == State::Failed).then(|| ("requeue-cancelled".into(), note.clone()));

@@ -18,17 +18,8 @@ impl FromRow for Run {
             FromRow::from_row(row)?;
         let of_record = state.map(|state| state.status(RecordKind::Message, cause.is_some()).to_string());
         let of_none = matches!((&case, &record, missed), (None, None, 1..)).then(|| "Missed".into());
-        Ok(Self {
-            slot,
-            fired_at,
-            missed,
-            missed_slots,
-            requested_by,
-            case,
-            record,
-            error,
-            status: status.map(|status| status.to_string()).or(of_record).or(of_none),
-        })
+        let status = status.map(|status| status.to_string()).or(of_record).or(of_none);
+        Ok(Self { slot, fired_at, missed, missed_slots, requested_by, case, record, error, status })
     }
 }
 
@@ -44,7 +35,7 @@ pub async fn latest(
 }
 
 /// Whether the case that the schedule last opened is still open.
-pub(super) async fn is_last_case_open(tx: &mut Tx, name: &ScheduleName) -> store::Result<bool> {
+pub async fn is_last_case_open(tx: &mut Tx, name: &ScheduleName) -> store::Result<bool> {
     let select = "SELECT 1 FROM bq_cases WHERE resolved_at IS NULL AND id = (SELECT case_id FROM bq_runs
                   WHERE schedule BETWEEN $1 AND $1 AND case_id IS NOT NULL ORDER BY schedule DESC, id DESC LIMIT 1)";
     tx.exists(sql!(select, name)).await

@@ -42,7 +42,9 @@ impl Scheduler {
     pub async fn start(db: &Db, work: &Workloads, node: &Identity, due_now_only: bool) -> Result<Self> {
         let mut tx = Txn::begin(db).await?;
         let specs = take_on(&mut tx, work, node).await?;
-        let (now, stops, stored) = (tx.now(), Stops::read(&mut tx).await?, stored(&mut tx).await?);
+        let now = tx.now();
+        let stops = Stops::read(&mut tx).await?;
+        let stored = stored(&mut tx).await?;
         for spec in
             specs.iter().filter(|spec| spec.at_start && stops.of(&Switch::Schedule(spec.name.clone())).is_none())
         {
@@ -58,7 +60,8 @@ impl Scheduler {
     }
 
     pub async fn reload(&self, work: &Workloads, node: &Identity) -> Result<()> {
-        let (mut specs, mut tx) = (self.specs.write().await, self.db.write().await?);
+        let mut specs = self.specs.write().await;
+        let mut tx = self.db.write().await?;
         let taken = take_on(&mut tx, work, node).await?;
         tx.commit().await?;
         *specs = taken;
@@ -67,7 +70,9 @@ impl Scheduler {
 
     /// All are judged before any fires, so those that share a queue fire together or not at all.
     async fn steps<'a>(&self, specs: &'a [ScheduleSpec], tx: &mut Tx) -> Result<Vec<(&'a ScheduleSpec, Step)>> {
-        let (now, stops, stored) = (tx.now(), Stops::read(tx).await?, stored(tx).await?);
+        let now = tx.now();
+        let stops = Stops::read(tx).await?;
+        let stored = stored(tx).await?;
         let mut steps = Vec::new();
         for spec in specs {
             let Some(stored) = stored.iter().find(|stored| stored.name == spec.name) else { continue };
@@ -102,7 +107,8 @@ impl Duty for Scheduler {
     async fn run(&self) -> Result<DutyState> {
         let specs = self.specs.read().await;
         let mut look = self.db.read().await?;
-        let (soon, stored) = (look.now() + SLEEP * 2, stored(&mut look).await?);
+        let soon = look.now() + SLEEP * 2;
+        let stored = stored(&mut look).await?;
         let is_sound = |spec: &&ScheduleSpec| {
             stored.iter().any(|stored| stored.name == spec.name && !stored.is_astray(&spec.timing, self.db.now()))
         };
@@ -185,12 +191,8 @@ struct Run {
 async fn run(tx: &mut Txn, spec: &ScheduleSpec, run: Run) -> Result<()> {
     let payload = run_payload(&spec.name, run.slot.unwrap_or(tx.now()), spec.zone);
     let fired = spec.firing.fire(tx, &payload, run.starting).await?;
-    tx.execute(sql!(
-        "UPDATE bq_schedules SET requested_by = NULL WHERE name = $1 AND requested_by = $2",
-        spec.name,
-        run.by
-    ))
-    .await?;
+    let met = "UPDATE bq_schedules SET requested_by = NULL WHERE name = $1 AND requested_by = $2";
+    tx.execute(sql!(met, spec.name, run.by)).await?;
     note(tx, spec, run, Some(fired)).await
 }
 
@@ -220,7 +222,8 @@ async fn take_on(tx: &mut Tx, work: &Workloads, node: &Identity) -> store::Resul
     for spec in &own {
         register(tx, &spec.name, &spec.timing).await?;
     }
-    let (nodes, file) = (nodes::list(tx).await?, &work.config.file);
+    let nodes = nodes::list(tx).await?;
+    let file = &work.config.file;
     let stored: Vec<(ScheduleName, Option<String>)> = tx.all(sql!("SELECT name, defined_in FROM bq_schedules")).await?;
     for (name, defined_in) in stored.into_iter().filter(|_| file.is_some()) {
         let is_fired = nodes.iter().any(|other| other.id != node.id && other.runs(&Switch::Schedule(name.clone())));

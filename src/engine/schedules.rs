@@ -27,15 +27,8 @@ pub struct ScheduleSpec {
 
 impl ScheduleSpec {
     pub fn new(name: ScheduleName, timing: Timing, zone: Zone, node_types: &[String], firing: Arc<dyn Firing>) -> Self {
-        Self {
-            name,
-            timing,
-            zone,
-            catch_up: (CatchUp::Once, 1),
-            at_start: false,
-            node_types: node_types.into(),
-            firing,
-        }
+        let catch_up = (CatchUp::Once, 1);
+        Self { name, timing, zone, catch_up, at_start: false, node_types: node_types.into(), firing }
     }
 
     pub fn configured(
@@ -44,7 +37,8 @@ impl ScheduleSpec {
         config: &Config,
         firing: Arc<dyn Firing>,
     ) -> Self {
-        let (timing, zone) = (config.timing_of(settings), settings.timezone.unwrap_or(config.timezone));
+        let timing = config.timing_of(settings);
+        let zone = settings.timezone.unwrap_or(config.timezone);
         Self {
             catch_up: (settings.catch_up, settings.catch_up_limit.unwrap_or(100)),
             at_start: settings.at_start,
@@ -104,7 +98,8 @@ pub async fn stored(tx: &mut Tx) -> store::Result<Vec<Stored>> {
 /// Stores a new schedule, or a change of its timing.
 pub async fn register(tx: &mut Tx, name: &ScheduleName, timing: &Timing) -> store::Result<()> {
     tx.lock("schedules", Lock::Exclusive).await?;
-    let (now, text) = (tx.now(), timing.to_string());
+    let now = tx.now();
+    let text = timing.to_string();
     let before = stored(tx).await?.into_iter().find(|stored| stored.name == *name);
     let last = match &before {
         Some(stored) => stored.last_slot,

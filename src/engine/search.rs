@@ -6,7 +6,7 @@ use strum::IntoEnumIterator;
 
 use super::tallies::{self, Tally};
 use crate::{
-    model::{CaseId, Direction, Paging, QueueName, RecordFilter, RecordId, RecordKind, State, Status, error_shape},
+    model::{Direction, Paging, QueueName, RecordFilter, RecordId, RecordKind, State, Status, error_shape},
     store::{self, Sql, Tx, rows, sql},
 };
 
@@ -26,7 +26,8 @@ enum Run {
 
 pub async fn ids(tx: &mut Tx, filter: &RecordFilter, paging: Paging<RecordId>) -> store::Result<Vec<RecordId>> {
     let Some(wanted) = &filter.error else { return by_index(tx, filter, paging).await };
-    let (mut ids, mut walk) = (Vec::new(), Paging { limit: STRIDE, ..paging });
+    let mut ids = Vec::new();
+    let mut walk = Paging { limit: STRIDE, ..paging };
     while ids.len() < paging.limit
         && let errors @ [_, ..] = &next_errors(tx, filter, &mut walk).await?[..]
     {
@@ -54,11 +55,12 @@ pub(super) async fn next_errors(
 
 /// From the tallies where they can tell, and else by walking.
 pub async fn count(tx: &mut Tx, filter: &RecordFilter) -> store::Result<i64> {
-    let is_tallied = filter.case.is_none_or(|case| case.tracker().is_some());
+    let is_tallied = filter.case.is_none_or(|case| case.kind.has_lane());
     if is_tallied && [&filter.key, &filter.search, &filter.error].iter().all(|text| text.is_none()) {
         return Ok(tallies::all(tx).await?.iter().filter(|tally| fits(filter, tally)).map(|tally| tally.present).sum());
     }
-    let (mut count, mut paging) = (0, Paging::first(STRIDE, Direction::Ascending));
+    let mut count = 0;
+    let mut paging = Paging::first(STRIDE, Direction::Ascending);
     loop {
         let ids = ids(tx, filter, paging).await?;
         (count, paging.after) = (count + ids.len() as i64, ids.last().copied());
@@ -72,10 +74,7 @@ fn fits(filter: &RecordFilter, tally: &Tally) -> bool {
     tally.present > 0
         && tally.kind != RecordKind::Step
         && filter.queue.as_ref().is_none_or(|queue| *queue == tally.queue)
-        && filter
-            .case
-            .and_then(CaseId::tracker)
-            .is_none_or(|job| tally.kind == RecordKind::Tracker && tally.lane == job)
+        && filter.case.is_none_or(|case| !case.kind.has_lane() || tally.kind.lane_owner(tally.lane) == Some(case))
         && filter.status.is_none_or(|status| status.finds(tally.status()))
         && (filter.cause.is_none() || filter.cause == tally.cause)
         && (!filter.failed || tally.state == State::Failed)
@@ -96,11 +95,10 @@ async fn by_index(tx: &mut Tx, filter: &RecordFilter, paging: Paging<RecordId>) 
 
 async fn runs(tx: &mut Tx, filter: &RecordFilter) -> store::Result<BTreeSet<Run>> {
     let by_state = filter.failed || filter.status.is_some() || filter.cause.is_some();
-    let job = filter.case.and_then(|case| case.tracker());
     let only = match filter {
         RecordFilter { key: Some(_), .. } => Run::Key,
         RecordFilter { failed: true, cause: Some(_), case: None, .. } => Run::FailedWithCause,
-        RecordFilter { case: Some(_), .. } if !by_state || job.is_none() => Run::Case,
+        RecordFilter { case: Some(case), .. } if !by_state || !case.kind.has_lane() => Run::Case,
         RecordFilter { queue: None, .. } if !by_state => Run::All,
         _ => {
             let tallies = tallies::all(tx).await?.into_iter().filter(|tally| fits(filter, tally));
@@ -130,10 +128,10 @@ fn statement(run: &Run, filter: &RecordFilter, paging: Paging<RecordId>) -> Sql 
     let (by_tickets, by_records) = ("bq_tickets t CROSS JOIN bq_records r", "bq_records r CROSS JOIN bq_tickets t");
     let (tables, (bounds, order)) = match run {
         Run::All => (by_tickets, (format!("t.id {beyond} $1"), "t.id".into())),
-        Run::Key => (
-            by_records,
-            (format!("r.key = {} AND r.id + 0 {beyond} $1", select.parameter(&filter.key)), "r.id + 0".into()),
-        ),
+        Run::Key => {
+            let key = select.parameter(&filter.key);
+            (by_records, (format!("r.key = {key} AND r.id + 0 {beyond} $1"), "r.id + 0".into()))
+        }
         Run::Case => (by_records, bounded("r.case_id", select.parameter(filter.case), "r.id")),
         Run::FailedWithCause => {
             let (bounds, order) = bounded("t.cause", select.parameter(&filter.cause), "t.id");
@@ -141,23 +139,15 @@ fn statement(run: &Run, filter: &RecordFilter, paging: Paging<RecordId>) -> Sql 
         }
         Run::State(queue, state, lane) => {
             let (bounds, order) = bounded("t.lane", select.parameter(lane), "t.id");
-            (
-                by_tickets,
-                (
-                    format!(
-                        "t.queue = {} AND t.state = {} AND {bounds}",
-                        select.parameter(queue),
-                        select.parameter(state)
-                    ),
-                    order,
-                ),
-            )
+            let queue = select.parameter(queue);
+            let state = select.parameter(state);
+            (by_tickets, (format!("t.queue = {queue} AND t.state = {state} AND {bounds}"), order))
         }
     };
     select.push(&format!("SELECT t.id FROM {tables} WHERE r.id = t.id AND {bounds} AND t.kind <> 'step'"));
     let case = filter.case.map(|case| case.to_string());
-    let (queue, cause) =
-        (filter.queue.as_ref().map(QueueName::as_str), filter.cause.as_ref().map(|cause| cause.as_str()));
+    let queue = filter.queue.as_ref().map(QueueName::as_str);
+    let cause = filter.cause.as_ref().map(|cause| cause.as_str());
     for (column, value) in [
         ("t.queue", queue),
         ("r.case_id", case.as_deref()),
@@ -186,13 +176,12 @@ fn statement(run: &Run, filter: &RecordFilter, paging: Paging<RecordId>) -> Sql 
 /// [`State::status`], turned round.
 fn has_status(status: Status) -> String {
     let mut tests = vec!["false".to_owned()];
-    for (kind, is) in [(RecordKind::Tracker, "="), (RecordKind::Message, "<>")] {
+    let in_lane = RecordKind::IN_CASE_LANE;
+    for (kind, is) in [(in_lane, "="), (RecordKind::Message, "<>")] {
         for (has_failed, null) in [(true, "NOT NULL"), (false, "NULL")] {
-            let states = State::iter().filter(|state| status.finds(state.status(kind, has_failed)));
-            tests.extend(
-                states
-                    .map(|state| format!("t.kind {is} 'tracker' AND t.cause IS {null} AND t.state || '' = '{state}'")),
-            );
+            for state in State::iter().filter(|state| status.finds(state.status(kind, has_failed))) {
+                tests.push(format!("t.kind {is} '{in_lane}' AND t.cause IS {null} AND t.state || '' = '{state}'"));
+            }
         }
     }
     format!("({})", tests.join(" OR "))
@@ -227,20 +216,10 @@ mod tests {
             }
             db.assert_uses("", statement(&Run::All, &RecordFilter::default(), paging)).await;
             let visa = CaseFilter { kind: Some(CaseKind::Visa), ..CaseFilter::default() };
-            db.assert_uses(
-                "bq_cases_by_kind",
-                cases::page(&visa, Paging { after: "BQ-9".parse().ok(), order, limit: 50 }),
-            )
-            .await;
-            db.assert_uses(
-                "",
-                audit::page(
-                    &Default::default(),
-                    [None; 2],
-                    Paging { after: Some(crate::model::AuditId(9)), order, limit: 50 },
-                ),
-            )
-            .await;
+            let paging = Paging { after: "BQ-9".parse().ok(), order, limit: 50 };
+            db.assert_uses("bq_cases_by_kind", cases::page(&visa, paging)).await;
+            let paging = Paging { after: Some(crate::model::AuditId(9)), order, limit: 50 };
+            db.assert_uses("", audit::page(&Default::default(), [None; 2], paging)).await;
             db.assert_uses("", disputes::page(&DisputeFilter::default(), Paging::first(50, order), db.dialect())).await;
             let due = DisputeFilter { due: true, ..DisputeFilter::default() };
             db.assert_uses("bq_disputes_due", disputes::page(&due, Paging::first(50, order), db.dialect())).await;

@@ -35,7 +35,8 @@ pub(super) async fn settle(
     tx.lock_lane(&lane.queue, lane.number, Lock::Shared).await?;
     tx.settling = Some(lane.queue.clone());
     let mut throttle = if lane.policy.breaker.is_some() { Some(Throttle::lock(tx, lane).await?) } else { None };
-    let (mut records, mut attempts) = (records.to_vec(), Vec::new());
+    let mut records = records.to_vec();
+    let mut attempts = Vec::new();
     for (at, Claimed { ticket, .. }) in records.iter_mut().enumerate() {
         ticket.state = State::Blocked;
         let Some(outcome) = outcomes.get(at) else { continue };
@@ -86,7 +87,7 @@ fn apply(ticket: &mut Ticket, outcome: &Outcome, policy: &Policy, excused: bool,
             return None;
         }
         Outcome::Cancelled(note) => {
-            (ticket.state, ticket.note, ticket.run_at) = (State::Cancelled, Some(note.clone()), None);
+            ticket.end_as_cancelled(note.clone());
             return None;
         }
         Outcome::Failed(failure) if failure.is_excused => {
@@ -100,7 +101,9 @@ fn apply(ticket: &mut Ticket, outcome: &Outcome, policy: &Policy, excused: bool,
         Outcome::Investigate { note } => (State::Investigate, note),
     };
     ticket.attempts += 1;
-    (ticket.state, ticket.note, ticket.run_at) = (state, note.as_deref().map(storable), None);
+    ticket.state = state;
+    ticket.note = note.as_deref().map(storable);
+    ticket.run_at = None;
     None
 }
 
@@ -114,7 +117,8 @@ fn fail(ticket: &mut Ticket, failure: &Failure, policy: &Policy, excused: bool, 
         (ticket.state, ticket.run_at) = (State::Failed, None);
         ticket.holds_key = policy.after_failure == AfterFailure::Wait;
     } else {
-        ticket.run_at = Some(now + policy.delay(ticket.tries).max(failure.retry_after.unwrap_or_default()));
+        let pause = policy.backoff().after_failures(ticket.tries);
+        ticket.run_at = Some(now + pause.max(failure.retry_after.unwrap_or_default()));
     }
     (ticket.id, Some(ticket.attempts), failure.cause.clone(), error)
 }
@@ -139,6 +143,10 @@ pub(super) struct Claims {
 impl Claims {
     pub fn of(numbers: RangeInclusive<i64>) -> Self {
         Self { numbers, crashed: None, only: None }
+    }
+
+    pub fn one(number: i64) -> Self {
+        Self::of(number..=number)
     }
 }
 

@@ -1,9 +1,11 @@
 //! Threads that want the same thing at the same moment share one transaction for it. Nobody waits for company: those
 //! who come while others are under way make up the next.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use tokio::sync::{Semaphore, oneshot};
+
+use crate::model::locked;
 
 pub(super) struct Errand<Ask, Answer> {
     next: Mutex<Party<Ask, Answer>>,
@@ -20,8 +22,8 @@ impl<Ask, Answer> Errand<Ask, Answer> {
         Self { next: Mutex::new(Party { number: 0, waiting: Vec::new() }), under_way: Semaphore::new(at_once) }
     }
 
-    /// Whoever finds it free runs `serve` for all who wait, and that answers them in order. There is no answer if it
-    /// gives too few, or is dropped.
+    /// The first caller to get a turn calls `serve` once, with the requests of all who are waiting. `serve` must answer
+    /// them in the same order. A caller gets `None` if `serve` gives too few answers, or is dropped.
     pub async fn ask<F>(&self, ask: Ask, serve: impl FnOnce(Vec<Ask>) -> F) -> Option<Answer>
     where
         F: Future<Output = Vec<Answer>>,
@@ -44,20 +46,16 @@ impl<Ask, Answer> Errand<Ask, Answer> {
     }
 
     fn join(&self, ask: Ask, asker: oneshot::Sender<Answer>) -> u64 {
-        let mut next = self.next();
+        let mut next = locked(&self.next);
         next.waiting.push((ask, asker));
         next.number
     }
 
     /// `None` if another has set out with this party.
     fn set_out(&self, party: u64) -> Option<Vec<(Ask, oneshot::Sender<Answer>)>> {
-        let mut next = self.next();
+        let mut next = locked(&self.next);
         (next.number == party)
             .then(|| std::mem::replace(&mut *next, Party { number: party + 1, waiting: Vec::new() }).waiting)
-    }
-
-    fn next(&self) -> MutexGuard<'_, Party<Ask, Answer>> {
-        self.next.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

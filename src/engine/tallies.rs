@@ -45,8 +45,7 @@ impl Tally {
     }
 }
 
-async fn read(tx: &mut Tx, condition: store::Sql) -> store::Result<Vec<Tally>> {
-    let mut select = condition;
+async fn read(tx: &mut Tx, mut select: store::Sql) -> store::Result<Vec<Tally>> {
     select.push(
         " GROUP BY queue, lane, kind, state, cause HAVING sum(present) <> 0 OR sum(pruned) <> 0
           ORDER BY queue, lane, kind, state, cause",
@@ -89,11 +88,11 @@ impl Throughput {
     /// Oldest first, for a whole queue or one lane. The last span is still running.
     pub fn spans(&self, queue: &QueueName, lane: Option<i64>) -> Vec<i64> {
         let finished = |start: Time| {
-            let rows = self
+            let own = self
                 .rows
                 .iter()
-                .filter(|row| row.0 == start && row.1 == *queue && lane.is_none_or(|lane| lane == row.2));
-            rows.map(|row| row.3).sum()
+                .filter(|(at, of, number, _)| *at == start && of == queue && lane.is_none_or(|lane| lane == *number));
+            own.map(|(.., finished)| finished).sum::<i64>()
         };
         (0..Self::SPANS).rev().map(|back| finished(self.now.floor(SPAN) - SPAN * back)).collect()
     }
@@ -136,7 +135,8 @@ impl Ledger {
         let is_requeued = ticket.requeue.is_some() && was.is_some_and(|was| !was.is_waiting() && was != State::Running);
         let growth = i64::from(ticket.state.is_unfinished()) - i64::from(was.is_some_and(State::is_unfinished));
         if ticket.kind != RecordKind::Step && (was.is_none() || is_requeued || growth != 0) {
-            let (queued, failed) = (was.is_none().into(), (was.is_none() && ticket.state == State::Failed).into());
+            let queued = was.is_none().into();
+            let failed = (was.is_none() && ticket.state == State::Failed).into();
             self.moved(ticket).1 +=
                 Figures { queued, failed, requeued: is_requeued.into(), growth, ..Figures::default() };
         }
@@ -174,36 +174,29 @@ impl Ledger {
         (*present, *pruned) = (*present - 1, *pruned + 1);
     }
 
+    /// For a tally that a recount has shown to be wrong.
     pub fn correct(&mut self, tally: &Tally, by: i64) {
-        self.changes
-            .entry((tally.queue.clone(), tally.lane, tally.kind, tally.state, tally.cause.clone()))
-            .or_default()
-            .0 += by;
+        let group = (tally.queue.clone(), tally.lane, tally.kind, tally.state, tally.cause.clone());
+        self.changes.entry(group).or_default().0 += by;
     }
 
     pub async fn write(&self, tx: &mut Tx) -> store::Result<()> {
         let shard = if tx.db().dialect() == Dialect::Postgres { next_shard() } else { 0 };
         let changes = self.changes.iter().filter(|(_, change)| **change != (0, 0));
-        let mut add = rows!(changes, |((queue, lane, kind, state, cause), (present, pruned))| {
+        let rows = rows!(changes, |((queue, lane, kind, state, cause), (present, pruned))| {
             queue: queue, lane: lane, kind: kind, state: state, cause: cause.as_ref().map_or("", Cause::as_str),
             shard: shard, present: present, pruned: pruned,
-        })
-        .insert_into("bq_tallies");
-        add.push(
-            " ON CONFLICT (queue, lane, kind, state, cause, shard) DO UPDATE
-              SET present = bq_tallies.present + excluded.present, pruned = bq_tallies.pruned + excluded.pruned",
-        );
-        tx.execute(add).await?;
+        });
+        let key = "queue, lane, kind, state, cause, shard";
+        tx.execute(figures::add_to("bq_tallies", key, &["present", "pruned"], rows)).await?;
 
         let at = tx.now().floor(SPAN);
-        let mut add = rows!(&self.moved, |((queue, lane), (finished, f))| {
+        let rows = rows!(&self.moved, |((queue, lane), (finished, f))| {
             at: at, queue: queue, lane: lane, shard: shard, finished: finished, queued: f.queued,
             completed: f.processed, skipped: f.skipped, failed: f.failed, requeued: f.requeued, growth: f.growth,
-        })
-        .insert_into("bq_throughput");
-        add.push(" ON CONFLICT (at, queue, lane, shard) DO UPDATE SET finished = bq_throughput.finished + excluded.finished, ");
-        add.push(&figures::adding_to("bq_throughput"));
-        tx.execute(add).await?;
+        });
+        let counts = [&["finished"][..], &figures::COLUMNS].concat();
+        tx.execute(figures::add_to("bq_throughput", "at, queue, lane, shard", &counts, rows)).await?;
         figures::count_levels(tx, self.levels.iter().cloned()).await
     }
 }

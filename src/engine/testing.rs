@@ -8,9 +8,9 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Duty, DutyState, Workloads,
     clock::ClockWatch,
-    dispatch::{AfterCases, release_due},
+    dispatch::{release_after_cases, release_due},
     nodes::Identity,
-    orders::Orders,
+    orders,
     worker::{Round, Worker},
 };
 use crate::store::Db;
@@ -19,12 +19,13 @@ use crate::store::Db;
 /// Schedules are not fired.
 pub async fn drain(db: &Db, work: &Workloads) {
     let node = Arc::new(Identity::register(db, Vec::new(), Default::default(), Duration::from_secs(30)).await.unwrap());
-    let own: [Arc<dyn Duty>; 3] =
-        [Arc::new(ClockWatch::new(db)), Arc::new(Orders(db.clone())), Arc::new(AfterCases(db.clone()))];
+    let clock = ClockWatch::new(db);
     let mut busy = true;
     while busy {
         busy = release_due(db).await.unwrap() > 0;
-        for duty in own.iter().chain(&work.duties) {
+        let own = [clock.run().await, orders::tend(db.clone()).await, release_after_cases(db.clone()).await];
+        busy |= own.into_iter().any(|state| state.unwrap() == DutyState::Busy);
+        for duty in &work.duties {
             busy |= duty.run().await.unwrap() == DutyState::Busy;
         }
         for spec in &work.queues {

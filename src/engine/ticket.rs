@@ -105,10 +105,10 @@ impl Ticket {
         self.seen().is_as(shown)
     }
 
-    /// It waits, and not for its mark at Visa, which nothing may let it past.
+    /// It waits, and not for its workload to unpark it, which nothing may let it past.
     pub fn waits_freely(&self) -> bool {
-        let is_unmarked = self.state == State::Parked && self.after_case.is_none() && self.requeue.is_none();
-        self.state.is_waiting() && !is_unmarked
+        let is_kept_back = self.state == State::Parked && self.after_case.is_none() && self.requeue.is_none();
+        self.state.is_waiting() && !is_kept_back
     }
 
     /// An operator has cancelled it, and not its case.
@@ -120,8 +120,29 @@ impl Ticket {
     pub(super) fn heed_cancel(&mut self) {
         let may_run_again = self.state.is_waiting() || self.state == State::Failed;
         if let Some(note) = self.cancel.take_if(|_| may_run_again) {
-            (self.state, self.note, self.run_at) = (State::Cancelled, Some(note), None);
+            self.end_as_cancelled(note);
         }
+    }
+
+    pub fn end_as_cancelled(&mut self, note: String) {
+        self.state = State::Cancelled;
+        self.note = Some(note);
+        self.run_at = None;
+    }
+
+    pub(super) fn forget_failures(&mut self) {
+        self.tries = 0;
+        self.crashes = 0;
+        self.cause = None;
+        self.error = None;
+    }
+
+    /// Puts it back in its line, with all of its attempts before it.
+    pub fn start_again(&mut self, now: Time) {
+        self.forget_failures();
+        self.state = State::Blocked;
+        self.run_at = Some(now);
+        self.note = None;
     }
 
     /// It has failed for good, and its key's later records wait for it.

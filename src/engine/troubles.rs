@@ -1,12 +1,8 @@
 //! What keeps failing on a node through no fault of a record's. It goes out with the heartbeat, to need attention.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Mutex, time::Duration};
 
-use crate::model::{RecordId, Time, Trouble, printable, storable};
+use crate::model::{RecordId, Time, Trouble, locked, printable, storable};
 
 /// The same error is logged again only after this long.
 const LOGGED_EVERY: Duration = Duration::from_secs(60);
@@ -24,10 +20,6 @@ struct Entry {
 }
 
 impl Troubles {
-    fn entries(&self) -> MutexGuard<'_, BTreeMap<String, Entry>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// It is forgotten after `lasts`, unless it is noted again.
     pub fn note(&self, what: &str, error: &str, now: Time, lasts: Duration) {
         self.note_of(what, None, error, now, lasts);
@@ -35,7 +27,7 @@ impl Troubles {
 
     /// A trouble that is about one record lasts until that record is through, however well the others fare.
     pub fn note_of(&self, what: &str, record: Option<RecordId>, error: &str, now: Time, lasts: Duration) {
-        let mut entries = self.entries();
+        let mut entries = locked(&self.0);
         let entry = entries.entry(what.into()).or_default();
         let error = storable(error);
         if !entry.logged.as_ref().is_some_and(|(logged, at)| *logged == error && now.distance(*at) < LOGGED_EVERY) {
@@ -52,7 +44,7 @@ impl Troubles {
 
     /// It has worked, and these records are through.
     pub fn clear(&self, what: &str, records: impl IntoIterator<Item = RecordId>) {
-        if let Some(entry) = self.entries().get_mut(what) {
+        if let Some(entry) = locked(&self.0).get_mut(what) {
             for record in records.into_iter().map(Some).chain([None]) {
                 entry.troubles.remove(&record);
             }
@@ -61,7 +53,7 @@ impl Troubles {
 
     /// For each thing, the trouble that has lasted longest.
     pub fn list(&self, now: Time) -> Vec<Trouble> {
-        let mut entries = self.entries();
+        let mut entries = locked(&self.0);
         entries.retain(|_, entry| {
             entry.troubles.retain(|_, (_, forgotten_at)| *forgotten_at > now);
             !entry.troubles.is_empty()

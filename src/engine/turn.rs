@@ -11,14 +11,14 @@ use super::{
     Claimed, Desks, Failure, Lane, Outcome, Stale, Txn, Work,
     cancel::{self, Looks, Notes},
     claim::{Claim, claim, claim_next, with_payloads},
-    line,
+    is_our_fault, line,
     memory::{self, Reservation},
     nodes::{HeldClaim, Identity},
     settle::{CRASHED, Claims, MAX_CRASHES, hand_back, settle, warn_of_failures},
     sharing::Errand,
 };
 use crate::{
-    model::{RecordId, RecordKind, check_structure},
+    model::{RecordId, check_structure},
     store::{Db, Dialect, StoreError},
 };
 
@@ -101,14 +101,14 @@ impl Turn<'_> {
 
     pub async fn claim(&self, most: usize, alone: bool, reserved: Reservation) -> Taken {
         let mut held = self.node.hold_claim();
-        held.2 = reserved;
-        let claimed = claim(self.db, self.lane, held.1, most, alone, &mut held.2).await;
+        held.memory = reserved;
+        let claimed = claim(self.db, self.lane, held.number, most, alone, &mut held.memory).await;
         let held = Arc::new(held);
         match claimed {
             Ok(claimed) => (claimed, held),
             Err(error) => {
                 // Even a claim that seemed to fail may have committed.
-                self.give_up(&error, Claims::of(held.1..=held.1)).await;
+                self.give_up(&error, Claims::one(held.number)).await;
                 (Claim::NotBefore(self.db.now() + AFTER_OUTAGE), held)
             }
         }
@@ -177,8 +177,7 @@ impl Turn<'_> {
         }
         match self.handle_and_settle(records).await {
             Ok(()) => Ok(None),
-            Err(error) if error.is::<Stale>() || error.is::<Unsettled>() => Err(error),
-            Err(error) if error.downcast_ref::<StoreError>().is_some_and(|error| !error.is_the_values()) => Err(error),
+            Err(error) if is_our_fault(&error) || error.is::<Unsettled>() => Err(error),
             Err(error) => {
                 Ok(Some(error.downcast().unwrap_or_else(|error| Failure::new("handler-error", format!("{error:#}")))))
             }
@@ -202,10 +201,9 @@ impl Turn<'_> {
         let kept = leaders(claimed).len().max(outcomes.len());
         let mut records = Cow::from(claimed.get(..kept).unwrap_or(claimed));
         if !work.results.is_empty() {
-            records
-                .to_mut()
-                .iter_mut()
-                .for_each(|record| record.ticket.result = work.results.remove(&record.ticket.id));
+            for Claimed { ticket, .. } in records.to_mut() {
+                ticket.result = work.results.remove(&ticket.id);
+            }
         }
         match work.tx {
             Some(tx) => {
@@ -255,7 +253,9 @@ impl Turn<'_> {
 
     /// If it fails, nobody is answered, and each thread settles its own.
     async fn settle_together(&self, all: Vec<Handled>) -> Vec<Option<Taken>> {
-        let (mut records, mut outcomes, mut go_on) = (Vec::new(), Vec::new(), Vec::new());
+        let mut records = Vec::new();
+        let mut outcomes = Vec::new();
+        let mut go_on = Vec::new();
         for handled in all {
             records.extend(handled.records);
             outcomes.extend(handled.outcomes);
@@ -280,12 +280,13 @@ impl Turn<'_> {
         outcomes: &[Outcome],
         wanted: usize,
     ) -> Result<Vec<Taken>> {
-        let (lane, mut held) = (self.lane, self.node.hold_claim());
+        let lane = self.lane;
+        let mut held = self.node.hold_claim();
         let settled = settle(&mut tx, lane, &self.node.name, records, outcomes).await?;
-        let next = claim_next(&mut tx, lane, held.1, wanted, &mut held.2).await?;
+        let next = claim_next(&mut tx, lane, held.number, wanted, &mut held.memory).await?;
         if let Err(error) = tx.commit().await.map_err(anyhow::Error::from) {
             if !next.is_empty() {
-                self.give_up(&error, Claims::of(held.1..=held.1)).await;
+                self.give_up(&error, Claims::one(held.number)).await;
             }
             return Err(error);
         }
@@ -316,8 +317,7 @@ fn unreadable(Claimed { ticket, payload, .. }: &Claimed) -> Option<Failure> {
     if let Err(excess) = check_structure(payload) {
         return Some(excess.into());
     }
-    // A job's row is JSON as its database wrote it, and PostgreSQL's may hold half a surrogate pair.
-    let is_doubtful = ticket.kind == RecordKind::Tracker && payload.contains("\\u");
+    let is_doubtful = ticket.kind.has_unchecked_json() && payload.contains("\\u");
     let error = is_doubtful.then(|| serde_json::from_str::<serde_json::Value>(payload).err())??;
     Some(Failure::new("payload-unreadable", format!("its payload is not valid JSON: {error}")).for_good())
 }

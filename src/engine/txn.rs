@@ -7,15 +7,10 @@ use std::{
 
 use futures_util::future::BoxFuture;
 
-use super::{
-    Ticket,
-    tallies::{Ledger, Tally},
-    ticket::Stored,
-    wakings,
-};
+use super::{Ticket, tallies::Ledger, ticket::Stored, wakings};
 use crate::{
     model::{QueueName, RecordKind, RequeueId, State},
-    store::{self, Db, Lock, Signal, Tx, rows, sql},
+    store::{self, Db, Lock, Signal, StoreError, Tx, rows, sql},
 };
 
 /// SQLite uses `bq_tickets_set_aside` only while its conditions are spelt as they are there.
@@ -30,6 +25,11 @@ pub(super) const MARK_OVERTAKEN: &str = "UPDATE bq_tickets SET overtaken = 1 WHE
 #[derive(Debug, thiserror::Error)]
 #[error("the record has been taken over by someone else")]
 pub struct Stale;
+
+/// The work is not to blame for it: it was taken over, or our database failed for another reason than its values.
+pub fn is_our_fault(error: &anyhow::Error) -> bool {
+    error.is::<Stale>() || error.downcast_ref::<StoreError>().is_some_and(|error| !error.is_the_values())
+}
 
 pub struct Txn {
     tx: Tx,
@@ -138,11 +138,6 @@ impl Txn {
     /// For the reports: an assignment that has a service level was left, in time or not.
     pub fn count_level(&mut self, assignment: String, met: bool) {
         self.ledger.levels.push((assignment, met));
-    }
-
-    /// Adds `by` to a tally that a recount has shown to be wrong.
-    pub(super) fn correct_tally(&mut self, tally: &Tally, by: i64) {
-        self.ledger.correct(tally, by);
     }
 
     pub async fn roll_back(self) -> store::Result<()> {

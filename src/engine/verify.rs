@@ -74,7 +74,8 @@ fn own_checks() -> [Check; 7] {
 
 pub async fn imbalances(db: &Db, more: Vec<Check>) -> Result<Vec<Imbalance>> {
     let mut tx = db.read().await?;
-    let (now, horizon) = (db.held_since().map_or(tx.now(), |(_, since)| since), prune::horizon(&mut tx).await?);
+    let now = db.held_since().map_or(tx.now(), |(_, since)| since);
+    let horizon = prune::horizon(&mut tx).await?;
     tx.limit_statements(DAY).await?;
     let mut found = recount(&mut tx).await?;
     let limited = |select| sql!(format!("{select} LIMIT $3"), now, horizon, MOST_LISTED);
@@ -86,7 +87,8 @@ pub async fn imbalances(db: &Db, more: Vec<Check>) -> Result<Vec<Imbalance>> {
             }
             Check::Stuck(check, select, words) => {
                 let imbalance = |(id, state)| {
-                    let (problem, repair) = (format!("record {id} {words}"), Some(Repair::Realign(id, state)));
+                    let problem = format!("record {id} {words}");
+                    let repair = Some(Repair::Realign(id, state));
                     Imbalance { check, problem, repairable: true, repair }
                 };
                 found.extend(tx.all(limited(select)).await?.into_iter().map(imbalance));
@@ -104,7 +106,7 @@ pub async fn repair(tx: &mut Txn, problems: &[Imbalance]) -> Result<usize> {
     for repair in problems.iter().filter_map(|problem| problem.repair.as_ref()) {
         match repair {
             // A difference stays right while others go on working, as a total would not.
-            Repair::Tally(tally, by) => tx.correct_tally(tally, *by),
+            Repair::Tally(tally, by) => tx.ledger.correct(tally, *by),
             Repair::Realign(id, state) => drop(stuck.insert(*id, *state)),
         }
     }

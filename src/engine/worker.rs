@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{
-        Arc, Mutex, PoisonError, Weak,
+        Arc, Mutex, Weak,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
@@ -25,7 +25,7 @@ use super::{
     turn::{AFTER_OUTAGE, Shared, TROUBLE_LASTS, Taken, Turn},
 };
 use crate::{
-    model::{QueueName, Time},
+    model::{QueueName, Time, locked},
     store::Db,
 };
 
@@ -96,7 +96,8 @@ impl Worker {
 
     /// Gives each lane one turn, so that none starves another.
     pub async fn round(&self, stop: &CancellationToken) -> Result<Round> {
-        let (assigned, permits) = (self.spec.subscribe(), self.spec.borrow().permits.clone());
+        let assigned = self.spec.subscribe();
+        let permits = self.spec.borrow().permits.clone();
         let _permit = match &permits {
             Some(permits) => Some(permits.acquire().await?),
             None => None,
@@ -108,16 +109,16 @@ impl Worker {
             if stop.is_cancelled() || assigned.has_changed()? {
                 break;
             }
-            let (shared, desks) = (self.shared(&lanes, lane.number), assigned.borrow().desks.clone());
+            let shared = self.shared(&lanes, lane.number);
+            let desks = assigned.borrow().desks.clone();
             let stays = due.len() == 1 && lane.number == 0 && permits.is_none();
             let goes_on = &|| {
                 let is_called_away = stop.is_cancelled() || assigned.has_changed().unwrap_or(true);
                 // A suspect may be waiting to run alone.
                 stays && lane.handler.batch_size() == 1 && !is_called_away && self.company.try_read().is_ok()
             };
-            let turn = self
-                .take(Turn { db: &self.db, node: &self.node, lane, desks, shared, goes_on, next: None }, stop)
-                .await;
+            let turn = Turn { db: &self.db, node: &self.node, lane, desks, shared, goes_on, next: None };
+            let turn = self.take(turn, stop).await;
             round = match (round, turn) {
                 (Round::Idle(a), Round::Idle(b)) => Round::Idle(a.into_iter().chain(b).min()),
                 _ => Round::Worked,
@@ -127,7 +128,7 @@ impl Worker {
     }
 
     fn shared(&self, lanes: &Arc<dyn Lanes>, lane: i64) -> Arc<Shared> {
-        let mut all = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = locked(&self.shared);
         all.retain(|_, shared| shared.strong_count() > 0);
         let known = all.entry((Arc::as_ptr(lanes).addr(), lane)).or_default();
         let shared = known.upgrade().unwrap_or_else(|| Shared::new(self.db.dialect()).into());
@@ -197,7 +198,7 @@ impl Worker {
         self.in_flight.send_modify(|count| *count -= records.len());
         let Err(error) = worked else { return Round::Worked };
         let only = Some(records.iter().map(|record| record.ticket.id).collect());
-        turn.give_up(&error, Claims { only, ..Claims::of(held.1..=held.1) }).await;
+        turn.give_up(&error, Claims { only, ..Claims::one(held.number) }).await;
         Round::Idle(Some(self.db.now() + AFTER_OUTAGE))
     }
 }

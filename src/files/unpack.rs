@@ -10,7 +10,10 @@ use flate2::read::{DeflateDecoder, MultiGzDecoder};
 use sha2::{Digest, Sha256};
 use zip::{CompressionMethod, ZipArchive};
 
-use super::input::{Input, Seekable, Spool};
+use super::{
+    Spool,
+    input::{Input, Seekable},
+};
 
 /// An archive may unpack to this much, and beyond it to `MAX_RATIO` times its size. Real tables reach about 20 times.
 const FREE_BYTES: u64 = 32 << 20;

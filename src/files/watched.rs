@@ -3,10 +3,11 @@
 use std::{
     os::unix::fs::MetadataExt,
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use super::FileError;
+use crate::model::locked;
 
 pub struct Watched<T> {
     files: Vec<PathBuf>,
@@ -44,7 +45,7 @@ impl<T> Watched<T> {
             file.metadata().ok().map(|facts| (facts.ino(), facts.size(), facts.ctime(), facts.ctime_nsec()))
         };
         let stamps: Vec<_> = self.files.iter().map(stamp).collect();
-        let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut seen = locked(&self.seen);
         let current = match seen.take() {
             Some(current) if current.stamps == stamps => current,
             last => {

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::OnceCell;
 
-use super::{decision::DecisionTable, row::Row};
+use super::{decision::FlowDecision, row::Row};
 use crate::{
     config::{Config, FlowConfig, StepKind, TargetKind},
     engine::Failure,
@@ -38,7 +38,7 @@ pub(super) struct StepTable {
     pub file: PathBuf,
     /// The step's own settings.
     format: FileFormat,
-    pub watched: Watched<DecisionTable>,
+    pub watched: Watched<FlowDecision>,
 }
 
 crate::model::proved_once!(Library: Send + Sync { groups, upgraded, tables });
@@ -56,7 +56,7 @@ impl Library {
                 let format =
                     own.or(&FileFormat { encoding, date_order, decimal_mark, summary_rows, ..FileFormat::default() });
                 let (path, known) = (config.path(file), names_in(config, flow));
-                let watched = Watched::new(vec![path.clone()], move || DecisionTable::read(&path, &format, &known));
+                let watched = Watched::new(vec![path.clone()], move || FlowDecision::read(&path, &format, &known));
                 tables.push(StepTable {
                     flow: name.clone(),
                     step,
@@ -88,7 +88,7 @@ impl Library {
     }
 
     /// As it was when it was last sound.
-    pub fn table(&self, flow: &str, file: &Path, format: &FileFormat) -> Result<Arc<DecisionTable>> {
+    pub fn table(&self, flow: &str, file: &Path, format: &FileFormat) -> Result<Arc<FlowDecision>> {
         let table = self.tables.iter().find(|own| own.flow == flow && own.file == file && own.format == *format);
         Ok(table.context("the decision table is gone")?.watched.get()?)
     }

@@ -1,11 +1,6 @@
 //! A batch run's rows, a chunk at a time: a select's, or those of a manifest's files.
 
-use std::{
-    collections::BTreeMap,
-    io::{BufRead, BufReader, BufWriter, Seek, Write},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, io::BufRead, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -26,7 +21,7 @@ use super::{
 use crate::{
     config::Config,
     engine::memory::{self, Reservation},
-    files::{Input, Spelling, Spool, excerpt},
+    files::{Input, LineSpool, Spelling, excerpt},
     handlers::{Select, Selected},
     model::{FileFormat, JsonSize, Reject},
     outside::{
@@ -196,20 +191,19 @@ impl Reader {
     pub async fn of_select(select: Select, most_rows: usize) -> Result<(Self, i64)> {
         let (sender, mut selected) = mpsc::channel::<Vec<Selected>>(2);
         let spool = tokio::task::spawn_blocking(move || {
-            let (mut file, mut count) = (BufWriter::with_capacity(64 << 10, Spool::new()?), 0);
+            let mut spool = LineSpool::new()?;
             while let Some(rows) = selected.blocking_recv() {
-                count += rows.len() as i64;
                 // PostgreSQL gives a JSON column as it was written, line breaks and all. They can only be spacing.
-                rows.iter().try_for_each(|(_, row)| writeln!(file, "{}", row.replace('\n', " ")))?;
+                rows.iter().try_for_each(|(_, row)| spool.push(row.replace('\n', " ")))?;
             }
-            let mut file = file.into_inner().map_err(|failed| failed.into_error())?;
-            file.rewind().map(|()| (file, count))
+            let count = spool.count;
+            spool.into_reader().map(|file| (file, count))
         });
         let streamed = select.stream(sender).await;
         let (file, count) = spool.await?.context("cannot keep the select's rows in a temporary file")?;
         streamed?;
         let reader = Self::start(most_rows, |filler| {
-            (1..).zip(BufReader::new(file).lines()).try_for_each(|(number, line)| {
+            (1..).zip(file.lines()).try_for_each(|(number, line)| {
                 let line = line?;
                 let size = JsonSize::of(&line);
                 if let Err(excess) = size.check_structure() {

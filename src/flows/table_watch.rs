@@ -5,24 +5,20 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::{Result, bail};
-use async_trait::async_trait;
 
 use super::library::Library;
 use crate::{
-    engine::{Duty, DutyState},
+    engine::{Duty, DutyState, USUAL_PAUSE, duty_fn},
     model::{Attention, Node, REFUSED_TABLE, Rule, Target},
 };
 
 const MAX_SMALL_BYTES: u64 = 32 << 10;
 
-/// What a node reports through its troubles, for one table.
-struct TableWatch {
-    library: Arc<Library>,
-    table: usize,
-}
-
 pub fn duties(library: &Arc<Library>) -> impl Iterator<Item = Arc<dyn Duty>> {
-    (0..library.tables.len()).map(|table| Arc::new(TableWatch { library: library.clone(), table }) as _)
+    (0..library.tables.len()).map(|table| {
+        let own = library.clone();
+        duty_fn(&duty_name(library, table), USUAL_PAUSE, library.groups.own(), move |_| watch(own.clone(), table))
+    })
 }
 
 /// What is wrong with the table, if it is of this size.
@@ -55,17 +51,10 @@ fn duty_name(library: &Library, table: usize) -> String {
     format!("reading {} for step {} of flow {}", own.file.display(), own.step + 1, own.flow)
 }
 
-#[async_trait]
-impl Duty for TableWatch {
-    fn name(&self) -> String {
-        duty_name(&self.library, self.table)
-    }
-
-    async fn run(&self) -> Result<DutyState> {
-        let (library, table) = (self.library.clone(), self.table);
-        match tokio::task::spawn_blocking(move || refusal(&library, table, true)).await? {
-            Some(refusal) => bail!(refusal),
-            None => Ok(DutyState::Idle),
-        }
+/// What a node reports through its troubles, for one table.
+async fn watch(library: Arc<Library>, table: usize) -> Result<DutyState> {
+    match tokio::task::spawn_blocking(move || refusal(&library, table, true)).await? {
+        Some(refusal) => bail!(refusal),
+        None => Ok(DutyState::Idle),
     }
 }

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 
 use super::input::{History, Input, Owner};
 use crate::{
-    engine::{BATCH, Duty, DutyState, Failure, cases, records},
+    engine::{BATCH, Duty, DutyState, Failure, cases, prune, records},
     model::{CaseId, RecordId},
     store::{self, Db, Lock, Sql, Tx, from_row, rows, sql},
 };
@@ -122,7 +122,7 @@ impl Duty for RequestPruner {
     }
 
     fn pause(&self) -> Duration {
-        (self.retention / 10).clamp(Duration::from_secs(1), Duration::from_secs(600))
+        prune::pause(self.retention)
     }
 
     async fn run(&self) -> Result<DutyState> {

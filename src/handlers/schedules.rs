@@ -11,7 +11,8 @@ use super::UsersHandler;
 use crate::{
     config::ScheduleConfig,
     engine::{
-        BATCH, Destination, Duty, DutyState, Lane, Lanes, NewRecord, Policy, QueueSpec, Ticket, Txn, Workloads, nodes,
+        BATCH, Destination, DutyState, Lane, Lanes, NewRecord, Policy, QueueSpec, Ticket, Txn, USUAL_PAUSE, Workloads,
+        duty_fn, nodes,
         schedules::{Fired, Firing, ScheduleSpec},
         tallies,
     },
@@ -39,8 +40,9 @@ pub fn schedules(groups: &Arc<AccessGroups>, permits: &Arc<Semaphore>) -> Worklo
         work.schedules.push(ScheduleSpec::configured(name, schedule, config, firing));
     }
     if !work.queues.is_empty() {
-        let queues = work.queues.iter().map(|spec| spec.name.clone()).collect();
-        work.duties.push(Arc::new(Leftovers { db: groups.own().clone(), queues }));
+        let queues = Vec::from_iter(work.queues.iter().map(|spec| spec.name.clone()));
+        let cancel = move |db| cancel_leftovers(db, queues.clone());
+        work.duties.push(duty_fn("runs of nodes that have gone", USUAL_PAUSE, groups.own(), cancel));
     }
     work
 }
@@ -113,35 +115,23 @@ impl Firing for Runs {
 }
 
 /// Cancels the runs that wait for a node which has gone.
-struct Leftovers {
-    db: Db,
-    queues: Vec<QueueName>,
-}
-
-#[async_trait]
-impl Duty for Leftovers {
-    fn name(&self) -> String {
-        "runs of nodes that have gone".into()
-    }
-
-    async fn run(&self) -> Result<DutyState> {
-        let mut tx = self.db.read().await?;
-        let (mut left, nodes) = (tallies::all(&mut tx).await?, nodes::list(&mut tx).await?);
-        drop(tx);
-        left.retain(|tally| {
-            let gone = tally.lane != 0 && !nodes.iter().any(|node| node.alive && node.id.0 == tally.lane);
-            gone && tally.state.is_waiting() && self.queues.contains(&tally.queue)
-        });
-        for tally in left {
-            let mut tx = Txn::begin(&self.db).await?;
-            tx.lock_lane(&tally.queue, tally.lane, Lock::Exclusive).await?;
-            let mut runs = Ticket::oldest(&mut tx, &tally.queue, tally.lane, tally.state, BATCH).await?;
-            for run in &mut runs {
-                (run.state, run.note) = (State::Cancelled, Some("its node has gone".into()));
-            }
-            tx.save(runs).await?;
-            tx.commit().await?;
+async fn cancel_leftovers(db: Db, queues: Vec<QueueName>) -> Result<DutyState> {
+    let mut tx = db.read().await?;
+    let (mut left, nodes) = (tallies::all(&mut tx).await?, nodes::list(&mut tx).await?);
+    drop(tx);
+    left.retain(|tally| {
+        let gone = tally.lane != 0 && !nodes.iter().any(|node| node.alive && node.id.0 == tally.lane);
+        gone && tally.state.is_waiting() && queues.contains(&tally.queue)
+    });
+    for tally in left {
+        let mut tx = Txn::begin(&db).await?;
+        tx.lock_lane(&tally.queue, tally.lane, Lock::Exclusive).await?;
+        let mut runs = Ticket::oldest(&mut tx, &tally.queue, tally.lane, tally.state, BATCH).await?;
+        for run in &mut runs {
+            (run.state, run.note) = (State::Cancelled, Some("its node has gone".into()));
         }
-        Ok(DutyState::Idle)
+        tx.save(runs).await?;
+        tx.commit().await?;
     }
+    Ok(DutyState::Idle)
 }

@@ -24,6 +24,7 @@ use super::{
 use crate::{
     config::{Condition, SqlConfig},
     engine::{BATCH, Claimed, Failure, Outcome, Work},
+    model::Backoff,
     outside::{Database, lock_order},
     rules::Shape,
     store::{Db, Described, Dialect, Parameters},
@@ -32,6 +33,8 @@ use crate::{
 const FIRST_BATCH: usize = 16;
 /// How often a transaction is run again at once after a serialisation failure or a deadlock.
 const MOST_CONFLICTS: u32 = 8;
+/// A random share of it is waited, so that two who have met do not meet again.
+const AFTER_CONFLICT: Backoff = Backoff::doubling(Duration::from_millis(2), Duration::from_millis(256));
 
 /// As far as its first word shows.
 fn changes_rows(statement: &str) -> bool {
@@ -220,7 +223,7 @@ impl Statements {
             let failure = match error {
                 _ if error.is_conflict() && conflicts < MOST_CONFLICTS => {
                     conflicts += 1;
-                    tokio::time::sleep(Duration::from_millis(fastrand::u64(..1 << conflicts))).await;
+                    tokio::time::sleep(AFTER_CONFLICT.after_failures(conflicts).mul_f64(fastrand::f64())).await;
                     continue;
                 }
                 _ if error.is_conflict() => Failure::new("sql-conflict", error).excused(),

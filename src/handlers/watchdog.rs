@@ -10,7 +10,7 @@ use std::{
     path::PathBuf,
     process::{Child, Command, Stdio},
     sync::{
-        Mutex, PoisonError,
+        Mutex,
         mpsc::{self, RecvTimeoutError},
     },
     thread,
@@ -25,6 +25,7 @@ use nix::{
 use serde::{Deserialize, Serialize};
 
 use super::processes::{MARK, Processes};
+use crate::model::locked;
 
 /// It lacks "batchq", so that whoever kills every batchq by name leaves this one to clear up.
 const NAME: &str = "bq-watchdog";
@@ -66,7 +67,7 @@ impl Drop for Lease {
 
 fn send(message: &Message) -> io::Result<()> {
     let line = serde_json::to_string(message)? + "\n";
-    let mut current = WATCHDOG.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut current = locked(&WATCHDOG);
     if current.as_mut().is_some_and(|watchdog| watchdog.pipe.write_all(line.as_bytes()).is_ok()) {
         return Ok(());
     }

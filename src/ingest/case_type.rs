@@ -13,7 +13,7 @@ use super::progress::{Ingestion, Outline, Progress, Sighting, wake};
 use super::{
     blocking, fates, line, mail, operate, retry,
     step::Steps,
-    sweeper::DownloadSweeper,
+    sweeper,
     taken::{self, ArchiveWatch},
     watch::Watch,
 };
@@ -56,7 +56,7 @@ impl CaseType for Ingestions {
             work.duties.push(Arc::new(Watch { db: self.db.clone(), listener }));
         }
         for folder in BTreeSet::from_iter(Listener::all(&self.config).filter_map(|listener| listener.downloads)) {
-            work.duties.push(Arc::new(DownloadSweeper { db: self.db.clone(), folder }));
+            work.duties.push(sweeper::duty(&self.db, folder));
         }
         work
     }

@@ -1,11 +1,11 @@
 //! What a reading thread has seen so far, for the case to save while it runs.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 
-use crate::files::FileError;
 use crate::flows::rejects;
 use crate::model::Reject;
+use crate::{files::FileError, model::locked};
 
 #[derive(Default)]
 pub struct Meter {
@@ -21,7 +21,7 @@ impl Meter {
 
     pub fn reject(&self, error: &FileError) {
         let position = self.rejected.fetch_add(1, Relaxed);
-        self.unsaved.lock().unwrap_or_else(PoisonError::into_inner).push((position, rejects::of_file(error)));
+        locked(&self.unsaved).push((position, rejects::of_file(error)));
     }
 
     pub fn read(&self) -> i64 {
@@ -34,6 +34,6 @@ impl Meter {
 
     /// Each with its position among all of them.
     pub fn take_rejects(&self) -> Vec<(i64, Reject)> {
-        std::mem::take(&mut self.unsaved.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut locked(&self.unsaved))
     }
 }

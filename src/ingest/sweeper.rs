@@ -1,46 +1,32 @@
 //! Removing the downloads of cases that another host has completed.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use async_trait::async_trait;
 
 use super::{
     blocking,
     case_files::{CACHE, folder_name},
 };
 use crate::{
-    engine::{Duty, DutyState, cases::AnyCase},
+    engine::{Duty, DutyState, cases::AnyCase, duty_fn},
     model::{CaseId, CaseStatus},
     store::Db,
 };
 
-pub struct DownloadSweeper {
-    pub db: Db,
-    pub folder: PathBuf,
+pub fn duty(db: &Db, folder: PathBuf) -> Arc<dyn Duty> {
+    let name = format!("sweeping {}", folder.display());
+    duty_fn(&name, Duration::from_secs(60), db, move |db| sweep(db, folder.join(CACHE)))
 }
 
-#[async_trait]
-impl Duty for DownloadSweeper {
-    fn name(&self) -> String {
-        format!("sweeping {}", self.folder.display())
-    }
-
-    fn pause(&self) -> Duration {
-        Duration::from_secs(60)
-    }
-
-    async fn run(&self) -> Result<DutyState> {
-        let cache = self.folder.join(CACHE);
-        for entry in blocking(move || Vec::from_iter(fs::read_dir(cache).into_iter().flatten().flatten())).await? {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            let Some(id) = name.split('.').next().and_then(|id| id.parse::<CaseId>().ok()) else { continue };
-            let case = AnyCase::peek(&mut self.db.read().await?, id).await?;
-            if case.is_some_and(|case| case.status == CaseStatus::Completed && folder_name(id, case.created_at) == name)
-            {
-                blocking(move || fs::remove_dir_all(entry.path()).ok()).await?;
-            }
+async fn sweep(db: Db, cache: PathBuf) -> Result<DutyState> {
+    for entry in blocking(move || Vec::from_iter(fs::read_dir(cache).into_iter().flatten().flatten())).await? {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let Some(id) = name.split('.').next().and_then(|id| id.parse::<CaseId>().ok()) else { continue };
+        let case = AnyCase::peek(&mut db.read().await?, id).await?;
+        if case.is_some_and(|case| case.status == CaseStatus::Completed && folder_name(id, case.created_at) == name) {
+            blocking(move || fs::remove_dir_all(entry.path()).ok()).await?;
         }
-        Ok(DutyState::Idle)
     }
+    Ok(DutyState::Idle)
 }

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     config::Config,
-    engine::{Txn, stops},
-    model::{CaseAction, CaseId, CaseStatus, Status, counted},
+    engine::{CaseRequest, Txn, stops},
+    model::{CaseAction, CaseStatus, Status, counted},
     store::Tx,
 };
 
@@ -21,14 +21,10 @@ const TRACKER_STATUSES: [Status; 8] = {
 };
 
 /// The details and the warnings of the action's confirmation.
-pub async fn describe(
-    tx: &mut Tx,
-    config: &Config,
-    case: CaseId,
-    action: CaseAction,
-    delete: &[Status],
-) -> Result<(Vec<String>, Vec<String>)> {
-    let (case, counts) = (JobCase::read(tx, case).await?, Counts::read(tx, case).await?);
+pub async fn describe(tx: &mut Tx, config: &Config, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
+    let &CaseRequest { case: id, action, delete, .. } = request;
+    let case = JobCase::read(tx, id).await?;
+    let counts = Counts::read(tx, id).await?;
     refuse_unsound(config, &case, action, delete)?;
     let queued = counts.present(Status::Queued);
     let left = undone(&case.progress, &counts, queued);
@@ -51,16 +47,10 @@ pub async fn describe(
 }
 
 /// Gives the result in words.
-pub async fn act(
-    tx: &mut Txn,
-    config: &Config,
-    id: CaseId,
-    action: CaseAction,
-    delete: &[Status],
-    by: &str,
-    reason: Option<&str>,
-) -> Result<String> {
-    let (mut case, counts) = (JobCase::lock(tx, id).await?.allowing(action)?, Counts::read(tx, id).await?);
+pub async fn act(tx: &mut Txn, config: &Config, request: &CaseRequest<'_>) -> Result<String> {
+    let &CaseRequest { case: id, action, delete, by, reason, .. } = request;
+    let mut case = JobCase::lock(tx, id).await?.allowing(action)?;
+    let counts = Counts::read(tx, id).await?;
     refuse_unsound(config, &case, action, delete)?;
     let left = undone(&case.progress, &counts, counts.present(Status::Queued) + counts.total(Status::Cancelled));
     let left = left.map(|left| format!("left undone: {left}"));

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::{
     case::{Backlog, JobCase, Origin, payload},
-    spool::{CHUNK, CHUNK_BYTES, Key, Spool},
+    keys::{CHUNK, CHUNK_BYTES, JobKeys, Key},
 };
 use crate::{
     engine::{Destination, NewRecord, Txn},
@@ -38,11 +38,11 @@ async fn insert(
 const IF_NEW: &str = "WHERE true ON CONFLICT DO NOTHING";
 
 /// Gives a draft the keys of this source file, or none.
-pub async fn replace_source(tx: &mut Tx, case: &mut JobCase, source: Option<Spool>) -> Result<()> {
+pub async fn replace_source(tx: &mut Tx, case: &mut JobCase, source: Option<JobKeys>) -> Result<()> {
     tx.execute(sql!("DELETE FROM bq_job_keys WHERE job = $1", case.id.number)).await?;
     case.progress.backlog = Backlog::default();
     let sign = if case.progress.origin == Origin::Source { 1 } else { -1 };
-    for keys in source.map(Spool::chunks).transpose()?.into_iter().flatten() {
+    for keys in source.map(JobKeys::chunks).transpose()?.into_iter().flatten() {
         case.progress.backlog.remaining += insert(tx, case, &keys?, sign, IF_NEW, None).await? * sign.max(0);
     }
     Ok(())
@@ -90,7 +90,8 @@ pub async fn shorten(tx: &mut Tx, case: &mut JobCase) -> store::Result<bool> {
 
 /// Moves the next keys into the tracker: `room` of them, or a chunk.
 pub async fn top_up(tx: &mut Txn, case: &mut JobCase, room: i64) -> Result<()> {
-    let (backlog, wanted) = (&mut case.progress.backlog, room.min(CHUNK as i64));
+    let backlog = &mut case.progress.backlog;
+    let wanted = room.min(CHUNK as i64);
     // Their lengths come first, so that no row is read for which there is no room.
     let next = "SELECT position, key, selected FROM bq_job_keys WHERE job = $1 AND position > $2 AND position <= (
             SELECT max(position) FROM (

@@ -204,7 +204,10 @@ pub struct Load {
 }
 
 /// A tracker's tallies, as they stood before the open transaction.
-pub struct Counts(Vec<Tally>, bool);
+pub struct Counts {
+    tallies: Vec<Tally>,
+    awaits_room: bool,
+}
 
 /// For its case, a retried row is as good as Queued.
 pub fn status_of(state: State) -> Status {
@@ -215,11 +218,12 @@ impl Counts {
     pub async fn read(tx: &mut Tx, case: CaseId) -> store::Result<Self> {
         let tallies = tallies::of_lane(tx, &QueueName::jobs(), case.number).await?;
         let is_retried = tallies.iter().any(|tally| tally.state == State::Parked && tally.present > 0);
-        Ok(Self(tallies, is_retried && tx.optional::<Ticket>(orders::awaiting_room(case.number, 1)).await?.is_some()))
+        let awaits_room = is_retried && tx.optional::<Ticket>(orders::awaiting_room(case.number, 1)).await?.is_some();
+        Ok(Self { tallies, awaits_room })
     }
 
     fn sum(&self, count: impl Fn(&Tally) -> Option<i64>) -> i64 {
-        self.0.iter().filter_map(count).sum()
+        self.tallies.iter().filter_map(count).sum()
     }
 
     pub fn present(&self, status: Status) -> i64 {
@@ -238,7 +242,7 @@ impl Counts {
         Load {
             queued: queued - retried,
             retried,
-            awaits_room: self.1,
+            awaits_room: self.awaits_room,
             waiting: queued - running,
             failed: self.present(Status::Failed),
             held: self.present(Status::Held),
@@ -269,15 +273,8 @@ pub fn payload(job: &str, case: Option<CaseId>, parameters: &JobParameters, row:
 
 pub async fn select(groups: &AccessGroups, job: &JobConfig, parameters: &JobParameters) -> Result<Option<Select>> {
     let Some(text) = &job.select else { return Ok(None) };
-    Select::new(
-        &groups.database(parameters.access_group.as_deref()).await?.db,
-        text,
-        Some(&job.key),
-        &job.parameters,
-        &parameters.set,
-    )
-    .await
-    .map(Some)
+    let database = groups.database(parameters.access_group.as_deref()).await?;
+    Select::new(&database.db, text, Some(&job.key), &job.parameters, &parameters.set).await.map(Some)
 }
 
 pub fn handler(groups: &Arc<AccessGroups>, job: &JobConfig) -> UsersHandler {

@@ -1,6 +1,6 @@
 //! Batch Jobs, as a type of case.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
@@ -13,13 +13,12 @@ use super::{
     prepare::defaults,
     resume,
     selection::{self, Selector},
-    sweep::Sweeper,
-    upkeep::Upkeep,
+    sweep, upkeep,
     view::view,
 };
 use crate::{
     config::Config,
-    engine::{CaseRequest, CaseType, Ending, QueueSpec, Terms, Txn, Workloads, cases::AnyCase},
+    engine::{CaseRequest, CaseType, Ending, QueueSpec, Terms, Txn, USUAL_PAUSE, Workloads, cases::AnyCase, duty_fn},
     model::*,
     outside::AccessGroups,
     rules::Shape,
@@ -38,7 +37,8 @@ impl CaseType for BatchJobs {
     }
 
     fn workloads(&self) -> Workloads {
-        let (db, config) = (self.0.own(), self.0.config());
+        let db = self.0.own();
+        let config = self.0.config();
         let settings = config.queue(&QueueName::jobs());
         let selects = QueueSpec::of_steps(selection::queue(), SELECTING_THREADS, Arc::new(Selector(self.0.clone())));
         let trackers = [false, true].map(|immediate| QueueSpec {
@@ -50,9 +50,15 @@ impl CaseType for BatchJobs {
             permits: None,
             desks: None,
         });
+        let node_start = db.now();
+        let own_config = config.clone();
+        let move_all = move |db| upkeep::move_all(db, own_config.clone(), node_start);
         Workloads {
             queues: [selects.on(&settings.node_types)].into_iter().chain(trackers).collect(),
-            duties: vec![Arc::new(Upkeep::new(db, config)), Arc::new(Sweeper(db.clone()))],
+            duties: vec![
+                duty_fn("Batch Job cases", Duration::from_millis(500), db, move_all),
+                duty_fn("clearing up after Batch Job cases", USUAL_PAUSE, db, sweep::sweep_all),
+            ],
             ..Workloads::default()
         }
     }
@@ -82,12 +88,11 @@ impl CaseType for BatchJobs {
     }
 
     async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
-        actions::describe(tx, self.0.config(), request.case, request.action, request.delete).await
+        actions::describe(tx, self.0.config(), request).await
     }
 
     async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String> {
-        let CaseRequest { case, action, delete, by, reason, .. } = *request;
-        actions::act(tx, self.0.config(), case, action, delete, by, reason).await
+        actions::act(tx, self.0.config(), request).await
     }
 
     async fn attention(&self, tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
@@ -110,9 +115,9 @@ impl CaseType for BatchJobs {
             ending.result[status.to_string().to_lowercase()] = counts.total(status).into();
         }
         let failed = counts.total(Status::Failed) + counts.total(Status::Held);
-        ending.failure = ending
-            .failure
-            .or((failed > 0).then(|| format!("{} had {}", case.id, counted(failed, "failed or held row"))));
+        if failed > 0 && ending.failure.is_none() {
+            ending.failure = Some(format!("{} had {}", case.id, counted(failed, "failed or held row")));
+        }
         Ok(Some(ending))
     }
 
@@ -153,15 +158,11 @@ impl CaseType for BatchJobs {
         for (name, job) in &self.0.config().jobs {
             let select = select(&self.0, job, &defaults(self.0.config(), job.access_group.clone())).await;
             let shape = select.as_ref().map_or(Shape::UNKNOWN, |select| shape(job, select.as_ref()));
-            lines.push((
-                format!("job {name}"),
-                handler(&self.0, job).in_group(job.access_group.as_deref()).check(shape).await,
-            ));
-            lines.extend(
-                select
-                    .transpose()
-                    .map(|select| (format!("select of job {name}"), select.map(|_| "it yields keys".into()))),
-            );
+            let checked = handler(&self.0, job).in_group(job.access_group.as_deref()).check(shape).await;
+            lines.push((format!("job {name}"), checked));
+            if let Some(select) = select.transpose() {
+                lines.push((format!("select of job {name}"), select.map(|_| "it yields keys".into())));
+            }
         }
         lines
     }

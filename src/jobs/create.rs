@@ -33,7 +33,9 @@ pub async fn change(tx: &mut Txn, id: CaseId, prepared: Prepared) -> Result<()> 
     }
     job.fingerprint = Some(prepared.fingerprint);
     let turned = job.origin != prepared.origin;
-    (case.name, job.parameters, job.origin) = (prepared.job, prepared.parameters, prepared.origin);
+    case.name = prepared.job;
+    job.parameters = prepared.parameters;
+    job.origin = prepared.origin;
     if prepared.source.is_some() || (turned && job.parameters.source.is_none()) {
         backlog::replace_source(tx, &mut case, prepared.source).await?;
     } else if turned {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{
     Prepared,
     case::{definition, handler, payload, select},
-    spool::{Key, Spool},
+    keys::{JobKeys, Key},
     view::listed,
 };
 use crate::{
@@ -23,12 +23,13 @@ const SAMPLE: usize = 10;
 const STATEMENT_LIMIT: Duration = Duration::from_secs(10);
 
 pub async fn dry_run(groups: &Arc<AccessGroups>, prepared: Prepared) -> Result<DryRun> {
-    let (job, group) = (definition(groups.config(), &prepared.job)?, prepared.parameters.access_group.as_deref());
+    let job = definition(groups.config(), &prepared.job)?;
+    let group = prepared.parameters.access_group.as_deref();
     let (count, sample) = match select(groups, job, &prepared.parameters).await? {
-        Some(select) => distinct(
-            Some(Spool::of_select(select, groups.config().queue(&QueueName::jobs()).mask).await?),
-            prepared.source,
-        )?,
+        Some(select) => {
+            let mask = groups.config().queue(&QueueName::jobs()).mask;
+            distinct(Some(JobKeys::of_select(select, mask).await?), prepared.source)?
+        }
         None => distinct(prepared.source, None)?,
     };
     let mut summary = vec![format!("{} would be processed.", counted(count, "record"))];
@@ -67,16 +68,19 @@ fn in_words(outcome: Outcome) -> (Status, String) {
 }
 
 /// How many different keys there are, among those `within` if given, and the first few.
-fn distinct(keys: Option<Spool>, within: Option<Spool>) -> Result<(i64, Vec<Key>)> {
-    let chunks = |spool: Option<Spool>| anyhow::Ok(spool.map(Spool::chunks).transpose()?.into_iter().flatten());
-    let (narrowed, mut set) = (within.is_some(), HashSet::new());
+fn distinct(keys: Option<JobKeys>, within: Option<JobKeys>) -> Result<(i64, Vec<Key>)> {
+    let chunks = |keys: Option<JobKeys>| anyhow::Ok(keys.map(JobKeys::chunks).transpose()?.into_iter().flatten());
+    let narrowed = within.is_some();
+    let mut set = HashSet::new();
     for chunk in chunks(within)? {
         set.extend(chunk?.into_iter().map(|(key, _)| key));
     }
-    let (mut count, mut sample) = (0, Vec::new());
+    let mut count = 0;
+    let mut sample = Vec::new();
     for chunk in chunks(keys)? {
         for (key, row) in chunk? {
-            if if narrowed { set.remove(&key) } else { set.insert(key.clone()) } {
+            let is_new = if narrowed { set.remove(&key) } else { set.insert(key.clone()) };
+            if is_new {
                 count += 1;
                 sample.extend((sample.len() < SAMPLE).then_some((key, row)));
             }

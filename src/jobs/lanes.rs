@@ -52,7 +52,7 @@ impl ActiveCases {
         };
         let mut lane = Lane {
             number: case.id.number,
-            ..Lane::whole(QueueName::jobs(), policy, Arc::new(Tracked(handler, repeats)))
+            ..Lane::whole(QueueName::jobs(), policy, Arc::new(Tracked { handler, repeats }))
         };
         if self.immediate {
             lane.stops.clear();
@@ -65,7 +65,8 @@ impl ActiveCases {
 #[async_trait]
 impl Lanes for ActiveCases {
     async fn lanes(&self, _: NodeId) -> Result<Vec<Lane>> {
-        let (db, queue) = (self.groups.own(), policy(self.groups.config()));
+        let db = self.groups.own();
+        let queue = policy(self.groups.config());
         if !self.immediate && queue.off_until(db.now()).is_some() {
             return Ok(Vec::new());
         }
@@ -77,35 +78,40 @@ impl Lanes for ActiveCases {
 }
 
 /// A job's handler, which tops the tracker up in the transaction that settles.
-/// It notes when each key was done, if the job repeats.
-struct Tracked(UsersHandler, bool);
+struct Tracked {
+    handler: UsersHandler,
+    /// The job repeats, so it notes when each key was done.
+    repeats: bool,
+}
 
 #[async_trait]
 impl Handler for Tracked {
     fn batch_size(&self) -> usize {
-        self.0.batch_size()
+        self.handler.batch_size()
     }
 
     fn keeps_own_time(&self) -> bool {
-        self.0.keeps_own_time()
+        self.handler.keeps_own_time()
     }
 
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
-        self.0.handle(work, records).await
+        self.handler.handle(work, records).await
     }
 
     /// If someone else holds the case, the next batch or the upkeep makes up for this one.
     async fn settled(&self, tx: &mut Txn, records: &[Claimed]) -> Result<()> {
         let Some(id) = records.first().and_then(|record| record.case) else { return Ok(()) };
-        self.0.settled(tx, records).await?;
-        let done =
-            records.iter().filter(|record| self.1 && matches!(record.ticket.state, State::Completed | State::Skipped));
+        self.handler.settled(tx, records).await?;
+        let done = records
+            .iter()
+            .filter(|record| self.repeats && matches!(record.ticket.state, State::Completed | State::Skipped));
         backlog::note_done(tx, id, done.filter_map(|record| record.ticket.key.as_deref())).await?;
         let case = JobCase::try_lock(tx, id).await?;
         let Some(mut case) = case.filter(|case| case.status == CaseStatus::Active) else { return Ok(()) };
         let count =
             |wanted: fn(State) -> bool| records.iter().filter(|record| wanted(record.ticket.state)).count() as i64;
-        let (now, finished) = (tx.now(), count(|state| !state.is_unfinished()));
+        let now = tx.now();
+        let finished = count(|state| !state.is_unfinished());
         let mut load = Counts::read(tx, case.id).await?.load();
         case.progress.failures_seen = case.progress.failures_seen.min(load.failed);
         load.queued -= finished;

@@ -10,11 +10,11 @@ mod case_type;
 mod create;
 pub mod demo;
 mod dry_run;
+mod keys;
 mod lanes;
 mod prepare;
 mod resume;
 mod selection;
-mod spool;
 mod sweep;
 #[cfg(test)]
 mod tests;

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{
     case::{JobCase, Origin, definition, handler, select, shape},
-    spool::Spool,
+    keys::JobKeys,
 };
 use crate::{
     config::Config,
@@ -30,7 +30,7 @@ pub struct Prepared {
     pub(super) origin: Origin,
     pub(super) fingerprint: Fingerprint,
     /// The keys of a source file that is new to the case.
-    pub(super) source: Option<Spool>,
+    pub(super) source: Option<JobKeys>,
     /// The status of the case for which a change was checked.
     pub(super) changing: Option<CaseStatus>,
     lines: Vec<String>,
@@ -83,15 +83,12 @@ pub async fn prepare_change(
     if let Some(message) = CaseAction::Change.refusal(case.id, case.status) {
         return Err(Refusal { message, field: None }.into());
     }
-    let (job, draft, mut before) =
-        (job.unwrap_or(&case.name), case.status == CaseStatus::Draft, case.progress.parameters.clone());
+    let job = job.unwrap_or(&case.name);
+    let draft = case.status == CaseStatus::Draft;
+    let mut before = case.progress.parameters.clone();
     let fixed = |what: &str| {
-        format!(
-            "{} is {}, and its {what} can change only in {}; create a new case",
-            case.id,
-            case.status,
-            CaseStatus::Draft
-        )
+        let JobCase { id, status, .. } = &case;
+        format!("{id} is {status}, and its {what} can change only in {}; create a new case", CaseStatus::Draft)
     };
     require(draft || job == case.name, JobField::Job, fixed("job"))?;
     require(draft || form.source.is_none(), JobField::Source, fixed("source file"))?;
@@ -133,10 +130,8 @@ async fn checked(
         (Some(_), Some(_)) => Origin::Both,
         (None, Some(_)) => Origin::Source,
         (None, None) => {
-            return Err(refusal(JobField::Source)(format!(
-                "job {name} has no select; give a file of keys with --source"
-            ))
-            .into());
+            let why = format!("job {name} has no select; give a file of keys with --source");
+            return Err(refusal(JobField::Source)(why).into());
         }
     };
     let unsound = |error: anyhow::Error| refusal(JobField::Job)(error.context(format!("job {name}")));
@@ -145,21 +140,15 @@ async fn checked(
     let mut lines = describe_parameters(&parameters, now, zone);
     lines.push(format!("Handler: {handler} (definition {})", job.fingerprint.clone()));
 
-    let (path, format) = (form.source.clone().filter(|_| parameters.source.is_some()), form.format.clone());
-    let read = tokio::task::spawn_blocking(move || path.map(|path| Spool::of_file(&path, &format)).transpose());
+    let path = form.source.clone().filter(|_| parameters.source.is_some());
+    let format = form.format.clone();
+    let read = tokio::task::spawn_blocking(move || path.map(|path| JobKeys::of_file(&path, &format)).transpose());
     let source = read.await?.map_err(refusal(JobField::Source))?;
     lines.extend(source.as_ref().map(|keys| {
-        format!("The source file has {}, starting with {}", counted(keys.count, "key"), keys.first.join(", "))
+        format!("The source file has {}, starting with {}", counted(keys.spool.count, "key"), keys.first.join(", "))
     }));
-    Ok(Prepared {
-        job: name.into(),
-        parameters,
-        origin,
-        fingerprint: job.fingerprint.clone(),
-        source,
-        changing: None,
-        lines,
-    })
+    let fingerprint = job.fingerprint.clone();
+    Ok(Prepared { job: name.into(), parameters, origin, fingerprint, source, changing: None, lines })
 }
 
 /// A value that is written as a number is one.
@@ -173,11 +162,8 @@ fn set(
     values.retain(|name, _| wanted.contains(name));
     for text in typed {
         let (name, value) = typed_parameter(text).map_err(refusal(JobField::Set))?;
-        require(
-            wanted.iter().any(|wanted| wanted == name),
-            JobField::Set,
-            format!("job {job} has no parameter {name}; it has: {known}"),
-        )?;
+        let is_known = wanted.iter().any(|wanted| wanted == name);
+        require(is_known, JobField::Set, format!("job {job} has no parameter {name}; it has: {known}"))?;
         values.insert(name.into(), value);
     }
     let missing = wanted.iter().find(|name| !values.contains_key(*name));

@@ -40,10 +40,7 @@ pub async fn resume(tx: &mut Txn, config: &Config, id: CaseId) -> Result<()> {
         if failed.is_empty() {
             break;
         }
-        for ticket in &mut failed {
-            (ticket.state, ticket.run_at, ticket.tries, ticket.crashes) = (State::Blocked, Some(now), 0, 0);
-            (ticket.cause, ticket.error, ticket.note) = (None, None, None);
-        }
+        failed.iter_mut().for_each(|ticket| ticket.start_again(now));
         tx.save(failed).await?;
     }
     case.progress.is_reopened |= case.status.is_resolved();

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use super::{
     backlog,
     case::{JobCase, Selection, differs, select},
-    spool::Spool,
+    keys::JobKeys,
 };
 use crate::{
     engine::{CRASHED, Claimed, Destination, Failure, Handler, NewRecord, Outcome, Txn, Work, stops},
@@ -40,14 +40,15 @@ pub async fn stop_itself(tx: &mut Txn, case: &mut JobCase, reason: String) -> Re
 pub struct Selector(pub Arc<AccessGroups>);
 
 impl Selector {
-    async fn keys(&self, case: &JobCase) -> Result<Spool> {
+    async fn keys(&self, case: &JobCase) -> Result<JobKeys> {
         let unknown =
             || format!("a running node does not know [jobs.{}]; reload it with a configuration that has it", case.name);
-        let (config, parameters) = (self.0.config(), &case.progress.parameters);
+        let config = self.0.config();
+        let parameters = &case.progress.parameters;
         let job = config.jobs.get(&case.name).with_context(unknown)?;
         let select = select(&self.0, job, parameters).await?;
         let select = select.with_context(|| format!("[jobs.{}] no longer has a select; put it back", case.name))?;
-        Spool::of_select(select, config.queue(&QueueName::jobs()).mask).await
+        JobKeys::of_select(select, config.queue(&QueueName::jobs()).mask).await
     }
 
     /// Works a chunk to a transaction. It gives up if the case is no longer active, and the selection is then owed.
@@ -61,14 +62,10 @@ impl Selector {
             self.keys(&case).await.map_err(|error| Failure::on_the_way("select-failed", format!("{error:#}")))?;
         let is_standing = case.progress.parameters.auto_complete != Some(AutoComplete::WhenDone);
         // A row that was read before its key was done must not be handled again.
-        let done_by = self
-            .0
-            .config()
-            .jobs
-            .get(&case.name)
-            .and_then(|job| Some(started_at - job.repeat_after?))
-            .filter(|_| is_standing);
-        let (mut chunks, mut emptying) = (keys.chunks()?, true);
+        let repeat_after = self.0.config().jobs.get(&case.name).and_then(|job| job.repeat_after);
+        let done_by = repeat_after.filter(|_| is_standing).map(|period| started_at - period);
+        let mut chunks = keys.chunks()?;
+        let mut emptying = true;
         loop {
             let tx = work.tx().await?;
             let mut case = JobCase::lock(tx, id).await?;

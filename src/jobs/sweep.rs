@@ -3,7 +3,6 @@
 //! A big tracker takes many short transactions, which any node carries on with.
 
 use anyhow::Result;
-use async_trait::async_trait;
 use strum::IntoEnumIterator;
 
 use super::{
@@ -11,7 +10,7 @@ use super::{
     case::{Counts, JobCase, status_of},
 };
 use crate::{
-    engine::{BATCH, Duty, DutyState, Ticket, Txn, cancel::withdraw, places, stops, throttle},
+    engine::{BATCH, DutyState, Ticket, Txn, cancel::withdraw, places, stops, throttle},
     model::{CaseId, CaseStatus, QueueName, State, Status, counted},
     store::{Db, Json, Lock, Tx, sql},
 };
@@ -59,10 +58,7 @@ async fn tell_of_late_rows(tx: &mut Txn, case: &mut JobCase) -> Result<()> {
 pub async fn cancel(tx: &mut Txn, job: i64, wanted: fn(State) -> bool) -> Result<Vec<Ticket>> {
     let waiting = oldest(tx, job, wanted).await?;
     let mut cancelled = waiting.clone();
-    for ticket in &mut cancelled {
-        (ticket.state, ticket.run_at) = (State::Cancelled, None);
-        ticket.note = Some("its case ended before its turn".into());
-    }
+    cancelled.iter_mut().for_each(|ticket| ticket.end_as_cancelled("its case ended before its turn".into()));
     tx.save(cancelled).await?;
     Ok(waiting)
 }
@@ -102,33 +98,24 @@ async fn sweep(tx: &mut Txn, job: i64, delete: &[Status]) -> Result<bool> {
     Ok(false)
 }
 
-pub struct Sweeper(pub Db);
-
-#[async_trait]
-impl Duty for Sweeper {
-    fn name(&self) -> String {
-        "clearing up after Batch Job cases".into()
-    }
-
-    async fn run(&self) -> Result<DutyState> {
-        /// As many as make a transaction of some tens of milliseconds.
-        const CHUNKS: usize = 4;
-        let sweeps = sql!("SELECT job, statuses FROM bq_job_sweeps");
-        let sweeps: Vec<(i64, Json<Vec<Status>>)> = self.0.read().await?.all(sweeps).await?;
-        let mut state = DutyState::Asleep;
-        for (job, Json(delete)) in sweeps {
-            let mut tx = Txn::begin(&self.0).await?;
-            let case = JobCase::find(&mut tx, CaseId::of_tracker(job)).await?;
-            for _ in 0..CHUNKS {
-                if is_pending(&mut tx, job).await? {
-                    state = state.max(DutyState::busy_if(sweep(&mut tx, job, &delete).await?));
-                }
+pub async fn sweep_all(db: Db) -> Result<DutyState> {
+    /// As many as make a transaction of some tens of milliseconds.
+    const CHUNKS: usize = 4;
+    let sweeps = sql!("SELECT job, statuses FROM bq_job_sweeps");
+    let sweeps: Vec<(i64, Json<Vec<Status>>)> = db.read().await?.all(sweeps).await?;
+    let mut state = DutyState::Asleep;
+    for (job, Json(delete)) in sweeps {
+        let mut tx = Txn::begin(&db).await?;
+        let case = JobCase::find(&mut tx, CaseId::of_tracker(job)).await?;
+        for _ in 0..CHUNKS {
+            if is_pending(&mut tx, job).await? {
+                state = state.max(DutyState::busy_if(sweep(&mut tx, job, &delete).await?));
             }
-            if let (Some(mut case), false) = (case, is_pending(&mut tx, job).await?) {
-                tell_of_late_rows(&mut tx, &mut case).await?;
-            }
-            tx.commit().await?;
         }
-        Ok(state)
+        if let (Some(mut case), false) = (case, is_pending(&mut tx, job).await?) {
+            tell_of_late_rows(&mut tx, &mut case).await?;
+        }
+        tx.commit().await?;
     }
+    Ok(state)
 }

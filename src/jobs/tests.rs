@@ -5,14 +5,10 @@ use std::{path::Path, sync::Arc, time::Duration};
 use super::{actions::act, view::view, *};
 use crate::{
     config::Config,
-    engine::{Txn, cases::AnyCase, testing::drain},
+    engine::{CaseRequest, CaseType, Txn, Workloads, cases::AnyCase, testing::drain},
     model::{CaseAction, CaseDetail, CaseId, CaseStatus, DAY, JobDetail, JobForm, JobStart, Status},
-    store::{sql, testing::on_both_databases},
-};
-use crate::{
-    engine::{CaseType, Workloads},
     outside::AccessGroups,
-    store::Db,
+    store::{Db, sql, testing::on_both_databases},
 };
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -63,7 +59,8 @@ impl Bench {
 
     async fn act(&self, action: CaseAction, delete: &[Status]) {
         let mut tx = Txn::begin(&self.db).await.unwrap();
-        act(&mut tx, self.groups.config(), self.case, action, delete, "ops", None).await.unwrap();
+        let request = CaseRequest { delete, ..CaseRequest::new(self.case, action, "ops") };
+        act(&mut tx, self.groups.config(), &request).await.unwrap();
         tx.commit().await.unwrap();
     }
 

@@ -1,76 +1,53 @@
 //! Moving cases on by themselves: selecting, topping up, auto-completing and finalising.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use anyhow::Result;
-use async_trait::async_trait;
 
 use super::{
     backlog,
     case::{Counts, JobCase, Load, Move, differs},
-    selection,
-    spool::CHUNK,
-    sweep, view,
+    keys::CHUNK,
+    selection, sweep, view,
 };
 use crate::{
     config::Config,
-    engine::{Duty, DutyState, Txn, orders, places, tallies},
+    engine::{DutyState, Txn, orders, places, tallies},
     model::{CaseId, CaseKind, CaseStatus, RecordKind, State, Status, Time, counted},
     store::{Db, Signal, Tx},
 };
 
-pub struct Upkeep {
-    db: Db,
-    config: Arc<Config>,
-    node_start: Time,
+async fn next_move(tx: &mut Tx, config: &Config, case: &JobCase, node_start: Time) -> Result<Option<(Move, Load)>> {
+    let load = Counts::read(tx, case.id).await?.load();
+    let next = case.progress.next(case.status, load, tx.now(), config.timezone, node_start);
+    // A case that waits for this one may yet have its failed rows retried.
+    if next == Some(Move::Resolve) && load.failed > 0 && places::is_awaited(tx, case.id).await? {
+        return Ok(None);
+    }
+    Ok(next.filter(|next| *next != Move::Select || !differs(config, case)).map(|next| (next, load)))
 }
 
-impl Upkeep {
-    pub fn new(db: &Db, config: &Arc<Config>) -> Self {
-        Self { db: db.clone(), config: config.clone(), node_start: db.now() }
-    }
-
-    async fn next(&self, tx: &mut Tx, case: &JobCase) -> Result<Option<(Move, Load)>> {
-        let load = Counts::read(tx, case.id).await?.load();
-        let next = case.progress.next(case.status, load, tx.now(), self.config.timezone, self.node_start);
-        // A case that waits for this one may yet have its failed rows retried.
-        if next == Some(Move::Resolve) && load.failed > 0 && places::is_awaited(tx, case.id).await? {
-            return Ok(None);
+pub async fn move_all(db: Db, config: Arc<Config>, node_start: Time) -> Result<DutyState> {
+    let mut tx = db.read().await?;
+    let mut due = Vec::new();
+    let mut has_active = false;
+    for status in [CaseStatus::Active, CaseStatus::PendingCompletion] {
+        for case in JobCase::with_status(&mut tx, CaseKind::Job, status).await? {
+            has_active |= status == CaseStatus::Active;
+            due.extend(next_move(&mut tx, &config, &case, node_start).await?.map(|_| case.id));
         }
-        Ok(next.filter(|next| *next != Move::Select || !differs(&self.config, case)).map(|next| (next, load)))
     }
-}
-
-#[async_trait]
-impl Duty for Upkeep {
-    fn name(&self) -> String {
-        "Batch Job cases".into()
-    }
-
-    fn pause(&self) -> Duration {
-        Duration::from_millis(500)
-    }
-
-    async fn run(&self) -> Result<DutyState> {
-        let (mut tx, mut due, mut any) = (self.db.read().await?, Vec::new(), false);
-        for status in [CaseStatus::Active, CaseStatus::PendingCompletion] {
-            for case in JobCase::with_status(&mut tx, CaseKind::Job, status).await? {
-                any |= status == CaseStatus::Active;
-                due.extend(self.next(&mut tx, &case).await?.map(|_| case.id));
-            }
+    drop(tx);
+    for id in &due {
+        let mut tx = Txn::begin(&db).await?;
+        let mut case = JobCase::lock(&mut tx, *id).await?;
+        if let Some((next, load)) = next_move(&mut tx, &config, &case, node_start).await? {
+            make(&mut tx, &mut case, next, load).await?;
+            case.save(&mut tx).await?;
+            tx.commit().await?;
         }
-        drop(tx);
-        for id in &due {
-            let mut tx = Txn::begin(&self.db).await?;
-            let mut case = JobCase::lock(&mut tx, *id).await?;
-            if let Some((next, load)) = self.next(&mut tx, &case).await? {
-                make(&mut tx, &mut case, next, load).await?;
-                case.save(&mut tx).await?;
-                tx.commit().await?;
-            }
-        }
-        Ok(if any { DutyState::busy_if(!due.is_empty()) } else { DutyState::asleep_unless(!due.is_empty()) })
     }
+    Ok(if has_active { DutyState::busy_if(!due.is_empty()) } else { DutyState::asleep_unless(!due.is_empty()) })
 }
 
 /// Queues as many retried rows as each tracker has room for, whether or not a node is running.

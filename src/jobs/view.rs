@@ -29,7 +29,8 @@ pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
         dismissed: counts.total(Status::Dismissed),
         cancelled: counts.total(Status::Cancelled),
     };
-    let (job, mut forecast) = (&case.progress, None);
+    let job = &case.progress;
+    let mut forecast = None;
     if case.status == CaseStatus::Active && !job.selecting {
         let lately = Throughput::read(tx).await?.rate(&QueueName::jobs(), Some(case.id.number), RATE_SPANS);
         forecast = finish(job, tracker.queued + retried, lately, tx.now(), config);
@@ -37,7 +38,8 @@ pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
     if let (false, Err(missing)) = (case.status.is_resolved(), definition(config, &case.name)) {
         case.error = Some(missing.to_string());
     }
-    let (mut parameters, note) = (job.parameters.clone(), job.note.clone());
+    let mut parameters = job.parameters.clone();
+    let note = job.note.clone();
     parameters.set.values_mut().for_each(mask_json);
     let detail = JobDetail { parameters, tracker, remaining: job.backlog.remaining + retried, forecast, note };
     Ok(case.view(CaseDetail::Job(detail.into())))
@@ -46,7 +48,8 @@ pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
 /// By the pace of late; or else the pace while it last worked; or else its rate limit.
 fn finish(job: &Job, queued: i64, lately: f64, now: Time, config: &Config) -> Option<Time> {
     let left = queued + if job.completed_at.is_none() { job.backlog.remaining } else { 0 };
-    let (limit, (records, millis)) = (job.parameters.rate, job.worked);
+    let limit = job.parameters.rate;
+    let (records, millis) = job.worked;
     let paces = [lately, records as f64 * 1000.0 / millis.max(1) as f64, limit.unwrap_or(0.0)];
     let pace = paces.into_iter().find(|pace| *pace > 0.0)?.min(limit.unwrap_or(f64::MAX));
     let work = Duration::try_from_secs_f64(left as f64 / pace).ok().filter(|work| left > 0 && *work < DAY * 3650)?;

@@ -5,11 +5,9 @@ use std::{
     time::Duration,
 };
 
-use async_trait::async_trait;
-
 use super::identity::SourceId;
 use crate::{
-    engine::{BATCH, Duty, DutyState, erase::ERASED_RECORDS, prune, records, verify::Check},
+    engine::{BATCH, DutyState, erase::ERASED_RECORDS, prune, records, verify::Check},
     model::{CLOCK_SLACK, DAY, RecordId, State},
     store::{Db, Json, Result, Tx, rows, sql},
 };
@@ -70,46 +68,33 @@ pub fn books() -> Check {
 }
 
 /// Forgets a delivery once its records are done with, and its source has long gone on to later ones.
-pub struct Forgetter {
-    pub db: Db,
-}
-
-#[async_trait]
-impl Duty for Forgetter {
-    fn name(&self) -> String {
-        "forgetting old deliveries".into()
-    }
-
-    async fn run(&self) -> anyhow::Result<DutyState> {
-        let mut tx = self.db.read().await?;
-        let cutoff = prune::horizon(&mut tx).await?.min(tx.now() - MIN_MEMORY);
-        // A source's last deliveries may never have been acknowledged, and would come again when it is back.
-        let select = "SELECT d.source, d.identity, d.records, CAST(EXISTS (SELECT 1 FROM bq_sources s, bq_listeners l
+pub async fn forget_old(db: Db) -> anyhow::Result<DutyState> {
+    let mut tx = db.read().await?;
+    let cutoff = prune::horizon(&mut tx).await?.min(tx.now() - MIN_MEMORY);
+    // A source's last deliveries may never have been acknowledged, and would come again when it is back.
+    let select = "SELECT d.source, d.identity, d.records, CAST(EXISTS (SELECT 1 FROM bq_sources s, bq_listeners l
                 WHERE s.id = d.source AND l.listener = s.listener AND l.last_at > d.at + $3) AS INTEGER)
             FROM bq_deliveries d WHERE d.needed_at < $1 LIMIT $2";
-        let old: Vec<(SourceId, String, Json<Vec<i64>>, bool)> =
-            tx.all(sql!(select, cutoff, BATCH * 4, CLOCK_SLACK.as_millis() as i64)).await?;
-        if old.is_empty() {
-            return Ok(DutyState::Asleep);
-        }
-        let ids = Vec::from_iter(old.iter().flat_map(|(_, _, Json(ids), _)| ids).copied().map(RecordId));
-        let mut states = records::states(&mut tx, &ids).await?;
-        drop(tx);
-        states.retain(|(_, state)| {
-            !matches!(state, State::Completed | State::Skipped | State::Dismissed | State::Cancelled)
-        });
-        let open = HashSet::<i64>::from_iter(states.into_iter().map(|(id, _)| id.0));
-        let (done, needed): (Vec<_>, Vec<_>) = old
-            .iter()
-            .partition(|(_, _, Json(ids), has_gone_on)| *has_gone_on && !ids.iter().any(|id| open.contains(id)));
-
-        let mut tx = self.db.write().await?;
-        let now = tx.now();
-        let delete = sql!("DELETE FROM bq_deliveries WHERE (source, identity) IN (SELECT source, identity FROM @rows)");
-        tx.execute(delete.with(rows!(done, |(source, identity, ..)| { identity: identity, source: source }))).await?;
-        let postponed = rows!(needed, |(source, identity, ..)| { identity: identity, source: source, needed_at: now });
-        tx.execute(postponed.update("bq_deliveries", 2)).await?;
-        tx.commit_and_give_way().await?;
-        Ok(DutyState::busy_if(old.len() == BATCH * 4))
+    let old: Vec<(SourceId, String, Json<Vec<i64>>, bool)> =
+        tx.all(sql!(select, cutoff, BATCH * 4, CLOCK_SLACK.as_millis() as i64)).await?;
+    if old.is_empty() {
+        return Ok(DutyState::Asleep);
     }
+    let ids = Vec::from_iter(old.iter().flat_map(|(_, _, Json(ids), _)| ids).copied().map(RecordId));
+    let mut states = records::states(&mut tx, &ids).await?;
+    drop(tx);
+    states
+        .retain(|(_, state)| !matches!(state, State::Completed | State::Skipped | State::Dismissed | State::Cancelled));
+    let open = HashSet::<i64>::from_iter(states.into_iter().map(|(id, _)| id.0));
+    let (done, needed): (Vec<_>, Vec<_>) =
+        old.iter().partition(|(_, _, Json(ids), has_gone_on)| *has_gone_on && !ids.iter().any(|id| open.contains(id)));
+
+    let mut tx = db.write().await?;
+    let now = tx.now();
+    let delete = sql!("DELETE FROM bq_deliveries WHERE (source, identity) IN (SELECT source, identity FROM @rows)");
+    tx.execute(delete.with(rows!(done, |(source, identity, ..)| { identity: identity, source: source }))).await?;
+    let postponed = rows!(needed, |(source, identity, ..)| { identity: identity, source: source, needed_at: now });
+    tx.execute(postponed.update("bq_deliveries", 2)).await?;
+    tx.commit_and_give_way().await?;
+    Ok(DutyState::busy_if(old.len() == BATCH * 4))
 }

@@ -12,15 +12,14 @@ use super::{
 };
 use crate::{
     engine::{Duty, DutyState, Kept, nodes, stops::Stops},
-    model::{Activity, AuditFilter, Listener, Node, Time, storable},
+    model::{Activity, AuditFilter, Backoff, Listener, Node, Time, storable},
     outside::logins::{self, Refused},
     store::{self, Db, Tx, audit, is_outage},
 };
 
 /// How long it takes deliveries before it looks at its settings again.
 const TURN: Duration = Duration::from_millis(200);
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LAST_RETRY: Duration = Duration::from_secs(30);
+const BACKOFF: Backoff = Backoff::doubling(Duration::from_millis(250), Duration::from_secs(30));
 /// A refused login has a long wait of its own, which may end at any moment.
 const AFTER_A_REFUSAL: Duration = Duration::from_secs(2);
 /// A source whose sessions end sooner than this, so many times in a row, is failing.
@@ -169,7 +168,7 @@ impl Intake {
                 return Ok(DutyState::Busy);
             }
             Err(error) => {
-                let length = watch.rest.map_or(FIRST_RETRY, |(_, length)| (length * 2).min(LAST_RETRY));
+                let length = watch.rest.map_or(BACKOFF.first, |(_, length)| BACKOFF.after_pause(length));
                 let length = if error.is::<Refused>() { AFTER_A_REFUSAL } else { length };
                 (watch.session, watch.rest) = (None, Some((Instant::now(), length)));
                 seats::leave(db, &seat).await?;

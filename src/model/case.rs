@@ -74,6 +74,14 @@ pub struct CaseFilter {
     pub search: Option<String>,
 }
 
+impl CaseFilter {
+    /// A type's name implies the kind, but with a step or a key the kind would lead the planner to a wider index.
+    pub fn kind_to_search(&self) -> Option<CaseKind> {
+        let is_by_type = self.name.is_some() && self.step.is_none() && self.key.is_none();
+        self.kind.or(is_by_type.then_some(CaseKind::User))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct VisaDetail {
     pub connection: String,

@@ -40,9 +40,18 @@ pub struct KindFacts {
     pub title: &'static str,
     /// Each action that it has, with the statuses that allow it.
     pub actions: &'static [(CaseAction, &'static [CaseStatus])],
+    /// What `case retry --anyway` overrides, if anything.
+    pub anyway: Option<&'static str>,
 }
 
 impl CaseKind {
+    /// The kind of which each case has a lane of its own.
+    pub const WITH_LANE: Self = Self::Job;
+
+    pub fn has_lane(self) -> bool {
+        self == Self::WITH_LANE
+    }
+
     pub fn facts(self) -> KindFacts {
         use {CaseAction::*, CaseStatus::*};
         const RUN: &[(CaseAction, &[CaseStatus])] =
@@ -63,14 +72,14 @@ impl CaseKind {
             (RunNow, &[PendingWait]),
             (Cancel, &[Active, PendingWait, PendingAssignment, Stopped]),
         ];
-        let (prefix, title, actions) = match self {
-            Self::Visa => ("BQ", "BatchQ", RUN),
-            Self::Job => ("BJ", "Batch Job", JOB),
-            Self::Ingest => ("IN", "Ingestion", RUN),
-            Self::Flow => ("DF", "Data flow", RUN),
-            Self::User => ("", "User-defined", USERS),
+        let (prefix, title, actions, anyway) = match self {
+            Self::Visa => ("BQ", "BatchQ", RUN, None),
+            Self::Job => ("BJ", "Batch Job", JOB, None),
+            Self::Ingest => ("IN", "Ingestion", RUN, Some("though a duplicate, or older than the rows")),
+            Self::Flow => ("DF", "Data flow", RUN, Some("though overtaken, or its parent has gone on")),
+            Self::User => ("", "User-defined", USERS, Some("open a cancelled subcase anew")),
         };
-        KindFacts { prefix, title, actions }
+        KindFacts { prefix, title, actions, anyway }
     }
 }
 
@@ -126,12 +135,12 @@ impl CaseId {
 
     /// The case whose tracker is this lane of the jobs queue.
     pub fn of_tracker(lane: i64) -> Self {
-        Self::new(CaseKind::Job, lane)
+        Self::new(CaseKind::WITH_LANE, lane)
     }
 
     /// The lane of its tracker, if it has one. To retry such a case is to requeue its records.
     pub fn tracker(self) -> Option<i64> {
-        (self.kind == CaseKind::Job).then_some(self.number)
+        self.kind.has_lane().then_some(self.number)
     }
 }
 

@@ -92,6 +92,12 @@ pub struct Move {
     pub reason: Option<String>,
 }
 
+impl Move {
+    pub fn new(action: &str, from: Assignment, to: Assignment, at: Time) -> Self {
+        Self { sid: None, record: None, action: action.into(), from: Some(from), to, at, by: None, reason: None }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 pub struct DisputeFilter {
     /// Only disputes held in this role

@@ -35,7 +35,11 @@ number!(NodeId, "a node id");
 number!(RequeueId, "a requeue id");
 number!(AuditId, "an audit entry's id");
 number!(ApprovalId, "an approval's id");
-number!(PageId, "a page id");
+number!(
+    /// Records that came in together, for a workload that keeps track of that. Visa's are its pages.
+    BatchId,
+    "a batch id"
+);
 number!(VisaCaseNumber, "a Visa case number");
 number!(
     /// Visa's id for one item on a batch queue.

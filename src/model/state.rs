@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
 
-use super::{Misspelt, serde_as_text};
+use super::{CaseId, Misspelt, serde_as_text};
 
 /// The engine's own state of a record.
 #[derive(
@@ -80,6 +80,27 @@ pub enum RecordKind {
     Task,
     /// The engine's own reminder to move a case on. It is deleted when it is done.
     Step,
+}
+
+/// What the engine asks of a kind, so that it need not know the workloads.
+impl RecordKind {
+    /// The kind whose lane belongs to one case, which lets its retried records in as it has room.
+    pub const IN_CASE_LANE: Self = Self::Tracker;
+
+    /// The case whose lane a record of this kind is in, if it is in a case's.
+    pub fn lane_owner(self, lane: i64) -> Option<CaseId> {
+        (self == Self::IN_CASE_LANE).then(|| CaseId::of_tracker(lane))
+    }
+
+    /// An item of Visa's is held or dismissed instead, and a step ends with its case.
+    pub fn can_be_cancelled(self) -> bool {
+        !matches!(self, Self::Visa | Self::Step)
+    }
+
+    /// Its payload is JSON as a user's database wrote it, and PostgreSQL's may hold half a surrogate pair.
+    pub fn has_unchecked_json(self) -> bool {
+        self == Self::Tracker
+    }
 }
 
 /// A record's status as operators know it: Visa's execution status, or the tracker's.

@@ -1,15 +1,10 @@
 //! Time zones, by the system's own data.
 
-use std::{
-    collections::BTreeSet,
-    fmt,
-    str::FromStr,
-    sync::{Mutex, PoisonError},
-};
+use std::{collections::BTreeSet, fmt, str::FromStr, sync::Mutex};
 
 use jiff::tz::{self, TimeZone};
 
-use super::{Misspelt, serde_as_text};
+use super::{Misspelt, locked, serde_as_text};
 
 /// Only the name is kept, so a process that runs for months follows an update of the system's data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +44,7 @@ impl FromStr for Zone {
         let name = name.ok_or_else(|| Misspelt::new(text, "a time zone such as Europe/London"))?;
         // A file may name one in every row, so each is kept only once.
         static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-        let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut names = locked(&NAMES);
         let kept = names.get(name.as_str()).copied().unwrap_or_else(|| name.leak());
         names.insert(kept);
         Ok(Self(kept))

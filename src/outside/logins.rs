@@ -3,16 +3,19 @@
 use std::{
     collections::BTreeMap,
     hash::{DefaultHasher, Hash, Hasher},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, bail};
 
-use crate::{engine::Failure, model::span};
+use crate::{
+    engine::Failure,
+    model::{Backoff, locked, span},
+};
 
-/// After the first refusal in a row, the second, and each later one.
-const WAITS: [Duration; 3] = [Duration::from_mins(5), Duration::from_mins(30), Duration::from_hours(1)];
+/// Between refusals in a row: 5 minutes, 30 minutes, and then an hour.
+const BACKOFF: Backoff = Backoff { first: Duration::from_mins(5), factor: 6.0, max: Duration::from_hours(1) };
 
 /// By account, so that all who use one share its wait.
 static ACCOUNTS: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<Account>>>> = Mutex::new(BTreeMap::new());
@@ -39,17 +42,13 @@ struct Account {
     /// A hash of the secret that the rest is about.
     secret: u64,
     is_accepted: bool,
-    refusals: usize,
+    refusals: u32,
     last: Option<(Instant, Refused)>,
-}
-
-fn accounts() -> MutexGuard<'static, BTreeMap<String, Arc<tokio::sync::Mutex<Account>>>> {
-    ACCOUNTS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// An operator has asked, so each login is tried at its next use.
 pub fn forget_refusals() {
-    accounts().clear();
+    locked(&ACCOUNTS).clear();
 }
 
 /// Runs `login`, unless the account has lately refused this secret. Until it has accepted it, one runs at a time.
@@ -57,7 +56,7 @@ pub async fn attempt<T>(account: String, secret: impl Hash, login: impl Future<O
     let mut hasher = DefaultHasher::new();
     secret.hash(&mut hasher);
     let secret = hasher.finish();
-    let shared = accounts().entry(account).or_default().clone();
+    let shared = locked(&ACCOUNTS).entry(account).or_default().clone();
     let mut account = shared.lock().await;
     if account.secret != secret {
         *account = Account { secret, ..Account::default() };
@@ -77,7 +76,7 @@ pub async fn attempt<T>(account: String, secret: impl Hash, login: impl Future<O
             Ok(done)
         }
         Err(Ok(Denied(why))) => {
-            let refused = Refused { why, wait: WAITS[account.refusals.min(WAITS.len() - 1)], is_remembered: false };
+            let refused = Refused { why, wait: BACKOFF.after_failures(account.refusals + 1), is_remembered: false };
             let last = Some((Instant::now(), refused.clone()));
             *account = Account { secret, is_accepted: false, refusals: account.refusals + 1, last };
             bail!(refused)

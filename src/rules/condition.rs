@@ -90,6 +90,15 @@ impl Condition {
         Ok(found? || self.is_negated())
     }
 
+    /// For a column of exceptions, in which `any` excepts nothing.
+    pub fn negated(self) -> Self {
+        Self(match self.0 {
+            Form::Any => Form::Any,
+            Form::OneOf(all) => Form::NoneOf(all),
+            Form::NoneOf(all) => Form::OneOf(all),
+        })
+    }
+
     pub fn is_any(&self) -> bool {
         matches!(self.0, Form::Any)
     }

@@ -1,8 +1,9 @@
-//! Expressions, templates, calendars and decision tables' cells. They are pure, and compiled as the configuration is read.
+//! Expressions, templates, calendars and decision tables. They are pure, and compiled as the configuration is read.
 
 mod calendar;
 mod comparison;
 mod condition;
+mod decision;
 mod expression;
 mod fact;
 mod index;
@@ -16,9 +17,9 @@ mod tests;
 
 pub use calendar::{Calendar, Calendars};
 pub use condition::Condition;
+pub use decision::{DecisionRow, DecisionTable, Untestable};
 pub use expression::{Expression, ExpressionError, Scope};
 pub use fact::{Fact, as_date, as_number};
-pub use index::{Candidates, ConditionIndex};
 pub use pattern::Pattern;
 pub use shape::Shape;
 pub use span::Span;

@@ -22,7 +22,8 @@ impl FromStr for Template {
     type Err = ExpressionError;
 
     fn from_str(text: &str) -> Result<Self, ExpressionError> {
-        let (mut parts, mut rest) = (Vec::new(), text);
+        let mut parts = Vec::new();
+        let mut rest = text;
         while let Some((before, inside)) = rest.split_once("{{") {
             // A `}}` may be within the expression's own text or objects.
             let ends = || (0..inside.len()).filter(|at| inside.as_bytes()[*at..].starts_with(b"}}")).take(20);

@@ -3,20 +3,18 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use serde_json::json;
 use tokio::sync::Semaphore;
 
-use super::keys::Keys;
+use super::{case_schedules, keys::Keys};
 use crate::{
     cases::UserCases,
     config::Config,
-    engine::{CaseTypes, Desks, Duty, OpensCase, Workloads, prune::Pruner, schedules::ScheduleSpec},
+    engine::{CaseTypes, Desks, Duty, USUAL_PAUSE, Workloads, duty_fn, prune},
     flows::Flows,
     handlers,
     ingest::Ingestions,
     jobs::BatchJobs,
-    listeners::{self, Intake, deliveries::Forgetter},
-    model::CaseKind,
+    listeners::{self, Intake, deliveries},
     outside::AccessGroups,
     store::Db,
     visa::{Reads, Tables},
@@ -70,28 +68,12 @@ impl Catalog {
         let mut work = Workloads { config: config.summary(), ..handlers::queues(&groups) };
         work.add(handlers::schedules(&groups, &running_schedules));
         case_types.0.iter().for_each(|case_type| work.add(case_type.workloads()));
-        for (name, schedule) in &config.schedules {
-            let opened =
-                [(CaseKind::Job, &schedule.job), (CaseKind::Flow, &schedule.flow), (CaseKind::User, &schedule.case)];
-            let Some((kind, opened)) = opened.into_iter().find_map(|(kind, name)| Some((kind, name.clone()?))) else {
-                continue;
-            };
-            let firing = Arc::new(OpensCase {
-                case_type: case_types.of(kind)?.clone(),
-                name: opened,
-                data: json!({ "access_group": schedule.access_group }),
-                set: schedule.set.clone(),
-                zone: schedule.timezone.unwrap_or(config.timezone),
-                calendars: config.calendars.clone(),
-                schedule: name.clone(),
-            });
-            work.schedules.push(ScheduleSpec::configured(name, schedule, &config, firing));
-        }
+        work.schedules.extend(case_schedules::all(&config, &case_types)?);
         let desks = Desks { cases: user_cases.desk(), flows: flows.desk() };
         work.queues.iter_mut().for_each(|queue| queue.desks = Some(desks.clone()));
         work.duties.extend(intakes.iter().map(|intake| intake.clone() as Arc<dyn Duty>));
-        work.duties.push(Arc::new(Forgetter { db: db.clone() }));
-        work.duties.push(Arc::new(Pruner { db: db.clone(), retention: config.retention }));
+        work.duties.push(duty_fn("forgetting old deliveries", USUAL_PAUSE, db, deliveries::forget_old));
+        work.duties.push(prune::duty(db, config.retention));
         Ok(Self {
             keys: Keys::new(&config),
             config,

@@ -6,6 +6,7 @@ pub mod actions;
 mod alerts;
 mod approvals;
 mod attention;
+mod case_schedules;
 mod cases;
 mod catalog;
 mod check;

@@ -75,7 +75,7 @@ impl Service {
     /// In the order of their ids.
     async fn records_by_id(&self, tx: &mut Tx, ids: &[RecordId]) -> Result<Vec<Record>> {
         let rows = records::by_ids(tx, ids).await?;
-        let marks = pages::marks(tx, rows.iter().filter_map(|row| row.page).collect()).await?;
+        let marks = pages::marks(tx, rows.iter().filter_map(|row| row.batch).collect()).await?;
         let (waiting, mut obstacles) =
             (Vec::from_iter(rows.iter().filter(|row| row.ticket.state.is_waiting())), Obstacles::default());
         if !waiting.is_empty() {
@@ -90,7 +90,7 @@ impl Service {
             }
         }
         let view = |row: Row| {
-            let (page, mark) = row.page.and_then(|page| marks.get(&page).copied()).unzip();
+            let (page, mark) = row.batch.and_then(|page| marks.get(&page).copied()).unzip();
             view(self.why_waiting(&row, mark, &obstacles, tx.now()), row, page, mark)
         };
         Ok(rows.into_iter().map(view).collect())

@@ -93,7 +93,7 @@ stored_as_int! {
     usize: |value| value.try_into().unwrap_or(i64::MAX), |int| usize::try_from(int).ok();
     bool: |value| value.into(), |int| Some(int != 0);
 }
-stored_as_int!(Time, ApprovalId, RecordId, NodeId, RequeueId, AuditId, PageId, VisaCaseNumber, Sid);
+stored_as_int!(Time, ApprovalId, RecordId, NodeId, RequeueId, AuditId, BatchId, VisaCaseNumber, Sid);
 
 /// Stores types as the text that they display as and parse from.
 macro_rules! stored_as_text {

@@ -1,11 +1,11 @@
 //! The database's clock, which every node goes by, whatever its own says.
 
 use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 
-use crate::model::Time;
+use crate::model::{Time, locked};
 
 /// The last reading, carried forward by the monotonic clock.
 pub struct Clock(Mutex<Reading>, Instant);
@@ -26,7 +26,7 @@ impl Clock {
     }
 
     fn reading(&self) -> MutexGuard<'_, Reading> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 
     pub fn now(&self) -> Time {

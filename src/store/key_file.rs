@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use aes_siv::{KeyInit, siv::Aes256Siv};
@@ -14,7 +14,7 @@ use nix::unistd::{AccessFlags, access};
 use sha2::{Digest, Sha256, Sha512};
 
 use super::{Result, StoreError};
-use crate::model::KeyId;
+use crate::model::{KeyId, locked};
 
 const KEY_BYTES: usize = 32;
 const HEADER: &str = "\
@@ -39,7 +39,7 @@ impl Key {
     }
 
     fn cipher(&self) -> MutexGuard<'_, Aes256Siv> {
-        self.cipher.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.cipher)
     }
 
     pub fn encrypt(&self, plain: &str) -> Option<Vec<u8>> {
@@ -85,7 +85,7 @@ impl KeyFile {
             let key = Key::parse(line).ok_or_else(not_a_key)?;
             ids.push(key.id.clone());
             if self.known(key.id.as_str()).is_none() {
-                self.known.lock().unwrap_or_else(PoisonError::into_inner).push(key.into());
+                locked(&self.known).push(key.into());
             }
         }
         Ok(ids)
@@ -103,7 +103,7 @@ impl KeyFile {
     }
 
     pub(super) fn known(&self, id: &str) -> Option<Arc<Key>> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner).iter().find(|key| key.id.as_str() == id).cloned()
+        locked(&self.known).iter().find(|key| key.id.as_str() == id).cloned()
     }
 
     /// It reads the file again for one that it does not know, as after a rotation.

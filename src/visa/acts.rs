@@ -47,9 +47,11 @@ pub(super) fn names(config: &Config, rules: &Rules, stored: &Stored, now: Time) 
 }
 
 pub async fn detail(tx: &mut Tx, config: &Config, tables: &Tables, key: DisputeKey) -> Result<DisputeDetail> {
-    let (stored, history) = (disputes::one(tx, key).await?, disputes::history(tx, key).await?);
+    let stored = disputes::one(tx, key).await?;
+    let history = disputes::history(tx, key).await?;
     let actions = tables.rules().map(|rules| names(config, &rules, &stored, tx.now())).unwrap_or_default();
-    let (dispute, notes) = (stored.dispute, audit::notes(tx, Topic::Dispute(key)).await?);
+    let dispute = stored.dispute;
+    let notes = audit::notes(tx, Topic::Dispute(key)).await?;
     let [goal, deadline] = levels::limits(config, &dispute.assignment, dispute.assigned_at);
     Ok(DisputeDetail { dispute, history, actions, goal, deadline, notes })
 }
@@ -65,7 +67,9 @@ pub struct Act {
 impl Act {
     /// To record it, hold [`Act::lock`] from before this.
     pub async fn new(tx: &mut Tx, config: &Config, tables: &Tables, key: DisputeKey, action: &str) -> Result<Self> {
-        let (rules, before, now) = (tables.rules()?, disputes::one(tx, key).await?, tx.now());
+        let rules = tables.rules()?;
+        let before = disputes::one(tx, key).await?;
+        let now = tx.now();
         let letters =
             |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "").replace("arbitration", "arb");
         let acts = open(config, &rules, &before, now);
@@ -91,17 +95,7 @@ impl Act {
     }
 
     fn own(action: &str, before: Stored, after: Dispute, escalated: i64) -> Self {
-        let (from, to) = (Some(before.dispute.assignment.clone()), after.assignment.clone());
-        let line = Move {
-            sid: None,
-            record: None,
-            action: action.into(),
-            from,
-            to,
-            at: after.updated_at,
-            by: None,
-            reason: None,
-        };
+        let line = Move::new(action, before.dispute.assignment.clone(), after.assignment.clone(), after.updated_at);
         Self { before, after, escalated: Some(escalated), line }
     }
 
@@ -117,7 +111,8 @@ impl Act {
     /// Adds it to the history, and tells the outcomes queue.
     pub async fn record(self, tx: &mut Txn, config: &Config, by: &str, reason: Option<&str>) -> Result<Move> {
         let Self { before, after, escalated, line } = self;
-        let (key, number) = (after.key, before.moves + 1);
+        let key = after.key;
+        let number = before.moves + 1;
         let line = Move { by: Some(by.into()), reason: reason.map(Into::into), ..line };
         let Dispute { assigned_at, respond_by, flagged, flag_reason, .. } = before.dispute.clone();
         let stood = Stood { assigned_at, respond_by, flagged, flag_reason, escalated: before.escalated };
@@ -134,22 +129,27 @@ impl Act {
 
 /// What would take a person's last move back; that move; and what the person should know.
 pub async fn undoing(tx: &mut Tx, key: DisputeKey) -> Result<(Act, Move, Vec<String>)> {
-    let (before, history, number) =
-        (disputes::one(tx, key).await?, disputes::history(tx, key).await?, key.visa_case_number);
+    let before = disputes::one(tx, key).await?;
+    let history = disputes::history(tx, key).await?;
+    let number = key.visa_case_number;
     let last = history.iter().rposition(|line| line.by.is_some()).filter(|at| history[*at].action != UNDO);
     let at = last.with_context(|| format!("dispute {number} has no move of a person's that is left to undo"))?;
-    let (wrong, later) = (&history[at], &history[at + 1..]);
+    let wrong = &history[at];
+    let later = &history[at + 1..];
     if let Some(moved) = later.iter().find(|line| line.to != wrong.to) {
         bail!("{} cannot be undone: Visa has since moved dispute {number} to {}", wrong.action, moved.to);
     }
-    let (mut after, mut warnings) = (before.dispute.clone(), Vec::new());
+    let mut after = before.dispute.clone();
+    let mut warnings = Vec::new();
     let stood = disputes::stood(tx, key, at + 1).await?.unwrap_or_else(|| {
         let lost = "its date to respond by was not kept through an undo; look it up in VROL";
         warnings.push(format!("An earlier release recorded the move, so {lost}."));
         Stood { assigned_at: wrong.at, respond_by: None, flagged: true, flag_reason: Some(lost.into()), escalated: 0 }
     });
     after.assignment = wrong.from.clone().context("the move has no start")?;
-    (after.assigned_at, after.respond_by, after.updated_at) = (stood.assigned_at, stood.respond_by, tx.now());
+    after.assigned_at = stood.assigned_at;
+    after.respond_by = stood.respond_by;
+    after.updated_at = tx.now();
     if later.is_empty() || !after.flagged {
         (after.flagged, after.flag_reason) = (stood.flagged, stood.flag_reason);
     }

@@ -3,7 +3,8 @@
 use crate::engine::{cases, erase::ERASED_RECORDS, records, verify::Check};
 
 pub(super) fn checks() -> Vec<Check> {
-    let (records, cases) = (records::VIEW, cases::VIEW);
+    let records = records::VIEW;
+    let cases = cases::VIEW;
     let pages = [
         "SELECT case_id || ' page ' || page || ' has ' || items || ' items, but saved, duplicates and ignored add up to '
              || (saved + duplicates + ignored) FROM bq_pages WHERE items <> saved + duplicates + ignored"

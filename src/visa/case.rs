@@ -73,7 +73,8 @@ pub(super) async fn open(tx: &mut Txn, connection: &Connection, queue_type: &str
 }
 
 pub async fn views(tx: &mut Tx, cases: Vec<AnyCase>, with_pages: bool) -> Result<Vec<Case>> {
-    let (totals, mut views) = (pages::totals(tx, cases.iter().map(|case| case.id)).await?, Vec::new());
+    let totals = pages::totals(tx, cases.iter().map(|case| case.id)).await?;
+    let mut views = Vec::new();
     for case in cases {
         let case: BatchQ = case.typed()?;
         let Progress { connection, role, queue_type, stage, .. } = case.progress.clone();

@@ -10,18 +10,17 @@ use super::{
     Connection, Tables, books,
     case::{self, OpenCase},
     client::Client,
-    hold::Release,
-    levels::Escalations,
+    hold, levels,
     process::Processor,
     read::Reader,
-    reread::Reread,
-    words::Lister,
+    reread::reread,
+    words,
 };
 use crate::{
     config::{Config, ConfigError},
     engine::{
-        CaseRequest, CaseType, Policy, QueueSpec, Txn, Workloads, cases::AnyCase, schedules::ScheduleSpec, serves,
-        verify::Check,
+        CaseRequest, CaseType, Duty, Policy, QueueSpec, Txn, USUAL_PAUSE, Workloads, cases::AnyCase, duty_fn,
+        schedules::ScheduleSpec, serves, verify::Check,
     },
     model::{Attention, Case, CaseAction, CaseId, CaseKind, Node, counted},
     store::{Db, Tx},
@@ -42,34 +41,37 @@ impl CaseType for Reads {
     }
 
     fn workloads(&self) -> Workloads {
-        let (Self { db, config, tables }, mut work) = (self, Workloads::default());
+        let Self { db, config, tables } = self;
+        let mut work = Workloads::default();
         for connection in Connection::all(config) {
-            let (settings, node_types) = (&connection.settings, config.queue(&connection.queue()).node_types);
+            let settings = &connection.settings;
+            let node_types = config.queue(&connection.queue()).node_types;
             work.schedules.extend(settings.queues.iter().map(|queue_type| {
-                let (zone, firing) =
-                    (config.timezone, OpenCase { connection: connection.clone(), queue_type: queue_type.clone() });
+                let zone = config.timezone;
+                let firing = OpenCase { connection: connection.clone(), queue_type: queue_type.clone() };
                 let timing = settings.timing_of(queue_type, zone);
                 ScheduleSpec::new(connection.schedule(queue_type), timing, zone, &node_types, Arc::new(firing))
             }));
             let reader = Reader { connection: connection.clone(), tables: tables.clone() };
             work.queues
                 .push(QueueSpec::of_steps(case::reads_queue(&connection.name), 1, Arc::new(reader)).on(&node_types));
-            let outcomes = settings.outcomes.clone();
             let processor = Processor {
                 tables: tables.clone(),
                 config: config.clone(),
-                outcomes,
+                outcomes: settings.outcomes.clone(),
                 fields: settings.fields.clone(),
                 dialect: db.dialect(),
             };
             work.queues.push(QueueSpec::configured(connection.queue(), POLICY, config, Arc::new(processor)));
-            work.duties.push(Arc::new(Reread { db: db.clone(), connection: connection.clone() }));
-            work.duties.push(Arc::new(Release { db: db.clone(), connection }));
+            work.duties.extend(duties(db, connection));
         }
-        let queues = Connection::all(config).map(|connection| connection.queue()).collect();
-        work.duties.push(Arc::new(Lister { db: db.clone(), queues }));
+        let queues = Vec::from_iter(Connection::all(config).map(|connection| connection.queue()));
+        let list = move |db| words::list(db, queues.clone());
+        work.duties.push(duty_fn("listing disputes for search", USUAL_PAUSE, db, list));
         if !config.service_levels.is_empty() {
-            work.duties.push(Arc::new(Escalations { db: db.clone(), config: config.clone() }));
+            let config = config.clone();
+            work.duties
+                .push(duty_fn("service levels", USUAL_PAUSE, db, move |db| levels::escalate(db, config.clone())));
         }
         work
     }
@@ -115,13 +117,14 @@ impl CaseType for Reads {
         for id in &cases {
             case::act(tx, &self.config, *id, request.action).await?;
         }
-        let (ids, status) =
-            (Vec::from_iter(cases.iter().map(CaseId::to_string)), AnyCase::read(tx, request.case).await?.status);
+        let ids = Vec::from_iter(cases.iter().map(CaseId::to_string));
+        let status = AnyCase::read(tx, request.case).await?.status;
         Ok(format!("{} {} now {status}", ids.join(", "), if ids.len() > 1 { "are" } else { "is" }))
     }
 
     async fn attention(&self, tx: &mut Tx, _: &[Node]) -> Result<Vec<Attention>> {
-        let (stranded, mut failed) = (case::stranded(tx).await?, case::failed_reads(tx, &self.config).await?);
+        let stranded = case::stranded(tx).await?;
+        let mut failed = case::failed_reads(tx, &self.config).await?;
         failed.retain(|case| stranded.iter().all(|stranded| stranded.0 != case.id));
         // One outage fails every queue type alike, and is one item.
         let item =
@@ -153,9 +156,21 @@ impl Reads {
     }
 }
 
+fn duties(db: &Db, connection: Connection) -> [Arc<dyn Duty>; 2] {
+    let name = connection.name.clone();
+    let pause = (connection.settings.reread_after / 4).clamp(Duration::from_millis(100), Duration::from_secs(10));
+    let held = connection.clone();
+    [
+        duty_fn(&format!("failed reads of visa.{name}"), pause, db, move |db| reread(db, connection.clone())),
+        duty_fn(&format!("held records of visa.{name}"), USUAL_PAUSE, db, move |db| hold::release(db, held.clone())),
+    ]
+}
+
 /// It marks nothing.
 async fn read_first_pages(connection: &Connection) -> Result<String> {
-    let (client, settings, mut pages) = (Client::new(connection)?, &connection.settings, 0);
+    let client = Client::new(connection)?;
+    let settings = &connection.settings;
+    let mut pages = 0;
     for queue_type in &settings.queues {
         pages += client.read(queue_type, 1).await.with_context(|| queue_type.clone())?.total_pages.unwrap_or(1);
     }

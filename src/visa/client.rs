@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     config::VisaConnection,
-    model::{Role, Sid, storable},
+    model::{Backoff, Role, Sid, storable},
     outside::http::{charset, client_builder, retry_after},
 };
 
@@ -83,8 +83,8 @@ impl Client {
         loop {
             match self.try_once(operation, &body).await {
                 Err(CallError { retry: Some(least), .. }) if tried < TRIES => {
-                    let backoff = self.settings.retry_delay.saturating_mul(1 << (tried - 1));
-                    tokio::time::sleep(backoff.max(least).min(LONGEST_PAUSE)).await;
+                    let pause = Backoff::doubling(self.settings.retry_delay, LONGEST_PAUSE).after_failures(tried);
+                    tokio::time::sleep(pause.max(least).min(LONGEST_PAUSE)).await;
                     tried += 1;
                 }
                 other => return other,
@@ -152,9 +152,11 @@ impl Client {
     }
 
     fn unreachable(&self, error: reqwest::Error) -> CallError {
-        let (timed_out, connecting, cut) =
-            (error.is_timeout(), error.is_connect(), error.is_body() || error.is_decode());
-        let (url, cause) = (&self.settings.url, anyhow::Error::from(error.without_url()).root_cause().to_string());
+        let timed_out = error.is_timeout();
+        let connecting = error.is_connect();
+        let cut = error.is_body() || error.is_decode();
+        let url = &self.settings.url;
+        let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
         match () {
             () if timed_out => {
                 let waited = humantime::format_duration(self.settings.timeout);

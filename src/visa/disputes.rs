@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::{
     config::Config,
     engine::failures,
-    model::{Dispute, DisputeFilter, DisputeKey, DisputeOrder, Move, Paging, QueueName, Sid, Time, VisaCaseNumber},
+    model::{
+        Dispute, DisputeFilter, DisputeKey, DisputeOrder, Move, Paging, QueueName, RecordKind, Sid, Time,
+        VisaCaseNumber,
+    },
     store::{self, Dialect, Json, Lock, Rows, Sql, Tx, from_row, rows, sql},
 };
 
@@ -107,7 +110,7 @@ pub(super) async fn pass_on_deadlines<'a>(
         let own = disputes.clone().filter(|dispute| dispute.key.role == connection.role);
         let deadlines: Vec<_> =
             own.map(|dispute| (dispute.key.visa_case_number.to_string(), dispute.respond_by)).collect();
-        failures::set_key_deadlines(tx, &QueueName::visa(name), &deadlines).await?;
+        tx.execute(failures::key_deadlines(&QueueName::visa(name), RecordKind::Visa, &deadlines)).await?;
     }
     Ok(())
 }
@@ -145,11 +148,8 @@ pub(super) async fn stood(tx: &mut Tx, key: DisputeKey, line: usize) -> store::R
 
 /// The roles in which a number is held.
 pub async fn with_number(tx: &mut Tx, number: VisaCaseNumber) -> store::Result<Vec<DisputeKey>> {
-    tx.all(sql!(
-        "SELECT visa_case_number, role FROM bq_disputes WHERE visa_case_number = $1 ORDER BY role DESC",
-        number
-    ))
-    .await
+    let select = "SELECT visa_case_number, role FROM bq_disputes WHERE visa_case_number = $1 ORDER BY role DESC";
+    tx.all(sql!(select, number)).await
 }
 
 pub(super) async fn one(tx: &mut Tx, key: DisputeKey) -> Result<Stored> {
@@ -208,9 +208,11 @@ pub fn page(filter: &DisputeFilter, paging: Paging<DisputeKey>, dialect: Dialect
         ),
     };
     let order = Vec::from_iter(first.into_iter().chain(["visa_case_number", "role"]));
-    let (mut select, (beyond, direction)) = (matching(COLUMNS, filter), paging.order.in_sql());
+    let mut select = matching(COLUMNS, filter);
+    let (beyond, direction) = paging.order.in_sql();
     if let Some(after) = paging.after {
-        let (number, role) = (select.parameter(after.visa_case_number), select.parameter(after.role));
+        let number = select.parameter(after.visa_case_number);
+        let role = select.parameter(after.role);
         let its = |first| {
             format!(
                 "coalesce((SELECT {first} FROM bq_disputes WHERE visa_case_number = {number} AND role = {role}), 0), "

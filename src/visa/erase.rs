@@ -14,24 +14,17 @@ pub async fn erase(tx: &mut Tx, number: VisaCaseNumber) -> Result<(Vec<DisputeKe
     if !keys.is_empty() {
         disputes::lock(tx, Lock::Exclusive).await?;
     }
-    let has_records = records::has_visa_key(tx, &number.to_string()).await?;
+    let has_records = records::has_batched_key(tx, &number.to_string()).await?;
     for (key, stored) in disputes::load(tx, keys).await? {
         let assignment = stored.dispute.assignment;
-        if has_records || !assignment.is_resolved() {
-            left.push(Left {
-                topic: Topic::Dispute(key),
-                status: assignment.to_string(),
-                finished: assignment.is_resolved(),
-            });
+        let finished = assignment.is_resolved();
+        if has_records || !finished {
+            left.push(Left { topic: Topic::Dispute(key), status: assignment.to_string(), finished });
             continue;
         }
         for table in ["bq_dispute_words", "bq_history", "bq_disputes"] {
-            tx.execute(sql!(
-                format!("DELETE FROM {table} WHERE visa_case_number = $1 AND role = $2"),
-                number,
-                key.role
-            ))
-            .await?;
+            let delete = format!("DELETE FROM {table} WHERE visa_case_number = $1 AND role = $2");
+            tx.execute(sql!(delete, number, key.role)).await?;
         }
         erased.push(key);
     }

@@ -39,7 +39,8 @@ pub async fn of(tx: &mut Tx, since: Time, until: Time) -> store::Result<Vec<Disp
     let select = sql!(select, since, until, tx.now());
     let (read, sums) = tokio::join!(tx.stream(select, 1000, sender), add_up);
     let figures = sums.into_iter().map(|((age, ending, currency), (count, sum, without_amount))| {
-        let (outcome, age) = (ending.unwrap_or("open".into()), age.map(|at| AGES[at].0));
+        let outcome = ending.unwrap_or("open".into());
+        let age = age.map(|at| AGES[at].0);
         DisputeFigures { outcome, age, currency, count, amount: sum.to_string(), without_amount }
     });
     read.map(|()| figures.collect())

@@ -2,11 +2,10 @@
 //! their disputes may be waiting there.
 
 use anyhow::Result;
-use async_trait::async_trait;
 
 use super::{Connection, case, pages};
 use crate::{
-    engine::{Duty, DutyState, Txn, stops::Stops},
+    engine::{DutyState, Txn, stops::Stops},
     model::{ScheduleName, Switch, Time},
     store::{self, Db, Lock, Tx, sql},
 };
@@ -18,7 +17,8 @@ pub struct Hold {
 
 /// The limit counts from the first of a run of failures, so a queue type that stays broken holds only once.
 pub async fn current(tx: &mut Tx, connection: &Connection) -> store::Result<Option<Hold>> {
-    let (now, limit) = (tx.now(), connection.settings.hold);
+    let now = tx.now();
+    let limit = connection.settings.hold;
     let mut failing = failing(tx).await?;
     failing.retain(|(name, since)| now.distance(*since) < limit && connection.schedules().any(|ours| ours == *name));
     if !failing.is_empty() {
@@ -45,32 +45,21 @@ pub(super) async fn note_whole_read(tx: &mut Tx, schedule: &str) -> store::Resul
 }
 
 /// Has what was held queued once the hold has ended, without waiting for the next read.
-pub(super) struct Release {
-    pub db: Db,
-    pub connection: Connection,
-}
-
-#[async_trait]
-impl Duty for Release {
-    fn name(&self) -> String {
-        format!("held records of visa.{}", self.connection.name)
+pub(super) async fn release(db: Db, connection: Connection) -> Result<DutyState> {
+    let name = &connection.name;
+    let mut look = db.read().await?;
+    let Some((case, _)) = pages::waiting(&mut look, name).await? else { return Ok(DutyState::Asleep) };
+    if current(&mut look, &connection).await?.is_some() || case::pending_reads(&mut look, name).await? > 0 {
+        return Ok(DutyState::Idle);
     }
-
-    async fn run(&self) -> Result<DutyState> {
-        let (name, mut look) = (&self.connection.name, self.db.read().await?);
-        let Some((case, _)) = pages::waiting(&mut look, name).await? else { return Ok(DutyState::Asleep) };
-        if current(&mut look, &self.connection).await?.is_some() || case::pending_reads(&mut look, name).await? > 0 {
-            return Ok(DutyState::Idle);
-        }
-        drop(look);
-        let mut tx = Txn::begin(&self.db).await?;
-        tx.lock_lane(&case::reads_queue(name), 0, Lock::Exclusive).await?;
-        if case::pending_reads(&mut tx, name).await? == 0 {
-            tx.enqueue_step(case::reads_queue(name), "read", case).await?;
-        }
-        tx.commit().await?;
-        Ok(DutyState::Busy)
+    drop(look);
+    let mut tx = Txn::begin(&db).await?;
+    tx.lock_lane(&case::reads_queue(name), 0, Lock::Exclusive).await?;
+    if case::pending_reads(&mut tx, name).await? == 0 {
+        tx.enqueue_step(case::reads_queue(name), "read", case).await?;
     }
+    tx.commit().await?;
+    Ok(DutyState::Busy)
 }
 
 /// How many marked records wait to be queued.

@@ -21,7 +21,7 @@ use crate::{
     config::Config,
     engine::BATCH,
     files::{ColumnType, Columns, FileError, Others, Row, Table, excerpt},
-    model::{Dispute, DisputeKey, FileFormat, Time, last_four, mask_cards, unguarded},
+    model::{Dispute, DisputeKey, FileFormat, Time, counted, last_four, mask_cards, thousands, unguarded},
     store::{Lock, Tx},
 };
 
@@ -65,10 +65,13 @@ pub async fn import(
     format: &FileFormat,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Imported> {
-    let (rules, now) = (tables.rules()?, tx.now());
+    let rules = tables.rules()?;
+    let now = tx.now();
     disputes::lock(tx, Lock::Exclusive).await?;
-    let (mut imported, mut batch) = (Imported::default(), Vec::new());
-    let (mut seen, hasher) = (HashMap::new(), RandomState::new());
+    let mut imported = Imported::default();
+    let mut batch = Vec::new();
+    let mut seen = HashMap::new();
+    let hasher = RandomState::new();
     let types = vec![("amount".into(), ColumnType::Decimal), ("respond_by".into(), ColumnType::Date)];
     for row in Table::open(file, format, &COLUMNS)?.typed(types) {
         let row = row?;
@@ -80,9 +83,8 @@ pub async fn import(
             None => batch.push(dispute),
             Some((_, earlier)) if earlier == content => {}
             Some((line, _)) => {
-                return Err(row
-                    .error(format!("this dispute is also on line {line}, with other values; keep one of the two"))
-                    .into());
+                let why = format!("this dispute is also on line {line}, with other values; keep one of the two");
+                return Err(row.error(why).into());
             }
         }
         if batch.len() == BATCH {
@@ -171,12 +173,7 @@ async fn write(tx: &mut Tx, config: &Config, batch: Vec<Dispute>, imported: &mut
 
 impl std::fmt::Display for Imported {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(
-            f,
-            "Added {} and updated {}",
-            crate::model::counted(self.added, "dispute"),
-            crate::model::thousands(self.updated)
-        )?;
+        write!(f, "Added {} and updated {}", counted(self.added, "dispute"), thousands(self.updated))?;
         match Vec::from_iter(self.passed_over.iter().cloned()) {
             names if names.is_empty() => Ok(()),
             names => write!(f, "; passed over the unknown columns {}", names.join(", ")),

@@ -185,13 +185,14 @@ impl Facts {
         // Formats S and T may give a legacy reason code where D gives the condition.
         let condition =
             first(&[&fields.dc_code]).or_else(|| first(&[&fields.reason_code]).filter(|code| code.contains('.')));
+        let sid = text(&fields.sid).and_then(|sid| sid.parse().ok());
+        let number = text(&fields.visa_case_number).and_then(|number| number.parse().ok());
+        let reasons =
+            [&fields.dc_code_description, &fields.reason_code_description, &fields.reject_reason, &fields.reason];
+        let deadlines = [&fields.date_to_respond, &fields.days_to_act, &fields.days_to_respond];
         Ok(Self {
-            sid: text(&fields.sid)
-                .and_then(|sid| sid.parse().ok())
-                .ok_or("the item has no usable BatchQueueItemSID")?,
-            number: text(&fields.visa_case_number)
-                .and_then(|n| n.parse().ok())
-                .ok_or("the item has no usable VisaCaseNumber")?,
+            sid: sid.ok_or("the item has no usable BatchQueueItemSID")?,
+            number: number.ok_or("the item has no usable VisaCaseNumber")?,
             status: first(&[&fields.case_status]),
             member_case_number: first(&[&fields.member_case_number]),
             arn: first(&[&fields.arn]),
@@ -199,22 +200,13 @@ impl Facts {
             amount: first(&[&money["value"], money]),
             currency: first(&[&money["currency"]]),
             condition,
-            reason: [
-                &fields.dc_code_description,
-                &fields.reason_code_description,
-                &fields.reject_reason,
-                &fields.reason,
-            ]
-            .into_iter()
-            .find_map(words),
+            reason: reasons.into_iter().find_map(words),
             merchant: first(&[&fields.merchant_name]),
             last_four: first(&[&fields.account_number, &fields.consumer_account_number, &fields.token])
                 .map(|masked| masked.replace('*', "")),
             respond_by: date(&fields.date_to_respond),
             days: [&fields.days_to_act, &fields.days_to_respond].into_iter().find_map(whole_days),
-            has_deadline: [&fields.date_to_respond, &fields.days_to_act, &fields.days_to_respond]
-                .into_iter()
-                .any(|field| words(field).is_some()),
+            has_deadline: deadlines.into_iter().any(|field| words(field).is_some()),
         })
     }
 

@@ -3,35 +3,22 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use async_trait::async_trait;
 use serde_json::json;
 
 use super::disputes;
 use crate::{
-    config::{Config, ServiceLevel},
-    engine::{BATCH, Destination, Duty, DutyState, NewRecord, Txn},
-    model::{Assignment, Dispute, DisputeKey, QueueName, Time},
+    config::{Config, Escalation, Limit, ServiceLevel},
+    engine::{BATCH, Destination, DutyState, NewRecord, Txn},
+    model::{Assignment, Dispute, DisputeKey, Time},
     rules::Span,
     store::{self, Db, Lock, Tx, rows, sql},
 };
 
 /// The goal and the deadline.
 pub(super) fn limits(config: &Config, assignment: &Assignment, assigned_at: Time) -> [Option<Time>; 2] {
-    let level = config.service_levels.get(assignment);
-    level.map_or([None; 2], |level| {
-        [level.goal, level.deadline].map(|limit| Some(reached(config, level, limit?, assigned_at)))
-    })
-}
-
-fn reached(config: &Config, level: &ServiceLevel, limit: Span, assigned_at: Time) -> Time {
-    let after = |start, span: Span| span.after(start, config.calendar(level.calendar.as_ref()), config.timezone);
-    after(after(assigned_at, level.delay), limit)
-}
-
-/// Those that were assigned by then have reached the limit.
-fn assigned_by(config: &Config, level: &ServiceLevel, limit: Span, now: Time) -> Time {
-    let before = |end, span: Span| span.before(end, config.calendar(level.calendar.as_ref()), config.timezone);
-    if level.delay == Span::default() { before(now, limit) } else { before(before(now, limit), level.delay) }
+    let Some(level) = config.service_levels.get(assignment) else { return [None; 2] };
+    let ready = level.ready_at(config, assigned_at);
+    [Limit::Goal, Limit::Deadline].map(|limit| level.reached(config, limit, ready))
 }
 
 /// How many disputes have been at `assignment` for longer than `limit`, counting to `most`.
@@ -45,87 +32,57 @@ pub async fn past(
 ) -> store::Result<i64> {
     let select = "SELECT count(*) FROM (SELECT 1 FROM bq_disputes
                   WHERE assignment = $1 AND escalated IN (0, 1, 2) AND assigned_at <= $2 LIMIT $3) AS late";
-    tx.one(sql!(select, assignment, assigned_by(config, level, limit, tx.now()), most)).await
+    tx.one(sql!(select, assignment, level.assigned_by(config, limit, tx.now()), most)).await
 }
 
-pub(super) struct Escalations {
-    pub db: Db,
-    pub config: Arc<Config>,
-}
-
-/// The goal or the deadline of one assignment.
-struct Limit<'a> {
-    assignment: &'a Assignment,
-    name: &'a str,
-    /// The value of `escalated` before it has passed.
-    step: i64,
-    level: &'a ServiceLevel,
-    after: Span,
-    queue: Option<&'a QueueName>,
-}
-
-#[async_trait]
-impl Duty for Escalations {
-    fn name(&self) -> String {
-        "service levels".into()
-    }
-
-    async fn run(&self) -> Result<DutyState> {
-        let mut escalated = false;
-        for (assignment, level) in &self.config.service_levels {
-            // Without a goal, the first step passes in silence at the deadline.
-            let limits = [
-                ("goal", level.goal.or(level.deadline), &level.on_goal),
-                ("deadline", level.deadline, &level.on_deadline),
-            ];
-            for (step, (name, limit, queue)) in (0..).zip(limits) {
-                if let Some(limit) = limit {
-                    let limit = Limit { assignment, name, step, level, after: limit, queue: queue.as_ref() };
-                    escalated |= self.escalate(&limit).await?;
-                }
-            }
+pub(super) async fn escalate(db: Db, config: Arc<Config>) -> Result<DutyState> {
+    let mut escalated = false;
+    for (assignment, level) in &config.service_levels {
+        for limit in [Limit::Goal, Limit::Deadline] {
+            escalated |= escalate_past(&db, &config, assignment, level, limit).await?;
         }
-        Ok(DutyState::busy_if(escalated))
     }
+    Ok(DutyState::busy_if(escalated))
 }
 
-impl Escalations {
-    async fn escalate(&self, limit: &Limit<'_>) -> Result<bool> {
-        let select = format!(
-            "SELECT {} FROM bq_disputes d WHERE assignment = $1 AND escalated = $2 AND assigned_at <= $3 LIMIT $4",
-            disputes::COLUMNS
-        );
-        let select = sql!(
-            select,
-            limit.assignment,
-            limit.step,
-            assigned_by(&self.config, limit.level, limit.after, self.db.now()),
-            BATCH
-        );
-        if self.db.read().await?.all::<Dispute>(select.clone()).await?.is_empty() {
-            return Ok(false);
-        }
-        let mut tx = Txn::begin(&self.db).await?;
-        disputes::lock(&mut tx, Lock::Exclusive).await?;
-        let late: Vec<Dispute> = tx.all(select).await?;
-        let raised =
-            rows!(&late, |d| { visa_case_number: d.key.visa_case_number, role: d.key.role, escalated: limit.step + 1 });
-        tx.execute(raised.update("bq_disputes", 2)).await?;
-        if let Some(queue) = limit.queue {
-            let records = late.iter().map(|dispute| {
-                let DisputeKey { visa_case_number, role } = dispute.key;
-                let payload = json!({
-                    "visa_case_number": visa_case_number, "role": role, "assignment": dispute.assignment,
-                    "passed": limit.name, "at": reached(&self.config, limit.level, limit.after, dispute.assigned_at),
-                    "dispute": disputes::with_all_fields(dispute.clone(), &self.config),
-                });
-                NewRecord::new(Some(visa_case_number.to_string()), payload.to_string())
+async fn escalate_past(
+    db: &Db,
+    config: &Config,
+    assignment: &Assignment,
+    level: &ServiceLevel,
+    limit: Limit,
+) -> Result<bool> {
+    // Without a goal, that passes in silence at the deadline.
+    let Some(span) = level.span(limit).or(level.deadline) else { return Ok(false) };
+    let passed_before = i64::from(limit == Limit::Deadline);
+    let select = format!(
+        "SELECT {} FROM bq_disputes d WHERE assignment = $1 AND escalated = $2 AND assigned_at <= $3 LIMIT $4",
+        disputes::COLUMNS
+    );
+    let select = sql!(select, assignment, passed_before, level.assigned_by(config, span, db.now()), BATCH);
+    if db.read().await?.all::<Dispute>(select.clone()).await?.is_empty() {
+        return Ok(false);
+    }
+    let mut tx = Txn::begin(db).await?;
+    disputes::lock(&mut tx, Lock::Exclusive).await?;
+    let late: Vec<Dispute> = tx.all(select).await?;
+    let raised =
+        rows!(&late, |d| { visa_case_number: d.key.visa_case_number, role: d.key.role, escalated: passed_before + 1 });
+    tx.execute(raised.update("bq_disputes", 2)).await?;
+    if let Some(queue) = level.escalation(limit).and_then(Escalation::queue) {
+        let records = late.iter().map(|dispute| {
+            let DisputeKey { visa_case_number, role } = dispute.key;
+            let at = level.reached(config, limit, level.ready_at(config, dispute.assigned_at));
+            let payload = json!({
+                "visa_case_number": visa_case_number, "role": role, "assignment": dispute.assignment,
+                "passed": limit.to_string(), "at": at, "dispute": disputes::with_all_fields(dispute.clone(), config),
             });
-            tx.enqueue(&Destination::messages(&self.config, queue.clone(), "service level"), records.collect()).await?;
-        }
-        tx.commit().await?;
-        Ok(true)
+            NewRecord::new(Some(visa_case_number.to_string()), payload.to_string())
+        });
+        tx.enqueue(&Destination::messages(config, queue.clone(), "service level"), records.collect()).await?;
     }
+    tx.commit().await?;
+    Ok(true)
 }
 
 #[cfg(test)]
@@ -147,10 +104,9 @@ mod tests {
         let mut tx = db.write().await.unwrap();
         disputes::save(&mut tx, &waiting, &[]).await.unwrap();
         tx.commit().await.unwrap();
-        let duty = Escalations { db: db.clone(), config: config.clone() };
         let escalated_after = async |days: u32| {
             db.advance_clock(DAY * days);
-            while duty.run().await.unwrap() == DutyState::Busy {}
+            while escalate(db.clone(), config.clone()).await.unwrap() == DutyState::Busy {}
             let select = sql!("SELECT key, payload FROM bq_records ORDER BY key, id");
             let records: Vec<(String, store::Json<serde_json::Value>)> =
                 db.read().await.unwrap().all(select).await.unwrap();

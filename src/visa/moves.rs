@@ -65,7 +65,8 @@ impl<'a> Moves<'a> {
     }
 
     pub fn add(&mut self, dispute: Dispute, line: Move) {
-        let (key, before) = (dispute.key, self.latest(dispute.key));
+        let key = dispute.key;
+        let before = self.latest(dispute.key);
         let moves = before.map_or(0, |before| before.moves) + 1;
         let newest_sid = self.newest_sid(key).max(line.sid);
         // Moving on cancels the service level of the assignment that is left.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     engine::{Destination, NewRecord, Start, Txn},
-    model::{CaseId, Mark, Page, PageCounts, PageId, QueueName, RecordId, RecordKind, Sid, Time},
+    model::{BatchId, CaseId, Mark, Page, PageCounts, QueueName, RecordId, RecordKind, Sid, Time},
     store::{self, Json, Tx, from_row, rows, sql},
 };
 
@@ -26,8 +26,11 @@ pub(super) struct Judged {
 
 impl Judged {
     pub fn new(item: Item, case: &Progress, rules: &Rules, read_at: Time) -> Result<Self> {
-        let (identity, sid, facts) = (item.identity(), item.sid, item.facts());
-        if let Some(reason) = rules.ignores(&Offer::new(case.role, &case.queue_type, text(&item.body["CaseStatus"]))) {
+        let identity = item.identity();
+        let sid = item.sid;
+        let facts = item.facts();
+        let offer = Offer { role: case.role, queue_type: &case.queue_type, status: text(&item.body["CaseStatus"]) };
+        if let Some(reason) = rules.ignores(&offer) {
             return Ok(Self { identity, sid, record: Err(reason) });
         }
         let key =
@@ -107,19 +110,22 @@ pub(super) async fn save(tx: &mut Txn, case: &BatchQ, pages: Vec<(i64, Vec<Judge
     })
     .insert_into("bq_pages");
     insert.push(" ORDER BY page RETURNING id");
-    let mut page_ids: Vec<PageId> = tx.all(insert).await?;
+    let mut page_ids: Vec<BatchId> = tx.all(insert).await?;
     page_ids.sort();
 
-    let (mut identities, mut records, mut spans) = (Vec::new(), Vec::new(), Vec::new());
+    let mut identities = Vec::new();
+    let mut records = Vec::new();
+    let mut spans = Vec::new();
     for (page, id) in pages.iter_mut().zip(&page_ids) {
         spans.push(records.len()..records.len() + page.new.len());
         for (identity, record) in page.new.drain(..) {
             identities.push(identity);
-            records.push(NewRecord { page: Some(*id), ..record });
+            records.push(NewRecord { batch: Some(*id), ..record });
         }
     }
     let to = Destination::new(QueueName::visa(&progress.connection), RecordKind::Visa);
-    let (ids, now) = (tx.enqueue(&Destination { case: Some(case.id), ..to }, records).await?, tx.now());
+    let ids = tx.enqueue(&Destination { case: Some(case.id), ..to }, records).await?;
+    let now = tx.now();
     let seen = rows!(identities.iter().zip(&ids), |(identity, id)| {
         identity: identity, connection: progress.connection, record_id: id, at: now,
     });
@@ -131,17 +137,17 @@ pub(super) async fn save(tx: &mut Txn, case: &BatchQ, pages: Vec<(i64, Vec<Judge
 }
 
 /// The id, number and SIDs of each page of this pass that is not marked yet.
-pub(super) async fn unmarked(tx: &mut Tx, case: &BatchQ) -> store::Result<Vec<(PageId, i64, Json<Vec<Sid>>)>> {
+pub(super) async fn unmarked(tx: &mut Tx, case: &BatchQ) -> store::Result<Vec<(BatchId, i64, Json<Vec<Sid>>)>> {
     let select = "SELECT p.id, p.page, c.sids FROM bq_pages p CROSS JOIN bq_page_contents c
                   WHERE p.case_id = $1 AND p.pass = $2 AND p.mark <> 'Yes' AND c.page_id = p.id ORDER BY p.id";
     tx.all(sql!(select, case.id, case.progress.pass)).await
 }
 
-async fn sids(tx: &mut Tx, page: PageId) -> store::Result<Vec<Sid>> {
+async fn sids(tx: &mut Tx, page: BatchId) -> store::Result<Vec<Sid>> {
     Ok(tx.one::<Json<_>>(sql!("SELECT sids FROM bq_page_contents WHERE page_id = $1", page)).await?.0)
 }
 
-pub(super) async fn record_marks(tx: &mut Tx, marks: &[(PageId, Mark)]) -> store::Result<()> {
+pub(super) async fn record_marks(tx: &mut Tx, marks: &[(BatchId, Mark)]) -> store::Result<()> {
     tx.execute(rows!(marks, |(id, mark)| { id: id, mark: mark }).update("bq_pages", 1)).await.map(drop)
 }
 
@@ -165,7 +171,7 @@ pub(super) async fn vouch_for_earlier(tx: &mut Tx, case: &BatchQ, refused: &Hash
 pub(super) async fn queue_some(tx: &mut Txn, connection: &str) -> Result<BTreeSet<CaseId>> {
     const RECORDS: i64 = 3000;
     let select = "SELECT id, case_id, saved FROM bq_pages WHERE connection = $1 AND queued IS NULL AND mark = 'Yes' ORDER BY id LIMIT 100";
-    let mut pages: Vec<(PageId, CaseId, i64)> = tx.all(sql!(select, connection)).await?;
+    let mut pages: Vec<(BatchId, CaseId, i64)> = tx.all(sql!(select, connection)).await?;
     let mut before = 0;
     pages.retain(|(_, _, saved)| {
         before += saved;
@@ -230,7 +236,7 @@ pub(super) async fn of_case(tx: &mut Tx, case: CaseId) -> store::Result<Vec<Page
 }
 
 /// The number and the mark of each of these pages.
-pub async fn marks(tx: &mut Tx, pages: BTreeSet<PageId>) -> store::Result<BTreeMap<PageId, (i64, Mark)>> {
+pub async fn marks(tx: &mut Tx, pages: BTreeSet<BatchId>) -> store::Result<BTreeMap<BatchId, (i64, Mark)>> {
     let select = sql!("SELECT p.id, p.page, p.mark FROM @rows CROSS JOIN bq_pages p WHERE p.id = v.id");
     Ok(tx.all(select.with(rows!(pages, |id| { id: id }))).await?.into_iter().collect())
 }

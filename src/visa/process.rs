@@ -42,7 +42,8 @@ impl Handler for Processor {
 
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
         let rules = self.tables.rules()?;
-        let (mut outcomes, mut arrivals) = (vec![Outcome::COMPLETED; records.len()], Vec::new());
+        let mut outcomes = vec![Outcome::COMPLETED; records.len()];
+        let mut arrivals = Vec::new();
         for (record, outcome) in records.iter().zip(&mut outcomes) {
             let arrival = Arrival::read(record.ticket.id, &record.payload);
             match arrival.and_then(|arrival| arrival.copying(&self.fields, &record.payload, &self.config)) {
@@ -55,7 +56,9 @@ impl Handler for Processor {
         let tx = work.tx().await?;
         disputes::lock(tx, Lock::Shared).await?;
         let known = disputes::load(tx, arrivals.iter().map(|(arrival, _)| arrival.key)).await?;
-        let (now, mut moves, mut halted) = (tx.now(), Moves::new(known, self.outcomes.as_ref()), HashSet::new());
+        let now = tx.now();
+        let mut moves = Moves::new(known, self.outcomes.as_ref());
+        let mut halted = HashSet::new();
         for (arrival, outcome) in arrivals {
             let key = arrival.key;
             if halted.contains(&key) {
@@ -80,11 +83,8 @@ impl Handler for Processor {
 
     async fn settled(&self, tx: &mut Txn, records: &[Claimed]) -> Result<()> {
         let failed = records.iter().filter(|record| record.ticket.state == State::Failed);
-        let known = disputes::load(
-            tx,
-            failed.filter_map(|record| Some(Arrival::read(record.ticket.id, &record.payload).ok()?.key)),
-        )
-        .await?;
+        let keys = failed.filter_map(|record| Some(Arrival::read(record.ticket.id, &record.payload).ok()?.key));
+        let known = disputes::load(tx, keys).await?;
         Ok(disputes::pass_on_deadlines(tx, &self.config, known.values().map(|stored| &stored.dispute)).await?)
     }
 }
@@ -101,7 +101,8 @@ pub async fn forecast(
     if let Some(problem) = tables.problem() {
         anyhow::bail!(problem);
     }
-    let (rules, now) = (tables.rules()?, tx.now());
+    let rules = tables.rules()?;
+    let now = tx.now();
     let read = |(ticket, payload): &(Ticket, String)| {
         let mut own = config.visa.iter().filter(|(name, _)| QueueName::visa(name) == ticket.queue);
         own.try_fold(Arrival::read(ticket.id, payload)?, |arrival, (_, visa)| {
@@ -115,12 +116,8 @@ pub async fn forecast(
             let dispute = moved.get(&arrival.key).or(known.get(&arrival.key).map(|stored| &stored.dispute));
             let (dispute, line) = arrival.apply(&rules, dispute, None, now)?;
             moved.insert(dispute.key, dispute);
-            Ok(format!(
-                "{}: {} to {}",
-                line.action,
-                line.from.map_or("a new dispute".into(), |from| from.to_string()),
-                line.to
-            ))
+            let from = line.from.map_or("a new dispute".into(), |from| from.to_string());
+            Ok(format!("{}: {from} to {}", line.action, line.to))
         });
         let succeeds = Some(applied.is_ok());
         let outcome = applied.unwrap_or_else(|failure| format!("{}: {}", failure.cause, failure.error));

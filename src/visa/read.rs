@@ -148,26 +148,31 @@ impl Reader {
 
     async fn mark(&self, work: &mut Work, client: &Client, case: BatchQ) -> Result<()> {
         let unmarked = pages::unmarked(&mut work.db().read().await?, &case).await?;
-        let (mut marked, mut refused) = (HashSet::new(), HashSet::new());
-        let (mut marks, mut recorded_at, mut unanswered, mut error) = (Vec::new(), Instant::now(), 0, None);
+        let mut marked = HashSet::new();
+        let mut refused = HashSet::new();
+        let mut marks = Vec::new();
+        let mut recorded_at = Instant::now();
+        let mut unanswered = 0;
+        let mut error = None;
         let mut bad_credentials = None;
         for (page, number, Json(mut sids)) in unmarked {
             // Shifting pages can list an item twice, and nobody knows what marking it twice does.
             sids.retain(|sid| !marked.contains(sid));
-            let answer = if unanswered < MOST_UNANSWERED_MARKS && bad_credentials.is_none() {
-                Some(client.mark(&sids).await)
-            } else {
-                None
-            };
-            let mark = if matches!(answer, Some(Ok(()))) { Mark::Yes } else { Mark::Failed };
-            if let Some(answer) = answer {
-                unanswered = if answer.as_ref().is_err_and(|failure| !failure.answered) { unanswered + 1 } else { 0 };
-                bad_credentials = answer.as_ref().err().filter(|failure| failure.refused).map(ToString::to_string);
-                error =
-                    error.or(answer.err().map(|failure| format!("page {number} was not marked as read: {failure}")));
+            let is_worth_trying = unanswered < MOST_UNANSWERED_MARKS && bad_credentials.is_none();
+            let answer = if is_worth_trying { Some(client.mark(&sids).await) } else { None };
+            if let Some(Err(failure)) = &answer {
+                unanswered = if failure.answered { 0 } else { unanswered + 1 };
+                bad_credentials = failure.refused.then(|| failure.to_string());
+                error.get_or_insert_with(|| format!("page {number} was not marked as read: {failure}"));
             }
-            if mark == Mark::Yes { &mut marked } else { &mut refused }.extend(sids);
-            marks.push((page, mark));
+            if let Some(Ok(())) = answer {
+                unanswered = 0;
+                marked.extend(sids);
+                marks.push((page, Mark::Yes));
+            } else {
+                refused.extend(sids);
+                marks.push((page, Mark::Failed));
+            }
             if recorded_at.elapsed() >= MARKS_RECORDED_EVERY {
                 pages::record_marks(work.tx().await?, &std::mem::take(&mut marks)).await?;
                 work.note_progress();
@@ -239,7 +244,8 @@ async fn fetch(
     let room = Arc::new(Semaphore::new(ITEMS_AHEAD));
     for number in progress.pages_read + 1..=LAST_PAGE {
         let page = async {
-            let (listing, rules) = (client.read(&progress.queue_type, number).await?, tables.rules()?);
+            let listing = client.read(&progress.queue_type, number).await?;
+            let rules = tables.rules()?;
             let items = listing.items.into_iter().map(|item| Judged::new(item, &progress, &rules, db.now()));
             Ok((items.collect::<Result<_>>()?, listing.total_pages))
         };

@@ -70,7 +70,7 @@ impl Arrival {
     ) -> Result<(Dispute, Move), Failure> {
         let Self { key, facts, .. } = self;
         let is_late = newest > Some(facts.sid);
-        let offer = Offer::new(key.role, &self.queue_type, facts.status.as_deref());
+        let offer = Offer { role: key.role, queue_type: &self.queue_type, status: facts.status.as_deref() };
         let condition = facts.condition.as_deref().or(dispute.and_then(|dispute| dispute.condition.as_deref()));
         let at = dispute.map(|dispute| &dispute.assignment);
         let not_found =
@@ -153,7 +153,7 @@ pub fn new_dispute(key: DisputeKey, assignment: Assignment, now: Time) -> Disput
 }
 
 pub fn follow(rule: &ResumeRule, dispute: &mut Dispute, respond_by: Option<Time>, now: Time) -> Move {
-    let from = Some(dispute.assignment.clone());
+    let from = dispute.assignment.clone();
     if let Some(next) = &rule.next {
         dispute.respond_by = respond_by.filter(|_| !next.is_resolved());
         if !next.is(&dispute.assignment) {
@@ -162,16 +162,7 @@ pub fn follow(rule: &ResumeRule, dispute: &mut Dispute, respond_by: Option<Time>
     }
     (dispute.flagged, dispute.updated_at) = (rule.flag.unwrap_or(dispute.flagged), now);
     dispute.flag_reason.take_if(|_| !dispute.flagged);
-    Move {
-        sid: None,
-        record: None,
-        action: rule.action.clone(),
-        from,
-        to: dispute.assignment.clone(),
-        at: now,
-        by: None,
-        reason: None,
-    }
+    Move::new(&rule.action, from, dispute.assignment.clone(), now)
 }
 
 #[cfg(test)]

@@ -3,108 +3,94 @@
 use crate::{
     files::{Columns, FileError, Others, Row, Written, excerpt},
     model::{Assignment, Role},
-    rules::{Condition, Fact},
+    rules::{Condition, DecisionRow, DecisionTable, Fact},
 };
 
+// The order of a row's tests. All tables have role, queue, status and unless, and the resume table has two more.
+const ROLE: usize = 0;
+const QUEUE: usize = 1;
+const FLOW: usize = 4;
+const AT: usize = 5;
+
 pub struct Rules {
-    pub accept: Vec<AcceptRule>,
-    pub owner: Vec<OwnerRule>,
-    pub resume: Vec<ResumeRule>,
+    pub accept: DecisionTable<AcceptRule>,
+    pub owner: DecisionTable<OwnerRule>,
+    pub resume: DecisionTable<ResumeRule>,
 }
 
-/// A row of one of the tables.
+/// The result of a row of one of the tables.
 pub trait Rule: Sized {
     const COLUMNS: Columns<'static>;
     const BUILT_IN: (&str, &str);
 
-    fn read(row: &Row) -> Result<Self, FileError>;
+    fn read(row: &Row) -> Result<DecisionRow<Self>, FileError>;
 }
 
 /// An item, as far as the tables look at it.
 pub struct Offer<'a> {
-    role: Fact<'a>,
-    queue_type: Fact<'a>,
-    status: Fact<'a>,
+    pub role: Role,
+    pub queue_type: &'a str,
+    pub status: Option<&'a str>,
 }
 
 impl<'a> Offer<'a> {
-    pub fn new(role: Role, queue_type: &'a str, status: Option<&'a str>) -> Self {
-        let status = Fact::name(status.unwrap_or_default());
-        Self { role: Fact::name(role.into()), queue_type: Fact::name(queue_type), status }
+    fn facts(&self, flow: &'a str, at: &'a str) -> [Option<Fact<'a>>; 6] {
+        let status = self.status.unwrap_or_default();
+        [self.role.into(), self.queue_type, status, status, flow, at].map(|text| Some(Fact::name(text)))
     }
 }
 
 /// A condition on text. It has no range, so it can compare any value.
-struct Cell(Condition);
-
-impl Cell {
-    fn read(row: &Row, column: &str, read: fn(Written) -> Result<Condition, String>) -> Result<Self, FileError> {
-        let text = row.get(column).unwrap_or_default();
-        let blame = |why: &str| row.error(format!("{column} `{}` {why}", excerpt(text)));
-        match read(Written { text, spelling: row.spelling() }).map_err(|why| blame(&why))? {
-            condition if condition.has_range() => Err(blame("is a range, and the column holds names")),
-            condition => Ok(Self(condition)),
-        }
+fn cell(row: &Row, column: &str, read: fn(Written) -> Result<Condition, String>) -> Result<Condition, FileError> {
+    let text = row.get(column).unwrap_or_default();
+    let blame = |why: &str| row.error(format!("{column} `{}` {why}", excerpt(text)));
+    match read(Written { text, spelling: row.spelling() }).map_err(|why| blame(&why))? {
+        condition if condition.has_range() => Err(blame("is a range, and the column holds names")),
+        condition => Ok(condition),
     }
+}
 
-    /// Of a column that has only these two values.
-    fn read_either(row: &Row, column: &str, values: [&str; 2]) -> Result<Self, FileError> {
-        let cell = Self::read(row, column, Condition::read)?;
-        let is_known = |name: &str| values.iter().any(|value| value.eq_ignore_ascii_case(name));
-        if cell.0.values().all(is_known) && values.iter().any(|value| cell.holds(&Fact::name(value))) {
-            return Ok(cell);
-        }
-        let text = row.get(column).unwrap_or_default();
-        Err(row.error(format!("{column} is '{text}'; write {} or any", values.join(", "))))
+/// Of a column that has only these two values.
+fn either(row: &Row, column: &str, values: [&str; 2]) -> Result<Condition, FileError> {
+    let cell = cell(row, column, Condition::read)?;
+    let is_known = |name: &str| values.iter().any(|value| value.eq_ignore_ascii_case(name));
+    if cell.values().all(is_known) && values.iter().any(|value| holds(&cell, value)) {
+        return Ok(cell);
     }
+    let text = row.get(column).unwrap_or_default();
+    Err(row.error(format!("{column} is '{text}'; write {} or any", values.join(", "))))
+}
 
-    fn holds(&self, fact: &Fact) -> bool {
-        self.0.holds(fact) == Ok(true)
-    }
+fn holds(cell: &Condition, name: &str) -> bool {
+    cell.holds(&Fact::name(name)) == Ok(true)
+}
 
-    /// Whether it holds by naming the value, and not by `any` or `not`.
-    fn names(&self, fact: &Fact) -> bool {
-        !self.0.is_any() && !self.0.is_negated() && self.holds(fact)
-    }
+/// Whether it holds by naming the value, and not by `any` or `not`.
+fn names(cell: &Condition, name: &str) -> bool {
+    !cell.is_any() && !cell.is_negated() && holds(cell, name)
+}
 
-    /// Whether it has this very word among its alternatives.
-    fn lists(&self, word: &str) -> bool {
-        !self.0.is_negated() && self.0.values().any(|value| value == word)
-    }
+/// Whether it has this very word among its alternatives.
+fn lists(cell: &Condition, word: &str) -> bool {
+    !cell.is_negated() && cell.values().any(|value| value == word)
 }
 
 fn required<'a>(row: &'a Row, column: &str) -> Result<&'a str, FileError> {
     row.get(column).ok_or_else(|| row.error(format!("{column} is empty; fill it in")))
 }
 
-/// The columns that all three tables share.
-struct When {
-    role: Cell,
-    queue: Cell,
-    status: Cell,
-    unless: Option<Cell>,
-}
-
-impl When {
-    fn read(row: &Row) -> Result<Self, FileError> {
-        Ok(Self {
-            role: Cell::read_either(row, "role", [Role::Issuer, Role::Acquirer].map(Into::into))?,
-            queue: Cell::read(row, "queue", Condition::read)?,
-            status: Cell::read(row, "status", Condition::read_words)?,
-            unless: Some(Cell::read(row, "unless", Condition::read_words)?).filter(|cell| !cell.0.is_any()),
-        })
-    }
-
-    fn matches(&self, offer: &Offer) -> bool {
-        self.role.holds(&offer.role)
-            && self.queue.holds(&offer.queue_type)
-            && self.status.holds(&offer.status)
-            && !self.unless.as_ref().is_some_and(|unless| unless.holds(&offer.status))
-    }
+/// With the tests that all three tables share, and then `more`.
+fn decision_row<T>(row: &Row, more: Vec<Condition>, then: T) -> Result<DecisionRow<T>, FileError> {
+    let shared = [
+        either(row, "role", [Role::Issuer, Role::Acquirer].map(Into::into))?,
+        cell(row, "queue", Condition::read)?,
+        cell(row, "status", Condition::read_words)?,
+        cell(row, "unless", Condition::read_words)?.negated(),
+    ];
+    Ok(DecisionRow { line: row.line(), tests: shared.into_iter().chain(more).map(Into::into).collect(), then })
 }
 
 pub struct AcceptRule {
-    when: When,
     ignored_because: Option<String>,
 }
 
@@ -116,7 +102,7 @@ impl Rule for AcceptRule {
     };
     const BUILT_IN: (&str, &str) = ("accept.csv", include_str!("../../assets/accept.csv"));
 
-    fn read(row: &Row) -> Result<Self, FileError> {
+    fn read(row: &Row) -> Result<DecisionRow<Self>, FileError> {
         let ignored_because = match required(row, "decision")?.to_lowercase().as_str() {
             "process" => None,
             "ignore" => {
@@ -124,12 +110,11 @@ impl Rule for AcceptRule {
             }
             other => return Err(row.error(format!("decision is '{other}'; write process or ignore"))),
         };
-        Ok(Self { when: When::read(row)?, ignored_because })
+        decision_row(row, Vec::new(), Self { ignored_because })
     }
 }
 
 pub struct OwnerRule {
-    when: When,
     /// `None` for the first to bring it.
     owner: Option<String>,
 }
@@ -142,12 +127,12 @@ impl Rule for OwnerRule {
     };
     const BUILT_IN: (&str, &str) = ("owner.csv", include_str!("../../assets/owner.csv"));
 
-    fn read(row: &Row) -> Result<Self, FileError> {
+    fn read(row: &Row) -> Result<DecisionRow<Self>, FileError> {
         let owner = Some(required(row, "owner")?).filter(|owner| !owner.eq_ignore_ascii_case("first"));
         if let Some(owner) = owner.filter(|owner| owner.contains([' ', '|', ',', ';', '*'])) {
             return Err(row.error(format!("owner is '{owner}'; write first, or one queue type")));
         }
-        Ok(Self { when: When::read(row)?, owner: owner.map(Into::into) })
+        decision_row(row, Vec::new(), Self { owner: owner.map(Into::into) })
     }
 }
 
@@ -155,18 +140,16 @@ impl Rule for OwnerRule {
 const ALLOCATION: &str = "A";
 const COLLABORATION: &str = "C";
 
-fn flow_of(condition: &str) -> Option<&'static str> {
-    match condition.split('.').next()? {
-        "10" | "11" => Some(ALLOCATION),
-        "12" | "13" => Some(COLLABORATION),
-        _ => None,
+/// Empty if the condition is not known.
+fn flow_of(condition: Option<&str>) -> &'static str {
+    match condition.and_then(|condition| condition.split('.').next()) {
+        Some("10" | "11") => ALLOCATION,
+        Some("12" | "13") => COLLABORATION,
+        _ => "",
     }
 }
 
 pub struct ResumeRule {
-    when: When,
-    flow: Cell,
-    at: Cell,
     pub action: String,
     /// `None` leaves the assignment as it is.
     pub next: Option<Assignment>,
@@ -188,13 +171,13 @@ impl Rule for ResumeRule {
     };
     const BUILT_IN: (&str, &str) = ("resume.csv", include_str!("../../assets/resume.csv"));
 
-    fn read(row: &Row) -> Result<Self, FileError> {
+    fn read(row: &Row) -> Result<DecisionRow<Self>, FileError> {
         let next = Some(required(row, "next")?).filter(|next| !next.eq_ignore_ascii_case("unchanged"));
-        let at = Cell::read(row, "at", Condition::read)?;
-        if at.names(&Fact::name("")) {
+        let at = cell(row, "at", Condition::read)?;
+        if names(&at, "") {
             return Err(row.error("at tests for empty; write none for no dispute yet"));
         }
-        if at.lists(NO_DISPUTE) && next.is_none() {
+        if lists(&at, NO_DISPUTE) && next.is_none() {
             return Err(row.error("next is 'unchanged', but a new dispute has no assignment yet; name one"));
         }
         let flag = match row.get("flag").map(str::to_lowercase).as_deref() {
@@ -205,65 +188,52 @@ impl Rule for ResumeRule {
         };
         let days =
             |cell: &str| cell.parse().map_err(|_| row.error(format!("days is '{cell}'; write a whole number of days")));
-        Ok(Self {
-            when: When::read(row)?,
-            flow: Cell::read_either(row, "flow", [ALLOCATION, COLLABORATION])?,
-            at,
-            action: required(row, "action")?.into(),
-            next: next.map(Into::into),
-            days: row.get("days").filter(|cell| !cell.eq_ignore_ascii_case("any")).map(days).transpose()?,
-            flag,
-        })
+        let days = row.get("days").filter(|cell| !cell.eq_ignore_ascii_case("any")).map(days).transpose()?;
+        let rule = Self { action: required(row, "action")?.into(), next: next.map(Into::into), days, flag };
+        decision_row(row, vec![either(row, "flow", [ALLOCATION, COLLABORATION])?, at], rule)
     }
 }
 
 impl Rules {
     /// Why the item is left unread at Visa, if it is. An item that no row matches is ours.
     pub fn ignores(&self, offer: &Offer) -> Option<String> {
-        let refused =
-            self.accept.iter().find(|rule| rule.when.matches(offer)).and_then(|rule| rule.ignored_because.clone());
+        let facts = offer.facts("", "");
+        let refused = self.accept.matches(&facts).flatten().next().and_then(|row| row.then.ignored_because.clone());
         refused.or_else(|| {
-            let owner = self.owner.iter().find(|rule| rule.when.matches(offer))?.owner.as_ref()?;
-            (!owner.eq_ignore_ascii_case(offer.queue_type.as_str())).then(|| format!("left for its owner, {owner}"))
+            let owner = self.owner.matches(&facts).flatten().next()?.then.owner.as_ref()?;
+            (!owner.eq_ignore_ascii_case(offer.queue_type)).then(|| format!("left for its owner, {owner}"))
         })
     }
 
-    fn at<'a, 'b>(
-        &'a self,
-        condition: Option<&str>,
-        at: Option<&'b Assignment>,
-    ) -> impl Iterator<Item = &'a ResumeRule> + use<'a, 'b> {
-        let flow = Fact::name(condition.and_then(flow_of).unwrap_or_default());
-        let at = at.map(|at| Fact::name(at.as_str()));
-        let is_there = move |rule: &&ResumeRule| {
-            at.as_ref().map_or_else(|| rule.at.lists(NO_DISPUTE), |at| rule.at.holds(at)) && rule.flow.holds(&flow)
-        };
-        self.resume.iter().filter(is_there)
+    pub fn resume(&self, offer: &Offer, condition: Option<&str>, at: Option<&Assignment>) -> Option<&ResumeRule> {
+        let facts = offer.facts(flow_of(condition), at.map_or(NO_DISPUTE, Assignment::as_str));
+        // `any` is any assignment, so it creates no dispute.
+        let found = self.resume.matches(&facts).flatten().find(|row| at.is_some() || lists(&row.tests[AT], NO_DISPUTE));
+        found.map(|row| &row.then)
     }
 
-    pub fn resume(&self, offer: &Offer, condition: Option<&str>, at: Option<&Assignment>) -> Option<&ResumeRule> {
-        self.at(condition, at).find(|rule| rule.when.matches(offer))
+    fn persons_moves(&self) -> impl Iterator<Item = &DecisionRow<ResumeRule>> {
+        self.resume.rows().iter().filter(|row| lists(&row.tests[QUEUE], PERSON))
     }
 
     /// The moves that a person can make.
     pub fn acts(&self, role: Role, condition: Option<&str>, at: &Assignment) -> impl Iterator<Item = &ResumeRule> {
-        self.at(condition, Some(at))
-            .filter(move |rule| rule.when.queue.lists(PERSON) && rule.when.role.holds(&Fact::name(role.into())))
+        let wanted = [(AT, at.as_str()), (FLOW, flow_of(condition)), (ROLE, role.into())];
+        let open = self.persons_moves().filter(move |row| wanted.iter().all(|(at, name)| holds(&row.tests[*at], name)));
+        open.map(|row| &row.then)
     }
 
     /// Whether the next move there is ours, and not the other side's.
     pub fn is_a_persons(&self, at: &Assignment) -> bool {
-        let name = Fact::name(at.as_str());
-        let moves_it = |rule: &ResumeRule| rule.when.queue.lists(PERSON) && rule.next.is_some() && rule.at.names(&name);
-        !at.is_resolved() && (at.is_a_persons() || self.resume.iter().any(moves_it))
+        let moves_it = |row: &DecisionRow<ResumeRule>| row.then.next.is_some() && names(&row.tests[AT], at.as_str());
+        !at.is_resolved() && (at.is_a_persons() || self.persons_moves().any(moves_it))
     }
 
     /// The table's own spelling of an assignment, if the table knows it.
     pub fn assignment(&self, name: &str) -> Option<Assignment> {
         let wanted = Assignment::from(name);
-        let reached = self.resume.iter().filter_map(|rule| rule.next.as_ref()).find(|next| next.is(&wanted));
-        let is_left =
-            !name.eq_ignore_ascii_case(NO_DISPUTE) && self.resume.iter().any(|rule| rule.at.names(&Fact::name(name)));
+        let reached = self.resume.rows().iter().filter_map(|row| row.then.next.as_ref()).find(|next| next.is(&wanted));
+        let is_left = !name.eq_ignore_ascii_case(NO_DISPUTE) && self.resume.column(AT).any(|at| names(at, name));
         reached.cloned().or_else(|| is_left.then_some(wanted))
     }
 }

@@ -9,6 +9,7 @@ use crate::{
     config::Config,
     files::{FileError, Table, Watched},
     model::{Assignment, FileFormat, RowPolicy},
+    rules::{DecisionRow, DecisionTable},
 };
 
 /// By file name, for a bank to start its own from.
@@ -28,7 +29,9 @@ impl Tables {
             let [accept, owner, resume] = &files;
             let mut resume = read(resume, &format)?;
             unify_spelling(&mut resume, &with_levels)?;
-            Ok(Rules { accept: read(accept, &format)?, owner: read(owner, &format)?, resume })
+            let accept = DecisionTable::new(read(accept, &format)?);
+            let owner = DecisionTable::new(read(owner, &format)?);
+            Ok(Rules { accept, owner, resume: DecisionTable::new(resume) })
         }))
     }
 
@@ -44,10 +47,10 @@ impl Tables {
 
 /// Gives each assignment one spelling, since the database compares them exactly: that of its service level, or of the
 /// built-in table, or else its first.
-fn unify_spelling(rules: &mut [ResumeRule], with_levels: &[Assignment]) -> Result<(), FileError> {
-    let built_in = read::<ResumeRule>(&None, &FileFormat::default())?.into_iter().filter_map(|rule| rule.next);
+fn unify_spelling(rules: &mut [DecisionRow<ResumeRule>], with_levels: &[Assignment]) -> Result<(), FileError> {
+    let built_in = read::<ResumeRule>(&None, &FileFormat::default())?.into_iter().filter_map(|row| row.then.next);
     let mut known = Vec::from_iter(with_levels.iter().cloned().chain(built_in));
-    for next in rules.iter_mut().filter_map(|rule| rule.next.as_mut()) {
+    for next in rules.iter_mut().filter_map(|row| row.then.next.as_mut()) {
         match known.iter().find(|known| known.is(next)) {
             Some(known) => *next = known.clone(),
             None => known.push(next.clone()),
@@ -57,7 +60,7 @@ fn unify_spelling(rules: &mut [ResumeRule], with_levels: &[Assignment]) -> Resul
 }
 
 /// Without a file, the built-in table.
-fn read<R: Rule>(file: &Option<PathBuf>, format: &FileFormat) -> Result<Vec<R>, FileError> {
+fn read<R: Rule>(file: &Option<PathBuf>, format: &FileFormat) -> Result<Vec<DecisionRow<R>>, FileError> {
     let table = match file {
         Some(file) => Table::open(file, format, &R::COLUMNS)?,
         None => Table::embedded(R::BUILT_IN.0, R::BUILT_IN.1, &R::COLUMNS)?,

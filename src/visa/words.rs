@@ -6,11 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use async_trait::async_trait;
 
 use super::disputes::{self, COLUMNS};
 use crate::{
-    engine::{BATCH, Duty, DutyState, tallies::Throughput},
+    engine::{BATCH, DutyState, tallies::Throughput},
     model::{Dispute, DisputeKey, QueueName, exact_amount},
     store::{self, Db, Lock, Sql, Tx, rows, sql},
 };
@@ -100,7 +99,8 @@ fn and_has(select: &mut Sql, word: &str) {
 /// At most `most`, the highest numbers first, each with the fields that fit.
 pub async fn search(tx: &mut Tx, text: &str, most: usize) -> store::Result<Vec<(Dispute, String)>> {
     // The rough tests let through some that do not fit.
-    let (mut found, candidates) = (BTreeMap::new(), most * 10);
+    let mut found = BTreeMap::new();
+    let candidates = most * 10;
     for wanted in readings(text) {
         let keys: Vec<DisputeKey> = tx.all(listed_with(&wanted, candidates)).await?;
         let listed = disputes::load(tx, keys).await?.into_values().map(|stored| stored.dispute);
@@ -134,39 +134,28 @@ pub(super) async fn add(tx: &mut Tx, disputes: impl Iterator<Item = &Dispute>) -
     tx.execute(insert).await.map(drop)
 }
 
-pub(super) struct Lister {
-    pub db: Db,
-    pub queues: Vec<QueueName>,
-}
-
-#[async_trait]
-impl Duty for Lister {
-    fn name(&self) -> String {
-        "listing disputes for search".into()
+/// Lists the words of the disputes that are new or changed.
+/// It gives way to Visa's items, which would only unlist the disputes again.
+pub(super) async fn list(db: Db, queues: Vec<QueueName>) -> Result<DutyState> {
+    let select = sql!(
+        format!("SELECT {COLUMNS} FROM bq_disputes d WHERE listed = 0 ORDER BY visa_case_number, role LIMIT $1"),
+        BATCH
+    );
+    let mut look = db.read().await?;
+    if !look.exists(sql!("SELECT 1 FROM bq_disputes WHERE listed = 0 LIMIT 1")).await? {
+        return Ok(DutyState::Asleep);
     }
-
-    /// It gives way to Visa's items, which would only unlist the disputes again.
-    async fn run(&self) -> Result<DutyState> {
-        let select = sql!(
-            format!("SELECT {COLUMNS} FROM bq_disputes d WHERE listed = 0 ORDER BY visa_case_number, role LIMIT $1"),
-            BATCH
-        );
-        let mut look = self.db.read().await?;
-        if !look.exists(sql!("SELECT 1 FROM bq_disputes WHERE listed = 0 LIMIT 1")).await? {
-            return Ok(DutyState::Asleep);
-        }
-        let lately = Throughput::read(&mut look).await?;
-        if self.queues.iter().any(|queue| lately.spans(queue, None).iter().rev().take(2).sum::<i64>() > BATCH as i64) {
-            return Ok(DutyState::Idle);
-        }
-        drop(look);
-        let mut tx = self.db.write().await?;
-        disputes::lock(&mut tx, Lock::Exclusive).await?;
-        let unlisted: Vec<Dispute> = tx.all(select).await?;
-        add(&mut tx, unlisted.iter()).await?;
-        let listed = rows!(&unlisted, |d| { visa_case_number: d.key.visa_case_number, role: d.key.role, listed: true });
-        tx.execute(listed.update("bq_disputes", 2)).await?;
-        tx.commit().await?;
-        Ok(DutyState::busy_if(unlisted.len() == BATCH))
+    let lately = Throughput::read(&mut look).await?;
+    if queues.iter().any(|queue| lately.spans(queue, None).iter().rev().take(2).sum::<i64>() > BATCH as i64) {
+        return Ok(DutyState::Idle);
     }
+    drop(look);
+    let mut tx = db.write().await?;
+    disputes::lock(&mut tx, Lock::Exclusive).await?;
+    let unlisted: Vec<Dispute> = tx.all(select).await?;
+    add(&mut tx, unlisted.iter()).await?;
+    let listed = rows!(&unlisted, |d| { visa_case_number: d.key.visa_case_number, role: d.key.role, listed: true });
+    tx.execute(listed.update("bq_disputes", 2)).await?;
+    tx.commit().await?;
+    Ok(DutyState::busy_if(unlisted.len() == BATCH))
 }

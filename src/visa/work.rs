@@ -67,9 +67,11 @@ pub async fn items(tx: &mut Tx, config: &Config, tables: &Tables, most: usize) -
 
 /// Those of these that wait for a person.
 pub async fn of(tx: &mut Tx, config: &Config, tables: &Tables, keys: Vec<DisputeKey>) -> Result<Vec<WorkItem>> {
-    let (rules, now) = (tables.rules()?, tx.now());
+    let rules = tables.rules()?;
+    let now = tx.now();
     let item = |stored: Stored| {
-        let (actions, dispute) = (acts::names(config, &rules, &stored, now), stored.dispute);
+        let actions = acts::names(config, &rules, &stored, now);
+        let dispute = stored.dispute;
         let because = dispute.flag_reason.or(dispute.case_status).map(|why| format!(": {why}")).unwrap_or_default();
         let why = match (rules.is_a_persons(&dispute.assignment), dispute.flagged) {
             (true, true) => format!("{}; flagged{because}", dispute.assignment),
@@ -97,7 +99,8 @@ pub async fn due(tx: &mut Tx, tables: &Tables, until: Time, most: i64) -> store:
     let select = "SELECT count(*), min(respond_by) FROM (
         SELECT respond_by FROM bq_disputes WHERE respond_by <= $1 ORDER BY respond_by LIMIT $2) AS due";
     let (count, nearest): (_, Option<Time>) = tx.one(sql!(select, until, most)).await?;
-    let (soon, mut pressing) = (until.min(tx.now() + DAY), Vec::new());
+    let soon = until.min(tx.now() + DAY);
+    let mut pressing = Vec::new();
     if nearest.is_some_and(|nearest| nearest <= soon) {
         let mut select = sql!("SELECT visa_case_number FROM bq_disputes WHERE respond_by <= $1", soon, most);
         let ours = listed(&mut select, &ours(tx, tables).await?);

@@ -178,3 +178,34 @@ fn each_table_is_named_by_its_owner_alone() {
     }
     assert!(seen.len() > 25 && wrong.is_empty(), "{wrong:#?}");
 }
+
+/// In lower case, and with `PageId` as two.
+fn words(line: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for (letter, before) in line.chars().zip(format!(" {line}").chars()) {
+        if letter.is_uppercase() && before.is_lowercase() {
+            spaced.push(' ');
+        }
+        spaced.push(letter);
+    }
+    spaced.split(|letter: char| !letter.is_alphabetic()).map(str::to_lowercase).collect()
+}
+
+/// What differs between workloads, the engine asks of `model::RecordKind`, `model::CaseKind` or a trait.
+#[test]
+fn the_engine_knows_no_workload() {
+    const WORDS: &str = "visa dispute disputes sid page pages tracker job jobs ingest ingestion bj";
+    // A list's page, a column that keeps its released name, a constant that names no kind, and a type of Tokio's.
+    const ALLOWED: [&str; 4] = ["fn page(", "page_id", "CaseKind::WITH_LANE", "TaskTracker"];
+    let engine = Vec::from_iter(sources().into_iter().filter(|(module, _)| module[0] == "engine"));
+    let mut wrong = Vec::new();
+    for (module, code) in &engine {
+        for line in code.lines() {
+            let line = ALLOWED.iter().fold(line.to_owned(), |line, allowed| line.replace(allowed, ""));
+            if line.contains("CaseKind::") || words(&line).iter().any(|word| WORDS.split(' ').any(|own| own == word)) {
+                wrong.push(format!("{}: {}", module.join("/"), line.trim()));
+            }
+        }
+    }
+    assert!(engine.len() > 40 && wrong.is_empty(), "{wrong:#?}");
+}

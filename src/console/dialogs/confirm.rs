@@ -60,7 +60,7 @@ impl Confirm {
                 ];
                 (fields, None)
             }
-            Intent::Case(case, CaseAction::Retry) if let Some(hint) = anyway(case) => {
+            Intent::Case(case, CaseAction::Retry) if let Some(hint) = case.kind.facts().anyway => {
                 (vec![blank(Key::Reason, "Reason"), Field::tick(Key::Anyway, "Anyway", false).hint(hint)], None)
             }
             Intent::RunSchedule(ref name, _) if !name.is_batchqs_own() => (
@@ -345,16 +345,6 @@ impl Confirm {
             Some(fields),
         ];
         offered.into_iter().flatten().collect()
-    }
-}
-
-/// What `case retry --anyway` overrides for a case of this kind.
-fn anyway(case: CaseId) -> Option<&'static str> {
-    match case.kind {
-        CaseKind::Ingest => Some("though a duplicate, or older than the rows"),
-        CaseKind::User => Some("open a cancelled subcase anew"),
-        CaseKind::Flow => Some("though overtaken, or its parent has gone on"),
-        CaseKind::Visa | CaseKind::Job => None,
     }
 }
 

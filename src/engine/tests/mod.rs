@@ -14,7 +14,7 @@ use super::{
     *,
 };
 use crate::{
-    model::{RecordId, State},
+    model::{RecordId, RecordKind, State},
     store::{Db, rows, sql, testing::on_both_databases},
 };
 
@@ -73,10 +73,7 @@ fn workloads(policy: Policy, script: &Arc<Script>) -> Workloads {
 async fn add(db: &Db, records: &[(Option<&str>, &str)]) -> Vec<RecordId> {
     let records = records.iter().map(|(key, payload)| NewRecord::new(key.map(Into::into), (*payload).into()));
     let mut tx = Txn::begin(db).await.unwrap();
-    let ids = tx
-        .enqueue(&Destination::new(QUEUE.into(), crate::model::RecordKind::Message), records.collect())
-        .await
-        .unwrap();
+    let ids = tx.enqueue(&Destination::new(QUEUE.into(), RecordKind::Message), records.collect()).await.unwrap();
     tx.commit().await.unwrap();
     ids
 }
@@ -166,7 +163,7 @@ async fn pruning_spares_failures_and_keeps_the_totals(db: Db) {
     use crate::model::DAY;
     add(&db, &[(None, "ok"), (None, "fail"), (None, "ok")]).await;
     let mut work = workloads(ONCE, &Arc::default());
-    work.duties.push(Arc::new(prune::Pruner { db: db.clone(), retention: DAY * 30 }));
+    work.duties.push(prune::duty(&db, DAY * 30));
     testing::drain(&db, &work).await;
     db.advance_clock(DAY * 29);
     add(&db, &[(None, "ok")]).await;
@@ -189,10 +186,7 @@ async fn an_unparked_record_takes_its_turn_by_rank(db: Db) {
             ..NewRecord::new(key.map(Into::into), "ok".into())
         });
         let mut tx = Txn::begin(&db).await.unwrap();
-        let ids = tx
-            .enqueue(&Destination::new(QUEUE.into(), crate::model::RecordKind::Message), records.collect())
-            .await
-            .unwrap();
+        let ids = tx.enqueue(&Destination::new(QUEUE.into(), RecordKind::Message), records.collect()).await.unwrap();
         tx.unpark(&QUEUE.into(), ids.into_iter().take(unparked).collect()).await.unwrap();
         tx.commit().await.unwrap();
     };
@@ -208,7 +202,8 @@ async fn an_unparked_record_takes_its_turn_by_rank(db: Db) {
 async fn the_claim_and_the_promotion_read_the_front_of_an_index(db: Db) {
     db.fill_with_records().await;
     db.assert_uses("bq_tickets_by_state", claim::statement(&lane(ONCE, &Arc::default()), 1, BATCH, db.now())).await;
-    db.assert_uses("bq_tickets_failed_by_key", failures::key_deadlines(&QUEUE.into(), &[("k4".into(), None)])).await;
+    let deadlines = failures::key_deadlines(&QUEUE.into(), RecordKind::Visa, &[("k4".into(), None)]);
+    db.assert_uses("bq_tickets_failed_by_key", deadlines).await;
     db.assert_uses("bq_cases_resolved", prune::old_cases(db.now())).await;
     db.assert_uses("bq_tickets_in_line", line::behind(&QUEUE.into(), &["k3"].into(), 5, db.dialect())).await;
     db.assert_uses("bq_tickets_in_line", line::fronts(&QUEUE.into(), &["k3".to_owned()].into(), true)).await;

@@ -19,7 +19,8 @@ use super::{
 };
 use crate::{
     files::{
-        input::{Input, Spool},
+        input::Input,
+        spool::Spool,
         unpack::{Bytes, Limit},
     },
     model::Time,

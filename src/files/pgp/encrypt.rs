@@ -16,7 +16,7 @@ use super::{
     keyring,
     keys::{Key, Use},
 };
-use crate::{files::input::Spool, model::Time};
+use crate::{files::Spool, model::Time};
 
 pub struct Encryption {
     to: Vec<Key>,

@@ -2,101 +2,87 @@
 
 mod read;
 mod result;
-mod rule;
 
-use std::{iter::successors, path::Path};
+use std::{path::Path, sync::Arc};
 
 use serde_json::Value;
 
-use self::{read::Contents, rule::Rule};
+use self::{
+    read::Contents,
+    result::{Then, pattern},
+};
 use super::row::{Fate, Item, Sight, bad_value, loosely, no_field, rejected, without_match};
 use crate::{
     config::IfNone,
     files::{ColumnType, FileError},
     model::FileFormat,
-    rules::{Candidates, ConditionIndex, Expression, Fact},
+    rules::{Condition, DecisionTable, Expression, Fact, Untestable},
 };
 
 /// Fewer rules are quicker to try than to look up.
 const MIN_INDEXED: usize = 16;
 
-pub struct DecisionTable {
+pub struct FlowDecision {
     pub tested: Vec<String>,
     pub given: Vec<String>,
     /// For each of `tested`, whether a row may lack it: some cell of its column asks whether it is empty.
     optional: Vec<bool>,
     /// The same, for whether some cell is a range of numbers.
     numeric: Vec<bool>,
-    /// The same, unless the table is short.
-    indexes: Vec<ConditionIndex>,
-    rules: Vec<Rule>,
+    table: DecisionTable<Vec<Arc<Then>>>,
 }
 
-impl DecisionTable {
+impl FlowDecision {
     /// `known` are the fields that the flow names, whose spelling a heading then takes.
     pub fn read(file: &Path, format: &FileFormat, known: &[String]) -> Result<Self, FileError> {
         let Contents { tested, given, rules } = read::read(file, format, known)?;
-        let columns = || (0..tested.len()).map(|column| rules.iter().map(move |rule| &*rule.tests[column]));
-        let optional = columns().map(|mut tests| tests.any(|test| test.tests_for_empty())).collect();
-        let numeric =
-            columns().map(|mut tests| tests.any(|test| test.column_type() == Some(ColumnType::Decimal))).collect();
-        let indexes = columns().filter(|_| rules.len() >= MIN_INDEXED).map(ConditionIndex::new).collect();
-        Ok(Self { tested, given, optional, numeric, indexes, rules })
+        let table = DecisionTable::new(rules);
+        let columns_with =
+            |wanted: fn(&Condition) -> bool| (0..tested.len()).map(|at| table.column(at).any(wanted)).collect();
+        let optional: Vec<bool> = columns_with(Condition::tests_for_empty);
+        let numeric = columns_with(|test| test.column_type() == Some(ColumnType::Decimal));
+        let table = if table.rows().len() >= MIN_INDEXED { table.indexed() } else { table };
+        Ok(Self { tested, given, optional, numeric, table })
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
-        self.rules.iter().flat_map(|rule| &rule.results).flat_map(|then| then.expressions())
+        self.table.rows().iter().flat_map(|rule| &rule.then).flat_map(|then| then.expressions())
     }
 
     /// The line of a row that matches everything, if others stand below it.
     pub fn shadow(&self) -> Option<u64> {
-        let above = self.rules.split_last()?.1;
+        let above = self.table.rows().split_last()?.1;
         above.iter().find(|rule| rule.tests.iter().all(|test| test.is_any())).map(|rule| rule.line)
     }
 
     pub fn decide(&self, sight: Sight, item: &Item, if_none: IfNone) -> Fate {
         let values = Vec::from_iter(self.tested.iter().map(|name| loosely(&item.fields, name).map(|(_, value)| value)));
-        let value = |column: usize| values[column].unwrap_or(&Value::Null);
         let fact = |column: usize| {
-            let fact = Fact::of(value(column), sight.spelling(item, value(column)));
-            if self.numeric[column] { fact.among_numbers() } else { fact }
+            let value = values[column].or(self.optional[column].then_some(&Value::Null))?;
+            let fact = Fact::of(value, sight.spelling(item, value));
+            Some(if self.numeric[column] { fact.among_numbers() } else { fact })
         };
         let facts = Vec::from_iter((0..values.len()).map(fact));
-        let is_lacking = |column: usize| values[column].is_none() && !self.optional[column];
-        'rules: for rule in self.candidates(&facts, is_lacking) {
-            for (column, test) in rule.tests.iter().enumerate().filter(|(_, test)| !test.is_any()) {
-                let name = &self.tested[column];
-                if is_lacking(column) {
-                    return Err(rejected(format!(
-                        "{}, which the table's line {} tests; \
-                         if it may be absent, give its column a cell `empty`",
-                        no_field(&item.fields, name),
-                        rule.line
-                    )));
-                }
-                let blame =
-                    |why| bad_value(name, value(column), format_args!("{why} (the table's line {})", rule.line));
-                if !test.holds(&facts[column]).map_err(blame)? {
-                    continue 'rules;
-                }
-            }
-            let pattern = rule.pattern().filter(|_| rule.results.iter().any(|then| then.needs_groups()));
-            let found = pattern.and_then(|(column, pattern)| pattern.regex().ok()?.captures(facts[column].as_str()));
-            let results = self.given.iter().zip(&rule.results);
-            let set = results.map(|(name, then)| Ok((name.clone(), then.value(sight, item, found.as_ref())?)));
-            return set.collect::<Result<_, _>>().map(Some);
-        }
-        without_match(if_none, "no row of the decision table matches")
-    }
-
-    /// The rules in order, without some that would neither match nor reject the row. Cells are tried from the left,
-    /// so only the columns before the first that could reject it can rule any out.
-    fn candidates(&self, facts: &[Fact], is_lacking: impl Fn(usize) -> bool) -> impl Iterator<Item = &Rule> {
-        let indexes = self.indexes.iter().enumerate().take_while(|(column, _)| !is_lacking(*column));
-        let columns = Vec::from_iter(indexes.map_while(|(column, index)| index.candidates(&facts[column])));
-        let first = Candidates::first_of_all(&columns, 0);
-        let rows = successors(first, move |last| Candidates::first_of_all(&columns, last + 1));
-        rows.map_while(|row| self.rules.get(row))
+        let reject = |Untestable { line, column, why }| {
+            let name = &self.tested[column];
+            let Some(why) = why else {
+                let advice = "if it may be absent, give its column a cell `empty`";
+                return rejected(format!(
+                    "{}, which the table's line {line} tests; {advice}",
+                    no_field(&item.fields, name)
+                ));
+            };
+            bad_value(name, values[column].unwrap_or(&Value::Null), format_args!("{why} (the table's line {line})"))
+        };
+        let Some(rule) = self.table.matches(&facts).next().transpose().map_err(reject)? else {
+            return without_match(if_none, "no row of the decision table matches");
+        };
+        let pattern = pattern(&rule.tests).filter(|_| rule.then.iter().any(|then| then.needs_groups()));
+        let found =
+            pattern.and_then(|(column, pattern)| pattern.regex().ok()?.captures(facts[column].as_ref()?.as_str()));
+        let results = self.given.iter().zip(&rule.then);
+        let set = results.map(|(name, then)| Ok((name.clone(), then.value(sight, item, found.as_ref())?)));
+        set.collect::<Result<_, _>>().map(Some)
     }
 }
 
@@ -114,10 +100,10 @@ mod tests {
     const NUMBERS: &str = "7.5,7.50,1,0,007,44*,4412,1 | 0,not 1,any,> 5,0..1,empty | 7.5";
     const OTHERS: &str = "2026-03-24,24 March 2026,>= 2026-03-25,A1,any,GB,1,true";
 
-    fn table(text: &str) -> DecisionTable {
+    fn table(text: &str) -> FlowDecision {
         let file = tempfile::Builder::new().suffix(".csv").tempfile().unwrap();
         std::fs::write(&file, text).unwrap();
-        DecisionTable::read(file.path(), &FileFormat::default(), &[]).unwrap()
+        FlowDecision::read(file.path(), &FileFormat::default(), &[]).unwrap()
     }
 
     #[test]
@@ -180,7 +166,7 @@ mod tests {
                     &format!("{},r{rule}\n", kinds.each_ref().map(|cells| *random.choice(cells).unwrap()).join(","));
             }
             let indexed = table(&text);
-            let scanned = DecisionTable { indexes: Vec::new(), ..table(&text) };
+            let scanned = FlowDecision { table: DecisionTable::new(indexed.table.rows().to_vec()), ..table(&text) };
             for _ in 0..200 {
                 let mut fields = serde_json::Map::new();
                 for name in ["a", "b", "c"] {
@@ -201,7 +187,7 @@ mod tests {
     fn only_the_rules_that_name_a_value_are_tried() {
         let rules = (0..3000).map(|rule| format!("k{},{}*,r{rule}\n", rule % 50, 400 + rule / 50));
         let table = table(&format!("if a,if b,then rule\n{},,last\n", String::from_iter(rules)));
-        let facts = [Fact::name("K7"), Fact::name("41099")];
-        assert_eq!(Vec::from_iter(table.candidates(&facts, |_| false).map(|rule| rule.line)), [509, 3002]);
+        let facts = [Fact::name("K7"), Fact::name("41099")].map(Some);
+        assert_eq!(Vec::from_iter(table.table.candidates(&facts).map(|rule| rule.line)), [509, 3002]);
     }
 }

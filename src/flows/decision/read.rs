@@ -2,10 +2,7 @@
 
 use std::{collections::HashMap, path::Path, sync::Arc};
 
-use super::{
-    result::{Holds, Then},
-    rule::Rule,
-};
+use super::result::{Holds, Rule, Then, pattern};
 use crate::{
     files::{FileError, Row, Table, Written, excerpt, fold},
     model::{FileFormat, thousands},
@@ -113,7 +110,7 @@ impl RuleReader<'_> {
         let mut rule = Rule {
             line: row.line(),
             tests: Vec::with_capacity(self.tests.len()),
-            results: Vec::with_capacity(self.results.len()),
+            then: Vec::with_capacity(self.results.len()),
         };
         for (header, seen) in &mut self.tests {
             let cell = cell(row, header);
@@ -130,11 +127,11 @@ impl RuleReader<'_> {
             };
             rule.tests.push(shared(seen, cell.text.to_owned(), read).map_err(|why| blame(header, why))?);
         }
-        let found = rule.pattern().map(|(_, pattern)| pattern.groups());
+        let found = pattern(&rule.tests).map(|(_, pattern)| pattern.groups());
         for (header, holds, seen) in &mut self.results {
             let cell = cell(row, header);
             let then = shared(seen, (cell.text.to_owned(), found), || Then::read(cell, *holds, found));
-            rule.results.push(then.map_err(|why| blame(header, why))?);
+            rule.then.push(then.map_err(|why| blame(header, why))?);
         }
         Ok(rule)
     }

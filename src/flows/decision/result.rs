@@ -1,13 +1,23 @@
 //! A decision table's `then` cell.
 
+use std::sync::Arc;
+
 use regex::Captures;
 use serde_json::Value;
 
 use crate::{
     files::{ColumnType, Written},
     flows::row::{Item, Sight},
-    rules::{Expression, ExpressionError, Template, as_date, as_number},
+    rules::{Condition, DecisionRow, Expression, ExpressionError, Pattern, Template, as_date, as_number},
 };
+
+pub type Rule = DecisionRow<Vec<Arc<Then>>>;
+
+/// A row's pattern with the most groups, and its column.
+pub fn pattern(tests: &[Arc<Condition>]) -> Option<(usize, &Pattern)> {
+    let patterns = tests.iter().enumerate().rev().filter_map(|(column, test)| Some((column, test.pattern()?)));
+    patterns.max_by_key(|(_, pattern)| pattern.groups())
+}
 
 pub enum Then {
     Value(Value),

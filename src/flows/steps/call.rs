@@ -1,7 +1,7 @@
 //! The `call` step: any handler, for several rows at once. Each answer commits to the journal before its row goes on.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -20,7 +20,7 @@ use crate::{
         row::{Added, Context, Fate, Item, rejected},
     },
     handlers::{Answer, Input, UsersHandler},
-    model::{CONDITION_ERROR, DAY, RowName, RowSource},
+    model::{Backoff, CONDITION_ERROR, DAY, RowName, RowSource, locked},
     outside::AccessGroups,
     store::StoreError,
 };
@@ -195,7 +195,8 @@ impl<'a> Round<'a> {
                 for earlier in 1..ATTEMPTS {
                     let is_charged = |failure: &&Failure| is_run && !failure.is_final && !failure.is_excused;
                     let Some(failure) = fate.as_ref().err().filter(is_charged) else { break };
-                    sleep(failure.retry_after.unwrap_or(RETRY_DELAY * earlier as u32).min(LONGEST_DELAY)).await;
+                    let pause = Backoff::doubling(RETRY_DELAY, LONGEST_DELAY).after_failures(earlier as u32);
+                    sleep(failure.retry_after.unwrap_or(pause).min(LONGEST_DELAY)).await;
                     fate = self.when_allowed(std::slice::from_ref(asked), earlier).await?.pop().unwrap_or(fate);
                 }
                 match fate {
@@ -209,7 +210,7 @@ impl<'a> Round<'a> {
 
     /// A receiver that asks us to wait is sent nothing until then. Rows that cannot wait here get its failure.
     async fn when_allowed(&self, asked: &[Asked], earlier: i64) -> Result<Vec<Fate>> {
-        let pause = || self.pause.lock().unwrap_or_else(PoisonError::into_inner);
+        let pause = || locked(&self.pause);
         loop {
             let paused = pause().clone().filter(|(until, _)| *until > Instant::now());
             match paused {

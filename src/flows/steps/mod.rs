@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 pub use self::call::is_unsettled;
 use self::{call::Call, lookup::Lookup, untyped::Untyped, window::Window};
 use super::{
-    decision::DecisionTable,
+    decision::FlowDecision,
     identity::{StepId, takes_row},
     journal::Journal,
     library::Library,
@@ -44,7 +44,7 @@ pub enum Kind {
     RejectIf(Expression, String),
     Set(BTreeMap<String, Expression>),
     Lookup(Lookup),
-    Decide(Arc<DecisionTable>, IfNone),
+    Decide(Arc<FlowDecision>, IfNone),
     Window(Window),
     Call(Call),
 }

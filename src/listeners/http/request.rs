@@ -2,7 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -27,7 +27,7 @@ use super::{
 use crate::{
     config::HookConfig,
     listeners::source::{Parcel, TOO_LARGE, Taken, digest},
-    model::{RecordId, Zone},
+    model::{RecordId, Zone, locked},
     outside::{filled, http::charset},
 };
 
@@ -76,7 +76,7 @@ impl Door {
     }
 
     pub fn take_refusals(&self) -> Option<(i64, String)> {
-        self.refusals.lock().unwrap_or_else(PoisonError::into_inner).take()
+        locked(&self.refusals).take()
     }
 
     /// `arrived` is called once the request is whole and sound, and only its commit is left to wait for.
@@ -84,7 +84,7 @@ impl Door {
         let (parcel, is_array, room) = match self.admit(request).await {
             Ok(admitted) => admitted,
             Err((status, why)) => {
-                let mut refusals = self.refusals.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut refusals = locked(&self.refusals);
                 let count = refusals.as_ref().map_or(0, |(count, _)| *count) + 1;
                 *refusals =
                     Some((count, format!("{}: {}", status.as_u16(), why["error"].as_str().unwrap_or_default())));

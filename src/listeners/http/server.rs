@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeMap, HashMap},
     convert::Infallible,
     net::SocketAddr,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
     time::{Duration, Instant},
 };
 
@@ -31,6 +31,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{answer::refusal, request::Door};
 use crate::{
     files::{FileError, Watched},
+    model::locked,
     outside::{socket::Stream, tls},
 };
 
@@ -56,10 +57,6 @@ struct Shared {
     tls: Mutex<Option<Watched<ServerConfig>>>,
     /// Since when each connection has kept us waiting; `None` while it waits for us.
     connections: Mutex<HashMap<u64, (Option<Instant>, AbortHandle)>>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {

@@ -13,7 +13,7 @@ use std::{
     collections::BTreeMap,
     fmt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use anyhow::{Context, Result};
@@ -24,6 +24,7 @@ use super::folder::{FileName, Version};
 use crate::{
     config::{Config, RepositoryKind},
     files::{Input, Spool},
+    model::locked,
 };
 
 /// By their settings, so that all who use one share its connection, through reloads too.
@@ -41,7 +42,7 @@ impl Folder {
         let Some(own) = repository.and_then(|name| config.repositories.get(name)) else {
             return Self::local(&config.folder);
         };
-        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = locked(&OPEN);
         let repository = open.entry(format!("{own:?} {:?}", config.folder)).or_insert_with(|| match &own.kind {
             RepositoryKind::Sftp(sftp) => Arc::new(sftp::Sftp::new(sftp, &config.folder, own.timeout)),
             RepositoryKind::S3(s3) => Arc::new(s3::S3::new(s3, &config.folder, own.timeout)),

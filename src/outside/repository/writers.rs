@@ -6,11 +6,13 @@ use std::{
     fs::{self, Metadata},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, SystemTime},
 };
 
 use nix::fcntl::OFlag;
+
+use crate::model::locked;
 
 /// A scan takes tens of milliseconds, so the files of a burst share one for this long.
 const SHARED_FOR: Duration = Duration::from_secs(1);
@@ -59,7 +61,7 @@ impl Scan {
 /// For each of these files, whether it is open.
 pub(super) fn open_for_writing(paths: &[PathBuf]) -> Vec<bool> {
     let files = Vec::from_iter(paths.iter().map(|path| path.canonicalize().ok().zip(path.metadata().ok())));
-    let mut last = LAST_SCAN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut last = locked(&LAST_SCAN);
     last.take_if(|scan| !files.iter().flatten().all(|(_, file)| scan.covers(file)));
     let scan = last.get_or_insert_with(|| Arc::new(Scan::new())).clone();
     drop(last);

@@ -1,7 +1,7 @@
 //! `queue add`: records for a user's queue.
 
 use std::{
-    io::{BufRead, BufReader, BufWriter, Cursor, Write, stdin},
+    io::{BufRead, Cursor, stdin},
     time::Duration,
 };
 
@@ -19,7 +19,7 @@ use crate::{
         cases::AnyCase,
         records,
     },
-    files::Spool,
+    files::{LineSpool, next_chunk},
     model::{CaseId, JsonSize, MAX_PAYLOAD_BYTES, QueueName, RecordId, Time, counted, span},
     service::Service,
 };
@@ -103,13 +103,11 @@ impl Addition {
         if let Payloads::One(text) = payloads {
             return Ok(Box::new(Cursor::new(self.check(text, mask)?)));
         }
-        let mut spool = BufWriter::new(Spool::new()?);
-        let mut keep = |checked: Vec<u8>| spool.write_all(&checked).and_then(|()| spool.write_all(b"\n"));
-        let each = |line: &str| Ok(keep(self.check(line, mask)?)?);
+        let mut spool = LineSpool::new()?;
+        let each = |line: &str| Ok(spool.push(self.check(line, mask)?)?);
         read_lines(stdin().lock(), MAX_PAYLOAD_BYTES, each)
             .map_err(|error| anyhow!("nothing was queued; {error:#}"))?;
-        spool.flush()?;
-        Ok(Box::new(BufReader::new(spool.get_ref().rewound())))
+        Ok(Box::new(spool.into_reader()?))
     }
 }
 
@@ -197,13 +195,5 @@ impl Action for Add {
 }
 
 fn next_part(lines: &mut impl Iterator<Item = std::io::Result<String>>) -> Result<Part> {
-    let (mut part, mut bytes) = (Part::new(), 0);
-    while part.len() < BATCH
-        && bytes < PART_BYTES
-        && let Some(line) = lines.next().transpose()?
-    {
-        bytes += line.len();
-        part.push(serde_json::from_str(&line)?);
-    }
-    Ok(part)
+    Ok(next_chunk(lines, BATCH, PART_BYTES)?)
 }

@@ -17,9 +17,12 @@ use tokio::{
 use super::{
     budget,
     server::{Reached, Server},
-    turns::{self, Turn, Turns, locked},
+    turns::{self, Turn, Turns},
 };
-use crate::store::{Result, StoreError};
+use crate::{
+    model::locked,
+    store::{Result, StoreError},
+};
 
 /// A connection that has not been used for this long is closed.
 const IDLE: Duration = Duration::from_secs(10);

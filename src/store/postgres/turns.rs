@@ -7,21 +7,19 @@
 use std::{
     collections::HashMap,
     future::pending,
-    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, LazyLock, Mutex},
     time::Duration,
 };
 
 use tokio::{sync::Semaphore, task, time::sleep};
+
+use crate::model::locked;
 
 /// A transaction that was dropped holds its turn for a moment longer, while it is rolled back.
 const BEFORE_SPARE: Duration = Duration::from_millis(50);
 
 /// The levels of the turns that each task holds. An ordinary turn's is 0.
 static HELD: LazyLock<Mutex<HashMap<Option<task::Id>, Vec<usize>>>> = LazyLock::new(Mutex::default);
-
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// The highest that this task holds.
 fn held_level() -> Option<usize> {

@@ -22,6 +22,21 @@ fn a_capital_m_is_refused_wherever_a_length_is_written() {
     assert_has(site.run("queue add q {} --at 15M").stderr, &["'15M' is not"]);
 }
 
+#[test]
+fn a_disputes_service_level_refuses_what_only_a_case_can_do() {
+    let site = Site::sqlite();
+    for (settings, advice) in [
+        ("deadline = '1d', passed_deadline = '1d'", "is only for a case's step"),
+        ("deadline = '1d', on_ready = 'q'", "is only for a case's step"),
+        ("deadline = '1d', on_deadline = { act = 'lapse' }", "must be a queue's name"),
+        ("deadline = '1d', on_goal = 'q'", "on_goal needs goal"),
+        ("goal = '2d', deadline = '1d'", "the goal must not be after the deadline"),
+    ] {
+        site.configure(&format!("service_levels.Review = {{ {settings} }}\nqueues.q.handler = {{ sql = 'SELECT 1' }}"));
+        assert_has(site.run("check").stderr, &["line 2", advice]);
+    }
+}
+
 /// Every day is a working day, but for those that are so many days ahead.
 fn configure(site: &Site, today: DateTime<Utc>, holidays: &[u64]) {
     let holidays = Vec::from_iter(holidays.iter().map(|days| (today + Days::new(*days)).date_naive().to_string()));
