@@ -56,13 +56,8 @@ impl Kind for Program {
         Ok(json!({ "command": command, "input": parsed(&envelope(input, Some(input.attempt))?) }))
     }
 
-    async fn call(
-        &self,
-        setting: Setting<'_>,
-        work: &mut Work,
-        input: Input<'_>,
-        _: &[Input<'_>],
-    ) -> Result<Vec<Answer>> {
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, inputs: &[Input<'_>]) -> Result<Vec<Answer>> {
+        let Some(&input) = inputs.first() else { return Ok(Vec::new()) };
         let found = Found::find(&self.0.words, setting)?;
         let mut output = found.run(self.arguments(setting, input)?, input, work).await?;
         let bytes = output.take_all(work).await.map_err(|error| unreadable(format_args!("was lost ({error})")))?;

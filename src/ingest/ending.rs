@@ -23,7 +23,7 @@ pub async fn clean_up(run: &mut Run<'_>) -> Result<()> {
     let left = if is_left { left_behind(run.listener, &run.case).await? } else { None };
     let archived = archived(run).await?;
     let id = run.case.id;
-    let source = run.case.progress.source();
+    let source = run.case.progress.source.clone();
     taken::watch(run.begin().await?, id, &source, &archived).await.map_err(engine)?;
     finish(run, left).await
 }
@@ -139,11 +139,13 @@ pub async fn resolve(
     let mut unwritten = Vec::new();
     if let Some(run) = case.progress.flow_run {
         flows::abandon(tx, run, case.error.clone()).await?;
-        if let Some(calls) = flows::calls(tx, Some(run)).await? {
+        let run = case.progress.run(tx).await?;
+        if let Some(calls) = run.as_ref().and_then(flows::unfinished_calls) {
             calls.mention_in(&mut case.error);
         }
         if let Some(listener) = listener {
-            unwritten = listener.unwritten(case.progress.process_type.as_deref(), &flows::written(tx, run).await?);
+            let written = run.map(|run| run.progress.written()).unwrap_or_default();
+            unwritten = listener.unwritten(case.progress.process_type.as_deref(), &written);
         }
     }
     case.save(tx).await?;
@@ -154,7 +156,7 @@ pub async fn resolve(
     }
     line::leave(tx, case.id).await?;
     let left_behind = left_behind.as_ref().map(serde_json::to_string).transpose()?;
-    arrivals::release(tx, &case.progress.source(), case.progress.arrival.as_str(), case.id, left_behind).await?;
+    arrivals::release(tx, &case.progress.source, case.progress.arrival.as_str(), case.id, left_behind).await?;
     Ok(())
 }
 

@@ -45,7 +45,7 @@ pub async fn export_rejects(
         lines.entry(file).or_default().insert(line.unsigned_abs());
     }
     let sources = Sources::read(&mut tx, config).await?;
-    let calls = flows::calls(&mut tx, case.progress.flow_run).await?;
+    let calls = case.progress.run(&mut tx).await?.as_ref().and_then(flows::unfinished_calls);
     let taken = if case.progress.flow_run.is_some() { contents::digests(&mut tx, id).await? } else { HashSet::new() };
     drop(tx);
     ensure!(!lines.is_empty(), "{id} has rejected no rows");
