@@ -185,7 +185,9 @@ fn unzip(mut archive: Archive, limit: &Limit) -> io::Result<Bytes> {
         return Err(io::Error::other("the zip has a password; send it without one"));
     }
     let start = entry.data_start().ok_or_else(|| damaged("an entry has no data"))?;
-    let (method, size, crc) = (entry.compression(), entry.compressed_size(), entry.crc32());
+    let method = entry.compression();
+    let size = entry.compressed_size();
+    let crc = entry.crc32();
     drop(entry);
     let mut file = archive.into_inner();
     file.seek(SeekFrom::Start(start))?;

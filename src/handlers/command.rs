@@ -101,8 +101,8 @@ struct Found<'a> {
 
 impl<'a> Found<'a> {
     fn find(words: &'a [String], Setting { groups, settings: group, .. }: Setting<'a>) -> Result<Self, Failure> {
-        let (config, passed) =
-            (groups.config(), group.into_iter().flat_map(|group| &group.pass_env).map(String::as_str));
+        let config = groups.config();
+        let passed = group.into_iter().flat_map(|group| &group.pass_env).map(String::as_str);
         let secrets = passed
             .clone()
             .filter_map(|name| env::var(name).ok())

@@ -104,7 +104,9 @@ impl UsersHandler {
     }
 
     fn setting<'a>(&'a self, group: Option<&'a str>) -> Result<Setting<'a>> {
-        let (groups, group, conditions) = (&*self.groups, group.or(self.group.as_deref()), &self.config.conditions);
+        let groups = &*self.groups;
+        let group = group.or(self.group.as_deref());
+        let conditions = &self.config.conditions;
         Ok(Setting {
             settings: group.map(|name| groups.group(name)).transpose()?,
             judge: Judge {

@@ -89,7 +89,9 @@ async fn left_behind(listener: &Listener, case: &Ingestion) -> Result<Option<Ver
     if case.progress.set_aside {
         return Ok(None);
     }
-    let (folder, name, taken) = (listener.folder.clone(), case.progress.arrival.clone(), case.progress.arrival_left());
+    let folder = listener.folder.clone();
+    let name = case.progress.arrival.clone();
+    let taken = case.progress.arrival_left();
     let look = move || match (folder.listed(&name), folder.inspect(&name)) {
         (_, Ok(Some(now))) if taken.is_some_and(|taken| taken != now) => taken,
         (Ok(listed), _) => listed,
@@ -99,7 +101,9 @@ async fn left_behind(listener: &Listener, case: &Ingestion) -> Result<Option<Ver
 }
 
 async fn put_away(run: &Run<'_>, succeeded: bool) -> Result<()> {
-    let (listener, id, mut files) = (run.listener.clone(), run.case.id, run.case.progress.files.clone());
+    let listener = run.listener.clone();
+    let id = run.case.id;
+    let mut files = run.case.progress.files.clone();
     files.retain(|_| listener.disposal(succeeded) != Disposal::Leave);
     let is_retried = run.case.progress.retried;
     blocking(move || {

@@ -54,8 +54,10 @@ pub async fn export_rejects(
     let mut has_trailer = false;
     for file in &case.progress.files {
         let Some(lines) = lines.remove(&*mask_cards(file.name.as_str())) else { continue };
-        let (own, found, succeeded, now) =
-            (listener.clone(), file.clone(), case.status == CaseStatus::Completed, db.now());
+        let own = listener.clone();
+        let found = file.clone();
+        let succeeded = case.status == CaseStatus::Completed;
+        let now = db.now();
         let case_files = CaseFiles::of(&listener, &case);
         let open = move || {
             let input = case_files.copy_of(&found).map_or_else(|| fetch(&own, id, &found, succeeded), Ok);

@@ -15,7 +15,9 @@ use crate::{
 };
 
 pub async fn load(run: &mut Run<'_>, name: &str, sources: Vec<Source>) -> Result<()> {
-    let (listener, id, earlier) = (run.listener, run.case.id, run.case.progress.flow_run);
+    let listener = run.listener;
+    let id = run.case.id;
+    let earlier = run.case.progress.flow_run;
     let flow = listener.flow(name)?;
     upgrade::allow_reload(run, flow).await?;
     let date = run.now().local(listener.config.zone_of(listener.config.group_of(flow))).date_naive().to_string();

@@ -98,7 +98,10 @@ pub async fn act(tx: &mut Txn, config: &Config, request: &CaseRequest<'_>) -> Re
             if action == CaseAction::Retry && progress.commit == Commit::Perhaps {
                 progress.commit = Commit::No;
             }
-            (case.status, case.error, progress.since, progress.outage_since) = (CaseStatus::Active, None, now, None);
+            case.status = CaseStatus::Active;
+            case.error = None;
+            progress.since = now;
+            progress.outage_since = None;
             progress.enter(if progress.commit == Commit::Yes { IngestStage::CleanUp } else { IngestStage::Check }, now);
         }
     }
