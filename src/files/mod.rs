@@ -41,6 +41,6 @@ pub use row::Row;
 pub use spool::{LineSpool, Spool, next_chunk};
 pub use survey::ColumnType;
 pub use table::Table;
-pub use unpack::digest;
+pub use unpack::{digest, digest_of_bytes};
 pub use watched::Watched;
 pub use written::{Spelling, Written};
