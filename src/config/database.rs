@@ -28,6 +28,14 @@ impl DatabaseUrl {
                 if one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other)))
     }
 
+    /// The same for every path to one file.
+    pub fn address(&self) -> String {
+        match self {
+            Self::Sqlite(path) => path.canonicalize().unwrap_or_else(|_| path.clone()).display().to_string(),
+            _ => self.to_string(),
+        }
+    }
+
     pub(super) fn anchor(&mut self, folder: &Path) {
         match self {
             Self::Sqlite(path) => *path = folder.join(&*path),

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use super::{
     Config, FlowConfig, FlowStep, HandlerConfig, HandlerKind, Operation, Problem, StepKind, Target, TargetKind, format,
     require,
-    validate::{MOST_THREADS, highest_parameter, validate_period},
+    validate::{MOST_THREADS, validate_period},
 };
 use crate::model::QueueName;
+use crate::model::sql_text::highest_parameter;
 
 /// Each takes room on the stack.
 const MOST_CALLS_DEEP: usize = 5;

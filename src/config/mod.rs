@@ -215,7 +215,7 @@ impl Config {
             DatabaseUrl::Sqlite(file) => {
                 std::path::absolute(file).iter().map(|file| file.with_file_name(NAME)).chain(beside_this).collect()
             }
-            DatabaseUrl::Postgres(_) => beside_this.chain([state_folder().join(NAME)]).collect(),
+            _ => beside_this.chain([state_folder().join(NAME)]).collect(),
         }
     }
 }

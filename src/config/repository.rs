@@ -157,7 +157,7 @@ impl Config {
         Some(match (&sftp.download_folder, &self.database) {
             (Some(folder), _) => self.path(folder),
             (None, DatabaseUrl::Sqlite(file)) => file.with_added_extension("downloads"),
-            (None, DatabaseUrl::Postgres(_)) => super::state_folder().join("downloads"),
+            (None, _) => super::state_folder().join("downloads"),
         })
     }
 }

@@ -7,7 +7,10 @@ use std::{
 
 use super::*;
 use crate::{
-    model::{Time, run_payload},
+    model::{
+        Time, run_payload,
+        sql_text::{ends_transaction, highest_parameter},
+    },
     rules::Scope,
 };
 
@@ -376,25 +379,6 @@ pub(super) fn validate_period(period: Option<Duration>, keys: &[&str]) -> Result
 fn validate_statement(statement: &str, keys: &[&str]) -> Result<(), Problem> {
     require(!statement.trim().is_empty(), keys, "the statement is empty")?;
     // On SQLite it would end the transaction in which the record or its receipt is to commit.
-    let ends = |part: &str| {
-        matches!(
-            part.to_uppercase().split_whitespace().collect::<Vec<_>>()[..],
-            ["COMMIT" | "ROLLBACK"] | ["COMMIT" | "ROLLBACK" | "END", "TRANSACTION" | "WORK"]
-        )
-    };
-    let is_bare_end = statement.trim().trim_end_matches(';').eq_ignore_ascii_case("end");
-    require(
-        !is_bare_end && !statement.split(';').any(ends),
-        keys,
-        "batchq begins and ends the transaction; leave COMMIT and ROLLBACK out",
-    )
-}
-
-/// The highest `$n` outside quotes. SQLite would take one that has no value for NULL.
-pub(super) fn highest_parameter(statement: &str) -> usize {
-    let numbers = statement.split('\'').step_by(2).flat_map(|code| code.split('$').skip(1));
-    numbers
-        .filter_map(|rest| rest.split(|character: char| !character.is_ascii_digit()).next()?.parse().ok())
-        .max()
-        .unwrap_or(0)
+    let advice = "batchq begins and ends the transaction; leave COMMIT and ROLLBACK out";
+    require(!ends_transaction(statement), keys, advice)
 }

@@ -3,6 +3,7 @@
 //! It streams, and it blocks. What a file is comes from its content, never from its name. Where that is weak
 //! evidence, it refuses, and names the setting that would decide.
 
+pub mod certificates;
 mod dates;
 mod delimited;
 mod error;

@@ -15,23 +15,26 @@ use super::{
 };
 use crate::{
     config::Operation,
-    engine::cases::{LOCK_PROGRESS, SET_PROGRESS},
+    engine::{
+        BATCH,
+        cases::{LOCK_PROGRESS, SET_PROGRESS},
+    },
     model::{FlowStage, Reject, counted},
-    outside::ReceiptId,
-    store::{Dialect, Hold, is_outage},
+    outside::{Receipt, ReceiptId},
+    store::{Hold, is_outage, sql},
 };
 
 /// Whether rows go into these tables as they come.
 fn skips_staging(plan: &Plan, tables: &Tables) -> bool {
-    // SQLite has one writer, so nothing else of the run may need the file until the commit.
+    // Where there is one writer, nothing else of the run may need the database until the commit.
     let needs_no_database = plan.outlets.iter().all(|(_, outlet)| outlet.table().is_some())
         && Loader::together(plan.tables()).len() == plan.outlets.len()
         && !plan.steps.iter().any(|step| matches!(step.kind, Kind::Lookup(_) | Kind::Window(_)));
-    !plan.root().config.staging && (needs_no_database || !tables.iter().any(|(_, table)| is_sqlite(table)))
+    !plan.root().config.staging && (needs_no_database || !tables.iter().any(|(_, table)| has_one_writer(table)))
 }
 
-fn is_sqlite(table: &Table) -> bool {
-    table.database.db.dialect() == Dialect::Sqlite
+fn has_one_writer(table: &Table) -> bool {
+    table.database.db.spec().has_one_writer
 }
 
 impl Run<'_> {
@@ -55,13 +58,14 @@ impl Run<'_> {
         let book = if is_own { None } else { first.database.book().await? };
         let _announced = is_own.then(|| self.work.db().announce(Hold::Busy, now)).flatten();
         load.lock(self.work).await.map_err(of_load)?;
-        self.lock = Some(TableLock { book, blocks_saving: is_own && is_sqlite(first), _announced });
+        self.lock = Some(TableLock { book, blocks_saving: is_own && has_one_writer(first), _announced });
         Ok(())
     }
 
     /// Puts the rows into their tables. From here on the run is delivering.
     pub async fn commit_tables(&mut self, plan: &Plan, loader: Loader<'_>) -> Result<()> {
-        let (outlets, first) = (loader.outlets(), loader.first);
+        let outlets = loader.outlets();
+        let first = loader.first;
         let mut load = loader.finish().await.map_err(of_load)?;
         if self.lock.is_none() {
             self.lock_tables(&mut load, first).await?;
@@ -114,15 +118,19 @@ impl Run<'_> {
 
     /// In our own database, the rows and the run's progress commit together.
     async fn commit_with_case(&mut self, mut load: Load, loaded: &Progress, refused: &[(i64, Reject)]) -> Result<()> {
-        // The load's connection does not seal or open by itself.
-        let (db, id) = (self.work.db(), self.case.id.to_string());
-        let sealer = db.read().await?.sealer().await?;
-        let stored = load.include(LOCK_PROGRESS, &[&id]).await.map_err(of_load)?;
-        let stored = stored.map(|progress| db.opener().open(progress)).transpose()?;
+        let id = self.case.id;
+        let tx = &mut load.tx;
+        let stored: Option<String> =
+            tx.optional(sql!(LOCK_PROGRESS, id)).await.map_err(|error| of_load(error.into()))?;
         ensure!(stored == Some(serde_json::to_string(self.saved())?), Interrupted);
-        load.include(SET_PROGRESS, &[&id, &sealer.seal(&serde_json::to_string(loaded)?)?]).await.map_err(of_load)?;
-        load.include_rejects(self.case.id, &self.rejects, &sealer).await.map_err(of_load)?;
-        load.include_rejects(self.case.id, refused, &sealer).await.map_err(of_load)?;
+        let save = async {
+            tx.execute(sql!(SET_PROGRESS, id, serde_json::to_string(loaded)?)).await?;
+            for some in self.rejects.chunks(BATCH).chain(refused.chunks(BATCH)) {
+                rejects::save(tx, id, some).await?;
+            }
+            Ok(())
+        };
+        save.await.map_err(of_load)?;
         load.commit().await.map_err(of_load)?;
         self.rejects.clear();
         Ok(())
@@ -132,7 +140,11 @@ impl Run<'_> {
     async fn commit_elsewhere(&mut self, mut load: Load, committing: Committing) -> Result<()> {
         let book = self.lock.take().and_then(|lock| lock.book);
         if let Some(book) = &book {
-            load.include_receipt(book, &self.receipt(committing.outlet)?, 1).await.map_err(of_load)?;
+            book.note_use();
+            let receipt = [(self.receipt(committing.outlet)?, Receipt { changed: 1, result: None })];
+            if !book.write(&mut load.tx, &receipt).await.map_err(|error| of_load(error.into()))? {
+                return Err(of_load(anyhow!("another attempt has left this load's receipt already")));
+            }
         }
         self.case.progress.committing = Some(committing.into());
         self.save().await?;

@@ -8,9 +8,6 @@ use crate::{
 };
 
 const SHOWN: usize = 1000;
-/// For a load's own connection, whose parameters are text.
-pub const INSERT: &str = "INSERT INTO bq_rejects (case_id, position, file, line, reason)
-                          VALUES ($1, CAST($2 AS BIGINT), $3, CAST($4 AS BIGINT), $5)";
 
 from_row!(Reject { file, line, reason });
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{UsersHandler, case_check};
-use crate::{config::Config, model::QueueName, outside::AccessGroups, rules::Shape, store::Dialect};
+use crate::{config::Config, model::QueueName, outside::AccessGroups, rules::Shape};
 
 /// A line for each thing that was checked: its name, and what was found.
 pub async fn check(groups: &Arc<AccessGroups>) -> Vec<(String, Result<String>)> {
@@ -59,9 +59,8 @@ async fn check_group(groups: &AccessGroups, name: &str) -> Result<String> {
     if let Some(advice) = database.receipts_advice().await? {
         return Ok(format!("warning: {advice}. Selects need no receipts"));
     }
-    Ok(match (db.dialect(), db.other_encoding().await?) {
-        (Dialect::Sqlite, _) => format!("{place}; foreign keys are enforced"),
-        (_, None) => format!("{place}; statements run in {}", groups.config().zone_of(Some(name))),
-        (_, Some(encoding)) => format!("warning: {place}, is in {encoding} and not UTF-8, so it refuses some text"),
+    Ok(match db.other_encoding().await? {
+        None => format!("{place}; {}", db.driver().remark(groups.config().zone_of(Some(name)))),
+        Some(encoding) => format!("warning: {place}, is in {encoding} and not UTF-8, so it refuses some text"),
     })
 }

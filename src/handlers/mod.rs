@@ -37,4 +37,4 @@ pub use judge::Answer;
 pub use queues::queues;
 pub use requests::{RequestPruner, forget_requests};
 pub use schedules::schedules;
-pub use select::{Select, Selected, row_as_json};
+pub use select::{Select, Selected};

@@ -8,7 +8,7 @@ use tokio::sync::mpsc::{Receiver, Sender, channel};
 
 use crate::{
     engine::{BATCH, Failure},
-    store::{Db, Described, Dialect, Parameters},
+    store::{Db, Described, Parameters, quoted},
 };
 
 const SELECT_LIMIT: Duration = Duration::from_secs(3600);
@@ -42,7 +42,7 @@ impl Select {
         let text = text.trim_end_matches(|character: char| character == ';' || character.is_whitespace());
         let described = db.describe(text, Parameters::Own(names.len())).await.map_err(refused)?;
         let key = key.map_or(Ok("CAST(NULL AS TEXT)".into()), |wanted| self::key(&described.columns, wanted))?;
-        let row = row_as_json(&described.columns, db.dialect());
+        let row = db.driver().row_as_json(&described.columns);
         let values = names.iter().map(|name| parameters.get(name).cloned().unwrap_or_default()).collect();
         let select = Self {
             db: db.at_its_own_level(),
@@ -71,7 +71,7 @@ impl Select {
     pub async fn stream(self, to: Sender<Vec<Selected>>) -> Result<()> {
         let (sender, few) = channel(1);
         let stream = async {
-            let mut tx = self.db.reading_ahead(ROWS_AHEAD).read().await?;
+            let mut tx = self.db.read_ahead(ROWS_AHEAD).await?;
             tx.limit_statements(SELECT_LIMIT).await?;
             let select = tx.bind(&self.text, &self.described, &self.values).await?;
             tx.stream(select, ROWS_AT_ONCE, sender).await
@@ -96,14 +96,10 @@ async fn gather(mut few: Receiver<Vec<Selected>>, to: Sender<Vec<Selected>>) {
     to.send(chunk).await.ok();
 }
 
-fn column(name: &str) -> String {
-    format!("selected.\"{}\"", name.replace('"', "\"\""))
-}
-
 /// The parts of a key are joined by `|`, and a `|` or `\` within one has a `\` before it.
 fn key(columns: &[String], wanted: &[String]) -> Result<String> {
     let named = |wanted: &str| columns.iter().find(|name| name.eq_ignore_ascii_case(wanted));
-    let text = |name: &str| format!("CAST({} AS TEXT)", column(name));
+    let text = |name: &str| format!("CAST(selected.{} AS TEXT)", quoted(name));
     let part = |wanted: &String| match named(wanted) {
         Some(name) => Ok(text(name)),
         None => bail!("the select has no column {wanted} for the key; it has {}", columns.join(", ")),
@@ -119,17 +115,5 @@ fn key(columns: &[String], wanted: &[String]) -> Result<String> {
             let escaped = |wanted| Ok(format!(r"replace(replace({}, '\', '\\'), '|', '\|')", part(wanted)?));
             Ok(several.iter().map(escaped).collect::<Result<Vec<_>>>()?.join(" || '|' || "))
         }
-    }
-}
-
-/// For a table or a select that is called `selected`.
-pub fn row_as_json(columns: &[String], dialect: Dialect) -> String {
-    let field = |name: &String| {
-        let (value, name) = (column(name), name.replace('\'', "''"));
-        format!("'{name}', CASE typeof({value}) WHEN 'blob' THEN hex({value}) ELSE {value} END")
-    };
-    match dialect {
-        Dialect::Postgres => "CAST(to_json(selected.*) AS TEXT)".into(),
-        Dialect::Sqlite => format!("json_object({})", columns.iter().map(field).collect::<Vec<_>>().join(", ")),
     }
 }

@@ -24,9 +24,10 @@ use super::{
 use crate::{
     config::{Condition, SqlConfig},
     engine::{BATCH, Claimed, Failure, Outcome, Work},
+    model::sql_text::starts_with,
     outside::{Database, lock_order},
     rules::Shape,
-    store::{Db, Described, Dialect, Parameters},
+    store::{Db, DbQuestion, Described, Parameters},
 };
 
 const FIRST_BATCH: usize = 16;
@@ -35,8 +36,7 @@ const MOST_CONFLICTS: u32 = 8;
 
 /// As far as its first word shows.
 fn changes_rows(statement: &str) -> bool {
-    let verb = statement.split_whitespace().next().unwrap_or_default();
-    ["insert", "update", "delete", "merge", "replace"].iter().any(|changing| verb.eq_ignore_ascii_case(changing))
+    starts_with(statement, &["insert", "update", "delete", "merge", "replace"])
 }
 
 pub struct Statements {
@@ -59,19 +59,17 @@ impl Kind for Statements {
     }
 
     async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)> {
-        let (database, mut result) = (setting.groups.database(setting.group).await?, Shape::nothing());
-        let parameters = self.config.params.as_ref().map_or(Parameters::Usual, |params| Parameters::Own(params.len()));
+        let database = setting.groups.database(setting.group).await?;
+        let mut result = Shape::nothing();
         let mut may_create = false;
         for text in &self.config.statements {
-            result = match database.db.describe(text, parameters).await {
-                Ok(Described { columns, .. }) if columns.is_empty() && text.to_lowercase().contains("call") => {
-                    Shape::UNKNOWN
-                }
+            result = match database.db.describe(text, self.parameters()).await {
+                Ok(Described { columns, .. }) if columns.is_empty() && starts_with(text, &["call"]) => Shape::UNKNOWN,
                 Ok(described) => result.or(Shape::of(described.columns)),
                 Err(error) if may_create || (error.needs_types() && self.config.params.is_some()) => Shape::UNKNOWN,
                 Err(error) => bail!("the statement is refused: {error}"),
             };
-            may_create |= text.trim_start().to_lowercase().starts_with("create");
+            may_create |= starts_with(text, &["create"]);
         }
         let advice = database.receipts_advice().await?;
         if let Some(advice) = advice.as_ref().filter(|_| self.config.statements.iter().any(|text| changes_rows(text))) {
@@ -135,6 +133,10 @@ impl Statements {
         self.batch_size.store(size.clamp(1, BATCH), Relaxed);
     }
 
+    fn parameters(&self) -> Parameters {
+        self.config.params.as_ref().map_or(Parameters::Usual, |params| Parameters::Own(params.len()))
+    }
+
     fn values(&self, setting: Setting, input: Input) -> Result<Vec<Value>, Failure> {
         let Some(params) = &self.config.params else {
             return Ok(vec![input.key.into(), input.payload.into(), input.id.0.into()]);
@@ -152,16 +154,18 @@ impl Statements {
 
     /// Where the database cannot say, the values' own types are used, and running the statement shows what is wrong.
     async fn described(&self, db: &Db, group: Option<&str>) -> Vec<Described> {
-        let Some(params) = self.config.params.as_ref().filter(|_| db.dialect() == Dialect::Postgres) else {
-            return vec![Described::usual(); self.config.statements.len()];
-        };
-        let (mut kept, group) = (self.described.lock().await, group.map(String::from));
+        if let Some(assumed) = db.driver().assume(self.parameters()) {
+            return vec![assumed; self.config.statements.len()];
+        }
+        let mut kept = self.described.lock().await;
+        let group = group.map(String::from);
         if let Some(all) = kept.get(&group) {
             return all.clone();
         }
-        let (mut all, mut is_sure) = (Vec::new(), true);
+        let mut all = Vec::new();
+        let mut is_sure = true;
         for text in &self.config.statements {
-            let described = db.describe(text, Parameters::Own(params.len())).await;
+            let described = db.describe(text, self.parameters()).await;
             is_sure &= !described.as_ref().is_err_and(|error| error.is_outage());
             all.push(described.unwrap_or_default());
         }
@@ -188,7 +192,7 @@ impl Statements {
         let mut batch = self.batch(setting, &database.db, inputs, work.timeout()).await;
         batch.followers = followers;
         work.move_to(if database.is_own { &database.db } else { setting.groups.own() }, seat);
-        if database.is_own && !work.tx().await?.server_is_stricter().await? {
+        if database.is_own && !work.tx().await?.ask(DbQuestion::IsStricter).await? {
             loop {
                 match batch.pass(work.tx().await?).await? {
                     Some(answers) => return Ok(answers),
@@ -207,7 +211,8 @@ impl Statements {
             Err(error) if error.is::<Failure>() && is_several => return Ok(Vec::new()),
             Err(error) => return Ok(vec![error.downcast::<Failure>()?.into()]),
         };
-        let (db, mut conflicts) = (database.db.at_its_own_level(), 0);
+        let db = database.db.at_its_own_level();
+        let mut conflicts = 0;
         loop {
             let error = match batch.commit_in(&db, &keeping, records).await {
                 Ok(answers) => return Ok(answers),
@@ -234,9 +239,10 @@ impl Statements {
     }
 
     async fn seat_in(&self, database: &Database) -> Result<OwnedSemaphorePermit> {
+        let has_room = !database.db.spec().has_one_writer && !database.is_capped;
         Ok(tokio::select! {
             biased;
-            seat = self.seat.clone().acquire_owned(), if database.db.dialect() == Dialect::Postgres && !database.is_capped => seat,
+            seat = self.seat.clone().acquire_owned(), if has_room => seat,
             seat = database.seats.clone().acquire_owned() => seat,
         }?)
     }

@@ -15,9 +15,9 @@ use super::{
 };
 use crate::{
     engine::{Claimed, Failure, Outcome},
-    model::{JsonSize, RecordId},
+    model::{JsonSize, RecordId, sql_text},
     outside::{Book, Receipt},
-    store::{self, Db, Described, Dialect, Returned, Rush, StoreError, Tx},
+    store::{self, Db, DbCommand, Described, Returned, Rush, StoreError, Tx},
 };
 
 /// A transaction starts no more statements after this long, so that others get their turn at the locks.
@@ -34,15 +34,8 @@ const APPLIED_BEFORE_EDIT: &str = "its statement had taken effect with the paylo
 
 /// Whether the database says how many rows the statement touched. It does not for `CALL`, `DO` or a definition.
 fn counts_rows(statement: &str) -> bool {
-    let text = statement.trim_start_matches(|character: char| character.is_whitespace() || character == '(');
-    for (opening, closing) in [("--", "\n"), ("/*", "*/")] {
-        if let Some(comment) = text.strip_prefix(opening) {
-            return comment.split_once(closing).is_some_and(|(_, rest)| counts_rows(rest));
-        }
-    }
-    let verb = text.split(|character: char| !character.is_ascii_alphabetic()).next().unwrap_or_default();
     let counting = ["insert", "update", "delete", "merge", "replace", "select", "with", "values", "table"];
-    counting.iter().any(|counting| verb.eq_ignore_ascii_case(counting))
+    sql_text::starts_with(statement, &counting)
 }
 
 /// Which database a whole transaction was lost to.
@@ -56,6 +49,22 @@ pub enum Fault {
 impl From<StoreError> for Fault {
     fn from(error: StoreError) -> Self {
         Self::Theirs(error)
+    }
+}
+
+#[derive(Default)]
+struct PassAnswers {
+    all: Vec<Answer>,
+    /// Of their results.
+    weight: usize,
+    has_failure: bool,
+}
+
+impl PassAnswers {
+    fn push(&mut self, answer: Answer) {
+        self.weight += JsonSize::weight_of(&answer.result);
+        self.has_failure |= matches!(answer.outcome, Outcome::Failed(_));
+        self.all.push(answer);
     }
 }
 
@@ -78,8 +87,18 @@ pub struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub fn new(statements: Vec<(&'a str, Described)>, judge: Judge<'a>, limit: Duration) -> Self {
-        let (calls, followers, known, ran, failed_at, started) = Default::default();
-        Self { statements, calls, followers, judge, limit, known, ran, failed_at, started, may_rush: true }
+        Self {
+            statements,
+            calls: Vec::new(),
+            followers: 0,
+            judge,
+            limit,
+            known: BTreeMap::new(),
+            ran: Vec::new(),
+            failed_at: None,
+            started: None,
+            may_rush: true,
+        }
     }
 
     pub fn add(&mut self, input: Input<'a>, values: Result<Vec<Value>, Failure>) {
@@ -94,89 +113,105 @@ impl<'a> Batch<'a> {
     /// `None` asks for another pass in a new transaction. The first pass spares the savepoints, which double the
     /// round trips; after a failure, each record has one.
     pub async fn pass(&mut self, tx: &mut Tx) -> store::Result<Option<Vec<Answer>>> {
-        let (started, careful) = (*self.started.get_or_insert_with(Instant::now), self.failed_at.is_some());
-        let sqlite = tx.db().dialect() == Dialect::Sqlite;
-        // SQLite's limit is for all of the statements together.
-        let limit = if sqlite { self.limit + TURN } else { self.limit };
-        tx.limit_statements(limit).await?;
+        let end = *self.started.get_or_insert_with(Instant::now) + TURN;
+        let with_savepoints = self.failed_at.is_some();
+        tx.limit_each_statement(self.limit, TURN).await?;
         if self.calls.len() > 1 {
             tx.expect_repeats();
         }
-        let (mut answers, mut has_failed, mut rushed) = (Vec::<Answer>::new(), false, VecDeque::new());
-        let mut weight = 0;
         self.ran.clear();
-        for (at, (input, values)) in self.calls.iter().enumerate() {
-            has_failed |= answers.last().is_some_and(|answer| matches!(answer.outcome, Outcome::Failed(_)));
-            let must_wait = has_failed && at >= self.calls.len() - self.followers;
-            weight += answers.last().map_or(0, |answer| JsonSize::weight_of(&answer.result));
-            let is_full = weight > MAX_RESULTS_WEIGHT || started.elapsed() > TURN;
-            let is_late = rushed.is_empty() && at > self.failed_at.unwrap_or(0) && is_full;
-            if must_wait || is_late {
+        let mut answers = PassAnswers::default();
+        // For each call that has been made ahead of its turn, whether it changed a row.
+        let mut rushed = VecDeque::new();
+        for at in 0..self.calls.len() {
+            if self.must_wait(at, &answers) || (rushed.is_empty() && self.stops_before(at, &answers, end)) {
                 break;
             }
             if at == 1 && self.suits_a_rush() {
-                let calls = self.calls[at..].iter().map(|(_, values)| values.as_slice()).collect();
-                let rush = Rush { statements: &self.statements, calls, end: started + TURN, limit };
-                let Some(changed) = rush.run(tx).await? else {
-                    (self.may_rush, self.started) = (false, None);
-                    return Ok(None);
-                };
+                let Some(changed) = self.rush(tx, end).await? else { return Ok(None) };
                 rushed = changed.into();
             }
-            if let Some(answer) = self.known.get(&input.id) {
-                answers.push(answer.clone());
-                continue;
-            }
-            if careful {
-                tx.savepoint().await?;
-            }
-            let called = match rushed.pop_front() {
-                Some(touched) => Ok(Returned { touched, first: None }),
-                None => self.call(tx, values, careful).await,
-            };
-            let failed = match called {
-                Ok(returned) => match self.judged(*input, &returned) {
-                    failed @ Answer { outcome: Outcome::Failed(_), .. } => failed,
-                    answer => {
-                        answers.push(answer);
-                        self.ran.push((input.id, returned));
-                        continue;
-                    }
-                },
-                Err(error) if error.is_timeout() => Failure::new(
-                    "sql-timeout",
-                    format!("the statement was ended after {}", format_duration(self.limit)),
-                )
-                .into(),
-                // On SQLite, this is how the driver refuses a parameter such as :name.
-                Err(error @ StoreError::Driver(sqlx::Error::Protocol(_))) if sqlite => {
-                    Failure::new("sql-error", error).into()
-                }
-                Err(error) if !error.is_the_statements() => return Err(error),
-                Err(error) => Failure::new("sql-error", error).into(),
-            };
-            // Some errors make SQLite roll the whole transaction back.
-            let goes_on = careful && tx.rollback_to_savepoint().await.is_ok();
-            if !goes_on && !sqlite {
-                // A pooler that has lost its server may have answered in its place.
-                tx.script("SELECT").await.err().filter(StoreError::is_outage).map_or(Ok(()), Err)?;
-            }
-            self.known.insert(input.id, failed.clone());
-            self.failed_at = self.failed_at.max(Some(at));
-            if !goes_on {
-                return Ok(None);
-            }
-            answers.push(failed);
+            let Some(answer) = self.answer(tx, at, rushed.pop_front(), with_savepoints).await? else { return Ok(None) };
+            answers.push(answer);
         }
-        match tx.check_deferred().await {
-            Err(error) if error.is_the_statements() && !careful => {
+        // Left to the commit, a deferred constraint would seem to be a failure of ours.
+        match tx.perform(DbCommand::CheckDeferred).await {
+            Err(error) if error.is_the_statements() && !with_savepoints => {
                 self.failed_at = Some(0);
                 return Ok(None);
             }
             checked => checked?,
         }
         tx.lift_limit().await?;
-        Ok(Some(answers))
+        Ok(Some(answers.all))
+    }
+
+    /// A pass that is full still goes as far as the furthest failure.
+    fn stops_before(&self, at: usize, answers: &PassAnswers, end: Instant) -> bool {
+        at > self.failed_at.unwrap_or(0) && (answers.weight > MAX_RESULTS_WEIGHT || Instant::now() > end)
+    }
+
+    fn must_wait(&self, at: usize, answers: &PassAnswers) -> bool {
+        answers.has_failure && at >= self.calls.len() - self.followers
+    }
+
+    /// Makes the calls after the first, or some of them. `None` asks for another pass.
+    async fn rush(&mut self, tx: &mut Tx, end: Instant) -> store::Result<Option<Vec<bool>>> {
+        let calls = self.calls[1..].iter().map(|(_, values)| values.as_slice()).collect();
+        let changed = tx.rush(&Rush { statements: &self.statements, calls, end }).await?;
+        if changed.is_none() {
+            self.may_rush = false;
+            self.started = None;
+        }
+        Ok(changed)
+    }
+
+    /// Makes one call, unless its answer is known or it was `rushed`. `None` if it failed and cannot be undone alone.
+    async fn answer(
+        &mut self,
+        tx: &mut Tx,
+        at: usize,
+        rushed: Option<bool>,
+        with_savepoint: bool,
+    ) -> store::Result<Option<Answer>> {
+        let (input, values) = &self.calls[at];
+        if let Some(answer) = self.known.get(&input.id) {
+            return Ok(Some(answer.clone()));
+        }
+        if with_savepoint {
+            tx.savepoint().await?;
+        }
+        let called = match rushed {
+            Some(touched) => Ok(Returned { touched, first: None }),
+            None => self.call(tx, values, with_savepoint).await,
+        };
+        let failed = match called {
+            Ok(returned) => match self.judged(*input, &returned) {
+                failed @ Answer { outcome: Outcome::Failed(_), .. } => failed,
+                answer => {
+                    self.ran.push((input.id, returned));
+                    return Ok(Some(answer));
+                }
+            },
+            Err(error) if error.is_timeout() => {
+                let message = format!("the statement was ended after {}", format_duration(self.limit));
+                Failure::new("sql-timeout", message).into()
+            }
+            Err(error) if !error.is_the_statements() => return Err(error),
+            Err(error) => Failure::new("sql-error", error).into(),
+        };
+        // Some errors make SQLite roll the whole transaction back.
+        let is_undone = with_savepoint && tx.rollback_to_savepoint().await.is_ok();
+        // A pooler that has lost its server may have answered in its place.
+        if !is_undone
+            && let Err(error) = tx.script("SELECT 1").await
+            && error.is_outage()
+        {
+            return Err(error);
+        }
+        self.known.insert(input.id, failed.clone());
+        self.failed_at = self.failed_at.max(Some(at));
+        Ok(is_undone.then_some(failed))
     }
 
     /// The first call has shown whether the statements give rows.
@@ -190,15 +225,15 @@ impl<'a> Batch<'a> {
             && self.calls.len() >= LEAST_RUSH
     }
 
-    async fn call(&self, tx: &mut Tx, values: &[Value], careful: bool) -> store::Result<Returned> {
+    async fn call(&self, tx: &mut Tx, values: &[Value], checks_deferred: bool) -> store::Result<Returned> {
         let mut all = Returned::default();
         for (text, described) in &self.statements {
             let statement = tx.bind(text, described, values).await?;
             let Returned { touched, first } = tx.run_theirs(statement).await?;
             all = Returned { touched: all.touched || touched || !counts_rows(text), first: all.first.or(first) };
         }
-        if careful {
-            tx.check_deferred().await?;
+        if checks_deferred {
+            tx.perform(DbCommand::CheckDeferred).await?;
         }
         Ok(all)
     }

@@ -8,12 +8,10 @@ use super::{progress::Commit, run::Run};
 use crate::{
     config::{FlowConfig, Operation},
     engine::Failure,
-    flows::{
-        MAY_DOUBLE, PATIENCE,
-        load::{Changes, Load},
-    },
+    flows::{MAY_DOUBLE, load::Changes},
     model::IngestStage,
     outside::{Book, ReceiptId},
+    store::DbQuestion,
 };
 
 /// Finds out how that load ended. True if it had committed, which the case then shows.
@@ -37,8 +35,8 @@ pub async fn has_loaded(run: &mut Run<'_>, flow: &FlowConfig) -> Result<bool> {
                 config.flows_of(flow).iter().any(|part| part.operation == Operation::Insert && part.key.is_empty());
             if appends && run.case.progress.commit == Commit::Perhaps {
                 // Where the rows commit with the case, it would say so.
-                let mut load = Load::open(config.database_of(flow), config.zone_of(group), PATIENCE, false).await?;
-                ensure!(database.is_own && load.can_include().await?, MAY_DOUBLE);
+                let is_stricter = database.db.read().await?.ask(DbQuestion::IsStricter).await?;
+                ensure!(database.is_own && !is_stricter, MAY_DOUBLE);
             }
         }
     }

@@ -22,10 +22,9 @@ use crate::{
         BATCH, Work,
         memory::{self, Reservation},
     },
-    handlers::row_as_json,
     model::{JsonSize, counted, raw},
     outside::{AccessGroups, Database, lock_order},
-    store::{Db, Described, Dialect, Parameters, StoreError, Tx, sql, zone_setting},
+    store::{Db, DbCommand, DbQuestion, Described, DriverSpec, Parameters, StoreError, Tx, literal, sql},
 };
 
 const LIMIT: Duration = Duration::from_secs(30);
@@ -57,10 +56,6 @@ struct Statements {
     take: (String, Described),
 }
 
-fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
-
 impl Outbox {
     pub fn new(groups: &Arc<AccessGroups>, config: &OutboxConfig) -> Self {
         Self { groups: groups.clone(), config: config.clone(), at_once: Arc::new(FIRST_FETCH.into()) }
@@ -81,25 +76,24 @@ impl Outbox {
     }
 
     async fn statements(&self, db: &Db) -> Result<Statements, StoreError> {
-        let (OutboxConfig { table, id, mark, .. }, rows) = (&self.config, self.waiting_rows());
+        let OutboxConfig { table, id, mark, .. } = &self.config;
+        let DriverSpec { row_version, in_list, hex_function, .. } = db.spec();
+        let rows = self.waiting_rows();
         let columns =
             db.describe(&format!("SELECT * FROM {rows} ORDER BY selected.{id}"), Parameters::Own(0)).await?.columns;
-        // The transaction that wrote a row tells it from a later one that is just like it.
-        let (birth, chosen) = match db.dialect() {
-            Dialect::Postgres => ("CAST(selected.xmin AS TEXT)", "= ANY($1)"),
-            Dialect::Sqlite => ("''", "IN (SELECT value FROM json_each($1))"),
-        };
-        let (row, most) = (row_as_json(&columns, db.dialect()), self.at_once.load(Relaxed));
+        let row = db.driver().row_as_json(&columns);
+        let most = self.at_once.load(Relaxed);
         let measure =
             format!("SELECT CAST(octet_length({row}) AS BIGINT) FROM {rows} ORDER BY selected.{id} LIMIT {most}");
-        // SQLite lets text hold any bytes, and one such row must not hold up the rest.
-        let row = if db.dialect() == Dialect::Sqlite { format!("hex({row})") } else { row };
-        let select = format!("SELECT CAST(selected.{id} AS TEXT), {birth}, {row} FROM {rows} ORDER BY selected.{id}");
+        // A row that is not UTF-8 must not hold up the rest.
+        let row = hex_function.map(|hex| format!("{hex}({row})")).unwrap_or(row);
+        let select =
+            format!("SELECT CAST(selected.{id} AS TEXT), {row_version}, {row} FROM {rows} ORDER BY selected.{id}");
         let take = match mark {
-            None => format!("DELETE FROM {table} WHERE {id} {chosen}"),
-            Some(Mark::Time(column)) => format!("UPDATE {table} SET {column} = CURRENT_TIMESTAMP WHERE {id} {chosen}"),
+            None => format!("DELETE FROM {table} WHERE {id} {in_list}"),
+            Some(Mark::Time(column)) => format!("UPDATE {table} SET {column} = CURRENT_TIMESTAMP WHERE {id} {in_list}"),
             Some(Mark::Status { column, queued, .. }) => {
-                format!("UPDATE {table} SET {column} = {} WHERE {id} {chosen}", literal(queued))
+                format!("UPDATE {table} SET {column} = {} WHERE {id} {in_list}", literal(queued))
             }
         };
         let described = db.describe(&take, Parameters::Own(1)).await?;
@@ -125,11 +119,8 @@ impl Outbox {
         count: usize,
     ) -> Result<(Vec<(Option<String>, String, String)>, usize), StoreError> {
         tx.limit_statements(LIMIT).await?;
-        if tx.db().dialect() == Dialect::Postgres {
-            tx.script(&zone_setting(self.groups.config().zone_of(self.config.access_group.as_deref()))).await?;
-        }
-        let locking = if tx.db().dialect() == Dialect::Postgres { "FOR UPDATE" } else { "" };
-        let select = format!("{select} LIMIT {count} {locking}");
+        tx.perform(DbCommand::SetZone(self.groups.config().zone_of(self.config.access_group.as_deref()))).await?;
+        let select = format!("{select} LIMIT {count} {}", tx.db().spec().for_update);
         let rows: Vec<(Option<String>, String, String)> = tx.all(sql!(select).verbatim()).await?;
         let take = tx.bind(&take.0, &take.1, &[rows.iter().map(|(id, ..)| id.clone()).collect()]).await?;
         let taken = tx.execute(take).await?;
@@ -162,10 +153,8 @@ impl Source for Outbox {
         let Database { db, is_own, .. } = self.groups.database(self.config.access_group.as_deref()).await?;
         let look = async {
             self.statements(&db).await?;
-            let reuses = "SELECT 1 FROM sqlite_master WHERE name = $1 COLLATE NOCASE
-                          AND sql LIKE '%INTEGER PRIMARY KEY%' AND sql NOT LIKE '%AUTOINCREMENT%'";
-            let may_reuse = !is_own && db.dialect() == Dialect::Sqlite && self.config.mark.is_none();
-            let reuses = may_reuse && db.read().await?.exists(sql!(reuses, self.config.table)).await?;
+            let may_reuse = !is_own && self.config.mark.is_none();
+            let reuses = may_reuse && db.read().await?.ask(DbQuestion::ReusesIds(&self.config.table)).await?;
             Ok((self.count(&db, 1_000_000).await?, reuses))
         };
         let (count, reuses) = look.await.map_err(|error| self.refused(error))?;

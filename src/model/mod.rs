@@ -30,6 +30,7 @@ mod report;
 mod request;
 mod schedule;
 mod search_value;
+pub mod sql_text;
 mod state;
 mod text;
 mod time;

@@ -13,10 +13,10 @@ use super::{
 use crate::{
     config::{AccessGroup, Config, DatabaseUrl},
     engine::{Duty, DutyState, Failure},
-    store::{Db, Dialect, StoreError},
+    store::{Db, StoreError},
 };
 
-/// How many transactions users' statements may have open in one PostgreSQL database, from one node.
+/// How many transactions users' statements may have open in one database with many writers, from one node.
 const SEATS: usize = 20;
 
 pub struct AccessGroups {
@@ -107,7 +107,7 @@ impl AccessGroups {
             let url_shown = url.unwrap_or(&self.config.database);
             let db =
                 db.map_err(|error| anyhow!("cannot open {url_shown}, the database of access group {name}: {error}"))?;
-            let seats = Semaphore::new(if db.dialect() == Dialect::Sqlite { 1 } else { most.unwrap_or(SEATS) }).into();
+            let seats = Semaphore::new(if db.spec().has_one_writer { 1 } else { most.unwrap_or(SEATS) }).into();
             let place = url.map_or("batchq's own database".into(), |_| format!("the database of access group {name}"));
             let has_receipts = url.is_none() || self.group(name)?.has_receipts();
             let receipts = has_receipts.then(|| Receipts::new(&self.own, &db, place).into());

@@ -13,6 +13,7 @@ use reqwest::{
 use super::tls;
 use crate::{
     config::{Certificates, WebAddress},
+    files::certificates::provider,
     model::{DAY, Time, charset_of},
 };
 
@@ -20,7 +21,7 @@ use crate::{
 /// It asks for gzip, and unpacks an answer only as far as that is read.
 pub fn client_builder(address: &WebAddress, certificates: &Certificates) -> Result<ClientBuilder> {
     // It fails only where one is installed already.
-    tls::provider().install_default().ok();
+    provider().install_default().ok();
     let builder = Client::builder()
         .http1_only()
         .redirect(redirect::Policy::none())

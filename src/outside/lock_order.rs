@@ -6,12 +6,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, ensure};
-use tokio::time::timeout;
 
 use crate::{
     config::DatabaseUrl,
     engine::{Failure, Work},
-    store::{Db, Dialect, StoreError, Tx},
+    store::{Db, StoreError, Tx},
 };
 
 /// After this long, work that waits for a lock lets go of its own, says so, and tries again later.
@@ -27,11 +26,7 @@ pub fn require_ours_free(work: &Work) -> Result<()> {
 pub fn in_order<'a, T>(items: impl IntoIterator<Item = (&'a DatabaseUrl, T)>) -> Vec<Vec<T>> {
     let mut groups = BTreeMap::<String, Vec<T>>::new();
     for (url, item) in items {
-        let address = match url {
-            DatabaseUrl::Sqlite(path) => path.canonicalize().unwrap_or_else(|_| path.clone()).display().to_string(),
-            DatabaseUrl::Postgres(_) => url.to_string(),
-        };
-        groups.entry(address).or_default().push(item);
+        groups.entry(url.address()).or_default().push(item);
     }
     groups.into_values().collect()
 }
@@ -39,14 +34,7 @@ pub fn in_order<'a, T>(items: impl IntoIterator<Item = (&'a DatabaseUrl, T)>) ->
 /// Begins a write in a user's database that stays open while another database is written.
 pub async fn begin(work: &Work, db: &Db, what: &str) -> Result<Tx> {
     require_ours_free(work)?;
-    let begin = async {
-        if db.dialect() == Dialect::Sqlite {
-            return timeout(MAX_WAIT, db.write()).await.unwrap_or(Err(StoreError::Locked(MAX_WAIT)));
-        }
-        let mut tx = db.write().await?;
-        tx.script(&format!("SET LOCAL lock_timeout = {}", MAX_WAIT.as_millis())).await.map(|()| tx)
-    };
-    Ok(begin.await.map_err(|error| failure(what, &error))?)
+    Ok(db.write_within(MAX_WAIT).await.map_err(|error| failure(what, &error))?)
 }
 
 /// For an error of a user's database. A lock that somebody else holds is no record's fault.

@@ -6,49 +6,26 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use reqwest::{Certificate, ClientBuilder, Identity};
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
-    crypto::CryptoProvider,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    pki_types::{PrivateKeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
 };
 
 use crate::{
     config::{Certificates, Config, Own, ServerTls, WebAddress},
+    files::certificates::{chain, named_authorities, provider, read},
     model::{DAY, Time, Zone, counted},
 };
 
 pub const CERTIFICATE_NOTICE: Duration = DAY.saturating_mul(30);
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
-}
-
-pub fn provider() -> CryptoProvider {
-    #[expect(deprecated, reason = "ring is the provider that builds without cmake")]
-    rustls::crypto::ring::default_provider()
-}
-
-fn chain(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let chain: Vec<_> = CertificateDer::pem_slice_iter(&read(path)?).flatten().collect();
-    ensure!(!chain.is_empty(), "{} holds no PEM certificate", path.display());
-    Ok(chain)
-}
-
 fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
     let advice =
         "holds no unencrypted PEM key (convert with `openssl pkcs12 -in FILE -nodes` or `openssl pkey -in FILE`)";
     PrivateKeyDer::from_pem_slice(&read(path)?).ok().with_context(|| format!("{} {advice}", path.display()))
-}
-
-/// Those of a `ca_cert` or a `client_ca`. A bundle may hold some that are too old to be read.
-pub(super) fn named_authorities(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let mut certificates = chain(path)?;
-    certificates.retain(|certificate| RootCertStore::empty().add(certificate.clone()).is_ok());
-    ensure!(!certificates.is_empty(), "{} holds no PEM certificate that can be read", path.display());
-    Ok(certificates)
 }
 
 /// A file takes the place of the system's.

@@ -2,13 +2,6 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
-use sqlx::{
-    Encode, Postgres, Row as _, Type, ValueRef,
-    encode::IsNull,
-    error::BoxDynError,
-    postgres::{PgArgumentBuffer, PgRow, PgTypeInfo, types::Oid},
-    sqlite::SqliteRow,
-};
 
 use super::{Opener, Result, StoreError};
 use crate::model::*;
@@ -19,35 +12,18 @@ use crate::model::*;
 pub enum Cell {
     Int(Option<i64>),
     Text(Option<String>),
-    /// For a user's statement on SQLite.
+    /// Only in users' statements.
     Real(f64),
-    /// For a user's statement on PostgreSQL.
+    /// Only in users' statements.
     #[serde(skip)]
     Typed(Typed),
 }
 
-/// A value of any type, in PostgreSQL's binary form.
+/// A value of any type, in its database's binary form.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Typed {
-    pub oid: Oid,
+    pub type_id: u32,
     pub bytes: Option<Vec<u8>>,
-}
-
-impl Type<Postgres> for Typed {
-    fn type_info() -> PgTypeInfo {
-        PgTypeInfo::with_oid(Oid(0))
-    }
-}
-
-impl Encode<'_, Postgres> for Typed {
-    fn encode_by_ref(&self, buffer: &mut PgArgumentBuffer) -> std::result::Result<IsNull, BoxDynError> {
-        buffer.extend_from_slice(self.bytes.as_deref().unwrap_or_default());
-        Ok(if self.bytes.is_some() { IsNull::No } else { IsNull::Yes })
-    }
-
-    fn produces(&self) -> Option<PgTypeInfo> {
-        Some(PgTypeInfo::with_oid(self.oid))
-    }
 }
 
 pub trait ToCell {
@@ -211,74 +187,34 @@ impl FromCell for Map<String, Value> {
     }
 }
 
+/// A row as its driver has it.
+pub trait DriverRow: Send + Sync {
+    fn width(&self) -> usize;
+    /// An integer, text or NULL.
+    fn cell(&self, at: usize) -> Result<Cell>;
+    /// A column's name and value, whatever its type.
+    fn named_cell(&self, at: usize) -> Result<(String, Cell)>;
+}
+
 /// A row whose columns are taken from left to right.
 pub struct Row {
-    source: Source,
+    source: Box<dyn DriverRow>,
     next: usize,
     /// For a row of our own tables.
     opener: Option<Opener>,
 }
 
-enum Source {
-    Sqlite(SqliteRow),
-    Postgres(PgRow),
-}
-
-impl From<SqliteRow> for Row {
-    fn from(row: SqliteRow) -> Self {
-        Self { source: Source::Sqlite(row), next: 0, opener: None }
-    }
-}
-
-impl From<PgRow> for Row {
-    fn from(row: PgRow) -> Self {
-        Self { source: Source::Postgres(row), next: 0, opener: None }
-    }
-}
-
 impl Row {
+    pub(super) fn new(source: impl DriverRow + 'static) -> Self {
+        Self { source: Box::new(source), next: 0, opener: None }
+    }
+
     pub(super) fn opened_by(self, opener: Option<&Opener>) -> Self {
         Self { opener: opener.cloned(), ..self }
     }
 
-    /// Each column's name and value, whatever its type.
     pub(super) fn cells(&self) -> Result<Vec<(String, Cell)>> {
-        use sqlx::{Column, TypeInfo};
-        match &self.source {
-            Source::Postgres(row) => row
-                .columns()
-                .iter()
-                .map(|column| {
-                    let (value, oid) =
-                        (row.try_get_raw(column.ordinal())?, column.type_info().oid().unwrap_or_default());
-                    Ok((column.name().into(), Cell::Typed(Typed { oid, bytes: value.as_bytes().ok().map(Into::into) })))
-                })
-                .collect(),
-            Source::Sqlite(row) => row
-                .columns()
-                .iter()
-                .map(|column| {
-                    let (at, value) = (column.ordinal(), row.try_get_raw(column.ordinal())?);
-                    let bytes = || row.try_get_unchecked::<&[u8], _>(at);
-                    let cell = match value.type_info().name() {
-                        _ if value.is_null() => Cell::Text(None),
-                        "INTEGER" => Cell::Int(row.try_get_unchecked(at)?),
-                        "REAL" => Cell::Real(row.try_get_unchecked(at)?),
-                        "BLOB" => Cell::Text(Some(bytes()?.iter().map(|byte| format!("{byte:02X}")).collect())),
-                        _ => {
-                            let name = column.name();
-                            let blame = |_| {
-                                StoreError::Refused(format!(
-                                    "the column {name} holds text that is not UTF-8; select hex({name})"
-                                ))
-                            };
-                            Cell::Text(Some(str::from_utf8(bytes()?).map_err(blame)?.into()))
-                        }
-                    };
-                    Ok((column.name().into(), cell))
-                })
-                .collect(),
-        }
+        (0..self.source.width()).map(|at| self.source.named_cell(at)).collect()
     }
 
     pub fn take<T: FromCell>(&mut self) -> Result<T> {
@@ -287,32 +223,12 @@ impl Row {
 
     /// The columns that have not been taken.
     pub(super) fn rest(&mut self) -> Result<Vec<Cell>> {
-        let count = match &self.source {
-            Source::Sqlite(row) => row.len(),
-            Source::Postgres(row) => row.len(),
-        };
-        (self.next..count).map(|_| self.next_cell()).collect()
+        (self.next..self.source.width()).map(|_| self.next_cell()).collect()
     }
 
     fn next_cell(&mut self) -> Result<Cell> {
-        use sqlx::TypeInfo;
-        let column = self.next;
         self.next += 1;
-        macro_rules! cell {
-            ($row:ident, $integers:pat) => {{
-                let value = $row.try_get_raw(column)?;
-                match value.type_info().name() {
-                    _ if value.is_null() => Cell::Text(None),
-                    $integers => Cell::Int($row.try_get_unchecked(column)?),
-                    _ => Cell::Text($row.try_get(column)?),
-                }
-            }};
-        }
-        let cell = match &self.source {
-            Source::Sqlite(row) => cell!(row, "INTEGER"),
-            Source::Postgres(row) => cell!(row, "INT8" | "INT4" | "INT2"),
-        };
-        Ok(match (cell, &self.opener) {
+        Ok(match (self.source.cell(self.next - 1)?, &self.opener) {
             (Cell::Text(Some(text)), Some(opener)) => Cell::Text(Some(opener.open(text)?)),
             (cell, _) => cell,
         })

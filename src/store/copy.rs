@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::sync::mpsc;
 
-use super::{Result, StoreError, Tx, schema::is_ours, sql, tables::quoted};
+use super::{Result, StoreError, Tx, quoted, schema::is_ours, sql};
 
 /// These describe the database that they are in.
 const NOT_COPIED: [&str; 2] = ["bq_schema", "bq_birthmark"];

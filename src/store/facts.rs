@@ -5,11 +5,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Db, Dialect, FromCell, Lock, Result, ToCell, Tx, db::Pools, sql};
+use super::{Db, DbQuestion, Dialect, FromCell, Lock, Result, ToCell, Tx, sql};
 use crate::model::{Time, span};
-
-/// Gives a row where PostgreSQL's default isolation level is above read committed.
-pub const IS_STRICTER: &str = "SELECT 1 WHERE current_setting('default_transaction_isolation') NOT LIKE 'read %'";
 
 const OUTAGE_START: &str = "outage start";
 const OUTAGE_END: &str = "outage end";
@@ -19,10 +16,8 @@ const MIN_RECOVERY: Duration = Duration::from_secs(10);
 impl Db {
     /// False for a read-only PostgreSQL role or standby, and for a SQLite file that this user may only read.
     pub async fn is_writable(&self) -> Result<bool> {
-        if let Pools::Sqlite { writer, .. } = &self.pools {
-            return Ok(
-                nix::unistd::access(writer.connect_options().get_filename(), nix::unistd::AccessFlags::W_OK).is_ok()
-            );
+        if let Some(sqlite) = self.sqlite() {
+            return Ok(sqlite.is_writable());
         }
         let mut tx = self.read().await?;
         Ok(!tx.server_is_read_only().await?
@@ -63,10 +58,10 @@ impl Db {
         tx.commit().await
     }
 
-    /// PostgreSQL's encoding, if it is not UTF-8.
+    /// Its encoding, if that is not UTF-8.
     pub async fn other_encoding(&self) -> Result<Option<String>> {
-        let select = sql!("SELECT nullif(current_setting('server_encoding'), 'UTF8')");
-        if self.dialect() == Dialect::Postgres { self.read().await?.one(select).await } else { Ok(None) }
+        let Some(select) = self.driver().question(DbQuestion::HasOtherEncoding) else { return Ok(None) };
+        self.read().await?.optional(select).await
     }
 }
 
@@ -93,13 +88,11 @@ impl Tx {
     }
 
     pub async fn server_is_read_only(&mut self) -> Result<bool> {
-        let test = "SELECT 1 WHERE pg_is_in_recovery() OR current_setting('default_transaction_read_only') = 'on'";
-        Ok(self.db().dialect() == Dialect::Postgres && self.exists(sql!(test)).await?)
+        Ok(!self.is_sqlite() && self.ask(DbQuestion::IsReadOnly).await?)
     }
 
-    /// Whether the database's own isolation level is above the one that our statements need.
-    pub async fn server_is_stricter(&mut self) -> Result<bool> {
-        Ok(self.db().dialect() == Dialect::Postgres && self.exists(sql!(IS_STRICTER)).await?)
+    pub(super) fn is_sqlite(&self) -> bool {
+        self.db().dialect() == Dialect::Sqlite
     }
 
     /// Raises a named counter, and gives its new value.

@@ -11,7 +11,7 @@ use std::{
     time::UNIX_EPOCH,
 };
 
-use super::{Db, Lock, Result, Tx, db::Pools, sql};
+use super::{Db, Lock, Result, Tx, sql};
 use crate::model::Time;
 
 /// No card number starts with 1, and every id stays exact in JavaScript.
@@ -98,8 +98,7 @@ impl Db {
     }
 
     fn file(&self) -> Option<PathBuf> {
-        let Pools::Sqlite { writer, .. } = &self.pools else { return None };
-        Some(writer.connect_options().get_filename().into())
+        Some(self.sqlite()?.file())
     }
 
     fn file_mark(&self) -> String {

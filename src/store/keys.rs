@@ -4,9 +4,9 @@ use futures_util::future::BoxFuture;
 
 use super::{
     Db, KeyFile, Lock, Opener, Result, Sealer, StoreError, Tx,
+    db::KEY_LOCK,
     seal::{ENDINGS, has_mark, secrets},
     sql,
-    tx::KEY_LOCK,
 };
 use crate::model::{KeyId, Time};
 

@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf, str::FromStr, time::Duration};
 
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Db, db::Pools};
+use super::Db;
 use crate::model::{RecordId, Time};
 
 const RENEWED_EVERY: Duration = Duration::from_millis(250);
@@ -66,7 +66,6 @@ impl Db {
     }
 
     fn sign(&self, name: &str) -> Option<PathBuf> {
-        let Pools::Sqlite { writer, .. } = &self.pools else { return None };
-        Some(writer.connect_options().get_filename().with_added_extension(name))
+        Some(self.sqlite()?.file().with_added_extension(name))
     }
 }

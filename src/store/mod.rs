@@ -1,15 +1,15 @@
-//! SQLite and PostgreSQL behind one small interface.
+//! Databases behind one small interface: ours, on SQLite or PostgreSQL, and users', on any that has a driver.
 //!
 //! Every query is written once, with `$1` parameters and two column types, `BIGINT` and `TEXT`. Every statement runs
 //! in a transaction. On PostgreSQL it stays prepared only where no pooler shares the session.
 
 pub mod audit;
-mod begin;
+mod batch;
 mod cell;
 mod clock;
 pub mod copy;
-mod date_order;
 mod db;
+mod driver;
 mod error;
 mod facts;
 mod ids;
@@ -28,31 +28,50 @@ mod seal;
 mod seal_check;
 mod signal;
 mod sql;
+mod sqlite;
 mod tables;
 #[cfg(test)]
 pub mod testing;
 mod theirs;
 mod tx;
-mod watch;
 
+use std::sync::Arc;
+
+pub use batch::{Batch, Datum};
 pub use cell::{Cell, FromCell, FromRow, Json, Row, ToCell, without_nul};
 pub(crate) use cell::{from_row, stored_as_text};
-pub use db::{Db, zone_setting};
+pub use db::{Db, Dialect};
+pub use driver::{DbCommand, DbQuestion, Driver, DriverSpec, Lock, TableColumn};
 pub use error::{StoreError, is_outage, is_shortage};
-pub use facts::IS_STRICTER;
 pub use key_file::KeyFile;
 pub use keys::KeyState;
 pub use lock_sign::Hold;
-pub use postgres::Server;
 pub use read_only::ReadOnly;
 pub use rush::Rush;
 pub use schema::Upgrade;
 pub use seal::{Opener, SECRET, Sealer, acting, watching};
 pub use signal::Signal;
-pub use sql::{Dialect, Rows, Sql};
+pub use sql::{Rows, Sql, literal, quoted};
 pub(crate) use sql::{rows, sql};
 pub use theirs::{Described, Parameters, Returned};
-pub use tx::{Connection, Lock, Tx};
-pub use watch::Watch;
+pub use tx::Tx;
+
+use crate::config::DatabaseUrl;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
+
+/// The list of drivers.
+async fn connect(url: &DatabaseUrl, purpose: driver::Purpose) -> Result<Arc<dyn Driver>> {
+    Ok(match url {
+        DatabaseUrl::Sqlite(path) => Arc::new(sqlite::Sqlite::connect(path, purpose).await?),
+        DatabaseUrl::Postgres(url) => Arc::new(postgres::Postgres::connect(url, purpose).await?),
+    })
+}
+
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        let drivers = [sqlite::diagnose, postgres::diagnose];
+        let diagnosis = error.as_database_error().and_then(|error| drivers.iter().find_map(|diagnose| diagnose(error)));
+        Self::Driver(error, diagnosis)
+    }
+}

@@ -8,7 +8,7 @@ use sqlx::{
 };
 use tokio::{sync::broadcast, time::sleep};
 
-use super::{Db, Result, Server, Signal, db::Pools, signal::CHANNEL};
+use super::{Db, Result, Signal, postgres::Server, signal::CHANNEL};
 
 const SQLITE_POLL: Duration = Duration::from_millis(70);
 
@@ -26,9 +26,10 @@ impl Db {
     /// Passes on the signals of other processes, for ever.
     pub async fn relay_signals(&self) {
         loop {
-            let ended = match &self.pools {
-                Pools::Sqlite { readers, .. } => self.watch_sqlite(readers).await,
-                Pools::Postgres(pool) => self.listen(pool.server()).await,
+            let ended = match (self.sqlite(), self.postgres()) {
+                (Some(sqlite), _) => self.watch_sqlite(&sqlite.readers).await,
+                (_, Some(postgres)) => self.listen(postgres.pool.server()).await,
+                _ => return,
             };
             tracing::debug!("the signal relay starts again: {ended:?}");
             sleep(Duration::from_secs(1)).await;

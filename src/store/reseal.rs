@@ -9,11 +9,11 @@ use serde_json::Value;
 
 use super::{
     Cell, Db, FromRow, Hold, Json, Lock, Result, Row, Rows, Sealer, Sql, StoreError, ToCell, Tx,
+    db::KEY_LOCK,
     keys::RESEALING_LOCK,
     seal::{ENDINGS, MARK},
     sql,
     tables::{self, Table},
-    tx::KEY_LOCK,
 };
 use crate::model::DAY;
 

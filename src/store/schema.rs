@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Db, Dialect, KeyFile, Lock, Result, StoreError, Tx, db::Pools, sql};
+use super::{Db, Dialect, KeyFile, Lock, Result, StoreError, Tx, sql, sqlite::Sqlite};
 use crate::config::DatabaseUrl;
 
 const MIGRATIONS: &[&str] = &[
@@ -67,7 +67,7 @@ impl Db {
     }
 
     async fn set_up(&self, upgrade: Upgrade) -> Result<()> {
-        let Pools::Sqlite { readers, .. } = &self.pools else {
+        let Some(Sqlite { readers, .. }) = self.sqlite() else {
             self.refuse_unsuitable_postgres().await?;
             return self.migrate(MIGRATIONS, upgrade).await;
         };
@@ -98,7 +98,7 @@ impl Db {
         let is_used = found > 0 && tx.exists(sql!("SELECT 1 FROM bq_counters WHERE name = 'node'")).await?;
         let elsewhere = "SELECT CAST(CAST(relnamespace AS regnamespace) AS TEXT) FROM pg_class
                          WHERE relname = 'bq_schema' AND NOT pg_table_is_visible(oid) ORDER BY oid";
-        let chosen = matches!(&self.pools, Pools::Postgres(pool) if pool.server().names_a_schema());
+        let chosen = self.postgres().is_some_and(|postgres| postgres.pool.server().names_a_schema());
         if !is_used
             && !chosen
             && let Some(schema) = tx.optional::<String>(sql!(elsewhere)).await?
@@ -159,11 +159,11 @@ impl Db {
 
     /// SQLite does not wait for the lock that this needs, and two first starts may meet here.
     async fn turn_wal_on(&self) -> Result<()> {
-        let Pools::Sqlite { writer, .. } = &self.pools else { return Ok(()) };
+        let Some(Sqlite { writer, .. }) = self.sqlite() else { return Ok(()) };
         let started = Instant::now();
         loop {
             match sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(writer).await.map_err(StoreError::from) {
-                Err(error) if error.is_busy() && started.elapsed() < self.patience => {
+                Err(error) if error.is_lock_timeout() && started.elapsed() < self.options.patience => {
                     tokio::time::sleep(Duration::from_millis(fastrand::u64(1..20))).await;
                 }
                 other => return other.map(drop),

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use sqlx::{AssertSqlSafe, Row};
 
-use super::{Db, Hold, Result, StoreError, db::Pools, tables::Table};
+use super::{Db, Hold, Result, StoreError, postgres::Postgres, sqlite::Sqlite, tables::Table};
 
 /// A reader that takes longer keeps SQLite's WAL as it is, until it is emptied again or written over.
 const READER_WAIT: Duration = Duration::from_secs(5);
@@ -12,7 +12,7 @@ const READER_WAIT: Duration = Duration::from_secs(5);
 impl Db {
     /// SQLite's WAL has the pages as they were before a delete.
     pub async fn empty_wal(&self) -> Result<()> {
-        let Pools::Sqlite { writer, .. } = &self.pools else { return Ok(()) };
+        let Some(Sqlite { writer, .. }) = self.sqlite() else { return Ok(()) };
         let started = Instant::now();
         loop {
             let answer = sqlx::raw_sql("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(writer).await?;
@@ -28,18 +28,19 @@ impl Db {
     pub(super) async fn compact(&self, tables: &[Table]) -> Result<()> {
         tracing::info!("writing the database anew, so that no deleted card number stays in it");
         let _sign = self.announce(Hold::Busy, self.now());
-        let compacted = match &self.pools {
-            Pools::Sqlite { writer, .. } => {
+        let compacted = match (self.sqlite(), self.postgres()) {
+            (Some(Sqlite { writer, .. }), _) => {
                 // The writer keeps its temporary data in memory, and this has the size of the database.
                 let mut connection = writer.acquire().await?.detach();
                 let script = "PRAGMA temp_store = file; PRAGMA busy_timeout = 30000; VACUUM";
                 sqlx::raw_sql(script).execute(&mut connection).await.map(drop)
             }
-            Pools::Postgres(pool) => {
+            (_, Some(Postgres { pool })) => {
                 let names = Vec::from_iter(tables.iter().map(|table| table.name.as_str())).join(", ");
                 let vacuum = sqlx::raw_sql(AssertSqlSafe(format!("VACUUM (FULL, ANALYZE) {names}")));
                 vacuum.execute(&mut pool.get().await?.driver).await.map(drop)
             }
+            _ => Ok(()),
         };
         compacted.map_err(|error| {
             let error = StoreError::from(error);

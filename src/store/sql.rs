@@ -8,14 +8,26 @@
 
 use std::borrow::Cow;
 
-use sqlx::{Arguments, postgres::PgArguments, sqlite::SqliteArguments};
+use super::{Cell, ToCell};
+use crate::model::sql_text::{Brackets, tokens};
 
-use super::{Cell, Json, Result, ToCell};
+/// A driver's spelling of those words.
+pub(super) struct SqlWords {
+    pub for_update: &'static str,
+    pub skip_locked: &'static str,
+    pub now: &'static str,
+    /// A table of so many columns, which are bound from the first parameter given.
+    pub rows: fn(usize, usize) -> String,
+    /// One of that table's columns, from 0.
+    pub column: fn(usize) -> String,
+}
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dialect {
-    Sqlite,
-    Postgres,
+/// A statement as its driver sends it.
+pub(super) struct Spelled {
+    pub text: String,
+    pub values: Vec<Cell>,
+    /// Those of `@rows`, to be bound after the values.
+    pub columns: Vec<Vec<Cell>>,
 }
 
 #[derive(Clone, Debug)]
@@ -113,102 +125,52 @@ impl Sql {
         self
     }
 
-    /// The text, and the columns of the rows that still have to be bound, after `self.values`.
-    fn spell(&mut self, dialect: Dialect) -> (String, Vec<Vec<Cell>>) {
+    /// Its text, if it has no values.
+    pub(super) fn as_script(&self) -> Option<&str> {
+        self.values.is_empty().then_some(&self.text)
+    }
+
+    pub(super) fn spell(mut self, words: &SqlWords) -> Spelled {
         if self.verbatim || !self.text.contains('@') {
-            return (std::mem::take(&mut self.text).into_owned(), Vec::new());
+            return Spelled { text: self.text.into_owned(), values: self.values, columns: Vec::new() };
         }
-        let (for_update, skip_locked, now) = match dialect {
-            Dialect::Sqlite => ("", "", "CAST(unixepoch('subsec') * 1000 AS INTEGER)"),
-            Dialect::Postgres => {
-                ("FOR UPDATE", "FOR UPDATE SKIP LOCKED", "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)")
-            }
-        };
-        let (table, columns) = self.rows.take().map(|rows| self.table(rows, dialect)).unwrap_or_default();
-        let text = self.text.replace("@for_update", for_update).replace("@skip_locked", skip_locked);
-        (text.replace("@now", now).replace("@rows", &table), columns)
+        let (table, columns) = self.rows.take().map(|rows| self.table(rows, words)).unwrap_or_default();
+        let pieces = tokens(&self.text, Brackets::Subscript).map(|token| match token.text {
+            "@rows" => table.as_str(),
+            "@for_update" => words.for_update,
+            "@skip_locked" => words.skip_locked,
+            "@now" => words.now,
+            other => other,
+        });
+        Spelled { text: pieces.collect(), values: self.values, columns }
     }
 
     /// A column that is the same in every row, as most of a batch's are, is bound once.
-    fn table(&mut self, rows: Rows, dialect: Dialect) -> (String, Vec<Vec<Cell>>) {
-        let (mut selected, mut columns) = (Vec::new(), Vec::new());
+    fn table(&mut self, rows: Rows, words: &SqlWords) -> (String, Vec<Vec<Cell>>) {
+        let mut selected = Vec::new();
+        let mut columns = Vec::new();
         for (name, mut cells) in rows.names.iter().zip(rows.columns) {
-            let value = match dialect {
-                _ if !columns.is_empty() && cells.windows(2).all(|pair| pair[0] == pair[1]) => {
-                    self.values.extend(cells.pop());
-                    selected.push(format!("${} AS {name}", self.values.len()));
-                    continue;
-                }
-                Dialect::Sqlite => format!("value ->> {}", columns.len()),
-                Dialect::Postgres => format!("c{}", columns.len()),
-            };
-            selected.push(format!("{value} AS {name}"));
-            columns.push(cells);
-        }
-        let first = self.values.len() + 1;
-        let each = |item: &dyn Fn(usize) -> String| (0..columns.len()).map(item).collect::<Vec<_>>().join(", ");
-        let source = match dialect {
-            Dialect::Sqlite => format!("jsonb_each(${first})"),
-            // The condition always holds, but makes the planner expect one row. It then looks each row up by index,
-            // where stale statistics would have it compare every row with the whole table.
-            Dialect::Postgres => {
-                format!(
-                    "unnest({}) WITH ORDINALITY AS u ({}, n) WHERE n * 0 = 0 AND n / n = 1",
-                    each(&|at| format!("${}", first + at)),
-                    each(&|at| format!("c{at}"))
-                )
+            if !columns.is_empty() && cells.windows(2).all(|pair| pair[0] == pair[1]) {
+                self.values.extend(cells.pop());
+                selected.push(format!("${} AS {name}", self.values.len()));
+            } else {
+                selected.push(format!("{} AS {name}", (words.column)(columns.len())));
+                columns.push(cells);
             }
-        };
+        }
+        let source = (words.rows)(self.values.len() + 1, columns.len());
         (format!("(SELECT {} FROM {source}) AS v", selected.join(", ")), columns)
     }
+}
 
-    pub(super) fn for_sqlite(mut self) -> Result<(String, SqliteArguments)> {
-        let (text, columns) = self.spell(Dialect::Sqlite);
-        let rows = columns
-            .first()
-            .map(|first| (0..first.len()).map(|at| columns.iter().map(|column| &column[at]).collect::<Vec<_>>()));
-        let mut arguments = SqliteArguments::default();
-        for cell in self.values.into_iter().chain(rows.map(|rows| Json(rows.collect::<Vec<_>>()).to_cell())) {
-            match cell {
-                Cell::Int(value) => arguments.add(value),
-                Cell::Text(value) => arguments.add(value),
-                Cell::Real(value) => arguments.add(value),
-                Cell::Typed(value) => arguments.add(value.bytes),
-            }
-            .map_err(sqlx::Error::Encode)?;
-        }
-        Ok((text, arguments))
-    }
+/// A name, for a statement's text.
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
 
-    /// The driver knows a statement that it keeps by its text, which must therefore show its values' types.
-    pub(super) fn for_postgres(mut self, is_kept: bool) -> Result<(String, PgArguments)> {
-        let (mut text, columns) = self.spell(Dialect::Postgres);
-        if is_kept {
-            let cells = self.values.iter().chain(columns.iter().filter_map(|column| column.first()));
-            text.push_str("\n-- ");
-            text.extend(cells.map(|cell| if matches!(cell, Cell::Int(_)) { 'i' } else { 't' }));
-        }
-        let mut arguments = PgArguments::default();
-        for cell in self.values {
-            match cell {
-                Cell::Int(value) => arguments.add(value),
-                Cell::Text(value) => arguments.add(value),
-                Cell::Real(value) => arguments.add(value),
-                Cell::Typed(value) => arguments.add(value),
-            }
-            .map_err(sqlx::Error::Encode)?;
-        }
-        for column in columns {
-            let integers = column.iter().map(|cell| if let Cell::Int(value) = cell { *value } else { None });
-            let texts = column.iter().map(|cell| if let Cell::Text(value) = cell { value.as_deref() } else { None });
-            match column.first() {
-                Some(Cell::Int(_)) => arguments.add(integers.collect::<Vec<_>>()),
-                _ => arguments.add(texts.collect::<Vec<_>>()),
-            }
-            .map_err(sqlx::Error::Encode)?;
-        }
-        Ok((text, arguments))
-    }
+/// Text, for a statement's text.
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
 }
 
 /// Many rows for one statement, which is ten times as fast as a statement for each.

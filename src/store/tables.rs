@@ -1,6 +1,6 @@
 //! Our tables as the database describes them, for work that must miss none of their text.
 
-use super::{Dialect, Result, Tx, sql};
+use super::{Dialect, Result, Tx, quoted, sql};
 
 /// They hold only ids of our own, and are read without the key.
 const NEVER_SEALED: [&str; 5] = ["bq_schema", "bq_identity", "bq_birthmark", "bq_keys", "bq_resealing"];
@@ -46,8 +46,4 @@ pub(super) async fn with_text(tx: &mut Tx) -> Result<Vec<Table>> {
         tables.extend((!table.texts.is_empty() && !table.key.is_empty()).then_some(table));
     }
     Ok(tables)
-}
-
-pub(super) fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
 }

@@ -1,53 +1,31 @@
 //! A transaction. Dropping one rolls it back.
 //!
-//! What reaches the driver gives a boxed future. Otherwise the compiler proves the driver's whole future `Send` again
-//! at every caller, which takes minutes.
+//! What is called from many places gives a boxed future, so that it is compiled once.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::{Duration, Instant},
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tokio::sync::mpsc::Sender;
+
+use super::{
+    Batch, Db, DbCommand, DbQuestion, Described, FromRow, Lock, Opener, Result, Returned, Row, Rush, Sealer, Signal,
+    Sql, StoreError,
+    driver::{DbSession, RowSink, TxMode, TxOptions, ignore},
+    seal, sql,
 };
-
-use futures_util::{TryStreamExt, future::BoxFuture};
-use sqlx::{AssertSqlSafe, Connection as _, Either, Executor, Sqlite, pool::PoolConnection};
-
-use super::{Db, FromRow, Opener, Result, Row, Sealer, Signal, Sql, StoreError, Watch, postgres::Pooled, seal};
 use crate::model::Time;
-
-/// Writers share this, and a rotation takes it in order to change the key that seals a number.
-pub(super) const KEY_LOCK: &str = "key";
-
-pub enum Connection {
-    Sqlite(PoolConnection<Sqlite>),
-    Postgres(Pooled),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lock {
-    Shared,
-    Exclusive,
-}
 
 pub struct Tx {
     db: Db,
-    /// `None` once the transaction has ended.
-    connection: Option<Connection>,
+    session: Box<dyn DbSession>,
     began: Instant,
-    patience: Duration,
-    /// While statements may take long, on PostgreSQL.
-    watch: Option<Arc<Watch>>,
-    /// A statement is under way or the link has failed, so the connection cannot be used again.
-    unsound: bool,
-    /// A statement failed. PostgreSQL would answer a commit with success and keep nothing.
+    /// A statement is under way. If its future is dropped, no other can follow.
+    is_running: bool,
+    /// A statement failed. A server might answer a commit with success and keep nothing.
     aborted: bool,
-    /// Statements are prepared once and kept until the transaction ends.
-    repeating: bool,
-    /// Set to interrupt SQLite, where dropping a future does not stop its statement.
-    interrupt: Option<Arc<AtomicBool>>,
-    pub(super) locks: Vec<(String, Lock)>,
+    locks: Vec<(String, Lock)>,
     signals: Vec<Signal>,
     /// The last record id that it has drawn, on SQLite.
     pub(super) last_id: Option<i64>,
@@ -56,74 +34,56 @@ pub struct Tx {
     pub(super) sealer: Option<Sealer>,
 }
 
-crate::model::proved_once!(Tx: Send {
-    db, connection, began, patience, watch, unsound, aborted, repeating, interrupt, locks, signals, last_id, is_write,
-    sealer,
-});
+crate::model::proved_once!(Tx: Send { db, session, began, is_running, aborted, locks, signals, last_id, is_write, sealer });
 
-/// Runs `$body` with `$query` built for whichever database `$connection` leads to.
-macro_rules! run {
-    ($tx:ident, $sql:ident, |$query:ident, $connection:ident| $body:expr) => {{
-        let $sql = $tx.sealed($sql).await?;
-        let (repeating, is_plain) = ($tx.repeating, $tx.watch.is_none() && !$tx.db.theirs);
-        $tx.guarded(async |connection| match connection {
-            Connection::Sqlite($connection) => {
-                let (text, arguments) = $sql.for_sqlite()?;
-                let ($query, $connection) = (sqlx::query_with(AssertSqlSafe(text), arguments), &mut **$connection);
-                $body
-            }
-            Connection::Postgres($connection) => {
-                let is_kept = is_plain && $connection.is_direct && $sql.is_about_our_tables();
-                let (text, arguments) = $sql.for_postgres(is_kept)?;
-                let $query = sqlx::query_with(AssertSqlSafe(text), arguments).persistent(repeating || is_kept);
-                let $connection = &mut $connection.driver;
-                $body
-            }
+impl Db {
+    /// One consistent view. Hold it briefly: an open reader keeps SQLite's WAL from being reused.
+    pub fn read(&self) -> BoxFuture<'_, Result<Tx>> {
+        self.begin(TxMode::Read, self.options)
+    }
+
+    /// For a long result whose rows may be large.
+    pub fn read_ahead(&self, rows: usize) -> BoxFuture<'_, Result<Tx>> {
+        self.begin(TxMode::LongRead(rows), self.options)
+    }
+
+    /// On SQLite this is the only writer, so hold it across no network call, and never begin a second inside it.
+    pub fn write(&self) -> BoxFuture<'_, Result<Tx>> {
+        self.begin(TxMode::Write, self.options)
+    }
+
+    /// A write that waits only so long for a lock.
+    pub fn write_within(&self, wait: Duration) -> BoxFuture<'_, Result<Tx>> {
+        self.begin(TxMode::Write, TxOptions { lock_wait: Some(wait), ..self.options })
+    }
+
+    /// See [`TxMode::Load`].
+    pub fn load(&self, patience: Duration) -> BoxFuture<'_, Result<Tx>> {
+        self.begin(TxMode::Load, TxOptions { patience, ..self.options })
+    }
+
+    fn begin(&self, mode: TxMode, options: TxOptions) -> BoxFuture<'_, Result<Tx>> {
+        Box::pin(async move {
+            let session = self.driver().begin(mode, options).await?;
+            let is_write = mode == TxMode::Write;
+            let lock = options.shared_lock.filter(|_| is_write).map(|name| (name.into(), Lock::Shared));
+            Ok(Tx {
+                db: self.clone(),
+                session,
+                began: Instant::now(),
+                is_running: false,
+                aborted: false,
+                locks: Vec::from_iter(lock),
+                signals: Vec::new(),
+                last_id: None,
+                is_write,
+                sealer: None,
+            })
         })
-        .await
-    }};
-}
-
-pub(super) fn statement_timeout(limit: Duration) -> String {
-    format!("SET LOCAL statement_timeout = {}", limit.as_millis().clamp(1, i32::MAX.unsigned_abs().into()))
-}
-
-/// The name is sent as a number, so that the statement takes one round trip and no parameter.
-pub(super) fn lock_statement(name: &str, mode: Lock) -> String {
-    let function = if mode == Lock::Shared { "pg_advisory_xact_lock_shared" } else { "pg_advisory_xact_lock" };
-    let digest = <sha2::Sha256 as sha2::Digest>::digest(name);
-    let key = digest.iter().take(7).fold(0_i64, |key, byte| key << 8 | i64::from(*byte));
-    format!("SELECT {function}({key})")
+    }
 }
 
 impl Tx {
-    pub(super) async fn begin(db: &Db, connection: Connection, begin: &str) -> Result<Self> {
-        let mut tx = Self {
-            db: db.clone(),
-            connection: Some(connection),
-            began: Instant::now(),
-            patience: db.patience,
-            watch: None,
-            unsound: false,
-            aborted: false,
-            repeating: false,
-            interrupt: None,
-            locks: Vec::new(),
-            signals: Vec::new(),
-            last_id: None,
-            is_write: false,
-            sealer: None,
-        };
-        // Short waits, often renewed, catch the brief gaps between another process's writes.
-        loop {
-            match tx.script(begin).await {
-                Err(error) if error.is_busy() && tx.began.elapsed() < tx.patience => tx.aborted = false,
-                Err(error) if error.is_busy() => return Err(StoreError::Locked(tx.began.elapsed())),
-                other => return other.map(|()| tx),
-            }
-        }
-    }
-
     pub fn db(&self) -> &Db {
         &self.db
     }
@@ -156,79 +116,43 @@ impl Tx {
             .then(|| Opener { file: self.db.key_file.clone(), is_lenient: !self.is_write && seal::is_watching() })
     }
 
-    /// Runs `work` on the driver's own connection, for what only one database can do, such as COPY.
-    pub async fn guarded<T>(&mut self, work: impl AsyncFnOnce(&mut Connection) -> Result<T>) -> Result<T> {
-        let connection = self.connection.as_mut().filter(|_| !self.unsound).ok_or(StoreError::Aborted)?;
-        self.unsound = true;
-        let result = match connection {
-            Connection::Sqlite(_) => work(connection).await,
-            Connection::Postgres(_) => {
-                let watched = async {
-                    match &self.watch {
-                        Some(watch) => watch.over(work(connection)).await,
-                        None => work(connection).await,
-                    }
-                };
-                tokio::time::timeout(self.patience, watched).await.unwrap_or(Err(StoreError::Silent(self.patience)))
-            }
-        };
-        self.unsound = !self.is_sqlite() && result.as_ref().is_err_and(StoreError::spoils_connection);
+    /// The only way to the driver.
+    async fn guarded<'a, T>(
+        &'a mut self,
+        work: impl FnOnce(&'a mut dyn DbSession) -> BoxFuture<'a, Result<T>>,
+    ) -> Result<T> {
+        if std::mem::replace(&mut self.is_running, true) {
+            return Err(StoreError::Aborted);
+        }
+        let result = work(&mut *self.session).await;
+        self.is_running = false;
         self.aborted |= result.is_err();
         result
     }
 
     /// Statements without values, several if need be.
     pub fn script<'a>(&'a mut self, text: &'a str) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { self.execute_script(text).await.map(drop) })
+    }
+
+    /// The same, giving the number of rows changed.
+    pub async fn execute_script(&mut self, text: &str) -> Result<i64> {
+        Ok(self.guarded(|session| session.script(text)).await?.total().cast_signed())
+    }
+
+    fn run<'a>(&'a mut self, sql: Sql, rows: &'a mut dyn RowSink) -> BoxFuture<'a, Result<usize>> {
         Box::pin(async move {
-            let script = sqlx::raw_sql(AssertSqlSafe(text.to_owned()));
-            self.guarded(async |connection| match connection {
-                Connection::Sqlite(connection) => Ok(script.execute(&mut **connection).await.map(drop)?),
-                Connection::Postgres(connection) => Ok(script.execute(&mut connection.driver).await.map(drop)?),
-            })
-            .await
+            if sql.is_vacuous() {
+                return Ok(0);
+            }
+            let sql = self.sealed(sql).await?;
+            Ok(self.guarded(|session| session.run(sql, rows)).await?.total() as usize)
         })
     }
 
     /// Gives the number of rows changed.
     pub fn execute(&mut self, sql: Sql) -> BoxFuture<'_, Result<usize>> {
-        Box::pin(async move {
-            if sql.is_vacuous() {
-                return Ok(0);
-            }
-            run!(self, sql, |query, connection| Ok(query.execute(connection).await?.rows_affected() as usize))
-        })
-    }
-
-    /// Runs a user's statement. Says whether it changed or gave a row, and gives the first. On SQLite, what its triggers
-    /// change counts.
-    pub(super) fn first_row(&mut self, mut sql: Sql) -> BoxFuture<'_, Result<(bool, Option<Row>)>> {
-        Box::pin(async move {
-            let is_sqlite = self.is_sqlite();
-            if is_sqlite {
-                sql.surround("SELECT total_changes();", "\n; SELECT total_changes()");
-            }
-            // The first two rows and the last.
-            let (mut rows, mut changed) = (Vec::new(), 0);
-            run!(self, sql, |query, connection| {
-                let mut steps = connection.fetch_many(query);
-                while let Some(step) = steps.try_next().await? {
-                    match step {
-                        Either::Left(done) => changed += done.rows_affected(),
-                        Either::Right(row) => {
-                            rows.truncate(2);
-                            rows.push(Row::from(row));
-                        }
-                    }
-                }
-                Ok(())
-            })?;
-            if is_sqlite && let [before, .., after] = &mut rows[..] {
-                changed = after.take::<i64>()?.abs_diff(before.take()?);
-                rows.pop();
-                rows.remove(0);
-            }
-            Ok((changed > 0 || !rows.is_empty(), rows.into_iter().next()))
-        })
+        Box::pin(async move { self.run(sql, &mut ignore).await })
     }
 
     pub async fn all<T: FromRow>(&mut self, sql: Sql) -> Result<Vec<T>> {
@@ -248,17 +172,8 @@ impl Tx {
         take: &'a mut (dyn FnMut(Row) -> Result<()> + Send),
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            if sql.is_vacuous() {
-                return Ok(());
-            }
             let opener = self.opener(&sql);
-            run!(self, sql, |query, connection| {
-                let mut rows = query.fetch(connection);
-                while let Some(row) = rows.try_next().await? {
-                    take(Row::from(row).opened_by(opener.as_ref()))?;
-                }
-                Ok(())
-            })
+            self.run(sql, &mut |row: Row| take(row.opened_by(opener.as_ref()))).await.map(drop)
         })
     }
 
@@ -275,92 +190,86 @@ impl Tx {
     }
 
     /// Sends the rows of a long result on, `size` at a time, as fast as they are taken. It ends early if nobody listens.
-    pub async fn stream<T: FromRow>(
-        &mut self,
-        sql: Sql,
-        size: usize,
-        to: tokio::sync::mpsc::Sender<Vec<T>>,
-    ) -> Result<()> {
-        let watch = self.watch.clone();
-        let opener = self.opener(&sql);
-        run!(self, sql, |query, connection| {
-            let mut chunks = query.fetch(connection).try_chunks(size);
-            while let Some(chunk) = chunks.try_next().await.map_err(|error| error.1)? {
-                watch.iter().for_each(|watch| watch.hear());
-                let chunk = chunk.into_iter().map(|row| T::from_row(&mut Row::from(row).opened_by(opener.as_ref())));
-                let chunk = chunk.collect::<Result<_>>()?;
-                if to.send(chunk).await.is_err() {
-                    break;
-                }
-            }
-            Ok(())
-        })
+    pub async fn stream<T: FromRow>(&mut self, sql: Sql, size: usize, to: Sender<Vec<T>>) -> Result<()> {
+        let mut chunks = RowChunks { chunk: Vec::new(), size, to, opener: self.opener(&sql) };
+        self.run(sql, &mut chunks).await?;
+        if !chunks.chunk.is_empty() {
+            chunks.to.send(chunks.chunk).await.ok();
+        }
+        Ok(())
     }
 
-    /// Holds a named lock until the transaction ends. SQLite's one writer already excludes everyone.
+    pub async fn perform(&mut self, command: DbCommand<'_>) -> Result<()> {
+        let Some(sql) = self.db.driver().command(command) else { return Ok(()) };
+        match sql.as_script() {
+            Some(text) => self.script(text).await,
+            None => self.execute(sql.verbatim()).await.map(drop),
+        }
+    }
+
+    pub async fn ask(&mut self, question: DbQuestion<'_>) -> Result<bool> {
+        let Some(select) = self.db.driver().question(question) else { return Ok(false) };
+        self.exists(select.verbatim()).await
+    }
+
+    pub async fn bind(&mut self, text: &str, described: &Described, values: &[Value]) -> Result<Sql> {
+        self.guarded(|session| session.bind(text, described, values)).await
+    }
+
+    pub async fn run_theirs(&mut self, statement: Sql) -> Result<Returned> {
+        self.guarded(|session| session.run_theirs(statement)).await
+    }
+
+    /// See [`DbSession::rush`].
+    pub async fn rush(&mut self, rush: &Rush<'_>) -> Result<Option<Vec<bool>>> {
+        self.guarded(|session| session.rush(rush)).await
+    }
+
+    /// See [`DbSession::append`].
+    pub async fn append(&mut self, staging: &str, columns: &str, batch: &Batch, first: i64) -> Result<()> {
+        self.guarded(|session| session.append(staging, columns, batch, first)).await
+    }
+
+    /// See [`DbSession::native_upsert`].
+    pub async fn native_upsert(&mut self, insert: &str, key: &str, changing: &[String]) -> Result<Option<String>> {
+        self.guarded(|session| session.native_upsert(insert, key, changing)).await
+    }
+
+    /// A number that changes when the transaction first writes.
+    pub async fn write_mark(&mut self) -> Result<i64> {
+        self.one(sql!(self.db.spec().select_write_mark)).await
+    }
+
+    /// Holds a named lock until the transaction ends. A database's only writer already excludes everyone.
     pub fn lock<'a>(&'a mut self, name: &'a str, mode: Lock) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            if self.is_sqlite() || self.locks.iter().any(|(held, as_mode)| held == name && *as_mode >= mode) {
-                return Ok(());
+            let is_held = self.locks.iter().any(|(held, as_mode)| held == name && *as_mode >= mode);
+            if !is_held && !self.db.spec().has_one_writer {
+                self.perform(DbCommand::Lock(name, mode)).await?;
+                self.locks.push((name.to_owned(), mode));
             }
-            self.script(&lock_statement(name, mode)).await?;
-            self.locks.push((name.to_owned(), mode));
             Ok(())
         })
     }
 
     /// For statements that scan, or that a user wrote: the database plans as it likes, and has until `limit` from now.
     pub fn limit_statements(&mut self, limit: Duration) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async move {
-            if !self.is_sqlite() {
-                let planner =
-                    ["enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "plan_cache_mode"];
-                let reset: String = planner.iter().map(|setting| format!("SET LOCAL {setting} TO DEFAULT;")).collect();
-                let script = format!("{reset} {}", statement_timeout(limit));
-                let patience = self.db.patience;
-                let watch = self.guarded(async |connection| match connection {
-                    Connection::Postgres(connection) => {
-                        let options = connection.options.clone();
-                        Watch::after(&script, &mut connection.driver, options, patience).await.map(Some)
-                    }
-                    Connection::Sqlite(_) => Ok(None),
-                });
-                (self.watch, self.patience) = (watch.await?.map(Arc::new), limit + patience);
-                return Ok(());
-            }
-            let (interrupt, deadline) = (Arc::new(AtomicBool::new(false)), Instant::now() + limit);
-            self.interrupt = Some(interrupt.clone());
-            self.set_progress_handler(Some(move || !interrupt.load(Ordering::Relaxed) && Instant::now() < deadline))
-                .await
-        })
+        self.limit_each_statement(limit, Duration::ZERO)
+    }
+
+    /// The same for statements that start within `spread` from now.
+    pub fn limit_each_statement(&mut self, limit: Duration, spread: Duration) -> BoxFuture<'_, Result<()>> {
+        Box::pin(self.guarded(move |session| session.limit_statements(limit, spread)))
     }
 
     /// Undoes [`Tx::limit_statements`], before our own statements go on in the same transaction.
     pub fn lift_limit(&mut self) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async move {
-            (self.watch, self.patience) = (None, self.db.patience);
-            if !self.is_sqlite() {
-                let settings = self.db.settings.clone();
-                return self.script(&format!("SET LOCAL statement_timeout TO DEFAULT; {settings}")).await;
-            }
-            if self.interrupt.take().is_some() { self.set_progress_handler(None::<fn() -> bool>).await } else { Ok(()) }
-        })
+        Box::pin(self.guarded(|session| session.lift_limit()))
     }
 
-    async fn set_progress_handler(&mut self, go_on: Option<impl FnMut() -> bool + Send + 'static>) -> Result<()> {
-        if let Some(Connection::Sqlite(connection)) = &mut self.connection {
-            let mut handle = connection.lock_handle().await?;
-            match go_on {
-                Some(go_on) => handle.set_progress_handler(10_000, go_on),
-                None => handle.remove_progress_handler(),
-            }
-        }
-        Ok(())
-    }
-
-    /// For a statement that is run many times over: prepares each once, until the transaction ends.
+    /// See [`DbSession::expect_repeats`].
     pub fn expect_repeats(&mut self) {
-        self.repeating = !self.is_sqlite();
+        self.session.expect_repeats();
     }
 
     pub async fn savepoint(&mut self) -> Result<()> {
@@ -369,7 +278,25 @@ impl Tx {
 
     /// Undoes what followed the last savepoint, a failed statement included.
     pub async fn rollback_to_savepoint(&mut self) -> Result<()> {
-        self.script("ROLLBACK TO SAVEPOINT batchq").await?;
+        self.undo("ROLLBACK TO SAVEPOINT batchq").await
+    }
+
+    /// Ends the last savepoint. Keeps what was done since; or, if a row was at fault, undoes it and says why.
+    pub async fn end_attempt<T>(&mut self, outcome: Result<T>) -> Result<std::result::Result<T, String>> {
+        match outcome {
+            Ok(done) => self.script("RELEASE SAVEPOINT batchq").await.map(|()| Ok(done)),
+            Err(error) if error.is_a_rows() => {
+                match self.undo("ROLLBACK TO SAVEPOINT batchq; RELEASE SAVEPOINT batchq").await {
+                    Ok(()) => Ok(Err(error.to_string())),
+                    Err(lost) => Err(if lost.is_outage() { lost } else { error }),
+                }
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn undo(&mut self, rollback: &str) -> Result<()> {
+        self.script(rollback).await?;
         self.aborted = false;
         self.locks.clear();
         self.sealer = None;
@@ -388,31 +315,20 @@ impl Tx {
             if self.aborted {
                 return Err(StoreError::Aborted);
             }
-            let notify =
-                if self.is_sqlite() { String::new() } else { self.signals.iter().map(Signal::notify).collect() };
-            if self.interrupt.is_some() {
-                self.lift_limit().await?;
-            }
-            if self.repeating {
-                self.guarded(async |connection| match connection {
-                    Connection::Postgres(connection) => Ok(connection.driver.clear_cached_statements().await?),
-                    Connection::Sqlite(_) => Ok(()),
-                })
-                .await?;
-            }
-            self.script(&format!("{notify} COMMIT")).await?;
+            let signals = std::mem::take(&mut self.signals);
+            self.guarded(|session| session.end("COMMIT", &signals)).await?;
             self.last_id.inspect(|id| self.db.note_last_id(*id));
-            self.connection = None;
-            self.signals.drain(..).for_each(|signal| self.db.signal_here(signal));
+            signals.into_iter().for_each(|signal| self.db.signal_here(signal));
             Ok(())
         })
     }
 
     /// For one of a long run of transactions. SQLite has no queue for its lock: others must find it free.
     pub async fn commit_and_give_way(self) -> Result<()> {
-        let (is_sqlite, began) = (self.is_sqlite(), self.began);
+        let has_one_writer = self.db.spec().has_one_writer;
+        let began = self.began;
         self.commit().await?;
-        if is_sqlite {
+        if has_one_writer {
             tokio::time::sleep(began.elapsed().min(Duration::from_millis(10))).await;
         }
         Ok(())
@@ -420,50 +336,21 @@ impl Tx {
 
     /// Unlike dropping it, this returns only when its locks are gone.
     pub async fn roll_back(mut self) -> Result<()> {
-        self.script("ROLLBACK").await?;
-        self.connection = None;
-        Ok(())
-    }
-
-    pub(super) fn is_sqlite(&self) -> bool {
-        self.db.dialect() == super::Dialect::Sqlite
+        self.guarded(|session| session.end("ROLLBACK", &[])).await
     }
 }
 
-impl Drop for Tx {
-    fn drop(&mut self) {
-        let (Some(connection), Ok(runtime)) = (self.connection.take(), tokio::runtime::Handle::try_current()) else {
-            return;
-        };
-        if let Some(interrupt) = &self.interrupt {
-            interrupt.store(true, Ordering::Relaxed);
-        }
-        let (unsound, repeating, limited, patience) =
-            (self.unsound, self.repeating, self.interrupt.is_some(), self.db.patience);
-        // A connection that cannot be rolled back is closed, which rolls it back too.
-        runtime.spawn(async move {
-            match connection {
-                Connection::Sqlite(mut connection) => {
-                    if limited && let Ok(mut handle) = connection.lock_handle().await {
-                        handle.remove_progress_handler();
-                    }
-                    if sqlx::raw_sql("ROLLBACK").execute(&mut *connection).await.is_err() {
-                        connection.close().await.ok();
-                    }
-                }
-                Connection::Postgres(connection) if unsound => drop(Pooled::take(connection)),
-                Connection::Postgres(mut connection) => {
-                    let rollback = async {
-                        if repeating {
-                            connection.driver.clear_cached_statements().await?;
-                        }
-                        sqlx::raw_sql("ROLLBACK").execute(&mut connection.driver).await
-                    };
-                    if !matches!(tokio::time::timeout(patience, rollback).await, Ok(Ok(_))) {
-                        drop(Pooled::take(connection));
-                    }
-                }
-            }
-        });
+struct RowChunks<T> {
+    chunk: Vec<T>,
+    size: usize,
+    to: Sender<Vec<T>>,
+    opener: Option<Opener>,
+}
+
+#[async_trait]
+impl<T: FromRow> RowSink for RowChunks<T> {
+    async fn take(&mut self, row: Row) -> Result<bool> {
+        self.chunk.push(T::from_row(&mut row.opened_by(self.opener.as_ref()))?);
+        Ok(self.chunk.len() < self.size || self.to.send(std::mem::take(&mut self.chunk)).await.is_ok())
     }
 }

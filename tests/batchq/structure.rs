@@ -178,3 +178,28 @@ fn each_table_is_named_by_its_owner_alone() {
     }
     assert!(seen.len() > 25 && wrong.is_empty(), "{wrong:#?}");
 }
+
+/// Code that works on a user's database asks its driver. So it cannot take a third database for one of these two.
+#[test]
+fn only_drivers_and_our_own_tables_know_which_database_it_is() {
+    const DRIVERS: &[&str] = &["store/sqlite", "store/postgres", "config/database", "config/postgres"];
+    const ON_OUR_DATABASE: &str = "allocator app engine service visa config/load config/repository store/copy store/db \
+        store/facts store/ids store/lock_sign store/read_only store/relay store/reseal store/schema store/scrub store/tables";
+    /// They list the drivers, and find the files beside our database.
+    const LISTS: &[&str] = &["store", "config"];
+    const SIGNS: &[&str] =
+        &["Dialect", "dialect", "Sqlite", "sqlite", "Postgres", "postgres(", "postgres::", " pg_", "pragma"];
+
+    let (mut seen, mut wrong) = (0, Vec::new());
+    for (module, code) in sources() {
+        let file = module.join("/");
+        let is_in = |place: &str| file == place || file.starts_with(&format!("{place}/"));
+        let may_know = DRIVERS.iter().copied().chain(ON_OUR_DATABASE.split(' ')).any(is_in) || LISTS.contains(&&*file);
+        let signs = Vec::from_iter(SIGNS.iter().filter(|sign| code.contains(**sign)));
+        if !signs.is_empty() && !may_know {
+            wrong.push(format!("{file} has {signs:?}"));
+        }
+        seen += signs.len();
+    }
+    assert!(seen > 25 && wrong.is_empty(), "{wrong:#?}");
+}

@@ -1,38 +1,41 @@
 //! A column of the user's table, and the text that it gets for a value as someone wrote it.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Deref};
 
 use chrono::{NaiveTime, SubsecRound};
 use serde::de::IgnoredAny;
 
 use crate::files::{ColumnType, Written};
 use crate::model::{Zone, counted};
+use crate::store::{Driver, TableColumn};
 
-/// SQLite keeps a decimal as a floating-point number, which is exact to this many digits.
-const SQLITE_DIGITS: usize = 15;
+/// A floating-point number is exact to this many digits.
+const FLOAT_DIGITS: usize = 15;
 /// PostgreSQL keeps microseconds.
 const SECOND_DIGITS: u16 = 6;
 
 #[derive(Clone)]
 pub struct Column {
-    pub name: String,
+    described: TableColumn,
     kind: Kind,
-    /// The type that text must be cast to; empty on SQLite.
-    pub cast: String,
-    /// The same with its length or precision. It is no domain, whose checks belong to the table.
-    pub staged_as: String,
     /// The places of a second that it keeps, if its type gives them.
     second_digits: Option<u16>,
-    not_null: bool,
-    has_default: bool,
+}
+
+impl Deref for Column {
+    type Target = TableColumn;
+
+    fn deref(&self) -> &TableColumn {
+        &self.described
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     /// With the most characters that fit.
     Text(Option<usize>),
-    /// SQLite keeps text or a number in it, whichever it is given.
-    Untyped,
+    /// It keeps text or a number, whichever it is given.
+    Untyped(Exactness),
     /// With the largest value that fits.
     Integer(i64),
     Decimal(Exactness),
@@ -56,13 +59,11 @@ enum Kind {
 struct Exactness {
     /// The digits before the point, and after it.
     places: Option<(i64, i64)>,
-    /// It is kept as a floating-point number.
-    is_float: bool,
+    /// The name of the database, if that keeps it as a floating-point number.
+    float_in: Option<&'static str>,
 }
 
 impl Exactness {
-    const SQLITE: Self = Self { places: None, is_float: true };
-
     /// Why the number would be changed or refused, if it would.
     fn objection(self, number: &str) -> Option<String> {
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
@@ -79,10 +80,14 @@ impl Exactness {
             Some((before, _)) if digits.len() as i64 > before.max(0) => {
                 Some(format!("is too large for the column, which has {} before the point", counted(before, "digit")))
             }
-            _ if self.is_float && digits.len() + fraction.len() > SQLITE_DIGITS && number.parse::<i64>().is_err() => {
-                let is_exact = [digits, fraction].concat().trim_matches('0').len() <= SQLITE_DIGITS
+            _ if let Some(database) = self.float_in
+                && digits.len() + fraction.len() > FLOAT_DIGITS
+                && number.parse::<i64>().is_err() =>
+            {
+                let is_exact = [digits, fraction].concat().trim_matches('0').len() <= FLOAT_DIGITS
                     || (fraction.is_empty() && whole.parse::<i64>().is_ok_and(|whole| whole.abs() < 1 << 53));
-                let why = format!("would be rounded, because SQLite keeps {SQLITE_DIGITS} digits; use a text column");
+                let why =
+                    format!("would be rounded, because {database} keeps {FLOAT_DIGITS} digits; use a text column");
                 (!is_exact).then_some(why)
             }
             _ => None,
@@ -91,26 +96,23 @@ impl Exactness {
 }
 
 impl Kind {
-    fn of(declared: &str, sqlite: bool, zone: Zone) -> Self {
+    fn of(declared: &str, float_in: Option<&'static str>, zone: Zone) -> Self {
         let mut words = declared.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c));
         match words.next().unwrap_or_default() {
             _ if declared.ends_with(']') => Self::Other,
-            "smallint" if !sqlite => Self::Integer(i16::MAX.into()),
-            "integer" if !sqlite => Self::Integer(i32::MAX.into()),
-            "int" | "integer" | "tinyint" | "smallint" | "mediumint" | "bigint" | "int2" | "int4" | "int8" => {
-                Self::Integer(i64::MAX)
-            }
+            "smallint" => Self::Integer(i16::MAX.into()),
+            "integer" => Self::Integer(i32::MAX.into()),
+            "int" | "tinyint" | "mediumint" | "bigint" | "int2" | "int4" | "int8" => Self::Integer(i64::MAX),
             "numeric" | "decimal" | "number" => {
                 let places = match words.filter_map(|word| word.parse::<i16>().ok()).collect::<Vec<_>>()[..] {
                     [digits, after] => Some((i64::from(digits) - i64::from(after), after.into())),
                     _ => None,
                 };
-                Self::Decimal(Exactness { places, is_float: sqlite })
+                Self::Decimal(Exactness { places, float_in })
             }
-            "money" if sqlite => Self::Decimal(Exactness::SQLITE),
-            "money" => Self::Decimal(Exactness { places: Some((16, 2)), is_float: false }),
-            "real" if !sqlite => Self::Float(f32::MAX.into()),
-            "real" | "double" | "float" | "float4" | "float8" => Self::Float(f64::MAX),
+            "money" => Self::Decimal(Exactness { places: Some((16, 2)), float_in }),
+            "real" => Self::Float(f32::MAX.into()),
+            "double" | "float" | "float4" | "float8" => Self::Float(f64::MAX),
             "date" => Self::Date,
             "timestamptz" => Self::Instant(zone),
             "timestamp" if declared.ends_with("with time zone") => Self::Instant(zone),
@@ -119,31 +121,20 @@ impl Kind {
             "uuid" => Self::Uuid,
             "json" | "jsonb" => Self::Json,
             "boolean" | "bool" => Self::Boolean,
-            "character" if !sqlite => Self::Text(words.find_map(|word| word.parse().ok())),
-            "" | "any" if sqlite => Self::Untyped,
-            "" | "text" | "citext" | "char" | "character" | "varchar" | "nvarchar" | "clob" => Self::Text(None),
+            "character" => Self::Text(words.find_map(|word| word.parse().ok())),
+            "any" => Self::Untyped(Exactness { places: None, float_in }),
+            "" | "text" | "citext" | "char" | "varchar" | "nvarchar" | "clob" => Self::Text(None),
             _ => Self::Other,
         }
     }
 }
 
 impl Column {
-    pub(super) fn new([name, declared, not_null, default, cast]: [String; 5], sqlite: bool, zone: Zone) -> Self {
-        // Text would be read as money by the server's locale, and a number is not.
-        let (staged_as, cast) = match declared.as_str() {
-            "money" if !sqlite => ("numeric".into(), "numeric".into()),
-            "other" | "citext" => (cast.clone(), cast),
-            _ => (declared.clone(), cast),
-        };
-        Self {
-            name,
-            kind: Kind::of(&declared, sqlite, zone),
-            cast,
-            staged_as,
-            second_digits: declared.split(['(', ')']).nth(1).and_then(|digits| digits.trim().parse().ok()),
-            not_null: not_null == "true",
-            has_default: default == "true",
-        }
+    pub(super) fn new(described: TableColumn, driver: &dyn Driver, zone: Zone) -> Self {
+        let declared = driver.standard_type(&described.declared);
+        let kind = Kind::of(declared, driver.spec().rounds_decimals.then_some(driver.spec().name), zone);
+        let second_digits = declared.split(['(', ')']).nth(1).and_then(|digits| digits.trim().parse().ok());
+        Self { described, kind, second_digits }
     }
 
     /// Whether a row can be inserted without it.
@@ -151,9 +142,9 @@ impl Column {
         !self.not_null || self.has_default
     }
 
-    /// Whether the database may refuse a value that [`Column::take`] has passed.
+    /// Whether a staging table may refuse a value that [`Column::take`] has passed.
     pub(super) fn is_judged_later(&self) -> bool {
-        matches!(self.kind, Kind::Other | Kind::Json | Kind::Uuid | Kind::Float(_))
+        self.cast.is_some() && matches!(self.kind, Kind::Other | Kind::Json | Kind::Uuid | Kind::Float(_))
     }
 
     /// Whether 1 and 0 can stand for true and false in it, as they cannot in an amount.
@@ -173,11 +164,11 @@ impl Column {
 
     /// What it gets for a number, if it has no type that would make one of text.
     pub fn take_number<'a>(&self, value: Written<'a>) -> Option<Result<Cow<'a, str>, Cow<'static, str>>> {
-        (self.kind == Kind::Untyped).then(|| exactly(value, Exactness::SQLITE))
+        if let Kind::Untyped(exactness) = self.kind { Some(exactly(value, exactness)) } else { None }
     }
 
     fn keeps_padding(&self, is_key: bool) -> bool {
-        matches!(self.kind, Kind::Text(_) | Kind::Untyped) && !is_key
+        matches!(self.kind, Kind::Text(_) | Kind::Untyped(_)) && !is_key
     }
 
     /// Whether this text is a value at all.
@@ -217,7 +208,7 @@ impl Column {
             Kind::Text(Some(most)) if text.len() > most && text.trim_end_matches(' ').chars().count() > most => {
                 return Err(format!("is longer than the column's {most} characters").into());
             }
-            Kind::Text(_) | Kind::Untyped => text.into(),
+            Kind::Text(_) | Kind::Untyped(_) => text.into(),
             Kind::Other => text.trim().into(),
             Kind::Decimal(exactness) => exactly(value, exactness)?,
             Kind::Integer(most) => {

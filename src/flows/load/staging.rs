@@ -7,13 +7,12 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 
-use super::batch::Batch;
-use super::link::Link;
 use super::statements::{Changes, Stretch, Target};
 use crate::config::{Operation, Tolerance};
 use crate::files::FileError;
 use crate::flows::rejects;
 use crate::model::{counted, thousands};
+use crate::store::{Batch, DbCommand, Tx, sql};
 
 /// Rows that fail together are tried again in parts of this size, and then by halves.
 const PART: i64 = 1024;
@@ -53,27 +52,17 @@ pub struct Staging {
 }
 
 impl Staging {
-    pub async fn create(link: &mut Link, number: usize, target: Target) -> Result<Self> {
-        let (name, schema) = (format!("batchq_staging_{number}"), &target.schema);
-        let column = |at: usize| match (schema.names(&[at]), link.is_sqlite()) {
-            (name, true) => name,
-            (name, false) => format!("CAST({name} AS {}) AS {name}", schema.columns[at].staged_as),
-        };
-        let (table, columns) = (&schema.table, Vec::from_iter((0..schema.columns.len()).map(column)).join(", "));
-        // Selecting from the table gives the staging table its types, and none of its constraints.
-        link.execute(if link.is_sqlite() {
-            format!("CREATE TEMP TABLE {name} AS SELECT {columns}, 0 AS batchq_line FROM {table} LIMIT 0")
-        } else {
-            format!("CREATE TEMP TABLE {name} ON COMMIT DROP AS SELECT {columns}, 0::bigint AS batchq_row, 0::bigint AS batchq_line FROM {table} LIMIT 0")
-        })
-        .await?;
-        Ok(Self { name, target, refused: 0, runs: Vec::new(), files: Vec::new(), is_indexed: link.is_sqlite() })
+    pub async fn create(tx: &mut Tx, number: usize, target: Target) -> Result<Self> {
+        let name = format!("batchq_staging_{number}");
+        let columns = Vec::from_iter(target.schema.columns.iter().map(|column| &**column));
+        tx.perform(DbCommand::CreateStaging { staging: &name, table: &target.schema.table, columns: &columns }).await?;
+        Ok(Self { name, target, refused: 0, runs: Vec::new(), files: Vec::new(), is_indexed: false })
     }
 
-    pub async fn add(&mut self, link: &mut Link, batch: Batch, refusals: &mut Refusals) -> Result<()> {
-        if self.try_to_add(link, &batch).await?.is_err() {
+    pub async fn add(&mut self, tx: &mut Tx, batch: Batch, refusals: &mut Refusals) -> Result<()> {
+        if self.try_to_add(tx, &batch).await?.is_err() {
             for one in batch.singly() {
-                if let Err(why) = self.try_to_add(link, &one).await? {
+                if let Err(why) = self.try_to_add(tx, &one).await? {
                     self.refused += 1;
                     refusals.add(
                         &one.file,
@@ -87,17 +76,18 @@ impl Staging {
         Ok(())
     }
 
-    async fn try_to_add(&mut self, link: &mut Link, batch: &Batch) -> Result<Result<(), String>> {
-        // Numbered as SQLite numbers them.
-        let (schema, first) = (&self.target.schema, self.runs.last().map_or(1, |(_, rows)| rows.end));
-        let (end, names) = (first + i64::try_from(batch.rows())?, schema.names(&batch.columns));
+    async fn try_to_add(&mut self, tx: &mut Tx, batch: &Batch) -> Result<Result<(), String>> {
+        let schema = &self.target.schema;
+        let names = schema.names(&batch.columns);
+        let first = self.runs.last().map_or(1, |(_, rows)| rows.end);
+        let end = first + i64::try_from(batch.rows())?;
         // Many savepoints in one transaction slow a whole server down, so there is one only where it may be needed.
-        if link.is_sqlite() || !batch.columns.iter().any(|column| schema.columns[*column].is_judged_later()) {
-            link.append(&self.name, &names, batch, first).await?;
+        if !batch.columns.iter().any(|column| schema.columns[*column].is_judged_later()) {
+            tx.append(&self.name, &names, batch, first).await?;
         } else {
-            link.begin_attempt().await?;
-            let appended = link.append(&self.name, &names, batch, first).await;
-            if let refused @ Err(_) = link.end_attempt(appended).await? {
+            tx.savepoint().await?;
+            let appended = tx.append(&self.name, &names, batch, first).await;
+            if let refused @ Err(_) = tx.end_attempt(appended).await? {
                 return Ok(refused);
             }
         }
@@ -112,28 +102,28 @@ impl Staging {
     }
 
     /// Applies the staged rows in their order, but for those that the table refuses.
-    pub async fn apply(&mut self, link: &mut Link, refusals: &mut Refusals) -> Result<Changes> {
-        let (target, staging) = (&self.target, &self.name);
-        if !link.is_sqlite() && !target.key.is_empty() {
-            link.execute(format!("ANALYZE {staging} ({}, batchq_row)", target.schema.names(&target.key))).await?;
+    pub async fn apply(&mut self, tx: &mut Tx, refusals: &mut Refusals) -> Result<Changes> {
+        let target = &self.target;
+        let staging = &self.name;
+        if !target.key.is_empty() {
+            tx.perform(DbCommand::AnalyzeStaging { staging, key: &target.schema.names(&target.key) }).await?;
         }
-        let row = if link.is_sqlite() { "_rowid_" } else { "batchq_row" };
-        let mut changes = Changes { deleted: self.make_room(link).await?, ..Changes::default() };
+        let mut changes = Changes { deleted: self.make_room(tx).await?, ..Changes::default() };
         let mut waiting = Vec::from_iter(self.runs.iter().rev().map(|(columns, range)| (columns, range.clone())));
         while let Some((columns, range)) = waiting.pop() {
-            let (stretch, count) =
-                (Stretch { target, staging, columns, range: range.clone(), row }, range.end - range.start);
-            link.begin_attempt().await?;
-            let applied = stretch.apply(link).await;
-            match link.end_attempt(applied).await? {
+            let stretch = Stretch { target, staging, columns, range: range.clone() };
+            let count = stretch.len();
+            tx.savepoint().await?;
+            let applied = stretch.apply(tx).await;
+            match tx.end_attempt(applied).await? {
                 Ok(more) => changes += more,
                 Err(why) if count == 1 => {
                     self.refused += 1;
-                    self.refuse(link, &stretch, &why, refusals).await?;
+                    self.refuse(tx, &stretch, &why, refusals).await?;
                 }
                 Err(_) => {
                     if !std::mem::replace(&mut self.is_indexed, true) {
-                        link.execute(format!("CREATE INDEX ON {staging} (batchq_row)")).await?;
+                        tx.perform(DbCommand::IndexStagingByRow(staging)).await?;
                     }
                     let size = if count > PART { PART } else { (count + 1) / 2 };
                     let starts = (0..(count + size - 1) / size).rev().map(|part| range.start + part * size);
@@ -141,19 +131,18 @@ impl Staging {
                 }
             }
         }
-        self.limit_deletes(link, changes).await.map(|()| changes)
+        self.limit_deletes(tx, changes).await.map(|()| changes)
     }
 
     /// A file that is empty or cut short must not take the table with it.
-    async fn limit_deletes(&self, link: &mut Link, changes: Changes) -> Result<()> {
-        let Target { schema, key, operation, may_delete, .. } = &self.target;
+    async fn limit_deletes(&self, tx: &mut Tx, changes: Changes) -> Result<()> {
+        let Target { key, operation, may_delete, .. } = &self.target;
         // Without a key every row is deleted, so what counts is how many fewer there are.
         let lost = if key.is_empty() { changes.deleted - changes.inserted } else { changes.deleted };
         if *operation != Operation::Replace || lost <= 0 {
             return Ok(());
         }
-        let left = link.query(format!("SELECT CAST(count(*) AS TEXT) FROM {}", schema.table), &[]).await?;
-        let before = left.concat().concat().parse::<i64>()? - changes.inserted + changes.deleted;
+        let before = self.target.count(tx).await? - changes.inserted + changes.deleted;
         let allowed = may_delete.unwrap_or(MAY_DELETE).of(before);
         if lost > allowed {
             bail!(
@@ -167,38 +156,32 @@ impl Staging {
     }
 
     /// A row whose key comes again is kept and updated, so that nothing which refers to it is deleted with it.
-    async fn make_room(&self, link: &mut Link) -> Result<i64> {
-        let (Target { schema, key, operation, .. }, staging) = (&self.target, &self.name);
+    async fn make_room(&self, tx: &mut Tx) -> Result<i64> {
+        let Target { schema, key, operation, .. } = &self.target;
+        let staging = &self.name;
         if *operation != Operation::Replace {
             return Ok(0);
         } else if key.is_empty() {
-            return Ok(link.execute(format!("DELETE FROM {}", schema.table)).await?);
-        } else if link.is_sqlite() {
-            link.execute(format!("CREATE INDEX {staging}_by_key ON {staging} ({})", schema.names(key))).await?;
+            return Ok(tx.execute_script(&format!("DELETE FROM {}", schema.table)).await?);
         }
+        tx.perform(DbCommand::IndexStagingByKey { staging, key: &schema.names(key) }).await?;
         let absent = format!("NOT EXISTS (SELECT 1 FROM {staging} s WHERE {})", self.target.same_key());
-        Ok(link.execute(format!("DELETE FROM {} AS t WHERE {absent}", schema.table)).await?)
+        Ok(tx.execute_script(&format!("DELETE FROM {} AS t WHERE {absent}", schema.table)).await?)
     }
 
-    async fn refuse(&self, link: &mut Link, stretch: &Stretch<'_>, why: &str, refusals: &mut Refusals) -> Result<()> {
+    async fn refuse(&self, tx: &mut Tx, stretch: &Stretch<'_>, why: &str, refusals: &mut Refusals) -> Result<()> {
         let shown = &stretch.columns[..stretch.columns.len().min(SHOWN_COLUMNS)];
         let text = self.target.schema.list(shown, " || ', ' || ", |name| format!("coalesce(CAST({name} AS TEXT), '')"));
-        let found = link
-            .query(format!("SELECT CAST(batchq_line AS TEXT), {text} FROM {}", stretch.rows()), &[])
-            .await?
-            .concat();
-        let ([line, row], Some((_, file))) =
-            (&found[..], self.files.iter().rfind(|(first, _)| *first <= stretch.range.start))
-        else {
-            bail!("{why}");
-        };
-        refusals.add(file, line.parse()?, why, row)
+        let select = sql!(format!("SELECT batchq_line, {text} FROM {}", stretch.rows())).verbatim();
+        let found: Option<(i64, String)> = tx.optional(select).await?;
+        let file = self.files.iter().rfind(|(first, _)| *first <= stretch.range.start);
+        let (Some((line, row)), Some((_, file))) = (found, file) else { bail!("{why}") };
+        refusals.add(file, line, why, &row)
     }
 
-    pub async fn clear(&mut self, link: &mut Link) -> Result<()> {
+    pub async fn clear(&mut self, tx: &mut Tx) -> Result<()> {
         self.runs.clear();
         self.files.clear();
-        link.execute(format!("{} {}", if link.is_sqlite() { "DELETE FROM" } else { "TRUNCATE" }, self.name)).await?;
-        Ok(())
+        Ok(tx.perform(DbCommand::ClearStaging(&self.name)).await?)
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     },
     outside::Database,
     rules::Expression,
-    store::{self, Described, Dialect, Parameters, Tx},
+    store::{self, Described, DriverSpec, Parameters, Tx},
 };
 
 const LONGEST: Duration = Duration::from_secs(300);
@@ -38,15 +38,17 @@ impl Lookup {
         &self.config.params
     }
 
-    /// SQLite has no type for times. `is_time` tells whether a field is one.
+    /// For a database that has no type for times. `is_time` tells whether a field is one.
     pub fn check_times(&self, is_time: impl Fn(&str) -> bool) -> Result<()> {
+        let DriverSpec { name: database, time_functions: Some(functions), .. } = self.database.db.spec() else {
+            return Ok(());
+        };
         let select = self.config.select.to_lowercase();
-        let compares_text = self.database.db.dialect() == Dialect::Sqlite
-            && !["julianday", "unixepoch", "datetime", "strftime"].iter().any(|function| select.contains(function));
+        let compares_text = !functions.iter().any(|function| select.contains(function));
         for param in self.params().iter().filter(|_| compares_text) {
             ensure!(
                 !param.gives_date() && !param.as_name().is_some_and(|name| is_time(name)),
-                "SQLite would compare the parameter `{param}` as text such as 2026-03-24T13:05:00+01:00; write it as \
+                "{database} would compare the parameter `{param}` as text such as 2026-03-24T13:05:00+01:00; write it as \
                  its column has it, as by d(x).format('%F %T') or d(x).format('%F')"
             );
         }
@@ -68,7 +70,9 @@ impl Lookup {
 
     /// Rows with the same parameters share one query.
     pub async fn run(&self, sight: Sight<'_>, items: &[&Item], limit: Duration) -> Result<Vec<Fate>> {
-        let (mut fates, mut known, mut tx) = (Vec::new(), HashMap::<String, Fate>::new(), None);
+        let mut fates = Vec::new();
+        let mut known = HashMap::<String, Fate>::new();
+        let mut tx = None;
         for item in items {
             let values = match self.parameters(sight, item) {
                 Ok(values) => values,

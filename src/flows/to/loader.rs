@@ -37,7 +37,8 @@ impl<'a> Loader<'a> {
 
     /// Opens a load for tables that are in the database of `first`.
     pub async fn prepare(first: &Table, tables: &Tables<'_>, patience: Duration) -> Result<Load> {
-        let mut load = Load::open(&first.url, first.zone, patience, first.database.is_own).await?;
+        let mut load =
+            Load::open(&first.database.db, patience).await.with_context(|| format!("cannot open {}", first.url))?;
         for (_, table) in tables {
             load.stage(table.target.clone()).await?;
         }

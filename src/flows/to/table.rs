@@ -11,12 +11,12 @@ use crate::{
     files::Written,
     flows::{
         library::Library,
-        load::{Column, KEY_IS_THERE, LOCK_TABLE, Schema, Target},
+        load::{Column, KEY_IS_THERE, Schema, Target},
         row::{Item, Row, Sight, loosely, rejected, unreadable},
     },
     model::Zone,
     outside::Database,
-    store::{self, Dialect, Json, StoreError, Tx, sql, zone_setting},
+    store::{self, DbCommand, Json, StoreError, Tx, sql},
 };
 
 /// A row as a table takes it.
@@ -50,13 +50,15 @@ impl Deref for Table {
 
 impl Table {
     pub async fn new(library: &Library, flow: &FlowConfig, group: Option<&str>, target: &TableTarget) -> Result<Self> {
-        let (config, group) = (library.config(), target.access_group.as_deref().or(group));
+        let config = library.config();
+        let group = target.access_group.as_deref().or(group);
+        let zone = config.zone_of(group);
         let database = library.database(group).await?;
-        let schema = Schema::read(&database.db, &target.table, config.zone_of(group)).await;
+        let schema = Schema::read(&database.db, &target.table, zone).await;
         let schema =
             schema.map_err(|error| database.failure(&format!("cannot read the table {}", target.table), &error))??;
         let key = target.key.iter().map(|name| schema.find(name)).collect::<Result<_>>()?;
-        let (url, zone) = (config.database_in(group).clone(), config.zone_of(group));
+        let url = config.database_in(group).clone();
         let mut operation_column = target.operation_column.clone();
         let mut unloaded = None;
         if let Some(OperationColumn { name, .. }) = &mut operation_column {
@@ -149,13 +151,10 @@ impl Table {
         if self.operation == Operation::Replace {
             return Err(StoreError::Refused("its rows can be replaced only by a whole run".into()));
         }
-        let is_postgres = tx.db().dialect() == Dialect::Postgres;
         tx.limit_statements(limit).await?;
-        if is_postgres {
-            tx.script(&zone_setting(self.zone)).await?;
-        }
-        if is_postgres && !self.key.is_empty() {
-            tx.execute(sql!(LOCK_TABLE, self.schema.table).verbatim()).await?;
+        tx.perform(DbCommand::SetZone(self.zone)).await?;
+        if !self.key.is_empty() {
+            tx.perform(DbCommand::LockTable(&self.schema.table)).await?;
         }
         let columns = |cells: &Cells| Vec::from_iter(cells.values.iter().map(|(column, _)| *column));
         for alike in rows.chunk_by(|a, b| {
@@ -163,7 +162,7 @@ impl Table {
         }) {
             let values: Vec<Vec<_>> =
                 self.latest(alike).map(|cells| cells.values.iter().map(|(_, text)| text).collect()).collect();
-            for statement in self.statements(&columns(&alike[0]), alike[0].deletes, is_postgres) {
+            for statement in self.statements(&columns(&alike[0]), alike[0].deletes) {
                 let changed = tx.execute(sql!(statement, Json(&values)).verbatim()).await?;
                 if self.operation == Operation::Insert && !self.key.is_empty() && changed < alike.len() {
                     return Err(StoreError::Unexpected(KEY_IS_THERE.into()));
@@ -183,31 +182,19 @@ impl Table {
     }
 
     /// In each, `$1` is the rows as a JSON array of arrays. As in a load, the key needs no unique index.
-    fn statements(&self, columns: &[usize], deletes: bool, is_postgres: bool) -> Vec<String> {
-        let (schema, table) = (&self.schema, &self.schema.table);
-        let value = |(at, column): (usize, &usize)| match is_postgres {
-            true => format!("CAST(value ->> {at} AS {}) AS {}", schema.columns[*column].cast, schema.names(&[*column])),
-            false => format!("value ->> {at} AS {}", schema.names(&[*column])),
+    fn statements(&self, columns: &[usize], deletes: bool) -> Vec<String> {
+        let described = Vec::from_iter(columns.iter().map(|at| &*self.schema.columns[*at]));
+        let rows = format!("({}) AS s WHERE 1 = 1", self.database.db.driver().rows_from_json(&described));
+        let insert_new = || {
+            let new =
+                format!("{rows} AND NOT EXISTS (SELECT 1 FROM {} t WHERE {})", self.schema.table, self.same_key());
+            self.insert(columns, &new)
         };
-        let (each, overriding) = if is_postgres {
-            ("jsonb_array_elements(CAST($1 AS jsonb))", "OVERRIDING SYSTEM VALUE")
-        } else {
-            ("json_each($1)", "")
-        };
-        let rows =
-            format!("(SELECT {} FROM {each}) AS s", Vec::from_iter(columns.iter().enumerate().map(value)).join(", "));
-        let (key, names) = (schema.names(&self.key), schema.names(columns));
-        let insert = format!("INSERT INTO {table} ({names}) {overriding} SELECT {names} FROM {rows}");
-        let (same_key, set) = (self.same_key(), self.assignments(columns, "s"));
-        let update = (!set.is_empty()).then(|| format!("UPDATE {table} AS t SET {set} FROM {rows} WHERE {same_key}"));
         match self.operation {
-            _ if deletes => vec![format!("DELETE FROM {table} WHERE ({key}) IN (SELECT {key} FROM {rows})")],
-            _ if self.key.is_empty() => vec![insert],
-            operation => update
-                .filter(|_| operation != Operation::Insert)
-                .into_iter()
-                .chain([format!("{insert} WHERE NOT EXISTS (SELECT 1 FROM {table} t WHERE {same_key})")])
-                .collect(),
+            _ if deletes => vec![self.delete(&rows)],
+            _ if self.key.is_empty() => vec![self.insert(columns, &rows)],
+            Operation::Insert => vec![insert_new()],
+            _ => self.update(columns, &rows).into_iter().chain([insert_new()]).collect(),
         }
     }
 }
@@ -216,7 +203,7 @@ fn cell(column: &Column, is_key: bool, sight: Sight, item: &Item, value: &Value)
     let own: Cow<str> = match value {
         Value::Null | Value::String(_) | Value::Number(_) => "".into(),
         Value::Bool(truth) if column.holds_flags() => if *truth { "1" } else { "0" }.into(),
-        Value::Array(_) if column.cast.ends_with("[]") => array(value).into(),
+        Value::Array(_) if column.cast.as_ref().is_some_and(|cast| cast.ends_with("[]")) => array(value).into(),
         other => other.to_string().into(),
     };
     let written = sight.written(item, value).unwrap_or(Written::number(&own));

@@ -115,15 +115,6 @@ impl Receipts {
 }
 
 impl Book {
-    /// For a connection whose parameters are text, and come from [`Book::values`].
-    pub const INSERT: &str =
-        "INSERT INTO batchq_receipts (source, record, changed) VALUES ($1, CAST($2 AS BIGINT), CAST($3 AS BIGINT))";
-
-    pub fn values(&self, id: &ReceiptId, changed: i64) -> [String; 3] {
-        self.note_use();
-        [self.source(&id.scope), id.number.to_string(), changed.to_string()]
-    }
-
     /// Makes it keep results too.
     pub async fn add_results(&mut self) -> Result<(), Failure> {
         self.receipts.require(RESULTS).await?;

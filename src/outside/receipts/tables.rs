@@ -1,6 +1,6 @@
 //! The two tables that batchq keeps in a user's database, and what to say where it cannot have them.
 
-use crate::store::{Db, Dialect, Lock, Result, Tx, sql};
+use crate::store::{Db, DbQuestion, Lock, Result, Tx};
 
 #[derive(Clone, Copy)]
 pub(super) struct Table {
@@ -19,25 +19,19 @@ impl Table {
     }
 
     pub async fn exists(self, tx: &mut Tx) -> Result<bool> {
-        let select = match tx.db().dialect() {
-            Dialect::Sqlite => "SELECT 1 FROM sqlite_master WHERE name = $1",
-            Dialect::Postgres => "SELECT 1 WHERE to_regclass($1) IS NOT NULL",
-        };
-        tx.exists(sql!(select, self.name)).await
+        tx.ask(DbQuestion::HasTable(self.name)).await
     }
 
     /// Why it cannot be used, if it cannot. It looks before it creates, so that an account which may not create tables
     /// can use one made for it. A trial leaves no table behind.
     pub async fn obstacle(self, db: &Db, is_trial: bool) -> Result<Option<String>> {
         let mut tx = db.read().await?;
-        let is_sqlite = db.dialect() == Dialect::Sqlite;
-        if tx.server_is_read_only().await? || (is_sqlite && !db.is_writable().await?) {
+        if tx.ask(DbQuestion::IsReadOnly).await? {
             return Ok(Some("the database is read-only".into()));
         }
         if self.exists(&mut tx).await? {
-            let granted = "SELECT 1 WHERE has_table_privilege($1, 'SELECT') AND has_table_privilege($1, 'INSERT')";
-            let is_granted = is_sqlite || tx.exists(sql!(granted, self.name)).await?;
-            return Ok((!is_granted).then(|| format!("the account may not use {}", self.name)));
+            let is_forbidden = tx.ask(DbQuestion::IsForbidden(self.name)).await?;
+            return Ok(is_forbidden.then(|| format!("the account may not use {}", self.name)));
         }
         drop(tx);
         let mut tx = db.write().await?;

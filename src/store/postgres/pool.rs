@@ -19,7 +19,7 @@ use super::{
     server::{Reached, Server},
     turns::{self, Turn, Turns, locked},
 };
-use crate::store::{Result, StoreError};
+use crate::store::{Result, StoreError, driver::Purpose};
 
 /// A connection that has not been used for this long is closed.
 const IDLE: Duration = Duration::from_secs(10);
@@ -33,14 +33,6 @@ const SLOW_OPENING: Duration = Duration::from_secs(2);
 /// Work gives up, at no cost to it, when a pool that is short of connections has had none back for this long.
 const MAX_STALL: Duration = Duration::from_secs(5);
 const AFTER_REFUSAL: Duration = Duration::from_millis(100);
-
-#[derive(Clone, Copy)]
-pub enum Purpose {
-    Engine,
-    Heartbeat,
-    /// With the access group's `connections`.
-    Users(Option<usize>),
-}
 
 struct Sizes {
     /// It may have so many, however crowded the server is. If that is any, one stays open.

@@ -10,10 +10,10 @@ use sqlx::{
 };
 use tokio::time::timeout;
 
-use super::{budget, tls::Tunnel};
+use super::{budget, date_order, tls::Tunnel};
 use crate::{
     config::{PostgresUrl, SessionKind},
-    store::{Result, StoreError, date_order},
+    store::{Result, StoreError},
 };
 
 /// A pooler starts its own sessions, and then sets what the driver asked for at its start.
@@ -98,14 +98,14 @@ impl Server {
     }
 
     /// For a connection outside any pool, which keeps to the budget all the same.
-    pub async fn connect_if_room(&self) -> Result<(PgConnection, Box<HostOptions>)> {
+    pub async fn connect_if_room(&self) -> Result<Reached> {
         let mut reached = self.reach().await?;
         let limit = self.0.connect_timeout;
         if timeout(limit, reached.share(1)).await.map_err(|_| StoreError::Silent(limit))? == 0 {
             reached.driver.close().await.ok();
             return Err(StoreError::NoConnection(budget::ONLY_RESERVE.into()));
         }
-        Ok((reached.driver, reached.options))
+        Ok(reached)
     }
 
     fn options(&self, host: &url::Url) -> Result<HostOptions> {

@@ -27,6 +27,8 @@ use tokio::{
 };
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
+use crate::files::certificates::{chain, named_authorities, provider};
+
 /// The message's length, and the code that asks for TLS.
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
@@ -44,10 +46,9 @@ impl Tunnel {
         checks_name: bool,
         setting: impl Fn(&[&str], &str) -> Option<String>,
     ) -> anyhow::Result<Self> {
-        #[expect(deprecated, reason = "ring is the provider that builds without cmake")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(provider());
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates(root_cert)?);
+        roots.add_parsable_certificates(named_authorities(root_cert)?);
         let usual = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
         let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(Verifier { usual, checks_name }));
@@ -57,7 +58,7 @@ impl Tunnel {
         let config = match cert.zip(key) {
             Some((cert, key)) => {
                 let key = PrivateKeyDer::from_pem_file(key).context("cannot read sslkey as an unencrypted PEM key")?;
-                builder.with_client_auth_cert(certificates(&cert)?, key)?
+                builder.with_client_auth_cert(chain(&cert)?, key)?
             }
             None => builder.with_no_client_auth(),
         };
@@ -96,13 +97,6 @@ impl Tunnel {
         let name = ServerName::try_from(host.to_owned()).map_err(|error| sqlx::Error::Tls(error.into()))?;
         Ok(TlsConnector::from(self.config.clone()).connect(name, stream).await?)
     }
-}
-
-fn certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let all = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let all = all.with_context(|| format!("cannot read the certificates in {}", file.display()))?;
-    ensure!(!all.is_empty(), "{} holds no PEM certificate", file.display());
-    Ok(all)
 }
 
 /// It ends with either side, so a server that hangs keeps nothing open here.

@@ -1,4 +1,4 @@
-//! What every listener and every case type must do. A new kind joins with one type and one line.
+//! What every listener, case type and database driver must do. A new kind joins with one type and one line.
 
 /// Runs each `fn name<K: Kind>(site)` for each kind, on both databases.
 macro_rules! for_each_kind {
@@ -16,6 +16,7 @@ macro_rules! for_each_kind {
 
 mod case_kinds;
 mod cases;
+mod drivers;
 pub mod listener_kinds;
 pub mod listeners;
 pub mod record_kinds;

@@ -20,6 +20,8 @@ fn a_mistake_names_its_line() {
         ("[queues.a.handler]\ncommand = ['x']\nparams = ['a']", "params is for sql"),
         ("[queues.a.handler]\nsql = 'SELECT $2'\nparams = ['a']", "more parameters than params"),
         ("[queues.a.handler]\nsql = ['SELECT 1', 'end']", "batchq begins and ends"),
+        ("[queues.a.handler]\nsql = 'SELECT 1; /* now */ commit -- it'", "batchq begins and ends"),
+        ("[queues.a.handler]\nsql = \"SELECT /* it's */ ARRAY[$2]\"\nparams = ['a']", "more parameters than params"),
         ("[queues.a.handler]\nmail = { to = 'a@example.com', subject = '', text = '' }", "needs [smtp]"),
         ("[queues.a]\nhandler = { sql = 'x' }\non_failed = 'b'", "line 4: queues.a.on_failed: there is no [queues.b]"),
         (

@@ -11,7 +11,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Result, StoreError, postgres::HostOptions};
+use super::server::HostOptions;
+use crate::store::{Result, StoreError};
 
 pub struct Watch {
     options: Box<HostOptions>,
