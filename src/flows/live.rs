@@ -29,6 +29,7 @@ use crate::{
     engine::{Failure, FlowDesk, Origin, Outcome, Work},
     files::Spelling,
     model::{RowName, Time},
+    store::DbCommand,
 };
 
 /// A table's new column is noticed this soon.
@@ -188,7 +189,7 @@ impl Live {
                     let tx = work.tx().await?;
                     let mut written = table.write(tx, &rows, limit).await;
                     if written.is_ok() && last_table == Some(number) {
-                        written = tx.check_deferred().await;
+                        written = tx.perform(DbCommand::CheckDeferred).await;
                     }
                     written.map_err(|error| match error.is_the_statements() {
                         true => anyhow::Error::from(Failure::of_theirs(title, &error)),

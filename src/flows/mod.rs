@@ -51,7 +51,6 @@ pub use case::{
 pub use case_type::Flows;
 pub use commit::MAY_DOUBLE;
 pub use erase::erase;
-pub use library::PATIENCE;
 pub use source::{Files, Source};
 pub use stages::Standing;
 pub use trial::read_through;

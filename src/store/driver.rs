@@ -48,7 +48,7 @@ pub trait Driver: Any + Send + Sync {
 
 /// A connection with an open transaction. Dropping it rolls that back.
 #[async_trait]
-pub trait DbSession: Send {
+pub trait DbSession: Send + Sync {
     /// Statements without values, several if need be, in one round trip.
     async fn script(&mut self, text: &str) -> Result<Executed>;
 

@@ -34,7 +34,7 @@ pub struct Tx {
     pub(super) sealer: Option<Sealer>,
 }
 
-crate::model::proved_once!(Tx: Send { db, session, began, is_running, aborted, locks, signals, last_id, is_write, sealer });
+crate::model::proved_once!(Tx: Send + Sync { db, session, began, is_running, aborted, locks, signals, last_id, is_write, sealer });
 
 impl Db {
     /// One consistent view. Hold it briefly: an open reader keeps SQLite's WAL from being reused.
