@@ -49,7 +49,6 @@ pub use case::{FlowCase, abandon, consequence, follow, remedy_after_calls, resum
 pub use case_type::Flows;
 pub use commit::MAY_DOUBLE;
 pub use erase::erase;
-pub use library::PATIENCE;
 pub use source::{Files, Source};
 pub use stages::Standing;
 pub use trial::read_through;

@@ -5,7 +5,8 @@ use anyhow::{Result, ensure};
 use super::{progress::Commit, run::Run};
 use crate::{
     config::{FlowConfig, Operation},
-    flows::{MAY_DOUBLE, PATIENCE, load::Load},
+    flows::MAY_DOUBLE,
+    store::DbQuestion,
 };
 
 /// Fails if loading the case's files again could double their rows.
@@ -18,8 +19,8 @@ pub async fn allow_reload(run: &mut Run<'_>, flow: &FlowConfig) -> Result<()> {
     let database = run.flows.library.database(group).await?;
     if config.flows_of(flow).iter().any(|part| part.operation == Operation::Insert && part.key.is_empty()) {
         // Where the rows commit with the case, it would say so.
-        let mut load = Load::open(config.database_of(flow), config.zone_of(group), PATIENCE, false).await?;
-        ensure!(database.is_own && load.can_include().await?, MAY_DOUBLE);
+        let is_stricter = database.db.read().await?.ask(DbQuestion::IsStricter).await?;
+        ensure!(database.is_own && !is_stricter, MAY_DOUBLE);
     }
     run.case.progress.commit = Commit::No;
     Ok(())
