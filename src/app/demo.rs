@@ -17,7 +17,7 @@ use crate::{
     config::Source,
     flows, ingest, jobs, listeners,
     model::{FileFormat, Reply, Request, counted, printable},
-    service::{Service, actions::Import, json_line},
+    service::{Service, json_line},
     simulator::{self, Simulator},
     store::Upgrade,
 };
@@ -104,8 +104,8 @@ fn claim(folder: &Path) -> Result<()> {
 }
 
 async fn import(service: &Service, name: &str) -> Result<()> {
-    let import = Import { file: service.config.path(name.as_ref()), format: FileFormat::default() };
-    service.run(&import, Some("demo"), &|_| ()).await.map(drop)
+    let file = service.config.path(name.as_ref());
+    service.import(&file, &FileFormat::default(), Some("demo"), &|_| ()).await.map(drop)
 }
 
 /// Once records have failed for want of their disputes, those arrive, so that a retry cures them.

@@ -5,10 +5,15 @@ use std::{net::SocketAddr, path::PathBuf};
 use clap::{Parser, Subcommand};
 
 use super::{
-    desk_args::DeskCommand,
+    desk_args::{ActionsOnly, DeskCommand},
     output::{List, PagedList},
 };
-use crate::{config::Source, model::*, service::actions::Addition, simulator};
+use crate::{
+    config::Source,
+    model::*,
+    service::actions::{ActionCall, Addition},
+    simulator,
+};
 
 /// An operations console for background work: Visa's dispute queues, your own queues, jobs, listeners, flows and cases.
 ///
@@ -112,6 +117,9 @@ pub struct EnvironmentChange {
 /// The commands that need only the service.
 #[derive(Subcommand)]
 pub enum Operation {
+    /// A command that an action declares. `actions::add_to` puts it under its noun.
+    #[command(skip)]
+    Action(Box<ActionCall>),
     /// Check the configuration, the decision tables, the databases and Visa access, marking nothing
     Check,
     /// Say what needs attention; exit 0 if fine, 1 for a warning, 2 if critical, 3 if it cannot tell
@@ -145,7 +153,7 @@ pub enum Operation {
     Dispute(DisputeCommand),
     /// Create Batch Job cases
     #[command(subcommand)]
-    Job(JobCommand),
+    Job(ActionsOnly),
     /// List and run data flows
     #[command(subcommand)]
     Flow(FlowCommand),
@@ -175,7 +183,7 @@ pub enum Operation {
     },
     /// Change the key that seals card numbers
     #[command(subcommand)]
-    Key(KeyCommand),
+    Key(ActionsOnly),
     /// Copy a live SQLite database to a new file
     Backup { file: PathBuf },
     /// Copy a SQLite database, whole, into a new PostgreSQL one, and verify it
@@ -187,71 +195,17 @@ pub enum Operation {
 }
 
 #[derive(Subcommand)]
-pub enum KeyCommand {
-    /// Add a key to the key file, and seal every card number with it while work goes on
-    Rotate {
-        /// Say what would be done, and change nothing
-        #[arg(long)]
-        dry_run: bool,
-    },
-}
-
-#[derive(clap::Args)]
-#[group(required = true, multiple = false)]
-pub struct OneOrAll {
-    pub name: Option<String>,
-    /// Stop all of them; or reactivate just those that were stopped in this way
-    #[arg(long)]
-    pub all: bool,
-}
-
-impl OneOrAll {
-    pub fn intent(self, all: AllOf, off: bool) -> Intent {
-        let switch = self.name.map(|name| match all {
-            AllOf::Queues => Switch::Queue(name.as_str().into()),
-            AllOf::Schedules => Switch::Schedule(name.as_str().into()),
-        });
-        if off {
-            switch.map_or(Intent::StopAll(all), Intent::Stop)
-        } else {
-            switch.map_or(Intent::ReactivateAll(all), Intent::Reactivate)
-        }
-    }
-}
-
-#[derive(Subcommand)]
 pub enum ScheduleCommand {
     /// List the schedules, with their last and next runs
     List(List),
     /// Show a schedule's history of runs
     Show { name: ScheduleName },
-    /// Run a schedule now, on any node
-    Run {
-        name: ScheduleName,
-        /// Do this day's work, such as 2026-12-24
-        #[arg(long = "for", value_name = "DATE")]
-        day: Option<String>,
-    },
-    /// Stop a schedule on every node
-    Stop(OneOrAll),
-    /// Let a stopped schedule fire again
-    Reactivate {
-        #[command(flatten)]
-        which: OneOrAll,
-        /// Only say whether a run would fire at once
-        #[arg(long)]
-        dry_run: bool,
-    },
 }
 
 #[derive(Subcommand)]
 pub enum QueueCommand {
     /// List the queues, with their backlogs and rates
     List(List),
-    /// Stop a queue on every node
-    Stop(OneOrAll),
-    /// Let a stopped queue go on, or close its breaker
-    Reactivate(OneOrAll),
     /// Show the statement and its values, or the request, that a payload would give; send nothing
     Try {
         name: QueueName,
@@ -275,14 +229,9 @@ pub enum QueueCommand {
 pub enum ListenerCommand {
     /// List the listeners
     List(List),
-    /// Stop a listener on every node
-    Stop { name: String },
-    /// Let a stopped listener look again
-    Reactivate { name: String },
 }
 
 #[derive(Subcommand)]
-#[expect(clippy::large_enum_variant, reason = "one is made for each run")]
 pub enum CaseCommand {
     /// List cases, newest first
     List {
@@ -293,78 +242,8 @@ pub enum CaseCommand {
     },
     /// Show a case with its pages, tracker, stages or history
     Show { id: CaseId },
-    /// Open a case of a type of your own; a key that is open already gives that case
-    Open {
-        #[arg(value_name = "TYPE")]
-        name: String,
-        /// Its data
-        #[arg(value_name = "JSON")]
-        data: String,
-    },
-    /// Take an action at a case's assignment
-    Act {
-        id: CaseId,
-        /// One of the actions that `case show` lists
-        action: String,
-        /// Fields to add to its data
-        #[arg(long, value_name = "JSON")]
-        data: Option<String>,
-    },
-    /// End a case's timed wait at once
-    RunNow { id: CaseId },
     /// List the steps of your own types, with how many cases stand at each
     Steps(List),
-    /// Start a Batch Job case
-    Activate { id: CaseId },
-    /// Stop a case that is active or waiting
-    Stop { id: CaseId },
-    /// Change a Batch Job case that is a draft or is stopped
-    Change {
-        id: CaseId,
-        /// Another job, for a draft
-        #[arg(long, value_name = "NAME")]
-        job: Option<String>,
-        #[command(flatten)]
-        form: JobForm,
-    },
-    /// Let a stopped case go on
-    Reactivate { id: CaseId },
-    /// Retry a failed case, or a Batch Job's Failed records
-    Retry {
-        id: CaseId,
-        /// For a Batch Job: retry its records with this status, such as Investigate
-        #[arg(long)]
-        status: Option<Status>,
-        /// Load a file or finish a run although it may repeat rows or overwrite newer ones; open a cancelled subcase anew
-        #[arg(long, conflicts_with = "status")]
-        anyway: bool,
-    },
-    /// Write an ingestion's rejected rows, whole, as files to mend and send again
-    Rejects {
-        id: CaseId,
-        /// The folder to write to
-        #[arg(long, value_name = "FOLDER", default_value = ".")]
-        to: PathBuf,
-    },
-    /// Cancel a case that is not resolved
-    Cancel { id: CaseId },
-    /// Complete a Batch Job case that is stopped or pending completion
-    #[command(alias = "finalize")]
-    Finalise {
-        id: CaseId,
-        /// Delete the tracker rows with these statuses
-        #[arg(long, value_name = "STATUS", value_delimiter = ',')]
-        delete: Vec<Status>,
-    },
-}
-
-#[derive(clap::Args)]
-pub struct Chosen {
-    /// Record ids, in place of a filter
-    #[arg(value_name = "ID", conflicts_with = "RecordFilter", required_unless_present = "RecordFilter")]
-    pub ids: Vec<RecordId>,
-    #[command(flatten)]
-    pub filter: RecordFilter,
 }
 
 #[derive(Subcommand)]
@@ -378,33 +257,6 @@ pub enum RecordCommand {
     },
     /// Show a record with its payload and attempts
     Show { id: RecordId },
-    /// Requeue failed records; with --status, those that are Held, Dismissed or Investigate
-    Retry {
-        #[command(flatten)]
-        chosen: Chosen,
-        #[command(flatten)]
-        release: Release,
-        /// Say what would happen, and change nothing
-        #[arg(long)]
-        dry_run: bool,
-    },
-    /// Hold records until someone retries them; --reason is the note
-    Hold(Chosen),
-    /// Give records up, deleting nothing; it needs --reason
-    Dismiss(Chosen),
-    /// Replace the payload of a failed or held record, keeping the original
-    Edit {
-        id: RecordId,
-        #[arg(value_name = "JSON", allow_negative_numbers = true)]
-        payload: String,
-    },
-    /// Cancel records that wait or run; a running command or statement is ended
-    Cancel {
-        #[arg(value_name = "ID", required = true)]
-        ids: Vec<RecordId>,
-    },
-    /// Run records now that wait for a time, as in a retry delay
-    RunNow(Chosen),
 }
 
 #[derive(Subcommand)]
@@ -442,25 +294,6 @@ pub struct WhichDispute {
     /// Needed where both roles hold the number
     #[arg(long, ignore_case = true)]
     pub role: Option<Role>,
-}
-
-#[derive(Subcommand)]
-pub enum JobCommand {
-    /// Create a case of a configured job; it is Pending-Activation unless told otherwise
-    Create {
-        name: String,
-        #[command(flatten)]
-        form: JobForm,
-        /// Keep it as a draft
-        #[arg(long, conflicts_with = "activate")]
-        draft: bool,
-        /// Activate it at once
-        #[arg(long)]
-        activate: bool,
-        /// Count its records and try a sample, rolled back; create nothing
-        #[arg(long)]
-        dry_run: bool,
-    },
 }
 
 #[derive(Subcommand)]

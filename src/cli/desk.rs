@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::{
-    desk_args::{AlertCommand, Alerts, ApprovalCommand, DeskCommand, RequeueCommand, WorkCommand, WorkIds},
+    desk_args::{AlertCommand, ApprovalCommand, DeskCommand, WorkCommand, WorkIds},
     output::{List, report},
     session::Cli,
     table::columns,
@@ -20,12 +20,6 @@ impl Cli<'_> {
     pub async fn desk(&self, command: DeskCommand) -> Result<()> {
         match command {
             DeskCommand::Alert(AlertCommand::List(list)) => self.list(Listing::Attention, list).await,
-            DeskCommand::Alert(AlertCommand::Ack(Alerts { ids, note })) => {
-                self.act_because(Intent::Acknowledge(ids), note.as_deref().or(self.reason())).await
-            }
-            DeskCommand::Alert(AlertCommand::Snooze { alerts: Alerts { ids, note }, time }) => {
-                self.act_because(Intent::Snooze(ids, time), note.as_deref().or(self.reason())).await
-            }
             DeskCommand::Work(WorkCommand::List(list)) => self.list(Listing::Work, list).await,
             DeskCommand::Work(WorkCommand::Take(ids)) => self.act(Intent::Take(self.waiting(ids).await?)).await,
             DeskCommand::Work(WorkCommand::Release(ids)) => self.act(Intent::GiveBack(self.waiting(ids).await?)).await,
@@ -42,11 +36,6 @@ impl Cli<'_> {
                 shown["plan"] = plan.into();
                 self.out.object(&shown)
             }
-            DeskCommand::Approval(ApprovalCommand::Approve { id }) => self.act(Intent::Approve(id)).await,
-            DeskCommand::Approval(ApprovalCommand::Reject { id }) => self.act(Intent::Reject(id)).await,
-            DeskCommand::Requeue(RequeueCommand::List(list)) => self.list(Listing::Receipts, list).await,
-            DeskCommand::Requeue(RequeueCommand::Cancel { id }) => self.act(Intent::CancelRequeue(id)).await,
-            DeskCommand::Requeue(RequeueCommand::RunNow { id }) => self.act(Intent::HurryRequeue(id)).await,
             DeskCommand::Find { text } => self.find(&text.join(" ")).await,
             DeskCommand::Report { period, csv } if csv && !self.out.json => {
                 self.list(Listing::Report(period), List { limit: None, csv }).await

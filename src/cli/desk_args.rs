@@ -3,7 +3,7 @@
 use clap::Subcommand;
 
 use super::output::{List, PagedList};
-use crate::model::{AlertId, ApprovalId, AuditFilter, AuditId, Period, QueueName, Reach, RequeueId};
+use crate::model::{ApprovalId, AuditFilter, AuditId, Period, QueueName, Reach};
 
 #[derive(Subcommand)]
 pub enum DeskCommand {
@@ -24,7 +24,7 @@ pub enum DeskCommand {
     Approval(ApprovalCommand),
     /// Cancel a requeue, or bring a scheduled one forward
     #[command(subcommand)]
-    Requeue(RequeueCommand),
+    Requeue(ActionsOnly),
     /// Find by any number, amount, merchant, key or file name; an id gives its whole story
     Find {
         #[arg(required = true, allow_negative_numbers = true)]
@@ -62,25 +62,6 @@ pub enum DeskCommand {
 pub enum AlertCommand {
     /// List the attention items, with their ids and owners
     List(List),
-    /// Take items on; each comes back if it gets worse
-    Ack(Alerts),
-    /// Set items aside; each comes back when the time is up, or if it gets worse
-    Snooze {
-        #[command(flatten)]
-        alerts: Alerts,
-        /// A length of time such as 4h, or a time such as 09:00
-        #[arg(long = "for", alias = "until", value_name = "TIME")]
-        time: String,
-    },
-}
-
-#[derive(clap::Args)]
-pub struct Alerts {
-    #[arg(value_name = "ID", required = true)]
-    pub ids: Vec<AlertId>,
-    /// Shown with the item; without it, the reason is
-    #[arg(long, value_name = "TEXT")]
-    pub note: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -113,18 +94,8 @@ pub enum ApprovalCommand {
     List(List),
     /// Show a proposal with its plan
     Show { id: ApprovalId },
-    /// Let another operator's proposal go ahead
-    Approve { id: ApprovalId },
-    /// Refuse a proposal, or withdraw your own
-    Reject { id: ApprovalId },
 }
 
+/// For a noun whose commands are all declared by actions.
 #[derive(Subcommand)]
-pub enum RequeueCommand {
-    /// List the requeues, as `requeues` does
-    List(List),
-    /// Put the records that it has not yet tried back where it found them
-    Cancel { id: RequeueId },
-    /// Start a scheduled requeue now
-    RunNow { id: RequeueId },
-}
+pub enum ActionsOnly {}

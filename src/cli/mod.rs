@@ -1,5 +1,6 @@
 //! The command line: arguments in, tables or JSON out.
 
+mod actions;
 mod args;
 mod confirm;
 mod desk;

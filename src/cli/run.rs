@@ -13,11 +13,7 @@ use super::{
 use crate::{
     config::Source,
     model::*,
-    service::{
-        BUILT_IN_TABLES, Service,
-        actions::{Add, Erase, Import, Payloads, RunOne},
-        json_line,
-    },
+    service::{BUILT_IN_TABLES, Service, actions::Payloads, json_line},
 };
 
 const STARTER: &str = include_str!("../../assets/batchq.toml");
@@ -49,6 +45,7 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
     let cli = Cli { service, options, out: Output { json: options.json, zone: service.config.timezone } };
     match operation {
         Operation::Status => return cli.status().await,
+        Operation::Action(call) => cli.call(*call).await,
         Operation::Check => cli.check().await,
         Operation::Reload => cli.act(Intent::Reload).await,
         Operation::Schedule(command) => cli.schedule(command).await,
@@ -62,38 +59,14 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
             let printed = cli.out.either(&trial, trial.lines());
             trial.error.map_or(printed, |error| Err(anyhow::Error::msg(error)))
         }
-        Operation::Job(JobCommand::Create { name, form, draft, activate, dry_run }) => {
-            let start = if draft {
-                JobStart::Draft
-            } else if activate {
-                JobStart::Active
-            } else {
-                JobStart::Pending
-            };
-            cli.act_or_try(Intent::CreateJob { job: name, form, start }, dry_run).await
-        }
         Operation::Listener(ListenerCommand::List(list)) => cli.list(Listing::Listeners, list).await,
-        Operation::Listener(ListenerCommand::Stop { name }) => cli.act(Intent::Stop(Switch::Listener(name))).await,
-        Operation::Listener(ListenerCommand::Reactivate { name }) => {
-            cli.act(Intent::Reactivate(Switch::Listener(name))).await
-        }
         Operation::Failures { cause, list } => cli.list(cause.map_or(Listing::Failures, Listing::Errors), list).await,
         Operation::Desk(command) => cli.desk(command).await,
         Operation::Nodes(list) => cli.list(Listing::Nodes, list).await,
         Operation::Requeues(list) => cli.list(Listing::Receipts, list).await,
         Operation::Verify { repair } => cli.verify(repair).await,
         Operation::Erase { value, dry_run: false } => cli.act(Intent::Erase(value)).await,
-        Operation::Erase { value, dry_run: true } => {
-            let (erasure, _) = Erase(value).trial(service).await?;
-            let lines = [vec![format!("Would erase {}.", erasure.in_words())], erasure.warnings()].concat();
-            cli.out.either(&erasure, lines.into_iter().chain(["Nothing was changed.".into()]))
-        }
-        Operation::Key(KeyCommand::Rotate { dry_run: false }) => cli.act(Intent::RotateKey).await,
-        Operation::Key(KeyCommand::Rotate { dry_run: true }) => {
-            let details = service.prepare(Intent::RotateKey).await?.details;
-            cli.out
-                .either(&json!({ "summary": details }), details.iter().cloned().chain(["Nothing was changed.".into()]))
-        }
+        Operation::Erase { value, dry_run: true } => cli.dry_run(Intent::Erase(value)).await,
         Operation::Migrate { to } => cli.migrate(to).await,
         Operation::Backup { file } => {
             let bar = progress("Copying");
@@ -107,15 +80,6 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
 }
 
 impl Cli<'_> {
-    async fn act_or_try(&self, intent: Intent, dry_run: bool) -> Result<()> {
-        if !dry_run {
-            return self.act(intent).await;
-        }
-        let trial = self.service.dry_run(intent).await?;
-        let table = self.out.table(&["id", "key", "succeeds", "outcome"], &trial.records)?;
-        self.out.either(&trial, table.into_iter().chain(trial.summary.clone()).chain(["Nothing was changed.".into()]))
-    }
-
     async fn status(&self) -> Result<ExitCode> {
         let (health, work) = (self.service.health().await?, self.service.work_count().await?);
         let (status, code) = match health.attention.first().map(|item| item.severity) {
@@ -212,46 +176,28 @@ impl Cli<'_> {
         match command {
             ScheduleCommand::List(list) => self.list(Listing::Schedules, list).await,
             ScheduleCommand::Show { name } => self.out.object(&self.service.schedule(&name).await?),
-            ScheduleCommand::Run { name, day } => self.act(Intent::RunSchedule(name, day)).await,
-            ScheduleCommand::Stop(which) => self.act(which.intent(AllOf::Schedules, true)).await,
-            ScheduleCommand::Reactivate { which, dry_run: false } => {
-                self.act(which.intent(AllOf::Schedules, false)).await
-            }
-            ScheduleCommand::Reactivate { which, dry_run: true } => {
-                let runs = self.service.prepare(which.intent(AllOf::Schedules, false)).await?.warnings;
-                let end = if runs.is_empty() {
-                    "No run would fire at once. Nothing was changed."
-                } else {
-                    "Nothing was changed."
-                };
-                self.out.either(&json!({ "at_once": runs }), runs.iter().cloned().chain([end.into()]))
-            }
         }
     }
 
     async fn queue(&self, command: QueueCommand) -> Result<()> {
         match command {
             QueueCommand::List(list) => self.list(Listing::Queues, list).await,
-            QueueCommand::Stop(which) => self.act(which.intent(AllOf::Queues, true)).await,
-            QueueCommand::Reactivate(which) => self.act(which.intent(AllOf::Queues, false)).await,
             QueueCommand::Try { name, payload, key } => {
                 self.out.object(&self.service.try_payload(&name, key, &payload)?)
             }
             QueueCommand::Add { addition, payload } => {
                 let bar = progress("Queueing");
-                let add = Add(
-                    addition,
-                    if payload == "-" { Payloads::StandardInput } else { Payloads::One(payload.clone()) },
-                );
-                let added = self.service.run(&add, self.reason(), &|count| bar.set_position(count)).await?;
+                let payloads = if payload == "-" { Payloads::StandardInput } else { Payloads::One(payload.clone()) };
+                let added =
+                    self.service.add(&addition, &payloads, self.reason(), &|count| bar.set_position(count)).await?;
                 drop(bar);
                 let Some(id) = added.record.filter(|_| payload != "-") else {
                     let mut counts = json!({ "queued": added.queued });
-                    add.0.unique_for.inspect(|_| counts["dropped"] = added.dropped.into());
+                    addition.unique_for.inspect(|_| counts["dropped"] = added.dropped.into());
                     return self.out.either(&counts, [added.to_string()]);
                 };
                 let mut record = serde_json::to_value(self.service.record(id).await?)?;
-                add.0.unique_for.inspect(|_| record["dropped"] = (added.dropped > 0).into());
+                addition.unique_for.inspect(|_| record["dropped"] = (added.dropped > 0).into());
                 let verb = if added.dropped > 0 { "Dropped: it is a repeat of" } else { "Queued" };
                 self.out.either(&record, [format!("{verb} record {id}")])
             }
@@ -266,52 +212,24 @@ impl Cli<'_> {
                 self.out.either(&trial, trial.lines().into_iter().chain(["Nothing was changed.".into()]))
             }
             FlowCommand::Run { name, set, one: Some(row), .. } => {
-                say([json_line(&self.service.run(&RunOne { name, set, row }, self.reason(), &|_| ()).await?)?])
+                say([json_line(&self.service.run_one(&name, &set, &row, self.reason()).await?)?])
             }
             FlowCommand::Run { name, set, .. } => self.act(Intent::RunFlow { name, set }).await,
         }
     }
 
     async fn case(&self, command: CaseCommand) -> Result<()> {
-        let intent = match command {
-            CaseCommand::List { filter, list } => return self.paged(Listing::Cases(filter), list).await,
-            CaseCommand::Show { id } => return self.out.object(&self.service.case(id).await?),
-            CaseCommand::Steps(list) => return self.list(Listing::Steps, list).await,
-            CaseCommand::Open { name, data } => Intent::OpenCase { name, data },
-            CaseCommand::Act { id, action, data } => Intent::TakeAction { case: id, action, data },
-            CaseCommand::RunNow { id } => Intent::Case(id, CaseAction::RunNow),
-            CaseCommand::Activate { id } => Intent::Case(id, CaseAction::Activate),
-            CaseCommand::Stop { id } => Intent::Case(id, CaseAction::Stop),
-            CaseCommand::Reactivate { id } => Intent::Case(id, CaseAction::Reactivate),
-            CaseCommand::Rejects { id, to } => Intent::ExportRejects(id, to),
-            CaseCommand::Cancel { id } => Intent::Case(id, CaseAction::Cancel),
-            CaseCommand::Retry { id, anyway: true, .. } => Intent::RetryAnyway(id),
-            CaseCommand::Retry { id, status: None, .. } => Intent::Case(id, CaseAction::Retry),
-            CaseCommand::Retry { id, status, .. } => Intent::Retry(
-                RecordChoice::Filters(vec![RecordFilter { case: Some(id), status, ..RecordFilter::default() }]),
-                Release::default(),
-            ),
-            CaseCommand::Change { id, job, form } => Intent::ChangeJob { case: id, job, form },
-            CaseCommand::Finalise { id, delete } => Intent::FinaliseJob { case: id, delete },
-        };
-        self.act(intent).await
+        match command {
+            CaseCommand::List { filter, list } => self.paged(Listing::Cases(filter), list).await,
+            CaseCommand::Show { id } => self.out.object(&self.service.case(id).await?),
+            CaseCommand::Steps(list) => self.list(Listing::Steps, list).await,
+        }
     }
 
     async fn record(&self, command: RecordCommand) -> Result<()> {
-        let choice = |Chosen { ids, filter }| {
-            if ids.is_empty() { RecordChoice::Filters(vec![filter]) } else { RecordChoice::Ids(ids) }
-        };
         match command {
             RecordCommand::List { filter, list } => self.paged(Listing::Records(filter), list).await,
             RecordCommand::Show { id } => self.out.object(&self.service.record(id).await?),
-            RecordCommand::Retry { chosen, release, dry_run } => {
-                self.act_or_try(Intent::Retry(choice(chosen), release), dry_run).await
-            }
-            RecordCommand::Hold(chosen) => self.act(Intent::Hold(choice(chosen))).await,
-            RecordCommand::Edit { id, payload } => self.act(Intent::Edit(id, payload)).await,
-            RecordCommand::Cancel { ids } => self.act(Intent::CancelRecords(ids)).await,
-            RecordCommand::RunNow(chosen) => self.act(Intent::RunNow(choice(chosen))).await,
-            RecordCommand::Dismiss(chosen) => self.act(Intent::Dismiss(choice(chosen))).await,
         }
     }
 
@@ -327,7 +245,7 @@ impl Cli<'_> {
             DisputeCommand::Import { file, format } => {
                 let bar = progress("Importing");
                 let imported =
-                    self.service.run(&Import { file, format }, self.reason(), &|count| bar.set_position(count)).await?;
+                    self.service.import(&file, &format, self.reason(), &|count| bar.set_position(count)).await?;
                 drop(bar);
                 self.out.either(&imported, [imported.to_string()])
             }

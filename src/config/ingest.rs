@@ -60,10 +60,8 @@ pub(super) fn seconds<const N: u64>() -> Duration {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[schemars(extend("enum" = ["move", "archive", "delete", "leave"]))]
 pub enum Disposal {
     #[default]
-    #[serde(alias = "archive")]
     Move,
     Delete,
     Leave,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CaseId, DisputeKey, Fingerprint, Intent, Seen, Time, Topic};
+use super::{ActionEffect, CaseId, DisputeKey, Fingerprint, Guarded, Intent, RecordId, Seen, Time, Topic};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -25,6 +25,44 @@ pub struct Plan {
     pub basis: Basis,
 }
 
+impl Plan {
+    /// An empty plan, for the action to fill in.
+    pub fn new(intent: Intent, made_at: Time) -> Self {
+        Self {
+            intent,
+            title: String::new(),
+            details: Vec::new(),
+            warnings: Vec::new(),
+            records: Vec::new(),
+            asks: false,
+            is_final: false,
+            parts: Vec::new(),
+            basis: Basis { made_at, ..Basis::default() },
+        }
+    }
+
+    pub fn record_ids(&self) -> Vec<RecordId> {
+        self.records.iter().map(|seen| seen.0).collect()
+    }
+
+    /// What it does that `[access] approve` can name, and to how many records if it is about records.
+    pub fn guarded(&self) -> Vec<(Guarded, Option<usize>)> {
+        let records = Some(self.records.len());
+        match self.intent.effect() {
+            ActionEffect::Routine => Vec::new(),
+            ActionEffect::OnRecords(guarded) => vec![(guarded, records)],
+            ActionEffect::OnWhole(guarded) => vec![(guarded, None)],
+            ActionEffect::RetriesCase => vec![(Guarded::Retry, records.filter(|records| *records > 0))],
+            ActionEffect::MovesDispute => Vec::from_iter(self.is_final.then_some((Guarded::Resolve, None))),
+            ActionEffect::OfParts => self.parts.iter().flat_map(Self::guarded).collect(),
+        }
+    }
+
+    pub fn does(&self, what: Guarded) -> bool {
+        self.guarded().iter().any(|(guarded, _)| *guarded == what)
+    }
+}
+
 /// What a plan goes by, apart from its records.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Basis {
@@ -32,6 +70,8 @@ pub struct Basis {
     pub made_at: Time,
     /// If any of these has changed, nothing is done.
     pub versions: Vec<(Subject, Fingerprint)>,
+    /// How many lines of history an erasure would change. If there are more by then, nothing is done.
+    pub history_lines: Option<usize>,
 }
 
 /// Something that a plan depends on.

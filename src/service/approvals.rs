@@ -7,10 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::Service;
 use crate::{
     engine::verify::Check,
-    model::{
-        Approval, ApprovalId, ApprovalStatus, Author, CaseAction, CaseKind, Guarded, Intent, Plan, SearchValue,
-        storable,
-    },
+    model::{Approval, ApprovalId, ApprovalStatus, Author, Plan, SearchValue, storable},
     store::{self, Json, Lock, Sql, Tx, from_row, sql},
 };
 
@@ -18,65 +15,10 @@ const COLUMNS: &str = "id, CASE WHEN status = 'pending' AND expires_at <= $1 THE
     proposed_by, proposed_at, expires_at, reason, title, decided_by, decided_at";
 from_row!(Approval { id, status, proposed_by, proposed_at, expires_at, reason, what, decided_by, decided_at });
 
-/// What a plan does that can be guarded, and to how many records if it is about records.
-fn guarded(plan: &Plan) -> Vec<(Guarded, Option<usize>)> {
-    let records = Some(plan.records.len());
-    // A case whose retry is not of records does a whole step, file or run again.
-    let of_case = records.filter(|records| *records > 0);
-    let effect = match plan.intent {
-        Intent::Retry(..) | Intent::HurryRequeue(_) => (Guarded::Retry, records),
-        Intent::RetryAnyway(_) => (Guarded::Retry, None),
-        Intent::Case(case, CaseAction::Retry) => match case.kind {
-            CaseKind::Job => (Guarded::Retry, records),
-            CaseKind::User | CaseKind::Flow | CaseKind::Ingest => (Guarded::Retry, of_case),
-            // Reading Visa again applies nothing twice.
-            CaseKind::Visa => return Vec::new(),
-        },
-        Intent::Hold(_) => (Guarded::Hold, records),
-        Intent::Dismiss(_) => (Guarded::Dismiss, records),
-        Intent::CancelRecords(_) => (Guarded::Cancel, records),
-        Intent::Case(_, CaseAction::Cancel) => (Guarded::Cancel, None),
-        Intent::Case(_, CaseAction::Finalise) | Intent::FinaliseJob { .. } => (Guarded::Finalise, None),
-        Intent::Act { .. } if plan.is_final => (Guarded::Resolve, None),
-        Intent::Undo(_) => (Guarded::Undo, None),
-        Intent::Erase(_) => (Guarded::Erase, None),
-        Intent::Each(_) => return plan.parts.iter().flat_map(guarded).collect(),
-        Intent::Case(
-            _,
-            CaseAction::Activate | CaseAction::Stop | CaseAction::Reactivate | CaseAction::Change | CaseAction::RunNow,
-        )
-        | Intent::Stop(_)
-        | Intent::Reactivate(_)
-        | Intent::StopAll(_)
-        | Intent::ReactivateAll(_)
-        | Intent::RunSchedule(..)
-        | Intent::OpenCase { .. }
-        | Intent::TakeAction { .. }
-        | Intent::RunFlow { .. }
-        | Intent::CreateJob { .. }
-        | Intent::ChangeJob { .. }
-        | Intent::Reload
-        | Intent::RotateKey
-        | Intent::ExportRejects(..)
-        | Intent::Act { .. }
-        | Intent::Edit(..)
-        | Intent::RunNow(_)
-        | Intent::CancelRequeue(_)
-        | Intent::Acknowledge(_)
-        | Intent::Snooze(..)
-        | Intent::Take(_)
-        | Intent::GiveBack(_)
-        | Intent::Note(_)
-        | Intent::Approve(_)
-        | Intent::Reject(_) => return Vec::new(),
-    };
-    vec![effect]
-}
-
 impl Service {
     pub(super) fn needs_approval(&self, plan: &Plan) -> bool {
         let Some(approve) = &self.config.access.approve else { return false };
-        let mut named = guarded(plan).into_iter().filter(|(action, _)| approve.actions.contains(action));
+        let mut named = plan.guarded().into_iter().filter(|(action, _)| approve.actions.contains(action));
         named.try_fold(0, |sum, (_, records)| Some(sum + records?)).is_none_or(|records| records > approve.over)
     }
 
@@ -96,16 +38,11 @@ pub(super) async fn propose(
     reason: Option<&str>,
     lasts: Duration,
 ) -> Result<ApprovalId> {
-    let (insert, now) = (
-        "INSERT INTO bq_approvals (status, proposed_by, proposed_at, expires_at, reason, title, plan)
-         VALUES ('pending', $1, $2, $3, $4, $5, $6) RETURNING id",
-        tx.now(),
-    );
-    tx.execute(sql!(
-        "UPDATE bq_approvals SET status = 'expired', plan = '' WHERE status = 'pending' AND expires_at <= $1",
-        now
-    ))
-    .await?;
+    let now = tx.now();
+    let expire = "UPDATE bq_approvals SET status = 'expired', plan = '' WHERE status = 'pending' AND expires_at <= $1";
+    tx.execute(sql!(expire, now)).await?;
+    let insert = "INSERT INTO bq_approvals (status, proposed_by, proposed_at, expires_at, reason, title, plan)
+         VALUES ('pending', $1, $2, $3, $4, $5, $6) RETURNING id";
     Ok(tx.one(sql!(insert, by, now, now + lasts, reason, storable(&plan.title), serde_json::to_string(plan)?)).await?)
 }
 
@@ -131,10 +68,8 @@ pub(super) async fn plan(tx: &mut Tx, id: ApprovalId) -> store::Result<Plan> {
 /// Fails unless it still waits.
 pub(super) async fn decide(tx: &mut Tx, id: ApprovalId, status: ApprovalStatus, by: &str) -> Result<Approval> {
     tx.lock("approvals", Lock::Exclusive).await?;
-    let (approval, update) = (
-        pending(tx, id).await?,
-        "UPDATE bq_approvals SET status = $2, decided_by = $3, decided_at = $4, plan = '' WHERE id = $1",
-    );
+    let approval = pending(tx, id).await?;
+    let update = "UPDATE bq_approvals SET status = $2, decided_by = $3, decided_at = $4, plan = '' WHERE id = $1";
     tx.execute(sql!(update, id, status, by, tx.now())).await?;
     Ok(approval)
 }
@@ -151,9 +86,10 @@ pub(super) async fn latest(tx: &mut Tx, most: usize) -> store::Result<Vec<Approv
     tx.all(sql!(format!("SELECT {COLUMNS} FROM bq_approvals ORDER BY id DESC LIMIT $2"), tx.now(), most)).await
 }
 
-/// Gives how many had the value.
-pub(super) async fn redact(tx: &mut Tx, value: &SearchValue) -> store::Result<usize> {
-    tx.redact("bq_approvals", "true", &[("title", Author::Batchq), ("reason", Author::Person)], value).await
+/// Takes the value out of one approval, or out of all. Gives how many had it.
+pub(super) async fn redact(tx: &mut Tx, value: &SearchValue, only: Option<ApprovalId>) -> store::Result<usize> {
+    let condition = only.map_or("true".into(), |id| format!("id = {id}"));
+    tx.redact("bq_approvals", &condition, &[("title", Author::Batchq), ("reason", Author::Person)], value).await
 }
 
 pub(super) fn count() -> Sql {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Service, actions::Repair, approvals};
+use super::{Service, approvals};
 use crate::{
     engine::verify::{self, Imbalance, MOST_LISTED},
     listeners::deliveries,
@@ -35,7 +35,7 @@ impl Service {
         let (mut problems, mut repaired) = (look().await?, 0);
         while repair && problems.iter().any(|problem| problem.repairable) {
             let before = problems.len();
-            repaired += self.run(&Repair(problems), reason, &|_| ()).await?;
+            repaired += self.repair(&problems, reason).await?;
             problems = look().await?;
             if problems.len() >= before && before < MOST_LISTED {
                 break;

@@ -6,8 +6,8 @@ use std::collections::HashMap;
 
 use super::{Json, Result, Sql, Tx, from_row, rows, sql};
 use crate::model::{
-    AuditEntry, AuditFilter, AuditId, Author, ERASED, Note, OperatorFigures, Paging, SearchValue, Seen, Time, Topic,
-    storable,
+    ApprovalId, AuditEntry, AuditFilter, AuditId, Author, ERASED, Note, OperatorFigures, Paging, SearchValue, Seen,
+    Time, Topic, storable,
 };
 
 const PART: usize = 2000;
@@ -115,4 +115,18 @@ pub async fn erase(tx: &mut Tx, value: &SearchValue, topics: &[Topic]) -> Result
     let others = [("target", Author::Batchq), ("reason", Author::Person), ("result", Author::Batchq)];
     lines += tx.redact("bq_audit", "action <> 'note'", &others, value).await?;
     Ok(lines + tx.redact("bq_audit", "action = 'note'", &[("result", Author::Person)], value).await?)
+}
+
+/// Takes a value out of the reason of one entry, and of the entries of the approval that let it through.
+pub async fn redact_reasons(
+    tx: &mut Tx,
+    value: &SearchValue,
+    entry: AuditId,
+    approval: Option<ApprovalId>,
+) -> Result<()> {
+    let mut condition = format!("id = {entry}");
+    if let Some(target) = approval.map(|id| Topic::Approval(id).id()) {
+        condition = format!("({condition} OR action LIKE 'approval %' AND target = '{target}')");
+    }
+    tx.redact("bq_audit", &condition, &[("reason", Author::Person)], value).await.map(drop)
 }

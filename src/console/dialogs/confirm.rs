@@ -20,11 +20,8 @@ const FORECASTS: usize = 200;
 #[derive(Clone, Copy, PartialEq)]
 enum Key {
     Reason,
-    Limit,
-    Rate,
-    At,
-    Data,
-    OutOfOrder,
+    /// One of [`Intent::inputs`].
+    Input(usize),
     Anyway,
     Delete(Status),
 }
@@ -46,45 +43,20 @@ pub struct Confirm {
 }
 
 impl Confirm {
-    pub fn new(intent: Intent) -> Self {
-        let blank = |key, label| Field::text(key, label, None::<&str>);
-        let (fields, focus) = match intent {
-            Intent::Retry(..) => {
-                let fields = vec![
-                    blank(Key::Reason, "Reason"),
-                    blank(Key::Limit, "Only the first").hint("a trial of N records"),
-                    blank(Key::Rate, "Per second").hint("release N a second"),
-                    blank(Key::At, "Not before").hint("22:00, 2026-12-25 22:00, 10m"),
-                    Field::tick(Key::OutOfOrder, "Out of order", false).hint("also those whose key has moved on"),
-                    Field::tick(Key::Anyway, "Anyway", false).hint("also those whose work may be done"),
-                ];
-                (fields, None)
+    pub fn new(mut intent: Intent) -> Self {
+        let is_note = matches!(intent, Intent::Hold(_) | Intent::Note(_) | Intent::Acknowledge(_) | Intent::Snooze(..));
+        let mut fields = vec![Field::text(Key::Reason, if is_note { "Note" } else { "Reason" }, None::<&str>)];
+        for (at, (label, hint, input)) in intent.inputs().into_iter().enumerate() {
+            fields.push(field(Key::Input(at), label, input).hint(hint));
+        }
+        match intent {
+            Intent::Edit(..) => fields.reverse(),
+            Intent::Case(case, CaseAction::Retry) => {
+                fields.extend(anyway(case).map(|hint| Field::tick(Key::Anyway, "Anyway", false).hint(hint)));
             }
-            Intent::Case(case, CaseAction::Retry) if let Some(hint) = anyway(case) => {
-                (vec![blank(Key::Reason, "Reason"), Field::tick(Key::Anyway, "Anyway", false).hint(hint)], None)
-            }
-            Intent::RunSchedule(ref name, _) if !name.is_batchqs_own() => (
-                vec![blank(Key::Reason, "Reason"), blank(Key::At, "For the day").hint("2026-12-24; now if empty")],
-                None,
-            ),
-            Intent::TakeAction { .. } => {
-                (vec![blank(Key::Reason, "Reason"), blank(Key::Data, "Add data").hint(r#"{"rate": 4.5}"#)], None)
-            }
-            Intent::RunFlow { .. } => (
-                vec![blank(Key::Reason, "Reason"), blank(Key::Data, "Parameters").hint("day=2026-12-24; limit=5")],
-                None,
-            ),
-            Intent::Hold(_) | Intent::Note(_) | Intent::Acknowledge(_) => (vec![blank(Key::Reason, "Note")], Some(0)),
-            Intent::Snooze(_, ref time) => (
-                vec![blank(Key::Reason, "Note"), Field::text(Key::At, "For", Some(time)).hint("4h, or until 09:00")],
-                Some(0),
-            ),
-            Intent::Edit(_, ref payload) => {
-                (vec![Field::text(Key::Data, "Payload", Some(payload)), blank(Key::Reason, "Reason")], Some(0))
-            }
-            Intent::Dismiss(_) => (vec![blank(Key::Reason, "Reason")], Some(0)),
-            _ => (vec![blank(Key::Reason, "Reason")], None),
-        };
+            _ => {}
+        }
+        let focus = (is_note || matches!(intent, Intent::Edit(..) | Intent::Dismiss(_))).then_some(0);
         Self {
             intent,
             form: Form::new(fields, focus),
@@ -116,28 +88,22 @@ impl Confirm {
     /// Takes the fields into the intent. If that changes it, it is prepared again.
     fn read_form(&mut self) {
         self.form.forget_errors();
-        match &mut self.intent {
-            Intent::Retry(_, release) => {
-                let (limit, rate) = (self.form.whole(Key::Limit), self.form.decimal(Key::Rate));
-                if !self.form.has_errors() {
-                    let out_of_order = self.form.is_ticked(Key::OutOfOrder);
-                    let anyway = self.form.is_ticked(Key::Anyway);
-                    *release = Release { limit, rate, at: self.form.text(Key::At), out_of_order, anyway };
-                }
-            }
+        let mut intent = self.intent.clone();
+        for (at, (_, _, input)) in intent.inputs().into_iter().enumerate() {
+            read(&mut self.form, Key::Input(at), input);
+        }
+        match &mut intent {
             &mut (Intent::Case(case, CaseAction::Retry) | Intent::RetryAnyway(case)) => {
                 let anyway = self.form.is_ticked(Key::Anyway);
-                self.intent = if anyway { Intent::RetryAnyway(case) } else { Intent::Case(case, CaseAction::Retry) };
+                intent = if anyway { Intent::RetryAnyway(case) } else { Intent::Case(case, CaseAction::Retry) };
             }
-            Intent::TakeAction { data, .. } => *data = self.form.text(Key::Data),
-            Intent::Edit(_, payload) => *payload = self.form.text(Key::Data).unwrap_or_default(),
-            Intent::Snooze(_, time) => *time = self.form.text(Key::At).unwrap_or_default(),
-            Intent::RunFlow { set, .. } => *set = pairs(self.form.text(Key::Data)),
-            Intent::RunSchedule(_, day) => *day = self.form.text(Key::At),
             Intent::FinaliseJob { delete, .. } => {
                 *delete = DELETABLE.into_iter().filter(|status| self.form.is_ticked(Key::Delete(*status))).collect();
             }
             _ => {}
+        }
+        if !self.form.has_errors() {
+            self.intent = intent;
         }
     }
 
@@ -146,16 +112,9 @@ impl Confirm {
         self.plan.as_ref().filter(|_| current && self.plan_feed.refusal.is_none())
     }
 
-    fn has_dry_run(&self) -> bool {
-        matches!(
-            self.intent,
-            Intent::Retry(..) | Intent::RunFlow { .. } | Intent::CreateJob { .. } | Intent::ChangeJob { .. }
-        )
-    }
-
     /// A tick may overcome a refusal, so the dialog stays open to show it.
     fn has_override(&self) -> bool {
-        self.form.has(Key::OutOfOrder) || self.form.has(Key::Anyway)
+        matches!(self.intent, Intent::Retry(..)) || self.form.has(Key::Anyway)
     }
 
     pub fn hide(&mut self) {
@@ -186,7 +145,7 @@ impl Confirm {
                 held.hold_y(uptime, is_shown, self.form.text(Key::Reason).is_some());
                 self.consent = held;
             }
-            Some(KeyCode::Char('d')) if !typing && self.has_dry_run() => {
+            Some(KeyCode::Char('d')) if !typing && self.intent.has_dry_run() => {
                 held.hold_d(uptime);
                 self.consent = held;
                 self.toggle_dry_run();
@@ -267,7 +226,8 @@ impl Confirm {
     }
 
     pub fn on_failure(&mut self, refusal: Refusal) {
-        (self.performing, self.failure) = (None, Some(refusal));
+        self.performing = None;
+        self.failure = Some(refusal);
     }
 
     pub fn panel(&mut self, width: usize, height: usize) -> Panel {
@@ -335,16 +295,39 @@ impl Confirm {
                 ("Tab", "edit")
             }
             Intent::FinaliseJob { .. } => ("Tab", "next field"),
+            _ if self.form.has(Key::Input(0)) => ("Tab", "next field"),
             _ => ("Tab", "give a reason"),
         };
         let offered = [
             self.current_plan().map(|_| ("y", "confirm")),
             Some(("Esc", "cancel")),
-            self.has_dry_run().then_some(("d", "dry run")),
+            self.intent.has_dry_run().then_some(("d", "dry run")),
             self.form.focus.map(|_| ("Space", "tick")),
             Some(fields),
         ];
         offered.into_iter().flatten().collect()
+    }
+}
+
+fn field(key: Key, label: &str, input: IntentInput) -> Field<Key> {
+    match input {
+        IntentInput::Text(text) => Field::text(key, label, Some(text)),
+        IntentInput::OptionalText(text) => Field::text(key, label, text.as_ref()),
+        IntentInput::Pairs(pairs) => Field::text(key, label, Some(pairs.join("; "))),
+        IntentInput::Whole(number) => Field::text(key, label, *number),
+        IntentInput::Decimal(number) => Field::text(key, label, *number),
+        IntentInput::Tick(is_ticked) => Field::tick(key, label, *is_ticked),
+    }
+}
+
+fn read(form: &mut Form<Key>, key: Key, input: IntentInput) {
+    match input {
+        IntentInput::Text(text) => *text = form.text(key).unwrap_or_default(),
+        IntentInput::OptionalText(text) => *text = form.text(key),
+        IntentInput::Pairs(set) => *set = pairs(form.text(key)),
+        IntentInput::Whole(number) => *number = form.whole(key),
+        IntentInput::Decimal(number) => *number = form.decimal(key),
+        IntentInput::Tick(is_ticked) => *is_ticked = form.is_ticked(key),
     }
 }
 

@@ -111,7 +111,8 @@ impl JobEditor {
     fn intent(&mut self) -> Option<Intent> {
         self.refusal = None;
         let fields = self.form.as_mut()?;
-        let (form, job) = (read(fields), fields.text(Key::Job(JobField::Job)));
+        let form = read(fields);
+        let job = fields.text(Key::Job(JobField::Job));
         if fields.has_errors() {
             return None;
         }

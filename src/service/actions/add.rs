@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
 use super::{
-    action::{Action, Deed, Proposal},
+    deed::{Actor, OnProgress},
     lines::read_lines,
 };
 use crate::{
@@ -22,6 +22,7 @@ use crate::{
     files::Spool,
     model::{CaseId, JsonSize, MAX_PAYLOAD_BYTES, QueueName, RecordId, Time, counted, span},
     service::Service,
+    store::acting,
 };
 
 const PART_BYTES: usize = 4 << 20;
@@ -55,8 +56,6 @@ pub enum Payloads {
     /// One on each line.
     StandardInput,
 }
-
-pub struct Add(pub Addition, pub Payloads);
 
 pub struct Added {
     pub queued: i64,
@@ -113,87 +112,102 @@ impl Addition {
     }
 }
 
-impl Action for Add {
-    type Output = Added;
-
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let (addition, name) = (&self.0, &self.0.name);
-        ensure!(
-            service.config.is_users_queue(name),
-            "{name} is not a queue that takes records: it needs [queues.{name}] with a handler"
-        );
-        if let Some(group) = &addition.access_group {
-            let queue = service.config.queue(name);
-            let allowed = queue.access_group.iter().chain(&queue.allowed_access_groups).any(|allowed| allowed == group);
-            ensure!(
-                allowed,
-                "queue {name} does not allow access group {group}; add it to the queue's allowed_access_groups"
-            );
-        }
-        if let Some(period) = addition.unique_for {
-            ensure!(addition.key.is_some() || addition.key_field.is_some(), "--unique-for needs --key or --key-field");
-            let kept = service.config.retention;
-            ensure!(
-                period <= kept,
-                "--unique-for cannot be longer than records are kept, which is {}; raise retention",
-                span(kept)
-            );
-        }
-        if let Some(case) = addition.after {
-            AnyCase::read(&mut service.db.read().await?, case).await?;
-        }
-        Ok(Proposal::new(format!("Add records to {name}"), []))
-    }
-
+impl Service {
     /// Queues all of the payloads or none.
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Self::Output> {
-        let (addition, name) = (&self.0, &self.0.name);
-        let not_before = addition
-            .at
-            .as_deref()
-            .map(|text| Time::typed(text, service.db.now(), service.config.timezone))
-            .transpose()?;
-        let mut lines = addition.spool(&self.1, service.config.queue(name).mask)?.lines().peekable();
-        let (by, access_group) = (deed.by.into(), addition.access_group.clone());
-        let terms = Terms { by, access_group, after: addition.after, not_before, unique_for: addition.unique_for };
-        // What an earlier command left unfinished comes first in its keys' lines.
-        while additions::carry_on(&service.db, name).await?.is_some() {}
-
-        let mut part = next_part(&mut lines)?;
-        if lines.peek().is_none() {
-            let (count, key, mut tx) =
-                (part.len() as i64, part.last().and_then(|(key, _)| key.clone()), Txn::begin(&service.db).await?);
-            let ids = terms.enqueue(&mut tx, name, part).await?;
-            let mut added =
-                Added { queued: ids.len() as i64, dropped: count - ids.len() as i64, record: ids.last().copied() };
-            if let (None, Some(key)) = (added.record, key) {
-                added.record = records::since(&mut tx, name, &[&key], Time(0)).await?.pop().map(|(_, id)| id);
-            }
-            deed.commit(tx, "queue add", name.as_str(), &added.to_string()).await?;
-            return Ok(added);
-        }
-        let (stored, mut count) = (additions::Addition::begin(&service.db, name, &terms).await?, 0);
-        while !part.is_empty() {
-            stored.store(&service.db, &part).await?;
-            count += part.len() as i64;
-            (deed.progress)(count.unsigned_abs());
-            part = next_part(&mut lines)?;
-        }
-        let mut tx = Txn::begin(&service.db).await?;
-        stored.complete(&mut tx).await?;
-        let but = if terms.unique_for.is_some() { ", less any repeats" } else { "" };
-        deed.commit(tx, "queue add", name.as_str(), &format!("Queued {}{but}", counted(count, "record"))).await?;
-        // They are as good as queued now. If the database fails us here, the nodes finish the work.
-        while let Ok(Some(_)) = additions::carry_on(&service.db, name).await {}
-        let unknown = "they are stored, and a node will queue them; how many are repeats is not yet known";
-        let dropped = match terms.unique_for {
-            Some(_) => {
-                async { stored.dropped(&mut service.db.read().await?).await }.await.ok().flatten().context(unknown)?
-            }
-            None => 0,
-        };
-        Ok(Added { queued: count - dropped, dropped, record: None })
+    pub async fn add(
+        &self,
+        addition: &Addition,
+        payloads: &Payloads,
+        reason: Option<&str>,
+        progress: OnProgress<'_>,
+    ) -> Result<Added> {
+        let actor = self.actor(reason)?;
+        require_allowed(self, addition).await?;
+        acting(enqueue(self, &actor, addition, payloads, progress)).await
     }
+}
+
+async fn require_allowed(service: &Service, addition: &Addition) -> Result<()> {
+    let name = &addition.name;
+    ensure!(
+        service.config.is_users_queue(name),
+        "{name} is not a queue that takes records: it needs [queues.{name}] with a handler"
+    );
+    if let Some(group) = &addition.access_group {
+        let queue = service.config.queue(name);
+        let allowed = queue.access_group.iter().chain(&queue.allowed_access_groups).any(|allowed| allowed == group);
+        ensure!(
+            allowed,
+            "queue {name} does not allow access group {group}; add it to the queue's allowed_access_groups"
+        );
+    }
+    if let Some(period) = addition.unique_for {
+        ensure!(addition.key.is_some() || addition.key_field.is_some(), "--unique-for needs --key or --key-field");
+        let kept = service.config.retention;
+        ensure!(
+            period <= kept,
+            "--unique-for cannot be longer than records are kept, which is {}; raise retention",
+            span(kept)
+        );
+    }
+    if let Some(case) = addition.after {
+        AnyCase::read(&mut service.db.read().await?, case).await?;
+    }
+    Ok(())
+}
+
+async fn enqueue(
+    service: &Service,
+    actor: &Actor,
+    addition: &Addition,
+    payloads: &Payloads,
+    progress: OnProgress<'_>,
+) -> Result<Added> {
+    let Addition { name, after, unique_for, .. } = addition;
+    let now = service.db.now();
+    let not_before = addition.at.as_deref().map(|text| Time::typed(text, now, service.config.timezone)).transpose()?;
+    let mut lines = addition.spool(payloads, service.config.queue(name).mask)?.lines().peekable();
+    let access_group = addition.access_group.clone();
+    let terms = Terms { by: actor.by.clone(), access_group, after: *after, not_before, unique_for: *unique_for };
+    // What an earlier command left unfinished comes first in its keys' lines.
+    while additions::carry_on(&service.db, name).await?.is_some() {}
+
+    let mut part = next_part(&mut lines)?;
+    if lines.peek().is_none() {
+        let count = part.len() as i64;
+        let key = part.last().and_then(|(key, _)| key.clone());
+        let mut tx = Txn::begin(&service.db).await?;
+        let ids = terms.enqueue(&mut tx, name, part).await?;
+        let mut added =
+            Added { queued: ids.len() as i64, dropped: count - ids.len() as i64, record: ids.last().copied() };
+        if let (None, Some(key)) = (added.record, key) {
+            added.record = records::since(&mut tx, name, &[&key], Time(0)).await?.pop().map(|(_, id)| id);
+        }
+        actor.commit(tx, "queue add", name.as_str(), &added.to_string()).await?;
+        return Ok(added);
+    }
+    let stored = additions::Addition::begin(&service.db, name, &terms).await?;
+    let mut count = 0;
+    while !part.is_empty() {
+        stored.store(&service.db, &part).await?;
+        count += part.len() as i64;
+        progress(count.unsigned_abs());
+        part = next_part(&mut lines)?;
+    }
+    let mut tx = Txn::begin(&service.db).await?;
+    stored.complete(&mut tx).await?;
+    let but = if terms.unique_for.is_some() { ", less any repeats" } else { "" };
+    actor.commit(tx, "queue add", name.as_str(), &format!("Queued {}{but}", counted(count, "record"))).await?;
+    // They are as good as queued now. If the database fails us here, the nodes finish the work.
+    while let Ok(Some(_)) = additions::carry_on(&service.db, name).await {}
+    let unknown = "they are stored, and a node will queue them; how many are repeats is not yet known";
+    let dropped = match terms.unique_for {
+        Some(_) => {
+            async { stored.dropped(&mut service.db.read().await?).await }.await.ok().flatten().context(unknown)?
+        }
+        None => 0,
+    };
+    Ok(Added { queued: count - dropped, dropped, record: None })
 }
 
 fn next_part(lines: &mut impl Iterator<Item = std::io::Result<String>>) -> Result<Part> {

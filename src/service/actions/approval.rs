@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    action::{Action, Deed, Proposal, Seal},
+    command::ActionCommand,
+    deed::{Actor, Deed, Seal},
     version,
 };
 use crate::{
@@ -14,29 +15,60 @@ use crate::{
     service::{Service, approvals},
 };
 
-pub struct Propose(pub Plan);
+#[derive(clap::Args)]
+struct ApprovalArgs {
+    id: ApprovalId,
+}
 
-impl Action for Propose {
-    type Output = Done;
+pub fn commands() -> Vec<ActionCommand> {
+    vec![
+        ActionCommand::new("approval", "approve", |ApprovalArgs { id }| Intent::Approve(id))
+            .help("Let another operator's proposal go ahead", &["3"]),
+        ActionCommand::new("approval", "reject", |ApprovalArgs { id }| Intent::Reject(id))
+            .help("Refuse a proposal, or withdraw your own", &["3 --reason INC-2291"]),
+    ]
+}
 
-    async fn plan(&self, _: &Service) -> Result<Proposal> {
-        Ok(Proposal::default())
-    }
+pub async fn propose(service: &Service, actor: &Actor, plan: &Plan) -> Result<Done> {
+    let lasts = service.config.access.approve.as_ref().map_or(DAY, |approve| approve.expires);
+    let mut tx = Txn::begin(&service.db).await?;
+    let id = approvals::propose(&mut tx, plan, &actor.by, actor.reason.as_deref(), lasts).await?;
+    actor.commit(tx, "approval propose", &Topic::Approval(id).id(), &plan.title).await?;
+    let limit = span(lasts);
+    let message =
+        format!("Nothing has changed yet. Within {limit}, another operator must run: batchq approval approve {id}");
+    Ok(Done { approval: Some(id), changed: Some(0), ..Done::saying(message) })
+}
 
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let Self(plan) = self;
-        let dismisses = plan.parts.iter().chain([plan]).any(|plan| matches!(plan.intent, Intent::Dismiss(_)));
-        ensure!(!dismisses || deed.reason.is_some(), "dismissing needs a reason; give one, as with --reason");
-        let lasts = service.config.access.approve.as_ref().map_or(DAY, |approve| approve.expires);
-        let mut tx = Txn::begin(&service.db).await?;
-        let id = approvals::propose(&mut tx, plan, deed.by, deed.reason, lasts).await?;
-        deed.commit(tx, "approval propose", &Topic::Approval(id).id(), &plan.title).await?;
-        let message = format!(
-            "Nothing has changed yet. Within {}, another operator must run: batchq approval approve {id}",
-            span(lasts)
-        );
-        Ok(Done { approval: Some(id), changed: Some(0), ..Done::saying(message) })
-    }
+pub async fn plan_approve(service: &Service, mut plan: Plan, id: ApprovalId) -> Result<Plan> {
+    let (approval, proposal) = proposed(service, id).await?;
+    let at = approval.proposed_at.brief(service.db.now(), service.config.timezone);
+    let why = approval.reason.as_deref().unwrap_or("no reason was given");
+    plan.warnings.extend(changes_since(service, id, &proposal).await?);
+    plan.warnings.extend(proposal.warnings);
+    plan.details.push(format!("Proposed by {} at {at}: {why}", approval.proposed_by));
+    plan.details.extend(proposal.details);
+    Ok(Plan { title: format!("Approve: {}", proposal.title), ..plan })
+}
+
+pub async fn approve(service: &Service, deed: Deed<'_>, id: ApprovalId) -> Result<Done> {
+    let (Approval { proposed_by, reason, .. }, plan) = proposed(service, id).await?;
+    let seal = Seal { id, by: deed.by, reason: deed.reason, is_used: false.into() };
+    let approved = Deed { plan: &plan, by: &proposed_by, reason: reason.as_deref(), seal: Some(&seal), ..deed };
+    super::perform(service, approved).await
+}
+
+/// Its proposer can withdraw it in this way.
+pub async fn plan_reject(service: &Service, plan: Plan, id: ApprovalId) -> Result<Plan> {
+    let Approval { proposed_by, what, .. } = approvals::pending(&mut service.db.read().await?, id).await?;
+    let details = vec![format!("{proposed_by} proposed it. Nothing of it is done.")];
+    Ok(Plan { title: format!("Reject: {what}"), details, ..plan })
+}
+
+pub async fn reject(service: &Service, deed: Deed<'_>, id: ApprovalId) -> Result<Done> {
+    let mut tx = deed.begin(service).await?;
+    let Approval { proposed_by, what, .. } = approvals::decide(&mut tx, id, ApprovalStatus::Rejected, deed.by).await?;
+    deed.commit(tx, "approval reject", &Topic::Approval(id).id(), &format!("Rejected for {proposed_by}: {what}")).await
 }
 
 /// What was proposed, by somebody else.
@@ -84,53 +116,4 @@ async fn changes_since(service: &Service, id: ApprovalId, plan: &Plan) -> Result
     ensure!(unchanged > 0 || plan.records.is_empty(), "{stale}: its {changed} changed after it was proposed");
     Ok((unchanged < plan.records.len())
         .then(|| format!("Left out, as edited or dealt with since it was proposed: {changed}.")))
-}
-
-pub struct Approve(pub ApprovalId);
-
-impl Action for Approve {
-    type Output = Done;
-
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let (Approval { proposed_by, proposed_at, reason, .. }, plan) = proposed(service, self.0).await?;
-        let (at, why) = (
-            proposed_at.brief(service.db.now(), service.config.timezone),
-            reason.unwrap_or("no reason was given".into()),
-        );
-        let warnings = changes_since(service, self.0, &plan).await?.into_iter().chain(plan.warnings).collect();
-        let details = [format!("Proposed by {proposed_by} at {at}: {why}")].into_iter().chain(plan.details);
-        Ok(Proposal { warnings, ..Proposal::new(format!("Approve: {}", plan.title), details) })
-    }
-
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let (approval, plan) = proposed(service, self.0).await?;
-        let seal = Seal { id: self.0, by: deed.by, reason: deed.reason, is_used: false.into() };
-        service
-            .carry_out(
-                plan,
-                Deed { by: &approval.proposed_by, reason: approval.reason.as_deref(), seal: Some(&seal), ..*deed },
-            )
-            .await
-    }
-}
-
-/// Its proposer can withdraw it in this way.
-pub struct Refuse(pub ApprovalId);
-
-impl Action for Refuse {
-    type Output = Done;
-
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let Approval { proposed_by, what, .. } = approvals::pending(&mut service.db.read().await?, self.0).await?;
-        Ok(Proposal::new(format!("Reject: {what}"), [format!("{proposed_by} proposed it. Nothing of it is done.")]))
-    }
-
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let mut tx = Txn::begin(&service.db).await?;
-        let Approval { proposed_by, what, .. } =
-            approvals::decide(&mut tx, self.0, ApprovalStatus::Rejected, deed.by).await?;
-        let message = format!("Rejected for {proposed_by}: {what}");
-        deed.commit(tx, "approval reject", &Topic::Approval(self.0).id(), &message).await?;
-        Ok(Done::saying(message))
-    }
 }

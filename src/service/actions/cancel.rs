@@ -8,92 +8,83 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use tokio::time::sleep;
 
-use super::action::{Action, Deed, Proposal};
+use super::{command::ActionCommand, deed::Deed};
 use crate::{
     engine::{Ticket, Txn, cancel, records},
-    model::{Done, RecordId, RecordKind, State, counted, thousands},
+    model::{Done, Intent, Plan, RecordId, RecordKind, State, counted, thousands},
     service::Service,
     store::Db,
 };
 
 /// A command has five seconds to end by itself.
 const PATIENCE: Duration = Duration::from_secs(15);
+const IF_RUNNING: &str =
+    "A running command or statement is ended. What a command or a call has done by then stays done.";
+const IF_TASK: &str =
+    "A case takes its cancelled record as a failed step, and follows that step's on_failed if it has one.";
 
-pub struct Cancel(pub Vec<RecordId>);
+#[derive(clap::Args)]
+struct CancelArgs {
+    #[arg(value_name = "ID", required = true)]
+    ids: Vec<RecordId>,
+}
 
-impl Action for Cancel {
-    type Output = Done;
+pub fn commands() -> Vec<ActionCommand> {
+    let about = "Cancel records that wait or run; a running command or statement is ended";
+    let command = ActionCommand::new("record", "cancel", |CancelArgs { ids }| Intent::CancelRecords(ids));
+    vec![command.help(about, &["1042 --reason INC-2291"])]
+}
 
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let tickets = records::by_ids(&mut service.db.read().await?, &self.0).await?;
-        for id in &self.0 {
-            let ticket = &tickets
-                .iter()
-                .find(|row| row.ticket.id == *id)
-                .with_context(|| format!("there is no record {id}"))?
-                .ticket;
-            ensure!(ticket.kind != RecordKind::Visa, "record {id} is an item of Visa's; hold or dismiss it instead");
-            let status = ticket.status();
-            ensure!(cancel::applies(ticket), "record {id} is {status}; only one that runs or waits can be cancelled");
-        }
-        let warnings = [
-            (
-                tickets.iter().any(|row| row.ticket.state == State::Running),
-                "A running command or statement is ended. What a command or a call has done by then stays done.",
-            ),
-            (
-                tickets.iter().any(|row| row.ticket.kind == RecordKind::Task),
-                "A case takes its cancelled record as a failed step, and follows that step's on_failed if it has one.",
-            ),
-        ];
-        let mut warnings =
-            Vec::from_iter(warnings.iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_string()));
-        warnings.extend(service.case_types.describe_giving_up(&mut service.db.read().await?, &self.0).await?);
-        let title = format!("Cancel {}", counted(tickets.len() as i64, "record"));
-        Ok(Proposal {
-            records: tickets.iter().map(|row| row.ticket.seen()).collect(),
-            warnings,
-            ..Proposal::new(title, ["Nothing is deleted, and a cancelled record can still be retried.".into()])
-        })
+pub async fn plan(service: &Service, mut plan: Plan, ids: Vec<RecordId>) -> Result<Plan> {
+    let mut tx = service.db.read().await?;
+    let tickets = Vec::from_iter(records::by_ids(&mut tx, &ids).await?.into_iter().map(|row| row.ticket));
+    for id in &ids {
+        let ticket = tickets.iter().find(|row| row.id == *id).with_context(|| format!("there is no record {id}"))?;
+        ensure!(ticket.kind != RecordKind::Visa, "record {id} is an item of Visa's; hold or dismiss it instead");
+        let status = ticket.status();
+        ensure!(cancel::applies(ticket), "record {id} is {status}; only one that runs or waits can be cancelled");
     }
+    plan.warnings.extend(tickets.iter().any(|ticket| ticket.state == State::Running).then(|| IF_RUNNING.into()));
+    plan.warnings.extend(tickets.iter().any(|ticket| ticket.kind == RecordKind::Task).then(|| IF_TASK.into()));
+    plan.warnings.extend(service.case_types.describe_giving_up(&mut tx, &ids).await?);
+    plan.details.push("Nothing is deleted, and a cancelled record can still be retried.".into());
+    plan.records = tickets.iter().map(Ticket::seen).collect();
+    Ok(Plan { title: format!("Cancel {}", counted(tickets.len() as i64, "record")), ..plan })
+}
 
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let (db, started, ids) =
-            (&service.db, Instant::now(), Vec::from_iter(deed.proposal.records.iter().map(|seen| seen.0)));
-        let signature = deed.reason.map_or_else(|| deed.by.into(), |reason| format!("{}: {reason}", deed.by));
-        let mut tx = begin(db, &ids).await?;
-        let shown = HashMap::<_, _>::from_iter(deed.proposal.records.iter().map(|seen| (seen.0, seen.3)));
-        for ticket in tx.lock_tickets(Ticket::by_ids(ids.iter().copied())).await? {
-            let id = ticket.id;
-            ensure!(
-                ticket.edits == shown[&id],
-                "nothing was changed: record {id} has been edited since this was shown"
-            );
-        }
-        cancel::ask(&mut tx, &ids, &signature).await?;
-        let target = Vec::from_iter(ids.iter().map(RecordId::to_string)).join(", ");
-        deed.commit(tx, "record cancel", &target, &deed.proposal.title).await?;
-        let states = loop {
-            let states = records::states(&mut db.read().await?, &ids).await?;
-            let running = states.iter().filter(|(_, state)| *state == State::Running).count() as i64;
-            if running == 0 {
-                break states;
-            }
-            ensure!(
-                started.elapsed() < PATIENCE,
-                "the node of {} has not answered; each is cancelled when it does, or is found dead",
-                counted(running, "record")
-            );
-            sleep(Duration::from_millis(50)).await;
-            // Its statement may have taken SQLite's lock since.
-            drop(begin(db, &ids).await?);
-        };
-        let changed = states.iter().filter(|(_, state)| *state == State::Cancelled).count() as i64;
-        let skipped = ids.len() as i64 - changed;
-        let others = if skipped > 0 { format!("; {} had finished first", thousands(skipped)) } else { String::new() };
-        let message = format!("Cancelled {}{others}", counted(changed, "record"));
-        Ok(Done { changed: Some(changed), skipped: Some(skipped), ..Done::saying(message) })
+pub async fn perform(service: &Service, deed: Deed<'_>) -> Result<Done> {
+    let db = &service.db;
+    let started = Instant::now();
+    let ids = deed.plan.record_ids();
+    let signature = deed.reason.map_or_else(|| deed.by.into(), |reason| format!("{}: {reason}", deed.by));
+    let mut tx = begin(db, &ids).await?;
+    let shown = HashMap::<_, _>::from_iter(deed.plan.records.iter().map(|seen| (seen.0, seen.3)));
+    for Ticket { id, edits, .. } in tx.lock_tickets(Ticket::by_ids(ids.iter().copied())).await? {
+        ensure!(edits == shown[&id], "nothing was changed: record {id} has been edited since this was shown");
     }
+    cancel::ask(&mut tx, &ids, &signature).await?;
+    let target = Vec::from_iter(ids.iter().map(RecordId::to_string)).join(", ");
+    deed.commit(tx, "record cancel", &target, &deed.plan.title).await?;
+    let states = loop {
+        let states = records::states(&mut db.read().await?, &ids).await?;
+        let running = states.iter().filter(|(_, state)| *state == State::Running).count() as i64;
+        if running == 0 {
+            break states;
+        }
+        ensure!(
+            started.elapsed() < PATIENCE,
+            "the node of {} has not answered; each is cancelled when it does, or is found dead",
+            counted(running, "record")
+        );
+        sleep(Duration::from_millis(50)).await;
+        // Its statement may have taken SQLite's lock since.
+        drop(begin(db, &ids).await?);
+    };
+    let changed = states.iter().filter(|(_, state)| *state == State::Cancelled).count() as i64;
+    let skipped = ids.len() as i64 - changed;
+    let others = if skipped > 0 { format!("; {} had finished first", thousands(skipped)) } else { String::new() };
+    let message = format!("Cancelled {}{others}", counted(changed, "record"));
+    Ok(Done { changed: Some(changed), skipped: Some(skipped), ..Done::saying(message) })
 }
 
 /// On SQLite, one of these records may have the lock for its statement.

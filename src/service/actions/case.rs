@@ -2,38 +2,116 @@
 
 use anyhow::{Result, bail};
 
-use super::{
-    action::{Action, Deed, Proposal},
-    choice::edited,
-};
+use super::{choice::edited, command::ActionCommand, deed::Deed, version};
 use crate::{
     engine::{CaseRequest, Ticket, cases::AnyCase, places, records, search},
-    model::{CaseAction, CaseId, CaseKind, Direction, Done, Paging, RecordFilter, Seen, Status, Subject},
+    model::*,
     service::Service,
     store::Tx,
 };
 
-pub struct OnCase {
-    pub case: CaseId,
-    pub action: CaseAction,
-    pub delete: Vec<Status>,
-    pub anyway: bool,
+#[derive(clap::Args)]
+struct CaseArgs {
+    id: CaseId,
 }
 
-impl OnCase {
-    pub fn new(case: CaseId, action: CaseAction) -> Self {
-        Self { case, action, delete: Vec::new(), anyway: false }
-    }
+#[derive(clap::Args)]
+struct CaseRetryArgs {
+    id: CaseId,
+    /// For a Batch Job: retry its records with this status, such as Investigate
+    #[arg(long)]
+    status: Option<Status>,
+    /// Load a file or finish a run although it may repeat rows or overwrite newer ones; open a cancelled subcase anew
+    #[arg(long, conflicts_with = "status")]
+    anyway: bool,
+}
 
-    async fn subject(&self, service: &Service, tx: &mut Tx) -> Result<CaseId> {
-        let case = service.case_types.of(self.case.kind)?.owner(AnyCase::read(tx, self.case).await?)?;
-        if (self.action, case.kind, self.anyway) == (CaseAction::Retry, CaseKind::Flow, false)
-            && let Some(parent) = places::given_up_by(tx, case).await?
-        {
-            bail!("{parent} has gone on without {case}; see what it did, and add --anyway if the rest is still to do");
-        }
-        Ok(case)
+#[derive(clap::Args)]
+struct FinaliseArgs {
+    id: CaseId,
+    /// Delete the tracker rows with these statuses
+    #[arg(long, value_name = "STATUS", value_delimiter = ',')]
+    delete: Vec<Status>,
+}
+
+pub fn commands() -> Vec<ActionCommand> {
+    let plain = |verb, action| ActionCommand::new("case", verb, move |CaseArgs { id }| Intent::Case(id, action));
+    let retry = |CaseRetryArgs { id, status, anyway }| match status {
+        Some(_) => Intent::requeue(RecordFilter { case: Some(id), status, ..RecordFilter::default() }),
+        None if anyway => Intent::RetryAnyway(id),
+        None => Intent::Case(id, CaseAction::Retry),
+    };
+    vec![
+        plain("run-now", CaseAction::RunNow).help("End a case's timed wait at once", &["LN-7"]),
+        plain("activate", CaseAction::Activate).help("Start a Batch Job case", &["BJ-3"]),
+        plain("stop", CaseAction::Stop).help("Stop a case that is active or waiting", &["BJ-3"]),
+        plain("reactivate", CaseAction::Reactivate).help("Let a stopped case go on", &["BJ-3"]),
+        plain("cancel", CaseAction::Cancel).help("Cancel a case that is not resolved", &["BJ-3"]),
+        ActionCommand::new("case", "retry", retry)
+            .help("Retry a failed case, or a Batch Job's Failed records", &["BQ-12"]),
+        ActionCommand::new("case", "finalise", |FinaliseArgs { id, delete }| Intent::FinaliseJob { case: id, delete })
+            .help(
+                "Complete a Batch Job case that is stopped or pending completion",
+                &["BJ-3 --delete completed,skipped"],
+            )
+            .alias("finalize"),
+    ]
+}
+
+pub async fn plan(service: &Service, mut plan: Plan, named: CaseId, action: CaseAction) -> Result<Plan> {
+    // Stopping and cancelling are right wherever the case has got to meanwhile.
+    if !matches!(action, CaseAction::Stop | CaseAction::Cancel) {
+        version::pin(service, &mut plan, vec![Subject::Case(named)]).await?;
     }
+    let mut tx = service.db.read().await?;
+    let request = request(service, &mut tx, &plan.intent, named, action, &service.session.user).await?;
+    let case = request.case;
+    let name = AnyCase::read(&mut tx, case).await?.allowing(action)?.name;
+    (plan.details, plan.warnings) = service.case_types.of(case.kind)?.describe(&mut tx, &request).await?;
+    plan.asks = !request.delete.is_empty();
+    if action == CaseAction::Retry && case.kind == CaseKind::User {
+        plan.records = failed_under(&mut tx, case).await?;
+        plan.warnings.extend(edited(&plan.records));
+    }
+    if action == CaseAction::Cancel && case.kind != CaseKind::Flow {
+        let unfinished = Vec::from_iter(failed_under(&mut tx, case).await?.iter().map(|seen| seen.0));
+        plan.warnings.extend(service.case_types.describe_giving_up(&mut tx, &unfinished).await?);
+    }
+    drop(tx);
+    if action == CaseAction::Retry {
+        version::pin_definitions(service, &mut plan, Some(named)).await?;
+    }
+    let verb = action.to_string();
+    Ok(Plan { title: format!("{}{} {case} ({name})", verb[..1].to_uppercase(), &verb[1..]), ..plan })
+}
+
+pub async fn perform(service: &Service, deed: Deed<'_>, named: CaseId, action: CaseAction) -> Result<Done> {
+    let mut tx = deed.begin(service).await?;
+    let mut request = request(service, &mut tx, &deed.plan.intent, named, action, deed.by).await?;
+    request.reason = deed.reason;
+    let message = service.case_types.of(request.case.kind)?.act(&mut tx, &request).await?;
+    let done = deed.commit(tx, &format!("case {action}"), &request.case.to_string(), &message).await?;
+    Ok(Done { case: Some(named), ..done })
+}
+
+/// The request goes to the case that owns the named one.
+async fn request<'a>(
+    service: &Service,
+    tx: &mut Tx,
+    intent: &'a Intent,
+    named: CaseId,
+    action: CaseAction,
+    by: &'a str,
+) -> Result<CaseRequest<'a>> {
+    let case = service.case_types.of(named.kind)?.owner(AnyCase::read(tx, named).await?)?;
+    if matches!(intent, Intent::Case(_, CaseAction::Retry))
+        && case.kind == CaseKind::Flow
+        && let Some(parent) = places::given_up_by(tx, case).await?
+    {
+        bail!("{parent} has gone on without {case}; see what it did, and add --anyway if the rest is still to do");
+    }
+    let delete = if let Intent::FinaliseJob { delete, .. } = intent { delete.as_slice() } else { &[] };
+    Ok(CaseRequest { case, action, delete, anyway: matches!(intent, Intent::RetryAnyway(_)), by, reason: None })
 }
 
 /// The records that a retry of a user's case would run again: its own, and those of the subcase that it waits for.
@@ -48,45 +126,4 @@ async fn failed_under(tx: &mut Tx, case: CaseId) -> Result<Vec<Seen>> {
         tickets.extend(tx.all::<Ticket>(Ticket::by_ids(ids)).await?);
     }
     Ok(tickets.iter().map(Ticket::seen).collect())
-}
-
-impl Action for OnCase {
-    type Output = Done;
-
-    /// Stopping and cancelling are right wherever the case has got to meanwhile.
-    fn subjects(&self, _: &Service) -> Vec<Subject> {
-        match self.action {
-            CaseAction::Stop | CaseAction::Cancel => Vec::new(),
-            _ => vec![Subject::Case(self.case)],
-        }
-    }
-
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let (&Self { action, ref delete, anyway, .. }, mut tx) = (self, service.db.read().await?);
-        let case = self.subject(service, &mut tx).await?;
-        let name = AnyCase::read(&mut tx, case).await?.allowing(action)?.name;
-        let request = CaseRequest { case, action, delete, anyway, by: &service.session.user, reason: None };
-        let (details, mut warnings) = service.case_types.of(case.kind)?.describe(&mut tx, &request).await?;
-        let mut records = Vec::new();
-        if action == CaseAction::Retry && case.kind == CaseKind::User {
-            records = failed_under(&mut tx, case).await?;
-            warnings.extend(edited(&records));
-        }
-        if action == CaseAction::Cancel && case.kind != CaseKind::Flow {
-            let unfinished = Vec::from_iter(failed_under(&mut tx, case).await?.iter().map(|seen| seen.0));
-            warnings.extend(service.case_types.describe_giving_up(&mut tx, &unfinished).await?);
-        }
-        let verb = action.to_string();
-        let title = format!("{}{} {case} ({name})", verb[..1].to_uppercase(), &verb[1..]);
-        Ok(Proposal { warnings, records, asks: !delete.is_empty(), ..Proposal::new(title, details) })
-    }
-
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let (&Self { action, ref delete, anyway, .. }, mut tx) = (self, deed.begin(service).await?);
-        let case = self.subject(service, &mut tx).await?;
-        let request = CaseRequest { case, action, delete, anyway, by: deed.by, reason: deed.reason };
-        let message = service.case_types.of(case.kind)?.act(&mut tx, &request).await?;
-        deed.commit(tx, &format!("case {action}"), &case.to_string(), &message).await?;
-        Ok(Done { case: Some(self.case), ..Done::saying(message) })
-    }
 }

@@ -52,8 +52,8 @@ impl Chosen {
                 for filter in filters {
                     // What is held, dismissed or to be investigated is retried only when it is asked for by status.
                     let failed = filter.failed || (action == Action::Retry && filter.status.is_none());
-                    let (filter, mut paging) =
-                        (RecordFilter { failed, ..filter.clone() }, Paging::first(PAGE, Direction::Ascending));
+                    let filter = RecordFilter { failed, ..filter.clone() };
+                    let mut paging = Paging::first(PAGE, Direction::Ascending);
                     loop {
                         let ids = search::ids(&mut tx, &filter, paging).await?;
                         chosen.consider(&mut tx, action, &ids).await?;

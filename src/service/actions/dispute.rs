@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 
-use super::action::{Action, Deed, Proposal};
+use super::{deed::Deed, version};
 use crate::{
-    model::{DisputeKey, Done, Move, Subject},
+    model::{DisputeKey, Done, Move, Plan, Subject},
     service::Service,
-    store::Tx,
     visa,
 };
 
@@ -14,80 +13,42 @@ fn name(key: DisputeKey) -> String {
     format!("{} dispute {}", key.role, key.visa_case_number)
 }
 
-pub struct Act {
-    pub dispute: DisputeKey,
-    pub action: String,
+pub async fn plan_act(service: &Service, mut plan: Plan, key: DisputeKey, action: String) -> Result<Plan> {
+    let mut subjects = vec![Subject::Dispute(key)];
+    let table = service.config.decision_tables.resume.as_deref();
+    subjects.extend(table.map(|file| Subject::File(service.config.path(file))));
+    version::pin(service, &mut plan, subjects).await?;
+    let act = visa::Act::new(&mut service.db.read().await?, &service.config, &service.tables, key, &action).await?;
+    let Move { action, from, to, .. } = &act.line;
+    let from = from.as_ref().unwrap_or(to);
+    let way = if from == to { format!("It stays at {to}.") } else { format!("It moves from {from} to {to}.") };
+    plan.details.push(format!("{way} This records what was done at Visa, and sends nothing."));
+    plan.is_final = to.is_resolved() && act.line.from.as_ref() != Some(to);
+    plan.warnings.extend(plan.is_final.then(|| format!("This closes the dispute as {to}.")));
+    Ok(Plan { title: format!("{action} on {}", name(key)), ..plan })
 }
 
-impl Act {
-    async fn work_out(&self, service: &Service, tx: &mut Tx) -> Result<(visa::Act, Proposal)> {
-        let act = visa::Act::new(tx, &service.config, &service.tables, self.dispute, &self.action).await?;
-        let Move { action, from, to, .. } = &act.line;
-        let (from, is_final) = (from.as_ref().unwrap_or(to), to.is_resolved() && from.as_ref() != Some(to));
-        let way = if from == to { format!("It stays at {to}.") } else { format!("It moves from {from} to {to}.") };
-        let details = [format!("{way} This records what was done at Visa, and sends nothing.")];
-        let warnings = Vec::from_iter(is_final.then(|| format!("This closes the dispute as {to}.")));
-        let proposal =
-            Proposal { warnings, is_final, ..Proposal::new(format!("{action} on {}", name(self.dispute)), details) };
-        Ok((act, proposal))
-    }
+pub async fn act(service: &Service, deed: Deed<'_>, key: DisputeKey, action: String) -> Result<Done> {
+    let mut tx = deed.begin(service).await?;
+    let act = visa::Act::new(&mut tx, &service.config, &service.tables, key, &action).await?;
+    let line = act.record(&mut tx, &service.config, deed.by, deed.reason).await?;
+    deed.commit(tx, "dispute act", &name(key), &format!("{}: {} is now at {}", line.action, name(key), line.to)).await
 }
 
-impl Action for Act {
-    type Output = Done;
-
-    fn subjects(&self, service: &Service) -> Vec<Subject> {
-        let table = service.config.decision_tables.resume.as_deref().map(|file| service.config.path(file));
-        [Subject::Dispute(self.dispute)].into_iter().chain(table.map(Subject::File)).collect()
-    }
-
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        Ok(self.work_out(service, &mut service.db.read().await?).await?.1)
-    }
-
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let target = name(self.dispute);
-        let mut tx = deed.begin(service).await?;
-        let (act, _) = self.work_out(service, &mut tx).await?;
-        let line = act.record(&mut tx, &service.config, deed.by, deed.reason).await?;
-        let message = format!("{}: {target} is now at {}", line.action, line.to);
-        deed.commit(tx, "dispute act", &target, &message).await?;
-        Ok(Done::saying(message))
-    }
+pub async fn plan_undo(service: &Service, mut plan: Plan, key: DisputeKey) -> Result<Plan> {
+    version::pin(service, &mut plan, vec![Subject::Dispute(key)]).await?;
+    let (act, Move { action, by, at, .. }, warnings) = visa::undoing(&mut service.db.read().await?, key).await?;
+    let at = at.exact(service.config.timezone);
+    let details = vec![
+        format!("{} recorded it at {at}. The dispute goes back to {}.", by.unwrap_or_default(), act.line.to),
+        "The history keeps both moves, and the outcomes queue is told. Nothing is sent to Visa.".into(),
+    ];
+    Ok(Plan { title: format!("Undo {action} on {}", name(key)), details, warnings, ..plan })
 }
 
-pub struct Undo(pub DisputeKey);
-
-impl Undo {
-    async fn work_out(&self, service: &Service, tx: &mut Tx) -> Result<(visa::Act, Proposal)> {
-        let (act, Move { action, by, at, .. }, warnings) = visa::undoing(tx, self.0).await?;
-        let at = at.exact(service.config.timezone);
-        let details = [
-            format!("{} recorded it at {at}. The dispute goes back to {}.", by.unwrap_or_default(), act.line.to),
-            "The history keeps both moves, and the outcomes queue is told. Nothing is sent to Visa.".into(),
-        ];
-        Ok((act, Proposal { warnings, ..Proposal::new(format!("Undo {action} on {}", name(self.0)), details) }))
-    }
-}
-
-impl Action for Undo {
-    type Output = Done;
-
-    fn subjects(&self, _: &Service) -> Vec<Subject> {
-        vec![Subject::Dispute(self.0)]
-    }
-
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        Ok(self.work_out(service, &mut service.db.read().await?).await?.1)
-    }
-
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let target = name(self.0);
-        let mut tx = deed.begin(service).await?;
-        let (act, _) = self.work_out(service, &mut tx).await?;
-        let line = act.record(&mut tx, &service.config, deed.by, deed.reason).await?;
-        let message = format!("Undone: {target} is back at {}", line.to);
-        deed.commit(tx, "dispute undo", &target, &message).await?;
-        Ok(Done::saying(message))
-    }
+pub async fn undo(service: &Service, deed: Deed<'_>, key: DisputeKey) -> Result<Done> {
+    let mut tx = deed.begin(service).await?;
+    let (act, ..) = visa::undoing(&mut tx, key).await?;
+    let line = act.record(&mut tx, &service.config, deed.by, deed.reason).await?;
+    deed.commit(tx, "dispute undo", &name(key), &format!("Undone: {} is back at {}", name(key), line.to)).await
 }

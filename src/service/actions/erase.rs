@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use super::action::{Action, Deed, Proposal};
+use super::deed::Deed;
 use crate::{
     cases::search,
     engine::{
@@ -12,7 +12,7 @@ use crate::{
         erase::{self, Belongings},
     },
     flows, handlers,
-    model::{CaseKind, Done, Erasure, SearchValue, Seen, Time, Topic, mask_cards},
+    model::{CaseKind, Done, Erasure, Plan, SearchValue, Seen, Time, Topic, mask_cards},
     service::{Service, approvals},
     store::{acting, audit},
     visa,
@@ -21,114 +21,114 @@ use crate::{
 /// It reads every payload, and the whole audit log.
 const SCAN_LIMIT: Duration = Duration::from_secs(3600);
 
-pub struct Erase(pub String);
-
-struct Found {
+struct Found<'a> {
+    typed: &'a str,
     value: SearchValue,
     belongings: Belongings,
     mentions: Vec<Topic>,
 }
 
-impl Erase {
-    async fn find(&self, service: &Service) -> Result<Found> {
-        let value = SearchValue::new(&self.0).context("give a key, or the value of a case type's search field")?;
-        let (mut tx, config) = (service.db.read().await?, &service.config);
-        tx.limit_statements(SCAN_LIMIT).await?;
-        let (named, cases) = search::anywhere(&mut tx, config, &value).await?;
-        let mut belongings = Belongings { cases: named.into_iter().collect(), ..Belongings::default() };
-        // A record with such a field is about the same customer, whichever queue it is in.
-        let fields = Vec::from_iter(config.cases.values().flat_map(|case| case.search.iter().cloned()));
-        let mut records = BTreeSet::new();
-        erase::each_payload(&mut tx, &value, |(id, payload)| {
-            if serde_json::from_str(&payload).is_ok_and(|data| value.is_a_field(&data, &fields)) {
-                belongings.records.insert(id);
-            } else if value.is_in(&payload) {
-                records.insert(id);
-            }
-        })
-        .await?;
-        tx.lift_limit().await?;
-        belongings.add_cases(&mut tx, &value).await?;
-        for case in belongings.cases.iter().filter(|case| case.kind == CaseKind::User) {
-            belongings.records.extend(search::records_behind(&mut tx, config, *case).await?);
-        }
-        belongings.add_records(&mut tx, &value).await?;
-        let cases = cases.into_iter().filter(|case| !belongings.cases.contains(case)).map(Topic::Case);
-        let mentions = cases.chain(records.difference(&belongings.records).copied().map(Topic::Record)).collect();
-        Ok(Found { value, belongings, mentions })
-    }
+/// The title goes in the audit log, so the value is only in the details.
+pub async fn plan(service: &Service, mut plan: Plan, value: String) -> Result<Plan> {
+    let (erasure, records) = trial(service, &value).await?;
+    plan.basis.history_lines = Some(erasure.history);
+    plan.details = vec![format!("They are those of {}.", mask_cards(value.trim())), "It cannot be undone.".into()];
+    plan.warnings = erasure.warnings();
+    Ok(Plan { title: format!("Erase {}", erasure.in_words()), records, asks: true, is_final: true, ..plan })
+}
 
-    /// Deletes the work that was finished by then. Gives also its records, and all that is gone.
-    async fn delete(&self, tx: &mut Txn, found: &Found, finished_by: Time) -> Result<(Erasure, Vec<Seen>, Vec<Topic>)> {
-        let erase::Erased { records, cases, mut left } = found.belongings.clone().erase(tx, finished_by).await?;
-        tx.limit_statements(SCAN_LIMIT).await?;
-        let mut disputes = Vec::new();
-        if let Ok(number) = self.0.parse() {
-            let (erased, kept) = visa::erase(tx, number).await?;
-            disputes = erased;
-            left.extend(kept);
-        }
-        let ids = Vec::from_iter(records.iter().map(|seen| seen.0));
-        handlers::forget_requests(tx, &ids, &cases).await?;
-        let (history, with_rejects) = flows::erase(tx, &found.value, &ids).await?;
-        let mentions =
-            BTreeSet::from_iter(found.mentions.iter().copied().chain(with_rejects.into_iter().map(Topic::Case)));
-        let erasure = Erasure {
-            records: records.len(),
-            cases: cases.len(),
-            disputes: disputes.len(),
-            history,
-            left,
-            mentions: mentions.into_iter().collect(),
-        };
-        let gone = ids.into_iter().map(Topic::Record).chain(cases.into_iter().map(Topic::Case));
-        Ok((erasure, records, gone.chain(disputes.into_iter().map(Topic::Dispute)).collect()))
-    }
+/// It is done, and rolled back.
+pub async fn trial(service: &Service, value: &str) -> Result<(Erasure, Vec<Seen>)> {
+    service.permit()?;
+    let found = acting(find(service, value)).await?;
+    let mut tx = Txn::begin(&service.db).await?;
+    let (mut erasure, records, gone) = delete(&mut tx, &found, service.db.now()).await?;
+    erasure.history += redact(&mut tx, &found.value, gone).await?;
+    tx.roll_back().await?;
+    Ok((erasure, records))
+}
 
-    /// It is done, and rolled back.
-    pub async fn trial(&self, service: &Service) -> Result<(Erasure, Vec<Seen>)> {
-        service.permit()?;
-        let found = acting(self.find(service)).await?;
-        let mut tx = Txn::begin(&service.db).await?;
-        let (mut erasure, records, gone) = self.delete(&mut tx, &found, service.db.now()).await?;
-        erasure.history += redact(&mut tx, &found.value, gone).await?;
-        tx.roll_back().await?;
-        Ok((erasure, records))
+pub async fn perform(service: &Service, deed: Deed<'_>, value: String) -> Result<Done> {
+    let found = find(service, &value).await?;
+    let mut tx = deed.begin(service).await?;
+    // What has finished since the plan was not shown.
+    let (mut erasure, _, gone) = delete(&mut tx, &found, deed.plan.basis.made_at).await?;
+    // The reasons given for this erasure may have the value too. They came after the plan, so they are not counted.
+    let entry = deed.log(&mut tx, "erase", "a customer", &format!("Erased {}", erasure.work())).await?;
+    let approval = deed.seal.map(|seal| seal.id);
+    audit::redact_reasons(&mut tx, &found.value, entry, approval).await?;
+    if approval.is_some() {
+        approvals::redact(&mut tx, &found.value, approval).await?;
     }
+    erasure.history += redact(&mut tx, &found.value, gone).await?;
+    ensure!(
+        deed.plan.basis.history_lines.is_none_or(|shown| erasure.history <= shown),
+        "nothing was changed: more has been written about this customer since this was shown; look at it again"
+    );
+    tx.commit().await?;
+    service.db.empty_wal().await?;
+    let result =
+        if erasure.is_empty() { "There was nothing to erase".into() } else { format!("Erased {}", erasure.in_words()) };
+    let message = [vec![format!("{result}.")], erasure.warnings()].concat().join("\n");
+    Ok(Done { erasure: Some(erasure), ..Done::saying(message) })
+}
+
+async fn find<'a>(service: &Service, typed: &'a str) -> Result<Found<'a>> {
+    let value = SearchValue::new(typed).context("give a key, or the value of a case type's search field")?;
+    let config = &service.config;
+    let mut tx = service.db.read().await?;
+    tx.limit_statements(SCAN_LIMIT).await?;
+    let (named, cases) = search::anywhere(&mut tx, config, &value).await?;
+    let mut belongings = Belongings { cases: named.into_iter().collect(), ..Belongings::default() };
+    // A record with such a field is about the same customer, whichever queue it is in.
+    let fields = Vec::from_iter(config.cases.values().flat_map(|case| case.search.iter().cloned()));
+    let mut records = BTreeSet::new();
+    erase::each_payload(&mut tx, &value, |(id, payload)| {
+        if serde_json::from_str(&payload).is_ok_and(|data| value.is_a_field(&data, &fields)) {
+            belongings.records.insert(id);
+        } else if value.is_in(&payload) {
+            records.insert(id);
+        }
+    })
+    .await?;
+    tx.lift_limit().await?;
+    belongings.add_cases(&mut tx, &value).await?;
+    for case in belongings.cases.iter().filter(|case| case.kind == CaseKind::User) {
+        belongings.records.extend(search::records_behind(&mut tx, config, *case).await?);
+    }
+    belongings.add_records(&mut tx, &value).await?;
+    let cases = cases.into_iter().filter(|case| !belongings.cases.contains(case)).map(Topic::Case);
+    let mentions = cases.chain(records.difference(&belongings.records).copied().map(Topic::Record)).collect();
+    Ok(Found { typed, value, belongings, mentions })
+}
+
+/// Deletes the work that was finished by then. Gives also its records, and all that is gone.
+async fn delete(tx: &mut Txn, found: &Found<'_>, finished_by: Time) -> Result<(Erasure, Vec<Seen>, Vec<Topic>)> {
+    let erase::Erased { records, cases, mut left } = found.belongings.clone().erase(tx, finished_by).await?;
+    tx.limit_statements(SCAN_LIMIT).await?;
+    let mut disputes = Vec::new();
+    if let Ok(number) = found.typed.parse() {
+        let (erased, kept) = visa::erase(tx, number).await?;
+        disputes = erased;
+        left.extend(kept);
+    }
+    let ids = Vec::from_iter(records.iter().map(|seen| seen.0));
+    handlers::forget_requests(tx, &ids, &cases).await?;
+    let (history, with_rejects) = flows::erase(tx, &found.value, &ids).await?;
+    let mentions = BTreeSet::from_iter(found.mentions.iter().copied().chain(with_rejects.into_iter().map(Topic::Case)));
+    let erasure = Erasure {
+        records: records.len(),
+        cases: cases.len(),
+        disputes: disputes.len(),
+        history,
+        left,
+        mentions: mentions.into_iter().collect(),
+    };
+    let gone = ids.into_iter().map(Topic::Record).chain(cases.into_iter().map(Topic::Case));
+    Ok((erasure, records, gone.chain(disputes.into_iter().map(Topic::Dispute)).collect()))
 }
 
 async fn redact(tx: &mut Txn, value: &SearchValue, gone: Vec<Topic>) -> Result<usize> {
     let audited = audit::erase(tx, value, &gone).await?;
-    Ok(audited + erase::redact_orders(tx, value).await? + approvals::redact(tx, value).await?)
-}
-
-impl Action for Erase {
-    type Output = Done;
-
-    /// The title goes in the audit log, so the value is only in the details.
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let (erasure, records) = self.trial(service).await?;
-        let details = [format!("They are those of {}.", mask_cards(self.0.trim())), "It cannot be undone.".into()];
-        let proposal = Proposal::new(format!("Erase {}", erasure.in_words()), details);
-        Ok(Proposal { warnings: erasure.warnings(), records, asks: true, is_final: true, ..proposal })
-    }
-
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let found = self.find(service).await?;
-        let mut tx = deed.begin(service).await?;
-        // What has finished since the plan was not shown.
-        let (mut erasure, _, gone) = self.delete(&mut tx, &found, deed.proposal.basis.made_at).await?;
-        // The line is written first, because its reason may have the value too.
-        deed.log(&mut tx, "erase", "a customer", &format!("Erased {}", erasure.work())).await?;
-        erasure.history += redact(&mut tx, &found.value, gone).await?;
-        tx.commit().await?;
-        service.db.empty_wal().await?;
-        let result = if erasure.is_empty() {
-            "There was nothing to erase".into()
-        } else {
-            format!("Erased {}", erasure.in_words())
-        };
-        let message = [vec![format!("{result}.")], erasure.warnings()].concat().join("\n");
-        Ok(Done { erasure: Some(erasure), ..Done::saying(message) })
-    }
+    Ok(audited + erase::redact_orders(tx, value).await? + approvals::redact(tx, value, None).await?)
 }

@@ -1,32 +1,27 @@
 //! `dispute import`: all of the file, or none of it.
 
+use std::path::Path;
+
 use anyhow::Result;
 
-use super::action::{Action, Deed, Proposal};
-use crate::{
-    engine::Txn,
-    model::FileFormat,
-    service::Service,
-    visa::{self, Imported},
-};
+use super::deed::OnProgress;
+use crate::{engine::Txn, model::FileFormat, service::Service, store::acting, visa};
 
-pub struct Import {
-    pub file: std::path::PathBuf,
-    pub format: FileFormat,
-}
-
-impl Action for Import {
-    type Output = Imported;
-
-    async fn plan(&self, _: &Service) -> Result<Proposal> {
-        Ok(Proposal::new(format!("Import the disputes in {}", self.file.display()), []))
-    }
-
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Imported> {
-        let mut tx = Txn::begin(&service.db).await?;
-        let imported =
-            visa::import(&mut tx, &service.config, &service.tables, &self.file, &self.format, deed.progress).await?;
-        deed.commit(tx, "dispute import", &self.file.display().to_string(), &imported.to_string()).await?;
-        Ok(imported)
+impl Service {
+    pub async fn import(
+        &self,
+        file: &Path,
+        format: &FileFormat,
+        reason: Option<&str>,
+        progress: OnProgress<'_>,
+    ) -> Result<visa::Imported> {
+        let actor = self.actor(reason)?;
+        acting(async {
+            let mut tx = Txn::begin(&self.db).await?;
+            let imported = visa::import(&mut tx, &self.config, &self.tables, file, format, progress).await?;
+            actor.commit(tx, "dispute import", &file.display().to_string(), &imported.to_string()).await?;
+            Ok(imported)
+        })
+        .await
     }
 }

@@ -2,88 +2,120 @@
 
 use anyhow::Result;
 
-use super::action::{Action, Deed, Proposal};
+use super::{command::ActionCommand, deed::Deed, version};
 use crate::{
     engine::cases::AnyCase,
     jobs::{self, Prepared},
-    model::{CaseId, Done, DryRun, JobForm, JobStart, Subject, Time},
+    model::{CaseId, Done, DryRun, Intent, JobForm, JobStart, Plan, Subject},
     service::Service,
 };
 
-pub struct Create {
-    pub job: String,
-    pub form: JobForm,
-    pub start: JobStart,
+#[derive(clap::Args)]
+struct CreateJobArgs {
+    name: String,
+    #[command(flatten)]
+    form: JobForm,
+    /// Keep it as a draft
+    #[arg(long, conflicts_with = "activate")]
+    draft: bool,
+    /// Activate it at once
+    #[arg(long)]
+    activate: bool,
 }
 
-impl Action for Create {
-    type Output = Done;
-
-    fn subjects(&self, _: &Service) -> Vec<Subject> {
-        subjects([&self.job], &self.form)
-    }
-
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let verb = match self.start {
-            JobStart::Draft => "Draft",
-            JobStart::Pending => "Create",
-            JobStart::Active => "Create and activate",
-        };
-        let prepared = jobs::prepare(&service.groups, &self.job, &self.form, service.db.now()).await?;
-        Ok(Proposal::new(format!("{verb} a case of {}", self.job), prepared.describe()))
-    }
-
-    async fn dry_run(&self, service: &Service) -> Result<DryRun> {
-        rehearse(service, jobs::prepare(&service.groups, &self.job, &self.form, service.db.now()).await?).await
-    }
-
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let prepared = jobs::prepare(&service.groups, &self.job, &self.form, deed.proposal.basis.made_at).await?;
-        let mut tx = deed.begin(service).await?;
-        let case = jobs::create(&mut tx, prepared, self.start, deed.by).await?;
-        let message = format!("Created {case} of {}; it is {}", self.job, AnyCase::read(&mut tx, case).await?.status);
-        deed.commit(tx, "job create", &case.to_string(), &message).await?;
-        Ok(Done { case: Some(case), ..Done::saying(message) })
-    }
+#[derive(clap::Args)]
+struct ChangeJobArgs {
+    id: CaseId,
+    /// Another job, for a draft
+    #[arg(long, value_name = "NAME")]
+    job: Option<String>,
+    #[command(flatten)]
+    form: JobForm,
 }
 
-pub struct Change {
-    pub case: CaseId,
-    pub job: Option<String>,
-    pub form: JobForm,
+pub fn commands() -> Vec<ActionCommand> {
+    let create = |CreateJobArgs { name: job, form, draft, activate }| match (draft, activate) {
+        (true, _) => Intent::CreateJob { job, form, start: JobStart::Draft },
+        (_, true) => Intent::CreateJob { job, form, start: JobStart::Active },
+        _ => Intent::CreateJob { job, form, start: JobStart::Pending },
+    };
+    let example = "fix-currency --off-hours 06:00-22:00 --auto-complete when-done --activate";
+    vec![
+        ActionCommand::new("job", "create", create)
+            .help("Create a case of a configured job; it is Pending-Activation unless told otherwise", &[example])
+            .dry_run("Count its records and try a sample, rolled back; create nothing"),
+        ActionCommand::new("case", "change", |ChangeJobArgs { id, job, form }| Intent::ChangeJob {
+            case: id,
+            job,
+            form,
+        })
+        .help("Change a Batch Job case that is a draft or is stopped", &["BJ-3 --records 500 --off-hours 06:00-22:00"]),
+    ]
 }
 
-impl Change {
-    async fn prepare(&self, service: &Service, now: Time) -> Result<Prepared> {
-        jobs::prepare_change(&service.db, &service.groups, self.case, self.job.as_deref(), &self.form, now).await
-    }
+pub async fn plan_create(
+    service: &Service,
+    mut plan: Plan,
+    job: String,
+    form: JobForm,
+    start: JobStart,
+) -> Result<Plan> {
+    version::pin(service, &mut plan, subjects([&job], &form)).await?;
+    let verb = match start {
+        JobStart::Draft => "Draft",
+        JobStart::Pending => "Create",
+        JobStart::Active => "Create and activate",
+    };
+    let prepared = jobs::prepare(&service.groups, &job, &form, plan.basis.made_at).await?;
+    Ok(Plan { title: format!("{verb} a case of {job}"), details: prepared.describe(), ..plan })
 }
 
-impl Action for Change {
-    type Output = Done;
+pub async fn try_create(service: &Service, job: String, form: JobForm) -> Result<DryRun> {
+    rehearse(service, jobs::prepare(&service.groups, &job, &form, service.db.now()).await?).await
+}
 
-    /// Unless it names a job, the case's own may be any.
-    fn subjects(&self, service: &Service) -> Vec<Subject> {
-        let jobs = service.config.jobs.keys().filter(|job| self.job.as_ref().is_none_or(|named| named == *job));
-        [vec![Subject::Case(self.case)], subjects(jobs, &self.form)].concat()
-    }
+pub async fn create(service: &Service, deed: Deed<'_>, job: String, form: JobForm, start: JobStart) -> Result<Done> {
+    let prepared = jobs::prepare(&service.groups, &job, &form, deed.plan.basis.made_at).await?;
+    let mut tx = deed.begin(service).await?;
+    let case = jobs::create(&mut tx, prepared, start, deed.by).await?;
+    let message = format!("Created {case} of {job}; it is {}", AnyCase::read(&mut tx, case).await?.status);
+    Ok(Done { case: Some(case), ..deed.commit(tx, "job create", &case.to_string(), &message).await? })
+}
 
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        Ok(Proposal::new(format!("Change {}", self.case), self.prepare(service, service.db.now()).await?.describe()))
-    }
+pub async fn plan_change(
+    service: &Service,
+    mut plan: Plan,
+    case: CaseId,
+    job: Option<String>,
+    form: JobForm,
+) -> Result<Plan> {
+    // Unless it names a job, the case's own may be any.
+    let jobs = service.config.jobs.keys().filter(|name| job.as_ref().is_none_or(|named| named == *name));
+    let subjects = [vec![Subject::Case(case)], subjects(jobs, &form)].concat();
+    version::pin(service, &mut plan, subjects).await?;
+    let now = plan.basis.made_at;
+    let prepared = jobs::prepare_change(&service.db, &service.groups, case, job.as_deref(), &form, now).await?;
+    Ok(Plan { title: format!("Change {case}"), details: prepared.describe(), ..plan })
+}
 
-    async fn dry_run(&self, service: &Service) -> Result<DryRun> {
-        rehearse(service, self.prepare(service, service.db.now()).await?).await
-    }
+pub async fn try_change(service: &Service, case: CaseId, job: Option<String>, form: JobForm) -> Result<DryRun> {
+    let now = service.db.now();
+    rehearse(service, jobs::prepare_change(&service.db, &service.groups, case, job.as_deref(), &form, now).await?).await
+}
 
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let prepared = self.prepare(service, deed.proposal.basis.made_at).await?;
-        let message = format!("Changed {}: {}", self.case, prepared.describe().join("; "));
-        let mut tx = deed.begin(service).await?;
-        jobs::change(&mut tx, self.case, prepared).await?;
-        deed.commit(tx, "case change", &self.case.to_string(), &message).await?;
-        Ok(Done { case: Some(self.case), ..Done::saying(message) })
-    }
+pub async fn change(
+    service: &Service,
+    deed: Deed<'_>,
+    case: CaseId,
+    job: Option<String>,
+    form: JobForm,
+) -> Result<Done> {
+    let now = deed.plan.basis.made_at;
+    let prepared = jobs::prepare_change(&service.db, &service.groups, case, job.as_deref(), &form, now).await?;
+    let message = format!("Changed {case}: {}", prepared.describe().join("; "));
+    let mut tx = deed.begin(service).await?;
+    jobs::change(&mut tx, case, prepared).await?;
+    Ok(Done { case: Some(case), ..deed.commit(tx, "case change", &case.to_string(), &message).await? })
 }
 
 fn subjects<'a>(jobs: impl IntoIterator<Item = &'a String>, form: &JobForm) -> Vec<Subject> {

@@ -1,16 +1,20 @@
-//! Everything that an operator changes, a file for each. Permission is asked here, once.
+//! Everything that an operator changes.
+//!
+//! An action is an [`Intent`]. Its file here has its command, its plan, and its performing with the audit line. A plan
+//! says what would be touched, and changes nothing. Permission and approval are asked here, once.
 
-mod action;
 mod add;
 mod alert;
 mod approval;
 mod cancel;
 mod case;
 mod choice;
+mod command;
+mod deed;
 mod dispute;
 mod each;
 mod edit;
-mod erase;
+pub mod erase;
 mod flow;
 mod import;
 mod job;
@@ -28,77 +32,138 @@ mod user_case;
 mod version;
 mod work;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
+use futures_util::{FutureExt, future::BoxFuture};
 
-use self::action::{Action, Deed, Proposal};
+use self::deed::{Actor, Deed};
 use super::Service;
 use crate::{
-    engine::{orders::Action as Ordered, requeues::Change},
-    model::{Basis, CaseAction, Done, DryRun, Intent, Plan, storable},
+    engine::{orders::Action, requeues::Change},
+    model::{CaseAction, Done, DryRun, Guarded, Intent, Plan, Release, storable},
     store::acting,
 };
 
 pub use self::{
-    action::OnProgress,
-    add::{Add, Addition, Payloads},
-    erase::Erase,
-    flow::RunOne,
-    import::Import,
-    repair::Repair,
+    add::{Addition, Payloads},
+    command::{ActionCall, ActionCommand},
+    deed::OnProgress,
 };
 
-fn action_for(intent: &Intent) -> Box<dyn action::AnyAction> {
-    match intent.clone() {
-        Intent::Stop(switch) => Box::new(switch::Turn { switch, off: true }),
-        Intent::Reactivate(switch) => Box::new(switch::Turn { switch, off: false }),
-        Intent::StopAll(all) => Box::new(switch_all::TurnAll { all, off: true }),
-        Intent::ReactivateAll(all) => Box::new(switch_all::TurnAll { all, off: false }),
-        Intent::RunSchedule(name, day) => Box::new(run_schedule::RunSchedule { name, day }),
-        Intent::Case(case, CaseAction::Retry) if case.tracker().is_some() => Box::new(order::Order::of_case(case)),
-        Intent::Case(case, action) => Box::new(case::OnCase::new(case, action)),
-        Intent::RetryAnyway(case) => {
-            Box::new(case::OnCase { anyway: true, ..case::OnCase::new(case, CaseAction::Retry) })
-        }
-        Intent::FinaliseJob { case, delete } => {
-            Box::new(case::OnCase { delete, ..case::OnCase::new(case, CaseAction::Finalise) })
-        }
-        Intent::OpenCase { name, data } => Box::new(user_case::Open { name, data }),
-        Intent::TakeAction { case, action, data } => Box::new(user_case::Take { case, action, data }),
-        Intent::RunFlow { name, set } => Box::new(flow::RunFlow { name, set }),
-        Intent::CreateJob { job, form, start } => Box::new(job::Create { job, form, start }),
-        Intent::ChangeJob { case, job, form } => Box::new(job::Change { case, job, form }),
-        Intent::Retry(choice, release) => {
-            Box::new(order::Order { release, ..order::Order::new(Ordered::Retry, choice) })
-        }
-        Intent::Hold(choice) => Box::new(order::Order::new(Ordered::Hold, choice)),
-        Intent::Dismiss(choice) => Box::new(order::Order::new(Ordered::Dismiss, choice)),
-        Intent::Act { dispute, action } => Box::new(dispute::Act { dispute, action }),
-        Intent::Undo(dispute) => Box::new(dispute::Undo(dispute)),
-        Intent::Edit(record, payload) => Box::new(edit::Edit { record, payload }),
-        Intent::CancelRecords(ids) => Box::new(cancel::Cancel(ids)),
-        Intent::RunNow(choice) => Box::new(order::Order::new(Ordered::RunNow, choice)),
-        Intent::CancelRequeue(id) => Box::new(requeue::ChangeRequeue(id, Change::Cancel)),
-        Intent::HurryRequeue(id) => Box::new(requeue::ChangeRequeue(id, Change::Hurry)),
-        Intent::Acknowledge(ids) => Box::new(alert::Accept { ids, snooze: None }),
-        Intent::Snooze(ids, time) => Box::new(alert::Accept { ids, snooze: Some(time) }),
-        Intent::Take(topics) => Box::new(work::Take { topics, gives_back: false }),
-        Intent::GiveBack(topics) => Box::new(work::Take { topics, gives_back: true }),
-        Intent::Note(topics) => Box::new(work::AddNote(topics)),
-        Intent::Approve(id) => Box::new(approval::Approve(id)),
-        Intent::Reject(id) => Box::new(approval::Refuse(id)),
-        Intent::Each(intents) => Box::new(each::Each(intents)),
-        Intent::Erase(value) => Box::new(Erase(value)),
-        Intent::RotateKey => Box::new(rotate_key::RotateKey),
-        Intent::Reload => Box::new(reload::Reload),
-        Intent::ExportRejects(case, folder) => Box::new(rejects::ExportRejects { case, folder }),
+/// In the order of `--help`.
+pub fn commands() -> Vec<ActionCommand> {
+    let lists = [
+        alert::commands(),
+        approval::commands(),
+        user_case::commands(),
+        case::commands(),
+        job::commands(),
+        rejects::commands(),
+        order::commands(),
+        edit::commands(),
+        cancel::commands(),
+        requeue::commands(),
+        rotate_key::commands(),
+        run_schedule::commands(),
+        switch::commands(),
+    ];
+    lists.into_iter().flatten().collect()
+}
+
+/// Fills in an empty plan.
+fn plan(service: &Service, plan: Plan) -> BoxFuture<'_, Result<Plan>> {
+    match plan.intent.clone() {
+        Intent::Stop(switch) => switch::plan_stop(service, plan, switch).boxed(),
+        Intent::Reactivate(switch) => switch::plan_reactivate(service, plan, switch).boxed(),
+        Intent::StopAll(all) => switch_all::plan_stop(service, plan, all).boxed(),
+        Intent::ReactivateAll(all) => switch_all::plan_reactivate(service, plan, all).boxed(),
+        Intent::RunSchedule(name, day) => run_schedule::plan(service, plan, name, day).boxed(),
+        Intent::Case(job, CaseAction::Retry) if job.tracker().is_some() => order::plan_job(service, plan, job).boxed(),
+        Intent::Case(case, action) => case::plan(service, plan, case, action).boxed(),
+        Intent::RetryAnyway(case) => case::plan(service, plan, case, CaseAction::Retry).boxed(),
+        Intent::FinaliseJob { case, .. } => case::plan(service, plan, case, CaseAction::Finalise).boxed(),
+        Intent::OpenCase { name, data } => user_case::plan_open(service, plan, name, data).boxed(),
+        Intent::TakeAction { case, action, data } => user_case::plan_act(service, plan, case, action, data).boxed(),
+        Intent::RunFlow { name, set } => flow::plan(service, plan, name, set).boxed(),
+        Intent::CreateJob { job, form, start } => job::plan_create(service, plan, job, form, start).boxed(),
+        Intent::ChangeJob { case, job, form } => job::plan_change(service, plan, case, job, form).boxed(),
+        Intent::Retry(choice, release) => order::plan(service, plan, Action::Retry, choice, release).boxed(),
+        Intent::Hold(choice) => order::plan(service, plan, Action::Hold, choice, Release::default()).boxed(),
+        Intent::Dismiss(choice) => order::plan(service, plan, Action::Dismiss, choice, Release::default()).boxed(),
+        Intent::RunNow(choice) => order::plan(service, plan, Action::RunNow, choice, Release::default()).boxed(),
+        Intent::Act { dispute, action } => dispute::plan_act(service, plan, dispute, action).boxed(),
+        Intent::Undo(dispute) => dispute::plan_undo(service, plan, dispute).boxed(),
+        Intent::Edit(record, payload) => edit::plan(service, plan, record, payload).boxed(),
+        Intent::CancelRecords(ids) => cancel::plan(service, plan, ids).boxed(),
+        Intent::CancelRequeue(id) => requeue::plan(service, plan, id, Change::Cancel).boxed(),
+        Intent::HurryRequeue(id) => requeue::plan(service, plan, id, Change::Hurry).boxed(),
+        Intent::Acknowledge(ids) => alert::plan(service, plan, ids, None).boxed(),
+        Intent::Snooze(ids, time) => alert::plan(service, plan, ids, Some(time)).boxed(),
+        Intent::Take(topics) | Intent::GiveBack(topics) => work::plan_owner(service, plan, topics).boxed(),
+        Intent::Note(topics) => work::plan_note(plan, topics).boxed(),
+        Intent::Approve(id) => approval::plan_approve(service, plan, id).boxed(),
+        Intent::Reject(id) => approval::plan_reject(service, plan, id).boxed(),
+        Intent::Each(intents) => each::plan(service, plan, intents).boxed(),
+        Intent::Erase(value) => erase::plan(service, plan, value).boxed(),
+        Intent::RotateKey => rotate_key::plan(service, plan).boxed(),
+        Intent::Reload => reload::plan(service, plan).boxed(),
+        Intent::ExportRejects(case, folder) => rejects::plan(plan, case, folder).boxed(),
     }
 }
 
-const WAITS: &str = "It will wait for a second operator's approval.";
-
-fn stated(reason: Option<&str>) -> Option<String> {
-    reason.map(storable).filter(|reason| !reason.is_empty())
+/// Carries out a plan that has its permission, and its approval if it needs one.
+fn perform<'a>(service: &'a Service, deed: Deed<'a>) -> BoxFuture<'a, Result<Done>> {
+    match deed.plan.intent.clone() {
+        Intent::Stop(switch) => switch::stop(service, deed, switch).boxed(),
+        Intent::Reactivate(switch) => switch::reactivate(service, deed, switch).boxed(),
+        Intent::StopAll(all) => switch_all::stop(service, deed, all).boxed(),
+        Intent::ReactivateAll(all) => switch_all::reactivate(service, deed, all).boxed(),
+        Intent::RunSchedule(name, day) => run_schedule::perform(service, deed, name, day).boxed(),
+        Intent::Case(job, CaseAction::Retry) if job.tracker().is_some() => {
+            order::perform(service, deed, Action::Retry).boxed()
+        }
+        Intent::Case(case, action) => case::perform(service, deed, case, action).boxed(),
+        Intent::RetryAnyway(case) => case::perform(service, deed, case, CaseAction::Retry).boxed(),
+        Intent::FinaliseJob { case, .. } => case::perform(service, deed, case, CaseAction::Finalise).boxed(),
+        Intent::OpenCase { name, data } => user_case::open(service, deed, name, data).boxed(),
+        Intent::TakeAction { case, action, data } => user_case::act(service, deed, case, action, data).boxed(),
+        Intent::RunFlow { name, set } => flow::perform(service, deed, name, set).boxed(),
+        Intent::CreateJob { job, form, start } => job::create(service, deed, job, form, start).boxed(),
+        Intent::ChangeJob { case, job, form } => job::change(service, deed, case, job, form).boxed(),
+        Intent::Retry(..) => order::perform(service, deed, Action::Retry).boxed(),
+        Intent::Hold(_) => order::perform(service, deed, Action::Hold).boxed(),
+        Intent::Dismiss(_) => order::perform(service, deed, Action::Dismiss).boxed(),
+        Intent::RunNow(_) => order::perform(service, deed, Action::RunNow).boxed(),
+        Intent::Act { dispute, action } => dispute::act(service, deed, dispute, action).boxed(),
+        Intent::Undo(dispute) => dispute::undo(service, deed, dispute).boxed(),
+        Intent::Edit(record, payload) => edit::perform(service, deed, record, payload).boxed(),
+        Intent::CancelRecords(_) => cancel::perform(service, deed).boxed(),
+        Intent::CancelRequeue(id) => requeue::perform(service, deed, id, Change::Cancel).boxed(),
+        Intent::HurryRequeue(id) => requeue::perform(service, deed, id, Change::Hurry).boxed(),
+        Intent::Acknowledge(ids) => alert::perform(service, deed, ids, None).boxed(),
+        Intent::Snooze(ids, time) => alert::perform(service, deed, ids, Some(time)).boxed(),
+        Intent::Take(topics) | Intent::GiveBack(topics) => work::set_owner(service, deed, topics).boxed(),
+        Intent::Note(topics) => work::note(service, deed, topics).boxed(),
+        Intent::Approve(id) => approval::approve(service, deed, id).boxed(),
+        Intent::Reject(id) => approval::reject(service, deed, id).boxed(),
+        Intent::Each(_) => each::perform(service, deed).boxed(),
+        Intent::Erase(value) => erase::perform(service, deed, value).boxed(),
+        Intent::RotateKey => rotate_key::perform(service, deed).boxed(),
+        Intent::Reload => reload::perform(service, deed).boxed(),
+        Intent::ExportRejects(case, folder) => rejects::perform(service, deed, case, folder).boxed(),
+    }
 }
+
+fn dry_run(service: &Service, intent: Intent) -> Result<BoxFuture<'_, Result<DryRun>>> {
+    Ok(match intent {
+        Intent::Retry(..) => order::dry_run(service, intent).boxed(),
+        Intent::RunFlow { name, set } => flow::dry_run(service, name, set).boxed(),
+        Intent::CreateJob { job, form, .. } => job::try_create(service, job, form).boxed(),
+        Intent::ChangeJob { case, job, form } => job::try_change(service, case, job, form).boxed(),
+        _ => bail!("only a retry, a new job or a flow has a dry run"),
+    })
+}
+
+const WAITS: &str = "It will wait for a second operator's approval.";
 
 impl Service {
     pub async fn prepare(&self, intent: Intent) -> Result<Plan> {
@@ -108,46 +173,32 @@ impl Service {
         Ok(plan)
     }
 
-    async fn plan(&self, intent: Intent) -> Result<Plan> {
-        let action = action_for(&intent);
-        let mut basis = Basis { made_at: self.db.now(), versions: version::of(self, action.subjects(self)).await? };
-        let Proposal { title, details, warnings, records, asks, is_final, parts, .. } = action.plan(self).await?;
-        basis.versions.extend(version::of(self, version::run_by(self, &intent, &records).await?).await?);
-        Ok(Plan { intent, title, details, warnings, records, asks, is_final, parts, basis })
+    fn plan(&self, intent: Intent) -> BoxFuture<'_, Result<Plan>> {
+        plan(self, Plan::new(intent, self.db.now()))
     }
 
     pub async fn dry_run(&self, intent: Intent) -> Result<DryRun> {
-        acting(action_for(&intent).dry_run(self)).await
+        acting(dry_run(self, intent)?).await
     }
 
     pub async fn perform(&self, mut plan: Plan, reason: Option<&str>, progress: OnProgress<'_>) -> Result<Done> {
+        let actor = self.actor(reason)?;
+        if actor.reason.is_none() {
+            ensure!(!plan.does(Guarded::Dismiss), "dismissing needs a reason; give one, as with --reason");
+            ensure!(!plan.does(Guarded::Resolve), "a final move needs a reason; give one, as with --reason");
+        }
         plan.warnings.retain(|warning| warning != WAITS);
         if self.needs_approval(&plan) {
-            return self.run(&approval::Propose(plan), reason, progress).await;
+            return acting(approval::propose(self, &actor, &plan)).await;
         }
-        self.permit()?;
-        let (reason, proposal) = (stated(reason), &Proposal::default());
-        self.carry_out(plan, Deed { by: &self.session.user, reason: reason.as_deref(), progress, proposal, seal: None })
-            .await
+        let deed = Deed { plan: &plan, by: &actor.by, reason: actor.reason.as_deref(), progress, seal: None };
+        acting(perform(self, deed)).await
     }
 
-    /// For an action that brings its own input, and is confirmed by being asked for.
-    pub async fn run<A: Action>(
-        &self,
-        action: &A,
-        reason: Option<&str>,
-        progress: OnProgress<'_>,
-    ) -> Result<A::Output> {
+    /// Fails unless this session may act.
+    fn actor(&self, reason: Option<&str>) -> Result<Actor> {
         self.permit()?;
-        let (proposal, reason) = (&action.plan(self).await?, stated(reason));
-        let deed = Deed { by: &self.session.user, reason: reason.as_deref(), progress, proposal, seal: None };
-        acting(action.perform(self, &deed)).await
-    }
-
-    /// As part of a deed that has its permission.
-    async fn carry_out(&self, plan: Plan, deed: Deed<'_>) -> Result<Done> {
-        let Plan { intent, title, details, warnings, records, asks, is_final, parts, basis } = plan;
-        let proposal = &Proposal { title, details, warnings, records, asks, is_final, parts, basis };
-        acting(action_for(&intent).perform(self, &Deed { proposal, ..deed })).await
+        let reason = reason.map(storable).filter(|reason| !reason.is_empty());
+        Ok(Actor { by: self.session.user.clone(), reason })
     }
 }

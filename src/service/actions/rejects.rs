@@ -4,33 +4,35 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::action::{Action, Deed, Proposal};
+use super::{command::ActionCommand, deed::Deed};
 use crate::{
-    engine::Txn,
     ingest,
-    model::{CaseId, Done},
+    model::{CaseId, Done, Intent, Plan},
     service::Service,
 };
 
-pub struct ExportRejects {
-    pub case: CaseId,
-    pub folder: PathBuf,
+#[derive(clap::Args)]
+struct RejectsArgs {
+    id: CaseId,
+    /// The folder to write to
+    #[arg(long, value_name = "FOLDER", default_value = ".")]
+    to: PathBuf,
 }
 
-impl Action for ExportRejects {
-    type Output = Done;
+pub fn commands() -> Vec<ActionCommand> {
+    let about = "Write an ingestion's rejected rows, whole, as files to mend and send again";
+    let command = ActionCommand::new("case", "rejects", |RejectsArgs { id, to }| Intent::ExportRejects(id, to));
+    vec![command.help(about, &["IN-7 --to mended"])]
+}
 
-    async fn plan(&self, _: &Service) -> Result<Proposal> {
-        let folder = std::path::absolute(&self.folder)?;
-        let details =
-            format!("They are written to {} as they were sent: not masked, and not encrypted", folder.display());
-        Ok(Proposal::new(format!("Export the rejected rows of {}", self.case), [details]))
-    }
+pub async fn plan(plan: Plan, case: CaseId, folder: PathBuf) -> Result<Plan> {
+    let folder = std::path::absolute(folder)?;
+    let detail = format!("They are written to {} as they were sent: not masked, and not encrypted", folder.display());
+    Ok(Plan { title: format!("Export the rejected rows of {case}"), details: vec![detail], ..plan })
+}
 
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let said =
-            ingest::export_rejects(&service.db, &service.config, &service.flows, self.case, &self.folder).await?;
-        deed.commit(Txn::begin(&service.db).await?, "case rejects", &self.case.to_string(), &said.join(" ")).await?;
-        Ok(Done::saying(said.join("\n")))
-    }
+pub async fn perform(service: &Service, deed: Deed<'_>, case: CaseId, folder: PathBuf) -> Result<Done> {
+    let said = ingest::export_rejects(&service.db, &service.config, &service.flows, case, &folder).await?;
+    deed.commit(deed.begin(service).await?, "case rejects", &case.to_string(), &said.join(" ")).await?;
+    Ok(Done::saying(said.join("\n")))
 }

@@ -7,80 +7,72 @@ use std::{
 
 use anyhow::Result;
 
-use super::action::{Action, Deed, Proposal};
+use super::{deed::Deed, version};
 use crate::{
     config::Config,
     engine::{nodes, reloads, tallies},
-    model::{Changes, Done, Node, Reloaded, State, Subject, counted, span},
+    model::{Changes, Done, Node, Plan, Reloaded, State, Subject, counted, span},
     service::Service,
 };
 
 /// A node looks for a request every second, and may have to wait for the database.
 const PATIENCE: Duration = Duration::from_secs(45);
 
-pub struct Reload;
-
-impl Action for Reload {
-    type Output = Done;
-
-    fn subjects(&self, service: &Service) -> Vec<Subject> {
-        service.config.file.iter().cloned().map(Subject::File).collect()
-    }
-
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let checked = service.config.file.as_deref().map(Config::read).transpose()?;
-        let nodes = live_nodes(service).await?;
-        let foreseen = |node: &Node| {
-            let ours = checked
-                .as_ref()
-                .map(Config::summary)
-                .filter(|ours| ours.file == node.config.file && node.host == nodes::host());
-            let changes = ours.map(|ours| Changes::between(&node.config.definitions, &ours.definitions).to_string());
-            format!("{}: {}", node.name, changes.unwrap_or_else(|| "it has a file of its own".into()))
-        };
-        let details = nodes.iter().map(foreseen).chain(["Running records finish as they began.".into()]);
-        let mut warnings = Vec::new();
-        if let Some(new) = &checked {
-            for case_type in &service.case_types.0 {
-                warnings.extend(case_type.describe_reload(&mut service.db.read().await?, new).await?);
-            }
+pub async fn plan(service: &Service, mut plan: Plan) -> Result<Plan> {
+    let file = Vec::from_iter(service.config.file.clone().map(Subject::File));
+    version::pin(service, &mut plan, file).await?;
+    let checked = service.config.file.as_deref().map(Config::read).transpose()?;
+    let nodes = live_nodes(service).await?;
+    let foreseen = |node: &Node| {
+        let ours = checked
+            .as_ref()
+            .map(Config::summary)
+            .filter(|ours| ours.file == node.config.file && node.host == nodes::host());
+        let changes = ours.map(|ours| Changes::between(&node.config.definitions, &ours.definitions).to_string());
+        format!("{}: {}", node.name, changes.unwrap_or_else(|| "it has a file of its own".into()))
+    };
+    plan.details.extend(nodes.iter().map(foreseen));
+    plan.details.push("Running records finish as they began.".into());
+    if let Some(new) = &checked {
+        for case_type in &service.case_types.0 {
+            plan.warnings.extend(case_type.describe_reload(&mut service.db.read().await?, new).await?);
         }
-        let asks = !warnings.is_empty();
-        if let Some(new) = &checked {
-            warnings.extend(left_without_a_queue(service, &nodes, new).await?);
-        }
-        let title = format!("Reload the configuration on {}", counted(nodes.len() as i64, "node"));
-        Ok(Proposal { asks, warnings, ..Proposal::new(title, details) })
+        plan.asks = !plan.warnings.is_empty();
+        plan.warnings.extend(left_without_a_queue(service, &nodes, new).await?);
     }
+    Ok(Plan { title: format!("Reload the configuration on {}", counted(nodes.len() as i64, "node")), ..plan })
+}
 
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let (asked, mut tx) = (live_nodes(service).await?, deed.begin(service).await?);
-        let (number, started) = (reloads::ask(&mut tx).await?, Instant::now());
-        deed.commit(tx, "reload", "the configuration", &format!("Asked {}", counted(asked.len() as i64, "node")))
-            .await?;
-        let mut answers = Vec::new();
-        for node in asked {
-            answers.push(loop {
-                let is_alive = live_nodes(service).await?.iter().any(|live| live.id == node.id);
-                let silence = match reloads::answer_of(&mut service.db.read().await?, node.id, number).await? {
-                    Some(answer) => break answer,
-                    None if !is_alive => "it has ended, or its heartbeat is late".into(),
-                    None if started.elapsed() > PATIENCE => format!("it has not answered in {}", span(PATIENCE)),
-                    None => {
-                        tokio::time::sleep(Duration::from_millis(50)).await;
-                        continue;
-                    }
-                };
-                break Reloaded { node: node.name, changes: Changes::default(), refused: Some(silence) };
-            });
-        }
-        answers.sort_by_key(|answer| answer.refused.is_none());
-        let message = match answers.is_empty() {
-            true => "The file is sound. No node is running".into(),
-            false => answers.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"),
-        };
-        Ok(Done { nodes: Some(answers), ..Done::saying(message) })
+pub async fn perform(service: &Service, deed: Deed<'_>) -> Result<Done> {
+    let asked = live_nodes(service).await?;
+    let mut tx = deed.begin(service).await?;
+    let number = reloads::ask(&mut tx).await?;
+    let started = Instant::now();
+    deed.commit(tx, "reload", "the configuration", &format!("Asked {}", counted(asked.len() as i64, "node"))).await?;
+    let mut answers = Vec::new();
+    for node in asked {
+        answers.push(wait_for_answer(service, node, number, started).await?);
     }
+    answers.sort_by_key(|answer| answer.refused.is_none());
+    let message = match answers.is_empty() {
+        true => "The file is sound. No node is running".into(),
+        false => answers.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"),
+    };
+    Ok(Done { nodes: Some(answers), ..Done::saying(message) })
+}
+
+async fn wait_for_answer(service: &Service, node: Node, request: i64, started: Instant) -> Result<Reloaded> {
+    let silence = loop {
+        let is_alive = live_nodes(service).await?.iter().any(|live| live.id == node.id);
+        let answer = reloads::answer_of(&mut service.db.read().await?, node.id, request).await?;
+        match answer {
+            Some(answer) => return Ok(answer),
+            None if !is_alive => break "it has ended, or its heartbeat is late".into(),
+            None if started.elapsed() > PATIENCE => break format!("it has not answered in {}", span(PATIENCE)),
+            None => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
+    };
+    Ok(Reloaded { node: node.name, changes: Changes::default(), refused: Some(silence) })
 }
 
 /// Nothing is lost, but nothing runs them, as after a rename.

@@ -2,30 +2,22 @@
 
 use anyhow::Result;
 
-use super::action::{Action, Deed, Proposal};
 use crate::{
-    engine::{
-        Txn,
-        verify::{self, Imbalance},
-    },
+    engine::{Txn, verify},
     model::counted,
     service::Service,
+    store::acting,
 };
 
-pub struct Repair(pub Vec<Imbalance>);
-
-impl Action for Repair {
-    type Output = usize;
-
-    async fn plan(&self, _: &Service) -> Result<Proposal> {
-        Ok(Proposal::new("Repair the books".into(), self.0.iter().map(|found| found.problem.clone())))
-    }
-
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<usize> {
-        let mut tx = Txn::begin(&service.db).await?;
-        let count = verify::repair(&mut tx, &self.0).await?;
-        deed.commit(tx, "verify repair", "the books", &format!("Repaired {}", counted(count as i64, "problem")))
-            .await?;
-        Ok(count)
+impl Service {
+    pub async fn repair(&self, problems: &[verify::Imbalance], reason: Option<&str>) -> Result<usize> {
+        let actor = self.actor(reason)?;
+        acting(async {
+            let mut tx = Txn::begin(&self.db).await?;
+            let count = verify::repair(&mut tx, problems).await?;
+            let result = format!("Repaired {}", counted(count as i64, "problem"));
+            actor.commit(tx, "verify repair", "the books", &result).await.map(|()| count)
+        })
+        .await
     }
 }

@@ -2,58 +2,50 @@
 
 use anyhow::{Result, ensure};
 
-use super::action::{Action, Deed, Proposal};
+use super::{command::ActionCommand, deed::Deed};
 use crate::{
     config::AfterFailure,
-    engine::{
-        Txn,
-        requeues::{self, Change},
-    },
-    model::{Done, Receipt, RequeueId, counted},
+    engine::requeues::{self, Change},
+    model::{Done, Intent, Plan, Receipt, RequeueId, counted},
     service::Service,
 };
 
-pub struct ChangeRequeue(pub RequeueId, pub Change);
-
-impl ChangeRequeue {
-    /// Its command, and what it does.
-    fn words(&self) -> [&str; 4] {
-        match self.1 {
-            Change::Cancel => [
-                "requeue cancel",
-                "Cancel",
-                "Put back",
-                "Those that it has not yet tried go back to where it found them.",
-            ],
-            Change::Hurry => {
-                ["requeue run-now", "Bring forward", "Brought forward", "It starts now. A pace that it has stays."]
-            }
-        }
-    }
+#[derive(clap::Args)]
+struct RequeueArgs {
+    id: RequeueId,
 }
 
-impl Action for ChangeRequeue {
-    type Output = Done;
+pub fn commands() -> Vec<ActionCommand> {
+    vec![
+        ActionCommand::new("requeue", "cancel", |RequeueArgs { id }| Intent::CancelRequeue(id))
+            .help("Put the records that it has not yet tried back where it found them", &["12"]),
+        ActionCommand::new("requeue", "run-now", |RequeueArgs { id }| Intent::HurryRequeue(id))
+            .help("Start a scheduled requeue now", &["12"]),
+    ]
+}
 
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let (Self(id, change), [_, verb, _, detail]) = (self, self.words());
-        let Receipt { what, pending, not_before, .. } = requeues::receipt(&mut service.db.read().await?, *id).await?;
-        ensure!(pending > 0, "requeue {id} has finished");
-        ensure!(*change == Change::Cancel || not_before > Some(service.db.now()), "requeue {id} has begun already");
-        let title = format!("{verb} requeue {id}, with {} pending", counted(pending, "record"));
-        let records = requeues::untried(&mut service.db.read().await?, *id).await?;
-        Ok(Proposal { records, ..Proposal::new(title, [what, detail.into()]) })
-    }
+pub async fn plan(service: &Service, plan: Plan, id: RequeueId, change: Change) -> Result<Plan> {
+    let (verb, detail) = match change {
+        Change::Cancel => ("Cancel", "Those that it has not yet tried go back to where it found them."),
+        Change::Hurry => ("Bring forward", "It starts now. A pace that it has stays."),
+    };
+    let Receipt { what, pending, not_before, .. } = requeues::receipt(&mut service.db.read().await?, id).await?;
+    ensure!(pending > 0, "requeue {id} has finished");
+    ensure!(change == Change::Cancel || not_before > Some(service.db.now()), "requeue {id} has begun already");
+    let title = format!("{verb} requeue {id}, with {} pending", counted(pending, "record"));
+    let records = requeues::untried(&mut service.db.read().await?, id).await?;
+    Ok(Plan { title, details: vec![what, detail.into()], records, ..plan })
+}
 
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let (Self(id, change), [command, _, done, _]) = (self, self.words());
-        deed.commit(Txn::begin(&service.db).await?, command, &id.to_string(), &deed.proposal.title).await?;
-        let waiting = service.config.queues.iter().filter(|(_, queue)| queue.after_failure() == AfterFailure::Wait);
-        let waiting = Vec::from_iter(waiting.map(|(name, _)| name.clone()));
-        let changed = requeues::change(&service.db, *id, *change, &waiting).await? as i64;
-        Ok(Done {
-            changed: Some(changed),
-            ..Done::saying(format!("{done} {} of requeue {id}", counted(changed, "record")))
-        })
-    }
+pub async fn perform(service: &Service, deed: Deed<'_>, id: RequeueId, change: Change) -> Result<Done> {
+    let (command, verb) = match change {
+        Change::Cancel => ("requeue cancel", "Put back"),
+        Change::Hurry => ("requeue run-now", "Brought forward"),
+    };
+    deed.commit(deed.begin(service).await?, command, &id.to_string(), &deed.plan.title).await?;
+    let waiting = service.config.queues.iter().filter(|(_, queue)| queue.after_failure() == AfterFailure::Wait);
+    let waiting = Vec::from_iter(waiting.map(|(name, _)| name.clone()));
+    let changed = requeues::change(&service.db, id, change, &waiting).await? as i64;
+    let message = format!("{verb} {} of requeue {id}", counted(changed, "record"));
+    Ok(Done { changed: Some(changed), ..Done::saying(message) })
 }

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::action::{Action, Deed, Proposal};
+use super::{command::ActionCommand, deed::Deed};
 use crate::{
     engine::keys,
-    model::{Done, KeyId},
+    model::{Done, Intent, KeyId, Plan},
     service::Service,
     store::{KeyState, Signal, reseal},
 };
@@ -15,7 +15,14 @@ use crate::{
 /// A node reads its key file every five seconds, and may have to wait for the database.
 const NODE_WAIT: Duration = Duration::from_secs(15);
 
-pub struct RotateKey;
+#[derive(clap::Args)]
+struct RotateArgs;
+
+pub fn commands() -> Vec<ActionCommand> {
+    let about = "Add a key to the key file, and seal every card number with it while work goes on";
+    let command = ActionCommand::new("key", "rotate", |RotateArgs| Intent::RotateKey);
+    vec![command.help(about, &["--reason CHG-313"]).dry_run("Say what would be done, and change nothing")]
+}
 
 async fn state(service: &Service) -> Result<KeyState> {
     let state = service.db.read().await?.key_state().await?;
@@ -24,43 +31,37 @@ async fn state(service: &Service) -> Result<KeyState> {
     Ok(state)
 }
 
-impl Action for RotateKey {
-    type Output = Done;
+pub async fn plan(service: &Service, plan: Plan) -> Result<Plan> {
+    let KeyState { current, previous, .. } = state(service).await?;
+    let file = service.db.key_file().path();
+    let first = match previous {
+        Some(_) => format!("The rotation to {current} is not finished, and goes on."),
+        None => format!("A new key is added to {}, and takes the place of {current}.", file.display()),
+    };
+    let details = vec![first, "Every card number is sealed anew. Work goes on, with short pauses.".into()];
+    Ok(Plan { title: "Rotate the key that seals card numbers".into(), details, ..plan })
+}
 
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let (KeyState { current, previous, .. }, file) = (state(service).await?, service.db.key_file().path());
-        let first = match previous {
-            Some(_) => format!("The rotation to {current} is not finished, and goes on."),
-            None => format!("A new key is added to {}, and takes the place of {current}.", file.display()),
-        };
-        let details = [first, "Every card number is sealed anew. Work goes on, with short pauses.".into()];
-        Ok(Proposal::new("Rotate the key that seals card numbers".into(), details))
-    }
-
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let (old, new) = match state(service).await? {
-            KeyState { current, previous: Some(previous), .. } => (previous, current),
-            KeyState { current, .. } => {
-                let new = hand_out_key(service).await?;
-                let mut tx = deed.begin(service).await?;
-                tx.begin_rotation(&new).await?;
-                deed.commit(tx, "key rotate", "the key", &format!("Went over from the key {current} to {new}")).await?;
-                (current, new)
-            }
-        };
-        let mut rows = 0;
-        while let Some(count) =
-            reseal::step(&service.db).await.context("the rotation has begun, and a node will finish it")?
-        {
-            rows += count as u64;
-            (deed.progress)(rows);
+pub async fn perform(service: &Service, deed: Deed<'_>) -> Result<Done> {
+    let (old, new) = match state(service).await? {
+        KeyState { current, previous: Some(previous), .. } => (previous, current),
+        KeyState { current, .. } => {
+            let new = hand_out_key(service).await?;
+            let mut tx = deed.begin(service).await?;
+            tx.begin_rotation(&new).await?;
+            deed.commit(tx, "key rotate", "the key", &format!("Went over from the key {current} to {new}")).await?;
+            (current, new)
         }
-        let kept = format!("The key {old} stays in the file, for the backups that were made with it.");
-        Ok(Done::saying(format!(
-            "Every card number is now sealed with the key {new}. {kept}\n{}",
-            service.key_advice()
-        )))
+    };
+    let mut rows = 0;
+    while let Some(count) =
+        reseal::step(&service.db).await.context("the rotation has begun, and a node will finish it")?
+    {
+        rows += count as u64;
+        (deed.progress)(rows);
     }
+    let kept = format!("The key {old} stays in the file, for the backups that were made with it.");
+    Ok(Done::saying(format!("Every card number is now sealed with the key {new}. {kept}\n{}", service.key_advice())))
 }
 
 /// Gives a new key, once every live node has it.

@@ -1,56 +1,54 @@
 //! Running a schedule now, for the present or for another day.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use chrono::NaiveDate;
 
-use super::action::{Action, Deed, Proposal};
+use super::{command::ActionCommand, deed::Deed, version};
 use crate::{
     engine::schedules,
-    model::{Done, Misspelt, ScheduleName, Subject},
+    model::{Done, Intent, Misspelt, Plan, ScheduleName, Subject},
     service::Service,
 };
 
-pub struct RunSchedule {
-    pub name: ScheduleName,
-    pub day: Option<String>,
+#[derive(clap::Args)]
+struct RunScheduleArgs {
+    name: ScheduleName,
+    /// Do this day's work, such as 2026-12-24
+    #[arg(long = "for", value_name = "DATE")]
+    day: Option<String>,
 }
 
-impl RunSchedule {
-    fn day(&self) -> Result<Option<NaiveDate>> {
-        let Some(text) = &self.day else { return Ok(None) };
-        anyhow::ensure!(!self.name.is_batchqs_own(), "a read of Visa takes what is there now, so it has no day");
-        let day = text.trim().parse().ok().filter(|_| text.trim().find('-') == Some(4));
-        Ok(Some(day.ok_or_else(|| Misspelt::new(text, "a date such as 2026-12-24"))?))
-    }
+pub fn commands() -> Vec<ActionCommand> {
+    let examples = ["issuer/AWAITING_ACTION_BQ_DISPUTE", "nightly-stats --for 2026-12-24"];
+    let command = ActionCommand::new("schedule", "run", |RunScheduleArgs { name, day }| Intent::RunSchedule(name, day));
+    vec![command.help("Run a schedule now, on any node", &examples)]
 }
 
-impl Action for RunSchedule {
-    type Output = Done;
+pub async fn plan(service: &Service, mut plan: Plan, name: ScheduleName, day: Option<String>) -> Result<Plan> {
+    version::pin(service, &mut plan, vec![Subject::Definition(format!("schedules.{name}"))]).await?;
+    let spec = service.schedule_spec(&name)?;
+    let day = parse_day(&name, day)?;
+    let ahead = day.filter(|day| *day > service.db.now().local(spec.zone).date_naive());
+    plan.warnings.extend(ahead.map(|day| format!("{day} has not come yet.")));
+    plan.details.push(format!("It runs as soon as its last run has ended. Its timing stays: {}.", spec.timing));
+    Ok(Plan { title: format!("Run {name} {}", day.map_or("now".into(), |day| format!("for {day}"))), ..plan })
+}
 
-    fn subjects(&self, _: &Service) -> Vec<Subject> {
-        vec![Subject::Definition(format!("schedules.{}", self.name))]
+pub async fn perform(service: &Service, deed: Deed<'_>, name: ScheduleName, day: Option<String>) -> Result<Done> {
+    let spec = service.schedule_spec(&name)?;
+    let day = parse_day(&name, day)?;
+    let mut tx = deed.begin(service).await?;
+    match day {
+        Some(day) => schedules::request_rerun(&mut tx, spec, spec.timing.slot_on(day, spec.zone), deed.by).await?,
+        None => schedules::request_run(&mut tx, &name, &spec.timing, deed.by).await?,
     }
+    let message = format!("Asked for a run of {name}{}", day.map(|day| format!(" for {day}")).unwrap_or_default());
+    deed.commit(tx, "schedule run", name.as_str(), &message).await
+}
 
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let (spec, day) = (service.schedule_spec(&self.name)?, self.day()?);
-        let detail = format!("It runs as soon as its last run has ended. Its timing stays: {}.", spec.timing);
-        let ahead = day.filter(|day| *day > service.db.now().local(spec.zone).date_naive());
-        let title = format!("Run {} {}", self.name, day.map_or("now".into(), |day| format!("for {day}")));
-        Ok(Proposal {
-            warnings: Vec::from_iter(ahead.map(|day| format!("{day} has not come yet."))),
-            ..Proposal::new(title, [detail])
-        })
-    }
-
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let (name, spec, day) = (&self.name, service.schedule_spec(&self.name)?, self.day()?);
-        let mut tx = deed.begin(service).await?;
-        match day {
-            Some(day) => schedules::request_rerun(&mut tx, spec, spec.timing.slot_on(day, spec.zone), deed.by).await?,
-            None => schedules::request_run(&mut tx, name, &spec.timing, deed.by).await?,
-        }
-        let message = format!("Asked for a run of {name}{}", day.map(|day| format!(" for {day}")).unwrap_or_default());
-        deed.commit(tx, "schedule run", name.as_str(), &message).await?;
-        Ok(Done::saying(message))
-    }
+fn parse_day(name: &ScheduleName, typed: Option<String>) -> Result<Option<NaiveDate>> {
+    let Some(text) = typed else { return Ok(None) };
+    ensure!(!name.is_batchqs_own(), "a read of Visa takes what is there now, so it has no day");
+    let day = text.trim().parse().ok().filter(|_| text.trim().find('-') == Some(4));
+    Ok(Some(day.ok_or_else(|| Misspelt::new(&text, "a date such as 2026-12-24"))?))
 }

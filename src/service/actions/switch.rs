@@ -2,73 +2,108 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::action::{Action, Deed, Proposal};
+use super::{command::ActionCommand, deed::Deed};
 use crate::{
-    engine::{Txn, stops, throttle},
-    model::{Done, Switch, counted},
+    engine::{stops, throttle},
+    model::{AllOf, Done, Intent, Plan, Switch, counted},
     service::Service,
 };
 
-pub struct Turn {
-    pub switch: Switch,
-    pub off: bool,
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct OneOrAll {
+    name: Option<String>,
+    /// Stop all of them; or reactivate just those that were stopped in this way
+    #[arg(long)]
+    all: bool,
 }
 
-impl Action for Turn {
-    type Output = Done;
-
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let (when_stopped, when_active) = match &self.switch {
-            Switch::Queue(name) => {
-                let queues = service.queues(&mut service.db.read().await?).await?;
-                let queue = queues.iter().find(|queue| queue.name == *name);
-                let queue =
-                    queue.with_context(|| format!("there is no queue {name}; `batchq queue list` shows the queues"))?;
-                let waiting = counted(queue.waiting, "waiting record");
-                (
-                    format!("No node takes its {waiting} or any new one. Those that are running finish."),
-                    format!("Work on its {waiting} goes on."),
-                )
-            }
-            Switch::Schedule(name) => {
-                service.schedule_spec(name)?;
-                ("It fires on no node. A run that has begun finishes.".into(), "It fires at its slots again.".into())
-            }
-            Switch::Listener(name) => {
-                let is_known = service.config.listeners.contains_key(name);
-                ensure!(is_known, "there is no listener {name}; `batchq listener list` shows the listeners");
-                ("Files that arrive stay in its folder.".into(), "It takes up the files in its folder.".into())
-            }
-        };
-        let (verb, detail) = if self.off { ("Stop", when_stopped) } else { ("Reactivate", when_active) };
-        let warning = if self.off { None } else { service.fires_at_once(&self.switch).await? };
-        Ok(Proposal { warnings: Vec::from_iter(warning), ..Proposal::new(format!("{verb} {}", self.switch), [detail]) })
+impl OneOrAll {
+    fn stop(self, kind: AllOf) -> Intent {
+        self.name.map_or(Intent::StopAll(kind), |name| Intent::Stop(kind.one(&name)))
     }
 
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let (switch, mut tx) = (&self.switch, Txn::begin(&service.db).await?);
-        let changed = match switch {
-            _ if self.off => stops::stop(&mut tx, switch, deed.by, deed.reason).await?,
-            Switch::Queue(queue) => {
-                stops::reactivate(&mut tx, switch).await? | throttle::resume(&mut tx, queue).await?
-            }
-            _ => stops::reactivate(&mut tx, switch).await?,
-        };
-        let (verb, message) = match (self.off, changed) {
-            (true, true) => ("stop", format!("Stopped {switch}")),
-            (true, false) => ("stop", format!("The {switch} was already stopped")),
-            (false, true) => (
-                "reactivate",
-                [format!("Reactivated {switch}")]
-                    .iter()
-                    .chain(&deed.proposal.warnings)
-                    .cloned()
-                    .collect::<Vec<_>>()
-                    .join(". "),
-            ),
-            (false, false) => ("reactivate", format!("The {switch} was not stopped")),
-        };
-        deed.commit(tx, &format!("{} {verb}", switch.noun()), switch.name(), &message).await?;
-        Ok(Done::saying(message))
+    fn reactivate(self, kind: AllOf) -> Intent {
+        self.name.map_or(Intent::ReactivateAll(kind), |name| Intent::Reactivate(kind.one(&name)))
     }
+}
+
+#[derive(clap::Args)]
+struct ListenerArgs {
+    name: String,
+}
+
+pub fn commands() -> Vec<ActionCommand> {
+    vec![
+        ActionCommand::new("schedule", "stop", |which: OneOrAll| which.stop(AllOf::Schedules))
+            .help("Stop a schedule on every node", &["--all --reason CHG-310", "nightly-stats --reason INC-2291"]),
+        ActionCommand::new("schedule", "reactivate", |which: OneOrAll| which.reactivate(AllOf::Schedules))
+            .help("Let a stopped schedule fire again", &["nightly-stats"])
+            .dry_run("Only say whether a run would fire at once"),
+        ActionCommand::new("queue", "stop", |which: OneOrAll| which.stop(AllOf::Queues))
+            .help("Stop a queue on every node", &["visa-issuer --reason INC-2291"]),
+        ActionCommand::new("queue", "reactivate", |which: OneOrAll| which.reactivate(AllOf::Queues))
+            .help("Let a stopped queue go on, or close its breaker", &["visa-issuer", "--all"]),
+        ActionCommand::new("listener", "stop", |ListenerArgs { name }| Intent::Stop(Switch::Listener(name)))
+            .help("Stop a listener on every node", &["customer-drop"]),
+        ActionCommand::new("listener", "reactivate", |ListenerArgs { name }| {
+            Intent::Reactivate(Switch::Listener(name))
+        })
+        .help("Let a stopped listener look again", &["customer-drop"]),
+    ]
+}
+
+pub async fn plan_stop(service: &Service, plan: Plan, switch: Switch) -> Result<Plan> {
+    let (when_stopped, _) = consequences(service, &switch).await?;
+    Ok(Plan { title: format!("Stop {switch}"), details: vec![when_stopped], ..plan })
+}
+
+pub async fn stop(service: &Service, deed: Deed<'_>, switch: Switch) -> Result<Done> {
+    let mut tx = deed.begin(service).await?;
+    let is_changed = stops::stop(&mut tx, &switch, deed.by, deed.reason).await?;
+    let message = if is_changed { format!("Stopped {switch}") } else { format!("The {switch} was already stopped") };
+    deed.commit(tx, &format!("{} stop", switch.noun()), switch.name(), &message).await
+}
+
+pub async fn plan_reactivate(service: &Service, mut plan: Plan, switch: Switch) -> Result<Plan> {
+    let (_, when_active) = consequences(service, &switch).await?;
+    plan.warnings.extend(service.fires_at_once(&switch).await?);
+    Ok(Plan { title: format!("Reactivate {switch}"), details: vec![when_active], ..plan })
+}
+
+pub async fn reactivate(service: &Service, deed: Deed<'_>, switch: Switch) -> Result<Done> {
+    let mut tx = deed.begin(service).await?;
+    let mut is_changed = stops::reactivate(&mut tx, &switch).await?;
+    if let Switch::Queue(queue) = &switch {
+        is_changed |= throttle::resume(&mut tx, queue).await?;
+    }
+    let message = match is_changed {
+        true => [vec![format!("Reactivated {switch}")], deed.plan.warnings.clone()].concat().join(". "),
+        false => format!("The {switch} was not stopped"),
+    };
+    deed.commit(tx, &format!("{} reactivate", switch.noun()), switch.name(), &message).await
+}
+
+/// What follows from stopping it, and from reactivating it. Fails if there is no such thing.
+async fn consequences(service: &Service, switch: &Switch) -> Result<(String, String)> {
+    Ok(match switch {
+        Switch::Queue(name) => {
+            let queues = service.queues(&mut service.db.read().await?).await?;
+            let queue = queues.iter().find(|queue| queue.name == *name);
+            let queue =
+                queue.with_context(|| format!("there is no queue {name}; `batchq queue list` shows the queues"))?;
+            let waiting = counted(queue.waiting, "waiting record");
+            let when_stopped = format!("No node takes its {waiting} or any new one. Those that are running finish.");
+            (when_stopped, format!("Work on its {waiting} goes on."))
+        }
+        Switch::Schedule(name) => {
+            service.schedule_spec(name)?;
+            ("It fires on no node. A run that has begun finishes.".into(), "It fires at its slots again.".into())
+        }
+        Switch::Listener(name) => {
+            let is_known = service.config.listeners.contains_key(name);
+            ensure!(is_known, "there is no listener {name}; `batchq listener list` shows the listeners");
+            ("Files that arrive stay in its folder.".into(), "It takes up the files in its folder.".into())
+        }
+    })
 }

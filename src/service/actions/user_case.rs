@@ -3,99 +3,96 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::action::{Action, Deed, Proposal};
+use super::{command::ActionCommand, deed::Deed, version};
 use crate::{
-    engine::Txn,
-    model::{CaseId, CaseStatus, Done, Subject},
+    model::{CaseId, CaseStatus, Done, Intent, Plan, Subject},
     service::Service,
 };
+
+#[derive(clap::Args)]
+struct OpenArgs {
+    #[arg(value_name = "TYPE")]
+    name: String,
+    /// Its data
+    #[arg(value_name = "JSON")]
+    data: String,
+}
+
+#[derive(clap::Args)]
+struct ActArgs {
+    id: CaseId,
+    /// One of the actions that `case show` lists
+    action: String,
+    /// Fields to add to its data
+    #[arg(long, value_name = "JSON")]
+    data: Option<String>,
+}
+
+pub fn commands() -> Vec<ActionCommand> {
+    let about = "Open a case of a type of your own; a key that is open already gives that case";
+    vec![
+        ActionCommand::new("case", "open", |OpenArgs { name, data }| Intent::OpenCase { name, data })
+            .help(about, &[r#"loan '{"loan_id":42}'"#]),
+        ActionCommand::new("case", "act", |ActArgs { id, action, data }| Intent::TakeAction { case: id, action, data })
+            .help("Take an action at a case's assignment", &[r#"LN-7 approve --data '{"rate":4.5}'"#]),
+    ]
+}
+
+pub async fn plan_open(service: &Service, plan: Plan, name: String, data: String) -> Result<Plan> {
+    let known = Vec::from_iter(service.config.cases.keys().cloned());
+    let listed = if known.is_empty() { "none".into() } else { known.join(", ") };
+    ensure!(known.contains(&name), "there is no [cases.{name}]; the configuration has: {listed}");
+    parsed(&data)?;
+    Ok(Plan { title: format!("Open a case of {name}"), ..plan })
+}
+
+pub async fn open(service: &Service, deed: Deed<'_>, name: String, data: String) -> Result<Done> {
+    let mut tx = deed.begin(service).await?;
+    let (case, is_new) = service.user_cases.open_one(&mut tx, &name, parsed(&data)?, deed.by).await?;
+    let message = match is_new {
+        true => format!("Opened {case}"),
+        false => format!("{case} is already open with that key; nothing was changed"),
+    };
+    let done = deed.commit(tx, "case open", &case.to_string(), &message).await?;
+    Ok(Done { case: Some(case), already_open: Some(!is_new), ..done })
+}
+
+pub async fn plan_act(
+    service: &Service,
+    mut plan: Plan,
+    id: CaseId,
+    action: String,
+    data: Option<String>,
+) -> Result<Plan> {
+    // Another assignment, or another round of a loop, may have an action of the same name.
+    version::pin(service, &mut plan, vec![Subject::Case(id)]).await?;
+    let case = service.case(id).await?;
+    let detail = case.users().with_context(|| format!("{id} is not of a type of your own, so it has no actions"))?;
+    let needed = CaseStatus::PendingAssignment;
+    ensure!(case.status == needed, "{id} is {}; an action needs {needed}", case.status);
+    let step = detail.step.as_deref().unwrap_or_default();
+    let offered = detail.actions.join(" or ");
+    ensure!(detail.actions.contains(&action), "{id} has no action {action} at {step}; choose {offered}");
+    let data = data.as_deref().map(parsed).transpose()?;
+    for (name, new) in data.iter().filter_map(Value::as_object).flatten() {
+        if detail.whole.as_ref().and_then(|whole| whole.data.get(name)).is_some_and(|old| old != new) {
+            plan.warnings.push(format!("Its data replaces the case's own {name}."));
+        }
+    }
+    plan.details.push(format!("It has been at {step} since {}.", detail.since.exact(service.config.timezone)));
+    Ok(Plan { title: format!("Take {action} on {id} ({})", case.name), ..plan })
+}
+
+pub async fn act(service: &Service, deed: Deed<'_>, id: CaseId, action: String, data: Option<String>) -> Result<Done> {
+    let data = data.as_deref().map(parsed).transpose()?;
+    let mut tx = deed.begin(service).await?;
+    let standing = service.user_cases.take_action(&mut tx, id, &action, data, deed.by).await?;
+    let message = format!("Took {action}; {standing}");
+    Ok(Done { case: Some(id), ..deed.commit(tx, "case act", &id.to_string(), &message).await? })
+}
 
 fn parsed(data: &str) -> Result<Value> {
     let data: Value = serde_json::from_str(data).map_err(|error| anyhow!("the data is not JSON: {error}"))?;
     ensure!(data.is_object(), r#"the data must be a JSON object, such as {{"amount": 5}}"#);
     Ok(data)
-}
-
-pub struct Open {
-    pub name: String,
-    pub data: String,
-}
-
-impl Action for Open {
-    type Output = Done;
-
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let (name, known) = (&self.name, Vec::from_iter(service.config.cases.keys().cloned()));
-        ensure!(
-            known.contains(name),
-            "there is no [cases.{name}]; the configuration has: {}",
-            if known.is_empty() { "none".into() } else { known.join(", ") }
-        );
-        parsed(&self.data).map(|_| Proposal::new(format!("Open a case of {name}"), []))
-    }
-
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let mut tx = Txn::begin(&service.db).await?;
-        let (case, is_new) = service.user_cases.open_one(&mut tx, &self.name, parsed(&self.data)?, deed.by).await?;
-        let message = if is_new {
-            format!("Opened {case}")
-        } else {
-            format!("{case} is already open with that key; nothing was changed")
-        };
-        deed.commit(tx, "case open", &case.to_string(), &message).await?;
-        Ok(Done { case: Some(case), already_open: Some(!is_new), ..Done::saying(message) })
-    }
-}
-
-pub struct Take {
-    pub case: CaseId,
-    pub action: String,
-    pub data: Option<String>,
-}
-
-impl Action for Take {
-    type Output = Done;
-
-    /// Another assignment, or another round of a loop, may have an action of the same name.
-    fn subjects(&self, _: &Service) -> Vec<Subject> {
-        vec![Subject::Case(self.case)]
-    }
-
-    async fn plan(&self, service: &Service) -> Result<Proposal> {
-        let (Self { case: id, action, data }, case) = (self, service.case(self.case).await?);
-        let detail =
-            case.users().with_context(|| format!("{id} is not of a type of your own, so it has no actions"))?;
-        ensure!(
-            case.status == CaseStatus::PendingAssignment,
-            "{id} is {}; an action needs {}",
-            case.status,
-            CaseStatus::PendingAssignment
-        );
-        let step = detail.step.as_deref().unwrap_or_default();
-        ensure!(
-            detail.actions.contains(action),
-            "{id} has no action {action} at {step}; choose {}",
-            detail.actions.join(" or ")
-        );
-        let data = data.as_deref().map(parsed).transpose()?;
-        let given = data.iter().filter_map(Value::as_object).flatten();
-        let replaced = given.filter(|(name, new)| {
-            detail.whole.as_ref().and_then(|whole| whole.data.get(name)).is_some_and(|old| old != *new)
-        });
-        let warnings = replaced.map(|(name, _)| format!("Its data replaces the case's own {name}.")).collect();
-        let stay = format!("It has been at {step} since {}.", detail.since.exact(service.config.timezone));
-        Ok(Proposal { warnings, ..Proposal::new(format!("Take {action} on {id} ({})", case.name), [stay]) })
-    }
-
-    async fn perform(&self, service: &Service, deed: &Deed<'_>) -> Result<Done> {
-        let Self { case, action, data } = self;
-        let mut tx = deed.begin(service).await?;
-        let standing = service
-            .user_cases
-            .take_action(&mut tx, *case, action, data.as_deref().map(parsed).transpose()?, deed.by)
-            .await?;
-        let message = format!("Took {action}; {standing}");
-        deed.commit(tx, "case act", &case.to_string(), &message).await?;
-        Ok(Done { case: Some(*case), ..Done::saying(message) })
-    }
 }

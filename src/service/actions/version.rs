@@ -7,31 +7,29 @@ use anyhow::{Result, bail};
 use super::choice::PAGE;
 use crate::{
     engine::{Txn, cases::AnyCase, records, tallies},
-    model::{Basis, CaseAction, CaseId, CaseKind, CaseStatus, Fingerprint, Intent, QueueName, Seen, Subject},
+    model::{Basis, CaseId, CaseKind, CaseStatus, Fingerprint, Plan, QueueName, Subject},
     service::Service,
     store::{Lock, Tx},
     visa,
 };
 
-/// Read these before whatever the plan shows, so that a change in between makes it stale.
-pub async fn of(service: &Service, subjects: Vec<Subject>) -> Result<Vec<(Subject, Fingerprint)>> {
-    let mut versions = Vec::new();
+/// Notes the versions of these in the plan. Call it before reading what the plan shows, so that a change in between
+/// makes the plan stale.
+pub async fn pin(service: &Service, plan: &mut Plan, subjects: Vec<Subject>) -> Result<()> {
     for subject in subjects {
         let version = current(service, &mut service.db.read().await?, &subject).await?;
-        versions.push((subject, version));
+        plan.basis.versions.push((subject, version));
     }
-    Ok(versions)
+    Ok(())
 }
 
-/// The definitions that a retry would run. A service has one configuration, so these can be read after the plan.
-pub async fn run_by(service: &Service, intent: &Intent, records: &[Seen]) -> Result<Vec<Subject>> {
-    let case = match *intent {
-        Intent::Retry(..) => None,
-        Intent::Case(case, CaseAction::Retry) | Intent::RetryAnyway(case) => Some(case),
-        _ => return Ok(Vec::new()),
-    };
-    let (mut tx, mut lanes, mut names) = (service.db.read().await?, BTreeSet::new(), BTreeSet::new());
-    for chunk in records.chunks(PAGE) {
+/// Pins the definitions that a retry of the plan's records, or of `case`, would run. A service has one configuration,
+/// so this can come last.
+pub async fn pin_definitions(service: &Service, plan: &mut Plan, case: Option<CaseId>) -> Result<()> {
+    let mut tx = service.db.read().await?;
+    let mut lanes = BTreeSet::new();
+    let mut names = BTreeSet::new();
+    for chunk in plan.records.chunks(PAGE) {
         lanes.extend(records::lanes(&mut tx, chunk.iter().map(|seen| seen.0)).await?);
     }
     if let Some(run) = case.filter(|case| case.kind == CaseKind::Flow) {
@@ -48,7 +46,9 @@ pub async fn run_by(service: &Service, intent: &Intent, records: &[Seen]) -> Res
             None => format!("queues.{queue}"),
         });
     }
-    Ok(names.into_iter().map(Subject::Definition).collect())
+    drop(tx);
+    let definitions = names.into_iter().map(Subject::Definition).collect();
+    pin(service, plan, definitions).await
 }
 
 /// A transaction in which all of them are as they were shown, and stay so.

@@ -71,6 +71,7 @@ fn a_customer_goes_from_finished_work_and_history_and_open_work_stays(site: Site
 
     let done = site.json(["erase", ANN, "--yes", "--reason", &format!("DSR-7 from {ANN}")]);
     assert_eq!((counts(&done), &done["left"]), (counts(&trial), &trial["left"]));
+    assert_eq!(done["history"], trial["history"], "its own reason is not counted");
     assert_eq!(site.list("record list").len(), before.len() - 7);
     let line = site.json("audit --limit 1");
     assert_eq!([&line["action"], &line["reason"]], ["erase", "DSR-7 from [erased]"]);
@@ -147,9 +148,24 @@ fn a_second_person_approves_what_had_finished_by_the_proposal(site: Site) {
     assert_eq!(site.json(["erase", "C-1042", "--yes", "--reason", "C-1042 has asked"])["approval"], "1");
     site.drain();
     site.database.sql("UPDATE bq_approvals SET proposed_by = 'nobody'");
-    site.ok("approval approve 1 --yes");
+    let done = site.json(["approval", "approve", "1", "--yes", "--reason", "C-1042 is known"]);
+    assert_eq!(done["history"], 0, "the plan counted none");
     assert_eq!(site.json("record list")["id"], "2");
     assert!(!(site.ok("audit --json") + &site.ok("approval list --json")).contains("C-1042"));
+}
+
+#[test]
+fn an_erasure_is_refused_if_more_history_has_the_value_than_its_plan_counted() {
+    let site = Site::sqlite();
+    site.configure(&format!("access.approve.actions = ['erase']\n{WORK}"));
+    site.ok("queue add work --key C-1042 {}");
+    site.drain();
+    site.ok("erase C-1042 --yes");
+    site.ok(["note", "1", "she has called again"]);
+    site.database.sql("UPDATE bq_approvals SET proposed_by = 'nobody'");
+    assert_has(site.fails(1, "approval approve 1 --yes"), &["nothing was changed", "more has been written"]);
+    assert_eq!(site.json("record show 1")["notes"][0]["text"], "she has called again");
+    assert_eq!(site.json("approval show 1")["status"], "pending");
 }
 
 #[test]

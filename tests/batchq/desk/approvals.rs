@@ -45,7 +45,7 @@ fn a_final_move_waits_and_a_proposal_expires(site: Site) {
     site.ok("dispute act 3 FilePreArb");
     let both = proposed_by_another(&site, "work act AcceptLiability 1 2 --reason small");
     configure("1s");
-    let late = proposed_by_another(&site, "dispute act 1 AcceptLiability");
+    let late = proposed_by_another(&site, "dispute act 1 AcceptLiability --reason small");
     wait_until("it to expire", || site.json(format!("approval show {late}"))["status"] == "expired");
     assert_has(site.fails(1, format!("approval approve {late}")), &["has expired"]);
     assert!(site.list("dispute list --assignment Resolved-Lost").is_empty());
@@ -55,6 +55,21 @@ fn a_final_move_waits_and_a_proposal_expires(site: Site) {
         ["Resolved-Lost", "Resolved-Lost", "AwaitPreArbResponse"]
     );
     assert_eq!(lines(site.json("dispute show 2")["history"].as_array().unwrap(), "by reason"), ["nobody small"]);
+}
+
+#[test]
+fn a_final_move_needs_a_reason_whether_or_not_it_would_wait() {
+    let site = Site::sqlite();
+    import(&site, &[1, 2].map(|number| format!("{number},ReviewDisputeResponse,,5,840,A")));
+    for settings in ["", "[access]\napprove = { actions = ['resolve'] }"] {
+        site.configure(settings);
+        for command in ["dispute act 1 AcceptLiability", "work act AcceptLiability 1 2"] {
+            assert_has(site.fails(1, command), &["a final move needs a reason", "--reason"]);
+        }
+    }
+    assert!(site.list("approval list").is_empty());
+    site.ok("dispute act 1 FilePreArb");
+    assert_eq!(lines(&site.list("dispute list"), "assignment"), ["AwaitPreArbResponse", "ReviewDisputeResponse"]);
 }
 
 on_both_databases!(

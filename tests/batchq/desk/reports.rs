@@ -25,8 +25,8 @@ fn a_report_adds_up_and_outlives_pruning(site: Site) {
     site.database.sql(MEND);
     for command in [
         "record retry --failed --limit 3 --yes",
-        "work act AcceptLiability 1 2",
-        "dispute act 3 RecordWon",
+        "work act AcceptLiability 1 2 --reason small",
+        "dispute act 3 RecordWon --reason ruled",
         "case open loan {}",
         "case act LN-1 ok",
     ] {

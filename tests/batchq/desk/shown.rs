@@ -82,11 +82,36 @@ fn a_time_means_what_it_meant_when_it_was_proposed(site: Site) {
 fn a_dispute_that_went_and_came_back_is_not_as_it_was_shown(site: Site) {
     import(&site, &["1,ReviewDisputeResponse,,5,840,A".into()]);
     site.configure("[access]\napprove = { actions = ['resolve'] }");
-    let id = proposed_by_another(&site, "dispute act 1 AcceptLiability");
+    let id = proposed_by_another(&site, "dispute act 1 AcceptLiability --reason small");
     site.ok("dispute act 1 FilePreArb");
     site.ok("dispute undo 1");
     assert_has(site.fails(1, format!("approval approve {id}")), &["dispute 1 has moved on"]);
     assert_eq!(site.json("dispute show 1")["assignment"], "ReviewDisputeResponse");
+}
+
+#[test]
+fn a_plan_gives_its_times_in_the_configured_zone() {
+    let site = Site::sqlite();
+    site.configure(&format!("timezone = 'Asia/Tokyo'\n{BROKEN}[access]\napprove = {{ actions = ['retry', 'undo'] }}"));
+    fail(&site, 1);
+    import(&site, &["1,ReviewDisputeResponse,,5,840,A".into()]);
+    site.ok("dispute act 1 FilePreArb");
+    let plan = |command: &str| site.ok(format!("approval show {}", site.json(command)["approval"]));
+    assert_has(plan("record retry 1 --at 2099-06-01T20:00:00Z"), &["Not before 2 Jun 05:00"]);
+    assert_has(plan("dispute undo 1"), &["JST"]);
+}
+
+#[test]
+fn each_thing_has_the_one_name_that_the_manual_shows() {
+    let site = Site::sqlite();
+    let listener = |disposal| {
+        format!("{BROKEN}[listeners.in]\nkind = 'file'\nfolder = 'in'\nqueue = 'work'\non_success = '{disposal}'")
+    };
+    site.configure(&listener("move"));
+    site.ok("requeues");
+    assert_has(site.fails(2, "requeue list"), &["unrecognized subcommand 'list'"]);
+    site.configure(&listener("archive"));
+    assert_has(site.fails(2, "requeues"), &["on_success", "move"]);
 }
 
 /// A worker reads the records behind its own ahead of their turn.

@@ -48,7 +48,9 @@ fn one_list_has_all_that_waits_for_a_person_nearest_deadline_first(site: Site) {
     }
 
     assert_has(site.fails(1, "work act AcceptLiability 102 103"), &["not possible"]);
-    for act in ["AcceptLiability 102 issuer/1", "ClearFlag 103", "approve LN-1", "dismiss 1 --reason fine"] {
+    for act in
+        ["AcceptLiability 102 issuer/1 --reason small", "ClearFlag 103", "approve LN-1", "dismiss 1 --reason fine"]
+    {
         site.ok(format!("work act {act}"));
     }
     assert!(site.list("work list").is_empty());
@@ -73,7 +75,7 @@ fn a_wrong_move_is_undone_and_the_outcomes_queue_is_told(site: Site) {
         |number| lines(&[site.json(format!("dispute show {number}"))], "assignment respond_by assigned_at flagged");
     let before = standing(5);
     assert_has(site.fails(1, "dispute undo 5"), &["no move of a person's"]);
-    site.ok("dispute act 5 AcceptLiability");
+    site.ok("dispute act 5 AcceptLiability --reason small");
     site.ok("dispute undo 5 --reason slip");
     assert_eq!(standing(5), before);
     assert_has(site.fails(1, "dispute undo 5"), &["left to undo"]);
@@ -86,7 +88,7 @@ fn a_wrong_move_is_undone_and_the_outcomes_queue_is_told(site: Site) {
     );
     assert_eq!(
         lines(&told, "action to reason"),
-        ["AcceptLiability Resolved-Lost null", "Undo ReviewDisputeResponse slip"]
+        ["AcceptLiability Resolved-Lost small", "Undo ReviewDisputeResponse slip"]
     );
 
     site.ok("dispute act 6 FilePreArb");

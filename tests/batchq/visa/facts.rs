@@ -61,7 +61,7 @@ fn a_failures_nearest_deadline_follows_its_dispute(site: Site) {
     assert_eq!(nearest(), [None, Some("2091-01-05".into())]);
 
     bank.import("21,issuer,13.2,AwaitDisputeResponse,2091-02-02");
-    bank.ok("dispute act 20 AcceptLiability");
+    bank.ok("dispute act 20 AcceptLiability --reason small");
     assert_eq!(nearest(), [Some("2091-02-02".into()), Some("2091-06-01".into())]);
 }
 
