@@ -96,7 +96,7 @@ fn a_plan_gives_its_times_in_the_configured_zone() {
     fail(&site, 1);
     import(&site, &["1,ReviewDisputeResponse,,5,840,A".into()]);
     site.ok("dispute act 1 FilePreArb");
-    let plan = |command: &str| site.ok(format!("approval show {}", site.json(command)["approval"]));
+    let plan = |command: &str| site.ok(format!("approval show {}", text(&site.json(command)["approval"])));
     assert_has(plan("record retry 1 --at 2099-06-01T20:00:00Z"), &["Not before 2 Jun 05:00"]);
     assert_has(plan("dispute undo 1"), &["JST"]);
 }
@@ -111,7 +111,7 @@ fn each_thing_has_the_one_name_that_the_manual_shows() {
     site.ok("requeues");
     assert_has(site.fails(2, "requeue list"), &["unrecognized subcommand 'list'"]);
     site.configure(&listener("archive"));
-    assert_has(site.fails(2, "requeues"), &["on_success", "move"]);
+    assert_has(site.fails(2, "requeues"), &["unknown variant `archive`", "`move`"]);
 }
 
 /// A worker reads the records behind its own ahead of their turn.
