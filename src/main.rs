@@ -19,11 +19,13 @@ mod jobs;
 mod listeners;
 mod model;
 mod outside;
+mod rows;
 mod rules;
 mod service;
 mod simulator;
 mod store;
 mod visa;
+mod widgets;
 
 fn main() -> std::process::ExitCode {
     allocator::tune();

@@ -15,9 +15,11 @@ use crate::{
     cases,
     cli::{self, Options},
     config::Source,
+    engine::failures,
     flows, ingest, jobs, listeners,
-    model::{FileFormat, Reply, Request, counted, printable},
-    service::{Service, actions::Import, json_line},
+    model::{FileFormat, counted, printable},
+    rows::export::json_line,
+    service::{Service, actions::Import},
     simulator::{self, Simulator},
     store::Upgrade,
 };
@@ -112,7 +114,7 @@ async fn import(service: &Service, name: &str) -> Result<()> {
 async fn import_late_disputes(service: Arc<Service>) -> Result<()> {
     loop {
         tokio::time::sleep(Duration::from_millis(300)).await;
-        let Reply::Failures(groups) = service.answer(Request::Failures).await? else { continue };
+        let groups = failures::groups(&mut service.db.read().await?).await?;
         if groups.iter().any(|group| group.cause.as_str() == "dispute-not-found" && group.count >= CURABLE) {
             return import(&service, "late-disputes.csv").await;
         }
@@ -120,11 +122,8 @@ async fn import_late_disputes(service: Arc<Service>) -> Result<()> {
 }
 
 async fn summarise(service: &Service, as_json: bool) -> Result<()> {
-    let (Reply::Queues(queues), Reply::Failures(failures)) =
-        (service.answer(Request::Queues).await?, service.answer(Request::Failures).await?)
-    else {
-        return Ok(());
-    };
+    let queues = service.queues(&mut service.db.read().await?).await?;
+    let failures = failures::groups(&mut service.db.read().await?).await?;
     if as_json {
         return cli::say([json_line(&json!({ "queues": queues, "failures": failures }))?]);
     }

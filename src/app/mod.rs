@@ -1,5 +1,6 @@
 //! The wiring: the only place where the parts are joined.
 
+mod answer;
 mod demo;
 mod logging;
 mod monitor;

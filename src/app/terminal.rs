@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 
-use super::{logging, running::Running, stop_on_signal};
+use super::{answer::answer, logging, running::Running, stop_on_signal};
 use crate::{
     config::{ConfigError, Source},
     console::{self, Call, Link},
@@ -53,7 +53,7 @@ pub async fn show(running: &Running, ascii: bool) -> Result<()> {
         while let Some(Call { request, reply }) = inbox.recv().await {
             let service = answering.borrow().clone();
             // The console may have moved on, and then wants no answer.
-            tokio::spawn(async move { reply.send(service.answer(request).await).ok() });
+            tokio::spawn(async move { reply.send(answer(&service, request).await).ok() });
         }
     });
     let (current, in_flight) = (running.service.subscribe(), running.node.as_ref().map(Node::in_flight));

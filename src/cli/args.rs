@@ -7,6 +7,7 @@ use clap::{Parser, Subcommand};
 use super::{
     desk_args::DeskCommand,
     output::{List, PagedList},
+    views::ViewCommand,
 };
 use crate::{config::Source, model::*, service::actions::Addition, simulator};
 
@@ -130,14 +131,8 @@ pub enum Operation {
     /// List, retry, hold and dismiss records
     #[command(subcommand)]
     Record(RecordCommand),
-    /// List the failed records, grouped by cause
-    Failures {
-        /// List this cause's distinct errors instead
-        #[arg(long)]
-        cause: Option<Cause>,
-        #[command(flatten)]
-        list: List,
-    },
+    #[command(flatten)]
+    View(ViewCommand),
     #[command(flatten)]
     Desk(DeskCommand),
     /// Import, list and move disputes
@@ -155,10 +150,6 @@ pub enum Operation {
     /// List, stop and reactivate listeners
     #[command(subcommand)]
     Listener(ListenerCommand),
-    /// List the nodes and their heartbeats
-    Nodes(List),
-    /// List the requeues, and what has become of their records
-    Requeues(List),
     /// Check that the books balance
     Verify {
         /// Mend what can be derived
@@ -369,10 +360,12 @@ pub struct Chosen {
 
 #[derive(Subcommand)]
 pub enum RecordCommand {
-    /// List records, oldest first
+    /// List records, oldest first; --since and --until go by when each was queued
     List {
         #[command(flatten)]
         filter: RecordFilter,
+        #[command(flatten)]
+        period: Period,
         #[command(flatten)]
         list: PagedList,
     },

@@ -2,31 +2,28 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result};
-use serde_json::json;
+use anyhow::Result;
 
 use super::{
     desk_args::{AlertCommand, Alerts, ApprovalCommand, DeskCommand, RequeueCommand, WorkCommand, WorkIds},
-    output::{List, report},
     session::Cli,
-    table::columns,
 };
 use crate::{
-    model::{Intent, Listing, Story, Topic},
-    service::MOST_HITS,
+    model::{Intent, Topic},
+    rows::{ALERTS, Approvals, WorkList},
 };
 
 impl Cli<'_> {
     pub async fn desk(&self, command: DeskCommand) -> Result<()> {
         match command {
-            DeskCommand::Alert(AlertCommand::List(list)) => self.list(Listing::Attention, list).await,
+            DeskCommand::Alert(AlertCommand::List(list)) => self.list(ALERTS.into(), list).await,
             DeskCommand::Alert(AlertCommand::Ack(Alerts { ids, note })) => {
                 self.act_because(Intent::Acknowledge(ids), note.as_deref().or(self.reason())).await
             }
             DeskCommand::Alert(AlertCommand::Snooze { alerts: Alerts { ids, note }, time }) => {
                 self.act_because(Intent::Snooze(ids, time), note.as_deref().or(self.reason())).await
             }
-            DeskCommand::Work(WorkCommand::List(list)) => self.list(Listing::Work, list).await,
+            DeskCommand::Work(WorkCommand::List(list)) => self.list(WorkList.into(), list).await,
             DeskCommand::Work(WorkCommand::Take(ids)) => self.act(Intent::Take(self.waiting(ids).await?)).await,
             DeskCommand::Work(WorkCommand::Release(ids)) => self.act(Intent::GiveBack(self.waiting(ids).await?)).await,
             DeskCommand::Work(WorkCommand::Act { action, ids }) => {
@@ -35,27 +32,12 @@ impl Cli<'_> {
             DeskCommand::Note { id, text } => {
                 self.act_because(Intent::Note(vec![self.service.topic(&id, false).await?]), Some(&text)).await
             }
-            DeskCommand::Approval(ApprovalCommand::List(list)) => self.list(Listing::Approvals, list).await,
-            DeskCommand::Approval(ApprovalCommand::Show { id }) => {
-                let (approval, plan) = self.service.approval(id).await?;
-                let mut shown = serde_json::to_value(approval)?;
-                shown["plan"] = plan.into();
-                self.out.object(&shown)
-            }
+            DeskCommand::Approval(ApprovalCommand::List(list)) => self.list(Approvals.into(), list).await,
+            DeskCommand::Approval(ApprovalCommand::Show { id }) => self.show(Topic::Approval(id).into()).await,
             DeskCommand::Approval(ApprovalCommand::Approve { id }) => self.act(Intent::Approve(id)).await,
             DeskCommand::Approval(ApprovalCommand::Reject { id }) => self.act(Intent::Reject(id)).await,
-            DeskCommand::Requeue(RequeueCommand::List(list)) => self.list(Listing::Receipts, list).await,
             DeskCommand::Requeue(RequeueCommand::Cancel { id }) => self.act(Intent::CancelRequeue(id)).await,
             DeskCommand::Requeue(RequeueCommand::RunNow { id }) => self.act(Intent::HurryRequeue(id)).await,
-            DeskCommand::Find { text } => self.find(&text.join(" ")).await,
-            DeskCommand::Report { period, csv } if csv && !self.out.json => {
-                self.list(Listing::Report(period), List { limit: None, csv }).await
-            }
-            DeskCommand::Report { period, .. } => self.out.object(&self.service.report(&period).await?),
-            DeskCommand::Graphs { last, queue } => self.out.object(&self.service.graphs(last, queue).await?),
-            DeskCommand::Audit { filter, records, list } => {
-                self.paged(records.map_or(Listing::Audit(filter), Listing::Touched), list).await
-            }
         }
     }
 
@@ -65,32 +47,5 @@ impl Cli<'_> {
             topics.insert(self.service.topic(&id, true).await?);
         }
         Ok(topics.into_iter().collect())
-    }
-
-    /// An id gives one object, with its story. Any other text gives a line for each thing that is found.
-    async fn find(&self, text: &str) -> Result<()> {
-        let story = self.service.story(text).await?;
-        let (hits, columns) = (self.service.search(text, &story).await?, columns(&Listing::Search(text.into())));
-        let (first, others) =
-            hits.split_first().with_context(|| format!("no dispute, SID, record, case, key or file is {text}"))?;
-        if hits.len() == MOST_HITS {
-            report(&format!("These are the first {MOST_HITS}; add a word to narrow them."));
-        }
-        if story == Story::default() {
-            return if self.out.json {
-                hits.iter().try_for_each(|hit| self.out.object(hit))
-            } else {
-                self.out.either(&(), self.out.table(columns, &hits)?)
-            };
-        }
-        let sheets = story.case.iter().map(|case| self.out.sheet(case));
-        let sheets = sheets.chain(story.disputes.iter().map(|dispute| self.out.sheet(dispute)));
-        let sheets = sheets.chain(story.records.iter().map(|record| self.out.sheet(record)));
-        let sheets: Vec<_> =
-            sheets.chain((!others.is_empty()).then(|| self.out.table(columns, others))).collect::<Result<_>>()?;
-        let mut whole = serde_json::to_value(&story)?;
-        (whole["kind"], whole["id"], whole["others"]) =
-            (first.topic.kind().into(), first.topic.id().into(), json!(others));
-        self.out.either(&whole, sheets.join(&"-".repeat(40)))
     }
 }

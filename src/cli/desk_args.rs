@@ -1,9 +1,9 @@
-//! The commands of an operator's shift: alerts, work, approvals, search and reports.
+//! The commands of an operator's shift: alerts, work, notes, approvals and requeues.
 
 use clap::Subcommand;
 
-use super::output::{List, PagedList};
-use crate::model::{AlertId, ApprovalId, AuditFilter, AuditId, Period, QueueName, Reach, RequeueId};
+use super::output::List;
+use crate::model::{AlertId, ApprovalId, RequeueId};
 
 #[derive(Subcommand)]
 pub enum DeskCommand {
@@ -25,37 +25,6 @@ pub enum DeskCommand {
     /// Cancel a requeue, or bring a scheduled one forward
     #[command(subcommand)]
     Requeue(RequeueCommand),
-    /// Find by any number, amount, merchant, key or file name; an id gives its whole story
-    Find {
-        #[arg(required = true, allow_negative_numbers = true)]
-        text: Vec<String>,
-    },
-    /// Report on a period, by default the last 24 hours
-    Report {
-        #[command(flatten)]
-        period: Period,
-        /// Print CSV that is safe to open in a spreadsheet
-        #[arg(long)]
-        csv: bool,
-    },
-    /// List the points of the console's graphs: throughput, backlog and failures
-    Graphs {
-        #[arg(long, default_value = "hour")]
-        last: Reach,
-        /// Only this queue's
-        #[arg(long)]
-        queue: Option<QueueName>,
-    },
-    /// List who did what, when and why, newest first
-    Audit {
-        #[command(flatten)]
-        filter: AuditFilter,
-        /// List the records behind this entry instead
-        #[arg(long, value_name = "ENTRY", conflicts_with_all = ["search", "user", "since", "until"])]
-        records: Option<AuditId>,
-        #[command(flatten)]
-        list: PagedList,
-    },
 }
 
 #[derive(Subcommand)]
@@ -121,8 +90,6 @@ pub enum ApprovalCommand {
 
 #[derive(Subcommand)]
 pub enum RequeueCommand {
-    /// List the requeues, as `requeues` does
-    List(List),
     /// Put the records that it has not yet tried back where it found them
     Cancel { id: RequeueId },
     /// Start a scheduled requeue now

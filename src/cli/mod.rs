@@ -9,7 +9,7 @@ mod help;
 mod output;
 mod run;
 mod session;
-mod table;
+mod views;
 
 pub use args::{Args, Command, DisputeCommand, Operation, Options};
 pub use help::{command, parse};

@@ -8,11 +8,12 @@ use std::{
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use serde_json::Value;
 
-use super::table::{Table, columns, sheet};
 use crate::{
-    model::{Direction, Listing, Zone, mask_cards, printable},
-    service::{Service, Sink, json_line},
+    model::{Zone, mask_cards, printable},
+    rows::export::json_line,
+    widgets::grid::{PlainTable, column},
 };
 
 /// A closed pipe is an error here, where `println!` would panic.
@@ -65,30 +66,28 @@ impl Output {
         }
     }
 
+    /// For an answer that is no kind of row: a line for each field that is set.
     pub fn object(self, value: &impl Serialize) -> Result<()> {
-        self.either(value, self.sheet(value)?)
+        let object = serde_json::to_value(value)?;
+        let fields = object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        let width = fields.clone().map(|(name, _)| name.len()).max().unwrap_or_default();
+        self.either(value, fields.map(|(name, value)| format!("{:width$}  {}", name.replace('_', " "), text(value))))
     }
 
-    pub fn sheet(self, value: &impl Serialize) -> Result<Vec<String>> {
-        Ok(sheet(&serde_json::to_value(value)?, self.zone))
+    /// For a list that is no kind of row: these fields of each.
+    pub fn table(self, fields: &[&'static str], rows: &[impl Serialize]) -> Result<Vec<String>> {
+        let cells = |row: Value| fields.iter().map(|field| column(field).text(text(&row[field]))).collect();
+        let rows: Result<Vec<_>, _> = rows.iter().map(|row| serde_json::to_value(row).map(cells)).collect();
+        Ok(PlainTable::default().lines(&rows?))
     }
+}
 
-    pub fn table(self, columns: &[&str], rows: &[impl Serialize]) -> Result<Vec<String>> {
-        let rows: Vec<_> = rows.iter().map(serde_json::to_value).collect::<Result<_, _>>()?;
-        Ok(Table::new(columns, self.zone).lines(&rows))
-    }
-
-    pub async fn list(self, service: &Service, listing: Listing, list: List, order: Option<Direction>) -> Result<()> {
-        let mut table = Table::new(columns(&listing), self.zone);
-        let sink: Sink = match self.json {
-            true => Box::new(|rows| say(rows.iter().map(json_line).collect::<Result<Vec<_>>>()?)),
-            false if list.csv => service.csv_sink(&listing, io::stdout()),
-            false => Box::new(|rows| say(table.lines(&rows))),
-        };
-        if service.list(&listing, order, list.limit, sink).await? == 0 && !self.json {
-            report(&format!("No {listing}{} to show.", if listing == Listing::Attention { " items" } else { "" }));
-        }
-        Ok(())
+fn text(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::Bool(set) => if *set { "yes" } else { "no" }.into(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
     }
 }
 

@@ -13,10 +13,10 @@ use super::{
 use crate::{
     config::Source,
     model::*,
+    rows::{FLOWS, LISTENERS, QUEUES, RunsOf, SCHEDULES, STEPS, export::json_line},
     service::{
         BUILT_IN_TABLES, Service,
         actions::{Add, Erase, Import, Payloads, RunOne},
-        json_line,
     },
 };
 
@@ -72,15 +72,13 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
             };
             cli.act_or_try(Intent::CreateJob { job: name, form, start }, dry_run).await
         }
-        Operation::Listener(ListenerCommand::List(list)) => cli.list(Listing::Listeners, list).await,
+        Operation::Listener(ListenerCommand::List(list)) => cli.list(LISTENERS.into(), list).await,
         Operation::Listener(ListenerCommand::Stop { name }) => cli.act(Intent::Stop(Switch::Listener(name))).await,
         Operation::Listener(ListenerCommand::Reactivate { name }) => {
             cli.act(Intent::Reactivate(Switch::Listener(name))).await
         }
-        Operation::Failures { cause, list } => cli.list(cause.map_or(Listing::Failures, Listing::Errors), list).await,
+        Operation::View(command) => cli.view(command).await,
         Operation::Desk(command) => cli.desk(command).await,
-        Operation::Nodes(list) => cli.list(Listing::Nodes, list).await,
-        Operation::Requeues(list) => cli.list(Listing::Receipts, list).await,
         Operation::Verify { repair } => cli.verify(repair).await,
         Operation::Erase { value, dry_run: false } => cli.act(Intent::Erase(value)).await,
         Operation::Erase { value, dry_run: true } => {
@@ -210,8 +208,8 @@ impl Cli<'_> {
 
     async fn schedule(&self, command: ScheduleCommand) -> Result<()> {
         match command {
-            ScheduleCommand::List(list) => self.list(Listing::Schedules, list).await,
-            ScheduleCommand::Show { name } => self.out.object(&self.service.schedule(&name).await?),
+            ScheduleCommand::List(list) => self.list(SCHEDULES.into(), list).await,
+            ScheduleCommand::Show { name } => self.show(RunsOf(name).into()).await,
             ScheduleCommand::Run { name, day } => self.act(Intent::RunSchedule(name, day)).await,
             ScheduleCommand::Stop(which) => self.act(which.intent(AllOf::Schedules, true)).await,
             ScheduleCommand::Reactivate { which, dry_run: false } => {
@@ -231,7 +229,7 @@ impl Cli<'_> {
 
     async fn queue(&self, command: QueueCommand) -> Result<()> {
         match command {
-            QueueCommand::List(list) => self.list(Listing::Queues, list).await,
+            QueueCommand::List(list) => self.list(QUEUES.into(), list).await,
             QueueCommand::Stop(which) => self.act(which.intent(AllOf::Queues, true)).await,
             QueueCommand::Reactivate(which) => self.act(which.intent(AllOf::Queues, false)).await,
             QueueCommand::Try { name, payload, key } => {
@@ -260,7 +258,7 @@ impl Cli<'_> {
 
     async fn flow(&self, command: FlowCommand) -> Result<()> {
         match command {
-            FlowCommand::List(list) => self.list(Listing::Flows, list).await,
+            FlowCommand::List(list) => self.list(FLOWS.into(), list).await,
             FlowCommand::Run { name, set, one, dry_run: true } => {
                 let trial = self.service.try_flow(&name, &set, one.as_deref()).await?;
                 self.out.either(&trial, trial.lines().into_iter().chain(["Nothing was changed.".into()]))
@@ -274,9 +272,9 @@ impl Cli<'_> {
 
     async fn case(&self, command: CaseCommand) -> Result<()> {
         let intent = match command {
-            CaseCommand::List { filter, list } => return self.paged(Listing::Cases(filter), list).await,
-            CaseCommand::Show { id } => return self.out.object(&self.service.case(id).await?),
-            CaseCommand::Steps(list) => return self.list(Listing::Steps, list).await,
+            CaseCommand::List { filter, list } => return self.paged(filter.into(), list).await,
+            CaseCommand::Show { id } => return self.show(Topic::Case(id).into()).await,
+            CaseCommand::Steps(list) => return self.list(STEPS.into(), list).await,
             CaseCommand::Open { name, data } => Intent::OpenCase { name, data },
             CaseCommand::Act { id, action, data } => Intent::TakeAction { case: id, action, data },
             CaseCommand::RunNow { id } => Intent::Case(id, CaseAction::RunNow),
@@ -302,8 +300,11 @@ impl Cli<'_> {
             if ids.is_empty() { RecordChoice::Filters(vec![filter]) } else { RecordChoice::Ids(ids) }
         };
         match command {
-            RecordCommand::List { filter, list } => self.paged(Listing::Records(filter), list).await,
-            RecordCommand::Show { id } => self.out.object(&self.service.record(id).await?),
+            RecordCommand::List { filter, period, list } => {
+                let [since, until] = period.bounds(self.service.db.now(), self.out.zone)?;
+                self.paged(RecordFilter { since, until, ..filter }.into(), list).await
+            }
+            RecordCommand::Show { id } => self.show(Topic::Record(id).into()).await,
             RecordCommand::Retry { chosen, release, dry_run } => {
                 self.act_or_try(Intent::Retry(choice(chosen), release), dry_run).await
             }
@@ -318,8 +319,8 @@ impl Cli<'_> {
     async fn dispute(&self, command: DisputeCommand) -> Result<()> {
         let key = |which: WhichDispute| self.service.dispute_key(which.number, which.role);
         match command {
-            DisputeCommand::List { filter, list } => self.paged(Listing::Disputes(filter), list).await,
-            DisputeCommand::Show(which) => self.out.object(&self.service.dispute(key(which).await?).await?),
+            DisputeCommand::List { filter, list } => self.paged(filter.into(), list).await,
+            DisputeCommand::Show(which) => self.show(Topic::Dispute(key(which).await?).into()).await,
             DisputeCommand::Undo(which) => self.act(Intent::Undo(key(which).await?)).await,
             DisputeCommand::Act { dispute, action } => {
                 self.act(Intent::Act { dispute: key(dispute).await?, action }).await

@@ -1,14 +1,14 @@
-//! What every command does in the same way: listing, confirming and acting.
+//! What every command does in the same way: confirming and acting.
 
 use anyhow::{Result, ensure};
 
 use super::{
     args::Options,
     confirm::confirm,
-    output::{List, Output, PagedList, progress},
+    output::{Output, progress},
 };
 use crate::{
-    model::{Intent, Listing, printable},
+    model::{Intent, printable},
     service::Service,
 };
 
@@ -21,15 +21,6 @@ pub struct Cli<'a> {
 impl Cli<'_> {
     pub fn reason(&self) -> Option<&str> {
         self.options.reason.as_deref()
-    }
-
-    pub async fn list(&self, listing: Listing, list: List) -> Result<()> {
-        self.out.list(self.service, listing, list, None).await
-    }
-
-    pub async fn paged(&self, listing: Listing, PagedList { list, reverse }: PagedList) -> Result<()> {
-        let direction = reverse.then(|| listing.order().opposite());
-        self.out.list(self.service, listing, list, direction).await
     }
 
     pub async fn act(&self, intent: Intent) -> Result<()> {

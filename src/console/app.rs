@@ -7,13 +7,13 @@ use tui_input::Input;
 use super::{
     dialogs::{Dialog, Watch},
     feed::{Answer, Feed, Outbox, Ticket},
-    panes::item::{Id, Item},
+    request::{Reply, Request},
     screen::{Pane, Screen},
-    theme::Tone,
-    views::{Place, View},
-    widgets::clock::Clock,
+    views::View,
 };
-use crate::model::{Done, Health, Intent, Listing, Reply, Request, Session, Severity, Time};
+use crate::model::{CaseFilter, CaseKind, Done, Health, Intent, Session, Severity, Time, Topic};
+use crate::rows::{ALERTS, Item, Listing, NODES, RowId, RowLink, WorkList};
+use crate::widgets::{clock::Clock, theme::Tone};
 
 /// How long a notice stays if no key is pressed.
 const NOTICE: Duration = Duration::from_secs(30);
@@ -120,7 +120,11 @@ impl App {
     }
 
     pub fn clock(&self) -> Clock {
-        Clock { now: self.frozen.unwrap_or(self.heard.0 + self.since_heard()), zone: self.session.zone }
+        Clock {
+            now: self.frozen.unwrap_or(self.heard.0 + self.since_heard()),
+            zone: self.session.zone,
+            is_printed: false,
+        }
     }
 
     pub fn screen(&self) -> &Screen {
@@ -129,6 +133,12 @@ impl App {
 
     pub fn screen_mut(&mut self) -> &mut Screen {
         self.trail.last_mut().unwrap_or(&mut self.views[self.view.position()])
+    }
+
+    /// The first view, apart from a dashboard, that has this list, and which of its lists that is.
+    pub fn view_with(&self, listing: &Listing) -> Option<(View, usize)> {
+        let mut views = View::all().zip(&self.views).filter(|(_, screen)| screen.dashboard.is_none());
+        views.find_map(|(view, screen)| Some((view, screen.lists.iter().position(|list| list.base == *listing)?)))
     }
 
     /// How old the data on the screen is, and why, once answers are late or refused.
@@ -164,7 +174,7 @@ impl App {
     pub fn requests(&mut self) -> Vec<(Ticket, Request)> {
         let outbox = &mut self.outbox;
         self.health_feed.want(Request::Health, outbox);
-        self.work_feed.want(Request::Count(Listing::Work), outbox);
+        self.work_feed.want(Request::Count(WorkList.into()), outbox);
         let screen = self.trail.last_mut().unwrap_or(&mut self.views[self.view.position()]);
         screen.follow_selection();
         for list in &mut screen.lists {
@@ -175,8 +185,8 @@ impl App {
                 list.count_feed.want(Request::Count(list.listing()), outbox);
             }
         }
-        if let Some(request) = screen.detail.request() {
-            screen.detail.feed.want(request, outbox);
+        if let Some(listing) = screen.detail.listing() {
+            screen.detail.feed.want(Request::rows(listing), outbox);
         }
         if let Some(dialog) = self.dialogs.last_mut() {
             dialog.ask(outbox);
@@ -226,8 +236,8 @@ impl App {
         } else {
             for screen in self.views.iter_mut().chain(&mut self.trail) {
                 if let Some(list) = screen.lists.iter_mut().find(|list| list.feed.awaits(ticket)) {
-                    if let Some(reply) = list.feed.accept(answer, uptime) {
-                        list.fill(Item::all_in(reply), clock);
+                    if let Some(Reply::Rows(rows)) = list.feed.accept(answer, uptime) {
+                        list.fill(rows, clock);
                     }
                     return self.pass_through();
                 } else if let Some(list) = screen.lists.iter_mut().find(|list| list.count_feed.awaits(ticket)) {
@@ -238,7 +248,10 @@ impl App {
                     };
                     return;
                 } else if screen.detail.feed.awaits(ticket) {
-                    return screen.detail.feed.accept(answer, uptime).map_or((), |reply| screen.detail.fill(reply));
+                    if let Some(Reply::Rows(mut rows)) = screen.detail.feed.accept(answer, uptime) {
+                        screen.detail.page = rows.pop();
+                    }
+                    return;
                 }
             }
         }
@@ -253,9 +266,9 @@ impl App {
         }
         if screen.lists.len() > 1 {
             screen.focus_on(Pane::List(1));
-        } else if let Some((_, place)) = screen.selection().first().and_then(Place::inside) {
+        } else if let Some((_, link)) = screen.selection().first().and_then(|item| item.link()) {
             self.trail.pop();
-            self.open(place);
+            self.open(link);
         }
     }
 
@@ -269,10 +282,10 @@ impl App {
         self.bell |= self.health.as_ref().is_some_and(|before| !alarms(&health).is_subset(&alarms(before)));
         let clock = self.clock();
         for list in self.views.iter_mut().flat_map(|screen| &mut screen.lists) {
-            match list.base {
-                Listing::Attention => list.fill(health.attention.iter().cloned().map(Item::Attention).collect(), clock),
-                Listing::Nodes => list.fill(health.nodes.iter().cloned().map(Item::Node).collect(), clock),
-                _ => {}
+            if list.base.is(&ALERTS) {
+                list.fill(health.attention.iter().cloned().map(Item::Attention).collect(), clock);
+            } else if list.base.is(&NODES) {
+                list.fill(health.nodes.iter().cloned().map(Item::Node).collect(), clock);
             }
         }
         self.health = Some(health);
@@ -300,7 +313,8 @@ impl App {
             list.clear_marks();
         }
         if let Some(case) = done.case.filter(|_| created) {
-            self.open(Place::Row(View::JOBS, 0, Some(Id::Case(case))));
+            let jobs = CaseFilter { kind: Some(CaseKind::Job), ..CaseFilter::default() };
+            self.open(RowLink::Row(jobs.into(), Some(RowId::Topic(Topic::Case(case)))));
         }
         self.frozen = None;
         self.each_feed(Feed::expire);

@@ -2,15 +2,17 @@
 
 use super::{
     panes::{Step, list::List},
+    request::Request,
     screen::Pane,
-    views::{Place, View},
+    views::View,
 };
-use crate::model::{Case, Intent, Listing, Request};
+use crate::model::{Case, Intent};
+use crate::rows::{Listing, RowLink};
 
 #[derive(Clone)]
 pub enum Command {
     Show(View),
-    Open(Place),
+    Open(RowLink),
     Close,
     Focus(Pane),
     NextPane {
@@ -25,7 +27,7 @@ pub enum Command {
     Copy(String),
     Export(Request),
     /// Has the page show this instead.
-    Ask(Request),
+    Ask(Listing),
     Freeze,
     Tell(String),
     Both(Box<[Command; 2]>),

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::model::{Attention, Refusal, Reply, Request};
+use super::request::{Reply, Request};
+use crate::model::{Attention, Refusal};
 
 pub type Answer = Result<Reply, Refusal>;
 

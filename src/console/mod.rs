@@ -11,15 +11,13 @@ mod feed;
 mod keys;
 mod offers;
 mod panes;
-mod scopes;
+mod request;
 mod screen;
 mod terminal;
 #[cfg(test)]
 mod tests;
-mod theme;
 mod update;
 mod views;
-mod widgets;
 
 use std::{future::pending, panic::AssertUnwindSafe, time::Duration};
 
@@ -32,8 +30,9 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use self::app::App;
+pub use self::request::{Reply, Request};
 use self::terminal::{Frame, Look, Terminal};
-use crate::model::{Refusal, Reply, Request, Session, counted};
+use crate::model::{Refusal, Session, counted};
 
 pub struct Call {
     pub request: Request,

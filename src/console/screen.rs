@@ -1,8 +1,10 @@
 //! A screen: some lists, a detail pane that follows one of them, and which of those has the keys.
 
+use std::mem::discriminant;
+
 use super::feed::Feed;
-use super::panes::{Step, detail::Detail, item::Item, list::List};
-use crate::model::Request;
+use super::panes::{Step, detail::Detail, list::List};
+use crate::rows::{Item, Listing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pane {
@@ -27,8 +29,8 @@ impl Screen {
         Self { lists, detail: Detail::default(), focus: Pane::List(0), followed: 0, dashboard: None, zoomed: false }
     }
 
-    pub fn page(request: Request) -> Self {
-        Self { detail: Detail::of(request), focus: Pane::Detail, ..Self::of_lists(Vec::new()) }
+    pub fn page(listing: Listing) -> Self {
+        Self { detail: Detail::of(listing), focus: Pane::Detail, ..Self::of_lists(Vec::new()) }
     }
 
     /// The list in focus.
@@ -44,14 +46,13 @@ impl Screen {
 
     /// What a key might act on, the most likely first.
     pub fn selection(&self) -> Vec<Item> {
-        match self.list().map(List::selected) {
-            // These only point to a thing, which the detail pane has.
-            Some(Some(item @ (Item::Work(_) | Item::Hit(_) | Item::Touched(_)))) => {
-                [vec![item.clone()], self.detail.items()].concat()
-            }
-            Some(item) => item.cloned().into_iter().collect(),
-            None => self.detail.items(),
-        }
+        let Some(list) = self.list() else { return self.detail.items() };
+        let Some(row) = list.selected() else { return Vec::new() };
+        // A row may only stand for a thing of another kind, which the detail pane then has.
+        let is_its = |thing: &Item| {
+            row.topic().is_some() && thing.topic() == row.topic() && discriminant(thing) != discriminant(row)
+        };
+        std::iter::once(row.clone()).chain(self.detail.items().into_iter().filter(is_its)).collect()
     }
 
     pub fn panes(&self) -> Vec<Pane> {

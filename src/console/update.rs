@@ -10,17 +10,20 @@ use super::{
     feed::Feed,
     keys::{self, CTRL_C, CTRL_L},
     panes::{detail::Detail, list::List},
-    screen::Pane,
-    theme::Tone,
-    views::{Place, View},
-    widgets::form::edit,
+    request::Request,
+    screen::{Pane, Screen},
+    views::View,
 };
-use crate::model::{Intent, Request};
+use crate::model::{Intent, mask_cards};
+use crate::rows::{RowLink, SearchFor};
+use crate::widgets::{form::edit, theme::Tone};
 
 /// How many opened screens `Esc` can go back through.
 const TRAIL: usize = 32;
 /// After a refused change, these letters are still taken for keys. Any other that is no change starts a reason.
 const KEYS_AFTER_REFUSAL: &str = "jkgGwq";
+const NOTHING_FOUND: &str =
+    "Nothing is found. Try a case number, ARN, RRN, last four digits, amount, merchant, key or file name.";
 
 impl App {
     pub fn on_event(&mut self, event: Event) {
@@ -145,7 +148,10 @@ impl App {
                 let text = input.value().trim();
                 match View::named(text) {
                     Some(view) => self.show(view),
-                    None => self.open(Place::Search(text.into())),
+                    None => {
+                        let title = format!("Found by {}", mask_cards(text));
+                        self.open(RowLink::list(title, SearchFor(text.into()), NOTHING_FOUND));
+                    }
                 }
             }
             (Some(KeyCode::Esc | KeyCode::Enter), _) => {}
@@ -175,15 +181,18 @@ impl App {
         }
     }
 
-    pub fn open(&mut self, place: Place) {
-        if let Place::Row(view, list, row) = place {
-            self.show(view);
-            self.screen_mut().focus_on(Pane::List(list));
-            self.on_list(|list| row.map_or((), |row| list.go_to(row)));
-        } else {
-            self.trail.extend(place.screen());
-            self.trail.drain(..self.trail.len().saturating_sub(TRAIL));
+    pub fn open(&mut self, link: RowLink) {
+        match link {
+            RowLink::Row(listing, row) => {
+                let Some((view, list)) = self.view_with(&listing) else { return };
+                self.show(view);
+                self.screen_mut().focus_on(Pane::List(list));
+                self.on_list(|list| row.map_or((), |row| list.go_to(row)));
+            }
+            RowLink::Lists(lists) => self.trail.push(Screen::of_lists(lists.into_iter().map(List::linked).collect())),
+            RowLink::Page(listing) => self.trail.push(Screen::page(listing)),
         }
+        self.trail.drain(..self.trail.len().saturating_sub(TRAIL));
     }
 
     fn obey(&mut self, command: Command) {
@@ -192,7 +201,7 @@ impl App {
         }
         match command {
             Command::Show(view) => self.show(view),
-            Command::Open(place) => self.open(place),
+            Command::Open(link) => self.open(link),
             Command::Close => {
                 self.trail.pop();
                 self.refresh_screen();
@@ -212,7 +221,7 @@ impl App {
                 self.tell(Tone::Good, format!("Sent to your terminal's clipboard: {text}"));
                 self.copy = Some(crate::model::printable(&text).into_owned());
             }
-            Command::Ask(request) => self.screen_mut().detail = Detail::of(request),
+            Command::Ask(listing) => self.screen_mut().detail = Detail::of(listing),
             Command::Export(request) => {
                 self.start(request);
                 self.tell(Tone::Busy, "Exporting…");

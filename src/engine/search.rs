@@ -55,7 +55,8 @@ pub(super) async fn next_errors(
 /// From the tallies where they can tell, and else by walking.
 pub async fn count(tx: &mut Tx, filter: &RecordFilter) -> store::Result<i64> {
     let is_tallied = filter.case.is_none_or(|case| case.tracker().is_some());
-    if is_tallied && [&filter.key, &filter.search, &filter.error].iter().all(|text| text.is_none()) {
+    let has_period = filter.since.is_some() || filter.until.is_some();
+    if is_tallied && !has_period && [&filter.key, &filter.search, &filter.error].iter().all(|text| text.is_none()) {
         return Ok(tallies::all(tx).await?.iter().filter(|tally| fits(filter, tally)).map(|tally| tally.present).sum());
     }
     let (mut count, mut paging) = (0, Paging::first(STRIDE, Direction::Ascending));
@@ -166,6 +167,11 @@ fn statement(run: &Run, filter: &RecordFilter, paging: Paging<RecordId>) -> Sql 
     ] {
         if let Some(value) = value {
             select.push_with(&format!(" AND {column} || '' = ?"), value);
+        }
+    }
+    for (comparison, time) in [(">=", filter.since), ("<", filter.until)] {
+        if let Some(time) = time {
+            select.push_with(&format!(" AND r.created_at {comparison} ?"), time);
         }
     }
     if let Some(status) = filter.status {

@@ -225,12 +225,12 @@ impl Intake {
             if counts.last_at.is_some() { cron.after(first, config.timezone) } else { Some(first) }
         });
         let books::Counts { received, last_at, refused, last_refusal, .. } = counts.unwrap_or_default();
-        let (name, kind, folder, queue) =
+        let (name, kind, source, queue) =
             (self.name.clone(), settings.kind.to_string(), self.source.place(), settings.queue.clone());
         Ok(Listener {
             name,
             kind,
-            folder,
+            source,
             queue,
             status,
             stopped,

@@ -74,7 +74,7 @@ pub struct Listener {
     pub name: String,
     pub kind: String,
     /// Its folder, or wherever else it listens.
-    pub folder: String,
+    pub source: String,
     pub queue: Option<QueueName>,
     pub status: Activity,
     pub stopped: Option<Stop>,

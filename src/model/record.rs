@@ -119,6 +119,14 @@ pub struct RecordFilter {
     /// Only records with this text in their key, queue, case, cause, error or note
     #[arg(long)]
     pub search: Option<String>,
+    /// Only records that were queued at this time or later.
+    #[arg(skip)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<Time>,
+    /// Only records that were queued before this time.
+    #[arg(skip)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Time>,
 }
 
 /// The records that have failed for good with one cause.

@@ -96,7 +96,7 @@ impl Service {
     }
 
     /// While no node runs, an operator who looks keeps the items' lives, and leaves the notices to the next node.
-    pub(super) async fn watched_health(&self) -> Result<Health> {
+    pub async fn watched_health(&self) -> Result<Health> {
         let (health, memory) = self.health_and_lives().await?;
         if self.session.read_only.is_none() && !health.nodes.iter().any(|node| node.alive) {
             // The items are worth showing even if the database cannot be written.

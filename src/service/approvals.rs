@@ -147,7 +147,7 @@ pub(super) async fn waiting(tx: &mut Tx) -> store::Result<Vec<Approval>> {
 }
 
 /// Newest first.
-pub(super) async fn latest(tx: &mut Tx, most: usize) -> store::Result<Vec<Approval>> {
+pub async fn latest(tx: &mut Tx, most: usize) -> store::Result<Vec<Approval>> {
     tx.all(sql!(format!("SELECT {COLUMNS} FROM bq_approvals ORDER BY id DESC LIMIT $2"), tx.now(), most)).await
 }
 
@@ -156,7 +156,7 @@ pub(super) async fn redact(tx: &mut Tx, value: &SearchValue) -> store::Result<us
     tx.redact("bq_approvals", "true", &[("title", Author::Batchq), ("reason", Author::Person)], value).await
 }
 
-pub(super) fn count() -> Sql {
+pub fn count() -> Sql {
     sql!("SELECT count(*) FROM bq_approvals")
 }
 

@@ -15,7 +15,7 @@ use crate::{
 };
 
 impl Service {
-    pub(super) async fn cases(&self, filter: &CaseFilter, paging: Paging<CaseId>) -> Result<Vec<Case>> {
+    pub async fn cases(&self, filter: &CaseFilter, paging: Paging<CaseId>) -> Result<Vec<Case>> {
         let mut tx = self.db.read().await?;
         let mut cases: Vec<AnyCase> = tx.all(cases::page(filter, paging)).await?;
         let (order, mut views) = (Vec::from_iter(cases.iter().map(|case| case.id)), BTreeMap::new());

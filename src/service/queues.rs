@@ -34,7 +34,11 @@ impl Books {
 }
 
 impl Service {
-    pub(super) async fn listeners(&self, tx: &mut Tx) -> Result<Vec<Listener>> {
+    pub fn runs_queue(&self, name: &QueueName) -> bool {
+        self.work.queues.iter().any(|spec| spec.name == *name)
+    }
+
+    pub async fn listeners(&self, tx: &mut Tx) -> Result<Vec<Listener>> {
         let (stops, nodes, mut listeners) = (Stops::read(tx).await?, nodes::list(tx).await?, Vec::new());
         for intake in &self.intakes {
             listeners.push(intake.view(tx, &stops, &nodes).await?);
@@ -42,7 +46,7 @@ impl Service {
         Ok(listeners)
     }
 
-    pub(super) async fn queues(&self, tx: &mut Tx) -> Result<Vec<Queue>> {
+    pub async fn queues(&self, tx: &mut Tx) -> Result<Vec<Queue>> {
         let books = Books::read(tx).await?;
         self.queues_from(tx, &books).await
     }

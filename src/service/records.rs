@@ -28,7 +28,7 @@ struct Obstacles {
 }
 
 impl Service {
-    pub(super) async fn records(&self, filter: &RecordFilter, paging: Paging<RecordId>) -> Result<Vec<Record>> {
+    pub async fn records(&self, filter: &RecordFilter, paging: Paging<RecordId>) -> Result<Vec<Record>> {
         let mut tx = self.db.read().await?;
         let ids = search::ids(&mut tx, filter, paging).await?;
         let mut records = self.records_by_id(&mut tx, &ids).await?;
@@ -167,7 +167,7 @@ pub(super) fn waiting_counted(count: i64) -> String {
 }
 
 /// A Visa case number may pass for a card number; any other key may be one.
-pub(super) fn shown_key(ticket: &Ticket) -> Option<String> {
+pub fn shown_key(ticket: &Ticket) -> Option<String> {
     ticket.key.as_deref().map(|key| if ticket.kind == RecordKind::Visa { key.into() } else { mask_cards(key).into() })
 }
 

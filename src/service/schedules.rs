@@ -47,7 +47,7 @@ impl Service {
         Ok(slots.is_run.then(|| format!("{name} will run at once, {which}")))
     }
 
-    pub(super) async fn schedules(&self, tx: &mut Tx) -> Result<Vec<Schedule>> {
+    pub async fn schedules(&self, tx: &mut Tx) -> Result<Vec<Schedule>> {
         let (timings, stored, stops) = (self.timings(), schedules::stored(tx).await?, Stops::read(tx).await?);
         let mut last = runs::latest(tx, timings.keys().copied()).await?;
         let view = |(name, timing): (&ScheduleName, &Timing)| {

@@ -43,7 +43,7 @@ impl Service {
     }
 
     /// The most urgent.
-    pub(super) async fn work(&self, most: usize) -> Result<Vec<WorkItem>> {
+    pub async fn work(&self, most: usize) -> Result<Vec<WorkItem>> {
         let tx = &mut self.db.read().await?;
         let (cases, records) = (
             tx.all(places::assigned(most)).await?,
@@ -56,7 +56,7 @@ impl Service {
     }
 
     /// All that waits, in its order, without holding more than a page of it whole.
-    pub(super) async fn work_topics(&self, page: usize) -> Result<Vec<Topic>> {
+    pub async fn work_topics(&self, page: usize) -> Result<Vec<Topic>> {
         let tx = &mut self.db.read().await?;
         let mut topics = Vec::from_iter(visa::work::all(tx, &self.tables).await?.into_iter().map(Topic::Dispute));
         topics.extend(places::all_assigned(tx).await?.into_iter().map(Topic::Case));
@@ -72,7 +72,7 @@ impl Service {
     }
 
     /// Those of these that wait for a person.
-    pub(super) async fn work_on(&self, tx: &mut Tx, topics: &[Topic]) -> Result<Vec<WorkItem>> {
+    pub async fn work_on(&self, tx: &mut Tx, topics: &[Topic]) -> Result<Vec<WorkItem>> {
         let (mut keys, mut cases, mut records) = (Vec::new(), Vec::new(), Vec::new());
         for topic in topics {
             match *topic {

@@ -8,7 +8,8 @@ use std::path::Path;
 const LAYERS: &[&[&str]] = &[
     &["app"],
     &["cli", "console"],
-    &["service"],
+    &["rows"],
+    &["service", "widgets"],
     &["ingest"],
     &["visa", "jobs", "flows", "cases"],
     &["listeners"],
@@ -131,7 +132,13 @@ fn imports_run_down_the_layers() {
         |module: &Module| LAYERS.iter().position(|layer| layer.contains(&module[0].as_str())).expect(&module[0]);
     let (mut seen, mut wrong) = (0, Vec::new());
     for (from, to) in imports().iter().flat_map(|(from, all)| all.iter().map(move |to| (from, to))) {
-        let is_apart = from[0] == "simulator" || (from[0] == "console" && to[0] != "model");
+        let is_apart = match from[0].as_str() {
+            "simulator" => true,
+            // A query runs only on a `Service`, so the console can do no more with one than send it.
+            "console" => !["rows", "widgets", "model"].contains(&to[0].as_str()),
+            "widgets" => to[0] != "model",
+            _ => false,
+        };
         if from[0] != to[0] && (layer(from) >= layer(to) || is_apart) {
             wrong.push(format!("{} imports {}", from.join("/"), to.join("/")));
         }

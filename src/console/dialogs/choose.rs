@@ -3,8 +3,9 @@
 use crossterm::event::KeyCode;
 
 use super::{Outcome, Panel};
-use crate::console::widgets::text::{Line, pad, plain};
-use crate::console::{command::Command, panes::Step, theme};
+use crate::console::{command::Command, panes::Step};
+use crate::widgets::text::{Line, pad, plain};
+use crate::widgets::theme;
 
 pub struct Choose {
     title: String,

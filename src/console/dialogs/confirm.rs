@@ -8,11 +8,12 @@ use crossterm::event::{Event, KeyCode};
 use super::{Outcome, Panel, consent::Consent};
 use crate::console::feed::{Answer, Feed, Outbox, Ticket};
 use crate::console::panes::{Scroll, Step};
-use crate::console::theme::Tone;
-use crate::console::widgets::form::{Field, Form, pairs};
-use crate::console::widgets::text::{Line, muted, plain, strong, toned};
-use crate::console::widgets::{grid::column, sheet::Sheet};
+use crate::console::request::{Reply, Request};
 use crate::model::*;
+use crate::widgets::form::{Field, Form, pairs};
+use crate::widgets::text::{Line, muted, plain, strong, toned};
+use crate::widgets::theme::Tone;
+use crate::widgets::{grid::column, sheet::Sheet};
 
 /// How many of a dry run's records are listed.
 const FORECASTS: usize = 200;

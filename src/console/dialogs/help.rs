@@ -6,9 +6,11 @@ use super::{Outcome, Panel};
 use crate::console::{
     command::Group,
     panes::{Scroll, Step},
-    theme::{self, Tone},
     views::View,
-    widgets::text::{Line, join, muted, pad, plain, strong, styled, toned, wrap},
+};
+use crate::widgets::{
+    text::{Line, join, muted, pad, plain, strong, styled, toned, wrap},
+    theme::{self, Tone},
 };
 
 /// The narrowest column that holds a key and its meaning.

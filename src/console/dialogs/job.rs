@@ -6,10 +6,11 @@ use crossterm::event::{Event, KeyCode};
 
 use super::{Outcome, Panel};
 use crate::console::feed::{Answer, Feed};
-use crate::console::theme::Tone;
-use crate::console::widgets::form::{Field, Form, pairs};
-use crate::console::widgets::{sheet::Sheet, text::muted};
+use crate::console::request::Reply;
 use crate::model::*;
+use crate::widgets::form::{Field, Form, pairs};
+use crate::widgets::theme::Tone;
+use crate::widgets::{sheet::Sheet, text::muted};
 
 /// The access group that the job's definition names, if it names one.
 const JOBS_OWN: &str = "(the job's own)";

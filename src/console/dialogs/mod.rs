@@ -15,8 +15,10 @@ use crossterm::event::{Event, KeyCode};
 pub use self::{choose::Choose, confirm::Confirm, help::Help, job::JobEditor, watch::Watch};
 use super::command::Command;
 use super::feed::{Answer, Outbox, Ticket};
-use super::widgets::{clock::Clock, text::Line};
-use crate::model::{Intent, Refusal, Request};
+use super::request::Request;
+use crate::model::{Intent, Refusal};
+use crate::rows::Requeues;
+use crate::widgets::{clock::Clock, text::Line};
 
 pub enum Dialog {
     Help(Help),
@@ -77,7 +79,7 @@ impl Dialog {
         match self {
             Self::Confirm(confirm) => confirm.ask(outbox),
             Self::Job(editor) => editor.feed.want(Request::JobChoices, outbox),
-            Self::Watch(watch) => watch.feed.want(Request::Receipts, outbox),
+            Self::Watch(watch) => watch.feed.want(Request::rows(Requeues), outbox),
             Self::Help(_) | Self::Choose(_) | Self::Quit => {}
         }
     }

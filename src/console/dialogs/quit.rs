@@ -3,11 +3,8 @@
 use crossterm::event::KeyCode;
 
 use super::{Outcome, Panel};
-use crate::console::{
-    command::Command,
-    theme::Tone,
-    widgets::{sheet::Sheet, text::plain},
-};
+use crate::console::command::Command;
+use crate::widgets::{sheet::Sheet, text::plain, theme::Tone};
 
 /// No word has a `y` straight after a `q`, so here it can count at once.
 pub fn on_key(key: KeyCode) -> Outcome {

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use super::{Outcome, Panel};
 use crate::console::feed::{Answer, Feed};
-use crate::console::panes::{describe, item::Item};
-use crate::console::theme::Tone;
-use crate::console::widgets::{clock::Clock, sheet::Sheet, text::muted};
-use crate::model::{Receipt, Reply, RequeueId};
+use crate::console::request::Reply;
+use crate::model::{Receipt, RequeueId};
+use crate::rows::{Item, RowKind};
+use crate::widgets::theme::Tone;
+use crate::widgets::{clock::Clock, sheet::Sheet, text::muted};
 
 pub struct Watch {
     requeue: RequeueId,
@@ -21,8 +22,10 @@ impl Watch {
     }
 
     pub fn on_answer(&mut self, answer: Answer, uptime: Duration) -> Outcome {
-        if let Some(Reply::Receipts(receipts)) = self.feed.accept(answer, uptime) {
-            self.receipt = receipts.into_iter().find(|receipt| receipt.id == self.requeue).or(self.receipt.take());
+        if let Some(Reply::Rows(rows)) = self.feed.accept(answer, uptime) {
+            let mut receipts =
+                rows.into_iter().filter_map(|row| if let Item::Receipt(receipt) = row { Some(receipt) } else { None });
+            self.receipt = receipts.find(|receipt| receipt.id == self.requeue).or(self.receipt.take());
         }
         Outcome::Stay
     }
@@ -30,7 +33,7 @@ impl Watch {
     pub fn panel(&self, width: usize, clock: Clock) -> Panel {
         let mut sheet = Sheet::new(width);
         if let Some(receipt) = &self.receipt {
-            describe::item(&mut sheet, &Item::Receipt(receipt.clone()), clock);
+            receipt.describe(&mut sheet, clock);
         }
         sheet.remark(Tone::Bad, self.feed.refusal.as_ref()).gap();
         match &self.receipt {

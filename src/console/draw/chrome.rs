@@ -5,14 +5,14 @@ use crate::{
         app::{App, Prompt},
         command::Group,
         keys::BINDINGS,
-        theme::{self, Tone},
         views::View,
-        widgets::{
-            form::typing,
-            text::{Line, apart, hint, join, muted, plain, spaced, spaces, strong, styled, toned},
-        },
     },
     model::{Health, Severity, counted, span, thousands},
+    widgets::{
+        form::typing,
+        text::{Line, apart, hint, join, muted, plain, spaced, spaces, strong, styled, toned},
+        theme::{self, Tone},
+    },
 };
 
 fn badge(text: impl std::fmt::Display, style: ratatui::style::Style) -> Line {

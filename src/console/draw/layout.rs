@@ -4,7 +4,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 
 use super::panes::wanted_height;
 use crate::console::screen::{Pane, Screen};
-use crate::console::widgets::clock::Clock;
+use crate::widgets::clock::Clock;
 
 /// From this width the detail pane is beside the lists, and below it under them.
 const SIDE_BY_SIDE: u16 = 170;

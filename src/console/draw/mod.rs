@@ -10,14 +10,11 @@ use ratatui::{
     widgets::{Block, BorderType, Clear, Padding, Widget},
 };
 
-use super::{
-    app::App,
-    dialogs::Dialog,
+use super::{app::App, dialogs::Dialog};
+use crate::widgets::{
+    clock::Clock,
+    text::{Line, clip, hint, join, muted, plain, remark, spaced, spaces, strong, styled, wrap},
     theme,
-    widgets::{
-        clock::Clock,
-        text::{Line, clip, hint, join, muted, plain, remark, spaced, spaces, strong, styled, wrap},
-    },
 };
 
 const SMALLEST: (u16, u16) = (40, 12);

@@ -10,21 +10,16 @@ use super::{inset, put};
 use crate::{
     console::{
         feed::Feed,
-        panes::{
-            columns::Shape,
-            describe::{self, tracker_card},
-            item::Item,
-            list::{List, Marks, Row},
-        },
+        panes::list::{List, Marks, Row},
         screen::{Pane, Screen},
-        theme::{self, Tone},
-        widgets::{
-            clock::Clock,
-            grid::Grid,
-            text::{Line, hang, join, muted, pad, plain, remark, spaces, strong, styled, toned, wrap},
-        },
     },
-    model::Listing,
+    rows::{self, Item, Shape, tracker_card},
+    widgets::{
+        clock::Clock,
+        grid::Grid,
+        text::{Line, hang, join, muted, pad, plain, remark, spaces, strong, styled, toned, wrap},
+        theme::{self, Tone},
+    },
 };
 
 /// The two borders, the cursor and mark on the left, and a space on the right.
@@ -34,10 +29,10 @@ const SIDES: usize = 5;
 pub fn wanted_height(screen: &Screen, pane: Pane, area: Rect, clock: Clock) -> usize {
     let Pane::List(at) = pane else { return if screen.dashboard.is_some() { 7 } else { usize::MAX } };
     let (list, width) = (&screen.lists[at], usize::from(area.width).saturating_sub(SIDES));
-    2 + match (&list.base, list.shape) {
+    2 + match list.shape {
         _ if list.len() == 0 => list.empty.len().div_ceil(width.max(1)),
-        (Listing::Attention, _) => list.rows().map(|row| attention(&row.item, width, clock).len()).sum(),
-        (_, Shape::Trackers) => list.rows().map(|row| tracker_card(&row.item, width, clock).len()).sum(),
+        Shape::Alerts => list.rows().map(|row| attention(&row.item, width, clock).len()).sum(),
+        Shape::Trackers => list.rows().map(|row| tracker_card(&row.item, width, clock).len()).sum(),
         _ => list.len() + 1,
     }
 }
@@ -111,7 +106,7 @@ fn trouble(feed: &Feed) -> Option<Line> {
 
 fn remedy(list: &List) -> Option<Line> {
     let Item::Attention(attention) = list.selected()? else { return None };
-    Some(vec![styled("→ ", theme::KEY), plain(describe::remedy(attention))].into())
+    Some(vec![styled("→ ", theme::KEY), plain(rows::remedy(attention))].into())
 }
 
 /// What a pane says when it has nothing else to show.
@@ -154,8 +149,8 @@ fn rows(list: &mut List, cursor: Cursor, width: usize, height: usize, clock: Clo
     let inside = (width + 2).saturating_sub(SIDES);
     if list.len() == 0 {
         let narrowed = list.is_narrowed();
-        let lines = match list.base {
-            Listing::Attention if list.loaded && !narrowed => remark(Tone::Good, list.empty, inside),
+        let lines = match list.shape {
+            Shape::Alerts if list.loaded && !narrowed => remark(Tone::Good, list.empty, inside),
             _ => {
                 let empty = if narrowed { "Nothing matches. Esc shows all." } else { list.empty };
                 placeholder(&list.feed, !list.loaded, empty, inside)
@@ -164,7 +159,7 @@ fn rows(list: &mut List, cursor: Cursor, width: usize, height: usize, clock: Clo
         return lines.into_iter().map(indent).collect();
     }
 
-    let is_table = list.base != Listing::Attention && list.shape != Shape::Trackers;
+    let is_table = !matches!(list.shape, Shape::Alerts | Shape::Trackers);
     let grid = Grid::fit(&list.rows().map(|row| &row.cells[..]).collect::<Vec<_>>(), inside, list.sorted());
     let mut lines: Vec<Line> = (is_table && height > 1).then(|| indent(grid.header())).into_iter().collect();
     let room = height.saturating_sub(lines.len());
@@ -198,7 +193,7 @@ fn rows(list: &mut List, cursor: Cursor, width: usize, height: usize, clock: Clo
         let cursor = if at == selected { cursor } else { Cursor::Hidden };
         let marked = list.marks.contains(&row.item.id());
         // What needs attention keeps the colour of its severity under the cursor.
-        let lead = if list.base == Listing::Attention { 4 } else { 0 };
+        let lead = if shape == Shape::Alerts { 4 } else { 0 };
         let whole = shape != Shape::Trackers;
         lines.extend(content.into_iter().enumerate().map(|(at, line)| {
             let gutter = if at == 0 { gutter(cursor, marked) } else { spaces(2).into() };

@@ -2,13 +2,9 @@
 
 use super::{Offered, desk::on_work, for_selection};
 use crate::{
-    console::{
-        app::App,
-        command::Command,
-        panes::{columns::Shape, describe::remedy, item::Item, list::Marks},
-        views::{View, failed_alike, failed_with},
-    },
+    console::{app::App, command::Command, panes::list::Marks, views::View},
     model::*,
+    rows::{Item, Shape, failed_alike, failed_with, remedy},
 };
 
 fn confirm(verb: &'static str, intent: Intent) -> Offered {
@@ -120,9 +116,9 @@ fn act(app: &App, dispute: &Dispute) -> Offered {
 fn marked(app: &App) -> Option<RecordChoice> {
     let list = app.screen().list().filter(|list| !list.marks.is_empty())?;
     let record = |item: &Item| if let Item::Record(record) = item { Some(record.seen()) } else { None };
-    match (&list.marks, list.listing()) {
-        (Marks::All, Listing::Records(filter)) => Some(RecordChoice::Filters(vec![filter])),
-        (Marks::These(ids), Listing::Records(_)) => Some(RecordChoice::Seen(ids.values().filter_map(record).collect())),
+    match (&list.marks, list.listing().get::<RecordFilter>()) {
+        (Marks::All, Some(filter)) => Some(RecordChoice::Filters(vec![filter.clone()])),
+        (Marks::These(ids), Some(_)) => Some(RecordChoice::Seen(ids.values().filter_map(record).collect())),
         (Marks::These(ids), _) => Some(RecordChoice::Filters(ids.values().filter_map(failed_like).collect())),
         (Marks::All, _) => None,
     }

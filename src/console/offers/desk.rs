@@ -2,12 +2,9 @@
 
 use super::{Offered, for_selection};
 use crate::{
-    console::{
-        app::App,
-        command::Command,
-        panes::{item::Item, list::Marks},
-    },
-    model::{AlertId, DisputeDetail, Intent, Listing, RecordKind, Reply, Topic, WorkItem},
+    console::{app::App, command::Command, panes::list::Marks},
+    model::{AlertId, DisputeDetail, Intent, RecordKind, Topic, WorkItem},
+    rows::{Item, SearchFor},
 };
 
 fn on_alert(app: &App, verb: &'static str, intent: impl Fn(Vec<AlertId>) -> Intent) -> Offered {
@@ -105,12 +102,12 @@ pub fn undo(app: &App) -> Offered {
 }
 
 pub fn edit(app: &App) -> Offered {
-    for_selection(app, |item| match (item, app.screen().detail.reply()) {
+    for_selection(app, |item| match (item, app.screen().detail.record()) {
         (Item::Record(record), _) if record.kind == RecordKind::Visa => Err("Visa's items cannot be edited.".into()),
         (Item::Record(record), _) if !record.can_be_retried() => {
             Err(format!("Record {} is {}; edit one that has failed or is held.", record.id, record.status))
         }
-        (Item::Record(record), Some(Reply::Record(detail))) if detail.record.id == record.id => {
+        (Item::Record(record), Some(detail)) if detail.record.id == record.id => {
             Ok(("edit", Command::Confirm(Intent::Edit(record.id, detail.payload.to_string()))))
         }
         _ => Err("E edits the payload of the record whose details are shown.".into()),
@@ -118,8 +115,8 @@ pub fn edit(app: &App) -> Offered {
 }
 
 pub fn erase(app: &App) -> Offered {
-    match app.screen().lists.first().map(|list| &list.base) {
-        Some(Listing::Search(text)) => Ok(("erase", Command::Confirm(Intent::Erase(text.clone())))),
+    match app.screen().lists.first().and_then(|list| list.base.get()) {
+        Some(SearchFor(text)) => Ok(("erase", Command::Confirm(Intent::Erase(text.clone())))),
         _ => Err("P erases a customer. First press : and find their key, or the value of a search field.".into()),
     }
 }

@@ -8,16 +8,13 @@ use crossterm::event::KeyCode;
 use super::{
     app::App,
     command::Command,
-    panes::{
-        describe::remedy,
-        item::Item,
-        list::{List, Marks},
-    },
-    scopes::{pages, scopes},
+    panes::list::{List, Marks},
+    request::Request,
     screen::Pane,
-    views::{Place, View},
+    views::View,
 };
-use crate::model::{Case, CaseDetail, ExportFormat, Intent, Listing, Request, counted};
+use crate::model::{Case, CaseDetail, ExportFormat, Intent, counted};
+use crate::rows::{Item, RowLink, StoryOf, remedy};
 
 /// A word for the footer, which may be empty, and the command.
 pub type Offered = Result<(&'static str, Command), String>;
@@ -37,7 +34,7 @@ fn for_selection(app: &App, offer: impl Fn(&Item) -> Offered) -> Offered {
 
 pub fn open(app: &App) -> Offered {
     let screen = app.screen();
-    for_selection(app, |item| match (item, Place::inside(item)) {
+    for_selection(app, |item| match (item, item.link()) {
         (Item::Attention(attention), place) => {
             let tell = Command::Tell(format!("Remedy: {}", remedy(attention)));
             Ok(match place {
@@ -45,8 +42,8 @@ pub fn open(app: &App) -> Offered {
                 None => ("remedy", tell),
             })
         }
-        (_, Some((_, Place::Page(request))))
-            if screen.lists.is_empty() && Some(&*request) == screen.detail.request().as_ref() =>
+        (_, Some((_, RowLink::Page(page))))
+            if screen.lists.is_empty() && Some(&page) == screen.detail.listing().as_ref() =>
         {
             story_of(item)
         }
@@ -63,7 +60,7 @@ fn story_of(item: &Item) -> Offered {
             if record.sid.is_some()
                 && let Some(key) = &record.key =>
         {
-            Ok(("story", Command::Open(Place::page(Request::Find(key.clone())))))
+            Ok(("story", Command::Open(RowLink::page(StoryOf(key.clone())))))
         }
         _ => Err("There is nothing more to open.".into()),
     }
@@ -85,8 +82,7 @@ pub fn back(app: &App) -> Offered {
 
 fn markable(app: &App) -> Result<&List, String> {
     let has_marks = |list: &&List| {
-        matches!(list.base, Listing::Records(_) | Listing::Failures | Listing::Errors(_) | Listing::Work)
-            && list.len() > 0
+        matches!(list.selected(), Some(Item::Record(_) | Item::Failure(_) | Item::Error(_) | Item::Work(_)))
     };
     app.screen().list().filter(has_marks).ok_or_else(|| "Only records, causes, errors and work can be marked.".into())
 }
@@ -114,14 +110,14 @@ pub fn filter(app: &App) -> Offered {
 }
 
 pub fn scope(app: &App) -> Offered {
-    if let Some(request) = app.screen().detail.request().filter(|_| app.screen().lists.is_empty())
-        && let pages @ [_, ..] = &pages(&request, app.clock())[..]
+    if let Some(page) = app.screen().detail.listing().filter(|_| app.screen().lists.is_empty())
+        && let pages @ [_, ..] = &page.scopes(app.clock(), &app.session.user)[..]
     {
-        let options = pages.iter().map(|(name, request)| (name.clone(), Command::Ask(request.clone())));
+        let options = pages.iter().map(|(name, page)| (name.clone(), Command::Ask(page.clone())));
         return Ok(("period", Command::Choose("Show".into(), options.collect())));
     }
     let base = &list(app)?.base;
-    let parts = scopes(base, app.clock(), &app.session.user);
+    let parts = base.scopes(app.clock(), &app.session.user);
     if parts.is_empty() {
         return Err("This list has no parts to choose from. / filters it by text.".into());
     }
@@ -130,10 +126,10 @@ pub fn scope(app: &App) -> Offered {
     Ok(("show", Command::Choose("Show".into(), std::iter::once(all).chain(parts).collect())))
 }
 
-/// A long list, apart from the disputes, is in order of age, which can only be reversed.
+/// A long list that has only one order can only be reversed.
 pub fn sort(app: &App, key: KeyCode) -> Offered {
     let list = list(app)?;
-    let reverses = (list.is_paged() && !matches!(list.base, Listing::Disputes(_))) || key == KeyCode::Char('o');
+    let reverses = (list.is_paged() && list.base.sorted_by_next().is_none()) || key == KeyCode::Char('o');
     Ok(("sort", Command::OnList(if reverses { List::reverse } else { List::sort_by_next })))
 }
 
@@ -153,21 +149,17 @@ pub fn export(app: &App) -> Offered {
         }
         _ => Err(String::new()),
     });
-    let (listing, rows) = match (list(app), app.screen().detail.request()) {
+    let detail = &app.screen().detail;
+    let (listing, rows) = match (list(app), detail.listing()) {
         (Ok(list), _) if !list.is_paged() && !list.filter().is_empty() => {
-            (list.listing(), Some(Vec::from_iter(list.rows().map(|row| serde_json::json!(row.item)))))
+            (list.listing(), Some(Vec::from_iter(list.rows().map(|row| row.item.clone()))))
         }
         (Ok(list), _) => (list.listing(), None),
-        (_, Some(Request::Report(period))) => (Listing::Report(period), None),
+        (_, Some(page)) if detail.page.as_ref().is_some_and(|item| item.exported().is_some()) => (page, None),
         (Err(why), _) => return rejects.map_err(|_| why),
     };
-    let option = |name: &str, format| {
-        let whole = Request::Export(listing.clone(), format);
-        (
-            name.to_owned(),
-            Command::Export(rows.clone().map_or(whole, |rows| Request::ExportRows(listing.clone(), format, rows))),
-        )
-    };
+    let option =
+        |name: &str, format| (name.to_owned(), Command::Export(Request::Export(listing.clone(), format, rows.clone())));
     let mut options = vec![option("CSV, for a spreadsheet", ExportFormat::Csv), option("JSON", ExportFormat::Json)];
     options
         .extend(rejects.map(|(_, command)| ("Only this case's rejected rows, to mend and send again".into(), command)));

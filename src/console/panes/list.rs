@@ -2,21 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    Step,
-    columns::{self, Shape},
-    item::{Id, Item},
-    window::Window,
-};
+use super::{Step, window::Window};
 use crate::{
-    console::{
-        feed::Feed,
-        widgets::{clock::Clock, grid::Cell},
-    },
-    model::{
-        AuditFilter, CaseFilter, Direction, DisputeFilter, DisputeOrder, FIRST_ROWS, Listing, RecordFilter, Request,
-        thousands,
-    },
+    console::{feed::Feed, request::Request},
+    model::{Direction, thousands},
+    rows::{ALERTS, FIRST_ROWS, Item, ListLength, ListLink, Listing, NODES, Query, RowId, Shape},
+    widgets::{clock::Clock, grid::Cell},
 };
 
 pub struct Row {
@@ -26,7 +17,7 @@ pub struct Row {
 
 pub enum Marks {
     /// Each as it was when it was marked.
-    These(BTreeMap<Id, Item>),
+    These(BTreeMap<RowId, Item>),
     /// Every record that the filter matches, on every page.
     All,
 }
@@ -38,7 +29,7 @@ impl Marks {
         matches!(self, Self::These(ids) if ids.is_empty())
     }
 
-    pub fn contains(&self, id: &Id) -> bool {
+    pub fn contains(&self, id: &RowId) -> bool {
         match self {
             Self::These(ids) => ids.contains_key(id),
             Self::All => true,
@@ -50,7 +41,7 @@ impl Marks {
 enum Aim {
     First,
     Last,
-    At(Id),
+    At(RowId),
 }
 
 pub struct List {
@@ -86,16 +77,20 @@ pub struct List {
 }
 
 impl List {
-    pub fn new(title: impl Into<String>, listing: Listing, empty: &'static str) -> Self {
-        let newest_first = matches!(listing, Listing::Cases(_) | Listing::Audit(_));
+    pub fn new(title: &str, query: impl Query, empty: &'static str) -> Self {
+        Self::linked(ListLink::new(title, query, empty))
+    }
+
+    pub fn linked(ListLink { title, listing, empty, filter }: ListLink) -> Self {
+        let info = listing.info();
         Self {
-            title: title.into(),
+            title,
             empty,
-            shape: Shape::Full,
+            shape: info.shape,
             feed: Feed::default(),
             count_feed: Feed::default(),
             total: None,
-            is_a_way_in: matches!(listing, Listing::Errors(_) | Listing::Search(_)),
+            is_a_way_in: info.is_a_way_in,
             marks: Marks::NONE,
             loaded: false,
             stays_on_top: false,
@@ -105,9 +100,9 @@ impl List {
             scope: None,
             base: listing.clone(),
             listing,
-            filter: String::new(),
+            filter,
             sort: None,
-            window: Window::first(if newest_first { Direction::Descending } else { Direction::Ascending }),
+            window: Window::first(info.order),
             rows: Vec::new(),
             shown: Vec::new(),
             aim: None,
@@ -115,13 +110,12 @@ impl List {
     }
 
     pub fn is_paged(&self) -> bool {
-        matches!(self.base, Listing::Cases(_) | Listing::Records(_) | Listing::Disputes(_) | Listing::Audit(_))
+        self.base.info().length == ListLength::Paged
     }
 
     /// It has rows beyond those that it holds.
     pub fn is_partial(&self) -> bool {
-        let is_capped =
-            matches!(self.base, Listing::Work | Listing::Errors(_) | Listing::Touched(_) | Listing::Approvals);
+        let is_capped = self.base.info().length == ListLength::Capped;
         self.window.more_before || self.window.more_after || (is_capped && self.rows.len() >= FIRST_ROWS)
     }
 
@@ -131,19 +125,16 @@ impl List {
 
     /// What the pane lists, with its scope and filter.
     pub fn listing(&self) -> Listing {
-        let search = Some(self.filter.clone()).filter(|filter| !filter.is_empty());
-        match self.listing.clone() {
-            listing if search.is_none() => listing,
-            Listing::Cases(filter) => Listing::Cases(CaseFilter { search, ..filter }),
-            Listing::Records(filter) => Listing::Records(RecordFilter { search, ..filter }),
-            Listing::Disputes(filter) => Listing::Disputes(DisputeFilter { search, ..filter }),
-            Listing::Audit(filter) => Listing::Audit(AuditFilter { search, ..filter }),
-            short => short,
-        }
+        let filtered = if self.filter.is_empty() { None } else { self.listing.containing(&self.filter) };
+        filtered.unwrap_or_else(|| self.listing.clone())
     }
 
+    /// `None` for the lists that come with the header's data.
     pub fn request(&self) -> Option<Request> {
-        self.window.request(&self.listing())
+        if self.is_paged() {
+            return Some(Request::Rows(self.listing(), self.window.paging()));
+        }
+        (!self.base.is(&ALERTS) && !self.base.is(&NODES)).then(|| Request::rows(self.listing()))
     }
 
     pub fn len(&self) -> usize {
@@ -168,7 +159,11 @@ impl List {
             self.window.fill(&mut items);
         }
         let aim = self.aim.take().unwrap_or_else(|| self.held());
-        let row = |item| Row { cells: columns::cells(&item, self.shape, clock), item };
+        let row = |item: Item| {
+            let mut cells = item.cells(self.shape, clock);
+            cells.retain(|cell| !cell.is_print_only);
+            Row { item, cells }
+        };
         self.rows = items.into_iter().map(row).collect();
         self.loaded = true;
         if let (Marks::These(ids), false) = (&mut self.marks, paged) {
@@ -206,7 +201,7 @@ impl List {
         self.slide();
     }
 
-    fn position(&self, id: &Id) -> Option<usize> {
+    fn position(&self, id: &RowId) -> Option<usize> {
         self.rows().position(|row| row.item.id() == *id)
     }
 
@@ -234,7 +229,7 @@ impl List {
     }
 
     /// Shows the whole list, with the cursor on this row as soon as it is there.
-    pub fn go_to(&mut self, id: Id) {
+    pub fn go_to(&mut self, id: RowId) {
         self.set_filter("");
         self.set_scope(None, self.base.clone());
         self.cursor = self.position(&id).unwrap_or(0);
@@ -271,13 +266,8 @@ impl List {
 
     /// Sorts by the next column; after the last, as the service gave the rows.
     pub fn sort_by_next(&mut self) {
-        if let Listing::Disputes(filter) = &mut self.listing {
-            filter.sort = match filter.sort {
-                None if !filter.due => Some(DisputeOrder::Deadline),
-                None | Some(DisputeOrder::Deadline) => Some(DisputeOrder::Amount),
-                Some(DisputeOrder::Amount) => Some(DisputeOrder::Age),
-                Some(DisputeOrder::Age) => None,
-            };
+        if let Some(sorted) = self.listing.sorted_by_next() {
+            self.listing = sorted;
             self.window.order = Direction::Ascending;
             return self.start_over();
         }
@@ -299,12 +289,8 @@ impl List {
 
     /// The column that orders the rows, and an arrow for the direction.
     pub fn sorted(&self) -> Option<(&'static str, char)> {
-        let key = match &self.listing {
-            Listing::Disputes(DisputeFilter { sort: Some(DisputeOrder::Amount), .. }) => Some("Amount"),
-            Listing::Disputes(DisputeFilter { sort: Some(DisputeOrder::Age), .. }) => Some("Since"),
-            Listing::Disputes(filter) if filter.due || filter.sort.is_some() => Some("Due in"),
-            _ => self.rows.first().and_then(|row| row.cells.first()).filter(|_| self.is_paged()).map(|c| c.title),
-        };
+        let first = self.rows.first().and_then(|row| row.cells.first()).filter(|_| self.is_paged());
+        let key = self.listing.info().sorted_by.or(first.map(|cell| cell.title));
         key.or(self.sort).map(|title| (title, if self.window.order == Direction::Ascending { '↑' } else { '↓' }))
     }
 

@@ -1,11 +1,6 @@
 //! The two kinds of pane: a list of items, and the details of one.
 
-mod cells;
-pub mod columns;
-pub mod describe;
 pub mod detail;
-pub mod item;
-mod kinds;
 pub mod list;
 mod window;
 

@@ -1,8 +1,8 @@
 //! The keys that change things.
 
 use super::{Desk, service::Service};
-use crate::console::views::failed_with;
-use crate::model::*;
+use crate::rows::failed_with;
+use crate::{console::Request, model::*};
 
 fn case(id: &str) -> CaseId {
     id.parse().unwrap()

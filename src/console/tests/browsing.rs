@@ -1,7 +1,11 @@
 //! Moving about, and what is asked of the service meanwhile.
 
 use super::{Desk, samples, service::Service};
-use crate::model::*;
+use crate::{
+    console::Request,
+    model::*,
+    rows::{QUEUES, WorkList},
+};
 
 #[test]
 fn the_cursor_and_marks_follow_ids_while_rows_come_and_go() {
@@ -77,7 +81,7 @@ fn only_what_is_on_show_is_asked_for_once_a_second() {
     desk.wait(2);
     assert_eq!(
         desk.asked,
-        [(); 2].map(|()| [Request::Health, Request::Count(Listing::Work), Request::Queues]).concat()
+        [(); 2].map(|()| [Request::Health, Request::Count(WorkList.into()), Request::rows(QUEUES)]).concat()
     );
 }
 
@@ -132,8 +136,9 @@ fn an_export_is_of_all_that_the_filter_matches() {
     let mut desk = Desk::new(80, 24);
     desk.press("9 /ops2 Enter e j Enter").shows("Wrote list.json");
     assert!(desk.asked.contains(&Request::Export(
-        Listing::Audit(AuditFilter { search: Some("ops2".into()), ..AuditFilter::default() }),
-        ExportFormat::Json
+        AuditFilter { search: Some("ops2".into()), ..AuditFilter::default() }.into(),
+        ExportFormat::Json,
+        None
     )));
 }
 

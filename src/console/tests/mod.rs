@@ -14,8 +14,8 @@ use ratatui::{buffer::Buffer, layout::Rect};
 use unicode_width::UnicodeWidthStr;
 
 use self::service::Service;
-use super::{app::App, draw, feed::Ticket};
-use crate::model::{Intent, Request, Session};
+use super::{Request, app::App, draw, feed::Ticket};
+use crate::model::{Intent, Session};
 
 pub struct Desk {
     app: App,

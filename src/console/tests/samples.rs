@@ -201,11 +201,11 @@ pub fn ingestion(id: &str, status: CaseStatus, stage: IngestStage) -> Case {
 }
 
 pub fn listener() -> Listener {
-    let (name, kind, folder) = ("customer-drop".into(), "manifest".into(), "/srv/drop".into());
+    let (name, kind, source) = ("customer-drop".into(), "manifest".into(), "/srv/drop".into());
     Listener {
         name,
         kind,
-        folder,
+        source,
         status: Activity::Active,
         queue: None,
         stopped: None,

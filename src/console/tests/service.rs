@@ -1,8 +1,8 @@
 //! A stand-in for the service.
 
 use super::samples::{self, *};
-use crate::console::feed::Answer;
-use crate::model::*;
+use crate::console::{Reply, Request, feed::Answer};
+use crate::{model::*, rows::*};
 
 #[derive(Default)]
 pub struct Service {
@@ -68,67 +68,17 @@ impl Service {
             Request::Health => {
                 Reply::Health(Health { now: self.now, attention: self.attention.clone(), nodes: self.nodes.clone() })
             }
-            Request::Queues => Reply::Queues(self.queues.clone()),
-            Request::Listeners => Reply::Listeners(self.listeners.clone()),
-            Request::Schedules => Reply::Schedules(self.schedules.clone()),
-            Request::Schedule(name) => Reply::Schedule(find(&self.schedules, |schedule| schedule.name == name)?),
-            Request::Failures => Reply::Failures(self.failures.clone()),
-            Request::Flows => Reply::Flows(Vec::new()),
-            Request::Steps => Reply::Steps(Vec::new()),
-            Request::Receipts => Reply::Receipts(self.receipts.clone()),
+            Request::Rows(listing, paging) => Reply::Rows(self.rows(&listing, &paging)?),
             Request::JobChoices => Reply::JobChoices(JobChoices {
                 parameters: Vec::new(),
                 jobs: vec!["close-dormant".into(), "fix-currency".into()],
                 access_groups: vec!["crm".into()],
             }),
-            Request::Cases(filter, paging) => {
-                let of_kind = |case: &Case| filter.kind.is_none_or(|kind| kind == case.kind);
-                Reply::Cases(page(&self.cases, paging, |case| case.id, of_kind))
-            }
-            Request::Case(id) => Reply::Case(find(&self.cases, |case| case.id == id)?),
-            Request::Records(filter, paging) => {
-                let found =
-                    |record: &Record| record.key.as_ref().unwrap().contains(filter.search.as_deref().unwrap_or(""));
-                Reply::Records(page(&self.records, paging, |record| record.id, found))
-            }
-            Request::Record(id) => Reply::Record(record_detail(find(&self.records, |record| record.id == id)?)),
-            Request::Disputes(_, paging) => Reply::Disputes(page(&self.disputes, paging, |row| row.key, |_| true)),
-            Request::Dispute(key) => Reply::Dispute(dispute_detail(find(&self.disputes, |row| row.key == key)?)),
-            Request::Audit(_, paging) => Reply::Audit(page(&self.audit, paging, |entry| entry.id, |_| true)),
-            Request::Find(text) => Reply::Found(Story {
-                case: None,
-                disputes: vec![dispute_detail(find(&self.disputes, |row| {
-                    row.key.visa_case_number.to_string() == text
-                })?)],
-                records: vec![record_detail(find(&self.records, |record| record.key.as_ref() == Some(&text))?)],
-            }),
-            Request::Search(text) => {
-                let fits =
-                    |row: &&Dispute| row.key.visa_case_number.to_string() == text || row.amount.as_ref() == Some(&text);
-                Reply::Hits(self.disputes.iter().filter(fits).map(samples::hit).collect())
-            }
-            Request::Errors(cause) => {
-                let group = |error: &str| ErrorGroup {
-                    cause: cause.clone(),
-                    count: 150,
-                    error: error.into(),
-                    example: error.into(),
-                };
-                let errors: &[&str] = if cause.as_str() == "no-resume-rule" {
-                    &["no rule for 'Appeal Filed'", "no rule for 'Withdrawn'"]
-                } else {
-                    &["#"]
-                };
-                Reply::Errors(errors.iter().copied().map(group).collect())
-            }
-            Request::Work => Reply::Work(self.disputes.iter().map(samples::work).collect()),
             Request::Count(listing) => {
-                Reply::Count(if listing == Listing::Work { self.disputes.len() } else { self.records.len() } as i64)
+                Reply::Count(if listing.is(&WorkList) { self.disputes.len() } else { self.records.len() } as i64)
             }
-            Request::Report(_) => Reply::Report(samples::report()),
-            Request::Graphs(reach, _) => Reply::Graphs(samples::graphs(reach)),
-            Request::Approvals | Request::Approval(_) | Request::Touched(_) => Reply::Approvals(Vec::new()),
-            Request::ExportRows(_, _, rows) => Reply::Done(Done::saying(format!("Wrote {} rows", rows.len()))),
+            Request::Export(_, _, Some(rows)) => Reply::Done(Done::saying(format!("Wrote {} rows", rows.len()))),
+            Request::Export(_, format, None) => Reply::Done(Done::saying(format!("Wrote list.{format}"))),
             Request::Prepare(intent) => Reply::Plan(plan(intent)?),
             Request::DryRun(_) => Reply::DryRun(dry_run()),
             Request::Perform { plan, .. } => Reply::Done(Done {
@@ -137,33 +87,89 @@ impl Service {
                 case: "BJ-6".parse().ok(),
                 ..Done::default()
             }),
-            Request::Export(_, format) => {
-                Reply::Done(Done { message: format!("Wrote list.{format}"), ..Done::default() })
-            }
         })
     }
+
+    fn rows(&self, listing: &Listing, paging: &Paging<RowId>) -> Result<Vec<Item>, Refusal> {
+        Ok(match listing {
+            _ if listing.is(&QUEUES) => all(&self.queues, Item::Queue),
+            _ if listing.is(&LISTENERS) => all(&self.listeners, Item::Listener),
+            _ if listing.is(&SCHEDULES) => all(&self.schedules, Item::Schedule),
+            _ if listing.is(&FAILURES) => all(&self.failures, Item::Failure),
+            _ if listing.is(&Requeues) => all(&self.receipts, Item::Receipt),
+            _ if listing.is(&WorkList) => self.disputes.iter().map(samples::work).map(Item::Work).collect(),
+            _ if let Some(filter) = listing.get::<CaseFilter>() => {
+                let of_kind = |case: &&Case| filter.kind.is_none_or(|kind| kind == case.kind);
+                page(self.cases.iter().filter(of_kind), paging, Item::Case)
+            }
+            _ if let Some(filter) = listing.get::<RecordFilter>() => {
+                let text = filter.search.as_deref().unwrap_or("");
+                page(self.records.iter().filter(|row| row.key.as_ref().unwrap().contains(text)), paging, Item::Record)
+            }
+            _ if listing.get::<DisputeFilter>().is_some() => page(self.disputes.iter(), paging, Item::Dispute),
+            _ if listing.get::<AuditFilter>().is_some() => page(self.audit.iter(), paging, Item::Audit),
+            _ if let Some(SearchFor(text)) = listing.get() => {
+                let fits = |row: &&Dispute| row.name() == *text || row.amount.as_ref() == Some(text);
+                self.disputes.iter().filter(fits).map(samples::hit).map(Item::Hit).collect()
+            }
+            _ if let Some(ErrorsOf(cause)) = listing.get() => {
+                let group = |error: &&str| ErrorGroup {
+                    cause: cause.clone(),
+                    count: 150,
+                    error: error.to_string(),
+                    example: error.to_string(),
+                };
+                let errors: &[&str] = match cause.as_str() {
+                    "no-resume-rule" => &["no rule for 'Appeal Filed'", "no rule for 'Withdrawn'"],
+                    _ => &["#"],
+                };
+                errors.iter().map(group).map(Item::Error).collect()
+            }
+            _ if let Some(RunsOf(name)) = listing.get() => {
+                vec![Item::Schedule(find(&self.schedules, |row| row.name == *name)?)]
+            }
+            _ if let Some(Topic::Case(id)) = listing.get() => vec![Item::Case(find(&self.cases, |row| row.id == *id)?)],
+            _ if let Some(Topic::Record(id)) = listing.get() => {
+                vec![Item::RecordDetail(record_detail(find(&self.records, |row| row.id == *id)?))]
+            }
+            _ if let Some(Topic::Dispute(key)) = listing.get() => {
+                vec![Item::DisputeDetail(dispute_detail(find(&self.disputes, |row| row.key == *key)?))]
+            }
+            _ if let Some(StoryOf(text)) = listing.get() => vec![Item::Story(Story {
+                case: None,
+                disputes: vec![dispute_detail(find(&self.disputes, |row| row.name() == *text)?)],
+                records: vec![record_detail(find(&self.records, |row| row.key.as_ref() == Some(text))?)],
+            })],
+            _ if let Some(ReportOn(_)) = listing.get() => vec![Item::Report(samples::report())],
+            _ if let Some(GraphsOf(reach, _)) = listing.get() => vec![Item::Graphs(samples::graphs(*reach))],
+            _ => Vec::new(),
+        })
+    }
+}
+
+fn all<T: Clone>(rows: &[T], item: fn(T) -> Item) -> Vec<Item> {
+    rows.iter().cloned().map(item).collect()
 }
 
 fn find<T: Clone>(rows: &[T], wanted: impl Fn(&T) -> bool) -> Result<T, Refusal> {
     rows.iter().find(|row| wanted(row)).cloned().ok_or(Refusal { message: "nothing has that id".into(), field: None })
 }
 
-fn page<T: Clone, K: Ord + Copy>(
-    rows: &[T],
-    paging: Paging<K>,
-    key: fn(&T) -> K,
-    matches: impl Fn(&T) -> bool,
-) -> Vec<T> {
-    let mut rows: Vec<&T> = rows.iter().filter(|row| matches(row)).collect();
+fn page<'a, T: RowKind + Clone + 'a>(
+    rows: impl Iterator<Item = &'a T>,
+    paging: &Paging<RowId>,
+    item: fn(T) -> Item,
+) -> Vec<Item> {
+    let mut rows: Vec<&T> = rows.collect();
     if paging.order == Direction::Descending {
         rows.reverse();
     }
-    let beyond = |row: &&T| match (paging.after, paging.order) {
+    let beyond = |row: &&T| match (&paging.after, paging.order) {
         (None, _) => true,
-        (Some(after), Direction::Ascending) => key(row) > after,
-        (Some(after), Direction::Descending) => key(row) < after,
+        (Some(after), Direction::Ascending) => row.id() > *after,
+        (Some(after), Direction::Descending) => row.id() < *after,
     };
-    rows.into_iter().filter(beyond).take(paging.limit).cloned().collect()
+    rows.into_iter().filter(beyond).take(paging.limit).cloned().map(item).collect()
 }
 
 fn plan(intent: Intent) -> Result<Plan, Refusal> {

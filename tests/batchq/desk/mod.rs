@@ -6,6 +6,7 @@ mod finding;
 mod night;
 mod records;
 mod reports;
+mod rows;
 mod shown;
 mod work;
 

@@ -1,0 +1,92 @@
+//! Actions that wait for a second operator.
+
+use super::*;
+use crate::service::approvals;
+
+/// Newest first.
+#[derive(Debug, PartialEq)]
+pub struct Approvals;
+
+impl Query for Approvals {
+    fn info(&self) -> QueryInfo {
+        QueryInfo { length: ListLength::Capped, ..QueryInfo::new("approvals") }
+    }
+
+    fn fetch<'a>(&'a self, service: &'a Service, paging: Paging<RowId>) -> Fetching<'a> {
+        Box::pin(
+            async move { items(approvals::latest(&mut service.db.read().await?, paging.limit).await?, Item::Approval) },
+        )
+    }
+
+    fn count<'a>(&'a self, service: &'a Service) -> Fetching<'a, i64> {
+        counted_by(service, approvals::count())
+    }
+}
+
+impl RowKind for Approval {
+    fn name(&self) -> String {
+        self.id.to_string()
+    }
+
+    fn title(&self) -> String {
+        format!("Approval {}", self.id)
+    }
+
+    fn topic(&self) -> Option<Topic> {
+        Some(Topic::Approval(self.id))
+    }
+
+    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
+        vec![
+            column("Id").text(self.id).right(),
+            column("Status").text(self.status),
+            column("By").text(&self.proposed_by).clips_to(10),
+            time("When", self.proposed_at, clock).spare(1),
+            time("Expires", self.expires_at, clock).print_only(),
+            column("Answered by").maybe(self.decided_by.as_ref()).spare(2),
+            column("What").text(&self.what).clips_to(24).explains(),
+            column("Reason").maybe(self.reason.as_ref()).print_only(),
+        ]
+    }
+
+    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+        with_plan(sheet, self, &[], clock);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ApprovalDetail {
+    #[serde(flatten)]
+    pub approval: Approval,
+    /// Its plan's warnings and details.
+    pub plan: Vec<String>,
+}
+
+impl RowKind for ApprovalDetail {
+    fn name(&self) -> String {
+        self.approval.title()
+    }
+
+    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+        with_plan(sheet, &self.approval, &self.plan, clock);
+    }
+
+    fn parts(&self) -> Vec<Item> {
+        vec![Item::Approval(self.approval.clone())]
+    }
+}
+
+fn with_plan(sheet: &mut Sheet, approval: &Approval, plan: &[String], clock: Clock) {
+    sheet.text(strong(&approval.what));
+    for line in plan {
+        sheet.text(plain(line));
+    }
+    let answer =
+        approval.decided_by.as_ref().zip(approval.decided_at).map(|(by, at)| format!("{} by {by}", clock.exact(at)));
+    sheet
+        .field("Status", approval.status)
+        .field("Proposed", format_args!("{} by {}", clock.exact(approval.proposed_at), approval.proposed_by))
+        .maybe("Reason", approval.reason.as_ref())
+        .maybe("Expires", answer.is_none().then(|| clock.full(approval.expires_at)))
+        .maybe("Answered", answer);
+}

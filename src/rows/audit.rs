@@ -1,0 +1,150 @@
+//! The audit log, and the records behind an entry.
+
+use anyhow::ensure;
+
+use super::*;
+use crate::{engine::records, service::shown_key, store::audit};
+
+impl Query for AuditFilter {
+    fn info(&self) -> QueryInfo {
+        QueryInfo { length: ListLength::Paged, order: Direction::Descending, ..QueryInfo::new("audit") }
+    }
+
+    fn fetch<'a>(&'a self, service: &'a Service, paging: Paging<RowId>) -> Fetching<'a> {
+        Box::pin(async move {
+            let paging = paging.keyed(|id| if let RowId::Number(id) = id { Some(AuditId(id)) } else { None });
+            let bounds = self.period.bounds(service.db.now(), service.config.timezone)?;
+            items(service.db.read().await?.all(audit::page(self, bounds, paging)).await?, Item::Audit)
+        })
+    }
+
+    fn count<'a>(&'a self, service: &'a Service) -> Fetching<'a, i64> {
+        Box::pin(async move {
+            let bounds = self.period.bounds(service.db.now(), service.config.timezone)?;
+            counted_by(service, audit::count(self, bounds)).await
+        })
+    }
+
+    fn containing(&self, text: &str) -> Option<Listing> {
+        Some(Self { search: Some(text.into()), ..self.clone() }.into())
+    }
+
+    fn scopes(&self, clock: Clock, user: &str) -> Vec<(String, Listing)> {
+        let periods = periods(clock).into_iter().map(|(name, period)| (name, Self { period, ..self.clone() }.into()));
+        let own = Self { user: Some(user.into()), ..self.clone() };
+        periods.chain([(format!("By {user}"), own.into())]).collect()
+    }
+}
+
+impl RowKind for AuditEntry {
+    fn name(&self) -> String {
+        self.target.clone()
+    }
+
+    fn id(&self) -> RowId {
+        RowId::Number(self.id.0)
+    }
+
+    fn title(&self) -> String {
+        format!("Audit entry {}", self.id)
+    }
+
+    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
+        vec![
+            column("When").text(clock.exact(self.at)),
+            column("Who").text(&self.user).clips_to(10),
+            column("Action").text(&self.action),
+            column("Target").text(&self.target).clips_to(16),
+            column("Reason").maybe(self.reason.as_ref()).clips_to(12),
+            column("Result").text(&self.result).clips_to(24).spare(1),
+            column("Id").text(self.id).print_only(),
+            column("Records").maybe(self.records).print_only(),
+        ]
+    }
+
+    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+        sheet
+            .field("When", clock.full(self.at))
+            .field("Who", &self.user)
+            .field("Action", &self.action)
+            .field("Target", &self.target)
+            .maybe("Reason", self.reason.as_ref())
+            .field("Result", &self.result);
+    }
+
+    fn link(&self) -> Option<(&'static str, RowLink)> {
+        let title = format!("Records of audit entry {}", self.id);
+        self.records.map(|_| ("records", RowLink::list(title, TouchedBy(self.id), "No records.")))
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct TouchedBy(pub AuditId);
+
+impl Query for TouchedBy {
+    fn info(&self) -> QueryInfo {
+        QueryInfo { length: ListLength::Capped, ..QueryInfo::new("records") }
+    }
+
+    fn fetch<'a>(&'a self, service: &'a Service, _: Paging<RowId>) -> Fetching<'a> {
+        Box::pin(touched(service, self.0, 0))
+    }
+
+    fn count<'a>(&'a self, service: &'a Service) -> Fetching<'a, i64> {
+        counted_by(service, audit::count_records(self.0))
+    }
+
+    fn stream<'a>(&'a self, service: &'a Service, limit: usize, sink: &'a mut RowSink<'_>) -> Option<Fetching<'a, ()>> {
+        Some(Box::pin(async move {
+            let mut left = limit;
+            for part in 0.. {
+                let mut rows = touched(service, self.0, part).await?;
+                rows.truncate(left);
+                if rows.is_empty() {
+                    break;
+                }
+                left -= rows.len();
+                sink(&rows)?;
+            }
+            Ok(())
+        }))
+    }
+}
+
+/// One part of the records behind an entry. It is empty after the last.
+async fn touched(service: &Service, entry: AuditId, part: usize) -> Result<Vec<Item>> {
+    let mut tx = service.db.read().await?;
+    let seen = audit::records(&mut tx, entry, part).await?.unwrap_or_default();
+    ensure!(part > 0 || !seen.is_empty(), "the log lists no records for an entry {entry}");
+    let now = records::by_ids(&mut tx, &Vec::from_iter(seen.iter().map(|seen| seen.0))).await?;
+    let touched = |Seen(id, was, ..)| {
+        let ticket = now.binary_search_by_key(&id, |row| row.ticket.id).ok().map(|at| &now[at].ticket);
+        let status = ticket.map(|ticket| ticket.status());
+        Touched { id, was, status, queue: ticket.map(|ticket| ticket.queue.clone()), key: ticket.and_then(shown_key) }
+    };
+    Ok(seen.into_iter().map(touched).map(Item::Touched).collect())
+}
+
+impl RowKind for Touched {
+    fn name(&self) -> String {
+        self.id.to_string()
+    }
+
+    fn topic(&self) -> Option<Topic> {
+        self.status.map(|_| Topic::Record(self.id))
+    }
+
+    fn cells(&self, _: Shape, _: Clock) -> Vec<Cell> {
+        vec![
+            column("Record").text(self.id).by(self.id.0).right(),
+            column("Key").maybe(self.key.as_ref()).clips_to(12),
+            column("Queue").maybe(self.queue.as_ref()).spare(1),
+            column("Was").text(self.was),
+            column("Is").line(self.status.map_or_else(|| muted("pruned").into(), status)),
+        ]
+    }
+
+    fn describe(&self, sheet: &mut Sheet, _: Clock) {
+        sheet.field("Was", self.was);
+    }
+}

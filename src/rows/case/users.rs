@@ -1,0 +1,71 @@
+//! A case of a user's own type.
+
+use super::*;
+
+impl CaseLook for UserDetail {
+    fn size(&self) -> i64 {
+        1
+    }
+
+    fn columns(&self, case: &Case, clock: Clock) -> Vec<Cell> {
+        vec![
+            id(case),
+            column("Type").text(&case.name).spare(2),
+            column("Key").maybe(self.key.as_ref()).clips_to(10).spare(1),
+            state(case),
+            column("Step").maybe(self.step.as_ref().or(self.outcome.as_ref())).clips_to(10),
+            column("For").maybe(self.step.as_ref().map(|_| clock.age(self.since))).right().spare(3),
+            column("Waits for").maybe(self.waits_for.as_ref()).clips_to(14).spare(4),
+            error(case),
+        ]
+    }
+
+    fn describe(&self, sheet: &mut Sheet, case: &Case, clock: Clock) {
+        sheet
+            .remark(Tone::Bad, case.error.as_ref())
+            .remark(
+                Tone::Idle,
+                self.waits_for.as_ref().filter(|_| case.error.is_none()).map(|what| format!("Waiting for {what}")),
+            )
+            .remark(Tone::Warning, self.whole.as_ref().and_then(|story| story.warning.as_ref()))
+            .maybe("Key", self.key.as_ref())
+            .maybe("Outcome", self.outcome.as_ref())
+            .maybe("Parent", self.parent)
+            .list("Actions", &self.actions)
+            .maybe("Goal", self.goal.map(|at| clock.full(at)))
+            .maybe("Deadline", self.deadline.map(|at| clock.full(at)));
+        let Some(story) = &self.whole else { return };
+        let waypoint = |point: &Waypoint| {
+            let is_here = self.step.as_ref() == Some(&point.step);
+            let name = match point.reached {
+                _ if is_here => toned(if case.error.is_some() { Tone::Bad } else { Tone::Busy }, &point.step),
+                true => toned(Tone::Good, &point.step),
+                false => muted(format_args!("  {}", point.step)).into(),
+            };
+            let reached = if is_here { Some("now") } else { point.reached.then_some("yes") };
+            vec![
+                column("Step").line(name).printed(&point.step),
+                column("Reached").maybe(reached).print_only(),
+                column("Does").text(&point.does).clips_to(16),
+            ]
+        };
+        let subcase = |one: &Subcase| {
+            vec![
+                column("Subcase").text(one.id),
+                column("Of").text(&one.name),
+                column("Status").line(brief_status(one.status)),
+            ]
+        };
+        let event = |one: &CaseEvent| {
+            vec![
+                column("When").text(clock.exact(one.at)),
+                column("At").text(&one.step).spare(2),
+                column("What").text(&one.event).clips_to(24),
+                column("By").maybe(one.by.as_ref()).clips_to(10).spare(1),
+            ]
+        };
+        sheet.gap().table(story.path.iter().map(waypoint)).gap().table(story.subcases.iter().map(subcase));
+        json(sheet, "Data", &story.data, format_args!("case show {}", case.id));
+        sheet.gap().table(story.history.iter().map(event)).gap();
+    }
+}

@@ -1,0 +1,89 @@
+//! Throughput, backlog and failures over time.
+
+use anyhow::ensure;
+use strum::IntoEnumIterator;
+
+use super::*;
+use crate::{
+    engine::{figures, tallies},
+    widgets::charts,
+};
+
+/// Of one queue, or of all.
+#[derive(Debug, PartialEq)]
+pub struct GraphsOf(pub Reach, pub Option<QueueName>);
+
+impl Query for GraphsOf {
+    fn info(&self) -> QueryInfo {
+        QueryInfo { title: Some(format!("The last {}", self.0)), is_heavy: true, ..QueryInfo::new("graphs") }
+    }
+
+    fn fetch<'a>(&'a self, service: &'a Service, _: Paging<RowId>) -> Fetching<'a> {
+        Box::pin(async move {
+            let Self(reach, queue) = self;
+            let mut tx = service.db.read().await?;
+            let mut tallies = tallies::all(&mut tx).await?;
+            tallies.retain(|tally| tally.kind != RecordKind::Step);
+            if let Some(queue) = queue {
+                tallies.retain(|tally| tally.queue == *queue);
+                let exists = !tallies.is_empty() || service.runs_queue(queue);
+                ensure!(exists, "there is no queue {queue}; `batchq queue list` shows the queues");
+            }
+            let backlog = tallies.iter().filter(|tally| tally.state.is_unfinished()).map(|tally| tally.present).sum();
+            Ok(vec![Item::Graphs(figures::graphs(&mut tx, *reach, queue.clone(), backlog).await?)])
+        })
+    }
+
+    fn scopes(&self, _: Clock, _: &str) -> Vec<(String, Listing)> {
+        Reach::iter().map(|reach| (format!("The last {reach}"), Self(reach, self.1.clone()).into())).collect()
+    }
+}
+
+impl RowKind for Graphs {
+    fn name(&self) -> String {
+        format!("The last {}", self.reach)
+    }
+
+    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+        if !sheet.is_printed {
+            return draw(sheet, self, clock);
+        }
+        sheet.maybe("Queue", self.queue.as_ref()).table(self.points.iter().map(|point| {
+            vec![
+                time("At", point.at, clock),
+                column("Processed").count(point.processed),
+                column("Backlog").count(point.backlog),
+                column("Failed").count(point.failed),
+            ]
+        }));
+    }
+}
+
+fn draw(sheet: &mut Sheet, graphs: &Graphs, clock: Clock) {
+    let points = &graphs.points[graphs.points.len().saturating_sub(sheet.width)..];
+    let each = (sheet.width / points.len().max(1)).max(1);
+    let length = span(graphs.reach.points().0).replace("60s", "minute");
+    let width = each * points.len();
+    let height = if sheet.width > 110 { 9 } else { 4 };
+    let series = |count: fn(&Point) -> i64| Vec::from_iter(points.iter().map(count));
+    let all = [
+        ("Throughput", Tone::Busy, series(|point| point.processed)),
+        ("Backlog", Tone::Warning, series(|point| point.backlog)),
+        ("Failures", Tone::Bad, series(|point| point.failed)),
+    ];
+    for (title, tone, counts) in all {
+        let [most, last, sum] = [counts.iter().copied().max(), counts.last().copied(), Some(counts.iter().sum())]
+            .map(|count| thousands(count.unwrap_or(0)));
+        let figures = if tone == Tone::Warning {
+            format!("{last} now, at most {most}")
+        } else {
+            format!("{sum} in all, at most {most} per {length}")
+        };
+        sheet
+            .gap()
+            .lines([join([strong(title).into(), spaces(2).into(), muted(figures).into()])])
+            .lines(charts::columns(&counts, tone, each, height));
+    }
+    let start = points.first().map(|point| muted(clock.brief(point.at))).unwrap_or_default();
+    sheet.lines([apart(start.into(), muted("now").into(), width)]);
+}

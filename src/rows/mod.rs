@@ -1,0 +1,132 @@
+//! A file for each kind of row: the [`Query`] that fetches it, and the [`RowKind`] that gives its columns, its details
+//! and its links. The console, the command line's tables, CSV and JSON all read these.
+//!
+//! A query runs only where there is a `Service`. The console has none, and sends its queries down a channel.
+
+mod alert;
+mod approval;
+mod audit;
+mod case;
+mod cells;
+mod dispute;
+pub mod export;
+mod failure;
+mod flow;
+mod graphs;
+mod hit;
+mod kind;
+mod listener;
+mod node;
+mod queue;
+mod record;
+mod report;
+mod requeue;
+mod schedule;
+mod step;
+mod story;
+mod topic;
+mod work;
+
+use std::ops::Deref;
+
+use anyhow::Result;
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+
+use self::cells::*;
+pub use self::{
+    alert::{ALERTS, remedy},
+    approval::{ApprovalDetail, Approvals},
+    audit::TouchedBy,
+    case::tracker_card,
+    dispute::disputes,
+    failure::{ErrorsOf, FAILURES, failed_alike, failed_with},
+    flow::FLOWS,
+    graphs::GraphsOf,
+    hit::SearchFor,
+    kind::*,
+    listener::LISTENERS,
+    node::NODES,
+    queue::QUEUES,
+    report::ReportOn,
+    requeue::Requeues,
+    schedule::{RunsOf, SCHEDULES},
+    step::STEPS,
+    story::StoryOf,
+    work::WorkList,
+};
+// What nearly every kind needs. Each takes it from here, with `use super::*`.
+use crate::{
+    model::*,
+    service::Service,
+    widgets::{
+        clock::Clock,
+        grid::{Cell, column},
+        sheet::Sheet,
+        text::*,
+        theme::Tone,
+    },
+};
+
+/// A row of any kind.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Item {
+    Approval(Approval),
+    ApprovalDetail(ApprovalDetail),
+    Attention(Attention),
+    Audit(AuditEntry),
+    Case(Case),
+    Dispute(Dispute),
+    DisputeDetail(DisputeDetail),
+    Error(ErrorGroup),
+    Failure(FailureGroup),
+    Flow(Flow),
+    Graphs(Graphs),
+    Hit(Hit),
+    Listener(Listener),
+    Node(Node),
+    Queue(Queue),
+    Receipt(Receipt),
+    Record(Record),
+    RecordDetail(RecordDetail),
+    Report(Report),
+    Schedule(Schedule),
+    Step(StepCount),
+    Story(Story),
+    Touched(Touched),
+    Work(WorkItem),
+}
+
+impl Deref for Item {
+    type Target = dyn RowKind;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Approval(row) => row,
+            Self::ApprovalDetail(row) => row,
+            Self::Attention(row) => row,
+            Self::Audit(row) => row,
+            Self::Case(row) => row,
+            Self::Dispute(row) => row,
+            Self::DisputeDetail(row) => row,
+            Self::Error(row) => row,
+            Self::Failure(row) => row,
+            Self::Flow(row) => row,
+            Self::Graphs(row) => row,
+            Self::Hit(row) => row,
+            Self::Listener(row) => row,
+            Self::Node(row) => row,
+            Self::Queue(row) => row,
+            Self::Receipt(row) => row,
+            Self::Record(row) => row,
+            Self::RecordDetail(row) => row,
+            Self::Report(row) => row,
+            Self::Schedule(row) => row,
+            Self::Step(row) => row,
+            Self::Story(row) => row,
+            Self::Touched(row) => row,
+            Self::Work(row) => row,
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Queues.
+
+use std::time::Duration;
+
+use super::{record::records_of, *};
+use crate::widgets::charts::sparkline;
+
+pub const QUEUES: ShortList = ShortList {
+    noun: "queues",
+    fetch: |service| Box::pin(async move { items(service.queues(&mut service.db.read().await?).await?, Item::Queue) }),
+};
+
+impl RowKind for Queue {
+    fn name(&self) -> String {
+        self.name.to_string()
+    }
+
+    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
+        // A queue that is not working says so where its chart would be, which keeps a narrow pane complete.
+        let activity = if self.status == Activity::Active { sparkline(&self.recent, 10) } else { status(self.status) };
+        vec![
+            column("Queue").text(&self.name).clips_to(13),
+            column("Waiting").count(self.waiting),
+            age("Oldest", self.oldest, clock).spare(1),
+            column("Rate/s").text(rate(self.rate)).printed(self.rate).by((self.rate * 1000.0) as i64).right().spare(2),
+            column("Activity").line(activity).printed(self.status),
+            column("Drains").maybe(drain(self)).by(self.seconds_to_drain).right().spare(4),
+            column("Failed").trouble(self.failed).spare(3),
+            column("Running").count(self.running).spare(5),
+            column("Held").count(self.held).spare(7),
+            column("Completed").count(self.completed).spare(6),
+            column("Nodes").count(self.nodes).spare(8),
+            column("Stopped by").maybe(self.stopped.as_ref().map(Stop::signature)).print_only(),
+        ]
+    }
+
+    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+        let chart = sparkline(&self.recent, sheet.width.saturating_sub(16));
+        sheet
+            .remark(Tone::Stopped, stopped(self.stopped.as_ref(), clock))
+            .field_line("Status", Some(status(self.status)))
+            .maybe("Resumes", self.resumes_at.map(|at| clock.full(at)))
+            .field("Waiting", thousands(self.waiting))
+            .maybe("Oldest", self.oldest.map(|at| clock.full(at)))
+            .field("Rate", format_args!("{} a second", rate(self.rate)))
+            .field_line("Lately", (!self.recent.is_empty()).then_some(chart))
+            .maybe("Drains in", drain(self))
+            .field("Running", format_args!("{} on {}", thousands(self.running), counted(self.nodes, "node")))
+            .field("Failed", thousands(self.failed))
+            .field("Held", thousands(self.held))
+            .field("Completed", thousands(self.completed));
+        let Some(settings) = &self.settings else {
+            sheet.remark(Tone::Warning, Some("It has records, and is no longer in the configuration."));
+            return;
+        };
+        sheet
+            .heading("Settings")
+            .field("Threads", format_args!("{} per node", settings.threads))
+            .field("Attempts", settings.max_attempts)
+            .field("Retry delay", &settings.retry_delay)
+            .maybe("Time-out", settings.timeout.as_ref())
+            .maybe("Off hours", settings.off_hours)
+            .maybe("Rate limit", settings.rate.map(|limit| format!("{limit} a second")));
+    }
+
+    fn link(&self) -> Option<(&'static str, RowLink)> {
+        Some(records_of(self, RecordFilter { queue: Some(self.name.clone()), ..RecordFilter::default() }))
+    }
+}
+
+fn rate(per_second: f64) -> String {
+    if per_second > 0.0 && per_second < 9.95 {
+        format!("{per_second:.1}")
+    } else {
+        thousands(per_second.round() as i64)
+    }
+}
+
+fn drain(queue: &Queue) -> Option<String> {
+    queue.seconds_to_drain.map(|seconds| span(Duration::from_secs(seconds.unsigned_abs())))
+}

@@ -1,0 +1,213 @@
+//! Tables. Each cell names its column, so a row's type is described in one place; a table that is too wide gives up
+//! its least needed columns first.
+
+use std::cmp::Ordering;
+use std::fmt::Display;
+
+use unicode_width::UnicodeWidthStr;
+
+use super::text::{Line, apart, join, pad, plain, spaces, strong, styled, unstyled};
+use super::theme::{self, Tone};
+use crate::model::{printable, thousands};
+
+#[derive(Clone, Default)]
+pub struct Cell {
+    pub title: &'static str,
+    line: Line,
+    /// What it sorts by, if not by its text.
+    number: Option<i64>,
+    right: bool,
+    /// Columns are given up from the highest of these down. Zero is never given up.
+    spare: u8,
+    /// The width to which it may be clipped before any column is given up.
+    least: Option<usize>,
+    /// It says why, and so is the first to be given more room.
+    explains: bool,
+    /// What the command line prints, if not its text.
+    printed: Option<String>,
+    /// The console leaves it to the details.
+    pub is_print_only: bool,
+}
+
+pub fn column(title: &'static str) -> Cell {
+    Cell { title, ..Cell::default() }
+}
+
+impl Cell {
+    pub fn line(self, line: impl Into<Line>) -> Self {
+        Self { line: line.into(), ..self }
+    }
+
+    pub fn text(self, text: impl Display) -> Self {
+        self.line(plain(text))
+    }
+
+    pub fn maybe(self, text: Option<impl Display>) -> Self {
+        self.line(text.map(plain).unwrap_or_default())
+    }
+
+    pub fn count(self, count: i64) -> Self {
+        let style = if count == 0 { theme::MUTED } else { theme::PLAIN };
+        self.line(styled(thousands(count), style)).printed(count).by(count).right()
+    }
+
+    /// A count that is bad news unless it is zero.
+    pub fn trouble(self, count: i64) -> Self {
+        match count {
+            0 => self.count(0),
+            _ => self.count(count).line(styled(thousands(count), Tone::Bad.style().bold())),
+        }
+    }
+
+    pub fn by(self, number: impl Into<Option<i64>>) -> Self {
+        Self { number: number.into(), ..self }
+    }
+
+    pub fn right(self) -> Self {
+        Self { right: true, ..self }
+    }
+
+    pub fn spare(self, spare: u8) -> Self {
+        Self { spare, ..self }
+    }
+
+    pub fn clips_to(self, least: usize) -> Self {
+        Self { least: Some(least), ..self }
+    }
+
+    pub fn explains(self) -> Self {
+        Self { explains: true, ..self }
+    }
+
+    pub fn printed(self, text: impl Display) -> Self {
+        Self { printed: Some(printable(&text.to_string()).into()), ..self }
+    }
+
+    pub fn print_only(self) -> Self {
+        Self { is_print_only: true, ..self }
+    }
+
+    pub fn shown(&self) -> String {
+        self.line.to_string()
+    }
+
+    /// Numbers come before text, and empty cells last.
+    pub fn compare(&self, other: &Self) -> Ordering {
+        let key = |cell: &Self| (cell.number.is_none(), cell.number, cell.line.width() == 0, cell.shown());
+        key(self).cmp(&key(other))
+    }
+}
+
+/// The columns that a table shows at one width.
+pub struct Grid {
+    slots: Vec<Slot>,
+    gap: usize,
+}
+
+struct Slot {
+    index: usize,
+    title: String,
+    right: bool,
+    spare: u8,
+    width: usize,
+    wanted: usize,
+    explains: bool,
+}
+
+impl Grid {
+    /// `sorted` is a column's title and the arrow to put after it. A column with nothing in it is left out.
+    pub fn fit(rows: &[&[Cell]], width: usize, sorted: Option<(&str, char)>) -> Self {
+        let slot = |(index, cell): (usize, &Cell)| {
+            let widest = rows.iter().filter_map(|row| row.get(index)).map(|cell| cell.line.width()).max()?;
+            let arrow = sorted.filter(|(title, _)| *title == cell.title).map(|(_, arrow)| arrow);
+            let title: String = cell.title.chars().chain(arrow).collect();
+            let wanted = widest.max(title.chars().count());
+            let width = cell.least.map_or(wanted, |least| least.min(wanted));
+            let spare = if arrow.is_some() { 0 } else { cell.spare };
+            (widest > 0).then_some(Slot {
+                index,
+                title,
+                right: cell.right,
+                spare,
+                width,
+                wanted,
+                explains: cell.explains,
+            })
+        };
+        let slots = rows.first().into_iter().flat_map(|row| row.iter().enumerate()).filter_map(slot).collect();
+        let mut grid = Self { slots, gap: if width < 44 { 1 } else { 2 } };
+        grid.shrink(width);
+        grid.grow(width);
+        grid
+    }
+
+    fn width(&self) -> usize {
+        self.slots.iter().map(|slot| slot.width + self.gap).sum::<usize>().saturating_sub(self.gap)
+    }
+
+    fn shrink(&mut self, width: usize) {
+        while let excess @ 1.. = self.width().saturating_sub(width) {
+            let sparest = self.slots.iter().enumerate().filter(|(_, slot)| slot.spare > 0);
+            if let Some((at, _)) = sparest.max_by_key(|(_, slot)| slot.spare) {
+                self.slots.remove(at);
+            } else if let Some(widest) = self.slots.iter_mut().filter(|slot| slot.width > 1).max_by_key(|s| s.width) {
+                widest.width -= excess.div_ceil(4).min(widest.width - 1);
+            } else {
+                return;
+            }
+        }
+    }
+
+    fn grow(&mut self, width: usize) {
+        let mut room = width.saturating_sub(self.width());
+        let (reasons, others): (Vec<_>, Vec<_>) = self.slots.iter_mut().partition(|slot| slot.explains);
+        for slot in reasons.into_iter().chain(others) {
+            let more = (slot.wanted - slot.width).min(room);
+            (slot.width, room) = (slot.width + more, room - more);
+        }
+        self.gap = (self.gap + room / self.slots.len().max(1)).min(4);
+    }
+
+    pub fn header(&self) -> Line {
+        self.lay_out(|slot| strong(&slot.title).into())
+    }
+
+    pub fn row(&self, cells: &[Cell]) -> Line {
+        self.lay_out(|slot| cells.get(slot.index).map(|cell| cell.line.clone()).unwrap_or_default())
+    }
+
+    fn lay_out(&self, content: impl Fn(&Slot) -> Line) -> Line {
+        join(self.slots.iter().enumerate().flat_map(|(at, slot)| {
+            let line = content(slot);
+            let fitted = if slot.right { apart(Line::default(), line, slot.width) } else { pad(line, slot.width) };
+            [spaces(if at == 0 { 0 } else { self.gap }).into(), fitted]
+        }))
+    }
+}
+
+/// A table for the command line, with every column whole. Columns widen as rows come, and never narrow, so a list of
+/// any length can stream through.
+#[derive(Default)]
+pub struct PlainTable {
+    widths: Vec<usize>,
+}
+
+impl PlainTable {
+    /// The first rows come with the header.
+    pub fn lines(&mut self, rows: &[Vec<Cell>]) -> Vec<String> {
+        let text = |cell: &Cell| match cell.printed.clone().unwrap_or_else(|| unstyled(&cell.line)) {
+            text if text.is_empty() => "-".into(),
+            text => text,
+        };
+        let first = rows.first().filter(|_| self.widths.is_empty());
+        let header = first.map(|row| row.iter().map(|cell| cell.title.to_uppercase()).collect());
+        let rows: Vec<Vec<String>> =
+            header.into_iter().chain(rows.iter().map(|row| row.iter().map(text).collect())).collect();
+        for row in &rows {
+            self.widths.resize(row.len(), 0);
+            self.widths.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.width().max(*width));
+        }
+        let pad = |(cell, width): (&String, &usize)| format!("{cell}{}", " ".repeat(width + 2 - cell.width()));
+        rows.iter().map(|row| row.iter().zip(&self.widths).map(pad).collect::<String>().trim_end().into()).collect()
+    }
+}
