@@ -50,6 +50,7 @@ impl Request {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "few are on their way at once")]
 pub enum Reply {
     Health(Health),
     Rows(Vec<Item>),
