@@ -24,6 +24,7 @@ const EXAMPLES: &[&str] = &[
     "case show BQ-12",
     "case steps",
     "record list --case BJ-3 --csv",
+    "record list --queue notify --since 06:00",
     "record show 1042",
     "failures",
     "failures --cause http-503",

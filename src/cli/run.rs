@@ -13,7 +13,8 @@ use super::{
 use crate::{
     config::Source,
     model::*,
-    service::{BUILT_IN_TABLES, Service, actions::Payloads, json_line},
+    rows::{FLOWS, LISTENERS, QUEUES, RunsOf, SCHEDULES, STEPS, export::json_line},
+    service::{BUILT_IN_TABLES, Service, actions::Payloads},
 };
 
 const STARTER: &str = include_str!("../../assets/batchq.toml");
@@ -59,11 +60,9 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
             let printed = cli.out.either(&trial, trial.lines());
             trial.error.map_or(printed, |error| Err(anyhow::Error::msg(error)))
         }
-        Operation::Listener(ListenerCommand::List(list)) => cli.list(Listing::Listeners, list).await,
-        Operation::Failures { cause, list } => cli.list(cause.map_or(Listing::Failures, Listing::Errors), list).await,
+        Operation::Listener(ListenerCommand::List(list)) => cli.list(LISTENERS.into(), list).await,
+        Operation::View(command) => cli.view(command).await,
         Operation::Desk(command) => cli.desk(command).await,
-        Operation::Nodes(list) => cli.list(Listing::Nodes, list).await,
-        Operation::Requeues(list) => cli.list(Listing::Receipts, list).await,
         Operation::Verify { repair } => cli.verify(repair).await,
         Operation::Erase { value, dry_run: false } => cli.act(Intent::Erase(value)).await,
         Operation::Erase { value, dry_run: true } => cli.dry_run(Intent::Erase(value)).await,
@@ -174,14 +173,14 @@ impl Cli<'_> {
 
     async fn schedule(&self, command: ScheduleCommand) -> Result<()> {
         match command {
-            ScheduleCommand::List(list) => self.list(Listing::Schedules, list).await,
-            ScheduleCommand::Show { name } => self.out.object(&self.service.schedule(&name).await?),
+            ScheduleCommand::List(list) => self.list(SCHEDULES.into(), list).await,
+            ScheduleCommand::Show { name } => self.show(RunsOf(name).into()).await,
         }
     }
 
     async fn queue(&self, command: QueueCommand) -> Result<()> {
         match command {
-            QueueCommand::List(list) => self.list(Listing::Queues, list).await,
+            QueueCommand::List(list) => self.list(QUEUES.into(), list).await,
             QueueCommand::Try { name, payload, key } => {
                 self.out.object(&self.service.try_payload(&name, key, &payload)?)
             }
@@ -206,7 +205,7 @@ impl Cli<'_> {
 
     async fn flow(&self, command: FlowCommand) -> Result<()> {
         match command {
-            FlowCommand::List(list) => self.list(Listing::Flows, list).await,
+            FlowCommand::List(list) => self.list(FLOWS.into(), list).await,
             FlowCommand::Run { name, set, one, dry_run: true } => {
                 let trial = self.service.try_flow(&name, &set, one.as_deref()).await?;
                 self.out.either(&trial, trial.lines().into_iter().chain(["Nothing was changed.".into()]))
@@ -220,24 +219,27 @@ impl Cli<'_> {
 
     async fn case(&self, command: CaseCommand) -> Result<()> {
         match command {
-            CaseCommand::List { filter, list } => self.paged(Listing::Cases(filter), list).await,
-            CaseCommand::Show { id } => self.out.object(&self.service.case(id).await?),
-            CaseCommand::Steps(list) => self.list(Listing::Steps, list).await,
+            CaseCommand::List { filter, list } => self.paged(filter.into(), list).await,
+            CaseCommand::Show { id } => self.show(Topic::Case(id).into()).await,
+            CaseCommand::Steps(list) => self.list(STEPS.into(), list).await,
         }
     }
 
     async fn record(&self, command: RecordCommand) -> Result<()> {
         match command {
-            RecordCommand::List { filter, list } => self.paged(Listing::Records(filter), list).await,
-            RecordCommand::Show { id } => self.out.object(&self.service.record(id).await?),
+            RecordCommand::List { filter, period, list } => {
+                let [since, until] = period.bounds(self.service.db.now(), self.out.zone)?;
+                self.paged(RecordFilter { since, until, ..filter }.into(), list).await
+            }
+            RecordCommand::Show { id } => self.show(Topic::Record(id).into()).await,
         }
     }
 
     async fn dispute(&self, command: DisputeCommand) -> Result<()> {
         let key = |which: WhichDispute| self.service.dispute_key(which.number, which.role);
         match command {
-            DisputeCommand::List { filter, list } => self.paged(Listing::Disputes(filter), list).await,
-            DisputeCommand::Show(which) => self.out.object(&self.service.dispute(key(which).await?).await?),
+            DisputeCommand::List { filter, list } => self.paged(filter.into(), list).await,
+            DisputeCommand::Show(which) => self.show(Topic::Dispute(key(which).await?).into()).await,
             DisputeCommand::Undo(which) => self.act(Intent::Undo(key(which).await?)).await,
             DisputeCommand::Act { dispute, action } => {
                 self.act(Intent::Act { dispute: key(dispute).await?, action }).await

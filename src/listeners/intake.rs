@@ -228,7 +228,7 @@ impl Intake {
         Ok(Listener {
             name: self.name.clone(),
             kind: settings.kind.to_string(),
-            folder: self.source.place(),
+            source: self.source.place(),
             queue: settings.queue.clone(),
             status,
             stopped,
