@@ -138,6 +138,11 @@ impl Grid for Fixed {
                 line.fault =
                     Some(format!("{name} has `decimals`, so it must be digits and a sign, or have its own point"));
             }
+            if decimals.is_some()
+                && matches!(value, Cow::Borrowed(text) if !text.is_empty() && !numbers::is_number(text))
+            {
+                line.notes.push((line.cells.len(), Note::NoAmount));
+            }
             line.cells.push_field(&value);
         }
         line.fault = self.shortfall(text).or(line.fault);

@@ -39,6 +39,8 @@ pub(super) enum Note {
     Cut,
     /// A positive number that its format shows as negative.
     ShownNegative,
+    /// Its column has `decimals`, and it is no number.
+    NoAmount,
     Error,
     Uncalculated,
     /// The value of another cell stretches over it.
@@ -54,6 +56,12 @@ impl Note {
                 "has over 15 digits, so digits may be lost; format the column as Text and fill it again".into()
             }
             Self::ShownNegative => "is positive, and its format shows it as negative; give the value its sign".into(),
+            Self::NoAmount => {
+                format!(
+                    "`{}` is not a number, and has `decimals`; mend it, or list it in `nulls`",
+                    super::excerpt(text)
+                )
+            }
             Self::Error => format!("holds the error {text}; mend it, or list it in `nulls`"),
             Self::Uncalculated => "has a formula with no saved value; open the workbook in Excel, and save it".into(),
             Self::Merged => {

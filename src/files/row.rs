@@ -60,7 +60,11 @@ impl Row {
     }
 
     /// Rejects a row for a cell that is not what it seems, unless nothing reads that cell.
-    pub(super) fn check_notes(&self, is_decimal: impl Fn(&str) -> bool) -> Result<(), FileError> {
+    pub(super) fn check_notes(
+        &self,
+        is_decimal: impl Fn(&str) -> bool,
+        is_kept: impl Fn() -> bool,
+    ) -> Result<(), FileError> {
         for &(position, note) in &self.notes {
             let text = self.cells.get(position).unwrap_or_default();
             let name = self.header.names.get(position).and_then(Option::as_deref);
@@ -68,6 +72,8 @@ impl Row {
             let is_harmless = match note {
                 Note::Cut => is_decimal(name),
                 Note::Error => self.is_null(text),
+                // A record of another type, which a filter leaves out, has other fields in these places.
+                Note::NoAmount => self.is_null(text) || !is_kept(),
                 _ => self.header.nameless.contains(&position) && note == Note::Merged,
             };
             if !is_harmless && !self.header.expected.is_ignored(name) {

@@ -122,7 +122,8 @@ impl Table {
             }
         }
         row.settled.clone_from(&self.settled);
-        row.check_notes(|name| self.survey.is_decimal(name)).map(|()| row)
+        row.check_notes(|name| self.survey.is_decimal(name), || self.judges(&row))?;
+        Ok(row)
     }
 
     /// The names that its rows have. JSON is read through to find them, and each later object then has them all.

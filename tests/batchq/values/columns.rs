@@ -173,3 +173,26 @@ fn a_line_that_is_padded_by_bytes_is_named() {
         ],
     );
 }
+
+#[test]
+fn an_amount_of_fixed_width_that_is_no_number_is_rejected() {
+    let site = Site::sqlite();
+    let layout = "nulls = ['N/A']\nfixed_width = { kind = '1-1', amount = { at = '2-5', decimals = 2 } }";
+    site.configure(&format!(
+        "[listeners.in]\nkind = 'file'\nfolder = 'in'\nqueue = 'q'\nsettle = '10ms'\n{layout}
+         [flows.F]\nfilter = {{ kind = 'A' }}\nto = [{{ queue = 'q' }}]\n{layout}
+         [queues.q]\nhandler = {{ command = ['true'] }}"
+    ));
+    let file = "A1250\nA12X0\nA N/A\nA    \nBtext\nA0100\n";
+    let wanted = "A|12.50 / A|null / A| / A|1.00 / line 2: amount `12X0` is not a number, and has `decimals`; mend it, \
+                  or list it in `nulls`";
+    assert_tried(
+        &site,
+        &[(file, "--flow F", wanted), (file, "--listener in", &format!("{wanted} / line 5: *`text`*"))],
+    );
+
+    site.write("in/a.txt", file);
+    site.drain();
+    assert_eq!(site.list("record list --queue q").len(), 4);
+    assert_has(site.ok("case show IN-1"), &["12X0"]);
+}
