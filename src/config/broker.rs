@@ -5,9 +5,7 @@ use std::{fmt, path::PathBuf, time::Duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{
-    Auth, Config, Problem, ServerAddress, ingest::seconds, period::Period, require, validate::validate_period,
-};
+use super::{Auth, Problem, ServerAddress, ingest::seconds, period::Period, require, validate::validate_period};
 use crate::rules::Expression;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -40,13 +38,9 @@ impl BrokerConfig {
     }
 }
 
-impl Config {
-    pub(super) fn require_broker(&self, name: &str, keys: &[&str]) -> Result<(), Problem> {
-        require(self.brokers.contains_key(name), keys, format!("there is no [brokers.{name}]; add one"))
-    }
-}
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "WrittenSource")]
+#[schemars(with = "WrittenSource")]
 pub struct JmsDestination {
     pub name: String,
     pub is_topic: bool,
@@ -83,27 +77,18 @@ impl fmt::Display for JmsDestination {
 }
 
 /// A `jms` listener's `source`.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(try_from = "WrittenSource")]
-#[schemars(with = "WrittenSource")]
-pub struct JmsSource {
-    pub from: JmsDestination,
-    pub selector: Option<String>,
-}
-
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenSource {
     queue: Option<String>,
     topic: Option<String>,
-    selector: Option<String>,
 }
 
-impl TryFrom<WrittenSource> for JmsSource {
+impl TryFrom<WrittenSource> for JmsDestination {
     type Error = &'static str;
 
     fn try_from(all: WrittenSource) -> Result<Self, Self::Error> {
-        Ok(Self { from: JmsDestination::either(all.queue, all.topic)?, selector: all.selector })
+        Self::either(all.queue, all.topic)
     }
 }
 
@@ -113,7 +98,7 @@ impl TryFrom<WrittenSource> for JmsSource {
 pub struct JmsHandler {
     pub broker: String,
     pub to: JmsDestination,
-    /// In place of the payload.
+    /// In place of the payload. It is written beside `jms`.
     pub json: Option<Expression>,
     /// It gives an object.
     pub properties: Option<Expression>,
@@ -125,7 +110,6 @@ struct WrittenHandler {
     broker: String,
     queue: Option<String>,
     topic: Option<String>,
-    json: Option<Expression>,
     properties: Option<Expression>,
 }
 
@@ -133,11 +117,7 @@ impl TryFrom<WrittenHandler> for JmsHandler {
     type Error = &'static str;
 
     fn try_from(all: WrittenHandler) -> Result<Self, Self::Error> {
-        Ok(Self {
-            broker: all.broker,
-            to: JmsDestination::either(all.queue, all.topic)?,
-            json: all.json,
-            properties: all.properties,
-        })
+        let to = JmsDestination::either(all.queue, all.topic)?;
+        Ok(Self { broker: all.broker, to, json: None, properties: all.properties })
     }
 }

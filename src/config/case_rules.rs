@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Assign, Awaited, CaseConfig, Config, Does, Escalation, Problem, Step, Steps, require, validate::validate_name,
+    Assign, Awaited, CaseConfig, Config, Does, Escalation, Problem, Step, Steps, require, section,
+    validate::validate_name,
 };
 use crate::{
     model::CaseKind,
@@ -35,10 +36,7 @@ impl Config {
     }
 
     pub(super) fn require_case(&self, name: &str, keys: &[&str]) -> Result<&CaseConfig, Problem> {
-        self.cases
-            .get(name)
-            .map(AsRef::as_ref)
-            .ok_or_else(|| Problem::at(keys, format!("there is no [cases.{name}]; add one")))
+        section(&self.cases, "cases", name, keys).map(AsRef::as_ref)
     }
 
     fn validate_step(&self, step: &Step, steps: &Steps) -> Result<(), Problem> {

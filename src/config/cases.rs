@@ -164,8 +164,8 @@ impl TryFrom<WrittenStep> for Step {
             on_parent_end: all.on_parent_end.take().unwrap_or_default(),
         };
         let assign = |basket| {
-            let (actions, level) =
-                (all.actions.take().unwrap_or_default(), all.service_level.take().unwrap_or_default());
+            let actions = all.actions.take().unwrap_or_default();
+            let level = all.service_level.take().unwrap_or_default();
             Does::Assign(Assign { basket, actions, level }.into())
         };
         let found = [
@@ -346,10 +346,8 @@ impl Step {
             Does::Resolve(outcome) => format!("resolve as {outcome}"),
             Does::Jump => "go on".into(),
         };
-        let (next, when) = (
-            self.next.iter().map(|next| format!(", then {next}")),
-            self.when.iter().map(|when| format!(", when {when}")),
-        );
+        let next = self.next.iter().map(|next| format!(", then {next}"));
+        let when = self.when.iter().map(|when| format!(", when {when}"));
         [does].into_iter().chain(next).chain(when).collect()
     }
 }

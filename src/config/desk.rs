@@ -56,12 +56,11 @@ const HOUR: Duration = Duration::from_secs(3600);
 
 impl Default for AttentionConfig {
     fn default() -> Self {
-        let (queue, email, events, remind_every) = Default::default();
         Self {
-            queue,
-            email,
-            events,
-            remind_every,
+            queue: None,
+            email: Vec::new(),
+            events: None,
+            remind_every: None,
             clear_after: Duration::from_secs(60),
             visa_unread: DAY * 2,
             deadline_within: DAY * 3,

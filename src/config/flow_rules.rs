@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::{
     Config, FlowConfig, FlowStep, HandlerConfig, HandlerKind, Operation, Problem, StepKind, Target, TargetKind, format,
-    require,
-    validate::{MOST_THREADS, highest_parameter, validate_period},
+    require, section,
+    validate::{MOST_THREADS, cycle, highest_parameter, validate_period},
 };
 use crate::model::QueueName;
 
@@ -30,8 +30,7 @@ impl Config {
 
     /// One that can be given a row.
     pub(super) fn require_flow(&self, name: &str, keys: &[&str]) -> Result<&FlowConfig, Problem> {
-        let flow =
-            self.flows.get(name).ok_or_else(|| Problem::at(keys, format!("there is no [flows.{name}]; add one")))?;
+        let flow = section(&self.flows, "flows", name, keys)?;
         require(
             flow.flows.is_empty(),
             keys,
@@ -114,16 +113,9 @@ impl Config {
     }
 
     fn refuse_flow_cycle(&self, name: &str) -> Result<(), Problem> {
-        let (start, mut seen) = (Place::Flow(name), BTreeSet::new());
-        let mut paths = vec![(start, name.to_owned())];
-        while let Some((place, before)) = paths.pop() {
-            for next in self.places_after(place) {
-                let path = format!("{before} -> {next}");
-                require(next != start, &["flows", name], format!("the flows form a cycle: {path}"))?;
-                paths.extend(seen.insert(next).then_some((next, path)));
-            }
-        }
-        Ok(())
+        let start = Place::Flow(name);
+        let path = cycle(start, self.places_after(start), |place| self.places_after(place));
+        path.map_or(Ok(()), |path| Err(Problem::at(&["flows", name], format!("the flows form a cycle: {path}"))))
     }
 
     fn refuse_deep_calls(&self, name: &str) -> Result<(), Problem> {

@@ -22,7 +22,7 @@ pub struct FlowConfig {
     pub access_group: Option<String>,
     #[serde(default)]
     pub tolerance: Tolerance,
-    #[serde(default = "yes")]
+    #[serde(default = "super::yes")]
     pub staging: bool,
     /// The flows that this one runs, in place of a table of its own.
     #[serde(default)]
@@ -70,10 +70,6 @@ pub struct FlowConfig {
     pub to: Vec<Target>,
 }
 
-fn yes() -> bool {
-    true
-}
-
 pub(super) fn take_formats(document: &mut DeTable) -> Result<Vec<(String, FileFormat)>, toml::de::Error> {
     let Some(DeValue::Table(flows)) = document.get_mut("flows").map(|flows| flows.get_mut()) else {
         return Ok(Vec::new());
@@ -102,6 +98,12 @@ impl FlowConfig {
 
     pub fn ignores_rest(&self) -> bool {
         self.ignore.iter().any(|name| name == IGNORE_REST)
+    }
+
+    /// Whether it passes its rows on to that flow, or shares its files with it.
+    pub fn feeds(&self, flow: &str) -> bool {
+        self.flows.iter().any(|part| part == flow)
+            || self.to.iter().any(|to| matches!(&to.kind, TargetKind::Flow(next) if next == flow))
     }
 
     /// Its `table`, then each of `to`.

@@ -127,8 +127,7 @@ impl TryFrom<Written> for HandlerConfig {
                 .map(|words| HandlerKind::Command(CommandConfig { words, args: all.args.take().unwrap_or_default() })),
             all.http.map(http).transpose()?,
             all.mail.map(HandlerKind::Mail),
-            all.jms
-                .map(|jms| HandlerKind::Jms(JmsHandler { json: jms.json.or_else(|| all.json.take()), ..jms }.into())),
+            all.jms.map(|jms| HandlerKind::Jms(JmsHandler { json: all.json.take(), ..jms }.into())),
             all.case.map(|name| HandlerKind::Case(CaseHandler { name, act: all.act.take(), data: all.data.take() })),
             all.flow.map(HandlerKind::Flow),
         ];

@@ -11,7 +11,8 @@ use super::{
     Config, DecryptConfig, Problem, format,
     lists::{Texts, one_or_more},
     period::Period,
-    require,
+    require, section,
+    server::is_loopback,
 };
 use crate::model::{FileFormat, QueueName};
 
@@ -60,10 +61,8 @@ pub(super) fn seconds<const N: u64>() -> Duration {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[schemars(extend("enum" = ["move", "archive", "delete", "leave"]))]
 pub enum Disposal {
     #[default]
-    #[serde(alias = "archive")]
     Move,
     Delete,
     Leave,
@@ -164,9 +163,8 @@ impl fmt::Display for Pattern {
 impl Config {
     pub(super) fn validate_smtp(&self) -> Result<(), Problem> {
         let Some(smtp) = &self.smtp else { return Ok(()) };
-        let loopback =
-            smtp.host == "localhost" || smtp.host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback());
-        require(smtp.tls != SmtpTls::None || loopback, &["smtp", "tls"], "mail without TLS is for loopback only")?;
+        let is_private = smtp.tls != SmtpTls::None || is_loopback(&smtp.host);
+        require(is_private, &["smtp", "tls"], "mail without TLS is for loopback only")?;
         let passwords = usize::from(smtp.password_env.is_some()) + usize::from(smtp.password_file.is_some());
         let advice = "set user together with one of password_env and password_file";
         require(passwords == usize::from(smtp.user.is_some()), &["smtp", "user"], advice)
@@ -179,7 +177,7 @@ impl Config {
         let has_keys = |decrypt: &DecryptConfig| !decrypt.key_file.is_empty() || !decrypt.signed_by.is_empty();
         require(listener.decrypt.as_ref().is_none_or(has_keys), &at("decrypt"), "needs key_file or signed_by")?;
         if let Some(flow) = &listener.flow {
-            require(self.flows.contains_key(flow), &at("flow"), format!("there is no [flows.{flow}]; add one"))?;
+            section(&self.flows, "flows", flow, &at("flow"))?;
         }
         self.require_queue(listener.notify.queue.as_ref(), &at("notify"))?;
         require(

@@ -14,14 +14,15 @@ use toml::{
 };
 
 use super::{
-    Config, FolderConfig, JmsSource, Login, Problem, Secret, ServerAddress,
+    Config, FolderConfig, JmsDestination, Login, Problem, Secret, ServerAddress,
     cron::Cron,
     format,
     ingest::seconds,
     period::Period,
-    require,
+    require, section,
     validate::{validate_name, validate_period},
     web::header_name,
+    yes,
 };
 use crate::{
     model::{OffHours, QueueName},
@@ -247,10 +248,6 @@ pub struct MailboxConfig {
     pub timeout: Duration,
 }
 
-fn yes() -> bool {
-    true
-}
-
 impl MailboxConfig {
     pub fn mailbox(&self) -> &str {
         if self.url.path.is_empty() { "INBOX" } else { &self.url.path }
@@ -265,15 +262,8 @@ impl MailboxConfig {
 #[serde(deny_unknown_fields)]
 pub struct SubscriptionConfig {
     pub broker: String,
-    source: JmsSource,
-    selector: Option<String>,
-}
-
-impl SubscriptionConfig {
-    /// The selector may stand beside the source or in it.
-    pub fn source(&self) -> JmsSource {
-        JmsSource { selector: self.source.selector.clone().or(self.selector.clone()), ..self.source.clone() }
-    }
+    pub source: JmsDestination,
+    pub selector: Option<String>,
 }
 
 impl Config {
@@ -340,10 +330,7 @@ impl Config {
                 )?;
                 validate_period(Some(mail.timeout), &at("timeout"))
             }
-            Own::Jms(jms) => {
-                require(jms.selector.is_none() || jms.source.selector.is_none(), &at("selector"), "is in source too")?;
-                self.require_broker(&jms.broker, &at("broker"))
-            }
+            Own::Jms(jms) => section(&self.brokers, "brokers", &jms.broker, &at("broker")).map(drop),
         }
     }
 

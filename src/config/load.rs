@@ -16,6 +16,12 @@ use crate::{
 };
 
 const FILE_NAME: &str = "batchq.toml";
+/// How the parser refuses each spelling that release 0.1 also took, and what to write instead.
+const REMOVED: [(&str, &str); 3] = [
+    ("unknown variant `archive`, expected one of `move`", "`archive` is now written `move`"),
+    ("unknown field `selector`, expected `queue`", "write `selector` beside `source`, and not in it"),
+    ("unknown field `json`, expected one of `broker`", "write `json` beside `jms`, and not in it"),
+];
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Source {
@@ -88,7 +94,9 @@ impl Config {
             Ok(config)
         };
         let mut config = read().map_err(|error: toml::de::Error| {
-            at(error.span().map_or(0, |span| span.start), &without_value(error.message()))
+            let removed = REMOVED.iter().find(|(refusal, _)| error.message().starts_with(refusal));
+            let message = removed.map_or_else(|| without_value(error.message()), |(_, advice)| advice.to_string());
+            at(error.span().map_or(0, |span| span.start), &message)
         })?;
         config.file = Some(file.into());
         config.sections = sections::split(text.parse().unwrap_or_default());

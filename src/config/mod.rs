@@ -250,3 +250,12 @@ impl Problem {
 fn require(sound: bool, keys: &[&str], message: impl Into<String>) -> Result<(), Problem> {
     if sound { Ok(()) } else { Err(Problem::at(keys, message)) }
 }
+
+/// The section `[kind.name]`, which the setting at `keys` refers to.
+fn section<'a, T>(all: &'a BTreeMap<String, T>, kind: &str, name: &str, keys: &[&str]) -> Result<&'a T, Problem> {
+    all.get(name).ok_or_else(|| Problem::at(keys, format!("there is no [{kind}.{name}]; add one")))
+}
+
+fn yes() -> bool {
+    true
+}

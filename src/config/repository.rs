@@ -77,8 +77,8 @@ impl TryFrom<Written> for RepositoryConfig {
 
     fn try_from(all: Written) -> Result<Self, String> {
         let whole = "url needs a whole URL, such as sftp://user@host/folder or s3://bucket/prefix";
-        let (url, decoded) =
-            (Url::parse(&all.url).map_err(|_| whole)?, |text| percent_decode_str(text).decode_utf8_lossy());
+        let url = Url::parse(&all.url).map_err(|_| whole)?;
+        let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
         let (host, path) = (url.host_str().ok_or(whole)?.trim_matches(['[', ']']).to_owned(), decoded(url.path()));
         let password = Secret::either("password", all.password_env, all.password_file)?;
         let key_id = Secret::either("key_id", all.key_id_env, all.key_id_file)?;
@@ -102,24 +102,17 @@ impl TryFrom<Written> for RepositoryConfig {
             }
             "sftp" => {
                 let known_hosts = all.known_hosts.or(dirs::home_dir().map(|home| home.join(".ssh/known_hosts")));
-                let (user, port, known_hosts) = (
-                    decoded(url.username()).into(),
-                    url.port().unwrap_or(22),
-                    known_hosts.ok_or("SFTP needs known_hosts")?,
-                );
+                let sftp = SftpConfig {
+                    user: decoded(url.username()).into(),
+                    host,
+                    port: url.port().unwrap_or(22),
+                    key_file: all.key_file,
+                    password,
+                    known_hosts: known_hosts.ok_or("SFTP needs known_hosts")?,
+                    download_folder: all.download_folder,
+                };
                 let root = path.strip_prefix("/~").map_or(&*path, |home| home.trim_start_matches('/'));
-                (
-                    root,
-                    RepositoryKind::Sftp(SftpConfig {
-                        user,
-                        host,
-                        port,
-                        key_file: all.key_file,
-                        password,
-                        known_hosts,
-                        download_folder: all.download_folder,
-                    }),
-                )
+                (root, RepositoryKind::Sftp(sftp))
             }
             "s3" if is_for_sftp => {
                 return Err("key_file, password_env, known_hosts and download_folder are for SFTP".into());
@@ -130,19 +123,10 @@ impl TryFrom<Written> for RepositoryConfig {
             "s3" => {
                 // Without keys, the library would ask a cloud's metadata address for some.
                 let (key_id, secret) = key_id.zip(secret).ok_or("S3 needs key_id_env and secret_env")?;
-                let (endpoint, region) = (all.endpoint, all.region.unwrap_or("us-east-1".into()));
-                (
-                    &*path,
-                    RepositoryKind::S3(S3Config {
-                        bucket: host,
-                        endpoint,
-                        region,
-                        key_id,
-                        secret,
-                        token,
-                        ca_cert: all.ca_cert,
-                    }),
-                )
+                let region = all.region.unwrap_or("us-east-1".into());
+                let Written { endpoint, ca_cert, .. } = all;
+                let s3 = S3Config { bucket: host, endpoint, region, key_id, secret, token, ca_cert };
+                (&*path, RepositoryKind::S3(s3))
             }
             _ => return Err(whole.into()),
         };

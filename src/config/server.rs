@@ -32,7 +32,7 @@ impl TryFrom<String> for ServerAddress {
         let host = url.host_str().ok_or(whole)?.trim_matches(['[', ']']).to_owned();
         if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
             return Err("put the credentials in auth, and nothing after the URL's path");
-        } else if !has_tls && host != "localhost" && !host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()) {
+        } else if !has_tls && !is_loopback(&host) {
             return Err("without TLS this is for loopback only; use amqps or imaps");
         }
         let path = percent_encoding::percent_decode_str(url.path().strip_prefix('/').unwrap_or_default())
@@ -47,4 +47,8 @@ impl fmt::Display for ServerAddress {
         let host = if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() };
         write!(f, "{}://{host}:{}{}{}", self.scheme, self.port, if self.path.is_empty() { "" } else { "/" }, self.path)
     }
+}
+
+pub(super) fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }

@@ -287,8 +287,8 @@ mod tests {
 
     #[test]
     fn a_calendars_days_off_have_no_slots_to_miss() {
-        let (zone, at) =
-            ("Asia/Tokyo".parse().unwrap(), |day| format!("2026-12-{day}T01:00:00+09:00").parse().unwrap());
+        let zone = "Asia/Tokyo".parse().unwrap();
+        let at = |day| format!("2026-12-{day}T01:00:00+09:00").parse().unwrap();
         let calendar: Calendar = toml::from_str("holidays = [2026-12-25, '2026-12-28']").unwrap();
         for timing in [Timing::Every(DAY), Timing::Cron("0 1 * * *".to_owned().try_into().unwrap(), zone)] {
             let timing = Timing::OnWorkingDays(timing.into(), "uk".into(), calendar.clone().into(), zone);

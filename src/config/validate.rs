@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
+    fmt::Display,
     time::Duration,
 };
 
@@ -54,9 +55,7 @@ impl Config {
     }
 
     pub(super) fn require_repository(&self, name: Option<&String>, keys: &[&str]) -> Result<(), Problem> {
-        name.map_or(Ok(()), |name| {
-            require(self.repositories.contains_key(name), keys, format!("there is no [repositories.{name}]; add one"))
-        })
+        name.map_or(Ok(()), |name| section(&self.repositories, "repositories", name, keys).map(drop))
     }
 
     pub(super) fn require_queue(&self, queue: Option<&QueueName>, keys: &[&str]) -> Result<(), Problem> {
@@ -73,9 +72,7 @@ impl Config {
     }
 
     pub(super) fn require_calendar(&self, name: Option<&String>, keys: &[&str]) -> Result<(), Problem> {
-        name.map_or(Ok(()), |name| {
-            require(self.calendars.contains_key(name), keys, format!("there is no [calendars.{name}]; add one"))
-        })
+        name.map_or(Ok(()), |name| section(&self.calendars, "calendars", name, keys).map(drop))
     }
 
     fn validate_connection(&self, name: &str, visa: &VisaConnection) -> Result<(), Problem> {
@@ -226,8 +223,7 @@ impl Config {
         }
         self.validate_set(name, schedule)?;
         if let Some(job) = &schedule.job {
-            require(self.jobs.contains_key(job), &at("job"), format!("there is no [jobs.{job}]; add one"))?;
-            let selects = self.jobs.get(job).is_some_and(|job| job.select.is_some());
+            let selects = section(&self.jobs, "jobs", job, &at("job"))?.select.is_some();
             require(selects, &at("job"), "a scheduled job needs a select")?;
             require(!schedule.every_node, &at("every_node"), "is for a handler; a job's case is shared by all nodes")?;
             let plain = schedule.max_attempts.is_none() && schedule.retry_delay.or(schedule.timeout).is_none();
@@ -312,26 +308,23 @@ impl Config {
                 require(case.key.is_some(), at, format!("act finds a case by its key, and [cases.{name}] has none"))
             }
             HandlerKind::Flow(name) => self.require_live_flow(name, at),
-            HandlerKind::Jms(jms) => self.require_broker(&jms.broker, at),
+            HandlerKind::Jms(jms) => section(&self.brokers, "brokers", &jms.broker, at).map(drop),
             HandlerKind::Http(_) => Ok(()),
         }
     }
 
     fn refuse_cycles(&self) -> Result<(), Problem> {
-        for (start, queue) in &self.queues {
+        let after = |name: &QueueName| {
+            let queue = self.queues.get(name).into_iter();
+            queue.flat_map(|queue| queue.on_completed.iter().chain(&queue.on_failed)).collect()
+        };
+        for (name, queue) in &self.queues {
             for (first, key) in [(&queue.on_completed, "on_completed"), (&queue.on_failed, "on_failed")] {
-                let (mut seen, mut paths) =
-                    (BTreeSet::new(), Vec::from_iter(first.iter().map(|first| (first, format!("{start}")))));
-                while let Some((name, before)) = paths.pop() {
-                    let path = format!("{before} -> {name}");
-                    require(
-                        name != start,
-                        &["queues", start.as_str(), key],
+                if let Some(path) = cycle(name, first.iter().collect(), after) {
+                    return Err(Problem::at(
+                        &["queues", name.as_str(), key],
                         format!("the queues form a cycle: {path}"),
-                    )?;
-                    let queue = self.queues.get(name).filter(|_| seen.insert(name));
-                    let next = queue.into_iter().flat_map(|queue| queue.on_completed.iter().chain(&queue.on_failed));
-                    paths.extend(next.map(|next| (next, path.clone())));
+                    ));
                 }
             }
         }
@@ -360,6 +353,21 @@ impl Config {
         self.require_queue(level.on_goal.as_ref(), &at("on_goal"))?;
         self.require_queue(level.on_deadline.as_ref(), &at("on_deadline"))
     }
+}
+
+/// In words, a way that leads from `start`, by one of `first`, back to it.
+pub(super) fn cycle<T: Copy + Ord + Display>(start: T, first: Vec<T>, after: impl Fn(T) -> Vec<T>) -> Option<String> {
+    let mut seen = BTreeSet::new();
+    let mut paths = Vec::from_iter(first.into_iter().map(|place| (place, format!("{start} -> {place}"))));
+    while let Some((place, path)) = paths.pop() {
+        if place == start {
+            return Some(path);
+        }
+        if seen.insert(place) {
+            paths.extend(after(place).into_iter().map(|next| (next, format!("{path} -> {next}"))));
+        }
+    }
+    None
 }
 
 /// A slash is kept for the names that batchq makes itself.

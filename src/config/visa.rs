@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Timing, WebAddress, cron::Cron, period::Period};
+use super::{Timing, WebAddress, cron::Cron, ingest::seconds, period::Period};
 use crate::{
     model::{FileFormat, QueueName, Role, Zone},
     rules::{Expression, Span},
@@ -33,7 +33,7 @@ pub struct VisaConnection {
     /// What else is copied from each item onto its dispute.
     #[serde(default)]
     pub fields: BTreeMap<String, Expression>,
-    #[serde(default = "default_timeout", with = "Period")]
+    #[serde(default = "seconds::<30>", with = "Period")]
     pub timeout: Duration,
     /// The pause before a call's second try. It doubles for the third and last.
     #[serde(default = "default_retry_delay", with = "Period")]
@@ -45,10 +45,11 @@ pub struct VisaConnection {
     #[serde(default = "default_mark_limit")]
     pub mark_limit: usize,
     /// How long a queue type that cannot be read holds the connection's new records back.
-    #[serde(default = "default_hold", with = "Period")]
+    // The default is long enough for one more round of reads at the default period.
+    #[serde(default = "seconds::<{ 6 * 3600 }>", with = "Period")]
     pub hold: Duration,
     /// The least time from a failed read to the next try.
-    #[serde(default = "default_reread_after", with = "Period")]
+    #[serde(default = "seconds::<120>", with = "Period")]
     pub reread_after: Duration,
     /// The user's queue that receives every dispute move.
     pub outcomes: Option<QueueName>,
@@ -84,19 +85,6 @@ fn default_queue_types() -> Vec<String> {
         "INCOMING_BQ_REJECTS",
     ];
     types.map(Into::into).into()
-}
-
-fn default_timeout() -> Duration {
-    Duration::from_secs(30)
-}
-
-/// Long enough for one more round of reads at the default period.
-fn default_hold() -> Duration {
-    Duration::from_secs(6 * 3600)
-}
-
-fn default_reread_after() -> Duration {
-    Duration::from_secs(120)
 }
 
 fn default_retry_delay() -> Duration {

@@ -32,12 +32,7 @@ impl WebAddress {
     }
 
     pub fn is_loopback(&self) -> bool {
-        match self.0.host() {
-            Some(url::Host::Domain(name)) => name == "localhost",
-            Some(url::Host::Ipv4(address)) => address.is_loopback(),
-            Some(url::Host::Ipv6(address)) => address.is_loopback(),
-            None => false,
-        }
+        self.0.host_str().is_some_and(|host| super::server::is_loopback(host.trim_matches(['[', ']'])))
     }
 }
 

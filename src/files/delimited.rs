@@ -65,7 +65,9 @@ impl Delimited {
 }
 
 fn sample(head: &str, mut splitter: Splitter) -> Vec<Line> {
-    let (mut rows, mut row, mut is_open) = (Vec::new(), Line::default(), false);
+    let mut rows = Vec::new();
+    let mut row = Line::default();
+    let mut is_open = false;
     let mut follows_a_gap = false;
     let end = if head.contains('\n') { '\n' } else { '\r' };
     for (number, line) in (1..).zip(head.split_inclusive(end)) {

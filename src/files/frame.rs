@@ -60,7 +60,9 @@ impl Frame {
         mut names: Vec<String>,
         list: ListTest,
     ) -> Result<Self, FileError> {
-        let (format, mut rows, mut end) = (&expected.format, Vec::new(), None);
+        let format = &expected.format;
+        let mut rows = Vec::new();
+        let mut end = None;
         while end.is_none() && rows.len() < SAMPLE_ROWS + usize::from(format.skip_first.unwrap_or(0)) {
             match grid.next() {
                 Ok(Some(line)) => rows.push(line),

@@ -104,7 +104,9 @@ impl Expected {
 impl Header {
     /// JSON has no `kind`.
     pub fn new<'a>(expected: &Arc<Expected>, written: impl Iterator<Item = &'a str>, kind: Option<Kind>) -> Self {
-        let (mut names, mut positions, mut nameless) = (Vec::new(), vec![None; expected.known.len()], Vec::new());
+        let mut names = Vec::new();
+        let mut positions = vec![None; expected.known.len()];
+        let mut nameless = Vec::new();
         let named = |(position, name): (usize, &str)| {
             nameless.extend(name.is_empty().then_some(position));
             let name = if name.is_empty() { format!("column_{}", position + 1) } else { name.into() };

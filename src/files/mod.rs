@@ -39,6 +39,6 @@ pub use lists::{dates, keys};
 pub use row::Row;
 pub use survey::ColumnType;
 pub use table::Table;
-pub use unpack::digest;
+pub use unpack::{digest, digest_of_bytes};
 pub use watched::Watched;
 pub use written::{Spelling, Written};

@@ -241,7 +241,9 @@ impl<T: Copy + PartialEq> Question<T> {
             _ => return Ok(()),
         };
         if given == Some(answers[other].0) {
-            let (text, own, other) = (excerpt(cell.text.trim()), answers[own].1, answers[other].1);
+            let text = excerpt(cell.text.trim());
+            let own = answers[own].1;
+            let other = answers[other].1;
             return Err(format!(
                 "`{text}` has the {what} {own}, and {setting} says {other}; mend the one that is wrong"
             ));

@@ -76,10 +76,8 @@ fn offset(zone: &str, date: NaiveDate, time: NaiveTime) -> Option<i32> {
     let Some((name, size)) = zone.split_once(['+', '-']) else { return named(zone) };
     let (hours, minutes) =
         size.split_once(':').or(size.split_at_checked(2).filter(|_| size.len() == 4)).unwrap_or((size, "0"));
-    let (hours, minutes) = (
-        hours.parse::<u8>().ok().filter(|hours| *hours < 16)?,
-        minutes.parse::<u8>().ok().filter(|minutes| *minutes < 60)?,
-    );
+    let hours = hours.parse::<u8>().ok().filter(|hours| *hours < 16)?;
+    let minutes = minutes.parse::<u8>().ok().filter(|minutes| *minutes < 60)?;
     let seconds = (i32::from(hours) * 60 + i32::from(minutes)) * 60;
     (name.is_empty() || named(name.trim()) == Some(0)).then_some(if zone.contains('-') { -seconds } else { seconds })
 }

@@ -67,11 +67,15 @@ pub(super) fn open(input: &Input) -> io::Result<(Content, Vec<&'static str>)> {
 
 /// The same for the same content, however it was packed or encrypted.
 pub fn digest(input: &Input) -> io::Result<String> {
-    let mut bytes: Bytes = match open(input)?.0 {
-        Content::Text(bytes) => bytes,
-        Content::Workbook(file) => Box::new(file),
-    };
-    let (mut digest, mut buffer) = (Sha256::new(), vec![0; 128 << 10]);
+    match open(input)?.0 {
+        Content::Text(bytes) => digest_of_bytes(bytes),
+        Content::Workbook(file) => digest_of_bytes(file),
+    }
+}
+
+pub fn digest_of_bytes(mut bytes: impl Read) -> io::Result<String> {
+    let mut digest = Sha256::new();
+    let mut buffer = vec![0; 128 << 10];
     while let count @ 1.. = bytes.read(&mut buffer)? {
         digest.update(&buffer[..count]);
     }
@@ -181,7 +185,9 @@ fn unzip(mut archive: Archive, limit: &Limit) -> io::Result<Bytes> {
         return Err(io::Error::other("the zip has a password; send it without one"));
     }
     let start = entry.data_start().ok_or_else(|| damaged("an entry has no data"))?;
-    let (method, size, crc) = (entry.compression(), entry.compressed_size(), entry.crc32());
+    let method = entry.compression();
+    let size = entry.compressed_size();
+    let crc = entry.crc32();
     drop(entry);
     let mut file = archive.into_inner();
     file.seek(SeekFrom::Start(start))?;

@@ -23,7 +23,6 @@ pub struct Spelling {
     /// Semicolons come from places that write a decimal comma.
     pub has_semicolons: bool,
     /// Without a `decimal_mark`, 1.234 may be a thousand.
-    #[serde(alias = "has_both_marks")]
     pub points_may_group: bool,
     /// It has no way to write NULL but an empty cell.
     pub is_delimited: bool,

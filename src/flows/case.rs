@@ -38,20 +38,14 @@ pub struct Progress {
     pub pace: Option<(Time, i64)>,
     pub outage_since: Option<Time>,
     /// The tables and files that are done, by their places among the destinations. One may have had no rows.
-    #[serde(default)]
     pub finished: BTreeSet<usize>,
-    #[serde(default)]
     pub reservations: BTreeMap<usize, Reservation>,
     /// When it began to wait for its tables, and to write to them.
-    #[serde(default)]
     pub load_started: Option<Time>,
-    #[serde(default)]
     pub committing: Option<Box<Committing>>,
     /// As they were when it last failed, or was cancelled. Release 0.1 did not count them.
-    #[serde(default)]
     pub calls_at_end: Option<Calls>,
     /// Its last retry lets a row that a table refuses go on to the other destinations.
-    #[serde(default)]
     pub anyway: bool,
 }
 
@@ -62,7 +56,6 @@ pub struct Committing {
     /// The first of its destinations.
     pub outlet: usize,
     /// It wrote no receipt, and has a table without a key, so only an operator may have it repeated.
-    #[serde(default)]
     pub may_double: bool,
     /// The run's progress if it has.
     pub then: Progress,
@@ -73,15 +66,11 @@ pub struct Counts {
     pub read: i64,
     pub rejected: i64,
     /// Those of the rejected rows that a table refused.
-    #[serde(default)]
     pub refused: i64,
-    #[serde(default)]
     pub first_reject: Option<Reject>,
     /// Of the files that a manifest has counted, by their names.
-    #[serde(default)]
     pub files: BTreeMap<String, FileCount>,
     /// Those of the chunks that are through the steps. The journal has the rest.
-    #[serde(default)]
     pub calls: i64,
     pub steps: Vec<StepTally>,
     pub destinations: Vec<DestinationTally>,
@@ -131,6 +120,14 @@ impl Progress {
     pub fn delivered(&self) -> Vec<&String> {
         let destinations = self.counts.destinations.iter().enumerate();
         destinations.filter(|(at, to)| to.delivered > 0 || self.finished.contains(at)).map(|(_, to)| &to.to).collect()
+    }
+
+    /// The titles of the destinations that it has, or may have, written to.
+    pub fn written(&self) -> Vec<String> {
+        match self.committing {
+            Some(_) => self.counts.destinations.iter().map(|to| to.to.clone()).collect(),
+            None => self.delivered().into_iter().cloned().collect(),
+        }
     }
 
     pub fn has_steps_left(&self) -> bool {
@@ -328,29 +325,7 @@ pub async fn abandon(tx: &mut Txn, run: CaseId, error: Option<String>) -> Result
     save(tx, &mut case).await
 }
 
-/// Whether something may have come of the run that starting again would repeat.
-pub async fn is_under_way(tx: &mut Tx, run: CaseId) -> Result<bool> {
-    Ok(FlowCase::peek(tx, run).await?.is_some_and(|case| case.progress.is_under_way()))
-}
-
-/// Those of a run that has failed or been cancelled, if it may have made any.
-pub async fn calls(tx: &mut Tx, run: Option<CaseId>) -> Result<Option<Calls>> {
-    let Some(run) = run else { return Ok(None) };
-    let case = FlowCase::peek(tx, run).await?.filter(|case| case.status != CaseStatus::Completed);
-    Ok(case.and_then(|case| case.progress.calls()))
-}
-
-/// The titles of the destinations that the run has, or may have, written to.
-pub async fn written(tx: &mut Tx, run: CaseId) -> Result<Vec<String>> {
-    let Some(FlowCase { progress, .. }) = FlowCase::peek(tx, run).await? else { return Ok(Vec::new()) };
-    Ok(match progress.committing {
-        Some(_) => progress.counts.destinations.iter().map(|to| to.to.clone()).collect(),
-        None => progress.delivered().into_iter().cloned().collect(),
-    })
-}
-
-/// A warning for the cancelling of an ingestion case, if its run is under way.
-pub async fn loss_by_cancelling(tx: &mut Tx, run: CaseId) -> Result<Option<String>> {
-    let case = FlowCase::peek(tx, run).await?.filter(|case| case.progress.is_under_way());
-    Ok(case.map(|case| consequence(&case, CaseAction::Cancel)))
+/// Those of a run that has not completed, if it may have made any.
+pub fn unfinished_calls(run: &FlowCase) -> Option<Calls> {
+    run.progress.calls().filter(|_| run.status != CaseStatus::Completed)
 }

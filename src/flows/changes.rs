@@ -148,7 +148,9 @@ pub struct EditPlan {
 }
 
 pub async fn of_edit(tx: &mut Tx, config: &Config, edit: &RecordEdit) -> Result<EditPlan> {
-    let (row, mut spread, mut plan) = (edit.ticket.id.to_string(), Spread::new(edit), EditPlan::default());
+    let row = edit.ticket.id.to_string();
+    let mut spread = Spread::new(edit);
+    let mut plan = EditPlan::default();
     let flow = owners::flows_of(tx, config, &[&row]).await?.remove(&row).flatten();
     let Some(flow) = flow.filter(|_| !spread.edited.is_empty()) else { return Ok(plan) };
     let entries = journal::of_rows(tx, &[&row]).await?.remove(&row).unwrap_or_default();

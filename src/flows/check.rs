@@ -10,7 +10,7 @@ use super::{
     to::{Loader, Outlet},
 };
 use crate::{
-    config::{Config, FileTarget, FlowConfig, TargetKind},
+    config::{Config, FileTarget, FlowConfig},
     files::Spool,
     model::counted,
     rules::Shape,
@@ -27,25 +27,27 @@ pub async fn all(library: &Library) -> Vec<(String, Result<String>)> {
     lines
 }
 
-/// Those of its callers, for a flow that has none of its own. One that only other flows feed is checked with them.
-fn groups<'a>(config: &'a Config, name: &str, flow: &FlowConfig) -> Vec<Option<&'a str>> {
+/// The access group of each queue and each step that runs the flow.
+fn callers<'a>(config: &'a Config, name: &str) -> Vec<Option<&'a str>> {
     let queues =
         config.queues.values().filter_map(|queue| Some((queue.handler.as_ref()?, queue.access_group.as_deref())));
     let calls = config.flows.values().flat_map(|other| {
         let calls = other.steps.iter().filter_map(|step| step.call());
         calls.map(|call| (&call.handler, call.access_group.as_deref().or(other.access_group.as_deref())))
     });
-    let callers =
-        queues.chain(calls).filter(|(handler, _)| handler.kind.flow() == Some(name) && flow.access_group.is_none());
-    let mut groups: Vec<_> = callers.map(|(_, group)| group).collect();
-    let feeds = |other: &FlowConfig| {
-        other.flows.iter().any(|part| part == name)
-            || other.to.iter().any(|to| matches!(&to.kind, TargetKind::Flow(next) if next == name))
-    };
-    let is_fed = config.flows.values().any(feeds);
-    groups.extend(
-        (flow.select.is_some() || flow.access_group.is_some() || (groups.is_empty() && !is_fed)).then_some(None),
-    );
+    queues.chain(calls).filter(|(handler, _)| handler.kind.flow() == Some(name)).map(|(_, group)| group).collect()
+}
+
+/// Those of its callers, for a flow that has none of its own. One that only other flows feed is checked with them.
+fn groups<'a>(config: &'a Config, name: &str, flow: &FlowConfig) -> Vec<Option<&'a str>> {
+    if flow.access_group.is_some() {
+        return vec![None];
+    }
+    let mut groups = callers(config, name);
+    let is_fed = config.flows.values().any(|other| other.feeds(name));
+    if flow.select.is_some() || (groups.is_empty() && !is_fed) {
+        groups.push(None);
+    }
     groups.sort_unstable();
     groups.dedup();
     groups
@@ -53,10 +55,7 @@ fn groups<'a>(config: &'a Config, name: &str, flow: &FlowConfig) -> Vec<Option<&
 
 /// It gets its rows from queues and calls alone, and so needs no temporary tables.
 fn is_only_live(config: &Config, name: &str) -> bool {
-    let queues = config.queues.values().filter_map(|queue| queue.handler.as_ref());
-    let calls = config.flows.values().flat_map(|flow| &flow.steps).filter_map(|step| Some(&step.call()?.handler));
-    config.flows.get(name).is_some_and(|flow| flow.select.is_none())
-        && queues.chain(calls).any(|handler| handler.kind.flow() == Some(name))
+    config.flows.get(name).is_some_and(|flow| flow.select.is_none()) && !callers(config, name).is_empty()
 }
 
 async fn check(library: &Library, name: &str, group: Option<&str>) -> Result<String> {

@@ -98,9 +98,11 @@ impl Run<'_> {
     }
 
     async fn write(&mut self, plan: &Plan, at: usize, target: &FileTarget) -> Result<()> {
-        let (shelf, part, db) = (self.shelf()?, Part::Outlet(at), self.work.db().clone());
-        let (mut columns, mut last) =
-            (Row::from_iter(target.fields.iter().map(|name| (name.clone(), Value::Null))), None);
+        let shelf = self.shelf()?;
+        let part = Part::Outlet(at);
+        let db = self.work.db().clone();
+        let mut columns = Row::from_iter(target.fields.iter().map(|name| (name.clone(), Value::Null)));
+        let mut last = None;
         while !target.is_json
             && target.fields.is_empty()
             && let Some((number, rows)) = shelf.next::<Vec<Row>>(&db, part, last).await?

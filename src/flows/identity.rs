@@ -61,11 +61,12 @@ pub fn digest(text: &str, length: usize) -> String {
 
 /// The steps of a flow and of those that its rows go on to, in the order in which they run.
 pub fn outline<'a>(config: &'a Config, name: &str) -> Vec<Listed<'a>> {
-    let (mut parts, mut next) = (Vec::from_iter(config.flows.get_key_value(name)), 0);
+    let mut parts = Vec::from_iter(config.flows.get_key_value(name));
+    let mut next = 0;
     let mut steps = Vec::new();
     while let Some(&(name, flow)) = parts.get(next).filter(|_| next < MAX_PARTS) {
         let place = if next == 0 { String::new() } else { format!("{name}: ") };
-        steps.extend(flow.steps.iter().map(|step| (flow, step, format!("{place}{step}"), effect(step))));
+        steps.extend(flow.steps.iter().map(|step| Listed { flow, step, title: format!("{place}{step}"), id: None }));
         parts.extend(flow.flows.iter().filter_map(|name| config.flows.get_key_value(name)));
         parts.extend(flow.to.iter().filter_map(|to| match &to.kind {
             TargetKind::Flow(name) => config.flows.get_key_value(name),
@@ -73,20 +74,15 @@ pub fn outline<'a>(config: &'a Config, name: &str) -> Vec<Listed<'a>> {
         }));
         next += 1;
     }
-    let listed =
-        |(at, (flow, step, title, effect)): (usize, &(&'a FlowConfig, &'a FlowStep, String, Option<String>))| {
-            let id = effect.as_ref().map(|text| StepId {
-                digest: digest(text, 10),
-                twins: steps
-                    .iter()
-                    .filter(|other| other.3 == *effect)
-                    .map(|other| Twin::new(other.1, &other.2))
-                    .collect(),
-                position: steps[..at].iter().filter(|other| other.3 == *effect).count(),
-            });
-            Listed { flow, step, title: title.clone(), id }
-        };
-    steps.iter().enumerate().map(listed).collect()
+    let effects = Vec::from_iter(steps.iter().map(|listed| effect(listed.step)));
+    for (at, own) in effects.iter().enumerate() {
+        let Some(text) = own else { continue };
+        let twins = steps.iter().zip(&effects).filter(|(_, other)| *other == own);
+        let twins = twins.map(|(twin, _)| Twin::new(twin.step, &twin.title)).collect();
+        let position = effects[..at].iter().filter(|other| *other == own).count();
+        steps[at].id = Some(StepId { digest: digest(text, 10), twins, position });
+    }
+    steps
 }
 
 /// What a step does, without what can be changed and leave that the same: its name, `as`, `when`, conditions and

@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 
 use super::{decision::DecisionTable, row::Row};
 use crate::{
-    config::{Config, FlowConfig, StepKind, TargetKind},
+    config::{Config, FlowConfig, StepKind},
     engine::Failure,
     files::{FileError, Watched},
     handlers::Select,
@@ -140,12 +140,8 @@ impl Library {
                 .iter()
                 .filter(|(_, queue)| queue.handler.as_ref().and_then(|handler| handler.kind.flow()) == Some(name));
             let feeds = |other: &FlowConfig| {
-                other.to.iter().any(|to| matches!(&to.kind, TargetKind::Flow(next) if next == name))
-                    || other
-                        .steps
-                        .iter()
-                        .any(|step| step.call().and_then(|call| call.handler.kind.flow()) == Some(name))
-                    || other.flows.contains(name)
+                let mut calls = other.steps.iter().filter_map(|step| step.call());
+                other.feeds(name) || calls.any(|call| call.handler.kind.flow() == Some(name))
             };
             let mut sources: Vec<_> = (flow.select.iter().map(|_| "select".to_owned()))
                 .chain(queues.map(|(queue, _)| format!("queue {queue}")))

@@ -151,7 +151,9 @@ impl Live {
         journal: &mut Journal,
         outs: Vec<Vec<(usize, Out)>>,
     ) -> Result<()> {
-        let (mut files, mut shares, mut own) = (Vec::new(), Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut shares = Vec::new();
+        let mut own = Vec::new();
         for (number, ((title, outlet), outs)) in plan.outlets.iter().zip(outs).enumerate() {
             match outlet {
                 _ if outs.is_empty() => {}

@@ -45,9 +45,7 @@ mod trial;
 mod upgrade;
 pub mod writes;
 
-pub use case::{
-    FlowCase, abandon, calls, follow, is_under_way, loss_by_cancelling, remedy_after_calls, resume, written,
-};
+pub use case::{FlowCase, abandon, consequence, follow, remedy_after_calls, resume, unfinished_calls};
 pub use case_type::Flows;
 pub use commit::MAY_DOUBLE;
 pub use erase::erase;

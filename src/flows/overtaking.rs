@@ -11,7 +11,7 @@ use super::{
 use crate::{
     config::Config,
     model::{CaseId, CaseKind, CaseStatus, Time},
-    store::{self, Tx, sql},
+    store::{self, Tx, from_row, sql},
 };
 
 /// How many of the flow's newest runs are looked at.
@@ -24,6 +24,8 @@ struct LatestLoad {
     number: i64,
     at: Time,
 }
+
+from_row!(LatestLoad { target, flow, number, at });
 
 impl LatestLoad {
     /// `flow` is that of the case, as it would be stored.
@@ -43,9 +45,7 @@ pub struct LatestLoads(Vec<LatestLoad>);
 
 impl LatestLoads {
     pub async fn read(tx: &mut Tx) -> store::Result<Self> {
-        let rows = tx.all(sql!("SELECT target, flow, number, at FROM bq_latest_loads ORDER BY at DESC")).await?;
-        let load = |(target, flow, number, at)| LatestLoad { target, flow, number, at };
-        Ok(Self(rows.into_iter().map(load).collect()))
+        tx.all(sql!("SELECT target, flow, number, at FROM bq_latest_loads ORDER BY at DESC")).await.map(Self)
     }
 
     /// In words, each of these targets that has been loaded since an ingestion case was opened.

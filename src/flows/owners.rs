@@ -14,7 +14,9 @@ use crate::{
 /// For those of these rows that can come again: the flow, or `None` for a record whose handler is of another kind.
 /// A record for which the configuration has no handler is left out.
 pub async fn flows_of(tx: &mut Tx, config: &Config, rows: &[&str]) -> Result<HashMap<String, Option<String>>> {
-    let (mut flows, mut ids, mut names) = (HashMap::new(), Vec::new(), HashMap::new());
+    let mut flows = HashMap::new();
+    let mut ids = Vec::new();
+    let mut names = HashMap::new();
     for row in rows {
         match RowName::of(row).source {
             RowSource::Record(id) => ids.push(id),

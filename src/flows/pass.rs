@@ -55,83 +55,121 @@ pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec
     if context.is_live() {
         plan.respell(&mut rows);
     }
-    let has_files = context.is_live() && plan.outlets.iter().any(|(_, outlet)| matches!(outlet, Outlet::File(_)));
-    let journal = match !context.origins.is_empty() && (plan.has_effects() || has_files) {
-        true => Journal::recall(work.db(), &context.origins).await?,
-        false => Journal::default(),
-    };
-    let passed = Passed {
-        ends: Vec::new(),
-        outs: plan.outlets.iter().map(|_| Vec::new()).collect(),
-        rejects: BTreeMap::new(),
-        unsettled: Vec::new(),
-        steps: plan
-            .step_tallies()
-            .into_iter()
-            .map(|tally| StepTrial { tally, tried: true, sample: Vec::new() })
-            .collect(),
-        journal,
-    };
+    let mut passed = Passed::new(plan);
+    if uses_journal(plan, context) {
+        passed.journal = Journal::recall(work.db(), &context.origins).await?;
+    }
     let mut pass = Pass { plan, work, context, untried: Vec::new(), passed };
-    let mut waiting = vec![Vec::<Item>::new(); plan.parts.len()];
     let mut items = Vec::from_iter(rows.into_iter().enumerate().map(|(at, fields)| Item::new(at, fields)));
-    // A file's or a select's columns are checked once, and a called flow's by its caller. Where a flow has no
-    // destination, a record's result is the use of its fields.
-    let is_called = context.origins.first().is_some_and(|origin| !RowName::of(&origin.name).call.is_empty());
-    if context.is_live() && !is_called && !plan.outlets.is_empty() {
-        let known = plan.known(0);
-        items.retain(|item| {
-            // A Batch Job has read the column `key` of its select.
-            let has_key = context.origins.get(item.at).is_some_and(|origin| origin.key.is_some());
-            let fields = item.fields.keys().filter(|name| !has_key || *name != "key");
-            known.check("the row", fields).map_or_else(|why| pass.reject(item, rejected(why)), |()| true)
-        });
-    }
-    for name in plan.parameters_read().filter(|name| !context.parameters.contains_key(*name)) {
-        let why = format!("the flow needs its parameter {name}; give it with --set {name}=…, or as a field of the row");
-        items.retain(|item| item.fields.contains_key(name) || pass.reject(item, rejected(&why)));
-    }
-    waiting[context.entry] = items;
-    for (number, part) in plan.parts_of(context.entry) {
-        let (mut items, sight) = (std::mem::take(&mut waiting[number]), part.sight(context));
-        let admission = Admission::new(plan, part);
-        items.retain_mut(|item| {
-            !pass.passed.rejects.contains_key(&item.at)
-                && admission.admit(sight, item).unwrap_or_else(|why| pass.reject(item, why))
-        });
-        for step in part.steps.clone() {
-            if context.is_screening && plan.steps[step].has_effect() {
-                pass.admitted(&plan.steps[step], sight, &items);
-                return Ok(pass.passed);
-            }
-            if plan.steps[step].has_loop {
-                pass.commit_before_loops(&items).await?;
-            }
-            // Without a journal, rows that were given up would be counted twice.
-            if plan.steps[step].has_effect() && context.origins.is_empty() {
-                context.growth.set_limited(false);
-            }
-            pass.step(step, sight, &mut items).await?;
-        }
-        if part.has_loop {
-            pass.commit_before_loops(&items).await?;
-        }
-        pass.share_out(part, sight, &items, &mut waiting)?;
-        if number == context.entry {
-            pass.passed.ends = items;
-        }
-    }
-    let Passed { outs, rejects, .. } = &mut pass.passed;
-    outs.iter_mut().for_each(|outs| outs.retain(|(at, _)| !rejects.contains_key(at)));
+    pass.reject_unknown_fields(&mut items);
+    pass.reject_missing_parameters(&mut items);
+    pass.run_parts(items).await?;
     Ok(pass.passed)
 }
 
+/// A row without an origin never comes again. A batch run keeps its files' names in its progress.
+fn uses_journal(plan: &Plan, context: &Context) -> bool {
+    let has_files = plan.outlets.iter().any(|(_, outlet)| matches!(outlet, Outlet::File(_)));
+    !context.origins.is_empty() && (plan.has_effects() || (context.is_live() && has_files))
+}
+
+impl Passed {
+    fn new(plan: &Plan) -> Self {
+        let trial = |tally| StepTrial { tally, tried: true, sample: Vec::new() };
+        Self {
+            ends: Vec::new(),
+            outs: plan.outlets.iter().map(|_| Vec::new()).collect(),
+            rejects: BTreeMap::new(),
+            unsettled: Vec::new(),
+            steps: plan.step_tallies().into_iter().map(trial).collect(),
+            journal: Journal::default(),
+        }
+    }
+}
+
 impl<'a> Pass<'a> {
-    /// Gives false, for a row that does not go on.
-    fn reject(&mut self, item: &Item, failure: Failure) -> bool {
+    /// A row keeps the first reason for which it is rejected.
+    fn reject(&mut self, item: &Item, failure: Failure) {
         let row = sample([&item.fields].into_iter()).pop().unwrap_or_default();
         self.passed.rejects.entry(item.at).or_insert((failure, excerpt(&row.to_string())));
-        false
+    }
+
+    fn is_rejected(&self, item: &Item) -> bool {
+        self.passed.rejects.contains_key(&item.at)
+    }
+
+    /// Whether the row passes a test. If the test has failed, the row is rejected.
+    fn passes(&mut self, item: &Item, test: Result<bool, Failure>) -> bool {
+        test.map_err(|failure| self.reject(item, failure)).unwrap_or(false)
+    }
+
+    /// A file's or a select's columns are checked once, and a called flow's by its caller. Where a flow has no
+    /// destination, a record's result is the use of its fields.
+    fn reject_unknown_fields(&mut self, items: &mut Vec<Item>) {
+        let origins = &self.context.origins;
+        let is_called = origins.first().is_some_and(|origin| !RowName::of(&origin.name).call.is_empty());
+        if !self.context.is_live() || is_called || self.plan.outlets.is_empty() {
+            return;
+        }
+        let known = self.plan.known(0);
+        items.retain(|item| {
+            // A Batch Job has read the column `key` of its select.
+            let has_key = origins.get(item.at).is_some_and(|origin| origin.key.is_some());
+            let fields = item.fields.keys().filter(|name| !has_key || *name != "key");
+            self.passes(item, known.check("the row", fields).map(|()| true).map_err(rejected))
+        });
+    }
+
+    /// A row's field may stand in for a parameter that the run was not given.
+    fn reject_missing_parameters(&mut self, items: &mut Vec<Item>) {
+        let given = &self.context.parameters;
+        for name in self.plan.parameters_read().filter(|name| !given.contains_key(*name)) {
+            let why =
+                format!("the flow needs its parameter {name}; give it with --set {name}=…, or as a field of the row");
+            for item in items.extract_if(.., |item| !item.fields.contains_key(name)) {
+                self.reject(&item, rejected(&why));
+            }
+        }
+    }
+
+    /// Takes the rows through the flow that they enter, and then through each flow that it passes them on to.
+    async fn run_parts(&mut self, entering: Vec<Item>) -> Result<()> {
+        let Self { plan, context, .. } = *self;
+        let mut waiting = vec![Vec::new(); plan.parts.len()];
+        waiting[context.entry] = entering;
+        for (number, part) in plan.parts_of(context.entry) {
+            let sight = part.sight(context);
+            let mut items = std::mem::take(&mut waiting[number]);
+            self.admit(part, sight, &mut items);
+            for at in part.steps.clone() {
+                // Screening ends at the first effect, once that step has checked its rows.
+                if context.is_screening && plan.steps[at].has_effect() {
+                    self.admitted(&plan.steps[at], sight, &items);
+                    return Ok(());
+                }
+                self.step(at, sight, &mut items).await?;
+            }
+            if part.has_loop {
+                self.commit_before_loops(&items).await?;
+            }
+            self.share_out(part, sight, &items, &mut waiting)?;
+            if number == context.entry {
+                self.passed.ends = items;
+            }
+        }
+        // A row that one destination has rejected goes to none.
+        let Passed { outs, rejects, .. } = &mut self.passed;
+        outs.iter_mut().for_each(|outs| outs.retain(|(at, _)| !rejects.contains_key(at)));
+        Ok(())
+    }
+
+    fn admit(&mut self, part: &Part, sight: Sight, items: &mut Vec<Item>) {
+        let admission = Admission::new(self.plan, part);
+        items.retain(|item| !self.is_rejected(item));
+        items.retain_mut(|item| {
+            let admitted = admission.admit(sight, item);
+            self.passes(item, admitted)
+        });
     }
 
     /// The loops of many rows can take a minute, and an open transaction would keep SQLite's writer from the heartbeats.
@@ -140,16 +178,14 @@ impl<'a> Pass<'a> {
     }
 
     fn chosen<'i>(&mut self, when: Option<&Expression>, sight: Sight, items: &'i [Item]) -> Vec<&'i Item> {
-        let holds = |item: &&Item| {
-            when.is_none_or(|when| sight.holds(when, item).unwrap_or_else(|why| self.reject(item, why.into())))
-        };
-        items.iter().filter(holds).collect()
+        let Some(when) = when else { return items.iter().collect() };
+        items.iter().filter(|item| self.passes(item, sight.holds(when, item).map_err(Into::into))).collect()
     }
 
     /// The rows that a step is for, and can take.
     fn admitted<'i>(&mut self, step: &Step, sight: Sight, items: &'i [Item]) -> Vec<&'i Item> {
         let mut chosen = self.chosen(step.when.as_ref(), sight, items);
-        chosen.retain(|item| step.admit(sight, item).map_or_else(|why| self.reject(item, why), |()| true));
+        chosen.retain(|item| self.passes(item, step.admit(sight, item).map(|()| true)));
         chosen
     }
 
@@ -163,23 +199,43 @@ impl<'a> Pass<'a> {
     }
 
     async fn step(&mut self, number: usize, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
-        let (step, came, rejected) = (&self.plan.steps[number], items.len(), self.passed.rejects.len());
-        let lacks_input = self.context.is_dry && self.lacks(&step.reads, items);
-        if lacks_input || (self.context.is_dry && step.call().is_some()) {
-            if !lacks_input {
-                self.admitted(step, sight, items);
-                items.retain(|item| !self.passed.rejects.contains_key(&item.at));
-            }
-            self.untried.push(step);
-            self.passed.steps[number].tried = false;
+        let step = &self.plan.steps[number];
+        if step.has_loop {
+            self.commit_before_loops(items).await?;
+        }
+        // Without a journal, rows that were given up would be counted twice.
+        if step.has_effect() && self.context.origins.is_empty() {
+            self.context.growth.set_limited(false);
+        }
+        let came = items.len();
+        let rejected_before = self.passed.rejects.len();
+        if self.context.is_dry {
+            self.try_step(number, sight, items).await?;
         } else {
             self.apply(step, sight, items).await?;
-            self.passed.steps[number].sample =
-                sample(items.iter().map(|item| &item.fields).filter(|_| self.context.is_dry));
         }
         let tally = &mut self.passed.steps[number].tally;
-        (tally.came, tally.out) = (came as i64, items.len() as i64);
-        tally.rejected = (self.passed.rejects.len() - rejected) as i64;
+        tally.came = came as i64;
+        tally.out = items.len() as i64;
+        tally.rejected = (self.passed.rejects.len() - rejected_before) as i64;
+        Ok(())
+    }
+
+    /// A dry run makes no call, and leaves out a step that needs what a call would have given.
+    async fn try_step(&mut self, number: usize, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
+        let step = &self.plan.steps[number];
+        let has_input = !self.lacks(&step.reads, items);
+        if has_input && step.call().is_none() {
+            self.apply(step, sight, items).await?;
+            self.passed.steps[number].sample = sample(items.iter().map(|item| &item.fields));
+            return Ok(());
+        }
+        if has_input {
+            self.admitted(step, sight, items);
+            items.retain(|item| !self.is_rejected(item));
+        }
+        self.untried.push(step);
+        self.passed.steps[number].tried = false;
         Ok(())
     }
 
@@ -197,14 +253,15 @@ impl<'a> Pass<'a> {
                     item.fields.entry(name).or_insert(Value::Null);
                 }
                 item.add(added, &sight.context.spelling);
-                !self.passed.rejects.contains_key(&item.at)
+                !self.is_rejected(item)
             }
             Ok(None) => false,
             Err(failure) => {
                 if step.call().is_some() && is_unsettled(&failure) {
                     self.passed.unsettled.push(item.at);
                 }
-                self.reject(item, failure)
+                self.reject(item, failure);
+                false
             }
         });
         Ok(())
@@ -225,7 +282,7 @@ impl<'a> Pass<'a> {
                     for (item, out) in chosen.iter().zip(self.plan.outlets[at].1.fit(&*cases, sight, &chosen)) {
                         match out {
                             Ok(out) => self.passed.outs[at].push((item.at, out)),
-                            Err(failure) => drop(self.reject(item, failure)),
+                            Err(failure) => self.reject(item, failure),
                         }
                     }
                 }

@@ -79,7 +79,6 @@ pub struct Chunk {
     /// Empty for a select.
     pub file: String,
     /// The part of the plan at which its rows enter.
-    #[serde(default)]
     pub entry: usize,
     /// `None` for a select.
     pub spelling: Option<Spelling>,

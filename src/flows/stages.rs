@@ -277,7 +277,9 @@ impl Run<'_> {
         mut loader: Option<&mut Loader<'_>>,
         can_split: bool,
     ) -> Result<()> {
-        let (id, size, first) = (self.case.id, chunk.len(), self.case.progress.counts.read);
+        let id = self.case.id;
+        let size = chunk.len();
+        let first = self.case.progress.counts.read;
         let before = self.case.progress.is_shelved.then(|| self.case.progress.counts.clone());
         let mut context = self.context_of(plan, &chunk)?;
         context.growth.set_limited(can_split);
@@ -304,8 +306,9 @@ impl Run<'_> {
             .map(|(at, (failure, row))| Reject::of_row(&chunk.file, chunk.lines[*at], &failure.error, row));
         self.count(&chunk.file, size, stepped.chain(chunk.unread).collect());
         for (sum, step) in self.case.progress.counts.steps.iter_mut().zip(steps) {
-            (sum.came, sum.out, sum.rejected) =
-                (sum.came + step.tally.came, sum.out + step.tally.out, sum.rejected + step.tally.rejected);
+            sum.came += step.tally.came;
+            sum.out += step.tally.out;
+            sum.rejected += step.tally.rejected;
         }
         match before {
             None => tolerance::check_reading(plan, &self.case.progress)?,

@@ -61,7 +61,9 @@ async fn convert_all(db: &Db, config: &Config) -> Result<()> {
 /// Each mark is a record's id, or a batch run's with its shelf. One whose flow is not known yet stays.
 async fn convert(tx: &mut Tx, config: &Config, marks: &[(String, i64)]) -> Result<()> {
     let names = Vec::from_iter(marks.iter().map(|(name, _)| name.as_str()));
-    let (flows, mut rows, mut done) = (owners::flows_of(tx, config, &names).await?, Vec::new(), Vec::new());
+    let flows = owners::flows_of(tx, config, &names).await?;
+    let mut rows = Vec::new();
+    let mut done = Vec::new();
     for mark @ (name, shelf) in marks {
         let shelf = Shelf(*shelf);
         let (flow, roots) = match flows.get(name) {
@@ -106,7 +108,9 @@ async fn convert_rows(tx: &mut Tx, config: &Config, rows: Vec<OldRow>) -> Result
         };
         answers.entry(name).or_default().push((number, title.to_owned(), added));
     }
-    let (mut outlines, mut entries, mut inner) = (HashMap::new(), Vec::new(), Vec::new());
+    let mut outlines = HashMap::new();
+    let mut entries = Vec::new();
+    let mut inner = Vec::new();
     for row in rows {
         let steps = outlines.entry(row.flow.clone()).or_insert_with(|| outline(config, &row.flow));
         let mut placed = place(steps, answers.remove(&row.name).unwrap_or_default());

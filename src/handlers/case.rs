@@ -39,20 +39,9 @@ impl Kind for Opener {
         Ok(json!({ "case": self.config.name, "act": self.config.act, "data": self.data(setting, input)? }))
     }
 
-    async fn call(
-        &self,
-        setting: Setting<'_>,
-        work: &mut Work,
-        _: Input<'_>,
-        all: &[Input<'_>],
-    ) -> Result<Vec<Answer>> {
-        let opened = self
-            .open(
-                work,
-                all.iter().map(|input| format!("call {}", input.identity())).collect(),
-                self.all_data(setting, all)?,
-            )
-            .await?;
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[Input<'_>]) -> Result<Vec<Answer>> {
+        let by = all.iter().map(|input| format!("call {}", input.identity())).collect();
+        let opened = self.open(work, by, self.all_data(setting, all)?).await?;
         Ok(self.judged(setting, work, all, opened))
     }
 

@@ -56,13 +56,8 @@ impl Kind for Program {
         Ok(json!({ "command": command, "input": parsed(&envelope(input, Some(input.attempt))?) }))
     }
 
-    async fn call(
-        &self,
-        setting: Setting<'_>,
-        work: &mut Work,
-        input: Input<'_>,
-        _: &[Input<'_>],
-    ) -> Result<Vec<Answer>> {
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, inputs: &[Input<'_>]) -> Result<Vec<Answer>> {
+        let Some(&input) = inputs.first() else { return Ok(Vec::new()) };
         let found = Found::find(&self.0.words, setting)?;
         let mut output = found.run(self.arguments(setting, input)?, input, work).await?;
         let bytes = output.take_all(work).await.map_err(|error| unreadable(format_args!("was lost ({error})")))?;
@@ -106,8 +101,8 @@ struct Found<'a> {
 
 impl<'a> Found<'a> {
     fn find(words: &'a [String], Setting { groups, settings: group, .. }: Setting<'a>) -> Result<Self, Failure> {
-        let (config, passed) =
-            (groups.config(), group.into_iter().flat_map(|group| &group.pass_env).map(String::as_str));
+        let config = groups.config();
+        let passed = group.into_iter().flat_map(|group| &group.pass_env).map(String::as_str);
         let secrets = passed
             .clone()
             .filter_map(|name| env::var(name).ok())

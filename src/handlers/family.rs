@@ -97,7 +97,9 @@ async fn converse(
     limits: Limits,
     unwanted: impl Future<Output = ()>,
 ) -> std::io::Result<Ending> {
-    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let stdin = child.stdin.take();
+    let stdout = child.stdout.take();
+    let stderr = child.stderr.take();
     let Ending { mut output, mut errors, .. } = Ending::default();
     let feed = async {
         if let Some(mut stdin) = stdin {

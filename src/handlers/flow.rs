@@ -54,16 +54,10 @@ impl Kind for Feeder {
         Ok(json!({ "flow": self.name, "row": row(&input) }))
     }
 
-    async fn call(
-        &self,
-        setting: Setting<'_>,
-        work: &mut Work,
-        _: Input<'_>,
-        all: &[Input<'_>],
-    ) -> Result<Vec<Answer>> {
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[Input<'_>]) -> Result<Vec<Answer>> {
         let origin = |input: &Input| Origin {
             id: input.id,
-            name: input.call.map_or_else(|| input.id.to_string(), Into::into),
+            name: input.identity(),
             key: input.key.map(Into::into),
             attempt: input.attempt,
         };

@@ -89,8 +89,7 @@ impl UsersHandler {
 
     /// For a flow's step: answers the first few inputs, or none if they must come one at a time.
     pub async fn call(&self, work: &mut Work, inputs: &[Input<'_>]) -> Result<Vec<Answer>> {
-        let Some(first) = inputs.first() else { return Ok(Vec::new()) };
-        self.kind.call(Setting { needs_result: true, ..self.setting(None)? }, work, *first, inputs).await
+        self.kind.call(Setting { needs_result: true, ..self.setting(None)? }, work, inputs).await
     }
 
     /// What its conditions, as they are now, make of an earlier answer.
@@ -100,17 +99,14 @@ impl UsersHandler {
 
     /// What SQL would do to each, in a transaction that is rolled back.
     pub async fn rehearse(&self, inputs: &[Input<'_>], limit: Duration) -> Result<Vec<Outcome>> {
-        Ok(self
-            .kind
-            .rehearse(self.setting(None)?, inputs, limit)
-            .await?
-            .into_iter()
-            .map(|answer| answer.outcome)
-            .collect())
+        let answers = self.kind.rehearse(self.setting(None)?, inputs, limit).await?;
+        Ok(answers.into_iter().map(|answer| answer.outcome).collect())
     }
 
     fn setting<'a>(&'a self, group: Option<&'a str>) -> Result<Setting<'a>> {
-        let (groups, group, conditions) = (&*self.groups, group.or(self.group.as_deref()), &self.config.conditions);
+        let groups = &*self.groups;
+        let group = group.or(self.group.as_deref());
+        let conditions = &self.config.conditions;
         Ok(Setting {
             settings: group.map(|name| groups.group(name)).transpose()?,
             judge: Judge {

@@ -106,13 +106,8 @@ impl Kind for Endpoint {
         Ok(json!({ "method": self.config.method.as_str(), "url": url, "headers": shown, "body": body }))
     }
 
-    async fn call(
-        &self,
-        setting: Setting<'_>,
-        work: &mut Work,
-        input: Input<'_>,
-        _: &[Input<'_>],
-    ) -> Result<Vec<Answer>> {
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, inputs: &[Input<'_>]) -> Result<Vec<Answer>> {
+        let Some(&input) = inputs.first() else { return Ok(Vec::new()) };
         let name = self.names.of(work.db(), input).await?;
         let request = self.request(setting, input)?;
         let make = |revision| self.content(setting, input, &name, revision);
@@ -240,12 +235,9 @@ impl Endpoint {
             may_have_arrived: false,
         })?;
         let mut headers = request.headers.clone();
-        headers.extend(
-            credential
-                .as_ref()
-                .map(|credential| HeaderMap::from_iter([(credential.header.clone(), credential.value.clone())]))
-                .unwrap_or_default(),
-        );
+        if let Some(Credential { header, value, .. }) = &credential {
+            headers.insert(header, value.clone());
+        }
         let call = client.request(self.config.method.clone(), request.url.clone()).headers(headers).timeout(limit);
         let call = if let Some(body) = &request.body { call.body(body.clone()) } else { call };
         Ok((call.send().await.map_err(|error| self.unanswered(error, limit))?, credential))

@@ -60,13 +60,7 @@ impl Kind for Producer {
         Ok(json!({ "to": self.config.to.name, "group_id": input.key, "properties": properties, "body": body }))
     }
 
-    async fn call(
-        &self,
-        setting: Setting<'_>,
-        work: &mut Work,
-        _: Input<'_>,
-        all: &[Input<'_>],
-    ) -> Result<Vec<Answer>> {
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[Input<'_>]) -> Result<Vec<Answer>> {
         let broker = Broker::named(setting.groups.config(), &self.config.broker)?;
         let mut ids = Vec::new();
         for input in all {

@@ -35,18 +35,12 @@ pub trait Kind: Send + Sync {
     fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure>;
 
     /// Gives a judged answer for the first input, or for more. It keeps to [`Work::timeout`] itself.
-    async fn call(
-        &self,
-        setting: Setting<'_>,
-        work: &mut Work,
-        first: Input<'_>,
-        all: &[Input<'_>],
-    ) -> Result<Vec<Answer>>;
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[Input<'_>]) -> Result<Vec<Answer>>;
 
     /// The same for records, of which there is at least one. A kind may need more of them than an input has.
     async fn run(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<Answer>> {
         let inputs: Vec<_> = records.iter().map(Input::from).collect();
-        self.call(setting, work, inputs[0], &inputs).await
+        self.call(setting, work, &inputs).await
     }
 
     /// Runs it and undoes it.

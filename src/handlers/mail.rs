@@ -59,13 +59,8 @@ impl Kind for Letter {
         Ok(json!(self.write(setting, input)?))
     }
 
-    async fn call(
-        &self,
-        setting: Setting<'_>,
-        work: &mut Work,
-        input: Input<'_>,
-        _: &[Input<'_>],
-    ) -> Result<Vec<Answer>> {
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, inputs: &[Input<'_>]) -> Result<Vec<Answer>> {
+        let Some(&input) = inputs.first() else { return Ok(Vec::new()) };
         let (Written { to, subject, text }, config) = (self.write(setting, input)?, setting.groups.config());
         if to.is_empty() {
             let note = Some("an automatic reply or a bounce is not answered".into());

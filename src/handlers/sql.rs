@@ -92,13 +92,7 @@ impl Kind for Statements {
         Ok(json!({ "statements": self.config.statements, "values": values }))
     }
 
-    async fn call(
-        &self,
-        setting: Setting<'_>,
-        work: &mut Work,
-        _: Input<'_>,
-        all: &[Input<'_>],
-    ) -> Result<Vec<Answer>> {
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[Input<'_>]) -> Result<Vec<Answer>> {
         let answers = self.apply(setting, work, all.to_vec(), &[]).await?;
         self.learn(&answers, all.len()).await;
         Ok(answers)

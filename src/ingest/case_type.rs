@@ -85,7 +85,7 @@ impl CaseType for Ingestions {
 
     async fn open(&self, tx: &mut Txn, listener: &str, data: Value, by: &str) -> Result<CaseId> {
         let process_type = data["process_type"].as_str().map(str::to_owned);
-        let source = data["source"].as_str().map(Into::into);
+        let source = data["source"].as_str().unwrap_or(listener).into();
         let Arrival { name, version } = serde_json::from_value(data)?;
         let (title, name) = (format!("{listener}/{}", mask_cards(&name)), FileName::listed(name));
         let own = Listener::named(&self.config, listener)?;
@@ -95,7 +95,7 @@ impl CaseType for Ingestions {
             false => own.targets(process_type.as_deref()),
         };
         let sightings = vec![Sighting { name: name.clone(), version, since: tx.now() }];
-        let progress = Progress { source, process_type, sightings, ..Progress::new(listener, name, tx.now()) };
+        let progress = Progress { process_type, sightings, ..Progress::new(listener, source, name, tx.now()) };
         line::lock(tx).await?;
         let mut case = Ingestion::open(tx, CaseKind::Ingest, &title, CaseStatus::Active, by, progress).await?;
         line::join(tx, case.id, &targets).await?;
@@ -114,8 +114,10 @@ impl CaseType for Ingestions {
     async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
         let warnings = match request.action {
             CaseAction::Retry => retry::warnings(tx, &self.config, request.case, request.anyway).await?,
-            CaseAction::Cancel if let Some(run) = Ingestion::read(tx, request.case).await?.progress.flow_run => {
-                Vec::from_iter(flows::loss_by_cancelling(tx, run).await?)
+            CaseAction::Cancel => {
+                let run = Ingestion::read(tx, request.case).await?.progress.run(tx).await?;
+                let under_way = run.filter(|run| run.progress.is_under_way());
+                Vec::from_iter(under_way.map(|run| flows::consequence(&run, CaseAction::Cancel)))
             }
             _ => Vec::new(),
         };
@@ -135,7 +137,7 @@ impl CaseType for Ingestions {
         items.extend(taken::attention(tx).await?);
         for case in Outline::of_active(tx).await? {
             let (id, name) = (case.id, &case.progress.listener);
-            let is_configured = sources.listener_of(&case.progress.source()).is_some();
+            let is_configured = sources.listener_of(&case.progress.source).is_some();
             if !is_configured && !nodes.iter().any(|node| node.serves(&steps(name))) {
                 let message = format!("nothing moves {id} on: its listener {name} is no longer configured");
                 let remedy = format!("put the listener back, or: batchq case cancel {id}");

@@ -2,13 +2,11 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    io::{self, Read},
+    io::Read,
     time::Duration,
 };
 
 use anyhow::{Result, bail, ensure};
-use base64::{Engine, prelude::BASE64_STANDARD};
-use sha2::{Digest, Sha256};
 
 use super::{
     blocking,
@@ -81,7 +79,7 @@ pub async fn fetch(run: &mut Run<'_>, files: Vec<Found>) -> Result<Vec<Input>> {
     drop(tx);
     run.case.progress.contents = contents;
     if let Some((Found { name, version, .. }, earlier)) = rest.filter(|_| !run.case.progress.anyway) {
-        let source = run.case.progress.source();
+        let source = run.case.progress.source.clone();
         let difference = format!("more of it has come, as {id}");
         taken::note_change(run.begin().await?, earlier, &source, &name, version, &difference).await.map_err(engine)?;
         run.commit().await?;
@@ -99,7 +97,7 @@ async fn namesakes(tx: &mut Tx, case: &Ingestion, files: &[Found]) -> store::Res
         AND c.at = (SELECT max(at) FROM bq_contents WHERE source = $1 AND file = v.file AND case_id <> $2)";
     let names = rows!(files, |file| { file: mask_cards(file.name.as_str()).as_ref() });
     let found: Vec<(String, CaseId, String, i64, Time)> =
-        tx.all(sql!(select, case.progress.source(), case.id).with(names)).await?;
+        tx.all(sql!(select, &case.progress.source, case.id).with(names)).await?;
     let entry = |(file, case, digest, size, at): (_, _, _, i64, _)| {
         (file, Namesake { case, digest, size: size.unsigned_abs(), at })
     };
@@ -124,8 +122,8 @@ async fn note_failed_namesakes(
         cases::VIEW
     );
     let names = rows!(contents.iter(), |content| { file: mask_cards(content.name.as_str()).as_ref() });
-    let source = case.progress.source();
-    let select = sql!(select, CaseStatus::Failed, CaseStatus::Cancelled, CaseKind::Ingest, &source).with(names);
+    let source = &case.progress.source;
+    let select = sql!(select, CaseStatus::Failed, CaseStatus::Cancelled, CaseKind::Ingest, source).with(names);
     let mut candidates = tx.all::<(String, CaseId)>(select).await?;
     // Format 5 kept no contents of a case that failed.
     let select = format!(
@@ -134,7 +132,7 @@ async fn note_failed_namesakes(
         cases::VIEW
     );
     for id in tx.all::<CaseId>(sql!(select, CaseStatus::Failed, CaseKind::Ingest, &case.name)).await? {
-        let other = Ingestion::peek(tx, id).await?.filter(|other| other.progress.source() == source);
+        let other = Ingestion::peek(tx, id).await?.filter(|other| other.progress.source == *source);
         let files = other.into_iter().flat_map(|other| other.progress.files);
         candidates.extend(files.map(|file| (mask_cards(file.name.as_str()).into_owned(), id)));
     }
@@ -178,24 +176,13 @@ fn examine(file: &Found, input: &Input, format: &FileFormat, namesake: Option<&N
     if size == 0 || table.is_ok_and(|mut table| table.next().is_none()) {
         return Ok(None);
     }
-    let continued = namesake.filter(|earlier| {
-        earlier.size < size
-            && earlier.digest != digest
-            && digest_of_start(input, earlier.size).is_ok_and(|start| start == earlier.digest)
-    });
+    let starts_with = |earlier: &Namesake| {
+        let start = input.open().and_then(|bytes| files::digest_of_bytes(bytes.take(earlier.size)));
+        start.is_ok_and(|start| start == earlier.digest)
+    };
+    let continued = namesake.filter(|earlier| earlier.size < size && earlier.digest != digest && starts_with(earlier));
     let start = continued.map(|earlier| earlier.digest.clone());
     Ok(Some(Content { name: file.name.clone(), version: file.version, size, digest, start, follows: None }))
-}
-
-/// As `files::digest` gives it for a file that is not packed.
-fn digest_of_start(input: &Input, size: u64) -> io::Result<String> {
-    let mut start = input.open()?.take(size);
-    let mut digest = Sha256::new();
-    let mut buffer = vec![0; 128 << 10];
-    while let count @ 1.. = start.read(&mut buffer)? {
-        digest.update(&buffer[..count]);
-    }
-    Ok(BASE64_STANDARD.encode(digest.finalize()))
 }
 
 /// Remembers the case's contents, and commits. Cases do this one at a time, so two with one content cannot both pass.
@@ -220,7 +207,7 @@ async fn admit(run: &mut Run<'_>, namesakes: &HashMap<String, Namesake>) -> Resu
         let is_early = listener.settings.on_success == Disposal::Leave && tx.now().since(earlier.at) < SOON;
         if refusal.is_some() || is_early {
             let difference = taken::growth(earlier.size, content.size);
-            taken::note_change(tx, earlier.case, &case.progress.source(), &content.name, content.version, &difference)
+            taken::note_change(tx, earlier.case, &case.progress.source, &content.name, content.version, &difference)
                 .await
                 .map_err(engine)?;
         }
@@ -230,7 +217,7 @@ async fn admit(run: &mut Run<'_>, namesakes: &HashMap<String, Namesake>) -> Resu
         if !has_effects {
             forget(tx, case.id).await.map_err(engine)?;
         }
-        remember(tx, case.id, &case.progress.source(), &case.progress.contents).await.map_err(engine)?;
+        remember(tx, case.id, &case.progress.source, &case.progress.contents).await.map_err(engine)?;
     }
     run.case.progress.contents = case.progress.contents;
     run.case.progress.warnings = if refusal.is_none() { repeats } else { Vec::new() };
@@ -271,7 +258,7 @@ pub async fn repeats(tx: &mut Tx, cases: &[&Ingestion]) -> store::Result<HashMap
     let select = "SELECT v.number, (SELECT c.file || ' of ' || c.case_id FROM bq_contents c
         WHERE c.source = v.source AND c.digest = v.digest AND c.case_id <> v.id ORDER BY c.at LIMIT 1) FROM @rows";
     let rows = rows!(questions.iter().enumerate(), |(number, (case, digest, _))| {
-        number: number, id: case.id, source: case.progress.source(), digest: digest,
+        number: number, id: case.id, source: case.progress.source, digest: digest,
     });
     for (number, earlier) in tx.all::<(usize, Option<String>)>(sql!(select).with(rows)).await? {
         if let Some(((case, _, words), earlier)) = questions.get(number).zip(earlier) {

@@ -23,7 +23,7 @@ pub async fn clean_up(run: &mut Run<'_>) -> Result<()> {
     let left = if is_left { left_behind(run.listener, &run.case).await? } else { None };
     let archived = archived(run).await?;
     let id = run.case.id;
-    let source = run.case.progress.source();
+    let source = run.case.progress.source.clone();
     taken::watch(run.begin().await?, id, &source, &archived).await.map_err(engine)?;
     finish(run, left).await
 }
@@ -89,7 +89,9 @@ async fn left_behind(listener: &Listener, case: &Ingestion) -> Result<Option<Ver
     if case.progress.set_aside {
         return Ok(None);
     }
-    let (folder, name, taken) = (listener.folder.clone(), case.progress.arrival.clone(), case.progress.arrival_left());
+    let folder = listener.folder.clone();
+    let name = case.progress.arrival.clone();
+    let taken = case.progress.arrival_left();
     let look = move || match (folder.listed(&name), folder.inspect(&name)) {
         (_, Ok(Some(now))) if taken.is_some_and(|taken| taken != now) => taken,
         (Ok(listed), _) => listed,
@@ -99,7 +101,9 @@ async fn left_behind(listener: &Listener, case: &Ingestion) -> Result<Option<Ver
 }
 
 async fn put_away(run: &Run<'_>, succeeded: bool) -> Result<()> {
-    let (listener, id, mut files) = (run.listener.clone(), run.case.id, run.case.progress.files.clone());
+    let listener = run.listener.clone();
+    let id = run.case.id;
+    let mut files = run.case.progress.files.clone();
     files.retain(|_| listener.disposal(succeeded) != Disposal::Leave);
     let is_retried = run.case.progress.retried;
     blocking(move || {
@@ -139,11 +143,13 @@ pub async fn resolve(
     let mut unwritten = Vec::new();
     if let Some(run) = case.progress.flow_run {
         flows::abandon(tx, run, case.error.clone()).await?;
-        if let Some(calls) = flows::calls(tx, Some(run)).await? {
+        let run = case.progress.run(tx).await?;
+        if let Some(calls) = run.as_ref().and_then(flows::unfinished_calls) {
             calls.mention_in(&mut case.error);
         }
         if let Some(listener) = listener {
-            unwritten = listener.unwritten(case.progress.process_type.as_deref(), &flows::written(tx, run).await?);
+            let written = run.map(|run| run.progress.written()).unwrap_or_default();
+            unwritten = listener.unwritten(case.progress.process_type.as_deref(), &written);
         }
     }
     case.save(tx).await?;
@@ -154,7 +160,7 @@ pub async fn resolve(
     }
     line::leave(tx, case.id).await?;
     let left_behind = left_behind.as_ref().map(serde_json::to_string).transpose()?;
-    arrivals::release(tx, &case.progress.source(), case.progress.arrival.as_str(), case.id, left_behind).await?;
+    arrivals::release(tx, &case.progress.source, case.progress.arrival.as_str(), case.id, left_behind).await?;
     Ok(())
 }
 

@@ -45,7 +45,7 @@ pub async fn export_rejects(
         lines.entry(file).or_default().insert(line.unsigned_abs());
     }
     let sources = Sources::read(&mut tx, config).await?;
-    let calls = flows::calls(&mut tx, case.progress.flow_run).await?;
+    let calls = case.progress.run(&mut tx).await?.as_ref().and_then(flows::unfinished_calls);
     let taken = if case.progress.flow_run.is_some() { contents::digests(&mut tx, id).await? } else { HashSet::new() };
     drop(tx);
     ensure!(!lines.is_empty(), "{id} has rejected no rows");
@@ -54,8 +54,10 @@ pub async fn export_rejects(
     let mut has_trailer = false;
     for file in &case.progress.files {
         let Some(lines) = lines.remove(&*mask_cards(file.name.as_str())) else { continue };
-        let (own, found, succeeded, now) =
-            (listener.clone(), file.clone(), case.status == CaseStatus::Completed, db.now());
+        let own = listener.clone();
+        let found = file.clone();
+        let succeeded = case.status == CaseStatus::Completed;
+        let now = db.now();
         let case_files = CaseFiles::of(&listener, &case);
         let open = move || {
             let input = case_files.copy_of(&found).map_or_else(|| fetch(&own, id, &found, succeeded), Ok);

@@ -39,7 +39,9 @@ pub async fn of(tx: &mut Tx, case: CaseId) -> Result<Option<Fates>> {
 }
 
 pub async fn attention(tx: &mut Tx, config: &Arc<Config>, flows: &Flows) -> Result<Vec<Attention>> {
-    let (mut failed, mut is_cut, mut items) = (BTreeMap::<CaseId, i64>::new(), false, Vec::new());
+    let mut failed = BTreeMap::<CaseId, i64>::new();
+    let mut is_cut = false;
+    let mut items = Vec::new();
     for queue in queues(config) {
         let counts = records::failed_by_case(tx, &queue, MOST_FAILURES).await?;
         is_cut |= counts.iter().map(|(_, count)| count).sum::<i64>() == MOST_FAILURES;
@@ -56,10 +58,9 @@ pub async fn attention(tx: &mut Tx, config: &Arc<Config>, flows: &Flows) -> Resu
             counted(count, "record"),
             file.name
         );
-        let (remedy, filter) = (
-            format!("batchq record list --case {queuer} --status Failed, then: batchq record retry --case {queuer}"),
-            RecordFilter { case: Some(queuer), failed: true, ..RecordFilter::default() },
-        );
+        let remedy =
+            format!("batchq record list --case {queuer} --status Failed, then: batchq record retry --case {queuer}");
+        let filter = RecordFilter { case: Some(queuer), failed: true, ..RecordFilter::default() };
         let item = Rule::FileRecordsFailed.warning(id, message, remedy, Target::Case(id));
         items.push(item.in_console("mend the cause, then R retries").offering(Intent::requeue(filter)));
     }
@@ -94,13 +95,11 @@ fn queues(config: &Arc<Config>) -> BTreeSet<QueueName> {
         let flows = config.flows.iter().filter(is_its_own).flat_map(|(_, flow)| config.flows_of(flow));
         let flows = flows.flat_map(|flow| config.flows_from(flow, None));
         let targets = flows.flat_map(|(flow, _)| &flow.to);
-        queues.extend(
-            targets.filter_map(
-                |to| {
-                    if let TargetKind::Queue { name, .. } = &to.kind { Some(name.clone()) } else { None }
-                },
-            ),
-        );
+        for to in targets {
+            if let TargetKind::Queue { name, .. } = &to.kind {
+                queues.insert(name.clone());
+            }
+        }
         queues.extend(listener.common.queue);
     }
     queues

@@ -15,11 +15,11 @@ use crate::{
 };
 
 pub async fn load(run: &mut Run<'_>, name: &str, sources: Vec<Source>) -> Result<()> {
-    let (listener, id, earlier) = (run.listener, run.case.id, run.case.progress.flow_run);
+    let listener = run.listener;
+    let id = run.case.id;
+    let earlier = run.case.progress.flow_run;
     let flow = listener.flow(name)?;
-    if upgrade::has_loaded(run, flow).await? {
-        return run.save().await;
-    }
+    upgrade::allow_reload(run, flow).await?;
     let date = run.now().local(listener.config.zone_of(listener.config.group_of(flow))).date_naive().to_string();
     run.clear_rejects().await?;
     let flow_run = flows::resume(run.begin().await?, id, earlier, name, date).await.map_err(engine)?;

@@ -55,7 +55,7 @@ pub async fn act(tx: &mut Txn, config: &Config, request: &CaseRequest<'_>) -> Re
     let &CaseRequest { case: id, action, anyway, .. } = request;
     line::lock(tx).await?;
     let mut case = Ingestion::lock(tx, id).await?.allowing(action)?;
-    if let Some(listener) = Sources::read(tx, config).await?.listener_of(&case.progress.source()) {
+    if let Some(listener) = Sources::read(tx, config).await?.listener_of(&case.progress.source) {
         renames::follow(tx, &mut case, listener).await?;
     }
     let (now, progress) = (tx.now(), &mut case.progress);
@@ -86,7 +86,7 @@ pub async fn act(tx: &mut Txn, config: &Config, request: &CaseRequest<'_>) -> Re
             }
             if action == CaseAction::Retry
                 && !progress.set_aside
-                && !arrivals::reclaim(tx, &progress.source(), progress.arrival.as_str(), id).await?
+                && !arrivals::reclaim(tx, &progress.source, progress.arrival.as_str(), id).await?
             {
                 let gone = format!("the files of {id} are gone or have opened another case");
                 ensure!(progress.is_under_way(tx).await?, "{gone}; send the files again");
@@ -98,7 +98,10 @@ pub async fn act(tx: &mut Txn, config: &Config, request: &CaseRequest<'_>) -> Re
             if action == CaseAction::Retry && progress.commit == Commit::Perhaps {
                 progress.commit = Commit::No;
             }
-            (case.status, case.error, progress.since, progress.outage_since) = (CaseStatus::Active, None, now, None);
+            case.status = CaseStatus::Active;
+            case.error = None;
+            progress.since = now;
+            progress.outage_since = None;
             progress.enter(if progress.commit == Commit::Yes { IngestStage::CleanUp } else { IngestStage::Check }, now);
         }
     }

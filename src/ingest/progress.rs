@@ -9,7 +9,7 @@ use super::listener::{self, Listener};
 use crate::config::Config;
 use crate::engine::Txn;
 use crate::engine::cases::CaseRow;
-use crate::flows::{self, FlowCase, load::Changes};
+use crate::flows::{FlowCase, load::Changes};
 use crate::listeners::identity::{SourceId, Sources};
 use crate::model::{CaseId, CaseKind, CaseStatus, IngestStage, StageRun, Time};
 use crate::outside::folder::{FileName, Version};
@@ -22,8 +22,7 @@ pub type Ingestion = CaseRow<Progress>;
 pub struct Progress {
     /// The one whose queue has its steps.
     pub listener: String,
-    #[serde(default)]
-    pub source: Option<SourceId>,
+    pub source: SourceId,
     /// The manifest, or a file listener's file.
     pub arrival: FileName,
     /// The arrival has been moved to the error folder.
@@ -31,13 +30,10 @@ pub struct Progress {
     /// Some of its files may be in its error folder.
     pub retried: bool,
     /// Its last retry may repeat rows, and overwrite newer ones.
-    #[serde(default)]
     pub anyway: bool,
     /// Its last attempt found other content than its flow run has begun on.
-    #[serde(default)]
     pub has_other_content: bool,
     /// Something had come of its rows when it last ended.
-    #[serde(default)]
     pub had_effects: bool,
     pub process_type: Option<String>,
     pub expected: Option<i64>,
@@ -51,26 +47,17 @@ pub struct Progress {
     pub outage_since: Option<Time>,
     pub files: Vec<Found>,
     /// Of its data files that have rows, as they were last read.
-    #[serde(default)]
     pub contents: Vec<Content>,
     /// The host that has copies of its files.
-    #[serde(default)]
     pub downloaded_on: Option<String>,
     /// Once it has ended: where the copies are of files that their server no longer has.
-    #[serde(default)]
     pub kept_in: Option<String>,
     /// The files that nothing vouches for, so they must be seen to stay as they are.
-    #[serde(default)]
     pub sightings: Vec<Sighting>,
     pub commit: Commit,
-    /// The load that may have committed without a flow run wrote a receipt, which tells whether it did.
-    #[serde(default)]
-    pub has_receipt: bool,
     pub queued: Queued,
     /// The run that takes its files through their flow.
-    #[serde(default)]
     pub flow_run: Option<CaseId>,
-    #[serde(default)]
     pub warnings: Vec<String>,
 }
 
@@ -78,8 +65,7 @@ pub struct Progress {
 #[derive(Serialize, Deserialize)]
 pub struct Outline {
     pub listener: String,
-    #[serde(default)]
-    source: Option<SourceId>,
+    pub source: SourceId,
     pub process_type: Option<String>,
     pub wait: Option<Wait>,
 }
@@ -89,15 +75,6 @@ impl Outline {
     pub async fn of_active(tx: &mut Tx) -> Result<Vec<CaseRow<Self>>> {
         Ok(CaseRow::with_status(tx, CaseKind::Ingest, CaseStatus::Active).await?)
     }
-
-    pub fn source(&self) -> SourceId {
-        source_or(&self.source, &self.listener)
-    }
-}
-
-/// A case of release 0.1 has none stored. Its source is named after its listener.
-fn source_or(source: &Option<SourceId>, listener: &str) -> SourceId {
-    source.clone().unwrap_or_else(|| listener.into())
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -124,7 +101,6 @@ pub struct Content {
     /// The digest of its start, if that is all of the last file of this name.
     pub start: Option<String>,
     /// The case that had failed on a file of this name, with calls made, when this one came.
-    #[serde(default)]
     pub follows: Option<CaseId>,
 }
 
@@ -146,7 +122,7 @@ pub enum Wait {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Commit {
     No,
-    /// A load that had no flow run was cut off before it could say how it ended.
+    /// Release 0.1 was cut off as it committed the load, which had no flow run and no receipt.
     Perhaps,
     Yes,
 }
@@ -160,10 +136,10 @@ pub struct Queued {
 }
 
 impl Progress {
-    pub fn new(listener: &str, arrival: FileName, now: Time) -> Self {
+    pub fn new(listener: &str, source: SourceId, arrival: FileName, now: Time) -> Self {
         Self {
             listener: listener.to_owned(),
-            source: None,
+            source,
             arrival,
             set_aside: false,
             retried: false,
@@ -184,29 +160,24 @@ impl Progress {
             kept_in: None,
             sightings: Vec::new(),
             commit: Commit::No,
-            has_receipt: false,
             queued: Queued::default(),
             flow_run: None,
             warnings: Vec::new(),
         }
     }
 
-    pub fn source(&self) -> SourceId {
-        source_or(&self.source, &self.listener)
-    }
-
     /// The listener that has its source now, under whatever name.
     pub fn listener_in(&self, config: &Arc<Config>, sources: &Sources) -> Result<Arc<Listener>> {
         let gone = || format!("there is no [listeners.{}] any more; add it again", self.listener);
-        Listener::named(config, sources.listener_of(&self.source()).with_context(gone)?)
+        Listener::named(config, sources.listener_of(&self.source).with_context(gone)?)
     }
 
     /// Whether something may have come of its rows.
     pub async fn has_effects(&self, tx: &mut Tx) -> Result<bool> {
-        if self.had_effects || self.commit != Commit::No || self.queued.rows > 0 || self.has_delivered(tx).await? {
+        if self.had_effects || self.commit != Commit::No || self.queued.rows > 0 {
             return Ok(true);
         }
-        self.is_under_way(tx).await
+        Ok(self.run(tx).await?.is_some_and(|run| run.progress.has_delivered() || run.progress.is_under_way()))
     }
 
     /// For a case that has ended early: whether a corrected file would repeat a call, or a row that was added.
@@ -245,8 +216,7 @@ impl Progress {
 
     /// Whether its flow run keeps the rows as it read them, and cannot start again.
     pub async fn is_under_way(&self, tx: &mut Tx) -> Result<bool> {
-        let Some(run) = self.flow_run else { return Ok(false) };
-        flows::is_under_way(tx, run).await
+        Ok(self.run(tx).await?.is_some_and(|run| run.progress.is_under_way()))
     }
 
     /// Whether its flow run is to finish whatever has become of its files.

@@ -54,7 +54,6 @@ pub async fn follow(tx: &mut Txn, case: &mut Ingestion, listener: &str) -> Resul
     old_steps.iter_mut().for_each(|step| step.state = State::Cancelled);
     let had_step = !old_steps.is_empty();
     tx.save(old_steps).await?;
-    case.progress.source = Some(case.progress.source());
     case.progress.listener = listener.into();
     if had_step { wake(tx, case).await } else { Ok(case.save(tx).await?) }
 }

@@ -24,7 +24,9 @@ pub async fn queue(run: &mut Run<'_>, input: Input) -> Result<()> {
     run.clear_rejects().await?;
     run.enter(IngestStage::Stage).await?;
     let meter = Arc::new(Meter::default());
-    let (listener, checked, counting) = (run.listener.clone(), input.clone(), meter.clone());
+    let listener = run.listener.clone();
+    let checked = input.clone();
+    let counting = meter.clone();
     run.reporting(&meter, super::blocking(move || check(&listener, &checked, &counting))).await??;
     run.confirm_reading().await?;
     run.case.progress.expected = Some(meter.read());
@@ -80,7 +82,10 @@ fn check(listener: &Listener, input: &Input, meter: &Arc<Meter>) -> Result<()> {
 /// Sends the good rows that follow the ones that are `done`.
 fn read(listener: &Listener, input: &Input, done: &Queued, batches: &Sender<(Vec<NewRecord>, Queued)>) -> Result<()> {
     let changed = || format!("the file no longer starts with the {} already queued from it", counted(done.rows, "row"));
-    let (mut rows, mut digest, mut batch, mut bytes) = (0, Sha256::new(), Vec::new(), 0);
+    let mut rows = 0;
+    let mut digest = Sha256::new();
+    let mut batch = Vec::new();
+    let mut bytes = 0;
     let (required, format) = (required(listener), &listener.settings.format);
     let columns = open(listener, input, format)?.columns()?;
     let table = open(listener, input, format)?;

@@ -70,7 +70,9 @@ async fn advance(run: &mut Run<'_>) -> Result<Outcome> {
         if error.is::<Interruption>() {
             return Err(error);
         }
-        let (now, settings, progress) = (run.now(), &run.listener.settings, &mut run.case.progress);
+        let now = run.now();
+        let settings = &run.listener.settings;
+        let progress = &mut run.case.progress;
         if passes(&error) && now.distance(*progress.outage_since.get_or_insert(now)) < settings.outage {
             run.case.error = Some(format!("{error:#}; trying again"));
             run.save().await?;
@@ -158,7 +160,10 @@ async fn check(run: &mut Run<'_>, needs_files: bool) -> Result<Option<Inventory>
     if run.listener.downloads.is_some() && inventory.manifest.is_some() {
         run.case.progress.downloaded_on = Some(nodes::host());
     }
-    let (id, now, deadline, progress) = (run.case.id, run.now(), run.listener.deadline(), &mut run.case.progress);
+    let id = run.case.id;
+    let now = run.now();
+    let deadline = run.listener.deadline();
+    let progress = &mut run.case.progress;
     progress.enter(IngestStage::Check, now);
     progress.files.clone_from(&inventory.files);
     progress.sightings.clone_from(&inventory.sightings);

@@ -79,7 +79,7 @@ impl Watch {
             return Ok(look);
         }
         let source = Sources::read(&mut tx, config).await?.of(name)?;
-        cases.retain(|case| case.progress.source() == source);
+        cases.retain(|case| case.progress.source == source);
         let stops = Stops::read(&mut tx).await?;
         drop(tx);
         for case in cases.iter().filter(|case| case.progress.listener != *name) {
@@ -185,7 +185,7 @@ impl Watch {
         let sources = Sources::read(&mut look, &self.listener.config).await?;
         let name = &progress.listener;
         let is_served = nodes::list(&mut look).await?.iter().any(|node| node.serves(&steps(name)));
-        if is_served || sources.listener_of(&progress.source()).is_some() {
+        if is_served || sources.listener_of(&progress.source).is_some() {
             return Ok(false);
         }
         drop(look);

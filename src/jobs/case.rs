@@ -40,7 +40,6 @@ pub struct Job {
     pub parameters: JobParameters,
     pub origin: Origin,
     /// Of the job as it was when the case was made or changed. A case from before format 5 has none.
-    #[serde(default)]
     pub fingerprint: Option<Fingerprint>,
     pub backlog: Backlog,
     /// `None` when one is owed.
@@ -55,10 +54,8 @@ pub struct Job {
     pub worked: (i64, i64),
     pub note: Option<String>,
     /// How many rows had been Completed when it was resolved, until none of its rows runs any more.
-    #[serde(default)]
     pub completed_by_end: Option<i64>,
     /// It has been resolved once, which forgets its keys, so it must never select again.
-    #[serde(default)]
     pub is_reopened: bool,
 }
 

@@ -45,10 +45,8 @@ impl Source for Folder {
 
     async fn check(&self) -> Result<String> {
         let folder = self.clone();
-        Ok(format!(
-            "{} waiting",
-            counted(tokio::task::spawn_blocking(move || folder.arrivals()).await??.len() as i64, "file")
-        ))
+        let arrivals = tokio::task::spawn_blocking(move || folder.arrivals()).await??;
+        Ok(format!("{} waiting", counted(arrivals.len() as i64, "file")))
     }
 
     async fn open(&self) -> Result<Box<dyn Session>> {

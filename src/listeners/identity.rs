@@ -78,7 +78,7 @@ impl Entry {
             ),
             Own::Jms(own) => {
                 let broker = config.brokers.get(&own.broker).map(|broker| broker.url.to_string()).unwrap_or_default();
-                (format!("{} at {broker}", own.source().from), vec![own.source().selector])
+                (format!("{} at {broker}", own.source), vec![own.selector.clone()])
             }
         };
         let purpose = selection.into_iter().flatten().chain(common.queue.as_ref().map(ToString::to_string));

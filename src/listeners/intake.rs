@@ -116,8 +116,9 @@ impl Intake {
     }
 
     async fn attend(&self, watch: &mut Watch) -> Result<DutyState> {
-        let (Taker { db, manner, .. }, seat, definition) =
-            (&self.taker, self.seat_on(&nodes::host()), self.source.definition());
+        let Taker { db, manner, .. } = &self.taker;
+        let seat = self.seat_on(&nodes::host());
+        let definition = self.source.definition();
         self.taker.registration.id().await?;
         let mut tx = db.read().await?;
         let (stops, shown) = (Stops::read(&mut tx).await?, books::error(&mut tx, &seat).await?);
@@ -225,13 +226,11 @@ impl Intake {
             if counts.last_at.is_some() { cron.after(first, config.timezone) } else { Some(first) }
         });
         let books::Counts { received, last_at, refused, last_refusal, .. } = counts.unwrap_or_default();
-        let (name, kind, folder, queue) =
-            (self.name.clone(), settings.kind.to_string(), self.source.place(), settings.queue.clone());
         Ok(Listener {
-            name,
-            kind,
-            folder,
-            queue,
+            name: self.name.clone(),
+            kind: settings.kind.to_string(),
+            folder: self.source.place(),
+            queue: settings.queue.clone(),
             status,
             stopped,
             error,

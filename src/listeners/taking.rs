@@ -70,13 +70,12 @@ impl Taker {
         registration: Registration,
     ) -> Result<Self> {
         let key = settings.key.as_ref().filter(|_| manner != Manner::Files).map(|key| key.parse()).transpose()?;
-        let (config, db) = (groups.config().clone(), groups.own().clone());
         Ok(Self {
             name: name.into(),
             settings: settings.clone(),
             manner,
-            config,
-            db,
+            config: groups.config().clone(),
+            db: groups.own().clone(),
             registration,
             case_types: case_types.clone(),
             key,

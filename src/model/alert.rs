@@ -93,9 +93,7 @@ pub struct Life {
     /// As it was when somebody took it on.
     accepted: Option<Level>,
     told: Option<Told>,
-    #[serde(default)]
     pub clears: Clears,
-    #[serde(default)]
     pub away_since: Option<Time>,
 }
 

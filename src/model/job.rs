@@ -60,7 +60,6 @@ pub struct JobParameters {
     pub rate: Option<f64>,
     pub max_failures: Option<u32>,
     /// The values of the job's own `parameters`.
-    #[serde(default)]
     pub set: serde_json::Map<String, serde_json::Value>,
 }
 

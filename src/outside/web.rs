@@ -155,8 +155,8 @@ impl Web {
         }
         let request =
             request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").header(ACCEPT, "application/json");
-        let (mut response, mut body) =
-            (request.body(form).send().await.map_err(reqwest::Error::without_url)?, Vec::new());
+        let mut response = request.body(form).send().await.map_err(reqwest::Error::without_url)?;
+        let mut body = Vec::new();
         while body.len() <= MOST_TOKEN_BYTES
             && let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)?
         {

@@ -19,6 +19,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0005_watchfulness.sql"),
     include_str!("../../migrations/0006_rules.sql"),
     include_str!("../../migrations/0007_safeguards.sql"),
+    include_str!("../../migrations/0008_complete_progress.sql"),
 ];
 /// The first format in which a database has a birthmark.
 const BIRTHMARKED: usize = 5;
@@ -220,7 +221,9 @@ fn spell(migration: &str, dialect: Dialect) -> String {
     // Bytewise order is the same on both databases, and the fastest.
     let text = if dialect == Dialect::Postgres { " TEXT COLLATE \"C\"" } else { " TEXT" };
     let unlogged = if dialect == Dialect::Postgres { "UNLOGGED" } else { "" };
+    let position = if dialect == Dialect::Postgres { "strpos" } else { "instr" };
     migration
+        .replace("@position", position)
         .replace("@unlogged", unlogged)
         .replace("@serial", serial)
         .replace("@id", id)

@@ -21,11 +21,9 @@ pub(super) struct Progress {
     /// Whether this pass reached the queue's last page.
     pub read_whole: bool,
     /// Visa did not say how many pages there are, so more items may follow once these are marked.
-    #[serde(default)]
     pub may_have_more: bool,
     /// The newest page of any case when this pass began. Only older pages can be vouched for by it.
     pub began_after_page: i64,
     /// Visa refused our credentials.
-    #[serde(default)]
     pub was_refused: bool,
 }

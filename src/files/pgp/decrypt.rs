@@ -76,7 +76,9 @@ impl Decryption {
     }
 
     pub fn open(&self, input: &Input, now: Time) -> Result<Input> {
-        let (limit, size, mut spool) = (Limit::new(None), input.size()?, Spool::new()?);
+        let limit = Limit::new(None);
+        let size = input.size()?;
+        let mut spool = Spool::new()?;
         ensure!(ending::armour_ends_the_file(input)?, SEVERAL);
         let mut plain = message(limit.count(input.open()?)).map_err(|_| damage(input))?;
         match &plain {

@@ -88,7 +88,9 @@ impl NumberFormat {
 
 /// Its slots, and the characters that shape its number.
 fn first_section(code: &str) -> (Vec<Slot>, String) {
-    let (mut chars, mut slots, mut marks) = (code.chars(), Vec::new(), String::new());
+    let mut chars = code.chars();
+    let mut slots = Vec::new();
+    let mut marks = String::new();
     while let Some(char) = chars.next().filter(|char| *char != ';') {
         match char {
             '0' => slots.push(Slot::DigitOrZero),

@@ -63,7 +63,9 @@ pub fn save(files: Vec<File>, is_new: bool) -> Result<Saved> {
 
 /// It can be cut off anywhere and done again: a sign without a draft says that the file has appeared.
 fn publish(File { path, bytes }: &File) -> io::Result<()> {
-    let (folder, draft, sign) = (path.parent().unwrap_or(path), hidden(path, "part"), hidden(path, "saved"));
+    let folder = path.parent().unwrap_or(path);
+    let draft = hidden(path, "part");
+    let sign = hidden(path, "saved");
     if !sign.try_exists()? {
         fs::create_dir_all(folder)?;
         let mut file = FileDraft::begin(&draft, 0o666)?;

@@ -165,7 +165,9 @@ impl Reading {
 #[async_trait]
 impl Session for Reading {
     async fn fetch(&mut self, work: &mut Work) -> Result<Fetched> {
-        let (mut parcels, mut bytes, place) = (Vec::new(), 0, self.inbox.place());
+        let mut parcels = Vec::new();
+        let mut bytes = 0;
+        let place = self.inbox.place();
         if self.waiting.is_empty() {
             (self.waiting, self.fault) =
                 (self.inbox.search(&mut self.mailbox).await.context(place.clone())?.into(), None);

@@ -58,12 +58,8 @@ impl Hook {
 #[async_trait]
 impl Source for Hook {
     fn place(&self) -> String {
-        format!(
-            "{}://{}{}",
-            if self.config.tls.is_some() { "https" } else { "http" },
-            self.config.listen,
-            self.config.path
-        )
+        let scheme = if self.config.tls.is_some() { "https" } else { "http" };
+        format!("{scheme}://{}{}", self.config.listen, self.config.path)
     }
 
     fn manner(&self) -> Manner {
@@ -98,7 +94,9 @@ impl Source for Hook {
 #[async_trait]
 impl Session for Serving {
     async fn fetch(&mut self, _: &mut Work) -> Result<Fetched> {
-        let (mut parcels, mut bytes, mut records) = (Vec::new(), 0, 0);
+        let mut parcels = Vec::new();
+        let mut bytes = 0;
+        let mut records = 0;
         let mut next = timeout(WAIT, self.posted.recv()).await.ok().flatten();
         while let Some(posted) = next {
             // A sender who has been told 503, or has gone, will send it again.

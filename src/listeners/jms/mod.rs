@@ -17,7 +17,7 @@ use super::{
     source::{FETCH_BYTES, Fetched, Manner, Session, Source, Taken, WAIT},
 };
 use crate::{
-    config::{Config, JmsSource, ServerAddress, SubscriptionConfig},
+    config::{Config, ServerAddress, SubscriptionConfig},
     engine::{BATCH, Work},
     outside::{
         amqp::{Broker, Link},
@@ -35,7 +35,7 @@ const LINGER: Duration = Duration::from_millis(1);
 pub struct Subscription {
     registration: Registration,
     broker: Broker,
-    source: JmsSource,
+    config: SubscriptionConfig,
 }
 
 struct Receiving {
@@ -86,7 +86,7 @@ impl Subscription {
         Ok(Self {
             registration: registration.clone(),
             broker: Broker::named(config, &own.broker)?,
-            source: own.source(),
+            config: own.clone(),
         })
     }
 }
@@ -94,7 +94,7 @@ impl Subscription {
 #[async_trait]
 impl Source for Subscription {
     fn place(&self) -> String {
-        format!("{} at {}", self.source.from, self.broker.config.url)
+        format!("{} at {}", self.config.source, self.broker.config.url)
     }
 
     fn manner(&self) -> Manner {
@@ -102,19 +102,19 @@ impl Source for Subscription {
     }
 
     fn definition(&self) -> Option<String> {
-        Some(format!("{:?} {:?}", self.broker, self.source))
+        Some(format!("{:?} {:?}", self.broker, self.config))
     }
 
     /// It leaves the durable subscription alone, which a node may be using.
     async fn check(&self) -> Result<String> {
-        self.broker.receiver(&self.source, None, 0).await.map(|_| format!("{} can be read", self.place()))
+        self.broker.receiver(&self.config, None, 0).await.map(|_| format!("{} can be read", self.place()))
     }
 
     async fn open(&self) -> Result<Box<dyn Session>> {
         // A durable subscription is named after the source, so that a renamed listener keeps it.
         let id = self.registration.id().await?.to_string();
-        let subscription = self.source.from.is_topic.then_some(id.as_str());
-        let link = self.broker.receiver(&self.source, subscription, FIRST_CREDIT).await?;
+        let subscription = self.config.source.is_topic.then_some(id.as_str());
+        let link = self.broker.receiver(&self.config, subscription, FIRST_CREDIT).await?;
         Ok(Box::new(Receiving {
             link,
             url: self.broker.config.url.clone(),

@@ -28,7 +28,7 @@ use super::{
     logins::{self, Denied},
     socket::{Cord, connect, within},
 };
-use crate::config::{Auth, BrokerConfig, Certificates, Config, JmsDestination, JmsSource};
+use crate::config::{Auth, BrokerConfig, Certificates, Config, JmsDestination, SubscriptionConfig};
 
 const SELECTOR: &str = "jms-selector";
 /// Apache's `selector-filter:string`.
@@ -72,15 +72,15 @@ impl Broker {
     /// With a `subscription`, what is sent to a topic while it is away is kept. Without `credit`, it takes nothing.
     pub async fn receiver(
         &self,
-        source: &JmsSource,
+        SubscriptionConfig { source, selector, .. }: &SubscriptionConfig,
         subscription: Option<&str>,
         credit: u32,
     ) -> Result<Link<Receiver>> {
-        let mut from = Source::builder().capabilities(vec![Symbol::from(source.from.noun())]);
+        let mut from = Source::builder().capabilities(vec![Symbol::from(source.noun())]);
         if subscription.is_some() {
             from = from.durable(TerminusDurability::UnsettledState).expiry_policy(TerminusExpiryPolicy::Never);
         }
-        if let Some(selector) = &source.selector {
+        if let Some(selector) = selector {
             from = from.add_to_filter(
                 SELECTOR,
                 Described { descriptor: Descriptor::Code(SELECTOR_FILTER), value: selector.as_str().into() },
@@ -90,16 +90,16 @@ impl Broker {
         let builder = builder.credit_mode(if credit > 0 { CreditMode::Auto(credit) } else { CreditMode::Manual });
         let builder = builder.sender_settle_mode(SenderSettleMode::Unsettled).verify_incoming_source(false);
         let attach = async |session: &mut _, inbound: &Inbound| {
-            if source.from.is_bare_topic() && is_rabbitmq(inbound) {
+            if source.is_bare_topic() && is_rabbitmq(inbound) {
                 bail!("RabbitMQ keeps a topic's messages only in a queue; bind one to it, and name that as `queue`");
             }
-            Ok(builder.source(from.address(address(&source.from, inbound)).build()).attach(session).await?)
+            Ok(builder.source(from.address(address(source, inbound)).build()).attach(session).await?)
         };
-        let link = self.link(subscription, &source.from, attach).await?;
+        let link = self.link(subscription, source, attach).await?;
         // A broker that cannot select says so only by leaving the filter out, and would then send everything.
         let filters = link.end.source().as_ref().and_then(|source| source.filter.as_ref());
         ensure!(
-            source.selector.is_none() || filters.is_some_and(|filters| !filters.is_empty()),
+            selector.is_none() || filters.is_some_and(|filters| !filters.is_empty()),
             "{} does not support selectors",
             self.config.url
         );

@@ -49,7 +49,9 @@ impl HostKeys {
     }
 
     pub fn check(&self, key: &PublicKey) -> Result<()> {
-        let (host, file, print) = (&self.host, self.file.display(), key.fingerprint(HashAlg::Sha256));
+        let host = &self.host;
+        let file = self.file.display();
+        let print = key.fingerprint(HashAlg::Sha256);
         ensure!(
             !is_among(key, &self.revoked),
             "the host key of {host}, {print}, is marked as revoked in {file}; the server's owner must replace it"

@@ -148,7 +148,9 @@ impl Repository for S3 {
 
     fn fetch(&self, path: &Path, wanted: Version) -> Result<Input> {
         self.with(async |store| {
-            let (object, mut spool, mut got) = (store.get(&key(path)?).await?, Spool::new()?, 0);
+            let object = store.get(&key(path)?).await?;
+            let mut spool = Spool::new()?;
+            let mut got = 0;
             ensure!(version(&object.meta) == wanted, broken_transfer(&self.show(path), 0, wanted));
             let mut chunks = object.into_stream();
             while let Some(chunk) = chunks.try_next().await? {
@@ -174,7 +176,9 @@ impl Repository for S3 {
             let mut part = Vec::new();
             (&mut bytes).take(PART_BYTES).read_to_end(&mut part).map(|_| part)
         };
-        let (key, bucket, mut part) = (key(path)?, self.config.bucket.clone(), next()?);
+        let key = key(path)?;
+        let bucket = self.config.bucket.clone();
+        let mut part = next()?;
         if (part.len() as u64) < PART_BYTES {
             let store = self.with(async |store| Ok(store))?;
             return Ok(Box::new(move || {

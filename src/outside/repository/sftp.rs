@@ -256,7 +256,9 @@ impl Repository for Sftp {
     fn stage(&self, path: &Path, hidden: &Path, bytes: Spool) -> Result<Publish> {
         self.with(async |sftp| {
             make_folder(sftp, path.parent().unwrap_or(path)).await?;
-            let (mut file, mut bytes, mut sent) = (sftp.create(remote(hidden)).await?, bytes.rewound(), 0);
+            let mut file = sftp.create(remote(hidden)).await?;
+            let mut bytes = bytes.rewound();
+            let mut sent = 0;
             let mut buffer = vec![0; BUFFER_BYTES];
             while let count @ 1.. = bytes.read(&mut buffer)? {
                 file.write_all(&buffer[..count]).await.map_err(in_transfer)?;
@@ -269,7 +271,9 @@ impl Repository for Sftp {
             ensure!(kept == sent, away(format!("the server has kept {kept} of {sent} bytes")));
             Ok(())
         })?;
-        let (this, path, hidden) = (self.clone(), path.to_owned(), hidden.to_owned());
+        let this = self.clone();
+        let path = path.to_owned();
+        let hidden = hidden.to_owned();
         Ok(Box::new(move || this.publish(&hidden, &path)))
     }
 }

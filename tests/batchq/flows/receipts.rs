@@ -1,7 +1,6 @@
 //! SQL in another database takes effect once, whichever way it gets there.
 
-use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use serde_json::Value;
 
 use super::{completed, failed, numbers, refuse};
 use crate::{
@@ -13,7 +12,7 @@ on_both_databases!(
     a_crash_after_the_other_database_has_committed_repeats_nothing,
     without_receipts_a_load_that_was_cut_off_waits_for_an_operator,
     a_load_is_not_repeated_when_its_run_has_ended_and_its_case_has_not,
-    a_load_that_had_no_flow_run_is_known_by_its_receipts,
+    a_load_that_had_no_flow_run_waits_for_an_operator,
     one_bad_row_writes_no_other_twice,
     a_record_that_is_edited_after_its_statement_took_effect_is_investigated,
     a_listener_and_a_windowed_flow_share_a_database,
@@ -128,23 +127,19 @@ fn a_load_is_not_repeated_when_its_run_has_ended_and_its_case_has_not(site: Site
 }
 
 /// The case is put as an earlier release left it, which died just after its commit.
-fn a_load_that_had_no_flow_run_is_known_by_its_receipts(site: Site) {
+fn a_load_that_had_no_flow_run_waits_for_an_operator(site: Site) {
     let is_read = |_: &Database| site.database.number("SELECT count(*) FROM bq_contents") > 0;
     let crm = cut_off(&site, "", ["INSERT", "NEW.kind = 'flow'"], is_read);
     let mut progress: Value = site.database.column("SELECT progress FROM bq_cases")[0].parse().unwrap();
     progress["commit"] = "Perhaps".into();
-    progress["has_receipt"] = true.into();
     site.database.sql(&format!("UPDATE bq_cases SET progress = '{progress}'"));
-    let digest = Sha256::digest(json!([progress["contents"][0]["digest"]]).to_string());
-    let files = digest.iter().take(7).fold(0, |number, byte| number << 8 | i64::from(*byte));
-    let source = format!("{} case IN-1 load", site.database.column("SELECT id FROM bq_identity")[0]);
-    crm.sql(
-        "INSERT INTO t VALUES (1), (2);
-         CREATE TABLE batchq_receipts (source TEXT, record BIGINT, changed BIGINT, PRIMARY KEY (source, record))",
-    );
-    for (number, fact) in [files, 2, 0, 2, 0, 0].into_iter().enumerate() {
-        crm.sql(&format!("INSERT INTO batchq_receipts VALUES ('{source}', {number}, {fact})"));
-    }
+    crm.sql("INSERT INTO t VALUES (1), (2)");
+    site.drain();
+    failed(site.shown("IN-1"), &["could be inserted twice", "may have loaded all the rows"]);
+    assert_eq!(crm.number("SELECT count(*) FROM t"), 2);
+
+    crm.sql("DELETE FROM t");
+    site.ok("case retry IN-1 --yes");
     site.drain();
     assert_eq!(completed(site.shown("IN-1"))["stages"][2]["inserted"], 2);
     assert_eq!(crm.number("SELECT count(*) FROM t"), 2);

@@ -108,7 +108,11 @@ fn what_the_broker_lacks_is_named() {
     let (site, rabbit) = (Site::sqlite(), Rabbit::shared());
     configure(&site, rabbit.port, &listener("queue = '/queues/missing'"));
     assert_has(site.fails(1, "check"), &["queue /queues/missing is refused"]);
-    configure(&site, rabbit.port, &listener(&format!("queue = '{}', selector = 'n > 1'", rabbit.queue("classic"))));
+    configure(
+        &site,
+        rabbit.port,
+        &(listener(&format!("queue = '{}'", rabbit.queue("classic"))) + "selector = 'n > 1'"),
+    );
     assert_has(site.fails(1, "check"), &["does not support selectors"]);
 }
 

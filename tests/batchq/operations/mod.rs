@@ -15,6 +15,7 @@ mod service;
 mod stuck;
 pub mod upgrade;
 mod upgrade_in_flight;
+mod upgrade_of_progress;
 mod upgrade_of_steps;
 mod upgrade_to_rules;
 mod walkthrough;

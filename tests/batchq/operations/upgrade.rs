@@ -1,7 +1,8 @@
 //! What a release stored must open, whole, in every later one.
 //!
 //! `tests/fixtures/vN` holds a small database of each kind in format N, its key file, and what the lists printed then. When a
-//! release adds a migration, `BATCHQ_WRITE_FIXTURE=1 cargo test upgrade` adds its folder. None is ever rewritten.
+//! release adds a migration, `BATCHQ_WRITE_FIXTURE=1 cargo test every_released_format` adds its folder.
+//! None is ever rewritten.
 
 use std::{
     fs,

@@ -55,7 +55,9 @@ impl Instants {
     pub async fn load(&self, tx: &mut Tx, times: Times<'_>) -> Result<HashMap<String, Series>> {
         let all_ends = self.ends(tx, &times).await?;
         let ends = |key: &str| all_ends.get(key).copied().unwrap_or(Ends::ALL_TAIL);
-        let (mut starts, mut heads, mut tails) = (Vec::new(), Vec::new(), Vec::new());
+        let mut starts = Vec::new();
+        let mut heads = Vec::new();
+        let mut tails = Vec::new();
         for (key, times) in &times {
             starts.extend(times.iter().map(|at| (*key, *at - self.last)));
             let (head, tail) = ends(key).innermost(times.iter());
