@@ -14,8 +14,8 @@ use super::{logging, running::Running, terminal};
 use crate::{
     cases,
     cli::{self, Options},
-    config::Source,
-    engine::failures,
+    config::ConfigSource,
+    engine::records::failures,
     flows, ingest, jobs, listeners,
     model::{FileFormat, counted, printable},
     rows::export::json_line,
@@ -35,7 +35,7 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
     let folder = dir.unwrap_or_else(|| scratch.path().into());
     claim(&folder).with_context(|| format!("cannot use {} for the demo", folder.display()))?;
     let live = terminal::is_present() && !options.json;
-    let simulation = simulator::Options {
+    let simulation = simulator::SimOptions {
         items: 1500,
         page_size: 30,
         arrivals: if live { 10_000 } else { 0 },
@@ -62,7 +62,7 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
     ingest::demo::write_drops(&folder)?;
     flows::demo::write_table(&folder)?;
 
-    let source = Source { config: Some(folder.join("batchq.toml")), database: None };
+    let source = ConfigSource { config: Some(folder.join("batchq.toml")), database: None };
     let config = source.load()?;
     let _log = logging::start(&config.log_folder(), false);
     let service = Service::open(config, false, Upgrade::Allowed).await?;

@@ -16,7 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    cli::{self, Args, Command, Operation},
+    cli::{self, Args, CliCommand, Operation},
     config::ConfigError,
     simulator,
 };
@@ -39,7 +39,7 @@ pub fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     let is_status =
-        matches!(&args.command, Some(Command::Operation(operation)) if matches!(**operation, Operation::Status));
+        matches!(&args.command, Some(CliCommand::Operation(operation)) if matches!(**operation, Operation::Status));
     let outcome = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .thread_stack_size(STACK_BYTES)
@@ -79,25 +79,25 @@ async fn run(args: Args) -> Result<ExitCode> {
     let Args { command, attach, ascii, options } = args;
     match command {
         None => terminal::open(&options.source, options.read_only, attach, ascii).await,
-        Some(Command::Demo { dir, ascii: demo_ascii }) => demo::run(dir, ascii || demo_ascii, &options).await,
-        Some(Command::Serve { until_idle, node_type, listen }) => {
+        Some(CliCommand::Demo { dir, ascii: demo_ascii }) => demo::run(dir, ascii || demo_ascii, &options).await,
+        Some(CliCommand::Serve { until_idle, node_type, listen }) => {
             ensure!(!options.read_only, "serve changes the database, so it cannot be --read-only");
             serve::run(&options.source, until_idle, node_type, listen).await
         }
-        Some(Command::Init { tables }) => {
+        Some(CliCommand::Init { tables }) => {
             ensure!(!options.read_only, "init writes files, so it cannot be --read-only");
             cli::init(&options, tables)
         }
-        Some(Command::Environment { change }) => cli::environment::run(change, &options).await,
-        Some(Command::Simulate(simulation)) => simulator::run(*simulation, options.json).await,
-        Some(Command::Schema) if options.json => cli::say([crate::config::schema::json().to_string()]),
-        Some(Command::Schema) => cli::say([format!("{:#}", crate::config::schema::json())]),
-        Some(Command::Completions { shell }) => {
+        Some(CliCommand::Environment { change }) => cli::environment::run(change, &options).await,
+        Some(CliCommand::Simulate(simulation)) => simulator::run(*simulation, options.json).await,
+        Some(CliCommand::Schema) if options.json => cli::say([crate::config::schema::json().to_string()]),
+        Some(CliCommand::Schema) => cli::say([format!("{:#}", crate::config::schema::json())]),
+        Some(CliCommand::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut cli::command(), "batchq", &mut script);
             cli::say([String::from_utf8(script)?])
         }
-        Some(Command::Operation(operation)) => return operation::run(*operation, &options).await,
+        Some(CliCommand::Operation(operation)) => return operation::run(*operation, &options).await,
     }
     .map(|()| ExitCode::SUCCESS)
 }

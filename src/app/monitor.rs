@@ -13,7 +13,7 @@ use tokio::{net::TcpListener, sync::watch};
 
 use crate::service::Service;
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub async fn serve(listener: TcpListener, service: watch::Receiver<Arc<Service>>, node: String) -> std::io::Result<()> {
     let current = move || service.borrow().clone();
@@ -25,7 +25,7 @@ pub async fn serve(listener: TcpListener, service: watch::Receiver<Arc<Service>>
 
 async fn respond(body: impl Future<Output = Result<String>>) -> Response {
     let body =
-        tokio::time::timeout(PATIENCE, body).await.unwrap_or_else(|_| Err(anyhow!("the database does not answer")));
+        tokio::time::timeout(TIMEOUT, body).await.unwrap_or_else(|_| Err(anyhow!("the database does not answer")));
     let (status, body) = body
         .map_or_else(|error| (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")), |body| (StatusCode::OK, body));
     (status, [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], body).into_response()

@@ -10,10 +10,10 @@ use tokio::{
 
 use crate::{
     cli,
-    config::{Config, Source},
-    engine::{Node, reloads},
+    config::{Config, ConfigSource},
+    engine::{RunningNode, cluster::reloads},
     handlers,
-    model::{Changes, Reloaded, Unloaded, printable, storable},
+    model::{ConfigChanges, Reloaded, Unloaded, printable, storable},
     outside::logins,
     service::Service,
     store::Signal,
@@ -24,24 +24,24 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Running {
     pub service: watch::Sender<Arc<Service>>,
-    pub node: Option<Node>,
+    pub node: Option<RunningNode>,
     /// Asks this node alone to reload.
     pub hang_up: Notify,
-    source: Source,
+    source: ConfigSource,
     /// The last request that was made before the node started.
     asked_before: i64,
 }
 
 impl Running {
-    pub fn attached(service: Arc<Service>, source: &Source) -> Self {
+    pub fn attached(service: Arc<Service>, source: &ConfigSource) -> Self {
         // The file that was found at the start stays the one, even if it goes missing.
-        let source = Source { config: service.config.file.clone(), database: source.database.clone() };
+        let source = ConfigSource { config: service.config.file.clone(), database: source.database.clone() };
         Self { service: watch::Sender::new(service), node: None, hang_up: Notify::new(), source, asked_before: 0 }
     }
 
     pub async fn with_node(
         service: &Arc<Service>,
-        source: &Source,
+        source: &ConfigSource,
         types: Vec<String>,
         until_idle: bool,
     ) -> Result<Self> {
@@ -51,7 +51,7 @@ impl Running {
         let (work, asked_before) =
             (service.workloads(&types)?, reloads::last_asked(&mut service.db.read().await?).await?);
         service.claim_database().await?;
-        let node = Node::start(&service.db, work, types, service.config.node_timeout, until_idle).await?;
+        let node = RunningNode::start(&service.db, work, types, service.config.node_timeout, until_idle).await?;
         Ok(Self { node: Some(node), asked_before, ..Self::attached(service.clone(), source) })
     }
 
@@ -63,7 +63,7 @@ impl Running {
     pub async fn follow_configuration(&self) -> ! {
         let (db, mut answered, mut reported) = (self.service().db.clone(), self.asked_before, None);
         // A file that is sound in itself may be refused when it is tried. That holds until it changes.
-        let mut refusal: Option<(Changes, String)> = None;
+        let mut refusal: Option<(ConfigChanges, String)> = None;
         loop {
             let hung_up = timeout(LOOK_EVERY, self.hang_up.notified()).await.is_ok();
             let Some(node) = &self.node else {
@@ -96,7 +96,7 @@ impl Running {
     }
 
     /// The file may be on a slow share.
-    async fn read(&self) -> Result<(Config, Changes)> {
+    async fn read(&self) -> Result<(Config, ConfigChanges)> {
         let source = self.source.clone();
         let config = tokio::task::spawn_blocking(move || source.load()).await??;
         let changes = self.service().config.changes_to(&config)?;
@@ -106,7 +106,7 @@ impl Running {
         Ok((config, changes))
     }
 
-    async fn reload(&self) -> Result<Changes> {
+    async fn reload(&self) -> Result<ConfigChanges> {
         let (config, changes) = self.read().await?;
         if !changes.is_empty() {
             let service = self.service().reloaded(config)?;
@@ -120,7 +120,13 @@ impl Running {
         Ok(changes)
     }
 
-    async fn answer(&self, node: &Node, number: i64, hung_up: bool, outcome: Result<Changes>) -> Result<()> {
+    async fn answer(
+        &self,
+        node: &RunningNode,
+        number: i64,
+        hung_up: bool,
+        outcome: Result<ConfigChanges>,
+    ) -> Result<()> {
         let refused = outcome.as_ref().err().map(words);
         let answer = Reloaded { node: node.name().into(), changes: outcome.unwrap_or_default(), refused };
         tracing::info!("asked to reload; {}", printable(&answer.to_string()));

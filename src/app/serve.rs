@@ -14,7 +14,7 @@ use tokio::{
 
 use super::{logging, monitor, running::Running, stop_on_signal};
 use crate::{
-    config::Source,
+    config::ConfigSource,
     service::Service,
     store::{Upgrade, is_outage},
 };
@@ -22,7 +22,12 @@ use crate::{
 /// Handing back needs the database. If that is away too, other nodes take the work after the time-out.
 const HAND_BACK: Duration = Duration::from_secs(5);
 
-pub async fn run(source: &Source, until_idle: bool, node_types: Vec<String>, listen: Option<SocketAddr>) -> Result<()> {
+pub async fn run(
+    source: &ConfigSource,
+    until_idle: bool,
+    node_types: Vec<String>,
+    listen: Option<SocketAddr>,
+) -> Result<()> {
     let config = source.load()?;
     let _log = logging::start(&config.log_folder(), true);
     // On a terminal, a hang-up means that the terminal has gone. Under systemd or nohup it asks for a reload.

@@ -10,9 +10,9 @@ use tokio::sync::mpsc;
 
 use super::{answer::answer, logging, running::Running, stop_on_signal};
 use crate::{
-    config::{ConfigError, Source},
-    console::{self, Call, Link},
-    engine::Node,
+    config::{ConfigError, ConfigSource},
+    console::{self, Channel, ServiceCall},
+    engine::RunningNode,
     service::{self, Service},
     store::Upgrade,
 };
@@ -25,7 +25,7 @@ pub fn is_present() -> bool {
     stdin().is_terminal() && stdout().is_terminal()
 }
 
-pub async fn open(source: &Source, read_only: bool, attach: bool, ascii: bool) -> Result<()> {
+pub async fn open(source: &ConfigSource, read_only: bool, attach: bool, ascii: bool) -> Result<()> {
     let config = source.load()?;
     if !is_present() {
         return Err(ConfigError(
@@ -47,19 +47,19 @@ pub async fn open(source: &Source, read_only: bool, attach: bool, ascii: bool) -
 }
 
 pub async fn show(running: &Running, ascii: bool) -> Result<()> {
-    let (calls, mut inbox) = mpsc::unbounded_channel::<Call>();
+    let (calls, mut inbox) = mpsc::unbounded_channel::<ServiceCall>();
     let answering = running.service.subscribe();
     tokio::spawn(async move {
-        while let Some(Call { request, reply }) = inbox.recv().await {
+        while let Some(ServiceCall { request, reply }) = inbox.recv().await {
             let service = answering.borrow().clone();
             // The console may have moved on, and then wants no answer.
             tokio::spawn(async move { reply.send(answer(&service, request).await).ok() });
         }
     });
-    let (current, in_flight) = (running.service.subscribe(), running.node.as_ref().map(Node::in_flight));
+    let (current, in_flight) = (running.service.subscribe(), running.node.as_ref().map(RunningNode::in_flight));
     let session = Box::new(move || current.borrow().session.clone());
     let is_unconfigured = running.service().config.file.is_none();
-    let link = Link { session, calls, in_flight, stop: stop_on_signal(true)?, ascii, is_unconfigured };
+    let link = Channel { session, calls, in_flight, stop: stop_on_signal(true)?, ascii, is_unconfigured };
     let shown = tokio::select! {
         shown = console::run(link) => shown,
         never = running.follow_configuration() => never,

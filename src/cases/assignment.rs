@@ -4,26 +4,26 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
-    case::{Clocks, End, Live, Obstacle, Waiting, bad_data},
+    case::{Clocks, End, LoadedCase, Obstacle, Waiting, bad_data},
     data::Merge,
     needs::Need,
-    session::Session,
+    session::CaseSession,
 };
 use crate::{
     config::{Assign, Escalation, Limit, OnParentEnd, ServiceLevel},
     model::{CaseKind, CaseStatus, RecordKind, Time},
 };
 
-impl Session<'_> {
+impl CaseSession<'_> {
     /// Without its calendar, a service level would count nights and holidays.
     fn require_calendar(&self, level: &ServiceLevel) -> Result<()> {
-        level.calendar.clone().map_or(Ok(()), |name| Need::Calendar(name).require(&self.office.config))
+        level.calendar.clone().map_or(Ok(()), |name| Need::Calendar(name).require(&self.context.config))
     }
 
     /// For an assignment that begins now, or is made ready at `ready`.
     pub fn clocks(&self, level: &ServiceLevel, ready: Option<Time>) -> Result<Clocks> {
         self.require_calendar(level)?;
-        let config = &self.office.config;
+        let config = &self.context.config;
         let ready = ready.unwrap_or_else(|| level.ready_at(config, self.now));
         let [goal, deadline] = [Limit::Goal, Limit::Deadline].map(|limit| level.reached(config, limit, ready));
         Ok(Clocks { ready, goal, deadline, passed: None, next: Some((Limit::Ready, ready)) })
@@ -32,7 +32,7 @@ impl Session<'_> {
     /// Deals with each limit that has passed, up to one that a queued event came before. Intervals that passed unseen count as one.
     pub async fn escalate(
         &mut self,
-        case: &mut Live,
+        case: &mut LoadedCase,
         Assign { basket, actions, level }: &Assign,
         mut clocks: Clocks,
     ) -> Result<End> {
@@ -68,7 +68,7 @@ impl Session<'_> {
             if limit > Limit::Ready || !done.is_empty() {
                 case.note(self.now, format!("{limit} reached{done}"), None);
             }
-            let interval_from = |start| level.reached(&self.office.config, Limit::PassedDeadline, start);
+            let interval_from = |start| level.reached(&self.context.config, Limit::PassedDeadline, start);
             let again = interval_from(at).filter(|again| *again > self.now || limit == Limit::Deadline);
             let again = again.or(interval_from(self.now)).filter(|_| limit >= Limit::Deadline);
             let later = [(Limit::Goal, clocks.goal), (Limit::Deadline, clocks.deadline)]
@@ -85,7 +85,7 @@ impl Session<'_> {
     /// It leaves the case before the step that the action leads to. `at` is when the answer was given.
     pub fn take_action(
         &mut self,
-        case: &mut Live,
+        case: &mut LoadedCase,
         action: &str,
         data: Option<(Value, Merge)>,
         at: Time,
@@ -112,7 +112,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn count_level(&mut self, Live { row, .. }: &Live, answered: Option<Time>) {
+    fn count_level(&mut self, LoadedCase { row, .. }: &LoadedCase, answered: Option<Time>) {
         if let Waiting::Person(Clocks { goal, deadline, .. }) = row.progress.waiting
             && let Some(limit) = deadline.or(goal)
         {

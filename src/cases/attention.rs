@@ -5,38 +5,38 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::Result;
 
 use super::{
-    case::{Obstacle, Row},
+    case::{Obstacle, StoredCase},
+    context::CaseContext,
     cycles, needs,
-    office::Office,
     retry::{self, Retry},
 };
 use crate::{
-    engine::{
-        cases, early,
+    engine::cases::{
+        self, early,
         places::{self, Concern},
-        wakings,
+        signals,
     },
     model::*,
     store::{StoreError, Tx, audit},
 };
 
 /// Counting stops here, so that looking stays free.
-const MOST: usize = 1000;
+const MAX: usize = 1000;
 /// The same, where each takes a query.
 const MAX_EXAMINED: usize = 200;
 const OVERDUE: Duration = Duration::from_secs(60);
 
-pub async fn look(tx: &mut Tx, office: &Office, nodes: &[Node]) -> Result<Vec<Attention>> {
+pub async fn look(tx: &mut Tx, context: &CaseContext, nodes: &[Node]) -> Result<Vec<Attention>> {
     let now = tx.now();
     let mut items = Vec::new();
     for concern in [Concern::Stuck, Concern::Deadline, Concern::Goal] {
-        for alike in places::of_concern(tx, concern, MOST).await?.chunk_by(|a, b| a.1 == b.1) {
+        for alike in places::of_concern(tx, concern, MAX).await?.chunk_by(|a, b| a.1 == b.1) {
             let (id, name, step, error) = &alike[0];
-            let others = and_others(alike.len()) + if alike.len() == MOST { " or more" } else { "" };
+            let others = and_others(alike.len()) + if alike.len() == MAX { " or more" } else { "" };
             let item = match error {
                 Some(error) => {
                     let message = format!("{id} ({name}) cannot go on from {step}{others}: {error}");
-                    failed_step(tx, office, *id, message).await?
+                    failed_step(tx, context, *id, message).await?
                 }
                 None => {
                     let message = format!("{id} ({name}) is at {step} past the service level's {concern}{others}");
@@ -53,18 +53,18 @@ pub async fn look(tx: &mut Tx, office: &Office, nodes: &[Node]) -> Result<Vec<At
         }
     }
     let failed = CaseFilter { kind: Some(CaseKind::User), status: Some(CaseStatus::Failed), ..CaseFilter::default() };
-    let mut failed: Vec<Row> = tx.all(cases::page(&failed, Paging::first(100, Direction::Descending))).await?;
+    let mut failed: Vec<StoredCase> = tx.all(cases::page(&failed, Paging::first(100, Direction::Descending))).await?;
     // A parent speaks for its subcase, unless it may have ended first.
-    failed.retain(|Row { resolved_at, progress, .. }| {
+    failed.retain(|StoredCase { resolved_at, progress, .. }| {
         *resolved_at > Some(now - DAY) && (progress.parent.is_none() || progress.is_ending || progress.outlives_parent)
     });
-    items.extend(failed.first().map(|Row { id, name, error, .. }| {
+    items.extend(failed.first().map(|StoredCase { id, name, error, .. }| {
         let why = error.as_deref().unwrap_or("its steps say so");
         let message = format!("{id} ({name}) has resolved as failed{}: {why}", and_others(failed.len()));
         Rule::CaseFailed.warning("resolved as failed", message, format!("batchq case show {id}"), Target::Case(*id))
     }));
 
-    let woken = wakings::oldest(tx).await?.filter(|(id, _)| id.kind == CaseKind::User);
+    let woken = signals::oldest(tx).await?.filter(|(id, _)| id.kind == CaseKind::User);
     let first = places::timed(tx, Time(i64::MAX), 1).await?.into_iter().chain(woken).min_by_key(|(_, at)| *at);
     items.extend(match first {
         Some((id, _)) if !nodes.iter().any(|node| node.alive) => {
@@ -79,18 +79,18 @@ pub async fn look(tx: &mut Tx, office: &Office, nodes: &[Node]) -> Result<Vec<At
         _ => None,
     });
     items.extend(stuck_events(tx).await?);
-    items.extend(deadlocks(tx, office).await?);
+    items.extend(deadlocks(tx, context).await?);
     items.extend(late_effects(tx).await?);
-    items.extend(needs::attention(tx, office, nodes).await?);
+    items.extend(needs::attention(tx, context, nodes).await?);
     Ok(items)
 }
 
 /// Its remedy is what a retry would do, or else why there can be none.
-async fn failed_step(tx: &mut Tx, office: &Office, id: CaseId, message: String) -> Result<Attention> {
-    let case = office.read(tx, id).await?;
+async fn failed_step(tx: &mut Tx, context: &CaseContext, id: CaseId, message: String) -> Result<Attention> {
+    let case = context.read(tx, id).await?;
     let item = |remedy: String| Rule::CaseFailed.warning(&case.row.name, message, remedy, Target::Case(id));
     let retry = Intent::Case(id, CaseAction::Retry);
-    Ok(match retry::plan(tx, office, &case, false).await {
+    Ok(match retry::plan(tx, context, &case, false).await {
         Err(error) if error.is::<StoreError>() => return Err(error),
         Err(refusal) => item(refusal.to_string()),
         Ok(Retry::GoOn) => item(format!("to go on without the result: batchq case retry {id}"))
@@ -112,7 +112,7 @@ async fn failed_step(tx: &mut Tx, office: &Office, id: CaseId, message: String) 
 }
 
 async fn stuck_events(tx: &mut Tx) -> Result<Vec<Attention>> {
-    let mut stuck = early::stuck(tx, MOST).await?;
+    let mut stuck = early::stuck(tx, MAX).await?;
     stuck.sort();
     let item = |alike: &[(String, RecordId, CaseId, Option<String>)]| {
         let (name, record, case, note) = &alike[0];
@@ -125,12 +125,12 @@ async fn stuck_events(tx: &mut Tx) -> Result<Vec<Attention>> {
     Ok(stuck.chunk_by(|a, b| a.0 == b.0).map(item).collect())
 }
 
-async fn deadlocks(tx: &mut Tx, office: &Office) -> Result<Vec<Attention>> {
+async fn deadlocks(tx: &mut Tx, context: &CaseContext) -> Result<Vec<Attention>> {
     // By the member to cancel: a subcase, since its parent then gets to deal with that.
     let mut found = BTreeMap::new();
     for (id, ..) in places::of_concern(tx, Concern::Cycle, MAX_EXAMINED).await? {
-        let case = Row::read(tx, id).await?;
-        let mut members = cycles::through(tx, office, &case, &BTreeMap::new()).await?;
+        let case = StoredCase::read(tx, id).await?;
+        let mut members = cycles::through(tx, context, &case, &BTreeMap::new()).await?;
         let deepest = (0..members.len()).max_by_key(|at| (members[*at].progress.depth, members[*at].id));
         members.rotate_left(deepest.unwrap_or(0));
         if let Some(first) = members.first() {
@@ -152,7 +152,7 @@ async fn deadlocks(tx: &mut Tx, office: &Office) -> Result<Vec<Attention>> {
 async fn late_effects(tx: &mut Tx) -> Result<Vec<Attention>> {
     let mut unseen = Vec::new();
     for (id, name, error, at) in places::late(tx, MAX_EXAMINED).await? {
-        if !audit::notes(tx, Topic::Case(id)).await?.iter().any(|note| note.at >= at) {
+        if !audit::notes(tx, Subject::Case(id)).await?.iter().any(|note| note.at >= at) {
             unseen.push((name, id, error.unwrap_or_default()));
         }
     }

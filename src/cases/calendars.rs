@@ -5,10 +5,13 @@
 
 use anyhow::Result;
 
-use super::office::Office;
+use super::context::CaseContext;
 use crate::{
-    config::{Config, Step},
-    engine::{BATCH, places, wakings},
+    config::{CaseStep, Config},
+    engine::{
+        BATCH,
+        cases::{places, signals},
+    },
     model::Fingerprint,
     store::{self, Db, Tx},
 };
@@ -24,45 +27,45 @@ pub fn version(config: &Config) -> i64 {
 }
 
 /// What the counter holds while the cases are being woken.
-fn waking(office: &Office) -> i64 {
-    !office.calendars
+fn signal(context: &CaseContext) -> i64 {
+    !context.calendars
 }
 
 /// A node that has yet to reload may undo what another has counted, and must then wake the cases again when it does.
-pub async fn note_use(tx: &mut Tx, office: &Office) -> store::Result<()> {
+pub async fn note_use(tx: &mut Tx, context: &CaseContext) -> store::Result<()> {
     match tx.counter::<i64>(COUNTED_BY).await? {
-        Some(counted_by) if ![office.calendars, waking(office)].contains(&counted_by) => {
+        Some(counted_by) if ![context.calendars, signal(context)].contains(&counted_by) => {
             tx.set_counter(COUNTED_BY, None::<i64>).await
         }
         _ => Ok(()),
     }
 }
 
-pub async fn wake_if_edited(db: &Db, office: &Office) -> Result<()> {
-    if office.config.calendars.is_empty() || db.read().await?.counter(COUNTED_BY).await? == Some(office.calendars) {
+pub async fn wake_if_edited(db: &Db, context: &CaseContext) -> Result<()> {
+    if context.config.calendars.is_empty() || db.read().await?.counter(COUNTED_BY).await? == Some(context.calendars) {
         return Ok(());
     }
     let mut tx = places::begin(db).await?;
     let mut steps = Vec::new();
     for (name, step, definition, _) in places::counts_by_definition(&mut tx).await? {
-        let definition = office.definitions.get(&mut tx, &definition.as_str().into()).await?;
-        if definition.steps.named(&step).is_some_and(Step::waits_on_calendar) {
+        let definition = context.definitions.get(&mut tx, &definition.as_str().into()).await?;
+        if definition.steps.named(&step).is_some_and(CaseStep::waits_on_calendar) {
             steps.push((name, step));
         }
     }
     steps.sort();
     steps.dedup();
-    tx.set_counter(COUNTED_BY, Some(waking(office))).await?;
+    tx.set_counter(COUNTED_BY, Some(signal(context))).await?;
     for (name, step) in steps {
         let mut position = 0;
-        while let Some(last) = wakings::of_timers(&mut tx, &name, &step, position, BATCH).await? {
+        while let Some(last) = signals::of_timers(&mut tx, &name, &step, position, BATCH).await? {
             position = last;
             tx.commit_and_give_way().await?;
             tx = places::begin(db).await?;
         }
     }
-    if tx.counter(COUNTED_BY).await? == Some(waking(office)) {
-        tx.set_counter(COUNTED_BY, Some(office.calendars)).await?;
+    if tx.counter(COUNTED_BY).await? == Some(signal(context)) {
+        tx.set_counter(COUNTED_BY, Some(context.calendars)).await?;
     }
     Ok(tx.commit().await?)
 }

@@ -6,24 +6,26 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    config::{Assign, Awaited, CaseConfig, Config, Does, Limit, Step},
+    config::{Assign, Awaited, CaseConfig, CaseStep, Config, Does, Limit},
     engine::{
         Ending, Failure,
-        cases::CaseRow,
-        places::{Concern, Place},
+        cases::{
+            CaseRow,
+            places::{CasePlace, Concern},
+        },
     },
     model::{Backoff, CaseEvent, CaseId, CaseStatus, Fingerprint, RecordId, Time, storable},
     rules::Scope,
 };
 
 /// A loop would otherwise grow without end. The first and the latest half of these are kept.
-pub const MOST_EVENTS: usize = 200;
+pub const MAX_EVENTS: usize = 200;
 
-pub type Row = CaseRow<Progress>;
+pub type StoredCase = CaseRow<CaseProgress>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Progress {
+pub struct CaseProgress {
     pub definition: Fingerprint,
     pub key: Option<String>,
     pub parent: Option<CaseId>,
@@ -105,7 +107,7 @@ pub struct Clocks {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Body {
+pub struct CaseBody {
     pub data: Value,
     pub history: Vec<CaseEvent>,
     /// The fields that are steps' results. A case from before format 6 has no list.
@@ -132,9 +134,9 @@ pub struct QueuedEvent {
 }
 
 /// A case that a transaction has in hand.
-pub struct Live {
-    pub row: Row,
-    pub body: Body,
+pub struct LoadedCase {
+    pub row: StoredCase,
+    pub body: CaseBody,
     pub definition: Arc<CaseConfig>,
     pub is_new: bool,
     /// It has reached a step or ended, which those that wait for it must hear.
@@ -156,8 +158,8 @@ pub fn bad_data(why: impl ToString) -> Failure {
     Failure::new("bad-case-data", why).for_good()
 }
 
-impl Live {
-    pub fn stored(row: Row, mut body: Body, definition: Arc<CaseConfig>) -> Self {
+impl LoadedCase {
+    pub fn stored(row: StoredCase, mut body: CaseBody, definition: Arc<CaseConfig>) -> Self {
         if body.results.is_none() {
             let fields = body.data.as_object().into_iter().flat_map(|fields| fields.keys());
             let may_be_result = |name: &&String| row.progress.parent.is_some() || row.progress.reached.contains(*name);
@@ -168,7 +170,7 @@ impl Live {
         Self { row, body, definition, is_new: false, has_moved: false, stood, was_assigned, growth: 0 }
     }
 
-    pub fn step(&self) -> Option<&Step> {
+    pub fn step(&self) -> Option<&CaseStep> {
         self.definition.steps.named(&self.row.progress.step)
     }
 
@@ -231,7 +233,7 @@ impl Live {
     }
 
     pub fn scope<'a>(&'a self, config: &'a Config) -> Scope<'a> {
-        let Progress { key, parent, .. } = &self.row.progress;
+        let CaseProgress { key, parent, .. } = &self.row.progress;
         let own = json!({ "id": self.row.id, "key": key, "parent": parent });
         Scope::of(&self.body.data, config.timezone, &config.calendars).or("case", Cow::Owned(own))
     }
@@ -239,9 +241,9 @@ impl Live {
     pub fn note(&mut self, at: Time, event: impl AsRef<str>, by: Option<&str>) {
         let history = &mut self.body.history;
         let step = self.row.progress.step.clone();
-        if history.len() >= MOST_EVENTS {
-            history.remove(MOST_EVENTS / 2);
-            history[MOST_EVENTS / 2 - 1].event = "… and more, which are not kept".into();
+        if history.len() >= MAX_EVENTS {
+            history.remove(MAX_EVENTS / 2);
+            history[MAX_EVENTS / 2 - 1].event = "… and more, which are not kept".into();
         }
         history.push(CaseEvent { at, step, event: storable(event.as_ref()), by: by.map(Into::into) });
     }
@@ -257,17 +259,17 @@ impl Live {
         (self.row.status, self.row.error) = (CaseStatus::Active, None);
     }
 
-    pub fn place(&self) -> Place {
-        let Row { status, error, progress, .. } = &self.row;
-        let mut place = Place {
+    pub fn place(&self) -> CasePlace {
+        let StoredCase { status, error, progress, .. } = &self.row;
+        let mut place = CasePlace {
             key: progress.key.clone(),
             parent: progress.parent,
             outlives_parent: progress.outlives_parent,
             task: self.task(),
-            ..Place::default()
+            ..CasePlace::default()
         };
         if status.is_resolved() {
-            return Place { concern: progress.late_at.map(|_| Concern::Late), due: progress.late_at, ..place };
+            return CasePlace { concern: progress.late_at.map(|_| Concern::Late), due: progress.late_at, ..place };
         }
         place.step = Some((progress.step.clone(), progress.since));
         match progress.waiting {
@@ -290,11 +292,11 @@ impl Live {
             Some(Obstacle::Cycle) => place.concern = Some(Concern::Cycle),
             Some(Obstacle::Result | Obstacle::Expression) | None => {}
         }
-        Place { concern: error.as_ref().map(|_| Concern::Stuck).or(place.concern), ..place }
+        CasePlace { concern: error.as_ref().map(|_| Concern::Stuck).or(place.concern), ..place }
     }
 }
 
-pub fn ending(row: &Row, body: &Body) -> Option<Ending> {
+pub fn ending(row: &StoredCase, body: &CaseBody) -> Option<Ending> {
     let mut ending = Ending::of(row, false)?;
     (ending.result["outcome"], ending.result["data"]) = (json!(row.progress.outcome), body.data.clone());
     Some(ending)

@@ -8,21 +8,22 @@ use serde_json::Value;
 
 use super::{
     attention, calendars,
-    case::{Row, Waiting},
+    case::{StoredCase, Waiting},
+    context::CaseContext,
     data::Merge,
     definitions, edit,
     mover::Mover,
-    needs,
-    office::Office,
-    operate,
-    session::Session,
+    needs, operate,
+    session::CaseSession,
     view,
 };
 use crate::{
     config::{CaseConfig, Config},
     engine::{
-        CaseDesk, CaseRequest, CaseType, CaseTypes, RecordEdit, Txn, Workloads, cases::AnyCase, duty_fn, places, prune,
-        verify::Check,
+        CaseApi, CaseRequest, CaseType, CaseTypes, EngineTx, RecordEdit, Workloads,
+        cases::{AnyCase, places},
+        maintenance::{prune, verify::Invariant},
+        task_fn,
     },
     model::{Attention, Case, CaseId, CaseKind, Node, StepCount, and_others, counted},
     store::{Db, Tx},
@@ -30,24 +31,24 @@ use crate::{
 
 pub struct UserCases {
     db: Db,
-    office: Arc<Office>,
+    context: Arc<CaseContext>,
 }
 
 impl UserCases {
     pub fn new(db: &Db, config: &Arc<Config>, others: CaseTypes) -> Self {
         let calendars = calendars::version(config);
-        let office = Office { config: config.clone(), definitions: Default::default(), calendars, others };
-        Self { db: db.clone(), office: office.into() }
+        let context = CaseContext { config: config.clone(), definitions: Default::default(), calendars, others };
+        Self { db: db.clone(), context: context.into() }
     }
 
-    pub fn desk(&self) -> Arc<dyn CaseDesk> {
-        self.office.clone()
+    pub fn api(&self) -> Arc<dyn CaseApi> {
+        self.context.clone()
     }
 
     /// It goes as far as its first wait. False with the case that its key has open already.
-    pub async fn open_one(&self, tx: &mut Txn, name: &str, data: Value, by: &str) -> Result<(CaseId, bool)> {
-        let new = self.office.new_case(name, by.into(), data);
-        let mut session = Session::begin(tx, &self.office).await?;
+    pub async fn open_one(&self, tx: &mut EngineTx, name: &str, data: Value, by: &str) -> Result<(CaseId, bool)> {
+        let new = self.context.new_case(name, by.into(), data);
+        let mut session = CaseSession::begin(tx, &self.context).await?;
         let (id, is_new) = session.open(name, new, None).await?;
         session.advance_by_id(id).await?;
         session.finish().await.map(|()| (id, is_new))
@@ -56,13 +57,13 @@ impl UserCases {
     /// Gives where it now stands, in words.
     pub async fn take_action(
         &self,
-        tx: &mut Txn,
+        tx: &mut EngineTx,
         id: CaseId,
         action: &str,
         data: Option<Value>,
         by: &str,
     ) -> Result<String> {
-        let mut session = Session::begin(tx, &self.office).await?;
+        let mut session = CaseSession::begin(tx, &self.context).await?;
         let mut case = session.take(id).await?;
         session.require_turn(&mut case).await?;
         session.take_action(&mut case, action, data.map(|data| (data, Merge::Replace)), session.now, by)?;
@@ -75,7 +76,7 @@ impl UserCases {
     /// It changes whenever the case's step, its stay there or its data does, and when a record of it or of one of its
     /// subcases is edited.
     pub async fn version(&self, tx: &mut Tx, id: CaseId) -> Result<i64> {
-        Row::read(tx, id).await.map(|case| case.progress.version)
+        StoredCase::read(tx, id).await.map(|case| case.progress.version)
     }
 
     /// The same, and it holds until the transaction ends. Call it before any lane is locked.
@@ -85,11 +86,11 @@ impl UserCases {
     }
 
     pub async fn steps(&self, tx: &mut Tx) -> Result<Vec<StepCount>> {
-        view::steps(tx, &self.office.config).await
+        view::steps(tx, &self.context.config).await
     }
 }
 
-fn standing(Row { id, status, progress, error, .. }: &Row) -> String {
+fn standing(StoredCase { id, status, progress, error, .. }: &StoredCase) -> String {
     let place =
         progress.outcome.as_ref().map_or_else(|| format!("at {}", progress.step), |outcome| format!("as {outcome}"));
     format!("{id} is {status}, {place}{}", error.as_ref().map(|error| format!(": {error}")).unwrap_or_default())
@@ -102,35 +103,35 @@ impl CaseType for UserCases {
     }
 
     fn workloads(&self) -> Workloads {
-        let pause = prune::pause(self.office.config.retention);
-        let pruner = duty_fn("pruning cases' steps", pause, &self.db, definitions::prune_unused);
-        Workloads { duties: vec![Arc::new(Mover::new(&self.db, &self.office)), pruner], ..Workloads::default() }
+        let pause = prune::pause(self.context.config.retention);
+        let pruner = task_fn("pruning cases' steps", pause, &self.db, definitions::prune_unused);
+        Workloads { tasks: vec![Arc::new(Mover::new(&self.db, &self.context)), pruner], ..Workloads::default() }
     }
 
-    async fn open(&self, tx: &mut Txn, name: &str, data: Value, by: &str) -> Result<CaseId> {
+    async fn open(&self, tx: &mut EngineTx, name: &str, data: Value, by: &str) -> Result<CaseId> {
         Ok(self.open_one(tx, name, data, by).await?.0)
     }
 
     async fn views(&self, tx: &mut Tx, cases: Vec<AnyCase>, whole: bool) -> Result<Vec<Case>> {
         let mut views = Vec::new();
         for case in cases {
-            views.push(view::view(tx, &self.office, case.typed()?, whole).await?);
+            views.push(view::view(tx, &self.context, case.typed()?, whole).await?);
         }
         Ok(views)
     }
 
     async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
-        let case = self.office.read(tx, request.case).await?;
-        operate::describe(tx, &self.office, &case, request).await
+        let case = self.context.read(tx, request.case).await?;
+        operate::describe(tx, &self.context, &case, request).await
     }
 
-    async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String> {
-        let mut session = Session::begin(tx, &self.office).await?;
+    async fn act(&self, tx: &mut EngineTx, request: &CaseRequest<'_>) -> Result<String> {
+        let mut session = CaseSession::begin(tx, &self.context).await?;
         let mut case = session.take(request.case).await?;
         session.operate(&mut case, request).await?;
         session.put(case);
         session.finish().await?;
-        let case = Row::read(tx, request.case).await?;
+        let case = StoredCase::read(tx, request.case).await?;
         let mut words = standing(&case);
         if case.status.is_resolved() {
             if let Waiting::Task(Some(record)) = case.progress.waiting {
@@ -145,26 +146,26 @@ impl CaseType for UserCases {
     }
 
     async fn attention(&self, tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
-        attention::look(tx, &self.office, nodes).await
+        attention::look(tx, &self.context, nodes).await
     }
 
     async fn describe_edit(&self, tx: &mut Tx, edit: &RecordEdit) -> Result<Vec<String>> {
-        Ok(edit::carry(tx, &self.office, edit, "").await?.warnings)
+        Ok(edit::carry(tx, &self.context, edit, "").await?.warnings)
     }
 
-    async fn apply_edit(&self, tx: &mut Txn, edit: &RecordEdit, by: &str) -> Result<()> {
+    async fn apply_edit(&self, tx: &mut EngineTx, edit: &RecordEdit, by: &str) -> Result<()> {
         if edit.case.is_none() {
             return Ok(());
         }
-        let mut session = Session::begin(tx, &self.office).await?;
-        for case in edit::carry(session.tx, &self.office, edit, by).await?.cases {
+        let mut session = CaseSession::begin(tx, &self.context).await?;
+        for case in edit::carry(session.tx, &self.context, edit, by).await?.cases {
             session.put(case);
         }
         session.finish().await
     }
 
     async fn describe_reload(&self, tx: &mut Tx, new: &Config) -> Result<Vec<String>> {
-        needs::warnings(tx, &self.office, new).await
+        needs::warnings(tx, &self.context, new).await
     }
 
     /// Its steps were checked as the configuration was read.
@@ -173,10 +174,10 @@ impl CaseType for UserCases {
             let steps = counted(case.steps.0.len() as i64, "step");
             (format!("case type {name}"), Ok(format!("{steps}; its ids start with {}", case.prefix)))
         };
-        self.office.config.cases.iter().map(line).collect()
+        self.context.config.cases.iter().map(line).collect()
     }
 
-    fn books(&self) -> Vec<Check> {
+    fn books(&self) -> Vec<Invariant> {
         places::checks()
     }
 }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::{
-    case::{Live, Obstacle, Row, Waiting},
-    office::Office,
+    case::{LoadedCase, Obstacle, StoredCase, Waiting},
+    context::CaseContext,
 };
 use crate::{
     config::{Awaited, Does},
@@ -15,7 +15,12 @@ use crate::{
 };
 
 /// The cases of the cycle that `start` is in, each waiting for the next; or none. `in_hand` is newer than the database.
-pub async fn through(tx: &mut Tx, office: &Office, start: &Row, in_hand: &BTreeMap<CaseId, Live>) -> Result<Vec<Row>> {
+pub async fn through(
+    tx: &mut Tx,
+    context: &CaseContext,
+    start: &StoredCase,
+    in_hand: &BTreeMap<CaseId, LoadedCase>,
+) -> Result<Vec<StoredCase>> {
     let mut members = Vec::new();
     let mut seen = BTreeSet::new();
     let mut case = start.clone();
@@ -27,10 +32,10 @@ pub async fn through(tx: &mut Tx, office: &Office, start: &Row, in_hand: &BTreeM
         let awaited = match in_hand.get(&id) {
             _ if id == start.id => Some(start.clone()),
             Some(awaited) => Some(awaited.row.clone()),
-            None => Row::peek(tx, id).await?,
+            None => StoredCase::peek(tx, id).await?,
         };
         let Some(awaited) = awaited else { break };
-        let definition = office.definitions.get(tx, &case.progress.definition).await?;
+        let definition = context.definitions.get(tx, &case.progress.definition).await?;
         let does = definition.steps.named(&case.progress.step).map(|step| &step.does);
         // That wait is over, though the case has yet to notice.
         if matches!(does, Some(Does::WaitFor(Awaited { step: Some(step), .. })) if awaited.progress.reached.contains(step))

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serializer;
 use serde_json::{Map, Value};
 
-use super::case::{Live, Obstacle, Undecided, bad_data};
+use super::case::{LoadedCase, Obstacle, Undecided, bad_data};
 use crate::{
     engine::Failure,
     model::{JsonSize, RecordId, Time, mask_json, unmask},
@@ -42,7 +42,7 @@ pub fn changed_fields(old: &Value, new: &Value) -> Vec<String> {
     BTreeSet::from_iter(names.filter(|name| old.get(*name) != new.get(*name)).cloned()).into_iter().collect()
 }
 
-impl Live {
+impl LoadedCase {
     /// After a failure, the data is as it was.
     pub fn set_data(&mut self, mut data: Value) -> Result<(), Failure> {
         if self.definition.mask {

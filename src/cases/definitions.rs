@@ -7,7 +7,7 @@ use tokio::sync::Mutex;
 
 use crate::{
     config::CaseConfig,
-    engine::{DutyState, places},
+    engine::{TaskState, cases::places},
     model::Fingerprint,
     store::{self, Db, Tx, sql},
 };
@@ -37,7 +37,7 @@ pub async fn store(tx: &mut Tx, definition: &CaseConfig) -> store::Result<()> {
 }
 
 /// Deletes those that no case has any more. A case that is opened stores its own again.
-pub async fn prune_unused(db: Db) -> Result<DutyState> {
+pub async fn prune_unused(db: Db) -> Result<TaskState> {
     let all: Vec<String> = db.read().await?.all(sql!("SELECT fingerprint FROM bq_case_definitions")).await?;
     for fingerprint in all {
         if places::has_definition(&mut db.read().await?, &fingerprint).await? {
@@ -50,5 +50,5 @@ pub async fn prune_unused(db: Db) -> Result<DutyState> {
         }
         tx.commit().await?;
     }
-    Ok(DutyState::Idle)
+    Ok(TaskState::Idle)
 }

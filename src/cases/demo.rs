@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::UserCases;
-use crate::{engine::Txn, store::Db};
+use crate::{engine::EngineTx, store::Db};
 
 pub const CONFIG: &str = r#"
 [queues.risk]
@@ -23,7 +23,7 @@ steps = [
 "#;
 
 pub async fn start(db: &Db, cases: &UserCases) -> Result<()> {
-    let mut tx = Txn::begin(db).await?;
+    let mut tx = EngineTx::begin(db).await?;
     for number in 1..=24 {
         cases
             .open_one(&mut tx, "loan", json!({ "loan_id": 7000 + number, "amount": 1000 + number * 475 }), "demo")

@@ -4,26 +4,30 @@ use std::collections::{HashMap, HashSet};
 
 use super::session::MAX_LOADED_BYTES;
 use crate::{
-    engine::{BATCH, memory, places, wakings},
+    engine::{
+        BATCH,
+        cases::{places, signals},
+        workers::memory,
+    },
     model::{CaseId, CaseKind, CaseStatus, JsonSize},
     store::{Result, Tx},
 };
 
-pub struct Due {
+pub struct DueCases {
     /// In the order of their ids.
     pub cases: Vec<CaseId>,
     pub has_more: bool,
     /// The most that the largest of them can weigh.
     pub heaviest: usize,
-    wakings: Vec<(i64, CaseId)>,
+    signals: Vec<(i64, CaseId)>,
     /// Those that need a look, whether or not there is room for them.
     wanted: HashSet<CaseId>,
 }
 
-impl Due {
+impl DueCases {
     /// Those that have been due longest.
     pub async fn read(tx: &mut Tx) -> Result<Self> {
-        let woken = wakings::first(tx, BATCH).await?;
+        let woken = signals::first(tx, BATCH).await?;
         let now = tx.now();
         let mut due = places::timed(tx, now, BATCH).await?;
         let is_full = woken.len() == BATCH || due.len() == BATCH;
@@ -41,20 +45,20 @@ impl Due {
         cases.truncate(count);
         cases.sort();
         let heaviest = JsonSize::weight_of_length(cases.iter().map(|id| sizes[id]).max().unwrap_or(0));
-        let wakings = woken.into_iter().map(|(number, (id, _))| (number, id)).collect();
-        Ok(Self { cases, has_more, heaviest, wakings, wanted: sizes.into_keys().collect() })
+        let signals = woken.into_iter().map(|(number, (id, _))| (number, id)).collect();
+        Ok(Self { cases, has_more, heaviest, signals, wanted: sizes.into_keys().collect() })
     }
 
     /// Tells the cases that wait for one of another kind which has been woken.
     pub async fn wake_waiters(&self, tx: &mut Tx) -> Result<()> {
-        let others = self.wakings.iter().map(|(_, id)| *id).filter(|id| id.kind != CaseKind::User);
-        wakings::of_waiters(tx, others.collect()).await
+        let others = self.signals.iter().map(|(_, id)| *id).filter(|id| id.kind != CaseKind::User);
+        signals::of_waiters(tx, others.collect()).await
     }
 
-    /// Deletes the wakings of these cases, and of those that need no look. It follows [`Due::wake_waiters`].
+    /// Deletes the signals of these cases, and of those that need no look. It follows [`DueCases::wake_waiters`].
     pub async fn finish(self, tx: &mut Tx, looked_at: &[CaseId]) -> Result<()> {
         let is_done = |id: &CaseId| !self.wanted.contains(id) || looked_at.binary_search(id).is_ok();
-        let done = self.wakings.iter().filter(|(_, id)| is_done(id)).map(|(number, _)| *number);
-        wakings::delete(tx, done.collect()).await
+        let done = self.signals.iter().filter(|(_, id)| is_done(id)).map(|(number, _)| *number);
+        signals::delete(tx, done.collect()).await
     }
 }

@@ -3,10 +3,10 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value};
 
-use super::{case::Live, data::changed_fields, office::Office};
+use super::{case::LoadedCase, context::CaseContext, data::changed_fields};
 use crate::{
-    config::{Does, Step},
-    engine::{RecordEdit, places},
+    config::{CaseStep, Does},
+    engine::{RecordEdit, cases::places},
     model::{CaseId, CaseKind, RecordKind},
     store::Tx,
 };
@@ -14,32 +14,32 @@ use crate::{
 #[derive(Default)]
 pub struct Carried {
     /// As the edit leaves them.
-    pub cases: Vec<Live>,
+    pub cases: Vec<LoadedCase>,
     pub warnings: Vec<String>,
 }
 
 /// A field that had a value, and now has another or is gone.
-struct Change {
+struct FieldChange {
     name: String,
     old: Value,
     new: Option<Value>,
 }
 
 /// Saves nothing. An error refuses the edit.
-pub async fn carry(tx: &mut Tx, office: &Office, edit: &RecordEdit, by: &str) -> Result<Carried> {
+pub async fn carry(tx: &mut Tx, context: &CaseContext, edit: &RecordEdit, by: &str) -> Result<Carried> {
     let record = edit.ticket.id;
     let mut carried = Carried::default();
     let Some(mut child) = edit.case else { return Ok(carried) };
     let mut changes = Vec::new();
     if edit.ticket.kind == RecordKind::Task {
-        let mut case = office.read(tx, child).await?;
+        let mut case = context.read(tx, child).await?;
         ensure!(!case.row.status.is_resolved(), "{child} has ended, so record {record} will not run again");
         ensure!(case.task() == Some(record), "{child} has gone on without record {record}, which will not run again");
         let before = case.body.data.clone();
         case.take_edit(record, edit.new.clone(), tx.now(), Some(by))?;
-        changes = carried.add(tx, office, case, &before, None).await?;
+        changes = carried.add(tx, context, case, &before, None).await?;
     } else if child.kind == CaseKind::User
-        && let Some(mut notice_of) = office.load(tx, vec![child]).await?.pop()
+        && let Some(mut notice_of) = context.load(tx, vec![child]).await?.pop()
     {
         notice_of.note(tx.now(), format!("record {record} was edited"), Some(by));
         carried.warnings.push(format!("The record only tells of {child}, whose data stays as it is."));
@@ -47,7 +47,7 @@ pub async fn carry(tx: &mut Tx, office: &Office, edit: &RecordEdit, by: &str) ->
         return Ok(carried);
     }
     while let Some(id) = places::parent(tx, child).await?
-        && let Some(mut parent) = office.load(tx, vec![id]).await?.pop().filter(|case| !case.row.status.is_resolved())
+        && let Some(mut parent) = context.load(tx, vec![id]).await?.pop().filter(|case| !case.row.status.is_resolved())
     {
         let before = parent.body.data.clone();
         take_changes(&mut parent, child, &changes)?;
@@ -57,7 +57,7 @@ pub async fn carry(tx: &mut Tx, office: &Office, edit: &RecordEdit, by: &str) ->
         if changed.is_empty() && !changes.is_empty() {
             carried.warnings.push(format!("The data of its parent {id} stays as it is."));
         }
-        changes = carried.add(tx, office, parent, &before, Some(child)).await?;
+        changes = carried.add(tx, context, parent, &before, Some(child)).await?;
         child = id;
     }
     Ok(carried)
@@ -68,22 +68,22 @@ impl Carried {
     async fn add(
         &mut self,
         tx: &mut Tx,
-        office: &Office,
-        case: Live,
+        context: &CaseContext,
+        case: LoadedCase,
         before: &Value,
         from: Option<CaseId>,
-    ) -> Result<Vec<Change>> {
+    ) -> Result<Vec<FieldChange>> {
         let id = case.row.id;
         let data = &case.body.data;
         let changed = changed_fields(before, data);
-        let key_of = |data| office.key_of(&case.definition, data).ok();
+        let key_of = |data| context.key_of(&case.definition, data).ok();
         ensure!(
             key_of(before) == key_of(data),
             "the edit would change the key of {id}; cancel it, and open another case"
         );
         let change = |name: &String| {
             let old = before.get(name).filter(|old| !old.is_null())?.clone();
-            Some(Change { name: name.clone(), old, new: data.get(name).cloned() })
+            Some(FieldChange { name: name.clone(), old, new: data.get(name).cloned() })
         };
         let changes = Vec::from_iter(changed.iter().filter_map(change));
         if !changed.is_empty() {
@@ -94,7 +94,7 @@ impl Carried {
             for (subcase, _) in places::working_subcases(tx, id).await?.into_iter().filter(|(id, _)| Some(*id) != from)
             {
                 if subcase.kind == CaseKind::User {
-                    let other = office.read(tx, subcase).await?;
+                    let other = context.read(tx, subcase).await?;
                     refuse_stale(&other, changes.iter().find(|change| other.body.data[&change.name] == change.old))?;
                 }
                 self.warnings.push(format!("Its subcase {subcase} goes on with what it was given."));
@@ -106,7 +106,7 @@ impl Carried {
 }
 
 /// A parent that waits for the subcase takes each change of a field that it has too. Its version goes up in any case.
-fn take_changes(parent: &mut Live, child: CaseId, changes: &[Change]) -> Result<()> {
+fn take_changes(parent: &mut LoadedCase, child: CaseId, changes: &[FieldChange]) -> Result<()> {
     let is_waiting = parent.subcase() == Some(child);
     let is_mapped = matches!(parent.step().map(|step| &step.does), Some(Does::Open { data: Some(_), .. }));
     let mut fields: Map<_, _> = parent.body.data.as_object().cloned().unwrap_or_default();
@@ -134,11 +134,11 @@ fn holds(data: &Value, wanted: &Value) -> bool {
 }
 
 /// For a case that has the old value and cannot take the new one.
-fn refuse_stale(case: &Live, change: Option<&Change>) -> Result<()> {
+fn refuse_stale(case: &LoadedCase, change: Option<&FieldChange>) -> Result<()> {
     let present = case.step().filter(|_| case.task().is_some() || !case.has_begun_step());
     let ahead = case.definition.steps.after(&case.row.progress.step, case.has_begun_step());
     match (change, present.into_iter().chain(ahead).find(|step| step.has_effect())) {
-        (Some(Change { name, .. }), Some(Step { name: step, .. })) => bail!(
+        (Some(FieldChange { name, .. }), Some(CaseStep { name: step, .. })) => bail!(
             "{} has the old value of {name} too, and its step {step} would use that; cancel it, and open another case",
             case.row.id
         ),
@@ -147,9 +147,9 @@ fn refuse_stale(case: &Live, change: Option<&Change>) -> Result<()> {
 }
 
 /// The warning of what has been done with the old values.
-fn steps_done(case: &Live) -> Option<String> {
+fn steps_done(case: &LoadedCase) -> Option<String> {
     let progress = &case.row.progress;
-    let is_done = |step: &&Step| {
+    let is_done = |step: &&CaseStep| {
         let has_used_data = step.has_effect() || matches!(step.does, Does::Set(_) | Does::Assign(_));
         has_used_data && step.name != progress.step && progress.reached.contains(&step.name)
     };

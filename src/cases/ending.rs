@@ -5,17 +5,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::{
-    case::{Live, Obstacle, Row, Waiting},
-    session::{MAX_LOADED_BYTES, Session},
+    case::{LoadedCase, Obstacle, StoredCase, Waiting},
+    session::{CaseSession, MAX_LOADED_BYTES},
 };
 use crate::{
     config::Assign,
-    engine::{CaseRequest, Ticket, cancel, cases::AnyCase, memory, places},
+    engine::{
+        CaseRequest, Ticket,
+        cases::{AnyCase, places},
+        records::cancel,
+        workers::memory,
+    },
     model::{CaseAction, CaseId, CaseKind, CaseStatus, Cause, RecordKind, State, Time, storable},
 };
 
-impl Session<'_> {
-    pub fn resolve(&mut self, case: &mut Live, outcome: &str, by: Option<&str>) {
+impl CaseSession<'_> {
+    pub fn resolve(&mut self, case: &mut LoadedCase, outcome: &str, by: Option<&str>) {
         let status = match outcome.to_ascii_lowercase().as_str() {
             "failed" => CaseStatus::Failed,
             "cancelled" => CaseStatus::Cancelled,
@@ -41,7 +46,7 @@ impl Session<'_> {
     }
 
     /// For a case that has to wait. If its parent has ended, this is as far as it goes.
-    pub fn rest(&mut self, case: &mut Live) {
+    pub fn rest(&mut self, case: &mut LoadedCase) {
         if case.is_at_a_wait() {
             case.row.progress.is_rested = true;
             if case.row.progress.is_ending {
@@ -50,7 +55,7 @@ impl Session<'_> {
         }
     }
 
-    pub fn cancel_for_parent(&mut self, case: &mut Live) {
+    pub fn cancel_for_parent(&mut self, case: &mut LoadedCase) {
         let by = case.row.progress.parent.map(|parent| parent.to_string());
         self.resolve(case, "cancelled", by.as_deref());
     }
@@ -59,7 +64,7 @@ impl Session<'_> {
     pub async fn end_subcases(&mut self, parent: CaseId, loaded: &mut usize) -> Result<()> {
         let status = match self.cases.get(&parent) {
             Some(case) => case.row.status,
-            None => Row::read(self.tx, parent).await?.status,
+            None => StoredCase::read(self.tx, parent).await?.status,
         };
         let mut subcases = BTreeMap::from_iter(places::working_subcases(self.tx, parent).await?);
         let in_hand = self.linked_to(parent).filter(|case| case.row.progress.parent == Some(parent));
@@ -98,7 +103,7 @@ impl Session<'_> {
 
     /// False if it must finish. A job can stop between any two rows; a flow's rows go to several places.
     async fn cancel_run(&mut self, id: CaseId, parent: CaseId) -> Result<bool> {
-        let case_type = self.office.others.of(id.kind)?;
+        let case_type = self.context.others.of(id.kind)?;
         let case = AnyCase::lock(self.tx, id).await?;
         if case.status >= CaseStatus::PendingCompletion {
             return Ok(true);
@@ -130,9 +135,9 @@ impl Session<'_> {
     async fn line_of_subcases(&mut self, first: CaseId) -> Result<Vec<CaseId>> {
         let mut line = vec![first];
         let mut last = first;
-        while let Some(next) = self.cases.get(&last).and_then(Live::subcase) {
+        while let Some(next) = self.cases.get(&last).and_then(LoadedCase::subcase) {
             self.load([next]).await?;
-            let is_bound = self.cases.get(&next).is_some_and(|Live { row, .. }| {
+            let is_bound = self.cases.get(&next).is_some_and(|LoadedCase { row, .. }| {
                 row.progress.parent == Some(last) && !row.progress.outlives_parent && !row.status.is_resolved()
             });
             if !is_bound {
@@ -160,14 +165,14 @@ impl Session<'_> {
             }
             Some((_, Some(subcase))) if subcase.kind != CaseKind::User => {
                 let case = AnyCase::lock(self.tx, subcase).await?;
-                self.office.others.of(subcase.kind)?.has_begun(self.tx, case).await
+                self.context.others.of(subcase.kind)?.has_begun(self.tx, case).await
             }
             last => Ok(last.is_some_and(|(_, subcase)| subcase.is_some())),
         }
     }
 
     /// A retry of its record would do work that nobody waits for.
-    pub fn give_up_task(&mut self, case: &Live, why: &str) {
+    pub fn give_up_task(&mut self, case: &LoadedCase, why: &str) {
         self.given_up.extend(case.task().map(|record| (record, (case.row.id, format!("{} {why}", case.row.id)))));
     }
 
@@ -224,7 +229,7 @@ fn may_have_worked(ticket: &Ticket) -> bool {
 }
 
 /// Tells an ended case how the record stands that it was waiting for. One that `has_moved` has ended just now.
-fn hear_of(case: &mut Live, ticket: &Ticket, now: Time) {
+fn hear_of(case: &mut LoadedCase, ticket: &Ticket, now: Time) {
     let Ticket { id, state, .. } = ticket;
     if *state == State::Running {
         if case.has_moved {

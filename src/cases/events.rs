@@ -6,16 +6,16 @@ use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
 use super::{
-    case::{Clocks, Live, MOST_EVENTS, Obstacle, QueuedEvent, TakenEvent, Waiting},
+    case::{Clocks, LoadedCase, MAX_EVENTS, Obstacle, QueuedEvent, TakenEvent, Waiting},
     data::Merge,
-    session::{MAX_LOADED_BYTES, Session},
+    session::{CaseSession, MAX_LOADED_BYTES},
 };
 use crate::{
     config::{CaseHandler, HandlerKind},
     engine::{
         Claimed, Failure, Outcome,
-        early::{self, Sleeper},
-        memory,
+        cases::early::{self, Sleeper},
+        workers::memory,
     },
     model::{CASE_ENDED, CaseId, DAY, Fingerprint, RecordId, Time, mask_json, span},
 };
@@ -30,7 +30,7 @@ pub fn its_own(result: Result<Delivered>) -> Result<Delivered> {
     result.or_else(|error| Ok((Outcome::Failed(error.downcast()?), None)))
 }
 
-struct Event<'a> {
+struct IncomingEvent<'a> {
     record: &'a Claimed,
     action: &'a str,
     data: (Value, Merge),
@@ -45,12 +45,12 @@ fn refused(cause: &str, why: String) -> Result<Delivered> {
     Err(Failure::new(cause, why).for_good().into())
 }
 
-fn has_passed_a_limit(case: &Live, now: Time) -> bool {
+fn has_passed_a_limit(case: &LoadedCase, now: Time) -> bool {
     matches!(case.row.progress.waiting, Waiting::Person(Clocks { next: Some((_, at)), .. }) if at <= now)
 }
 
-impl Event<'_> {
-    fn digest(&self, case: &Live) -> Fingerprint {
+impl IncomingEvent<'_> {
+    fn digest(&self, case: &LoadedCase) -> Fingerprint {
         let mut payload: Value = serde_json::from_str(&self.record.payload).unwrap_or_default();
         payload.sort_all_objects();
         if case.definition.mask {
@@ -60,7 +60,7 @@ impl Event<'_> {
     }
 
     /// The record that it is a copy of. The same answer to the same step is new if it came after that asked again.
-    fn original(&self, case: &Live, digest: &Fingerprint) -> Option<RecordId> {
+    fn original(&self, case: &LoadedCase, digest: &Fingerprint) -> Option<RecordId> {
         let taken = case.body.taken.iter().rfind(|taken| taken.digest == *digest)?;
         let progress = &case.row.progress;
         let is_asked_again = !case.row.status.is_resolved() && progress.step == taken.step && self.at > progress.since;
@@ -68,13 +68,13 @@ impl Event<'_> {
     }
 }
 
-impl Session<'_> {
+impl CaseSession<'_> {
     /// Finds each key's first event on each queue that takes actions on the type.
     async fn look_up_events(&mut self, name: &str, keys: &[&str]) -> Result<()> {
         let named = |key: &str| (name.to_owned(), key.to_owned());
         let unknown = Vec::from_iter(keys.iter().copied().filter(|key| !self.events.contains_key(&named(key))));
         self.events.extend(unknown.iter().map(|key| (named(key), Vec::new())));
-        for (queue, settings) in &self.office.config.queues {
+        for (queue, settings) in &self.context.config.queues {
             if let Some(HandlerKind::Case(CaseHandler { name: of_type, act: Some(action), .. })) =
                 settings.handler.as_ref().map(|handler| &handler.kind)
                 && of_type == name
@@ -91,7 +91,7 @@ impl Session<'_> {
     /// For all the cases in hand at once, which would otherwise ask one by one.
     pub async fn look_up_events_before_limits(&mut self) -> Result<()> {
         let mut keys = HashMap::<String, Vec<String>>::new();
-        for Live { row, .. } in self.cases.values().filter(|case| has_passed_a_limit(case, self.now)) {
+        for LoadedCase { row, .. } in self.cases.values().filter(|case| has_passed_a_limit(case, self.now)) {
             keys.entry(row.name.clone()).or_default().extend(row.progress.key.clone());
         }
         for (name, keys) in keys {
@@ -101,7 +101,7 @@ impl Session<'_> {
     }
 
     /// The earliest queued event whose action the case's step offers.
-    pub async fn first_event(&mut self, case: &Live) -> Result<Option<QueuedEvent>> {
+    pub async fn first_event(&mut self, case: &LoadedCase) -> Result<Option<QueuedEvent>> {
         let (Some(key), Some(assign)) = (&case.row.progress.key, case.step().and_then(|step| step.assignment())) else {
             return Ok(None);
         };
@@ -111,12 +111,12 @@ impl Session<'_> {
     }
 
     /// Deals with the limits that passed before the first of its events, whether or not a node has seen them pass.
-    async fn catch_up(&mut self, case: &mut Live) -> Result<()> {
+    async fn catch_up(&mut self, case: &mut LoadedCase) -> Result<()> {
         if has_passed_a_limit(case, self.now) { self.advance(case).await } else { Ok(()) }
     }
 
     /// A person's action comes after whatever has happened to the case before it.
-    pub async fn require_turn(&mut self, case: &mut Live) -> Result<()> {
+    pub async fn require_turn(&mut self, case: &mut LoadedCase) -> Result<()> {
         let id = case.row.id;
         let version = case.row.progress.version;
         self.catch_up(case).await?;
@@ -174,7 +174,7 @@ impl Session<'_> {
             // A job's or a schedule's record is on no queue that was looked at.
             let queued = QueuedEvent { at, record: id, action: action.into() };
             self.events.entry((name.into(), key.into())).or_default().push(queued);
-            let event = Event { record, action, data: (data, merge), at, since, ended };
+            let event = IncomingEvent { record, action, data: (data, merge), at, since, ended };
             let done = its_own(self.deliver(name, key, event).await)?;
             if let Outcome::Waits(..) = done.0 {
                 let case = self.with_key(name, key).and_then(|(id, _)| self.cases.get(&id));
@@ -187,17 +187,17 @@ impl Session<'_> {
         Ok(delivered)
     }
 
-    async fn deliver(&mut self, name: &str, key: &str, event: Event<'_>) -> Result<Delivered> {
-        let config = &self.office.config;
-        let patience = config.queue(&event.record.ticket.queue).backlog_age.unwrap_or(config.attention.backlog_age);
+    async fn deliver(&mut self, name: &str, key: &str, event: IncomingEvent<'_>) -> Result<Delivered> {
+        let config = &self.context.config;
+        let timeout = config.queue(&event.record.ticket.queue).backlog_age.unwrap_or(config.attention.backlog_age);
         let Some(id) = event.ended.or(self.with_key(name, key).map(|(id, _)| id)) else {
-            let until = event.since + patience;
+            let until = event.since + timeout;
             if self.now < until {
                 return Ok((Outcome::Waits(until, format!("for a case of {name} with its key")), None));
             }
             return refused(
                 "case-not-found",
-                format!("no case of {name} with its key was opened in {}", span(patience)),
+                format!("no case of {name} with its key was opened in {}", span(timeout)),
             );
         };
         self.load([id]).await?;
@@ -207,7 +207,7 @@ impl Session<'_> {
         delivered
     }
 
-    async fn offer(&mut self, case: &mut Live, key: &str, event: Event<'_>) -> Result<Delivered> {
+    async fn offer(&mut self, case: &mut LoadedCase, key: &str, event: IncomingEvent<'_>) -> Result<Delivered> {
         self.catch_up(case).await?;
         let id = case.row.id;
         let record = event.record.ticket.id;
@@ -231,7 +231,7 @@ impl Session<'_> {
         }
         let step = case.row.progress.step.clone();
         self.take_action(case, action, Some(event.data), event.at, &event.record.title())?;
-        if case.body.taken.len() >= MOST_EVENTS {
+        if case.body.taken.len() >= MAX_EVENTS {
             case.body.taken.remove(0);
         }
         case.body.taken.push(TakenEvent { digest, record, step });

@@ -3,24 +3,24 @@
 //! A case never learns what woke it. It looks at how the thing that it waits for now stands, so being woken twice, or
 //! for nothing, does no harm.
 
+mod api;
 mod assignment;
 mod attention;
 mod calendars;
 mod case;
 mod case_type;
+mod context;
 mod crashes;
 mod cycles;
 mod data;
 mod definitions;
 pub mod demo;
-mod desk;
 mod due;
 mod edit;
 mod ending;
 mod events;
 mod mover;
 mod needs;
-mod office;
 mod operate;
 mod recount;
 mod retry;

@@ -1,4 +1,4 @@
-//! The duty that moves on the cases which have been woken, or whose time has come.
+//! The periodic task that moves on the cases which have been woken, or whose time has come.
 
 use std::{
     panic::AssertUnwindSafe,
@@ -16,24 +16,23 @@ use tokio::sync::OnceCell;
 
 use super::{
     calendars,
+    context::CaseContext,
     crashes::{self, NextMove},
-    due::Due,
-    office::Office,
-    session::Session,
+    due::DueCases,
+    session::CaseSession,
 };
 use crate::{
     engine::{
-        Duty, DutyState, MAX_CRASHES, Txn,
-        cases::AnyCase,
+        EngineTx, MAX_CRASHES, PeriodicTask, TaskState,
+        cases::{AnyCase, places, signals},
         is_our_fault,
-        memory::{self, Reservation},
-        places, wakings,
+        workers::memory::{self, Reservation},
     },
     model::{CaseId, CaseStatus, printable, storable},
     store::Db,
 };
 
-/// Longer than a duty sleeps, so that it is awake when a timer is near.
+/// Longer than a periodic task sleeps, so that it is awake when a timer is near.
 const SOON: Duration = Duration::from_secs(6);
 /// So many transactions in a row spare the pauses, and still let a reload in.
 const ROUNDS: usize = 10;
@@ -42,14 +41,14 @@ const MAX_RUN: Duration = Duration::from_secs(2);
 /// It is made anew at each start and reload.
 pub struct Mover {
     db: Db,
-    office: Arc<Office>,
+    context: Arc<CaseContext>,
     has_begun: OnceCell<()>,
     /// It has found nothing due, so no case is left that killed an earlier node.
     has_caught_up: AtomicBool,
 }
 
 #[async_trait]
-impl Duty for Mover {
+impl PeriodicTask for Mover {
     fn name(&self) -> String {
         "moving cases on".into()
     }
@@ -58,16 +57,16 @@ impl Duty for Mover {
         Duration::from_millis(100)
     }
 
-    async fn run(&self) -> Result<DutyState> {
-        self.has_begun.get_or_try_init(|| calendars::wake_if_edited(&self.db, &self.office)).await?;
+    async fn run(&self) -> Result<TaskState> {
+        self.has_begun.get_or_try_init(|| calendars::wake_if_edited(&self.db, &self.context)).await?;
         let mut tx = self.db.read().await?;
         let now = tx.now();
-        let woken = wakings::oldest(&mut tx).await?;
+        let woken = signals::oldest(&mut tx).await?;
         let timer = places::timed(&mut tx, now + SOON, 1).await?.pop();
         drop(tx);
         if woken.is_none() && timer.is_none_or(|(_, at)| at > now) {
             self.has_caught_up.store(true, Relaxed);
-            return Ok(if timer.is_some() { DutyState::Idle } else { DutyState::Asleep });
+            return Ok(if timer.is_some() { TaskState::Idle } else { TaskState::Asleep });
         }
         let started = Instant::now();
         for _ in 0..ROUNDS {
@@ -75,13 +74,13 @@ impl Duty for Mover {
                 break;
             }
         }
-        Ok(DutyState::Busy)
+        Ok(TaskState::Busy)
     }
 }
 
 impl Mover {
-    pub fn new(db: &Db, office: &Arc<Office>) -> Self {
-        Self { db: db.clone(), office: office.clone(), has_begun: OnceCell::new(), has_caught_up: false.into() }
+    pub fn new(db: &Db, context: &Arc<CaseContext>) -> Self {
+        Self { db: db.clone(), context: context.clone(), has_begun: OnceCell::new(), has_caught_up: false.into() }
     }
 
     /// One case's failure is its own: a batch that fails as a whole is tried again case by case. True if more are due.
@@ -110,8 +109,8 @@ impl Mover {
 
     async fn choose(&self) -> Result<NextMove> {
         let mut tx = places::begin(&self.db).await?;
-        let due = Due::read(&mut tx).await?;
-        let next = crashes::choose(&mut tx, due.cases, self.office.config.node_timeout).await?;
+        let due = DueCases::read(&mut tx).await?;
+        let next = crashes::choose(&mut tx, due.cases, self.context.config.node_timeout).await?;
         tx.commit().await?;
         Ok(next)
     }
@@ -126,12 +125,12 @@ impl Mover {
     }
 
     /// It waits for memory with no transaction open.
-    async fn begin(&self) -> Result<(Txn, Due, Option<Reservation>)> {
+    async fn begin(&self) -> Result<(EngineTx, DueCases, Option<Reservation>)> {
         let mut reserved = None;
         loop {
-            let mut tx = Txn::begin(&self.db).await?;
+            let mut tx = EngineTx::begin(&self.db).await?;
             places::lock(&mut tx).await?;
-            let due = Due::read(&mut tx).await?;
+            let due = DueCases::read(&mut tx).await?;
             if reserved.is_some() || !memory::is_heavy(due.heaviest) {
                 return Ok((tx, due, reserved));
             }
@@ -142,7 +141,7 @@ impl Mover {
 
     async fn move_on(&self, only: Option<&[CaseId]>, batch: &mut Vec<CaseId>) -> Result<bool> {
         let (mut tx, due, _reserved) = self.begin().await?;
-        let mut session = Session::begin(&mut tx, &self.office).await?;
+        let mut session = CaseSession::begin(&mut tx, &self.context).await?;
         due.wake_waiters(session.tx).await?;
         batch.extend(due.cases.iter().filter(|id| only.is_none_or(|only| only.contains(id))));
         session.now = session.tx.now();
@@ -163,7 +162,7 @@ impl Mover {
         Ok(has_more)
     }
 
-    /// Stops it without reading its data. One that has ended only loses its waking.
+    /// Stops it without reading its data. One that has ended only loses its signal.
     async fn set_aside(&self, id: CaseId, why: &str) -> Result<()> {
         let mut tx = places::begin(&self.db).await?;
         if let Some(mut case) = AnyCase::find(&mut tx, id).await?.filter(|case| !case.status.is_resolved()) {
@@ -172,7 +171,7 @@ impl Mover {
             case.save(&mut tx).await?;
             places::clear_timer(&mut tx, id).await?;
         }
-        let due = Due::read(&mut tx).await?;
+        let due = DueCases::read(&mut tx).await?;
         due.wake_waiters(&mut tx).await?;
         due.finish(&mut tx, &[id]).await?;
         crashes::forget(&mut tx, &[id]).await?;

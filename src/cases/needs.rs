@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, fmt};
 
 use anyhow::Result;
 
-use super::office::Office;
+use super::context::CaseContext;
 use crate::{
-    config::{Config, Does, Escalation, Step},
-    engine::{nodes, places},
+    config::{CaseStep, Config, Does, Escalation},
+    engine::{cases::places, cluster::nodes},
     model::{Attention, CaseKind, Node, QueueName, Rule, Target, counted},
     rules::Expression,
     store::Tx,
@@ -23,7 +23,7 @@ pub enum Need {
 /// It is no failure of the step, so `on_failed` is not followed, and the case tries again by itself.
 #[derive(Debug, thiserror::Error)]
 #[error("there is no [{0}] in the configuration")]
-pub struct Missing(String);
+pub struct MissingDependency(String);
 
 /// As its section is named.
 impl fmt::Display for Need {
@@ -50,15 +50,15 @@ impl Need {
     }
 
     pub fn require(&self, config: &Config) -> Result<()> {
-        if self.is_in(config) { Ok(()) } else { Err(Missing(self.to_string()).into()) }
+        if self.is_in(config) { Ok(()) } else { Err(MissingDependency(self.to_string()).into()) }
     }
 
     /// Those that its expressions name.
-    pub fn calendars_of(step: &Step) -> impl Iterator<Item = Self> {
+    pub fn calendars_of(step: &CaseStep) -> impl Iterator<Item = Self> {
         step.expressions().flat_map(Expression::calendars).cloned().map(Self::Calendar)
     }
 
-    fn of(step: &Step) -> impl Iterator<Item = Self> {
+    fn of(step: &CaseStep) -> impl Iterator<Item = Self> {
         let own = match &step.does {
             Does::Run(queue) => vec![Self::Queue(queue.clone())],
             Does::Open { kind, name, .. } => vec![Self::Subcase(*kind, name.clone())],
@@ -76,13 +76,13 @@ impl Need {
 }
 
 /// What `config` lacks, and for each type how many of its open cases may still need that.
-async fn unmet(tx: &mut Tx, office: &Office, config: &Config) -> Result<BTreeMap<(Need, String), i64>> {
+async fn unmet(tx: &mut Tx, context: &CaseContext, config: &Config) -> Result<BTreeMap<(Need, String), i64>> {
     let mut unmet = BTreeMap::new();
     for (name, step, definition, count) in places::counts_by_definition(tx).await? {
         if config.cases.get(&name).is_some_and(|current| current.written.1.as_str() == definition) {
             continue;
         }
-        let definition = office.definitions.get(tx, &definition.as_str().into()).await?;
+        let definition = context.definitions.get(tx, &definition.as_str().into()).await?;
         // A subcase of a user's type that is open already has steps of its own.
         let present =
             definition.steps.named(&step).filter(|step| !matches!(step.does, Does::Open { kind: CaseKind::User, .. }));
@@ -102,9 +102,9 @@ fn is_on_a_node(section: &str, nodes: &[Node]) -> bool {
 }
 
 /// For a reload to `new`.
-pub async fn warnings(tx: &mut Tx, office: &Office, new: &Config) -> Result<Vec<String>> {
+pub async fn warnings(tx: &mut Tx, context: &CaseContext, new: &Config) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
-    for ((need, name), count) in unmet(tx, office, new).await? {
+    for ((need, name), count) in unmet(tx, context, new).await? {
         let cases = counted(count, "open case");
         warnings.push(format!("[{need}] is not in the file, and is still needed by {cases} of {name}."));
     }
@@ -122,8 +122,8 @@ pub async fn warnings(tx: &mut Tx, office: &Office, new: &Config) -> Result<Vec<
     Ok(warnings)
 }
 
-pub async fn attention(tx: &mut Tx, office: &Office, nodes: &[Node]) -> Result<Vec<Attention>> {
-    let mut unmet = unmet(tx, office, &office.config).await?;
+pub async fn attention(tx: &mut Tx, context: &CaseContext, nodes: &[Node]) -> Result<Vec<Attention>> {
+    let mut unmet = unmet(tx, context, &context.config).await?;
     unmet.retain(|(need, _), _| !is_on_a_node(&need.to_string(), nodes));
     let item = |((need, name), count): ((Need, String), i64)| {
         let message =

@@ -3,13 +3,13 @@
 use anyhow::{Result, bail};
 
 use super::{
-    case::{Clocks, Live, Waiting},
-    office::Office,
+    case::{Clocks, LoadedCase, Waiting},
+    context::CaseContext,
     retry,
-    session::Session,
+    session::CaseSession,
 };
 use crate::{
-    engine::{CaseRequest, stops},
+    engine::{CaseRequest, cluster::stops},
     model::{CaseAction, CaseStatus},
     store::Tx,
 };
@@ -17,14 +17,14 @@ use crate::{
 /// The details and the warnings of the confirmation, unless the action makes no sense now.
 pub async fn describe(
     tx: &mut Tx,
-    office: &Office,
-    case: &Live,
+    context: &CaseContext,
+    case: &LoadedCase,
     request: &CaseRequest<'_>,
 ) -> Result<(Vec<String>, Vec<String>)> {
     let progress = &case.row.progress;
     let details = match (request.action, &progress.waiting) {
         (CaseAction::Retry, _) => {
-            return Ok(retry::plan(tx, office, case, request.anyway).await?.describe(&progress.step));
+            return Ok(retry::plan(tx, context, case, request.anyway).await?.describe(&progress.step));
         }
         (CaseAction::Stop, _) => {
             vec!["It stays at its step, and takes no action. A record or subcase that it has started goes on.".into()]
@@ -44,11 +44,11 @@ pub async fn describe(
     Ok((details, Vec::new()))
 }
 
-impl Session<'_> {
-    pub async fn operate(&mut self, case: &mut Live, request: &CaseRequest<'_>) -> Result<()> {
+impl CaseSession<'_> {
+    pub async fn operate(&mut self, case: &mut LoadedCase, request: &CaseRequest<'_>) -> Result<()> {
         let &CaseRequest { action, anyway, by, reason, .. } = request;
         case.row.clone().allowing(action)?;
-        describe(self.tx, self.office, case, request).await?;
+        describe(self.tx, self.context, case, request).await?;
         if action == CaseAction::Stop {
             stops::stop(self.tx, case.row.id, by, reason).await?;
             case.note(self.now, "stopped", Some(by));
@@ -60,7 +60,7 @@ impl Session<'_> {
         match action {
             CaseAction::Cancel => self.resolve(case, "cancelled", Some(by)),
             CaseAction::Retry => {
-                let retry = retry::plan(self.tx, self.office, case, anyway).await?;
+                let retry = retry::plan(self.tx, self.context, case, anyway).await?;
                 self.retry(case, retry, by).await?;
             }
             CaseAction::RunNow => {

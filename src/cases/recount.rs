@@ -1,18 +1,18 @@
 //! Counting a wait again, by its calendar as that is now.
 
 use super::{
-    case::{Clocks, Live, Waiting},
-    session::Session,
+    case::{Clocks, LoadedCase, Waiting},
+    session::CaseSession,
 };
 use crate::{
-    config::{Does, Limit, ServiceLevel, Step},
+    config::{CaseStep, Does, Limit, ServiceLevel},
     model::Time,
 };
 
-impl Session<'_> {
+impl CaseSession<'_> {
     /// What can no longer be counted, as when its calendar is gone, stays as it is.
-    pub fn follow_calendar(&self, case: &mut Live, step: &Step) {
-        let config = &self.office.config;
+    pub fn follow_calendar(&self, case: &mut LoadedCase, step: &CaseStep) {
+        let config = &self.context.config;
         let start = case.row.progress.counted_from;
         let counted = match (&case.row.progress.waiting, &step.does) {
             (Waiting::Time(_), Does::WaitUntil(time)) => {
@@ -38,7 +38,7 @@ impl Session<'_> {
     /// A limit that has been dealt with stays as it was.
     fn count_again(&self, level: &ServiceLevel, mut clocks: Clocks, start: Option<Time>) -> Clocks {
         let Some((next, at)) = clocks.next else { return clocks };
-        let reached = |limit, start| level.reached(&self.office.config, limit, start);
+        let reached = |limit, start| level.reached(&self.context.config, limit, start);
         if next == Limit::Ready {
             clocks.ready = start.and_then(|start| reached(Limit::Ready, start)).unwrap_or(clocks.ready);
         }

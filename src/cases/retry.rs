@@ -4,13 +4,17 @@ use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::BoxFuture;
 
 use super::{
-    case::{Live, Obstacle, Waiting},
-    office::Office,
-    session::Session,
+    case::{LoadedCase, Obstacle, Waiting},
+    context::CaseContext,
+    session::CaseSession,
 };
 use crate::{
-    config::Step,
-    engine::{Ticket, cases::AnyCase, places, records},
+    config::CaseStep,
+    engine::{
+        Ticket,
+        cases::{AnyCase, places},
+        records,
+    },
     model::{CONDITION_ERROR, CaseId, CaseKind, CaseStatus, RESULT_TOO_LONG, RecordId, State},
     store::{StoreError, Tx},
 };
@@ -67,10 +71,10 @@ impl Retry {
 }
 
 /// An error says why it is refused.
-pub async fn plan(tx: &mut Tx, office: &Office, case: &Live, anyway: bool) -> Result<Retry> {
+pub async fn plan(tx: &mut Tx, context: &CaseContext, case: &LoadedCase, anyway: bool) -> Result<Retry> {
     let id = case.row.id;
     ensure!(case.row.error.is_some(), "{id} has not failed, so there is nothing to retry");
-    match without_repeats(tx, office, case).await {
+    match without_repeats(tx, context, case).await {
         Ok(Retry::GoOn) if anyway && case.is_result_field_taken() => Ok(Retry::Replace),
         Err(error) if error.is::<StoreError>() => Err(error),
         Err(why) if anyway => Ok(Retry::Repeat(why.to_string())),
@@ -81,7 +85,7 @@ pub async fn plan(tx: &mut Tx, office: &Office, case: &Live, anyway: bool) -> Re
     }
 }
 
-fn without_repeats<'a>(tx: &'a mut Tx, office: &'a Office, case: &'a Live) -> BoxFuture<'a, Result<Retry>> {
+fn without_repeats<'a>(tx: &'a mut Tx, context: &'a CaseContext, case: &'a LoadedCase) -> BoxFuture<'a, Result<Retry>> {
     Box::pin(async move {
         if case.row.progress.obstacle == Some(Obstacle::Result) {
             return Ok(Retry::GoOn);
@@ -89,8 +93,8 @@ fn without_repeats<'a>(tx: &'a mut Tx, office: &'a Office, case: &'a Live) -> Bo
             return of_record(tx, record).await;
         }
         match (case.subcase(), &case.row.progress.waiting) {
-            (Some(subcase), _) if subcase.kind == CaseKind::User => of_subcase(tx, office, case.row.id, subcase).await,
-            (Some(subcase), _) => of_run(tx, office, subcase).await,
+            (Some(subcase), _) if subcase.kind == CaseKind::User => of_subcase(tx, context, case.row.id, subcase).await,
+            (Some(subcase), _) => of_run(tx, context, subcase).await,
             (None, Waiting::Person(_)) => Ok(Retry::Look),
             (None, _) => Ok(Retry::Begin),
         }
@@ -109,8 +113,8 @@ async fn of_record(tx: &mut Tx, record: RecordId) -> Result<Retry> {
     })
 }
 
-async fn of_run(tx: &mut Tx, office: &Office, id: CaseId) -> Result<Retry> {
-    let case_type = office.others.of(id.kind)?;
+async fn of_run(tx: &mut Tx, context: &CaseContext, id: CaseId) -> Result<Retry> {
+    let case_type = context.others.of(id.kind)?;
     let run = AnyCase::peek(tx, id).await?.with_context(|| format!("{id} is gone, and may have done its work"))?;
     match case_type.ending(tx, run.clone()).await?.and_then(|ending| ending.failure) {
         Some(_) => Ok(Retry::Resume(id, case_type.describe_resume(tx, run).await?)),
@@ -118,12 +122,12 @@ async fn of_run(tx: &mut Tx, office: &Office, id: CaseId) -> Result<Retry> {
     }
 }
 
-async fn of_subcase(tx: &mut Tx, office: &Office, parent: CaseId, id: CaseId) -> Result<Retry> {
-    let subcase = office.load(tx, vec![id]).await?.pop();
+async fn of_subcase(tx: &mut Tx, context: &CaseContext, parent: CaseId, id: CaseId) -> Result<Retry> {
+    let subcase = context.load(tx, vec![id]).await?.pop();
     let mut subcase = subcase.with_context(|| format!("{id} is gone, and may have done its work"))?;
     let status = subcase.row.status;
     let progress = subcase.row.progress.clone();
-    let had_effect = |step: &Step| step.has_effect() && progress.reached.contains(&step.name);
+    let had_effect = |step: &CaseStep| step.has_effect() && progress.reached.contains(&step.name);
     if !matches!(status, CaseStatus::Failed | CaseStatus::Cancelled) {
         return Ok(Retry::Look);
     } else if !progress.has_subcases && !subcase.definition.steps.0.iter().any(had_effect) {
@@ -137,12 +141,12 @@ async fn of_subcase(tx: &mut Tx, office: &Office, parent: CaseId, id: CaseId) ->
     if let Some(cancelled) = lower.iter().find(|lower| lower.status == CaseStatus::Cancelled) {
         bail!("{id} cannot go on without {}, which is cancelled", cancelled.id);
     }
-    let retry = without_repeats(tx, office, &subcase).await?;
+    let retry = without_repeats(tx, context, &subcase).await?;
     Ok(Retry::Reopen(id, subcase.row.progress.step, retry.into()))
 }
 
 /// Puts an ended case back at the step that failed. False if none did, or something has followed from it.
-fn rewind(case: &mut Live) -> bool {
+fn rewind(case: &mut LoadedCase) -> bool {
     let progress = &mut case.row.progress;
     let Some((step, waiting)) = progress.failed_step.take() else { return false };
     (progress.step, progress.waiting) = (step, waiting);
@@ -154,9 +158,9 @@ fn rewind(case: &mut Live) -> bool {
     true
 }
 
-impl Session<'_> {
+impl CaseSession<'_> {
     /// The caller moves the case on.
-    pub fn retry<'s>(&'s mut self, case: &'s mut Live, retry: Retry, by: &'s str) -> BoxFuture<'s, Result<()>> {
+    pub fn retry<'s>(&'s mut self, case: &'s mut LoadedCase, retry: Retry, by: &'s str) -> BoxFuture<'s, Result<()>> {
         Box::pin(async move {
             let step = case.row.progress.step.clone();
             let event = if let Retry::Repeat(_) = retry { "retried from nothing" } else { "retried" };
@@ -178,7 +182,7 @@ impl Session<'_> {
                     case.note(self.now, format!("let the result replace its own {step}"), Some(by));
                     case.results().insert(step);
                 }
-                Retry::Resume(subcase, _) => self.office.others.of(subcase.kind)?.resume(self.tx, subcase, by).await?,
+                Retry::Resume(subcase, _) => self.context.others.of(subcase.kind)?.resume(self.tx, subcase, by).await?,
                 Retry::Reopen(id, _, retry) => {
                     let mut subcase = self.take(id).await?;
                     rewind(&mut subcase);

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 
-use super::case::{Body, Progress};
+use super::case::{CaseBody, CaseProgress};
 use crate::{
     config::{Config, HandlerKind},
-    engine::{Claimed, places, search},
+    engine::{Claimed, cases::places, records::search},
     model::{CaseId, CaseKind, Direction, Paging, RecordFilter, RecordId, SearchValue},
     store::{Json, Tx},
 };
@@ -13,7 +13,7 @@ use crate::{
 fn is_named(config: &Config, name: &str, body: Option<&str>, value: &SearchValue) -> bool {
     let fields = config.cases.get(name).map(|case| &case.search).filter(|fields| !fields.is_empty());
     fields.zip(body).is_some_and(|(fields, body)| {
-        serde_json::from_str::<Body>(body).is_ok_and(|body| value.is_a_field(&body.data, fields))
+        serde_json::from_str::<CaseBody>(body).is_ok_and(|body| value.is_a_field(&body.data, fields))
     })
 }
 
@@ -46,7 +46,9 @@ pub async fn anywhere(tx: &mut Tx, config: &Config, value: &SearchValue) -> Resu
 
 /// The records that opened this case or took actions on it, and those that were sent to its key and did not.
 pub async fn records_behind(tx: &mut Tx, config: &Config, id: CaseId) -> Result<Vec<RecordId>> {
-    let Some((case, Json(body))) = places::load::<Progress, Body>(tx, [id]).await?.pop() else { return Ok(Vec::new()) };
+    let Some((case, Json(body))) = places::load::<CaseProgress, CaseBody>(tx, [id]).await?.pop() else {
+        return Ok(Vec::new());
+    };
     let titles = body.history.iter().filter_map(|event| event.by.as_deref()).chain([case.created_by.as_str()]);
     let mut ids =
         Vec::from_iter(titles.filter_map(Claimed::id_in_title).chain(body.taken.iter().map(|taken| taken.record)));

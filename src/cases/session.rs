@@ -10,33 +10,38 @@ use serde_json::Value;
 
 use super::{
     calendars,
-    case::{Body, Live, Progress, QueuedEvent, Row, Waiting, bad_data},
+    case::{CaseBody, CaseProgress, LoadedCase, QueuedEvent, StoredCase, Waiting, bad_data},
+    context::CaseContext,
     definitions,
-    office::Office,
 };
 use crate::{
-    config::Step,
+    config::CaseStep,
     engine::{
-        Destination, Failure, NewCase, NewRecord, Ticket, Txn, early,
-        places::{self, Placed},
-        prune, records, wakings,
+        Destination, EngineTx, Failure, NewCase, NewRecord, Ticket,
+        cases::{
+            early,
+            places::{self, Placed},
+            signals,
+        },
+        maintenance::prune,
+        records,
     },
     model::{CaseId, CaseKind, CaseStatus, JsonSize, Prefix, QueueName, RecordId, RecordKind, Time},
 };
 
-const MOST_DEPTH: u32 = 20;
+const MAX_DEPTH: u32 = 20;
 /// How much JSON a batch of cases is read from. A node has one session at a time.
 pub const MAX_LOADED_BYTES: usize = 512 << 10;
 /// The weight that steps may add to that: data, subcases and records.
 const MAX_GROWTH: usize = 16 << 20;
 
-pub struct Session<'a> {
-    pub tx: &'a mut Txn,
-    pub office: &'a Office,
+pub struct CaseSession<'a> {
+    pub tx: &'a mut EngineTx,
+    pub context: &'a CaseContext,
     pub now: Time,
     /// A case that is being worked on is taken out, and put back.
-    pub cases: BTreeMap<CaseId, Live>,
-    /// See [`Session::linked_to`].
+    pub cases: BTreeMap<CaseId, LoadedCase>,
+    /// See [`CaseSession::linked_to`].
     links: BTreeMap<CaseId, BTreeSet<CaseId>>,
     /// The records that cases wait for, with their results.
     pub tasks: HashMap<RecordId, (Ticket, Option<String>)>,
@@ -57,13 +62,13 @@ pub struct Session<'a> {
     pub growth: usize,
 }
 
-impl<'a> Session<'a> {
-    pub async fn begin(tx: &'a mut Txn, office: &'a Office) -> Result<Self> {
+impl<'a> CaseSession<'a> {
+    pub async fn begin(tx: &'a mut EngineTx, context: &'a CaseContext) -> Result<Self> {
         places::lock(tx).await?;
         Ok(Self {
             now: tx.now(),
             tx,
-            office,
+            context,
             cases: BTreeMap::new(),
             tasks: HashMap::new(),
             keys: HashMap::new(),
@@ -93,7 +98,7 @@ impl<'a> Session<'a> {
         let wanted: BTreeSet<_> =
             ids.into_iter().filter(|id| id.kind == CaseKind::User && !self.cases.contains_key(id)).collect();
         let mut tasks = Vec::new();
-        for case in self.office.load(self.tx, Vec::from_iter(wanted)).await? {
+        for case in self.context.load(self.tx, Vec::from_iter(wanted)).await? {
             tasks.extend(case.task());
             self.put(case);
         }
@@ -108,12 +113,12 @@ impl<'a> Session<'a> {
         Ok(ids.iter().map(|id| sizes.get(id).copied().unwrap_or(0)).collect())
     }
 
-    pub async fn take(&mut self, id: CaseId) -> Result<Live> {
+    pub async fn take(&mut self, id: CaseId) -> Result<LoadedCase> {
         self.load([id]).await?;
         self.cases.remove(&id).with_context(|| format!("there is no case {id}; `batchq case list` shows the cases"))
     }
 
-    pub fn put(&mut self, case: Live) {
+    pub fn put(&mut self, case: LoadedCase) {
         let awaited = if let Waiting::Case(id) = case.row.progress.waiting { Some(id) } else { None };
         for other in case.row.progress.parent.into_iter().chain(awaited) {
             self.links.entry(other).or_default().insert(case.row.id);
@@ -122,7 +127,7 @@ impl<'a> Session<'a> {
     }
 
     /// The cases in hand that are this one's subcases, or have waited for it.
-    pub fn linked_to(&self, id: CaseId) -> impl Iterator<Item = &Live> {
+    pub fn linked_to(&self, id: CaseId) -> impl Iterator<Item = &LoadedCase> {
         self.links.get(&id).into_iter().flatten().filter_map(|other| self.cases.get(other))
     }
 
@@ -142,8 +147,8 @@ impl<'a> Session<'a> {
     }
 
     /// Opens a case before its first step. False with the one that its key has open already.
-    pub async fn open(&mut self, name: &str, new: NewCase, parent: Option<&Row>) -> Result<(CaseId, bool)> {
-        let definition = self.office.definition(name)?;
+    pub async fn open(&mut self, name: &str, new: NewCase, parent: Option<&StoredCase>) -> Result<(CaseId, bool)> {
+        let definition = self.context.definition(name)?;
         let depth = parent.map_or(0, |parent| parent.progress.depth + 1);
         let Value::Object(fields) = new.data else {
             return Err(bad_data("a case's data must be a JSON object").into());
@@ -152,8 +157,8 @@ impl<'a> Session<'a> {
         self.look_up(name, key.as_deref().into_iter()).await?;
         if let Some((open, true)) = key.as_ref().and_then(|key| self.with_key(name, key)) {
             return Ok((open, false));
-        } else if depth > MOST_DEPTH {
-            return Err(Failure::new("too-deep", format!("subcases may be nested {MOST_DEPTH} deep")).into());
+        } else if depth > MAX_DEPTH {
+            return Err(Failure::new("too-deep", format!("subcases may be nested {MAX_DEPTH} deep")).into());
         }
         let prefix = definition.prefix;
         let now = self.now;
@@ -166,7 +171,7 @@ impl<'a> Session<'a> {
         };
         let id = CaseId { kind: CaseKind::User, prefix, number: *last + 1 };
         let first = definition.steps.0.first();
-        let progress = Progress {
+        let progress = CaseProgress {
             definition: definition.written.1.clone(),
             key: key.clone(),
             parent: parent.map(|parent| parent.id),
@@ -175,9 +180,9 @@ impl<'a> Session<'a> {
             since: now,
             is_rested: true,
             is_strict: true,
-            ..Progress::default()
+            ..CaseProgress::default()
         };
-        let row = Row {
+        let row = StoredCase {
             id,
             name: name.to_owned(),
             status: CaseStatus::Active,
@@ -188,8 +193,8 @@ impl<'a> Session<'a> {
             resolved_at: None,
             progress,
         };
-        let body = Body { results: Some(BTreeSet::new()), ..Body::default() };
-        let mut case = Live { is_new: true, stood: None, ..Live::stored(row, body, definition.clone()) };
+        let body = CaseBody { results: Some(BTreeSet::new()), ..CaseBody::default() };
+        let mut case = LoadedCase { is_new: true, stood: None, ..LoadedCase::stored(row, body, definition.clone()) };
         case.add(fields)?;
         // Any other's data was in memory already.
         let weight = std::mem::take(&mut case.growth);
@@ -201,7 +206,7 @@ impl<'a> Session<'a> {
     }
 
     /// A notice that is over a record's limits is kept as a failed record. Such a task fails its step.
-    pub fn queue(&mut self, case: &Live, queue: &QueueName, kind: RecordKind, payload: &Value) -> Result<()> {
+    pub fn queue(&mut self, case: &LoadedCase, queue: &QueueName, kind: RecordKind, payload: &Value) -> Result<()> {
         let record =
             NewRecord { case: Some(case.row.id), ..NewRecord::new(case.row.progress.key.clone(), payload.to_string()) };
         if kind == RecordKind::Task {
@@ -226,7 +231,7 @@ impl<'a> Session<'a> {
             let has_ended = |id: CaseId| self.cases.get(&id).is_some_and(|case| case.row.status.is_resolved());
             records.retain(|record| kind != RecordKind::Task || !record.case.is_some_and(has_ended));
             let cases: Vec<_> = records.iter().filter_map(|record| record.case).collect();
-            let to = Destination { kind, ..Destination::messages(&self.office.config, queue, "case") };
+            let to = Destination { kind, ..Destination::messages(&self.context.config, queue, "case") };
             let ids = self.tx.enqueue(&to, records).await?;
             for (case, id) in cases.iter().zip(ids).filter(|_| kind == RecordKind::Task) {
                 self.cases.entry(*case).and_modify(|case| case.row.progress.waiting = Waiting::Task(Some(id)));
@@ -257,17 +262,17 @@ impl<'a> Session<'a> {
         }
         places::save(self.tx, &placed).await?;
         let moved = self.cases.values().filter(|case| case.has_moved && !case.is_new);
-        wakings::of_waiters(self.tx, Vec::from_iter(moved.map(|case| case.row.id))).await?;
-        let config = &self.office.config;
-        if self.cases.values().any(|case| case.step().is_some_and(Step::waits_on_calendar)) {
-            calendars::note_use(self.tx, self.office).await?;
+        signals::of_waiters(self.tx, Vec::from_iter(moved.map(|case| case.row.id))).await?;
+        let config = &self.context.config;
+        if self.cases.values().any(|case| case.step().is_some_and(CaseStep::waits_on_calendar)) {
+            calendars::note_use(self.tx, self.context).await?;
         }
         let awaited =
             Vec::from_iter(self.cases.values().filter_map(|case| Some((case.row.id, case.will_await(config)?))));
         prune::refer(self.tx, &awaited).await?;
         let news = self.cases.values().filter(|case| case.has_news_for_events());
         let news: Vec<_> = news
-            .filter_map(|Live { row, .. }| {
+            .filter_map(|LoadedCase { row, .. }| {
                 Some((row.name.as_str(), row.progress.key.as_deref()?, row.resolved_at.map(|_| row.id)))
             })
             .collect();

@@ -4,12 +4,12 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
 use super::{
-    case::{End, Live, Obstacle, Undecided, Waiting, bad_data},
-    needs::{Missing, Need},
-    session::Session,
+    case::{End, LoadedCase, Obstacle, Undecided, Waiting, bad_data},
+    needs::{MissingDependency, Need},
+    session::CaseSession,
 };
 use crate::{
-    config::{Awaited, Does, Step},
+    config::{Awaited, CaseStep, Does},
     engine::{Failure, records},
     model::{
         CONDITION_ERROR, CUT_RESULT, CaseId, CaseStatus, EXPRESSION_ERROR, RESULT_TOO_LONG, RecordId, RecordKind,
@@ -19,9 +19,9 @@ use crate::{
     store::StoreError,
 };
 
-const MOST_STEPS: i64 = 1000;
+const MAX_STEPS: i64 = 1000;
 
-impl Session<'_> {
+impl CaseSession<'_> {
     pub async fn advance_by_id(&mut self, id: CaseId) -> Result<()> {
         if let Some(mut case) = self.cases.remove(&id) {
             self.advance(&mut case).await?;
@@ -31,9 +31,9 @@ impl Session<'_> {
     }
 
     /// It fails only if the database does. Any other trouble is the case's.
-    pub async fn advance(&mut self, case: &mut Live) -> Result<()> {
+    pub async fn advance(&mut self, case: &mut LoadedCase) -> Result<()> {
         let definition = case.definition.clone();
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             self.growth += std::mem::take(&mut case.growth);
             if case.row.status.is_resolved() || case.row.status == CaseStatus::Stopped {
                 return Ok(());
@@ -63,14 +63,14 @@ impl Session<'_> {
         }
         if !case.row.status.is_resolved() {
             let why =
-                format!("it took {} steps without waiting, so its steps have an endless loop", thousands(MOST_STEPS));
+                format!("it took {} steps without waiting, so its steps have an endless loop", thousands(MAX_STEPS));
             case.note(self.now, format!("stopped: {why}"), None);
             (case.row.status, case.row.error) = (CaseStatus::Stopped, Some(why));
         }
         Ok(())
     }
 
-    pub fn complete_step(&mut self, case: &mut Live, step: &Step, event: &str) {
+    pub fn complete_step(&mut self, case: &mut LoadedCase, step: &CaseStep, event: &str) {
         case.note(self.now, event, None);
         case.row.progress.waiting = Waiting::Turn;
         case.row.progress.is_rested &= !step.has_effect();
@@ -78,7 +78,7 @@ impl Session<'_> {
     }
 
     /// To `next`, or else the following step, or else the end.
-    fn go_on(&mut self, case: &mut Live, next: Option<&str>) {
+    fn go_on(&mut self, case: &mut LoadedCase, next: Option<&str>) {
         let definition = case.definition.clone();
         let following =
             definition.steps.position(&case.row.progress.step).and_then(|at| definition.steps.0.get(at + 1));
@@ -91,8 +91,8 @@ impl Session<'_> {
     /// The step to go to. Without one it stays, with the error.
     fn failed(
         &mut self,
-        case: &mut Live,
-        step: &Step,
+        case: &mut LoadedCase,
+        step: &CaseStep,
         error: &anyhow::Error,
         before: Option<String>,
     ) -> Option<String> {
@@ -101,8 +101,8 @@ impl Session<'_> {
             case.note(self.now, format!("failed: {words}"), None);
             case.row.progress.version += 1;
         }
-        let is_missing =
-            error.is::<Missing>() || error.downcast_ref().is_some_and(|error: &ExpressionError| error.lacks_calendar);
+        let is_missing = error.is::<MissingDependency>()
+            || error.downcast_ref().is_some_and(|error: &ExpressionError| error.lacks_calendar);
         if is_missing {
             let time = Obstacle::next_look(case.row.progress.since, self.now);
             case.row.progress.obstacle = Some(Obstacle::Passing(time));
@@ -125,9 +125,9 @@ impl Session<'_> {
         Some(next)
     }
 
-    async fn look(&mut self, case: &mut Live, step: &Step) -> Result<End> {
+    async fn look(&mut self, case: &mut LoadedCase, step: &CaseStep) -> Result<End> {
         if case.row.progress.waiting == Waiting::Turn {
-            let config = &self.office.config;
+            let config = &self.context.config;
             Need::calendars_of(step).try_for_each(|calendar| calendar.require(config))?;
             if !step.when.as_ref().map_or(Ok(true), |when| when.holds(&case.scope(config).at(self.now)))? {
                 return Ok(End::LeftOut);
@@ -156,8 +156,8 @@ impl Session<'_> {
     }
 
     /// `None` if the case now waits for something, which may have come already.
-    async fn begin_step(&mut self, case: &mut Live, step: &Step) -> Result<Option<End>> {
-        let config = &self.office.config;
+    async fn begin_step(&mut self, case: &mut LoadedCase, step: &CaseStep) -> Result<Option<End>> {
+        let config = &self.context.config;
         let now = self.now;
         case.row.progress.waiting = match &step.does {
             Does::Run(queue) => {
@@ -195,14 +195,14 @@ impl Session<'_> {
     }
 
     /// What a `wait_until` gives for a wait that begins at `start`.
-    pub fn time_of(&self, case: &Live, time: &Expression, start: Time) -> Result<Time, ExpressionError> {
-        let config = &self.office.config;
+    pub fn time_of(&self, case: &LoadedCase, time: &Expression, start: Time) -> Result<Time, ExpressionError> {
+        let config = &self.context.config;
         let value = time.value(&case.scope(config).at(start))?;
         let typed = value.as_str().and_then(|text| Time::typed(text, start, config.timezone).ok());
         typed.ok_or_else(|| time.error("its value is not a time"))
     }
 
-    async fn look_at_task(&mut self, case: &mut Live, record: RecordId) -> Result<End> {
+    async fn look_at_task(&mut self, case: &mut LoadedCase, record: RecordId) -> Result<End> {
         let gone = || Undecided(format!("record {record} is gone"));
         let (ticket, result) = self.tasks.get(&record).ok_or_else(gone)?;
         let why = ticket.error.iter().chain(&ticket.note).next().map_or("no reason is given", String::as_str);

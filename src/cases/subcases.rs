@@ -4,14 +4,17 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    case::{Body, End, Live, Obstacle, Row, Waiting, ending},
+    case::{CaseBody, End, LoadedCase, Obstacle, StoredCase, Waiting, ending},
     cycles,
     needs::Need,
-    session::Session,
+    session::CaseSession,
 };
 use crate::{
     config::{Awaited, Does, OnParentEnd},
-    engine::{Ending, Failure, cases::AnyCase, places},
+    engine::{
+        Ending, Failure,
+        cases::{AnyCase, places},
+    },
     model::{CaseId, CaseKind, CaseStatus},
     store::Json,
 };
@@ -25,17 +28,17 @@ struct Awaitee {
     ending: Option<Ending>,
 }
 
-impl Session<'_> {
+impl CaseSession<'_> {
     /// Without `data` of its own, it gets its parent's.
     pub async fn open_subcase(
         &mut self,
-        parent: &mut Live,
+        parent: &mut LoadedCase,
         kind: CaseKind,
         name: &str,
         data: Option<Value>,
         on_parent_end: OnParentEnd,
     ) -> Result<CaseId> {
-        Need::Subcase(kind, name.into()).require(&self.office.config)?;
+        Need::Subcase(kind, name.into()).require(&self.context.config)?;
         let by = parent.row.id.to_string();
         let outlives_parent = on_parent_end == OnParentEnd::Finish;
         let is_awaited = matches!(parent.step().map(|step| &step.does), Some(Does::Open { parallel: false, .. }));
@@ -43,11 +46,11 @@ impl Session<'_> {
         parent.row.progress.has_subcases = true;
         if kind != CaseKind::User {
             let data = Value::from_iter([("parameters", data)]);
-            let subcase = self.office.others.of(kind)?.open(self.tx, name, data, &by).await?;
+            let subcase = self.context.others.of(kind)?.open(self.tx, name, data, &by).await?;
             places::adopt(self.tx, subcase, parent.row.id, is_awaited, outlives_parent).await?;
             return Ok(subcase);
         }
-        let (id, is_new) = self.open(name, self.office.new_case(name, by, data), Some(&parent.row)).await?;
+        let (id, is_new) = self.open(name, self.context.new_case(name, by, data), Some(&parent.row)).await?;
         ensure!(
             ![Some(parent.row.id), parent.row.progress.parent].contains(&Some(id)),
             "its key is that of {id}, which would wait for itself"
@@ -62,7 +65,7 @@ impl Session<'_> {
         Ok(id)
     }
 
-    pub async fn look_at_case(&mut self, case: &mut Live, id: CaseId, does: &Does) -> Result<End> {
+    pub async fn look_at_case(&mut self, case: &mut LoadedCase, id: CaseId, does: &Does) -> Result<End> {
         ensure!(id != case.row.id, "it would wait for itself");
         if let Does::Open { parallel: true, .. } = does {
             case.keep_result(json!({ "case": id }), self.now).map_err(|failure| case.refuse_result(failure))?;
@@ -96,15 +99,15 @@ impl Session<'_> {
     }
 
     /// A long line of cases that each wait for the last is not walked, since nothing waits for its newest.
-    async fn closes_a_cycle(&mut self, case: &Live) -> Result<bool> {
+    async fn closes_a_cycle(&mut self, case: &LoadedCase) -> Result<bool> {
         let id = case.row.id;
         let is_awaited = self.linked_to(id).any(|other| other.row.progress.waiting == Waiting::Case(id));
         let is_awaited = is_awaited || places::is_awaited(self.tx, id).await?;
-        Ok(is_awaited && !cycles::through(self.tx, self.office, &case.row, &self.cases).await?.is_empty())
+        Ok(is_awaited && !cycles::through(self.tx, self.context, &case.row, &self.cases).await?.is_empty())
     }
 
     async fn awaitee(&mut self, id: CaseId, step: Option<&String>) -> Result<Awaitee> {
-        let of = |row: &Row, body: &Body| Awaitee {
+        let of = |row: &StoredCase, body: &CaseBody| Awaitee {
             has_reached_step: step.is_some_and(|step| row.progress.reached.contains(step)),
             awaits_a_case: matches!(row.progress.waiting, Waiting::Case(_)),
             is_cancelled: row.status == CaseStatus::Cancelled,
@@ -115,7 +118,7 @@ impl Session<'_> {
         } else if id.kind != CaseKind::User {
             let other = AnyCase::read(self.tx, id).await?;
             let is_cancelled = other.status == CaseStatus::Cancelled;
-            let ending = self.office.others.of(id.kind)?.ending(self.tx, other).await?;
+            let ending = self.context.others.of(id.kind)?.ending(self.tx, other).await?;
             return Ok(Awaitee { is_cancelled, ending, ..Awaitee::default() });
         }
         let (row, Json(body)) =

@@ -5,22 +5,22 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 
 use super::{
-    case::{Body, Obstacle, Progress, Row, Waiting},
-    office::Office,
+    case::{CaseBody, CaseProgress, Obstacle, StoredCase, Waiting},
+    context::CaseContext,
 };
 use crate::{
     config::{Awaited, CaseConfig, Config, Does},
-    engine::places,
+    engine::cases::places,
     model::*,
     store::{Json, Tx},
 };
 
-const MOST_SUBCASES: usize = 100;
+const MAX_SUBCASES: usize = 100;
 
-pub async fn view(tx: &mut Tx, office: &Office, case: Row, whole: bool) -> Result<Case> {
+pub async fn view(tx: &mut Tx, context: &CaseContext, case: StoredCase, whole: bool) -> Result<Case> {
     let progress = &case.progress;
     let is_open = !case.status.is_resolved();
-    let definition = office.definitions.get(tx, &progress.definition).await?;
+    let definition = context.definitions.get(tx, &progress.definition).await?;
     let does = definition.steps.named(&progress.step).map(|step| &step.does).filter(|_| is_open);
     let (assign, clocks) = match (does, &progress.waiting) {
         (Some(Does::Assign(assign)), Waiting::Person(clocks)) => (Some(assign), Some(clocks)),
@@ -33,7 +33,7 @@ pub async fn view(tx: &mut Tx, office: &Office, case: Row, whole: bool) -> Resul
     };
     let waits_for = match (&progress.waiting, does, assign) {
         (_, None, _) => None,
-        _ if let Some(until) = until => Some(until.brief(tx.now(), office.config.timezone)),
+        _ if let Some(until) = until => Some(until.brief(tx.now(), context.config.timezone)),
         (Waiting::Task(Some(record)), Some(Does::Run(queue)), _) => Some(format!("record {record} of {queue}")),
         (Waiting::Case(other), Some(Does::WaitFor(Awaited { step: Some(step), .. })), _) => {
             Some(format!("{other} to reach {step}"))
@@ -45,7 +45,7 @@ pub async fn view(tx: &mut Tx, office: &Office, case: Row, whole: bool) -> Resul
         (.., Some(assign)) => Some(format!("a person of {}", assign.basket)),
         _ => case.error.is_none().then(|| "a node".into()),
     };
-    let is_current = office.config.cases.get(&case.name).is_some_and(|now| now.written.1 == progress.definition);
+    let is_current = context.config.cases.get(&case.name).is_some_and(|now| now.written.1 == progress.definition);
     let offered = assign.filter(|_| case.status == CaseStatus::PendingAssignment);
     let detail = UserDetail {
         step: is_open.then(|| progress.step.clone()),
@@ -65,9 +65,9 @@ pub async fn view(tx: &mut Tx, office: &Office, case: Row, whole: bool) -> Resul
     Ok(case.view(CaseDetail::User(detail.into())))
 }
 
-async fn story(tx: &mut Tx, case: &Row, definition: &CaseConfig, is_current: bool) -> Result<UserStory> {
-    let (_, Json(Body { mut data, history, .. })) =
-        places::load::<Progress, _>(tx, [case.id]).await?.pop().context("the case is gone")?;
+async fn story(tx: &mut Tx, case: &StoredCase, definition: &CaseConfig, is_current: bool) -> Result<UserStory> {
+    let (_, Json(CaseBody { mut data, history, .. })) =
+        places::load::<CaseProgress, _>(tx, [case.id]).await?.pop().context("the case is gone")?;
     mask_json(&mut data);
     let path = definition.steps.0.iter().map(|step| Waypoint {
         step: step.name.clone(),
@@ -78,7 +78,7 @@ async fn story(tx: &mut Tx, case: &Row, definition: &CaseConfig, is_current: boo
     let warning = (!is_current).then(|| {
         format!("It keeps the steps that it was opened with, which are no longer the current ones of [cases.{name}]")
     });
-    let subcases = places::subcases(tx, case.id, MOST_SUBCASES).await?;
+    let subcases = places::subcases(tx, case.id, MAX_SUBCASES).await?;
     Ok(UserStory { warning, data, path: path.collect(), history, subcases })
 }
 

@@ -6,11 +6,11 @@ use clap::{Parser, Subcommand};
 
 use super::{
     desk_args::{ActionsOnly, DeskCommand},
-    output::{List, PagedList},
+    output::{ListArgs, PagedList},
     views::ViewCommand,
 };
 use crate::{
-    config::Source,
+    config::ConfigSource,
     model::*,
     service::actions::{ActionCall, Addition},
     simulator,
@@ -23,7 +23,7 @@ use crate::{
 #[command(name = "batchq", version, max_term_width = 110)]
 pub struct Args {
     #[command(subcommand)]
-    pub command: Option<Command>,
+    pub command: Option<CliCommand>,
     /// Open the console without an engine, to watch other nodes
     #[arg(long)]
     pub attach: bool,
@@ -38,7 +38,7 @@ pub struct Args {
 #[command(next_help_heading = "Options of every command")]
 pub struct Options {
     #[command(flatten)]
-    pub source: Source,
+    pub source: ConfigSource,
     /// Print one JSON object, or for a list one per line
     #[arg(long, global = true)]
     pub json: bool,
@@ -54,7 +54,7 @@ pub struct Options {
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum CliCommand {
     /// Try the console on a simulated Visa and sample data
     Demo {
         /// Keep the demo's files in this folder, which must be new, empty or an earlier demo's
@@ -90,7 +90,7 @@ pub enum Command {
         change: Option<EnvironmentCommand>,
     },
     /// Run the Visa simulator, on loopback
-    Simulate(Box<simulator::Options>),
+    Simulate(Box<simulator::SimOptions>),
     /// Print the JSON Schema of batchq.toml, for your editor
     Schema,
     /// Print a shell's completion script
@@ -188,7 +188,7 @@ pub enum Operation {
 #[derive(Subcommand)]
 pub enum ScheduleCommand {
     /// List the schedules, with their last and next runs
-    List(List),
+    List(ListArgs),
     /// Show a schedule's history of runs
     Show { name: ScheduleName },
 }
@@ -196,7 +196,7 @@ pub enum ScheduleCommand {
 #[derive(Subcommand)]
 pub enum QueueCommand {
     /// List the queues, with their backlogs and rates
-    List(List),
+    List(ListArgs),
     /// Show the statement and its values, or the request, that a payload would give; send nothing
     Try {
         name: QueueName,
@@ -219,7 +219,7 @@ pub enum QueueCommand {
 #[derive(Subcommand)]
 pub enum ListenerCommand {
     /// List the listeners
-    List(List),
+    List(ListArgs),
 }
 
 #[derive(Subcommand)]
@@ -234,7 +234,7 @@ pub enum CaseCommand {
     /// Show a case with its pages, tracker, stages or history
     Show { id: CaseId },
     /// List the steps of your own types, with how many cases stand at each
-    Steps(List),
+    Steps(ListArgs),
 }
 
 #[derive(Subcommand)]
@@ -292,7 +292,7 @@ pub struct WhichDispute {
 #[derive(Subcommand)]
 pub enum FlowCommand {
     /// List the flows, with their sources and destinations
-    List(List),
+    List(ListArgs),
     /// Start a batch run of a flow's select, or take one row through the flow now
     Run {
         name: String,

@@ -9,7 +9,7 @@ use super::{
     session::Cli,
 };
 use crate::{
-    model::{Intent, Topic},
+    model::{Intent, Subject},
     rows::{ALERTS, Approvals, WorkList},
 };
 
@@ -24,18 +24,18 @@ impl Cli<'_> {
                 self.act(Intent::on_each(&self.waiting(ids).await?, &action)?).await
             }
             DeskCommand::Note { id, text } => {
-                self.act_because(Intent::Note(vec![self.service.topic(&id, false).await?]), Some(&text)).await
+                self.act_because(Intent::Note(vec![self.service.subject(&id, false).await?]), Some(&text)).await
             }
             DeskCommand::Approval(ApprovalCommand::List(list)) => self.list(Approvals.into(), list).await,
-            DeskCommand::Approval(ApprovalCommand::Show { id }) => self.show(Topic::Approval(id).into()).await,
+            DeskCommand::Approval(ApprovalCommand::Show { id }) => self.show(Subject::Approval(id).into()).await,
         }
     }
 
-    async fn waiting(&self, WorkIds { ids }: WorkIds) -> Result<Vec<Topic>> {
-        let mut topics = BTreeSet::new();
+    async fn waiting(&self, WorkIds { ids }: WorkIds) -> Result<Vec<Subject>> {
+        let mut subjects = BTreeSet::new();
         for id in ids {
-            topics.insert(self.service.topic(&id, true).await?);
+            subjects.insert(self.service.subject(&id, true).await?);
         }
-        Ok(topics.into_iter().collect())
+        Ok(subjects.into_iter().collect())
     }
 }

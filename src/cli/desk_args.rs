@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 
-use super::output::List;
+use super::output::ListArgs;
 use crate::model::ApprovalId;
 
 #[derive(Subcommand)]
@@ -30,13 +30,13 @@ pub enum DeskCommand {
 #[derive(Subcommand)]
 pub enum AlertCommand {
     /// List the attention items, with their ids and owners
-    List(List),
+    List(ListArgs),
 }
 
 #[derive(Subcommand)]
 pub enum WorkCommand {
     /// List disputes, cases, records and approvals that wait for a person, nearest deadline first
-    List(List),
+    List(ListArgs),
     /// Show items as yours
     Take(WorkIds),
     /// Give items back
@@ -60,7 +60,7 @@ pub struct WorkIds {
 #[derive(Subcommand)]
 pub enum ApprovalCommand {
     /// List the proposals, newest first
-    List(List),
+    List(ListArgs),
     /// Show a proposal with its plan
     Show { id: ApprovalId },
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     model::Done,
-    service::environment::{self, Transfer},
+    service::checks::environment::{self, Transfer},
 };
 
 pub async fn run(command: Option<EnvironmentCommand>, options: &Options) -> Result<()> {

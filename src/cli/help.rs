@@ -2,7 +2,7 @@
 
 use clap::{CommandFactory, FromArgMatches};
 
-use super::{Args, Command, Operation, Options, actions};
+use super::{Args, CliCommand, Operation, Options, actions};
 use crate::service;
 
 /// A command's help shows those that start with its name. An action brings its own.
@@ -81,7 +81,7 @@ pub fn command() -> clap::Command {
 pub fn parse() -> Result<Args, clap::Error> {
     let matches = command().try_get_matches()?;
     let Some(call) = actions::parse(&matches) else { return Args::from_arg_matches(&matches) };
-    let command = Command::Operation(Operation::Action(call?.into()).into());
+    let command = CliCommand::Operation(Operation::Action(call?.into()).into());
     Ok(Args { command: Some(command), attach: false, ascii: false, options: Options::from_arg_matches(&matches)? })
 }
 

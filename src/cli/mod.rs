@@ -12,7 +12,7 @@ mod run;
 mod session;
 mod views;
 
-pub use args::{Args, Command, DisputeCommand, Operation, Options};
+pub use args::{Args, CliCommand, DisputeCommand, Operation, Options};
 pub use help::{command, parse};
 pub use output::{progress, report, say};
 pub use run::{init, run};

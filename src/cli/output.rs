@@ -31,7 +31,7 @@ pub fn report(text: &str) {
 
 #[derive(Clone, Copy, clap::Args)]
 #[group(skip)]
-pub struct List {
+pub struct ListArgs {
     /// At most N rows
     #[arg(long, value_name = "N")]
     pub limit: Option<usize>,
@@ -44,7 +44,7 @@ pub struct List {
 #[group(skip)]
 pub struct PagedList {
     #[command(flatten)]
-    pub list: List,
+    pub list: ListArgs,
     /// In the opposite order
     #[arg(long)]
     pub reverse: bool,

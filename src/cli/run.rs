@@ -11,7 +11,7 @@ use super::{
     session::Cli,
 };
 use crate::{
-    config::Source,
+    config::ConfigSource,
     model::*,
     rows::{FLOWS, LISTENERS, QUEUES, RunsOf, SCHEDULES, STEPS, export::json_line},
     service::{BUILT_IN_TABLES, Service, actions::Payloads},
@@ -145,7 +145,7 @@ impl Cli<'_> {
     }
 
     async fn migrate(&self, to: String) -> Result<()> {
-        let config = Source { database: Some(to), ..self.options.source.clone() }.load()?;
+        let config = ConfigSource { database: Some(to), ..self.options.source.clone() }.load()?;
         let bar = progress("Copying rows");
         let (moved, copied) = self.service.migrate(config, self.reason(), &|rows| bar.set_position(rows)).await?;
         bar.set_message("Verifying rows");
@@ -220,7 +220,7 @@ impl Cli<'_> {
     async fn case(&self, command: CaseCommand) -> Result<()> {
         match command {
             CaseCommand::List { filter, list } => self.paged(filter.into(), list).await,
-            CaseCommand::Show { id } => self.show(Topic::Case(id).into()).await,
+            CaseCommand::Show { id } => self.show(Subject::Case(id).into()).await,
             CaseCommand::Steps(list) => self.list(STEPS.into(), list).await,
         }
     }
@@ -231,7 +231,7 @@ impl Cli<'_> {
                 let [since, until] = period.bounds(self.service.db.now(), self.out.zone)?;
                 self.paged(RecordFilter { since, until, ..filter }.into(), list).await
             }
-            RecordCommand::Show { id } => self.show(Topic::Record(id).into()).await,
+            RecordCommand::Show { id } => self.show(Subject::Record(id).into()).await,
         }
     }
 
@@ -239,7 +239,7 @@ impl Cli<'_> {
         let key = |which: WhichDispute| self.service.dispute_key(which.number, which.role);
         match command {
             DisputeCommand::List { filter, list } => self.paged(filter.into(), list).await,
-            DisputeCommand::Show(which) => self.show(Topic::Dispute(key(which).await?).into()).await,
+            DisputeCommand::Show(which) => self.show(Subject::Dispute(key(which).await?).into()).await,
             DisputeCommand::Undo(which) => self.act(Intent::Undo(key(which).await?)).await,
             DisputeCommand::Act { dispute, action } => {
                 self.act(Intent::Act { dispute: key(dispute).await?, action }).await

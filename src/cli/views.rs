@@ -7,7 +7,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::{
-    output::{List, PagedList, report, say},
+    output::{ListArgs, PagedList, report, say},
     session::Cli,
 };
 use crate::{
@@ -16,8 +16,8 @@ use crate::{
         export::{self, RowWriter},
         *,
     },
-    service::MOST_HITS,
-    widgets::{clock::Clock, grid::PlainTable, sheet::Sheet, text::unstyled},
+    service::MAX_HITS,
+    widgets::{clock::ScreenClock, grid::PlainTable, sheet::DetailSheet, text::unstyled},
 };
 
 #[derive(Subcommand)]
@@ -28,12 +28,12 @@ pub enum ViewCommand {
         #[arg(long)]
         cause: Option<Cause>,
         #[command(flatten)]
-        list: List,
+        list: ListArgs,
     },
     /// List the requeues, and what has become of their records
-    Requeues(List),
+    Requeues(ListArgs),
     /// List the nodes and their heartbeats
-    Nodes(List),
+    Nodes(ListArgs),
     /// Find by any number, amount, merchant, key or file name; an id gives its whole story
     Find {
         #[arg(required = true, allow_negative_numbers = true)]
@@ -76,7 +76,7 @@ impl Cli<'_> {
             ViewCommand::Nodes(list) => self.list(NODES.into(), list).await,
             ViewCommand::Find { text } => self.find(&text.join(" ")).await,
             ViewCommand::Report { period, csv } if csv && !self.out.json => {
-                self.list(ReportOn(period).into(), List { limit: None, csv }).await
+                self.list(ReportOn(period).into(), ListArgs { limit: None, csv }).await
             }
             ViewCommand::Report { period, .. } => self.show(ReportOn(period).into()).await,
             ViewCommand::Graphs { last, queue } => self.show(GraphsOf(last, queue).into()).await,
@@ -85,7 +85,7 @@ impl Cli<'_> {
         }
     }
 
-    pub async fn list(&self, listing: Listing, list: List) -> Result<()> {
+    pub async fn list(&self, listing: Listing, list: ListArgs) -> Result<()> {
         self.paged(listing, PagedList { list, reverse: false }).await
     }
 
@@ -117,15 +117,15 @@ impl Cli<'_> {
     }
 
     fn details(&self, row: &dyn RowKind) -> Vec<String> {
-        let mut sheet = Sheet::printed();
+        let mut sheet = DetailSheet::printed();
         row.describe(sheet.heading(row.title()), self.clock());
         let mut lines = Vec::from_iter(sheet.finish().iter().map(unstyled));
         lines.pop_if(|line| line.is_empty());
         lines
     }
 
-    fn clock(&self) -> Clock {
-        Clock { now: self.service.db.now(), zone: self.out.zone, is_printed: true }
+    fn clock(&self) -> ScreenClock {
+        ScreenClock { now: self.service.db.now(), zone: self.out.zone, is_printed: true }
     }
 
     /// An id gives one object, with its story. Any other text gives a line for each thing that is found.
@@ -134,11 +134,12 @@ impl Cli<'_> {
         let hits = self.service.search(text, &story).await?;
         let (first, others) =
             hits.split_first().with_context(|| format!("no dispute, SID, record, case, key or file is {text}"))?;
-        if hits.len() == MOST_HITS {
-            report(&format!("These are the first {MOST_HITS}; add a word to narrow them."));
+        if hits.len() == MAX_HITS {
+            report(&format!("These are the first {MAX_HITS}; add a word to narrow them."));
         }
         let table = |hits: &[Hit]| {
-            PlainTable::default().lines(&Vec::from_iter(hits.iter().map(|hit| hit.cells(Shape::Full, self.clock()))))
+            PlainTable::default()
+                .lines(&Vec::from_iter(hits.iter().map(|hit| hit.cells(ListStyle::Full, self.clock()))))
         };
         if story == Story::default() {
             return if self.out.json {
@@ -152,8 +153,8 @@ impl Cli<'_> {
         sheets.extend(story.records.iter().map(|record| self.details(record)));
         sheets.extend((!others.is_empty()).then(|| table(others)));
         let mut whole = serde_json::to_value(&story)?;
-        whole["kind"] = first.topic.kind().into();
-        whole["id"] = first.topic.id().into();
+        whole["kind"] = first.subject.kind().into();
+        whole["id"] = first.subject.id().into();
         whole["others"] = json!(others);
         self.out.either(&whole, sheets.join(&"-".repeat(40)))
     }

@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf, time::Duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Auth, Problem, ServerAddress, ingest::seconds, period::Period, require, validate::validate_period};
+use super::{Auth, Problem, ServerAddress, ingest::seconds, period::PeriodSetting, require, validate::validate_period};
 use crate::rules::Expression;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -20,7 +20,7 @@ pub struct BrokerConfig {
     #[serde(default = "usual_client_id")]
     pub client_id: String,
     /// How long it may say nothing.
-    #[serde(default = "seconds::<30>", with = "Period")]
+    #[serde(default = "seconds::<30>", with = "PeriodSetting")]
     pub timeout: Duration,
 }
 

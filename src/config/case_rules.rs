@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Assign, Awaited, CaseConfig, Config, Does, Escalation, Problem, Step, Steps, require, section,
+    Assign, Awaited, CaseConfig, CaseStep, CaseSteps, Config, Does, Escalation, Problem, require, section,
     validate::validate_name,
 };
 use crate::{
     model::CaseKind,
-    rules::{Expression, Span},
+    rules::{CalendarSpan, Expression},
 };
 
 impl Config {
@@ -39,18 +39,21 @@ impl Config {
         section(&self.cases, "cases", name, keys).map(AsRef::as_ref)
     }
 
-    fn validate_step(&self, step: &Step, steps: &Steps) -> Result<(), Problem> {
+    fn validate_step(&self, step: &CaseStep, steps: &CaseSteps) -> Result<(), Problem> {
         for target in step.targets() {
             require(steps.position(target).is_some(), &[], format!("there is no step {target}"))?;
         }
         for expression in step.expressions() {
             expression.check().map_err(|error| Problem::at(&[], error.to_string()))?;
-            if let Some(name) = steps.0.iter().flat_map(Step::gives).find(|name| expression.subtracts_in(name)) {
+            if let Some(name) = steps.0.iter().flat_map(CaseStep::gives).find(|name| expression.subtracts_in(name)) {
                 let why = format!("{name} is read as a subtraction; write payload['{name}'], or a name with _");
                 return Err(Problem::at(&[], expression.error(why).to_string()));
             }
         }
-        step.spans().into_iter().try_for_each(Span::check).map_err(|error| Problem::at(&[], error.to_string()))?;
+        step.spans()
+            .into_iter()
+            .try_for_each(CalendarSpan::check)
+            .map_err(|error| Problem::at(&[], error.to_string()))?;
         match &step.does {
             Does::Run(queue) => self.require_queue(Some(queue), &[]),
             Does::Open { kind: CaseKind::Job, name, .. } => {

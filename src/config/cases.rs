@@ -9,7 +9,7 @@ use strum::IntoEnumIterator;
 use super::{Limit, ServiceLevel};
 use crate::{
     model::{CaseKind, Fingerprint, Prefix, QueueName},
-    rules::{Expression, Span},
+    rules::{CalendarSpan, Expression},
 };
 
 // A case keeps this as it was written, so it must go on being readable. That is why its expressions and lengths of time
@@ -26,21 +26,21 @@ pub struct CaseConfig {
     /// The fields of its data that `find` and `erase` know it by. A dot leads into an object.
     #[serde(default)]
     pub search: Vec<String>,
-    pub steps: Steps,
+    pub steps: CaseSteps,
     /// The section as JSON, and its fingerprint.
     #[serde(skip)]
     pub written: (String, Fingerprint),
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(from = "Vec<Step>")]
-#[schemars(with = "Vec<Step>")]
-pub struct Steps(pub Vec<Step>);
+#[serde(from = "Vec<CaseStep>")]
+#[schemars(with = "Vec<CaseStep>")]
+pub struct CaseSteps(pub Vec<CaseStep>);
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenStep")]
 #[schemars(with = "WrittenStep")]
-pub struct Step {
+pub struct CaseStep {
     pub name: String,
     pub when: Option<Expression>,
     pub next: Option<String>,
@@ -51,7 +51,7 @@ pub struct Step {
 #[derive(Clone, Debug)]
 pub enum Does {
     Run(QueueName),
-    Wait(Span),
+    Wait(CalendarSpan),
     WaitUntil(Expression),
     WaitFor(Awaited),
     Assign(Box<Assign>),
@@ -103,7 +103,7 @@ struct WrittenStep {
     next: Option<String>,
     on_failed: Option<String>,
     run: Option<QueueName>,
-    wait: Option<Span>,
+    wait: Option<CalendarSpan>,
     #[serde(default, deserialize_with = "unchecked_if_any")]
     wait_until: Option<Expression>,
     wait_for: Option<Awaited>,
@@ -129,7 +129,7 @@ fn unchecked_if_any<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option
     unchecked(deserializer).map(Some)
 }
 
-impl TryFrom<WrittenStep> for Step {
+impl TryFrom<WrittenStep> for CaseStep {
     type Error = &'static str;
 
     fn try_from(mut all: WrittenStep) -> Result<Self, Self::Error> {
@@ -182,8 +182,8 @@ impl TryFrom<WrittenStep> for Step {
 }
 
 /// A step without a name is called after what it runs, or else by its number.
-impl From<Vec<Step>> for Steps {
-    fn from(mut steps: Vec<Step>) -> Self {
+impl From<Vec<CaseStep>> for CaseSteps {
+    fn from(mut steps: Vec<CaseStep>) -> Self {
         let mut taken: BTreeSet<_> = steps.iter().map(|step| step.name.clone()).collect();
         for (number, step) in (1..).zip(&mut steps).filter(|(_, step)| step.name.is_empty()) {
             let own = match &step.does {
@@ -197,12 +197,12 @@ impl From<Vec<Step>> for Steps {
     }
 }
 
-impl Steps {
+impl CaseSteps {
     pub fn position(&self, name: &str) -> Option<usize> {
         self.0.iter().position(|step| step.name == name)
     }
 
-    pub fn named(&self, name: &str) -> Option<&Step> {
+    pub fn named(&self, name: &str) -> Option<&CaseStep> {
         self.0.get(self.position(name)?)
     }
 
@@ -211,11 +211,11 @@ impl Steps {
     }
 
     pub fn assignments(&self) -> impl Iterator<Item = &Assign> {
-        self.0.iter().filter_map(Step::assignment)
+        self.0.iter().filter_map(CaseStep::assignment)
     }
 
     /// The steps that a case can still come to from this one, which is past its `when` if it `has_begun`.
-    pub fn after(&self, name: &str, has_begun: bool) -> Vec<&Step> {
+    pub fn after(&self, name: &str, has_begun: bool) -> Vec<&CaseStep> {
         let onward = |position: usize, has_begun: bool| {
             let step = &self.0[position];
             let falls_through = step.falls_through() || (step.when.is_some() && !has_begun);
@@ -235,11 +235,11 @@ impl Steps {
     /// The actions that a case at this step is offered, or may yet be.
     pub fn actions_from(&self, name: &str, has_begun: bool) -> BTreeSet<&str> {
         let steps = self.named(name).into_iter().chain(self.after(name, has_begun));
-        steps.filter_map(Step::assignment).flat_map(|assign| assign.actions.keys().map(String::as_str)).collect()
+        steps.filter_map(CaseStep::assignment).flat_map(|assign| assign.actions.keys().map(String::as_str)).collect()
     }
 }
 
-impl Step {
+impl CaseStep {
     pub fn assignment(&self) -> Option<&Assign> {
         if let Does::Assign(assign) = &self.does { Some(assign) } else { None }
     }
@@ -254,7 +254,7 @@ impl Step {
         self.when.iter().chain(own)
     }
 
-    pub(super) fn spans(&self) -> Vec<Span> {
+    pub(super) fn spans(&self) -> Vec<CalendarSpan> {
         match &self.does {
             Does::Wait(span) => vec![*span],
             Does::Assign(assign) => Limit::iter().filter_map(|limit| assign.level.span(limit)).collect(),

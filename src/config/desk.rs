@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Address, period::Period};
+use super::{Address, period::PeriodSetting};
 use crate::model::{AlertEvent, DAY, Guarded, QueueName};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -13,20 +13,20 @@ use crate::model::{AlertEvent, DAY, Guarded, QueueName};
 pub struct Access {
     /// The users and groups who may act. Without the key, everyone may.
     pub operators: Option<Vec<String>>,
-    pub approve: Option<Approve>,
+    pub approve: Option<ApprovalConfig>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-pub struct Approve {
+pub struct ApprovalConfig {
     pub actions: Vec<Guarded>,
     /// An action on so many records or fewer needs nobody else.
     pub over: usize,
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub expires: Duration,
 }
 
-impl Default for Approve {
+impl Default for ApprovalConfig {
     fn default() -> Self {
         Self { actions: vec![Guarded::Retry, Guarded::Hold, Guarded::Dismiss], over: 0, expires: DAY }
     }
@@ -39,16 +39,16 @@ pub struct AttentionConfig {
     pub queue: Option<QueueName>,
     pub email: Vec<Address>,
     events: Option<Vec<AlertEvent>>,
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub(super) remind_every: Option<Duration>,
     /// How long an item must be away before it has cleared.
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub clear_after: Duration,
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub visa_unread: Duration,
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub deadline_within: Duration,
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub backlog_age: Duration,
 }
 

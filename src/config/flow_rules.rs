@@ -3,19 +3,19 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Config, FlowConfig, FlowStep, HandlerConfig, HandlerKind, Operation, Problem, StepKind, Target, TargetKind, format,
-    require, section,
-    validate::{MOST_THREADS, cycle, validate_period},
+    Config, FlowConfig, FlowStep, HandlerConfig, HandlerKind, Problem, StepKind, TableOperation, TargetConfig,
+    TargetKind, format, require, section,
+    validate::{MAX_THREADS, cycle, validate_period},
 };
 use crate::model::QueueName;
 use crate::model::sql_text::highest_parameter;
 
 /// Each takes room on the stack.
-const MOST_CALLS_DEEP: usize = 5;
+const MAX_CALLS_DEEP: usize = 5;
 
 /// Somewhere that a row can be.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
-enum Place<'a> {
+enum RowLocation<'a> {
     #[strum(to_string = "{0}")]
     Flow(&'a str),
     #[strum(to_string = "queue {0}")]
@@ -48,7 +48,7 @@ impl Config {
 
     fn replaces_rows(&self, flow: &FlowConfig) -> bool {
         let mut targets = self.flows_from(flow, None).into_iter().flat_map(|(flow, _)| flow.targets());
-        targets.any(|to| matches!(to.kind, TargetKind::Table(table) if table.operation == Operation::Replace))
+        targets.any(|to| matches!(to.kind, TargetKind::Table(table) if table.operation == TableOperation::Replace))
     }
 
     fn validate_data_flow(&self, name: &str, flow: &FlowConfig) -> Result<(), Problem> {
@@ -60,7 +60,7 @@ impl Config {
             let named = |problem: Problem| Problem::at(&at("steps"), format!("step {number}: {}", problem.message));
             self.validate_flow_step(step).map_err(named)?;
         }
-        flow.to.iter().try_for_each(|Target { kind, .. }| match kind {
+        flow.to.iter().try_for_each(|TargetConfig { kind, .. }| match kind {
             TargetKind::Table(table) => self.require_group(table.access_group.as_ref(), &at("to")),
             TargetKind::Queue { name, .. } => self.require_queue(Some(name), &at("to")),
             TargetKind::Case(name) => self.require_case(name, &at("to")).map(drop),
@@ -95,9 +95,9 @@ impl Config {
             }
             StepKind::Call(call) => {
                 require(
-                    (1..=MOST_THREADS).contains(&call.at_once),
+                    (1..=MAX_THREADS).contains(&call.at_once),
                     &[],
-                    format!("at_once must be from 1 to {MOST_THREADS}"),
+                    format!("at_once must be from 1 to {MAX_THREADS}"),
                 )?;
                 let acts = matches!(&call.handler.kind, HandlerKind::Case(case) if case.act.is_some());
                 require(
@@ -114,36 +114,36 @@ impl Config {
     }
 
     fn refuse_flow_cycle(&self, name: &str) -> Result<(), Problem> {
-        let start = Place::Flow(name);
+        let start = RowLocation::Flow(name);
         let path = cycle(start, self.places_after(start), |place| self.places_after(place));
         path.map_or(Ok(()), |path| Err(Problem::at(&["flows", name], format!("the flows form a cycle: {path}"))))
     }
 
     fn refuse_deep_calls(&self, name: &str) -> Result<(), Problem> {
         let mut level = BTreeSet::from([name]);
-        for _ in 0..=MOST_CALLS_DEEP {
+        for _ in 0..=MAX_CALLS_DEEP {
             let flows =
                 level.iter().filter_map(|name| self.flows.get(*name)).flat_map(|flow| self.flows_from(flow, None));
             level =
                 flows.flat_map(|(flow, _)| &flow.steps).filter_map(|step| step.call()?.handler.kind.flow()).collect();
         }
-        require(level.is_empty(), &["flows", name], format!("flows may call each other {MOST_CALLS_DEEP} deep"))
+        require(level.is_empty(), &["flows", name], format!("flows may call each other {MAX_CALLS_DEEP} deep"))
     }
 
-    fn places_after<'a>(&'a self, place: Place<'a>) -> Vec<Place<'a>> {
-        let run_by = |handler: &'a HandlerConfig| handler.kind.flow().map(Place::Flow);
-        let target = |target: &'a Target| match &target.kind {
-            TargetKind::Flow(name) => Some(Place::Flow(name)),
-            TargetKind::Queue { name, .. } => Some(Place::Queue(name)),
+    fn places_after<'a>(&'a self, place: RowLocation<'a>) -> Vec<RowLocation<'a>> {
+        let run_by = |handler: &'a HandlerConfig| handler.kind.flow().map(RowLocation::Flow);
+        let target = |target: &'a TargetConfig| match &target.kind {
+            TargetKind::Flow(name) => Some(RowLocation::Flow(name)),
+            TargetKind::Queue { name, .. } => Some(RowLocation::Queue(name)),
             _ => None,
         };
         match place {
-            Place::Flow(name) if let Some(flow) = self.flows.get(name) => {
+            RowLocation::Flow(name) if let Some(flow) = self.flows.get(name) => {
                 let called = flow.steps.iter().filter_map(|step| run_by(&step.call()?.handler));
                 called.chain(flow.to.iter().filter_map(target)).collect()
             }
-            Place::Queue(name) if let Some(queue) = self.queues.get(name) => {
-                let chained = queue.on_completed.iter().chain(&queue.on_failed).map(Place::Queue);
+            RowLocation::Queue(name) if let Some(queue) = self.queues.get(name) => {
+                let chained = queue.on_completed.iter().chain(&queue.on_failed).map(RowLocation::Queue);
                 queue.handler.iter().filter_map(run_by).chain(chained).collect()
             }
             _ => Vec::new(),
@@ -157,13 +157,15 @@ impl Config {
         let has_work = !flow.targets().is_empty() || !flow.steps.is_empty() || !flow.types.is_empty();
         require(has_work == flow.flows.is_empty(), &at("table"), "set one of table and flows, or else steps and to")?;
         self.validate_data_flow(name, flow)?;
-        let is_key_optional = matches!(flow.operation, Operation::Insert | Operation::Replace) && flow.key.is_empty();
+        let is_key_optional =
+            matches!(flow.operation, TableOperation::Insert | TableOperation::Replace) && flow.key.is_empty();
         let is_keyed = flow.table.is_empty() == flow.key.is_empty() || is_key_optional;
         require(is_keyed, &at("key"), "a table needs a key, and a key needs a table")?;
         require(flow.operation_column.is_none() || !flow.table.is_empty(), &at("operation_column"), "needs a table")?;
-        let may_limit = flow.may_delete.is_none() || (flow.operation == Operation::Replace && !flow.table.is_empty());
+        let may_limit =
+            flow.may_delete.is_none() || (flow.operation == TableOperation::Replace && !flow.table.is_empty());
         require(may_limit, &at("may_delete"), "is for a table with operation = \"replace\"")?;
-        if let Some(Target { kind: TargetKind::Table(table), .. }) = flow.targets().first() {
+        if let Some(TargetConfig { kind: TargetKind::Table(table), .. }) = flow.targets().first() {
             table.validate().map_err(|why| Problem::at(&at("operation_column"), why))?;
         }
         let replaces = self.flows_of(flow).iter().any(|part| self.replaces_rows(part));

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{
     HandlerConfig, HandlerKind,
     lists::{Texts, one_or_more},
-    period::Period,
+    period::PeriodSetting,
 };
 use crate::{
     model::{FileFormat, span},
@@ -16,8 +16,8 @@ use crate::{
 };
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(try_from = "Written")]
-#[schemars(with = "Written")]
+#[serde(try_from = "RawStep")]
+#[schemars(with = "RawStep")]
 pub struct FlowStep {
     name: Option<String>,
     /// Any other row passes it unchanged.
@@ -60,7 +60,7 @@ pub struct WindowStep {
     #[serde(deserialize_with = "one_or_more")]
     #[schemars(with = "Texts")]
     pub by: Vec<Expression>,
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub last: Duration,
     pub time: Expression,
     pub count: Option<String>,
@@ -81,7 +81,7 @@ pub struct CallStep {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a step such as { filter = \"…\" }")]
 #[schemars(rename = "FlowStep")]
-struct Written {
+struct RawStep {
     name: Option<String>,
     when: Option<Expression>,
     filter: Option<Expression>,
@@ -99,15 +99,15 @@ struct Written {
     call: Option<HandlerConfig>,
     r#as: Option<String>,
     at_once: Option<usize>,
-    #[serde(default, with = "Period")]
+    #[serde(default, with = "PeriodSetting")]
     timeout: Option<Duration>,
     access_group: Option<String>,
 }
 
-impl TryFrom<Written> for FlowStep {
+impl TryFrom<RawStep> for FlowStep {
     type Error = &'static str;
 
-    fn try_from(mut all: Written) -> Result<Self, Self::Error> {
+    fn try_from(mut all: RawStep) -> Result<Self, Self::Error> {
         let found = [
             all.filter.map(StepKind::Filter),
             all.reject_if.map(|test| StepKind::RejectIf { test, reason: all.reason.take() }),

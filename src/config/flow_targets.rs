@@ -15,9 +15,9 @@ use crate::{
 };
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(try_from = "Written")]
-#[schemars(with = "Written")]
-pub struct Target {
+#[serde(try_from = "RawTarget")]
+#[schemars(with = "RawTarget")]
+pub struct TargetConfig {
     pub when: Option<Expression>,
     pub kind: TargetKind,
 }
@@ -36,7 +36,7 @@ pub struct TableTarget {
     pub table: String,
     /// Without one, every row is inserted.
     pub key: Vec<String>,
-    pub operation: Operation,
+    pub operation: TableOperation,
     pub operation_column: Option<OperationColumn>,
     pub may_delete: Option<Tolerance>,
     pub access_group: Option<String>,
@@ -45,21 +45,21 @@ pub struct TableTarget {
 impl TableTarget {
     /// Whether a row can take the place of another.
     pub fn overwrites(&self) -> bool {
-        self.operation == Operation::Replace || (self.operation != Operation::Insert && !self.key.is_empty())
+        self.operation == TableOperation::Replace || (self.operation != TableOperation::Insert && !self.key.is_empty())
     }
 
     pub(super) fn validate(&self) -> Result<(), &'static str> {
-        if self.may_delete.is_some() && self.operation != Operation::Replace {
+        if self.may_delete.is_some() && self.operation != TableOperation::Replace {
             return Err("may_delete is for operation = \"replace\"");
         }
         match (self.operation, self.key.is_empty(), &self.operation_column) {
-            (Operation::Delete, true, _) | (Operation::Upsert, true, Some(_)) => {
+            (TableOperation::Delete, true, _) | (TableOperation::Upsert, true, Some(_)) => {
                 Err("deleting from a table needs a key")
             }
-            (Operation::Upsert, _, Some(column)) if column.delete.is_empty() => {
+            (TableOperation::Upsert, _, Some(column)) if column.delete.is_empty() => {
                 Err("operation_column needs a value in delete")
             }
-            (Operation::Upsert, ..) | (.., None) => Ok(()),
+            (TableOperation::Upsert, ..) | (.., None) => Ok(()),
             _ => Err("set operation or operation_column, not both"),
         }
     }
@@ -94,7 +94,7 @@ impl OperationColumn {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Operation {
+pub enum TableOperation {
     #[default]
     Upsert,
     Delete,
@@ -165,13 +165,13 @@ pub enum IfExists {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a destination such as { table = \"…\" }")]
 #[schemars(rename = "Target")]
-struct Written {
+struct RawTarget {
     when: Option<Expression>,
     table: Option<String>,
     #[serde(default, deserialize_with = "some_one_or_more")]
     #[schemars(with = "Texts")]
     key: Option<Vec<String>>,
-    operation: Option<Operation>,
+    operation: Option<TableOperation>,
     operation_column: Option<OperationColumn>,
     may_delete: Option<Tolerance>,
     access_group: Option<String>,
@@ -185,10 +185,10 @@ struct Written {
     if_exists: Option<IfExists>,
 }
 
-impl TryFrom<Written> for Target {
+impl TryFrom<RawTarget> for TargetConfig {
     type Error = String;
 
-    fn try_from(mut all: Written) -> Result<Self, String> {
+    fn try_from(mut all: RawTarget) -> Result<Self, String> {
         let kind = match (all.table, all.queue, all.case, all.flow, all.file) {
             (Some(table), None, None, None, None) => {
                 let (key, operation) = (all.key.take().unwrap_or_default(), all.operation.take().unwrap_or_default());
@@ -241,14 +241,14 @@ impl TryFrom<Written> for Target {
     }
 }
 
-impl Target {
+impl TargetConfig {
     /// Those that read the row.
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
         self.when.iter().chain(if let TargetKind::Queue { key, .. } = &self.kind { key.as_ref() } else { None })
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for TargetConfig {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.kind {
             TargetKind::Table(target) => write!(f, "table {}", target.table),

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use toml::de::{DeTable, DeValue};
 
 use super::{
-    Config, DatabaseUrl, FlowStep, Operation, OperationColumn, Pattern, TableTarget, Target, TargetKind, Tolerance,
-    format,
+    Config, DatabaseUrl, FilePattern, FlowStep, OperationColumn, TableOperation, TableTarget, TargetConfig, TargetKind,
+    Tolerance, format,
     lists::{Texts, one_or_more},
 };
 use crate::{files::fold, model::FileFormat};
@@ -34,12 +34,12 @@ pub struct FlowConfig {
     #[schemars(with = "Texts")]
     pub key: Vec<String>,
     #[serde(default)]
-    pub operation: Operation,
+    pub operation: TableOperation,
     pub operation_column: Option<OperationColumn>,
     /// How many of its table's rows `replace` may delete; half of them unless it is set.
     pub may_delete: Option<Tolerance>,
     /// Which of a manifest's files are this flow's.
-    pub files: Option<Pattern>,
+    pub files: Option<FilePattern>,
     /// From a file's column to the table's, where their names differ.
     #[serde(default)]
     pub columns: BTreeMap<String, String>,
@@ -67,7 +67,7 @@ pub struct FlowConfig {
     #[serde(default)]
     pub steps: Vec<FlowStep>,
     #[serde(default)]
-    pub to: Vec<Target>,
+    pub to: Vec<TargetConfig>,
 }
 
 pub(super) fn take_formats(document: &mut DeTable) -> Result<Vec<(String, FileFormat)>, toml::de::Error> {
@@ -107,7 +107,7 @@ impl FlowConfig {
     }
 
     /// Its `table`, then each of `to`.
-    pub fn targets(&self) -> Vec<Target> {
+    pub fn targets(&self) -> Vec<TargetConfig> {
         let own = TableTarget {
             table: self.table.clone(),
             key: self.key.clone(),
@@ -116,7 +116,7 @@ impl FlowConfig {
             may_delete: self.may_delete,
             access_group: None,
         };
-        let own = (!self.table.is_empty()).then_some(Target { when: None, kind: TargetKind::Table(own) });
+        let own = (!self.table.is_empty()).then_some(TargetConfig { when: None, kind: TargetKind::Table(own) });
         own.into_iter().chain(self.to.iter().cloned()).collect()
     }
 }

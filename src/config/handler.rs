@@ -14,12 +14,12 @@ use super::{
 use crate::rules::{Expression, Template};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(try_from = "Written")]
-#[schemars(with = "Written")]
+#[serde(try_from = "RawHandler")]
+#[schemars(with = "RawHandler")]
 pub struct HandlerConfig {
     pub kind: HandlerKind,
     /// In the order in which they are tried.
-    pub conditions: Vec<(Condition, Expression)>,
+    pub conditions: Vec<(OnCondition, Expression)>,
 }
 
 #[derive(Clone, Debug, strum::IntoStaticStr)]
@@ -35,7 +35,7 @@ pub enum HandlerKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-pub enum Condition {
+pub enum OnCondition {
     #[strum(to_string = "retry_if")]
     Retry,
     #[strum(to_string = "fail_if")]
@@ -89,7 +89,7 @@ pub struct CaseHandler {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { sql = \"…\" }")]
 #[schemars(rename = "Handler")]
-struct Written {
+struct RawHandler {
     #[serde(default, deserialize_with = "some_one_or_more")]
     #[schemars(with = "Texts")]
     sql: Option<Vec<String>>,
@@ -112,10 +112,10 @@ struct Written {
     skip_if: Option<Expression>,
 }
 
-impl TryFrom<Written> for HandlerConfig {
+impl TryFrom<RawHandler> for HandlerConfig {
     type Error = String;
 
-    fn try_from(mut all: Written) -> Result<Self, String> {
+    fn try_from(mut all: RawHandler) -> Result<Self, String> {
         let http = |url| {
             let headers = all.headers.take().into_iter().flatten().map(|(name, value)| Ok((own_header(&name)?, value)));
             let (headers, method) = (headers.collect::<Result<_, String>>()?, method(all.method.take())?);
@@ -146,10 +146,10 @@ impl TryFrom<Written> for HandlerConfig {
         ];
         strays.into_iter().try_for_each(|(is_there, why)| if is_there { Err(why) } else { Ok(()) })?;
         let conditions = [
-            (Condition::Retry, all.retry_if),
-            (Condition::Fail, all.fail_if),
-            (Condition::Investigate, all.investigate_if),
-            (Condition::Skip, all.skip_if),
+            (OnCondition::Retry, all.retry_if),
+            (OnCondition::Fail, all.fail_if),
+            (OnCondition::Investigate, all.investigate_if),
+            (OnCondition::Skip, all.skip_if),
         ];
         Ok(Self { kind, conditions: conditions.into_iter().filter_map(|(name, test)| Some((name, test?))).collect() })
     }

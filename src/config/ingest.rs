@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{
     Config, DecryptConfig, Problem, format,
     lists::{Texts, one_or_more},
-    period::Period,
+    period::PeriodSetting,
     require, section,
     server::is_loopback,
 };
@@ -21,14 +21,14 @@ use crate::model::{FileFormat, QueueName};
 pub struct FolderConfig {
     pub repository: Option<String>,
     pub folder: PathBuf,
-    pub pattern: Option<Pattern>,
+    pub pattern: Option<FilePattern>,
     #[serde(default)]
     pub tokens: bool,
     /// How long a case waits for its files.
-    #[serde(default, with = "Period")]
+    #[serde(default, with = "PeriodSetting")]
     pub deadline: Option<Duration>,
     /// How long a case keeps trying a database that is busy or cannot be reached.
-    #[serde(default = "seconds::<900>", with = "Period")]
+    #[serde(default = "seconds::<900>", with = "PeriodSetting")]
     pub outage: Duration,
     #[serde(default)]
     pub on_success: Disposal,
@@ -51,7 +51,7 @@ pub struct FolderConfig {
     #[serde(default)]
     pub required: Vec<String>,
     /// Without tokens, a file is complete once it has not changed for this long. The default depends on the file.
-    #[serde(default, with = "Period")]
+    #[serde(default, with = "PeriodSetting")]
     pub settle: Option<Duration>,
 }
 
@@ -126,9 +126,9 @@ impl TryFrom<String> for Address {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
-pub struct Pattern(GlobMatcher);
+pub struct FilePattern(GlobMatcher);
 
-impl Pattern {
+impl FilePattern {
     pub fn matches(&self, name: &str) -> bool {
         self.0.is_match(name)
     }
@@ -146,7 +146,7 @@ impl Pattern {
     }
 }
 
-impl TryFrom<String> for Pattern {
+impl TryFrom<String> for FilePattern {
     type Error = globset::Error;
 
     fn try_from(text: String) -> Result<Self, globset::Error> {
@@ -154,7 +154,7 @@ impl TryFrom<String> for Pattern {
     }
 }
 
-impl fmt::Display for Pattern {
+impl fmt::Display for FilePattern {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.0.glob().fmt(f)
     }

@@ -18,7 +18,7 @@ use super::{
     cron::Cron,
     format,
     ingest::seconds,
-    period::Period,
+    period::PeriodSetting,
     require, section,
     validate::{validate_name, validate_period},
     web::header_name,
@@ -32,7 +32,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct ListenerConfig {
     pub common: Common,
-    pub own: Own,
+    pub own: SourceConfig,
 }
 
 const COMMON: [&str; 7] = ["kind", "queue", "key", "node_types", "off_hours", "expect_by", "poll"];
@@ -47,7 +47,7 @@ pub struct Common {
     pub node_types: Vec<String>,
     pub off_hours: Option<OffHours>,
     pub expect_by: Option<Cron>,
-    #[serde(default, with = "Period")]
+    #[serde(default, with = "PeriodSetting")]
     poll: Option<Duration>,
 }
 
@@ -75,7 +75,7 @@ pub enum ListenerKind {
 }
 
 #[derive(Clone, Debug)]
-pub enum Own {
+pub enum SourceConfig {
     Folder(Box<FolderConfig>),
     Table(OutboxConfig),
     Http(HookConfig),
@@ -97,12 +97,12 @@ pub(super) fn take(document: &mut DeTable) -> Result<BTreeMap<String, ListenerCo
         let own = own.into_deserializer();
         let own = match common.kind {
             ListenerKind::Manifest | ListenerKind::File => {
-                Own::Folder(FolderConfig { format, ..Deserialize::deserialize(own)? }.into())
+                SourceConfig::Folder(FolderConfig { format, ..Deserialize::deserialize(own)? }.into())
             }
-            ListenerKind::Table => Own::Table(Deserialize::deserialize(own)?),
-            ListenerKind::Http => Own::Http(Deserialize::deserialize(own)?),
-            ListenerKind::Email => Own::Email(Deserialize::deserialize(own)?),
-            ListenerKind::Jms => Own::Jms(Deserialize::deserialize(own)?),
+            ListenerKind::Table => SourceConfig::Table(Deserialize::deserialize(own)?),
+            ListenerKind::Http => SourceConfig::Http(Deserialize::deserialize(own)?),
+            ListenerKind::Email => SourceConfig::Email(Deserialize::deserialize(own)?),
+            ListenerKind::Jms => SourceConfig::Jms(Deserialize::deserialize(own)?),
         };
         listeners.insert(name.into_inner().into_owned(), ListenerConfig { common, own });
     }
@@ -123,7 +123,7 @@ pub struct OutboxConfig {
     #[serde(default = "usual_id")]
     pub id: String,
     /// Without it, a row is deleted.
-    pub mark: Option<Mark>,
+    pub mark: Option<OutboxMark>,
 }
 
 fn usual_id() -> String {
@@ -132,7 +132,7 @@ fn usual_id() -> String {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields, expecting = "a column for the time, or { column, waiting, queued }")]
-pub enum Mark {
+pub enum OutboxMark {
     /// It is NULL until the row is queued.
     Time(String),
     Status {
@@ -199,7 +199,7 @@ struct WrittenHmac {
     secret_env: Option<String>,
     secret_file: Option<PathBuf>,
     /// How far a signature's time may be from the node's.
-    #[serde(default, with = "Period")]
+    #[serde(default, with = "PeriodSetting")]
     tolerance: Option<Duration>,
 }
 
@@ -244,7 +244,7 @@ pub struct MailboxConfig {
     pub client_cert: Option<PathBuf>,
     pub client_key: Option<PathBuf>,
     pub ca_cert: Option<PathBuf>,
-    #[serde(default = "seconds::<30>", with = "Period")]
+    #[serde(default = "seconds::<30>", with = "PeriodSetting")]
     pub timeout: Duration,
 }
 
@@ -281,7 +281,7 @@ impl Config {
             &at("poll"),
             format!("is not for kind = \"{kind}\", which takes a delivery as it comes"),
         )?;
-        let has_flow = matches!(own, Own::Folder(folder) if folder.flow.is_some());
+        let has_flow = matches!(own, SourceConfig::Folder(folder) if folder.flow.is_some());
         let takes_rows = kind != ListenerKind::Manifest && !has_flow;
         require(
             common.queue.is_some() || !takes_rows,
@@ -292,11 +292,11 @@ impl Config {
             ),
         )?;
         self.require_queue(common.queue.as_ref().filter(|_| takes_rows), &at("queue"))?;
-        if let Some(key) = common.key.as_ref().filter(|_| !matches!(own, Own::Folder(_))) {
+        if let Some(key) = common.key.as_ref().filter(|_| !matches!(own, SourceConfig::Folder(_))) {
             key.parse::<Expression>().map_err(|error| Problem::at(&at("key"), error.to_string()))?;
         }
         match own {
-            Own::Folder(folder) => {
+            SourceConfig::Folder(folder) => {
                 let row_keys = common.queue.is_some() || common.key.is_some() || !folder.required.is_empty();
                 require(
                     !has_flow || kind == ListenerKind::File,
@@ -307,13 +307,14 @@ impl Config {
                 require(takes_rows || !row_keys, &at("kind"), "queue, key and required are for kind = \"file\"")?;
                 self.validate_folder(name, folder)
             }
-            Own::Table(outbox) => {
-                let is_same = |mark: &Mark| matches!(mark, Mark::Status { waiting, queued, .. } if waiting == queued);
+            SourceConfig::Table(outbox) => {
+                let is_same =
+                    |mark: &OutboxMark| matches!(mark, OutboxMark::Status { waiting, queued, .. } if waiting == queued);
                 require(!outbox.mark.as_ref().is_some_and(is_same), &at("mark"), "waiting and queued must differ")?;
                 self.require_group(outbox.access_group.as_ref(), &at("access_group"))
             }
-            Own::Http(hook) => self.validate_hook(name, hook),
-            Own::Email(mail) => {
+            SourceConfig::Http(hook) => self.validate_hook(name, hook),
+            SourceConfig::Email(mail) => {
                 require(mail.url.scheme.starts_with("imap"), &at("url"), "must start with imaps:// or imap://")?;
                 require(mail.move_to.is_none() || mail.flag.is_none(), &at("flag"), "set move_to or flag, not both")?;
                 let is_word = |letter: char| letter.is_ascii_alphanumeric() || "$_-".contains(letter);
@@ -330,7 +331,7 @@ impl Config {
                 )?;
                 validate_period(Some(mail.timeout), &at("timeout"))
             }
-            Own::Jms(jms) => section(&self.brokers, "brokers", &jms.broker, &at("broker")).map(drop),
+            SourceConfig::Jms(jms) => section(&self.brokers, "brokers", &jms.broker, &at("broker")).map(drop),
         }
     }
 
@@ -354,7 +355,7 @@ impl Config {
         require(is_guarded != hook.open, &at("open"), "set token_env or hmac, or else open = true to let anyone post")?;
         self.listeners.iter().filter(|(other, _)| *other != name).try_for_each(|(other, listener)| {
             match &listener.own {
-                Own::Http(theirs) if theirs.listen == hook.listen => {
+                SourceConfig::Http(theirs) if theirs.listen == hook.listen => {
                     require(
                         theirs.path != hook.path,
                         &at("path"),

@@ -24,7 +24,7 @@ const REMOVED: [(&str, &str); 3] = [
 ];
 
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct Source {
+pub struct ConfigSource {
     /// The configuration file [default: ./batchq.toml, else the one in your configuration folder, else in /etc/batchq]
     #[arg(long, global = true, env = "BATCHQ_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -33,7 +33,7 @@ pub struct Source {
     pub database: Option<String>,
 }
 
-impl Source {
+impl ConfigSource {
     pub fn load(&self) -> Result<Config, ConfigError> {
         let usual = [Some(FILE_NAME.into()), dirs::config_dir().map(|folder| folder.join("batchq").join(FILE_NAME))];
         let file =

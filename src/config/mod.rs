@@ -50,7 +50,7 @@ pub use flows::*;
 pub use handler::*;
 pub use ingest::*;
 pub use listeners::*;
-pub use load::Source;
+pub use load::ConfigSource;
 pub use postgres::{PostgresUrl, SessionKind};
 pub use repository::*;
 use schemars::JsonSchema;
@@ -63,7 +63,7 @@ pub use visa::*;
 pub use web::*;
 pub use work::*;
 
-use self::period::Period;
+use self::period::PeriodSetting;
 pub use self::pgp::*;
 use crate::{
     model::{Assignment, DAY, QueueName, ScheduleName, Zone},
@@ -86,11 +86,11 @@ pub struct Config {
     key_file: Option<PathBuf>,
     pub timezone: Zone,
     pub environment: Option<String>,
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub node_timeout: Duration,
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub shutdown_timeout: Duration,
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub retention: Duration,
     pub keep_days: u32,
     pub max_running_schedules: usize,

@@ -10,9 +10,9 @@ use crate::model::parse_duration;
 /// For a field's `with`. It is a type and not a module, so that the schema knows it too.
 #[derive(JsonSchema)]
 #[schemars(with = "String", description = "A length of time, such as 500ms, 30s, 5m, 4h or 30d")]
-pub(super) struct Period;
+pub(super) struct PeriodSetting;
 
-impl Period {
+impl PeriodSetting {
     pub fn deserialize<'de, T: From<Duration>, D: Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
         parse_duration(&String::deserialize(deserializer)?).map(Into::into).map_err(D::Error::custom)
     }

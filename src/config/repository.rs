@@ -7,11 +7,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Config, DatabaseUrl, Secret, WebAddress, ingest::seconds, period::Period};
+use super::{Config, DatabaseUrl, Secret, WebAddress, ingest::seconds, period::PeriodSetting};
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(try_from = "Written")]
-#[schemars(with = "Written")]
+#[serde(try_from = "RawRepository")]
+#[schemars(with = "RawRepository")]
 pub struct RepositoryConfig {
     /// What its folders are relative to.
     pub root: PathBuf,
@@ -52,9 +52,9 @@ pub struct S3Config {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Repository")]
-struct Written {
+struct RawRepository {
     url: String,
-    #[serde(default = "seconds::<30>", with = "Period")]
+    #[serde(default = "seconds::<30>", with = "PeriodSetting")]
     timeout: Duration,
     key_file: Option<PathBuf>,
     password_env: Option<String>,
@@ -72,10 +72,10 @@ struct Written {
     ca_cert: Option<PathBuf>,
 }
 
-impl TryFrom<Written> for RepositoryConfig {
+impl TryFrom<RawRepository> for RepositoryConfig {
     type Error = String;
 
-    fn try_from(all: Written) -> Result<Self, String> {
+    fn try_from(all: RawRepository) -> Result<Self, String> {
         let whole = "url needs a whole URL, such as sftp://user@host/folder or s3://bucket/prefix";
         let url = Url::parse(&all.url).map_err(|_| whole)?;
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
@@ -124,7 +124,7 @@ impl TryFrom<Written> for RepositoryConfig {
                 // Without keys, the library would ask a cloud's metadata address for some.
                 let (key_id, secret) = key_id.zip(secret).ok_or("S3 needs key_id_env and secret_env")?;
                 let region = all.region.unwrap_or("us-east-1".into());
-                let Written { endpoint, ca_cert, .. } = all;
+                let RawRepository { endpoint, ca_cert, .. } = all;
                 let s3 = S3Config { bucket: host, endpoint, region, key_id, secret, token, ca_cert };
                 (&*path, RepositoryKind::S3(s3))
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use toml::{Table, Value};
 
 use super::{Config, ConfigError};
-use crate::model::{Changes, Fingerprint, NodeConfig};
+use crate::model::{ConfigChanges, Fingerprint, NodeConfig};
 
 /// They are in use from a node's first moment.
 const NEED_A_RESTART: [&str; 4] = ["database", "key_file", "log_folder", "node_timeout"];
@@ -48,7 +48,7 @@ pub(super) fn fingerprint_of_job(section: Option<&Value>) -> Fingerprint {
 
 impl Config {
     /// What going over to `new` would change, or why that takes a restart.
-    pub fn changes_to(&self, new: &Config) -> Result<Changes, ConfigError> {
+    pub fn changes_to(&self, new: &Config) -> Result<ConfigChanges, ConfigError> {
         let kept = [
             self.database == new.database,
             self.key_file == new.key_file,
@@ -57,7 +57,7 @@ impl Config {
         ];
         match NEED_A_RESTART.iter().zip(kept).find(|(_, kept)| !kept) {
             Some((key, _)) => Err(ConfigError(format!("{key} has changed, and that needs a restart"))),
-            None => Ok(Changes::between(&self.sections, &new.sections)),
+            None => Ok(ConfigChanges::between(&self.sections, &new.sections)),
         }
     }
 

@@ -7,17 +7,17 @@ use strum::{Display, EnumIter, IntoEnumIterator};
 use super::{Config, Problem, require};
 use crate::{
     model::{QueueName, Time},
-    rules::Span,
+    rules::CalendarSpan,
 };
 
 /// The goal and the deadline count from when the assignment is ready, and the interval from the deadline.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServiceLevel {
-    pub delay: Option<Span>,
-    pub goal: Option<Span>,
-    pub deadline: Option<Span>,
-    pub passed_deadline: Option<Span>,
+    pub delay: Option<CalendarSpan>,
+    pub goal: Option<CalendarSpan>,
+    pub deadline: Option<CalendarSpan>,
+    pub passed_deadline: Option<CalendarSpan>,
     pub calendar: Option<String>,
     pub on_ready: Option<Escalation>,
     pub on_goal: Option<Escalation>,
@@ -51,7 +51,7 @@ impl Escalation {
 }
 
 impl ServiceLevel {
-    pub fn span(&self, limit: Limit) -> Option<Span> {
+    pub fn span(&self, limit: Limit) -> Option<CalendarSpan> {
         match limit {
             Limit::Ready => self.delay,
             Limit::Goal => self.goal,
@@ -83,10 +83,11 @@ impl ServiceLevel {
     }
 
     /// What was assigned by this time has been ready for `span` by `now`.
-    pub fn assigned_by(&self, config: &Config, span: Span, now: Time) -> Time {
-        let before = |end, span: Span| span.before(end, config.calendar(self.calendar.as_ref()), config.timezone);
+    pub fn assigned_by(&self, config: &Config, span: CalendarSpan, now: Time) -> Time {
+        let before =
+            |end, span: CalendarSpan| span.before(end, config.calendar(self.calendar.as_ref()), config.timezone);
         let ready = before(now, span);
-        self.delay.filter(|delay| *delay != Span::default()).map_or(ready, |delay| before(ready, delay))
+        self.delay.filter(|delay| *delay != CalendarSpan::default()).map_or(ready, |delay| before(ready, delay))
     }
 
     pub(super) fn validate(&self, config: &Config, section: &[&str]) -> Result<(), Problem> {
@@ -113,7 +114,11 @@ impl ServiceLevel {
         let at = |key| ["service_levels", name, key];
         require(self.goal.or(self.deadline).is_some(), &at("goal"), "set a goal, a deadline or both")?;
         for (key, span) in [("delay", self.delay), ("goal", self.goal), ("deadline", self.deadline)] {
-            require(!span.is_some_and(Span::has_months), &at(key), "must be in minutes (m), hours, days or weeks")?;
+            require(
+                !span.is_some_and(CalendarSpan::has_months),
+                &at(key),
+                "must be in minutes (m), hours, days or weeks",
+            )?;
         }
         require(self.passed_deadline.is_none(), &at("passed_deadline"), "is only for a case's step")?;
         require(self.on_ready.is_none(), &at("on_ready"), "is only for a case's step")?;

@@ -12,8 +12,8 @@ use crate::{
 };
 
 /// Counting goes slot by slot, so it stops here.
-const MOST_COUNTED: usize = 10_000;
-const MOST_LISTED: usize = 100;
+const MAX_COUNTED: usize = 10_000;
+const MAX_LISTED: usize = 100;
 /// A slot that is fired later than this was missed.
 const ON_TIME: Duration = Duration::from_secs(60);
 const INSTANT: Duration = Duration::from_millis(1);
@@ -164,14 +164,14 @@ impl Timing {
 
     /// Folds the slots from `due` up to `now` into one.
     pub fn fold(&self, due: Time, now: Time) -> Slots {
-        let passed = |from| self.onwards(from).take_while(|slot| *slot <= now).take(MOST_COUNTED + 1).zip(0..).last();
+        let passed = |from| self.onwards(from).take_while(|slot| *slot <= now).take(MAX_COUNTED + 1).zip(0..).last();
         let (latest, missed) = match self {
             Self::Every(period) => {
                 let missed = u32::try_from(now.since(due).as_millis() / period.as_millis().max(1)).unwrap_or(u32::MAX);
                 (due + period.saturating_mul(missed), missed.into())
             }
             _ => match passed(due).unwrap_or((due, 0)) {
-                (last, missed) if missed == MOST_COUNTED as i64 => {
+                (last, missed) if missed == MAX_COUNTED as i64 => {
                     let lately = |back| passed(self.after(due, now - back)?);
                     (
                         [ON_TIME, ON_TIME * 60, DAY, DAY * 40]
@@ -208,7 +208,7 @@ impl Timing {
 
     /// The first of the `missed` slots from `due` on.
     pub fn listed(&self, due: Time, missed: i64) -> Vec<Time> {
-        self.onwards(due).take(MOST_LISTED.min(missed as usize)).collect()
+        self.onwards(due).take(MAX_LISTED.min(missed as usize)).collect()
     }
 }
 

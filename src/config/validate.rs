@@ -16,14 +16,14 @@ use crate::{
 };
 
 const SECOND: Duration = Duration::from_secs(1);
-pub(super) const MOST_THREADS: usize = 1000;
+pub(super) const MAX_THREADS: usize = 1000;
 
 impl Config {
     pub(super) fn validate(&self) -> Result<(), Problem> {
         require((SECOND..=DAY).contains(&self.node_timeout), &["node_timeout"], "must be from 1s to 1d")?;
         require(self.shutdown_timeout <= DAY, &["shutdown_timeout"], "must be at most 1d")?;
-        let running = (1..=MOST_THREADS).contains(&self.max_running_schedules);
-        require(running, &["max_running_schedules"], format!("must be from 1 to {MOST_THREADS}"))?;
+        let running = (1..=MAX_THREADS).contains(&self.max_running_schedules);
+        require(running, &["max_running_schedules"], format!("must be from 1 to {MAX_THREADS}"))?;
         validate_period(Some(self.attention.backlog_age), &["attention", "backlog_age"])?;
         self.require_queue(self.attention.queue.as_ref(), &["attention", "queue"])?;
         validate_period(self.attention.remind_every, &["attention", "remind_every"])?;
@@ -123,8 +123,8 @@ impl Config {
         let groupless = queue.access_group.is_none() && queue.allowed_access_groups.is_empty();
         require(groupless || !built_in, &at("access_group"), "this queue is batchq's own and takes no access group")?;
         require(queue.after_failure.is_none() || !built_in, &at("after_failure"), "is only for queues of your own")?;
-        let threads = queue.threads.is_none_or(|threads| (1..=MOST_THREADS).contains(&threads));
-        require(threads, &at("threads"), format!("must be from 1 to {MOST_THREADS}"))?;
+        let threads = queue.threads.is_none_or(|threads| (1..=MAX_THREADS).contains(&threads));
+        require(threads, &at("threads"), format!("must be from 1 to {MAX_THREADS}"))?;
         require(queue.max_attempts != Some(0), &at("max_attempts"), "must be at least 1")?;
         let factor = queue.retry_factor.is_none_or(|factor| (1.0..=100.0).contains(&factor));
         require(factor, &at("retry_factor"), "must be from 1 to 100")?;

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Timing, WebAddress, cron::Cron, ingest::seconds, period::Period};
+use super::{Timing, WebAddress, cron::Cron, ingest::seconds, period::PeriodSetting};
 use crate::{
     model::{FileFormat, QueueName, Role, Zone},
     rules::Expression,
@@ -24,7 +24,7 @@ pub struct VisaConnection {
     pub ca_cert: Option<PathBuf>,
     #[serde(default = "default_queue_types")]
     pub queues: Vec<String>,
-    #[serde(default, with = "Period")]
+    #[serde(default, with = "PeriodSetting")]
     pub every: Option<Duration>,
     pub cron: Option<Cron>,
     /// For the queue types that have their own.
@@ -33,10 +33,10 @@ pub struct VisaConnection {
     /// What else is copied from each item onto its dispute.
     #[serde(default)]
     pub fields: BTreeMap<String, Expression>,
-    #[serde(default = "seconds::<30>", with = "Period")]
+    #[serde(default = "seconds::<30>", with = "PeriodSetting")]
     pub timeout: Duration,
     /// The pause before a call's second try. It doubles for the third and last.
-    #[serde(default = "default_retry_delay", with = "Period")]
+    #[serde(default = "default_retry_delay", with = "PeriodSetting")]
     pub retry_delay: Duration,
     #[serde(default = "default_read_operation")]
     pub read_operation: String,
@@ -46,10 +46,10 @@ pub struct VisaConnection {
     pub mark_limit: usize,
     /// How long a queue type that cannot be read holds the connection's new records back.
     // The default is long enough for one more round of reads at the default period.
-    #[serde(default = "seconds::<{ 6 * 3600 }>", with = "Period")]
+    #[serde(default = "seconds::<{ 6 * 3600 }>", with = "PeriodSetting")]
     pub hold: Duration,
     /// The least time from a failed read to the next try.
-    #[serde(default = "seconds::<120>", with = "Period")]
+    #[serde(default = "seconds::<120>", with = "PeriodSetting")]
     pub reread_after: Duration,
     /// The user's queue that receives every dispute move.
     pub outcomes: Option<QueueName>,
@@ -58,7 +58,7 @@ pub struct VisaConnection {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReadTiming {
-    #[serde(default, with = "Period")]
+    #[serde(default, with = "PeriodSetting")]
     pub every: Option<Duration>,
     pub cron: Option<Cron>,
 }

@@ -9,7 +9,7 @@ use super::{
     Auth, DatabaseUrl, HandlerConfig,
     cron::Cron,
     lists::{Texts, one_or_more},
-    period::Period,
+    period::PeriodSetting,
 };
 use crate::{
     model::{Fingerprint, OffHours, QueueName, Zone},
@@ -27,10 +27,10 @@ pub struct QueueConfig {
     pub(super) after_failure: Option<AfterFailure>,
     pub threads: Option<usize>,
     pub max_attempts: Option<u32>,
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub retry_delay: Option<Duration>,
     pub retry_factor: Option<f64>,
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub timeout: Option<Duration>,
     pub off_hours: Option<OffHours>,
     /// It works only in this calendar's working time.
@@ -43,7 +43,7 @@ pub struct QueueConfig {
     pub allowed_access_groups: Vec<String>,
     pub node_types: Vec<String>,
     /// In place of `attention.backlog_age`.
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub backlog_age: Option<Duration>,
     /// Card numbers in payloads and keys are cut before they are stored.
     pub mask: bool,
@@ -69,17 +69,17 @@ pub enum AfterFailure {
 pub struct Breaker {
     /// The run of failures that opens it.
     pub failures: u32,
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub pause: Duration,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ScheduleConfig {
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub every: Option<Duration>,
     pub cron: Option<Cron>,
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub after: Option<Duration>,
     pub at_start: bool,
     pub timezone: Option<Zone>,
@@ -101,9 +101,9 @@ pub struct ScheduleConfig {
     pub node_types: Vec<String>,
     pub access_group: Option<String>,
     pub max_attempts: Option<u32>,
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub retry_delay: Option<Duration>,
-    #[serde(with = "Period")]
+    #[serde(with = "PeriodSetting")]
     pub timeout: Option<Duration>,
 }
 
@@ -158,7 +158,7 @@ pub struct JobConfig {
     #[serde(default)]
     pub parameters: Vec<String>,
     /// How long after it was done a key that is selected again is handled again.
-    #[serde(default, with = "Period")]
+    #[serde(default, with = "PeriodSetting")]
     pub repeat_after: Option<Duration>,
     pub handler: HandlerConfig,
     pub on_completed: Option<QueueName>,

@@ -5,15 +5,15 @@ use std::{collections::BTreeSet, time::Duration};
 use tui_input::Input;
 
 use super::{
-    dialogs::{Dialog, Watch},
-    feed::{Answer, Feed, Outbox, Ticket},
+    dialogs::{Dialog, RequeueWatch},
+    feed::{Answer, Feed, PendingRequests, RequestId},
     request::{Reply, Request},
     screen::{Pane, Screen},
     views::View,
 };
-use crate::model::{CaseFilter, CaseKind, Done, Health, Intent, Session, Severity, Time, Topic};
+use crate::model::{CaseFilter, CaseKind, Done, Health, Intent, Session, Severity, Subject, Time};
 use crate::rows::{ALERTS, Item, Listing, NODES, RowId, RowLink, WorkList};
-use crate::widgets::{clock::Clock, theme::Tone};
+use crate::widgets::{clock::ScreenClock, theme::Tone};
 
 /// How long a notice stays if no key is pressed.
 const NOTICE: Duration = Duration::from_secs(30);
@@ -68,13 +68,13 @@ pub struct App {
     /// The last key was an `Esc` that left a narrower selection.
     pub widened: bool,
     pub copy: Option<String>,
-    pub outbox: Outbox,
+    pub outbox: PendingRequests,
     health_feed: Feed,
     work_feed: Feed,
     /// The database's time, and the uptime at which it was heard.
     heard: (Time, Duration),
     /// The changes and exports under way. Their results are shown wherever the operator has gone since.
-    under_way: Vec<Ticket>,
+    under_way: Vec<RequestId>,
 }
 
 impl App {
@@ -102,7 +102,7 @@ impl App {
             quit: false,
             redraw: false,
             copy: None,
-            outbox: Outbox::default(),
+            outbox: PendingRequests::default(),
             health_feed: Feed::default(),
             heard: (now, Duration::ZERO),
             under_way: Vec::new(),
@@ -119,8 +119,8 @@ impl App {
         self.outbox.uptime.saturating_sub(self.heard.1)
     }
 
-    pub fn clock(&self) -> Clock {
-        Clock {
+    pub fn clock(&self) -> ScreenClock {
+        ScreenClock {
             now: self.frozen.unwrap_or(self.heard.0 + self.since_heard()),
             zone: self.session.zone,
             is_printed: false,
@@ -154,7 +154,7 @@ impl App {
     }
 
     /// Sends a change or an export.
-    pub fn start(&mut self, request: Request) -> Ticket {
+    pub fn start(&mut self, request: Request) -> RequestId {
         let ticket = self.outbox.send(request);
         self.under_way.push(ticket);
         ticket
@@ -171,7 +171,7 @@ impl App {
     }
 
     /// What has to be asked now, for all that is on show.
-    pub fn requests(&mut self) -> Vec<(Ticket, Request)> {
+    pub fn requests(&mut self) -> Vec<(RequestId, Request)> {
         let outbox = &mut self.outbox;
         self.health_feed.want(Request::Health, outbox);
         self.work_feed.want(Request::Count(WorkList.into()), outbox);
@@ -217,7 +217,7 @@ impl App {
         }
     }
 
-    pub fn on_answer(&mut self, ticket: Ticket, answer: Answer) {
+    pub fn on_answer(&mut self, ticket: RequestId, answer: Answer) {
         let (uptime, clock) = (self.outbox.uptime, self.clock());
         if self.health_feed.awaits(ticket) {
             if let Some(Reply::Health(health)) = self.health_feed.accept(answer, uptime) {
@@ -291,7 +291,7 @@ impl App {
         self.health = Some(health);
     }
 
-    fn on_result(&mut self, ticket: Ticket, answer: Answer) {
+    fn on_result(&mut self, ticket: RequestId, answer: Answer) {
         let waiting = match self.dialogs.last_mut() {
             Some(Dialog::Confirm(confirm)) if confirm.performing == Some(ticket) => Some(confirm),
             _ => None,
@@ -308,13 +308,13 @@ impl App {
     fn after_change(&mut self, done: Done) {
         let created = matches!(self.dialogs.first(), Some(Dialog::Job(editor)) if editor.is_new());
         self.dialogs.clear();
-        self.dialogs.extend(done.requeue.map(|requeue| Dialog::Watch(Watch::new(requeue).into())));
+        self.dialogs.extend(done.requeue.map(|requeue| Dialog::Watch(RequeueWatch::new(requeue).into())));
         if let Some(list) = self.screen_mut().list_mut() {
             list.clear_marks();
         }
         if let Some(case) = done.case.filter(|_| created) {
             let jobs = CaseFilter { kind: Some(CaseKind::Job), ..CaseFilter::default() };
-            self.open(RowLink::Row(jobs.into(), Some(RowId::Topic(Topic::Case(case)))));
+            self.open(RowLink::Row(jobs.into(), Some(RowId::Subject(Subject::Case(case)))));
         }
         self.frozen = None;
         self.each_feed(Feed::expire);

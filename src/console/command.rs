@@ -1,7 +1,7 @@
 //! What a key can have the console do.
 
 use super::{
-    panes::{Step, list::List},
+    panes::{Motion, list::List},
     request::Request,
     screen::Pane,
     views::View,
@@ -18,7 +18,7 @@ pub enum Command {
     NextPane {
         forwards: bool,
     },
-    Step(Step),
+    Step(Motion),
     Zoom,
     OnList(fn(&mut List)),
     Scope(Option<String>, Listing),
@@ -49,7 +49,7 @@ impl Command {
         use Command::*;
         matches!(
             self,
-            Show(_) | Open(_) | Close | Focus(_) | NextPane { .. } | Step(_) | OnList(_) | Scope(..) | Filter | Find
+            Show(_) | Open(_) | Close | Focus(_) | NextPane { .. } | Motion(_) | OnList(_) | Scope(..) | Filter | Find
         )
     }
 }

@@ -21,25 +21,25 @@ const HEAVY_REST: (u32, Duration) = (100, Duration::from_secs(120));
 
 /// Tells whose an answer is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ticket(u64);
+pub struct RequestId(u64);
 
 /// The requests that wait to be sent.
 #[derive(Default)]
-pub struct Outbox {
+pub struct PendingRequests {
     /// The time since the console started.
     pub uptime: Duration,
     issued: u64,
-    requests: Vec<(Ticket, Request)>,
+    requests: Vec<(RequestId, Request)>,
 }
 
-impl Outbox {
-    pub fn send(&mut self, request: Request) -> Ticket {
+impl PendingRequests {
+    pub fn send(&mut self, request: Request) -> RequestId {
         self.issued += 1;
-        self.requests.push((Ticket(self.issued), request));
-        Ticket(self.issued)
+        self.requests.push((RequestId(self.issued), request));
+        RequestId(self.issued)
     }
 
-    pub fn take(&mut self) -> Vec<(Ticket, Request)> {
+    pub fn take(&mut self) -> Vec<(RequestId, Request)> {
         std::mem::take(&mut self.requests)
     }
 }
@@ -58,14 +58,14 @@ pub struct Feed {
 }
 
 struct Outstanding {
-    ticket: Ticket,
+    ticket: RequestId,
     request: Request,
     since: Duration,
 }
 
 impl Feed {
     /// Asks, unless a call is outstanding or the answer is already here.
-    pub fn want(&mut self, request: Request, outbox: &mut Outbox) {
+    pub fn want(&mut self, request: Request, outbox: &mut PendingRequests) {
         if self.outstanding.is_none() && (self.expired || self.answered.as_ref() != Some(&request)) {
             let ticket = outbox.send(request.clone());
             self.outstanding = Some(Outstanding { ticket, request: request.clone(), since: outbox.uptime });
@@ -89,7 +89,7 @@ impl Feed {
         self.expired = false;
     }
 
-    pub fn awaits(&self, ticket: Ticket) -> bool {
+    pub fn awaits(&self, ticket: RequestId) -> bool {
         self.outstanding.as_ref().is_some_and(|call| call.ticket == ticket)
     }
 
@@ -101,9 +101,9 @@ impl Feed {
             (_, answer) => answer.as_ref().ok().map(|reply| (reply.clone(), 1)),
         };
         let quiet = self.repeated.as_ref().is_some_and(|(_, times)| *times >= QUIET_AFTER);
-        let least = if quiet { QUIET_REST } else { Duration::ZERO };
+        let min = if quiet { QUIET_REST } else { Duration::ZERO };
         let (factor, longest) = if call.request.is_heavy() { HEAVY_REST } else { (REST_FACTOR, LONGEST_REST) };
-        self.rests_until = uptime + (uptime.saturating_sub(call.since) * factor).clamp(least, longest);
+        self.rests_until = uptime + (uptime.saturating_sub(call.since) * factor).clamp(min, longest);
         self.answered = Some(call.request);
         self.refusal = answer.as_ref().err().cloned();
         answer.ok()

@@ -6,7 +6,7 @@ use super::{
     app::App,
     command::{Command, Group},
     offers::{self, Offered, changes, desk},
-    panes::Step,
+    panes::Motion,
     views::View,
 };
 use crate::model::Intent;
@@ -52,7 +52,7 @@ fn quietly(command: Option<Command>) -> Offered {
 }
 
 fn moves(_: &App, key: KeyCode) -> Offered {
-    quietly(Step::of(key).map(Command::Step))
+    quietly(Motion::of(key).map(Command::Step))
 }
 
 fn shows_view(_: &App, key: KeyCode) -> Offered {

@@ -31,19 +31,19 @@ use tokio_util::sync::CancellationToken;
 
 use self::app::App;
 pub use self::request::{Reply, Request};
-use self::terminal::{Frame, Look, Terminal};
+use self::terminal::{Capabilities, ScreenFrame, Terminal};
 use crate::model::{Refusal, Session, counted};
 
-pub struct Call {
+pub struct ServiceCall {
     pub request: Request,
     pub reply: oneshot::Sender<Result<Reply, Refusal>>,
 }
 
-pub struct Link {
+pub struct Channel {
     /// A reload may change it.
     pub session: Box<dyn Fn() -> Session>,
     /// Answered concurrently. An answer may take long, or be a refusal while the database is away.
-    pub calls: mpsc::UnboundedSender<Call>,
+    pub calls: mpsc::UnboundedSender<ServiceCall>,
     /// How many records the embedded engine is working on. `None` when there is no such engine.
     pub in_flight: Option<watch::Receiver<usize>>,
     pub stop: CancellationToken,
@@ -52,7 +52,7 @@ pub struct Link {
     pub is_unconfigured: bool,
 }
 
-impl Link {
+impl Channel {
     fn in_flight(&self) -> usize {
         self.in_flight.as_ref().map_or(0, |count| *count.borrow())
     }
@@ -63,8 +63,8 @@ const REFRESH: Duration = Duration::from_secs(1);
 const GATHER: Duration = Duration::from_millis(30);
 
 /// Returns, with the terminal as it was found, when the operator quits, `stop` is cancelled or the terminal dies.
-pub async fn run(link: Link) -> anyhow::Result<()> {
-    let look = Look::of(link.ascii, |name| std::env::var(name).ok())?;
+pub async fn run(link: Channel) -> anyhow::Result<()> {
+    let look = Capabilities::of(link.ascii, |name| std::env::var(name).ok())?;
     let mut terminal = Terminal::open()?;
     // Catching here, in place of a panic hook, leaves the screen alone when it is a worker that panics.
     let outcome = AssertUnwindSafe(operate(&link, &mut terminal, look)).catch_unwind().await;
@@ -76,7 +76,7 @@ pub async fn run(link: Link) -> anyhow::Result<()> {
     outcome.map_err(|_| anyhow!("the console failed; the log says where. No work is lost"))
 }
 
-async fn operate(link: &Link, terminal: &mut Terminal, look: Look) {
+async fn operate(link: &Channel, terminal: &mut Terminal, look: Capabilities) {
     let started = Instant::now();
     let mut app = App::new((link.session)(), chrono::Utc::now().into());
     app.has_engine = link.in_flight.is_some();
@@ -126,7 +126,7 @@ async fn operate(link: &Link, terminal: &mut Terminal, look: Look) {
                 let mut cells = Buffer::empty(Rect::new(0, 0, terminal.size.0, terminal.size.1));
                 draw::screen(&mut app, &mut cells);
                 look.apply(&mut cells);
-                permit.send(Frame { cells, afresh: std::mem::take(&mut app.redraw), bell: std::mem::take(&mut app.bell), copy: app.copy.take() });
+                permit.send(ScreenFrame { cells, afresh: std::mem::take(&mut app.redraw), bell: std::mem::take(&mut app.bell), copy: app.copy.take() });
                 draw_at = None;
                 continue;
             }
@@ -142,10 +142,10 @@ async fn operate(link: &Link, terminal: &mut Terminal, look: Look) {
     }
 }
 
-fn call(link: &Link, request: Request) -> impl Future<Output = feed::Answer> + use<> {
+fn call(link: &Channel, request: Request) -> impl Future<Output = feed::Answer> + use<> {
     let (reply, answer) = oneshot::channel();
     // A call that nobody takes drops `reply`, which the answer below reports.
-    link.calls.send(Call { request, reply }).ok();
+    link.calls.send(ServiceCall { request, reply }).ok();
     let unanswered = |_| Err(Refusal { message: "no answer came; the log says why".into(), field: None });
     answer.map(move |answer| answer.unwrap_or_else(unanswered))
 }

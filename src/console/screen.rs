@@ -3,7 +3,7 @@
 use std::mem::discriminant;
 
 use super::feed::Feed;
-use super::panes::{Step, detail::Detail, list::List};
+use super::panes::{Motion, detail::Detail, list::List};
 use crate::rows::{Item, Listing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl Screen {
         let Some(row) = list.selected() else { return Vec::new() };
         // A row may only stand for a thing of another kind, which the detail pane then has.
         let is_its = |thing: &Item| {
-            row.topic().is_some() && thing.topic() == row.topic() && discriminant(thing) != discriminant(row)
+            row.subject().is_some() && thing.subject() == row.subject() && discriminant(thing) != discriminant(row)
         };
         std::iter::once(row.clone()).chain(self.detail.items().into_iter().filter(is_its)).collect()
     }
@@ -78,7 +78,7 @@ impl Screen {
         }
     }
 
-    pub fn step(&mut self, step: Step) {
+    pub fn step(&mut self, step: Motion) {
         self.focus_on(self.focus);
         match self.list_mut() {
             Some(list) => list.step(step),

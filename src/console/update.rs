@@ -6,7 +6,7 @@ use tui_input::Input;
 use super::{
     app::{App, Prompt, StrayText},
     command::{Command, Group},
-    dialogs::{Choose, Confirm, Dialog, Help, JobEditor, Outcome},
+    dialogs::{Choose, Confirm, Dialog, DialogOutcome, Help, JobEditor},
     feed::Feed,
     keys::{self, CTRL_C, CTRL_L},
     panes::{detail::Detail, list::List},
@@ -101,21 +101,21 @@ impl App {
     }
 
     /// Does what a dialog has asked for.
-    pub fn settle(&mut self, outcome: Outcome) {
+    pub fn settle(&mut self, outcome: DialogOutcome) {
         match outcome {
-            Outcome::Stay => {}
-            Outcome::Close => drop(self.dialogs.pop()),
-            Outcome::CloseAndPress(key) => {
+            DialogOutcome::Stay => {}
+            DialogOutcome::Close => drop(self.dialogs.pop()),
+            DialogOutcome::CloseAndPress(key) => {
                 self.dialogs.pop();
                 self.stray_text = StrayText::Expected;
                 self.press_unless_text(key);
             }
-            Outcome::CloseAndObey(command) => {
+            DialogOutcome::CloseAndObey(command) => {
                 self.dialogs.pop();
                 self.obey(command);
             }
-            Outcome::Propose(intent) => self.obey(Command::Confirm(intent)),
-            Outcome::Perform(request) => {
+            DialogOutcome::Propose(intent) => self.obey(Command::Confirm(intent)),
+            DialogOutcome::Perform(request) => {
                 // A note, or taking work, leaves the cursor on its row.
                 if let Request::Perform { plan, .. } = &request
                     && !matches!(plan.intent, Intent::Note(_) | Intent::Take(_) | Intent::GiveBack(_))
@@ -127,7 +127,7 @@ impl App {
                     confirm.performing = Some(ticket);
                 }
             }
-            Outcome::Refused(refusal) => {
+            DialogOutcome::Refused(refusal) => {
                 let was_typed_in = matches!(self.dialogs.pop(), Some(Dialog::Confirm(confirm)) if confirm.is_typed_in);
                 match self.dialogs.last_mut() {
                     Some(Dialog::Job(editor)) => editor.on_refusal(refusal),

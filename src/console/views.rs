@@ -111,7 +111,7 @@ impl PartialEq for View {
 
 fn attention() -> List {
     let mut list = List::new("Needs attention", ALERTS, "Nothing needs attention.");
-    list.shape = Shape::Alerts;
+    list.shape = ListStyle::Alerts;
     list
 }
 
@@ -135,7 +135,7 @@ fn overview() -> Screen {
     use Pane::{Detail, List as At};
     let open_jobs = CaseFilter { kind: Some(CaseKind::Job), open: true, ..CaseFilter::default() };
     let mut trackers = List::new("Trackers", open_jobs, "No open Batch Job cases. N creates one.");
-    trackers.shape = Shape::Trackers;
+    trackers.shape = ListStyle::Trackers;
     let mut lists = vec![
         attention(),
         cases("BatchQ cases", CaseKind::Visa, "No cases. Each read of a Visa queue opens one."),

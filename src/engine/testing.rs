@@ -6,16 +6,17 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Duty, DutyState, Workloads,
-    clock::ClockWatch,
-    dispatch::{release_after_cases, release_due},
-    nodes::Identity,
-    orders,
-    worker::{Round, Worker},
+    PeriodicTask, TaskState, Workloads,
+    cluster::{clock::ClockWatch, nodes::Identity},
+    records::bulk,
+    workers::{
+        dispatch::{release_after_cases, release_due},
+        worker::{Round, Worker},
+    },
 };
 use crate::store::Db;
 
-/// Runs the duties and the queues, one after another, until none has anything to do at the present time.
+/// Runs the periodic tasks and the queues, one after another, until none has anything to do at the present time.
 /// Schedules are not fired.
 pub async fn drain(db: &Db, work: &Workloads) {
     let node = Arc::new(Identity::register(db, Vec::new(), Default::default(), Duration::from_secs(30)).await.unwrap());
@@ -23,10 +24,10 @@ pub async fn drain(db: &Db, work: &Workloads) {
     let mut busy = true;
     while busy {
         busy = release_due(db).await.unwrap() > 0;
-        let own = [clock.run().await, orders::tend(db.clone()).await, release_after_cases(db.clone()).await];
-        busy |= own.into_iter().any(|state| state.unwrap() == DutyState::Busy);
-        for duty in &work.duties {
-            busy |= duty.run().await.unwrap() == DutyState::Busy;
+        let own = [clock.run().await, bulk::tend(db.clone()).await, release_after_cases(db.clone()).await];
+        busy |= own.into_iter().any(|state| state.unwrap() == TaskState::Busy);
+        for task in &work.tasks {
+            busy |= task.run().await.unwrap() == TaskState::Busy;
         }
         for spec in &work.queues {
             let worker = Worker::new(db, &node, spec.clone(), watch::channel(0).0);

@@ -4,11 +4,11 @@ use csv::StringRecord;
 
 use super::{
     FileError,
-    grid::{Grid, Kind, Line},
+    grid::{Grid, GridKind, GridLine},
     header::Expected,
     layout::{self, SAMPLE_ROWS},
     split::{Fed, Splitter},
-    text::Text,
+    text::TextReader,
 };
 
 /// The later one wins a tie: a comma inside a value is likelier than a tab or a semicolon.
@@ -17,7 +17,7 @@ const STRAY_QUOTE: &str = "a quoted value has a lone quote inside it; write that
     backslash (for \\\"), loose or none";
 
 pub(super) struct Delimited {
-    text: Text,
+    text: TextReader,
     splitter: Splitter,
     record: String,
     /// How many cells the last row had.
@@ -25,7 +25,7 @@ pub(super) struct Delimited {
 }
 
 impl Delimited {
-    pub fn open(mut text: Text, expected: &Expected) -> Result<Self, FileError> {
+    pub fn open(mut text: TextReader, expected: &Expected) -> Result<Self, FileError> {
         let (format, head) = (&expected.format, text.head()?);
         // Excel's own way of naming it.
         let stated = head.split(['\r', '\n']).next().and_then(|line| line.trim_matches('"').strip_prefix("sep="));
@@ -64,9 +64,9 @@ impl Delimited {
     }
 }
 
-fn sample(head: &str, mut splitter: Splitter) -> Vec<Line> {
+fn sample(head: &str, mut splitter: Splitter) -> Vec<GridLine> {
     let mut rows = Vec::new();
-    let mut row = Line::default();
+    let mut row = GridLine::default();
     let mut is_open = false;
     let mut follows_a_gap = false;
     let end = if head.contains('\n') { '\n' } else { '\r' };
@@ -76,7 +76,7 @@ fn sample(head: &str, mut splitter: Splitter) -> Vec<Line> {
         if !is_open {
             let whole = std::mem::take(&mut row);
             let is_blank = whole.is_blank();
-            rows.extend((!is_blank).then(|| Line { raw: Some(line.into()), follows_a_gap, ..whole }));
+            rows.extend((!is_blank).then(|| GridLine { raw: Some(line.into()), follows_a_gap, ..whole }));
             follows_a_gap = is_blank;
         }
         if rows.len() == SAMPLE_ROWS + usize::from(u8::MAX) {
@@ -87,8 +87,8 @@ fn sample(head: &str, mut splitter: Splitter) -> Vec<Line> {
 }
 
 impl Grid for Delimited {
-    fn next(&mut self) -> Result<Option<Line>, FileError> {
-        let unclosed = |text: &Text| {
+    fn next(&mut self) -> Result<Option<GridLine>, FileError> {
+        let unclosed = |text: &TextReader| {
             text.error("unclosed quote; close it, and write a quote inside a value twice (\"\"), or set `quoting`")
         };
         let mut follows_a_gap = false;
@@ -113,14 +113,14 @@ impl Grid for Delimited {
             self.width = cells.len();
             let is_stray = fed == Fed::StrayQuote;
             let raw = is_stray.then(|| self.record.trim_end_matches(['\r', '\n']).to_owned());
-            let line = Line {
+            let line = GridLine {
                 number: self.text.record_line(),
                 cells,
                 has_mark,
                 raw,
                 fault: is_stray.then(|| STRAY_QUOTE.into()),
                 follows_a_gap,
-                ..Line::default()
+                ..GridLine::default()
             };
             if !line.is_blank() {
                 return Ok(Some(line));
@@ -129,7 +129,7 @@ impl Grid for Delimited {
         }
     }
 
-    fn write(&self, line: &Line) -> String {
+    fn write(&self, line: &GridLine) -> String {
         line.raw.clone().unwrap_or_else(|| self.splitter.join(&line.cells))
     }
 
@@ -141,11 +141,11 @@ impl Grid for Delimited {
         )
     }
 
-    fn kind(&self) -> Kind {
+    fn kind(&self) -> GridKind {
         match self.splitter.separator.as_str() {
-            "," => Kind::Commas,
-            ";" => Kind::Semicolons,
-            _ => Kind::OtherDelimiter,
+            "," => GridKind::Commas,
+            ";" => GridKind::Semicolons,
+            _ => GridKind::OtherDelimiter,
         }
     }
 }

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use super::{
     FileError,
-    grid::{Grid, Kind, Line, Note},
+    grid::{CellNote, Grid, GridKind, GridLine},
     layout::SAMPLE_ROWS,
     numbers,
-    text::Text,
+    text::TextReader,
 };
 use crate::model::{DecimalMark, Field, FileFormat, Position};
 
@@ -15,7 +15,7 @@ use crate::model::{DecimalMark, Field, FileFormat, Position};
 const PUNCHED: [&str; 2] = ["{ABCDEFGHI", "}JKLMNOPQR"];
 
 pub(super) struct Fixed {
-    text: Text,
+    text: TextReader,
     /// From left to right.
     pub columns: Vec<(String, Field)>,
     mark: Option<DecimalMark>,
@@ -27,7 +27,7 @@ pub(super) struct Fixed {
 }
 
 impl Fixed {
-    pub fn open(mut text: Text, format: &FileFormat) -> Result<Self, FileError> {
+    pub fn open(mut text: TextReader, format: &FileFormat) -> Result<Self, FileError> {
         let mut columns = Vec::from_iter(format.fixed_width.clone());
         columns.sort_by_key(|(_, field)| field.at);
         if columns.iter().any(|(_, field)| matches!(field.at, Position::Number(_))) {
@@ -102,7 +102,7 @@ pub(super) fn scaled(text: &str, decimals: Option<u8>, mark: Option<DecimalMark>
 }
 
 impl Grid for Fixed {
-    fn next(&mut self) -> Result<Option<Line>, FileError> {
+    fn next(&mut self) -> Result<Option<GridLine>, FileError> {
         let (mut raw, mut follows_a_gap) = (String::new(), false);
         while raw.trim().is_empty() {
             follows_a_gap = !raw.is_empty();
@@ -114,7 +114,7 @@ impl Grid for Fixed {
         }
         let text = raw.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
         let mut line =
-            Line { number: self.text.record_line(), raw: Some(text.into()), follows_a_gap, ..Line::default() };
+            GridLine { number: self.text.record_line(), raw: Some(text.into()), follows_a_gap, ..GridLine::default() };
         if line.number == 1 && !self.text.has_passed_a_line_end() && text.chars().count() >= 2 * self.width {
             line.fault = Some(
                 "the file has no line end, and is longer than `fixed_width` makes a record; end each record's line"
@@ -132,7 +132,7 @@ impl Grid for Fixed {
             }
             let value = scaled(value.trim(), *decimals, self.mark);
             if matches!(value, Cow::Owned(_)) && *decimals > Some(0) {
-                line.notes.push((line.cells.len(), Note::Decimal));
+                line.notes.push((line.cells.len(), CellNote::Decimal));
             }
             if *decimals > Some(0) && !value.contains(['.', ',']) && numbers::is_number(&value) {
                 line.fault =
@@ -141,7 +141,7 @@ impl Grid for Fixed {
             if decimals.is_some()
                 && matches!(value, Cow::Borrowed(text) if !text.is_empty() && !numbers::is_number(text))
             {
-                line.notes.push((line.cells.len(), Note::NoAmount));
+                line.notes.push((line.cells.len(), CellNote::NoAmount));
             }
             line.cells.push_field(&value);
         }
@@ -149,7 +149,7 @@ impl Grid for Fixed {
         Ok(Some(line))
     }
 
-    fn write(&self, line: &Line) -> String {
+    fn write(&self, line: &GridLine) -> String {
         line.text()
     }
 
@@ -157,7 +157,7 @@ impl Grid for Fixed {
         format!("text of fixed width in {}", self.text.encoding())
     }
 
-    fn kind(&self) -> Kind {
-        Kind::Fixed
+    fn kind(&self) -> GridKind {
+        GridKind::Fixed
     }
 }

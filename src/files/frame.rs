@@ -9,21 +9,21 @@ use std::{
 use super::{
     FileError,
     error::row_excerpt,
-    grid::{Grid, Kind, Line, Note},
+    grid::{CellNote, Grid, GridKind, GridLine},
     header::{Expected, Header, fold, folded},
     layout::{self, SAMPLE_ROWS},
-    row::Row,
+    row::FileRow,
     summary::Starts,
     sums::Sums,
     trailer::Totals,
-    written::Written,
+    written::WrittenValue,
 };
 use crate::model::{FileFormat, RowPolicy, counted};
 
 /// Finds the values in a file that may be a list without a header.
-pub(super) type ListTest = fn(&[Line], &Expected) -> Result<Option<List>, String>;
+pub(super) type ListTest = fn(&[GridLine], &Expected) -> Result<Option<ListShape>, String>;
 
-pub(super) struct List {
+pub(super) struct ListShape {
     /// How many of its first rows are not values.
     pub above: usize,
     pub names: Vec<String>,
@@ -32,11 +32,11 @@ pub(super) struct List {
 pub(super) struct Frame {
     grid: Box<dyn Grid>,
     /// The rows that have been read and not handed out, since they may be the last.
-    ahead: VecDeque<Line>,
+    ahead: VecDeque<GridLine>,
     /// Set once the grid has no more.
     end: Option<Result<(), FileError>>,
     /// The titles and the header.
-    top: Vec<Line>,
+    top: Vec<GridLine>,
     pub header: Arc<Header>,
     /// As they are written.
     names: Vec<String>,
@@ -71,7 +71,7 @@ impl Frame {
         }
         let (mut top, mut rows) = layout::without_first(rows, format.skip_first);
         rows.retain(|line| !line.is_ruler());
-        let refuse = |line: Option<&Line>, reason: String| match &end {
+        let refuse = |line: Option<&GridLine>, reason: String| match &end {
             Some(Err(error)) => error.clone(),
             _ => FileError::new(&expected.file, line.map(|line| line.number), reason),
         };
@@ -135,7 +135,7 @@ impl Frame {
         &self.header.expected.format
     }
 
-    fn take_in(&mut self, mut line: Line) -> Result<(), FileError> {
+    fn take_in(&mut self, mut line: GridLine) -> Result<(), FileError> {
         // Files that were joined end to end repeat their header.
         if self.is_header(&line) {
             let is_same = |(cell, name): (&str, &String)| folded(cell).eq(folded(name));
@@ -159,7 +159,7 @@ impl Frame {
     }
 
     /// Whether it starts with a column's name, and most of its values are such names.
-    fn is_header(&self, line: &Line) -> bool {
+    fn is_header(&self, line: &GridLine) -> bool {
         let is_name = |cell: &str| {
             let initial = cell.as_bytes().first().filter(|byte| byte.is_ascii()).map(u8::to_ascii_lowercase);
             let may_be =
@@ -177,7 +177,7 @@ impl Frame {
     }
 
     /// The next row above the trailer and the rows that `skip_last` leaves out. Those are then all that is `ahead`.
-    fn next_line(&mut self) -> Result<Option<Line>, FileError> {
+    fn next_line(&mut self) -> Result<Option<GridLine>, FileError> {
         let skipped = usize::from(self.format().skip_last.unwrap_or(0));
         while self.end.is_none() && self.ahead.len() < skipped + 2 {
             match self.grid.next() {
@@ -185,7 +185,7 @@ impl Frame {
                 other => self.end = Some(other.map(drop)),
             }
         }
-        let is_trailer = |line: &Line| self.totals.as_ref().is_some_and(|totals| totals.is_trailer(line));
+        let is_trailer = |line: &GridLine| self.totals.as_ref().is_some_and(|totals| totals.is_trailer(line));
         let is_skipped = || {
             self.ahead.iter().skip(1).any(is_trailer)
                 && !self.format().trailer.as_ref().is_some_and(|it| it.starts.is_empty())
@@ -201,7 +201,7 @@ impl Frame {
         }
     }
 
-    pub fn next(&mut self) -> Result<Option<Row>, FileError> {
+    pub fn next(&mut self) -> Result<Option<FileRow>, FileError> {
         let line = loop {
             let Some(line) = self.next_line()? else { return self.check_totals().map(|()| None) };
             let skips = self.format().summary_rows == Some(RowPolicy::Skip);
@@ -238,15 +238,18 @@ impl Frame {
                     false => "give each column a name, and quote a value that holds the separator",
                 }
             )),
-            None => Ok(Some(Row::of_cells(self.header.clone(), line))),
+            None => Ok(Some(FileRow::of_cells(self.header.clone(), line))),
         }
     }
 
     /// Why the row is not taken for data, if it is not.
-    fn summary(&mut self, line: &Line) -> Option<&'static str> {
+    fn summary(&mut self, line: &GridLine) -> Option<&'static str> {
         let &FileFormat { skip_last, summary_rows, .. } = self.format();
-        let is_footer = |next: &Line| {
-            self.width > 1 && !next.is_fixed() && next.values().nth(1).is_none() && !Written::looks_typed(next.first())
+        let is_footer = |next: &GridLine| {
+            self.width > 1
+                && !next.is_fixed()
+                && next.values().nth(1).is_none()
+                && !WrittenValue::looks_typed(next.first())
         };
         let is_end = self.ahead.is_empty() && matches!(self.end, Some(Ok(())));
         if summary_rows == Some(RowPolicy::Read) || (is_end && skip_last == Some(0)) {
@@ -266,7 +269,7 @@ impl Frame {
     }
 
     /// A value under no name may have been pushed there by a separator. A first column without one numbers the rows.
-    fn has_room_for(&self, line: &Line) -> bool {
+    fn has_room_for(&self, line: &GridLine) -> bool {
         let (header, count) = (&self.header, line.cells.len());
         let is_lost = |at: usize| {
             let is_refused =
@@ -290,7 +293,7 @@ impl Frame {
     }
 
     pub fn describe(&self) -> Vec<(&'static str, String)> {
-        let is_header = |line: &&Line| line.cells.iter().map(str::trim).eq(&self.names);
+        let is_header = |line: &&GridLine| line.cells.iter().map(str::trim).eq(&self.names);
         let header = self.top.last().filter(is_header).map_or("none".into(), |line| format!("on line {}", line.number));
         vec![("format", self.grid.describe()), ("header", header), ("columns", self.header.written.join(", "))]
     }
@@ -328,12 +331,12 @@ impl Frame {
 }
 
 /// The error has the row that it is about.
-fn find_header(rows: &[Line], expected: &Expected, kind: Kind) -> Result<usize, (usize, String)> {
+fn find_header(rows: &[GridLine], expected: &Expected, kind: GridKind) -> Result<usize, (usize, String)> {
     let is_unsplit = expected.format.delimiter.is_none()
         && layout::usual_width(rows) == 1
         && rows.iter().all(|row| layout::known(row, expected) == 0);
     if let Some(mark) = is_unsplit.then(|| layout::unknown_delimiter(rows)).flatten() {
-        let remedy = if kind == Kind::Sheet { "split it into columns" } else { "set `delimiter` to that" };
+        let remedy = if kind == GridKind::Sheet { "split it into columns" } else { "set `delimiter` to that" };
         let mark = mark.escape_debug();
         return Err((
             0,
@@ -342,8 +345,8 @@ fn find_header(rows: &[Line], expected: &Expected, kind: Kind) -> Result<usize, 
     }
     match layout::header(rows, expected) {
         Ok(at) => {
-            let objection = |&(column, note): &(usize, Note)| {
-                let objection = note.objection(rows[at].cells.get(column)?).filter(|_| note != Note::Merged)?;
+            let objection = |&(column, note): &(usize, CellNote)| {
+                let objection = note.objection(rows[at].cells.get(column)?).filter(|_| note != CellNote::Merged)?;
                 Some(format!("column {} {objection}", column + 1))
             };
             let fault = rows[at].fault.clone().or_else(|| rows[at].notes.iter().find_map(objection));
@@ -364,7 +367,7 @@ fn find_header(rows: &[Line], expected: &Expected, kind: Kind) -> Result<usize, 
     }
 }
 
-fn is_opening(line: &Line) -> bool {
+fn is_opening(line: &GridLine) -> bool {
     let start = fold(line.raw.as_deref().unwrap_or(line.first()));
     start.starts_with("hdr") || start.starts_with("header")
 }

@@ -2,25 +2,25 @@
 
 use csv::StringRecord;
 
-use super::{FileError, numbers::Unit};
+use super::{FileError, numbers::CurrencyMark};
 
 pub(super) const MAX_COLUMNS: usize = 2000;
 
 pub(super) trait Grid: Send {
     /// The next row that has something in it.
-    fn next(&mut self) -> Result<Option<Line>, FileError>;
+    fn next(&mut self) -> Result<Option<GridLine>, FileError>;
 
     /// As text that the same settings would read, without a line end.
-    fn write(&self, line: &Line) -> String;
+    fn write(&self, line: &GridLine) -> String;
 
     /// What it is, in words.
     fn describe(&self) -> String;
 
-    fn kind(&self) -> Kind;
+    fn kind(&self) -> GridKind;
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum GridKind {
     Commas,
     Semicolons,
     OtherDelimiter,
@@ -30,11 +30,11 @@ pub(super) enum Kind {
 
 /// What a cell's text does not say of it.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Note {
+pub(super) enum CellNote {
     /// The reader wrote its decimal mark.
     Decimal,
     /// Its format shows this currency.
-    Money(Unit),
+    Money(CurrencyMark),
     /// A number of which a workbook has kept only the first digits.
     Cut,
     /// A positive number that its format shows as negative.
@@ -47,7 +47,7 @@ pub(super) enum Note {
     Merged,
 }
 
-impl Note {
+impl CellNote {
     /// Why the cell cannot be read. It continues a sentence about the column.
     pub fn objection(self, text: &str) -> Option<String> {
         Some(match self {
@@ -74,7 +74,7 @@ impl Note {
 }
 
 #[derive(Default)]
-pub(super) struct Line {
+pub(super) struct GridLine {
     pub number: u64,
     pub cells: StringRecord,
     /// It starts with a byte-order mark, as the header of a file that was joined on does.
@@ -84,7 +84,7 @@ pub(super) struct Line {
     /// It has a formula in a column that has none above it.
     pub starts_formulas: bool,
     /// With the position of each one's cell.
-    pub notes: Vec<(usize, Note)>,
+    pub notes: Vec<(usize, CellNote)>,
     /// The header is repeated after it.
     pub ends_a_part: bool,
     /// Its text, where its cells do not say all of it.
@@ -93,7 +93,7 @@ pub(super) struct Line {
     pub fault: Option<String>,
 }
 
-impl Line {
+impl GridLine {
     pub fn values(&self) -> impl Iterator<Item = &str> {
         self.cells.iter().map(str::trim).filter(|cell| !cell.is_empty())
     }

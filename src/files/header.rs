@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::{
     error::{excerpt, row_excerpt},
-    grid::Kind,
+    grid::GridKind,
     written::Spelling,
 };
 use crate::model::FileFormat;
@@ -103,7 +103,7 @@ impl Expected {
 
 impl Header {
     /// JSON has no `kind`.
-    pub fn new<'a>(expected: &Arc<Expected>, written: impl Iterator<Item = &'a str>, kind: Option<Kind>) -> Self {
+    pub fn new<'a>(expected: &Arc<Expected>, written: impl Iterator<Item = &'a str>, kind: Option<GridKind>) -> Self {
         let mut names = Vec::new();
         let mut positions = vec![None; expected.known.len()];
         let mut nameless = Vec::new();
@@ -117,15 +117,15 @@ impl Header {
         };
         let written: Vec<_> = written.map(str::trim).enumerate().map(named).collect();
         let spelling = Spelling {
-            has_semicolons: kind == Some(Kind::Semicolons),
-            points_may_group: kind == Some(Kind::OtherDelimiter),
+            has_semicolons: kind == Some(GridKind::Semicolons),
+            points_may_group: kind == Some(GridKind::OtherDelimiter),
             is_delimited: kind.is_some(),
             ..Spelling::of(&expected.format)
         };
         Self {
             expected: expected.clone(),
-            assumes_point: kind.is_none_or(|kind| kind == Kind::Commas && written.len() > 1),
-            is_workbook: kind == Some(Kind::Sheet),
+            assumes_point: kind.is_none_or(|kind| kind == GridKind::Commas && written.len() > 1),
+            is_workbook: kind == Some(GridKind::Sheet),
             spelling,
             written,
             nameless,

@@ -16,24 +16,24 @@ impl<T: Read + Seek + Send> Seekable for T {}
 pub struct Input {
     /// As messages give it.
     pub name: String,
-    bytes: Bytes,
+    bytes: InputBytes,
     /// If it has been decrypted: how, in words, and the size that it had.
     pub(super) envelope: Option<(String, u64)>,
 }
 
 #[derive(Clone)]
-enum Bytes {
+enum InputBytes {
     At(PathBuf),
     Spooled(Spool),
 }
 
 impl Input {
     pub fn at(path: &Path) -> Self {
-        Self { name: path.display().to_string(), bytes: Bytes::At(path.into()), envelope: None }
+        Self { name: path.display().to_string(), bytes: InputBytes::At(path.into()), envelope: None }
     }
 
     pub fn spooled(name: String, spool: Spool) -> Self {
-        Self { name, bytes: Bytes::Spooled(spool), envelope: None }
+        Self { name, bytes: InputBytes::Spooled(spool), envelope: None }
     }
 
     pub(super) fn out_of(self, envelope: String, size: u64) -> Self {
@@ -43,7 +43,7 @@ impl Input {
     /// Itself, or a copy of what a pipe gives only once.
     pub(super) fn rereadable(&self) -> io::Result<Self> {
         match &self.bytes {
-            Bytes::At(path) if !path.metadata()?.is_file() => {
+            InputBytes::At(path) if !path.metadata()?.is_file() => {
                 let mut spool = Spool::new()?;
                 io::copy(&mut File::open(path)?, &mut spool)?;
                 Ok(Self::spooled(self.name.clone(), spool))
@@ -54,8 +54,8 @@ impl Input {
 
     pub fn open(&self) -> io::Result<Box<dyn Seekable>> {
         Ok(match &self.bytes {
-            Bytes::At(path) => Box::new(File::open(path)?),
-            Bytes::Spooled(spool) => Box::new(spool.rewound()),
+            InputBytes::At(path) => Box::new(File::open(path)?),
+            InputBytes::Spooled(spool) => Box::new(spool.rewound()),
         })
     }
 

@@ -14,19 +14,19 @@ use serde::{
 use serde_json::{Map, Value, value::RawValue};
 
 use super::header::{Expected, Header};
-use super::row::Row;
-use super::text::Text;
+use super::row::FileRow;
+use super::text::TextReader;
 use super::{FileError, excerpt};
 use crate::model::check_structure;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Place {
+pub(super) enum JsonPosition {
     Lines,
     BeforeArray,
     InArray,
 }
 
-impl Place {
+impl JsonPosition {
     /// Where a reader of this text starts, if it is JSON. A title such as `[Internal]` or `[2026-03-24] export` is not.
     pub fn at_start_of(head: &str) -> Option<Self> {
         let (mark, rest) = head.trim_start().split_at_checked(1)?;
@@ -42,9 +42,9 @@ impl Place {
     }
 }
 
-pub(super) struct Json {
-    text: Text,
-    place: Place,
+pub(super) struct JsonRows {
+    text: TextReader,
+    place: JsonPosition,
     expected: Arc<Expected>,
     /// The last object's keys and their header, which the next object is likely to share.
     last: Option<(Vec<String>, Arc<Header>)>,
@@ -52,20 +52,20 @@ pub(super) struct Json {
     pub columns: Vec<String>,
 }
 
-impl Json {
-    pub fn new(text: Text, place: Place, expected: Arc<Expected>) -> Self {
+impl JsonRows {
+    pub fn new(text: TextReader, place: JsonPosition, expected: Arc<Expected>) -> Self {
         Self { text, place, expected, last: None, columns: Vec::new() }
     }
 
-    pub fn next(&mut self) -> Result<Option<Row>, FileError> {
-        let value = if self.place == Place::Lines { self.next_line()? } else { self.next_element()? };
+    pub fn next(&mut self) -> Result<Option<FileRow>, FileError> {
+        let value = if self.place == JsonPosition::Lines { self.next_line()? } else { self.next_element()? };
         value.map(|value| self.row(value)).transpose()
     }
 
     pub fn describe(&self) -> String {
         format!(
             "{} in {}",
-            if self.place == Place::Lines { "JSON Lines" } else { "a JSON array" },
+            if self.place == JsonPosition::Lines { "JSON Lines" } else { "a JSON array" },
             self.text.encoding()
         )
     }
@@ -75,7 +75,7 @@ impl Json {
         let (mut count, mut last) = (0, None);
         loop {
             let next = match self.place {
-                Place::Lines => self.next_text(),
+                JsonPosition::Lines => self.next_text(),
                 _ => self.next_element_text().map(|text| text.map(|text| on_one_line(&text))),
             };
             let Some(text) = next.map_err(io::Error::other)? else { return Ok(count) };
@@ -122,11 +122,11 @@ impl Json {
     }
 
     fn next_element_text(&mut self) -> Result<Option<String>, FileError> {
-        let first = self.place == Place::BeforeArray;
+        let first = self.place == JsonPosition::BeforeArray;
         if first {
             self.peek()?;
             self.text.skip(1)?;
-            self.place = Place::InArray;
+            self.place = JsonPosition::InArray;
         }
         match self.peek()? {
             Some(b',') if !first => self.text.skip(1)?,
@@ -174,7 +174,7 @@ impl Json {
         }
     }
 
-    fn row(&mut self, value: Value) -> Result<Row, FileError> {
+    fn row(&mut self, value: Value) -> Result<FileRow, FileError> {
         let object = match (value, &self.expected.known[..]) {
             (Value::Object(object), _) => object,
             (value @ (Value::String(_) | Value::Number(_)), [only]) => Map::from_iter([(only.clone(), value)]),
@@ -197,7 +197,7 @@ impl Json {
             }
         };
         let values = object.into_values().chain(std::iter::repeat(Value::Null)).take(header.names.len()).collect();
-        Ok(Row::json(header, self.text.record_line(), values))
+        Ok(FileRow::json(header, self.text.record_line(), values))
     }
 
     fn reject(&self, reason: String, row: &str) -> FileError {
@@ -207,7 +207,7 @@ impl Json {
 
 fn parse(text: &str) -> serde_json::Result<Value> {
     match text.trim_start().starts_with('{') {
-        true => serde_json::from_str(text).map(|Object(fields)| fields.into()),
+        true => serde_json::from_str(text).map(|JsonObject(fields)| fields.into()),
         false => serde_json::from_str(text),
     }
 }
@@ -220,15 +220,15 @@ fn on_one_line(text: &str) -> String {
 
 /// The parser's own would keep only the last value of a key that comes twice.
 #[derive(Default)]
-struct Object(Map<String, Value>);
+struct JsonObject(Map<String, Value>);
 
-impl<'de> Deserialize<'de> for Object {
+impl<'de> Deserialize<'de> for JsonObject {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for Object {
+impl<'de> Visitor<'de> for JsonObject {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

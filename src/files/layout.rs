@@ -3,9 +3,9 @@
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use super::{
-    grid::Line,
+    grid::GridLine,
     header::{Expected, fold},
-    written::Written,
+    written::WrittenValue,
 };
 
 /// How far down the header may be.
@@ -13,7 +13,7 @@ pub(super) const SAMPLE_ROWS: usize = 50;
 
 /// How well a way of splitting explains a file. The fields are in the order of their weight.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Evidence {
+pub(super) struct LayoutScore {
     /// How many of the columns that the caller knows are there.
     pub named: usize,
     pub has_columns: bool,
@@ -22,29 +22,31 @@ pub(super) struct Evidence {
 }
 
 /// The rows that `skip_first` leaves out, and the rest. Empty rows count, unless they come first.
-pub(super) fn without_first(mut rows: Vec<Line>, count: Option<u8>) -> (Vec<Line>, Vec<Line>) {
+pub(super) fn without_first(mut rows: Vec<GridLine>, count: Option<u8>) -> (Vec<GridLine>, Vec<GridLine>) {
     let start = rows.first().map_or(0, |first| first.number) + u64::from(count.unwrap_or(0));
     let rest = rows.split_off(rows.partition_point(|row| row.number < start));
     (rows, rest)
 }
 
 /// Also gives the row that it is measured against.
-pub(super) fn evidence<'a>(rows: &'a [Line], expected: &Expected) -> (Evidence, Option<&'a Line>) {
+pub(super) fn evidence<'a>(rows: &'a [GridLine], expected: &Expected) -> (LayoutScore, Option<&'a GridLine>) {
     let (rows, given) = (&rows[..rows.len().min(SAMPLE_ROWS)], expected.format.header.len());
     let at = match given {
         0 => header(rows, expected).ok().or_else(|| rows.iter().position(|row| row.width() == usual_width(rows))),
         _ => rows.iter().position(|row| row.cells.len() >= given && row.width() <= given),
     };
-    let Some((header, rest)) = at.and_then(|at| rows[at..].split_first()) else { return (Evidence::default(), None) };
+    let Some((header, rest)) = at.and_then(|at| rows[at..].split_first()) else {
+        return (LayoutScore::default(), None);
+    };
     let named = if given == 0 { known(header, expected) } else { given };
     let leads = rest.first().is_none_or(|next| fits(header, next));
     let rows = rest.iter().filter(|row| fits(header, row)).count() + usize::from(leads);
-    (Evidence { named, has_columns: header.cells.len() > 1, rows, width: header.width() }, Some(header))
+    (LayoutScore { named, has_columns: header.cells.len() > 1, rows, width: header.width() }, Some(header))
 }
 
 /// The row with the most known names or else the widest row of names, provided that only titles stand above it and
 /// no other row could be meant. The error is the row that leaves it in doubt.
-pub(super) fn header(rows: &[Line], expected: &Expected) -> Result<usize, usize> {
+pub(super) fn header(rows: &[GridLine], expected: &Expected) -> Result<usize, usize> {
     let rows = &rows[..rows.len().min(SAMPLE_ROWS)];
     let named = Vec::from_iter(rows.iter().map(|row| known(row, expected)));
     let filled = Vec::from_iter(rows.iter().map(|row| row.values().count()));
@@ -80,12 +82,12 @@ pub(super) fn header(rows: &[Line], expected: &Expected) -> Result<usize, usize>
 }
 
 /// A mark that is no usual delimiter, and that a row of names and most of the rows under it have equally often.
-pub(super) fn unknown_delimiter(rows: &[Line]) -> Option<char> {
+pub(super) fn unknown_delimiter(rows: &[GridLine]) -> Option<char> {
     (0..rows.len().min(SAMPLE_ROWS)).filter(|at| has_names(rows, *at)).find_map(|at| {
         let marks =
             BTreeSet::from_iter(rows[at].first().chars().filter(|c| !c.is_alphanumeric() && !"_-.'/()".contains(*c)));
         marks.into_iter().find(|&mark| {
-            let count = |row: &Line| row.first().matches(mark).count();
+            let count = |row: &GridLine| row.first().matches(mark).count();
             let (own, rest) = (count(&rows[at]), &rows[at + 1..]);
             own > usize::from(mark == ' ') && 3 * rest.iter().filter(|row| count(row) == own).count() > 2 * rest.len()
         })
@@ -93,7 +95,7 @@ pub(super) fn unknown_delimiter(rows: &[Line]) -> Option<char> {
 }
 
 /// Whether the first row has a word in a column where all the others have a number or a date.
-fn heads_values(rows: &[Line]) -> bool {
+fn heads_values(rows: &[GridLine]) -> bool {
     let [first, rest @ ..] = rows else { return false };
     let is_word = |cell: &str| {
         cell.trim().len() > 1
@@ -101,36 +103,36 @@ fn heads_values(rows: &[Line]) -> bool {
             && !matches!(cell.trim(), "NULL" | "NA")
     };
     let is_typed =
-        |at: usize| rest.iter().all(|row| row.cells.get(at).is_some_and(|cell| Written::looks_typed(cell.trim())));
+        |at: usize| rest.iter().all(|row| row.cells.get(at).is_some_and(|cell| WrittenValue::looks_typed(cell.trim())));
     !rest.is_empty()
         && first.cells.len() > 1
         && first.cells.iter().enumerate().any(|(at, cell)| is_word(cell) && is_typed(at))
 }
 
-pub(super) fn usual_width(rows: &[Line]) -> usize {
-    let widths = || rows.iter().take(SAMPLE_ROWS).map(Line::width);
+pub(super) fn usual_width(rows: &[GridLine]) -> usize {
+    let widths = || rows.iter().take(SAMPLE_ROWS).map(GridLine::width);
     widths().max_by_key(|&width| (widths().filter(|&other| other == width).count(), Reverse(width))).unwrap_or(0)
 }
 
-pub(super) fn known(row: &Line, expected: &Expected) -> usize {
+pub(super) fn known(row: &GridLine, expected: &Expected) -> usize {
     row.values().filter(|cell| expected.find(cell).is_some() || (expected.is_heading)(cell)).count()
 }
 
-fn fits(header: &Line, row: &Line) -> bool {
+fn fits(header: &GridLine, row: &GridLine) -> bool {
     row.cells.len() >= header.width() && row.width() <= header.cells.len()
 }
 
 /// Such as `Account:,12345`.
-fn is_label(row: &Line) -> bool {
+fn is_label(row: &GridLine) -> bool {
     row.first().ends_with(':')
 }
 
 fn is_value(cell: &str) -> bool {
     let longest_number = cell.split(|c: char| !c.is_ascii_digit()).map(str::len).max();
-    Written::looks_typed(cell) || longest_number >= Some(6) || cell.find('@') > Some(0)
+    WrittenValue::looks_typed(cell) || longest_number >= Some(6) || cell.find('@') > Some(0)
 }
 
-fn has_names(rows: &[Line], at: usize) -> bool {
+fn has_names(rows: &[GridLine], at: usize) -> bool {
     let (row, digits_at) = (&rows[at], |cell: &str| cell.find(|c: char| c.is_ascii_digit()));
     let is_like_the_next = |(column, cell): (usize, &str)| {
         let below = rows.get(at + 1).and_then(|next| next.cells.get(column));

@@ -5,11 +5,11 @@ use std::path::Path;
 use chrono::NaiveDate;
 
 use super::{
-    ColumnType, Columns, FileError, Input, Others, Row, Table,
+    ColumnType, Columns, FileError, FileRow, FileTable, Input, Others,
     dates::is_date,
     error::row_excerpt,
-    frame::{List, ListTest},
-    grid::Line,
+    frame::{ListShape, ListTest},
+    grid::GridLine,
     header::Expected,
     layout,
 };
@@ -48,7 +48,7 @@ pub fn keys(
 
 pub fn dates(path: &Path, format: &FileFormat) -> Result<Vec<NaiveDate>, FileError> {
     let columns = Columns { required: &[DATE], optional: &[], others: Others::Ignore };
-    let date = |row: Result<Row, FileError>| {
+    let date = |row: Result<FileRow, FileError>| {
         let row = row?;
         row.date(DATE)?.ok_or_else(|| row.error("the row has no date; give it one, or remove it"))
     };
@@ -59,16 +59,16 @@ pub fn dates(path: &Path, format: &FileFormat) -> Result<Vec<NaiveDate>, FileErr
     if dates.is_empty() { Err(FileError::new(&path.display().to_string(), None, "has no dates")) } else { Ok(dates) }
 }
 
-fn open(path: &Path, format: &FileFormat, columns: &Columns, list: ListTest) -> Result<Table, FileError> {
+fn open(path: &Path, format: &FileFormat, columns: &Columns, list: ListTest) -> Result<FileTable, FileError> {
     let input = Input::at(path);
-    Table::open_with(&input, Expected::new(&input.name, format, columns), list)
+    FileTable::open_with(&input, Expected::new(&input.name, format, columns), list)
 }
 
 /// Without a header, the one column that has dates is meant, from its first on.
-fn list_of_dates(rows: &[Line], expected: &Expected) -> Result<Option<List>, String> {
+fn list_of_dates(rows: &[GridLine], expected: &Expected) -> Result<Option<ListShape>, String> {
     let format = expected.format.date_format.as_ref();
-    let has_date = |row: &Line, at: usize| row.cells.get(at).is_some_and(|cell| is_date(cell.trim(), format));
-    let width = rows.iter().map(Line::width).max().unwrap_or(0);
+    let has_date = |row: &GridLine, at: usize| row.cells.get(at).is_some_and(|cell| is_date(cell.trim(), format));
+    let width = rows.iter().map(GridLine::width).max().unwrap_or(0);
     let dated = Vec::from_iter((0..width).filter(|at| rows.iter().any(|row| has_date(row, *at))));
     let column = match dated[..] {
         _ if rows.iter().any(|row| layout::known(row, expected) > 0) => return Ok(None),
@@ -78,22 +78,22 @@ fn list_of_dates(rows: &[Line], expected: &Expected) -> Result<Option<List>, Str
         _ => return Ok(None),
     };
     // A title has no number but perhaps a year, so a date that is mistyped is not taken for one.
-    let is_title = |row: &&Line| {
+    let is_title = |row: &&GridLine| {
         let mut numbers = row.cells.get(column).unwrap_or_default().split(|c: char| !c.is_ascii_digit());
         !dated.is_empty() && !has_date(row, column) && numbers.all(|number| matches!(number.len(), 0 | 4))
     };
     let above = rows.iter().take_while(is_title).count();
     let name = |at: usize| if at == column { DATE.into() } else { format!("column_{}", at + 1) };
-    Ok(Some(List { above, names: (0..width.max(1)).map(name).collect() }))
+    Ok(Some(ListShape { above, names: (0..width.max(1)).map(name).collect() }))
 }
 
-fn is_bare(rows: &[Line], expected: &Expected) -> bool {
+fn is_bare(rows: &[GridLine], expected: &Expected) -> bool {
     layout::usual_width(rows) == 1 && rows.iter().all(|row| layout::known(row, expected) == 0)
 }
 
-fn list_of_keys(rows: &[Line], expected: &Expected) -> Result<Option<List>, String> {
-    let list = |above| Some(List { above, names: vec![KEY.into()] });
-    let firsts = Vec::from_iter(rows.iter().map(Line::first));
+fn list_of_keys(rows: &[GridLine], expected: &Expected) -> Result<Option<ListShape>, String> {
+    let list = |above| Some(ListShape { above, names: vec![KEY.into()] });
+    let firsts = Vec::from_iter(rows.iter().map(GridLine::first));
     let remedy = "make the file's first line the header `key`, or give --header key if it has none";
     let titles = rows.iter().position(|row| layout::known(row, expected) > 0).unwrap_or(0);
     match firsts.split_first() {

@@ -34,12 +34,12 @@ const NO_NUMBER: &str = "is not a number; write it as 1234.50, or list it in `nu
 
 /// A currency as a number names it.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Unit {
+pub(super) enum CurrencyMark {
     Symbol(char),
     Code(Currency),
 }
 
-impl Unit {
+impl CurrencyMark {
     /// A sender that names a dollar or a yen in one row may mean another by the bare symbol.
     pub fn may_be(self, other: Self) -> bool {
         match (self, other) {
@@ -51,7 +51,7 @@ impl Unit {
     }
 }
 
-impl fmt::Display for Unit {
+impl fmt::Display for CurrencyMark {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Symbol(symbol) => symbol.fmt(f),
@@ -63,7 +63,7 @@ impl fmt::Display for Unit {
 /// A number before its decimal mark is known.
 struct Number<'a> {
     is_negative: bool,
-    unit: Option<Unit>,
+    unit: Option<CurrencyMark>,
     /// Without the sign and the currency.
     body: &'a str,
 }
@@ -102,7 +102,7 @@ pub(super) fn parse(
 
 /// The decimal marks with which it is a number, as point and comma, and its currency. A number without a mark has
 /// neither.
-pub(super) fn marks(text: &str, credit: Option<Sign>) -> ([bool; 2], Option<Unit>) {
+pub(super) fn marks(text: &str, credit: Option<Sign>) -> ([bool; 2], Option<CurrencyMark>) {
     if let Some(marks) = plain(text) {
         return (marks, None);
     }
@@ -216,14 +216,14 @@ pub(super) fn is_credit(word: &str) -> Option<bool> {
     }
 }
 
-fn without_unit(text: &str) -> Option<(&str, Unit)> {
+fn without_unit(text: &str) -> Option<(&str, CurrencyMark)> {
     let abbreviation = |(name, code): &(&str, Currency)| {
-        text.strip_prefix(name).or(text.strip_suffix(name)).map(|rest| (rest, Unit::Code(*code)))
+        text.strip_prefix(name).or(text.strip_suffix(name)).map(|rest| (rest, CurrencyMark::Code(*code)))
     };
     let symbol =
-        |own: &char| text.strip_prefix(*own).or(text.strip_suffix(*own)).map(|rest| (rest, Unit::Symbol(*own)));
+        |own: &char| text.strip_prefix(*own).or(text.strip_suffix(*own)).map(|rest| (rest, CurrencyMark::Symbol(*own)));
     let (rest, word) = without_word(text);
-    let code = || Currency::from_code(word).map(|code| (rest, Unit::Code(code)));
+    let code = || Currency::from_code(word).map(|code| (rest, CurrencyMark::Code(code)));
     ABBREVIATIONS.iter().find_map(abbreviation).or_else(|| SYMBOLS.iter().find_map(symbol)).or_else(code)
 }
 

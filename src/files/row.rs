@@ -8,34 +8,34 @@ use csv::StringRecord;
 use serde_json::{Map, Value};
 
 use super::error::excerpt;
-use super::grid::{Line, Note};
+use super::grid::{CellNote, GridLine};
 use super::header::Header;
-use super::numbers::Unit;
-use super::{FileError, Spelling, Written};
+use super::numbers::CurrencyMark;
+use super::{FileError, Spelling, WrittenValue};
 use crate::model::JsonSize;
 
-pub struct Row {
+pub struct FileRow {
     header: Arc<Header>,
     line: u64,
     cells: StringRecord,
     /// Empty unless it is from JSON.
     values: Vec<Value>,
-    notes: Vec<(usize, Note)>,
+    notes: Vec<(usize, CellNote)>,
     /// What its columns have settled, in place of the header's.
     pub(super) settled: Option<Arc<Spelling>>,
 }
 
 /// A value that is present: not an empty CSV cell, a JSON null or one of `nulls`.
 #[derive(Clone, Copy)]
-pub struct Cell<'a> {
-    row: &'a Row,
+pub struct FileCell<'a> {
+    row: &'a FileRow,
     position: usize,
     /// As written, padding included.
     pub text: &'a str,
 }
 
-impl Row {
-    pub(super) fn of_cells(header: Arc<Header>, line: Line) -> Self {
+impl FileRow {
+    pub(super) fn of_cells(header: Arc<Header>, line: GridLine) -> Self {
         Self { header, line: line.number, cells: line.cells, values: Vec::new(), notes: line.notes, settled: None }
     }
 
@@ -56,7 +56,7 @@ impl Row {
     }
 
     pub(super) fn has_own_points(&self) -> bool {
-        self.notes.iter().any(|(_, note)| *note == Note::Decimal)
+        self.notes.iter().any(|(_, note)| *note == CellNote::Decimal)
     }
 
     /// Rejects a row for a cell that is not what it seems, unless nothing reads that cell.
@@ -70,11 +70,11 @@ impl Row {
             let name = self.header.names.get(position).and_then(Option::as_deref);
             let Some((name, objection)) = name.zip(note.objection(text)) else { continue };
             let is_harmless = match note {
-                Note::Cut => is_decimal(name),
-                Note::Error => self.is_null(text),
+                CellNote::Cut => is_decimal(name),
+                CellNote::Error => self.is_null(text),
                 // A record of another type, which a filter leaves out, has other fields in these places.
-                Note::NoAmount => self.is_null(text) || !is_kept(),
-                _ => self.header.nameless.contains(&position) && note == Note::Merged,
+                CellNote::NoAmount => self.is_null(text) || !is_kept(),
+                _ => self.header.nameless.contains(&position) && note == CellNote::Merged,
             };
             if !is_harmless && !self.header.expected.is_ignored(name) {
                 return Err(self.error(format!("{name} {objection}")));
@@ -94,14 +94,14 @@ impl Row {
     }
 
     /// The value of the `index`th of the required and optional columns.
-    pub fn cell(&self, index: usize) -> Option<Cell<'_>> {
+    pub fn cell(&self, index: usize) -> Option<FileCell<'_>> {
         self.cell_at((*self.header.positions.get(index)?)?)
     }
 
-    pub(super) fn cell_at(&self, position: usize) -> Option<Cell<'_>> {
+    pub(super) fn cell_at(&self, position: usize) -> Option<FileCell<'_>> {
         let text = self.cells.get(position)?;
         let present = !text.is_empty() || self.values.get(position).is_some_and(Value::is_string);
-        (present && !self.is_null(text)).then_some(Cell { row: self, position, text })
+        (present && !self.is_null(text)).then_some(FileCell { row: self, position, text })
     }
 
     fn is_null(&self, text: &str) -> bool {
@@ -113,7 +113,7 @@ impl Row {
         self.header.passed_over()
     }
 
-    fn filled(&self, column: &str) -> Option<Cell<'_>> {
+    fn filled(&self, column: &str) -> Option<FileCell<'_>> {
         let position = self.header.names.iter().position(|name| name.as_deref() == Some(column))?;
         self.cell_at(position).filter(|cell| !cell.text.trim().is_empty())
     }
@@ -124,15 +124,15 @@ impl Row {
     }
 
     pub fn id(&self, column: &str) -> Result<Option<&str>, FileError> {
-        self.filled(column).map(|cell| cell.read(Written::id)).transpose()
+        self.filled(column).map(|cell| cell.read(WrittenValue::id)).transpose()
     }
 
     pub fn date(&self, column: &str) -> Result<Option<NaiveDate>, FileError> {
-        self.filled(column).map(|cell| cell.read(Written::date)).transpose()
+        self.filled(column).map(|cell| cell.read(WrittenValue::date)).transpose()
     }
 
     pub fn decimal(&self, column: &str) -> Result<Option<String>, FileError> {
-        self.filled(column).map(|cell| Ok(cell.read(Written::decimal)?.into_owned())).transpose()
+        self.filled(column).map(|cell| Ok(cell.read(WrittenValue::decimal)?.into_owned())).transpose()
     }
 
     /// Every column that is read, be it empty. JSON values keep their types; CSV values are text.
@@ -173,13 +173,13 @@ impl Row {
     /// A fault of this row alone.
     pub fn error(&self, message: impl Display) -> FileError {
         // A card number that a workbook has cut is no longer recognised as one.
-        let shown = |(at, text)| if self.notes.contains(&(at, Note::Cut)) { "****" } else { text };
+        let shown = |(at, text)| if self.notes.contains(&(at, CellNote::Cut)) { "****" } else { text };
         let row = Vec::from_iter(self.cells.iter().enumerate().map(shown)).join(", ");
         FileError::of_row(&self.header.expected.file, self.line, message, &row)
     }
 }
 
-impl<'a> Cell<'a> {
+impl<'a> FileCell<'a> {
     pub(super) fn line(self) -> u64 {
         self.row.line
     }
@@ -190,22 +190,22 @@ impl<'a> Cell<'a> {
 
     /// Whether the reader wrote its decimal mark.
     pub(super) fn is_own_number(self) -> bool {
-        self.row.notes.contains(&(self.position, Note::Decimal))
+        self.row.notes.contains(&(self.position, CellNote::Decimal))
     }
 
     /// The one that a workbook's format shows.
-    pub(super) fn currency(self) -> Option<Unit> {
+    pub(super) fn currency(self) -> Option<CurrencyMark> {
         self.row.notes.iter().find_map(|(at, note)| match note {
-            Note::Money(unit) if *at == self.position => Some(*unit),
+            CellNote::Money(unit) if *at == self.position => Some(*unit),
             _ => None,
         })
     }
 
     /// The error of `read` continues a sentence that names the column and the value.
-    pub fn read<T, E: Display>(self, read: impl FnOnce(Written<'a>) -> Result<T, E>) -> Result<T, FileError> {
+    pub fn read<T, E: Display>(self, read: impl FnOnce(WrittenValue<'a>) -> Result<T, E>) -> Result<T, FileError> {
         let written = match self.is_json_number() {
-            true => Written::number(self.text),
-            false => Written { text: self.text, spelling: self.row.spelling() },
+            true => WrittenValue::number(self.text),
+            false => WrittenValue { text: self.text, spelling: self.row.spelling() },
         };
         read(written).map_err(|predicate| {
             let column = self.row.header.names.get(self.position).and_then(Option::as_deref).unwrap_or_default();

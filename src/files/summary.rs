@@ -1,6 +1,6 @@
 //! Rows among the data that are not data: totals, balances, section headings and footers.
 
-use super::{grid::Line, numbers, written::Written};
+use super::{grid::GridLine, numbers, written::WrittenValue};
 
 /// A label with one of these words is a total's or a trailer's, wherever it stands.
 const TOTALS: [&str; 26] = [
@@ -60,7 +60,7 @@ const ONLY_OF_BALANCES: [&str; 13] = [
 
 /// How a row starts.
 #[derive(Clone, Copy, PartialEq)]
-enum Start {
+enum RowStart {
     Empty,
     /// A number, a date or an id: it has a digit.
     Code,
@@ -71,8 +71,8 @@ enum Start {
     Sentence,
 }
 
-impl Start {
-    fn of(line: &Line) -> Self {
+impl RowStart {
+    fn of(line: &GridLine) -> Self {
         match line.cells.get(0).unwrap_or_default().trim() {
             "" => Self::Empty,
             "D" => Self::Detail,
@@ -86,7 +86,7 @@ impl Start {
 /// The ways in which the rows of data start.
 #[derive(Default)]
 pub(super) struct Starts {
-    seen: Vec<Start>,
+    seen: Vec<RowStart>,
     /// How many rows of data there have been.
     rows: u64,
     follows_a_summary: bool,
@@ -96,28 +96,32 @@ pub(super) struct Starts {
 
 impl Starts {
     /// From the fullest of the first rows, so that the very first can be judged too.
-    pub fn of(sample: &[Line]) -> Self {
+    pub fn of(sample: &[GridLine]) -> Self {
         let fullest = sample.iter().map(|line| line.values().count()).max().unwrap_or(0);
-        let is_data = |line: &&Line| {
+        let is_data = |line: &&GridLine| {
             fullest > 1 && line.values().count() == fullest && !line.follows_a_gap && !has_word(line, &TOTALS)
         };
         let units = sample.first().zip(sample.get(1)).filter(|(first, next)| has_units(first, next));
         let mut starts = Self { units: units.map(|(first, _)| first.number), ..Self::default() };
-        sample.iter().take(sample.len().saturating_sub(1)).filter(is_data).for_each(|line| starts.add(Start::of(line)));
+        sample
+            .iter()
+            .take(sample.len().saturating_sub(1))
+            .filter(is_data)
+            .for_each(|line| starts.add(RowStart::of(line)));
         starts
     }
 
-    fn add(&mut self, start: Start) {
+    fn add(&mut self, start: RowStart) {
         self.seen.extend(Some(start).filter(|start| !self.seen.contains(start)));
     }
 
     /// Judges each row in turn, of a table with `width` columns.
-    pub fn is_summary(&mut self, line: &Line, width: usize, is_last: bool) -> bool {
-        let start = Start::of(line);
+    pub fn is_summary(&mut self, line: &GridLine, width: usize, is_last: bool) -> bool {
+        let start = RowStart::of(line);
         self.follows_a_summary = match start {
             _ if is_balance(line, start) => true,
-            Start::Code if !is_last || !line.is_fixed() => is_dated_total(line),
-            Start::Empty if self.units == Some(line.number) => true,
+            RowStart::Code if !is_last || !line.is_fixed() => is_dated_total(line),
+            RowStart::Empty if self.units == Some(line.number) => true,
             _ => self.is_labelled(line, start, is_last) || self.stands_apart(line, start, width, is_last),
         };
         if !self.follows_a_summary {
@@ -128,7 +132,7 @@ impl Starts {
     }
 
     /// Its label says what it is, and the label stands among codes or has only numbers beside it.
-    fn is_labelled(&self, line: &Line, start: Start, is_last: bool) -> bool {
+    fn is_labelled(&self, line: &GridLine, start: RowStart, is_last: bool) -> bool {
         let is_total = has_word(line, &TOTALS);
         let first = words(line).next().unwrap_or_default();
         let is_ending = is_last && is_among(first, &ENDINGS);
@@ -136,50 +140,50 @@ impl Starts {
             return is_last && line.is_fixed() && line.text().starts_with("99999");
         }
         let is_among_codes =
-            self.is_new(start) && !self.seen.iter().any(|it| [Start::Words, Start::Sentence].contains(it));
-        let has_numbers = line.values().skip(1).all(Written::looks_typed) || (is_last && line.is_fixed());
+            self.is_new(start) && !self.seen.iter().any(|it| [RowStart::Words, RowStart::Sentence].contains(it));
+        let has_numbers = line.values().skip(1).all(WrittenValue::looks_typed) || (is_last && line.is_fixed());
         // Total by itself, or before another word, is also a merchant.
         let is_name = first.eq_ignore_ascii_case("total");
         let is_only_a_label = words(line).all(is_of_a_label);
-        let has_date = || line.values().any(|value| !numbers::is_number(value) && Written::looks_typed(value));
+        let has_date = || line.values().any(|value| !numbers::is_number(value) && WrittenValue::looks_typed(value));
         match is_total {
             true if is_among_codes || (is_only_a_label && (is_last || !is_name)) => true,
             true if is_name && !line.is_fixed() && has_date() => false,
             true => has_numbers && (is_last || line.values().count() > 1),
-            false => self.seen == [Start::Detail] || (has_numbers && (is_among_codes || first.len() > 1)),
+            false => self.seen == [RowStart::Detail] || (has_numbers && (is_among_codes || first.len() > 1)),
         }
     }
 
     /// It starts as no row of data does, and is set off from them or leaves their columns empty.
-    fn stands_apart(&self, line: &Line, start: Start, width: usize, is_last: bool) -> bool {
+    fn stands_apart(&self, line: &GridLine, start: RowStart, width: usize, is_last: bool) -> bool {
         let is_set_off = line.follows_a_gap || self.follows_a_summary;
-        let is_alone = || width > 1 && start != Start::Empty && line.values().count() == 1;
+        let is_alone = || width > 1 && start != RowStart::Empty && line.values().count() == 1;
         let is_bare_sum = || {
-            let labels = line.values().filter(|value| !Written::looks_typed(value)).count();
-            is_last && start == Start::Empty && labels < 2 && line.values().count() > labels
+            let labels = line.values().filter(|value| !WrittenValue::looks_typed(value)).count();
+            is_last && start == RowStart::Empty && labels < 2 && line.values().count() > labels
         };
         match self.is_new(start) {
             _ if is_last && line.starts_formulas && self.rows > 1 => true,
             true => is_set_off || is_alone() || is_bare_sum(),
-            false => is_set_off && start != Start::Code && is_alone(),
+            false => is_set_off && start != RowStart::Code && is_alone(),
         }
     }
 
     /// For a row that was taken for a total: whether it may as well be data, as the merchant Total Energies is.
-    pub fn may_be_data(&self, line: &Line) -> bool {
+    pub fn may_be_data(&self, line: &GridLine) -> bool {
         let has_name = || words(line).any(|word| !is_of_a_label(word));
-        match Start::of(line) {
+        match RowStart::of(line) {
             start if is_balance(line, start) => {
                 !self.is_new(start) && !line.values().flat_map(letters).any(|word| is_among(word, &ONLY_OF_BALANCES))
             }
-            Start::Code => !line.is_fixed(),
-            Start::Empty => has_name(),
+            RowStart::Code => !line.is_fixed(),
+            RowStart::Empty => has_name(),
             start => self.seen.contains(&start) && (has_name() || line.first().eq_ignore_ascii_case("total")),
         }
     }
 
-    fn is_new(&self, start: Start) -> bool {
-        start != Start::Code && !self.seen.is_empty() && !self.seen.contains(&start)
+    fn is_new(&self, start: RowStart) -> bool {
+        start != RowStart::Code && !self.seen.is_empty() && !self.seen.contains(&start)
     }
 }
 
@@ -188,25 +192,25 @@ fn is_of_a_label(word: &str) -> bool {
 }
 
 /// Such as `31/03/2026,Total,15.00`.
-fn is_dated_total(line: &Line) -> bool {
+fn is_dated_total(line: &GridLine) -> bool {
     has_dated_label(line, |label| {
         letters(label).all(is_of_a_label) && letters(label).any(|word| is_among(word, &TOTALS))
     })
 }
 
 /// Such as `Opening balance,,1000.00`, also after a date.
-fn is_balance(line: &Line, start: Start) -> bool {
+fn is_balance(line: &GridLine, start: RowStart) -> bool {
     let is_label = |label: &str| {
         let lists: [&[&str]; 3] = [&BALANCES, &BESIDE_BALANCES, &ONLY_OF_BALANCES];
         letters(label).all(|word| lists.iter().any(|list| is_among(word, list)))
             && letters(label).any(|word| is_among(word, &BALANCES))
     };
-    let is_labelled = if start == Start::Code { has_dated_label(line, is_label) } else { is_label(line.first()) };
+    let is_labelled = if start == RowStart::Code { has_dated_label(line, is_label) } else { is_label(line.first()) };
     is_labelled && line.values().any(numbers::is_number)
 }
 
 /// Whether the row has dates and then such a label. Beside an id, the words are a value, as in a refund's kind.
-fn has_dated_label(line: &Line, is_label: impl Fn(&str) -> bool) -> bool {
+fn has_dated_label(line: &GridLine, is_label: impl Fn(&str) -> bool) -> bool {
     // Every row comes here, so the cheap tests are first.
     let may_be_date =
         |value: &&str| value.len() > 5 && value.bytes().filter(|byte| b"-/. ".contains(byte)).count() >= 2;
@@ -214,21 +218,21 @@ fn has_dated_label(line: &Line, is_label: impl Fn(&str) -> bool) -> bool {
     let mut values = line.values();
     values.next().is_some_and(|first| may_be_date(&first))
         && values.find(|value| !is_second_date(value)).is_some_and(is_label)
-        && Written::looks_typed(line.first())
+        && WrittenValue::looks_typed(line.first())
         && !numbers::is_number(line.first())
 }
 
 /// Such as `,,EUR`: it has no digit, and no word stands under anything that it has.
-fn has_units(line: &Line, next: &Line) -> bool {
+fn has_units(line: &GridLine, next: &GridLine) -> bool {
     let filled = line.cells.iter().zip(&next.cells).filter(|(cell, _)| !cell.trim().is_empty());
     let below = Vec::from_iter(filled.map(|(_, below)| below.trim()).filter(|below| !below.is_empty()));
     !line.cells.as_slice().contains(|c: char| c.is_ascii_digit())
         && !below.is_empty()
-        && below.into_iter().all(Written::looks_typed)
+        && below.into_iter().all(WrittenValue::looks_typed)
 }
 
 /// Those of the label. In fixed width that is the line's start, wherever the columns cut it.
-fn words(line: &Line) -> impl Iterator<Item = &str> {
+fn words(line: &GridLine) -> impl Iterator<Item = &str> {
     let label = match &line.raw {
         Some(raw) => raw.trim_start().split(|c: char| c.is_ascii_digit()).flat_map(|it| it.split("  ")).next(),
         None => Some(line.first()),
@@ -240,7 +244,7 @@ fn letters(label: &str) -> impl Iterator<Item = &str> {
     label.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())
 }
 
-fn has_word(line: &Line, list: &[&str]) -> bool {
+fn has_word(line: &GridLine, list: &[&str]) -> bool {
     words(line).any(|word| is_among(word, list))
 }
 

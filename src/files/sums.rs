@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use rust_decimal::Decimal;
 
-use super::{grid::Line, numbers};
+use super::{grid::GridLine, numbers};
 use crate::model::{DecimalMark, Sign};
 
 /// A column, and which of the two decimal marks it is read with, since that is not known yet.
-type Reading = (usize, usize);
+type ColumnReading = (usize, usize);
 
 #[derive(Default)]
-pub(super) struct Sums(HashMap<Reading, Sum>);
+pub(super) struct Sums(HashMap<ColumnReading, Sum>);
 
 #[derive(Default)]
 struct Sum {
@@ -21,7 +21,7 @@ struct Sum {
 }
 
 impl Sums {
-    pub fn add(&mut self, line: &Line) {
+    pub fn add(&mut self, line: &GridLine) {
         for (reading, number) in numbers_of(line) {
             let sum = self.0.entry(reading).or_default();
             sum.so_far = sum.so_far.saturating_add(number);
@@ -35,7 +35,7 @@ impl Sums {
     }
 
     /// Whether one of its numbers adds up its column, from the top or from the start of a section. A heading has none.
-    pub fn adds_up(&self, line: &Line) -> bool {
+    pub fn adds_up(&self, line: &GridLine) -> bool {
         numbers_of(line).next().is_none()
             || numbers_of(line).any(|(reading, number)| {
                 self.0.get(&reading).is_some_and(|sum| {
@@ -47,7 +47,7 @@ impl Sums {
 }
 
 /// Zeros are left out, since they add up in any row.
-fn numbers_of(line: &Line) -> impl Iterator<Item = (Reading, Decimal)> {
+fn numbers_of(line: &GridLine) -> impl Iterator<Item = (ColumnReading, Decimal)> {
     line.cells.iter().enumerate().flat_map(|(column, cell)| {
         [DecimalMark::Point, DecimalMark::Comma].into_iter().enumerate().filter_map(move |(which, mark)| {
             let digits = numbers::parse(cell.trim(), Some(mark), false, Some(Sign::Positive)).ok()?;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::{
-    FileError, Row, Spelling, dates, excerpt,
+    FileError, FileRow, Spelling, dates, excerpt,
     header::{Header, fold},
-    numbers::{self, Unit},
-    row::Cell,
+    numbers::{self, CurrencyMark},
+    row::FileCell,
 };
 use crate::model::{DateOrder, DecimalMark};
 
@@ -53,7 +53,7 @@ struct Evidence {
 }
 
 #[derive(Clone)]
-struct Column {
+struct SurveyedColumn {
     name: String,
     kind: ColumnType,
     /// In the header of the last row.
@@ -61,7 +61,7 @@ struct Column {
     evidence: Evidence,
     /// Of a number: an ambiguous cell for which a point cannot be assumed.
     needs_proof: bool,
-    currency: Option<(Unit, Example)>,
+    currency: Option<(CurrencyMark, Example)>,
     /// Of a date: one that names its order, and would also be a date with its day and month swapped.
     swappable: Option<Example>,
     /// Of a date: one such as 24/03/2026, which a spreadsheet that expects the other order leaves as text.
@@ -70,7 +70,7 @@ struct Column {
 
 #[derive(Clone, Default)]
 pub(super) struct Survey {
-    columns: Vec<Column>,
+    columns: Vec<SurveyedColumn>,
     header: Option<Arc<Header>>,
     /// The reader has itself written a number with a point, as it does for a workbook.
     has_own_points: bool,
@@ -78,7 +78,7 @@ pub(super) struct Survey {
 
 impl Survey {
     pub fn of(types: Vec<(String, ColumnType)>) -> Self {
-        let column = |(name, kind)| Column {
+        let column = |(name, kind)| SurveyedColumn {
             name,
             kind,
             position: None,
@@ -108,7 +108,7 @@ impl Survey {
         self.columns.iter().any(|column| column.evidence.ambiguous.is_some())
     }
 
-    pub fn add(&mut self, row: &Row) -> Result<(), FileError> {
+    pub fn add(&mut self, row: &FileRow) -> Result<(), FileError> {
         let header = row.header();
         if !self.header.as_ref().is_some_and(|last| Arc::ptr_eq(last, header)) {
             self.columns.iter_mut().for_each(|column| column.position = header.position(&column.name));
@@ -151,8 +151,8 @@ impl Survey {
     }
 }
 
-impl Column {
-    fn add_number(&mut self, cell: Cell, header: &Header) -> Result<(), String> {
+impl SurveyedColumn {
+    fn add_number(&mut self, cell: FileCell, header: &Header) -> Result<(), String> {
         let Spelling { decimal_mark, credit, .. } = header.spelling;
         let (marks, unit) = numbers::marks(cell.text.trim(), credit);
         if marks == [true; 2] {
@@ -164,7 +164,7 @@ impl Column {
         unit.map_or(Ok(()), |unit| self.add_currency(unit, cell, header))
     }
 
-    fn add_currency(&mut self, unit: Unit, cell: Cell, header: &Header) -> Result<(), String> {
+    fn add_currency(&mut self, unit: CurrencyMark, cell: FileCell, header: &Header) -> Result<(), String> {
         match &self.currency {
             _ if header.expected.format.mixed_currencies => {}
             Some((known, example)) if !known.may_be(unit) => {
@@ -175,13 +175,13 @@ impl Column {
                 ));
             }
             // A code says more than a symbol.
-            Some((known, _)) if *known == unit || matches!(unit, Unit::Symbol(_)) => {}
+            Some((known, _)) if *known == unit || matches!(unit, CurrencyMark::Symbol(_)) => {}
             _ => self.currency = Some((unit, Example::of(cell))),
         }
         Ok(())
     }
 
-    fn add_date(&mut self, cell: Cell, header: &Header) -> Result<(), String> {
+    fn add_date(&mut self, cell: FileCell, header: &Header) -> Result<(), String> {
         let Spelling { date_order, date_format, .. } = &header.spelling;
         let (text, format) = (cell.text.trim(), date_format.as_ref());
         let is_told = format.is_some_and(|format| dates::as_told(text, format).is_some());
@@ -229,7 +229,7 @@ impl Column {
 
 impl<T: Copy + PartialEq> Question<T> {
     /// `fits` says under which answers the cell can be read. The error continues a sentence about the column.
-    fn add(&self, evidence: &mut Evidence, fits: [bool; 2], given: Option<T>, cell: Cell) -> Result<(), String> {
+    fn add(&self, evidence: &mut Evidence, fits: [bool; 2], given: Option<T>, cell: FileCell) -> Result<(), String> {
         let Self { what, setting, answers } = self;
         let (own, other) = match fits {
             [true, false] => (0, 1),
@@ -256,7 +256,7 @@ impl<T: Copy + PartialEq> Question<T> {
         Ok(())
     }
 
-    fn agreed(&self, columns: &[&Column]) -> Option<T> {
+    fn agreed(&self, columns: &[&SurveyedColumn]) -> Option<T> {
         match [0, 1].map(|answer| columns.iter().any(|column| column.evidence.proofs[answer].is_some())) {
             [true, false] => Some(self.answers[0].0),
             [false, true] => Some(self.answers[1].0),
@@ -264,7 +264,7 @@ impl<T: Copy + PartialEq> Question<T> {
         }
     }
 
-    fn require_no_ambiguity(&self, column: &Column, header: &Header) -> Result<(), FileError> {
+    fn require_no_ambiguity(&self, column: &SurveyedColumn, header: &Header) -> Result<(), FileError> {
         let Some(Example { line, text }) = &column.evidence.ambiguous else { return Ok(()) };
         let [(_, one), (_, other)] = self.answers;
         Err(column.refusal(header, *line, &format!("`{text}` is ambiguous; set {} to {one} or {other}", self.setting)))
@@ -272,11 +272,11 @@ impl<T: Copy + PartialEq> Question<T> {
 }
 
 impl Example {
-    fn of(cell: Cell) -> Self {
+    fn of(cell: FileCell) -> Self {
         Self { line: cell.line(), text: excerpt(cell.text.trim()) }
     }
 
-    fn against(&self, cell: Cell) -> String {
+    fn against(&self, cell: FileCell) -> String {
         format!("has `{}` here and `{}` on line {}", excerpt(cell.text.trim()), self.text, self.line)
     }
 }

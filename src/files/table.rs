@@ -10,22 +10,22 @@ use super::fixed::Fixed;
 use super::frame::{Frame, ListTest};
 use super::grid::{Grid, MAX_COLUMNS};
 use super::header::Expected;
-use super::json::{Json, Place};
+use super::json::{JsonPosition, JsonRows};
 use super::survey::{ColumnType, Survey};
-use super::text::Text;
-use super::unpack::{self, Content};
+use super::text::TextReader;
+use super::unpack::{self, Unpacked};
 use super::workbook::Sheet;
-use super::{Columns, FileError, Input, Others, Row, Spelling};
+use super::{Columns, FileError, FileRow, Input, Others, Spelling};
 use crate::model::{DecimalMark, FileFormat};
 
 const NEVER_A_LIST: ListTest = |_, _| Ok(None);
 
-type RowTest = Box<dyn Fn(&Row) -> bool + Send>;
+type RowTest = Box<dyn Fn(&FileRow) -> bool + Send>;
 
 /// Goes on after an error that has a `row`, and ends after any other.
-pub struct Table {
-    source: Source,
-    rows: Rows,
+pub struct FileTable {
+    source: TableSource,
+    rows: RowReader,
     has_ended: bool,
     /// From the outside in.
     packing: Vec<String>,
@@ -36,23 +36,23 @@ pub struct Table {
 }
 
 /// What it takes to read the file from its start.
-struct Source {
-    origin: Origin,
+struct TableSource {
+    origin: TableOrigin,
     expected: Arc<Expected>,
     list: ListTest,
 }
 
-enum Origin {
+enum TableOrigin {
     File(Input),
     Embedded(&'static str),
 }
 
-enum Rows {
+enum RowReader {
     Framed(Box<Frame>),
-    Json(Box<Json>),
+    Json(Box<JsonRows>),
 }
 
-impl Table {
+impl FileTable {
     pub fn open(path: &Path, format: &FileFormat, columns: &Columns) -> Result<Self, FileError> {
         Self::of(&Input::at(path), format, columns)
     }
@@ -70,27 +70,27 @@ impl Table {
     /// A table that is compiled in.
     pub fn embedded(name: &str, text: &'static str, columns: &Columns) -> Result<Self, FileError> {
         let expected = Expected::new(name, &FileFormat::default(), columns).into();
-        Self::new(Source { origin: Origin::Embedded(text), expected, list: NEVER_A_LIST })
+        Self::new(TableSource { origin: TableOrigin::Embedded(text), expected, list: NEVER_A_LIST })
     }
 
     pub(super) fn open_with(input: &Input, expected: Expected, list: ListTest) -> Result<Self, FileError> {
-        let origin = Origin::File(input.rereadable().map_err(|error| unreadable(input, &error))?);
-        Self::new(Source { origin, expected: expected.into(), list })
+        let origin = TableOrigin::File(input.rereadable().map_err(|error| unreadable(input, &error))?);
+        Self::new(TableSource { origin, expected: expected.into(), list })
     }
 
-    fn new(source: Source) -> Result<Self, FileError> {
+    fn new(source: TableSource) -> Result<Self, FileError> {
         let (rows, packing) = source.open()?;
         Ok(Self { source, rows, packing, has_ended: false, survey: Survey::default(), is_judged: None, settled: None })
     }
 
     /// Has these columns judged whole, as the rows pass. A contradiction ends the table with an error, so a caller
-    /// whose rows take effect before the end also needs [`Table::settled`].
+    /// whose rows take effect before the end also needs [`FileTable::settled`].
     pub fn typed(self, types: Vec<(String, ColumnType)>) -> Self {
         Self { survey: Survey::of(types), ..self }
     }
 
     /// The other rows say nothing of their columns.
-    pub fn judging_only(self, is_judged: impl Fn(&Row) -> bool + Send + 'static) -> Self {
+    pub fn judging_only(self, is_judged: impl Fn(&FileRow) -> bool + Send + 'static) -> Self {
         Self { is_judged: Some(Box::new(is_judged)), ..self }
     }
 
@@ -109,11 +109,11 @@ impl Table {
         Ok(())
     }
 
-    fn judges(&self, row: &Row) -> bool {
+    fn judges(&self, row: &FileRow) -> bool {
         self.is_judged.as_ref().is_none_or(|is_judged| is_judged(row))
     }
 
-    fn judged(&mut self, mut row: Row) -> Result<Row, FileError> {
+    fn judged(&mut self, mut row: FileRow) -> Result<FileRow, FileError> {
         if self.settled.is_none() && !self.survey.is_empty() && self.judges(&row) {
             self.survey.add(&row)?;
             // Most files have no such cell, and are read only once.
@@ -129,8 +129,8 @@ impl Table {
     /// The names that its rows have. JSON is read through to find them, and each later object then has them all.
     pub fn columns(&mut self) -> Result<Vec<String>, FileError> {
         let json = match &mut self.rows {
-            Rows::Framed(frame) => return Ok(frame.header.names.iter().flatten().cloned().collect()),
-            Rows::Json(json) => json,
+            RowReader::Framed(frame) => return Ok(frame.header.names.iter().flatten().cloned().collect()),
+            RowReader::Json(json) => json,
         };
         let (mut columns, mut seen) = (Vec::new(), HashSet::new());
         self.source.each_row(|row| {
@@ -152,7 +152,7 @@ impl Table {
 
     /// The same, for a caller that knows them.
     pub fn assume_columns(&mut self, columns: Vec<String>) -> Vec<String> {
-        if let Rows::Json(json) = &mut self.rows {
+        if let RowReader::Json(json) = &mut self.rows {
             json.columns.clone_from(&columns);
         }
         columns
@@ -160,7 +160,7 @@ impl Table {
 
     /// Those of its columns that have no name in the file, such as `column_3`.
     pub fn nameless(&self) -> Vec<String> {
-        let Rows::Framed(frame) = &self.rows else { return Vec::new() };
+        let RowReader::Framed(frame) = &self.rows else { return Vec::new() };
         frame.header.nameless.iter().map(|at| frame.header.written[*at].clone()).collect()
     }
 
@@ -168,8 +168,8 @@ impl Table {
     pub fn detected(&self) -> Vec<(&'static str, String)> {
         let packing = (!self.packing.is_empty()).then(|| ("packing", self.packing.join("; ")));
         let rest = match &self.rows {
-            Rows::Json(json) => vec![("format", json.describe())],
-            Rows::Framed(frame) => {
+            RowReader::Json(json) => vec![("format", json.describe())],
+            RowReader::Framed(frame) => {
                 [frame.describe(), Vec::from_iter(frame.confirmed.clone().map(|it| ("trailer", it)))].concat()
             }
         };
@@ -181,19 +181,19 @@ impl Table {
     }
 
     pub fn is_json(&self) -> bool {
-        matches!(self.rows, Rows::Json(_))
+        matches!(self.rows, RowReader::Json(_))
     }
 
     pub fn has_trailer(&self) -> bool {
-        matches!(&self.rows, Rows::Framed(frame) if frame.format().trailer.is_some())
+        matches!(&self.rows, RowReader::Framed(frame) if frame.format().trailer.is_some())
     }
 
     /// How the name of a copy should end.
     pub fn extension(&self) -> &'static str {
         match &self.rows {
-            Rows::Json(_) => "jsonl",
-            Rows::Framed(frame) if frame.format().fixed_width.is_empty() => "csv",
-            Rows::Framed(_) => "txt",
+            RowReader::Json(_) => "jsonl",
+            RowReader::Framed(frame) if frame.format().fixed_width.is_empty() => "csv",
+            RowReader::Framed(_) => "txt",
         }
     }
 
@@ -203,31 +203,31 @@ impl Table {
         out.write_all("\u{feff}".as_bytes())?;
         let has_commas = self.settled.is_some_and(|spelling| spelling.decimal_mark == Some(DecimalMark::Comma));
         match self.rows {
-            Rows::Framed(frame) => {
+            RowReader::Framed(frame) => {
                 let numbers = self.survey.numbers().filter(|_| has_commas && frame.header.assumes_point);
                 let grouped = Vec::from_iter(numbers.filter_map(|name| frame.header.position(name)));
                 frame.write(is_wanted, &grouped, out)
             }
-            Rows::Json(json) => json.write(is_wanted, out),
+            RowReader::Json(json) => json.write(is_wanted, out),
         }
     }
 }
 
-impl Source {
+impl TableSource {
     /// Also names the packing.
-    fn open(&self) -> Result<(Rows, Vec<String>), FileError> {
+    fn open(&self) -> Result<(RowReader, Vec<String>), FileError> {
         let (content, packing) = match &self.origin {
-            Origin::Embedded(text) => (Content::Text(Box::new(text.as_bytes())), Vec::new()),
-            Origin::File(input) => {
+            TableOrigin::Embedded(text) => (Unpacked::Text(Box::new(text.as_bytes())), Vec::new()),
+            TableOrigin::File(input) => {
                 let (content, layers) = unpack::open(input).map_err(|error| unreadable(input, &error))?;
                 (content, input.envelope.iter().map(|(how, _)| how.as_str()).chain(layers).map(Into::into).collect())
             }
         };
-        Ok((Rows::open(content, self.expected.clone(), self.list)?, packing))
+        Ok((RowReader::open(content, self.expected.clone(), self.list)?, packing))
     }
 
     /// Reads it anew, and passes over the rows that are rejected.
-    fn each_row(&self, mut see: impl FnMut(&Row) -> Result<(), FileError>) -> Result<(), FileError> {
+    fn each_row(&self, mut see: impl FnMut(&FileRow) -> Result<(), FileError>) -> Result<(), FileError> {
         let (mut rows, _) = self.open()?;
         loop {
             match rows.next() {
@@ -249,27 +249,27 @@ fn is_markup(head: &str) -> bool {
     head.starts_with("<?xml ") || (head.starts_with('<') && head.contains("</")) || head.starts_with("MIME-Version:")
 }
 
-impl Rows {
-    fn next(&mut self) -> Result<Option<Row>, FileError> {
+impl RowReader {
+    fn next(&mut self) -> Result<Option<FileRow>, FileError> {
         match self {
             Self::Framed(rows) => rows.next(),
             Self::Json(rows) => rows.next(),
         }
     }
 
-    fn open(content: Content, expected: Arc<Expected>, list: ListTest) -> Result<Self, FileError> {
+    fn open(content: Unpacked, expected: Arc<Expected>, list: ListTest) -> Result<Self, FileError> {
         let (file, format) = (&expected.file, &expected.format);
         let mut names = format.header.clone();
         let grid: Box<dyn Grid> = match content {
-            Content::Workbook(workbook) => Box::new(
+            Unpacked::Workbook(workbook) => Box::new(
                 Sheet::open(workbook, &expected).map_err(|error| FileError::new(file, None, format!("{error:#}")))?,
             ),
-            Content::Text(bytes) => {
-                let mut text = Text::new(file.clone(), bytes, format.encoding.as_deref())?;
+            Unpacked::Text(bytes) => {
+                let mut text = TextReader::new(file.clone(), bytes, format.encoding.as_deref())?;
                 if is_markup(text.head()?) {
                     return Err(text.error("it is XML or HTML, whatever its name; save it as CSV, JSON or .xlsx"));
                 }
-                let json = Place::at_start_of(text.head()?).filter(|_| format.header.is_empty());
+                let json = JsonPosition::at_start_of(text.head()?).filter(|_| format.header.is_empty());
                 match json {
                     _ if !format.fixed_width.is_empty() => {
                         let fixed = Fixed::open(text, format)?;
@@ -277,7 +277,7 @@ impl Rows {
                         Box::new(fixed)
                     }
                     Some(_) if format.trailer.is_some() => return Err(text.error("it is JSON, which has no `trailer`")),
-                    Some(place) => return Ok(Self::Json(Box::new(Json::new(text, place, expected)))),
+                    Some(place) => return Ok(Self::Json(Box::new(JsonRows::new(text, place, expected)))),
                     None => Box::new(Delimited::open(text, &expected)?),
                 }
             }
@@ -286,8 +286,8 @@ impl Rows {
     }
 }
 
-impl Iterator for Table {
-    type Item = Result<Row, FileError>;
+impl Iterator for FileTable {
+    type Item = Result<FileRow, FileError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         if self.has_ended {

@@ -6,34 +6,34 @@ use std::io::{self, BufRead, BufReader, Read};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
 use super::FileError;
-use super::unpack::Bytes;
+use super::unpack::ByteReader;
 
 const CHUNK_BYTES: u64 = 128 << 10;
 const MAX_RECORD_BYTES: usize = 8 << 20;
 /// Mainframes and DOS end a file with it.
 const END_OF_FILE: char = '\x1a';
 
-pub(super) struct Text {
+pub(super) struct TextReader {
     pub file: String,
-    source: BufReader<Bytes>,
+    source: BufReader<ByteReader>,
     decoder: Decoder,
     raw: Vec<u8>,
     decoded: String,
     at: usize,
     ended: bool,
-    position: Position,
+    position: LineCounter,
     record_line: u64,
     record_bytes: usize,
 }
 
 /// Counts LF, CRLF and a lone CR as one line end each.
 #[derive(Clone, Copy)]
-struct Position {
+struct LineCounter {
     line: u64,
     after_cr: bool,
 }
 
-impl Position {
+impl LineCounter {
     fn pass(&mut self, bytes: &[u8]) {
         for &byte in bytes {
             self.line += u64::from(byte == b'\r' || (byte == b'\n' && !self.after_cr));
@@ -42,9 +42,9 @@ impl Position {
     }
 }
 
-impl Text {
+impl TextReader {
     /// A byte-order mark takes precedence over `encoding`.
-    pub fn new(file: String, source: Bytes, encoding: Option<&str>) -> Result<Self, FileError> {
+    pub fn new(file: String, source: ByteReader, encoding: Option<&str>) -> Result<Self, FileError> {
         let encoding = encoding.map_or(Ok(UTF_8), |label| {
             Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
                 FileError::new(&file, None, format!("`{label}` is not an encoding; use a name such as windows-1252"))
@@ -58,7 +58,7 @@ impl Text {
             decoded: String::new(),
             at: 0,
             ended: false,
-            position: Position { line: 1, after_cr: false },
+            position: LineCounter { line: 1, after_cr: false },
             record_line: 1,
             record_bytes: 0,
         })
@@ -166,7 +166,7 @@ impl Text {
                 break;
             }
         }
-        self.position = Position { line: self.position.line + 1, after_cr: line.ends_with('\r') };
+        self.position = LineCounter { line: self.position.line + 1, after_cr: line.ends_with('\r') };
         if self.position.after_cr && self.ahead()?.first() == Some(&b'\n') {
             line.push('\n');
             self.skip(1)?;
@@ -175,7 +175,7 @@ impl Text {
     }
 }
 
-impl Read for Text {
+impl Read for TextReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.ahead().map_err(io::Error::other)?.read(buffer)?;
         self.skip(count).map_err(io::Error::other)?;

@@ -5,20 +5,20 @@ use rust_decimal::Decimal;
 use super::{
     error::{excerpt, row_excerpt},
     fixed::{characters, scaled},
-    grid::Line,
+    grid::GridLine,
     header::fold,
     numbers,
-    written::{Spelling, Written},
+    written::{Spelling, WrittenValue},
 };
 use crate::model::{DecimalMark, Field, FileFormat, Position, Trailer, counted};
 
 pub(super) struct Totals {
     trailer: Trailer,
     rows: i64,
-    sums: Vec<Sum>,
+    sums: Vec<StatedSum>,
 }
 
-struct Sum {
+struct StatedSum {
     column: String,
     position: usize,
     stated_in: Field,
@@ -36,7 +36,13 @@ impl Totals {
                 position.ok_or_else(|| format!("`trailer` adds up `{column}`, and there is no such column"))?;
             let decimals = field.decimals.or(format.fixed_width.get(&names[position]).and_then(|own| own.decimals));
             let stated_in = Field { decimals, ..*field };
-            Ok(Sum { column: column.clone(), position, stated_in, totals: [Some(Decimal::ZERO); 2], unread: None })
+            Ok(StatedSum {
+                column: column.clone(),
+                position,
+                stated_in,
+                totals: [Some(Decimal::ZERO); 2],
+                unread: None,
+            })
         };
         Ok(Self {
             trailer: trailer.clone(),
@@ -45,13 +51,13 @@ impl Totals {
         })
     }
 
-    pub fn is_trailer(&self, line: &Line) -> bool {
+    pub fn is_trailer(&self, line: &GridLine) -> bool {
         let start = line.raw.as_deref().map_or(line.first(), str::trim_start);
         start.get(..self.trailer.starts.len()).is_some_and(|start| start.eq_ignore_ascii_case(&self.trailer.starts))
     }
 
     /// Rows that are rejected or filtered out count too, as they did for the sender.
-    pub fn add(&mut self, line: &Line, spelling: &Spelling, nulls: &[String]) {
+    pub fn add(&mut self, line: &GridLine, spelling: &Spelling, nulls: &[String]) {
         self.rows += 1;
         for sum in &mut self.sums {
             let text = line.cells.get(sum.position).unwrap_or_default().trim();
@@ -64,7 +70,7 @@ impl Totals {
     }
 
     /// Says what was confirmed.
-    pub fn check(&self, line: &Line, spelling: &Spelling) -> Result<String, String> {
+    pub fn check(&self, line: &GridLine, spelling: &Spelling) -> Result<String, String> {
         let stated = |what: &str, field: Field| {
             let text = value(line, field.at).unwrap_or_default().trim();
             let text = scaled(text, field.decimals, spelling.decimal_mark);
@@ -84,7 +90,7 @@ impl Totals {
             }
             confirmed.push(held);
         }
-        for Sum { column, stated_in, totals, unread, .. } in &self.sums {
+        for StatedSum { column, stated_in, totals, unread, .. } in &self.sums {
             let said = stated(&format!("the sum of {column}"), *stated_in)?;
             let mark = usize::from(totals[1] == Some(said[1]));
             let total = totals[mark].ok_or_else(|| format!("the sum of {column} is past the limit of 28 digits"))?;
@@ -99,7 +105,7 @@ impl Totals {
     }
 }
 
-fn value(line: &Line, at: Position) -> Option<&str> {
+fn value(line: &GridLine, at: Position) -> Option<&str> {
     match (at, &line.raw) {
         (Position::Characters(first, last), raw) => {
             Some(characters(raw.as_deref().unwrap_or(line.first()), first, last))
@@ -114,7 +120,7 @@ fn value(line: &Line, at: Position) -> Option<&str> {
 
 /// Its value if the file's decimal mark is a point, and if it is a comma.
 fn readings(text: &str, spelling: &Spelling) -> Option<[Decimal; 2]> {
-    let read = |spelling| Decimal::from_str_exact(&Written { text, spelling }.decimal().ok()?).ok();
+    let read = |spelling| Decimal::from_str_exact(&WrittenValue { text, spelling }.decimal().ok()?).ok();
     if spelling.decimal_mark.is_some() || numbers::marks(text, spelling.credit).0 != [true; 2] {
         return read(spelling).map(|value| [value; 2]);
     }

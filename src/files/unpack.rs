@@ -18,32 +18,32 @@ use super::{
 /// An archive may unpack to this much, and beyond it to `MAX_RATIO` times its size. Real tables reach about 20 times.
 const FREE_BYTES: u64 = 32 << 20;
 const MAX_RATIO: u64 = 250;
-const MOST_LAYERS: usize = 3;
+const MAX_LAYERS: usize = 3;
 /// The parts of a workbook other than its sheets are held in memory.
-const MOST_HELD_BYTES: u64 = 256 << 20;
+const MAX_HELD_BYTES: u64 = 256 << 20;
 
-pub(super) type Bytes = Box<dyn Read + Send>;
+pub(super) type ByteReader = Box<dyn Read + Send>;
 type Archive = ZipArchive<BufReader<Box<dyn Seekable>>>;
 
-pub(super) enum Content {
-    Text(Bytes),
+pub(super) enum Unpacked {
+    Text(ByteReader),
     Workbook(BufReader<Box<dyn Seekable>>),
 }
 
 /// Also names what was taken off, from the outside in.
-pub(super) fn open(input: &Input) -> io::Result<(Content, Vec<&'static str>)> {
+pub(super) fn open(input: &Input) -> io::Result<(Unpacked, Vec<&'static str>)> {
     // Every layer is measured against the file as it was sent.
-    let (limit, mut layers) = (Limit::new(input.envelope.as_ref().map(|(_, size)| *size)), Vec::new());
+    let (limit, mut layers) = (UnpackLimit::new(input.envelope.as_ref().map(|(_, size)| *size)), Vec::new());
     let mut file = input.open()?;
     let mut magic = magic_of(&mut file)?;
-    let (mut file, mut stream): (_, Bytes) = (Some(file), Box::new(io::empty()));
-    while layers.len() <= MOST_LAYERS {
-        let mut whole = |magic: &[u8]| -> Bytes {
+    let (mut file, mut stream): (_, ByteReader) = (Some(file), Box::new(io::empty()));
+    while layers.len() <= MAX_LAYERS {
+        let mut whole = |magic: &[u8]| -> ByteReader {
             let rest =
                 file.take().map_or(std::mem::replace(&mut stream, Box::new(io::empty())), |file| limit.count(file));
             Box::new(io::Cursor::new(magic.to_vec()).chain(rest))
         };
-        let (layer, unpacked): (_, Bytes) = match magic[..] {
+        let (layer, unpacked): (_, ByteReader) = match magic[..] {
             [0x1f, 0x8b, ..] => ("gzip", Box::new(MultiGzDecoder::new(whole(&magic)))),
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => {
                 let seekable = if layers.is_empty() { input.open()? } else { spooled(whole(&magic))? };
@@ -52,27 +52,27 @@ pub(super) fn open(input: &Input) -> io::Result<(Content, Vec<&'static str>)> {
                 if archive.index_for_name("xl/workbook.xml").is_some() {
                     measure_workbook(&mut archive, &limit)?;
                     let mut file = archive.into_inner();
-                    return file.rewind().map(|()| (Content::Workbook(file), layers));
+                    return file.rewind().map(|()| (Unpacked::Workbook(file), layers));
                 }
                 ("zip", unzip(archive, &limit)?)
             }
             [0xd0, 0xcf, 0x11, 0xe0, ..] => return Err(old_or_locked(whole(&magic))?),
             _ if is_pgp(&magic) => return Err(io::Error::other("it is a PGP message; give its listener `decrypt`")),
             [b'%', b'P', b'D', b'F', b'-', ..] => return Err(io::Error::other("it is a PDF; ask for CSV or .xlsx")),
-            _ => return Ok((Content::Text(whole(&magic)), layers)),
+            _ => return Ok((Unpacked::Text(whole(&magic)), layers)),
         };
         layers.push(layer);
         stream = Box::new(limit.bound(Damaged(unpacked)));
         magic = magic_of(&mut stream)?;
     }
-    Err(io::Error::other(format!("it is packed over {MOST_LAYERS} times; pack it once")))
+    Err(io::Error::other(format!("it is packed over {MAX_LAYERS} times; pack it once")))
 }
 
 /// The same for the same content, however it was packed or encrypted.
 pub fn digest(input: &Input) -> io::Result<String> {
     match open(input)?.0 {
-        Content::Text(bytes) => digest_of_bytes(bytes),
-        Content::Workbook(file) => digest_of_bytes(file),
+        Unpacked::Text(bytes) => digest_of_bytes(bytes),
+        Unpacked::Workbook(file) => digest_of_bytes(file),
     }
 }
 
@@ -98,14 +98,14 @@ fn is_pgp(magic: &[u8]) -> bool {
     )
 }
 
-fn spooled(mut bytes: Bytes) -> io::Result<Box<dyn Seekable>> {
+fn spooled(mut bytes: ByteReader) -> io::Result<Box<dyn Seekable>> {
     let mut spool = Spool::new()?;
     io::copy(&mut bytes, &mut spool)?;
     Ok(Box::new(spool.rewound()))
 }
 
 /// Excel puts both into the same kind of container.
-fn old_or_locked(bytes: Bytes) -> io::Result<io::Error> {
+fn old_or_locked(bytes: ByteReader) -> io::Result<io::Error> {
     let (mut start, name) = (Vec::new(), Vec::from_iter("EncryptedPackage".bytes().flat_map(|letter| [letter, 0])));
     bytes.take(FREE_BYTES).read_to_end(&mut start)?;
     Ok(io::Error::other(match start.windows(name.len()).any(|part| part == name) {
@@ -164,7 +164,7 @@ pub(super) fn is_blank(rest: impl BufRead) -> io::Result<bool> {
 }
 
 /// The sizes that an archive states may be false, so each part is unpacked once to see.
-fn measure_workbook(archive: &mut Archive, limit: &Limit) -> io::Result<()> {
+fn measure_workbook(archive: &mut Archive, limit: &UnpackLimit) -> io::Result<()> {
     let (mut unpacked, mut held) = (0, 0);
     for index in 0..archive.len() {
         let part = archive.by_index(index).map_err(damaged)?;
@@ -173,7 +173,7 @@ fn measure_workbook(archive: &mut Archive, limit: &Limit) -> io::Result<()> {
         limit.note(part.compressed_size());
         let size = io::copy(&mut Bounded { inner: Damaged(part), limit: limit.clone(), unpacked }, &mut io::sink())?;
         (unpacked, held) = (unpacked + size, held + if is_held { size } else { 0 });
-        if held > MOST_HELD_BYTES {
+        if held > MAX_HELD_BYTES {
             return Err(io::Error::other("the workbook's texts are past the limit of 256 MiB; save it as CSV"));
         }
     }
@@ -181,7 +181,7 @@ fn measure_workbook(archive: &mut Archive, limit: &Limit) -> io::Result<()> {
 }
 
 /// The zip crate's reader borrows its archive, so the one entry is read from the file directly.
-fn unzip(mut archive: Archive, limit: &Limit) -> io::Result<Bytes> {
+fn unzip(mut archive: Archive, limit: &UnpackLimit) -> io::Result<ByteReader> {
     let index = only_table(&archive)?;
     let entry = archive.by_index_raw(index).map_err(damaged)?;
     if entry.encrypted() {
@@ -195,7 +195,7 @@ fn unzip(mut archive: Archive, limit: &Limit) -> io::Result<Bytes> {
     let mut file = archive.into_inner();
     file.seek(SeekFrom::Start(start))?;
     let packed = limit.count(file.take(size));
-    let inner: Bytes = match method {
+    let inner: ByteReader = match method {
         CompressionMethod::Stored => packed,
         CompressionMethod::Deflated => Box::new(DeflateDecoder::new(packed)),
         _ => return Err(io::Error::other("the zip uses an unusual compression method; pack it with Deflate")),
@@ -237,12 +237,12 @@ impl<R: Read> Read for Damaged<R> {
 
 /// How many bytes of the file have been read, which decides how many may come out of them.
 #[derive(Clone)]
-pub(super) struct Limit {
+pub(super) struct UnpackLimit {
     packed: Arc<AtomicU64>,
     grows: bool,
 }
 
-impl Limit {
+impl UnpackLimit {
     /// Without a size, it counts what is read.
     pub fn new(size: Option<u64>) -> Self {
         Self { packed: Arc::new(size.unwrap_or(0).into()), grows: size.is_none() }
@@ -256,7 +256,7 @@ impl Limit {
         self.packed.fetch_add(if self.grows { bytes } else { 0 }, Ordering::Relaxed);
     }
 
-    pub fn count(&self, inner: impl Read + Send + 'static) -> Bytes {
+    pub fn count(&self, inner: impl Read + Send + 'static) -> ByteReader {
         Box::new(Counted { inner, limit: self.clone() })
     }
 
@@ -267,7 +267,7 @@ impl Limit {
 
 struct Counted<R> {
     inner: R,
-    limit: Limit,
+    limit: UnpackLimit,
 }
 
 impl<R: Read> Read for Counted<R> {
@@ -279,7 +279,7 @@ impl<R: Read> Read for Counted<R> {
 }
 
 struct Checked {
-    inner: CrcReader<Bytes>,
+    inner: CrcReader<ByteReader>,
     crc: u32,
 }
 
@@ -294,7 +294,7 @@ impl Read for Checked {
 
 struct Bounded<R> {
     inner: R,
-    limit: Limit,
+    limit: UnpackLimit,
     unpacked: u64,
 }
 

@@ -12,13 +12,13 @@ use crate::model::locked;
 pub struct Watched<T> {
     files: Vec<PathBuf>,
     read: Box<dyn Fn() -> Result<T, FileError> + Send + Sync>,
-    seen: Mutex<Option<Seen<T>>>,
+    seen: Mutex<Option<LastRead<T>>>,
 }
 
 /// Inode, size and time of change.
 type Stamp = Option<(u64, u64, i64, i64)>;
 
-struct Seen<T> {
+struct LastRead<T> {
     stamps: Vec<Stamp>,
     /// The last that was sound, or else why there is none.
     sound: Result<Arc<T>, FileError>,
@@ -40,7 +40,7 @@ impl<T> Watched<T> {
         self.look(|seen| seen.problem.clone())
     }
 
-    fn look<U>(&self, at: impl FnOnce(&Seen<T>) -> U) -> U {
+    fn look<U>(&self, at: impl FnOnce(&LastRead<T>) -> U) -> U {
         let stamp = |file: &PathBuf| {
             file.metadata().ok().map(|facts| (facts.ino(), facts.size(), facts.ctime(), facts.ctime_nsec()))
         };
@@ -52,7 +52,7 @@ impl<T> Watched<T> {
                 let read = (self.read)().map(Arc::new);
                 let problem = read.as_ref().err().cloned();
                 problem.iter().for_each(|problem| tracing::warn!("a file is refused as it stands: {problem}"));
-                Seen {
+                LastRead {
                     stamps,
                     problem,
                     sound: read.or_else(|error| last.and_then(|last| last.sound.ok()).ok_or(error)),

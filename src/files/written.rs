@@ -63,13 +63,13 @@ impl Spelling {
 }
 
 #[derive(Clone, Copy)]
-pub struct Written<'a> {
+pub struct WrittenValue<'a> {
     /// Padding included.
     pub text: &'a str,
     pub spelling: &'a Spelling,
 }
 
-impl<'a> Written<'a> {
+impl<'a> WrittenValue<'a> {
     /// A number as JSON writes it.
     pub fn number(text: &'a str) -> Self {
         Self { text, spelling: &JSON }

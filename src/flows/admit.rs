@@ -6,27 +6,27 @@ use chrono::SecondsFormat;
 use serde_json::Value;
 
 use super::{
-    plan::{Part, Plan},
-    row::{Item, Row, Sight, bad_value, loosely, unreadable},
-    steps::Name,
+    plan::{FlowPart, FlowPlan},
+    row::{FlowRow, Row, Sight, bad_value, loosely, unreadable},
+    steps::FieldName,
 };
-use crate::{config::ValueType, engine::Failure, files::Written, model::Zone};
+use crate::{config::ValueType, engine::Failure, files::WrittenValue, model::Zone};
 
 pub struct Admission<'a> {
-    plan: &'a Plan,
-    part: &'a Part,
+    plan: &'a FlowPlan,
+    part: &'a FlowPart,
     dropped: Vec<&'a String>,
     /// Null in a row that lacks them.
     declared: Vec<&'a String>,
 }
 
 impl<'a> Admission<'a> {
-    pub fn new(plan: &'a Plan, part: &'a Part) -> Self {
+    pub fn new(plan: &'a FlowPlan, part: &'a FlowPart) -> Self {
         Self { plan, part, dropped: plan.dropped(part), declared: plan.declared(part) }
     }
 
     /// False for a row that is left out.
-    pub fn admit(&self, sight: Sight, item: &mut Item) -> Result<bool, Failure> {
+    pub fn admit(&self, sight: Sight, item: &mut FlowRow) -> Result<bool, Failure> {
         let flow = &self.part.config;
         let row = &mut item.fields;
         // A file's reader has done the same, but a record's or a select's row has had none.
@@ -44,7 +44,7 @@ impl<'a> Admission<'a> {
         row.extend(renamed);
         for (name, wanted) in &flow.types {
             let row = &item.fields;
-            let found = row.get_key_value(name).or_else(|| row.iter().find(|(own, _)| Name::loose(name).is(own)));
+            let found = row.get_key_value(name).or_else(|| row.iter().find(|(own, _)| FieldName::loose(name).is(own)));
             let Some((own, value)) = found else {
                 item.fields.extend(self.declared.contains(&name).then(|| (name.clone(), Value::Null)));
                 continue;
@@ -66,7 +66,7 @@ impl<'a> Admission<'a> {
     }
 }
 
-fn convert(item: &Item, name: &str, value: &Value, wanted: ValueType, sight: Sight) -> Result<Value, Failure> {
+fn convert(item: &FlowRow, name: &str, value: &Value, wanted: ValueType, sight: Sight) -> Result<Value, Failure> {
     match (sight.written(item, value), value, wanted) {
         (Some(written), ..) if written.text.trim().is_empty() => Ok(Value::Null),
         (Some(written), ..) => typed(written, wanted, sight.zone).map_err(|why| unreadable(item, name, value, why)),
@@ -75,7 +75,7 @@ fn convert(item: &Item, name: &str, value: &Value, wanted: ValueType, sight: Sig
     }
 }
 
-fn typed(value: Written, wanted: ValueType, zone: Zone) -> Result<Value, &'static str> {
+fn typed(value: WrittenValue, wanted: ValueType, zone: Zone) -> Result<Value, &'static str> {
     let number = |digits: &str| digits.parse().map(Value::Number).map_err(|_| "is not a number");
     match wanted {
         ValueType::Decimal => number(&value.decimal()?),

@@ -4,7 +4,7 @@ use std::{collections::HashMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::journal::{Effect, Entry};
+use super::journal::{Effect, JournalEntry};
 use crate::model::{counted, thousands};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,11 +16,11 @@ pub struct Calls {
 
 impl Calls {
     /// The call of a flow counts only if that flow has made none of its own.
-    pub fn among(by_row: &HashMap<String, Vec<Entry>>) -> Self {
+    pub fn among(by_row: &HashMap<String, Vec<JournalEntry>>) -> Self {
         let mut calls = Self::default();
         for entries in by_row.values() {
             let made = || entries.iter().filter(|entry| entry.was_made());
-            let is_outer = |outer: &Entry| {
+            let is_outer = |outer: &JournalEntry| {
                 made().any(|inner| inner.step.strip_prefix(&outer.step).is_some_and(|rest| rest.starts_with('_')))
             };
             for entry in made().filter(|entry| !is_outer(entry)) {

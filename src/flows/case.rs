@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{calls::Calls, journal, load::Changes, rejects, row::Row, shelf::Shelf, to::Reservation};
+use super::{calls::Calls, journal, load::RowChanges, rejects, row::Row, spill::Spill, to::ReservedName};
 use crate::{
-    engine::{Txn, cases::CaseRow, prune},
+    engine::{EngineTx, cases::CaseRow, maintenance::prune},
     model::*,
     store::{Db, Tx},
 };
 
-pub type FlowCase = CaseRow<Progress>;
+pub type FlowCase = CaseRow<RunProgress>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Progress {
+pub struct RunProgress {
     pub parameters: Row,
     /// The day that it is for.
     pub date: String,
@@ -26,20 +26,22 @@ pub struct Progress {
     pub stage: FlowStage,
     /// Goes up whenever a node takes it up, so that no earlier one can save it.
     pub attempt: i64,
-    pub shelf: Option<Shelf>,
-    /// Its source is on its shelf, so it goes on from where it is and never starts again.
-    pub is_shelved: bool,
+    #[serde(rename = "shelf")]
+    pub spill: Option<Spill>,
+    /// Its source is in its spill, so it goes on from where it is and never starts again.
+    #[serde(rename = "is_shelved")]
+    pub is_spilled: bool,
     pub expected: Option<i64>,
-    pub counts: Counts,
+    pub counts: RunCounts,
     /// Without the chunk that took it past its tolerance, which a retry does again.
-    pub counts_before: Option<Counts>,
-    pub changes: Changes,
+    pub counts_before: Option<RunCounts>,
+    pub changes: RowChanges,
     /// When its present stage was taken up, and how far that was then.
     pub pace: Option<(Time, i64)>,
     pub outage_since: Option<Time>,
     /// The tables and files that are done, by their places among the destinations. One may have had no rows.
     pub finished: BTreeSet<usize>,
-    pub reservations: BTreeMap<usize, Reservation>,
+    pub reservations: BTreeMap<usize, ReservedName>,
     /// When it began to wait for its tables, and to write to them.
     pub load_started: Option<Time>,
     pub committing: Option<Box<Committing>>,
@@ -58,11 +60,11 @@ pub struct Committing {
     /// It wrote no receipt, and has a table without a key, so only an operator may have it repeated.
     pub may_double: bool,
     /// The run's progress if it has.
-    pub then: Progress,
+    pub then: RunProgress,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Counts {
+pub struct RunCounts {
     pub read: i64,
     pub rejected: i64,
     /// Those of the rejected rows that a table refused.
@@ -84,7 +86,7 @@ pub struct FileCount {
     pub first_reject: Option<Reject>,
 }
 
-impl Counts {
+impl RunCounts {
     pub fn add_read(&mut self, file: &str, rows: usize) {
         self.read += rows as i64;
         if let Some(count) = self.files.get_mut(file) {
@@ -104,7 +106,7 @@ impl Counts {
     }
 }
 
-impl Progress {
+impl RunProgress {
     /// Nothing is left to do but to say so.
     pub fn has_delivered(&self) -> bool {
         let is_finished = || (0..self.counts.destinations.len()).all(|at| self.finished.contains(&at));
@@ -147,14 +149,14 @@ impl Progress {
 
     /// Something may have come of it that starting again would repeat.
     pub fn is_under_way(&self) -> bool {
-        self.is_shelved || self.stage == FlowStage::Deliver || self.committing.is_some()
+        self.is_spilled || self.stage == FlowStage::Deliver || self.committing.is_some()
     }
 
     /// For a run that has failed or been cancelled. `None` if it has surely made none.
     pub fn calls(&self) -> Option<Calls> {
         match self.calls_at_end {
             Some(calls) => (calls != Calls::default()).then_some(calls),
-            None => self.is_shelved.then(Calls::default),
+            None => self.is_spilled.then(Calls::default),
         }
     }
 
@@ -197,11 +199,11 @@ pub async fn view(tx: &mut Tx, case: FlowCase, whole: bool) -> Result<Case> {
     let forecast = paced.map(|(since, before)| {
         case.updated_at + case.updated_at.since(since).mul_f64((all - done) as f64 / (done - before) as f64)
     });
-    let Counts { read, rejected, steps, destinations, .. } = progress.counts;
+    let RunCounts { read, rejected, steps, destinations, .. } = progress.counts;
     let mut parameters = progress.parameters;
     parameters.values_mut().for_each(mask_json);
     let rejects = if whole { rejects::first(tx, case.id).await? } else { Vec::new() };
-    let Progress { stage, ingestion, expected, .. } = progress;
+    let RunProgress { stage, ingestion, expected, .. } = progress;
     let detail =
         FlowDetail { stage, parameters, ingestion, expected, read, rejected, forecast, steps, destinations, rejects };
     Ok(case.view(CaseDetail::Flow(detail.into())))
@@ -209,12 +211,12 @@ pub async fn view(tx: &mut Tx, case: FlowCase, whole: bool) -> Result<Case> {
 
 /// What to know before an action.
 pub fn consequence(case: &FlowCase, action: CaseAction) -> String {
-    let Progress { stage, is_shelved, counts, .. } = &case.progress;
+    let RunProgress { stage, is_spilled, counts, .. } = &case.progress;
     let delivered = counts
         .destinations
         .iter()
         .map(|to| format!("{} has had {} of {}", to.to, thousands(to.delivered), counted(to.rows, "row")));
-    match (action, *stage == FlowStage::Deliver, is_shelved) {
+    match (action, *stage == FlowStage::Deliver, is_spilled) {
         (CaseAction::Cancel, ..) if case.progress.committing.is_some() => {
             "Its tables in another database may have got their rows. The rest are never delivered.".into()
         }
@@ -231,7 +233,7 @@ pub fn consequence(case: &FlowCase, action: CaseAction) -> String {
 }
 
 /// Gives the case, saved with the status that the action leads to.
-pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<FlowCase> {
+pub async fn act(tx: &mut EngineTx, id: CaseId, action: CaseAction) -> Result<FlowCase> {
     let mut case = FlowCase::lock(tx, id).await?.allowing(action)?;
     case.status = match action {
         CaseAction::Stop => CaseStatus::Stopped,
@@ -240,13 +242,13 @@ pub async fn act(tx: &mut Txn, id: CaseId, action: CaseAction) -> Result<FlowCas
     };
     (case.error, case.progress.outage_since) = (None, None);
     case.progress.attempt += 1;
-    if let Some(shelf) = case.progress.shelf.filter(|_| action == CaseAction::Retry) {
-        journal::forgive(tx, shelf).await?;
+    if let Some(spill) = case.progress.spill.filter(|_| action == CaseAction::Retry) {
+        journal::forgive(tx, spill).await?;
     }
     save(tx, &mut case).await.map(|()| case)
 }
 
-/// A case that is resolved lets go of its shelf, unless a retry needs it. It is then not pruned, nor is its ingestion.
+/// A case that is resolved lets go of its spill, unless a retry needs it. It is then not pruned, nor is its ingestion.
 pub async fn save(tx: &mut Tx, case: &mut FlowCase) -> Result<()> {
     if matches!(case.status, CaseStatus::Failed | CaseStatus::Cancelled) {
         count_calls(tx, case).await?;
@@ -256,7 +258,7 @@ pub async fn save(tx: &mut Tx, case: &mut FlowCase) -> Result<()> {
         let needed = [case.id].into_iter().chain(case.progress.ingestion).filter(|_| is_owing);
         prune::refer(tx, &[(case.id, needed.collect())]).await?;
         if !is_owing {
-            Shelf::release(tx, case.id).await?;
+            Spill::release(tx, case.id).await?;
         }
     }
     Ok(case.save(tx).await?)
@@ -264,8 +266,8 @@ pub async fn save(tx: &mut Tx, case: &mut FlowCase) -> Result<()> {
 
 async fn count_calls(tx: &mut Tx, case: &mut FlowCase) -> Result<()> {
     let progress = &mut case.progress;
-    let Some(shelf) = progress.shelf.filter(|_| progress.is_shelved) else { return Ok(()) };
-    let open = Calls::among(&journal::of_shelf(tx, shelf).await?);
+    let Some(spill) = progress.spill.filter(|_| progress.is_spilled) else { return Ok(()) };
+    let open = Calls::among(&journal::of_spill(tx, spill).await?);
     progress.calls_at_end = Some(Calls { made: progress.counts.calls + open.made, ..open });
     if let Some(calls) = progress.calls() {
         calls.mention_in(&mut case.error);
@@ -282,7 +284,13 @@ pub fn remedy_after_calls(item: Attention, id: CaseId) -> Attention {
 }
 
 /// For an ingestion case: opens its run, or makes its earlier one active again.
-pub async fn resume(tx: &mut Txn, ingestion: CaseId, run: Option<CaseId>, flow: &str, date: String) -> Result<CaseId> {
+pub async fn resume(
+    tx: &mut EngineTx,
+    ingestion: CaseId,
+    run: Option<CaseId>,
+    flow: &str,
+    date: String,
+) -> Result<CaseId> {
     let earlier = match run {
         Some(run) => FlowCase::find(tx, run).await?.filter(|case| case.name == flow || case.progress.is_under_way()),
         None => None,
@@ -292,14 +300,14 @@ pub async fn resume(tx: &mut Txn, ingestion: CaseId, run: Option<CaseId>, flow: 
         Some((id, CaseStatus::Stopped)) => act(tx, id, CaseAction::Reactivate).await.map(|case| case.id),
         Some((id, _)) => Ok(id),
         None => {
-            let progress = Progress { ingestion: Some(ingestion), date, ..Progress::default() };
+            let progress = RunProgress { ingestion: Some(ingestion), date, ..RunProgress::default() };
             Ok(FlowCase::open(tx, CaseKind::Flow, flow, CaseStatus::Active, &ingestion.to_string(), progress).await?.id)
         }
     }
 }
 
 /// For an ingestion case that is stopped, reactivated or cancelled: so is its run. A retry leaves it to [`resume`].
-pub async fn follow(tx: &mut Txn, ingestion: CaseId, run: CaseId, action: CaseAction, anyway: bool) -> Result<()> {
+pub async fn follow(tx: &mut EngineTx, ingestion: CaseId, run: CaseId, action: CaseAction, anyway: bool) -> Result<()> {
     let Some(mut case) = FlowCase::find(tx, run).await? else { return Ok(()) };
     if action == CaseAction::Retry {
         case.progress.note_retry(anyway);
@@ -317,7 +325,7 @@ pub async fn follow(tx: &mut Txn, ingestion: CaseId, run: CaseId, action: CaseAc
 }
 
 /// Fails a run that nothing is left to move on.
-pub async fn abandon(tx: &mut Txn, run: CaseId, error: Option<String>) -> Result<()> {
+pub async fn abandon(tx: &mut EngineTx, run: CaseId, error: Option<String>) -> Result<()> {
     let Some(mut case) = FlowCase::find(tx, run).await?.filter(|case| !case.status.is_resolved()) else {
         return Ok(());
     };

@@ -1,4 +1,4 @@
-//! Flows as the rest of batchq sees them: a type of case, a desk for handlers, and single rows.
+//! Flows as the rest of batchq sees them: a type of case, an API for handlers, and single rows.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,28 +7,29 @@ use async_trait::async_trait;
 use serde_json::{Map, Value};
 
 use super::{
-    case::{self, FlowCase, Progress},
+    case::{self, FlowCase, RunProgress},
     changes, check,
     identity::digest,
     journal,
     library::Library,
-    live::Live,
+    live::LiveFlows,
     overtaking,
-    plan::Plan,
-    reading::{Reading, entry_for},
-    shelf,
+    plan::FlowPlan,
+    reading::{FileReading, entry_for},
     source::Files,
-    stages::{self, Standing},
-    sweeper::Sweeper,
+    spill,
+    stages::{self, RunOutcome},
+    sweeper::FlowSweeper,
     table_watch, trial, upgrade,
 };
 use crate::{
     config::{Config, Does},
     engine::{
-        CaseRequest, CaseType, Claimed, FlowDesk, Handler, Outcome, QueueSpec, RecordEdit, Txn, Work, Workloads,
-        cases::AnyCase, places, verify::Check,
+        CaseRequest, CaseType, Claimed, EngineTx, FlowApi, Handler, Outcome, QueueSpec, RecordEdit, Work, Workloads,
+        cases::{AnyCase, places},
+        maintenance::verify::Invariant,
     },
-    files::{Input, Table},
+    files::{FileTable, Input},
     model::*,
     outside::AccessGroups,
     store::Tx,
@@ -42,21 +43,21 @@ const MAX_ROW_IN_PROGRESS: usize = 2 << 10;
 
 pub struct Flows {
     pub library: Arc<Library>,
-    live: Arc<Live>,
+    live: Arc<LiveFlows>,
 }
 
 impl Flows {
     pub fn new(groups: &Arc<AccessGroups>) -> Self {
         let library = Arc::new(Library::new(groups));
-        Self { live: Live::new(&library).into(), library }
+        Self { live: LiveFlows::new(&library).into(), library }
     }
 
-    pub fn desk(&self) -> Arc<dyn FlowDesk> {
+    pub fn api(&self) -> Arc<dyn FlowApi> {
         self.live.clone()
     }
 
     /// For an ingestion case, whose step does the work of its run.
-    pub async fn run_on_files(&self, work: &mut Work, run: CaseId, files: Files) -> Result<Standing> {
+    pub async fn run_on_files(&self, work: &mut Work, run: CaseId, files: Files) -> Result<RunOutcome> {
         stages::advance(&self.library, work, run, Some(files)).await
     }
 
@@ -68,20 +69,20 @@ impl Flows {
         input: &Input,
         [given, listeners]: [&FileFormat; 2],
     ) -> Result<FileTrial> {
-        let plan = Plan::new(&self.library, process_type, None).await?;
+        let plan = FlowPlan::new(&self.library, process_type, None).await?;
         let mut reading = self.reading(&plan, input, listeners)?;
         reading.format = given.or(&reading.format);
         trial::file(&plan, work, &reading, input).await
     }
 
     /// With its header where a load finds it.
-    pub async fn open_file(&self, process_type: &str, input: Input, listeners: &FileFormat) -> Result<Table> {
-        let reading = self.reading(&Plan::new(&self.library, process_type, None).await?, &input, listeners)?;
+    pub async fn open_file(&self, process_type: &str, input: Input, listeners: &FileFormat) -> Result<FileTable> {
+        let reading = self.reading(&FlowPlan::new(&self.library, process_type, None).await?, &input, listeners)?;
         Ok(tokio::task::spawn_blocking(move || reading.to_copy(&input)).await??)
     }
 
-    fn reading(&self, plan: &Plan, input: &Input, listeners: &FileFormat) -> Result<Reading> {
-        Ok(Reading::new(plan, entry_for(self.library.config(), plan, &input.name)?, listeners))
+    fn reading(&self, plan: &FlowPlan, input: &Input, listeners: &FileFormat) -> Result<FileReading> {
+        Ok(FileReading::new(plan, entry_for(self.library.config(), plan, &input.name)?, listeners))
     }
 
     /// It refuses a retry that has no `anyway`. A reactivation never has, and fails the run so that it can be retried.
@@ -120,15 +121,16 @@ impl CaseType for Flows {
         };
         let queues =
             config.flows.iter().filter(|(name, flow)| flow.select.is_some() || is_subcase(name)).map(|(name, flow)| {
-                QueueSpec::of_steps(case::steps(name), 1, Arc::new(Steps(self.library.clone()))).on(&flow.node_types)
+                QueueSpec::of_steps(case::steps(name), 1, Arc::new(RunHandler(self.library.clone())))
+                    .on(&flow.node_types)
             });
-        let mut duties = Vec::from_iter(table_watch::duties(&self.library));
-        duties.push(Arc::new(Sweeper::new(&self.library)));
-        Workloads { queues: queues.collect(), duties, ..Workloads::default() }
+        let mut tasks = Vec::from_iter(table_watch::tasks(&self.library));
+        tasks.push(Arc::new(FlowSweeper::new(&self.library)));
+        Workloads { queues: queues.collect(), tasks, ..Workloads::default() }
     }
 
     /// The data's `parameters` may have more than the flow's, and a `date`. Without a select, they are its one row.
-    async fn open(&self, tx: &mut Txn, name: &str, mut data: Value, by: &str) -> Result<CaseId> {
+    async fn open(&self, tx: &mut EngineTx, name: &str, mut data: Value, by: &str) -> Result<CaseId> {
         let flow = self.library.flow(name)?;
         let given = data.get_mut("parameters").and_then(Value::as_object_mut).map(std::mem::take).unwrap_or_default();
         self.library.require_parameters(name, &given)?;
@@ -136,7 +138,7 @@ impl CaseType for Flows {
         let row = flow.select.is_none().then(|| serde_json::to_string(&given)).transpose()?;
         let body = row.filter(|row| row.len() > MAX_ROW_IN_PROGRESS);
         let stand_in = body.as_ref().map(|row| Map::from_iter([("digest".into(), digest(row, 26).into())]));
-        let progress = Progress {
+        let progress = RunProgress {
             date: given.get("date").and_then(|date| date.as_str()?.parse().ok()).unwrap_or(today).to_string(),
             parameters: given
                 .iter()
@@ -144,7 +146,7 @@ impl CaseType for Flows {
                 .map(|(name, value)| (name.clone(), value.clone()))
                 .collect(),
             row: stand_in.or_else(|| flow.select.is_none().then_some(given)),
-            ..Progress::default()
+            ..RunProgress::default()
         };
         let id = FlowCase::open(tx, CaseKind::Flow, name, CaseStatus::Active, by, progress).await?.id;
         if let Some(body) = body {
@@ -163,11 +165,11 @@ impl CaseType for Flows {
     }
 
     fn owner(&self, case: AnyCase) -> Result<CaseId> {
-        case.typed::<Progress>().map(|case| case.progress.ingestion.unwrap_or(case.id))
+        case.typed::<RunProgress>().map(|case| case.progress.ingestion.unwrap_or(case.id))
     }
 
-    async fn has_begun(&self, _: &mut Txn, case: AnyCase) -> Result<bool> {
-        Ok(case.typed::<Progress>()?.progress.is_under_way())
+    async fn has_begun(&self, _: &mut EngineTx, case: AnyCase) -> Result<bool> {
+        Ok(case.typed::<RunProgress>()?.progress.is_under_way())
     }
 
     async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
@@ -182,7 +184,7 @@ impl CaseType for Flows {
         }
     }
 
-    async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String> {
+    async fn act(&self, tx: &mut EngineTx, request: &CaseRequest<'_>) -> Result<String> {
         let mut case = case::act(tx, request.case, request.action).await?;
         if let Some(overtaken) = self.overtaken(tx, &case, request).await?.filter(|_| !request.anyway) {
             case::abandon(tx, case.id, Some(overtaken.clone())).await?;
@@ -236,7 +238,7 @@ impl CaseType for Flows {
         Ok(changes::of_edit(&mut tx, self.library.config(), edit).await?.warnings)
     }
 
-    async fn apply_edit(&self, tx: &mut Txn, edit: &RecordEdit, _: &str) -> Result<()> {
+    async fn apply_edit(&self, tx: &mut EngineTx, edit: &RecordEdit, _: &str) -> Result<()> {
         let plan = changes::of_edit(tx, self.library.config(), edit).await?;
         Ok(journal::keep(tx, &plan.entries).await?)
     }
@@ -253,25 +255,25 @@ impl CaseType for Flows {
         check::all(&self.library).await
     }
 
-    fn books(&self) -> Vec<Check> {
-        shelf::books()
+    fn books(&self) -> Vec<Invariant> {
+        spill::books()
     }
 }
 
-struct Steps(Arc<Library>);
+struct RunHandler(Arc<Library>);
 
 #[async_trait]
-impl Handler for Steps {
+impl Handler for RunHandler {
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
         let id = records.first().and_then(|step| step.case).context("a step has no case")?;
         Ok(vec![match stages::advance(&self.0, work, id, None).await? {
-            Standing::Waits(until) => Outcome::Later(until),
+            RunOutcome::Waits(until) => Outcome::Later(until),
             _ => Outcome::COMPLETED,
         }])
     }
 
     /// A step that fails, as by crashing its nodes, fails its run.
-    async fn settled(&self, tx: &mut Txn, steps: &[Claimed]) -> Result<()> {
+    async fn settled(&self, tx: &mut EngineTx, steps: &[Claimed]) -> Result<()> {
         for step in steps.iter().filter(|step| step.ticket.state == State::Failed) {
             case::abandon(tx, step.case.context("a step has no case")?, step.ticket.error.clone()).await?;
         }

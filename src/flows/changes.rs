@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::{
     identity::{Listed, StepId, is_same_input, outline, takes_row},
-    journal::{self, Effect, Entry, step_name},
+    journal::{self, Effect, JournalEntry, step_name},
     owners,
     row::{Row, SURROUNDINGS, loosely},
-    shelf::Shelf,
+    spill::Spill,
 };
 use crate::{
     config::{CallStep, Config, StepKind},
@@ -23,7 +23,12 @@ use crate::{
 
 /// A flow's steps as a row meets them, those of the flows that it calls included. One that has an effect comes with
 /// its name among these entries.
-fn unfold<'a>(config: &'a Config, flow: &str, outer: &str, entries: &[Entry]) -> Vec<(Listed<'a>, Option<String>)> {
+fn unfold<'a>(
+    config: &'a Config,
+    flow: &str,
+    outer: &str,
+    entries: &[JournalEntry],
+) -> Vec<(Listed<'a>, Option<String>)> {
     let mut steps = Vec::new();
     for listed in outline(config, flow) {
         let name = listed.id.as_ref().map(|id| step_name(outer, id, entries));
@@ -37,7 +42,7 @@ fn unfold<'a>(config: &'a Config, flow: &str, outer: &str, entries: &[Entry]) ->
 
 /// Whether an edit changes a step's input.
 #[derive(Clone, Copy, PartialEq)]
-enum Reach {
+enum Impact {
     No,
     Perhaps,
     Surely,
@@ -74,7 +79,7 @@ impl Spread {
     }
 
     /// `input` is the row that the call was made with.
-    fn reach_of_call(&self, call: &CallStep, input: Option<Row>) -> Reach {
+    fn reach_of_call(&self, call: &CallStep, input: Option<Row>) -> Impact {
         let handler = &call.handler.kind;
         let names = Vec::from_iter(handler.expressions().into_iter().flat_map(Expression::names));
         let takes_all = takes_row(handler) || names.iter().any(|name| *name == "payload");
@@ -91,12 +96,12 @@ impl Spread {
                 || (self.is_open && !is_the_payloads(name) && !SURROUNDINGS.contains(&name.as_str()))
         };
         if is_edited {
-            Reach::Surely
+            Impact::Surely
         } else if names.iter().any(is_derived) || (takes_all && (self.is_open || !self.derived.is_empty())) {
             // Without its input there is nothing to compare the new one with.
-            if input.is_some() { Reach::Perhaps } else { Reach::Surely }
+            if input.is_some() { Impact::Perhaps } else { Impact::Surely }
         } else {
-            Reach::No
+            Impact::No
         }
     }
 
@@ -113,17 +118,17 @@ impl Spread {
     }
 
     /// Goes past one step, and says whether the edit reaches its input.
-    fn pass(&mut self, Listed { flow, step, .. }: &Listed, input: Option<Row>) -> Reach {
+    fn pass(&mut self, Listed { flow, step, .. }: &Listed, input: Option<Row>) -> Impact {
         let renamed = flow.columns.iter().filter(|(from, _)| has(&self.edited, from) || has(&self.derived, from));
         self.derived.extend(Vec::from_iter(renamed.map(|(_, to)| to.clone())));
         let reach = match &step.kind {
             StepKind::Call(call) => self.reach_of_call(call, input),
-            StepKind::Decide { .. } => Reach::Perhaps,
-            _ if self.reaches(step.expressions()) => Reach::Perhaps,
-            _ => Reach::No,
+            StepKind::Decide { .. } => Impact::Perhaps,
+            _ if self.reaches(step.expressions()) => Impact::Perhaps,
+            _ => Impact::No,
         };
         let is_chosen_anew = self.reaches(&step.when);
-        if reach == Reach::No && !is_chosen_anew {
+        if reach == Impact::No && !is_chosen_anew {
             return reach;
         }
         match &step.kind {
@@ -144,7 +149,7 @@ impl Spread {
 pub struct EditPlan {
     pub warnings: Vec<String>,
     /// As they are to be stored with the edit. Only their calls can be made again.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<JournalEntry>,
 }
 
 pub async fn of_edit(tx: &mut Tx, config: &Config, edit: &RecordEdit) -> Result<EditPlan> {
@@ -155,40 +160,40 @@ pub async fn of_edit(tx: &mut Tx, config: &Config, edit: &RecordEdit) -> Result<
     let Some(flow) = flow.filter(|_| !spread.edited.is_empty()) else { return Ok(plan) };
     let entries = journal::of_rows(tx, &[&row]).await?.remove(&row).unwrap_or_default();
     let steps = unfold(config, &flow, "", &entries);
-    let loosened = |entry: &Entry| Entry { is_binding: false, ..entry.clone() };
+    let loosened = |entry: &JournalEntry| JournalEntry { is_binding: false, ..entry.clone() };
     for (listed, name) in &steps {
         let own = entries.iter().filter(|entry| Some(&entry.step) == name.as_ref());
         let latest = own.max_by_key(|entry| (entry.is_binding, entry.was_made(), entry.version));
-        let reach = match spread.pass(listed, latest.and_then(Entry::input)) {
+        let reach = match spread.pass(listed, latest.and_then(JournalEntry::input)) {
             // An earlier edit has reached it.
-            Reach::No if latest.is_some_and(|entry| !entry.is_binding) => Reach::Perhaps,
+            Impact::No if latest.is_some_and(|entry| !entry.is_binding) => Impact::Perhaps,
             reach => reach,
         };
-        let Some(name) = name.as_ref().filter(|_| reach != Reach::No) else { continue };
+        let Some(name) = name.as_ref().filter(|_| reach != Impact::No) else { continue };
         plan.warnings.extend(latest.and_then(|entry| edit_warning(&listed.title, &entry.effect, reach)));
         match latest.filter(|entry| entry.is_binding) {
             Some(entry) => plan.entries.push(loosened(entry)),
             // SQL that was cut off has left no entry, and its receipt must not answer for other input.
             None if let Some(id) = listed.id.as_ref().filter(|_| listed.step.call().is_some()) => {
-                plan.entries.push(loosened(&Entry::next(&row, name.clone(), id, &entries)));
+                plan.entries.push(loosened(&JournalEntry::next(&row, name.clone(), id, &entries)));
             }
             None => {}
         }
     }
     // A step that has been taken out may be put back.
-    let is_gone = |entry: &&Entry| !steps.iter().any(|(_, name)| name.as_ref() == Some(&entry.step));
+    let is_gone = |entry: &&JournalEntry| !steps.iter().any(|(_, name)| name.as_ref() == Some(&entry.step));
     plan.entries.extend(entries.iter().filter(is_gone).map(loosened));
     Ok(plan)
 }
 
-fn edit_warning(title: &str, effect: &Effect, reach: Reach) -> Option<String> {
+fn edit_warning(title: &str, effect: &Effect, reach: Impact) -> Option<String> {
     let past = match effect {
         Effect::Answered(_) | Effect::Unjudged(..) | Effect::Investigated(_) => "has been made",
         Effect::InDoubt => "has not been answered, and may still have taken effect",
         _ => return None,
     };
     let why = match reach {
-        Reach::Surely => "because the edit changes its input",
+        Impact::Surely => "because the edit changes its input",
         _ => "if the steps before it now give it other input",
     };
     Some(format!("The call `{title}` {past}. A retry makes it again, under a new key, {why}."))
@@ -208,7 +213,7 @@ pub async fn of_giving_up(tx: &mut Tx, records: &[RecordId]) -> Result<Option<St
             count += 1;
         }
     }
-    Ok(first.map(|Entry { row, title, effect, .. }| {
+    Ok(first.map(|JournalEntry { row, title, effect, .. }| {
         let made = match effect {
             Effect::InDoubt => format!("Record {row} may have made its call {title}, which would stay done."),
             _ => format!("Record {row} has made its call {title}, which stays done."),
@@ -223,10 +228,10 @@ pub async fn of_giving_up(tx: &mut Tx, records: &[RecordId]) -> Result<Option<St
 /// It goes by the journal alone, since the old configuration is known only to the nodes.
 pub async fn of_reload(tx: &mut Tx, new: &Config) -> Result<Vec<String>> {
     let mut counts = BTreeMap::<_, i64>::new();
-    for shelf in Shelf::in_use(tx).await? {
+    for spill in Spill::in_use(tx).await? {
         let mut after = String::new();
         loop {
-            let page = journal::rows_after(tx, shelf, &after, BATCH).await?;
+            let page = journal::rows_after(tx, spill, &after, BATCH).await?;
             let Some(last) = page.last() else { break };
             let rows = Vec::from_iter(page.iter().map(String::as_str));
             let flows: HashMap<_, _> = owners::flows_of(tx, new, &rows).await?;
@@ -250,26 +255,26 @@ pub async fn of_reload(tx: &mut Tx, new: &Config) -> Result<Vec<String>> {
 }
 
 /// The title of each call that was made and that the flow no longer has, and that of the new call in its place.
-fn made_again(config: &Config, flow: &str, entries: &[Entry]) -> Vec<(String, String)> {
+fn made_again(config: &Config, flow: &str, entries: &[JournalEntry]) -> Vec<(String, String)> {
     let steps = unfold(config, flow, "", entries);
     // Among steps that do just the same, the order alone may have given it to the wrong one.
-    let is_sure = |id: &StepId, entry: &Entry| {
+    let is_sure = |id: &StepId, entry: &JournalEntry| {
         id.twins.len() == 1 || id.own().title == entry.title || id.own().when == entry.when
     };
-    let is_kept = |entry: &Entry| {
+    let is_kept = |entry: &JournalEntry| {
         let own = steps.iter().filter(|(_, name)| name.as_ref() == Some(&entry.step));
         own.filter_map(|(listed, _)| listed.id.as_ref()).any(|id| is_sure(id, entry))
     };
     // A flow whose call has been answered is not entered again.
     let is_passed = |step: &str| {
-        let is_answered = |outer: &&Entry| outer.is_binding && matches!(outer.effect, Effect::Answered(_));
+        let is_answered = |outer: &&JournalEntry| outer.is_binding && matches!(outer.effect, Effect::Answered(_));
         entries.iter().filter(is_answered).any(|outer| is_kept(outer) && step.starts_with(&format!("{}_", outer.step)))
     };
     let is_new = |name: &String| !is_passed(name) && !entries.iter().any(|entry| entry.step == *name);
     let calls = steps.iter().filter(|(listed, name)| listed.step.call().is_some() && name.as_ref().is_some_and(is_new));
     let new = Vec::from_iter(calls.map(|(listed, _)| &listed.title));
     let gone = entries.iter().filter(|it| it.is_binding && it.was_made() && !is_kept(it) && !is_passed(&it.step));
-    let with_successor = |entry: &Entry| {
+    let with_successor = |entry: &JournalEntry| {
         let successor = new.iter().find(|title| ***title == entry.title).or(new.first())?;
         Some((entry.title.clone(), (*successor).clone()))
     };

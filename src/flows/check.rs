@@ -3,10 +3,10 @@
 use anyhow::{Context, Result, bail};
 
 use super::{
-    library::{Library, PATIENCE},
-    plan::Plan,
+    library::{Library, TIMEOUT},
+    plan::FlowPlan,
     row::Row,
-    steps::{Kind, Name},
+    steps::{FieldName, StepOperation},
     to::{Loader, Outlet},
 };
 use crate::{
@@ -59,7 +59,7 @@ fn is_only_live(config: &Config, name: &str) -> bool {
 }
 
 async fn check(library: &Library, name: &str, group: Option<&str>) -> Result<String> {
-    let plan = Plan::new(library, name, group).await?;
+    let plan = FlowPlan::new(library, name, group).await?;
     plan.check_renames()?;
     if let Some((_, problem)) = library.problems().into_iter().find(|(flow, _)| *flow == name) {
         return Err(problem.into());
@@ -87,16 +87,16 @@ async fn check(library: &Library, name: &str, group: Option<&str>) -> Result<Str
     }
     let tables = Loader::together(plan.tables());
     if let Some((_, first)) = tables.first().filter(|_| !is_only_live(library.config(), name)) {
-        Loader::prepare(first, &tables, PATIENCE).await?;
+        Loader::prepare(first, &tables, TIMEOUT).await?;
     }
     let mut warnings = unused(&plan);
     for step in &plan.steps {
         match &step.kind {
-            Kind::Call(call) => {
+            StepOperation::Call(call) => {
                 let remark = call.handler.check(Shape::UNKNOWN).await.with_context(|| step.title.clone())?;
                 warnings.extend(remark.strip_prefix("warning: ").map(|remark| format!("{}: {remark}", step.title)));
             }
-            Kind::Decide(table, _) => {
+            StepOperation::Decide(table, _) => {
                 warnings.extend(
                     table
                         .shadow()
@@ -115,11 +115,12 @@ async fn check(library: &Library, name: &str, group: Option<&str>) -> Result<Str
 }
 
 /// A table passes over a field that it has no column for, so a misspelt name would otherwise go unnoticed.
-fn unused(plan: &Plan) -> Vec<String> {
+fn unused(plan: &FlowPlan) -> Vec<String> {
     if plan.outlets.is_empty() || plan.has_calls() || plan.outlets.iter().any(|(_, outlet)| outlet.takes_row()) {
         return Vec::new();
     }
-    let columns = plan.tables().flat_map(|(_, table)| &table.schema.columns).map(|column| Name::loose(&column.name));
+    let columns =
+        plan.tables().flat_map(|(_, table)| &table.schema.columns).map(|column| FieldName::loose(&column.name));
     let read: Vec<_> = plan.reads().chain(columns).collect();
     let given = plan.steps.iter().flat_map(|step| step.gives.iter().map(move |name| (step, name)));
     let unused = given.filter(|(_, given)| !read.iter().any(|name| name.is(given)));

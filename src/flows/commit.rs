@@ -3,46 +3,46 @@
 use anyhow::{Result, anyhow, ensure};
 
 use super::{
-    case::{Committing, Interrupted, Progress},
-    library::PATIENCE,
+    case::{Committing, Interrupted, RunProgress},
+    library::TIMEOUT,
     load::Load,
-    plan::Plan,
+    plan::FlowPlan,
     rejects,
-    run::{Run, TableLock, of_load},
-    steps::Kind,
-    to::{Loader, Table, Tables},
+    run::{FlowRunner, TableLock, of_load},
+    steps::StepOperation,
+    to::{DestinationTables, Loader, TableDestination},
     tolerance,
 };
 use crate::{
-    config::Operation,
+    config::TableOperation,
     engine::{
         BATCH,
         cases::{LOCK_PROGRESS, SET_PROGRESS},
     },
     model::{FlowStage, Reject, counted},
     outside::{Receipt, ReceiptId},
-    store::{Hold, is_outage, sql},
+    store::{LockState, is_outage, sql},
 };
 
 /// Whether rows go into these tables as they come.
-fn skips_staging(plan: &Plan, tables: &Tables) -> bool {
+fn skips_staging(plan: &FlowPlan, tables: &DestinationTables) -> bool {
     // Where there is one writer, nothing else of the run may need the database until the commit.
     let needs_no_database = plan.outlets.iter().all(|(_, outlet)| outlet.table().is_some())
         && Loader::together(plan.tables()).len() == plan.outlets.len()
-        && !plan.steps.iter().any(|step| matches!(step.kind, Kind::Lookup(_) | Kind::Window(_)));
+        && !plan.steps.iter().any(|step| matches!(step.kind, StepOperation::Lookup(_) | StepOperation::Window(_)));
     !plan.root().config.staging && (needs_no_database || !tables.iter().any(|(_, table)| has_one_writer(table)))
 }
 
-fn has_one_writer(table: &Table) -> bool {
+fn has_one_writer(table: &TableDestination) -> bool {
     table.database.db.spec().has_one_writer
 }
 
-impl Run<'_> {
+impl FlowRunner<'_> {
     /// For tables that can share a transaction. `None` if there are none.
-    pub async fn loader<'p>(&mut self, plan: &Plan, tables: Tables<'p>) -> Result<Option<Loader<'p>>> {
+    pub async fn loader<'p>(&mut self, plan: &FlowPlan, tables: DestinationTables<'p>) -> Result<Option<Loader<'p>>> {
         let Some(&(_, first)) = tables.first() else { return Ok(None) };
-        let patience = self.library.config().node_timeout.max(PATIENCE);
-        let mut load = Loader::prepare(first, &tables, patience).await.map_err(of_load)?;
+        let timeout = self.library.config().node_timeout.max(TIMEOUT);
+        let mut load = Loader::prepare(first, &tables, timeout).await.map_err(of_load)?;
         load.refusals.allowed = tolerance::allowed(plan, &self.case.progress);
         if skips_staging(plan, &tables) {
             self.lock_tables(&mut load, first).await?;
@@ -50,20 +50,20 @@ impl Run<'_> {
         Ok(Some(Loader::start(first, tables, load)))
     }
 
-    async fn lock_tables(&mut self, load: &mut Load, first: &Table) -> Result<()> {
+    async fn lock_tables(&mut self, load: &mut Load, first: &TableDestination) -> Result<()> {
         let is_own = first.database.is_own;
         let now = self.now();
         self.case.progress.load_started.get_or_insert(now);
         self.save().await?;
         let book = if is_own { None } else { first.database.book().await? };
-        let _announced = is_own.then(|| self.work.db().announce(Hold::Busy, now)).flatten();
+        let _announced = is_own.then(|| self.work.db().announce(LockState::Busy, now)).flatten();
         load.lock(self.work).await.map_err(of_load)?;
         self.lock = Some(TableLock { book, blocks_saving: is_own && has_one_writer(first), _announced });
         Ok(())
     }
 
     /// Puts the rows into their tables. From here on the run is delivering.
-    pub async fn commit_tables(&mut self, plan: &Plan, loader: Loader<'_>) -> Result<()> {
+    pub async fn commit_tables(&mut self, plan: &FlowPlan, loader: Loader<'_>) -> Result<()> {
         let outlets = loader.outlets();
         let first = loader.first;
         let mut load = loader.finish().await.map_err(of_load)?;
@@ -100,7 +100,7 @@ impl Run<'_> {
                 plan.outlets[*at]
                     .1
                     .table()
-                    .is_some_and(|table| table.key.is_empty() && table.operation != Operation::Replace)
+                    .is_some_and(|table| table.key.is_empty() && table.operation != TableOperation::Replace)
             };
             let committing = Committing {
                 access_group: first.group.clone(),
@@ -117,7 +117,12 @@ impl Run<'_> {
     }
 
     /// In our own database, the rows and the run's progress commit together.
-    async fn commit_with_case(&mut self, mut load: Load, loaded: &Progress, refused: &[(i64, Reject)]) -> Result<()> {
+    async fn commit_with_case(
+        &mut self,
+        mut load: Load,
+        loaded: &RunProgress,
+        refused: &[(i64, Reject)],
+    ) -> Result<()> {
         let id = self.case.id;
         let tx = &mut load.tx;
         let stored: Option<String> =
@@ -162,7 +167,7 @@ impl Run<'_> {
     }
 
     fn receipt(&self, outlet: usize) -> Result<ReceiptId> {
-        Ok(ReceiptId::of_case(self.case.id, &format!("{} load", self.shelf()?.0), outlet as i64))
+        Ok(ReceiptId::of_case(self.case.id, &format!("{} load", self.spill()?.0), outlet as i64))
     }
 
     /// Finds out how a load ended that was cut off as it committed.
@@ -185,7 +190,7 @@ pub const MAY_DOUBLE: &str =
     "without a key its rows could be inserted twice; look at the table, and retry only if they are missing";
 
 /// `is_shared` if one of them was for another destination too.
-fn check_refusals(plan: &Plan, loaded: &Progress, refused: &[(i64, Reject)], is_shared: bool) -> Result<()> {
+fn check_refusals(plan: &FlowPlan, loaded: &RunProgress, refused: &[(i64, Reject)], is_shared: bool) -> Result<()> {
     match refused.first() {
         None => Ok(()),
         // A run that is under way cannot start again without the row.

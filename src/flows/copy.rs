@@ -5,18 +5,18 @@
 use std::borrow::Cow;
 
 use super::{
-    load::{Batch, Datum, Target},
-    plan::{Next, Plan},
-    reading::Reading,
+    load::{Batch, Datum, LoadTarget},
+    plan::{FlowPlan, Next},
+    reading::FileReading,
 };
 use crate::{
-    config::{Operation, OperationColumn},
-    files::{Row, fold},
+    config::{OperationColumn, TableOperation},
+    files::{FileRow, fold},
 };
 
 pub struct Copier {
     pub outlet: usize,
-    target: Target,
+    target: LoadTarget,
     /// For each of the table's columns, the place of the file's column that it gets.
     sources: Vec<Option<usize>>,
     /// With the place of its column.
@@ -25,7 +25,7 @@ pub struct Copier {
 
 impl Copier {
     /// `None` for a flow that does more than copy.
-    pub fn new(plan: &Plan, reading: &Reading) -> Option<Self> {
+    pub fn new(plan: &FlowPlan, reading: &FileReading) -> Option<Self> {
         let part = &plan.parts[reading.entry];
         let flow = &part.config;
         let [(None, Next::Outlet(outlet))] = part.to[..] else { return None };
@@ -39,7 +39,7 @@ impl Copier {
         let fields = Vec::from_iter(kept.chain(names.filter_map(|(place, name)| Some((place, flow.renamed(name)?)))));
         let mut sources = vec![None; table.schema.columns.len()];
         for (place, field) in &fields {
-            let is_loaded = |column: &usize| table.operation != Operation::Delete || table.key.contains(column);
+            let is_loaded = |column: &usize| table.operation != TableOperation::Delete || table.key.contains(column);
             table.column_of(field).filter(is_loaded).inspect(|column| sources[*column] = Some(*place));
         }
         let operation = match &table.operation_column {
@@ -53,7 +53,7 @@ impl Copier {
     }
 
     /// Adds a row to a chunk's batch. False if it has to take the usual path.
-    pub fn copy(&self, row: &Row, file: &str, copied: &mut Option<(usize, Batch)>) -> bool {
+    pub fn copy(&self, row: &FileRow, file: &str, copied: &mut Option<(usize, Batch)>) -> bool {
         let (_, batch) = copied.get_or_insert_with(|| {
             let columns = (0..self.sources.len()).filter(|at| self.sources[*at].is_some_and(|place| row.has(place)));
             (self.outlet, Batch::new(file, columns.collect()))
@@ -68,7 +68,7 @@ impl Copier {
     }
 
     /// A row that `deletes` needs only its key.
-    fn value<'a>(&self, row: &'a Row, at: usize, deletes: bool) -> Option<Datum<Cow<'a, str>>> {
+    fn value<'a>(&self, row: &'a FileRow, at: usize, deletes: bool) -> Option<Datum<Cow<'a, str>>> {
         let column = &self.target.schema.columns[at];
         let is_key = self.target.key.contains(&at);
         match self.sources[at].and_then(|place| row.cell(place)).filter(|cell| column.counts(cell.text, is_key)) {

@@ -1,4 +1,4 @@
-//! A batch run's last stage: its shelved rows go to their destinations. Tables come first, so that whoever hears of
+//! A batch run's last stage: its spilled rows go to their destinations. Tables come first, so that whoever hears of
 //! a row from a file, a queue or a case finds it there.
 
 use std::collections::HashSet;
@@ -8,24 +8,25 @@ use serde_json::Value;
 
 use super::{
     case::FlowCase,
-    plan::Plan,
+    plan::FlowPlan,
     row::Row,
-    run::{Run, of_load},
-    shelf::Part,
-    to::{Draft, Loader, Outlet, Reservation, Sender, Table},
+    run::{FlowRunner, of_load},
+    spill::SpillPart,
+    to::{Draft, Loader, Outlet, ReservedName, Sender, TableDestination},
 };
 use crate::{
-    config::{FileTarget, IfExists, Operation},
+    config::{FileTarget, IfExists, TableOperation},
     model::{CaseStatus, DestinationTally},
     store::Lock,
 };
 
-impl Run<'_> {
-    pub async fn deliver(&mut self, plan: &Plan) -> Result<()> {
+impl FlowRunner<'_> {
+    pub async fn deliver(&mut self, plan: &FlowPlan) -> Result<()> {
         // A table that is replaced by no rows is emptied.
-        let is_owed = |(at, table): (usize, &Table)| {
+        let is_owed = |(at, table): (usize, &TableDestination)| {
             let tally = &self.case.progress.counts.destinations[at];
-            let has_work = tally.delivered < tally.rows || (tally.rows == 0 && table.operation == Operation::Replace);
+            let has_work =
+                tally.delivered < tally.rows || (tally.rows == 0 && table.operation == TableOperation::Replace);
             (has_work && !self.case.progress.finished.contains(&at)).then_some(at)
         };
         let mut owed = Vec::from_iter(plan.tables().filter_map(is_owed));
@@ -33,7 +34,7 @@ impl Run<'_> {
             self.loader(plan, Loader::together(plan.tables().filter(|(at, _)| owed.contains(at)))).await?
         {
             owed.retain(|at| !loader.outlets().contains(at));
-            self.load_shelved(plan, loader).await?;
+            self.load_spilled(plan, loader).await?;
         }
         for (at, (_, outlet)) in plan.outlets.iter().enumerate() {
             match outlet {
@@ -54,7 +55,7 @@ impl Run<'_> {
     }
 
     /// A name that cannot be made, or is taken, must not come to light only after the tables have been loaded.
-    pub async fn require_file_names(&mut self, plan: &Plan) -> Result<()> {
+    pub async fn require_file_names(&mut self, plan: &FlowPlan) -> Result<()> {
         let (context, mut paths) = (self.context(plan)?, HashSet::new());
         for (title, outlet) in &plan.outlets {
             let Outlet::File(target) = outlet else { continue };
@@ -80,12 +81,12 @@ impl Run<'_> {
         Ok(())
     }
 
-    async fn load_shelved(&mut self, plan: &Plan, mut loader: Loader<'_>) -> Result<()> {
+    async fn load_spilled(&mut self, plan: &FlowPlan, mut loader: Loader<'_>) -> Result<()> {
         let outlets = loader.outlets();
         for (at, table) in Vec::from_iter(plan.tables().filter(|(at, _)| outlets.contains(at))) {
             let (mut last, mut found) = (None, 0);
             while let Some((number, rows)) =
-                self.shelf()?.next::<Vec<Value>>(self.work.db(), Part::Outlet(at), last).await?
+                self.spill()?.next::<Vec<Value>>(self.work.db(), SpillPart::Outlet(at), last).await?
             {
                 (last, found) = (Some(number), found + rows.len() as i64);
                 let rows = rows.into_iter().map(|row| table.numbered(row)).collect::<Result<_>>()?;
@@ -97,15 +98,15 @@ impl Run<'_> {
         self.commit_tables(plan, loader).await
     }
 
-    async fn write(&mut self, plan: &Plan, at: usize, target: &FileTarget) -> Result<()> {
-        let shelf = self.shelf()?;
-        let part = Part::Outlet(at);
+    async fn write(&mut self, plan: &FlowPlan, at: usize, target: &FileTarget) -> Result<()> {
+        let spill = self.spill()?;
+        let part = SpillPart::Outlet(at);
         let db = self.work.db().clone();
         let mut columns = Row::from_iter(target.fields.iter().map(|name| (name.clone(), Value::Null)));
         let mut last = None;
         while !target.is_json
             && target.fields.is_empty()
-            && let Some((number, rows)) = shelf.next::<Vec<Row>>(&db, part, last).await?
+            && let Some((number, rows)) = spill.next::<Vec<Row>>(&db, part, last).await?
         {
             columns.extend(rows.into_iter().flatten());
             last = Some(number);
@@ -113,7 +114,7 @@ impl Run<'_> {
         let path = Draft::path(target, plan.root().sight(&self.context(plan)?), None)?;
         let mut draft = Draft::begin(target, columns.keys().cloned().collect())?;
         let (mut last, mut found) = (None, 0);
-        while let Some((number, rows)) = shelf.next::<Vec<Value>>(&db, part, last).await? {
+        while let Some((number, rows)) = spill.next::<Vec<Value>>(&db, part, last).await? {
             (last, found) = (Some(number), found + rows.len() as i64);
             draft.write(&rows)?;
             self.report().await?;
@@ -136,7 +137,7 @@ impl Run<'_> {
     }
 
     /// Stores the name that a file is about to take, and holds the run while it appears.
-    async fn reserve(&mut self, at: usize, reservation: Option<Reservation>) -> Result<()> {
+    async fn reserve(&mut self, at: usize, reservation: Option<ReservedName>) -> Result<()> {
         if let Some(reservation) = reservation {
             let lock = format!("file {}", reservation.path.display());
             self.case.progress.reservations.insert(at, reservation);
@@ -147,15 +148,15 @@ impl Run<'_> {
         self.hold().await.map(drop)
     }
 
-    /// A chunk leaves the shelf in the transaction that delivers it.
+    /// A chunk leaves the spill in the transaction that delivers it.
     async fn send(&mut self, at: usize, outlet: &Outlet) -> Result<()> {
-        let (shelf, part) = (self.shelf()?, Part::Outlet(at));
-        while let Some((number, rows)) = shelf.next::<Vec<Value>>(self.work.db(), part, None).await? {
+        let (spill, part) = (self.spill()?, SpillPart::Outlet(at));
+        while let Some((number, rows)) = spill.next::<Vec<Value>>(self.work.db(), part, None).await? {
             self.tally(at).delivered += rows.len() as i64;
             let sender = Sender { flow: &self.case.name, run: Some(self.case.id) };
             let delivery = outlet.delivery(self.work, sender, rows.into_iter().map(|row| (None, row)).collect())?;
             delivery.send(self.work).await?;
-            shelf.remove(self.work.tx().await?, part, number).await?;
+            spill.remove(self.work.tx().await?, part, number).await?;
             self.work.note_progress();
             self.report().await?;
         }

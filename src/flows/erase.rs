@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::shelf::Shelf;
+use super::spill::Spill;
 use crate::{
     model::{CaseId, ERASED, RecordId, SearchValue},
     store::{Result, Tx, rows, sql},
@@ -13,9 +13,9 @@ use crate::{
 pub async fn erase(tx: &mut Tx, value: &SearchValue, records: &[RecordId]) -> Result<(usize, BTreeSet<CaseId>)> {
     // A row's name is its record's id, alone or before a dot, which a slash follows in order.
     let delete =
-        "DELETE FROM bq_memos WHERE shelf = $1 AND row_name IN (SELECT m.row_name FROM @rows CROSS JOIN bq_memos m
-                  WHERE m.shelf = $1 AND m.row_name >= v.id AND m.row_name < v.id || '/')";
-    tx.execute(sql!(delete, Shelf::LIVE.0).with(rows!(records, |id| { id: id.to_string() }))).await?;
+        "DELETE FROM bq_journal WHERE spill = $1 AND row_name IN (SELECT m.row_name FROM @rows CROSS JOIN bq_journal m
+                  WHERE m.spill = $1 AND m.row_name >= v.id AND m.row_name < v.id || '/')";
+    tx.execute(sql!(delete, Spill::LIVE.0).with(rows!(records, |id| { id: id.to_string() }))).await?;
     let mut select = sql!("SELECT case_id, position, reason FROM bq_rejects WHERE true");
     select.and_contains(&["reason"], value.fragment());
     let (mut blanked, mut doubtful) = (Vec::new(), BTreeSet::new());

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use anyhow::{Result, bail};
 
 use super::{
-    plan::{Next, Part, Plan},
+    plan::{FlowPart, FlowPlan, Next},
     row::{Row, SURROUNDINGS, loosely},
-    steps::Name,
+    steps::FieldName,
 };
 use crate::{
     files::{Others, excerpt, fold},
@@ -15,16 +15,16 @@ use crate::{
 };
 
 /// A field that the source must have, and what reads it.
-pub type Need = (Name, String);
+pub type NeededField = (FieldName, String);
 
 /// The fields that are read, loaded or ignored.
-pub struct Known {
+pub struct KnownFields {
     pub names: Vec<String>,
     /// What becomes of the rest. They are kept where something takes whole rows.
     pub others: Others,
 }
 
-impl Known {
+impl KnownFields {
     fn has(&self, field: &str) -> bool {
         self.others != Others::RefuseUnlessIgnored || self.names.iter().any(|name| name == field) || {
             let folded = fold(field);
@@ -61,42 +61,42 @@ fn hint(name: &str, candidates: &[String]) -> String {
 }
 
 /// Refuses a source that has these columns, if it lacks one that is read.
-pub fn require(needs: &[Need], source: &str, columns: &[String]) -> Result<(), String> {
+pub fn require(needs: &[NeededField], source: &str, columns: &[String]) -> Result<(), String> {
     let lacking = needs.iter().find(|(name, _)| !name.is_optional && !columns.iter().any(|column| name.is(column)));
-    lacking.map_or(Ok(()), |(Name { text, .. }, reader)| {
+    lacking.map_or(Ok(()), |(FieldName { text, .. }, reader)| {
         let all = excerpt(&columns.join(", "));
         Err(format!("{source} has no column `{text}`{}, which `{reader}` reads; it has {all}", hint(text, columns)))
     })
 }
 
-impl Plan {
+impl FlowPlan {
     /// Refuses a source that has these columns, if it lacks one that is read, or has one that is not.
     pub fn require(&self, source: &str, columns: &[String]) -> Result<()> {
         require(&self.needs(), source, columns).and(self.known(0).check(source, columns)).map_err(anyhow::Error::msg)
     }
 
     /// What is read before any step can have given it.
-    pub fn needs(&self) -> Vec<Need> {
+    pub fn needs(&self) -> Vec<NeededField> {
         self.needs_of(self.root()).into_iter().filter(|(name, _)| !name.is_optional).collect()
     }
 
     /// The same for one part, with what `??` can do without.
-    pub fn needs_of(&self, part: &Part) -> Vec<Need> {
+    pub fn needs_of(&self, part: &FlowPart) -> Vec<NeededField> {
         let flow = &part.config;
         let mut needs = self.needs_of_steps(part);
-        needs.extend(self.declared(part).into_iter().map(|name| (Name::loose(name), "types".into())));
+        needs.extend(self.declared(part).into_iter().map(|name| (FieldName::loose(name), "types".into())));
         needs.retain(|(name, _)| !flow.columns.values().any(|renamed| name.is(renamed)));
-        needs.extend(flow.columns.keys().map(|name| (Name::loose(name), "columns".into())));
-        needs.extend(part.filter.columns().map(|name| (Name::loose(name), "filter".into())));
+        needs.extend(flow.columns.keys().map(|name| (FieldName::loose(name), "columns".into())));
+        needs.extend(part.filter.columns().map(|name| (FieldName::loose(name), "filter".into())));
         needs
     }
 
     /// What a part's steps and destinations need.
-    fn needs_of_steps(&self, part: &Part) -> Vec<Need> {
-        let own = |names: Vec<Name>, by: &str| Vec::from_iter(names.into_iter().map(|name| (name, by.to_owned())));
+    fn needs_of_steps(&self, part: &FlowPart) -> Vec<NeededField> {
+        let own = |names: Vec<FieldName>, by: &str| Vec::from_iter(names.into_iter().map(|name| (name, by.to_owned())));
         let mut needs = Vec::new();
         for (when, next) in &part.to {
-            needs.extend(own(Name::all_in(when).collect(), "a destination's when"));
+            needs.extend(own(FieldName::all_in(when).collect(), "a destination's when"));
             needs.extend(match *next {
                 Next::Part(next) => self.needs_of(&self.parts[next]),
                 Next::Outlet(at) => own(self.outlets[at].1.needs(), &self.outlets[at].0),
@@ -112,14 +112,14 @@ impl Plan {
     }
 
     /// The fields that `types` says a row has. A table's column is not among them: one that a row lacks is left as it is.
-    pub fn declared<'a>(&self, part: &'a Part) -> Vec<&'a String> {
+    pub fn declared<'a>(&self, part: &'a FlowPart) -> Vec<&'a String> {
         let is_loaded = |name: &String| self.tables().any(|(_, table)| table.column_of(name).is_some());
         let is_given = |name: &String| self.root().config.parameters.contains(name) || part.config.ignores(name);
         part.config.types.keys().filter(|name| !is_loaded(name) && !is_given(name)).collect()
     }
 
     /// The fields that `ignore` takes out of a row. A table cannot do without its key or its `operation_column`.
-    pub fn dropped<'a>(&self, part: &'a Part) -> Vec<&'a String> {
+    pub fn dropped<'a>(&self, part: &'a FlowPart) -> Vec<&'a String> {
         let is_needed = |name: &&String| {
             let is_it = |other: &String| fold(other) == fold(name);
             self.tables_of(part).any(|table| table.needs().any(is_it)) && !part.config.columns.values().any(is_it)
@@ -128,7 +128,7 @@ impl Plan {
     }
 
     /// For the rows that enter at a part.
-    pub fn known(&self, part: usize) -> Known {
+    pub fn known(&self, part: usize) -> KnownFields {
         let flow = &self.parts[part].config;
         let mut known = self.used(&self.parts[part]);
         // The renamed column would silently take the place of one that has its new name.
@@ -142,8 +142,8 @@ impl Plan {
     }
 
     /// What a part's steps and destinations have a use for.
-    fn used(&self, part: &Part) -> Known {
-        let mut known = Known { names: Vec::new(), others: Others::RefuseUnlessIgnored };
+    fn used(&self, part: &FlowPart) -> KnownFields {
+        let mut known = KnownFields { names: Vec::new(), others: Others::RefuseUnlessIgnored };
         let mut read = Vec::new();
         for at in part.steps.clone() {
             read.extend(self.steps[at].reads.clone());
@@ -154,7 +154,7 @@ impl Plan {
             }
         }
         for (when, next) in &part.to {
-            read.extend(Name::all_in(when));
+            read.extend(FieldName::all_in(when));
             match *next {
                 Next::Part(next) => known.add(self.known(next)),
                 Next::Outlet(at) => {
@@ -188,10 +188,10 @@ impl Plan {
     }
 
     /// What any step or destination reads, wherever it comes from.
-    pub fn reads(&self) -> impl Iterator<Item = Name> {
+    pub fn reads(&self) -> impl Iterator<Item = FieldName> {
         let whens = self.parts.iter().flat_map(|part| &part.to).filter_map(|(when, _)| when.as_ref());
         (self.steps.iter().flat_map(|step| step.reads.clone()))
-            .chain(Name::all_in(whens))
+            .chain(FieldName::all_in(whens))
             .chain(self.outlets.iter().flat_map(|(_, outlet)| outlet.needs()))
     }
 
@@ -201,7 +201,7 @@ impl Plan {
     }
 
     /// The names that must be spelt as the flow spells them: those of its expressions, and then those of `types`.
-    fn exact_names(&self, part: &Part) -> Vec<String> {
+    fn exact_names(&self, part: &FlowPart) -> Vec<String> {
         let read = self.needs_of(part).into_iter().filter(|(name, _)| !name.is_loose).map(|(name, _)| name.text);
         read.chain(part.config.types.keys().cloned()).collect()
     }
@@ -222,7 +222,7 @@ impl Plan {
     }
 
     /// The columns that a file may have, once each and as the flow spells them, and what becomes of any others.
-    pub fn file_columns(&self, entry: usize) -> Known {
+    pub fn file_columns(&self, entry: usize) -> KnownFields {
         let known = self.known(entry);
         let steps = self.parts_of(entry).flat_map(|(_, part)| &self.steps[part.steps.clone()]);
         let preferred =
@@ -242,6 +242,6 @@ impl Plan {
             );
             names.extend(twins);
         }
-        Known { names, others: known.others }
+        KnownFields { names, others: known.others }
     }
 }

@@ -65,7 +65,7 @@ impl Filter {
     }
 
     /// `places` are those of its columns among the row's. `None` if a value cannot be compared.
-    pub fn keeps_cells(&self, row: &files::Row, places: &[usize]) -> Option<bool> {
+    pub fn keeps_cells(&self, row: &files::FileRow, places: &[usize]) -> Option<bool> {
         let written = |at: usize| row.cell(places[at])?.read(Ok::<_, Infallible>).ok();
         self.keeps(|at| written(at).map_or(Fact::name(""), Fact::text)).ok()
     }

@@ -11,9 +11,9 @@ use serde_json::Value;
 
 use super::{
     identity::{StepId, Twin},
-    row::{Added, Row},
-    shelf::Shelf,
-    to::Reservation,
+    row::{AddedFields, Row},
+    spill::Spill,
+    to::ReservedName,
 };
 use crate::{
     engine::{Origin, Work},
@@ -25,7 +25,7 @@ use crate::{
 const IS_ENTRY: &str = "substr(m.step, 1, 1) = '_'";
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Entry {
+pub struct JournalEntry {
     /// The root of its row's name.
     pub row: String,
     /// Its step's identity, after those of the calls that it is nested in. Each starts with an underscore.
@@ -56,11 +56,11 @@ pub enum Effect {
     /// Its SQL has committed, and its row is rejected with this error.
     Investigated(String),
     /// A window's totals, and the key, the time and the amounts that it has counted.
-    Counted(Added, Option<(String, Time, Vec<String>)>),
-    File(Reservation),
+    Counted(AddedFields, Option<(String, Time, Vec<String>)>),
+    File(ReservedName),
 }
 
-impl Entry {
+impl JournalEntry {
     pub fn new(row: &str, step: String, title: &str) -> Self {
         Self {
             row: row.into(),
@@ -108,7 +108,7 @@ impl Entry {
 ///
 /// Steps that do just the same are numbered. Each keeps the number that has its `when` or its title, and the rest go by
 /// their order.
-pub fn step_name(outer: &str, id: &StepId, entries: &[Entry]) -> String {
+pub fn step_name(outer: &str, id: &StepId, entries: &[JournalEntry]) -> String {
     let name = |number: usize| match number {
         0 => format!("{outer}_{}", id.digest),
         _ => format!("{outer}_{}{number}", id.digest),
@@ -117,7 +117,7 @@ pub fn step_name(outer: &str, id: &StepId, entries: &[Entry]) -> String {
         return name(id.position);
     }
     let mut free = Vec::from_iter((0..id.twins.len() + entries.len()).map(name));
-    let surest_first: [fn(&Twin, &Entry) -> bool; 4] = [
+    let surest_first: [fn(&Twin, &JournalEntry) -> bool; 4] = [
         |twin, entry| twin.when == entry.when && twin.title == entry.title,
         |twin, entry| twin.when == entry.when && twin.when.is_some(),
         |twin, entry| twin.title == entry.title,
@@ -137,9 +137,9 @@ pub fn step_name(outer: &str, id: &StepId, entries: &[Entry]) -> String {
 /// The entries of a chunk's rows.
 #[derive(Default)]
 pub struct Journal {
-    by_row: HashMap<String, Vec<Entry>>,
+    by_row: HashMap<String, Vec<JournalEntry>>,
     /// Those that belong with the work's open transaction, each with its row's place in the chunk.
-    pub unsaved: Vec<(usize, Entry)>,
+    pub unsaved: Vec<(usize, JournalEntry)>,
 }
 
 impl Journal {
@@ -148,12 +148,12 @@ impl Journal {
         Ok(Self { by_row: of_rows(&mut db.read().await?, &rows).await?, unsaved: Vec::new() })
     }
 
-    pub fn of(&self, row: &str) -> &[Entry] {
+    pub fn of(&self, row: &str) -> &[JournalEntry] {
         self.by_row.get(row).map_or(&[], Vec::as_slice)
     }
 
     /// The step's name for this row, and all of the row's entries.
-    pub fn find(&self, RowName { root, call, .. }: RowName, id: &StepId) -> (String, &[Entry]) {
+    pub fn find(&self, RowName { root, call, .. }: RowName, id: &StepId) -> (String, &[JournalEntry]) {
         // A flow that is called again with other input keeps the answers whose own input is the same.
         let outer = call.split('-').next().unwrap_or_default();
         (step_name(outer, id, self.of(root)), self.of(root))
@@ -174,57 +174,58 @@ impl Journal {
     }
 }
 
-fn shelf_of(row: &str) -> Shelf {
+fn spill_of(row: &str) -> Spill {
     match RowName::of(row).source {
-        RowSource::Run { shelf, .. } => Shelf(shelf),
-        _ => Shelf::LIVE,
+        RowSource::Run { spill, .. } => Spill(spill),
+        _ => Spill::LIVE,
     }
 }
 
-fn by_row(found: Vec<Json<Entry>>) -> HashMap<String, Vec<Entry>> {
+fn by_row(found: Vec<Json<JournalEntry>>) -> HashMap<String, Vec<JournalEntry>> {
     let mut by_row = HashMap::<_, Vec<_>>::new();
     found.into_iter().for_each(|Json(entry)| by_row.entry(entry.row.clone()).or_default().push(entry));
     by_row
 }
 
-pub async fn of_rows(tx: &mut Tx, rows: &[&str]) -> Result<HashMap<String, Vec<Entry>>> {
+pub async fn of_rows(tx: &mut Tx, rows: &[&str]) -> Result<HashMap<String, Vec<JournalEntry>>> {
     let select = format!(
-        "SELECT m.given FROM @rows CROSS JOIN bq_memos m WHERE m.shelf = v.shelf AND m.row_name = v.name AND {IS_ENTRY}"
+        "SELECT m.given FROM @rows CROSS JOIN bq_journal m WHERE m.spill = v.spill AND m.row_name = v.name AND {IS_ENTRY}"
     );
-    tx.all(sql!(select).with(rows!(rows, |row| { name: row, shelf: shelf_of(row).0 }))).await.map(by_row)
+    tx.all(sql!(select).with(rows!(rows, |row| { name: row, spill: spill_of(row).0 }))).await.map(by_row)
 }
 
-/// The names of the first rows after `after` that have entries on the shelf.
-pub async fn rows_after(tx: &mut Tx, shelf: Shelf, after: &str, most: usize) -> Result<Vec<String>> {
-    let select = "SELECT DISTINCT row_name FROM bq_memos WHERE shelf = $1 AND row_name > $2 ORDER BY row_name LIMIT $3";
-    tx.all(sql!(select, shelf.0, after, most)).await
+/// The names of the first rows after `after` that have entries in the spill.
+pub async fn rows_after(tx: &mut Tx, spill: Spill, after: &str, max: usize) -> Result<Vec<String>> {
+    let select =
+        "SELECT DISTINCT row_name FROM bq_journal WHERE spill = $1 AND row_name > $2 ORDER BY row_name LIMIT $3";
+    tx.all(sql!(select, spill.0, after, max)).await
 }
 
 /// Adds or replaces them. A single row has none, since it never comes again.
-pub async fn keep(tx: &mut Tx, entries: &[Entry]) -> Result<()> {
+pub async fn keep(tx: &mut Tx, entries: &[JournalEntry]) -> Result<()> {
     let now = tx.now();
     let lasting = entries.iter().filter(|entry| RowName::of(&entry.row).source != RowSource::Single);
     let rows = rows!(lasting, |entry| {
-        row_name: entry.row, step: entry.name(), given: Json(entry), shelf: shelf_of(&entry.row).0, at: now,
+        row_name: entry.row, step: entry.name(), given: Json(entry), spill: spill_of(&entry.row).0, at: now,
     });
-    let mut upsert = rows.insert_into("bq_memos");
-    upsert.push(" ON CONFLICT (shelf, row_name, step) DO UPDATE SET given = excluded.given, at = excluded.at");
+    let mut upsert = rows.insert_into("bq_journal");
+    upsert.push(" ON CONFLICT (spill, row_name, step) DO UPDATE SET given = excluded.given, at = excluded.at");
     tx.execute(upsert).await.map(drop)
 }
 
-pub async fn forget(tx: &mut Tx, shelf: Shelf, rows: &[&str]) -> Result<()> {
-    let delete = sql!("DELETE FROM bq_memos WHERE shelf = $1 AND row_name IN (SELECT name FROM @rows)", shelf.0);
+pub async fn forget(tx: &mut Tx, spill: Spill, rows: &[&str]) -> Result<()> {
+    let delete = sql!("DELETE FROM bq_journal WHERE spill = $1 AND row_name IN (SELECT name FROM @rows)", spill.0);
     tx.execute(delete.with(rows!(rows, |row| { name: row }))).await.map(drop)
 }
 
-pub async fn of_shelf(tx: &mut Tx, shelf: Shelf) -> Result<HashMap<String, Vec<Entry>>> {
-    let select = sql!(format!("SELECT m.given FROM bq_memos m WHERE m.shelf = $1 AND {IS_ENTRY}"), shelf.0);
+pub async fn of_spill(tx: &mut Tx, spill: Spill) -> Result<HashMap<String, Vec<JournalEntry>>> {
+    let select = sql!(format!("SELECT m.given FROM bq_journal m WHERE m.spill = $1 AND {IS_ENTRY}"), spill.0);
     tx.all(select).await.map(by_row)
 }
 
 /// For a run that an operator retries: the calls that were refused are made again.
-pub async fn forgive(tx: &mut Tx, shelf: Shelf) -> Result<()> {
-    let found = of_shelf(tx, shelf).await?.into_values().flatten();
+pub async fn forgive(tx: &mut Tx, spill: Spill) -> Result<()> {
+    let found = of_spill(tx, spill).await?.into_values().flatten();
     let refused = found.filter(|entry| matches!(entry.effect, Effect::Refused(_)));
-    keep(tx, &Vec::from_iter(refused.map(|entry| Entry { effect: Effect::None, ..entry }))).await
+    keep(tx, &Vec::from_iter(refused.map(|entry| JournalEntry { effect: Effect::None, ..entry }))).await
 }

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// The least time for which a user's database is waited for.
-pub const PATIENCE: Duration = Duration::from_secs(5);
+pub const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Library {
     pub groups: Arc<AccessGroups>,

@@ -12,21 +12,21 @@ use serde_json::{Value, json};
 
 use super::{
     identity::digest,
-    journal::{Effect, Entry, Journal},
+    journal::{Effect, Journal, JournalEntry},
     library::Library,
     pass::{Passed, pass},
-    plan::Plan,
-    row::{Context, Row, rejected},
-    shelf::Shelf,
+    plan::FlowPlan,
+    row::{Row, RowContext, rejected},
+    spill::Spill,
     to::{
-        Cells, Delivery, Draft, Out, Outlet, Sender, Staged, Table,
-        elsewhere::{self, Share},
+        Delivery, Draft, Out, Outlet, Sender, Staged, TableDestination, TableRow,
+        elsewhere::{self, DestinationRows},
     },
     upgrade,
 };
 use crate::{
     config::FileTarget,
-    engine::{Failure, FlowDesk, Origin, Outcome, Work},
+    engine::{Failure, FlowApi, Origin, Outcome, Work},
     files::Spelling,
     model::{RowName, Time},
     store::DbCommand,
@@ -36,30 +36,30 @@ use crate::{
 const PLAN_LASTS: Duration = Duration::from_secs(2);
 
 /// A flow, and the access group of its caller.
-type Use = (String, Option<String>);
+type FlowKey = (String, Option<String>);
 
 /// What goes to our own database, in the records' transaction.
-enum Own<'a> {
-    Table(&'a str, &'a Table, Vec<Cells>),
+enum OwnWrite<'a> {
+    Table(&'a str, &'a TableDestination, Vec<TableRow>),
     Other(Delivery<'a>),
 }
 
-pub struct Live {
+pub struct LiveFlows {
     library: Arc<Library>,
-    plans: Mutex<HashMap<Use, (Instant, Arc<Plan>)>>,
+    plans: Mutex<HashMap<FlowKey, (Instant, Arc<FlowPlan>)>>,
 }
 
 /// For rows that come from no file.
-pub fn context(plan: &Plan, now: Time, parameters: Row, origins: Vec<Origin>) -> Context {
+pub fn context(plan: &FlowPlan, now: Time, parameters: Row, origins: Vec<Origin>) -> RowContext {
     let (flow, date) = (&plan.root().config, now.local(plan.root().zone).date_naive());
     let spelling = Spelling::of(&flow.format);
-    Context {
+    RowContext {
         entry: 0,
         parameters,
         run: json!({ "id": null, "date": date }),
         spelling,
         origins,
-        shelf: Shelf::LIVE,
+        spill: Spill::LIVE,
         attempt: None,
         is_dry: false,
         is_screening: false,
@@ -75,7 +75,7 @@ fn blamed(cause: &str, error: anyhow::Error) -> Failure {
 }
 
 #[async_trait]
-impl FlowDesk for Live {
+impl FlowApi for LiveFlows {
     async fn run(
         &self,
         work: &mut Work,
@@ -106,18 +106,18 @@ impl FlowDesk for Live {
     }
 }
 
-impl Live {
+impl LiveFlows {
     pub fn new(library: &Arc<Library>) -> Self {
         Self { library: library.clone(), plans: Mutex::default() }
     }
 
-    async fn plan(&self, wanted: Use) -> Result<Arc<Plan>> {
+    async fn plan(&self, wanted: FlowKey) -> Result<Arc<FlowPlan>> {
         let plans = || self.plans.lock().unwrap_or_else(PoisonError::into_inner);
         let kept = plans().get(&wanted).filter(|(made, _)| made.elapsed() < PLAN_LASTS).map(|(_, plan)| plan.clone());
         if let Some(plan) = kept.filter(|plan| plan.is_current(&self.library)) {
             return Ok(plan);
         }
-        let plan = Arc::new(Plan::new(&self.library, &wanted.0, wanted.1.as_deref()).await?);
+        let plan = Arc::new(FlowPlan::new(&self.library, &wanted.0, wanted.1.as_deref()).await?);
         plans().insert(wanted, (Instant::now(), plan.clone()));
         Ok(plan)
     }
@@ -126,8 +126,8 @@ impl Live {
     pub async fn take(
         &self,
         work: &mut Work,
-        plan: &Plan,
-        context: &Context,
+        plan: &FlowPlan,
+        context: &RowContext,
         rows: Vec<Row>,
     ) -> Result<Vec<(Outcome, Value)>> {
         let left_out = Outcome::Skipped { note: Some("the flow left it out".into()) };
@@ -147,8 +147,8 @@ impl Live {
     async fn deliver(
         &self,
         work: &mut Work,
-        plan: &Plan,
-        context: &Context,
+        plan: &FlowPlan,
+        context: &RowContext,
         journal: &mut Journal,
         outs: Vec<Vec<(usize, Out)>>,
     ) -> Result<()> {
@@ -163,13 +163,18 @@ impl Live {
                     let earlier = plan.tables().filter(|(at, other)| *at < number && other.url == table.url);
                     let repeat = earlier.filter(|(_, other)| other.schema.table == table.schema.table).count();
                     let origins = Vec::from_iter(outs.iter().map(|(at, _)| &context.origins[*at]));
-                    shares.push(Share { title, table, repeat, rows: origins.into_iter().zip(cells(outs)).collect() });
+                    shares.push(DestinationRows {
+                        title,
+                        table,
+                        repeat,
+                        rows: origins.into_iter().zip(cells(outs)).collect(),
+                    });
                 }
-                Outlet::Table(table) => own.push(Own::Table(title, table, cells(outs))),
+                Outlet::Table(table) => own.push(OwnWrite::Table(title, table, cells(outs))),
                 Outlet::Queue { .. } | Outlet::Case(_) => {
                     let rows = outs.into_iter().map(|(at, out)| (context.origins[at].record(), outlet.json(out)));
                     let sender = Sender { flow: &plan.root().name, run: None };
-                    own.push(Own::Other(outlet.delivery(work, sender, rows.collect())?));
+                    own.push(OwnWrite::Other(outlet.delivery(work, sender, rows.collect())?));
                 }
             }
         }
@@ -183,10 +188,10 @@ impl Live {
             journal.commit(work).await?;
         }
         let others = elsewhere::write(work, shares).await?;
-        let last_table = own.iter().rposition(|own| matches!(own, Own::Table(..)));
+        let last_table = own.iter().rposition(|own| matches!(own, OwnWrite::Table(..)));
         for (number, own) in own.into_iter().enumerate() {
             match own {
-                Own::Table(title, table, rows) => {
+                OwnWrite::Table(title, table, rows) => {
                     let limit = work.timeout();
                     let tx = work.tx().await?;
                     let mut written = table.write(tx, &rows, limit).await;
@@ -194,11 +199,11 @@ impl Live {
                         written = tx.perform(DbCommand::CheckDeferred).await;
                     }
                     written.map_err(|error| match error.is_the_statements() {
-                        true => anyhow::Error::from(Failure::of_theirs(title, &error)),
+                        true => anyhow::Error::from(Failure::of_user_db(title, &error)),
                         false => error.into(),
                     })?;
                 }
-                Own::Other(delivery) => delivery.send(work).await?,
+                OwnWrite::Other(delivery) => delivery.send(work).await?,
             }
         }
         for other in others {
@@ -213,8 +218,8 @@ impl Live {
     /// Writes one row's file out of sight, and notes in the journal where it is to appear.
     async fn stage(
         &self,
-        plan: &Plan,
-        context: &Context,
+        plan: &FlowPlan,
+        context: &RowContext,
         journal: &mut Journal,
         target: &FileTarget,
         at: usize,
@@ -233,13 +238,13 @@ impl Live {
         draft.write(&[row])?;
         let staged = draft.stage(self.library.config(), path, writer, earlier, self.library.groups.own().now()).await?;
         if let Some(reservation) = staged.reservation.clone() {
-            let entry = Entry::new(root, step, target.name.as_str());
-            journal.unsaved.push((at, Entry { effect: Effect::File(reservation), ..entry }));
+            let entry = JournalEntry::new(root, step, target.name.as_str());
+            journal.unsaved.push((at, JournalEntry { effect: Effect::File(reservation), ..entry }));
         }
         Ok(staged)
     }
 }
 
-pub fn cells(outs: Vec<(usize, Out)>) -> Vec<Cells> {
+pub fn cells(outs: Vec<(usize, Out)>) -> Vec<TableRow> {
     outs.into_iter().filter_map(|(_, out)| if let Out::Cells(cells) = out { Some(cells) } else { None }).collect()
 }

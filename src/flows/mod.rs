@@ -33,8 +33,8 @@ mod row;
 mod run;
 mod run_cases;
 mod screening;
-mod shelf;
 mod source;
+mod spill;
 mod stages;
 mod steps;
 mod sweeper;
@@ -49,6 +49,6 @@ pub use case::{FlowCase, abandon, consequence, follow, remedy_after_calls, resum
 pub use case_type::Flows;
 pub use commit::MAY_DOUBLE;
 pub use erase::erase;
-pub use source::{Files, Source};
-pub use stages::Standing;
+pub use source::{Files, SourceFile};
+pub use stages::RunOutcome;
 pub use trial::read_through;

@@ -69,7 +69,7 @@ pub async fn note_loads(tx: &mut Tx, id: CaseId, flow: Option<&str>, targets: Ve
 /// What a run has written to so far. An ingestion speaks for its run.
 pub fn loaded_by(config: &Config, case: &FlowCase) -> Vec<String> {
     let titles = case.progress.delivered();
-    let may_have_written = case.progress.ingestion.is_none() && (case.progress.is_shelved || !titles.is_empty());
+    let may_have_written = case.progress.ingestion.is_none() && (case.progress.is_spilled || !titles.is_empty());
     let Some(flow) = config.flows.get(&case.name).filter(|_| may_have_written) else { return Vec::new() };
     let writes = Write::all_of(config, flow).into_iter().filter(|write| write.is_among(&titles) != Some(false));
     writes.map(|write| write.target).collect()

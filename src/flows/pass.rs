@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::{
     admit::Admission,
     journal::Journal,
-    plan::{Next, Part, Plan},
-    row::{Added, Context, Item, Row, Sight, rejected},
-    steps::{Name, Step, is_unsettled},
+    plan::{FlowPart, FlowPlan, Next},
+    row::{AddedFields, FlowRow, Row, RowContext, Sight, rejected},
+    steps::{CompiledStep, FieldName, is_unsettled},
     to::{Out, Outlet},
 };
 use crate::{
@@ -24,7 +24,7 @@ const SAMPLE: usize = 3;
 
 pub struct Passed {
     /// The rows that came out of the flow's own steps, rejected later or not.
-    pub ends: Vec<Item>,
+    pub ends: Vec<FlowRow>,
     /// For each outlet, its rows by their places in the chunk. None of them is rejected.
     pub outs: Vec<Vec<(usize, Out)>>,
     /// By their places in the chunk, each with the start of the row as it then was.
@@ -36,11 +36,11 @@ pub struct Passed {
 }
 
 struct Pass<'a> {
-    plan: &'a Plan,
+    plan: &'a FlowPlan,
     work: &'a mut Work,
-    context: &'a Context,
+    context: &'a RowContext,
     /// In a dry run, the steps that were not tried.
-    untried: Vec<&'a Step>,
+    untried: Vec<&'a CompiledStep>,
     passed: Passed,
 }
 
@@ -51,7 +51,7 @@ pub fn sample<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<Value> {
 }
 
 /// Windows are counted in the work's transaction, which is committed before any call and any other database.
-pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec<Row>) -> Result<Passed> {
+pub async fn pass(plan: &FlowPlan, work: &mut Work, context: &RowContext, mut rows: Vec<Row>) -> Result<Passed> {
     if context.is_live() {
         plan.respell(&mut rows);
     }
@@ -60,7 +60,7 @@ pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec
         passed.journal = Journal::recall(work.db(), &context.origins).await?;
     }
     let mut pass = Pass { plan, work, context, untried: Vec::new(), passed };
-    let mut items = Vec::from_iter(rows.into_iter().enumerate().map(|(at, fields)| Item::new(at, fields)));
+    let mut items = Vec::from_iter(rows.into_iter().enumerate().map(|(at, fields)| FlowRow::new(at, fields)));
     pass.reject_unknown_fields(&mut items);
     pass.reject_missing_parameters(&mut items);
     pass.run_parts(items).await?;
@@ -68,13 +68,13 @@ pub async fn pass(plan: &Plan, work: &mut Work, context: &Context, mut rows: Vec
 }
 
 /// A row without an origin never comes again. A batch run keeps its files' names in its progress.
-fn uses_journal(plan: &Plan, context: &Context) -> bool {
+fn uses_journal(plan: &FlowPlan, context: &RowContext) -> bool {
     let has_files = plan.outlets.iter().any(|(_, outlet)| matches!(outlet, Outlet::File(_)));
     !context.origins.is_empty() && (plan.has_effects() || (context.is_live() && has_files))
 }
 
 impl Passed {
-    fn new(plan: &Plan) -> Self {
+    fn new(plan: &FlowPlan) -> Self {
         let trial = |tally| StepTrial { tally, tried: true, sample: Vec::new() };
         Self {
             ends: Vec::new(),
@@ -89,23 +89,23 @@ impl Passed {
 
 impl<'a> Pass<'a> {
     /// A row keeps the first reason for which it is rejected.
-    fn reject(&mut self, item: &Item, failure: Failure) {
+    fn reject(&mut self, item: &FlowRow, failure: Failure) {
         let row = sample([&item.fields].into_iter()).pop().unwrap_or_default();
         self.passed.rejects.entry(item.at).or_insert((failure, excerpt(&row.to_string())));
     }
 
-    fn is_rejected(&self, item: &Item) -> bool {
+    fn is_rejected(&self, item: &FlowRow) -> bool {
         self.passed.rejects.contains_key(&item.at)
     }
 
     /// Whether the row passes a test. If the test has failed, the row is rejected.
-    fn passes(&mut self, item: &Item, test: Result<bool, Failure>) -> bool {
+    fn passes(&mut self, item: &FlowRow, test: Result<bool, Failure>) -> bool {
         test.map_err(|failure| self.reject(item, failure)).unwrap_or(false)
     }
 
     /// A file's or a select's columns are checked once, and a called flow's by its caller. Where a flow has no
     /// destination, a record's result is the use of its fields.
-    fn reject_unknown_fields(&mut self, items: &mut Vec<Item>) {
+    fn reject_unknown_fields(&mut self, items: &mut Vec<FlowRow>) {
         let origins = &self.context.origins;
         let is_called = origins.first().is_some_and(|origin| !RowName::of(&origin.name).call.is_empty());
         if !self.context.is_live() || is_called || self.plan.outlets.is_empty() {
@@ -121,7 +121,7 @@ impl<'a> Pass<'a> {
     }
 
     /// A row's field may stand in for a parameter that the run was not given.
-    fn reject_missing_parameters(&mut self, items: &mut Vec<Item>) {
+    fn reject_missing_parameters(&mut self, items: &mut Vec<FlowRow>) {
         let given = &self.context.parameters;
         for name in self.plan.parameters_read().filter(|name| !given.contains_key(*name)) {
             let why =
@@ -133,7 +133,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Takes the rows through the flow that they enter, and then through each flow that it passes them on to.
-    async fn run_parts(&mut self, entering: Vec<Item>) -> Result<()> {
+    async fn run_parts(&mut self, entering: Vec<FlowRow>) -> Result<()> {
         let Self { plan, context, .. } = *self;
         let mut waiting = vec![Vec::new(); plan.parts.len()];
         waiting[context.entry] = entering;
@@ -163,7 +163,7 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn admit(&mut self, part: &Part, sight: Sight, items: &mut Vec<Item>) {
+    fn admit(&mut self, part: &FlowPart, sight: Sight, items: &mut Vec<FlowRow>) {
         let admission = Admission::new(self.plan, part);
         items.retain(|item| !self.is_rejected(item));
         items.retain_mut(|item| {
@@ -173,32 +173,33 @@ impl<'a> Pass<'a> {
     }
 
     /// The loops of many rows can take a minute, and an open transaction would keep SQLite's writer from the heartbeats.
-    async fn commit_before_loops(&mut self, items: &[Item]) -> Result<()> {
+    async fn commit_before_loops(&mut self, items: &[FlowRow]) -> Result<()> {
         if items.len() > 1 && !self.context.is_dry { self.passed.journal.commit(self.work).await } else { Ok(()) }
     }
 
-    fn chosen<'i>(&mut self, when: Option<&Expression>, sight: Sight, items: &'i [Item]) -> Vec<&'i Item> {
+    fn chosen<'i>(&mut self, when: Option<&Expression>, sight: Sight, items: &'i [FlowRow]) -> Vec<&'i FlowRow> {
         let Some(when) = when else { return items.iter().collect() };
         items.iter().filter(|item| self.passes(item, sight.holds(when, item).map_err(Into::into))).collect()
     }
 
     /// The rows that a step is for, and can take.
-    fn admitted<'i>(&mut self, step: &Step, sight: Sight, items: &'i [Item]) -> Vec<&'i Item> {
+    fn admitted<'i>(&mut self, step: &CompiledStep, sight: Sight, items: &'i [FlowRow]) -> Vec<&'i FlowRow> {
         let mut chosen = self.chosen(step.when.as_ref(), sight, items);
         chosen.retain(|item| self.passes(item, step.admit(sight, item).map(|()| true)));
         chosen
     }
 
     /// Whether a step that a dry run has not tried would have given one of these.
-    fn lacks(&self, names: &[Name], items: &[Item]) -> bool {
-        let is_absent = |name: &Name| items.first().is_some_and(|item| !item.fields.keys().any(|field| name.is(field)));
-        let gives = |step: &Step, name: &Name| {
+    fn lacks(&self, names: &[FieldName], items: &[FlowRow]) -> bool {
+        let is_absent =
+            |name: &FieldName| items.first().is_some_and(|item| !item.fields.keys().any(|field| name.is(field)));
+        let gives = |step: &CompiledStep, name: &FieldName| {
             (step.is_open() && is_absent(name)) || step.gives.iter().any(|given| name.is(given))
         };
         self.untried.iter().any(|step| names.iter().any(|name| gives(step, name)))
     }
 
-    async fn step(&mut self, number: usize, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
+    async fn step(&mut self, number: usize, sight: Sight<'_>, items: &mut Vec<FlowRow>) -> Result<()> {
         let step = &self.plan.steps[number];
         if step.has_loop {
             self.commit_before_loops(items).await?;
@@ -222,7 +223,7 @@ impl<'a> Pass<'a> {
     }
 
     /// A dry run makes no call, and leaves out a step that needs what a call would have given.
-    async fn try_step(&mut self, number: usize, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
+    async fn try_step(&mut self, number: usize, sight: Sight<'_>, items: &mut Vec<FlowRow>) -> Result<()> {
         let step = &self.plan.steps[number];
         let has_input = !self.lacks(&step.reads, items);
         if has_input && step.call().is_none() {
@@ -240,14 +241,14 @@ impl<'a> Pass<'a> {
     }
 
     /// A row for which the step has nothing gets its fields as null.
-    async fn apply(&mut self, step: &Step, sight: Sight<'_>, items: &mut Vec<Item>) -> Result<()> {
+    async fn apply(&mut self, step: &CompiledStep, sight: Sight<'_>, items: &mut Vec<FlowRow>) -> Result<()> {
         let chosen = self.admitted(step, sight, items);
         let mut fates = vec![None; items.last().map_or(0, |item| item.at + 1)];
         if !chosen.is_empty() {
             let given = step.run(self.work, sight, &mut self.passed.journal, &chosen).await?;
             chosen.iter().zip(given).for_each(|(item, fate)| fates[item.at] = Some(fate));
         }
-        items.retain_mut(|item| match fates[item.at].take().unwrap_or(Ok(Some(Added::new()))) {
+        items.retain_mut(|item| match fates[item.at].take().unwrap_or(Ok(Some(AddedFields::new()))) {
             Ok(Some(added)) => {
                 for name in step.gives.iter().filter(|_| added.is_empty()) {
                     item.fields.entry(name).or_insert(Value::Null);
@@ -267,10 +268,16 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn share_out(&mut self, part: &Part, sight: Sight, items: &[Item], waiting: &mut [Vec<Item>]) -> Result<()> {
-        let cases = self.work.desks()?.cases;
+    fn share_out(
+        &mut self,
+        part: &FlowPart,
+        sight: Sight,
+        items: &[FlowRow],
+        waiting: &mut [Vec<FlowRow>],
+    ) -> Result<()> {
+        let cases = self.work.apis()?.cases;
         for (when, next) in &part.to {
-            let is_unknown = self.lacks(&Vec::from_iter(Name::all_in(when)), items);
+            let is_unknown = self.lacks(&Vec::from_iter(FieldName::all_in(when)), items);
             let chosen = self.chosen(when.as_ref().filter(|_| !is_unknown), sight, items);
             match *next {
                 Next::Part(next) => waiting[next] = chosen.into_iter().cloned().collect(),

@@ -10,33 +10,33 @@ use super::{
     identity::{MAX_PARTS, outline},
     library::Library,
     row::{self, Sight},
-    steps::{Kind, Step},
-    to::{Outlet, Table},
+    steps::{CompiledStep, StepOperation},
+    to::{Outlet, TableDestination},
 };
 use crate::{
-    config::{FlowConfig, StepKind, Target, TargetKind},
+    config::{FlowConfig, StepKind, TargetConfig, TargetKind},
     engine::Destination,
     model::{DestinationTally, FileFormat, StepTally, Zone},
     rules::{Calendars, Expression},
 };
 
-pub struct Plan {
+pub struct FlowPlan {
     /// The flow itself is the first, and each comes after the one that feeds it.
-    pub parts: Vec<Part>,
+    pub parts: Vec<FlowPart>,
     /// The parts that get the source's rows: the first, or those of its `flows`.
     pub entries: Vec<usize>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<CompiledStep>,
     /// Each with its title.
     pub outlets: Vec<(String, Outlet)>,
     /// The flows that are called, by their steps.
-    pub called: Vec<(usize, Plan)>,
+    pub called: Vec<(usize, FlowPlan)>,
     /// The step that has each decision table, and the table's flow, file and format.
     tables: Vec<(usize, String, PathBuf, Box<FileFormat>)>,
 }
 
-crate::model::proved_once!(Plan: Send + Sync { parts, entries, steps, outlets, called, tables });
+crate::model::proved_once!(FlowPlan: Send + Sync { parts, entries, steps, outlets, called, tables });
 
-pub struct Part {
+pub struct FlowPart {
     pub name: String,
     pub config: FlowConfig,
     /// The part at which its rows entered.
@@ -50,8 +50,8 @@ pub struct Part {
     pub has_loop: bool,
 }
 
-impl Part {
-    pub fn sight<'a>(&'a self, context: &'a row::Context) -> Sight<'a> {
+impl FlowPart {
+    pub fn sight<'a>(&'a self, context: &'a row::RowContext) -> Sight<'a> {
         Sight { context, zone: self.zone, calendars: &self.calendars }
     }
 }
@@ -62,7 +62,7 @@ pub enum Next {
     Outlet(usize),
 }
 
-impl Plan {
+impl FlowPlan {
     /// `group` serves a flow that has none of its own.
     pub async fn new(library: &Library, name: &str, group: Option<&str>) -> Result<Self> {
         let config = library.config();
@@ -91,7 +91,8 @@ impl Plan {
             }
             let place = if plan.parts.is_empty() { String::new() } else { format!("{name}: ") };
             for config in &flow.steps {
-                let step = Step::new(library, &name, group.as_deref(), config, ids.next().unwrap_or_default()).await;
+                let step =
+                    CompiledStep::new(library, &name, group.as_deref(), config, ids.next().unwrap_or_default()).await;
                 let step = step.with_context(|| format!("{place}{config}"))?;
                 if let StepKind::Decide { file, format, .. } = &config.kind {
                     plan.tables.push((plan.steps.len(), name.clone(), file.clone(), format.clone()));
@@ -101,7 +102,7 @@ impl Plan {
                         Self::of_called(library, flow, call.access_group.as_deref().or(group.as_deref())).await;
                     plan.called.push((plan.steps.len(), called.with_context(|| format!("{place}{config}"))?));
                 }
-                plan.steps.push(Step { title: format!("{place}{}", step.title), ..step });
+                plan.steps.push(CompiledStep { title: format!("{place}{}", step.title), ..step });
             }
             let mut to = Vec::new();
             for target in flow.targets() {
@@ -112,7 +113,7 @@ impl Plan {
                         continue;
                     }
                     TargetKind::Table(table) => {
-                        Outlet::Table(Table::new(library, flow, group.as_deref(), &table).await?.into())
+                        Outlet::Table(TableDestination::new(library, flow, group.as_deref(), &table).await?.into())
                     }
                     TargetKind::Queue { name, key } => {
                         Outlet::Queue { to: Destination::messages(config, name, ""), key }
@@ -130,15 +131,16 @@ impl Plan {
                 let mut tables = outlets_in(&to).filter_map(|at| plan.outlets[at].1.table());
                 tables.find_map(|table| table.schema.columns[table.column_of(field)?].column_type())
             };
-            Step::learn_types(&mut plan.steps[first..], &flow.types, loaded_as)?;
+            CompiledStep::learn_types(&mut plan.steps[first..], &flow.types, loaded_as)?;
             let zone = library.config().zone_of(group.as_deref());
             let filter = Filter::of(flow).with_context(|| format!("flow {name}"))?;
             let case_keys = flow.to.iter().filter_map(|target| match &target.kind {
                 TargetKind::Case(name) => config.cases.get(name)?.key.as_ref(),
                 _ => None,
             });
-            let has_loop = flow.to.iter().flat_map(Target::expressions).chain(case_keys).any(Expression::has_loop);
-            plan.parts.push(Part {
+            let has_loop =
+                flow.to.iter().flat_map(TargetConfig::expressions).chain(case_keys).any(Expression::has_loop);
+            plan.parts.push(FlowPart {
                 name,
                 config: flow.clone(),
                 entry,
@@ -167,7 +169,7 @@ impl Plan {
     }
 
     /// The parts that the rows of an entry can reach, each with its place.
-    pub fn parts_of(&self, entry: usize) -> impl Iterator<Item = (usize, &Part)> {
+    pub fn parts_of(&self, entry: usize) -> impl Iterator<Item = (usize, &FlowPart)> {
         self.parts.iter().enumerate().filter(move |(_, part)| part.entry == entry)
     }
 
@@ -182,11 +184,11 @@ impl Plan {
     }
 
     /// The tables that a part delivers to itself.
-    pub fn tables_of<'a>(&'a self, part: &'a Part) -> impl Iterator<Item = &'a Table> {
+    pub fn tables_of<'a>(&'a self, part: &'a FlowPart) -> impl Iterator<Item = &'a TableDestination> {
         outlets_in(&part.to).filter_map(|at| self.outlets[at].1.table())
     }
 
-    pub fn root(&self) -> &Part {
+    pub fn root(&self) -> &FlowPart {
         &self.parts[0]
     }
 
@@ -194,7 +196,7 @@ impl Plan {
     pub fn is_current(&self, library: &Library) -> bool {
         self.tables.iter().all(|(step, flow, file, format)| {
             match (&self.steps[*step].kind, library.table(flow, file, format)) {
-                (Kind::Decide(own, _), Ok(now)) => Arc::ptr_eq(own, &now),
+                (StepOperation::Decide(own, _), Ok(now)) => Arc::ptr_eq(own, &now),
                 _ => false,
             }
         })
@@ -206,15 +208,15 @@ impl Plan {
 
     /// Whether a step that has no effect can make a row many times as large.
     pub fn may_grow(&self) -> bool {
-        self.steps.iter().any(|step| step.has_loop || matches!(step.kind, Kind::Lookup(_)))
+        self.steps.iter().any(|step| step.has_loop || matches!(step.kind, StepOperation::Lookup(_)))
     }
 
     pub fn has_effects(&self) -> bool {
-        self.steps.iter().any(Step::has_effect)
+        self.steps.iter().any(CompiledStep::has_effect)
     }
 
     /// Each with its place among the outlets.
-    pub fn tables(&self) -> impl Iterator<Item = (usize, &Table)> {
+    pub fn tables(&self) -> impl Iterator<Item = (usize, &TableDestination)> {
         self.outlets.iter().enumerate().filter_map(|(at, (_, outlet))| Some((at, outlet.table()?)))
     }
 

@@ -3,30 +3,30 @@
 use anyhow::Result;
 
 use super::{
-    fields::{self, Known, Need},
+    fields::{self, KnownFields, NeededField},
     filter::Filter,
-    plan::{Next, Part, Plan},
+    plan::{FlowPart, FlowPlan, Next},
 };
 use crate::{
-    config::{Config, Operation, StepKind, ValueType},
-    files::{self, ColumnType, Columns, FileError, Input, Others, Table, fold},
+    config::{Config, StepKind, TableOperation, ValueType},
+    files::{self, ColumnType, Columns, FileError, FileTable, Input, Others, fold},
     model::FileFormat,
 };
 
 /// The part of a plan at which a file's rows enter.
-pub fn entry_for(config: &Config, plan: &Plan, file: &str) -> Result<usize> {
+pub fn entry_for(config: &Config, plan: &FlowPlan, file: &str) -> Result<usize> {
     Ok(plan.entries[config.flow_for(&plan.root().config, file).map_err(anyhow::Error::msg)?])
 }
 
 /// How the files of one flow are read.
-pub struct Reading {
+pub struct FileReading {
     pub entry: usize,
     pub format: FileFormat,
     /// Those by which a header is known come first.
-    pub columns: Known,
+    pub columns: KnownFields,
     /// How many those are.
     required: usize,
-    needs: Vec<Need>,
+    needs: Vec<NeededField>,
     /// The needs that a JSON file may lack.
     declared: Vec<String>,
     types: Vec<(String, ColumnType)>,
@@ -35,9 +35,9 @@ pub struct Reading {
     filtered: Vec<usize>,
 }
 
-impl Reading {
+impl FileReading {
     /// The settings are the flow's, then those of the process type, and then the listener's.
-    pub fn new(plan: &Plan, entry: usize, listeners: &FileFormat) -> Self {
+    pub fn new(plan: &FlowPlan, entry: usize, listeners: &FileFormat) -> Self {
         let part = &plan.parts[entry];
         let needs = plan.needs_of(part);
         let mut columns = plan.file_columns(entry);
@@ -61,30 +61,30 @@ impl Reading {
     }
 
     /// Whether the flow's `filter` and `exclude` let a row through. `None` if they reject it.
-    pub fn keeps(&self, row: &files::Row) -> Option<bool> {
+    pub fn keeps(&self, row: &files::FileRow) -> Option<bool> {
         self.filter.keeps_cells(row, &self.filtered)
     }
 
-    fn table_with(&self, input: &Input, required: usize) -> Result<Table, FileError> {
+    fn table_with(&self, input: &Input, required: usize) -> Result<FileTable, FileError> {
         let names = Vec::from_iter(self.columns.names.iter().map(String::as_str));
         let (required, optional) = names.split_at(required);
-        Table::of(input, &self.format, &Columns { required, optional, others: self.columns.others })
+        FileTable::of(input, &self.format, &Columns { required, optional, others: self.columns.others })
     }
 
     /// With its header found, and nothing judged. It blocks.
-    pub fn table(&self, input: &Input) -> Result<Table, FileError> {
+    pub fn table(&self, input: &Input) -> Result<FileTable, FileError> {
         let table = self.table_with(input, self.required)?;
         // An object may leave out what it has no value for.
         if table.is_json() { self.table_with(input, 0) } else { Ok(table) }
     }
 
     /// For copying some of its rows, which may say less of their columns than all do. It blocks.
-    pub fn to_copy(&self, input: &Input) -> Result<Table, FileError> {
-        self.open(input).and_then(Table::settled).or_else(|_| self.table(input))
+    pub fn to_copy(&self, input: &Input) -> Result<FileTable, FileError> {
+        self.open(input).and_then(FileTable::settled).or_else(|_| self.table(input))
     }
 
     /// Each of its rows has all of its columns. It blocks.
-    pub fn open(&self, input: &Input) -> Result<Table, FileError> {
+    pub fn open(&self, input: &Input) -> Result<FileTable, FileError> {
         let mut table = self.table(input)?;
         let mut columns = match table.is_json() && self.starts_with_every_column(input) {
             true => table.assume_columns(self.columns.names.clone()),
@@ -113,7 +113,7 @@ impl Reading {
 }
 
 /// The fields that a part reads as numbers or dates, by the names that they have as they enter it.
-fn column_types(plan: &Plan, part: &Part) -> Vec<(String, ColumnType)> {
+fn column_types(plan: &FlowPlan, part: &FlowPart) -> Vec<(String, ColumnType)> {
     let flow = &part.config;
     let mut types = Vec::new();
     for (_, next) in &part.to {
@@ -122,7 +122,8 @@ fn column_types(plan: &Plan, part: &Part) -> Vec<(String, ColumnType)> {
             Next::Outlet(at) => {
                 let Some(table) = plan.outlets[at].1.table() else { continue };
                 let columns = table.schema.columns.iter().enumerate();
-                let loaded = columns.filter(|(at, _)| table.operation != Operation::Delete || table.key.contains(at));
+                let loaded =
+                    columns.filter(|(at, _)| table.operation != TableOperation::Delete || table.key.contains(at));
                 types.extend(loaded.filter_map(|(_, column)| Some((column.name.clone(), column.column_type()?))));
             }
         }

@@ -6,12 +6,12 @@ use serde_json::{Map, Value, json};
 
 use super::{
     growth::{Growth, TooHeavy},
-    shelf::Shelf,
+    spill::Spill,
 };
 use crate::{
     config::IfNone,
     engine::{Failure, Origin},
-    files::{Spelling, Written, excerpt, fold},
+    files::{Spelling, WrittenValue, excerpt, fold},
     model::{Zone, nearest},
     rules::{Calendars, Expression, ExpressionError, Scope},
 };
@@ -22,7 +22,7 @@ pub type Row = Map<String, Value>;
 pub const SURROUNDINGS: [&str; 4] = ["payload", "record", "parameters", "run"];
 
 #[derive(Clone)]
-pub struct Item {
+pub struct FlowRow {
     /// Its place in its chunk.
     pub at: usize,
     pub fields: Row,
@@ -30,13 +30,13 @@ pub struct Item {
     made: Vec<String>,
 }
 
-impl Item {
+impl FlowRow {
     pub fn new(at: usize, fields: Row) -> Self {
         Self { at, fields, made: Vec::new() }
     }
 
     /// Text that a step has only copied or cut from the row is still the source's.
-    pub fn add(&mut self, added: Added, spelling: &Spelling) {
+    pub fn add(&mut self, added: AddedFields, spelling: &Spelling) {
         for text in added.iter().filter(|_| spelling.decides()).filter_map(|(_, value)| value.as_str()) {
             let is_in_source = |own: &str| own.contains(text) && !self.is_made(own);
             let may_be_read =
@@ -53,10 +53,10 @@ impl Item {
     }
 }
 
-pub type Added = Vec<(String, Value)>;
+pub type AddedFields = Vec<(String, Value)>;
 
 /// What a step does with a row: it goes on with more fields, is left out, or is rejected.
-pub type Fate = Result<Option<Added>, Failure>;
+pub type Fate = Result<Option<AddedFields>, Failure>;
 
 pub fn rejected(why: impl ToString) -> Failure {
     Failure::new("row-rejected", why).for_good()
@@ -69,7 +69,7 @@ pub fn bad_value(field: &str, value: &Value, predicate: impl std::fmt::Display) 
 }
 
 /// The same for a value of this row. No setting of the source's helps with text that a step has made.
-pub fn unreadable(item: &Item, field: &str, value: &Value, predicate: &str) -> Failure {
+pub fn unreadable(item: &FlowRow, field: &str, value: &Value, predicate: &str) -> Failure {
     match value.as_str().is_some_and(|text| item.is_made(text)) && predicate.starts_with("is ambiguous") {
         true => bad_value(
             field,
@@ -82,7 +82,7 @@ pub fn unreadable(item: &Item, field: &str, value: &Value, predicate: &str) -> F
 
 pub fn without_match(if_none: IfNone, why: &str) -> Fate {
     match if_none {
-        IfNone::Null => Ok(Some(Added::new())),
+        IfNone::Null => Ok(Some(AddedFields::new())),
         IfNone::Skip => Ok(None),
         IfNone::Reject => Err(rejected(why)),
     }
@@ -103,7 +103,7 @@ pub fn no_field(row: &Row, name: &str) -> String {
 }
 
 /// What the rows of one chunk share.
-pub struct Context {
+pub struct RowContext {
     /// The part of the plan at which they enter.
     pub entry: usize,
     pub parameters: Row,
@@ -112,7 +112,7 @@ pub struct Context {
     pub spelling: Spelling,
     /// One for each row, unless nothing needs them.
     pub origins: Vec<Origin>,
-    pub shelf: Shelf,
+    pub spill: Spill,
     /// Which attempt at a batch run this is.
     pub attempt: Option<i64>,
     pub is_dry: bool,
@@ -121,7 +121,7 @@ pub struct Context {
     pub growth: Growth,
 }
 
-impl Context {
+impl RowContext {
     /// Counts what a step gives a row.
     pub fn grow(&self, fate: Fate) -> Result<Fate, TooHeavy> {
         if let Ok(Some(added)) = &fate {
@@ -132,33 +132,33 @@ impl Context {
 
     /// False in a batch run.
     pub fn is_live(&self) -> bool {
-        self.shelf == Shelf::LIVE
+        self.spill == Spill::LIVE
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Sight<'a> {
-    pub context: &'a Context,
+    pub context: &'a RowContext,
     pub zone: Zone,
     pub calendars: &'a Calendars,
 }
 
 impl<'a> Sight<'a> {
-    pub fn value(self, expression: &Expression, item: &Item) -> Result<Value, ExpressionError> {
+    pub fn value(self, expression: &Expression, item: &FlowRow) -> Result<Value, ExpressionError> {
         self.check_numbers(expression, item)?;
         expression.value(&self.scope([expression], item))
     }
 
-    pub fn holds(self, expression: &Expression, item: &Item) -> Result<bool, ExpressionError> {
+    pub fn holds(self, expression: &Expression, item: &FlowRow) -> Result<bool, ExpressionError> {
         self.check_numbers(expression, item)?;
         expression.holds(&self.scope([expression], item))
     }
 
     /// `number()` takes every point for a decimal one, and the source may mean a thousand by it.
-    fn check_numbers(self, expression: &Expression, item: &Item) -> Result<(), ExpressionError> {
+    fn check_numbers(self, expression: &Expression, item: &FlowRow) -> Result<(), ExpressionError> {
         let may_be_grouped = |name: &&String| {
             let written = item.fields.get(*name).and_then(|value| self.written(item, value));
-            written.is_some_and(Written::may_have_grouping_point)
+            written.is_some_and(WrittenValue::may_have_grouping_point)
         };
         expression.numbers().iter().find(may_be_grouped).map_or(Ok(()), |name| {
             Err(expression.error(format!("the point in {name} may mark a thousand; make it a decimal in `types`")))
@@ -166,11 +166,11 @@ impl<'a> Sight<'a> {
     }
 
     /// Only what they read is copied.
-    pub fn scope<'e, 'i>(self, expressions: impl IntoIterator<Item = &'e Expression>, item: &'i Item) -> Scope<'i>
+    pub fn scope<'e, 'i>(self, expressions: impl IntoIterator<Item = &'e Expression>, item: &'i FlowRow) -> Scope<'i>
     where
         'a: 'i,
     {
-        let Context { parameters, run, origins, .. } = self.context;
+        let RowContext { parameters, run, origins, .. } = self.context;
         let add = |scope: Scope<'i>, name: &String| match name.as_str() {
             "parameters" => scope.or("parameters", Cow::Owned(parameters.clone().into())),
             "record"
@@ -188,19 +188,19 @@ impl<'a> Sight<'a> {
     }
 
     /// How a value of this row is written.
-    pub fn spelling(self, item: &Item, value: &Value) -> &'a Spelling {
+    pub fn spelling(self, item: &FlowRow, value: &Value) -> &'a Spelling {
         let source = &self.context.spelling;
         if value.as_str().is_some_and(|text| item.is_made(text)) { source.of_other_text() } else { source }
     }
 
     /// `None` for what is neither text nor a number.
-    pub fn written<'v>(self, item: &Item, value: &'v Value) -> Option<Written<'v>>
+    pub fn written<'v>(self, item: &FlowRow, value: &'v Value) -> Option<WrittenValue<'v>>
     where
         'a: 'v,
     {
         match value {
-            Value::String(text) => Some(Written { text, spelling: self.spelling(item, value) }),
-            Value::Number(number) => Some(Written::number(number.as_str())),
+            Value::String(text) => Some(WrittenValue { text, spelling: self.spelling(item, value) }),
+            Value::Number(number) => Some(WrittenValue::number(number.as_str())),
             _ => None,
         }
     }

@@ -11,31 +11,31 @@ use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    case::{self, FlowCase, Interrupted, Progress},
+    case::{self, FlowCase, Interrupted, RunProgress},
     library::Library,
     live, overtaking,
-    plan::Plan,
+    plan::FlowPlan,
     rejects,
-    row::Context,
-    shelf::Shelf,
+    row::RowContext,
     source::{Chunk, Files},
+    spill::Spill,
 };
 use crate::{
     engine::{Failure, Work},
     model::{CaseStatus, Reject, Time},
-    outside::Book,
+    outside::ReceiptBook,
     store::is_outage,
 };
 
 const SAVE_EVERY: Duration = Duration::from_millis(500);
 
-pub struct Run<'a> {
+pub struct FlowRunner<'a> {
     pub library: &'a Library,
     pub work: &'a mut Work,
     pub case: FlowCase,
     pub files: Option<Arc<Files>>,
     /// Its progress as it is stored, and since when.
-    saved: (Progress, Instant),
+    saved: (RunProgress, Instant),
     /// Counted, and not yet stored. Each has its position.
     pub rejects: Vec<(i64, Reject)>,
     pub lock: Option<TableLock>,
@@ -45,7 +45,7 @@ pub struct Run<'a> {
 
 /// What a run holds from the locking of its tables until their commit.
 pub struct TableLock {
-    pub book: Option<Book>,
+    pub book: Option<ReceiptBook>,
     /// The tables are in our own SQLite file, which has one writer, so nothing can be saved meanwhile.
     pub blocks_saving: bool,
     pub _announced: Option<AbortOnDropHandle<()>>,
@@ -56,7 +56,7 @@ pub fn of_load(error: anyhow::Error) -> anyhow::Error {
     Failure::on_the_way(if is_outage(&error) { Failure::UNAVAILABLE } else { "sql-error" }, format!("{error:#}")).into()
 }
 
-impl<'a> Run<'a> {
+impl<'a> FlowRunner<'a> {
     /// For a case that has just been saved.
     pub fn new(library: &'a Library, work: &'a mut Work, case: FlowCase, files: Option<Files>) -> Self {
         let saved = (case.progress.clone(), Instant::now());
@@ -72,7 +72,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub fn saved(&self) -> &Progress {
+    pub fn saved(&self) -> &RunProgress {
         &self.saved.0
     }
 
@@ -80,25 +80,25 @@ impl<'a> Run<'a> {
         self.work.db().now()
     }
 
-    pub fn shelf(&self) -> Result<Shelf> {
-        anyhow::Context::context(self.case.progress.shelf, "the run has no shelf")
+    pub fn spill(&self) -> Result<Spill> {
+        anyhow::Context::context(self.case.progress.spill, "the run has no spill")
     }
 
-    pub fn context(&self, plan: &Plan) -> Result<Context> {
-        let (progress, shelf) = (&self.case.progress, self.shelf()?);
+    pub fn context(&self, plan: &FlowPlan) -> Result<RowContext> {
+        let (progress, spill) = (&self.case.progress, self.spill()?);
         let run = json!({ "id": self.case.id, "date": progress.date });
-        Ok(Context {
+        Ok(RowContext {
             run,
-            shelf,
+            spill,
             attempt: Some(progress.attempt),
             ..live::context(plan, self.now(), progress.parameters.clone(), Vec::new())
         })
     }
 
-    pub fn context_of(&self, plan: &Plan, chunk: &Chunk) -> Result<Context> {
+    pub fn context_of(&self, plan: &FlowPlan, chunk: &Chunk) -> Result<RowContext> {
         ensure!(plan.entries.contains(&chunk.entry), "its `flows` have changed since the run began; put them back");
         let context = self.context(plan)?;
-        Ok(Context { entry: chunk.entry, spelling: chunk.spelling.clone().unwrap_or(context.spelling), ..context })
+        Ok(RowContext { entry: chunk.entry, spelling: chunk.spelling.clone().unwrap_or(context.spelling), ..context })
     }
 
     /// Counts a chunk's rows, and those of them that were rejected.

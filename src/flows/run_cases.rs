@@ -9,44 +9,44 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{identity::digest, shelf::Shelf};
+use super::{identity::digest, spill::Spill};
 use crate::{
-    engine::{CaseDesk, Claimed, Failure, NewCase, Outcome, Txn},
+    engine::{CaseApi, Claimed, EngineTx, Failure, NewCase, Outcome},
     model::CaseId,
     store::{Lock, rows, sql},
 };
 
-type Delivered = (Outcome, Option<CaseId>);
+type CaseOutcome = (Outcome, Option<CaseId>);
 
 pub struct RunCases {
-    pub desk: Arc<dyn CaseDesk>,
-    pub shelf: Shelf,
+    pub api: Arc<dyn CaseApi>,
+    pub spill: Spill,
 }
 
 #[async_trait]
-impl CaseDesk for RunCases {
+impl CaseApi for RunCases {
     fn admit(&self, name: &str, data: &Value) -> Result<(), Failure> {
-        self.desk.admit(name, data)
+        self.api.admit(name, data)
     }
 
     fn prepare(&self, name: &str, by: String, data: Value) -> NewCase {
-        self.desk.prepare(name, by, data)
+        self.api.prepare(name, by, data)
     }
 
-    async fn open(&self, tx: &mut Txn, name: &str, all: Vec<NewCase>) -> Result<Vec<Delivered>> {
+    async fn open(&self, tx: &mut EngineTx, name: &str, all: Vec<NewCase>) -> Result<Vec<CaseOutcome>> {
         let key_of = |new: &NewCase| Some(digest(&format!("{name} {}", new.key.as_ref().ok()?.as_ref()?), 26));
         let keys = Vec::from_iter(all.iter().map(key_of));
-        tx.lock(&format!("cases of shelf {}", self.shelf.0), Lock::Exclusive).await?;
+        tx.lock(&format!("cases of spill {}", self.spill.0), Lock::Exclusive).await?;
         let select =
-            "SELECT c.key, c.case_id FROM @rows CROSS JOIN bq_run_cases c WHERE c.shelf = $1 AND c.key = v.key";
-        let select = sql!(select, self.shelf.0).with(rows!(keys.iter().flatten(), |key| { key: key }));
+            "SELECT c.key, c.case_id FROM @rows CROSS JOIN bq_run_cases c WHERE c.spill = $1 AND c.key = v.key";
+        let select = sql!(select, self.spill.0).with(rows!(keys.iter().flatten(), |key| { key: key }));
         let earlier = tx.all::<(String, CaseId)>(select).await?.into_iter();
         let mut known: HashMap<_, _> = earlier.map(|(key, case)| (key, (Outcome::COMPLETED, Some(case)))).collect();
 
         let mut seen: HashSet<_> = known.keys().cloned().collect();
         let is_first = Vec::from_iter(keys.iter().map(|key| key.clone().is_none_or(|key| seen.insert(key))));
         let firsts = all.into_iter().zip(&is_first).filter(|(_, is_first)| **is_first).map(|(row, _)| row).collect();
-        let mut opened = self.desk.open(tx, name, firsts).await?.into_iter();
+        let mut opened = self.api.open(tx, name, firsts).await?.into_iter();
 
         let (mut delivered, mut new) = (Vec::new(), Vec::new());
         for (key, is_first) in keys.into_iter().zip(is_first) {
@@ -57,19 +57,19 @@ impl CaseDesk for RunCases {
             }
             delivered.extend(own);
         }
-        let rows = rows!(&new, |(key, case)| { key: key, case_id: case, shelf: self.shelf.0 });
+        let rows = rows!(&new, |(key, case)| { key: key, case_id: case, spill: self.spill.0 });
         tx.execute(rows.insert_into("bq_run_cases")).await?;
         Ok(delivered)
     }
 
     async fn act(
         &self,
-        tx: &mut Txn,
+        tx: &mut EngineTx,
         name: &str,
         action: &str,
         replaces: bool,
         records: Vec<(&Claimed, Value)>,
-    ) -> Result<Vec<Delivered>> {
-        self.desk.act(tx, name, action, replaces, records).await
+    ) -> Result<Vec<CaseOutcome>> {
+        self.api.act(tx, name, action, replaces, records).await
     }
 }

@@ -1,4 +1,4 @@
-//! The Read stage of a run that makes calls: its rows are shelved, and each is taken as far as the first step that has
+//! The Read stage of a run that makes calls: its rows are spilled, and each is taken as far as the first step that has
 //! an effect. So bad rows fail the run while it can still start again from a mended source.
 
 use anyhow::Result;
@@ -6,12 +6,12 @@ use anyhow::Result;
 use super::{
     growth::TooHeavy,
     pass::pass,
-    plan::Plan,
+    plan::FlowPlan,
     rejects,
-    row::Context,
-    run::Run,
-    shelf::Part,
-    source::{CHUNK_WEIGHT, Chunk, Reader},
+    row::RowContext,
+    run::FlowRunner,
+    source::{CHUNK_WEIGHT, Chunk, ChunkReader},
+    spill::SpillPart,
     stages::CHUNK,
     tolerance,
 };
@@ -20,9 +20,9 @@ use crate::{
     model::{FlowStage, Reject},
 };
 
-impl Run<'_> {
-    pub async fn shelve(&mut self, plan: &Plan, mut reader: Reader) -> Result<()> {
-        let shelf = self.shelf()?;
+impl FlowRunner<'_> {
+    pub async fn spill_source(&mut self, plan: &FlowPlan, mut reader: ChunkReader) -> Result<()> {
+        let spill = self.spill()?;
         let before = self.case.progress.counts.clone();
         loop {
             let mut number = self.case.progress.counts.read;
@@ -32,7 +32,7 @@ impl Run<'_> {
             }
             tolerance::check_reading(plan, &self.case.progress)?;
             for chunk in chunks {
-                shelf.put(self.work.tx().await?, Part::Source, number, chunk.len(), &chunk).await?;
+                spill.put(self.work.tx().await?, SpillPart::Source, number, chunk.len(), &chunk).await?;
                 number += chunk.len() as i64;
             }
             self.report().await?;
@@ -43,12 +43,12 @@ impl Run<'_> {
         self.rejects.clear();
         rejects::clear(self.work.tx().await?, self.case.id, 0).await?;
         self.case.progress.counts = before;
-        self.case.progress.is_shelved = true;
+        self.case.progress.is_spilled = true;
         self.enter(FlowStage::Steps).await
     }
 
     /// Enough of the next chunks for one transaction.
-    async fn screen_some(&mut self, plan: &Plan, reader: &mut Reader) -> Result<Vec<Chunk>> {
+    async fn screen_some(&mut self, plan: &FlowPlan, reader: &mut ChunkReader) -> Result<Vec<Chunk>> {
         let mut chunks = Vec::new();
         let (mut size, mut weight) = (0, 0);
         while size < CHUNK
@@ -68,8 +68,8 @@ impl Run<'_> {
         Ok(chunks)
     }
 
-    async fn screen(&mut self, plan: &Plan, chunk: &Chunk) -> Result<()> {
-        let context = Context { is_screening: true, ..self.context_of(plan, chunk)? };
+    async fn screen(&mut self, plan: &FlowPlan, chunk: &Chunk) -> Result<()> {
+        let context = RowContext { is_screening: true, ..self.context_of(plan, chunk)? };
         context.growth.set_limited(chunk.rows.len() > 1);
         let stepped = pass(plan, self.work, &context, chunk.rows.clone()).await?.rejects;
         let reject = |(at, (failure, row)): (usize, (Failure, String))| {

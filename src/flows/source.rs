@@ -13,14 +13,14 @@ use tokio::{
 use super::{
     copy::Copier,
     load::Batch,
-    plan::Plan,
-    reading::{Reading, entry_for},
+    plan::FlowPlan,
+    reading::{FileReading, entry_for},
     rejects,
     row::Row,
 };
 use crate::{
     config::Config,
-    engine::memory::{self, Reservation},
+    engine::workers::memory::{self, Reservation},
     files::{Input, LineSpool, Spelling, excerpt},
     handlers::{Select, Selected},
     model::{FileFormat, JsonSize, Reject},
@@ -35,7 +35,7 @@ pub const CHUNK_WEIGHT: usize = 4 << 20;
 
 /// What a listener has brought.
 pub struct Files {
-    pub sources: Vec<Source>,
+    pub sources: Vec<SourceFile>,
     /// How many rows a manifest gives them in all.
     pub expected: Option<i64>,
     /// The listener's settings.
@@ -47,7 +47,7 @@ pub struct Files {
 }
 
 #[derive(Clone)]
-pub struct Source {
+pub struct SourceFile {
     pub input: Input,
     /// How many rows a manifest gives it.
     pub expected: Option<i64>,
@@ -123,7 +123,7 @@ impl Chunk {
 /// Fills chunks on a thread of its own.
 struct Filler {
     chunk: Chunk,
-    most_rows: usize,
+    max_rows: usize,
     to: mpsc::Sender<Chunk>,
 }
 
@@ -147,7 +147,7 @@ impl Filler {
     }
 
     fn send_if_full(&mut self) -> Result<()> {
-        let is_full = self.chunk.len() >= self.most_rows
+        let is_full = self.chunk.len() >= self.max_rows
             || self.chunk.weight >= self.chunk.reserved.weight().max(1)
             || self.chunk.copied.as_ref().is_some_and(|(_, batch)| batch.is_full());
         if is_full { self.send() } else { Ok(()) }
@@ -165,16 +165,16 @@ impl Filler {
     }
 }
 
-pub struct Reader {
+pub struct ChunkReader {
     chunks: mpsc::Receiver<Chunk>,
     thread: Option<JoinHandle<Result<()>>>,
 }
 
-impl Reader {
-    fn start(most_rows: usize, read: impl FnOnce(&mut Filler) -> Result<()> + Send + 'static) -> Self {
+impl ChunkReader {
+    fn start(max_rows: usize, read: impl FnOnce(&mut Filler) -> Result<()> + Send + 'static) -> Self {
         let (to, chunks) = mpsc::channel(2);
         let thread = tokio::task::spawn_blocking(move || {
-            let mut filler = Filler { chunk: Chunk::default(), most_rows, to };
+            let mut filler = Filler { chunk: Chunk::default(), max_rows, to };
             // What came before an error is still shown.
             read(&mut filler).and(filler.send())
         });
@@ -187,7 +187,7 @@ impl Reader {
 
     /// The rows go to a nameless temporary file first. So their number is known, and the user's database is read as
     /// fast as it can answer, however slow the steps are.
-    pub async fn of_select(select: Select, most_rows: usize) -> Result<(Self, i64)> {
+    pub async fn of_select(select: Select, max_rows: usize) -> Result<(Self, i64)> {
         let (sender, mut selected) = mpsc::channel::<Vec<Selected>>(2);
         let spool = tokio::task::spawn_blocking(move || {
             let mut spool = LineSpool::new()?;
@@ -201,7 +201,7 @@ impl Reader {
         let streamed = select.stream(sender).await;
         let (file, count) = spool.await?.context("cannot keep the select's rows in a temporary file")?;
         streamed?;
-        let reader = Self::start(most_rows, |filler| {
+        let reader = Self::start(max_rows, |filler| {
             (1..).zip(file.lines()).try_for_each(|(number, line)| {
                 let line = line?;
                 let size = JsonSize::of(&line);
@@ -216,18 +216,24 @@ impl Reader {
     }
 
     /// In the order of their flows, and within a flow in the manifest's. Rows can be copied to those that are `loading`.
-    pub fn of_files(config: &Config, files: &Files, plan: &Plan, loading: &[usize], most_rows: usize) -> Result<Self> {
+    pub fn of_files(
+        config: &Config,
+        files: &Files,
+        plan: &FlowPlan,
+        loading: &[usize],
+        max_rows: usize,
+    ) -> Result<Self> {
         let mut entries = BTreeMap::new();
         for source in &files.sources {
             let entry = entry_for(config, plan, &source.input.name)?;
             let (.., sources) = entries.entry(entry).or_insert_with(|| {
-                let reading = Reading::new(plan, entry, &files.format);
+                let reading = FileReading::new(plan, entry, &files.format);
                 let copier = Copier::new(plan, &reading).filter(|copier| loading.contains(&copier.outlet));
                 (reading, copier, Vec::new())
             });
             sources.push(source.clone());
         }
-        Ok(Self::start(most_rows, move |filler| {
+        Ok(Self::start(max_rows, move |filler| {
             entries.values().try_for_each(|(reading, copier, sources)| {
                 sources.iter().try_for_each(|source| read_file(source, reading, copier.as_ref(), filler))
             })
@@ -244,15 +250,15 @@ impl Reader {
     }
 }
 
-pub async fn first_rows(select: Select, most: usize) -> Result<Vec<Row>> {
-    let (mut reader, mut rows) = (Reader::of_select(select.limited(most), most).await?.0, Vec::new());
+pub async fn first_rows(select: Select, max: usize) -> Result<Vec<Row>> {
+    let (mut reader, mut rows) = (ChunkReader::of_select(select.limited(max), max).await?.0, Vec::new());
     while let Some(chunk) = reader.next().await? {
         rows.extend(chunk.rows);
     }
     Ok(rows)
 }
 
-fn read_file(source: &Source, reading: &Reading, copier: Option<&Copier>, filler: &mut Filler) -> Result<()> {
+fn read_file(source: &SourceFile, reading: &FileReading, copier: Option<&Copier>, filler: &mut Filler) -> Result<()> {
     if source.expected == Some(0) && source.input.size()? == 0 {
         return Ok(());
     }

@@ -1,7 +1,7 @@
 //! Taking a batch run through its stages. No destination gets a row until every row is through the steps.
 //!
 //! Until then a run that is cut off starts again from its source. One that makes calls cannot, because they may have
-//! changed the source, so it screens and shelves its rows first, and goes on from where it was.
+//! changed the source, so it screens and spills its rows first, and goes on from where it was.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,25 +10,25 @@ use serde_json::Value;
 
 use super::{
     calls::Calls,
-    case::{self, Counts, FileCount, FlowCase, Interrupted},
+    case::{self, FileCount, FlowCase, Interrupted, RunCounts},
     growth::TooHeavy,
     journal,
     library::Library,
     live::cells,
-    load::Changes,
+    load::RowChanges,
     pass::{Passed, pass},
-    plan::Plan,
+    plan::FlowPlan,
     reading::entry_for,
     rejects,
-    run::{Run, of_load},
+    run::{FlowRunner, of_load},
     run_cases::RunCases,
-    shelf::{Part, Shelf},
-    source::{Chunk, Files, Reader},
+    source::{Chunk, ChunkReader, Files},
+    spill::{Spill, SpillPart},
     to::{Loader, Out},
     tolerance, upgrade,
 };
 use crate::{
-    engine::{Failure, Origin, Stale, Work, places},
+    engine::{Failure, Origin, Stale, Work, cases::places},
     model::{CaseId, CaseStatus, FlowStage, RecordId, Reject, RowName, Time, counted},
     store::{StoreError, is_shortage},
 };
@@ -39,8 +39,8 @@ const OUTAGE: Duration = Duration::from_secs(900);
 const AGAIN: Duration = Duration::from_secs(2);
 
 /// How an attempt has left its run.
-pub enum Standing {
-    Completed(Changes),
+pub enum RunOutcome {
+    Completed(RowChanges),
     Failed(String),
     Waits(Time),
     /// An operator has stopped or cancelled it.
@@ -48,31 +48,31 @@ pub enum Standing {
 }
 
 /// It fails only if our own database does, or if the claim is lost.
-pub async fn advance(library: &Library, work: &mut Work, id: CaseId, files: Option<Files>) -> Result<Standing> {
+pub async fn advance(library: &Library, work: &mut Work, id: CaseId, files: Option<Files>) -> Result<RunOutcome> {
     upgrade::ensure(library).await?;
     let mut case = FlowCase::lock(work.tx().await?, id).await?;
     if case.status != CaseStatus::Active {
         work.roll_back();
         return Ok(if case.status == CaseStatus::Completed {
-            Standing::Completed(case.progress.changes)
+            RunOutcome::Completed(case.progress.changes)
         } else {
-            Standing::Interrupted
+            RunOutcome::Interrupted
         });
     }
     case.progress.attempt += 1;
     case.save(work.tx().await?).await?;
     work.checkpoint().await?;
-    let mut run = Run::new(library, work, case, files);
+    let mut run = FlowRunner::new(library, work, case, files);
     let ended = match run.proceed().await {
-        Ok(()) => Ok(Standing::Completed(run.case.progress.changes)),
+        Ok(()) => Ok(RunOutcome::Completed(run.case.progress.changes)),
         Err(error) => run.fail(error).await,
     };
     work.roll_back();
-    ended.or_else(|error| if error.is::<Interrupted>() { Ok(Standing::Interrupted) } else { Err(error) })
+    ended.or_else(|error| if error.is::<Interrupted>() { Ok(RunOutcome::Interrupted) } else { Err(error) })
 }
 
-impl Run<'_> {
-    async fn fail(&mut self, error: anyhow::Error) -> Result<Standing> {
+impl FlowRunner<'_> {
+    async fn fail(&mut self, error: anyhow::Error) -> Result<RunOutcome> {
         let is_ours = error.downcast_ref::<StoreError>().is_some_and(|error| !error.is_the_values());
         if is_ours || error.is::<Interrupted>() || error.is::<Stale>() {
             return Err(error);
@@ -97,7 +97,7 @@ impl Run<'_> {
         let standing = if excuse.is_some() || (passes && now.distance(*outage_since.get_or_insert(now)) < outage) {
             self.case.progress.load_started.take_if(|_| self.case.progress.stage == FlowStage::Steps);
             self.case.error = Some(format!("{words}; trying again"));
-            Standing::Waits(now + excuse.and_then(|failure| failure.retry_after).unwrap_or(again))
+            RunOutcome::Waits(now + excuse.and_then(|failure| failure.retry_after).unwrap_or(again))
         } else {
             let doubt = self
                 .case
@@ -109,14 +109,14 @@ impl Run<'_> {
             let served = served.map(|to| format!("; {} has had {} already", to.to, counted(to.delivered, "row")));
             let words = words + doubt.unwrap_or_default() + &String::from_iter(served);
             (self.case.status, self.case.error) = (CaseStatus::Failed, Some(words.clone()));
-            Standing::Failed(words)
+            RunOutcome::Failed(words)
         };
         case::save(self.work.tx().await?, &mut self.case).await?;
         self.work.checkpoint().await.map(|()| standing)
     }
 
     async fn proceed(&mut self) -> Result<()> {
-        let plan = Plan::new(self.library, &self.case.name, None).await?;
+        let plan = FlowPlan::new(self.library, &self.case.name, None).await?;
         self.recover().await?;
         // A lone table finds out as it is locked, and from then on its run does not stage its rows anew at each look.
         if plan.has_calls() || plan.outlets.len() > 1 || self.case.error.is_some() {
@@ -129,18 +129,18 @@ impl Run<'_> {
             self.require_file_names(&plan).await?;
             if plan.has_calls() {
                 let reader = self.reader(&plan, &[]).await?;
-                self.shelve(&plan, reader).await?;
+                self.spill_source(&plan, reader).await?;
             } else {
                 self.stream(&plan).await?;
             }
         }
-        let shelf = self.shelf()?;
-        if let Some(desks) = &mut self.work.desks {
-            desks.cases = Arc::new(RunCases { desk: desks.cases.clone(), shelf });
+        let spill = self.spill()?;
+        if let Some(apis) = &mut self.work.apis {
+            apis.cases = Arc::new(RunCases { api: apis.cases.clone(), spill });
         }
         if self.case.progress.stage == FlowStage::Steps {
-            while let Some((number, chunk)) = self.shelf()?.next(self.work.db(), Part::Source, None).await? {
-                self.work_on_shelved(&plan, number, chunk).await?;
+            while let Some((number, chunk)) = self.spill()?.next(self.work.db(), SpillPart::Source, None).await? {
+                self.work_on_spilled(&plan, number, chunk).await?;
                 self.report().await?;
             }
             self.end_source(&plan)?;
@@ -156,17 +156,17 @@ impl Run<'_> {
         self.save().await
     }
 
-    async fn start(&mut self, plan: &Plan) -> Result<()> {
+    async fn start(&mut self, plan: &FlowPlan) -> Result<()> {
         plan.check_renames()?;
         let (id, tx) = (self.case.id, self.work.tx().await?);
         rejects::clear(tx, id, 0).await?;
         let progress = &mut self.case.progress;
-        progress.shelf = Some(Shelf::new(tx, id).await?);
+        progress.spill = Some(Spill::new(tx, id).await?);
         progress.expected = self.files.as_ref().and_then(|files| files.expected);
         progress.load_started = None;
         progress.counts_before = None;
         progress.counts =
-            Counts { steps: plan.step_tallies(), destinations: plan.outlet_tallies(), ..Counts::default() };
+            RunCounts { steps: plan.step_tallies(), destinations: plan.outlet_tallies(), ..RunCounts::default() };
         progress.finished.clear();
         if let Some(files) = &self.files {
             let mut unfed = plan.entries.clone();
@@ -184,18 +184,18 @@ impl Run<'_> {
     }
 
     /// `loading` are the destinations whose rows are staged as they come.
-    async fn reader(&mut self, plan: &Plan, loading: &[usize]) -> Result<Reader> {
-        let most_rows = plan.steps.iter().filter_map(|step| Some(step.call()?.appetite())).fold(CHUNK, usize::min);
+    async fn reader(&mut self, plan: &FlowPlan, loading: &[usize]) -> Result<ChunkReader> {
+        let max_rows = plan.steps.iter().filter_map(|step| Some(step.call()?.appetite())).fold(CHUNK, usize::min);
         let (reader, count) = match (&self.files, &self.case.progress.row) {
-            (Some(files), _) => return Reader::of_files(self.library.config(), files, plan, loading, most_rows),
+            (Some(files), _) => return ChunkReader::of_files(self.library.config(), files, plan, loading, max_rows),
             (None, Some(row)) => {
                 let body = places::body(&mut self.work.db().read().await?, self.case.id).await?;
-                (Reader::of_row(body.map_or_else(|| Ok(row.clone()), |body| serde_json::from_str(&body))?), 1)
+                (ChunkReader::of_row(body.map_or_else(|| Ok(row.clone()), |body| serde_json::from_str(&body))?), 1)
             }
             (None, None) => {
                 let select = self.library.select(&self.case.name, &self.case.progress.parameters).await?;
                 plan.require("the select", select.columns())?;
-                self.watching(Reader::of_select(select, most_rows)).await?
+                self.watching(ChunkReader::of_select(select, max_rows)).await?
             }
         };
         self.case.progress.expected = Some(count);
@@ -203,7 +203,7 @@ impl Run<'_> {
     }
 
     /// Goes on with a run that cannot start again.
-    async fn take_up(&mut self, plan: &Plan) -> Result<()> {
+    async fn take_up(&mut self, plan: &FlowPlan) -> Result<()> {
         let (id, progress) = (self.case.id, &mut self.case.progress);
         progress.counts = progress.counts_before.take().unwrap_or(std::mem::take(&mut progress.counts));
         let titles = Vec::from_iter(progress.counts.destinations.iter().map(|tally| tally.to.as_str()));
@@ -221,8 +221,8 @@ impl Run<'_> {
         self.enter(stage).await
     }
 
-    /// The first database's tables are staged as the rows come. Only the other destinations' rows are shelved.
-    async fn stream(&mut self, plan: &Plan) -> Result<()> {
+    /// The first database's tables are staged as the rows come. Only the other destinations' rows are spilled.
+    async fn stream(&mut self, plan: &FlowPlan) -> Result<()> {
         let tables = Loader::together(plan.tables().filter(|(at, _)| !self.case.progress.finished.contains(at)));
         let mut reader = self.reader(plan, &Vec::from_iter(tables.iter().map(|(at, _)| *at))).await?;
         self.enter(FlowStage::Steps).await?;
@@ -248,22 +248,22 @@ impl Run<'_> {
         }
     }
 
-    /// Takes it off the shelf, or else puts its halves in its place.
-    async fn work_on_shelved(&mut self, plan: &Plan, mut number: i64, chunk: Chunk) -> Result<()> {
-        let (shelf, can_split) = (self.shelf()?, chunk.rows.len() > 1);
+    /// Takes it out of the spill, or else puts its halves in its place.
+    async fn work_on_spilled(&mut self, plan: &FlowPlan, mut number: i64, chunk: Chunk) -> Result<()> {
+        let (spill, can_split) = (self.spill()?, chunk.rows.len() > 1);
         let mut halves = None;
         match self.work_on(plan, chunk, None, can_split).await {
             Err(error) if error.is::<TooHeavy>() => {
                 self.work.roll_back();
-                let same = shelf.next::<Chunk>(self.work.db(), Part::Source, Some(number - 1)).await?;
+                let same = spill.next::<Chunk>(self.work.db(), SpillPart::Source, Some(number - 1)).await?;
                 halves = same.map(|(_, chunk)| chunk.halves());
             }
             worked => worked.map(|()| self.work.note_progress())?,
         }
         let tx = self.work.tx().await?;
-        shelf.remove(tx, Part::Source, number).await?;
+        spill.remove(tx, SpillPart::Source, number).await?;
         for half in halves.into_iter().flatten() {
-            shelf.put(tx, Part::Source, number, half.len(), &half).await?;
+            spill.put(tx, SpillPart::Source, number, half.len(), &half).await?;
             number += half.len() as i64;
         }
         Ok(())
@@ -272,7 +272,7 @@ impl Run<'_> {
     /// Leaves what is to be kept of the chunk in the transaction. One that `can_split` may be [`TooHeavy`].
     async fn work_on(
         &mut self,
-        plan: &Plan,
+        plan: &FlowPlan,
         chunk: Chunk,
         mut loader: Option<&mut Loader<'_>>,
         can_split: bool,
@@ -280,13 +280,13 @@ impl Run<'_> {
         let id = self.case.id;
         let size = chunk.len();
         let first = self.case.progress.counts.read;
-        let before = self.case.progress.is_shelved.then(|| self.case.progress.counts.clone());
+        let before = self.case.progress.is_spilled.then(|| self.case.progress.counts.clone());
         let mut context = self.context_of(plan, &chunk)?;
         context.growth.set_limited(can_split);
-        if self.case.progress.is_shelved {
+        if self.case.progress.is_spilled {
             let origin = |row| Origin {
                 id: RecordId(row),
-                name: RowName::in_run(id, context.shelf.0, row),
+                name: RowName::in_run(id, context.spill.0, row),
                 key: None,
                 attempt: 1,
             };
@@ -337,7 +337,7 @@ impl Run<'_> {
                 Some(loader) if loader.outlets().contains(&at) => loader.add(at, cells(outs)).await.map_err(of_load)?,
                 _ => {
                     let rows: Vec<Value> = outs.into_iter().map(|(_, out)| plan.outlets[at].1.json(out)).collect();
-                    context.shelf.put(self.work.tx().await?, Part::Outlet(at), first, rows.len(), &rows).await?;
+                    context.spill.put(self.work.tx().await?, SpillPart::Outlet(at), first, rows.len(), &rows).await?;
                 }
             }
         }
@@ -345,13 +345,13 @@ impl Run<'_> {
             let rows = Vec::from_iter(context.origins.iter().map(|origin| origin.name.as_str()));
             let entries = journal::of_rows(self.work.tx().await?, &rows).await?;
             self.case.progress.counts.calls += Calls::among(&entries).made;
-            journal::forget(self.work.tx().await?, context.shelf, &rows).await?;
+            journal::forget(self.work.tx().await?, context.spill, &rows).await?;
         }
         Ok(())
     }
 
     /// For when every row has been counted.
-    pub fn end_source(&mut self, plan: &Plan) -> Result<()> {
+    pub fn end_source(&mut self, plan: &FlowPlan) -> Result<()> {
         let progress = &mut self.case.progress;
         progress.expected.get_or_insert(progress.counts.read);
         tolerance::check(plan, progress)

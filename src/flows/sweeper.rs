@@ -6,27 +6,27 @@ use anyhow::Result;
 use async_trait::async_trait;
 use tokio::sync::Mutex;
 
-use super::{journal, library::Library, shelf::Shelf, upgrade};
+use super::{journal, library::Library, spill::Spill, upgrade};
 use crate::{
-    engine::{BATCH, Duty, DutyState, records},
+    engine::{BATCH, PeriodicTask, TaskState, records},
     model::{RecordId, State},
     store::{Db, Sql, sql},
 };
 
 /// Each table, the columns of its key, and how many rows are deleted at a time.
 type Swept = (&'static str, &'static str, usize);
-const ROWS: Swept = ("bq_shelved_rows", "shelf, part, number", 16);
-const JOURNAL: Swept = ("bq_memos", "shelf, row_name, step", BATCH * 4);
-const WINDOWS: Swept = ("bq_windows", "shelf, key, at", BATCH * 4);
-const CASES: Swept = ("bq_run_cases", "shelf, key", BATCH * 4);
+const ROWS: Swept = ("bq_spilled_rows", "spill, part, number", 16);
+const JOURNAL: Swept = ("bq_journal", "spill, row_name, step", BATCH * 4);
+const WINDOWS: Swept = ("bq_windows", "spill, key, at", BATCH * 4);
+const CASES: Swept = ("bq_run_cases", "spill, key", BATCH * 4);
 
-pub struct Sweeper {
+pub struct FlowSweeper {
     library: Arc<Library>,
     /// How far it has come through the journal, where the entries of failed records may lie for long.
     after: Mutex<String>,
 }
 
-impl Sweeper {
+impl FlowSweeper {
     pub fn new(library: &Arc<Library>) -> Self {
         Self { library: library.clone(), after: Mutex::default() }
     }
@@ -39,7 +39,7 @@ impl Sweeper {
     async fn forget_ended_records(&self) -> Result<bool> {
         const PAGE: usize = BATCH * 4;
         let (mut after, mut tx) = (self.after.lock().await, self.db().read().await?);
-        let page = journal::rows_after(&mut tx, Shelf::LIVE, &after, PAGE).await?;
+        let page = journal::rows_after(&mut tx, Spill::LIVE, &after, PAGE).await?;
         *after = page.get(PAGE - 1).cloned().unwrap_or_default();
         let id = |row: &String| row.split('.').next()?.parse::<RecordId>().ok();
         let states = records::states(&mut tx, &Vec::from_iter(page.iter().filter_map(id))).await?;
@@ -50,18 +50,18 @@ impl Sweeper {
         let ended = Vec::from_iter(ended.map(String::as_str));
         if !ended.is_empty() {
             let mut tx = self.db().write().await?;
-            journal::forget(&mut tx, Shelf::LIVE, &ended).await?;
+            journal::forget(&mut tx, Spill::LIVE, &ended).await?;
             tx.commit_and_give_way().await?;
         }
         Ok(!ended.is_empty())
     }
 
     /// False if there was nothing to delete.
-    async fn delete(&self, (table, key, most): Swept, wanted: &str, value: i64) -> Result<bool> {
-        let select = |what: &str, most: usize| format!("SELECT {what} FROM {table} WHERE {wanted} LIMIT {most}");
-        let found = self.db().read().await?.exists(sql!(select("shelf", 1), value)).await?;
+    async fn delete(&self, (table, key, max): Swept, wanted: &str, value: i64) -> Result<bool> {
+        let select = |what: &str, max: usize| format!("SELECT {what} FROM {table} WHERE {wanted} LIMIT {max}");
+        let found = self.db().read().await?.exists(sql!(select("spill", 1), value)).await?;
         if found {
-            self.write(sql!(format!("DELETE FROM {table} WHERE ({key}) IN ({})", select(key, most)), value)).await?;
+            self.write(sql!(format!("DELETE FROM {table} WHERE ({key}) IN ({})", select(key, max)), value)).await?;
         }
         Ok(found)
     }
@@ -74,26 +74,26 @@ impl Sweeper {
 }
 
 #[async_trait]
-impl Duty for Sweeper {
+impl PeriodicTask for FlowSweeper {
     fn name(&self) -> String {
         "sweeping up after flows".into()
     }
 
-    async fn run(&self) -> Result<DutyState> {
+    async fn run(&self) -> Result<TaskState> {
         upgrade::ensure(&self.library).await?;
-        let mut more = self.delete(WINDOWS, "shelf = 0 AND expires_at < $1", self.db().now().0).await?;
+        let mut more = self.delete(WINDOWS, "spill = 0 AND expires_at < $1", self.db().now().0).await?;
         more |= self.forget_ended_records().await?;
-        // A call that was under way when its run was cancelled is answered after its shelf has gone.
-        more |= self.delete(JOURNAL, "shelf > $1 AND shelf NOT IN (SELECT id FROM bq_shelves)", 0).await?;
-        let spare = sql!("SELECT id FROM bq_shelves WHERE case_id IS NULL LIMIT 1");
+        // A call that was under way when its run was cancelled is answered after its spill has gone.
+        more |= self.delete(JOURNAL, "spill > $1 AND spill NOT IN (SELECT id FROM bq_spills)", 0).await?;
+        let spare = sql!("SELECT id FROM bq_spills WHERE case_id IS NULL LIMIT 1");
         let spare: Option<i64> = self.db().read().await?.optional(spare).await?;
-        let Some(shelf) = spare else { return Ok(DutyState::asleep_unless(more)) };
+        let Some(spill) = spare else { return Ok(TaskState::asleep_unless(more)) };
         for table in [ROWS, JOURNAL, WINDOWS, CASES] {
-            if self.delete(table, "shelf = $1", shelf).await? {
-                return Ok(DutyState::Busy);
+            if self.delete(table, "spill = $1", spill).await? {
+                return Ok(TaskState::Busy);
             }
         }
-        self.write(sql!("DELETE FROM bq_shelves WHERE id = $1", shelf)).await?;
-        Ok(DutyState::Busy)
+        self.write(sql!("DELETE FROM bq_spills WHERE id = $1", spill)).await?;
+        Ok(TaskState::Busy)
     }
 }

@@ -8,16 +8,16 @@ use anyhow::{Result, bail};
 
 use super::library::Library;
 use crate::{
-    engine::{Duty, DutyState, USUAL_PAUSE, duty_fn},
+    engine::{PeriodicTask, TaskState, USUAL_PAUSE, task_fn},
     model::{Attention, Node, REFUSED_TABLE, Rule, Target},
 };
 
 const MAX_SMALL_BYTES: u64 = 32 << 10;
 
-pub fn duties(library: &Arc<Library>) -> impl Iterator<Item = Arc<dyn Duty>> {
+pub fn tasks(library: &Arc<Library>) -> impl Iterator<Item = Arc<dyn PeriodicTask>> {
     (0..library.tables.len()).map(|table| {
         let own = library.clone();
-        duty_fn(&duty_name(library, table), USUAL_PAUSE, library.groups.own(), move |_| watch(own.clone(), table))
+        task_fn(&task_name(library, table), USUAL_PAUSE, library.groups.own(), move |_| watch(own.clone(), table))
     })
 }
 
@@ -33,7 +33,7 @@ pub fn attention(library: &Library, nodes: &[Node]) -> Vec<Attention> {
     let troubles = Vec::from_iter(nodes.iter().filter(|node| node.alive).flat_map(|node| &node.troubles));
     let mut seen = BTreeSet::new();
     let item = |table: usize| {
-        let name = duty_name(library, table);
+        let name = task_name(library, table);
         let reported = troubles.iter().find(|trouble| trouble.what == name && trouble.is_refused_table());
         let message = refusal(library, table, false).or(reported.map(|trouble| trouble.error.clone()))?;
         let table = &library.tables[table];
@@ -46,15 +46,15 @@ pub fn attention(library: &Library, nodes: &[Node]) -> Vec<Attention> {
     (0..library.tables.len()).filter_map(item).collect()
 }
 
-fn duty_name(library: &Library, table: usize) -> String {
+fn task_name(library: &Library, table: usize) -> String {
     let own = &library.tables[table];
     format!("reading {} for step {} of flow {}", own.file.display(), own.step + 1, own.flow)
 }
 
 /// What a node reports through its troubles, for one table.
-async fn watch(library: Arc<Library>, table: usize) -> Result<DutyState> {
+async fn watch(library: Arc<Library>, table: usize) -> Result<TaskState> {
     match tokio::task::spawn_blocking(move || refusal(&library, table, true)).await? {
         Some(refusal) => bail!(refusal),
-        None => Ok(DutyState::Idle),
+        None => Ok(TaskState::Idle),
     }
 }

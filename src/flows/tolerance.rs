@@ -3,8 +3,8 @@
 use anyhow::{Result, bail};
 
 use super::{
-    case::{FileCount, Progress},
-    plan::Plan,
+    case::{FileCount, RunProgress},
+    plan::FlowPlan,
 };
 use crate::{
     config::Tolerance,
@@ -17,7 +17,7 @@ const SPARE_REJECTS: i64 = 1000;
 const UNCOUNTED_REJECTS: i64 = 100_000;
 
 /// How many rows may be rejected, as far as that is known yet.
-pub fn allowed(plan: &Plan, progress: &Progress) -> i64 {
+pub fn allowed(plan: &FlowPlan, progress: &RunProgress) -> i64 {
     match (plan.root().config.tolerance, progress.expected) {
         (share @ Tolerance::Percent(_), None) => share.of(progress.counts.read) + UNCOUNTED_REJECTS,
         (tolerance, expected) => tolerance.of(expected.unwrap_or(0)),
@@ -25,7 +25,7 @@ pub fn allowed(plan: &Plan, progress: &Progress) -> i64 {
 }
 
 /// For a run that has done nothing yet, and so can read on to list its rejects.
-pub fn check_reading(plan: &Plan, progress: &Progress) -> Result<()> {
+pub fn check_reading(plan: &FlowPlan, progress: &RunProgress) -> Result<()> {
     let count = total(progress);
     if count.rejected > allowed(plan, progress) + SPARE_REJECTS {
         let allowed = plan.root().config.tolerance.of(count.expected);
@@ -35,13 +35,13 @@ pub fn check_reading(plan: &Plan, progress: &Progress) -> Result<()> {
 }
 
 /// For a run that must stop as soon as it is lost.
-pub fn check_rejects(plan: &Plan, progress: &Progress) -> Result<()> {
+pub fn check_rejects(plan: &FlowPlan, progress: &RunProgress) -> Result<()> {
     let (count, allowed) = (total(progress), allowed(plan, progress));
     if count.rejected > allowed { bail!(too_many(&count, allowed)) } else { Ok(()) }
 }
 
 /// For a run that has read all of its rows.
-pub fn check(plan: &Plan, progress: &Progress) -> Result<()> {
+pub fn check(plan: &FlowPlan, progress: &RunProgress) -> Result<()> {
     let tolerance = plan.root().config.tolerance;
     for (name, count) in &progress.counts.files {
         compare(&format!("{name} holds"), count, tolerance)?;
@@ -49,7 +49,7 @@ pub fn check(plan: &Plan, progress: &Progress) -> Result<()> {
     compare("in total the files hold", &total(progress), tolerance)
 }
 
-fn total(Progress { counts, expected, .. }: &Progress) -> FileCount {
+fn total(RunProgress { counts, expected, .. }: &RunProgress) -> FileCount {
     let expected = expected.unwrap_or(counts.read);
     FileCount { expected, read: counts.read, rejected: counts.rejected, first_reject: counts.first_reject.clone() }
 }

@@ -7,26 +7,26 @@ use serde_json::Value;
 
 use super::{
     library::Library,
-    live::{Live, context},
+    live::{LiveFlows, context},
     pass::{pass, sample},
-    plan::Plan,
-    reading::Reading,
+    plan::FlowPlan,
+    reading::FileReading,
     rejects,
-    row::{Context, Row},
-    shelf::Shelf,
+    row::{Row, RowContext},
     source::first_rows,
+    spill::Spill,
     to::Out,
 };
 use crate::{
     engine::{Origin, Outcome, Work},
-    files::{self, FileError, Input, Table},
+    files::{self, FileError, FileTable, Input},
     model::{FileTrial, FlowTrial, RecordId, Reject, mask_json},
 };
 
 const TRIED: usize = 100;
 const CHUNK: usize = 1024;
 /// No run has it, so its windows are empty.
-const NO_SHELF: Shelf = Shelf(-1);
+const NO_SPILL: Spill = Spill(-1);
 
 fn parsed(text: &str) -> Result<Row> {
     match serde_json::from_str(text).map_err(|error| anyhow!("the row is not JSON: {error}"))? {
@@ -38,13 +38,13 @@ fn parsed(text: &str) -> Result<Row> {
 /// Gives the row after the steps, or null if it is left out. What it delivers is in the work's transaction.
 pub async fn one(
     library: &Library,
-    live: &Live,
+    live: &LiveFlows,
     work: &mut Work,
     name: &str,
     parameters: Row,
     row: &str,
 ) -> Result<Value> {
-    let (row, plan) = (parsed(row)?, Plan::new(library, name, None).await?);
+    let (row, plan) = (parsed(row)?, FlowPlan::new(library, name, None).await?);
     // A record's id is never given twice, which is what its calls and its files need.
     let id = RecordId(work.tx().await?.next_record_ids(1).await?.pop().unwrap_or_default());
     work.checkpoint().await?;
@@ -67,17 +67,17 @@ pub async fn dry_run(
     parameters: Row,
     row: Option<&str>,
 ) -> Result<FlowTrial> {
-    let plan = Plan::new(library, name, None).await?;
-    let (rows, shelf) = match row {
-        Some(row) => (vec![parsed(row)?], Shelf::LIVE),
+    let plan = FlowPlan::new(library, name, None).await?;
+    let (rows, spill) = match row {
+        Some(row) => (vec![parsed(row)?], Spill::LIVE),
         None => {
             library.require_parameters(name, &parameters)?;
             let select = library.select(name, &parameters).await?;
             plan.require("the select", select.columns())?;
-            (first_rows(select, TRIED).await?, NO_SHELF)
+            (first_rows(select, TRIED).await?, NO_SPILL)
         }
     };
-    let context = Context { shelf, is_dry: true, ..context(&plan, work.db().now(), parameters, Vec::new()) };
+    let context = RowContext { spill, is_dry: true, ..context(&plan, work.db().now(), parameters, Vec::new()) };
     let (read, first) = (rows.len() as i64, sample(rows.iter()));
     let (passed, mut destinations) = (pass(&plan, work, &context, rows).await?, plan.outlet_tallies());
     destinations.iter_mut().zip(&passed.outs).for_each(|(tally, outs)| tally.rows = outs.len() as i64);
@@ -88,8 +88,8 @@ pub async fn dry_run(
 
 /// Reads a whole file as a flow would. `judge` gives each row as it would be loaded, or `None` if it is left out.
 pub fn read_through(
-    table: Result<Table, FileError>,
-    judge: impl Fn(&files::Row) -> Result<Option<Value>, FileError>,
+    table: Result<FileTable, FileError>,
+    judge: impl Fn(&files::FileRow) -> Result<Option<Value>, FileError>,
 ) -> FileTrial {
     let mut trial = FileTrial::default();
     let read = table.and_then(|mut table| {
@@ -110,10 +110,10 @@ fn note(trial: &mut FileTrial, row: Result<Option<Value>, FileError>) -> Result<
 }
 
 /// It writes and calls nothing. What only a database can judge, such as a foreign key, is not tried.
-pub async fn file(plan: &Plan, work: &mut Work, reading: &Reading, input: &Input) -> Result<FileTrial> {
+pub async fn file(plan: &FlowPlan, work: &mut Work, reading: &FileReading, input: &Input) -> Result<FileTrial> {
     plan.check_renames()?;
     let mut trial = FileTrial::default();
-    let mut file = match reading.open(input).and_then(Table::settled) {
+    let mut file = match reading.open(input).and_then(FileTable::settled) {
         Ok(file) => file,
         Err(error) => return Ok(FileTrial { error: Some(error.to_string()), ..trial }),
     };
@@ -122,7 +122,7 @@ pub async fn file(plan: &Plan, work: &mut Work, reading: &Reading, input: &Input
         let read = Vec::from_iter(chunk.iter().flatten());
         let usual = context(plan, work.db().now(), Row::new(), Vec::new());
         let spelling = read.last().map_or(usual.spelling, |last| last.spelling().clone());
-        let context = Context { entry: reading.entry, shelf: NO_SHELF, is_dry: true, spelling, ..usual };
+        let context = RowContext { entry: reading.entry, spill: NO_SPILL, is_dry: true, spelling, ..usual };
         let mut passed = pass(plan, work, &context, read.iter().map(|row| row.to_object()).collect()).await?;
         work.roll_back();
         let mut ends = HashMap::<_, _>::from_iter(passed.ends.into_iter().map(|item| (item.at, item.fields)));

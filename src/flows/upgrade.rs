@@ -11,12 +11,12 @@ use serde_json::Value;
 use super::{
     case::FlowCase,
     identity::{Listed, outline},
-    journal::{self, Effect, Entry, step_name},
+    journal::{self, Effect, JournalEntry, step_name},
     library::Library,
     owners,
-    row::Added,
-    shelf::{Part, Shelf},
+    row::AddedFields,
     source::Chunk,
+    spill::{Spill, SpillPart},
 };
 use crate::{
     config::{Config, StepKind},
@@ -30,7 +30,7 @@ struct OldRow {
     root: String,
     flow: String,
     /// Where its answers are stored.
-    shelf: Shelf,
+    spill: Spill,
     name: String,
     /// The new name of the call that it is nested in.
     outer: String,
@@ -44,7 +44,8 @@ pub async fn ensure(library: &Library) -> Result<()> {
 async fn convert_all(db: &Db, config: &Config) -> Result<()> {
     let mut after = String::new();
     loop {
-        let next = "SELECT row_name, shelf FROM bq_memos WHERE step = '' AND row_name > $1 ORDER BY row_name LIMIT $2";
+        let next =
+            "SELECT row_name, spill FROM bq_journal WHERE step = '' AND row_name > $1 ORDER BY row_name LIMIT $2";
         let next = sql!(next, after, BATCH);
         if db.read().await?.all::<(String, i64)>(next.clone()).await?.is_empty() {
             return Ok(());
@@ -58,28 +59,28 @@ async fn convert_all(db: &Db, config: &Config) -> Result<()> {
     }
 }
 
-/// Each mark is a record's id, or a batch run's with its shelf. One whose flow is not known yet stays.
+/// Each mark is a record's id, or a batch run's with its spill. One whose flow is not known yet stays.
 async fn convert(tx: &mut Tx, config: &Config, marks: &[(String, i64)]) -> Result<()> {
     let names = Vec::from_iter(marks.iter().map(|(name, _)| name.as_str()));
     let flows = owners::flows_of(tx, config, &names).await?;
     let mut rows = Vec::new();
     let mut done = Vec::new();
-    for mark @ (name, shelf) in marks {
-        let shelf = Shelf(*shelf);
+    for mark @ (name, spill) in marks {
+        let spill = Spill(*spill);
         let (flow, roots) = match flows.get(name) {
-            _ if shelf != Shelf::LIVE => rows_in_hand(tx, name, shelf).await?,
+            _ if spill != Spill::LIVE => rows_in_hand(tx, name, spill).await?,
             Some(flow) => (flow.clone(), vec![name.clone()]),
             None => continue,
         };
         if flow.as_ref().is_none_or(|flow| config.flows.contains_key(flow)) {
             let row = |root: String| {
-                Some(OldRow { name: root.clone(), root, flow: flow.clone()?, shelf, outer: String::new() })
+                Some(OldRow { name: root.clone(), root, flow: flow.clone()?, spill, outer: String::new() })
             };
             rows.extend(roots.into_iter().filter_map(row));
             done.push(mark);
         }
     }
-    let delete = "DELETE FROM bq_memos WHERE step = '' AND row_name IN (SELECT name FROM @rows)";
+    let delete = "DELETE FROM bq_journal WHERE step = '' AND row_name IN (SELECT name FROM @rows)";
     tx.execute(sql!(delete).with(rows!(done, |(name, _)| { name: name }))).await?;
     while !rows.is_empty() {
         rows = convert_rows(tx, config, rows).await?;
@@ -88,21 +89,21 @@ async fn convert(tx: &mut Tx, config: &Config, marks: &[(String, i64)]) -> Resul
 }
 
 /// A run's flow, and the rows of the chunk that it was working on.
-async fn rows_in_hand(tx: &mut Tx, case: &str, shelf: Shelf) -> Result<(Option<String>, Vec<String>)> {
+async fn rows_in_hand(tx: &mut Tx, case: &str, spill: Spill) -> Result<(Option<String>, Vec<String>)> {
     let case = FlowCase::peek(tx, case.parse()?).await?.filter(|case| case.progress.stage == FlowStage::Steps);
-    let chunk = shelf.next::<Chunk>(&tx.db().clone(), Part::Source, None).await?;
+    let chunk = spill.next::<Chunk>(&tx.db().clone(), SpillPart::Source, None).await?;
     let Some((case, (before, chunk))) = case.zip(chunk) else { return Ok((None, Vec::new())) };
-    let names = (before + 1..).take(chunk.rows.len()).map(|number| RowName::in_run(case.id, shelf.0, number));
+    let names = (before + 1..).take(chunk.rows.len()).map(|number| RowName::in_run(case.id, spill.0, number));
     Ok((Some(case.name.clone()), names.collect()))
 }
 
 /// Gives the rows of the flows that these had called and got no answer from.
 async fn convert_rows(tx: &mut Tx, config: &Config, rows: Vec<OldRow>) -> Result<Vec<OldRow>> {
-    let delete = "DELETE FROM bq_memos WHERE (shelf, row_name) IN (SELECT shelf, name FROM @rows)
+    let delete = "DELETE FROM bq_journal WHERE (spill, row_name) IN (SELECT spill, name FROM @rows)
                   AND substr(step, 1, 1) <> '_' RETURNING row_name, step, given";
-    let delete = sql!(delete).with(rows!(&rows, |row| { name: row.name, shelf: row.shelf.0 }));
+    let delete = sql!(delete).with(rows!(&rows, |row| { name: row.name, spill: row.spill.0 }));
     let mut answers = HashMap::<String, Vec<_>>::new();
-    for (name, step, Json(added)) in tx.all::<(String, String, Json<Added>)>(delete).await? {
+    for (name, step, Json(added)) in tx.all::<(String, String, Json<AddedFields>)>(delete).await? {
         let Some((Ok(number), title)) = step.split_once(' ').map(|(number, title)| (number.parse(), title)) else {
             continue;
         };
@@ -118,21 +119,21 @@ async fn convert_rows(tx: &mut Tx, config: &Config, rows: Vec<OldRow>) -> Result
         let last = placed.iter().map(|(at, (number, _))| (at + 1, *number)).max().unwrap_or_default();
         for (at, listed) in steps.iter().enumerate() {
             let Some(id) = &listed.id else { continue };
-            let entry = Entry::of_step(&row.root, step_name(&row.outer, id, &[]), id);
+            let entry = JournalEntry::of_step(&row.root, step_name(&row.outer, id, &[]), id);
             if let Some((_, added)) = placed.remove(&at) {
-                entries.push(Entry { effect: effect(listed, added), ..entry });
+                entries.push(JournalEntry { effect: effect(listed, added), ..entry });
             } else if let Some(call) = listed.step.call().filter(|_| at >= last.0) {
                 let name = format!("{}.{}", row.name, at + 1 - last.0 + last.1);
                 if let Some(flow) = call.handler.kind.flow() {
                     inner.push(OldRow {
                         root: entry.row,
                         flow: flow.into(),
-                        shelf: Shelf::LIVE,
+                        spill: Spill::LIVE,
                         name,
                         outer: entry.step,
                     });
                 } else if call.handler.kind.calls_out() {
-                    entries.push(Entry { legacy_key: Some(name), ..entry });
+                    entries.push(JournalEntry { legacy_key: Some(name), ..entry });
                 }
             }
         }
@@ -142,7 +143,7 @@ async fn convert_rows(tx: &mut Tx, config: &Config, rows: Vec<OldRow>) -> Result
 }
 
 /// Finds each answer's step by its number and its title, or else by its title, or else by its number.
-fn place(steps: &[Listed], mut answers: Vec<(usize, String, Added)>) -> HashMap<usize, (usize, Added)> {
+fn place(steps: &[Listed], mut answers: Vec<(usize, String, AddedFields)>) -> HashMap<usize, (usize, AddedFields)> {
     answers.sort_by_key(|(number, ..)| *number);
     let mut placed = HashMap::new();
     for (by_number, by_title) in [(true, true), (false, true), (true, false)] {
@@ -159,7 +160,7 @@ fn place(steps: &[Listed], mut answers: Vec<(usize, String, Added)>) -> HashMap<
     placed
 }
 
-fn effect(listed: &Listed, mut added: Added) -> Effect {
+fn effect(listed: &Listed, mut added: AddedFields) -> Effect {
     match &listed.step.kind {
         StepKind::Call(call) if call.field.is_some() && added.len() == 1 => Effect::Answered(added.remove(0).1),
         StepKind::Call(_) => Effect::Answered(Value::Object(added.into_iter().collect())),

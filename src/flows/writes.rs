@@ -1,6 +1,6 @@
 //! What a flow writes to, under names that are the same whichever flow or listener leads there.
 
-use crate::config::{Config, FileTarget, FlowConfig, IfExists, Operation, TableTarget, TargetKind};
+use crate::config::{Config, FileTarget, FlowConfig, IfExists, TableOperation, TableTarget, TargetKind};
 
 /// What a row does to those that are there.
 #[derive(Clone, Copy, PartialEq)]
@@ -77,7 +77,7 @@ fn name_of_table(config: &Config, target: &TableTarget, group: Option<&str>) -> 
 
 fn kind_of_table(target: &TableTarget) -> WriteKind {
     match target.operation {
-        Operation::Replace => WriteKind::Replaces,
+        TableOperation::Replace => WriteKind::Replaces,
         _ if target.overwrites() => WriteKind::Overwrites,
         _ => WriteKind::Appends,
     }

@@ -5,9 +5,9 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::{
-    input::Input,
-    judge::Answer,
-    kind::{Kind, Setting},
+    input::HandlerInput,
+    judge::JudgedAnswer,
+    kind::{HandlerImpl, Setting},
 };
 use crate::{
     config::CaseHandler,
@@ -16,14 +16,14 @@ use crate::{
     rules::Shape,
 };
 
-pub struct Opener {
+pub struct CaseOpener {
     pub config: CaseHandler,
     /// A condition that fails one record must undo that one alone.
     pub is_judged: bool,
 }
 
 #[async_trait]
-impl Kind for Opener {
+impl HandlerImpl for CaseOpener {
     fn batch_size(&self) -> usize {
         if self.is_judged { 1 } else { BATCH }
     }
@@ -35,23 +35,23 @@ impl Kind for Opener {
         Ok((format!("{does} a case of {name}, and commits with its record"), names))
     }
 
-    fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure> {
+    fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
         Ok(json!({ "case": self.config.name, "act": self.config.act, "data": self.data(setting, input)? }))
     }
 
-    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[Input<'_>]) -> Result<Vec<Answer>> {
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>> {
         let by = all.iter().map(|input| format!("call {}", input.identity())).collect();
         let opened = self.open(work, by, self.all_data(setting, all)?).await?;
         Ok(self.judged(setting, work, all, opened))
     }
 
-    async fn run(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<Answer>> {
-        let (inputs, name) = (Vec::from_iter(records.iter().map(Input::from)), &self.config.name);
+    async fn run(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<JudgedAnswer>> {
+        let (inputs, name) = (Vec::from_iter(records.iter().map(HandlerInput::from)), &self.config.name);
         let data = self.all_data(setting, &inputs)?;
         let delivered = match &self.config.act {
             Some(action) => {
-                let (desk, events) = (work.desks()?.cases, records.iter().zip(data).collect());
-                desk.act(work.tx().await?, name, action, self.config.data.is_some(), events).await?
+                let (api, events) = (work.apis()?.cases, records.iter().zip(data).collect());
+                api.act(work.tx().await?, name, action, self.config.data.is_some(), events).await?
             }
             None => self.open(work, records.iter().map(Claimed::title).collect(), data).await?,
         };
@@ -59,23 +59,23 @@ impl Kind for Opener {
     }
 }
 
-impl Opener {
+impl CaseOpener {
     async fn open(&self, work: &mut Work, by: Vec<String>, data: Vec<Value>) -> Result<Vec<(Outcome, Option<CaseId>)>> {
-        let (desk, name) = (work.desks()?.cases, &self.config.name);
-        let all = by.into_iter().zip(data).map(|(by, data)| desk.prepare(name, by, data)).collect();
-        desk.open(work.tx().await?, name, all).await
+        let (api, name) = (work.apis()?.cases, &self.config.name);
+        let all = by.into_iter().zip(data).map(|(by, data)| api.prepare(name, by, data)).collect();
+        api.open(work.tx().await?, name, all).await
     }
 
     fn judged(
         &self,
         setting: Setting,
         work: &mut Work,
-        inputs: &[Input],
+        inputs: &[HandlerInput],
         delivered: Vec<(Outcome, Option<CaseId>)>,
-    ) -> Vec<Answer> {
-        let judged = |(input, (outcome, case)): (&Input, (Outcome, Option<_>))| match case {
-            Some(case) => setting.judge.judge(*input, Answer::new(outcome, json!({ "case": case }))),
-            None => Answer::new(outcome, Value::Null),
+    ) -> Vec<JudgedAnswer> {
+        let judged = |(input, (outcome, case)): (&HandlerInput, (Outcome, Option<_>))| match case {
+            Some(case) => setting.judge.judge(*input, JudgedAnswer::new(outcome, json!({ "case": case }))),
+            None => JudgedAnswer::new(outcome, Value::Null),
         };
         let answers: Vec<_> = inputs.iter().zip(delivered).map(judged).collect();
         if self.is_judged && answers.iter().any(|answer| matches!(answer.outcome, Outcome::Failed(_))) {
@@ -84,11 +84,11 @@ impl Opener {
         answers
     }
 
-    fn all_data(&self, setting: Setting, inputs: &[Input]) -> Result<Vec<Value>, Failure> {
+    fn all_data(&self, setting: Setting, inputs: &[HandlerInput]) -> Result<Vec<Value>, Failure> {
         inputs.iter().map(|input| self.data(setting, *input)).collect()
     }
 
-    fn data(&self, setting: Setting, input: Input) -> Result<Value, Failure> {
+    fn data(&self, setting: Setting, input: HandlerInput) -> Result<Value, Failure> {
         match &self.config.data {
             Some(data) => Ok(data.value(&setting.scope(input))?),
             None => Ok(serde_json::from_str(input.payload).unwrap_or_default()),

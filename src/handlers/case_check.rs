@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::UsersHandler;
 use crate::{
-    config::{CaseConfig, Does, Step},
+    config::{CaseConfig, CaseStep, Does},
     model::{CaseKind, nearest},
     outside::AccessGroups,
     rules::{Expression, Shape},
@@ -23,14 +23,14 @@ pub async fn warnings(groups: &Arc<AccessGroups>, case: &CaseConfig) -> Vec<Stri
     }
     let data = known.iter().fold(Shape::UNKNOWN, |data, (name, shape)| data.with(name, shape.clone()));
     let data = data.clone().with("payload", data);
-    let of_step = |step: &Step| {
+    let of_step = |step: &CaseStep| {
         let found = step.expressions().flat_map(|one| data.lacks(one).into_iter().chain(misspelt_results(&known, one)));
         Vec::from_iter(found.map(|warning| format!("step {}: {warning}", step.name)))
     };
     case.steps.0.iter().flat_map(of_step).collect()
 }
 
-async fn result(groups: &Arc<AccessGroups>, step: &Step) -> Option<Shape> {
+async fn result(groups: &Arc<AccessGroups>, step: &CaseStep) -> Option<Shape> {
     match &step.does {
         Does::Run(queue) => {
             let queue = groups.config().queues.get(queue)?;

@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 
 use crate::{
     config::Config,
-    engine::{Claimed, Destination, Failure, Given, NewRecord, Txn, records},
+    engine::{Claimed, Destination, EngineTx, Failure, Given, NewRecord, records},
     model::{
         CUT_RESULT, Excess, JsonSize, MAX_PAYLOAD_BYTES, QueueName, RESULT_TOO_LONG, State, mask_cards, mask_json,
     },
 };
 
-pub(super) const MOST_RESULT_BYTES: usize = 64 << 10;
+pub(super) const MAX_RESULT_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Default)]
 pub(super) struct Chain {
@@ -25,16 +25,16 @@ pub(super) fn given(mut result: Value, mask: bool) -> Given {
         mask_json(&mut result);
     }
     let json = result.to_string();
-    let kept = if json.len() > MOST_RESULT_BYTES { start_of(result.as_str().unwrap_or(&json)) } else { json.clone() };
+    let kept = if json.len() > MAX_RESULT_BYTES { start_of(result.as_str().unwrap_or(&json)) } else { json.clone() };
     Given { whole: Some(json).filter(|json| json.len() <= MAX_PAYLOAD_BYTES), kept }
 }
 
 fn start_of(text: &str) -> String {
     // Masked before it is cut to length, since half a card number would not be recognised.
-    let text = mask_cards(&text[..text.floor_char_boundary(8 * MOST_RESULT_BYTES)]);
+    let text = mask_cards(&text[..text.floor_char_boundary(8 * MAX_RESULT_BYTES)]);
     let cut = |length| Value::from(format!("{}{CUT_RESULT}", &text[..text.floor_char_boundary(length)])).to_string();
-    let cuts = [1, 2, 6].map(|escaped| cut((MOST_RESULT_BYTES - 100) / escaped));
-    cuts.into_iter().find(|cut| cut.len() <= MOST_RESULT_BYTES).unwrap_or_default()
+    let cuts = [1, 2, 6].map(|escaped| cut((MAX_RESULT_BYTES - 100) / escaped));
+    cuts.into_iter().find(|cut| cut.len() <= MAX_RESULT_BYTES).unwrap_or_default()
 }
 
 impl Chain {
@@ -50,7 +50,7 @@ impl Chain {
         Some(Failure::new(RESULT_TOO_LONG, error).for_good())
     }
 
-    pub async fn pass_on(&self, tx: &mut Txn, config: &Config, records: &[Claimed]) -> Result<()> {
+    pub async fn pass_on(&self, tx: &mut EngineTx, config: &Config, records: &[Claimed]) -> Result<()> {
         for (queue, state) in [(&self.on_completed, State::Completed), (&self.on_failed, State::Failed)] {
             let Some(queue) = queue else { continue };
             let mut ended: Vec<_> = records.iter().filter(|record| record.ticket.state == state).collect();

@@ -19,9 +19,9 @@ use tokio::process::Command;
 
 use super::{
     family::{self, Limits, Tail},
-    input::Input,
-    judge::Answer,
-    kind::{Kind, Setting},
+    input::HandlerInput,
+    judge::JudgedAnswer,
+    kind::{HandlerImpl, Setting},
     protocol::{despite, envelope, is_verdict, parsed, too_complex, unreadable, verdict, without},
 };
 use crate::{
@@ -36,14 +36,14 @@ const INHERITED: [&str; 8] = ["PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL
 const SHOWN_ERROR_BYTES: usize = 2000;
 
 /// A shorter value of a variable that is passed on is a setting, and would be found everywhere.
-const LEAST_SECRET_BYTES: usize = 6;
+const MIN_SECRET_BYTES: usize = 6;
 
-pub struct Program(pub CommandConfig);
+pub struct CommandHandler(pub CommandConfig);
 
 #[async_trait]
-impl Kind for Program {
+impl HandlerImpl for CommandHandler {
     async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)> {
-        let found = Found::find(&self.0.words, setting)?;
+        let found = ResolvedCommand::find(&self.0.words, setting)?;
         let unset =
             setting.settings.iter().flat_map(|group| &group.pass_env).filter(|name| env::var_os(name).is_none());
         let warnings: String = unset.map(|name| format!("warning: {name} of pass_env is not set. ")).collect();
@@ -51,14 +51,19 @@ impl Kind for Program {
         Ok((remark, Shape::of(["result"]).with("response", Shape::nothing())))
     }
 
-    fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure> {
+    fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
         let command = [self.0.words.clone(), self.arguments(setting, input)?].concat();
         Ok(json!({ "command": command, "input": parsed(&envelope(input, Some(input.attempt))?) }))
     }
 
-    async fn call(&self, setting: Setting<'_>, work: &mut Work, inputs: &[Input<'_>]) -> Result<Vec<Answer>> {
+    async fn call(
+        &self,
+        setting: Setting<'_>,
+        work: &mut Work,
+        inputs: &[HandlerInput<'_>],
+    ) -> Result<Vec<JudgedAnswer>> {
         let Some(&input) = inputs.first() else { return Ok(Vec::new()) };
-        let found = Found::find(&self.0.words, setting)?;
+        let found = ResolvedCommand::find(&self.0.words, setting)?;
         let mut output = found.run(self.arguments(setting, input)?, input, work).await?;
         let bytes = output.take_all(work).await.map_err(|error| unreadable(format_args!("was lost ({error})")))?;
         let Decoded { text, error } = decode(&bytes, None);
@@ -69,28 +74,28 @@ impl Kind for Program {
             Some(failure) if setting.needs_result && !matches!(outcome, Outcome::Failed(_)) => {
                 return Err(failure.into());
             }
-            Some(_) => Answer::new(outcome, text.into()),
-            None => Answer::new(outcome, result(&text)),
+            Some(_) => JudgedAnswer::new(outcome, text.into()),
+            None => JudgedAnswer::new(outcome, result(&text)),
         };
         // Its other lines are a log, which nothing reads.
         let is_read = |error: &DecodeError| {
             !answer.result.is_null() && matches!(error, DecodeError::Malformed { last, .. } if *last >= start)
         };
         Ok(vec![match error.filter(is_read) {
-            Some(error) => Answer { outcome: despite(&error, answer.outcome, setting.needs_result), ..answer },
+            Some(error) => JudgedAnswer { outcome: despite(&error, answer.outcome, setting.needs_result), ..answer },
             None => setting.judge.judge(input, answer),
         }])
     }
 }
 
-impl Program {
-    fn arguments(&self, setting: Setting, input: Input) -> Result<Vec<String>, Failure> {
+impl CommandHandler {
+    fn arguments(&self, setting: Setting, input: HandlerInput) -> Result<Vec<String>, Failure> {
         let scope = LazyCell::new(|| setting.scope(input));
         Ok(self.0.args.iter().map(|argument| argument.text(&scope)).collect::<Result<_, _>>()?)
     }
 }
 
-struct Found<'a> {
+struct ResolvedCommand<'a> {
     file: PathBuf,
     arguments: &'a [String],
     folder: &'a Path,
@@ -99,14 +104,14 @@ struct Found<'a> {
     node_timeout: Duration,
 }
 
-impl<'a> Found<'a> {
+impl<'a> ResolvedCommand<'a> {
     fn find(words: &'a [String], Setting { groups, settings: group, .. }: Setting<'a>) -> Result<Self, Failure> {
         let config = groups.config();
         let passed = group.into_iter().flat_map(|group| &group.pass_env).map(String::as_str);
         let secrets = passed
             .clone()
             .filter_map(|name| env::var(name).ok())
-            .filter(|value| value.len() >= LEAST_SECRET_BYTES)
+            .filter(|value| value.len() >= MIN_SECRET_BYTES)
             .collect();
         let inherited = passed.chain(INHERITED).filter_map(|name| Some((name, env::var_os(name)?)));
         let given = group.into_iter().flat_map(|group| &group.env).map(|(name, value)| (name.as_str(), value.into()));
@@ -126,7 +131,7 @@ impl<'a> Found<'a> {
     }
 
     /// Its standard output, if it succeeds.
-    async fn run(&self, more: Vec<String>, input: Input<'_>, work: &mut Work) -> Result<Tail, Failure> {
+    async fn run(&self, more: Vec<String>, input: HandlerInput<'_>, work: &mut Work) -> Result<Tail, Failure> {
         let limits = Limits { timeout: work.timeout(), node_timeout: self.node_timeout };
         let mut command = Command::new(&self.file);
         command.args(self.arguments).args(more).current_dir(self.folder).env_clear().envs(&self.environment);

@@ -16,7 +16,7 @@ use tokio::{
 };
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
-use super::{overflow::Overflow, processes::MARK, protocol::MOST_ANSWER_BYTES, watchdog::Lease};
+use super::{overflow::Overflow, processes::MARK, protocol::MAX_ANSWER_BYTES, watchdog::Lease};
 use crate::engine::Work;
 
 /// From SIGTERM to SIGKILL.
@@ -52,7 +52,7 @@ impl Limits {
 }
 
 #[derive(Default)]
-pub struct Ending {
+pub struct ProcessExit {
     /// `None` if it was ended at its time-out.
     pub status: Option<ExitStatus>,
     pub output: Tail,
@@ -75,7 +75,7 @@ pub async fn run(
     input: String,
     limits: Limits,
     lives: TaskTrackerToken,
-) -> std::io::Result<Ending> {
+) -> std::io::Result<ProcessExit> {
     let mut lease = Lease::take(limits.lease_term(Duration::ZERO))?;
     command.env(MARK, lease.0.mark.to_string()).process_group(0);
     let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
@@ -96,11 +96,11 @@ async fn converse(
     lease: Lease,
     limits: Limits,
     unwanted: impl Future<Output = ()>,
-) -> std::io::Result<Ending> {
+) -> std::io::Result<ProcessExit> {
     let stdin = child.stdin.take();
     let stdout = child.stdout.take();
     let stderr = child.stderr.take();
-    let Ending { mut output, mut errors, .. } = Ending::default();
+    let ProcessExit { mut output, mut errors, .. } = ProcessExit::default();
     let feed = async {
         if let Some(mut stdin) = stdin {
             // A command need not read its input.
@@ -119,7 +119,7 @@ async fn converse(
             }
         }
     };
-    Ok(Ending { status: status?, output, errors })
+    Ok(ProcessExit { status: status?, output, errors })
 }
 
 /// Gives `None` if the command had to be ended.
@@ -181,7 +181,7 @@ impl Tail {
             (self.is_cut, self.starts_midway) = (true, false);
         }
         let moved = self.bytes.len() - KEPT_BYTES;
-        if self.start.push(&self.bytes[line_start..moved]).is_err() || self.start.length > MOST_ANSWER_BYTES {
+        if self.start.push(&self.bytes[line_start..moved]).is_err() || self.start.length > MAX_ANSWER_BYTES {
             self.start = Overflow::default();
             (self.is_cut, self.starts_midway) = (true, true);
         }

@@ -5,9 +5,9 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::{
-    input::Input,
-    judge::Answer,
-    kind::{Kind, Setting},
+    input::HandlerInput,
+    judge::JudgedAnswer,
+    kind::{HandlerImpl, Setting},
 };
 use crate::{
     config::{Config, TargetKind},
@@ -37,7 +37,7 @@ impl Feeder {
 }
 
 #[async_trait]
-impl Kind for Feeder {
+impl HandlerImpl for Feeder {
     fn batch_size(&self) -> usize {
         self.batch_size
     }
@@ -50,23 +50,23 @@ impl Kind for Feeder {
         ))
     }
 
-    fn show(&self, _: Setting<'_>, input: Input<'_>) -> Result<Value, Failure> {
+    fn show(&self, _: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
         Ok(json!({ "flow": self.name, "row": row(&input) }))
     }
 
-    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[Input<'_>]) -> Result<Vec<Answer>> {
-        let origin = |input: &Input| Origin {
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>> {
+        let origin = |input: &HandlerInput| Origin {
             id: input.id,
             name: input.identity(),
             key: input.key.map(Into::into),
             attempt: input.attempt,
         };
         let rows = all.iter().map(|input| (origin(input), row(input))).collect();
-        let ends = work.desks()?.flows.run(work, &self.name, setting.group, rows).await?;
+        let ends = work.apis()?.flows.run(work, &self.name, setting.group, rows).await?;
         let mut answers = Vec::new();
         for (input, (outcome, row)) in all.iter().zip(ends) {
             let was_rejected = matches!(outcome, Outcome::Failed(_));
-            let answer = setting.judge.judge(*input, Answer::new(outcome, row));
+            let answer = setting.judge.judge(*input, JudgedAnswer::new(outcome, row));
             if self.is_judged && !was_rejected && matches!(answer.outcome, Outcome::Failed(_)) {
                 work.roll_back();
             }
@@ -77,7 +77,7 @@ impl Kind for Feeder {
 }
 
 /// A Batch Job's is the one that its select gave.
-fn row(input: &Input) -> Value {
+fn row(input: &HandlerInput) -> Value {
     let mut payload: Value = serde_json::from_str(input.payload).unwrap_or_default();
     payload.get_mut("row").filter(|_| input.has_row).map(Value::take).unwrap_or(payload)
 }

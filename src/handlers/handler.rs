@@ -7,21 +7,21 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
-    case::Opener,
+    case::CaseOpener,
     chain::{Chain, given},
-    command::Program,
+    command::CommandHandler,
     flow::Feeder,
     http::Endpoint,
-    input::Input,
+    input::HandlerInput,
     jms::Producer,
-    judge::{Answer, Judge},
-    kind::{Kind, Setting},
+    judge::{Judge, JudgedAnswer},
+    kind::{HandlerImpl, Setting},
     mail::Letter,
     sql::Statements,
 };
 use crate::{
     config::{HandlerConfig, HandlerKind},
-    engine::{BATCH, Claimed, Failure, Handler, Outcome, Txn, Work},
+    engine::{BATCH, Claimed, EngineTx, Failure, Handler, Outcome, Work},
     model::{QueueName, RecordKind, mask_json},
     outside::AccessGroups,
     rules::Shape,
@@ -29,7 +29,7 @@ use crate::{
 
 #[derive(Clone)]
 pub struct UsersHandler {
-    kind: Arc<dyn Kind>,
+    kind: Arc<dyn HandlerImpl>,
     config: Arc<HandlerConfig>,
     chain: Chain,
     groups: Arc<AccessGroups>,
@@ -39,11 +39,11 @@ pub struct UsersHandler {
 
 impl UsersHandler {
     pub fn new(groups: &Arc<AccessGroups>, config: &HandlerConfig) -> Self {
-        let kind: Arc<dyn Kind> = match config.kind.clone() {
+        let kind: Arc<dyn HandlerImpl> = match config.kind.clone() {
             HandlerKind::Sql(sql) => Arc::new(Statements::new(sql)),
-            HandlerKind::Command(command) => Arc::new(Program(command)),
+            HandlerKind::Command(command) => Arc::new(CommandHandler(command)),
             HandlerKind::Http(http) => Arc::new(Endpoint::new(*http)),
-            HandlerKind::Case(case) => Arc::new(Opener { config: case, is_judged: !config.conditions.is_empty() }),
+            HandlerKind::Case(case) => Arc::new(CaseOpener { config: case, is_judged: !config.conditions.is_empty() }),
             HandlerKind::Mail(mail) => Arc::new(Letter::new(mail)),
             HandlerKind::Jms(jms) => Arc::new(Producer::new(*jms)),
             HandlerKind::Flow(name) => Arc::new(Feeder::new(groups.config(), name, !config.conditions.is_empty())),
@@ -61,7 +61,7 @@ impl UsersHandler {
 
     /// What it does, after any warnings. `payload` is what is known of its records.
     pub async fn check(&self, payload: Shape) -> Result<String> {
-        let ((remark, answer), before) = (self.kind.check(self.setting(None)?).await?, Input::shape(payload));
+        let ((remark, answer), before) = (self.kind.check(self.setting(None)?).await?, HandlerInput::shape(payload));
         let after = answer.or(before.clone());
         let mut warnings: Vec<_> =
             self.config.kind.expressions().into_iter().flat_map(|one| before.lacks(one)).collect();
@@ -81,24 +81,24 @@ impl UsersHandler {
     }
 
     /// What it would run or send, with card numbers masked.
-    pub fn show(&self, input: Input) -> Result<Value> {
+    pub fn show(&self, input: HandlerInput) -> Result<Value> {
         let mut shown = self.kind.show(self.setting(None)?, input)?;
         mask_json(&mut shown);
         Ok(shown)
     }
 
     /// For a flow's step: answers the first few inputs, or none if they must come one at a time.
-    pub async fn call(&self, work: &mut Work, inputs: &[Input<'_>]) -> Result<Vec<Answer>> {
+    pub async fn call(&self, work: &mut Work, inputs: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>> {
         self.kind.call(Setting { needs_result: true, ..self.setting(None)? }, work, inputs).await
     }
 
     /// What its conditions, as they are now, make of an earlier answer.
-    pub fn judge_again(&self, input: Input, result: Value, status: Option<u16>) -> Result<Answer> {
-        Ok(self.setting(None)?.judge.judge(input, Answer { outcome: Outcome::COMPLETED, result, status }))
+    pub fn judge_again(&self, input: HandlerInput, result: Value, status: Option<u16>) -> Result<JudgedAnswer> {
+        Ok(self.setting(None)?.judge.judge(input, JudgedAnswer { outcome: Outcome::COMPLETED, result, status }))
     }
 
     /// What SQL would do to each, in a transaction that is rolled back.
-    pub async fn rehearse(&self, inputs: &[Input<'_>], limit: Duration) -> Result<Vec<Outcome>> {
+    pub async fn rehearse(&self, inputs: &[HandlerInput<'_>], limit: Duration) -> Result<Vec<Outcome>> {
         let answers = self.kind.rehearse(self.setting(None)?, inputs, limit).await?;
         Ok(answers.into_iter().map(|answer| answer.outcome).collect())
     }
@@ -136,8 +136,8 @@ impl Handler for UsersHandler {
     fn followers(&self, claimed: &[Claimed]) -> usize {
         let Some(first) = claimed.first() else { return 0 };
         let takes = self.setting(first.access_group.as_deref()).is_ok_and(|setting| self.kind.takes_followers(setting));
-        let least = if self.batch_size() == BATCH { 2 } else { 0 };
-        if takes { (self.batch_size() / claimed.len()).saturating_sub(1).max(least) } else { 0 }
+        let min = if self.batch_size() == BATCH { 2 } else { 0 };
+        if takes { (self.batch_size() / claimed.len()).saturating_sub(1).max(min) } else { 0 }
     }
 
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
@@ -148,7 +148,7 @@ impl Handler for UsersHandler {
         let is_alike = |record: &&Claimed| record.access_group.as_deref().or(self.group.as_deref()) == setting.group;
         let answers = self.kind.run(setting, work, &records[..records.iter().take_while(is_alike).count()]).await?;
         let mask = self.groups.config().queues.get(&first.ticket.queue).is_some_and(|queue| queue.mask);
-        let keep = |(record, Answer { outcome, result, .. }): (&Claimed, Answer)| {
+        let keep = |(record, JudgedAnswer { outcome, result, .. }): (&Claimed, JudgedAnswer)| {
             let result = (!result.is_null()).then(|| given(result, mask));
             let is_completed = matches!(outcome, Outcome::Completed { .. });
             let refusal = is_completed.then(|| self.chain.refusal(record, result.as_ref())).flatten();
@@ -158,7 +158,7 @@ impl Handler for UsersHandler {
         Ok(records.iter().zip(answers).map(keep).collect())
     }
 
-    async fn settled(&self, tx: &mut Txn, records: &[Claimed]) -> Result<()> {
+    async fn settled(&self, tx: &mut EngineTx, records: &[Claimed]) -> Result<()> {
         self.chain.pass_on(tx, self.groups.config(), records).await
     }
 }

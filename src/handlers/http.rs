@@ -12,16 +12,16 @@ use reqwest::{
 use serde_json::{Map, Value, json};
 
 use super::{
-    chain::MOST_RESULT_BYTES,
-    input::{History, Input},
-    judge::Answer,
-    kind::{Kind, Setting},
-    naming::{Name, Names},
+    chain::MAX_RESULT_BYTES,
+    input::{HandlerInput, History},
+    judge::JudgedAnswer,
+    kind::{HandlerImpl, Setting},
+    naming::{EffectName, Names},
     overflow::Overflow,
     protocol::{
-        MOST_ANSWER_BYTES, despite, envelope, is_plain, parsed, too_complex, too_long, unreadable, verdict, without,
+        MAX_ANSWER_BYTES, despite, envelope, is_plain, parsed, too_complex, too_long, unreadable, verdict, without,
     },
-    requests::{Attempt, Content},
+    requests::{RequestAttempt, RequestContent},
 };
 use crate::{
     config::HttpConfig,
@@ -50,7 +50,7 @@ pub struct Endpoint {
     definition: String,
 }
 
-struct Request {
+struct HttpRequest {
     url: Url,
     headers: HeaderMap,
     body: Option<String>,
@@ -63,7 +63,7 @@ struct Unanswered {
 }
 
 #[async_trait]
-impl Kind for Endpoint {
+impl HandlerImpl for Endpoint {
     /// It asks for an OAuth2 token, and does not call the service.
     async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)> {
         let (HttpConfig { url, method, .. }, web) = (&self.config, setting.groups.web(setting.group)?);
@@ -76,10 +76,10 @@ impl Kind for Endpoint {
         ))
     }
 
-    fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure> {
-        let name = Name { local: "ID".into(), installation: "INSTALLATION".into(), legacy_attempt: None };
+    fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
+        let name = EffectName { local: "ID".into(), installation: "INSTALLATION".into(), legacy_attempt: None };
         let content = self.content(setting, input, &name, 0)?;
-        let Request { mut url, headers, body } = self.request(setting, input)?.with(&content)?;
+        let HttpRequest { mut url, headers, body } = self.request(setting, input)?.with(&content)?;
         let is_secret = |name: &str| SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word));
         url.set_password(url.password().map(|_| HIDDEN)).ok();
         let hide = |pair: &str| match pair.split_once('=') {
@@ -106,14 +106,21 @@ impl Kind for Endpoint {
         Ok(json!({ "method": self.config.method.as_str(), "url": url, "headers": shown, "body": body }))
     }
 
-    async fn call(&self, setting: Setting<'_>, work: &mut Work, inputs: &[Input<'_>]) -> Result<Vec<Answer>> {
+    async fn call(
+        &self,
+        setting: Setting<'_>,
+        work: &mut Work,
+        inputs: &[HandlerInput<'_>],
+    ) -> Result<Vec<JudgedAnswer>> {
         let Some(&input) = inputs.first() else { return Ok(Vec::new()) };
         let name = self.names.of(work.db(), input).await?;
         let request = self.request(setting, input)?;
         let make = |revision| self.content(setting, input, &name, revision);
         // What an earlier version sent is not known.
         let history = if name.legacy_attempt.is_some() { History::Interrupted } else { input.history };
-        let attempt = Attempt::begin(work.db(), &name.local, Input { history, ..input }, self.varies(), make).await?;
+        let attempt =
+            RequestAttempt::begin(work.db(), &name.local, HandlerInput { history, ..input }, self.varies(), make)
+                .await?;
         let exchanged = self.exchange(setting, &request.with(&attempt.content)?, work.timeout()).await;
         let (answer, was_refused) = match exchanged {
             Ok((response, secrets)) => {
@@ -123,7 +130,7 @@ impl Kind for Endpoint {
             }
             Err(Unanswered { failure, may_have_arrived }) => (Err(failure), !may_have_arrived),
         };
-        let mut answer = answer.unwrap_or_else(Answer::from);
+        let mut answer = answer.unwrap_or_else(JudgedAnswer::from);
         // The outcome must not be lost for the sake of this.
         if matches!(answer.outcome, Outcome::Failed(_) | Outcome::Investigate { .. })
             && let Err(error) = attempt.keep(was_refused).await
@@ -140,8 +147,8 @@ impl Kind for Endpoint {
     }
 }
 
-impl Request {
-    fn with(mut self, Content { key, body, .. }: &Content) -> Result<Self, Failure> {
+impl HttpRequest {
+    fn with(mut self, RequestContent { key, body, .. }: &RequestContent) -> Result<Self, Failure> {
         self.headers.insert(IDEMPOTENCY_KEY, header_value(&IDEMPOTENCY_KEY, key)?);
         if body.is_some() {
             self.headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
@@ -163,9 +170,15 @@ impl Endpoint {
         of_key.chain(&self.config.json).any(Expression::varies)
     }
 
-    fn content(&self, setting: Setting, input: Input, name: &Name, revision: i64) -> Result<Content, Failure> {
+    fn content(
+        &self,
+        setting: Setting,
+        input: HandlerInput,
+        name: &EffectName,
+        revision: i64,
+    ) -> Result<RequestContent, Failure> {
         let input = match name.legacy_attempt {
-            Some(attempt) => Input { attempt, edits: 0, ..input },
+            Some(attempt) => HandlerInput { attempt, edits: 0, ..input },
             None => input,
         };
         let scope = LazyCell::new(|| setting.scope(input));
@@ -178,11 +191,11 @@ impl Endpoint {
             Some(key) => key.line(&scope)?,
             None => name.idempotency_key(revision),
         };
-        Ok(Content { key, body, definition: self.definition.clone(), revision })
+        Ok(RequestContent { key, body, definition: self.definition.clone(), revision })
     }
 
     /// Without its content. The address and the other headers follow the settings, so that a reload can mend them.
-    fn request(&self, setting: Setting, input: Input) -> Result<Request, Failure> {
+    fn request(&self, setting: Setting, input: HandlerInput) -> Result<HttpRequest, Failure> {
         let HttpConfig { url, headers: own, .. } = &self.config;
         let scope = LazyCell::new(|| setting.scope(input));
         let url = match url.template.expressions().next() {
@@ -198,14 +211,14 @@ impl Endpoint {
         for (name, value) in own {
             headers.insert(name, header_value(name, &value.line(&scope)?)?);
         }
-        Ok(Request { url, headers, body: None })
+        Ok(HttpRequest { url, headers, body: None })
     }
 
     /// Also gives the secrets that were sent.
     async fn exchange(
         &self,
         setting: Setting<'_>,
-        request: &Request,
+        request: &HttpRequest,
         limit: Duration,
     ) -> Result<(Response, Vec<String>), Unanswered> {
         let (mut response, mut credential) = self.send(setting, request, None, limit).await?;
@@ -219,7 +232,7 @@ impl Endpoint {
     async fn send(
         &self,
         setting: Setting<'_>,
-        request: &Request,
+        request: &HttpRequest,
         refused: Option<&Credential>,
         limit: Duration,
     ) -> Result<(Response, Option<Credential>), Unanswered> {
@@ -262,9 +275,9 @@ impl Endpoint {
         response: Response,
         secrets: &[String],
         setting: Setting<'_>,
-        input: Input<'_>,
+        input: HandlerInput<'_>,
         work: &Work,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<JudgedAnswer, Failure> {
         let (status, retry_after) = (response.status(), retry_after(&response, work.db().now()));
         let is_packed = response.headers().get(CONTENT_ENCODING).is_some_and(|packing| packing != "identity");
         let whole = setting.needs_result;
@@ -282,7 +295,7 @@ impl Endpoint {
             true if is_packed && !body.is_empty() => {
                 return Err(unreadable("is compressed in a way that was not asked for"));
             }
-            true if bytes.len() > MOST_ANSWER_BYTES => return Err(too_long()),
+            true if bytes.len() > MAX_ANSWER_BYTES => return Err(too_long()),
             true => match verdict(&body)? {
                 _ if !setting.judge.conditions.is_empty() => Outcome::COMPLETED,
                 Outcome::Failed(failure) => Outcome::Failed(failure.for_good()),
@@ -293,16 +306,16 @@ impl Endpoint {
                 Outcome::Failed(failure_of(status, retry_after, error))
             }
         };
-        let is_whole = whole || bytes.len() <= MOST_RESULT_BYTES;
+        let is_whole = whole || bytes.len() <= MAX_RESULT_BYTES;
         let result = match too_complex(&body) {
             Some(failure) if whole && !matches!(outcome, Outcome::Failed(_)) => return Err(failure),
             None if is_whole => parsed(&body),
             _ => body.into(),
         };
         let is_read = is_text || !result.is_string();
-        let answer = Answer { outcome, result, status: Some(status.as_u16()) };
+        let answer = JudgedAnswer { outcome, result, status: Some(status.as_u16()) };
         Ok(match error.filter(|_| status.is_success() && is_whole && is_read) {
-            Some(error) => Answer { outcome: despite(&error, answer.outcome, whole), ..answer },
+            Some(error) => JudgedAnswer { outcome: despite(&error, answer.outcome, whole), ..answer },
             None => setting.judge.judge(input, answer),
         })
     }
@@ -342,20 +355,20 @@ fn is_refusal(status: StatusCode) -> bool {
 
 /// No more is read than a result keeps, unless the `whole` is needed or may hold a verdict.
 async fn start_of_body(mut response: Response, charset: Option<&str>, whole: bool, work: &Work) -> Result<Vec<u8>> {
-    let (mut body, mut most) = (Vec::new(), MOST_RESULT_BYTES);
+    let (mut body, mut max) = (Vec::new(), MAX_RESULT_BYTES);
     let mut start = Overflow::default();
-    while start.length + body.len() <= most
+    while start.length + body.len() <= max
         && let Some(chunk) = response.chunk().await?
     {
         body.extend_from_slice(&chunk);
-        if body.len() > most
-            && most == MOST_RESULT_BYTES
+        if body.len() > max
+            && max == MAX_RESULT_BYTES
             && response.status().is_success()
             && (whole || !is_plain(&decode(&body, charset).text))
         {
-            most = MOST_ANSWER_BYTES;
+            max = MAX_ANSWER_BYTES;
         }
-        if body.len() > MOST_RESULT_BYTES && most == MOST_ANSWER_BYTES {
+        if body.len() > MAX_RESULT_BYTES && max == MAX_ANSWER_BYTES {
             start.push(&std::mem::take(&mut body))?;
         }
     }

@@ -11,7 +11,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-pub struct Input<'a> {
+pub struct HandlerInput<'a> {
     pub id: RecordId,
     pub key: Option<&'a str>,
     pub attempt: i64,
@@ -39,12 +39,12 @@ pub enum History {
 
 /// What an input is kept with.
 #[derive(Clone, Copy)]
-pub(super) enum Owner {
+pub(super) enum InputOwner {
     Record(RecordId),
     Run(CaseId),
 }
 
-impl<'a> From<&'a Claimed> for Input<'a> {
+impl<'a> From<&'a Claimed> for HandlerInput<'a> {
     fn from(Claimed { ticket, payload, .. }: &'a Claimed) -> Self {
         let history = match ticket {
             _ if ticket.crashes > 0 => History::Interrupted,
@@ -62,7 +62,7 @@ impl<'a> From<&'a Claimed> for Input<'a> {
     }
 }
 
-impl<'a> Input<'a> {
+impl<'a> HandlerInput<'a> {
     /// A first attempt, without a key.
     pub fn new(id: RecordId, payload: &'a str) -> Self {
         Self {
@@ -79,10 +79,10 @@ impl<'a> Input<'a> {
     }
 
     /// A call's name starts with the id of its record or its run.
-    pub(super) fn owner(&self) -> Option<Owner> {
-        let Some(call) = self.call else { return Some(Owner::Record(self.id)) };
+    pub(super) fn owner(&self) -> Option<InputOwner> {
+        let Some(call) = self.call else { return Some(InputOwner::Record(self.id)) };
         let start = call.split(['.', '_']).next()?;
-        start.parse().map(Owner::Record).or_else(|_| start.parse().map(Owner::Run)).ok()
+        start.parse().map(InputOwner::Record).or_else(|_| start.parse().map(InputOwner::Run)).ok()
     }
 
     /// The same at every attempt, and no other's.

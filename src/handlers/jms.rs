@@ -14,17 +14,17 @@ use fe2o3_amqp::{
 use serde_json::{Value, json};
 
 use super::{
-    input::Input,
-    judge::Answer,
-    kind::{Kind, Setting},
-    naming::{Name, Names},
+    input::HandlerInput,
+    judge::JudgedAnswer,
+    kind::{HandlerImpl, Setting},
+    naming::{EffectName, Names},
 };
 use crate::{
     config::JmsHandler,
     engine::{Failure, Outcome, Work},
     model::EXPRESSION_ERROR,
     outside::{
-        amqp::{Broker, Link},
+        amqp::{AmqpLink, Broker},
         logins,
         socket::within,
     },
@@ -33,17 +33,17 @@ use crate::{
 
 const AT_ONCE: usize = 100;
 
-type Text = Message<AmqpValue<String>>;
+type TextMessage = Message<AmqpValue<String>>;
 
 pub struct Producer {
     config: JmsHandler,
     /// Those that no thread is using.
-    links: Mutex<Vec<Link<Sender>>>,
+    links: Mutex<Vec<AmqpLink<Sender>>>,
     names: Names,
 }
 
 #[async_trait]
-impl Kind for Producer {
+impl HandlerImpl for Producer {
     fn batch_size(&self) -> usize {
         AT_ONCE
     }
@@ -55,16 +55,16 @@ impl Kind for Producer {
         Ok((format!("sends to {} at {}, at least once for each record", self.config.to, broker.config.url), names))
     }
 
-    fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure> {
+    fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
         let (body, properties) = self.content(setting, input)?;
         Ok(json!({ "to": self.config.to.name, "group_id": input.key, "properties": properties, "body": body }))
     }
 
-    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[Input<'_>]) -> Result<Vec<Answer>> {
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>> {
         let broker = Broker::named(setting.groups.config(), &self.config.broker)?;
         let mut ids = Vec::new();
         for input in all {
-            let Name { local, installation, .. } = self.names.of(work.db(), *input).await?;
+            let EffectName { local, installation, .. } = self.names.of(work.db(), *input).await?;
             ids.push(format!("ID:batchq-{installation}-{local}"));
         }
         let messages =
@@ -88,9 +88,9 @@ impl Kind for Producer {
             // Only the first is charged, so that an outage fails records slowly.
             Err(error) => return Ok(vec![logins::failure("jms-unreachable", format!("{error:#}"), &error).into()]),
         };
-        let answer = |((input, id), verdict): ((&Input, String), Verdict)| match verdict {
+        let answer = |((input, id), verdict): ((&HandlerInput, String), Verdict)| match verdict {
             Verdict::Accepted(_) => {
-                setting.judge.judge(*input, Answer::new(Outcome::COMPLETED, json!({ "message_id": id })))
+                setting.judge.judge(*input, JudgedAnswer::new(Outcome::COMPLETED, json!({ "message_id": id })))
             }
             Verdict::Rejected(rejected) => {
                 let why = rejected.error.and_then(|error| error.description).unwrap_or("no reason is given".into());
@@ -107,7 +107,7 @@ impl Kind for Producer {
 }
 
 /// All are on their way before the first is waited for.
-async fn send(sender: &mut Sender, messages: Vec<Text>) -> Result<Vec<Verdict>> {
+async fn send(sender: &mut Sender, messages: Vec<TextMessage>) -> Result<Vec<Verdict>> {
     let mut waiting = Vec::new();
     for message in messages {
         waiting.push(sender.send_batchable(message).await?);
@@ -121,14 +121,14 @@ impl Producer {
     }
 
     /// The body and the properties.
-    fn content(&self, setting: Setting, input: Input) -> Result<(Value, Value), Failure> {
+    fn content(&self, setting: Setting, input: HandlerInput) -> Result<(Value, Value), Failure> {
         let value =
             |expression: &Option<Expression>| expression.as_ref().map(|it| it.value(&setting.scope(input))).transpose();
         let body = value(&self.config.json)?.unwrap_or_else(|| serde_json::from_str(input.payload).unwrap_or_default());
         Ok((body, value(&self.config.properties)?.unwrap_or(json!({}))))
     }
 
-    fn message(&self, setting: Setting, input: Input, id: &str) -> Result<Text, Failure> {
+    fn message(&self, setting: Setting, input: HandlerInput, id: &str) -> Result<TextMessage, Failure> {
         let refused = || {
             Failure::new(EXPRESSION_ERROR, "properties must be an object of text, numbers and truth values").for_good()
         };

@@ -4,29 +4,29 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
-use super::input::Input;
+use super::input::HandlerInput;
 use crate::{
-    config::Condition,
+    config::OnCondition,
     engine::{Failure, Outcome},
     model::{CONDITION_ERROR, Zone},
     rules::{Calendars, Expression, ExpressionError},
 };
 
 #[derive(Clone, Debug)]
-pub struct Answer {
+pub struct JudgedAnswer {
     pub outcome: Outcome,
     pub result: Value,
     /// Of an HTTP response.
     pub status: Option<u16>,
 }
 
-impl Answer {
+impl JudgedAnswer {
     pub fn new(outcome: Outcome, result: Value) -> Self {
         Self { outcome, result, status: None }
     }
 }
 
-impl From<Failure> for Answer {
+impl From<Failure> for JudgedAnswer {
     fn from(failure: Failure) -> Self {
         Self::new(Outcome::Failed(failure), Value::Null)
     }
@@ -34,7 +34,7 @@ impl From<Failure> for Answer {
 
 #[derive(Clone, Copy)]
 pub struct Judge<'a> {
-    pub conditions: &'a [(Condition, Expression)],
+    pub conditions: &'a [(OnCondition, Expression)],
     /// What the handler has done cannot be rolled back.
     pub calls_out: bool,
     pub zone: Zone,
@@ -43,23 +43,23 @@ pub struct Judge<'a> {
 
 impl Judge<'_> {
     /// The first condition that holds decides.
-    pub fn judge(self, input: Input, answer: Answer) -> Answer {
+    pub fn judge(self, input: HandlerInput, answer: JudgedAnswer) -> JudgedAnswer {
         let outcome = match self.first_that_holds(input, &answer) {
             Ok(None) => return answer,
             Ok(Some((condition, test))) => {
                 let status = answer.status.map(|status| format!("; it answered {status}")).unwrap_or_default();
                 let why = format!("{condition} holds: {test}{status}");
                 match condition {
-                    Condition::Retry => {
+                    OnCondition::Retry => {
                         let mut retry = Failure::new("retry-if", why);
                         if let Outcome::Failed(failure) = &answer.outcome {
                             (retry.retry_after, retry.is_excused) = (failure.retry_after, failure.is_excused);
                         }
                         Outcome::Failed(retry)
                     }
-                    Condition::Fail => Outcome::Failed(Failure::new("fail-if", why).for_good()),
-                    Condition::Investigate => Outcome::Investigate { note: Some(why) },
-                    Condition::Skip => Outcome::Skipped { note: Some(why) },
+                    OnCondition::Fail => Outcome::Failed(Failure::new("fail-if", why).for_good()),
+                    OnCondition::Investigate => Outcome::Investigate { note: Some(why) },
+                    OnCondition::Skip => Outcome::Skipped { note: Some(why) },
                 }
             }
             Err(error) if self.calls_out => {
@@ -68,14 +68,14 @@ impl Judge<'_> {
             }
             Err(error) => Outcome::Failed(error.into()),
         };
-        Answer { outcome, ..answer }
+        JudgedAnswer { outcome, ..answer }
     }
 
     fn first_that_holds(
         &self,
-        input: Input,
-        answer: &Answer,
-    ) -> Result<Option<&(Condition, Expression)>, ExpressionError> {
+        input: HandlerInput,
+        answer: &JudgedAnswer,
+    ) -> Result<Option<&(OnCondition, Expression)>, ExpressionError> {
         if self.conditions.is_empty() {
             return Ok(None);
         }

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
-    input::Input,
-    judge::{Answer, Judge},
+    input::HandlerInput,
+    judge::{Judge, JudgedAnswer},
 };
 use crate::{
     config::AccessGroup,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 #[async_trait]
-pub trait Kind: Send + Sync {
+pub trait HandlerImpl: Send + Sync {
     fn batch_size(&self) -> usize {
         1
     }
@@ -32,19 +32,24 @@ pub trait Kind: Send + Sync {
     async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)>;
 
     /// What it would run or send, without secrets.
-    fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure>;
+    fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure>;
 
     /// Gives a judged answer for the first input, or for more. It keeps to [`Work::timeout`] itself.
-    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[Input<'_>]) -> Result<Vec<Answer>>;
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>>;
 
     /// The same for records, of which there is at least one. A kind may need more of them than an input has.
-    async fn run(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<Answer>> {
-        let inputs: Vec<_> = records.iter().map(Input::from).collect();
+    async fn run(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<JudgedAnswer>> {
+        let inputs: Vec<_> = records.iter().map(HandlerInput::from).collect();
         self.call(setting, work, &inputs).await
     }
 
     /// Runs it and undoes it.
-    async fn rehearse(&self, _setting: Setting<'_>, _inputs: &[Input<'_>], _limit: Duration) -> Result<Vec<Answer>> {
+    async fn rehearse(
+        &self,
+        _setting: Setting<'_>,
+        _inputs: &[HandlerInput<'_>],
+        _limit: Duration,
+    ) -> Result<Vec<JudgedAnswer>> {
         bail!("only SQL can be rolled back")
     }
 }
@@ -61,7 +66,7 @@ pub struct Setting<'a> {
 }
 
 impl<'a> Setting<'a> {
-    pub fn scope(&self, input: Input) -> Scope<'a> {
+    pub fn scope(&self, input: HandlerInput) -> Scope<'a> {
         input.scope(self.judge.zone, self.judge.calendars)
     }
 }

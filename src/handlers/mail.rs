@@ -16,10 +16,10 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{
-    input::Input,
-    judge::Answer,
-    kind::{Kind, Setting},
-    naming::{Name, Names},
+    input::HandlerInput,
+    judge::JudgedAnswer,
+    kind::{HandlerImpl, Setting},
+    naming::{EffectName, Names},
 };
 use crate::{
     config::MailConfig,
@@ -40,14 +40,14 @@ pub struct Letter {
 }
 
 #[derive(Serialize)]
-struct Written {
+struct RenderedMail {
     to: Vec<String>,
     subject: String,
     text: String,
 }
 
 #[async_trait]
-impl Kind for Letter {
+impl HandlerImpl for Letter {
     async fn check(&self, _: Setting<'_>) -> Result<(String, Shape)> {
         let fixed = self.config.to.iter().filter(|to| to.expressions().next().is_none());
         fixed.map(Template::as_str).try_for_each(|to| mailbox(to).map(drop))?;
@@ -55,19 +55,24 @@ impl Kind for Letter {
         Ok(("sends a mail, at least once for each record".into(), names))
     }
 
-    fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure> {
+    fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
         Ok(json!(self.write(setting, input)?))
     }
 
-    async fn call(&self, setting: Setting<'_>, work: &mut Work, inputs: &[Input<'_>]) -> Result<Vec<Answer>> {
+    async fn call(
+        &self,
+        setting: Setting<'_>,
+        work: &mut Work,
+        inputs: &[HandlerInput<'_>],
+    ) -> Result<Vec<JudgedAnswer>> {
         let Some(&input) = inputs.first() else { return Ok(Vec::new()) };
-        let (Written { to, subject, text }, config) = (self.write(setting, input)?, setting.groups.config());
+        let (RenderedMail { to, subject, text }, config) = (self.write(setting, input)?, setting.groups.config());
         if to.is_empty() {
             let note = Some("an automatic reply or a bounce is not answered".into());
-            return Ok(vec![Answer::new(Outcome::Skipped { note }, Value::Null)]);
+            return Ok(vec![JudgedAnswer::new(Outcome::Skipped { note }, Value::Null)]);
         }
         let smtp = config.smtp.as_ref().context("there is no [smtp]")?;
-        let Name { local, installation, .. } = self.names.of(work.db(), input).await?;
+        let EffectName { local, installation, .. } = self.names.of(work.db(), input).await?;
         let id = format!("<{local}.{installation}@{}>", smtp.from.0.email.domain());
         let mut message = Message::builder().from(smtp.from.0.clone()).subject(subject).message_id(Some(id.clone()));
         // No machine is to answer it (RFC 3834). Exchange goes by a header of its own.
@@ -85,7 +90,7 @@ impl Kind for Letter {
             let is_final = error.downcast_ref().is_some_and(is_final);
             Failure { is_final, ..logins::failure(NOT_SENT, format!("{}: {error}", smtp.host), &error) }
         })?;
-        Ok(vec![setting.judge.judge(input, Answer::new(Outcome::COMPLETED, json!({ "message_id": id })))])
+        Ok(vec![setting.judge.judge(input, JudgedAnswer::new(Outcome::COMPLETED, json!({ "message_id": id })))])
     }
 }
 
@@ -94,14 +99,14 @@ impl Letter {
         Self { config, names: Names::default() }
     }
 
-    fn write(&self, setting: Setting, input: Input) -> Result<Written, Failure> {
+    fn write(&self, setting: Setting, input: HandlerInput) -> Result<RenderedMail, Failure> {
         let (MailConfig { to, subject, text }, scope) = (&self.config, setting.scope(input));
         let mut to: Vec<_> = to.iter().map(|to| to.line(&scope)).collect::<Result<_, _>>()?;
         to.iter().try_for_each(|to| mailbox(to).map(drop))?;
         if let Some(machine) = automatic_sender(input) {
             to.retain(|to| !mailbox(to).is_ok_and(|to| to.email.to_string().eq_ignore_ascii_case(&machine)));
         }
-        Ok(Written {
+        Ok(RenderedMail {
             to,
             subject: mask_cards(&subject.line(&scope)?).into(),
             text: mask_cards(&text.text(&scope)?).into(),
@@ -110,7 +115,7 @@ impl Letter {
 }
 
 /// The sender of the automatic reply or bounce that this record, or one before it in its chain, was made from.
-fn automatic_sender(input: Input) -> Option<String> {
+fn automatic_sender(input: HandlerInput) -> Option<String> {
     let payload: Value = serde_json::from_str(input.payload).ok()?;
     let mut chain = std::iter::successors(Some(&payload), |payload| payload.get("payload"));
     let mail = chain.find(|mail| mail["auto_reply"] == true || mail["bounce"] == true)?;

@@ -2,13 +2,13 @@
 
 use tokio::sync::OnceCell;
 
-use super::input::{Input, Owner};
+use super::input::{HandlerInput, InputOwner};
 use crate::{
     model::RecordId,
     store::{Db, Result, sql},
 };
 
-pub struct Name {
+pub struct EffectName {
     /// The same at every attempt, and new after an edit.
     pub local: String,
     pub installation: String,
@@ -16,7 +16,7 @@ pub struct Name {
     pub legacy_attempt: Option<i64>,
 }
 
-impl Name {
+impl EffectName {
     /// A `revision` above 0 has another body.
     pub fn idempotency_key(&self, revision: i64) -> String {
         let (local, installation) = (&self.local, self.installation.trim_start_matches('-'));
@@ -30,18 +30,18 @@ impl Name {
 
 /// It asks the database once, and again only about records from before the upgrade.
 #[derive(Default)]
-pub struct Names(OnceCell<Facts>);
+pub struct Names(OnceCell<NamingFacts>);
 
-struct Facts {
+struct NamingFacts {
     installation: String,
     last_legacy_record: Option<RecordId>,
 }
 
 impl Names {
-    pub async fn of(&self, db: &Db, input: Input<'_>) -> Result<Name> {
-        let facts = self.0.get_or_try_init(|| Facts::read(db)).await?;
+    pub async fn of(&self, db: &Db, input: HandlerInput<'_>) -> Result<EffectName> {
+        let facts = self.0.get_or_try_init(|| NamingFacts::read(db)).await?;
         let legacy: Option<(i64, i64)> = match input.owner() {
-            Some(Owner::Record(id)) if Some(id) <= facts.last_legacy_record => {
+            Some(InputOwner::Record(id)) if Some(id) <= facts.last_legacy_record => {
                 let select = sql!("SELECT edits, attempt FROM bq_legacy_requests WHERE record_id = $1", id);
                 db.read().await?.optional(select).await?
             }
@@ -55,11 +55,11 @@ impl Names {
             edits if edits > 0 && legacy_attempt.is_none() => format!("{}-e{edits}", input.identity()),
             _ => input.identity(),
         };
-        Ok(Name { local, installation: facts.installation.clone(), legacy_attempt })
+        Ok(EffectName { local, installation: facts.installation.clone(), legacy_attempt })
     }
 }
 
-impl Facts {
+impl NamingFacts {
     async fn read(db: &Db) -> Result<Self> {
         let installation = db.installation_in_letters().await?;
         let last_legacy_record = db.read().await?.one(sql!("SELECT max(record_id) FROM bq_legacy_requests")).await?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-use super::input::Input;
+use super::input::HandlerInput;
 use crate::{
     engine::{Failure, Outcome},
     model::{ANSWER_UNREADABLE, DecodeError, RecordId, check_structure},
@@ -25,7 +25,10 @@ struct Envelope<'a> {
 }
 
 /// One line of JSON. The payload's own line breaks can only be spacing.
-pub fn envelope(Input { id, call, key, edits, payload, .. }: Input, attempt: Option<i64>) -> Result<String, Failure> {
+pub fn envelope(
+    HandlerInput { id, call, key, edits, payload, .. }: HandlerInput,
+    attempt: Option<i64>,
+) -> Result<String, Failure> {
     let edits = Some(edits).filter(|edits| *edits > 0);
     let text = serde_json::from_str(payload)
         .and_then(|payload| serde_json::to_string(&Envelope { id, call, key, attempt, edits, payload }));
@@ -47,7 +50,7 @@ pub fn without(secrets: &[String], answer: &str) -> String {
 }
 
 /// The most that is read of an answer.
-pub const MOST_ANSWER_BYTES: usize = 16 << 20;
+pub const MAX_ANSWER_BYTES: usize = 16 << 20;
 
 /// The work may have been done, so it is not tried again unless a person asks.
 pub fn unreadable(why: impl std::fmt::Display) -> Failure {
@@ -66,7 +69,7 @@ pub fn despite(error: &DecodeError, outcome: Outcome, needs_result: bool) -> Out
 }
 
 pub fn too_long() -> Failure {
-    unreadable(format_args!("is over the limit of {} MiB", MOST_ANSWER_BYTES >> 20))
+    unreadable(format_args!("is over the limit of {} MiB", MAX_ANSWER_BYTES >> 20))
 }
 
 /// For JSON that may not be parsed. It is kept as text, which will do only where nothing needs the result.
@@ -78,9 +81,9 @@ pub fn too_complex(text: &str) -> Option<Failure> {
 /// The name of a field of a verdict. All others are one, so that an answer with very many takes no memory for them.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(from = "String")]
-struct Name(String);
+struct VerdictField(String);
 
-impl From<String> for Name {
+impl From<String> for VerdictField {
     fn from(name: String) -> Self {
         let is_read = ["status", "note"].iter().any(|read| name.eq_ignore_ascii_case(read));
         Self(if is_read { name } else { String::new() })
@@ -98,7 +101,7 @@ pub fn verdict(text: &str) -> Result<Outcome, Failure> {
         return Err(unreadable("is UTF-16 without a label"));
     }
     let Some(inside) = text.trim_start().strip_prefix('{') else { return Ok(Outcome::COMPLETED) };
-    let objects = serde_json::Deserializer::from_str(text).into_iter::<BTreeMap<Name, &RawValue>>();
+    let objects = serde_json::Deserializer::from_str(text).into_iter::<BTreeMap<VerdictField, &RawValue>>();
     let fields = match objects.last() {
         Some(Ok(fields)) => fields,
         // A program's own notation, such as {1, 2}, was never meant for us.
@@ -109,7 +112,7 @@ pub fn verdict(text: &str) -> Result<Outcome, Failure> {
     };
     let field = |name: &str| {
         let loosely = || Some(fields.iter().find(|(key, _)| key.0.eq_ignore_ascii_case(name))?.1);
-        let value = fields.get(&Name(name.into())).or_else(loosely);
+        let value = fields.get(&VerdictField(name.into())).or_else(loosely);
         serde_json::from_str::<String>(value?.get()).ok()
     };
     Ok(field("status").and_then(|status| outcome(&status, field("note"))).unwrap_or(Outcome::COMPLETED))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::UsersHandler;
 use crate::{
     engine::{Policy, QueueSpec, Workloads},
-    outside::{AccessGroups, Sweeper},
+    outside::{AccessGroups, ReceiptSweeper},
 };
 
 pub fn queues(groups: &Arc<AccessGroups>) -> Workloads {
@@ -15,5 +15,9 @@ pub fn queues(groups: &Arc<AccessGroups>) -> Workloads {
         let handler = handler.then(&queue.on_completed, &queue.on_failed);
         Some(QueueSpec::configured(name.clone(), Policy::USERS, config, Arc::new(handler)))
     });
-    Workloads { queues: queues.collect(), duties: vec![Arc::new(Sweeper(groups.clone()))], ..Workloads::default() }
+    Workloads {
+        queues: queues.collect(),
+        tasks: vec![Arc::new(ReceiptSweeper(groups.clone()))],
+        ..Workloads::default()
+    }
 }

@@ -7,16 +7,16 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::input::{History, Input, Owner};
+use super::input::{HandlerInput, History, InputOwner};
 use crate::{
-    engine::{BATCH, Duty, DutyState, Failure, cases, prune, records},
+    engine::{BATCH, Failure, PeriodicTask, TaskState, cases, maintenance::prune, records},
     model::{CaseId, RecordId},
     store::{self, Db, Lock, Sql, Tx, from_row, rows, sql},
 };
 
 /// What every attempt has in common.
 #[derive(Clone)]
-pub struct Content {
+pub struct RequestContent {
     pub key: String,
     pub body: Option<String>,
     /// The handler's settings that made them.
@@ -24,25 +24,25 @@ pub struct Content {
     pub revision: i64,
 }
 
-from_row!(Content { key, body, definition, revision });
+from_row!(RequestContent { key, body, definition, revision });
 
 /// One attempt at a request.
-pub struct Attempt<'a> {
+pub struct RequestAttempt<'a> {
     db: &'a Db,
     name: &'a str,
-    owner: Option<Owner>,
-    pub content: Content,
+    owner: Option<InputOwner>,
+    pub content: RequestContent,
     is_stored: bool,
 }
 
-impl<'a> Attempt<'a> {
+impl<'a> RequestAttempt<'a> {
     /// `make` gives the content of a revision by today's settings; it `varies` if it would not do so twice alike.
     pub async fn begin(
         db: &'a Db,
         name: &'a str,
-        input: Input<'_>,
+        input: HandlerInput<'_>,
         varies: bool,
-        make: impl Fn(i64) -> Result<Content, Failure>,
+        make: impl Fn(i64) -> Result<RequestContent, Failure>,
     ) -> Result<Self> {
         let mut attempt = Self { db, name, owner: input.owner(), content: make(0)?, is_stored: false };
         let select =
@@ -56,7 +56,7 @@ impl<'a> Attempt<'a> {
         }
         let mut tx = db.write().await?;
         tx.lock(&format!("request {name}"), Lock::Exclusive).await?;
-        let in_doubt = match tx.optional::<(i64, Content)>(select).await? {
+        let in_doubt = match tx.optional::<(i64, RequestContent)>(select).await? {
             // Nothing can have come of it, so mended settings may make a new request in its place.
             Some((0, stored)) if stored.definition != attempt.content.definition => {
                 attempt.content = make(stored.revision + 1)?;
@@ -88,10 +88,10 @@ impl<'a> Attempt<'a> {
     }
 
     fn insert(&self, in_doubt: i64, on_conflict: &str) -> Sql {
-        let Content { key, body, definition, revision } = &self.content;
+        let RequestContent { key, body, definition, revision } = &self.content;
         let (record, case) = match self.owner {
-            Some(Owner::Record(id)) => (Some(id), None),
-            Some(Owner::Run(id)) => (None, Some(id)),
+            Some(InputOwner::Record(id)) => (Some(id), None),
+            Some(InputOwner::Run(id)) => (None, Some(id)),
             None => (None, None),
         };
         let insert = format!(
@@ -116,7 +116,7 @@ pub struct RequestPruner {
 }
 
 #[async_trait]
-impl Duty for RequestPruner {
+impl PeriodicTask for RequestPruner {
     fn name(&self) -> String {
         "pruning requests".into()
     }
@@ -125,7 +125,7 @@ impl Duty for RequestPruner {
         prune::pause(self.retention)
     }
 
-    async fn run(&self) -> Result<DutyState> {
+    async fn run(&self) -> Result<TaskState> {
         let orphans = format!(
             "SELECT q.name FROM bq_requests q WHERE q.at < $1
              AND NOT EXISTS (SELECT 1 FROM {} r WHERE r.id = q.record_id)
@@ -135,12 +135,12 @@ impl Duty for RequestPruner {
         );
         let cutoff = self.db.now() - self.retention;
         if !self.db.read().await?.exists(sql!(format!("SELECT 1 FROM ({orphans}) o"), cutoff, 1_i64)).await? {
-            return Ok(DutyState::Idle);
+            return Ok(TaskState::Idle);
         }
         let mut tx = self.db.write().await?;
         let delete = sql!(format!("DELETE FROM bq_requests WHERE name IN ({orphans})"), cutoff, BATCH);
         let deleted = tx.execute(delete).await?;
         tx.commit_and_give_way().await?;
-        Ok(DutyState::busy_if(deleted == BATCH))
+        Ok(TaskState::busy_if(deleted == BATCH))
     }
 }

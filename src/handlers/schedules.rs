@@ -11,10 +11,12 @@ use super::UsersHandler;
 use crate::{
     config::ScheduleConfig,
     engine::{
-        BATCH, Destination, DutyState, Lane, Lanes, NewRecord, Policy, QueueSpec, Ticket, Txn, USUAL_PAUSE, Workloads,
-        duty_fn, nodes,
+        BATCH, Destination, EngineTx, Lane, Lanes, NewRecord, Policy, QueueSpec, TaskState, Ticket, USUAL_PAUSE,
+        Workloads,
+        cluster::nodes,
+        counters::tallies,
         schedules::{Fired, Firing, ScheduleSpec},
-        tallies,
+        task_fn,
     },
     model::{NodeId, QueueName, RecordKind, ScheduleName, State},
     outside::AccessGroups,
@@ -42,7 +44,7 @@ pub fn schedules(groups: &Arc<AccessGroups>, permits: &Arc<Semaphore>) -> Worklo
     if !work.queues.is_empty() {
         let queues = Vec::from_iter(work.queues.iter().map(|spec| spec.name.clone()));
         let cancel = move |db| cancel_leftovers(db, queues.clone());
-        work.duties.push(duty_fn("runs of nodes that have gone", USUAL_PAUSE, groups.own(), cancel));
+        work.tasks.push(task_fn("runs of nodes that have gone", USUAL_PAUSE, groups.own(), cancel));
     }
     work
 }
@@ -97,7 +99,7 @@ impl Firing for Runs {
         Ok(self.free_lanes(tx).await?.is_empty())
     }
 
-    async fn fire(&self, tx: &mut Txn, run: &Value, starting: Option<NodeId>) -> Result<Fired> {
+    async fn fire(&self, tx: &mut EngineTx, run: &Value, starting: Option<NodeId>) -> Result<Fired> {
         let lanes = match starting.filter(|_| self.every_node) {
             Some(node) => vec![node.0],
             None => self.free_lanes(tx).await?,
@@ -115,7 +117,7 @@ impl Firing for Runs {
 }
 
 /// Cancels the runs that wait for a node which has gone.
-async fn cancel_leftovers(db: Db, queues: Vec<QueueName>) -> Result<DutyState> {
+async fn cancel_leftovers(db: Db, queues: Vec<QueueName>) -> Result<TaskState> {
     let mut tx = db.read().await?;
     let (mut left, nodes) = (tallies::all(&mut tx).await?, nodes::list(&mut tx).await?);
     drop(tx);
@@ -124,7 +126,7 @@ async fn cancel_leftovers(db: Db, queues: Vec<QueueName>) -> Result<DutyState> {
         gone && tally.state.is_waiting() && queues.contains(&tally.queue)
     });
     for tally in left {
-        let mut tx = Txn::begin(&db).await?;
+        let mut tx = EngineTx::begin(&db).await?;
         tx.lock_lane(&tally.queue, tally.lane, Lock::Exclusive).await?;
         let mut runs = Ticket::oldest(&mut tx, &tally.queue, tally.lane, tally.state, BATCH).await?;
         for run in &mut runs {
@@ -133,5 +135,5 @@ async fn cancel_leftovers(db: Db, queues: Vec<QueueName>) -> Result<DutyState> {
         tx.save(runs).await?;
         tx.commit().await?;
     }
-    Ok(DutyState::Idle)
+    Ok(TaskState::Idle)
 }

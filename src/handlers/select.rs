@@ -38,7 +38,7 @@ impl Select {
         names: &[String],
         parameters: &Map<String, Value>,
     ) -> Result<Self> {
-        let refused = |error| Failure::of_theirs("the select is refused", &error);
+        let refused = |error| Failure::of_user_db("the select is refused", &error);
         let text = text.trim_end_matches(|character: char| character == ';' || character.is_whitespace());
         let described = db.describe(text, Parameters::Own(names.len())).await.map_err(refused)?;
         let key = key.map_or(Ok("CAST(NULL AS TEXT)".into()), |wanted| self::key(&described.columns, wanted))?;
@@ -76,7 +76,7 @@ impl Select {
             let select = tx.bind(&self.text, &self.described, &self.values).await?;
             tx.stream(select, ROWS_AT_ONCE, sender).await
         };
-        tokio::join!(stream, gather(few, to)).0.map_err(|error| Failure::of_theirs("the select failed", &error).into())
+        tokio::join!(stream, gather(few, to)).0.map_err(|error| Failure::of_user_db("the select failed", &error).into())
     }
 }
 

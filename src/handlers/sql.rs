@@ -15,14 +15,14 @@ use serde_json::{Map, Value, json};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::{
-    input::Input,
-    judge::Answer,
-    kind::{Kind, Setting},
-    sql_batch::{Batch, Fault},
+    input::HandlerInput,
+    judge::JudgedAnswer,
+    kind::{HandlerImpl, Setting},
+    sql_batch::{BatchFault, SqlBatch},
     sql_receipts::{self, Keeping},
 };
 use crate::{
-    config::{Condition, SqlConfig},
+    config::{OnCondition, SqlConfig},
     engine::{BATCH, Claimed, Failure, Outcome, Work},
     model::{Backoff, sql_text::starts_with},
     outside::{Database, lock_order},
@@ -32,7 +32,7 @@ use crate::{
 
 const FIRST_BATCH: usize = 16;
 /// How often a transaction is run again at once after a serialisation failure or a deadlock.
-const MOST_CONFLICTS: u32 = 8;
+const MAX_CONFLICTS: u32 = 8;
 /// A random share of it is waited, so that two who have met do not meet again.
 const AFTER_CONFLICT: Backoff = Backoff::doubling(Duration::from_millis(2), Duration::from_millis(256));
 
@@ -46,12 +46,12 @@ pub struct Statements {
     /// In each access group, until a statement fails there.
     described: Mutex<HashMap<Option<String>, Vec<Described>>>,
     batch_size: AtomicUsize,
-    /// A seat of its own, so that no other queue's slow statements can keep it out of a database.
-    seat: Arc<Semaphore>,
+    /// A permit of its own, so that no other queue's slow statements can keep it out of a database.
+    permit: Arc<Semaphore>,
 }
 
 #[async_trait]
-impl Kind for Statements {
+impl HandlerImpl for Statements {
     fn batch_size(&self) -> usize {
         self.batch_size.load(Relaxed)
     }
@@ -86,25 +86,30 @@ impl Kind for Statements {
         Ok((remark.into(), Shape::nothing().with("result", result).with("response", Shape::nothing())))
     }
 
-    fn show(&self, setting: Setting<'_>, input: Input<'_>) -> Result<Value, Failure> {
+    fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
         let values: Map<_, _> =
             self.values(setting, input)?.into_iter().zip(1..).map(|(value, at)| (format!("${at}"), value)).collect();
         Ok(json!({ "statements": self.config.statements, "values": values }))
     }
 
-    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[Input<'_>]) -> Result<Vec<Answer>> {
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>> {
         let answers = self.apply(setting, work, all.to_vec(), &[]).await?;
         self.learn(&answers, all.len()).await;
         Ok(answers)
     }
 
-    async fn run(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<Answer>> {
-        let answers = self.apply(setting, work, records.iter().map(Input::from).collect(), records).await?;
+    async fn run(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<JudgedAnswer>> {
+        let answers = self.apply(setting, work, records.iter().map(HandlerInput::from).collect(), records).await?;
         self.learn(&answers, records.len()).await;
         Ok(answers)
     }
 
-    async fn rehearse(&self, setting: Setting<'_>, inputs: &[Input<'_>], limit: Duration) -> Result<Vec<Answer>> {
+    async fn rehearse(
+        &self,
+        setting: Setting<'_>,
+        inputs: &[HandlerInput<'_>],
+        limit: Duration,
+    ) -> Result<Vec<JudgedAnswer>> {
         let db = setting.groups.database(setting.group).await?.db.at_its_own_level();
         let mut batch = self.batch(setting, &db, inputs.to_vec(), limit).await;
         loop {
@@ -117,10 +122,10 @@ impl Kind for Statements {
 
 impl Statements {
     pub fn new(config: SqlConfig) -> Self {
-        Self { config, described: Mutex::default(), batch_size: FIRST_BATCH.into(), seat: Semaphore::new(1).into() }
+        Self { config, described: Mutex::default(), batch_size: FIRST_BATCH.into(), permit: Semaphore::new(1).into() }
     }
 
-    async fn learn(&self, answers: &[Answer], offered: usize) {
+    async fn learn(&self, answers: &[JudgedAnswer], offered: usize) {
         if answers.iter().any(|answer| matches!(answer.outcome, Outcome::Failed(_))) {
             self.described.lock().await.clear();
         }
@@ -133,7 +138,7 @@ impl Statements {
         self.config.params.as_ref().map_or(Parameters::Usual, |params| Parameters::Own(params.len()))
     }
 
-    fn values(&self, setting: Setting, input: Input) -> Result<Vec<Value>, Failure> {
+    fn values(&self, setting: Setting, input: HandlerInput) -> Result<Vec<Value>, Failure> {
         let Some(params) = &self.config.params else {
             return Ok(vec![input.key.into(), input.payload.into(), input.id.0.into()]);
         };
@@ -141,9 +146,15 @@ impl Statements {
         Ok(params.iter().map(|param| param.value(&scope)).collect::<Result<_, _>>()?)
     }
 
-    async fn batch<'a>(&'a self, setting: Setting<'a>, db: &Db, inputs: Vec<Input<'a>>, limit: Duration) -> Batch<'a> {
+    async fn batch<'a>(
+        &'a self,
+        setting: Setting<'a>,
+        db: &Db,
+        inputs: Vec<HandlerInput<'a>>,
+        limit: Duration,
+    ) -> SqlBatch<'a> {
         let statements = self.config.statements.iter().map(String::as_str).zip(self.described(db, setting.group).await);
-        let mut batch = Batch::new(statements.collect(), setting.judge, limit);
+        let mut batch = SqlBatch::new(statements.collect(), setting.judge, limit);
         inputs.into_iter().for_each(|input| batch.add(input, self.values(setting, input)));
         batch
     }
@@ -174,20 +185,20 @@ impl Statements {
         &self,
         setting: Setting<'_>,
         work: &mut Work,
-        inputs: Vec<Input<'_>>,
+        inputs: Vec<HandlerInput<'_>>,
         records: &[Claimed],
-    ) -> Result<Vec<Answer>> {
+    ) -> Result<Vec<JudgedAnswer>> {
         let database = match setting.groups.database(setting.group).await {
             Ok(database) => database,
             Err(error) => return Ok(vec![Failure::on_the_way(Failure::UNAVAILABLE, error).into()]),
         };
-        let seat = self.seat_in(&database).await?;
+        let permit = self.permit_in(&database).await?;
         let followers = records.iter().filter(|record| record.is_follower()).count();
         let is_several = inputs.len() - followers > 1;
         let mut expected = sql_receipts::of_calls(&inputs);
         let mut batch = self.batch(setting, &database.db, inputs, work.timeout()).await;
         batch.followers = followers;
-        work.move_to(if database.is_own { &database.db } else { setting.groups.own() }, seat);
+        work.move_to(if database.is_own { &database.db } else { setting.groups.own() }, permit);
         if database.is_own && !work.tx().await?.ask(DbQuestion::IsStricter).await? {
             loop {
                 match batch.pass(work.tx().await?).await? {
@@ -200,7 +211,7 @@ impl Statements {
         work.roll_back();
         let records = &records[..records.len() - followers];
         batch.leave_followers();
-        let can_investigate = setting.judge.conditions.iter().any(|(name, _)| *name == Condition::Investigate);
+        let can_investigate = setting.judge.conditions.iter().any(|(name, _)| *name == OnCondition::Investigate);
         expected.extend(sql_receipts::of_records(setting.groups.own(), records, can_investigate).await?);
         let keeping = match Keeping::open(&database, expected, setting.needs_result).await {
             Ok(keeping) => keeping,
@@ -212,14 +223,14 @@ impl Statements {
         loop {
             let error = match batch.commit_in(&db, &keeping, records).await {
                 Ok(answers) => return Ok(answers),
-                Err(Fault::Ours(error)) => return Err(error),
+                Err(BatchFault::OwnDb(error)) => return Err(error),
                 // They come back one at a time, so they meet others less, and an outage fails records slowly.
                 Err(_) if is_several => return Ok(Vec::new()),
-                Err(Fault::NoReceipts(failure)) => return Ok(vec![failure.into()]),
-                Err(Fault::Theirs(error)) => error,
+                Err(BatchFault::NoReceipts(failure)) => return Ok(vec![failure.into()]),
+                Err(BatchFault::UserDb(error)) => error,
             };
             let failure = match error {
-                _ if error.is_conflict() && conflicts < MOST_CONFLICTS => {
+                _ if error.is_conflict() && conflicts < MAX_CONFLICTS => {
                     conflicts += 1;
                     tokio::time::sleep(AFTER_CONFLICT.after_failures(conflicts).mul_f64(fastrand::f64())).await;
                     continue;
@@ -234,12 +245,12 @@ impl Statements {
         }
     }
 
-    async fn seat_in(&self, database: &Database) -> Result<OwnedSemaphorePermit> {
+    async fn permit_in(&self, database: &Database) -> Result<OwnedSemaphorePermit> {
         let has_room = !database.db.spec().has_one_writer && !database.is_capped;
         Ok(tokio::select! {
             biased;
-            seat = self.seat.clone().acquire_owned(), if has_room => seat,
-            seat = database.seats.clone().acquire_owned() => seat,
+            permit = self.permit.clone().acquire_owned(), if has_room => permit,
+            permit = database.permits.clone().acquire_owned() => permit,
         }?)
     }
 }

@@ -9,15 +9,15 @@ use humantime::format_duration;
 use serde_json::Value;
 
 use super::{
-    input::Input,
-    judge::{Answer, Judge},
-    sql_receipts::{Expected, Keeping},
+    input::HandlerInput,
+    judge::{Judge, JudgedAnswer},
+    sql_receipts::{ExpectedReceipts, Keeping},
 };
 use crate::{
     engine::{Claimed, Failure, Outcome},
     model::{JsonSize, RecordId, sql_text},
-    outside::{Book, Receipt},
-    store::{self, Db, DbCommand, Described, Returned, Rush, StoreError, Tx},
+    outside::{Receipt, ReceiptBook},
+    store::{self, Db, DbCommand, Described, Pipeline, Returned, StoreError, Tx},
 };
 
 /// A transaction starts no more statements after this long, so that others get their turn at the locks.
@@ -26,8 +26,8 @@ const TURN: Duration = Duration::from_millis(200);
 /// Nor once its results weigh this much.
 const MAX_RESULTS_WEIGHT: usize = 4 << 20;
 
-/// For fewer calls than this, a [`Rush`] spares no round trips.
-const LEAST_RUSH: usize = 24;
+/// For fewer calls than this, a [`Pipeline`] spares no round trips.
+const MIN_PIPELINE: usize = 24;
 
 const APPLIED_BEFORE_EDIT: &str = "its statement had taken effect with the payload from before the edit; \
                                    a retry runs it again with the edited one";
@@ -39,53 +39,53 @@ fn counts_rows(statement: &str) -> bool {
 }
 
 /// Which database a whole transaction was lost to.
-pub enum Fault {
-    Ours(anyhow::Error),
-    Theirs(StoreError),
+pub enum BatchFault {
+    OwnDb(anyhow::Error),
+    UserDb(StoreError),
     /// It had written, and could keep no receipt of that.
     NoReceipts(Failure),
 }
 
-impl From<StoreError> for Fault {
+impl From<StoreError> for BatchFault {
     fn from(error: StoreError) -> Self {
-        Self::Theirs(error)
+        Self::UserDb(error)
     }
 }
 
 #[derive(Default)]
 struct PassAnswers {
-    all: Vec<Answer>,
+    all: Vec<JudgedAnswer>,
     /// Of their results.
     weight: usize,
     has_failure: bool,
 }
 
 impl PassAnswers {
-    fn push(&mut self, answer: Answer) {
+    fn push(&mut self, answer: JudgedAnswer) {
         self.weight += JsonSize::weight_of(&answer.result);
         self.has_failure |= matches!(answer.outcome, Outcome::Failed(_));
         self.all.push(answer);
     }
 }
 
-pub struct Batch<'a> {
+pub struct SqlBatch<'a> {
     statements: Vec<(&'a str, Described)>,
-    calls: Vec<(Input<'a>, Vec<Value>)>,
+    calls: Vec<(HandlerInput<'a>, Vec<Value>)>,
     /// So many of the last calls wait behind earlier ones, so they run only while nothing has failed.
     pub followers: usize,
     judge: Judge<'a>,
     limit: Duration,
     /// The records that are not to be run: they have failed, or have a receipt.
-    known: BTreeMap<RecordId, Answer>,
+    known: BTreeMap<RecordId, JudgedAnswer>,
     /// What the others did in the latest pass.
     ran: Vec<(RecordId, Returned)>,
     /// The position of the furthest failure.
     failed_at: Option<usize>,
     started: Option<Instant>,
-    may_rush: bool,
+    may_pipeline: bool,
 }
 
-impl<'a> Batch<'a> {
+impl<'a> SqlBatch<'a> {
     pub fn new(statements: Vec<(&'a str, Described)>, judge: Judge<'a>, limit: Duration) -> Self {
         Self {
             statements,
@@ -97,11 +97,11 @@ impl<'a> Batch<'a> {
             ran: Vec::new(),
             failed_at: None,
             started: None,
-            may_rush: true,
+            may_pipeline: true,
         }
     }
 
-    pub fn add(&mut self, input: Input<'a>, values: Result<Vec<Value>, Failure>) {
+    pub fn add(&mut self, input: HandlerInput<'a>, values: Result<Vec<Value>, Failure>) {
         let values = values.map_err(|failure| self.known.insert(input.id, failure.into()));
         self.calls.push((input, values.unwrap_or_default()));
     }
@@ -112,7 +112,7 @@ impl<'a> Batch<'a> {
 
     /// `None` asks for another pass in a new transaction. The first pass spares the savepoints, which double the
     /// round trips; after a failure, each record has one.
-    pub async fn pass(&mut self, tx: &mut Tx) -> store::Result<Option<Vec<Answer>>> {
+    pub async fn pass(&mut self, tx: &mut Tx) -> store::Result<Option<Vec<JudgedAnswer>>> {
         let end = *self.started.get_or_insert_with(Instant::now) + TURN;
         let with_savepoints = self.failed_at.is_some();
         tx.limit_each_statement(self.limit, TURN).await?;
@@ -122,16 +122,18 @@ impl<'a> Batch<'a> {
         self.ran.clear();
         let mut answers = PassAnswers::default();
         // For each call that has been made ahead of its turn, whether it changed a row.
-        let mut rushed = VecDeque::new();
+        let mut pipelined = VecDeque::new();
         for at in 0..self.calls.len() {
-            if self.must_wait(at, &answers) || (rushed.is_empty() && self.stops_before(at, &answers, end)) {
+            if self.must_wait(at, &answers) || (pipelined.is_empty() && self.stops_before(at, &answers, end)) {
                 break;
             }
-            if at == 1 && self.suits_a_rush() {
-                let Some(changed) = self.rush(tx, end).await? else { return Ok(None) };
-                rushed = changed.into();
+            if at == 1 && self.suits_a_pipeline() {
+                let Some(changed) = self.pipeline(tx, end).await? else { return Ok(None) };
+                pipelined = changed.into();
             }
-            let Some(answer) = self.answer(tx, at, rushed.pop_front(), with_savepoints).await? else { return Ok(None) };
+            let Some(answer) = self.answer(tx, at, pipelined.pop_front(), with_savepoints).await? else {
+                return Ok(None);
+            };
             answers.push(answer);
         }
         // Left to the commit, a deferred constraint would seem to be a failure of ours.
@@ -156,24 +158,24 @@ impl<'a> Batch<'a> {
     }
 
     /// Makes the calls after the first, or some of them. `None` asks for another pass.
-    async fn rush(&mut self, tx: &mut Tx, end: Instant) -> store::Result<Option<Vec<bool>>> {
+    async fn pipeline(&mut self, tx: &mut Tx, end: Instant) -> store::Result<Option<Vec<bool>>> {
         let calls = self.calls[1..].iter().map(|(_, values)| values.as_slice()).collect();
-        let changed = tx.rush(&Rush { statements: &self.statements, calls, end }).await?;
+        let changed = tx.pipeline(&Pipeline { statements: &self.statements, calls, end }).await?;
         if changed.is_none() {
-            self.may_rush = false;
+            self.may_pipeline = false;
             self.started = None;
         }
         Ok(changed)
     }
 
-    /// Makes one call, unless its answer is known or it was `rushed`. `None` if it failed and cannot be undone alone.
+    /// Makes one call, unless its answer is known or it was `pipelined`. `None` if it failed and cannot be undone alone.
     async fn answer(
         &mut self,
         tx: &mut Tx,
         at: usize,
-        rushed: Option<bool>,
+        pipelined: Option<bool>,
         with_savepoint: bool,
-    ) -> store::Result<Option<Answer>> {
+    ) -> store::Result<Option<JudgedAnswer>> {
         let (input, values) = &self.calls[at];
         if let Some(answer) = self.known.get(&input.id) {
             return Ok(Some(answer.clone()));
@@ -181,13 +183,13 @@ impl<'a> Batch<'a> {
         if with_savepoint {
             tx.savepoint().await?;
         }
-        let called = match rushed {
+        let called = match pipelined {
             Some(touched) => Ok(Returned { touched, first: None }),
             None => self.call(tx, values, with_savepoint).await,
         };
         let failed = match called {
             Ok(returned) => match self.judged(*input, &returned) {
-                failed @ Answer { outcome: Outcome::Failed(_), .. } => failed,
+                failed @ JudgedAnswer { outcome: Outcome::Failed(_), .. } => failed,
                 answer => {
                     self.ran.push((input.id, returned));
                     return Ok(Some(answer));
@@ -215,21 +217,21 @@ impl<'a> Batch<'a> {
     }
 
     /// The first call has shown whether the statements give rows.
-    fn suits_a_rush(&self) -> bool {
+    fn suits_a_pipeline(&self) -> bool {
         let only_change = self.ran.iter().all(|(_, returned)| returned.first.is_none())
             && self.statements.iter().all(|(text, _)| counts_rows(text));
-        self.may_rush
+        self.may_pipeline
             && only_change
             && self.failed_at.is_none()
             && self.known.is_empty()
-            && self.calls.len() >= LEAST_RUSH
+            && self.calls.len() >= MIN_PIPELINE
     }
 
     async fn call(&self, tx: &mut Tx, values: &[Value], checks_deferred: bool) -> store::Result<Returned> {
         let mut all = Returned::default();
         for (text, described) in &self.statements {
             let statement = tx.bind(text, described, values).await?;
-            let Returned { touched, first } = tx.run_theirs(statement).await?;
+            let Returned { touched, first } = tx.run_user_sql(statement).await?;
             all = Returned { touched: all.touched || touched || !counts_rows(text), first: all.first.or(first) };
         }
         if checks_deferred {
@@ -238,17 +240,22 @@ impl<'a> Batch<'a> {
         Ok(all)
     }
 
-    fn judged(&self, input: Input, returned: &Returned) -> Answer {
+    fn judged(&self, input: HandlerInput, returned: &Returned) -> JudgedAnswer {
         let outcome = if returned.touched {
             Outcome::COMPLETED
         } else {
             Outcome::Skipped { note: Some("no row changed".into()) }
         };
-        self.judge.judge(input, Answer::new(outcome, returned.first.clone().unwrap_or_default()))
+        self.judge.judge(input, JudgedAnswer::new(outcome, returned.first.clone().unwrap_or_default()))
     }
 
     /// With the receipts, if there are any. `records` is empty for a flow's calls.
-    pub async fn commit_in(&mut self, db: &Db, keeping: &Keeping, records: &[Claimed]) -> Result<Vec<Answer>, Fault> {
+    pub async fn commit_in(
+        &mut self,
+        db: &Db,
+        keeping: &Keeping,
+        records: &[Claimed],
+    ) -> Result<Vec<JudgedAnswer>, BatchFault> {
         let present: HashMap<_, _> =
             keeping.expected.iter().filter_map(|expected| Some((expected.input, expected.ids.last()?))).collect();
         loop {
@@ -261,7 +268,7 @@ impl<'a> Batch<'a> {
             if let Some(failure) = keeping.obstacle(&self.ran) {
                 // What has changed nothing is safe to repeat, so it needs no receipt.
                 if mark != Some(tx.write_mark().await?) {
-                    return Err(Fault::NoReceipts(failure.clone()));
+                    return Err(BatchFault::NoReceipts(failure.clone()));
                 }
             } else if let Some(book) = &keeping.book {
                 let receipt = |(input, Returned { touched, first }): &(RecordId, Returned)| {
@@ -278,19 +285,19 @@ impl<'a> Batch<'a> {
                     true => book.confirm_running(&Vec::from_iter(receipts.into_iter().map(|(id, _)| id))).await,
                     false => book.confirm_claim(records).await,
                 };
-                confirmed.map_err(Fault::Ours)?;
+                confirmed.map_err(BatchFault::OwnDb)?;
             }
             tx.commit().await?;
-            keeping.book.iter().for_each(Book::note_use);
+            keeping.book.iter().for_each(ReceiptBook::note_use);
             return Ok(answers);
         }
     }
 
     /// Answers those that have a receipt, so that they are not run.
-    async fn recall(&mut self, tx: &mut Tx, book: &Book, expected: &[Expected]) -> store::Result<()> {
+    async fn recall(&mut self, tx: &mut Tx, book: &ReceiptBook, expected: &[ExpectedReceipts]) -> store::Result<()> {
         let ids = Vec::from_iter(expected.iter().flat_map(|expected| &expected.ids).cloned());
         let found = book.find(tx, &ids).await?;
-        for Expected { input, ids } in expected.iter().filter(|_| !found.is_empty()) {
+        for ExpectedReceipts { input, ids } in expected.iter().filter(|_| !found.is_empty()) {
             let Some((input, _)) = self.calls.iter().find(|(call, _)| call.id == *input) else { continue };
             let answer = match ids.last().and_then(|id| found.get(id)) {
                 Some(Receipt { changed, result }) => {
@@ -298,7 +305,7 @@ impl<'a> Batch<'a> {
                     self.judged(*input, &Returned { touched: *changed != 0, first })
                 }
                 None if ids.iter().filter_map(|id| found.get(id)).any(|receipt| receipt.changed != 0) => {
-                    Answer::new(Outcome::Investigate { note: Some(APPLIED_BEFORE_EDIT.into()) }, Value::Null)
+                    JudgedAnswer::new(Outcome::Investigate { note: Some(APPLIED_BEFORE_EDIT.into()) }, Value::Null)
                 }
                 None => continue,
             };

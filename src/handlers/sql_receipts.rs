@@ -2,16 +2,16 @@
 
 use anyhow::Result;
 
-use super::input::Input;
+use super::input::HandlerInput;
 use crate::{
     engine::{Claimed, Failure, records},
     model::RecordId,
-    outside::{Book, Database, NO_RECEIPTS, ReceiptId},
+    outside::{Database, NO_RECEIPTS, ReceiptBook, ReceiptId},
     store::{Db, Returned},
 };
 
 /// The receipts that one input may have.
-pub struct Expected {
+pub struct ExpectedReceipts {
     pub input: RecordId,
     /// Those of its earlier payloads, and last that of its present one.
     pub ids: Vec<ReceiptId>,
@@ -20,14 +20,14 @@ pub struct Expected {
 #[derive(Default)]
 pub struct Keeping {
     /// `None` where no receipts are wanted, or none can be kept.
-    pub book: Option<Book>,
+    pub book: Option<ReceiptBook>,
     /// Why receipts, or with a book only results, cannot be kept.
     lack: Option<Failure>,
-    pub expected: Vec<Expected>,
+    pub expected: Vec<ExpectedReceipts>,
 }
 
 impl Keeping {
-    pub async fn open(database: &Database, expected: Vec<Expected>, with_results: bool) -> Result<Self> {
+    pub async fn open(database: &Database, expected: Vec<ExpectedReceipts>, with_results: bool) -> Result<Self> {
         let Some(receipts) = database.receipts.as_ref().filter(|_| !expected.is_empty()) else {
             return Ok(Self::default());
         };
@@ -58,14 +58,15 @@ impl Keeping {
     }
 }
 
-pub fn of_calls(inputs: &[Input]) -> Vec<Expected> {
-    let expected =
-        |input: &Input| Some(Expected { input: input.id, ids: vec![ReceiptId::of_row(input.call?, "call")?] });
+pub fn of_calls(inputs: &[HandlerInput]) -> Vec<ExpectedReceipts> {
+    let expected = |input: &HandlerInput| {
+        Some(ExpectedReceipts { input: input.id, ids: vec![ReceiptId::of_row(input.call?, "call")?] })
+    };
     inputs.iter().filter_map(expected).collect()
 }
 
 /// A record that was Investigate runs anew when it is retried, whether or not its receipt has been swept by then.
-pub async fn of_records(own: &Db, claimed: &[Claimed], can_investigate: bool) -> Result<Vec<Expected>> {
+pub async fn of_records(own: &Db, claimed: &[Claimed], can_investigate: bool) -> Result<Vec<ExpectedReceipts>> {
     let mut expected = Vec::new();
     for Claimed { ticket, .. } in claimed {
         let mut investigations = 0;
@@ -74,7 +75,7 @@ pub async fn of_records(own: &Db, claimed: &[Claimed], can_investigate: bool) ->
             investigations = ticket.attempts - failures.iter().filter(|it| it.attempt.is_some()).count() as i64;
         }
         let ids = (0..=ticket.edits).map(|edits| ReceiptId::of_record(ticket.id, edits, investigations));
-        expected.push(Expected { input: ticket.id, ids: ids.collect() });
+        expected.push(ExpectedReceipts { input: ticket.id, ids: ids.collect() });
     }
     Ok(expected)
 }

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::{
     config::Config,
-    engine::{Claimed, Destination, Handler, NewRecord, Outcome, Stale, Ticket, Txn, Work, testing::drain},
+    engine::{Claimed, Destination, EngineTx, Handler, NewRecord, Outcome, Stale, Ticket, Work, testing::drain},
     model::QueueName,
     outside::AccessGroups,
     store::{
@@ -26,13 +26,13 @@ const CONFIG: &str = "timezone = 'UTC'
     handler = { sql = 'UPDATE accounts SET touches = touches + 1 WHERE id = $1' }
     off_hours = '22:00-06:00'";
 
-struct Bench {
+struct HandlerFixture {
     db: Db,
     crm: Db,
     groups: Arc<AccessGroups>,
 }
 
-impl Bench {
+impl HandlerFixture {
     /// It is noon. Account 2 refuses to be touched, and there is no account 3.
     async fn new(db: Db, folder: &Path) -> Self {
         db.advance_clock(db.now().next_at("12:00".parse().unwrap(), crate::model::Zone::UTC).since(db.now()));
@@ -41,7 +41,7 @@ impl Bench {
         let crm = groups.database(Some("crm")).await.unwrap().db;
         crm.run("CREATE TABLE IF NOT EXISTS accounts (id INT PRIMARY KEY, touches INT, locked INT CHECK (touches * locked = 0))").await;
         crm.run("INSERT OR IGNORE INTO accounts VALUES (1, 0, 0), (2, 0, 1)").await;
-        let mut tx = Txn::begin(&db).await.unwrap();
+        let mut tx = EngineTx::begin(&db).await.unwrap();
         let records = ["1", "2", "3"].map(|key| NewRecord::new(Some(key.into()), "{}".into()));
         tx.enqueue(&Destination::new("touch".into(), crate::model::RecordKind::Message), records.into()).await.unwrap();
         tx.commit().await.unwrap();
@@ -83,7 +83,7 @@ impl Bench {
 
 async fn a_record_that_is_run_again_keeps_its_first_outcome_unless_it_failed(db: Db) {
     let folder = TempDir::new().unwrap();
-    let bench = Bench::new(db, folder.path()).await;
+    let bench = HandlerFixture::new(db, folder.path()).await;
     let records = bench.claim(1).await;
     assert!(matches!(bench.handle(&records[0]).await, Ok(Outcome::Completed { .. })));
     assert!(matches!(bench.handle(&records[1]).await, Ok(Outcome::Failed(_))));
@@ -100,7 +100,7 @@ async fn a_record_that_is_run_again_keeps_its_first_outcome_unless_it_failed(db:
 
 async fn a_frozen_node_changes_nothing_after_the_receipts_are_swept(db: Db) {
     let folder = TempDir::new().unwrap();
-    let bench = Bench::new(db, folder.path()).await;
+    let bench = HandlerFixture::new(db, folder.path()).await;
     let frozen = bench.claim(1).await;
     bench.drain().await;
     assert!(bench.handle(&frozen[0]).await.unwrap_err().is::<Stale>());
@@ -109,16 +109,16 @@ async fn a_frozen_node_changes_nothing_after_the_receipts_are_swept(db: Db) {
 
 async fn two_installations_keep_their_receipts_apart(db: Db) {
     let folder = TempDir::new().unwrap();
-    let first = Bench::new(db, folder.path()).await;
+    let first = HandlerFixture::new(db, folder.path()).await;
     first.handle(&first.claim(1).await[0]).await.unwrap();
-    Bench::new(testing::sqlite(folder.path()).await, folder.path()).await.drain().await;
+    HandlerFixture::new(testing::sqlite(folder.path()).await, folder.path()).await.drain().await;
     first.drain().await;
     assert_eq!(first.touches().await, [2, 0]);
 }
 
 async fn a_queue_rests_in_its_off_hours(db: Db) {
     let folder = TempDir::new().unwrap();
-    let bench = Bench::new(db, folder.path()).await;
+    let bench = HandlerFixture::new(db, folder.path()).await;
     for (hours, touches) in [(10, 0), (7, 0), (1, 1)] {
         bench.db.advance_clock(HOUR * hours);
         bench.drain().await;

@@ -38,7 +38,7 @@ static WATCHDOG: Mutex<Option<Watchdog>> = Mutex::new(None);
 
 /// A renewal says everything, so that a watchdog which replaces a lost one learns it all.
 #[derive(Serialize, Deserialize)]
-enum Message {
+enum WatchdogMessage {
     Renew { mark: u64, group: Option<i32>, term: Duration },
     Release { mark: u64 },
 }
@@ -55,17 +55,17 @@ impl Lease {
 
     /// The processes are killed after `term`, unless the lease is renewed again or dropped.
     pub fn renew(&self, term: Duration) -> io::Result<()> {
-        send(&Message::Renew { mark: self.0.mark, group: self.0.group.map(Pid::as_raw), term })
+        send(&WatchdogMessage::Renew { mark: self.0.mark, group: self.0.group.map(Pid::as_raw), term })
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        send(&Message::Release { mark: self.0.mark }).ok();
+        send(&WatchdogMessage::Release { mark: self.0.mark }).ok();
     }
 }
 
-fn send(message: &Message) -> io::Result<()> {
+fn send(message: &WatchdogMessage) -> io::Result<()> {
     let line = serde_json::to_string(message)? + "\n";
     let mut current = locked(&WATCHDOG);
     if current.as_mut().is_some_and(|watchdog| watchdog.pipe.write_all(line.as_bytes()).is_ok()) {
@@ -112,7 +112,7 @@ pub fn run() {
     if let Ok(name) = std::ffi::CString::new(NAME) {
         nix::sys::prctl::set_name(&name).ok();
     }
-    let (sender, messages) = mpsc::channel::<Message>();
+    let (sender, messages) = mpsc::channel::<WatchdogMessage>();
     thread::spawn(move || {
         let lines = io::stdin().lines().map_while(Result::ok);
         lines.filter_map(|line| serde_json::from_str(&line).ok()).try_for_each(|message| sender.send(message)).ok();
@@ -121,10 +121,10 @@ pub fn run() {
     loop {
         let next_end = leases.values().map(|(_, end)| end.saturating_duration_since(Instant::now())).min();
         match messages.recv_timeout(next_end.unwrap_or(Duration::MAX)) {
-            Ok(Message::Renew { mark, group, term }) => {
+            Ok(WatchdogMessage::Renew { mark, group, term }) => {
                 leases.insert(mark, (Processes { mark, group: group.map(Pid::from_raw) }, Instant::now() + term));
             }
-            Ok(Message::Release { mark }) => {
+            Ok(WatchdogMessage::Release { mark }) => {
                 leases.remove(&mark);
             }
             Err(RecvTimeoutError::Timeout) => {

@@ -8,8 +8,8 @@ use std::{fs, path::PathBuf, sync::Arc};
 use anyhow::Result;
 
 use super::{
-    listener::Listener,
-    progress::{Found, Ingestion},
+    listener::FileListener,
+    progress::{FoundFile, Ingestion},
 };
 use crate::{
     config::Disposal,
@@ -27,7 +27,7 @@ const KEPT: &str = "kept";
 
 #[derive(Clone)]
 pub struct CaseFiles {
-    listener: Arc<Listener>,
+    listener: Arc<FileListener>,
     case: CaseId,
     copies: Option<Copies>,
 }
@@ -44,7 +44,7 @@ pub fn folder_name(case: CaseId, created_at: Time) -> String {
 }
 
 impl CaseFiles {
-    pub fn of(listener: &Arc<Listener>, case: &Ingestion) -> Self {
+    pub fn of(listener: &Arc<FileListener>, case: &Ingestion) -> Self {
         let name = folder_name(case.id, case.created_at);
         let copies = |root: &PathBuf| Copies { cache: root.join(CACHE).join(&name), kept: root.join(KEPT).join(&name) };
         Self { listener: listener.clone(), case: case.id, copies: listener.downloads.as_ref().map(copies) }
@@ -62,14 +62,14 @@ impl CaseFiles {
     }
 
     /// The copy of this very version.
-    pub fn copy_of(&self, file: &Found) -> Option<Input> {
+    pub fn copy_of(&self, file: &FoundFile) -> Option<Input> {
         let mut folders = self.copies.iter().flat_map(|copies| [&copies.kept, &copies.cache]).map(Folder::local);
         let folder = folders.find(|folder| folder.inspect(&file.name).is_ok_and(|own| own == Some(file.version)))?;
         folder.fetch(&file.name, file.version).ok()
     }
 
-    pub fn fetch(&self, file: &Found) -> Result<Input> {
-        let Found { name, version, .. } = file;
+    pub fn fetch(&self, file: &FoundFile) -> Result<Input> {
+        let FoundFile { name, version, .. } = file;
         let folder = file.folder(&self.listener, self.case);
         let Some(copies) = &self.copies else { return folder.fetch(name, *version) };
         if let Some(copy) = self.copy_of(file) {
@@ -84,7 +84,7 @@ impl CaseFiles {
     }
 
     /// Whether a file is still the one that was found.
-    pub fn is_unchanged(&self, file: &Found) -> Result<bool> {
+    pub fn is_unchanged(&self, file: &FoundFile) -> Result<bool> {
         if self.kept(&file.name)? == Some(file.version) {
             return Ok(true);
         }
@@ -93,7 +93,7 @@ impl CaseFiles {
     }
 
     /// For a case that is ending, once its files have been put away. Gives the folder of those that only we have.
-    pub fn settle_copies(&self, files: &[Found], succeeded: bool) -> Result<Option<PathBuf>> {
+    pub fn settle_copies(&self, files: &[FoundFile], succeeded: bool) -> Result<Option<PathBuf>> {
         let Some(copies) = &self.copies else { return Ok(None) };
         let is_deleted = self.listener.disposal(succeeded) == Disposal::Delete;
         for file in files {

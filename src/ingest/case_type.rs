@@ -8,19 +8,19 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::listener::{Listener, steps};
-use super::progress::{Ingestion, Outline, Progress, Sighting, wake};
+use super::listener::{FileListener, steps};
+use super::progress::{IngestProgress, Ingestion, Outline, Sighting, wake};
 use super::{
     blocking, fates, line, mail, operate, retry,
-    step::Steps,
+    step::IngestHandler,
     sweeper,
     taken::{self, ArchiveWatch},
-    watch::Watch,
+    watch::IngestWatch,
 };
 use crate::config::{Config, ListenerKind};
-use crate::engine::{CaseRequest, CaseType, Duty, QueueSpec, Txn, Workloads, cases::AnyCase};
+use crate::engine::{CaseRequest, CaseType, EngineTx, PeriodicTask, QueueSpec, Workloads, cases::AnyCase};
 use crate::flows::{self, Flows};
-use crate::listeners::{folder::Arrival, identity::Sources};
+use crate::listeners::{folder::FileArrival, identity::Sources};
 use crate::model::{Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, DAY, Node, Rule, Target, mask_cards};
 use crate::outside::{AccessGroups, folder::FileName};
 use crate::store::{Db, Tx};
@@ -45,27 +45,27 @@ impl CaseType for Ingestions {
 
     fn workloads(&self) -> Workloads {
         let mut work = Workloads { queues: Vec::from_iter(mail::queue(&self.groups)), ..Workloads::default() };
-        for listener in Listener::all(&self.config).map(Arc::new) {
+        for listener in FileListener::all(&self.config).map(Arc::new) {
             let queue = QueueSpec::of_steps(
                 steps(&listener.name),
                 THREADS,
-                Arc::new(Steps(listener.clone(), self.flows.clone())),
+                Arc::new(IngestHandler(listener.clone(), self.flows.clone())),
             );
             work.queues.push(queue.on(&listener.common.node_types));
-            work.duties.push(Arc::new(ArchiveWatch { db: self.db.clone(), listener: listener.clone() }));
-            work.duties.push(Arc::new(Watch { db: self.db.clone(), listener }));
+            work.tasks.push(Arc::new(ArchiveWatch { db: self.db.clone(), listener: listener.clone() }));
+            work.tasks.push(Arc::new(IngestWatch { db: self.db.clone(), listener }));
         }
-        for folder in BTreeSet::from_iter(Listener::all(&self.config).filter_map(|listener| listener.downloads)) {
-            work.duties.push(sweeper::duty(&self.db, folder));
+        for folder in BTreeSet::from_iter(FileListener::all(&self.config).filter_map(|listener| listener.downloads)) {
+            work.tasks.push(sweeper::task(&self.db, folder));
         }
         work
     }
 
     /// Reads each manifest's process type. An older manifest that has just been completed takes its place in line first.
     async fn examine(&self, listener: &str, mut data: Vec<Value>) -> Result<Vec<Value>> {
-        let listener = Listener::named(&self.config, listener)?;
+        let listener = FileListener::named(&self.config, listener)?;
         if listener.common.kind == ListenerKind::Manifest {
-            Watch { db: self.db.clone(), listener: listener.clone() }.run().await?;
+            IngestWatch { db: self.db.clone(), listener: listener.clone() }.run().await?;
         }
         let source = Sources::read(&mut self.db.read().await?, &self.config).await?.of(&listener.name)?;
         blocking(move || {
@@ -83,19 +83,20 @@ impl CaseType for Ingestions {
         .await
     }
 
-    async fn open(&self, tx: &mut Txn, listener: &str, data: Value, by: &str) -> Result<CaseId> {
+    async fn open(&self, tx: &mut EngineTx, listener: &str, data: Value, by: &str) -> Result<CaseId> {
         let process_type = data["process_type"].as_str().map(str::to_owned);
         let source = data["source"].as_str().unwrap_or(listener).into();
-        let Arrival { name, version } = serde_json::from_value(data)?;
+        let FileArrival { name, version } = serde_json::from_value(data)?;
         let (title, name) = (format!("{listener}/{}", mask_cards(&name)), FileName::listed(name));
-        let own = Listener::named(&self.config, listener)?;
+        let own = FileListener::named(&self.config, listener)?;
         // Until its step has read the manifest, it keeps its place for every table that it could load.
         let targets = match own.common.kind == ListenerKind::Manifest && !own.can_peek_at_manifests() {
             true => self.config.flows.keys().flat_map(|flow| own.targets(Some(flow))).collect(),
             false => own.targets(process_type.as_deref()),
         };
         let sightings = vec![Sighting { name: name.clone(), version, since: tx.now() }];
-        let progress = Progress { process_type, sightings, ..Progress::new(listener, source, name, tx.now()) };
+        let progress =
+            IngestProgress { process_type, sightings, ..IngestProgress::new(listener, source, name, tx.now()) };
         line::lock(tx).await?;
         let mut case = Ingestion::open(tx, CaseKind::Ingest, &title, CaseStatus::Active, by, progress).await?;
         line::join(tx, case.id, &targets).await?;
@@ -124,7 +125,7 @@ impl CaseType for Ingestions {
         Ok((Vec::new(), warnings))
     }
 
-    async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String> {
+    async fn act(&self, tx: &mut EngineTx, request: &CaseRequest<'_>) -> Result<String> {
         operate::act(tx, &self.config, request).await?;
         Ok(format!("{} is now {}", request.case, AnyCase::read(tx, request.case).await?.status))
     }

@@ -10,16 +10,16 @@ use anyhow::{Result, bail, ensure};
 
 use super::{
     blocking,
-    listener::Listener,
-    progress::{Content, Found, Ingestion},
+    listener::FileListener,
+    progress::{FileContent, FoundFile, Ingestion},
     remainder,
-    run::{Run, engine},
+    run::{IngestRunner, engine},
     taken,
 };
 use crate::{
     config::{Disposal, Duplicates},
-    engine::{cases, nodes},
-    files::{self, Columns, Input, Others, Table},
+    engine::{cases, cluster::nodes},
+    files::{self, Columns, FileTable, Input, Others},
     listeners::identity::SourceId,
     model::{CaseId, CaseKind, CaseStatus, FileFormat, Time, mask_cards},
     store::{self, Tx, is_shortage, rows, sql},
@@ -39,7 +39,7 @@ struct Namesake {
 }
 
 /// In the order of `files`. It fails if one has come before, unless that is accepted.
-pub async fn fetch(run: &mut Run<'_>, files: Vec<Found>) -> Result<Vec<Input>> {
+pub async fn fetch(run: &mut IngestRunner<'_>, files: Vec<FoundFile>) -> Result<Vec<Input>> {
     let listener = run.listener.clone();
     let namesakes = namesakes(&mut run.work.db().read().await.map_err(engine)?, &run.case, &files).await;
     let namesakes = namesakes.map_err(engine)?;
@@ -78,7 +78,7 @@ pub async fn fetch(run: &mut Run<'_>, files: Vec<Found>) -> Result<Vec<Input>> {
     }
     drop(tx);
     run.case.progress.contents = contents;
-    if let Some((Found { name, version, .. }, earlier)) = rest.filter(|_| !run.case.progress.anyway) {
+    if let Some((FoundFile { name, version, .. }, earlier)) = rest.filter(|_| !run.case.progress.anyway) {
         let source = run.case.progress.source.clone();
         let difference = format!("more of it has come, as {id}");
         taken::note_change(run.begin().await?, earlier, &source, &name, version, &difference).await.map_err(engine)?;
@@ -91,7 +91,7 @@ pub async fn fetch(run: &mut Run<'_>, files: Vec<Found>) -> Result<Vec<Input>> {
 }
 
 /// By their masked names.
-async fn namesakes(tx: &mut Tx, case: &Ingestion, files: &[Found]) -> store::Result<HashMap<String, Namesake>> {
+async fn namesakes(tx: &mut Tx, case: &Ingestion, files: &[FoundFile]) -> store::Result<HashMap<String, Namesake>> {
     let select = "SELECT c.file, c.case_id, c.digest, c.size, c.at FROM @rows CROSS JOIN bq_contents c
         WHERE c.source = $1 AND c.file = v.file AND c.case_id <> $2 AND c.size IS NOT NULL
         AND c.at = (SELECT max(at) FROM bq_contents WHERE source = $1 AND file = v.file AND case_id <> $2)";
@@ -107,9 +107,9 @@ async fn namesakes(tx: &mut Tx, case: &Ingestion, files: &[Found]) -> store::Res
 /// Such a file is likely to be the corrected one, and stays so when the earlier case has been retried.
 async fn note_failed_namesakes(
     tx: &mut Tx,
-    listener: &Listener,
+    listener: &FileListener,
     case: &Ingestion,
-    contents: &mut [Content],
+    contents: &mut [FileContent],
 ) -> Result<()> {
     if case.progress.process_type.is_none() {
         return Ok(());
@@ -164,7 +164,12 @@ pub async fn digests(tx: &mut Tx, case: CaseId) -> store::Result<HashSet<String>
 }
 
 /// `None` for a file that is never a duplicate.
-fn examine(file: &Found, input: &Input, format: &FileFormat, namesake: Option<&Namesake>) -> Result<Option<Content>> {
+fn examine(
+    file: &FoundFile,
+    input: &Input,
+    format: &FileFormat,
+    namesake: Option<&Namesake>,
+) -> Result<Option<FileContent>> {
     let (size, digest) = match input.size().and_then(|size| Ok((size, files::digest(input)?))) {
         Ok(known) => known,
         Err(error) if is_shortage(&error.to_string()) => return Err(error.into()),
@@ -172,7 +177,7 @@ fn examine(file: &Found, input: &Input, format: &FileFormat, namesake: Option<&N
         Err(_) => return Ok(None),
     };
     // Every day without business gives the same file.
-    let table = Table::of(input, format, &Columns { required: &[], optional: &[], others: Others::Keep });
+    let table = FileTable::of(input, format, &Columns { required: &[], optional: &[], others: Others::Keep });
     if size == 0 || table.is_ok_and(|mut table| table.next().is_none()) {
         return Ok(None);
     }
@@ -182,11 +187,11 @@ fn examine(file: &Found, input: &Input, format: &FileFormat, namesake: Option<&N
     };
     let continued = namesake.filter(|earlier| earlier.size < size && earlier.digest != digest && starts_with(earlier));
     let start = continued.map(|earlier| earlier.digest.clone());
-    Ok(Some(Content { name: file.name.clone(), version: file.version, size, digest, start, follows: None }))
+    Ok(Some(FileContent { name: file.name.clone(), version: file.version, size, digest, start, follows: None }))
 }
 
 /// Remembers the case's contents, and commits. Cases do this one at a time, so two with one content cannot both pass.
-async fn admit(run: &mut Run<'_>, namesakes: &HashMap<String, Namesake>) -> Result<()> {
+async fn admit(run: &mut IngestRunner<'_>, namesakes: &HashMap<String, Namesake>) -> Result<()> {
     let listener = run.listener;
     let mut case = run.case.clone();
     let tx = run.begin().await?;
@@ -238,7 +243,7 @@ pub async fn repeats(tx: &mut Tx, cases: &[&Ingestion]) -> store::Result<HashMap
     let mut questions = Vec::new();
     for case in cases {
         let mut firsts = HashMap::new();
-        for Content { name, digest, start, follows, .. } in &case.progress.contents {
+        for FileContent { name, digest, start, follows, .. } in &case.progress.contents {
             let name = mask_cards(name.as_str());
             let same = format!("{name} is a duplicate: it has the same content as");
             if let Some(first) = firsts.get(digest) {
@@ -268,7 +273,7 @@ pub async fn repeats(tx: &mut Tx, cases: &[&Ingestion]) -> store::Result<HashMap
     Ok(repeats)
 }
 
-async fn remember(tx: &mut Tx, case: CaseId, source: &SourceId, contents: &[Content]) -> store::Result<()> {
+async fn remember(tx: &mut Tx, case: CaseId, source: &SourceId, contents: &[FileContent]) -> store::Result<()> {
     let now = tx.now();
     let rows = rows!(contents, |content| {
         file: mask_cards(content.name.as_str()).as_ref(), digest: content.digest, size: content.size as i64,
@@ -285,10 +290,10 @@ pub async fn forget(tx: &mut Tx, case: CaseId) -> store::Result<()> {
 }
 
 /// The cases that took a file with this text in its name, and have not been pruned.
-pub async fn with_file(tx: &mut Tx, text: &str, most: usize) -> store::Result<Vec<CaseId>> {
+pub async fn with_file(tx: &mut Tx, text: &str, max: usize) -> store::Result<Vec<CaseId>> {
     let exists = format!("EXISTS (SELECT 1 FROM {} c WHERE c.id = case_id)", cases::VIEW);
     let mut select = sql!(format!("SELECT DISTINCT case_id FROM bq_contents WHERE {exists}"));
     select.and_contains(&["file"], text);
-    select.push_with(" LIMIT ?", most);
+    select.push_with(" LIMIT ?", max);
     tx.all(select).await
 }

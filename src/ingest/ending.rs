@@ -3,19 +3,26 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::inventory::Inventory;
-use super::listener::Listener;
-use super::progress::{Commit, Ingestion};
-use super::run::{Run, engine};
-use super::{blocking, contents, line, mail, taken};
-use crate::config::{Disposal, ListenerKind};
-use crate::engine::{Destination, NewRecord, Txn, nodes};
-use crate::flows;
-use crate::listeners::arrivals;
-use crate::model::{CaseStatus, IngestStage, QueueName, counted, mask_json};
-use crate::outside::folder::{FileName, Version};
+use super::{
+    blocking, contents,
+    inventory::Inventory,
+    line,
+    listener::FileListener,
+    mail,
+    progress::{Commit, Ingestion},
+    run::{IngestRunner, engine},
+    taken,
+};
+use crate::{
+    config::{Disposal, ListenerKind},
+    engine::{Destination, EngineTx, NewRecord, cluster::nodes},
+    flows,
+    listeners::arrivals,
+    model::{CaseStatus, IngestStage, QueueName, counted, mask_json},
+    outside::folder::{FileName, Version},
+};
 
-pub async fn clean_up(run: &mut Run<'_>) -> Result<()> {
+pub async fn clean_up(run: &mut IngestRunner<'_>) -> Result<()> {
     put_away(run, true).await?;
     settle_copies(run, true).await?;
     run.case.error = None;
@@ -29,7 +36,7 @@ pub async fn clean_up(run: &mut Run<'_>) -> Result<()> {
 }
 
 /// The data files that are now in the archive. A move may change a file's time, but not its size.
-async fn archived(run: &Run<'_>) -> Result<Vec<(FileName, Version)>> {
+async fn archived(run: &IngestRunner<'_>) -> Result<Vec<(FileName, Version)>> {
     let progress = &run.case.progress;
     let archive = run.listener.destination(run.case.id, true);
     let Some(archive) = archive.filter(|_| run.listener.disposal(true) == Disposal::Move) else {
@@ -49,7 +56,7 @@ async fn archived(run: &Run<'_>) -> Result<Vec<(FileName, Version)>> {
 }
 
 /// Notes where the files are that only this host has.
-async fn settle_copies(run: &mut Run<'_>, succeeded: bool) -> Result<()> {
+async fn settle_copies(run: &mut IngestRunner<'_>, succeeded: bool) -> Result<()> {
     if run.listener.downloads.is_some() {
         let case_files = run.files();
         let files = run.case.progress.files.clone();
@@ -60,7 +67,7 @@ async fn settle_copies(run: &mut Run<'_>, succeeded: bool) -> Result<()> {
 }
 
 /// Also ends a cancelled case. A file that cannot be moved adds to the case's error, and does not replace it.
-pub async fn fail(run: &mut Run<'_>) -> Result<()> {
+pub async fn fail(run: &mut IngestRunner<'_>) -> Result<()> {
     if run.case.progress.files.is_empty() {
         run.case.progress.files = Inventory::take(run.listener, &run.case, run.now()).await?.files;
         run.save().await?;
@@ -85,7 +92,7 @@ pub async fn fail(run: &mut Run<'_>) -> Result<()> {
 }
 
 /// The version of a case's arrival that is still in the listener's folder, and must open no other case.
-async fn left_behind(listener: &Listener, case: &Ingestion) -> Result<Option<Version>> {
+async fn left_behind(listener: &FileListener, case: &Ingestion) -> Result<Option<Version>> {
     if case.progress.set_aside {
         return Ok(None);
     }
@@ -100,7 +107,7 @@ async fn left_behind(listener: &Listener, case: &Ingestion) -> Result<Option<Ver
     blocking(look).await
 }
 
-async fn put_away(run: &Run<'_>, succeeded: bool) -> Result<()> {
+async fn put_away(run: &IngestRunner<'_>, succeeded: bool) -> Result<()> {
     let listener = run.listener.clone();
     let id = run.case.id;
     let mut files = run.case.progress.files.clone();
@@ -117,7 +124,7 @@ async fn put_away(run: &Run<'_>, succeeded: bool) -> Result<()> {
     .await?
 }
 
-async fn finish(run: &mut Run<'_>, left_behind: Option<Version>) -> Result<()> {
+async fn finish(run: &mut IngestRunner<'_>, left_behind: Option<Version>) -> Result<()> {
     let (listener, mut case) = (run.listener, run.case.clone());
     let tx = run.begin().await?;
     resolve(tx, Some(&**listener), &mut case, left_behind).await.map_err(engine)?;
@@ -127,8 +134,8 @@ async fn finish(run: &mut Run<'_>, left_behind: Option<Version>) -> Result<()> {
 
 /// Without its listener, all of the case's targets count as written.
 pub async fn resolve(
-    tx: &mut Txn,
-    listener: Option<&Listener>,
+    tx: &mut EngineTx,
+    listener: Option<&FileListener>,
     case: &mut Ingestion,
     left_behind: Option<Version>,
 ) -> Result<()> {
@@ -165,7 +172,7 @@ pub async fn resolve(
 }
 
 /// The notices are records, so they commit with the case, are retried, and show among the failures if they fail.
-pub async fn notify(tx: &mut Txn, listener: &Listener, case: &Ingestion) -> Result<()> {
+pub async fn notify(tx: &mut EngineTx, listener: &FileListener, case: &Ingestion) -> Result<()> {
     let Ingestion { id, name, status, error, progress, .. } = case;
     let rejected: i64 = progress.stages.iter().map(|run| run.rejected).sum();
     let event = match status {

@@ -15,13 +15,13 @@ use super::{
     blocking,
     case_files::CaseFiles,
     contents,
-    listener::Listener,
-    progress::{Commit, Found, Ingestion},
+    listener::FileListener,
+    progress::{Commit, FoundFile, Ingestion},
     rows,
 };
 use crate::{
     config::Config,
-    files::{self, Input, Table},
+    files::{self, FileTable, Input},
     flows::{self, Flows, rejects},
     listeners::identity::Sources,
     model::{CaseId, CaseKind, CaseStatus, counted, mask_cards},
@@ -100,7 +100,7 @@ fn stem(mut name: &str) -> &str {
 }
 
 /// A move may change a file's time, but not its size.
-fn fetch(listener: &Listener, case: CaseId, file: &Found, succeeded: bool) -> Result<Input> {
+fn fetch(listener: &FileListener, case: CaseId, file: &FoundFile, succeeded: bool) -> Result<Input> {
     let name = &file.name;
     let moved =
         listener.destination(case, succeeded).filter(|folder| folder.to_string() != listener.folder.to_string());
@@ -117,7 +117,7 @@ fn fetch(listener: &Listener, case: CaseId, file: &Found, succeeded: bool) -> Re
 }
 
 /// Only its owner can read it, since it may hold card numbers, and it replaces nothing.
-fn write(table: Table, lines: &HashSet<u64>, path: PathBuf) -> Result<String> {
+fn write(table: FileTable, lines: &HashSet<u64>, path: PathBuf) -> Result<String> {
     let write = || {
         path.parent().map(std::fs::create_dir_all).transpose()?;
         let mut out = BufWriter::new(FileDraft::private(path.parent().unwrap_or(&path))?);

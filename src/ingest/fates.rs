@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{listener::Listener, progress::Ingestion};
+use super::{listener::FileListener, progress::Ingestion};
 use crate::{
     config::{Config, ListenerKind, TargetKind},
     engine::{CaseType, cases::AnyCase, records},
@@ -17,12 +17,12 @@ use crate::{
 };
 
 /// A console asks every second, so both are counted only this far.
-const MOST_COUNTED: i64 = 100_000;
-const MOST_FAILURES: i64 = 2000;
+const MAX_COUNTED: i64 = 100_000;
+const MAX_FAILURES: i64 = 2000;
 
 /// `None` if it has none.
 pub async fn of(tx: &mut Tx, case: CaseId) -> Result<Option<Fates>> {
-    let (counts, mut fates) = (records::states_in(tx, case, MOST_COUNTED).await?, Fates::default());
+    let (counts, mut fates) = (records::states_in(tx, case, MAX_COUNTED).await?, Fates::default());
     let all = counts.iter().map(|(_, count)| count).sum();
     for (state, count) in counts {
         *match state {
@@ -35,7 +35,7 @@ pub async fn of(tx: &mut Tx, case: CaseId) -> Result<Option<Fates>> {
         } += count;
     }
     // The case's own step may be among those that were looked at.
-    Ok((all > 0).then_some(Fates { of_the_first: (all >= MOST_COUNTED - 1).then_some(all), ..fates }))
+    Ok((all > 0).then_some(Fates { of_the_first: (all >= MAX_COUNTED - 1).then_some(all), ..fates }))
 }
 
 pub async fn attention(tx: &mut Tx, config: &Arc<Config>, flows: &Flows) -> Result<Vec<Attention>> {
@@ -43,8 +43,8 @@ pub async fn attention(tx: &mut Tx, config: &Arc<Config>, flows: &Flows) -> Resu
     let mut is_cut = false;
     let mut items = Vec::new();
     for queue in queues(config) {
-        let counts = records::failed_by_case(tx, &queue, MOST_FAILURES).await?;
-        is_cut |= counts.iter().map(|(_, count)| count).sum::<i64>() == MOST_FAILURES;
+        let counts = records::failed_by_case(tx, &queue, MAX_FAILURES).await?;
+        is_cut |= counts.iter().map(|(_, count)| count).sum::<i64>() == MAX_FAILURES;
         counts.into_iter().for_each(|(case, count)| *failed.entry(case).or_default() += count);
     }
     for (queuer, count) in failed.into_iter().filter(|(case, _)| matches!(case.kind, CaseKind::Ingest | CaseKind::Flow))
@@ -73,7 +73,7 @@ pub async fn rejected_rows(tx: &mut Tx, since: Time) -> Result<Vec<Attention>> {
     for (id, count) in rejects::of_ingestions(tx, since).await? {
         let case = Ingestion::peek(tx, id).await?.filter(|case| case.progress.process_type.is_none());
         let Some(case) = case else { continue };
-        if audit::notes(tx, Topic::Case(id)).await?.iter().any(|note| Some(note.at) >= case.resolved_at) {
+        if audit::notes(tx, Subject::Case(id)).await?.iter().any(|note| Some(note.at) >= case.resolved_at) {
             continue;
         }
         let message = format!("{id} ({}) completed without {}", case.name, counted(count, "rejected row"));
@@ -88,7 +88,7 @@ pub async fn rejected_rows(tx: &mut Tx, since: Time) -> Result<Vec<Attention>> {
 /// Those that a file's rows can reach.
 fn queues(config: &Arc<Config>) -> BTreeSet<QueueName> {
     let mut queues = BTreeSet::new();
-    for listener in Listener::all(config) {
+    for listener in FileListener::all(config) {
         let is_its_own = |(name, _): &(&String, _)| {
             listener.common.kind == ListenerKind::Manifest || listener.settings.flow.as_ref() == Some(*name)
         };

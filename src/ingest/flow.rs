@@ -6,15 +6,15 @@ use std::collections::HashSet;
 use anyhow::{Result, bail};
 
 use super::{
-    run::{Interruption, Run, engine},
+    run::{IngestRunner, Interruption, engine},
     upgrade,
 };
 use crate::{
-    flows::{self, Files, Source, Standing},
+    flows::{self, Files, RunOutcome, SourceFile},
     model::IngestStage,
 };
 
-pub async fn load(run: &mut Run<'_>, name: &str, sources: Vec<Source>) -> Result<()> {
+pub async fn load(run: &mut IngestRunner<'_>, name: &str, sources: Vec<SourceFile>) -> Result<()> {
     let listener = run.listener;
     let id = run.case.id;
     let earlier = run.case.progress.flow_run;
@@ -43,14 +43,14 @@ pub async fn load(run: &mut Run<'_>, name: &str, sources: Vec<Source>) -> Result
     }
     drop(tx);
     match standing {
-        Standing::Completed(changes) => {
+        RunOutcome::Completed(changes) => {
             let now = run.now();
             run.case.progress.enter(IngestStage::Load, now);
             run.case.progress.committed(changes, now);
             run.save().await
         }
-        Standing::Failed(error) => bail!(error),
-        Standing::Waits(until) => Err(Interruption::Later(until).into()),
-        Standing::Interrupted => Err(Interruption::Operator.into()),
+        RunOutcome::Failed(error) => bail!(error),
+        RunOutcome::Waits(until) => Err(Interruption::Later(until).into()),
+        RunOutcome::Interrupted => Err(Interruption::Operator.into()),
     }
 }

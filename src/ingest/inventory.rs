@@ -7,12 +7,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::case_files::CaseFiles;
-use super::listener::Listener;
-use super::manifest::{Entry, Manifest, ManifestError};
-use super::progress::{Found, Ingestion, Sighting};
+use super::listener::FileListener;
+use super::manifest::{Manifest, ManifestEntry, ManifestError};
+use super::progress::{FoundFile, Ingestion, Sighting};
 use super::settling;
 use crate::config::{Disposal, ListenerKind};
-use crate::listeners::folder::Folder;
+use crate::listeners::folder::FolderSource;
 use crate::model::{CLOCK_SLACK, Time};
 use crate::outside::{folder::FileName, repository};
 
@@ -20,7 +20,7 @@ use crate::outside::{folder::FileName, repository};
 pub struct Inventory {
     pub manifest: Option<Manifest>,
     /// The arrival is last, so that it is also the last to be moved.
-    pub files: Vec<Found>,
+    pub files: Vec<FoundFile>,
     pub awaited: Vec<String>,
     /// How much longer a file without a token must stay as it is.
     pub unsettled: Option<Duration>,
@@ -33,10 +33,10 @@ pub struct Inventory {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Missing(String);
+pub struct MissingFile(String);
 
 struct Search<'a> {
-    listener: &'a Listener,
+    listener: &'a FileListener,
     case: &'a Ingestion,
     now: Time,
     /// Files in the listener's folder that this case must not take, because other manifests name them.
@@ -53,16 +53,16 @@ enum SpokenFor {
 }
 
 impl Inventory {
-    pub async fn take(listener: &Arc<Listener>, case: &Ingestion, now: Time) -> Result<Self> {
+    pub async fn take(listener: &Arc<FileListener>, case: &Ingestion, now: Time) -> Result<Self> {
         Self::search(listener, case, now, true).await
     }
 
     /// For an operator's command, which must not use up a download. It may then lack the manifest and its files.
-    pub async fn preview(listener: &Arc<Listener>, case: &Ingestion, now: Time) -> Result<Self> {
+    pub async fn preview(listener: &Arc<FileListener>, case: &Ingestion, now: Time) -> Result<Self> {
         Self::search(listener, case, now, listener.can_peek_at_manifests()).await
     }
 
-    async fn search(listener: &Arc<Listener>, case: &Ingestion, now: Time, may_download: bool) -> Result<Self> {
+    async fn search(listener: &Arc<FileListener>, case: &Ingestion, now: Time, may_download: bool) -> Result<Self> {
         let (listener, case) = (listener.clone(), case.clone());
         super::blocking(move || {
             let mut search = Search {
@@ -88,7 +88,7 @@ impl Inventory {
         !self.awaited.is_empty() && waited >= deadline.saturating_add(grace)
     }
 
-    pub fn file(&self, name: &FileName) -> Result<&Found> {
+    pub fn file(&self, name: &FileName) -> Result<&FoundFile> {
         self.files.iter().find(|file| file.name == *name).with_context(|| format!("{name} is missing"))
     }
 }
@@ -102,7 +102,7 @@ impl Search<'_> {
         let (name, set_aside) = (&self.case.progress.arrival, self.case.progress.set_aside);
         let arrival = self
             .look_in(name, &[set_aside])?
-            .ok_or_else(|| Missing(format!("{name} is no longer there; send the files again")))?;
+            .ok_or_else(|| MissingFile(format!("{name} is no longer there; send the files again")))?;
         let outcome = match self.listener.common.kind {
             ListenerKind::Manifest => self.manifest(&arrival),
             _ => self.single_file(&arrival),
@@ -124,7 +124,7 @@ impl Search<'_> {
         }
     }
 
-    fn single_file(&mut self, file: &Found) -> Result<()> {
+    fn single_file(&mut self, file: &FoundFile) -> Result<()> {
         let settings = &self.listener.settings;
         // A token that was left in place may be that of an earlier file of this name.
         if !settings.tokens || settings.on_success == Disposal::Leave {
@@ -133,11 +133,11 @@ impl Search<'_> {
         if settings.tokens { self.token(&file.name).map(drop) } else { Ok(()) }
     }
 
-    fn await_settling(&mut self, file: &Found, process_type: Option<&str>) {
+    fn await_settling(&mut self, file: &FoundFile, process_type: Option<&str>) {
         if self.files.copy_of(file).is_some() {
             return;
         }
-        let &Found { ref name, version, .. } = file;
+        let &FoundFile { ref name, version, .. } = file;
         let same =
             |seen: &&Sighting| seen.name == *name && seen.version == version && seen.since < self.now + CLOCK_SLACK;
         let since = self.case.progress.sightings.iter().find(same).map_or(self.now, |seen| seen.since);
@@ -149,7 +149,7 @@ impl Search<'_> {
         self.inventory.awaited.extend(left.map(|_| format!("{name} (still being written)")));
     }
 
-    fn manifest(&mut self, file: &Found) -> Result<()> {
+    fn manifest(&mut self, file: &FoundFile) -> Result<()> {
         if !self.may_download && self.files.copy_of(file).is_none() {
             return Ok(());
         }
@@ -174,8 +174,8 @@ impl Search<'_> {
     }
 
     fn named_by_others(&self) -> Result<SpokenFor> {
-        let Listener { config, common, settings, .. } = self.listener;
-        let others = Folder::new(config, common, settings).arrivals()?;
+        let FileListener { config, common, settings, .. } = self.listener;
+        let others = FolderSource::new(config, common, settings).arrivals()?;
         if !others.is_empty() && !self.listener.can_peek_at_manifests() {
             return Ok(SpokenFor::Any);
         }
@@ -184,7 +184,7 @@ impl Search<'_> {
         Ok(SpokenFor::These(names.flat_map(|name| name.tokens().into_iter().chain([name])).collect()))
     }
 
-    fn entry(&mut self, Entry { name, size, .. }: &Entry, process_type: &str) -> Result<()> {
+    fn entry(&mut self, ManifestEntry { name, size, .. }: &ManifestEntry, process_type: &str) -> Result<()> {
         let settings = &self.listener.settings;
         let found = self.find(name)?;
         let held = found.as_ref().map(|file| file.version.size);
@@ -197,7 +197,7 @@ impl Search<'_> {
         let may_wait = settings.tokens || settings.deadline.is_some();
         ensure!(
             held.is_some() || may_wait,
-            Missing(format!("{name} is missing; send data files before their manifest, or set `tokens`"))
+            MissingFile(format!("{name} is missing; send data files before their manifest, or set `tokens`"))
         );
         self.inventory.awaited.extend(held.is_none().then(|| name.to_string()));
         if settings.tokens && !self.token(name)? {
@@ -233,16 +233,16 @@ impl Search<'_> {
     }
 
     /// On a retry, a file that has been sent again takes the place of the one that was set aside.
-    fn find(&self, name: &FileName) -> Result<Option<Found>> {
+    fn find(&self, name: &FileName) -> Result<Option<FoundFile>> {
         let is_free = matches!(&self.spoken_for, SpokenFor::These(names) if !names.contains(name));
         let places = [is_free.then_some(false), self.case.progress.retried.then_some(true)];
         self.look_in(name, &Vec::from_iter(places.into_iter().flatten()))
     }
 
     /// In each of these places, true for the error folder and false for the listener's, and then among the copies.
-    fn look_in(&self, name: &FileName, places: &[bool]) -> Result<Option<Found>> {
+    fn look_in(&self, name: &FileName, places: &[bool]) -> Result<Option<FoundFile>> {
         let progress = &self.case.progress;
-        let found = |version, set_aside| Found { name: name.clone(), version, set_aside };
+        let found = |version, set_aside| FoundFile { name: name.clone(), version, set_aside };
         // Once the server has removed this case's file, one of that name is the next case's.
         let is_replaceable = progress.retried || self.files.kept(name)?.is_none();
         for &set_aside in places.iter().filter(|_| is_replaceable) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::progress::{Ingestion, Wait, wake};
-use crate::engine::Txn;
+use crate::engine::EngineTx;
 use crate::flows::overtaking;
 use crate::listeners::arrivals;
 use crate::model::{CaseId, CaseKind};
@@ -20,7 +20,7 @@ pub async fn lock(tx: &mut Tx) -> Result<()> {
 }
 
 /// Puts a case in the lines for these tables, and in no others.
-pub async fn join(tx: &mut Txn, id: CaseId, targets: &[String]) -> anyhow::Result<()> {
+pub async fn join(tx: &mut EngineTx, id: CaseId, targets: &[String]) -> anyhow::Result<()> {
     let joined: Vec<String> = tx.all(sql!("SELECT target FROM bq_load_lines WHERE number = $1", id.number)).await?;
     let targets = BTreeSet::from_iter(targets);
     if BTreeSet::from_iter(&joined) != targets {
@@ -58,7 +58,7 @@ pub async fn note_loads(tx: &mut Tx, id: CaseId, unwritten: &[String]) -> Result
 }
 
 /// Takes a case out of its lines, and wakes the cases that are then first in them.
-pub async fn leave(tx: &mut Txn, id: CaseId) -> anyhow::Result<()> {
+pub async fn leave(tx: &mut EngineTx, id: CaseId) -> anyhow::Result<()> {
     for target in
         tx.all::<String>(sql!("DELETE FROM bq_load_lines WHERE number = $1 RETURNING target", id.number)).await?
     {

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 
 use super::manifest::Manifest;
 use crate::config::{
-    Common, Config, Disposal, FlowConfig, FlowStep, FolderConfig, ListenerConfig, ListenerKind, Own, StepKind, Target,
-    TargetKind,
+    Common, Config, Disposal, FlowConfig, FlowStep, FolderConfig, ListenerConfig, ListenerKind, SourceConfig, StepKind,
+    TargetConfig, TargetKind,
 };
 use crate::files::Input;
 use crate::flows::writes::{Write, WriteKind};
@@ -19,7 +19,7 @@ use crate::outside::{folder::FileName, repository::Folder};
 
 const DEADLINE: Duration = Duration::from_secs(3600);
 
-pub struct Listener {
+pub struct FileListener {
     pub name: String,
     pub common: Common,
     pub settings: FolderConfig,
@@ -29,10 +29,10 @@ pub struct Listener {
     pub config: Arc<Config>,
 }
 
-impl Listener {
+impl FileListener {
     pub fn all(config: &Arc<Config>) -> impl Iterator<Item = Self> {
         config.listeners.iter().filter_map(|(name, ListenerConfig { common, own })| {
-            let Own::Folder(settings) = own else { return None };
+            let SourceConfig::Folder(settings) = own else { return None };
             let folder = Folder::root(config, settings.repository.as_ref()).join(&settings.folder);
             Some(Self {
                 name: name.clone(),
@@ -130,7 +130,7 @@ impl Listener {
         // A lookup may read what the row's first load wrote.
         let is_pure =
             |step: &FlowStep| !matches!(step.kind, StepKind::Lookup(_) | StepKind::Window(_) | StepKind::Call(_));
-        let is_table = |to: &Target| matches!(to.kind, TargetKind::Table(_) | TargetKind::Flow(_));
+        let is_table = |to: &TargetConfig| matches!(to.kind, TargetKind::Table(_) | TargetKind::Flow(_));
         let mut flows = self.config.flows_of(flow).into_iter().flat_map(|part| self.config.flows_from(part, None));
         flows.all(|(flow, _)| flow.steps.iter().all(is_pure) && flow.to.iter().all(is_table))
             && self.writes(process_type).iter().all(Write::needs_order)

@@ -19,18 +19,18 @@ const MAX_DEPTH: usize = 32;
 pub struct Manifest {
     pub process_type: String,
     pub total_record_count: u32,
-    files: Files,
+    files: ManifestFiles,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
-struct Files {
+struct ManifestFiles {
     #[serde(default)]
-    file: Vec<Entry>,
+    file: Vec<ManifestEntry>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Entry {
+pub struct ManifestEntry {
     pub name: FileName,
     #[serde(default, deserialize_with = "blank_or_number")]
     pub size: Option<u64>,
@@ -77,7 +77,7 @@ impl Manifest {
         }
     }
 
-    pub fn files(&self) -> &[Entry] {
+    pub fn files(&self) -> &[ManifestEntry] {
         &self.files.file
     }
 }

@@ -5,12 +5,12 @@ use std::{path::Path, sync::Arc};
 use anyhow::{Result, ensure};
 use nix::unistd::{AccessFlags, access};
 
-use super::listener::Listener;
+use super::listener::FileListener;
 use super::progress::{Commit, Ingestion, wake};
 use super::{blocking, fates, line, mail, renames, retry};
 use crate::config::Config;
 use crate::engine::cases::AnyCase;
-use crate::engine::{CaseRequest, Txn};
+use crate::engine::{CaseRequest, EngineTx};
 use crate::flows::{self, rejects};
 use crate::listeners::{arrivals, identity::Sources};
 use crate::model::{Case, CaseAction, CaseDetail, CaseStatus, IngestDetail, IngestStage, mask_cards};
@@ -51,7 +51,7 @@ pub async fn view(tx: &mut Tx, config: &Arc<Config>, sources: &Sources, case: An
 }
 
 /// Stops, reactivates, retries or cancels a case.
-pub async fn act(tx: &mut Txn, config: &Config, request: &CaseRequest<'_>) -> Result<()> {
+pub async fn act(tx: &mut EngineTx, config: &Config, request: &CaseRequest<'_>) -> Result<()> {
     let &CaseRequest { case: id, action, anyway, .. } = request;
     line::lock(tx).await?;
     let mut case = Ingestion::lock(tx, id).await?.allowing(action)?;
@@ -118,7 +118,7 @@ pub async fn check(config: &Arc<Config>) -> Vec<(String, Result<String>)> {
             blocking(move || root.list().map(|_| format!("{root} can be read"))).await.flatten(),
         ));
     }
-    for listener in Listener::all(config) {
+    for listener in FileListener::all(config) {
         if let Some(folder) = listener.downloads.clone() {
             checks.push((
                 format!("listener {} downloads", listener.name),

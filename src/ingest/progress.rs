@@ -5,21 +5,21 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::listener::{self, Listener};
+use super::listener::{self, FileListener};
 use crate::config::Config;
-use crate::engine::Txn;
+use crate::engine::EngineTx;
 use crate::engine::cases::CaseRow;
-use crate::flows::{FlowCase, load::Changes};
+use crate::flows::{FlowCase, load::RowChanges};
 use crate::listeners::identity::{SourceId, Sources};
 use crate::model::{CaseId, CaseKind, CaseStatus, IngestStage, StageRun, Time};
 use crate::outside::folder::{FileName, Version};
 use crate::outside::repository::Folder;
 use crate::store::Tx;
 
-pub type Ingestion = CaseRow<Progress>;
+pub type Ingestion = CaseRow<IngestProgress>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Progress {
+pub struct IngestProgress {
     /// The one whose queue has its steps.
     pub listener: String,
     pub source: SourceId,
@@ -45,9 +45,9 @@ pub struct Progress {
     /// When it arrived or was last retried: the start of its deadline.
     pub since: Time,
     pub outage_since: Option<Time>,
-    pub files: Vec<Found>,
+    pub files: Vec<FoundFile>,
     /// Of its data files that have rows, as they were last read.
-    pub contents: Vec<Content>,
+    pub contents: Vec<FileContent>,
     /// The host that has copies of its files.
     pub downloaded_on: Option<String>,
     /// Once it has ended: where the copies are of files that their server no longer has.
@@ -61,7 +61,7 @@ pub struct Progress {
     pub warnings: Vec<String>,
 }
 
-/// The little of a [`Progress`] that is read of all active cases, which may be many.
+/// The little of a [`IngestProgress`] that is read of all active cases, which may be many.
 #[derive(Serialize, Deserialize)]
 pub struct Outline {
     pub listener: String,
@@ -78,21 +78,21 @@ impl Outline {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Found {
+pub struct FoundFile {
     pub name: FileName,
     pub version: Version,
     /// It is in the case's error folder, and not in the listener's.
     pub set_aside: bool,
 }
 
-impl Found {
-    pub fn folder(&self, listener: &Listener, case: CaseId) -> Folder {
+impl FoundFile {
+    pub fn folder(&self, listener: &FileListener, case: CaseId) -> Folder {
         if self.set_aside { listener.error_folder(case) } else { listener.folder.clone() }
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Content {
+pub struct FileContent {
     pub name: FileName,
     pub version: Version,
     /// Once it is decrypted.
@@ -135,7 +135,7 @@ pub struct Queued {
     pub digest: Vec<u8>,
 }
 
-impl Progress {
+impl IngestProgress {
     pub fn new(listener: &str, source: SourceId, arrival: FileName, now: Time) -> Self {
         Self {
             listener: listener.to_owned(),
@@ -167,9 +167,9 @@ impl Progress {
     }
 
     /// The listener that has its source now, under whatever name.
-    pub fn listener_in(&self, config: &Arc<Config>, sources: &Sources) -> Result<Arc<Listener>> {
+    pub fn listener_in(&self, config: &Arc<Config>, sources: &Sources) -> Result<Arc<FileListener>> {
         let gone = || format!("there is no [listeners.{}] any more; add it again", self.listener);
-        Listener::named(config, sources.listener_of(&self.source).with_context(gone)?)
+        FileListener::named(config, sources.listener_of(&self.source).with_context(gone)?)
     }
 
     /// Whether something may have come of its rows.
@@ -181,7 +181,7 @@ impl Progress {
     }
 
     /// For a case that has ended early: whether a corrected file would repeat a call, or a row that was added.
-    pub async fn would_be_repeated(&self, tx: &mut Tx, listener: &Listener) -> Result<bool> {
+    pub async fn would_be_repeated(&self, tx: &mut Tx, listener: &FileListener) -> Result<bool> {
         let Some(run) = self.run(tx).await?.filter(|run| run.status != CaseStatus::Completed) else { return Ok(false) };
         let titles = Vec::from_iter(run.progress.served().map(|to| to.to.clone()));
         Ok(run.progress.calls().is_some() || listener.would_double(self.process_type.as_deref(), &titles))
@@ -250,7 +250,7 @@ impl Progress {
     }
 
     /// Notes that the rows are in for good, which leaves the clean-up.
-    pub fn committed(&mut self, Changes { inserted, updated, deleted }: Changes, now: Time) {
+    pub fn committed(&mut self, RowChanges { inserted, updated, deleted }: RowChanges, now: Time) {
         if let Some(run) = self.stages.last_mut() {
             (run.inserted, run.updated, run.deleted) = (inserted, updated, deleted);
         }
@@ -264,7 +264,7 @@ fn begun(stage: IngestStage, started_at: Time) -> StageRun {
 }
 
 /// Saves a case that is locked, and gives it a step.
-pub async fn wake(tx: &mut Txn, case: &mut Ingestion) -> Result<()> {
+pub async fn wake(tx: &mut EngineTx, case: &mut Ingestion) -> Result<()> {
     case.progress.wait = None;
     case.save(tx).await?;
     tx.enqueue_step(listener::steps(&case.progress.listener), &case.id.to_string(), case.id).await

@@ -5,7 +5,7 @@ use std::{
     io::{BufRead, BufReader, Read},
 };
 
-use super::{listener::Listener, progress::Found, settling};
+use super::{listener::FileListener, progress::FoundFile, settling};
 use crate::{
     config::{Disposal, ListenerKind},
     files::Input,
@@ -15,7 +15,7 @@ use crate::{
 const MAX_LINE_BYTES: u64 = 4096;
 
 /// Whether a file's first line has no word in common with the header of the one that `earlier` took. It blocks.
-pub fn lacks_header(listener: &Listener, case: CaseId, file: &Found, input: &Input, earlier: CaseId) -> bool {
+pub fn lacks_header(listener: &FileListener, case: CaseId, file: &FoundFile, input: &Input, earlier: CaseId) -> bool {
     let flow = listener.settings.flow.as_deref();
     let format = listener.format(flow);
     let can_tell = listener.common.kind == ListenerKind::File

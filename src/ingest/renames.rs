@@ -8,7 +8,12 @@ use super::{
 };
 use crate::{
     config::Config,
-    engine::{Ticket, Txn, cases::CaseRow, nodes, places, tallies},
+    engine::{
+        EngineTx, Ticket,
+        cases::{CaseRow, places},
+        cluster::nodes,
+        counters::tallies,
+    },
     model::State,
     store::Tx,
 };
@@ -38,7 +43,7 @@ pub async fn left_behind(tx: &mut Tx, config: &Config) -> Result<Vec<CaseRow<Out
 }
 
 /// For a case that is locked. It does nothing while a node may still run the case under the old name.
-pub async fn follow(tx: &mut Txn, case: &mut Ingestion, listener: &str) -> Result<()> {
+pub async fn follow(tx: &mut EngineTx, case: &mut Ingestion, listener: &str) -> Result<()> {
     let old_queue = steps(&case.progress.listener);
     if case.progress.listener == listener || nodes::list(tx).await?.iter().any(|node| node.serves(&old_queue)) {
         return Ok(());

@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::{
     blocking, contents,
     inventory::Inventory,
-    progress::{Commit, Content, Ingestion},
+    progress::{Commit, FileContent, Ingestion},
 };
 use crate::{
     config::{Config, Disposal, Duplicates},
@@ -42,7 +42,7 @@ pub async fn warnings(tx: &mut Tx, config: &Arc<Config>, id: CaseId, anyway: boo
         }
         ensure!(anyway, without_files(id, "its files are gone"));
     }
-    let is_unchanged = |content: &Content| {
+    let is_unchanged = |content: &FileContent| {
         inventory.files.iter().any(|file| file.name == content.name && file.version == content.version)
     };
     case.progress.contents.retain(is_unchanged);

@@ -7,20 +7,20 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc::{Sender, channel};
 
-use super::listener::Listener;
+use super::listener::FileListener;
 use super::meter::Meter;
 use super::progress::Queued;
-use super::run::{Run, engine};
+use super::run::{IngestRunner, engine};
 use crate::engine::{BATCH, Destination, NewRecord};
-use crate::files::{Columns, FileError, Input, Others, Row, Table};
-use crate::flows::load::Changes;
+use crate::files::{Columns, FileError, FileRow, FileTable, Input, Others};
+use crate::flows::load::RowChanges;
 use crate::model::{FileFormat, IngestStage, JsonSize, MAX_PAYLOAD_BYTES, check_key, counted, number_as_key};
 
 /// A file with more is taken for the wrong file.
-const MOST_REJECTS: i64 = 100_000;
+const MAX_REJECTS: i64 = 100_000;
 const BATCH_BYTES: usize = 4 << 20;
 
-pub async fn queue(run: &mut Run<'_>, input: Input) -> Result<()> {
+pub async fn queue(run: &mut IngestRunner<'_>, input: Input) -> Result<()> {
     run.clear_rejects().await?;
     run.enter(IngestStage::Stage).await?;
     let meter = Arc::new(Meter::default());
@@ -53,12 +53,12 @@ pub async fn queue(run: &mut Run<'_>, input: Input) -> Result<()> {
     reader.await??;
     run.confirm_reading().await?;
     let (now, progress) = (run.now(), &mut run.case.progress);
-    progress.committed(Changes { inserted: progress.queued.rows, ..Changes::default() }, now);
+    progress.committed(RowChanges { inserted: progress.queued.rows, ..RowChanges::default() }, now);
     run.save().await
 }
 
 /// Reads the whole file before anything is queued, so that a broken one queues nothing.
-fn check(listener: &Listener, input: &Input, meter: &Arc<Meter>) -> Result<()> {
+fn check(listener: &FileListener, input: &Input, meter: &Arc<Meter>) -> Result<()> {
     let required = required(listener);
     for row in open(listener, input, &listener.settings.format)? {
         let record = row.and_then(|row| key(&row, &required, listener.common.key.as_deref()));
@@ -70,9 +70,9 @@ fn check(listener: &Listener, input: &Input, meter: &Arc<Meter>) -> Result<()> {
         meter.count_row();
         ensure!(Arc::strong_count(meter) > 1, "nobody waits for this check any more");
         ensure!(
-            meter.rejected() <= MOST_REJECTS,
+            meter.rejected() <= MAX_REJECTS,
             "more than {} were rejected; mend the file",
-            counted(MOST_REJECTS, "row")
+            counted(MAX_REJECTS, "row")
         );
     }
     ensure!(meter.read() == 0 || meter.rejected() < meter.read(), "every row was rejected; mend the file");
@@ -80,7 +80,12 @@ fn check(listener: &Listener, input: &Input, meter: &Arc<Meter>) -> Result<()> {
 }
 
 /// Sends the good rows that follow the ones that are `done`.
-fn read(listener: &Listener, input: &Input, done: &Queued, batches: &Sender<(Vec<NewRecord>, Queued)>) -> Result<()> {
+fn read(
+    listener: &FileListener,
+    input: &Input,
+    done: &Queued,
+    batches: &Sender<(Vec<NewRecord>, Queued)>,
+) -> Result<()> {
     let changed = || format!("the file no longer starts with the {} already queued from it", counted(done.rows, "row"));
     let mut rows = 0;
     let mut digest = Sha256::new();
@@ -91,7 +96,7 @@ fn read(listener: &Listener, input: &Input, done: &Queued, batches: &Sender<(Vec
     let table = open(listener, input, format)?;
     let nameless = table.nameless();
     let keyed =
-        |row: Row| Ok::<_, FileError>((key(&row, &required, listener.common.key.as_deref())?, row.into_object()));
+        |row: FileRow| Ok::<_, FileError>((key(&row, &required, listener.common.key.as_deref())?, row.into_object()));
     let mut records =
         table.map(|row| keyed(row?)).filter(|record| !matches!(record, Err(error) if error.row.is_some())).peekable();
     while let Some((key, mut fields)) = records.next().transpose()? {
@@ -125,17 +130,17 @@ fn read(listener: &Listener, input: &Input, done: &Queued, batches: &Sender<(Vec
     Ok(())
 }
 
-pub fn required(Listener { common, settings, .. }: &Listener) -> Vec<&str> {
+pub fn required(FileListener { common, settings, .. }: &FileListener) -> Vec<&str> {
     let key = common.key.iter().filter(|key| !settings.required.contains(key));
     key.chain(&settings.required).map(String::as_str).collect()
 }
 
-pub fn open(listener: &Listener, input: &Input, format: &FileFormat) -> Result<Table, FileError> {
-    Table::of(input, format, &Columns { required: &required(listener), optional: &[], others: Others::Keep })
+pub fn open(listener: &FileListener, input: &Input, format: &FileFormat) -> Result<FileTable, FileError> {
+    FileTable::of(input, format, &Columns { required: &required(listener), optional: &[], others: Others::Keep })
 }
 
 /// The key of a row's record, or why the row is rejected.
-pub fn key(row: &Row, required: &[&str], column: Option<&str>) -> Result<Option<String>, FileError> {
+pub fn key(row: &FileRow, required: &[&str], column: Option<&str>) -> Result<Option<String>, FileError> {
     if let Some(column) = required.iter().find(|column| row.get(column).is_none()) {
         return Err(row.error(format!("{column} has no value, and needs one")));
     }

@@ -8,10 +8,10 @@ use anyhow::Result;
 
 use super::case_files::CaseFiles;
 use super::line;
-use super::listener::Listener;
+use super::listener::FileListener;
 use super::meter::Meter;
-use super::progress::{Found, Ingestion};
-use crate::engine::{Failure, Txn, Work};
+use super::progress::{FoundFile, Ingestion};
+use crate::engine::{EngineTx, Failure, Work};
 use crate::flows::{Flows, rejects};
 use crate::model::{IngestStage, Time};
 use crate::store::{is_outage, is_shortage};
@@ -32,14 +32,14 @@ pub enum Interruption {
     Engine(anyhow::Error),
 }
 
-pub struct Run<'a> {
-    pub listener: &'a Arc<Listener>,
+pub struct IngestRunner<'a> {
+    pub listener: &'a Arc<FileListener>,
     pub flows: &'a Flows,
     pub case: Ingestion,
     pub work: &'a mut Work,
 }
 
-impl Run<'_> {
+impl IngestRunner<'_> {
     pub fn now(&self) -> Time {
         self.work.db().now()
     }
@@ -49,7 +49,7 @@ impl Run<'_> {
     }
 
     /// Begins a write, unless an operator has changed the case's status since the run began.
-    pub async fn begin(&mut self) -> Result<&mut Txn> {
+    pub async fn begin(&mut self) -> Result<&mut EngineTx> {
         let tx = self.work.tx().await.map_err(engine)?;
         line::lock(tx).await.map_err(engine)?;
         if Ingestion::lock(tx, self.case.id).await.map_err(engine)?.status != self.case.status {
@@ -102,7 +102,7 @@ impl Run<'_> {
     pub async fn confirm_files(&self) -> Result<()> {
         let case_files = self.files();
         let files = self.case.progress.files.clone();
-        let confirm = move |file: &Found| match case_files.is_unchanged(file) {
+        let confirm = move |file: &FoundFile| match case_files.is_unchanged(file) {
             Ok(true) => Ok(()),
             Err(error) if passes(&error) => Err(error),
             _ => Err(Interruption::FileChanged.into()),

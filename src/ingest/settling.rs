@@ -2,7 +2,7 @@
 
 use std::{io::Read, time::Duration};
 
-use super::{listener::Listener, progress::Found};
+use super::{listener::FileListener, progress::FoundFile};
 use crate::model::CaseId;
 
 /// Plain text that is cut off looks like a whole file.
@@ -12,20 +12,20 @@ const CHECKED: Duration = Duration::from_secs(2);
 const PACKED_NAMES: [&str; 3] = [".gz", ".zip", ".xlsx"];
 
 /// It blocks.
-pub fn time(listener: &Listener, case: CaseId, file: &Found, process_type: Option<&str>) -> Duration {
+pub fn time(listener: &FileListener, case: CaseId, file: &FoundFile, process_type: Option<&str>) -> Duration {
     let usual = || if is_checked(listener, case, file, process_type) { CHECKED } else { PLAIN_TEXT };
     listener.settings.settle.unwrap_or_else(usual)
 }
 
 /// Whether something would show that the file is cut off. It blocks.
-pub fn is_checked(listener: &Listener, case: CaseId, file: &Found, process_type: Option<&str>) -> bool {
+pub fn is_checked(listener: &FileListener, case: CaseId, file: &FoundFile, process_type: Option<&str>) -> bool {
     listener.settings.tokens
         || listener.settings.decrypt.is_some()
         || has_trailer(listener, file, process_type)
         || is_packed(listener, case, file)
 }
 
-fn has_trailer(listener: &Listener, file: &Found, process_type: Option<&str>) -> bool {
+fn has_trailer(listener: &FileListener, file: &FoundFile, process_type: Option<&str>) -> bool {
     let config = &listener.config;
     let part = process_type.and_then(|name| {
         let flow = config.flows.get(name)?;
@@ -35,7 +35,7 @@ fn has_trailer(listener: &Listener, file: &Found, process_type: Option<&str>) ->
 }
 
 /// A file on a server is judged by its name, because a look at it could use up its one download.
-fn is_packed(listener: &Listener, case: CaseId, file: &Found) -> bool {
+fn is_packed(listener: &FileListener, case: CaseId, file: &FoundFile) -> bool {
     let folder = file.folder(listener, case);
     if folder.is_remote() {
         return PACKED_NAMES.iter().any(|end| file.name.as_str().to_lowercase().ends_with(end));

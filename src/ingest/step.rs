@@ -6,25 +6,31 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 
-use super::inventory::{Inventory, Missing};
-use super::listener::Listener;
-use super::progress::{Commit, Ingestion, Wait, wake};
-use super::run::{Interruption, Run, engine, passes};
-use super::{contents, ending, flow, line, rows};
-use crate::config::ListenerKind;
-use crate::engine::{Claimed, Failure, Handler, Outcome, Txn, Work, nodes};
-use crate::flows::{Flows, Source, overtaking};
-use crate::listeners::identity::Sources;
-use crate::model::{CaseStatus, IngestStage, State, span};
+use super::{
+    contents, ending, flow,
+    inventory::{Inventory, MissingFile},
+    line,
+    listener::FileListener,
+    progress::{Commit, Ingestion, Wait, wake},
+    rows,
+    run::{IngestRunner, Interruption, engine, passes},
+};
+use crate::{
+    config::ListenerKind,
+    engine::{Claimed, EngineTx, Failure, Handler, Outcome, Work, cluster::nodes},
+    flows::{Flows, SourceFile, overtaking},
+    listeners::identity::Sources,
+    model::{CaseStatus, IngestStage, State, span},
+};
 
 /// A file that will have settled this soon is waited for on the spot.
 const BRIEF: Duration = Duration::from_secs(5);
 const NAMED_IN_AN_ERROR: usize = 20;
 
-pub struct Steps(pub Arc<Listener>, pub Arc<Flows>);
+pub struct IngestHandler(pub Arc<FileListener>, pub Arc<Flows>);
 
 #[async_trait]
-impl Handler for Steps {
+impl Handler for IngestHandler {
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
         let id = records.first().and_then(|step| step.case).context("a step has no case")?;
         let mut tx = work.db().read().await?;
@@ -33,7 +39,7 @@ impl Handler for Steps {
         let sources = Sources::read(&mut tx, &self.0.config).await?;
         drop(tx);
         let listener = case.progress.listener_in(&self.0.config, &sources).unwrap_or_else(|_| self.0.clone());
-        let mut run = Run { listener: &listener, flows: &self.1, case, work };
+        let mut run = IngestRunner { listener: &listener, flows: &self.1, case, work };
         let outcome = match advance(&mut run).await.map_err(anyhow::Error::downcast) {
             Ok(outcome) => outcome,
             Err(Ok(Interruption::Operator)) => Outcome::COMPLETED,
@@ -46,7 +52,7 @@ impl Handler for Steps {
     }
 
     /// A step that fails, as by crashing its nodes, sends its case to the error stage, or else resolves it as it is.
-    async fn settled(&self, tx: &mut Txn, steps: &[Claimed]) -> Result<()> {
+    async fn settled(&self, tx: &mut EngineTx, steps: &[Claimed]) -> Result<()> {
         for step in steps.iter().filter(|step| step.ticket.state == State::Failed) {
             line::lock(tx).await?;
             let mut case = Ingestion::lock(tx, step.case.context("a step has no case")?).await?;
@@ -64,7 +70,7 @@ impl Handler for Steps {
     }
 }
 
-async fn advance(run: &mut Run<'_>) -> Result<Outcome> {
+async fn advance(run: &mut IngestRunner<'_>) -> Result<Outcome> {
     if run.case.status == CaseStatus::Active && run.case.progress.stage != IngestStage::Error {
         let Err(error) = proceed(run).await else { return Ok(Outcome::COMPLETED) };
         if error.is::<Interruption>() {
@@ -92,7 +98,7 @@ async fn advance(run: &mut Run<'_>) -> Result<Outcome> {
 }
 
 /// Returns when the case is resolved, or has to wait.
-async fn proceed(run: &mut Run<'_>) -> Result<()> {
+async fn proceed(run: &mut IngestRunner<'_>) -> Result<()> {
     let mut tx = run.work.db().read().await.map_err(engine)?;
     let has_delivered = run.case.progress.has_delivered(&mut tx).await.map_err(engine)?;
     let needs_files = !run.case.progress.needs_no_files(&mut tx).await.map_err(engine)?;
@@ -120,7 +126,7 @@ async fn proceed(run: &mut Run<'_>) -> Result<()> {
     ending::clean_up(run).await
 }
 
-async fn load(run: &mut Run<'_>, inventory: &Inventory) -> Result<()> {
+async fn load(run: &mut IngestRunner<'_>, inventory: &Inventory) -> Result<()> {
     let (names, counts): (Vec<_>, Vec<_>) = match &inventory.manifest {
         Some(manifest) => manifest.files().iter().map(|entry| (&entry.name, Some(entry.record_count.into()))).unzip(),
         None => (vec![&run.case.progress.arrival], vec![None]),
@@ -129,7 +135,7 @@ async fn load(run: &mut Run<'_>, inventory: &Inventory) -> Result<()> {
     let mut inputs = contents::fetch(run, files).await?;
     match run.case.progress.process_type.clone() {
         Some(process_type) => {
-            let sources = inputs.into_iter().zip(counts).map(|(input, expected)| Source { input, expected });
+            let sources = inputs.into_iter().zip(counts).map(|(input, expected)| SourceFile { input, expected });
             flow::load(run, &process_type, sources.collect()).await
         }
         None => rows::queue(run, inputs.pop().context("the file is missing")?).await,
@@ -137,7 +143,7 @@ async fn load(run: &mut Run<'_>, inventory: &Inventory) -> Result<()> {
 }
 
 /// The case's files, if they are all there and it is its turn.
-async fn check(run: &mut Run<'_>, needs_files: bool) -> Result<Option<Inventory>> {
+async fn check(run: &mut IngestRunner<'_>, needs_files: bool) -> Result<Option<Inventory>> {
     let mut inventory = Inventory::take(run.listener, &run.case, run.now()).await?;
     if let Some(left) = inventory.unsettled.filter(|left| *left <= BRIEF) {
         run.case.progress.sightings = inventory.sightings;
@@ -153,7 +159,7 @@ async fn check(run: &mut Run<'_>, needs_files: bool) -> Result<Option<Inventory>
         inventory.awaited.clear();
     }
     if let Some(host) = run.case.progress.downloaded_on.as_ref().filter(|host| **host != nodes::host())
-        && let Some(missing) = inventory.fault.take_if(|fault| fault.is::<Missing>())
+        && let Some(missing) = inventory.fault.take_if(|fault| fault.is::<MissingFile>())
     {
         bail!(Failure::new(Failure::REPOSITORY_AWAY, format!("{missing}, unless a node on {host} has its copy")));
     }

@@ -9,17 +9,17 @@ use super::{
     case_files::{CACHE, folder_name},
 };
 use crate::{
-    engine::{Duty, DutyState, cases::AnyCase, duty_fn},
+    engine::{PeriodicTask, TaskState, cases::AnyCase, task_fn},
     model::{CaseId, CaseStatus},
     store::Db,
 };
 
-pub fn duty(db: &Db, folder: PathBuf) -> Arc<dyn Duty> {
+pub fn task(db: &Db, folder: PathBuf) -> Arc<dyn PeriodicTask> {
     let name = format!("sweeping {}", folder.display());
-    duty_fn(&name, Duration::from_secs(60), db, move |db| sweep(db, folder.join(CACHE)))
+    task_fn(&name, Duration::from_secs(60), db, move |db| sweep(db, folder.join(CACHE)))
 }
 
-async fn sweep(db: Db, cache: PathBuf) -> Result<DutyState> {
+async fn sweep(db: Db, cache: PathBuf) -> Result<TaskState> {
     for entry in blocking(move || Vec::from_iter(fs::read_dir(cache).into_iter().flatten().flatten())).await? {
         let name = entry.file_name().to_string_lossy().into_owned();
         let Some(id) = name.split('.').next().and_then(|id| id.parse::<CaseId>().ok()) else { continue };
@@ -28,5 +28,5 @@ async fn sweep(db: Db, cache: PathBuf) -> Result<DutyState> {
             blocking(move || fs::remove_dir_all(entry.path()).ok()).await?;
         }
     }
-    Ok(DutyState::Idle)
+    Ok(TaskState::Idle)
 }

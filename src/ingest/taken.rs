@@ -8,10 +8,10 @@ use std::{
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{blocking, listener::Listener};
+use super::{blocking, listener::FileListener};
 use crate::{
     config::Disposal,
-    engine::{Duty, DutyState, Kept, stops::Stops},
+    engine::{PeriodicTask, TaskMemory, TaskState, cluster::stops::Stops},
     listeners::{
         activity,
         identity::{SourceId, Sources},
@@ -74,11 +74,11 @@ pub async fn attention(tx: &mut Tx) -> store::Result<Vec<Attention>> {
 /// Looks at the files that a listener has archived lately. A writer that has one open follows it there.
 pub struct ArchiveWatch {
     pub db: Db,
-    pub listener: Arc<Listener>,
+    pub listener: Arc<FileListener>,
 }
 
 #[async_trait]
-impl Duty for ArchiveWatch {
+impl PeriodicTask for ArchiveWatch {
     fn name(&self) -> String {
         format!("the files that listener {} has taken", self.listener.name)
     }
@@ -91,12 +91,12 @@ impl Duty for ArchiveWatch {
         self.listener.common.poll().max(Duration::from_secs(1))
     }
 
-    async fn run(&self) -> Result<DutyState> {
+    async fn run(&self) -> Result<TaskState> {
         self.run_keeping(&mut None).await
     }
 
     /// It keeps the time at which it last looked at all of them.
-    async fn run_keeping(&self, kept: &mut Kept) -> Result<DutyState> {
+    async fn run_keeping(&self, kept: &mut TaskMemory) -> Result<TaskState> {
         let last = kept.as_ref().and_then(|kept| kept.downcast_ref::<Instant>());
         if last.is_some_and(|last| last.elapsed() < RECENT) {
             self.look(RECENT).await?;
@@ -105,13 +105,13 @@ impl Duty for ArchiveWatch {
             self.forget_old().await?;
             *kept = Some(Box::new(Instant::now()));
         }
-        Ok(DutyState::Idle)
+        Ok(TaskState::Idle)
     }
 }
 
 impl ArchiveWatch {
     async fn look(&self, max_age: Duration) -> Result<()> {
-        let Listener { name, common, config, settings, .. } = &*self.listener;
+        let FileListener { name, common, config, settings, .. } = &*self.listener;
         let mut tx = self.db.read().await?;
         let (status, _) = activity(name, common, &Stops::read(&mut tx).await?, tx.now(), config.timezone);
         if status != Activity::Active || settings.on_success != Disposal::Move {

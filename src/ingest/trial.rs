@@ -4,11 +4,11 @@ use std::{path::Path, sync::Arc};
 
 use anyhow::Result;
 
-use super::{listener::Listener, rows};
+use super::{listener::FileListener, rows};
 use crate::{
     config::Config,
     engine::Work,
-    files::{Columns, Input, Others, Row, Table},
+    files::{Columns, FileRow, FileTable, Input, Others},
     flows::{Flows, read_through},
     model::{FileFormat, FileTrial},
 };
@@ -22,12 +22,12 @@ pub async fn try_file(
     [listener, flow]: [Option<&str>; 2],
     given: &FileFormat,
 ) -> Result<FileTrial> {
-    let (listener, mut input) = (listener.map(|name| Listener::named(config, name)).transpose()?, Input::at(file));
+    let (listener, mut input) = (listener.map(|name| FileListener::named(config, name)).transpose()?, Input::at(file));
     if let Some(listener) = &listener {
         input = listener.opened([Ok(input)].into_iter(), work.db().now())?.remove(0);
     }
     let listeners = listener.as_ref().map(|listener| listener.settings.format.clone()).unwrap_or_default();
-    let (format, shown) = (given.or(&listeners), |row: &Row| Some(row.to_object().into()));
+    let (format, shown) = (given.or(&listeners), |row: &FileRow| Some(row.to_object().into()));
     Ok(match (flow.or(listener.as_ref().and_then(|listener| listener.settings.flow.as_deref())), &listener) {
         (Some(flow), _) => flows.try_file(work, flow, &input, [given, &listeners]).await?,
         (None, Some(listener)) => {
@@ -37,7 +37,7 @@ pub async fn try_file(
         }
         (None, None) => {
             let columns = Columns { required: &[], optional: &[], others: Others::Keep };
-            read_through(Table::of(&input, &format, &columns), |row| Ok(shown(row)))
+            read_through(FileTable::of(&input, &format, &columns), |row| Ok(shown(row)))
         }
     })
 }

@@ -7,35 +7,44 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::inventory::Inventory;
-use super::listener::{Listener, steps};
-use super::progress::{Ingestion, Outline, Wait, wake};
-use super::run::passes;
-use super::{blocking, ending, line, renames, settling};
-use crate::config::ListenerKind;
-use crate::engine::stops::Stops;
-use crate::engine::{BATCH, Duty, DutyState, Kept, Txn, nodes};
-use crate::listeners::{activity, identity::Sources};
-use crate::model::{Activity, CaseId, CaseStatus, IngestStage};
-use crate::store::Db;
+use super::{
+    blocking, ending,
+    inventory::Inventory,
+    line,
+    listener::{FileListener, steps},
+    progress::{Ingestion, Outline, Wait, wake},
+    renames,
+    run::passes,
+    settling,
+};
+use crate::{
+    config::ListenerKind,
+    engine::{
+        BATCH, EngineTx, PeriodicTask, TaskMemory, TaskState,
+        cluster::{nodes, stops::Stops},
+    },
+    listeners::{activity, identity::Sources},
+    model::{Activity, CaseId, CaseStatus, IngestStage},
+    store::Db,
+};
 
 const NAP: Duration = Duration::from_millis(200);
 
 /// What a look at the cases has led to.
 #[derive(Default)]
-struct Look {
+struct WatchResult {
     has_acted: bool,
     /// When the first file will have settled, if that is soon.
     settles_in: Option<Duration>,
 }
 
-pub struct Watch {
+pub struct IngestWatch {
     pub db: Db,
-    pub listener: Arc<Listener>,
+    pub listener: Arc<FileListener>,
 }
 
 #[async_trait]
-impl Duty for Watch {
+impl PeriodicTask for IngestWatch {
     fn name(&self) -> String {
         format!("the waiting cases of listener {}", self.listener.name)
     }
@@ -48,30 +57,30 @@ impl Duty for Watch {
         self.listener.common.poll()
     }
 
-    async fn run(&self) -> Result<DutyState> {
+    async fn run(&self) -> Result<TaskState> {
         self.run_keeping(&mut None).await
     }
 
     /// It is busy while a file settles, so that `--until-idle` waits for it, and then keeps the time of its next look.
-    async fn run_keeping(&self, kept: &mut Kept) -> Result<DutyState> {
+    async fn run_keeping(&self, kept: &mut TaskMemory) -> Result<TaskState> {
         let next_look = kept.as_ref().and_then(|kept| kept.downcast_ref::<Instant>());
         if let Some(left) = next_look.and_then(|next| next.checked_duration_since(Instant::now())) {
             tokio::time::sleep(left.min(NAP)).await;
-            return Ok(DutyState::Busy);
+            return Ok(TaskState::Busy);
         }
         *kept = None;
-        let Look { has_acted, settles_in } = self.look().await?;
+        let WatchResult { has_acted, settles_in } = self.look().await?;
         if let Some(left) = settles_in {
             *kept = Some(Box::new(Instant::now() + left.min(self.pause())));
         }
-        Ok(DutyState::busy_if(has_acted || settles_in.is_some()))
+        Ok(TaskState::busy_if(has_acted || settles_in.is_some()))
     }
 }
 
-impl Watch {
-    async fn look(&self) -> Result<Look> {
-        let Listener { name, common, config, folder, .. } = &*self.listener;
-        let mut look = Look::default();
+impl IngestWatch {
+    async fn look(&self) -> Result<WatchResult> {
+        let FileListener { name, common, config, folder, .. } = &*self.listener;
+        let mut look = WatchResult::default();
         let mut tx = self.db.read().await?;
         let mut cases = Outline::of_active(&mut tx).await?;
         cases.extend(renames::left_behind(&mut tx, config).await?);
@@ -203,8 +212,8 @@ impl Watch {
         Ok(true)
     }
 
-    async fn begin(&self) -> Result<Txn> {
-        let mut tx = Txn::begin(&self.db).await?;
+    async fn begin(&self) -> Result<EngineTx> {
+        let mut tx = EngineTx::begin(&self.db).await?;
         line::lock(&mut tx).await?;
         Ok(tx)
     }

@@ -3,14 +3,14 @@
 use anyhow::{Result, bail};
 
 use super::{
-    case::{Counts, JobCase, definition},
+    case::{JobCase, TrackerCounts, definition},
     prepare::describe_parameters,
     sweep,
     view::{listed, undone},
 };
 use crate::{
     config::Config,
-    engine::{CaseRequest, Txn, stops},
+    engine::{CaseRequest, EngineTx, cluster::stops},
     model::{CaseAction, CaseStatus, Status, counted},
     store::Tx,
 };
@@ -24,7 +24,7 @@ const TRACKER_STATUSES: [Status; 8] = {
 pub async fn describe(tx: &mut Tx, config: &Config, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
     let &CaseRequest { case: id, action, delete, .. } = request;
     let case = JobCase::read(tx, id).await?;
-    let counts = Counts::read(tx, id).await?;
+    let counts = TrackerCounts::read(tx, id).await?;
     refuse_unsound(config, &case, action, delete)?;
     let queued = counts.present(Status::Queued);
     let left = undone(&case.progress, &counts, queued);
@@ -47,10 +47,10 @@ pub async fn describe(tx: &mut Tx, config: &Config, request: &CaseRequest<'_>) -
 }
 
 /// Gives the result in words.
-pub async fn act(tx: &mut Txn, config: &Config, request: &CaseRequest<'_>) -> Result<String> {
+pub async fn act(tx: &mut EngineTx, config: &Config, request: &CaseRequest<'_>) -> Result<String> {
     let &CaseRequest { case: id, action, delete, by, reason, .. } = request;
     let mut case = JobCase::lock(tx, id).await?.allowing(action)?;
-    let counts = Counts::read(tx, id).await?;
+    let counts = TrackerCounts::read(tx, id).await?;
     refuse_unsound(config, &case, action, delete)?;
     let left = undone(&case.progress, &counts, counts.present(Status::Queued) + counts.total(Status::Cancelled));
     let left = left.map(|left| format!("left undone: {left}"));
@@ -94,7 +94,7 @@ fn refuse_unsound(config: &Config, case: &JobCase, action: CaseAction, delete: &
     Ok(())
 }
 
-fn changed(counts: &Counts) -> String {
+fn changed(counts: &TrackerCounts) -> String {
     match counts.total(Status::Completed) {
         0 => "No record has been Completed".into(),
         completed => format!("{} already Completed, which cancelling does not undo", counted(completed, "record")),
@@ -102,7 +102,7 @@ fn changed(counts: &Counts) -> String {
 }
 
 /// The rows that are to be `deleted`, or those that are not.
-fn rows(counts: &Counts, delete: &[Status], deleted: bool) -> String {
+fn rows(counts: &TrackerCounts, delete: &[Status], deleted: bool) -> String {
     let statuses = TRACKER_STATUSES.into_iter().filter(|status| delete.contains(status) == deleted);
     listed(statuses.map(|status| (counts.present(status), status))).unwrap_or_else(|| "none".into())
 }

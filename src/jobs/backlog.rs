@@ -7,11 +7,11 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use super::{
-    case::{Backlog, JobCase, Origin, payload},
+    case::{Backlog, JobCase, KeySource, payload},
     keys::{CHUNK, CHUNK_BYTES, JobKeys, Key},
 };
 use crate::{
-    engine::{Destination, NewRecord, Txn},
+    engine::{Destination, EngineTx, NewRecord},
     model::{CaseId, QueueName, RecordKind, Time},
     store::{self, Tx, rows, sql},
 };
@@ -41,7 +41,7 @@ const IF_NEW: &str = "WHERE true ON CONFLICT DO NOTHING";
 pub async fn replace_source(tx: &mut Tx, case: &mut JobCase, source: Option<JobKeys>) -> Result<()> {
     tx.execute(sql!("DELETE FROM bq_job_keys WHERE job = $1", case.id.number)).await?;
     case.progress.backlog = Backlog::default();
-    let sign = if case.progress.origin == Origin::Source { 1 } else { -1 };
+    let sign = if case.progress.origin == KeySource::Source { 1 } else { -1 };
     for keys in source.map(JobKeys::chunks).transpose()?.into_iter().flatten() {
         case.progress.backlog.remaining += insert(tx, case, &keys?, sign, IF_NEW, None).await? * sign.max(0);
     }
@@ -51,7 +51,7 @@ pub async fn replace_source(tx: &mut Tx, case: &mut JobCase, source: Option<JobK
 /// For a draft whose source file comes to narrow a select, or to stand in for one.
 pub async fn turn_source(tx: &mut Tx, case: &mut JobCase) -> Result<()> {
     let keys = tx.execute(sql!("UPDATE bq_job_keys SET position = -position WHERE job = $1", case.id.number)).await?;
-    case.progress.backlog.remaining = if case.progress.origin == Origin::Source { keys as i64 } else { 0 };
+    case.progress.backlog.remaining = if case.progress.origin == KeySource::Source { keys as i64 } else { 0 };
     Ok(())
 }
 
@@ -60,9 +60,9 @@ pub async fn add(tx: &mut Tx, case: &mut JobCase, keys: &[Key], done_by: Option<
     let if_wanted = format!(
         "WHERE coalesce((SELECT coalesce(k.position < 0 OR k.done_at <= $3, false) FROM bq_job_keys k WHERE k.job = $1 AND k.key = v.key), {})
          ON CONFLICT (job, key) DO UPDATE SET position = excluded.position, selected = excluded.selected, done_at = NULL",
-        case.progress.origin != Origin::Both
+        case.progress.origin != KeySource::Both
     );
-    let condition = if case.progress.origin == Origin::Both || done_by.is_some() { &if_wanted } else { IF_NEW };
+    let condition = if case.progress.origin == KeySource::Both || done_by.is_some() { &if_wanted } else { IF_NEW };
     case.progress.backlog.remaining += insert(tx, case, keys, 1, condition, done_by).await?;
     Ok(())
 }
@@ -80,8 +80,8 @@ pub async fn shorten(tx: &mut Tx, case: &mut JobCase) -> store::Result<bool> {
     let last: Option<i64> = tx.one(sql!(last, case.id.number, backlog.cursor, backlog.end)).await?;
     backlog.end = backlog.cursor.max(last.unwrap_or(0) - CHUNK as i64);
     let remove = match case.progress.origin {
-        Origin::Both => "UPDATE bq_job_keys SET position = -position",
-        Origin::Select | Origin::Source => "DELETE FROM bq_job_keys",
+        KeySource::Both => "UPDATE bq_job_keys SET position = -position",
+        KeySource::Select | KeySource::Source => "DELETE FROM bq_job_keys",
     };
     let remove = format!("{remove} WHERE job = $1 AND position > $2 AND position <= $3");
     backlog.remaining -= tx.execute(sql!(remove, case.id.number, backlog.end, last)).await? as i64;
@@ -89,7 +89,7 @@ pub async fn shorten(tx: &mut Tx, case: &mut JobCase) -> store::Result<bool> {
 }
 
 /// Moves the next keys into the tracker: `room` of them, or a chunk.
-pub async fn top_up(tx: &mut Txn, case: &mut JobCase, room: i64) -> Result<()> {
+pub async fn top_up(tx: &mut EngineTx, case: &mut JobCase, room: i64) -> Result<()> {
     let backlog = &mut case.progress.backlog;
     let wanted = room.min(CHUNK as i64);
     // Their lengths come first, so that no row is read for which there is no room.

@@ -11,8 +11,8 @@ use crate::{
     engine::{
         Ticket,
         cases::CaseRow,
-        orders,
-        tallies::{self, Tally},
+        counters::tallies::{self, Tally},
+        records::bulk,
     },
     handlers::{Select, UsersHandler},
     model::{
@@ -38,7 +38,7 @@ pub type JobCase = CaseRow<Job>;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     pub parameters: JobParameters,
-    pub origin: Origin,
+    pub origin: KeySource,
     /// Of the job as it was when the case was made or changed. A case from before format 5 has none.
     pub fingerprint: Option<Fingerprint>,
     pub backlog: Backlog,
@@ -61,7 +61,7 @@ pub struct Job {
 
 /// Where a case's keys come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Origin {
+pub enum KeySource {
     Select,
     Source,
     /// The select, narrowed by the source file.
@@ -86,15 +86,15 @@ pub struct Selection {
 }
 
 impl Selection {
-    fn is_older_than(self, least: Duration, now: Time) -> bool {
+    fn is_older_than(self, min: Duration, now: Time) -> bool {
         let waited = if self.found.is_none() { GIVING_UP } else { Duration::ZERO };
         now.distance(self.ended_at)
-            >= least.max(self.ended_at.since(self.started_at).saturating_sub(waited) * REST_FACTOR)
+            >= min.max(self.ended_at.since(self.started_at).saturating_sub(waited) * REST_FACTOR)
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Move {
+pub enum JobMove {
     Select,
     TopUp(i64),
     /// Queue so many retried rows.
@@ -106,7 +106,7 @@ pub enum Move {
 }
 
 impl Job {
-    pub fn new(parameters: JobParameters, origin: Origin, fingerprint: Fingerprint) -> Self {
+    pub fn new(parameters: JobParameters, origin: KeySource, fingerprint: Fingerprint) -> Self {
         Self {
             parameters,
             origin,
@@ -134,44 +134,44 @@ impl Job {
     }
 
     /// What an active case does as its records finish.
-    pub fn next_while_working(&self, load: Load, now: Time) -> Option<Move> {
-        if self.parameters.max_failures.is_some_and(|most| load.failed - self.failures_seen >= most.into()) {
-            return Some(Move::StopAtFailures);
+    pub fn next_while_working(&self, load: Workload, now: Time) -> Option<JobMove> {
+        if self.parameters.max_failures.is_some_and(|max| load.failed - self.failures_seen >= max.into()) {
+            return Some(JobMove::StopAtFailures);
         }
         let free = i64::from(self.parameters.records) - load.queued;
         if load.awaits_room {
-            return (free > 0).then_some(Move::Admit(free));
+            return (free > 0).then_some(JobMove::Admit(free));
         }
         let fresh = |selection: Selection| selection.found.is_some() && !selection.is_older_than(BACKLOG_LIFE, now);
-        let usable = self.origin == Origin::Source || (!self.selecting && self.selection.is_some_and(fresh));
+        let usable = self.origin == KeySource::Source || (!self.selecting && self.selection.is_some_and(fresh));
         let room = (free - load.retried).min(self.backlog.remaining);
-        (usable && room > 0 && self.completed_at.is_none()).then_some(Move::TopUp(room))
+        (usable && room > 0 && self.completed_at.is_none()).then_some(JobMove::TopUp(room))
     }
 
     /// What it is due to do, as a node sees it that has run since `node_start`.
-    pub fn next(&self, status: CaseStatus, load: Load, now: Time, zone: Zone, node_start: Time) -> Option<Move> {
+    pub fn next(&self, status: CaseStatus, load: Workload, now: Time, zone: Zone, node_start: Time) -> Option<JobMove> {
         if status == CaseStatus::PendingCompletion {
             let kept = self.completed_at.is_some_and(|at| now.since(at) >= DAY * self.parameters.keep_days);
             return if load.waiting > 0 {
-                Some(Move::Reopen)
+                Some(JobMove::Reopen)
             } else {
-                (kept && load.held == 0).then_some(Move::Resolve)
+                (kept && load.held == 0).then_some(JobMove::Resolve)
             };
         }
         if status != CaseStatus::Active {
             return None;
         }
         if self.is_overdue(now) || (self.completed_at.is_some() && load.queued + load.retried == 0) {
-            return Some(Move::Complete);
+            return Some(JobMove::Complete);
         }
         let working = self.next_while_working(load, now);
-        if working == Some(Move::StopAtFailures) || self.selecting || self.completed_at.is_some() {
+        if working == Some(JobMove::StopAtFailures) || self.selecting || self.completed_at.is_some() {
             return working;
         }
         let dry = self.backlog.remaining == 0;
         let done =
             dry && load.queued + load.retried == 0 && self.parameters.auto_complete == Some(AutoComplete::WhenDone);
-        let select = self.origin != Origin::Source
+        let select = self.origin != KeySource::Source
             && self.selection.is_none_or(|last| match last.found {
                 Some(_) if !dry => last.is_older_than(BACKLOG_LIFE, now),
                 // It is done only when a selection has found nothing new.
@@ -181,15 +181,15 @@ impl Job {
         let open = self.parameters.off_hours.is_none_or(|hours| hours.end(now, zone).is_none());
         let failed = self.selection.is_some_and(|last| last.found.is_none());
         if done && !select && !failed {
-            return Some(Move::Complete);
+            return Some(JobMove::Complete);
         }
-        if select { Some(Move::Select) } else { working }.filter(|_| open)
+        if select { Some(JobMove::Select) } else { working }.filter(|_| open)
     }
 }
 
 /// The counts that decide a case's next move.
 #[derive(Clone, Copy, Debug)]
-pub struct Load {
+pub struct Workload {
     pub queued: i64,
     /// Retried, and not yet Queued; and whether any of those waits only for room.
     pub retried: i64,
@@ -201,7 +201,7 @@ pub struct Load {
 }
 
 /// A tracker's tallies, as they stood before the open transaction.
-pub struct Counts {
+pub struct TrackerCounts {
     tallies: Vec<Tally>,
     awaits_room: bool,
 }
@@ -211,11 +211,11 @@ pub fn status_of(state: State) -> Status {
     if state == State::Parked { Status::Queued } else { state.status(RecordKind::Tracker, false) }
 }
 
-impl Counts {
+impl TrackerCounts {
     pub async fn read(tx: &mut Tx, case: CaseId) -> store::Result<Self> {
         let tallies = tallies::of_lane(tx, &QueueName::jobs(), case.number).await?;
         let is_retried = tallies.iter().any(|tally| tally.state == State::Parked && tally.present > 0);
-        let awaits_room = is_retried && tx.optional::<Ticket>(orders::awaiting_room(case.number, 1)).await?.is_some();
+        let awaits_room = is_retried && tx.optional::<Ticket>(bulk::awaiting_room(case.number, 1)).await?.is_some();
         Ok(Self { tallies, awaits_room })
     }
 
@@ -232,11 +232,11 @@ impl Counts {
         self.sum(|tally| (status_of(tally.state) == status).then_some(tally.present + tally.pruned))
     }
 
-    pub fn load(&self) -> Load {
+    pub fn load(&self) -> Workload {
         let queued = self.present(Status::Queued);
         let running = self.sum(|tally| (tally.state == State::Running).then_some(tally.present));
         let retried = self.sum(|tally| (tally.state == State::Parked).then_some(tally.present));
-        Load {
+        Workload {
             queued: queued - retried,
             retried,
             awaits_room: self.awaits_room,

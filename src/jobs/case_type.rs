@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     actions,
-    case::{Counts, Job, JobCase, Origin, definition, handler, select, shape},
+    case::{Job, JobCase, KeySource, TrackerCounts, definition, handler, select, shape},
     lanes::{ActiveCases, policy},
     prepare::defaults,
     resume,
@@ -18,7 +18,9 @@ use super::{
 };
 use crate::{
     config::Config,
-    engine::{CaseRequest, CaseType, Ending, QueueSpec, Terms, Txn, USUAL_PAUSE, Workloads, cases::AnyCase, duty_fn},
+    engine::{
+        CaseRequest, CaseType, Ending, EngineTx, QueueSpec, Terms, USUAL_PAUSE, Workloads, cases::AnyCase, task_fn,
+    },
     model::*,
     outside::AccessGroups,
     rules::Shape,
@@ -48,23 +50,23 @@ impl CaseType for BatchJobs {
             node_types: settings.node_types.clone(),
             lanes: Arc::new(ActiveCases::new(&self.0, immediate)),
             permits: None,
-            desks: None,
+            apis: None,
         });
         let node_start = db.now();
         let own_config = config.clone();
         let move_all = move |db| upkeep::move_all(db, own_config.clone(), node_start);
         Workloads {
             queues: [selects.on(&settings.node_types)].into_iter().chain(trackers).collect(),
-            duties: vec![
-                duty_fn("Batch Job cases", Duration::from_millis(500), db, move_all),
-                duty_fn("clearing up after Batch Job cases", USUAL_PAUSE, db, sweep::sweep_all),
+            tasks: vec![
+                task_fn("Batch Job cases", Duration::from_millis(500), db, move_all),
+                task_fn("clearing up after Batch Job cases", USUAL_PAUSE, db, sweep::sweep_all),
             ],
             ..Workloads::default()
         }
     }
 
     /// The case selects its keys, and completes when it is done. The data may have an `access_group` and `parameters`.
-    async fn open(&self, tx: &mut Txn, name: &str, data: Value, by: &str) -> Result<CaseId> {
+    async fn open(&self, tx: &mut EngineTx, name: &str, data: Value, by: &str) -> Result<CaseId> {
         let job = definition(self.0.config(), name)?;
         if let Some(missing) = job.parameters.iter().find(|name| data["parameters"].get(name).is_none()) {
             bail!("job {name} needs its parameter {missing}");
@@ -75,7 +77,7 @@ impl CaseType for BatchJobs {
             set: job.parameters.iter().map(|name| (name.clone(), data["parameters"][name].clone())).collect(),
             ..defaults(self.0.config(), group)
         };
-        let progress = Job::new(parameters, Origin::Select, job.fingerprint.clone());
+        let progress = Job::new(parameters, KeySource::Select, job.fingerprint.clone());
         Ok(JobCase::open(tx, CaseKind::Job, name, CaseStatus::Active, by, progress).await?.id)
     }
 
@@ -91,7 +93,7 @@ impl CaseType for BatchJobs {
         actions::describe(tx, self.0.config(), request).await
     }
 
-    async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String> {
+    async fn act(&self, tx: &mut EngineTx, request: &CaseRequest<'_>) -> Result<String> {
         actions::act(tx, self.0.config(), request).await
     }
 
@@ -108,7 +110,7 @@ impl CaseType for BatchJobs {
 
     /// Its work is done when it is Pending-Completion, unless rows have been retried since.
     async fn ending(&self, tx: &mut Tx, case: AnyCase) -> Result<Option<Ending>> {
-        let counts = Counts::read(tx, case.id).await?;
+        let counts = TrackerCounts::read(tx, case.id).await?;
         let is_done = case.status == CaseStatus::PendingCompletion && counts.load().waiting == 0;
         let Some(mut ending) = Ending::of(&case, is_done) else { return Ok(None) };
         for status in [Status::Completed, Status::Skipped, Status::Failed, Status::Investigate] {
@@ -125,13 +127,13 @@ impl CaseType for BatchJobs {
         resume::describe(tx, self.0.config(), &case.typed()?).await
     }
 
-    async fn resume(&self, tx: &mut Txn, case: CaseId, _: &str) -> Result<()> {
+    async fn resume(&self, tx: &mut EngineTx, case: CaseId, _: &str) -> Result<()> {
         resume::resume(tx, self.0.config(), case).await
     }
 
-    async fn has_begun(&self, tx: &mut Txn, case: AnyCase) -> Result<bool> {
+    async fn has_begun(&self, tx: &mut EngineTx, case: AnyCase) -> Result<bool> {
         tx.lock_lane(&QueueName::jobs(), case.id.number, Lock::Exclusive).await?;
-        let counts = Counts::read(tx, case.id).await?;
+        let counts = TrackerCounts::read(tx, case.id).await?;
         let tried = [Status::Queued, Status::Completed, Status::Skipped, Status::Failed, Status::Investigate];
         Ok(tried.into_iter().map(|status| counts.total(status)).sum::<i64>() > counts.load().waiting)
     }

@@ -7,11 +7,11 @@ use super::{
     case::{Job, JobCase},
 };
 use crate::{
-    engine::Txn,
+    engine::EngineTx,
     model::{CaseAction, CaseId, CaseKind, CaseStatus, JobStart},
 };
 
-pub async fn create(tx: &mut Txn, prepared: Prepared, start: JobStart, by: &str) -> Result<CaseId> {
+pub async fn create(tx: &mut EngineTx, prepared: Prepared, start: JobStart, by: &str) -> Result<CaseId> {
     let status = match start {
         JobStart::Draft => CaseStatus::Draft,
         JobStart::Pending => CaseStatus::PendingActivation,
@@ -24,7 +24,7 @@ pub async fn create(tx: &mut Txn, prepared: Prepared, start: JobStart, by: &str)
     Ok(case.id)
 }
 
-pub async fn change(tx: &mut Txn, id: CaseId, prepared: Prepared) -> Result<()> {
+pub async fn change(tx: &mut EngineTx, id: CaseId, prepared: Prepared) -> Result<()> {
     let mut case = JobCase::lock(tx, id).await?.allowing(CaseAction::Change)?;
     ensure!(prepared.changing == Some(case.status), "{id} has meanwhile become {}; try again", case.status);
     let job = &mut case.progress;

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{create, prepare};
 use crate::{
-    engine::Txn,
+    engine::EngineTx,
     model::{JobForm, JobStart},
     outside::AccessGroups,
     store::{Db, sql},
@@ -52,7 +52,7 @@ pub async fn start(db: &Db, groups: &Arc<AccessGroups>, paced: bool) -> Result<(
     ];
     let fill = "WITH RECURSIVE n (id) AS (SELECT 10001 UNION ALL SELECT id + 1 FROM n WHERE id < 10000 + $1)
                 INSERT INTO demo_accounts (id, currency) SELECT id, iif(id % 4 = 0, 'UKP', 'GBP') FROM n";
-    let mut tx = Txn::begin(db).await?;
+    let mut tx = EngineTx::begin(db).await?;
     tx.execute(sql!(fill, if paced { 5000_i64 } else { 60 })).await?;
     for (prepared, start) in cases {
         create(&mut tx, prepared, start, "demo").await?;

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     config::HandlerKind,
     engine::Outcome,
-    handlers::Input,
+    handlers::HandlerInput,
     model::{DryRun, Forecast, QueueName, RecordId, Status, counted, mask_cards, storable},
     outside::AccessGroups,
 };
@@ -43,10 +43,10 @@ pub async fn dry_run(groups: &Arc<AccessGroups>, prepared: Prepared) -> Result<D
     let payloads = Vec::from_iter(
         sample.iter().map(|(_, row)| payload(&prepared.job, None, &prepared.parameters, row.as_deref())),
     );
-    let inputs = sample.iter().zip(&payloads).zip(1..).map(|(((key, _), payload), id)| Input {
+    let inputs = sample.iter().zip(&payloads).zip(1..).map(|(((key, _), payload), id)| HandlerInput {
         key: Some(key),
         has_row: true,
-        ..Input::new(RecordId(id), payload)
+        ..HandlerInput::new(RecordId(id), payload)
     });
     let outcomes = handler(groups, job).in_group(group).rehearse(&Vec::from_iter(inputs), STATEMENT_LIMIT).await?;
     let outcomes: Vec<_> = outcomes.into_iter().map(in_words).collect();

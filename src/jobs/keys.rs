@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// A source file is stored in one transaction, which must stay short.
-const MOST_SOURCE_KEYS: i64 = 2_000_000;
+const MAX_SOURCE_KEYS: i64 = 2_000_000;
 /// How many keys one statement writes.
 pub const CHUNK: usize = BATCH * 4;
 
@@ -43,8 +43,8 @@ impl JobKeys {
         let mut keys = Self::new()?;
         for key in files::keys(path, format)? {
             keys.push(key?, None).with_context(|| path.display().to_string())?;
-            let most = MOST_SOURCE_KEYS;
-            ensure!(keys.spool.count <= most, "{} has over {} keys; split it", path.display(), thousands(most));
+            let max = MAX_SOURCE_KEYS;
+            ensure!(keys.spool.count <= max, "{} has over {} keys; split it", path.display(), thousands(max));
         }
         ensure!(keys.spool.count > 0, "{} has no keys; give one on each line", path.display());
         Ok(keys)

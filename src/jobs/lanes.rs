@@ -7,12 +7,12 @@ use async_trait::async_trait;
 
 use super::{
     backlog,
-    case::{Counts, JobCase, handler},
+    case::{JobCase, TrackerCounts, handler},
     upkeep,
 };
 use crate::{
     config::Config,
-    engine::{Claimed, Handler, Lane, Lanes, Outcome, Policy, Txn, Work},
+    engine::{Claimed, EngineTx, Handler, Lane, Lanes, Outcome, Policy, Work},
     handlers::UsersHandler,
     model::{CaseKind, CaseStatus, Fingerprint, NodeId, QueueName, State},
     outside::AccessGroups,
@@ -99,7 +99,7 @@ impl Handler for Tracked {
     }
 
     /// If someone else holds the case, the next batch or the upkeep makes up for this one.
-    async fn settled(&self, tx: &mut Txn, records: &[Claimed]) -> Result<()> {
+    async fn settled(&self, tx: &mut EngineTx, records: &[Claimed]) -> Result<()> {
         let Some(id) = records.first().and_then(|record| record.case) else { return Ok(()) };
         self.handler.settled(tx, records).await?;
         let done = records
@@ -112,7 +112,7 @@ impl Handler for Tracked {
             |wanted: fn(State) -> bool| records.iter().filter(|record| wanted(record.ticket.state)).count() as i64;
         let now = tx.now();
         let finished = count(|state| !state.is_unfinished());
-        let mut load = Counts::read(tx, case.id).await?.load();
+        let mut load = TrackerCounts::read(tx, case.id).await?.load();
         case.progress.failures_seen = case.progress.failures_seen.min(load.failed);
         load.queued -= finished;
         load.failed += count(|state| state == State::Failed);

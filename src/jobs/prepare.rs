@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Map, Value};
 
 use super::{
-    case::{JobCase, Origin, definition, handler, select, shape},
+    case::{JobCase, KeySource, definition, handler, select, shape},
     keys::JobKeys,
 };
 use crate::{
@@ -20,14 +20,14 @@ use crate::{
 };
 
 const DEFAULT_RECORDS: u32 = 100;
-const MOST_RECORDS: u32 = 1_000_000;
-const LEAST_RATE: f64 = 0.001;
+const MAX_RECORDS: u32 = 1_000_000;
+const MIN_RATE: f64 = 0.001;
 
 /// A case that has passed every check.
 pub struct Prepared {
     pub(super) job: String,
     pub(super) parameters: JobParameters,
-    pub(super) origin: Origin,
+    pub(super) origin: KeySource,
     pub(super) fingerprint: Fingerprint,
     /// The keys of a source file that is new to the case.
     pub(super) source: Option<JobKeys>,
@@ -102,7 +102,7 @@ pub async fn prepare_change(
         let is_kept = |(name, value)| prepared.parameters.set.get(name).is_none_or(|now| now == value);
         require(case.progress.parameters.set.iter().all(is_kept), JobField::Set, fixed("parameters"))?;
         let chosen = groups.other_url(prepared.parameters.access_group.as_deref())?;
-        let same = prepared.origin == Origin::Source || database.is_none_or(|database| database == chosen);
+        let same = prepared.origin == KeySource::Source || database.is_none_or(|database| database == chosen);
         require(same, JobField::AccessGroup, fixed("select's database"))?;
     }
     if case.progress.fingerprint.as_ref().is_some_and(|before| *before != prepared.fingerprint) {
@@ -126,9 +126,9 @@ async fn checked(
     let group = parameters.access_group.as_deref();
     groups.database(group).await.map_err(refusal(JobField::AccessGroup))?;
     let origin = match (&job.select, &parameters.source) {
-        (Some(_), None) => Origin::Select,
-        (Some(_), Some(_)) => Origin::Both,
-        (None, Some(_)) => Origin::Source,
+        (Some(_), None) => KeySource::Select,
+        (Some(_), Some(_)) => KeySource::Both,
+        (None, Some(_)) => KeySource::Source,
         (None, None) => {
             let why = format!("job {name} has no select; give a file of keys with --source");
             return Err(refusal(JobField::Source)(why).into());
@@ -176,8 +176,8 @@ fn set(
 fn filled_in(mut parameters: JobParameters, form: &JobForm, now: Time, zone: Zone) -> Result<JobParameters, Refusal> {
     let given = |text: &str| !["", "none", "never"].iter().any(|word| text.trim().eq_ignore_ascii_case(word));
     parameters.records = form.records.unwrap_or(parameters.records);
-    let range = format!("the number of records must be from 1 to {}", thousands(MOST_RECORDS.into()));
-    require((1..=MOST_RECORDS).contains(&parameters.records), JobField::Records, range)?;
+    let range = format!("the number of records must be from 1 to {}", thousands(MAX_RECORDS.into()));
+    require((1..=MAX_RECORDS).contains(&parameters.records), JobField::Records, range)?;
     parameters.immediate = form.immediate.unwrap_or(parameters.immediate);
     parameters.keep_days = form.keep_days.unwrap_or(parameters.keep_days);
     if let Some(path) = &form.source {
@@ -199,12 +199,12 @@ fn filled_in(mut parameters: JobParameters, form: &JobForm, now: Time, zone: Zon
         parameters.auto_complete = given(text).then(when).transpose().map_err(refusal(JobField::AutoComplete))?;
     }
     if let Some(rate) = form.rate {
-        let range = format!("the rate must be at least {LEAST_RATE} records a second, or 0 for no limit");
-        require(rate == 0.0 || (rate.is_finite() && rate >= LEAST_RATE), JobField::Rate, range)?;
+        let range = format!("the rate must be at least {MIN_RATE} records a second, or 0 for no limit");
+        require(rate == 0.0 || (rate.is_finite() && rate >= MIN_RATE), JobField::Rate, range)?;
         parameters.rate = (rate > 0.0).then_some(rate);
     }
-    if let Some(most) = form.max_failures {
-        parameters.max_failures = (most > 0).then_some(most);
+    if let Some(max) = form.max_failures {
+        parameters.max_failures = (max > 0).then_some(max);
     }
     Ok(parameters)
 }
@@ -227,7 +227,7 @@ pub(super) fn describe_parameters(parameters: &JobParameters, now: Time, zone: Z
         parameters.access_group.as_ref().map(|group| format!("Access group: {group}")),
         parameters.off_hours.map(|hours| format!("Off hours: {hours} ({zone})")),
         parameters.rate.map(|rate| format!("At most {rate} records a second")),
-        parameters.max_failures.map(|most| format!("Stops at {}", counted(most.into(), "failed record"))),
+        parameters.max_failures.map(|max| format!("Stops at {}", counted(max.into(), "failed record"))),
         Some(ending),
     ];
     lines.into_iter().flatten().collect()

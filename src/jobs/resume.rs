@@ -3,12 +3,12 @@
 use anyhow::{Result, ensure};
 
 use super::{
-    case::{Counts, JobCase, definition},
+    case::{JobCase, TrackerCounts, definition},
     sweep,
 };
 use crate::{
     config::Config,
-    engine::{BATCH, Ticket, Txn},
+    engine::{BATCH, EngineTx, Ticket},
     model::{CaseId, CaseStatus, QueueName, State, Status, counted},
     store::{Lock, Signal, Tx},
 };
@@ -19,7 +19,7 @@ pub async fn describe(tx: &mut Tx, config: &Config, case: &JobCase) -> Result<St
     ensure!(status != CaseStatus::Cancelled, "{id} is {status}, and cannot go on");
     definition(config, &case.name)?;
     ensure!(!sweep::is_pending(tx, id.number).await?, "{id} is still being cleared up by a node");
-    let counts = Counts::read(tx, id).await?;
+    let counts = TrackerCounts::read(tx, id).await?;
     let failed = counts.present(Status::Failed);
     ensure!(
         failed > 0 || counts.present(Status::Held) == 0,
@@ -30,7 +30,7 @@ pub async fn describe(tx: &mut Tx, config: &Config, case: &JobCase) -> Result<St
 }
 
 /// A case that was resolved is active again, for those rows alone.
-pub async fn resume(tx: &mut Txn, config: &Config, id: CaseId) -> Result<()> {
+pub async fn resume(tx: &mut EngineTx, config: &Config, id: CaseId) -> Result<()> {
     let mut case = JobCase::lock(tx, id).await?;
     tx.lock_lane(&QueueName::jobs(), id.number, Lock::Exclusive).await?;
     describe(tx, config, &case).await?;

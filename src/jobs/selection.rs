@@ -11,7 +11,7 @@ use super::{
     keys::JobKeys,
 };
 use crate::{
-    engine::{CRASHED, Claimed, Destination, Failure, Handler, NewRecord, Outcome, Txn, Work, stops},
+    engine::{CRASHED, Claimed, Destination, EngineTx, Failure, Handler, NewRecord, Outcome, Work, cluster::stops},
     model::{AutoComplete, CaseId, CaseStatus, QueueName, RecordKind, State},
     outside::AccessGroups,
 };
@@ -21,14 +21,14 @@ pub fn queue() -> QueueName {
 }
 
 /// The step needs no key, because a case has one at most.
-pub async fn request(tx: &mut Txn, case: &mut JobCase) -> Result<()> {
+pub async fn request(tx: &mut EngineTx, case: &mut JobCase) -> Result<()> {
     (case.progress.selecting, case.progress.selection) = (true, None);
     let to = Destination { case: Some(case.id), ..Destination::new(queue(), RecordKind::Step) };
     tx.enqueue(&to, vec![NewRecord::new(None, "{}".into())]).await.map(drop)
 }
 
 /// The caller holds the case's lock, and saves the case.
-pub async fn stop_itself(tx: &mut Txn, case: &mut JobCase, reason: String) -> Result<()> {
+pub async fn stop_itself(tx: &mut EngineTx, case: &mut JobCase, reason: String) -> Result<()> {
     stops::stop(tx, case.id, "batchq", Some(&reason)).await?;
     let result = format!("{} is {}", case.id, CaseStatus::Stopped);
     tx.audit("batchq", "case stop", &case.id.to_string(), Some(&reason), &result).await?;
@@ -101,7 +101,7 @@ impl Handler for Selector {
         Ok(vec![Outcome::COMPLETED])
     }
 
-    async fn settled(&self, tx: &mut Txn, steps: &[Claimed]) -> Result<()> {
+    async fn settled(&self, tx: &mut EngineTx, steps: &[Claimed]) -> Result<()> {
         for (id, step) in steps.iter().filter_map(|step| Some((step.case?, &step.ticket))) {
             let mut case = JobCase::lock(tx, id).await?;
             case.progress.selecting = step.state.is_unfinished();

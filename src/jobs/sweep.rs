@@ -7,10 +7,12 @@ use strum::IntoEnumIterator;
 
 use super::{
     backlog,
-    case::{Counts, JobCase, status_of},
+    case::{JobCase, TrackerCounts, status_of},
 };
 use crate::{
-    engine::{BATCH, DutyState, Ticket, Txn, cancel::withdraw, places, stops, throttle},
+    engine::{
+        BATCH, EngineTx, TaskState, Ticket, cases::places, cluster::stops, records::cancel::withdraw, workers::throttle,
+    },
     model::{CaseId, CaseStatus, QueueName, State, Status, counted},
     store::{Db, Json, Lock, Tx, sql},
 };
@@ -19,7 +21,7 @@ use crate::{
 const FIRST_CHUNKS: usize = 20;
 
 /// The caller holds the case's lock, and saves the case.
-pub async fn resolve(tx: &mut Txn, case: &mut JobCase, status: CaseStatus, delete: &[Status]) -> Result<()> {
+pub async fn resolve(tx: &mut EngineTx, case: &mut JobCase, status: CaseStatus, delete: &[Status]) -> Result<()> {
     case.status = status;
     // Until the sweep ends, this holds back a worker that still takes the case for active.
     stops::stop(tx, case.id, "batchq", None).await?;
@@ -27,7 +29,7 @@ pub async fn resolve(tx: &mut Txn, case: &mut JobCase, status: CaseStatus, delet
     tx.lock_lane(&QueueName::jobs(), case.id.number, Lock::Exclusive).await?;
     let running = Ticket::oldest(tx, &QueueName::jobs(), case.id.number, State::Running, i32::MAX as usize).await?;
     if !running.is_empty() {
-        case.progress.completed_by_end = Some(Counts::read(tx, case.id).await?.total(Status::Completed));
+        case.progress.completed_by_end = Some(TrackerCounts::read(tx, case.id).await?.total(Status::Completed));
         let ids = Vec::from_iter(running.iter().map(|ticket| ticket.id));
         withdraw(tx, &ids, &format!("{} is {status}", case.id)).await?;
     }
@@ -44,9 +46,9 @@ pub async fn is_pending(tx: &mut Tx, job: i64) -> Result<bool> {
 }
 
 /// Once the sweep has ended, tells of the rows that were running when the case was resolved, and took effect.
-async fn tell_of_late_rows(tx: &mut Txn, case: &mut JobCase) -> Result<()> {
+async fn tell_of_late_rows(tx: &mut EngineTx, case: &mut JobCase) -> Result<()> {
     let Some(before) = case.progress.completed_by_end.take() else { return Ok(()) };
-    let late = Counts::read(tx, case.id).await?.total(Status::Completed) - before;
+    let late = TrackerCounts::read(tx, case.id).await?.total(Status::Completed) - before;
     if late > 0 {
         case.error = Some(format!("{} took effect after the case had ended", counted(late, "running row")));
         places::mark_late(tx, case.id).await?;
@@ -55,7 +57,7 @@ async fn tell_of_late_rows(tx: &mut Txn, case: &mut JobCase) -> Result<()> {
 }
 
 /// Cancels a chunk of the rows in the wanted states, and gives them as they were.
-pub async fn cancel(tx: &mut Txn, job: i64, wanted: fn(State) -> bool) -> Result<Vec<Ticket>> {
+pub async fn cancel(tx: &mut EngineTx, job: i64, wanted: fn(State) -> bool) -> Result<Vec<Ticket>> {
     let waiting = oldest(tx, job, wanted).await?;
     let mut cancelled = waiting.clone();
     cancelled.iter_mut().for_each(|ticket| ticket.end_as_cancelled("its case ended before its turn".into()));
@@ -64,7 +66,7 @@ pub async fn cancel(tx: &mut Txn, job: i64, wanted: fn(State) -> bool) -> Result
 }
 
 /// A chunk of the rows in the first of the wanted states that has any, with the lane locked.
-async fn oldest(tx: &mut Txn, job: i64, wanted: impl Fn(State) -> bool) -> Result<Vec<Ticket>> {
+async fn oldest(tx: &mut EngineTx, job: i64, wanted: impl Fn(State) -> bool) -> Result<Vec<Ticket>> {
     tx.lock_lane(&QueueName::jobs(), job, Lock::Exclusive).await?;
     for state in State::iter() {
         if wanted(state) {
@@ -78,7 +80,7 @@ async fn oldest(tx: &mut Txn, job: i64, wanted: impl Fn(State) -> bool) -> Resul
 }
 
 /// Does one chunk, and says whether there was one. The sweep ends once no row is running either.
-async fn sweep(tx: &mut Txn, job: i64, delete: &[Status]) -> Result<bool> {
+async fn sweep(tx: &mut EngineTx, job: i64, delete: &[Status]) -> Result<bool> {
     let doomed = |state: State| delete.contains(&status_of(state));
     let waiting = cancel(tx, job, |state| state.is_waiting() || state == State::Held).await?;
     let finished = if waiting.is_empty() {
@@ -98,18 +100,18 @@ async fn sweep(tx: &mut Txn, job: i64, delete: &[Status]) -> Result<bool> {
     Ok(false)
 }
 
-pub async fn sweep_all(db: Db) -> Result<DutyState> {
+pub async fn sweep_all(db: Db) -> Result<TaskState> {
     /// As many as make a transaction of some tens of milliseconds.
     const CHUNKS: usize = 4;
     let sweeps = sql!("SELECT job, statuses FROM bq_job_sweeps");
     let sweeps: Vec<(i64, Json<Vec<Status>>)> = db.read().await?.all(sweeps).await?;
-    let mut state = DutyState::Asleep;
+    let mut state = TaskState::Asleep;
     for (job, Json(delete)) in sweeps {
-        let mut tx = Txn::begin(&db).await?;
+        let mut tx = EngineTx::begin(&db).await?;
         let case = JobCase::find(&mut tx, CaseId::of_tracker(job)).await?;
         for _ in 0..CHUNKS {
             if is_pending(&mut tx, job).await? {
-                state = state.max(DutyState::busy_if(sweep(&mut tx, job, &delete).await?));
+                state = state.max(TaskState::busy_if(sweep(&mut tx, job, &delete).await?));
             }
         }
         if let (Some(mut case), false) = (case, is_pending(&mut tx, job).await?) {

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use super::{actions::act, view::view, *};
 use crate::{
     config::Config,
-    engine::{CaseRequest, CaseType, Txn, Workloads, cases::AnyCase, testing::drain},
+    engine::{CaseRequest, CaseType, EngineTx, Workloads, cases::AnyCase, testing::drain},
     model::{CaseAction, CaseDetail, CaseId, CaseStatus, DAY, JobDetail, JobForm, JobStart, Status},
     outside::AccessGroups,
     store::{Db, sql, testing::on_both_databases},
@@ -18,14 +18,14 @@ const CONFIG: &str = "timezone = 'Asia/Tokyo'
     handler = { sql = 'UPDATE accounts SET touches = touches + 1 WHERE id = CAST($1 AS BIGINT)' }";
 
 /// One active case, and a node that works it when asked.
-struct Bench {
+struct JobFixture {
     db: Db,
     groups: Arc<AccessGroups>,
     work: Workloads,
     case: CaseId,
 }
 
-impl Bench {
+impl JobFixture {
     /// It is noon in the configured zone.
     async fn new(db: Db, accounts: i64, form: JobForm) -> Self {
         let config = Arc::new(Config::parse(CONFIG, Path::new("/batchq.toml")).unwrap());
@@ -34,7 +34,7 @@ impl Bench {
             .await;
         let groups = AccessGroups::new(&db, &config);
         let prepared = prepare(&groups, "fix", &form, db.now()).await.unwrap();
-        let mut tx = Txn::begin(&db).await.unwrap();
+        let mut tx = EngineTx::begin(&db).await.unwrap();
         let fill = "WITH RECURSIVE n (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < $1)
                     INSERT INTO accounts (id) SELECT id FROM n";
         tx.execute(sql!(fill, accounts)).await.unwrap();
@@ -58,7 +58,7 @@ impl Bench {
     }
 
     async fn act(&self, action: CaseAction, delete: &[Status]) {
-        let mut tx = Txn::begin(&self.db).await.unwrap();
+        let mut tx = EngineTx::begin(&self.db).await.unwrap();
         let request = CaseRequest { delete, ..CaseRequest::new(self.case, action, "ops") };
         act(&mut tx, self.groups.config(), &request).await.unwrap();
         tx.commit().await.unwrap();
@@ -67,7 +67,7 @@ impl Bench {
     async fn change(&self, form: JobForm) {
         self.act(CaseAction::Stop, &[]).await;
         let prepared = prepare_change(&self.db, &self.groups, self.case, None, &form, self.db.now()).await.unwrap();
-        let mut tx = Txn::begin(&self.db).await.unwrap();
+        let mut tx = EngineTx::begin(&self.db).await.unwrap();
         change(&mut tx, self.case, prepared).await.unwrap();
         tx.commit().await.unwrap();
         self.act(CaseAction::Reactivate, &[]).await;
@@ -86,7 +86,7 @@ fn slow() -> JobForm {
 const ONE_RECORD: Duration = Duration::from_secs(100);
 
 async fn the_tracker_is_topped_up_as_the_rate_lets_records_go(db: Db) {
-    let bench = Bench::new(db, 20, slow()).await;
+    let bench = JobFixture::new(db, 20, slow()).await;
     let (_, job) = bench.now().await;
     assert_eq!((job.tracker.completed, job.tracker.queued, job.remaining), (1, 5, 14));
     assert_eq!(bench.after(ONE_RECORD / 2).await.1.tracker.completed, 1);
@@ -99,7 +99,7 @@ async fn the_tracker_is_topped_up_as_the_rate_lets_records_go(db: Db) {
 }
 
 async fn stop_and_off_hours_hold_back_what_is_already_queued(db: Db) {
-    let bench = Bench::new(db, 20, JobForm { off_hours: Some("22:00-06:00".into()), ..slow() }).await;
+    let bench = JobFixture::new(db, 20, JobForm { off_hours: Some("22:00-06:00".into()), ..slow() }).await;
     assert_eq!(bench.now().await.1.tracker.completed, 1);
     bench.act(CaseAction::Stop, &[]).await;
     assert_eq!(bench.after(HOUR * 11).await.1.tracker.completed, 1);
@@ -112,25 +112,26 @@ async fn stop_and_off_hours_hold_back_what_is_already_queued(db: Db) {
 }
 
 async fn a_retry_that_was_confirmed_before_its_case_ended_is_passed_over(db: Db) {
-    use crate::engine::orders::{self, Action, Order};
+    use crate::engine::records::bulk::{self, BulkAction, BulkOperation};
     use crate::model::{RecordId, Seen, State};
-    let bench = Bench::new(db, 1, JobForm::default()).await;
+    let bench = JobFixture::new(db, 1, JobForm::default()).await;
     bench.db.run("DROP TABLE accounts").await;
     bench.db.run("CREATE TABLE accounts AS SELECT 1 AS id, 1 AS wanted").await;
     assert_eq!(bench.now().await.1.tracker.failed, 1);
     let mut tx = bench.db.write().await.unwrap();
     let id: RecordId = tx.one(sql!("SELECT id FROM bq_tickets WHERE state = 'failed'")).await.unwrap();
-    let retry = Order { action: Action::Retry, note: None, not_before: None, rate: None, out_of_order: false };
+    let retry =
+        BulkOperation { action: BulkAction::Retry, note: None, not_before: None, rate: None, out_of_order: false };
     let order =
         retry.place(&mut tx, "", "ops", crate::model::AuditId(0), &[Seen(id, State::Failed, 1, 0)]).await.unwrap();
     tx.commit().await.unwrap();
     bench.act(CaseAction::Cancel, &[]).await;
     assert_eq!(bench.now().await.1.tracker.failed, 1);
-    assert_eq!(orders::result(&mut bench.db.read().await.unwrap(), order).await.unwrap(), (0, 1));
+    assert_eq!(bulk::result(&mut bench.db.read().await.unwrap(), order).await.unwrap(), (0, 1));
 }
 
 async fn the_forecast_counts_only_open_hours(db: Db) {
-    let bench = Bench::new(db, 73, JobForm { off_hours: Some("13:00-09:00".into()), ..slow() }).await;
+    let bench = JobFixture::new(db, 73, JobForm { off_hours: Some("13:00-09:00".into()), ..slow() }).await;
     let noon = bench.db.now();
     // Two hours of work are left: one today, and one from nine tomorrow.
     let ends = bench.now().await.1.forecast.unwrap().since(noon);
@@ -138,7 +139,7 @@ async fn the_forecast_counts_only_open_hours(db: Db) {
 }
 
 async fn an_active_case_picks_up_new_rows_and_does_none_twice(db: Db) {
-    let bench = Bench::new(db, 250, JobForm::default()).await;
+    let bench = JobFixture::new(db, 250, JobForm::default()).await;
     assert_eq!(bench.now().await.1.tracker.completed, 250);
     bench.db.run("INSERT INTO accounts (id) VALUES (0), (1000)").await;
     let (status, job) = bench.after(HOUR).await;
@@ -147,7 +148,7 @@ async fn an_active_case_picks_up_new_rows_and_does_none_twice(db: Db) {
 }
 
 async fn an_old_backlog_is_selected_anew(db: Db) {
-    let bench = Bench::new(db, 5000, slow()).await;
+    let bench = JobFixture::new(db, 5000, slow()).await;
     assert_eq!(bench.now().await.1.remaining, 4994);
     bench.db.run("UPDATE accounts SET wanted = 0 WHERE id BETWEEN 7 AND 4990").await;
     let (_, job) = bench.after(DAY).await;
@@ -156,7 +157,7 @@ async fn an_old_backlog_is_selected_anew(db: Db) {
 }
 
 async fn auto_complete_at_a_time_reports_what_is_left_undone(db: Db) {
-    let bench = Bench::new(db, 20, JobForm { auto_complete: Some("13:00".into()), ..slow() }).await;
+    let bench = JobFixture::new(db, 20, JobForm { auto_complete: Some("13:00".into()), ..slow() }).await;
     assert_eq!(bench.now().await.0, CaseStatus::Active);
     let (status, job) = bench.after(HOUR).await;
     assert_eq!(status, CaseStatus::PendingCompletion);
@@ -167,7 +168,7 @@ async fn auto_complete_at_a_time_reports_what_is_left_undone(db: Db) {
 
 async fn after_the_keep_days_completed_rows_go_and_their_total_stays(db: Db) {
     let form = JobForm { auto_complete: Some("when-done".into()), keep_days: Some(2), ..JobForm::default() };
-    let bench = Bench::new(db, 30, form).await;
+    let bench = JobFixture::new(db, 30, form).await;
     bench.db.run("CREATE UNIQUE INDEX clash ON accounts (touches) WHERE touches = 1 AND id < 3").await;
     let (status, before) = bench.now().await;
     assert_eq!((status, before.note.as_deref()), (CaseStatus::PendingCompletion, Some("left undone: 1 Failed")));
@@ -180,7 +181,7 @@ async fn after_the_keep_days_completed_rows_go_and_their_total_stays(db: Db) {
 }
 
 async fn a_node_finishes_clearing_up_after_a_big_case(db: Db) {
-    let bench = Bench::new(db, 11_000, JobForm { records: Some(10_500), ..slow() }).await;
+    let bench = JobFixture::new(db, 11_000, JobForm { records: Some(10_500), ..slow() }).await;
     assert_eq!(bench.now().await.1.tracker.queued, 10_500);
     bench.act(CaseAction::Cancel, &[]).await;
     assert_eq!(bench.count("bq_job_sweeps").await, 1);

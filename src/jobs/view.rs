@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::case::{Counts, Job, JobCase, Origin, definition};
+use super::case::{Job, JobCase, KeySource, TrackerCounts, definition};
 use crate::{
     config::Config,
-    engine::{cases::AnyCase, tallies::Throughput},
+    engine::{cases::AnyCase, counters::tallies::Throughput},
     model::{Case, CaseDetail, CaseStatus, DAY, JobDetail, QueueName, Status, Time, Tracker, mask_json, thousands},
     store::Tx,
 };
@@ -17,7 +17,7 @@ const RATE_SPANS: usize = 12;
 
 pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
     let mut case: JobCase = case.typed()?;
-    let counts = Counts::read(tx, case.id).await?;
+    let counts = TrackerCounts::read(tx, case.id).await?;
     let retried = counts.load().retried;
     let tracker = Tracker {
         queued: counts.total(Status::Queued) - retried,
@@ -66,11 +66,11 @@ pub fn listed(counts: impl IntoIterator<Item = (i64, impl ToString)>) -> Option<
 }
 
 /// The work that an end now would leave, given how many of the tracker's rows will never have run.
-pub fn undone(job: &Job, counts: &Counts, never_run: i64) -> Option<String> {
+pub fn undone(job: &Job, counts: &TrackerCounts, never_run: i64) -> Option<String> {
     let unresolved = [Status::Failed, Status::Investigate, Status::Held];
     let unresolved = unresolved.map(|status| (counts.present(status), status.to_string()));
     let undone = listed(unresolved.into_iter().chain([(never_run + job.backlog.remaining, "not processed".into())]));
-    let unselected = job.origin != Origin::Source && job.selection.is_none_or(|last| last.found.is_none());
+    let unselected = job.origin != KeySource::Source && job.selection.is_none_or(|last| last.found.is_none());
     let unknown = unselected.then(|| "whatever the select had yet to give".to_owned());
     undone.into_iter().chain(unknown).reduce(|counted, unknown| format!("{counted}, and {unknown}"))
 }

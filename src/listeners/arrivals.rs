@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Each identity that a case has, with the version that a resolved case left behind.
-pub(super) struct Known {
+pub(super) struct KnownArrivals {
     arrivals: HashMap<String, Option<String>>,
     /// See [`taken`].
     pub taken: i64,
@@ -29,7 +29,7 @@ pub(super) async fn taken(tx: &mut Tx, source: &SourceId) -> Result<i64> {
     Ok(tx.counter(&counter(source)).await?.unwrap_or(0))
 }
 
-impl Known {
+impl KnownArrivals {
     pub async fn read(tx: &mut Tx, source: &SourceId) -> Result<Self> {
         let arrivals = tx.all(sql!("SELECT name, left_behind FROM bq_arrivals WHERE source = $1", source)).await?;
         Ok(Self { arrivals: arrivals.into_iter().collect(), taken: taken(tx, source).await? })

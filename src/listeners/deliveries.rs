@@ -7,7 +7,11 @@ use std::{
 
 use super::identity::SourceId;
 use crate::{
-    engine::{BATCH, DutyState, erase::ERASED_RECORDS, prune, records, verify::Check},
+    engine::{
+        BATCH, TaskState,
+        maintenance::{erase::ERASED_RECORDS, prune, verify::Invariant},
+        records,
+    },
     model::{CLOCK_SLACK, DAY, RecordId, State},
     store::{Db, Json, Result, Tx, rows, sql},
 };
@@ -56,7 +60,7 @@ pub(super) async fn forget(tx: &mut Tx, source: &SourceId, identities: &[String]
     tx.execute(delete.with(rows!(identities, |identity| { identity: identity }))).await.map(drop)
 }
 
-pub fn books() -> Check {
+pub fn counters() -> Invariant {
     let lost = format!(
         "SELECT 'listener ' || coalesce((SELECT listener FROM bq_sources WHERE id = source), source)
             || ' took a delivery as record ' || first_record || ', which is gone' FROM bq_deliveries
@@ -64,11 +68,11 @@ pub fn books() -> Check {
             AND NOT EXISTS (SELECT 1 FROM {ERASED_RECORDS} e WHERE e.id = first_record)",
         records::IDS
     );
-    Check::Report("deliveries", lost)
+    Invariant::Report("deliveries", lost)
 }
 
 /// Forgets a delivery once its records are done with, and its source has long gone on to later ones.
-pub async fn forget_old(db: Db) -> anyhow::Result<DutyState> {
+pub async fn forget_old(db: Db) -> anyhow::Result<TaskState> {
     let mut tx = db.read().await?;
     let cutoff = prune::horizon(&mut tx).await?.min(tx.now() - MIN_MEMORY);
     // A source's last deliveries may never have been acknowledged, and would come again when it is back.
@@ -78,7 +82,7 @@ pub async fn forget_old(db: Db) -> anyhow::Result<DutyState> {
     let old: Vec<(SourceId, String, Json<Vec<i64>>, bool)> =
         tx.all(sql!(select, cutoff, BATCH * 4, CLOCK_SLACK.as_millis() as i64)).await?;
     if old.is_empty() {
-        return Ok(DutyState::Asleep);
+        return Ok(TaskState::Asleep);
     }
     let ids = Vec::from_iter(old.iter().flat_map(|(_, _, Json(ids), _)| ids).copied().map(RecordId));
     let mut states = records::states(&mut tx, &ids).await?;
@@ -96,5 +100,5 @@ pub async fn forget_old(db: Db) -> anyhow::Result<DutyState> {
     let postponed = rows!(needed, |(source, identity, ..)| { identity: identity, source: source, needed_at: now });
     tx.execute(postponed.update("bq_deliveries", 2)).await?;
     tx.commit_and_give_way().await?;
-    Ok(DutyState::busy_if(old.len() == BATCH * 4))
+    Ok(TaskState::busy_if(old.len() == BATCH * 4))
 }

@@ -4,9 +4,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::source::{Fetched, Manner, Opening, Session, Source};
+use super::source::{Fetched, ListenerMode, Opening, Source, SourceSession};
 use crate::{
-    config::{Common, Config, FolderConfig, ListenerKind, Pattern},
+    config::{Common, Config, FilePattern, FolderConfig, ListenerKind},
     engine::Work,
     model::{CaseKind, counted},
     outside::{
@@ -19,28 +19,28 @@ use crate::{
 const NOT_ARRIVALS: [&str; 5] = [".tok", ".tmp", ".part", ".partial", ".filepart"];
 
 #[derive(Clone)]
-pub struct Folder {
+pub struct FolderSource {
     folder: repository::Folder,
-    pattern: Option<Pattern>,
+    pattern: Option<FilePattern>,
     takes_any_file: bool,
 }
 
 /// What its case is opened with.
 #[derive(Serialize, Deserialize)]
-pub struct Arrival {
+pub struct FileArrival {
     /// As it is listed, which a manifest could not always write.
     pub name: String,
     pub version: Version,
 }
 
 #[async_trait]
-impl Source for Folder {
+impl Source for FolderSource {
     fn place(&self) -> String {
         self.folder.to_string()
     }
 
-    fn manner(&self) -> Manner {
-        Manner::Files
+    fn mode(&self) -> ListenerMode {
+        ListenerMode::Files
     }
 
     async fn check(&self) -> Result<String> {
@@ -49,14 +49,14 @@ impl Source for Folder {
         Ok(format!("{} waiting", counted(arrivals.len() as i64, "file")))
     }
 
-    async fn open(&self) -> Result<Box<dyn Session>> {
+    async fn open(&self) -> Result<Box<dyn SourceSession>> {
         Ok(Box::new(self.clone()))
     }
 }
 
 /// It acknowledges nothing: the case puts the file away as it ends.
 #[async_trait]
-impl Session for Folder {
+impl SourceSession for FolderSource {
     async fn fetch(&mut self, _: &mut Work) -> Result<Fetched> {
         let (folder, mut fetched) = (self.clone(), Fetched::default());
         for (version, name) in tokio::task::spawn_blocking(move || folder.arrivals()).await?? {
@@ -68,14 +68,14 @@ impl Session for Folder {
                 identity: name.to_string(),
                 version: serde_json::to_string(&version)?,
                 opens: CaseKind::Ingest,
-                data: serde_json::to_value(Arrival { name: name.to_string(), version })?,
+                data: serde_json::to_value(FileArrival { name: name.to_string(), version })?,
             });
         }
         Ok(fetched)
     }
 }
 
-impl Folder {
+impl FolderSource {
     pub fn new(config: &Config, common: &Common, own: &FolderConfig) -> Self {
         Self {
             folder: repository::Folder::root(config, own.repository.as_ref()).join(&own.folder),

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use crate::{
-    config::{Config, ListenerConfig, Own},
-    engine::nodes,
+    config::{Config, ListenerConfig, SourceConfig},
+    engine::cluster::nodes,
     model::{Node, Switch},
     outside::repository::Folder,
     store::{self, Db, Lock, Tx, from_row, rows, sql, stored_as_text},
@@ -41,7 +41,7 @@ impl fmt::Display for SourceId {
 stored_as_text!(SourceId);
 
 #[derive(Clone, PartialEq)]
-struct Entry {
+struct SourceRow {
     id: SourceId,
     listener: String,
     has_files: bool,
@@ -51,13 +51,13 @@ struct Entry {
     purpose: Option<String>,
 }
 
-from_row!(Entry { id, listener, has_files, place, purpose });
+from_row!(SourceRow { id, listener, has_files, place, purpose });
 
-impl Entry {
+impl SourceRow {
     /// With the id that it gets if it is new.
     fn configured(config: &Config, name: &str, ListenerConfig { common, own }: &ListenerConfig) -> Self {
         let (place, selection) = match own {
-            Own::Folder(own) => {
+            SourceConfig::Folder(own) => {
                 let place = match &own.repository {
                     Some(repository) => Folder::root(config, Some(repository)).join(&own.folder).to_string(),
                     None => {
@@ -68,15 +68,15 @@ impl Entry {
                 };
                 (place, vec![own.pattern.as_ref().map(ToString::to_string), own.flow.clone()])
             }
-            Own::Table(own) => {
+            SourceConfig::Table(own) => {
                 (format!("table {} in {}", own.table, config.database_in(own.access_group.as_deref())), Vec::new())
             }
-            Own::Http(own) => (format!("http://{}{}", own.listen, own.path), Vec::new()),
-            Own::Email(own) => (
+            SourceConfig::Http(own) => (format!("http://{}{}", own.listen, own.path), Vec::new()),
+            SourceConfig::Email(own) => (
                 format!("{} of {} at {}", own.mailbox(), own.auth.user, own.url.host),
                 vec![Some(own.flag().to_owned())],
             ),
-            Own::Jms(own) => {
+            SourceConfig::Jms(own) => {
                 let broker = config.brokers.get(&own.broker).map(|broker| broker.url.to_string()).unwrap_or_default();
                 (format!("{} at {broker}", own.source), vec![own.selector.clone()])
             }
@@ -85,7 +85,7 @@ impl Entry {
         Self {
             id: name.into(),
             listener: name.into(),
-            has_files: matches!(own, Own::Folder(_)),
+            has_files: matches!(own, SourceConfig::Folder(_)),
             place: Some(place),
             purpose: Some(Vec::from_iter(purpose).join(" ")),
         }
@@ -94,32 +94,32 @@ impl Entry {
 
 /// The source of each configured listener. It is the same before and after a node has stored it.
 pub struct Sources {
-    by_listener: BTreeMap<String, Entry>,
-    stored: Vec<Entry>,
+    by_listener: BTreeMap<String, SourceRow>,
+    stored: Vec<SourceRow>,
 }
 
 impl Sources {
     pub async fn read(tx: &mut Tx, config: &Config) -> store::Result<Self> {
         let stored = tx.all(sql!("SELECT id, listener, has_files, place, purpose FROM bq_sources ORDER BY id")).await?;
-        let configured = config.listeners.iter().map(|(name, listener)| Entry::configured(config, name, listener));
+        let configured = config.listeners.iter().map(|(name, listener)| SourceRow::configured(config, name, listener));
         Ok(Self::pair(configured.collect(), stored, &nodes::list(tx).await?))
     }
 
     /// Gives each listener the stored source that is most like it, and no source to two of them.
-    fn pair(mut unpaired: Vec<Entry>, stored: Vec<Entry>, nodes: &[Node]) -> Self {
-        let runs_elsewhere = |old: &Entry| {
+    fn pair(mut unpaired: Vec<SourceRow>, stored: Vec<SourceRow>, nodes: &[Node]) -> Self {
+        let runs_elsewhere = |old: &SourceRow| {
             let listener = Switch::Listener(old.listener.clone());
             nodes.iter().any(|node| node.name != nodes::own_name() && node.runs(&listener))
         };
         // Release 0.1 stored no places, so a name that changes at the upgrade is followed only if it is the only one.
         let only_rename = |has_files: bool| {
-            let lacks = |all: &[Entry], one: &Entry| all.iter().all(|other| other.listener != one.listener);
+            let lacks = |all: &[SourceRow], one: &SourceRow| all.iter().all(|other| other.listener != one.listener);
             let added = unpaired.iter().filter(|new| new.has_files == has_files && lacks(&stored, new));
             let gone = stored.iter().filter(|old| old.has_files == has_files && lacks(&unpaired, old));
             stored.iter().all(|old| old.place.is_none()) && added.count() == 1 && gone.count() == 1
         };
         let is_renamed_at_upgrade = [false, true].map(only_rename);
-        type Likeness<'a> = &'a dyn Fn(&Entry, &Entry) -> bool;
+        type Likeness<'a> = &'a dyn Fn(&SourceRow, &SourceRow) -> bool;
         let likenesses: [Likeness; 5] = [
             &|new, old| new.place == old.place && new.listener == old.listener,
             &|new, old| new.place == old.place && new.purpose == old.purpose,
@@ -127,12 +127,12 @@ impl Sources {
             &|new, old| new.listener == old.listener,
             &|new, old| new.has_files == old.has_files && is_renamed_at_upgrade[usize::from(new.has_files)],
         ];
-        let mut by_listener = BTreeMap::<String, Entry>::new();
+        let mut by_listener = BTreeMap::<String, SourceRow>::new();
         for is_like in likenesses {
             unpaired.retain(|new| {
-                let is_free = |old: &&Entry| by_listener.values().all(|paired| paired.id != old.id);
+                let is_free = |old: &&SourceRow| by_listener.values().all(|paired| paired.id != old.id);
                 let Some(old) = stored.iter().filter(is_free).find(|old| is_like(new, old)) else { return true };
-                by_listener.insert(new.listener.clone(), Entry { id: old.id.clone(), ..new.clone() });
+                by_listener.insert(new.listener.clone(), SourceRow { id: old.id.clone(), ..new.clone() });
                 false
             });
         }

@@ -6,12 +6,15 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 
 use super::{
-    books, seats,
-    source::{Fetched, Manner, Session, Source, WAIT},
+    counters, leases,
+    source::{Fetched, ListenerMode, Source, SourceSession, WAIT},
     taking::{Taker, Took, turn_away},
 };
 use crate::{
-    engine::{Duty, DutyState, Kept, nodes, stops::Stops},
+    engine::{
+        PeriodicTask, TaskMemory, TaskState,
+        cluster::{nodes, stops::Stops},
+    },
     model::{Activity, AuditFilter, Backoff, Listener, Node, Time, storable},
     outside::logins::{self, Refused},
     store::{self, Db, Tx, audit, is_outage},
@@ -24,7 +27,7 @@ const BACKOFF: Backoff = Backoff::doubling(Duration::from_millis(250), Duration:
 const AFTER_A_REFUSAL: Duration = Duration::from_secs(2);
 /// A source whose sessions end sooner than this, so many times in a row, is failing.
 const STEADY: Duration = Duration::from_secs(3);
-const MOST_DROPS: u32 = 3;
+const MAX_DROPS: u32 = 3;
 
 pub struct Intake {
     pub name: String,
@@ -34,9 +37,9 @@ pub struct Intake {
 
 /// What a node keeps of a listener between its turns.
 #[derive(Default)]
-struct Watch {
+struct ListenerState {
     definition: Option<String>,
-    session: Option<Box<dyn Session>>,
+    session: Option<Box<dyn SourceSession>>,
     /// What that session has fetched, and could not be committed yet.
     held: Option<Fetched>,
     /// After a failure: when that was, and how long to leave the source alone.
@@ -47,7 +50,7 @@ struct Watch {
     reactivations: Option<(Time, i64)>,
 }
 
-impl Watch {
+impl ListenerState {
     /// The source gets back what has not been acknowledged.
     fn close(&mut self) {
         self.session = None;
@@ -70,7 +73,7 @@ impl Watch {
 }
 
 #[async_trait]
-impl Duty for Intake {
+impl PeriodicTask for Intake {
     fn name(&self) -> String {
         self.taker.title()
     }
@@ -83,20 +86,22 @@ impl Duty for Intake {
         self.taker.settings.poll()
     }
 
-    async fn run(&self) -> Result<DutyState> {
+    async fn run(&self) -> Result<TaskState> {
         self.run_keeping(&mut None).await
     }
 
-    async fn run_keeping(&self, kept: &mut Kept) -> Result<DutyState> {
-        let watch: &mut Watch =
-            kept.get_or_insert_with(|| Box::new(Watch::default())).downcast_mut().context("not a listener's")?;
+    async fn run_keeping(&self, kept: &mut TaskMemory) -> Result<TaskState> {
+        let watch: &mut ListenerState = kept
+            .get_or_insert_with(|| Box::new(ListenerState::default()))
+            .downcast_mut()
+            .context("not a listener's")?;
         let state = self.attend(watch).await;
         if watch.definition.is_none() {
             watch.close();
         }
         match watch.session.as_deref_mut() {
-            Some(session) if state.is_err() && self.taker.manner == Manner::Answers => {
-                let count = session.fetch(&mut self.taker.work()).await?.parcels.len();
+            Some(session) if state.is_err() && self.taker.mode == ListenerMode::Answers => {
+                let count = session.fetch(&mut self.taker.work()).await?.messages.len();
                 turn_away(session, count).await?;
             }
             // A source that needs no polling has done its waiting in the fetch.
@@ -109,35 +114,35 @@ impl Duty for Intake {
 }
 
 impl Intake {
-    /// The name that its seat and its error have on this host.
-    fn seat_on(&self, host: &str) -> String {
-        if self.taker.manner == Manner::Answers { format!("{}/{host}", self.name) } else { self.name.clone() }
+    /// The name that its lease and its error have on this host.
+    fn lease_on(&self, host: &str) -> String {
+        if self.taker.mode == ListenerMode::Answers { format!("{}/{host}", self.name) } else { self.name.clone() }
     }
 
-    async fn attend(&self, watch: &mut Watch) -> Result<DutyState> {
-        let Taker { db, manner, .. } = &self.taker;
-        let seat = self.seat_on(&nodes::host());
+    async fn attend(&self, watch: &mut ListenerState) -> Result<TaskState> {
+        let Taker { db, mode, .. } = &self.taker;
+        let lease = self.lease_on(&nodes::host());
         let definition = self.source.definition();
         self.taker.registration.id().await?;
         let mut tx = db.read().await?;
-        let (stops, shown) = (Stops::read(&mut tx).await?, books::error(&mut tx, &seat).await?);
-        let is_new = books::counts(&mut tx, &self.name).await?.is_none();
+        let (stops, shown) = (Stops::read(&mut tx).await?, counters::error(&mut tx, &lease).await?);
+        let is_new = counters::counts(&mut tx, &self.name).await?.is_none();
         drop(tx);
         if is_new {
             let mut tx = db.write().await?;
-            books::begin(&mut tx, &self.name).await?;
+            counters::begin(&mut tx, &self.name).await?;
             tx.commit().await?;
         }
         // An address stays open while its listener changes, because the old session lasts until the new one has begun.
         let outdated = (watch.definition != definition)
-            .then(|| std::mem::replace(watch, Watch { definition, ..Watch::default() }));
-        let _outdated = outdated.filter(|_| *manner == Manner::Answers);
+            .then(|| std::mem::replace(watch, ListenerState { definition, ..ListenerState::default() }));
+        let _outdated = outdated.filter(|_| *mode == ListenerMode::Answers);
         watch.heed_reactivation(db, shown.is_some()).await?;
-        let is_wanted = *manner == Manner::Answers || self.taker.activity(&stops).0 == Activity::Active;
+        let is_wanted = *mode == ListenerMode::Answers || self.taker.activity(&stops).0 == Activity::Active;
         let is_resting = watch.rest.is_some_and(|(since, length)| since.elapsed() < length);
-        if !is_wanted || is_resting || (*manner != Manner::Files && !seats::take(db, &seat, &self.name).await?) {
+        if !is_wanted || is_resting || (*mode != ListenerMode::Files && !leases::take(db, &lease, &self.name).await?) {
             watch.close();
-            return Ok(DutyState::Idle);
+            return Ok(TaskState::Idle);
         }
         let was_open = watch.session.is_some();
         if !was_open {
@@ -146,33 +151,35 @@ impl Intake {
             watch.drops = 0;
         }
         let (is_busy, error) = match self.turn(watch).await {
-            Ok(took) if watch.drops >= MOST_DROPS => (took.is_busy, took.fault.or(shown.clone())),
+            Ok(took) if watch.drops >= MAX_DROPS => (took.is_busy, took.fault.or(shown.clone())),
             Ok(took) => {
                 watch.rest = None;
                 (took.is_busy, took.fault)
             }
             Err(error) if is_outage(&error) => {
-                if *manner != Manner::Answers && watch.held.is_none() {
+                if *mode != ListenerMode::Answers && watch.held.is_none() {
                     watch.close();
                 }
                 return Err(error);
             }
             Err(error) if watch.held.is_some() => (false, Some(format!("what has come cannot be stored: {error:#}"))),
-            Err(error) if *manner == Manner::Files || (*manner == Manner::Answers && watch.session.is_some()) => {
+            Err(error)
+                if *mode == ListenerMode::Files || (*mode == ListenerMode::Answers && watch.session.is_some()) =>
+            {
                 (false, Some(format!("{error:#}")))
             }
             // A connection that has lain idle may simply have been closed. The next turn shows whether there is trouble.
-            Err(error) if was_open && watch.drops < MOST_DROPS => {
+            Err(error) if was_open && watch.drops < MAX_DROPS => {
                 watch.drops += 1;
                 tracing::info!("{}: {}; connecting again", self.name(), storable(&format!("{error:#}")));
                 watch.close();
-                return Ok(DutyState::Busy);
+                return Ok(TaskState::Busy);
             }
             Err(error) => {
                 let length = watch.rest.map_or(BACKOFF.first, |(_, length)| BACKOFF.after_pause(length));
                 let length = if error.is::<Refused>() { AFTER_A_REFUSAL } else { length };
                 (watch.session, watch.rest) = (None, Some((Instant::now(), length)));
-                seats::leave(db, &seat).await?;
+                leases::leave(db, &lease).await?;
                 (false, Some(format!("{error:#}")))
             }
         };
@@ -180,21 +187,21 @@ impl Intake {
         if error != shown {
             error.iter().for_each(|error| tracing::warn!("{}: {error}", self.name()));
             let mut tx = db.write().await?;
-            books::set_error(&mut tx, &seat, error.as_deref()).await?;
+            counters::set_error(&mut tx, &lease, error.as_deref()).await?;
             tx.commit().await?;
         }
-        Ok(DutyState::busy_if(is_busy))
+        Ok(TaskState::busy_if(is_busy))
     }
 
-    async fn turn(&self, watch: &mut Watch) -> Result<Took> {
+    async fn turn(&self, watch: &mut ListenerState) -> Result<Took> {
         // A broker may take a moment to start sending, which must not pass for there being nothing.
         let is_starting = watch.session.is_none() && self.pause().is_zero();
         let session = match watch.session.take() {
             Some(session) => session,
             None => {
                 // Connecting may be enough to start deliveries, so it waits until they can be committed.
-                if self.taker.manner == Manner::Takes && watch.definition.is_some() {
-                    seats::renew(&self.taker.db, &self.name).await?;
+                if self.taker.mode == ListenerMode::Takes && watch.definition.is_some() {
+                    leases::renew(&self.taker.db, &self.name).await?;
                 }
                 self.source.open().await?
             }
@@ -205,7 +212,7 @@ impl Intake {
             if took.is_halted {
                 watch.close();
                 return Ok(took);
-            } else if !took.is_busy || self.taker.manner == Manner::Files || started.elapsed() > TURN {
+            } else if !took.is_busy || self.taker.mode == ListenerMode::Files || started.elapsed() > TURN {
                 return Ok(Took { is_busy: took.is_busy || is_starting, ..took });
             }
         }
@@ -215,16 +222,16 @@ impl Intake {
         let (Taker { settings, config, .. }, (status, stopped)) = (&self.taker, self.taker.activity(stops));
         let hosts = nodes.iter().filter(|node| node.alive).map(|node| node.host.clone()).chain([nodes::host()]);
         let mut error = None;
-        for seat in std::collections::BTreeSet::from_iter(hosts.map(|host| self.seat_on(&host))) {
-            error = error.or(books::error(tx, &seat).await?);
+        for lease in std::collections::BTreeSet::from_iter(hosts.map(|host| self.lease_on(&host))) {
+            error = error.or(counters::error(tx, &lease).await?);
         }
-        let counts = books::counts(tx, &self.name).await?;
+        let counts = counters::counts(tx, &self.name).await?;
         // A delivery answers for the first time after it, so the second is the one that can be missed.
         let expected_by = settings.expect_by.as_ref().zip(counts.as_ref()).and_then(|(cron, counts)| {
             let first = cron.after(counts.last_at.unwrap_or(counts.since), config.timezone)?;
             if counts.last_at.is_some() { cron.after(first, config.timezone) } else { Some(first) }
         });
-        let books::Counts { received, last_at, refused, last_refusal, .. } = counts.unwrap_or_default();
+        let counters::ListenerCounts { received, last_at, refused, last_refusal, .. } = counts.unwrap_or_default();
         Ok(Listener {
             name: self.name.clone(),
             kind: settings.kind.to_string(),

@@ -5,7 +5,7 @@ use std::{collections::HashMap, ops::Range};
 use super::{
     deliveries::{self, Remembered},
     identity::SourceId,
-    source::{Parcel, Taken, digest},
+    source::{Message, Taken, digest},
 };
 use crate::{
     engine::{Failure, NewRecord},
@@ -13,29 +13,29 @@ use crate::{
     store::{Result, Tx},
 };
 
-/// The payloads of a parcel that share an identity: as a rule, all of them.
-pub(super) struct Part {
+/// The payloads of a message that share an identity: as a rule, all of them.
+pub(super) struct MessagePart {
     identity: Option<String>,
     /// Tells it from another that has been given the same identity.
     content: Option<String>,
     payloads: usize,
 }
 
-impl Part {
+impl MessagePart {
     /// With `is_chosen`, the identities are the sender's choice, and one could come with another content.
-    pub fn all_of(parcel: &Parcel, is_chosen: bool) -> Vec<Self> {
+    pub fn all_of(message: &Message, is_chosen: bool) -> Vec<Self> {
         let part = |identity: Option<&String>, payloads: &[String]| Self {
             identity: identity.cloned(),
             content: match identity {
-                Some(_) if is_chosen && !parcel.may_differ => Some(digest(payloads)),
-                _ => parcel.variant.clone(),
+                Some(_) if is_chosen && !message.may_differ => Some(digest(payloads)),
+                _ => message.variant.clone(),
             },
             payloads: payloads.len(),
         };
-        if parcel.item_identities.is_empty() {
-            return vec![part(parcel.identity.as_ref(), &parcel.payloads)];
+        if message.item_identities.is_empty() {
+            return vec![part(message.identity.as_ref(), &message.payloads)];
         }
-        let items = parcel.item_identities.iter().zip(parcel.payloads.chunks(1));
+        let items = message.item_identities.iter().zip(message.payloads.chunks(1));
         items.map(|(identity, payload)| part(Some(identity), payload)).collect()
     }
 }
@@ -56,14 +56,14 @@ impl Records {
     }
 }
 
-/// What becomes of a parcel, before the new records have their ids.
-pub(super) enum Verdict {
+/// What becomes of a message, before the new records have their ids.
+pub(super) enum RepeatVerdict {
     Queued(Vec<Records>),
     Differs(Records),
     Refused(Failure),
 }
 
-impl Verdict {
+impl RepeatVerdict {
     pub fn with_ids(self, new: &[RecordId]) -> Taken {
         match self {
             Self::Queued(parts) => Taken::Queued(parts.iter().flat_map(|part| part.ids(new)).copied().collect()),
@@ -73,7 +73,7 @@ impl Verdict {
     }
 }
 
-struct Delivery {
+struct KnownDelivery {
     content: Option<String>,
     records: Records,
     is_permanent: bool,
@@ -81,24 +81,25 @@ struct Delivery {
 
 #[derive(Default)]
 pub(super) struct Sorter {
-    by_identity: HashMap<String, Delivery>,
+    by_identity: HashMap<String, KnownDelivery>,
     /// The new ones.
     pub records: Vec<NewRecord>,
 }
 
 impl Sorter {
     /// Reads what is remembered of these. Without it, all are taken for new.
-    pub async fn recall(&mut self, tx: &mut Tx, source: &SourceId, parts: &[&Part]) -> Result<()> {
+    pub async fn recall(&mut self, tx: &mut Tx, source: &SourceId, parts: &[&MessagePart]) -> Result<()> {
         let identities = parts.iter().filter_map(|part| part.identity.as_ref());
         for (identity, earlier) in deliveries::find(tx, source, identities.collect()).await? {
             let Remembered { content, records, is_permanent } = earlier;
-            self.by_identity.insert(identity, Delivery { content, records: Records::Earlier(records), is_permanent });
+            self.by_identity
+                .insert(identity, KnownDelivery { content, records: Records::Earlier(records), is_permanent });
         }
         Ok(())
     }
 
     /// Gives an identity of its own to each part that is not the first variant with its identity, and returns those.
-    pub fn separate_variants<'a>(&self, parts: impl Iterator<Item = &'a mut Part>) -> Vec<&'a Part> {
+    pub fn separate_variants<'a>(&self, parts: impl Iterator<Item = &'a mut MessagePart>) -> Vec<&'a MessagePart> {
         let mut firsts = HashMap::new();
         let mut separated = Vec::new();
         for part in parts {
@@ -115,46 +116,46 @@ impl Sorter {
         separated
     }
 
-    /// `build` gives a record for each of the parcel's payloads. It is called only if some are new.
+    /// `build` gives a record for each of the message's payloads. It is called only if some are new.
     pub fn add(
         &mut self,
-        parcel: &Parcel,
-        parts: Vec<Part>,
+        message: &Message,
+        parts: Vec<MessagePart>,
         build: impl FnOnce() -> std::result::Result<Vec<NewRecord>, Failure>,
-    ) -> Verdict {
+    ) -> RepeatVerdict {
         let mut repeats = Vec::new();
         for part in &parts {
             let earlier = part.identity.as_ref().and_then(|identity| self.by_identity.get(identity));
             if let Some(other) = earlier.filter(|earlier| earlier.content.is_some() && earlier.content != part.content)
             {
-                return Verdict::Differs(other.records.clone());
+                return RepeatVerdict::Differs(other.records.clone());
             }
             repeats.push(earlier.map(|earlier| earlier.records.clone()));
         }
         if repeats.iter().all(Option::is_some) {
-            return Verdict::Queued(repeats.into_iter().flatten().collect());
+            return RepeatVerdict::Queued(repeats.into_iter().flatten().collect());
         }
         let mut built = match build() {
             Ok(records) => records.into_iter(),
-            Err(failure) => return Verdict::Refused(failure),
+            Err(failure) => return RepeatVerdict::Refused(failure),
         };
-        let place = |(Part { identity, content, payloads }, repeat): (Part, Option<Records>)| {
+        let place = |(MessagePart { identity, content, payloads }, repeat): (MessagePart, Option<Records>)| {
             let own = Vec::from_iter(built.by_ref().take(payloads));
             repeat.unwrap_or_else(|| {
                 let records = Records::New(self.records.len()..self.records.len() + own.len());
                 self.records.extend(own);
-                let delivery = Delivery { content, records: records.clone(), is_permanent: parcel.is_permanent };
+                let delivery = KnownDelivery { content, records: records.clone(), is_permanent: message.is_permanent };
                 self.by_identity.extend(identity.map(|identity| (identity, delivery)));
                 records
             })
         };
-        Verdict::Queued(parts.into_iter().zip(repeats).map(place).collect())
+        RepeatVerdict::Queued(parts.into_iter().zip(repeats).map(place).collect())
     }
 
     /// Stores the new deliveries, now that their records have these ids. False if one of them had come before.
     pub async fn remember(self, tx: &mut Tx, source: &SourceId, ids: &[RecordId]) -> Result<bool> {
         let new = self.by_identity.into_iter().filter(|(_, delivery)| matches!(delivery.records, Records::New(_)));
-        let new = new.map(|(identity, Delivery { content, records, is_permanent })| {
+        let new = new.map(|(identity, KnownDelivery { content, records, is_permanent })| {
             (identity, Remembered { content, records: records.ids(ids).into(), is_permanent })
         });
         deliveries::remember(tx, source, new.collect()).await

@@ -23,7 +23,7 @@ pub trait Source: Send + Sync {
     /// Where it listens, as operators are shown it.
     fn place(&self) -> String;
 
-    fn manner(&self) -> Manner;
+    fn mode(&self) -> ListenerMode;
 
     /// Its session is kept for as long as this stays the same, through reloads too. Without it, none is kept.
     fn definition(&self) -> Option<String> {
@@ -33,11 +33,11 @@ pub trait Source: Send + Sync {
     /// For `batchq check`: reaches the source, and takes nothing.
     async fn check(&self) -> Result<String>;
 
-    async fn open(&self) -> Result<Box<dyn Session>>;
+    async fn open(&self) -> Result<Box<dyn SourceSession>>;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Manner {
+pub enum ListenerMode {
     /// Every node looks, and each delivery opens a case.
     Files,
     /// One node takes the deliveries, which keeps their order, and the others stand by.
@@ -48,7 +48,7 @@ pub enum Manner {
 
 /// Dropping it gives back whatever it has fetched and not acknowledged.
 #[async_trait]
-pub trait Session: Send {
+pub trait SourceSession: Send {
     /// What waits there, oldest first. It may include what has been fetched before. What it does in the work's
     /// transaction commits with the records.
     async fn fetch(&mut self, work: &mut Work) -> Result<Fetched>;
@@ -67,7 +67,7 @@ pub trait Session: Send {
         Ok(())
     }
 
-    /// One for each parcel of the last fetch, once they are committed. A crash may come first, and they then come again.
+    /// One for each message of the last fetch, once they are committed. A crash may come first, and they then come again.
     async fn acknowledge(&mut self, _taken: Vec<Taken>) -> Result<()> {
         Ok(())
     }
@@ -76,7 +76,7 @@ pub trait Session: Send {
 #[derive(Default)]
 pub struct Fetched {
     pub openings: Vec<Opening>,
-    pub parcels: Vec<Parcel>,
+    pub messages: Vec<Message>,
     /// Once acknowledged they cannot come again, and a new one may have the identity of one of them.
     pub are_fleeting: bool,
     /// Something there that needs a person, and holds nothing else up.
@@ -98,7 +98,7 @@ pub struct Opening {
 
 /// A delivery that becomes records: all of them or none.
 #[derive(Default)]
-pub struct Parcel {
+pub struct Message {
     /// A [`digest`] that is the same whenever it comes again. Without one, a repeat cannot be known.
     pub identity: Option<String>,
     /// In place of that, one for each payload, where those can come again by themselves.
@@ -117,7 +117,7 @@ pub struct Parcel {
     pub failure: Option<Failure>,
 }
 
-/// What became of a parcel.
+/// What became of a message.
 pub enum Taken {
     /// Now, or when it came before.
     Queued(Vec<RecordId>),

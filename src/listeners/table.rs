@@ -15,12 +15,14 @@ use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::source::{Fetched, Manner, Parcel, Session, Source, Taken, digest, from_hex, over_limit, unreadable};
+use super::source::{
+    Fetched, ListenerMode, Message, Source, SourceSession, Taken, digest, from_hex, over_limit, unreadable,
+};
 use crate::{
-    config::{Mark, OutboxConfig},
+    config::{OutboxConfig, OutboxMark},
     engine::{
         BATCH, Work,
-        memory::{self, Reservation},
+        workers::memory::{self, Reservation},
     },
     model::{JsonSize, counted, raw},
     outside::{AccessGroups, Database, lock_order},
@@ -42,13 +44,13 @@ struct Taking {
     outbox: Outbox,
     database: Database,
     /// In another database, from a fetch until its acknowledgement.
-    theirs: Option<Tx>,
+    user_tx: Option<Tx>,
     /// For the rows of that fetch.
     reserved: Reservation,
 }
 
 /// A table's statements, as its database has accepted them.
-struct Statements {
+struct OutboxStatements {
     /// The lengths of the first rows.
     measure: String,
     /// Without its limit.
@@ -69,39 +71,41 @@ impl Outbox {
     fn waiting_rows(&self) -> String {
         let waiting = match &self.config.mark {
             None => String::new(),
-            Some(Mark::Time(column)) => format!(" WHERE {column} IS NULL"),
-            Some(Mark::Status { column, waiting, .. }) => format!(" WHERE {column} = {}", literal(waiting)),
+            Some(OutboxMark::Time(column)) => format!(" WHERE {column} IS NULL"),
+            Some(OutboxMark::Status { column, waiting, .. }) => format!(" WHERE {column} = {}", literal(waiting)),
         };
         format!("{} AS selected{waiting}", self.config.table)
     }
 
-    async fn statements(&self, db: &Db) -> Result<Statements, StoreError> {
+    async fn statements(&self, db: &Db) -> Result<OutboxStatements, StoreError> {
         let OutboxConfig { table, id, mark, .. } = &self.config;
         let DriverSpec { row_version, in_list, hex_function, .. } = db.spec();
         let rows = self.waiting_rows();
         let columns =
             db.describe(&format!("SELECT * FROM {rows} ORDER BY selected.{id}"), Parameters::Own(0)).await?.columns;
         let row = db.driver().row_as_json(&columns);
-        let most = self.at_once.load(Relaxed);
+        let max = self.at_once.load(Relaxed);
         let measure =
-            format!("SELECT CAST(octet_length({row}) AS BIGINT) FROM {rows} ORDER BY selected.{id} LIMIT {most}");
+            format!("SELECT CAST(octet_length({row}) AS BIGINT) FROM {rows} ORDER BY selected.{id} LIMIT {max}");
         // A row that is not UTF-8 must not hold up the rest.
         let row = hex_function.map(|hex| format!("{hex}({row})")).unwrap_or(row);
         let select =
             format!("SELECT CAST(selected.{id} AS TEXT), {row_version}, {row} FROM {rows} ORDER BY selected.{id}");
         let take = match mark {
             None => format!("DELETE FROM {table} WHERE {id} {in_list}"),
-            Some(Mark::Time(column)) => format!("UPDATE {table} SET {column} = CURRENT_TIMESTAMP WHERE {id} {in_list}"),
-            Some(Mark::Status { column, queued, .. }) => {
+            Some(OutboxMark::Time(column)) => {
+                format!("UPDATE {table} SET {column} = CURRENT_TIMESTAMP WHERE {id} {in_list}")
+            }
+            Some(OutboxMark::Status { column, queued, .. }) => {
                 format!("UPDATE {table} SET {column} = {} WHERE {id} {in_list}", literal(queued))
             }
         };
         let described = db.describe(&take, Parameters::Own(1)).await?;
-        Ok(Statements { measure, select, take: (take, described) })
+        Ok(OutboxStatements { measure, select, take: (take, described) })
     }
 
     /// How many of the first rows the node has the memory for, and their weight.
-    async fn fitting(&self, db: &Db, statements: &Statements) -> Result<(usize, usize), StoreError> {
+    async fn fitting(&self, db: &Db, statements: &OutboxStatements) -> Result<(usize, usize), StoreError> {
         let mut tx = db.read().await?;
         tx.limit_statements(LIMIT).await?;
         let lengths: Vec<i64> = tx.all(sql!(statements.measure.clone()).verbatim()).await?;
@@ -115,7 +119,7 @@ impl Outbox {
     async fn take(
         &self,
         tx: &mut Tx,
-        Statements { select, take, .. }: Statements,
+        OutboxStatements { select, take, .. }: OutboxStatements,
         count: usize,
     ) -> Result<(Vec<(Option<String>, String, String)>, usize), StoreError> {
         tx.limit_statements(LIMIT).await?;
@@ -127,11 +131,11 @@ impl Outbox {
         tx.lift_limit().await.map(|()| (rows, taken))
     }
 
-    async fn count(&self, db: &Db, most: usize) -> Result<i64, StoreError> {
+    async fn count(&self, db: &Db, max: usize) -> Result<i64, StoreError> {
         let mut tx = db.read().await?;
         tx.limit_statements(LIMIT).await?;
         tx.one(
-            sql!(format!("SELECT count(*) FROM (SELECT 1 FROM {} LIMIT {most}) AS counted", self.waiting_rows()))
+            sql!(format!("SELECT count(*) FROM (SELECT 1 FROM {} LIMIT {max}) AS counted", self.waiting_rows()))
                 .verbatim(),
         )
         .await
@@ -145,8 +149,8 @@ impl Source for Outbox {
         format!("table {}{group}", self.config.table)
     }
 
-    fn manner(&self) -> Manner {
-        Manner::Takes
+    fn mode(&self) -> ListenerMode {
+        ListenerMode::Takes
     }
 
     async fn check(&self) -> Result<String> {
@@ -162,16 +166,16 @@ impl Source for Outbox {
         Ok(format!("{}{} waiting", if reuses { warning } else { "" }, counted(count, "row")))
     }
 
-    async fn open(&self) -> Result<Box<dyn Session>> {
+    async fn open(&self) -> Result<Box<dyn SourceSession>> {
         let database = self.groups.database(self.config.access_group.as_deref()).await?;
-        Ok(Box::new(Taking { outbox: self.clone(), database, theirs: None, reserved: Reservation::default() }))
+        Ok(Box::new(Taking { outbox: self.clone(), database, user_tx: None, reserved: Reservation::default() }))
     }
 }
 
 #[async_trait]
-impl Session for Taking {
+impl SourceSession for Taking {
     async fn fetch(&mut self, work: &mut Work) -> Result<Fetched> {
-        let Self { outbox, database: Database { db, is_own, .. }, theirs, reserved } = self;
+        let Self { outbox, database: Database { db, is_own, .. }, user_tx, reserved } = self;
         *reserved = Reservation::default();
         let refused = |error| outbox.refused(error);
         if outbox.count(db, 1).await.map_err(refused)? == 0 {
@@ -185,7 +189,7 @@ impl Session for Taking {
         *reserved = memory::reserve(weight).await;
         let place = outbox.place();
         let tx: &mut Tx =
-            if *is_own { work.tx().await? } else { theirs.insert(lock_order::begin(work, db, &place).await?) };
+            if *is_own { work.tx().await? } else { user_tx.insert(lock_order::begin(work, db, &place).await?) };
         let (rows, taken) =
             outbox.take(tx, statements, count).await.map_err(|error| match error.is_lock_timeout() {
                 true => lock_order::failure(&place, &error).into(),
@@ -193,7 +197,7 @@ impl Session for Taking {
             })?;
         if rows.is_empty() {
             // No acknowledgement follows, which would end the transaction.
-            *theirs = None;
+            *user_tx = None;
             return Ok(Fetched::default());
         }
         let OutboxConfig { table, id, .. } = &outbox.config;
@@ -202,7 +206,7 @@ impl Session for Taking {
             "table {table}: {} were read, and their ids match {taken}; {id} must be unique and never NULL",
             counted(rows.len() as i64, "row")
         );
-        let parcel = |(_, birth, row): (_, String, String)| {
+        let message = |(_, birth, row): (_, String, String)| {
             let row = from_hex(&row).unwrap_or_else(|| row.into_bytes());
             let parsed = JsonSize::of(&row).check_structure().map(|()| serde_json::from_slice::<Value>(&row));
             let (payload, failure) = match parsed {
@@ -210,25 +214,25 @@ impl Session for Taking {
                 Ok(Err(error)) => (raw(&row), Some(unreadable(format!("the row cannot be made a payload: {error}")))),
                 Err(excess) => (raw(&row), Some(over_limit(excess))),
             };
-            Parcel {
+            Message {
                 identity: (!*is_own).then(|| digest([birth.into_bytes(), row])),
                 payloads: vec![payload.to_string()],
                 failure,
-                ..Parcel::default()
+                ..Message::default()
             }
         };
-        Ok(Fetched { parcels: rows.into_iter().map(parcel).collect(), are_fleeting: true, ..Fetched::default() })
+        Ok(Fetched { messages: rows.into_iter().map(message).collect(), are_fleeting: true, ..Fetched::default() })
     }
 
     /// A node that was frozen may have lost its transaction, and another taken the rows.
     async fn confirm(&mut self) -> Result<()> {
-        let Some(tx) = &mut self.theirs else { return Ok(()) };
+        let Some(tx) = &mut self.user_tx else { return Ok(()) };
         tx.script("SELECT 1").await.map_err(|error| self.outbox.refused(error))
     }
 
     async fn acknowledge(&mut self, _: Vec<Taken>) -> Result<()> {
         self.reserved = Reservation::default();
-        let Some(tx) = self.theirs.take() else { return Ok(()) };
+        let Some(tx) = self.user_tx.take() else { return Ok(()) };
         tx.commit().await.map_err(|error| self.outbox.refused(error))
     }
 }

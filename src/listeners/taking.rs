@@ -8,15 +8,18 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{
-    arrivals::{self, Known},
-    books, deliveries,
+    arrivals::{self, KnownArrivals},
+    counters, deliveries,
     identity::{Registration, SourceId},
-    repeats::{Part, Sorter},
-    source::{Fetched, Manner, Opening, Parcel, Session, Taken, over_limit, without_key},
+    repeats::{MessagePart, Sorter},
+    source::{Fetched, ListenerMode, Message, Opening, SourceSession, Taken, over_limit, without_key},
 };
 use crate::{
     config::{Common, Config},
-    engine::{BATCH, CaseTypes, Destination, Failure, NewRecord, Policy, Start, Txn, Work, stops::Stops, tallies},
+    engine::{
+        BATCH, CaseTypes, Destination, EngineTx, Failure, NewRecord, Policy, Start, Work, cluster::stops::Stops,
+        counters::tallies,
+    },
     model::{Activity, State, Stop, Switch, Time, Zone, key_text, parsed_or_text},
     outside::AccessGroups,
     rules::{Expression, Scope},
@@ -34,7 +37,7 @@ const MAX_WAIT_FOR_STEPS: Duration = Duration::from_secs(2);
 pub struct Taker {
     pub name: String,
     pub settings: Common,
-    pub manner: Manner,
+    pub mode: ListenerMode,
     pub config: Arc<Config>,
     pub db: Db,
     pub(super) registration: Registration,
@@ -66,14 +69,14 @@ impl Taker {
         name: &str,
         settings: &Common,
         case_types: &CaseTypes,
-        manner: Manner,
+        mode: ListenerMode,
         registration: Registration,
     ) -> Result<Self> {
-        let key = settings.key.as_ref().filter(|_| manner != Manner::Files).map(|key| key.parse()).transpose()?;
+        let key = settings.key.as_ref().filter(|_| mode != ListenerMode::Files).map(|key| key.parse()).transpose()?;
         Ok(Self {
             name: name.into(),
             settings: settings.clone(),
-            manner,
+            mode,
             config: groups.config().clone(),
             db: groups.own().clone(),
             registration,
@@ -95,11 +98,11 @@ impl Taker {
     }
 
     /// A fetch that could not be committed may be left in `held`. It then goes first, in place of a new one.
-    pub async fn take(&self, session: &mut dyn Session, held: &mut Option<Fetched>) -> Result<Took> {
+    pub async fn take(&self, session: &mut dyn SourceSession, held: &mut Option<Fetched>) -> Result<Took> {
         let source = self.registration.id().await?;
         let mut work = self.work();
-        if self.manner == Manner::Files {
-            let before = Known::read(&mut self.db.read().await?, source).await?;
+        if self.mode == ListenerMode::Files {
+            let before = KnownArrivals::read(&mut self.db.read().await?, source).await?;
             let Fetched { openings, fault, .. } = session.fetch(&mut work).await?;
             return Ok(Took { is_busy: self.open_cases(source, openings, &before).await?, fault, ..Took::default() });
         }
@@ -107,44 +110,44 @@ impl Taker {
             Some(fetched) => fetched,
             None => session.fetch(&mut work).await?,
         };
-        if fetched.parcels.is_empty() && fetched.refused.is_none() {
+        if fetched.messages.is_empty() && fetched.refused.is_none() {
             return Ok(Took { fault: fetched.fault, ..Took::default() });
         }
         let queued = match self.commit(session, &mut work, &fetched).await {
             Ok(Some((taken, queued))) => session.acknowledge(taken).await.map(|()| queued)?,
             Ok(None) => return Ok(Took { is_halted: true, ..Took::default() }),
-            Err(error) if self.manner == Manner::Answers => {
-                return turn_away(session, fetched.parcels.len()).await.and(Err(error));
+            Err(error) if self.mode == ListenerMode::Answers => {
+                return turn_away(session, fetched.messages.len()).await.and(Err(error));
             }
             Err(error) => {
                 *held = session.counts_redeliveries().then_some(fetched);
                 return Err(error);
             }
         };
-        let Fetched { parcels, are_fleeting, fault, .. } = fetched;
+        let Fetched { messages, are_fleeting, fault, .. } = fetched;
         let fleeting =
-            Vec::from_iter(parcels.into_iter().filter(|_| are_fleeting).filter_map(|parcel| parcel.identity));
+            Vec::from_iter(messages.into_iter().filter(|_| are_fleeting).filter_map(|message| message.identity));
         if !fleeting.is_empty() {
             let mut tx = self.db.write().await?;
             deliveries::forget(&mut tx, source, &fleeting).await?;
             tx.commit().await?;
         }
         // More may wait behind repeats, but a sender who is refused may go on for ever.
-        Ok(Took { is_busy: queued > 0 || self.manner != Manner::Answers, fault, ..Took::default() })
+        Ok(Took { is_busy: queued > 0 || self.mode != ListenerMode::Answers, fault, ..Took::default() })
     }
 
-    /// What became of each parcel, and the number of new records. `None` if the listener has been stopped.
+    /// What became of each message, and the number of new records. `None` if the listener has been stopped.
     async fn commit(
         &self,
-        session: &mut dyn Session,
+        session: &mut dyn SourceSession,
         work: &mut Work,
         fetched: &Fetched,
     ) -> Result<Option<(Vec<Taken>, usize)>> {
-        let (mut tx, taken, queued) = reading_ahead(session, self.begin(work, &fetched.parcels)).await?;
+        let (mut tx, taken, queued) = reading_ahead(session, self.begin(work, &fetched.messages)).await?;
         let mut refused = fetched.refused.clone();
         for taken in &taken {
             let why = match taken {
-                Taken::NotNow(_) if self.manner != Manner::Answers => return Ok(None),
+                Taken::NotNow(_) if self.mode != ListenerMode::Answers => return Ok(None),
                 Taken::Refused(failure) => failure.error.clone(),
                 Taken::Differs(_) => "another content came with the same id or Idempotency-Key".into(),
                 _ => continue,
@@ -152,7 +155,7 @@ impl Taker {
             refused = Some((refused.as_ref().map_or(0, |(count, _)| *count) + 1, why));
         }
         if let Some(refused) = &refused {
-            books::count_refusals(&mut tx, &self.name, refused).await?;
+            counters::count_refusals(&mut tx, &self.name, refused).await?;
         }
         session.confirm().await?;
         reading_ahead(session, tx.commit()).await?;
@@ -160,27 +163,27 @@ impl Taker {
     }
 
     /// Repeats are rare, so many deliveries are first taken for new. Also gives the number of new records.
-    async fn begin(&self, work: &mut Work, parcels: &[Parcel]) -> Result<(Txn, Vec<Taken>, usize)> {
-        if parcels.len() >= BATCH && !work.has_begun() {
+    async fn begin(&self, work: &mut Work, messages: &[Message]) -> Result<(EngineTx, Vec<Taken>, usize)> {
+        if messages.len() >= BATCH && !work.has_begun() {
             let mut tx = work.take_tx().await?;
-            if let Some((taken, queued)) = self.queue(&mut tx, parcels, false).await? {
+            if let Some((taken, queued)) = self.queue(&mut tx, messages, false).await? {
                 return Ok((tx, taken, queued));
             }
         }
         let mut tx = work.take_tx().await?;
-        let (taken, queued) = self.queue(&mut tx, parcels, true).await?.context("a delivery was taken meanwhile")?;
+        let (taken, queued) = self.queue(&mut tx, messages, true).await?.context("a delivery was taken meanwhile")?;
         Ok((tx, taken, queued))
     }
 
     /// `None` if it has queued a repeat, and must be rolled back.
     async fn queue(
         &self,
-        tx: &mut Txn,
-        parcels: &[Parcel],
+        tx: &mut EngineTx,
+        messages: &[Message],
         looks_for_repeats: bool,
     ) -> Result<Option<(Vec<Taken>, usize)>> {
         let source = self.registration.id().await?;
-        books::lock(tx, &self.name).await?;
+        counters::lock(tx, &self.name).await?;
         // A stop holds from the moment that its command returns.
         if let (status @ (Activity::Stopped | Activity::OffHours), _) = self.activity(&Stops::read(tx).await?) {
             let why = if status == Activity::Stopped {
@@ -188,11 +191,11 @@ impl Taker {
             } else {
                 "this listener is in its off hours"
             };
-            return Ok(Some((parcels.iter().map(|_| Taken::NotNow(why.into())).collect(), 0)));
+            return Ok(Some((messages.iter().map(|_| Taken::NotNow(why.into())).collect(), 0)));
         }
         let queue = self.settings.queue.clone().context("the listener has no queue")?;
-        let is_chosen = self.manner == Manner::Answers;
-        let mut parts = Vec::from_iter(parcels.iter().map(|parcel| Part::all_of(parcel, is_chosen)));
+        let is_chosen = self.mode == ListenerMode::Answers;
+        let mut parts = Vec::from_iter(messages.iter().map(|message| MessagePart::all_of(message, is_chosen)));
         let mut sorter = Sorter::default();
         if looks_for_repeats {
             sorter.recall(tx, source, &Vec::from_iter(parts.iter().flatten())).await?;
@@ -201,35 +204,35 @@ impl Taker {
             let variants = sorter.separate_variants(parts.iter_mut().flatten());
             sorter.recall(tx, source, &variants).await?;
         }
-        let sort = |(parcel, parts)| sorter.add(parcel, parts, || self.records(parcel));
-        let verdicts = Vec::from_iter(parcels.iter().zip(parts).map(sort));
+        let sort = |(message, parts)| sorter.add(message, parts, || self.records(message));
+        let verdicts = Vec::from_iter(messages.iter().zip(parts).map(sort));
         let to = Destination::messages(&self.config, queue, &self.title());
         let ids = tx.enqueue(&to, std::mem::take(&mut sorter.records)).await?;
         if !sorter.remember(tx, source, &ids).await? {
             return Ok(None);
         }
-        books::count(tx, &self.name, ids.len()).await?;
+        counters::count(tx, &self.name, ids.len()).await?;
         Ok(Some((verdicts.into_iter().map(|verdict| verdict.with_ids(&ids)).collect(), ids.len())))
     }
 
     /// A sender who waits is refused. Any other's delivery is kept, as a failed record.
-    fn records(&self, parcel: &Parcel) -> Result<Vec<NewRecord>, Failure> {
+    fn records(&self, message: &Message) -> Result<Vec<NewRecord>, Failure> {
         let record = |(at, payload): (usize, &String)| {
-            let key = self.key_of(parcel, payload);
+            let key = self.key_of(message, payload);
             let record = NewRecord::new(key.clone().ok().flatten(), payload.clone());
-            match parcel.failure.clone().or_else(|| record.check().err().map(over_limit)).or(key.err()) {
-                Some(failure) if self.manner == Manner::Answers && parcel.payloads.len() > 1 => {
+            match message.failure.clone().or_else(|| record.check().err().map(over_limit)).or(key.err()) {
+                Some(failure) if self.mode == ListenerMode::Answers && message.payloads.len() > 1 => {
                     Err(Failure { error: format!("item {}: {failure}", at + 1), ..failure })
                 }
-                Some(failure) if self.manner == Manner::Answers => Err(failure),
+                Some(failure) if self.mode == ListenerMode::Answers => Err(failure),
                 failure => Ok(NewRecord { start: failure.map_or(Start::InTurn, Start::Failed), ..record }),
             }
         };
-        parcel.payloads.iter().enumerate().map(record).collect()
+        message.payloads.iter().enumerate().map(record).collect()
     }
 
-    fn key_of(&self, parcel: &Parcel, payload: &str) -> Result<Option<String>, Failure> {
-        let Some(key) = &self.key else { return Ok(parcel.key.clone()) };
+    fn key_of(&self, message: &Message, payload: &str) -> Result<Option<String>, Failure> {
+        let Some(key) = &self.key else { return Ok(message.key.clone()) };
         let payload = parsed_or_text(payload);
         let value = key.value(&Scope::of(&payload, self.config.timezone, &self.config.calendars));
         let none = || format!("it has no text or number in `{key}`, which is its key");
@@ -238,7 +241,7 @@ impl Taker {
     }
 
     /// The database lets one node open each. False if there was nothing new.
-    async fn open_cases(&self, source: &SourceId, mut openings: Vec<Opening>, before: &Known) -> Result<bool> {
+    async fn open_cases(&self, source: &SourceId, mut openings: Vec<Opening>, before: &KnownArrivals) -> Result<bool> {
         openings.retain(|opening| !before.has(&opening.identity, &opening.version));
         openings.truncate(CASES_PER_FETCH);
         let Some(first) = openings.first() else { return Ok(false) };
@@ -249,7 +252,7 @@ impl Taker {
         let end = Instant::now() + OPENING_TIME.min(self.config.node_timeout / 2);
         for some in openings.chunks(CASES_AT_ONCE) {
             self.let_steps_catch_up().await?;
-            let mut tx = Txn::begin(&self.db).await?;
+            let mut tx = EngineTx::begin(&self.db).await?;
             arrivals::lock(&mut tx).await?;
             // One that another has taken meanwhile may be among these, so they must be fetched again.
             let is_outdated = arrivals::taken(&mut tx, source).await? != taken;
@@ -261,7 +264,7 @@ impl Taker {
                 arrivals::remember(&mut tx, source, identity, case).await?;
             }
             taken = arrivals::taken(&mut tx, source).await?;
-            books::count(&mut tx, &self.name, some.len()).await?;
+            counters::count(&mut tx, &self.name, some.len()).await?;
             tx.commit_and_give_way().await?;
             if Instant::now() > end {
                 break;
@@ -286,7 +289,7 @@ impl Taker {
     }
 }
 
-async fn reading_ahead<T>(session: &mut dyn Session, work: impl Future<Output = T>) -> T {
+async fn reading_ahead<T>(session: &mut dyn SourceSession, work: impl Future<Output = T>) -> T {
     let mut work = std::pin::pin!(work);
     tokio::select! {
         biased;
@@ -296,6 +299,6 @@ async fn reading_ahead<T>(session: &mut dyn Session, work: impl Future<Output = 
 }
 
 /// Tells the senders of the last fetch that nothing could be stored.
-pub async fn turn_away(session: &mut dyn Session, count: usize) -> Result<()> {
+pub async fn turn_away(session: &mut dyn SourceSession, count: usize) -> Result<()> {
     session.acknowledge((0..count).map(|_| Taken::NotNow("batchq cannot write to its database".into())).collect()).await
 }

@@ -1,4 +1,4 @@
-//! The life of an attention item: when it is news, and when it comes back to those who had set it aside.
+//! The state of an attention item: when it is news, and when it comes back to those who had set it aside.
 
 use schemars::JsonSchema;
 use std::time::Duration;
@@ -24,12 +24,12 @@ pub enum AlertEvent {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Level {
+struct AlertLevel {
     severity: Severity,
     extent: Extent,
 }
 
-impl Level {
+impl AlertLevel {
     fn of(item: &Attention) -> Self {
         Self { severity: item.severity, extent: item.extent.clone() }
     }
@@ -53,7 +53,7 @@ impl Level {
 /// The last notice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Told {
-    level: Level,
+    level: AlertLevel,
     at: Time,
     /// How many notices of worsening have come without a calm.
     burst: u32,
@@ -86,18 +86,18 @@ impl Clears {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Life {
+pub struct AlertState {
     pub standing: Standing,
     /// Whose view this is. Nodes with other files see other items, and must not clear each other's.
     pub keeper: String,
     /// As it was when somebody took it on.
-    accepted: Option<Level>,
+    accepted: Option<AlertLevel>,
     told: Option<Told>,
     pub clears: Clears,
     pub away_since: Option<Time>,
 }
 
-impl Life {
+impl AlertState {
     pub fn begin(now: Time, keeper: String) -> Self {
         let standing = Standing { since: now, ..Standing::default() };
         Self { standing, keeper, accepted: None, told: None, clears: Clears::default(), away_since: None }
@@ -105,7 +105,7 @@ impl Life {
 
     pub fn accept(&mut self, item: &Attention, by: &str, note: Option<&str>, snoozed_until: Option<Time>) {
         self.standing = Standing { owner: Some(by.into()), note: note.map(Into::into), snoozed_until, ..self.standing };
-        self.accepted = Some(Level::of(item));
+        self.accepted = Some(AlertLevel::of(item));
         self.clears = Clears::of(item);
     }
 
@@ -154,7 +154,7 @@ impl Life {
             Some(_) => return None,
         };
         let told = serde_json::to_value(Attention { standing: self.standing.clone(), ..item.clone() }).ok()?;
-        self.told = Some(Told { level: Level::of(item), at: now, burst, item: told });
+        self.told = Some(Told { level: AlertLevel::of(item), at: now, burst, item: told });
         Some(event)
     }
 
@@ -173,32 +173,32 @@ mod tests {
         item.of_size(size).about(String::new(), parts.chars().map(String::from))
     }
 
-    fn at(life: &mut Life, minute: i64, item: &Attention) -> Option<AlertEvent> {
-        life.follow(item, Time(minute * 60_000));
-        life.ease_to(item);
-        life.news(item, Time(minute * 60_000), Some(Duration::from_secs(3600)))
+    fn at(state: &mut AlertState, minute: i64, item: &Attention) -> Option<AlertEvent> {
+        state.follow(item, Time(minute * 60_000));
+        state.ease_to(item);
+        state.news(item, Time(minute * 60_000), Some(Duration::from_secs(3600)))
     }
 
     #[test]
     fn growth_is_told_without_a_storm_and_what_was_held_back_follows() {
-        let life = &mut Life::begin(Time(0), String::new());
-        let told = (1..=900).filter(|size| at(life, 0, &item(*size, "a")).is_some());
+        let state = &mut AlertState::begin(Time(0), String::new());
+        let told = (1..=900).filter(|size| at(state, 0, &item(*size, "a")).is_some());
         assert_eq!(Vec::from_iter(told), [1, 2, 4, 8, 80, 800]);
         let grown = item(900, "ab");
-        assert_eq!([14, 15, 74, 75].map(|minute| at(life, minute, &grown)), [None, Some(Worse), None, Some(Reminder)]);
+        assert_eq!([14, 15, 74, 75].map(|minute| at(state, minute, &grown)), [None, Some(Worse), None, Some(Reminder)]);
     }
 
     #[test]
     fn an_item_that_was_taken_on_is_quiet_until_it_is_worse_than_its_best() {
-        let life = &mut Life::begin(Time(0), String::new());
-        assert_eq!(at(life, 0, &item(900, "ab")), Some(Raised));
-        life.accept(&item(900, "ab"), "ops1", None, None);
-        assert_eq!([at(life, 100, &item(1000, "ab")), at(life, 200, &item(5, "a"))], [None, None]);
-        assert_eq!((at(life, 201, &item(10, "a")), life.standing.is_new()), (Some(Worse), true));
-        life.accept(&item(10, "a"), "ops1", None, Some(Time(400 * 60_000)));
-        assert_eq!([399, 400].map(|minute| at(life, minute, &item(10, "a"))), [None, Some(Raised)]);
-        life.accept(&item(10, "a"), "ops1", None, Some(Time(i64::MAX)));
-        assert_eq!(at(life, 401, &item(10, "a").critical_if(true)), Some(Worse));
-        assert_eq!(life.standing, Standing::default());
+        let state = &mut AlertState::begin(Time(0), String::new());
+        assert_eq!(at(state, 0, &item(900, "ab")), Some(Raised));
+        state.accept(&item(900, "ab"), "ops1", None, None);
+        assert_eq!([at(state, 100, &item(1000, "ab")), at(state, 200, &item(5, "a"))], [None, None]);
+        assert_eq!((at(state, 201, &item(10, "a")), state.standing.is_new()), (Some(Worse), true));
+        state.accept(&item(10, "a"), "ops1", None, Some(Time(400 * 60_000)));
+        assert_eq!([399, 400].map(|minute| at(state, minute, &item(10, "a"))), [None, Some(Raised)]);
+        state.accept(&item(10, "a"), "ops1", None, Some(Time(i64::MAX)));
+        assert_eq!(at(state, 401, &item(10, "a").critical_if(true)), Some(Worse));
+        assert_eq!(state.standing, Standing::default());
     }
 }

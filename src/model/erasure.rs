@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Topic, counted};
+use super::{Subject, counted};
 
 /// How many of a list are named in words.
 const MAX_NAMED: usize = 20;
@@ -17,13 +17,13 @@ pub struct Erasure {
     /// The customer's work that stays.
     pub left: Vec<Left>,
     /// Other work that has the value, but not as a key or a search field.
-    pub mentions: Vec<Topic>,
+    pub mentions: Vec<Subject>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Left {
     #[serde(flatten)]
-    pub topic: Topic,
+    pub subject: Subject,
     pub status: String,
     /// If it is finished, then work that is not still needs it.
     pub finished: bool,
@@ -46,10 +46,10 @@ impl Erasure {
 
     /// What stays, a sentence for each reason.
     pub fn warnings(&self) -> Vec<String> {
-        let name = |topic: &Topic| format!("{} {}", topic.kind(), topic.id());
+        let name = |subject: &Subject| format!("{} {}", subject.kind(), subject.id());
         let left = |finished: bool| {
             let left = self.left.iter().filter(|left| left.finished == finished);
-            Vec::from_iter(left.map(|left| format!("{} ({})", name(&left.topic), left.status)))
+            Vec::from_iter(left.map(|left| format!("{} ({})", name(&left.subject), left.status)))
         };
         let lists = [
             ("Left, as not finished", left(false)),

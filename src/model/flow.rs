@@ -32,7 +32,7 @@ pub struct RowName<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum RowSource {
     Record(RecordId),
-    Run { case: CaseId, shelf: i64, number: i64 },
+    Run { case: CaseId, spill: i64, number: i64 },
     Single,
 }
 
@@ -42,14 +42,14 @@ impl<'a> RowName<'a> {
         let run = || {
             let mut parts = root.split('.');
             let case = parts.next()?.parse().ok()?;
-            Some(RowSource::Run { case, shelf: parts.next()?.parse().ok()?, number: parts.next()?.parse().ok()? })
+            Some(RowSource::Run { case, spill: parts.next()?.parse().ok()?, number: parts.next()?.parse().ok()? })
         };
         let record = root.parse().ok().map(|id| RowSource::Record(RecordId(id)));
         Self { source: record.or_else(run).unwrap_or(RowSource::Single), root, call }
     }
 
-    pub fn in_run(case: CaseId, shelf: i64, number: i64) -> String {
-        format!("{case}.{shelf}.{number}")
+    pub fn in_run(case: CaseId, spill: i64, number: i64) -> String {
+        format!("{case}.{spill}.{number}")
     }
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AlertId, ApprovalId, CaseAction, CaseId, CaseKind, DisputeKey, Guarded, JobForm, JobStart, QueueName, RecordFilter,
-    RecordId, RequeueId, ScheduleName, Seen, Status, Topic,
+    RecordId, RequeueId, ScheduleName, Seen, Status, Subject,
 };
 
 /// An action, as one value. One that waits for an approval is stored meanwhile, so these names must stay.
@@ -82,12 +82,12 @@ pub enum Intent {
     /// For a length of time, or until one, as it was typed.
     Snooze(Vec<AlertId>, String),
     #[serde(skip)]
-    Take(Vec<Topic>),
+    Take(Vec<Subject>),
     #[serde(skip)]
-    GiveBack(Vec<Topic>),
+    GiveBack(Vec<Subject>),
     /// The reason is the note.
     #[serde(skip)]
-    Note(Vec<Topic>),
+    Note(Vec<Subject>),
     Approve(ApprovalId),
     Reject(ApprovalId),
     /// One after another, under one confirmation.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ActionEffect, CaseId, DisputeKey, Fingerprint, Guarded, Intent, RecordId, Seen, Time, Topic};
+use super::{ActionEffect, CaseId, DisputeKey, Fingerprint, Guarded, Intent, RecordId, Seen, Subject, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -69,14 +69,14 @@ pub struct Basis {
     /// A typed time, such as `08:08` or `10m`, counts from this.
     pub made_at: Time,
     /// If any of these has changed, nothing is done.
-    pub versions: Vec<(Subject, Fingerprint)>,
+    pub versions: Vec<(Dependency, Fingerprint)>,
     /// How many lines of history an erasure would change. If there are more by then, nothing is done.
     pub history_lines: Option<usize>,
 }
 
 /// Something that a plan depends on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Subject {
+pub enum Dependency {
     Case(CaseId),
     Dispute(DisputeKey),
     /// A section of the configuration, such as `jobs.fix-currency`.
@@ -84,5 +84,5 @@ pub enum Subject {
     File(PathBuf),
     /// Who has taken it.
     #[serde(skip)]
-    Owner(Topic),
+    Owner(Subject),
 }

@@ -104,7 +104,7 @@ pub struct Node {
     pub queues: Vec<QueueName>,
     /// The schedules and listeners that it runs, as `schedule NAME` and `listener NAME`.
     #[serde(skip)]
-    pub duties: Vec<String>,
+    pub tasks: Vec<String>,
     #[serde(skip)]
     pub host: String,
     /// The fingerprint of its configuration.
@@ -119,7 +119,7 @@ fn fingerprint_of<S: serde::Serializer>(config: &NodeConfig, serializer: S) -> R
 
 impl Node {
     pub fn runs(&self, switch: &Switch) -> bool {
-        self.alive && self.duties.contains(&switch.to_string())
+        self.alive && self.tasks.contains(&switch.to_string())
     }
 
     pub fn serves(&self, queue: &QueueName) -> bool {

@@ -154,7 +154,7 @@ pub struct ErrorGroup {
 
 /// What has become of the records of one requeue.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Receipt {
+pub struct RequeueReceipt {
     pub id: RequeueId,
     pub by: String,
     pub at: Time,

@@ -18,19 +18,19 @@ pub struct NodeConfig {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Unloaded {
-    Edited(Changes),
+    Edited(ConfigChanges),
     Refused(String),
 }
 
 /// The names of definitions and keys.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Changes {
+pub struct ConfigChanges {
     pub added: Vec<String>,
     pub changed: Vec<String>,
     pub removed: Vec<String>,
 }
 
-impl Changes {
+impl ConfigChanges {
     pub fn between<T: PartialEq>(old: &BTreeMap<String, T>, new: &BTreeMap<String, T>) -> Self {
         let only_in = |one: &BTreeMap<String, T>, other: &BTreeMap<String, T>| {
             one.keys().filter(|name| !other.contains_key(*name)).cloned().collect()
@@ -48,7 +48,7 @@ impl Changes {
     }
 }
 
-impl fmt::Display for Changes {
+impl fmt::Display for ConfigChanges {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let parts = [("added", &self.added), ("changed", &self.changed), ("removed", &self.removed)];
         let parts = parts.iter().filter(|(_, names)| !names.is_empty());
@@ -62,7 +62,7 @@ impl fmt::Display for Changes {
 pub struct Reloaded {
     pub node: String,
     #[serde(flatten)]
-    pub changes: Changes,
+    pub changes: ConfigChanges,
     pub refused: Option<String>,
 }
 

@@ -43,9 +43,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// An error or note as it is stored: masked, of bounded length, and without the NUL that PostgreSQL refuses.
 pub fn storable(text: &str) -> String {
-    const MOST: usize = 4000;
+    const MAX: usize = 4000;
     let text = mask_cards(text.trim());
-    let end = text.floor_char_boundary(MOST);
+    let end = text.floor_char_boundary(MAX);
     text[..end].replace('\0', "\\0") + if end < text.len() { "…" } else { "" }
 }
 

@@ -2,12 +2,12 @@
 
 use serde::Serialize;
 
-use super::{Intent, Misspelt, RecordChoice, Release, Time, Topic};
+use super::{Intent, Misspelt, RecordChoice, Release, Subject, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct WorkItem {
     #[serde(flatten)]
-    pub topic: Topic,
+    pub subject: Subject,
     pub why: String,
     pub due: Option<Time>,
     pub owner: Option<String>,
@@ -19,32 +19,32 @@ pub struct WorkItem {
 }
 
 impl WorkItem {
-    pub fn new(topic: Topic, why: String, since: Time, due: Option<Time>, actions: Vec<String>) -> Self {
-        Self { topic, why, due, owner: None, since, amount: None, currency: None, actions }
+    pub fn new(subject: Subject, why: String, since: Time, due: Option<Time>, actions: Vec<String>) -> Self {
+        Self { subject, why, due, owner: None, since, amount: None, currency: None, actions }
     }
 }
 
 impl Intent {
     /// One of a work item's actions.
-    pub fn on(topic: Topic, action: &str) -> Result<Self, Misspelt> {
+    pub fn on(subject: Subject, action: &str) -> Result<Self, Misspelt> {
         let record = |id| RecordChoice::Ids(vec![id]);
-        Ok(match (topic, action) {
-            (Topic::Dispute(dispute), _) => Self::Act { dispute, action: action.into() },
-            (Topic::Case(case), _) => Self::TakeAction { case, action: action.into(), data: None },
-            (Topic::Record(id), "retry") => Self::Retry(record(id), Release::default()),
-            (Topic::Record(id), "dismiss") => Self::Dismiss(record(id)),
-            (Topic::Record(_), _) => return Err(Misspelt::new(action, "an action on a record: retry or dismiss")),
-            (Topic::Approval(id), "approve") => Self::Approve(id),
-            (Topic::Approval(id), "reject") => Self::Reject(id),
-            (Topic::Approval(_), _) => {
+        Ok(match (subject, action) {
+            (Subject::Dispute(dispute), _) => Self::Act { dispute, action: action.into() },
+            (Subject::Case(case), _) => Self::TakeAction { case, action: action.into(), data: None },
+            (Subject::Record(id), "retry") => Self::Retry(record(id), Release::default()),
+            (Subject::Record(id), "dismiss") => Self::Dismiss(record(id)),
+            (Subject::Record(_), _) => return Err(Misspelt::new(action, "an action on a record: retry or dismiss")),
+            (Subject::Approval(id), "approve") => Self::Approve(id),
+            (Subject::Approval(id), "reject") => Self::Reject(id),
+            (Subject::Approval(_), _) => {
                 return Err(Misspelt::new(action, "an action on an approval: approve or reject"));
             }
         })
     }
 
-    pub fn on_each(topics: &[Topic], action: &str) -> Result<Self, Misspelt> {
-        let ids = topics.iter().map(|topic| if let Topic::Record(id) = topic { Some(*id) } else { None });
-        let mut intents = topics.iter().map(|topic| Self::on(*topic, action)).collect::<Result<Vec<_>, _>>()?;
+    pub fn on_each(subjects: &[Subject], action: &str) -> Result<Self, Misspelt> {
+        let ids = subjects.iter().map(|subject| if let Subject::Record(id) = subject { Some(*id) } else { None });
+        let mut intents = subjects.iter().map(|subject| Self::on(*subject, action)).collect::<Result<Vec<_>, _>>()?;
         Ok(match (ids.collect(), intents.as_slice()) {
             (Some(ids), [Self::Retry(..), ..]) => Self::Retry(RecordChoice::Ids(ids), Release::default()),
             (Some(ids), [Self::Dismiss(_), ..]) => Self::Dismiss(RecordChoice::Ids(ids)),

@@ -8,16 +8,16 @@ use tokio::sync::{OnceCell, Semaphore};
 
 use super::{
     Web,
-    receipts::{Book, Receipts},
+    receipts::{ReceiptBook, Receipts},
 };
 use crate::{
     config::{AccessGroup, Config, DatabaseUrl},
-    engine::{Duty, DutyState, Failure},
+    engine::{Failure, PeriodicTask, TaskState},
     store::{Db, StoreError},
 };
 
 /// How many transactions users' statements may have open in one database with many writers, from one node.
-const SEATS: usize = 20;
+const PERMITS: usize = 20;
 
 pub struct AccessGroups {
     own: Db,
@@ -40,8 +40,8 @@ pub struct Database {
     pub db: Db,
     /// Work in batchq's own can commit with the record.
     pub is_own: bool,
-    pub seats: Arc<Semaphore>,
-    /// The seats are all that there is room for.
+    pub permits: Arc<Semaphore>,
+    /// The permits are all that there is room for.
     pub is_capped: bool,
     /// Where they are kept, or may have to be.
     pub receipts: Option<Arc<Receipts>>,
@@ -97,21 +97,21 @@ impl AccessGroups {
     /// Connects on first use. A failure is never an outage of our own database, so the error is no `StoreError`.
     pub async fn database(&self, group: Option<&str>) -> Result<Database> {
         let (url, name) = (self.other_url(group)?, group.unwrap_or_default());
-        let most = self.config.access_groups.get(name).and_then(|group| group.connections);
-        let connected = &self.connections(group.filter(|_| url.is_some() || most.is_some()))?.database;
+        let max = self.config.access_groups.get(name).and_then(|group| group.connections);
+        let connected = &self.connections(group.filter(|_| url.is_some() || max.is_some()))?.database;
         let connect = || async {
             let db = match url {
-                Some(url) => Db::connect(url, most).await.map(|db| db.with_idle_limit(self.config.node_timeout)),
-                None => self.own.for_users(most),
+                Some(url) => Db::connect(url, max).await.map(|db| db.with_idle_limit(self.config.node_timeout)),
+                None => self.own.for_users(max),
             };
             let url_shown = url.unwrap_or(&self.config.database);
             let db =
                 db.map_err(|error| anyhow!("cannot open {url_shown}, the database of access group {name}: {error}"))?;
-            let seats = Semaphore::new(if db.spec().has_one_writer { 1 } else { most.unwrap_or(SEATS) }).into();
+            let permits = Semaphore::new(if db.spec().has_one_writer { 1 } else { max.unwrap_or(PERMITS) }).into();
             let place = url.map_or("batchq's own database".into(), |_| format!("the database of access group {name}"));
             let has_receipts = url.is_none() || self.group(name)?.has_receipts();
             let receipts = has_receipts.then(|| Receipts::new(&self.own, &db, place).into());
-            anyhow::Ok(Database { db, is_own: url.is_none(), seats, is_capped: most.is_some(), receipts })
+            anyhow::Ok(Database { db, is_own: url.is_none(), permits, is_capped: max.is_some(), receipts })
         };
         let database = connected.get_or_try_init(connect).await?;
         Ok(Database { db: database.db.in_zone(self.config.zone_of(group)), ..database.clone() })
@@ -120,7 +120,7 @@ impl AccessGroups {
 
 impl Database {
     /// For an effect that cannot commit with our own books. `None` where the access group does without receipts.
-    pub async fn book(&self) -> Result<Option<Book>> {
+    pub async fn book(&self) -> Result<Option<ReceiptBook>> {
         match &self.receipts {
             Some(receipts) => receipts.book().await.map(Some),
             None => Ok(None),
@@ -137,21 +137,21 @@ impl Database {
 
     /// A record is not to blame, and is charged no attempt, when it is batchq's own database that is away.
     pub fn failure(&self, what: &str, error: &StoreError) -> Failure {
-        let failure = Failure::of_theirs(what, error);
+        let failure = Failure::of_user_db(what, error);
         if self.is_own && !error.is_the_statements() { failure.excused() } else { failure }
     }
 }
 
-pub struct Sweeper(pub Arc<AccessGroups>);
+pub struct ReceiptSweeper(pub Arc<AccessGroups>);
 
 #[async_trait]
-impl Duty for Sweeper {
+impl PeriodicTask for ReceiptSweeper {
     fn name(&self) -> String {
         "sweeping receipts".into()
     }
 
-    async fn run(&self) -> Result<DutyState> {
-        let mut swept = Ok(DutyState::Idle);
+    async fn run(&self) -> Result<TaskState> {
+        let mut swept = Ok(TaskState::Idle);
         for connected in self.0.connected.values() {
             if let Some(Database { receipts: Some(receipts), .. }) = connected.database.get() {
                 swept = receipts.sweep().await.and(swept);

@@ -31,10 +31,10 @@ pub struct Mailbox {
 /// The server has answered, and said no. The connection is still good.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Refusal(String);
+pub struct ImapRefusal(String);
 
 #[derive(Default)]
-pub struct Fetched {
+pub struct FetchedMail {
     pub size: Option<u32>,
     /// When the server got it.
     pub arrived: String,
@@ -120,8 +120,8 @@ impl Mailbox {
     }
 
     /// `size` is about how much is to come. Nothing is marked as read.
-    pub async fn fetch(&mut self, uid: u32, parts: &str, size: u32) -> Result<Fetched> {
-        let mut fetched = Fetched::default();
+    pub async fn fetch(&mut self, uid: u32, parts: &str, size: u32) -> Result<FetchedMail> {
+        let mut fetched = FetchedMail::default();
         let keep = |response: &Response| {
             let Response::Fetch(_, values) = response else { return };
             for value in values.iter().filter(|_| values.contains(&AttributeValue::Uid(uid))) {
@@ -163,7 +163,7 @@ impl Mailbox {
                     Response::Done { tag, status: Status::Ok, .. } if *tag == id => return Ok(()),
                     Response::Done { tag, outcome, .. } if *tag == id => {
                         let verb = Vec::from_iter(command.split(' ').take(2)).join(" ");
-                        bail!(Refusal(format!(
+                        bail!(ImapRefusal(format!(
                             "{verb} is refused: {}",
                             outcome.information.as_deref().unwrap_or_default()
                         )));

@@ -1,7 +1,7 @@
 //! The order in which work locks databases. No database can see a deadlock that runs through another.
 //!
 //! Users' databases come first, in the order of their addresses, and batchq's own comes last. So work commits what it
-//! has begun in ours before it waits for one of theirs, and a locked database of theirs never holds ours up.
+//! has begun in ours before it waits for a user's database, and a locked one never holds ours up.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -41,6 +41,6 @@ pub async fn begin(work: &Work, db: &Db, what: &str) -> Result<Tx> {
 pub fn failure(what: &str, error: &StoreError) -> Failure {
     match error.is_lock_timeout() || error.is_conflict() {
         true => Failure::new("sql-locked", format!("{what} is locked by another transaction: {error}")).excused(),
-        false => Failure::of_theirs(what, error),
+        false => Failure::of_user_db(what, error),
     }
 }

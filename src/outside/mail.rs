@@ -6,9 +6,11 @@ use lettre::transport::smtp::extension::ClientId;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 
 use super::logins::{self, Denied};
-use crate::config::{Config, SmtpConfig, SmtpTls};
-use crate::engine::nodes;
-use crate::files::certificates::named_authorities;
+use crate::{
+    config::{Config, SmtpConfig, SmtpTls},
+    engine::cluster::nodes,
+    files::certificates::named_authorities,
+};
 
 /// The server's refusals of a user and a password (RFC 4954).
 const DENIED: [u16; 2] = [534, 535];

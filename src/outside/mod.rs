@@ -15,6 +15,6 @@ pub mod socket;
 pub mod tls;
 mod web;
 
-pub use groups::{AccessGroups, Database, Sweeper};
-pub use receipts::{Book, NO_RECEIPTS, Receipt, ReceiptId};
+pub use groups::{AccessGroups, Database, ReceiptSweeper};
+pub use receipts::{NO_RECEIPTS, Receipt, ReceiptBook, ReceiptId};
 pub use web::{Credential, Web, filled};

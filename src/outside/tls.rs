@@ -15,7 +15,7 @@ use rustls::{
 };
 
 use crate::{
-    config::{Certificates, Config, Own, ServerTls, WebAddress},
+    config::{Certificates, Config, ServerTls, SourceConfig, WebAddress},
     files::certificates::{chain, named_authorities, provider, read},
     model::{DAY, Time, Zone, counted},
 };
@@ -90,8 +90,8 @@ pub fn client_certificates(config: &Config) -> impl Iterator<Item = (String, Pat
     let brokers = config.brokers.iter().map(|(name, broker)| (format!("brokers.{name}"), &broker.client_cert));
     let listeners = config.listeners.iter().map(|(name, listener)| {
         let file = match &listener.own {
-            Own::Email(mail) => mail.client_cert.as_ref(),
-            Own::Http(hook) => hook.tls.as_ref().map(|tls| &tls.cert),
+            SourceConfig::Email(mail) => mail.client_cert.as_ref(),
+            SourceConfig::Http(hook) => hook.tls.as_ref().map(|tls| &tls.cert),
             _ => None,
         };
         (format!("listeners.{name}"), file)

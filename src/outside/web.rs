@@ -23,7 +23,7 @@ use crate::{
 };
 
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(30);
-const MOST_TOKEN_BYTES: usize = 1 << 20;
+const MAX_TOKEN_BYTES: usize = 1 << 20;
 /// For a token whose server does not say.
 const USUAL_LIFE: Duration = Duration::from_secs(300);
 /// The threads that waited for a token share its failure, so that a wrong secret is not tried once for each.
@@ -157,7 +157,7 @@ impl Web {
             request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").header(ACCEPT, "application/json");
         let mut response = request.body(form).send().await.map_err(reqwest::Error::without_url)?;
         let mut body = Vec::new();
-        while body.len() <= MOST_TOKEN_BYTES
+        while body.len() <= MAX_TOKEN_BYTES
             && let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)?
         {
             body.extend_from_slice(&chunk);

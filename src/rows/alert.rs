@@ -20,7 +20,7 @@ impl RowKind for Attention {
         self.rule.to_string()
     }
 
-    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         vec![
             column("Id").text(&self.id).print_only(),
             column("Severity").text(self.severity),
@@ -33,7 +33,7 @@ impl RowKind for Attention {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         sheet
             .remark(self.severity.into(), Some(&self.message))
             .field("Remedy", remedy(self))
@@ -46,7 +46,7 @@ impl RowKind for Attention {
         let row = |list: ShortList, name: Option<String>| RowLink::Row(list.into(), name.map(RowId::Name));
         let link = match &self.target {
             Target::Failures(cause) => row(FAILURES, cause.as_ref().map(Cause::to_string)),
-            Target::Case(case) => RowLink::page(Topic::Case(*case)),
+            Target::Case(case) => RowLink::page(Subject::Case(*case)),
             Target::Queue(name) => row(QUEUES, Some(name.to_string())),
             Target::Schedule(name) => row(SCHEDULES, Some(name.to_string())),
             Target::Listener(name) => row(LISTENERS, Some(name.clone())),

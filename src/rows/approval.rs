@@ -32,11 +32,11 @@ impl RowKind for Approval {
         format!("Approval {}", self.id)
     }
 
-    fn topic(&self) -> Option<Topic> {
-        Some(Topic::Approval(self.id))
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::Approval(self.id))
     }
 
-    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         vec![
             column("Id").text(self.id).right(),
             column("Status").text(self.status),
@@ -49,7 +49,7 @@ impl RowKind for Approval {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         with_plan(sheet, self, &[], clock);
     }
 }
@@ -67,7 +67,7 @@ impl RowKind for ApprovalDetail {
         self.approval.title()
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         with_plan(sheet, &self.approval, &self.plan, clock);
     }
 
@@ -76,7 +76,7 @@ impl RowKind for ApprovalDetail {
     }
 }
 
-fn with_plan(sheet: &mut Sheet, approval: &Approval, plan: &[String], clock: Clock) {
+fn with_plan(sheet: &mut DetailSheet, approval: &Approval, plan: &[String], clock: ScreenClock) {
     sheet.text(strong(&approval.what));
     for line in plan {
         sheet.text(plain(line));

@@ -29,7 +29,7 @@ impl Query for AuditFilter {
         Some(Self { search: Some(text.into()), ..self.clone() }.into())
     }
 
-    fn scopes(&self, clock: Clock, user: &str) -> Vec<(String, Listing)> {
+    fn scopes(&self, clock: ScreenClock, user: &str) -> Vec<(String, Listing)> {
         let periods = periods(clock).into_iter().map(|(name, period)| (name, Self { period, ..self.clone() }.into()));
         let own = Self { user: Some(user.into()), ..self.clone() };
         periods.chain([(format!("By {user}"), own.into())]).collect()
@@ -49,7 +49,7 @@ impl RowKind for AuditEntry {
         format!("Audit entry {}", self.id)
     }
 
-    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         vec![
             column("When").text(clock.exact(self.at)),
             column("Who").text(&self.user).clips_to(10),
@@ -62,7 +62,7 @@ impl RowKind for AuditEntry {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         sheet
             .field("When", clock.full(self.at))
             .field("Who", &self.user)
@@ -94,7 +94,12 @@ impl Query for TouchedBy {
         counted_by(service, audit::count_records(self.0))
     }
 
-    fn stream<'a>(&'a self, service: &'a Service, limit: usize, sink: &'a mut RowSink<'_>) -> Option<Fetching<'a, ()>> {
+    fn stream<'a>(
+        &'a self,
+        service: &'a Service,
+        limit: usize,
+        sink: &'a mut ItemSink<'_>,
+    ) -> Option<Fetching<'a, ()>> {
         Some(Box::pin(async move {
             let mut left = limit;
             for part in 0.. {
@@ -130,11 +135,11 @@ impl RowKind for Touched {
         self.id.to_string()
     }
 
-    fn topic(&self) -> Option<Topic> {
-        self.status.map(|_| Topic::Record(self.id))
+    fn subject(&self) -> Option<Subject> {
+        self.status.map(|_| Subject::Record(self.id))
     }
 
-    fn cells(&self, _: Shape, _: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, _: ScreenClock) -> Vec<GridCell> {
         vec![
             column("Record").text(self.id).by(self.id.0).right(),
             column("Key").maybe(self.key.as_ref()).clips_to(12),
@@ -144,7 +149,7 @@ impl RowKind for Touched {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, _: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, _: ScreenClock) {
         sheet.field("Was", self.was);
     }
 }

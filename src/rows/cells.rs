@@ -5,14 +5,14 @@ use chrono::{Datelike, Months};
 use crate::{
     model::*,
     widgets::{
-        clock::Clock,
-        grid::{Cell, column},
-        sheet::Sheet,
+        clock::ScreenClock,
+        grid::{GridCell, column},
+        sheet::DetailSheet,
         text::{Line, hang, muted, plain, spaces, toned},
     },
 };
 
-pub fn time(title: &'static str, time: impl Into<Option<Time>>, clock: Clock) -> Cell {
+pub fn time(title: &'static str, time: impl Into<Option<Time>>, clock: ScreenClock) -> GridCell {
     let time = time.into();
     column(title).maybe(time.map(|time| clock.brief(time))).by(time.map(|time| time.0))
 }
@@ -26,16 +26,16 @@ pub fn brief_status(status: CaseStatus) -> Line {
     toned(status.into(), status.to_string().trim_start_matches("Resolved-"))
 }
 
-pub fn age(title: &'static str, since: Option<Time>, clock: Clock) -> Cell {
+pub fn age(title: &'static str, since: Option<Time>, clock: ScreenClock) -> GridCell {
     column(title).maybe(since.map(|time| clock.age(time))).by(since.map(|time| -time.0)).right()
 }
 
-pub fn due(last_day: Option<Time>, clock: Clock) -> Cell {
+pub fn due(last_day: Option<Time>, clock: ScreenClock) -> GridCell {
     let shown = last_day.map(|day| clock.due(day)).unwrap_or_default();
     column("Due in").line(shown).by(last_day.map(|day| day.0)).right()
 }
 
-pub fn amount(amount: &Option<String>, currency: &Option<String>) -> Cell {
+pub fn amount(amount: &Option<String>, currency: &Option<String>) -> GridCell {
     let thousandths = amount
         .as_deref()
         .and_then(exact_amount)
@@ -43,19 +43,19 @@ pub fn amount(amount: &Option<String>, currency: &Option<String>) -> Cell {
     column("Amount").maybe(money(amount, currency)).by(thousandths).right()
 }
 
-pub fn stopped(stop: Option<&Stop>, clock: Clock) -> Option<String> {
+pub fn stopped(stop: Option<&Stop>, clock: ScreenClock) -> Option<String> {
     stop.map(|stop| format!("Stopped at {} by {}", clock.full(stop.at), stop.signature()))
 }
 
 /// Newest first.
-pub fn notes(sheet: &mut Sheet, notes: &[Note], clock: Clock) {
+pub fn notes(sheet: &mut DetailSheet, notes: &[Note], clock: ScreenClock) {
     for Note { at, by, text } in notes.iter().rev() {
         sheet.text(vec![muted(format_args!("{by}, {}: ", clock.brief(*at))), plain(text)]);
     }
 }
 
 /// The periods that a report or a log can be narrowed to.
-pub fn periods(clock: Clock) -> Vec<(String, Period)> {
+pub fn periods(clock: ScreenClock) -> Vec<(String, Period)> {
     let month = clock.now.local(clock.zone).date_naive().with_day(1);
     let [month, last_month] = [month, month.and_then(|month| month.checked_sub_months(Months::new(1)))]
         .map(|day| day.map(|day| day.to_string()));
@@ -76,7 +76,7 @@ pub fn periods(clock: Clock) -> Vec<(String, Period)> {
 const PAYLOAD_BYTES: usize = 16_000;
 
 /// `command` shows what does not fit.
-pub fn json(sheet: &mut Sheet, heading: &str, value: &serde_json::Value, command: std::fmt::Arguments) {
+pub fn json(sheet: &mut DetailSheet, heading: &str, value: &serde_json::Value, command: std::fmt::Arguments) {
     if value.is_null() {
         return;
     }

@@ -18,7 +18,8 @@ impl Query for DisputeFilter {
 
     fn fetch<'a>(&'a self, service: &'a Service, paging: Paging<RowId>) -> Fetching<'a> {
         Box::pin(async move {
-            let paging = paging.keyed(|id| if let RowId::Topic(Topic::Dispute(key)) = id { Some(key) } else { None });
+            let paging =
+                paging.keyed(|id| if let RowId::Subject(Subject::Dispute(key)) = id { Some(key) } else { None });
             let page = visa::disputes::page(self, paging, service.db.dialect());
             items(service.db.read().await?.all(page).await?, Item::Dispute)
         })
@@ -42,7 +43,7 @@ impl Query for DisputeFilter {
         Some(Self { sort, ..self.clone() }.into())
     }
 
-    fn scopes(&self, _: Clock, _: &str) -> Vec<(String, Listing)> {
+    fn scopes(&self, _: ScreenClock, _: &str) -> Vec<(String, Listing)> {
         vec![
             ("Nearest deadline first".into(), Self { due: true, ..self.clone() }.into()),
             ("Flagged".into(), Self { flagged: true, ..self.clone() }.into()),
@@ -74,11 +75,11 @@ impl RowKind for Dispute {
         format!("Dispute {} ({})", self.key.visa_case_number, self.key.role)
     }
 
-    fn topic(&self) -> Option<Topic> {
-        Some(Topic::Dispute(self.key))
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::Dispute(self.key))
     }
 
-    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         let flag = self.flagged.then(|| toned(Tone::Warning, "yes"));
         vec![
             column("Visa case").text(self.key.visa_case_number),
@@ -95,7 +96,7 @@ impl RowKind for Dispute {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         let why = self.flag_reason.as_deref().unwrap_or("an item was attached that a person should read.");
         let respond_by = self.respond_by.filter(|_| !self.assignment.is_resolved());
         sheet
@@ -127,7 +128,7 @@ impl RowKind for DisputeDetail {
         self.dispute.title()
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         let row = |step: &Move| {
             vec![
                 column("When").text(clock.exact(step.at)),

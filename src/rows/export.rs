@@ -15,7 +15,7 @@ pub async fn stream(
     listing: &Listing,
     order: Direction,
     limit: usize,
-    sink: &mut RowSink<'_>,
+    sink: &mut ItemSink<'_>,
 ) -> Result<()> {
     if let Some(streaming) = listing.stream(service, limit, sink) {
         return streaming.await;

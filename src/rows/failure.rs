@@ -1,7 +1,7 @@
 //! Failed records, grouped by their cause and then by their error.
 
 use super::{record::records, *};
-use crate::engine::failures;
+use crate::engine::records::failures;
 
 pub const FAILURES: ShortList = ShortList {
     noun: "failures",
@@ -15,7 +15,7 @@ impl RowKind for FailureGroup {
         self.cause.to_string()
     }
 
-    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         let others = if self.queues.len() > 1 { format!(" +{}", self.queues.len() - 1) } else { String::new() };
         let queue = self.queues.first().map(|queue| format!("{queue}{others}"));
         let trend = if self.growing { toned(Tone::Warning, "growing") } else { muted("steady").into() };
@@ -31,7 +31,7 @@ impl RowKind for FailureGroup {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         let trend = if self.growing { "still growing" } else { "no longer growing" };
         sheet
             .remark(Tone::Bad, Some(&self.example))
@@ -72,11 +72,11 @@ impl RowKind for ErrorGroup {
         self.cause.to_string()
     }
 
-    fn cells(&self, _: Shape, _: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, _: ScreenClock) -> Vec<GridCell> {
         vec![column("Count").trouble(self.count), column("Error").text(&self.error).clips_to(20)]
     }
 
-    fn describe(&self, sheet: &mut Sheet, _: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, _: ScreenClock) {
         sheet.remark(Tone::Bad, Some(&self.example)).field("Records", thousands(self.count));
     }
 

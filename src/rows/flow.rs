@@ -12,7 +12,7 @@ impl RowKind for Flow {
         self.name.clone()
     }
 
-    fn cells(&self, _: Shape, _: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, _: ScreenClock) -> Vec<GridCell> {
         vec![
             column("Flow").text(&self.name),
             column("From").text(listed(&self.sources)).clips_to(10),
@@ -22,7 +22,7 @@ impl RowKind for Flow {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, _: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, _: ScreenClock) {
         sheet.field("From", listed(&self.sources)).list("Parameters", &self.parameters);
         for (number, step) in (1..).zip(&self.steps) {
             sheet.field(&format!("Step {number}"), step);

@@ -5,7 +5,7 @@ use strum::IntoEnumIterator;
 
 use super::*;
 use crate::{
-    engine::{figures, tallies},
+    engine::counters::{figures, tallies},
     widgets::charts,
 };
 
@@ -34,7 +34,7 @@ impl Query for GraphsOf {
         })
     }
 
-    fn scopes(&self, _: Clock, _: &str) -> Vec<(String, Listing)> {
+    fn scopes(&self, _: ScreenClock, _: &str) -> Vec<(String, Listing)> {
         Reach::iter().map(|reach| (format!("The last {reach}"), Self(reach, self.1.clone()).into())).collect()
     }
 }
@@ -44,7 +44,7 @@ impl RowKind for Graphs {
         format!("The last {}", self.reach)
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         if !sheet.is_printed {
             return draw(sheet, self, clock);
         }
@@ -59,7 +59,7 @@ impl RowKind for Graphs {
     }
 }
 
-fn draw(sheet: &mut Sheet, graphs: &Graphs, clock: Clock) {
+fn draw(sheet: &mut DetailSheet, graphs: &Graphs, clock: ScreenClock) {
     let points = &graphs.points[graphs.points.len().saturating_sub(sheet.width)..];
     let each = (sheet.width / points.len().max(1)).max(1);
     let length = span(graphs.reach.points().0).replace("60s", "minute");
@@ -72,12 +72,12 @@ fn draw(sheet: &mut Sheet, graphs: &Graphs, clock: Clock) {
         ("Failures", Tone::Bad, series(|point| point.failed)),
     ];
     for (title, tone, counts) in all {
-        let [most, last, sum] = [counts.iter().copied().max(), counts.last().copied(), Some(counts.iter().sum())]
+        let [max, last, sum] = [counts.iter().copied().max(), counts.last().copied(), Some(counts.iter().sum())]
             .map(|count| thousands(count.unwrap_or(0)));
         let figures = if tone == Tone::Warning {
-            format!("{last} now, at most {most}")
+            format!("{last} now, at most {max}")
         } else {
-            format!("{sum} in all, at most {most} per {length}")
+            format!("{sum} in all, at most {max} per {length}")
         };
         sheet
             .gap()

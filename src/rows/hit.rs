@@ -18,31 +18,31 @@ impl Query for SearchFor {
 
 impl RowKind for Hit {
     fn name(&self) -> String {
-        self.topic.id()
+        self.subject.id()
     }
 
-    fn topic(&self) -> Option<Topic> {
-        Some(self.topic)
+    fn subject(&self) -> Option<Subject> {
+        Some(self.subject)
     }
 
-    fn cells(&self, _: Shape, _: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, _: ScreenClock) -> Vec<GridCell> {
         vec![
-            column("Kind").text(self.topic.kind()),
-            column("Id").text(self.topic.id()),
+            column("Kind").text(self.subject.kind()),
+            column("Id").text(self.subject.id()),
             column("Status").text(&self.status).clips_to(14),
             column("By its").text(&self.matched).spare(1),
             column("What").text(&self.summary).clips_to(24).explains(),
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, _: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, _: ScreenClock) {
         sheet.text(plain(&self.summary));
     }
 
     fn link(&self) -> Option<(&'static str, RowLink)> {
         Some(match &self.story {
             Some(number) => ("story", RowLink::page(StoryOf(number.clone()))),
-            None => ("open", RowLink::page(self.topic)),
+            None => ("open", RowLink::page(self.subject)),
         })
     }
 }

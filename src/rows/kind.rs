@@ -16,15 +16,15 @@ pub trait RowKind {
     fn name(&self) -> String;
 
     /// Its details.
-    fn describe(&self, sheet: &mut Sheet, clock: Clock);
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock);
 
     /// Its columns. What fills a page by itself has none.
-    fn cells(&self, _: Shape, _: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, _: ScreenClock) -> Vec<GridCell> {
         Vec::new()
     }
 
     fn id(&self) -> RowId {
-        self.topic().map_or_else(|| RowId::Name(self.name()), RowId::Topic)
+        self.subject().map_or_else(|| RowId::Name(self.name()), RowId::Subject)
     }
 
     /// The heading of its details.
@@ -33,13 +33,13 @@ pub trait RowKind {
     }
 
     /// The case, dispute, record or approval that it is, or stands for.
-    fn topic(&self) -> Option<Topic> {
+    fn subject(&self) -> Option<Subject> {
         None
     }
 
     /// The query for what a list's row leaves out.
     fn more(&self) -> Option<Listing> {
-        self.topic().map(Listing::from)
+        self.subject().map(Listing::from)
     }
 
     /// Where `Enter` leads, and a word for it.
@@ -61,14 +61,14 @@ pub trait RowKind {
 /// What the cursor, the marks and paging hold on to while rows come and go.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RowId {
-    Topic(Topic),
+    Subject(Subject),
     Number(i64),
     Name(String),
 }
 
 /// How a list shows its rows.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Shape {
+pub enum ListStyle {
     Full,
     /// Cases of one kind, with that kind's own columns.
     OneKind,
@@ -115,7 +115,7 @@ impl RowLink {
 pub type Fetching<'a, T = Vec<Item>> = BoxFuture<'a, Result<T>>;
 
 /// Takes a list's rows, some at a time.
-pub type RowSink<'a> = dyn FnMut(&[Item]) -> Result<()> + Send + 'a;
+pub type ItemSink<'a> = dyn FnMut(&[Item]) -> Result<()> + Send + 'a;
 
 /// A list of rows, or the one row that fills a page.
 pub trait Query: Any + Debug + DynEq + Send + Sync {
@@ -129,7 +129,7 @@ pub trait Query: Any + Debug + DynEq + Send + Sync {
     }
 
     /// For a list that is not paged and may be too long to hold: gives the sink its first so many rows.
-    fn stream<'a>(&'a self, _: &'a Service, _: usize, _: &'a mut RowSink<'_>) -> Option<Fetching<'a, ()>> {
+    fn stream<'a>(&'a self, _: &'a Service, _: usize, _: &'a mut ItemSink<'_>) -> Option<Fetching<'a, ()>> {
         None
     }
 
@@ -144,7 +144,7 @@ pub trait Query: Any + Debug + DynEq + Send + Sync {
     }
 
     /// The named parts of a list, or the other periods of a page, for the user of this name.
-    fn scopes(&self, _: Clock, _: &str) -> Vec<(String, Listing)> {
+    fn scopes(&self, _: ScreenClock, _: &str) -> Vec<(String, Listing)> {
         Vec::new()
     }
 
@@ -163,7 +163,7 @@ pub struct QueryInfo {
     pub order: Direction,
     /// The column that a paged list is in the order of, if not its first.
     pub sorted_by: Option<&'static str>,
-    pub shape: Shape,
+    pub shape: ListStyle,
     /// Its cost grows with the data, so the console asks again seldom.
     pub is_heavy: bool,
     /// It leads straight on if it has one row.
@@ -178,7 +178,7 @@ impl QueryInfo {
             length: ListLength::Short,
             order: Direction::Ascending,
             sorted_by: None,
-            shape: Shape::Full,
+            shape: ListStyle::Full,
             is_heavy: false,
             is_a_way_in: false,
         }

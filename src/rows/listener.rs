@@ -14,7 +14,7 @@ impl RowKind for Listener {
         self.name.clone()
     }
 
-    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         let error = self.error.as_ref().map(|error| toned(Tone::Bad, error));
         vec![
             column("Listener").text(&self.name),
@@ -27,7 +27,7 @@ impl RowKind for Listener {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         sheet
             .remark(Tone::Bad, self.error.as_ref())
             .remark(Tone::Stopped, stopped(self.stopped.as_ref(), clock))

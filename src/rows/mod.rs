@@ -24,7 +24,7 @@ mod requeue;
 mod schedule;
 mod step;
 mod story;
-mod topic;
+mod subject;
 mod work;
 
 use std::ops::Deref;
@@ -60,9 +60,9 @@ use crate::{
     model::*,
     service::Service,
     widgets::{
-        clock::Clock,
-        grid::{Cell, column},
-        sheet::Sheet,
+        clock::ScreenClock,
+        grid::{GridCell, column},
+        sheet::DetailSheet,
         text::*,
         theme::Tone,
     },
@@ -87,7 +87,7 @@ pub enum Item {
     Listener(Listener),
     Node(Node),
     Queue(Queue),
-    Receipt(Receipt),
+    Receipt(RequeueReceipt),
     Record(Record),
     RecordDetail(RecordDetail),
     Report(Report),

@@ -16,7 +16,7 @@ impl RowKind for Node {
         RowId::Number(self.id.0)
     }
 
-    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         vec![
             column("Node").text(&self.name).clips_to(20),
             column("Status").line(pulse(self)),
@@ -28,7 +28,7 @@ impl RowKind for Node {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         let queues: Vec<&QueueName> = self.queues.iter().filter(|queue| !queue.is_steps()).collect();
         for trouble in &self.troubles {
             sheet.remark(Tone::Warning, Some(format!("{}: {}", trouble.what, trouble.error)));

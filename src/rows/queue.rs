@@ -15,7 +15,7 @@ impl RowKind for Queue {
         self.name.to_string()
     }
 
-    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         // A queue that is not working says so where its chart would be, which keeps a narrow pane complete.
         let activity = if self.status == Activity::Active { sparkline(&self.recent, 10) } else { status(self.status) };
         vec![
@@ -34,7 +34,7 @@ impl RowKind for Queue {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         let chart = sparkline(&self.recent, sheet.width.saturating_sub(16));
         sheet
             .remark(Tone::Stopped, stopped(self.stopped.as_ref(), clock))

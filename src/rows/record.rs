@@ -3,7 +3,7 @@
 use strum::IntoEnumIterator;
 
 use super::*;
-use crate::engine::search;
+use crate::engine::records::search;
 
 impl Query for RecordFilter {
     fn info(&self) -> QueryInfo {
@@ -12,7 +12,7 @@ impl Query for RecordFilter {
 
     fn fetch<'a>(&'a self, service: &'a Service, paging: Paging<RowId>) -> Fetching<'a> {
         Box::pin(async move {
-            let paging = paging.keyed(|id| if let RowId::Topic(Topic::Record(id)) = id { Some(id) } else { None });
+            let paging = paging.keyed(|id| if let RowId::Subject(Subject::Record(id)) = id { Some(id) } else { None });
             items(service.records(self, paging).await?, Item::Record)
         })
     }
@@ -25,7 +25,7 @@ impl Query for RecordFilter {
         Some(Self { search: Some(text.into()), ..self.clone() }.into())
     }
 
-    fn scopes(&self, _: Clock, _: &str) -> Vec<(String, Listing)> {
+    fn scopes(&self, _: ScreenClock, _: &str) -> Vec<(String, Listing)> {
         let tracker = self.case.is_some_and(|case| case.tracker().is_some()) || self.queue == Some(QueueName::jobs());
         let applies = |status: &Status| match status {
             _ if self.failed => false,
@@ -56,11 +56,11 @@ impl RowKind for Record {
         format!("Record {}", self.id)
     }
 
-    fn topic(&self) -> Option<Topic> {
-        Some(Topic::Record(self.id))
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::Record(self.id))
     }
 
-    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         let why = self.waiting.as_ref().or(self.error.as_ref()).or(self.note.as_ref());
         vec![
             column("Record").text(self.id).right(),
@@ -77,7 +77,7 @@ impl RowKind for Record {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         let case = self.case.map(|case| self.page.map_or_else(|| case.to_string(), |n| format!("{case}, page {n}")));
         sheet
             .remark(Tone::Idle, self.waiting.as_ref().map(|why| format!("Waiting: {why}")))
@@ -104,7 +104,7 @@ impl RowKind for RecordDetail {
         self.record.title()
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         with_its_history(sheet, self, clock);
         json(sheet, "Payload", &self.payload, format_args!("record show {}", self.record.id));
         if let Some(original) = &self.original_payload {
@@ -118,7 +118,7 @@ impl RowKind for RecordDetail {
 }
 
 /// Its details without its payload.
-pub fn with_its_history(sheet: &mut Sheet, detail: &RecordDetail, clock: Clock) {
+pub fn with_its_history(sheet: &mut DetailSheet, detail: &RecordDetail, clock: ScreenClock) {
     notes(sheet, &detail.notes, clock);
     detail.record.describe(sheet, clock);
     sheet.maybe("Came from", detail.came_from.map(|id| format!("record {id}"))).maybe(
@@ -129,7 +129,7 @@ pub fn with_its_history(sheet: &mut Sheet, detail: &RecordDetail, clock: Clock) 
     json(sheet, "Result", &detail.result, format_args!("record show {}", detail.record.id));
 }
 
-fn attempts(sheet: &mut Sheet, history: &[Attempt], clock: Clock) {
+fn attempts(sheet: &mut DetailSheet, history: &[Attempt], clock: ScreenClock) {
     let width = sheet.width;
     sheet.gap();
     for attempt in history {

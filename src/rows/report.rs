@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{engine::figures, store::audit, visa};
+use crate::{engine::counters::figures, store::audit, visa};
 
 /// Without a start, it is the day before its end.
 #[derive(Debug, PartialEq)]
@@ -20,7 +20,7 @@ impl Query for ReportOn {
         Box::pin(async move { Ok(vec![Item::Report(report(service, &self.0).await?)]) })
     }
 
-    fn scopes(&self, clock: Clock, _: &str) -> Vec<(String, Listing)> {
+    fn scopes(&self, clock: ScreenClock, _: &str) -> Vec<(String, Listing)> {
         periods(clock).into_iter().map(|(name, period)| (name, Self(period).into())).collect()
     }
 }
@@ -63,7 +63,7 @@ impl RowKind for Report {
         "Report".into()
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         let queue = |name: &str, figures: Figures| {
             vec![
                 column("Queue").text(name).clips_to(13),

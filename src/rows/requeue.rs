@@ -1,7 +1,7 @@
 //! Requeues, and what has become of their records.
 
 use super::*;
-use crate::engine::requeues;
+use crate::engine::records::requeues;
 
 const MAX_LISTED: usize = 50_000;
 
@@ -21,7 +21,7 @@ impl Query for Requeues {
     }
 }
 
-impl RowKind for Receipt {
+impl RowKind for RequeueReceipt {
     fn name(&self) -> String {
         self.id.to_string()
     }
@@ -30,7 +30,7 @@ impl RowKind for Receipt {
         format!("Requeue {}", self.id)
     }
 
-    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         vec![
             column("Id").text(self.id).print_only(),
             time("When", self.at, clock),
@@ -45,7 +45,7 @@ impl RowKind for Receipt {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         let tone = match (self.pending, self.failed_again) {
             (1.., _) => Tone::Busy,
             (_, 1..) => Tone::Warning,

@@ -28,7 +28,7 @@ impl RowKind for Schedule {
         self.name.to_string()
     }
 
-    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         let last = self.last_run.as_ref();
         vec![
             column("Schedule").text(&self.name).clips_to(32),
@@ -42,7 +42,7 @@ impl RowKind for Schedule {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         let later: Vec<_> = self.next_runs.iter().skip(1).map(|at| clock.exact(*at)).collect();
         let missed = self.runs.iter().flatten().find(|run| !run.missed_slots.is_empty());
         let missed = missed.map(|run| Vec::from_iter(run.missed_slots.iter().map(|at| clock.exact(*at))));
@@ -85,7 +85,7 @@ impl RowKind for Schedule {
                 let list = ListLink::new(title, of_kind, "No cases. Each run of the schedule opens one.");
                 ("cases", RowLink::Lists(vec![ListLink { filter: self.name(), ..list }]))
             }
-            Some(case) => ("last case", RowLink::page(Topic::Case(case))),
+            Some(case) => ("last case", RowLink::page(Subject::Case(case))),
             None => {
                 let queue = Some(QueueName::of_schedule(&self.name));
                 records_of(self, RecordFilter { queue, ..RecordFilter::default() })

@@ -14,7 +14,7 @@ impl RowKind for StepCount {
         format!("{} at {}", self.name, self.step)
     }
 
-    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
+    fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
         vec![
             column("Type").text(&self.name),
             column("Step").text(&self.step),
@@ -24,7 +24,7 @@ impl RowKind for StepCount {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         sheet
             .field("Does", &self.does)
             .field("Cases", thousands(self.cases))

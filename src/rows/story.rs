@@ -27,7 +27,7 @@ impl RowKind for Story {
         "Story".into()
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         for detail in &self.disputes {
             detail.describe(sheet.heading(detail.title()), clock);
         }

@@ -19,15 +19,20 @@ impl Query for WorkList {
         Box::pin(service.work_count())
     }
 
-    fn stream<'a>(&'a self, service: &'a Service, limit: usize, sink: &'a mut RowSink<'_>) -> Option<Fetching<'a, ()>> {
+    fn stream<'a>(
+        &'a self,
+        service: &'a Service,
+        limit: usize,
+        sink: &'a mut ItemSink<'_>,
+    ) -> Option<Fetching<'a, ()>> {
         // A few are fetched through the indexes, without ranking all.
         if limit <= PAGE {
             return None;
         }
         Some(Box::pin(async move {
-            let mut topics = service.work_topics(PAGE).await?;
-            topics.truncate(limit);
-            for page in topics.chunks(PAGE) {
+            let mut subjects = service.work_subjects(PAGE).await?;
+            subjects.truncate(limit);
+            for page in subjects.chunks(PAGE) {
                 let work = service.work_on(&mut service.db.read().await?, page).await?;
                 sink(&items(work, Item::Work)?)?;
             }
@@ -38,16 +43,16 @@ impl Query for WorkList {
 
 impl RowKind for WorkItem {
     fn name(&self) -> String {
-        self.topic.id()
+        self.subject.id()
     }
 
-    fn topic(&self) -> Option<Topic> {
-        Some(self.topic)
+    fn subject(&self) -> Option<Subject> {
+        Some(self.subject)
     }
 
-    fn cells(&self, _: Shape, clock: Clock) -> Vec<Cell> {
-        let due = match (self.topic, self.due) {
-            (Topic::Dispute(_), _) | (_, None) => due(self.due, clock),
+    fn cells(&self, _: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
+        let due = match (self.subject, self.due) {
+            (Subject::Dispute(_), _) | (_, None) => due(self.due, clock),
             (_, Some(time)) if time <= clock.now => {
                 due(self.due, clock).line(toned(Tone::Bad, format_args!("{} late", clock.age(time))))
             }
@@ -55,8 +60,8 @@ impl RowKind for WorkItem {
         };
         vec![
             due,
-            column("Kind").text(self.topic.kind()).spare(3),
-            column("Id").text(self.topic.id()),
+            column("Kind").text(self.subject.kind()).spare(3),
+            column("Id").text(self.subject.id()),
             amount(&self.amount, &self.currency).spare(1),
             age("Age", Some(self.since), clock).spare(2),
             column("Owner").maybe(self.owner.as_ref()).clips_to(8),
@@ -64,14 +69,14 @@ impl RowKind for WorkItem {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, _: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, _: ScreenClock) {
         sheet.text(plain(&self.why));
     }
 
     fn link(&self) -> Option<(&'static str, RowLink)> {
-        Some(match self.topic {
-            Topic::Dispute(_) => ("story", RowLink::page(StoryOf(self.name()))),
-            topic => ("open", RowLink::page(topic)),
+        Some(match self.subject {
+            Subject::Dispute(_) => ("story", RowLink::page(StoryOf(self.name()))),
+            subject => ("open", RowLink::page(subject)),
         })
     }
 }

@@ -62,9 +62,9 @@ impl Calendar {
 
     /// Each of these days' working time.
     fn shifts(&self, days: impl Iterator<Item = NaiveDate>, zone: Zone) -> impl Iterator<Item = (Time, Time)> {
-        const MOST_DAYS: usize = 300_000;
+        const MAX_DAYS: usize = 300_000;
         let (from, until) = self.bounds();
-        days.take(MOST_DAYS).filter(|day| self.works_on(*day)).filter_map(move |day| {
+        days.take(MAX_DAYS).filter(|day| self.works_on(*day)).filter_map(move |day| {
             let last = if until <= from { day.succ_opt()? } else { day };
             Some((Time::of_local(day.and_time(from), zone), Time::of_local(last.and_time(until), zone)))
         })

@@ -12,7 +12,7 @@ use super::{
     fact::{Fact, FactKind, as_date, as_number, normalize},
     pattern::Pattern,
 };
-use crate::files::{Spelling, Written};
+use crate::files::{Spelling, WrittenValue};
 
 /// Its text is normalized. Each error of making one continues a sentence about the cell.
 #[derive(Clone, Debug)]
@@ -34,11 +34,11 @@ impl Comparison {
                 let gap = if start.ends_with(char::is_whitespace) { " " } else { "" };
                 Self::StartsWith(normalize(start) + gap)
             }
-            (quoted, _) => Self::equals(Written { text: quoted.unwrap_or(text), spelling }),
+            (quoted, _) => Self::equals(WrittenValue { text: quoted.unwrap_or(text), spelling }),
         }
     }
 
-    pub fn equals(value: Written) -> Self {
+    pub fn equals(value: WrittenValue) -> Self {
         if value.text.trim().is_empty() {
             return Self::Empty;
         }
@@ -64,11 +64,11 @@ impl Comparison {
             return Err("has three dots; a range is 10..20".into());
         }
         let is_date = |end: &Bound<&str>| match end {
-            Bound::Included(text) | Bound::Excluded(text) => as_date(Written { text, spelling }) != Ok(None),
+            Bound::Included(text) | Bound::Excluded(text) => as_date(WrittenValue { text, spelling }) != Ok(None),
             Bound::Unbounded => false,
         };
         Ok(Some(match ends.iter().any(is_date) {
-            true => Self::Dates(bounds(ends, |text| Written { text, spelling }.date())?),
+            true => Self::Dates(bounds(ends, |text| WrittenValue { text, spelling }.date())?),
             false => Self::Numbers(bounds(ends, |text| limit(text, spelling))?),
         }))
     }
@@ -86,7 +86,7 @@ impl Comparison {
             (Self::Equals { text, .. }, FactKind::Number) if text.contains(|c: char| c.is_ascii_digit()) => {
                 return Err(format!("is a number, and `{text}` is not one; a range is 10..20"));
             }
-            (Self::Equals { text, .. }, FactKind::Bool(truth)) => Written::number(text).boolean() == Ok(truth),
+            (Self::Equals { text, .. }, FactKind::Bool(truth)) => WrittenValue::number(text).boolean() == Ok(truth),
             (Self::Equals { text, .. }, _) if let Ok(truth) = text.parse::<bool>() => {
                 fact.written.boolean() == Ok(truth)
             }
@@ -139,7 +139,7 @@ fn ends(text: &str) -> Option<[Bound<&str>; 2]> {
 /// Whoever writes the limit `1.000` or `2.500` is likely to mean thousands, whatever separates their columns.
 fn limit(text: &str, spelling: &Spelling) -> Result<Decimal, &'static str> {
     let points_may_group = spelling.points_may_group || text.ends_with("00");
-    as_number(Written { text, spelling: &Spelling { points_may_group, ..spelling.clone() } })
+    as_number(WrittenValue { text, spelling: &Spelling { points_may_group, ..spelling.clone() } })
 }
 
 fn bounds<T: Ord + Copy>(

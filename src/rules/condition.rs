@@ -6,17 +6,17 @@ use super::{
     lookalike::{check_value, check_words, refusal},
     pattern::Pattern,
 };
-use crate::files::{ColumnType, Spelling, Written};
+use crate::files::{ColumnType, Spelling, WrittenValue};
 
 const ANY: [&str; 4] = ["", "any", "-", "*"];
 /// Some exports write these for a missing value, so each also holds for its own text.
 const NULLS: [&str; 4] = ["null", "blank", "(blank)", "(empty)"];
 
 #[derive(Clone, Debug)]
-pub struct Condition(Form);
+pub struct Condition(ConditionForm);
 
 #[derive(Clone, Debug)]
-enum Form {
+enum ConditionForm {
     Any,
     OneOf(Vec<Comparison>),
     NoneOf(Vec<Comparison>),
@@ -36,12 +36,12 @@ enum Mode {
 
 impl Condition {
     /// The error continues a sentence about the cell.
-    pub fn read(cell: Written) -> Result<Self, String> {
+    pub fn read(cell: WrittenValue) -> Result<Self, String> {
         Self::parse(cell, Mode::Test)
     }
 
     /// The same, for a column whose plain text is words to find.
-    pub fn read_words(cell: Written) -> Result<Self, String> {
+    pub fn read_words(cell: WrittenValue) -> Result<Self, String> {
         Self::parse(cell, Mode::WordsOrTest)
     }
 
@@ -55,13 +55,13 @@ impl Condition {
             }
             _ => Ok(Comparison::value(text, &Spelling::default())),
         };
-        Ok(Self(Form::OneOf(values.iter().map(|value| read(value.trim())).collect::<Result<_, _>>()?)))
+        Ok(Self(ConditionForm::OneOf(values.iter().map(|value| read(value.trim())).collect::<Result<_, _>>()?)))
     }
 
-    fn parse(cell: Written, mode: Mode) -> Result<Self, String> {
+    fn parse(cell: WrittenValue, mode: Mode) -> Result<Self, String> {
         let text = cell.text.trim();
         let Some(rest) = after(text, &["not", "!=", "<>", "≠"]) else {
-            return Ok(Self(alternatives(text, cell.spelling, mode)?.map_or(Form::Any, Form::OneOf)));
+            return Ok(Self(alternatives(text, cell.spelling, mode)?.map_or(ConditionForm::Any, ConditionForm::OneOf)));
         };
         let has_keyword = is_blank_word(rest) || after(rest, &["contains", "matches", "is"]).is_some();
         if mode == Mode::WordsOrTest && !has_keyword {
@@ -74,12 +74,12 @@ impl Condition {
             return Err(refusal(text, &format!("write not {rest}")));
         }
         let excluded = alternatives(rest, cell.spelling, mode)?.ok_or("holds for nothing")?;
-        Ok(Self(Form::NoneOf(excluded)))
+        Ok(Self(ConditionForm::NoneOf(excluded)))
     }
 
     /// The error continues a sentence about the value. An alternative that holds excuses one that cannot compare.
     pub fn holds(&self, fact: &Fact) -> Result<bool, String> {
-        let mut found = Ok(matches!(self.0, Form::Any));
+        let mut found = Ok(matches!(self.0, ConditionForm::Any));
         for comparison in self.comparisons() {
             match comparison.holds(fact) {
                 Ok(true) => return Ok(!self.is_negated()),
@@ -93,18 +93,18 @@ impl Condition {
     /// For a column of exceptions, in which `any` excepts nothing.
     pub fn negated(self) -> Self {
         Self(match self.0 {
-            Form::Any => Form::Any,
-            Form::OneOf(all) => Form::NoneOf(all),
-            Form::NoneOf(all) => Form::OneOf(all),
+            ConditionForm::Any => ConditionForm::Any,
+            ConditionForm::OneOf(all) => ConditionForm::NoneOf(all),
+            ConditionForm::NoneOf(all) => ConditionForm::OneOf(all),
         })
     }
 
     pub fn is_any(&self) -> bool {
-        matches!(self.0, Form::Any)
+        matches!(self.0, ConditionForm::Any)
     }
 
     pub fn is_negated(&self) -> bool {
-        matches!(self.0, Form::NoneOf(_))
+        matches!(self.0, ConditionForm::NoneOf(_))
     }
 
     pub fn tests_for_empty(&self) -> bool {
@@ -134,7 +134,7 @@ impl Condition {
 
     pub fn pattern(&self) -> Option<&Pattern> {
         match &self.0 {
-            Form::OneOf(all) if let Some(Comparison::Matches(pattern)) = all.last() => Some(pattern),
+            ConditionForm::OneOf(all) if let Some(Comparison::Matches(pattern)) = all.last() => Some(pattern),
             _ => None,
         }
     }
@@ -146,8 +146,8 @@ impl Condition {
 
     pub(super) fn comparisons(&self) -> &[Comparison] {
         match &self.0 {
-            Form::Any => &[],
-            Form::OneOf(all) | Form::NoneOf(all) => all,
+            ConditionForm::Any => &[],
+            ConditionForm::OneOf(all) | ConditionForm::NoneOf(all) => all,
         }
     }
 }
@@ -201,7 +201,7 @@ fn alternatives(cell: &str, spelling: &Spelling, mut mode: Mode) -> Result<Optio
                 all.push(Comparison::Empty);
                 all.extend(is_among(text, &NULLS).then(|| Comparison::value(text, spelling)));
             }
-            _ => all.push(comparison(Written { text, spelling }, mode, all.is_empty() && !rest.is_empty())?),
+            _ => all.push(comparison(WrittenValue { text, spelling }, mode, all.is_empty() && !rest.is_empty())?),
         }
     }
     all.shrink_to_fit();
@@ -213,8 +213,8 @@ fn alternatives(cell: &str, spelling: &Spelling, mut mode: Mode) -> Result<Optio
 }
 
 /// `leads` for the first of several alternatives.
-fn comparison(cell: Written, mode: Mode, leads: bool) -> Result<Comparison, String> {
-    let Written { text, spelling } = cell;
+fn comparison(cell: WrittenValue, mode: Mode, leads: bool) -> Result<Comparison, String> {
+    let WrittenValue { text, spelling } = cell;
     match mode {
         Mode::Words | Mode::WordsOrTest if unquote(text).is_some() => Comparison::contains(text),
         Mode::Test | Mode::Value if unquote(text).is_some() => Ok(Comparison::value(text, spelling)),

@@ -6,7 +6,7 @@ use chrono::NaiveDate;
 use rust_decimal::Decimal;
 use serde_json::Value;
 
-use crate::files::{Spelling, Written};
+use crate::files::{Spelling, WrittenValue};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum FactKind {
@@ -22,31 +22,31 @@ pub(super) enum FactKind {
 /// Each reading of it is made once, however many conditions ask for it.
 pub struct Fact<'a> {
     pub(super) kind: FactKind,
-    pub(super) written: Written<'a>,
+    pub(super) written: WrittenValue<'a>,
     normalized: OnceCell<String>,
     date: OnceCell<Option<NaiveDate>>,
     number: OnceCell<Result<Decimal, &'static str>>,
 }
 
 impl<'a> Fact<'a> {
-    pub fn text(written: Written<'a>) -> Self {
+    pub fn text(written: WrittenValue<'a>) -> Self {
         Self::new(FactKind::Text, written)
     }
 
     /// Text that comes from no file.
     pub fn name(text: &'a str) -> Self {
-        Self::text(Written::number(text))
+        Self::text(WrittenValue::number(text))
     }
 
     /// `spelling` is how its source writes dates and numbers in text.
     pub fn of(value: &'a Value, spelling: &'a Spelling) -> Self {
         match value {
             Value::Null => Self::name(""),
-            Value::String(text) => Self::text(Written { text, spelling }),
-            Value::Number(number) => Self::new(FactKind::Number, Written::number(number.as_str())),
-            Value::Bool(true) => Self::new(FactKind::Bool(true), Written::number("true")),
-            Value::Bool(false) => Self::new(FactKind::Bool(false), Written::number("false")),
-            Value::Array(_) | Value::Object(_) => Self::new(FactKind::Nested, Written::number("")),
+            Value::String(text) => Self::text(WrittenValue { text, spelling }),
+            Value::Number(number) => Self::new(FactKind::Number, WrittenValue::number(number.as_str())),
+            Value::Bool(true) => Self::new(FactKind::Bool(true), WrittenValue::number("true")),
+            Value::Bool(false) => Self::new(FactKind::Bool(false), WrittenValue::number("false")),
+            Value::Array(_) | Value::Object(_) => Self::new(FactKind::Nested, WrittenValue::number("")),
         }
     }
 
@@ -58,7 +58,7 @@ impl<'a> Fact<'a> {
         self
     }
 
-    fn new(kind: FactKind, written: Written<'a>) -> Self {
+    fn new(kind: FactKind, written: WrittenValue<'a>) -> Self {
         Self { kind, written, normalized: OnceCell::new(), date: OnceCell::new(), number: OnceCell::new() }
     }
 
@@ -88,12 +88,12 @@ pub(super) fn normalize(text: &str) -> String {
     Vec::from_iter(text.split_whitespace()).join(" ").to_lowercase().replace('ς', "σ")
 }
 
-pub fn as_number(value: Written) -> Result<Decimal, &'static str> {
+pub fn as_number(value: WrittenValue) -> Result<Decimal, &'static str> {
     Decimal::from_str_exact(&value.decimal()?).map_err(|_| "has over 28 digits")
 }
 
 /// A spreadsheet saves a date in its own way. `None` for what was not meant as one.
-pub fn as_date(value: Written) -> Result<Option<NaiveDate>, &'static str> {
+pub fn as_date(value: WrittenValue) -> Result<Option<NaiveDate>, &'static str> {
     match value.moment() {
         _ if value.text.bytes().all(|byte| byte.is_ascii_digit()) => Ok(None),
         Ok(moment) if moment.time.is_none() => Ok(Some(moment.date)),

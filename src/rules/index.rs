@@ -14,11 +14,11 @@ use super::{
     condition::Condition,
     fact::{Fact, FactKind},
 };
-use crate::files::Written;
+use crate::files::WrittenValue;
 
 /// What a value and a comparison that holds for it have in common. Only its hash is kept.
 #[derive(Hash)]
-enum Key<'a> {
+enum IndexKey<'a> {
     Text(&'a str),
     Start(&'a str),
     Number(Decimal),
@@ -28,7 +28,7 @@ enum Key<'a> {
     Any,
 }
 
-impl Key<'_> {
+impl IndexKey<'_> {
     fn hashed(self) -> u64 {
         let mut hasher = DefaultHasher::new();
         self.hash(&mut hasher);
@@ -56,7 +56,7 @@ impl ConditionIndex {
             condition.comparisons().iter().for_each(|comparison| index.note(comparison));
             let all = condition.comparisons().iter().map(keys).collect::<Option<Vec<_>>>();
             let all = all.filter(|_| !condition.is_any() && !condition.is_negated());
-            let all = all.unwrap_or_else(|| vec![vec![Key::Any]]);
+            let all = all.unwrap_or_else(|| vec![vec![IndexKey::Any]]);
             index.entries.extend(all.into_iter().flatten().map(|key| (key.hashed(), row)));
         }
         index.entries.sort_unstable();
@@ -89,14 +89,14 @@ impl ConditionIndex {
         let text = fact.normalized();
         let is_number = matches!(fact.kind, FactKind::Number | FactKind::Numeric);
         let keys = [
-            Some(Key::Any),
-            Some(Key::Text(text)),
-            is_number.then(|| fact.number().ok()).flatten().map(Key::Number),
-            self.has_dates.then(|| fact.date()).flatten().map(Key::Date),
-            fact.written.boolean().ok().map(Key::Truth),
+            Some(IndexKey::Any),
+            Some(IndexKey::Text(text)),
+            is_number.then(|| fact.number().ok()).flatten().map(IndexKey::Number),
+            self.has_dates.then(|| fact.date()).flatten().map(IndexKey::Date),
+            fact.written.boolean().ok().map(IndexKey::Truth),
         ];
-        let starts = self.start_lengths.iter().filter_map(|length| text.get(..*length)).map(Key::Start);
-        let rows = |key: Key| {
+        let starts = self.start_lengths.iter().filter_map(|length| text.get(..*length)).map(IndexKey::Start);
+        let rows = |key: IndexKey| {
             let hash = key.hashed();
             let rest = &self.entries[self.entries.partition_point(|(other, _)| *other < hash)..];
             &rest[..rest.partition_point(|(other, _)| *other == hash)]
@@ -106,13 +106,18 @@ impl ConditionIndex {
 }
 
 /// `None` for one that cannot be looked up.
-fn keys(comparison: &Comparison) -> Option<Vec<Key<'_>>> {
+fn keys(comparison: &Comparison) -> Option<Vec<IndexKey<'_>>> {
     match comparison {
-        Comparison::Empty => Some(vec![Key::Text("")]),
-        Comparison::StartsWith(start) => Some(vec![Key::Start(start)]),
+        Comparison::Empty => Some(vec![IndexKey::Text("")]),
+        Comparison::StartsWith(start) => Some(vec![IndexKey::Start(start)]),
         Comparison::Equals { text, number, date } => {
-            let truth = Written::number(text).boolean().ok();
-            let all = [Some(Key::Text(text)), number.map(Key::Number), date.map(Key::Date), truth.map(Key::Truth)];
+            let truth = WrittenValue::number(text).boolean().ok();
+            let all = [
+                Some(IndexKey::Text(text)),
+                number.map(IndexKey::Number),
+                date.map(IndexKey::Date),
+                truth.map(IndexKey::Truth),
+            ];
             Some(all.into_iter().flatten().collect())
         }
         Comparison::Contains(_) | Comparison::Matches(_) | Comparison::Numbers(_) | Comparison::Dates(_) => None,

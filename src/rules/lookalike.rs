@@ -5,7 +5,7 @@ use super::{
     fact::{as_date, as_number, normalize},
 };
 use crate::{
-    files::{Spelling, Written},
+    files::{Spelling, WrittenValue},
     model::DecimalMark,
 };
 
@@ -48,13 +48,13 @@ pub(super) fn refusal(text: &str, advice: &str) -> String {
 }
 
 /// Refuses a value that was probably meant as a test. `leads` if alternatives follow it, and none stands before it.
-pub(super) fn check_value(value: Written, leads: bool) -> Result<(), String> {
-    let Written { text, spelling } = value;
+pub(super) fn check_value(value: WrittenValue, leads: bool) -> Result<(), String> {
+    let WrittenValue { text, spelling } = value;
     if as_date(value)?.is_some() {
         return Ok(());
     }
     let lower = normalize(text);
-    let is_limit = |text: &str| is_number_or_date(Written { text, spelling });
+    let is_limit = |text: &str| is_number_or_date(WrittenValue { text, spelling });
     let has_wildcard = text.trim_end_matches('*').starts_with('*') || text.starts_with('%');
     let advice = if is_list(value) || starts_list(text, leads) {
         "write alternatives as GB | IE, and all others as not GB | IE"
@@ -87,7 +87,7 @@ pub(super) fn check_words(text: &str) -> Result<(), String> {
     }
 }
 
-fn is_number_or_date(value: Written) -> bool {
+fn is_number_or_date(value: WrittenValue) -> bool {
     match as_number(value) {
         Ok(_) => true,
         Err(why) => why.starts_with("is ambiguous") || as_date(value) != Ok(None),
@@ -95,8 +95,8 @@ fn is_number_or_date(value: Written) -> bool {
 }
 
 /// `GB, IE` or `GB or IE`, but not `1,500.00` or `Lost or stolen`.
-fn is_list(value: Written) -> bool {
-    let Written { text, spelling } = value;
+fn is_list(value: WrittenValue) -> bool {
+    let WrittenValue { text, spelling } = value;
     let is_joined = |word| text.split_once(word).is_some_and(|(left, right)| is_code(left) && is_code(right));
     if text.contains(';') || [" or ", " OR ", " / "].into_iter().any(is_joined) {
         return true;
@@ -125,7 +125,8 @@ fn is_range(text: &str, spelling: &Spelling) -> bool {
     let text = after(text, &["between", "from"]).unwrap_or(text);
     let mut splits = ["-", "–", "—", "…", " to ", " and "].into_iter().flat_map(|mark| text.match_indices(mark));
     splits.any(|(at, mark)| {
-        let [low, high] = [&text[..at], &text[at + mark.len()..]].map(|end| Written { text: end.trim(), spelling });
+        let [low, high] =
+            [&text[..at], &text[at + mark.len()..]].map(|end| WrittenValue { text: end.trim(), spelling });
         match (as_number(low), as_number(high)) {
             (Ok(low), Ok(high)) => low < high,
             _ => is_number_or_date(low) && is_number_or_date(high),

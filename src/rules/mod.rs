@@ -22,5 +22,5 @@ pub use expression::{Expression, ExpressionError, Scope};
 pub use fact::{Fact, as_date, as_number};
 pub use pattern::Pattern;
 pub use shape::Shape;
-pub use span::Span;
+pub use span::CalendarSpan;
 pub use template::Template;

@@ -12,7 +12,7 @@ use crate::model::{CAPITAL_M, DAY, Misspelt, Time, Zone, has_capital_m, serde_as
 const MONTH: Duration = Duration::from_secs(2_630_016);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Span {
+pub struct CalendarSpan {
     months: u32,
     /// In thousandths, for such as 0.5d.
     weeks: u32,
@@ -21,10 +21,10 @@ pub struct Span {
     has_capital_m: bool,
 }
 
-impl FromStr for Span {
+impl FromStr for CalendarSpan {
     type Err = Misspelt;
 
-    /// It takes `M` for months, because stored steps may have it. [`Span::check`] does not.
+    /// It takes `M` for months, because stored steps may have it. [`CalendarSpan::check`] does not.
     fn from_str(text: &str) -> Result<Self, Misspelt> {
         let misspelt = || Misspelt::new(text, "a length of time such as 30m, 4h or 2d");
         humantime::parse_duration(text).ok().filter(|whole| *whole <= DAY * 36_525).ok_or_else(misspelt)?;
@@ -46,7 +46,7 @@ impl FromStr for Span {
     }
 }
 
-impl fmt::Display for Span {
+impl fmt::Display for CalendarSpan {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let rest = Self { months: 0, ..*self }.length(None);
         let parts = [
@@ -62,9 +62,9 @@ impl fmt::Display for Span {
     }
 }
 
-serde_as_text!(Span);
+serde_as_text!(CalendarSpan);
 
-impl Span {
+impl CalendarSpan {
     fn add_months(&mut self, count: f64) {
         self.months += count as u32;
         self.weeks += (count.fract() * MONTH.div_duration_f64(DAY * 7) * 1000.0).round() as u32;

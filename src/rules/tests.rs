@@ -47,12 +47,12 @@ fn a_day_on_a_calendar_is_a_working_day() {
         ("hours = '22:00-06:00'", "25T05:00", "2h", "29T23:00"),
         ("", "24T15:00", "2d", "30T15:00"),
     ] {
-        let (calendar, span) = (calendar(hours), span.parse::<Span>().unwrap());
+        let (calendar, span) = (calendar(hours), span.parse::<CalendarSpan>().unwrap());
         assert_eq!(span.after(at(start), Some(&calendar), zone), at(end), "{hours} {start} {span}");
         let latest_start = span.before(at(end), Some(&calendar), zone);
         assert_eq!(latest_start, calendar.closed_until(at(start), zone).unwrap_or(at(start)));
     }
-    assert_eq!("1d 90seconds".parse::<Span>().unwrap().length(None).as_secs(), 86_490);
+    assert_eq!("1d 90seconds".parse::<CalendarSpan>().unwrap().length(None).as_secs(), 86_490);
 }
 
 #[test]
@@ -69,8 +69,8 @@ fn a_length_of_time_has_the_calendars_days_and_months() {
         (None, "2027-03-27T23:30:00Z", "1d", "2027-03-28T22:30:00Z"),
         (None, "2027-03-27T23:30:00Z", "24h", "2027-03-28T23:30:00Z"),
     ] {
-        let span: Span = span.parse().unwrap();
+        let span: CalendarSpan = span.parse().unwrap();
         assert_eq!(span.after(start.parse().unwrap(), calendar, zone), end.parse().unwrap(), "{start} {span}");
-        assert_eq!(span.to_string().parse::<Span>().unwrap().length(None), span.length(None));
+        assert_eq!(span.to_string().parse::<CalendarSpan>().unwrap().length(None), span.length(None));
     }
 }

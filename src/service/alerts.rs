@@ -1,4 +1,4 @@
-//! Keeping each attention item's life, and sending notices of it to a queue and by e-mail.
+//! Keeping each attention item's state, and sending notices of it to a queue and by e-mail.
 
 use std::{
     collections::{BTreeMap, BTreeSet, btree_map::Entry},
@@ -12,19 +12,22 @@ use serde_json::Value;
 
 use super::Service;
 use crate::{
-    engine::{Destination, Duty, DutyState, NewRecord, Txn, cases::CaseRow, nodes, requeues},
+    engine::{
+        Destination, EngineTx, NewRecord, PeriodicTask, TaskState, cases::CaseRow, cluster::nodes, records::requeues,
+    },
     ingest::letter,
     model::{
-        AlertEvent, AlertId, CaseId, CaseKind, CaseStatus, Clears, Health, Life, Node, QueueName, Rule, Time, printable,
+        AlertEvent, AlertId, AlertState, CaseId, CaseKind, CaseStatus, Clears, Health, Node, QueueName, Rule, Time,
+        printable,
     },
     store::{self, Json, Lock, Tx, rows, sql},
 };
 
-pub(super) type Lives = BTreeMap<AlertId, Life>;
+pub(super) type AlertStates = BTreeMap<AlertId, AlertState>;
 
-pub(super) async fn lives(tx: &mut Tx) -> store::Result<Lives> {
-    let lives: Vec<(AlertId, Json<Life>)> = tx.all(sql!("SELECT id, life FROM bq_alerts")).await?;
-    Ok(lives.into_iter().map(|(id, life)| (id, life.0)).collect())
+pub(super) async fn states(tx: &mut Tx) -> store::Result<AlertStates> {
+    let states: Vec<(AlertId, Json<AlertState>)> = tx.all(sql!("SELECT id, state FROM bq_alerts")).await?;
+    Ok(states.into_iter().map(|(id, state)| (id, state.0)).collect())
 }
 
 /// An outage of the database raises these by itself, until the nodes have caught up.
@@ -44,24 +47,24 @@ const MAX_REQUEUES: usize = 1000;
 
 /// What is stored of the items, read at the same moment as they were.
 pub(super) struct Memory {
-    pub lives: Lives,
+    pub states: AlertStates,
     /// The items whose work is being retried, so that they look better than they may turn out.
     retried: BTreeSet<AlertId>,
 }
 
 impl Memory {
     pub async fn read(tx: &mut Tx) -> Result<Self> {
-        let lives = lives(tx).await?;
+        let states = states(tx).await?;
         let mut retried = BTreeSet::new();
-        for (id, life) in &lives {
-            let is_retried = match life.clears {
+        for (id, state) in &states {
+            let is_retried = match state.clears {
                 Clears::WithRetries => requeues::receipts(tx, MAX_REQUEUES).await?.iter().any(|it| it.pending > 0),
                 Clears::WithCase(case) => is_at_work(tx, case).await?,
                 Clears::InTime | Clears::Silently => false,
             };
             retried.extend(is_retried.then(|| id.clone()));
         }
-        Ok(Self { lives, retried })
+        Ok(Self { states, retried })
     }
 }
 
@@ -75,14 +78,14 @@ async fn is_at_work(tx: &mut Tx, id: CaseId) -> store::Result<bool> {
     Ok(active.iter().any(|other| other.name == case.name))
 }
 
-/// Take this before reading the lives that are to be saved.
+/// Take this before reading the states that are to be saved.
 pub(super) async fn lock(tx: &mut Tx) -> store::Result<()> {
     tx.lock("alerts", Lock::Exclusive).await
 }
 
-pub(super) async fn save(tx: &mut Tx, lives: &Lives) -> store::Result<()> {
+pub(super) async fn save(tx: &mut Tx, states: &AlertStates) -> store::Result<()> {
     tx.execute(sql!("DELETE FROM bq_alerts")).await?;
-    tx.execute(rows!(lives, |(id, life)| { id: id, life: Json(life) }).insert_into("bq_alerts")).await.map(drop)
+    tx.execute(rows!(states, |(id, state)| { id: id, state: Json(state) }).insert_into("bq_alerts")).await.map(drop)
 }
 
 fn keeper(host: &str, file: Option<&str>) -> String {
@@ -90,74 +93,74 @@ fn keeper(host: &str, file: Option<&str>) -> String {
 }
 
 impl Service {
-    pub(super) fn new_life(&self, now: Time) -> Life {
+    pub(super) fn new_state(&self, now: Time) -> AlertState {
         let file = self.config.file.as_ref().map(|file| file.display().to_string());
-        Life::begin(now, keeper(&nodes::host(), file.as_deref()))
+        AlertState::begin(now, keeper(&nodes::host(), file.as_deref()))
     }
 
-    /// While no node runs, an operator who looks keeps the items' lives, and leaves the notices to the next node.
+    /// While no node runs, an operator who looks keeps the items' states, and leaves the notices to the next node.
     pub async fn watched_health(&self) -> Result<Health> {
-        let (health, memory) = self.health_and_lives().await?;
+        let (health, memory) = self.health_and_states().await?;
         if self.session.read_only.is_none() && !health.nodes.iter().any(|node| node.alive) {
             // The items are worth showing even if the database cannot be written.
-            tokio::time::timeout(Duration::from_millis(500), self.keep_lives(&health, memory, false)).await.ok();
+            tokio::time::timeout(Duration::from_millis(500), self.keep_states(&health, memory, false)).await.ok();
         }
         Ok(health)
     }
 
     /// False if nothing has changed.
-    async fn keep_lives(&self, health: &Health, memory: Memory, is_node: bool) -> Result<bool> {
-        let Memory { lives: before, retried } = memory;
-        let (settings, new, now) = (&self.config.attention, self.new_life(health.now), health.now);
-        let is_anothers = |life: &Life| {
-            let keeps = |node: &Node| node.alive && keeper(&node.host, node.config.file.as_deref()) == life.keeper;
-            life.keeper != new.keeper && health.nodes.iter().any(keeps)
+    async fn keep_states(&self, health: &Health, memory: Memory, is_node: bool) -> Result<bool> {
+        let Memory { states: before, retried } = memory;
+        let (settings, new, now) = (&self.config.attention, self.new_state(health.now), health.now);
+        let is_anothers = |state: &AlertState| {
+            let keeps = |node: &Node| node.alive && keeper(&node.host, node.config.file.as_deref()) == state.keeper;
+            state.keeper != new.keeper && health.nodes.iter().any(keeps)
         };
         let is_recovering = health.attention.iter().any(|item| item.rule == Rule::DatabaseOutage);
-        let (mut after, mut news) = (Lives::new(), Vec::new());
+        let (mut after, mut news) = (AlertStates::new(), Vec::new());
         for item in &health.attention {
             let Entry::Vacant(place) = after.entry(item.id.clone()) else { continue };
-            let life = place.insert(before.get(&item.id).unwrap_or(&new).clone());
-            life.follow(item, now);
+            let state = place.insert(before.get(&item.id).unwrap_or(&new).clone());
+            state.follow(item, now);
             if !is_recovering && !retried.contains(&item.id) {
-                life.ease_to(item);
+                state.ease_to(item);
             }
             let may_tell =
                 is_node && settings.has_listeners() && !(is_recovering && AFTER_EFFECTS.contains(&item.rule));
-            let event = may_tell.then(|| life.news(item, now, settings.remind_every())).flatten();
-            if event.is_some() || !is_anothers(life) {
-                life.keeper.clone_from(&new.keeper);
+            let event = may_tell.then(|| state.news(item, now, settings.remind_every())).flatten();
+            if event.is_some() || !is_anothers(state) {
+                state.keeper.clone_from(&new.keeper);
             }
-            news.extend(event.zip(life.last_told().cloned()));
+            news.extend(event.zip(state.last_told().cloned()));
         }
-        for (id, life) in &before {
+        for (id, state) in &before {
             let Entry::Vacant(place) = after.entry(id.clone()) else { continue };
-            let mut life = life.clone();
-            if is_anothers(&life) {
-                place.insert(life);
+            let mut state = state.clone();
+            if is_anothers(&state) {
+                place.insert(state);
                 continue;
             }
-            let has_cleared = match life.clears {
+            let has_cleared = match state.clears {
                 _ if retried.contains(id) => false,
                 Clears::WithRetries | Clears::Silently => true,
                 Clears::InTime | Clears::WithCase(_) => {
-                    now.distance(*life.away_since.get_or_insert(now)) >= settings.clear_after && !is_recovering
+                    now.distance(*state.away_since.get_or_insert(now)) >= settings.clear_after && !is_recovering
                 }
             };
-            match life.last_told().filter(|_| life.clears != Clears::Silently) {
-                _ if !has_cleared => drop(place.insert(life)),
+            match state.last_told().filter(|_| state.clears != Clears::Silently) {
+                _ if !has_cleared => drop(place.insert(state)),
                 Some(told) if is_node => news.push((AlertEvent::Cleared, told.clone())),
-                Some(_) => place.insert(life).come_back(),
+                Some(_) => place.insert(state).come_back(),
                 None => {}
             }
         }
         if after == before {
             return Ok(false);
         }
-        let mut tx = Txn::begin(&self.db).await?;
+        let mut tx = EngineTx::begin(&self.db).await?;
         lock(&mut tx).await?;
         // Otherwise somebody else has been here meanwhile, and their view may be the newer.
-        if lives(&mut tx).await? == before {
+        if states(&mut tx).await? == before {
             news.retain(|(event, _)| settings.sends(*event));
             self.send(&mut tx, news).await?;
             save(&mut tx, &after).await?;
@@ -166,7 +169,7 @@ impl Service {
         Ok(true)
     }
 
-    async fn send(&self, tx: &mut Txn, news: Vec<(AlertEvent, Value)>) -> Result<()> {
+    async fn send(&self, tx: &mut EngineTx, news: Vec<(AlertEvent, Value)>) -> Result<()> {
         let (settings, mut notices, mut letters) = (&self.config.attention, Vec::new(), Vec::new());
         for (event, mut notice) in news {
             let (title, text) = self.in_words(event, &notice);
@@ -199,10 +202,10 @@ impl Service {
     }
 }
 
-pub(super) struct Alerts(pub Arc<Service>);
+pub(super) struct AlertNotifier(pub Arc<Service>);
 
 #[async_trait]
-impl Duty for Alerts {
+impl PeriodicTask for AlertNotifier {
     fn name(&self) -> String {
         "alerts".into()
     }
@@ -211,14 +214,14 @@ impl Duty for Alerts {
         Duration::from_secs(5)
     }
 
-    async fn run(&self) -> Result<DutyState> {
-        let (health, memory) = self.0.health_and_lives().await?;
+    async fn run(&self) -> Result<TaskState> {
+        let (health, memory) = self.0.health_and_states().await?;
         // After an outage every node looks dead, and its work stuck, until it has beaten again.
         if !health.nodes.iter().any(|node| node.alive && node.name == nodes::own_name()) {
-            return Ok(DutyState::Idle);
+            return Ok(TaskState::Idle);
         }
-        Ok(DutyState::busy_if(
-            self.0.keep_lives(&health, memory, true).await? && self.0.config.attention.has_listeners(),
+        Ok(TaskState::busy_if(
+            self.0.keep_states(&health, memory, true).await? && self.0.config.attention.has_listeners(),
         ))
     }
 }

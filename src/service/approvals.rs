@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Service;
 use crate::{
-    engine::verify::Check,
+    engine::maintenance::verify::Invariant,
     model::{Approval, ApprovalId, ApprovalStatus, Author, Plan, SearchValue, storable},
     store::{self, Json, Lock, Sql, Tx, from_row, sql},
 };
@@ -82,8 +82,8 @@ pub(super) async fn waiting(tx: &mut Tx) -> store::Result<Vec<Approval>> {
 }
 
 /// Newest first.
-pub async fn latest(tx: &mut Tx, most: usize) -> store::Result<Vec<Approval>> {
-    tx.all(sql!(format!("SELECT {COLUMNS} FROM bq_approvals ORDER BY id DESC LIMIT $2"), tx.now(), most)).await
+pub async fn latest(tx: &mut Tx, max: usize) -> store::Result<Vec<Approval>> {
+    tx.all(sql!(format!("SELECT {COLUMNS} FROM bq_approvals ORDER BY id DESC LIMIT $2"), tx.now(), max)).await
 }
 
 /// Takes the value out of one approval, or out of all. Gives how many had it.
@@ -96,8 +96,8 @@ pub fn count() -> Sql {
     sql!("SELECT count(*) FROM bq_approvals")
 }
 
-pub(super) fn books() -> Check {
+pub(super) fn books() -> Invariant {
     let select = "SELECT 'approval ' || id || ' was approved by its proposer, or by nobody' FROM bq_approvals
         WHERE status = 'approved' AND coalesce(decided_by, proposed_by) = proposed_by";
-    Check::Report("approvals", select.into())
+    Invariant::Report("approvals", select.into())
 }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::sync::Semaphore;
 
-use super::{case_schedules, keys::Keys};
+use super::{checks::keys::Keys, queries::case_schedules};
 use crate::{
     cases::UserCases,
     config::Config,
-    engine::{CaseTypes, Desks, Duty, USUAL_PAUSE, Workloads, duty_fn, prune},
+    engine::{Apis, CaseTypes, PeriodicTask, USUAL_PAUSE, Workloads, maintenance::prune, task_fn},
     flows::Flows,
     handlers,
     ingest::Ingestions,
@@ -17,7 +17,7 @@ use crate::{
     listeners::{self, Intake, deliveries},
     outside::AccessGroups,
     store::Db,
-    visa::{Reads, Tables},
+    visa::{Reads, VisaTables},
 };
 
 pub struct Catalog {
@@ -25,8 +25,8 @@ pub struct Catalog {
     pub groups: Arc<AccessGroups>,
     pub user_cases: Arc<UserCases>,
     pub flows: Arc<Flows>,
-    pub(super) desks: Desks,
-    pub(super) tables: Arc<Tables>,
+    pub(super) apis: Apis,
+    pub(super) tables: Arc<VisaTables>,
     pub(super) keys: Keys,
     pub(super) case_types: CaseTypes,
     pub(super) intakes: Vec<Arc<Intake>>,
@@ -35,7 +35,7 @@ pub struct Catalog {
 }
 
 crate::model::proved_once!(Catalog: Send + Sync {
-    config, groups, user_cases, flows, desks, tables, keys, case_types, intakes, work, running_schedules,
+    config, groups, user_cases, flows, apis, tables, keys, case_types, intakes, work, running_schedules,
 });
 
 impl Catalog {
@@ -43,12 +43,12 @@ impl Catalog {
     pub fn compile(db: &Db, config: Config, before: Option<&Self>) -> Result<Self> {
         let config = Arc::new(config);
         let groups = before.map_or_else(|| AccessGroups::new(db, &config), |before| before.groups.reloaded(&config));
-        let most_running = config.max_running_schedules;
-        let running_schedules = match before.filter(|before| before.config.max_running_schedules == most_running) {
+        let max_running = config.max_running_schedules;
+        let running_schedules = match before.filter(|before| before.config.max_running_schedules == max_running) {
             Some(before) => before.running_schedules.clone(),
-            None => Semaphore::new(most_running).into(),
+            None => Semaphore::new(max_running).into(),
         };
-        let tables = Arc::new(Tables::new(&config));
+        let tables = Arc::new(VisaTables::new(&config));
         let flows = Arc::new(Flows::new(&groups));
         let mut case_types = CaseTypes(vec![
             Arc::new(Reads { db: db.clone(), config: config.clone(), tables: tables.clone() }),
@@ -69,18 +69,18 @@ impl Catalog {
         work.add(handlers::schedules(&groups, &running_schedules));
         case_types.0.iter().for_each(|case_type| work.add(case_type.workloads()));
         work.schedules.extend(case_schedules::all(&config, &case_types)?);
-        let desks = Desks { cases: user_cases.desk(), flows: flows.desk() };
-        work.queues.iter_mut().for_each(|queue| queue.desks = Some(desks.clone()));
-        work.duties.extend(intakes.iter().map(|intake| intake.clone() as Arc<dyn Duty>));
-        work.duties.push(duty_fn("forgetting old deliveries", USUAL_PAUSE, db, deliveries::forget_old));
-        work.duties.push(prune::duty(db, config.retention));
+        let apis = Apis { cases: user_cases.api(), flows: flows.api() };
+        work.queues.iter_mut().for_each(|queue| queue.apis = Some(apis.clone()));
+        work.tasks.extend(intakes.iter().map(|intake| intake.clone() as Arc<dyn PeriodicTask>));
+        work.tasks.push(task_fn("forgetting old deliveries", USUAL_PAUSE, db, deliveries::forget_old));
+        work.tasks.push(prune::task(db, config.retention));
         Ok(Self {
             keys: Keys::new(&config),
             config,
             groups,
             user_cases,
             flows,
-            desks,
+            apis,
             tables,
             case_types,
             intakes,

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Service;
 use crate::{
     config::{Config, DatabaseUrl},
-    engine::nodes,
+    engine::cluster::nodes,
     model::counted,
     store::{
         Upgrade,

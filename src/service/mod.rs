@@ -6,23 +6,10 @@ pub mod actions;
 mod alerts;
 pub mod approvals;
 mod attention;
-mod case_schedules;
-mod cases;
 mod catalog;
-mod check;
-pub mod environment;
-mod find;
-mod keys;
-mod limits;
-mod metrics;
+pub mod checks;
 mod migrate;
-mod queues;
-mod records;
-mod schedules;
-mod seals;
-mod trial;
-mod verify;
-mod work;
+pub mod queries;
 
 use std::{ops::Deref, sync::Arc};
 
@@ -37,8 +24,8 @@ use crate::{
     store::{Db, Upgrade},
 };
 
-pub use find::MOST_HITS;
-pub use records::shown_key;
+pub use queries::find::MAX_HITS;
+pub use queries::records::shown_key;
 
 pub use self::access::session;
 pub use crate::visa::BUILT_IN_TABLES;
@@ -62,14 +49,14 @@ impl Deref for Service {
 impl Service {
     pub async fn open(mut config: Config, read_only: bool, upgrade: Upgrade) -> Result<Arc<Self>> {
         let upgrade = if read_only { Upgrade::Untouched } else { upgrade };
-        let db = environment::open(&config, upgrade).await?;
+        let db = checks::environment::open(&config, upgrade).await?;
         let stored = db.read().await?.environment().await?;
         // A backup may be looked at by its URL alone.
         let is_unconfigured = config.file.is_none() && stored.is_some() && upgrade != Upgrade::Allowed;
         if is_unconfigured {
             config.environment.clone_from(&stored);
         }
-        environment::admit(stored.as_deref(), &config)?;
+        checks::environment::admit(stored.as_deref(), &config)?;
         let barred = match read_only {
             true => Some("this session is read-only; start it without --read-only to act"),
             false if is_unconfigured => Some("this session is read-only without its environment's file; add --config"),
@@ -83,7 +70,7 @@ impl Service {
             && upgrade != Upgrade::Untouched
             && !db.has_had_a_node().await?
         {
-            environment::claim(&db, &config, None).await?;
+            checks::environment::claim(&db, &config, None).await?;
         }
         Ok(Arc::new(Self {
             session: access::session(&config, barred),
@@ -102,12 +89,12 @@ impl Service {
 
     /// Refuses a configuration that is not of the database's environment.
     pub async fn admit(&self, config: &Config) -> Result<()> {
-        Ok(environment::admit(self.db.read().await?.environment().await?.as_deref(), config)?)
+        Ok(checks::environment::admit(self.db.read().await?.environment().await?.as_deref(), config)?)
     }
 
     /// What a node does before it runs a configuration.
     pub async fn claim_database(&self) -> Result<()> {
-        environment::claim(&self.db, &self.config, Some(&self.session.user)).await
+        checks::environment::claim(&self.db, &self.config, Some(&self.session.user)).await
     }
 
     /// All that a node is to run, if one of these types is fit to.
@@ -115,8 +102,8 @@ impl Service {
         self.raise_file_limit();
         self.case_types.0.iter().try_for_each(|case_type| case_type.is_ready(node_types))?;
         let mut work = self.work.clone();
-        work.duties.push(Arc::new(alerts::Alerts(self.clone())));
-        work.duties.push(Arc::new(RequestPruner { db: self.db.clone(), retention: self.config.retention }));
+        work.tasks.push(Arc::new(alerts::AlertNotifier(self.clone())));
+        work.tasks.push(Arc::new(RequestPruner { db: self.db.clone(), retention: self.config.retention }));
         Ok(work)
     }
 }

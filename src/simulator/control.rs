@@ -10,25 +10,25 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::faults::Armed;
-use super::queues::{Item, sid_text};
-use super::server::Server;
-use super::stories::Role;
+use super::queues::{SimItem, sid_text};
+use super::server::SimServer;
+use super::stories::SimRole;
 
 /// Enough for an item that is larger than any reply a client should accept.
 const LARGEST_BODY: usize = 256 << 20;
 
-type Shared = State<Arc<Server>>;
+type SimState = State<Arc<SimServer>>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Offer {
-    role: Role,
+struct SimOffer {
+    role: SimRole,
     queues: Vec<String>,
     item: Value,
 }
 
 /// Each route but the ledger answers with the counts.
-pub fn routes() -> Router<Arc<Server>> {
+pub fn routes() -> Router<Arc<SimServer>> {
     Router::new()
         .route("/counts", get(counts))
         .route("/ledger", get(ledger))
@@ -38,7 +38,7 @@ pub fn routes() -> Router<Arc<Server>> {
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
 }
 
-async fn counts(server: Shared) -> Json<Value> {
+async fn counts(server: SimState) -> Json<Value> {
     let world = server.world();
     Json(json!({
         "offered": world.queues.ledger().len(),
@@ -50,35 +50,35 @@ async fn counts(server: Shared) -> Json<Value> {
     }))
 }
 
-async fn ledger(server: Shared) -> Response {
+async fn ledger(server: SimState) -> Response {
     Json(server.world().queues.ledger()).into_response()
 }
 
-async fn offer(server: Shared, Json(offers): Json<Vec<Offer>>) -> Json<Value> {
-    for Offer { role, queues, item } in offers {
-        server.world().queues.offer(Item::new(role, queues, &item, None));
+async fn offer(server: SimState, Json(offers): Json<Vec<SimOffer>>) -> Json<Value> {
+    for SimOffer { role, queues, item } in offers {
+        server.world().queues.offer(SimItem::new(role, queues, &item, None));
     }
     counts(server).await
 }
 
-async fn withdraw(server: Shared, Json(sids): Json<Vec<Value>>) -> Json<Value> {
+async fn withdraw(server: SimState, Json(sids): Json<Vec<Value>>) -> Json<Value> {
     for sid in sids.iter().filter_map(sid_text) {
         server.world().queues.withdraw(&sid);
     }
     counts(server).await
 }
 
-async fn arrive(server: Shared, Json(count): Json<usize>) -> Json<Value> {
+async fn arrive(server: SimState, Json(count): Json<usize>) -> Json<Value> {
     server.world().arrive(count);
     counts(server).await
 }
 
-async fn arm(server: Shared, Json(fault): Json<Armed>) -> Json<Value> {
+async fn arm(server: SimState, Json(fault): Json<Armed>) -> Json<Value> {
     server.world().faults.arm(fault);
     counts(server).await
 }
 
-async fn heal(server: Shared) -> Json<Value> {
+async fn heal(server: SimState) -> Json<Value> {
     server.world().faults.end();
     server.stalled.send_replace(());
     counts(server).await

@@ -3,17 +3,17 @@
 use fastrand::Rng;
 use serde::Deserialize;
 
-use super::options::{FaultKind, Options};
+use super::options::{FaultKind, SimOptions};
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Operation {
+pub enum SimOperation {
     Read,
     Mark,
 }
 
-pub struct Call<'a> {
-    pub operation: Operation,
+pub struct SimCall<'a> {
+    pub operation: SimOperation,
     pub queue: Option<&'a str>,
     pub page: Option<usize>,
 }
@@ -23,7 +23,7 @@ pub struct Call<'a> {
 #[serde(deny_unknown_fields)]
 pub struct Armed {
     kind: FaultKind,
-    operation: Option<Operation>,
+    operation: Option<SimOperation>,
     queue: Option<String>,
     page: Option<usize>,
     /// How many matching calls pass first.
@@ -34,7 +34,7 @@ pub struct Armed {
 }
 
 impl Armed {
-    fn hits(&mut self, call: &Call) -> bool {
+    fn hits(&mut self, call: &SimCall) -> bool {
         let matches = self.operation.is_none_or(|operation| operation == call.operation)
             && self.queue.as_deref().is_none_or(|queue| Some(queue) == call.queue)
             && self.page.is_none_or(|page| Some(page) == call.page);
@@ -58,7 +58,7 @@ pub struct Faults {
 }
 
 impl Faults {
-    pub fn new(options: &Options) -> Self {
+    pub fn new(options: &SimOptions) -> Self {
         let (random, share) = (options.faults.clone(), options.fault_share);
         Self { armed: Vec::new(), random, share, rng: Rng::with_seed(options.seed) }
     }
@@ -72,7 +72,7 @@ impl Faults {
         self.random.clear();
     }
 
-    pub fn next(&mut self, call: &Call) -> Option<FaultKind> {
+    pub fn next(&mut self, call: &SimCall) -> Option<FaultKind> {
         let armed = self.armed.iter_mut().find_map(|fault| fault.hits(call).then_some(fault.kind));
         armed.or_else(|| self.rng.choice(&self.random).copied().filter(|_| self.rng.f64() < self.share))
     }

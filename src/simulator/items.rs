@@ -5,8 +5,8 @@ use clap::ValueEnum;
 use fastrand::Rng;
 use serde_json::{Number, Value, json};
 
-use super::options::{Options, Quirk};
-use super::stories::{Flow, QueueType, Step};
+use super::options::{Quirk, SimOptions};
+use super::stories::{DisputeFlow, QueueType, StoryStep};
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -57,7 +57,7 @@ const CURRENCIES: [&str; 4] = ["840", "840", "826", "978"];
 const REJECT_REASONS: [&str; 3] = ["Time limit exceeded", "Amount exceeds the transaction", "Transaction not found"];
 
 /// What all of a dispute's items have in common.
-pub struct Case {
+pub struct SimCase {
     pub number: u64,
     pub condition: &'static str,
     description: &'static str,
@@ -70,11 +70,11 @@ pub struct Case {
     retrieval_reference: String,
 }
 
-impl Case {
-    pub fn new(number: u64, flow: Flow, rng: &mut Rng) -> Self {
+impl SimCase {
+    pub fn new(number: u64, flow: DisputeFlow, rng: &mut Rng) -> Self {
         let (condition, description) = match flow {
-            Flow::Allocation => pick(&ALLOCATION_CONDITIONS, rng),
-            Flow::Collaboration => pick(&COLLABORATION_CONDITIONS, rng),
+            DisputeFlow::Allocation => pick(&ALLOCATION_CONDITIONS, rng),
+            DisputeFlow::Collaboration => pick(&COLLABORATION_CONDITIONS, rng),
         };
         let dearest = pick(&[6_000, 25_000, 240_000], rng);
         Self {
@@ -99,7 +99,7 @@ impl Case {
         format!("{}.{:02}", self.cents / 100, self.cents % 100)
     }
 
-    pub fn item(&self, sid: u64, step: &Step, today: NaiveDate, options: &Options, rng: &mut Rng) -> Value {
+    pub fn item(&self, sid: u64, step: &StoryStep, today: NaiveDate, options: &SimOptions, rng: &mut Rng) -> Value {
         let id = |id: u64| if options.has(Quirk::IdsAsText) { json!(id.to_string()) } else { json!(id) };
         let time = if options.has(Quirk::LongDates) { "T00:00:00.000+00:00" } else { "" };
         let days = rng.u64(4..=30);

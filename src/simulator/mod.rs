@@ -21,27 +21,27 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
-pub use options::Options;
-use plan::{Dispute, Plan};
-use server::Server;
+pub use options::SimOptions;
+use plan::{SimDispute, SimPlan};
+use server::SimServer;
 
 /// Serves until it is dropped.
 pub struct Simulator {
     url: String,
-    disputes: Vec<Dispute>,
+    disputes: Vec<SimDispute>,
     _tasks: JoinSet<std::io::Result<()>>,
 }
 
 impl Simulator {
-    pub async fn start(options: Options) -> anyhow::Result<Self> {
+    pub async fn start(options: SimOptions) -> anyhow::Result<Self> {
         options.check()?;
         let listener = TcpListener::bind(options.listen)
             .await
             .with_context(|| format!("cannot listen on {}; choose another address with --listen", options.listen))?;
         let url = format!("http://{}{}", listener.local_addr()?, server::BASE_PATH);
 
-        let Plan { disputes, backlog, arrivals } = Plan::new(&options)?;
-        let server = Arc::new(Server::new(options.clone(), backlog, arrivals));
+        let SimPlan { disputes, backlog, arrivals } = SimPlan::new(&options)?;
+        let server = Arc::new(SimServer::new(options.clone(), backlog, arrivals));
         let mut tasks = JoinSet::new();
         tasks.spawn(axum::serve(listener, server::routes(server.clone(), control::routes())).into_future());
         tasks.spawn(async move {
@@ -76,7 +76,7 @@ impl Simulator {
 }
 
 /// `batchq simulate`.
-pub async fn run(options: Options, json: bool) -> anyhow::Result<()> {
+pub async fn run(options: SimOptions, json: bool) -> anyhow::Result<()> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let (user, items, arrivals) = (options.user.clone(), options.items, options.arrivals);
     let simulator = Simulator::start(options).await?;

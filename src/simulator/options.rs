@@ -9,14 +9,14 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Args, FromArgMatches, ValueEnum};
 use humantime::parse_duration;
 
-use super::stories::{QueueType, Role};
+use super::stories::{QueueType, SimRole};
 
 /// Each item is held in memory, at about 1.5 KiB.
-const MOST_ITEMS: u64 = 2_000_000;
+const MAX_ITEMS: u64 = 2_000_000;
 
 #[derive(Args, Clone)]
 #[group(id = "simulator")]
-pub struct Options {
+pub struct SimOptions {
     /// Loopback address to listen on; port 0 takes any free port
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0", value_parser = loopback)]
     pub listen: SocketAddr,
@@ -38,7 +38,7 @@ pub struct Options {
     pub page_size: usize,
     /// Roles to make items for [default: both]
     #[arg(long, value_name = "ROLE", value_delimiter = ',')]
-    pub roles: Vec<Role>,
+    pub roles: Vec<SimRole>,
     /// Queue types to make items for [default: all]
     #[arg(long, value_name = "TYPE", value_delimiter = ',')]
     pub queues: Vec<QueueType>,
@@ -99,7 +99,7 @@ pub enum Quirk {
     StrictMarks,
 }
 
-impl Options {
+impl SimOptions {
     pub(super) fn check(&self) -> anyhow::Result<()> {
         loopback(&self.listen.to_string())?;
         ensure!(
@@ -114,7 +114,7 @@ impl Options {
     }
 }
 
-impl Default for Options {
+impl Default for SimOptions {
     /// What an empty command line gives.
     fn default() -> Self {
         let matches = Self::augment_args(clap::Command::new("simulate")).get_matches_from(["simulate"]);
@@ -122,8 +122,8 @@ impl Default for Options {
     }
 }
 
-fn count_from(least: u64) -> RangedU64ValueParser<usize> {
-    (least..=MOST_ITEMS).into()
+fn count_from(min: u64) -> RangedU64ValueParser<usize> {
+    (min..=MAX_ITEMS).into()
 }
 
 fn share(text: &str) -> anyhow::Result<f64> {

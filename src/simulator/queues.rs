@@ -5,16 +5,16 @@ use std::collections::{HashMap, VecDeque};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::stories::Role;
+use super::stories::SimRole;
 
 #[derive(Serialize)]
-pub struct Item {
+pub struct SimItem {
     sid: Option<String>,
-    role: Role,
+    role: SimRole,
     queues: Vec<String>,
     #[serde(flatten)]
     expectation: Option<Expectation>,
-    state: State,
+    state: SimItemState,
     /// How many pages have listed it.
     served: u32,
     /// How many marks have named it.
@@ -26,16 +26,16 @@ pub struct Item {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum State {
+enum SimItemState {
     Unread,
     Marked,
     Withdrawn,
 }
 
-impl Item {
-    pub fn new(role: Role, queues: Vec<String>, body: &Value, expectation: Option<Expectation>) -> Self {
+impl SimItem {
+    pub fn new(role: SimRole, queues: Vec<String>, body: &Value, expectation: Option<Expectation>) -> Self {
         let (sid, json) = (sid_text(&body["BatchQueueItemSID"]), body.to_string().into());
-        Self { sid, role, queues, expectation, state: State::Unread, served: 0, marks: 0, json }
+        Self { sid, role, queues, expectation, state: SimItemState::Unread, served: 0, marks: 0, json }
     }
 }
 
@@ -50,14 +50,14 @@ pub fn sid_text(sid: &Value) -> Option<String> {
 
 #[derive(Default)]
 pub struct Queues {
-    ledger: Vec<Item>,
+    ledger: Vec<SimItem>,
     /// Places in the ledger, rising, so that one can be found by halving.
-    unread: HashMap<(Role, String), VecDeque<usize>>,
+    unread: HashMap<(SimRole, String), VecDeque<usize>>,
     by_sid: HashMap<String, Vec<usize>>,
 }
 
 impl Queues {
-    pub fn offer(&mut self, item: Item) {
+    pub fn offer(&mut self, item: SimItem) {
         let place = self.ledger.len();
         for queue in &item.queues {
             self.unread.entry((item.role, queue.clone())).or_default().push_back(place);
@@ -69,7 +69,7 @@ impl Queues {
     }
 
     /// The items on one page, counted from 1, and the number of pages.
-    pub fn page(&mut self, role: Role, queue: &str, page: usize, size: usize) -> (Vec<&str>, usize) {
+    pub fn page(&mut self, role: SimRole, queue: &str, page: usize, size: usize) -> (Vec<&str>, usize) {
         let Some(unread) = self.unread.get(&(role, queue.to_owned())) else { return (Vec::new(), 0) };
         let places = unread.range(unread.len().min((page - 1) * size)..unread.len().min(page * size));
         for &place in places.clone() {
@@ -78,42 +78,42 @@ impl Queues {
         (places.map(|&place| &*self.ledger[place].json).collect(), unread.len().div_ceil(size))
     }
 
-    pub fn is_unread(&self, role: Role, sid: &str) -> bool {
+    pub fn is_unread(&self, role: SimRole, sid: &str) -> bool {
         let mut items = self.places_of(sid).into_iter().map(|place| &self.ledger[place]);
-        items.any(|item| item.role == role && item.state == State::Unread)
+        items.any(|item| item.role == role && item.state == SimItemState::Unread)
     }
 
     /// Takes the item off every queue of that role.
-    pub fn mark(&mut self, role: Role, sid: &str) {
+    pub fn mark(&mut self, role: SimRole, sid: &str) {
         for place in self.places_of(sid) {
             if self.ledger[place].role == role {
                 self.ledger[place].marks += 1;
-                self.remove(place, State::Marked);
+                self.remove(place, SimItemState::Marked);
             }
         }
     }
 
     pub fn withdraw(&mut self, sid: &str) {
         for place in self.places_of(sid) {
-            self.remove(place, State::Withdrawn);
+            self.remove(place, SimItemState::Withdrawn);
         }
     }
 
-    pub fn ledger(&self) -> &[Item] {
+    pub fn ledger(&self) -> &[SimItem] {
         &self.ledger
     }
 
     pub fn unread_count(&self) -> usize {
-        self.ledger.iter().filter(|item| item.state == State::Unread).count()
+        self.ledger.iter().filter(|item| item.state == SimItemState::Unread).count()
     }
 
     fn places_of(&self, sid: &str) -> Vec<usize> {
         self.by_sid.get(sid).cloned().unwrap_or_default()
     }
 
-    fn remove(&mut self, place: usize, state: State) {
+    fn remove(&mut self, place: usize, state: SimItemState) {
         let item = &mut self.ledger[place];
-        if item.state != State::Unread {
+        if item.state != SimItemState::Unread {
             return;
         }
         item.state = state;
@@ -131,7 +131,7 @@ impl Queues {
 #[derive(Serialize)]
 pub struct Expectation {
     pub visa_case_number: String,
-    pub fate: Fate,
+    pub fate: SimFate,
     pub action: &'static str,
     pub from: &'static str,
     pub to: &'static str,
@@ -140,7 +140,7 @@ pub struct Expectation {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Fate {
+pub enum SimFate {
     Completed,
     DisputeNotFound,
     NoResumeRule,

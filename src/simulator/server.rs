@@ -13,15 +13,15 @@ use axum::routing::post;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::sync::watch;
 
-use super::faults::{Call, Faults, Operation};
-use super::options::{FaultKind, Options};
-use super::protocol::{Mark, Read, Reply, Request};
-use super::queues::{Item, Queues};
+use super::faults::{Faults, SimCall, SimOperation};
+use super::options::{FaultKind, SimOptions};
+use super::protocol::{MarkRequest, ReadRequest, SimReply, SimRequest};
+use super::queues::{Queues, SimItem};
 
 pub const BASE_PATH: &str = "/rsrv_rolsi/api";
 
-pub struct Server {
-    options: Options,
+pub struct SimServer {
+    options: SimOptions,
     world: Mutex<World>,
     /// Each stalled call holds a receiver, and goes on at the next send.
     pub stalled: watch::Sender<()>,
@@ -30,7 +30,7 @@ pub struct Server {
 pub struct World {
     pub queues: Queues,
     pub faults: Faults,
-    arrivals: std::vec::IntoIter<Item>,
+    arrivals: std::vec::IntoIter<SimItem>,
     pub reads: u64,
     pub marks: u64,
     pub faults_met: u64,
@@ -44,8 +44,8 @@ impl World {
     }
 }
 
-impl Server {
-    pub fn new(options: Options, backlog: Vec<Item>, arrivals: Vec<Item>) -> Self {
+impl SimServer {
+    pub fn new(options: SimOptions, backlog: Vec<SimItem>, arrivals: Vec<SimItem>) -> Self {
         let mut queues = Queues::default();
         backlog.into_iter().for_each(|item| queues.offer(item));
         let (faults, arrivals) = (Faults::new(&options), arrivals.into_iter());
@@ -66,7 +66,7 @@ impl Server {
         }
     }
 
-    async fn serve(&self, call: Call<'_>, answer: impl Fn(&mut Queues, &Options) -> Reply) -> Response {
+    async fn serve(&self, call: SimCall<'_>, answer: impl Fn(&mut Queues, &SimOptions) -> SimReply) -> Response {
         if !self.options.latency.is_zero() {
             tokio::time::sleep(self.options.latency).await;
         }
@@ -76,7 +76,7 @@ impl Server {
             FaultKind::Throttle => (StatusCode::TOO_MANY_REQUESTS, [(header::RETRY_AFTER, "1")]).into_response(),
             FaultKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "Service Unavailable").into_response(),
             FaultKind::Html => Html("<html><body><h1>Sign in to the proxy</h1></body></html>").into_response(),
-            FaultKind::Error => Reply::internal_error().into_response(),
+            FaultKind::Error => SimReply::internal_error().into_response(),
             FaultKind::Redirect => Redirect::temporary(&format!("{BASE_PATH}/SIGetBatchQueue")).into_response(),
             FaultKind::Truncate => {
                 let mut reply = carry_out();
@@ -101,11 +101,11 @@ impl Server {
     }
 
     /// Subscribes under the lock, so that a call cannot meet a fault and yet miss its end.
-    fn fault_for(&self, call: &Call) -> Option<(FaultKind, watch::Receiver<()>)> {
+    fn fault_for(&self, call: &SimCall) -> Option<(FaultKind, watch::Receiver<()>)> {
         let mut world = self.world();
         match call.operation {
-            Operation::Read => world.reads += 1,
-            Operation::Mark => world.marks += 1,
+            SimOperation::Read => world.reads += 1,
+            SimOperation::Mark => world.marks += 1,
         }
         let fault = world.faults.next(call)?;
         world.faults_met += 1;
@@ -113,7 +113,7 @@ impl Server {
     }
 }
 
-pub fn routes(server: Arc<Server>, control: Router<Arc<Server>>) -> Router {
+pub fn routes(server: Arc<SimServer>, control: Router<Arc<SimServer>>) -> Router {
     let routes = Router::new()
         .route("/SIGetBatchQueue", post(read))
         .route("/SIMarkBatchQueueItemAsRead", post(mark))
@@ -121,26 +121,26 @@ pub fn routes(server: Arc<Server>, control: Router<Arc<Server>>) -> Router {
     Router::new().nest(BASE_PATH, routes).layer(from_fn_with_state(server.clone(), authorize)).with_state(server)
 }
 
-async fn authorize(State(server): State<Arc<Server>>, request: HttpRequest, next: Next) -> Response {
-    let Options { user, password, .. } = &server.options;
+async fn authorize(State(server): State<Arc<SimServer>>, request: HttpRequest, next: Next) -> Response {
+    let SimOptions { user, password, .. } = &server.options;
     let expected = format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
     if request.headers().get(header::AUTHORIZATION).is_some_and(|given| *given == expected) {
         next.run(request).await
     } else {
-        Reply::unauthorized().into_response()
+        SimReply::unauthorized().into_response()
     }
 }
 
-async fn read(State(server): State<Arc<Server>>, body: Bytes) -> Result<Response, Reply> {
-    let request = Request::<Read>::parse(&body, &server.options)?;
-    let Read { batch_queue_type, page_num } = &request.request_data;
-    let call = Call { operation: Operation::Read, queue: Some(batch_queue_type), page: Some(*page_num) };
+async fn read(State(server): State<Arc<SimServer>>, body: Bytes) -> Result<Response, SimReply> {
+    let request = SimRequest::<ReadRequest>::parse(&body, &server.options)?;
+    let ReadRequest { batch_queue_type, page_num } = &request.request_data;
+    let call = SimCall { operation: SimOperation::Read, queue: Some(batch_queue_type), page: Some(*page_num) };
     Ok(server.serve(call, |queues, options| request.answer(queues, options)).await)
 }
 
-async fn mark(State(server): State<Arc<Server>>, body: Bytes) -> Result<Response, Reply> {
-    let request = Request::<Mark>::parse(&body, &server.options)?;
-    let call = Call { operation: Operation::Mark, queue: None, page: None };
+async fn mark(State(server): State<Arc<SimServer>>, body: Bytes) -> Result<Response, SimReply> {
+    let request = SimRequest::<MarkRequest>::parse(&body, &server.options)?;
+    let call = SimCall { operation: SimOperation::Mark, queue: None, page: None };
     Ok(server.serve(call, |queues, options| request.answer(queues, options)).await)
 }
 

@@ -10,7 +10,7 @@ use self::QueueType::*;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Role {
+pub enum SimRole {
     #[serde(alias = "I")]
     Issuer,
     #[serde(alias = "A")]
@@ -18,7 +18,7 @@ pub enum Role {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Flow {
+pub enum DisputeFlow {
     Allocation,
     Collaboration,
 }
@@ -74,15 +74,15 @@ pub enum Assignment {
 }
 
 #[derive(Clone, Copy)]
-pub struct Opening {
-    pub role: Role,
-    pub flow: Flow,
+pub struct StoryStart {
+    pub role: SimRole,
+    pub flow: DisputeFlow,
     pub at: Assignment,
 }
 
 /// One item, and what it should do to its dispute.
 #[derive(Clone, Copy)]
-pub struct Step {
+pub struct StoryStep {
     pub from: Assignment,
     pub queue: QueueType,
     pub status: &'static str,
@@ -90,11 +90,11 @@ pub struct Step {
     pub to: Assignment,
 }
 
-const OPENINGS: [(Role, Flow, &[Assignment]); 4] = [
-    (Role::Issuer, Flow::Collaboration, &[AwaitDisputeResponse, AwaitPreArbResponse, AwaitAcknowledgement]),
-    (Role::Issuer, Flow::Allocation, &[AwaitPreArb, AwaitArbFiling]),
-    (Role::Acquirer, Flow::Collaboration, &[Unopened, AwaitPreArb, AwaitArbFiling]),
-    (Role::Acquirer, Flow::Allocation, &[Unopened, AwaitPreArbResponse, AwaitAcknowledgement]),
+const OPENINGS: [(SimRole, DisputeFlow, &[Assignment]); 4] = [
+    (SimRole::Issuer, DisputeFlow::Collaboration, &[AwaitDisputeResponse, AwaitPreArbResponse, AwaitAcknowledgement]),
+    (SimRole::Issuer, DisputeFlow::Allocation, &[AwaitPreArb, AwaitArbFiling]),
+    (SimRole::Acquirer, DisputeFlow::Collaboration, &[Unopened, AwaitPreArb, AwaitArbFiling]),
+    (SimRole::Acquirer, DisputeFlow::Allocation, &[Unopened, AwaitPreArbResponse, AwaitAcknowledgement]),
 ];
 
 const MOVES: [(Assignment, QueueType, &str, &str, Assignment); 21] = [
@@ -130,28 +130,28 @@ const LOOK_AHEAD: usize = 4;
 
 /// Tells stories that keep to the chosen roles and queue types.
 pub struct Teller {
-    openings: Vec<Opening>,
+    openings: Vec<StoryStart>,
     queues: Vec<QueueType>,
 }
 
 impl Teller {
     /// No roles means both, and no queue types means all.
-    pub fn new(roles: &[Role], queues: &[QueueType]) -> Self {
+    pub fn new(roles: &[SimRole], queues: &[QueueType]) -> Self {
         let queues = if queues.is_empty() { QueueType::value_variants() } else { queues };
         let mut teller = Self { openings: Vec::new(), queues: queues.to_vec() };
         teller.openings = OPENINGS
             .iter()
             .filter(|(role, ..)| roles.is_empty() || roles.contains(role))
-            .flat_map(|&(role, flow, places)| places.iter().map(move |&at| Opening { role, flow, at }))
+            .flat_map(|&(role, flow, places)| places.iter().map(move |&at| StoryStart { role, flow, at }))
             .filter(|opening| teller.moves(opening.at).chain(teller.notices(opening.at)).next().is_some())
             .collect();
         teller
     }
 
     /// At most `length` steps. `None` if nothing can begin on the chosen queue types.
-    pub fn story(&self, length: usize, rng: &mut Rng) -> Option<(Opening, Vec<Step>)> {
+    pub fn story(&self, length: usize, rng: &mut Rng) -> Option<(StoryStart, Vec<StoryStep>)> {
         let opening = *rng.choice(&self.openings)?;
-        let mut steps: Vec<Step> = Vec::new();
+        let mut steps: Vec<StoryStep> = Vec::new();
         for later in (0..length).rev() {
             let at = steps.last().map_or(opening.at, |step| step.to);
             let Some(step) = self.next_step(at, later, rng) else { break };
@@ -161,15 +161,18 @@ impl Teller {
     }
 
     /// A step that no rule expects: before a ruling, nothing else moves a dispute.
-    pub fn surprise(&self, rng: &mut Rng) -> Option<(Opening, Vec<Step>)> {
-        let opening = Opening { at: AwaitRuling, ..*rng.choice(&self.openings)? };
+    pub fn surprise(&self, rng: &mut Rng) -> Option<(StoryStart, Vec<StoryStep>)> {
+        let opening = StoryStart { at: AwaitRuling, ..*rng.choice(&self.openings)? };
         let queues = self.queues.iter().filter(|&queue| NOTICES.iter().all(|notice| notice.0 != *queue));
         let queue = *rng.choice(queues.collect::<Vec<_>>())?;
-        Some((opening, vec![Step { from: AwaitRuling, queue, status: "Under Review", action: "", to: AwaitRuling }]))
+        Some((
+            opening,
+            vec![StoryStep { from: AwaitRuling, queue, status: "Under Review", action: "", to: AwaitRuling }],
+        ))
     }
 
     /// Prefers a move that leaves room for `later` more.
-    fn next_step(&self, at: Assignment, later: usize, rng: &mut Rng) -> Option<Step> {
+    fn next_step(&self, at: Assignment, later: usize, rng: &mut Rng) -> Option<StoryStep> {
         let notice = rng.choice(self.notices(at).collect::<Vec<_>>());
         if notice.is_some() && rng.f64() < NOTICE_SHARE {
             return notice;
@@ -182,14 +185,15 @@ impl Teller {
         moves == 0 || self.moves(at).any(|step| self.lasts(step.to, moves - 1))
     }
 
-    fn moves(&self, at: Assignment) -> impl Iterator<Item = Step> {
-        let steps = MOVES.iter().map(|&(from, queue, status, action, to)| Step { from, queue, status, action, to });
+    fn moves(&self, at: Assignment) -> impl Iterator<Item = StoryStep> {
+        let steps =
+            MOVES.iter().map(|&(from, queue, status, action, to)| StoryStep { from, queue, status, action, to });
         steps.filter(move |step| step.from == at && self.queues.contains(&step.queue))
     }
 
-    fn notices(&self, at: Assignment) -> impl Iterator<Item = Step> {
+    fn notices(&self, at: Assignment) -> impl Iterator<Item = StoryStep> {
         let steps =
-            NOTICES.iter().map(move |&(queue, status)| Step { from: at, queue, status, action: "Attach", to: at });
+            NOTICES.iter().map(move |&(queue, status)| StoryStep { from: at, queue, status, action: "Attach", to: at });
         steps.filter(move |step| at != Unopened && self.queues.contains(&step.queue))
     }
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use super::{Json, Result, Sql, Tx, from_row, rows, sql};
 use crate::model::{
     ApprovalId, AuditEntry, AuditFilter, AuditId, Author, ERASED, Note, OperatorFigures, Paging, SearchValue, Seen,
-    Time, Topic, storable,
+    Subject, Time, storable,
 };
 
 const PART: usize = 2000;
@@ -85,31 +85,32 @@ pub async fn by_operator(tx: &mut Tx, since: Time, until: Time) -> Result<Vec<Op
 }
 
 /// Oldest first.
-pub async fn notes(tx: &mut Tx, topic: Topic) -> Result<Vec<Note>> {
+pub async fn notes(tx: &mut Tx, subject: Subject) -> Result<Vec<Note>> {
     let select = format!(
         "SELECT at, actor, result FROM bq_audit WHERE {REMARKS} AND target = $1 AND action || '' = $2 ORDER BY id"
     );
-    tx.all(sql!(select, topic.to_string(), NOTE)).await
+    tx.all(sql!(select, subject.to_string(), NOTE)).await
 }
 
 /// For those that were last taken and not released: by whom, and when.
-pub async fn takers(tx: &mut Tx, topics: impl Iterator<Item = Topic>) -> Result<HashMap<String, (String, Time)>> {
+pub async fn takers(tx: &mut Tx, subjects: impl Iterator<Item = Subject>) -> Result<HashMap<String, (String, Time)>> {
     let select = format!(
         "SELECT a.target, a.actor, a.at FROM @rows CROSS JOIN bq_audit a WHERE a.action || '' = $1 AND a.id =
-         (SELECT max(id + 0) FROM bq_audit WHERE {REMARKS} AND target = v.topic AND action || '' <> $2)"
+         (SELECT max(id + 0) FROM bq_audit WHERE {REMARKS} AND target = v.subject AND action || '' <> $2)"
     );
-    let found = tx.all(sql!(select, TAKE, NOTE).with(rows!(topics, |topic| { topic: topic.to_string() }))).await?;
+    let found =
+        tx.all(sql!(select, TAKE, NOTE).with(rows!(subjects, |subject| { subject: subject.to_string() }))).await?;
     Ok(found.into_iter().collect())
 }
 
 /// Erases the notes on these and the reasons for what was done to them, and the value wherever else it stands. Who did
 /// what, and when, stays. Gives how many lines changed.
-pub async fn erase(tx: &mut Tx, value: &SearchValue, topics: &[Topic]) -> Result<usize> {
-    let targets = || rows!(topics, |topic| { topic: topic.to_string() });
+pub async fn erase(tx: &mut Tx, value: &SearchValue, subjects: &[Subject]) -> Result<usize> {
+    let targets = || rows!(subjects, |subject| { subject: subject.to_string() });
     let notes =
-        "UPDATE bq_audit SET result = $1, reason = NULL WHERE action = $2 AND target IN (SELECT topic FROM @rows)";
+        "UPDATE bq_audit SET result = $1, reason = NULL WHERE action = $2 AND target IN (SELECT subject FROM @rows)";
     let reasons =
-        "UPDATE bq_audit SET reason = $1 WHERE reason <> '' AND action <> $2 AND target IN (SELECT topic FROM @rows)";
+        "UPDATE bq_audit SET reason = $1 WHERE reason <> '' AND action <> $2 AND target IN (SELECT subject FROM @rows)";
     let mut lines = tx.execute(sql!(notes, ERASED, NOTE).with(targets())).await?;
     lines += tx.execute(sql!(reasons, ERASED, NOTE).with(targets())).await?;
     let others = [("target", Author::Batchq), ("reason", Author::Person), ("result", Author::Batchq)];
@@ -125,7 +126,7 @@ pub async fn redact_reasons(
     approval: Option<ApprovalId>,
 ) -> Result<()> {
     let mut condition = format!("id = {entry}");
-    if let Some(target) = approval.map(|id| Topic::Approval(id).id()) {
+    if let Some(target) = approval.map(|id| Subject::Approval(id).id()) {
         condition = format!("({condition} OR action LIKE 'approval %' AND target = '{target}')");
     }
     tx.redact("bq_audit", &condition, &[("reason", Author::Person)], value).await.map(drop)

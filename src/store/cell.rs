@@ -3,7 +3,7 @@
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use super::{Opener, Result, StoreError};
+use super::{Result, StoreError, Unsealer};
 use crate::model::*;
 
 /// A NULL has a type too, because PostgreSQL needs it.
@@ -197,19 +197,19 @@ pub trait DriverRow: Send + Sync {
 }
 
 /// A row whose columns are taken from left to right.
-pub struct Row {
+pub struct DbRow {
     source: Box<dyn DriverRow>,
     next: usize,
     /// For a row of our own tables.
-    opener: Option<Opener>,
+    opener: Option<Unsealer>,
 }
 
-impl Row {
+impl DbRow {
     pub(super) fn new(source: impl DriverRow + 'static) -> Self {
         Self { source: Box::new(source), next: 0, opener: None }
     }
 
-    pub(super) fn opened_by(self, opener: Option<&Opener>) -> Self {
+    pub(super) fn opened_by(self, opener: Option<&Unsealer>) -> Self {
         Self { opener: opener.cloned(), ..self }
     }
 
@@ -236,11 +236,11 @@ impl Row {
 }
 
 pub trait FromRow: Sized + Send {
-    fn from_row(row: &mut Row) -> Result<Self>;
+    fn from_row(row: &mut DbRow) -> Result<Self>;
 }
 
 impl<T: FromCell> FromRow for T {
-    fn from_row(row: &mut Row) -> Result<Self> {
+    fn from_row(row: &mut DbRow) -> Result<Self> {
         row.take()
     }
 }
@@ -248,7 +248,7 @@ impl<T: FromCell> FromRow for T {
 macro_rules! tuples {
     ($(($($part:ident),*))*) => {$(
         impl<$($part: FromRow),*> FromRow for ($($part,)*) {
-            fn from_row(row: &mut Row) -> Result<Self> {
+            fn from_row(row: &mut DbRow) -> Result<Self> {
                 Ok(($($part::from_row(row)?,)*))
             }
         }
@@ -260,7 +260,7 @@ tuples!((A, B)(A, B, C)(A, B, C, D)(A, B, C, D, E)(A, B, C, D, E, F));
 macro_rules! from_row {
     ($type:ty { $($field:ident),* $(,)? }) => {
         impl $crate::store::FromRow for $type {
-            fn from_row(row: &mut $crate::store::Row) -> $crate::store::Result<Self> {
+            fn from_row(row: &mut $crate::store::DbRow) -> $crate::store::Result<Self> {
                 Ok(Self { $($field: $crate::store::FromRow::from_row(row)?),* })
             }
         }

@@ -8,9 +8,9 @@ use std::{
 use crate::model::{Time, locked};
 
 /// The last reading, carried forward by the monotonic clock.
-pub struct Clock(Mutex<Reading>, Instant);
+pub struct Clock(Mutex<ClockReading>, Instant);
 
-struct Reading {
+struct ClockReading {
     time: Time,
     taken: Instant,
     /// How far a test has moved the clock on.
@@ -20,12 +20,12 @@ struct Reading {
 impl Clock {
     pub fn new() -> Self {
         Self(
-            Mutex::new(Reading { time: chrono::Utc::now().into(), taken: Instant::now(), ahead: Duration::ZERO }),
+            Mutex::new(ClockReading { time: chrono::Utc::now().into(), taken: Instant::now(), ahead: Duration::ZERO }),
             Instant::now(),
         )
     }
 
-    fn reading(&self) -> MutexGuard<'_, Reading> {
+    fn reading(&self) -> MutexGuard<'_, ClockReading> {
         locked(&self.0)
     }
 

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Even a healthy node may wait this long for its own database, with a transaction open in another.
-const LEAST_PATIENCE: Duration = Duration::from_secs(10);
+const MIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Writers share this, and a rotation takes it in order to change the key that seals a number.
 pub(super) const KEY_LOCK: &str = "key";
@@ -45,11 +45,11 @@ crate::model::proved_once!(Db: Send + Sync { driver, options, clock, signals, ke
 impl Db {
     /// Connects to batchq's own database, as it is.
     pub(super) async fn connect_own(url: &DatabaseUrl, node_timeout: Duration, is_node: bool) -> Result<Self> {
-        let patience = node_timeout.max(LEAST_PATIENCE);
+        let timeout = node_timeout.max(MIN_TIMEOUT);
         let options = TxOptions {
-            patience,
+            timeout,
             // A node's work is taken over and done again, but a command that a busy machine holds up would just fail.
-            own_idle_limit: Some(if is_node { node_timeout } else { patience }),
+            own_idle_limit: Some(if is_node { node_timeout } else { timeout }),
             // Taken later than at the start, it could deadlock with a rotation.
             shared_lock: Some(KEY_LOCK),
             ..TxOptions::default()
@@ -62,9 +62,9 @@ impl Db {
     }
 
     /// Connects to a user's database, and leaves its files and settings as they are.
-    pub async fn connect(url: &DatabaseUrl, most: Option<usize>) -> Result<Self> {
-        let options = TxOptions { patience: Duration::from_secs(30), ..TxOptions::default() };
-        Ok(Self::new(connect(url, Purpose::Users(most)).await?, options).at_its_own_level())
+    pub async fn connect(url: &DatabaseUrl, max: Option<usize>) -> Result<Self> {
+        let options = TxOptions { timeout: Duration::from_secs(30), ..TxOptions::default() };
+        Ok(Self::new(connect(url, Purpose::Users(max)).await?, options).at_its_own_level())
     }
 
     fn new(driver: Arc<dyn Driver>, options: TxOptions) -> Self {
@@ -78,8 +78,8 @@ impl Db {
     }
 
     /// Our database on connections that the engine never waits for.
-    pub fn for_users(&self, most: Option<usize>) -> Result<Self> {
-        self.on_other_connections(Purpose::Users(most))
+    pub fn for_users(&self, max: Option<usize>) -> Result<Self> {
+        self.on_other_connections(Purpose::Users(max))
     }
 
     fn on_other_connections(&self, purpose: Purpose) -> Result<Self> {
@@ -97,7 +97,7 @@ impl Db {
 
     /// For a user's database: a server ends a write that has been idle this long, so a frozen node loses its locks.
     pub fn with_idle_limit(&self, limit: Duration) -> Self {
-        self.with(TxOptions { idle_limit: Some(limit.max(LEAST_PATIENCE)), ..self.options })
+        self.with(TxOptions { idle_limit: Some(limit.max(MIN_TIMEOUT)), ..self.options })
     }
 
     pub fn at_its_own_level(&self) -> Self {

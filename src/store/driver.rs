@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use futures_util::{Stream, TryStreamExt};
 use sqlx::Either;
 
-use super::{Batch, Described, Parameters, Result, Returned, Row, Rush, Signal, Sql, from_row};
+use super::{Batch, DbRow, Described, Parameters, Pipeline, Result, Returned, Signal, Sql, from_row};
 use crate::model::Zone;
 
 /// A database and its pool of connections.
@@ -57,10 +57,10 @@ pub trait DbSession: Send + Sync {
     /// A user's statement with its values. Every number keeps its digits.
     async fn bind(&mut self, text: &str, described: &Described, values: &[serde_json::Value]) -> Result<Sql>;
 
-    async fn run_theirs(&mut self, statement: Sql) -> Result<Returned>;
+    async fn run_user_sql(&mut self, statement: Sql) -> Result<Returned>;
 
     /// Says of the first few calls, or of none, whether each changed a row. After `None` it must be rolled back.
-    async fn rush(&mut self, _: &Rush<'_>) -> Result<Option<Vec<bool>>> {
+    async fn pipeline(&mut self, _: &Pipeline<'_>) -> Result<Option<Vec<bool>>> {
         Ok(Some(Vec::new()))
     }
 
@@ -133,7 +133,7 @@ pub enum TxMode {
 #[derive(Clone, Copy, Default)]
 pub struct TxOptions {
     /// How long a statement or a lock is waited for.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// A shorter wait for a write's locks.
     pub lock_wait: Option<Duration>,
     pub zone: Option<Zone>,
@@ -221,18 +221,18 @@ from_row!(TableColumn { name, declared, not_null, has_default, cast });
 #[async_trait]
 pub trait RowSink: Send {
     /// False if no more are wanted.
-    async fn take(&mut self, row: Row) -> Result<bool>;
+    async fn take(&mut self, row: DbRow) -> Result<bool>;
 }
 
 #[async_trait]
-impl<F: FnMut(Row) -> Result<()> + Send> RowSink for F {
-    async fn take(&mut self, row: Row) -> Result<bool> {
+impl<F: FnMut(DbRow) -> Result<()> + Send> RowSink for F {
+    async fn take(&mut self, row: DbRow) -> Result<bool> {
         self(row).map(|()| true)
     }
 }
 
 /// The sink for a statement whose rows are not wanted.
-pub(super) fn ignore(_: Row) -> Result<()> {
+pub(super) fn ignore(_: DbRow) -> Result<()> {
     Ok(())
 }
 
@@ -246,7 +246,7 @@ pub struct Executed {
 impl Executed {
     /// Reads a database's answer, in which a count ends each statement's rows.
     pub(super) async fn read(
-        mut answer: impl Stream<Item = sqlx::Result<Either<u64, Row>>> + Unpin,
+        mut answer: impl Stream<Item = sqlx::Result<Either<u64, DbRow>>> + Unpin,
         rows: &mut dyn RowSink,
     ) -> Result<Self> {
         let mut executed = Self::default();

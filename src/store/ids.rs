@@ -19,7 +19,7 @@ const MOVED_IDS: i64 = 1_000_000_000_000_000;
 const MOVED_IDS_EPOCH: Time = Time(1_767_225_600_000);
 const IDS_A_MILLISECOND: i64 = 100;
 /// For a clock that is behind.
-const LEAST_MOVE: i64 = 1_000_000_000;
+const MIN_MOVE: i64 = 1_000_000_000;
 
 /// The table is unlogged, so a replica, a base backup and a snapshot have it empty. A dump gives its row other numbers.
 const POSTGRES_MARK: &str =
@@ -56,7 +56,7 @@ impl Tx {
             false => self.one(sql!("SELECT nextval('bq_record_ids')")).await?,
         };
         let known = last.max(self.db().last_id_noted());
-        let moved = if known < by_the_time { by_the_time } else { known + LEAST_MOVE };
+        let moved = if known < by_the_time { by_the_time } else { known + MIN_MOVE };
         let last: i64 = match self.is_sqlite() {
             true => self.count_on("record", (moved - last) as usize).await?,
             false => self.one(sql!("SELECT setval('bq_record_ids', $1)", moved)).await?,

@@ -24,12 +24,12 @@ const HEADER: &str = "\
 const NO_HEADERS: [&[u8]; 0] = [];
 
 /// AES-SIV is deterministic, so a record's key stays equal to itself.
-pub(super) struct Key {
+pub(super) struct SealingKey {
     pub id: KeyId,
     cipher: Mutex<Aes256Siv>,
 }
 
-impl Key {
+impl SealingKey {
     fn parse(line: &str) -> Option<Self> {
         let secret = BASE64_STANDARD.decode(line).ok().filter(|secret| secret.len() == KEY_BYTES)?;
         let digest = Sha256::new_with_prefix("batchq key id").chain_update(&secret).finalize();
@@ -56,7 +56,7 @@ pub struct KeyFile {
     /// Where it may be, in order of preference.
     places: Vec<PathBuf>,
     /// Every key that has been read. A node works on if its file goes missing.
-    known: Mutex<Vec<Arc<Key>>>,
+    known: Mutex<Vec<Arc<SealingKey>>>,
 }
 
 impl KeyFile {
@@ -82,7 +82,7 @@ impl KeyFile {
                 continue;
             }
             let not_a_key = || self.problem(format!("has no key on line {number}, which must be 32 bytes in base64"));
-            let key = Key::parse(line).ok_or_else(not_a_key)?;
+            let key = SealingKey::parse(line).ok_or_else(not_a_key)?;
             ids.push(key.id.clone());
             if self.known(key.id.as_str()).is_none() {
                 locked(&self.known).push(key.into());
@@ -102,12 +102,12 @@ impl KeyFile {
         }
     }
 
-    pub(super) fn known(&self, id: &str) -> Option<Arc<Key>> {
+    pub(super) fn known(&self, id: &str) -> Option<Arc<SealingKey>> {
         locked(&self.known).iter().find(|key| key.id.as_str() == id).cloned()
     }
 
     /// It reads the file again for one that it does not know, as after a rotation.
-    pub(super) fn key(&self, id: &str) -> Result<Arc<Key>> {
+    pub(super) fn key(&self, id: &str) -> Result<Arc<SealingKey>> {
         if let Some(key) = self.known(id) {
             return Ok(key);
         }
@@ -136,7 +136,7 @@ impl KeyFile {
 
 fn new_line() -> String {
     let secret = BASE64_STANDARD.encode(rand::random::<[u8; KEY_BYTES]>());
-    let id = Key::parse(&secret).map(|key| key.id.to_string()).unwrap_or_default();
+    let id = SealingKey::parse(&secret).map(|key| key.id.to_string()).unwrap_or_default();
     format!("{secret} # {id}\n")
 }
 

@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 
 use super::{
-    Db, KeyFile, Lock, Opener, Result, Sealer, StoreError, Tx,
+    Db, KeyFile, Lock, Result, Sealer, StoreError, Tx, Unsealer,
     db::KEY_LOCK,
     seal::{ENDINGS, has_mark, secrets},
     sql,
@@ -93,8 +93,8 @@ impl Db {
     }
 
     /// For text that has not come through a [`Tx`].
-    pub fn opener(&self) -> Opener {
-        Opener { file: self.key_file.clone(), is_lenient: false }
+    pub fn opener(&self) -> Unsealer {
+        Unsealer { file: self.key_file.clone(), is_lenient: false }
     }
 
     pub async fn has_key(&self) -> Result<bool> {

@@ -13,7 +13,7 @@ const GOOD_FOR: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Hold {
+pub enum LockState {
     /// Said by the holder: one of our own loads.
     Busy,
     /// Said by a node that waits, and cannot know for whom.
@@ -22,7 +22,7 @@ pub enum Hold {
 
 impl Db {
     /// Keeps the sign up until the handle is dropped, or the process dies or freezes.
-    pub fn announce(&self, hold: Hold, since: Time) -> Option<AbortOnDropHandle<()>> {
+    pub fn announce(&self, hold: LockState, since: Time) -> Option<AbortOnDropHandle<()>> {
         self.put_up(&hold.to_string(), since.to_string())
     }
 
@@ -50,8 +50,10 @@ impl Db {
     }
 
     /// Since when the write lock has been held, if a sign says so.
-    pub fn held_since(&self) -> Option<(Hold, Time)> {
-        [Hold::Busy, Hold::Locked].into_iter().find_map(|hold| Some((hold, self.read_sign(&hold.to_string())?)))
+    pub fn held_since(&self) -> Option<(LockState, Time)> {
+        [LockState::Busy, LockState::Locked]
+            .into_iter()
+            .find_map(|hold| Some((hold, self.read_sign(&hold.to_string())?)))
     }
 
     /// For a sign that has done its work before it has lapsed.

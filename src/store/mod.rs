@@ -16,12 +16,12 @@ mod ids;
 mod key_file;
 mod keys;
 mod lock_sign;
+mod pipeline;
 mod postgres;
 mod read_only;
 mod redact;
 mod relay;
 pub mod reseal;
-mod rush;
 mod schema;
 mod scrub;
 mod seal;
@@ -32,29 +32,29 @@ mod sqlite;
 mod tables;
 #[cfg(test)]
 pub mod testing;
-mod theirs;
 mod tx;
+mod user_sql;
 
 use std::sync::Arc;
 
 pub use batch::{Batch, Datum};
-pub use cell::{Cell, FromCell, FromRow, Json, Row, ToCell, without_nul};
+pub use cell::{Cell, DbRow, FromCell, FromRow, Json, ToCell, without_nul};
 pub(crate) use cell::{from_row, stored_as_text};
 pub use db::{Db, Dialect};
 pub use driver::{DbCommand, DbQuestion, Driver, DriverSpec, Lock, TableColumn};
 pub use error::{StoreError, is_outage, is_shortage};
 pub use key_file::KeyFile;
 pub use keys::KeyState;
-pub use lock_sign::Hold;
+pub use lock_sign::LockState;
+pub use pipeline::Pipeline;
 pub use read_only::ReadOnly;
-pub use rush::Rush;
 pub use schema::Upgrade;
-pub use seal::{Opener, SECRET, Sealer, acting, watching};
+pub use seal::{SECRET, Sealer, Unsealer, acting, watching};
 pub use signal::Signal;
 pub use sql::{Rows, Sql, literal, quoted};
 pub(crate) use sql::{rows, sql};
-pub use theirs::{Described, Parameters, Returned};
 pub use tx::Tx;
+pub use user_sql::{Described, Parameters, Returned};
 
 use crate::config::DatabaseUrl;
 

@@ -8,7 +8,7 @@ use sqlx::{
 };
 use tokio::{sync::broadcast, time::sleep};
 
-use super::{Db, Result, Signal, postgres::Server, signal::CHANNEL};
+use super::{Db, Result, Signal, postgres::PostgresServer, signal::CHANNEL};
 
 const SQLITE_POLL: Duration = Duration::from_millis(70);
 
@@ -48,7 +48,7 @@ impl Db {
         }
     }
 
-    async fn listen(&self, server: &Server) -> Result<()> {
+    async fn listen(&self, server: &PostgresServer) -> Result<()> {
         // The driver's listener takes only a pool, and so a host that has been chosen.
         let (probe, options) = server.connect().await?;
         probe.close().await?;

@@ -8,12 +8,12 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{
-    Cell, Db, FromRow, Hold, Json, Lock, Result, Row, Rows, Sealer, Sql, StoreError, ToCell, Tx,
+    Cell, Db, DbRow, FromRow, Json, Lock, LockState, Result, Rows, Sealer, Sql, StoreError, ToCell, Tx,
     db::KEY_LOCK,
     keys::RESEALING_LOCK,
     seal::{ENDINGS, MARK},
     sql,
-    tables::{self, Table},
+    tables::{self, OwnTable},
 };
 use crate::model::DAY;
 
@@ -50,7 +50,7 @@ pub async fn step(db: &Db) -> Result<Option<usize>> {
 }
 
 /// The condition that an indexed column has a number with one of these endings, which are patterns, under the old key.
-fn under_old_key(table: &Table, sealer: &Sealer, endings: &[String]) -> String {
+fn under_old_key(table: &OwnTable, sealer: &Sealer, endings: &[String]) -> String {
     let old = sealer.keys.last().map(ToString::to_string).unwrap_or_default();
     let test = |column: &String| {
         let each = Vec::from_iter(endings.iter().map(|ending| format!("{column} LIKE '%{MARK}{old} __{ending} %'")));
@@ -59,7 +59,7 @@ fn under_old_key(table: &Table, sealer: &Sealer, endings: &[String]) -> String {
     Vec::from_iter(table.indexed.iter().map(test).chain(["false".into()])).join(" OR ")
 }
 
-async fn next_boundary(tx: &mut Tx, tables: &[Table], sealer: &Sealer) -> Result<u32> {
+async fn next_boundary(tx: &mut Tx, tables: &[OwnTable], sealer: &Sealer) -> Result<u32> {
     let mut left = 0;
     for table in tables {
         let count =
@@ -80,9 +80,9 @@ async fn begin(db: &Db) -> Result<Tx> {
     Ok(tx)
 }
 
-async fn move_boundary(db: &Db, tables: &[Table], to: Sealer) -> Result<usize> {
+async fn move_boundary(db: &Db, tables: &[OwnTable], to: Sealer) -> Result<usize> {
     let mut tx = begin(db).await?;
-    let _sign = db.announce(Hold::Busy, db.now());
+    let _sign = db.announce(LockState::Busy, db.now());
     tx.lock(KEY_LOCK, Lock::Exclusive).await?;
     let from = tx.sealer().await?;
     if from.keys != to.keys || from.boundary >= to.boundary {
@@ -96,7 +96,7 @@ async fn move_boundary(db: &Db, tables: &[Table], to: Sealer) -> Result<usize> {
     let mut count = 0;
     for table in tables {
         let select = select(table, &table.indexed, &under_old_key(table, &to, &endings), Vec::new());
-        for rows in tx.all::<Cells>(select).await?.chunks_mut(SWEPT_ROWS) {
+        for rows in tx.all::<KeyedRow>(select).await?.chunks_mut(SWEPT_ROWS) {
             if !rewrite(&mut tx, table, &table.indexed, rows, &to).await? {
                 return Ok(0);
             }
@@ -112,7 +112,7 @@ async fn move_boundary(db: &Db, tables: &[Table], to: Sealer) -> Result<usize> {
     Ok(count)
 }
 
-async fn sweep(db: &Db, tables: &[Table]) -> Result<usize> {
+async fn sweep(db: &Db, tables: &[OwnTable]) -> Result<usize> {
     let mut tx = begin(db).await?;
     let state = tx.optional(sql!("SELECT is_upgrade, at_table, after_row FROM bq_resealing")).await?;
     let Some::<(bool, String, Option<Json<Vec<Value>>>)>((is_upgrade, at_table, after)) = state else { return Ok(0) };
@@ -125,7 +125,7 @@ async fn sweep(db: &Db, tables: &[Table]) -> Result<usize> {
     for table in tables.iter().filter(|table| table.name >= at_table) {
         let after = after.take().filter(|_| table.name == at_table).unwrap_or_default();
         let mut rows = next_rows(&mut tx, table, after).await?;
-        let Some(Cells(last)) = rows.last() else { continue };
+        let Some(KeyedRow(last)) = rows.last() else { continue };
         let last = Json(last[..table.key.len()].to_vec());
         if rewrite(&mut tx, table, &table.texts, &mut rows, &sealer).await? {
             tx.execute(sql!("UPDATE bq_resealing SET at_table = $1, after_row = $2", table.name, last)).await?;
@@ -143,21 +143,21 @@ async fn sweep(db: &Db, tables: &[Table]) -> Result<usize> {
 }
 
 /// A row's key, and then some of its columns.
-struct Cells(Vec<Cell>);
+struct KeyedRow(Vec<Cell>);
 
-impl FromRow for Cells {
-    fn from_row(row: &mut Row) -> Result<Self> {
+impl FromRow for KeyedRow {
+    fn from_row(row: &mut DbRow) -> Result<Self> {
         row.rest().map(Self)
     }
 }
 
-fn select(table: &Table, columns: &[String], condition: &str, values: Vec<Cell>) -> Sql {
+fn select(table: &OwnTable, columns: &[String], condition: &str, values: Vec<Cell>) -> Sql {
     let columns = [&table.key, columns].concat().join(", ");
     Sql::new(format!("SELECT {columns} FROM {} WHERE {condition}", table.name), values).raw()
 }
 
 /// As many rows as fit a step, from those after this key.
-async fn next_rows(tx: &mut Tx, table: &Table, after: Vec<Cell>) -> Result<Vec<Cells>> {
+async fn next_rows(tx: &mut Tx, table: &OwnTable, after: Vec<Cell>) -> Result<Vec<KeyedRow>> {
     let key = table.key.join(", ");
     let parameters = Vec::from_iter((1..=after.len()).map(|number| format!("${number}"))).join(", ");
     let condition = if after.is_empty() { "true".into() } else { format!("({key}) > ({parameters})") };
@@ -175,7 +175,13 @@ async fn next_rows(tx: &mut Tx, table: &Table, after: Vec<Cell>) -> Result<Vec<C
 }
 
 /// Stores the columns of these rows as the sealer would. False if somebody has changed one since it was read.
-async fn rewrite(tx: &mut Tx, table: &Table, columns: &[String], rows: &mut [Cells], sealer: &Sealer) -> Result<bool> {
+async fn rewrite(
+    tx: &mut Tx,
+    table: &OwnTable,
+    columns: &[String],
+    rows: &mut [KeyedRow],
+    sealer: &Sealer,
+) -> Result<bool> {
     let (opener, width) = (tx.db().opener(), table.key.len());
     let names =
         KEY_COLUMNS.get(..width).ok_or_else(|| StoreError::Unexpected(format!("too wide a key in {}", table.name)))?;
@@ -184,7 +190,7 @@ async fn rewrite(tx: &mut Tx, table: &Table, columns: &[String], rows: &mut [Cel
     let mut is_whole = true;
     for (at, column) in columns.iter().enumerate() {
         let (mut changes, mut count) = (Rows::new([names, &["was", "becomes"]].concat()), 0);
-        for Cells(row) in rows.iter_mut() {
+        for KeyedRow(row) in rows.iter_mut() {
             let Cell::Text(Some(old)) = &row[width + at] else { continue };
             // A seal that has been damaged stays as it is, and `verify` names it.
             let plain = match opener.open(old.clone()) {

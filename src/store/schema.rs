@@ -19,7 +19,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0005_watchfulness.sql"),
     include_str!("../../migrations/0006_rules.sql"),
     include_str!("../../migrations/0007_safeguards.sql"),
-    include_str!("../../migrations/0008_complete_progress.sql"),
+    include_str!("../../migrations/0008_fields_and_names.sql"),
 ];
 /// The first format in which a database has a birthmark.
 const BIRTHMARKED: usize = 5;
@@ -164,7 +164,7 @@ impl Db {
         let started = Instant::now();
         loop {
             match sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(writer).await.map_err(StoreError::from) {
-                Err(error) if error.is_lock_timeout() && started.elapsed() < self.options.patience => {
+                Err(error) if error.is_lock_timeout() && started.elapsed() < self.options.timeout => {
                     tokio::time::sleep(Duration::from_millis(fastrand::u64(1..20))).await;
                 }
                 other => return other.map(drop),

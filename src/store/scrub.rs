@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use sqlx::{AssertSqlSafe, Row};
 
-use super::{Db, Hold, Result, StoreError, postgres::Postgres, sqlite::Sqlite, tables::Table};
+use super::{Db, LockState, Result, StoreError, postgres::Postgres, sqlite::Sqlite, tables::OwnTable};
 
 /// A reader that takes longer keeps SQLite's WAL as it is, until it is emptied again or written over.
 const READER_WAIT: Duration = Duration::from_secs(5);
@@ -25,9 +25,9 @@ impl Db {
     }
 
     /// Writes the tables anew, without the free space and the statistics in which old values lie.
-    pub(super) async fn compact(&self, tables: &[Table]) -> Result<()> {
+    pub(super) async fn compact(&self, tables: &[OwnTable]) -> Result<()> {
         tracing::info!("writing the database anew, so that no deleted card number stays in it");
-        let _sign = self.announce(Hold::Busy, self.now());
+        let _sign = self.announce(LockState::Busy, self.now());
         let compacted = match (self.sqlite(), self.postgres()) {
             (Some(Sqlite { writer, .. }), _) => {
                 // The writer keeps its temporary data in memory, and this has the size of the database.

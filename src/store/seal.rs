@@ -166,13 +166,13 @@ pub(super) fn replace_seals(text: &str, mut replace: impl FnMut(Seal) -> Result<
 
 /// Opens stored text.
 #[derive(Clone)]
-pub struct Opener {
+pub struct Unsealer {
     pub(super) file: Arc<KeyFile>,
     /// It masks what it has no key for.
     pub(super) is_lenient: bool,
 }
 
-impl Opener {
+impl Unsealer {
     pub fn open(&self, text: String) -> Result<String> {
         if !has_mark(&text) {
             return Ok(text);
@@ -203,7 +203,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let file = Arc::new(KeyFile::new(vec![folder.path().join("key")]));
         let sealer = Sealer { keys: vec![file.unused_key(&[]).unwrap()], file: file.clone(), boundary: ENDINGS };
-        let (opener, seal) = (Opener { file, is_lenient: false }, sealer.seal("4111111111111111").unwrap());
+        let (opener, seal) = (Unsealer { file, is_lenient: false }, sealer.seal("4111111111111111").unwrap());
         let parts =
             ["4111111111111111 ", " 4012 8888 8888 1881,", MARK, ESCAPED_MARK, &seal, ">", "<", "é", "\"", "abcdef "];
         let mut random = fastrand::Rng::with_seed(26);
@@ -214,7 +214,7 @@ mod tests {
             assert_eq!(opener.open(sealed.into()).unwrap(), text);
         }
         let json = sealer.seal(r#"{"a":"\" 4111111111111111 *","b":[-4111111111111111.5,2]}"#).unwrap();
-        let keyless = Opener { file: Arc::default(), is_lenient: true };
+        let keyless = Unsealer { file: Arc::default(), is_lenient: true };
         assert_eq!(keyless.open(json.into()).unwrap(), r#"{"a":"\" ****1111 *","b":["-****1111.5",2]}"#);
     }
 }

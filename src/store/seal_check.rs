@@ -10,7 +10,7 @@ use super::{
 use crate::model::{KeyId, counted};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
-enum Fault {
+enum SealFault {
     #[strum(to_string = "a card number that is not sealed; `batchq key rotate` seals it")]
     Plain,
     #[strum(to_string = "a card number under a key that is no longer in use; `batchq key rotate` reseals it")]
@@ -20,9 +20,9 @@ enum Fault {
 }
 
 /// Without the key file, it cannot tell whether a seal opens.
-fn fault(text: &str, needed: &[KeyId], file: Option<&KeyFile>) -> Option<Fault> {
+fn fault(text: &str, needed: &[KeyId], file: Option<&KeyFile>) -> Option<SealFault> {
     if !has_mark(text) {
-        return (!secrets(text).is_empty()).then_some(Fault::Plain);
+        return (!secrets(text).is_empty()).then_some(SealFault::Plain);
     }
     let mut has_old_key = false;
     let opened = replace_seals(text, |seal| {
@@ -30,7 +30,7 @@ fn fault(text: &str, needed: &[KeyId], file: Option<&KeyFile>) -> Option<Fault> 
         has_old_key |= is_old;
         file.filter(|_| !is_old).map_or(Ok(String::new()), |file| seal.open(file))
     });
-    if opened.is_err() { Some(Fault::Altered) } else { has_old_key.then_some(Fault::OldKey) }
+    if opened.is_err() { Some(SealFault::Altered) } else { has_old_key.then_some(SealFault::OldKey) }
 }
 
 impl Tx {

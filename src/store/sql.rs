@@ -114,7 +114,7 @@ impl Sql {
         self.rows.as_ref().is_some_and(|rows| rows.columns.iter().all(Vec::is_empty))
     }
 
-    /// Theirs may change shape under a statement that is kept prepared.
+    /// A user's table may change shape under a statement that is kept prepared.
     pub(super) fn is_about_our_tables(&self) -> bool {
         !self.verbatim && self.text.contains("bq_")
     }

@@ -22,15 +22,16 @@ use sqlx::{
 };
 
 use super::{
-    Batch, Cell, Datum, Described, Json, Parameters, Result, Returned, Row, Rush, Signal, Sql, StoreError, ToCell,
+    Batch, Cell, Datum, DbRow, Described, Json, Parameters, Pipeline, Result, Returned, Signal, Sql, StoreError,
+    ToCell,
     cell::DriverRow,
     driver::*,
     error::{DbErrorKind, Diagnosis},
-    literal, quoted,
-    rush::QUICK,
-    sql,
+    literal,
+    pipeline::QUICK,
+    quoted, sql,
     sql::{Spelled, SqlWords},
-    theirs::{COMPILE_LIMIT, as_text},
+    user_sql::{COMPILE_LIMIT, as_text},
 };
 use crate::model::{
     Zone,
@@ -111,7 +112,7 @@ impl Sqlite {
     }
 
     /// A pool that is made here goes with its one connection.
-    async fn connection(&self, mode: TxMode, patience: Duration) -> Result<PoolConnection<sqlx::Sqlite>> {
+    async fn connection(&self, mode: TxMode, timeout: Duration) -> Result<PoolConnection<sqlx::Sqlite>> {
         let pool = match mode {
             TxMode::Read => self.readers.clone(),
             TxMode::Write => self.writer.clone(),
@@ -123,9 +124,9 @@ impl Sqlite {
                 return Err(StoreError::Refused("there is no such file; correct the access group's `database`".into()));
             }
             TxMode::Load => {
-                let options = SqliteConnectOptions::new().filename(self.file()).busy_timeout(patience);
+                let options = SqliteConnectOptions::new().filename(self.file()).busy_timeout(timeout);
                 let options = options.pragma("temp_store", "FILE").disable_statement_logging();
-                pool_options(1).acquire_timeout(patience + BUSY_TIMEOUT).connect_lazy_with(options)
+                pool_options(1).acquire_timeout(timeout + BUSY_TIMEOUT).connect_lazy_with(options)
             }
         };
         let started = Instant::now();
@@ -135,8 +136,8 @@ impl Sqlite {
         })
     }
 
-    async fn session(&self, mode: TxMode, patience: Duration) -> Result<SqliteSession> {
-        let connection = Some(self.connection(mode, patience).await?);
+    async fn session(&self, mode: TxMode, timeout: Duration) -> Result<SqliteSession> {
+        let connection = Some(self.connection(mode, timeout).await?);
         let mut session = SqliteSession { connection, limit: Duration::ZERO, interrupt: None };
         let begin = match mode {
             TxMode::Read | TxMode::LongRead(_) => "BEGIN",
@@ -147,7 +148,7 @@ impl Sqlite {
         // Short waits, often renewed, catch the brief gaps between another process's writes.
         loop {
             match session.script(begin).await {
-                Err(error) if error.is_lock_timeout() && began.elapsed() < patience => {}
+                Err(error) if error.is_lock_timeout() && began.elapsed() < timeout => {}
                 Err(error) if error.is_lock_timeout() => return Err(StoreError::Locked(began.elapsed())),
                 other => return other.map(|_| session),
             }
@@ -162,7 +163,7 @@ impl Driver for Sqlite {
     }
 
     async fn begin(&self, mode: TxMode, options: TxOptions) -> Result<Box<dyn DbSession>> {
-        let session = self.session(mode, options.patience);
+        let session = self.session(mode, options.timeout);
         Ok(Box::new(match options.lock_wait {
             Some(wait) => tokio::time::timeout(wait, session).await.unwrap_or(Err(StoreError::Locked(wait)))?,
             None => session.await?,
@@ -170,7 +171,7 @@ impl Driver for Sqlite {
     }
 
     async fn describe(&self, text: &str, _: Parameters, options: TxOptions) -> Result<Described> {
-        let mut session = self.session(TxMode::Read, options.patience).await?;
+        let mut session = self.session(TxMode::Read, options.timeout).await?;
         session.interrupt_after(COMPILE_LIMIT).await?;
         let prepared = session.connection()?.prepare(AssertSqlSafe(text.to_owned()).into_sql_str()).await?;
         let columns = prepared.columns().iter().map(|column| column.name().to_owned()).collect();
@@ -269,7 +270,8 @@ impl SqliteSession {
         rows: &mut dyn RowSink,
     ) -> Result<Executed> {
         let answer = self.connection()?.fetch_many(query);
-        Executed::read(answer.map_ok(|step| step.map_left(|done| done.rows_affected()).map_right(Row::new)), rows).await
+        Executed::read(answer.map_ok(|step| step.map_left(|done| done.rows_affected()).map_right(DbRow::new)), rows)
+            .await
     }
 
     async fn interrupt_after(&mut self, limit: Duration) -> Result<()> {
@@ -310,11 +312,11 @@ impl DbSession for SqliteSession {
         Ok(Sql::new(text.to_owned(), values.iter().map(to_cell).collect()).verbatim())
     }
 
-    async fn run_theirs(&mut self, mut statement: Sql) -> Result<Returned> {
+    async fn run_user_sql(&mut self, mut statement: Sql) -> Result<Returned> {
         statement.surround("SELECT total_changes();", CHANGES);
         // The count before, the statement's first row if it has one, and the count after.
         let mut rows = Vec::new();
-        let mut keep = |row: Row| {
+        let mut keep = |row: DbRow| {
             rows.truncate(2);
             rows.push(row);
             Ok(())
@@ -327,19 +329,19 @@ impl DbSession for SqliteSession {
         let [before, own @ .., after] = &mut rows[..] else {
             return Ok(Returned { touched: !rows.is_empty(), first: None });
         };
-        let first = own.first().map(Row::cells).transpose()?;
+        let first = own.first().map(DbRow::cells).transpose()?;
         let first = first.map(|cells| cells.into_iter().map(|(name, cell)| (name, json!(cell))).collect());
         Ok(Returned { touched: first.is_some() || before.take::<i64>()? != after.take::<i64>()?, first })
     }
 
     /// A script repeats the statements, with their parameters numbered on from call to call.
-    async fn rush(&mut self, rush: &Rush<'_>) -> Result<Option<Vec<bool>>> {
-        let used = rush.used();
+    async fn pipeline(&mut self, pipeline: &Pipeline<'_>) -> Result<Option<Vec<bool>>> {
+        let used = pipeline.used();
         let mut changed = Vec::new();
-        let text = Vec::from_iter(rush.statements.iter().map(|(text, _)| *text)).join("\n;") + CHANGES;
+        let text = Vec::from_iter(pipeline.statements.iter().map(|(text, _)| *text)).join("\n;") + CHANGES;
         let Some((pieces, end)) = around_parameters(&text, used.len()) else { return Ok(Some(changed)) };
-        self.interrupt_after(self.limit.min(rush.end.saturating_duration_since(Instant::now()) + QUICK)).await?;
-        while let Some(calls) = rush.after(changed.len(), usize::MAX) {
+        self.interrupt_after(self.limit.min(pipeline.end.saturating_duration_since(Instant::now()) + QUICK)).await?;
+        while let Some(calls) = pipeline.after(changed.len(), usize::MAX) {
             let mut script = CHANGES.to_owned();
             let mut cells = Vec::new();
             for call in calls {
@@ -350,7 +352,7 @@ impl DbSession for SqliteSession {
                     .extend(call.iter().zip(&used).map(|(value, used)| if *used { to_cell(value) } else { str::NULL }));
             }
             let mut totals = Vec::<i64>::new();
-            let mut keep = |mut row: Row| row.take().map(|total| totals.push(total));
+            let mut keep = |mut row: DbRow| row.take().map(|total| totals.push(total));
             match self.run(Sql::new(script, cells).verbatim(), &mut keep).await {
                 Ok(_) if totals.len() == calls.len() + 1 => {
                     changed.extend(totals.windows(2).map(|pair| pair[0] != pair[1]))

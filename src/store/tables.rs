@@ -20,7 +20,7 @@ const POSTGRES: &str = "SELECT CAST(t.relname AS TEXT), CAST(c.attname AS TEXT),
         AND t.relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = CAST('bq_schema' AS regclass))";
 
 /// Its names are quoted.
-pub(super) struct Table {
+pub(super) struct OwnTable {
     pub name: String,
     /// The columns that tell a row from every other.
     pub key: Vec<String>,
@@ -30,14 +30,14 @@ pub(super) struct Table {
 }
 
 /// Those that may hold a card number, in the order of their names.
-pub(super) async fn with_text(tx: &mut Tx) -> Result<Vec<Table>> {
+pub(super) async fn with_text(tx: &mut Tx) -> Result<Vec<OwnTable>> {
     let select = if tx.db().dialect() == Dialect::Sqlite { SQLITE } else { POSTGRES };
     let mut columns: Vec<(String, String, bool, usize, bool)> = tx.all(sql!(select).verbatim()).await?;
     columns.retain(|(table, ..)| !NEVER_SEALED.contains(&table.as_str()));
     columns.sort_by_key(|(table, _, _, place, _)| (quoted(table), *place));
     let mut tables = Vec::new();
     for own in columns.chunk_by(|one, other| one.0 == other.0) {
-        let mut table = Table { name: quoted(&own[0].0), key: Vec::new(), texts: Vec::new(), indexed: Vec::new() };
+        let mut table = OwnTable { name: quoted(&own[0].0), key: Vec::new(), texts: Vec::new(), indexed: Vec::new() };
         for (_, column, is_text, place, is_indexed) in own {
             table.key.extend((*place > 0).then(|| quoted(column)));
             table.texts.extend(is_text.then(|| quoted(column)));

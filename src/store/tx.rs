@@ -10,8 +10,8 @@ use serde_json::Value;
 use tokio::sync::mpsc::Sender;
 
 use super::{
-    Batch, Db, DbCommand, DbQuestion, Described, FromRow, Lock, Opener, Result, Returned, Row, Rush, Sealer, Signal,
-    Sql, StoreError,
+    Batch, Db, DbCommand, DbQuestion, DbRow, Described, FromRow, Lock, Pipeline, Result, Returned, Sealer, Signal, Sql,
+    StoreError, Unsealer,
     driver::{DbSession, RowSink, TxMode, TxOptions, ignore},
     seal, sql,
 };
@@ -58,8 +58,8 @@ impl Db {
     }
 
     /// See [`TxMode::Load`].
-    pub fn load(&self, patience: Duration) -> BoxFuture<'_, Result<Tx>> {
-        self.begin(TxMode::Load, TxOptions { patience, ..self.options })
+    pub fn load(&self, timeout: Duration) -> BoxFuture<'_, Result<Tx>> {
+        self.begin(TxMode::Load, TxOptions { timeout, ..self.options })
     }
 
     fn begin(&self, mode: TxMode, options: TxOptions) -> BoxFuture<'_, Result<Tx>> {
@@ -111,9 +111,9 @@ impl Tx {
         Ok(sql)
     }
 
-    fn opener(&self, sql: &Sql) -> Option<Opener> {
+    fn opener(&self, sql: &Sql) -> Option<Unsealer> {
         sql.is_sealed()
-            .then(|| Opener { file: self.db.key_file.clone(), is_lenient: !self.is_write && seal::is_watching() })
+            .then(|| Unsealer { file: self.db.key_file.clone(), is_lenient: !self.is_write && seal::is_watching() })
     }
 
     /// The only way to the driver.
@@ -169,11 +169,11 @@ impl Tx {
     pub(super) fn each_row<'a>(
         &'a mut self,
         sql: Sql,
-        take: &'a mut (dyn FnMut(Row) -> Result<()> + Send),
+        take: &'a mut (dyn FnMut(DbRow) -> Result<()> + Send),
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             let opener = self.opener(&sql);
-            self.run(sql, &mut |row: Row| take(row.opened_by(opener.as_ref()))).await.map(drop)
+            self.run(sql, &mut |row: DbRow| take(row.opened_by(opener.as_ref()))).await.map(drop)
         })
     }
 
@@ -216,13 +216,13 @@ impl Tx {
         self.guarded(|session| session.bind(text, described, values)).await
     }
 
-    pub async fn run_theirs(&mut self, statement: Sql) -> Result<Returned> {
-        self.guarded(|session| session.run_theirs(statement)).await
+    pub async fn run_user_sql(&mut self, statement: Sql) -> Result<Returned> {
+        self.guarded(|session| session.run_user_sql(statement)).await
     }
 
-    /// See [`DbSession::rush`].
-    pub async fn rush(&mut self, rush: &Rush<'_>) -> Result<Option<Vec<bool>>> {
-        self.guarded(|session| session.rush(rush)).await
+    /// See [`DbSession::pipeline`].
+    pub async fn pipeline(&mut self, pipeline: &Pipeline<'_>) -> Result<Option<Vec<bool>>> {
+        self.guarded(|session| session.pipeline(pipeline)).await
     }
 
     /// See [`DbSession::append`].
@@ -344,12 +344,12 @@ struct RowChunks<T> {
     chunk: Vec<T>,
     size: usize,
     to: Sender<Vec<T>>,
-    opener: Option<Opener>,
+    opener: Option<Unsealer>,
 }
 
 #[async_trait]
 impl<T: FromRow> RowSink for RowChunks<T> {
-    async fn take(&mut self, row: Row) -> Result<bool> {
+    async fn take(&mut self, row: DbRow) -> Result<bool> {
         self.chunk.push(T::from_row(&mut row.opened_by(self.opener.as_ref()))?);
         Ok(self.chunk.len() < self.size || self.to.send(std::mem::take(&mut self.chunk)).await.is_ok())
     }

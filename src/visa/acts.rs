@@ -3,18 +3,18 @@
 use anyhow::{Context, Result, bail};
 
 use super::{
-    Tables,
-    disputes::{self, EXCUSED, Stood, Stored},
+    VisaTables,
+    disputes::{self, EXCUSED, Stood, StoredDispute},
     item::days_after,
     levels,
     moves::Moves,
     resume::follow,
-    rules::{ResumeRule, Rules},
+    rules::{ResumeRule, VisaRules},
 };
 use crate::{
     config::Config,
-    engine::Txn,
-    model::{DAY, Dispute, DisputeDetail, DisputeKey, Move, Time, Topic, counted},
+    engine::EngineTx,
+    model::{DAY, Dispute, DisputeDetail, DisputeKey, Move, Subject, Time, counted},
     store::{self, Lock, Tx, audit},
 };
 
@@ -24,8 +24,8 @@ const UNDO: &str = "Undo";
 
 /// The moves that are open to a person, leaving out those that would change nothing. `None` is [`LAPSE`], for a
 /// time limit that has run out where the next move is the other side's.
-fn open<'a>(config: &Config, rules: &'a Rules, stored: &Stored, now: Time) -> Vec<Option<&'a ResumeRule>> {
-    let Stored { dispute, escalated, .. } = stored;
+fn open<'a>(config: &Config, rules: &'a VisaRules, stored: &StoredDispute, now: Time) -> Vec<Option<&'a ResumeRule>> {
+    let StoredDispute { dispute, escalated, .. } = stored;
     let acts = rules.acts(dispute.key.role, dispute.condition.as_deref(), &dispute.assignment);
     let mut acts =
         Vec::from_iter(acts.filter(|rule| rule.next.is_some() || rule.flag != Some(dispute.flagged)).map(Some));
@@ -42,31 +42,31 @@ fn name(act: Option<&ResumeRule>) -> &str {
     act.map_or(LAPSE, |rule| &rule.action)
 }
 
-pub(super) fn names(config: &Config, rules: &Rules, stored: &Stored, now: Time) -> Vec<String> {
+pub(super) fn names(config: &Config, rules: &VisaRules, stored: &StoredDispute, now: Time) -> Vec<String> {
     open(config, rules, stored, now).into_iter().map(|act| name(act).into()).collect()
 }
 
-pub async fn detail(tx: &mut Tx, config: &Config, tables: &Tables, key: DisputeKey) -> Result<DisputeDetail> {
+pub async fn detail(tx: &mut Tx, config: &Config, tables: &VisaTables, key: DisputeKey) -> Result<DisputeDetail> {
     let stored = disputes::one(tx, key).await?;
     let history = disputes::history(tx, key).await?;
     let actions = tables.rules().map(|rules| names(config, &rules, &stored, tx.now())).unwrap_or_default();
     let dispute = stored.dispute;
-    let notes = audit::notes(tx, Topic::Dispute(key)).await?;
+    let notes = audit::notes(tx, Subject::Dispute(key)).await?;
     let [goal, deadline] = levels::limits(config, &dispute.assignment, dispute.assigned_at);
     Ok(DisputeDetail { dispute, history, actions, goal, deadline, notes })
 }
 
 /// A move that has been worked out, and not yet recorded.
-pub struct Act {
-    before: Stored,
+pub struct PlannedMove {
+    before: StoredDispute,
     after: Dispute,
     escalated: Option<i64>,
     pub line: Move,
 }
 
-impl Act {
-    /// To record it, hold [`Act::lock`] from before this.
-    pub async fn new(tx: &mut Tx, config: &Config, tables: &Tables, key: DisputeKey, action: &str) -> Result<Self> {
+impl PlannedMove {
+    /// To record it, hold [`PlannedMove::lock`] from before this.
+    pub async fn new(tx: &mut Tx, config: &Config, tables: &VisaTables, key: DisputeKey, action: &str) -> Result<Self> {
         let rules = tables.rules()?;
         let before = disputes::one(tx, key).await?;
         let now = tx.now();
@@ -94,7 +94,7 @@ impl Act {
         Ok(Self { before, after, escalated: None, line })
     }
 
-    fn own(action: &str, before: Stored, after: Dispute, escalated: i64) -> Self {
+    fn own(action: &str, before: StoredDispute, after: Dispute, escalated: i64) -> Self {
         let line = Move::new(action, before.dispute.assignment.clone(), after.assignment.clone(), after.updated_at);
         Self { before, after, escalated: Some(escalated), line }
     }
@@ -109,7 +109,7 @@ impl Act {
     }
 
     /// Adds it to the history, and tells the outcomes queue.
-    pub async fn record(self, tx: &mut Txn, config: &Config, by: &str, reason: Option<&str>) -> Result<Move> {
+    pub async fn record(self, tx: &mut EngineTx, config: &Config, by: &str, reason: Option<&str>) -> Result<Move> {
         let Self { before, after, escalated, line } = self;
         let key = after.key;
         let number = before.moves + 1;
@@ -128,7 +128,7 @@ impl Act {
 }
 
 /// What would take a person's last move back; that move; and what the person should know.
-pub async fn undoing(tx: &mut Tx, key: DisputeKey) -> Result<(Act, Move, Vec<String>)> {
+pub async fn undoing(tx: &mut Tx, key: DisputeKey) -> Result<(PlannedMove, Move, Vec<String>)> {
     let before = disputes::one(tx, key).await?;
     let history = disputes::history(tx, key).await?;
     let number = key.visa_case_number;
@@ -159,5 +159,5 @@ pub async fn undoing(tx: &mut Tx, key: DisputeKey) -> Result<(Act, Move, Vec<Str
             counted(later.len() as i64, "item")
         ));
     }
-    Ok((Act::own(UNDO, before, after, stood.escalated), wrong.clone(), warnings))
+    Ok((PlannedMove::own(UNDO, before, after, stood.escalated), wrong.clone(), warnings))
 }

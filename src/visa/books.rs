@@ -1,8 +1,12 @@
 //! What `verify` checks of pages and history.
 
-use crate::engine::{cases, erase::ERASED_RECORDS, records, verify::Check};
+use crate::engine::{
+    cases,
+    maintenance::{erase::ERASED_RECORDS, verify::Invariant},
+    records,
+};
 
-pub(super) fn checks() -> Vec<Check> {
+pub(super) fn checks() -> Vec<Invariant> {
     let records = records::VIEW;
     let cases = cases::VIEW;
     let pages = [
@@ -38,10 +42,10 @@ pub(super) fn checks() -> Vec<Check> {
     let unlisted = "SELECT role || ' dispute ' || visa_case_number || ' cannot be found by its last four digits' FROM bq_disputes d
         WHERE listed = 1 AND last_four <> '' AND ltrim(last_four, '0123456789') = '' AND NOT EXISTS (SELECT 1 FROM bq_dispute_words w
         WHERE w.word = d.last_four AND w.visa_case_number = d.visa_case_number AND w.role = d.role)";
-    let reports = pages.map(|select| Check::Report("pages", select)).into_iter();
-    let stuck = Check::Stuck("pages", unqueued, "still waits for its mark, though its page is queued");
+    let reports = pages.map(|select| Invariant::Report("pages", select)).into_iter();
+    let stuck = Invariant::Stuck("pages", unqueued, "still waits for its mark, though its page is queued");
     reports
-        .chain(history.map(|select| Check::Report("history", select)))
-        .chain([stuck, Check::Report("search", unlisted.into())])
+        .chain(history.map(|select| Invariant::Report("history", select)))
+        .chain([stuck, Invariant::Report("search", unlisted.into())])
         .collect()
 }

@@ -6,13 +6,13 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 
 use super::{
-    Connection, pages,
-    progress::{BatchQ, Progress},
+    VisaEndpoint, pages,
+    progress::{BatchQ, ReadProgress},
 };
 use crate::{
     config::Config,
     engine::{
-        Txn,
+        EngineTx,
         cases::{self, AnyCase},
         records,
         schedules::{Fired, Firing},
@@ -29,7 +29,7 @@ pub(super) fn reads_queue(connection: &str) -> QueueName {
     QueueName::steps(&format!("visa-{connection}"))
 }
 
-pub(super) async fn enqueue_read(tx: &mut Txn, case: &BatchQ) -> Result<()> {
+pub(super) async fn enqueue_read(tx: &mut EngineTx, case: &BatchQ) -> Result<()> {
     tx.enqueue_step(reads_queue(&case.progress.connection), "read", case.id).await
 }
 
@@ -39,7 +39,7 @@ pub(super) async fn pending_reads(tx: &mut Tx, connection: &str) -> store::Resul
 }
 
 pub(super) struct OpenCase {
-    pub connection: Connection,
+    pub connection: VisaEndpoint,
     pub queue_type: String,
 }
 
@@ -49,13 +49,13 @@ impl Firing for OpenCase {
         Ok(pending_reads(tx, &self.connection.name).await? > 0)
     }
 
-    async fn fire(&self, tx: &mut Txn, _: &serde_json::Value, _: Option<NodeId>) -> Result<Fired> {
+    async fn fire(&self, tx: &mut EngineTx, _: &serde_json::Value, _: Option<NodeId>) -> Result<Fired> {
         open(tx, &self.connection, &self.queue_type, "schedule").await.map(Fired::Case)
     }
 }
 
-pub(super) async fn open(tx: &mut Txn, connection: &Connection, queue_type: &str, by: &str) -> Result<CaseId> {
-    let progress = Progress {
+pub(super) async fn open(tx: &mut EngineTx, connection: &VisaEndpoint, queue_type: &str, by: &str) -> Result<CaseId> {
+    let progress = ReadProgress {
         connection: connection.name.clone(),
         role: connection.settings.role,
         queue_type: queue_type.into(),
@@ -77,7 +77,7 @@ pub async fn views(tx: &mut Tx, cases: Vec<AnyCase>, with_pages: bool) -> Result
     let mut views = Vec::new();
     for case in cases {
         let case: BatchQ = case.typed()?;
-        let Progress { connection, role, queue_type, stage, .. } = case.progress.clone();
+        let ReadProgress { connection, role, queue_type, stage, .. } = case.progress.clone();
         let totals = totals.get(&case.id).copied().unwrap_or_default();
         let pages = if with_pages { Some(pages::of_case(tx, case.id).await?) } else { None };
         views.push(case.view(CaseDetail::Visa(VisaDetail { connection, role, queue_type, stage, totals, pages })));
@@ -86,7 +86,7 @@ pub async fn views(tx: &mut Tx, cases: Vec<AnyCase>, with_pages: bool) -> Result
 }
 
 /// Stopping or cancelling only ends the reading: the case's step sees it, and goes on with what it has saved.
-pub async fn act(tx: &mut Txn, config: &Config, id: CaseId, action: CaseAction) -> Result<()> {
+pub async fn act(tx: &mut EngineTx, config: &Config, id: CaseId, action: CaseAction) -> Result<()> {
     let mut case = BatchQ::lock(tx, id).await?;
     case.status = match action {
         CaseAction::Stop => CaseStatus::Stopped,
@@ -128,7 +128,7 @@ pub async fn stranded(tx: &mut Tx) -> store::Result<Vec<(CaseId, i64, i64)>> {
 
 /// The failed cases that no later read of their queue type has followed, newest first.
 pub async fn failed_reads(tx: &mut Tx, config: &Arc<Config>) -> store::Result<Vec<AnyCase>> {
-    let schedules = Connection::all(config).flat_map(|connection| Vec::from_iter(connection.schedules()));
+    let schedules = VisaEndpoint::all(config).flat_map(|connection| Vec::from_iter(connection.schedules()));
     AnyCase::last_failed(tx, CaseKind::Visa, Vec::from_iter(schedules).into_iter()).await
 }
 

@@ -7,20 +7,20 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
-    Connection, Tables, books,
+    VisaEndpoint, VisaTables, books,
     case::{self, OpenCase},
     client::Client,
     hold, levels,
     process::Processor,
-    read::Reader,
+    read::QueueReader,
     reread::reread,
     words,
 };
 use crate::{
     config::{Config, ConfigError},
     engine::{
-        CaseRequest, CaseType, Duty, Policy, QueueSpec, Txn, USUAL_PAUSE, Workloads, cases::AnyCase, duty_fn,
-        schedules::ScheduleSpec, serves, verify::Check,
+        CaseRequest, CaseType, EngineTx, PeriodicTask, Policy, QueueSpec, USUAL_PAUSE, Workloads, cases::AnyCase,
+        maintenance::verify::Invariant, schedules::ScheduleSpec, serves, task_fn,
     },
     model::{Attention, Case, CaseAction, CaseId, CaseKind, Node, counted},
     store::{Db, Tx},
@@ -31,7 +31,7 @@ const POLICY: Policy = Policy::with_attempts(2, Duration::from_secs(300));
 pub struct Reads {
     pub db: Db,
     pub config: Arc<Config>,
-    pub tables: Arc<Tables>,
+    pub tables: Arc<VisaTables>,
 }
 
 #[async_trait]
@@ -43,7 +43,7 @@ impl CaseType for Reads {
     fn workloads(&self) -> Workloads {
         let Self { db, config, tables } = self;
         let mut work = Workloads::default();
-        for connection in Connection::all(config) {
+        for connection in VisaEndpoint::all(config) {
             let settings = &connection.settings;
             let node_types = config.queue(&connection.queue()).node_types;
             work.schedules.extend(settings.queues.iter().map(|queue_type| {
@@ -52,7 +52,7 @@ impl CaseType for Reads {
                 let timing = settings.timing_of(queue_type, zone);
                 ScheduleSpec::new(connection.schedule(queue_type), timing, zone, &node_types, Arc::new(firing))
             }));
-            let reader = Reader { connection: connection.clone(), tables: tables.clone() };
+            let reader = QueueReader { connection: connection.clone(), tables: tables.clone() };
             work.queues
                 .push(QueueSpec::of_steps(case::reads_queue(&connection.name), 1, Arc::new(reader)).on(&node_types));
             let processor = Processor {
@@ -63,22 +63,21 @@ impl CaseType for Reads {
                 dialect: db.dialect(),
             };
             work.queues.push(QueueSpec::configured(connection.queue(), POLICY, config, Arc::new(processor)));
-            work.duties.extend(duties(db, connection));
+            work.tasks.extend(tasks(db, connection));
         }
-        let queues = Vec::from_iter(Connection::all(config).map(|connection| connection.queue()));
+        let queues = Vec::from_iter(VisaEndpoint::all(config).map(|connection| connection.queue()));
         let list = move |db| words::list(db, queues.clone());
-        work.duties.push(duty_fn("listing disputes for search", USUAL_PAUSE, db, list));
+        work.tasks.push(task_fn("listing disputes for search", USUAL_PAUSE, db, list));
         if !config.service_levels.is_empty() {
             let config = config.clone();
-            work.duties
-                .push(duty_fn("service levels", USUAL_PAUSE, db, move |db| levels::escalate(db, config.clone())));
+            work.tasks.push(task_fn("service levels", USUAL_PAUSE, db, move |db| levels::escalate(db, config.clone())));
         }
         work
     }
 
     fn is_ready(&self, node_types: &[String]) -> Result<()> {
         self.tables.problem().map_or(Ok(()), |problem| Err(ConfigError(problem)))?;
-        for connection in Connection::all(&self.config) {
+        for connection in VisaEndpoint::all(&self.config) {
             if serves(node_types, &self.config.queue(&connection.queue()).node_types) {
                 Client::new(&connection)
                     .map_err(|error| ConfigError(format!("visa.{}: {error:#}", connection.name)))?;
@@ -88,9 +87,9 @@ impl CaseType for Reads {
     }
 
     /// The name is that of a schedule.
-    async fn open(&self, tx: &mut Txn, name: &str, _: Value, by: &str) -> Result<CaseId> {
+    async fn open(&self, tx: &mut EngineTx, name: &str, _: Value, by: &str) -> Result<CaseId> {
         let (wanted, queue_type) = name.split_once('/').unwrap_or_default();
-        let connection = Connection::all(&self.config).find(|connection| connection.name == wanted);
+        let connection = VisaEndpoint::all(&self.config).find(|connection| connection.name == wanted);
         case::open(tx, &connection.with_context(|| format!("there is no [visa.{wanted}]"))?, queue_type, by).await
     }
 
@@ -111,7 +110,7 @@ impl CaseType for Reads {
         Ok((details, Vec::new()))
     }
 
-    async fn act(&self, tx: &mut Txn, request: &CaseRequest<'_>) -> Result<String> {
+    async fn act(&self, tx: &mut EngineTx, request: &CaseRequest<'_>) -> Result<String> {
         AnyCase::lock(tx, request.case).await?.allowing(request.action)?;
         let cases = [vec![request.case], self.taken_along(tx, request).await?].concat();
         for id in &cases {
@@ -135,13 +134,13 @@ impl CaseType for Reads {
     async fn check(&self) -> Vec<(String, Result<String>)> {
         let tables = self.tables.problem().map_or_else(|| Ok("sound".into()), |problem| Err(anyhow!(problem)));
         let mut lines = vec![("decision tables".into(), tables)];
-        for connection in Connection::all(&self.config) {
+        for connection in VisaEndpoint::all(&self.config) {
             lines.push((format!("visa.{}", connection.name), read_first_pages(&connection).await));
         }
         lines
     }
 
-    fn books(&self) -> Vec<Check> {
+    fn books(&self) -> Vec<Invariant> {
         books::checks()
     }
 }
@@ -156,18 +155,18 @@ impl Reads {
     }
 }
 
-fn duties(db: &Db, connection: Connection) -> [Arc<dyn Duty>; 2] {
+fn tasks(db: &Db, connection: VisaEndpoint) -> [Arc<dyn PeriodicTask>; 2] {
     let name = connection.name.clone();
     let pause = (connection.settings.reread_after / 4).clamp(Duration::from_millis(100), Duration::from_secs(10));
     let held = connection.clone();
     [
-        duty_fn(&format!("failed reads of visa.{name}"), pause, db, move |db| reread(db, connection.clone())),
-        duty_fn(&format!("held records of visa.{name}"), USUAL_PAUSE, db, move |db| hold::release(db, held.clone())),
+        task_fn(&format!("failed reads of visa.{name}"), pause, db, move |db| reread(db, connection.clone())),
+        task_fn(&format!("held records of visa.{name}"), USUAL_PAUSE, db, move |db| hold::release(db, held.clone())),
     ]
 }
 
 /// It marks nothing.
-async fn read_first_pages(connection: &Connection) -> Result<String> {
+async fn read_first_pages(connection: &VisaEndpoint) -> Result<String> {
     let client = Client::new(connection)?;
     let settings = &connection.settings;
     let mut pages = 0;

@@ -7,8 +7,8 @@ use reqwest::{StatusCode, header};
 use serde_json::{Value, json};
 
 use super::{
-    Connection,
-    reply::{Listing, Reply},
+    VisaEndpoint,
+    reply::{QueuePage, VisaReply},
 };
 use crate::{
     config::VisaConnection,
@@ -18,7 +18,7 @@ use crate::{
 
 const TRIES: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-const MOST_REPLY_BYTES: usize = 32 << 20;
+const MAX_REPLY_BYTES: usize = 32 << 20;
 
 pub struct Client {
     http: reqwest::Client,
@@ -51,7 +51,7 @@ impl CallError {
 
 impl Client {
     /// Reads the password and the certificates, so that each case uses the current ones.
-    pub fn new(connection: &Connection) -> Result<Self> {
+    pub fn new(connection: &VisaEndpoint) -> Result<Self> {
         let settings = connection.settings.clone();
         let password =
             connection.config.password(settings.password_env.as_deref(), settings.password_file.as_deref())?;
@@ -61,7 +61,7 @@ impl Client {
         Ok(Self { http: builder.build().context("the certificates cannot be used")?, settings, password })
     }
 
-    pub async fn read(&self, queue_type: &str, page: i64) -> Result<Listing, CallError> {
+    pub async fn read(&self, queue_type: &str, page: i64) -> Result<QueuePage, CallError> {
         let request = json!({ "BatchQueueType": queue_type, "PageNum": page });
         let listing = self.call(&self.settings.read_operation, request).await?.into_listing(page);
         listing.map_err(|flaw| CallError::lasting(format!("Visa's reply {}", storable(&flaw))))
@@ -75,16 +75,16 @@ impl Client {
         Ok(())
     }
 
-    async fn call(&self, operation: &str, data: Value) -> Result<Reply, CallError> {
+    async fn call(&self, operation: &str, data: Value) -> Result<VisaReply, CallError> {
         let role = if self.settings.role == Role::Issuer { "I" } else { "A" };
         let header = json!({ "User": { "id": self.settings.user, "type": "loginId" }, "MemberRole": role });
         let body = json!({ "RequestHeader": header, "RequestData": data }).to_string();
         let mut tried = 1;
         loop {
             match self.try_once(operation, &body).await {
-                Err(CallError { retry: Some(least), .. }) if tried < TRIES => {
+                Err(CallError { retry: Some(min), .. }) if tried < TRIES => {
                     let pause = Backoff::doubling(self.settings.retry_delay, LONGEST_PAUSE).after_failures(tried);
-                    tokio::time::sleep(pause.max(least).min(LONGEST_PAUSE)).await;
+                    tokio::time::sleep(pause.max(min).min(LONGEST_PAUSE)).await;
                     tried += 1;
                 }
                 other => return other,
@@ -92,7 +92,7 @@ impl Client {
         }
     }
 
-    async fn try_once(&self, operation: &str, body: &str) -> Result<Reply, CallError> {
+    async fn try_once(&self, operation: &str, body: &str) -> Result<VisaReply, CallError> {
         let mut url = self.settings.url.0.clone();
         url.set_path(&format!("{}/{}", url.path().trim_end_matches('/'), operation.trim_start_matches('/')));
         let request = self.http.post(url).basic_auth(&self.settings.user, Some(&self.password)).body(body.to_owned());
@@ -105,20 +105,20 @@ impl Client {
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| self.unreachable(error))? {
             bytes.extend_from_slice(&chunk);
-            if bytes.len() > MOST_REPLY_BYTES {
+            if bytes.len() > MAX_REPLY_BYTES {
                 return Err(CallError::lasting(format!(
                     "Visa's reply is too large: over the limit of {} MiB",
-                    MOST_REPLY_BYTES >> 20
+                    MAX_REPLY_BYTES >> 20
                 )));
             }
         }
-        self.judge(status, Reply::parse(&bytes, charset.as_deref()))
+        self.judge(status, VisaReply::parse(&bytes, charset.as_deref()))
             .map_err(|error| CallError { retry: error.retry.map(|_| wait.unwrap_or_default()), ..error })
     }
 
     /// The `Status` list decides where there is one: an error can come with HTTP 200, and an empty queue with any status.
-    fn judge(&self, status: StatusCode, reply: Result<Reply, &str>) -> Result<Reply, CallError> {
-        let said = reply.as_ref().ok().and_then(Reply::error).map(|said| match self.password.is_empty() {
+    fn judge(&self, status: StatusCode, reply: Result<VisaReply, &str>) -> Result<VisaReply, CallError> {
+        let said = reply.as_ref().ok().and_then(VisaReply::error).map(|said| match self.password.is_empty() {
             true => storable(&said),
             false => storable(&said.replace(&self.password, "****")),
         });

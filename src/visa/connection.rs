@@ -9,13 +9,13 @@ use crate::{
 
 /// One `[visa.NAME]`.
 #[derive(Clone)]
-pub struct Connection {
+pub struct VisaEndpoint {
     pub name: String,
     pub settings: VisaConnection,
     pub(super) config: Arc<Config>,
 }
 
-impl Connection {
+impl VisaEndpoint {
     pub fn all(config: &Arc<Config>) -> impl Iterator<Item = Self> {
         config.visa.iter().map(|(name, settings)| Self {
             name: name.clone(),

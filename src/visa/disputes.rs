@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::Config,
-    engine::failures,
+    engine::records::failures,
     model::{
         Dispute, DisputeFilter, DisputeKey, DisputeOrder, Move, Paging, QueueName, RecordKind, Sid, Time,
         VisaCaseNumber,
@@ -54,7 +54,7 @@ pub(super) struct Stood {
     pub escalated: i64,
 }
 
-pub(super) struct Stored {
+pub(super) struct StoredDispute {
     pub dispute: Dispute,
     /// The number of lines in its history.
     pub moves: i64,
@@ -66,13 +66,13 @@ pub(super) struct Stored {
     pub listed: bool,
 }
 
-impl Stored {
+impl StoredDispute {
     pub fn new(dispute: Dispute) -> Self {
         Self { opened_at: dispute.assigned_at, dispute, moves: 0, escalated: 0, newest_sid: None, listed: false }
     }
 }
 
-from_row!(Stored { dispute, moves, escalated, newest_sid, opened_at, listed });
+from_row!(StoredDispute { dispute, moves, escalated, newest_sid, opened_at, listed });
 
 /// Workers share this lock, since each dispute's records run one at a time. Any other writer takes it for itself.
 pub(super) async fn lock(tx: &mut Tx, mode: Lock) -> store::Result<()> {
@@ -82,19 +82,19 @@ pub(super) async fn lock(tx: &mut Tx, mode: Lock) -> store::Result<()> {
 pub(super) async fn load(
     tx: &mut Tx,
     keys: impl IntoIterator<Item = DisputeKey>,
-) -> store::Result<HashMap<DisputeKey, Stored>> {
+) -> store::Result<HashMap<DisputeKey, StoredDispute>> {
     let select = format!(
         "SELECT {COLUMNS}, d.moves, d.escalated, d.newest_sid, d.opened_at, d.listed FROM @rows CROSS JOIN bq_disputes d WHERE d.visa_case_number = v.number AND d.role = v.role"
     );
     // Rows are found fastest in the order of their index.
     let keys = BTreeSet::from_iter(keys);
-    let found: Vec<Stored> =
+    let found: Vec<StoredDispute> =
         tx.all(sql!(select).with(rows!(keys, |key| { number: key.visa_case_number, role: key.role }))).await?;
     Ok(found.into_iter().map(|stored| (stored.dispute.key, stored)).collect())
 }
 
 /// Writes disputes, of which those that `load` did not find are `new`.
-pub(super) async fn save(tx: &mut Tx, new: &[Stored], changed: &[Stored]) -> store::Result<()> {
+pub(super) async fn save(tx: &mut Tx, new: &[StoredDispute], changed: &[StoredDispute]) -> store::Result<()> {
     tx.execute(as_rows(new).insert_into("bq_disputes")).await?;
     tx.execute(as_rows(changed).update("bq_disputes", 2)).await.map(drop)
 }
@@ -115,8 +115,8 @@ pub(super) async fn pass_on_deadlines<'a>(
     Ok(())
 }
 
-fn as_rows(disputes: &[Stored]) -> Rows {
-    rows!(disputes, |Stored { dispute: d, moves, escalated, newest_sid, opened_at, listed }| {
+fn as_rows(disputes: &[StoredDispute]) -> Rows {
+    rows!(disputes, |StoredDispute { dispute: d, moves, escalated, newest_sid, opened_at, listed }| {
         visa_case_number: d.key.visa_case_number, role: d.key.role, condition: d.condition, assignment: d.assignment,
         member_case_number: d.member_case_number, amount: d.amount, currency: d.currency, merchant: d.merchant, reason: d.reason,
         arn: d.arn, retrieval_reference_number: d.retrieval_reference_number, case_status: d.case_status, respond_by: d.respond_by,
@@ -152,7 +152,7 @@ pub async fn with_number(tx: &mut Tx, number: VisaCaseNumber) -> store::Result<V
     tx.all(sql!(select, number)).await
 }
 
-pub(super) async fn one(tx: &mut Tx, key: DisputeKey) -> Result<Stored> {
+pub(super) async fn one(tx: &mut Tx, key: DisputeKey) -> Result<StoredDispute> {
     let missing =
         || format!("there is no {} dispute {}; `batchq dispute import` adds disputes", key.role, key.visa_case_number);
     load(tx, [key]).await?.remove(&key).with_context(missing)

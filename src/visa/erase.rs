@@ -3,7 +3,7 @@
 use super::disputes;
 use crate::{
     engine::records,
-    model::{DisputeKey, Left, Topic, VisaCaseNumber},
+    model::{DisputeKey, Left, Subject, VisaCaseNumber},
     store::{Lock, Result, Tx, sql},
 };
 
@@ -19,7 +19,7 @@ pub async fn erase(tx: &mut Tx, number: VisaCaseNumber) -> Result<(Vec<DisputeKe
         let assignment = stored.dispute.assignment;
         let finished = assignment.is_resolved();
         if has_records || !finished {
-            left.push(Left { topic: Topic::Dispute(key), status: assignment.to_string(), finished });
+            left.push(Left { subject: Subject::Dispute(key), status: assignment.to_string(), finished });
             continue;
         }
         for table in ["bq_dispute_words", "bq_history", "bq_disputes"] {

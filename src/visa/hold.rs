@@ -3,9 +3,9 @@
 
 use anyhow::Result;
 
-use super::{Connection, case, pages};
+use super::{VisaEndpoint, case, pages};
 use crate::{
-    engine::{DutyState, Txn, stops::Stops},
+    engine::{EngineTx, TaskState, cluster::stops::Stops},
     model::{ScheduleName, Switch, Time},
     store::{self, Db, Lock, Tx, sql},
 };
@@ -16,7 +16,7 @@ pub struct Hold {
 }
 
 /// The limit counts from the first of a run of failures, so a queue type that stays broken holds only once.
-pub async fn current(tx: &mut Tx, connection: &Connection) -> store::Result<Option<Hold>> {
+pub async fn current(tx: &mut Tx, connection: &VisaEndpoint) -> store::Result<Option<Hold>> {
     let now = tx.now();
     let limit = connection.settings.hold;
     let mut failing = failing(tx).await?;
@@ -45,24 +45,24 @@ pub(super) async fn note_whole_read(tx: &mut Tx, schedule: &str) -> store::Resul
 }
 
 /// Has what was held queued once the hold has ended, without waiting for the next read.
-pub(super) async fn release(db: Db, connection: Connection) -> Result<DutyState> {
+pub(super) async fn release(db: Db, connection: VisaEndpoint) -> Result<TaskState> {
     let name = &connection.name;
     let mut look = db.read().await?;
-    let Some((case, _)) = pages::waiting(&mut look, name).await? else { return Ok(DutyState::Asleep) };
+    let Some((case, _)) = pages::waiting(&mut look, name).await? else { return Ok(TaskState::Asleep) };
     if current(&mut look, &connection).await?.is_some() || case::pending_reads(&mut look, name).await? > 0 {
-        return Ok(DutyState::Idle);
+        return Ok(TaskState::Idle);
     }
     drop(look);
-    let mut tx = Txn::begin(&db).await?;
+    let mut tx = EngineTx::begin(&db).await?;
     tx.lock_lane(&case::reads_queue(name), 0, Lock::Exclusive).await?;
     if case::pending_reads(&mut tx, name).await? == 0 {
         tx.enqueue_step(case::reads_queue(name), "read", case).await?;
     }
     tx.commit().await?;
-    Ok(DutyState::Busy)
+    Ok(TaskState::Busy)
 }
 
 /// How many marked records wait to be queued.
-pub async fn waiting(tx: &mut Tx, connection: &Connection) -> store::Result<i64> {
+pub async fn waiting(tx: &mut Tx, connection: &VisaEndpoint) -> store::Result<i64> {
     Ok(pages::waiting(tx, &connection.name).await?.map_or(0, |(_, records)| records))
 }

@@ -10,22 +10,22 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{
-    Tables,
-    disputes::{self, Stored},
+    VisaTables,
+    disputes::{self, StoredDispute},
     item::day,
     resume::new_dispute,
-    rules::Rules,
+    rules::VisaRules,
     words,
 };
 use crate::{
     config::Config,
     engine::BATCH,
-    files::{ColumnType, Columns, FileError, Others, Row, Table, excerpt},
+    files::{ColumnType, Columns, FileError, FileRow, FileTable, Others, excerpt},
     model::{Dispute, DisputeKey, FileFormat, Time, counted, last_four, mask_cards, thousands, unguarded},
     store::{Lock, Tx},
 };
 
-const MOST_NAMED: usize = 200;
+const MAX_NAMED: usize = 200;
 const COLUMNS: Columns = Columns {
     required: &["visa_case_number", "role", "condition", "assignment"],
     optional: &[
@@ -60,7 +60,7 @@ pub struct Imported {
 pub async fn import(
     tx: &mut Tx,
     config: &Config,
-    tables: &Tables,
+    tables: &VisaTables,
     file: &Path,
     format: &FileFormat,
     progress: &(dyn Fn(u64) + Sync),
@@ -73,9 +73,9 @@ pub async fn import(
     let mut seen = HashMap::new();
     let hasher = RandomState::new();
     let types = vec![("amount".into(), ColumnType::Decimal), ("respond_by".into(), ColumnType::Date)];
-    for row in Table::open(file, format, &COLUMNS)?.typed(types) {
+    for row in FileTable::open(file, format, &COLUMNS)?.typed(types) {
         let row = row?;
-        let room = MOST_NAMED.saturating_sub(imported.passed_over.len());
+        let room = MAX_NAMED.saturating_sub(imported.passed_over.len());
         imported.passed_over.extend(row.passed_over().take(room).map(|name| excerpt(name)));
         let dispute = read(&row, &rules, now)?;
         let content = hasher.hash_one(serde_json::to_string(&dispute)?);
@@ -96,7 +96,7 @@ pub async fn import(
     Ok(imported)
 }
 
-fn read(row: &Row, rules: &Rules, now: Time) -> Result<Dispute, FileError> {
+fn read(row: &FileRow, rules: &VisaRules, now: Time) -> Result<Dispute, FileError> {
     let wrong = |column: &str, expected: &str| match row.get(column) {
         Some(cell) => row.error(format!("{column} is '{}'; write {expected}", mask_cards(cell))),
         None => row.error(format!("{column} is empty; write {expected}")),
@@ -145,7 +145,7 @@ async fn write(tx: &mut Tx, config: &Config, batch: Vec<Dispute>, imported: &mut
     let (mut new, mut changed) = (Vec::new(), Vec::new());
     for file in batch {
         let Some(stored) = known.remove(&file.key) else {
-            new.push(Stored::new(file));
+            new.push(StoredDispute::new(file));
             continue;
         };
         let old = stored.dispute;
@@ -161,7 +161,7 @@ async fn write(tx: &mut Tx, config: &Config, batch: Vec<Dispute>, imported: &mut
             updated_at: file.updated_at,
             ..old
         };
-        changed.push(Stored { dispute, ..stored });
+        changed.push(StoredDispute { dispute, ..stored });
     }
     imported.added += new.len() as i64;
     imported.updated += changed.len() as i64;

@@ -13,7 +13,7 @@ const IDS: [&str; 6] =
     ["BatchQueueItemSID", "VisaCaseNumber", "MemberCaseNumber", "ARN", "RetrievalReferenceNumber", "RejectID"];
 const FORMATS: [&str; 4] = ["FormatDQueueItem", "FormatSQueueItem", "FormatTQueueItem", "FormatRQueueItem"];
 
-pub struct Item {
+pub struct VisaItem {
     pub format: String,
     pub sid: Option<Sid>,
     pub body: Value,
@@ -35,7 +35,7 @@ pub fn text(value: &Value) -> Option<&str> {
     text.map(str::trim).filter(|text| !text.is_empty())
 }
 
-impl Item {
+impl VisaItem {
     pub fn receive(format: &str, mut body: Value) -> Self {
         let mut secrets = Vec::new();
         cut_secrets(&mut body, false, &mut secrets);
@@ -78,8 +78,8 @@ impl Item {
     }
 
     /// The error says how the item is malformed.
-    pub fn facts(&self) -> Result<Facts, String> {
-        Facts::of(&self.format, self.body.is_object().then(|| Fields::deserialize(&self.body).ok()).flatten())
+    pub fn facts(&self) -> Result<ItemFacts, String> {
+        ItemFacts::of(&self.format, self.body.is_object().then(|| Fields::deserialize(&self.body).ok()).flatten())
     }
 }
 
@@ -152,7 +152,7 @@ pub struct Fields {
 }
 
 /// What a well-formed item says.
-pub struct Facts {
+pub struct ItemFacts {
     pub sid: Sid,
     pub number: VisaCaseNumber,
     pub status: Option<String>,
@@ -172,7 +172,7 @@ pub struct Facts {
     pub has_deadline: bool,
 }
 
-impl Facts {
+impl ItemFacts {
     pub fn of(format: &str, fields: Option<Fields>) -> Result<Self, String> {
         let fields = fields.ok_or("the item is not a JSON object")?;
         if !FORMATS.contains(&format) {
@@ -271,7 +271,7 @@ mod tests {
             "VisaCaseNumber": 4000000000000002_i64, "AccountNumber": "****9012", "Extra": {"Token": ["****7766"]},
             "Note": "account ****9012, card ****4444", "MemberCaseNumber": "4111111111111111",
         });
-        assert_eq!(Item::receive(FORMATS[0], item).body, expected);
+        assert_eq!(VisaItem::receive(FORMATS[0], item).body, expected);
     }
 
     #[test]
@@ -291,7 +291,7 @@ mod tests {
 
     #[test]
     fn an_item_without_a_sid_is_known_by_its_content_as_the_days_pass() {
-        let identity = |item| Item::receive(FORMATS[0], item).identity();
+        let identity = |item| VisaItem::receive(FORMATS[0], item).identity();
         let monday = identity(json!({"VisaCaseNumber": 1, "CaseStatus": "x", "DaysToAct": 9}));
         assert!(monday < 0);
         assert_eq!(monday, identity(json!({"CaseStatus": "x", "VisaCaseNumber": 1, "DaysToAct": 8})));

@@ -8,9 +8,9 @@ use serde_json::json;
 use super::disputes;
 use crate::{
     config::{Config, Escalation, Limit, ServiceLevel},
-    engine::{BATCH, Destination, DutyState, NewRecord, Txn},
+    engine::{BATCH, Destination, EngineTx, NewRecord, TaskState},
     model::{Assignment, Dispute, DisputeKey, Time},
-    rules::Span,
+    rules::CalendarSpan,
     store::{self, Db, Lock, Tx, rows, sql},
 };
 
@@ -21,28 +21,28 @@ pub(super) fn limits(config: &Config, assignment: &Assignment, assigned_at: Time
     [Limit::Goal, Limit::Deadline].map(|limit| level.reached(config, limit, ready))
 }
 
-/// How many disputes have been at `assignment` for longer than `limit`, counting to `most`.
+/// How many disputes have been at `assignment` for longer than `limit`, counting to `max`.
 pub async fn past(
     tx: &mut Tx,
     config: &Config,
     assignment: &Assignment,
     level: &ServiceLevel,
-    limit: Span,
-    most: i64,
+    limit: CalendarSpan,
+    max: i64,
 ) -> store::Result<i64> {
     let select = "SELECT count(*) FROM (SELECT 1 FROM bq_disputes
                   WHERE assignment = $1 AND escalated IN (0, 1, 2) AND assigned_at <= $2 LIMIT $3) AS late";
-    tx.one(sql!(select, assignment, level.assigned_by(config, limit, tx.now()), most)).await
+    tx.one(sql!(select, assignment, level.assigned_by(config, limit, tx.now()), max)).await
 }
 
-pub(super) async fn escalate(db: Db, config: Arc<Config>) -> Result<DutyState> {
+pub(super) async fn escalate(db: Db, config: Arc<Config>) -> Result<TaskState> {
     let mut escalated = false;
     for (assignment, level) in &config.service_levels {
         for limit in [Limit::Goal, Limit::Deadline] {
             escalated |= escalate_past(&db, &config, assignment, level, limit).await?;
         }
     }
-    Ok(DutyState::busy_if(escalated))
+    Ok(TaskState::busy_if(escalated))
 }
 
 async fn escalate_past(
@@ -63,7 +63,7 @@ async fn escalate_past(
     if db.read().await?.all::<Dispute>(select.clone()).await?.is_empty() {
         return Ok(false);
     }
-    let mut tx = Txn::begin(db).await?;
+    let mut tx = EngineTx::begin(db).await?;
     disputes::lock(&mut tx, Lock::Exclusive).await?;
     let late: Vec<Dispute> = tx.all(select).await?;
     let raised =
@@ -91,7 +91,7 @@ mod tests {
     use crate::{
         model::{DAY, Role, VisaCaseNumber},
         store::testing::on_both_databases,
-        visa::{Act, Tables, disputes::Stored, resume::new_dispute},
+        visa::{PlannedMove, VisaTables, disputes::StoredDispute, resume::new_dispute},
     };
 
     const CONFIG: &str = "[queues.late]\nhandler = { sql = 'SELECT 1' }\n[service_levels.ReviewPreArb]
@@ -100,13 +100,13 @@ mod tests {
     async fn each_limit_escalates_once_unless_the_dispute_moves_on(db: Db) {
         let config = Arc::new(Config::parse(CONFIG, "batchq.toml".as_ref()).unwrap());
         let key = |number| DisputeKey { visa_case_number: VisaCaseNumber(number), role: Role::Issuer };
-        let waiting = [1, 2].map(|n| Stored::new(new_dispute(key(n), "ReviewPreArb".into(), db.now())));
+        let waiting = [1, 2].map(|n| StoredDispute::new(new_dispute(key(n), "ReviewPreArb".into(), db.now())));
         let mut tx = db.write().await.unwrap();
         disputes::save(&mut tx, &waiting, &[]).await.unwrap();
         tx.commit().await.unwrap();
         let escalated_after = async |days: u32| {
             db.advance_clock(DAY * days);
-            while escalate(db.clone(), config.clone()).await.unwrap() == DutyState::Busy {}
+            while escalate(db.clone(), config.clone()).await.unwrap() == TaskState::Busy {}
             let select = sql!("SELECT key, payload FROM bq_records ORDER BY key, id");
             let records: Vec<(String, store::Json<serde_json::Value>)> =
                 db.read().await.unwrap().all(select).await.unwrap();
@@ -118,8 +118,10 @@ mod tests {
 
         assert!(escalated_after(2).await.is_empty());
         assert_eq!(escalated_after(1).await, ["1 goal", "2 goal"]);
-        let mut tx = Txn::begin(&db).await.unwrap();
-        let act = Act::new(&mut tx, &config, &Tables::new(&config), key(2), "decline-pre-arbitration").await.unwrap();
+        let mut tx = EngineTx::begin(&db).await.unwrap();
+        let act = PlannedMove::new(&mut tx, &config, &VisaTables::new(&config), key(2), "decline-pre-arbitration")
+            .await
+            .unwrap();
         act.record(&mut tx, &config, "ops1", None).await.unwrap();
         tx.commit().await.unwrap();
         assert_eq!(escalated_after(3).await, ["1 goal", "1 deadline", "2 goal"]);

@@ -26,10 +26,10 @@ mod tables;
 pub mod words;
 pub mod work;
 
-pub use acts::{Act, detail, undoing};
+pub use acts::{PlannedMove, detail, undoing};
 pub use case_type::Reads;
-pub use connection::Connection;
+pub use connection::VisaEndpoint;
 pub use erase::erase;
 pub use import::{Imported, import};
 pub use process::forecast;
-pub use tables::{BUILT_IN_TABLES, Tables};
+pub use tables::{BUILT_IN_TABLES, VisaTables};

@@ -6,19 +6,19 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{
-    disputes::{self, Stored},
+    disputes::{self, StoredDispute},
     levels, words,
 };
 use crate::{
     config::Config,
-    engine::{Destination, NewRecord, Txn},
+    engine::{Destination, EngineTx, NewRecord},
     model::{Assignment, Dispute, DisputeKey, Move, QueueName, Sid, Time},
 };
 
 pub(super) struct Moves<'a> {
     /// As the database has them.
-    known: HashMap<DisputeKey, Stored>,
-    moved: BTreeMap<DisputeKey, Stored>,
+    known: HashMap<DisputeKey, StoredDispute>,
+    moved: BTreeMap<DisputeKey, StoredDispute>,
     lines: Vec<(DisputeKey, i64, Move)>,
     /// The assignments that were left, each with when it had been reached.
     left: Vec<(Assignment, Time)>,
@@ -36,7 +36,7 @@ struct Announcement<'a> {
 }
 
 impl<'a> Moves<'a> {
-    pub fn new(known: HashMap<DisputeKey, Stored>, outcomes: Option<&'a QueueName>) -> Self {
+    pub fn new(known: HashMap<DisputeKey, StoredDispute>, outcomes: Option<&'a QueueName>) -> Self {
         Self {
             known,
             moved: BTreeMap::new(),
@@ -46,7 +46,7 @@ impl<'a> Moves<'a> {
         }
     }
 
-    fn latest(&self, key: DisputeKey) -> Option<&Stored> {
+    fn latest(&self, key: DisputeKey) -> Option<&StoredDispute> {
         self.moved.get(&key).or_else(|| self.known.get(&key))
     }
 
@@ -82,10 +82,10 @@ impl<'a> Moves<'a> {
             moves.push((line.clone(), dispute.clone()));
         }
         self.lines.push((key, moves, line));
-        self.moved.insert(key, Stored { dispute, moves, escalated, newest_sid, opened_at, listed });
+        self.moved.insert(key, StoredDispute { dispute, moves, escalated, newest_sid, opened_at, listed });
     }
 
-    pub async fn write(self, tx: &mut Txn, config: &Config) -> Result<()> {
+    pub async fn write(self, tx: &mut EngineTx, config: &Config) -> Result<()> {
         let (changed, new): (Vec<_>, Vec<_>) =
             self.moved.into_values().partition(|stored| self.known.contains_key(&stored.dispute.key));
         disputes::save(tx, &new, &changed).await?;

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use anyhow::Result;
 
 use super::{
-    item::{Item, Payload, text},
-    progress::{BatchQ, Progress},
+    item::{Payload, VisaItem, text},
+    progress::{BatchQ, ReadProgress},
     resume::malformed,
-    rules::{Offer, Rules},
+    rules::{Offer, VisaRules},
 };
 use crate::{
-    engine::{Destination, NewRecord, Start, Txn},
+    engine::{Destination, EngineTx, NewRecord, Start},
     model::{BatchId, CaseId, Mark, Page, PageCounts, QueueName, RecordId, RecordKind, Sid, Time},
     store::{self, Json, Tx, from_row, rows, sql},
 };
@@ -25,7 +25,7 @@ pub(super) struct Judged {
 }
 
 impl Judged {
-    pub fn new(item: Item, case: &Progress, rules: &Rules, read_at: Time) -> Result<Self> {
+    pub fn new(item: VisaItem, case: &ReadProgress, rules: &VisaRules, read_at: Time) -> Result<Self> {
         let identity = item.identity();
         let sid = item.sid;
         let facts = item.facts();
@@ -95,7 +95,7 @@ impl Sorted {
 }
 
 /// Saves pages, given by their rising numbers, with one statement for each table.
-pub(super) async fn save(tx: &mut Txn, case: &BatchQ, pages: Vec<(i64, Vec<Judged>)>) -> Result<()> {
+pub(super) async fn save(tx: &mut EngineTx, case: &BatchQ, pages: Vec<(i64, Vec<Judged>)>) -> Result<()> {
     let progress = &case.progress;
     let select =
         "SELECT s.identity FROM @rows CROSS JOIN bq_seen s WHERE s.identity = v.identity AND s.connection = $1";
@@ -168,7 +168,7 @@ pub(super) async fn vouch_for_earlier(tx: &mut Tx, case: &BatchQ, refused: &Hash
 /// Queues the records of the next few marked pages, and gives those pages' cases: none when there are no more.
 ///
 /// A parked record already has its place in its dispute's line, so the order of the pages does not matter.
-pub(super) async fn queue_some(tx: &mut Txn, connection: &str) -> Result<BTreeSet<CaseId>> {
+pub(super) async fn queue_some(tx: &mut EngineTx, connection: &str) -> Result<BTreeSet<CaseId>> {
     const RECORDS: i64 = 3000;
     let select = "SELECT id, case_id, saved FROM bq_pages WHERE connection = $1 AND queued IS NULL AND mark = 'Yes' ORDER BY id LIMIT 100";
     let mut pages: Vec<(BatchId, CaseId, i64)> = tx.all(sql!(select, connection)).await?;

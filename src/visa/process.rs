@@ -8,17 +8,17 @@ use std::{
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Tables, disputes, moves::Moves, resume::Arrival};
+use super::{VisaTables, disputes, moves::Moves, resume::ReadyItem};
 use crate::{
     config::Config,
-    engine::{BATCH, Claimed, Handler, Outcome, Ticket, Txn, Work},
+    engine::{BATCH, Claimed, EngineTx, Handler, Outcome, Ticket, Work},
     model::{Dispute, DisputeKey, Forecast, QueueName, State},
     rules::Expression,
     store::{Dialect, Lock, Tx},
 };
 
 pub(super) struct Processor {
-    pub tables: Arc<Tables>,
+    pub tables: Arc<VisaTables>,
     pub config: Arc<Config>,
     pub outcomes: Option<QueueName>,
     pub fields: BTreeMap<String, Expression>,
@@ -45,7 +45,7 @@ impl Handler for Processor {
         let mut outcomes = vec![Outcome::COMPLETED; records.len()];
         let mut arrivals = Vec::new();
         for (record, outcome) in records.iter().zip(&mut outcomes) {
-            let arrival = Arrival::read(record.ticket.id, &record.payload);
+            let arrival = ReadyItem::read(record.ticket.id, &record.payload);
             match arrival.and_then(|arrival| arrival.copying(&self.fields, &record.payload, &self.config)) {
                 Ok(arrival) => arrivals.push((arrival, outcome)),
                 Err(failure) => *outcome = Outcome::Failed(failure),
@@ -81,9 +81,9 @@ impl Handler for Processor {
         Ok(outcomes)
     }
 
-    async fn settled(&self, tx: &mut Txn, records: &[Claimed]) -> Result<()> {
+    async fn settled(&self, tx: &mut EngineTx, records: &[Claimed]) -> Result<()> {
         let failed = records.iter().filter(|record| record.ticket.state == State::Failed);
-        let keys = failed.filter_map(|record| Some(Arrival::read(record.ticket.id, &record.payload).ok()?.key));
+        let keys = failed.filter_map(|record| Some(ReadyItem::read(record.ticket.id, &record.payload).ok()?.key));
         let known = disputes::load(tx, keys).await?;
         Ok(disputes::pass_on_deadlines(tx, &self.config, known.values().map(|stored| &stored.dispute)).await?)
     }
@@ -93,7 +93,7 @@ impl Handler for Processor {
 /// imagined state from one call to the next.
 pub async fn forecast(
     tx: &mut Tx,
-    tables: &Tables,
+    tables: &VisaTables,
     config: &Config,
     records: &[(Ticket, String)],
     moved: &mut HashMap<DisputeKey, Dispute>,
@@ -105,7 +105,7 @@ pub async fn forecast(
     let now = tx.now();
     let read = |(ticket, payload): &(Ticket, String)| {
         let mut own = config.visa.iter().filter(|(name, _)| QueueName::visa(name) == ticket.queue);
-        own.try_fold(Arrival::read(ticket.id, payload)?, |arrival, (_, visa)| {
+        own.try_fold(ReadyItem::read(ticket.id, payload)?, |arrival, (_, visa)| {
             arrival.copying(&visa.fields, payload, config)
         })
     };

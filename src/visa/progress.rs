@@ -7,10 +7,10 @@ use crate::{
     model::{ReadStage, Role},
 };
 
-pub(super) type BatchQ = CaseRow<Progress>;
+pub(super) type BatchQ = CaseRow<ReadProgress>;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Progress {
+pub(super) struct ReadProgress {
     pub connection: String,
     pub role: Role,
     pub queue_type: String,

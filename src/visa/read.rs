@@ -12,14 +12,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Connection, Tables, case,
+    VisaEndpoint, VisaTables, case,
     client::{CallError, Client},
     hold,
     pages::{self, Judged},
-    progress::{BatchQ, Progress},
+    progress::{BatchQ, ReadProgress},
 };
 use crate::{
-    engine::{Claimed, Failure, Handler, Outcome, Txn, Work, records},
+    engine::{Claimed, EngineTx, Failure, Handler, Outcome, Work, records},
     model::{CaseId, CaseKind, CaseStatus, DAY, Mark, ReadStage, State},
     store::{Db, Json, is_shortage, sql},
 };
@@ -30,17 +30,17 @@ const ITEMS_AHEAD: usize = 1000;
 /// Visa purges an unread item after ten days, so it cannot come again after this long.
 const SID_MEMORY: Duration = DAY.saturating_mul(90);
 /// After this many pages in a row whose mark did not reach Visa, the rest are not tried.
-const MOST_UNANSWERED_MARKS: u32 = 3;
+const MAX_UNANSWERED_MARKS: u32 = 3;
 /// Marks are recorded this often. One that a crash loses is made again.
 const MARKS_RECORDED_EVERY: Duration = Duration::from_millis(100);
 
-pub(super) struct Reader {
-    pub connection: Connection,
-    pub tables: Arc<Tables>,
+pub(super) struct QueueReader {
+    pub connection: VisaEndpoint,
+    pub tables: Arc<VisaTables>,
 }
 
 #[async_trait]
-impl Handler for Reader {
+impl Handler for QueueReader {
     fn keeps_own_time(&self) -> bool {
         true
     }
@@ -63,7 +63,7 @@ impl Handler for Reader {
     }
 
     /// A step that failed outright fails its case. What the case saved waits for the next run.
-    async fn settled(&self, tx: &mut Txn, steps: &[Claimed]) -> Result<()> {
+    async fn settled(&self, tx: &mut EngineTx, steps: &[Claimed]) -> Result<()> {
         for step in steps.iter().filter(|step| step.ticket.state == State::Failed) {
             let mut case = BatchQ::lock(tx, step.case.context("the step has no case")?).await?;
             if matches!(case.progress.stage, ReadStage::Count | ReadStage::Read) {
@@ -80,13 +80,13 @@ impl Handler for Reader {
 }
 
 /// A page as it comes from Visa, and how many pages there are if it says.
-type Fetched = Result<(Vec<Judged>, Option<i64>)>;
+type FetchedPage = Result<(Vec<Judged>, Option<i64>)>;
 
 fn is_last(page: i64, total: Option<i64>) -> bool {
     total.is_none_or(|total| page >= total.min(LAST_PAGE))
 }
 
-impl Reader {
+impl QueueReader {
     async fn read(&self, work: &mut Work, client: Client, case: BatchQ) -> Result<()> {
         // Pages are fetched while earlier ones are saved, several to a transaction. Nothing is marked meanwhile, so no
         // page shifts.
@@ -98,7 +98,7 @@ impl Reader {
             let mut pages = Vec::new();
             fetched.recv_many(&mut pages, usize::MAX).await;
             // Giving their room back lets the next ones be fetched.
-            let mut pages: Vec<Fetched> = pages.into_iter().map(|(page, _room)| page).collect();
+            let mut pages: Vec<FetchedPage> = pages.into_iter().map(|(page, _room)| page).collect();
             let tx = work.tx().await?;
             let mut case = BatchQ::lock(tx, id).await?;
             if case.progress.stage == ReadStage::Count {
@@ -158,7 +158,7 @@ impl Reader {
         for (page, number, Json(mut sids)) in unmarked {
             // Shifting pages can list an item twice, and nobody knows what marking it twice does.
             sids.retain(|sid| !marked.contains(sid));
-            let is_worth_trying = unanswered < MOST_UNANSWERED_MARKS && bad_credentials.is_none();
+            let is_worth_trying = unanswered < MAX_UNANSWERED_MARKS && bad_credentials.is_none();
             let answer = if is_worth_trying { Some(client.mark(&sids).await) } else { None };
             if let Some(Err(failure)) = &answer {
                 unanswered = if failure.answered { 0 } else { unanswered + 1 };
@@ -237,9 +237,9 @@ impl Reader {
 async fn fetch(
     db: Db,
     client: Client,
-    tables: Arc<Tables>,
-    progress: Progress,
-    pages: mpsc::UnboundedSender<(Fetched, OwnedSemaphorePermit)>,
+    tables: Arc<VisaTables>,
+    progress: ReadProgress,
+    pages: mpsc::UnboundedSender<(FetchedPage, OwnedSemaphorePermit)>,
 ) {
     let room = Arc::new(Semaphore::new(ITEMS_AHEAD));
     for number in progress.pages_read + 1..=LAST_PAGE {
@@ -249,7 +249,7 @@ async fn fetch(
             let items = listing.items.into_iter().map(|item| Judged::new(item, &progress, &rules, db.now()));
             Ok((items.collect::<Result<_>>()?, listing.total_pages))
         };
-        let page: Fetched = page.await;
+        let page: FetchedPage = page.await;
         let more = matches!(page, Ok((_, total)) if !is_last(number, total));
         let size = page.as_ref().map_or(0, |(items, _)| items.len().min(ITEMS_AHEAD));
         let Ok(room) = room.clone().acquire_many_owned(size as u32).await else { return };
@@ -260,7 +260,7 @@ async fn fetch(
 }
 
 /// Fails the connection's other due reads without a call, so that a wrong password is tried once a round.
-async fn end_round(tx: &mut Txn, refused: &BatchQ, error: &str) -> Result<()> {
+async fn end_round(tx: &mut EngineTx, refused: &BatchQ, error: &str) -> Result<()> {
     for other in BatchQ::with_status(tx, CaseKind::Visa, CaseStatus::Active).await? {
         if other.id != refused.id && other.progress.connection == refused.progress.connection {
             let mut case = BatchQ::lock(tx, other.id).await?;
@@ -276,7 +276,7 @@ async fn end_round(tx: &mut Txn, refused: &BatchQ, error: &str) -> Result<()> {
 }
 
 /// False when nothing is left to queue. A failed case whose last page is queued here is thereby completed.
-async fn queue_some(tx: &mut Txn, connection: &str) -> Result<bool> {
+async fn queue_some(tx: &mut EngineTx, connection: &str) -> Result<bool> {
     let cases = pages::queue_some(tx, connection).await?;
     for id in &cases {
         let mut case = BatchQ::lock(tx, *id).await?;
@@ -289,7 +289,7 @@ async fn queue_some(tx: &mut Txn, connection: &str) -> Result<bool> {
 }
 
 /// SIDs rise with time, so the old ones are at the front. One whose record is still kept is never forgotten.
-async fn forget_old_sids(tx: &mut Txn, retention: Duration) -> Result<()> {
+async fn forget_old_sids(tx: &mut EngineTx, retention: Duration) -> Result<()> {
     let before = tx.now() - SID_MEMORY.max(retention);
     let forget = format!("DELETE FROM bq_seen WHERE identity >= 0 AND at < $1
                   AND identity < (SELECT identity FROM bq_seen WHERE identity >= 0 AND at >= $1 ORDER BY identity LIMIT 1)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, value::RawValue};
 
-use super::item::{Item, text};
+use super::item::{VisaItem, text};
 use crate::model::{Decoded, decode};
 
 const SUCCESS: &str = "I-300000000";
@@ -14,7 +14,7 @@ const HARMLESS: [&str; 5] = ["ResponseHeader", "RequestHeader", "PageInfo", "Bat
 /// From the reply down to the parts of an item's fields.
 const SALVAGED_LEVELS: u32 = 8;
 
-pub struct Reply {
+pub struct VisaReply {
     /// Code and message.
     statuses: Vec<(String, String)>,
     data: Value,
@@ -23,10 +23,10 @@ pub struct Reply {
 }
 
 /// One page of a queue.
-pub struct Listing {
+pub struct QueuePage {
     /// `None` if it has items and does not say.
     pub total_pages: Option<i64>,
-    pub items: Vec<Item>,
+    pub items: Vec<VisaItem>,
 }
 
 /// A list, whether or not there is one around a single element.
@@ -57,7 +57,7 @@ fn salvage(raw: &RawValue, levels: u32) -> Value {
         .unwrap_or_else(|_| text.trim_matches('"').into())
 }
 
-impl Reply {
+impl VisaReply {
     /// The error completes "Visa's reply …".
     pub fn parse(bytes: &[u8], charset: Option<&str>) -> Result<Self, &'static str> {
         let Decoded { text: json, error } = decode(bytes, charset);
@@ -96,19 +96,19 @@ impl Reply {
     }
 
     /// The error completes "Visa's reply …". Only a reply that is known to mean an empty page is one.
-    pub fn into_listing(mut self, page: i64) -> Result<Listing, String> {
+    pub fn into_listing(mut self, page: i64) -> Result<QueuePage, String> {
         let (mut items, mut unknown) = (Vec::new(), Vec::new());
         for mut queue in list(take(&mut self.data, "Queue")) {
             for (format, listed) in queue.as_object_mut().into_iter().flatten() {
                 if listed.is_array() || listed.is_object() {
-                    items.extend(list(listed.take()).into_iter().map(|item| Item::receive(format, item)));
+                    items.extend(list(listed.take()).into_iter().map(|item| VisaItem::receive(format, item)));
                 }
             }
             unknown.extend(unexplained("Queue", &queue));
         }
         let total = text(&self.data["PageInfo"]["TotalPages"]).and_then(|total| total.parse::<i64>().ok());
         if !items.is_empty() {
-            return Ok(Listing { total_pages: total.filter(|total| *total >= page), items });
+            return Ok(QueuePage { total_pages: total.filter(|total| *total >= page), items });
         }
         unknown.extend(unexplained("ResponseData", &self.data).chain(unexplained("the reply", &self.rest)));
         let says_empty = self.is_empty_queue();
@@ -119,7 +119,7 @@ impl Reply {
             (Some((name, _)), ..) => Err(format!("has no items where they belong, and something unknown in {name}")),
             (_, Some((code, _)), _) => Err(format!("has no items, and its status {code} is not known to mean that")),
             (.., Some(total)) => Err(format!("has no items on page {page}, and yet counts {total} pages")),
-            _ => Ok(Listing { total_pages: Some(total.unwrap_or(0)), items }),
+            _ => Ok(QueuePage { total_pages: Some(total.unwrap_or(0)), items }),
         }
     }
 }
@@ -152,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_bare_item_and_ids_as_text_are_read() {
-        let listing = Reply::parse(PAGE.as_bytes(), None).unwrap().into_listing(1).unwrap();
+        let listing = VisaReply::parse(PAGE.as_bytes(), None).unwrap().into_listing(1).unwrap();
         assert_eq!((listing.total_pages, listing.items.len()), (Some(3), 1));
         assert_eq!(listing.items[0].sid, Some(crate::model::Sid(501)));
     }
@@ -166,7 +166,7 @@ mod tests {
         ] {
             let (before, after) = PAGE.split_once(r#""DaysToAct""#).unwrap();
             let page = [before.as_bytes(), br#""MerchantName":"#, name, br#","DaysToAct""#, after.as_bytes()].concat();
-            let item = Reply::parse(&page, charset).unwrap().into_listing(1).unwrap().items.remove(0);
+            let item = VisaReply::parse(&page, charset).unwrap().into_listing(1).unwrap().items.remove(0);
             assert_eq!(item.facts().unwrap().merchant.unwrap(), kept);
         }
     }
@@ -179,7 +179,7 @@ mod tests {
             for noise in [&bytes, json.as_bytes()] {
                 let mut damaged = PAGE.as_bytes().to_vec();
                 damaged.splice(at..(at + cut).min(PAGE.len()), noise.iter().copied());
-                for item in Reply::parse(&damaged, None).ok().and_then(|reply| reply.into_listing(1).ok()).into_iter().flat_map(|listing| listing.items) {
+                for item in VisaReply::parse(&damaged, None).ok().and_then(|reply| reply.into_listing(1).ok()).into_iter().flat_map(|listing| listing.items) {
                     item.facts().ok().map(|facts| facts.deadline(crate::model::Time(0)));
                     prop_assert!(!item.body.to_string().contains(r#""4111111111111111""#));
                 }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Connection, case, hold, progress::BatchQ};
+use super::{VisaEndpoint, case, hold, progress::BatchQ};
 use crate::{
-    engine::{DutyState, Txn, stops::Stops},
+    engine::{EngineTx, TaskState, cluster::stops::Stops},
     model::{Backoff, CaseKind, Switch},
     store::{Db, Lock, Tx},
 };
@@ -15,7 +15,7 @@ use crate::{
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 /// The queue types whose last reads failed, once the pause has passed for all of them.
-async fn due(tx: &mut Tx, connection: &Connection) -> Result<Vec<String>> {
+async fn due(tx: &mut Tx, connection: &VisaEndpoint) -> Result<Vec<String>> {
     let schedules = Vec::from_iter(connection.schedules());
     let mut failed = BatchQ::last_failed(tx, CaseKind::Visa, schedules.iter()).await?;
     if failed.is_empty() || case::pending_reads(tx, &connection.name).await? > 0 {
@@ -33,15 +33,15 @@ async fn due(tx: &mut Tx, connection: &Connection) -> Result<Vec<String>> {
     Ok(failed.into_iter().rev().filter(|_| is_due).map(|case| case.progress.queue_type).collect())
 }
 
-pub(super) async fn reread(db: Db, connection: Connection) -> Result<DutyState> {
+pub(super) async fn reread(db: Db, connection: VisaEndpoint) -> Result<TaskState> {
     if due(&mut db.read().await?, &connection).await?.is_empty() {
-        return Ok(DutyState::Idle);
+        return Ok(TaskState::Idle);
     }
-    let mut tx = Txn::begin(&db).await?;
+    let mut tx = EngineTx::begin(&db).await?;
     tx.lock("schedules", Lock::Exclusive).await?;
     for queue_type in due(&mut tx, &connection).await? {
         case::open(&mut tx, &connection, &queue_type, "retry").await?;
     }
     tx.commit().await?;
-    Ok(DutyState::Busy)
+    Ok(TaskState::Busy)
 }

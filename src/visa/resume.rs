@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, value::RawValue};
 
 use super::{
-    item::{Facts, Payload, days_after, text},
-    rules::{Offer, ResumeRule, Rules},
+    item::{ItemFacts, Payload, days_after, text},
+    rules::{Offer, ResumeRule, VisaRules},
 };
 use crate::{
     config::Config,
@@ -16,12 +16,12 @@ use crate::{
 };
 
 /// A record's item, ready to be applied.
-pub struct Arrival {
+pub struct ReadyItem {
     pub key: DisputeKey,
     record: RecordId,
     queue_type: String,
     read_at: Time,
-    facts: Facts,
+    facts: ItemFacts,
     fields: Map<String, Value>,
 }
 
@@ -29,13 +29,13 @@ pub fn malformed(how: String) -> Failure {
     Failure::new("malformed-item", how).for_good()
 }
 
-impl Arrival {
+impl ReadyItem {
     pub fn read(record: RecordId, payload: &str) -> Result<Self, Failure> {
         let payload: Payload<&RawValue> =
             serde_json::from_str(payload).map_err(|error| malformed(error.to_string()))?;
         let item = Some(payload.item.get()).filter(|item| item.starts_with('{'));
         let facts =
-            Facts::of(&payload.format, item.and_then(|item| serde_json::from_str(item).ok())).map_err(malformed)?;
+            ItemFacts::of(&payload.format, item.and_then(|item| serde_json::from_str(item).ok())).map_err(malformed)?;
         let key = DisputeKey { visa_case_number: facts.number, role: payload.role };
         Ok(Self { key, record, queue_type: payload.queue_type, read_at: payload.read_at, facts, fields: Map::new() })
     }
@@ -63,7 +63,7 @@ impl Arrival {
     /// The dispute as it is after the item, and the line of history. `newest` is the latest item that it has had.
     pub fn apply(
         self,
-        rules: &Rules,
+        rules: &VisaRules,
         dispute: Option<&Dispute>,
         newest: Option<Sid>,
         now: Time,
@@ -173,7 +173,7 @@ mod tests {
     use crate::{
         config::Config,
         model::{DAY, Role},
-        visa::Tables,
+        visa::VisaTables,
     };
 
     /// `role condition assignment queue-type status`, where the assignment `-` is no dispute.
@@ -184,10 +184,10 @@ mod tests {
         let role: Role = role.parse().unwrap();
         let payload =
             Payload { role, queue_type: queue.into(), format: "FormatDQueueItem".into(), read_at: Time(5), item };
-        let arrival = Arrival::read(RecordId(1), &serde_json::to_string(&payload).unwrap())?;
+        let arrival = ReadyItem::read(RecordId(1), &serde_json::to_string(&payload).unwrap())?;
         let dispute = Dispute { condition: Some(condition.into()), ..new_dispute(arrival.key, at.into(), Time(0)) };
         arrival.apply(
-            &Tables::new(&Config::default()).rules().unwrap(),
+            &VisaTables::new(&Config::default()).rules().unwrap(),
             Some(&dispute).filter(|_| at != "-"),
             None,
             Time(9),

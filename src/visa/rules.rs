@@ -1,7 +1,7 @@
 //! The three decision tables. In each, the first row that matches wins.
 
 use crate::{
-    files::{Columns, FileError, Others, Row, Written, excerpt},
+    files::{Columns, FileError, FileRow, Others, WrittenValue, excerpt},
     model::{Assignment, Role},
     rules::{Condition, DecisionRow, DecisionTable, Fact},
 };
@@ -12,18 +12,18 @@ const QUEUE: usize = 1;
 const FLOW: usize = 4;
 const AT: usize = 5;
 
-pub struct Rules {
+pub struct VisaRules {
     pub accept: DecisionTable<AcceptRule>,
     pub owner: DecisionTable<OwnerRule>,
     pub resume: DecisionTable<ResumeRule>,
 }
 
 /// The result of a row of one of the tables.
-pub trait Rule: Sized {
+pub trait VisaRule: Sized {
     const COLUMNS: Columns<'static>;
     const BUILT_IN: (&str, &str);
 
-    fn read(row: &Row) -> Result<DecisionRow<Self>, FileError>;
+    fn read(row: &FileRow) -> Result<DecisionRow<Self>, FileError>;
 }
 
 /// An item, as far as the tables look at it.
@@ -41,17 +41,21 @@ impl<'a> Offer<'a> {
 }
 
 /// A condition on text. It has no range, so it can compare any value.
-fn cell(row: &Row, column: &str, read: fn(Written) -> Result<Condition, String>) -> Result<Condition, FileError> {
+fn cell(
+    row: &FileRow,
+    column: &str,
+    read: fn(WrittenValue) -> Result<Condition, String>,
+) -> Result<Condition, FileError> {
     let text = row.get(column).unwrap_or_default();
     let blame = |why: &str| row.error(format!("{column} `{}` {why}", excerpt(text)));
-    match read(Written { text, spelling: row.spelling() }).map_err(|why| blame(&why))? {
+    match read(WrittenValue { text, spelling: row.spelling() }).map_err(|why| blame(&why))? {
         condition if condition.has_range() => Err(blame("is a range, and the column holds names")),
         condition => Ok(condition),
     }
 }
 
 /// Of a column that has only these two values.
-fn either(row: &Row, column: &str, values: [&str; 2]) -> Result<Condition, FileError> {
+fn either(row: &FileRow, column: &str, values: [&str; 2]) -> Result<Condition, FileError> {
     let cell = cell(row, column, Condition::read)?;
     let is_known = |name: &str| values.iter().any(|value| value.eq_ignore_ascii_case(name));
     if cell.values().all(is_known) && values.iter().any(|value| holds(&cell, value)) {
@@ -75,12 +79,12 @@ fn lists(cell: &Condition, word: &str) -> bool {
     !cell.is_negated() && cell.values().any(|value| value == word)
 }
 
-fn required<'a>(row: &'a Row, column: &str) -> Result<&'a str, FileError> {
+fn required<'a>(row: &'a FileRow, column: &str) -> Result<&'a str, FileError> {
     row.get(column).ok_or_else(|| row.error(format!("{column} is empty; fill it in")))
 }
 
 /// With the tests that all three tables share, and then `more`.
-fn decision_row<T>(row: &Row, more: Vec<Condition>, then: T) -> Result<DecisionRow<T>, FileError> {
+fn decision_row<T>(row: &FileRow, more: Vec<Condition>, then: T) -> Result<DecisionRow<T>, FileError> {
     let shared = [
         either(row, "role", [Role::Issuer, Role::Acquirer].map(Into::into))?,
         cell(row, "queue", Condition::read)?,
@@ -94,7 +98,7 @@ pub struct AcceptRule {
     ignored_because: Option<String>,
 }
 
-impl Rule for AcceptRule {
+impl VisaRule for AcceptRule {
     const COLUMNS: Columns<'static> = Columns {
         required: &["role", "queue", "status", "decision"],
         optional: &["unless", "reason", "note"],
@@ -102,7 +106,7 @@ impl Rule for AcceptRule {
     };
     const BUILT_IN: (&str, &str) = ("accept.csv", include_str!("../../assets/accept.csv"));
 
-    fn read(row: &Row) -> Result<DecisionRow<Self>, FileError> {
+    fn read(row: &FileRow) -> Result<DecisionRow<Self>, FileError> {
         let ignored_because = match required(row, "decision")?.to_lowercase().as_str() {
             "process" => None,
             "ignore" => {
@@ -119,7 +123,7 @@ pub struct OwnerRule {
     owner: Option<String>,
 }
 
-impl Rule for OwnerRule {
+impl VisaRule for OwnerRule {
     const COLUMNS: Columns<'static> = Columns {
         required: &["role", "queue", "status", "owner"],
         optional: &["unless", "note"],
@@ -127,7 +131,7 @@ impl Rule for OwnerRule {
     };
     const BUILT_IN: (&str, &str) = ("owner.csv", include_str!("../../assets/owner.csv"));
 
-    fn read(row: &Row) -> Result<DecisionRow<Self>, FileError> {
+    fn read(row: &FileRow) -> Result<DecisionRow<Self>, FileError> {
         let owner = Some(required(row, "owner")?).filter(|owner| !owner.eq_ignore_ascii_case("first"));
         if let Some(owner) = owner.filter(|owner| owner.contains([' ', '|', ',', ';', '*'])) {
             return Err(row.error(format!("owner is '{owner}'; write first, or one queue type")));
@@ -163,7 +167,7 @@ const PERSON: &str = "person";
 /// In the `at` column: there is no dispute yet.
 const NO_DISPUTE: &str = "none";
 
-impl Rule for ResumeRule {
+impl VisaRule for ResumeRule {
     const COLUMNS: Columns<'static> = Columns {
         required: &["role", "flow", "queue", "status", "at", "action", "next"],
         optional: &["unless", "days", "flag", "note"],
@@ -171,7 +175,7 @@ impl Rule for ResumeRule {
     };
     const BUILT_IN: (&str, &str) = ("resume.csv", include_str!("../../assets/resume.csv"));
 
-    fn read(row: &Row) -> Result<DecisionRow<Self>, FileError> {
+    fn read(row: &FileRow) -> Result<DecisionRow<Self>, FileError> {
         let next = Some(required(row, "next")?).filter(|next| !next.eq_ignore_ascii_case("unchanged"));
         let at = cell(row, "at", Condition::read)?;
         if names(&at, "") {
@@ -194,7 +198,7 @@ impl Rule for ResumeRule {
     }
 }
 
-impl Rules {
+impl VisaRules {
     /// Why the item is left unread at Visa, if it is. An item that no row matches is ours.
     pub fn ignores(&self, offer: &Offer) -> Option<String> {
         let facts = offer.facts("", "");

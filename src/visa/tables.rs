@@ -4,10 +4,10 @@ use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 
-use super::rules::{AcceptRule, OwnerRule, ResumeRule, Rule, Rules};
+use super::rules::{AcceptRule, OwnerRule, ResumeRule, VisaRule, VisaRules};
 use crate::{
     config::Config,
-    files::{FileError, Table, Watched},
+    files::{FileError, FileTable, Watched},
     model::{Assignment, FileFormat, RowPolicy},
     rules::{DecisionRow, DecisionTable},
 };
@@ -15,9 +15,9 @@ use crate::{
 /// By file name, for a bank to start its own from.
 pub const BUILT_IN_TABLES: [(&str, &str); 3] = [AcceptRule::BUILT_IN, OwnerRule::BUILT_IN, ResumeRule::BUILT_IN];
 
-pub struct Tables(Watched<Rules>);
+pub struct VisaTables(Watched<VisaRules>);
 
-impl Tables {
+impl VisaTables {
     pub fn new(config: &Config) -> Self {
         let tables = &config.decision_tables;
         let files =
@@ -31,11 +31,11 @@ impl Tables {
             unify_spelling(&mut resume, &with_levels)?;
             let accept = DecisionTable::new(read(accept, &format)?);
             let owner = DecisionTable::new(read(owner, &format)?);
-            Ok(Rules { accept, owner, resume: DecisionTable::new(resume) })
+            Ok(VisaRules { accept, owner, resume: DecisionTable::new(resume) })
         }))
     }
 
-    pub(super) fn rules(&self) -> Result<Arc<Rules>> {
+    pub(super) fn rules(&self) -> Result<Arc<VisaRules>> {
         Ok(self.0.get()?)
     }
 
@@ -60,10 +60,10 @@ fn unify_spelling(rules: &mut [DecisionRow<ResumeRule>], with_levels: &[Assignme
 }
 
 /// Without a file, the built-in table.
-fn read<R: Rule>(file: &Option<PathBuf>, format: &FileFormat) -> Result<Vec<DecisionRow<R>>, FileError> {
+fn read<R: VisaRule>(file: &Option<PathBuf>, format: &FileFormat) -> Result<Vec<DecisionRow<R>>, FileError> {
     let table = match file {
-        Some(file) => Table::open(file, format, &R::COLUMNS)?,
-        None => Table::embedded(R::BUILT_IN.0, R::BUILT_IN.1, &R::COLUMNS)?,
+        Some(file) => FileTable::open(file, format, &R::COLUMNS)?,
+        None => FileTable::embedded(R::BUILT_IN.0, R::BUILT_IN.1, &R::COLUMNS)?,
     };
     table.map(|row| R::read(&row?)).collect()
 }

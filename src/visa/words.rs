@@ -9,13 +9,13 @@ use anyhow::Result;
 
 use super::disputes::{self, COLUMNS};
 use crate::{
-    engine::{BATCH, DutyState, tallies::Throughput},
+    engine::{BATCH, TaskState, counters::tallies::Throughput},
     model::{Dispute, DisputeKey, QueueName, exact_amount},
     store::{self, Db, Lock, Sql, Tx, rows, sql},
 };
 
 const LONGEST_WORD: usize = 60;
-const MOST_WORDS: usize = 8;
+const MAX_WORDS: usize = 8;
 const FIELDS: [&str; 6] = ["member case number", "ARN", "RRN", "last four", "amount", "merchant"];
 
 pub(super) fn sources(dispute: &Dispute) -> [&Option<String>; 6] {
@@ -44,7 +44,7 @@ fn readings(text: &str) -> BTreeSet<Vec<String>> {
     let amounts =
         [text.replace(',', ""), text.replace('.', "").replace(',', ".")].into_iter().filter(|_| text.contains(','));
     let all = [text.to_owned()].into_iter().chain(joined).chain(amounts).map(|text| words(&text));
-    all.filter(|words| (1..=MOST_WORDS).contains(&words.len())).collect()
+    all.filter(|words| (1..=MAX_WORDS).contains(&words.len())).collect()
 }
 
 /// A name may be given by its start.
@@ -63,7 +63,7 @@ fn matched(dispute: &Dispute, wanted: &[String]) -> Option<String> {
     Some(Vec::from_iter(fields.into_iter().map(|at| FIELDS[at])).join(", "))
 }
 
-fn listed_with(wanted: &[String], most: usize) -> Sql {
+fn listed_with(wanted: &[String], max: usize) -> Sql {
     let mut select = sql!("SELECT DISTINCT w.visa_case_number, w.role FROM bq_dispute_words w WHERE ");
     let mut wanted = Vec::from_iter(wanted);
     // A long number is the rarest word, so the walk starts there.
@@ -85,7 +85,7 @@ fn listed_with(wanted: &[String], most: usize) -> Sql {
         and_has(&mut select, word);
         select.push(") = 1");
     }
-    select.push_with(" LIMIT ?", most);
+    select.push_with(" LIMIT ?", max);
     select
 }
 
@@ -96,17 +96,17 @@ fn and_has(select: &mut Sql, word: &str) {
     select.and_contains(&columns, plain.unwrap_or_default());
 }
 
-/// At most `most`, the highest numbers first, each with the fields that fit.
-pub async fn search(tx: &mut Tx, text: &str, most: usize) -> store::Result<Vec<(Dispute, String)>> {
+/// At most `max`, the highest numbers first, each with the fields that fit.
+pub async fn search(tx: &mut Tx, text: &str, max: usize) -> store::Result<Vec<(Dispute, String)>> {
     // The rough tests let through some that do not fit.
     let mut found = BTreeMap::new();
-    let candidates = most * 10;
+    let candidates = max * 10;
     for wanted in readings(text) {
         let keys: Vec<DisputeKey> = tx.all(listed_with(&wanted, candidates)).await?;
         let listed = disputes::load(tx, keys).await?.into_values().map(|stored| stored.dispute);
         let mut fitting = Vec::from_iter(listed.filter_map(|dispute| Some((matched(&dispute, &wanted)?, dispute))));
         let mut after = (0, String::new());
-        while fitting.len() < most {
+        while fitting.len() < max {
             let select =
                 format!("SELECT {COLUMNS} FROM bq_disputes d WHERE listed = 0 AND (visa_case_number, role) > ($1, $2)");
             let mut select = sql!(select, after.0, after.1);
@@ -120,7 +120,7 @@ pub async fn search(tx: &mut Tx, text: &str, most: usize) -> store::Result<Vec<(
         }
         found.extend(fitting.into_iter().map(|(fields, dispute)| (dispute.key, (dispute, fields))));
     }
-    Ok(found.into_values().rev().take(most).collect())
+    Ok(found.into_values().rev().take(max).collect())
 }
 
 /// A word that a dispute no longer has stays listed, and is seen through by the search.
@@ -136,18 +136,18 @@ pub(super) async fn add(tx: &mut Tx, disputes: impl Iterator<Item = &Dispute>) -
 
 /// Lists the words of the disputes that are new or changed.
 /// It gives way to Visa's items, which would only unlist the disputes again.
-pub(super) async fn list(db: Db, queues: Vec<QueueName>) -> Result<DutyState> {
+pub(super) async fn list(db: Db, queues: Vec<QueueName>) -> Result<TaskState> {
     let select = sql!(
         format!("SELECT {COLUMNS} FROM bq_disputes d WHERE listed = 0 ORDER BY visa_case_number, role LIMIT $1"),
         BATCH
     );
     let mut look = db.read().await?;
     if !look.exists(sql!("SELECT 1 FROM bq_disputes WHERE listed = 0 LIMIT 1")).await? {
-        return Ok(DutyState::Asleep);
+        return Ok(TaskState::Asleep);
     }
     let lately = Throughput::read(&mut look).await?;
     if queues.iter().any(|queue| lately.spans(queue, None).iter().rev().take(2).sum::<i64>() > BATCH as i64) {
-        return Ok(DutyState::Idle);
+        return Ok(TaskState::Idle);
     }
     drop(look);
     let mut tx = db.write().await?;
@@ -157,5 +157,5 @@ pub(super) async fn list(db: Db, queues: Vec<QueueName>) -> Result<DutyState> {
     let listed = rows!(&unlisted, |d| { visa_case_number: d.key.visa_case_number, role: d.key.role, listed: true });
     tx.execute(listed.update("bq_disputes", 2)).await?;
     tx.commit().await?;
-    Ok(DutyState::busy_if(unlisted.len() == BATCH))
+    Ok(TaskState::busy_if(unlisted.len() == BATCH))
 }

@@ -3,18 +3,18 @@
 use anyhow::Result;
 
 use super::{
-    Tables, acts,
-    disputes::{self, Stored},
+    VisaTables, acts,
+    disputes::{self, StoredDispute},
     levels,
 };
 use crate::{
     config::Config,
-    model::{Assignment, DAY, DisputeKey, Time, Topic, VisaCaseNumber, WorkItem},
+    model::{Assignment, DAY, DisputeKey, Subject, Time, VisaCaseNumber, WorkItem},
     store::{self, Sql, Tx, sql},
 };
 
 /// The assignments in use at which the next move is ours.
-async fn ours(tx: &mut Tx, tables: &Tables) -> store::Result<Vec<Assignment>> {
+async fn ours(tx: &mut Tx, tables: &VisaTables) -> store::Result<Vec<Assignment>> {
     // Steps from name to name in the index.
     let select = "WITH RECURSIVE used (name) AS (
         SELECT min(assignment) FROM bq_disputes
@@ -30,7 +30,7 @@ fn listed(select: &mut Sql, assignments: &[Assignment]) -> String {
 }
 
 /// It selects `columns` of those at our assignments, and then of the other flagged ones.
-async fn waiting(tx: &mut Tx, tables: &Tables, columns: &str) -> store::Result<Sql> {
+async fn waiting(tx: &mut Tx, tables: &VisaTables, columns: &str) -> store::Result<Sql> {
     let mut select = sql!("");
     let ours = listed(&mut select, &ours(tx, tables).await?);
     select.push(&format!(
@@ -40,36 +40,36 @@ async fn waiting(tx: &mut Tx, tables: &Tables, columns: &str) -> store::Result<S
     Ok(select)
 }
 
-pub async fn count(tx: &mut Tx, tables: &Tables) -> store::Result<i64> {
+pub async fn count(tx: &mut Tx, tables: &VisaTables) -> store::Result<i64> {
     let select = waiting(tx, tables, "count(*)").await?;
     Ok(tx.all::<i64>(select).await?.iter().sum())
 }
 
-pub async fn all(tx: &mut Tx, tables: &Tables) -> store::Result<Vec<DisputeKey>> {
+pub async fn all(tx: &mut Tx, tables: &VisaTables) -> store::Result<Vec<DisputeKey>> {
     let select = waiting(tx, tables, "visa_case_number, role").await?;
     tx.all(select).await
 }
 
 /// The most urgent.
-pub async fn items(tx: &mut Tx, config: &Config, tables: &Tables, most: usize) -> Result<Vec<WorkItem>> {
+pub async fn items(tx: &mut Tx, config: &Config, tables: &VisaTables, max: usize) -> Result<Vec<WorkItem>> {
     let mut select = waiting(tx, tables, "visa_case_number, role, respond_by, assigned_at").await?;
-    select.push_with(" ORDER BY respond_by NULLS LAST, assigned_at LIMIT ?", most);
+    select.push_with(" ORDER BY respond_by NULLS LAST, assigned_at LIMIT ?", max);
     let mut keys: Vec<DisputeKey> = tx.all(select).await?;
     // Without a date of its own, a dispute is due by its assignment's service level, so there the oldest come first.
     for assignment in config.service_levels.iter().filter(|(_, level)| level.deadline.is_some()).map(|(name, _)| name) {
         let oldest = "SELECT visa_case_number, role FROM bq_disputes
                       WHERE assignment = $1 AND respond_by IS NULL AND (flagged = 1 OR $2 = 1) ORDER BY assigned_at LIMIT $3";
         let is_ours = tables.rules()?.is_a_persons(assignment);
-        keys.extend(tx.all::<DisputeKey>(sql!(oldest, assignment, is_ours, most)).await?);
+        keys.extend(tx.all::<DisputeKey>(sql!(oldest, assignment, is_ours, max)).await?);
     }
     of(tx, config, tables, keys).await
 }
 
 /// Those of these that wait for a person.
-pub async fn of(tx: &mut Tx, config: &Config, tables: &Tables, keys: Vec<DisputeKey>) -> Result<Vec<WorkItem>> {
+pub async fn of(tx: &mut Tx, config: &Config, tables: &VisaTables, keys: Vec<DisputeKey>) -> Result<Vec<WorkItem>> {
     let rules = tables.rules()?;
     let now = tx.now();
-    let item = |stored: Stored| {
+    let item = |stored: StoredDispute| {
         let actions = acts::names(config, &rules, &stored, now);
         let dispute = stored.dispute;
         let because = dispute.flag_reason.or(dispute.case_status).map(|why| format!(": {why}")).unwrap_or_default();
@@ -80,33 +80,33 @@ pub async fn of(tx: &mut Tx, config: &Config, tables: &Tables, keys: Vec<Dispute
             (false, false) => return None,
         };
         let due = dispute.respond_by.or(levels::limits(config, &dispute.assignment, dispute.assigned_at)[1]);
-        let item = WorkItem::new(Topic::Dispute(dispute.key), why, dispute.assigned_at, due, actions);
+        let item = WorkItem::new(Subject::Dispute(dispute.key), why, dispute.assigned_at, due, actions);
         Some(WorkItem { amount: dispute.amount, currency: dispute.currency, ..item })
     };
     Ok(disputes::load(tx, keys).await?.into_values().filter_map(item).collect())
 }
 
 /// The disputes that must be answered by some time.
-pub struct Due {
+pub struct DueDisputes {
     pub count: i64,
     pub nearest: Option<Time>,
     /// Those of ours that are due within a day, the last to have come there first.
     pub pressing: Vec<VisaCaseNumber>,
 }
 
-/// It counts to `most`.
-pub async fn due(tx: &mut Tx, tables: &Tables, until: Time, most: i64) -> store::Result<Due> {
+/// It counts to `max`.
+pub async fn due(tx: &mut Tx, tables: &VisaTables, until: Time, max: i64) -> store::Result<DueDisputes> {
     let select = "SELECT count(*), min(respond_by) FROM (
         SELECT respond_by FROM bq_disputes WHERE respond_by <= $1 ORDER BY respond_by LIMIT $2) AS due";
-    let (count, nearest): (_, Option<Time>) = tx.one(sql!(select, until, most)).await?;
+    let (count, nearest): (_, Option<Time>) = tx.one(sql!(select, until, max)).await?;
     let soon = until.min(tx.now() + DAY);
     let mut pressing = Vec::new();
     if nearest.is_some_and(|nearest| nearest <= soon) {
-        let mut select = sql!("SELECT visa_case_number FROM bq_disputes WHERE respond_by <= $1", soon, most);
+        let mut select = sql!("SELECT visa_case_number FROM bq_disputes WHERE respond_by <= $1", soon, max);
         let ours = listed(&mut select, &ours(tx, tables).await?);
         select
             .push(&format!(" AND assignment || '' IN {ours} ORDER BY respond_by DESC, visa_case_number DESC LIMIT $2"));
         pressing = tx.all(select).await?;
     }
-    Ok(Due { count, nearest, pressing })
+    Ok(DueDisputes { count, nearest, pressing })
 }

@@ -8,10 +8,10 @@ use crate::model::thousands;
 pub fn sparkline(counts: &[i64], width: usize) -> Line {
     const LEVELS: [char; 7] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇'];
     let counts = &counts[counts.len().saturating_sub(width)..];
-    let most = counts.iter().copied().max().unwrap_or(0);
+    let max = counts.iter().copied().max().unwrap_or(0);
     let column = |&count: &i64| match count {
         ..=0 => styled(LEVELS[0], theme::RULE),
-        _ => styled(LEVELS[share(count, most, LEVELS.len() - 1).max(1)], theme::ACCENT),
+        _ => styled(LEVELS[share(count, max, LEVELS.len() - 1).max(1)], theme::ACCENT),
     };
     counts.iter().map(column).collect()
 }
@@ -19,11 +19,11 @@ pub fn sparkline(counts: &[i64], width: usize) -> Line {
 /// Columns of this height over a scale that starts at 0. A count above 0 always shows.
 pub fn columns(counts: &[i64], tone: Tone, each: usize, height: usize) -> Vec<Line> {
     const EIGHTHS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
-    let most = counts.iter().copied().max().unwrap_or(0);
+    let max = counts.iter().copied().max().unwrap_or(0);
     let cell = |count: i64, row: usize| match count {
         ..=0 if row == 0 => styled(EIGHTHS[1].repeat(each), theme::RULE),
         _ => styled(
-            EIGHTHS[share(count, most, height * 8).max(1).saturating_sub(row * 8).min(8)].repeat(each),
+            EIGHTHS[share(count, max, height * 8).max(1).saturating_sub(row * 8).min(8)].repeat(each),
             tone.style(),
         ),
     };

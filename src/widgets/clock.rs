@@ -5,14 +5,14 @@ use super::theme::Tone;
 use crate::model::{Time, Zone, counted, span};
 
 #[derive(Clone, Copy)]
-pub struct Clock {
+pub struct ScreenClock {
     pub now: Time,
     pub zone: Zone,
     /// Printed output is read later too, so each of its times has its whole date.
     pub is_printed: bool,
 }
 
-impl Clock {
+impl ScreenClock {
     pub fn brief(self, time: Time) -> String {
         if self.is_printed { self.exact(time) } else { time.brief(self.now, self.zone) }
     }

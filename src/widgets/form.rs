@@ -10,7 +10,7 @@ use super::text::{Line, hang, join, muted, pad, plain, remark, spaces, strong, s
 use super::theme::{self, Tone};
 use crate::model::printable;
 
-const MOST_TYPED: usize = 1000;
+const MAX_TYPED: usize = 1000;
 
 /// Applies a key or a paste to one line of text.
 pub fn edit(input: &mut Input, event: &Event) {
@@ -18,7 +18,7 @@ pub fn edit(input: &mut Input, event: &Event) {
         input.handle_event(event);
         return;
     };
-    let room = MOST_TYPED.saturating_sub(input.value().chars().count());
+    let room = MAX_TYPED.saturating_sub(input.value().chars().count());
     for character in printable(text.trim()).chars().take(room) {
         input.handle(InputRequest::InsertChar(character));
     }
@@ -49,7 +49,7 @@ enum Value {
     Choice(Vec<String>, usize),
 }
 
-pub struct Field<K> {
+pub struct FormField<K> {
     key: K,
     label: String,
     hint: String,
@@ -57,7 +57,7 @@ pub struct Field<K> {
     error: Option<String>,
 }
 
-impl<K> Field<K> {
+impl<K> FormField<K> {
     fn new(key: K, label: &str, value: Value) -> Self {
         Self { key, label: label.to_owned(), hint: String::new(), value, error: None }
     }
@@ -94,12 +94,12 @@ impl<K> Field<K> {
 }
 
 pub struct Form<K> {
-    fields: Vec<Field<K>>,
+    fields: Vec<FormField<K>>,
     pub focus: Option<usize>,
 }
 
 impl<K: Copy + PartialEq> Form<K> {
-    pub fn new(fields: Vec<Field<K>>, focus: Option<usize>) -> Self {
+    pub fn new(fields: Vec<FormField<K>>, focus: Option<usize>) -> Self {
         Self { fields, focus }
     }
 
@@ -193,7 +193,7 @@ impl<K: Copy + PartialEq> Form<K> {
     pub fn lines(&self, width: usize) -> Vec<Line> {
         let labels = self.fields.iter().map(|field| field.label.len() + 2).max().unwrap_or(0);
         let inside = (width.saturating_sub(labels) / 3).max(6);
-        let field_lines = |(at, field): (usize, &Field<K>)| {
+        let field_lines = |(at, field): (usize, &FormField<K>)| {
             let focused = self.focus == Some(at);
             let pointer = styled(if focused { "▶ " } else { "  " }, theme::KEY);
             let label = pad(if focused { strong(&field.label) } else { plain(&field.label) }.into(), labels);

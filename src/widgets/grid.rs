@@ -11,7 +11,7 @@ use super::theme::{self, Tone};
 use crate::model::{printable, thousands};
 
 #[derive(Clone, Default)]
-pub struct Cell {
+pub struct GridCell {
     pub title: &'static str,
     line: Line,
     /// What it sorts by, if not by its text.
@@ -20,7 +20,7 @@ pub struct Cell {
     /// Columns are given up from the highest of these down. Zero is never given up.
     spare: u8,
     /// The width to which it may be clipped before any column is given up.
-    least: Option<usize>,
+    min: Option<usize>,
     /// It says why, and so is the first to be given more room.
     explains: bool,
     /// What the command line prints, if not its text.
@@ -29,11 +29,11 @@ pub struct Cell {
     pub is_print_only: bool,
 }
 
-pub fn column(title: &'static str) -> Cell {
-    Cell { title, ..Cell::default() }
+pub fn column(title: &'static str) -> GridCell {
+    GridCell { title, ..GridCell::default() }
 }
 
-impl Cell {
+impl GridCell {
     pub fn line(self, line: impl Into<Line>) -> Self {
         Self { line: line.into(), ..self }
     }
@@ -71,8 +71,8 @@ impl Cell {
         Self { spare, ..self }
     }
 
-    pub fn clips_to(self, least: usize) -> Self {
-        Self { least: Some(least), ..self }
+    pub fn clips_to(self, min: usize) -> Self {
+        Self { min: Some(min), ..self }
     }
 
     pub fn explains(self) -> Self {
@@ -99,12 +99,12 @@ impl Cell {
 }
 
 /// The columns that a table shows at one width.
-pub struct Grid {
-    slots: Vec<Slot>,
+pub struct TableLayout {
+    slots: Vec<ColumnSlot>,
     gap: usize,
 }
 
-struct Slot {
+struct ColumnSlot {
     index: usize,
     title: String,
     right: bool,
@@ -114,17 +114,17 @@ struct Slot {
     explains: bool,
 }
 
-impl Grid {
+impl TableLayout {
     /// `sorted` is a column's title and the arrow to put after it. A column with nothing in it is left out.
-    pub fn fit(rows: &[&[Cell]], width: usize, sorted: Option<(&str, char)>) -> Self {
-        let slot = |(index, cell): (usize, &Cell)| {
+    pub fn fit(rows: &[&[GridCell]], width: usize, sorted: Option<(&str, char)>) -> Self {
+        let slot = |(index, cell): (usize, &GridCell)| {
             let widest = rows.iter().filter_map(|row| row.get(index)).map(|cell| cell.line.width()).max()?;
             let arrow = sorted.filter(|(title, _)| *title == cell.title).map(|(_, arrow)| arrow);
             let title: String = cell.title.chars().chain(arrow).collect();
             let wanted = widest.max(title.chars().count());
-            let width = cell.least.map_or(wanted, |least| least.min(wanted));
+            let width = cell.min.map_or(wanted, |min| min.min(wanted));
             let spare = if arrow.is_some() { 0 } else { cell.spare };
-            (widest > 0).then_some(Slot {
+            (widest > 0).then_some(ColumnSlot {
                 index,
                 title,
                 right: cell.right,
@@ -172,11 +172,11 @@ impl Grid {
         self.lay_out(|slot| strong(&slot.title).into())
     }
 
-    pub fn row(&self, cells: &[Cell]) -> Line {
+    pub fn row(&self, cells: &[GridCell]) -> Line {
         self.lay_out(|slot| cells.get(slot.index).map(|cell| cell.line.clone()).unwrap_or_default())
     }
 
-    fn lay_out(&self, content: impl Fn(&Slot) -> Line) -> Line {
+    fn lay_out(&self, content: impl Fn(&ColumnSlot) -> Line) -> Line {
         join(self.slots.iter().enumerate().flat_map(|(at, slot)| {
             let line = content(slot);
             let fitted = if slot.right { apart(Line::default(), line, slot.width) } else { pad(line, slot.width) };
@@ -194,8 +194,8 @@ pub struct PlainTable {
 
 impl PlainTable {
     /// The first rows come with the header.
-    pub fn lines(&mut self, rows: &[Vec<Cell>]) -> Vec<String> {
-        let text = |cell: &Cell| match cell.printed.clone().unwrap_or_else(|| unstyled(&cell.line)) {
+    pub fn lines(&mut self, rows: &[Vec<GridCell>]) -> Vec<String> {
+        let text = |cell: &GridCell| match cell.printed.clone().unwrap_or_else(|| unstyled(&cell.line)) {
             text if text.is_empty() => "-".into(),
             text => text,
         };

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::charts::progress;
-use super::grid::{Cell, Grid, PlainTable};
+use super::grid::{GridCell, PlainTable, TableLayout};
 use super::text::{Line, hang, join, muted, pad, plain, remark, spaces, styled, wrap};
 use super::theme::{self, Tone};
 
@@ -11,7 +11,7 @@ const LABEL: usize = 14;
 /// The narrowest column in which labelled values are set side by side.
 const COLUMN: usize = 46;
 
-pub struct Sheet {
+pub struct DetailSheet {
     pub width: usize,
     /// It is for the command line: it has no charts, and nothing is wrapped, cut or set side by side.
     pub is_printed: bool,
@@ -20,7 +20,7 @@ pub struct Sheet {
     columns_used: usize,
 }
 
-impl Sheet {
+impl DetailSheet {
     pub fn new(width: usize) -> Self {
         Self { width, is_printed: false, lines: Vec::new(), columns_used: 0 }
     }
@@ -104,13 +104,13 @@ impl Sheet {
         self
     }
 
-    pub fn table(&mut self, rows: impl IntoIterator<Item = Vec<Cell>>) -> &mut Self {
-        let mut rows: Vec<Vec<Cell>> = rows.into_iter().collect();
+    pub fn table(&mut self, rows: impl IntoIterator<Item = Vec<GridCell>>) -> &mut Self {
+        let mut rows: Vec<Vec<GridCell>> = rows.into_iter().collect();
         if self.is_printed {
             return self.lines(PlainTable::default().lines(&rows).into_iter().map(Line::from));
         }
         rows.iter_mut().for_each(|row| row.retain(|cell| !cell.is_print_only));
-        let grid = Grid::fit(&rows.iter().map(Vec::as_slice).collect::<Vec<_>>(), self.width, None);
+        let grid = TableLayout::fit(&rows.iter().map(Vec::as_slice).collect::<Vec<_>>(), self.width, None);
         let header = rows.first().map(|_| grid.header());
         self.lines(header.into_iter().chain(rows.iter().map(|row| grid.row(row))))
     }

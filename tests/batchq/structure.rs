@@ -27,16 +27,19 @@ const LAYERS: &[&[&str]] = &[
 /// Each table's name, without `bq_`.
 const OWNERS: &[(&str, &str)] = &[
     ("store", "schema counters identity birthmark audit audit_records keys resealing"),
-    ("engine", "records tickets attempts tallies throughput stops throttles nodes schedules runs cases orders"),
-    ("engine", "order_parts additions addition_parts reload_answers wakings step_tallies figures level_figures"),
+    (
+        "engine",
+        "records tickets attempts tallies throughput stops throttles nodes schedules runs cases bulk_operations",
+    ),
+    ("engine", "bulk_parts additions addition_parts reload_answers case_signals step_tallies figures level_figures"),
     ("engine", "early_records case_references erased"),
     ("handlers", "requests legacy_requests"),
     ("cases", "case_definitions case_attempts"),
-    ("listeners", "arrivals listener_errors listeners listener_seats deliveries sources"),
+    ("listeners", "arrivals listener_errors listeners listener_leases deliveries sources"),
     ("visa", "pages page_contents seen reads failing_reads disputes history dispute_words"),
     ("jobs", "job_keys job_sweeps"),
     ("ingest", "load_lines contents taken_files"),
-    ("flows", "rejects shelves shelved_rows memos windows run_cases latest_loads"),
+    ("flows", "rejects spills spilled_rows journal windows run_cases latest_loads"),
     ("service", "alerts approvals"),
 ];
 

@@ -2,8 +2,8 @@
 
 use crossterm::event::KeyCode;
 
-use super::{Outcome, Panel};
-use crate::console::{command::Command, panes::Step};
+use super::{DialogOutcome, Panel};
+use crate::console::{command::Command, panes::Motion};
 use crate::widgets::text::{Line, pad, plain};
 use crate::widgets::theme;
 
@@ -20,15 +20,15 @@ impl Choose {
         Self { title, options, cursor }
     }
 
-    pub fn on_key(&mut self, key: KeyCode) -> Outcome {
-        if let Some(step) = Step::of(key) {
+    pub fn on_key(&mut self, key: KeyCode) -> DialogOutcome {
+        if let Some(step) = Motion::of(key) {
             let last = self.options.len().saturating_sub(1);
-            let from_none = if matches!(step, Step::Up | Step::Last) { last } else { 0 };
+            let from_none = if matches!(step, Motion::Up | Motion::Last) { last } else { 0 };
             self.cursor = Some(self.cursor.map_or(from_none, |at| step.take(at, self.options.len(), last)));
         }
         match self.cursor.and_then(|at| self.options.get(at)) {
-            Some((_, command)) if key == KeyCode::Enter => Outcome::CloseAndObey(command.clone()),
-            _ => Outcome::Stay,
+            Some((_, command)) if key == KeyCode::Enter => DialogOutcome::CloseAndObey(command.clone()),
+            _ => DialogOutcome::Stay,
         }
     }
 

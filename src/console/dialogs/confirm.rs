@@ -5,21 +5,21 @@ use std::time::Duration;
 
 use crossterm::event::{Event, KeyCode};
 
-use super::{Outcome, Panel, consent::Consent};
-use crate::console::feed::{Answer, Feed, Outbox, Ticket};
-use crate::console::panes::{Scroll, Step};
+use super::{DialogOutcome, Panel, consent::Consent};
+use crate::console::feed::{Answer, Feed, PendingRequests, RequestId};
+use crate::console::panes::{Motion, Scroll};
 use crate::console::request::{Reply, Request};
 use crate::model::*;
-use crate::widgets::form::{Field, Form, pairs};
+use crate::widgets::form::{Form, FormField, pairs};
 use crate::widgets::text::{Line, muted, plain, strong, toned};
 use crate::widgets::theme::Tone;
-use crate::widgets::{grid::column, sheet::Sheet};
+use crate::widgets::{grid::column, sheet::DetailSheet};
 
 /// How many of a dry run's records are listed.
 const FORECASTS: usize = 200;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Key {
+enum ConfirmField {
     Reason,
     /// One of [`Intent::inputs`].
     Input(usize),
@@ -29,7 +29,7 @@ enum Key {
 
 pub struct Confirm {
     intent: Intent,
-    form: Form<Key>,
+    form: Form<ConfirmField>,
     plan: Option<Plan>,
     plan_feed: Feed,
     /// The plan has been drawn, so a `y` typed ahead confirms nothing.
@@ -38,7 +38,7 @@ pub struct Confirm {
     pub is_typed_in: bool,
     /// `Some` while a dry run is asked for.
     dry_run: Option<(Feed, Option<DryRun>)>,
-    pub performing: Option<Ticket>,
+    pub performing: Option<RequestId>,
     failure: Option<Refusal>,
     scroll: Scroll,
 }
@@ -46,14 +46,20 @@ pub struct Confirm {
 impl Confirm {
     pub fn new(mut intent: Intent) -> Self {
         let is_note = matches!(intent, Intent::Hold(_) | Intent::Note(_) | Intent::Acknowledge(_) | Intent::Snooze(..));
-        let mut fields = vec![Field::text(Key::Reason, if is_note { "Note" } else { "Reason" }, None::<&str>)];
+        let mut fields =
+            vec![FormField::text(ConfirmField::Reason, if is_note { "Note" } else { "Reason" }, None::<&str>)];
         for (at, (label, hint, input)) in intent.inputs().into_iter().enumerate() {
-            fields.push(field(Key::Input(at), label, input).hint(hint));
+            fields.push(field(ConfirmField::Input(at), label, input).hint(hint));
         }
         match intent {
             Intent::Edit(..) => fields.reverse(),
             Intent::Case(case, CaseAction::Retry) => {
-                fields.extend(case.kind.facts().anyway.map(|hint| Field::tick(Key::Anyway, "Anyway", false).hint(hint)));
+                fields.extend(
+                    case.kind
+                        .facts()
+                        .anyway
+                        .map(|hint| FormField::tick(ConfirmField::Anyway, "Anyway", false).hint(hint)),
+                );
             }
             _ => {}
         }
@@ -77,10 +83,10 @@ impl Confirm {
         let tracker = case.job().map(|job| job.tracker).unwrap_or_default();
         let counts = [tracker.completed, tracker.skipped, tracker.failed, tracker.investigate, tracker.queued];
         let tick = |(status, count): (Status, i64)| {
-            let field = Field::tick(Key::Delete(status), &format!("Delete {status}"), false);
+            let field = FormField::tick(ConfirmField::Delete(status), &format!("Delete {status}"), false);
             field.hint(counted(count, "row"))
         };
-        let reason = Field::text(Key::Reason, "Reason", None::<&str>);
+        let reason = FormField::text(ConfirmField::Reason, "Reason", None::<&str>);
         let fields = DELETABLE.into_iter().zip(counts).map(tick).chain([reason]).collect();
         let intent = Intent::FinaliseJob { case: case.id, delete: Vec::new() };
         Self { form: Form::new(fields, Some(0)), ..Self::new(intent) }
@@ -91,15 +97,16 @@ impl Confirm {
         self.form.forget_errors();
         let mut intent = self.intent.clone();
         for (at, (_, _, input)) in intent.inputs().into_iter().enumerate() {
-            read(&mut self.form, Key::Input(at), input);
+            read(&mut self.form, ConfirmField::Input(at), input);
         }
         match &mut intent {
             &mut (Intent::Case(case, CaseAction::Retry) | Intent::RetryAnyway(case)) => {
-                let anyway = self.form.is_ticked(Key::Anyway);
+                let anyway = self.form.is_ticked(ConfirmField::Anyway);
                 intent = if anyway { Intent::RetryAnyway(case) } else { Intent::Case(case, CaseAction::Retry) };
             }
             Intent::FinaliseJob { delete, .. } => {
-                *delete = DELETABLE.into_iter().filter(|status| self.form.is_ticked(Key::Delete(*status))).collect();
+                *delete =
+                    DELETABLE.into_iter().filter(|status| self.form.is_ticked(ConfirmField::Delete(*status))).collect();
             }
             _ => {}
         }
@@ -115,7 +122,7 @@ impl Confirm {
 
     /// A tick may overcome a refusal, so the dialog stays open to show it.
     fn has_override(&self) -> bool {
-        matches!(self.intent, Intent::Retry(..)) || self.form.has(Key::Anyway)
+        matches!(self.intent, Intent::Retry(..)) || self.form.has(ConfirmField::Anyway)
     }
 
     pub fn hide(&mut self) {
@@ -127,14 +134,14 @@ impl Confirm {
         self.consent.due()
     }
 
-    pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>, uptime: Duration) -> Outcome {
+    pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>, uptime: Duration) -> DialogOutcome {
         let typing = self.form.is_typing();
         // Any key but these two settles what the held ones were.
         let mut held = std::mem::take(&mut self.consent);
         let letters = held.letters(uptime);
         self.is_typed_in |= matches!(key, Some(KeyCode::Char(_)));
         match key {
-            Some(KeyCode::Esc) => return Outcome::Close,
+            Some(KeyCode::Esc) => return DialogOutcome::Close,
             _ if self.performing.is_some() => {}
             Some(KeyCode::Enter) if held.is_given() => return self.confirm(),
             Some(KeyCode::Enter) => {
@@ -143,7 +150,7 @@ impl Confirm {
             }
             Some(KeyCode::Char('y')) if !typing => {
                 let is_shown = self.seen && self.current_plan().is_some();
-                held.hold_y(uptime, is_shown, self.form.text(Key::Reason).is_some());
+                held.hold_y(uptime, is_shown, self.form.text(ConfirmField::Reason).is_some());
                 self.consent = held;
             }
             Some(KeyCode::Char('d')) if !typing && self.intent.has_dry_run() => {
@@ -152,7 +159,7 @@ impl Confirm {
                 self.toggle_dry_run();
             }
             Some(KeyCode::Char(letter)) if !typing && (letter != ' ' || !letters.is_empty()) => {
-                self.form.focus_on(Key::Reason);
+                self.form.focus_on(ConfirmField::Reason);
                 for letter in letters.chars() {
                     self.form.on_event(&Event::Key(KeyCode::Char(letter).into()));
                     if letter == 'd' {
@@ -162,7 +169,7 @@ impl Confirm {
                 self.form.on_event(event);
             }
             Some(key)
-                if let Some(step) = Step::of(key)
+                if let Some(step) = Motion::of(key)
                     && (self.form.focus.is_none() || matches!(key, KeyCode::PageUp | KeyCode::PageDown)) =>
             {
                 self.scroll.step(step);
@@ -175,55 +182,55 @@ impl Confirm {
                 }
             }
         }
-        Outcome::Stay
+        DialogOutcome::Stay
     }
 
     fn toggle_dry_run(&mut self) {
         self.dry_run = self.dry_run.is_none().then(Default::default);
     }
 
-    pub fn confirm(&mut self) -> Outcome {
+    pub fn confirm(&mut self) -> DialogOutcome {
         self.consent = Consent::default();
-        let reason = self.form.text(Key::Reason);
+        let reason = self.form.text(ConfirmField::Reason);
         match self.current_plan().filter(|_| self.seen) {
             Some(plan)
                 if reason.is_none()
                     && let Some(why) = wants_text(plan) =>
             {
-                self.form.refuse(Key::Reason, why);
-                Outcome::Stay
+                self.form.refuse(ConfirmField::Reason, why);
+                DialogOutcome::Stay
             }
-            Some(plan) => Outcome::Perform(Request::Perform { plan: plan.clone(), reason }),
-            None => Outcome::Stay,
+            Some(plan) => DialogOutcome::Perform(Request::Perform { plan: plan.clone(), reason }),
+            None => DialogOutcome::Stay,
         }
     }
 
-    pub fn ask(&mut self, outbox: &mut Outbox) {
+    pub fn ask(&mut self, outbox: &mut PendingRequests) {
         self.plan_feed.want(Request::Prepare(self.intent.clone()), outbox);
         if let Some((feed, _)) = &mut self.dry_run {
             feed.want(Request::DryRun(self.intent.clone()), outbox);
         }
     }
 
-    pub fn awaits(&self, ticket: Ticket) -> bool {
+    pub fn awaits(&self, ticket: RequestId) -> bool {
         self.plan_feed.awaits(ticket) || self.dry_run.as_ref().is_some_and(|(feed, _)| feed.awaits(ticket))
     }
 
-    pub fn on_answer(&mut self, ticket: Ticket, answer: Answer, uptime: Duration) -> Outcome {
+    pub fn on_answer(&mut self, ticket: RequestId, answer: Answer, uptime: Duration) -> DialogOutcome {
         if let Some((feed, result)) = self.dry_run.as_mut().filter(|(feed, _)| feed.awaits(ticket)) {
             *result = if let Some(Reply::DryRun(run)) = feed.accept(answer, uptime) { Some(run) } else { None };
         } else if let Some(Reply::Plan(plan)) = self.plan_feed.accept(answer, uptime) {
             if plan.is_final && self.plan.is_none() && !self.is_typed_in {
-                self.form.focus_on(Key::Reason);
+                self.form.focus_on(ConfirmField::Reason);
             }
             self.plan = Some(plan);
             self.hide();
         } else if let Some(refusal) =
             self.plan_feed.refusal.clone().filter(|_| self.plan.is_none() && !self.has_override())
         {
-            return Outcome::Refused(refusal);
+            return DialogOutcome::Refused(refusal);
         }
-        Outcome::Stay
+        DialogOutcome::Stay
     }
 
     pub fn on_failure(&mut self, refusal: Refusal) {
@@ -233,14 +240,14 @@ impl Confirm {
 
     pub fn panel(&mut self, width: usize, height: usize) -> Panel {
         // The title and the fields stay in sight; what lies between them scrolls.
-        let mut head = Sheet::new(width);
+        let mut head = DetailSheet::new(width);
         match &self.plan {
             Some(plan) => head.text(strong(&plan.title)),
             None if self.plan_feed.refusal.is_some() => head.text(strong("It cannot be retried as it stands")),
             None => head.text(muted("Working out what this would touch…")),
         };
         let head = head.finish();
-        let mut foot = Sheet::new(width);
+        let mut foot = DetailSheet::new(width);
         foot.lines([Line::default()]).lines(self.form.lines(width));
         foot.remark(Tone::Bad, self.plan_feed.refusal.as_ref().or(self.failure.as_ref()));
         foot.remark(
@@ -260,7 +267,7 @@ impl Confirm {
     }
 
     fn body(&self, width: usize) -> Vec<Line> {
-        let mut sheet = Sheet::new(width);
+        let mut sheet = DetailSheet::new(width);
         for warning in self.plan.iter().flat_map(|plan| &plan.warnings) {
             sheet.remark(Tone::Warning, Some(warning));
         }
@@ -289,14 +296,14 @@ impl Confirm {
         let fields = match self.intent {
             Intent::Retry(..) => ("Tab", "reason, trial, pace"),
             Intent::RunSchedule(ref name, _) if !name.is_batchqs_own() => ("Tab", "reason, another day"),
-            _ if self.form.has(Key::Anyway) => ("Tab", "reason, anyway"),
+            _ if self.form.has(ConfirmField::Anyway) => ("Tab", "reason, anyway"),
             Intent::TakeAction { .. } => ("Tab", "reason, data"),
             Intent::RunFlow { .. } => ("Tab", "reason, parameters"),
             Intent::Hold(_) | Intent::Note(_) | Intent::Acknowledge(_) | Intent::Snooze(..) | Intent::Edit(..) => {
                 ("Tab", "edit")
             }
             Intent::FinaliseJob { .. } => ("Tab", "next field"),
-            _ if self.form.has(Key::Input(0)) => ("Tab", "next field"),
+            _ if self.form.has(ConfirmField::Input(0)) => ("Tab", "next field"),
             _ => ("Tab", "give a reason"),
         };
         let offered = [
@@ -310,18 +317,18 @@ impl Confirm {
     }
 }
 
-fn field(key: Key, label: &str, input: IntentInput) -> Field<Key> {
+fn field(key: ConfirmField, label: &str, input: IntentInput) -> FormField<ConfirmField> {
     match input {
-        IntentInput::Text(text) => Field::text(key, label, Some(text)),
-        IntentInput::OptionalText(text) => Field::text(key, label, text.as_ref()),
-        IntentInput::Pairs(pairs) => Field::text(key, label, Some(pairs.join("; "))),
-        IntentInput::Whole(number) => Field::text(key, label, *number),
-        IntentInput::Decimal(number) => Field::text(key, label, *number),
-        IntentInput::Tick(is_ticked) => Field::tick(key, label, *is_ticked),
+        IntentInput::Text(text) => FormField::text(key, label, Some(text)),
+        IntentInput::OptionalText(text) => FormField::text(key, label, text.as_ref()),
+        IntentInput::Pairs(pairs) => FormField::text(key, label, Some(pairs.join("; "))),
+        IntentInput::Whole(number) => FormField::text(key, label, *number),
+        IntentInput::Decimal(number) => FormField::text(key, label, *number),
+        IntentInput::Tick(is_ticked) => FormField::tick(key, label, *is_ticked),
     }
 }
 
-fn read(form: &mut Form<Key>, key: Key, input: IntentInput) {
+fn read(form: &mut Form<ConfirmField>, key: ConfirmField, input: IntentInput) {
     match input {
         IntentInput::Text(text) => *text = form.text(key).unwrap_or_default(),
         IntentInput::OptionalText(text) => *text = form.text(key),
@@ -345,7 +352,7 @@ fn wants_text(plan: &Plan) -> Option<&'static str> {
 const DELETABLE: [Status; 5] =
     [Status::Completed, Status::Skipped, Status::Failed, Status::Investigate, Status::Queued];
 
-fn forecasts(sheet: &mut Sheet, run: &DryRun) {
+fn forecasts(sheet: &mut DetailSheet, run: &DryRun) {
     let row = |forecast: &Forecast| {
         let tone = forecast.succeeds.map_or(Tone::Idle, |succeeds| if succeeds { Tone::Good } else { Tone::Bad });
         vec![

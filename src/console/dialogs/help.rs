@@ -2,10 +2,10 @@
 
 use crossterm::event::KeyCode;
 
-use super::{Outcome, Panel};
+use super::{DialogOutcome, Panel};
 use crate::console::{
     command::Group,
-    panes::{Scroll, Step},
+    panes::{Motion, Scroll},
     views::View,
 };
 use crate::widgets::{
@@ -28,10 +28,10 @@ impl Help {
         Self { keys, read_only, scroll: Scroll::default() }
     }
 
-    pub fn on_key(&mut self, key: KeyCode) -> Outcome {
-        Step::of(key).map_or(Outcome::Close, |step| {
+    pub fn on_key(&mut self, key: KeyCode) -> DialogOutcome {
+        Motion::of(key).map_or(DialogOutcome::Close, |step| {
             self.scroll.step(step);
-            Outcome::Stay
+            DialogOutcome::Stay
         })
     }
 

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use crossterm::event::{Event, KeyCode};
 
-use super::{Outcome, Panel};
+use super::{DialogOutcome, Panel};
 use crate::console::feed::{Answer, Feed};
 use crate::console::request::Reply;
 use crate::model::*;
-use crate::widgets::form::{Field, Form, pairs};
+use crate::widgets::form::{Form, FormField, pairs};
 use crate::widgets::theme::Tone;
-use crate::widgets::{sheet::Sheet, text::muted};
+use crate::widgets::{sheet::DetailSheet, text::muted};
 
 /// The access group that the job's definition names, if it names one.
 const JOBS_OWN: &str = "(the job's own)";
@@ -21,7 +21,7 @@ const STARTS: [(&str, JobStart); 3] = [
 ];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Key {
+enum JobFormField {
     /// A field that the service can blame.
     Job(JobField),
     Immediate,
@@ -34,7 +34,7 @@ pub struct JobEditor {
     case: Option<Box<Case>>,
     zone: Zone,
     /// Made when the choices have arrived.
-    form: Option<Form<Key>>,
+    form: Option<Form<JobFormField>>,
     /// What the form said at first; a change sends only what differs.
     original: JobForm,
     refusal: Option<Refusal>,
@@ -50,20 +50,20 @@ impl JobEditor {
         self.case.is_none()
     }
 
-    pub fn on_answer(&mut self, answer: Answer, uptime: Duration) -> Outcome {
+    pub fn on_answer(&mut self, answer: Answer, uptime: Duration) -> DialogOutcome {
         let message = "No job is defined. Add a [jobs.NAME] section to the configuration.".into();
         match self.feed.accept(answer, uptime) {
             Some(Reply::JobChoices(choices)) if !choices.jobs.is_empty() => {
                 let mut form = Form::new(self.fields(choices), Some(0));
                 self.original = read(&mut form);
                 self.form = Some(form);
-                Outcome::Stay
+                DialogOutcome::Stay
             }
-            _ => Outcome::Refused(self.feed.refusal.clone().unwrap_or(Refusal { message, field: None })),
+            _ => DialogOutcome::Refused(self.feed.refusal.clone().unwrap_or(Refusal { message, field: None })),
         }
     }
 
-    fn fields(&self, choices: JobChoices) -> Vec<Field<Key>> {
+    fn fields(&self, choices: JobChoices) -> Vec<FormField<JobFormField>> {
         use JobField::{AccessGroup, Job, OffHours, Rate, Records, Set, Source};
         let case = self.case.as_deref();
         let set = case.and_then(|case| Some(&case.job()?.parameters));
@@ -75,45 +75,52 @@ impl JobEditor {
             AutoComplete::At(at) => at.local(self.zone).format("%Y-%m-%d %H:%M").to_string(),
         });
         let wanted = choices.parameters.iter().map(|(job, names)| format!("{job}: {}=…", names.join("=…; ")));
-        let own = Field::text(Key::Job(Set), "Parameters", set.map(JobParameters::written))
+        let own = FormField::text(JobFormField::Job(Set), "Parameters", set.map(JobParameters::written))
             .hint(Vec::from_iter(wanted).join(", "));
         let own = (!choices.parameters.is_empty()).then_some(own);
-        let job = Field::choice(Key::Job(Job), "Job", choices.jobs, case.map(|case| case.name.as_str()));
-        let source = Field::text(Key::Job(Source), "Source file", set.and_then(|set| set.source.as_ref()));
+        let job = FormField::choice(JobFormField::Job(Job), "Job", choices.jobs, case.map(|case| case.name.as_str()));
+        let source = FormField::text(JobFormField::Job(Source), "Source file", set.and_then(|set| set.source.as_ref()));
         let selection = [job.hint("from the configuration"), source.hint("keys; empty for the job's select")];
         let parameters = [
-            Field::text(Key::Job(Records), "Records", set.map(|set| set.records)).hint("Queued at once; 100 if empty"),
-            Field::tick(Key::Immediate, "Immediate", set.is_some_and(|set| set.immediate))
+            FormField::text(JobFormField::Job(Records), "Records", set.map(|set| set.records))
+                .hint("Queued at once; 100 if empty"),
+            FormField::tick(JobFormField::Immediate, "Immediate", set.is_some_and(|set| set.immediate))
                 .hint("in the job's own run, not through the queue"),
-            Field::choice(Key::Job(AccessGroup), "Access group", groups, group).hint("its database and environment"),
-            Field::text(Key::Job(OffHours), "Off hours", set.and_then(|set| set.off_hours)).hint("such as 06:00-22:00"),
-            Field::text(Key::Job(JobField::AutoComplete), "Auto-complete", auto_complete).hint("when-done, or a time"),
-            Field::text(Key::KeepDays, "Keep days", set.map(|set| set.keep_days)).hint("for Completed tracker rows"),
-            Field::text(Key::Job(Rate), "Per second", set.and_then(|set| set.rate)).hint("no limit if empty"),
-            Field::text(Key::MaxFailures, "Max failures", set.and_then(|set| set.max_failures))
+            FormField::choice(JobFormField::Job(AccessGroup), "Access group", groups, group)
+                .hint("its database and environment"),
+            FormField::text(JobFormField::Job(OffHours), "Off hours", set.and_then(|set| set.off_hours))
+                .hint("such as 06:00-22:00"),
+            FormField::text(JobFormField::Job(JobField::AutoComplete), "Auto-complete", auto_complete)
+                .hint("when-done, or a time"),
+            FormField::text(JobFormField::KeepDays, "Keep days", set.map(|set| set.keep_days))
+                .hint("for Completed tracker rows"),
+            FormField::text(JobFormField::Job(Rate), "Per second", set.and_then(|set| set.rate))
+                .hint("no limit if empty"),
+            FormField::text(JobFormField::MaxFailures, "Max failures", set.and_then(|set| set.max_failures))
                 .hint("it stops itself at this many"),
         ];
         let starts = STARTS.map(|(name, _)| name.to_owned()).into();
-        let start =
-            case.is_none().then(|| Field::choice(Key::Start, "Then", starts, None).hint("A activates it later"));
+        let start = case
+            .is_none()
+            .then(|| FormField::choice(JobFormField::Start, "Then", starts, None).hint("A activates it later"));
         selection.into_iter().filter(|_| selection_is_open).chain(own).chain(parameters).chain(start).collect()
     }
 
-    pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>) -> Outcome {
+    pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>) -> DialogOutcome {
         match (key, &mut self.form) {
-            (Some(KeyCode::Esc), _) => return Outcome::Close,
-            (Some(KeyCode::Enter), _) => return self.intent().map_or(Outcome::Stay, Outcome::Propose),
+            (Some(KeyCode::Esc), _) => return DialogOutcome::Close,
+            (Some(KeyCode::Enter), _) => return self.intent().map_or(DialogOutcome::Stay, DialogOutcome::Propose),
             (_, Some(form)) => form.on_event(event),
             (_, None) => {}
         }
-        Outcome::Stay
+        DialogOutcome::Stay
     }
 
     fn intent(&mut self) -> Option<Intent> {
         self.refusal = None;
         let fields = self.form.as_mut()?;
         let form = read(fields);
-        let job = fields.text(Key::Job(JobField::Job));
+        let job = fields.text(JobFormField::Job(JobField::Job));
         if fields.has_errors() {
             return None;
         }
@@ -125,21 +132,23 @@ impl JobEditor {
             },
             None => {
                 let (_, start) =
-                    STARTS.into_iter().find(|(name, _)| Some(*name) == fields.text(Key::Start).as_deref())?;
+                    STARTS.into_iter().find(|(name, _)| Some(*name) == fields.text(JobFormField::Start).as_deref())?;
                 Intent::CreateJob { job: job?, form: changes(&self.original, form), start }
             }
         })
     }
 
     pub fn on_refusal(&mut self, refusal: Refusal) {
-        let beside_field = |(form, field): (&mut Form<Key>, JobField)| form.refuse(Key::Job(field), &refusal.message);
+        let beside_field = |(form, field): (&mut Form<JobFormField>, JobField)| {
+            form.refuse(JobFormField::Job(field), &refusal.message)
+        };
         if !self.form.as_mut().zip(refusal.field).is_some_and(beside_field) {
             self.refusal = Some(refusal);
         }
     }
 
     pub fn panel(&self, width: usize, height: usize) -> Panel {
-        let mut sheet = Sheet::new(width);
+        let mut sheet = DetailSheet::new(width);
         sheet.remark(Tone::Bad, self.refusal.as_ref());
         sheet.lines(self.form.as_ref().map_or_else(|| vec![muted("Loading…").into()], |form| form.lines(width)));
         let focus = self.form.as_ref().and_then(|form| form.focus).unwrap_or(0);
@@ -155,20 +164,20 @@ impl JobEditor {
     }
 }
 
-fn read(form: &mut Form<Key>) -> JobForm {
+fn read(form: &mut Form<JobFormField>) -> JobForm {
     use JobField::*;
     form.forget_errors();
     JobForm {
-        max_failures: form.whole(Key::MaxFailures),
-        rate: form.decimal(Key::Job(Rate)),
-        keep_days: form.whole(Key::KeepDays),
-        records: form.whole(Key::Job(Records)),
-        set: pairs(form.text(Key::Job(Set))),
-        source: form.text(Key::Job(Source)).map(Into::into),
-        immediate: Some(form.is_ticked(Key::Immediate)),
-        access_group: form.text(Key::Job(AccessGroup)).filter(|group| group != JOBS_OWN),
-        off_hours: form.text(Key::Job(OffHours)),
-        auto_complete: form.text(Key::Job(AutoComplete)),
+        max_failures: form.whole(JobFormField::MaxFailures),
+        rate: form.decimal(JobFormField::Job(Rate)),
+        keep_days: form.whole(JobFormField::KeepDays),
+        records: form.whole(JobFormField::Job(Records)),
+        set: pairs(form.text(JobFormField::Job(Set))),
+        source: form.text(JobFormField::Job(Source)).map(Into::into),
+        immediate: Some(form.is_ticked(JobFormField::Immediate)),
+        access_group: form.text(JobFormField::Job(AccessGroup)).filter(|group| group != JOBS_OWN),
+        off_hours: form.text(JobFormField::Job(OffHours)),
+        auto_complete: form.text(JobFormField::Job(AutoComplete)),
         format: FileFormat::default(),
     }
 }

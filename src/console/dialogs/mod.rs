@@ -12,25 +12,25 @@ use std::time::Duration;
 
 use crossterm::event::{Event, KeyCode};
 
-pub use self::{choose::Choose, confirm::Confirm, help::Help, job::JobEditor, watch::Watch};
+pub use self::{choose::Choose, confirm::Confirm, help::Help, job::JobEditor, watch::RequeueWatch};
 use super::command::Command;
-use super::feed::{Answer, Outbox, Ticket};
+use super::feed::{Answer, PendingRequests, RequestId};
 use super::request::Request;
 use crate::model::{Intent, Refusal};
 use crate::rows::Requeues;
-use crate::widgets::{clock::Clock, text::Line};
+use crate::widgets::{clock::ScreenClock, text::Line};
 
 pub enum Dialog {
     Help(Help),
     Choose(Choose),
     Confirm(Box<Confirm>),
     Job(Box<JobEditor>),
-    Watch(Box<Watch>),
+    Watch(Box<RequeueWatch>),
     Quit,
 }
 
 /// What a dialog wants done after a key or an answer.
-pub enum Outcome {
+pub enum DialogOutcome {
     Stay,
     Close,
     CloseAndPress(KeyCode),
@@ -54,17 +54,17 @@ pub struct Panel {
 
 impl Dialog {
     /// `key` is `None` for pasted text.
-    pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>, uptime: Duration) -> Outcome {
+    pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>, uptime: Duration) -> DialogOutcome {
         match (self, key) {
             (Self::Confirm(confirm), _) => confirm.on_input(event, key, uptime),
             (Self::Job(editor), _) => editor.on_input(event, key),
-            (_, None) => Outcome::Stay,
-            (_, Some(KeyCode::Esc)) => Outcome::Close,
+            (_, None) => DialogOutcome::Stay,
+            (_, Some(KeyCode::Esc)) => DialogOutcome::Close,
             (Self::Help(help), Some(key)) => help.on_key(key),
             (Self::Choose(choose), Some(key)) => choose.on_key(key),
             (Self::Quit, Some(key)) => quit::on_key(key),
-            (Self::Watch(_), Some(KeyCode::Enter)) => Outcome::Close,
-            (Self::Watch(_), Some(key)) => Outcome::CloseAndPress(key),
+            (Self::Watch(_), Some(KeyCode::Enter)) => DialogOutcome::Close,
+            (Self::Watch(_), Some(key)) => DialogOutcome::CloseAndPress(key),
         }
     }
 
@@ -75,7 +75,7 @@ impl Dialog {
         }
     }
 
-    pub fn ask(&mut self, outbox: &mut Outbox) {
+    pub fn ask(&mut self, outbox: &mut PendingRequests) {
         match self {
             Self::Confirm(confirm) => confirm.ask(outbox),
             Self::Job(editor) => editor.feed.want(Request::JobChoices, outbox),
@@ -84,7 +84,7 @@ impl Dialog {
         }
     }
 
-    pub fn awaits(&self, ticket: Ticket) -> bool {
+    pub fn awaits(&self, ticket: RequestId) -> bool {
         match self {
             Self::Confirm(confirm) => confirm.awaits(ticket),
             Self::Job(editor) => editor.feed.awaits(ticket),
@@ -93,12 +93,12 @@ impl Dialog {
         }
     }
 
-    pub fn on_answer(&mut self, ticket: Ticket, answer: Answer, uptime: Duration) -> Outcome {
+    pub fn on_answer(&mut self, ticket: RequestId, answer: Answer, uptime: Duration) -> DialogOutcome {
         match self {
             Self::Confirm(confirm) => confirm.on_answer(ticket, answer, uptime),
             Self::Job(editor) => editor.on_answer(answer, uptime),
             Self::Watch(watch) => watch.on_answer(answer, uptime),
-            Self::Help(_) | Self::Choose(_) | Self::Quit => Outcome::Stay,
+            Self::Help(_) | Self::Choose(_) | Self::Quit => DialogOutcome::Stay,
         }
     }
 
@@ -111,7 +111,7 @@ impl Dialog {
         }
     }
 
-    pub fn panel(&mut self, width: usize, height: usize, clock: Clock) -> Panel {
+    pub fn panel(&mut self, width: usize, height: usize, clock: ScreenClock) -> Panel {
         match self {
             Self::Help(help) => help.panel(width, height),
             Self::Choose(choose) => choose.panel(width, height),

@@ -4,14 +4,14 @@ use ratatui::layout::{Constraint, Layout, Rect};
 
 use super::panes::wanted_height;
 use crate::console::screen::{Pane, Screen};
-use crate::widgets::clock::Clock;
+use crate::widgets::clock::ScreenClock;
 
 /// From this width the detail pane is beside the lists, and below it under them.
 const SIDE_BY_SIDE: u16 = 170;
 /// A border above and below one line.
-const LEAST: usize = 3;
+const MIN: usize = 3;
 
-pub fn place(screen: &Screen, area: Rect, clock: Clock) -> Vec<(Pane, Rect)> {
+pub fn place(screen: &Screen, area: Rect, clock: ScreenClock) -> Vec<(Pane, Rect)> {
     let panes = screen.panes();
     let one_each = |panes: &[Pane]| panes.iter().map(|pane| vec![*pane]).collect::<Vec<_>>();
     match screen.dashboard {
@@ -39,10 +39,10 @@ fn is_idle(screen: &Screen, pane: Pane) -> bool {
 }
 
 /// Lays rows of panes one under another. The `elastic` row takes what no row needs.
-fn stack(screen: &Screen, rows: &[Vec<Pane>], elastic: usize, area: Rect, clock: Clock) -> Vec<(Pane, Rect)> {
-    let least =
-        Vec::from_iter(rows.iter().map(|row| if row.iter().all(|pane| is_idle(screen, *pane)) { 1 } else { LEAST }));
-    let (elastic, needed) = (if least[elastic] == LEAST { elastic } else { 0 }, least.iter().sum::<usize>());
+fn stack(screen: &Screen, rows: &[Vec<Pane>], elastic: usize, area: Rect, clock: ScreenClock) -> Vec<(Pane, Rect)> {
+    let min =
+        Vec::from_iter(rows.iter().map(|row| if row.iter().all(|pane| is_idle(screen, *pane)) { 1 } else { MIN }));
+    let (elastic, needed) = (if min[elastic] == MIN { elastic } else { 0 }, min.iter().sum::<usize>());
     if needed > area.height.into() {
         return vec![(screen.focus, area)];
     }
@@ -55,9 +55,9 @@ fn stack(screen: &Screen, rows: &[Vec<Pane>], elastic: usize, area: Rect, clock:
     let wanted: Vec<usize> = rows.iter().filter_map(wanted).collect();
     // The first row is what the screen is about: on the overview, what needs attention.
     let weight = |row: usize| if row == 0 { 5 } else { 4 };
-    let mut heights = least.clone();
+    let mut heights = min.clone();
     for _ in needed..area.height.into() {
-        let needy = (0..rows.len()).filter(|row| least[*row] == LEAST && heights[*row] < wanted[*row]);
+        let needy = (0..rows.len()).filter(|row| min[*row] == MIN && heights[*row] < wanted[*row]);
         let neediest = needy.min_by_key(|row| (heights[*row] * 20 / weight(*row), *row != elastic));
         heights[neediest.unwrap_or(elastic)] += 1;
     }

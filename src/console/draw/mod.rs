@@ -12,7 +12,7 @@ use ratatui::{
 
 use super::{app::App, dialogs::Dialog};
 use crate::widgets::{
-    clock::Clock,
+    clock::ScreenClock,
     text::{Line, clip, hint, join, muted, plain, remark, spaced, spaces, strong, styled, wrap},
     theme,
 };
@@ -68,7 +68,7 @@ fn inset(line: Line, width: usize) -> Line {
     line.style(theme::PLAIN.fg(ratatui::style::Color::Reset))
 }
 
-fn dialog(dialog: &mut Dialog, production: Option<&str>, within: Rect, clock: Clock, cells: &mut Buffer) {
+fn dialog(dialog: &mut Dialog, production: Option<&str>, within: Rect, clock: ScreenClock, cells: &mut Buffer) {
     let width = dialog.width().min(usize::from(within.width).saturating_sub(4));
     let panel = dialog.panel(width, usize::from(within.height).saturating_sub(2), clock);
     // A line of air above and below the text, where there is room for it.

@@ -10,13 +10,13 @@ use super::{inset, put};
 use crate::{
     console::{
         feed::Feed,
-        panes::list::{List, Marks, Row},
+        panes::list::{List, ListRow, Marks},
         screen::{Pane, Screen},
     },
-    rows::{self, Item, Shape, tracker_card},
+    rows::{self, Item, ListStyle, tracker_card},
     widgets::{
-        clock::Clock,
-        grid::Grid,
+        clock::ScreenClock,
+        grid::TableLayout,
         text::{Line, hang, join, muted, pad, plain, remark, spaces, strong, styled, toned, wrap},
         theme::{self, Tone},
     },
@@ -26,18 +26,18 @@ use crate::{
 const SIDES: usize = 5;
 
 /// The height at which the pane would show all that it has.
-pub fn wanted_height(screen: &Screen, pane: Pane, area: Rect, clock: Clock) -> usize {
+pub fn wanted_height(screen: &Screen, pane: Pane, area: Rect, clock: ScreenClock) -> usize {
     let Pane::List(at) = pane else { return if screen.dashboard.is_some() { 7 } else { usize::MAX } };
     let (list, width) = (&screen.lists[at], usize::from(area.width).saturating_sub(SIDES));
     2 + match list.shape {
         _ if list.len() == 0 => list.empty.len().div_ceil(width.max(1)),
-        Shape::Alerts => list.rows().map(|row| attention(&row.item, width, clock).len()).sum(),
-        Shape::Trackers => list.rows().map(|row| tracker_card(&row.item, width, clock).len()).sum(),
+        ListStyle::Alerts => list.rows().map(|row| attention(&row.item, width, clock).len()).sum(),
+        ListStyle::Trackers => list.rows().map(|row| tracker_card(&row.item, width, clock).len()).sum(),
         _ => list.len() + 1,
     }
 }
 
-pub fn pane(screen: &mut Screen, pane: Pane, focused: bool, area: Rect, clock: Clock, cells: &mut Buffer) {
+pub fn pane(screen: &mut Screen, pane: Pane, focused: bool, area: Rect, clock: ScreenClock, cells: &mut Buffer) {
     if area.height == 1 {
         let (title, empty) = if let Pane::List(at) = pane {
             (screen.lists[at].title.as_str(), screen.lists[at].empty)
@@ -135,7 +135,7 @@ impl Cursor {
     }
 }
 
-fn attention(item: &Item, width: usize, clock: Clock) -> Vec<Line> {
+fn attention(item: &Item, width: usize, clock: ScreenClock) -> Vec<Line> {
     let Item::Attention(attention) = item else { return Vec::new() };
     let words = match attention.standing.in_words(clock.now, clock.zone) {
         Some(standing) => muted(format_args!("{} ({standing})", attention.message)),
@@ -144,13 +144,13 @@ fn attention(item: &Item, width: usize, clock: Clock) -> Vec<Line> {
     hang(toned(attention.severity.into(), ""), words.into(), width)
 }
 
-fn rows(list: &mut List, cursor: Cursor, width: usize, height: usize, clock: Clock) -> Vec<Line> {
+fn rows(list: &mut List, cursor: Cursor, width: usize, height: usize, clock: ScreenClock) -> Vec<Line> {
     let indent = |line| join([spaces(2).into(), line]);
     let inside = (width + 2).saturating_sub(SIDES);
     if list.len() == 0 {
         let narrowed = list.is_narrowed();
         let lines = match list.shape {
-            Shape::Alerts if list.loaded && !narrowed => remark(Tone::Good, list.empty, inside),
+            ListStyle::Alerts if list.loaded && !narrowed => remark(Tone::Good, list.empty, inside),
             _ => {
                 let empty = if narrowed { "Nothing matches. Esc shows all." } else { list.empty };
                 placeholder(&list.feed, !list.loaded, empty, inside)
@@ -159,16 +159,16 @@ fn rows(list: &mut List, cursor: Cursor, width: usize, height: usize, clock: Clo
         return lines.into_iter().map(indent).collect();
     }
 
-    let is_table = !matches!(list.shape, Shape::Alerts | Shape::Trackers);
-    let grid = Grid::fit(&list.rows().map(|row| &row.cells[..]).collect::<Vec<_>>(), inside, list.sorted());
+    let is_table = !matches!(list.shape, ListStyle::Alerts | ListStyle::Trackers);
+    let grid = TableLayout::fit(&list.rows().map(|row| &row.cells[..]).collect::<Vec<_>>(), inside, list.sorted());
     let mut lines: Vec<Line> = (is_table && height > 1).then(|| indent(grid.header())).into_iter().collect();
     let room = height.saturating_sub(lines.len());
     let crowded = list.rows().map(|row| attention(&row.item, inside, clock).len()).sum::<usize>() > room;
     let (shape, selected) = (list.shape, list.cursor);
-    let content = |at: usize, row: &Row| match &row.item {
+    let content = |at: usize, row: &ListRow| match &row.item {
         // Short of room, only the selected message is given more than a line.
         Item::Attention(_) => attention(&row.item, if crowded && at != selected { usize::MAX } else { inside }, clock),
-        item if shape == Shape::Trackers => tracker_card(item, inside, clock),
+        item if shape == ListStyle::Trackers => tracker_card(item, inside, clock),
         _ => vec![grid.row(&row.cells)],
     };
 
@@ -193,8 +193,8 @@ fn rows(list: &mut List, cursor: Cursor, width: usize, height: usize, clock: Clo
         let cursor = if at == selected { cursor } else { Cursor::Hidden };
         let marked = list.marks.contains(&row.item.id());
         // What needs attention keeps the colour of its severity under the cursor.
-        let lead = if shape == Shape::Alerts { 4 } else { 0 };
-        let whole = shape != Shape::Trackers;
+        let lead = if shape == ListStyle::Alerts { 4 } else { 0 };
+        let whole = shape != ListStyle::Trackers;
         lines.extend(content.into_iter().enumerate().map(|(at, line)| {
             let gutter = if at == 0 { gutter(cursor, marked) } else { spaces(2).into() };
             let line = pad(join([gutter, line]), width);

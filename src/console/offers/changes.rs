@@ -4,7 +4,7 @@ use super::{Offered, desk::on_work, for_selection};
 use crate::{
     console::{app::App, command::Command, panes::list::Marks, views::View},
     model::*,
-    rows::{Item, Shape, failed_alike, failed_with, remedy},
+    rows::{Item, ListStyle, failed_alike, failed_with, remedy},
 };
 
 fn confirm(verb: &'static str, intent: Intent) -> Offered {
@@ -271,7 +271,7 @@ pub fn change_job(app: &App) -> Offered {
 
 /// It works everywhere, and is in the footer where jobs are.
 pub fn new_job(app: &App) -> Offered {
-    let shows_trackers = app.screen().list().is_some_and(|list| list.shape == Shape::Trackers);
+    let shows_trackers = app.screen().list().is_some_and(|list| list.shape == ListStyle::Trackers);
     let near_jobs = app.view == View::JOBS && app.trail.is_empty() || shows_trackers;
     Ok((if near_jobs { "new" } else { "" }, Command::EditJob(None)))
 }

@@ -3,7 +3,7 @@
 use super::{Offered, for_selection};
 use crate::{
     console::{app::App, command::Command, panes::list::Marks},
-    model::{AlertId, DisputeDetail, Intent, RecordKind, Topic, WorkItem},
+    model::{AlertId, DisputeDetail, Intent, RecordKind, Subject, WorkItem},
     rows::{Item, SearchFor},
 };
 
@@ -33,8 +33,8 @@ fn chosen(app: &App) -> Vec<&WorkItem> {
     items.into_iter().filter_map(|item| if let Item::Work(work) = item { Some(work) } else { None }).collect()
 }
 
-fn topics(work: &[&WorkItem]) -> Vec<Topic> {
-    work.iter().map(|item| item.topic).collect()
+fn subjects(work: &[&WorkItem]) -> Vec<Subject> {
+    work.iter().map(|item| item.subject).collect()
 }
 
 /// Offers those of the actions that `wanted` picks which all of the chosen work has. `None` where no work is chosen.
@@ -46,13 +46,13 @@ pub(super) fn on_work(app: &App, verb: &'static str, wanted: fn(&str) -> bool) -
         .iter()
         .filter(|action| wanted(action) && work.iter().all(|item| item.actions.contains(action)));
     let option =
-        |action: &String| Some((action.clone(), Command::Confirm(Intent::on_each(&topics(&work), action).ok()?)));
+        |action: &String| Some((action.clone(), Command::Confirm(Intent::on_each(&subjects(&work), action).ok()?)));
     let mut options: Vec<_> = shared.filter_map(option).collect();
     Some(match (options.len(), work.as_slice()) {
         (0, [_]) => Err(format!("It has no such action as {verb}.")),
         (0, _) => Err(format!("The marked items cannot all {verb} alike. Esc unmarks them.")),
         (1, _) if verb != "act" => Ok((verb, options.remove(0).1)),
-        (_, [only]) => Ok((verb, Command::Choose(format!("Which action on {}?", only.topic.id()), options))),
+        (_, [only]) => Ok((verb, Command::Choose(format!("Which action on {}?", only.subject.id()), options))),
         _ => Ok((verb, Command::Choose(format!("Which action on all {}?", work.len()), options))),
     })
 }
@@ -61,19 +61,22 @@ pub fn take(app: &App) -> Offered {
     match chosen(app) {
         work if work.is_empty() => Err("T takes something that waits for a person. w lists those.".into()),
         work if work.iter().all(|item| item.owner.as_ref() == Some(&app.session.user)) => {
-            Ok(("give back", Command::Confirm(Intent::GiveBack(topics(&work)))))
+            Ok(("give back", Command::Confirm(Intent::GiveBack(subjects(&work)))))
         }
-        work => Ok(("take", Command::Confirm(Intent::Take(topics(&work))))),
+        work => Ok(("take", Command::Confirm(Intent::Take(subjects(&work))))),
     }
 }
 
 /// It is in the footer where work is.
 pub fn note(app: &App) -> Offered {
-    match topics(&chosen(app)) {
+    match subjects(&chosen(app)) {
         work if !work.is_empty() => Ok(("note", Command::Confirm(Intent::Note(work)))),
         _ => for_selection(app, |item| {
-            let topic = item.topic().ok_or("M adds a note to a case, a dispute or a record. Select one first.")?;
-            Ok((if let Topic::Dispute(_) = topic { "note" } else { "" }, Command::Confirm(Intent::Note(vec![topic]))))
+            let subject = item.subject().ok_or("M adds a note to a case, a dispute or a record. Select one first.")?;
+            Ok((
+                if let Subject::Dispute(_) = subject { "note" } else { "" },
+                Command::Confirm(Intent::Note(vec![subject])),
+            ))
         }),
     }
 }

@@ -5,7 +5,7 @@ use crate::{
     console::feed::Feed,
     model::{DisputeDetail, RecordDetail},
     rows::{Item, Listing},
-    widgets::{clock::Clock, sheet::Sheet, text::Line},
+    widgets::{clock::ScreenClock, sheet::DetailSheet, text::Line},
 };
 
 #[derive(Default)]
@@ -69,8 +69,8 @@ impl Detail {
         asked.or_else(|| Some(self.shown()?.title())).unwrap_or_else(|| "Details".into())
     }
 
-    pub fn lines(&self, width: usize, clock: Clock) -> Vec<Line> {
-        let mut sheet = Sheet::new(width);
+    pub fn lines(&self, width: usize, clock: ScreenClock) -> Vec<Line> {
+        let mut sheet = DetailSheet::new(width);
         if let Some(item) = self.shown() {
             item.describe(&mut sheet, clock);
         }

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use super::{Step, window::Window};
+use super::{Motion, window::PageWindow};
 use crate::{
     console::{feed::Feed, request::Request},
     model::{Direction, thousands},
-    rows::{ALERTS, FIRST_ROWS, Item, ListLength, ListLink, Listing, NODES, Query, RowId, Shape},
-    widgets::{clock::Clock, grid::Cell},
+    rows::{ALERTS, FIRST_ROWS, Item, ListLength, ListLink, ListStyle, Listing, NODES, Query, RowId},
+    widgets::{clock::ScreenClock, grid::GridCell},
 };
 
-pub struct Row {
+pub struct ListRow {
     pub item: Item,
-    pub cells: Vec<Cell>,
+    pub cells: Vec<GridCell>,
 }
 
 pub enum Marks {
@@ -48,7 +48,7 @@ pub struct List {
     pub title: String,
     /// What would fill it.
     pub empty: &'static str,
-    pub shape: Shape,
+    pub shape: ListStyle,
     pub feed: Feed,
     pub count_feed: Feed,
     /// How many rows there are in all, where it does not have them all.
@@ -69,8 +69,8 @@ pub struct List {
     listing: Listing,
     filter: String,
     sort: Option<&'static str>,
-    window: Window,
-    rows: Vec<Row>,
+    window: PageWindow,
+    rows: Vec<ListRow>,
     /// The rows that pass the filter, in order.
     shown: Vec<usize>,
     aim: Option<Aim>,
@@ -102,7 +102,7 @@ impl List {
             listing,
             filter,
             sort: None,
-            window: Window::first(info.order),
+            window: PageWindow::first(info.order),
             rows: Vec::new(),
             shown: Vec::new(),
             aim: None,
@@ -141,11 +141,11 @@ impl List {
         self.shown.len()
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+    pub fn rows(&self) -> impl Iterator<Item = &ListRow> {
         self.shown.iter().filter_map(|at| self.rows.get(*at))
     }
 
-    pub fn row(&self, at: usize) -> Option<&Row> {
+    pub fn row(&self, at: usize) -> Option<&ListRow> {
         self.rows.get(*self.shown.get(at)?)
     }
 
@@ -153,7 +153,7 @@ impl List {
         self.row(self.cursor).map(|row| &row.item)
     }
 
-    pub fn fill(&mut self, mut items: Vec<Item>, clock: Clock) {
+    pub fn fill(&mut self, mut items: Vec<Item>, clock: ScreenClock) {
         let paged = self.is_paged();
         if paged {
             self.window.fill(&mut items);
@@ -162,7 +162,7 @@ impl List {
         let row = |item: Item| {
             let mut cells = item.cells(self.shape, clock);
             cells.retain(|cell| !cell.is_print_only);
-            Row { item, cells }
+            ListRow { item, cells }
         };
         self.rows = items.into_iter().map(row).collect();
         self.loaded = true;
@@ -178,7 +178,7 @@ impl List {
 
     fn arrange(&mut self, aim: Aim) {
         let filter = self.filter.to_lowercase();
-        let passes = |row: &Row| row.cells.iter().any(|cell| cell.shown().to_lowercase().contains(&filter));
+        let passes = |row: &ListRow| row.cells.iter().any(|cell| cell.shown().to_lowercase().contains(&filter));
         let all_pass = self.is_paged() || filter.is_empty();
         self.shown = (0..self.rows.len()).filter(|at| all_pass || passes(&self.rows[*at])).collect();
         if let Some(title) = self.sort {
@@ -212,13 +212,13 @@ impl List {
         }
     }
 
-    pub fn step(&mut self, step: Step) {
+    pub fn step(&mut self, step: Motion) {
         self.stays_on_top = false;
         self.cursor = step.take(self.cursor, self.page, self.len().saturating_sub(1));
         let partial = self.window.more_before || self.window.more_after;
         match step {
-            Step::First if partial => self.leap(Aim::First),
-            Step::Last if partial => self.leap(Aim::Last),
+            Motion::First if partial => self.leap(Aim::First),
+            Motion::Last if partial => self.leap(Aim::Last),
             _ => self.slide(),
         }
     }
@@ -255,7 +255,7 @@ impl List {
     /// Marks are dropped too, so that none can be acted on while a filter hides it.
     fn start_over(&mut self) {
         self.clear_marks();
-        self.window = Window::first(self.window.order);
+        self.window = PageWindow::first(self.window.order);
         if self.is_paged() {
             (self.rows, self.loaded, self.total) = (Vec::new(), false, None);
             self.count_feed.expire();
@@ -313,7 +313,7 @@ impl List {
             if ids.remove(&item.id()).is_none() {
                 ids.insert(item.id(), item);
             }
-            self.step(Step::Down);
+            self.step(Motion::Down);
         }
     }
 

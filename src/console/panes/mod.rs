@@ -8,7 +8,7 @@ use crossterm::event::KeyCode;
 
 /// A movement of a cursor, or of scrolled text.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Step {
+pub enum Motion {
     Up,
     Down,
     PageUp,
@@ -17,7 +17,7 @@ pub enum Step {
     Last,
 }
 
-impl Step {
+impl Motion {
     pub fn of(key: KeyCode) -> Option<Self> {
         use KeyCode::*;
         Some(match key {
@@ -54,7 +54,7 @@ pub struct Scroll {
 }
 
 impl Scroll {
-    pub fn step(&mut self, step: Step) {
+    pub fn step(&mut self, step: Motion) {
         self.top = step.take(self.top, self.page, self.last);
     }
 

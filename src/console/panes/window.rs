@@ -10,7 +10,7 @@ const ROWS: usize = 200;
 const MARGIN: usize = 60;
 
 #[derive(Clone)]
-pub struct Window {
+pub struct PageWindow {
     pub order: Direction,
     /// The row just outside the window. `None` at an end of the list.
     edge: Option<RowId>,
@@ -20,7 +20,7 @@ pub struct Window {
     pub more_after: bool,
 }
 
-impl Window {
+impl PageWindow {
     pub fn first(order: Direction) -> Self {
         Self { order, edge: None, backwards: false, more_before: false, more_after: false }
     }

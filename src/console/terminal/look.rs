@@ -5,12 +5,12 @@ use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Modifier};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Look {
+pub struct Capabilities {
     pub unicode: bool,
     pub colour: bool,
 }
 
-impl Look {
+impl Capabilities {
     pub fn of(ascii: bool, variable: impl Fn(&str) -> Option<String>) -> anyhow::Result<Self> {
         let set = |name: &str| variable(name).filter(|value| !value.is_empty());
         let term = set("TERM").unwrap_or_default();

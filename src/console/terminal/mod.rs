@@ -16,7 +16,7 @@ use crossterm::terminal::{self, DisableLineWrap, EnableLineWrap, EnterAlternateS
 use crossterm::{cursor, queue};
 use tokio::sync::{mpsc, oneshot};
 
-pub use self::{look::Look, paint::Frame};
+pub use self::{look::Capabilities, paint::ScreenFrame};
 
 /// How long a terminal is given to take the bytes that restore it.
 const LAST_WRITE: Duration = Duration::from_millis(300);
@@ -24,7 +24,7 @@ const LAST_WRITE: Duration = Duration::from_millis(300);
 pub struct Terminal {
     pub events: mpsc::Receiver<Event>,
     /// Closed when the terminal can no longer be written.
-    pub frames: mpsc::Sender<Frame>,
+    pub frames: mpsc::Sender<ScreenFrame>,
     pub size: (u16, u16),
     farewell: oneshot::Sender<String>,
     restored: oneshot::Receiver<()>,
@@ -76,7 +76,7 @@ struct AlternateScreen {
 }
 
 impl AlternateScreen {
-    fn show(mut self, mut frames: mpsc::Receiver<Frame>) -> io::Result<()> {
+    fn show(mut self, mut frames: mpsc::Receiver<ScreenFrame>) -> io::Result<()> {
         queue!(self.output, EnterAlternateScreen, EnableBracketedPaste, DisableLineWrap, cursor::Hide)?;
         let mut shown = ratatui::buffer::Buffer::default();
         // A frozen display writes nothing, so a failed write cannot be relied on to tell of a dead terminal.

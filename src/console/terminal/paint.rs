@@ -8,7 +8,7 @@ use crossterm::{clipboard::CopyToClipboard, cursor::MoveTo, queue};
 use ratatui::buffer::{Buffer, Cell};
 use ratatui::style::{Color, Modifier};
 
-pub struct Frame {
+pub struct ScreenFrame {
     pub cells: Buffer,
     /// Trust nothing that is on the screen.
     pub afresh: bool,
@@ -17,7 +17,7 @@ pub struct Frame {
     pub copy: Option<String>,
 }
 
-impl Frame {
+impl ScreenFrame {
     /// What turns `shown` into this frame: nothing, if they are the same.
     pub fn bytes(&self, shown: &Buffer) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();

@@ -1,6 +1,6 @@
 //! The keys that change things.
 
-use super::{Desk, service::Service};
+use super::{Desk, service::FakeService};
 use crate::rows::failed_with;
 use crate::{console::Request, model::*};
 
@@ -51,7 +51,7 @@ fn each_key_asks_for_the_change_that_it_names() {
         ("5 j F", Intent::FinaliseJob { case: case("BJ-6"), delete: Vec::new() }),
         ("K Enter", Intent::Acknowledge(vec![alert.clone()])),
         ("Z Tab Ctrl-u 30m Enter", Intent::Snooze(vec![alert], "30m".into())),
-        ("w T", Intent::Take(vec![Topic::Dispute(dispute)])),
+        ("w T", Intent::Take(vec![Subject::Dispute(dispute)])),
         (
             "w a A k Enter",
             Intent::Each(vec![
@@ -146,7 +146,7 @@ fn a_key_that_does_not_apply_is_not_offered_and_says_why() {
 
 #[test]
 fn a_read_only_console_offers_no_change() {
-    let mut desk = Desk::of(Service::busy(), Some("ops1 is not an operator"), (120, 36));
+    let mut desk = Desk::of(FakeService::busy(), Some("ops1 is not an operator"), (120, 36));
     desk.press("4").shows("read-only").lacks("R retry");
     for key in "RSAFNCXHD".chars() {
         desk.press(&key.to_string()).shows("ops1 is not an operator");

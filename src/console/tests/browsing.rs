@@ -1,6 +1,6 @@
 //! Moving about, and what is asked of the service meanwhile.
 
-use super::{Desk, samples, service::Service};
+use super::{Desk, samples, service::FakeService};
 use crate::{
     console::Request,
     model::*,
@@ -126,7 +126,7 @@ fn the_header_says_when_no_engine_runs() {
 fn a_frozen_display_holds_still() {
     let mut desk = Desk::new(80, 24);
     let frozen = desk.press("p").shows("FROZEN").text();
-    desk.service = Service::empty();
+    desk.service = FakeService::empty();
     assert_eq!(desk.wait(5).text(), frozen);
     desk.press("p").shows("Nothing needs attention");
 }

@@ -13,26 +13,26 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use ratatui::{buffer::Buffer, layout::Rect};
 use unicode_width::UnicodeWidthStr;
 
-use self::service::Service;
-use super::{Request, app::App, draw, feed::Ticket};
+use self::service::FakeService;
+use super::{Request, app::App, draw, feed::RequestId};
 use crate::model::{Intent, Session};
 
 pub struct Desk {
     app: App,
-    service: Service,
+    service: FakeService,
     size: (u16, u16),
     /// While true, nothing is answered.
     stalled: bool,
-    waiting: Vec<(Ticket, Request)>,
+    waiting: Vec<(RequestId, Request)>,
     asked: Vec<Request>,
 }
 
 impl Desk {
     fn new(columns: u16, rows: u16) -> Self {
-        Self::of(Service::busy(), None, (columns, rows))
+        Self::of(FakeService::busy(), None, (columns, rows))
     }
 
-    fn of(service: Service, read_only: Option<&str>, size: (u16, u16)) -> Self {
+    fn of(service: FakeService, read_only: Option<&str>, size: (u16, u16)) -> Self {
         let session = Session {
             user: "ops1".into(),
             environment: Some("PROD".into()),

@@ -52,7 +52,7 @@ pub fn node(number: i64) -> Node {
         started_at: ago(600),
         heartbeat_at: now(),
         queues: vec!["visa-issuer".into(), QueueName::jobs()],
-        duties: Vec::new(),
+        tasks: Vec::new(),
         host: format!("batch{number}"),
         config: NodeConfig::default(),
         troubles: Vec::new(),
@@ -330,9 +330,9 @@ pub fn dispute_detail(dispute: Dispute) -> DisputeDetail {
     DisputeDetail { dispute, history: vec![step], actions, goal: None, deadline: None, notes: Vec::new() }
 }
 
-pub fn receipt() -> Receipt {
+pub fn receipt() -> RequeueReceipt {
     let (by, what) = ("ops1".into(), "900 records with cause dispute-not-found".into());
-    Receipt {
+    RequeueReceipt {
         id: RequeueId(1),
         by,
         at: now(),
@@ -356,7 +356,7 @@ pub fn audit_entry() -> AuditEntry {
 pub fn work(dispute: &Dispute) -> WorkItem {
     let actions = dispute_detail(dispute.clone()).actions;
     let item = WorkItem::new(
-        Topic::Dispute(dispute.key),
+        Subject::Dispute(dispute.key),
         dispute.assignment.to_string(),
         ago(181),
         dispute.respond_by,
@@ -366,9 +366,9 @@ pub fn work(dispute: &Dispute) -> WorkItem {
 }
 
 pub fn hit(dispute: &Dispute) -> Hit {
-    let (topic, status, summary) =
-        (Topic::Dispute(dispute.key), dispute.assignment.to_string(), dispute.merchant.clone().unwrap());
-    Hit { topic, matched: "amount".into(), status, summary, story: Some(topic.id()) }
+    let (subject, status, summary) =
+        (Subject::Dispute(dispute.key), dispute.assignment.to_string(), dispute.merchant.clone().unwrap());
+    Hit { subject, matched: "amount".into(), status, summary, story: Some(subject.id()) }
 }
 
 pub fn report() -> Report {

@@ -1,6 +1,6 @@
 //! What each view and dialog looks like, and that no size breaks one.
 
-use super::{Desk, service::Service};
+use super::{Desk, service::FakeService};
 use crate::console::keys::BINDINGS;
 use crate::model::Rule;
 
@@ -54,7 +54,7 @@ fn larger_terminals_are_used() {
 
 #[test]
 fn empty_panes_say_what_would_fill_them() {
-    let mut desk = Desk::of(Service::empty(), None, (80, 24));
+    let mut desk = Desk::of(FakeService::empty(), None, (80, 24));
     insta::assert_snapshot!("overview_empty", desk.text());
     for view in 2..=9 {
         desk.press(&view.to_string()).shows("┃  No ");
@@ -65,7 +65,7 @@ fn empty_panes_say_what_would_fill_them() {
 fn no_size_panics() {
     let widths = [0, 1, 2, 39, 40, 41, 47, 59, 79, 100, 170];
     let heights = [0, 1, 11, 12, 13, 15, 24];
-    let mut service = Service::busy();
+    let mut service = FakeService::busy();
     service.records.truncate(9);
     let mut desk = Desk::of(service, None, (80, 24));
     for (_, keys) in SCREENS {
@@ -85,7 +85,7 @@ fn no_run_of_keys_panics_or_changes_anything_without_y() {
                 g G PgUp PgDn Left Right Backspace d ? 東";
     let keys: Vec<&str> = keys.split_whitespace().collect();
     let mut random = fastrand::Rng::with_seed(7);
-    let mut service = Service::busy();
+    let mut service = FakeService::busy();
     service.records.truncate(30);
     let mut desk = Desk::of(service, None, (80, 24));
     for _ in 0..600 {

@@ -5,7 +5,7 @@ use crate::console::{Reply, Request, feed::Answer};
 use crate::{model::*, rows::*};
 
 #[derive(Default)]
-pub struct Service {
+pub struct FakeService {
     pub now: Time,
     pub attention: Vec<Attention>,
     pub nodes: Vec<Node>,
@@ -13,7 +13,7 @@ pub struct Service {
     pub listeners: Vec<Listener>,
     pub schedules: Vec<Schedule>,
     pub failures: Vec<FailureGroup>,
-    pub receipts: Vec<Receipt>,
+    pub receipts: Vec<RequeueReceipt>,
     pub cases: Vec<Case>,
     pub records: Vec<Record>,
     pub disputes: Vec<Dispute>,
@@ -22,7 +22,7 @@ pub struct Service {
     pub refusal: Option<Refusal>,
 }
 
-impl Service {
+impl FakeService {
     pub fn empty() -> Self {
         Self { now: samples::now(), ..Self::default() }
     }
@@ -128,11 +128,13 @@ impl Service {
             _ if let Some(RunsOf(name)) = listing.get() => {
                 vec![Item::Schedule(find(&self.schedules, |row| row.name == *name)?)]
             }
-            _ if let Some(Topic::Case(id)) = listing.get() => vec![Item::Case(find(&self.cases, |row| row.id == *id)?)],
-            _ if let Some(Topic::Record(id)) = listing.get() => {
+            _ if let Some(Subject::Case(id)) = listing.get() => {
+                vec![Item::Case(find(&self.cases, |row| row.id == *id)?)]
+            }
+            _ if let Some(Subject::Record(id)) = listing.get() => {
                 vec![Item::RecordDetail(record_detail(find(&self.records, |row| row.id == *id)?))]
             }
-            _ if let Some(Topic::Dispute(key)) = listing.get() => {
+            _ if let Some(Subject::Dispute(key)) = listing.get() => {
                 vec![Item::DisputeDetail(dispute_detail(find(&self.disputes, |row| row.key == *key)?))]
             }
             _ if let Some(StoryOf(text)) = listing.get() => vec![Item::Story(Story {

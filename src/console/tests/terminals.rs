@@ -2,15 +2,15 @@
 
 use ratatui::buffer::Buffer;
 
-use super::{Desk, samples, screens::SCREENS, service::Service, text_of};
-use crate::console::terminal::{Frame, Look};
+use super::{Desk, samples, screens::SCREENS, service::FakeService, text_of};
+use crate::console::terminal::{Capabilities, ScreenFrame};
 use crate::model::is_unprintable;
 
 fn bytes(cells: Buffer, shown: &Buffer) -> String {
-    String::from_utf8(Frame { cells, afresh: false, bell: false, copy: None }.bytes(shown).unwrap()).unwrap()
+    String::from_utf8(ScreenFrame { cells, afresh: false, bell: false, copy: None }.bytes(shown).unwrap()).unwrap()
 }
 
-fn painted(desk: &mut Desk, look: Look) -> String {
+fn painted(desk: &mut Desk, look: Capabilities) -> String {
     let mut cells = desk.cells();
     look.apply(&mut cells);
     bytes(cells, &Buffer::default())
@@ -37,9 +37,9 @@ fn the_environment_decides_the_look() {
     ] {
         let variable =
             |name: &str| variables.split(' ').find_map(|pair| Some(pair.strip_prefix(name)?[1..].to_owned()));
-        assert_eq!(Look::of(ascii, variable).unwrap(), Look { unicode, colour }, "{variables}");
+        assert_eq!(Capabilities::of(ascii, variable).unwrap(), Capabilities { unicode, colour }, "{variables}");
     }
-    assert!(Look::of(false, |_| Some("dumb".into())).is_err());
+    assert!(Capabilities::of(false, |_| Some("dumb".into())).is_err());
 }
 
 #[test]
@@ -48,10 +48,10 @@ fn every_screen_keeps_to_sixteen_colours_or_to_none_and_has_an_ascii_form() {
         let mut desk = Desk::new(100, 30);
         desk.service.disputes.truncate(1);
         desk.press(keys);
-        let coloured = style_codes(&painted(&mut desk, Look { unicode: true, colour: true }));
+        let coloured = style_codes(&painted(&mut desk, Capabilities { unicode: true, colour: true }));
         assert!(coloured.contains(&36) && coloured.iter().all(|code| matches!(code, 0..=7 | 30..=37 | 40..=47 | 90)));
 
-        let plain = painted(&mut desk, Look { unicode: false, colour: false });
+        let plain = painted(&mut desk, Capabilities { unicode: false, colour: false });
         assert!(plain.is_ascii() && style_codes(&plain).iter().all(|code| *code <= 7), "{name}");
         assert_eq!(
             plain.matches('?').count(),
@@ -64,7 +64,7 @@ fn every_screen_keeps_to_sixteen_colours_or_to_none_and_has_an_ascii_form() {
 #[test]
 fn status_and_cursor_show_in_plain_ascii() {
     let mut cells = Desk::new(80, 24).cells();
-    Look { unicode: false, colour: false }.apply(&mut cells);
+    Capabilities { unicode: false, colour: false }.apply(&mut cells);
     insta::assert_snapshot!("overview_ascii", text_of(&cells));
 }
 
@@ -85,7 +85,7 @@ fn frames_add_up_to_the_screen_and_an_unchanged_one_writes_nothing() {
 #[test]
 fn text_from_outside_is_shown_as_text_and_keeps_the_columns_straight() {
     let hostile = "\x1b]0;x\x07\u{202e}\u{9b}2J\n店👩‍💻e\u{301}".repeat(12);
-    let mut service = Service::busy();
+    let mut service = FakeService::busy();
     service.attention[0].message = hostile.clone();
     service.attention[0].remedy = hostile.clone();
     service.failures[1] = samples::failure(&hostile, 1, &hostile, None, &hostile);
@@ -104,6 +104,6 @@ fn text_from_outside_is_shown_as_text_and_keeps_the_columns_straight() {
 fn y_copies_by_osc_52() {
     let mut desk = Desk::new(80, 24);
     let (cells, copy) = (desk.press("2 y").cells(), desk.app.copy.take());
-    let bytes = Frame { cells: cells.clone(), afresh: false, bell: false, copy }.bytes(&cells).unwrap();
+    let bytes = ScreenFrame { cells: cells.clone(), afresh: false, bell: false, copy }.bytes(&cells).unwrap();
     assert_eq!(bytes, b"\x1b]52;c;QlEtMTA0Mg==\x1b\\");
 }

@@ -10,7 +10,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::{
-    orders::{Action, Order},
+    records::bulk::{BulkAction, BulkOperation},
     *,
 };
 use crate::{
@@ -72,7 +72,7 @@ fn workloads(policy: Policy, script: &Arc<Script>) -> Workloads {
 
 async fn add(db: &Db, records: &[(Option<&str>, &str)]) -> Vec<RecordId> {
     let records = records.iter().map(|(key, payload)| NewRecord::new(key.map(Into::into), (*payload).into()));
-    let mut tx = Txn::begin(db).await.unwrap();
+    let mut tx = EngineTx::begin(db).await.unwrap();
     let ids = tx.enqueue(&Destination::new(QUEUE.into(), RecordKind::Message), records.collect()).await.unwrap();
     tx.commit().await.unwrap();
     ids
@@ -95,10 +95,10 @@ async fn effects(db: &Db) -> i64 {
     db.write().await.unwrap().count_on("effects", 0).await.unwrap()
 }
 
-async fn order(db: &Db, action: Action, tickets: &[Ticket]) -> crate::model::RequeueId {
+async fn order(db: &Db, action: BulkAction, tickets: &[Ticket]) -> crate::model::RequeueId {
     let seen: Vec<_> = tickets.iter().map(Ticket::seen).collect();
     let mut tx = db.write().await.unwrap();
-    let id = Order { action, note: None, not_before: None, rate: None, out_of_order: true }
+    let id = BulkOperation { action, note: None, not_before: None, rate: None, out_of_order: true }
         .place(&mut tx, "test", "test", crate::model::AuditId(0), &seen)
         .await
         .unwrap();
@@ -149,10 +149,10 @@ async fn an_order_is_finished_by_a_node_and_takes_each_record_once(db: Db) {
     testing::drain(&db, &work).await;
     let failed = tickets(&db).await;
     for _ in 0..2 {
-        order(&db, Action::Retry, &failed).await;
+        order(&db, BulkAction::Retry, &failed).await;
         testing::drain(&db, &work).await;
     }
-    let receipts = super::requeues::receipts(&mut db.read().await.unwrap(), 9).await.unwrap();
+    let receipts = super::records::requeues::receipts(&mut db.read().await.unwrap(), 9).await.unwrap();
     let receipts: Vec<_> =
         receipts.iter().map(|receipt| (receipt.pending, receipt.failed_again, receipt.skipped)).collect();
     assert_eq!(receipts, [(0, 0, 3), (0, 3, 0)]);
@@ -163,7 +163,7 @@ async fn pruning_spares_failures_and_keeps_the_totals(db: Db) {
     use crate::model::DAY;
     add(&db, &[(None, "ok"), (None, "fail"), (None, "ok")]).await;
     let mut work = workloads(ONCE, &Arc::default());
-    work.duties.push(prune::duty(&db, DAY * 30));
+    work.tasks.push(prune::task(&db, DAY * 30));
     testing::drain(&db, &work).await;
     db.advance_clock(DAY * 29);
     add(&db, &[(None, "ok")]).await;
@@ -185,7 +185,7 @@ async fn an_unparked_record_takes_its_turn_by_rank(db: Db) {
             start: Start::Parked,
             ..NewRecord::new(key.map(Into::into), "ok".into())
         });
-        let mut tx = Txn::begin(&db).await.unwrap();
+        let mut tx = EngineTx::begin(&db).await.unwrap();
         let ids = tx.enqueue(&Destination::new(QUEUE.into(), RecordKind::Message), records.collect()).await.unwrap();
         tx.unpark(&QUEUE.into(), ids.into_iter().take(unparked).collect()).await.unwrap();
         tx.commit().await.unwrap();
@@ -216,7 +216,7 @@ async fn older_records_that_are_set_aside_are_found_by_index(db: Db) {
     db.run("ANALYZE").await;
     db.assert_uses("bq_tickets_holding", sql!(overtaking::first_holders(), QUEUE, BATCH)).await;
     let later = rows!([RecordId(9)], |id| { id: id, queue: QUEUE, key: "k4" });
-    db.assert_uses("bq_tickets_set_aside", sql!(txn::MARK_OVERTAKEN).with(later)).await;
+    db.assert_uses("bq_tickets_set_aside", sql!(transaction::MARK_OVERTAKEN).with(later)).await;
 }
 
 on_both_databases!(

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use super::*;
 use crate::{
-    engine::{claim::Claim, settle::Claims},
+    engine::workers::{claim::Claim, settle::Claims},
     model::Switch,
 };
 
@@ -19,7 +19,7 @@ enum Stage {
     Out(State),
 }
 
-struct Item {
+struct ModelRecord {
     key: Option<&'static str>,
     stage: Stage,
     tries: u32,
@@ -28,14 +28,14 @@ struct Item {
 
 #[derive(Default)]
 struct Model {
-    items: BTreeMap<RecordId, Item>,
+    items: BTreeMap<RecordId, ModelRecord>,
     stopped: bool,
 }
 
 impl Model {
     fn state(&self, id: RecordId) -> State {
         let item = &self.items[&id];
-        let ahead = |(other_id, other): (&RecordId, &Item)| {
+        let ahead = |(other_id, other): (&RecordId, &ModelRecord)| {
             let in_line = item.key.is_some() && other.key == item.key && !matches!(other.stage, Stage::Out(_));
             in_line && (*other_id < id || other.stage == Stage::Running)
         };
@@ -49,7 +49,7 @@ impl Model {
         }
     }
 
-    fn item(&mut self, id: RecordId) -> &mut Item {
+    fn item(&mut self, id: RecordId) -> &mut ModelRecord {
         self.items.get_mut(&id).unwrap()
     }
 }
@@ -67,7 +67,9 @@ impl Trial {
         let keys = [None, Some("a"), Some("b"), Some("c")];
         let records: Vec<_> = (0..self.random.usize(1..4)).map(|_| (keys[self.random.usize(..4)], "ok")).collect();
         for (id, (key, _)) in add(&self.db, &records).await.into_iter().zip(records) {
-            self.model.items.insert(id, Item { key, stage: Stage::Waiting { due: true }, tries: 0, attempts: 0 });
+            self.model
+                .items
+                .insert(id, ModelRecord { key, stage: Stage::Waiting { due: true }, tries: 0, attempts: 0 });
         }
     }
 
@@ -109,7 +111,7 @@ impl Trial {
             };
             outcomes.push(if fails { Outcome::Failed(Failure::new("refused", "no")) } else { Outcome::COMPLETED });
         }
-        let mut tx = Txn::begin(&self.db).await.unwrap();
+        let mut tx = EngineTx::begin(&self.db).await.unwrap();
         settle::settle(&mut tx, &self.lane, "n", &records, &outcomes).await.unwrap();
         tx.commit().await.unwrap();
     }
@@ -125,27 +127,27 @@ impl Trial {
         .unwrap();
         records.iter().for_each(|record| self.model.item(record.ticket.id).stage = Stage::Waiting { due: true });
         self.claim(number + 1_000_000).await;
-        let mut tx = Txn::begin(&self.db).await.unwrap();
+        let mut tx = EngineTx::begin(&self.db).await.unwrap();
         let late = settle::settle(&mut tx, &self.lane, "n", &records, &[Outcome::COMPLETED]).await;
         assert!(late.unwrap_err().is::<Stale>());
     }
 
-    async fn operate(&mut self, action: Action) {
+    async fn operate(&mut self, action: BulkAction) {
         let mut tickets = tickets(&self.db).await;
         tickets.retain(|ticket| {
-            action.applies(ticket) && self.random.u8(..if action == Action::Retry { 2 } else { 8 }) == 0
+            action.applies(ticket) && self.random.u8(..if action == BulkAction::Retry { 2 } else { 8 }) == 0
         });
         for ticket in &tickets {
             let item = self.model.item(ticket.id);
             item.stage = match (action, item.stage) {
-                (Action::Retry | Action::RunNow, _) => Stage::Waiting { due: true },
-                (Action::Hold, Stage::Out(_)) => Stage::Out(State::Shelved),
-                (Action::Hold, _) => Stage::Held,
-                (Action::Dismiss, _) => Stage::Out(State::Dismissed),
+                (BulkAction::Retry | BulkAction::RunNow, _) => Stage::Waiting { due: true },
+                (BulkAction::Hold, Stage::Out(_)) => Stage::Out(State::Shelved),
+                (BulkAction::Hold, _) => Stage::Held,
+                (BulkAction::Dismiss, _) => Stage::Out(State::Dismissed),
             };
-            item.tries = if action == Action::Retry { 0 } else { item.tries };
+            item.tries = if action == BulkAction::Retry { 0 } else { item.tries };
         }
-        orders::carry_on(&self.db, order(&self.db, action, &tickets).await).await.unwrap();
+        bulk::carry_on(&self.db, order(&self.db, action, &tickets).await).await.unwrap();
     }
 
     async fn pass_time(&mut self) {
@@ -181,8 +183,8 @@ impl Trial {
             }
             (6..9, _) => self.enqueue().await,
             (9 | 10, _) => self.pass_time().await,
-            (11 | 12, _) => self.operate(Action::Retry).await,
-            (13, _) => self.operate(if number % 2 == 0 { Action::Hold } else { Action::Dismiss }).await,
+            (11 | 12, _) => self.operate(BulkAction::Retry).await,
+            (13, _) => self.operate(if number % 2 == 0 { BulkAction::Hold } else { BulkAction::Dismiss }).await,
             (14, _) => self.switch(number % 3 == 0).await,
             _ => self.claim(number).await,
         }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::*;
-use crate::engine::nodes::{Identity, Streak};
+use crate::engine::cluster::nodes::{Identity, Streak};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-async fn start(db: &Db, script: &Arc<Script>) -> Node {
-    Node::start(db, workloads(ONCE, script), Vec::new(), TIMEOUT, true).await.unwrap()
+async fn start(db: &Db, script: &Arc<Script>) -> RunningNode {
+    RunningNode::start(db, workloads(ONCE, script), Vec::new(), TIMEOUT, true).await.unwrap()
 }
 
 async fn keys_keep_their_order_while_records_arrive_on_several_nodes(db: Db) {
@@ -38,7 +38,7 @@ async fn a_node_that_stops_hands_its_work_back_uncharged(db: Db) {
     node.shut_down(Duration::ZERO).await.unwrap();
     let ticket = tickets(&db).await.remove(0);
     assert_eq!((ticket.state, ticket.attempts, ticket.crashes), (State::Ready, 0, 0));
-    assert!(crate::engine::nodes::list(&mut db.read().await.unwrap()).await.unwrap().is_empty());
+    assert!(crate::engine::cluster::nodes::list(&mut db.read().await.unwrap()).await.unwrap().is_empty());
 }
 
 async fn a_dead_node_is_judged_only_after_a_whole_timeout_of_our_own_beats(db: Db) {

@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::*;
 use crate::{
-    engine::{nodes::Identity, worker::Worker},
+    engine::{cluster::nodes::Identity, workers::worker::Worker},
     model::DAY,
 };
 

@@ -14,14 +14,14 @@ use pgp::{
 
 use super::{
     ending, keyring,
-    keys::{Flaw, Key, Use, id, unsupported},
+    keys::{KeyFlaw, KeyUsage, PgpKey, id, unsupported},
     verify,
 };
 use crate::{
     files::{
         input::Input,
         spool::Spool,
-        unpack::{Bytes, Limit},
+        unpack::{ByteReader, UnpackLimit},
     },
     model::Time,
 };
@@ -30,13 +30,13 @@ const BUFFER_BYTES: usize = 128 << 10;
 const SEVERAL: &str = "it holds several PGP messages, or other data after its message; send each as a file of its own";
 
 pub struct Decryption {
-    own: Vec<Key>,
+    own: Vec<PgpKey>,
     passwords: Vec<String>,
-    signers: Vec<Key>,
+    signers: Vec<PgpKey>,
 }
 
 /// The library wants a reader that can be printed.
-struct Opaque(Bytes);
+struct Opaque(ByteReader);
 
 impl fmt::Debug for Opaque {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -50,7 +50,7 @@ impl Read for Opaque {
     }
 }
 
-fn message(bytes: Bytes) -> pgp::errors::Result<Message<'static>> {
+fn message(bytes: ByteReader) -> pgp::errors::Result<Message<'static>> {
     Ok(Message::from_reader(BufReader::with_capacity(BUFFER_BYTES, Opaque(bytes)))?.0)
 }
 
@@ -63,21 +63,21 @@ impl Decryption {
     /// mistake: ours still opens older files, and a sender's is there to be refused.
     pub fn check(&self) -> Result<()> {
         for key in &self.own {
-            if let Some(part) = key.newest(Use::Encrypting).map_err(|flaw| key.refusal(&flaw))? {
+            if let Some(part) = key.newest(KeyUsage::Encrypting).map_err(|flaw| key.refusal(&flaw))? {
                 key.unlock(part.key.legacy_key_id(), &self.passwords)?;
             }
         }
         // A revoked signer may stay listed beside its successor.
-        let has_signer = self.signers.iter().any(|key| key.newest(Use::Signing).is_ok());
-        self.signers.iter().try_for_each(|key| match key.newest(Use::Signing) {
+        let has_signer = self.signers.iter().any(|key| key.newest(KeyUsage::Signing).is_ok());
+        self.signers.iter().try_for_each(|key| match key.newest(KeyUsage::Signing) {
             Ok(_) => Ok(()),
-            Err(Flaw::Revoked | Flaw::NotFor(_)) if has_signer => Ok(()),
+            Err(KeyFlaw::Revoked | KeyFlaw::NotFor(_)) if has_signer => Ok(()),
             Err(flaw) => Err(key.refusal(&flaw)),
         })
     }
 
     pub fn open(&self, input: &Input, now: Time) -> Result<Input> {
-        let limit = Limit::new(None);
+        let limit = UnpackLimit::new(None);
         let size = input.size()?;
         let mut spool = Spool::new()?;
         ensure!(ending::armour_ends_the_file(input)?, SEVERAL);
@@ -137,7 +137,7 @@ impl Decryption {
                     if self.own.is_empty() {
                         "none".into()
                     } else {
-                        Vec::from_iter(self.own.iter().map(Key::name)).join(" and ")
+                        Vec::from_iter(self.own.iter().map(PgpKey::name)).join(" and ")
                     }
                 ),
             }

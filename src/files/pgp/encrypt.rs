@@ -14,13 +14,13 @@ use pgp::{
 
 use super::{
     keyring,
-    keys::{Key, Use},
+    keys::{KeyUsage, PgpKey},
 };
 use crate::{files::Spool, model::Time};
 
 pub struct Encryption {
-    to: Vec<Key>,
-    signers: Vec<Key>,
+    to: Vec<PgpKey>,
+    signers: Vec<PgpKey>,
     passwords: Vec<String>,
 }
 
@@ -35,14 +35,14 @@ impl Encryption {
             MessageBuilder::from_reader("", BufReader::new(plain)).seipd_v1(&mut random, SymmetricKeyAlgorithm::AES256);
         message.compression(CompressionAlgorithm::ZLIB);
         for key in &self.to {
-            match key.current(Use::Encrypting, now)?.subkey {
+            match key.current(KeyUsage::Encrypting, now)?.subkey {
                 Some(subkey) => message.encrypt_to_key(&mut random, subkey)?,
                 None => message.encrypt_to_key(&mut random, &key.primary)?,
             };
         }
         for key in &self.signers {
             let (secret, password) =
-                key.unlock(key.current(Use::Signing, now)?.key.legacy_key_id(), &self.passwords)?;
+                key.unlock(key.current(KeyUsage::Signing, now)?.key.legacy_key_id(), &self.passwords)?;
             message.sign(secret, password, secret.hash_alg());
         }
         let mut out = BufWriter::new(&mut sealed);

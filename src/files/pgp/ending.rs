@@ -10,7 +10,7 @@ use pgp::{
 
 use crate::files::{
     input::Input,
-    unpack::{Limit, is_blank},
+    unpack::{UnpackLimit, is_blank},
 };
 
 const BEGIN: &[u8] = b"-----BEGIN PGP MESSAGE-----";
@@ -48,7 +48,7 @@ pub(super) fn content<'a>(message: &'a mut Message<'static>) -> Option<&'a mut d
 }
 
 /// Reads each layer around the content to its end, which is also where an encrypted one's integrity is checked.
-pub(super) fn content_ends_each_layer(message: &mut Message, limit: &Limit) -> io::Result<bool> {
+pub(super) fn content_ends_each_layer(message: &mut Message, limit: &UnpackLimit) -> io::Result<bool> {
     let mut layer = message.get_mut()?.get_mut()?;
     let mut ends = true;
     loop {

@@ -12,7 +12,7 @@ use pgp::{
     types::KeyDetails,
 };
 
-use super::keys::Key;
+use super::keys::PgpKey;
 
 const BEGIN: &[u8] = b"-----BEGIN PGP";
 const END: &[u8] = b"-----END PGP";
@@ -20,7 +20,7 @@ const DASHES: &[u8] = b"-----";
 
 #[derive(Default)]
 struct Keyring {
-    keys: Vec<Key>,
+    keys: Vec<PgpKey>,
     /// The key that the packets now belong to.
     current: Option<usize>,
     /// A revocation certificate can stand anywhere.
@@ -28,7 +28,7 @@ struct Keyring {
 }
 
 /// Each key in these files, once.
-pub fn read(files: &[PathBuf]) -> Result<Vec<Key>> {
+pub fn read(files: &[PathBuf]) -> Result<Vec<PgpKey>> {
     let mut ring = Keyring::default();
     for file in files {
         let bytes = fs::read(file).with_context(|| format!("cannot read the key {}", file.display()))?;
@@ -40,7 +40,7 @@ pub fn read(files: &[PathBuf]) -> Result<Vec<Key>> {
     Ok(ring.finish())
 }
 
-pub(super) fn read_secret(files: &[PathBuf]) -> Result<Vec<Key>> {
+pub(super) fn read_secret(files: &[PathBuf]) -> Result<Vec<PgpKey>> {
     let mut keys = read(files)?;
     keys.retain(|key| !key.secrets.is_empty());
     let advice = "holds no secret key; make it with gpg --export-secret-keys";
@@ -112,10 +112,10 @@ impl Keyring {
         }
     }
 
-    fn begin(&mut self, primary: &PublicKey) -> &mut Key {
+    fn begin(&mut self, primary: &PublicKey) -> &mut PgpKey {
         let known = self.keys.iter().position(|key| key.primary.fingerprint() == primary.fingerprint());
         if known.is_none() {
-            self.keys.push(Key::new(primary.clone()));
+            self.keys.push(PgpKey::new(primary.clone()));
         }
         let at = known.unwrap_or(self.keys.len() - 1);
         self.current = Some(at);
@@ -123,8 +123,8 @@ impl Keyring {
     }
 
     /// A key is revoked by itself, or by another that it has named for that.
-    fn finish(mut self) -> Vec<Key> {
-        let is_revoked = |key: &Key| {
+    fn finish(mut self) -> Vec<PgpKey> {
+        let is_revoked = |key: &PgpKey| {
             let revokers = self.keys.iter().filter(|other| key.can_be_revoked_by(other));
             revokers.chain([key]).any(|revoker| {
                 let is_its = |it: &Signature| it.verify_key_third_party(&key.primary, &revoker.primary).is_ok();
@@ -137,7 +137,7 @@ impl Keyring {
     }
 }
 
-fn extend(key: &mut Key, packet: Packet) {
+fn extend(key: &mut PgpKey, packet: Packet) {
     let subkey = match packet {
         Packet::PublicSubkey(subkey) => subkey,
         Packet::SecretSubkey(subkey) => {

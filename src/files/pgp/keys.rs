@@ -10,7 +10,7 @@ use pgp::{
 
 use crate::model::Time;
 
-pub struct Key {
+pub struct PgpKey {
     pub(super) primary: PublicKey,
     pub(super) users: Vec<UserId>,
     pub(super) subkeys: Vec<PublicSubkey>,
@@ -22,7 +22,7 @@ pub struct Key {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
-pub enum Use {
+pub enum KeyUsage {
     #[strum(to_string = "sign")]
     Signing,
     #[strum(to_string = "encrypt")]
@@ -31,7 +31,7 @@ pub enum Use {
 
 /// Why a key, or a part of one, is never used. It continues a sentence about the key.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Flaw {
+pub enum KeyFlaw {
     #[error("has been revoked")]
     Revoked,
     #[error("uses {0}, an algorithm that batchq does not support; use an RSA, Curve25519 or NIST key")]
@@ -39,18 +39,18 @@ pub enum Flaw {
     #[error("has a signing subkey without a valid back-signature; its owner must cross-certify it")]
     NoBackSignature,
     #[error("has no valid part that may {0}")]
-    NotFor(Use),
+    NotFor(KeyUsage),
 }
 
 /// The primary key, or one of its subkeys.
-pub(super) struct Part<'a> {
+pub(super) struct KeyPart<'a> {
     pub key: &'a dyn VerifyingKey,
     pub subkey: Option<&'a PublicSubkey>,
-    pub flaw: Option<Flaw>,
+    pub flaw: Option<KeyFlaw>,
     pub expiry: Option<Time>,
 }
 
-impl Key {
+impl PgpKey {
     pub(super) fn new(primary: PublicKey) -> Self {
         Self {
             primary,
@@ -68,7 +68,7 @@ impl Key {
         format!("{} ({})", id(&self.primary.legacy_key_id()), user.unwrap_or_default())
     }
 
-    pub(super) fn refusal(&self, flaw: &Flaw) -> anyhow::Error {
+    pub(super) fn refusal(&self, flaw: &KeyFlaw) -> anyhow::Error {
         anyhow!("the key {} {flaw}", self.name())
     }
 
@@ -78,26 +78,26 @@ impl Key {
     }
 
     /// When the last part that has this use ends.
-    pub fn expiry(&self, wanted: Use) -> Result<Option<Time>, Flaw> {
+    pub fn expiry(&self, wanted: KeyUsage) -> Result<Option<Time>, KeyFlaw> {
         let ends = self.sound_parts(wanted)?.into_iter().map(|part| part.expiry);
         Ok(ends.reduce(|one, other| one.zip(other).map(|(one, other)| one.max(other))).flatten())
     }
 
     /// The newest part that can be used now.
-    pub(super) fn current(&self, wanted: Use, now: Time) -> Result<Part<'_>> {
+    pub(super) fn current(&self, wanted: KeyUsage, now: Time) -> Result<KeyPart<'_>> {
         let parts = self.sound_parts(wanted).map_err(|flaw| self.refusal(&flaw))?;
         let current = parts.into_iter().rfind(|part| part.expiry.is_none_or(|expiry| expiry > now));
         current.with_context(|| format!("the key {} has expired", self.name()))
     }
 
     /// The part that another's program takes: the newest that is not revoked.
-    pub(super) fn newest(&self, wanted: Use) -> Result<Option<Part<'_>>, Flaw> {
-        let newest = self.parts(wanted)?.into_iter().rfind(|part| part.flaw != Some(Flaw::Revoked));
+    pub(super) fn newest(&self, wanted: KeyUsage) -> Result<Option<KeyPart<'_>>, KeyFlaw> {
+        let newest = self.parts(wanted)?.into_iter().rfind(|part| part.flaw != Some(KeyFlaw::Revoked));
         newest.map(|part| part.flaw.clone().map_or(Ok(part), Err)).transpose()
     }
 
     /// At least one.
-    fn sound_parts(&self, wanted: Use) -> Result<Vec<Part<'_>>, Flaw> {
+    fn sound_parts(&self, wanted: KeyUsage) -> Result<Vec<KeyPart<'_>>, KeyFlaw> {
         let (sound, mut flawed): (Vec<_>, Vec<_>) =
             self.parts(wanted)?.into_iter().partition(|part| part.flaw.is_none());
         match flawed.pop().and_then(|part| part.flaw) {
@@ -107,37 +107,37 @@ impl Key {
     }
 
     /// At least one, and the oldest first. Only what the key has signed itself counts.
-    pub(super) fn parts(&self, wanted: Use) -> Result<Vec<Part<'_>>, Flaw> {
+    pub(super) fn parts(&self, wanted: KeyUsage) -> Result<Vec<KeyPart<'_>>, KeyFlaw> {
         unsupported(&self.primary).map_or(Ok(()), Err)?;
         let allows = |flags: KeyFlags| match wanted {
-            Use::Signing => flags.sign(),
-            Use::Encrypting => flags.encrypt_comms() || flags.encrypt_storage(),
+            KeyUsage::Signing => flags.sign(),
+            KeyUsage::Encrypting => flags.encrypt_comms() || flags.encrypt_storage(),
         };
-        let flaw = self.is_revoked.then_some(Flaw::Revoked);
-        let own = self.self_signature().ok_or(flaw.clone().unwrap_or(Flaw::NotFor(wanted)))?;
-        let primary = Part { key: &self.primary, subkey: None, flaw, expiry: end(&self.primary, own) };
+        let flaw = self.is_revoked.then_some(KeyFlaw::Revoked);
+        let own = self.self_signature().ok_or(flaw.clone().unwrap_or(KeyFlaw::NotFor(wanted)))?;
+        let primary = KeyPart { key: &self.primary, subkey: None, flaw, expiry: end(&self.primary, own) };
         let mut parts = Vec::new();
         for subkey in &self.subkeys {
             let about =
                 |kind| self.of_type(kind).filter(move |it| it.verify_subkey_binding(&self.primary, subkey).is_ok());
             let binding = latest(about(SignatureType::SubkeyBinding));
             let Some(binding) = binding.filter(|binding| allows(binding.key_flags())) else { continue };
-            let revoked = about(SignatureType::SubkeyRevocation).next().map(|_| Flaw::Revoked);
+            let revoked = about(SignatureType::SubkeyRevocation).next().map(|_| KeyFlaw::Revoked);
             // Without it, anyone could claim another's signing key as a subkey (RFC 9580, 5.2.1.8).
             let back = binding.embedded_signature().filter(|back| back.hash_alg() != Some(HashAlgorithm::Md5));
-            let is_unclaimed = wanted == Use::Signing
+            let is_unclaimed = wanted == KeyUsage::Signing
                 && back.is_none_or(|back| back.verify_primary_key_binding(subkey, &self.primary).is_err());
             let flaw = primary.flaw.clone().or(revoked).or(unsupported(subkey));
-            parts.push(Part {
+            parts.push(KeyPart {
                 key: subkey,
                 subkey: Some(subkey),
-                flaw: flaw.or(is_unclaimed.then_some(Flaw::NoBackSignature)),
+                flaw: flaw.or(is_unclaimed.then_some(KeyFlaw::NoBackSignature)),
                 expiry: primary.expiry.into_iter().chain(end(subkey, binding)).min(),
             });
         }
         parts.splice(..0, allows(own.key_flags()).then_some(primary));
         parts.sort_by_key(|part| part.key.created_at().as_secs());
-        if parts.is_empty() { Err(Flaw::NotFor(wanted)) } else { Ok(parts) }
+        if parts.is_empty() { Err(KeyFlaw::NotFor(wanted)) } else { Ok(parts) }
     }
 
     /// The one that gives the primary key its uses and its end.
@@ -190,7 +190,7 @@ impl Key {
 }
 
 /// The library reads such keys, and fails only when one is used.
-pub(super) fn unsupported(key: &(impl KeyDetails + ?Sized)) -> Option<Flaw> {
+pub(super) fn unsupported(key: &(impl KeyDetails + ?Sized)) -> Option<KeyFlaw> {
     use ECCCurve::{Curve25519Legacy, P256, P384, P521};
     let name = match key.public_params() {
         PublicParams::Elgamal(_) => "ElGamal".into(),
@@ -202,7 +202,7 @@ pub(super) fn unsupported(key: &(impl KeyDetails + ?Sized)) -> Option<Flaw> {
         PublicParams::Unknown { .. } => format!("number {}", u8::from(key.algorithm())),
         _ => return None,
     };
-    Some(Flaw::Unsupported(name))
+    Some(KeyFlaw::Unsupported(name))
 }
 
 pub(super) fn id(id: &KeyId) -> String {

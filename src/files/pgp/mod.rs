@@ -9,4 +9,4 @@ mod verify;
 
 pub use decrypt::Decryption;
 pub use encrypt::Encryption;
-pub use keys::{Flaw, Key, Use};
+pub use keys::{KeyFlaw, KeyUsage, PgpKey};

@@ -8,11 +8,11 @@ use pgp::{
     types::VerifyingKey,
 };
 
-use super::keys::{Flaw, Key, Use, id, signature_end, unsupported};
+use super::keys::{KeyFlaw, KeyUsage, PgpKey, id, signature_end, unsupported};
 use crate::model::Time;
 
 /// The message has been read to its end. One good signature is enough.
-pub(super) fn signer(plain: &Message, signers: &[Key], now: Time) -> Result<String> {
+pub(super) fn signer(plain: &Message, signers: &[PgpKey], now: Time) -> Result<String> {
     let Message::Signed { reader, .. } = plain else {
         ensure!(signers.is_empty(), "it is not signed, and `signed_by` asks for a signature");
         return Ok("not signed".into());
@@ -44,11 +44,11 @@ fn names(signature: &Signature, packet: &dyn VerifyingKey) -> bool {
         || signature.issuer_fingerprint().contains(&&packet.fingerprint())
 }
 
-fn judge(signature: &Signature, key: &Key, packet: &dyn VerifyingKey, fits: bool, now: Time) -> Result<()> {
+fn judge(signature: &Signature, key: &PgpKey, packet: &dyn VerifyingKey, fits: bool, now: Time) -> Result<()> {
     let name = key.name();
-    let flawed = |flaw: Flaw| anyhow!("it is signed by the key {name}, which {flaw}");
+    let flawed = |flaw: KeyFlaw| anyhow!("it is signed by the key {name}, which {flaw}");
     unsupported(packet).map_or(Ok(()), |flaw| Err(flawed(flaw)))?;
-    let mut parts = key.parts(Use::Signing).map_err(flawed)?.into_iter();
+    let mut parts = key.parts(KeyUsage::Signing).map_err(flawed)?.into_iter();
     let part = parts.find(|part| part.key.fingerprint() == packet.fingerprint());
     let part = part.ok_or_else(|| anyhow!("it is signed by a part of the key {name} that may not sign"))?;
     part.flaw.map_or(Ok(()), |flaw| Err(flawed(flaw)))?;

@@ -51,7 +51,7 @@ fn a_row_knows_the_line_it_starts_on() {
 #[test]
 fn the_encoding_setting_decodes_other_code_pages() {
     let format = FileFormat { encoding: Some("windows-1252".into()), ..FileFormat::default() };
-    let mut table = Table::open(saved(b"customer_id,name\n1,Zo\xeb\n").path(), &format, &COLUMNS).unwrap();
+    let mut table = FileTable::open(saved(b"customer_id,name\n1,Zo\xeb\n").path(), &format, &COLUMNS).unwrap();
     assert_eq!(table.next().unwrap().unwrap().get("name"), Some("Zoë"));
 }
 
@@ -59,7 +59,7 @@ fn the_encoding_setting_decodes_other_code_pages() {
 fn a_table_of_unknown_columns_is_found_under_its_title() {
     let columns = Columns { required: &[], optional: &[], others: Others::Keep };
     for text in ["a,b\n1,\"x;y\"\n2,z\n", "Report\n\na;b\n1;\"x;y\"\n2;z\n", "Report\t\na\tb\n1\tx;y\n2\tz\n"] {
-        let row = Table::embedded("t", text, &columns).unwrap().next().unwrap().unwrap();
+        let row = FileTable::embedded("t", text, &columns).unwrap().next().unwrap().unwrap();
         assert_eq!(serde_json::Value::from(row.to_object()), serde_json::json!({"a": "1", "b": "x;y"}), "{text}");
     }
 }

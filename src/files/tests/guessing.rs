@@ -126,7 +126,7 @@ fn a_header_does_not_run_as_a_key() {
 fn values_are_read_as_people_write_them() {
     let spelling = |settings| Spelling { is_delimited: true, ..Spelling::of(&toml::from_str(settings).unwrap()) };
     let number = |text, settings| {
-        Written { text, spelling: &spelling(settings) }.decimal().map_or_else(String::from, String::from)
+        WrittenValue { text, spelling: &spelling(settings) }.decimal().map_or_else(String::from, String::from)
     };
     for (text, wanted) in [
         ("123.45-", "-123.45"),
@@ -148,8 +148,9 @@ fn values_are_read_as_people_write_them() {
     ] {
         assert!(number(text, "").contains(cause), "{text}");
     }
-    let moment =
-        |text, settings| Written { text, spelling: &spelling(settings) }.iso().map_or_else(String::from, String::from);
+    let moment = |text, settings| {
+        WrittenValue { text, spelling: &spelling(settings) }.iso().map_or_else(String::from, String::from)
+    };
     for text in ["24-Mar-26", "Tuesday, March 24, 2026", "24th March 2026", "Mar. 24, 2026", "24MAR2026"] {
         assert_eq!(moment(text, ""), "2026-03-24", "{text}");
     }

@@ -23,13 +23,13 @@ fn saved(bytes: impl AsRef<[u8]>) -> NamedTempFile {
     file
 }
 
-fn open(bytes: impl AsRef<[u8]>) -> Result<Table, FileError> {
-    Table::open(saved(bytes).path(), &FileFormat::default(), &COLUMNS)
+fn open(bytes: impl AsRef<[u8]>) -> Result<FileTable, FileError> {
+    FileTable::open(saved(bytes).path(), &FileFormat::default(), &COLUMNS)
 }
 
 /// Each row's id and name, as written.
 fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<[String; 2]>, FileError> {
-    let texts = |row: Row| [0, 1].map(|index| row.cell(index).map_or("", |cell| cell.text).to_owned());
+    let texts = |row: FileRow| [0, 1].map(|index| row.cell(index).map_or("", |cell| cell.text).to_owned());
     open(bytes)?.map(|row| row.map(texts)).collect()
 }
 
@@ -55,7 +55,7 @@ fn utf16(text: &str) -> Vec<u8> {
 /// Each row as JSON or as its reject, and then any refusal, for a caller that knows no column.
 fn outcome(bytes: impl AsRef<[u8]>, settings: &str) -> Vec<String> {
     let columns = Columns { required: &[], optional: &[], others: Others::Keep };
-    let said = |row: Result<Row, FileError>| match row {
+    let said = |row: Result<FileRow, FileError>| match row {
         Ok(row) => serde_json::Value::from(row.to_object()).to_string().replace('"', "'"),
         Err(error) => format!(
             "{} {}: {}",
@@ -64,7 +64,7 @@ fn outcome(bytes: impl AsRef<[u8]>, settings: &str) -> Vec<String> {
             error.reason
         ),
     };
-    match Table::open(saved(bytes).path(), &toml::from_str(settings).unwrap(), &columns) {
+    match FileTable::open(saved(bytes).path(), &toml::from_str(settings).unwrap(), &columns) {
         Ok(table) => table.map(said).collect(),
         Err(error) => vec![said(Err(error))],
     }

@@ -14,25 +14,25 @@ use quick_xml::{
 use zip::ZipArchive;
 
 /// A row and a column, from 0.
-pub(super) type Position = (u32, u32);
+pub(super) type CellPosition = (u32, u32);
 
 #[derive(Default)]
 pub(super) struct Markup {
     /// The program that wrote it has not calculated its formulas.
     pub is_uncalculated: bool,
     /// Only those that have a value.
-    pub hidden: Rows,
+    pub hidden: RowRanges,
     /// The last cell of each merge, by its first.
-    pub merges: HashMap<Position, Position>,
+    pub merges: HashMap<CellPosition, CellPosition>,
     /// By column.
-    formulas: HashMap<u32, Rows>,
+    formulas: HashMap<u32, RowRanges>,
 }
 
 /// In order. A formula that is filled down a column is one range.
 #[derive(Default)]
-pub(super) struct Rows(Vec<Range<u32>>);
+pub(super) struct RowRanges(Vec<Range<u32>>);
 
-impl Rows {
+impl RowRanges {
     fn add(&mut self, row: u32) {
         match self.0.last_mut() {
             Some(last) if (last.start..=last.end).contains(&row) => last.end = row.saturating_add(1),
@@ -73,7 +73,7 @@ impl Markup {
             own => format!("xl/{own}"),
         };
         // Rows and cells that do not give their place follow the last.
-        let (mut next, mut at, mut is_hidden): (Position, Position, _) = ((0, 0), (0, 0), false);
+        let (mut next, mut at, mut is_hidden): (CellPosition, CellPosition, _) = ((0, 0), (0, 0), false);
         // Extensions have formulas too, which belong to no cell.
         let mut is_in_cell = false;
         visit(&mut archive, &path, |name, element| match name {
@@ -103,11 +103,11 @@ impl Markup {
         Ok(markup)
     }
 
-    pub fn is_first_formula(&self, (row, column): Position) -> bool {
-        self.formulas.get(&column).and_then(Rows::first) == Some(row)
+    pub fn is_first_formula(&self, (row, column): CellPosition) -> bool {
+        self.formulas.get(&column).and_then(RowRanges::first) == Some(row)
     }
 
-    pub fn has_formula(&self, (row, column): Position) -> bool {
+    pub fn has_formula(&self, (row, column): CellPosition) -> bool {
         self.formulas.get(&column).is_some_and(|rows| rows.contains(row))
     }
 }
@@ -138,7 +138,7 @@ fn flag(element: &BytesStart, name: &str) -> Option<bool> {
 }
 
 /// Of a reference such as `B7`.
-fn position(reference: &str) -> Option<Position> {
+fn position(reference: &str) -> Option<CellPosition> {
     let (letters, digits) = reference.split_at(reference.find(|c: char| c.is_ascii_digit())?);
     let add = |column: u32, letter: char| column.checked_mul(26)?.checked_add(letter.to_digit(36)?.checked_sub(9)?);
     let column = letters.chars().try_fold(0, add)?;

@@ -13,14 +13,14 @@ use anyhow::{Context, Result, bail, ensure};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 
 use self::{
-    markup::{Markup, Position},
+    markup::{CellPosition, Markup},
     shown::{NumberFormat, ShownSign},
 };
 use super::{
     FileError,
-    grid::{Grid, Kind, Line, MAX_COLUMNS, Note},
+    grid::{CellNote, Grid, GridKind, GridLine, MAX_COLUMNS},
     header::{Expected, fold},
-    numbers::Unit,
+    numbers::CurrencyMark,
     split::Splitter,
 };
 use crate::model::{DecimalMark, FileFormat, RowPolicy};
@@ -33,7 +33,7 @@ pub(super) struct Sheet {
     file: String,
     name: String,
     /// `None` follows the last one, so that a thread that has died does not pass for the end.
-    lines: Receiver<Result<Option<Line>>>,
+    lines: Receiver<Result<Option<GridLine>>>,
     splitter: Splitter,
 }
 
@@ -95,15 +95,16 @@ fn read(
     sheet: &str,
     markup: &Markup,
     format: &FileFormat,
-    to: &SyncSender<Result<Option<Line>>>,
+    to: &SyncSender<Result<Option<GridLine>>>,
 ) -> Result<()> {
     let mut workbook = Xlsx::new(file).context(DAMAGED)?;
     let mut cells = workbook.worksheet_cells_reader(sheet)?;
     let codes = cells.styles().iter().map(|style| style.number_format.as_ref().map(|it| it.format_code.as_str()));
     let styles = Vec::from_iter(codes.map(|code| code.map(Style::of).unwrap_or_default()));
     let general = Style::default();
-    let mut rows = Rows { markup, format, row: 0, last: 0, cells: Vec::new(), bytes: 0, covered: BTreeMap::new() };
-    let send = |line: Option<Line>| line.is_none_or(|line| to.send(Ok(Some(line))).is_ok());
+    let mut rows =
+        RowBuilder { markup, format, row: 0, last: 0, cells: Vec::new(), bytes: 0, covered: BTreeMap::new() };
+    let send = |line: Option<GridLine>| line.is_none_or(|line| to.send(Ok(Some(line))).is_ok());
     while let Some((cell, style)) = cells.next_cell_with_style_id().context(DAMAGED)? {
         let (row, column) = cell.get_position();
         if row != rows.row && !send(rows.end_row(row)) {
@@ -112,7 +113,7 @@ fn read(
         let style = styles.get(style).unwrap_or(&general);
         let currency = style.currency.filter(|_| matches!(cell.get_value(), DataRef::Float(_) | DataRef::Int(_)));
         let content = rows.content((row, column), cell.get_value(), style);
-        rows.add(column, Content { currency, ..content })?;
+        rows.add(column, CellContent { currency, ..content })?;
     }
     send(rows.end_row(0));
     Ok(())
@@ -121,7 +122,7 @@ fn read(
 #[derive(Default)]
 struct Style {
     number: NumberFormat,
-    currency: Option<Unit>,
+    currency: Option<CurrencyMark>,
     /// Of a positive number, and of a negative one.
     signs: (Option<ShownSign>, Option<ShownSign>),
 }
@@ -133,13 +134,13 @@ impl Style {
 }
 
 #[derive(Clone, Default)]
-struct Content {
+struct CellContent {
     text: String,
-    note: Option<Note>,
-    currency: Option<Unit>,
+    note: Option<CellNote>,
+    currency: Option<CurrencyMark>,
 }
 
-impl Content {
+impl CellContent {
     fn is_empty(&self) -> bool {
         self.text.trim().is_empty() && self.note.is_none()
     }
@@ -148,26 +149,26 @@ impl Content {
 /// The cells of one column that a merge covers.
 struct Covered {
     /// Where the value is.
-    first: Position,
+    first: CellPosition,
     last_row: u32,
-    content: Content,
+    content: CellContent,
 }
 
 /// Puts cells together.
-struct Rows<'a> {
+struct RowBuilder<'a> {
     markup: &'a Markup,
     format: &'a FileFormat,
     row: u32,
     /// The number of the last row that had something in it.
     last: u64,
-    cells: Vec<Content>,
+    cells: Vec<CellContent>,
     bytes: usize,
     /// By column.
     covered: BTreeMap<u32, Covered>,
 }
 
-impl Rows<'_> {
-    fn content(&self, at: Position, value: &DataRef, style: &Style) -> Content {
+impl RowBuilder<'_> {
+    fn content(&self, at: CellPosition, value: &DataRef, style: &Style) -> CellContent {
         let is_placeholder = match value {
             DataRef::Empty => true,
             DataRef::Float(float) => self.markup.is_uncalculated && *float == 0.0,
@@ -176,12 +177,12 @@ impl Rows<'_> {
             _ => false,
         };
         let (text, note) = match value {
-            _ if is_placeholder && self.markup.has_formula(at) => (String::new(), Some(Note::Uncalculated)),
+            _ if is_placeholder && self.markup.has_formula(at) => (String::new(), Some(CellNote::Uncalculated)),
             DataRef::Empty => (String::new(), None),
             DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => (text.clone(), None),
             DataRef::SharedString(text) => ((*text).into(), None),
             DataRef::Bool(truth) => (truth.to_string(), None),
-            DataRef::Error(error) => (error.to_string(), Some(Note::Error)),
+            DataRef::Error(error) => (error.to_string(), Some(CellNote::Error)),
             DataRef::Int(whole) => (whole.to_string(), None),
             DataRef::Float(float) => {
                 style.number.code(*float).map_or_else(|| self.number(*float, style), |code| (code, None))
@@ -190,24 +191,25 @@ impl Rows<'_> {
                 shown::moment(time).map_or_else(|| self.number(time.as_f64(), style), |moment| (moment, None))
             }
         };
-        Content { text, note, currency: None }
+        CellContent { text, note, currency: None }
     }
 
-    fn number(&self, float: f64, style: &Style) -> (String, Option<Note>) {
+    fn number(&self, float: f64, style: &Style) -> (String, Option<CellNote>) {
         let text = style.number.number(float);
-        let note = if shown::is_exact(float) { text.contains('.').then_some(Note::Decimal) } else { Some(Note::Cut) };
+        let note =
+            if shown::is_exact(float) { text.contains('.').then_some(CellNote::Decimal) } else { Some(CellNote::Cut) };
         let text = if self.format.decimal_mark == Some(DecimalMark::Comma) { text.replace('.', ",") } else { text };
         match &style.signs {
             (_, Some(ShownSign::Word(word))) if let Some(digits) = text.strip_prefix('-') => {
                 (format!("{digits} {word}"), note)
             }
             (Some(ShownSign::Word(word)), _) => (format!("{text} {word}"), note),
-            (Some(ShownSign::Minus), _) if float > 0.0 => (text, Some(Note::ShownNegative)),
+            (Some(ShownSign::Minus), _) if float > 0.0 => (text, Some(CellNote::ShownNegative)),
             _ => (text, note),
         }
     }
 
-    fn add(&mut self, column: u32, content: Content) -> Result<()> {
+    fn add(&mut self, column: u32, content: CellContent) -> Result<()> {
         // A merge may leave old values under itself.
         if content.is_empty() || self.covered.get(&column).is_some_and(|covered| covered.last_row >= self.row) {
             return Ok(());
@@ -219,48 +221,48 @@ impl Rows<'_> {
         ensure!(self.cells.len() <= column as usize, "{DAMAGED}: row {number} is out of order");
         if let Some(&(last_row, last_column)) = self.markup.merges.get(&first) {
             for own in (column..=last_column).take_while(|own| (*own as usize) < MAX_COLUMNS) {
-                let content = if own == column { content.clone() } else { Content::default() };
+                let content = if own == column { content.clone() } else { CellContent::default() };
                 self.covered.insert(own, Covered { first, last_row, content });
             }
         }
-        self.cells.resize_with(column as usize, Content::default);
+        self.cells.resize_with(column as usize, CellContent::default);
         self.cells.push(content);
         Ok(())
     }
 
     /// Gives the row unless it is empty or skipped, and starts the `next`.
-    fn end_row(&mut self, next: u32) -> Option<Line> {
+    fn end_row(&mut self, next: u32) -> Option<GridLine> {
         let row = std::mem::replace(&mut self.row, next);
         let mut cells = Some(std::mem::take(&mut self.cells)).filter(|cells| !cells.is_empty())?;
         let number = u64::from(row) + 1;
         let follows_a_gap = std::mem::replace(&mut self.last, number) + 1 < number;
-        let mut line = Line { number, follows_a_gap, ..Line::default() };
+        let mut line = GridLine { number, follows_a_gap, ..GridLine::default() };
         line.starts_formulas = (0..cells.len() as u32).any(|column| self.markup.is_first_formula((row, column)));
         self.bytes = 0;
         self.covered.retain(|_, covered| covered.last_row >= row);
         for (&column, covered) in self.covered.iter().filter(|(column, covered)| covered.first != (row, **column)) {
             if !self.format.fill_merged {
-                line.notes.push((column as usize, Note::Merged));
+                line.notes.push((column as usize, CellNote::Merged));
             } else if covered.first.1 == column {
-                cells.resize_with(cells.len().max(column as usize + 1), Content::default);
+                cells.resize_with(cells.len().max(column as usize + 1), CellContent::default);
                 cells[column as usize] = covered.content.clone();
             }
         }
-        for (at, Content { text, note, currency }) in cells.into_iter().enumerate() {
+        for (at, CellContent { text, note, currency }) in cells.into_iter().enumerate() {
             line.cells.push_field(&text);
-            line.notes.extend(note.into_iter().chain(currency.map(Note::Money)).map(|note| (at, note)));
+            line.notes.extend(note.into_iter().chain(currency.map(CellNote::Money)).map(|note| (at, note)));
         }
         (self.format.hidden_rows != Some(RowPolicy::Skip) || !self.markup.hidden.contains(row)).then_some(line)
     }
 }
 
 impl Grid for Sheet {
-    fn next(&mut self) -> Result<Option<Line>, FileError> {
+    fn next(&mut self) -> Result<Option<GridLine>, FileError> {
         let next = self.lines.recv().context(DAMAGED).flatten();
         next.map_err(|error| FileError::new(&self.file, None, format!("{error:#}")))
     }
 
-    fn write(&self, line: &Line) -> String {
+    fn write(&self, line: &GridLine) -> String {
         self.splitter.join(&line.cells)
     }
 
@@ -268,7 +270,7 @@ impl Grid for Sheet {
         format!("the sheet `{}` of a workbook", self.name)
     }
 
-    fn kind(&self) -> Kind {
-        Kind::Sheet
+    fn kind(&self) -> GridKind {
+        GridKind::Sheet
     }
 }

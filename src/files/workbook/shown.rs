@@ -2,7 +2,7 @@
 
 use calamine::ExcelDateTime;
 
-use crate::files::numbers::{self, Unit};
+use crate::files::numbers::{self, CurrencyMark};
 
 /// Excel keeps this many digits of a number.
 const DIGITS: usize = 15;
@@ -19,11 +19,11 @@ pub(super) enum NumberFormat {
     /// With the decimal places of the value that it shows.
     Fixed(usize),
     /// Such as `000000` or `00-00-00`, which make a code of a whole number.
-    Padded(Vec<Slot>),
+    Padded(Vec<FormatSlot>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Slot {
+pub(super) enum FormatSlot {
     Digit,
     DigitOrZero,
     Literal(char),
@@ -35,7 +35,7 @@ impl NumberFormat {
         let is_whole = !marks.contains(['.', ',', '%', 'E', '/']);
         let places = marks.split_once('.').map_or(0, |(_, rest)| rest.matches(['0', '#', '?']).count());
         match marks.contains(['0', '#']) {
-            true if is_whole && (marks.matches('0').count() > 1 || slots.contains(&Slot::Literal('0'))) => {
+            true if is_whole && (marks.matches('0').count() > 1 || slots.contains(&FormatSlot::Literal('0'))) => {
                 Self::Padded(slots)
             }
             true if !marks.contains(['E', '/']) => Self::Fixed(places + if marks.contains('%') { 2 } else { 0 }),
@@ -47,13 +47,13 @@ impl NumberFormat {
     pub fn code(&self, float: f64) -> Option<String> {
         let Self::Padded(slots) = self else { return None };
         let mut digits = (float >= 0.0 && float.fract() == 0.0 && is_exact(float)).then(|| float.to_string())?;
-        let first = slots.iter().position(|slot| !matches!(slot, Slot::Literal(_)));
+        let first = slots.iter().position(|slot| !matches!(slot, FormatSlot::Literal(_)));
         let mut reversed = String::new();
         for (at, slot) in slots.iter().enumerate().rev() {
             reversed.extend(match slot {
-                Slot::Digit => digits.pop(),
-                Slot::DigitOrZero => digits.pop().or(Some('0')),
-                Slot::Literal(char) => Some(*char),
+                FormatSlot::Digit => digits.pop(),
+                FormatSlot::DigitOrZero => digits.pop().or(Some('0')),
+                FormatSlot::Literal(char) => Some(*char),
             });
             if Some(at) == first {
                 reversed.extend(digits.drain(..).rev());
@@ -87,21 +87,21 @@ impl NumberFormat {
 }
 
 /// Its slots, and the characters that shape its number.
-fn first_section(code: &str) -> (Vec<Slot>, String) {
+fn first_section(code: &str) -> (Vec<FormatSlot>, String) {
     let mut chars = code.chars();
     let mut slots = Vec::new();
     let mut marks = String::new();
     while let Some(char) = chars.next().filter(|char| *char != ';') {
         match char {
-            '0' => slots.push(Slot::DigitOrZero),
-            '#' | '?' => slots.push(Slot::Digit),
-            '"' => slots.extend(chars.by_ref().take_while(|char| *char != '"').map(Slot::Literal)),
-            '\\' => slots.extend(chars.next().map(Slot::Literal)),
+            '0' => slots.push(FormatSlot::DigitOrZero),
+            '#' | '?' => slots.push(FormatSlot::Digit),
+            '"' => slots.extend(chars.by_ref().take_while(|char| *char != '"').map(FormatSlot::Literal)),
+            '\\' => slots.extend(chars.next().map(FormatSlot::Literal)),
             // Spacing, and a colour or a locale.
             '_' | '*' => drop(chars.next()),
             '[' => drop(chars.find(|char| *char == ']')),
             '.' | ',' | '%' | 'E' | '/' => {}
-            other => slots.push(Slot::Literal(other)),
+            other => slots.push(FormatSlot::Literal(other)),
         }
         marks.extend("0#?.,%E/".contains(char).then_some(char));
     }
@@ -140,7 +140,7 @@ fn sign(section: &str) -> Option<ShownSign> {
 }
 
 /// The currency that a format shows, as in `"£"0.00` or `0.00 [$€-407]`.
-pub(super) fn currency(code: &str) -> Option<Unit> {
+pub(super) fn currency(code: &str) -> Option<CurrencyMark> {
     let unit = |word: &str| numbers::marks(&format!("1 {word}"), None).1;
     let positive = code.split(';').next()?;
     match positive.split_once("[$").and_then(|(_, named)| named.split(['-', ']']).next()) {
@@ -151,7 +151,11 @@ pub(super) fn currency(code: &str) -> Option<Unit> {
 
 /// With a zero for each digit.
 fn shown(section: &str) -> String {
-    first_section(section).0.into_iter().map(|slot| if let Slot::Literal(char) = slot { char } else { '0' }).collect()
+    first_section(section)
+        .0
+        .into_iter()
+        .map(|slot| if let FormatSlot::Literal(char) = slot { char } else { '0' })
+        .collect()
 }
 
 fn words(shown: &str) -> impl Iterator<Item = &str> {

@@ -8,10 +8,10 @@ use std::{path::Path, sync::Arc};
 use serde_json::Value;
 
 use self::{
-    read::Contents,
+    read::DecisionContents,
     result::{Then, pattern},
 };
-use super::row::{Fate, Item, Sight, bad_value, loosely, no_field, rejected, without_match};
+use super::row::{Fate, FlowRow, Sight, bad_value, loosely, no_field, rejected, without_match};
 use crate::{
     config::IfNone,
     files::{ColumnType, FileError},
@@ -35,7 +35,7 @@ pub struct FlowDecision {
 impl FlowDecision {
     /// `known` are the fields that the flow names, whose spelling a heading then takes.
     pub fn read(file: &Path, format: &FileFormat, known: &[String]) -> Result<Self, FileError> {
-        let Contents { tested, given, rules } = read::read(file, format, known)?;
+        let DecisionContents { tested, given, rules } = read::read(file, format, known)?;
         let table = DecisionTable::new(rules);
         let columns_with =
             |wanted: fn(&Condition) -> bool| (0..tested.len()).map(|at| table.column(at).any(wanted)).collect();
@@ -55,7 +55,7 @@ impl FlowDecision {
         above.iter().find(|rule| rule.tests.iter().all(|test| test.is_any())).map(|rule| rule.line)
     }
 
-    pub fn decide(&self, sight: Sight, item: &Item, if_none: IfNone) -> Fate {
+    pub fn decide(&self, sight: Sight, item: &FlowRow, if_none: IfNone) -> Fate {
         let values = Vec::from_iter(self.tested.iter().map(|name| loosely(&item.fields, name).map(|(_, value)| value)));
         let fact = |column: usize| {
             let value = values[column].or(self.optional[column].then_some(&Value::Null))?;
@@ -92,7 +92,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        flows::{row::Context, shelf::Shelf},
+        flows::{row::RowContext, spill::Spill},
         model::Zone,
     };
 
@@ -139,13 +139,13 @@ mod tests {
             [1],
             "é"
         ]);
-        let context = Context {
+        let context = RowContext {
             entry: 0,
             parameters: Default::default(),
             run: Value::Null,
             spelling: Default::default(),
             origins: Vec::new(),
-            shelf: Shelf::LIVE,
+            spill: Spill::LIVE,
             attempt: None,
             is_dry: false,
             is_screening: false,
@@ -173,7 +173,7 @@ mod tests {
                     let value = random.choice(values.as_array().unwrap()).unwrap();
                     fields.extend((random.u8(..20) > 0).then(|| (name.to_owned(), value.clone())));
                 }
-                let item = Item::new(0, fields);
+                let item = FlowRow::new(0, fields);
                 let [found, wanted] = [&indexed, &scanned]
                     .map(|table| table.decide(sight, &item, IfNone::Skip).map_err(|failure| failure.error));
                 assert_eq!(found, wanted, "{:?} in\n{text}", item.fields);

@@ -2,9 +2,9 @@
 
 use std::{collections::HashMap, path::Path, sync::Arc};
 
-use super::result::{Holds, Rule, Then, pattern};
+use super::result::{DecisionRule, Holds, Then, pattern};
 use crate::{
-    files::{FileError, Row, Table, Written, excerpt, fold},
+    files::{FileError, FileRow, FileTable, WrittenValue, excerpt, fold},
     model::{FileFormat, thousands},
     rules::Condition,
 };
@@ -21,25 +21,25 @@ const AFTER_WORD: [char; 5] = [' ', '_', '-', ':', '\u{a0}'];
 type Heading = (String, String);
 
 /// What a first reading has found in a column.
-struct Column {
+struct DecisionColumn {
     header: String,
     is_filled: bool,
     holds: Option<Holds>,
 }
 
-pub struct Contents {
+pub struct DecisionContents {
     pub tested: Vec<String>,
     pub given: Vec<String>,
-    pub rules: Vec<Rule>,
+    pub rules: Vec<DecisionRule>,
 }
 
-pub fn read(file: &Path, format: &FileFormat, known: &[String]) -> Result<Contents, FileError> {
+pub fn read(file: &Path, format: &FileFormat, known: &[String]) -> Result<DecisionContents, FileError> {
     let refuse = |why: String| FileError::new(&file.display().to_string(), None, why);
     let is_heading = |cell: &str| {
         let (word, _) = cell.split_once(AFTER_WORD).unwrap_or_default();
         word.eq_ignore_ascii_case("if") || word.eq_ignore_ascii_case("then")
     };
-    let open = || Table::headed(file, format, is_heading);
+    let open = || FileTable::headed(file, format, is_heading);
     let table = open()?;
     let nameless = table.nameless();
     let (mut columns, count) = survey(table)?;
@@ -61,19 +61,19 @@ pub fn read(file: &Path, format: &FileFormat, known: &[String]) -> Result<Conten
     };
     let rules = rows.take(MAX_RULES).map(|row| reader.rule(&row?)).collect::<Result<_, _>>()?;
     let fields = |headings: &[Heading]| headings.iter().map(|(_, field)| field.clone()).collect();
-    Ok(Contents { tested: fields(&tested), given: fields(&given), rules })
+    Ok(DecisionContents { tested: fields(&tested), given: fields(&given), rules })
 }
 
 /// Also counts the rows, as far as one too many.
-fn survey(table: Table) -> Result<(Vec<Column>, usize), FileError> {
-    let mut columns = Vec::<Column>::new();
+fn survey(table: FileTable) -> Result<(Vec<DecisionColumn>, usize), FileError> {
+    let mut columns = Vec::<DecisionColumn>::new();
     let mut count = 0;
     for row in table.take(MAX_RULES + 1) {
         let row = row?;
         count += 1;
         for (header, _) in row.to_object() {
             let at = columns.iter().position(|column| column.header == header).unwrap_or_else(|| {
-                columns.push(Column { header, is_filled: false, holds: None });
+                columns.push(DecisionColumn { header, is_filled: false, holds: None });
                 columns.len() - 1
             });
             let column = &mut columns[at];
@@ -89,25 +89,25 @@ fn survey(table: Table) -> Result<(Vec<Column>, usize), FileError> {
     Ok((columns, count))
 }
 
-type Seen<K, T> = HashMap<K, Arc<T>>;
+type Interned<K, T> = HashMap<K, Arc<T>>;
 /// Its text, and how many groups its row's pattern has.
 type ResultCell = (String, Option<usize>);
 
 /// For each column: its header, and its cells so far.
 struct RuleReader<'a> {
-    tests: Vec<(&'a str, Seen<String, Condition>)>,
-    results: Vec<(&'a str, Holds, Seen<ResultCell, Then>)>,
+    tests: Vec<(&'a str, Interned<String, Condition>)>,
+    results: Vec<(&'a str, Holds, Interned<ResultCell, Then>)>,
     open_patterns: usize,
 }
 
 impl RuleReader<'_> {
-    fn rule(&mut self, row: &Row) -> Result<Rule, FileError> {
+    fn rule(&mut self, row: &FileRow) -> Result<DecisionRule, FileError> {
         let blame = |header: &str, why| row.error(format!("{header} `{}` {why}", excerpt(cell(row, header).text)));
         let mut headers = self.tests.iter().map(|test| test.0).chain(self.results.iter().map(|result| result.0));
         if let Some(header) = headers.find(|header| FORMULA_ERRORS.contains(&cell(row, header).text)) {
             return Err(blame(header, "is a spreadsheet's error; type the cell again, as text".into()));
         }
-        let mut rule = Rule {
+        let mut rule = DecisionRule {
             line: row.line(),
             tests: Vec::with_capacity(self.tests.len()),
             then: Vec::with_capacity(self.results.len()),
@@ -139,7 +139,7 @@ impl RuleReader<'_> {
 
 /// A column of cells that all differ would gain nothing from remembering them all.
 fn shared<K: std::hash::Hash + Eq, T>(
-    seen: &mut Seen<K, T>,
+    seen: &mut Interned<K, T>,
     key: K,
     read: impl FnOnce() -> Result<T, String>,
 ) -> Result<Arc<T>, String> {
@@ -154,12 +154,12 @@ fn shared<K: std::hash::Hash + Eq, T>(
     Ok(new)
 }
 
-fn cell<'a>(row: &'a Row, header: &str) -> Written<'a> {
-    Written { text: row.get(header).unwrap_or_default(), spelling: row.spelling() }
+fn cell<'a>(row: &'a FileRow, header: &str) -> WrittenValue<'a> {
+    WrittenValue { text: row.get(header).unwrap_or_default(), spelling: row.spelling() }
 }
 
 /// Those that test, and those that set.
-fn headings(columns: &[Column], known: &[String]) -> Result<(Vec<Heading>, Vec<Heading>), String> {
+fn headings(columns: &[DecisionColumn], known: &[String]) -> Result<(Vec<Heading>, Vec<Heading>), String> {
     let (mut tested, mut given) = (Vec::<Heading>::new(), Vec::new());
     for header in columns.iter().map(|column| &column.header).filter(|header| !NOTES.contains(&fold(header).as_str())) {
         let (word, field) = header.split_once(AFTER_WORD).unwrap_or_default();

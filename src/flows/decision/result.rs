@@ -6,12 +6,12 @@ use regex::Captures;
 use serde_json::Value;
 
 use crate::{
-    files::{ColumnType, Written},
-    flows::row::{Item, Sight},
+    files::{ColumnType, WrittenValue},
+    flows::row::{FlowRow, Sight},
     rules::{Condition, DecisionRow, Expression, ExpressionError, Pattern, Template, as_date, as_number},
 };
 
-pub type Rule = DecisionRow<Vec<Arc<Then>>>;
+pub type DecisionRule = DecisionRow<Vec<Arc<Then>>>;
 
 /// A row's pattern with the most groups, and its column.
 pub fn pattern(tests: &[Arc<Condition>]) -> Option<(usize, &Pattern)> {
@@ -37,7 +37,7 @@ pub enum Holds {
 
 impl Holds {
     /// `None` for a cell that says nothing of its column.
-    pub fn of(cell: Written) -> Option<Self> {
+    pub fn of(cell: WrittenValue) -> Option<Self> {
         let text = cell.text;
         let is_code = text.replace("E+", "").replace("E-", "").contains(char::is_alphabetic)
             || text.starts_with('+')
@@ -72,7 +72,7 @@ fn groups(text: &str) -> impl Iterator<Item = (usize, usize)> {
 
 impl Then {
     /// `found` is how many groups its row's pattern has, if there is one. The error continues a sentence about the cell.
-    pub fn read(cell: Written, holds: Holds, found: Option<usize>) -> Result<Self, String> {
+    pub fn read(cell: WrittenValue, holds: Holds, found: Option<usize>) -> Result<Self, String> {
         let text = cell.text;
         Ok(match (holds, groups(text).map(|(_, group)| group).max().zip(found)) {
             _ if text.is_empty() => Self::Value(Value::Null),
@@ -96,7 +96,7 @@ impl Then {
         matches!(self, Self::Found(_))
     }
 
-    pub fn value(&self, sight: Sight, item: &Item, found: Option<&Captures>) -> Result<Value, ExpressionError> {
+    pub fn value(&self, sight: Sight, item: &FlowRow, found: Option<&Captures>) -> Result<Value, ExpressionError> {
         match self {
             Self::Value(value) => Ok(value.clone()),
             Self::Computed(template) if let Some(only) = template.only() => sight.value(only, item),

@@ -5,7 +5,7 @@ use std::{borrow::Cow, ops::Deref};
 use chrono::{NaiveTime, SubsecRound};
 use serde::de::IgnoredAny;
 
-use crate::files::{ColumnType, Written};
+use crate::files::{ColumnType, WrittenValue};
 use crate::model::{Zone, counted};
 use crate::store::{Driver, TableColumn};
 
@@ -15,14 +15,14 @@ const FLOAT_DIGITS: usize = 15;
 const SECOND_DIGITS: u16 = 6;
 
 #[derive(Clone)]
-pub struct Column {
+pub struct LoadColumn {
     described: TableColumn,
-    kind: Kind,
+    kind: LoadType,
     /// The places of a second that it keeps, if its type gives them.
     second_digits: Option<u16>,
 }
 
-impl Deref for Column {
+impl Deref for LoadColumn {
     type Target = TableColumn;
 
     fn deref(&self) -> &TableColumn {
@@ -31,7 +31,7 @@ impl Deref for Column {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum LoadType {
     /// With the most characters that fit.
     Text(Option<usize>),
     /// It keeps text or a number, whichever it is given.
@@ -95,7 +95,7 @@ impl Exactness {
     }
 }
 
-impl Kind {
+impl LoadType {
     fn of(declared: &str, float_in: Option<&'static str>, zone: Zone) -> Self {
         let mut words = declared.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c));
         match words.next().unwrap_or_default() {
@@ -129,10 +129,10 @@ impl Kind {
     }
 }
 
-impl Column {
+impl LoadColumn {
     pub(super) fn new(described: TableColumn, driver: &dyn Driver, zone: Zone) -> Self {
         let declared = driver.standard_type(&described.declared);
-        let kind = Kind::of(declared, driver.spec().rounds_decimals.then_some(driver.spec().name), zone);
+        let kind = LoadType::of(declared, driver.spec().rounds_decimals.then_some(driver.spec().name), zone);
         let second_digits = declared.split(['(', ')']).nth(1).and_then(|digits| digits.trim().parse().ok());
         Self { described, kind, second_digits }
     }
@@ -142,33 +142,34 @@ impl Column {
         !self.not_null || self.has_default
     }
 
-    /// Whether a staging table may refuse a value that [`Column::take`] has passed.
+    /// Whether a staging table may refuse a value that [`LoadColumn::take`] has passed.
     pub(super) fn is_judged_later(&self) -> bool {
-        self.cast.is_some() && matches!(self.kind, Kind::Other | Kind::Json | Kind::Uuid | Kind::Float(_))
+        self.cast.is_some()
+            && matches!(self.kind, LoadType::Other | LoadType::Json | LoadType::Uuid | LoadType::Float(_))
     }
 
     /// Whether 1 and 0 can stand for true and false in it, as they cannot in an amount.
     pub fn holds_flags(&self) -> bool {
-        matches!(self.kind, Kind::Integer(_) | Kind::Decimal(Exactness { places: None | Some((_, 0)), .. }))
+        matches!(self.kind, LoadType::Integer(_) | LoadType::Decimal(Exactness { places: None | Some((_, 0)), .. }))
     }
 
     /// What a file's column that goes into it is judged as.
     pub fn column_type(&self) -> Option<ColumnType> {
         match self.kind {
-            Kind::Integer(_) => Some(ColumnType::Integer),
-            Kind::Decimal(_) | Kind::Float(_) => Some(ColumnType::Decimal),
-            Kind::Date | Kind::Timestamp(_) | Kind::Instant(_) => Some(ColumnType::Date),
+            LoadType::Integer(_) => Some(ColumnType::Integer),
+            LoadType::Decimal(_) | LoadType::Float(_) => Some(ColumnType::Decimal),
+            LoadType::Date | LoadType::Timestamp(_) | LoadType::Instant(_) => Some(ColumnType::Date),
             _ => None,
         }
     }
 
     /// What it gets for a number, if it has no type that would make one of text.
-    pub fn take_number<'a>(&self, value: Written<'a>) -> Option<Result<Cow<'a, str>, Cow<'static, str>>> {
-        if let Kind::Untyped(exactness) = self.kind { Some(exactly(value, exactness)) } else { None }
+    pub fn take_number<'a>(&self, value: WrittenValue<'a>) -> Option<Result<Cow<'a, str>, Cow<'static, str>>> {
+        if let LoadType::Untyped(exactness) = self.kind { Some(exactly(value, exactness)) } else { None }
     }
 
     fn keeps_padding(&self, is_key: bool) -> bool {
-        matches!(self.kind, Kind::Text(_) | Kind::Untyped(_)) && !is_key
+        matches!(self.kind, LoadType::Text(_) | LoadType::Untyped(_)) && !is_key
     }
 
     /// Whether this text is a value at all.
@@ -199,36 +200,36 @@ impl Column {
 
     /// Text as it was written; any other value in one spelling, since SQLite keeps what it is given.
     /// The error continues a sentence about the value.
-    pub fn take<'a>(&self, value: Written<'a>, is_key: bool) -> Result<Cow<'a, str>, Cow<'static, str>> {
+    pub fn take<'a>(&self, value: WrittenValue<'a>, is_key: bool) -> Result<Cow<'a, str>, Cow<'static, str>> {
         let text = if is_key { value.id()? } else { value.text };
         if text.as_bytes().contains(&0) {
             return Err("holds a NUL character, which databases do not store as text; remove it".into());
         }
         Ok(match self.kind {
-            Kind::Text(Some(most)) if text.len() > most && text.trim_end_matches(' ').chars().count() > most => {
-                return Err(format!("is longer than the column's {most} characters").into());
+            LoadType::Text(Some(max)) if text.len() > max && text.trim_end_matches(' ').chars().count() > max => {
+                return Err(format!("is longer than the column's {max} characters").into());
             }
-            Kind::Text(_) | Kind::Untyped(_) => text.into(),
-            Kind::Other => text.trim().into(),
-            Kind::Decimal(exactness) => exactly(value, exactness)?,
-            Kind::Integer(most) => {
+            LoadType::Text(_) | LoadType::Untyped(_) => text.into(),
+            LoadType::Other => text.trim().into(),
+            LoadType::Decimal(exactness) => exactly(value, exactness)?,
+            LoadType::Integer(max) => {
                 let number = value.decimal()?;
                 let (whole, fraction) = number.split_once('.').unwrap_or((&number, ""));
-                let fits = whole.parse::<i64>().is_ok_and(|whole| (-most - 1..=most).contains(&whole));
+                let fits = whole.parse::<i64>().is_ok_and(|whole| (-max - 1..=max).contains(&whole));
                 if !fits || fraction.bytes().any(|digit| digit != b'0') {
-                    return Err(format!("is not a whole number up to {most}").into());
+                    return Err(format!("is not a whole number up to {max}").into());
                 }
                 if fraction.is_empty() { number } else { whole.to_owned().into() }
             }
-            Kind::Float(most) => {
+            LoadType::Float(max) => {
                 let number = value.approximate()?;
                 number
                     .parse::<f64>()
-                    .is_ok_and(|float| float.abs() <= most)
+                    .is_ok_and(|float| float.abs() <= max)
                     .then_some(number)
                     .ok_or("is too large for the column")?
             }
-            Kind::Date => match value.moment()? {
+            LoadType::Date => match value.moment()? {
                 moment if moment.time.is_none_or(|time| time == NaiveTime::MIN) => moment.date.to_string().into(),
                 _ => {
                     return Err(
@@ -237,7 +238,7 @@ impl Column {
                     );
                 }
             },
-            Kind::Timestamp(zone) => {
+            LoadType::Timestamp(zone) => {
                 let moment = value.moment()?;
                 let local = match moment.offset {
                     Some(_) => value.timestamp(zone)?.naive_local(),
@@ -245,18 +246,18 @@ impl Column {
                 };
                 self.kept(local)?.to_string().into()
             }
-            Kind::Instant(zone) => format!("{}+00:00", self.kept(value.timestamp(zone)?.naive_utc())?).into(),
-            Kind::Time => self.kept(value.time()?)?.to_string().into(),
-            Kind::Uuid => uuid(text).ok_or("is not a UUID")?.into(),
-            Kind::Json => {
+            LoadType::Instant(zone) => format!("{}+00:00", self.kept(value.timestamp(zone)?.naive_utc())?).into(),
+            LoadType::Time => self.kept(value.time()?)?.to_string().into(),
+            LoadType::Uuid => uuid(text).ok_or("is not a UUID")?.into(),
+            LoadType::Json => {
                 serde_json::from_str::<IgnoredAny>(text).map(|_| text.trim()).map_err(|_| "is not JSON")?.into()
             }
-            Kind::Boolean => if value.boolean()? { "1" } else { "0" }.into(),
+            LoadType::Boolean => if value.boolean()? { "1" } else { "0" }.into(),
         })
     }
 }
 
-fn exactly(value: Written<'_>, exactness: Exactness) -> Result<Cow<'_, str>, Cow<'static, str>> {
+fn exactly(value: WrittenValue<'_>, exactness: Exactness) -> Result<Cow<'_, str>, Cow<'static, str>> {
     let number = value.decimal()?;
     exactness.objection(&number).map_or(Ok(number), |why| Err(why.into()))
 }

@@ -11,14 +11,14 @@ use anyhow::{Context, Result};
 
 use self::staging::Staging;
 pub use self::{
-    column::Column,
+    column::LoadColumn,
     schema::Schema,
     staging::Refusals,
-    statements::{Changes, KEY_IS_THERE, Target},
+    statements::{KEY_IS_THERE, LoadTarget, RowChanges},
 };
 pub use crate::store::{Batch, Datum};
 use crate::{
-    config::Operation,
+    config::TableOperation,
     engine::Work,
     outside::lock_order,
     store::{Db, DbCommand, Tx},
@@ -35,23 +35,23 @@ pub struct Load {
     pub refusals: Refusals,
     /// Its tables are locked, so each batch goes straight on into its table.
     is_locked: bool,
-    changes: Changes,
+    changes: RowChanges,
 }
 
 impl Load {
-    pub async fn open(db: &Db, patience: Duration) -> Result<Self> {
-        let tx = db.load(patience).await?;
+    pub async fn open(db: &Db, timeout: Duration) -> Result<Self> {
+        let tx = db.load(timeout).await?;
         Ok(Self {
             tx,
             stagings: Vec::new(),
             refusals: Refusals::default(),
             is_locked: false,
-            changes: Changes::default(),
+            changes: RowChanges::default(),
         })
     }
 
     /// Makes ready for one more table's rows.
-    pub async fn stage(&mut self, target: Target) -> Result<()> {
+    pub async fn stage(&mut self, target: LoadTarget) -> Result<()> {
         let failure = refused(&target);
         self.stagings.push(Staging::create(&mut self.tx, self.stagings.len(), target).await.context(failure)?);
         Ok(())
@@ -84,14 +84,14 @@ impl Load {
             self.tx.perform(DbCommand::LockTable(table)).await?;
         }
         // A constraint that waits for the commit names no row. Only a load of several steps may need it to wait.
-        if matches!(&self.stagings[..], [only] if only.target.operation != Operation::Replace) {
+        if matches!(&self.stagings[..], [only] if only.target.operation != TableOperation::Replace) {
             self.tx.perform(DbCommand::StopDeferring).await?;
         }
         Ok(())
     }
 
     /// Puts what is still staged into the tables, and gives all that the load has changed.
-    pub async fn apply(&mut self) -> Result<Changes> {
+    pub async fn apply(&mut self) -> Result<RowChanges> {
         for staging in &mut self.stagings {
             let applied = staging.apply(&mut self.tx, &mut self.refusals).await;
             self.changes += applied.with_context(|| refused(&staging.target))?;
@@ -109,6 +109,6 @@ impl Load {
     }
 }
 
-fn refused(target: &Target) -> String {
+fn refused(target: &LoadTarget) -> String {
     format!("cannot load {}", target.schema.table)
 }

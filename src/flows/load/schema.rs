@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 
-use super::column::Column;
+use super::column::LoadColumn;
 use crate::files::fold;
 use crate::model::Zone;
 use crate::store::{self, Db, DriverSpec, TableColumn, quoted, sql};
@@ -11,7 +11,7 @@ use crate::store::{self, Db, DriverSpec, TableColumn, quoted, sql};
 pub struct Schema {
     /// Quoted.
     pub table: String,
-    pub columns: Vec<Column>,
+    pub columns: Vec<LoadColumn>,
     pub spec: &'static DriverSpec,
 }
 
@@ -25,7 +25,7 @@ impl Schema {
             let advice = "create it, or correct the flow's `table` or `access_group`";
             return Ok(Err(anyhow!("the table {table} does not exist; {advice}")));
         };
-        let columns = rows.into_iter().map(|(_, column)| Column::new(column, db.driver(), zone)).collect();
+        let columns = rows.into_iter().map(|(_, column)| LoadColumn::new(column, db.driver(), zone)).collect();
         Ok(Ok(Self { table, columns, spec }))
     }
 

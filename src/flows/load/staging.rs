@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 
-use super::statements::{Changes, Stretch, Target};
-use crate::config::{Operation, Tolerance};
+use super::statements::{LoadTarget, RowChanges, Stretch};
+use crate::config::{TableOperation, Tolerance};
 use crate::files::FileError;
 use crate::flows::rejects;
 use crate::model::{counted, thousands};
@@ -41,7 +41,7 @@ impl Refusals {
 
 pub struct Staging {
     name: String,
-    pub target: Target,
+    pub target: LoadTarget,
     /// How many of its rows the database has refused.
     pub refused: i64,
     /// Consecutive rows that set the same columns.
@@ -52,7 +52,7 @@ pub struct Staging {
 }
 
 impl Staging {
-    pub async fn create(tx: &mut Tx, number: usize, target: Target) -> Result<Self> {
+    pub async fn create(tx: &mut Tx, number: usize, target: LoadTarget) -> Result<Self> {
         let name = format!("batchq_staging_{number}");
         let columns = Vec::from_iter(target.schema.columns.iter().map(|column| &**column));
         tx.perform(DbCommand::CreateStaging { staging: &name, table: &target.schema.table, columns: &columns }).await?;
@@ -102,13 +102,13 @@ impl Staging {
     }
 
     /// Applies the staged rows in their order, but for those that the table refuses.
-    pub async fn apply(&mut self, tx: &mut Tx, refusals: &mut Refusals) -> Result<Changes> {
+    pub async fn apply(&mut self, tx: &mut Tx, refusals: &mut Refusals) -> Result<RowChanges> {
         let target = &self.target;
         let staging = &self.name;
         if !target.key.is_empty() {
             tx.perform(DbCommand::AnalyzeStaging { staging, key: &target.schema.names(&target.key) }).await?;
         }
-        let mut changes = Changes { deleted: self.make_room(tx).await?, ..Changes::default() };
+        let mut changes = RowChanges { deleted: self.make_room(tx).await?, ..RowChanges::default() };
         let mut waiting = Vec::from_iter(self.runs.iter().rev().map(|(columns, range)| (columns, range.clone())));
         while let Some((columns, range)) = waiting.pop() {
             let stretch = Stretch { target, staging, columns, range: range.clone() };
@@ -135,11 +135,11 @@ impl Staging {
     }
 
     /// A file that is empty or cut short must not take the table with it.
-    async fn limit_deletes(&self, tx: &mut Tx, changes: Changes) -> Result<()> {
-        let Target { key, operation, may_delete, .. } = &self.target;
+    async fn limit_deletes(&self, tx: &mut Tx, changes: RowChanges) -> Result<()> {
+        let LoadTarget { key, operation, may_delete, .. } = &self.target;
         // Without a key every row is deleted, so what counts is how many fewer there are.
         let lost = if key.is_empty() { changes.deleted - changes.inserted } else { changes.deleted };
-        if *operation != Operation::Replace || lost <= 0 {
+        if *operation != TableOperation::Replace || lost <= 0 {
             return Ok(());
         }
         let before = self.target.count(tx).await? - changes.inserted + changes.deleted;
@@ -157,9 +157,9 @@ impl Staging {
 
     /// A row whose key comes again is kept and updated, so that nothing which refers to it is deleted with it.
     async fn make_room(&self, tx: &mut Tx) -> Result<i64> {
-        let Target { schema, key, operation, .. } = &self.target;
+        let LoadTarget { schema, key, operation, .. } = &self.target;
         let staging = &self.name;
-        if *operation != Operation::Replace {
+        if *operation != TableOperation::Replace {
             return Ok(0);
         } else if key.is_empty() {
             return Ok(tx.execute_script(&format!("DELETE FROM {}", schema.table)).await?);

@@ -4,7 +4,7 @@ use std::ops::{AddAssign, Range};
 
 use super::schema::Schema;
 use crate::{
-    config::{Operation, Tolerance},
+    config::{TableOperation, Tolerance},
     store::{DbQuestion, Result, StoreError, Tx, quoted, sql},
 };
 
@@ -13,14 +13,14 @@ const MANY_ROWS: i64 = 20_000;
 pub const KEY_IS_THERE: &str = "a row with this key already, and the flow only inserts";
 
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Changes {
+pub struct RowChanges {
     pub inserted: i64,
     /// A key's later rows count as updates.
     pub updated: i64,
     pub deleted: i64,
 }
 
-impl AddAssign for Changes {
+impl AddAssign for RowChanges {
     fn add_assign(&mut self, other: Self) {
         self.inserted += other.inserted;
         self.updated += other.updated;
@@ -30,17 +30,17 @@ impl AddAssign for Changes {
 
 /// A user's table, and what a load does to it.
 #[derive(Clone)]
-pub struct Target {
+pub struct LoadTarget {
     pub schema: Schema,
     pub key: Vec<usize>,
-    pub operation: Operation,
+    pub operation: TableOperation,
     /// Each row says whether it is upserted or deleted.
     pub is_delta: bool,
     pub may_delete: Option<Tolerance>,
 }
 
 /// In these statements the table is `t`. `rows` is what follows `FROM`: a table `s`, and a `WHERE` with a condition.
-impl Target {
+impl LoadTarget {
     pub fn same_key(&self) -> String {
         self.schema.list(&self.key, " AND ", |name| format!("t.{name} = s.{name}"))
     }
@@ -80,7 +80,7 @@ impl Target {
 
 /// Consecutive staged rows that set the same columns.
 pub(super) struct Stretch<'a> {
-    pub target: &'a Target,
+    pub target: &'a LoadTarget,
     pub staging: &'a str,
     pub columns: &'a [usize],
     pub range: Range<i64>,
@@ -98,16 +98,16 @@ impl Stretch<'_> {
     }
 
     /// It uses the rows up.
-    pub async fn apply(&self, tx: &mut Tx) -> Result<Changes> {
-        let Target { key, operation, is_delta, .. } = self.target;
-        let mut changes = Changes::default();
+    pub async fn apply(&self, tx: &mut Tx) -> Result<RowChanges> {
+        let LoadTarget { key, operation, is_delta, .. } = self.target;
+        let mut changes = RowChanges::default();
         let mut left = self.len();
         match operation {
-            Operation::Delete => return Ok(Changes { deleted: self.delete(tx, "").await?, ..changes }),
-            _ if key.is_empty() => return Ok(Changes { inserted: self.insert(tx).await?, ..changes }),
-            Operation::Insert => {
+            TableOperation::Delete => return Ok(RowChanges { deleted: self.delete(tx, "").await?, ..changes }),
+            _ if key.is_empty() => return Ok(RowChanges { inserted: self.insert(tx).await?, ..changes }),
+            TableOperation::Insert => {
                 self.require_new_keys(tx).await?;
-                return Ok(Changes { inserted: self.insert(tx).await?, ..changes });
+                return Ok(RowChanges { inserted: self.insert(tx).await?, ..changes });
             }
             // A key's deletes undo what came before them, so only what follows its last one is left to upsert.
             _ if *is_delta => {
@@ -117,7 +117,7 @@ impl Stretch<'_> {
             _ => {}
         }
         changes.inserted = self.upsert(tx).await?;
-        Ok(Changes { updated: left - changes.inserted, ..changes })
+        Ok(RowChanges { updated: left - changes.inserted, ..changes })
     }
 
     async fn delete(&self, tx: &mut Tx, condition: &str) -> Result<i64> {
@@ -180,7 +180,7 @@ impl Stretch<'_> {
 
     /// One pass in place of four. `None` where it does not apply.
     async fn upsert_natively(&self, tx: &mut Tx) -> Result<Option<i64>> {
-        let Target { schema, key, .. } = self.target;
+        let LoadTarget { schema, key, .. } = self.target;
         if !schema.suffice(self.columns) {
             return Ok(None);
         }
@@ -194,7 +194,7 @@ impl Stretch<'_> {
 
     /// Where no key is there yet, and a unique index will show one that comes twice, nothing needs sorting or updating.
     async fn insert_if_new(&self, tx: &mut Tx) -> Result<Option<i64>> {
-        let Target { schema, key, .. } = self.target;
+        let LoadTarget { schema, key, .. } = self.target;
         let key = Vec::from_iter(key.iter().map(|at| schema.columns[*at].name.as_str()));
         let is_there = sql!(format!("SELECT 1 FROM {} LIMIT 1", self.target.joined(&self.rows()))).verbatim();
         if !tx.ask(DbQuestion::HasUniqueKey { table: &schema.table, key: &key }).await? || tx.exists(is_there).await? {

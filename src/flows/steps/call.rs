@@ -16,10 +16,10 @@ use crate::{
     flows::{
         case,
         identity::{StepId, is_same_input},
-        journal::{self, Effect, Entry, Journal},
-        row::{Added, Context, Fate, Item, rejected},
+        journal::{self, Effect, Journal, JournalEntry},
+        row::{AddedFields, Fate, FlowRow, RowContext, rejected},
     },
-    handlers::{Answer, Input, UsersHandler},
+    handlers::{HandlerInput, JudgedAnswer, UsersHandler},
     model::{Backoff, CONDITION_ERROR, DAY, RowName, RowSource, locked},
     outside::AccessGroups,
     store::StoreError,
@@ -31,7 +31,7 @@ const RETRY_DELAY: Duration = Duration::from_millis(500);
 /// A batch run that is asked to wait for longer gives its thread up meanwhile.
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
 
-pub struct Call {
+pub struct CallRunner {
     config: CallStep,
     pub handler: UsersHandler,
     id: StepId,
@@ -47,40 +47,40 @@ struct Asked {
     at: usize,
     payload: String,
     key: String,
-    entry: Entry,
+    entry: JournalEntry,
 }
 
 impl Asked {
     /// `earlier` counts the attempts that this round has made.
-    fn input<'a>(&'a self, context: &'a Context, earlier: i64) -> Input<'a> {
+    fn input<'a>(&'a self, context: &'a RowContext, earlier: i64) -> HandlerInput<'a> {
         let origin = &context.origins[self.at];
-        Input {
+        HandlerInput {
             key: origin.key.as_deref(),
             attempt: origin.attempt + earlier,
             call: Some(&self.key),
             is_legacy: self.entry.legacy_key.is_some(),
-            ..Input::new(origin.id, &self.payload)
+            ..HandlerInput::new(origin.id, &self.payload)
         }
     }
 
-    fn noted(&self, effect: Effect) -> Entry {
-        Entry { effect, is_binding: true, input: Some(self.payload.clone()), ..self.entry.clone() }
+    fn noted(&self, effect: Effect) -> JournalEntry {
+        JournalEntry { effect, is_binding: true, input: Some(self.payload.clone()), ..self.entry.clone() }
     }
 }
 
 /// The calls of one chunk.
-struct Round<'a> {
-    call: &'a Call,
+struct CallRound<'a> {
+    call: &'a CallRunner,
     work: &'a Work,
-    context: &'a Context,
+    context: &'a RowContext,
     source: RowSource,
     /// Until when it may wait on the spot for a receiver that asks it to.
-    patience: Instant,
+    deadline: Instant,
     /// No call starts before this time, because of this failure.
     pause: Mutex<Option<(Instant, Failure)>>,
 }
 
-impl Call {
+impl CallRunner {
     pub fn new(groups: &Arc<AccessGroups>, group: Option<&str>, config: CallStep, id: StepId) -> Self {
         let handler = UsersHandler::new(groups, &config.handler).in_group(config.access_group.as_deref().or(group));
         Self { config, handler, id }
@@ -98,9 +98,9 @@ impl Call {
     pub async fn run(
         &self,
         work: &mut Work,
-        context: &Context,
+        context: &RowContext,
         journal: &mut Journal,
-        items: &[&Item],
+        items: &[&FlowRow],
     ) -> Result<Vec<Fate>> {
         let (mut fates, mut asked) = (Vec::new(), Vec::new());
         for item in items {
@@ -112,7 +112,7 @@ impl Call {
                     let payload = serde_json::to_string(&item.fields)?;
                     let asked = Asked { at: item.at, payload, key: entry.key(), entry: entry.clone() };
                     let answer = self.handler.judge_again(asked.input(context, 0), result.clone(), *status)?;
-                    let (entry, fate) = Round::new(self, work, context, &asked).judge(&asked, answer);
+                    let (entry, fate) = CallRound::new(self, work, context, &asked).judge(&asked, answer);
                     journal.unsaved.push((item.at, entry));
                     fates.push((item.at, fate));
                     continue;
@@ -126,7 +126,7 @@ impl Call {
             };
             fates.push((item.at, fate));
             if !entry.is_binding {
-                journal.unsaved.push((item.at, Entry { is_binding: true, ..entry }));
+                journal.unsaved.push((item.at, JournalEntry { is_binding: true, ..entry }));
             }
         }
         if let Some(first) = asked.first() {
@@ -134,23 +134,23 @@ impl Call {
             let unnoted = asked.iter().filter(|_| self.kind().calls_out());
             journal.unsaved.extend(unnoted.map(|asked| (asked.at, asked.noted(Effect::InDoubt))));
             journal.commit(work).await?;
-            fates.extend(Round::new(self, work, context, first).run(&asked).await?);
+            fates.extend(CallRound::new(self, work, context, first).run(&asked).await?);
         }
         fates.sort_by_key(|(at, _)| *at);
         Ok(fates.into_iter().map(|(_, fate)| fate).collect())
     }
 
     /// The one that stands for this row's call: an earlier one, or else a new one.
-    fn entry(&self, name: RowName, item: &Item, journal: &Journal) -> Entry {
+    fn entry(&self, name: RowName, item: &FlowRow, journal: &Journal) -> JournalEntry {
         let (step, entries) = journal.find(name, &self.id);
         let own = || entries.iter().filter(|entry| entry.step == step);
         let has_same_input =
-            |entry: &&Entry| entry.input().is_some_and(|input| is_same_input(self.kind(), &input, &item.fields));
+            |entry: &&JournalEntry| entry.input().is_some_and(|input| is_same_input(self.kind(), &input, &item.fields));
         let earlier = own().find(|entry| entry.is_binding).or_else(|| own().find(has_same_input)).cloned();
-        earlier.unwrap_or_else(|| Entry::next(name.root, step, &self.id, entries))
+        earlier.unwrap_or_else(|| JournalEntry::next(name.root, step, &self.id, entries))
     }
 
-    fn added(&self, result: Value) -> Added {
+    fn added(&self, result: Value) -> AddedFields {
         match (self.config.field.clone(), result) {
             (Some(field), result) => vec![(field, result)],
             (None, Value::Object(fields)) => fields.into_iter().collect(),
@@ -160,16 +160,16 @@ impl Call {
     }
 }
 
-impl<'a> Round<'a> {
-    fn new(call: &'a Call, work: &'a Work, context: &'a Context, first: &Asked) -> Self {
+impl<'a> CallRound<'a> {
+    fn new(call: &'a CallRunner, work: &'a Work, context: &'a RowContext, first: &Asked) -> Self {
         let source = RowName::of(&first.entry.row).source;
         // A record waits in its queue, and a flow that is called has done its own waiting.
-        let patience = match source {
+        let deadline = match source {
             RowSource::Run { .. } if call.kind().calls_out() => LONGEST_DELAY,
             RowSource::Single if call.kind().calls_out() => work.timeout(),
             _ => Duration::ZERO,
         };
-        Self { call, work, context, source, patience: Instant::now() + patience, pause: Mutex::default() }
+        Self { call, work, context, source, deadline: Instant::now() + deadline, pause: Mutex::default() }
     }
 
     async fn run(&self, asked: &[Asked]) -> Result<Vec<(usize, Fate)>> {
@@ -182,14 +182,14 @@ impl<'a> Round<'a> {
     }
 
     async fn in_turn(&self, asked: &[Asked]) -> Result<Vec<(usize, Fate)>> {
-        let (mut fates, mut most) = (Vec::new(), usize::MAX);
+        let (mut fates, mut max) = (Vec::new(), usize::MAX);
         let is_run = !self.context.is_live();
         while let rest @ [_, ..] = &asked[fates.len()..] {
             self.context.growth.check()?;
-            let offered = &rest[..rest.len().min(most).min(self.call.handler.batch_size())];
+            let offered = &rest[..rest.len().min(max).min(self.call.handler.batch_size())];
             let answered = self.when_allowed(offered, 0).await?;
             if answered.is_empty() {
-                most = 1;
+                max = 1;
             }
             for (asked, mut fate) in offered.iter().zip(answered) {
                 for earlier in 1..ATTEMPTS {
@@ -214,7 +214,7 @@ impl<'a> Round<'a> {
         loop {
             let paused = pause().clone().filter(|(until, _)| *until > Instant::now());
             match paused {
-                Some((until, failure)) if until > self.patience => return Ok(vec![Err(failure); asked.len()]),
+                Some((until, failure)) if until > self.deadline => return Ok(vec![Err(failure); asked.len()]),
                 Some((until, _)) => sleep_until(until).await,
                 None => match &self.attempt(asked, earlier).await?[..] {
                     [Err(failure @ Failure { is_excused: true, retry_after: Some(wait), .. })] => {
@@ -249,7 +249,7 @@ impl<'a> Round<'a> {
                 work.roll_back();
                 let failure =
                     error.downcast().unwrap_or_else(|error| Failure::new("handler-error", format!("{error:#}")));
-                vec![Answer::from(failure)]
+                vec![JudgedAnswer::from(failure)]
             }
         };
         let (entries, fates): (Vec<_>, Vec<_>) =
@@ -265,7 +265,7 @@ impl<'a> Round<'a> {
     }
 
     /// What the journal is to have of an attempt, and what becomes of its row.
-    fn judge(&self, asked: &Asked, Answer { outcome, result, status }: Answer) -> (Entry, Fate) {
+    fn judge(&self, asked: &Asked, JudgedAnswer { outcome, result, status }: JudgedAnswer) -> (JournalEntry, Fate) {
         let (kind, is_run) = (self.call.kind(), matches!(self.source, RowSource::Run { .. }));
         let noted = |effect| asked.noted(effect);
         let failure = match outcome {
@@ -295,7 +295,7 @@ impl<'a> Round<'a> {
             noted(Effect::InDoubt)
         } else {
             // A receiver that has refused this input may refuse its key for any other.
-            Entry { is_binding: !kind.calls_out(), ..noted(Effect::None) }
+            JournalEntry { is_binding: !kind.calls_out(), ..noted(Effect::None) }
         };
         (entry, Err(failure))
     }

@@ -10,7 +10,7 @@ use crate::{
     engine::Failure,
     flows::{
         library::Library,
-        row::{Fate, Item, Sight, rejected, without_match},
+        row::{Fate, FlowRow, Sight, rejected, without_match},
     },
     outside::Database,
     rules::Expression,
@@ -55,7 +55,7 @@ impl Lookup {
         Ok(())
     }
 
-    fn parameters(&self, sight: Sight, item: &Item) -> Result<Vec<Value>, Failure> {
+    fn parameters(&self, sight: Sight, item: &FlowRow) -> Result<Vec<Value>, Failure> {
         self.params().iter().map(|param| Ok(sight.value(param, item)?)).collect()
     }
 
@@ -69,7 +69,7 @@ impl Lookup {
     }
 
     /// Rows with the same parameters share one query.
-    pub async fn run(&self, sight: Sight<'_>, items: &[&Item], limit: Duration) -> Result<Vec<Fate>> {
+    pub async fn run(&self, sight: Sight<'_>, items: &[&FlowRow], limit: Duration) -> Result<Vec<Fate>> {
         let mut fates = Vec::new();
         let mut known = HashMap::<String, Fate>::new();
         let mut tx = None;
@@ -108,7 +108,7 @@ impl Lookup {
             }
         };
         let select = tx.bind(&self.config.select, &self.described, values).await?;
-        let found = tx.run_theirs(select).await?.first;
+        let found = tx.run_user_sql(select).await?.first;
         *kept = Some(tx);
         Ok(found)
     }

@@ -13,13 +13,13 @@ use std::{
 use anyhow::{Context, Result};
 
 pub use self::call::is_unsettled;
-use self::{call::Call, lookup::Lookup, untyped::Untyped, window::Window};
+use self::{call::CallRunner, lookup::Lookup, untyped::Untyped, window::Window};
 use super::{
     decision::FlowDecision,
     identity::{StepId, takes_row},
     journal::Journal,
     library::Library,
-    row::{Added, Fate, Item, Sight, rejected},
+    row::{AddedFields, Fate, FlowRow, Sight, rejected},
 };
 use crate::{
     config::{FlowStep, HandlerKind, IfNone, StepKind, ValueType},
@@ -28,30 +28,30 @@ use crate::{
     rules::Expression,
 };
 
-pub struct Step {
+pub struct CompiledStep {
     pub title: String,
     pub when: Option<Expression>,
-    pub kind: Kind,
-    pub reads: Vec<Name>,
+    pub kind: StepOperation,
+    pub reads: Vec<FieldName>,
     /// A row that it has nothing for gets these as null.
     pub gives: Vec<String>,
     pub has_loop: bool,
     pub untyped: Vec<Untyped>,
 }
 
-pub enum Kind {
+pub enum StepOperation {
     Filter(Expression),
     RejectIf(Expression, String),
     Set(BTreeMap<String, Expression>),
     Lookup(Lookup),
     Decide(Arc<FlowDecision>, IfNone),
     Window(Window),
-    Call(Call),
+    Call(CallRunner),
 }
 
 /// A field that something reads.
 #[derive(Clone)]
-pub struct Name {
+pub struct FieldName {
     pub text: String,
     /// As a column's, it may differ in letter case, spaces and underscores.
     pub is_loose: bool,
@@ -59,7 +59,7 @@ pub struct Name {
     pub is_optional: bool,
 }
 
-impl Name {
+impl FieldName {
     pub fn loose(text: &str) -> Self {
         Self { text: text.into(), is_loose: true, is_optional: false }
     }
@@ -79,7 +79,7 @@ impl Name {
     }
 }
 
-impl Step {
+impl CompiledStep {
     pub async fn new(
         library: &Library,
         flow: &str,
@@ -87,34 +87,39 @@ impl Step {
         config: &FlowStep,
         id: StepId,
     ) -> Result<Self> {
-        let mut reads: Vec<_> = Name::all_in(config.expressions()).collect();
+        let mut reads: Vec<_> = FieldName::all_in(config.expressions()).collect();
         let mut has_loop = config.expressions().into_iter().any(Expression::has_loop);
         let (kind, gives) = match config.kind.clone() {
-            StepKind::Filter(test) => (Kind::Filter(test), Vec::new()),
+            StepKind::Filter(test) => (StepOperation::Filter(test), Vec::new()),
             StepKind::RejectIf { test, reason } => {
                 let reason = reason.unwrap_or_else(|| format!("reject_if holds: {test}"));
-                (Kind::RejectIf(test, reason), Vec::new())
+                (StepOperation::RejectIf(test, reason), Vec::new())
             }
-            StepKind::Set(values) => (Kind::Set(values.clone()), values.into_keys().collect()),
+            StepKind::Set(values) => (StepOperation::Set(values.clone()), values.into_keys().collect()),
             StepKind::Lookup(config) => {
                 let lookup = Lookup::new(library, group, config).await?;
                 let columns = lookup.columns().to_vec();
-                (Kind::Lookup(lookup), columns)
+                (StepOperation::Lookup(lookup), columns)
             }
             StepKind::Decide { file, format, if_none } => {
                 let table = library.table(flow, &file, &format)?;
-                reads
-                    .extend(table.tested.iter().map(|name| Name::loose(name)).chain(Name::all_in(table.expressions())));
+                reads.extend(
+                    table
+                        .tested
+                        .iter()
+                        .map(|name| FieldName::loose(name))
+                        .chain(FieldName::all_in(table.expressions())),
+                );
                 has_loop |= table.expressions().any(Expression::has_loop);
-                (Kind::Decide(table.clone(), if_none), table.given.clone())
+                (StepOperation::Decide(table.clone(), if_none), table.given.clone())
             }
             StepKind::Window(config) => {
                 let gives = config.count.iter().chain(config.sum.keys()).cloned().collect();
-                (Kind::Window(Window::new(flow, config, id)), gives)
+                (StepOperation::Window(Window::new(flow, config, id)), gives)
             }
             StepKind::Call(config) => {
                 let gives = Vec::from_iter(config.field.clone());
-                (Kind::Call(Call::new(&library.groups, group, config, id)), gives)
+                (StepOperation::Call(CallRunner::new(&library.groups, group, config, id)), gives)
             }
         };
         let (title, when) = (config.to_string(), config.when.clone());
@@ -132,7 +137,7 @@ impl Step {
         );
         for step in steps {
             let params = match &step.kind {
-                Kind::Set(values) => {
+                StepOperation::Set(values) => {
                     for (name, value) in values {
                         let is_time = value.gives_date() || value.as_name().is_some_and(|it| times.contains(&fold(it)));
                         times.remove(&fold(name));
@@ -140,11 +145,11 @@ impl Step {
                     }
                     continue;
                 }
-                Kind::Lookup(lookup) => {
+                StepOperation::Lookup(lookup) => {
                     lookup.check_times(|name| times.contains(&fold(name))).with_context(|| step.title.clone())?;
                     lookup.params()
                 }
-                Kind::Call(call) if let HandlerKind::Sql(sql) = call.kind() => {
+                StepOperation::Call(call) if let HandlerKind::Sql(sql) = call.kind() => {
                     sql.params.as_deref().unwrap_or_default()
                 }
                 _ => continue,
@@ -157,12 +162,12 @@ impl Step {
     }
 
     /// Refuses a row whose text its SQL would misread.
-    pub fn admit(&self, sight: Sight, item: &Item) -> Result<(), Failure> {
+    pub fn admit(&self, sight: Sight, item: &FlowRow) -> Result<(), Failure> {
         self.untyped.iter().try_for_each(|field| field.check(sight, item))
     }
 
-    pub fn call(&self) -> Option<&Call> {
-        if let Kind::Call(call) = &self.kind { Some(call) } else { None }
+    pub fn call(&self) -> Option<&CallRunner> {
+        if let StepOperation::Call(call) = &self.kind { Some(call) } else { None }
     }
 
     /// What it adds cannot be known before it runs.
@@ -177,7 +182,7 @@ impl Step {
 
     /// Doing it twice for one row would show.
     pub fn has_effect(&self) -> bool {
-        matches!(self.kind, Kind::Window(_) | Kind::Call(_))
+        matches!(self.kind, StepOperation::Window(_) | StepOperation::Call(_))
     }
 
     /// One fate for each item. An error is no one row's.
@@ -186,29 +191,29 @@ impl Step {
         work: &mut Work,
         sight: Sight<'_>,
         journal: &mut Journal,
-        items: &[&Item],
+        items: &[&FlowRow],
     ) -> Result<Vec<Fate>> {
-        let each = |fate: &(dyn Fn(&Item) -> Fate + Sync)| {
+        let each = |fate: &(dyn Fn(&FlowRow) -> Fate + Sync)| {
             items.iter().map(|item| sight.context.grow(fate(item))).collect::<Result<Vec<_>, _>>()
         };
         Ok(match &self.kind {
-            Kind::Filter(test) => each(&|item| Ok(sight.holds(test, item)?.then(Added::new)))?,
-            Kind::RejectIf(test, reason) => {
-                each(&|item| if sight.holds(test, item)? { Err(rejected(reason)) } else { Ok(Some(Added::new())) })?
-            }
-            Kind::Set(values) => each(&|item| {
+            StepOperation::Filter(test) => each(&|item| Ok(sight.holds(test, item)?.then(AddedFields::new)))?,
+            StepOperation::RejectIf(test, reason) => each(&|item| {
+                if sight.holds(test, item)? { Err(rejected(reason)) } else { Ok(Some(AddedFields::new())) }
+            })?,
+            StepOperation::Set(values) => each(&|item| {
                 let set = values.iter().map(|(name, value)| Ok((name.clone(), sight.value(value, item)?)));
                 set.collect::<Result<_, _>>().map(Some)
             })?,
-            Kind::Decide(table, if_none) => each(&|item| table.decide(sight, item, *if_none))?,
-            Kind::Lookup(lookup) => {
+            StepOperation::Decide(table, if_none) => each(&|item| table.decide(sight, item, *if_none))?,
+            StepOperation::Lookup(lookup) => {
                 if lookup.is_elsewhere() {
                     journal.commit(work).await?;
                 }
                 lookup.run(sight, items, work.timeout()).await?
             }
-            Kind::Window(window) => window.run(work, sight, journal, items).await?,
-            Kind::Call(call) => call.run(work, sight.context, journal, items).await?,
+            StepOperation::Window(window) => window.run(work, sight, journal, items).await?,
+            StepOperation::Call(call) => call.run(work, sight.context, journal, items).await?,
         })
     }
 }

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::{
     engine::Failure,
-    files::{ColumnType, Written},
-    flows::row::{Item, Sight, bad_value},
+    files::{ColumnType, WrittenValue},
+    flows::row::{FlowRow, Sight, bad_value},
     rules::as_number,
 };
 
@@ -17,16 +17,17 @@ pub struct Untyped {
 }
 
 impl Untyped {
-    pub fn check(&self, sight: Sight, item: &Item) -> Result<(), Failure> {
+    pub fn check(&self, sight: Sight, item: &FlowRow) -> Result<(), Failure> {
         let Self { name, loaded_as } = self;
         let Some(value @ Value::String(text)) = item.fields.get(name) else { return Ok(()) };
-        let written = Written { text, spelling: sight.spelling(item, value) };
+        let written = WrittenValue { text, spelling: sight.spelling(item, value) };
         let is_misread = match loaded_as {
             Some(ColumnType::Date) => written.iso().is_ok_and(|iso| iso != text.trim()),
             Some(_) => as_number(written).is_ok_and(|number| text.trim().parse().ok() != Some(number)),
             None => {
                 written.spelling.is_delimited
-                    && (written.may_have_grouping_point() || (text.contains(',') && Written::looks_typed(text.trim())))
+                    && (written.may_have_grouping_point()
+                        || (text.contains(',') && WrittenValue::looks_typed(text.trim())))
             }
         };
         if !is_misread {

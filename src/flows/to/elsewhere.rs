@@ -3,38 +3,38 @@
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use super::table::{Cells, Table};
+use super::table::{TableDestination, TableRow};
 use crate::{
     engine::{Origin, Stale, Ticket, Work},
     flows::row::rejected,
     model::{RowName, RowSource},
-    outside::{Book, Receipt, ReceiptId, lock_order},
+    outside::{Receipt, ReceiptBook, ReceiptId, lock_order},
     store::{StoreError, Tx},
 };
 
 /// One destination's rows.
-pub struct Share<'a> {
+pub struct DestinationRows<'a> {
     pub title: &'a str,
-    pub table: &'a Table,
+    pub table: &'a TableDestination,
     /// How many destinations before it have this table too.
     pub repeat: usize,
-    pub rows: Vec<(&'a Origin, Cells)>,
+    pub rows: Vec<(&'a Origin, TableRow)>,
 }
 
 /// One database's rows, written and not committed.
 pub struct Uncommitted<'a> {
     title: &'a str,
     tx: Tx,
-    book: Option<Book>,
+    book: Option<ReceiptBook>,
     receipts: Vec<ReceiptId>,
 }
 
 /// The work must have nothing open in our own database.
-pub async fn write<'a>(work: &Work, shares: Vec<Share<'a>>) -> Result<Vec<Uncommitted<'a>>> {
+pub async fn write<'a>(work: &Work, shares: Vec<DestinationRows<'a>>) -> Result<Vec<Uncommitted<'a>>> {
     let mut all = Vec::new();
     for shares in lock_order::in_order(shares.into_iter().map(|share| (&share.table.url, share))) {
-        let Some(&Share { title, table, .. }) = shares.first() else { continue };
-        let has_receipts = |share: &&Share| share.table.database.receipts.is_some() && !ids(share).is_empty();
+        let Some(&DestinationRows { title, table, .. }) = shares.first() else { continue };
+        let has_receipts = |share: &&DestinationRows| share.table.database.receipts.is_some() && !ids(share).is_empty();
         let book = match shares.iter().find(has_receipts) {
             Some(share) => share.table.database.book().await?,
             None => None,
@@ -51,13 +51,13 @@ pub async fn write<'a>(work: &Work, shares: Vec<Share<'a>>) -> Result<Vec<Uncomm
 }
 
 /// One for each row, or none for a single row.
-fn ids(Share { table, repeat, rows, .. }: &Share) -> Vec<ReceiptId> {
+fn ids(DestinationRows { table, repeat, rows, .. }: &DestinationRows) -> Vec<ReceiptId> {
     let effect = format!("{} {repeat}", table.schema.table);
     rows.iter().filter_map(|(origin, _)| ReceiptId::of_row(&origin.name, &effect)).collect()
 }
 
 /// What its receipt keeps of a row.
-fn digest(cells: &Cells) -> i64 {
+fn digest(cells: &TableRow) -> i64 {
     let values = Vec::from_iter(cells.values.iter().map(|(_, text)| text));
     let digest = Sha256::digest(serde_json::json!([values, cells.deletes]).to_string());
     digest.iter().take(7).fold(0, |number, byte| number << 8 | i64::from(*byte))
@@ -70,14 +70,14 @@ async fn was_edited(work: &Work, origin: &Origin) -> Result<bool> {
 }
 
 impl Uncommitted<'_> {
-    async fn add(&mut self, work: &Work, share: Share<'_>) -> Result<()> {
-        let (ids, Share { title, table, rows, .. }) = (ids(&share), share);
-        let theirs = |error: StoreError| anyhow::Error::from(lock_order::failure(title, &error));
+    async fn add(&mut self, work: &Work, share: DestinationRows<'_>) -> Result<()> {
+        let (ids, DestinationRows { title, table, rows, .. }) = (ids(&share), share);
+        let failed = |error: StoreError| anyhow::Error::from(lock_order::failure(title, &error));
         let Some(book) = &self.book else {
             let rows = Vec::from_iter(rows.into_iter().map(|(_, cells)| cells));
-            return table.write(&mut self.tx, &rows, work.timeout()).await.map_err(theirs);
+            return table.write(&mut self.tx, &rows, work.timeout()).await.map_err(failed);
         };
-        let found = book.find(&mut self.tx, &ids).await.map_err(theirs)?;
+        let found = book.find(&mut self.tx, &ids).await.map_err(failed)?;
         let (mut owed, mut receipts) = (Vec::new(), Vec::new());
         for (id, (origin, cells)) in ids.into_iter().zip(rows) {
             let changed = digest(&cells);
@@ -93,8 +93,8 @@ impl Uncommitted<'_> {
             }
             owed.push(cells);
         }
-        table.write(&mut self.tx, &owed, work.timeout()).await.map_err(theirs)?;
-        anyhow::ensure!(book.write(&mut self.tx, &receipts).await.map_err(theirs)?, Stale);
+        table.write(&mut self.tx, &owed, work.timeout()).await.map_err(failed)?;
+        anyhow::ensure!(book.write(&mut self.tx, &receipts).await.map_err(failed)?, Stale);
         self.receipts.extend(receipts.into_iter().map(|(id, _)| id));
         Ok(())
     }
@@ -104,7 +104,7 @@ impl Uncommitted<'_> {
             book.confirm_running(&self.receipts).await?;
         }
         self.tx.commit().await.map_err(|error| lock_order::failure(self.title, &error))?;
-        self.book.iter().for_each(Book::note_use);
+        self.book.iter().for_each(ReceiptBook::note_use);
         Ok(())
     }
 }

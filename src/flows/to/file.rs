@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
-use super::file_name::{self, Reservation};
+use super::file_name::{self, ReservedName};
 use crate::{
     config::{Config, FileTarget, IfExists},
     engine::Failure,
     files::Spool,
-    flows::row::{Item, Row, Sight, loosely, no_field, rejected},
+    flows::row::{FlowRow, Row, Sight, loosely, no_field, rejected},
     model::{RowName, RowSource, Time, inert},
     outside::repository::{Folder, Publish},
 };
@@ -38,7 +38,7 @@ impl Draft {
     /// `at` is the place of the one row that it is for, if it is not for a whole run.
     pub fn path(target: &FileTarget, sight: Sight, at: Option<usize>) -> Result<PathBuf> {
         // As in a URL, no value can lead out of the folder.
-        let item = Item::new(at.unwrap_or(0), Row::new());
+        let item = FlowRow::new(at.unwrap_or(0), Row::new());
         let path = PathBuf::from(target.name.url(&sight.scope(target.name.expressions(), &item))?);
         let Some(origin) = at.and_then(|at| sight.context.origins.get(at)) else { return Ok(path) };
         // In a flow that a run calls, `record.id` is only the row's number.
@@ -82,7 +82,7 @@ impl Draft {
         config: &Arc<Config>,
         wanted: PathBuf,
         writer: &str,
-        earlier: Option<Reservation>,
+        earlier: Option<ReservedName>,
         now: Time,
     ) -> Result<Staged> {
         let (Self { target, bytes, .. }, config, writer) = (self, config.clone(), writer.to_owned());
@@ -99,7 +99,7 @@ impl Draft {
                 let mut contents = earlier.map(|earlier| earlier.contents).unwrap_or_default();
                 contents.push(file_name::content(bytes.rewound())?);
                 contents.dedup();
-                reservation = Some(Reservation { path: path.clone(), contents });
+                reservation = Some(ReservedName { path: path.clone(), contents });
             }
             Ok(Staged { publish: root.stage(&path, &writer, bytes)?, root, path, reservation })
         };
@@ -113,7 +113,7 @@ pub struct Staged {
     root: Folder,
     path: PathBuf,
     /// To be stored first. `None` where any file may be replaced.
-    pub reservation: Option<Reservation>,
+    pub reservation: Option<ReservedName>,
 }
 
 impl Staged {

@@ -20,7 +20,7 @@ const MAX_NUMBER: u32 = 10_000;
 
 /// It is stored before a file is published, so that a later attempt knows that file for its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Reservation {
+pub struct ReservedName {
     pub path: PathBuf,
     /// The size and the digest of what each attempt wrote.
     pub contents: Vec<(u64, String)>,
@@ -46,7 +46,7 @@ pub fn marked(path: &Path, mark: &str) -> PathBuf {
 }
 
 /// Where to write a file that is to be called `wanted`. It blocks.
-pub fn choose(root: &Folder, wanted: &Path, if_exists: IfExists, own: Option<&Reservation>) -> Result<PathBuf> {
+pub fn choose(root: &Folder, wanted: &Path, if_exists: IfExists, own: Option<&ReservedName>) -> Result<PathBuf> {
     let last = match if_exists {
         IfExists::Replace => return Ok(wanted.into()),
         IfExists::Fail => 1,
@@ -66,11 +66,11 @@ pub fn choose(root: &Folder, wanted: &Path, if_exists: IfExists, own: Option<&Re
 }
 
 /// Whether nothing is there but an earlier attempt's own file. It blocks.
-pub fn is_free(root: &Folder, path: &Path, own: Option<&Reservation>) -> Result<bool> {
+pub fn is_free(root: &Folder, path: &Path, own: Option<&ReservedName>) -> Result<bool> {
     let folder = root.join(path.parent().unwrap_or(Path::new("")));
     let name = FileName::listed(path.file_name().unwrap_or_default().to_string_lossy().into());
     let Some(version) = folder.inspect(&name)? else { return Ok(true) };
-    let Some(Reservation { contents, .. }) = own.filter(|own| own.path == path) else { return Ok(false) };
+    let Some(ReservedName { contents, .. }) = own.filter(|own| own.path == path) else { return Ok(false) };
     // To a server, a download may mean that the file has been collected.
     if folder.is_remote() {
         return Ok(contents.iter().any(|(size, _)| *size == version.size));

@@ -7,18 +7,18 @@ use serde_json::Value;
 use tokio::{sync::mpsc, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::table::{Cells, Table};
+use super::table::{TableDestination, TableRow};
 use crate::flows::load::{Batch, Datum, Load};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 
 /// Each with its place among the flow's destinations.
-pub type Tables<'a> = Vec<(usize, &'a Table)>;
+pub type DestinationTables<'a> = Vec<(usize, &'a TableDestination)>;
 
 pub struct Loader<'a> {
-    tables: Tables<'a>,
+    tables: DestinationTables<'a>,
     /// Any of them tells their database.
-    pub first: &'a Table,
+    pub first: &'a TableDestination,
     /// For each table: the file that it is getting rows from, and the columns that those have had so far.
     columns: Vec<(String, Vec<usize>)>,
     batches: mpsc::Sender<(usize, Batch)>,
@@ -27,7 +27,7 @@ pub struct Loader<'a> {
 
 impl<'a> Loader<'a> {
     /// The first of these tables, and those that can share its transaction.
-    pub fn together(tables: impl Iterator<Item = (usize, &'a Table)>) -> Tables<'a> {
+    pub fn together(tables: impl Iterator<Item = (usize, &'a TableDestination)>) -> DestinationTables<'a> {
         let mut tables = Vec::from_iter(tables);
         if let Some(&(_, first)) = tables.first() {
             tables.retain(|(_, table)| table.url == first.url && table.zone == first.zone);
@@ -36,16 +36,16 @@ impl<'a> Loader<'a> {
     }
 
     /// Opens a load for tables that are in the database of `first`.
-    pub async fn prepare(first: &Table, tables: &Tables<'_>, patience: Duration) -> Result<Load> {
+    pub async fn prepare(first: &TableDestination, tables: &DestinationTables<'_>, timeout: Duration) -> Result<Load> {
         let mut load =
-            Load::open(&first.database.db, patience).await.with_context(|| format!("cannot open {}", first.url))?;
+            Load::open(&first.database.db, timeout).await.with_context(|| format!("cannot open {}", first.url))?;
         for (_, table) in tables {
             load.stage(table.target.clone()).await?;
         }
         Ok(load)
     }
 
-    pub fn start(first: &'a Table, tables: Tables<'a>, mut load: Load) -> Self {
+    pub fn start(first: &'a TableDestination, tables: DestinationTables<'a>, mut load: Load) -> Self {
         let (batches, mut waiting) = mpsc::channel(2);
         let task = tokio::spawn(async move {
             loop {
@@ -69,12 +69,12 @@ impl<'a> Loader<'a> {
     }
 
     /// A column that an earlier row of its file had is empty in a row that lacks it, which keeps the batches large.
-    pub async fn add(&mut self, outlet: usize, rows: Vec<Cells>) -> Result<()> {
+    pub async fn add(&mut self, outlet: usize, rows: Vec<TableRow>) -> Result<()> {
         let number = self.number(outlet)?;
         let (_, table) = self.tables[number];
         let (last_file, columns) = &mut self.columns[number];
         let mut batches = Vec::<Batch>::new();
-        for Cells { values, deletes, place } in &rows {
+        for TableRow { values, deletes, place } in &rows {
             let (file, line) = place.as_ref().map_or(("", 1), |(file, line)| (file, *line));
             if last_file != file {
                 *last_file = file.into();

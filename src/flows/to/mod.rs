@@ -11,24 +11,24 @@ use serde_json::{Value, json};
 
 pub use self::{
     file::{Draft, Staged},
-    file_name::Reservation,
-    loader::{Loader, Tables},
-    table::{Cells, Table},
+    file_name::ReservedName,
+    loader::{DestinationTables, Loader},
+    table::{TableDestination, TableRow},
 };
 use super::{
-    row::{Item, Sight, rejected},
-    steps::Name,
+    row::{FlowRow, Sight, rejected},
+    steps::FieldName,
 };
 use crate::{
-    config::{FileTarget, Operation},
-    engine::{CaseDesk, Destination, Failure, NewCase, NewRecord, Outcome, Work},
+    config::{FileTarget, TableOperation},
+    engine::{CaseApi, Destination, Failure, NewCase, NewRecord, Outcome, Work},
     model::key_text,
     model::{CaseId, RecordId},
     rules::Expression,
 };
 
 pub enum Outlet {
-    Table(Box<Table>),
+    Table(Box<TableDestination>),
     Queue { to: Destination, key: Option<Expression> },
     Case(String),
     File(FileTarget),
@@ -36,7 +36,7 @@ pub enum Outlet {
 
 /// A row as one destination takes it.
 pub enum Out {
-    Cells(Cells),
+    Cells(TableRow),
     Json(Value),
 }
 
@@ -58,7 +58,7 @@ impl Delivery<'_> {
         match self {
             Self::Records(to, records) => work.tx().await?.enqueue(&to, records).await.map(drop),
             Self::Cases(name, all) => {
-                let cases = work.desks()?.cases;
+                let cases = work.apis()?.cases;
                 cases.open(work.tx().await?, name, all).await?.into_iter().try_for_each(|(outcome, _)| match outcome {
                     Outcome::Failed(failure) => Err(failure.into()),
                     _ => Ok(()),
@@ -69,7 +69,7 @@ impl Delivery<'_> {
 }
 
 impl Outlet {
-    pub fn table(&self) -> Option<&Table> {
+    pub fn table(&self) -> Option<&TableDestination> {
         if let Self::Table(table) = self { Some(table) } else { None }
     }
 
@@ -86,7 +86,7 @@ impl Outlet {
                     && (one.operation != other.operation
                         || one.is_delta
                         || other.is_delta
-                        || one.operation == Operation::Replace) =>
+                        || one.operation == TableOperation::Replace) =>
             {
                 Some(
                     "one flow cannot both delete from a table and write to it through two destinations, as the rows would lose their order; use operation_column",
@@ -97,11 +97,11 @@ impl Outlet {
     }
 
     /// The fields that it cannot do without.
-    pub fn needs(&self) -> Vec<Name> {
+    pub fn needs(&self) -> Vec<FieldName> {
         match self {
-            Self::Table(table) => table.needs().map(|name| Name::loose(name)).collect(),
-            Self::File(file) => file.fields.iter().map(|field| Name::loose(field)).collect(),
-            Self::Queue { key, .. } => Name::all_in(key).collect(),
+            Self::Table(table) => table.needs().map(|name| FieldName::loose(name)).collect(),
+            Self::File(file) => file.fields.iter().map(|field| FieldName::loose(field)).collect(),
+            Self::Queue { key, .. } => FieldName::all_in(key).collect(),
             Self::Case(_) => Vec::new(),
         }
     }
@@ -115,9 +115,10 @@ impl Outlet {
         }
     }
 
-    pub fn fit(&self, cases: &dyn CaseDesk, sight: Sight, items: &[&Item]) -> Vec<Result<Out, Failure>> {
-        let each =
-            |fit: &dyn Fn(&Item) -> Result<Value, Failure>| items.iter().map(|item| fit(item).map(Out::Json)).collect();
+    pub fn fit(&self, cases: &dyn CaseApi, sight: Sight, items: &[&FlowRow]) -> Vec<Result<Out, Failure>> {
+        let each = |fit: &dyn Fn(&FlowRow) -> Result<Value, Failure>| {
+            items.iter().map(|item| fit(item).map(Out::Json)).collect()
+        };
         match self {
             Self::Table(table) => table.fit(sight, items).map(|cells| cells.map(Out::Cells)).collect(),
             Self::Queue { key, .. } => each(&|item| record(sight, key.as_ref(), item)),
@@ -129,7 +130,7 @@ impl Outlet {
         }
     }
 
-    /// As it is kept on a shelf.
+    /// As it is kept in a spill.
     pub fn json(&self, out: Out) -> Value {
         match out {
             Out::Json(value) => value,
@@ -150,7 +151,7 @@ impl Outlet {
                 Ok(Delivery::Records(Destination { case: sender.run, by: Some(by), ..to.clone() }, records))
             }
             Self::Case(name) => {
-                let cases = work.desks()?.cases;
+                let cases = work.apis()?.cases;
                 let all = rows.into_iter().map(|(_, data)| cases.prepare(name, by.clone(), data));
                 Ok(Delivery::Cases(name, all.collect()))
             }
@@ -160,7 +161,7 @@ impl Outlet {
 }
 
 /// Its key and its payload.
-fn record(sight: Sight, key: Option<&Expression>, item: &Item) -> Result<Value, Failure> {
+fn record(sight: Sight, key: Option<&Expression>, item: &FlowRow) -> Result<Value, Failure> {
     let key = key.map(|key| {
         let refused = || rejected(format!("the queue's key `{key}` must be a number or text"));
         key_text(&sight.value(key, item)?).ok_or_else(refused)

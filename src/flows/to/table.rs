@@ -6,13 +6,13 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::{
-    config::{DatabaseUrl, FlowConfig, Operation, OperationColumn, TableTarget},
+    config::{DatabaseUrl, FlowConfig, OperationColumn, TableOperation, TableTarget},
     engine::Failure,
-    files::Written,
+    files::WrittenValue,
     flows::{
         library::Library,
-        load::{Column, KEY_IS_THERE, Schema, Target},
-        row::{Item, Row, Sight, loosely, rejected, unreadable},
+        load::{KEY_IS_THERE, LoadColumn, LoadTarget, Schema},
+        row::{FlowRow, Row, Sight, loosely, rejected, unreadable},
     },
     model::Zone,
     outside::Database,
@@ -21,7 +21,7 @@ use crate::{
 
 /// A row as a table takes it.
 #[derive(Default)]
-pub struct Cells {
+pub struct TableRow {
     /// The columns that it sets, in their order, each with null, text, or a number where it has no type.
     pub values: Vec<(usize, Value)>,
     pub deletes: bool,
@@ -29,8 +29,8 @@ pub struct Cells {
     pub place: Option<(Arc<str>, i64)>,
 }
 
-pub struct Table {
-    pub target: Target,
+pub struct TableDestination {
+    pub target: LoadTarget,
     pub operation_column: Option<OperationColumn>,
     /// A column that gets no value, though rows have a field of its name.
     pub unloaded: Option<usize>,
@@ -40,15 +40,15 @@ pub struct Table {
     pub zone: Zone,
 }
 
-impl Deref for Table {
-    type Target = Target;
+impl Deref for TableDestination {
+    type Target = LoadTarget;
 
-    fn deref(&self) -> &Target {
+    fn deref(&self) -> &LoadTarget {
         &self.target
     }
 }
 
-impl Table {
+impl TableDestination {
     pub async fn new(library: &Library, flow: &FlowConfig, group: Option<&str>, target: &TableTarget) -> Result<Self> {
         let config = library.config();
         let group = target.access_group.as_deref().or(group);
@@ -69,13 +69,13 @@ impl Table {
             }
         }
         let TableTarget { operation, may_delete, .. } = *target;
-        let target = Target { schema, key, operation, is_delta: operation_column.is_some(), may_delete };
+        let target = LoadTarget { schema, key, operation, is_delta: operation_column.is_some(), may_delete };
         Ok(Self { target, operation_column, unloaded, database, group: group.map(Into::into), url, zone })
     }
 
     /// A row that it gets twice is there twice, or is refused.
     pub fn only_inserts(&self) -> bool {
-        self.key.is_empty() || self.operation == Operation::Insert
+        self.key.is_empty() || self.operation == TableOperation::Insert
     }
 
     /// The column that a field goes to.
@@ -89,7 +89,11 @@ impl Table {
         key.chain(self.operation_column.iter().map(|column| &column.name))
     }
 
-    pub fn fit<'a>(&'a self, sight: Sight<'a>, items: &'a [&Item]) -> impl Iterator<Item = Result<Cells, Failure>> {
+    pub fn fit<'a>(
+        &'a self,
+        sight: Sight<'a>,
+        items: &'a [&FlowRow],
+    ) -> impl Iterator<Item = Result<TableRow, Failure>> {
         // A chunk's rows nearly always have the same fields in the same order.
         let (mut last, mut columns) = (Vec::<(&str, Option<usize>)>::new(), HashMap::new());
         items.iter().map(move |item| {
@@ -113,13 +117,13 @@ impl Table {
             }
             match cells.is_empty() {
                 true => Err(rejected(format!("none of its fields is a column of {}", self.schema.table))),
-                false => Ok(Cells { values: cells, deletes, place: None }),
+                false => Ok(TableRow { values: cells, deletes, place: None }),
             }
         })
     }
 
     pub fn deletes(&self, row: &Row) -> Result<bool, Failure> {
-        let Some(column) = &self.operation_column else { return Ok(self.operation == Operation::Delete) };
+        let Some(column) = &self.operation_column else { return Ok(self.operation == TableOperation::Delete) };
         match loosely(row, &column.name).map_or(&Value::Null, |(_, value)| value) {
             Value::Null => column.is_delete(""),
             Value::String(text) => column.is_delete(text),
@@ -128,8 +132,8 @@ impl Table {
         .map_err(rejected)
     }
 
-    /// As it is kept on a shelf.
-    pub fn named(&self, Cells { values, deletes, place }: Cells) -> Value {
+    /// As it is kept in a spill.
+    pub fn named(&self, TableRow { values, deletes, place }: TableRow) -> Value {
         json!([
             Vec::from_iter(values.into_iter().map(|(at, text)| (&self.schema.columns[at].name, text))),
             deletes,
@@ -137,18 +141,18 @@ impl Table {
         ])
     }
 
-    /// Undoes [`Table::named`], for the table as it is now.
-    pub fn numbered(&self, row: Value) -> Result<Cells> {
+    /// Undoes [`TableDestination::named`], for the table as it is now.
+    pub fn numbered(&self, row: Value) -> Result<TableRow> {
         let (named, deletes, place): (Vec<(String, _)>, _, _) = serde_json::from_value(row)?;
         let mut values =
             named.into_iter().map(|(name, text)| Ok((self.schema.find(&name)?, text))).collect::<Result<Vec<_>>>()?;
         values.sort_unstable_by_key(|(column, _)| *column);
-        Ok(Cells { values, deletes, place })
+        Ok(TableRow { values, deletes, place })
     }
 
     /// For a few rows, in a transaction that has other work too.
-    pub async fn write(&self, tx: &mut Tx, rows: &[Cells], limit: Duration) -> store::Result<()> {
-        if self.operation == Operation::Replace {
+    pub async fn write(&self, tx: &mut Tx, rows: &[TableRow], limit: Duration) -> store::Result<()> {
+        if self.operation == TableOperation::Replace {
             return Err(StoreError::Refused("its rows can be replaced only by a whole run".into()));
         }
         tx.limit_statements(limit).await?;
@@ -156,7 +160,7 @@ impl Table {
         if !self.key.is_empty() {
             tx.perform(DbCommand::LockTable(&self.schema.table)).await?;
         }
-        let columns = |cells: &Cells| Vec::from_iter(cells.values.iter().map(|(column, _)| *column));
+        let columns = |cells: &TableRow| Vec::from_iter(cells.values.iter().map(|(column, _)| *column));
         for alike in rows.chunk_by(|a, b| {
             a.deletes == b.deletes && a.values.iter().map(|cell| cell.0).eq(b.values.iter().map(|cell| cell.0))
         }) {
@@ -164,7 +168,7 @@ impl Table {
                 self.latest(alike).map(|cells| cells.values.iter().map(|(_, text)| text).collect()).collect();
             for statement in self.statements(&columns(&alike[0]), alike[0].deletes) {
                 let changed = tx.execute(sql!(statement, Json(&values)).verbatim()).await?;
-                if self.operation == Operation::Insert && !self.key.is_empty() && changed < alike.len() {
+                if self.operation == TableOperation::Insert && !self.key.is_empty() && changed < alike.len() {
                     return Err(StoreError::Unexpected(KEY_IS_THERE.into()));
                 }
             }
@@ -173,11 +177,12 @@ impl Table {
     }
 
     /// Each key's last row.
-    fn latest<'a>(&'a self, rows: &'a [Cells]) -> impl Iterator<Item = &'a Cells> {
+    fn latest<'a>(&'a self, rows: &'a [TableRow]) -> impl Iterator<Item = &'a TableRow> {
         let key =
-            |cells: &'a Cells| Vec::from_iter(cells.values.iter().filter(|(column, _)| self.key.contains(column)));
+            |cells: &'a TableRow| Vec::from_iter(cells.values.iter().filter(|(column, _)| self.key.contains(column)));
         let last: HashMap<_, _> = rows.iter().enumerate().map(|(at, cells)| (key(cells), at)).collect();
-        let is_last = move |(at, cells): &(usize, &'a Cells)| self.key.is_empty() || last.get(&key(cells)) == Some(at);
+        let is_last =
+            move |(at, cells): &(usize, &'a TableRow)| self.key.is_empty() || last.get(&key(cells)) == Some(at);
         rows.iter().enumerate().filter(is_last).map(|(_, cells)| cells)
     }
 
@@ -193,20 +198,20 @@ impl Table {
         match self.operation {
             _ if deletes => vec![self.delete(&rows)],
             _ if self.key.is_empty() => vec![self.insert(columns, &rows)],
-            Operation::Insert => vec![insert_new()],
+            TableOperation::Insert => vec![insert_new()],
             _ => self.update(columns, &rows).into_iter().chain([insert_new()]).collect(),
         }
     }
 }
 
-fn cell(column: &Column, is_key: bool, sight: Sight, item: &Item, value: &Value) -> Result<Value, Failure> {
+fn cell(column: &LoadColumn, is_key: bool, sight: Sight, item: &FlowRow, value: &Value) -> Result<Value, Failure> {
     let own: Cow<str> = match value {
         Value::Null | Value::String(_) | Value::Number(_) => "".into(),
         Value::Bool(truth) if column.holds_flags() => if *truth { "1" } else { "0" }.into(),
         Value::Array(_) if column.cast.as_ref().is_some_and(|cast| cast.ends_with("[]")) => array(value).into(),
         other => other.to_string().into(),
     };
-    let written = sight.written(item, value).unwrap_or(Written::number(&own));
+    let written = sight.written(item, value).unwrap_or(WrittenValue::number(&own));
     let is_null = value.is_null() || (written.text.is_empty() && written.spelling.is_delimited);
     if is_null || !column.counts(written.text, is_key) {
         return column.instead(is_key).map(Value::from).map_err(rejected);

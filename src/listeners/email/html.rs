@@ -16,7 +16,7 @@ fn is_among(name: &[u8], names: &str) -> bool {
 pub fn to_text(html: &str) -> String {
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
-    let mut page = Page::default();
+    let mut page = HtmlText::default();
     for Ok(token) in Tokenizer::new_with_emitter(html, emitter) {
         match token {
             Token::StartTag(tag) => page.tag(&tag.name, true),
@@ -30,14 +30,14 @@ pub fn to_text(html: &str) -> String {
 }
 
 #[derive(Default)]
-struct Page {
+struct HtmlText {
     text: String,
     is_hidden: bool,
     is_preformatted: bool,
     needs_space: bool,
 }
 
-impl Page {
+impl HtmlText {
     fn tag(&mut self, name: &[u8], opens: bool) {
         match name {
             b"br" => self.text.push('\n'),

@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use mail_parser::{Address, Message, MessageParser, MimeHeaders};
+use mail_parser::{Address, Message as Mail, MessageParser, MimeHeaders};
 use serde_json::{Value, json};
 
 use super::{
     attachments::{self, File},
-    parts::{self, Attachment, Contents, MAX_TEXT_BYTES},
-    survey::{self, Excess, MAX_ATTACHMENTS, MAX_HEADER_BYTES},
+    parts::{self, Attachment, MAX_TEXT_BYTES, MailContents},
+    survey::{self, MAX_ATTACHMENTS, MAX_HEADER_BYTES, MailExcess},
 };
 use crate::{
-    listeners::source::{Parcel, digest, too_large, unreadable},
+    listeners::source::{Message, digest, too_large, unreadable},
     model::raw,
 };
 
@@ -19,8 +19,8 @@ use crate::{
 const MAX_PARTS: usize = 2 * MAX_ATTACHMENTS;
 
 /// With `oversize`, the bytes are only its start. The files are those to be saved in `folder`.
-pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&Path>) -> (Parcel, Vec<File>) {
-    let has_head = |mail: &Message| {
+pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&Path>) -> (Message, Vec<File>) {
+    let has_head = |mail: &Mail| {
         mail.from().is_some() || mail.subject().is_some() || mail.message_id().is_some() || mail.to().is_some()
     };
     let parser = MessageParser::default();
@@ -32,12 +32,12 @@ pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&
     mail.take_if(|mail| !has_head(mail));
     mail.iter_mut().for_each(parts::drop_texts);
     if mail.as_ref().is_some_and(|mail| mail.attachment_count() > MAX_ATTACHMENTS || mail.parts.len() > MAX_PARTS) {
-        excess = Some(Excess::Parts);
+        excess = Some(MailExcess::Parts);
     }
     // Two messages without an id can be alike, byte for byte.
     let moment = if mail.as_ref().is_some_and(|mail| mail.message_id().is_some()) { "" } else { arrived };
     let identity = digest([bytes, moment.as_bytes(), &oversize.unwrap_or(0).to_be_bytes()]);
-    let mut payload = head(mail.as_ref().unwrap_or(&Message { parts: vec![Default::default()], ..Message::default() }));
+    let mut payload = head(mail.as_ref().unwrap_or(&Mail { parts: vec![Default::default()], ..Mail::default() }));
     let mut files = Vec::new();
     let failure = match (&mail, oversize) {
         (_, Some(size)) => {
@@ -49,7 +49,7 @@ pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&
         }
         _ if let Some(excess) = excess => Some(too_large(format!("it {excess}; it is still on the mail server"))),
         (Some(mail), _) => {
-            let Contents { text, is_cut, attachments, mut faults } = parts::contents(mail);
+            let MailContents { text, is_cut, attachments, mut faults } = parts::contents(mail);
             payload["text"] = text.into();
             payload["text_is_cut"] = is_cut.into();
             // The library decodes the headers, and puts this character for each byte that it cannot.
@@ -84,11 +84,11 @@ pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&
     // It stays in the mailbox, and comes again if it loses its flag or is moved back.
     let is_permanent = true;
     let payloads = vec![payload.to_string()];
-    (Parcel { identity: Some(identity), is_permanent, payloads, failure, ..Parcel::default() }, files)
+    (Message { identity: Some(identity), is_permanent, payloads, failure, ..Message::default() }, files)
 }
 
 /// A payload with all its fields, and as yet no body.
-fn head(mail: &Message) -> Value {
+fn head(mail: &Mail) -> Value {
     let addresses = |list: Option<&Address>| {
         Vec::from_iter(list.into_iter().flat_map(Address::iter).filter_map(|one| one.address().map(String::from)))
     };
@@ -126,19 +126,19 @@ fn head(mail: &Message) -> Value {
 mod tests {
     use super::*;
 
-    fn mail(rest: &str) -> (Parcel, Vec<File>) {
+    fn mail(rest: &str) -> (Message, Vec<File>) {
         read(format!("Subject: s\r\n{rest}").as_bytes(), "", None, Some(Path::new("files")))
     }
 
-    fn payload(parcel: &Parcel) -> Value {
-        parcel.payloads[0].parse().unwrap()
+    fn payload(message: &Message) -> Value {
+        message.payloads[0].parse().unwrap()
     }
 
     #[test]
     fn cells_and_blocks_of_html_stay_apart() {
         let html = "<table><tr><td>4111111111111111</td><td>12</td></tr></table><div>one</div><div>t<b>w</b>o</div>";
-        let (parcel, _) = mail(&format!("Content-Type: text/html\r\n\r\n{html}"));
-        assert_eq!(payload(&parcel)["text"], "4111111111111111 12\none\ntwo\n");
+        let (message, _) = mail(&format!("Content-Type: text/html\r\n\r\n{html}"));
+        assert_eq!(payload(&message)["text"], "4111111111111111 12\none\ntwo\n");
     }
 
     #[test]
@@ -160,8 +160,8 @@ mod tests {
     fn messages_nested_without_end_become_a_failed_record() {
         let nested = |depth| mail(&"Content-Type: message/rfc822\r\n\r\n".repeat(depth)).0;
         assert!(nested(MAX_ATTACHMENTS).failure.is_none());
-        let parcel = nested(150_000);
-        assert!(parcel.failure.is_some() && payload(&parcel)["subject"] == "s");
+        let message = nested(150_000);
+        assert!(message.failure.is_some() && payload(&message)["subject"] == "s");
         let encoded = |inside: String| {
             let inside = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, inside);
             format!("Content-Type: message/rfc822\r\nContent-Transfer-Encoding: base64\r\n\r\n{inside}\r\n")

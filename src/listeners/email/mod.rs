@@ -17,17 +17,17 @@ use self::{attachments::Saved, loops::LoopGuard};
 use super::{
     deliveries,
     identity::Registration,
-    source::{FETCH_BYTES, Fetched, Manner, Parcel, Session, Source, Taken},
+    source::{FETCH_BYTES, Fetched, ListenerMode, Message, Source, SourceSession, Taken},
 };
 use crate::{
     config::{Certificates, Common, Config, MailboxConfig},
     engine::Work,
     model::{counted, parsed_or_text},
-    outside::imap::{Mailbox, Refusal, quoted},
+    outside::imap::{ImapRefusal, Mailbox, quoted},
 };
 
 const AT_ONCE: usize = 50;
-const MOST_BYTES: u32 = 50 << 20;
+const MAX_BYTES: u32 = 50 << 20;
 const LARGE_BYTES: u32 = 2 << 20;
 
 /// Reading a message takes up to four times its size, so a node's large ones take turns.
@@ -42,7 +42,7 @@ pub struct Inbox {
     guard: Option<LoopGuard>,
 }
 
-struct Reading {
+struct MailSession {
     inbox: Inbox,
     mailbox: Mailbox,
     /// From the last search. Their numbers hold until the mailbox is selected again.
@@ -87,8 +87,8 @@ impl Source for Inbox {
         format!("{} as {}", self.config.url, self.config.auth.user)
     }
 
-    fn manner(&self) -> Manner {
-        Manner::Takes
+    fn mode(&self) -> ListenerMode {
+        ListenerMode::Takes
     }
 
     fn definition(&self) -> Option<String> {
@@ -100,9 +100,9 @@ impl Source for Inbox {
         Ok(format!("{} waiting", counted(waiting.len() as i64, "message")))
     }
 
-    async fn open(&self) -> Result<Box<dyn Session>> {
+    async fn open(&self) -> Result<Box<dyn SourceSession>> {
         let mailbox = self.log_in().await.with_context(|| self.place())?;
-        Ok(Box::new(Reading {
+        Ok(Box::new(MailSession {
             inbox: self.clone(),
             mailbox,
             waiting: VecDeque::new(),
@@ -112,15 +112,15 @@ impl Source for Inbox {
     }
 }
 
-impl Reading {
+impl MailSession {
     /// `None` if it has gone meanwhile. Otherwise also its size.
-    async fn read(&mut self, work: &Work, uid: u32) -> Result<Option<(Parcel, Saved, usize)>> {
+    async fn read(&mut self, work: &Work, uid: u32) -> Result<Option<(Message, Saved, usize)>> {
         let facts = self.mailbox.fetch(uid, "RFC822.SIZE INTERNALDATE", 0).await?;
         let Some(size) = facts.size else { return Ok(None) };
         let _turn = if size > LARGE_BYTES { Some(LARGE.acquire().await?) } else { None };
-        let content = match size > MOST_BYTES {
+        let content = match size > MAX_BYTES {
             true => self.mailbox.fetch(uid, "BODY.PEEK[HEADER]<0.65536>", 0).await?.bytes,
-            false => self.mailbox.content(uid, size, MOST_BYTES).await?,
+            false => self.mailbox.content(uid, size, MAX_BYTES).await?,
         };
         let Some(bytes) = content else {
             self.fault = Some(format!("the server gives no content for the message with the UID {uid}"));
@@ -128,21 +128,21 @@ impl Reading {
         };
         let (folder, length) = (self.inbox.config.attachments.clone(), bytes.len());
         let read = move || {
-            let oversize = Some(size.max(length as u32)).filter(|size| *size > MOST_BYTES);
+            let oversize = Some(size.max(length as u32)).filter(|size| *size > MAX_BYTES);
             (message::read(&bytes, &facts.arrived, oversize, folder.as_deref()), loops::is_generated(&bytes))
         };
-        let ((mut parcel, files), is_generated) = tokio::task::spawn_blocking(read).await?;
+        let ((mut message, files), is_generated) = tokio::task::spawn_blocking(read).await?;
         let source = self.inbox.registration.id().await?;
-        let known = deliveries::find(&mut work.db().read().await?, source, parcel.identity.iter().collect()).await?;
+        let known = deliveries::find(&mut work.db().read().await?, source, message.identity.iter().collect()).await?;
         let is_new = known.is_empty();
-        if let (Some(guard), Some(mail)) = (&mut self.inbox.guard, parcel.payloads.first())
+        if let (Some(guard), Some(mail)) = (&mut self.inbox.guard, message.payloads.first())
             && is_new
         {
             let mail = parsed_or_text(mail);
-            parcel.failure = parcel.failure.take().or_else(|| guard.judge(&mail, is_generated));
+            message.failure = message.failure.take().or_else(|| guard.judge(&mail, is_generated));
         }
         let saved = tokio::task::spawn_blocking(move || attachments::save(files, is_new)).await??;
-        Ok(Some((parcel, saved, length)))
+        Ok(Some((message, saved, length)))
     }
 
     async fn put_away(&mut self, uids: &str) -> Result<()> {
@@ -153,7 +153,7 @@ impl Reading {
                 .await;
         };
         match self.mailbox.command(format!("UID MOVE {uids} {to}")).await {
-            Err(error) if error.is::<Refusal>() => {
+            Err(error) if error.is::<ImapRefusal>() => {
                 self.mailbox.command(format!("CREATE {to}")).await.or(Err(error))?;
                 self.mailbox.command(format!("UID MOVE {uids} {to}")).await
             }
@@ -163,33 +163,33 @@ impl Reading {
 }
 
 #[async_trait]
-impl Session for Reading {
+impl SourceSession for MailSession {
     async fn fetch(&mut self, work: &mut Work) -> Result<Fetched> {
-        let mut parcels = Vec::new();
+        let mut messages = Vec::new();
         let mut bytes = 0;
         let place = self.inbox.place();
         if self.waiting.is_empty() {
             (self.waiting, self.fault) =
                 (self.inbox.search(&mut self.mailbox).await.context(place.clone())?.into(), None);
         }
-        while parcels.len() < AT_ONCE
+        while messages.len() < AT_ONCE
             && bytes < FETCH_BYTES
             && let Some(uid) = self.waiting.pop_front()
         {
             match self.read(work, uid).await {
                 Ok(None) => {}
-                Ok(Some((parcel, saved, length))) => {
+                Ok(Some((message, saved, length))) => {
                     bytes += length;
-                    parcels.push(parcel);
+                    messages.push(message);
                     self.fetched.push((uid, saved));
                 }
-                Err(error) if error.is::<Refusal>() => {
+                Err(error) if error.is::<ImapRefusal>() => {
                     self.fault = Some(format!("the message with the UID {uid}: {error}"))
                 }
                 Err(error) => return Err(error.context(place)),
             }
         }
-        Ok(Fetched { parcels, fault: self.fault.clone(), ..Fetched::default() })
+        Ok(Fetched { messages, fault: self.fault.clone(), ..Fetched::default() })
     }
 
     async fn acknowledge(&mut self, _: Vec<Taken>) -> Result<()> {

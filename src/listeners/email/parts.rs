@@ -19,7 +19,7 @@ const MAX_DECODED_BYTES: usize = 8 << 20;
 /// The most that a part of a character takes as text, at `<0xE9>` for each byte.
 const AT_THE_CUT: usize = 18;
 
-pub struct Contents<'a> {
+pub struct MailContents<'a> {
     pub text: String,
     pub is_cut: bool,
     pub attachments: Vec<Attachment<'a>>,
@@ -48,7 +48,7 @@ pub fn drop_texts(mail: &mut Message) {
     }
 }
 
-pub fn contents<'a>(mail: &'a Message) -> Contents<'a> {
+pub fn contents<'a>(mail: &'a Message) -> MailContents<'a> {
     let mut attachments = Vec::new();
     let mut faults = Vec::new();
     let mut texts = Vec::new();
@@ -56,7 +56,7 @@ pub fn contents<'a>(mail: &'a Message) -> Contents<'a> {
     for part in &mail.parts {
         let name = part.attachment_name().filter(|name| !name.trim().is_empty());
         let is_text = name.is_none() && is_body(part);
-        texts.push(if is_text { text(part, mail, &mut bytes_left) } else { Text::default() });
+        texts.push(if is_text { text(part, mail, &mut bytes_left) } else { MailText::default() });
         if !is_text && !part.is_multipart() {
             let bytes = file(part, mail);
             if bytes.is_none() {
@@ -69,7 +69,7 @@ pub fn contents<'a>(mail: &'a Message) -> Contents<'a> {
     let mut shown = Vec::new();
     let repeats = repeats(mail, &texts);
     let mut has_cut = false;
-    for (Text { words, is_cut, fault }, _) in texts.into_iter().zip(repeats).filter(|(_, is_repeat)| !is_repeat) {
+    for (MailText { words, is_cut, fault }, _) in texts.into_iter().zip(repeats).filter(|(_, is_repeat)| !is_repeat) {
         faults.extend(fault.map(|fault| format!("its text {fault}")));
         has_cut |= is_cut;
         shown.extend(Some(words).filter(|words| !words.trim().is_empty()));
@@ -77,11 +77,11 @@ pub fn contents<'a>(mail: &'a Message) -> Contents<'a> {
     let mut text = shown.join("\n").replace("\r\n", "\n");
     let is_cut = has_cut || text.len() > MAX_TEXT_BYTES;
     text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
-    Contents { text, is_cut, attachments, faults }
+    MailContents { text, is_cut, attachments, faults }
 }
 
 #[derive(Default)]
-struct Text {
+struct MailText {
     words: String,
     is_cut: bool,
     fault: Option<String>,
@@ -104,7 +104,7 @@ fn is_body(part: &MessagePart) -> bool {
 }
 
 /// For each part, whether it is in an alternative that is not taken: plain text is, or else the first that has words.
-fn repeats(mail: &Message, texts: &[Text]) -> Vec<bool> {
+fn repeats(mail: &Message, texts: &[MailText]) -> Vec<bool> {
     let children = |part: &MessagePart| match &part.body {
         PartType::Multipart(ids) => Vec::from_iter(ids.iter().map(|id| *id as usize).filter(|id| *id < texts.len())),
         _ => Vec::new(),
@@ -151,7 +151,7 @@ fn file(part: &MessagePart, mail: &Message) -> Option<Vec<u8>> {
     }
 }
 
-fn text(part: &MessagePart, mail: &Message, bytes_left: &mut usize) -> Text {
+fn text(part: &MessagePart, mail: &Message, bytes_left: &mut usize) -> MailText {
     let unwrapped = unwrapped(part, mail);
     let whole = unwrapped.as_deref().unwrap_or(as_sent(part, mail));
     let is_html = is_a(part, "text/html");
@@ -160,7 +160,7 @@ fn text(part: &MessagePart, mail: &Message, bytes_left: &mut usize) -> Text {
     *bytes_left -= bytes.len();
     if unwrapped.is_none() {
         let words = decode(bytes, None).text.into();
-        return Text { words, is_cut, fault: Some("is not in its Content-Transfer-Encoding".into()) };
+        return MailText { words, is_cut, fault: Some("is not in its Content-Transfer-Encoding".into()) };
     }
     let label = part.content_type().and_then(|kind| kind.attribute("charset"));
     // Mail has charsets that the web has not, such as the UTF-7 of Exchange's bounces.
@@ -177,5 +177,5 @@ fn text(part: &MessagePart, mail: &Message, bytes_left: &mut usize) -> Text {
     let mut words = if is_html { html::to_text(text) } else { text.into() };
     // Twice as much is enough, even once its line ends have become shorter.
     words.truncate(words.floor_char_boundary(2 * MAX_TEXT_BYTES + 8));
-    Text { words, is_cut, fault: error.map(|error| error.to_string()) }
+    MailText { words, is_cut, fault: error.map(|error| error.to_string()) }
 }

@@ -22,7 +22,7 @@ const ENCODED_LEVELS: usize = 3;
 
 /// It continues a sentence about the message.
 #[derive(Debug, thiserror::Error)]
-pub enum Excess {
+pub enum MailExcess {
     #[error("has over {MAX_ATTACHMENTS} attachments")]
     Parts,
     #[error("has a header of over 256 KiB, or over 2 MiB of them")]
@@ -34,7 +34,7 @@ pub enum Excess {
 }
 
 #[derive(Default)]
-struct Survey {
+struct MailSurvey {
     parser: MessageParser,
     headers: usize,
     header_bytes: usize,
@@ -48,35 +48,36 @@ struct Survey {
 
 /// Where a part's header starts.
 #[derive(Default)]
-struct Start {
+struct HeaderStart {
     at: usize,
     boundary: Vec<u8>,
     /// There, a part without a type is a message.
     is_in_digest: bool,
 }
 
-pub fn check(bytes: &[u8]) -> Result<(), Excess> {
-    Survey { is_large: bytes.len() > MAX_NON_ASCII_BYTES / 2, ..Survey::default() }.message(bytes, ENCODED_LEVELS)
+pub fn check(bytes: &[u8]) -> Result<(), MailExcess> {
+    MailSurvey { is_large: bytes.len() > MAX_NON_ASCII_BYTES / 2, ..MailSurvey::default() }
+        .message(bytes, ENCODED_LEVELS)
 }
 
-fn add(total: &mut usize, more: usize, limit: usize, excess: Excess) -> Result<(), Excess> {
+fn add(total: &mut usize, more: usize, limit: usize, excess: MailExcess) -> Result<(), MailExcess> {
     *total += more;
     if *total > limit { Err(excess) } else { Ok(()) }
 }
 
-impl Survey {
-    fn message(&mut self, bytes: &[u8], levels: usize) -> Result<(), Excess> {
+impl MailSurvey {
+    fn message(&mut self, bytes: &[u8], levels: usize) -> Result<(), MailExcess> {
         self.count_text(bytes)?;
-        let mut starts = vec![Start::default()];
+        let mut starts = vec![HeaderStart::default()];
         let mut boundaries = HashSet::new();
         while let Some(start) = starts.pop() {
             let rest = &bytes[start.at..];
             let mut stream = MessageStream::new(&rest[..rest.len().min(MAX_HEADER_BYTES)]);
             let mut headers = Vec::new();
             if !stream.parse_headers(&self.parser, &mut headers) && rest.len() > MAX_HEADER_BYTES {
-                return Err(Excess::Headers);
+                return Err(MailExcess::Headers);
             }
-            add(&mut self.header_bytes, stream.offset(), MAX_ALL_HEADER_BYTES, Excess::Headers)?;
+            add(&mut self.header_bytes, stream.offset(), MAX_ALL_HEADER_BYTES, MailExcess::Headers)?;
             let body = start.at + stream.offset();
             let value = |name| headers.iter().rfind(|header| header.name == name).map(|header| &header.value);
             let kind = value(HeaderName::ContentType).and_then(HeaderValue::as_content_type);
@@ -90,12 +91,12 @@ impl Survey {
             } else if (major == "message" && matches!(minor, Some("rfc822" | "global")))
                 || (kind.is_none() && start.is_in_digest)
             {
-                add(&mut self.messages, 1, MAX_ATTACHMENTS, Excess::Parts)?;
+                add(&mut self.messages, 1, MAX_ATTACHMENTS, MailExcess::Parts)?;
                 let Some(decoded) = self.decode(&bytes[body..], encoding, &start.boundary)? else {
-                    starts.push(Start { at: body, is_in_digest: false, ..start });
+                    starts.push(HeaderStart { at: body, is_in_digest: false, ..start });
                     continue;
                 };
-                add(&mut self.encoded_bytes, decoded.len(), MAX_ENCODED_BYTES, Excess::Encoded)?;
+                add(&mut self.encoded_bytes, decoded.len(), MAX_ENCODED_BYTES, MailExcess::Encoded)?;
                 if levels > 0 {
                     self.message(&decoded, levels - 1)?;
                 }
@@ -115,19 +116,19 @@ impl Survey {
         rest: &'a [u8],
         encoding: Option<&str>,
         boundary: &[u8],
-    ) -> Result<Option<Cow<'a, [u8]>>, Excess> {
+    ) -> Result<Option<Cow<'a, [u8]>>, MailExcess> {
         let mut stream = MessageStream::new(rest);
         let (end, decoded) = match encoding.unwrap_or_default().to_lowercase().as_str() {
             "base64" => stream.decode_base64_mime(boundary),
             "quoted-printable" => stream.decode_quoted_printable_mime(boundary),
             _ => return Ok(None),
         };
-        add(&mut self.read_bytes, end.min(rest.len()), MAX_READ_BYTES, Excess::Parts).map(|()| Some(decoded))
+        add(&mut self.read_bytes, end.min(rest.len()), MAX_READ_BYTES, MailExcess::Parts).map(|()| Some(decoded))
     }
 
-    fn count_text(&mut self, bytes: &[u8]) -> Result<(), Excess> {
+    fn count_text(&mut self, bytes: &[u8]) -> Result<(), MailExcess> {
         let count = if bytes.is_ascii() { 0 } else { bytes.iter().filter(|byte| !byte.is_ascii()).count() };
-        add(&mut self.non_ascii_bytes, count, MAX_NON_ASCII_BYTES, Excess::Text)
+        add(&mut self.non_ascii_bytes, count, MAX_NON_ASCII_BYTES, MailExcess::Text)
     }
 
     /// Like the library, it finds a boundary in the middle of a line too.
@@ -136,18 +137,18 @@ impl Survey {
         bytes: &[u8],
         boundary: &str,
         is_in_digest: bool,
-        starts: &mut Vec<Start>,
-    ) -> Result<(), Excess> {
+        starts: &mut Vec<HeaderStart>,
+    ) -> Result<(), MailExcess> {
         let mark = format!("--{boundary}");
-        add(&mut self.headers, 1, MAX_HEADERS, Excess::Parts)?;
+        add(&mut self.headers, 1, MAX_HEADERS, MailExcess::Parts)?;
         for (at, number) in memmem::find_iter(bytes, &mark).map(|at| at + mark.len()).zip(0..) {
             if number > 0 && bytes[at..].starts_with(b"--") {
                 continue;
             }
-            add(&mut self.headers, 1, MAX_HEADERS, Excess::Parts)?;
+            add(&mut self.headers, 1, MAX_HEADERS, MailExcess::Parts)?;
             let mut stream = MessageStream::new(&bytes[at..]);
             stream.skip_crlf();
-            starts.push(Start { at: at + stream.offset(), boundary: boundary.into(), is_in_digest });
+            starts.push(HeaderStart { at: at + stream.offset(), boundary: boundary.into(), is_in_digest });
         }
         Ok(())
     }

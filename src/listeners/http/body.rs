@@ -13,7 +13,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::answer::{Answer, not_now, refusal};
+use super::answer::{HttpAnswer, not_now, refusal};
 use crate::model::{Excess, check_structure, decode};
 
 const MAX_BYTES: usize = 4 << 20;
@@ -33,9 +33,9 @@ static LARGE: Semaphore = Semaphore::const_new(24 << 20);
 static PARSING: Semaphore = Semaphore::const_new(1);
 
 /// What one listener may have of the room for large bodies, so that an open one cannot starve another.
-pub struct Share(Arc<Semaphore>);
+pub struct BodyQuota(Arc<Semaphore>);
 
-impl Default for Share {
+impl Default for BodyQuota {
     fn default() -> Self {
         Self(Semaphore::new(16 << 20).into())
     }
@@ -48,7 +48,7 @@ pub struct Room {
 }
 
 impl Room {
-    async fn wait(bytes: usize, share: &Share) -> Result<Self, Answer> {
+    async fn wait(bytes: usize, share: &BodyQuota) -> Result<Self, HttpAnswer> {
         // The shortest item is `{},`.
         let cost = (bytes + (bytes / 3).min(MAX_ITEMS) * ITEM_BYTES) as u32;
         let room = async {
@@ -62,7 +62,7 @@ impl Room {
     }
 }
 
-pub async fn read(mut body: Incoming, share: &Share) -> Result<(Vec<u8>, Room), Answer> {
+pub async fn read(mut body: Incoming, share: &BodyQuota) -> Result<(Vec<u8>, Room), HttpAnswer> {
     let too_large = || refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("a request may have {} MiB", MAX_BYTES >> 20));
     let declared = body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
     let mut bytes = Vec::new();
@@ -79,7 +79,7 @@ pub async fn read(mut body: Incoming, share: &Share) -> Result<(Vec<u8>, Room), 
 }
 
 /// False if the body goes on past `limit`.
-async fn fill(bytes: &mut Vec<u8>, body: &mut Incoming, limit: usize) -> Result<bool, Answer> {
+async fn fill(bytes: &mut Vec<u8>, body: &mut Incoming, limit: usize) -> Result<bool, HttpAnswer> {
     let fill = async {
         while bytes.len() <= limit {
             let Some(frame) = body.frame().await else { return Ok(true) };
@@ -97,8 +97,8 @@ async fn fill(bytes: &mut Vec<u8>, body: &mut Incoming, limit: usize) -> Result<
 /// Runs the work on a body of this size where it keeps no other request, and no heartbeat, waiting.
 pub async fn in_turn<T: Send + 'static>(
     bytes: usize,
-    work: impl FnOnce() -> Result<T, Answer> + Send + 'static,
-) -> Result<T, Answer> {
+    work: impl FnOnce() -> Result<T, HttpAnswer> + Send + 'static,
+) -> Result<T, HttpAnswer> {
     if bytes <= SMALL_BYTES {
         return work();
     }
@@ -108,7 +108,7 @@ pub async fn in_turn<T: Send + 'static>(
 }
 
 /// Each payload's text, and whether they came as an array. Only one item at a time is parsed.
-pub fn payloads(body: &[u8], charset: Option<&str>) -> Result<(Vec<String>, bool), Answer> {
+pub fn payloads(body: &[u8], charset: Option<&str>) -> Result<(Vec<String>, bool), HttpAnswer> {
     let bad = |why: String| refusal(StatusCode::BAD_REQUEST, why);
     let not_json = |error| bad(format!("the body is not JSON: {error}"));
     let text = decode(body, charset).exact();

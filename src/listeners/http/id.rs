@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::signature::WEBHOOK_ID;
 use crate::{
     config::{HookConfig, Scheme},
-    listeners::source::{Parcel, digest},
+    listeners::source::{Message, digest},
     model::{Zone, decode, key_text, parsed_or_text},
     rules::{Calendars, Expression, Scope},
 };
@@ -33,22 +33,22 @@ pub fn identify(
     headers: &HeaderMap,
     body: &[u8],
     payloads: Vec<String>,
-) -> Result<Parcel, String> {
+) -> Result<Message, String> {
     let scheme = scheme(config);
     // Such a signature never expires.
-    let mut parcel = Parcel { payloads, is_permanent: scheme == Some(Scheme::Body), ..Parcel::default() };
+    let mut message = Message { payloads, is_permanent: scheme == Some(Scheme::Body), ..Message::default() };
     let Some(id) = &config.id else {
         let header = |name| headers.get(name).filter(|value| !value.is_empty()).map(|value| digest([value]));
         let own = match scheme {
             Some(Scheme::StandardWebhooks) => header(WEBHOOK_ID),
-            Some(Scheme::Stripe) => event_id(&parcel.payloads),
+            Some(Scheme::Stripe) => event_id(&message.payloads),
             Some(Scheme::Body) | None => header("idempotency-key"),
         };
         // An event's `pending_webhooks` changes between two deliveries.
-        parcel.may_differ = scheme == Some(Scheme::Stripe);
+        message.may_differ = scheme == Some(Scheme::Stripe);
         // The body stands for its signature, which has several spellings and changes with the secret.
-        parcel.identity = own.or_else(|| scheme.map(|_| digest([&b"signed"[..], body])));
-        return Ok(parcel);
+        message.identity = own.or_else(|| scheme.map(|_| digest([&b"signed"[..], body])));
+        return Ok(message);
     };
     let headers = headers.iter().filter(|(name, _)| **name != AUTHORIZATION);
     let headers = Value::from_iter(headers.map(|(name, value)| (name.as_str(), decode(value.as_bytes(), None).text)));
@@ -56,19 +56,19 @@ pub fn identify(
         evaluate(id, &Scope::of(payload, zone, &Calendars::new()).with("headers", Cow::Borrowed(&headers)))
     };
     if id.names().iter().all(|name| name == "headers") {
-        parcel.identity = Some(identity(&Value::Null)?);
-        return Ok(parcel);
+        message.identity = Some(identity(&Value::Null)?);
+        return Ok(message);
     }
     let mut numbers = HashMap::new();
-    for (payload, number) in parcel.payloads.iter().zip(1..) {
-        let of_item = |why: String| if parcel.payloads.len() > 1 { format!("item {number}: {why}") } else { why };
+    for (payload, number) in message.payloads.iter().zip(1..) {
+        let of_item = |why: String| if message.payloads.len() > 1 { format!("item {number}: {why}") } else { why };
         let own = identity(&parsed_or_text(payload)).map_err(of_item)?;
         if let Some(first) = numbers.insert(own.clone(), number) {
             return Err(format!("item {number} has the id of item {first}"));
         }
-        parcel.item_identities.push(own);
+        message.item_identities.push(own);
     }
-    Ok(parcel)
+    Ok(message)
 }
 
 fn event_id(payloads: &[String]) -> Option<String> {

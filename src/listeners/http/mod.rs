@@ -19,9 +19,9 @@ use tokio::{
 use self::{
     body::Room,
     request::{Door, Posted},
-    server::Server,
+    server::HttpServer,
 };
-use super::source::{FETCH_BYTES, Fetched, Manner, Session, Source, Taken, WAIT};
+use super::source::{FETCH_BYTES, Fetched, ListenerMode, Source, SourceSession, Taken, WAIT};
 use crate::{
     config::{Config, HookConfig, ServerTls},
     engine::{BATCH, Work},
@@ -37,7 +37,7 @@ pub struct Hook {
 }
 
 struct Serving {
-    server: Arc<Server>,
+    server: Arc<HttpServer>,
     door: Arc<Door>,
     posted: mpsc::Receiver<Posted>,
     answers: Vec<(oneshot::Sender<Taken>, Room)>,
@@ -62,8 +62,8 @@ impl Source for Hook {
         format!("{scheme}://{}{}", self.config.listen, self.config.path)
     }
 
-    fn manner(&self) -> Manner {
-        Manner::Answers
+    fn mode(&self) -> ListenerMode {
+        ListenerMode::Answers
     }
 
     fn definition(&self) -> Option<String> {
@@ -84,32 +84,32 @@ impl Source for Hook {
         Ok(format!("takes POST {}{from}", self.place()))
     }
 
-    async fn open(&self) -> Result<Box<dyn Session>> {
+    async fn open(&self) -> Result<Box<dyn SourceSession>> {
         let (sender, posted) = mpsc::channel(BATCH * 2);
         let door = Arc::new(Door::new(self.config.clone(), self.folder.clone(), self.zone, sender));
-        Ok(Box::new(Serving { server: Server::join(&door)?, door, posted, answers: Vec::new() }))
+        Ok(Box::new(Serving { server: HttpServer::join(&door)?, door, posted, answers: Vec::new() }))
     }
 }
 
 #[async_trait]
-impl Session for Serving {
+impl SourceSession for Serving {
     async fn fetch(&mut self, _: &mut Work) -> Result<Fetched> {
-        let mut parcels = Vec::new();
+        let mut messages = Vec::new();
         let mut bytes = 0;
         let mut records = 0;
         let mut next = timeout(WAIT, self.posted.recv()).await.ok().flatten();
         while let Some(posted) = next {
             // A sender who has been told 503, or has gone, will send it again.
             if !posted.answer.is_closed() {
-                bytes += posted.parcel.payloads.iter().map(String::len).sum::<usize>();
-                records += posted.parcel.payloads.len();
-                parcels.push(posted.parcel);
+                bytes += posted.message.payloads.iter().map(String::len).sum::<usize>();
+                records += posted.message.payloads.len();
+                messages.push(posted.message);
                 self.answers.push((posted.answer, posted.room));
             }
             next = if records < BATCH && bytes < FETCH_BYTES { self.posted.try_recv().ok() } else { None };
         }
         let fault = self.door.fault().or_else(|| self.server.fault());
-        Ok(Fetched { parcels, fault, refused: self.door.take_refusals(), ..Fetched::default() })
+        Ok(Fetched { messages, fault, refused: self.door.take_refusals(), ..Fetched::default() })
     }
 
     async fn acknowledge(&mut self, taken: Vec<Taken>) -> Result<()> {

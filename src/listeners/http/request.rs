@@ -19,14 +19,14 @@ use tokio::{
 };
 
 use super::{
-    answer::{Answer, not_now, refusal},
-    body::{self, Room, Share},
+    answer::{HttpAnswer, not_now, refusal},
+    body::{self, BodyQuota, Room},
     id,
-    signature::{self, Claim},
+    signature::{self, SignatureHeaders},
 };
 use crate::{
     config::HookConfig,
-    listeners::source::{Parcel, TOO_LARGE, Taken, digest},
+    listeners::source::{Message, TOO_LARGE, Taken, digest},
     model::{RecordId, Zone, locked},
     outside::{filled, http::charset},
 };
@@ -39,11 +39,11 @@ pub struct Door {
     zone: Zone,
     posted: mpsc::Sender<Posted>,
     refusals: Mutex<Option<(i64, String)>>,
-    share: Share,
+    share: BodyQuota,
 }
 
 pub struct Posted {
-    pub parcel: Parcel,
+    pub message: Message,
     pub room: Room,
     pub answer: oneshot::Sender<Taken>,
 }
@@ -64,7 +64,7 @@ fn has_token(headers: &HeaderMap, token: &str) -> bool {
 
 impl Door {
     pub fn new(config: HookConfig, folder: PathBuf, zone: Zone, posted: mpsc::Sender<Posted>) -> Self {
-        Self { config: config.into(), folder, zone, posted, refusals: Mutex::default(), share: Share::default() }
+        Self { config: config.into(), folder, zone, posted, refusals: Mutex::default(), share: BodyQuota::default() }
     }
 
     pub fn is_open(&self) -> bool {
@@ -80,8 +80,8 @@ impl Door {
     }
 
     /// `arrived` is called once the request is whole and sound, and only its commit is left to wait for.
-    pub async fn answer(&self, request: Request<Incoming>, arrived: impl FnOnce()) -> Answer {
-        let (parcel, is_array, room) = match self.admit(request).await {
+    pub async fn answer(&self, request: Request<Incoming>, arrived: impl FnOnce()) -> HttpAnswer {
+        let (message, is_array, room) = match self.admit(request).await {
             Ok(admitted) => admitted,
             Err((status, why)) => {
                 let mut refusals = locked(&self.refusals);
@@ -93,7 +93,7 @@ impl Door {
         };
         arrived();
         let (answer, taken) = oneshot::channel();
-        if self.posted.try_send(Posted { parcel, room, answer }).is_err() {
+        if self.posted.try_send(Posted { message, room, answer }).is_err() {
             return not_now("too many requests are waiting");
         }
         let ids = |ids: Vec<RecordId>| if is_array { json!({ "ids": ids }) } else { json!({ "id": ids.first() }) };
@@ -115,7 +115,7 @@ impl Door {
         }
     }
 
-    async fn admit(&self, request: Request<Incoming>) -> Result<(Parcel, bool, Room), Answer> {
+    async fn admit(&self, request: Request<Incoming>) -> Result<(Message, bool, Room), HttpAnswer> {
         let now = chrono::Utc::now().into();
         let (head, body) = request.into_parts();
         let (token, key) =
@@ -128,7 +128,7 @@ impl Door {
             return Err(refusal(StatusCode::BAD_REQUEST, "the body must not be compressed"));
         }
         let unsigned = |why: String| refusal(StatusCode::UNAUTHORIZED, why);
-        let claim = self.config.hmac.as_ref().map(|hmac| Claim::read(hmac, &head.headers));
+        let claim = self.config.hmac.as_ref().map(|hmac| SignatureHeaders::read(hmac, &head.headers));
         let claim = claim.transpose().map_err(unsigned)?;
         let (bytes, room) = body::read(body, &self.share).await?;
         let (config, zone) = (self.config.clone(), self.zone);
@@ -138,8 +138,8 @@ impl Door {
                 claim.verify(hmac, &key, &bytes, now).map_err(unsigned)?;
             }
             let (payloads, is_array) = body::payloads(&bytes, charset(&head.headers).as_deref())?;
-            let parcel = id::identify(&config, zone, &head.headers, &bytes, payloads);
-            Ok((parcel.map_err(|why| refusal(StatusCode::BAD_REQUEST, why))?, is_array, room))
+            let message = id::identify(&config, zone, &head.headers, &bytes, payloads);
+            Ok((message.map_err(|why| refusal(StatusCode::BAD_REQUEST, why))?, is_array, room))
         };
         body::in_turn(size, examine).await
     }

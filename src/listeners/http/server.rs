@@ -35,23 +35,23 @@ use crate::{
     outside::{socket::Stream, tls},
 };
 
-const MOST_CONNECTIONS: usize = 512;
+const MAX_CONNECTIONS: usize = 512;
 /// For a handshake, a request's head, and the pause between two requests.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(15);
-const MOST_HEAD_BYTES: usize = 64 << 10;
+const MAX_HEAD_BYTES: usize = 64 << 10;
 /// How long the rest of a request that has been refused is read, so that its sender gets to see the answer.
 const LINGER: Duration = Duration::from_secs(2);
 
-static SERVERS: Mutex<BTreeMap<SocketAddr, Weak<Server>>> = Mutex::new(BTreeMap::new());
+static SERVERS: Mutex<BTreeMap<SocketAddr, Weak<HttpServer>>> = Mutex::new(BTreeMap::new());
 
 /// It closes when its last listener lets go of it.
-pub struct Server {
-    shared: Arc<Shared>,
+pub struct HttpServer {
+    shared: Arc<ServerState>,
     _task: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
-struct Shared {
+struct ServerState {
     /// By path.
     doors: Mutex<HashMap<String, Arc<Door>>>,
     tls: Mutex<Option<Watched<ServerConfig>>>,
@@ -66,7 +66,7 @@ fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.listen(1024)
 }
 
-impl Server {
+impl HttpServer {
     pub fn join(door: &Arc<Door>) -> Result<Arc<Self>> {
         let watched = door.config.tls.clone().map(|own| {
             let files = [&own.cert, &own.key].into_iter().chain(&own.client_ca).cloned().collect();
@@ -76,7 +76,7 @@ impl Server {
         });
         watched.as_ref().map(Watched::get).transpose()?;
         let (address, mut servers) = (door.config.listen, locked(&SERVERS));
-        let shared = Arc::new(Shared::default());
+        let shared = Arc::new(ServerState::default());
         let running = servers.get(&address).and_then(Weak::upgrade);
         let own = running.as_ref().map_or(&shared, |server| &server.shared);
         *locked(&own.tls) = watched;
@@ -97,7 +97,7 @@ impl Server {
     }
 }
 
-impl Shared {
+impl ServerState {
     async fn accept(self: Arc<Self>, listener: TcpListener) {
         let mut tasks = JoinSet::new();
         for number in 0.. {
@@ -107,7 +107,7 @@ impl Shared {
             };
             while tasks.try_join_next().is_some() {}
             let mut connections = locked(&self.connections);
-            if connections.len() >= MOST_CONNECTIONS {
+            if connections.len() >= MAX_CONNECTIONS {
                 let idlest = connections.iter().filter_map(|(number, (since, _))| Some(((*since)?, *number))).min();
                 let Some((_, task)) = idlest.and_then(|(_, number)| connections.remove(&number)) else { continue };
                 task.abort();
@@ -137,7 +137,7 @@ impl Shared {
         builder
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_TIMEOUT)
-            .max_buf_size(MOST_HEAD_BYTES)
+            .max_buf_size(MAX_HEAD_BYTES)
             .half_close(true);
         let mut stream =
             builder.serve_connection(TokioIo::new(stream), service).without_shutdown().await?.io.into_inner();

@@ -22,7 +22,7 @@ pub const WEBHOOK_ID: &str = "webhook-id";
 const WEBHOOK_TIMESTAMP: &str = "webhook-timestamp";
 
 /// What a request's headers claim. Nothing of it is known to be true yet.
-pub struct Claim {
+pub struct SignatureHeaders {
     /// What is signed before the body.
     prefix: String,
     /// While a sender changes its secret, it signs with both.
@@ -42,7 +42,7 @@ pub fn key(hmac: &Hmac, folder: &Path) -> Result<Vec<u8>> {
     key.filter(|key| !key.is_empty()).context("a Standard Webhooks secret is whsec_ and then base64")
 }
 
-impl Claim {
+impl SignatureHeaders {
     /// The error is for the sender.
     pub fn read(hmac: &Hmac, headers: &HeaderMap) -> Result<Self, String> {
         let header = |name: &str| {

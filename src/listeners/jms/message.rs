@@ -5,14 +5,14 @@ use fe2o3_amqp::types::messaging::{MessageId, Properties};
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
-use super::sections::{Body, Sections};
+use super::sections::{AmqpBody, Sections};
 use crate::{
     engine::Failure,
-    listeners::source::{Parcel, digest, over_limit, too_large, unreadable},
+    listeners::source::{Message, digest, over_limit, too_large, unreadable},
     model::{Excess, MAX_PAYLOAD_BYTES, Time, charset_of, check_structure, decode, is_charset, raw},
     outside::amqp::{
-        Message,
-        value::{Flaw, hex},
+        AmqpMessage,
+        value::{ValueFlaw, hex},
     },
 };
 
@@ -25,13 +25,13 @@ const PER_DELIVERY: [&str; 6] =
     ["JMSXDeliveryCount", "JMSXRcvTimestamp", "JMSXConsumerTXID", "JMSXState", "x-delivery-count", "x-acquired-count"];
 const JAVA_OBJECT: &str = "application/x-java-serialized-object";
 
-pub struct Read {
-    pub parcel: Parcel,
+pub struct ReadMessage {
+    pub message: Message,
     /// Its record holds all of it.
     pub is_whole: bool,
 }
 
-pub fn read(message: &Message) -> Read {
+pub fn read(message: &AmqpMessage) -> ReadMessage {
     let Sections { head, properties, body, bytes, flaw } = Sections::read(&message.bytes);
     let is_object = head.content_type.as_ref().is_some_and(|kind| kind.as_str() == JAVA_OBJECT);
     // Spring and others give the charset as the content encoding.
@@ -40,17 +40,17 @@ pub fn read(message: &Message) -> Read {
     let is_damaged = message.is_cut || flaw.is_some();
     let kept = match body {
         _ if is_damaged => &message.bytes,
-        Body::Binary(binary) => binary,
-        Body::Text(text) => text.as_bytes(),
+        AmqpBody::Binary(binary) => binary,
+        AmqpBody::Text(text) => text.as_bytes(),
         _ => &*bytes,
     };
     let body = match body {
         _ if is_object => Err(unreadable("it is a Java object, which batchq never decodes; send text or a map")),
-        Body::Empty => Ok(Value::Null),
-        Body::Data => text(&bytes, charset),
-        Body::Binary(binary) => text(binary, charset),
-        Body::Text(text) => parsed(text),
-        Body::Values(values) => values.map_err(|flaw| flawed("its body", flaw)),
+        AmqpBody::Empty => Ok(Value::Null),
+        AmqpBody::Data => text(&bytes, charset),
+        AmqpBody::Binary(binary) => text(binary, charset),
+        AmqpBody::Text(text) => parsed(text),
+        AmqpBody::Values(values) => values.map_err(|flaw| flawed("its body", flaw)),
     };
     let mut payload = payload(head, properties);
     // A careless sender may give two messages one id, so the body counts too.
@@ -68,13 +68,14 @@ pub fn read(message: &Message) -> Read {
         .find_map(|key| key.as_str().filter(|key| !key.is_empty()).map(Into::into));
     let variant = Some(variant(&payload));
     let payloads = vec![written(payload, &message.bytes)];
-    let parcel = Parcel { identity: Some(identity), variant, payloads, key, failure, ..Parcel::default() };
-    Read { parcel, is_whole: !message.is_cut }
+    let is_whole = !message.is_cut;
+    let message = Message { identity: Some(identity), variant, payloads, key, failure, ..Message::default() };
+    ReadMessage { message, is_whole }
 }
 
-fn flawed(place: &str, flaw: Flaw) -> Failure {
+fn flawed(place: &str, flaw: ValueFlaw) -> Failure {
     let why = format!("{place} {flaw}");
-    if flaw == Flaw::TooMany { too_large(why) } else { unreadable(why) }
+    if flaw == ValueFlaw::TooMany { too_large(why) } else { unreadable(why) }
 }
 
 /// One that would grow too much as JSON is kept as it came.

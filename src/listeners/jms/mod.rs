@@ -14,13 +14,13 @@ use tokio::time::{Duration, timeout};
 
 use super::{
     identity::Registration,
-    source::{FETCH_BYTES, Fetched, Manner, Session, Source, Taken, WAIT},
+    source::{FETCH_BYTES, Fetched, ListenerMode, Source, SourceSession, Taken, WAIT},
 };
 use crate::{
     config::{Config, ServerAddress, SubscriptionConfig},
     engine::{BATCH, Work},
     outside::{
-        amqp::{Broker, Link},
+        amqp::{AmqpLink, Broker},
         socket::within,
     },
 };
@@ -39,7 +39,7 @@ pub struct Subscription {
 }
 
 struct Receiving {
-    link: Link<Receiver>,
+    link: AmqpLink<Receiver>,
     url: ServerAddress,
     timeout: Duration,
     /// Each with whether its record holds all of it.
@@ -53,7 +53,7 @@ struct Receiving {
 
 #[derive(Default)]
 struct Received {
-    messages: Vec<(DeliveryInfo, message::Read)>,
+    deliveries: Vec<(DeliveryInfo, message::ReadMessage)>,
     /// Of their payloads.
     bytes: usize,
     sent_bytes: usize,
@@ -61,7 +61,7 @@ struct Received {
 
 impl Receiving {
     fn has_room(&self) -> bool {
-        self.next.messages.len() < AT_ONCE && self.next.bytes < FETCH_BYTES && self.ended.is_none()
+        self.next.deliveries.len() < AT_ONCE && self.next.bytes < FETCH_BYTES && self.ended.is_none()
     }
 
     /// It loses nothing if it is dropped.
@@ -75,9 +75,9 @@ impl Receiving {
             return self.ended = Some("a delivery came without its message".into());
         };
         let read = message::read(&message);
-        self.next.bytes += read.parcel.payloads.iter().map(String::len).sum::<usize>();
+        self.next.bytes += read.message.payloads.iter().map(String::len).sum::<usize>();
         self.next.sent_bytes += message.bytes.len();
-        self.next.messages.push((info, read));
+        self.next.deliveries.push((info, read));
     }
 }
 
@@ -97,8 +97,8 @@ impl Source for Subscription {
         format!("{} at {}", self.config.source, self.broker.config.url)
     }
 
-    fn manner(&self) -> Manner {
-        Manner::Takes
+    fn mode(&self) -> ListenerMode {
+        ListenerMode::Takes
     }
 
     fn definition(&self) -> Option<String> {
@@ -110,7 +110,7 @@ impl Source for Subscription {
         self.broker.receiver(&self.config, None, 0).await.map(|_| format!("{} can be read", self.place()))
     }
 
-    async fn open(&self) -> Result<Box<dyn Session>> {
+    async fn open(&self) -> Result<Box<dyn SourceSession>> {
         // A durable subscription is named after the source, so that a renamed listener keeps it.
         let id = self.registration.id().await?.to_string();
         let subscription = self.config.source.is_topic.then_some(id.as_str());
@@ -129,26 +129,26 @@ impl Source for Subscription {
 }
 
 #[async_trait]
-impl Session for Receiving {
+impl SourceSession for Receiving {
     async fn fetch(&mut self, _: &mut Work) -> Result<Fetched> {
         while self.has_room()
-            && timeout(if self.next.messages.is_empty() { WAIT } else { LINGER }, self.receive()).await.is_ok()
+            && timeout(if self.next.deliveries.is_empty() { WAIT } else { LINGER }, self.receive()).await.is_ok()
         {
         }
         if let Some(error) = &self.ended {
             bail!("{}: the connection has ended: {error}", self.url);
         }
-        let (Received { messages, bytes, sent_bytes }, mut parcels) = (std::mem::take(&mut self.next), Vec::new());
-        let credit = (FETCH_BYTES * messages.len() / bytes.max(1)).clamp(8, AT_ONCE).next_power_of_two() as u32 * 2;
-        if !messages.is_empty() && std::mem::replace(&mut self.credit, credit) != credit {
+        let (Received { deliveries, bytes, sent_bytes }, mut messages) = (std::mem::take(&mut self.next), Vec::new());
+        let credit = (FETCH_BYTES * deliveries.len() / bytes.max(1)).clamp(8, AT_ONCE).next_power_of_two() as u32 * 2;
+        if !deliveries.is_empty() && std::mem::replace(&mut self.credit, credit) != credit {
             self.link.end.set_credit(credit).await.map_err(|error| anyhow!("{}: {error}", self.url))?;
         }
         self.unsettled_bytes += sent_bytes;
-        for (info, read) in messages {
+        for (info, read) in deliveries {
             self.unsettled.push((info, read.is_whole));
-            parcels.push(read.parcel);
+            messages.push(read.message);
         }
-        Ok(Fetched { parcels, ..Fetched::default() })
+        Ok(Fetched { messages, ..Fetched::default() })
     }
 
     fn counts_redeliveries(&self) -> bool {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use fe2o3_amqp::types::messaging::Properties;
 use serde_json::{Map, Value};
 
-use crate::outside::amqp::value::{Decoder, Described, Flaw, binary, items, string};
+use crate::outside::amqp::value::{Decoder, DescribedValue, ValueFlaw, binary, items, string};
 
 const PROPERTIES: (u64, &str) = (0x73, "amqp:properties:list");
 const APPLICATION_PROPERTIES: (u64, &str) = (0x74, "amqp:application-properties:map");
@@ -24,22 +24,22 @@ const ANNOTATIONS: [(u64, &str); 4] = [
 pub struct Sections<'a> {
     pub head: Properties,
     pub properties: Map<String, Value>,
-    pub body: Body<'a>,
+    pub body: AmqpBody<'a>,
     /// The body as it came.
     pub bytes: Cow<'a, [u8]>,
     /// The first, outside the body, with the words for where it is.
-    pub flaw: Option<(&'static str, Flaw)>,
+    pub flaw: Option<(&'static str, ValueFlaw)>,
 }
 
 #[derive(Default)]
-pub enum Body<'a> {
+pub enum AmqpBody<'a> {
     #[default]
     Empty,
     Data,
     /// A value that is only bytes.
     Binary(&'a [u8]),
     Text(&'a str),
-    Values(Result<Value, Flaw>),
+    Values(Result<Value, ValueFlaw>),
 }
 
 impl<'a> Sections<'a> {
@@ -48,8 +48,8 @@ impl<'a> Sections<'a> {
         let mut sections = Self::default();
         let mut decoder = Decoder::default();
         while !bytes.is_empty() {
-            let Ok(section) = Described::take(&mut bytes) else {
-                sections.flaw.get_or_insert(("it", Flaw::Malformed));
+            let Ok(section) = DescribedValue::take(&mut bytes) else {
+                sections.flaw.get_or_insert(("it", ValueFlaw::Malformed));
                 break;
             };
             let flaw = sections.add(&section, &mut decoder).err();
@@ -58,37 +58,38 @@ impl<'a> Sections<'a> {
         sections
     }
 
-    fn add(&mut self, section: &Described<'a>, decoder: &mut Decoder) -> Result<(), (&'static str, Flaw)> {
-        let is_first = matches!(self.body, Body::Empty);
+    fn add(&mut self, section: &DescribedValue<'a>, decoder: &mut Decoder) -> Result<(), (&'static str, ValueFlaw)> {
+        let is_first = matches!(self.body, AmqpBody::Empty);
         let of_property = |flaw| ("one of its properties", flaw);
         if ANNOTATIONS.into_iter().any(|kind| section.is(kind)) {
             decoder.decode(section.value).map_err(|flaw| ("one of its annotations", flaw))?;
         } else if section.is(PROPERTIES) {
             decoder.decode(section.value).map_err(of_property)?;
-            self.head = serde_amqp::from_slice(section.whole).map_err(|_| of_property(Flaw::Malformed))?;
+            self.head = serde_amqp::from_slice(section.whole).map_err(|_| of_property(ValueFlaw::Malformed))?;
         } else if section.is(APPLICATION_PROPERTIES) {
             if let Value::Object(properties) = decoder.decode(section.value).map_err(of_property)? {
                 self.properties = properties;
             }
         } else if section.is(DATA)
-            && (is_first || matches!(self.body, Body::Data))
+            && (is_first || matches!(self.body, AmqpBody::Data))
             && let Some(bytes) = binary(section.value)
         {
-            self.body = Body::Data;
+            self.body = AmqpBody::Data;
             self.append(bytes);
         } else if section.is(VALUE) && is_first {
             self.append(section.value);
-            let plain = binary(section.value).map(Body::Binary).or_else(|| string(section.value).map(Body::Text));
-            self.body = plain.unwrap_or_else(|| Body::Values(decoder.decode(section.value)));
+            let plain =
+                binary(section.value).map(AmqpBody::Binary).or_else(|| string(section.value).map(AmqpBody::Text));
+            self.body = plain.unwrap_or_else(|| AmqpBody::Values(decoder.decode(section.value)));
         } else if section.is(SEQUENCE) {
             self.append(items(section.value));
             match (&mut self.body, decoder.decode(section.value)) {
-                (Body::Values(Ok(Value::Array(earlier))), Ok(Value::Array(more))) => earlier.extend(more),
-                (Body::Empty, list) | (_, list @ Err(_)) => self.body = Body::Values(list),
-                _ => return Err(("it", Flaw::Malformed)),
+                (AmqpBody::Values(Ok(Value::Array(earlier))), Ok(Value::Array(more))) => earlier.extend(more),
+                (AmqpBody::Empty, list) | (_, list @ Err(_)) => self.body = AmqpBody::Values(list),
+                _ => return Err(("it", ValueFlaw::Malformed)),
             }
         } else {
-            return Err(("it", Flaw::Malformed));
+            return Err(("it", ValueFlaw::Malformed));
         }
         Ok(())
     }

@@ -22,7 +22,7 @@ use tokio::{
 };
 use tokio_util::io::StreamReader;
 
-use super::value::{Decoder, Described, Flaw};
+use super::value::{Decoder, DescribedValue, ValueFlaw};
 use crate::outside::socket::Stream;
 
 /// A body of 16 MiB, with room for its properties. Of a larger message only the start is kept.
@@ -44,7 +44,7 @@ const HEARTBEAT: [u8; HEAD_BYTES] = [0, 0, 0, 8, 2, 0, 0, 0];
 const EMPTY_DATA: [u8; 5] = [0, 0x53, 0x75, 0xa0, 0];
 
 #[derive(Default)]
-pub struct Message {
+pub struct AmqpMessage {
     delivery_id: Option<u64>,
     pub bytes: Vec<u8>,
     /// It was too large, and `bytes` is only its start.
@@ -53,12 +53,12 @@ pub struct Message {
 
 /// What has been taken out of a connection's frames.
 #[derive(Clone, Default)]
-pub struct Inbound(watch::Sender<Taken>);
+pub struct Inbound(watch::Sender<ReceivedFrames>);
 
 #[derive(Default)]
-struct Taken {
+struct ReceivedFrames {
     properties: Value,
-    messages: VecDeque<Message>,
+    messages: VecDeque<AmqpMessage>,
     bytes: usize,
     fault: Option<String>,
 }
@@ -75,7 +75,7 @@ impl Inbound {
     }
 
     /// The message for a delivery that the library has just given. It takes up room until it is released.
-    pub fn message(&self, delivery_id: u32) -> Option<Message> {
+    pub fn message(&self, delivery_id: u32) -> Option<AmqpMessage> {
         let mut next = None;
         self.0.send_if_modified(|taken| {
             next = taken.messages.pop_front();
@@ -93,7 +93,8 @@ impl Inbound {
 /// The stream that the library is given. `idle` is how long the library lets it be silent.
 pub fn filter(socket: Box<dyn Stream>, inbound: Inbound, idle: Duration) -> impl Stream {
     let (reading, writing) = tokio::io::split(socket);
-    let reader = Reader { socket: BufReader::new(reading), inbound, partial: Message::default(), pause: idle / 4 };
+    let reader =
+        FrameReader { socket: BufReader::new(reading), inbound, partial: AmqpMessage::default(), pause: idle / 4 };
     let frames = stream::try_unfold(reader, |mut reader| async move {
         let next = reader.next().await;
         let next =
@@ -103,14 +104,14 @@ pub fn filter(socket: Box<dyn Stream>, inbound: Inbound, idle: Duration) -> impl
     tokio::io::join(Frames(Box::pin(StreamReader::new(frames))), writing)
 }
 
-struct Reader {
+struct FrameReader {
     socket: BufReader<ReadHalf<Box<dyn Stream>>>,
     inbound: Inbound,
-    partial: Message,
+    partial: AmqpMessage,
     pause: Duration,
 }
 
-impl Reader {
+impl FrameReader {
     async fn next(&mut self) -> io::Result<Option<Vec<u8>>> {
         // The broker's heartbeats wait behind its messages, and the library must not take it for dead.
         if !self.has_room().await {
@@ -136,19 +137,19 @@ impl Reader {
     }
 
     async fn has_room(&mut self) -> bool {
-        let has_room = |taken: &Taken| taken.bytes < MAX_UNSETTLED_BYTES;
+        let has_room = |taken: &ReceivedFrames| taken.bytes < MAX_UNSETTLED_BYTES;
         if has_room(&self.inbound.0.borrow()) {
             return true;
         }
         timeout(self.pause, self.inbound.0.subscribe().wait_for(has_room)).await.is_ok()
     }
 
-    fn examine(&mut self, frame: Vec<u8>) -> Result<Vec<u8>, Flaw> {
+    fn examine(&mut self, frame: Vec<u8>) -> Result<Vec<u8>, ValueFlaw> {
         let mut payload = &frame[HEAD_BYTES..];
         if payload.is_empty() {
             return Ok(frame);
         }
-        let performative = Described::take(&mut payload)?;
+        let performative = DescribedValue::take(&mut payload)?;
         let fields = Decoder::default().decode(performative.value)?;
         if performative.is(OPEN) {
             self.inbound.0.send_modify(|taken| taken.properties = fields[PROPERTIES].clone());
@@ -172,7 +173,7 @@ impl Reader {
             partial.bytes.extend_from_slice(payload);
         }
         if transfer[ABORTED] == true {
-            self.partial = Message::default();
+            self.partial = AmqpMessage::default();
         } else if transfer[MORE] != true {
             let message = std::mem::take(partial);
             self.inbound.0.send_modify(|taken| {

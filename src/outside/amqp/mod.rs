@@ -22,7 +22,7 @@ use fe2o3_amqp::{
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_amqp::{described::Described, descriptor::Descriptor};
 
-pub use self::frames::{Inbound, Message};
+pub use self::frames::{AmqpMessage, Inbound};
 use super::{
     filled,
     logins::{self, Denied},
@@ -42,7 +42,7 @@ pub struct Broker {
 }
 
 /// A sender or a receiver, on a connection of its own.
-pub struct Link<T> {
+pub struct AmqpLink<T> {
     /// It is dropped first. The library would close the link, and that deletes a durable subscription.
     _cord: Cord,
     pub end: T,
@@ -52,7 +52,7 @@ pub struct Link<T> {
     connection: ConnectionHandle<()>,
 }
 
-impl<T> Link<T> {
+impl<T> AmqpLink<T> {
     pub fn is_closed(&self) -> bool {
         self.connection.is_closed()
     }
@@ -75,7 +75,7 @@ impl Broker {
         SubscriptionConfig { source, selector, .. }: &SubscriptionConfig,
         subscription: Option<&str>,
         credit: u32,
-    ) -> Result<Link<Receiver>> {
+    ) -> Result<AmqpLink<Receiver>> {
         let mut from = Source::builder().capabilities(vec![Symbol::from(source.noun())]);
         if subscription.is_some() {
             from = from.durable(TerminusDurability::UnsettledState).expiry_policy(TerminusExpiryPolicy::Never);
@@ -106,7 +106,7 @@ impl Broker {
         Ok(link)
     }
 
-    pub async fn sender(&self, to: &JmsDestination) -> Result<Link<Sender>> {
+    pub async fn sender(&self, to: &JmsDestination) -> Result<AmqpLink<Sender>> {
         let target = Target::builder().capabilities(vec![Symbol::from(to.noun())]);
         let builder = Sender::builder().name("batchq").sender_settle_mode(SenderSettleMode::Unsettled);
         let attach = async |session: &mut _, inbound: &Inbound| {
@@ -120,7 +120,7 @@ impl Broker {
         subscription: Option<&str>,
         destination: &JmsDestination,
         attach: impl AsyncFnOnce(&mut SessionHandle<()>, &Inbound) -> Result<T>,
-    ) -> Result<Link<T>> {
+    ) -> Result<AmqpLink<T>> {
         let BrokerConfig { url, auth, client_id, timeout, .. } = &self.config;
         let container =
             format!("{client_id}.{}", subscription.map_or_else(|| format!("{:016x}", fastrand::u64(..)), Into::into));
@@ -139,7 +139,7 @@ impl Broker {
                 Session::begin(&mut connection).await.map_err(|error| anyhow!("the connection is refused: {error}"))?;
             let end = attach(&mut session, &inbound).await;
             let end = end.map_err(|error| anyhow!("{destination} is refused: {error}"))?;
-            Ok(Link { _cord: cord, end, inbound, _session: session, connection })
+            Ok(AmqpLink { _cord: cord, end, inbound, _session: session, connection })
         };
         within(*timeout, open).await.with_context(|| url.to_string())
     }

@@ -12,7 +12,7 @@ const DESCRIBED: u8 = 0;
 
 /// It continues a sentence about the value.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub enum Flaw {
+pub enum ValueFlaw {
     #[error("is nested over {MAX_DEPTH} deep")]
     TooDeep,
     #[error("has over {MAX_VALUES} values")]
@@ -22,7 +22,7 @@ pub enum Flaw {
 }
 
 /// A frame's performative, or a section of a message.
-pub struct Described<'a> {
+pub struct DescribedValue<'a> {
     /// A number or a name.
     descriptor: Value,
     pub value: &'a [u8],
@@ -30,12 +30,12 @@ pub struct Described<'a> {
     pub whole: &'a [u8],
 }
 
-impl<'a> Described<'a> {
+impl<'a> DescribedValue<'a> {
     /// Takes it from the front of `bytes`, without looking into its value.
-    pub fn take(bytes: &mut &'a [u8]) -> Result<Self, Flaw> {
+    pub fn take(bytes: &mut &'a [u8]) -> Result<Self, ValueFlaw> {
         let start = *bytes;
         if take(bytes, 1)? != [DESCRIBED] {
-            return Err(Flaw::Malformed);
+            return Err(ValueFlaw::Malformed);
         }
         let descriptor = scalar(skip(bytes)?)?;
         let value = skip(bytes)?;
@@ -59,32 +59,32 @@ impl Default for Decoder {
 }
 
 impl Decoder {
-    pub fn decode(&mut self, mut bytes: &[u8]) -> Result<Value, Flaw> {
+    pub fn decode(&mut self, mut bytes: &[u8]) -> Result<Value, ValueFlaw> {
         self.value(&mut bytes, 0)
     }
 
-    fn value(&mut self, bytes: &mut &[u8], depth: usize) -> Result<Value, Flaw> {
+    fn value(&mut self, bytes: &mut &[u8], depth: usize) -> Result<Value, ValueFlaw> {
         let code = self.constructor(bytes, depth)?;
         self.data(code, bytes, depth)
     }
 
     /// Descriptors are dropped. Each counts as a level, since the library would descend for it.
-    fn constructor(&mut self, bytes: &mut &[u8], depth: usize) -> Result<u8, Flaw> {
+    fn constructor(&mut self, bytes: &mut &[u8], depth: usize) -> Result<u8, ValueFlaw> {
         match take(bytes, 1)?[0] {
-            _ if depth > MAX_DEPTH => Err(Flaw::TooDeep),
+            _ if depth > MAX_DEPTH => Err(ValueFlaw::TooDeep),
             DESCRIBED => self.value(bytes, depth + 1).and_then(|_| self.constructor(bytes, depth + 1)),
             code => Ok(code),
         }
     }
 
-    fn data(&mut self, code: u8, bytes: &mut &[u8], depth: usize) -> Result<Value, Flaw> {
+    fn data(&mut self, code: u8, bytes: &mut &[u8], depth: usize) -> Result<Value, ValueFlaw> {
         let start = *bytes;
         let mut inside = data(code, bytes)?;
         if code < 0xc0 {
             return scalar(&[&[code], &start[..start.len() - bytes.len()]].concat());
         }
         let count = number(take(&mut inside, size_width(code))?);
-        self.values_left = self.values_left.checked_sub(count).ok_or(Flaw::TooMany)?;
+        self.values_left = self.values_left.checked_sub(count).ok_or(ValueFlaw::TooMany)?;
         let is_array = code >= 0xe0 && !inside.is_empty();
         let shared = is_array.then(|| self.constructor(&mut inside, depth + 1)).transpose()?;
         let mut item = || match shared {
@@ -105,7 +105,7 @@ impl Decoder {
             }
             Value::Array(list)
         };
-        if inside.is_empty() { Ok(value) } else { Err(Flaw::Malformed) }
+        if inside.is_empty() { Ok(value) } else { Err(ValueFlaw::Malformed) }
     }
 }
 
@@ -129,8 +129,8 @@ fn contents(value: &[u8], short: u8) -> Option<&[u8]> {
     data(code, &mut rest).ok()
 }
 
-fn take<'a>(bytes: &mut &'a [u8], count: usize) -> Result<&'a [u8], Flaw> {
-    bytes.split_off(..count).ok_or(Flaw::Malformed)
+fn take<'a>(bytes: &mut &'a [u8], count: usize) -> Result<&'a [u8], ValueFlaw> {
+    bytes.split_off(..count).ok_or(ValueFlaw::Malformed)
 }
 
 fn number(bytes: &[u8]) -> usize {
@@ -142,9 +142,9 @@ fn size_width(code: u8) -> usize {
 }
 
 /// Takes what follows a constructor, whose upper half gives its width, or that of its size (AMQP 1.0, 1.2).
-fn data<'a>(code: u8, bytes: &mut &'a [u8]) -> Result<&'a [u8], Flaw> {
+fn data<'a>(code: u8, bytes: &mut &'a [u8]) -> Result<&'a [u8], ValueFlaw> {
     let size = match code >> 4 {
-        ..4 => return Err(Flaw::Malformed),
+        ..4 => return Err(ValueFlaw::Malformed),
         4 => 0,
         fixed @ 5..=9 => 1 << (fixed - 5),
         _ => number(take(bytes, size_width(code))?),
@@ -153,7 +153,7 @@ fn data<'a>(code: u8, bytes: &mut &'a [u8]) -> Result<&'a [u8], Flaw> {
 }
 
 /// Takes one value, however deep it is.
-fn skip<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8], Flaw> {
+fn skip<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8], ValueFlaw> {
     let start = *bytes;
     let mut left = 1_usize;
     while left > 0 {
@@ -165,11 +165,11 @@ fn skip<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8], Flaw> {
     Ok(&start[..start.len() - bytes.len()])
 }
 
-fn scalar(bytes: &[u8]) -> Result<Value, Flaw> {
+fn scalar(bytes: &[u8]) -> Result<Value, ValueFlaw> {
     if !matches!(bytes.first(), Some(0x40..0xc0)) {
-        return Err(Flaw::Malformed);
+        return Err(ValueFlaw::Malformed);
     }
-    Ok(match serde_amqp::from_slice(bytes).map_err(|_| Flaw::Malformed)? {
+    Ok(match serde_amqp::from_slice(bytes).map_err(|_| ValueFlaw::Malformed)? {
         Amqp::Null => Value::Null,
         Amqp::Bool(truth) => truth.into(),
         Amqp::Ubyte(number) => number.into(),
@@ -195,7 +195,7 @@ fn scalar(bytes: &[u8]) -> Result<Value, Flaw> {
         Amqp::Symbol(symbol) => symbol.0.into(),
         // Only an empty list has the constructor of a scalar.
         Amqp::List(_) => json!([]),
-        Amqp::Described(_) | Amqp::Array(_) | Amqp::Map(_) => return Err(Flaw::Malformed),
+        Amqp::Described(_) | Amqp::Array(_) | Amqp::Map(_) => return Err(ValueFlaw::Malformed),
     })
 }
 

@@ -12,7 +12,7 @@ pub struct ReceiptId {
 
 /// Whose end makes a receipt needless.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Owner {
+pub(super) enum ReceiptOwner {
     /// A record, whose handler is the statement.
     Statement,
     /// A record that goes through a flow.
@@ -33,8 +33,8 @@ impl ReceiptId {
         let RowName { source, call, .. } = RowName::of(name);
         match source {
             RowSource::Record(id) => Some(Self { scope: format!(" flow {call} {effect}"), number: id.0 }),
-            RowSource::Run { case, shelf, number } => {
-                Some(Self::of_case(case, &format!("{shelf}{call} {effect}"), number))
+            RowSource::Run { case, spill, number } => {
+                Some(Self::of_case(case, &format!("{spill}{call} {effect}"), number))
             }
             RowSource::Single => None,
         }
@@ -45,7 +45,7 @@ impl ReceiptId {
     }
 }
 
-impl Owner {
+impl ReceiptOwner {
     pub(super) fn of(scope: &str) -> Option<Self> {
         let mut words = scope.split(' ');
         match (words.next()?, words.next()) {

@@ -21,9 +21,9 @@ use tokio::sync::{Mutex, OnceCell};
 
 pub use self::id::ReceiptId;
 use self::{
-    id::Owner,
+    id::ReceiptOwner,
     sweep::Sweep,
-    tables::{RECEIPTS, RESULTS, Table},
+    tables::{RECEIPTS, RESULTS, ReceiptTable},
 };
 use super::lock_order;
 use crate::{
@@ -57,7 +57,7 @@ pub struct Receipt {
 }
 
 /// The receipts of this installation, in tables that can be used.
-pub struct Book {
+pub struct ReceiptBook {
     receipts: Arc<Receipts>,
     installation: String,
     with_results: bool,
@@ -90,10 +90,10 @@ impl Receipts {
     }
 
     /// Creates the table if need be. Where that cannot be done, the error is a [`Failure`] that says what to create.
-    pub async fn book(self: &Arc<Self>) -> Result<Book> {
+    pub async fn book(self: &Arc<Self>) -> Result<ReceiptBook> {
         let installation = self.installation.get_or_try_init(|| self.own.installation()).await?.clone();
         self.require(RECEIPTS).await?;
-        Ok(Book { receipts: self.clone(), installation, with_results: false })
+        Ok(ReceiptBook { receipts: self.clone(), installation, with_results: false })
     }
 
     /// For `batchq check`: what to create, if the table is not there and could not be made. It changes nothing.
@@ -101,7 +101,7 @@ impl Receipts {
         Ok(RECEIPTS.obstacle(&self.other, true).await?.map(|obstacle| tables::advice(&self.place, &obstacle)))
     }
 
-    async fn require(&self, table: Table) -> Result<(), Failure> {
+    async fn require(&self, table: ReceiptTable) -> Result<(), Failure> {
         let mut looks = self.looks.lock().await;
         if looks.get(table.name).is_none_or(|(at, _)| at.elapsed() > LOOK_EVERY) {
             let obstacle = table.obstacle(&self.other, false).await;
@@ -114,7 +114,7 @@ impl Receipts {
     }
 }
 
-impl Book {
+impl ReceiptBook {
     /// Makes it keep results too.
     pub async fn add_results(&mut self) -> Result<(), Failure> {
         self.receipts.require(RESULTS).await?;
@@ -203,8 +203,8 @@ impl Book {
     pub async fn confirm_running(&self, ids: &[ReceiptId]) -> Result<()> {
         let Some(first) = ids.first() else { return Ok(()) };
         let mut tx = self.receipts.own.read().await?;
-        let is_running = match Owner::of(&first.scope) {
-            Some(Owner::Case(id)) => {
+        let is_running = match ReceiptOwner::of(&first.scope) {
+            Some(ReceiptOwner::Case(id)) => {
                 AnyCase::peek(&mut tx, id).await?.is_some_and(|case| case.status == CaseStatus::Active)
             }
             _ => {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{
-    id::Owner,
+    id::ReceiptOwner,
     tables::{RECEIPTS, RESULTS},
 };
 use crate::{
@@ -28,7 +28,7 @@ impl Sweep<'_> {
             let next = sql!("SELECT source FROM batchq_receipts WHERE source > $1 ORDER BY source LIMIT 1", source);
             let Some(next) = self.other.read().await?.optional(next).await? else { return Ok(()) };
             source = next;
-            let Some(owner) = source.strip_prefix(installation).and_then(Owner::of) else { continue };
+            let Some(owner) = source.strip_prefix(installation).and_then(ReceiptOwner::of) else { continue };
             if !self.is_open_case(owner).await? {
                 self.sweep_source(&source, owner).await?;
             }
@@ -36,14 +36,14 @@ impl Sweep<'_> {
     }
 
     /// One that has failed can be retried until it is pruned.
-    async fn is_open_case(&mut self, owner: Owner) -> Result<bool> {
-        let Owner::Case(id) = owner else { return Ok(false) };
+    async fn is_open_case(&mut self, owner: ReceiptOwner) -> Result<bool> {
+        let ReceiptOwner::Case(id) = owner else { return Ok(false) };
         let status = AnyCase::peek(&mut self.own.read().await?, id).await?.map(|case| case.status);
         self.has_met_work |= status == Some(CaseStatus::Active);
         Ok(!matches!(status, None | Some(CaseStatus::Completed | CaseStatus::Cancelled)))
     }
 
-    async fn sweep_source(&mut self, source: &str, owner: Owner) -> Result<()> {
+    async fn sweep_source(&mut self, source: &str, owner: ReceiptOwner) -> Result<()> {
         let mut after = RecordId(-1);
         loop {
             let page = "SELECT record FROM batchq_receipts WHERE source = $1 AND record > $2 ORDER BY record LIMIT $3";
@@ -60,15 +60,15 @@ impl Sweep<'_> {
     }
 
     /// A record that has failed, or is held, dismissed or cancelled, can be retried, so its receipt stays.
-    async fn spent(&mut self, page: &[RecordId], owner: Owner) -> Result<Vec<RecordId>> {
-        if matches!(owner, Owner::Case(_)) {
+    async fn spent(&mut self, page: &[RecordId], owner: ReceiptOwner) -> Result<Vec<RecordId>> {
+        if matches!(owner, ReceiptOwner::Case(_)) {
             return Ok(page.to_vec());
         }
         let states: HashMap<_, _> = records::states(&mut self.own.read().await?, page).await?.into_iter().collect();
         self.has_met_work |= states.values().any(|state| *state == State::Running);
         let is_spent = |id: &RecordId| match states.get(id) {
             None | Some(State::Completed | State::Skipped) => true,
-            Some(State::Investigate) => owner == Owner::Statement,
+            Some(State::Investigate) => owner == ReceiptOwner::Statement,
             Some(_) => false,
         };
         Ok(page.iter().copied().filter(is_spent).collect())

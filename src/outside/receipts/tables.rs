@@ -3,16 +3,16 @@
 use crate::store::{Db, DbQuestion, Lock, Result, Tx};
 
 #[derive(Clone, Copy)]
-pub(super) struct Table {
+pub(super) struct ReceiptTable {
     pub name: &'static str,
     value: &'static str,
 }
 
-pub(super) const RECEIPTS: Table = Table { name: "batchq_receipts", value: "changed BIGINT" };
+pub(super) const RECEIPTS: ReceiptTable = ReceiptTable { name: "batchq_receipts", value: "changed BIGINT" };
 /// For the statements whose results are judged or passed on.
-pub(super) const RESULTS: Table = Table { name: "batchq_results", value: "result TEXT" };
+pub(super) const RESULTS: ReceiptTable = ReceiptTable { name: "batchq_results", value: "result TEXT" };
 
-impl Table {
+impl ReceiptTable {
     fn definition(self) -> String {
         let Self { name, value } = self;
         format!("{name} (source TEXT NOT NULL, record BIGINT NOT NULL, {value} NOT NULL, PRIMARY KEY (source, record))")
@@ -46,7 +46,7 @@ impl Table {
 }
 
 pub(super) fn advice(place: &str, obstacle: &str) -> String {
-    let [receipts, results] = [RECEIPTS, RESULTS].map(Table::definition);
+    let [receipts, results] = [RECEIPTS, RESULTS].map(ReceiptTable::definition);
     format!(
         "no receipts can be kept in {place}, so nothing is written there: {obstacle}. Have the database's owner run \
          CREATE TABLE {receipts}; CREATE TABLE {results}; and grant SELECT, INSERT and DELETE on both. \

@@ -21,7 +21,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::{
     download::Download,
     kind::{Publish, Repository, away, broken_transfer, plain, wait},
-    ssh::{self, Connection, Credentials},
+    ssh::{self, Credentials, SshConnection},
 };
 use crate::{
     config::SftpConfig,
@@ -40,7 +40,7 @@ pub(super) struct Sftp {
     config: SftpConfig,
     folder: PathBuf,
     timeout: Duration,
-    kept: Arc<Mutex<Option<Arc<Connection>>>>,
+    kept: Arc<Mutex<Option<Arc<SshConnection>>>>,
 }
 
 impl Sftp {
@@ -49,7 +49,7 @@ impl Sftp {
     }
 
     /// Also says whether it is a new one.
-    fn connection(&self) -> Result<(Arc<Connection>, bool)> {
+    fn connection(&self) -> Result<(Arc<SshConnection>, bool)> {
         let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(connection) = &*kept {
             return Ok((connection.clone(), false));

@@ -26,7 +26,7 @@ const IDLE: Duration = Duration::from_secs(300);
 /// The library leaves them out, and a server in FIPS mode may have no others.
 const NIST_EXCHANGES: [kex::Name; 3] = [kex::ECDH_SHA2_NISTP256, kex::ECDH_SHA2_NISTP384, kex::ECDH_SHA2_NISTP521];
 
-pub(super) struct Connection {
+pub(super) struct SshConnection {
     pub sftp: SftpSession,
     _ssh: Handle<Guard>,
 }
@@ -65,7 +65,7 @@ pub(super) async fn connect(
     folder: &Path,
     credentials: &Credentials,
     timeout: Duration,
-) -> Result<Connection> {
+) -> Result<SshConnection> {
     let SftpConfig { host, port, user, .. } = config;
     let known = HostKeys::read(&folder.join(&config.known_hosts), host, *port)?;
     let mut settings = client::Config::default();
@@ -81,7 +81,7 @@ pub(super) async fn connect(
     let channel = ssh.channel_open_session().await?;
     channel.request_subsystem(true, "sftp").await?;
     let limits = russh_sftp::client::Config { request_timeout_secs: timeout.as_secs(), ..Default::default() };
-    Ok(Connection { sftp: SftpSession::new_with_config(channel.into_stream(), limits).await?, _ssh: ssh })
+    Ok(SshConnection { sftp: SftpSession::new_with_config(channel.into_stream(), limits).await?, _ssh: ssh })
 }
 
 async fn log_in(ssh: &mut Handle<Guard>, user: &str, Credentials { key, password }: &Credentials) -> Result<bool> {

@@ -7,7 +7,7 @@ impl CaseLook for FlowDetail {
         self.expected.unwrap_or(self.read)
     }
 
-    fn columns(&self, case: &Case, clock: Clock) -> Vec<Cell> {
+    fn columns(&self, case: &Case, clock: ScreenClock) -> Vec<GridCell> {
         let has_ended = matches!(case.status, CaseStatus::Failed | CaseStatus::Cancelled);
         vec![
             id(case),
@@ -22,7 +22,7 @@ impl CaseLook for FlowDetail {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, case: &Case, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, case: &Case, clock: ScreenClock) {
         let (done, all) = stage_progress(self);
         let destination = |to: &DestinationTally| {
             vec![
@@ -60,7 +60,7 @@ fn stage_progress(run: &FlowDetail) -> (i64, i64) {
     }
 }
 
-pub fn steps(sheet: &mut Sheet, steps: &[StepTally]) {
+pub fn steps(sheet: &mut DetailSheet, steps: &[StepTally]) {
     let row = |step: &StepTally| {
         vec![
             column("Step").text(&step.step).clips_to(14),
@@ -74,7 +74,7 @@ pub fn steps(sheet: &mut Sheet, steps: &[StepTally]) {
     }
 }
 
-pub fn rejects(sheet: &mut Sheet, rejects: &[Reject]) {
+pub fn rejects(sheet: &mut DetailSheet, rejects: &[Reject]) {
     if !rejects.is_empty() {
         sheet.heading("Rejected rows");
     }

@@ -7,7 +7,7 @@ impl CaseLook for IngestDetail {
         ingest_progress(self).1
     }
 
-    fn columns(&self, case: &Case, clock: Clock) -> Vec<Cell> {
+    fn columns(&self, case: &Case, clock: ScreenClock) -> Vec<GridCell> {
         vec![
             id(case),
             column("Source").text(&case.name).clips_to(18),
@@ -27,7 +27,7 @@ impl CaseLook for IngestDetail {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, case: &Case, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, case: &Case, clock: ScreenClock) {
         let stage = |run: &StageRun| {
             let took = run.ended_at.unwrap_or(clock.now).since(run.started_at);
             let took = if took.as_secs() < 10 { format!("{:.1}s", took.as_secs_f64()) } else { span(took) };

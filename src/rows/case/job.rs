@@ -10,7 +10,7 @@ impl CaseLook for JobDetail {
         job_progress(self).1
     }
 
-    fn columns(&self, case: &Case, clock: Clock) -> Vec<Cell> {
+    fn columns(&self, case: &Case, clock: ScreenClock) -> Vec<GridCell> {
         vec![
             id(case),
             column("Job").text(&case.name).clips_to(14),
@@ -26,7 +26,7 @@ impl CaseLook for JobDetail {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, case: &Case, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, case: &Case, clock: ScreenClock) {
         let parameters = &self.parameters;
         let auto_complete = match parameters.auto_complete {
             None => "never".into(),
@@ -52,7 +52,7 @@ impl CaseLook for JobDetail {
             .maybe("Access group", parameters.access_group.as_ref())
             .maybe("Off hours", parameters.off_hours)
             .maybe("Rate limit", parameters.rate.map(|rate| format!("{rate} a second")))
-            .maybe("Stops at", parameters.max_failures.map(|most| counted(most.into(), "failure")))
+            .maybe("Stops at", parameters.max_failures.map(|max| counted(max.into(), "failure")))
             .field("Auto-complete", auto_complete)
             .field("Keeps rows", counted(parameters.keep_days.into(), "day"));
     }
@@ -99,7 +99,7 @@ fn tracker_counts(tracker: &Tracker, width: usize, brief: bool) -> Vec<Line> {
 }
 
 /// A Batch Job case in a few lines.
-pub fn tracker_card(item: &Item, width: usize, clock: Clock) -> Vec<Line> {
+pub fn tracker_card(item: &Item, width: usize, clock: ScreenClock) -> Vec<Line> {
     let Item::Case(case @ Case { detail: CaseDetail::Job(job), .. }) = item else { return Vec::new() };
     let name = Line::from(vec![strong(case.id), plain(format_args!(" {}", case.name))]);
     let state = brief_status(case.status);

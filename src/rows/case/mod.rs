@@ -20,13 +20,13 @@ const COMMON_FIELDS: usize = 9;
 
 impl Query for CaseFilter {
     fn info(&self) -> QueryInfo {
-        let shape = if self.kind.is_some() || self.name.is_some() { Shape::OneKind } else { Shape::Full };
+        let shape = if self.kind.is_some() || self.name.is_some() { ListStyle::OneKind } else { ListStyle::Full };
         QueryInfo { length: ListLength::Paged, order: Direction::Descending, shape, ..QueryInfo::new("cases") }
     }
 
     fn fetch<'a>(&'a self, service: &'a Service, paging: Paging<RowId>) -> Fetching<'a> {
         Box::pin(async move {
-            let paging = paging.keyed(|id| if let RowId::Topic(Topic::Case(id)) = id { Some(id) } else { None });
+            let paging = paging.keyed(|id| if let RowId::Subject(Subject::Case(id)) = id { Some(id) } else { None });
             items(service.cases(self, paging).await?, Item::Case)
         })
     }
@@ -39,7 +39,7 @@ impl Query for CaseFilter {
         Some(Self { search: Some(text.into()), ..self.clone() }.into())
     }
 
-    fn scopes(&self, _: Clock, _: &str) -> Vec<(String, Listing)> {
+    fn scopes(&self, _: ScreenClock, _: &str) -> Vec<(String, Listing)> {
         let part = |name: &dyn ToString, filter: Self| (name.to_string(), filter.into());
         let kinds = CaseKind::iter().filter(|_| self.kind.is_none());
         let statuses = CaseStatus::iter().filter(|status| !(self.open && status.is_resolved()));
@@ -63,12 +63,12 @@ impl RowKind for Case {
         look(self).title(self)
     }
 
-    fn topic(&self) -> Option<Topic> {
-        Some(Topic::Case(self.id))
+    fn subject(&self) -> Option<Subject> {
+        Some(Subject::Case(self.id))
     }
 
-    fn cells(&self, shape: Shape, clock: Clock) -> Vec<Cell> {
-        if shape != Shape::Full {
+    fn cells(&self, shape: ListStyle, clock: ScreenClock) -> Vec<GridCell> {
+        if shape != ListStyle::Full {
             return look(self).columns(self, clock);
         }
         vec![
@@ -82,7 +82,7 @@ impl RowKind for Case {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         notes(sheet, &self.notes, clock);
         look(self).describe(sheet, self, clock);
         sheet
@@ -118,9 +118,9 @@ trait CaseLook {
     fn size(&self) -> i64;
 
     /// For a list of its own kind.
-    fn columns(&self, case: &Case, clock: Clock) -> Vec<Cell>;
+    fn columns(&self, case: &Case, clock: ScreenClock) -> Vec<GridCell>;
 
-    fn describe(&self, sheet: &mut Sheet, case: &Case, clock: Clock);
+    fn describe(&self, sheet: &mut DetailSheet, case: &Case, clock: ScreenClock);
 
     fn title(&self, case: &Case) -> String {
         format!("{} {}", case.id, case.name)
@@ -132,23 +132,23 @@ trait CaseLook {
     }
 }
 
-fn id(case: &Case) -> Cell {
+fn id(case: &Case) -> GridCell {
     column("Case").text(case.id)
 }
 
-fn started(case: &Case, clock: Clock) -> Cell {
+fn started(case: &Case, clock: ScreenClock) -> GridCell {
     time("Started", case.created_at, clock).spare(2)
 }
 
-fn state(case: &Case) -> Cell {
+fn state(case: &Case) -> GridCell {
     column("Status").line(brief_status(case.status)).printed(case.status)
 }
 
-fn error(case: &Case) -> Cell {
+fn error(case: &Case) -> GridCell {
     column("Error").maybe(case.error.as_ref()).clips_to(20).spare(9)
 }
 
-fn gauge((done, total): (i64, i64), status: CaseStatus) -> Cell {
+fn gauge((done, total): (i64, i64), status: CaseStatus) -> GridCell {
     let percent = share(done, total, 100);
     let line = join([bar(done, total, status.into(), 10), plain(format_args!(" {percent:>3}%")).into()]);
     column("Progress").line(line).printed(format_args!("{percent}%"))

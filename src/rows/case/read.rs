@@ -9,7 +9,7 @@ impl CaseLook for VisaDetail {
         self.totals.items
     }
 
-    fn columns(&self, case: &Case, clock: Clock) -> Vec<Cell> {
+    fn columns(&self, case: &Case, clock: ScreenClock) -> Vec<GridCell> {
         let shown = match case.status {
             CaseStatus::Failed if self.totals.mark_failed > 0 => toned(Tone::Bad, "Mark failed"),
             CaseStatus::Active => toned(Tone::Busy, format_args!("Stage: {}", self.stage)),
@@ -31,7 +31,7 @@ impl CaseLook for VisaDetail {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, case: &Case, _: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, case: &Case, _: ScreenClock) {
         let pages = self.pages.as_deref().unwrap_or_default();
         let name = |page: &Page| match page.pass {
             ..=1 => page.page.to_string(),
@@ -69,9 +69,9 @@ impl CaseLook for VisaDetail {
     }
 }
 
-fn page_row(name: String, counts: &PageCounts, sids: &[Sid]) -> Vec<Cell> {
+fn page_row(name: String, counts: &PageCounts, sids: &[Sid]) -> Vec<GridCell> {
     let marked = column("Marked").count(counts.marked);
-    let sids = sids.iter().min().zip(sids.iter().max()).map(|(least, most)| format!("{least}–{most}"));
+    let sids = sids.iter().min().zip(sids.iter().max()).map(|(min, max)| format!("{min}–{max}"));
     vec![
         column("Page").text(name).right(),
         column("Items").count(counts.items),

@@ -7,7 +7,7 @@ impl CaseLook for UserDetail {
         1
     }
 
-    fn columns(&self, case: &Case, clock: Clock) -> Vec<Cell> {
+    fn columns(&self, case: &Case, clock: ScreenClock) -> Vec<GridCell> {
         vec![
             id(case),
             column("Type").text(&case.name).spare(2),
@@ -20,7 +20,7 @@ impl CaseLook for UserDetail {
         ]
     }
 
-    fn describe(&self, sheet: &mut Sheet, case: &Case, clock: Clock) {
+    fn describe(&self, sheet: &mut DetailSheet, case: &Case, clock: ScreenClock) {
         sheet
             .remark(Tone::Bad, case.error.as_ref())
             .remark(

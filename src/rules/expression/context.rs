@@ -10,10 +10,10 @@ use super::{
     date::Date,
     decimal,
     scope::Scope,
-    value::{List, Object, Operand},
+    value::{ListValue, ObjectValue, Operand},
 };
 
-pub struct Context<'a> {
+pub struct Evaluator<'a> {
     pub scope: &'a Scope<'a>,
     pub budget: Budget,
     /// The regular expressions that the data has given.
@@ -21,12 +21,12 @@ pub struct Context<'a> {
     arena: &'a Bump,
 }
 
-impl<'a> Context<'a> {
+impl<'a> Evaluator<'a> {
     pub fn new(scope: &'a Scope<'a>, budget: Budget, arena: &'a Bump) -> Self {
         Self { scope, budget, patterns: BTreeMap::new(), arena }
     }
 
-    pub fn is_in(&mut self, value: Operand<'a>, list: List<'a>) -> Result<bool> {
+    pub fn is_in(&mut self, value: Operand<'a>, list: ListValue<'a>) -> Result<bool> {
         for item in list.items() {
             self.budget.step(1)?;
             if value.equals(item, &mut self.budget)? {
@@ -81,11 +81,11 @@ impl<'a> Context<'a> {
     pub fn new_list(&mut self, items: impl IntoIterator<Item = Operand<'a>>) -> Result<Operand<'a>> {
         let pay = |item| self.budget.step(1).and_then(|()| self.budget.allocate(size_of::<Operand>())).map(|()| item);
         let items = items.into_iter().map(pay).collect::<Result<Vec<_>>>()?;
-        Ok(Operand::List(List::Made(self.arena.alloc_slice_copy(&items))))
+        Ok(Operand::List(ListValue::Made(self.arena.alloc_slice_copy(&items))))
     }
 
     pub fn new_object(&mut self, fields: BTreeMap<&'a str, Operand<'a>>) -> Result<Operand<'a>> {
         self.budget.allocate(fields.len() * size_of::<(&str, Operand)>())?;
-        Ok(Operand::Object(Object::Made(self.arena.alloc_slice_fill_iter(fields))))
+        Ok(Operand::Object(ObjectValue::Made(self.arena.alloc_slice_fill_iter(fields))))
     }
 }

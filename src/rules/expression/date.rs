@@ -26,7 +26,7 @@ pub struct Date {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Unit {
+pub enum TimeUnit {
     Millisecond,
     Second,
     Minute,
@@ -38,7 +38,7 @@ pub enum Unit {
     Year,
 }
 
-impl FromStr for Unit {
+impl FromStr for TimeUnit {
     type Err = Fault;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -63,7 +63,7 @@ enum Length {
     Months(i64),
 }
 
-impl Unit {
+impl TimeUnit {
     fn length(self) -> Length {
         match self {
             Self::Millisecond => Length::Milliseconds(1),
@@ -156,11 +156,11 @@ impl Date {
     }
 
     /// A month that lacks the day gives its last.
-    pub fn add(self, count: i64, unit: Unit) -> Result<Self> {
+    pub fn add(self, count: i64, unit: TimeUnit) -> Result<Self> {
         let span = match unit.length() {
             Length::Milliseconds(each) => {
                 let instant = self.instant() + SignedDuration::from_millis(count.saturating_mul(each));
-                let has_fraction = self.has_fraction || unit == Unit::Millisecond;
+                let has_fraction = self.has_fraction || unit == TimeUnit::Millisecond;
                 return Ok(Self { has_fraction, ..Self::of_instant(instant, self.zone)? });
             }
             Length::Days(each) => Span::new().try_days(count.saturating_mul(each)),
@@ -170,17 +170,17 @@ impl Date {
     }
 
     /// The first day of its week, month, quarter or year. A week starts on Monday.
-    fn first_day(self, unit: Unit) -> Result<civil::Date> {
+    fn first_day(self, unit: TimeUnit) -> Result<civil::Date> {
         let day = self.local.date();
         match unit.length() {
             Length::Months(each) => civil::Date::new(day.year(), day.month() - (day.month() - 1) % each as i8, 1),
-            _ if unit == Unit::Week => day.checked_sub(Span::new().days(day.weekday().to_monday_zero_offset())),
+            _ if unit == TimeUnit::Week => day.checked_sub(Span::new().days(day.weekday().to_monday_zero_offset())),
             _ => Ok(day),
         }
         .map_err(|_| out_of_range())
     }
 
-    pub fn start_of(self, unit: Unit) -> Result<Self> {
+    pub fn start_of(self, unit: TimeUnit) -> Result<Self> {
         let Length::Milliseconds(each) = unit.length() else {
             return Self::of_local(self.first_day(unit)?.into(), self.zone);
         };
@@ -189,14 +189,14 @@ impl Date {
     }
 
     /// Its last millisecond.
-    pub fn end_of(self, unit: Unit) -> Result<Self> {
+    pub fn end_of(self, unit: TimeUnit) -> Result<Self> {
         let next = self.start_of(unit)?.add(1, unit)?;
         let next = if matches!(unit.length(), Length::Milliseconds(_)) { next } else { next.start_of(unit)? };
         Self::of_instant(next.instant() - SignedDuration::from_millis(1), self.zone)
     }
 
     /// The whole units from `start` to it: as many as can be added to that without passing it.
-    pub fn since(self, start: Self, unit: Unit) -> Result<i64> {
+    pub fn since(self, start: Self, unit: TimeUnit) -> Result<i64> {
         let start = start.in_zone(self.zone)?;
         let elapsed = self.instant() - start.instant();
         let months = |date: Self| i64::from(date.local.year()) * 12 + i64::from(date.local.month());

@@ -7,8 +7,8 @@ use jiff::{Span, civil};
 
 use super::{
     budget::{Fault, Result},
-    context::Context,
-    date::{Date, Unit},
+    context::Evaluator,
+    date::{Date, TimeUnit},
     functions::{self, Function, Parameter, as_date},
     value::Operand,
 };
@@ -77,25 +77,25 @@ pub static METHODS: &[Function] = &[
     }),
 ];
 
-fn this<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Date> {
+fn this<'a>(context: &mut Evaluator<'a>, given: &[Operand<'a>]) -> Result<Date> {
     context.budget.step(Date::STEPS)?;
     as_date(given[0], context.scope.zone)
 }
 
-fn part<'a>(context: &mut Context<'a>, given: &[Operand<'a>], of: fn(civil::DateTime) -> i16) -> Result<Operand<'a>> {
+fn part<'a>(context: &mut Evaluator<'a>, given: &[Operand<'a>], of: fn(civil::DateTime) -> i16) -> Result<Operand<'a>> {
     Ok(Operand::Number(of(this(context, given)?.local).into()))
 }
 
 fn bound<'a>(
-    context: &mut Context<'a>,
+    context: &mut Evaluator<'a>,
     given: &[Operand<'a>],
-    of: fn(Date, Unit) -> Result<Date>,
+    of: fn(Date, TimeUnit) -> Result<Date>,
 ) -> Result<Operand<'a>> {
     let date = of(this(context, given)?, context.text(given[1])?.parse()?)?;
     context.new_date(date)
 }
 
-fn compare<'a>(context: &mut Context<'a>, given: &[Operand<'a>], wanted: Ordering) -> Result<Operand<'a>> {
+fn compare<'a>(context: &mut Evaluator<'a>, given: &[Operand<'a>], wanted: Ordering) -> Result<Operand<'a>> {
     let mut one = this(context, given)?;
     let mut other = as_date(given[1], one.zone)?;
     if let Some(unit) = given.get(2) {
@@ -106,30 +106,30 @@ fn compare<'a>(context: &mut Context<'a>, given: &[Operand<'a>], wanted: Orderin
     Ok(Operand::Bool(one.instant().cmp(&other.instant()) == wanted))
 }
 
-fn set<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
+fn set<'a>(context: &mut Evaluator<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
     const NO_SUCH_DATE: &str = "there is no such date or time";
     let date = this(context, given)?;
     let number = given[2].integer()?;
     let small = || i8::try_from(number).map_err(|_| NO_SUCH_DATE);
     let local = match context.text(given[1])?.parse()? {
-        Unit::Year => date.local.with().year(number.try_into().map_err(|_| NO_SUCH_DATE)?),
-        Unit::Month => date.local.with().month(small()?),
-        Unit::Day => date.local.with().day(small()?),
-        Unit::Hour => date.local.with().hour(small()?),
-        Unit::Minute => date.local.with().minute(small()?),
-        Unit::Second => date.local.with().second(small()?),
+        TimeUnit::Year => date.local.with().year(number.try_into().map_err(|_| NO_SUCH_DATE)?),
+        TimeUnit::Month => date.local.with().month(small()?),
+        TimeUnit::Day => date.local.with().day(small()?),
+        TimeUnit::Hour => date.local.with().hour(small()?),
+        TimeUnit::Minute => date.local.with().minute(small()?),
+        TimeUnit::Second => date.local.with().second(small()?),
         _ => return Err("the unit is year, month, day, hour, minute or second".into()),
     };
     context.new_date(date.with_local(local.build().map_err(|_| NO_SUCH_DATE)?)?)
 }
 
 /// Both methods that take one have it last, after the unit.
-fn calendar<'a>(context: &mut Context<'a>, given: &[Operand<'a>], unit: Unit) -> Result<Option<&'a Calendar>> {
+fn calendar<'a>(context: &mut Evaluator<'a>, given: &[Operand<'a>], unit: TimeUnit) -> Result<Option<&'a Calendar>> {
     let Some(name) = given.get(3) else { return Ok(None) };
     let name = context.text(*name)?;
     let calendars = context.scope.calendars;
     match calendars.get(name) {
-        _ if unit != Unit::Day => Err("a calendar counts working days, so the unit must be 'day'".into()),
+        _ if unit != TimeUnit::Day => Err("a calendar counts working days, so the unit must be 'day'".into()),
         None => {
             let near = nearest(name, calendars.keys().map(String::as_str));
             let advice = near.map(|near| format!("; did you mean '{near}'?")).unwrap_or_default();
@@ -139,14 +139,14 @@ fn calendar<'a>(context: &mut Context<'a>, given: &[Operand<'a>], unit: Unit) ->
     }
 }
 
-fn works_on(context: &mut Context, calendar: &Calendar, day: civil::Date) -> Result<bool> {
+fn works_on(context: &mut Evaluator, calendar: &Calendar, day: civil::Date) -> Result<bool> {
     context.budget.step(3)?;
     let day = NaiveDate::from_ymd_opt(day.year().into(), day.month() as u32, day.day() as u32);
     Ok(day.is_some_and(|day| calendar.works_on(day)))
 }
 
 /// On a calendar, the day that it starts from does not count, and the time of day is kept.
-fn shift<'a>(context: &mut Context<'a>, given: &[Operand<'a>], sign: i64) -> Result<Operand<'a>> {
+fn shift<'a>(context: &mut Evaluator<'a>, given: &[Operand<'a>], sign: i64) -> Result<Operand<'a>> {
     let date = this(context, given)?;
     let count = given[1].integer()?.saturating_mul(sign);
     let unit = context.text(given[2])?.parse()?;
@@ -161,7 +161,7 @@ fn shift<'a>(context: &mut Context<'a>, given: &[Operand<'a>], sign: i64) -> Res
 }
 
 /// On a calendar: the working days after the earlier date, up to and including the later.
-fn diff<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
+fn diff<'a>(context: &mut Evaluator<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
     let end = this(context, given)?;
     let start = as_date(given[1], end.zone)?.in_zone(end.zone)?;
     let unit = context.text(given[2])?.parse()?;

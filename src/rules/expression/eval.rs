@@ -8,7 +8,7 @@ use zen_expression::functions::ClosureFunction;
 
 use super::{
     budget::{Budget, Fault, Result},
-    context::Context,
+    context::Evaluator,
     decimal::Arithmetic,
     scope::{Scope, suggestion},
     tree::Tree,
@@ -22,7 +22,7 @@ pub enum IfAbsent {
 }
 
 pub struct Evaluation<'a> {
-    context: Context<'a>,
+    context: Evaluator<'a>,
     /// The item of each enclosing loop.
     items: Vec<Operand<'a>>,
 }
@@ -30,7 +30,7 @@ pub struct Evaluation<'a> {
 impl<'a> Evaluation<'a> {
     pub fn run(tree: &Tree, scope: &Scope, budget: Budget, if_absent: IfAbsent) -> Result<Value> {
         let arena = Bump::new();
-        let mut evaluation = Evaluation { context: Context::new(scope, budget, &arena), items: Vec::new() };
+        let mut evaluation = Evaluation { context: Evaluator::new(scope, budget, &arena), items: Vec::new() };
         evaluation.find(tree, if_absent)?.json(&mut evaluation.context.budget)
     }
 

@@ -7,7 +7,7 @@ use rust_decimal::{Decimal, RoundingStrategy};
 
 use super::{
     budget::Result,
-    context::Context,
+    context::Evaluator,
     date::Date,
     decimal::{self, Arithmetic},
     value::Operand,
@@ -17,7 +17,7 @@ use crate::model::{Time, Zone};
 pub const NUMBER_AS_DATE: &str = "a number is not a date; for 20260324, write d(string(x)), \
     and for seconds since 1970, d('1970-01-01T00:00Z').add(x, 'second')";
 
-pub type Call = for<'a> fn(&mut Context<'a>, &[Operand<'a>]) -> Result<Operand<'a>>;
+pub type Builtin = for<'a> fn(&mut Evaluator<'a>, &[Operand<'a>]) -> Result<Operand<'a>>;
 
 pub struct Function {
     pub name: &'static str,
@@ -25,7 +25,7 @@ pub struct Function {
     pub parameters: &'static [Parameter],
     /// How many of them.
     pub required: usize,
-    pub call: Call,
+    pub call: Builtin,
 }
 
 /// How an argument that is written out is tried as the expression is read.
@@ -41,7 +41,7 @@ pub enum Parameter {
 }
 
 impl Function {
-    pub const fn new(name: &'static str, usage: &'static str, parameters: &'static [Parameter], call: Call) -> Self {
+    pub const fn new(name: &'static str, usage: &'static str, parameters: &'static [Parameter], call: Builtin) -> Self {
         Self { name, usage, parameters, required: parameters.len(), call }
     }
 
@@ -126,13 +126,13 @@ fn round<'a>(given: &[Operand<'a>], strategy: RoundingStrategy) -> Result<Operan
     Ok(Operand::Number(given[0].number()?.round_dp_with_strategy(places, strategy)))
 }
 
-fn sum<'a>(context: &mut Context<'a>, list: Operand<'a>) -> Result<Decimal> {
+fn sum<'a>(context: &mut Evaluator<'a>, list: Operand<'a>) -> Result<Decimal> {
     let list = list.list()?;
     context.budget.step(list.len())?;
     list.items().try_fold(Decimal::ZERO, |total, item| Arithmetic::Add.apply(total, item.number()?))
 }
 
-fn extreme<'a>(context: &mut Context<'a>, list: Operand<'a>, wanted: Ordering) -> Result<Operand<'a>> {
+fn extreme<'a>(context: &mut Evaluator<'a>, list: Operand<'a>, wanted: Ordering) -> Result<Operand<'a>> {
     let list = list.list()?;
     context.budget.step(list.len())?;
     // The first is compared with itself too, which refuses a list of one text.
@@ -141,7 +141,7 @@ fn extreme<'a>(context: &mut Context<'a>, list: Operand<'a>, wanted: Ordering) -
     })
 }
 
-fn recase<'a>(context: &mut Context<'a>, text: Operand<'a>, change: fn(&str) -> String) -> Result<Operand<'a>> {
+fn recase<'a>(context: &mut Evaluator<'a>, text: Operand<'a>, change: fn(&str) -> String) -> Result<Operand<'a>> {
     let text = context.text(text)?;
     context.budget.step(if text.is_ascii() { 0 } else { text.len() / 2 })?;
     context.new_text(&change(text))
@@ -154,7 +154,7 @@ pub fn pattern(text: &str) -> Result<Regex> {
     })
 }
 
-fn search<'a, T>(context: &mut Context<'a>, given: &[Operand<'a>], look: fn(&Regex, &'a str) -> T) -> Result<T> {
+fn search<'a, T>(context: &mut Evaluator<'a>, given: &[Operand<'a>], look: fn(&Regex, &'a str) -> T) -> Result<T> {
     const STEPS_TO_COMPILE: usize = 10_000;
     let text = context.text(given[0])?;
     context.budget.step(text.len() / 4)?;
@@ -173,7 +173,7 @@ fn search<'a, T>(context: &mut Context<'a>, given: &[Operand<'a>], look: fn(&Reg
 }
 
 /// A group that took no part is null, so that the others keep their numbers.
-fn extract<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
+fn extract<'a>(context: &mut Evaluator<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
     let groups = search(context, given, |pattern, text| {
         let found = pattern.captures(text);
         let groups = found.iter().flat_map(|groups| groups.iter());
@@ -182,7 +182,7 @@ fn extract<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Opera
     context.new_list(groups)
 }
 
-fn flatten<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
+fn flatten<'a>(context: &mut Evaluator<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
     let list = given[0].list()?;
     context.budget.step(list.len())?;
     context.new_list(list.items().flat_map(|item| {
@@ -191,7 +191,7 @@ fn flatten<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Opera
     }))
 }
 
-fn merge<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
+fn merge<'a>(context: &mut Evaluator<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
     let mut merged = BTreeMap::new();
     for object in given[0].list()?.items() {
         let fields = if matches!(object, Operand::Null) { Vec::new() } else { object.object()?.fields() };
@@ -201,7 +201,7 @@ fn merge<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Operand
     context.new_object(merged)
 }
 
-fn number<'a>(context: &mut Context<'a>, value: Operand<'a>) -> Result<Option<Decimal>> {
+fn number<'a>(context: &mut Evaluator<'a>, value: Operand<'a>) -> Result<Option<Decimal>> {
     match value {
         Operand::Number(number) => Ok(Some(number)),
         Operand::Bool(value) => Ok(Some(u8::from(value).into())),
@@ -209,7 +209,7 @@ fn number<'a>(context: &mut Context<'a>, value: Operand<'a>) -> Result<Option<De
     }
 }
 
-fn boolean<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
+fn boolean<'a>(context: &mut Evaluator<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
     if let Operand::Bool(_) = given[0] {
         return Ok(given[0]);
     }
@@ -246,7 +246,7 @@ pub fn as_date(value: Operand, zone: Zone) -> Result<Date> {
     }
 }
 
-fn date<'a>(context: &mut Context<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
+fn date<'a>(context: &mut Evaluator<'a>, given: &[Operand<'a>]) -> Result<Operand<'a>> {
     let now = || Time::from(chrono::Utc::now());
     let date = match *given {
         [] => Date::of_time(context.scope.now.unwrap_or_else(now), context.scope.zone)?,

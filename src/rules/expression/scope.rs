@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
-use super::value::{Object, Operand};
+use super::value::{ObjectValue, Operand};
 use crate::{
     model::{Time, Zone, nearest},
     rules::Calendars,
@@ -50,7 +50,7 @@ impl Layer<'_> {
     fn get(&self, name: &str) -> Option<Operand<'_>> {
         match self {
             Self::Payload(value) | Self::Name(_, value) if self.whole() == Some(name) => Some(Operand::of(value)),
-            Self::Row(fields) if name == PAYLOAD => Some(Operand::Object(Object::Json(fields))),
+            Self::Row(fields) if name == PAYLOAD => Some(Operand::Object(ObjectValue::Json(fields))),
             _ => self.fields()?.get(name).map(Operand::of),
         }
     }

@@ -13,7 +13,7 @@ use zen_expression::{
 
 use super::{
     budget::Result,
-    date::{Date, Unit},
+    date::{Date, TimeUnit},
     date_methods::METHODS,
     decimal::Arithmetic,
     functions::{self, FUNCTIONS, Function, Parameter},
@@ -290,7 +290,7 @@ impl Builder {
         match (parameter, &*argument) {
             (Parameter::Date, Tree::Number(_)) => return Err(functions::NUMBER_AS_DATE.into()),
             (Parameter::Date, Tree::Text(text)) => _ = Date::parse(text, Zone::UTC)?,
-            (Parameter::Unit, Tree::Text(text)) => _ = text.parse::<Unit>()?,
+            (Parameter::Unit, Tree::Text(text)) => _ = text.parse::<TimeUnit>()?,
             (Parameter::Zone, Tree::Text(text)) => _ = functions::zone(text)?,
             (Parameter::Format, Tree::Text(text)) => _ = Date::of_time(Time(0), Zone::UTC)?.format(text)?,
             (Parameter::Calendar, Tree::Text(name)) => _ = self.calendars.insert(name.clone()),

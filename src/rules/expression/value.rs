@@ -21,26 +21,26 @@ pub enum Operand<'a> {
     LongNumber(&'a Number),
     Text(&'a str),
     Date(&'a Date),
-    List(List<'a>),
-    Object(Object<'a>),
+    List(ListValue<'a>),
+    Object(ObjectValue<'a>),
     /// A regular expression that was compiled beforehand.
     Pattern(&'a Regex),
 }
 
 #[derive(Clone, Copy)]
-pub enum List<'a> {
+pub enum ListValue<'a> {
     Json(&'a [Value]),
     Made(&'a [Operand<'a>]),
 }
 
 #[derive(Clone, Copy)]
-pub enum Object<'a> {
+pub enum ObjectValue<'a> {
     Json(&'a Map<String, Value>),
     /// Sorted by name.
     Made(&'a [(&'a str, Operand<'a>)]),
 }
 
-impl<'a> List<'a> {
+impl<'a> ListValue<'a> {
     pub fn len(self) -> usize {
         match self {
             Self::Json(items) => items.len(),
@@ -60,7 +60,7 @@ impl<'a> List<'a> {
     }
 }
 
-impl<'a> Object<'a> {
+impl<'a> ObjectValue<'a> {
     pub fn get(self, name: &str) -> Option<Operand<'a>> {
         match self {
             Self::Json(fields) => fields.get(name).map(Operand::of),
@@ -86,8 +86,8 @@ impl<'a> Operand<'a> {
             Value::Bool(value) => Self::Bool(*value),
             Value::String(text) => Self::Text(text),
             Value::Number(number) => decimal::parse(number.as_str()).map_or(Self::LongNumber(number), Self::Number),
-            Value::Array(items) => Self::List(List::Json(items)),
-            Value::Object(fields) => Self::Object(Object::Json(fields)),
+            Value::Array(items) => Self::List(ListValue::Json(items)),
+            Value::Object(fields) => Self::Object(ObjectValue::Json(fields)),
         }
     }
 
@@ -151,11 +151,11 @@ impl<'a> Operand<'a> {
         whole.ok_or_else(|| "a whole number of up to 18 digits is needed".into())
     }
 
-    pub fn list(self) -> Result<List<'a>> {
+    pub fn list(self) -> Result<ListValue<'a>> {
         if let Self::List(list) = self { Ok(list) } else { Err(self.is_not("a list")) }
     }
 
-    pub fn object(self) -> Result<Object<'a>> {
+    pub fn object(self) -> Result<ObjectValue<'a>> {
         if let Self::Object(object) = self { Ok(object) } else { Err(self.is_not("an object")) }
     }
 

@@ -9,15 +9,17 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
 use super::{
-    deed::{Actor, OnProgress},
+    context::{Actor, OnProgress},
     lines::read_lines,
 };
 use crate::{
     engine::{
-        BATCH, NewRecord, Txn,
-        additions::{self, Part, Terms},
+        BATCH, EngineTx, NewRecord,
         cases::AnyCase,
-        records,
+        records::{
+            self,
+            additions::{self, AdditionPart, AdditionTerms},
+        },
     },
     files::{LineSpool, next_chunk},
     model::{CaseId, JsonSize, MAX_PAYLOAD_BYTES, QueueName, RecordId, Time, counted, span},
@@ -166,7 +168,8 @@ async fn enqueue(
     let not_before = addition.at.as_deref().map(|text| Time::typed(text, now, service.config.timezone)).transpose()?;
     let mut lines = addition.spool(payloads, service.config.queue(name).mask)?.lines().peekable();
     let access_group = addition.access_group.clone();
-    let terms = Terms { by: actor.by.clone(), access_group, after: *after, not_before, unique_for: *unique_for };
+    let terms =
+        AdditionTerms { by: actor.by.clone(), access_group, after: *after, not_before, unique_for: *unique_for };
     // What an earlier command left unfinished comes first in its keys' lines.
     while additions::carry_on(&service.db, name).await?.is_some() {}
 
@@ -174,7 +177,7 @@ async fn enqueue(
     if lines.peek().is_none() {
         let count = part.len() as i64;
         let key = part.last().and_then(|(key, _)| key.clone());
-        let mut tx = Txn::begin(&service.db).await?;
+        let mut tx = EngineTx::begin(&service.db).await?;
         let ids = terms.enqueue(&mut tx, name, part).await?;
         let mut added =
             Added { queued: ids.len() as i64, dropped: count - ids.len() as i64, record: ids.last().copied() };
@@ -184,7 +187,7 @@ async fn enqueue(
         actor.commit(tx, "queue add", name.as_str(), &added.to_string()).await?;
         return Ok(added);
     }
-    let stored = additions::Addition::begin(&service.db, name, &terms).await?;
+    let stored = additions::AdditionId::begin(&service.db, name, &terms).await?;
     let mut count = 0;
     while !part.is_empty() {
         stored.store(&service.db, &part).await?;
@@ -192,7 +195,7 @@ async fn enqueue(
         progress(count.unsigned_abs());
         part = next_part(&mut lines)?;
     }
-    let mut tx = Txn::begin(&service.db).await?;
+    let mut tx = EngineTx::begin(&service.db).await?;
     stored.complete(&mut tx).await?;
     let but = if terms.unique_for.is_some() { ", less any repeats" } else { "" };
     actor.commit(tx, "queue add", name.as_str(), &format!("Queued {}{but}", counted(count, "record"))).await?;
@@ -208,6 +211,6 @@ async fn enqueue(
     Ok(Added { queued: count - dropped, dropped, record: None })
 }
 
-fn next_part(lines: &mut impl Iterator<Item = std::io::Result<String>>) -> Result<Part> {
+fn next_part(lines: &mut impl Iterator<Item = std::io::Result<String>>) -> Result<AdditionPart> {
     Ok(next_chunk(lines, BATCH, PART_BYTES)?)
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{command::ActionCommand, deed::Deed};
+use super::{command::ActionCommand, context::ActionContext};
 use crate::{
     model::{AlertId, Attention, DAY, Done, Intent, Plan, Time, counted},
     service::{Service, alerts},
@@ -58,26 +58,31 @@ pub async fn plan(service: &Service, mut plan: Plan, ids: Vec<AlertId>, snooze: 
     Ok(Plan { title, ..plan })
 }
 
-pub async fn perform(service: &Service, deed: Deed<'_>, ids: Vec<AlertId>, snooze: Option<String>) -> Result<Done> {
+pub async fn perform(
+    service: &Service,
+    context: ActionContext<'_>,
+    ids: Vec<AlertId>,
+    snooze: Option<String>,
+) -> Result<Done> {
     let items = items(service, &ids).await?;
-    let until = until(service, snooze, deed.plan.basis.made_at)?;
-    let mut tx = deed.begin(service).await?;
+    let until = until(service, snooze, context.plan.basis.made_at)?;
+    let mut tx = context.begin(service).await?;
     alerts::lock(&mut tx).await?;
     let now = tx.now();
     let (command, done) = match until {
         Some(until) => ("alert snooze", format!("Snoozed until {}", until.brief(now, service.config.timezone))),
         None => ("alert ack", "Acknowledged".into()),
     };
-    let mut lives = alerts::lives(&mut tx).await?;
+    let mut states = alerts::states(&mut tx).await?;
     let mut results = Vec::new();
     for item in &items {
-        let life = lives.entry(item.id.clone()).or_insert_with(|| service.new_life(now));
-        life.accept(item, deed.by, deed.reason, until);
+        let state = states.entry(item.id.clone()).or_insert_with(|| service.new_state(now));
+        state.accept(item, context.by, context.reason, until);
         let result = format!("{done}: {}", item.message);
-        deed.log(&mut tx, command, &format!("{} {}", item.rule, item.id), &result).await?;
+        context.log(&mut tx, command, &format!("{} {}", item.rule, item.id), &result).await?;
         results.push(result);
     }
-    alerts::save(&mut tx, &lives).await?;
+    alerts::save(&mut tx, &states).await?;
     tx.commit().await?;
     Ok(Done::saying(results.join("\n")))
 }

@@ -6,12 +6,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     command::ActionCommand,
-    deed::{Actor, Deed, Seal},
+    context::{ActionContext, Actor, ApprovalToken},
     version,
 };
 use crate::{
-    engine::{BATCH, Ticket, Txn},
-    model::{Approval, ApprovalId, ApprovalStatus, Basis, DAY, Done, Intent, Plan, Time, Topic, counted, span},
+    engine::{BATCH, EngineTx, Ticket},
+    model::{Approval, ApprovalId, ApprovalStatus, Basis, DAY, Done, Intent, Plan, Subject, Time, counted, span},
     service::{Service, approvals},
 };
 
@@ -31,9 +31,9 @@ pub fn commands() -> Vec<ActionCommand> {
 
 pub async fn propose(service: &Service, actor: &Actor, plan: &Plan) -> Result<Done> {
     let lasts = service.config.access.approve.as_ref().map_or(DAY, |approve| approve.expires);
-    let mut tx = Txn::begin(&service.db).await?;
+    let mut tx = EngineTx::begin(&service.db).await?;
     let id = approvals::propose(&mut tx, plan, &actor.by, actor.reason.as_deref(), lasts).await?;
-    actor.commit(tx, "approval propose", &Topic::Approval(id).id(), &plan.title).await?;
+    actor.commit(tx, "approval propose", &Subject::Approval(id).id(), &plan.title).await?;
     let limit = span(lasts);
     let message =
         format!("Nothing has changed yet. Within {limit}, another operator must run: batchq approval approve {id}");
@@ -51,10 +51,11 @@ pub async fn plan_approve(service: &Service, mut plan: Plan, id: ApprovalId) -> 
     Ok(Plan { title: format!("Approve: {}", proposal.title), ..plan })
 }
 
-pub async fn approve(service: &Service, deed: Deed<'_>, id: ApprovalId) -> Result<Done> {
+pub async fn approve(service: &Service, context: ActionContext<'_>, id: ApprovalId) -> Result<Done> {
     let (Approval { proposed_by, reason, .. }, plan) = proposed(service, id).await?;
-    let seal = Seal { id, by: deed.by, reason: deed.reason, is_used: false.into() };
-    let approved = Deed { plan: &plan, by: &proposed_by, reason: reason.as_deref(), seal: Some(&seal), ..deed };
+    let token = ApprovalToken { id, by: context.by, reason: context.reason, is_used: false.into() };
+    let approved =
+        ActionContext { plan: &plan, by: &proposed_by, reason: reason.as_deref(), token: Some(&token), ..context };
     super::perform(service, approved).await
 }
 
@@ -65,10 +66,13 @@ pub async fn plan_reject(service: &Service, plan: Plan, id: ApprovalId) -> Resul
     Ok(Plan { title: format!("Reject: {what}"), details, ..plan })
 }
 
-pub async fn reject(service: &Service, deed: Deed<'_>, id: ApprovalId) -> Result<Done> {
-    let mut tx = deed.begin(service).await?;
-    let Approval { proposed_by, what, .. } = approvals::decide(&mut tx, id, ApprovalStatus::Rejected, deed.by).await?;
-    deed.commit(tx, "approval reject", &Topic::Approval(id).id(), &format!("Rejected for {proposed_by}: {what}")).await
+pub async fn reject(service: &Service, context: ActionContext<'_>, id: ApprovalId) -> Result<Done> {
+    let mut tx = context.begin(service).await?;
+    let Approval { proposed_by, what, .. } =
+        approvals::decide(&mut tx, id, ApprovalStatus::Rejected, context.by).await?;
+    context
+        .commit(tx, "approval reject", &Subject::Approval(id).id(), &format!("Rejected for {proposed_by}: {what}"))
+        .await
 }
 
 /// What was proposed, by somebody else.

@@ -8,16 +8,19 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use tokio::time::sleep;
 
-use super::{command::ActionCommand, deed::Deed};
+use super::{command::ActionCommand, context::ActionContext};
 use crate::{
-    engine::{Ticket, Txn, cancel, records},
+    engine::{
+        EngineTx, Ticket,
+        records::{self, cancel},
+    },
     model::{Done, Intent, Plan, RecordId, RecordKind, State, counted, thousands},
     service::Service,
     store::Db,
 };
 
 /// A command has five seconds to end by itself.
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 const IF_RUNNING: &str =
     "A running command or statement is ended. What a command or a call has done by then stays done.";
 const IF_TASK: &str =
@@ -52,19 +55,19 @@ pub async fn plan(service: &Service, mut plan: Plan, ids: Vec<RecordId>) -> Resu
     Ok(Plan { title: format!("Cancel {}", counted(tickets.len() as i64, "record")), ..plan })
 }
 
-pub async fn perform(service: &Service, deed: Deed<'_>) -> Result<Done> {
+pub async fn perform(service: &Service, context: ActionContext<'_>) -> Result<Done> {
     let db = &service.db;
     let started = Instant::now();
-    let ids = deed.plan.record_ids();
-    let signature = deed.reason.map_or_else(|| deed.by.into(), |reason| format!("{}: {reason}", deed.by));
+    let ids = context.plan.record_ids();
+    let signature = context.reason.map_or_else(|| context.by.into(), |reason| format!("{}: {reason}", context.by));
     let mut tx = begin(db, &ids).await?;
-    let shown = HashMap::<_, _>::from_iter(deed.plan.records.iter().map(|seen| (seen.0, seen.3)));
+    let shown = HashMap::<_, _>::from_iter(context.plan.records.iter().map(|seen| (seen.0, seen.3)));
     for Ticket { id, edits, .. } in tx.lock_tickets(Ticket::by_ids(ids.iter().copied())).await? {
         ensure!(edits == shown[&id], "nothing was changed: record {id} has been edited since this was shown");
     }
     cancel::ask(&mut tx, &ids, &signature).await?;
     let target = Vec::from_iter(ids.iter().map(RecordId::to_string)).join(", ");
-    deed.commit(tx, "record cancel", &target, &deed.plan.title).await?;
+    context.commit(tx, "record cancel", &target, &context.plan.title).await?;
     let states = loop {
         let states = records::states(&mut db.read().await?, &ids).await?;
         let running = states.iter().filter(|(_, state)| *state == State::Running).count() as i64;
@@ -72,7 +75,7 @@ pub async fn perform(service: &Service, deed: Deed<'_>) -> Result<Done> {
             break states;
         }
         ensure!(
-            started.elapsed() < PATIENCE,
+            started.elapsed() < TIMEOUT,
             "the node of {} has not answered; each is cancelled when it does, or is found dead",
             counted(running, "record")
         );
@@ -88,11 +91,11 @@ pub async fn perform(service: &Service, deed: Deed<'_>) -> Result<Done> {
 }
 
 /// On SQLite, one of these records may have the lock for its statement.
-async fn begin(db: &Db, ids: &[RecordId]) -> Result<Txn> {
+async fn begin(db: &Db, ids: &[RecordId]) -> Result<EngineTx> {
     let states = records::states(&mut db.read().await?, ids).await?;
     let _sign =
         db.call_off(Vec::from_iter(states.iter().filter(|(_, state)| *state == State::Running).map(|(id, _)| *id)));
-    let tx = Txn::begin(db).await;
+    let tx = EngineTx::begin(db).await;
     db.end_call_off();
     Ok(tx?)
 }

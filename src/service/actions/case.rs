@@ -2,9 +2,13 @@
 
 use anyhow::{Result, bail};
 
-use super::{choice::edited, command::ActionCommand, deed::Deed, version};
+use super::{choice::edited, command::ActionCommand, context::ActionContext, version};
 use crate::{
-    engine::{CaseRequest, Ticket, cases::AnyCase, places, records, search},
+    engine::{
+        CaseRequest, Ticket,
+        cases::{AnyCase, places},
+        records::{self, search},
+    },
     model::*,
     service::Service,
     store::Tx,
@@ -61,7 +65,7 @@ pub fn commands() -> Vec<ActionCommand> {
 pub async fn plan(service: &Service, mut plan: Plan, named: CaseId, action: CaseAction) -> Result<Plan> {
     // Stopping and cancelling are right wherever the case has got to meanwhile.
     if !matches!(action, CaseAction::Stop | CaseAction::Cancel) {
-        version::pin(service, &mut plan, vec![Subject::Case(named)]).await?;
+        version::pin(service, &mut plan, vec![Dependency::Case(named)]).await?;
     }
     let mut tx = service.db.read().await?;
     let request = request(service, &mut tx, &plan.intent, named, action, &service.session.user).await?;
@@ -85,12 +89,12 @@ pub async fn plan(service: &Service, mut plan: Plan, named: CaseId, action: Case
     Ok(Plan { title: format!("{}{} {case} ({name})", verb[..1].to_uppercase(), &verb[1..]), ..plan })
 }
 
-pub async fn perform(service: &Service, deed: Deed<'_>, named: CaseId, action: CaseAction) -> Result<Done> {
-    let mut tx = deed.begin(service).await?;
-    let mut request = request(service, &mut tx, &deed.plan.intent, named, action, deed.by).await?;
-    request.reason = deed.reason;
+pub async fn perform(service: &Service, context: ActionContext<'_>, named: CaseId, action: CaseAction) -> Result<Done> {
+    let mut tx = context.begin(service).await?;
+    let mut request = request(service, &mut tx, &context.plan.intent, named, action, context.by).await?;
+    request.reason = context.reason;
     let message = service.case_types.of(request.case.kind)?.act(&mut tx, &request).await?;
-    let done = deed.commit(tx, &format!("case {action}"), &request.case.to_string(), &message).await?;
+    let done = context.commit(tx, &format!("case {action}"), &request.case.to_string(), &message).await?;
     Ok(Done { case: Some(named), ..done })
 }
 

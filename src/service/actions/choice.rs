@@ -7,8 +7,10 @@ use anyhow::{Result, ensure};
 use crate::{
     engine::{
         Ticket,
-        orders::{self, Action},
-        search,
+        records::{
+            bulk::{self, BulkAction},
+            search,
+        },
     },
     model::*,
     store::{Db, Tx},
@@ -34,9 +36,10 @@ pub struct Chosen {
 }
 
 impl Chosen {
-    pub async fn from(db: &Db, action: Action, choice: &RecordChoice, release: &Release) -> Result<Chosen> {
+    pub async fn from(db: &Db, action: BulkAction, choice: &RecordChoice, release: &Release) -> Result<Chosen> {
         let mut tx = db.read().await?;
-        let spares_doubtful = action == Action::Retry && matches!(choice, RecordChoice::Filters(_)) && !release.anyway;
+        let spares_doubtful =
+            action == BulkAction::Retry && matches!(choice, RecordChoice::Filters(_)) && !release.anyway;
         let mut chosen = Chosen { out_of_order: release.out_of_order, spares_doubtful, ..Chosen::default() };
         match choice {
             RecordChoice::Ids(ids) => {
@@ -51,7 +54,7 @@ impl Chosen {
             RecordChoice::Filters(filters) => {
                 for filter in filters {
                     // What is held, dismissed or to be investigated is retried only when it is asked for by status.
-                    let failed = filter.failed || (action == Action::Retry && filter.status.is_none());
+                    let failed = filter.failed || (action == BulkAction::Retry && filter.status.is_none());
                     let filter = RecordFilter { failed, ..filter.clone() };
                     let mut paging = Paging::first(PAGE, Direction::Ascending);
                     loop {
@@ -70,10 +73,10 @@ impl Chosen {
         Ok(chosen)
     }
 
-    async fn consider(&mut self, tx: &mut Tx, action: Action, ids: &[RecordId]) -> Result<usize> {
+    async fn consider(&mut self, tx: &mut Tx, action: BulkAction, ids: &[RecordId]) -> Result<usize> {
         let tickets: Vec<Ticket> = tx.all(Ticket::by_ids(ids.iter().copied())).await?;
         let barred = match action {
-            Action::Retry => orders::barred(tx, &tickets, self.out_of_order).await?,
+            BulkAction::Retry => bulk::barred(tx, &tickets, self.out_of_order).await?,
             _ => HashMap::new(),
         };
         self.has_barred |= tickets.iter().any(|ticket| action.applies(ticket) && barred.contains_key(&ticket.id));

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::{deed::Deed, version};
+use super::{context::ActionContext, version};
 use crate::{
-    model::{DisputeKey, Done, Move, Plan, Subject},
+    model::{Dependency, DisputeKey, Done, Move, Plan},
     service::Service,
     visa,
 };
@@ -14,11 +14,12 @@ fn name(key: DisputeKey) -> String {
 }
 
 pub async fn plan_act(service: &Service, mut plan: Plan, key: DisputeKey, action: String) -> Result<Plan> {
-    let mut subjects = vec![Subject::Dispute(key)];
+    let mut dependencies = vec![Dependency::Dispute(key)];
     let table = service.config.decision_tables.resume.as_deref();
-    subjects.extend(table.map(|file| Subject::File(service.config.path(file))));
-    version::pin(service, &mut plan, subjects).await?;
-    let act = visa::Act::new(&mut service.db.read().await?, &service.config, &service.tables, key, &action).await?;
+    dependencies.extend(table.map(|file| Dependency::File(service.config.path(file))));
+    version::pin(service, &mut plan, dependencies).await?;
+    let act =
+        visa::PlannedMove::new(&mut service.db.read().await?, &service.config, &service.tables, key, &action).await?;
     let Move { action, from, to, .. } = &act.line;
     let from = from.as_ref().unwrap_or(to);
     let way = if from == to { format!("It stays at {to}.") } else { format!("It moves from {from} to {to}.") };
@@ -28,15 +29,17 @@ pub async fn plan_act(service: &Service, mut plan: Plan, key: DisputeKey, action
     Ok(Plan { title: format!("{action} on {}", name(key)), ..plan })
 }
 
-pub async fn act(service: &Service, deed: Deed<'_>, key: DisputeKey, action: String) -> Result<Done> {
-    let mut tx = deed.begin(service).await?;
-    let act = visa::Act::new(&mut tx, &service.config, &service.tables, key, &action).await?;
-    let line = act.record(&mut tx, &service.config, deed.by, deed.reason).await?;
-    deed.commit(tx, "dispute act", &name(key), &format!("{}: {} is now at {}", line.action, name(key), line.to)).await
+pub async fn act(service: &Service, context: ActionContext<'_>, key: DisputeKey, action: String) -> Result<Done> {
+    let mut tx = context.begin(service).await?;
+    let act = visa::PlannedMove::new(&mut tx, &service.config, &service.tables, key, &action).await?;
+    let line = act.record(&mut tx, &service.config, context.by, context.reason).await?;
+    context
+        .commit(tx, "dispute act", &name(key), &format!("{}: {} is now at {}", line.action, name(key), line.to))
+        .await
 }
 
 pub async fn plan_undo(service: &Service, mut plan: Plan, key: DisputeKey) -> Result<Plan> {
-    version::pin(service, &mut plan, vec![Subject::Dispute(key)]).await?;
+    version::pin(service, &mut plan, vec![Dependency::Dispute(key)]).await?;
     let (act, Move { action, by, at, .. }, warnings) = visa::undoing(&mut service.db.read().await?, key).await?;
     let at = at.exact(service.config.timezone);
     let details = vec![
@@ -46,9 +49,9 @@ pub async fn plan_undo(service: &Service, mut plan: Plan, key: DisputeKey) -> Re
     Ok(Plan { title: format!("Undo {action} on {}", name(key)), details, warnings, ..plan })
 }
 
-pub async fn undo(service: &Service, deed: Deed<'_>, key: DisputeKey) -> Result<Done> {
-    let mut tx = deed.begin(service).await?;
+pub async fn undo(service: &Service, context: ActionContext<'_>, key: DisputeKey) -> Result<Done> {
+    let mut tx = context.begin(service).await?;
     let (act, ..) = visa::undoing(&mut tx, key).await?;
-    let line = act.record(&mut tx, &service.config, deed.by, deed.reason).await?;
-    deed.commit(tx, "dispute undo", &name(key), &format!("Undone: {} is back at {}", name(key), line.to)).await
+    let line = act.record(&mut tx, &service.config, context.by, context.reason).await?;
+    context.commit(tx, "dispute undo", &name(key), &format!("Undone: {} is back at {}", name(key), line.to)).await
 }

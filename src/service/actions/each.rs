@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 
-use super::deed::Deed;
+use super::context::ActionContext;
 use crate::{
     model::{Done, Intent, Plan, counted},
     service::Service,
@@ -25,14 +25,14 @@ pub async fn plan(service: &Service, mut plan: Plan, intents: Vec<Intent>) -> Re
     Ok(Plan { title: format!("Take {}", counted(parts.len() as i64, "action")), parts, ..plan })
 }
 
-pub async fn perform(service: &Service, deed: Deed<'_>) -> Result<Done> {
-    let parts = &deed.plan.parts;
+pub async fn perform(service: &Service, context: ActionContext<'_>) -> Result<Done> {
+    let parts = &context.plan.parts;
     let mut refusals = Vec::new();
     for (plan, number) in parts.iter().zip(1..) {
-        if let Err(error) = super::perform(service, Deed { plan, progress: &|_| (), ..deed }).await {
+        if let Err(error) = super::perform(service, ActionContext { plan, progress: &|_| (), ..context }).await {
             refusals.push(format!("{error:#}"));
         }
-        (deed.progress)(number);
+        (context.progress)(number);
     }
     let done = (parts.len() - refusals.len()) as i64;
     refusals.truncate(SPELT_OUT);

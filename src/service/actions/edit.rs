@@ -5,9 +5,12 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::{command::ActionCommand, deed::Deed};
+use super::{command::ActionCommand, context::ActionContext};
 use crate::{
-    engine::{RecordEdit, Ticket, orders::Action, records},
+    engine::{
+        RecordEdit, Ticket,
+        records::{self, bulk::BulkAction},
+    },
     model::{Done, Intent, JsonSize, Plan, RecordId, RecordKind, mask_json, parsed_or_text, storable, unmask},
     service::Service,
     store::Tx,
@@ -37,18 +40,18 @@ pub async fn plan(service: &Service, mut plan: Plan, id: RecordId, payload: Stri
     Ok(Plan { title: format!("Edit the payload of record {id}"), records: vec![edit.ticket.seen()], ..plan })
 }
 
-pub async fn perform(service: &Service, deed: Deed<'_>, id: RecordId, payload: String) -> Result<Done> {
-    let mut tx = deed.begin(service).await?;
+pub async fn perform(service: &Service, context: ActionContext<'_>, id: RecordId, payload: String) -> Result<Done> {
+    let mut tx = context.begin(service).await?;
     let edit = work_out(service, &mut tx, id, &payload).await?;
     for case_type in &service.case_types.0 {
-        case_type.apply_edit(&mut tx, &edit, deed.by).await?;
+        case_type.apply_edit(&mut tx, &edit, context.by).await?;
     }
     let locked = tx.lock_tickets(Ticket::by_ids([id])).await?.pop();
-    let is_as_shown = |ticket: Ticket| deed.plan.records.iter().all(|seen| ticket.is_as(*seen));
+    let is_as_shown = |ticket: Ticket| context.plan.records.iter().all(|seen| ticket.is_as(*seen));
     ensure!(locked.is_some_and(is_as_shown), "record {id} has changed since this was shown");
     records::edit(&mut tx, id, &edit.new.to_string()).await?;
     let message = format!("Changed {} of record {id}; it still needs a retry", changes(&edit.old, &edit.new));
-    Ok(Done { changed: Some(1), ..deed.commit(tx, "record edit", &id.to_string(), &message).await? })
+    Ok(Done { changed: Some(1), ..context.commit(tx, "record edit", &id.to_string(), &message).await? })
 }
 
 async fn work_out(service: &Service, tx: &mut Tx, id: RecordId, payload: &str) -> Result<RecordEdit> {
@@ -56,7 +59,7 @@ async fn work_out(service: &Service, tx: &mut Tx, id: RecordId, payload: &str) -
     let (ticket, old) = found.with_context(|| format!("there is no record {id}"))?;
     ensure!(ticket.kind != RecordKind::Visa, "record {id} is an item of Visa's, which cannot be edited");
     let status = ticket.status();
-    let can_retry = Action::Retry.applies(&ticket);
+    let can_retry = BulkAction::Retry.applies(&ticket);
     ensure!(can_retry, "record {id} is {status}; only one that has failed or is held can be edited");
     JsonSize::of(payload).check().context("the payload is refused")?;
     let mut new = serde_json::from_str(payload).map_err(|error| anyhow!("the payload is not JSON: {error}"))?;

@@ -4,15 +4,15 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 
-use super::deed::Deed;
+use super::context::ActionContext;
 use crate::{
     cases::search,
     engine::{
-        Txn,
-        erase::{self, Belongings},
+        EngineTx,
+        maintenance::erase::{self, Belongings},
     },
     flows, handlers,
-    model::{CaseKind, Done, Erasure, Plan, SearchValue, Seen, Time, Topic, mask_cards},
+    model::{CaseKind, Done, Erasure, Plan, SearchValue, Seen, Subject, Time, mask_cards},
     service::{Service, approvals},
     store::{acting, audit},
     visa,
@@ -21,11 +21,11 @@ use crate::{
 /// It reads every payload, and the whole audit log.
 const SCAN_LIMIT: Duration = Duration::from_secs(3600);
 
-struct Found<'a> {
+struct Matches<'a> {
     typed: &'a str,
     value: SearchValue,
     belongings: Belongings,
-    mentions: Vec<Topic>,
+    mentions: Vec<Subject>,
 }
 
 /// The title goes in the audit log, so the value is only in the details.
@@ -41,28 +41,28 @@ pub async fn plan(service: &Service, mut plan: Plan, value: String) -> Result<Pl
 pub async fn trial(service: &Service, value: &str) -> Result<(Erasure, Vec<Seen>)> {
     service.permit()?;
     let found = acting(find(service, value)).await?;
-    let mut tx = Txn::begin(&service.db).await?;
+    let mut tx = EngineTx::begin(&service.db).await?;
     let (mut erasure, records, gone) = delete(&mut tx, &found, service.db.now()).await?;
     erasure.history += redact(&mut tx, &found.value, gone).await?;
     tx.roll_back().await?;
     Ok((erasure, records))
 }
 
-pub async fn perform(service: &Service, deed: Deed<'_>, value: String) -> Result<Done> {
+pub async fn perform(service: &Service, context: ActionContext<'_>, value: String) -> Result<Done> {
     let found = find(service, &value).await?;
-    let mut tx = deed.begin(service).await?;
+    let mut tx = context.begin(service).await?;
     // What has finished since the plan was not shown.
-    let (mut erasure, _, gone) = delete(&mut tx, &found, deed.plan.basis.made_at).await?;
+    let (mut erasure, _, gone) = delete(&mut tx, &found, context.plan.basis.made_at).await?;
     // The reasons given for this erasure may have the value too. They came after the plan, so they are not counted.
-    let entry = deed.log(&mut tx, "erase", "a customer", &format!("Erased {}", erasure.work())).await?;
-    let approval = deed.seal.map(|seal| seal.id);
+    let entry = context.log(&mut tx, "erase", "a customer", &format!("Erased {}", erasure.work())).await?;
+    let approval = context.token.map(|token| token.id);
     audit::redact_reasons(&mut tx, &found.value, entry, approval).await?;
     if approval.is_some() {
         approvals::redact(&mut tx, &found.value, approval).await?;
     }
     erasure.history += redact(&mut tx, &found.value, gone).await?;
     ensure!(
-        deed.plan.basis.history_lines.is_none_or(|shown| erasure.history <= shown),
+        context.plan.basis.history_lines.is_none_or(|shown| erasure.history <= shown),
         "nothing was changed: more has been written about this customer since this was shown; look at it again"
     );
     tx.commit().await?;
@@ -73,7 +73,7 @@ pub async fn perform(service: &Service, deed: Deed<'_>, value: String) -> Result
     Ok(Done { erasure: Some(erasure), ..Done::saying(message) })
 }
 
-async fn find<'a>(service: &Service, typed: &'a str) -> Result<Found<'a>> {
+async fn find<'a>(service: &Service, typed: &'a str) -> Result<Matches<'a>> {
     let value = SearchValue::new(typed).context("give a key, or the value of a case type's search field")?;
     let config = &service.config;
     let mut tx = service.db.read().await?;
@@ -97,13 +97,17 @@ async fn find<'a>(service: &Service, typed: &'a str) -> Result<Found<'a>> {
         belongings.records.extend(search::records_behind(&mut tx, config, *case).await?);
     }
     belongings.add_records(&mut tx, &value).await?;
-    let cases = cases.into_iter().filter(|case| !belongings.cases.contains(case)).map(Topic::Case);
-    let mentions = cases.chain(records.difference(&belongings.records).copied().map(Topic::Record)).collect();
-    Ok(Found { typed, value, belongings, mentions })
+    let cases = cases.into_iter().filter(|case| !belongings.cases.contains(case)).map(Subject::Case);
+    let mentions = cases.chain(records.difference(&belongings.records).copied().map(Subject::Record)).collect();
+    Ok(Matches { typed, value, belongings, mentions })
 }
 
 /// Deletes the work that was finished by then. Gives also its records, and all that is gone.
-async fn delete(tx: &mut Txn, found: &Found<'_>, finished_by: Time) -> Result<(Erasure, Vec<Seen>, Vec<Topic>)> {
+async fn delete(
+    tx: &mut EngineTx,
+    found: &Matches<'_>,
+    finished_by: Time,
+) -> Result<(Erasure, Vec<Seen>, Vec<Subject>)> {
     let erase::Erased { records, cases, mut left } = found.belongings.clone().erase(tx, finished_by).await?;
     tx.limit_statements(SCAN_LIMIT).await?;
     let mut disputes = Vec::new();
@@ -115,7 +119,8 @@ async fn delete(tx: &mut Txn, found: &Found<'_>, finished_by: Time) -> Result<(E
     let ids = Vec::from_iter(records.iter().map(|seen| seen.0));
     handlers::forget_requests(tx, &ids, &cases).await?;
     let (history, with_rejects) = flows::erase(tx, &found.value, &ids).await?;
-    let mentions = BTreeSet::from_iter(found.mentions.iter().copied().chain(with_rejects.into_iter().map(Topic::Case)));
+    let mentions =
+        BTreeSet::from_iter(found.mentions.iter().copied().chain(with_rejects.into_iter().map(Subject::Case)));
     let erasure = Erasure {
         records: records.len(),
         cases: cases.len(),
@@ -124,11 +129,11 @@ async fn delete(tx: &mut Txn, found: &Found<'_>, finished_by: Time) -> Result<(E
         left,
         mentions: mentions.into_iter().collect(),
     };
-    let gone = ids.into_iter().map(Topic::Record).chain(cases.into_iter().map(Topic::Case));
-    Ok((erasure, records, gone.chain(disputes.into_iter().map(Topic::Dispute)).collect()))
+    let gone = ids.into_iter().map(Subject::Record).chain(cases.into_iter().map(Subject::Case));
+    Ok((erasure, records, gone.chain(disputes.into_iter().map(Subject::Dispute)).collect()))
 }
 
-async fn redact(tx: &mut Txn, value: &SearchValue, gone: Vec<Topic>) -> Result<usize> {
+async fn redact(tx: &mut EngineTx, value: &SearchValue, gone: Vec<Subject>) -> Result<usize> {
     let audited = audit::erase(tx, value, &gone).await?;
     Ok(audited + erase::redact_orders(tx, value).await? + approvals::redact(tx, value, None).await?)
 }

@@ -3,16 +3,16 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::{deed::Deed, version};
+use super::{context::ActionContext, version};
 use crate::{
     engine::{CaseType, cases::AnyCase},
-    model::{CaseKind, CaseStatus, Done, DryRun, Plan, Subject},
+    model::{CaseKind, CaseStatus, Dependency, Done, DryRun, Plan},
     service::Service,
     store::acting,
 };
 
 pub async fn plan(service: &Service, mut plan: Plan, name: String, set: Vec<String>) -> Result<Plan> {
-    version::pin(service, &mut plan, vec![Subject::Definition(format!("flows.{name}"))]).await?;
+    version::pin(service, &mut plan, vec![Dependency::Definition(format!("flows.{name}"))]).await?;
     let flow = service.flows.library.flow(&name)?;
     let parameters = service.flows.library.parameters(&name, &set)?;
     ensure!(
@@ -35,16 +35,16 @@ pub async fn dry_run(service: &Service, name: String, set: Vec<String>) -> Resul
     Ok(DryRun { count: trial.read, summary: trial.lines(), records: Vec::new() })
 }
 
-pub async fn perform(service: &Service, deed: Deed<'_>, name: String, set: Vec<String>) -> Result<Done> {
+pub async fn perform(service: &Service, context: ActionContext<'_>, name: String, set: Vec<String>) -> Result<Done> {
     let library = &service.flows.library;
     let parameters = library.parameters(&name, &set)?;
     library.require_parameters(&name, &parameters)?;
     // A select that is refused is reported here, and opens no case.
     library.select(&name, &parameters).await?;
-    let mut tx = deed.begin(service).await?;
-    let case = service.flows.open(&mut tx, &name, json!({ "parameters": parameters }), deed.by).await?;
+    let mut tx = context.begin(service).await?;
+    let case = service.flows.open(&mut tx, &name, json!({ "parameters": parameters }), context.by).await?;
     let message = format!("Started {case}, a run of flow {name}");
-    Ok(Done { case: Some(case), ..deed.commit(tx, "flow run", &case.to_string(), &message).await? })
+    Ok(Done { case: Some(case), ..context.commit(tx, "flow run", &case.to_string(), &message).await? })
 }
 
 impl Service {

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::deed::OnProgress;
-use crate::{engine::Txn, model::FileFormat, service::Service, store::acting, visa};
+use super::context::OnProgress;
+use crate::{engine::EngineTx, model::FileFormat, service::Service, store::acting, visa};
 
 impl Service {
     pub async fn import(
@@ -17,7 +17,7 @@ impl Service {
     ) -> Result<visa::Imported> {
         let actor = self.actor(reason)?;
         acting(async {
-            let mut tx = Txn::begin(&self.db).await?;
+            let mut tx = EngineTx::begin(&self.db).await?;
             let imported = visa::import(&mut tx, &self.config, &self.tables, file, format, progress).await?;
             actor.commit(tx, "dispute import", &file.display().to_string(), &imported.to_string()).await?;
             Ok(imported)

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::{command::ActionCommand, deed::Deed, version};
+use super::{command::ActionCommand, context::ActionContext, version};
 use crate::{
     engine::cases::AnyCase,
     jobs::{self, Prepared},
-    model::{CaseId, Done, DryRun, Intent, JobForm, JobStart, Plan, Subject},
+    model::{CaseId, Dependency, Done, DryRun, Intent, JobForm, JobStart, Plan},
     service::Service,
 };
 
@@ -60,7 +60,7 @@ pub async fn plan_create(
     form: JobForm,
     start: JobStart,
 ) -> Result<Plan> {
-    version::pin(service, &mut plan, subjects([&job], &form)).await?;
+    version::pin(service, &mut plan, dependencies([&job], &form)).await?;
     let verb = match start {
         JobStart::Draft => "Draft",
         JobStart::Pending => "Create",
@@ -74,12 +74,18 @@ pub async fn try_create(service: &Service, job: String, form: JobForm) -> Result
     rehearse(service, jobs::prepare(&service.groups, &job, &form, service.db.now()).await?).await
 }
 
-pub async fn create(service: &Service, deed: Deed<'_>, job: String, form: JobForm, start: JobStart) -> Result<Done> {
-    let prepared = jobs::prepare(&service.groups, &job, &form, deed.plan.basis.made_at).await?;
-    let mut tx = deed.begin(service).await?;
-    let case = jobs::create(&mut tx, prepared, start, deed.by).await?;
+pub async fn create(
+    service: &Service,
+    context: ActionContext<'_>,
+    job: String,
+    form: JobForm,
+    start: JobStart,
+) -> Result<Done> {
+    let prepared = jobs::prepare(&service.groups, &job, &form, context.plan.basis.made_at).await?;
+    let mut tx = context.begin(service).await?;
+    let case = jobs::create(&mut tx, prepared, start, context.by).await?;
     let message = format!("Created {case} of {job}; it is {}", AnyCase::read(&mut tx, case).await?.status);
-    Ok(Done { case: Some(case), ..deed.commit(tx, "job create", &case.to_string(), &message).await? })
+    Ok(Done { case: Some(case), ..context.commit(tx, "job create", &case.to_string(), &message).await? })
 }
 
 pub async fn plan_change(
@@ -91,8 +97,8 @@ pub async fn plan_change(
 ) -> Result<Plan> {
     // Unless it names a job, the case's own may be any.
     let jobs = service.config.jobs.keys().filter(|name| job.as_ref().is_none_or(|named| named == *name));
-    let subjects = [vec![Subject::Case(case)], subjects(jobs, &form)].concat();
-    version::pin(service, &mut plan, subjects).await?;
+    let dependencies = [vec![Dependency::Case(case)], dependencies(jobs, &form)].concat();
+    version::pin(service, &mut plan, dependencies).await?;
     let now = plan.basis.made_at;
     let prepared = jobs::prepare_change(&service.db, &service.groups, case, job.as_deref(), &form, now).await?;
     Ok(Plan { title: format!("Change {case}"), details: prepared.describe(), ..plan })
@@ -105,22 +111,22 @@ pub async fn try_change(service: &Service, case: CaseId, job: Option<String>, fo
 
 pub async fn change(
     service: &Service,
-    deed: Deed<'_>,
+    context: ActionContext<'_>,
     case: CaseId,
     job: Option<String>,
     form: JobForm,
 ) -> Result<Done> {
-    let now = deed.plan.basis.made_at;
+    let now = context.plan.basis.made_at;
     let prepared = jobs::prepare_change(&service.db, &service.groups, case, job.as_deref(), &form, now).await?;
     let message = format!("Changed {case}: {}", prepared.describe().join("; "));
-    let mut tx = deed.begin(service).await?;
+    let mut tx = context.begin(service).await?;
     jobs::change(&mut tx, case, prepared).await?;
-    Ok(Done { case: Some(case), ..deed.commit(tx, "case change", &case.to_string(), &message).await? })
+    Ok(Done { case: Some(case), ..context.commit(tx, "case change", &case.to_string(), &message).await? })
 }
 
-fn subjects<'a>(jobs: impl IntoIterator<Item = &'a String>, form: &JobForm) -> Vec<Subject> {
-    let definitions = jobs.into_iter().map(|job| Subject::Definition(format!("jobs.{job}")));
-    definitions.chain(form.source.clone().map(Subject::File)).collect()
+fn dependencies<'a>(jobs: impl IntoIterator<Item = &'a String>, form: &JobForm) -> Vec<Dependency> {
+    let definitions = jobs.into_iter().map(|job| Dependency::Definition(format!("jobs.{job}")));
+    definitions.chain(form.source.clone().map(Dependency::File)).collect()
 }
 
 /// It runs the job's statement, if only to roll it back.

@@ -6,11 +6,12 @@
 mod add;
 mod alert;
 mod approval;
+mod bulk;
 mod cancel;
 mod case;
 mod choice;
 mod command;
-mod deed;
+mod context;
 mod dispute;
 mod each;
 mod edit;
@@ -19,7 +20,6 @@ mod flow;
 mod import;
 mod job;
 mod lines;
-mod order;
 mod rejects;
 mod reload;
 mod repair;
@@ -35,10 +35,10 @@ mod work;
 use anyhow::{Result, bail, ensure};
 use futures_util::{FutureExt, future::BoxFuture};
 
-use self::deed::{Actor, Deed};
+use self::context::{ActionContext, Actor};
 use super::Service;
 use crate::{
-    engine::{orders::Action, requeues::Change},
+    engine::records::{bulk::BulkAction, requeues::RequeueChange},
     model::{CaseAction, Done, DryRun, Guarded, Intent, Plan, Release, storable},
     store::acting,
 };
@@ -46,7 +46,7 @@ use crate::{
 pub use self::{
     add::{Addition, Payloads},
     command::{ActionCall, ActionCommand},
-    deed::OnProgress,
+    context::OnProgress,
 };
 
 /// In the order of `--help`.
@@ -58,7 +58,7 @@ pub fn commands() -> Vec<ActionCommand> {
         case::commands(),
         job::commands(),
         rejects::commands(),
-        order::commands(),
+        bulk::commands(),
         edit::commands(),
         cancel::commands(),
         requeue::commands(),
@@ -77,7 +77,7 @@ fn plan(service: &Service, plan: Plan) -> BoxFuture<'_, Result<Plan>> {
         Intent::StopAll(all) => switch_all::plan_stop(service, plan, all).boxed(),
         Intent::ReactivateAll(all) => switch_all::plan_reactivate(service, plan, all).boxed(),
         Intent::RunSchedule(name, day) => run_schedule::plan(service, plan, name, day).boxed(),
-        Intent::Case(job, CaseAction::Retry) if job.tracker().is_some() => order::plan_job(service, plan, job).boxed(),
+        Intent::Case(job, CaseAction::Retry) if job.tracker().is_some() => bulk::plan_job(service, plan, job).boxed(),
         Intent::Case(case, action) => case::plan(service, plan, case, action).boxed(),
         Intent::RetryAnyway(case) => case::plan(service, plan, case, CaseAction::Retry).boxed(),
         Intent::FinaliseJob { case, .. } => case::plan(service, plan, case, CaseAction::Finalise).boxed(),
@@ -86,20 +86,20 @@ fn plan(service: &Service, plan: Plan) -> BoxFuture<'_, Result<Plan>> {
         Intent::RunFlow { name, set } => flow::plan(service, plan, name, set).boxed(),
         Intent::CreateJob { job, form, start } => job::plan_create(service, plan, job, form, start).boxed(),
         Intent::ChangeJob { case, job, form } => job::plan_change(service, plan, case, job, form).boxed(),
-        Intent::Retry(choice, release) => order::plan(service, plan, Action::Retry, choice, release).boxed(),
-        Intent::Hold(choice) => order::plan(service, plan, Action::Hold, choice, Release::default()).boxed(),
-        Intent::Dismiss(choice) => order::plan(service, plan, Action::Dismiss, choice, Release::default()).boxed(),
-        Intent::RunNow(choice) => order::plan(service, plan, Action::RunNow, choice, Release::default()).boxed(),
+        Intent::Retry(choice, release) => bulk::plan(service, plan, BulkAction::Retry, choice, release).boxed(),
+        Intent::Hold(choice) => bulk::plan(service, plan, BulkAction::Hold, choice, Release::default()).boxed(),
+        Intent::Dismiss(choice) => bulk::plan(service, plan, BulkAction::Dismiss, choice, Release::default()).boxed(),
+        Intent::RunNow(choice) => bulk::plan(service, plan, BulkAction::RunNow, choice, Release::default()).boxed(),
         Intent::Act { dispute, action } => dispute::plan_act(service, plan, dispute, action).boxed(),
         Intent::Undo(dispute) => dispute::plan_undo(service, plan, dispute).boxed(),
         Intent::Edit(record, payload) => edit::plan(service, plan, record, payload).boxed(),
         Intent::CancelRecords(ids) => cancel::plan(service, plan, ids).boxed(),
-        Intent::CancelRequeue(id) => requeue::plan(service, plan, id, Change::Cancel).boxed(),
-        Intent::HurryRequeue(id) => requeue::plan(service, plan, id, Change::Hurry).boxed(),
+        Intent::CancelRequeue(id) => requeue::plan(service, plan, id, RequeueChange::Cancel).boxed(),
+        Intent::HurryRequeue(id) => requeue::plan(service, plan, id, RequeueChange::Hurry).boxed(),
         Intent::Acknowledge(ids) => alert::plan(service, plan, ids, None).boxed(),
         Intent::Snooze(ids, time) => alert::plan(service, plan, ids, Some(time)).boxed(),
-        Intent::Take(topics) | Intent::GiveBack(topics) => work::plan_owner(service, plan, topics).boxed(),
-        Intent::Note(topics) => work::plan_note(plan, topics).boxed(),
+        Intent::Take(subjects) | Intent::GiveBack(subjects) => work::plan_owner(service, plan, subjects).boxed(),
+        Intent::Note(subjects) => work::plan_note(plan, subjects).boxed(),
         Intent::Approve(id) => approval::plan_approve(service, plan, id).boxed(),
         Intent::Reject(id) => approval::plan_reject(service, plan, id).boxed(),
         Intent::Each(intents) => each::plan(service, plan, intents).boxed(),
@@ -111,51 +111,51 @@ fn plan(service: &Service, plan: Plan) -> BoxFuture<'_, Result<Plan>> {
 }
 
 /// Carries out a plan that has its permission, and its approval if it needs one.
-fn perform<'a>(service: &'a Service, deed: Deed<'a>) -> BoxFuture<'a, Result<Done>> {
-    match deed.plan.intent.clone() {
-        Intent::Stop(switch) => switch::stop(service, deed, switch).boxed(),
-        Intent::Reactivate(switch) => switch::reactivate(service, deed, switch).boxed(),
-        Intent::StopAll(all) => switch_all::stop(service, deed, all).boxed(),
-        Intent::ReactivateAll(all) => switch_all::reactivate(service, deed, all).boxed(),
-        Intent::RunSchedule(name, day) => run_schedule::perform(service, deed, name, day).boxed(),
+fn perform<'a>(service: &'a Service, context: ActionContext<'a>) -> BoxFuture<'a, Result<Done>> {
+    match context.plan.intent.clone() {
+        Intent::Stop(switch) => switch::stop(service, context, switch).boxed(),
+        Intent::Reactivate(switch) => switch::reactivate(service, context, switch).boxed(),
+        Intent::StopAll(all) => switch_all::stop(service, context, all).boxed(),
+        Intent::ReactivateAll(all) => switch_all::reactivate(service, context, all).boxed(),
+        Intent::RunSchedule(name, day) => run_schedule::perform(service, context, name, day).boxed(),
         Intent::Case(job, CaseAction::Retry) if job.tracker().is_some() => {
-            order::perform(service, deed, Action::Retry).boxed()
+            bulk::perform(service, context, BulkAction::Retry).boxed()
         }
-        Intent::Case(case, action) => case::perform(service, deed, case, action).boxed(),
-        Intent::RetryAnyway(case) => case::perform(service, deed, case, CaseAction::Retry).boxed(),
-        Intent::FinaliseJob { case, .. } => case::perform(service, deed, case, CaseAction::Finalise).boxed(),
-        Intent::OpenCase { name, data } => user_case::open(service, deed, name, data).boxed(),
-        Intent::TakeAction { case, action, data } => user_case::act(service, deed, case, action, data).boxed(),
-        Intent::RunFlow { name, set } => flow::perform(service, deed, name, set).boxed(),
-        Intent::CreateJob { job, form, start } => job::create(service, deed, job, form, start).boxed(),
-        Intent::ChangeJob { case, job, form } => job::change(service, deed, case, job, form).boxed(),
-        Intent::Retry(..) => order::perform(service, deed, Action::Retry).boxed(),
-        Intent::Hold(_) => order::perform(service, deed, Action::Hold).boxed(),
-        Intent::Dismiss(_) => order::perform(service, deed, Action::Dismiss).boxed(),
-        Intent::RunNow(_) => order::perform(service, deed, Action::RunNow).boxed(),
-        Intent::Act { dispute, action } => dispute::act(service, deed, dispute, action).boxed(),
-        Intent::Undo(dispute) => dispute::undo(service, deed, dispute).boxed(),
-        Intent::Edit(record, payload) => edit::perform(service, deed, record, payload).boxed(),
-        Intent::CancelRecords(_) => cancel::perform(service, deed).boxed(),
-        Intent::CancelRequeue(id) => requeue::perform(service, deed, id, Change::Cancel).boxed(),
-        Intent::HurryRequeue(id) => requeue::perform(service, deed, id, Change::Hurry).boxed(),
-        Intent::Acknowledge(ids) => alert::perform(service, deed, ids, None).boxed(),
-        Intent::Snooze(ids, time) => alert::perform(service, deed, ids, Some(time)).boxed(),
-        Intent::Take(topics) | Intent::GiveBack(topics) => work::set_owner(service, deed, topics).boxed(),
-        Intent::Note(topics) => work::note(service, deed, topics).boxed(),
-        Intent::Approve(id) => approval::approve(service, deed, id).boxed(),
-        Intent::Reject(id) => approval::reject(service, deed, id).boxed(),
-        Intent::Each(_) => each::perform(service, deed).boxed(),
-        Intent::Erase(value) => erase::perform(service, deed, value).boxed(),
-        Intent::RotateKey => rotate_key::perform(service, deed).boxed(),
-        Intent::Reload => reload::perform(service, deed).boxed(),
-        Intent::ExportRejects(case, folder) => rejects::perform(service, deed, case, folder).boxed(),
+        Intent::Case(case, action) => case::perform(service, context, case, action).boxed(),
+        Intent::RetryAnyway(case) => case::perform(service, context, case, CaseAction::Retry).boxed(),
+        Intent::FinaliseJob { case, .. } => case::perform(service, context, case, CaseAction::Finalise).boxed(),
+        Intent::OpenCase { name, data } => user_case::open(service, context, name, data).boxed(),
+        Intent::TakeAction { case, action, data } => user_case::act(service, context, case, action, data).boxed(),
+        Intent::RunFlow { name, set } => flow::perform(service, context, name, set).boxed(),
+        Intent::CreateJob { job, form, start } => job::create(service, context, job, form, start).boxed(),
+        Intent::ChangeJob { case, job, form } => job::change(service, context, case, job, form).boxed(),
+        Intent::Retry(..) => bulk::perform(service, context, BulkAction::Retry).boxed(),
+        Intent::Hold(_) => bulk::perform(service, context, BulkAction::Hold).boxed(),
+        Intent::Dismiss(_) => bulk::perform(service, context, BulkAction::Dismiss).boxed(),
+        Intent::RunNow(_) => bulk::perform(service, context, BulkAction::RunNow).boxed(),
+        Intent::Act { dispute, action } => dispute::act(service, context, dispute, action).boxed(),
+        Intent::Undo(dispute) => dispute::undo(service, context, dispute).boxed(),
+        Intent::Edit(record, payload) => edit::perform(service, context, record, payload).boxed(),
+        Intent::CancelRecords(_) => cancel::perform(service, context).boxed(),
+        Intent::CancelRequeue(id) => requeue::perform(service, context, id, RequeueChange::Cancel).boxed(),
+        Intent::HurryRequeue(id) => requeue::perform(service, context, id, RequeueChange::Hurry).boxed(),
+        Intent::Acknowledge(ids) => alert::perform(service, context, ids, None).boxed(),
+        Intent::Snooze(ids, time) => alert::perform(service, context, ids, Some(time)).boxed(),
+        Intent::Take(subjects) | Intent::GiveBack(subjects) => work::set_owner(service, context, subjects).boxed(),
+        Intent::Note(subjects) => work::note(service, context, subjects).boxed(),
+        Intent::Approve(id) => approval::approve(service, context, id).boxed(),
+        Intent::Reject(id) => approval::reject(service, context, id).boxed(),
+        Intent::Each(_) => each::perform(service, context).boxed(),
+        Intent::Erase(value) => erase::perform(service, context, value).boxed(),
+        Intent::RotateKey => rotate_key::perform(service, context).boxed(),
+        Intent::Reload => reload::perform(service, context).boxed(),
+        Intent::ExportRejects(case, folder) => rejects::perform(service, context, case, folder).boxed(),
     }
 }
 
 fn dry_run(service: &Service, intent: Intent) -> Result<BoxFuture<'_, Result<DryRun>>> {
     Ok(match intent {
-        Intent::Retry(..) => order::dry_run(service, intent).boxed(),
+        Intent::Retry(..) => bulk::dry_run(service, intent).boxed(),
         Intent::RunFlow { name, set } => flow::dry_run(service, name, set).boxed(),
         Intent::CreateJob { job, form, .. } => job::try_create(service, job, form).boxed(),
         Intent::ChangeJob { case, job, form } => job::try_change(service, case, job, form).boxed(),
@@ -191,8 +191,9 @@ impl Service {
         if self.needs_approval(&plan) {
             return acting(approval::propose(self, &actor, &plan)).await;
         }
-        let deed = Deed { plan: &plan, by: &actor.by, reason: actor.reason.as_deref(), progress, seal: None };
-        acting(perform(self, deed)).await
+        let context =
+            ActionContext { plan: &plan, by: &actor.by, reason: actor.reason.as_deref(), progress, token: None };
+        acting(perform(self, context)).await
     }
 
     /// Fails unless this session may act.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{command::ActionCommand, deed::Deed};
+use super::{command::ActionCommand, context::ActionContext};
 use crate::{
     ingest,
     model::{CaseId, Done, Intent, Plan},
@@ -31,8 +31,8 @@ pub async fn plan(plan: Plan, case: CaseId, folder: PathBuf) -> Result<Plan> {
     Ok(Plan { title: format!("Export the rejected rows of {case}"), details: vec![detail], ..plan })
 }
 
-pub async fn perform(service: &Service, deed: Deed<'_>, case: CaseId, folder: PathBuf) -> Result<Done> {
+pub async fn perform(service: &Service, context: ActionContext<'_>, case: CaseId, folder: PathBuf) -> Result<Done> {
     let said = ingest::export_rejects(&service.db, &service.config, &service.flows, case, &folder).await?;
-    deed.commit(deed.begin(service).await?, "case rejects", &case.to_string(), &said.join(" ")).await?;
+    context.commit(context.begin(service).await?, "case rejects", &case.to_string(), &said.join(" ")).await?;
     Ok(Done::saying(said.join("\n")))
 }

@@ -7,19 +7,22 @@ use std::{
 
 use anyhow::Result;
 
-use super::{deed::Deed, version};
+use super::{context::ActionContext, version};
 use crate::{
     config::Config,
-    engine::{nodes, reloads, tallies},
-    model::{Changes, Done, Node, Plan, Reloaded, State, Subject, counted, span},
+    engine::{
+        cluster::{nodes, reloads},
+        counters::tallies,
+    },
+    model::{ConfigChanges, Dependency, Done, Node, Plan, Reloaded, State, counted, span},
     service::Service,
 };
 
 /// A node looks for a request every second, and may have to wait for the database.
-const PATIENCE: Duration = Duration::from_secs(45);
+const TIMEOUT: Duration = Duration::from_secs(45);
 
 pub async fn plan(service: &Service, mut plan: Plan) -> Result<Plan> {
-    let file = Vec::from_iter(service.config.file.clone().map(Subject::File));
+    let file = Vec::from_iter(service.config.file.clone().map(Dependency::File));
     version::pin(service, &mut plan, file).await?;
     let checked = service.config.file.as_deref().map(Config::read).transpose()?;
     let nodes = live_nodes(service).await?;
@@ -28,7 +31,7 @@ pub async fn plan(service: &Service, mut plan: Plan) -> Result<Plan> {
             .as_ref()
             .map(Config::summary)
             .filter(|ours| ours.file == node.config.file && node.host == nodes::host());
-        let changes = ours.map(|ours| Changes::between(&node.config.definitions, &ours.definitions).to_string());
+        let changes = ours.map(|ours| ConfigChanges::between(&node.config.definitions, &ours.definitions).to_string());
         format!("{}: {}", node.name, changes.unwrap_or_else(|| "it has a file of its own".into()))
     };
     plan.details.extend(nodes.iter().map(foreseen));
@@ -43,12 +46,14 @@ pub async fn plan(service: &Service, mut plan: Plan) -> Result<Plan> {
     Ok(Plan { title: format!("Reload the configuration on {}", counted(nodes.len() as i64, "node")), ..plan })
 }
 
-pub async fn perform(service: &Service, deed: Deed<'_>) -> Result<Done> {
+pub async fn perform(service: &Service, context: ActionContext<'_>) -> Result<Done> {
     let asked = live_nodes(service).await?;
-    let mut tx = deed.begin(service).await?;
+    let mut tx = context.begin(service).await?;
     let number = reloads::ask(&mut tx).await?;
     let started = Instant::now();
-    deed.commit(tx, "reload", "the configuration", &format!("Asked {}", counted(asked.len() as i64, "node"))).await?;
+    context
+        .commit(tx, "reload", "the configuration", &format!("Asked {}", counted(asked.len() as i64, "node")))
+        .await?;
     let mut answers = Vec::new();
     for node in asked {
         answers.push(wait_for_answer(service, node, number, started).await?);
@@ -68,11 +73,11 @@ async fn wait_for_answer(service: &Service, node: Node, request: i64, started: I
         match answer {
             Some(answer) => return Ok(answer),
             None if !is_alive => break "it has ended, or its heartbeat is late".into(),
-            None if started.elapsed() > PATIENCE => break format!("it has not answered in {}", span(PATIENCE)),
+            None if started.elapsed() > TIMEOUT => break format!("it has not answered in {}", span(TIMEOUT)),
             None => tokio::time::sleep(Duration::from_millis(50)).await,
         }
     };
-    Ok(Reloaded { node: node.name, changes: Changes::default(), refused: Some(silence) })
+    Ok(Reloaded { node: node.name, changes: ConfigChanges::default(), refused: Some(silence) })
 }
 
 /// Nothing is lost, but nothing runs them, as after a rename.

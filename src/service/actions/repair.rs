@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::{
-    engine::{Txn, verify},
+    engine::{EngineTx, maintenance::verify},
     model::counted,
     service::Service,
     store::acting,
@@ -13,7 +13,7 @@ impl Service {
     pub async fn repair(&self, problems: &[verify::Imbalance], reason: Option<&str>) -> Result<usize> {
         let actor = self.actor(reason)?;
         acting(async {
-            let mut tx = Txn::begin(&self.db).await?;
+            let mut tx = EngineTx::begin(&self.db).await?;
             let count = verify::repair(&mut tx, problems).await?;
             let result = format!("Repaired {}", counted(count as i64, "problem"));
             actor.commit(tx, "verify repair", "the books", &result).await.map(|()| count)

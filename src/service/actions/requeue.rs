@@ -2,11 +2,11 @@
 
 use anyhow::{Result, ensure};
 
-use super::{command::ActionCommand, deed::Deed};
+use super::{command::ActionCommand, context::ActionContext};
 use crate::{
     config::AfterFailure,
-    engine::requeues::{self, Change},
-    model::{Done, Intent, Plan, Receipt, RequeueId, counted},
+    engine::records::requeues::{self, RequeueChange},
+    model::{Done, Intent, Plan, RequeueId, RequeueReceipt, counted},
     service::Service,
 };
 
@@ -24,25 +24,30 @@ pub fn commands() -> Vec<ActionCommand> {
     ]
 }
 
-pub async fn plan(service: &Service, plan: Plan, id: RequeueId, change: Change) -> Result<Plan> {
+pub async fn plan(service: &Service, plan: Plan, id: RequeueId, change: RequeueChange) -> Result<Plan> {
     let (verb, detail) = match change {
-        Change::Cancel => ("Cancel", "Those that it has not yet tried go back to where it found them."),
-        Change::Hurry => ("Bring forward", "It starts now. A pace that it has stays."),
+        RequeueChange::Cancel => ("Cancel", "Those that it has not yet tried go back to where it found them."),
+        RequeueChange::Hurry => ("Bring forward", "It starts now. A pace that it has stays."),
     };
-    let Receipt { what, pending, not_before, .. } = requeues::receipt(&mut service.db.read().await?, id).await?;
+    let RequeueReceipt { what, pending, not_before, .. } = requeues::receipt(&mut service.db.read().await?, id).await?;
     ensure!(pending > 0, "requeue {id} has finished");
-    ensure!(change == Change::Cancel || not_before > Some(service.db.now()), "requeue {id} has begun already");
+    ensure!(change == RequeueChange::Cancel || not_before > Some(service.db.now()), "requeue {id} has begun already");
     let title = format!("{verb} requeue {id}, with {} pending", counted(pending, "record"));
     let records = requeues::untried(&mut service.db.read().await?, id).await?;
     Ok(Plan { title, details: vec![what, detail.into()], records, ..plan })
 }
 
-pub async fn perform(service: &Service, deed: Deed<'_>, id: RequeueId, change: Change) -> Result<Done> {
+pub async fn perform(
+    service: &Service,
+    context: ActionContext<'_>,
+    id: RequeueId,
+    change: RequeueChange,
+) -> Result<Done> {
     let (command, verb) = match change {
-        Change::Cancel => ("requeue cancel", "Put back"),
-        Change::Hurry => ("requeue run-now", "Brought forward"),
+        RequeueChange::Cancel => ("requeue cancel", "Put back"),
+        RequeueChange::Hurry => ("requeue run-now", "Brought forward"),
     };
-    deed.commit(deed.begin(service).await?, command, &id.to_string(), &deed.plan.title).await?;
+    context.commit(context.begin(service).await?, command, &id.to_string(), &context.plan.title).await?;
     let waiting = service.config.queues.iter().filter(|(_, queue)| queue.after_failure() == AfterFailure::Wait);
     let waiting = Vec::from_iter(waiting.map(|(name, _)| name.clone()));
     let changed = requeues::change(&service.db, id, change, &waiting).await? as i64;

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{command::ActionCommand, deed::Deed};
+use super::{command::ActionCommand, context::ActionContext};
 use crate::{
-    engine::keys,
+    engine::cluster::keys,
     model::{Done, Intent, KeyId, Plan},
     service::Service,
     store::{KeyState, Signal, reseal},
@@ -42,14 +42,14 @@ pub async fn plan(service: &Service, plan: Plan) -> Result<Plan> {
     Ok(Plan { title: "Rotate the key that seals card numbers".into(), details, ..plan })
 }
 
-pub async fn perform(service: &Service, deed: Deed<'_>) -> Result<Done> {
+pub async fn perform(service: &Service, context: ActionContext<'_>) -> Result<Done> {
     let (old, new) = match state(service).await? {
         KeyState { current, previous: Some(previous), .. } => (previous, current),
         KeyState { current, .. } => {
             let new = hand_out_key(service).await?;
-            let mut tx = deed.begin(service).await?;
+            let mut tx = context.begin(service).await?;
             tx.begin_rotation(&new).await?;
-            deed.commit(tx, "key rotate", "the key", &format!("Went over from the key {current} to {new}")).await?;
+            context.commit(tx, "key rotate", "the key", &format!("Went over from the key {current} to {new}")).await?;
             (current, new)
         }
     };
@@ -58,7 +58,7 @@ pub async fn perform(service: &Service, deed: Deed<'_>) -> Result<Done> {
         reseal::step(&service.db).await.context("the rotation has begun, and a node will finish it")?
     {
         rows += count as u64;
-        (deed.progress)(rows);
+        (context.progress)(rows);
     }
     let kept = format!("The key {old} stays in the file, for the backups that were made with it.");
     Ok(Done::saying(format!("Every card number is now sealed with the key {new}. {kept}\n{}", service.key_advice())))

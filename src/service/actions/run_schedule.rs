@@ -3,10 +3,10 @@
 use anyhow::{Result, ensure};
 use chrono::NaiveDate;
 
-use super::{command::ActionCommand, deed::Deed, version};
+use super::{command::ActionCommand, context::ActionContext, version};
 use crate::{
     engine::schedules,
-    model::{Done, Intent, Misspelt, Plan, ScheduleName, Subject},
+    model::{Dependency, Done, Intent, Misspelt, Plan, ScheduleName},
     service::Service,
 };
 
@@ -25,7 +25,7 @@ pub fn commands() -> Vec<ActionCommand> {
 }
 
 pub async fn plan(service: &Service, mut plan: Plan, name: ScheduleName, day: Option<String>) -> Result<Plan> {
-    version::pin(service, &mut plan, vec![Subject::Definition(format!("schedules.{name}"))]).await?;
+    version::pin(service, &mut plan, vec![Dependency::Definition(format!("schedules.{name}"))]).await?;
     let spec = service.schedule_spec(&name)?;
     let day = parse_day(&name, day)?;
     let ahead = day.filter(|day| *day > service.db.now().local(spec.zone).date_naive());
@@ -34,16 +34,21 @@ pub async fn plan(service: &Service, mut plan: Plan, name: ScheduleName, day: Op
     Ok(Plan { title: format!("Run {name} {}", day.map_or("now".into(), |day| format!("for {day}"))), ..plan })
 }
 
-pub async fn perform(service: &Service, deed: Deed<'_>, name: ScheduleName, day: Option<String>) -> Result<Done> {
+pub async fn perform(
+    service: &Service,
+    context: ActionContext<'_>,
+    name: ScheduleName,
+    day: Option<String>,
+) -> Result<Done> {
     let spec = service.schedule_spec(&name)?;
     let day = parse_day(&name, day)?;
-    let mut tx = deed.begin(service).await?;
+    let mut tx = context.begin(service).await?;
     match day {
-        Some(day) => schedules::request_rerun(&mut tx, spec, spec.timing.slot_on(day, spec.zone), deed.by).await?,
-        None => schedules::request_run(&mut tx, &name, &spec.timing, deed.by).await?,
+        Some(day) => schedules::request_rerun(&mut tx, spec, spec.timing.slot_on(day, spec.zone), context.by).await?,
+        None => schedules::request_run(&mut tx, &name, &spec.timing, context.by).await?,
     }
     let message = format!("Asked for a run of {name}{}", day.map(|day| format!(" for {day}")).unwrap_or_default());
-    deed.commit(tx, "schedule run", name.as_str(), &message).await
+    context.commit(tx, "schedule run", name.as_str(), &message).await
 }
 
 fn parse_day(name: &ScheduleName, typed: Option<String>) -> Result<Option<NaiveDate>> {

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{command::ActionCommand, deed::Deed};
+use super::{command::ActionCommand, context::ActionContext};
 use crate::{
-    engine::{stops, throttle},
+    engine::{cluster::stops, workers::throttle},
     model::{AllOf, Done, Intent, Plan, Switch, counted},
     service::Service,
 };
@@ -58,11 +58,11 @@ pub async fn plan_stop(service: &Service, plan: Plan, switch: Switch) -> Result<
     Ok(Plan { title: format!("Stop {switch}"), details: vec![when_stopped], ..plan })
 }
 
-pub async fn stop(service: &Service, deed: Deed<'_>, switch: Switch) -> Result<Done> {
-    let mut tx = deed.begin(service).await?;
-    let is_changed = stops::stop(&mut tx, &switch, deed.by, deed.reason).await?;
+pub async fn stop(service: &Service, context: ActionContext<'_>, switch: Switch) -> Result<Done> {
+    let mut tx = context.begin(service).await?;
+    let is_changed = stops::stop(&mut tx, &switch, context.by, context.reason).await?;
     let message = if is_changed { format!("Stopped {switch}") } else { format!("The {switch} was already stopped") };
-    deed.commit(tx, &format!("{} stop", switch.noun()), switch.name(), &message).await
+    context.commit(tx, &format!("{} stop", switch.noun()), switch.name(), &message).await
 }
 
 pub async fn plan_reactivate(service: &Service, mut plan: Plan, switch: Switch) -> Result<Plan> {
@@ -71,17 +71,17 @@ pub async fn plan_reactivate(service: &Service, mut plan: Plan, switch: Switch) 
     Ok(Plan { title: format!("Reactivate {switch}"), details: vec![when_active], ..plan })
 }
 
-pub async fn reactivate(service: &Service, deed: Deed<'_>, switch: Switch) -> Result<Done> {
-    let mut tx = deed.begin(service).await?;
+pub async fn reactivate(service: &Service, context: ActionContext<'_>, switch: Switch) -> Result<Done> {
+    let mut tx = context.begin(service).await?;
     let mut is_changed = stops::reactivate(&mut tx, &switch).await?;
     if let Switch::Queue(queue) = &switch {
         is_changed |= throttle::resume(&mut tx, queue).await?;
     }
     let message = match is_changed {
-        true => [vec![format!("Reactivated {switch}")], deed.plan.warnings.clone()].concat().join(". "),
+        true => [vec![format!("Reactivated {switch}")], context.plan.warnings.clone()].concat().join(". "),
         false => format!("The {switch} was not stopped"),
     };
-    deed.commit(tx, &format!("{} reactivate", switch.noun()), switch.name(), &message).await
+    context.commit(tx, &format!("{} reactivate", switch.noun()), switch.name(), &message).await
 }
 
 /// What follows from stopping it, and from reactivating it. Fails if there is no such thing.

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::deed::Deed;
+use super::context::ActionContext;
 use crate::{
-    engine::stops::{self, Stops},
+    engine::cluster::stops::{self, Stops},
     model::{AllOf, Done, Plan, Switch, counted},
     service::Service,
 };
@@ -21,12 +21,12 @@ pub async fn plan_stop(service: &Service, plan: Plan, all: AllOf) -> Result<Plan
     Ok(Plan { title: format!("Stop {}", count(all, switches.len())), details, ..plan })
 }
 
-pub async fn stop(service: &Service, deed: Deed<'_>, all: AllOf) -> Result<Done> {
+pub async fn stop(service: &Service, context: ActionContext<'_>, all: AllOf) -> Result<Done> {
     let switches = switches(service, all).await?;
-    let mut tx = deed.begin(service).await?;
-    let changed = stops::stop_all(&mut tx, &switches, deed.by, deed.reason).await?;
+    let mut tx = context.begin(service).await?;
+    let changed = stops::stop_all(&mut tx, &switches, context.by, context.reason).await?;
     let message = format!("Stopped {}; `batchq {all} reactivate --all` undoes just that", count(all, changed));
-    Ok(Done { changed: Some(changed as i64), ..deed.commit(tx, &format!("{all} stop"), "all", &message).await? })
+    Ok(Done { changed: Some(changed as i64), ..context.commit(tx, &format!("{all} stop"), "all", &message).await? })
 }
 
 pub async fn plan_reactivate(service: &Service, mut plan: Plan, all: AllOf) -> Result<Plan> {
@@ -41,11 +41,14 @@ pub async fn plan_reactivate(service: &Service, mut plan: Plan, all: AllOf) -> R
     Ok(Plan { title: format!("Reactivate {}", count(all, switches.len())), details, ..plan })
 }
 
-pub async fn reactivate(service: &Service, deed: Deed<'_>, all: AllOf) -> Result<Done> {
-    let mut tx = deed.begin(service).await?;
+pub async fn reactivate(service: &Service, context: ActionContext<'_>, all: AllOf) -> Result<Done> {
+    let mut tx = context.begin(service).await?;
     let changed = stops::reactivate_all(&mut tx, all).await?;
     let message = format!("Reactivated {} that stop --all had stopped", count(all, changed));
-    Ok(Done { changed: Some(changed as i64), ..deed.commit(tx, &format!("{all} reactivate"), "all", &message).await? })
+    Ok(Done {
+        changed: Some(changed as i64),
+        ..context.commit(tx, &format!("{all} reactivate"), "all", &message).await?
+    })
 }
 
 async fn switches(service: &Service, all: AllOf) -> Result<Vec<Switch>> {

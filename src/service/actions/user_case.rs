@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
-use super::{command::ActionCommand, deed::Deed, version};
+use super::{command::ActionCommand, context::ActionContext, version};
 use crate::{
-    model::{CaseId, CaseStatus, Done, Intent, Plan, Subject},
+    model::{CaseId, CaseStatus, Dependency, Done, Intent, Plan},
     service::Service,
 };
 
@@ -46,14 +46,14 @@ pub async fn plan_open(service: &Service, plan: Plan, name: String, data: String
     Ok(Plan { title: format!("Open a case of {name}"), ..plan })
 }
 
-pub async fn open(service: &Service, deed: Deed<'_>, name: String, data: String) -> Result<Done> {
-    let mut tx = deed.begin(service).await?;
-    let (case, is_new) = service.user_cases.open_one(&mut tx, &name, parsed(&data)?, deed.by).await?;
+pub async fn open(service: &Service, context: ActionContext<'_>, name: String, data: String) -> Result<Done> {
+    let mut tx = context.begin(service).await?;
+    let (case, is_new) = service.user_cases.open_one(&mut tx, &name, parsed(&data)?, context.by).await?;
     let message = match is_new {
         true => format!("Opened {case}"),
         false => format!("{case} is already open with that key; nothing was changed"),
     };
-    let done = deed.commit(tx, "case open", &case.to_string(), &message).await?;
+    let done = context.commit(tx, "case open", &case.to_string(), &message).await?;
     Ok(Done { case: Some(case), already_open: Some(!is_new), ..done })
 }
 
@@ -65,7 +65,7 @@ pub async fn plan_act(
     data: Option<String>,
 ) -> Result<Plan> {
     // Another assignment, or another round of a loop, may have an action of the same name.
-    version::pin(service, &mut plan, vec![Subject::Case(id)]).await?;
+    version::pin(service, &mut plan, vec![Dependency::Case(id)]).await?;
     let case = service.case(id).await?;
     let detail = case.users().with_context(|| format!("{id} is not of a type of your own, so it has no actions"))?;
     let needed = CaseStatus::PendingAssignment;
@@ -83,12 +83,18 @@ pub async fn plan_act(
     Ok(Plan { title: format!("Take {action} on {id} ({})", case.name), ..plan })
 }
 
-pub async fn act(service: &Service, deed: Deed<'_>, id: CaseId, action: String, data: Option<String>) -> Result<Done> {
+pub async fn act(
+    service: &Service,
+    context: ActionContext<'_>,
+    id: CaseId,
+    action: String,
+    data: Option<String>,
+) -> Result<Done> {
     let data = data.as_deref().map(parsed).transpose()?;
-    let mut tx = deed.begin(service).await?;
-    let standing = service.user_cases.take_action(&mut tx, id, &action, data, deed.by).await?;
+    let mut tx = context.begin(service).await?;
+    let standing = service.user_cases.take_action(&mut tx, id, &action, data, context.by).await?;
     let message = format!("Took {action}; {standing}");
-    Ok(Done { case: Some(id), ..deed.commit(tx, "case act", &id.to_string(), &message).await? })
+    Ok(Done { case: Some(id), ..context.commit(tx, "case act", &id.to_string(), &message).await? })
 }
 
 fn parsed(data: &str) -> Result<Value> {

@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 
 use super::choice::PAGE;
 use crate::{
-    engine::{Txn, cases::AnyCase, records, tallies},
-    model::{Basis, CaseId, CaseKind, CaseStatus, Fingerprint, Plan, QueueName, Subject},
+    engine::{EngineTx, cases::AnyCase, counters::tallies, records},
+    model::{Basis, CaseId, CaseKind, CaseStatus, Dependency, Fingerprint, Plan, QueueName},
     service::Service,
     store::{Lock, Tx},
     visa,
@@ -15,10 +15,10 @@ use crate::{
 
 /// Notes the versions of these in the plan. Call it before reading what the plan shows, so that a change in between
 /// makes the plan stale.
-pub async fn pin(service: &Service, plan: &mut Plan, subjects: Vec<Subject>) -> Result<()> {
-    for subject in subjects {
-        let version = current(service, &mut service.db.read().await?, &subject).await?;
-        plan.basis.versions.push((subject, version));
+pub async fn pin(service: &Service, plan: &mut Plan, dependencies: Vec<Dependency>) -> Result<()> {
+    for dependency in dependencies {
+        let version = current(service, &mut service.db.read().await?, &dependency).await?;
+        plan.basis.versions.push((dependency, version));
     }
     Ok(())
 }
@@ -47,63 +47,69 @@ pub async fn pin_definitions(service: &Service, plan: &mut Plan, case: Option<Ca
         });
     }
     drop(tx);
-    let definitions = names.into_iter().map(Subject::Definition).collect();
+    let definitions = names.into_iter().map(Dependency::Definition).collect();
     pin(service, plan, definitions).await
 }
 
 /// A transaction in which all of them are as they were shown, and stay so.
-pub async fn begin(service: &Service, basis: &Basis) -> Result<Txn> {
-    let mut tx = Txn::begin(&service.db).await?;
-    for (subject, _) in &basis.versions {
-        lock(service, &mut tx, subject).await?;
+pub async fn begin(service: &Service, basis: &Basis) -> Result<EngineTx> {
+    let mut tx = EngineTx::begin(&service.db).await?;
+    for (dependency, _) in &basis.versions {
+        lock(service, &mut tx, dependency).await?;
     }
     require(service, &mut tx, basis).await?;
     Ok(tx)
 }
 
 pub async fn require(service: &Service, tx: &mut Tx, basis: &Basis) -> Result<()> {
-    for (subject, shown) in &basis.versions {
-        if current(service, tx, subject).await? == *shown {
+    for (dependency, shown) in &basis.versions {
+        if current(service, tx, dependency).await? == *shown {
             continue;
         }
-        let change = match subject {
-            Subject::Case(id) => format!("{id} has moved on"),
-            Subject::Dispute(key) => format!("{} dispute {} has moved on", key.role, key.visa_case_number),
-            Subject::Definition(name) => format!("[{name}] has been edited"),
-            Subject::File(path) => format!("{} has been edited", path.display()),
-            Subject::Owner(topic) => match service.work_on(tx, &[*topic]).await?.pop().and_then(|item| item.owner) {
-                Some(owner) => format!("{owner} has taken {} {}", topic.kind(), topic.id()),
-                None => format!("{} {} has been given back or has moved on", topic.kind(), topic.id()),
-            },
+        let change = match dependency {
+            Dependency::Case(id) => format!("{id} has moved on"),
+            Dependency::Dispute(key) => format!("{} dispute {} has moved on", key.role, key.visa_case_number),
+            Dependency::Definition(name) => format!("[{name}] has been edited"),
+            Dependency::File(path) => format!("{} has been edited", path.display()),
+            Dependency::Owner(subject) => {
+                match service.work_on(tx, &[*subject]).await?.pop().and_then(|item| item.owner) {
+                    Some(owner) => format!("{owner} has taken {} {}", subject.kind(), subject.id()),
+                    None => format!("{} {} has been given back or has moved on", subject.kind(), subject.id()),
+                }
+            }
         };
         bail!("nothing was changed: {change} since this was shown; look at it again");
     }
     Ok(())
 }
 
-async fn lock(service: &Service, tx: &mut Tx, subject: &Subject) -> Result<()> {
-    match subject {
-        Subject::Case(id) if id.kind == CaseKind::User => drop(service.user_cases.lock_version(tx, *id).await?),
-        Subject::Case(id) if id.kind == CaseKind::Job => drop(AnyCase::lock(tx, *id).await?),
-        Subject::Dispute(_) => visa::Act::lock(tx).await?,
-        Subject::Owner(_) => tx.lock("work", Lock::Exclusive).await?,
+async fn lock(service: &Service, tx: &mut Tx, dependency: &Dependency) -> Result<()> {
+    match dependency {
+        Dependency::Case(id) if id.kind == CaseKind::User => drop(service.user_cases.lock_version(tx, *id).await?),
+        Dependency::Case(id) if id.kind == CaseKind::Job => drop(AnyCase::lock(tx, *id).await?),
+        Dependency::Dispute(_) => visa::PlannedMove::lock(tx).await?,
+        Dependency::Owner(_) => tx.lock("work", Lock::Exclusive).await?,
         // The other cases have only a status, which their types check again under locks of their own.
-        Subject::Case(_) | Subject::Definition(_) | Subject::File(_) => {}
+        Dependency::Case(_) | Dependency::Definition(_) | Dependency::File(_) => {}
     }
     Ok(())
 }
 
-async fn current(service: &Service, tx: &mut Tx, subject: &Subject) -> Result<Fingerprint> {
-    Ok(match subject {
-        Subject::Case(id) if id.kind == CaseKind::User => Fingerprint::of(&service.user_cases.version(tx, *id).await?),
-        Subject::Case(id) => of_case_at_rest(tx, *id).await?,
-        Subject::Dispute(key) => Fingerprint::of(&visa::Act::moves(tx, *key).await?),
-        Subject::Definition(name) => Fingerprint::of(&service.work.config.definitions.get(name)),
-        Subject::File(path) => {
+async fn current(service: &Service, tx: &mut Tx, dependency: &Dependency) -> Result<Fingerprint> {
+    Ok(match dependency {
+        Dependency::Case(id) if id.kind == CaseKind::User => {
+            Fingerprint::of(&service.user_cases.version(tx, *id).await?)
+        }
+        Dependency::Case(id) => of_case_at_rest(tx, *id).await?,
+        Dependency::Dispute(key) => Fingerprint::of(&visa::PlannedMove::moves(tx, *key).await?),
+        Dependency::Definition(name) => Fingerprint::of(&service.work.config.definitions.get(name)),
+        Dependency::File(path) => {
             let file = std::fs::metadata(path).ok();
             Fingerprint::of(&file.map(|file| (file.ino(), file.size(), file.mtime(), file.mtime_nsec())))
         }
-        Subject::Owner(topic) => Fingerprint::of(&service.work_on(tx, &[*topic]).await?.pop().map(|item| item.owner)),
+        Dependency::Owner(subject) => {
+            Fingerprint::of(&service.work_on(tx, &[*subject]).await?.pop().map(|item| item.owner))
+        }
     })
 }
 

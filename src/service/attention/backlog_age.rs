@@ -6,21 +6,21 @@ use anyhow::Result;
 
 use super::scene::Scene;
 use crate::{
-    engine::{Lane, backlog::Due},
+    engine::{Lane, records::backlog::DueRecord},
     model::*,
-    visa::{Connection, hold},
+    visa::{VisaEndpoint, hold},
 };
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let mut held = Vec::new();
-    for connection in Connection::all(scene.config) {
+    for connection in VisaEndpoint::all(scene.config) {
         held.extend(hold::current(&mut scene.tx, &connection).await?.map(|_| connection.queue()));
     }
     let mut late: Vec<_> = scene.due.iter().filter_map(|due| Some((lateness(scene, due)?, due))).collect();
     late.retain(|(_, due)| due.ticket.state != State::Parked || !held.contains(&due.ticket.queue));
     late.sort_by_key(|(age, due)| (&due.ticket.queue, Reverse(*age)));
     late.dedup_by_key(|(_, due)| &due.ticket.queue);
-    let item = |(age, due): (Duration, &Due)| {
+    let item = |(age, due): (Duration, &DueRecord)| {
         let (queue, id) = (&due.ticket.queue, due.ticket.id);
         let (what, remedy, target) = match due.case.filter(|_| queue.is_steps()) {
             Some(case) => (format!("{case}"), format!("batchq case show {case}"), Target::Case(case)),
@@ -35,7 +35,7 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
 }
 
 /// How long it has been due, if that is too long. Stops, off hours, breakers and missing nodes have rules of their own.
-fn lateness(scene: &Scene, due: &Due) -> Option<Duration> {
+fn lateness(scene: &Scene, due: &DueRecord) -> Option<Duration> {
     let (ticket, now, zone) = (&due.ticket, scene.now, scene.config.timezone);
     let settings = scene.config.queue(&ticket.queue);
     let job = due.case.filter(|_| !ticket.queue.is_steps()).and_then(|case| Some(scene.terms.get(&case)?.1));
@@ -65,7 +65,7 @@ fn lateness(scene: &Scene, due: &Due) -> Option<Duration> {
     Some(now.distance(since)).filter(|age| *age > limit && !is_in_hand)
 }
 
-fn cause(scene: &Scene, due: &Due) -> String {
+fn cause(scene: &Scene, due: &DueRecord) -> String {
     let ticket = &due.ticket;
     let titles = [Lane::title(&ticket.queue, ticket.lane), Lane::title(&ticket.queue, 0)];
     let trouble = scene.live_nodes().flat_map(|node| &node.troubles).find(|trouble| titles.contains(&trouble.what));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::scene::Scene;
-use crate::{engine::throttle, model::*};
+use crate::{engine::workers::throttle, model::*};
 
 /// Shorter pauses are how a rate limit is kept. One record that meets them again and again is a node's trouble.
 const LONG_PAUSE: Duration = Duration::from_secs(30);

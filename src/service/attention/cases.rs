@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::scene::Scene;
-use crate::{engine::places, model::*};
+use crate::{engine::cases::places, model::*};
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let mut items = Vec::new();

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::scene::Scene;
 use crate::{
     model::*,
-    store::{Hold, ReadOnly},
+    store::{LockState, ReadOnly},
 };
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
@@ -14,8 +14,10 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let held = scene.tx.db().held_since().filter(|(_, since)| is_long(*since) && last_beat(scene).is_some_and(is_long));
     let item = |(hold, since)| {
         let (holder, remedy) = match hold {
-            Hold::Busy => ("an ingestion's load", "wait for it; a table in a file of its own would hold nothing up"),
-            Hold::Locked => {
+            LockState::Busy => {
+                ("an ingestion's load", "wait for it; a table in a file of its own would hold nothing up")
+            }
+            LockState::Locked => {
                 ("another program or a slow statement", "end the transaction that has it; the work goes on by itself")
             }
         };

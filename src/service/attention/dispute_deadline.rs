@@ -2,16 +2,16 @@
 
 use anyhow::Result;
 
-use super::scene::{MOST_COUNTED, Scene, disputes_counted};
+use super::scene::{MAX_COUNTED, Scene, disputes_counted};
 use crate::{
     model::*,
-    visa::work::{self, Due},
+    visa::work::{self, DueDisputes},
 };
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let until = scene.now + scene.config.attention.deadline_within;
-    let Due { count, nearest: Some(nearest), pressing } =
-        work::due(&mut scene.tx, scene.tables, until, MOST_COUNTED).await?
+    let DueDisputes { count, nearest: Some(nearest), pressing } =
+        work::due(&mut scene.tx, scene.tables, until, MAX_COUNTED).await?
     else {
         return Ok(Vec::new());
     };

@@ -4,9 +4,12 @@ use anyhow::Result;
 
 use super::scene::Scene;
 use crate::{
-    engine::{Ticket, failures, orders, overtaking, search},
+    engine::{
+        Ticket,
+        records::{bulk, failures, overtaking, search},
+    },
     model::*,
-    service::records::waiting_counted,
+    service::queries::records::waiting_counted,
     store::Tx,
 };
 
@@ -64,7 +67,7 @@ async fn given_up(tx: &mut Tx) -> Result<Option<(String, RecordChoice)>> {
     let failed = RecordFilter { failed: true, ..RecordFilter::default() };
     let ids = search::ids(tx, &failed, Paging::first(SAMPLE, Direction::Ascending)).await?;
     let tickets: Vec<Ticket> = tx.all(Ticket::by_ids(ids.iter().copied())).await?;
-    if tickets.is_empty() || orders::barred(tx, &tickets, true).await?.len() < tickets.len() {
+    if tickets.is_empty() || bulk::barred(tx, &tickets, true).await?.len() < tickets.len() {
         return Ok(None);
     }
     Ok(Some(match tickets.iter().find(|ticket| ticket.kind == RecordKind::Tracker) {

@@ -3,10 +3,10 @@
 use anyhow::Result;
 
 use super::scene::Scene;
-use crate::{model::*, service::keys::Ending};
+use crate::{model::*, service::checks::keys::KeyExpiry};
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
-    let item = |ending: Ending| {
+    let item = |ending: KeyExpiry| {
         let remedy = match ending.flaw {
             Some(_) => {
                 "get a new key from its owner, add that, and take this one out; the next file uses what is there"

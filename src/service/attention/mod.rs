@@ -40,10 +40,10 @@ use crate::model::Health;
 
 impl Service {
     pub async fn health(&self) -> Result<Health> {
-        Ok(self.health_and_lives().await?.0)
+        Ok(self.health_and_states().await?.0)
     }
 
-    pub(super) fn health_and_lives(&self) -> BoxFuture<'_, Result<(Health, Memory)>> {
+    pub(super) fn health_and_states(&self) -> BoxFuture<'_, Result<(Health, Memory)>> {
         Box::pin(async move {
             let scene = &mut Scene::read(self).await?;
             let found = [
@@ -78,9 +78,9 @@ impl Service {
             let mut attention = found.concat();
             let memory = Memory::read(&mut scene.tx).await?;
             for item in &mut attention {
-                let mut life = memory.lives.get(&item.id).cloned().unwrap_or_else(|| self.new_life(scene.now));
-                life.follow(item, scene.now);
-                item.standing = life.standing;
+                let mut state = memory.states.get(&item.id).cloned().unwrap_or_else(|| self.new_state(scene.now));
+                state.follow(item, scene.now);
+                item.standing = state.standing;
             }
             attention.sort_by_key(|item| (item.severity, !item.standing.is_new(), item.rule));
             Ok((Health { now: scene.now, attention, nodes: std::mem::take(&mut scene.nodes) }, memory))

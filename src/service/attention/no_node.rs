@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::scene::Scene;
-use crate::{engine::orders, model::*};
+use crate::{engine::records::bulk, model::*};
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let schedules = scene.schedules.iter().map(|schedule| Switch::Schedule(schedule.name.clone()));
@@ -12,7 +12,7 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
         switches.filter(|switch| scene.stops.of(switch).is_none() && !scene.nodes.iter().any(|node| node.runs(switch)));
     let mut idle: Vec<_> = idle.map(|switch| switch.to_string()).collect();
     let any_alive = scene.live_nodes().next().is_some();
-    if !any_alive && orders::has_work(&mut scene.tx).await? {
+    if !any_alive && bulk::has_work(&mut scene.tx).await? {
         idle.push("a requeue, or the records that waited for a case".into());
     }
     let item = |first| {

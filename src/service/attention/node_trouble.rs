@@ -1,4 +1,4 @@
-//! Something of a node's own that keeps failing: its statements, its resources or one of its duties.
+//! Something of a node's own that keeps failing: its statements, its resources or one of its periodic tasks.
 
 use std::time::Duration;
 

@@ -8,14 +8,14 @@ use crate::{
     config::{Config, Timing},
     engine::{
         CaseTypes, Terms,
-        backlog::{self, Due},
-        stops::Stops,
-        tallies::Tally,
+        cluster::stops::Stops,
+        counters::tallies::Tally,
+        records::backlog::{self, DueRecord},
     },
     model::*,
-    service::{Service, keys::Keys, queues::Books},
+    service::{Service, checks::keys::Keys, queries::queues::QueueSnapshot},
     store::Tx,
-    visa::Tables,
+    visa::VisaTables,
 };
 
 /// One consistent view, with what several rules need already read.
@@ -23,7 +23,7 @@ pub struct Scene<'a> {
     pub tx: Tx,
     pub now: Time,
     pub config: &'a Arc<Config>,
-    pub tables: &'a Tables,
+    pub tables: &'a VisaTables,
     pub keys: &'a Keys,
     pub case_types: &'a CaseTypes,
     pub tallies: Vec<Tally>,
@@ -34,7 +34,7 @@ pub struct Scene<'a> {
     pub schedules: Vec<Schedule>,
     pub listeners: Vec<Listener>,
     /// The records at the fronts of their lanes that are due, and that no operator has stopped.
-    pub due: Vec<Due>,
+    pub due: Vec<DueRecord>,
     /// Of the cases that those belong to.
     pub terms: BTreeMap<CaseId, (CaseStatus, Terms)>,
 }
@@ -42,10 +42,10 @@ pub struct Scene<'a> {
 impl<'a> Scene<'a> {
     pub async fn read(service: &'a Service) -> Result<Self> {
         let (mut tx, config) = (service.db.read().await?, &service.config);
-        let (now, books) = (tx.read_clock().await?, Books::read(&mut tx).await?);
+        let (now, books) = (tx.read_clock().await?, QueueSnapshot::read(&mut tx).await?);
         let (queues, schedules) = (service.queues_from(&mut tx, &books).await?, service.schedules(&mut tx).await?);
         let (listeners, mut due) = (service.listeners(&mut tx).await?, backlog::fronts(&mut tx, &books.tallies).await?);
-        let Books { tallies, nodes, stops } = books;
+        let QueueSnapshot { tallies, nodes, stops } = books;
         due.retain(|due| {
             due.ticket.kind != RecordKind::Tracker || due.case.is_none_or(|case| stops.of(case).is_none())
         });
@@ -92,8 +92,8 @@ impl<'a> Scene<'a> {
 }
 
 /// Disputes are counted only this far, so that looking stays free.
-pub const MOST_COUNTED: i64 = 1000;
+pub const MAX_COUNTED: i64 = 1000;
 
 pub fn disputes_counted(count: i64) -> String {
-    format!("{}{}", if count == MOST_COUNTED { "at least " } else { "" }, counted(count, "dispute"))
+    format!("{}{}", if count == MAX_COUNTED { "at least " } else { "" }, counted(count, "dispute"))
 }

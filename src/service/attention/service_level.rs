@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::scene::{MOST_COUNTED, Scene, disputes_counted};
+use super::scene::{MAX_COUNTED, Scene, disputes_counted};
 use crate::{model::*, visa::levels};
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
@@ -11,7 +11,7 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
         for (critical, name, limit) in [(true, "deadline", level.deadline), (false, "goal", level.goal)] {
             let Some(limit) = limit else { continue };
             if let count @ 1.. =
-                levels::past(&mut scene.tx, scene.config, assignment, level, limit, MOST_COUNTED).await?
+                levels::past(&mut scene.tx, scene.config, assignment, level, limit, MAX_COUNTED).await?
             {
                 let message = format!("{} at {assignment} past the service level's {name}", disputes_counted(count));
                 let remedy = format!("batchq dispute list --assignment {assignment}");

@@ -4,12 +4,12 @@ use anyhow::Result;
 
 use super::scene::Scene;
 use crate::{
-    engine::{additions, backlog::Due},
+    engine::records::{additions, backlog::DueRecord},
     model::*,
 };
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
-    let is_due = |due: &&Due| due.ticket.state != State::Delayed || due.ticket.run_at <= Some(scene.now);
+    let is_due = |due: &&DueRecord| due.ticket.state != State::Delayed || due.ticket.run_at <= Some(scene.now);
     let mut items = Vec::new();
     for queue in scene.queues.iter().filter(|queue| queue.status == Activity::Unserved) {
         let name = &queue.name;

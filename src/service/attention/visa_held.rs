@@ -5,12 +5,12 @@ use anyhow::Result;
 use super::scene::Scene;
 use crate::{
     model::*,
-    visa::{Connection, hold},
+    visa::{VisaEndpoint, hold},
 };
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let mut items = Vec::new();
-    for connection in Connection::all(scene.config) {
+    for connection in VisaEndpoint::all(scene.config) {
         let Some(hold::Hold { unread, until }) = hold::current(&mut scene.tx, &connection).await? else { continue };
         if let count @ 1.. = hold::waiting(&mut scene.tx, &connection).await? {
             let (count, until) = (counted(count, "new record"), until.brief(scene.now, scene.config.timezone));

@@ -6,7 +6,7 @@ use super::scene::Scene;
 use crate::{
     engine::schedules,
     model::*,
-    visa::{self, Connection},
+    visa::{self, VisaEndpoint},
 };
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
@@ -16,7 +16,7 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
         let since = read.or_else(|| Some(stored.iter().find(|stored| stored.name == name)?.created_at))?;
         (scene.now.distance(since) > scene.config.attention.visa_unread).then_some((since, name))
     };
-    let item = |connection: Connection| {
+    let item = |connection: VisaEndpoint| {
         let unread: Vec<_> = connection.schedules().filter_map(unread).collect();
         let (since, name) = unread.iter().min()?;
         let (age, others) = (scene.ago(*since), and_others(unread.len()));
@@ -33,5 +33,5 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
             .in_console("batchq check tries the connection, and R reads the queue now");
         Some(item.offering(Intent::RunSchedule(name.clone(), None)))
     };
-    Ok(Connection::all(scene.config).filter_map(item).collect())
+    Ok(VisaEndpoint::all(scene.config).filter_map(item).collect())
 }

@@ -3,8 +3,8 @@
 mod budget;
 mod date_order;
 mod error;
+mod pipeline;
 mod pool;
-mod rush;
 mod server;
 mod session;
 mod settings;
@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use self::{error::diagnose, server::Server};
+pub use self::{error::diagnose, server::PostgresServer};
 use self::{
     pool::Pool,
     session::{PostgresSession, SessionConnection},
@@ -66,13 +66,13 @@ pub struct Postgres {
 
 impl Postgres {
     pub async fn connect(url: &PostgresUrl, purpose: Purpose) -> Result<Self> {
-        let postgres = Self::new(&Server(url.clone()), purpose)?;
+        let postgres = Self::new(&PostgresServer(url.clone()), purpose)?;
         drop(postgres.pool.get().await?);
         Ok(postgres)
     }
 
     /// It connects when it is first used.
-    pub fn new(server: &Server, purpose: Purpose) -> Result<Self> {
+    pub fn new(server: &PostgresServer, purpose: Purpose) -> Result<Self> {
         Ok(Self { pool: Pool::new(server, purpose)? })
     }
 

@@ -16,8 +16,8 @@ use tokio::{
 
 use super::{
     budget,
-    server::{Reached, Server},
-    turns::{self, Turn, Turns},
+    server::{PostgresServer, Reached},
+    turns::{self, PoolPermit, Turns},
 };
 use crate::{
     model::locked,
@@ -57,10 +57,10 @@ impl Purpose {
 }
 
 #[derive(Clone)]
-pub struct Pool(Arc<Shared>);
+pub struct Pool(Arc<PoolState>);
 
-struct Shared {
-    connections: managed::Pool<Server>,
+struct PoolState {
+    connections: managed::Pool<PostgresServer>,
     sizes: Sizes,
     turns: Arc<Turns>,
     reviewed: Mutex<Instant>,
@@ -70,9 +70,9 @@ struct Shared {
 }
 
 pub struct Pooled {
-    connection: Object<Server>,
+    connection: Object<PostgresServer>,
     /// It ends after the connection is back.
-    turn: Turn,
+    turn: PoolPermit,
 }
 
 impl Pooled {
@@ -97,13 +97,13 @@ impl DerefMut for Pooled {
 }
 
 impl Pool {
-    pub fn new(server: &Server, purpose: Purpose) -> Result<Self> {
+    pub fn new(server: &PostgresServer, purpose: Purpose) -> Result<Self> {
         static OPENINGS: Mutex<BTreeMap<String, Arc<Semaphore>>> = Mutex::new(BTreeMap::new());
         let sizes = purpose.sizes();
         let builder = managed::Pool::builder(server.clone()).max_size(sizes.max + sizes.spares);
         let connections = builder.queue_mode(managed::QueueMode::Lifo).build();
         let new_openings = || Semaphore::new(MAX_OPENING).into();
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(PoolState {
             connections: connections.map_err(|error| StoreError::Refused(error.to_string()))?,
             turns: Turns::new(sizes.max.min(MAX_OPENING), sizes.spares).into(),
             sizes,
@@ -115,7 +115,7 @@ impl Pool {
         Ok(Self(shared))
     }
 
-    pub fn server(&self) -> &Server {
+    pub fn server(&self) -> &PostgresServer {
         self.0.connections.manager()
     }
 
@@ -154,7 +154,7 @@ impl Pool {
     }
 }
 
-impl Shared {
+impl PoolState {
     fn size(&self) -> usize {
         self.connections.status().size
     }
@@ -179,7 +179,7 @@ impl Shared {
     }
 
     /// `None` after one that no longer answers.
-    async fn connection(&self, turn: Turn) -> Result<Option<Pooled>> {
+    async fn connection(&self, turn: PoolPermit) -> Result<Option<Pooled>> {
         let would_open = || self.connections.status().available == 0;
         // A new session costs the server as much as fifty short transactions, so a burst of those opens one at a time.
         let _alone = if would_open() { timeout(OPENING, self.opening.lock()).await.ok() } else { None };
@@ -230,7 +230,7 @@ impl Shared {
     }
 }
 
-async fn tend(pool: Weak<Shared>) {
+async fn tend(pool: Weak<PoolState>) {
     while let Some(pool) = pool.upgrade() {
         close_all(pool.unneeded()).await;
         // The next to wait opens one more, and so learns whether room has come free.
@@ -257,10 +257,10 @@ mod tests {
     #[tokio::test]
     async fn work_that_holds_a_connection_gets_another_though_all_are_taken() {
         let db = testing::postgres().await;
-        let most = Purpose::Engine.sizes().max;
-        let all_hold_one = Arc::new(tokio::sync::Barrier::new(most));
+        let max = Purpose::Engine.sizes().max;
+        let all_hold_one = Arc::new(tokio::sync::Barrier::new(max));
         let mut tasks = tokio::task::JoinSet::new();
-        for _ in 0..most {
+        for _ in 0..max {
             let (db, all_hold_one) = (db.clone(), all_hold_one.clone());
             tasks.spawn(async move {
                 let first = db.read().await?;

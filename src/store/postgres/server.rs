@@ -61,9 +61,9 @@ impl HostOptions {
 }
 
 #[derive(Clone)]
-pub struct Server(pub PostgresUrl);
+pub struct PostgresServer(pub PostgresUrl);
 
-impl Server {
+impl PostgresServer {
     /// The first host that answers and is of the wanted kind. Every connection chooses anew, so a fail-over needs no restart.
     pub async fn connect(&self) -> Result<(PgConnection, Box<HostOptions>)> {
         let kinds = match self.0.session {
@@ -168,7 +168,7 @@ async fn connect(options: &HostOptions, kind: SessionKind) -> Result<PgConnectio
     Err(StoreError::Unreachable(format!("the server is not {kind}, as target_session_attrs asks")))
 }
 
-impl managed::Manager for Server {
+impl managed::Manager for PostgresServer {
     type Type = Reached;
     type Error = StoreError;
 

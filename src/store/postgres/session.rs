@@ -12,18 +12,18 @@ use sqlx::{
 use tokio::time::timeout;
 
 use super::{
+    pipeline,
     pool::Pooled,
-    rush,
     server::Reached,
     settings::{self, statement_timeout},
     values::{self, UNSTATED},
-    watch::Watch,
+    watch::ConnectionWatch,
 };
 use crate::store::{
-    Batch, Cell, Described, Result, Returned, Row, Rush, Signal, Sql, StoreError,
+    Batch, Cell, DbRow, Described, Pipeline, Result, Returned, Signal, Sql, StoreError,
     driver::{DbSession, Executed, RowSink, TxOptions, ignore},
     sql::{Spelled, SqlWords},
-    theirs::COMPILE_LIMIT,
+    user_sql::COMPILE_LIMIT,
 };
 
 const WORDS: SqlWords = SqlWords {
@@ -53,9 +53,9 @@ pub struct PostgresSession {
     /// What the server gives each statement.
     limit: Duration,
     /// How long we wait for one.
-    patience: Duration,
+    timeout: Duration,
     /// While statements may take long.
-    watch: Option<Arc<Watch>>,
+    watch: Option<Arc<ConnectionWatch>>,
     /// A statement is under way or the link has failed, so the connection cannot be used again.
     unsound: bool,
     /// Statements are prepared once and kept until the transaction ends.
@@ -68,7 +68,7 @@ impl PostgresSession {
             connection: Some(connection),
             options,
             limit: Duration::ZERO,
-            patience: options.patience,
+            timeout: options.timeout,
             watch: None,
             unsound: false,
             repeating: false,
@@ -87,19 +87,19 @@ impl PostgresSession {
                 None => work(reached).await,
             }
         };
-        let result = timeout(self.patience, watched).await.unwrap_or(Err(StoreError::Silent(self.patience)));
+        let result = timeout(self.timeout, watched).await.unwrap_or(Err(StoreError::Silent(self.timeout)));
         self.unsound = result.as_ref().is_err_and(StoreError::spoils_connection);
         result
     }
 
     /// Runs `script`. From then on a statement may take `limit`, as long as the server is seen to work on it.
     pub async fn watch_after(&mut self, script: &str, limit: Duration) -> Result<()> {
-        let patience = self.options.patience;
+        let timeout = self.options.timeout;
         let start = async |reached: &mut Reached| {
-            Watch::after(script, &mut reached.driver, reached.options.clone(), patience).await
+            ConnectionWatch::after(script, &mut reached.driver, reached.options.clone(), timeout).await
         };
         self.watch = Some(self.guarded(start).await?.into());
-        self.patience = limit.saturating_add(patience);
+        self.timeout = limit.saturating_add(timeout);
         Ok(())
     }
 
@@ -113,7 +113,7 @@ impl PostgresSession {
         self.guarded(async |reached| {
             let answer = reached.driver.fetch_many(query(reached.is_direct)?).map_ok(|step| {
                 watch.iter().for_each(|watch| watch.hear());
-                step.map_left(|done| done.rows_affected()).map_right(Row::new)
+                step.map_left(|done| done.rows_affected()).map_right(DbRow::new)
             });
             Executed::read(answer, rows).await
         })
@@ -160,13 +160,13 @@ impl DbSession for PostgresSession {
         values::bind(self, text, described, values).await
     }
 
-    async fn run_theirs(&mut self, statement: Sql) -> Result<Returned> {
-        values::run_theirs(self, statement).await
+    async fn run_user_sql(&mut self, statement: Sql) -> Result<Returned> {
+        values::run_user_sql(self, statement).await
     }
 
-    async fn rush(&mut self, rush: &Rush<'_>) -> Result<Option<Vec<bool>>> {
+    async fn pipeline(&mut self, pipeline: &Pipeline<'_>) -> Result<Option<Vec<bool>>> {
         let limit = self.limit;
-        rush::run(rush, self, limit).await.map(Some)
+        pipeline::run(pipeline, self, limit).await.map(Some)
     }
 
     async fn append(&mut self, staging: &str, columns: &str, batch: &Batch, first: i64) -> Result<()> {
@@ -187,7 +187,7 @@ impl DbSession for PostgresSession {
 
     async fn lift_limit(&mut self) -> Result<()> {
         self.watch = None;
-        self.patience = self.options.patience;
+        self.timeout = self.options.timeout;
         let script = format!("SET LOCAL statement_timeout TO DEFAULT; {}", settings::usual(self.options));
         self.script(&script).await.map(drop)
     }
@@ -223,7 +223,7 @@ impl Drop for PostgresSession {
                 sqlx::raw_sql("ROLLBACK").execute(&mut connection.driver).await
             };
             // A connection that cannot be rolled back is closed, which rolls it back too.
-            if !matches!(timeout(options.patience, rollback).await, Ok(Ok(_))) {
+            if !matches!(timeout(options.timeout, rollback).await, Ok(Ok(_))) {
                 drop(Pooled::take(connection));
             }
         });

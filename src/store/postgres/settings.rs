@@ -41,7 +41,7 @@ pub fn begin(mode: TxMode, options: TxOptions) -> String {
         // All of it is one transaction, so that a pooler keeps the temporary tables with it.
         TxMode::Load => vec![
             Some(format!("BEGIN {}", level("READ COMMITTED"))),
-            Some(idle_timeout(options.patience.saturating_mul(2))),
+            Some(idle_timeout(options.timeout.saturating_mul(2))),
             Some(lock_timeout(FIRST_LOCK_WAIT)),
             options.zone.map(zone),
         ],

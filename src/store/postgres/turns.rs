@@ -33,17 +33,17 @@ pub fn holds_one() -> bool {
 pub struct Turns {
     /// By level.
     free: Vec<Semaphore>,
-    counts: Mutex<Counts>,
+    counts: Mutex<PermitCounts>,
 }
 
-struct Counts {
+struct PermitCounts {
     limit: usize,
     /// The ordinary turns, free or held. They exceed a limit that was lowered until enough have ended.
     issued: usize,
     ended: u64,
 }
 
-pub struct Turn {
+pub struct PoolPermit {
     turns: Arc<Turns>,
     task: Option<task::Id>,
     level: usize,
@@ -52,7 +52,7 @@ pub struct Turn {
 impl Turns {
     pub fn new(limit: usize, spares: usize) -> Self {
         let free = [limit].into_iter().chain(std::iter::repeat_n(1, spares)).map(Semaphore::new).collect();
-        Self { free, counts: Mutex::new(Counts { limit, issued: limit, ended: 0 }) }
+        Self { free, counts: Mutex::new(PermitCounts { limit, issued: limit, ended: 0 }) }
     }
 
     pub fn limit(&self) -> usize {
@@ -80,7 +80,7 @@ impl Turns {
         locked(&self.counts).ended
     }
 
-    pub async fn take(self: &Arc<Self>) -> Turn {
+    pub async fn take(self: &Arc<Self>) -> PoolPermit {
         let spare = async {
             sleep(BEFORE_SPARE).await;
             self.take_at(held_level().map_or(usize::MAX, |level| level + 1)).await
@@ -93,23 +93,23 @@ impl Turns {
     }
 
     /// It waits for ever at a level that has no turn.
-    async fn take_at(self: &Arc<Self>, level: usize) -> Turn {
+    async fn take_at(self: &Arc<Self>, level: usize) -> PoolPermit {
         let Some(free) = self.free.get(level) else { return pending().await };
         let Ok(permit) = free.acquire().await else { return pending().await };
         permit.forget();
         let task = task::try_id();
         locked(&HELD).entry(task).or_default().push(level);
-        Turn { turns: self.clone(), task, level }
+        PoolPermit { turns: self.clone(), task, level }
     }
 }
 
-impl Turn {
+impl PoolPermit {
     pub fn is_spare(&self) -> bool {
         self.level > 0
     }
 }
 
-impl Drop for Turn {
+impl Drop for PoolPermit {
     fn drop(&mut self) {
         let mut held = locked(&HELD);
         let levels = held.entry(self.task).or_default();

@@ -13,11 +13,11 @@ use sqlx::{
 
 use super::date_order;
 use crate::store::{
-    Cell, Described, FromRow, Result, Returned, Row, Sql, StoreError,
+    Cell, DbRow, Described, FromRow, Result, Returned, Sql, StoreError,
     cell::{DriverRow, Typed},
     driver::DbSession,
     sql,
-    theirs::{ParameterType, as_text},
+    user_sql::{ParameterType, as_text},
 };
 
 // PostgreSQL's fixed numbers for its types.
@@ -95,7 +95,7 @@ async fn require_date_order(session: &mut dyn DbSession, text: &str) -> Result<(
     )))
 }
 
-pub async fn run_theirs(session: &mut dyn DbSession, statement: Sql) -> Result<Returned> {
+pub async fn run_user_sql(session: &mut dyn DbSession, statement: Sql) -> Result<Returned> {
     let (changed, row) = first_row(session, statement).await?;
     let Some(cells) = row.map(|row| row.cells()).transpose()? else {
         return Ok(Returned { touched: changed > 0, first: None });
@@ -104,9 +104,9 @@ pub async fn run_theirs(session: &mut dyn DbSession, statement: Sql) -> Result<R
 }
 
 /// With the number of rows changed.
-async fn first_row(session: &mut dyn DbSession, sql: Sql) -> Result<(u64, Option<Row>)> {
+async fn first_row(session: &mut dyn DbSession, sql: Sql) -> Result<(u64, Option<DbRow>)> {
     let mut first = None;
-    let mut keep = |row: Row| {
+    let mut keep = |row: DbRow| {
         first.get_or_insert(row);
         Ok(())
     };

@@ -14,40 +14,45 @@ use tokio::{
 use super::server::HostOptions;
 use crate::store::{Result, StoreError};
 
-pub struct Watch {
+pub struct ConnectionWatch {
     options: Box<HostOptions>,
     /// Picks the transaction out of `pg_stat_activity`.
     session: String,
-    patience: Duration,
+    timeout: Duration,
     heard: AtomicBool,
 }
 
 /// The server would go on with a statement that nobody waits for.
-struct Abandoned<'a>(Option<&'a Watch>);
+struct Abandoned<'a>(Option<&'a ConnectionWatch>);
 
 impl Drop for Abandoned<'_> {
     fn drop(&mut self) {
-        if let (Some(Watch { options, session, patience, .. }), Ok(runtime)) = (self.0, Handle::try_current()) {
-            let watch =
-                Watch { options: options.clone(), session: session.clone(), patience: *patience, heard: false.into() };
+        if let (Some(ConnectionWatch { options, session, timeout, .. }), Ok(runtime)) = (self.0, Handle::try_current())
+        {
+            let watch = ConnectionWatch {
+                options: options.clone(),
+                session: session.clone(),
+                timeout: *timeout,
+                heard: false.into(),
+            };
             runtime.spawn(async move { watch.ask("pg_terminate_backend(pid)").await });
         }
     }
 }
 
-impl Watch {
+impl ConnectionWatch {
     /// Runs `script`, and watches the transaction that is then open.
     pub async fn after(
         script: &str,
         connection: &mut PgConnection,
         options: Box<HostOptions>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Self> {
         let session =
             "SELECT format('pid = %s AND (xact_start = %L OR state = ''disabled'')', pg_backend_pid(), now())";
         let rows = sqlx::raw_sql(AssertSqlSafe(format!("{script}; {session}"))).fetch_all(connection).await?;
         let session = rows.last().ok_or(sqlx::Error::RowNotFound)?.try_get(0)?;
-        Ok(Self { options, session, patience, heard: false.into() })
+        Ok(Self { options, session, timeout, heard: false.into() })
     }
 
     /// Rows are arriving, so a server that waits for us is no bad sign.
@@ -62,7 +67,7 @@ impl Watch {
         let lost = async {
             let mut misses = 0;
             while misses < 2 {
-                sleep(self.patience / 2).await;
+                sleep(self.timeout / 2).await;
                 let working = "state NOT LIKE 'idle%' AND wait_event_type IS DISTINCT FROM 'Client'";
                 let alive = self.heard.swap(false, Ordering::Relaxed) || self.ask(working).await;
                 misses = if alive { 0 } else { misses + 1 };
@@ -79,7 +84,7 @@ impl Watch {
         }
         // Its locks would hold up the next attempt.
         self.ask("pg_terminate_backend(pid)").await;
-        Err(StoreError::Silent(self.patience))
+        Err(StoreError::Silent(self.timeout))
     }
 
     /// A server that refuses the question, as when its connections have run out, gets the benefit of the doubt.
@@ -91,6 +96,6 @@ impl Watch {
             connection.close().await.ok();
             Ok(!rows.is_empty())
         };
-        matches!(timeout(self.patience / 2, answer).await, Ok(Ok(true) | Err(sqlx::Error::Database(_))))
+        matches!(timeout(self.timeout / 2, answer).await, Ok(Ok(true) | Err(sqlx::Error::Database(_))))
     }
 }

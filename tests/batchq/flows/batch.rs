@@ -96,9 +96,9 @@ fn a_failed_delivery_goes_on_from_where_it_was(site: Site) {
     let run = failed(site.batch("F"), &["cannot write", "a.csv"]);
     assert_eq!([0, 1, 2].map(|at| run["destinations"][at]["delivered"].as_i64().unwrap()), [2, 0, 0]);
     site.ok("verify");
-    site.database.sql("UPDATE bq_shelves SET held = held + 1");
+    site.database.sql("UPDATE bq_spills SET held = held + 1");
     assert_has(site.run("verify").stdout, &["DF-1 has put 5 rows aside, and 4 are there"]);
-    site.database.sql("UPDATE bq_shelves SET held = held - 1; DELETE FROM s");
+    site.database.sql("UPDATE bq_spills SET held = held - 1; DELETE FROM s");
 
     configure("{ file = 'other.csv' }");
     site.ok("case retry DF-1");

@@ -124,7 +124,7 @@ fn a_record_that_is_retried_is_counted_and_called_once(site: Site) {
         (site.rows("SELECT * FROM t ORDER BY id"), site.rows("SELECT id FROM called ORDER BY id")),
         (vec!["1 1".into(), "2 2".into()], vec!["1".into(), "2".into()])
     );
-    assert_eq!(site.rows("SELECT count(*) FROM bq_memos"), ["0"]);
+    assert_eq!(site.rows("SELECT count(*) FROM bq_journal"), ["0"]);
 }
 
 fn every_kind_of_handler_can_be_called(site: Site) {

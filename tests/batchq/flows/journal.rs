@@ -133,7 +133,7 @@ fn a_run_keeps_its_answers_when_its_steps_change(site: Site) {
     site.drain();
     completed(site.shown("DF-1"));
     assert_eq!(["/pay", "/screen", "/last"].map(|path| bank.calls(path).len()), [5, 10, 10]);
-    assert_eq!(site.rows("SELECT count(*) FROM bq_memos"), ["0"]);
+    assert_eq!(site.rows("SELECT count(*) FROM bq_journal"), ["0"]);
 }
 
 fn an_edit_makes_again_only_the_calls_whose_input_it_changes(site: Site) {
@@ -225,17 +225,18 @@ fn answers_last_as_long_as_their_record(site: Site) {
     let [kept, pruned] = [1, 2].map(|id| add(&site, json!({ "id": id })));
     site.ok(["record", "dismiss", &pruned, "--reason", "wrong", "--yes"]);
     site.drain();
-    assert_eq!(site.rows("SELECT count(DISTINCT row_name) FROM bq_memos"), ["2"]);
-    site.database
-        .sql("UPDATE bq_memos SET at = 0; UPDATE bq_records SET created_at = 0; UPDATE bq_tickets SET updated_at = 0");
+    assert_eq!(site.rows("SELECT count(DISTINCT row_name) FROM bq_journal"), ["2"]);
+    site.database.sql(
+        "UPDATE bq_journal SET at = 0; UPDATE bq_records SET created_at = 0; UPDATE bq_tickets SET updated_at = 0",
+    );
     let node = site.serve();
     wait_until("the dismissed record's answers to go", || {
-        site.rows("SELECT DISTINCT row_name FROM bq_memos") == [&*kept]
+        site.rows("SELECT DISTINCT row_name FROM bq_journal") == [&*kept]
     });
     bank.is_mended.store(true, SeqCst);
     site.ok(["record", "retry", &kept, "--yes"]);
     site.wait_for_records(1, "Completed");
-    wait_until("the rest to go", || site.rows("SELECT count(*) FROM bq_memos") == ["0"]);
+    wait_until("the rest to go", || site.rows("SELECT count(*) FROM bq_journal") == ["0"]);
     drop(node);
     assert_eq!(bank.calls("/pay").len(), 2);
 }
@@ -282,7 +283,7 @@ fn answers_and_keys_that_went_by_position_still_count(site: Site) {
     let id = add(&site, json!({ "id": 1 }));
     // As the migration leaves a record of release 0.1 whose second call had failed.
     site.database.sql(&format!(
-        r#"INSERT INTO bq_memos (shelf, row_name, step, given, at)
+        r#"INSERT INTO bq_journal (spill, row_name, step, given, at)
            VALUES (0, '{id}', '1 call http as paid', '[["paid","before"]]', 0), (0, '{id}', '', '[]', 0)"#
     ));
     let flow = |first: &str| {

@@ -151,7 +151,7 @@ fn kills_change_no_row_in_any_mode(site: Site) {
     }
     assert!(met_work > 0, "no kill met any work");
     site.ok("verify");
-    assert_eq!(site.rows("SELECT (SELECT count(*) FROM bq_shelves), (SELECT count(*) FROM bq_shelved_rows), (SELECT count(*) FROM bq_memos)"), ["0 0 0"]);
+    assert_eq!(site.rows("SELECT (SELECT count(*) FROM bq_spills), (SELECT count(*) FROM bq_spilled_rows), (SELECT count(*) FROM bq_journal)"), ["0 0 0"]);
 }
 
 fn a_dry_run_changes_nothing(site: Site) {

@@ -98,5 +98,5 @@ fn a_cancelled_run_starts_no_call_in_a_flow_that_it_has_called(site: Site) {
     site.write("go", "");
     wait_until("the step to end", || site.rows("SELECT id FROM bq_tickets").is_empty());
     assert!(!site.path("second").exists());
-    wait_until("its answer to be swept", || site.rows("SELECT count(*) FROM bq_memos") == ["0"]);
+    wait_until("its answer to be swept", || site.rows("SELECT count(*) FROM bq_journal") == ["0"]);
 }

@@ -58,7 +58,7 @@ fn a_crash_after_the_other_database_has_committed_repeats_nothing(site: Site) {
         assert_eq!(crm.number("SELECT count(*) FROM batchq_receipts"), 0, "{way}");
         crm.sql("DELETE FROM t");
     };
-    let answer = ["INSERT", "bq_memos", "NEW.step <> ''"];
+    let answer = ["INSERT", "bq_journal", "NEW.step <> ''"];
     crash("a record's table", ["UPDATE", "bq_tickets", "NEW.state = 'completed'"], &|| {
         site.add_lines("table", lines(5)).wait();
     });

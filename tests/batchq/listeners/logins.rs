@@ -27,7 +27,7 @@ fn a_mailbox_is_tried_again_only_when_an_operator_asks() {
     site.write("password", "wrong-horse");
     site.ok("queue list");
     site.database.sql("CREATE TABLE turns (seat TEXT)");
-    site.database.sql("CREATE TRIGGER turn AFTER DELETE ON bq_listener_seats BEGIN INSERT INTO turns VALUES (1); END");
+    site.database.sql("CREATE TRIGGER turn AFTER DELETE ON bq_listener_leases BEGIN INSERT INTO turns VALUES (1); END");
     let _node = site.serve();
     tried(1, "after 5m");
     site.ok("reload");

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cards::card,
-    support::{patience, wait_until},
+    support::{timeout, wait_until},
 };
 
 fn text(value: &Value) -> &str {
@@ -288,7 +288,7 @@ impl Bank {
                 return;
             } else if owed < progress.0 {
                 progress = (owed, Instant::now());
-            } else if progress.1.elapsed() > patience() {
+            } else if progress.1.elapsed() > timeout() {
                 let what = format!("the remedies leave {unfinished:?}, and status says {items:?}");
                 return self.breaches.push(Breach::new(Rule::Kept, "everything is mended", what));
             }

@@ -163,7 +163,7 @@ impl Amqp {
 
     /// Returns when the broker has accepted them all.
     pub fn send(&mut self, address: &str, messages: impl IntoIterator<Item = Message<Body<Value>>>) {
-        assert!(self.send_within(super::patience(), address, messages), "the broker has not accepted every message");
+        assert!(self.send_within(super::timeout(), address, messages), "the broker has not accepted every message");
     }
 
     /// The library's sender can, rarely, wait for ever for an answer.
@@ -202,6 +202,6 @@ impl Amqp {
             }
             receiver.close().await.unwrap();
         };
-        self.runtime.block_on(async { tokio::time::timeout(super::patience(), receive).await }).unwrap();
+        self.runtime.block_on(async { tokio::time::timeout(super::timeout(), receive).await }).unwrap();
     }
 }

@@ -58,7 +58,7 @@ impl Database {
                 Backend::Postgres => Link::Postgres(PgConnection::connect(&self.url).await.unwrap()),
                 Backend::Sqlite => {
                     let options: SqliteConnectOptions = self.url.parse().unwrap();
-                    let options = options.create_if_missing(true).busy_timeout(super::patience());
+                    let options = options.create_if_missing(true).busy_timeout(super::timeout());
                     Link::Sqlite(SqliteConnection::connect_with(&options).await.unwrap())
                 }
             }

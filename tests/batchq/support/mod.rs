@@ -51,9 +51,9 @@ macro_rules! on_both_databases {
     )+};
 }
 
-/// Only a test that is failing waits this long. `BATCHQ_TEST_PATIENCE` gives other seconds.
-pub fn patience() -> Duration {
-    Duration::from_secs(std::env::var("BATCHQ_TEST_PATIENCE").map_or(120, |seconds| seconds.parse().unwrap()))
+/// Only a test that is failing waits this long. `BATCHQ_TEST_TIMEOUT` gives other seconds.
+pub fn timeout() -> Duration {
+    Duration::from_secs(std::env::var("BATCHQ_TEST_TIMEOUT").map_or(120, |seconds| seconds.parse().unwrap()))
 }
 
 #[track_caller]
@@ -69,7 +69,7 @@ pub fn wait_for<T>(what: &str, mut answer: impl FnMut() -> Option<T>) -> T {
         if let Some(answer) = answer() {
             return answer;
         }
-        assert!(start.elapsed() < patience(), "gave up waiting for {what}");
+        assert!(start.elapsed() < timeout(), "gave up waiting for {what}");
         std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_millis(3), Duration::from_millis(200)));
     }
 }
@@ -138,7 +138,7 @@ pub fn tls_provider() -> rustls::crypto::CryptoProvider {
 /// An HTTP client for the tests' own servers.
 pub fn http_client() -> reqwest::blocking::Client {
     tls_provider().install_default().ok();
-    reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).timeout(patience()).build().unwrap()
+    reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).timeout(timeout()).build().unwrap()
 }
 
 /// The first configuration example on a page of the manual that has these words.

@@ -20,8 +20,8 @@ use crate::{
     engine::{Failure, Work},
     flows::{
         identity::StepId,
-        journal::{Effect, Entry, Journal},
-        row::{Added, Fate, Item, Sight, bad_value, rejected},
+        journal::{Effect, Journal, JournalEntry},
+        row::{AddedFields, Fate, FlowRow, Sight, bad_value, rejected},
     },
     model::{RowName, Time, number_as_key},
     store::{Lock, SECRET},
@@ -34,21 +34,21 @@ pub struct Window {
     id: StepId,
 }
 
-struct Event {
+struct WindowEvent {
     key: String,
     at: Time,
     /// One, then what it adds to each sum.
     adds: Vec<Decimal>,
 }
 
-impl Event {
+impl WindowEvent {
     /// As the journal keeps it.
     fn stored(self) -> (String, Time, Vec<String>) {
         (self.key, self.at, self.adds.iter().map(ToString::to_string).collect())
     }
 
     /// The one that takes back what this entry has counted.
-    fn undoing(entry: &Entry) -> Option<Self> {
+    fn undoing(entry: &JournalEntry) -> Option<Self> {
         let Effect::Counted(_, Some((key, at, adds))) = &entry.effect else { return None };
         let adds = adds.iter().map(|add| Decimal::from_str_exact(add).ok().map(|add| -add)).collect::<Option<_>>()?;
         Some(Self { key: key.clone(), at: *at, adds })
@@ -56,13 +56,13 @@ impl Event {
 }
 
 /// A row that is to be counted.
-struct Arrival {
+struct WindowRow {
     /// Its place among the step's rows.
     position: usize,
-    event: Result<Event, Failure>,
+    event: Result<WindowEvent, Failure>,
     /// For a row that was counted before its record was edited.
-    undoing: Option<Event>,
-    entry: Option<Entry>,
+    undoing: Option<WindowEvent>,
+    entry: Option<JournalEntry>,
 }
 
 impl Window {
@@ -76,25 +76,25 @@ impl Window {
         work: &mut Work,
         sight: Sight<'_>,
         journal: &mut Journal,
-        items: &[&Item],
+        items: &[&FlowRow],
     ) -> Result<Vec<Fate>> {
         let (mut fates, mut arrivals) = (vec![Ok(None); items.len()], Vec::new());
         for (position, item) in items.iter().enumerate() {
             match sight.context.origins.get(item.at).map(|origin| self.entry(RowName::of(&origin.name), journal)) {
-                Some(Entry { is_binding: true, effect: Effect::Counted(added, _), .. }) => {
+                Some(JournalEntry { is_binding: true, effect: Effect::Counted(added, _), .. }) => {
                     fates[position] = Ok(Some(added))
                 }
                 entry => {
-                    let undoing = entry.as_ref().and_then(Event::undoing);
-                    arrivals.push(Arrival { position, event: self.event(sight, item), undoing, entry });
+                    let undoing = entry.as_ref().and_then(WindowEvent::undoing);
+                    arrivals.push(WindowRow { position, event: self.event(sight, item), undoing, entry });
                 }
             }
         }
         if arrivals.is_empty() {
             return Ok(fates);
         }
-        let shelf = sight.context.shelf;
-        let instants = Instants { shelf, last: self.config.last, width: 1 + self.config.sum.len() };
+        let spill = sight.context.spill;
+        let instants = Instants { spill, last: self.config.last, width: 1 + self.config.sum.len() };
         let mut times = Times::new();
         for event in arrivals.iter().flat_map(|arrival| arrival.event.iter().chain(&arrival.undoing)) {
             times.entry(&event.key).or_default().insert(event.at);
@@ -103,11 +103,11 @@ impl Window {
             true => instants.load(&mut work.db().read().await?, times).await?,
             false => {
                 let tx = work.tx().await?;
-                tx.lock(&format!("window {} {}", shelf.0, self.name), Lock::Exclusive).await?;
+                tx.lock(&format!("window {} {}", spill.0, self.name), Lock::Exclusive).await?;
                 instants.load(tx, times).await?
             }
         };
-        for Arrival { position, event, undoing, entry } in arrivals {
+        for WindowRow { position, event, undoing, entry } in arrivals {
             if let Some(undoing) = &undoing
                 && keys.get(&undoing.key).is_some_and(|series| series.has(undoing.at))
                 && let Err(failure) = self.count(&mut keys, undoing)
@@ -120,7 +120,7 @@ impl Window {
             if let Some(entry) = entry.filter(|_| counted.is_ok() || undoing.is_some()) {
                 let effect =
                     counted.map_or(Effect::None, |(added, event)| Effect::Counted(added, Some(event.stored())));
-                journal.unsaved.push((items[position].at, Entry { effect, is_binding: true, ..entry }));
+                journal.unsaved.push((items[position].at, JournalEntry { effect, is_binding: true, ..entry }));
             }
         }
         if !sight.context.is_dry {
@@ -130,13 +130,13 @@ impl Window {
     }
 
     /// A row has one entry here, since an edit takes its earlier count back.
-    fn entry(&self, name: RowName, journal: &Journal) -> Entry {
+    fn entry(&self, name: RowName, journal: &Journal) -> JournalEntry {
         let (step, entries) = journal.find(name, &self.id);
         let earlier = entries.iter().find(|entry| entry.step == step).cloned();
-        earlier.unwrap_or_else(|| Entry::of_step(name.root, step, &self.id))
+        earlier.unwrap_or_else(|| JournalEntry::of_step(name.root, step, &self.id))
     }
 
-    fn count(&self, keys: &mut HashMap<String, Series>, event: &Event) -> Result<Added, Failure> {
+    fn count(&self, keys: &mut HashMap<String, Series>, event: &WindowEvent) -> Result<AddedFields, Failure> {
         let series = keys.get_mut(&event.key).ok_or_else(|| rejected("its key's window was not read"))?;
         let totals = series.count(event.at, &event.adds, event.at - self.config.last)?;
         let names = [self.config.count.as_ref()].into_iter().chain(self.config.sum.keys().map(Some));
@@ -144,7 +144,7 @@ impl Window {
         Ok(names.zip(totals).filter_map(|(name, total)| Some((name?.clone(), number(total)))).collect())
     }
 
-    fn event(&self, sight: Sight, item: &Item) -> Result<Event, Failure> {
+    fn event(&self, sight: Sight, item: &FlowRow) -> Result<WindowEvent, Failure> {
         let (WindowStep { by, time, sum, .. }, mut key) = (&self.config, Sha256::new_with_prefix(&self.name));
         for part in by {
             let value = sight.value(part, item)?;
@@ -173,6 +173,6 @@ impl Window {
             };
             adds.push(number.map_err(|why| bad_value(&part.to_string(), &value, why))?);
         }
-        Ok(Event { key: SECRET.to_owned() + &BASE64_STANDARD_NO_PAD.encode(&key.finalize()[..16]), at, adds })
+        Ok(WindowEvent { key: SECRET.to_owned() + &BASE64_STANDARD_NO_PAD.encode(&key.finalize()[..16]), at, adds })
     }
 }

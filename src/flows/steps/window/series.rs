@@ -99,9 +99,9 @@ impl Series {
     /// Gives the totals of the rows after `since` and up to its own time, or else changes nothing.
     pub fn count(&mut self, at: Time, adds: &[Decimal], since: Time) -> Result<Vec<Decimal>, Failure> {
         if !self.ends.reach(at) {
-            let most = thousands(MAX_CHANGED as i64);
+            let max = thousands(MAX_CHANGED as i64);
             return Err(rejected(format!(
-                "it is too late for its window: its key has had over {most} later times, and as many earlier ones; \
+                "it is too late for its window: its key has had over {max} later times, and as many earlier ones; \
                  sort the rows by time"
             )));
         }

@@ -9,23 +9,23 @@ use rust_decimal::Decimal;
 
 use super::series::{Ends, Instant, MAX_CHANGED, Series};
 use crate::{
-    flows::shelf::Shelf,
+    flows::spill::Spill,
     model::{DAY, Time},
     store::{Json, Result, StoreError, Tx, rows, sql},
 };
 
 /// How far from its ends a key's rows are looked for, until all are found.
 const REACHES: [usize; 4] = [32, 256, 2048, MAX_CHANGED];
-const OWN: &str = "FROM bq_windows WHERE shelf = $1 AND key = v.key";
+const OWN: &str = "FROM bq_windows WHERE spill = $1 AND key = v.key";
 
 /// The times of a chunk's rows, for each key.
 pub type Times<'a> = BTreeMap<&'a str, BTreeSet<Time>>;
 
 /// A key, an instant, its totals before and after, and its expiry.
-type Stored = (String, Time, Json<[Vec<String>; 2]>, Time);
+type StoredTotals = (String, Time, Json<[Vec<String>; 2]>, Time);
 
 pub struct Instants {
-    pub shelf: Shelf,
+    pub spill: Spill,
     /// The window's length.
     pub last: Duration,
     /// The number of totals.
@@ -45,7 +45,7 @@ impl Instants {
             for (key, _) in &open {
                 all.remove(*key);
             }
-            let found: Vec<(String, Time, Time)> = tx.all(sql!(select.clone(), self.shelf.0, reach).with(keys)).await?;
+            let found: Vec<(String, Time, Time)> = tx.all(sql!(select.clone(), self.spill.0, reach).with(keys)).await?;
             all.extend(found.into_iter().map(|(key, head, tail)| (key, Ends { head, tail })));
             open.retain(|(key, _)| all.get(*key).is_some_and(|ends| !times[key].iter().all(|at| ends.reach(*at))));
         }
@@ -74,10 +74,10 @@ impl Instants {
         ] {
             let select = format!(
                 "SELECT w.key, w.at, w.totals, w.expires_at FROM @rows CROSS JOIN bq_windows w
-                 WHERE w.shelf = $1 AND w.key = v.key AND w.at {wanted}"
+                 WHERE w.spill = $1 AND w.key = v.key AND w.at {wanted}"
             );
-            let select = sql!(select, self.shelf.0).with(rows!(points, |(key, point)| { key: key, point: point }));
-            for (key, at, Json([before, after]), expires_at) in tx.all::<Stored>(select).await? {
+            let select = sql!(select, self.spill.0).with(rows!(points, |(key, point)| { key: key, point: point }));
+            for (key, at, Json([before, after]), expires_at) in tx.all::<StoredTotals>(select).await? {
                 let instant = Instant { before: numbers(&before)?, after: numbers(&after)?, expires_at };
                 stored.entry(key).or_default().insert(at, instant);
             }
@@ -99,11 +99,11 @@ impl Instants {
             }
         }
         let rows = rows!(&changed, |(key, at, totals, expires_at)| {
-            key: key, at: at, totals: Json(totals), shelf: self.shelf.0, expires_at: expires_at,
+            key: key, at: at, totals: Json(totals), spill: self.spill.0, expires_at: expires_at,
         });
         let mut upsert = rows.insert_into("bq_windows");
         upsert.push(
-            " ON CONFLICT (shelf, key, at) DO UPDATE SET totals = excluded.totals, expires_at = excluded.expires_at",
+            " ON CONFLICT (spill, key, at) DO UPDATE SET totals = excluded.totals, expires_at = excluded.expires_at",
         );
         tx.execute(upsert).await.map(drop)
     }

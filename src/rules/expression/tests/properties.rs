@@ -10,29 +10,29 @@ use super::evaluate;
 const SEED: u64 = 1;
 
 /// The clocks change on the `nth` Sunday of a month (0 for the last), at so many minutes of standard time.
-type Change = (u32, u8, i64);
+type ClockChange = (u32, u8, i64);
 
-struct Rules {
+struct ZoneRules {
     name: &'static str,
     /// In minutes.
     standard: i64,
     saving: i64,
-    forward: Change,
-    back: Change,
+    forward: ClockChange,
+    back: ClockChange,
 }
 
-const ZONES: [Rules; 5] = [
-    Rules { name: "Europe/London", standard: 0, saving: 60, forward: (3, 0, 60), back: (10, 0, 60) },
-    Rules { name: "America/New_York", standard: -300, saving: 60, forward: (3, 2, 120), back: (11, 1, 60) },
+const ZONES: [ZoneRules; 5] = [
+    ZoneRules { name: "Europe/London", standard: 0, saving: 60, forward: (3, 0, 60), back: (10, 0, 60) },
+    ZoneRules { name: "America/New_York", standard: -300, saving: 60, forward: (3, 2, 120), back: (11, 1, 60) },
     // Its clocks skip midnight.
-    Rules { name: "America/Havana", standard: -300, saving: 60, forward: (3, 2, 0), back: (11, 1, 0) },
-    Rules { name: "Australia/Sydney", standard: 600, saving: 60, forward: (10, 1, 120), back: (4, 1, 120) },
-    Rules { name: "Australia/Lord_Howe", standard: 630, saving: 30, forward: (10, 1, 120), back: (4, 1, 90) },
+    ZoneRules { name: "America/Havana", standard: -300, saving: 60, forward: (3, 2, 0), back: (11, 1, 0) },
+    ZoneRules { name: "Australia/Sydney", standard: 600, saving: 60, forward: (10, 1, 120), back: (4, 1, 120) },
+    ZoneRules { name: "Australia/Lord_Howe", standard: 630, saving: 30, forward: (10, 1, 120), back: (4, 1, 90) },
 ];
 
-impl Rules {
+impl ZoneRules {
     /// In UTC.
-    fn change(&self, year: i32, (month, nth, minutes): Change) -> NaiveDateTime {
+    fn change(&self, year: i32, (month, nth, minutes): ClockChange) -> NaiveDateTime {
         let sunday = |nth| NaiveDate::from_weekday_of_month_opt(year, month, Weekday::Sun, nth);
         let day = if nth == 0 { sunday(5).or(sunday(4)) } else { sunday(nth) };
         NaiveDateTime::from(day.unwrap()) + TimeDelta::minutes(minutes - self.standard)

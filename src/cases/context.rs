@@ -1,0 +1,69 @@
+//! What every transaction on users' cases works with.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::{
+    case::{CaseBody, LoadedCase, StoredCase, bad_data},
+    definitions::Definitions,
+};
+use crate::{
+    config::{CaseConfig, Config},
+    engine::{CaseTypes, Failure, NewCase, cases::places},
+    model::{CaseId, MAX_KEY_BYTES, check_key, key_text, mask_cards},
+    rules::Scope,
+    store::{Json, Tx, without_nul},
+};
+
+pub struct CaseContext {
+    pub config: Arc<Config>,
+    pub definitions: Definitions,
+    /// The version of its calendars.
+    pub calendars: i64,
+    /// The other types, whose cases can be subcases.
+    pub others: CaseTypes,
+}
+
+impl CaseContext {
+    pub fn definition(&self, name: &str) -> Result<&Arc<CaseConfig>, Failure> {
+        self.config.cases.get(name).ok_or_else(|| {
+            Failure::new("case-type-unknown", format!("there is no [cases.{name}] in the configuration"))
+        })
+    }
+
+    pub fn key_of(&self, definition: &CaseConfig, data: &Value) -> Result<Option<String>, Failure> {
+        let Some(expression) = &definition.key else { return Ok(None) };
+        let value = expression.value(&Scope::of(data, self.config.timezone, &self.config.calendars));
+        let value = value.map_err(|error| bad_data(format!("the data has no key: {error}")))?;
+        let Some(key) = key_text(&value).filter(|key| check_key(Some(key)).is_ok()).map(|key| without_nul(&key)) else {
+            return Err(bad_data(format!(
+                "the data has no key: `{expression}` must be a number, or text of up to {MAX_KEY_BYTES} bytes"
+            )));
+        };
+        match definition.mask && mask_cards(&key) != key {
+            true => Err(bad_data("the key is a card number, and masked it could not be told from another")),
+            false => Ok(Some(key)),
+        }
+    }
+
+    pub fn new_case(&self, name: &str, by: String, data: Value) -> NewCase {
+        NewCase { key: self.definition(name).and_then(|definition| self.key_of(definition, &data)), by, data }
+    }
+
+    /// Those of these cases that exist.
+    pub async fn load(&self, tx: &mut Tx, ids: Vec<CaseId>) -> Result<Vec<LoadedCase>> {
+        let found: Vec<(StoredCase, Json<CaseBody>)> = places::load(tx, ids).await?;
+        let mut cases = Vec::new();
+        for (row, Json(body)) in found {
+            let definition = self.definitions.get(tx, &row.progress.definition).await?;
+            cases.push(LoadedCase::stored(row, body, definition));
+        }
+        Ok(cases)
+    }
+
+    pub async fn read(&self, tx: &mut Tx, id: CaseId) -> Result<LoadedCase> {
+        self.load(tx, vec![id]).await?.pop().with_context(|| format!("there is no case {id}"))
+    }
+}

@@ -1,0 +1,14 @@
+//! Nodes: what each runs, and how they watch one another.
+
+pub(super) mod clock;
+pub(super) mod heartbeat;
+pub(super) mod idle;
+pub mod keys;
+pub(super) mod node;
+pub mod nodes;
+pub mod reloads;
+pub mod stops;
+pub(super) mod supervisor;
+pub(super) mod task;
+pub(super) mod troubles;
+pub(super) mod workloads;

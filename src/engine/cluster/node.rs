@@ -1,0 +1,185 @@
+//! One running engine.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use tokio::{
+    sync::{Mutex, watch},
+    time::{sleep, timeout},
+};
+
+use super::{
+    clock::ClockWatch,
+    heartbeat::keep_alive,
+    idle, keys,
+    nodes::{Identity, NodeOffer},
+    supervisor::Supervisor,
+};
+use crate::{
+    config::AfterFailure,
+    engine::{
+        PeriodicTask, QueueSpec, TaskState, USUAL_PAUSE, Workloads,
+        records::{additions, bulk, overtaking},
+        schedules::scheduler::Scheduler,
+        serves, task_fn,
+        workers::dispatch::{dispatch, release_after_cases},
+    },
+    model::{NodeId, Switch, Unloaded},
+    store::{Db, Signal},
+};
+
+const IDLE_CHECK: Duration = Duration::from_millis(50);
+
+pub struct RunningNode {
+    db: Db,
+    identity: Arc<Identity>,
+    scheduler: Arc<Scheduler>,
+    /// The periodic tasks that no configuration changes.
+    own: Vec<Arc<dyn PeriodicTask>>,
+    supervisor: Mutex<Supervisor>,
+    in_flight: watch::Receiver<usize>,
+}
+
+impl RunningNode {
+    /// With `due_now_only`, no slot that comes after the start is fired, so that a brisk schedule lets the node end.
+    pub async fn start(
+        db: &Db,
+        work: Workloads,
+        types: Vec<String>,
+        timeout: Duration,
+        due_now_only: bool,
+    ) -> Result<Self> {
+        let clock = ClockWatch::new(db);
+        clock.run().await?;
+        let offer = offer(&work, &types);
+        let identity = Arc::new(Identity::register(db, types, offer, timeout).await?);
+        let scheduler = Arc::new(Scheduler::start(db, &work, &identity, due_now_only).await?);
+        let id = identity.id;
+        let own: Vec<Arc<dyn PeriodicTask>> = vec![
+            scheduler.clone(),
+            Arc::new(clock),
+            task_fn("requeues", USUAL_PAUSE, db, bulk::tend),
+            task_fn("large additions", USUAL_PAUSE, db, additions::finish_abandoned),
+            task_fn("records that wait for a case", USUAL_PAUSE, db, release_after_cases),
+            task_fn("looking after the key", USUAL_PAUSE, db, move |db| keys::watch(db, id)),
+        ];
+        let (count, in_flight) = watch::channel(0);
+        let mut supervisor = Supervisor::new(db, &identity, count);
+        supervisor.upkeep.spawn(dispatch(db.clone(), supervisor.workers.subscribe()));
+        supervisor.upkeep.spawn(keep_alive(db.clone(), db.reserved()?, identity.clone(), timeout));
+        let node = Self { db: db.clone(), identity, scheduler, own, supervisor: supervisor.into(), in_flight };
+        node.assign(work).await;
+        tracing::info!("node {} has started", node.name());
+        Ok(node)
+    }
+
+    /// Goes over to another configuration's work. After an error, nothing has changed.
+    pub async fn reload(&self, work: Workloads) -> Result<()> {
+        self.scheduler.reload(&work, &self.identity).await?;
+        *self.identity.offer() = offer(&work, self.types());
+        self.assign(work).await;
+        Ok(())
+    }
+
+    async fn assign(&self, work: Workloads) {
+        let mut supervisor = self.supervisor.lock().await;
+        let here = |spec: QueueSpec| QueueSpec {
+            threads: if serves(self.types(), &spec.node_types) { spec.threads } else { 0 },
+            ..spec
+        };
+        let goes_on = |spec: &&QueueSpec| {
+            let continues = spec.policy.as_ref().is_some_and(|policy| policy.after_failure == AfterFailure::Continue);
+            continues && serves(self.types(), &spec.node_types)
+        };
+        let queues = Vec::from_iter(work.queues.iter().filter(goes_on).map(|spec| spec.name.clone()));
+        let free_keys = move |db| overtaking::free_keys(db, queues.clone());
+        let freed = task_fn("keys that failures no longer hold", USUAL_PAUSE, &self.db, free_keys);
+        supervisor.assign_queues(work.queues.into_iter().map(here).collect());
+        let tasks = work.tasks.into_iter().filter(|task| serves(self.types(), task.node_types()));
+        supervisor.assign_tasks(self.own.iter().cloned().chain([freed]).chain(tasks).collect());
+        supervisor.retire().await;
+        self.db.signal_here(Signal::Changed);
+    }
+
+    /// Says at once what it runs, and how its file differs from that. If it cannot, the next heartbeat does.
+    pub async fn report(&self, unloaded: Option<Unloaded>) {
+        self.identity.offer().config.unloaded = unloaded;
+        self.identity.beat(&self.db).await.ok();
+    }
+
+    pub fn id(&self) -> NodeId {
+        self.identity.id
+    }
+
+    pub fn name(&self) -> &str {
+        &self.identity.name
+    }
+
+    pub fn types(&self) -> &[String] {
+        &self.identity.types
+    }
+
+    /// How many records this node is working on.
+    pub fn in_flight(&self) -> watch::Receiver<usize> {
+        self.in_flight.clone()
+    }
+
+    /// Returns when nothing is running or due on any node, and no periodic task has more to do.
+    pub async fn until_idle(&self) {
+        let mut last = None;
+        loop {
+            let supervisor = self.supervisor.lock().await;
+            let queues: Vec<_> =
+                supervisor.workers.borrow().iter().map(|worker| worker.spec.borrow().clone()).collect();
+            let supervised = supervisor.supervised.clone();
+            drop(supervisor);
+            let at_rest = async || idle::at_rest(&self.db, self.id(), &queues).await.ok().flatten();
+            let rest = at_rest().await;
+            let mut quiet = rest.is_some();
+            for slot in supervised {
+                quiet = quiet && slot.run().await.is_some_and(|state| state != TaskState::Busy);
+            }
+            // A periodic task may have found nothing to do only because it had just queued records by itself.
+            if quiet && rest == last && rest == at_rest().await {
+                return;
+            }
+            last = rest.filter(|_| quiet);
+            if !quiet {
+                sleep(IDLE_CHECK).await;
+            }
+        }
+    }
+
+    /// Claims no more, gives the work in flight `drain` to finish, and drops the rest. The heartbeat goes on.
+    pub async fn stop_working(&self, drain: Duration) {
+        let mut supervisor = self.supervisor.lock().await;
+        if !supervisor.stop.is_cancelled() {
+            tracing::info!("node {} is stopping", self.name());
+        }
+        supervisor.stop.cancel();
+        supervisor.retire().await;
+        timeout(drain, async { while supervisor.threads.join_next().await.is_some() {} }).await.ok();
+        supervisor.threads.shutdown().await;
+    }
+
+    /// Stops working, and hands back what was not finished.
+    pub async fn shut_down(&self, drain: Duration) -> Result<()> {
+        self.stop_working(drain).await;
+        self.supervisor.lock().await.upkeep.shutdown().await;
+        self.identity.leave(&self.db).await?;
+        tracing::info!("node {} has stopped", self.name());
+        Ok(())
+    }
+}
+
+fn offer(work: &Workloads, types: &[String]) -> NodeOffer {
+    let queues = work.queues.iter().filter(|spec| serves(types, &spec.node_types));
+    let schedules = work.schedules.iter().filter(|spec| serves(types, &spec.node_types));
+    let schedules = schedules.map(|spec| Switch::Schedule(spec.name.clone()).to_string());
+    let tasks = work.tasks.iter().filter(|task| serves(types, task.node_types())).map(|task| task.name());
+    NodeOffer {
+        queues: queues.map(|spec| spec.name.clone()).collect(),
+        tasks: schedules.chain(tasks).collect(),
+        config: work.config.clone(),
+    }
+}

@@ -1,0 +1,225 @@
+//! Heartbeats, and taking back the work of a node whose heartbeats have ended.
+
+use std::{
+    collections::BTreeSet,
+    ops::RangeInclusive,
+    sync::{
+        Arc, Mutex, MutexGuard,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::Result;
+
+use super::troubles::Troubles;
+use crate::{
+    engine::{
+        counters::tallies,
+        workers::{
+            memory::Reservation,
+            settle::{Claims, hand_back},
+        },
+    },
+    model::{CLOCK_SLACK, Node, NodeConfig, NodeId, QueueName, State, Time, locked},
+    store::{self, Db, DbRow, FromRow, Json, Tx, rows, sql},
+};
+
+/// A node beats this often in a `node_timeout`.
+pub(super) const BEATS: u32 = 6;
+
+pub(in crate::engine) struct Identity {
+    pub id: NodeId,
+    pub name: String,
+    host: String,
+    pub types: Vec<String>,
+    offer: Mutex<NodeOffer>,
+    pub started_at: Time,
+    pub timeout: Duration,
+    claims: AtomicU32,
+    /// The claims that a worker has in hand.
+    held: Mutex<BTreeSet<i64>>,
+    pub troubles: Troubles,
+    /// Held while a record runs that is close to being set aside, so that no other can be blamed with it.
+    pub suspect: tokio::sync::Mutex<()>,
+}
+
+/// What a node runs.
+#[derive(Clone, Default)]
+pub(super) struct NodeOffer {
+    pub queues: Vec<QueueName>,
+    pub tasks: Vec<String>,
+    pub config: NodeConfig,
+}
+
+pub(in crate::engine) struct HeldClaim {
+    node: Arc<Identity>,
+    pub number: i64,
+    /// For its records.
+    pub memory: Reservation,
+}
+
+impl Drop for HeldClaim {
+    fn drop(&mut self) {
+        locked(&self.node.held).remove(&self.number);
+    }
+}
+
+/// A claim's number begins with its node's id.
+fn claims_of(node: NodeId) -> RangeInclusive<i64> {
+    node.0 << 32..=node.0 << 32 | i64::from(u32::MAX)
+}
+
+pub fn host() -> String {
+    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// That of a node in this process.
+pub fn own_name() -> String {
+    format!("{}:{}", host(), std::process::id())
+}
+
+impl Identity {
+    pub async fn register(db: &Db, types: Vec<String>, offer: NodeOffer, timeout: Duration) -> store::Result<Self> {
+        let mut tx = db.write().await?;
+        let node = Self {
+            id: NodeId(tx.count_on("node", 1).await?),
+            name: own_name(),
+            host: host(),
+            types,
+            offer: offer.into(),
+            started_at: tx.now(),
+            timeout,
+            claims: AtomicU32::new(1),
+            held: Mutex::default(),
+            troubles: Troubles::default(),
+            suspect: ().into(),
+        };
+        node.beat_in(tx).await?;
+        Ok(node)
+    }
+
+    pub fn next_claim(&self) -> i64 {
+        self.id.0 << 32 | i64::from(self.claims.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub fn hold_claim(self: &Arc<Self>) -> HeldClaim {
+        let number = self.next_claim();
+        locked(&self.held).insert(number);
+        HeldClaim { node: self.clone(), number, memory: Reservation::default() }
+    }
+
+    pub fn offer(&self) -> MutexGuard<'_, NodeOffer> {
+        locked(&self.offer)
+    }
+
+    pub async fn beat(&self, db: &Db) -> store::Result<Time> {
+        self.beat_in(db.write().await?).await
+    }
+
+    /// It expires one beat early, so that its work is back within the time-out.
+    async fn beat_in(&self, mut tx: Tx) -> store::Result<Time> {
+        let now = tx.read_clock().await?;
+        let expires = now + (self.timeout - self.timeout / BEATS);
+        let NodeOffer { queues, tasks, config } = &self.offer().clone();
+        let mut beat = rows!([self], |node| {
+            id: node.id, host: node.host, name: node.name, types: Json(&node.types), queues: Json(queues),
+            tasks: Json(tasks), config: Json(config), troubles: Json(node.troubles.list(now)),
+            version: env!("CARGO_PKG_VERSION"), started_at: node.started_at, heartbeat_at: now, expires_at: expires,
+        })
+        .insert_into("bq_nodes");
+        let changing = ["queues", "tasks", "config", "troubles", "heartbeat_at", "expires_at"];
+        let changing = changing.map(|column| format!("{column} = excluded.{column}")).join(", ");
+        beat.push(&format!(" ON CONFLICT (id) DO UPDATE SET {changing}"));
+        tx.execute(beat).await?;
+        tx.commit().await.map(|()| now)
+    }
+
+    /// Takes back the work of the nodes that had expired at our last beat, and were silent for their whole time-out
+    /// while we were beating without a gap. Also our own claims that no worker has: a fail-over can lose a settling.
+    pub async fn judge(&self, db: &Db, steady_since: Time, last_beat: Time) -> Result<()> {
+        let steady = last_beat.since(steady_since);
+        if steady < self.timeout {
+            return Ok(());
+        }
+        let mut tx = db.read().await?;
+        let select = "SELECT id, name, expires_at, expires_at - heartbeat_at FROM bq_nodes";
+        let nodes: Vec<(NodeId, String, Time, i64)> = tx.all(sql!(select)).await?;
+        let is_dead = |(_, _, expires_at, timeout_millis): &(_, _, Time, i64)| {
+            *expires_at <= last_beat && i128::from(*timeout_millis) <= steady.as_millis() as i128
+        };
+        let mut orphans = Vec::new();
+        for queue in running_queues(&mut tx).await? {
+            let claims = sql!("SELECT DISTINCT claim FROM bq_tickets WHERE queue = $1 AND state = 'running'", queue);
+            let mut holders = BTreeSet::new();
+            for claim in tx.all::<i64>(claims).await? {
+                let holder = NodeId(claim >> 32);
+                let node = nodes.iter().find(|node| node.0 == holder);
+                if holder == self.id && !locked(&self.held).contains(&claim) {
+                    orphans.push((queue.clone(), Claims::one(claim)));
+                } else if holders.insert(holder) && node.is_none_or(is_dead) {
+                    let name = node.map_or_else(|| format!("node {holder}"), |node| node.1.clone());
+                    orphans.push((queue.clone(), Claims { crashed: Some(name), ..Claims::of(claims_of(holder)) }));
+                }
+            }
+        }
+        drop(tx);
+        for (queue, claims) in orphans {
+            if let Some(node) = &claims.crashed {
+                tracing::warn!("taking back the work in {queue} of the dead node {node}");
+            }
+            hand_back(db, &queue, &claims).await?;
+        }
+        Ok(())
+    }
+
+    /// Hands back whatever is still in flight, and leaves no trace.
+    pub async fn leave(&self, db: &Db) -> Result<()> {
+        let queues = running_queues(&mut db.read().await?).await?;
+        for queue in queues {
+            hand_back(db, &queue, &Claims::of(claims_of(self.id))).await?;
+        }
+        let mut tx = db.write().await?;
+        // The nodes that this one replaced on its host go with it.
+        let leave = "DELETE FROM bq_nodes WHERE id = $1 OR (host = $2 AND heartbeat_at < $3 AND expires_at < $4)";
+        tx.execute(sql!(leave, self.id, self.host, self.started_at, tx.now())).await?;
+        Ok(tx.commit().await?)
+    }
+}
+
+async fn running_queues(tx: &mut Tx) -> store::Result<Vec<QueueName>> {
+    let running = tallies::all(tx).await?.into_iter().filter(|tally| tally.state == State::Running);
+    let mut queues: Vec<_> = running.map(|tally| tally.queue).collect();
+    queues.dedup();
+    Ok(queues)
+}
+
+/// The live nodes, and the dead ones that no later start on the same host has replaced.
+pub async fn list(tx: &mut Tx) -> store::Result<Vec<Node>> {
+    let now = tx.db().held_since().map_or(tx.now(), |(_, since)| since);
+    let select = "SELECT id, name, types, queues, tasks, config, troubles, host, version, started_at, heartbeat_at,
+                      CAST(expires_at > $1 AND heartbeat_at < $2 AS INTEGER) FROM bq_nodes n
+                  WHERE expires_at > $1 OR NOT EXISTS (SELECT 1 FROM bq_nodes WHERE host = n.host AND started_at > n.heartbeat_at)
+                  ORDER BY id";
+    tx.all(sql!(select, now, tx.now() + CLOCK_SLACK)).await
+}
+
+impl FromRow for Node {
+    fn from_row(row: &mut DbRow) -> store::Result<Self> {
+        let (id, name, Json(types), Json(queues), Json(tasks), Json(config)) = FromRow::from_row(row)?;
+        let (Json(troubles), host, version, started_at, heartbeat_at, alive) = FromRow::from_row(row)?;
+        Ok(Self { id, name, types, queues, tasks, config, troubles, host, version, started_at, heartbeat_at, alive })
+    }
+}
+
+/// The run of a node's heartbeats that has no gap in it. After an outage every node's starts anew.
+#[derive(Default)]
+pub(in crate::engine) struct Streak(Option<(Time, Time)>);
+
+impl Streak {
+    /// Gives the time since which the beats have been steady.
+    pub fn beat(&mut self, now: Time, timeout: Duration) -> Time {
+        let since = self.0.filter(|(_, last)| now.since(*last) <= timeout / 2).map_or(now, |(since, _)| since);
+        self.0.insert((since, now)).0
+    }
+}

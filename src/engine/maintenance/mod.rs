@@ -1,0 +1,5 @@
+//! Deleting old or erased work, and checking what is stored.
+
+pub mod erase;
+pub mod prune;
+pub mod verify;

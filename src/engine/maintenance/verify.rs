@@ -1,0 +1,144 @@
+//! Checking the books against each other in one consistent view, and mending what can be derived.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::prune;
+use crate::{
+    engine::{
+        BATCH, EngineTx, Ticket,
+        counters::tallies::{self, Tally},
+    },
+    model::{DAY, RecordId, State},
+    store::{Db, Tx, sql},
+};
+
+/// Each check lists this many at most.
+pub const MAX_LISTED: usize = 1000;
+
+#[derive(Serialize)]
+pub struct Imbalance {
+    pub check: &'static str,
+    pub problem: String,
+    pub repairable: bool,
+    #[serde(skip)]
+    repair: Option<Remedy>,
+}
+
+enum Remedy {
+    Tally(Tally, i64),
+    /// Put the record back in its line, if it is still in this state.
+    Realign(RecordId, State),
+}
+
+/// A name and a select. In either, `$1` is the present time and `$2` the time before which records may have been pruned.
+pub enum Invariant {
+    /// It gives the words for what is wrong.
+    Report(&'static str, String),
+    /// It gives the id and the state of records that are stuck, as these words say.
+    Stuck(&'static str, String, &'static str),
+}
+
+fn own_checks() -> [Invariant; 7] {
+    let orphans = |table, other, lacks| {
+        let select = format!(
+            "SELECT 'record ' || id || ' has no {lacks}' FROM {table} a WHERE NOT EXISTS (SELECT 1 FROM {other} WHERE id = a.id)"
+        );
+        Invariant::Report("records", select)
+    };
+    let doubled = "SELECT 'a key in ' || queue || ' has ' || count(*) || ' active records, among them ' || min(id) FROM bq_tickets
+                   WHERE lane = 0 AND key IS NOT NULL AND state IN ('ready', 'delayed', 'running') GROUP BY queue, key HAVING count(*) > 1";
+    let leaderless =
+        "SELECT id, state FROM bq_tickets t WHERE state = 'blocked' AND NOT EXISTS (SELECT 1 FROM bq_tickets l
+                      WHERE l.queue = t.queue AND l.key = t.key AND l.id <> t.id AND l.place < coalesce(t.rank, t.id)
+                      AND l.state IN ('parked', 'held', 'blocked', 'delayed', 'ready', 'running', 'failed', 'shelved'))";
+    let overtaking = "SELECT 'record ' || t.id || ' has its turn, though the failed record ' || h.id || ' holds its key'
+                      FROM bq_tickets h CROSS JOIN bq_tickets t WHERE h.state IN ('failed', 'shelved') AND h.place IS NOT NULL
+                      AND t.queue = h.queue AND t.key = h.key AND t.place < 0 AND coalesce(t.rank, t.id) > h.place
+                      AND t.state <> 'running'";
+    let abandoned = "SELECT id, state FROM bq_tickets t WHERE state = 'running'
+                     AND NOT EXISTS (SELECT 1 FROM bq_nodes WHERE id = t.claim >> 32 AND expires_at > $1)";
+    let forgotten = "SELECT id, state FROM bq_tickets t WHERE state = 'parked' AND requeue_id IS NOT NULL
+                     AND NOT EXISTS (SELECT 1 FROM bq_bulk_operations WHERE id = t.requeue_id)";
+    [
+        orphans("bq_records", "bq_tickets", "ticket"),
+        orphans("bq_tickets", "bq_records", "payload"),
+        Invariant::Report("order", doubled.into()),
+        Invariant::Report("order", overtaking.into()),
+        Invariant::Stuck("order", leaderless.into(), "is blocked without a predecessor"),
+        Invariant::Stuck("order", forgotten.into(), "waits for its turn in a requeue that is gone"),
+        Invariant::Stuck("claims", abandoned.into(), "is claimed by a dead node"),
+    ]
+}
+
+pub async fn imbalances(db: &Db, more: Vec<Invariant>) -> Result<Vec<Imbalance>> {
+    let mut tx = db.read().await?;
+    let now = db.held_since().map_or(tx.now(), |(_, since)| since);
+    let horizon = prune::horizon(&mut tx).await?;
+    tx.limit_statements(DAY).await?;
+    let mut found = recount(&mut tx).await?;
+    let limited = |select| sql!(format!("{select} LIMIT $3"), now, horizon, MAX_LISTED);
+    for check in more.into_iter().chain(own_checks()) {
+        match check {
+            Invariant::Report(check, select) => {
+                let imbalance = |problem| Imbalance { check, problem, repairable: false, repair: None };
+                found.extend(tx.all(limited(select)).await?.into_iter().map(imbalance));
+            }
+            Invariant::Stuck(check, select, words) => {
+                let imbalance = |(id, state)| {
+                    let problem = format!("record {id} {words}");
+                    let repair = Some(Remedy::Realign(id, state));
+                    Imbalance { check, problem, repairable: true, repair }
+                };
+                found.extend(tx.all(limited(select)).await?.into_iter().map(imbalance));
+            }
+        }
+    }
+    let of_seals = |problem| Imbalance { check: "seals", problem, repairable: false, repair: None };
+    found.extend(tx.seal_problems().await?.into_iter().map(of_seals));
+    Ok(found)
+}
+
+/// Gives how many of the problems it could mend.
+pub async fn repair(tx: &mut EngineTx, problems: &[Imbalance]) -> Result<usize> {
+    let mut stuck = BTreeMap::new();
+    for repair in problems.iter().filter_map(|problem| problem.repair.as_ref()) {
+        match repair {
+            // A difference stays right while others go on working, as a total would not.
+            Remedy::Tally(tally, by) => tx.ledger.correct(tally, *by),
+            Remedy::Realign(id, state) => drop(stuck.insert(*id, *state)),
+        }
+    }
+    for ids in stuck.keys().copied().collect::<Vec<_>>().chunks(BATCH) {
+        let mut tickets = tx.lock_tickets(Ticket::by_ids(ids.iter().copied())).await?;
+        tickets.retain(|ticket| stuck.get(&ticket.id) == Some(&ticket.state));
+        tickets.iter_mut().for_each(|ticket| ticket.state = State::Blocked);
+        tx.save(tickets).await?;
+    }
+    Ok(problems.iter().filter(|problem| problem.repairable).count())
+}
+
+async fn recount(tx: &mut Tx) -> Result<Vec<Imbalance>> {
+    let select =
+        "SELECT queue, lane, kind, state, cause, count(*), 0 FROM bq_tickets GROUP BY queue, lane, kind, state, cause";
+    let (counted, tallied): (Vec<Tally>, _) = (tx.all(sql!(select)).await?, tallies::all(tx).await?);
+    let mut groups = BTreeMap::new();
+    for (side, tally) in counted.into_iter().map(|tally| (0, tally)).chain(tallied.into_iter().map(|tally| (1, tally)))
+    {
+        let group = (tally.queue.clone(), tally.lane, tally.kind, tally.state, tally.cause.clone());
+        groups.entry(group).or_insert((tally.clone(), [0, 0])).1[side] = tally.present;
+    }
+    let wrong = groups.into_values().filter(|(_, [counted, tallied])| counted != tallied);
+    let imbalance = |(tally, [counted, tallied]): (Tally, [i64; 2])| Imbalance {
+        check: "tallies",
+        problem: format!(
+            "the tally of {} records in {} is {tallied}, but a recount finds {counted}",
+            tally.state, tally.queue
+        ),
+        repairable: true,
+        repair: Some(Remedy::Tally(tally, counted - tallied)),
+    };
+    Ok(wrong.map(imbalance).collect())
+}

@@ -1,0 +1,190 @@
+//! Records: adding them, their order per key, and what operators do to them. This file reads them.
+
+pub mod additions;
+pub mod backlog;
+pub mod bulk;
+pub mod cancel;
+pub(super) mod enqueue;
+pub mod failures;
+pub(super) mod line;
+pub mod overtaking;
+pub mod requeues;
+pub mod search;
+pub(super) mod ticket;
+pub(super) mod transaction;
+
+use self::enqueue::TICKET_WEIGHT;
+use super::{Ticket, counters::tallies::Tally};
+use crate::{
+    model::{Attempt, BatchId, CaseId, JsonSize, QueueName, RecordId, State, Time},
+    store::{self, Tx, from_row, rows, sql},
+};
+
+/// For a check of the books.
+pub const IDS: &str = "(SELECT id FROM bq_records)";
+
+/// For a workload to join its own tables to.
+pub const VIEW: &str =
+    "(SELECT t.id, t.kind, t.state, t.requeue_id, r.page_id FROM bq_tickets t JOIN bq_records r ON r.id = t.id)";
+
+pub struct StoredRecord {
+    pub ticket: Ticket,
+    pub case: Option<CaseId>,
+    pub queued_by: Option<String>,
+    pub access_group: Option<String>,
+    pub created_at: Time,
+    pub batch: Option<BatchId>,
+    /// The record that it waits behind.
+    pub leader: Option<RecordId>,
+}
+
+from_row!(StoredRecord { ticket, case, queued_by, access_group, created_at, batch, leader });
+from_row!(Attempt { attempt, at, node, cause, error });
+
+/// In the order of their ids, and without steps.
+pub async fn by_ids(tx: &mut Tx, ids: &[RecordId]) -> store::Result<Vec<StoredRecord>> {
+    let select = format!(
+        "SELECT {}, r.case_id, r.queued_by, r.access_group, r.created_at, r.page_id,
+             CASE WHEN t.state = 'blocked' THEN (SELECT l.id FROM bq_tickets l
+                 WHERE l.queue = t.queue AND l.key = t.key AND l.place IS NOT NULL ORDER BY l.place LIMIT 1) END
+         FROM @rows CROSS JOIN bq_tickets t CROSS JOIN bq_records r WHERE t.id = v.id AND r.id = v.id AND t.kind <> 'step'",
+        Ticket::COLUMNS
+    );
+    let mut records: Vec<StoredRecord> = tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await?;
+    records.sort_by_key(|record| record.ticket.id);
+    Ok(records)
+}
+
+pub async fn with_payloads(
+    tx: &mut Tx,
+    ids: impl IntoIterator<Item = RecordId>,
+) -> store::Result<Vec<(Ticket, String)>> {
+    let select = format!(
+        "SELECT {}, r.payload FROM @rows CROSS JOIN bq_tickets t CROSS JOIN bq_records r WHERE t.id = v.id AND r.id = v.id",
+        Ticket::COLUMNS
+    );
+    tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await
+}
+
+pub async fn original_payload(tx: &mut Tx, id: RecordId) -> store::Result<Option<String>> {
+    tx.one(sql!("SELECT original_payload FROM bq_records WHERE id = $1", id)).await
+}
+
+/// Its lane must be locked, so that it is not claimed meanwhile.
+pub async fn edit(tx: &mut Tx, id: RecordId, payload: &str) -> anyhow::Result<()> {
+    let size = JsonSize::of(payload);
+    size.check()?;
+    let update =
+        "UPDATE bq_records SET original_payload = coalesce(original_payload, payload), payload = $2 WHERE id = $1";
+    tx.execute(sql!(update, id, payload)).await?;
+    let update = "UPDATE bq_tickets SET edits = edits + 1, weight = $2 WHERE id = $1";
+    tx.execute(sql!(update, id, TICKET_WEIGHT + size.weight())).await?;
+    Ok(())
+}
+
+/// Its result as JSON, the record that it came from, and those that followed from it.
+pub async fn chain(tx: &mut Tx, id: RecordId) -> store::Result<(Option<String>, Option<RecordId>, Vec<RecordId>)> {
+    let own = "SELECT t.result, r.came_from FROM bq_tickets t CROSS JOIN bq_records r WHERE t.id = $1 AND r.id = $1";
+    let (result, came_from) = tx.one(sql!(own, id)).await?;
+    Ok((result, came_from, tx.all(sql!("SELECT id FROM bq_records WHERE came_from = $1", id)).await?))
+}
+
+/// For each of these keys that has had a record on the queue since then, the latest.
+pub async fn since(
+    tx: &mut Tx,
+    queue: &QueueName,
+    keys: &[&str],
+    since: Time,
+) -> store::Result<Vec<(String, RecordId)>> {
+    let select = "SELECT v.key, (SELECT max(r.id + 0) FROM bq_records r WHERE r.key = v.key AND r.created_at > $2
+                  AND (SELECT t.queue FROM bq_tickets t WHERE t.id = r.id) = $1) FROM @rows";
+    let found: Vec<(String, Option<_>)> =
+        tx.all(sql!(select, queue, since).with(rows!(keys, |key| { key: key }))).await?;
+    Ok(found.into_iter().filter_map(|(key, id)| Some((key, id?))).collect())
+}
+
+/// With each one's result as JSON.
+pub async fn with_results(
+    tx: &mut Tx,
+    ids: impl IntoIterator<Item = RecordId>,
+) -> store::Result<Vec<(Ticket, Option<String>)>> {
+    let select = format!("SELECT {}, t.result FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id", Ticket::COLUMNS);
+    tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await
+}
+
+pub async fn attempts(tx: &mut Tx, id: RecordId) -> store::Result<Vec<Attempt>> {
+    tx.all(sql!("SELECT attempt, at, node, cause, error FROM bq_attempts WHERE record_id = $1 ORDER BY id", id)).await
+}
+
+pub async fn states(tx: &mut Tx, ids: &[RecordId]) -> store::Result<Vec<(RecordId, State)>> {
+    let select = sql!("SELECT t.id, t.state FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id");
+    tx.all(select.with(rows!(ids, |id| { id: id }))).await
+}
+
+/// Whether the claim that this ticket was read with still holds.
+pub async fn is_still_claimed(tx: &mut Tx, ticket: &Ticket) -> store::Result<bool> {
+    tx.exists(sql!("SELECT 1 FROM bq_tickets WHERE id = $1 AND claim = $2", ticket.id, ticket.claim)).await
+}
+
+/// Whether any record of this key came in a batch.
+pub async fn has_batched_key(tx: &mut Tx, key: &str) -> store::Result<bool> {
+    tx.exists(sql!("SELECT 1 FROM bq_records WHERE key = $1 AND page_id + 0 IS NOT NULL LIMIT 1", key)).await
+}
+
+/// How many records of a key are unfinished, counting to `max`.
+pub async fn line_length(tx: &mut Tx, queue: &QueueName, key: &str, max: usize) -> store::Result<usize> {
+    let select = "SELECT id FROM bq_tickets WHERE queue = $1 AND key = $2 AND place IS NOT NULL LIMIT $3";
+    Ok(tx.all::<RecordId>(sql!(select, queue, key, max)).await?.len())
+}
+
+/// How many of these have a record of their key with a higher rank that is already completed.
+pub async fn overtaken(tx: &mut Tx, ids: impl IntoIterator<Item = RecordId>) -> store::Result<i64> {
+    let select = "SELECT count(*) FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id AND t.rank IS NOT NULL AND EXISTS (
+                      SELECT 1 FROM bq_records r WHERE r.key = t.key AND (SELECT 1 FROM bq_tickets later WHERE later.id = r.id
+                      AND later.queue || '' = t.queue AND later.state || '' = 'completed' AND later.rank > t.rank) = 1)";
+    tx.one(sql!(select).with(rows!(ids, |id| { id: id }))).await
+}
+
+/// Those of these that another record has followed from.
+pub async fn followed(tx: &mut Tx, ids: impl IntoIterator<Item = RecordId>) -> store::Result<Vec<RecordId>> {
+    let select = "SELECT v.id FROM @rows WHERE (SELECT 1 FROM bq_records f WHERE f.came_from = v.id LIMIT 1) = 1";
+    tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await
+}
+
+/// The queues that these are in, each with its lanes.
+pub async fn lanes(tx: &mut Tx, ids: impl IntoIterator<Item = RecordId>) -> store::Result<Vec<(QueueName, i64)>> {
+    let select = "SELECT DISTINCT t.queue, t.lane FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id";
+    tx.all(sql!(select).with(rows!(ids, |id| { id: id }))).await
+}
+
+/// When the first record of each waiting group was queued.
+pub async fn oldest_waiting(tx: &mut Tx, tallies: &[Tally]) -> store::Result<Vec<(QueueName, Option<Time>)>> {
+    let waiting = tallies.iter().filter(|tally| tally.state.is_waiting() && tally.present > 0);
+    let select = "SELECT v.queue, (SELECT created_at FROM bq_records WHERE id = (SELECT t.id FROM bq_tickets t
+                  WHERE t.queue = v.queue AND t.state = v.state AND t.lane BETWEEN v.lane AND v.lane ORDER BY t.lane, t.id LIMIT 1)) FROM @rows";
+    tx.all(sql!(select).with(rows!(waiting, |tally| { queue: tally.queue, state: tally.state, lane: tally.lane })))
+        .await
+}
+
+/// How many of a case's first `max` records are in each state.
+pub async fn states_in(tx: &mut Tx, case: CaseId, max: i64) -> store::Result<Vec<(State, i64)>> {
+    let select = "SELECT t.state, count(*) FROM (SELECT id FROM bq_records WHERE case_id = $1 ORDER BY id LIMIT $2) r
+                  CROSS JOIN bq_tickets t WHERE t.id = r.id AND t.kind <> 'step' GROUP BY t.state";
+    tx.all(sql!(select, case, max)).await
+}
+
+/// The cases that a queue's latest `max` failed records came from, and how many from each.
+pub async fn failed_by_case(tx: &mut Tx, queue: &QueueName, max: i64) -> store::Result<Vec<(CaseId, i64)>> {
+    let select = "SELECT r.case_id, count(*) FROM (SELECT id FROM bq_tickets WHERE queue = $1 AND state = 'failed'
+                      AND lane = 0 ORDER BY id DESC LIMIT $2) t
+                  CROSS JOIN bq_records r WHERE r.id = t.id AND r.case_id || '' <> '' GROUP BY r.case_id";
+    tx.all(sql!(select, queue, max)).await
+}
+
+/// The case, the subcase that it waits for, and so on down, each with the record that it waits for.
+pub async fn awaited_by(tx: &mut Tx, case: CaseId) -> store::Result<Vec<(CaseId, Option<RecordId>)>> {
+    let select = "WITH RECURSIVE down (id, task, awaits) AS (SELECT id, task, awaits FROM bq_cases WHERE id = $1 UNION
+        SELECT c.id, c.task, c.awaits FROM down CROSS JOIN bq_cases c WHERE c.id = down.awaits AND c.parent || '' = down.id)
+        SELECT id, task FROM down";
+    tx.all(sql!(select, case)).await
+}

@@ -1,0 +1,355 @@
+//! One thread's turn at one lane: claim, handle, settle.
+
+use std::{borrow::Cow, collections::BTreeSet, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use futures_util::FutureExt;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    claim::{Claim, claim, claim_next, with_payloads},
+    group_commit::GroupCommit,
+    memory::{self, Reservation},
+    settle::{CRASHED, Claims, MAX_CRASHES, hand_back, settle, warn_of_failures},
+};
+use crate::{
+    engine::{
+        Apis, Claimed, EngineTx, Failure, Lane, Outcome, Stale, Work,
+        cluster::nodes::{HeldClaim, Identity},
+        is_our_fault,
+        records::{
+            cancel::{self, Looks, Notes},
+            line,
+        },
+    },
+    model::{RecordId, check_structure},
+    store::{Db, Dialect, StoreError},
+};
+
+pub(super) const AFTER_OUTAGE: Duration = Duration::from_millis(500);
+/// A lane that has had nothing to try for this long is no longer in trouble.
+pub(super) const TROUBLE_LASTS: Duration = Duration::from_secs(60);
+/// Lets a handler that keeps to its time-out report it first.
+const GRACE: Duration = Duration::from_millis(500);
+/// A thread that has waited this long for its turn on the node says so, and looks at its other lanes.
+const MAX_WAIT: Duration = Duration::from_secs(5);
+
+/// The claim is ours for as long as any thread has this.
+pub(super) type SharedClaim = (Claim, Arc<HeldClaim>);
+
+struct Handled {
+    records: Vec<Claimed>,
+    outcomes: Vec<Outcome>,
+    /// Its thread would take another record at once.
+    goes_on: bool,
+}
+
+/// What the threads at one lane do together.
+pub(super) struct LaneState {
+    claims: GroupCommit<(), SharedClaim>,
+    settlings: GroupCommit<Handled, Option<SharedClaim>>,
+    looks: Looks,
+}
+
+impl LaneState {
+    /// On PostgreSQL, one settling's round trips leave time for another.
+    pub fn new(dialect: Dialect) -> Self {
+        let settlings = GroupCommit::new(if dialect == Dialect::Postgres { 2 } else { 1 });
+        Self { claims: GroupCommit::new(1), settlings, looks: GroupCommit::new(1) }
+    }
+}
+
+pub(super) struct Turn<'a> {
+    pub db: &'a Db,
+    pub node: &'a Arc<Identity>,
+    pub lane: &'a Lane,
+    pub apis: Option<Apis>,
+    pub shared: Arc<LaneState>,
+    /// Whether the thread's next claim would be one record of this lane.
+    pub goes_on: &'a (dyn Fn() -> bool + Sync),
+    /// What was claimed for it as it settled.
+    pub next: Option<SharedClaim>,
+}
+
+impl Turn<'_> {
+    fn note(&self, record: Option<RecordId>, error: &dyn std::fmt::Display) {
+        let title = Lane::title(&self.lane.queue, self.lane.number);
+        self.node.troubles.note_of(&title, record, &format!("{error:#}"), self.db.now(), TROUBLE_LASTS);
+    }
+
+    /// For what the next record needs before it may be claimed. `None` if it is time to look round.
+    pub async fn wait<T>(&self, why: &str, stop: &CancellationToken, needed: impl Future<Output = T>) -> Option<T> {
+        stop.run_until_cancelled(timeout(MAX_WAIT, needed)).await?.inspect_err(|_| self.note(None, &why)).ok()
+    }
+
+    /// Threads that take one record each share their claim.
+    pub async fn take(&self, max: usize) -> SharedClaim {
+        if max == 1
+            && let Some(taken) = self.shared.claims.ask((), |threads| self.claim_one_each(threads.len())).await
+        {
+            return taken;
+        }
+        self.claim(max, false, Reservation::default()).await
+    }
+
+    async fn claim_one_each(&self, threads: usize) -> Vec<SharedClaim> {
+        match self.claim(threads, false, Reservation::default()).await {
+            (Claim::Records(all), held) => {
+                let mut taken = one_each(all, &held);
+                taken.resize(threads, (Claim::Empty, held));
+                taken
+            }
+            nothing => vec![nothing; threads],
+        }
+    }
+
+    pub async fn claim(&self, max: usize, alone: bool, reserved: Reservation) -> SharedClaim {
+        let mut held = self.node.hold_claim();
+        held.memory = reserved;
+        let claimed = claim(self.db, self.lane, held.number, max, alone, &mut held.memory).await;
+        let held = Arc::new(held);
+        match claimed {
+            Ok(claimed) => (claimed, held),
+            Err(error) => {
+                // Even a claim that seemed to fail may have committed.
+                self.give_up(&error, Claims::one(held.number)).await;
+                (Claim::NotBefore(self.db.now() + AFTER_OUTAGE), held)
+            }
+        }
+    }
+
+    pub async fn give_up(&self, error: &anyhow::Error, claims: Claims) {
+        self.note(claims.only.as_ref().and_then(|records| records.first().copied()), error);
+        while let Err(error) = hand_back(self.db, &self.lane.queue, &claims).await {
+            self.note(None, &error);
+            sleep(AFTER_OUTAGE).await;
+        }
+    }
+
+    /// One record's failure is its own: a batch that fails as a whole is tried again record by record.
+    pub async fn work(&mut self, records: &[Claimed]) -> Result<()> {
+        let mut reserved = Reservation::default();
+        let mut all = self.followers(records, &mut reserved).await?;
+        let has_cancel = records.iter().any(|record| record.ticket.cancel.is_some());
+        let is_batch = records.len() + all.len() > 1;
+        if is_batch && !has_cancel {
+            all.splice(..0, records.iter().cloned());
+            if self.attempt(&all).await?.is_none() {
+                return Ok(());
+            }
+        }
+        for record in records.chunks(1) {
+            if (is_batch || has_cancel)
+                && let Some(note) = self.cancel_of(record).await?
+            {
+                self.settle_apart(record, &[Outcome::Cancelled(note)]).await?;
+            } else if let Some(failure) = self.attempt(record).await? {
+                self.settle_apart(record, &[Outcome::Failed(failure)]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn cancel_of(&self, records: &[Claimed]) -> Result<Option<String>> {
+        let ids = Vec::from_iter(records.iter().map(|record| record.ticket.id));
+        Ok(cancel::requests(&mut self.db.read().await?, ids).await?.into_values().next())
+    }
+
+    /// After a crash there are none, since it may have been a follower's doing, and only a claim leaves a trace.
+    async fn followers(&self, claimed: &[Claimed], reserved: &mut Reservation) -> Result<Vec<Claimed>> {
+        let keys: BTreeSet<_> = claimed.iter().filter_map(|record| record.ticket.line()).collect();
+        let has_crashed = claimed.iter().any(|record| record.ticket.crashes > 0);
+        let max = self.lane.handler.followers(claimed);
+        if max == 0 || keys.is_empty() || has_crashed || self.lane.policy.is_throttled() {
+            return Ok(Vec::new());
+        }
+        let mut tx = self.db.read().await?;
+        let mut tickets = line::followers(&mut tx, &self.lane.queue, &keys, max).await?;
+        let room = memory::room();
+        let (count, weight) = memory::fitting(tickets.iter().map(|ticket| ticket.weight), room);
+        tickets.truncate(if weight <= room && reserved.cover(weight) { count } else { 0 });
+        with_payloads(&mut tx, tickets).await
+    }
+
+    /// Handles and settles; or rolls back, and gives the failure for which the records are to blame.
+    async fn attempt(&mut self, records: &[Claimed]) -> Result<Option<Failure>> {
+        if records.iter().any(|record| record.ticket.crashes >= MAX_CRASHES) {
+            let error = format!("its node died {MAX_CRASHES} times while it ran");
+            return Ok(Some(Failure::new(CRASHED, error).for_good()));
+        } else if let Some(failure) = records.iter().find_map(unreadable) {
+            return Ok(Some(failure));
+        }
+        match self.handle_and_settle(records).await {
+            Ok(()) => Ok(None),
+            Err(error) if is_our_fault(&error) || error.is::<Unsettled>() => Err(error),
+            Err(error) => {
+                Ok(Some(error.downcast().unwrap_or_else(|error| Failure::new("handler-error", format!("{error:#}")))))
+            }
+        }
+    }
+
+    async fn handle_and_settle(&mut self, claimed: &[Claimed]) -> Result<()> {
+        let lane = self.lane;
+        let mut work = Work::new(self.db, lane.policy.timeout, claimed);
+        work.apis.clone_from(&self.apis);
+        let called = tokio::select! {
+            biased;
+            outcomes = call(lane, &mut work, claimed) => Ok(outcomes?),
+            notes = cancel::asked_for(self.db, &self.shared.looks, claimed) => Err(notes),
+        };
+        let outcomes = match called {
+            Ok(outcomes) => outcomes,
+            Err(notes) => return self.call_off(work, claimed, notes).await,
+        };
+        // A follower that got no answer has nothing to hand back.
+        let kept = leaders(claimed).len().max(outcomes.len());
+        let mut records = Cow::from(claimed.get(..kept).unwrap_or(claimed));
+        if !work.results.is_empty() {
+            for Claimed { ticket, .. } in records.to_mut() {
+                ticket.result = work.results.remove(&ticket.id);
+            }
+        }
+        match work.tx {
+            Some(tx) => {
+                self.settle(tx, &records, &outcomes, 0).await.map(drop).map_err(|error| match error.downcast() {
+                    Ok(error) if StoreError::is_deferred_key(&error) => Failure::new("sql-error", error).into(),
+                    Ok(error) => Unsettled(error).into(),
+                    Err(error) => error,
+                })
+            }
+            None => self.settle_apart(&records, &outcomes).await,
+        }
+    }
+
+    /// The records that shared the call with a cancelled one go back in their lines.
+    async fn call_off(&mut self, work: Work, records: &[Claimed], mut notes: Notes) -> Result<()> {
+        let stragglers = work.stragglers.clone();
+        drop(work);
+        stragglers.close();
+        stragglers.wait().await;
+        let later = Outcome::Later(self.db.now() + AFTER_OUTAGE * 2);
+        let records = leaders(records);
+        let outcomes =
+            records.iter().map(|record| notes.remove(&record.ticket.id).map_or(later.clone(), Outcome::Cancelled));
+        self.settle_apart(records, &Vec::from_iter(outcomes)).await
+    }
+
+    /// The effect has happened elsewhere, so whatever goes wrong here, the outcome is kept and settled again.
+    async fn settle_apart(&mut self, records: &[Claimed], outcomes: &[Outcome]) -> Result<()> {
+        if records.len() == outcomes.len() {
+            // A heavy record's memory must be given back before the next is claimed.
+            let is_light = records.iter().all(|record| record.ticket.weight <= memory::LIGHT);
+            let goes_on = is_light && self.next.is_none() && (self.goes_on)();
+            let own = Handled { records: records.to_vec(), outcomes: outcomes.to_vec(), goes_on };
+            if let Some(next) = self.shared.settlings.ask(own, |all| self.settle_together(all)).await {
+                self.next = self.next.take().or(next);
+                return Ok(());
+            }
+        }
+        loop {
+            match self.settle_anew(records, outcomes, 0).await {
+                Err(error) if !error.is::<Stale>() => self.note(records.first().map(|record| record.ticket.id), &error),
+                other => return other.map(drop),
+            }
+            sleep(AFTER_OUTAGE).await;
+        }
+    }
+
+    /// If it fails, nobody is answered, and each thread settles its own.
+    async fn settle_together(&self, all: Vec<Handled>) -> Vec<Option<SharedClaim>> {
+        let mut records = Vec::new();
+        let mut outcomes = Vec::new();
+        let mut go_on = Vec::new();
+        for handled in all {
+            records.extend(handled.records);
+            outcomes.extend(handled.outcomes);
+            go_on.push(handled.goes_on);
+        }
+        let wanted = go_on.iter().filter(|goes_on| **goes_on).count();
+        let Ok(mut next) = self.settle_anew(&records, &outcomes, wanted).await.map(Vec::into_iter) else {
+            return Vec::new();
+        };
+        go_on.into_iter().map(|goes_on| if goes_on { next.next() } else { None }).collect()
+    }
+
+    async fn settle_anew(&self, records: &[Claimed], outcomes: &[Outcome], wanted: usize) -> Result<Vec<SharedClaim>> {
+        self.settle(EngineTx::begin(self.db).await?, records, outcomes, wanted).await
+    }
+
+    /// It also claims a record each for up to `wanted` threads.
+    async fn settle(
+        &self,
+        mut tx: EngineTx,
+        records: &[Claimed],
+        outcomes: &[Outcome],
+        wanted: usize,
+    ) -> Result<Vec<SharedClaim>> {
+        let lane = self.lane;
+        let mut held = self.node.hold_claim();
+        let settled = settle(&mut tx, lane, &self.node.name, records, outcomes).await?;
+        let next = claim_next(&mut tx, lane, held.number, wanted, &mut held.memory).await?;
+        if let Err(error) = tx.commit().await.map_err(anyhow::Error::from) {
+            if !next.is_empty() {
+                self.give_up(&error, Claims::one(held.number)).await;
+            }
+            return Err(error);
+        }
+        warn_of_failures(lane, &settled);
+        self.follow_troubles(&settled, outcomes);
+        Ok(one_each(next, &Arc::new(held)))
+    }
+
+    fn follow_troubles(&self, settled: &[Claimed], outcomes: &[Outcome]) {
+        let mut through = Vec::new();
+        for (Claimed { ticket, .. }, outcome) in settled.iter().zip(outcomes) {
+            match outcome {
+                Outcome::Failed(failure) if failure.is_excused && ticket.state.is_unfinished() => {
+                    self.note(Some(ticket.id), failure)
+                }
+                _ => through.push(ticket.id),
+            }
+        }
+        if !through.is_empty() {
+            self.node.troubles.clear(&Lane::title(&self.lane.queue, self.lane.number), through);
+        }
+    }
+}
+
+/// For a payload that an earlier release has stored, or that was kept as failed and is retried as it is. A handler would
+/// see null in its place.
+fn unreadable(Claimed { ticket, payload, .. }: &Claimed) -> Option<Failure> {
+    if let Err(excess) = check_structure(payload) {
+        return Some(excess.into());
+    }
+    let is_doubtful = ticket.kind.has_unchecked_json() && payload.contains("\\u");
+    let error = is_doubtful.then(|| serde_json::from_str::<serde_json::Value>(payload).err())??;
+    Some(Failure::new("payload-unreadable", format!("its payload is not valid JSON: {error}")).for_good())
+}
+
+fn one_each(records: Vec<Claimed>, held: &Arc<HeldClaim>) -> Vec<SharedClaim> {
+    records.into_iter().map(|one| (Claim::Records(vec![one]), held.clone())).collect()
+}
+
+fn leaders(records: &[Claimed]) -> &[Claimed] {
+    &records[..records.partition_point(|record| !record.is_follower())]
+}
+
+/// Our own books could not be written. The handler's work was undone with them.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Unsettled(StoreError);
+
+/// Calls the handler, and turns a panic or an overrun into a failure.
+async fn call(lane: &Lane, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
+    let allowed = lane.policy.timeout;
+    let limit = if lane.handler.keeps_own_time() { Duration::MAX } else { allowed.saturating_add(GRACE) };
+    match timeout(limit, AssertUnwindSafe(lane.handler.handle(work, records)).catch_unwind()).await {
+        Ok(Ok(outcomes)) => outcomes,
+        Ok(Err(panic)) => {
+            let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
+            Err(Failure::new("handler-panic", format!("the handler panicked: {}", text.unwrap_or("no message"))).into())
+        }
+        Err(_) => Err(Failure::new("timeout", format!("not done in {}", humantime::format_duration(allowed))).into()),
+    }
+}

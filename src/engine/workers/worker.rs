@@ -1,0 +1,203 @@
+//! A queue's threads, which go from lane to lane and rest when there is nothing to do.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use anyhow::Result;
+use tokio::{
+    sync::{Notify, RwLock, watch},
+    time::timeout,
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    claim::Claim,
+    memory::{self, Reservation},
+    settle::{Claims, MAX_CRASHES},
+    turn::{AFTER_OUTAGE, LaneState, SharedClaim, TROUBLE_LASTS, Turn},
+};
+use crate::{
+    engine::{Lane, Lanes, QueueSpec, cluster::nodes::Identity},
+    model::{QueueName, Time, locked},
+    store::Db,
+};
+
+/// Of the records that have been in this many crashes, a node runs one at a time, whatever their queues.
+const LONE_CRASHES: u32 = 3;
+
+/// Shared by all threads of one queue on one node.
+pub(in crate::engine) struct Worker {
+    db: Db,
+    node: Arc<Identity>,
+    pub name: QueueName,
+    pub spec: watch::Sender<QueueSpec>,
+    pub wake: Notify,
+    /// Held exclusively while a suspect runs.
+    company: RwLock<()>,
+    in_flight: watch::Sender<usize>,
+    /// What a record of the last claim weighed on average.
+    usual_weight: AtomicUsize,
+    /// By the address of the definition, which a reload changes, and the lane's number.
+    shared: Mutex<HashMap<(usize, i64), Weak<LaneState>>>,
+}
+
+pub(in crate::engine) enum Round {
+    Worked,
+    Idle(Option<Time>),
+}
+
+impl Worker {
+    pub fn new(db: &Db, node: &Arc<Identity>, spec: QueueSpec, in_flight: watch::Sender<usize>) -> Self {
+        Self {
+            db: db.clone(),
+            node: node.clone(),
+            name: spec.name.clone(),
+            spec: watch::Sender::new(spec),
+            wake: Notify::new(),
+            company: RwLock::new(()),
+            in_flight,
+            usual_weight: 1.into(),
+            shared: Mutex::default(),
+        }
+    }
+
+    /// Thread `number` rests while the queue has no more threads than that.
+    pub async fn run(self: Arc<Self>, number: usize, stop: CancellationToken) {
+        let mut spec = self.spec.subscribe();
+        while !stop.is_cancelled() {
+            let is_wanted = number < spec.borrow_and_update().threads;
+            if !is_wanted {
+                stop.run_until_cancelled(spec.changed()).await;
+                continue;
+            }
+            let pause = match self.round(&stop).await {
+                Ok(Round::Worked) => continue,
+                Ok(Round::Idle(until)) => until.map_or(Duration::MAX, |until| until.since(self.db.now())),
+                Err(error) => {
+                    let title = Lane::title(&self.name, 0);
+                    self.node.troubles.note(&title, &format!("{error:#}"), self.db.now(), TROUBLE_LASTS);
+                    AFTER_OUTAGE
+                }
+            };
+            tokio::select! {
+                _ = timeout(pause, self.wake.notified()) => {}
+                _ = spec.changed() => {}
+                () = stop.cancelled() => {}
+            }
+        }
+    }
+
+    /// Gives each lane one turn, so that none starves another.
+    pub async fn round(&self, stop: &CancellationToken) -> Result<Round> {
+        let assigned = self.spec.subscribe();
+        let permits = self.spec.borrow().permits.clone();
+        let _permit = match &permits {
+            Some(permits) => Some(permits.acquire().await?),
+            None => None,
+        };
+        let mut round = Round::Idle(None);
+        let lanes = assigned.borrow().lanes.clone();
+        let due = lanes.lanes(self.node.id).await?;
+        for lane in &due {
+            if stop.is_cancelled() || assigned.has_changed()? {
+                break;
+            }
+            let shared = self.shared(&lanes, lane.number);
+            let apis = assigned.borrow().apis.clone();
+            let stays = due.len() == 1 && lane.number == 0 && permits.is_none();
+            let goes_on = &|| {
+                let is_called_away = stop.is_cancelled() || assigned.has_changed().unwrap_or(true);
+                // A suspect may be waiting to run alone.
+                stays && lane.handler.batch_size() == 1 && !is_called_away && self.company.try_read().is_ok()
+            };
+            let turn = Turn { db: &self.db, node: &self.node, lane, apis, shared, goes_on, next: None };
+            let turn = self.take(turn, stop).await;
+            round = match (round, turn) {
+                (Round::Idle(a), Round::Idle(b)) => Round::Idle(a.into_iter().chain(b).min()),
+                _ => Round::Worked,
+            };
+        }
+        Ok(round)
+    }
+
+    fn shared(&self, lanes: &Arc<dyn Lanes>, lane: i64) -> Arc<LaneState> {
+        let mut all = locked(&self.shared);
+        all.retain(|_, shared| shared.strong_count() > 0);
+        let known = all.entry((Arc::as_ptr(lanes).addr(), lane)).or_default();
+        let shared = known.upgrade().unwrap_or_else(|| LaneState::new(self.db.dialect()).into());
+        *known = Arc::downgrade(&shared);
+        shared
+    }
+
+    /// A claim that turns out too heavy is rolled back, so it asks for a little less than is likely to fit.
+    fn batch_size(&self, lane: &Lane) -> usize {
+        let likely = memory::room() / 8 * 7 / self.usual_weight.load(Relaxed).max(1);
+        lane.handler.batch_size().min(likely.max(1))
+    }
+
+    async fn take(&self, mut turn: Turn<'_>, stop: &CancellationToken) -> Round {
+        let max = self.batch_size(turn.lane);
+        let mut company = Some(self.company.read().await);
+        let (mut alone, mut _alone_on_node) = (None, None);
+        let mut taken = turn.take(max).await;
+        loop {
+            let mut reserved = Reservation::default();
+            match taken.0 {
+                Claim::Suspect(crashes) => {
+                    drop(company.take());
+                    if (LONE_CRASHES..MAX_CRASHES).contains(&crashes) {
+                        let why = "its next record has been in crashes, and waits for another such record to end";
+                        let Some(guard) = turn.wait(why, stop, self.node.suspect.lock()).await else {
+                            return Round::Idle(Some(self.db.now()));
+                        };
+                        _alone_on_node = Some(guard);
+                    }
+                    alone = Some(self.company.write().await);
+                }
+                Claim::Heavy(weight) => {
+                    drop(taken);
+                    let why = "its next record is large, and waits for the memory that other records hold";
+                    let Some(enough) = turn.wait(why, stop, memory::reserve(weight)).await else {
+                        return Round::Idle(Some(self.db.now()));
+                    };
+                    reserved = enough;
+                }
+                _ => break,
+            }
+            taken = turn.claim(1, alone.is_some(), reserved).await;
+        }
+        loop {
+            let round = self.work(&mut turn, taken, max).await;
+            let Some(next) = turn.next.take() else { return round };
+            taken = next;
+        }
+    }
+
+    async fn work(&self, turn: &mut Turn<'_>, (claimed, held): SharedClaim, max: usize) -> Round {
+        let records = match claimed {
+            Claim::Records(records) => records,
+            Claim::NotBefore(time) => return Round::Idle(Some(time)),
+            Claim::Empty | Claim::Suspect(_) | Claim::Heavy(_) => return Round::Idle(None),
+        };
+        let weight: usize = records.iter().map(|record| record.ticket.weight).sum();
+        self.usual_weight.store(weight / records.len().max(1), Relaxed);
+        // There may be more, for another thread.
+        if self.spec.borrow().threads > 1 && (records.len() == max || weight > memory::room() || turn.lane.number != 0)
+        {
+            self.wake.notify_one();
+        }
+        self.in_flight.send_modify(|count| *count += records.len());
+        let worked = turn.work(&records).await;
+        self.in_flight.send_modify(|count| *count -= records.len());
+        let Err(error) = worked else { return Round::Worked };
+        let only = Some(records.iter().map(|record| record.ticket.id).collect());
+        turn.give_up(&error, Claims { only, ..Claims::one(held.number) }).await;
+        Round::Idle(Some(self.db.now() + AFTER_OUTAGE))
+    }
+}

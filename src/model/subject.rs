@@ -1,0 +1,82 @@
+//! The things that a person can find, take on and write notes about.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{ApprovalId, CaseId, DisputeKey, RecordId, Role, VisaCaseNumber};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    Dispute(DisputeKey),
+    Case(CaseId),
+    Record(RecordId),
+    Approval(ApprovalId),
+}
+
+impl Subject {
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Dispute(_) => "dispute",
+            Self::Case(_) => "case",
+            Self::Record(_) => "record",
+            Self::Approval(_) => "approval",
+        }
+    }
+
+    /// As its own commands take it. An approval's number alone would pass for a record's.
+    pub fn id(self) -> String {
+        match self {
+            Self::Dispute(key) => key.visa_case_number.to_string(),
+            Self::Record(id) => id.to_string(),
+            Self::Case(_) | Self::Approval(_) => self.to_string(),
+        }
+    }
+
+    /// All that the text could name.
+    pub fn readings(text: &str) -> Vec<Self> {
+        let (kind, id) = text.trim().split_once('/').unwrap_or(("", text));
+        let Ok(RecordId(number)) = id.parse() else { return Vec::from_iter(text.parse().map(Self::Case)) };
+        let dispute = |role| Self::Dispute(DisputeKey { visa_case_number: VisaCaseNumber(number), role });
+        match kind.to_lowercase().as_str() {
+            "" => vec![dispute(Role::Issuer), dispute(Role::Acquirer), Self::Record(RecordId(number))],
+            "dispute" => vec![dispute(Role::Issuer), dispute(Role::Acquirer)],
+            "record" => vec![Self::Record(RecordId(number))],
+            "approval" => vec![Self::Approval(ApprovalId(number))],
+            role => Vec::from_iter(role.parse().map(dispute)),
+        }
+    }
+}
+
+/// It has one reading.
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Dispute(key) => write!(f, "{}/{}", key.role, key.visa_case_number),
+            Self::Case(id) => id.fmt(f),
+            Self::Record(id) => write!(f, "record/{id}"),
+            Self::Approval(id) => write!(f, "approval/{id}"),
+        }
+    }
+}
+
+impl Serialize for Subject {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let role = if let Self::Dispute(key) = self { Some(key.role) } else { None };
+        serde_json::json!({ "id": self.id(), "kind": self.kind(), "role": role }).serialize(serializer)
+    }
+}
+
+/// Something that a search has found.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Hit {
+    #[serde(flatten)]
+    pub subject: Subject,
+    /// What of it fits the text.
+    pub matched: String,
+    pub status: String,
+    pub summary: String,
+    /// The number that tells its whole story, where it is a part of one.
+    #[serde(skip)]
+    pub story: Option<String>,
+}

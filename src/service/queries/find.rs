@@ -1,0 +1,175 @@
+//! Disputes, the whole story behind a number, and whatever else a caller reads out.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::{Result, bail, ensure};
+
+use crate::{
+    cases,
+    engine::{
+        cases::AnyCase,
+        records::{self, search},
+    },
+    ingest,
+    model::{
+        Case, CaseFilter, CaseKind, Direction, Dispute, DisputeDetail, DisputeKey, Hit, Paging, Record, RecordFilter,
+        RecordId, RecordKind, Role, SearchValue, Sid, Story, Subject, VisaCaseNumber, mask_cards, money,
+    },
+    service::Service,
+    visa::{self, disputes, pages},
+};
+
+const MAX_RECORDS: usize = 100;
+pub const MAX_HITS: usize = 100;
+const SEARCH_LIMIT: Duration = Duration::from_secs(300);
+
+impl Service {
+    pub async fn dispute(&self, key: DisputeKey) -> Result<DisputeDetail> {
+        visa::detail(&mut self.db.read().await?, &self.config, &self.tables, key).await
+    }
+
+    /// The role may be left out where only one holds the number.
+    pub async fn dispute_key(&self, number: VisaCaseNumber, role: Option<Role>) -> Result<DisputeKey> {
+        match (role, disputes::with_number(&mut self.db.read().await?, number).await?.as_slice()) {
+            (Some(role), _) => Ok(DisputeKey { visa_case_number: number, role }),
+            (None, [key]) => Ok(*key),
+            (None, []) => bail!("there is no dispute {number}; `batchq dispute import` adds disputes"),
+            (None, _) => bail!("both roles hold dispute {number}; add --role issuer or --role acquirer"),
+        }
+    }
+
+    /// Empty unless the text is a case's id, or the number of a dispute, a SID, a record or a key.
+    pub async fn story(&self, text: &str) -> Result<Story> {
+        if let Ok(case) = text.parse()
+            && AnyCase::peek(&mut self.db.read().await?, case).await?.is_some()
+        {
+            return Ok(Story { case: Some(self.case(case).await?), ..Story::default() });
+        }
+        let Ok(number) = text.parse::<VisaCaseNumber>() else { return Ok(Story::default()) };
+        let mut story = Story::default();
+        let (mut numbers, mut ids) = (BTreeSet::from([number]), BTreeSet::new());
+        let mut tx = self.db.read().await?;
+        let by_sid = pages::records_of(&mut tx, Sid(number.0)).await?;
+        let mut named = records::by_ids(&mut tx, &by_sid).await?;
+        if named.is_empty() {
+            named = records::by_ids(&mut tx, &[RecordId(number.0)]).await?;
+        }
+        drop(tx);
+        for id in named.iter().map(|record| record.ticket.id) {
+            let record = self.record(id).await?.record;
+            numbers.extend(
+                record
+                    .key
+                    .filter(|_| record.kind == RecordKind::Visa)
+                    .and_then(|key| key.parse::<VisaCaseNumber>().ok()),
+            );
+            ids.insert(id);
+        }
+        for number in numbers {
+            let mut tx = self.db.read().await?;
+            let filter = RecordFilter { key: Some(number.to_string()), ..RecordFilter::default() };
+            ids.extend(search::ids(&mut tx, &filter, Paging::first(MAX_RECORDS, Direction::Descending)).await?);
+            for key in disputes::with_number(&mut tx, number).await? {
+                story.disputes.push(visa::detail(&mut tx, &self.config, &self.tables, key).await?);
+            }
+        }
+        for id in ids {
+            story.records.push(self.record(id).await?);
+        }
+        Ok(story)
+    }
+
+    /// What tells the text's story comes first.
+    pub async fn search(&self, text: &str, story: &Story) -> Result<Vec<Hit>> {
+        let (text, Story { case, disputes, records }) = (text.trim(), story);
+        ensure!(!text.is_empty(), "give something to find");
+        let told = disputes.iter().map(|one| of_dispute(&one.dispute, "number"));
+        let mut told = told
+            .chain(records.iter().map(|one| of_record(&one.record, "number")))
+            .chain(case.iter().map(|case| of_case(case, "id")));
+        let mut hits = Vec::from_iter(told.next().map(|hit| Hit { story: Some(text.into()), ..hit }));
+        // A caller may read out the whole card.
+        let (masked, mut tx) = (mask_cards(text), self.db.read().await?);
+        for words in [text].into_iter().chain(masked.strip_prefix("****")) {
+            let found = visa::words::search(&mut tx, words, MAX_HITS).await?;
+            hits.extend(found.iter().map(|(dispute, fields)| of_dispute(dispute, fields)));
+        }
+        let with_file = ingest::with_file(&mut tx, &masked, MAX_HITS).await?;
+        drop(tx);
+        if records.is_empty() {
+            let keyed = RecordFilter { key: Some(text.into()), ..RecordFilter::default() };
+            let keyed = self.records(&keyed, Paging::first(MAX_HITS, Direction::Descending)).await?;
+            hits.extend(keyed.iter().map(|record| of_record(record, "key")));
+        }
+        let newest = Paging::first(MAX_HITS, Direction::Descending);
+        let keyed = self.cases(&CaseFilter { key: Some(text.into()), ..CaseFilter::default() }, newest).await?;
+        hits.extend(keyed.iter().map(|case| of_case(case, "key")));
+        if let Some(value) = SearchValue::new(text) {
+            let mut tx = self.db.read().await?;
+            tx.limit_statements(SEARCH_LIMIT).await?;
+            let found = cases::search::by_fields(&mut tx, &self.config, &value).await?;
+            drop(tx);
+            for id in found.into_iter().take(MAX_HITS) {
+                hits.push(of_case(&self.case(id).await?, "search field"));
+            }
+        }
+        // A few digits are in many a file's name by chance.
+        if text.len() >= 6 || text.contains(char::is_alphabetic) {
+            // Files' names are kept masked.
+            let text = &*masked;
+            let named = CaseFilter { kind: Some(CaseKind::Ingest), search: Some(text.into()), ..CaseFilter::default() };
+            let mut files = self.cases(&named, newest).await?;
+            files.retain(|case| case.name.to_lowercase().contains(&text.to_lowercase()));
+            for id in with_file {
+                if files.iter().all(|case| case.id != id) {
+                    files.push(self.case(id).await?);
+                }
+            }
+            hits.extend(files.iter().map(|case| of_case(case, "file")));
+        }
+        let mut seen = BTreeSet::new();
+        hits.retain(|hit| seen.insert(hit.subject));
+        hits.truncate(MAX_HITS);
+        Ok(hits)
+    }
+}
+
+fn of_dispute(dispute: &Dispute, matched: &str) -> Hit {
+    let card = dispute.last_four.as_ref().map(|digits| format!("****{digits}"));
+    let parts =
+        [money(&dispute.amount, &dispute.currency), dispute.merchant.clone(), card, dispute.member_case_number.clone()];
+    let (summary, story) =
+        (Vec::from_iter(parts.into_iter().flatten()).join(", "), Some(dispute.key.visa_case_number.to_string()));
+    Hit {
+        subject: Subject::Dispute(dispute.key),
+        matched: matched.into(),
+        status: dispute.assignment.to_string(),
+        summary,
+        story,
+    }
+}
+
+fn of_record(record: &Record, matched: &str) -> Hit {
+    let summary = format!(
+        "in {}{}",
+        record.queue,
+        record.key.as_ref().map(|key| format!(", with key {key}")).unwrap_or_default()
+    );
+    Hit {
+        subject: Subject::Record(record.id),
+        matched: matched.into(),
+        status: record.status.to_string(),
+        summary,
+        story: None,
+    }
+}
+
+fn of_case(case: &Case, matched: &str) -> Hit {
+    Hit {
+        subject: Subject::Case(case.id),
+        matched: matched.into(),
+        status: case.status.to_string(),
+        summary: case.name.clone(),
+        story: None,
+    }
+}

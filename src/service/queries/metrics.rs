@@ -1,0 +1,108 @@
+//! The figures for Prometheus, in its text format. They describe the whole database, so every node gives the same.
+
+use std::fmt::Display;
+
+use anyhow::Result;
+
+use crate::{
+    engine::records::failures,
+    model::{Activity, Listener, Queue, ScheduleName, Severity, Switch},
+    service::Service,
+    visa::{self, VisaEndpoint},
+};
+
+#[derive(Default)]
+struct MetricsText(String);
+
+impl MetricsText {
+    fn family<L: Display>(&mut self, name: &str, help: &str, label: &str, samples: impl IntoIterator<Item = (L, i64)>) {
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        self.0 += &format!("# HELP batchq_{name} {help}\n# TYPE batchq_{name} {kind}\n");
+        for (value, number) in samples {
+            let value = value.to_string().replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+            self.0 += &format!("batchq_{name}{{{label}=\"{value}\"}} {number}\n");
+        }
+    }
+}
+
+impl Service {
+    pub async fn metrics(&self) -> Result<String> {
+        let health = self.health().await?;
+        let mut tx = self.db.read().await?;
+        let (queues, failures, reads) =
+            (self.queues(&mut tx).await?, failures::groups(&mut tx).await?, visa::case::last_reads(&mut tx).await?);
+        let mut page = MetricsText::default();
+        let mut per_queue = |name, help, value: &dyn Fn(&Queue) -> i64| {
+            page.family(name, help, "queue", queues.iter().map(|queue| (&queue.name, value(queue))))
+        };
+        per_queue("queue_backlog", "Records that wait.", &|queue| queue.waiting);
+        per_queue("queue_running", "Records that a worker has.", &|queue| queue.running);
+        per_queue("queue_stopped", "1 while an operator has stopped the queue.", &|queue| {
+            queue.stopped.is_some().into()
+        });
+        per_queue("queue_completed_total", "Records completed.", &|queue| queue.completed);
+        let age = |queue: &Queue| queue.oldest.map_or(0, |oldest| health.now.since(oldest).as_secs() as i64);
+        per_queue("queue_oldest_age_seconds", "Age of the oldest waiting record.", &age);
+        page.family(
+            "failed_records",
+            "Records that have failed for good.",
+            "cause",
+            failures.iter().map(|group| (&group.cause, group.count)),
+        );
+        let listeners = self.listeners(&mut tx).await?;
+        let mut per_listener = |name, help, value: &dyn Fn(&Listener) -> i64| {
+            page.family(name, help, "listener", listeners.iter().map(|listener| (&listener.name, value(listener))))
+        };
+        per_listener(
+            "listener_up",
+            "1 while a node runs it, and it is neither stopped, in off hours nor failing.",
+            &|listener| {
+                let is_run = health.nodes.iter().any(|node| node.runs(&Switch::Listener(listener.name.clone())));
+                (is_run && listener.status == Activity::Active && listener.error.is_none()).into()
+            },
+        );
+        per_listener("listener_received_total", "Records queued, or cases opened.", &|listener| listener.received);
+        per_listener("listener_refused_total", "Requests turned away.", &|listener| listener.refused);
+        per_listener(
+            "listener_last_delivery_timestamp_seconds",
+            "When something last came; 0 if nothing has.",
+            &|listener| listener.last_at.map_or(0, |at| at.0 / 1000),
+        );
+        let help = "When a queue type was last read to its end; 0 if it never was.";
+        let read_at = |name: &ScheduleName| reads.iter().find(|read| read.0 == *name).map_or(0, |read| read.1.0 / 1000);
+        let schedules: Vec<_> =
+            VisaEndpoint::all(&self.config).flat_map(|connection| Vec::from_iter(connection.schedules())).collect();
+        page.family(
+            "visa_last_read_timestamp_seconds",
+            help,
+            "schedule",
+            schedules.iter().map(|name| (name, read_at(name))),
+        );
+        let nodes = |alive| health.nodes.iter().filter(|node| node.alive == alive).count() as i64;
+        page.family(
+            "nodes",
+            "Nodes, by the state of their heartbeat.",
+            "state",
+            [("alive", nodes(true)), ("dead", nodes(false))],
+        );
+        let items =
+            |severity| (severity, health.attention.iter().filter(|item| item.severity == severity).count() as i64);
+        page.family(
+            "attention_items",
+            "Items that need attention.",
+            "severity",
+            [Severity::Critical, Severity::Warning].map(items),
+        );
+        Ok(page.0)
+    }
+
+    /// Fails unless the database answers and has a recent heartbeat of the node.
+    pub async fn is_alive(&self, node: &str) -> Result<()> {
+        let nodes = crate::engine::cluster::nodes::list(&mut self.db.read().await?).await?;
+        anyhow::ensure!(
+            nodes.iter().any(|listed| listed.alive && listed.name == node),
+            "this node's heartbeat has lapsed"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,11 @@
+//! What operators can look at. Nothing here changes anything.
+
+pub(super) mod case_schedules;
+pub(super) mod cases;
+pub(super) mod find;
+pub(super) mod metrics;
+pub(super) mod queues;
+pub(super) mod records;
+pub(super) mod schedules;
+pub(super) mod trial;
+pub(super) mod work;

@@ -1,0 +1,57 @@
+//! What a queue's handler would make of a payload, a flow of its rows, and a listener of a file. Nothing is sent or stored.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+use serde_json::Value;
+
+use crate::{
+    engine::{Failure, NewRecord, Policy, Work},
+    handlers::{HandlerInput, UsersHandler},
+    ingest,
+    model::{FileFormat, FileTrial, FlowTrial, QueueName, RecordId},
+    service::Service,
+    store::acting,
+};
+
+impl Service {
+    /// For a handler's work that no record has asked for.
+    pub(in crate::service) fn own_work(&self) -> Work {
+        let mut work = Work::new(&self.db, Policy::USERS.timeout, &[]);
+        work.apis = Some(self.apis.clone());
+        work
+    }
+
+    /// On this row, or else on the first of its select.
+    pub async fn try_flow(&self, name: &str, set: &[String], row: Option<&str>) -> Result<FlowTrial> {
+        acting(self.flows.dry_run(&mut self.own_work(), name, set, row)).await
+    }
+
+    pub async fn try_file(
+        &self,
+        file: &Path,
+        listener: Option<&str>,
+        flow: Option<&str>,
+        format: &FileFormat,
+    ) -> Result<FileTrial> {
+        ingest::try_file(&self.config, &self.flows, &mut self.own_work(), file, [listener, flow], format).await
+    }
+
+    pub fn try_payload(&self, name: &QueueName, key: Option<String>, payload: &str) -> Result<Value> {
+        let queue = self.config.queue(name);
+        let handler = queue.handler.with_context(|| format!("there is no [queues.{name}] with a handler"))?;
+        let payload: Value =
+            serde_json::from_str(payload).map_err(|error| anyhow!("the payload is not JSON: {error}"))?;
+        let mut record = NewRecord::new(key, payload.to_string());
+        record.check().context("the payload is refused")?;
+        if queue.mask {
+            record.mask();
+        }
+        let input = HandlerInput { key: record.key.as_deref(), ..HandlerInput::new(RecordId(0), &record.payload) };
+        let handler = UsersHandler::new(&self.groups, &handler).in_group(queue.access_group.as_deref());
+        handler.show(input).map_err(|error| match error.downcast::<Failure>() {
+            Ok(failure) => anyhow!("the record would fail with {}: {failure}", failure.cause),
+            Err(other) => other,
+        })
+    }
+}

@@ -1,0 +1,161 @@
+//! The one list of what waits for a person.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+
+use crate::{
+    engine::{
+        cases::{self, AnyCase, places},
+        records::{self, search},
+    },
+    model::{
+        Approval, CaseFilter, CaseKind, CaseStatus, Direction, Paging, RecordFilter, RecordId, State, Status, Subject,
+        Time, UserDetail, WorkItem,
+    },
+    service::{Service, approvals},
+    store::{Tx, audit},
+    visa,
+};
+
+fn to_investigate() -> RecordFilter {
+    RecordFilter { status: Some(Status::Investigate), ..RecordFilter::default() }
+}
+
+/// The nearest deadline first, and then the longest waiting.
+fn urgency(item: &WorkItem) -> (bool, Option<Time>, Time, Subject) {
+    (item.due.is_none(), item.due, item.since, item.subject)
+}
+
+impl Service {
+    pub async fn work_count(&self) -> Result<i64> {
+        let (mut tx, assigned) = (
+            self.db.read().await?,
+            CaseFilter { status: Some(CaseStatus::PendingAssignment), ..CaseFilter::default() },
+        );
+        let counts = [
+            visa::work::count(&mut tx, &self.tables).await?,
+            tx.one(cases::count(&assigned)).await?,
+            search::count(&mut tx, &to_investigate()).await?,
+            approvals::waiting(&mut tx).await?.len() as i64,
+        ];
+        Ok(counts.iter().sum())
+    }
+
+    /// The most urgent.
+    pub async fn work(&self, max: usize) -> Result<Vec<WorkItem>> {
+        let tx = &mut self.db.read().await?;
+        let (cases, records) = (
+            tx.all(places::assigned(max)).await?,
+            search::ids(tx, &to_investigate(), Paging::first(max, Direction::Ascending)).await?,
+        );
+        let disputes = visa::work::items(tx, &self.config, &self.tables, max).await?;
+        let mut items = self.work_items(tx, disputes, cases, &records).await?;
+        items.truncate(max);
+        Ok(items)
+    }
+
+    /// All that waits, in its order, without holding more than a page of it whole.
+    pub async fn work_subjects(&self, page: usize) -> Result<Vec<Subject>> {
+        let tx = &mut self.db.read().await?;
+        let mut subjects = Vec::from_iter(visa::work::all(tx, &self.tables).await?.into_iter().map(Subject::Dispute));
+        subjects.extend(places::all_assigned(tx).await?.into_iter().map(Subject::Case));
+        let records = search::ids(tx, &to_investigate(), Paging::first(usize::MAX, Direction::Ascending)).await?;
+        subjects.extend(records.into_iter().map(Subject::Record));
+        subjects.extend(approvals::waiting(tx).await?.iter().map(|approval| Subject::Approval(approval.id)));
+        let mut order = Vec::with_capacity(subjects.len());
+        for some in subjects.chunks(page) {
+            order.extend(self.work_on(tx, some).await?.iter().map(urgency));
+        }
+        order.sort_unstable();
+        Ok(order.into_iter().map(|(.., subject)| subject).collect())
+    }
+
+    /// Those of these that wait for a person.
+    pub async fn work_on(&self, tx: &mut Tx, subjects: &[Subject]) -> Result<Vec<WorkItem>> {
+        let (mut keys, mut cases, mut records) = (Vec::new(), Vec::new(), Vec::new());
+        for subject in subjects {
+            match *subject {
+                Subject::Dispute(key) => keys.push(key),
+                Subject::Case(id) => cases.push(id),
+                Subject::Record(id) => records.push(id),
+                Subject::Approval(_) => {}
+            }
+        }
+        let disputes = visa::work::of(tx, &self.config, &self.tables, keys).await?;
+        let cases = tx.all(places::assigned_among(&cases)).await?;
+        let mut items = self.work_items(tx, disputes, cases, &records).await?;
+        let wanted = BTreeSet::from_iter(subjects);
+        items.retain(|item| wanted.contains(&item.subject));
+        Ok(items)
+    }
+
+    async fn work_items(
+        &self,
+        tx: &mut Tx,
+        mut items: Vec<WorkItem>,
+        cases: Vec<AnyCase>,
+        records: &[RecordId],
+    ) -> Result<Vec<WorkItem>> {
+        for case in self.case_types.of(CaseKind::User)?.views(tx, cases, false).await? {
+            let Some(UserDetail { step: Some(step), basket: Some(basket), since, goal, deadline, actions, .. }) =
+                case.users()
+            else {
+                continue;
+            };
+            let why = format!("{} at {step}, for {basket}", case.name);
+            items.push(WorkItem::new(Subject::Case(case.id), why, *since, deadline.or(*goal), actions.clone()));
+        }
+        for records::StoredRecord { ticket, case, .. } in
+            records::by_ids(tx, records).await?.into_iter().filter(|row| row.ticket.state == State::Investigate)
+        {
+            let place = case.map_or_else(|| ticket.queue.to_string(), |case| case.to_string());
+            let why =
+                format!("Investigate, in {place}{}", ticket.note.map(|note| format!(": {note}")).unwrap_or_default());
+            items.push(WorkItem::new(
+                Subject::Record(ticket.id),
+                why,
+                ticket.updated_at,
+                ticket.deadline,
+                vec!["retry".into(), "dismiss".into()],
+            ));
+        }
+        for Approval { id, proposed_by, proposed_at, expires_at, what, .. } in approvals::waiting(tx).await? {
+            let (why, actions) = (format!("{proposed_by} proposes: {what}"), vec!["approve".into(), "reject".into()]);
+            items.push(WorkItem::new(Subject::Approval(id), why, proposed_at, Some(expires_at), actions));
+        }
+        let mut takers = audit::takers(tx, items.iter().map(|item| item.subject)).await?;
+        for item in &mut items {
+            // Whoever took it at an earlier assignment has done with it.
+            item.owner = takers.remove(&item.subject.to_string()).filter(|(_, at)| *at >= item.since).map(|(by, _)| by);
+        }
+        items.sort_by_key(urgency);
+        Ok(items)
+    }
+
+    /// The one thing that the text names; if `waiting`, among those that wait for a person.
+    pub async fn subject(&self, text: &str, waiting: bool) -> Result<Subject> {
+        let (tx, readings, mut found) = (&mut self.db.read().await?, Subject::readings(text), Vec::new());
+        if waiting {
+            found.extend(self.work_on(tx, &readings).await?.iter().map(|item| item.subject));
+        }
+        for subject in readings.into_iter().filter(|_| !waiting) {
+            let exists = match subject {
+                Subject::Dispute(key) => visa::disputes::with_number(tx, key.visa_case_number).await?.contains(&key),
+                Subject::Case(id) => AnyCase::peek(tx, id).await?.is_some(),
+                Subject::Record(id) => !records::by_ids(tx, &[id]).await?.is_empty(),
+                Subject::Approval(_) => false,
+            };
+            found.extend(exists.then_some(subject));
+        }
+        match found.as_slice() {
+            [] if waiting => bail!("{text} does not wait for a person; `batchq work list` shows what does"),
+            [] => bail!("there is no case, dispute or record {text}"),
+            [only] => Ok(*only),
+            _ => bail!(
+                "{text} could be {}; write it so",
+                Vec::from_iter(found.iter().map(Subject::to_string)).join(" or ")
+            ),
+        }
+    }
+}
