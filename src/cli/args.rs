@@ -4,12 +4,13 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Parser, Subcommand};
 
+pub use super::options::Options;
 use super::{
     desk_args::DeskCommand,
     output::{List, PagedList},
     views::ViewCommand,
 };
-use crate::{config::Source, model::*, service::actions::Addition, simulator};
+use crate::{model::*, service::actions::Addition, simulator};
 
 /// An operations console for background work: Visa's dispute queues, your own queues, jobs, listeners, flows and cases.
 ///
@@ -27,25 +28,6 @@ pub struct Args {
     pub ascii: bool,
     #[command(flatten)]
     pub options: Options,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Options of every command")]
-pub struct Options {
-    #[command(flatten)]
-    pub source: Source,
-    /// Print one JSON object, or for a list one per line
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// Refuse every change
-    #[arg(long, global = true)]
-    pub read_only: bool,
-    /// Do not ask for confirmation
-    #[arg(long, short, global = true)]
-    pub yes: bool,
-    /// Why, for the audit log
-    #[arg(long, global = true, value_name = "TEXT")]
-    pub reason: Option<String>,
 }
 
 #[derive(Subcommand)]

@@ -6,6 +6,7 @@ mod desk;
 mod desk_args;
 pub mod environment;
 mod help;
+mod options;
 mod output;
 mod run;
 mod session;

@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 
 use super::{
-    args::Options,
     confirm::confirm,
+    options::Options,
     output::{Output, progress},
 };
 use crate::{
