@@ -49,7 +49,7 @@ impl Command {
         use Command::*;
         matches!(
             self,
-            Show(_) | Open(_) | Close | Focus(_) | NextPane { .. } | Motion(_) | OnList(_) | Scope(..) | Filter | Find
+            Show(_) | Open(_) | Close | Focus(_) | NextPane { .. } | Step(_) | OnList(_) | Scope(..) | Filter | Find
         )
     }
 }

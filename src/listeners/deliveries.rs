@@ -60,7 +60,7 @@ pub(super) async fn forget(tx: &mut Tx, source: &SourceId, identities: &[String]
     tx.execute(delete.with(rows!(identities, |identity| { identity: identity }))).await.map(drop)
 }
 
-pub fn counters() -> Invariant {
+pub fn books() -> Invariant {
     let lost = format!(
         "SELECT 'listener ' || coalesce((SELECT listener FROM bq_sources WHERE id = source), source)
             || ' took a delivery as record ' || first_record || ', which is gone' FROM bq_deliveries

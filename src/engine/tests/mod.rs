@@ -10,7 +10,14 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::{
-    records::bulk::{BulkAction, BulkOperation},
+    cluster::stops,
+    counters::tallies,
+    maintenance::{prune, verify},
+    records::{
+        bulk::{self, BulkAction, BulkOperation},
+        failures, line, overtaking, transaction,
+    },
+    workers::{claim, dispatch, settle},
     *,
 };
 use crate::{
