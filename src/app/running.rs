@@ -48,8 +48,8 @@ impl Running {
         let bar = cli::progress("Sealing card numbers, row");
         service.prepare_key(&|rows| bar.set_position(rows)).await?;
         drop(bar);
-        let (work, asked_before) =
-            (service.workloads(&types)?, reloads::last_asked(&mut service.db.read().await?).await?);
+        let work = service.workloads(&types)?;
+        let asked_before = reloads::last_asked(&mut service.db.read().await?).await?;
         service.claim_database().await?;
         let node = RunningNode::start(&service.db, work, types, service.config.node_timeout, until_idle).await?;
         Ok(Self { node: Some(node), asked_before, ..Self::attached(service.clone(), source) })
@@ -61,7 +61,9 @@ impl Running {
 
     /// A node changes only when it is asked to. A console without one goes by the file, as each command does.
     pub async fn follow_configuration(&self) -> ! {
-        let (db, mut answered, mut reported) = (self.service().db.clone(), self.asked_before, None);
+        let db = self.service().db.clone();
+        let mut answered = self.asked_before;
+        let mut reported = None;
         // A file that is sound in itself may be refused when it is tried. That holds until it changes.
         let mut refusal: Option<(ConfigChanges, String)> = None;
         loop {

@@ -32,7 +32,8 @@ pub async fn run(
     let _log = logging::start(&config.log_folder(), true);
     // On a terminal, a hang-up means that the terminal has gone. Under systemd or nohup it asks for a reload.
     let on_a_terminal = stdin().is_terminal() || stdout().is_terminal() || stderr().is_terminal();
-    let (stop, mut hang_ups) = (stop_on_signal(on_a_terminal)?, signal(SignalKind::hangup())?);
+    let stop = stop_on_signal(on_a_terminal)?;
+    let mut hang_ups = signal(SignalKind::hangup())?;
     let listener = match listen {
         Some(address) => Some(TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?),
         None => None,

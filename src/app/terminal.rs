@@ -56,7 +56,8 @@ pub async fn show(running: &Running, ascii: bool) -> Result<()> {
             tokio::spawn(async move { reply.send(answer(&service, request).await).ok() });
         }
     });
-    let (current, in_flight) = (running.service.subscribe(), running.node.as_ref().map(RunningNode::in_flight));
+    let current = running.service.subscribe();
+    let in_flight = running.node.as_ref().map(RunningNode::in_flight);
     let session = Box::new(move || current.borrow().session.clone());
     let is_unconfigured = running.service().config.file.is_none();
     let link = Channel { session, calls, in_flight, stop: stop_on_signal(true)?, ascii, is_unconfigured };

@@ -223,7 +223,7 @@ pub enum RecordCommand {
     /// List records, oldest first; --since and --until go by when each was queued
     List {
         #[command(flatten)]
-        filter: RecordFilter,
+        filter: Box<RecordFilter>,
         #[command(flatten)]
         period: Period,
         #[command(flatten)]

@@ -71,7 +71,8 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
             let bar = progress("Copying");
             service.db.backup(&file).await?;
             drop(bar);
-            let (file, advice) = (file.display().to_string(), service.key_advice());
+            let file = file.display().to_string();
+            let advice = service.key_advice();
             cli.out.either(&json!({ "file": file, "advice": advice }), [format!("Wrote {file}"), advice])
         }
     }
@@ -80,7 +81,8 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
 
 impl Cli<'_> {
     async fn status(&self) -> Result<ExitCode> {
-        let (health, work) = (self.service.health().await?, self.service.work_count().await?);
+        let health = self.service.health().await?;
+        let work = self.service.work_count().await?;
         let (status, code) = match health.attention.first().map(|item| item.severity) {
             None => ("ok", 0),
             Some(Severity::Warning) => ("warning", 1),
@@ -229,7 +231,7 @@ impl Cli<'_> {
         match command {
             RecordCommand::List { filter, period, list } => {
                 let [since, until] = period.bounds(self.service.db.now(), self.out.zone)?;
-                self.paged(RecordFilter { since, until, ..filter }.into(), list).await
+                self.paged(RecordFilter { since, until, ..*filter }.into(), list).await
             }
             RecordCommand::Show { id } => self.show(Subject::Record(id).into()).await,
         }

@@ -113,7 +113,8 @@ impl TryFrom<RawStep> for FlowStep {
             all.reject_if.map(|test| StepKind::RejectIf { test, reason: all.reason.take() }),
             all.set.map(StepKind::Set),
             all.lookup.map(|select| {
-                let (params, if_none) = (all.params.take().unwrap_or_default(), all.if_none.take().unwrap_or_default());
+                let params = all.params.take().unwrap_or_default();
+                let if_none = all.if_none.take().unwrap_or_default();
                 StepKind::Lookup(LookupStep { select, params, if_none, access_group: all.access_group.take() })
             }),
             all.decide.map(|file| StepKind::Decide {

@@ -191,8 +191,10 @@ impl TryFrom<RawTarget> for TargetConfig {
     fn try_from(mut all: RawTarget) -> Result<Self, String> {
         let kind = match (all.table, all.queue, all.case, all.flow, all.file) {
             (Some(table), None, None, None, None) => {
-                let (key, operation) = (all.key.take().unwrap_or_default(), all.operation.take().unwrap_or_default());
-                let (operation_column, access_group) = (all.operation_column.take(), all.access_group.take());
+                let key = all.key.take().unwrap_or_default();
+                let operation = all.operation.take().unwrap_or_default();
+                let operation_column = all.operation_column.take();
+                let access_group = all.access_group.take();
                 let may_delete = all.may_delete.take();
                 let target = TableTarget { table, key, operation, operation_column, may_delete, access_group };
                 target.validate()?;
@@ -206,7 +208,8 @@ impl TryFrom<RawTarget> for TargetConfig {
             (None, None, Some(name), None, None) => TargetKind::Case(name),
             (None, None, None, Some(name), None) => TargetKind::Flow(name),
             (None, None, None, None, Some(name)) => {
-                let (lower, encrypt) = (name.as_str().to_lowercase(), all.encrypt.take());
+                let lower = name.as_str().to_lowercase();
+                let encrypt = all.encrypt.take();
                 if encrypt.as_ref().is_some_and(|encrypt| encrypt.to.is_empty()) {
                     return Err("encrypt needs a key in `to`".into());
                 }

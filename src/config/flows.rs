@@ -165,7 +165,8 @@ impl Config {
         flow: &'a FlowConfig,
         group: Option<&'a str>,
     ) -> Vec<(&'a FlowConfig, Option<&'a str>)> {
-        let (mut all, mut next) = (vec![(flow, flow.access_group.as_deref().or(group))], 0);
+        let mut all = vec![(flow, flow.access_group.as_deref().or(group))];
+        let mut next = 0;
         while let Some(&(flow, group)) = all.get(next) {
             for target in &flow.to {
                 let TargetKind::Flow(name) = &target.kind else { continue };

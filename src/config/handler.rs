@@ -118,7 +118,8 @@ impl TryFrom<RawHandler> for HandlerConfig {
     fn try_from(mut all: RawHandler) -> Result<Self, String> {
         let http = |url| {
             let headers = all.headers.take().into_iter().flatten().map(|(name, value)| Ok((own_header(&name)?, value)));
-            let (headers, method) = (headers.collect::<Result<_, String>>()?, method(all.method.take())?);
+            let headers = headers.collect::<Result<_, String>>()?;
+            let method = method(all.method.take())?;
             Ok::<_, String>(HandlerKind::Http(HttpConfig { url, method, headers, json: all.json.take() }.into()))
         };
         let found = [

@@ -79,7 +79,8 @@ impl TryFrom<RawRepository> for RepositoryConfig {
         let whole = "url needs a whole URL, such as sftp://user@host/folder or s3://bucket/prefix";
         let url = Url::parse(&all.url).map_err(|_| whole)?;
         let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
-        let (host, path) = (url.host_str().ok_or(whole)?.trim_matches(['[', ']']).to_owned(), decoded(url.path()));
+        let host = url.host_str().ok_or(whole)?.trim_matches(['[', ']']).to_owned();
+        let path = decoded(url.path());
         let password = Secret::either("password", all.password_env, all.password_file)?;
         let key_id = Secret::either("key_id", all.key_id_env, all.key_id_file)?;
         let secret = Secret::either("secret", all.secret_env, all.secret_file)?;

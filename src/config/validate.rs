@@ -239,7 +239,8 @@ impl Config {
     fn validate_set(&self, name: &str, schedule: &ScheduleConfig) -> Result<(), Problem> {
         let job = schedule.job.iter().filter_map(|job| self.jobs.get(job)).flat_map(|job| &job.parameters);
         let flow = schedule.flow.iter().filter_map(|flow| self.flows.get(flow)).flat_map(|flow| &flow.parameters);
-        let (at, wanted) = (["schedules", name, "set"], BTreeSet::from_iter(job.chain(flow)));
+        let at = ["schedules", name, "set"];
+        let wanted = BTreeSet::from_iter(job.chain(flow));
         let advice =
             format!("must give the parameters of the schedule's job or flow, which are {:?}", Vec::from_iter(&wanted));
         require(schedule.case.is_some() || schedule.set.keys().eq(wanted), &at, advice)?;

@@ -169,7 +169,8 @@ impl Frame {
         if !is_name(line.first()) {
             return false;
         }
-        let (names, values) = (line.values().filter(|cell| is_name(cell)).count(), line.values().count());
+        let names = line.values().filter(|cell| is_name(cell)).count();
+        let values = line.values().count();
         // In a single column, a value may happen to be the column's name.
         let is_announced =
             line.has_mark || (self.is_at_start && self.top.is_empty() && !self.format().header.is_empty());
@@ -307,7 +308,8 @@ impl Frame {
         out: &mut impl Write,
     ) -> io::Result<i64> {
         // `skip_first` counts empty rows too.
-        let (first, mut count) = (self.top.first().map_or(0, |line| line.number), 0);
+        let first = self.top.first().map_or(0, |line| line.number);
+        let mut count = 0;
         let last = (first + u64::from(self.format().skip_first.unwrap_or(0)))
             .max(self.top.last().map_or(0, |line| line.number + 1));
         for number in (first..last).take(1000).filter(|_| !self.top.is_empty()) {

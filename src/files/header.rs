@@ -162,7 +162,8 @@ impl Header {
 
     /// Refuses a column that is there twice, or unknown where that matters. `renaming` is a way to give other names.
     pub fn check_names(&self, renaming: &str) -> Result<(), String> {
-        let (Expected { known, others, .. }, mut seen) = (&*self.expected, HashSet::new());
+        let Expected { known, others, .. } = &*self.expected;
+        let mut seen = HashSet::new();
         if let Some(name) =
             self.names.iter().flatten().find(|name| !seen.insert(*name) && !self.expected.is_ignored(name))
         {

@@ -30,7 +30,8 @@ pub(super) fn without_first(mut rows: Vec<GridLine>, count: Option<u8>) -> (Vec<
 
 /// Also gives the row that it is measured against.
 pub(super) fn evidence<'a>(rows: &'a [GridLine], expected: &Expected) -> (LayoutScore, Option<&'a GridLine>) {
-    let (rows, given) = (&rows[..rows.len().min(SAMPLE_ROWS)], expected.format.header.len());
+    let rows = &rows[..rows.len().min(SAMPLE_ROWS)];
+    let given = expected.format.header.len();
     let at = match given {
         0 => header(rows, expected).ok().or_else(|| rows.iter().position(|row| row.width() == usual_width(rows))),
         _ => rows.iter().position(|row| row.cells.len() >= given && row.width() <= given),

@@ -141,7 +141,8 @@ mod tests {
 
     #[test]
     fn a_spool_keeps_no_plain_text_and_reads_from_anywhere() {
-        let (mut spool, text) = (Spool::new().unwrap(), "0123456789".repeat(1000));
+        let mut spool = Spool::new().unwrap();
+        let text = "0123456789".repeat(1000);
         text.as_bytes().chunks(37).for_each(|chunk| spool.write_all(chunk).unwrap());
         let mut stored = Vec::new();
         spool.file.as_ref().read_to_end(&mut stored).unwrap();

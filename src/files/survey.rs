@@ -146,7 +146,8 @@ impl Survey {
             ORDERS.require_no_ambiguity(column, header)?;
         }
         let given = &header.spelling;
-        let (decimal_mark, date_order) = (given.decimal_mark.or(mark), given.date_order.or(order));
+        let decimal_mark = given.decimal_mark.or(mark);
+        let date_order = given.date_order.or(order);
         Ok(Some(Spelling { decimal_mark, date_order, ..given.clone() }))
     }
 }

@@ -63,7 +63,8 @@ impl FileTable {
 
     /// Keeps every column. The header is the row with the most cells that `is_heading` knows.
     pub fn headed(path: &Path, format: &FileFormat, is_heading: fn(&str) -> bool) -> Result<Self, FileError> {
-        let (input, columns) = (Input::at(path), Columns { required: &[], optional: &[], others: Others::Keep });
+        let input = Input::at(path);
+        let columns = Columns { required: &[], optional: &[], others: Others::Keep };
         Self::open_with(&input, Expected::new(&input.name, format, &columns).with_headings(is_heading), NEVER_A_LIST)
     }
 

@@ -125,6 +125,7 @@ fn readings(text: &str, spelling: &Spelling) -> Option<[Decimal; 2]> {
         return read(spelling).map(|value| [value; 2]);
     }
     let with = |mark| Spelling { decimal_mark: Some(mark), ..spelling.clone() };
-    let (point, comma) = (with(DecimalMark::Point), with(DecimalMark::Comma));
+    let point = with(DecimalMark::Point);
+    let comma = with(DecimalMark::Comma);
     Some([read(&point)?, read(&comma)?])
 }

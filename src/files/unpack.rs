@@ -33,7 +33,8 @@ pub(super) enum Unpacked {
 /// Also names what was taken off, from the outside in.
 pub(super) fn open(input: &Input) -> io::Result<(Unpacked, Vec<&'static str>)> {
     // Every layer is measured against the file as it was sent.
-    let (limit, mut layers) = (UnpackLimit::new(input.envelope.as_ref().map(|(_, size)| *size)), Vec::new());
+    let limit = UnpackLimit::new(input.envelope.as_ref().map(|(_, size)| *size));
+    let mut layers = Vec::new();
     let mut file = input.open()?;
     let mut magic = magic_of(&mut file)?;
     let (mut file, mut stream): (_, ByteReader) = (Some(file), Box::new(io::empty()));
@@ -106,7 +107,8 @@ fn spooled(mut bytes: ByteReader) -> io::Result<Box<dyn Seekable>> {
 
 /// Excel puts both into the same kind of container.
 fn old_or_locked(bytes: ByteReader) -> io::Result<io::Error> {
-    let (mut start, name) = (Vec::new(), Vec::from_iter("EncryptedPackage".bytes().flat_map(|letter| [letter, 0])));
+    let mut start = Vec::new();
+    let name = Vec::from_iter("EncryptedPackage".bytes().flat_map(|letter| [letter, 0]));
     bytes.take(FREE_BYTES).read_to_end(&mut start)?;
     Ok(io::Error::other(match start.windows(name.len()).any(|part| part == name) {
         true => "it is a password-protected workbook; save it without the password, and use PGP to protect it",

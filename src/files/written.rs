@@ -100,7 +100,8 @@ impl<'a> WrittenValue<'a> {
 
     /// As both databases read it: `2026-03-24 13:05:00`, and any offset. One that is in ISO form already is kept.
     pub fn iso(self) -> Result<Cow<'a, str>, &'static str> {
-        let (Moment { date, time, offset }, text) = (self.moment()?, self.text.trim());
+        let Moment { date, time, offset } = self.moment()?;
+        let text = self.text.trim();
         let is_iso = dates::iso(text).is_some_and(|(own, rest)| {
             let zone =
                 rest.get(6..).unwrap_or_default().trim_start_matches(|c: char| c.is_ascii_digit() || ":.".contains(c));

@@ -192,7 +192,8 @@ pub fn steps(flow: &str) -> QueueName {
 
 /// With `whole`, also its first rejects.
 pub async fn view(tx: &mut Tx, case: FlowCase, whole: bool) -> Result<Case> {
-    let (progress, (done, all)) = (case.progress.clone(), case.progress.share());
+    let progress = case.progress.clone();
+    let (done, all) = case.progress.share();
     let paced = progress.pace.filter(|(_, before)| {
         case.status == CaseStatus::Active && case.error.is_none() && done > *before && all > done
     });

@@ -202,7 +202,8 @@ impl CaseType for Flows {
     }
 
     async fn attention(&self, tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
-        let (recently, mut items) = (Some(tx.now() - FAILURE_SHOWN), Vec::new());
+        let recently = Some(tx.now() - FAILURE_SHOWN);
+        let mut items = Vec::new();
         for case in FlowCase::failed_since(tx, CaseKind::Flow, Time(0)).await? {
             let is_recent = case.resolved_at > recently;
             // An ingestion case speaks for its run while it is recent.

@@ -120,7 +120,8 @@ impl FlowRunner<'_> {
             self.report().await?;
         }
         self.require_all(at, found)?;
-        let (writer, earlier) = (self.case.id.to_string(), self.case.progress.reservations.get(&at).cloned());
+        let writer = self.case.id.to_string();
+        let earlier = self.case.progress.reservations.get(&at).cloned();
         let staged = draft.stage(self.library.config(), path, &writer, earlier, self.now()).await?;
         if let Err(error) = self.reserve(at, staged.reservation.clone()).await {
             self.work.roll_back();

@@ -108,7 +108,8 @@ impl Library {
             bail!("flow {name} has no select, so its rows must come from a manifest, a queue or --one");
         };
         let db = self.database(flow.access_group.as_deref()).await?.db;
-        let (select, mut seen) = (Select::new(&db, text, None, &flow.parameters, parameters).await?, HashSet::new());
+        let select = Select::new(&db, text, None, &flow.parameters, parameters).await?;
+        let mut seen = HashSet::new();
         match select.columns().iter().find(|name| !seen.insert(name.to_lowercase())) {
             Some(name) => bail!("the select has two columns called {name}; give one another name with AS"),
             None => Ok(select),

@@ -51,7 +51,8 @@ pub struct LiveFlows {
 
 /// For rows that come from no file.
 pub fn context(plan: &FlowPlan, now: Time, parameters: Row, origins: Vec<Origin>) -> RowContext {
-    let (flow, date) = (&plan.root().config, now.local(plan.root().zone).date_naive());
+    let flow = &plan.root().config;
+    let date = now.local(plan.root().zone).date_naive();
     let spelling = Spelling::of(&flow.format);
     RowContext {
         entry: 0,

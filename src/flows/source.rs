@@ -251,7 +251,8 @@ impl ChunkReader {
 }
 
 pub async fn first_rows(select: Select, max: usize) -> Result<Vec<Row>> {
-    let (mut reader, mut rows) = (ChunkReader::of_select(select.limited(max), max).await?.0, Vec::new());
+    let mut reader = ChunkReader::of_select(select.limited(max), max).await?.0;
+    let mut rows = Vec::new();
     while let Some(chunk) = reader.next().await? {
         rows.extend(chunk.rows);
     }

@@ -38,7 +38,8 @@ impl FlowSweeper {
     /// A record's entries are kept for as long as it can be retried. False if there was nothing to delete.
     async fn forget_ended_records(&self) -> Result<bool> {
         const PAGE: usize = BATCH * 4;
-        let (mut after, mut tx) = (self.after.lock().await, self.db().read().await?);
+        let mut after = self.after.lock().await;
+        let mut tx = self.db().read().await?;
         let page = journal::rows_after(&mut tx, Spill::LIVE, &after, PAGE).await?;
         *after = page.get(PAGE - 1).cloned().unwrap_or_default();
         let id = |row: &String| row.split('.').next()?.parse::<RecordId>().ok();

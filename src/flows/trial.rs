@@ -44,7 +44,8 @@ pub async fn one(
     parameters: Row,
     row: &str,
 ) -> Result<Value> {
-    let (row, plan) = (parsed(row)?, FlowPlan::new(library, name, None).await?);
+    let row = parsed(row)?;
+    let plan = FlowPlan::new(library, name, None).await?;
     // A record's id is never given twice, which is what its calls and its files need.
     let id = RecordId(work.tx().await?.next_record_ids(1).await?.pop().unwrap_or_default());
     work.checkpoint().await?;
@@ -79,7 +80,8 @@ pub async fn dry_run(
     };
     let context = RowContext { spill, is_dry: true, ..context(&plan, work.db().now(), parameters, Vec::new()) };
     let (read, first) = (rows.len() as i64, sample(rows.iter()));
-    let (passed, mut destinations) = (pass(&plan, work, &context, rows).await?, plan.outlet_tallies());
+    let passed = pass(&plan, work, &context, rows).await?;
+    let mut destinations = plan.outlet_tallies();
     destinations.iter_mut().zip(&passed.outs).for_each(|(tally, outs)| tally.rows = outs.len() as i64);
     let rejects =
         passed.rejects.into_iter().map(|(at, (failure, row))| Reject::of_row("", at as i64 + 1, &failure.error, &row));

@@ -46,11 +46,13 @@ impl HandlerImpl for CaseOpener {
     }
 
     async fn run(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<JudgedAnswer>> {
-        let (inputs, name) = (Vec::from_iter(records.iter().map(HandlerInput::from)), &self.config.name);
+        let inputs = Vec::from_iter(records.iter().map(HandlerInput::from));
+        let name = &self.config.name;
         let data = self.all_data(setting, &inputs)?;
         let delivered = match &self.config.act {
             Some(action) => {
-                let (api, events) = (work.apis()?.cases, records.iter().zip(data).collect());
+                let api = work.apis()?.cases;
+                let events = records.iter().zip(data).collect();
                 api.act(work.tx().await?, name, action, self.config.data.is_some(), events).await?
             }
             None => self.open(work, records.iter().map(Claimed::title).collect(), data).await?,

@@ -61,7 +61,8 @@ impl UsersHandler {
 
     /// What it does, after any warnings. `payload` is what is known of its records.
     pub async fn check(&self, payload: Shape) -> Result<String> {
-        let ((remark, answer), before) = (self.kind.check(self.setting(None)?).await?, HandlerInput::shape(payload));
+        let (remark, answer) = self.kind.check(self.setting(None)?).await?;
+        let before = HandlerInput::shape(payload);
         let after = answer.or(before.clone());
         let mut warnings: Vec<_> =
             self.config.kind.expressions().into_iter().flat_map(|one| before.lacks(one)).collect();

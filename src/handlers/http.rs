@@ -66,7 +66,8 @@ struct Unanswered {
 impl HandlerImpl for Endpoint {
     /// It asks for an OAuth2 token, and does not call the service.
     async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)> {
-        let (HttpConfig { url, method, .. }, web) = (&self.config, setting.groups.web(setting.group)?);
+        let HttpConfig { url, method, .. } = &self.config;
+        let web = setting.groups.web(setting.group)?;
         web.client(&url.start).await?;
         web.credential(&url.start, &setting.groups.config().folder, None).await?;
         let verb = if method == Method::POST { "posts".into() } else { format!("sends {method}") };
@@ -237,7 +238,8 @@ impl Endpoint {
         limit: Duration,
     ) -> Result<(Response, Option<Credential>), Unanswered> {
         let let_in = async {
-            let (web, address) = (setting.groups.web(setting.group)?, &self.config.url.start);
+            let web = setting.groups.web(setting.group)?;
+            let address = &self.config.url.start;
             anyhow::Ok((
                 web.client(address).await?,
                 web.credential(address, &setting.groups.config().folder, refused).await?,
@@ -278,7 +280,8 @@ impl Endpoint {
         input: HandlerInput<'_>,
         work: &Work,
     ) -> Result<JudgedAnswer, Failure> {
-        let (status, retry_after) = (response.status(), retry_after(&response, work.db().now()));
+        let status = response.status();
+        let retry_after = retry_after(&response, work.db().now());
         let is_packed = response.headers().get(CONTENT_ENCODING).is_some_and(|packing| packing != "identity");
         let whole = setting.needs_result;
         let charset = charset(response.headers());

@@ -87,7 +87,8 @@ impl Judge<'_> {
                 scope
             }
         };
-        let (with_result, has_failed) = (scope(&answer.result), matches!(answer.outcome, Outcome::Failed(_)));
+        let with_result = scope(&answer.result);
+        let has_failed = matches!(answer.outcome, Outcome::Failed(_));
         let has_no_row = matches!(answer.outcome, Outcome::Skipped { .. }) && answer.result.is_null();
         for found @ (_, test) in self.conditions {
             let holds = match test.holds(&with_result) {

@@ -66,7 +66,8 @@ impl HandlerImpl for Letter {
         inputs: &[HandlerInput<'_>],
     ) -> Result<Vec<JudgedAnswer>> {
         let Some(&input) = inputs.first() else { return Ok(Vec::new()) };
-        let (RenderedMail { to, subject, text }, config) = (self.write(setting, input)?, setting.groups.config());
+        let RenderedMail { to, subject, text } = self.write(setting, input)?;
+        let config = setting.groups.config();
         if to.is_empty() {
             let note = Some("an automatic reply or a bounce is not answered".into());
             return Ok(vec![JudgedAnswer::new(Outcome::Skipped { note }, Value::Null)]);
@@ -100,7 +101,8 @@ impl Letter {
     }
 
     fn write(&self, setting: Setting, input: HandlerInput) -> Result<RenderedMail, Failure> {
-        let (MailConfig { to, subject, text }, scope) = (&self.config, setting.scope(input));
+        let MailConfig { to, subject, text } = &self.config;
+        let scope = setting.scope(input);
         let mut to: Vec<_> = to.iter().map(|to| to.line(&scope)).collect::<Result<_, _>>()?;
         to.iter().try_for_each(|to| mailbox(to).map(drop))?;
         if let Some(machine) = automatic_sender(input) {

@@ -19,7 +19,8 @@ pub struct EffectName {
 impl EffectName {
     /// A `revision` above 0 has another body.
     pub fn idempotency_key(&self, revision: i64) -> String {
-        let (local, installation) = (&self.local, self.installation.trim_start_matches('-'));
+        let local = &self.local;
+        let installation = self.installation.trim_start_matches('-');
         match revision {
             0 if self.legacy_attempt.is_some() => local.clone(),
             0 => format!("{local}-{installation}"),

@@ -30,7 +30,8 @@ pub fn schedules(groups: &Arc<AccessGroups>, permits: &Arc<Semaphore>) -> Worklo
         let Some(handler) = &schedule.handler else { continue };
         let handler = UsersHandler::new(groups, handler).in_group(schedule.access_group.as_deref());
         let handler = handler.then(&schedule.on_completed, &schedule.on_failed);
-        let (queue, every_node) = (QueueName::of_schedule(name), schedule.every_node);
+        let queue = QueueName::of_schedule(name);
+        let every_node = schedule.every_node;
         let lane = Lane::whole(queue.clone(), policy(schedule), Arc::new(handler));
         let lanes: Arc<dyn Lanes> = if every_node { Arc::new(OwnLane(lane.clone())) } else { Arc::new(lane.clone()) };
         work.queues.push(QueueSpec {
@@ -119,7 +120,8 @@ impl Firing for Runs {
 /// Cancels the runs that wait for a node which has gone.
 async fn cancel_leftovers(db: Db, queues: Vec<QueueName>) -> Result<TaskState> {
     let mut tx = db.read().await?;
-    let (mut left, nodes) = (tallies::all(&mut tx).await?, nodes::list(&mut tx).await?);
+    let mut left = tallies::all(&mut tx).await?;
+    let nodes = nodes::list(&mut tx).await?;
     drop(tx);
     left.retain(|tally| {
         let gone = tally.lane != 0 && !nodes.iter().any(|node| node.alive && node.id.0 == tally.lane);

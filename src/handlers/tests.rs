@@ -64,7 +64,8 @@ impl HandlerFixture {
     /// Runs the handler and settles nothing, as a node does that dies at that moment.
     async fn handle(&self, record: &Claimed) -> anyhow::Result<Outcome> {
         let config = self.groups.config().queue(&QueueName::from("touch")).handler.unwrap();
-        let (handler, records) = (UsersHandler::new(&self.groups, &config), std::slice::from_ref(record));
+        let handler = UsersHandler::new(&self.groups, &config);
+        let records = std::slice::from_ref(record);
         Ok(handler.in_group(Some("crm")).handle(&mut Work::new(&self.db, HOUR, records), records).await?.remove(0))
     }
 

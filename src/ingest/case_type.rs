@@ -87,7 +87,8 @@ impl CaseType for Ingestions {
         let process_type = data["process_type"].as_str().map(str::to_owned);
         let source = data["source"].as_str().unwrap_or(listener).into();
         let FileArrival { name, version } = serde_json::from_value(data)?;
-        let (title, name) = (format!("{listener}/{}", mask_cards(&name)), FileName::listed(name));
+        let title = format!("{listener}/{}", mask_cards(&name));
+        let name = FileName::listed(name);
         let own = FileListener::named(&self.config, listener)?;
         // Until its step has read the manifest, it keeps its place for every table that it could load.
         let targets = match own.common.kind == ListenerKind::Manifest && !own.can_peek_at_manifests() {

@@ -39,7 +39,8 @@ pub async fn export_rejects(
 ) -> Result<Vec<String>> {
     ensure!(id.kind == CaseKind::Ingest, "{id} is not an ingestion case");
     let mut tx = db.read().await?;
-    let (case, mut lines) = (Ingestion::read(&mut tx, id).await?, BTreeMap::<String, HashSet<u64>>::new());
+    let case = Ingestion::read(&mut tx, id).await?;
+    let mut lines = BTreeMap::<String, HashSet<u64>>::new();
     ensure!(case.status.is_resolved(), "{id} has not ended yet");
     for (file, line) in rejects::places(&mut tx, case.progress.flow_run.unwrap_or(id)).await? {
         lines.entry(file).or_default().insert(line.unsigned_abs());
@@ -71,7 +72,8 @@ pub async fn export_rejects(
             "{} has been changed since {id} read it; `batchq case show {id}` lists the rejected rows",
             mask_cards(file.name.as_str())
         );
-        let (name, own) = (mask_cards(&input.name).replace('/', "-").replace('*', "x"), listener.clone());
+        let name = mask_cards(&input.name).replace('/', "-").replace('*', "x");
+        let own = listener.clone();
         let table = match &case.progress.process_type {
             Some(process_type) => flows.open_file(process_type, input, &listener.settings.format).await?,
             None => blocking(move || rows::open(&own, &input, &own.settings.format)).await??,

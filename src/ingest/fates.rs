@@ -22,7 +22,8 @@ const MAX_FAILURES: i64 = 2000;
 
 /// `None` if it has none.
 pub async fn of(tx: &mut Tx, case: CaseId) -> Result<Option<Fates>> {
-    let (counts, mut fates) = (records::states_in(tx, case, MAX_COUNTED).await?, Fates::default());
+    let counts = records::states_in(tx, case, MAX_COUNTED).await?;
+    let mut fates = Fates::default();
     let all = counts.iter().map(|(_, count)| count).sum();
     for (state, count) in counts {
         *match state {

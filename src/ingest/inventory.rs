@@ -99,7 +99,8 @@ impl Search<'_> {
     }
 
     fn run(&mut self) -> Result<()> {
-        let (name, set_aside) = (&self.case.progress.arrival, self.case.progress.set_aside);
+        let name = &self.case.progress.arrival;
+        let set_aside = self.case.progress.set_aside;
         let arrival = self
             .look_in(name, &[set_aside])?
             .ok_or_else(|| MissingFile(format!("{name} is no longer there; send the files again")))?;

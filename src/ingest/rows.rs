@@ -38,7 +38,8 @@ pub async fn queue(run: &mut IngestRunner<'_>, input: Input) -> Result<()> {
         ..Destination::messages(&run.listener.config, queue, &format!("listener {}", run.listener.name))
     };
     let (sender, mut batches) = channel(2);
-    let (listener, done) = (run.listener.clone(), run.case.progress.queued.clone());
+    let listener = run.listener.clone();
+    let done = run.case.progress.queued.clone();
     let reader = tokio::task::spawn_blocking(move || read(&listener, &input, &done, &sender));
     while let Some((records, queued)) = batches.recv().await {
         run.confirm_reading().await?;
@@ -91,7 +92,8 @@ fn read(
     let mut digest = Sha256::new();
     let mut batch = Vec::new();
     let mut bytes = 0;
-    let (required, format) = (required(listener), &listener.settings.format);
+    let required = required(listener);
+    let format = &listener.settings.format;
     let columns = open(listener, input, format)?.columns()?;
     let table = open(listener, input, format)?;
     let nameless = table.nameless();

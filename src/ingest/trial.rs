@@ -22,7 +22,8 @@ pub async fn try_file(
     [listener, flow]: [Option<&str>; 2],
     given: &FileFormat,
 ) -> Result<FileTrial> {
-    let (listener, mut input) = (listener.map(|name| FileListener::named(config, name)).transpose()?, Input::at(file));
+    let listener = listener.map(|name| FileListener::named(config, name)).transpose()?;
+    let mut input = Input::at(file);
     if let Some(listener) = &listener {
         input = listener.opened([Ok(input)].into_iter(), work.db().now())?.remove(0);
     }
@@ -31,7 +32,8 @@ pub async fn try_file(
     Ok(match (flow.or(listener.as_ref().and_then(|listener| listener.settings.flow.as_deref())), &listener) {
         (Some(flow), _) => flows.try_file(work, flow, &input, [given, &listeners]).await?,
         (None, Some(listener)) => {
-            let (required, key) = (rows::required(listener), listener.common.key.as_deref());
+            let required = rows::required(listener);
+            let key = listener.common.key.as_deref();
             let table = rows::open(listener, &input, &format).and_then(|mut table| table.columns().map(|_| table));
             read_through(table, |row| rows::key(row, &required, key).map(|_| shown(row)))
         }

@@ -125,7 +125,8 @@ impl Intake {
         let definition = self.source.definition();
         self.taker.registration.id().await?;
         let mut tx = db.read().await?;
-        let (stops, shown) = (Stops::read(&mut tx).await?, counters::error(&mut tx, &lease).await?);
+        let stops = Stops::read(&mut tx).await?;
+        let shown = counters::error(&mut tx, &lease).await?;
         let is_new = counters::counts(&mut tx, &self.name).await?.is_none();
         drop(tx);
         if is_new {
@@ -206,7 +207,8 @@ impl Intake {
                 self.source.open().await?
             }
         };
-        let (session, started) = (watch.session.insert(session), Instant::now());
+        let session = watch.session.insert(session);
+        let started = Instant::now();
         loop {
             let took = self.taker.take(&mut **session, &mut watch.held).await?;
             if took.is_halted {
@@ -219,7 +221,8 @@ impl Intake {
     }
 
     pub async fn view(&self, tx: &mut Tx, stops: &Stops, nodes: &[Node]) -> store::Result<Listener> {
-        let (Taker { settings, config, .. }, (status, stopped)) = (&self.taker, self.taker.activity(stops));
+        let Taker { settings, config, .. } = &self.taker;
+        let (status, stopped) = self.taker.activity(stops);
         let hosts = nodes.iter().filter(|node| node.alive).map(|node| node.host.clone()).chain([nodes::host()]);
         let mut error = None;
         for lease in std::collections::BTreeSet::from_iter(hosts.map(|host| self.lease_on(&host))) {

@@ -38,7 +38,9 @@ impl Rule {
         remedy: impl Into<String>,
         target: Target,
     ) -> Attention {
-        let (severity, subject, remedy) = (Severity::Warning, subject.to_string(), remedy.into());
+        let severity = Severity::Warning;
+        let subject = subject.to_string();
+        let remedy = remedy.into();
         let id = Fingerprint::of(&(self, &subject)).as_str()[..6].into();
         let (standing, extent) = Default::default();
         Attention {

@@ -40,7 +40,8 @@ pub struct Seen(pub RecordId, pub State, pub i64, #[serde(default)] pub i64);
 impl Seen {
     /// Whether nobody has dealt with the record or edited it since it was `shown`.
     pub fn is_as(self, shown: Self) -> bool {
-        let (Self(_, state, attempts, edits), Self(_, was, ..)) = (self, shown);
+        let Self(_, state, attempts, edits) = self;
+        let Self(_, was, ..) = shown;
         let stands = state == was || (state.is_waiting() && was.is_waiting());
         stands && Self(shown.0, was, attempts, edits) == shown
     }

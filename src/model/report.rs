@@ -120,7 +120,9 @@ impl Report {
     pub fn lines(&self) -> Vec<ReportLine> {
         let mut lines = Vec::new();
         let mut add = |section, name: &str, measure: &str, currency: &Option<String>, value: &dyn ToString| {
-            let (name, measure, currency) = (name.into(), measure.into(), currency.clone());
+            let name = name.into();
+            let measure = measure.into();
+            let currency = currency.clone();
             lines.push(ReportLine { section, name, measure, currency, value: value.to_string() });
         };
         add("period", "", "since", &None, &self.since);

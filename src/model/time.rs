@@ -92,7 +92,8 @@ impl Time {
 
     /// As [`Time::typed`], looking back: the last `06:00`, `today`, `yesterday`, or `8h` ago.
     pub fn typed_past(text: &str, now: Time, zone: Zone) -> Result<Time, Misspelt> {
-        let (word, today) = (text.trim().to_lowercase(), now.local(zone).date_naive());
+        let word = text.trim().to_lowercase();
+        let today = now.local(zone).date_naive();
         let on = |day: Option<NaiveDate>, clock| day.map(|day| Time::of_local(day.and_time(clock), zone));
         let ago = parse_duration(word.trim_end_matches("ago").trim()).ok();
         let ago = ago.filter(|ago| *ago < DAY * 36_500 && !has_capital_m(text));

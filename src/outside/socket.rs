@@ -33,7 +33,8 @@ pub async fn connect(address: &ServerAddress, certificates: &Certificates) -> Re
     let plain = TcpStream::connect((address.host.as_str(), address.port)).await.context("cannot connect")?;
     plain.set_nodelay(true)?;
     let plain = plain.into_std()?;
-    let (cord, plain) = (Cord(plain.try_clone()?), TcpStream::from_std(plain)?);
+    let cord = Cord(plain.try_clone()?);
+    let plain = TcpStream::from_std(plain)?;
     let Some(config) = config else { return Ok((Box::new(plain), cord)) };
     let secured = TlsConnector::from(Arc::new(config)).connect(address.host.clone().try_into()?, plain).await;
     Ok((Box::new(secured.context("TLS failed")?), cord))

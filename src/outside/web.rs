@@ -71,7 +71,8 @@ impl Web {
     pub async fn client(&self, address: &WebAddress) -> Result<Client> {
         let Certificates { client_cert, client_key, ca_cert } = &self.certificates;
         let versions = [client_cert, client_key, ca_cert].map(|file| file.as_ref()?.metadata().ok()?.modified().ok());
-        let (mut clients, origin) = (self.clients.lock().await, address.0.origin());
+        let mut clients = self.clients.lock().await;
+        let origin = address.0.origin();
         if let Some((_, client)) = clients.get(&origin).filter(|(built_from, _)| *built_from == versions) {
             return Ok(client.clone());
         }

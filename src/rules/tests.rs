@@ -47,7 +47,8 @@ fn a_day_on_a_calendar_is_a_working_day() {
         ("hours = '22:00-06:00'", "25T05:00", "2h", "29T23:00"),
         ("", "24T15:00", "2d", "30T15:00"),
     ] {
-        let (calendar, span) = (calendar(hours), span.parse::<CalendarSpan>().unwrap());
+        let calendar = calendar(hours);
+        let span = span.parse::<CalendarSpan>().unwrap();
         assert_eq!(span.after(at(start), Some(&calendar), zone), at(end), "{hours} {start} {span}");
         let latest_start = span.before(at(end), Some(&calendar), zone);
         assert_eq!(latest_start, calendar.closed_until(at(start), zone).unwrap_or(at(start)));

@@ -111,7 +111,9 @@ impl Service {
     /// False if nothing has changed.
     async fn keep_states(&self, health: &Health, memory: Memory, is_node: bool) -> Result<bool> {
         let Memory { states: before, retried } = memory;
-        let (settings, new, now) = (&self.config.attention, self.new_state(health.now), health.now);
+        let settings = &self.config.attention;
+        let new = self.new_state(health.now);
+        let now = health.now;
         let is_anothers = |state: &AlertState| {
             let keeps = |node: &Node| node.alive && keeper(&node.host, node.config.file.as_deref()) == state.keeper;
             state.keeper != new.keeper && health.nodes.iter().any(keeps)
@@ -170,7 +172,9 @@ impl Service {
     }
 
     async fn send(&self, tx: &mut EngineTx, news: Vec<(AlertEvent, Value)>) -> Result<()> {
-        let (settings, mut notices, mut letters) = (&self.config.attention, Vec::new(), Vec::new());
+        let settings = &self.config.attention;
+        let mut notices = Vec::new();
+        let mut letters = Vec::new();
         for (event, mut notice) in news {
             let (title, text) = self.in_words(event, &notice);
             letters.extend(settings.email.iter().map(|to| letter(to, &title, &text)));

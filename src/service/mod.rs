@@ -82,7 +82,8 @@ impl Service {
 
     /// The same session and database, under another configuration.
     pub fn reloaded(&self, config: Config) -> Result<Arc<Self>> {
-        let (session, barred) = (access::session(&config, self.barred), self.barred);
+        let session = access::session(&config, self.barred);
+        let barred = self.barred;
         let catalog = Catalog::compile(&self.db, config, Some(&self.catalog))?;
         Ok(Arc::new(Self { db: self.db.clone(), session, catalog, barred }))
     }

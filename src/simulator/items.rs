@@ -103,7 +103,8 @@ impl SimCase {
         let id = |id: u64| if options.has(Quirk::IdsAsText) { json!(id.to_string()) } else { json!(id) };
         let time = if options.has(Quirk::LongDates) { "T00:00:00.000+00:00" } else { "" };
         let days = rng.u64(4..=30);
-        let (added, deadline) = (format!("{today}{time}"), format!("{}{time}", today + Days::new(days)));
+        let added = format!("{today}{time}");
+        let deadline = format!("{}{time}", today + Days::new(days));
         let amount = json!({"value": self.amount().parse::<Number>().ok(), "currency": self.currency});
         let status = format!("{} - {}", self.category(), step.status);
 

@@ -77,8 +77,11 @@ impl Simulator {
 
 /// `batchq simulate`.
 pub async fn run(options: SimOptions, json: bool) -> anyhow::Result<()> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let (user, items, arrivals) = (options.user.clone(), options.items, options.arrivals);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let user = options.user.clone();
+    let items = options.items;
+    let arrivals = options.arrivals;
     let simulator = Simulator::start(options).await?;
     let url = simulator.url();
     let greeting = if json {

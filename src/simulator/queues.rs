@@ -34,7 +34,8 @@ enum SimItemState {
 
 impl SimItem {
     pub fn new(role: SimRole, queues: Vec<String>, body: &Value, expectation: Option<Expectation>) -> Self {
-        let (sid, json) = (sid_text(&body["BatchQueueItemSID"]), body.to_string().into());
+        let sid = sid_text(&body["BatchQueueItemSID"]);
+        let json = body.to_string().into();
         Self { sid, role, queues, expectation, state: SimItemState::Unread, served: 0, marks: 0, json }
     }
 }

@@ -61,8 +61,8 @@ async fn clear(from: &mut Tx, to: &mut Tx, tables: &[String]) -> Result<()> {
 
 async fn copy_table(from: &mut Tx, to: &mut Tx, table: &str, progress: &(dyn Fn(u64) + Sync)) -> Result<u64> {
     let columns: Vec<String> = from.all(sql!("SELECT name FROM pragma_table_info($1)", table)).await?;
-    let (fields, table) =
-        (Vec::from_iter(columns.iter().map(|name| format!("'{name}', {}", quoted(name)))), quoted(table));
+    let fields = Vec::from_iter(columns.iter().map(|name| format!("'{name}', {}", quoted(name))));
+    let table = quoted(table);
     let insert =
         format!("INSERT INTO {table} SELECT * FROM json_populate_recordset(CAST(NULL AS {table}), CAST($1 AS json))");
     let (sender, mut chunks) = mpsc::channel::<Vec<String>>(2);

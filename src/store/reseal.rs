@@ -189,7 +189,8 @@ async fn rewrite(
         String::from_iter(table.key.iter().zip(names).map(|(column, name)| format!("t.{column} = v.{name} AND ")));
     let mut is_whole = true;
     for (at, column) in columns.iter().enumerate() {
-        let (mut changes, mut count) = (Rows::new([names, &["was", "becomes"]].concat()), 0);
+        let mut changes = Rows::new([names, &["was", "becomes"]].concat());
+        let mut count = 0;
         for KeyedRow(row) in rows.iter_mut() {
             let Cell::Text(Some(old)) = &row[width + at] else { continue };
             // A seal that has been damaged stays as it is, and `verify` names it.

@@ -91,7 +91,8 @@ impl Sealer {
         if secrets.is_empty() {
             return Ok(escaped(text));
         }
-        let (mut sealed, mut copied) = (String::with_capacity(text.len() + 64 * secrets.len()), 0);
+        let mut sealed = String::with_capacity(text.len() + 64 * secrets.len());
+        let mut copied = 0;
         for secret in secrets {
             sealed.push_str(&escaped(&text[copied..secret.start]));
             self.seal_number(&text[secret.clone()], &mut sealed)?;
@@ -203,7 +204,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let file = Arc::new(KeyFile::new(vec![folder.path().join("key")]));
         let sealer = Sealer { keys: vec![file.unused_key(&[]).unwrap()], file: file.clone(), boundary: ENDINGS };
-        let (opener, seal) = (Unsealer { file, is_lenient: false }, sealer.seal("4111111111111111").unwrap());
+        let opener = Unsealer { file, is_lenient: false };
+        let seal = sealer.seal("4111111111111111").unwrap();
         let parts =
             ["4111111111111111 ", " 4012 8888 8888 1881,", MARK, ESCAPED_MARK, &seal, ">", "<", "é", "\"", "abcdef "];
         let mut random = fastrand::Rng::with_seed(26);

@@ -168,7 +168,8 @@ impl<K: Copy + PartialEq> Form<K> {
 
     /// Moves between the fields, or changes the one in focus.
     pub fn on_event(&mut self, event: &Event) {
-        let (code, count) = (event.as_key_event().map(|key| key.code), self.fields.len().max(1));
+        let code = event.as_key_event().map(|key| key.code);
+        let count = self.fields.len().max(1);
         match code {
             Some(KeyCode::Tab | KeyCode::Down) => self.focus = Some(self.focus.map_or(0, |at| (at + 1) % count)),
             Some(KeyCode::BackTab | KeyCode::Up) => self.focus = Some((self.focus.unwrap_or(0) + count - 1) % count),

@@ -118,7 +118,9 @@ pub fn wrap(line: Line, width: usize) -> Vec<Line> {
     if line.width() <= width {
         return vec![line];
     }
-    let (mut lines, mut current, mut used) = (Vec::new(), Line::default(), 0);
+    let mut lines = Vec::new();
+    let mut current = Line::default();
+    let mut used = 0;
     for span in &line.spans {
         for mut word in span.content.split_inclusive(' ') {
             if used > 0 && used + word.trim_end().width() > width {

@@ -73,7 +73,8 @@ pub fn header(app: &App, width: usize) -> Line {
 
 pub fn tabs(app: &App, width: usize) -> Line {
     let roomy = |view: View, number| {
-        let (number, name) = (format!(" {number} "), format!("{} ", view.name));
+        let number = format!(" {number} ");
+        let name = format!("{} ", view.name);
         [number, name, " ".into()]
     };
     let tight = |view: View, number| [format!("{number} "), view.short_name.into(), " ".into()];

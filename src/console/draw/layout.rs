@@ -42,7 +42,8 @@ fn is_idle(screen: &Screen, pane: Pane) -> bool {
 fn stack(screen: &Screen, rows: &[Vec<Pane>], elastic: usize, area: Rect, clock: ScreenClock) -> Vec<(Pane, Rect)> {
     let min =
         Vec::from_iter(rows.iter().map(|row| if row.iter().all(|pane| is_idle(screen, *pane)) { 1 } else { MIN }));
-    let (elastic, needed) = (if min[elastic] == MIN { elastic } else { 0 }, min.iter().sum::<usize>());
+    let elastic = if min[elastic] == MIN { elastic } else { 0 };
+    let needed = min.iter().sum::<usize>();
     if needed > area.height.into() {
         return vec![(screen.focus, area)];
     }

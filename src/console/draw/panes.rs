@@ -28,7 +28,8 @@ const SIDES: usize = 5;
 /// The height at which the pane would show all that it has.
 pub fn wanted_height(screen: &Screen, pane: Pane, area: Rect, clock: ScreenClock) -> usize {
     let Pane::List(at) = pane else { return if screen.dashboard.is_some() { 7 } else { usize::MAX } };
-    let (list, width) = (&screen.lists[at], usize::from(area.width).saturating_sub(SIDES));
+    let list = &screen.lists[at];
+    let width = usize::from(area.width).saturating_sub(SIDES);
     2 + match list.shape {
         _ if list.len() == 0 => list.empty.len().div_ceil(width.max(1)),
         ListStyle::Alerts => list.rows().map(|row| attention(&row.item, width, clock).len()).sum(),
@@ -55,7 +56,8 @@ pub fn pane(screen: &mut Screen, pane: Pane, focused: bool, area: Rect, clock: S
             .render(area.inner(Margin::new(1, 0)), cells);
     }
     let inner = area.inner(Margin::new(1, 1));
-    let (width, height) = (usize::from(inner.width), usize::from(inner.height));
+    let width = usize::from(inner.width);
+    let height = usize::from(inner.height);
     let (title, note, position) = match pane {
         Pane::List(at) => {
             let followed = screen.followed == at;

@@ -26,8 +26,10 @@ pub fn attention() -> Vec<Attention> {
         Attention { standing, ..rule.warning("", message.into(), "", target) }
     };
     let failed = "3,000 failed records in 3 causes; the nearest dispute deadline is in 2 days";
-    let (stranded, case) = ("BQ-1042: page 3 was not marked as read, so 50 records wait", "BQ-1042".parse().unwrap());
-    let (stopped, queue) = ("visa-acquirer has been stopped for 3 days (ops2: INC-2291)", "visa-acquirer".into());
+    let stranded = "BQ-1042: page 3 was not marked as read, so 50 records wait";
+    let case = "BQ-1042".parse().unwrap();
+    let stopped = "visa-acquirer has been stopped for 3 days (ops2: INC-2291)";
+    let queue = "visa-acquirer".into();
     vec![
         item(Rule::FailedRecords, failed, Target::Failures(None))
             .critical_if(true)
@@ -201,7 +203,9 @@ pub fn ingestion(id: &str, status: CaseStatus, stage: IngestStage) -> Case {
 }
 
 pub fn listener() -> Listener {
-    let (name, kind, source) = ("customer-drop".into(), "manifest".into(), "/srv/drop".into());
+    let name = "customer-drop".into();
+    let kind = "manifest".into();
+    let source = "/srv/drop".into();
     Listener {
         name,
         kind,
@@ -331,7 +335,8 @@ pub fn dispute_detail(dispute: Dispute) -> DisputeDetail {
 }
 
 pub fn receipt() -> RequeueReceipt {
-    let (by, what) = ("ops1".into(), "900 records with cause dispute-not-found".into());
+    let by = "ops1".into();
+    let what = "900 records with cause dispute-not-found".into();
     RequeueReceipt {
         id: RequeueId(1),
         by,
@@ -349,7 +354,9 @@ pub fn receipt() -> RequeueReceipt {
 
 pub fn audit_entry() -> AuditEntry {
     let Stop { by, at, reason, .. } = stop();
-    let (action, target, result) = ("stop".into(), "queue visa-acquirer".into(), "Stopped visa-acquirer".into());
+    let action = "stop".into();
+    let target = "queue visa-acquirer".into();
+    let result = "Stopped visa-acquirer".into();
     AuditEntry { id: AuditId(1), at, user: by, action, target, reason, result, records: None }
 }
 
@@ -366,8 +373,9 @@ pub fn work(dispute: &Dispute) -> WorkItem {
 }
 
 pub fn hit(dispute: &Dispute) -> Hit {
-    let (subject, status, summary) =
-        (Subject::Dispute(dispute.key), dispute.assignment.to_string(), dispute.merchant.clone().unwrap());
+    let subject = Subject::Dispute(dispute.key);
+    let status = dispute.assignment.to_string();
+    let summary = dispute.merchant.clone().unwrap();
     Hit { subject, matched: "amount".into(), status, summary, story: Some(subject.id()) }
 }
 

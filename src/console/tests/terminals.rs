@@ -70,8 +70,9 @@ fn status_and_cursor_show_in_plain_ascii() {
 
 #[test]
 fn frames_add_up_to_the_screen_and_an_unchanged_one_writes_nothing() {
-    let (mut desk, mut terminal, mut shown) =
-        (Desk::new(100, 30), vt100::Parser::new(30.try_into().unwrap(), 100.try_into().unwrap(), 0), Buffer::default());
+    let mut desk = Desk::new(100, 30);
+    let mut terminal = vt100::Parser::new(30.try_into().unwrap(), 100.try_into().unwrap(), 0);
+    let mut shown = Buffer::default();
     for key in ["1", "8", "j", "?", "Esc", "A", "Esc", "4"] {
         let cells = desk.press(key).cells();
         terminal.process(bytes(cells.clone(), &shown).as_bytes());

@@ -46,7 +46,7 @@ pub(in crate::engine) struct Identity {
 
 /// What a node runs.
 #[derive(Clone, Default)]
-pub(super) struct NodeOffer {
+pub(in crate::engine) struct NodeOffer {
     pub queues: Vec<QueueName>,
     pub tasks: Vec<String>,
     pub config: NodeConfig,

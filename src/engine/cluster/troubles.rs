@@ -10,7 +10,7 @@ const LOGGED_EVERY: Duration = Duration::from_secs(60);
 const MAX_RECORDS: usize = 100;
 
 #[derive(Default)]
-pub(super) struct Troubles(Mutex<BTreeMap<String, TroubleEntry>>);
+pub(in crate::engine) struct Troubles(Mutex<BTreeMap<String, TroubleEntry>>);
 
 #[derive(Default)]
 struct TroubleEntry {

@@ -127,7 +127,8 @@ fn statement(run: &IndexRange, filter: &RecordFilter, paging: Paging<RecordId>) 
             format!("{column} {direction}, {id}"),
         )
     };
-    let (by_tickets, by_records) = ("bq_tickets t CROSS JOIN bq_records r", "bq_records r CROSS JOIN bq_tickets t");
+    let by_tickets = "bq_tickets t CROSS JOIN bq_records r";
+    let by_records = "bq_records r CROSS JOIN bq_tickets t";
     let (tables, (bounds, order)) = match run {
         IndexRange::All => (by_tickets, (format!("t.id {beyond} $1"), "t.id".into())),
         IndexRange::Key => {

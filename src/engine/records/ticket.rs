@@ -60,7 +60,7 @@ pub struct Given {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct StoredTicket {
+pub(in crate::engine) struct StoredTicket {
     pub state: State,
     pub cause: Option<Cause>,
     pub claim: Option<i64>,

@@ -102,7 +102,8 @@ impl Trial {
     async fn settle(&mut self, records: Vec<Claimed>) {
         let mut outcomes = Vec::new();
         for record in &records {
-            let (item, fails) = (self.model.item(record.ticket.id), self.random.bool());
+            let item = self.model.item(record.ticket.id);
+            let fails = self.random.bool();
             (item.attempts, item.tries) = (item.attempts + 1, item.tries + 1);
             item.stage = match fails {
                 false => Stage::Out(State::Completed),
@@ -159,7 +160,8 @@ impl Trial {
     }
 
     async fn switch(&mut self, stopped: bool) {
-        let (mut tx, queue) = (self.db.write().await.unwrap(), Switch::Queue(QUEUE.into()));
+        let mut tx = self.db.write().await.unwrap();
+        let queue = Switch::Queue(QUEUE.into());
         if stopped {
             stops::stop(&mut tx, &queue, "test", None).await
         } else {

@@ -22,7 +22,8 @@ async fn keys_keep_their_order_while_records_arrive_on_several_nodes(db: Db) {
     tokio::join!(produce(), produce());
     nodes[0].until_idle().await;
 
-    let (tickets, calls) = (tickets(&db).await, script.calls.lock().unwrap().clone());
+    let tickets = tickets(&db).await;
+    let calls = script.calls.lock().unwrap().clone();
     assert_eq!((calls.len(), effects(&db).await), (240, 240));
     for key in ["a", "b", "c"] {
         let own: Vec<_> =
@@ -44,7 +45,9 @@ async fn a_node_that_stops_hands_its_work_back_uncharged(db: Db) {
 async fn a_dead_node_is_judged_only_after_a_whole_timeout_of_our_own_beats(db: Db) {
     add(&db, &[(Some("a"), "ok")]).await;
     let register = || Identity::register(&db, Vec::new(), Default::default(), TIMEOUT);
-    let (dead, judge, mut streak) = (register().await.unwrap(), register().await.unwrap(), Streak::default());
+    let dead = register().await.unwrap();
+    let judge = register().await.unwrap();
+    let mut streak = Streak::default();
     claim::claim(&db, &lane(ONCE, &Arc::default()), dead.next_claim(), 1, false, &mut Default::default())
         .await
         .unwrap();

@@ -23,8 +23,8 @@ impl Handler for Caller {
 }
 
 async fn one_round(db: &Db) -> Vec<State> {
-    let (node, stop) =
-        (Identity::register(db, Vec::new(), Default::default(), DAY).await.unwrap(), CancellationToken::new());
+    let node = Identity::register(db, Vec::new(), Default::default(), DAY).await.unwrap();
+    let stop = CancellationToken::new();
     let spec = QueueSpec::new(Lane::whole(QUEUE.into(), ONCE, Arc::new(Caller(stop.clone()))), 1);
     Worker::new(db, &node.into(), spec, watch::channel(0).0).round(&stop).await.unwrap();
     assert!(verify::imbalances(db, Vec::new()).await.unwrap().is_empty());

@@ -59,7 +59,8 @@ fn the_header_is_found_or_asked_for() {
 
 #[test]
 fn a_total_is_never_silently_data() {
-    let (top, rows) = ("id,amount\n1,10.00\n2,20.00\n", ["*10.00'}", "*20.00'}"]);
+    let top = "id,amount\n1,10.00\n2,20.00\n";
+    let rows = ["*10.00'}", "*20.00'}"];
     for last in ["TRL,2,30.00", "Total,30.00", "Grand total:,£30.00", ",30.00", "EOF", "Total records: 2"] {
         assert_gives(format!("{top}{last}\n"), "", &[rows[0], rows[1], "reject 4: *`trailer`*`skip_last`*"]);
         assert_gives(format!("{top}{last}\n"), "skip_last = 1", &rows);

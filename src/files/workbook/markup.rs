@@ -52,7 +52,8 @@ impl RowRanges {
 impl Markup {
     /// Of the `index`th sheet.
     pub fn read(file: impl Read + Seek, index: usize) -> Result<Self> {
-        let (mut archive, mut markup) = (ZipArchive::new(file)?, Self::default());
+        let mut archive = ZipArchive::new(file)?;
+        let mut markup = Self::default();
         let (mut ids, mut target) = (Vec::new(), None);
         visit(&mut archive, "xl/workbook.xml", |name, element| match name {
             "sheet" => ids.push(attribute(element, "id")),
@@ -116,7 +117,8 @@ impl Markup {
 fn visit(archive: &mut ZipArchive<impl Read + Seek>, part: &str, mut see: impl FnMut(&str, &BytesStart)) -> Result<()> {
     let index = archive.file_names_raw().position(|name| name.eq_ignore_ascii_case(part.as_bytes()));
     let part = archive.by_index(index.with_context(|| format!("it has no {part}"))?)?;
-    let (mut xml, mut buffer) = (Reader::from_reader(BufReader::new(part)), Vec::new());
+    let mut xml = Reader::from_reader(BufReader::new(part));
+    let mut buffer = Vec::new();
     loop {
         buffer.clear();
         match xml.read_event_into(&mut buffer)? {

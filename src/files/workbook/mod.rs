@@ -53,7 +53,8 @@ impl Sheet {
         }
         let (sender, lines) = sync_channel(64);
         let separator = format.delimiter.as_ref().map_or(",", |delimiter| &delimiter.0);
-        let (splitter, own) = (Splitter::new(separator, format.quoting.unwrap_or_default(), false), name.clone());
+        let splitter = Splitter::new(separator, format.quoting.unwrap_or_default(), false);
+        let own = name.clone();
         std::thread::Builder::new().spawn(move || {
             sender.send(read(file, &own, &markup, &format, &sender).map(|()| None)).ok();
         })?;

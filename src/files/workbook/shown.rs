@@ -119,7 +119,8 @@ pub(super) enum ShownSign {
 /// What a format's sections for positive and for negative numbers show. The second is `None` where it has only one.
 pub(super) fn signs(code: &str) -> (Option<ShownSign>, Option<ShownSign>) {
     let mut sections = code.split(';');
-    let (first, second) = (sections.next().unwrap_or_default(), sections.next());
+    let first = sections.next().unwrap_or_default();
+    let second = sections.next();
     match second {
         Some(second) if first.contains("[<0]") || first.contains("[<=0]") => (sign(second), sign(first)),
         _ => (sign(first), second.and_then(sign)),

@@ -67,7 +67,8 @@ impl Exactness {
     /// Why the number would be changed or refused, if it would.
     fn objection(self, number: &str) -> Option<String> {
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let (digits, fraction) = (whole.trim_start_matches(['-', '0']), fraction.trim_end_matches('0'));
+        let digits = whole.trim_start_matches(['-', '0']);
+        let fraction = fraction.trim_end_matches('0');
         let places = if fraction.is_empty() {
             digits.trim_end_matches('0').len() as i64 - digits.len() as i64
         } else {

@@ -32,7 +32,8 @@ impl Refusals {
     fn add(&mut self, file: &str, line: i64, reason: &str, row: &str) -> Result<()> {
         self.rows.push(FileError::of_row(file, line.unsigned_abs(), reason, row));
         if self.rows.len() as i64 > self.allowed.max(0) + SPARE_REFUSALS {
-            let (count, first) = (counted(self.rows.len() as i64, "row"), rejects::of_file(&self.rows[0]));
+            let count = counted(self.rows.len() as i64, "row");
+            let first = rejects::of_file(&self.rows[0]);
             bail!("loading stopped after the database had refused {count}, first {first}");
         }
         Ok(())

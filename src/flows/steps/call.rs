@@ -266,7 +266,8 @@ impl<'a> CallRound<'a> {
 
     /// What the journal is to have of an attempt, and what becomes of its row.
     fn judge(&self, asked: &Asked, JudgedAnswer { outcome, result, status }: JudgedAnswer) -> (JournalEntry, Fate) {
-        let (kind, is_run) = (self.call.kind(), matches!(self.source, RowSource::Run { .. }));
+        let kind = self.call.kind();
+        let is_run = matches!(self.source, RowSource::Run { .. });
         let noted = |effect| asked.noted(effect);
         let failure = match outcome {
             Outcome::Completed { .. } | Outcome::Skipped { .. } => {

@@ -71,7 +71,8 @@ async fn was_edited(work: &Work, origin: &Origin) -> Result<bool> {
 
 impl Uncommitted<'_> {
     async fn add(&mut self, work: &Work, share: DestinationRows<'_>) -> Result<()> {
-        let (ids, DestinationRows { title, table, rows, .. }) = (ids(&share), share);
+        let ids = ids(&share);
+        let DestinationRows { title, table, rows, .. } = share;
         let failed = |error: StoreError| anyhow::Error::from(lock_order::failure(title, &error));
         let Some(book) = &self.book else {
             let rows = Vec::from_iter(rows.into_iter().map(|(_, cells)| cells));

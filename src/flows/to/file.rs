@@ -49,7 +49,8 @@ impl Draft {
 
     /// Fails if a file of this name is in the way.
     pub async fn require_room(config: &Config, target: &FileTarget, path: PathBuf) -> Result<()> {
-        let (root, if_exists) = (Folder::root(config, target.repository.as_ref()), target.if_exists);
+        let root = Folder::root(config, target.repository.as_ref());
+        let if_exists = target.if_exists;
         spawn_blocking(move || file_name::choose(&root, &path, if_exists, None).map(drop)).await?
     }
 
@@ -85,7 +86,9 @@ impl Draft {
         earlier: Option<ReservedName>,
         now: Time,
     ) -> Result<Staged> {
-        let (Self { target, bytes, .. }, config, writer) = (self, config.clone(), writer.to_owned());
+        let Self { target, bytes, .. } = self;
+        let config = config.clone();
+        let writer = writer.to_owned();
         let stage = move || {
             let is_armoured = wanted.extension().is_some_and(|end| end.eq_ignore_ascii_case("asc"));
             let bytes = match &target.encrypt {

@@ -27,7 +27,9 @@ pub struct ReservedName {
 }
 
 pub fn content(mut bytes: impl Read) -> io::Result<(u64, String)> {
-    let (mut digest, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 128 << 10]);
+    let mut digest = Sha256::new();
+    let mut size = 0;
+    let mut buffer = vec![0; 128 << 10];
     while let count @ 1.. = bytes.read(&mut buffer)? {
         digest.update(&buffer[..count]);
         size += count as u64;

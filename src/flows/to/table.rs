@@ -95,7 +95,8 @@ impl TableDestination {
         items: &'a [&FlowRow],
     ) -> impl Iterator<Item = Result<TableRow, Failure>> {
         // A chunk's rows nearly always have the same fields in the same order.
-        let (mut last, mut columns) = (Vec::<(&str, Option<usize>)>::new(), HashMap::new());
+        let mut last = Vec::<(&str, Option<usize>)>::new();
+        let mut columns = HashMap::new();
         items.iter().map(move |item| {
             let mut values = vec![None; self.schema.columns.len()];
             for (at, (name, value)) in item.fields.iter().enumerate() {
@@ -105,7 +106,8 @@ impl TableDestination {
                 }
                 last[at].1.inspect(|column| values[*column] = Some(value));
             }
-            let (deletes, mut cells) = (self.deletes(&item.fields)?, Vec::with_capacity(values.len()));
+            let deletes = self.deletes(&item.fields)?;
+            let mut cells = Vec::with_capacity(values.len());
             for (at, value) in values.into_iter().enumerate() {
                 let is_key = self.key.contains(&at);
                 if is_key || (value.is_some() && !deletes) {

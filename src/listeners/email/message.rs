@@ -93,7 +93,8 @@ fn head(mail: &Mail) -> Value {
         Vec::from_iter(list.into_iter().flat_map(Address::iter).filter_map(|one| one.address().map(String::from)))
     };
     let header = |name: &'static str| mail.header_raw(name).map(|value| value.trim().to_lowercase());
-    let (from, kind) = (mail.from().and_then(Address::first), mail.content_type());
+    let from = mail.from().and_then(Address::first);
+    let kind = mail.content_type();
     let sender = from.and_then(|from| from.address());
     let is_report = kind
         .and_then(|kind| kind.attribute("report-type"))

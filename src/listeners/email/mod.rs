@@ -126,7 +126,8 @@ impl MailSession {
             self.fault = Some(format!("the server gives no content for the message with the UID {uid}"));
             return Ok(None);
         };
-        let (folder, length) = (self.inbox.config.attachments.clone(), bytes.len());
+        let folder = self.inbox.config.attachments.clone();
+        let length = bytes.len();
         let read = move || {
             let oversize = Some(size.max(length as u32)).filter(|size| *size > MAX_BYTES);
             (message::read(&bytes, &facts.arrived, oversize, folder.as_deref()), loops::is_generated(&bytes))

@@ -58,7 +58,8 @@ impl SignatureHeaders {
                 Self { prefix: String::new(), signatures: Vec::from_iter(signature), signed_at: None }
             }
             Scheme::StandardWebhooks => {
-                let (id, timestamp) = (header(WEBHOOK_ID)?, header(WEBHOOK_TIMESTAMP)?);
+                let id = header(WEBHOOK_ID)?;
+                let timestamp = header(WEBHOOK_TIMESTAMP)?;
                 let signatures =
                     given?.split(' ').filter_map(|one| BASE64_STANDARD.decode(one.strip_prefix("v1,")?).ok());
                 Self {

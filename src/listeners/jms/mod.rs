@@ -138,7 +138,8 @@ impl SourceSession for Receiving {
         if let Some(error) = &self.ended {
             bail!("{}: the connection has ended: {error}", self.url);
         }
-        let (Received { deliveries, bytes, sent_bytes }, mut messages) = (std::mem::take(&mut self.next), Vec::new());
+        let Received { deliveries, bytes, sent_bytes } = std::mem::take(&mut self.next);
+        let mut messages = Vec::new();
         let credit = (FETCH_BYTES * deliveries.len() / bytes.max(1)).clamp(8, AT_ONCE).next_power_of_two() as u32 * 2;
         if !deliveries.is_empty() && std::mem::replace(&mut self.credit, credit) != credit {
             self.link.end.set_credit(credit).await.map_err(|error| anyhow!("{}: {error}", self.url))?;

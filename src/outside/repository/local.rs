@@ -103,7 +103,8 @@ fn relocate(from: &Path, to: &Path) -> io::Result<()> {
     match renamed {
         // A link would point at nothing from its new place, so it too is copied.
         Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-            let (mut source, copy) = (File::open(from)?, FileDraft::private(to.parent().unwrap_or(to))?);
+            let mut source = File::open(from)?;
+            let copy = FileDraft::private(to.parent().unwrap_or(to))?;
             let metadata = source.metadata()?;
             copy.file().set_permissions(metadata.permissions())?;
             io::copy(&mut source, &mut copy.file())?;

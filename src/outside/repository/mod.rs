@@ -121,7 +121,8 @@ impl Folder {
 
     /// Writes a file that nobody sees yet. `writer` tells its hidden name from another's.
     pub fn stage(&self, file: &Path, writer: &str, bytes: Spool) -> Result<Publish> {
-        let (path, refused) = (self.path.join(file), format!("cannot write {}", self.join(file)));
+        let path = self.path.join(file);
+        let refused = format!("cannot write {}", self.join(file));
         let publish = self.repository.stage(&path, &hidden(&path, writer), bytes).context(refused.clone())?;
         Ok(Box::new(|| publish().context(refused)))
     }
@@ -154,7 +155,8 @@ mod tests {
 
     #[test]
     fn a_link_cannot_leave_the_folder() {
-        let (folder, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let outside = tempfile::tempdir().unwrap();
         fs::write(outside.path().join("a"), "x").unwrap();
         std::os::unix::fs::symlink(outside.path(), folder.path().join("eu")).unwrap();
         let error = local(folder.path()).inspect(&FileName::listed("eu/a".into())).unwrap_err();
@@ -163,7 +165,8 @@ mod tests {
 
     #[test]
     fn a_newer_file_of_the_same_name_is_left_alone() {
-        let (folder, name) = (tempfile::tempdir().unwrap(), FileName::listed("a".into()));
+        let folder = tempfile::tempdir().unwrap();
+        let name = FileName::listed("a".into());
         let path = folder.path().join("a");
         fs::write(&path, "old").unwrap();
         let old = local(folder.path()).inspect(&name).unwrap().unwrap();

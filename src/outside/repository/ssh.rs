@@ -102,7 +102,8 @@ async fn log_in(ssh: &mut Handle<Guard>, user: &str, Credentials { key, password
     if ways.contains(&russh::MethodKind::Password) {
         return Ok(ways_left(ssh.authenticate_password(user, password).await?)?.is_none());
     }
-    let (mut asked, mut password) = (ssh.authenticate_keyboard_interactive_start(user, None).await?, Some(password));
+    let mut asked = ssh.authenticate_keyboard_interactive_start(user, None).await?;
+    let mut password = Some(password);
     while let Asked::InfoRequest { prompts, .. } = asked {
         let Some(answers) = prompts.iter().map(|_| password.take()).collect() else { return Ok(false) };
         asked = ssh.authenticate_keyboard_interactive_respond(answers).await?;

@@ -36,7 +36,9 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
 
 /// How long it has been due, if that is too long. Stops, off hours, breakers and missing nodes have rules of their own.
 fn lateness(scene: &Scene, due: &DueRecord) -> Option<Duration> {
-    let (ticket, now, zone) = (&due.ticket, scene.now, scene.config.timezone);
+    let ticket = &due.ticket;
+    let now = scene.now;
+    let zone = scene.config.timezone;
     let settings = scene.config.queue(&ticket.queue);
     let job = due.case.filter(|_| !ticket.queue.is_steps()).and_then(|case| Some(scene.terms.get(&case)?.1));
     let queue = scene.queues.iter().find(|queue| queue.name == ticket.queue);

@@ -15,7 +15,8 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
                 "have its owner extend it, or add its successor and then take it out; the next file uses what is there"
             }
         };
-        let (subject, message) = (format!("{} {}", ending.section, ending.key), ending.describe(scene.now));
+        let subject = format!("{} {}", ending.section, ending.key);
+        let message = ending.describe(scene.now);
         Rule::KeyExpiry
             .warning(subject, message, remedy, Target::Elsewhere)
             .critical_if(ending.at < scene.now + DAY * 7)

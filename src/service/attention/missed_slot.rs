@@ -8,7 +8,9 @@ use super::scene::Scene;
 use crate::model::*;
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
-    let (now, mut overdue, mut caught_up) = (scene.now, Vec::new(), Vec::new());
+    let now = scene.now;
+    let mut overdue = Vec::new();
+    let mut caught_up = Vec::new();
     for Schedule { name, next_run, last_run, .. } in &scene.schedules {
         let grace = scene.timings.get(name).and_then(|timing| timing.period()).unwrap_or(Duration::MAX);
         let grace = grace.clamp(Duration::from_secs(2), Duration::from_secs(300));
@@ -17,7 +19,8 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
                 overdue.push((name, format!("missed its slot {} ago and has not run since", scene.ago(slot))))
             }
             (_, Some(run)) if run.missed > 0 && now.distance(run.fired_at) < DAY => {
-                let (missed, age) = (counted(run.missed, "slot"), scene.ago(run.fired_at));
+                let missed = counted(run.missed, "slot");
+                let age = scene.ago(run.fired_at);
                 let end = if run.case.is_none() && run.record.is_none() { "went on without them" } else { "caught up" };
                 caught_up.push((name, format!("missed {missed}, and {end} {age} ago")));
             }

@@ -42,9 +42,12 @@ pub struct Scene<'a> {
 impl<'a> Scene<'a> {
     pub async fn read(service: &'a Service) -> Result<Self> {
         let (mut tx, config) = (service.db.read().await?, &service.config);
-        let (now, books) = (tx.read_clock().await?, QueueSnapshot::read(&mut tx).await?);
-        let (queues, schedules) = (service.queues_from(&mut tx, &books).await?, service.schedules(&mut tx).await?);
-        let (listeners, mut due) = (service.listeners(&mut tx).await?, backlog::fronts(&mut tx, &books.tallies).await?);
+        let now = tx.read_clock().await?;
+        let books = QueueSnapshot::read(&mut tx).await?;
+        let queues = service.queues_from(&mut tx, &books).await?;
+        let schedules = service.schedules(&mut tx).await?;
+        let listeners = service.listeners(&mut tx).await?;
+        let mut due = backlog::fronts(&mut tx, &books.tallies).await?;
         let QueueSnapshot { tallies, nodes, stops } = books;
         due.retain(|due| {
             due.ticket.kind != RecordKind::Tracker || due.case.is_none_or(|case| stops.of(case).is_none())

@@ -13,7 +13,8 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     for connection in VisaEndpoint::all(scene.config) {
         let Some(hold::Hold { unread, until }) = hold::current(&mut scene.tx, &connection).await? else { continue };
         if let count @ 1.. = hold::waiting(&mut scene.tx, &connection).await? {
-            let (count, until) = (counted(count, "new record"), until.brief(scene.now, scene.config.timezone));
+            let count = counted(count, "new record");
+            let until = until.brief(scene.now, scene.config.timezone);
             let message =
                 format!("{unread} cannot be read, which holds back {count} until {until}, to keep their order");
             let remedy = format!("batchq schedule run {unread}; or to let them go: batchq schedule stop {unread}");

@@ -10,7 +10,8 @@ use crate::{
 };
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
-    let (reads, stored) = (visa::case::last_reads(&mut scene.tx).await?, schedules::stored(&mut scene.tx).await?);
+    let reads = visa::case::last_reads(&mut scene.tx).await?;
+    let stored = schedules::stored(&mut scene.tx).await?;
     let unread = |name: ScheduleName| {
         let read = reads.iter().find(|read| read.0 == name).map(|read| read.1);
         let since = read.or_else(|| Some(stored.iter().find(|stored| stored.name == name)?.created_at))?;

@@ -91,7 +91,8 @@ pub async fn transfer(
     reason: Option<&str>,
     dry_run: bool,
 ) -> Result<String> {
-    let (session, to) = (access::session(config, None), config.environment.as_deref());
+    let session = access::session(config, None);
+    let to = config.environment.as_deref();
     if let Some(why) = session.read_only {
         bail!("{why}");
     }

@@ -31,7 +31,8 @@ impl Service {
     }
 
     pub(super) fn check_file_limit(&self) -> Result<String> {
-        let (needed, (_, hard)) = (self.files_needed(), getrlimit(Resource::RLIMIT_NOFILE)?);
+        let needed = self.files_needed();
+        let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         let shown = |files: u64| thousands(files.try_into().unwrap_or(i64::MAX));
         Ok(match hard < needed {
             true => format!(

@@ -18,7 +18,8 @@ impl Service {
     pub async fn cases(&self, filter: &CaseFilter, paging: Paging<CaseId>) -> Result<Vec<Case>> {
         let mut tx = self.db.read().await?;
         let mut cases: Vec<AnyCase> = tx.all(cases::page(filter, paging)).await?;
-        let (order, mut views) = (Vec::from_iter(cases.iter().map(|case| case.id)), BTreeMap::new());
+        let order = Vec::from_iter(cases.iter().map(|case| case.id));
+        let mut views = BTreeMap::new();
         for case_type in &self.case_types.0 {
             let own = cases.extract_if(.., |case| case.id.kind == case_type.kind()).collect();
             views.extend(case_type.views(&mut tx, own, false).await?.into_iter().map(|view| (view.id, view)));

@@ -47,7 +47,8 @@ impl Service {
         }
         let Ok(number) = text.parse::<VisaCaseNumber>() else { return Ok(Story::default()) };
         let mut story = Story::default();
-        let (mut numbers, mut ids) = (BTreeSet::from([number]), BTreeSet::new());
+        let mut numbers = BTreeSet::from([number]);
+        let mut ids = BTreeSet::new();
         let mut tx = self.db.read().await?;
         let by_sid = pages::records_of(&mut tx, Sid(number.0)).await?;
         let mut named = records::by_ids(&mut tx, &by_sid).await?;
@@ -138,8 +139,8 @@ fn of_dispute(dispute: &Dispute, matched: &str) -> Hit {
     let card = dispute.last_four.as_ref().map(|digits| format!("****{digits}"));
     let parts =
         [money(&dispute.amount, &dispute.currency), dispute.merchant.clone(), card, dispute.member_case_number.clone()];
-    let (summary, story) =
-        (Vec::from_iter(parts.into_iter().flatten()).join(", "), Some(dispute.key.visa_case_number.to_string()));
+    let summary = Vec::from_iter(parts.into_iter().flatten()).join(", ");
+    let story = Some(dispute.key.visa_case_number.to_string());
     Hit {
         subject: Subject::Dispute(dispute.key),
         matched: matched.into(),

@@ -29,8 +29,9 @@ impl Service {
     pub async fn metrics(&self) -> Result<String> {
         let health = self.health().await?;
         let mut tx = self.db.read().await?;
-        let (queues, failures, reads) =
-            (self.queues(&mut tx).await?, failures::groups(&mut tx).await?, visa::case::last_reads(&mut tx).await?);
+        let queues = self.queues(&mut tx).await?;
+        let failures = failures::groups(&mut tx).await?;
+        let reads = visa::case::last_reads(&mut tx).await?;
         let mut page = MetricsText::default();
         let mut per_queue = |name, help, value: &dyn Fn(&Queue) -> i64| {
             page.family(name, help, "queue", queues.iter().map(|queue| (&queue.name, value(queue))))

@@ -40,7 +40,9 @@ impl Service {
     }
 
     pub async fn listeners(&self, tx: &mut Tx) -> Result<Vec<Listener>> {
-        let (stops, nodes, mut listeners) = (Stops::read(tx).await?, nodes::list(tx).await?, Vec::new());
+        let stops = Stops::read(tx).await?;
+        let nodes = nodes::list(tx).await?;
+        let mut listeners = Vec::new();
         for intake in &self.intakes {
             listeners.push(intake.view(tx, &stops, &nodes).await?);
         }
@@ -56,7 +58,8 @@ impl Service {
         let configured =
             self.work.queues.iter().filter_map(|spec| Some((&spec.name, (spec.policy.as_ref()?, spec.threads))));
         let (now, configured) = (tx.now(), BTreeMap::from_iter(configured));
-        let (throughput, breakers) = (Throughput::read(tx).await?, throttle::open_breakers(tx).await?);
+        let throughput = Throughput::read(tx).await?;
+        let breakers = throttle::open_breakers(tx).await?;
         let pauses = throttle::pauses(tx).await?;
         let oldest = records::oldest_waiting(tx, &books.tallies).await?;
         let in_use = books.tallies.iter().filter(|tally| tally.present > 0).map(|tally| &tally.queue);
@@ -82,7 +85,8 @@ impl Service {
                 _ if nodes == 0 => (Activity::Unserved, None),
                 _ => (Activity::Active, None),
             };
-            let (waiting, rate) = (count(State::is_waiting), throughput.rate(name, None, RATE_SPANS));
+            let waiting = count(State::is_waiting);
+            let rate = throughput.rate(name, None, RATE_SPANS);
             Queue {
                 name: name.clone(),
                 running: count(|state| state == State::Running),

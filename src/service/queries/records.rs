@@ -76,8 +76,8 @@ impl Service {
     async fn records_by_id(&self, tx: &mut Tx, ids: &[RecordId]) -> Result<Vec<Record>> {
         let rows = records::by_ids(tx, ids).await?;
         let marks = pages::marks(tx, rows.iter().filter_map(|row| row.batch).collect()).await?;
-        let (waiting, mut obstacles) =
-            (Vec::from_iter(rows.iter().filter(|row| row.ticket.state.is_waiting())), Obstacles::default());
+        let waiting = Vec::from_iter(rows.iter().filter(|row| row.ticket.state.is_waiting()));
+        let mut obstacles = Obstacles::default();
         if !waiting.is_empty() {
             obstacles.queues = self.queues(tx).await?;
             obstacles.terms = self.terms(tx, waiting.iter().filter_map(|row| row.case).collect()).await?;

@@ -31,13 +31,17 @@ impl Service {
     /// What reactivating would set off, if it is a stopped schedule whose slot has passed.
     pub(in crate::service) async fn fires_at_once(&self, switch: &Switch) -> Result<Option<String>> {
         let Switch::Schedule(name) = switch else { return Ok(None) };
-        let (spec, mut tx) = (self.schedule_spec(name)?, self.db.read().await?);
-        let (now, is_stopped) = (tx.now(), Stops::read(&mut tx).await?.of(switch).is_some());
+        let spec = self.schedule_spec(name)?;
+        let mut tx = self.db.read().await?;
+        let now = tx.now();
+        let is_stopped = Stops::read(&mut tx).await?.of(switch).is_some();
         let stored = schedules::stored(&mut tx).await?.into_iter().find(|stored| stored.name == *name);
         let due = stored.map_or_else(|| spec.timing.first(now), |stored| stored.next_at);
         let Some(due) = due.filter(|due| is_stopped && *due <= now) else { return Ok(None) };
-        let (slots, passed) = (spec.slots(due, now), spec.timing.fold(due, now).missed + 1);
-        let (runs, slot) = (passed - slots.missed, slots.latest.brief(now, spec.zone));
+        let slots = spec.slots(due, now);
+        let passed = spec.timing.fold(due, now).missed + 1;
+        let runs = passed - slots.missed;
+        let slot = slots.latest.brief(now, spec.zone);
         let which = if runs > 1 {
             format!("{runs} times, from its slot of {slot} on")
         } else {
@@ -47,7 +51,9 @@ impl Service {
     }
 
     pub async fn schedules(&self, tx: &mut Tx) -> Result<Vec<Schedule>> {
-        let (timings, stored, stops) = (self.timings(), schedules::stored(tx).await?, Stops::read(tx).await?);
+        let timings = self.timings();
+        let stored = schedules::stored(tx).await?;
+        let stops = Stops::read(tx).await?;
         let mut last = runs::latest(tx, timings.keys().copied()).await?;
         let view = |(name, timing): (&ScheduleName, &Timing)| {
             let stopped = stops.of(&Switch::Schedule(name.clone())).cloned();

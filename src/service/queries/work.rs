@@ -29,10 +29,8 @@ fn urgency(item: &WorkItem) -> (bool, Option<Time>, Time, Subject) {
 
 impl Service {
     pub async fn work_count(&self) -> Result<i64> {
-        let (mut tx, assigned) = (
-            self.db.read().await?,
-            CaseFilter { status: Some(CaseStatus::PendingAssignment), ..CaseFilter::default() },
-        );
+        let mut tx = self.db.read().await?;
+        let assigned = CaseFilter { status: Some(CaseStatus::PendingAssignment), ..CaseFilter::default() };
         let counts = [
             visa::work::count(&mut tx, &self.tables).await?,
             tx.one(cases::count(&assigned)).await?,
@@ -45,10 +43,8 @@ impl Service {
     /// The most urgent.
     pub async fn work(&self, max: usize) -> Result<Vec<WorkItem>> {
         let tx = &mut self.db.read().await?;
-        let (cases, records) = (
-            tx.all(places::assigned(max)).await?,
-            search::ids(tx, &to_investigate(), Paging::first(max, Direction::Ascending)).await?,
-        );
+        let cases = tx.all(places::assigned(max)).await?;
+        let records = search::ids(tx, &to_investigate(), Paging::first(max, Direction::Ascending)).await?;
         let disputes = visa::work::items(tx, &self.config, &self.tables, max).await?;
         let mut items = self.work_items(tx, disputes, cases, &records).await?;
         items.truncate(max);
@@ -73,7 +69,9 @@ impl Service {
 
     /// Those of these that wait for a person.
     pub async fn work_on(&self, tx: &mut Tx, subjects: &[Subject]) -> Result<Vec<WorkItem>> {
-        let (mut keys, mut cases, mut records) = (Vec::new(), Vec::new(), Vec::new());
+        let mut keys = Vec::new();
+        let mut cases = Vec::new();
+        let mut records = Vec::new();
         for subject in subjects {
             match *subject {
                 Subject::Dispute(key) => keys.push(key),
@@ -121,7 +119,8 @@ impl Service {
             ));
         }
         for Approval { id, proposed_by, proposed_at, expires_at, what, .. } in approvals::waiting(tx).await? {
-            let (why, actions) = (format!("{proposed_by} proposes: {what}"), vec!["approve".into(), "reject".into()]);
+            let why = format!("{proposed_by} proposes: {what}");
+            let actions = vec!["approve".into(), "reject".into()];
             items.push(WorkItem::new(Subject::Approval(id), why, proposed_at, Some(expires_at), actions));
         }
         let mut takers = audit::takers(tx, items.iter().map(|item| item.subject)).await?;
@@ -135,7 +134,9 @@ impl Service {
 
     /// The one thing that the text names; if `waiting`, among those that wait for a person.
     pub async fn subject(&self, text: &str, waiting: bool) -> Result<Subject> {
-        let (tx, readings, mut found) = (&mut self.db.read().await?, Subject::readings(text), Vec::new());
+        let tx = &mut self.db.read().await?;
+        let readings = Subject::readings(text);
+        let mut found = Vec::new();
         if waiting {
             found.extend(self.work_on(tx, &readings).await?.iter().map(|item| item.subject));
         }

@@ -194,7 +194,8 @@ mod tests {
     #[tokio::test]
     async fn a_session_of_our_own_keeps_our_statements_apart_by_their_types() {
         let db = testing::postgres().await;
-        let (mut tx, select) = (db.read().await.unwrap(), "SELECT CAST($1 AS TEXT) FROM bq_schema");
+        let mut tx = db.read().await.unwrap();
+        let select = "SELECT CAST($1 AS TEXT) FROM bq_schema";
         for (statement, expected) in [(sql!(select, 7_i64), "7"), (sql!(select, "12345678"), "12345678")] {
             assert_eq!(tx.one::<String>(statement).await.unwrap(), expected);
         }

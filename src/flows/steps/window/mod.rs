@@ -78,7 +78,8 @@ impl Window {
         journal: &mut Journal,
         items: &[&FlowRow],
     ) -> Result<Vec<Fate>> {
-        let (mut fates, mut arrivals) = (vec![Ok(None); items.len()], Vec::new());
+        let mut fates = vec![Ok(None); items.len()];
+        let mut arrivals = Vec::new();
         for (position, item) in items.iter().enumerate() {
             match sight.context.origins.get(item.at).map(|origin| self.entry(RowName::of(&origin.name), journal)) {
                 Some(JournalEntry { is_binding: true, effect: Effect::Counted(added, _), .. }) => {
@@ -145,7 +146,8 @@ impl Window {
     }
 
     fn event(&self, sight: Sight, item: &FlowRow) -> Result<WindowEvent, Failure> {
-        let (WindowStep { by, time, sum, .. }, mut key) = (&self.config, Sha256::new_with_prefix(&self.name));
+        let WindowStep { by, time, sum, .. } = &self.config;
+        let mut key = Sha256::new_with_prefix(&self.name);
         for part in by {
             let value = sight.value(part, item)?;
             let text = match &value {
