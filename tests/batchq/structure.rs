@@ -244,3 +244,22 @@ fn only_drivers_and_our_own_tables_know_which_database_it_is() {
     }
     assert!(seen > 25 && wrong.is_empty(), "{wrong:#?}");
 }
+
+/// Aliases are left out, since a module's own `Result` is usual.
+#[test]
+fn no_two_types_have_the_same_name() {
+    let mut places: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for (module, code) in sources() {
+        for line in code.lines() {
+            let is_modifier = |word: &&str| word.starts_with("pub") || word.starts_with("crate::");
+            let mut words = line.split_whitespace().skip_while(is_modifier);
+            if let (Some("struct" | "enum" | "trait"), Some(mut name)) = (words.next(), words.next())
+                && name.starts_with(char::is_uppercase)
+            {
+                places.entry(paths(&mut name)[0][0].to_owned()).or_default().push(module.join("/"));
+            }
+        }
+    }
+    let twice = Vec::from_iter(places.iter().filter(|(_, modules)| modules.len() > 1));
+    assert!(places.len() > 500 && twice.is_empty(), "{twice:#?}");
+}
