@@ -224,7 +224,7 @@ fn the_engine_knows_no_workload() {
 #[test]
 fn only_drivers_and_our_own_tables_know_which_database_it_is() {
     const DRIVERS: &[&str] = &["store/sqlite", "store/postgres", "config/database", "config/postgres"];
-    const ON_OUR_DATABASE: &str = "allocator app engine service visa config/load config/repository store/copy store/db \
+    const ON_OUR_DATABASE: &str = "allocator app engine rows service visa config/load config/repository store/copy store/db \
         store/facts store/ids store/lock_sign store/read_only store/relay store/reseal store/schema store/scrub store/tables";
     /// They list the drivers, and find the files beside our database.
     const LISTS: &[&str] = &["store", "config"];
