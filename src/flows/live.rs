@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -28,7 +28,7 @@ use crate::{
     config::FileTarget,
     engine::{Failure, FlowApi, Origin, Outcome, Work},
     files::Spelling,
-    model::{RowName, Time},
+    model::{RowName, Time, locked},
     store::DbCommand,
 };
 
@@ -113,7 +113,7 @@ impl LiveFlows {
     }
 
     async fn plan(&self, wanted: FlowKey) -> Result<Arc<FlowPlan>> {
-        let plans = || self.plans.lock().unwrap_or_else(PoisonError::into_inner);
+        let plans = || locked(&self.plans);
         let kept = plans().get(&wanted).filter(|(made, _)| made.elapsed() < PLAN_LASTS).map(|(_, plan)| plan.clone());
         if let Some(plan) = kept.filter(|plan| plan.is_current(&self.library)) {
             return Ok(plan);

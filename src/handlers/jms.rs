@@ -1,6 +1,6 @@
 //! The `jms` handler: one persistent text message for each record, which completes when the broker has accepted it.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
@@ -22,7 +22,7 @@ use super::{
 use crate::{
     config::JmsHandler,
     engine::{Failure, Outcome, Work},
-    model::EXPRESSION_ERROR,
+    model::{EXPRESSION_ERROR, locked},
     outside::{
         amqp::{AmqpLink, Broker},
         logins,
@@ -70,7 +70,7 @@ impl HandlerImpl for Producer {
         let messages =
             all.iter().zip(&ids).map(|(input, id)| self.message(setting, *input, id)).collect::<Result<Vec<_>, _>>()?;
         let limit = broker.timeout().min(work.timeout());
-        let links = || self.links.lock().unwrap_or_else(PoisonError::into_inner);
+        let links = || locked(&self.links);
         let idle = std::iter::from_fn(|| links().pop()).find(|link| !link.is_closed());
         let sent = async {
             let mut link = match idle {

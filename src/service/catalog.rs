@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::sync::Semaphore;
 
-use super::{checks::keys::Keys, queries::case_schedules};
+use super::{case_schedules, checks::keys::Keys};
 use crate::{
     cases::UserCases,
     config::Config,

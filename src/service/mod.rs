@@ -6,6 +6,7 @@ pub mod actions;
 mod alerts;
 pub mod approvals;
 mod attention;
+mod case_schedules;
 mod catalog;
 pub mod checks;
 mod migrate;

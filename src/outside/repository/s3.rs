@@ -3,7 +3,7 @@
 use std::{
     io::{Read, Write},
     path::{Path, PathBuf},
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
     time::{Duration, SystemTime},
 };
 
@@ -20,6 +20,7 @@ use super::kind::{Publish, Repository, away, broken_transfer, plain, wait};
 use crate::{
     config::{Certificates, S3Config, WebAddress},
     files::{Input, Spool},
+    model::locked,
     outside::{
         filled,
         folder::{FileName, Version},
@@ -59,7 +60,7 @@ impl S3 {
             .chain(token)
             .map(|secret| filled(secret, &self.folder))
             .collect::<Result<Vec<_>>>()?;
-        let mut kept = self.store.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = locked(&self.store);
         if let Some((_, store)) = kept.as_ref().filter(|(own, _)| *own == keys) {
             return Ok(store.clone());
         }

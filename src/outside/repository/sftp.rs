@@ -3,7 +3,7 @@
 use std::{
     io::{Read, Write},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, SystemTime},
 };
 
@@ -26,6 +26,7 @@ use super::{
 use crate::{
     config::SftpConfig,
     files::{Input, Spool},
+    model::locked,
     outside::{
         folder::{FileName, Version},
         logins,
@@ -50,7 +51,7 @@ impl Sftp {
 
     /// Also says whether it is a new one.
     fn connection(&self) -> Result<(Arc<SshConnection>, bool)> {
-        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = locked(&self.kept);
         if let Some(connection) = &*kept {
             return Ok((connection.clone(), false));
         }
@@ -70,7 +71,7 @@ impl Sftp {
             let (connection, is_new) = self.connection().map_err(unreachable)?;
             match wait(work(&connection.sftp)) {
                 Err(error) if is_the_connections(&error) => {
-                    let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+                    let mut kept = locked(&self.kept);
                     kept.take_if(|kept| Arc::ptr_eq(kept, &connection));
                     if is_new {
                         return Err(unreachable(error.context("the connection is lost")));

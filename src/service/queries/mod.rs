@@ -1,6 +1,5 @@
 //! What operators can look at. Nothing here changes anything.
 
-pub(super) mod case_schedules;
 pub(super) mod cases;
 pub(super) mod find;
 pub(super) mod metrics;
