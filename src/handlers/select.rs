@@ -8,6 +8,7 @@ use tokio::sync::mpsc::{Receiver, Sender, channel};
 
 use crate::{
     engine::{BATCH, Failure},
+    model::sql_text,
     store::{Db, Described, Parameters, quoted},
 };
 
@@ -39,7 +40,7 @@ impl Select {
         parameters: &Map<String, Value>,
     ) -> Result<Self> {
         let refused = |error| Failure::of_user_db("the select is refused", &error);
-        let text = text.trim_end_matches(|character: char| character == ';' || character.is_whitespace());
+        let text = sql_text::trimmed(text);
         let described = db.describe(text, Parameters::Own(names.len())).await.map_err(refused)?;
         let key = key.map_or(Ok("CAST(NULL AS TEXT)".into()), |wanted| self::key(&described.columns, wanted))?;
         let row = db.driver().row_as_json(&described.columns);

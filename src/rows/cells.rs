@@ -50,7 +50,8 @@ pub fn stopped(stop: Option<&Stop>, clock: ScreenClock) -> Option<String> {
 /// Newest first.
 pub fn notes(sheet: &mut DetailSheet, notes: &[Note], clock: ScreenClock) {
     for Note { at, by, text } in notes.iter().rev() {
-        sheet.text(vec![muted(format_args!("{by}, {}: ", clock.brief(*at))), plain(text)]);
+        let label = if sheet.is_printed { "Note by " } else { "" };
+        sheet.text(vec![muted(format_args!("{label}{by}, {}: ", clock.brief(*at))), plain(text)]);
     }
 }
 

@@ -92,6 +92,7 @@ impl RowKind for Record {
             .field_line("Marked read", self.marked_as_read.map(status))
             .field_line("Respond by", self.deadline.map(|day| clock.due_on(day)))
             .field("Attempts", self.attempts)
+            .maybe("Edits", (self.edits > 0).then_some(self.edits))
             .maybe("Queued by", self.queued_by.as_ref())
             .maybe("Access group", self.access_group.as_ref())
             .field("Created", clock.full(self.created_at))

@@ -58,8 +58,13 @@ impl RowKind for WorkItem {
             }
             (_, Some(time)) => due(self.due, clock).text(span(time.since(clock.now))),
         };
+        let day = |time: Time| match self.subject {
+            Subject::Dispute(_) => time.utc().date_naive().to_string(),
+            _ => clock.exact(time),
+        };
         vec![
             due,
+            column("Due").maybe(self.due.map(day)).print_only(),
             column("Kind").text(self.subject.kind()).spare(3),
             column("Id").text(self.subject.id()),
             amount(&self.amount, &self.currency).spare(1),

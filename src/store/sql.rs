@@ -9,7 +9,7 @@
 use std::borrow::Cow;
 
 use super::{Cell, ToCell};
-use crate::model::sql_text::{Brackets, tokens};
+use crate::model::sql_text::{SqlSyntax, tokens};
 
 /// A driver's spelling of those words.
 pub(super) struct SqlWords {
@@ -135,7 +135,7 @@ impl Sql {
             return Spelled { text: self.text.into_owned(), values: self.values, columns: Vec::new() };
         }
         let (table, columns) = self.rows.take().map(|rows| self.table(rows, words)).unwrap_or_default();
-        let pieces = tokens(&self.text, Brackets::Subscript).map(|token| match token.text {
+        let pieces = tokens(&self.text, SqlSyntax::Subscripts).map(|token| match token.text {
             "@rows" => table.as_str(),
             "@for_update" => words.for_update,
             "@skip_locked" => words.skip_locked,

@@ -35,7 +35,7 @@ use super::{
 };
 use crate::model::{
     Zone,
-    sql_text::{self, Brackets, SqlTokenKind},
+    sql_text::{self, SqlSyntax, SqlTokenKind},
 };
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -507,7 +507,7 @@ fn to_cell(value: &Value) -> Cell {
 fn around_parameters(text: &str, count: usize) -> Option<(Vec<(&str, usize)>, &str)> {
     let mut pieces = Vec::new();
     let mut rest = text;
-    for token in sql_text::tokens(text, Brackets::Quote).filter(|token| token.kind == SqlTokenKind::Parameter) {
+    for token in sql_text::tokens(text, SqlSyntax::BracketNames).filter(|token| token.kind == SqlTokenKind::Parameter) {
         // To SQLite, `$01`, `$1::a` and `$1(a)` are other names than `$1`.
         let is_plain = !token.text.starts_with("$0") && !token.rest.starts_with([':', '(']);
         let number = token.number().filter(|number| is_plain && *number <= count)?;

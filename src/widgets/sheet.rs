@@ -107,6 +107,9 @@ impl DetailSheet {
     pub fn table(&mut self, rows: impl IntoIterator<Item = Vec<GridCell>>) -> &mut Self {
         let mut rows: Vec<Vec<GridCell>> = rows.into_iter().collect();
         if self.is_printed {
+            if !rows.is_empty() {
+                self.gap();
+            }
             return self.lines(PlainTable::default().lines(&rows).into_iter().map(Line::from));
         }
         rows.iter_mut().for_each(|row| row.retain(|cell| !cell.is_print_only));

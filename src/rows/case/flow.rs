@@ -75,6 +75,17 @@ pub fn steps(sheet: &mut DetailSheet, steps: &[StepTally]) {
 }
 
 pub fn rejects(sheet: &mut DetailSheet, rejects: &[Reject]) {
+    if sheet.is_printed {
+        let row = |reject: &Reject| {
+            vec![
+                column("File").text(&reject.file),
+                column("Line").text(reject.line),
+                column("Reason").text(&reject.reason),
+            ]
+        };
+        sheet.gap().table(rejects.iter().map(row));
+        return;
+    }
     if !rejects.is_empty() {
         sheet.heading("Rejected rows");
     }

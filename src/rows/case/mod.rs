@@ -84,11 +84,20 @@ impl RowKind for Case {
 
     fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
         notes(sheet, &self.notes, clock);
-        look(self).describe(sheet, self, clock);
-        sheet
-            .field_line("Status", Some(status(self.status)))
-            .field("Opened", format_args!("{} by {}", clock.exact(self.created_at), self.created_by))
-            .maybe("Resolved", self.resolved_at.map(|at| clock.exact(at)));
+        let common = |sheet: &mut DetailSheet| {
+            sheet
+                .field_line("Status", Some(status(self.status)))
+                .field("Opened", format_args!("{} by {}", clock.exact(self.created_at), self.created_by))
+                .maybe("Resolved", self.resolved_at.map(|at| clock.exact(at)));
+        };
+        // On the screen the list has the status, and a small pane shows only the first lines.
+        if sheet.is_printed {
+            common(sheet);
+            look(self).describe(sheet, self, clock);
+        } else {
+            look(self).describe(sheet, self, clock);
+            common(sheet);
+        }
     }
 
     fn link(&self) -> Option<(&'static str, RowLink)> {

@@ -79,6 +79,7 @@ fn page_row(name: String, counts: &PageCounts, sids: &[Sid]) -> Vec<GridCell> {
         column("Dup").count(counts.duplicates).spare(1),
         column("Ign").count(counts.ignored).spare(2),
         if counts.mark_failed > 0 { marked.line(toned(Tone::Bad, thousands(counts.marked))) } else { marked },
+        column("Mark failed").count(counts.mark_failed).print_only(),
         column("Queued").count(counts.queued),
         column("SIDs").maybe(sids).spare(3),
     ]

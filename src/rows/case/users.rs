@@ -34,6 +34,10 @@ impl CaseLook for UserDetail {
             .list("Actions", &self.actions)
             .maybe("Goal", self.goal.map(|at| clock.full(at)))
             .maybe("Deadline", self.deadline.map(|at| clock.full(at)));
+        // On the screen, the list beside the details has this.
+        if sheet.is_printed {
+            sheet.maybe("At step since", self.step.as_ref().map(|_| clock.full(self.since)));
+        }
         let Some(story) = &self.whole else { return };
         let waypoint = |point: &Waypoint| {
             let is_here = self.step.as_ref() == Some(&point.step);

@@ -62,3 +62,18 @@ fn a_listener_has_a_source() {
     assert_has(site.ok("listener list"), &["SOURCE", "inbox"]);
     assert_has(site.ok("listener list --csv"), &["name,kind,source,"]);
 }
+
+#[test]
+fn a_cases_status_comes_first_and_its_rejects_are_a_table() {
+    let site = Site::sqlite();
+    site.database.sql("CREATE TABLE t (id BIGINT)");
+    site.configure(
+        "[flows.F]\nselect = 'SELECT 1 AS id UNION ALL SELECT 2; -- done'\ntolerance = 1
+         steps = [{ reject_if = 'id == 2', reason = 'even' }]\nto = [{ table = 't', key = ['id'] }]",
+    );
+    site.ok("flow run F");
+    site.drain();
+    let shown = site.ok("case show DF-1");
+    assert!(shown.starts_with("DF-1 F\nStatus") && !shown.contains("\nError"), "{shown}");
+    assert_has(shown, &["Resolved-Completed", "\nFILE  LINE  REASON\n", "2     even"]);
+}
