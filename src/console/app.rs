@@ -267,8 +267,12 @@ impl App {
         if screen.lists.len() > 1 {
             screen.focus_on(Pane::List(1));
         } else if let Some((_, link)) = screen.selection().first().and_then(|item| item.link()) {
+            let way_in = screen.lists.first().map(|list| list.base.clone());
             self.trail.pop();
             self.open(link);
+            if let Some(opened) = self.trail.last_mut() {
+                opened.way_in = way_in;
+            }
         }
     }
 

@@ -22,11 +22,21 @@ pub struct Screen {
     pub dashboard: Option<&'static [&'static [Pane]]>,
     /// Only the pane in focus is shown.
     pub zoomed: bool,
+    /// The list that led straight here, because it had one row.
+    pub way_in: Option<Listing>,
 }
 
 impl Screen {
     pub fn of_lists(lists: Vec<List>) -> Self {
-        Self { lists, detail: Detail::default(), focus: Pane::List(0), followed: 0, dashboard: None, zoomed: false }
+        Self {
+            lists,
+            detail: Detail::default(),
+            focus: Pane::List(0),
+            followed: 0,
+            dashboard: None,
+            zoomed: false,
+            way_in: None,
+        }
     }
 
     pub fn page(listing: Listing) -> Self {

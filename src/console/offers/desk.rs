@@ -118,7 +118,9 @@ pub fn edit(app: &App) -> Offered {
 }
 
 pub fn erase(app: &App) -> Offered {
-    match app.screen().lists.first().and_then(|list| list.base.get()) {
+    let screen = app.screen();
+    let listing = screen.way_in.as_ref().or(screen.lists.first().map(|list| &list.base));
+    match listing.and_then(|listing| listing.get()) {
         Some(SearchFor(text)) => Ok(("erase", Command::Confirm(Intent::Erase(text.clone())))),
         _ => Err("P erases a customer. First press : and find their key, or the value of a search field.".into()),
     }

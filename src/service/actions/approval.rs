@@ -10,7 +10,7 @@ use super::{
     version,
 };
 use crate::{
-    engine::{BATCH, EngineTx, Ticket},
+    engine::{BATCH, EngineTx, Ticket, records::bulk},
     model::{Approval, ApprovalId, ApprovalStatus, Basis, DAY, Done, Intent, Plan, Subject, Time, counted, span},
     service::{Service, approvals},
 };
@@ -114,7 +114,12 @@ async fn changes_since(service: &Service, id: ApprovalId, plan: &Plan) -> Result
     for shown in plan.records.chunks(BATCH) {
         let shown = HashMap::<_, _>::from_iter(shown.iter().map(|seen| (seen.0, *seen)));
         let tickets: Vec<Ticket> = tx.all(Ticket::by_ids(shown.keys().copied())).await?;
-        unchanged += tickets.iter().filter(|ticket| plan.intent.would_take(ticket.seen(), shown[&ticket.id])).count();
+        let barred = match &plan.intent {
+            Intent::Retry(_, release) => bulk::barred(&mut tx, &tickets, release.out_of_order).await?,
+            _ => HashMap::new(),
+        };
+        let open = tickets.iter().filter(|ticket| !barred.contains_key(&ticket.id));
+        unchanged += open.filter(|ticket| plan.intent.would_take(ticket.seen(), shown[&ticket.id])).count();
     }
     let changed = counted((plan.records.len() - unchanged) as i64, "record");
     ensure!(unchanged > 0 || plan.records.is_empty(), "{stale}: its {changed} changed after it was proposed");

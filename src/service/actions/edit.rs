@@ -43,6 +43,8 @@ pub async fn plan(service: &Service, mut plan: Plan, id: RecordId, payload: Stri
 pub async fn perform(service: &Service, context: ActionContext<'_>, id: RecordId, payload: String) -> Result<Done> {
     let mut tx = context.begin(service).await?;
     let edit = work_out(service, &mut tx, id, &payload).await?;
+    // An edit gives the record's requests a new key, so the receiver could act on the same payload twice.
+    ensure!(edit.new != edit.old, "nothing was changed: record {id} has that payload already");
     for case_type in &service.case_types.0 {
         case_type.apply_edit(&mut tx, &edit, context.by).await?;
     }

@@ -91,6 +91,15 @@ fn a_customer_goes_from_finished_work_and_history_and_open_work_stays(site: Site
     site.ok("verify");
 }
 
+#[test]
+fn the_console_erases_a_customer_who_has_one_match() {
+    let site = Site::sqlite();
+    site.configure("[queues.q]\nhandler = { sql = 'SELECT 1' }");
+    site.ok("queue add q --key C-9999 {}");
+    site.drain();
+    Console::open(&site, "--attach", 120, 40).press(":C-9999\r").shows("Payload").press("P").shows("Erase 1 record");
+}
+
 fn the_books_balance_without_a_delivery_or_a_dispute(site: Site) {
     let (port, visa) =
         (free_port(), Visa::start(&site, "--items 4 --roles issuer --queues AWAITING_ACTION_BQ_DISPUTE"));

@@ -58,6 +58,21 @@ fn a_final_move_waits_and_a_proposal_expires(site: Site) {
 }
 
 #[test]
+fn a_retry_of_rows_whose_job_has_ended_cannot_be_approved() {
+    let site = Site::sqlite();
+    site.configure(
+        "[jobs.fix]\nselect = 'SELECT 1 AS key'\nhandler = { sql = 'INSERT INTO missing VALUES (1)' }
+         [access]\napprove = { actions = ['retry'] }",
+    );
+    site.database.sql("CREATE TABLE missing (n BIGINT CHECK (n > 1))");
+    site.ok("job create fix --activate");
+    site.drain();
+    let id = proposed_by_another(&site, "record retry --case BJ-1");
+    site.ok("case finalise BJ-1 --yes");
+    assert_has(site.fails(1, format!("approval approve {id}")), &["no longer holds"]);
+}
+
+#[test]
 fn a_final_move_needs_a_reason_whether_or_not_it_would_wait() {
     let site = Site::sqlite();
     import(&site, &[1, 2].map(|number| format!("{number},ReviewDisputeResponse,,5,840,A")));

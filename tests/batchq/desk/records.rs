@@ -14,6 +14,8 @@ fn an_edit_keeps_the_original_and_what_a_mask_stood_for(site: Site) {
     assert_has(site.fails(1, "record edit 1 {}"), &["is New"]);
     site.drain();
     assert_has(site.fails(1, "record edit 1 {"), &["not JSON"]);
+    let same = site.json("record show 1")["payload"].to_string();
+    assert_has(site.fails(1, ["record", "edit", "1", &same]), &["has that payload already"]);
     for n in [-2, 3] {
         site.ok(format!(r#"record edit 1 {{"n":{n},"card":"****1111"}}"#));
     }

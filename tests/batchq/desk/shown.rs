@@ -111,7 +111,7 @@ fn each_thing_has_the_one_name_that_the_manual_shows() {
     site.ok("requeues");
     assert_has(site.fails(2, "requeue list"), &["unrecognized subcommand 'list'"]);
     site.configure(&listener("archive"));
-    assert_has(site.fails(2, "requeues"), &["unknown variant `archive`", "`move`"]);
+    assert_has(site.fails(2, "requeues"), &["`archive` is now written `move`"]);
 }
 
 /// A worker reads the records behind its own ahead of their turn.
