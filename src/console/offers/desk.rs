@@ -120,8 +120,10 @@ pub fn edit(app: &App) -> Offered {
 pub fn erase(app: &App) -> Offered {
     let screen = app.screen();
     let listing = screen.way_in.as_ref().or(screen.lists.first().map(|list| &list.base));
+    // A page's own keys need the room in the footer.
+    let verb = if screen.way_in.is_some() { "" } else { "erase" };
     match listing.and_then(|listing| listing.get()) {
-        Some(SearchFor(text)) => Ok(("erase", Command::Confirm(Intent::Erase(text.clone())))),
+        Some(SearchFor(text)) => Ok((verb, Command::Confirm(Intent::Erase(text.clone())))),
         _ => Err("P erases a customer. First press : and find their key, or the value of a search field.".into()),
     }
 }

@@ -52,7 +52,10 @@ fn a_node_needs_the_databases_own_key_and_a_watcher_needs_none(site: Site) {
     site.ok("queue stop sink");
     site.ok("record hold 3 --reason x");
     site.ok("queue reactivate sink");
-    Console::open(&site, "--attach", 120, 40).press(":1\r").shows("Found by").shows(&format!("****{}", &number[12..]));
+    Console::open(&site, "--attach", 120, 40)
+        .press(":1\r")
+        .shows("The story of 1")
+        .shows(&format!("****{}", &number[12..]));
 
     site.write("safe/key", key);
     site.configure(&format!("key_file = 'safe/key'\n{}", sink.queue("sink")));

@@ -68,6 +68,7 @@ fn a_retry_of_rows_whose_job_has_ended_cannot_be_approved() {
     site.ok("job create fix --activate");
     site.drain();
     let id = proposed_by_another(&site, "record retry --case BJ-1");
+    site.ok("case stop BJ-1");
     site.ok("case finalise BJ-1 --yes");
     assert_has(site.fails(1, format!("approval approve {id}")), &["no longer holds"]);
 }

@@ -30,8 +30,8 @@ fn progress_that_format_7_never_rewrote_is_completed_around_its_seals(site: Site
     site.database.sql(&format!(
         r#"UPDATE bq_cases SET progress = '{}' WHERE id = 'DF-1';
            UPDATE bq_cases SET progress = replace(progress, '"source":"drop"', '"source":null') WHERE id = 'IN-1';
-           INSERT INTO bq_spills (id, case_id, held) VALUES (9, 'DF-1', 1);
-           INSERT INTO bq_spilled_rows (shelf, part, number, size, chunk) VALUES (9, 0, 0, 1, '{}')"#,
+           INSERT INTO bq_shelves (id, case_id, held) VALUES (9, 'DF-1', 1);
+           INSERT INTO bq_shelved_rows (shelf, part, number, size, chunk) VALUES (9, 0, 0, 1, '{}')"#,
         sealed(&run),
         sealed(&chunk)
     ));
@@ -45,7 +45,7 @@ fn progress_that_format_7_never_rewrote_is_completed_around_its_seals(site: Site
     assert_eq!(shown["read"], 3);
     assert_has(&shown["parameters"], &["1881"]);
     assert_eq!(stored("SELECT progress FROM bq_cases WHERE id = 'IN-1'")["source"], "drop");
-    let chunk = stored("SELECT chunk FROM bq_spilled_rows WHERE shelf = 9");
+    let chunk = stored("SELECT chunk FROM bq_spilled_rows WHERE spill = 9");
     assert_eq!([&chunk["entry"], &chunk["spelling"]["points_may_group"]], [&json!(0), &json!(true)]);
     assert_eq!(chunk["rows"], rows);
     site.ok("verify");
