@@ -173,8 +173,7 @@ fn none_is_kept_or_shown_and_each_handler_gets_its_own_whole(mut site: Site) {
         .press(ENTER)
         .shows("Payload")
         .press(":CL-1\r")
-        .shows("Found by")
-        .press(ENTER)
+        .shows("The story of CL-1")
         .shows("****");
     shown += &String::from_utf8_lossy(&console.written);
     drop(console);
