@@ -1,5 +1,7 @@
 //! The service's end of the console's channel.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
 use crate::{
@@ -10,8 +12,8 @@ use crate::{
     store,
 };
 
-pub async fn answer(service: &Service, request: Request) -> Result<Reply, Refusal> {
-    store::watching(Box::pin(reply(service, request))).await.map_err(|error| {
+pub async fn answer(service: Arc<Service>, request: Request) -> Result<Reply, Refusal> {
+    store::watching(Box::pin(reply(&service, request))).await.map_err(|error| {
         let field = error.downcast_ref::<Refusal>().and_then(|refusal| refusal.field);
         Refusal { message: storable(&format!("{error:#}")), field }
     })
@@ -34,6 +36,6 @@ async fn reply(service: &Service, request: Request) -> Result<Reply> {
         }
         Request::Prepare(intent) => Reply::Plan(service.prepare(intent).await?),
         Request::DryRun(intent) => Reply::DryRun(service.dry_run(intent).await?),
-        Request::Perform { plan, reason } => Reply::Done(service.perform(plan, reason.as_deref(), &|_| ()).await?),
+        Request::Perform { plan, reason } => Reply::Done(service.perform(*plan, reason.as_deref(), &|_| ()).await?),
     })
 }

@@ -31,20 +31,13 @@ pub fn start(folder: &Path, also_stderr: bool) -> Option<WorkerGuard> {
     let appender = appender.inspect_err(|error| {
         cli::report(&format!("batchq: no log is kept in {}: {error}; set log_folder", folder.display()))
     });
-    let (file, guard) = appender
-        .ok()
-        .map(|appender| NonBlockingBuilder::default().lossy(false).buffered_lines_limit(1000).finish(appender))
-        .unzip();
+    let writer = NonBlockingBuilder::default().lossy(false).buffered_lines_limit(1000);
+    let (file, guard) = appender.ok().map(|appender| writer.finish(appender)).unzip();
+    let to_file = file.map(|file| fmt::layer().with_target(false).with_writer(move || Masked(file.clone())));
+    let to_stderr = fmt::layer().with_target(false).log_internal_errors(false).with_writer(|| Masked(io::stderr()));
     // Libraries' own lines may quote a query or a URL, so only ours are kept.
-    tracing_subscriber::registry()
-        .with(file.map(|file| fmt::layer().with_target(false).with_writer(move || Masked(file.clone()))))
-        .with(
-            also_stderr.then(|| {
-                fmt::layer().with_target(false).log_internal_errors(false).with_writer(|| Masked(io::stderr()))
-            }),
-        )
-        .with(Targets::new().with_target("batchq", LevelFilter::INFO))
-        .init();
+    let ours = Targets::new().with_target("batchq", LevelFilter::INFO);
+    tracing_subscriber::registry().with(to_file).with(also_stderr.then_some(to_stderr)).with(ours).init();
     std::panic::set_hook(Box::new(|panic| tracing::error!("{}", storable(&panic.to_string()))));
     guard
 }

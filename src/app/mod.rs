@@ -40,30 +40,25 @@ pub fn main() -> ExitCode {
     };
     let is_status =
         matches!(&args.command, Some(CliCommand::Operation(operation)) if matches!(**operation, Operation::Status));
-    let outcome = tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .thread_stack_size(STACK_BYTES)
-        .build()
-        .map_err(Into::into)
-        .and_then(|runtime| {
-            let outcome = runtime.block_on(run(args));
-            // A thread that is stuck on a dead terminal or a dead disk must not keep the process alive.
-            runtime.shutdown_timeout(Duration::from_millis(100));
-            outcome
-        });
-    outcome.unwrap_or_else(|error| {
+    block_on(args).unwrap_or_else(|error| {
         if is_closed_pipe(&error) {
             return ExitCode::SUCCESS;
         }
         cli::report(&format!("batchq: {error:#}"));
-        ExitCode::from(if is_status {
-            CANNOT_TELL
-        } else if error.is::<ConfigError>() {
-            BAD_USAGE
-        } else {
-            REFUSED
-        })
+        match error {
+            _ if is_status => CANNOT_TELL.into(),
+            _ if error.is::<ConfigError>() => BAD_USAGE.into(),
+            _ => REFUSED.into(),
+        }
     })
+}
+
+fn block_on(args: Args) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
+    let outcome = runtime.block_on(run(args));
+    // A thread that is stuck on a dead terminal or a dead disk must not keep the process alive.
+    runtime.shutdown_timeout(Duration::from_millis(100));
+    outcome
 }
 
 /// Whoever read the list has seen enough of it.
@@ -105,11 +100,10 @@ async fn run(args: Args) -> Result<ExitCode> {
 /// Cancelled by the first interrupt or request to terminate.
 fn stop_on_signal(or_hang_up: bool) -> Result<CancellationToken> {
     let stop = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()]
-        .into_iter()
-        .chain(or_hang_up.then(SignalKind::hangup))
-    {
-        let (mut signals, stop) = (signal(kind)?, stop.clone());
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()];
+    for kind in kinds.into_iter().chain(or_hang_up.then(SignalKind::hangup)) {
+        let mut signals = signal(kind)?;
+        let stop = stop.clone();
         tokio::spawn(async move {
             signals.recv().await;
             stop.cancel();

@@ -5,13 +5,12 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
-use tokio::sync::mpsc;
+use anyhow::{Context, Result, ensure};
 
 use super::{answer::answer, logging, running::Running, stop_on_signal};
 use crate::{
     config::{ConfigError, ConfigSource},
-    console::{self, Channel, ServiceCall},
+    console::{self, Channel},
     engine::RunningNode,
     service::{self, Service},
     store::Upgrade,
@@ -27,12 +26,8 @@ pub fn is_present() -> bool {
 
 pub async fn open(source: &ConfigSource, read_only: bool, attach: bool, ascii: bool) -> Result<()> {
     let config = source.load()?;
-    if !is_present() {
-        return Err(ConfigError(
-            "the console needs a terminal (with ssh, add -t); `batchq serve` runs the engine without one".into(),
-        )
-        .into());
-    }
+    let advice = "the console needs a terminal (with ssh, add -t); `batchq serve` runs the engine without one";
+    ensure!(is_present(), ConfigError(advice.into()));
     let _log = logging::start(&config.log_folder(), false);
     // Without a file an engine has nothing to run, and would make the default database pass for a system.
     let onlooker = attach || config.file.is_none() || service::session(&config, None).read_only.is_some();
@@ -47,20 +42,13 @@ pub async fn open(source: &ConfigSource, read_only: bool, attach: bool, ascii: b
 }
 
 pub async fn show(running: &Running, ascii: bool) -> Result<()> {
-    let (calls, mut inbox) = mpsc::unbounded_channel::<ServiceCall>();
     let answering = running.service.subscribe();
-    tokio::spawn(async move {
-        while let Some(ServiceCall { request, reply }) = inbox.recv().await {
-            let service = answering.borrow().clone();
-            // The console may have moved on, and then wants no answer.
-            tokio::spawn(async move { reply.send(answer(&service, request).await).ok() });
-        }
-    });
+    let send = Box::new(move |request| tokio::spawn(answer(answering.borrow().clone(), request)));
     let current = running.service.subscribe();
     let in_flight = running.node.as_ref().map(RunningNode::in_flight);
     let session = Box::new(move || current.borrow().session.clone());
     let is_unconfigured = running.service().config.file.is_none();
-    let link = Channel { session, calls, in_flight, stop: stop_on_signal(true)?, ascii, is_unconfigured };
+    let link = Channel { session, send, in_flight, stop: stop_on_signal(true)?, ascii, is_unconfigured };
     let shown = tokio::select! {
         shown = console::run(link) => shown,
         never = running.follow_configuration() => never,

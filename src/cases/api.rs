@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
-    context::CaseContext,
+    context::UserCases,
     data::{Merge, within_limits},
     events::{Delivered, its_own},
     session::CaseSession,
@@ -13,18 +13,28 @@ use super::{
 use crate::engine::{CaseApi, Claimed, EngineTx, Failure, NewCase, Outcome};
 
 #[async_trait]
-impl CaseApi for CaseContext {
+impl CaseApi for UserCases {
     fn admit(&self, name: &str, data: &Value) -> Result<(), Failure> {
         self.key_of(self.definition(name)?, data).and_then(|_| within_limits(data))
     }
 
     fn prepare(&self, name: &str, by: String, data: Value) -> NewCase {
-        self.new_case(name, by, data)
+        NewCase { key: self.definition(name).and_then(|definition| self.key_of(definition, &data)), by, data }
     }
 
     async fn open(&self, tx: &mut EngineTx, name: &str, all: Vec<NewCase>) -> Result<Vec<Delivered>> {
         let mut session = CaseSession::begin(tx, self).await?;
-        let delivered = session.open_for(name, all).await?;
+        let keys = Vec::from_iter(all.iter().filter_map(|new| new.key.as_ref().ok()?.as_deref()));
+        session.look_up(name, &keys).await?;
+        session.limit_time();
+        let mut delivered = Vec::new();
+        for new in all {
+            let opened = session.open_and_advance(name, new).await.map(|(id, is_new)| {
+                let note = (!is_new).then(|| format!("{id} was already open"));
+                (Outcome::Completed { note }, Some(id))
+            });
+            delivered.push(its_own(opened)?);
+        }
         session.finish().await.map(|()| delivered)
     }
 
@@ -40,24 +50,5 @@ impl CaseApi for CaseContext {
         let merge = if replaces { Merge::Replace } else { Merge::Add };
         let delivered = session.act_for(name, action, merge, records).await?;
         session.finish().await.map(|()| delivered)
-    }
-}
-
-impl CaseSession<'_> {
-    async fn open_for(&mut self, name: &str, all: Vec<NewCase>) -> Result<Vec<Delivered>> {
-        let mut delivered = Vec::new();
-        let keys = Vec::from_iter(all.iter().filter_map(|new| new.key.as_ref().ok()?.as_deref()));
-        self.look_up(name, keys.into_iter()).await?;
-        self.limit_time();
-        for new in all {
-            let opened = async {
-                match self.open(name, new, None).await? {
-                    (id, true) => self.advance_by_id(id).await.map(|()| (Outcome::COMPLETED, Some(id))),
-                    (id, false) => Ok((Outcome::Completed { note: Some(format!("{id} was already open")) }, Some(id))),
-                }
-            };
-            delivered.push(its_own(opened.await)?);
-        }
-        Ok(delivered)
     }
 }

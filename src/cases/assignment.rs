@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
-    case::{Clocks, End, LoadedCase, Obstacle, Waiting, bad_data},
+    case::{Clocks, End, LoadedCase, Obstacle, StoredCase, Waiting, bad_data},
     data::Merge,
     needs::Need,
     session::CaseSession,
@@ -91,11 +91,9 @@ impl CaseSession<'_> {
         at: Time,
         by: &str,
     ) -> Result<()> {
-        let (id, status) = (case.row.id, case.row.status);
-        let actions = &case
-            .assignment()
-            .with_context(|| format!("{id} is {status}; an action needs {}", CaseStatus::PendingAssignment))?
-            .actions;
+        let StoredCase { id, status, .. } = case.row;
+        let refusal = || format!("{id} is {status}; an action needs {}", CaseStatus::PendingAssignment);
+        let actions = &case.assignment().with_context(refusal)?.actions;
         let known = || {
             let choices = Vec::from_iter(actions.keys().cloned()).join(" or ");
             format!("{id} has no action {action} at {}; choose {choices}", case.row.progress.step)

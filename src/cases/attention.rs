@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     case::{Obstacle, StoredCase},
-    context::CaseContext,
+    context::UserCases,
     cycles, needs,
     retry::{self, Retry},
 };
@@ -26,7 +26,7 @@ const MAX: usize = 1000;
 const MAX_EXAMINED: usize = 200;
 const OVERDUE: Duration = Duration::from_secs(60);
 
-pub async fn look(tx: &mut Tx, context: &CaseContext, nodes: &[Node]) -> Result<Vec<Attention>> {
+pub async fn look(tx: &mut Tx, context: &UserCases, nodes: &[Node]) -> Result<Vec<Attention>> {
     let now = tx.now();
     let mut items = Vec::new();
     for concern in [Concern::Stuck, Concern::Deadline, Concern::Goal] {
@@ -86,7 +86,7 @@ pub async fn look(tx: &mut Tx, context: &CaseContext, nodes: &[Node]) -> Result<
 }
 
 /// Its remedy is what a retry would do, or else why there can be none.
-async fn failed_step(tx: &mut Tx, context: &CaseContext, id: CaseId, message: String) -> Result<Attention> {
+async fn failed_step(tx: &mut Tx, context: &UserCases, id: CaseId, message: String) -> Result<Attention> {
     let case = context.read(tx, id).await?;
     let item = |remedy: String| Rule::CaseFailed.warning(&case.row.name, message, remedy, Target::Case(id));
     let retry = Intent::Case(id, CaseAction::Retry);
@@ -125,7 +125,7 @@ async fn stuck_events(tx: &mut Tx) -> Result<Vec<Attention>> {
     Ok(stuck.chunk_by(|a, b| a.0 == b.0).map(item).collect())
 }
 
-async fn deadlocks(tx: &mut Tx, context: &CaseContext) -> Result<Vec<Attention>> {
+async fn deadlocks(tx: &mut Tx, context: &UserCases) -> Result<Vec<Attention>> {
     // By the member to cancel: a subcase, since its parent then gets to deal with that.
     let mut found = BTreeMap::new();
     for (id, ..) in places::of_concern(tx, Concern::Cycle, MAX_EXAMINED).await? {

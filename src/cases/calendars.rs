@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 
-use super::context::CaseContext;
+use super::context::UserCases;
 use crate::{
     config::{CaseStep, Config},
     engine::{
@@ -13,7 +13,7 @@ use crate::{
         cases::{places, signals},
     },
     model::Fingerprint,
-    store::{self, Db, Tx},
+    store::{self, Tx},
 };
 
 const COUNTED_BY: &str = "calendars";
@@ -27,12 +27,12 @@ pub fn version(config: &Config) -> i64 {
 }
 
 /// What the counter holds while the cases are being woken.
-fn signal(context: &CaseContext) -> i64 {
+fn signal(context: &UserCases) -> i64 {
     !context.calendars
 }
 
 /// A node that has yet to reload may undo what another has counted, and must then wake the cases again when it does.
-pub async fn note_use(tx: &mut Tx, context: &CaseContext) -> store::Result<()> {
+pub async fn note_use(tx: &mut Tx, context: &UserCases) -> store::Result<()> {
     match tx.counter::<i64>(COUNTED_BY).await? {
         Some(counted_by) if ![context.calendars, signal(context)].contains(&counted_by) => {
             tx.set_counter(COUNTED_BY, None::<i64>).await
@@ -41,7 +41,8 @@ pub async fn note_use(tx: &mut Tx, context: &CaseContext) -> store::Result<()> {
     }
 }
 
-pub async fn wake_if_edited(db: &Db, context: &CaseContext) -> Result<()> {
+pub async fn wake_if_edited(context: &UserCases) -> Result<()> {
+    let db = &context.db;
     if context.config.calendars.is_empty() || db.read().await?.counter(COUNTED_BY).await? == Some(context.calendars) {
         return Ok(());
     }

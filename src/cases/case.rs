@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     config::{Assign, Awaited, CaseConfig, CaseStep, Config, Does, Limit},
     engine::{
-        Ending, Failure,
+        Failure,
         cases::{
             CaseRow,
             places::{CasePlace, Concern},
@@ -294,12 +294,6 @@ impl LoadedCase {
         }
         CasePlace { concern: error.as_ref().map(|_| Concern::Stuck).or(place.concern), ..place }
     }
-}
-
-pub fn ending(row: &StoredCase, body: &CaseBody) -> Option<Ending> {
-    let mut ending = Ending::of(row, false)?;
-    (ending.result["outcome"], ending.result["data"]) = (json!(row.progress.outcome), body.data.clone());
-    Some(ending)
 }
 
 /// What has come of a look at a case's step.

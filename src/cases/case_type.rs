@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     attention, calendars,
     case::{StoredCase, Waiting},
-    context::CaseContext,
+    context::UserCases,
     data::Merge,
     definitions, edit,
     mover::Mover,
@@ -25,33 +25,22 @@ use crate::{
         maintenance::{prune, verify::Invariant},
         task_fn,
     },
-    model::{Attention, Case, CaseId, CaseKind, Node, StepCount, and_others, counted},
+    model::{Attention, Case, CaseId, CaseKind, Node, and_others, counted},
     store::{Db, Tx},
 };
-
-pub struct UserCases {
-    db: Db,
-    context: Arc<CaseContext>,
-}
 
 impl UserCases {
     pub fn new(db: &Db, config: &Arc<Config>, others: CaseTypes) -> Self {
         let calendars = calendars::version(config);
-        let context = CaseContext { config: config.clone(), definitions: Default::default(), calendars, others };
-        Self { db: db.clone(), context: context.into() }
-    }
-
-    pub fn api(&self) -> Arc<dyn CaseApi> {
-        self.context.clone()
+        Self { db: db.clone(), config: config.clone(), definitions: Default::default(), calendars, others }
     }
 
     /// It goes as far as its first wait. False with the case that its key has open already.
     pub async fn open_one(&self, tx: &mut EngineTx, name: &str, data: Value, by: &str) -> Result<(CaseId, bool)> {
-        let new = self.context.new_case(name, by.into(), data);
-        let mut session = CaseSession::begin(tx, &self.context).await?;
-        let (id, is_new) = session.open(name, new, None).await?;
-        session.advance_by_id(id).await?;
-        session.finish().await.map(|()| (id, is_new))
+        let new = self.prepare(name, by.into(), data);
+        let mut session = CaseSession::begin(tx, self).await?;
+        let opened = session.open_and_advance(name, new).await?;
+        session.finish().await.map(|()| opened)
     }
 
     /// Gives where it now stands, in words.
@@ -63,7 +52,7 @@ impl UserCases {
         data: Option<Value>,
         by: &str,
     ) -> Result<String> {
-        let mut session = CaseSession::begin(tx, &self.context).await?;
+        let mut session = CaseSession::begin(tx, self).await?;
         let mut case = session.take(id).await?;
         session.require_turn(&mut case).await?;
         session.take_action(&mut case, action, data.map(|data| (data, Merge::Replace)), session.now, by)?;
@@ -77,16 +66,6 @@ impl UserCases {
     /// subcases is edited.
     pub async fn version(&self, tx: &mut Tx, id: CaseId) -> Result<i64> {
         StoredCase::read(tx, id).await.map(|case| case.progress.version)
-    }
-
-    /// The same, and it holds until the transaction ends. Call it before any lane is locked.
-    pub async fn lock_version(&self, tx: &mut Tx, id: CaseId) -> Result<i64> {
-        places::lock(tx).await?;
-        self.version(tx, id).await
-    }
-
-    pub async fn steps(&self, tx: &mut Tx) -> Result<Vec<StepCount>> {
-        view::steps(tx, &self.context.config).await
     }
 }
 
@@ -103,9 +82,9 @@ impl CaseType for UserCases {
     }
 
     fn workloads(&self) -> Workloads {
-        let pause = prune::pause(self.context.config.retention);
+        let pause = prune::pause(self.config.retention);
         let pruner = task_fn("pruning cases' steps", pause, &self.db, definitions::prune_unused);
-        Workloads { tasks: vec![Arc::new(Mover::new(&self.db, &self.context)), pruner], ..Workloads::default() }
+        Workloads { tasks: vec![Arc::new(Mover::new(self.clone())), pruner], ..Workloads::default() }
     }
 
     async fn open(&self, tx: &mut EngineTx, name: &str, data: Value, by: &str) -> Result<CaseId> {
@@ -115,18 +94,18 @@ impl CaseType for UserCases {
     async fn views(&self, tx: &mut Tx, cases: Vec<AnyCase>, whole: bool) -> Result<Vec<Case>> {
         let mut views = Vec::new();
         for case in cases {
-            views.push(view::view(tx, &self.context, case.typed()?, whole).await?);
+            views.push(view::view(tx, self, case.typed()?, whole).await?);
         }
         Ok(views)
     }
 
     async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
-        let case = self.context.read(tx, request.case).await?;
-        operate::describe(tx, &self.context, &case, request).await
+        let case = self.read(tx, request.case).await?;
+        operate::describe(tx, self, &case, request).await
     }
 
     async fn act(&self, tx: &mut EngineTx, request: &CaseRequest<'_>) -> Result<String> {
-        let mut session = CaseSession::begin(tx, &self.context).await?;
+        let mut session = CaseSession::begin(tx, self).await?;
         let mut case = session.take(request.case).await?;
         session.operate(&mut case, request).await?;
         session.put(case);
@@ -146,26 +125,26 @@ impl CaseType for UserCases {
     }
 
     async fn attention(&self, tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
-        attention::look(tx, &self.context, nodes).await
+        attention::look(tx, self, nodes).await
     }
 
     async fn describe_edit(&self, tx: &mut Tx, edit: &RecordEdit) -> Result<Vec<String>> {
-        Ok(edit::carry(tx, &self.context, edit, "").await?.warnings)
+        Ok(edit::carry(tx, self, edit, "").await?.warnings)
     }
 
     async fn apply_edit(&self, tx: &mut EngineTx, edit: &RecordEdit, by: &str) -> Result<()> {
         if edit.case.is_none() {
             return Ok(());
         }
-        let mut session = CaseSession::begin(tx, &self.context).await?;
-        for case in edit::carry(session.tx, &self.context, edit, by).await?.cases {
+        let mut session = CaseSession::begin(tx, self).await?;
+        for case in edit::carry(session.tx, self, edit, by).await?.cases {
             session.put(case);
         }
         session.finish().await
     }
 
     async fn describe_reload(&self, tx: &mut Tx, new: &Config) -> Result<Vec<String>> {
-        needs::warnings(tx, &self.context, new).await
+        needs::warnings(tx, self, new).await
     }
 
     /// Its steps were checked as the configuration was read.
@@ -174,7 +153,7 @@ impl CaseType for UserCases {
             let steps = counted(case.steps.0.len() as i64, "step");
             (format!("case type {name}"), Ok(format!("{steps}; its ids start with {}", case.prefix)))
         };
-        self.context.config.cases.iter().map(line).collect()
+        self.config.cases.iter().map(line).collect()
     }
 
     fn books(&self) -> Vec<Invariant> {

@@ -11,13 +11,15 @@ use super::{
 };
 use crate::{
     config::{CaseConfig, Config},
-    engine::{CaseTypes, Failure, NewCase, cases::places},
+    engine::{CaseTypes, Failure, cases::places},
     model::{CaseId, MAX_KEY_BYTES, check_key, key_text, mask_cards},
     rules::Scope,
-    store::{Json, Tx, without_nul},
+    store::{Db, Json, Tx, without_nul},
 };
 
-pub struct CaseContext {
+#[derive(Clone)]
+pub struct UserCases {
+    pub db: Db,
     pub config: Arc<Config>,
     pub definitions: Definitions,
     /// The version of its calendars.
@@ -26,7 +28,7 @@ pub struct CaseContext {
     pub others: CaseTypes,
 }
 
-impl CaseContext {
+impl UserCases {
     pub fn definition(&self, name: &str) -> Result<&Arc<CaseConfig>, Failure> {
         self.config.cases.get(name).ok_or_else(|| {
             Failure::new("case-type-unknown", format!("there is no [cases.{name}] in the configuration"))
@@ -46,10 +48,6 @@ impl CaseContext {
             true => Err(bad_data("the key is a card number, and masked it could not be told from another")),
             false => Ok(Some(key)),
         }
-    }
-
-    pub fn new_case(&self, name: &str, by: String, data: Value) -> NewCase {
-        NewCase { key: self.definition(name).and_then(|definition| self.key_of(definition, &data)), by, data }
     }
 
     /// Those of these cases that exist.

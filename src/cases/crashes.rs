@@ -37,9 +37,8 @@ pub async fn choose(tx: &mut Tx, mut due: Vec<CaseId>, node_timeout: Duration) -
     due.retain(|id| crashes(id) < MAX_CRASHES);
     let suspect = due.iter().copied().filter(|id| crashes(id) >= SUSPECT_CRASHES).min_by_key(crashes);
     let chosen = suspect.map_or(due, |id| vec![id]);
-    let mut insert = rows!(&chosen, |id| { case_id: id, process: *PROCESS, at: now }).insert_into("bq_case_attempts");
-    insert.push(" ON CONFLICT DO NOTHING");
-    tx.execute(insert).await?;
+    let rows = rows!(&chosen, |id| { case_id: id, process: *PROCESS, at: now });
+    tx.execute(rows.insert_new_into("bq_case_attempts")).await?;
     Ok(NextMove::Move(chosen))
 }
 

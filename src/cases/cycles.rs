@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     case::{LoadedCase, Obstacle, StoredCase, Waiting},
-    context::CaseContext,
+    context::UserCases,
 };
 use crate::{
     config::{Awaited, Does},
@@ -17,7 +17,7 @@ use crate::{
 /// The cases of the cycle that `start` is in, each waiting for the next; or none. `in_hand` is newer than the database.
 pub async fn through(
     tx: &mut Tx,
-    context: &CaseContext,
+    context: &UserCases,
     start: &StoredCase,
     in_hand: &BTreeMap<CaseId, LoadedCase>,
 ) -> Result<Vec<StoredCase>> {

@@ -11,7 +11,8 @@ use crate::{
     model::{JsonSize, RecordId, Time, mask_json, unmask},
 };
 
-const FAILURE: &str = "failure";
+/// The field that tells `on_failed` what went wrong.
+pub const FAILURE: &str = "failure";
 
 /// What an action's data does to the fields that the case has.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -141,10 +142,6 @@ impl LoadedCase {
                 self.note(now, format!("replaced its own {FAILURE}"), None);
             }
         }
-    }
-
-    pub fn drop_failure(&mut self) {
-        self.drop_result(FAILURE);
     }
 
     /// The payload of its step's record was its data, and so is the edited one.

@@ -12,8 +12,8 @@ use crate::{
     store::{self, Db, Tx, sql},
 };
 
-#[derive(Default)]
-pub struct Definitions(Mutex<HashMap<Fingerprint, Arc<CaseConfig>>>);
+#[derive(Clone, Default)]
+pub struct Definitions(Arc<Mutex<HashMap<Fingerprint, Arc<CaseConfig>>>>);
 
 impl Definitions {
     pub async fn get(&self, tx: &mut Tx, fingerprint: &Fingerprint) -> Result<Arc<CaseConfig>> {

@@ -1,6 +1,6 @@
 //! The cases that have been woken or whose time has come, as many as one transaction takes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::session::MAX_LOADED_BYTES;
 use crate::{
@@ -37,14 +37,14 @@ impl DueCases {
         let mut cases = Vec::from_iter(due.into_iter().map(|(id, _)| id).filter(|id| seen.insert(*id)));
 
         // A stopped case is looked at when it is reactivated. It may have been stopped because it cannot be loaded.
-        let sizes = places::sizes(tx, &cases).await?.into_iter().filter(|(.., status)| *status != CaseStatus::Stopped);
-        let sizes = HashMap::<_, _>::from_iter(sizes.map(|(id, bytes, _)| (id, bytes)));
+        let mut sizes = places::sizes(tx, &cases).await?;
+        sizes.retain(|_, (_, status)| *status != CaseStatus::Stopped);
         cases.retain(|id| sizes.contains_key(id));
-        let (count, _) = memory::fitting(cases.iter().map(|id| sizes[id]), MAX_LOADED_BYTES);
+        let (count, _) = memory::fitting(cases.iter().map(|id| sizes[id].0), MAX_LOADED_BYTES);
         let has_more = is_full || count < cases.len();
         cases.truncate(count);
         cases.sort();
-        let heaviest = JsonSize::weight_of_length(cases.iter().map(|id| sizes[id]).max().unwrap_or(0));
+        let heaviest = JsonSize::weight_of_length(cases.iter().map(|id| sizes[id].0).max().unwrap_or(0));
         let signals = woken.into_iter().map(|(number, (id, _))| (number, id)).collect();
         Ok(Self { cases, has_more, heaviest, signals, wanted: sizes.into_keys().collect() })
     }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value};
 
-use super::{case::LoadedCase, context::CaseContext, data::changed_fields};
+use super::{case::LoadedCase, context::UserCases, data::changed_fields};
 use crate::{
     config::{CaseStep, Does},
     engine::{RecordEdit, cases::places},
@@ -26,7 +26,7 @@ struct FieldChange {
 }
 
 /// Saves nothing. An error refuses the edit.
-pub async fn carry(tx: &mut Tx, context: &CaseContext, edit: &RecordEdit, by: &str) -> Result<Carried> {
+pub async fn carry(tx: &mut Tx, context: &UserCases, edit: &RecordEdit, by: &str) -> Result<Carried> {
     let record = edit.ticket.id;
     let mut carried = Carried::default();
     let Some(mut child) = edit.case else { return Ok(carried) };
@@ -68,7 +68,7 @@ impl Carried {
     async fn add(
         &mut self,
         tx: &mut Tx,
-        context: &CaseContext,
+        context: &UserCases,
         case: LoadedCase,
         before: &Value,
         from: Option<CaseId>,

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::{
     case::{LoadedCase, Obstacle, StoredCase, Waiting},
+    data::FAILURE,
     session::{CaseSession, MAX_LOADED_BYTES},
 };
 use crate::{
@@ -36,7 +37,7 @@ impl CaseSession<'_> {
             case.row.progress.waiting = Waiting::Turn;
         }
         case.row.error =
-            case.body.data["failure"]["error"].as_str().filter(|_| status == CaseStatus::Failed).map(storable);
+            case.body.data[FAILURE]["error"].as_str().filter(|_| status == CaseStatus::Failed).map(storable);
         case.has_moved = true;
         case.row.status = status;
         case.row.resolved_at = Some(self.now);
@@ -70,7 +71,8 @@ impl CaseSession<'_> {
         let in_hand = self.linked_to(parent).filter(|case| case.row.progress.parent == Some(parent));
         subcases.extend(in_hand.map(|case| (case.row.id, case.row.progress.outlives_parent)));
         let ids = Vec::from_iter(subcases.keys().copied());
-        let sizes = self.sizes(&ids).await?;
+        let sizes = places::sizes(self.tx, &ids).await?;
+        let sizes = Vec::from_iter(ids.iter().map(|id| sizes.get(id).map_or(0, |(bytes, _)| *bytes)));
         let mut done = 0;
         let mut going = Vec::<CaseId>::new();
         while done < ids.len() {

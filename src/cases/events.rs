@@ -14,7 +14,10 @@ use crate::{
     config::{CaseHandler, HandlerKind},
     engine::{
         Claimed, Failure, Outcome,
-        cases::early::{self, Sleeper},
+        cases::{
+            early::{self, Sleeper},
+            places,
+        },
         workers::memory,
     },
     model::{CASE_ENDED, CaseId, DAY, Fingerprint, RecordId, Time, mask_json, span},
@@ -134,14 +137,15 @@ impl CaseSession<'_> {
 
     /// Looks these keys up, and gives how many of the first have cases that can be loaded together.
     async fn fitting(&mut self, name: &str, keys: &[Option<&str>]) -> Result<usize> {
-        self.look_up(name, Vec::from_iter(keys.iter().flatten().copied()).into_iter()).await?;
+        self.look_up(name, &Vec::from_iter(keys.iter().flatten().copied())).await?;
         let cases = Vec::from_iter(keys.iter().map(|key| Some(self.with_key(name, (*key)?)?.0)));
         let found = Vec::from_iter(cases.iter().flatten().copied());
         if found.len() <= 1 {
             return Ok(keys.len());
         }
-        let sizes = HashMap::<_, _>::from_iter(found.iter().copied().map(Some).zip(self.sizes(&found).await?));
-        Ok(memory::fitting(cases.iter().map(|id| sizes.get(id).copied().unwrap_or(0)), MAX_LOADED_BYTES).0)
+        let sizes = places::sizes(self.tx, &found).await?;
+        let size = |id: &Option<CaseId>| id.and_then(|id| sizes.get(&id)).map_or(0, |(bytes, _)| *bytes);
+        Ok(memory::fitting(cases.iter().map(size), MAX_LOADED_BYTES).0)
     }
 
     pub async fn act_for(
@@ -195,10 +199,8 @@ impl CaseSession<'_> {
             if self.now < until {
                 return Ok((Outcome::Waits(until, format!("for a case of {name} with its key")), None));
             }
-            return refused(
-                "case-not-found",
-                format!("no case of {name} with its key was opened in {}", span(timeout)),
-            );
+            let why = format!("no case of {name} with its key was opened in {}", span(timeout));
+            return refused("case-not-found", why);
         };
         self.load([id]).await?;
         let Some(mut case) = self.cases.remove(&id) else { return missed(id, event.action) };

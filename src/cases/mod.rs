@@ -14,7 +14,6 @@ mod crashes;
 mod cycles;
 mod data;
 mod definitions;
-pub mod demo;
 mod due;
 mod edit;
 mod ending;
@@ -30,4 +29,4 @@ mod steps;
 mod subcases;
 mod view;
 
-pub use case_type::UserCases;
+pub use context::UserCases;

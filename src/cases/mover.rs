@@ -2,10 +2,7 @@
 
 use std::{
     panic::AssertUnwindSafe,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
@@ -16,20 +13,19 @@ use tokio::sync::OnceCell;
 
 use super::{
     calendars,
-    context::CaseContext,
+    context::UserCases,
     crashes::{self, NextMove},
     due::DueCases,
     session::CaseSession,
 };
 use crate::{
     engine::{
-        EngineTx, MAX_CRASHES, PeriodicTask, TaskState,
+        EngineTx, MAX_CRASHES, PeriodicTask, TaskMemory, TaskState,
         cases::{AnyCase, places, signals},
         is_our_fault,
         workers::memory::{self, Reservation},
     },
     model::{CaseId, CaseStatus, printable, storable},
-    store::Db,
 };
 
 /// Longer than a periodic task sleeps, so that it is awake when a timer is near.
@@ -40,8 +36,7 @@ const MAX_RUN: Duration = Duration::from_secs(2);
 
 /// It is made anew at each start and reload.
 pub struct Mover {
-    db: Db,
-    context: Arc<CaseContext>,
+    context: UserCases,
     has_begun: OnceCell<()>,
     /// It has found nothing due, so no case is left that killed an earlier node.
     has_caught_up: AtomicBool,
@@ -57,9 +52,9 @@ impl PeriodicTask for Mover {
         Duration::from_millis(100)
     }
 
-    async fn run(&self) -> Result<TaskState> {
-        self.has_begun.get_or_try_init(|| calendars::wake_if_edited(&self.db, &self.context)).await?;
-        let mut tx = self.db.read().await?;
+    async fn run(&self, _: &mut TaskMemory) -> Result<TaskState> {
+        self.has_begun.get_or_try_init(|| calendars::wake_if_edited(&self.context)).await?;
+        let mut tx = self.context.db.read().await?;
         let now = tx.now();
         let woken = signals::oldest(&mut tx).await?;
         let timer = places::timed(&mut tx, now + SOON, 1).await?.pop();
@@ -79,8 +74,8 @@ impl PeriodicTask for Mover {
 }
 
 impl Mover {
-    pub fn new(db: &Db, context: &Arc<CaseContext>) -> Self {
-        Self { db: db.clone(), context: context.clone(), has_begun: OnceCell::new(), has_caught_up: false.into() }
+    pub fn new(context: UserCases) -> Self {
+        Self { context, has_begun: OnceCell::new(), has_caught_up: false.into() }
     }
 
     /// One case's failure is its own: a batch that fails as a whole is tried again case by case. True if more are due.
@@ -108,7 +103,7 @@ impl Mover {
     }
 
     async fn choose(&self) -> Result<NextMove> {
-        let mut tx = places::begin(&self.db).await?;
+        let mut tx = places::begin(&self.context.db).await?;
         let due = DueCases::read(&mut tx).await?;
         let next = crashes::choose(&mut tx, due.cases, self.context.config.node_timeout).await?;
         tx.commit().await?;
@@ -128,7 +123,7 @@ impl Mover {
     async fn begin(&self) -> Result<(EngineTx, DueCases, Option<Reservation>)> {
         let mut reserved = None;
         loop {
-            let mut tx = EngineTx::begin(&self.db).await?;
+            let mut tx = EngineTx::begin(&self.context.db).await?;
             places::lock(&mut tx).await?;
             let due = DueCases::read(&mut tx).await?;
             if reserved.is_some() || !memory::is_heavy(due.heaviest) {
@@ -164,7 +159,7 @@ impl Mover {
 
     /// Stops it without reading its data. One that has ended only loses its signal.
     async fn set_aside(&self, id: CaseId, why: &str) -> Result<()> {
-        let mut tx = places::begin(&self.db).await?;
+        let mut tx = places::begin(&self.context.db).await?;
         if let Some(mut case) = AnyCase::find(&mut tx, id).await?.filter(|case| !case.status.is_resolved()) {
             case.status = CaseStatus::Stopped;
             case.error = Some(why.into());

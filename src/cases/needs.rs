@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use anyhow::Result;
 
-use super::context::CaseContext;
+use super::context::UserCases;
 use crate::{
     config::{CaseStep, Config, Does, Escalation},
     engine::{cases::places, cluster::nodes},
@@ -76,7 +76,7 @@ impl Need {
 }
 
 /// What `config` lacks, and for each type how many of its open cases may still need that.
-async fn unmet(tx: &mut Tx, context: &CaseContext, config: &Config) -> Result<BTreeMap<(Need, String), i64>> {
+async fn unmet(tx: &mut Tx, context: &UserCases, config: &Config) -> Result<BTreeMap<(Need, String), i64>> {
     let mut unmet = BTreeMap::new();
     for (name, step, definition, count) in places::counts_by_definition(tx).await? {
         if config.cases.get(&name).is_some_and(|current| current.written.1.as_str() == definition) {
@@ -102,7 +102,7 @@ fn is_on_a_node(section: &str, nodes: &[Node]) -> bool {
 }
 
 /// For a reload to `new`.
-pub async fn warnings(tx: &mut Tx, context: &CaseContext, new: &Config) -> Result<Vec<String>> {
+pub async fn warnings(tx: &mut Tx, context: &UserCases, new: &Config) -> Result<Vec<String>> {
     let mut warnings = Vec::new();
     for ((need, name), count) in unmet(tx, context, new).await? {
         let cases = counted(count, "open case");
@@ -122,7 +122,7 @@ pub async fn warnings(tx: &mut Tx, context: &CaseContext, new: &Config) -> Resul
     Ok(warnings)
 }
 
-pub async fn attention(tx: &mut Tx, context: &CaseContext, nodes: &[Node]) -> Result<Vec<Attention>> {
+pub async fn attention(tx: &mut Tx, context: &UserCases, nodes: &[Node]) -> Result<Vec<Attention>> {
     let mut unmet = unmet(tx, context, &context.config).await?;
     unmet.retain(|(need, _), _| !is_on_a_node(&need.to_string(), nodes));
     let item = |((need, name), count): ((Need, String), i64)| {

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::{
     case::{Clocks, LoadedCase, Waiting},
-    context::CaseContext,
+    context::UserCases,
     retry,
     session::CaseSession,
 };
@@ -17,7 +17,7 @@ use crate::{
 /// The details and the warnings of the confirmation, unless the action makes no sense now.
 pub async fn describe(
     tx: &mut Tx,
-    context: &CaseContext,
+    context: &UserCases,
     case: &LoadedCase,
     request: &CaseRequest<'_>,
 ) -> Result<(Vec<String>, Vec<String>)> {

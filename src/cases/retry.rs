@@ -5,7 +5,8 @@ use futures_util::future::BoxFuture;
 
 use super::{
     case::{LoadedCase, Obstacle, Waiting},
-    context::CaseContext,
+    context::UserCases,
+    data::FAILURE,
     session::CaseSession,
 };
 use crate::{
@@ -13,7 +14,6 @@ use crate::{
     engine::{
         Ticket,
         cases::{AnyCase, places},
-        records,
     },
     model::{CONDITION_ERROR, CaseId, CaseKind, CaseStatus, RESULT_TOO_LONG, RecordId, State},
     store::{StoreError, Tx},
@@ -71,7 +71,7 @@ impl Retry {
 }
 
 /// An error says why it is refused.
-pub async fn plan(tx: &mut Tx, context: &CaseContext, case: &LoadedCase, anyway: bool) -> Result<Retry> {
+pub async fn plan(tx: &mut Tx, context: &UserCases, case: &LoadedCase, anyway: bool) -> Result<Retry> {
     let id = case.row.id;
     ensure!(case.row.error.is_some(), "{id} has not failed, so there is nothing to retry");
     match without_repeats(tx, context, case).await {
@@ -85,7 +85,7 @@ pub async fn plan(tx: &mut Tx, context: &CaseContext, case: &LoadedCase, anyway:
     }
 }
 
-fn without_repeats<'a>(tx: &'a mut Tx, context: &'a CaseContext, case: &'a LoadedCase) -> BoxFuture<'a, Result<Retry>> {
+fn without_repeats<'a>(tx: &'a mut Tx, context: &'a UserCases, case: &'a LoadedCase) -> BoxFuture<'a, Result<Retry>> {
     Box::pin(async move {
         if case.row.progress.obstacle == Some(Obstacle::Result) {
             return Ok(Retry::GoOn);
@@ -107,13 +107,13 @@ async fn of_record(tx: &mut Tx, record: RecordId) -> Result<Retry> {
     Ok(match ticket.state {
         state if state.is_unfinished() => Retry::Look,
         State::Completed | State::Skipped => Retry::Look,
-        _ if ticket.cause.as_ref().is_some_and(|cause| cause.as_str() == CONDITION_ERROR) => Retry::Resend(record),
-        _ if ticket.cause.is_some_and(|cause| cause.as_str() == RESULT_TOO_LONG) => Retry::GoOn,
+        _ if ticket.has_cause(CONDITION_ERROR) => Retry::Resend(record),
+        _ if ticket.has_cause(RESULT_TOO_LONG) => Retry::GoOn,
         _ => Retry::Requeue(record),
     })
 }
 
-async fn of_run(tx: &mut Tx, context: &CaseContext, id: CaseId) -> Result<Retry> {
+async fn of_run(tx: &mut Tx, context: &UserCases, id: CaseId) -> Result<Retry> {
     let case_type = context.others.of(id.kind)?;
     let run = AnyCase::peek(tx, id).await?.with_context(|| format!("{id} is gone, and may have done its work"))?;
     match case_type.ending(tx, run.clone()).await?.and_then(|ending| ending.failure) {
@@ -122,7 +122,7 @@ async fn of_run(tx: &mut Tx, context: &CaseContext, id: CaseId) -> Result<Retry>
     }
 }
 
-async fn of_subcase(tx: &mut Tx, context: &CaseContext, parent: CaseId, id: CaseId) -> Result<Retry> {
+async fn of_subcase(tx: &mut Tx, context: &UserCases, parent: CaseId, id: CaseId) -> Result<Retry> {
     let subcase = context.load(tx, vec![id]).await?.pop();
     let mut subcase = subcase.with_context(|| format!("{id} is gone, and may have done its work"))?;
     let status = subcase.row.status;
@@ -154,7 +154,7 @@ fn rewind(case: &mut LoadedCase) -> bool {
     case.row.status = CaseStatus::Active;
     case.row.resolved_at = None;
     case.row.error = None;
-    case.drop_failure();
+    case.drop_result(FAILURE);
     true
 }
 
@@ -188,8 +188,7 @@ impl CaseSession<'_> {
                     rewind(&mut subcase);
                     subcase.row.progress.since = self.now;
                     subcase.note(self.now, format!("reopened for {}", case.row.id), Some(by));
-                    let tasks = records::with_results(self.tx, subcase.task()).await?;
-                    self.tasks.extend(tasks.into_iter().map(|task| (task.0.id, task)));
+                    self.load_tasks(Vec::from_iter(subcase.task())).await?;
                     self.retry(&mut subcase, *retry, by).await?;
                     self.advance(&mut subcase).await?;
                     self.put(subcase);
@@ -206,7 +205,6 @@ impl CaseSession<'_> {
             ticket.start_again(self.now);
             self.tx.save(vec![ticket]).await?;
         }
-        self.tasks.extend(records::with_results(self.tx, [record]).await?.into_iter().map(|task| (record, task)));
-        Ok(())
+        self.load_tasks(vec![record]).await
     }
 }

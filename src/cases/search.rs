@@ -32,7 +32,8 @@ pub async fn by_fields(tx: &mut Tx, config: &Config, value: &SearchValue) -> Res
 
 /// The same, and then the cases of any kind that have it elsewhere.
 pub async fn anywhere(tx: &mut Tx, config: &Config, value: &SearchValue) -> Result<(Vec<CaseId>, Vec<CaseId>)> {
-    let (mut named, mut mentioned) = (Vec::new(), Vec::new());
+    let mut named = Vec::new();
+    let mut mentioned = Vec::new();
     places::each_with(tx, None, value, |(id, name, progress, body)| {
         if id.kind == CaseKind::User && is_named(config, &name, body.as_deref(), value) {
             named.push(id);

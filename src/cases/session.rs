@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{
     calendars,
     case::{CaseBody, CaseProgress, LoadedCase, QueuedEvent, StoredCase, Waiting, bad_data},
-    context::CaseContext,
+    context::UserCases,
     definitions,
 };
 use crate::{
@@ -37,7 +37,7 @@ const MAX_GROWTH: usize = 16 << 20;
 
 pub struct CaseSession<'a> {
     pub tx: &'a mut EngineTx,
-    pub context: &'a CaseContext,
+    pub context: &'a UserCases,
     pub now: Time,
     /// A case that is being worked on is taken out, and put back.
     pub cases: BTreeMap<CaseId, LoadedCase>,
@@ -63,7 +63,7 @@ pub struct CaseSession<'a> {
 }
 
 impl<'a> CaseSession<'a> {
-    pub async fn begin(tx: &'a mut EngineTx, context: &'a CaseContext) -> Result<Self> {
+    pub async fn begin(tx: &'a mut EngineTx, context: &'a UserCases) -> Result<Self> {
         places::lock(tx).await?;
         Ok(Self {
             now: tx.now(),
@@ -102,15 +102,12 @@ impl<'a> CaseSession<'a> {
             tasks.extend(case.task());
             self.put(case);
         }
-        self.tasks.extend(records::with_results(self.tx, tasks).await?.into_iter().map(|task| (task.0.id, task)));
-        Ok(())
+        self.load_tasks(tasks).await
     }
 
-    /// The length of each one's body, in their order.
-    pub async fn sizes(&mut self, ids: &[CaseId]) -> Result<Vec<usize>> {
-        let sizes = places::sizes(self.tx, ids).await?;
-        let sizes = HashMap::<_, _>::from_iter(sizes.into_iter().map(|(id, bytes, _)| (id, bytes)));
-        Ok(ids.iter().map(|id| sizes.get(id).copied().unwrap_or(0)).collect())
+    pub async fn load_tasks(&mut self, ids: Vec<RecordId>) -> Result<()> {
+        self.tasks.extend(records::with_results(self.tx, ids).await?.into_iter().map(|task| (task.0.id, task)));
+        Ok(())
     }
 
     pub async fn take(&mut self, id: CaseId) -> Result<LoadedCase> {
@@ -131,9 +128,9 @@ impl<'a> CaseSession<'a> {
         self.links.get(&id).into_iter().flatten().filter_map(|other| self.cases.get(other))
     }
 
-    pub async fn look_up(&mut self, name: &str, keys: impl Iterator<Item = &str>) -> Result<()> {
+    pub async fn look_up(&mut self, name: &str, keys: &[&str]) -> Result<()> {
         let named = |key: &str| (name.to_owned(), key.to_owned());
-        let unknown: BTreeSet<_> = keys.filter(|key| !self.keys.contains_key(&named(key))).collect();
+        let unknown: BTreeSet<_> = keys.iter().copied().filter(|key| !self.keys.contains_key(&named(key))).collect();
         self.keys.extend(unknown.iter().map(|key| (named(key), None)));
         let found = places::by_keys(self.tx, name, unknown).await?;
         self.keys.extend(found.into_iter().map(|(key, case)| (named(&key), Some(case))));
@@ -154,7 +151,7 @@ impl<'a> CaseSession<'a> {
             return Err(bad_data("a case's data must be a JSON object").into());
         };
         let key = new.key?;
-        self.look_up(name, key.as_deref().into_iter()).await?;
+        self.look_up(name, key.as_deref().as_slice()).await?;
         if let Some((open, true)) = key.as_ref().and_then(|key| self.with_key(name, key)) {
             return Ok((open, false));
         } else if depth > MAX_DEPTH {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     config::{Awaited, CaseStep, Does},
-    engine::{Failure, records},
+    engine::{Failure, NewCase, records},
     model::{
         CONDITION_ERROR, CUT_RESULT, CaseId, CaseStatus, EXPRESSION_ERROR, RESULT_TOO_LONG, RecordId, RecordKind,
         State, Time, storable, thousands,
@@ -22,6 +22,15 @@ use crate::{
 const MAX_STEPS: i64 = 1000;
 
 impl CaseSession<'_> {
+    /// False with the case that its key has open already, which is left as it is.
+    pub async fn open_and_advance(&mut self, name: &str, new: NewCase) -> Result<(CaseId, bool)> {
+        let (id, is_new) = self.open(name, new, None).await?;
+        if is_new {
+            self.advance_by_id(id).await?;
+        }
+        Ok((id, is_new))
+    }
+
     pub async fn advance_by_id(&mut self, id: CaseId) -> Result<()> {
         if let Some(mut case) = self.cases.remove(&id) {
             self.advance(&mut case).await?;
@@ -206,7 +215,6 @@ impl CaseSession<'_> {
         let gone = || Undecided(format!("record {record} is gone"));
         let (ticket, result) = self.tasks.get(&record).ok_or_else(gone)?;
         let why = ticket.error.iter().chain(&ticket.note).next().map_or("no reason is given", String::as_str);
-        let has_worked = ticket.cause.as_ref().is_some_and(|cause| cause.as_str() == RESULT_TOO_LONG);
         match ticket.state {
             State::Completed | State::Skipped => {
                 // An edit from before format 6 is not in the data yet.
@@ -223,10 +231,10 @@ impl CaseSession<'_> {
                 kept.map_err(|failure| case.refuse_result(failure))?;
                 Ok(End::Done(format!("record {record} was {}", ticket.state)))
             }
-            State::Failed | State::Shelved | State::Dismissed if has_worked => {
+            State::Failed | State::Shelved | State::Dismissed if ticket.has_cause(RESULT_TOO_LONG) => {
                 Err(case.refuse_result(bad_data("its result is too long")).into())
             }
-            State::Failed if ticket.cause.as_ref().is_some_and(|cause| cause.as_str() == CONDITION_ERROR) => {
+            State::Failed if ticket.has_cause(CONDITION_ERROR) => {
                 Err(Undecided(format!("record {record} is {}: {why}", ticket.state)).into())
             }
             State::Investigate => {

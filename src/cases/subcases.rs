@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    case::{CaseBody, End, LoadedCase, Obstacle, StoredCase, Waiting, ending},
+    case::{CaseBody, End, LoadedCase, Obstacle, StoredCase, Waiting},
     cycles,
     needs::Need,
     session::CaseSession,
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     config::{Awaited, Does, OnParentEnd},
     engine::{
-        Ending, Failure,
+        CaseApi, Ending, Failure,
         cases::{AnyCase, places},
     },
     model::{CaseId, CaseKind, CaseStatus},
@@ -50,7 +50,7 @@ impl CaseSession<'_> {
             places::adopt(self.tx, subcase, parent.row.id, is_awaited, outlives_parent).await?;
             return Ok(subcase);
         }
-        let (id, is_new) = self.open(name, self.context.new_case(name, by, data), Some(&parent.row)).await?;
+        let (id, is_new) = self.open(name, self.context.prepare(name, by, data), Some(&parent.row)).await?;
         ensure!(
             ![Some(parent.row.id), parent.row.progress.parent].contains(&Some(id)),
             "its key is that of {id}, which would wait for itself"
@@ -111,7 +111,11 @@ impl CaseSession<'_> {
             has_reached_step: step.is_some_and(|step| row.progress.reached.contains(step)),
             awaits_a_case: matches!(row.progress.waiting, Waiting::Case(_)),
             is_cancelled: row.status == CaseStatus::Cancelled,
-            ending: ending(row, body),
+            ending: Ending::of(row, false).map(|mut ending| {
+                ending.result["outcome"] = json!(row.progress.outcome);
+                ending.result["data"] = body.data.clone();
+                ending
+            }),
         };
         if let Some(other) = self.cases.get(&id) {
             return Ok(of(&other.row, &other.body));

@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 
 use super::{
     case::{CaseBody, CaseProgress, Obstacle, StoredCase, Waiting},
-    context::CaseContext,
+    context::UserCases,
 };
 use crate::{
-    config::{Awaited, CaseConfig, Config, Does},
+    config::{Awaited, CaseConfig, Does},
     engine::cases::places,
     model::*,
     store::{Json, Tx},
@@ -17,7 +17,7 @@ use crate::{
 
 const MAX_SUBCASES: usize = 100;
 
-pub async fn view(tx: &mut Tx, context: &CaseContext, case: StoredCase, whole: bool) -> Result<Case> {
+pub async fn view(tx: &mut Tx, context: &UserCases, case: StoredCase, whole: bool) -> Result<Case> {
     let progress = &case.progress;
     let is_open = !case.status.is_resolved();
     let definition = context.definitions.get(tx, &progress.definition).await?;
@@ -82,18 +82,26 @@ async fn story(tx: &mut Tx, case: &StoredCase, definition: &CaseConfig, is_curre
     Ok(UserStory { warning, data, path: path.collect(), history, subcases })
 }
 
-/// Each type's steps in their order, then any that only older cases have.
-pub async fn steps(tx: &mut Tx, config: &Config) -> Result<Vec<StepCount>> {
-    let mut counts = BTreeMap::from_iter(places::counts(tx).await?);
-    let mut steps = Vec::new();
-    for (name, case) in &config.cases {
-        for step in &case.steps.0 {
-            let (cases, oldest) = counts.remove(&(name.clone(), step.name.clone())).unwrap_or_default();
-            steps.push(StepCount { name: name.clone(), step: step.name.clone(), does: step.in_words(), cases, oldest });
+impl UserCases {
+    /// Each type's steps in their order, then any that only older cases have.
+    pub async fn steps(&self, tx: &mut Tx) -> Result<Vec<StepCount>> {
+        let mut counts = BTreeMap::from_iter(places::counts(tx).await?);
+        let mut steps = Vec::new();
+        for (name, case) in &self.config.cases {
+            for step in &case.steps.0 {
+                let (cases, oldest) = counts.remove(&(name.clone(), step.name.clone())).unwrap_or_default();
+                steps.push(StepCount {
+                    name: name.clone(),
+                    step: step.name.clone(),
+                    does: step.in_words(),
+                    cases,
+                    oldest,
+                });
+            }
         }
+        for ((name, step), (cases, oldest)) in counts {
+            steps.push(StepCount { name, step, does: "no longer configured".into(), cases, oldest });
+        }
+        Ok(steps)
     }
-    for ((name, step), (cases, oldest)) in counts {
-        steps.push(StepCount { name, step, does: "no longer configured".into(), cases, oldest });
-    }
-    Ok(steps)
 }

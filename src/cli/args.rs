@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand};
 
 pub use super::options::Options;
 use super::{
-    desk_args::{ActionsOnly, DeskCommand},
+    desk::{ActionsOnly, DeskCommand},
     output::{ListArgs, PagedList},
     views::ViewCommand,
 };
@@ -188,13 +188,7 @@ pub enum QueueCommand {
         key: Option<String>,
     },
     /// Add a record to a queue
-    Add {
-        #[command(flatten)]
-        addition: Addition,
-        /// The payload; - reads one payload per line from standard input
-        #[arg(value_name = "JSON", allow_negative_numbers = true)]
-        payload: String,
-    },
+    Add(Addition),
 }
 
 #[derive(Subcommand)]

@@ -2,9 +2,7 @@
 
 mod actions;
 mod args;
-mod confirm;
 mod desk;
-mod desk_args;
 pub mod environment;
 mod help;
 mod options;

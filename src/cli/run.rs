@@ -14,7 +14,7 @@ use crate::{
     config::ConfigSource,
     model::*,
     rows::{FLOWS, LISTENERS, QUEUES, RunsOf, SCHEDULES, STEPS, export::json_line},
-    service::{BUILT_IN_TABLES, Service, actions::Payloads},
+    service::{BUILT_IN_TABLES, Service},
 };
 
 const STARTER: &str = include_str!("../../assets/batchq.toml");
@@ -29,12 +29,9 @@ pub fn init(options: &Options, tables: bool) -> Result<()> {
         ensure!(!path.exists(), "{} exists already, and was left as it is", path.display());
     }
     for (path, text) in &files {
-        let write = || {
-            path.parent()
-                .map_or(Ok(()), fs::create_dir_all)
-                .and_then(|()| fs::File::create_new(path)?.write_all(text.as_bytes()))
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))?;
+        let failed = || format!("cannot write {}", path.display());
+        path.parent().map_or(Ok(()), fs::create_dir_all).with_context(failed)?;
+        fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).with_context(failed)?;
     }
     let paths: Vec<_> = files.iter().map(|(path, _)| path.display().to_string()).collect();
     let next = if tables { "Name them under [decision_tables]" } else { "Edit it, then run `batchq check`" };
@@ -49,10 +46,17 @@ pub async fn run(operation: Operation, service: &Service, options: &Options) -> 
         Operation::Action(call) => cli.call(*call).await,
         Operation::Check => cli.check().await,
         Operation::Reload => cli.act(Intent::Reload).await,
-        Operation::Schedule(command) => cli.schedule(command).await,
+        Operation::Schedule(ScheduleCommand::List(list)) => cli.list(SCHEDULES.into(), list).await,
+        Operation::Schedule(ScheduleCommand::Show { name }) => cli.show(RunsOf(name).into()).await,
         Operation::Queue(command) => cli.queue(command).await,
-        Operation::Case(command) => cli.case(command).await,
-        Operation::Record(command) => cli.record(command).await,
+        Operation::Case(CaseCommand::List { filter, list }) => cli.paged(filter.into(), list).await,
+        Operation::Case(CaseCommand::Show { id }) => cli.show(Subject::Case(id).into()).await,
+        Operation::Case(CaseCommand::Steps(list)) => cli.list(STEPS.into(), list).await,
+        Operation::Record(RecordCommand::List { filter, period, list }) => {
+            let [since, until] = period.bounds(service.db.now(), cli.out.zone)?;
+            cli.paged(RecordFilter { since, until, ..*filter }.into(), list).await
+        }
+        Operation::Record(RecordCommand::Show { id }) => cli.show(Subject::Record(id).into()).await,
         Operation::Dispute(command) => cli.dispute(command).await,
         Operation::Flow(command) => cli.flow(command).await,
         Operation::File(FileCommand::Try { file, flow, listener, format }) => {
@@ -90,28 +94,19 @@ impl Cli<'_> {
         };
         let nodes = counted(health.nodes.iter().filter(|node| node.alive).count() as i64, "node");
         let worst = health.attention.first().map_or("nothing needs attention", |item| &item.message);
-        let items = health.attention.iter().flat_map(|item| {
-            let standing = item
-                .standing
-                .in_words(health.now, self.out.zone)
-                .map(|words| format!(" ({words})"))
-                .unwrap_or_default();
-            [
-                format!("{:8}  {}{standing}", item.severity.to_string(), item.message),
-                format!("{:8}  -> {}", "", item.remedy),
-            ]
-        });
-        let lines = [format!("{}: {worst} ({nodes} running)", status.to_uppercase())].into_iter().chain(items);
-        let lines = lines.chain(
-            (work > 0).then(|| format!("Waiting for a person: {}; `batchq work list` shows them", thousands(work))),
-        );
-        self.out
-            .either(
-                &json!({ "status": status, "now": health.now, "attention": health.attention, "nodes": health.nodes, "work": work }),
-                lines,
-            )
-            // The exit code is the answer, even if nobody reads the rest.
-            .ok();
+        let mut lines = vec![format!("{}: {worst} ({nodes} running)", status.to_uppercase())];
+        for item in &health.attention {
+            let standing = item.standing.in_words(health.now, self.out.zone).map(|words| format!(" ({words})"));
+            lines.push(format!("{:8}  {}{}", item.severity.to_string(), item.message, standing.unwrap_or_default()));
+            lines.push(format!("{:8}  -> {}", "", item.remedy));
+        }
+        if work > 0 {
+            lines.push(format!("Waiting for a person: {}; `batchq work list` shows them", thousands(work)));
+        }
+        let Health { now, attention, nodes } = health;
+        let answer = json!({ "status": status, "now": now, "attention": attention, "nodes": nodes, "work": work });
+        // The exit code is the answer, even if nobody reads the rest.
+        self.out.either(&answer, lines).ok();
         Ok(code.into())
     }
 
@@ -137,11 +132,8 @@ impl Cli<'_> {
         );
         lines.extend(verdict.ok.then(|| "The books balance.".into()));
         let printed = self.out.either(&verdict, lines);
-        let remedy = if verdict.problems.iter().any(|problem| problem.repairable) {
-            "; --repair mends those marked repairable"
-        } else {
-            ""
-        };
+        let is_repairable = verdict.problems.iter().any(|problem| problem.repairable);
+        let remedy = if is_repairable { "; --repair mends those marked repairable" } else { "" };
         ensure!(verdict.ok, "the books do not balance: {}{remedy}", counted(verdict.problems.len() as i64, "problem"));
         printed
     }
@@ -173,26 +165,17 @@ impl Cli<'_> {
         printed
     }
 
-    async fn schedule(&self, command: ScheduleCommand) -> Result<()> {
-        match command {
-            ScheduleCommand::List(list) => self.list(SCHEDULES.into(), list).await,
-            ScheduleCommand::Show { name } => self.show(RunsOf(name).into()).await,
-        }
-    }
-
     async fn queue(&self, command: QueueCommand) -> Result<()> {
         match command {
             QueueCommand::List(list) => self.list(QUEUES.into(), list).await,
             QueueCommand::Try { name, payload, key } => {
                 self.out.object(&self.service.try_payload(&name, key, &payload)?)
             }
-            QueueCommand::Add { addition, payload } => {
+            QueueCommand::Add(addition) => {
                 let bar = progress("Queueing");
-                let payloads = if payload == "-" { Payloads::StandardInput } else { Payloads::One(payload.clone()) };
-                let added =
-                    self.service.add(&addition, &payloads, self.reason(), &|count| bar.set_position(count)).await?;
+                let added = self.service.add(&addition, self.reason(), &|count| bar.set_position(count)).await?;
                 drop(bar);
-                let Some(id) = added.record.filter(|_| payload != "-") else {
+                let Some(id) = added.record.filter(|_| !addition.reads_stdin()) else {
                     let mut counts = json!({ "queued": added.queued });
                     addition.unique_for.inspect(|_| counts["dropped"] = added.dropped.into());
                     return self.out.either(&counts, [added.to_string()]);
@@ -216,24 +199,6 @@ impl Cli<'_> {
                 say([json_line(&self.service.run_one(&name, &set, &row, self.reason()).await?)?])
             }
             FlowCommand::Run { name, set, .. } => self.act(Intent::RunFlow { name, set }).await,
-        }
-    }
-
-    async fn case(&self, command: CaseCommand) -> Result<()> {
-        match command {
-            CaseCommand::List { filter, list } => self.paged(filter.into(), list).await,
-            CaseCommand::Show { id } => self.show(Subject::Case(id).into()).await,
-            CaseCommand::Steps(list) => self.list(STEPS.into(), list).await,
-        }
-    }
-
-    async fn record(&self, command: RecordCommand) -> Result<()> {
-        match command {
-            RecordCommand::List { filter, period, list } => {
-                let [since, until] = period.bounds(self.service.db.now(), self.out.zone)?;
-                self.paged(RecordFilter { since, until, ..*filter }.into(), list).await
-            }
-            RecordCommand::Show { id } => self.show(Subject::Record(id).into()).await,
         }
     }
 

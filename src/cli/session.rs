@@ -1,14 +1,15 @@
 //! What every command does in the same way: confirming and acting.
 
+use std::io::{IsTerminal, stdin};
+
 use anyhow::{Result, ensure};
 
 use super::{
-    confirm::confirm,
     options::Options,
-    output::{Output, progress},
+    output::{Output, progress, report},
 };
 use crate::{
-    model::{Intent, printable},
+    model::{Intent, Plan, printable},
     service::Service,
 };
 
@@ -29,7 +30,7 @@ impl Cli<'_> {
 
     pub async fn act_because(&self, intent: Intent, reason: Option<&str>) -> Result<()> {
         let plan = self.service.prepare(intent).await?;
-        confirm(&plan, self.options.yes, self.service.session.environment.as_deref())?;
+        self.confirm(&plan)?;
         let bar = progress(&printable(&plan.title));
         let done = self.service.perform(plan, reason, &|count| bar.set_position(count)).await?;
         drop(bar);
@@ -42,6 +43,29 @@ impl Cli<'_> {
             _ => self.out.either(&done, done.message.lines().map(Into::into)),
         }?;
         ensure!(!done.is_refused(), "not every node has reloaded");
+        Ok(())
+    }
+
+    /// A change by filter, or one that deletes, is asked about. Any other only has its warnings shown.
+    fn confirm(&self, plan: &Plan) -> Result<()> {
+        let yes = self.options.yes;
+        if (plan.asks && !yes) || matches!(plan.intent, Intent::Approve(_)) {
+            report(&format!("{}.", plan.title));
+            plan.details.iter().for_each(|detail| report(detail));
+        }
+        // An erasure ends by saying what it has left.
+        if !(yes && matches!(plan.intent, Intent::Erase(_))) {
+            plan.warnings.iter().for_each(|warning| report(&format!("Warning: {warning}")));
+        }
+        if !plan.asks || yes {
+            return Ok(());
+        }
+        ensure!(stdin().is_terminal(), "nothing was changed: there is no terminal to ask on; add --yes to go ahead");
+        let place = self.service.session.environment.as_ref().map(|name| format!(" in {name}"));
+        report(&format!("Go ahead{}? [y/N]", place.unwrap_or_default()));
+        let mut answer = String::new();
+        stdin().read_line(&mut answer)?;
+        ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was changed");
         Ok(())
     }
 }

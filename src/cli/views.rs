@@ -59,7 +59,7 @@ pub enum ViewCommand {
     Audit {
         #[command(flatten)]
         filter: AuditFilter,
-        /// List the records behind this entry instead
+        /// List the records behind this entry instead, each with its status before that action and now
         #[arg(long, value_name = "ENTRY", conflicts_with_all = ["search", "user", "since", "until"])]
         records: Option<AuditId>,
         #[command(flatten)]

@@ -47,14 +47,6 @@ pub struct JmsDestination {
 }
 
 impl JmsDestination {
-    fn either(queue: Option<String>, topic: Option<String>) -> Result<Self, &'static str> {
-        match (queue, topic) {
-            (Some(name), None) => Ok(Self { name, is_topic: false }),
-            (None, Some(name)) => Ok(Self { name, is_topic: true }),
-            _ => Err("set one of queue and topic"),
-        }
-    }
-
     /// Any other name is an address as it stands.
     pub fn is_bare_topic(&self) -> bool {
         self.is_topic && !self.name.starts_with('/') && !self.name.contains("://")
@@ -88,7 +80,11 @@ impl TryFrom<WrittenSource> for JmsDestination {
     type Error = &'static str;
 
     fn try_from(all: WrittenSource) -> Result<Self, Self::Error> {
-        Self::either(all.queue, all.topic)
+        match (all.queue, all.topic) {
+            (Some(name), None) => Ok(Self { name, is_topic: false }),
+            (None, Some(name)) => Ok(Self { name, is_topic: true }),
+            _ => Err("set one of queue and topic"),
+        }
     }
 }
 
@@ -117,7 +113,7 @@ impl TryFrom<WrittenHandler> for JmsHandler {
     type Error = &'static str;
 
     fn try_from(all: WrittenHandler) -> Result<Self, Self::Error> {
-        let to = JmsDestination::either(all.queue, all.topic)?;
+        let to = WrittenSource { queue: all.queue, topic: all.topic }.try_into()?;
         Ok(Self { broker: all.broker, to, json: None, properties: all.properties })
     }
 }

@@ -6,10 +6,7 @@ use super::{
     Assign, Awaited, CaseConfig, CaseStep, CaseSteps, Config, Does, Escalation, Problem, require, section,
     validate::validate_name,
 };
-use crate::{
-    model::CaseKind,
-    rules::{CalendarSpan, Expression},
-};
+use crate::{model::CaseKind, rules::Expression};
 
 impl Config {
     pub(super) fn validate_case(&self, name: &str, case: &CaseConfig) -> Result<(), Problem> {
@@ -19,7 +16,8 @@ impl Config {
         require(is_own, &["cases", name, "prefix"], "another kind of case has this prefix")?;
         let key = case.key.as_ref().map_or(Ok(()), Expression::check);
         key.map_err(|error| Problem::at(&["cases", name, "key"], error.to_string()))?;
-        let (at, steps) = (["cases", name, "steps"], &case.steps);
+        let at = ["cases", name, "steps"];
+        let steps = &case.steps;
         require(!steps.0.is_empty(), &at, "needs at least one step")?;
         for (position, step) in steps.0.iter().enumerate() {
             let number = (position + 1).to_string();
@@ -50,10 +48,9 @@ impl Config {
                 return Err(Problem::at(&[], expression.error(why).to_string()));
             }
         }
-        step.spans()
-            .into_iter()
-            .try_for_each(CalendarSpan::check)
-            .map_err(|error| Problem::at(&[], error.to_string()))?;
+        for span in step.spans() {
+            span.check().map_err(|error| Problem::at(&[], error.to_string()))?;
+        }
         match &step.does {
             Does::Run(queue) => self.require_queue(Some(queue), &[]),
             Does::Open { kind: CaseKind::Job, name, .. } => {

@@ -33,16 +33,15 @@ impl TryFrom<String> for Cron {
             .split(' ')
             .enumerate()
             .map(|(at, field)| if quartz && (at, field) == (weekday, "L") { "7" } else { field });
-        let rule = parser.parse(&fields.collect::<Vec<_>>().join(" ")).map_err(|error| match quartz {
-            true => {
-                format!("'{written}' has a ?, so it is read as Quartz does, with weekdays from 1 (SUN) to 7: {error}")
-            }
-            false => format!("'{written}' is not a cron such as '0 4 * * *': {error}"),
-        })?;
+        let flaw = match quartz {
+            true => "has a ?, so it is read as Quartz does, with weekdays from 1 (SUN) to 7",
+            false => "is not a cron such as '0 4 * * *'",
+        };
+        let rule =
+            parser.parse(&Vec::from_iter(fields).join(" ")).map_err(|error| format!("'{written}' {flaw}: {error}"))?;
         let cron = Self { rule: rule.into(), text };
-        cron.after(Time(0), Zone::UTC)
-            .map(|_| cron)
-            .ok_or_else(|| format!("'{written}' never fires; check its day and month"))
+        cron.after(Time(0), Zone::UTC).ok_or_else(|| format!("'{written}' never fires; check its day and month"))?;
+        Ok(cron)
     }
 }
 

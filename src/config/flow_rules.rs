@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{
-    Config, FlowConfig, FlowStep, HandlerConfig, HandlerKind, Problem, StepKind, TableOperation, TargetConfig,
-    TargetKind, format, require, section,
+    Config, FlowConfig, FlowStep, HandlerKind, Problem, StepKind, TableOperation, TargetConfig, TargetKind, format,
+    require, section,
     validate::{MAX_THREADS, cycle, validate_period},
 };
 use crate::model::QueueName;
@@ -32,11 +32,9 @@ impl Config {
     /// One that can be given a row.
     pub(super) fn require_flow(&self, name: &str, keys: &[&str]) -> Result<&FlowConfig, Problem> {
         let flow = section(&self.flows, "flows", name, keys)?;
-        require(
-            flow.flows.is_empty(),
-            keys,
-            format!("[flows.{name}] only shares a manifest's files among other flows"),
-        )?;
+        if !flow.flows.is_empty() {
+            return Err(Problem::at(keys, format!("[flows.{name}] only shares a manifest's files among other flows")));
+        }
         Ok(flow)
     }
 
@@ -71,12 +69,9 @@ impl Config {
                     ["run", "record", "parameters"].contains(&name.as_str()) || flow.parameters.contains(name)
                 };
                 let unknown = file.name.expressions().flat_map(|part| part.names()).find(|name| !is_known(name));
-                unknown.map_or(Ok(()), |name| {
-                    Err(Problem::at(
-                        &at("to"),
-                        format!("a file's name can use run, record and the flow's parameters, and not {name}"),
-                    ))
-                })
+                let Some(name) = unknown else { return Ok(()) };
+                let why = format!("a file's name can use run, record and the flow's parameters, and not {name}");
+                Err(Problem::at(&at("to"), why))
             }
         })
     }
@@ -94,17 +89,12 @@ impl Config {
                 validate_period(Some(window.last), &[])
             }
             StepKind::Call(call) => {
-                require(
-                    (1..=MAX_THREADS).contains(&call.at_once),
-                    &[],
-                    format!("at_once must be from 1 to {MAX_THREADS}"),
-                )?;
-                let acts = matches!(&call.handler.kind, HandlerKind::Case(case) if case.act.is_some());
-                require(
-                    !acts,
-                    &[],
-                    "an action may have to wait for its case, so send the row to a queue that takes it",
-                )?;
+                let is_in_range = (1..=MAX_THREADS).contains(&call.at_once);
+                require(is_in_range, &[], format!("at_once must be from 1 to {MAX_THREADS}"))?;
+                if matches!(&call.handler.kind, HandlerKind::Case(case) if case.act.is_some()) {
+                    let why = "an action may have to wait for its case, so send the row to a queue that takes it";
+                    return Err(Problem::at(&[], why));
+                }
                 validate_period(call.timeout, &[])?;
                 self.require_group(call.access_group.as_ref(), &[])?;
                 self.validate_handler_kind(&call.handler.kind, &[])
@@ -122,16 +112,14 @@ impl Config {
     fn refuse_deep_calls(&self, name: &str) -> Result<(), Problem> {
         let mut level = BTreeSet::from([name]);
         for _ in 0..=MAX_CALLS_DEEP {
-            let flows =
-                level.iter().filter_map(|name| self.flows.get(*name)).flat_map(|flow| self.flows_from(flow, None));
-            level =
-                flows.flat_map(|(flow, _)| &flow.steps).filter_map(|step| step.call()?.handler.kind.flow()).collect();
+            let flows = level.iter().filter_map(|name| self.flows.get(*name));
+            let reached = flows.flat_map(|flow| self.flows_from(flow, None));
+            level = reached.flat_map(|(flow, _)| flow.called_flows()).collect();
         }
         require(level.is_empty(), &["flows", name], format!("flows may call each other {MAX_CALLS_DEEP} deep"))
     }
 
     fn places_after<'a>(&'a self, place: RowLocation<'a>) -> Vec<RowLocation<'a>> {
-        let run_by = |handler: &'a HandlerConfig| handler.kind.flow().map(RowLocation::Flow);
         let target = |target: &'a TargetConfig| match &target.kind {
             TargetKind::Flow(name) => Some(RowLocation::Flow(name)),
             TargetKind::Queue { name, .. } => Some(RowLocation::Queue(name)),
@@ -139,12 +127,17 @@ impl Config {
         };
         match place {
             RowLocation::Flow(name) if let Some(flow) = self.flows.get(name) => {
-                let called = flow.steps.iter().filter_map(|step| run_by(&step.call()?.handler));
-                called.chain(flow.to.iter().filter_map(target)).collect()
+                flow.called_flows().map(RowLocation::Flow).chain(flow.to.iter().filter_map(target)).collect()
             }
             RowLocation::Queue(name) if let Some(queue) = self.queues.get(name) => {
                 let chained = queue.on_completed.iter().chain(&queue.on_failed).map(RowLocation::Queue);
-                queue.handler.iter().filter_map(run_by).chain(chained).collect()
+                queue
+                    .handler
+                    .iter()
+                    .filter_map(|handler| handler.kind.flow())
+                    .map(RowLocation::Flow)
+                    .chain(chained)
+                    .collect()
             }
             _ => Vec::new(),
         }
@@ -160,7 +153,11 @@ impl Config {
         let is_key_optional =
             matches!(flow.operation, TableOperation::Insert | TableOperation::Replace) && flow.key.is_empty();
         let is_keyed = flow.table.is_empty() == flow.key.is_empty() || is_key_optional;
-        require(is_keyed, &at("key"), "a table needs a key, and a key needs a table")?;
+        require(
+            is_keyed,
+            &at("key"),
+            "a table needs a key unless its operation is insert or replace, and a key needs a table",
+        )?;
         require(flow.operation_column.is_none() || !flow.table.is_empty(), &at("operation_column"), "needs a table")?;
         let may_limit =
             flow.may_delete.is_none() || (flow.operation == TableOperation::Replace && !flow.table.is_empty());
@@ -172,25 +169,25 @@ impl Config {
         require(flow.staging || !replaces, &at("staging"), "replacing a table's rows needs staging")?;
         let targets: BTreeSet<_> = flow.columns.values().collect();
         require(targets.len() == flow.columns.len(), &at("columns"), "maps two columns to one")?;
-        flow.flows.iter().enumerate().try_for_each(|(position, name)| {
-            let files = |name: &String| self.flows.get(name)?.files.as_ref();
+        self.validate_shared_files(flow, &at("flows"))
+    }
+
+    /// For the flows among which this one shares a manifest's files.
+    fn validate_shared_files(&self, flow: &FlowConfig, at: &[&str]) -> Result<(), Problem> {
+        let files = |name: &String| self.flows.get(name)?.files.as_ref();
+        for (position, name) in flow.flows.iter().enumerate() {
             let covers =
                 |earlier: &&String| files(earlier).zip(files(name)).is_some_and(|(first, then)| first.covers(then));
             if let Some(earlier) = flow.flows[..position].iter().find(covers) {
-                let message =
-                    format!("no file can reach {name}, because {earlier} comes first and takes all of its files");
-                return require(false, &at("flows"), format!("{message}; change their order or their `files`"));
+                let why = format!("no file can reach {name}, because {earlier} comes first and takes all of its files");
+                return Err(Problem::at(at, format!("{why}; change their order or their `files`")));
             }
             let part = self.flows.get(name).filter(|part| part.flows.is_empty());
-            require(part.is_some(), &at("flows"), format!("there is no [flows.{name}] with a table"))?;
-            require(
-                part.is_some_and(|part| part.files.is_some()),
-                &at("flows"),
-                format!("[flows.{name}] needs `files`"),
-            )?;
-            let together = part
-                .is_some_and(|part| part.access_group.is_none() || self.database_of(part) == self.database_of(flow));
-            require(together, &at("flows"), "these flows load in one transaction, so they need one database")
-        })
+            let part = part.ok_or_else(|| Problem::at(at, format!("there is no [flows.{name}] with a table")))?;
+            require(part.files.is_some(), at, format!("[flows.{name}] needs `files`"))?;
+            let together = part.access_group.is_none() || self.database_of(part) == self.database_of(flow);
+            require(together, at, "these flows load in one transaction, so they need one database")?;
+        }
+        Ok(())
     }
 }

@@ -175,28 +175,18 @@ impl FlowStep {
 
 impl fmt::Display for FlowStep {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let listed = |names: Vec<String>| names.join(", ");
         match &self.kind {
             _ if let Some(name) = &self.name => f.write_str(name),
             StepKind::Filter(test) => write!(f, "filter {test}"),
             StepKind::RejectIf { test, .. } => write!(f, "reject if {test}"),
-            StepKind::Set(values) => write!(f, "set {}", listed(values.keys().cloned().collect())),
+            StepKind::Set(values) => write!(f, "set {}", listed(values.keys())),
             StepKind::Lookup(LookupStep { params, .. }) if params.is_empty() => f.write_str("lookup"),
-            StepKind::Lookup(lookup) => {
-                write!(f, "lookup by {}", listed(lookup.params.iter().map(ToString::to_string).collect()))
-            }
+            StepKind::Lookup(lookup) => write!(f, "lookup by {}", listed(&lookup.params)),
             StepKind::Decide { file, format, .. } => match &format.sheet {
                 None => write!(f, "decide {}", file.display()),
                 Some(sheet) => write!(f, "decide {}, sheet {sheet}", file.display()),
             },
-            StepKind::Window(window) => {
-                write!(
-                    f,
-                    "window of {} by {}",
-                    span(window.last),
-                    listed(window.by.iter().map(ToString::to_string).collect())
-                )
-            }
+            StepKind::Window(window) => write!(f, "window of {} by {}", span(window.last), listed(&window.by)),
             StepKind::Call(CallStep { handler, field, .. }) => {
                 match &handler.kind {
                     HandlerKind::Flow(name) => write!(f, "call flow {name}")?,
@@ -206,4 +196,8 @@ impl fmt::Display for FlowStep {
             }
         }
     }
+}
+
+fn listed(items: impl IntoIterator<Item: ToString>) -> String {
+    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", ")
 }

@@ -43,11 +43,6 @@ pub struct TableTarget {
 }
 
 impl TableTarget {
-    /// Whether a row can take the place of another.
-    pub fn overwrites(&self) -> bool {
-        self.operation == TableOperation::Replace || (self.operation != TableOperation::Insert && !self.key.is_empty())
-    }
-
     pub(super) fn validate(&self) -> Result<(), &'static str> {
         if self.may_delete.is_some() && self.operation != TableOperation::Replace {
             return Err("may_delete is for operation = \"replace\"");
@@ -81,7 +76,8 @@ pub struct OperationColumn {
 
 impl OperationColumn {
     pub fn is_delete(&self, value: &str) -> Result<bool, String> {
-        let (value, name) = (value.trim(), &self.name);
+        let value = value.trim();
+        let name = &self.name;
         let is_among = |values: &[String]| values.iter().any(|listed| listed.eq_ignore_ascii_case(value));
         match () {
             () if is_among(&self.delete) => Ok(true),

@@ -7,11 +7,14 @@ use serde::Deserialize;
 use toml::de::{DeTable, DeValue};
 
 use super::{
-    Config, DatabaseUrl, FilePattern, FlowStep, OperationColumn, TableOperation, TableTarget, TargetConfig, TargetKind,
-    Tolerance, format,
+    CallStep, Config, DatabaseUrl, FilePattern, FlowStep, OperationColumn, QueueConfig, TableOperation, TableTarget,
+    TargetConfig, TargetKind, Tolerance, format,
     lists::{Texts, one_or_more},
 };
-use crate::{files::fold, model::FileFormat};
+use crate::{
+    files::fold,
+    model::{FileFormat, QueueName},
+};
 
 /// In `ignore`: every column that nothing reads or loads.
 const IGNORE_REST: &str = "*";
@@ -102,8 +105,21 @@ impl FlowConfig {
 
     /// Whether it passes its rows on to that flow, or shares its files with it.
     pub fn feeds(&self, flow: &str) -> bool {
-        self.flows.iter().any(|part| part == flow)
-            || self.to.iter().any(|to| matches!(&to.kind, TargetKind::Flow(next) if next == flow))
+        self.flows.iter().chain(self.next_flows()).any(|fed| fed == flow)
+    }
+
+    /// The names of the flows among its destinations.
+    pub fn next_flows(&self) -> impl Iterator<Item = &String> {
+        self.to.iter().filter_map(|to| if let TargetKind::Flow(name) = &to.kind { Some(name) } else { None })
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &CallStep> {
+        self.steps.iter().filter_map(FlowStep::call)
+    }
+
+    /// The names of the flows that its steps call.
+    pub fn called_flows(&self) -> impl Iterator<Item = &str> {
+        self.calls().filter_map(|call| call.handler.kind.flow())
     }
 
     /// Its `table`, then each of `to`.
@@ -168,16 +184,20 @@ impl Config {
         let mut all = vec![(flow, flow.access_group.as_deref().or(group))];
         let mut next = 0;
         while let Some(&(flow, group)) = all.get(next) {
-            for target in &flow.to {
-                let TargetKind::Flow(name) = &target.kind else { continue };
-                let further = self.flows.get(name).map(|flow| (flow, flow.access_group.as_deref().or(group)));
-                let is_new =
-                    |new: &(&FlowConfig, _)| !all.iter().any(|old| std::ptr::eq(old.0, new.0) && old.1 == new.1);
-                all.extend(further.filter(is_new));
+            for further in flow.next_flows().filter_map(|name| self.flows.get(name)) {
+                let group = further.access_group.as_deref().or(group);
+                if !all.iter().any(|old| std::ptr::eq(old.0, further) && old.1 == group) {
+                    all.push((further, group));
+                }
             }
             next += 1;
         }
         all
+    }
+
+    /// The queues whose handler is this flow.
+    pub fn queues_running(&self, flow: &str) -> impl Iterator<Item = (&QueueName, &QueueConfig)> {
+        self.queues.iter().filter(move |(_, queue)| queue.handler.as_ref().and_then(|it| it.kind.flow()) == Some(flow))
     }
 
     /// The access group of a process type: its own, or else that of the flows that it runs.

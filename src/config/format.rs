@@ -53,7 +53,8 @@ fn children<'a, 'i>(value: &'a mut Spanned<DeValue<'i>>) -> Vec<&'a mut Spanned<
 }
 
 pub(super) fn validate(format: &FileFormat, [kind, name]: [&str; 2]) -> Result<(), Problem> {
-    let (at, label) = (|key| [kind, name, key], format.encoding.as_deref().unwrap_or("utf-8"));
+    let at = |key| [kind, name, key];
+    let label = format.encoding.as_deref().unwrap_or("utf-8");
     let is_known = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).is_some();
     require(is_known, &at("encoding"), format!("'{label}' is not an encoding such as windows-1252"))?;
     let mut places = Vec::from_iter(format.fixed_width.values().map(|field| field.at));
@@ -69,7 +70,6 @@ pub(super) fn validate(format: &FileFormat, [kind, name]: [&str; 2]) -> Result<(
     require(is_told, &at("trailer"), "needs starts, count or sum")?;
     let names = Vec::from_iter(format.header.iter().chain(format.fixed_width.keys()).map(|name| fold(name)));
     let unknown = trailer.sum.keys().find(|column| !names.is_empty() && !names.contains(&fold(column)));
-    unknown.map_or(Ok(()), |column| {
-        require(false, &at("trailer"), format!("adds up {column}, and there is no such column"))
-    })
+    let Some(column) = unknown else { return Ok(()) };
+    require(false, &at("trailer"), format!("adds up {column}, and there is no such column"))
 }

@@ -35,14 +35,11 @@ pub enum HandlerKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase", suffix = "_if")]
 pub enum OnCondition {
-    #[strum(to_string = "retry_if")]
     Retry,
-    #[strum(to_string = "fail_if")]
     Fail,
-    #[strum(to_string = "investigate_if")]
     Investigate,
-    #[strum(to_string = "skip_if")]
     Skip,
 }
 
@@ -136,16 +133,15 @@ impl TryFrom<RawHandler> for HandlerConfig {
         let (Some(kind), None) = (found.next(), found.next()) else {
             return Err("a handler has one of sql, command, http, mail, jms, case and flow".into());
         };
-        let strays = [
-            (all.params.is_some(), "params is for sql"),
-            (all.act.is_some() || all.data.is_some(), "act and data are for a case"),
-            (all.args.is_some(), "args is for a command"),
-            (
-                all.method.is_some() || all.headers.is_some() || all.json.is_some(),
-                "method, headers and json are for http",
-            ),
-        ];
-        strays.into_iter().try_for_each(|(is_there, why)| if is_there { Err(why) } else { Ok(()) })?;
+        if all.params.is_some() {
+            return Err("params is for sql".into());
+        } else if all.act.is_some() || all.data.is_some() {
+            return Err("act and data are for a case".into());
+        } else if all.args.is_some() {
+            return Err("args is for a command".into());
+        } else if all.method.is_some() || all.headers.is_some() || all.json.is_some() {
+            return Err("method, headers and json are for http".into());
+        }
         let conditions = [
             (OnCondition::Retry, all.retry_if),
             (OnCondition::Fail, all.fail_if),

@@ -135,7 +135,8 @@ impl FilePattern {
 
     /// Whether it matches every name that `other` does. It is tried on names that only wildcards can match.
     pub(super) fn covers(&self, other: &Self) -> bool {
-        let (ours, theirs) = (self.to_string(), other.to_string());
+        let ours = self.to_string();
+        let theirs = other.to_string();
         let names = ["", "\u{1}", &"\u{1}".repeat(64)].map(|any| theirs.replace('*', any).replace('?', "\u{2}"));
         // With a class or a choice in either, only what stands before it can be compared.
         let by_start = ours.strip_suffix('*').is_some_and(|start| {
@@ -180,10 +181,7 @@ impl Config {
             section(&self.flows, "flows", flow, &at("flow"))?;
         }
         self.require_queue(listener.notify.queue.as_ref(), &at("notify"))?;
-        require(
-            listener.notify.email.is_empty() || self.smtp.is_some(),
-            &at("notify"),
-            "e-mail needs an [smtp] section",
-        )
+        let can_mail = listener.notify.email.is_empty() || self.smtp.is_some();
+        require(can_mail, &at("notify"), "e-mail needs an [smtp] section")
     }
 }

@@ -86,9 +86,8 @@ pub enum SourceConfig {
 /// Takes the listeners out of a document. A tagged enum would do, but could not name the line of a mistake.
 pub(super) fn take(document: &mut DeTable) -> Result<BTreeMap<String, ListenerConfig>, Error> {
     let mut listeners = BTreeMap::new();
-    for (name, section) in
-        document.remove("listeners").map(table).transpose()?.into_iter().flat_map(Spanned::into_inner)
-    {
+    let sections = document.remove("listeners").map(table).transpose()?;
+    for (name, section) in sections.into_iter().flat_map(Spanned::into_inner) {
         let mut own = table(section)?;
         let common = Common::deserialize(own.clone().into_deserializer())?;
         COMMON.iter().for_each(|key| drop(own.get_mut().remove(*key)));
@@ -256,6 +255,21 @@ impl MailboxConfig {
     pub fn flag(&self) -> &str {
         self.flag.as_deref().unwrap_or("batchq")
     }
+
+    fn validate(&self, name: &str) -> Result<(), Problem> {
+        let at = |key| ["listeners", name, key];
+        require(self.url.scheme.starts_with("imap"), &at("url"), "must start with imaps:// or imap://")?;
+        require(self.move_to.is_none() || self.flag.is_none(), &at("flag"), "set move_to or flag, not both")?;
+        let is_word = |letter: char| letter.is_ascii_alphanumeric() || "$_-".contains(letter);
+        require(!self.flag().is_empty() && self.flag().chars().all(is_word), &at("flag"), "must be one word")?;
+        let is_plain = |name: &str| name.chars().all(|letter| (' '..='~').contains(&letter));
+        let advice = "write a mailbox's name in ASCII, as the server lists it";
+        require(is_plain(self.mailbox()) && self.move_to.as_deref().is_none_or(is_plain), &at("url"), advice)?;
+        let is_elsewhere = self.move_to.as_ref().is_none_or(|to| !to.eq_ignore_ascii_case(self.mailbox()));
+        require(is_elsewhere, &at("move_to"), "must be another mailbox")?;
+        require(self.client_cert.is_some() || self.client_key.is_none(), &at("client_key"), "needs client_cert")?;
+        validate_period(Some(self.timeout), &at("timeout"))
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -267,108 +281,70 @@ pub struct SubscriptionConfig {
 }
 
 impl Config {
-    pub(super) fn validate_listener(
-        &self,
-        name: &str,
-        ListenerConfig { common, own }: &ListenerConfig,
-    ) -> Result<(), Problem> {
-        let (at, kind) = (|key| ["listeners", name, key], common.kind);
+    pub(super) fn validate_listener(&self, name: &str, listener: &ListenerConfig) -> Result<(), Problem> {
+        let ListenerConfig { common, own } = listener;
+        let kind = common.kind;
+        let at = |key| ["listeners", name, key];
         validate_name(&["listeners", name])?;
         validate_period(common.poll, &at("poll"))?;
-        let is_pushed = matches!(kind, ListenerKind::Http | ListenerKind::Jms);
-        require(
-            !is_pushed || common.poll.is_none(),
-            &at("poll"),
-            format!("is not for kind = \"{kind}\", which takes a delivery as it comes"),
-        )?;
+        if matches!(kind, ListenerKind::Http | ListenerKind::Jms) {
+            let advice = format!("is not for kind = \"{kind}\", which takes a delivery as it comes");
+            require(common.poll.is_none(), &at("poll"), advice)?;
+        }
+        let is_file = kind == ListenerKind::File;
         let has_flow = matches!(own, SourceConfig::Folder(folder) if folder.flow.is_some());
         let takes_rows = kind != ListenerKind::Manifest && !has_flow;
-        require(
-            common.queue.is_some() || !takes_rows,
-            &at("queue"),
-            format!(
-                "a {kind} listener needs a queue for its rows{}",
-                if kind == ListenerKind::File { ", or a flow" } else { "" }
-            ),
-        )?;
-        self.require_queue(common.queue.as_ref().filter(|_| takes_rows), &at("queue"))?;
+        if takes_rows {
+            let advice =
+                format!("a {kind} listener needs a queue for its rows{}", if is_file { ", or a flow" } else { "" });
+            require(common.queue.is_some(), &at("queue"), advice)?;
+            self.require_queue(common.queue.as_ref(), &at("queue"))?;
+        }
         if let Some(key) = common.key.as_ref().filter(|_| !matches!(own, SourceConfig::Folder(_))) {
             key.parse::<Expression>().map_err(|error| Problem::at(&at("key"), error.to_string()))?;
         }
         match own {
             SourceConfig::Folder(folder) => {
                 let row_keys = common.queue.is_some() || common.key.is_some() || !folder.required.is_empty();
-                require(
-                    !has_flow || kind == ListenerKind::File,
-                    &at("flow"),
-                    "is for kind = \"file\"; a manifest names its own",
-                )?;
+                require(!has_flow || is_file, &at("flow"), "is for kind = \"file\"; a manifest names its own")?;
                 require(!has_flow || !row_keys, &at("flow"), "cannot stand with queue, key or required")?;
                 require(takes_rows || !row_keys, &at("kind"), "queue, key and required are for kind = \"file\"")?;
                 self.validate_folder(name, folder)
             }
             SourceConfig::Table(outbox) => {
-                let is_same =
-                    |mark: &OutboxMark| matches!(mark, OutboxMark::Status { waiting, queued, .. } if waiting == queued);
-                require(!outbox.mark.as_ref().is_some_and(is_same), &at("mark"), "waiting and queued must differ")?;
+                if let Some(OutboxMark::Status { waiting, queued, .. }) = &outbox.mark {
+                    require(waiting != queued, &at("mark"), "waiting and queued must differ")?;
+                }
                 self.require_group(outbox.access_group.as_ref(), &at("access_group"))
             }
             SourceConfig::Http(hook) => self.validate_hook(name, hook),
-            SourceConfig::Email(mail) => {
-                require(mail.url.scheme.starts_with("imap"), &at("url"), "must start with imaps:// or imap://")?;
-                require(mail.move_to.is_none() || mail.flag.is_none(), &at("flag"), "set move_to or flag, not both")?;
-                let is_word = |letter: char| letter.is_ascii_alphanumeric() || "$_-".contains(letter);
-                require(!mail.flag().is_empty() && mail.flag().chars().all(is_word), &at("flag"), "must be one word")?;
-                let is_plain = |name: &str| name.chars().all(|letter| (' '..='~').contains(&letter));
-                let advice = "write a mailbox's name in ASCII, as the server lists it";
-                require(is_plain(mail.mailbox()) && mail.move_to.as_deref().is_none_or(is_plain), &at("url"), advice)?;
-                let is_elsewhere = mail.move_to.as_ref().is_none_or(|to| !to.eq_ignore_ascii_case(mail.mailbox()));
-                require(is_elsewhere, &at("move_to"), "must be another mailbox")?;
-                require(
-                    mail.client_cert.is_some() || mail.client_key.is_none(),
-                    &at("client_key"),
-                    "needs client_cert",
-                )?;
-                validate_period(Some(mail.timeout), &at("timeout"))
-            }
+            SourceConfig::Email(mail) => mail.validate(name),
             SourceConfig::Jms(jms) => section(&self.brokers, "brokers", &jms.broker, &at("broker")).map(drop),
         }
     }
 
     fn validate_hook(&self, name: &str, hook: &HookConfig) -> Result<(), Problem> {
         let at = |key| ["listeners", name, key];
-        require(
-            hook.path.starts_with('/') && !hook.path.contains(['?', '#', ' ']),
-            &at("path"),
-            "must be a path such as /claims",
-        )?;
+        let is_path = hook.path.starts_with('/') && !hook.path.contains(['?', '#', ' ']);
+        require(is_path, &at("path"), "must be a path such as /claims")?;
         validate_period(hook.hmac.as_ref().map(|hmac| hmac.tolerance), &at("hmac"))?;
         require(hook.listen.port() != 0, &at("listen"), "needs a port")?;
         let advice = "without TLS this is for loopback only; set tls = { cert, key }";
         require(hook.tls.is_some() || hook.listen.ip().is_loopback(), &at("listen"), advice)?;
-        require(
-            hook.token_env.is_none() || hook.token_file.is_none(),
-            &at("token_file"),
-            "set token_env or token_file, not both",
-        )?;
-        let is_guarded = hook.token().is_some() || hook.hmac.is_some();
+        let token = Secret::either("token", hook.token_env.clone(), hook.token_file.clone());
+        let token = token.map_err(|why| Problem::at(&at("token_file"), why))?;
+        let is_guarded = token.is_some() || hook.hmac.is_some();
         require(is_guarded != hook.open, &at("open"), "set token_env or hmac, or else open = true to let anyone post")?;
-        self.listeners.iter().filter(|(other, _)| *other != name).try_for_each(|(other, listener)| {
-            match &listener.own {
-                SourceConfig::Http(theirs) if theirs.listen == hook.listen => {
-                    require(
-                        theirs.path != hook.path,
-                        &at("path"),
-                        format!("listener {other} has this address and path too"),
-                    )?;
-                    require(
-                        theirs.tls == hook.tls,
-                        &at("tls"),
-                        format!("must be that of listener {other}, which has this address too"),
-                    )
-                }
-                _ => Ok(()),
+        for (other, listener) in self.listeners.iter().filter(|(other, _)| *other != name) {
+            if let SourceConfig::Http(theirs) = &listener.own
+                && theirs.listen == hook.listen
+            {
+                let advice = format!("listener {other} has this address and path too");
+                require(theirs.path != hook.path, &at("path"), advice)?;
+                let advice = format!("must be that of listener {other}, which has this address too");
+                require(theirs.tls == hook.tls, &at("tls"), advice)?;
             }
-        })
+        }
+        Ok(())
     }
 }

@@ -86,10 +86,9 @@ impl Config {
             let formats = flows::take_formats(document.get_mut())?;
             let mut config = Config { listeners, ..Config::deserialize(document.into_deserializer())? };
             for (name, format) in formats {
-                config
-                    .flows
-                    .entry(name)
-                    .and_modify(|flow| flow.format = FileFormat { ignored: flow.ignore.clone(), ..format });
+                if let Some(flow) = config.flows.get_mut(&name) {
+                    flow.format = FileFormat { ignored: flow.ignore.clone(), ..format };
+                }
             }
             Ok(config)
         };
@@ -115,18 +114,17 @@ impl Config {
     fn complete(&mut self) -> Result<(), Problem> {
         self.environment.take_if(|name| name.trim().is_empty());
         for (name, group) in &mut self.access_groups {
-            let problem = |why: String| Problem::at(&["access_groups", name, "password_env"], why);
+            let at = ["access_groups", name, "password_env"];
             let file = group.password_file.as_ref().map(|file| self.folder.join(file));
-            match (Secret::either("password", group.password_env.clone(), file).map_err(problem)?, &mut group.database)
-            {
-                (None, _) => {}
-                (password, Some(DatabaseUrl::Postgres(url))) => url.password = password,
-                _ => {
-                    return Err(problem(
-                        "a password is for the group's own PostgreSQL database; for HTTP, set auth".into(),
-                    ));
-                }
-            }
+            let password = Secret::either("password", group.password_env.clone(), file);
+            let Some(password) = password.map_err(|why| Problem::at(&at, why))? else { continue };
+            let Some(DatabaseUrl::Postgres(url)) = &mut group.database else {
+                return Err(Problem::at(
+                    &at,
+                    "a password is for the group's own PostgreSQL database; for HTTP, set auth",
+                ));
+            };
+            url.password = Some(password);
         }
         for (name, calendar) in Arc::make_mut(&mut self.calendars) {
             let Some(file) = &calendar.holidays_file else { continue };
@@ -135,10 +133,8 @@ impl Config {
             calendar.holidays.extend(dates);
             // An edit of that file is an edit of the calendar.
             if let Some(toml::Value::Table(section)) = self.sections.get_mut(&format!("calendars.{name}")) {
-                section.insert(
-                    "holidays".into(),
-                    Vec::from_iter(calendar.holidays.iter().map(ToString::to_string)).into(),
-                );
+                let holidays = Vec::from_iter(calendar.holidays.iter().map(ToString::to_string));
+                section.insert("holidays".into(), holidays.into());
             }
         }
         for (name, case) in &mut self.cases {
@@ -166,7 +162,8 @@ fn without_value(message: &str) -> String {
 fn offset_of(text: &str, keys: &[String]) -> usize {
     let Ok(document) = DeTable::parse(text) else { return 0 };
     let root = DeValue::Table(document.into_inner());
-    let (mut value, mut offset) = (&root, 0);
+    let mut value = &root;
+    let mut offset = 0;
     for key in keys {
         let found = match value {
             DeValue::Table(table) => table.get_key_value(key.as_str()).map(|(key, value)| (key.span(), value)),
@@ -178,7 +175,8 @@ fn offset_of(text: &str, keys: &[String]) -> usize {
             _ => None,
         };
         let Some((span, inner)) = found else { break };
-        (value, offset) = (inner.get_ref(), span.start);
+        value = inner.get_ref();
+        offset = span.start;
     }
     offset
 }

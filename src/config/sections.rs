@@ -68,11 +68,7 @@ impl Config {
         let fingerprint = Some(Fingerprint::of(&definitions));
         // A job's is the one that its cases keep.
         definitions.extend(self.jobs.iter().map(|(name, job)| (format!("jobs.{name}"), job.fingerprint.clone())));
-        NodeConfig {
-            file: self.file.as_ref().map(|file| file.display().to_string()),
-            fingerprint,
-            definitions,
-            unloaded: None,
-        }
+        let file = self.file.as_ref().map(|file| file.display().to_string());
+        NodeConfig { file, fingerprint, definitions, unloaded: None }
     }
 }

@@ -97,12 +97,8 @@ impl Timing {
         let soon = now + CLOCK_SLACK;
         match self {
             Self::Every(period) | Self::After(period) => next <= soon + *period,
-            Self::Cron(cron, zone) => {
-                let is_slot = cron.after(next - Duration::from_secs(1), *zone) == Some(next);
-                next <= now || (is_slot && cron.after(soon, *zone).is_none_or(|latest| next <= latest))
-            }
             Self::Never => false,
-            Self::OnWorkingDays(..) => {
+            Self::Cron(..) | Self::OnWorkingDays(..) => {
                 let is_slot = self.after(next, next - INSTANT) == Some(next);
                 next <= now || (is_slot && self.after(next, soon).is_none_or(|latest| next <= latest))
             }
@@ -173,13 +169,8 @@ impl Timing {
             _ => match passed(due).unwrap_or((due, 0)) {
                 (last, missed) if missed == MAX_COUNTED as i64 => {
                     let lately = |back| passed(self.after(due, now - back)?);
-                    (
-                        [ON_TIME, ON_TIME * 60, DAY, DAY * 40]
-                            .into_iter()
-                            .find_map(lately)
-                            .map_or(last, |(slot, _)| slot),
-                        missed,
-                    )
+                    let latest = [ON_TIME, ON_TIME * 60, DAY, DAY * 40].into_iter().find_map(lately);
+                    (latest.map_or(last, |(slot, _)| slot), missed)
                 }
                 counted => counted,
             },

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeSet, HashSet},
     fmt::Display,
+    hash::Hash,
     time::Duration,
 };
 
@@ -41,12 +42,8 @@ impl Config {
             require(group.client_cert.is_some() || group.client_key.is_none(), &at("client_key"), "needs client_cert")?;
         }
         for (name, calendar) in self.calendars.iter() {
-            let is_distinct = calendar.days.iter().collect::<HashSet<_>>().len() == calendar.days.len();
-            require(
-                is_distinct && !calendar.days.is_empty(),
-                &["calendars", name, "days"],
-                "needs at least one day, and none twice",
-            )?;
+            let has_days = !calendar.days.is_empty() && are_distinct(&calendar.days);
+            require(has_days, &["calendars", name, "days"], "needs at least one day, and none twice")?;
         }
         self.cases.iter().try_for_each(|(name, case)| self.validate_case(name, case))?;
         self.refuse_cycles()?;
@@ -92,8 +89,7 @@ impl Config {
         validate_period(visa.every, &at("every"))?;
         validate_period(Some(visa.timeout), &at("timeout"))?;
         require(visa.mark_limit > 0, &at("mark_limit"), "must be at least 1")?;
-        let distinct = visa.queues.iter().collect::<BTreeSet<_>>().len() == visa.queues.len();
-        require(distinct, &at("queues"), "names a queue type twice")?;
+        require(are_distinct(&visa.queues), &at("queues"), "names a queue type twice")?;
         for (queue_type, timing) in &visa.timing {
             let at = ["visa", name, "timing", queue_type];
             require(visa.queues.contains(queue_type), &at, "is not one of the connection's queues")?;
@@ -114,12 +110,8 @@ impl Config {
             false => "a queue needs a handler, unless it is jobs or visa-NAME for a [visa.NAME]",
         };
         require(built_in == queue.handler.is_none(), &at("handler"), advice)?;
-        self.validate_handler(
-            queue.handler.as_ref(),
-            [&queue.on_completed, &queue.on_failed],
-            "queues",
-            name.as_str(),
-        )?;
+        let next = [&queue.on_completed, &queue.on_failed];
+        self.validate_handler(queue.handler.as_ref(), next, ["queues", name.as_str()])?;
         let groupless = queue.access_group.is_none() && queue.allowed_access_groups.is_empty();
         require(groupless || !built_in, &at("access_group"), "this queue is batchq's own and takes no access group")?;
         require(queue.after_failure.is_none() || !built_in, &at("after_failure"), "is only for queues of your own")?;
@@ -137,23 +129,16 @@ impl Config {
             let works = hours
                 .end(opens, self.timezone)
                 .is_none_or(|end| calendar.hours.is_none_or(|open| open.end(end, self.timezone).is_some()));
-            require(
-                works,
-                &at("calendar"),
-                "off_hours covers all of the calendar's hours, so the queue would never work",
-            )?;
+            let message = "off_hours covers all of the calendar's hours, so the queue would never work";
+            require(works, &at("calendar"), message)?;
         }
-        require(
-            queue.breaker.is_none_or(|breaker| breaker.failures > 0),
-            &at("breaker"),
-            "failures must be at least 1",
-        )?;
-        validate_period(queue.breaker.map(|breaker| breaker.pause), &at("breaker"))?;
+        if let Some(breaker) = queue.breaker {
+            require(breaker.failures > 0, &at("breaker"), "failures must be at least 1")?;
+            validate_period(Some(breaker.pause), &at("breaker"))?;
+        }
         self.require_group(queue.access_group.as_ref(), &at("access_group"))?;
-        queue
-            .allowed_access_groups
-            .iter()
-            .try_for_each(|group| self.require_group(Some(group), &at("allowed_access_groups")))
+        let mut allowed = queue.allowed_access_groups.iter();
+        allowed.try_for_each(|group| self.require_group(Some(group), &at("allowed_access_groups")))
     }
 
     fn validate_schedule(&self, name: &str, schedule: &ScheduleConfig) -> Result<(), Problem> {
@@ -170,11 +155,8 @@ impl Config {
         require(schedule.max_attempts != Some(0), &at("max_attempts"), "must be at least 1")?;
         let kinds =
             [schedule.handler.is_some(), schedule.job.is_some(), schedule.case.is_some(), schedule.flow.is_some()];
-        require(
-            kinds.into_iter().filter(|set| *set).count() == 1,
-            &at("handler"),
-            "set one of handler, job, flow and case",
-        )?;
+        let kinds = kinds.into_iter().filter(|set| *set).count();
+        require(kinds == 1, &at("handler"), "set one of handler, job, flow and case")?;
         if let Some(case) = &schedule.case {
             let key = self.require_case(case, &at("case"))?.key.as_ref();
             let mut data = run_payload(&name.into(), Time(0), self.timezone);
@@ -183,54 +165,38 @@ impl Config {
                 key.value_or_null(&Scope::of(&data, self.timezone, &self.calendars))
                     .map_or(!schedule.set.is_empty(), |key| !key.is_null())
             });
-            require(
-                has_key,
-                &at("case"),
-                "the case's key is not in its data, which is schedule, slot, date and what set gives",
-            )?;
+            let message = "the case's key is not in its data, which is schedule, slot, date and what set gives";
+            require(has_key, &at("case"), message)?;
         }
         if let Some(flow) = &schedule.flow {
-            require(
-                self.require_flow(flow, &at("flow"))?.select.is_some(),
-                &at("flow"),
-                "a scheduled flow needs a select",
-            )?;
+            let selects = self.require_flow(flow, &at("flow"))?.select.is_some();
+            require(selects, &at("flow"), "a scheduled flow needs a select")?;
         }
-        let plain = schedule.max_attempts.is_none()
-            && schedule.retry_delay.or(schedule.timeout).is_none()
-            && !schedule.every_node
-            && schedule.access_group.is_none();
+        let has_policy = schedule.max_attempts.is_some() || schedule.retry_delay.or(schedule.timeout).is_some();
+        let plain = !has_policy && !schedule.every_node && schedule.access_group.is_none();
         for (opened, key) in [(&schedule.case, "case"), (&schedule.flow, "flow")] {
             require(plain || opened.is_none(), &at(key), "takes none of a handler's settings")?;
         }
-        self.validate_handler(
-            schedule.handler.as_ref(),
-            [&schedule.on_completed, &schedule.on_failed],
-            "schedules",
-            name,
-        )?;
+        let next = [&schedule.on_completed, &schedule.on_failed];
+        self.validate_handler(schedule.handler.as_ref(), next, ["schedules", name])?;
         let has_slots = schedule.every.is_some() || schedule.cron.is_some();
         require(has_slots || schedule.catch_up == CatchUp::Once, &at("catch_up"), "is for every or cron")?;
-        let limit = schedule
-            .catch_up_limit
-            .is_none_or(|limit| schedule.catch_up == CatchUp::Each && (1..=1000).contains(&limit));
-        require(limit, &at("catch_up_limit"), "is for catch_up = \"each\", and must be from 1 to 1000")?;
+        if let Some(limit) = schedule.catch_up_limit {
+            let sound = schedule.catch_up == CatchUp::Each && (1..=1000).contains(&limit);
+            require(sound, &at("catch_up_limit"), "is for catch_up = \"each\", and must be from 1 to 1000")?;
+        }
         self.require_calendar(schedule.calendar.as_ref(), &at("calendar"))?;
         if schedule.calendar.is_some() {
             require(has_slots, &at("calendar"), "is for every or cron")?;
-            require(
-                self.timing_of(schedule).first(Time(0)).is_some(),
-                &at("calendar"),
-                "no slot falls on a working day",
-            )?;
+            let fires = self.timing_of(schedule).first(Time(0)).is_some();
+            require(fires, &at("calendar"), "no slot falls on a working day")?;
         }
         self.validate_set(name, schedule)?;
         if let Some(job) = &schedule.job {
             let selects = section(&self.jobs, "jobs", job, &at("job"))?.select.is_some();
             require(selects, &at("job"), "a scheduled job needs a select")?;
             require(!schedule.every_node, &at("every_node"), "is for a handler; a job's case is shared by all nodes")?;
-            let plain = schedule.max_attempts.is_none() && schedule.retry_delay.or(schedule.timeout).is_none();
-            require(plain, &at("job"), "a job takes max_attempts, retry_delay and timeout from [queues.jobs]")?;
+            require(!has_policy, &at("job"), "a job takes max_attempts, retry_delay and timeout from [queues.jobs]")?;
         }
         self.require_group(schedule.access_group.as_ref(), &at("access_group"))
     }
@@ -248,11 +214,8 @@ impl Config {
         let scope = Scope::of(&run, self.timezone, &self.calendars);
         for expression in schedule.set.values() {
             let value = expression.value_or_null(&scope).map_err(|error| Problem::at(&at, error.to_string()))?;
-            require(
-                !value.is_null(),
-                &at,
-                format!("`{expression}` has no value; there is slot and date, and text needs quotes of its own"),
-            )?;
+            let advice = "there is slot and date, and text needs quotes of its own";
+            require(!value.is_null(), &at, format!("`{expression}` has no value; {advice}"))?;
         }
         Ok(())
     }
@@ -260,25 +223,21 @@ impl Config {
     fn validate_job(&self, name: &str, job: &JobConfig) -> Result<(), Problem> {
         let at = |key| ["jobs", name, key];
         self.require_group(job.access_group.as_ref(), &at("access_group"))?;
-        require(
-            job.select.is_some() || job.key.is_empty(),
-            &at("key"),
-            "names columns of a select, and there is none",
-        )?;
-        require(job.select.is_some() || job.repeat_after.is_none(), &at("repeat_after"), "needs a select")?;
+        let selects = job.select.is_some();
+        require(selects || job.key.is_empty(), &at("key"), "names columns of a select, and there is none")?;
+        require(selects || job.repeat_after.is_none(), &at("repeat_after"), "needs a select")?;
         let has_values = job.parameters.is_empty()
             || job.select.as_deref().is_none_or(|text| highest_parameter(text) <= job.parameters.len());
         require(has_values, &at("parameters"), "the select has more parameters than these")?;
         validate_period(job.repeat_after, &at("repeat_after"))?;
-        self.validate_handler(Some(&job.handler), [&job.on_completed, &job.on_failed], "jobs", name)
+        self.validate_handler(Some(&job.handler), [&job.on_completed, &job.on_failed], ["jobs", name])
     }
 
     fn validate_handler(
         &self,
         handler: Option<&HandlerConfig>,
         next: [&Option<QueueName>; 2],
-        section: &str,
-        name: &str,
+        [section, name]: [&str; 2],
     ) -> Result<(), Problem> {
         for (queue, key) in next.into_iter().zip(["on_completed", "on_failed"]) {
             require(queue.is_none() || handler.is_some(), &[section, name, key], "needs a handler of your own here")?;
@@ -292,13 +251,10 @@ impl Config {
             HandlerKind::Command(command) => require(!command.words.is_empty(), at, "the command needs a program"),
             HandlerKind::Sql(sql) => {
                 require(!sql.statements.is_empty(), at, "the list of statements is empty")?;
-                let has_values =
-                    |text| sql.params.as_ref().is_none_or(|params| highest_parameter(text) <= params.len());
-                require(
-                    sql.statements.iter().all(|text| has_values(text)),
-                    at,
-                    "the statement has more parameters than params gives",
-                )?;
+                if let Some(params) = &sql.params {
+                    let has_values = sql.statements.iter().all(|text| highest_parameter(text) <= params.len());
+                    require(has_values, at, "the statement has more parameters than params gives")?;
+                }
                 sql.statements.iter().try_for_each(|statement| validate_statement(statement, at))
             }
             HandlerKind::Mail(mail) => {
@@ -325,10 +281,8 @@ impl Config {
         for (name, queue) in &self.queues {
             for (first, key) in [(&queue.on_completed, "on_completed"), (&queue.on_failed, "on_failed")] {
                 if let Some(path) = cycle(name, first.iter().collect(), after) {
-                    return Err(Problem::at(
-                        &["queues", name.as_str(), key],
-                        format!("the queues form a cycle: {path}"),
-                    ));
+                    let message = format!("the queues form a cycle: {path}");
+                    return Err(Problem::at(&["queues", name.as_str(), key], message));
                 }
             }
         }
@@ -349,6 +303,10 @@ pub(super) fn cycle<T: Copy + Ord + Display>(start: T, first: Vec<T>, after: imp
         }
     }
     None
+}
+
+fn are_distinct(values: &[impl Eq + Hash]) -> bool {
+    values.iter().collect::<HashSet<_>>().len() == values.len()
 }
 
 /// A slash is kept for the names that batchq makes itself.

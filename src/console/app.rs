@@ -2,13 +2,16 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use strum::IntoEnumIterator;
 use tui_input::Input;
 
 use super::{
-    dialogs::{Dialog, RequeueWatch},
+    dialogs::{Confirm, Dialog, RequeueWatch},
     feed::{Answer, Feed, PendingRequests, RequestId},
+    panes::list::List,
     request::{Reply, Request},
     screen::{Pane, Screen},
+    terminal::FrameEffects,
     views::View,
 };
 use crate::model::{CaseFilter, CaseKind, Done, Health, Intent, Session, Severity, Subject, Time};
@@ -32,8 +35,9 @@ pub enum Prompt {
 }
 
 /// Keeps a reason that is typed where no dialog has opened from running as keys.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum StrayText {
+    #[default]
     Unlikely,
     /// A key that would have opened a confirmation was refused.
     Expected,
@@ -41,6 +45,7 @@ pub enum StrayText {
     Ignored,
 }
 
+#[derive(Default)]
 pub struct App {
     pub session: Session,
     pub health: Option<Health>,
@@ -63,11 +68,9 @@ pub struct App {
     /// Since when the display has been frozen.
     pub frozen: Option<Time>,
     pub quit: bool,
-    pub redraw: bool,
-    pub bell: bool,
+    pub effects: FrameEffects,
     /// The last key was an `Esc` that left a narrower selection.
     pub widened: bool,
-    pub copy: Option<String>,
     pub outbox: PendingRequests,
     health_feed: Feed,
     work_feed: Feed,
@@ -80,33 +83,8 @@ pub struct App {
 impl App {
     /// `now` serves until the database has told its own time.
     pub fn new(session: Session, now: Time) -> Self {
-        Self {
-            session,
-            health: None,
-            work: None,
-            bell: false,
-            widened: false,
-            work_feed: Feed::default(),
-            in_flight: 0,
-            has_engine: false,
-            is_unconfigured: false,
-            stray_text: StrayText::Unlikely,
-            last_change: None,
-            view: View::OVERVIEW,
-            views: View::all().map(|view| (view.screen)()).collect(),
-            trail: Vec::new(),
-            dialogs: Vec::new(),
-            prompt: None,
-            notice: None,
-            frozen: None,
-            quit: false,
-            redraw: false,
-            copy: None,
-            outbox: PendingRequests::default(),
-            health_feed: Feed::default(),
-            heard: (now, Duration::ZERO),
-            under_way: Vec::new(),
-        }
+        let views = View::iter().map(View::screen).collect();
+        Self { session, views, heard: (now, Duration::ZERO), ..Self::default() }
     }
 
     /// Sets the time since the console started.
@@ -128,16 +106,25 @@ impl App {
     }
 
     pub fn screen(&self) -> &Screen {
-        self.trail.last().unwrap_or(&self.views[self.view.position()])
+        self.trail.last().unwrap_or(&self.views[self.view as usize])
     }
 
     pub fn screen_mut(&mut self) -> &mut Screen {
-        self.trail.last_mut().unwrap_or(&mut self.views[self.view.position()])
+        self.trail.last_mut().unwrap_or(&mut self.views[self.view as usize])
+    }
+
+    pub fn on_list(&mut self, change: impl FnOnce(&mut List)) {
+        self.screen_mut().list_mut().map(change);
+    }
+
+    /// The open confirmation. No dialog opens over one.
+    pub fn confirmation(&mut self) -> Option<&mut Confirm> {
+        if let Some(Dialog::Confirm(confirm)) = self.dialogs.last_mut() { Some(confirm) } else { None }
     }
 
     /// The first view, apart from a dashboard, that has this list, and which of its lists that is.
     pub fn view_with(&self, listing: &Listing) -> Option<(View, usize)> {
-        let mut views = View::all().zip(&self.views).filter(|(_, screen)| screen.dashboard.is_none());
+        let mut views = View::iter().zip(&self.views).filter(|(_, screen)| screen.dashboard.is_none());
         views.find_map(|(view, screen)| Some((view, screen.lists.iter().position(|list| list.base == *listing)?)))
     }
 
@@ -175,7 +162,7 @@ impl App {
         let outbox = &mut self.outbox;
         self.health_feed.want(Request::Health, outbox);
         self.work_feed.want(Request::Count(WorkList.into()), outbox);
-        let screen = self.trail.last_mut().unwrap_or(&mut self.views[self.view.position()]);
+        let screen = self.trail.last_mut().unwrap_or(&mut self.views[self.view as usize]);
         screen.follow_selection();
         for list in &mut screen.lists {
             if let Some(request) = list.request() {
@@ -205,12 +192,12 @@ impl App {
 
     /// The uptime at which [`App::on_due`] has something to do.
     pub fn due(&self) -> Option<Duration> {
-        if let Some(Dialog::Confirm(confirm)) = self.dialogs.last() { confirm.due() } else { None }
+        if let Some(Dialog::Confirm(confirm)) = self.dialogs.last() { confirm.consent.due() } else { None }
     }
 
     pub fn on_due(&mut self) {
         if self.due().is_some_and(|due| due <= self.outbox.uptime)
-            && let Some(Dialog::Confirm(confirm)) = self.dialogs.last_mut()
+            && let Some(confirm) = self.confirmation()
         {
             let outcome = confirm.confirm();
             self.settle(outcome);
@@ -218,42 +205,39 @@ impl App {
     }
 
     pub fn on_answer(&mut self, ticket: RequestId, answer: Answer) {
-        let (uptime, clock) = (self.outbox.uptime, self.clock());
+        let uptime = self.outbox.uptime;
         if self.health_feed.awaits(ticket) {
             if let Some(Reply::Health(health)) = self.health_feed.accept(answer, uptime) {
                 self.on_health(health);
             }
+            return;
         } else if self.work_feed.awaits(ticket) {
-            if let Some(Reply::Count(count)) = self.work_feed.accept(answer, uptime) {
-                self.work = Some(count);
-            }
+            self.work = self.work_feed.accept(answer, uptime).and_then(Reply::try_as_count).or(self.work);
+            return;
         } else if self.under_way.contains(&ticket) {
             self.under_way.retain(|other| *other != ticket);
-            self.on_result(ticket, answer);
-        } else if let Some(dialog) = self.dialogs.last_mut().filter(|dialog| dialog.awaits(ticket)) {
+            return self.on_result(ticket, answer);
+        }
+        let clock = self.clock();
+        for screen in self.views.iter_mut().chain(&mut self.trail) {
+            if let Some(list) = screen.lists.iter_mut().find(|list| list.feed.awaits(ticket)) {
+                if let Some(Reply::Rows(rows)) = list.feed.accept(answer, uptime) {
+                    list.fill(rows, clock);
+                }
+                return self.pass_through();
+            } else if let Some(list) = screen.lists.iter_mut().find(|list| list.count_feed.awaits(ticket)) {
+                list.total = list.count_feed.accept(answer, uptime).and_then(Reply::try_as_count);
+                return;
+            } else if screen.detail.feed.awaits(ticket) {
+                if let Some(Reply::Rows(mut rows)) = screen.detail.feed.accept(answer, uptime) {
+                    screen.detail.page = rows.pop();
+                }
+                return;
+            }
+        }
+        if let Some(dialog) = self.dialogs.last_mut() {
             let outcome = dialog.on_answer(ticket, answer, uptime);
             self.settle(outcome);
-        } else {
-            for screen in self.views.iter_mut().chain(&mut self.trail) {
-                if let Some(list) = screen.lists.iter_mut().find(|list| list.feed.awaits(ticket)) {
-                    if let Some(Reply::Rows(rows)) = list.feed.accept(answer, uptime) {
-                        list.fill(rows, clock);
-                    }
-                    return self.pass_through();
-                } else if let Some(list) = screen.lists.iter_mut().find(|list| list.count_feed.awaits(ticket)) {
-                    list.total = if let Some(Reply::Count(count)) = list.count_feed.accept(answer, uptime) {
-                        Some(count)
-                    } else {
-                        None
-                    };
-                    return;
-                } else if screen.detail.feed.awaits(ticket) {
-                    if let Some(Reply::Rows(mut rows)) = screen.detail.feed.accept(answer, uptime) {
-                        screen.detail.page = rows.pop();
-                    }
-                    return;
-                }
-            }
         }
     }
 
@@ -283,7 +267,7 @@ impl App {
                 health.attention.iter().filter(|item| item.severity == Severity::Critical && item.standing.is_new());
             BTreeSet::from_iter(critical.map(|item| item.id.clone()))
         };
-        self.bell |= self.health.as_ref().is_some_and(|before| !alarms(&health).is_subset(&alarms(before)));
+        self.effects.bell |= self.health.as_ref().is_some_and(|before| !alarms(&health).is_subset(&alarms(before)));
         let clock = self.clock();
         for list in self.views.iter_mut().flat_map(|screen| &mut screen.lists) {
             if list.base.is(&ALERTS) {
@@ -296,10 +280,7 @@ impl App {
     }
 
     fn on_result(&mut self, ticket: RequestId, answer: Answer) {
-        let waiting = match self.dialogs.last_mut() {
-            Some(Dialog::Confirm(confirm)) if confirm.performing == Some(ticket) => Some(confirm),
-            _ => None,
-        };
+        let waiting = self.confirmation().filter(|confirm| confirm.performing == Some(ticket));
         match (answer, waiting) {
             (Ok(Reply::Done(done)), Some(_)) => self.after_change(done),
             (Ok(Reply::Done(done)), None) => self.tell_of(done),
@@ -313,9 +294,7 @@ impl App {
         let created = matches!(self.dialogs.first(), Some(Dialog::Job(editor)) if editor.is_new());
         self.dialogs.clear();
         self.dialogs.extend(done.requeue.map(|requeue| Dialog::Watch(RequeueWatch::new(requeue).into())));
-        if let Some(list) = self.screen_mut().list_mut() {
-            list.clear_marks();
-        }
+        self.on_list(List::clear_marks);
         if let Some(case) = done.case.filter(|_| created) {
             let jobs = CaseFilter { kind: Some(CaseKind::Job), ..CaseFilter::default() };
             self.open(RowLink::Row(jobs.into(), Some(RowId::Subject(Subject::Case(case)))));

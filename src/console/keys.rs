@@ -1,6 +1,7 @@
 //! The one table of keys. It feeds the key handler, the footer and the help.
 
 use crossterm::event::KeyCode::{self, *};
+use strum::IntoEnumIterator;
 
 use super::{
     app::App,
@@ -56,7 +57,7 @@ fn moves(_: &App, key: KeyCode) -> Offered {
 }
 
 fn shows_view(_: &App, key: KeyCode) -> Offered {
-    quietly(View::all().zip(DIGITS).find(|(_, digit)| **digit == key).map(|(view, _)| Command::Show(view)))
+    quietly(View::iter().zip(DIGITS).find(|(_, digit)| **digit == key).map(|(view, _)| Command::Show(view)))
 }
 
 const DIGITS: &[KeyCode] =

@@ -25,8 +25,8 @@ use anyhow::anyhow;
 use crossterm::event::Event;
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use ratatui::{buffer::Buffer, layout::Rect};
-use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
+use tokio::{sync::watch, task::JoinHandle};
 use tokio_util::sync::CancellationToken;
 
 use self::app::App;
@@ -34,16 +34,11 @@ pub use self::request::{Reply, Request};
 use self::terminal::{Capabilities, ScreenFrame, Terminal};
 use crate::model::{Refusal, Session, counted};
 
-pub struct ServiceCall {
-    pub request: Request,
-    pub reply: oneshot::Sender<Result<Reply, Refusal>>,
-}
-
 pub struct Channel {
     /// A reload may change it.
     pub session: Box<dyn Fn() -> Session>,
-    /// Answered concurrently. An answer may take long, or be a refusal while the database is away.
-    pub calls: mpsc::UnboundedSender<ServiceCall>,
+    /// Starts a task that answers. An answer may take long, or be a refusal while the database is away.
+    pub send: Box<dyn Fn(Request) -> JoinHandle<feed::Answer>>,
     /// How many records the embedded engine is working on. `None` when there is no such engine.
     pub in_flight: Option<watch::Receiver<usize>>,
     pub stop: CancellationToken,
@@ -126,7 +121,7 @@ async fn operate(link: &Channel, terminal: &mut Terminal, look: Capabilities) {
                 let mut cells = Buffer::empty(Rect::new(0, 0, terminal.size.0, terminal.size.1));
                 draw::screen(&mut app, &mut cells);
                 look.apply(&mut cells);
-                permit.send(ScreenFrame { cells, afresh: std::mem::take(&mut app.redraw), bell: std::mem::take(&mut app.bell), copy: app.copy.take() });
+                permit.send(ScreenFrame { cells, effects: std::mem::take(&mut app.effects) });
                 draw_at = None;
                 continue;
             }
@@ -137,15 +132,8 @@ async fn operate(link: &Channel, terminal: &mut Terminal, look: Capabilities) {
         let soonest = Instant::now() + wait;
         draw_at = Some(draw_at.map_or(soonest, |at| at.min(soonest)));
         for (ticket, request) in app.requests() {
-            answers.push(call(link, request).map(move |answer| (ticket, answer)));
+            let unanswered = |_| Err(Refusal { message: "no answer came; the log says why".into(), field: None });
+            answers.push((link.send)(request).map(move |answer| (ticket, answer.unwrap_or_else(unanswered))));
         }
     }
-}
-
-fn call(link: &Channel, request: Request) -> impl Future<Output = feed::Answer> + use<> {
-    let (reply, answer) = oneshot::channel();
-    // A call that nobody takes drops `reply`, which the answer below reports.
-    link.calls.send(ServiceCall { request, reply }).ok();
-    let unanswered = |_| Err(Refusal { message: "no answer came; the log says why".into(), field: None });
-    answer.map(move |answer| answer.unwrap_or_else(unanswered))
 }

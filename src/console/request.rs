@@ -21,7 +21,7 @@ pub enum Request {
     /// Says what a retry or a new job would do, and changes nothing.
     DryRun(Intent),
     Perform {
-        plan: Plan,
+        plan: Box<Plan>,
         reason: Option<String>,
     },
 }
@@ -49,7 +49,7 @@ impl Request {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, strum::EnumTryAs)]
 #[expect(clippy::large_enum_variant, reason = "few are on their way at once")]
 pub enum Reply {
     Health(Health),

@@ -6,12 +6,14 @@ use super::feed::Feed;
 use super::panes::{Motion, detail::Detail, list::List};
 use crate::rows::{Item, Listing};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Pane {
     List(usize),
+    #[default]
     Detail,
 }
 
+#[derive(Default)]
 pub struct Screen {
     pub lists: Vec<List>,
     pub detail: Detail,
@@ -28,19 +30,16 @@ pub struct Screen {
 
 impl Screen {
     pub fn of_lists(lists: Vec<List>) -> Self {
-        Self {
-            lists,
-            detail: Detail::default(),
-            focus: Pane::List(0),
-            followed: 0,
-            dashboard: None,
-            zoomed: false,
-            way_in: None,
-        }
+        Self { lists, focus: Pane::List(0), ..Self::default() }
     }
 
     pub fn page(listing: Listing) -> Self {
-        Self { detail: Detail::of(listing), focus: Pane::Detail, ..Self::of_lists(Vec::new()) }
+        Self { detail: Detail::of(listing), focus: Pane::Detail, ..Self::default() }
+    }
+
+    /// What it shows, if it has no lists.
+    pub fn whole_page(&self) -> Option<Listing> {
+        self.detail.listing().filter(|_| self.lists.is_empty())
     }
 
     /// The list in focus.
@@ -82,8 +81,7 @@ impl Screen {
         let at = panes.iter().position(|pane| *pane == self.focus).unwrap_or(0);
         self.focus_on(panes[(at + if forwards { 1 } else { panes.len() - 1 }) % panes.len()]);
         // Once an operator is in a pane, or in its details, the selection must hold still.
-        let held = if let Pane::List(at) = self.focus { at } else { self.followed };
-        if let Some(list) = self.lists.get_mut(held) {
+        if let Some(list) = self.lists.get_mut(self.followed) {
             list.stays_on_top = false;
         }
     }

@@ -29,7 +29,7 @@ impl App {
     pub fn on_event(&mut self, event: Event) {
         match event {
             Event::Resize(..) => {
-                self.redraw = true;
+                self.effects.afresh = true;
                 self.dialogs.iter_mut().for_each(Dialog::hide);
             }
             // Over a slow link, Esc and the key after it arrive together, which reads as that key with Alt.
@@ -80,10 +80,8 @@ impl App {
         match keys::binding(key).map(|binding| binding.offer(self, key)) {
             Some(Ok((_, Command::Confirm(intent)))) if was_widened && intent.is_by_filter() => {
                 self.stray_text = StrayText::Expected;
-                self.tell(
-                    Tone::Warning,
-                    format!("Esc has widened the selection. Look at what is selected, then press {key} again."),
-                );
+                let text = format!("Esc has widened the selection. Look at what is selected, then press {key} again.");
+                self.tell(Tone::Warning, text);
             }
             Some(Ok((_, command))) => {
                 self.widened = key == KeyCode::Esc && !matches!(command, Command::Zoom | Command::Focus(_));
@@ -115,15 +113,13 @@ impl App {
                 self.obey(command);
             }
             DialogOutcome::Propose(intent) => self.obey(Command::Confirm(intent)),
-            DialogOutcome::Perform(request) => {
+            DialogOutcome::Perform(plan, reason) => {
                 // A note, or taking work, leaves the cursor on its row.
-                if let Request::Perform { plan, .. } = &request
-                    && !matches!(plan.intent, Intent::Note(_) | Intent::Take(_) | Intent::GiveBack(_))
-                {
+                if !matches!(plan.intent, Intent::Note(_) | Intent::Take(_) | Intent::GiveBack(_)) {
                     self.last_change = Some(plan.intent.clone());
                 }
-                let ticket = self.start(request);
-                if let Some(Dialog::Confirm(confirm)) = self.dialogs.last_mut() {
+                let ticket = self.start(Request::Perform { plan, reason });
+                if let Some(confirm) = self.confirmation() {
                     confirm.performing = Some(ticket);
                 }
             }
@@ -163,10 +159,6 @@ impl App {
                 self.prompt = Some((prompt, input));
             }
         }
-    }
-
-    fn on_list(&mut self, change: impl FnOnce(&mut List)) {
-        self.screen_mut().list_mut().map(change);
     }
 
     fn show(&mut self, view: View) {
@@ -219,7 +211,7 @@ impl App {
             Command::Find => self.prompt = Some((Prompt::Find, Input::default())),
             Command::Copy(text) => {
                 self.tell(Tone::Good, format!("Sent to your terminal's clipboard: {text}"));
-                self.copy = Some(crate::model::printable(&text).into_owned());
+                self.effects.copy = Some(crate::model::printable(&text).into_owned());
             }
             Command::Ask(listing) => self.screen_mut().detail = Detail::of(listing),
             Command::Export(request) => {
@@ -239,7 +231,7 @@ impl App {
             Command::Help => {
                 self.dialogs.push(Dialog::Help(Help::new(keys::listed(), self.session.read_only.is_some())))
             }
-            Command::Redraw => self.redraw = true,
+            Command::Redraw => self.effects.afresh = true,
             Command::IgnoreTyping => {
                 self.stray_text = StrayText::Ignored;
                 self.tell(Tone::Warning, "Nothing is open to type in, so letters are ignored until Esc or Enter.");

@@ -1,111 +1,93 @@
 //! The views, and the screens that open from them.
 
+use strum::IntoEnumIterator;
+
 use super::panes::list::List;
 use super::screen::{Pane, Screen};
 use crate::{model::*, rows::*};
 
-/// One of the screens that an operator can go to from anywhere.
-#[derive(Clone, Copy, Debug)]
-pub struct View {
-    pub name: &'static str,
-    /// For tabs that must fit in 80 columns.
-    pub short_name: &'static str,
-    pub screen: fn() -> Screen,
+/// The screens that an operator can go to from anywhere. This gives the tabs, their keys, the help and the names for
+/// the `:` prompt.
+#[derive(Clone, Copy, Default, PartialEq, strum::Display, strum::EnumIter)]
+pub enum View {
+    #[default]
+    Overview,
+    Cases,
+    Queues,
+    Failures,
+    Jobs,
+    Schedules,
+    Ingestion,
+    Disputes,
+    Audit,
+    Steps,
+    Flows,
+    Listeners,
+    Nodes,
+    Requeues,
+    Work,
+    Alerts,
+    Approvals,
+    Report,
+    Graphs,
 }
 
-/// This gives the tabs, their keys, the help and the names for the `:` prompt.
-static VIEWS: &[View] = &[
-    View::OVERVIEW,
-    View::new("Cases", || {
-        let empty = "No cases. Each read of a Visa queue, each Batch Job and each manifest opens one.";
-        Screen::of_lists(vec![List::new("Cases", CaseFilter::default(), empty)])
-    }),
-    View::new("Queues", || Screen::of_lists(vec![List::new("Queues", QUEUES, NO_QUEUES), nodes()])),
-    View::new("Failures", || Screen::of_lists(vec![List::new("Failures", FAILURES, NO_FAILURES), requeues()]))
-        .or("Failed"),
-    View::JOBS,
-    View::new("Schedules", || {
-        let empty = "No schedules. Each Visa queue type has one, and so has each [schedules.NAME] section.";
-        Screen::of_lists(vec![List::new("Schedules", SCHEDULES, empty)])
-    })
-    .or("Sched"),
-    View::new("Ingestion", || {
-        let empty = "No cases. A manifest in a listener's folder opens one.";
-        Screen::of_lists(vec![cases("Ingestion cases", CaseKind::Ingest, empty), listeners()])
-    })
-    .or("Ingest"),
-    View::new("Disputes", || Screen::of_lists(vec![List::linked(disputes(DisputeFilter::default()))])),
-    View::new("Audit", || {
-        Screen::of_lists(vec![List::new(
-            "Audit log",
-            AuditFilter::default(),
-            "No entries. Every operator's action leaves one.",
-        )])
-    }),
-    View::new("Steps", || {
-        let steps = List::new("Steps", STEPS, "No types of your own. Add [cases.NAME] to the configuration.");
-        Screen::of_lists(vec![
-            steps,
-            cases("Your own cases", CaseKind::User, "No cases. batchq case open TYPE JSON opens one."),
-        ])
-    }),
-    View::new("Flows", || {
-        let flows = List::new("Flows", FLOWS, "No flows. Add [flows.NAME] to the configuration.");
-        Screen::of_lists(vec![cases("Flow runs", CaseKind::Flow, "No runs. R on a flow below starts one."), flows])
-    }),
-    View::new("Listeners", || Screen::of_lists(vec![listeners()])),
-    View::new("Nodes", || Screen::of_lists(vec![nodes()])),
-    View::new("Requeues", || Screen::of_lists(vec![requeues()])),
-    View::WORK,
-    View::new("Alerts", || Screen::of_lists(vec![attention()])),
-    View::new("Approvals", || {
-        Screen::of_lists(vec![List::new("Approvals", Approvals, "No proposals. [access] approve asks for them.")])
-    }),
-    View::new("Report", || Screen::page(ReportOn(Period::default()).into())),
-    View::new("Graphs", || Screen::page(GraphsOf(Reach::Hour, None).into())),
-];
-
-const NO_QUEUES: &str = "No queues. Add a [visa.NAME] or [queues.NAME] section to the configuration.";
+const NO_APPROVALS: &str = "No proposals. [access] approve asks for them.";
+const NO_AUDIT: &str = "No entries. Every operator's action leaves one.";
+const NO_CASES: &str = "No cases. Each read of a Visa queue, each Batch Job and each manifest opens one.";
 const NO_FAILURES: &str = "No failed records. One that runs out of attempts is listed here, by its cause.";
+const NO_INGESTIONS: &str = "No cases. A manifest in a listener's folder opens one.";
+const NO_QUEUES: &str = "No queues. Add a [visa.NAME] or [queues.NAME] section to the configuration.";
+const NO_SCHEDULES: &str = "No schedules. Each Visa queue type has one, and so has each [schedules.NAME] section.";
 
 impl View {
     /// The first so many have the digits as their keys.
     pub const KEYED: usize = 9;
-    pub const OVERVIEW: Self = Self::new("Overview", overview);
-    pub const WORK: Self = Self::new("Work", || {
-        Screen::of_lists(vec![List::new("Needs a person", WorkList, "Nothing waits for a person.")])
-    });
-    pub const JOBS: Self = Self::new("Jobs", || {
-        Screen::of_lists(vec![cases("Batch Job cases", CaseKind::Job, "No Batch Job cases. N creates one.")])
-    });
 
-    const fn new(name: &'static str, screen: fn() -> Screen) -> Self {
-        Self { name, short_name: name, screen }
+    pub fn screen(self) -> Screen {
+        Screen::of_lists(match self {
+            Self::Overview => return overview(),
+            Self::Report => return Screen::page(ReportOn(Period::default()).into()),
+            Self::Graphs => return Screen::page(GraphsOf(Reach::Hour, None).into()),
+            Self::Cases => vec![List::new("Cases", CaseFilter::default(), NO_CASES)],
+            Self::Queues => vec![List::new("Queues", QUEUES, NO_QUEUES), nodes()],
+            Self::Failures => vec![List::new("Failures", FAILURES, NO_FAILURES), requeues()],
+            Self::Jobs => vec![cases("Batch Job cases", CaseKind::Job, "No Batch Job cases. N creates one.")],
+            Self::Schedules => vec![List::new("Schedules", SCHEDULES, NO_SCHEDULES)],
+            Self::Ingestion => vec![cases("Ingestion cases", CaseKind::Ingest, NO_INGESTIONS), listeners()],
+            Self::Disputes => vec![List::linked(disputes(DisputeFilter::default()))],
+            Self::Audit => vec![List::new("Audit log", AuditFilter::default(), NO_AUDIT)],
+            Self::Steps => vec![
+                List::new("Steps", STEPS, "No types of your own. Add [cases.NAME] to the configuration."),
+                cases("Your own cases", CaseKind::User, "No cases. batchq case open TYPE JSON opens one."),
+            ],
+            Self::Flows => vec![
+                cases("Flow runs", CaseKind::Flow, "No runs. R on a flow below starts one."),
+                List::new("Flows", FLOWS, "No flows. Add [flows.NAME] to the configuration."),
+            ],
+            Self::Listeners => vec![listeners()],
+            Self::Nodes => vec![nodes()],
+            Self::Requeues => vec![requeues()],
+            Self::Work => vec![List::new("Needs a person", WorkList, "Nothing waits for a person.")],
+            Self::Alerts => vec![attention()],
+            Self::Approvals => vec![List::new("Approvals", Approvals, NO_APPROVALS)],
+        })
     }
 
-    const fn or(self, short_name: &'static str) -> Self {
-        Self { short_name, ..self }
-    }
-
-    pub fn all() -> impl Iterator<Item = Self> {
-        VIEWS.iter().copied()
+    /// For tabs that must fit in 80 columns.
+    pub fn short_name(self) -> String {
+        match self {
+            Self::Failures => "Failed".into(),
+            Self::Schedules => "Sched".into(),
+            Self::Ingestion => "Ingest".into(),
+            _ => self.to_string(),
+        }
     }
 
     /// The first whose name starts so, in any letter case.
     pub fn named(text: &str) -> Option<Self> {
-        Self::all().find(|view| {
-            [view.name, view.short_name].iter().any(|name| name.to_lowercase().starts_with(&text.to_lowercase()))
-        })
-    }
-
-    pub fn position(self) -> usize {
-        Self::all().position(|view| view == self).unwrap_or(0)
-    }
-}
-
-impl PartialEq for View {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
+        let fits = |name: String| name.to_lowercase().starts_with(&text.to_lowercase());
+        Self::iter().find(|view| fits(view.to_string()) || fits(view.short_name()))
     }
 }
 

@@ -16,7 +16,7 @@ pub mod testing;
 mod tests;
 pub mod workers;
 
-pub use cases::case_type::{CaseRequest, CaseType, CaseTypes, Ending, RecordEdit, Terms};
+pub use cases::case_type::{CaseRequest, CaseType, CaseTypes, Ending, RecordEdit};
 pub use cluster::node::RunningNode;
 pub use cluster::task::{PeriodicTask, TaskMemory, TaskState, USUAL_PAUSE, task_fn};
 pub use cluster::workloads::{Workloads, serves};
@@ -26,7 +26,7 @@ pub use records::transaction::{EngineTx, Stale, is_our_fault};
 pub use workers::claim::SUSPECT_CRASHES;
 pub use workers::handler::{Apis, CaseApi, Claimed, Failure, FlowApi, Handler, NewCase, Origin, Outcome, Work};
 pub use workers::lane::{Lane, Lanes, Policy, QueueSpec};
-pub use workers::settle::{CRASHED, MAX_CRASHES};
+pub use workers::settle::MAX_CRASHES;
 
 /// How many records one statement or one transaction takes at most.
 pub const BATCH: usize = 500;

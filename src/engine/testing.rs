@@ -2,12 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    PeriodicTask, TaskState, Workloads,
-    cluster::{clock::ClockWatch, nodes::Identity},
+    TaskState, Workloads,
+    cluster::{clock, nodes::Identity},
     records::bulk,
     workers::{
         dispatch::{release_after_cases, release_due},
@@ -20,19 +19,19 @@ use crate::store::Db;
 /// Schedules are not fired.
 pub async fn drain(db: &Db, work: &Workloads) {
     let node = Arc::new(Identity::register(db, Vec::new(), Default::default(), Duration::from_secs(30)).await.unwrap());
-    let clock = ClockWatch::new(db);
+    let clock = clock::task(db);
     let mut busy = true;
     while busy {
         busy = release_due(db).await.unwrap() > 0;
-        let own = [clock.run().await, bulk::tend(db.clone()).await, release_after_cases(db.clone()).await];
+        let own = [clock.run(&mut None).await, bulk::tend(db.clone()).await, release_after_cases(db.clone()).await];
         busy |= own.into_iter().any(|state| state.unwrap() == TaskState::Busy);
         for task in &work.tasks {
-            busy |= task.run().await.unwrap() == TaskState::Busy;
+            busy |= task.run(&mut None).await.unwrap() == TaskState::Busy;
         }
         for spec in &work.queues {
-            let worker = Worker::new(db, &node, spec.clone(), watch::channel(0).0);
+            let worker = Worker::new(&node, spec.clone());
             busy |= matches!(worker.round(&CancellationToken::new()).await.unwrap(), Round::Worked);
         }
     }
-    node.leave(db).await.unwrap();
+    node.leave().await.unwrap();
 }

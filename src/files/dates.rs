@@ -11,6 +11,9 @@ use crate::model::{DateFormat, DateOrder};
 const YEAR_FIRST: [&str; 3] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
 const NAMED_MONTH: [&str; 7] = ["%d %B %Y", "%d-%B-%Y", "%d/%B/%Y", "%d. %B %Y", "%B %d, %Y", "%B %d %Y", "%d %B, %Y"];
 const SHORT_YEAR: [&str; 3] = ["%d-%B-%y", "%d %B %y", "%d/%B/%y"];
+const SERIAL_NUMBER: &str =
+    "is a spreadsheet's serial number for a date; format the column as a date and export the file again";
+const NO_DATE: &str = "is not a date such as 2026-03-24; write it so or with an English month, or set `date_format`, or list it in `nulls`";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Moment {
@@ -58,16 +61,8 @@ pub(super) fn parse(text: &str, order: Option<DateOrder>, format: Option<&DateFo
             (_, [Some(_), _] | [_, Some(_)]) => {
                 return Err("is not a date in the order that `date_order` (--date-order) sets");
             }
-            _ if digits == 5 && text.len() == 5 => {
-                return Err(
-                    "is a spreadsheet's serial number for a date; format the column as a date and export the file again",
-                );
-            }
-            _ => {
-                return Err(
-                    "is not a date such as 2026-03-24; write it so or with an English month, or set `date_format`, or list it in `nulls`",
-                );
-            }
+            _ if digits == 5 && text.len() == 5 => return Err(SERIAL_NUMBER),
+            _ => return Err(NO_DATE),
         },
     };
     with_time(date, rest)
@@ -104,9 +99,8 @@ fn numeric(text: &str) -> Option<[Option<(NaiveDate, &str)>; 2]> {
     let year = year.parse().ok().filter(|year| *year >= 1000)?;
     let number = |text: &str| text.trim_start().parse::<u32>().ok().filter(|_| text.trim_start().len() <= 2);
     let (first, second) = (number(first)?, number(second)?);
-    Some(
-        [(second, first), (first, second)].map(|(month, day)| Some((NaiveDate::from_ymd_opt(year, month, day)?, rest))),
-    )
+    let reading = |day, month| Some((NaiveDate::from_ymd_opt(year, month, day)?, rest));
+    Some([reading(first, second), reading(second, first)])
 }
 
 /// Such as 2026-03-2, whose month shows that the day should have two digits.
@@ -131,7 +125,8 @@ fn with_time(date: NaiveDate, rest: &str) -> Result<Moment, &'static str> {
 /// `None` if it is not written so.
 pub(super) fn as_told(text: &str, DateFormat(format): &DateFormat) -> Option<Result<Moment, &'static str>> {
     let mut parsed = Parsed::new();
-    let (mut rest, mut follows_digits) = (text, false);
+    let mut rest = text;
+    let mut follows_digits = false;
     for item in StrftimeItems::new(format) {
         let after = parse_and_remainder(&mut parsed, rest, [&item].into_iter()).ok()?;
         let width = match &item {
@@ -143,7 +138,8 @@ pub(super) fn as_told(text: &str, DateFormat(format): &DateFormat) -> Option<Res
         if rest.len() - after.len() < width && (follows_digits || after.is_empty()) {
             return None;
         }
-        (rest, follows_digits) = (after, matches!(item, Item::Numeric(..)));
+        rest = after;
+        follows_digits = matches!(item, Item::Numeric(..));
     }
     let has_clock = parsed.hour_mod_12().is_some();
     if has_clock && parsed.minute().is_none() && format.matches("%m").count() < 2 {
@@ -151,11 +147,8 @@ pub(super) fn as_told(text: &str, DateFormat(format): &DateFormat) -> Option<Res
     }
     let offset = parsed.to_fixed_offset().ok().or(FixedOffset::east_opt(0).filter(|_| parsed.timestamp().is_some()));
     let whole = parsed.to_naive_datetime_with_offset(offset.map_or(0, |offset| offset.local_minus_utc()));
-    let date = whole
-        .map(|whole| whole.date())
-        .or(parsed.to_naive_date())
-        .ok()
-        .filter(|date| (1000..=9999).contains(&date.year()))?;
+    let date = whole.map(|whole| whole.date()).or(parsed.to_naive_date());
+    let date = date.ok().filter(|date| (1000..=9999).contains(&date.year()))?;
     match whole {
         Ok(whole) => rest.is_empty().then_some(Ok(Moment { date, time: Some(whole.time()), offset })),
         Err(_) if has_clock => Some(Err("has a time of day that `date_format` (--date-format) reads only in part")),

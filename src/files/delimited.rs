@@ -6,13 +6,15 @@ use super::{
     FileError,
     grid::{Grid, GridKind, GridLine},
     header::Expected,
-    layout::{self, SAMPLE_ROWS},
+    layout::{self, LayoutScore, SAMPLE_ROWS},
     split::{Fed, Splitter},
     text::TextReader,
 };
 
 /// The later one wins a tie: a comma inside a value is likelier than a tab or a semicolon.
 const SEPARATORS: [&str; 4] = ["|", ",", ";", "\t"];
+const UNCLOSED_QUOTE: &str =
+    "unclosed quote; close it, and write a quote inside a value twice (\"\"), or set `quoting`";
 const STRAY_QUOTE: &str = "a quoted value has a lone quote inside it; write that twice (\"\"), or set `quoting` to \
     backslash (for \\\"), loose or none";
 
@@ -26,30 +28,18 @@ pub(super) struct Delimited {
 
 impl Delimited {
     pub fn open(mut text: TextReader, expected: &Expected) -> Result<Self, FileError> {
-        let (format, head) = (&expected.format, text.head()?);
+        let format = &expected.format;
         // Excel's own way of naming it.
-        let stated = head.split(['\r', '\n']).next().and_then(|line| line.trim_matches('"').strip_prefix("sep="));
+        let first = text.head()?.split(['\r', '\n']).next();
+        let stated = first.and_then(|line| line.trim_matches('"').strip_prefix("sep="));
         let stated = stated.filter(|stated| stated.chars().count() == 1).map(str::to_owned);
         if stated.is_some() {
             text.read_line(&mut String::new())?;
         }
         let given = format.delimiter.as_ref().map(|delimiter| delimiter.0.as_str()).or(stated.as_deref());
         let head = text.head()?;
-        let mut ranked =
-            Vec::from_iter(given.map_or(SEPARATORS.into(), |given| vec![given]).into_iter().map(|separator| {
-                let splitter = Splitter::new(separator, format.quoting.unwrap_or_default(), true);
-                let rows = layout::without_first(sample(head, splitter.clone()), format.skip_first).1;
-                let (evidence, header) = layout::evidence(&rows, expected);
-                let is_spaced = header.is_some_and(|header| {
-                    let mut names = header.raw.iter().flat_map(|raw| raw.split(separator)).take(header.width()).skip(1);
-                    header.width() > 1 && names.all(|name| name.starts_with(' '))
-                });
-                // A single column is read as comma-separated, the likeliest way for it to have been quoted.
-                (
-                    (evidence, !evidence.has_columns && separator == ","),
-                    Splitter::new(separator, splitter.quoting, is_spaced),
-                )
-            }));
+        let separators = given.map_or(SEPARATORS.into(), |given| vec![given]);
+        let mut ranked = Vec::from_iter(separators.into_iter().map(|separator| rank(separator, head, expected)));
         ranked.sort_by_key(|(rank, _)| *rank);
         match &ranked[..] {
             [.., (rank, one), (best, other)] if rank == best && best.0.has_columns && best.0.named == 0 => {
@@ -62,6 +52,19 @@ impl Delimited {
             [] => Err(text.error("there is no delimiter to try")),
         }
     }
+}
+
+/// How well a separator explains the start of a file, and the splitter that would read it so.
+fn rank(separator: &str, head: &str, expected: &Expected) -> ((LayoutScore, bool), Splitter) {
+    let mut splitter = Splitter::new(separator, expected.format.quoting.unwrap_or_default(), true);
+    let rows = layout::without_first(sample(head, splitter.clone()), expected.format.skip_first).1;
+    let (evidence, header) = layout::evidence(&rows, expected);
+    splitter.is_spaced = header.is_some_and(|header| {
+        let mut names = header.raw.iter().flat_map(|raw| raw.split(separator)).take(header.width()).skip(1);
+        header.width() > 1 && names.all(|name| name.starts_with(' '))
+    });
+    // A single column is read as comma-separated, the likeliest way for it to have been quoted.
+    ((evidence, !evidence.has_columns && separator == ","), splitter)
 }
 
 fn sample(head: &str, mut splitter: Splitter) -> Vec<GridLine> {
@@ -88,12 +91,8 @@ fn sample(head: &str, mut splitter: Splitter) -> Vec<GridLine> {
 
 impl Grid for Delimited {
     fn next(&mut self) -> Result<Option<GridLine>, FileError> {
-        let unclosed = |text: &TextReader| {
-            text.error("unclosed quote; close it, and write a quote inside a value twice (\"\"), or set `quoting`")
-        };
         let mut follows_a_gap = false;
         loop {
-            self.record.clear();
             self.text.start_record();
             if !self.text.read_line(&mut self.record)? {
                 return Ok(None);
@@ -103,11 +102,10 @@ impl Grid for Delimited {
             let mut cells = StringRecord::with_capacity(first.len(), self.width);
             let mut fed = self.splitter.feed(first, &mut cells);
             while fed == Fed::Open {
-                self.record.clear();
                 let is_more = self.text.read_line(&mut self.record)?;
                 fed = if is_more { self.splitter.feed(&self.record, &mut cells) } else { Fed::StrayQuote };
                 if fed == Fed::StrayQuote {
-                    return Err(unclosed(&self.text));
+                    return Err(self.text.error(UNCLOSED_QUOTE));
                 }
             }
             self.width = cells.len();
@@ -134,11 +132,8 @@ impl Grid for Delimited {
     }
 
     fn describe(&self) -> String {
-        format!(
-            "text in {}, with `{}` between its values",
-            self.text.encoding(),
-            self.splitter.separator.escape_default()
-        )
+        let separator = self.splitter.separator.escape_default();
+        format!("text in {}, with `{separator}` between its values", self.text.encoding())
     }
 
     fn kind(&self) -> GridKind {

@@ -1,6 +1,6 @@
 //! What is wrong with a file, and where.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::io;
 
 use crate::model::{mask_cards, mask_row, printable};
@@ -10,6 +10,7 @@ const EXCERPT_CHARS: usize = 400;
 
 /// Holds no card number, whatever it was made from.
 #[derive(Clone, Debug, thiserror::Error)]
+#[error("{file}{}: {reason}", .line.map(|line| format!(", line {line}")).unwrap_or_default())]
 pub struct FileError {
     pub file: String,
     pub line: Option<u64>,
@@ -31,15 +32,6 @@ impl FileError {
     /// Recovers an error that has passed through a parser as an I/O error.
     pub(super) fn from_io(file: &str, error: io::Error) -> Self {
         error.downcast().unwrap_or_else(|other| Self::new(file, None, other))
-    }
-}
-
-impl Display for FileError {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "{}, line {line}: {}", self.file, self.reason),
-            None => write!(f, "{}: {}", self.file, self.reason),
-        }
     }
 }
 

@@ -13,6 +13,8 @@ use crate::model::{DecimalMark, Field, FileFormat, Position};
 
 /// COBOL punches a number's sign into its last digit.
 const PUNCHED: [&str; 2] = ["{ABCDEFGHI", "}JKLMNOPQR"];
+const NO_LINE_END: &str =
+    "the file has no line end, and is longer than `fixed_width` makes a record; end each record's line";
 
 pub(super) struct Fixed {
     text: TextReader,
@@ -103,10 +105,10 @@ pub(super) fn scaled(text: &str, decimals: Option<u8>, mark: Option<DecimalMark>
 
 impl Grid for Fixed {
     fn next(&mut self) -> Result<Option<GridLine>, FileError> {
-        let (mut raw, mut follows_a_gap) = (String::new(), false);
+        let mut raw = String::new();
+        let mut follows_a_gap = false;
         while raw.trim().is_empty() {
             follows_a_gap = !raw.is_empty();
-            raw.clear();
             self.text.start_record();
             if !self.text.read_line(&mut raw)? {
                 return Ok(None);
@@ -116,10 +118,7 @@ impl Grid for Fixed {
         let mut line =
             GridLine { number: self.text.record_line(), raw: Some(text.into()), follows_a_gap, ..GridLine::default() };
         if line.number == 1 && !self.text.has_passed_a_line_end() && text.chars().count() >= 2 * self.width {
-            line.fault = Some(
-                "the file has no line end, and is longer than `fixed_width` makes a record; end each record's line"
-                    .into(),
-            );
+            line.fault = Some(NO_LINE_END.into());
         }
         for (name, field @ Field { decimals, .. }) in &self.columns {
             let (first, last) = ends(field);

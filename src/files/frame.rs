@@ -10,8 +10,9 @@ use super::{
     FileError,
     error::row_excerpt,
     grid::{CellNote, Grid, GridKind, GridLine},
-    header::{Expected, Header, fold, folded},
+    header::{Expected, Header, fold, same_name},
     layout::{self, SAMPLE_ROWS},
+    numbers,
     row::FileRow,
     summary::Starts,
     sums::Sums,
@@ -19,15 +20,6 @@ use super::{
     written::WrittenValue,
 };
 use crate::model::{FileFormat, RowPolicy, counted};
-
-/// Finds the values in a file that may be a list without a header.
-pub(super) type ListTest = fn(&[GridLine], &Expected) -> Result<Option<ListShape>, String>;
-
-pub(super) struct ListShape {
-    /// How many of its first rows are not values.
-    pub above: usize,
-    pub names: Vec<String>,
-}
 
 pub(super) struct Frame {
     grid: Box<dyn Grid>,
@@ -49,17 +41,12 @@ pub(super) struct Frame {
     sums: Sums,
     totals: Option<Totals>,
     /// What its trailer has confirmed.
-    pub confirmed: Option<String>,
+    confirmed: Option<String>,
 }
 
 impl Frame {
     /// `names` are given for a file that has no header.
-    pub fn open(
-        mut grid: Box<dyn Grid>,
-        expected: Arc<Expected>,
-        mut names: Vec<String>,
-        list: ListTest,
-    ) -> Result<Self, FileError> {
+    pub fn open(mut grid: Box<dyn Grid>, expected: Arc<Expected>, mut names: Vec<String>) -> Result<Self, FileError> {
         let format = &expected.format;
         let mut rows = Vec::new();
         let mut end = None;
@@ -82,7 +69,7 @@ impl Frame {
         }
         let mut has_header = false;
         if names.is_empty() {
-            let above = match list(&rows, &expected).map_err(|reason| refuse(None, reason))? {
+            let above = match (expected.as_list)(&rows, &expected).map_err(|reason| refuse(None, reason))? {
                 Some(list) => {
                     names = list.names;
                     list.above
@@ -93,7 +80,8 @@ impl Frame {
                 None => {
                     let at = find_header(&rows, &expected, grid.kind());
                     let at = at.map_err(|(at, reason)| refuse(rows.get(at), reason))?;
-                    (names, has_header) = (rows[at].cells.iter().map(|name| name.trim().into()).collect(), true);
+                    names = rows[at].cells.iter().map(|name| name.trim().into()).collect();
+                    has_header = true;
                     at + 1
                 }
             };
@@ -138,7 +126,7 @@ impl Frame {
     fn take_in(&mut self, mut line: GridLine) -> Result<(), FileError> {
         // Files that were joined end to end repeat their header.
         if self.is_header(&line) {
-            let is_same = |(cell, name): (&str, &String)| folded(cell).eq(folded(name));
+            let is_same = |(cell, name): (&str, &String)| same_name(cell, name);
             if line.width() != self.width || !line.cells.iter().zip(&self.names).all(is_same) {
                 let reason = format!(
                     "`{}` is a header with other columns than `{}`; give every part the same, or a file of its own",
@@ -164,7 +152,7 @@ impl Frame {
             let initial = cell.as_bytes().first().filter(|byte| byte.is_ascii()).map(u8::to_ascii_lowercase);
             let may_be =
                 |name: &&String| initial.is_none() || initial == name.as_bytes().first().map(u8::to_ascii_lowercase);
-            self.names.iter().filter(may_be).any(|name| folded(cell).eq(folded(name)))
+            self.names.iter().filter(may_be).any(|name| same_name(cell, name))
         };
         if !is_name(line.first()) {
             return false;
@@ -271,7 +259,8 @@ impl Frame {
 
     /// A value under no name may have been pushed there by a separator. A first column without one numbers the rows.
     fn has_room_for(&self, line: &GridLine) -> bool {
-        let (header, count) = (&self.header, line.cells.len());
+        let header = &self.header;
+        let count = line.cells.len();
         let is_lost = |at: usize| {
             let is_refused =
                 header.expected.others.are_refused() && at > 0 && header.names.get(at).is_some_and(Option::is_none);
@@ -282,7 +271,8 @@ impl Frame {
     }
 
     fn check_totals(&mut self) -> Result<(), FileError> {
-        let (Some(totals), Header { expected, spelling, .. }) = (&self.totals, &*self.header) else { return Ok(()) };
+        let Some(totals) = &self.totals else { return Ok(()) };
+        let Header { expected, spelling, .. } = &*self.header;
         let trailer = self.ahead.iter().find(|line| totals.is_trailer(line)).ok_or_else(|| {
             let reason = "its last row is not the `trailer`, so the file may be truncated; send it again";
             FileError::new(&expected.file, self.ahead.back().map(|line| line.number), reason)
@@ -296,7 +286,8 @@ impl Frame {
     pub fn describe(&self) -> Vec<(&'static str, String)> {
         let is_header = |line: &&GridLine| line.cells.iter().map(str::trim).eq(&self.names);
         let header = self.top.last().filter(is_header).map_or("none".into(), |line| format!("on line {}", line.number));
-        vec![("format", self.grid.describe()), ("header", header), ("columns", self.header.written.join(", "))]
+        let facts = [("format", self.grid.describe()), ("header", header), ("columns", self.header.written.join(", "))];
+        facts.into_iter().chain(self.confirmed.clone().map(|confirmed| ("trailer", confirmed))).collect()
     }
 
     /// Writes the file with only some of its rows, and gives their number.
@@ -318,8 +309,7 @@ impl Frame {
         }
         while let Some(mut line) = self.next_line().map_err(io::Error::other)? {
             if is_wanted(line.number) {
-                let plain = |(at, cell): (usize, &str)| match super::numbers::marks(cell.trim(), self.format().credit).0
-                {
+                let plain = |(at, cell): (usize, &str)| match numbers::marks(cell.trim(), self.format().credit).0 {
                     [true, true] if grouped.contains(&at) => cell.replace('.', ""),
                     _ => cell.to_owned(),
                 };
@@ -334,16 +324,13 @@ impl Frame {
 
 /// The error has the row that it is about.
 fn find_header(rows: &[GridLine], expected: &Expected, kind: GridKind) -> Result<usize, (usize, String)> {
-    let is_unsplit = expected.format.delimiter.is_none()
-        && layout::usual_width(rows) == 1
-        && rows.iter().all(|row| layout::known(row, expected) == 0);
-    if let Some(mark) = is_unsplit.then(|| layout::unknown_delimiter(rows)).flatten() {
+    let is_unsplit = expected.format.delimiter.is_none() && layout::is_bare(rows, expected);
+    if is_unsplit && let Some(mark) = layout::unknown_delimiter(rows) {
         let remedy = if kind == GridKind::Sheet { "split it into columns" } else { "set `delimiter` to that" };
         let mark = mark.escape_debug();
-        return Err((
-            0,
-            format!("it has one column, with `{mark}` in its rows; {remedy}, or set `delimiter` to `,` if it is one"),
-        ));
+        let reason =
+            format!("it has one column, with `{mark}` in its rows; {remedy}, or set `delimiter` to `,` if it is one");
+        return Err((0, reason));
     }
     match layout::header(rows, expected) {
         Ok(at) => {
@@ -355,9 +342,9 @@ fn find_header(rows: &[GridLine], expected: &Expected, kind: GridKind) -> Result
             fault.map_or(Ok(at), |fault| Err((at, fault)))
         }
         Err(at) => {
-            let is_missing =
-                |_: &&String| expected.required > 0 && rows.iter().all(|row| layout::known(row, expected) == 0);
-            let missing = expected.known.first().filter(is_missing).map(|name| format!("missing column `{name}`: "));
+            let is_missing = expected.required > 0 && layout::names_nothing(rows, expected);
+            let missing =
+                expected.known.first().filter(|_| is_missing).map(|name| format!("missing column `{name}`: "));
             let reason = format!(
                 "{}it is ambiguous whether `{}` is a title, the header or data; set `skip_first` to the number of rows \
                  above the header or, if there is none, name the columns with `header` or `fixed_width`",

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::{
     error::{excerpt, row_excerpt},
-    grid::GridKind,
+    grid::{GridKind, GridLine},
     written::Spelling,
 };
 use crate::model::FileFormat;
@@ -14,6 +14,11 @@ pub struct Columns<'a> {
     pub required: &'a [&'a str],
     pub optional: &'a [&'a str],
     pub others: Others,
+}
+
+impl Columns<'_> {
+    /// Whichever the file has.
+    pub const ANY: Self = Self { required: &[], optional: &[], others: Others::Keep };
 }
 
 /// What to do with a column that is neither required nor optional.
@@ -37,8 +42,22 @@ pub fn fold(name: &str) -> String {
     folded(name).collect()
 }
 
-pub(super) fn folded(name: &str) -> impl Iterator<Item = char> {
+/// Whether they differ only in what [`fold`] leaves out.
+pub fn same_name(one: &str, other: &str) -> bool {
+    folded(one).eq(folded(other))
+}
+
+fn folded(name: &str) -> impl Iterator<Item = char> {
     name.chars().filter(|&c| !c.is_whitespace() && !matches!(c, '_' | '-' | '\u{feff}')).flat_map(char::to_lowercase)
+}
+
+/// Finds the values in a file that may be a list without a header.
+pub(super) type ListTest = fn(&[GridLine], &Expected) -> Result<Option<ListShape>, String>;
+
+pub(super) struct ListShape {
+    /// How many of its first rows are not values.
+    pub above: usize,
+    pub names: Vec<String>,
 }
 
 /// What a caller expects of one file.
@@ -51,6 +70,7 @@ pub(super) struct Expected {
     pub others: Others,
     /// Knows the names of columns that the caller cannot list.
     pub is_heading: fn(&str) -> bool,
+    pub as_list: ListTest,
     folded: Vec<String>,
 }
 
@@ -82,15 +102,12 @@ impl Expected {
             required: columns.required.len(),
             others: columns.others,
             is_heading: |_| false,
+            as_list: |_, _| Ok(None),
         }
     }
 
-    pub fn with_headings(self, is_heading: fn(&str) -> bool) -> Self {
-        Self { is_heading, ..self }
-    }
-
     pub fn is_ignored(&self, name: &str) -> bool {
-        self.format.ignored.iter().any(|ignored| folded(ignored).eq(folded(name)))
+        self.format.ignored.iter().any(|ignored| same_name(ignored, name))
     }
 
     pub fn find(&self, written: &str) -> Option<usize> {
@@ -137,7 +154,7 @@ impl Header {
     /// Of a column that is read, by a name that may differ as [`fold`] allows.
     pub fn position(&self, name: &str) -> Option<usize> {
         let find = |is_it: &dyn Fn(&str) -> bool| self.names.iter().position(|own| own.as_deref().is_some_and(is_it));
-        find(&|own| own == name).or_else(|| find(&|own| folded(own).eq(folded(name))))
+        find(&|own| own == name).or_else(|| find(&|own| same_name(own, name)))
     }
 
     /// The columns that have a name, and are not read.
@@ -170,9 +187,8 @@ impl Header {
             return Err(format!("the column `{}` is there twice; remove one{renaming}", excerpt(name)));
         }
         let ignoring = if *others == Others::RefuseUnlessIgnored { "list it in `ignore`, " } else { "" };
-        self.passed_over().next().filter(|_| others.are_refused()).map_or(Ok(()), |name| {
-            let (name, known) = (excerpt(name), known.join(", "));
-            Err(format!("unknown column `{name}`; remove it, {ignoring}or rename it to one of: {known}"))
-        })
+        let Some(unknown) = self.passed_over().next().filter(|_| others.are_refused()) else { return Ok(()) };
+        let name = excerpt(unknown);
+        Err(format!("unknown column `{name}`; remove it, {ignoring}or rename it to one of: {}", known.join(", ")))
     }
 }

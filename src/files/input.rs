@@ -25,6 +25,7 @@ pub struct Input {
 enum InputBytes {
     At(PathBuf),
     Spooled(Spool),
+    Embedded(&'static str),
 }
 
 impl Input {
@@ -34,6 +35,10 @@ impl Input {
 
     pub fn spooled(name: String, spool: Spool) -> Self {
         Self { name, bytes: InputBytes::Spooled(spool), envelope: None }
+    }
+
+    pub(super) fn embedded(name: &str, text: &'static str) -> Self {
+        Self { name: name.into(), bytes: InputBytes::Embedded(text), envelope: None }
     }
 
     pub(super) fn out_of(self, envelope: String, size: u64) -> Self {
@@ -56,6 +61,7 @@ impl Input {
         Ok(match &self.bytes {
             InputBytes::At(path) => Box::new(File::open(path)?),
             InputBytes::Spooled(spool) => Box::new(spool.rewound()),
+            InputBytes::Embedded(text) => Box::new(io::Cursor::new(*text)),
         })
     }
 

@@ -30,7 +30,8 @@ impl JsonPosition {
     /// Where a reader of this text starts, if it is JSON. A title such as `[Internal]` or `[2026-03-24] export` is not.
     pub fn at_start_of(head: &str) -> Option<Self> {
         let (mark, rest) = head.trim_start().split_at_checked(1)?;
-        let (rest, line) = (rest.trim_start(), rest.split(['\r', '\n']).next().unwrap_or_default());
+        let line = rest.split(['\r', '\n']).next().unwrap_or_default();
+        let rest = rest.trim_start();
         let first = rest.split([',', ']', ' ', '\r', '\n']).next().unwrap_or_default();
         let is_number = first.parse::<serde_json::Number>().is_ok()
             && line.split_once(']').is_none_or(|(_, after)| after.trim().is_empty());
@@ -58,32 +59,40 @@ impl JsonRows {
     }
 
     pub fn next(&mut self) -> Result<Option<FileRow>, FileError> {
-        let value = if self.place == JsonPosition::Lines { self.next_line()? } else { self.next_element()? };
-        value.map(|value| self.row(value)).transpose()
+        let is_line = self.place == JsonPosition::Lines;
+        let next = if is_line { self.next_line()? } else { self.next_element()? };
+        let Some(text) = next else { return Ok(None) };
+        if is_line && text.trim() == "{" {
+            let reason = "an object is spread over lines; write an array of objects, or one object a line";
+            return Err(self.text.error(reason));
+        }
+        check_structure(&text).map_err(|excess| self.reject(excess.to_string(), &text))?;
+        match parse(&text) {
+            Ok(value) => self.row(value).map(Some),
+            Err(error) if is_line => Err(self.reject(invalid(&error), &text)),
+            Err(error) => Err(self.text.error(invalid(&error))),
+        }
     }
 
     pub fn describe(&self) -> String {
-        format!(
-            "{} in {}",
-            if self.place == JsonPosition::Lines { "JSON Lines" } else { "a JSON array" },
-            self.text.encoding()
-        )
+        let form = if self.place == JsonPosition::Lines { "JSON Lines" } else { "a JSON array" };
+        format!("{form} in {}", self.text.encoding())
     }
 
     /// Writes only some of its rows, as JSON Lines, and gives their number.
     pub fn write(mut self, is_wanted: impl Fn(u64) -> bool, out: &mut impl Write) -> io::Result<i64> {
-        let (mut count, mut last) = (0, None);
+        let mut count = 0;
+        let mut last = None;
         loop {
             let next = match self.place {
-                JsonPosition::Lines => self.next_text(),
-                _ => self.next_element_text().map(|text| text.map(|text| on_one_line(&text))),
+                JsonPosition::Lines => self.next_line(),
+                _ => self.next_element().map(|text| text.map(|text| on_one_line(&text))),
             };
             let Some(text) = next.map_err(io::Error::other)? else { return Ok(count) };
             let line = self.text.record_line();
             if is_wanted(line) && last.replace(line) == Some(line) {
-                return Err(io::Error::other(format!(
-                    "several rows start on line {line}, so they cannot be told apart"
-                )));
+                let reason = format!("several rows start on line {line}, so they cannot be told apart");
+                return Err(io::Error::other(reason));
             } else if is_wanted(line) {
                 writeln!(out, "{}", text.trim())?;
                 count += 1;
@@ -91,10 +100,9 @@ impl JsonRows {
         }
     }
 
-    fn next_text(&mut self) -> Result<Option<String>, FileError> {
+    fn next_line(&mut self) -> Result<Option<String>, FileError> {
         let mut line = String::new();
         while line.trim().is_empty() {
-            line.clear();
             self.text.start_record();
             if !self.text.read_line(&mut line)? {
                 return Ok(None);
@@ -104,24 +112,7 @@ impl JsonRows {
         Ok(Some(line))
     }
 
-    fn next_line(&mut self) -> Result<Option<Value>, FileError> {
-        let Some(line) = self.next_text()? else { return Ok(None) };
-        if line.trim() == "{" {
-            return Err(self
-                .text
-                .error("an object is spread over lines; write an array of objects, or one object a line"));
-        }
-        check_structure(&line).map_err(|excess| self.reject(excess.to_string(), &line))?;
-        parse(&line).map(Some).map_err(|error| self.reject(invalid(&error), &line))
-    }
-
-    fn next_element(&mut self) -> Result<Option<Value>, FileError> {
-        let Some(text) = self.next_element_text()? else { return Ok(None) };
-        check_structure(&text).map_err(|excess| self.reject(excess.to_string(), &text))?;
-        parse(&text).map(Some).map_err(|error| self.text.error(invalid(&error)))
-    }
-
-    fn next_element_text(&mut self) -> Result<Option<String>, FileError> {
+    fn next_element(&mut self) -> Result<Option<String>, FileError> {
         let first = self.place == JsonPosition::BeforeArray;
         if first {
             self.peek()?;
@@ -189,9 +180,8 @@ impl JsonRows {
                 let absent = self.columns.iter().filter(|name| !present.contains(name)).map(String::as_str);
                 let header = Arc::new(Header::new(&self.expected, keys().chain(absent), None));
                 header.check_names("").map_err(|reason| self.text.error(reason))?;
-                header
-                    .check_complete()
-                    .map_err(|reason| self.reject(reason, &Value::Object(object.clone()).to_string()))?;
+                let reject = |reason| self.reject(reason, &Value::Object(object.clone()).to_string());
+                header.check_complete().map_err(reject)?;
                 self.last = Some((object.keys().cloned().collect(), header.clone()));
                 header
             }

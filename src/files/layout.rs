@@ -89,7 +89,8 @@ pub(super) fn unknown_delimiter(rows: &[GridLine]) -> Option<char> {
             BTreeSet::from_iter(rows[at].first().chars().filter(|c| !c.is_alphanumeric() && !"_-.'/()".contains(*c)));
         marks.into_iter().find(|&mark| {
             let count = |row: &GridLine| row.first().matches(mark).count();
-            let (own, rest) = (count(&rows[at]), &rows[at + 1..]);
+            let own = count(&rows[at]);
+            let rest = &rows[at + 1..];
             own > usize::from(mark == ' ') && 3 * rest.iter().filter(|row| count(row) == own).count() > 2 * rest.len()
         })
     })
@@ -119,6 +120,16 @@ pub(super) fn known(row: &GridLine, expected: &Expected) -> usize {
     row.values().filter(|cell| expected.find(cell).is_some() || (expected.is_heading)(cell)).count()
 }
 
+/// Whether no row has a name that the caller knows.
+pub(super) fn names_nothing(rows: &[GridLine], expected: &Expected) -> bool {
+    rows.iter().all(|row| known(row, expected) == 0)
+}
+
+/// The same, and it has one column.
+pub(super) fn is_bare(rows: &[GridLine], expected: &Expected) -> bool {
+    usual_width(rows) == 1 && names_nothing(rows, expected)
+}
+
 fn fits(header: &GridLine, row: &GridLine) -> bool {
     row.cells.len() >= header.width() && row.width() <= header.cells.len()
 }
@@ -134,7 +145,8 @@ fn is_value(cell: &str) -> bool {
 }
 
 fn has_names(rows: &[GridLine], at: usize) -> bool {
-    let (row, digits_at) = (&rows[at], |cell: &str| cell.find(|c: char| c.is_ascii_digit()));
+    let row = &rows[at];
+    let digits_at = |cell: &str| cell.find(|c: char| c.is_ascii_digit());
     let is_like_the_next = |(column, cell): (usize, &str)| {
         let below = rows.get(at + 1).and_then(|next| next.cells.get(column));
         cell.bytes().filter(u8::is_ascii_digit).count() > 2

@@ -8,10 +8,9 @@ use super::{
     ColumnType, Columns, FileError, FileRow, FileTable, Input, Others,
     dates::is_date,
     error::row_excerpt,
-    frame::{ListShape, ListTest},
     grid::GridLine,
-    header::Expected,
-    layout,
+    header::{Expected, ListShape, ListTest},
+    layout::{self, is_bare},
 };
 use crate::model::FileFormat;
 
@@ -39,29 +38,31 @@ pub fn keys(
     path: &Path,
     format: &FileFormat,
 ) -> Result<impl Iterator<Item = Result<String, FileError>> + Send + use<>, FileError> {
-    let columns = Columns { required: &[KEY], optional: &[], others: Others::Ignore };
-    Ok(open(path, format, &columns, list_of_keys)?.map(|row| {
+    Ok(open(path, format, KEY, list_of_keys)?.map(|row| {
         let row = row?;
         row.id(KEY)?.map(str::to_owned).ok_or_else(|| row.error("the row has no key; give it one, or remove it"))
     }))
 }
 
 pub fn dates(path: &Path, format: &FileFormat) -> Result<Vec<NaiveDate>, FileError> {
-    let columns = Columns { required: &[DATE], optional: &[], others: Others::Ignore };
     let date = |row: Result<FileRow, FileError>| {
         let row = row?;
         row.date(DATE)?.ok_or_else(|| row.error("the row has no date; give it one, or remove it"))
     };
     // A date need not have its name beside it.
     let format = FileFormat { short_rows: true, ..format.clone() };
-    let table = open(path, &format, &columns, list_of_dates)?.typed(vec![(DATE.into(), ColumnType::Date)]);
+    let table = open(path, &format, DATE, list_of_dates)?.typed(vec![(DATE.into(), ColumnType::Date)]);
     let dates: Vec<_> = table.map(date).collect::<Result<_, _>>()?;
     if dates.is_empty() { Err(FileError::new(&path.display().to_string(), None, "has no dates")) } else { Ok(dates) }
 }
 
-fn open(path: &Path, format: &FileFormat, columns: &Columns, list: ListTest) -> Result<FileTable, FileError> {
+/// Only `column` is read.
+fn open(path: &Path, format: &FileFormat, column: &str, as_list: ListTest) -> Result<FileTable, FileError> {
     let input = Input::at(path);
-    FileTable::open_with(&input, Expected::new(&input.name, format, columns), list)
+    let columns = Columns { required: &[column], optional: &[], others: Others::Ignore };
+    let mut expected = Expected::new(&input.name, format, &columns);
+    expected.as_list = as_list;
+    FileTable::open_with(&input, expected)
 }
 
 /// Without a header, the one column that has dates is meant, from its first on.
@@ -71,7 +72,7 @@ fn list_of_dates(rows: &[GridLine], expected: &Expected) -> Result<Option<ListSh
     let width = rows.iter().map(GridLine::width).max().unwrap_or(0);
     let dated = Vec::from_iter((0..width).filter(|at| rows.iter().any(|row| has_date(row, *at))));
     let column = match dated[..] {
-        _ if rows.iter().any(|row| layout::known(row, expected) > 0) => return Ok(None),
+        _ if !layout::names_nothing(rows, expected) => return Ok(None),
         [only] => only,
         // Its first value is then refused with the cause.
         [] if is_bare(rows, expected) => 0,
@@ -85,10 +86,6 @@ fn list_of_dates(rows: &[GridLine], expected: &Expected) -> Result<Option<ListSh
     let above = rows.iter().take_while(is_title).count();
     let name = |at: usize| if at == column { DATE.into() } else { format!("column_{}", at + 1) };
     Ok(Some(ListShape { above, names: (0..width.max(1)).map(name).collect() }))
-}
-
-fn is_bare(rows: &[GridLine], expected: &Expected) -> bool {
-    layout::usual_width(rows) == 1 && rows.iter().all(|row| layout::known(row, expected) == 0)
 }
 
 fn list_of_keys(rows: &[GridLine], expected: &Expected) -> Result<Option<ListShape>, String> {

@@ -136,7 +136,8 @@ impl<'a> Number<'a> {
     fn of(text: &'a str, credit: Option<Sign>) -> Result<Self, &'static str> {
         // An apostrophe keeps a spreadsheet from taking a minus for a formula.
         let mut body = text.strip_prefix('\'').unwrap_or(text);
-        let (mut is_negative, mut unit) = (None, None);
+        let mut is_negative = None;
+        let mut unit = None;
         while !body.starts_with(|c: char| c.is_ascii_digit()) || !body.ends_with(|c: char| c.is_ascii_digit()) {
             if let Some(whole) = without_dash_for_cents(body) {
                 body = whole;
@@ -162,11 +163,8 @@ impl<'a> Number<'a> {
         let (whole, fraction) = mantissa.split_once(decimal).unwrap_or((mantissa, ""));
         let groups = whole.split(|c| c == group || GROUP_MARKS.contains(&c));
         let is_whole = is_digits(whole) || (mantissa == self.body && is_grouped(groups));
-        (is_whole && is_digits(fraction) && whole.len() + fraction.len() > 0).then_some(Parts {
-            whole,
-            fraction,
-            exponent,
-        })
+        let is_number = is_whole && is_digits(fraction) && whole.len() + fraction.len() > 0;
+        is_number.then_some(Parts { whole, fraction, exponent })
     }
 }
 

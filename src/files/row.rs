@@ -15,7 +15,7 @@ use super::{FileError, Spelling, WrittenValue};
 use crate::model::JsonSize;
 
 pub struct FileRow {
-    header: Arc<Header>,
+    pub(super) header: Arc<Header>,
     line: u64,
     cells: StringRecord,
     /// Empty unless it is from JSON.
@@ -28,7 +28,7 @@ pub struct FileRow {
 /// A value that is present: not an empty CSV cell, a JSON null or one of `nulls`.
 #[derive(Clone, Copy)]
 pub struct FileCell<'a> {
-    row: &'a FileRow,
+    pub(super) row: &'a FileRow,
     position: usize,
     /// As written, padding included.
     pub text: &'a str,
@@ -49,10 +49,6 @@ impl FileRow {
             }
         }
         Self { header, line, cells, values, notes: Vec::new(), settled: None }
-    }
-
-    pub(super) fn header(&self) -> &Arc<Header> {
-        &self.header
     }
 
     pub(super) fn has_own_points(&self) -> bool {
@@ -159,15 +155,11 @@ impl FileRow {
         let names: usize = self.header.names.iter().flatten().map(String::len).sum();
         let nested = self.values.iter().zip(&self.cells).filter(|(value, _)| value.is_array() || value.is_object());
         let nested: usize = nested.map(|(_, json)| JsonSize::of(json).weight()).sum();
-        JsonSize::of_fields(self.cells.len(), names + self.bytes()).weight() + nested
+        JsonSize::of_fields(self.cells.len(), names + self.cells.as_slice().len()).weight() + nested
     }
 
     pub fn spelling(&self) -> &Spelling {
         self.settled.as_deref().unwrap_or(&self.header.spelling)
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.cells.as_slice().len()
     }
 
     /// A fault of this row alone.
@@ -180,10 +172,6 @@ impl FileRow {
 }
 
 impl<'a> FileCell<'a> {
-    pub(super) fn line(self) -> u64 {
-        self.row.line
-    }
-
     pub(super) fn is_json_number(self) -> bool {
         self.row.values.get(self.position).is_some_and(Value::is_number)
     }

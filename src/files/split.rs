@@ -45,7 +45,8 @@ impl Splitter {
             } else {
                 rest = rest.strip_prefix(' ').filter(|_| self.is_spaced && !cells.is_empty()).unwrap_or(rest);
                 if let Some(inside) = rest.strip_prefix('"').filter(|_| self.quoting != Quoting::None) {
-                    (rest, self.open) = (inside, Some(String::new()));
+                    rest = inside;
+                    self.open = Some(String::new());
                     continue;
                 }
                 let end = self.find_separator(rest);
@@ -100,11 +101,8 @@ impl Splitter {
                 _ => cell,
             }
         };
-        Vec::from_iter(cells.iter().map(written)).join(&format!(
-            "{}{}",
-            self.separator,
-            if self.is_spaced { " " } else { "" }
-        ))
+        let space = if self.is_spaced { " " } else { "" };
+        Vec::from_iter(cells.iter().map(written)).join(&format!("{}{space}", self.separator))
     }
 }
 

@@ -33,8 +33,8 @@ impl Spool {
     }
 
     /// Encrypts or decrypts, which are the same. Nobody else can reach the file, so it keeps no tags.
-    fn pass(&mut self, bytes: &mut [u8]) -> io::Result<()> {
-        let (mut block, mut rest) = ([0; BLOCK], bytes);
+    fn pass(&mut self, mut rest: &mut [u8]) -> io::Result<()> {
+        let mut block = [0; BLOCK];
         while !rest.is_empty() {
             let start = (self.at % BLOCK as u64) as usize;
             let (piece, after) = rest.split_at_mut(rest.len().min(BLOCK - start));
@@ -70,7 +70,8 @@ impl Read for Spool {
 
 impl Write for Spool {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let (at, mut bytes) = (self.at, bytes.to_vec());
+        let at = self.at;
+        let mut bytes = bytes.to_vec();
         self.pass(&mut bytes)?;
         self.file.write_all_at(&bytes, at).map(|()| bytes.len()).map_err(no_room)
     }

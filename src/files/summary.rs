@@ -103,11 +103,8 @@ impl Starts {
         };
         let units = sample.first().zip(sample.get(1)).filter(|(first, next)| has_units(first, next));
         let mut starts = Self { units: units.map(|(first, _)| first.number), ..Self::default() };
-        sample
-            .iter()
-            .take(sample.len().saturating_sub(1))
-            .filter(is_data)
-            .for_each(|line| starts.add(RowStart::of(line)));
+        let all_but_last = &sample[..sample.len().saturating_sub(1)];
+        all_but_last.iter().filter(is_data).for_each(|line| starts.add(RowStart::of(line)));
         starts
     }
 

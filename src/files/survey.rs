@@ -1,10 +1,10 @@
 //! A column has one decimal mark, one date order and one currency. This finds them, in the columns that are typed.
 
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
 use super::{
     FileError, FileRow, Spelling, dates, excerpt,
-    header::{Header, fold},
+    header::{Header, same_name},
     numbers::{self, CurrencyMark},
     row::FileCell,
 };
@@ -22,18 +22,18 @@ pub enum ColumnType {
 const MARKS: Question<DecimalMark> = Question {
     what: "decimal mark",
     setting: "`decimal_mark` (--decimal-mark)",
-    answers: [(DecimalMark::Point, "point"), (DecimalMark::Comma, "comma")],
+    answers: [DecimalMark::Point, DecimalMark::Comma],
 };
 const ORDERS: Question<DateOrder> = Question {
     what: "date order",
     setting: "`date_order` (--date-order)",
-    answers: [(DateOrder::DayFirst, "day-first"), (DateOrder::MonthFirst, "month-first")],
+    answers: [DateOrder::DayFirst, DateOrder::MonthFirst],
 };
 
 struct Question<T> {
     what: &'static str,
     setting: &'static str,
-    answers: [(T, &'static str); 2],
+    answers: [T; 2],
 }
 
 /// A cell, as a message names it.
@@ -100,7 +100,7 @@ impl Survey {
     }
 
     pub fn is_decimal(&self, name: &str) -> bool {
-        self.columns.iter().any(|column| column.kind == ColumnType::Decimal && fold(&column.name) == fold(name))
+        self.columns.iter().any(|column| column.kind == ColumnType::Decimal && same_name(&column.name, name))
     }
 
     /// Whether a cell so far cannot be read without the rest of its column.
@@ -109,7 +109,7 @@ impl Survey {
     }
 
     pub fn add(&mut self, row: &FileRow) -> Result<(), FileError> {
-        let header = row.header();
+        let header = &row.header;
         if !self.header.as_ref().is_some_and(|last| Arc::ptr_eq(last, header)) {
             self.columns.iter_mut().for_each(|column| column.position = header.position(&column.name));
             self.header = Some(header.clone());
@@ -184,7 +184,8 @@ impl SurveyedColumn {
 
     fn add_date(&mut self, cell: FileCell, header: &Header) -> Result<(), String> {
         let Spelling { date_order, date_format, .. } = &header.spelling;
-        let (text, format) = (cell.text.trim(), date_format.as_ref());
+        let text = cell.text.trim();
+        let format = date_format.as_ref();
         let is_told = format.is_some_and(|format| dates::as_told(text, format).is_some());
         let orders = dates::orders(text);
         match (orders, format) {
@@ -228,7 +229,7 @@ impl SurveyedColumn {
     }
 }
 
-impl<T: Copy + PartialEq> Question<T> {
+impl<T: Copy + PartialEq + Display> Question<T> {
     /// `fits` says under which answers the cell can be read. The error continues a sentence about the column.
     fn add(&self, evidence: &mut Evidence, fits: [bool; 2], given: Option<T>, cell: FileCell) -> Result<(), String> {
         let Self { what, setting, answers } = self;
@@ -241,10 +242,10 @@ impl<T: Copy + PartialEq> Question<T> {
             }
             _ => return Ok(()),
         };
-        if given == Some(answers[other].0) {
+        if given == Some(answers[other]) {
             let text = excerpt(cell.text.trim());
-            let own = answers[own].1;
-            let other = answers[other].1;
+            let own = answers[own];
+            let other = answers[other];
             return Err(format!(
                 "`{text}` has the {what} {own}, and {setting} says {other}; mend the one that is wrong"
             ));
@@ -259,22 +260,22 @@ impl<T: Copy + PartialEq> Question<T> {
 
     fn agreed(&self, columns: &[&SurveyedColumn]) -> Option<T> {
         match [0, 1].map(|answer| columns.iter().any(|column| column.evidence.proofs[answer].is_some())) {
-            [true, false] => Some(self.answers[0].0),
-            [false, true] => Some(self.answers[1].0),
+            [true, false] => Some(self.answers[0]),
+            [false, true] => Some(self.answers[1]),
             _ => None,
         }
     }
 
     fn require_no_ambiguity(&self, column: &SurveyedColumn, header: &Header) -> Result<(), FileError> {
         let Some(Example { line, text }) = &column.evidence.ambiguous else { return Ok(()) };
-        let [(_, one), (_, other)] = self.answers;
+        let [one, other] = self.answers;
         Err(column.refusal(header, *line, &format!("`{text}` is ambiguous; set {} to {one} or {other}", self.setting)))
     }
 }
 
 impl Example {
     fn of(cell: FileCell) -> Self {
-        Self { line: cell.line(), text: excerpt(cell.text.trim()) }
+        Self { line: cell.row.line(), text: excerpt(cell.text.trim()) }
     }
 
     fn against(&self, cell: FileCell) -> String {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::delimited::Delimited;
 use super::fixed::Fixed;
-use super::frame::{Frame, ListTest};
+use super::frame::Frame;
 use super::grid::{Grid, MAX_COLUMNS};
 use super::header::Expected;
 use super::json::{JsonPosition, JsonRows};
@@ -15,16 +15,15 @@ use super::survey::{ColumnType, Survey};
 use super::text::TextReader;
 use super::unpack::{self, Unpacked};
 use super::workbook::Sheet;
-use super::{Columns, FileError, FileRow, Input, Others, Spelling};
+use super::{Columns, FileError, FileRow, Input, Spelling};
 use crate::model::{DecimalMark, FileFormat};
-
-const NEVER_A_LIST: ListTest = |_, _| Ok(None);
 
 type RowTest = Box<dyn Fn(&FileRow) -> bool + Send>;
 
 /// Goes on after an error that has a `row`, and ends after any other.
 pub struct FileTable {
-    source: TableSource,
+    input: Input,
+    expected: Arc<Expected>,
     rows: RowReader,
     has_ended: bool,
     /// From the outside in.
@@ -33,18 +32,6 @@ pub struct FileTable {
     is_judged: Option<RowTest>,
     /// Set once the whole file has been surveyed.
     settled: Option<Arc<Spelling>>,
-}
-
-/// What it takes to read the file from its start.
-struct TableSource {
-    origin: TableOrigin,
-    expected: Arc<Expected>,
-    list: ListTest,
-}
-
-enum TableOrigin {
-    File(Input),
-    Embedded(&'static str),
 }
 
 enum RowReader {
@@ -58,30 +45,28 @@ impl FileTable {
     }
 
     pub fn of(input: &Input, format: &FileFormat, columns: &Columns) -> Result<Self, FileError> {
-        Self::open_with(input, Expected::new(&input.name, format, columns), NEVER_A_LIST)
+        Self::open_with(input, Expected::new(&input.name, format, columns))
     }
 
     /// Keeps every column. The header is the row with the most cells that `is_heading` knows.
     pub fn headed(path: &Path, format: &FileFormat, is_heading: fn(&str) -> bool) -> Result<Self, FileError> {
         let input = Input::at(path);
-        let columns = Columns { required: &[], optional: &[], others: Others::Keep };
-        Self::open_with(&input, Expected::new(&input.name, format, &columns).with_headings(is_heading), NEVER_A_LIST)
+        let mut expected = Expected::new(&input.name, format, &Columns::ANY);
+        expected.is_heading = is_heading;
+        Self::open_with(&input, expected)
     }
 
     /// A table that is compiled in.
     pub fn embedded(name: &str, text: &'static str, columns: &Columns) -> Result<Self, FileError> {
-        let expected = Expected::new(name, &FileFormat::default(), columns).into();
-        Self::new(TableSource { origin: TableOrigin::Embedded(text), expected, list: NEVER_A_LIST })
+        Self::of(&Input::embedded(name, text), &FileFormat::default(), columns)
     }
 
-    pub(super) fn open_with(input: &Input, expected: Expected, list: ListTest) -> Result<Self, FileError> {
-        let origin = TableOrigin::File(input.rereadable().map_err(|error| unreadable(input, &error))?);
-        Self::new(TableSource { origin, expected: expected.into(), list })
-    }
-
-    fn new(source: TableSource) -> Result<Self, FileError> {
-        let (rows, packing) = source.open()?;
-        Ok(Self { source, rows, packing, has_ended: false, survey: Survey::default(), is_judged: None, settled: None })
+    pub(super) fn open_with(input: &Input, expected: Expected) -> Result<Self, FileError> {
+        let input = input.rereadable().map_err(|error| unreadable(input, &error))?;
+        let expected = Arc::new(expected);
+        let (rows, packing) = RowReader::open(&input, expected.clone())?;
+        let survey = Survey::default();
+        Ok(Self { input, expected, rows, packing, has_ended: false, survey, is_judged: None, settled: None })
     }
 
     /// Has these columns judged whole, as the rows pass. A contradiction ends the table with an error, so a caller
@@ -105,7 +90,7 @@ impl FileTable {
 
     fn settle(&mut self) -> Result<(), FileError> {
         let mut survey = self.survey.clone();
-        self.source.each_row(|row| if self.judges(row) { survey.add(row) } else { Ok(()) })?;
+        self.each_row(|row| if self.judges(row) { survey.add(row) } else { Ok(()) })?;
         self.settled = survey.spelling()?.map(Arc::new);
         Ok(())
     }
@@ -129,26 +114,25 @@ impl FileTable {
 
     /// The names that its rows have. JSON is read through to find them, and each later object then has them all.
     pub fn columns(&mut self) -> Result<Vec<String>, FileError> {
-        let json = match &mut self.rows {
-            RowReader::Framed(frame) => return Ok(frame.header.names.iter().flatten().cloned().collect()),
-            RowReader::Json(json) => json,
-        };
-        let (mut columns, mut seen) = (Vec::new(), HashSet::new());
-        self.source.each_row(|row| {
-            let header = row.header();
-            for name in header.names.iter().flatten() {
+        if let RowReader::Framed(frame) = &self.rows {
+            return Ok(frame.header.names.iter().flatten().cloned().collect());
+        }
+        let mut columns = Vec::new();
+        let mut seen = HashSet::new();
+        self.each_row(|row| {
+            for name in row.header.names.iter().flatten() {
                 if !seen.contains(name) {
                     seen.insert(name.clone());
                     columns.push(name.clone());
                 }
             }
-            let reason = || format!("its objects are past the limit of {MAX_COLUMNS} different keys");
-            (columns.len() <= MAX_COLUMNS)
-                .then_some(())
-                .ok_or_else(|| FileError::new(&header.expected.file, Some(row.line()), reason()))
+            if columns.len() > MAX_COLUMNS {
+                let reason = format!("its objects are past the limit of {MAX_COLUMNS} different keys");
+                return Err(FileError::new(&row.header.expected.file, Some(row.line()), reason));
+            }
+            Ok(())
         })?;
-        json.columns.clone_from(&columns);
-        Ok(columns)
+        Ok(self.assume_columns(columns))
     }
 
     /// The same, for a caller that knows them.
@@ -167,18 +151,16 @@ impl FileTable {
 
     /// What it has made of the file so far, for people.
     pub fn detected(&self) -> Vec<(&'static str, String)> {
-        let packing = (!self.packing.is_empty()).then(|| ("packing", self.packing.join("; ")));
-        let rest = match &self.rows {
-            RowReader::Json(json) => vec![("format", json.describe())],
-            RowReader::Framed(frame) => {
-                [frame.describe(), Vec::from_iter(frame.confirmed.clone().map(|it| ("trailer", it)))].concat()
-            }
-        };
-        let settled = self.settled.as_deref().map_or([None, None], |spelling| {
-            let mark = spelling.decimal_mark.map(|mark| ("decimal", mark.to_string()));
-            [mark, spelling.date_order.map(|order| ("dates", order.to_string()))]
-        });
-        packing.into_iter().chain(rest).chain(settled.into_iter().flatten()).collect()
+        let mut facts = Vec::from_iter((!self.packing.is_empty()).then(|| ("packing", self.packing.join("; "))));
+        match &self.rows {
+            RowReader::Json(json) => facts.push(("format", json.describe())),
+            RowReader::Framed(frame) => facts.extend(frame.describe()),
+        }
+        if let Some(spelling) = &self.settled {
+            facts.extend(spelling.decimal_mark.map(|mark| ("decimal", mark.to_string())));
+            facts.extend(spelling.date_order.map(|order| ("dates", order.to_string())));
+        }
+        facts
     }
 
     pub fn is_json(&self) -> bool {
@@ -212,24 +194,10 @@ impl FileTable {
             RowReader::Json(json) => json.write(is_wanted, out),
         }
     }
-}
-
-impl TableSource {
-    /// Also names the packing.
-    fn open(&self) -> Result<(RowReader, Vec<String>), FileError> {
-        let (content, packing) = match &self.origin {
-            TableOrigin::Embedded(text) => (Unpacked::Text(Box::new(text.as_bytes())), Vec::new()),
-            TableOrigin::File(input) => {
-                let (content, layers) = unpack::open(input).map_err(|error| unreadable(input, &error))?;
-                (content, input.envelope.iter().map(|(how, _)| how.as_str()).chain(layers).map(Into::into).collect())
-            }
-        };
-        Ok((RowReader::open(content, self.expected.clone(), self.list)?, packing))
-    }
 
     /// Reads it anew, and passes over the rows that are rejected.
     fn each_row(&self, mut see: impl FnMut(&FileRow) -> Result<(), FileError>) -> Result<(), FileError> {
-        let (mut rows, _) = self.open()?;
+        let (mut rows, _) = RowReader::open(&self.input, self.expected.clone())?;
         loop {
             match rows.next() {
                 Ok(Some(row)) => see(&row)?,
@@ -258,8 +226,15 @@ impl RowReader {
         }
     }
 
-    fn open(content: Unpacked, expected: Arc<Expected>, list: ListTest) -> Result<Self, FileError> {
-        let (file, format) = (&expected.file, &expected.format);
+    /// Also names the packing.
+    fn open(input: &Input, expected: Arc<Expected>) -> Result<(Self, Vec<String>), FileError> {
+        let (content, layers) = unpack::open(input).map_err(|error| unreadable(input, &error))?;
+        let packing = input.envelope.iter().map(|(how, _)| how.as_str()).chain(layers).map(Into::into);
+        Ok((Self::of(content, expected)?, packing.collect()))
+    }
+
+    fn of(content: Unpacked, expected: Arc<Expected>) -> Result<Self, FileError> {
+        let Expected { file, format, .. } = &*expected;
         let mut names = format.header.clone();
         let grid: Box<dyn Grid> = match content {
             Unpacked::Workbook(workbook) => Box::new(
@@ -283,7 +258,7 @@ impl RowReader {
                 }
             }
         };
-        Ok(Self::Framed(Box::new(Frame::open(grid, expected, names, list)?)))
+        Ok(Self::Framed(Box::new(Frame::open(grid, expected, names)?)))
     }
 }
 

@@ -70,14 +70,14 @@ impl TextReader {
         Ok(&self.decoded.as_bytes()[self.at..])
     }
 
-    pub fn encoding(&self) -> &'static str {
-        self.decoder.encoding().name()
-    }
-
     /// The same, where no character has been cut.
     pub fn head(&mut self) -> Result<&str, FileError> {
         self.fill()?;
         Ok(self.decoded.get(self.at..).unwrap_or_default())
+    }
+
+    pub fn encoding(&self) -> &'static str {
+        self.decoder.encoding().name()
     }
 
     fn fill(&mut self) -> Result<(), FileError> {
@@ -107,7 +107,7 @@ impl TextReader {
                 let reason = format!(
                     "the text is not valid {}; save the file as UTF-8, or name its encoding with the `encoding` setting \
                      (--encoding), such as windows-1252",
-                    self.decoder.encoding().name()
+                    self.encoding()
                 );
                 Err(FileError::new(&self.file, Some(self.position.line), reason))
             }
@@ -148,15 +148,15 @@ impl TextReader {
         Ok(())
     }
 
-    /// Appends the next line with its line end, which the last line is given if it has none. False at the end.
+    /// Replaces `line` by the next with its line end, which the last line is given if it has none. False at the end.
     pub fn read_line(&mut self, line: &mut String) -> Result<bool, FileError> {
-        let start = line.len();
+        line.clear();
         loop {
             let ahead = self.ahead()?;
             let end = memchr::memchr2(b'\n', b'\r', ahead);
             let count = end.map_or(ahead.len(), |end| end + 1);
             if count == 0 {
-                let unfinished = line.len() > start;
+                let unfinished = !line.is_empty();
                 line.extend(unfinished.then_some('\n'));
                 return Ok(unfinished);
             }

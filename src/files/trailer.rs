@@ -6,7 +6,7 @@ use super::{
     error::{excerpt, row_excerpt},
     fixed::{characters, scaled},
     grid::GridLine,
-    header::fold,
+    header::same_name,
     numbers,
     written::{Spelling, WrittenValue},
 };
@@ -31,24 +31,16 @@ struct StatedSum {
 impl Totals {
     pub fn new(trailer: &Trailer, format: &FileFormat, names: &[String]) -> Result<Self, String> {
         let sum = |(column, field): (&String, &Field)| {
-            let position = names.iter().position(|name| fold(name) == fold(column));
+            let position = names.iter().position(|name| same_name(name, column));
             let position =
                 position.ok_or_else(|| format!("`trailer` adds up `{column}`, and there is no such column"))?;
             let decimals = field.decimals.or(format.fixed_width.get(&names[position]).and_then(|own| own.decimals));
             let stated_in = Field { decimals, ..*field };
-            Ok(StatedSum {
-                column: column.clone(),
-                position,
-                stated_in,
-                totals: [Some(Decimal::ZERO); 2],
-                unread: None,
-            })
+            let totals = [Some(Decimal::ZERO); 2];
+            Ok(StatedSum { column: column.clone(), position, stated_in, totals, unread: None })
         };
-        Ok(Self {
-            trailer: trailer.clone(),
-            rows: 0,
-            sums: trailer.sum.iter().map(sum).collect::<Result<_, String>>()?,
-        })
+        let sums = trailer.sum.iter().map(sum).collect::<Result<_, String>>()?;
+        Ok(Self { trailer: trailer.clone(), rows: 0, sums })
     }
 
     pub fn is_trailer(&self, line: &GridLine) -> bool {
@@ -75,16 +67,14 @@ impl Totals {
             let text = value(line, field.at).unwrap_or_default().trim();
             let text = scaled(text, field.decimals, spelling.decimal_mark);
             readings(&text, spelling).ok_or_else(|| {
-                format!(
-                    "the trailer has `{}` where `trailer` puts {what}; it is: {}",
-                    excerpt(&text),
-                    row_excerpt(&line.text())
-                )
+                let row = row_excerpt(&line.text());
+                format!("the trailer has `{}` where `trailer` puts {what}; it is: {row}", excerpt(&text))
             })
         };
-        let (held, mut confirmed) = (counted(self.rows, "record"), Vec::new());
+        let mut confirmed = Vec::new();
         if let Some(field) = self.trailer.count {
             let count = stated("the count", field)?[0] - Decimal::from(self.trailer.also_counts);
+            let held = counted(self.rows, "record");
             if count != self.rows.into() {
                 return Err(format!("count mismatch: the file holds {held}, and its trailer says {count}"));
             }
@@ -120,12 +110,10 @@ fn value(line: &GridLine, at: Position) -> Option<&str> {
 
 /// Its value if the file's decimal mark is a point, and if it is a comma.
 fn readings(text: &str, spelling: &Spelling) -> Option<[Decimal; 2]> {
-    let read = |spelling| Decimal::from_str_exact(&WrittenValue { text, spelling }.decimal().ok()?).ok();
+    let read = |spelling: &Spelling| Decimal::from_str_exact(&WrittenValue { text, spelling }.decimal().ok()?).ok();
     if spelling.decimal_mark.is_some() || numbers::marks(text, spelling.credit).0 != [true; 2] {
         return read(spelling).map(|value| [value; 2]);
     }
-    let with = |mark| Spelling { decimal_mark: Some(mark), ..spelling.clone() };
-    let point = with(DecimalMark::Point);
-    let comma = with(DecimalMark::Comma);
-    Some([read(&point)?, read(&comma)?])
+    let with = |mark| read(&Spelling { decimal_mark: Some(mark), ..spelling.clone() });
+    Some([with(DecimalMark::Point)?, with(DecimalMark::Comma)?])
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use flate2::CrcReader;
+use flate2::Crc;
 use flate2::read::{DeflateDecoder, MultiGzDecoder};
 use sha2::{Digest, Sha256};
 use zip::{CompressionMethod, ZipArchive};
@@ -37,19 +37,15 @@ pub(super) fn open(input: &Input) -> io::Result<(Unpacked, Vec<&'static str>)> {
     let mut layers = Vec::new();
     let mut file = input.open()?;
     let mut magic = magic_of(&mut file)?;
-    let (mut file, mut stream): (_, ByteReader) = (Some(file), Box::new(io::empty()));
+    let mut rest = limit.count(file);
     while layers.len() <= MAX_LAYERS {
-        let mut whole = |magic: &[u8]| -> ByteReader {
-            let rest =
-                file.take().map_or(std::mem::replace(&mut stream, Box::new(io::empty())), |file| limit.count(file));
-            Box::new(io::Cursor::new(magic.to_vec()).chain(rest))
-        };
+        let whole: ByteReader = Box::new(io::Cursor::new(magic.clone()).chain(rest));
         let (layer, unpacked): (_, ByteReader) = match magic[..] {
-            [0x1f, 0x8b, ..] => ("gzip", Box::new(MultiGzDecoder::new(whole(&magic)))),
+            [0x1f, 0x8b, ..] => ("gzip", Box::new(MultiGzDecoder::new(whole))),
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => {
-                let seekable = if layers.is_empty() { input.open()? } else { spooled(whole(&magic))? };
+                let seekable = if layers.is_empty() { input.open()? } else { spooled(whole)? };
                 let mut archive = only_archive(BufReader::new(seekable))?;
-                let limit = if file.take().is_some() { limit.clone() } else { limit.fixed() };
+                let limit = if layers.is_empty() { limit.clone() } else { limit.fixed() };
                 if archive.index_for_name("xl/workbook.xml").is_some() {
                     measure_workbook(&mut archive, &limit)?;
                     let mut file = archive.into_inner();
@@ -57,14 +53,14 @@ pub(super) fn open(input: &Input) -> io::Result<(Unpacked, Vec<&'static str>)> {
                 }
                 ("zip", unzip(archive, &limit)?)
             }
-            [0xd0, 0xcf, 0x11, 0xe0, ..] => return Err(old_or_locked(whole(&magic))?),
+            [0xd0, 0xcf, 0x11, 0xe0, ..] => return Err(old_or_locked(whole)?),
             _ if is_pgp(&magic) => return Err(io::Error::other("it is a PGP message; give its listener `decrypt`")),
             [b'%', b'P', b'D', b'F', b'-', ..] => return Err(io::Error::other("it is a PDF; ask for CSV or .xlsx")),
-            _ => return Ok((Unpacked::Text(whole(&magic)), layers)),
+            _ => return Ok((Unpacked::Text(whole), layers)),
         };
         layers.push(layer);
-        stream = Box::new(limit.bound(Damaged(unpacked)));
-        magic = magic_of(&mut stream)?;
+        rest = Box::new(limit.bound(Damaged(unpacked)));
+        magic = magic_of(&mut rest)?;
     }
     Err(io::Error::other(format!("it is packed over {MAX_LAYERS} times; pack it once")))
 }
@@ -167,14 +163,16 @@ pub(super) fn is_blank(rest: impl BufRead) -> io::Result<bool> {
 
 /// The sizes that an archive states may be false, so each part is unpacked once to see.
 fn measure_workbook(archive: &mut Archive, limit: &UnpackLimit) -> io::Result<()> {
-    let (mut unpacked, mut held) = (0, 0);
+    let mut unpacked = 0;
+    let mut held = 0;
     for index in 0..archive.len() {
         let part = archive.by_index(index).map_err(damaged)?;
         let is_held =
             !part.name_raw().starts_with(b"xl/worksheets/") && !part.name_raw().starts_with(b"xl/pivotCache/");
         limit.note(part.compressed_size());
-        let size = io::copy(&mut Bounded { inner: Damaged(part), limit: limit.clone(), unpacked }, &mut io::sink())?;
-        (unpacked, held) = (unpacked + size, held + if is_held { size } else { 0 });
+        let size = io::copy(&mut limit.bound_after(unpacked, Damaged(part)), &mut io::sink())?;
+        unpacked += size;
+        held += if is_held { size } else { 0 };
         if held > MAX_HELD_BYTES {
             return Err(io::Error::other("the workbook's texts are past the limit of 256 MiB; save it as CSV"));
         }
@@ -202,7 +200,12 @@ fn unzip(mut archive: Archive, limit: &UnpackLimit) -> io::Result<ByteReader> {
         CompressionMethod::Deflated => Box::new(DeflateDecoder::new(packed)),
         _ => return Err(io::Error::other("the zip uses an unusual compression method; pack it with Deflate")),
     };
-    Ok(Box::new(Checked { inner: CrcReader::new(inner), crc }))
+    let mut seen = Crc::new();
+    let check = move |bytes: &[u8]| {
+        seen.update(bytes);
+        if bytes.is_empty() && seen.sum() != crc { Err(io::Error::other("wrong checksum")) } else { Ok(()) }
+    };
+    Ok(Box::new(Checked { inner, check }))
 }
 
 fn only_table(archive: &Archive) -> io::Result<usize> {
@@ -259,57 +262,44 @@ impl UnpackLimit {
     }
 
     pub fn count(&self, inner: impl Read + Send + 'static) -> ByteReader {
-        Box::new(Counted { inner, limit: self.clone() })
+        let limit = self.clone();
+        let check = move |bytes: &[u8]| {
+            limit.note(bytes.len() as u64);
+            Ok(())
+        };
+        Box::new(Checked { inner, check })
     }
 
     pub fn bound<R: Read>(&self, inner: R) -> impl Read + use<R> {
-        Bounded { inner, limit: self.clone(), unpacked: 0 }
+        self.bound_after(0, inner)
+    }
+
+    /// For one of several parts, when so many bytes have come out of the others.
+    fn bound_after<R: Read>(&self, mut unpacked: u64, inner: R) -> impl Read + use<R> {
+        let packed = self.packed.clone();
+        let check = move |bytes: &[u8]| {
+            unpacked += bytes.len() as u64;
+            if unpacked > FREE_BYTES.max(MAX_RATIO.saturating_mul(packed.load(Ordering::Relaxed))) {
+                let why = format!(
+                    "the unpacked size is past the limit of {MAX_RATIO} times the file's; if that is right, send it unpacked"
+                );
+                return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
+            }
+            Ok(())
+        };
+        Checked { inner, check }
     }
 }
 
-struct Counted<R> {
+/// Shows `check` what each read gives, which is nothing at the end.
+struct Checked<R, F> {
     inner: R,
-    limit: UnpackLimit,
+    check: F,
 }
 
-impl<R: Read> Read for Counted<R> {
+impl<R: Read, F: FnMut(&[u8]) -> io::Result<()>> Read for Checked<R, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.inner.read(buffer)?;
-        self.limit.note(read as u64);
-        Ok(read)
-    }
-}
-
-struct Checked {
-    inner: CrcReader<ByteReader>,
-    crc: u32,
-}
-
-impl Read for Checked {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.inner.read(buffer)? {
-            0 if self.inner.crc().sum() != self.crc => Err(io::Error::other("wrong checksum")),
-            read => Ok(read),
-        }
-    }
-}
-
-struct Bounded<R> {
-    inner: R,
-    limit: UnpackLimit,
-    unpacked: u64,
-}
-
-impl<R: Read> Read for Bounded<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.inner.read(buffer)?;
-        self.unpacked += read as u64;
-        if self.unpacked > FREE_BYTES.max(MAX_RATIO.saturating_mul(self.limit.packed.load(Ordering::Relaxed))) {
-            let why = format!(
-                "the unpacked size is past the limit of {MAX_RATIO} times the file's; if that is right, send it unpacked"
-            );
-            return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
-        }
-        Ok(read)
+        (self.check)(&buffer[..read]).map(|()| read)
     }
 }

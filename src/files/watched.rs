@@ -52,11 +52,8 @@ impl<T> Watched<T> {
                 let read = (self.read)().map(Arc::new);
                 let problem = read.as_ref().err().cloned();
                 problem.iter().for_each(|problem| tracing::warn!("a file is refused as it stands: {problem}"));
-                LastRead {
-                    stamps,
-                    problem,
-                    sound: read.or_else(|error| last.and_then(|last| last.sound.ok()).ok_or(error)),
-                }
+                let sound = read.or_else(|error| last.and_then(|last| last.sound.ok()).ok_or(error));
+                LastRead { stamps, sound, problem }
             }
         };
         at(seen.insert(current))

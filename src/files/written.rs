@@ -120,7 +120,7 @@ impl<'a> WrittenValue<'a> {
     /// As the clocks of `zone` show it. Without an offset of its own, it is read by them too.
     pub fn timestamp(self, zone: Zone) -> Result<DateTime<FixedOffset>, &'static str> {
         let Moment { date, time, offset } = self.moment()?;
-        let (local, offset_at) = (date.and_time(time.unwrap_or_default()), |time: Time| *time.local(zone).offset());
+        let local = date.and_time(time.unwrap_or_default());
         // A date alone is its first instant, also where the clocks skip midnight.
         let first = Time::of_local(local, zone).local(zone);
         if offset.is_none() && first.naive_local() > local {
@@ -128,7 +128,7 @@ impl<'a> WrittenValue<'a> {
             return if time.is_some() { Err(why) } else { Ok(first) };
         }
         let own = local.and_local_timezone(offset.unwrap_or(*first.offset())).single().ok_or("is out of range")?;
-        Ok(own.with_timezone(&offset_at(own.to_utc().into())))
+        Ok(own.with_timezone(Time::from(own.to_utc()).local(zone).offset()))
     }
 
     /// A time of day that has no zone.

@@ -8,7 +8,6 @@ use serde_json::Value;
 use super::{
     plan::{FlowPart, FlowPlan},
     row::{FlowRow, Row, Sight, bad_value, loosely, unreadable},
-    steps::FieldName,
 };
 use crate::{config::ValueType, engine::Failure, files::WrittenValue, model::Zone};
 
@@ -44,8 +43,7 @@ impl<'a> Admission<'a> {
         row.extend(renamed);
         for (name, wanted) in &flow.types {
             let row = &item.fields;
-            let found = row.get_key_value(name).or_else(|| row.iter().find(|(own, _)| FieldName::loose(name).is(own)));
-            let Some((own, value)) = found else {
+            let Some((own, value)) = loosely(row, name) else {
                 item.fields.extend(self.declared.contains(&name).then(|| (name.clone(), Value::Null)));
                 continue;
             };
@@ -81,11 +79,10 @@ fn typed(value: WrittenValue, wanted: ValueType, zone: Zone) -> Result<Value, &'
         ValueType::Decimal => number(&value.decimal()?),
         ValueType::Integer => {
             // An exponent is a spreadsheet's doing, and has cost digits.
-            let digits = if value.text.contains(['e', 'E']) {
-                value.id().and_then(|_| value.decimal())
-            } else {
-                value.decimal()
-            }?;
+            if value.text.contains(['e', 'E']) {
+                value.id()?;
+            }
+            let digits = value.decimal()?;
             match digits.split_once('.').unwrap_or((&digits, "")) {
                 (whole, fraction) if fraction.bytes().all(|digit| digit == b'0') => number(whole),
                 _ => Err("is not a whole number"),

@@ -236,11 +236,7 @@ pub fn consequence(case: &FlowCase, action: CaseAction) -> String {
 /// Gives the case, saved with the status that the action leads to.
 pub async fn act(tx: &mut EngineTx, id: CaseId, action: CaseAction) -> Result<FlowCase> {
     let mut case = FlowCase::lock(tx, id).await?.allowing(action)?;
-    case.status = match action {
-        CaseAction::Stop => CaseStatus::Stopped,
-        CaseAction::Cancel => CaseStatus::Cancelled,
-        _ => CaseStatus::Active,
-    };
+    case.status = action.leads_to();
     (case.error, case.progress.outage_since) = (None, None);
     case.progress.attempt += 1;
     if let Some(spill) = case.progress.spill.filter(|_| action == CaseAction::Retry) {

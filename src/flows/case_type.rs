@@ -14,13 +14,10 @@ use super::{
     library::Library,
     live::LiveFlows,
     overtaking,
-    plan::FlowPlan,
-    reading::{FileReading, entry_for},
     source::Files,
     spill,
     stages::{self, RunOutcome},
-    sweeper::FlowSweeper,
-    table_watch, trial, upgrade,
+    sweeper, table_watch, upgrade,
 };
 use crate::{
     config::{Config, Does},
@@ -29,7 +26,6 @@ use crate::{
         cases::{AnyCase, places},
         maintenance::verify::Invariant,
     },
-    files::{FileTable, Input},
     model::*,
     outside::AccessGroups,
     store::Tx,
@@ -43,46 +39,20 @@ const MAX_ROW_IN_PROGRESS: usize = 2 << 10;
 
 pub struct Flows {
     pub library: Arc<Library>,
-    live: Arc<LiveFlows>,
 }
 
 impl Flows {
     pub fn new(groups: &Arc<AccessGroups>) -> Self {
-        let library = Arc::new(Library::new(groups));
-        Self { live: LiveFlows::new(&library).into(), library }
+        Self { library: Library::new(groups).into() }
     }
 
     pub fn api(&self) -> Arc<dyn FlowApi> {
-        self.live.clone()
+        Arc::new(LiveFlows::new(&self.library))
     }
 
     /// For an ingestion case, whose step does the work of its run.
     pub async fn run_on_files(&self, work: &mut Work, run: CaseId, files: Files) -> Result<RunOutcome> {
         stages::advance(&self.library, work, run, Some(files)).await
-    }
-
-    /// `given` comes before every other setting.
-    pub async fn try_file(
-        &self,
-        work: &mut Work,
-        process_type: &str,
-        input: &Input,
-        [given, listeners]: [&FileFormat; 2],
-    ) -> Result<FileTrial> {
-        let plan = FlowPlan::new(&self.library, process_type, None).await?;
-        let mut reading = self.reading(&plan, input, listeners)?;
-        reading.format = given.or(&reading.format);
-        trial::file(&plan, work, &reading, input).await
-    }
-
-    /// With its header where a load finds it.
-    pub async fn open_file(&self, process_type: &str, input: Input, listeners: &FileFormat) -> Result<FileTable> {
-        let reading = self.reading(&FlowPlan::new(&self.library, process_type, None).await?, &input, listeners)?;
-        Ok(tokio::task::spawn_blocking(move || reading.to_copy(&input)).await??)
-    }
-
-    fn reading(&self, plan: &FlowPlan, input: &Input, listeners: &FileFormat) -> Result<FileReading> {
-        Ok(FileReading::new(plan, entry_for(self.library.config(), plan, &input.name)?, listeners))
     }
 
     /// It refuses a retry that has no `anyway`. A reactivation never has, and fails the run so that it can be retried.
@@ -96,14 +66,6 @@ impl Flows {
             }
             other => Ok(other),
         }
-    }
-
-    pub async fn run_one(&self, work: &mut Work, name: &str, set: &[String], row: &str) -> Result<Value> {
-        trial::one(&self.library, &self.live, work, name, self.library.parameters(name, set)?, row).await
-    }
-
-    pub async fn dry_run(&self, work: &mut Work, name: &str, set: &[String], row: Option<&str>) -> Result<FlowTrial> {
-        trial::dry_run(&self.library, work, name, self.library.parameters(name, set)?, row).await
     }
 }
 
@@ -125,7 +87,7 @@ impl CaseType for Flows {
                     .on(&flow.node_types)
             });
         let mut tasks = Vec::from_iter(table_watch::tasks(&self.library));
-        tasks.push(Arc::new(FlowSweeper::new(&self.library)));
+        tasks.push(sweeper::task(self.library.clone()));
         Workloads { queues: queues.collect(), tasks, ..Workloads::default() }
     }
 
@@ -211,17 +173,15 @@ impl CaseType for Flows {
             if !is_shown {
                 continue;
             }
-            let (id, item) = (case.id, case.failure(case.id, 1));
+            let item = case.failure(case.id, 1);
             items.push(match overtaking::of(tx, self.library.config(), &case).await? {
                 Some(overtaken) => {
-                    let remedy = format!(
-                        "{}. If none of its rows is still wanted: batchq alert ack {}",
-                        overtaking::refusal(id, &overtaken),
-                        item.id
-                    );
+                    let refusal = overtaking::refusal(case.id, &overtaken);
+                    let remedy =
+                        format!("{refusal}. If none of its rows is still wanted: batchq alert ack {}", item.id);
                     Attention { remedy, keys: None, offer: None, ..item }
                 }
-                None if case.progress.calls().is_some() => case::remedy_after_calls(item, id),
+                None if case.progress.calls().is_some() => case::remedy_after_calls(item, case.id),
                 None => item,
             });
         }

@@ -1,5 +1,7 @@
 //! `check` for a flow: its select, steps and destinations are made ready, and nothing is run.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail};
 
 use super::{
@@ -17,9 +19,9 @@ use crate::{
 };
 
 pub async fn all(library: &Library) -> Vec<(String, Result<String>)> {
-    let (config, mut lines) = (library.config(), Vec::new());
-    for (name, flow) in &config.flows {
-        for group in groups(config, name, flow) {
+    let mut lines = Vec::new();
+    for (name, flow) in &library.config().flows {
+        for group in groups(library.config(), name, flow) {
             let place = group.map(|group| format!(" in access group {group}")).unwrap_or_default();
             lines.push((format!("flow {name}{place}"), check(library, name, group).await));
         }
@@ -29,13 +31,12 @@ pub async fn all(library: &Library) -> Vec<(String, Result<String>)> {
 
 /// The access group of each queue and each step that runs the flow.
 fn callers<'a>(config: &'a Config, name: &str) -> Vec<Option<&'a str>> {
-    let queues =
-        config.queues.values().filter_map(|queue| Some((queue.handler.as_ref()?, queue.access_group.as_deref())));
-    let calls = config.flows.values().flat_map(|other| {
-        let calls = other.steps.iter().filter_map(|step| step.call());
-        calls.map(|call| (&call.handler, call.access_group.as_deref().or(other.access_group.as_deref())))
-    });
-    queues.chain(calls).filter(|(handler, _)| handler.kind.flow() == Some(name)).map(|(_, group)| group).collect()
+    let mut groups = Vec::from_iter(config.queues_running(name).map(|(_, queue)| queue.access_group.as_deref()));
+    for other in config.flows.values() {
+        let calls = other.calls().filter(|call| call.handler.kind.flow() == Some(name));
+        groups.extend(calls.map(|call| call.access_group.as_deref().or(other.access_group.as_deref())));
+    }
+    groups
 }
 
 /// Those of its callers, for a flow that has none of its own. One that only other flows feed is checked with them.
@@ -64,17 +65,12 @@ async fn check(library: &Library, name: &str, group: Option<&str>) -> Result<Str
     if let Some((_, problem)) = library.problems().into_iter().find(|(flow, _)| *flow == name) {
         return Err(problem.into());
     }
-    let source = match plan.root().config.select.as_ref().filter(|_| group.is_none()) {
-        Some(_) => {
-            plan.require("the select", library.select(name, &Row::new()).await?.columns()).map(|()| String::new())?
-        }
-        None => {
-            let mut needs: Vec<_> = plan.needs().into_iter().map(|(name, _)| name.text).collect();
-            needs.sort_unstable();
-            needs.dedup();
-            if needs.is_empty() { String::new() } else { format!("; its rows need {}", needs.join(", ")) }
-        }
-    };
+    let mut needs = BTreeSet::new();
+    if plan.root().config.select.is_some() && group.is_none() {
+        plan.select(library, &Row::new()).await?;
+    } else {
+        needs.extend(plan.needs().into_iter().map(|(name, _)| name.text));
+    }
     for (title, outlet) in &plan.outlets {
         let Outlet::File(FileTarget { encrypt: Some(encrypt), .. }) = outlet else { continue };
         let seal = || library.config().encryption(encrypt)?.seal(Spool::new()?, false, library.groups.own().now());
@@ -96,22 +92,18 @@ async fn check(library: &Library, name: &str, group: Option<&str>) -> Result<Str
                 let remark = call.handler.check(Shape::UNKNOWN).await.with_context(|| step.title.clone())?;
                 warnings.extend(remark.strip_prefix("warning: ").map(|remark| format!("{}: {remark}", step.title)));
             }
-            StepOperation::Decide(table, _) => {
-                warnings.extend(
-                    table
-                        .shadow()
-                        .map(|line| format!("{}: line {line} matches everything, so no row below it can", step.title)),
-                );
+            StepOperation::Decide { table, .. } if let Some(line) = table.shadow() => {
+                warnings.push(format!("{}: line {line} matches everything, so no row below it can", step.title));
             }
             _ => {}
         }
     }
     let warnings: String = warnings.iter().map(|warning| format!("warning: {warning}. ")).collect();
-    Ok(format!(
-        "{warnings}{} and {}{source}",
-        counted(plan.steps.len() as i64, "step"),
-        counted(plan.outlets.len() as i64, "destination")
-    ))
+    let steps = counted(plan.steps.len() as i64, "step");
+    let destinations = counted(plan.outlets.len() as i64, "destination");
+    let needs =
+        if needs.is_empty() { String::new() } else { format!("; its rows need {}", Vec::from_iter(needs).join(", ")) };
+    Ok(format!("{warnings}{steps} and {destinations}{needs}"))
 }
 
 /// A table passes over a field that it has no column for, so a misspelt name would otherwise go unnoticed.

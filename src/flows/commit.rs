@@ -1,16 +1,16 @@
 //! Loading a batch run's tables of one database in one transaction, once.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::{
     case::{Committing, Interrupted, RunProgress},
     library::TIMEOUT,
-    load::Load,
+    load::{Load, TableDestination},
     plan::FlowPlan,
     rejects,
     run::{FlowRunner, TableLock, of_load},
     steps::StepOperation,
-    to::{DestinationTables, Loader, TableDestination},
+    to::{DestinationTables, Loader},
     tolerance,
 };
 use crate::{
@@ -96,16 +96,12 @@ impl FlowRunner<'_> {
         if first.database.is_own {
             self.commit_with_case(load, &loaded, &refused).await?;
         } else {
-            let appends = |at: &usize| {
-                plan.outlets[*at]
-                    .1
-                    .table()
-                    .is_some_and(|table| table.key.is_empty() && table.operation != TableOperation::Replace)
-            };
+            let appends = |table: &TableDestination| table.key.is_empty() && table.operation != TableOperation::Replace;
+            let has_appended = plan.tables().any(|(at, table)| outlets.contains(&at) && appends(table));
             let committing = Committing {
                 access_group: first.group.clone(),
                 outlet: outlets.first().copied().unwrap_or_default(),
-                may_double: first.database.receipts.is_none() && outlets.iter().any(appends),
+                may_double: first.database.receipts.is_none() && has_appended,
                 then: loaded.clone(),
             };
             self.rejects.extend(refused);
@@ -191,18 +187,15 @@ pub const MAY_DOUBLE: &str =
 
 /// `is_shared` if one of them was for another destination too.
 fn check_refusals(plan: &FlowPlan, loaded: &RunProgress, refused: &[(i64, Reject)], is_shared: bool) -> Result<()> {
-    match refused.first() {
-        None => Ok(()),
-        // A run that is under way cannot start again without the row.
-        Some((_, first)) if is_shared && !(loaded.is_under_way() && loaded.anyway) => Err(anyhow!(
-            "the database refused {}, and a row goes to all of a flow's destinations or to none{}; among them {first}",
-            counted(refused.len() as i64, "row"),
-            if loaded.is_under_way() {
-                " (to give it to the others only, raise `tolerance` and retry with --anyway)"
-            } else {
-                ""
-            }
-        )),
-        Some(_) => tolerance::check(plan, loaded),
+    let Some((_, first)) = refused.first() else { return Ok(()) };
+    // A run that is under way cannot start again without the row.
+    if is_shared && !(loaded.is_under_way() && loaded.anyway) {
+        let rows = counted(refused.len() as i64, "row");
+        let advice = " (to give it to the others only, raise `tolerance` and retry with --anyway)";
+        let advice = if loaded.is_under_way() { advice } else { "" };
+        bail!(
+            "the database refused {rows}, and a row goes to all of a flow's destinations or to none{advice}; among them {first}"
+        );
     }
+    tolerance::check(plan, loaded)
 }

@@ -5,22 +5,22 @@
 use std::borrow::Cow;
 
 use super::{
-    load::{Batch, Datum, LoadTarget},
+    load::{Batch, Datum, TableDestination},
     plan::{FlowPlan, Next},
     reading::FileReading,
 };
 use crate::{
-    config::{OperationColumn, TableOperation},
+    config::TableOperation,
     files::{FileRow, fold},
 };
 
 pub struct Copier {
     pub outlet: usize,
-    target: LoadTarget,
+    target: TableDestination,
     /// For each of the table's columns, the place of the file's column that it gets.
     sources: Vec<Option<usize>>,
-    /// With the place of its column.
-    operation: Option<(usize, OperationColumn)>,
+    /// The place of its `operation_column`.
+    operation: Option<usize>,
 }
 
 impl Copier {
@@ -43,13 +43,11 @@ impl Copier {
             table.column_of(field).filter(is_loaded).inspect(|column| sources[*column] = Some(*place));
         }
         let operation = match &table.operation_column {
-            Some(column) => {
-                Some((fields.iter().rfind(|(_, field)| fold(field) == fold(&column.name))?.0, column.clone()))
-            }
+            Some(column) => Some(fields.iter().rfind(|(_, field)| fold(field) == fold(&column.name))?.0),
             None => None,
         };
         let has_key = table.key.iter().all(|column| sources[*column].is_some());
-        has_key.then(|| Self { outlet, target: table.target.clone(), sources, operation })
+        has_key.then(|| Self { outlet, target: table.clone(), sources, operation })
     }
 
     /// Adds a row to a chunk's batch. False if it has to take the usual path.
@@ -58,8 +56,8 @@ impl Copier {
             let columns = (0..self.sources.len()).filter(|at| self.sources[*at].is_some_and(|place| row.has(place)));
             (self.outlet, Batch::new(file, columns.collect()))
         });
-        let deletes = match &self.operation {
-            Some((place, column)) => column.is_delete(row.cell(*place).map_or("", |cell| cell.text)).ok(),
+        let deletes = match self.operation.zip(self.target.operation_column.as_ref()) {
+            Some((place, column)) => column.is_delete(row.cell(place).map_or("", |cell| cell.text)).ok(),
             None => Some(false),
         };
         deletes.filter(|_| !batch.columns.is_empty()).is_some_and(|deletes| {

@@ -8,11 +8,11 @@ use serde_json::Value;
 
 use super::{
     case::FlowCase,
+    load::TableDestination,
     plan::FlowPlan,
     row::Row,
     run::{FlowRunner, of_load},
-    spill::SpillPart,
-    to::{Draft, Loader, Outlet, ReservedName, Sender, TableDestination},
+    to::{Draft, Loader, Outlet, ReservedName},
 };
 use crate::{
     config::{FileTarget, IfExists, TableOperation},
@@ -37,13 +37,10 @@ impl FlowRunner<'_> {
             self.load_spilled(plan, loader).await?;
         }
         for (at, (_, outlet)) in plan.outlets.iter().enumerate() {
-            match outlet {
-                _ if self.case.progress.finished.contains(&at) => {}
-                // An empty file is written too, so that yesterday's does not pass for today's.
-                Outlet::File(target) if self.tally(at).delivered < self.tally(at).rows.max(1) => {
-                    self.write(plan, at, target).await?
-                }
-                _ => {}
+            let Outlet::File(target) = outlet else { continue };
+            // An empty file is written too, so that yesterday's does not pass for today's.
+            if !self.case.progress.finished.contains(&at) && self.tally(at).delivered < self.tally(at).rows.max(1) {
+                self.write(plan, at, target).await?;
             }
         }
         for (at, (_, outlet)) in plan.outlets.iter().enumerate() {
@@ -56,13 +53,14 @@ impl FlowRunner<'_> {
 
     /// A name that cannot be made, or is taken, must not come to light only after the tables have been loaded.
     pub async fn require_file_names(&mut self, plan: &FlowPlan) -> Result<()> {
-        let (context, mut paths) = (self.context(plan)?, HashSet::new());
+        let context = self.context(plan)?;
+        let mut paths = HashSet::new();
         for (title, outlet) in &plan.outlets {
             let Outlet::File(target) = outlet else { continue };
             let path = Draft::path(target, plan.root().sight(&context), None).with_context(|| title.clone())?;
             ensure!(paths.insert((&target.repository, path.clone())), "{title}: another destination has this name too");
             if target.if_exists == IfExists::Fail {
-                Draft::require_room(self.library.config(), target, path).await?;
+                Draft::require_room(&plan.config, target, path).await?;
             }
         }
         Ok(())
@@ -84,11 +82,11 @@ impl FlowRunner<'_> {
     async fn load_spilled(&mut self, plan: &FlowPlan, mut loader: Loader<'_>) -> Result<()> {
         let outlets = loader.outlets();
         for (at, table) in Vec::from_iter(plan.tables().filter(|(at, _)| outlets.contains(at))) {
-            let (mut last, mut found) = (None, 0);
-            while let Some((number, rows)) =
-                self.spill()?.next::<Vec<Value>>(self.work.db(), SpillPart::Outlet(at), last).await?
-            {
-                (last, found) = (Some(number), found + rows.len() as i64);
+            let mut last = None;
+            let mut found = 0;
+            while let Some((number, rows)) = self.spill()?.outlet(at).next::<Vec<Value>>(self.work.db(), last).await? {
+                last = Some(number);
+                found += rows.len() as i64;
                 let rows = rows.into_iter().map(|row| table.numbered(row)).collect::<Result<_>>()?;
                 loader.add(at, rows).await.map_err(of_load)?;
                 self.report().await?;
@@ -99,34 +97,34 @@ impl FlowRunner<'_> {
     }
 
     async fn write(&mut self, plan: &FlowPlan, at: usize, target: &FileTarget) -> Result<()> {
-        let spill = self.spill()?;
-        let part = SpillPart::Outlet(at);
-        let db = self.work.db().clone();
+        let spilled = self.spill()?.outlet(at);
         let mut columns = Row::from_iter(target.fields.iter().map(|name| (name.clone(), Value::Null)));
         let mut last = None;
         while !target.is_json
             && target.fields.is_empty()
-            && let Some((number, rows)) = spill.next::<Vec<Row>>(&db, part, last).await?
+            && let Some((number, rows)) = spilled.next::<Vec<Row>>(self.work.db(), last).await?
         {
             columns.extend(rows.into_iter().flatten());
             last = Some(number);
         }
         let path = Draft::path(target, plan.root().sight(&self.context(plan)?), None)?;
-        let mut draft = Draft::begin(target, columns.keys().cloned().collect())?;
-        let (mut last, mut found) = (None, 0);
-        while let Some((number, rows)) = spill.next::<Vec<Value>>(&db, part, last).await? {
-            (last, found) = (Some(number), found + rows.len() as i64);
+        let mut draft = Draft::begin(&plan.config, target, path, columns.keys().cloned().collect())?;
+        let mut last = None;
+        let mut found = 0;
+        while let Some((number, rows)) = spilled.next::<Vec<Value>>(self.work.db(), last).await? {
+            last = Some(number);
+            found += rows.len() as i64;
             draft.write(&rows)?;
             self.report().await?;
         }
         self.require_all(at, found)?;
         let writer = self.case.id.to_string();
         let earlier = self.case.progress.reservations.get(&at).cloned();
-        let staged = draft.stage(self.library.config(), path, &writer, earlier, self.now()).await?;
+        let staged = draft.stage(writer.clone(), earlier, self.now()).await?;
         if let Err(error) = self.reserve(at, staged.reservation.clone()).await {
             self.work.roll_back();
             // After anything but a cancel, another node may be writing under the same hidden name.
-            if FlowCase::read(&mut db.read().await?, self.case.id).await?.status == CaseStatus::Cancelled {
+            if FlowCase::read(&mut self.work.db().read().await?, self.case.id).await?.status == CaseStatus::Cancelled {
                 staged.discard(writer).await;
             }
             return Err(error);
@@ -151,13 +149,12 @@ impl FlowRunner<'_> {
 
     /// A chunk leaves the spill in the transaction that delivers it.
     async fn send(&mut self, at: usize, outlet: &Outlet) -> Result<()> {
-        let (spill, part) = (self.spill()?, SpillPart::Outlet(at));
-        while let Some((number, rows)) = spill.next::<Vec<Value>>(self.work.db(), part, None).await? {
+        let spilled = self.spill()?.outlet(at);
+        while let Some((number, rows)) = spilled.next::<Vec<Value>>(self.work.db(), None).await? {
             self.tally(at).delivered += rows.len() as i64;
-            let sender = Sender { flow: &self.case.name, run: Some(self.case.id) };
-            let delivery = outlet.delivery(self.work, sender, rows.into_iter().map(|row| (None, row)).collect())?;
-            delivery.send(self.work).await?;
-            spill.remove(self.work.tx().await?, part, number).await?;
+            let rows = rows.into_iter().map(|row| (None, row)).collect();
+            outlet.delivery(self.work, &self.case.name, Some(self.case.id), rows)?.send(self.work).await?;
+            spilled.remove(self.work.tx().await?, number).await?;
             self.work.note_progress();
             self.report().await?;
         }

@@ -18,7 +18,8 @@ pub async fn erase(tx: &mut Tx, value: &SearchValue, records: &[RecordId]) -> Re
     tx.execute(sql!(delete, Spill::LIVE.0).with(rows!(records, |id| { id: id.to_string() }))).await?;
     let mut select = sql!("SELECT case_id, position, reason FROM bq_rejects WHERE true");
     select.and_contains(&["reason"], value.fragment());
-    let (mut blanked, mut doubtful) = (Vec::new(), BTreeSet::new());
+    let mut blanked = Vec::new();
+    let mut doubtful = BTreeSet::new();
     tx.for_each(select, |(case, position, reason): (CaseId, i64, String)| {
         if value.is_in(&reason) {
             blanked.push((case, position));

@@ -5,12 +5,14 @@ use std::collections::HashSet;
 use anyhow::{Result, bail};
 
 use super::{
+    library::Library,
     plan::{FlowPart, FlowPlan, Next},
     row::{Row, SURROUNDINGS, loosely},
     steps::FieldName,
 };
 use crate::{
     files::{Others, excerpt, fold},
+    handlers::Select,
     model::nearest,
 };
 
@@ -70,9 +72,12 @@ pub fn require(needs: &[NeededField], source: &str, columns: &[String]) -> Resul
 }
 
 impl FlowPlan {
-    /// Refuses a source that has these columns, if it lacks one that is read, or has one that is not.
-    pub fn require(&self, source: &str, columns: &[String]) -> Result<()> {
-        require(&self.needs(), source, columns).and(self.known(0).check(source, columns)).map_err(anyhow::Error::msg)
+    /// Its flow's select, unless that lacks a column that is read, or has one that is not.
+    pub async fn select(&self, library: &Library, parameters: &Row) -> Result<Select> {
+        let select = library.select(&self.root().name, parameters).await?;
+        require(&self.needs(), "the select", select.columns()).map_err(anyhow::Error::msg)?;
+        self.known(0).check("the select", select.columns()).map_err(anyhow::Error::msg)?;
+        Ok(select)
     }
 
     /// What is read before any step can have given it.
@@ -234,13 +239,11 @@ impl FlowPlan {
         // A table may have both `a_b` and `ab`.
         for (_, table) in self.tables() {
             let mut seen = HashSet::new();
-            let twins = table.schema.columns.iter().filter(|column| !seen.insert(fold(&column.name)));
-            let twins = Vec::from_iter(
-                twins
-                    .map(|column| column.name.clone())
-                    .filter(|name| known.names.contains(name) && !names.contains(name)),
-            );
-            names.extend(twins);
+            for column in table.schema.columns.iter().filter(|column| !seen.insert(fold(&column.name))) {
+                if known.names.contains(&column.name) && !names.contains(&column.name) {
+                    names.push(column.name.clone());
+                }
+            }
         }
         KnownFields { names, others: known.others }
     }

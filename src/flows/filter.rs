@@ -26,7 +26,8 @@ struct Test {
 
 impl Filter {
     pub fn of(flow: &FlowConfig) -> anyhow::Result<Self> {
-        let (spelling, mut tests) = (Spelling::of(&flow.format), Vec::new());
+        let spelling = Spelling::of(&flow.format);
+        let mut tests = Vec::new();
         for (name, setting, must_hold) in [("filter", &flow.filter, true), ("exclude", &flow.exclude, false)] {
             for (column, Values(values)) in setting {
                 let condition =

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::row::Row;
 use crate::{
-    config::{Config, FlowConfig, FlowStep, HandlerKind, StepKind, TargetKind, WindowStep},
+    config::{Config, FlowConfig, FlowStep, HandlerKind, StepKind, WindowStep},
     model::{Time, Zone},
     rules::{Calendars, Expression, Scope},
 };
@@ -67,11 +67,7 @@ pub fn outline<'a>(config: &'a Config, name: &str) -> Vec<Listed<'a>> {
     while let Some(&(name, flow)) = parts.get(next).filter(|_| next < MAX_PARTS) {
         let place = if next == 0 { String::new() } else { format!("{name}: ") };
         steps.extend(flow.steps.iter().map(|step| Listed { flow, step, title: format!("{place}{step}"), id: None }));
-        parts.extend(flow.flows.iter().filter_map(|name| config.flows.get_key_value(name)));
-        parts.extend(flow.to.iter().filter_map(|to| match &to.kind {
-            TargetKind::Flow(name) => config.flows.get_key_value(name),
-            _ => None,
-        }));
+        parts.extend(flow.flows.iter().chain(flow.next_flows()).filter_map(|name| config.flows.get_key_value(name)));
         next += 1;
     }
     let effects = Vec::from_iter(steps.iter().map(|listed| effect(listed.step)));

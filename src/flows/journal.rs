@@ -24,7 +24,7 @@ use crate::{
 /// Leaves out the rows that are still to be converted.
 const IS_ENTRY: &str = "substr(m.step, 1, 1) = '_'";
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct JournalEntry {
     /// The root of its row's name.
     pub row: String,
@@ -42,9 +42,10 @@ pub struct JournalEntry {
     pub effect: Effect,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub enum Effect {
     /// The call has not been made, or has failed.
+    #[default]
     None,
     /// It may have been acted on, so it is repeated as it was.
     InDoubt,
@@ -62,17 +63,7 @@ pub enum Effect {
 
 impl JournalEntry {
     pub fn new(row: &str, step: String, title: &str) -> Self {
-        Self {
-            row: row.into(),
-            step,
-            version: 0,
-            title: title.into(),
-            when: None,
-            is_binding: true,
-            input: None,
-            legacy_key: None,
-            effect: Effect::None,
-        }
+        Self { row: row.into(), step, title: title.into(), is_binding: true, ..Self::default() }
     }
 
     pub fn of_step(row: &str, step: String, id: &StepId) -> Self {

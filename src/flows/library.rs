@@ -10,7 +10,10 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::OnceCell;
 
-use super::{decision::FlowDecision, row::Row};
+use super::{
+    decision::{self, FlowDecision},
+    row::Row,
+};
 use crate::{
     config::{Config, FlowConfig, StepKind},
     engine::Failure,
@@ -27,17 +30,18 @@ pub struct Library {
     pub groups: Arc<AccessGroups>,
     /// Set once nothing is left in the journal that this configuration could convert.
     pub(super) upgraded: OnceCell<()>,
-    pub(super) tables: Vec<StepTable>,
+    pub(super) tables: Vec<Arc<StepTable>>,
 }
 
 /// A `decide` step's.
-pub(super) struct StepTable {
+pub struct StepTable {
     pub flow: String,
     /// Its place among the flow's steps.
     pub step: usize,
     pub file: PathBuf,
     /// The step's own settings.
     format: FileFormat,
+    /// It gives the table as it was when it was last sound.
     pub watched: Watched<FlowDecision>,
 }
 
@@ -45,7 +49,8 @@ crate::model::proved_once!(Library: Send + Sync { groups, upgraded, tables });
 
 impl Library {
     pub fn new(groups: &Arc<AccessGroups>) -> Self {
-        let (config, mut tables) = (groups.config(), Vec::new());
+        let config = groups.config();
+        let mut tables = Vec::new();
         for (name, flow) in &config.flows {
             for (step, kind) in flow.steps.iter().map(|step| &step.kind).enumerate() {
                 let StepKind::Decide { file, format: own, .. } = kind else { continue };
@@ -55,15 +60,11 @@ impl Library {
                 let summary_rows = Some(RowPolicy::Read);
                 let format =
                     own.or(&FileFormat { encoding, date_order, decimal_mark, summary_rows, ..FileFormat::default() });
-                let (path, known) = (config.path(file), names_in(config, flow));
-                let watched = Watched::new(vec![path.clone()], move || FlowDecision::read(&path, &format, &known));
-                tables.push(StepTable {
-                    flow: name.clone(),
-                    step,
-                    file: file.clone(),
-                    format: FileFormat::clone(own),
-                    watched,
-                });
+                let path = config.path(file);
+                let known = names_in(config, flow);
+                let watched = Watched::new(vec![path.clone()], move || decision::read(&path, &format, &known));
+                let format = FileFormat::clone(own);
+                tables.push(Arc::new(StepTable { flow: name.clone(), step, file: file.clone(), format, watched }));
             }
         }
         Self { groups: groups.clone(), upgraded: OnceCell::new(), tables }
@@ -87,10 +88,10 @@ impl Library {
         Ok(flow)
     }
 
-    /// As it was when it was last sound.
-    pub fn table(&self, flow: &str, file: &Path, format: &FileFormat) -> Result<Arc<FlowDecision>> {
+    /// A flow's steps share a table that they read in the same way.
+    pub fn table(&self, flow: &str, file: &Path, format: &FileFormat) -> Result<Arc<StepTable>> {
         let table = self.tables.iter().find(|own| own.flow == flow && own.file == file && own.format == *format);
-        Ok(table.context("the decision table is gone")?.watched.get()?)
+        table.cloned().context("the decision table is gone")
     }
 
     /// Each flow that has a table which is refused as it stands, and why.
@@ -136,18 +137,11 @@ impl Library {
     pub fn list(&self) -> Vec<Flow> {
         let config = self.config();
         let describe = |(name, flow): (&String, &FlowConfig)| {
-            let queues = config
-                .queues
-                .iter()
-                .filter(|(_, queue)| queue.handler.as_ref().and_then(|handler| handler.kind.flow()) == Some(name));
-            let feeds = |other: &FlowConfig| {
-                let mut calls = other.steps.iter().filter_map(|step| step.call());
-                other.feeds(name) || calls.any(|call| call.handler.kind.flow() == Some(name))
-            };
-            let mut sources: Vec<_> = (flow.select.iter().map(|_| "select".to_owned()))
-                .chain(queues.map(|(queue, _)| format!("queue {queue}")))
-                .chain(config.flows.iter().filter(|(_, other)| feeds(other)).map(|(other, _)| format!("flow {other}")))
-                .collect();
+            let mut sources = Vec::from_iter(flow.select.is_some().then(|| "select".to_owned()));
+            sources.extend(config.queues_running(name).map(|(queue, _)| format!("queue {queue}")));
+            let feeds = |other: &FlowConfig| other.feeds(name) || other.called_flows().any(|called| called == name);
+            let feeders = config.flows.iter().filter(|(_, other)| feeds(other));
+            sources.extend(feeders.map(|(other, _)| format!("flow {other}")));
             sources.extend(sources.is_empty().then(|| "files or a caller".into()));
             let parts = flow.flows.iter().map(|part| format!("flow {part}"));
             Flow {

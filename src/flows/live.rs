@@ -14,12 +14,12 @@ use super::{
     identity::digest,
     journal::{Effect, Journal, JournalEntry},
     library::Library,
+    load::TableDestination,
     pass::{Passed, pass},
     plan::FlowPlan,
     row::{Row, RowContext, rejected},
-    spill::Spill,
     to::{
-        Delivery, Draft, Out, Outlet, Sender, Staged, TableDestination, TableRow,
+        Delivery, Draft, Out, Outlet, Staged, TableRow, cells,
         elsewhere::{self, DestinationRows},
     },
     upgrade,
@@ -27,7 +27,6 @@ use super::{
 use crate::{
     config::FileTarget,
     engine::{Failure, FlowApi, Origin, Outcome, Work},
-    files::Spelling,
     model::{RowName, Time, locked},
     store::DbCommand,
 };
@@ -49,25 +48,6 @@ pub struct LiveFlows {
     plans: Mutex<HashMap<FlowKey, (Instant, Arc<FlowPlan>)>>,
 }
 
-/// For rows that come from no file.
-pub fn context(plan: &FlowPlan, now: Time, parameters: Row, origins: Vec<Origin>) -> RowContext {
-    let flow = &plan.root().config;
-    let date = now.local(plan.root().zone).date_naive();
-    let spelling = Spelling::of(&flow.format);
-    RowContext {
-        entry: 0,
-        parameters,
-        run: json!({ "id": null, "date": date }),
-        spelling,
-        origins,
-        spill: Spill::LIVE,
-        attempt: None,
-        is_dry: false,
-        is_screening: false,
-        growth: Default::default(),
-    }
-}
-
 /// No error of a user's file or database may pass for one of ours.
 fn blamed(cause: &str, error: anyhow::Error) -> Failure {
     let own =
@@ -86,17 +66,19 @@ impl FlowApi for LiveFlows {
     ) -> Result<Vec<(Outcome, Value)>> {
         let plan =
             self.plan((name.into(), group.map(Into::into))).await.map_err(|error| blamed("flow-refused", error))?;
-        let (mut origins, mut objects) = (Vec::new(), Vec::new());
+        let mut origins = Vec::new();
+        let mut objects = Vec::new();
         for (origin, row) in rows {
             let Value::Object(row) = row else { return Err(rejected("a flow's row must be a JSON object").into()) };
             origins.push(origin);
             objects.push(row);
         }
         upgrade::ensure(&self.library).await?;
-        let context = context(&plan, work.db().now(), Row::new(), origins);
+        let context = RowContext { origins, ..plan.context(work.db().now(), Row::new()) };
         // A batch that fails as a whole is tried again one by one.
         context.growth.set_limited(objects.len() > 1);
-        self.take(work, &plan, &context, objects).await.or_else(|error| match error.downcast_ref::<Failure>() {
+        let taken = LiveChunk { plan: &plan, context: &context }.take(work, objects).await;
+        taken.or_else(|error| match error.downcast_ref::<Failure>() {
             // No row is to blame, so trying them one by one would only wait once for each.
             Some(failure) if failure.is_excused => {
                 work.roll_back();
@@ -115,26 +97,30 @@ impl LiveFlows {
     async fn plan(&self, wanted: FlowKey) -> Result<Arc<FlowPlan>> {
         let plans = || locked(&self.plans);
         let kept = plans().get(&wanted).filter(|(made, _)| made.elapsed() < PLAN_LASTS).map(|(_, plan)| plan.clone());
-        if let Some(plan) = kept.filter(|plan| plan.is_current(&self.library)) {
+        if let Some(plan) = kept.filter(|plan| plan.is_current()) {
             return Ok(plan);
         }
         let plan = Arc::new(FlowPlan::new(&self.library, &wanted.0, wanted.1.as_deref()).await?);
         plans().insert(wanted, (Instant::now(), plan.clone()));
         Ok(plan)
     }
+}
 
+/// A few rows on their way through a plan.
+#[derive(Clone, Copy)]
+pub struct LiveChunk<'a> {
+    pub plan: &'a FlowPlan,
+    pub context: &'a RowContext,
+}
+
+impl LiveChunk<'_> {
     /// Gives each row's outcome, and the row as it was after the steps.
-    pub async fn take(
-        &self,
-        work: &mut Work,
-        plan: &FlowPlan,
-        context: &RowContext,
-        rows: Vec<Row>,
-    ) -> Result<Vec<(Outcome, Value)>> {
+    pub async fn take(self, work: &mut Work, rows: Vec<Row>) -> Result<Vec<(Outcome, Value)>> {
+        let Self { plan, context } = self;
         let left_out = Outcome::Skipped { note: Some("the flow left it out".into()) };
         let mut ends = vec![(left_out, Value::Null); rows.len()];
         let Passed { ends: through, outs, rejects, mut journal, .. } = pass(plan, work, context, rows).await?;
-        self.deliver(work, plan, context, &mut journal, outs).await?;
+        self.deliver(work, &mut journal, outs).await?;
         // A row that is through comes again only if the flow that has called this one fails.
         let is_nested = |at: usize| !RowName::of(&context.origins[at].name).call.is_empty();
         journal.unsaved.retain(|(at, _)| rejects.contains_key(at) || is_nested(*at));
@@ -145,14 +131,8 @@ impl LiveFlows {
     }
 
     /// What cannot commit with the records is made ready first and made final last, so that a refusal leaves nothing.
-    async fn deliver(
-        &self,
-        work: &mut Work,
-        plan: &FlowPlan,
-        context: &RowContext,
-        journal: &mut Journal,
-        outs: Vec<Vec<(usize, Out)>>,
-    ) -> Result<()> {
+    async fn deliver(self, work: &mut Work, journal: &mut Journal, outs: Vec<Vec<(usize, Out)>>) -> Result<()> {
+        let Self { plan, context } = self;
         let mut files = Vec::new();
         let mut shares = Vec::new();
         let mut own = Vec::new();
@@ -161,21 +141,15 @@ impl LiveFlows {
                 _ if outs.is_empty() => {}
                 Outlet::File(target) => files.extend(outs.into_iter().map(|(at, out)| (target, at, outlet.json(out)))),
                 Outlet::Table(table) if !table.database.is_own => {
-                    let earlier = plan.tables().filter(|(at, other)| *at < number && other.url == table.url);
-                    let repeat = earlier.filter(|(_, other)| other.schema.table == table.schema.table).count();
+                    let repeat = plan.tables().filter(|(at, other)| *at < number && other.is_same_table(table)).count();
                     let origins = Vec::from_iter(outs.iter().map(|(at, _)| &context.origins[*at]));
-                    shares.push(DestinationRows {
-                        title,
-                        table,
-                        repeat,
-                        rows: origins.into_iter().zip(cells(outs)).collect(),
-                    });
+                    let rows = origins.into_iter().zip(cells(outs)).collect();
+                    shares.push(DestinationRows { title, table, repeat, rows });
                 }
                 Outlet::Table(table) => own.push(OwnWrite::Table(title, table, cells(outs))),
                 Outlet::Queue { .. } | Outlet::Case(_) => {
                     let rows = outs.into_iter().map(|(at, out)| (context.origins[at].record(), outlet.json(out)));
-                    let sender = Sender { flow: &plan.root().name, run: None };
-                    own.push(OwnWrite::Other(outlet.delivery(work, sender, rows.collect())?));
+                    own.push(OwnWrite::Other(outlet.delivery(work, &plan.root().name, None, rows.collect())?));
                 }
             }
         }
@@ -183,7 +157,7 @@ impl LiveFlows {
         if !files.is_empty() || !shares.is_empty() {
             journal.commit(work).await?;
             for (target, at, row) in files {
-                let staged = self.stage(plan, context, journal, target, at, row).await;
+                let staged = self.stage(journal, target, at, row, work.db().now()).await;
                 drafts.push(staged.map_err(|error| blamed("file-error", error))?);
             }
             journal.commit(work).await?;
@@ -217,35 +191,24 @@ impl LiveFlows {
     }
 
     /// Writes one row's file out of sight, and notes in the journal where it is to appear.
-    async fn stage(
-        &self,
-        plan: &FlowPlan,
-        context: &RowContext,
-        journal: &mut Journal,
-        target: &FileTarget,
-        at: usize,
-        row: Value,
-    ) -> Result<Staged> {
+    async fn stage(self, journal: &mut Journal, file: &FileTarget, at: usize, row: Value, now: Time) -> Result<Staged> {
+        let Self { plan, context } = self;
         let writer = &context.origins[at].name;
         let RowName { root, call, .. } = RowName::of(writer);
-        let step = format!("{call}_{}", digest(&json!(["file", target.name, target.repository]).to_string(), 10));
+        let step = format!("{call}_{}", digest(&json!(["file", file.name, file.repository]).to_string(), 10));
         let earlier = journal.of(root).iter().find_map(|entry| match &entry.effect {
             Effect::File(reservation) if entry.step == step => Some(reservation.clone()),
             _ => None,
         });
-        let path = Draft::path(target, plan.root().sight(context), Some(at))?;
-        let mut draft =
-            Draft::begin(target, row.as_object().into_iter().flat_map(|row| row.keys().cloned()).collect())?;
+        let path = Draft::path(file, plan.root().sight(context), Some(at))?;
+        let columns = row.as_object().into_iter().flat_map(|row| row.keys().cloned()).collect();
+        let mut draft = Draft::begin(&plan.config, file, path, columns)?;
         draft.write(&[row])?;
-        let staged = draft.stage(self.library.config(), path, writer, earlier, self.library.groups.own().now()).await?;
+        let staged = draft.stage(writer.clone(), earlier, now).await?;
         if let Some(reservation) = staged.reservation.clone() {
-            let entry = JournalEntry::new(root, step, target.name.as_str());
+            let entry = JournalEntry::new(root, step, file.name.as_str());
             journal.unsaved.push((at, JournalEntry { effect: Effect::File(reservation), ..entry }));
         }
         Ok(staged)
     }
-}
-
-pub fn cells(outs: Vec<(usize, Out)>) -> Vec<TableRow> {
-    outs.into_iter().filter_map(|(_, out)| if let Out::Cells(cells) = out { Some(cells) } else { None }).collect()
 }

@@ -13,7 +13,6 @@ mod commit;
 mod copy;
 mod decision;
 mod deliver;
-pub mod demo;
 mod erase;
 mod fields;
 mod filter;

@@ -22,6 +22,7 @@ use crate::{
 
 const SAMPLE: usize = 3;
 
+#[derive(Default)]
 pub struct Passed {
     /// The rows that came out of the flow's own steps, rejected later or not.
     pub ends: Vec<FlowRow>,
@@ -76,14 +77,8 @@ fn uses_journal(plan: &FlowPlan, context: &RowContext) -> bool {
 impl Passed {
     fn new(plan: &FlowPlan) -> Self {
         let trial = |tally| StepTrial { tally, tried: true, sample: Vec::new() };
-        Self {
-            ends: Vec::new(),
-            outs: plan.outlets.iter().map(|_| Vec::new()).collect(),
-            rejects: BTreeMap::new(),
-            unsettled: Vec::new(),
-            steps: plan.step_tallies().into_iter().map(trial).collect(),
-            journal: Journal::default(),
-        }
+        let steps = plan.step_tallies().into_iter().map(trial).collect();
+        Self { outs: plan.outlets.iter().map(|_| Vec::new()).collect(), steps, ..Self::default() }
     }
 }
 
@@ -152,7 +147,7 @@ impl<'a> Pass<'a> {
             if part.has_loop {
                 self.commit_before_loops(&items).await?;
             }
-            self.share_out(part, sight, &items, &mut waiting)?;
+            self.share_out(part, &items, &mut waiting)?;
             if number == context.entry {
                 self.passed.ends = items;
             }
@@ -268,13 +263,8 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn share_out(
-        &mut self,
-        part: &FlowPart,
-        sight: Sight,
-        items: &[FlowRow],
-        waiting: &mut [Vec<FlowRow>],
-    ) -> Result<()> {
+    fn share_out(&mut self, part: &FlowPart, items: &[FlowRow], waiting: &mut [Vec<FlowRow>]) -> Result<()> {
+        let sight = part.sight(self.context);
         let cases = self.work.apis()?.cases;
         for (when, next) in &part.to {
             let is_unknown = self.lacks(&Vec::from_iter(FieldName::all_in(when)), items);

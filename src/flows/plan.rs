@@ -1,26 +1,30 @@
 //! A flow made ready to run, together with the flows that its rows go on to.
 
-use std::{ops::Range, path::PathBuf, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::BoxFuture;
+use serde_json::json;
 
 use super::{
     filter::Filter,
-    identity::{MAX_PARTS, outline},
+    identity::{Listed, MAX_PARTS, outline},
     library::Library,
-    row::{self, Sight},
+    load::TableDestination,
+    row::{Row, RowContext, Sight},
     steps::{CompiledStep, StepOperation},
-    to::{Outlet, TableDestination},
+    to::Outlet,
 };
 use crate::{
-    config::{FlowConfig, StepKind, TargetConfig, TargetKind},
+    config::{Config, FlowConfig, TargetConfig, TargetKind},
     engine::Destination,
-    model::{DestinationTally, FileFormat, StepTally, Zone},
+    files::Spelling,
+    model::{DestinationTally, StepTally, Time, Zone},
     rules::{Calendars, Expression},
 };
 
 pub struct FlowPlan {
+    pub config: Arc<Config>,
     /// The flow itself is the first, and each comes after the one that feeds it.
     pub parts: Vec<FlowPart>,
     /// The parts that get the source's rows: the first, or those of its `flows`.
@@ -30,11 +34,9 @@ pub struct FlowPlan {
     pub outlets: Vec<(String, Outlet)>,
     /// The flows that are called, by their steps.
     pub called: Vec<(usize, FlowPlan)>,
-    /// The step that has each decision table, and the table's flow, file and format.
-    tables: Vec<(usize, String, PathBuf, Box<FileFormat>)>,
 }
 
-crate::model::proved_once!(FlowPlan: Send + Sync { parts, entries, steps, outlets, called, tables });
+crate::model::proved_once!(FlowPlan: Send + Sync { config, parts, entries, steps, outlets, called });
 
 pub struct FlowPart {
     pub name: String,
@@ -51,7 +53,7 @@ pub struct FlowPart {
 }
 
 impl FlowPart {
-    pub fn sight<'a>(&'a self, context: &'a row::RowContext) -> Sight<'a> {
+    pub fn sight<'a>(&'a self, context: &'a RowContext) -> Sight<'a> {
         Sight { context, zone: self.zone, calendars: &self.calendars }
     }
 }
@@ -67,15 +69,15 @@ impl FlowPlan {
     pub async fn new(library: &Library, name: &str, group: Option<&str>) -> Result<Self> {
         let config = library.config();
         let mut plan = Self {
+            config: config.clone(),
             parts: Vec::new(),
             entries: Vec::new(),
             steps: Vec::new(),
             outlets: Vec::new(),
             called: Vec::new(),
-            tables: Vec::new(),
         };
         let mut wanted = vec![(name.to_owned(), group.map(String::from), 0)];
-        let mut ids = outline(config, name).into_iter().map(|listed| listed.id.unwrap_or_default());
+        let mut all_steps = outline(config, name).into_iter();
         while let Some((name, group, entry)) = wanted.get(plan.parts.len()).cloned() {
             ensure!(wanted.len() <= MAX_PARTS, "its rows would go through over {MAX_PARTS} flows");
             let flow = library.process_type(&name)?;
@@ -89,21 +91,10 @@ impl FlowPlan {
             for next in &flow.flows {
                 wanted.push((next.clone(), group.clone(), wanted.len()));
             }
-            let place = if plan.parts.is_empty() { String::new() } else { format!("{name}: ") };
-            for config in &flow.steps {
-                let step =
-                    CompiledStep::new(library, &name, group.as_deref(), config, ids.next().unwrap_or_default()).await;
-                let step = step.with_context(|| format!("{place}{config}"))?;
-                if let StepKind::Decide { file, format, .. } = &config.kind {
-                    plan.tables.push((plan.steps.len(), name.clone(), file.clone(), format.clone()));
-                }
-                if let Some((call, flow)) = config.call().and_then(|call| Some((call, call.handler.kind.flow()?))) {
-                    let called =
-                        Self::of_called(library, flow, call.access_group.as_deref().or(group.as_deref())).await;
-                    plan.called.push((plan.steps.len(), called.with_context(|| format!("{place}{config}"))?));
-                }
-                plan.steps.push(CompiledStep { title: format!("{place}{}", step.title), ..step });
+            for listed in all_steps.by_ref().take(flow.steps.len()) {
+                plan.add_step(library, &name, group.as_deref(), &listed).await.context(listed.title)?;
             }
+            let place = if plan.parts.is_empty() { String::new() } else { format!("{name}: ") };
             let mut to = Vec::new();
             for target in flow.targets() {
                 let outlet = match target.kind.clone() {
@@ -121,7 +112,8 @@ impl FlowPlan {
                     TargetKind::Case(name) => Outlet::Case(name),
                     TargetKind::File(file) => Outlet::File(file),
                 };
-                if let Some(why) = plan.outlets_among(entry, &to).find_map(|other| outlet.clash(other)) {
+                let clash = |at: usize| outlet.clash(&plan.outlets[at].1);
+                if let Some(why) = plan.outlets_of(entry).chain(outlets_in(&to)).find_map(clash) {
                     bail!("{place}{target}: {why}");
                 }
                 to.push((target.when.clone(), Next::Outlet(plan.outlets.len())));
@@ -132,7 +124,7 @@ impl FlowPlan {
                 tables.find_map(|table| table.schema.columns[table.column_of(field)?].column_type())
             };
             CompiledStep::learn_types(&mut plan.steps[first..], &flow.types, loaded_as)?;
-            let zone = library.config().zone_of(group.as_deref());
+            let zone = config.zone_of(group.as_deref());
             let filter = Filter::of(flow).with_context(|| format!("flow {name}"))?;
             let case_keys = flow.to.iter().filter_map(|target| match &target.kind {
                 TargetKind::Case(name) => config.cases.get(name)?.key.as_ref(),
@@ -155,17 +147,24 @@ impl FlowPlan {
         Ok(plan)
     }
 
-    fn of_called<'a>(library: &'a Library, name: &'a str, group: Option<&'a str>) -> BoxFuture<'a, Result<Self>> {
-        Box::pin(Self::new(library, name, group))
+    async fn add_step(
+        &mut self,
+        library: &Library,
+        flow: &str,
+        group: Option<&str>,
+        listed: &Listed<'_>,
+    ) -> Result<()> {
+        let step = CompiledStep::new(library, flow, group, listed).await?;
+        if let Some((call, flow)) = listed.step.call().and_then(|call| Some((call, call.handler.kind.flow()?))) {
+            let called = Self::of_called(library, flow, call.access_group.as_deref().or(group)).await?;
+            self.called.push((self.steps.len(), called));
+        }
+        self.steps.push(step);
+        Ok(())
     }
 
-    /// Those that an entry's rows can reach so far, while a part that has these destinations is being made.
-    fn outlets_among<'a>(
-        &'a self,
-        entry: usize,
-        to: &'a [(Option<Expression>, Next)],
-    ) -> impl Iterator<Item = &'a Outlet> {
-        self.outlets_of(entry).chain(outlets_in(to)).map(|at| &self.outlets[at].1)
+    fn of_called<'a>(library: &'a Library, name: &'a str, group: Option<&'a str>) -> BoxFuture<'a, Result<Self>> {
+        Box::pin(Self::new(library, name, group))
     }
 
     /// The parts that the rows of an entry can reach, each with its place.
@@ -192,13 +191,22 @@ impl FlowPlan {
         &self.parts[0]
     }
 
+    /// The part at which a file's rows enter.
+    pub fn entry_for(&self, file: &str) -> Result<usize> {
+        Ok(self.entries[self.config.flow_for(&self.root().config, file).map_err(anyhow::Error::msg)?])
+    }
+
+    /// For rows that come from no file, and are in no batch run.
+    pub fn context(&self, now: Time, parameters: Row) -> RowContext {
+        let run = json!({ "id": null, "date": now.local(self.root().zone).date_naive() });
+        RowContext { parameters, run, spelling: Spelling::of(&self.root().config.format), ..RowContext::default() }
+    }
+
     /// False once one of its decision tables has been edited.
-    pub fn is_current(&self, library: &Library) -> bool {
-        self.tables.iter().all(|(step, flow, file, format)| {
-            match (&self.steps[*step].kind, library.table(flow, file, format)) {
-                (StepOperation::Decide(own, _), Ok(now)) => Arc::ptr_eq(own, &now),
-                _ => false,
-            }
+    pub fn is_current(&self) -> bool {
+        self.steps.iter().all(|step| match &step.kind {
+            StepOperation::Decide { table, file, .. } => file.watched.get().is_ok_and(|now| Arc::ptr_eq(table, &now)),
+            _ => true,
         })
     }
 
@@ -235,10 +243,8 @@ impl FlowPlan {
     }
 
     pub fn outlet_tallies(&self) -> Vec<DestinationTally> {
-        self.outlets
-            .iter()
-            .map(|(title, _)| DestinationTally { to: title.clone(), ..DestinationTally::default() })
-            .collect()
+        let titles = self.outlets.iter().map(|(title, _)| title.clone());
+        titles.map(|to| DestinationTally { to, ..DestinationTally::default() }).collect()
     }
 }
 

@@ -8,15 +8,10 @@ use super::{
     plan::{FlowPart, FlowPlan, Next},
 };
 use crate::{
-    config::{Config, StepKind, TableOperation, ValueType},
+    config::{StepKind, TableOperation, ValueType},
     files::{self, ColumnType, Columns, FileError, FileTable, Input, Others, fold},
     model::FileFormat,
 };
-
-/// The part of a plan at which a file's rows enter.
-pub fn entry_for(config: &Config, plan: &FlowPlan, file: &str) -> Result<usize> {
-    Ok(plan.entries[config.flow_for(&plan.root().config, file).map_err(anyhow::Error::msg)?])
-}
 
 /// How the files of one flow are read.
 pub struct FileReading {
@@ -100,7 +95,8 @@ impl FileReading {
         if self.filter.column_types().next().is_some() {
             return Ok(table);
         }
-        let (filter, places) = (self.filter.clone(), self.filtered.clone());
+        let filter = self.filter.clone();
+        let places = self.filtered.clone();
         Ok(table.judging_only(move |row| filter.keeps_cells(row, &places) == Some(true)))
     }
 

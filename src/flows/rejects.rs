@@ -12,12 +12,8 @@ const SHOWN: usize = 1000;
 from_row!(Reject { file, line, reason });
 
 pub fn of_file(error: &FileError) -> Reject {
-    Reject::of_row(
-        &error.file,
-        error.line.unwrap_or_default().cast_signed(),
-        &error.reason,
-        error.row.as_deref().unwrap_or_default(),
-    )
+    let line = error.line.unwrap_or_default().cast_signed();
+    Reject::of_row(&error.file, line, &error.reason, error.row.as_deref().unwrap_or_default())
 }
 
 /// Each comes with its position among the case's.

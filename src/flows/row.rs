@@ -70,12 +70,10 @@ pub fn bad_value(field: &str, value: &Value, predicate: impl std::fmt::Display) 
 
 /// The same for a value of this row. No setting of the source's helps with text that a step has made.
 pub fn unreadable(item: &FlowRow, field: &str, value: &Value, predicate: &str) -> Failure {
+    const MADE_AMBIGUOUS: &str =
+        "is ambiguous, and a step made it; give a number, as by number(), or a date such as 2026-03-24";
     match value.as_str().is_some_and(|text| item.is_made(text)) && predicate.starts_with("is ambiguous") {
-        true => bad_value(
-            field,
-            value,
-            "is ambiguous, and a step made it; give a number, as by number(), or a date such as 2026-03-24",
-        ),
+        true => bad_value(field, value, MADE_AMBIGUOUS),
         false => bad_value(field, value, predicate),
     }
 }
@@ -103,6 +101,7 @@ pub fn no_field(row: &Row, name: &str) -> String {
 }
 
 /// What the rows of one chunk share.
+#[derive(Default)]
 pub struct RowContext {
     /// The part of the plan at which they enter.
     pub entry: usize,

@@ -1,6 +1,7 @@
 //! One node's attempt at a batch run, and saving what it has done.
 
 use std::{
+    collections::BTreeMap,
     pin::pin,
     sync::Arc,
     time::{Duration, Instant},
@@ -13,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     case::{self, FlowCase, Interrupted, RunProgress},
     library::Library,
-    live, overtaking,
+    overtaking,
     plan::FlowPlan,
     rejects,
     row::RowContext,
@@ -60,16 +61,8 @@ impl<'a> FlowRunner<'a> {
     /// For a case that has just been saved.
     pub fn new(library: &'a Library, work: &'a mut Work, case: FlowCase, files: Option<Files>) -> Self {
         let saved = (case.progress.clone(), Instant::now());
-        Self {
-            library,
-            work,
-            case,
-            files: files.map(Arc::new),
-            saved,
-            rejects: Vec::new(),
-            lock: None,
-            noted: Vec::new(),
-        }
+        let files = files.map(Arc::new);
+        Self { library, work, case, files, saved, rejects: Vec::new(), lock: None, noted: Vec::new() }
     }
 
     pub fn saved(&self) -> &RunProgress {
@@ -85,14 +78,10 @@ impl<'a> FlowRunner<'a> {
     }
 
     pub fn context(&self, plan: &FlowPlan) -> Result<RowContext> {
-        let (progress, spill) = (&self.case.progress, self.spill()?);
+        let progress = &self.case.progress;
         let run = json!({ "id": self.case.id, "date": progress.date });
-        Ok(RowContext {
-            run,
-            spill,
-            attempt: Some(progress.attempt),
-            ..live::context(plan, self.now(), progress.parameters.clone(), Vec::new())
-        })
+        let usual = plan.context(self.now(), progress.parameters.clone());
+        Ok(RowContext { run, spill: self.spill()?, attempt: Some(progress.attempt), ..usual })
     }
 
     pub fn context_of(&self, plan: &FlowPlan, chunk: &Chunk) -> Result<RowContext> {
@@ -101,12 +90,14 @@ impl<'a> FlowRunner<'a> {
         Ok(RowContext { entry: chunk.entry, spelling: chunk.spelling.clone().unwrap_or(context.spelling), ..context })
     }
 
-    /// Counts a chunk's rows, and those of them that were rejected.
-    pub fn count(&mut self, file: &str, rows: usize, mut rejects: Vec<Reject>) {
+    /// Counts a chunk's rows, and those of them that could not be read or that a pass has rejected.
+    pub fn count(&mut self, chunk: &Chunk, rows: usize, stepped: &BTreeMap<usize, (Failure, String)>) {
         let counts = &mut self.case.progress.counts;
-        counts.add_read(file, rows);
+        counts.add_read(&chunk.file, rows);
+        let mut rejects = Vec::from_iter(stepped.iter().map(|(at, why)| chunk.reject(*at, why)));
+        rejects.extend_from_slice(&chunk.unread);
         rejects.sort_by_key(|reject| reject.line);
-        self.rejects.extend(rejects.into_iter().map(|reject| counts.add_reject(file, reject)));
+        self.rejects.extend(rejects.into_iter().map(|reject| counts.add_reject(&chunk.file, reject)));
     }
 
     pub async fn save_rejects(&mut self) -> Result<()> {

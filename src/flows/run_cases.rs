@@ -48,7 +48,8 @@ impl CaseApi for RunCases {
         let firsts = all.into_iter().zip(&is_first).filter(|(_, is_first)| **is_first).map(|(row, _)| row).collect();
         let mut opened = self.api.open(tx, name, firsts).await?.into_iter();
 
-        let (mut delivered, mut new) = (Vec::new(), Vec::new());
+        let mut delivered = Vec::new();
+        let mut new = Vec::new();
         for (key, is_first) in keys.into_iter().zip(is_first) {
             let own = if is_first { opened.next() } else { key.as_ref().and_then(|key| known.get(key)).cloned() };
             if let Some((key, own)) = key.zip(own.clone()).filter(|_| is_first) {

@@ -10,19 +10,14 @@ use super::{
     rejects,
     row::RowContext,
     run::FlowRunner,
-    source::{CHUNK_WEIGHT, Chunk, ChunkReader},
-    spill::SpillPart,
-    stages::CHUNK,
+    source::{CHUNK, CHUNK_WEIGHT, Chunk, ChunkReader},
     tolerance,
 };
-use crate::{
-    engine::Failure,
-    model::{FlowStage, Reject},
-};
+use crate::model::FlowStage;
 
 impl FlowRunner<'_> {
     pub async fn spill_source(&mut self, plan: &FlowPlan, mut reader: ChunkReader) -> Result<()> {
-        let spill = self.spill()?;
+        let source = self.spill()?.source();
         let before = self.case.progress.counts.clone();
         loop {
             let mut number = self.case.progress.counts.read;
@@ -32,7 +27,7 @@ impl FlowRunner<'_> {
             }
             tolerance::check_reading(plan, &self.case.progress)?;
             for chunk in chunks {
-                spill.put(self.work.tx().await?, SpillPart::Source, number, chunk.len(), &chunk).await?;
+                source.put(self.work.tx().await?, number, chunk.len(), &chunk).await?;
                 number += chunk.len() as i64;
             }
             self.report().await?;
@@ -50,7 +45,8 @@ impl FlowRunner<'_> {
     /// Enough of the next chunks for one transaction.
     async fn screen_some(&mut self, plan: &FlowPlan, reader: &mut ChunkReader) -> Result<Vec<Chunk>> {
         let mut chunks = Vec::new();
-        let (mut size, mut weight) = (0, 0);
+        let mut size = 0;
+        let mut weight = 0;
         while size < CHUNK
             && weight < CHUNK_WEIGHT
             && let Some(chunk) = self.watching(reader.next()).await?
@@ -72,10 +68,7 @@ impl FlowRunner<'_> {
         let context = RowContext { is_screening: true, ..self.context_of(plan, chunk)? };
         context.growth.set_limited(chunk.rows.len() > 1);
         let stepped = pass(plan, self.work, &context, chunk.rows.clone()).await?.rejects;
-        let reject = |(at, (failure, row)): (usize, (Failure, String))| {
-            Reject::of_row(&chunk.file, chunk.lines[at], &failure.error, &row)
-        };
-        self.count(&chunk.file, chunk.len(), stepped.into_iter().map(reject).chain(chunk.unread.clone()).collect());
+        self.count(chunk, chunk.len(), &stepped);
         Ok(())
     }
 }

@@ -10,17 +10,12 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::{
-    copy::Copier,
-    load::Batch,
-    plan::FlowPlan,
-    reading::{FileReading, entry_for},
-    rejects,
-    row::Row,
-};
+use super::{copy::Copier, load::Batch, plan::FlowPlan, reading::FileReading, rejects, row::Row};
 use crate::{
-    config::Config,
-    engine::workers::memory::{self, Reservation},
+    engine::{
+        Failure,
+        workers::memory::{self, Reservation},
+    },
     files::{Input, LineSpool, Spelling, excerpt},
     handlers::{Select, Selected},
     model::{FileFormat, JsonSize, Reject},
@@ -30,6 +25,7 @@ use crate::{
     },
 };
 
+pub const CHUNK: usize = 1024;
 /// What a chunk may weigh, if the node has the room.
 pub const CHUNK_WEIGHT: usize = 4 << 20;
 
@@ -57,13 +53,10 @@ impl Files {
     pub async fn confirm(self: &Arc<Self>) -> Result<()> {
         let files = self.clone();
         let confirm = move || {
-            files.versions.iter().try_for_each(|(folder, name, version)| {
-                ensure!(
-                    folder.is_remote() || folder.inspect(name)? == Some(*version),
-                    "{name} changed while it was read"
-                );
-                Ok(())
-            })
+            for (folder, name, version) in files.versions.iter().filter(|(folder, ..)| !folder.is_remote()) {
+                ensure!(folder.inspect(name)? == Some(*version), "{name} changed while it was read");
+            }
+            Ok(())
         };
         tokio::task::spawn_blocking(confirm).await?
     }
@@ -113,6 +106,11 @@ impl Chunk {
         let lines = self.lines.drain(..half).collect();
         let rows = self.rows.drain(..half).collect();
         [Self { lines, rows, ..self.empty() }, self]
+    }
+
+    /// One of its rows that a pass has rejected.
+    pub fn reject(&self, at: usize, (failure, row): &(Failure, String)) -> Reject {
+        Reject::of_row(&self.file, self.lines[at], &failure.error, row)
     }
 
     fn empty(&self) -> Self {
@@ -216,16 +214,10 @@ impl ChunkReader {
     }
 
     /// In the order of their flows, and within a flow in the manifest's. Rows can be copied to those that are `loading`.
-    pub fn of_files(
-        config: &Config,
-        files: &Files,
-        plan: &FlowPlan,
-        loading: &[usize],
-        max_rows: usize,
-    ) -> Result<Self> {
+    pub fn of_files(files: &Files, plan: &FlowPlan, loading: &[usize], max_rows: usize) -> Result<Self> {
         let mut entries = BTreeMap::new();
         for source in &files.sources {
-            let entry = entry_for(config, plan, &source.input.name)?;
+            let entry = plan.entry_for(&source.input.name)?;
             let (.., sources) = entries.entry(entry).or_insert_with(|| {
                 let reading = FileReading::new(plan, entry, &files.format);
                 let copier = Copier::new(plan, &reading).filter(|copier| loading.contains(&copier.outlet));
@@ -292,8 +284,8 @@ fn read_file(source: &SourceFile, reading: &FileReading, copier: Option<&Copier>
         if filler.chunk.spelling.is_none() || !is_settled {
             filler.chunk.spelling = Some(row.spelling().clone());
         }
-        let (line, weight) = (row.line().cast_signed(), row.weight());
-        filler.add(line, row.into_object(), weight)?;
+        let weight = row.weight();
+        filler.add(row.line().cast_signed(), row.into_object(), weight)?;
     }
     Ok(())
 }

@@ -8,23 +8,15 @@ use crate::{
     store::{Db, Json, Result, Tx, sql},
 };
 
-/// A run that starts again takes a new one, so that nothing has to be deleted first.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// A run that starts again takes a new one, so that nothing has to be deleted first. The default is [`Spill::LIVE`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spill(pub i64);
 
+/// The chunks of a spill's source, or of one destination.
 #[derive(Clone, Copy)]
-pub enum SpillPart {
-    Source,
-    Outlet(usize),
-}
-
-impl SpillPart {
-    fn number(self) -> usize {
-        match self {
-            Self::Source => 0,
-            Self::Outlet(outlet) => outlet + 1,
-        }
-    }
+pub struct SpillPart {
+    spill: i64,
+    part: usize,
 }
 
 impl Spill {
@@ -46,39 +38,35 @@ impl Spill {
         tx.execute(sql!("UPDATE bq_spills SET case_id = NULL WHERE case_id = $1", case)).await.map(drop)
     }
 
-    /// `number` orders the chunks of a part, and `size` is how many rows this one has.
-    pub async fn put(
-        self,
-        tx: &mut Tx,
-        part: SpillPart,
-        number: i64,
-        size: usize,
-        chunk: &(impl Serialize + Sync),
-    ) -> Result<()> {
+    pub fn source(self) -> SpillPart {
+        SpillPart { spill: self.0, part: 0 }
+    }
+
+    pub fn outlet(self, outlet: usize) -> SpillPart {
+        SpillPart { spill: self.0, part: outlet + 1 }
+    }
+}
+
+impl SpillPart {
+    /// `number` orders the chunks, and `size` is how many rows this one has.
+    pub async fn put(self, tx: &mut Tx, number: i64, size: usize, chunk: &(impl Serialize + Sync)) -> Result<()> {
         let insert = "INSERT INTO bq_spilled_rows (spill, part, number, size, chunk) VALUES ($1, $2, $3, $4, $5)";
-        tx.execute(sql!(insert, self.0, part.number(), number, size, Json(chunk))).await?;
-        tx.execute(sql!("UPDATE bq_spills SET held = held + $2 WHERE id = $1", self.0, size)).await.map(drop)
+        tx.execute(sql!(insert, self.spill, self.part, number, size, Json(chunk))).await?;
+        tx.execute(sql!("UPDATE bq_spills SET held = held + $2 WHERE id = $1", self.spill, size)).await.map(drop)
     }
 
     /// The first chunk after `number`, with its own number.
-    pub async fn next<T: DeserializeOwned + Send>(
-        self,
-        db: &Db,
-        part: SpillPart,
-        number: Option<i64>,
-    ) -> Result<Option<(i64, T)>> {
+    pub async fn next<T: DeserializeOwned + Send>(self, db: &Db, number: Option<i64>) -> Result<Option<(i64, T)>> {
         let select = "SELECT number, chunk FROM bq_spilled_rows WHERE spill = $1 AND part = $2 AND number > $3
                       ORDER BY number LIMIT 1";
-        let found = db.read().await?.optional(sql!(select, self.0, part.number(), number.unwrap_or(-1))).await?;
+        let found = db.read().await?.optional(sql!(select, self.spill, self.part, number.unwrap_or(-1))).await?;
         Ok(found.map(|(number, Json(chunk))| (number, chunk)))
     }
 
-    pub async fn remove(self, tx: &mut Tx, part: SpillPart, number: i64) -> Result<()> {
+    pub async fn remove(self, tx: &mut Tx, number: i64) -> Result<()> {
         let delete = "DELETE FROM bq_spilled_rows WHERE spill = $1 AND part = $2 AND number = $3 RETURNING size";
-        let size: Option<i64> = tx.optional(sql!(delete, self.0, part.number(), number)).await?;
-        tx.execute(sql!("UPDATE bq_spills SET held = held - $2 WHERE id = $1", self.0, size.unwrap_or(0)))
-            .await
-            .map(drop)
+        let size: i64 = tx.optional(sql!(delete, self.spill, self.part, number)).await?.unwrap_or(0);
+        tx.execute(sql!("UPDATE bq_spills SET held = held - $2 WHERE id = $1", self.spill, size)).await.map(drop)
     }
 }
 

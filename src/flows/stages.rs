@@ -14,26 +14,23 @@ use super::{
     growth::TooHeavy,
     journal,
     library::Library,
-    live::cells,
     load::RowChanges,
     pass::{Passed, pass},
     plan::FlowPlan,
-    reading::entry_for,
     rejects,
     run::{FlowRunner, of_load},
     run_cases::RunCases,
-    source::{Chunk, ChunkReader, Files},
-    spill::{Spill, SpillPart},
-    to::{Loader, Out},
+    source::{CHUNK, Chunk, ChunkReader, Files},
+    spill::Spill,
+    to::{Loader, Out, cells},
     tolerance, upgrade,
 };
 use crate::{
     engine::{Failure, Origin, Stale, Work, cases::places},
-    model::{CaseId, CaseStatus, FlowStage, RecordId, Reject, RowName, Time, counted},
+    model::{CaseId, CaseStatus, FlowStage, RecordId, RowName, Time, counted},
     store::{StoreError, is_shortage},
 };
 
-pub const CHUNK: usize = 1024;
 /// How long a run keeps trying a database that is busy or cannot be reached, and how often, unless its listener says.
 const OUTAGE: Duration = Duration::from_secs(900);
 const AGAIN: Duration = Duration::from_secs(2);
@@ -53,11 +50,8 @@ pub async fn advance(library: &Library, work: &mut Work, id: CaseId, files: Opti
     let mut case = FlowCase::lock(work.tx().await?, id).await?;
     if case.status != CaseStatus::Active {
         work.roll_back();
-        return Ok(if case.status == CaseStatus::Completed {
-            RunOutcome::Completed(case.progress.changes)
-        } else {
-            RunOutcome::Interrupted
-        });
+        let is_done = case.status == CaseStatus::Completed;
+        return Ok(if is_done { RunOutcome::Completed(case.progress.changes) } else { RunOutcome::Interrupted });
     }
     case.progress.attempt += 1;
     case.save(work.tx().await?).await?;
@@ -87,7 +81,8 @@ impl FlowRunner<'_> {
             self.case.progress.counts = unsaved.counts;
             self.save_rejects().await?;
         }
-        let (now, words) = (self.now(), format!("{error:#}"));
+        let now = self.now();
+        let mut words = format!("{error:#}");
         let (outage, again) = self.files.as_ref().map_or((OUTAGE, AGAIN), |files| (files.outage, files.poll));
         let failure = error.downcast_ref::<Failure>();
         // What is no fault of the run's, such as a receiver's request to wait, is waited for however long it takes.
@@ -99,15 +94,12 @@ impl FlowRunner<'_> {
             self.case.error = Some(format!("{words}; trying again"));
             RunOutcome::Waits(now + excuse.and_then(|failure| failure.retry_after).unwrap_or(again))
         } else {
-            let doubt = self
-                .case
-                .progress
-                .committing
-                .as_ref()
-                .map(|_| "; an attempt that was cut off may have loaded all the rows");
-            let served = self.case.progress.served();
-            let served = served.map(|to| format!("; {} has had {} already", to.to, counted(to.delivered, "row")));
-            let words = words + doubt.unwrap_or_default() + &String::from_iter(served);
+            if self.case.progress.committing.is_some() {
+                words += "; an attempt that was cut off may have loaded all the rows";
+            }
+            for to in self.case.progress.served() {
+                words += &format!("; {} has had {} already", to.to, counted(to.delivered, "row"));
+            }
             (self.case.status, self.case.error) = (CaseStatus::Failed, Some(words.clone()));
             RunOutcome::Failed(words)
         };
@@ -139,7 +131,7 @@ impl FlowRunner<'_> {
             apis.cases = Arc::new(RunCases { api: apis.cases.clone(), spill });
         }
         if self.case.progress.stage == FlowStage::Steps {
-            while let Some((number, chunk)) = self.spill()?.next(self.work.db(), SpillPart::Source, None).await? {
+            while let Some((number, chunk)) = spill.source().next(self.work.db(), None).await? {
                 self.work_on_spilled(&plan, number, chunk).await?;
                 self.report().await?;
             }
@@ -158,10 +150,10 @@ impl FlowRunner<'_> {
 
     async fn start(&mut self, plan: &FlowPlan) -> Result<()> {
         plan.check_renames()?;
-        let (id, tx) = (self.case.id, self.work.tx().await?);
-        rejects::clear(tx, id, 0).await?;
+        let tx = self.work.tx().await?;
+        rejects::clear(tx, self.case.id, 0).await?;
         let progress = &mut self.case.progress;
-        progress.spill = Some(Spill::new(tx, id).await?);
+        progress.spill = Some(Spill::new(tx, self.case.id).await?);
         progress.expected = self.files.as_ref().and_then(|files| files.expected);
         progress.load_started = None;
         progress.counts_before = None;
@@ -171,7 +163,7 @@ impl FlowRunner<'_> {
         if let Some(files) = &self.files {
             let mut unfed = plan.entries.clone();
             for source in &files.sources {
-                let entry = entry_for(self.library.config(), plan, &source.input.name)?;
+                let entry = plan.entry_for(&source.input.name)?;
                 unfed.retain(|other| *other != entry);
                 let count = source.expected.map(|expected| FileCount { expected, ..FileCount::default() });
                 progress.counts.files.extend(count.map(|count| (source.input.name.clone(), count)));
@@ -187,14 +179,13 @@ impl FlowRunner<'_> {
     async fn reader(&mut self, plan: &FlowPlan, loading: &[usize]) -> Result<ChunkReader> {
         let max_rows = plan.steps.iter().filter_map(|step| Some(step.call()?.appetite())).fold(CHUNK, usize::min);
         let (reader, count) = match (&self.files, &self.case.progress.row) {
-            (Some(files), _) => return ChunkReader::of_files(self.library.config(), files, plan, loading, max_rows),
+            (Some(files), _) => return ChunkReader::of_files(files, plan, loading, max_rows),
             (None, Some(row)) => {
                 let body = places::body(&mut self.work.db().read().await?, self.case.id).await?;
                 (ChunkReader::of_row(body.map_or_else(|| Ok(row.clone()), |body| serde_json::from_str(&body))?), 1)
             }
             (None, None) => {
-                let select = self.library.select(&self.case.name, &self.case.progress.parameters).await?;
-                plan.require("the select", select.columns())?;
+                let select = plan.select(self.library, &self.case.progress.parameters).await?;
                 self.watching(ChunkReader::of_select(select, max_rows)).await?
             }
         };
@@ -204,21 +195,18 @@ impl FlowRunner<'_> {
 
     /// Goes on with a run that cannot start again.
     async fn take_up(&mut self, plan: &FlowPlan) -> Result<()> {
-        let (id, progress) = (self.case.id, &mut self.case.progress);
+        let progress = &mut self.case.progress;
         progress.counts = progress.counts_before.take().unwrap_or(std::mem::take(&mut progress.counts));
         let titles = Vec::from_iter(progress.counts.destinations.iter().map(|tally| tally.to.as_str()));
         if !titles.iter().eq(plan.outlets.iter().map(|(title, _)| title)) {
-            bail!(
-                "the flow's destinations have changed since the run began; put them back as they were: {}",
-                titles.join(", ")
-            );
+            let titles = titles.join(", ");
+            bail!("the flow's destinations have changed since the run began; put them back as they were: {titles}");
         }
         if !progress.counts.steps.iter().map(|tally| &tally.step).eq(plan.steps.iter().map(|step| &step.title)) {
             progress.counts.steps = plan.step_tallies();
         }
-        let (stage, rejected) = (progress.stage, progress.counts.rejected);
-        rejects::clear(self.work.tx().await?, id, rejected).await?;
-        self.enter(stage).await
+        rejects::clear(self.work.tx().await?, self.case.id, progress.counts.rejected).await?;
+        self.enter(self.case.progress.stage).await
     }
 
     /// The first database's tables are staged as the rows come. Only the other destinations' rows are spilled.
@@ -250,20 +238,21 @@ impl FlowRunner<'_> {
 
     /// Takes it out of the spill, or else puts its halves in its place.
     async fn work_on_spilled(&mut self, plan: &FlowPlan, mut number: i64, chunk: Chunk) -> Result<()> {
-        let (spill, can_split) = (self.spill()?, chunk.rows.len() > 1);
+        let source = self.spill()?.source();
+        let can_split = chunk.rows.len() > 1;
         let mut halves = None;
         match self.work_on(plan, chunk, None, can_split).await {
             Err(error) if error.is::<TooHeavy>() => {
                 self.work.roll_back();
-                let same = spill.next::<Chunk>(self.work.db(), SpillPart::Source, Some(number - 1)).await?;
+                let same = source.next::<Chunk>(self.work.db(), Some(number - 1)).await?;
                 halves = same.map(|(_, chunk)| chunk.halves());
             }
             worked => worked.map(|()| self.work.note_progress())?,
         }
         let tx = self.work.tx().await?;
-        spill.remove(tx, SpillPart::Source, number).await?;
+        source.remove(tx, number).await?;
         for half in halves.into_iter().flatten() {
-            spill.put(tx, SpillPart::Source, number, half.len(), &half).await?;
+            source.put(tx, number, half.len(), &half).await?;
             number += half.len() as i64;
         }
         Ok(())
@@ -273,53 +262,43 @@ impl FlowRunner<'_> {
     async fn work_on(
         &mut self,
         plan: &FlowPlan,
-        chunk: Chunk,
+        mut chunk: Chunk,
         mut loader: Option<&mut Loader<'_>>,
         can_split: bool,
     ) -> Result<()> {
-        let id = self.case.id;
         let size = chunk.len();
         let first = self.case.progress.counts.read;
         let before = self.case.progress.is_spilled.then(|| self.case.progress.counts.clone());
         let mut context = self.context_of(plan, &chunk)?;
         context.growth.set_limited(can_split);
         if self.case.progress.is_spilled {
-            let origin = |row| Origin {
-                id: RecordId(row),
-                name: RowName::in_run(id, context.spill.0, row),
-                key: None,
-                attempt: 1,
-            };
+            let name = |row| RowName::in_run(self.case.id, context.spill.0, row);
+            let origin = |row| Origin { id: RecordId(row), name: name(row), key: None, attempt: 1 };
             context.origins = (first + 1..).take(chunk.rows.len()).map(origin).collect();
         }
-        let Passed { outs, rejects, unsettled, steps, .. } = pass(plan, self.work, &context, chunk.rows).await?;
+        let rows = std::mem::take(&mut chunk.rows);
+        let Passed { outs, rejects, unsettled, steps, .. } = pass(plan, self.work, &context, rows).await?;
         // As a reject, its row would be sent again under a new key.
-        if let Some((at, (failure, row))) = unsettled.first().and_then(|at| rejects.get_key_value(at)) {
+        if let Some((at, why)) = unsettled.first().and_then(|at| rejects.get_key_value(at)) {
             bail!(
                 "{} failed without being refused, and a retry repeats those that were not answered with the same key; among them {}",
                 counted(unsettled.len() as i64, "call"),
-                Reject::of_row(&chunk.file, chunk.lines[*at], &failure.error, row)
+                chunk.reject(*at, why)
             );
         }
-        let stepped = rejects
-            .iter()
-            .map(|(at, (failure, row))| Reject::of_row(&chunk.file, chunk.lines[*at], &failure.error, row));
-        self.count(&chunk.file, size, stepped.chain(chunk.unread).collect());
+        self.count(&chunk, size, &rejects);
         for (sum, step) in self.case.progress.counts.steps.iter_mut().zip(steps) {
             sum.came += step.tally.came;
             sum.out += step.tally.out;
             sum.rejected += step.tally.rejected;
         }
-        match before {
-            None => tolerance::check_reading(plan, &self.case.progress)?,
+        if before.is_none() {
+            tolerance::check_reading(plan, &self.case.progress)?;
+        } else if let Err(error) = tolerance::check_rejects(plan, &self.case.progress) {
             // No more calls are made for a run that is lost.
-            Some(before) => {
-                if let Err(error) = tolerance::check_rejects(plan, &self.case.progress) {
-                    self.work.roll_back();
-                    self.case.progress.counts_before = Some(before);
-                    return self.save().await.and(Err(error));
-                }
-            }
+            self.work.roll_back();
+            self.case.progress.counts_before = before;
+            return self.save().await.and(Err(error));
         }
         if let Some(((at, batch), loader)) = chunk.copied.filter(|(_, batch)| batch.rows() > 0).zip(loader.as_mut()) {
             self.case.progress.counts.destinations[at].rows += batch.rows() as i64;
@@ -337,7 +316,7 @@ impl FlowRunner<'_> {
                 Some(loader) if loader.outlets().contains(&at) => loader.add(at, cells(outs)).await.map_err(of_load)?,
                 _ => {
                     let rows: Vec<Value> = outs.into_iter().map(|(_, out)| plan.outlets[at].1.json(out)).collect();
-                    context.spill.put(self.work.tx().await?, SpillPart::Outlet(at), first, rows.len(), &rows).await?;
+                    context.spill.outlet(at).put(self.work.tx().await?, first, rows.len(), &rows).await?;
                 }
             }
         }

@@ -36,8 +36,8 @@ pub fn check_reading(plan: &FlowPlan, progress: &RunProgress) -> Result<()> {
 
 /// For a run that must stop as soon as it is lost.
 pub fn check_rejects(plan: &FlowPlan, progress: &RunProgress) -> Result<()> {
-    let (count, allowed) = (total(progress), allowed(plan, progress));
-    if count.rejected > allowed { bail!(too_many(&count, allowed)) } else { Ok(()) }
+    let allowed = allowed(plan, progress);
+    if progress.counts.rejected > allowed { bail!(too_many(&total(progress), allowed)) } else { Ok(()) }
 }
 
 /// For a run that has read all of its rows.

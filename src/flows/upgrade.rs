@@ -16,7 +16,7 @@ use super::{
     owners,
     row::AddedFields,
     source::Chunk,
-    spill::{Spill, SpillPart},
+    spill::Spill,
 };
 use crate::{
     config::{Config, StepKind},
@@ -91,7 +91,7 @@ async fn convert(tx: &mut Tx, config: &Config, marks: &[(String, i64)]) -> Resul
 /// A run's flow, and the rows of the chunk that it was working on.
 async fn rows_in_hand(tx: &mut Tx, case: &str, spill: Spill) -> Result<(Option<String>, Vec<String>)> {
     let case = FlowCase::peek(tx, case.parse()?).await?.filter(|case| case.progress.stage == FlowStage::Steps);
-    let chunk = spill.next::<Chunk>(&tx.db().clone(), SpillPart::Source, None).await?;
+    let chunk = spill.source().next::<Chunk>(&tx.db().clone(), None).await?;
     let Some((case, (before, chunk))) = case.zip(chunk) else { return Ok((None, Vec::new())) };
     let names = (before + 1..).take(chunk.rows.len()).map(|number| RowName::in_run(case.id, spill.0, number));
     Ok((Some(case.name.clone()), names.collect()))

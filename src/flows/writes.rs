@@ -48,7 +48,7 @@ impl Write {
                 let title = Some(to.to_string());
                 writes.extend(Self::of(config, &to.kind, group).map(|write| Self { title, ..write }));
             }
-            for call in part.steps.iter().filter_map(|step| step.call()) {
+            for call in part.calls() {
                 let Some(called) = call.handler.kind.flow().and_then(|name| config.flows.get(name)) else { continue };
                 let further = Self::all_in(config, called, call.access_group.as_deref().or(group));
                 writes.extend(further.into_iter().map(|write| Self { title: None, ..write }));
@@ -78,7 +78,7 @@ fn name_of_table(config: &Config, target: &TableTarget, group: Option<&str>) -> 
 fn kind_of_table(target: &TableTarget) -> WriteKind {
     match target.operation {
         TableOperation::Replace => WriteKind::Replaces,
-        _ if target.overwrites() => WriteKind::Overwrites,
+        TableOperation::Upsert | TableOperation::Delete if !target.key.is_empty() => WriteKind::Overwrites,
         _ => WriteKind::Appends,
     }
 }

@@ -4,11 +4,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{
-    input::HandlerInput,
-    judge::JudgedAnswer,
-    kind::{HandlerImpl, Setting},
-};
+use super::{HandlerInput, JudgedAnswer, Setting, kind::HandlerImpl};
 use crate::{
     config::CaseHandler,
     engine::{BATCH, Claimed, Failure, Outcome, Work},
@@ -16,84 +12,58 @@ use crate::{
     rules::Shape,
 };
 
-pub struct CaseOpener {
-    pub config: CaseHandler,
-    /// A condition that fails one record must undo that one alone.
-    pub is_judged: bool,
-}
-
 #[async_trait]
-impl HandlerImpl for CaseOpener {
+impl HandlerImpl for CaseHandler {
     fn batch_size(&self) -> usize {
-        if self.is_judged { 1 } else { BATCH }
+        BATCH
     }
 
     async fn check(&self, _: Setting<'_>) -> Result<(String, Shape)> {
-        let CaseHandler { name, act, .. } = &self.config;
+        let Self { name, act, .. } = self;
         let does = act.as_ref().map_or("opens".into(), |action| format!("takes {action} on"));
-        let names = Shape::nothing().with("result", Shape::of(["case"])).with("response", Shape::nothing());
-        Ok((format!("{does} a case of {name}, and commits with its record"), names))
+        Ok((format!("{does} a case of {name}, and commits with its record"), Shape::of(["case"])))
     }
 
     fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
-        Ok(json!({ "case": self.config.name, "act": self.config.act, "data": self.data(setting, input)? }))
+        Ok(json!({ "case": self.name, "act": self.act, "data": self.data_for(setting, input)? }))
     }
 
     async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>> {
-        let by = all.iter().map(|input| format!("call {}", input.identity())).collect();
-        let opened = self.open(work, by, self.all_data(setting, all)?).await?;
-        Ok(self.judged(setting, work, all, opened))
-    }
-
-    async fn run(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<JudgedAnswer>> {
-        let inputs = Vec::from_iter(records.iter().map(HandlerInput::from));
-        let name = &self.config.name;
-        let data = self.all_data(setting, &inputs)?;
-        let delivered = match &self.config.act {
+        let Self { name, act, .. } = self;
+        let data = all.iter().map(|input| self.data_for(setting, *input)).collect::<Result<Vec<_>, _>>()?;
+        let api = work.apis()?.cases;
+        let delivered = match act {
+            // A flow's call may not act, so these are records.
             Some(action) => {
-                let api = work.apis()?.cases;
-                let events = records.iter().zip(data).collect();
-                api.act(work.tx().await?, name, action, self.config.data.is_some(), events).await?
+                let events = setting.records.iter().zip(data).collect();
+                api.act(work.tx().await?, name, action, self.data.is_some(), events).await?
             }
-            None => self.open(work, records.iter().map(Claimed::title).collect(), data).await?,
+            None => {
+                let by: Vec<_> = match setting.records {
+                    [] => all.iter().map(|input| format!("call {}", input.identity())).collect(),
+                    records => records.iter().map(Claimed::title).collect(),
+                };
+                let cases = by.into_iter().zip(data).map(|(by, data)| api.prepare(name, by, data)).collect();
+                api.open(work.tx().await?, name, cases).await?
+            }
         };
-        Ok(self.judged(setting, work, &inputs, delivered))
+        let judged = |(input, (outcome, case)): (&HandlerInput, (Outcome, Option<CaseId>))| match case {
+            Some(case) => setting.judge(*input, JudgedAnswer::new(outcome, json!({ "case": case }))),
+            None => JudgedAnswer::new(outcome, Value::Null),
+        };
+        let answers: Vec<_> = all.iter().zip(delivered).map(judged).collect();
+        if setting.is_judged() && answers.iter().any(JudgedAnswer::has_failed) {
+            work.roll_back();
+        }
+        Ok(answers)
     }
 }
 
-impl CaseOpener {
-    async fn open(&self, work: &mut Work, by: Vec<String>, data: Vec<Value>) -> Result<Vec<(Outcome, Option<CaseId>)>> {
-        let (api, name) = (work.apis()?.cases, &self.config.name);
-        let all = by.into_iter().zip(data).map(|(by, data)| api.prepare(name, by, data)).collect();
-        api.open(work.tx().await?, name, all).await
-    }
-
-    fn judged(
-        &self,
-        setting: Setting,
-        work: &mut Work,
-        inputs: &[HandlerInput],
-        delivered: Vec<(Outcome, Option<CaseId>)>,
-    ) -> Vec<JudgedAnswer> {
-        let judged = |(input, (outcome, case)): (&HandlerInput, (Outcome, Option<_>))| match case {
-            Some(case) => setting.judge.judge(*input, JudgedAnswer::new(outcome, json!({ "case": case }))),
-            None => JudgedAnswer::new(outcome, Value::Null),
-        };
-        let answers: Vec<_> = inputs.iter().zip(delivered).map(judged).collect();
-        if self.is_judged && answers.iter().any(|answer| matches!(answer.outcome, Outcome::Failed(_))) {
-            work.roll_back();
-        }
-        answers
-    }
-
-    fn all_data(&self, setting: Setting, inputs: &[HandlerInput]) -> Result<Vec<Value>, Failure> {
-        inputs.iter().map(|input| self.data(setting, *input)).collect()
-    }
-
-    fn data(&self, setting: Setting, input: HandlerInput) -> Result<Value, Failure> {
-        match &self.config.data {
+impl CaseHandler {
+    fn data_for(&self, setting: Setting, input: HandlerInput) -> Result<Value, Failure> {
+        match &self.data {
             Some(data) => Ok(data.value(&setting.scope(input))?),
-            None => Ok(serde_json::from_str(input.payload).unwrap_or_default()),
+            None => Ok(input.parsed()),
         }
     }
 }

@@ -9,7 +9,8 @@ use crate::{config::Config, model::QueueName, outside::AccessGroups, rules::Shap
 
 /// A line for each thing that was checked: its name, and what was found.
 pub async fn check(groups: &Arc<AccessGroups>) -> Vec<(String, Result<String>)> {
-    let (config, mut lines) = (groups.config(), Vec::new());
+    let config = groups.config();
+    let mut lines = Vec::new();
     for name in config.access_groups.keys() {
         lines.push((format!("access group {name}"), check_group(groups, name).await));
     }
@@ -30,8 +31,8 @@ pub async fn check(groups: &Arc<AccessGroups>) -> Vec<(String, Result<String>)> 
     for (name, case) in &config.cases {
         let warnings = case_check::warnings(groups, case).await;
         if !warnings.is_empty() {
-            lines
-                .push((format!("steps of case type {name}"), Ok(format!("warning: {}", warnings.join(". warning: ")))));
+            let remark = format!("warning: {}", warnings.join(". warning: "));
+            lines.push((format!("steps of case type {name}"), Ok(remark)));
         }
     }
     lines

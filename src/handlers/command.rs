@@ -5,8 +5,7 @@ use std::{
     collections::BTreeMap,
     env,
     ffi::{OsStr, OsString},
-    path::{Path, PathBuf},
-    time::Duration,
+    path::PathBuf,
 };
 
 use anyhow::Result;
@@ -18,15 +17,14 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::{
+    HandlerInput, JudgedAnswer, Setting,
     family::{self, Limits, Tail},
-    input::HandlerInput,
-    judge::JudgedAnswer,
-    kind::{HandlerImpl, Setting},
-    protocol::{despite, envelope, is_verdict, parsed, too_complex, unreadable, verdict, without},
+    kind::HandlerImpl,
+    protocol::{envelope, is_verdict, judged, may_parse, parsed, unreadable, verdict, without},
 };
 use crate::{
-    config::CommandConfig,
-    engine::{Failure, Outcome, Work},
+    config::{CommandConfig, Config},
+    engine::{Failure, Work},
     model::{DecodeError, Decoded, decode, mask_cards},
     rules::Shape,
 };
@@ -38,70 +36,52 @@ const SHOWN_ERROR_BYTES: usize = 2000;
 /// A shorter value of a variable that is passed on is a setting, and would be found everywhere.
 const MIN_SECRET_BYTES: usize = 6;
 
-pub struct CommandHandler(pub CommandConfig);
-
 #[async_trait]
-impl HandlerImpl for CommandHandler {
+impl HandlerImpl for CommandConfig {
     async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)> {
-        let found = ResolvedCommand::find(&self.0.words, setting)?;
+        let found = ResolvedCommand::find(&self.words, setting)?;
         let unset =
             setting.settings.iter().flat_map(|group| &group.pass_env).filter(|name| env::var_os(name).is_none());
         let warnings: String = unset.map(|name| format!("warning: {name} of pass_env is not set. ")).collect();
         let remark = format!("{warnings}runs {}, at least once for each record", found.file.display());
-        Ok((remark, Shape::of(["result"]).with("response", Shape::nothing())))
+        Ok((remark, Shape::UNKNOWN))
     }
 
     fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
-        let command = [self.0.words.clone(), self.arguments(setting, input)?].concat();
+        let command = [self.words.clone(), self.arguments(setting, input)?].concat();
         Ok(json!({ "command": command, "input": parsed(&envelope(input, Some(input.attempt))?) }))
     }
 
-    async fn call(
-        &self,
-        setting: Setting<'_>,
-        work: &mut Work,
-        inputs: &[HandlerInput<'_>],
-    ) -> Result<Vec<JudgedAnswer>> {
-        let Some(&input) = inputs.first() else { return Ok(Vec::new()) };
-        let found = ResolvedCommand::find(&self.0.words, setting)?;
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>> {
+        let Some(&input) = all.first() else { return Ok(Vec::new()) };
+        let found = ResolvedCommand::find(&self.words, setting)?;
         let mut output = found.run(self.arguments(setting, input)?, input, work).await?;
         let bytes = output.take_all(work).await.map_err(|error| unreadable(format_args!("was lost ({error})")))?;
         let Decoded { text, error } = decode(&bytes, None);
         let start = answer_start(&text, &output).ok_or_else(|| unreadable("is too long to be kept whole"))?;
         let text = without(&found.secrets, text[start..].trim_end());
         let outcome = verdict(&text)?;
-        let answer = match too_complex(&text) {
-            Some(failure) if setting.needs_result && !matches!(outcome, Outcome::Failed(_)) => {
-                return Err(failure.into());
-            }
-            Some(_) => JudgedAnswer::new(outcome, text.into()),
-            None => JudgedAnswer::new(outcome, result(&text)),
-        };
+        let result = if may_parse(&text, &outcome, setting.needs_result)? { result(&text) } else { text.into() };
         // Its other lines are a log, which nothing reads.
-        let is_read = |error: &DecodeError| {
-            !answer.result.is_null() && matches!(error, DecodeError::Malformed { last, .. } if *last >= start)
-        };
-        Ok(vec![match error.filter(is_read) {
-            Some(error) => JudgedAnswer { outcome: despite(&error, answer.outcome, setting.needs_result), ..answer },
-            None => setting.judge.judge(input, answer),
-        }])
+        let is_read = |error: &DecodeError| matches!(error, DecodeError::Malformed { last, .. } if *last >= start);
+        let error = error.filter(|error| !result.is_null() && is_read(error));
+        Ok(vec![judged(setting, input, JudgedAnswer::new(outcome, result), error)])
     }
 }
 
-impl CommandHandler {
+impl CommandConfig {
     fn arguments(&self, setting: Setting, input: HandlerInput) -> Result<Vec<String>, Failure> {
         let scope = LazyCell::new(|| setting.scope(input));
-        Ok(self.0.args.iter().map(|argument| argument.text(&scope)).collect::<Result<_, _>>()?)
+        Ok(self.args.iter().map(|argument| argument.text(&scope)).collect::<Result<_, _>>()?)
     }
 }
 
 struct ResolvedCommand<'a> {
     file: PathBuf,
     arguments: &'a [String],
-    folder: &'a Path,
+    config: &'a Config,
     environment: BTreeMap<&'a str, OsString>,
     secrets: Vec<String>,
-    node_timeout: Duration,
 }
 
 impl<'a> ResolvedCommand<'a> {
@@ -127,14 +107,14 @@ impl<'a> ResolvedCommand<'a> {
             let advice = "check its path, and that it is executable";
             Failure::new("command-not-found", format!("the program {name} is not found {place}; {advice}"))
         })?;
-        Ok(Self { file, arguments, folder: &config.folder, environment, secrets, node_timeout: config.node_timeout })
+        Ok(Self { file, arguments, config, environment, secrets })
     }
 
     /// Its standard output, if it succeeds.
     async fn run(&self, more: Vec<String>, input: HandlerInput<'_>, work: &mut Work) -> Result<Tail, Failure> {
-        let limits = Limits { timeout: work.timeout(), node_timeout: self.node_timeout };
+        let limits = Limits { timeout: work.timeout(), node_timeout: self.config.node_timeout };
         let mut command = Command::new(&self.file);
-        command.args(self.arguments).args(more).current_dir(self.folder).env_clear().envs(&self.environment);
+        command.args(self.arguments).args(more).current_dir(&self.config.folder).env_clear().envs(&self.environment);
         let ending = family::run(command, envelope(input, Some(input.attempt))?, limits, work.stragglers.token()).await;
         let ending = ending.map_err(|error| {
             Failure::on_the_way("command-failed", format!("cannot run {}: {error}", self.file.display()))

@@ -51,7 +51,6 @@ impl Limits {
     }
 }
 
-#[derive(Default)]
 pub struct ProcessExit {
     /// `None` if it was ended at its time-out.
     pub status: Option<ExitStatus>,
@@ -100,7 +99,8 @@ async fn converse(
     let stdin = child.stdin.take();
     let stdout = child.stdout.take();
     let stderr = child.stderr.take();
-    let ProcessExit { mut output, mut errors, .. } = ProcessExit::default();
+    let mut output = Tail::default();
+    let mut errors = Tail::default();
     let feed = async {
         if let Some(mut stdin) = stdin {
             // A command need not read its input.

@@ -4,11 +4,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{
-    input::HandlerInput,
-    judge::JudgedAnswer,
-    kind::{HandlerImpl, Setting},
-};
+use super::{HandlerInput, JudgedAnswer, Setting, kind::HandlerImpl};
 use crate::{
     config::{Config, TargetKind},
     engine::{BATCH, Failure, Origin, Outcome, Work},
@@ -21,18 +17,16 @@ const FILES_AT_ONCE: usize = 8;
 pub struct Feeder {
     name: String,
     batch_size: usize,
-    /// A condition that fails one record must undo that one alone.
-    is_judged: bool,
 }
 
 impl Feeder {
-    pub fn new(config: &Config, name: String, is_judged: bool) -> Self {
+    pub fn new(config: &Config, name: String) -> Self {
         let flows = config.flows.get(&name).map(|flow| config.flows_from(flow, None)).unwrap_or_default();
-        let calls = flows.iter().flat_map(|(flow, _)| &flow.steps).filter_map(|step| step.call());
+        let calls = flows.iter().flat_map(|(flow, _)| flow.calls());
         let files = flows.iter().flat_map(|(flow, _)| &flow.to).filter(|to| matches!(to.kind, TargetKind::File(_)));
         let calls_out = calls.filter(|call| call.handler.kind.calls_out()).map(|call| call.at_once).max();
-        let limits = files.map(|_| FILES_AT_ONCE).chain(calls_out).chain(is_judged.then_some(1));
-        Self { name, batch_size: limits.fold(BATCH, usize::min), is_judged }
+        let limits = files.map(|_| FILES_AT_ONCE).chain(calls_out);
+        Self { name, batch_size: limits.fold(BATCH, usize::min) }
     }
 }
 
@@ -44,10 +38,7 @@ impl HandlerImpl for Feeder {
 
     /// The flow has a check of its own.
     async fn check(&self, _: Setting<'_>) -> Result<(String, Shape)> {
-        Ok((
-            format!("takes each record through flow {}", self.name),
-            Shape::of(["result"]).with("response", Shape::nothing()),
-        ))
+        Ok((format!("takes each record through flow {}", self.name), Shape::UNKNOWN))
     }
 
     fn show(&self, _: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
@@ -66,8 +57,8 @@ impl HandlerImpl for Feeder {
         let mut answers = Vec::new();
         for (input, (outcome, row)) in all.iter().zip(ends) {
             let was_rejected = matches!(outcome, Outcome::Failed(_));
-            let answer = setting.judge.judge(*input, JudgedAnswer::new(outcome, row));
-            if self.is_judged && !was_rejected && matches!(answer.outcome, Outcome::Failed(_)) {
+            let answer = setting.judge(*input, JudgedAnswer::new(outcome, row));
+            if setting.is_judged() && !was_rejected && answer.has_failed() {
                 work.roll_back();
             }
             answers.push(answer);
@@ -78,6 +69,6 @@ impl HandlerImpl for Feeder {
 
 /// A Batch Job's is the one that its select gave.
 fn row(input: &HandlerInput) -> Value {
-    let mut payload: Value = serde_json::from_str(input.payload).unwrap_or_default();
+    let mut payload = input.parsed();
     payload.get_mut("row").filter(|_| input.has_row).map(Value::take).unwrap_or(payload)
 }

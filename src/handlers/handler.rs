@@ -7,22 +7,19 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::{
-    case::CaseOpener,
+    HandlerInput, JudgedAnswer, Setting,
     chain::{Chain, given},
-    command::CommandHandler,
     flow::Feeder,
     http::Endpoint,
-    input::HandlerInput,
     jms::Producer,
-    judge::{Judge, JudgedAnswer},
-    kind::{HandlerImpl, Setting},
-    mail::Letter,
+    kind::HandlerImpl,
+    naming::Names,
     sql::Statements,
 };
 use crate::{
     config::{HandlerConfig, HandlerKind},
     engine::{BATCH, Claimed, EngineTx, Failure, Handler, Outcome, Work},
-    model::{QueueName, RecordKind, mask_json},
+    model::{GROUP_UNKNOWN, QueueName, RecordKind, mask_json},
     outside::AccessGroups,
     rules::Shape,
 };
@@ -32,6 +29,7 @@ pub struct UsersHandler {
     kind: Arc<dyn HandlerImpl>,
     config: Arc<HandlerConfig>,
     chain: Chain,
+    names: Arc<Names>,
     groups: Arc<AccessGroups>,
     /// For the records that name none of their own.
     group: Option<String>,
@@ -41,14 +39,15 @@ impl UsersHandler {
     pub fn new(groups: &Arc<AccessGroups>, config: &HandlerConfig) -> Self {
         let kind: Arc<dyn HandlerImpl> = match config.kind.clone() {
             HandlerKind::Sql(sql) => Arc::new(Statements::new(sql)),
-            HandlerKind::Command(command) => Arc::new(CommandHandler(command)),
+            HandlerKind::Command(command) => Arc::new(command),
             HandlerKind::Http(http) => Arc::new(Endpoint::new(*http)),
-            HandlerKind::Case(case) => Arc::new(CaseOpener { config: case, is_judged: !config.conditions.is_empty() }),
-            HandlerKind::Mail(mail) => Arc::new(Letter::new(mail)),
+            HandlerKind::Case(case) => Arc::new(case),
+            HandlerKind::Mail(mail) => Arc::new(mail),
             HandlerKind::Jms(jms) => Arc::new(Producer::new(*jms)),
-            HandlerKind::Flow(name) => Arc::new(Feeder::new(groups.config(), name, !config.conditions.is_empty())),
+            HandlerKind::Flow(name) => Arc::new(Feeder::new(groups.config(), name)),
         };
-        Self { kind, config: config.clone().into(), chain: Chain::default(), groups: groups.clone(), group: None }
+        let config = Arc::new(config.clone());
+        Self { kind, config, chain: Chain::default(), names: Arc::default(), groups: groups.clone(), group: None }
     }
 
     pub fn in_group(&self, group: Option<&str>) -> Self {
@@ -61,24 +60,23 @@ impl UsersHandler {
 
     /// What it does, after any warnings. `payload` is what is known of its records.
     pub async fn check(&self, payload: Shape) -> Result<String> {
-        let (remark, answer) = self.kind.check(self.setting(None)?).await?;
+        let HandlerConfig { kind, conditions } = &*self.config;
+        let (remark, result) = self.kind.check(self.setting(None)?).await?;
+        let response = if matches!(kind, HandlerKind::Http(_)) { Shape::of(["status"]) } else { Shape::nothing() };
         let before = HandlerInput::shape(payload);
-        let after = answer.or(before.clone());
-        let mut warnings: Vec<_> =
-            self.config.kind.expressions().into_iter().flat_map(|one| before.lacks(one)).collect();
-        warnings.extend(self.config.conditions.iter().flat_map(|(_, test)| after.lacks(test)));
-        if matches!(&self.config.kind, HandlerKind::Http(http) if http.json.as_ref().is_some_and(|json| json.varies()))
-        {
-            warnings.push(
-                "its json reads the clock or record.attempt, and every attempt sends the body of the first".into(),
-            );
+        let after = before.clone().with("result", result).with("response", response);
+        let mut warnings: Vec<_> = kind.expressions().into_iter().flat_map(|one| before.lacks(one)).collect();
+        warnings.extend(conditions.iter().flat_map(|(_, test)| after.lacks(test)));
+        if matches!(kind, HandlerKind::Http(http) if http.json.as_ref().is_some_and(|json| json.varies())) {
+            let warning = "its json reads the clock or record.attempt, and every attempt sends the body of the first";
+            warnings.push(warning.into());
         }
         Ok(warnings.iter().map(|warning| format!("warning: {warning}. ")).chain([remark]).collect())
     }
 
     /// What is known of its result.
     pub async fn result_shape(&self) -> Result<Shape> {
-        Ok(self.kind.check(self.setting(None)?).await?.1.field("result"))
+        Ok(self.kind.check(self.setting(None)?).await?.1)
     }
 
     /// What it would run or send, with card numbers masked.
@@ -95,28 +93,24 @@ impl UsersHandler {
 
     /// What its conditions, as they are now, make of an earlier answer.
     pub fn judge_again(&self, input: HandlerInput, result: Value, status: Option<u16>) -> Result<JudgedAnswer> {
-        Ok(self.setting(None)?.judge.judge(input, JudgedAnswer { outcome: Outcome::COMPLETED, result, status }))
+        Ok(self.setting(None)?.judge(input, JudgedAnswer { outcome: Outcome::COMPLETED, result, status }))
     }
 
     /// What SQL would do to each, in a transaction that is rolled back.
     pub async fn rehearse(&self, inputs: &[HandlerInput<'_>], limit: Duration) -> Result<Vec<Outcome>> {
-        let answers = self.kind.rehearse(self.setting(None)?, inputs, limit).await?;
-        Ok(answers.into_iter().map(|answer| answer.outcome).collect())
+        self.kind.rehearse(self.setting(None)?, inputs, limit).await
     }
 
     fn setting<'a>(&'a self, group: Option<&'a str>) -> Result<Setting<'a>> {
         let groups = &*self.groups;
         let group = group.or(self.group.as_deref());
-        let conditions = &self.config.conditions;
         Ok(Setting {
+            handler: &self.config,
             settings: group.map(|name| groups.group(name)).transpose()?,
-            judge: Judge {
-                conditions,
-                calls_out: self.config.kind.calls_out(),
-                zone: groups.config().zone_of(group),
-                calendars: &groups.config().calendars,
-            },
-            needs_result: !conditions.is_empty() || !self.chain.is_empty(),
+            zone: groups.config().zone_of(group),
+            needs_result: !self.config.conditions.is_empty() || !self.chain.is_empty(),
+            records: &[],
+            names: &self.names,
             groups,
             group,
         })
@@ -126,7 +120,9 @@ impl UsersHandler {
 #[async_trait]
 impl Handler for UsersHandler {
     fn batch_size(&self) -> usize {
-        self.kind.batch_size()
+        // These have no savepoints, and a condition that fails one record must undo that one alone.
+        let undoes_all = matches!(self.config.kind, HandlerKind::Case(_) | HandlerKind::Flow(_));
+        if undoes_all && !self.config.conditions.is_empty() { 1 } else { self.kind.batch_size() }
     }
 
     fn keeps_own_time(&self) -> bool {
@@ -144,10 +140,12 @@ impl Handler for UsersHandler {
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
         let Some(first) = records.first() else { return Ok(Vec::new()) };
         let setting = self.setting(first.access_group.as_deref());
-        let mut setting = setting.map_err(|error| Failure::new("access-group-unknown", error).for_good())?;
+        let mut setting = setting.map_err(|error| Failure::new(GROUP_UNKNOWN, error).for_good())?;
         setting.needs_result |= records.iter().any(|record| record.ticket.kind == RecordKind::Task);
         let is_alike = |record: &&Claimed| record.access_group.as_deref().or(self.group.as_deref()) == setting.group;
-        let answers = self.kind.run(setting, work, &records[..records.iter().take_while(is_alike).count()]).await?;
+        setting.records = &records[..records.iter().take_while(is_alike).count()];
+        let inputs = Vec::from_iter(setting.records.iter().map(HandlerInput::from));
+        let answers = self.kind.call(setting, work, &inputs).await?;
         let mask = self.groups.config().queues.get(&first.ticket.queue).is_some_and(|queue| queue.mask);
         let keep = |(record, JudgedAnswer { outcome, result, .. }): (&Claimed, JudgedAnswer)| {
             let result = (!result.is_null()).then(|| given(result, mask));

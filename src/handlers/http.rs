@@ -12,15 +12,13 @@ use reqwest::{
 use serde_json::{Map, Value, json};
 
 use super::{
+    JudgedAnswer, Setting,
     chain::MAX_RESULT_BYTES,
     input::{HandlerInput, History},
-    judge::JudgedAnswer,
-    kind::{HandlerImpl, Setting},
-    naming::{EffectName, Names},
+    kind::HandlerImpl,
+    naming::EffectName,
     overflow::Overflow,
-    protocol::{
-        MAX_ANSWER_BYTES, despite, envelope, is_plain, parsed, too_complex, too_long, unreadable, verdict, without,
-    },
+    protocol::{MAX_ANSWER_BYTES, envelope, is_plain, judged, may_parse, parsed, unreadable, verdict, without},
     requests::{RequestAttempt, RequestContent},
 };
 use crate::{
@@ -45,7 +43,6 @@ const MIN_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Endpoint {
     config: HttpConfig,
-    names: Names,
     /// The settings that make a request's content.
     definition: String,
 }
@@ -71,10 +68,7 @@ impl HandlerImpl for Endpoint {
         web.client(&url.start).await?;
         web.credential(&url.start, &setting.groups.config().folder, None).await?;
         let verb = if method == Method::POST { "posts".into() } else { format!("sends {method}") };
-        Ok((
-            format!("{verb} to {url}, at least once for each record"),
-            Shape::of(["result"]).with("response", Shape::of(["status"])),
-        ))
+        Ok((format!("{verb} to {url}, at least once for each record"), Shape::UNKNOWN))
     }
 
     fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
@@ -90,15 +84,12 @@ impl HandlerImpl for Endpoint {
             _ => pair.into(),
         };
         url.set_query(url.query().map(|query| query.split('&').map(hide).collect::<Vec<_>>().join("&")).as_deref());
-        let mut shown: Map<_, _> = headers
-            .iter()
-            .map(|(name, value)| (name.to_string(), decode(value.as_bytes(), None).text.into()))
-            .collect();
-        let written = self
-            .config
-            .headers
-            .iter()
-            .filter(|(name, value)| is_secret(name.as_str()) && value.expressions().next().is_none());
+        let mut shown = Map::new();
+        for (name, value) in &headers {
+            shown.insert(name.to_string(), decode(value.as_bytes(), None).text.into());
+        }
+        let fixed = self.config.headers.iter().filter(|(_, value)| value.expressions().next().is_none());
+        let written = fixed.filter(|(name, _)| is_secret(name.as_str()));
         let own = setting.groups.web(setting.group).ok().and_then(|web| web.outline());
         for (name, scheme) in written.map(|(name, _)| (name.clone(), "")).chain(own) {
             shown.insert(name.to_string(), format!("{scheme}{HIDDEN}").into());
@@ -107,27 +98,19 @@ impl HandlerImpl for Endpoint {
         Ok(json!({ "method": self.config.method.as_str(), "url": url, "headers": shown, "body": body }))
     }
 
-    async fn call(
-        &self,
-        setting: Setting<'_>,
-        work: &mut Work,
-        inputs: &[HandlerInput<'_>],
-    ) -> Result<Vec<JudgedAnswer>> {
-        let Some(&input) = inputs.first() else { return Ok(Vec::new()) };
-        let name = self.names.of(work.db(), input).await?;
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>> {
+        let Some(&input) = all.first() else { return Ok(Vec::new()) };
+        let name = setting.names.of(work.db(), input).await?;
         let request = self.request(setting, input)?;
         let make = |revision| self.content(setting, input, &name, revision);
         // What an earlier version sent is not known.
         let history = if name.legacy_attempt.is_some() { History::Interrupted } else { input.history };
-        let attempt =
-            RequestAttempt::begin(work.db(), &name.local, HandlerInput { history, ..input }, self.varies(), make)
-                .await?;
-        let exchanged = self.exchange(setting, &request.with(&attempt.content)?, work.timeout()).await;
-        let (answer, was_refused) = match exchanged {
+        let with_history = HandlerInput { history, ..input };
+        let attempt = RequestAttempt::begin(work.db(), &name.local, with_history, self.varies(), make).await?;
+        let (answer, was_refused) = match self.send(setting, &request.with(&attempt.content)?, work.timeout()).await {
             Ok((response, secrets)) => {
-                let status = response.status();
-                let answer = self.read(response, &secrets, setting, input, work).await;
-                (answer, is_refusal(status))
+                let was_refused = is_refusal(response.status());
+                (self.read(response, &secrets, setting, input, work).await, was_refused)
             }
             Err(Unanswered { failure, may_have_arrived }) => (Err(failure), !may_have_arrived),
         };
@@ -162,7 +145,7 @@ impl Endpoint {
     pub fn new(config: HttpConfig) -> Self {
         let json = config.json.as_ref().map(Expression::to_string);
         let definition = json!([config.method.as_str(), json, own_key(&config).map(Template::as_str)]).to_string();
-        Self { config, names: Names::default(), definition }
+        Self { config, definition }
     }
 
     /// Whether one record can get different contents.
@@ -202,9 +185,8 @@ impl Endpoint {
         let url = match url.template.expressions().next() {
             None => url.start.0.clone(),
             Some(first) => {
-                let filled = Url::parse(&url.template.url(&scope)?)
-                    .ok()
-                    .filter(|filled| filled.origin() == url.start.0.origin());
+                let filled = Url::parse(&url.template.url(&scope)?).ok();
+                let filled = filled.filter(|filled| filled.origin() == url.start.0.origin());
                 filled.ok_or_else(|| first.error("its value spoils the URL"))?
             }
         };
@@ -215,58 +197,46 @@ impl Endpoint {
         Ok(HttpRequest { url, headers, body: None })
     }
 
-    /// Also gives the secrets that were sent.
-    async fn exchange(
+    /// Sends it once more if its token is refused and can be renewed. Also gives the secrets that were sent.
+    async fn send(
         &self,
         setting: Setting<'_>,
         request: &HttpRequest,
         limit: Duration,
     ) -> Result<(Response, Vec<String>), Unanswered> {
-        let (mut response, mut credential) = self.send(setting, request, None, limit).await?;
-        let can_renew = setting.groups.web(setting.group).is_ok_and(|web| web.can_renew());
-        if response.status() == StatusCode::UNAUTHORIZED && can_renew {
-            (response, credential) = self.send(setting, request, credential.as_ref(), limit).await?;
-        }
-        Ok((response, credential.map(|credential| credential.secrets).unwrap_or_default()))
-    }
-
-    async fn send(
-        &self,
-        setting: Setting<'_>,
-        request: &HttpRequest,
-        refused: Option<&Credential>,
-        limit: Duration,
-    ) -> Result<(Response, Option<Credential>), Unanswered> {
-        let let_in = async {
-            let web = setting.groups.web(setting.group)?;
-            let address = &self.config.url.start;
-            anyhow::Ok((
-                web.client(address).await?,
-                web.credential(address, &setting.groups.config().folder, refused).await?,
-            ))
-        };
-        let (client, credential) = let_in.await.map_err(|error| Unanswered {
+        let not_let_in = |error: anyhow::Error| Unanswered {
             failure: Failure::on_the_way("http-auth", format!("{error:#}")),
             may_have_arrived: false,
-        })?;
-        let mut headers = request.headers.clone();
-        if let Some(Credential { header, value, .. }) = &credential {
-            headers.insert(header, value.clone());
+        };
+        let address = &self.config.url.start;
+        let folder = &setting.groups.config().folder;
+        let web = setting.groups.web(setting.group).map_err(not_let_in)?;
+        let mut refused = None;
+        loop {
+            let client = web.client(address).await.map_err(not_let_in)?;
+            let credential = web.credential(address, folder, refused.as_ref()).await.map_err(not_let_in)?;
+            let mut headers = request.headers.clone();
+            if let Some(Credential { header, value, .. }) = &credential {
+                headers.insert(header, value.clone());
+            }
+            let call = client.request(self.config.method.clone(), request.url.clone()).headers(headers).timeout(limit);
+            let call = if let Some(body) = &request.body { call.body(body.clone()) } else { call };
+            let response = call.send().await.map_err(|error| self.unanswered(error, limit))?;
+            let may_renew = response.status() == StatusCode::UNAUTHORIZED && web.can_renew() && refused.is_none();
+            match credential {
+                Some(credential) if may_renew => refused = Some(credential),
+                sent => return Ok((response, sent.map(|sent| sent.secrets).unwrap_or_default())),
+            }
         }
-        let call = client.request(self.config.method.clone(), request.url.clone()).headers(headers).timeout(limit);
-        let call = if let Some(body) = &request.body { call.body(body.clone()) } else { call };
-        Ok((call.send().await.map_err(|error| self.unanswered(error, limit))?, credential))
     }
 
     fn unanswered(&self, error: reqwest::Error, limit: Duration) -> Unanswered {
+        let url = &self.config.url;
         let may_have_arrived = !error.is_connect();
         let failure = if error.is_timeout() {
-            Failure::new("http-timeout", format!("{} did not answer in {}", self.config.url, format_duration(limit)))
+            Failure::new("http-timeout", format!("{url} did not answer in {}", format_duration(limit)))
         } else {
-            Failure::on_the_way(
-                "http-unreachable",
-                format!("{}: {:#}", self.config.url, anyhow::Error::from(error.without_url())),
-            )
+            Failure::on_the_way("http-unreachable", format!("{url}: {:#}", anyhow::Error::from(error.without_url())))
         };
         Unanswered { failure, may_have_arrived }
     }
@@ -298,9 +268,11 @@ impl Endpoint {
             true if is_packed && !body.is_empty() => {
                 return Err(unreadable("is compressed in a way that was not asked for"));
             }
-            true if bytes.len() > MAX_ANSWER_BYTES => return Err(too_long()),
+            true if bytes.len() > MAX_ANSWER_BYTES => {
+                return Err(unreadable(format_args!("is over the limit of {} MiB", MAX_ANSWER_BYTES >> 20)));
+            }
             true => match verdict(&body)? {
-                _ if !setting.judge.conditions.is_empty() => Outcome::COMPLETED,
+                _ if setting.is_judged() => Outcome::COMPLETED,
                 Outcome::Failed(failure) => Outcome::Failed(failure.for_good()),
                 outcome => outcome,
             },
@@ -310,17 +282,10 @@ impl Endpoint {
             }
         };
         let is_whole = whole || bytes.len() <= MAX_RESULT_BYTES;
-        let result = match too_complex(&body) {
-            Some(failure) if whole && !matches!(outcome, Outcome::Failed(_)) => return Err(failure),
-            None if is_whole => parsed(&body),
-            _ => body.into(),
-        };
-        let is_read = is_text || !result.is_string();
+        let result = if may_parse(&body, &outcome, whole)? && is_whole { parsed(&body) } else { body.into() };
+        let is_read = status.is_success() && is_whole && (is_text || !result.is_string());
         let answer = JudgedAnswer { outcome, result, status: Some(status.as_u16()) };
-        Ok(match error.filter(|_| status.is_success() && is_whole && is_read) {
-            Some(error) => JudgedAnswer { outcome: despite(&error, answer.outcome, whole), ..answer },
-            None => setting.judge.judge(input, answer),
-        })
+        Ok(judged(setting, input, answer, error.filter(|_| is_read)))
     }
 }
 
@@ -358,7 +323,8 @@ fn is_refusal(status: StatusCode) -> bool {
 
 /// No more is read than a result keeps, unless the `whole` is needed or may hold a verdict.
 async fn start_of_body(mut response: Response, charset: Option<&str>, whole: bool, work: &Work) -> Result<Vec<u8>> {
-    let (mut body, mut max) = (Vec::new(), MAX_RESULT_BYTES);
+    let mut max = MAX_RESULT_BYTES;
+    let mut body = Vec::new();
     let mut start = Overflow::default();
     while start.length + body.len() <= max
         && let Some(chunk) = response.chunk().await?

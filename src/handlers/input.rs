@@ -37,13 +37,6 @@ pub enum History {
     Interrupted,
 }
 
-/// What an input is kept with.
-#[derive(Clone, Copy)]
-pub(super) enum InputOwner {
-    Record(RecordId),
-    Run(CaseId),
-}
-
 impl<'a> From<&'a Claimed> for HandlerInput<'a> {
     fn from(Claimed { ticket, payload, .. }: &'a Claimed) -> Self {
         let history = match ticket {
@@ -78,11 +71,11 @@ impl<'a> HandlerInput<'a> {
         }
     }
 
-    /// A call's name starts with the id of its record or its run.
-    pub(super) fn owner(&self) -> Option<InputOwner> {
-        let Some(call) = self.call else { return Some(InputOwner::Record(self.id)) };
-        let start = call.split(['.', '_']).next()?;
-        start.parse().map(InputOwner::Record).or_else(|_| start.parse().map(InputOwner::Run)).ok()
+    /// The record or else the run that it is kept with. A call's name starts with the id of one of them.
+    pub(super) fn owner(&self) -> (Option<RecordId>, Option<CaseId>) {
+        let Some(call) = self.call else { return (Some(self.id), None) };
+        let start = call.split(['.', '_']).next().unwrap_or_default();
+        start.parse().map_or_else(|_| (None, start.parse().ok()), |record| (Some(record), None))
     }
 
     /// The same at every attempt, and no other's.
@@ -90,8 +83,12 @@ impl<'a> HandlerInput<'a> {
         self.call.map_or_else(|| self.id.to_string(), Into::into)
     }
 
+    pub(super) fn parsed(&self) -> Value {
+        serde_json::from_str(self.payload).unwrap_or_default()
+    }
+
     pub(super) fn scope<'c>(&self, zone: Zone, calendars: &'c Calendars) -> Scope<'c> {
-        let payload: Value = serde_json::from_str(self.payload).unwrap_or_default();
+        let payload = self.parsed();
         let row = payload["row"].as_object().filter(|_| self.has_row).cloned().unwrap_or_default();
         let record = json!({ "id": self.id.0, "key": self.key, "attempt": self.attempt });
         Scope::owning(payload, zone, calendars).with("record", Cow::Owned(record)).or_fields(Cow::Owned(row))

@@ -1,6 +1,6 @@
 //! The `jms` handler: one persistent text message for each record, which completes when the broker has accepted it.
 
-use std::sync::Mutex;
+use std::{sync::Mutex, time::Duration};
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
@@ -13,12 +13,7 @@ use fe2o3_amqp::{
 };
 use serde_json::{Value, json};
 
-use super::{
-    input::HandlerInput,
-    judge::JudgedAnswer,
-    kind::{HandlerImpl, Setting},
-    naming::{EffectName, Names},
-};
+use super::{HandlerInput, JudgedAnswer, Setting, kind::HandlerImpl, naming::EffectName};
 use crate::{
     config::JmsHandler,
     engine::{Failure, Outcome, Work},
@@ -32,6 +27,7 @@ use crate::{
 };
 
 const AT_ONCE: usize = 100;
+const REJECTED: &str = "jms-rejected";
 
 type TextMessage = Message<AmqpValue<String>>;
 
@@ -39,7 +35,6 @@ pub struct Producer {
     config: JmsHandler,
     /// Those that no thread is using.
     links: Mutex<Vec<AmqpLink<Sender>>>,
-    names: Names,
 }
 
 #[async_trait]
@@ -51,8 +46,8 @@ impl HandlerImpl for Producer {
     async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)> {
         let broker = Broker::named(setting.groups.config(), &self.config.broker)?;
         broker.sender(&self.config.to).await?;
-        let names = Shape::nothing().with("result", Shape::of(["message_id"])).with("response", Shape::nothing());
-        Ok((format!("sends to {} at {}, at least once for each record", self.config.to, broker.config.url), names))
+        let remark = format!("sends to {} at {}, at least once for each record", self.config.to, broker.config.url);
+        Ok((remark, Shape::of(["message_id"])))
     }
 
     fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
@@ -64,67 +59,61 @@ impl HandlerImpl for Producer {
         let broker = Broker::named(setting.groups.config(), &self.config.broker)?;
         let mut ids = Vec::new();
         for input in all {
-            let EffectName { local, installation, .. } = self.names.of(work.db(), *input).await?;
+            let EffectName { local, installation, .. } = setting.names.of(work.db(), *input).await?;
             ids.push(format!("ID:batchq-{installation}-{local}"));
         }
         let messages =
             all.iter().zip(&ids).map(|(input, id)| self.message(setting, *input, id)).collect::<Result<Vec<_>, _>>()?;
-        let limit = broker.timeout().min(work.timeout());
-        let links = || locked(&self.links);
-        let idle = std::iter::from_fn(|| links().pop()).find(|link| !link.is_closed());
-        let sent = async {
-            let mut link = match idle {
-                Some(link) => link,
-                None => broker.sender(&self.config.to).await?,
-            };
-            let verdicts = within(limit, send(&mut link.end, messages))
-                .await
-                .map_err(|error| anyhow!("{}: {error}", broker.config.url))?;
-            links().push(link);
-            anyhow::Ok(verdicts)
-        };
-        let verdicts = match sent.await {
+        let verdicts = match self.send(&broker, messages, broker.config.timeout.min(work.timeout())).await {
             Ok(verdicts) => verdicts,
             // Only the first is charged, so that an outage fails records slowly.
             Err(error) => return Ok(vec![logins::failure("jms-unreachable", format!("{error:#}"), &error).into()]),
         };
+        let to = &self.config.to;
         let answer = |((input, id), verdict): ((&HandlerInput, String), Verdict)| match verdict {
             Verdict::Accepted(_) => {
-                setting.judge.judge(*input, JudgedAnswer::new(Outcome::COMPLETED, json!({ "message_id": id })))
+                setting.judge(*input, JudgedAnswer::new(Outcome::COMPLETED, json!({ "message_id": id })))
             }
             Verdict::Rejected(rejected) => {
                 let why = rejected.error.and_then(|error| error.description).unwrap_or("no reason is given".into());
-                Failure::new("jms-rejected", format!("{} rejected the message: {why}", self.config.to)).into()
+                Failure::new(REJECTED, format!("{to} rejected the message: {why}")).into()
             }
-            _ => Failure::new(
-                "jms-rejected",
-                format!("the broker gave the message back, so nothing takes it from {}", self.config.to),
-            )
-            .into(),
+            _ => Failure::new(REJECTED, format!("the broker gave the message back, so nothing takes it from {to}"))
+                .into(),
         };
         Ok(all.iter().zip(ids).zip(verdicts).map(answer).collect())
     }
 }
 
-/// All are on their way before the first is waited for.
-async fn send(sender: &mut Sender, messages: Vec<TextMessage>) -> Result<Vec<Verdict>> {
-    let mut waiting = Vec::new();
-    for message in messages {
-        waiting.push(sender.send_batchable(message).await?);
-    }
-    Ok(futures_util::future::try_join_all(waiting).await?)
-}
-
 impl Producer {
     pub fn new(config: JmsHandler) -> Self {
-        Self { config, links: Mutex::default(), names: Names::default() }
+        Self { config, links: Mutex::default() }
+    }
+
+    /// All are on their way before the first is waited for.
+    async fn send(&self, broker: &Broker, messages: Vec<TextMessage>, limit: Duration) -> Result<Vec<Verdict>> {
+        let idle = std::iter::from_fn(|| locked(&self.links).pop()).find(|link| !link.is_closed());
+        let mut link = match idle {
+            Some(link) => link,
+            None => broker.sender(&self.config.to).await?,
+        };
+        let send = async {
+            let mut waiting = Vec::new();
+            for message in messages {
+                waiting.push(link.end.send_batchable(message).await?);
+            }
+            Ok(futures_util::future::try_join_all(waiting).await?)
+        };
+        let verdicts = within(limit, send).await.map_err(|error| anyhow!("{}: {error}", broker.config.url))?;
+        locked(&self.links).push(link);
+        Ok(verdicts)
     }
 
     /// The body and the properties.
     fn content(&self, setting: Setting, input: HandlerInput) -> Result<(Value, Value), Failure> {
         let value =
             |expression: &Option<Expression>| expression.as_ref().map(|it| it.value(&setting.scope(input))).transpose();
-        let body = value(&self.config.json)?.unwrap_or_else(|| serde_json::from_str(input.payload).unwrap_or_default());
+        let body = value(&self.config.json)?.unwrap_or_else(|| input.parsed());
         Ok((body, value(&self.config.properties)?.unwrap_or(json!({}))))
     }
 
@@ -153,9 +142,7 @@ impl Producer {
         };
         let message = Message::builder().header(Header { durable: true, ..Header::default() }).properties(properties);
         // Text is sent as it is, so that a body need not be JSON.
-        Ok(message
-            .application_properties(own)
-            .value(body.as_str().map_or_else(|| body.to_string(), Into::into))
-            .build())
+        let text = body.as_str().map_or_else(|| body.to_string(), String::from);
+        Ok(message.application_properties(own).value(text).build())
     }
 }

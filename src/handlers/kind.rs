@@ -6,15 +6,10 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{
-    input::HandlerInput,
-    judge::{Judge, JudgedAnswer},
-};
+use super::{HandlerInput, JudgedAnswer, Setting};
 use crate::{
-    config::AccessGroup,
-    engine::{Claimed, Failure, Work},
-    outside::AccessGroups,
-    rules::{Scope, Shape},
+    engine::{Failure, Outcome, Work},
+    rules::Shape,
 };
 
 #[async_trait]
@@ -28,7 +23,7 @@ pub trait HandlerImpl: Send + Sync {
         false
     }
 
-    /// Says what it runs and whether a crash can repeat it, and gives the names that it adds for conditions. It runs nothing.
+    /// Says what it runs and whether a crash can repeat it, and gives what is known of its result. It runs nothing.
     async fn check(&self, setting: Setting<'_>) -> Result<(String, Shape)>;
 
     /// What it would run or send, without secrets.
@@ -37,36 +32,8 @@ pub trait HandlerImpl: Send + Sync {
     /// Gives a judged answer for the first input, or for more. It keeps to [`Work::timeout`] itself.
     async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>>;
 
-    /// The same for records, of which there is at least one. A kind may need more of them than an input has.
-    async fn run(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<JudgedAnswer>> {
-        let inputs: Vec<_> = records.iter().map(HandlerInput::from).collect();
-        self.call(setting, work, &inputs).await
-    }
-
     /// Runs it and undoes it.
-    async fn rehearse(
-        &self,
-        _setting: Setting<'_>,
-        _inputs: &[HandlerInput<'_>],
-        _limit: Duration,
-    ) -> Result<Vec<JudgedAnswer>> {
+    async fn rehearse(&self, _: Setting<'_>, _: &[HandlerInput<'_>], _limit: Duration) -> Result<Vec<Outcome>> {
         bail!("only SQL can be rolled back")
-    }
-}
-
-/// What a handler runs in.
-#[derive(Clone, Copy)]
-pub struct Setting<'a> {
-    pub groups: &'a AccessGroups,
-    pub group: Option<&'a str>,
-    pub settings: Option<&'a AccessGroup>,
-    pub judge: Judge<'a>,
-    /// The result is judged or passed on, so it must be whole, and outlive a crash.
-    pub needs_result: bool,
-}
-
-impl<'a> Setting<'a> {
-    pub fn scope(&self, input: HandlerInput) -> Scope<'a> {
-        input.scope(self.judge.zone, self.judge.calendars)
     }
 }

@@ -15,12 +15,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{
-    input::HandlerInput,
-    judge::JudgedAnswer,
-    kind::{HandlerImpl, Setting},
-    naming::{EffectName, Names},
-};
+use super::{HandlerInput, JudgedAnswer, Setting, kind::HandlerImpl, naming::EffectName};
 use crate::{
     config::MailConfig,
     engine::{Failure, Outcome, Work},
@@ -34,11 +29,6 @@ const NOT_SENT: &str = "mail-not-sent";
 /// The server's refusals of our login (RFC 4954), which are no fault of a letter's.
 const LOGIN_REFUSED: [u16; 4] = [530, 534, 535, 538];
 
-pub struct Letter {
-    config: MailConfig,
-    names: Names,
-}
-
 #[derive(Serialize)]
 struct RenderedMail {
     to: Vec<String>,
@@ -47,33 +37,27 @@ struct RenderedMail {
 }
 
 #[async_trait]
-impl HandlerImpl for Letter {
+impl HandlerImpl for MailConfig {
     async fn check(&self, _: Setting<'_>) -> Result<(String, Shape)> {
-        let fixed = self.config.to.iter().filter(|to| to.expressions().next().is_none());
+        let fixed = self.to.iter().filter(|to| to.expressions().next().is_none());
         fixed.map(Template::as_str).try_for_each(|to| mailbox(to).map(drop))?;
-        let names = Shape::nothing().with("result", Shape::of(["message_id"])).with("response", Shape::nothing());
-        Ok(("sends a mail, at least once for each record".into(), names))
+        Ok(("sends a mail, at least once for each record".into(), Shape::of(["message_id"])))
     }
 
     fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
-        Ok(json!(self.write(setting, input)?))
+        Ok(json!(self.render(setting, input)?))
     }
 
-    async fn call(
-        &self,
-        setting: Setting<'_>,
-        work: &mut Work,
-        inputs: &[HandlerInput<'_>],
-    ) -> Result<Vec<JudgedAnswer>> {
-        let Some(&input) = inputs.first() else { return Ok(Vec::new()) };
-        let RenderedMail { to, subject, text } = self.write(setting, input)?;
+    async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>> {
+        let Some(&input) = all.first() else { return Ok(Vec::new()) };
+        let RenderedMail { to, subject, text } = self.render(setting, input)?;
         let config = setting.groups.config();
         if to.is_empty() {
             let note = Some("an automatic reply or a bounce is not answered".into());
             return Ok(vec![JudgedAnswer::new(Outcome::Skipped { note }, Value::Null)]);
         }
         let smtp = config.smtp.as_ref().context("there is no [smtp]")?;
-        let EffectName { local, installation, .. } = self.names.of(work.db(), input).await?;
+        let EffectName { local, installation, .. } = setting.names.of(work.db(), input).await?;
         let id = format!("<{local}.{installation}@{}>", smtp.from.0.email.domain());
         let mut message = Message::builder().from(smtp.from.0.clone()).subject(subject).message_id(Some(id.clone()));
         // No machine is to answer it (RFC 3834). Exchange goes by a header of its own.
@@ -91,34 +75,27 @@ impl HandlerImpl for Letter {
             let is_final = error.downcast_ref().is_some_and(is_final);
             Failure { is_final, ..logins::failure(NOT_SENT, format!("{}: {error}", smtp.host), &error) }
         })?;
-        Ok(vec![setting.judge.judge(input, JudgedAnswer::new(Outcome::COMPLETED, json!({ "message_id": id })))])
+        Ok(vec![setting.judge(input, JudgedAnswer::new(Outcome::COMPLETED, json!({ "message_id": id })))])
     }
 }
 
-impl Letter {
-    pub fn new(config: MailConfig) -> Self {
-        Self { config, names: Names::default() }
-    }
-
-    fn write(&self, setting: Setting, input: HandlerInput) -> Result<RenderedMail, Failure> {
-        let MailConfig { to, subject, text } = &self.config;
+impl MailConfig {
+    fn render(&self, setting: Setting, input: HandlerInput) -> Result<RenderedMail, Failure> {
+        let Self { to, subject, text } = self;
         let scope = setting.scope(input);
         let mut to: Vec<_> = to.iter().map(|to| to.line(&scope)).collect::<Result<_, _>>()?;
         to.iter().try_for_each(|to| mailbox(to).map(drop))?;
         if let Some(machine) = automatic_sender(input) {
             to.retain(|to| !mailbox(to).is_ok_and(|to| to.email.to_string().eq_ignore_ascii_case(&machine)));
         }
-        Ok(RenderedMail {
-            to,
-            subject: mask_cards(&subject.line(&scope)?).into(),
-            text: mask_cards(&text.text(&scope)?).into(),
-        })
+        let subject = mask_cards(&subject.line(&scope)?).into();
+        Ok(RenderedMail { to, subject, text: mask_cards(&text.text(&scope)?).into() })
     }
 }
 
 /// The sender of the automatic reply or bounce that this record, or one before it in its chain, was made from.
 fn automatic_sender(input: HandlerInput) -> Option<String> {
-    let payload: Value = serde_json::from_str(input.payload).ok()?;
+    let payload = input.parsed();
     let mut chain = std::iter::successors(Some(&payload), |payload| payload.get("payload"));
     let mail = chain.find(|mail| mail["auto_reply"] == true || mail["bounce"] == true)?;
     Some(mailbox(mail["from"].as_str()?).ok()?.email.to_string())

@@ -2,7 +2,7 @@
 
 use tokio::sync::OnceCell;
 
-use super::input::{HandlerInput, InputOwner};
+use super::input::HandlerInput;
 use crate::{
     model::RecordId,
     store::{Db, Result, sql},
@@ -42,7 +42,7 @@ impl Names {
     pub async fn of(&self, db: &Db, input: HandlerInput<'_>) -> Result<EffectName> {
         let facts = self.0.get_or_try_init(|| NamingFacts::read(db)).await?;
         let legacy: Option<(i64, i64)> = match input.owner() {
-            Some(InputOwner::Record(id)) if Some(id) <= facts.last_legacy_record => {
+            (Some(id), _) if Some(id) <= facts.last_legacy_record => {
                 let select = sql!("SELECT edits, attempt FROM bq_legacy_requests WHERE record_id = $1", id);
                 db.read().await?.optional(select).await?
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, value::RawValue};
 
-use super::input::HandlerInput;
+use super::{HandlerInput, JudgedAnswer, Setting};
 use crate::{
     engine::{Failure, Outcome},
     model::{ANSWER_UNREADABLE, DecodeError, RecordId, check_structure},
@@ -25,10 +25,8 @@ struct Envelope<'a> {
 }
 
 /// One line of JSON. The payload's own line breaks can only be spacing.
-pub fn envelope(
-    HandlerInput { id, call, key, edits, payload, .. }: HandlerInput,
-    attempt: Option<i64>,
-) -> Result<String, Failure> {
+pub fn envelope(input: HandlerInput, attempt: Option<i64>) -> Result<String, Failure> {
+    let HandlerInput { id, call, key, edits, payload, .. } = input;
     let edits = Some(edits).filter(|edits| *edits > 0);
     let text = serde_json::from_str(payload)
         .and_then(|payload| serde_json::to_string(&Envelope { id, call, key, attempt, edits, payload }));
@@ -58,24 +56,24 @@ pub fn unreadable(why: impl std::fmt::Display) -> Failure {
     Failure::new(ANSWER_UNREADABLE, error).for_good()
 }
 
-/// The outcome of an answer in which some bytes do not decode. It stands, with a note, unless the result is needed.
-pub fn despite(error: &DecodeError, outcome: Outcome, needs_result: bool) -> Outcome {
-    match outcome {
-        Outcome::Failed(_) => outcome,
-        _ if needs_result => Outcome::Failed(unreadable(error)),
+/// An answer in which some bytes do not decode is not judged. It stands, with a note, unless the result is needed.
+pub fn judged(setting: Setting, input: HandlerInput, answer: JudgedAnswer, error: Option<DecodeError>) -> JudgedAnswer {
+    let Some(error) = error else { return setting.judge(input, answer) };
+    let outcome = match answer.outcome {
+        Outcome::Failed(_) => return answer,
+        _ if setting.needs_result => Outcome::Failed(unreadable(error)),
         Outcome::Completed { note: None } => Outcome::Completed { note: Some(format!("its answer {error}")) },
-        _ => outcome,
-    }
+        _ => return answer,
+    };
+    JudgedAnswer { outcome, ..answer }
 }
 
-pub fn too_long() -> Failure {
-    unreadable(format_args!("is over the limit of {} MiB", MAX_ANSWER_BYTES >> 20))
-}
-
-/// For JSON that may not be parsed. It is kept as text, which will do only where nothing needs the result.
-pub fn too_complex(text: &str) -> Option<Failure> {
-    let excess = text.trim_start().starts_with(['[', '{']).then(|| check_structure(text).err())??;
-    Some(unreadable(format_args!("cannot be read ({excess})")))
+/// JSON that is too complex to parse is kept as text, which will do only where nothing needs the result.
+pub fn may_parse(text: &str, outcome: &Outcome, needs_result: bool) -> Result<bool, Failure> {
+    let is_json = text.trim_start().starts_with(['[', '{']);
+    let Some(Err(excess)) = is_json.then(|| check_structure(text)) else { return Ok(true) };
+    let is_needed = needs_result && !matches!(outcome, Outcome::Failed(_));
+    if is_needed { Err(unreadable(format_args!("cannot be read ({excess})"))) } else { Ok(false) }
 }
 
 /// The name of a field of a verdict. All others are one, so that an answer with very many takes no memory for them.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::UsersHandler;
 use crate::{
-    engine::{Policy, QueueSpec, Workloads},
-    outside::{AccessGroups, ReceiptSweeper},
+    engine::{Policy, QueueSpec, USUAL_PAUSE, Workloads, task_fn},
+    outside::AccessGroups,
 };
 
 pub fn queues(groups: &Arc<AccessGroups>) -> Workloads {
@@ -15,9 +15,7 @@ pub fn queues(groups: &Arc<AccessGroups>) -> Workloads {
         let handler = handler.then(&queue.on_completed, &queue.on_failed);
         Some(QueueSpec::configured(name.clone(), Policy::USERS, config, Arc::new(handler)))
     });
-    Workloads {
-        queues: queues.collect(),
-        tasks: vec![Arc::new(ReceiptSweeper(groups.clone()))],
-        ..Workloads::default()
-    }
+    let swept = groups.clone();
+    let sweep = task_fn("sweeping receipts", USUAL_PAUSE, groups.own(), move |_| swept.clone().sweep_receipts());
+    Workloads { queues: queues.collect(), tasks: vec![sweep], ..Workloads::default() }
 }

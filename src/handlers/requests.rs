@@ -2,14 +2,13 @@
 //!
 //! A first attempt that can be worked out again from its record is stored only if it does not succeed.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use async_trait::async_trait;
 
-use super::input::{HandlerInput, History, InputOwner};
+use super::input::{HandlerInput, History};
 use crate::{
-    engine::{BATCH, Failure, PeriodicTask, TaskState, cases, maintenance::prune, records},
+    engine::{BATCH, Failure, PeriodicTask, TaskState, cases, maintenance::prune, records, task_fn},
     model::{CaseId, RecordId},
     store::{self, Db, Lock, Sql, Tx, from_row, rows, sql},
 };
@@ -30,7 +29,7 @@ from_row!(RequestContent { key, body, definition, revision });
 pub struct RequestAttempt<'a> {
     db: &'a Db,
     name: &'a str,
-    owner: Option<InputOwner>,
+    owner: (Option<RecordId>, Option<CaseId>),
     pub content: RequestContent,
     is_stored: bool,
 }
@@ -82,18 +81,12 @@ impl<'a> RequestAttempt<'a> {
             (true, true) => sql!("UPDATE bq_requests SET in_doubt = in_doubt - 1 WHERE name = $1", self.name),
             (false, _) => self.insert(i64::from(!was_refused), "UPDATE SET in_doubt = bq_requests.in_doubt + $8"),
         };
-        let mut tx = self.db.write().await?;
-        tx.execute(change).await?;
-        tx.commit().await
+        self.db.execute(change).await.map(drop)
     }
 
     fn insert(&self, in_doubt: i64, on_conflict: &str) -> Sql {
         let RequestContent { key, body, definition, revision } = &self.content;
-        let (record, case) = match self.owner {
-            Some(InputOwner::Record(id)) => (Some(id), None),
-            Some(InputOwner::Run(id)) => (None, Some(id)),
-            None => (None, None),
-        };
+        let (record, case) = self.owner;
         let insert = format!(
             "INSERT INTO bq_requests (name, record_id, case_id, idempotency_key, body, definition, revision, in_doubt, at)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT (name) DO {on_conflict}"
@@ -110,37 +103,25 @@ pub async fn forget_requests(tx: &mut Tx, records: &[RecordId], runs: &[CaseId])
 }
 
 /// A request is kept for as long as its record or its run.
-pub struct RequestPruner {
-    pub db: Db,
-    pub retention: Duration,
+pub fn request_pruner(db: &Db, retention: Duration) -> Arc<dyn PeriodicTask> {
+    task_fn("pruning requests", prune::pause(retention), db, move |db| prune_requests(db, retention))
 }
 
-#[async_trait]
-impl PeriodicTask for RequestPruner {
-    fn name(&self) -> String {
-        "pruning requests".into()
+async fn prune_requests(db: Db, retention: Duration) -> Result<TaskState> {
+    let orphans = format!(
+        "SELECT q.name FROM bq_requests q WHERE q.at < $1
+         AND NOT EXISTS (SELECT 1 FROM {} r WHERE r.id = q.record_id)
+         AND NOT EXISTS (SELECT 1 FROM {} c WHERE c.id = q.case_id) LIMIT $2",
+        records::IDS,
+        cases::VIEW
+    );
+    let cutoff = db.now() - retention;
+    if !db.read().await?.exists(sql!(format!("SELECT 1 FROM ({orphans}) o"), cutoff, 1_i64)).await? {
+        return Ok(TaskState::Idle);
     }
-
-    fn pause(&self) -> Duration {
-        prune::pause(self.retention)
-    }
-
-    async fn run(&self) -> Result<TaskState> {
-        let orphans = format!(
-            "SELECT q.name FROM bq_requests q WHERE q.at < $1
-             AND NOT EXISTS (SELECT 1 FROM {} r WHERE r.id = q.record_id)
-             AND NOT EXISTS (SELECT 1 FROM {} c WHERE c.id = q.case_id) LIMIT $2",
-            records::IDS,
-            cases::VIEW
-        );
-        let cutoff = self.db.now() - self.retention;
-        if !self.db.read().await?.exists(sql!(format!("SELECT 1 FROM ({orphans}) o"), cutoff, 1_i64)).await? {
-            return Ok(TaskState::Idle);
-        }
-        let mut tx = self.db.write().await?;
-        let delete = sql!(format!("DELETE FROM bq_requests WHERE name IN ({orphans})"), cutoff, BATCH);
-        let deleted = tx.execute(delete).await?;
-        tx.commit_and_give_way().await?;
-        Ok(TaskState::busy_if(deleted == BATCH))
-    }
+    let mut tx = db.write().await?;
+    let delete = sql!(format!("DELETE FROM bq_requests WHERE name IN ({orphans})"), cutoff, BATCH);
+    let deleted = tx.execute(delete).await?;
+    tx.commit_and_give_way().await?;
+    Ok(TaskState::busy_if(deleted == BATCH))
 }

@@ -25,7 +25,8 @@ use crate::{
 
 /// `permits` limits how many of them run at once on a node.
 pub fn schedules(groups: &Arc<AccessGroups>, permits: &Arc<Semaphore>) -> Workloads {
-    let (config, mut work) = (groups.config(), Workloads::default());
+    let config = groups.config();
+    let mut work = Workloads::default();
     for (name, schedule) in &config.schedules {
         let Some(handler) = &schedule.handler else { continue };
         let handler = UsersHandler::new(groups, handler).in_group(schedule.access_group.as_deref());
@@ -34,11 +35,8 @@ pub fn schedules(groups: &Arc<AccessGroups>, permits: &Arc<Semaphore>) -> Worklo
         let every_node = schedule.every_node;
         let lane = Lane::whole(queue.clone(), policy(schedule), Arc::new(handler));
         let lanes: Arc<dyn Lanes> = if every_node { Arc::new(OwnLane(lane.clone())) } else { Arc::new(lane.clone()) };
-        work.queues.push(QueueSpec {
-            lanes,
-            permits: Some(permits.clone()),
-            ..QueueSpec::new(lane, 1).on(&schedule.node_types)
-        });
+        let spec = QueueSpec::new(lane, 1).on(&schedule.node_types);
+        work.queues.push(QueueSpec { lanes, permits: Some(permits.clone()), ..spec });
         let firing = Arc::new(Runs { name: name.clone(), queue, every_node });
         work.schedules.push(ScheduleSpec::configured(name, schedule, config, firing));
     }
@@ -132,7 +130,8 @@ async fn cancel_leftovers(db: Db, queues: Vec<QueueName>) -> Result<TaskState> {
         tx.lock_lane(&tally.queue, tally.lane, Lock::Exclusive).await?;
         let mut runs = Ticket::oldest(&mut tx, &tally.queue, tally.lane, tally.state, BATCH).await?;
         for run in &mut runs {
-            (run.state, run.note) = (State::Cancelled, Some("its node has gone".into()));
+            run.state = State::Cancelled;
+            run.note = Some("its node has gone".into());
         }
         tx.save(runs).await?;
         tx.commit().await?;

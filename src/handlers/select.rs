@@ -83,7 +83,8 @@ impl Select {
 
 /// Makes chunks that are bounded in rows and in bytes.
 async fn gather(mut few: Receiver<Vec<Selected>>, to: Sender<Vec<Selected>>) {
-    let (mut chunk, mut bytes) = (Vec::new(), 0);
+    let mut chunk = Vec::new();
+    let mut bytes = 0;
     while let Some(rows) = few.recv().await {
         bytes += rows.iter().map(|(_, row)| row.len()).sum::<usize>();
         chunk.extend(rows);

@@ -15,15 +15,14 @@ use serde_json::{Map, Value, json};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::{
-    input::HandlerInput,
-    judge::JudgedAnswer,
-    kind::{HandlerImpl, Setting},
+    HandlerInput, JudgedAnswer, Setting,
+    kind::HandlerImpl,
     sql_batch::{BatchFault, SqlBatch},
     sql_receipts::{self, Keeping},
 };
 use crate::{
     config::{OnCondition, SqlConfig},
-    engine::{BATCH, Claimed, Failure, Outcome, Work},
+    engine::{BATCH, Failure, Outcome, Work},
     model::{Backoff, sql_text::starts_with},
     outside::{Database, lock_order},
     rules::Shape,
@@ -83,7 +82,7 @@ impl HandlerImpl for Statements {
             false if database.receipts.is_some() => "SQL that commits with a receipt",
             false => "SQL without receipts: the statement must be safe to repeat, or take out receipts = false",
         };
-        Ok((remark.into(), Shape::nothing().with("result", result).with("response", Shape::nothing())))
+        Ok((remark.into(), result))
     }
 
     fn show(&self, setting: Setting<'_>, input: HandlerInput<'_>) -> Result<Value, Failure> {
@@ -93,28 +92,22 @@ impl HandlerImpl for Statements {
     }
 
     async fn call(&self, setting: Setting<'_>, work: &mut Work, all: &[HandlerInput<'_>]) -> Result<Vec<JudgedAnswer>> {
-        let answers = self.apply(setting, work, all.to_vec(), &[]).await?;
-        self.learn(&answers, all.len()).await;
+        let answers = self.apply(setting, work, all).await?;
+        if answers.iter().any(JudgedAnswer::has_failed) {
+            self.described.lock().await.clear();
+        }
+        // Claims about as many as fit into a turn, and leaves the rest to other threads.
+        let size = if answers.len() < all.len() { answers.len() } else { self.batch_size().max(answers.len() * 2) };
+        self.batch_size.store(size.clamp(1, BATCH), Relaxed);
         Ok(answers)
     }
 
-    async fn run(&self, setting: Setting<'_>, work: &mut Work, records: &[Claimed]) -> Result<Vec<JudgedAnswer>> {
-        let answers = self.apply(setting, work, records.iter().map(HandlerInput::from).collect(), records).await?;
-        self.learn(&answers, records.len()).await;
-        Ok(answers)
-    }
-
-    async fn rehearse(
-        &self,
-        setting: Setting<'_>,
-        inputs: &[HandlerInput<'_>],
-        limit: Duration,
-    ) -> Result<Vec<JudgedAnswer>> {
+    async fn rehearse(&self, setting: Setting<'_>, all: &[HandlerInput<'_>], limit: Duration) -> Result<Vec<Outcome>> {
         let db = setting.groups.database(setting.group).await?.db.at_its_own_level();
-        let mut batch = self.batch(setting, &db, inputs.to_vec(), limit).await;
+        let mut batch = self.batch(setting, &db, all, limit).await;
         loop {
             if let Some(answers) = batch.pass(&mut db.write().await?).await? {
-                return Ok(answers);
+                return Ok(answers.into_iter().map(|answer| answer.outcome).collect());
             }
         }
     }
@@ -123,15 +116,6 @@ impl HandlerImpl for Statements {
 impl Statements {
     pub fn new(config: SqlConfig) -> Self {
         Self { config, described: Mutex::default(), batch_size: FIRST_BATCH.into(), permit: Semaphore::new(1).into() }
-    }
-
-    async fn learn(&self, answers: &[JudgedAnswer], offered: usize) {
-        if answers.iter().any(|answer| matches!(answer.outcome, Outcome::Failed(_))) {
-            self.described.lock().await.clear();
-        }
-        // Claims about as many as fit into a turn, and leaves the rest to other threads.
-        let size = if answers.len() < offered { answers.len() } else { self.batch_size().max(answers.len() * 2) };
-        self.batch_size.store(size.clamp(1, BATCH), Relaxed);
     }
 
     fn parameters(&self) -> Parameters {
@@ -150,12 +134,12 @@ impl Statements {
         &'a self,
         setting: Setting<'a>,
         db: &Db,
-        inputs: Vec<HandlerInput<'a>>,
+        all: &[HandlerInput<'a>],
         limit: Duration,
     ) -> SqlBatch<'a> {
         let statements = self.config.statements.iter().map(String::as_str).zip(self.described(db, setting.group).await);
-        let mut batch = SqlBatch::new(statements.collect(), setting.judge, limit);
-        inputs.into_iter().for_each(|input| batch.add(input, self.values(setting, input)));
+        let mut batch = SqlBatch::new(statements.collect(), setting, limit);
+        all.iter().for_each(|&input| batch.add(input, self.values(setting, input)));
         batch
     }
 
@@ -180,23 +164,20 @@ impl Statements {
         all
     }
 
-    /// `records` is empty for a flow's calls.
     async fn apply(
         &self,
         setting: Setting<'_>,
         work: &mut Work,
-        inputs: Vec<HandlerInput<'_>>,
-        records: &[Claimed],
+        all: &[HandlerInput<'_>],
     ) -> Result<Vec<JudgedAnswer>> {
         let database = match setting.groups.database(setting.group).await {
             Ok(database) => database,
             Err(error) => return Ok(vec![Failure::on_the_way(Failure::UNAVAILABLE, error).into()]),
         };
         let permit = self.permit_in(&database).await?;
-        let followers = records.iter().filter(|record| record.is_follower()).count();
-        let is_several = inputs.len() - followers > 1;
-        let mut expected = sql_receipts::of_calls(&inputs);
-        let mut batch = self.batch(setting, &database.db, inputs, work.timeout()).await;
+        let followers = setting.records.iter().filter(|record| record.is_follower()).count();
+        let is_several = all.len() - followers > 1;
+        let mut batch = self.batch(setting, &database.db, all, work.timeout()).await;
         batch.followers = followers;
         work.move_to(if database.is_own { &database.db } else { setting.groups.own() }, permit);
         if database.is_own && !work.tx().await?.ask(DbQuestion::IsStricter).await? {
@@ -209,9 +190,10 @@ impl Statements {
         }
         // Our own statements cannot share a transaction of a stricter level, so there too a receipt does instead.
         work.roll_back();
-        let records = &records[..records.len() - followers];
+        let records = &setting.records[..setting.records.len() - followers];
         batch.leave_followers();
-        let can_investigate = setting.judge.conditions.iter().any(|(name, _)| *name == OnCondition::Investigate);
+        let can_investigate = setting.handler.conditions.iter().any(|(name, _)| *name == OnCondition::Investigate);
+        let mut expected = sql_receipts::of_calls(all);
         expected.extend(sql_receipts::of_records(setting.groups.own(), records, can_investigate).await?);
         let keeping = match Keeping::open(&database, expected, setting.needs_result).await {
             Ok(keeping) => keeping,
@@ -221,7 +203,7 @@ impl Statements {
         let db = database.db.at_its_own_level();
         let mut conflicts = 0;
         loop {
-            let error = match batch.commit_in(&db, &keeping, records).await {
+            let error = match batch.commit_in(&db, &keeping).await {
                 Ok(answers) => return Ok(answers),
                 Err(BatchFault::OwnDb(error)) => return Err(error),
                 // They come back one at a time, so they meet others less, and an outage fails records slowly.

@@ -9,12 +9,11 @@ use humantime::format_duration;
 use serde_json::Value;
 
 use super::{
-    input::HandlerInput,
-    judge::{Judge, JudgedAnswer},
+    HandlerInput, JudgedAnswer, Setting,
     sql_receipts::{ExpectedReceipts, Keeping},
 };
 use crate::{
-    engine::{Claimed, Failure, Outcome},
+    engine::{Failure, Outcome},
     model::{JsonSize, RecordId, sql_text},
     outside::{Receipt, ReceiptBook},
     store::{self, Db, DbCommand, Described, Pipeline, Returned, StoreError, Tx},
@@ -63,7 +62,7 @@ struct PassAnswers {
 impl PassAnswers {
     fn push(&mut self, answer: JudgedAnswer) {
         self.weight += JsonSize::weight_of(&answer.result);
-        self.has_failure |= matches!(answer.outcome, Outcome::Failed(_));
+        self.has_failure |= answer.has_failed();
         self.all.push(answer);
     }
 }
@@ -73,7 +72,7 @@ pub struct SqlBatch<'a> {
     calls: Vec<(HandlerInput<'a>, Vec<Value>)>,
     /// So many of the last calls wait behind earlier ones, so they run only while nothing has failed.
     pub followers: usize,
-    judge: Judge<'a>,
+    setting: Setting<'a>,
     limit: Duration,
     /// The records that are not to be run: they have failed, or have a receipt.
     known: BTreeMap<RecordId, JudgedAnswer>,
@@ -86,12 +85,12 @@ pub struct SqlBatch<'a> {
 }
 
 impl<'a> SqlBatch<'a> {
-    pub fn new(statements: Vec<(&'a str, Described)>, judge: Judge<'a>, limit: Duration) -> Self {
+    pub fn new(statements: Vec<(&'a str, Described)>, setting: Setting<'a>, limit: Duration) -> Self {
         Self {
             statements,
             calls: Vec::new(),
             followers: 0,
-            judge,
+            setting,
             limit,
             known: BTreeMap::new(),
             ran: Vec::new(),
@@ -246,16 +245,11 @@ impl<'a> SqlBatch<'a> {
         } else {
             Outcome::Skipped { note: Some("no row changed".into()) }
         };
-        self.judge.judge(input, JudgedAnswer::new(outcome, returned.first.clone().unwrap_or_default()))
+        self.setting.judge(input, JudgedAnswer::new(outcome, returned.first.clone().unwrap_or_default()))
     }
 
-    /// With the receipts, if there are any. `records` is empty for a flow's calls.
-    pub async fn commit_in(
-        &mut self,
-        db: &Db,
-        keeping: &Keeping,
-        records: &[Claimed],
-    ) -> Result<Vec<JudgedAnswer>, BatchFault> {
+    /// With the receipts, if there are any.
+    pub async fn commit_in(&mut self, db: &Db, keeping: &Keeping) -> Result<Vec<JudgedAnswer>, BatchFault> {
         let present: HashMap<_, _> =
             keeping.expected.iter().filter_map(|expected| Some((expected.input, expected.ids.last()?))).collect();
         loop {
@@ -272,18 +266,16 @@ impl<'a> SqlBatch<'a> {
                 }
             } else if let Some(book) = &keeping.book {
                 let receipt = |(input, Returned { touched, first }): &(RecordId, Returned)| {
-                    Some((
-                        (*present.get(input)?).clone(),
-                        Receipt { changed: (*touched).into(), result: first.clone() },
-                    ))
+                    let id = *present.get(input)?;
+                    Some((id.clone(), Receipt { changed: (*touched).into(), result: first.clone() }))
                 };
                 let receipts = Vec::from_iter(self.ran.iter().filter_map(receipt));
                 if !book.write(&mut tx, &receipts).await? {
                     continue;
                 }
-                let confirmed = match records.is_empty() {
-                    true => book.confirm_running(&Vec::from_iter(receipts.into_iter().map(|(id, _)| id))).await,
-                    false => book.confirm_claim(records).await,
+                let confirmed = match self.setting.records.first() {
+                    Some(record) => book.confirm_claim(&record.ticket).await,
+                    None => book.confirm_running(&Vec::from_iter(receipts.into_iter().map(|(id, _)| id))).await,
                 };
                 confirmed.map_err(BatchFault::OwnDb)?;
             }

@@ -1,45 +1,47 @@
-//! Where a case's files are read from. Every call blocks.
+//! Where a case's files are, and where they are read from.
 //!
 //! An SFTP server may allow one download of a file, or remove it after that. So each is downloaded once, by its case,
 //! to a folder on this host. That copy stands in for the file, and is kept for good if the server no longer has it.
 
-use std::{fs, path::PathBuf, sync::Arc};
+use std::{fs, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
 
 use super::{
+    blocking,
     listener::FileListener,
     progress::{FoundFile, Ingestion},
 };
 use crate::{
     config::Disposal,
+    engine::{PeriodicTask, TaskState, cases::AnyCase, task_fn},
     files::Input,
-    model::{CaseId, Time},
+    model::{CaseId, CaseStatus, Time},
     outside::{
         folder::{FileName, Version},
         repository::Folder,
     },
+    store::Db,
 };
 
 /// In the download folder: the copies of files that the server is thought to have, and of those that it has not.
-pub const CACHE: &str = "cache";
+const CACHE: &str = "cache";
 const KEPT: &str = "kept";
 
-#[derive(Clone)]
+/// Its calls block, so they are made inside [`CaseFiles::blocking`].
 pub struct CaseFiles {
-    listener: Arc<FileListener>,
-    case: CaseId,
+    pub listener: Arc<FileListener>,
+    pub case: Ingestion,
     copies: Option<Copies>,
 }
 
-#[derive(Clone)]
 struct Copies {
     cache: PathBuf,
     kept: PathBuf,
 }
 
 /// The time tells the case from another installation's with the same id.
-pub fn folder_name(case: CaseId, created_at: Time) -> String {
+fn folder_name(case: CaseId, created_at: Time) -> String {
     format!("{case}.{}", created_at.0)
 }
 
@@ -47,7 +49,16 @@ impl CaseFiles {
     pub fn of(listener: &Arc<FileListener>, case: &Ingestion) -> Self {
         let name = folder_name(case.id, case.created_at);
         let copies = |root: &PathBuf| Copies { cache: root.join(CACHE).join(&name), kept: root.join(KEPT).join(&name) };
-        Self { listener: listener.clone(), case: case.id, copies: listener.downloads.as_ref().map(copies) }
+        Self { listener: listener.clone(), case: case.clone(), copies: listener.downloads.as_ref().map(copies) }
+    }
+
+    pub async fn blocking<T: Send + 'static>(self, work: impl FnOnce(&Self) -> T + Send + 'static) -> Result<T> {
+        blocking(move || work(&self)).await
+    }
+
+    /// The case's error folder for a file that is set aside, or else the listener's.
+    pub fn folder(&self, set_aside: bool) -> Folder {
+        if set_aside { self.listener.error_folder(self.case.id) } else { self.listener.folder.clone() }
     }
 
     /// The version of the copy of a file that the server is known to have removed.
@@ -70,7 +81,7 @@ impl CaseFiles {
 
     pub fn fetch(&self, file: &FoundFile) -> Result<Input> {
         let FoundFile { name, version, .. } = file;
-        let folder = file.folder(&self.listener, self.case);
+        let folder = self.folder(file.set_aside);
         let Some(copies) = &self.copies else { return folder.fetch(name, *version) };
         if let Some(copy) = self.copy_of(file) {
             return Ok(copy);
@@ -88,17 +99,17 @@ impl CaseFiles {
         if self.kept(&file.name)? == Some(file.version) {
             return Ok(true);
         }
-        let now = file.folder(&self.listener, self.case).inspect(&file.name)?;
+        let now = self.folder(file.set_aside).inspect(&file.name)?;
         Ok(now.or(self.copied(&file.name)?) == Some(file.version))
     }
 
     /// For a case that is ending, once its files have been put away. Gives the folder of those that only we have.
-    pub fn settle_copies(&self, files: &[FoundFile], succeeded: bool) -> Result<Option<PathBuf>> {
+    pub fn settle_copies(&self, succeeded: bool) -> Result<Option<PathBuf>> {
         let Some(copies) = &self.copies else { return Ok(None) };
         let is_deleted = self.listener.disposal(succeeded) == Disposal::Delete;
-        for file in files {
-            let places = self.listener.destination(self.case, succeeded).into_iter();
-            let mut places = places.chain([file.folder(&self.listener, self.case)]);
+        for file in &self.case.progress.files {
+            let places = self.listener.destination(self.case.id, succeeded).into_iter();
+            let mut places = places.chain([self.folder(file.set_aside)]);
             let has_it = |folder: Folder| folder.inspect(&file.name).is_ok_and(|now| now == Some(file.version));
             if is_deleted {
                 Folder::local(&copies.kept).dispose(&file.name, file.version, None)?;
@@ -122,4 +133,22 @@ impl Copies {
         let Some(version) = cache.inspect(name)? else { return Ok(()) };
         cache.dispose(name, version, Some(&Folder::local(&self.kept)))
     }
+}
+
+/// Removes the downloads of cases that another host has completed.
+pub fn sweeper(db: &Db, downloads: PathBuf) -> Arc<dyn PeriodicTask> {
+    let name = format!("sweeping {}", downloads.display());
+    task_fn(&name, Duration::from_secs(60), db, move |db| sweep(db, downloads.join(CACHE)))
+}
+
+async fn sweep(db: Db, cache: PathBuf) -> Result<TaskState> {
+    for entry in blocking(move || Vec::from_iter(fs::read_dir(cache).into_iter().flatten().flatten())).await? {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let Some(id) = name.split('.').next().and_then(|id| id.parse::<CaseId>().ok()) else { continue };
+        let case = AnyCase::peek(&mut db.read().await?, id).await?;
+        if case.is_some_and(|case| case.status == CaseStatus::Completed && folder_name(id, case.created_at) == name) {
+            blocking(move || fs::remove_dir_all(entry.path()).ok()).await?;
+        }
+    }
+    Ok(TaskState::Idle)
 }

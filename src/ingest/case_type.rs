@@ -11,9 +11,8 @@ use serde_json::Value;
 use super::listener::{FileListener, steps};
 use super::progress::{IngestProgress, Ingestion, Outline, Sighting, wake};
 use super::{
-    blocking, fates, line, mail, operate, retry,
+    blocking, case_files, fates, line, mail, operate, retry,
     step::IngestHandler,
-    sweeper,
     taken::{self, ArchiveWatch},
     watch::IngestWatch,
 };
@@ -46,17 +45,14 @@ impl CaseType for Ingestions {
     fn workloads(&self) -> Workloads {
         let mut work = Workloads { queues: Vec::from_iter(mail::queue(&self.groups)), ..Workloads::default() };
         for listener in FileListener::all(&self.config).map(Arc::new) {
-            let queue = QueueSpec::of_steps(
-                steps(&listener.name),
-                THREADS,
-                Arc::new(IngestHandler(listener.clone(), self.flows.clone())),
-            );
+            let handler = Arc::new(IngestHandler(listener.clone(), self.flows.clone()));
+            let queue = QueueSpec::of_steps(steps(&listener.name), THREADS, handler);
             work.queues.push(queue.on(&listener.common.node_types));
             work.tasks.push(Arc::new(ArchiveWatch { db: self.db.clone(), listener: listener.clone() }));
             work.tasks.push(Arc::new(IngestWatch { db: self.db.clone(), listener }));
         }
         for folder in BTreeSet::from_iter(FileListener::all(&self.config).filter_map(|listener| listener.downloads)) {
-            work.tasks.push(sweeper::task(&self.db, folder));
+            work.tasks.push(case_files::sweeper(&self.db, folder));
         }
         work
     }
@@ -65,18 +61,15 @@ impl CaseType for Ingestions {
     async fn examine(&self, listener: &str, mut data: Vec<Value>) -> Result<Vec<Value>> {
         let listener = FileListener::named(&self.config, listener)?;
         if listener.common.kind == ListenerKind::Manifest {
-            IngestWatch { db: self.db.clone(), listener: listener.clone() }.run().await?;
+            IngestWatch { db: self.db.clone(), listener: listener.clone() }.run(&mut None).await?;
         }
         let source = Sources::read(&mut self.db.read().await?, &self.config).await?.of(&listener.name)?;
         blocking(move || {
             for arrival in &mut data {
                 arrival["source"] = source.to_string().into();
                 let name = FileName::listed(arrival["name"].as_str().unwrap_or_default().into());
-                arrival["process_type"] = listener
-                    .manifest(&name)
-                    .map(|manifest| manifest.process_type)
-                    .or(listener.settings.flow.clone())
-                    .into();
+                let named = listener.manifest(&name).map(|manifest| manifest.process_type);
+                arrival["process_type"] = named.or(listener.settings.flow.clone()).into();
             }
             data
         })
@@ -128,7 +121,7 @@ impl CaseType for Ingestions {
 
     async fn act(&self, tx: &mut EngineTx, request: &CaseRequest<'_>) -> Result<String> {
         operate::act(tx, &self.config, request).await?;
-        Ok(format!("{} is now {}", request.case, AnyCase::read(tx, request.case).await?.status))
+        Ok(format!("{} is now {}", request.case, request.action.leads_to()))
     }
 
     async fn attention(&self, tx: &mut Tx, nodes: &[Node]) -> Result<Vec<Attention>> {
@@ -138,7 +131,8 @@ impl CaseType for Ingestions {
         let mut items = retry::attention(tx, &self.config, &sources, &failed).await?;
         items.extend(taken::attention(tx).await?);
         for case in Outline::of_active(tx).await? {
-            let (id, name) = (case.id, &case.progress.listener);
+            let id = case.id;
+            let name = &case.progress.listener;
             let is_configured = sources.listener_of(&case.progress.source).is_some();
             if !is_configured && !nodes.iter().any(|node| node.serves(&steps(name))) {
                 let message = format!("nothing moves {id} on: its listener {name} is no longer configured");

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Result, bail, ensure};
 
 use super::{
-    blocking,
+    case_files::CaseFiles,
     listener::FileListener,
     progress::{FileContent, FoundFile, Ingestion},
     remainder,
@@ -19,9 +19,8 @@ use super::{
 use crate::{
     config::{Disposal, Duplicates},
     engine::{cases, cluster::nodes},
-    files::{self, Columns, FileTable, Input, Others},
-    listeners::identity::SourceId,
-    model::{CaseId, CaseKind, CaseStatus, FileFormat, Time, mask_cards},
+    files::{self, Columns, FileTable, Input},
+    model::{CaseId, CaseKind, CaseStatus, FileFormat, SourceId, Time, mask_cards},
     store::{self, Tx, is_shortage, rows, sql},
 };
 
@@ -40,31 +39,28 @@ struct Namesake {
 
 /// In the order of `files`. It fails if one has come before, unless that is accepted.
 pub async fn fetch(run: &mut IngestRunner<'_>, files: Vec<FoundFile>) -> Result<Vec<Input>> {
-    let listener = run.listener.clone();
-    let namesakes = namesakes(&mut run.work.db().read().await.map_err(engine)?, &run.case, &files).await;
-    let namesakes = namesakes.map_err(engine)?;
-    let format = listener.format(run.case.progress.process_type.as_deref());
-    let case_files = run.files();
+    let namesakes = namesakes(&mut run.read().await?, &run.case, &files).await.map_err(engine)?;
+    let format = run.listener.format(run.case.progress.process_type.as_deref());
     let now = run.now();
     let id = run.case.id;
-    run.case.progress.downloaded_on = listener.downloads.as_ref().map(|_| nodes::host());
-    let fetch = move || {
-        let inputs = listener.opened(files.iter().map(|file| case_files.fetch(file)), now)?;
+    run.case.progress.downloaded_on = run.listener.downloads.as_ref().map(|_| nodes::host());
+    let fetch = move |case_files: &CaseFiles| {
+        let inputs = case_files.listener.opened(files.iter().map(|file| case_files.fetch(file)), now)?;
         let mut contents = Vec::new();
         let mut rest = None;
         for (file, input) in files.iter().zip(&inputs) {
             let namesake = namesakes.get(&*mask_cards(file.name.as_str()));
             contents.extend(examine(file, input, &format, namesake)?);
             if let Some(earlier) = namesake.filter(|earlier| now.since(earlier.at) < SOON)
-                && remainder::lacks_header(&listener, id, file, input, earlier.case)
+                && remainder::lacks_header(case_files, file, input, earlier.case)
             {
                 rest = Some((file.clone(), earlier.case));
             }
         }
         anyhow::Ok((inputs, contents, namesakes, rest))
     };
-    let (inputs, mut contents, namesakes, rest) = blocking(fetch).await??;
-    let mut tx = run.work.db().read().await.map_err(engine)?;
+    let (inputs, mut contents, namesakes, rest) = run.files().blocking(fetch).await??;
+    let mut tx = run.read().await?;
     if !run.case.progress.has_effects(&mut tx).await.map_err(engine)? {
         note_failed_namesakes(&mut tx, run.listener, &run.case, &mut contents).await.map_err(engine)?;
     } else if run.case.progress.is_under_way(&mut tx).await.map_err(engine)? {
@@ -177,7 +173,7 @@ fn examine(
         Err(_) => return Ok(None),
     };
     // Every day without business gives the same file.
-    let table = FileTable::of(input, format, &Columns { required: &[], optional: &[], others: Others::Keep });
+    let table = FileTable::of(input, format, &Columns::ANY);
     if size == 0 || table.is_ok_and(|mut table| table.next().is_none()) {
         return Ok(None);
     }
@@ -279,9 +275,7 @@ async fn remember(tx: &mut Tx, case: CaseId, source: &SourceId, contents: &[File
         file: mask_cards(content.name.as_str()).as_ref(), digest: content.digest, size: content.size as i64,
         case_id: case, source: source, at: now,
     });
-    let mut insert = rows.insert_into("bq_contents");
-    insert.push(" ON CONFLICT DO NOTHING");
-    tx.execute(insert).await.map(drop)
+    tx.execute(rows.insert_new_into("bq_contents")).await.map(drop)
 }
 
 /// For a case that has taken nothing from its files, which may then be sent again.

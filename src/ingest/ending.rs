@@ -4,7 +4,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{
-    blocking, contents,
+    case_files::CaseFiles,
+    contents,
     inventory::Inventory,
     line,
     listener::FileListener,
@@ -23,12 +24,12 @@ use crate::{
 };
 
 pub async fn clean_up(run: &mut IngestRunner<'_>) -> Result<()> {
-    put_away(run, true).await?;
+    run.files().blocking(|files| put_away(files, true)).await??;
     settle_copies(run, true).await?;
     run.case.error = None;
     let is_left = run.listener.disposal(true) == Disposal::Leave;
-    let left = if is_left { left_behind(run.listener, &run.case).await? } else { None };
-    let archived = archived(run).await?;
+    let left = if is_left { run.files().blocking(left_behind).await? } else { None };
+    let archived = run.files().blocking(archived).await?;
     let id = run.case.id;
     let source = run.case.progress.source.clone();
     taken::watch(run.begin().await?, id, &source, &archived).await.map_err(engine)?;
@@ -36,31 +37,24 @@ pub async fn clean_up(run: &mut IngestRunner<'_>) -> Result<()> {
 }
 
 /// The data files that are now in the archive. A move may change a file's time, but not its size.
-async fn archived(run: &IngestRunner<'_>) -> Result<Vec<(FileName, Version)>> {
-    let progress = &run.case.progress;
-    let archive = run.listener.destination(run.case.id, true);
-    let Some(archive) = archive.filter(|_| run.listener.disposal(true) == Disposal::Move) else {
-        return Ok(Vec::new());
-    };
-    let is_manifest = |name: &FileName| run.listener.common.kind == ListenerKind::Manifest && *name == progress.arrival;
-    let mut files = progress.files.clone();
-    files.retain(|file| !is_manifest(&file.name) && !file.name.as_str().ends_with(".tok"));
-    let look = move || {
-        let moved = files.into_iter().filter_map(|file| {
-            let now = archive.inspect(&file.name).ok()??;
-            Some((file.name, if now.size == file.version.size { now } else { file.version }))
-        });
-        moved.collect()
-    };
-    blocking(look).await
+fn archived(CaseFiles { listener, case, .. }: &CaseFiles) -> Vec<(FileName, Version)> {
+    let is_moved = listener.disposal(true) == Disposal::Move;
+    let Some(archive) = listener.destination(case.id, true).filter(|_| is_moved) else { return Vec::new() };
+    let is_manifest =
+        |name: &FileName| listener.common.kind == ListenerKind::Manifest && *name == case.progress.arrival;
+    let data =
+        case.progress.files.iter().filter(|file| !is_manifest(&file.name) && !file.name.as_str().ends_with(".tok"));
+    let moved = data.filter_map(|file| {
+        let now = archive.inspect(&file.name).ok()??;
+        Some((file.name.clone(), if now.size == file.version.size { now } else { file.version }))
+    });
+    moved.collect()
 }
 
 /// Notes where the files are that only this host has.
 async fn settle_copies(run: &mut IngestRunner<'_>, succeeded: bool) -> Result<()> {
     if run.listener.downloads.is_some() {
-        let case_files = run.files();
-        let files = run.case.progress.files.clone();
-        let kept = blocking(move || case_files.settle_copies(&files, succeeded)).await??;
+        let kept = run.files().blocking(move |files| files.settle_copies(succeeded)).await??;
         run.case.progress.kept_in = kept.map(|folder| format!("{}:{}", nodes::host(), folder.display()));
     }
     Ok(())
@@ -73,59 +67,51 @@ pub async fn fail(run: &mut IngestRunner<'_>) -> Result<()> {
         run.save().await?;
     }
     // After a failed clean-up the files stay where they are, for its retry.
-    let moving = run.case.progress.commit != Commit::Yes && run.listener.disposal(false) != Disposal::Leave;
-    let moved = if moving { put_away(run, false).await } else { Ok(()) };
     let is_loaded = run.case.progress.commit == Commit::Yes;
+    let moving = !is_loaded && run.listener.disposal(false) != Disposal::Leave;
+    let moved = if moving { run.files().blocking(|files| put_away(files, false)).await.flatten() } else { Ok(()) };
     let kept = if is_loaded { Ok(()) } else { settle_copies(run, false).await };
     if let Some(error) = moved.as_ref().err().or(kept.as_ref().err()) {
-        run.case.error =
-            Some(run.case.error.iter().cloned().chain([format!("{error:#}")]).collect::<Vec<_>>().join("; and "));
+        let first = run.case.error.take().map(|first| format!("{first}; and ")).unwrap_or_default();
+        run.case.error = Some(format!("{first}{error:#}"));
     }
-    let case_files = run.files();
-    let arrival = run.case.progress.arrival.clone();
-    let is_only_here = blocking(move || matches!(case_files.kept(&arrival), Ok(Some(_)))).await?;
+    let is_only_here =
+        run.files().blocking(|files| matches!(files.kept(&files.case.progress.arrival), Ok(Some(_)))).await?;
     let progress = &mut run.case.progress;
     let gone = moving && moved.is_ok() && progress.files.iter().any(|file| file.name == progress.arrival);
     progress.set_aside |= gone || is_only_here;
-    let left = left_behind(run.listener, &run.case).await?;
+    let left = run.files().blocking(left_behind).await?;
     finish(run, left).await
 }
 
 /// The version of a case's arrival that is still in the listener's folder, and must open no other case.
-async fn left_behind(listener: &FileListener, case: &Ingestion) -> Result<Option<Version>> {
+fn left_behind(CaseFiles { listener, case, .. }: &CaseFiles) -> Option<Version> {
     if case.progress.set_aside {
-        return Ok(None);
+        return None;
     }
-    let folder = listener.folder.clone();
-    let name = case.progress.arrival.clone();
     let taken = case.progress.arrival_left();
-    let look = move || match (folder.listed(&name), folder.inspect(&name)) {
+    match (listener.folder.listed(&case.progress.arrival), listener.folder.inspect(&case.progress.arrival)) {
         (_, Ok(Some(now))) if taken.is_some_and(|taken| taken != now) => taken,
         (Ok(listed), _) => listed,
         (Err(_), _) => taken,
-    };
-    blocking(look).await
+    }
 }
 
-async fn put_away(run: &IngestRunner<'_>, succeeded: bool) -> Result<()> {
-    let listener = run.listener.clone();
-    let id = run.case.id;
-    let mut files = run.case.progress.files.clone();
-    files.retain(|_| listener.disposal(succeeded) != Disposal::Leave);
-    let is_retried = run.case.progress.retried;
-    blocking(move || {
-        let to = listener.destination(id, succeeded);
-        files.iter().try_for_each(|file| file.folder(&listener, id).dispose(&file.name, file.version, to.as_ref()))?;
-        if is_retried || !listener.folder.is_remote() {
-            listener.error_folder(id).remove_if_empty();
-        }
-        Ok(())
-    })
-    .await?
+fn put_away(files: &CaseFiles, succeeded: bool) -> Result<()> {
+    let CaseFiles { listener, case, .. } = files;
+    let to = listener.destination(case.id, succeeded);
+    for file in case.progress.files.iter().filter(|_| listener.disposal(succeeded) != Disposal::Leave) {
+        files.folder(file.set_aside).dispose(&file.name, file.version, to.as_ref())?;
+    }
+    if case.progress.retried || !listener.folder.is_remote() {
+        listener.error_folder(case.id).remove_if_empty();
+    }
+    Ok(())
 }
 
 async fn finish(run: &mut IngestRunner<'_>, left_behind: Option<Version>) -> Result<()> {
-    let (listener, mut case) = (run.listener, run.case.clone());
+    let listener = run.listener;
+    let mut case = run.case.clone();
     let tx = run.begin().await?;
     resolve(tx, Some(&**listener), &mut case, left_behind).await.map_err(engine)?;
     notify(tx, listener, &case).await.map_err(engine)?;
@@ -192,12 +178,9 @@ pub async fn notify(tx: &mut EngineTx, listener: &FileListener, case: &Ingestion
         tx.enqueue(&to(queue.clone()), vec![NewRecord::new(None, notice.to_string())]).await?;
     }
     let environment = listener.config.environment.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
-    let body = [
-        error.clone(),
-        folder.map(|folder| format!("Files: {folder}")),
-        Some(format!("Details: batchq case show {id}")),
-    ];
-    let body = body.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+    let files = folder.map(|folder| format!("Files: {folder}"));
+    let paragraphs = [error.clone(), files, Some(format!("Details: batchq case show {id}"))];
+    let body = Vec::from_iter(paragraphs.into_iter().flatten()).join("\n\n");
     let subject = format!("[batchq{environment}] {id} {event}: {name}");
     let letters = listener.settings.notify.email.iter().map(|address| mail::letter(address, &subject, &body));
     tx.enqueue(&to(QueueName::mail()), letters.collect()).await.map(drop)

@@ -15,7 +15,6 @@ use super::{
     blocking,
     case_files::CaseFiles,
     contents,
-    listener::FileListener,
     progress::{Commit, FoundFile, Ingestion},
     rows,
 };
@@ -55,16 +54,10 @@ pub async fn export_rejects(
     let mut has_trailer = false;
     for file in &case.progress.files {
         let Some(lines) = lines.remove(&*mask_cards(file.name.as_str())) else { continue };
-        let own = listener.clone();
         let found = file.clone();
-        let succeeded = case.status == CaseStatus::Completed;
         let now = db.now();
-        let case_files = CaseFiles::of(&listener, &case);
-        let open = move || {
-            let input = case_files.copy_of(&found).map_or_else(|| fetch(&own, id, &found, succeeded), Ok);
-            own.opened([input].into_iter(), now)
-        };
-        let input = blocking(open).await??.remove(0);
+        let open = move |files: &CaseFiles| files.listener.opened([fetch(files, &found)].into_iter(), now);
+        let input = CaseFiles::of(&listener, &case).blocking(open).await??.remove(0);
         // In other content, these lines may be rows whose calls have been made.
         let read = input.clone();
         ensure!(
@@ -102,10 +95,14 @@ fn stem(mut name: &str) -> &str {
 }
 
 /// A move may change a file's time, but not its size.
-fn fetch(listener: &FileListener, case: CaseId, file: &FoundFile, succeeded: bool) -> Result<Input> {
+fn fetch(files: &CaseFiles, file: &FoundFile) -> Result<Input> {
+    if let Some(copy) = files.copy_of(file) {
+        return Ok(copy);
+    }
+    let CaseFiles { listener, case: Ingestion { id, status, .. }, .. } = files;
     let name = &file.name;
-    let moved =
-        listener.destination(case, succeeded).filter(|folder| folder.to_string() != listener.folder.to_string());
+    let destination = listener.destination(*id, *status == CaseStatus::Completed);
+    let moved = destination.filter(|folder| folder.to_string() != listener.folder.to_string());
     if let Some(folder) = &moved
         && let Some(version) = folder.inspect(name)?.filter(|now| now.size == file.version.size)
     {
@@ -113,7 +110,7 @@ fn fetch(listener: &FileListener, case: CaseId, file: &FoundFile, succeeded: boo
     }
     ensure!(
         listener.folder.inspect(name)? == Some(file.version),
-        "{name} has been deleted or changed since {case} read it"
+        "{name} has been deleted or changed since {id} read it"
     );
     listener.folder.fetch(name, file.version)
 }
@@ -124,12 +121,8 @@ fn write(table: FileTable, lines: &HashSet<u64>, path: PathBuf) -> Result<String
         path.parent().map(std::fs::create_dir_all).transpose()?;
         let mut out = BufWriter::new(FileDraft::private(path.parent().unwrap_or(&path))?);
         let count = table.copy(|line| lines.contains(&line), &mut out)?;
-        out.into_inner()
-            .map_err(|failed| failed.into_error())?
-            .finish()?
-            .named()?
-            .persist_noclobber(&path)
-            .map_err(|refusal| refusal.error)?;
+        let draft = out.into_inner().map_err(|failed| failed.into_error())?;
+        draft.finish()?.named()?.persist_noclobber(&path).map_err(|refusal| refusal.error)?;
         anyhow::Ok(count)
     };
     let count = write().with_context(|| format!("cannot write {}", path.display()))?;

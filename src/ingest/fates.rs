@@ -48,17 +48,13 @@ pub async fn attention(tx: &mut Tx, config: &Arc<Config>, flows: &Flows) -> Resu
         is_cut |= counts.iter().map(|(_, count)| count).sum::<i64>() == MAX_FAILURES;
         counts.into_iter().for_each(|(case, count)| *failed.entry(case).or_default() += count);
     }
-    for (queuer, count) in failed.into_iter().filter(|(case, _)| matches!(case.kind, CaseKind::Ingest | CaseKind::Flow))
-    {
+    let at_least = if is_cut { "at least " } else { "" };
+    failed.retain(|case, _| matches!(case.kind, CaseKind::Ingest | CaseKind::Flow));
+    for (queuer, count) in failed {
         let Some(case) = AnyCase::peek(tx, queuer).await? else { continue };
         let id = if queuer.kind == CaseKind::Flow { flows.owner(case)? } else { queuer };
         let Some(file) = AnyCase::peek(tx, id).await?.filter(|_| id.kind == CaseKind::Ingest) else { continue };
-        let message = format!(
-            "{}{} of {id} ({}) failed",
-            if is_cut { "at least " } else { "" },
-            counted(count, "record"),
-            file.name
-        );
+        let message = format!("{at_least}{} of {id} ({}) failed", counted(count, "record"), file.name);
         let remedy =
             format!("batchq record list --case {queuer} --status Failed, then: batchq record retry --case {queuer}");
         let filter = RecordFilter { case: Some(queuer), failed: true, ..RecordFilter::default() };

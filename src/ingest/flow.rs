@@ -28,8 +28,9 @@ pub async fn load(run: &mut IngestRunner<'_>, name: &str, sources: Vec<SourceFil
 
     let names = HashSet::<_>::from_iter(sources.iter().map(|source| source.input.name.as_str()));
     let read = run.case.progress.files.iter().filter(|file| names.contains(file.name.as_str()));
+    let case_files = run.files();
     let files = Files {
-        versions: read.map(|file| (file.folder(listener, id), file.name.clone(), file.version)).collect(),
+        versions: read.map(|file| (case_files.folder(file.set_aside), file.name.clone(), file.version)).collect(),
         sources,
         expected: run.case.progress.expected,
         format: listener.settings.format.clone(),
@@ -37,11 +38,9 @@ pub async fn load(run: &mut IngestRunner<'_>, name: &str, sources: Vec<SourceFil
         poll: listener.common.poll(),
     };
     let standing = run.flows.run_on_files(run.work, flow_run, files).await.map_err(engine)?;
-    let mut tx = run.work.db().read().await.map_err(engine)?;
-    if let Some(ended) = run.case.progress.run(&mut tx).await.map_err(engine)? {
+    if let Some(ended) = run.flow_run().await? {
         run.case.progress.follow(&ended);
     }
-    drop(tx);
     match standing {
         RunOutcome::Completed(changes) => {
             let now = run.now();

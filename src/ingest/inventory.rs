@@ -36,12 +36,10 @@ pub struct Inventory {
 pub struct MissingFile(String);
 
 struct Search<'a> {
-    listener: &'a FileListener,
-    case: &'a Ingestion,
+    files: &'a CaseFiles,
     now: Time,
     /// Files in the listener's folder that this case must not take, because other manifests name them.
     spoken_for: SpokenFor,
-    files: CaseFiles,
     may_download: bool,
     inventory: Inventory,
 }
@@ -54,32 +52,22 @@ enum SpokenFor {
 
 impl Inventory {
     pub async fn take(listener: &Arc<FileListener>, case: &Ingestion, now: Time) -> Result<Self> {
-        Self::search(listener, case, now, true).await
+        CaseFiles::of(listener, case).blocking(move |files| Self::search(files, now, true)).await
     }
 
     /// For an operator's command, which must not use up a download. It may then lack the manifest and its files.
     pub async fn preview(listener: &Arc<FileListener>, case: &Ingestion, now: Time) -> Result<Self> {
-        Self::search(listener, case, now, listener.can_peek_at_manifests()).await
+        let may_download = listener.can_peek_at_manifests();
+        CaseFiles::of(listener, case).blocking(move |files| Self::search(files, now, may_download)).await
     }
 
-    async fn search(listener: &Arc<FileListener>, case: &Ingestion, now: Time, may_download: bool) -> Result<Self> {
-        let (listener, case) = (listener.clone(), case.clone());
-        super::blocking(move || {
-            let mut search = Search {
-                listener: &listener,
-                case: &case,
-                now,
-                spoken_for: SpokenFor::These(HashSet::new()),
-                files: CaseFiles::of(&listener, &case),
-                may_download,
-                inventory: Self::default(),
-            };
-            let outcome = search.run();
-            search.note(outcome);
-            search.await_writers();
-            search.inventory
-        })
-        .await
+    fn search(files: &CaseFiles, now: Time, may_download: bool) -> Self {
+        let spoken_for = SpokenFor::These(HashSet::new());
+        let mut search = Search { files, now, spoken_for, may_download, inventory: Self::default() };
+        let outcome = search.run();
+        search.note(outcome);
+        search.await_writers();
+        search.inventory
     }
 
     /// Files that only have to settle are given the time for it, however short the deadline is.
@@ -99,12 +87,10 @@ impl Search<'_> {
     }
 
     fn run(&mut self) -> Result<()> {
-        let name = &self.case.progress.arrival;
-        let set_aside = self.case.progress.set_aside;
-        let arrival = self
-            .look_in(name, &[set_aside])?
-            .ok_or_else(|| MissingFile(format!("{name} is no longer there; send the files again")))?;
-        let outcome = match self.listener.common.kind {
+        let name = &self.files.case.progress.arrival;
+        let arrival = self.look_in(name, &[self.files.case.progress.set_aside])?;
+        let arrival = arrival.ok_or_else(|| MissingFile(format!("{name} is no longer there; send the files again")))?;
+        let outcome = match self.files.listener.common.kind {
             ListenerKind::Manifest => self.manifest(&arrival),
             _ => self.single_file(&arrival),
         };
@@ -116,7 +102,7 @@ impl Search<'_> {
     fn await_writers(&mut self) {
         let Inventory { files, awaited, fault, .. } = &mut self.inventory;
         if awaited.is_empty() {
-            let files = Vec::from_iter(files.iter().map(|file| (file.folder(self.listener, self.case.id), &file.name)));
+            let files = Vec::from_iter(files.iter().map(|file| (self.files.folder(file.set_aside), &file.name)));
             let open = repository::Folder::open_for_writing(&files);
             awaited.extend(open.iter().map(|name| format!("{name} (open for writing)")));
             if !open.is_empty() {
@@ -126,7 +112,7 @@ impl Search<'_> {
     }
 
     fn single_file(&mut self, file: &FoundFile) -> Result<()> {
-        let settings = &self.listener.settings;
+        let settings = &self.files.listener.settings;
         // A token that was left in place may be that of an earlier file of this name.
         if !settings.tokens || settings.on_success == Disposal::Leave {
             self.await_settling(file, settings.flow.as_deref());
@@ -141,8 +127,8 @@ impl Search<'_> {
         let &FoundFile { ref name, version, .. } = file;
         let same =
             |seen: &&Sighting| seen.name == *name && seen.version == version && seen.since < self.now + CLOCK_SLACK;
-        let since = self.case.progress.sightings.iter().find(same).map_or(self.now, |seen| seen.since);
-        let settle = settling::time(self.listener, self.case.id, file, process_type);
+        let since = self.files.case.progress.sightings.iter().find(same).map_or(self.now, |seen| seen.since);
+        let settle = settling::time(self.files, file, process_type);
         let left = settle.checked_sub(self.now.since(since)).filter(|left| !left.is_zero());
         self.inventory.sightings.push(Sighting { name: name.clone(), version, since });
         self.inventory.settling += usize::from(left.is_some());
@@ -164,7 +150,7 @@ impl Search<'_> {
         if file.set_aside {
             self.spoken_for = self.named_by_others()?;
         }
-        self.note(self.listener.flow(&manifest.process_type).map(drop));
+        self.note(self.files.listener.flow(&manifest.process_type).map(drop));
         for entry in manifest.files() {
             let outcome = self.entry(entry, &manifest.process_type);
             self.note(outcome);
@@ -175,23 +161,23 @@ impl Search<'_> {
     }
 
     fn named_by_others(&self) -> Result<SpokenFor> {
-        let FileListener { config, common, settings, .. } = self.listener;
+        let FileListener { config, common, settings, .. } = &*self.files.listener;
         let others = FolderSource::new(config, common, settings).arrivals()?;
-        if !others.is_empty() && !self.listener.can_peek_at_manifests() {
+        if !others.is_empty() && !self.files.listener.can_peek_at_manifests() {
             return Ok(SpokenFor::Any);
         }
-        let others = others.iter().filter_map(|(_, name)| self.listener.manifest(name));
+        let others = others.iter().filter_map(|(_, name)| self.files.listener.manifest(name));
         let names = others.flat_map(|other| other.files().iter().map(|entry| entry.name.clone()).collect::<Vec<_>>());
         Ok(SpokenFor::These(names.flat_map(|name| name.tokens().into_iter().chain([name])).collect()))
     }
 
     fn entry(&mut self, ManifestEntry { name, size, .. }: &ManifestEntry, process_type: &str) -> Result<()> {
-        let settings = &self.listener.settings;
+        let settings = &self.files.listener.settings;
         let found = self.find(name)?;
         let held = found.as_ref().map(|file| file.version.size);
         // A deadline says that a file may come after its manifest, and a count does not show a last row that is cut.
-        if let Some(file) = found.as_ref().filter(|_| settings.deadline.is_some() && !settings.tokens && size.is_none())
-        {
+        let must_settle = settings.deadline.is_some() && !settings.tokens && size.is_none();
+        if let Some(file) = found.as_ref().filter(|_| must_settle) {
             self.await_settling(file, Some(process_type));
         }
         self.inventory.files.extend(found);
@@ -236,20 +222,18 @@ impl Search<'_> {
     /// On a retry, a file that has been sent again takes the place of the one that was set aside.
     fn find(&self, name: &FileName) -> Result<Option<FoundFile>> {
         let is_free = matches!(&self.spoken_for, SpokenFor::These(names) if !names.contains(name));
-        let places = [is_free.then_some(false), self.case.progress.retried.then_some(true)];
+        let places = [is_free.then_some(false), self.files.case.progress.retried.then_some(true)];
         self.look_in(name, &Vec::from_iter(places.into_iter().flatten()))
     }
 
     /// In each of these places, true for the error folder and false for the listener's, and then among the copies.
     fn look_in(&self, name: &FileName, places: &[bool]) -> Result<Option<FoundFile>> {
-        let progress = &self.case.progress;
+        let progress = &self.files.case.progress;
         let found = |version, set_aside| FoundFile { name: name.clone(), version, set_aside };
         // Once the server has removed this case's file, one of that name is the next case's.
         let is_replaceable = progress.retried || self.files.kept(name)?.is_none();
         for &set_aside in places.iter().filter(|_| is_replaceable) {
-            let folder =
-                if set_aside { self.listener.error_folder(self.case.id) } else { self.listener.folder.clone() };
-            if let Some(version) = folder.inspect(name)? {
+            if let Some(version) = self.files.folder(set_aside).inspect(name)? {
                 return Ok(Some(found(version, set_aside)));
             }
         }

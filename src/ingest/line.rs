@@ -19,11 +19,15 @@ pub async fn lock(tx: &mut Tx) -> Result<()> {
     arrivals::lock(tx).await
 }
 
+/// The tables whose lines a case is in.
+async fn joined(tx: &mut Tx, id: CaseId) -> Result<Vec<String>> {
+    tx.all(sql!("SELECT target FROM bq_load_lines WHERE number = $1", id.number)).await
+}
+
 /// Puts a case in the lines for these tables, and in no others.
 pub async fn join(tx: &mut EngineTx, id: CaseId, targets: &[String]) -> anyhow::Result<()> {
-    let joined: Vec<String> = tx.all(sql!("SELECT target FROM bq_load_lines WHERE number = $1", id.number)).await?;
     let targets = BTreeSet::from_iter(targets);
-    if BTreeSet::from_iter(&joined) != targets {
+    if BTreeSet::from_iter(&joined(tx, id).await?) != targets {
         leave(tx, id).await?;
         tx.execute(rows!(targets, |target| { target: target, number: id.number }).insert_into("bq_load_lines")).await?;
     }
@@ -52,16 +56,14 @@ pub async fn start(tx: &mut Tx, id: CaseId) -> Result<()> {
 
 /// Notes that a case has loaded the targets whose lines it is in, but for these.
 pub async fn note_loads(tx: &mut Tx, id: CaseId, unwritten: &[String]) -> Result<()> {
-    let joined: Vec<String> = tx.all(sql!("SELECT target FROM bq_load_lines WHERE number = $1", id.number)).await?;
-    let written = joined.into_iter().filter(|target| !unwritten.contains(target));
+    let written = joined(tx, id).await?.into_iter().filter(|target| !unwritten.contains(target));
     overtaking::note_loads(tx, id, None, written.collect()).await
 }
 
 /// Takes a case out of its lines, and wakes the cases that are then first in them.
 pub async fn leave(tx: &mut EngineTx, id: CaseId) -> anyhow::Result<()> {
-    for target in
-        tx.all::<String>(sql!("DELETE FROM bq_load_lines WHERE number = $1 RETURNING target", id.number)).await?
-    {
+    let delete = sql!("DELETE FROM bq_load_lines WHERE number = $1 RETURNING target", id.number);
+    for target in tx.all::<String>(delete).await? {
         if let Some(next) = tx.one(sql!("SELECT min(number) FROM bq_load_lines WHERE target = $1", target)).await? {
             let mut next = Ingestion::lock(tx, case(next)).await?;
             if next.progress.wait == Some(Wait::Turn) {

@@ -150,9 +150,10 @@ impl FileListener {
 
     /// The manifest that an arrival is, if it can be read. Its case reports why one cannot.
     pub fn manifest(&self, arrival: &FileName) -> Option<Manifest> {
-        let version = Some(arrival)
-            .filter(|_| self.common.kind == ListenerKind::Manifest && self.can_peek_at_manifests())
-            .and_then(|name| self.folder.inspect(name).ok()?)?;
+        if self.common.kind != ListenerKind::Manifest || !self.can_peek_at_manifests() {
+            return None;
+        }
+        let version = self.folder.inspect(arrival).ok()??;
         Manifest::read(&self.folder.fetch(arrival, version).ok()?).ok()
     }
 }

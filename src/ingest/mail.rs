@@ -24,10 +24,6 @@ pub fn letter(to: &Address, subject: &str, body: &str) -> NewRecord {
 
 pub fn queue(groups: &Arc<AccessGroups>) -> Option<QueueSpec> {
     let handler = toml::from_str::<HandlerConfig>(HANDLER).ok().filter(|_| groups.config().smtp.is_some())?;
-    Some(QueueSpec::configured(
-        QueueName::mail(),
-        POLICY,
-        groups.config(),
-        Arc::new(UsersHandler::new(groups, &handler)),
-    ))
+    let handler = Arc::new(UsersHandler::new(groups, &handler));
+    Some(QueueSpec::configured(QueueName::mail(), POLICY, groups.config(), handler))
 }

@@ -49,10 +49,8 @@ pub enum ManifestError {
 impl Manifest {
     pub fn read(input: &Input) -> Result<Self, ManifestError> {
         let mut bytes = Vec::new();
-        input
-            .open()
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|error| ManifestError::Invalid(format!("cannot be read: {error}")))?;
+        let read = input.open().and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        read.map_err(|error| ManifestError::Invalid(format!("cannot be read: {error}")))?;
         Self::parse(&bytes)
     }
 
@@ -98,8 +96,7 @@ fn check_outline(text: &str) -> Result<(), ManifestError> {
     let mut reader = quick_xml::Reader::from_str(text);
     let mut depth = 0_usize;
     loop {
-        let event = reader.read_event();
-        match event {
+        match reader.read_event() {
             Ok(Event::DocType(declaration)) if declaration.as_ref().contains("<!ENTITY") => {
                 return invalid("declares XML entities, which could expand without limit; remove its DOCTYPE".into());
             }

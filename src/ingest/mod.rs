@@ -7,7 +7,6 @@
 mod case_files;
 mod case_type;
 mod contents;
-pub mod demo;
 mod ending;
 mod export;
 mod fates;
@@ -17,7 +16,6 @@ mod line;
 mod listener;
 mod mail;
 mod manifest;
-mod meter;
 mod operate;
 mod progress;
 mod remainder;
@@ -27,17 +25,16 @@ mod rows;
 mod run;
 mod settling;
 mod step;
-mod sweeper;
 mod taken;
-mod trial;
 mod upgrade;
 mod watch;
 
 pub use case_type::Ingestions;
 pub use contents::with_file;
 pub use export::export_rejects;
+pub use listener::FileListener;
 pub use mail::letter;
-pub use trial::try_file;
+pub use rows::try_rows;
 
 /// Runs work on files, which may be on a slow share, away from the threads that keep the node alive.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> anyhow::Result<T> {

@@ -24,7 +24,7 @@ pub async fn view(tx: &mut Tx, config: &Arc<Config>, sources: &Sources, case: An
     let rejects = if whole { rejects::first(tx, flow_run.unwrap_or(case.id)).await? } else { Vec::new() };
     let records = if whole { fates::of(tx, flow_run.unwrap_or(case.id)).await? } else { None };
     let run = case.progress.run(tx).await?;
-    let (mut progress, masked) = (case.progress.clone(), |text: &str| mask_cards(text).into_owned());
+    let mut progress = case.progress.clone();
     if let Some(run) = &run {
         progress.follow(run);
         if case.status == CaseStatus::Active && run.status == CaseStatus::Active {
@@ -36,11 +36,11 @@ pub async fn view(tx: &mut Tx, config: &Arc<Config>, sources: &Sources, case: An
     let files_in = listener.and_then(|listener| listener.destination(case.id, false));
     Ok(case.view(CaseDetail::Ingest(IngestDetail {
         listener: progress.listener,
-        process_type: progress.process_type.as_deref().map(masked),
+        process_type: progress.process_type.map(|name| mask_cards(&name).into_owned()),
         stage: progress.stage,
         expected: progress.expected,
         stages: progress.stages,
-        awaited: progress.awaited.iter().map(|name| masked(name)).collect(),
+        awaited: progress.awaited.iter().map(|name| mask_cards(name).into_owned()).collect(),
         files_in: progress.kept_in.or(files_in.map(|folder| folder.to_string())),
         rejects,
         warnings: progress.warnings,
@@ -58,7 +58,8 @@ pub async fn act(tx: &mut EngineTx, config: &Config, request: &CaseRequest<'_>) 
     if let Some(listener) = Sources::read(tx, config).await?.listener_of(&case.progress.source) {
         renames::follow(tx, &mut case, listener).await?;
     }
-    let (now, progress) = (tx.now(), &mut case.progress);
+    let now = tx.now();
+    let progress = &mut case.progress;
     if matches!(action, CaseAction::Stop | CaseAction::Cancel) {
         ensure!(progress.commit == Commit::No, "{id} is already loading its rows, and will end by itself");
         let whole = action == CaseAction::Stop || progress.queued.rows == 0;
@@ -68,13 +69,10 @@ pub async fn act(tx: &mut EngineTx, config: &Config, request: &CaseRequest<'_>) 
     if let Some(run) = progress.flow_run {
         flows::follow(tx, id, run, action, anyway).await?;
     }
+    case.status = action.leads_to();
     match action {
-        CaseAction::Stop => {
-            case.status = CaseStatus::Stopped;
-            return Ok(case.save(tx).await?);
-        }
+        CaseAction::Stop => return Ok(case.save(tx).await?),
         CaseAction::Cancel => {
-            case.status = CaseStatus::Cancelled;
             progress.files.clear();
             progress.enter(IngestStage::Error, now);
             line::leave(tx, id).await?;
@@ -83,22 +81,19 @@ pub async fn act(tx: &mut EngineTx, config: &Config, request: &CaseRequest<'_>) 
             if action == CaseAction::Retry {
                 progress.retried = true;
                 progress.anyway = anyway;
+                let arrival = progress.arrival.as_str();
+                if !progress.set_aside && !arrivals::reclaim(tx, &progress.source, arrival, id).await? {
+                    let gone = format!("the files of {id} are gone or have opened another case");
+                    ensure!(progress.is_under_way(tx).await?, "{gone}; send the files again");
+                    ensure!(anyway, retry::without_files(id, &gone));
+                    // What is in the listener's folder is not this case's.
+                    progress.set_aside = true;
+                }
+                // The operator has been told that the rows may be there.
+                if progress.commit == Commit::Perhaps {
+                    progress.commit = Commit::No;
+                }
             }
-            if action == CaseAction::Retry
-                && !progress.set_aside
-                && !arrivals::reclaim(tx, &progress.source, progress.arrival.as_str(), id).await?
-            {
-                let gone = format!("the files of {id} are gone or have opened another case");
-                ensure!(progress.is_under_way(tx).await?, "{gone}; send the files again");
-                ensure!(anyway, retry::without_files(id, &gone));
-                // What is in the listener's folder is not this case's.
-                progress.set_aside = true;
-            }
-            // The operator has been told that the rows may be there.
-            if action == CaseAction::Retry && progress.commit == Commit::Perhaps {
-                progress.commit = Commit::No;
-            }
-            case.status = CaseStatus::Active;
             case.error = None;
             progress.since = now;
             progress.outage_since = None;
@@ -113,17 +108,13 @@ pub async fn check(config: &Arc<Config>) -> Vec<(String, Result<String>)> {
     let mut checks = Vec::new();
     for name in config.repositories.keys() {
         let root = Folder::root(config, Some(name));
-        checks.push((
-            format!("repository {name}"),
-            blocking(move || root.list().map(|_| format!("{root} can be read"))).await.flatten(),
-        ));
+        let listed = blocking(move || root.list().map(|_| format!("{root} can be read"))).await.flatten();
+        checks.push((format!("repository {name}"), listed));
     }
     for listener in FileListener::all(config) {
         if let Some(folder) = listener.downloads.clone() {
-            checks.push((
-                format!("listener {} downloads", listener.name),
-                blocking(move || can_write(&folder)).await.flatten(),
-            ));
+            let writable = blocking(move || can_write(&folder)).await.flatten();
+            checks.push((format!("listener {} downloads", listener.name), writable));
         }
         let Some(decrypt) = &listener.settings.decrypt else { continue };
         let opened = config.decryption(decrypt).and_then(|keys| keys.check());

@@ -10,15 +10,14 @@ use crate::config::Config;
 use crate::engine::EngineTx;
 use crate::engine::cases::CaseRow;
 use crate::flows::{FlowCase, load::RowChanges};
-use crate::listeners::identity::{SourceId, Sources};
-use crate::model::{CaseId, CaseKind, CaseStatus, IngestStage, StageRun, Time};
+use crate::listeners::identity::Sources;
+use crate::model::{CaseId, CaseKind, CaseStatus, IngestStage, SourceId, StageRun, Time};
 use crate::outside::folder::{FileName, Version};
-use crate::outside::repository::Folder;
 use crate::store::Tx;
 
 pub type Ingestion = CaseRow<IngestProgress>;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct IngestProgress {
     /// The one whose queue has its steps.
     pub listener: String,
@@ -85,12 +84,6 @@ pub struct FoundFile {
     pub set_aside: bool,
 }
 
-impl FoundFile {
-    pub fn folder(&self, listener: &FileListener, case: CaseId) -> Folder {
-        if self.set_aside { listener.error_folder(case) } else { listener.folder.clone() }
-    }
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileContent {
     pub name: FileName,
@@ -119,8 +112,9 @@ pub enum Wait {
 }
 
 /// Whether the case's rows are in the user's tables.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Commit {
+    #[default]
     No,
     /// Release 0.1 was cut off as it committed the load, which had no flow run and no receipt.
     Perhaps,
@@ -137,33 +131,8 @@ pub struct Queued {
 
 impl IngestProgress {
     pub fn new(listener: &str, source: SourceId, arrival: FileName, now: Time) -> Self {
-        Self {
-            listener: listener.to_owned(),
-            source,
-            arrival,
-            set_aside: false,
-            retried: false,
-            anyway: false,
-            has_other_content: false,
-            had_effects: false,
-            process_type: None,
-            expected: None,
-            stage: IngestStage::Check,
-            stages: vec![begun(IngestStage::Check, now)],
-            wait: None,
-            awaited: Vec::new(),
-            since: now,
-            outage_since: None,
-            files: Vec::new(),
-            contents: Vec::new(),
-            downloaded_on: None,
-            kept_in: None,
-            sightings: Vec::new(),
-            commit: Commit::No,
-            queued: Queued::default(),
-            flow_run: None,
-            warnings: Vec::new(),
-        }
+        let stages = vec![begun(IngestStage::Check, now)];
+        Self { listener: listener.to_owned(), source, arrival, stages, since: now, ..Self::default() }
     }
 
     /// The listener that has its source now, under whatever name.
@@ -193,11 +162,6 @@ impl IngestProgress {
         Ok(FlowCase::peek(tx, run).await?)
     }
 
-    /// Whether its flow run has nothing left to do.
-    pub async fn has_delivered(&self, tx: &mut Tx) -> Result<bool> {
-        Ok(self.run(tx).await?.is_some_and(|run| run.progress.has_delivered()))
-    }
-
     /// Brings its Stage and Load stages up to date with its flow run.
     pub fn follow(&mut self, run: &FlowCase) {
         let counts = &run.progress.counts;
@@ -217,11 +181,6 @@ impl IngestProgress {
     /// Whether its flow run keeps the rows as it read them, and cannot start again.
     pub async fn is_under_way(&self, tx: &mut Tx) -> Result<bool> {
         Ok(self.run(tx).await?.is_some_and(|run| run.progress.is_under_way()))
-    }
-
-    /// Whether its flow run is to finish whatever has become of its files.
-    pub async fn needs_no_files(&self, tx: &mut Tx) -> Result<bool> {
-        Ok(self.anyway && self.is_under_way(tx).await?)
     }
 
     /// Ends the stage that is running. A stage that is entered again replaces its earlier run, and the runs after it.

@@ -5,7 +5,7 @@ use std::{
     io::{BufRead, BufReader, Read},
 };
 
-use super::{listener::FileListener, progress::FoundFile, settling};
+use super::{case_files::CaseFiles, progress::FoundFile, settling};
 use crate::{
     config::{Disposal, ListenerKind},
     files::Input,
@@ -15,7 +15,8 @@ use crate::{
 const MAX_LINE_BYTES: u64 = 4096;
 
 /// Whether a file's first line has no word in common with the header of the one that `earlier` took. It blocks.
-pub fn lacks_header(listener: &FileListener, case: CaseId, file: &FoundFile, input: &Input, earlier: CaseId) -> bool {
+pub fn lacks_header(files: &CaseFiles, file: &FoundFile, input: &Input, earlier: CaseId) -> bool {
+    let listener = &files.listener;
     let flow = listener.settings.flow.as_deref();
     let format = listener.format(flow);
     let can_tell = listener.common.kind == ListenerKind::File
@@ -23,7 +24,7 @@ pub fn lacks_header(listener: &FileListener, case: CaseId, file: &FoundFile, inp
         && !listener.folder.is_remote()
         && format.header.is_empty()
         && format.fixed_width.is_empty()
-        && !settling::is_checked(listener, case, file, flow);
+        && !settling::is_checked(files, file, flow);
     let archive = listener.destination(earlier, true).filter(|_| can_tell);
     let header = archive.and_then(|archive| first_line(&archive.fetch(&file.name, file.version).ok()?));
     let is_text = |line: &String| line.chars().all(|letter| letter.is_whitespace() || !letter.is_control());

@@ -92,7 +92,8 @@ pub async fn attention(
 ) -> Result<Vec<Attention>> {
     let latest = LatestLoads::read(tx).await?;
     let repeats = contents::repeats(tx, &Vec::from_iter(failed)).await?;
-    let (mut begun, mut namesakes) = (HashSet::new(), HashMap::new());
+    let mut begun = HashSet::new();
+    let mut namesakes = HashMap::new();
     for case in failed {
         if let Ok(listener) = case.progress.listener_in(config, sources)
             && case.progress.would_be_repeated(tx, &listener).await?
@@ -108,8 +109,8 @@ pub async fn attention(
             let remedy = format!("put the listener {} back, then {}", progress.listener, item.remedy);
             return Attention { remedy, ..item };
         };
-        let repeat = repeats.get(id).and_then(|all| all.first());
-        let repeat = repeat.filter(|_| listener.settings.duplicates == Duplicates::Refuse);
+        let refuses_duplicates = listener.settings.duplicates == Duplicates::Refuse;
+        let repeat = repeats.get(id).and_then(|all| all.first()).filter(|_| refuses_duplicates);
         let overtaken = latest.after(*id, case.created_at, &listener.overwritten(progress.process_type.as_deref()));
         let is_deleted = progress.set_aside && listener.disposal(false) == Disposal::Delete;
         let advice = if progress.commit == Commit::Yes {
@@ -129,8 +130,7 @@ pub async fn attention(
             format!("do not load it: {overtaken}. Send any rows that are still wanted in a new file")
         } else if is_deleted {
             "its files were deleted; mend the cause, and have them sent again".to_owned()
-        } else if let Some(namesake) = namesakes.get(id).filter(|_| listener.settings.duplicates == Duplicates::Refuse)
-        {
+        } else if let Some(namesake) = namesakes.get(id).filter(|_| refuses_duplicates) {
             format!(
                 "{namesake}. If that had other rows, mend the cause and retry {id} with --anyway. If it was the corrected file"
             )

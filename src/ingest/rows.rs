@@ -1,35 +1,45 @@
 //! The Stage and Load stages of a file listener's case: check every row, then queue the good ones.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc::{Sender, channel};
 
 use super::listener::FileListener;
-use super::meter::Meter;
 use super::progress::Queued;
 use super::run::{IngestRunner, engine};
 use crate::engine::{BATCH, Destination, NewRecord};
-use crate::files::{Columns, FileError, FileRow, FileTable, Input, Others};
-use crate::flows::load::RowChanges;
-use crate::model::{FileFormat, IngestStage, JsonSize, MAX_PAYLOAD_BYTES, check_key, counted, number_as_key};
+use crate::files::{Columns, FileError, FileRow, FileTable, Input};
+use crate::flows::{load::RowChanges, read_through, rejects};
+use crate::model::{
+    FileFormat, FileTrial, IngestStage, JsonSize, MAX_PAYLOAD_BYTES, Reject, check_key, counted, locked, number_as_key,
+};
 
 /// A file with more is taken for the wrong file.
 const MAX_REJECTS: i64 = 100_000;
 const BATCH_BYTES: usize = 4 << 20;
+const REPORT_EVERY: Duration = Duration::from_millis(500);
+
+/// What the check has seen so far, for the case to save while it runs.
+#[derive(Default)]
+struct Meter {
+    read: AtomicI64,
+    rejected: AtomicI64,
+    /// Each with its position among all of them.
+    unsaved: Mutex<Vec<(i64, Reject)>>,
+}
 
 pub async fn queue(run: &mut IngestRunner<'_>, input: Input) -> Result<()> {
     run.clear_rejects().await?;
     run.enter(IngestStage::Stage).await?;
     let meter = Arc::new(Meter::default());
-    let listener = run.listener.clone();
-    let checked = input.clone();
-    let counting = meter.clone();
-    run.reporting(&meter, super::blocking(move || check(&listener, &checked, &counting))).await??;
+    stage(run, input.clone(), &meter).await?;
     run.confirm_reading().await?;
-    run.case.progress.expected = Some(meter.read());
+    run.case.progress.expected = Some(meter.read.load(Relaxed));
     run.enter(IngestStage::Load).await?;
 
     let queue = run.listener.common.queue.clone().context("the listener has no queue")?;
@@ -45,7 +55,9 @@ pub async fn queue(run: &mut IngestRunner<'_>, input: Input) -> Result<()> {
         run.confirm_reading().await?;
         run.begin().await?.enqueue(&to, records).await.map_err(engine)?;
         if let Some(stage) = run.case.progress.stages.last_mut() {
-            (stage.read, stage.inserted) = (queued.rows, queued.rows);
+            // The case's progress is what its latest stage has read, so that includes the rows that it passes over.
+            stage.read = queued.rows + meter.rejected.load(Relaxed);
+            stage.inserted = queued.rows;
         }
         run.case.progress.queued = queued;
         run.work.note_progress();
@@ -53,30 +65,46 @@ pub async fn queue(run: &mut IngestRunner<'_>, input: Input) -> Result<()> {
     }
     reader.await??;
     run.confirm_reading().await?;
-    let (now, progress) = (run.now(), &mut run.case.progress);
-    progress.committed(RowChanges { inserted: progress.queued.rows, ..RowChanges::default() }, now);
+    let changes = RowChanges { inserted: run.case.progress.queued.rows, ..RowChanges::default() };
+    run.case.progress.committed(changes, run.now());
     run.save().await
+}
+
+/// Saves the check's counts and rejects while it works, and when it has ended, however it ends.
+async fn stage(run: &mut IngestRunner<'_>, input: Input, meter: &Arc<Meter>) -> Result<()> {
+    let id = run.case.id;
+    let listener = run.listener.clone();
+    let counting = meter.clone();
+    let mut checking = tokio::task::spawn_blocking(move || check(&listener, &input, &counting));
+    loop {
+        let ended = tokio::time::timeout(REPORT_EVERY, &mut checking).await;
+        run.case.progress.count(meter.read.load(Relaxed), meter.rejected.load(Relaxed));
+        let tx = run.begin().await?;
+        let unsaved = std::mem::take(&mut *locked(&meter.unsaved));
+        rejects::save(tx, id, &unsaved).await.map_err(engine)?;
+        run.commit().await?;
+        if let Ok(checked) = ended {
+            return checked?;
+        }
+    }
 }
 
 /// Reads the whole file before anything is queued, so that a broken one queues nothing.
 fn check(listener: &FileListener, input: &Input, meter: &Arc<Meter>) -> Result<()> {
     let required = required(listener);
+    let mut rejected = 0;
     for row in open(listener, input, &listener.settings.format)? {
-        let record = row.and_then(|row| key(&row, &required, listener.common.key.as_deref()));
-        match record {
-            Err(error) if error.row.is_none() => bail!(error),
-            Err(error) => meter.reject(&error),
-            Ok(_) => {}
+        if let Err(error) = row.and_then(|row| key(&row, &required, listener.common.key.as_deref())) {
+            ensure!(error.row.is_some(), error);
+            locked(&meter.unsaved).push((rejected, rejects::of_file(&error)));
+            rejected += 1;
+            meter.rejected.store(rejected, Relaxed);
         }
-        meter.count_row();
+        meter.read.fetch_add(1, Relaxed);
         ensure!(Arc::strong_count(meter) > 1, "nobody waits for this check any more");
-        ensure!(
-            meter.rejected() <= MAX_REJECTS,
-            "more than {} were rejected; mend the file",
-            counted(MAX_REJECTS, "row")
-        );
+        ensure!(rejected <= MAX_REJECTS, "more than {} were rejected; mend the file", counted(MAX_REJECTS, "row"));
     }
-    ensure!(meter.read() == 0 || meter.rejected() < meter.read(), "every row was rejected; mend the file");
+    ensure!(rejected == 0 || rejected < meter.read.load(Relaxed), "every row was rejected; mend the file");
     Ok(())
 }
 
@@ -132,17 +160,25 @@ fn read(
     Ok(())
 }
 
-pub fn required(FileListener { common, settings, .. }: &FileListener) -> Vec<&str> {
+/// For `file try`: what the listener would queue.
+pub fn try_rows(listener: &FileListener, input: &Input, format: &FileFormat) -> FileTrial {
+    let required = required(listener);
+    let column = listener.common.key.as_deref();
+    let table = open(listener, input, format).and_then(|mut table| table.columns().map(|_| table));
+    read_through(table, |row| key(row, &required, column).map(|_| Some(row.to_object().into())))
+}
+
+fn required(FileListener { common, settings, .. }: &FileListener) -> Vec<&str> {
     let key = common.key.iter().filter(|key| !settings.required.contains(key));
     key.chain(&settings.required).map(String::as_str).collect()
 }
 
 pub fn open(listener: &FileListener, input: &Input, format: &FileFormat) -> Result<FileTable, FileError> {
-    FileTable::of(input, format, &Columns { required: &required(listener), optional: &[], others: Others::Keep })
+    FileTable::of(input, format, &Columns { required: &required(listener), ..Columns::ANY })
 }
 
 /// The key of a row's record, or why the row is rejected.
-pub fn key(row: &FileRow, required: &[&str], column: Option<&str>) -> Result<Option<String>, FileError> {
+fn key(row: &FileRow, required: &[&str], column: Option<&str>) -> Result<Option<String>, FileError> {
     if let Some(column) = required.iter().find(|column| row.get(column).is_none()) {
         return Err(row.error(format!("{column} has no value, and needs one")));
     }

@@ -1,22 +1,17 @@
 //! One run of a case's step, and saving what it has done.
 
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 
 use super::case_files::CaseFiles;
 use super::line;
 use super::listener::FileListener;
-use super::meter::Meter;
-use super::progress::{FoundFile, Ingestion};
+use super::progress::Ingestion;
 use crate::engine::{EngineTx, Failure, Work};
-use crate::flows::{Flows, rejects};
+use crate::flows::{FlowCase, Flows, rejects};
 use crate::model::{IngestStage, Time};
-use crate::store::{is_outage, is_shortage};
-
-const REPORT_EVERY: Duration = Duration::from_millis(500);
+use crate::store::{Tx, is_outage, is_shortage};
 
 /// Ends a run through no fault of its files.
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +43,15 @@ impl IngestRunner<'_> {
         CaseFiles::of(self.listener, &self.case)
     }
 
+    pub async fn read(&self) -> Result<Tx> {
+        self.work.db().read().await.map_err(engine)
+    }
+
+    /// As it stands now.
+    pub async fn flow_run(&self) -> Result<Option<FlowCase>> {
+        self.case.progress.run(&mut self.read().await?).await.map_err(engine)
+    }
+
     /// Begins a write, unless an operator has changed the case's status since the run began.
     pub async fn begin(&mut self) -> Result<&mut EngineTx> {
         let tx = self.work.tx().await.map_err(engine)?;
@@ -74,25 +78,6 @@ impl IngestRunner<'_> {
         self.save().await
     }
 
-    /// Saves a reader's counts and rejects while it works, and when it has ended, however it ends.
-    pub async fn reporting<T>(&mut self, meter: &Meter, reading: impl Future<Output = Result<T>>) -> Result<T> {
-        let mut reading = pin!(reading);
-        loop {
-            let ended = tokio::time::timeout(REPORT_EVERY, &mut reading).await;
-            self.report(meter).await?;
-            if let Ok(result) = ended {
-                return result;
-            }
-        }
-    }
-
-    async fn report(&mut self, meter: &Meter) -> Result<()> {
-        self.case.progress.count(meter.read(), meter.rejected());
-        let id = self.case.id;
-        rejects::save(self.begin().await?, id, &meter.take_rejects()).await.map_err(engine)?;
-        self.commit().await
-    }
-
     pub async fn clear_rejects(&mut self) -> Result<()> {
         let id = self.case.id;
         rejects::clear(self.begin().await?, id, 0).await.map_err(engine)
@@ -100,14 +85,14 @@ impl IngestRunner<'_> {
 
     /// What was read is good only if the files are still the ones that were checked.
     pub async fn confirm_files(&self) -> Result<()> {
-        let case_files = self.files();
-        let files = self.case.progress.files.clone();
-        let confirm = move |file: &FoundFile| match case_files.is_unchanged(file) {
-            Ok(true) => Ok(()),
-            Err(error) if passes(&error) => Err(error),
-            _ => Err(Interruption::FileChanged.into()),
+        let confirm = |files: &CaseFiles| {
+            files.case.progress.files.iter().try_for_each(|file| match files.is_unchanged(file) {
+                Ok(true) => Ok(()),
+                Err(error) if passes(&error) => Err(error),
+                _ => Err(Interruption::FileChanged.into()),
+            })
         };
-        super::blocking(move || files.iter().try_for_each(confirm)).await?
+        self.files().blocking(confirm).await?
     }
 
     /// The same before a commit. A copy was whole when it was made, and its server may be far away.

@@ -2,8 +2,7 @@
 
 use std::{io::Read, time::Duration};
 
-use super::{listener::FileListener, progress::FoundFile};
-use crate::model::CaseId;
+use super::{case_files::CaseFiles, listener::FileListener, progress::FoundFile};
 
 /// Plain text that is cut off looks like a whole file.
 pub const PLAIN_TEXT: Duration = Duration::from_secs(30);
@@ -12,17 +11,18 @@ const CHECKED: Duration = Duration::from_secs(2);
 const PACKED_NAMES: [&str; 3] = [".gz", ".zip", ".xlsx"];
 
 /// It blocks.
-pub fn time(listener: &FileListener, case: CaseId, file: &FoundFile, process_type: Option<&str>) -> Duration {
-    let usual = || if is_checked(listener, case, file, process_type) { CHECKED } else { PLAIN_TEXT };
-    listener.settings.settle.unwrap_or_else(usual)
+pub fn time(files: &CaseFiles, file: &FoundFile, process_type: Option<&str>) -> Duration {
+    let usual = || if is_checked(files, file, process_type) { CHECKED } else { PLAIN_TEXT };
+    files.listener.settings.settle.unwrap_or_else(usual)
 }
 
 /// Whether something would show that the file is cut off. It blocks.
-pub fn is_checked(listener: &FileListener, case: CaseId, file: &FoundFile, process_type: Option<&str>) -> bool {
-    listener.settings.tokens
-        || listener.settings.decrypt.is_some()
-        || has_trailer(listener, file, process_type)
-        || is_packed(listener, case, file)
+pub fn is_checked(files: &CaseFiles, file: &FoundFile, process_type: Option<&str>) -> bool {
+    let settings = &files.listener.settings;
+    settings.tokens
+        || settings.decrypt.is_some()
+        || has_trailer(&files.listener, file, process_type)
+        || is_packed(files, file)
 }
 
 fn has_trailer(listener: &FileListener, file: &FoundFile, process_type: Option<&str>) -> bool {
@@ -35,8 +35,8 @@ fn has_trailer(listener: &FileListener, file: &FoundFile, process_type: Option<&
 }
 
 /// A file on a server is judged by its name, because a look at it could use up its one download.
-fn is_packed(listener: &FileListener, case: CaseId, file: &FoundFile) -> bool {
-    let folder = file.folder(listener, case);
+fn is_packed(files: &CaseFiles, file: &FoundFile) -> bool {
+    let folder = files.folder(file.set_aside);
     if folder.is_remote() {
         return PACKED_NAMES.iter().any(|end| file.name.as_str().to_lowercase().ends_with(end));
     }

@@ -99,10 +99,10 @@ async fn advance(run: &mut IngestRunner<'_>) -> Result<Outcome> {
 
 /// Returns when the case is resolved, or has to wait.
 async fn proceed(run: &mut IngestRunner<'_>) -> Result<()> {
-    let mut tx = run.work.db().read().await.map_err(engine)?;
-    let has_delivered = run.case.progress.has_delivered(&mut tx).await.map_err(engine)?;
-    let needs_files = !run.case.progress.needs_no_files(&mut tx).await.map_err(engine)?;
-    drop(tx);
+    let flow_run = run.flow_run().await?;
+    let has_delivered = flow_run.as_ref().is_some_and(|it| it.progress.has_delivered());
+    // With --anyway, a flow run that is under way finishes whatever has become of its files.
+    let needs_files = !(run.case.progress.anyway && flow_run.is_some_and(|it| it.progress.is_under_way()));
     let is_loaded = run.case.progress.commit == Commit::Yes;
     if let Some(process_type) = run.case.progress.process_type.clone().filter(|_| has_delivered && !is_loaded) {
         // It was cut off before it could note that. The files that it read are the ones to put away.
@@ -176,10 +176,8 @@ async fn check(run: &mut IngestRunner<'_>, needs_files: bool) -> Result<Option<I
     progress.awaited.clone_from(&inventory.awaited);
     let named = inventory.manifest.as_ref().map(|manifest| manifest.process_type.clone());
     // A case whose manifest has gone still needs its flow, if its run is to finish.
-    let earlier = progress
-        .flow_run
-        .and(progress.process_type.take())
-        .filter(|_| run.listener.common.kind == ListenerKind::Manifest);
+    let has_manifests = run.listener.common.kind == ListenerKind::Manifest;
+    let earlier = progress.process_type.take().filter(|_| has_manifests && progress.flow_run.is_some());
     progress.process_type = named.or(run.listener.settings.flow.clone()).or(earlier);
     progress.expected = inventory.manifest.as_ref().map(|manifest| manifest.total_record_count.into());
     if let Some(fault) = inventory.fault.take() {
@@ -197,7 +195,8 @@ async fn check(run: &mut IngestRunner<'_>, needs_files: bool) -> Result<Option<I
     let tx = run.begin().await?;
     line::join(tx, id, &targets).await.map_err(engine)?;
     let ahead = line::ahead_of(tx, id).await.map_err(engine)?;
-    if inventory.awaited.is_empty() && ahead.is_none() {
+    let is_ready = inventory.awaited.is_empty() && ahead.is_none();
+    if is_ready {
         if is_guarded
             && let Some(overtaken) =
                 overtaking::LatestLoads::read(tx).await.map_err(engine)?.after(id, opened, &overwritten).first()
@@ -211,7 +210,6 @@ async fn check(run: &mut IngestRunner<'_>, needs_files: bool) -> Result<Option<I
     if progress.wait == Some(Wait::Turn) {
         progress.awaited.extend(ahead.map(|ahead| format!("its turn, after {ahead}")));
     }
-    let ready = progress.wait.is_none();
     run.commit().await?;
-    Ok(ready.then_some(inventory))
+    Ok(is_ready.then_some(inventory))
 }

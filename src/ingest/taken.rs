@@ -12,11 +12,8 @@ use super::{blocking, listener::FileListener};
 use crate::{
     config::Disposal,
     engine::{PeriodicTask, TaskMemory, TaskState, cluster::stops::Stops},
-    listeners::{
-        activity,
-        identity::{SourceId, Sources},
-    },
-    model::{Activity, Attention, CaseId, DAY, Rule, Target, counted, mask_cards},
+    listeners::{activity, identity::Sources},
+    model::{Activity, Attention, CaseId, DAY, Rule, SourceId, Target, counted, mask_cards},
     outside::folder::{FileName, Version},
     store::{self, Db, Json, Tx, rows, sql},
 };
@@ -33,9 +30,7 @@ pub async fn watch(tx: &mut Tx, case: CaseId, source: &SourceId, files: &[(FileN
     let rows = rows!(files, |(name, version)| {
         file: name.as_str(), version: Json(version), case_id: case, source: source, at: now,
     });
-    let mut insert = rows.insert_into("bq_taken_files");
-    insert.push(" ON CONFLICT DO NOTHING");
-    tx.execute(insert).await.map(drop)
+    tx.execute(rows.insert_new_into("bq_taken_files")).await.map(drop)
 }
 
 pub fn growth(from: u64, to: u64) -> String {
@@ -91,12 +86,8 @@ impl PeriodicTask for ArchiveWatch {
         self.listener.common.poll().max(Duration::from_secs(1))
     }
 
-    async fn run(&self) -> Result<TaskState> {
-        self.run_keeping(&mut None).await
-    }
-
     /// It keeps the time at which it last looked at all of them.
-    async fn run_keeping(&self, kept: &mut TaskMemory) -> Result<TaskState> {
+    async fn run(&self, kept: &mut TaskMemory) -> Result<TaskState> {
         let last = kept.as_ref().and_then(|kept| kept.downcast_ref::<Instant>());
         if last.is_some_and(|last| last.elapsed() < RECENT) {
             self.look(RECENT).await?;
@@ -155,9 +146,7 @@ impl ArchiveWatch {
         let has_old = tx.exists(sql!(format!("SELECT at {old} LIMIT 1"), source, cutoff)).await?;
         drop(tx);
         if has_old {
-            let mut tx = self.db.write().await?;
-            tx.execute(sql!(format!("DELETE {old}"), source, cutoff)).await?;
-            tx.commit().await?;
+            self.db.execute(sql!(format!("DELETE {old}"), source, cutoff)).await?;
         }
         Ok(())
     }

@@ -57,12 +57,8 @@ impl PeriodicTask for IngestWatch {
         self.listener.common.poll()
     }
 
-    async fn run(&self) -> Result<TaskState> {
-        self.run_keeping(&mut None).await
-    }
-
     /// It is busy while a file settles, so that `--until-idle` waits for it, and then keeps the time of its next look.
-    async fn run_keeping(&self, kept: &mut TaskMemory) -> Result<TaskState> {
+    async fn run(&self, kept: &mut TaskMemory) -> Result<TaskState> {
         let next_look = kept.as_ref().and_then(|kept| kept.downcast_ref::<Instant>());
         if let Some(left) = next_look.and_then(|next| next.checked_duration_since(Instant::now())) {
             tokio::time::sleep(left.min(NAP)).await;
@@ -94,15 +90,14 @@ impl IngestWatch {
         for case in cases.iter().filter(|case| case.progress.listener != *name) {
             look.has_acted |= self.adopt(case.id).await?;
         }
+        if activity(name, common, &stops, self.db.now(), config.timezone).0 != Activity::Active {
+            return Ok(look);
+        }
         cases.retain(|case| !case.status.is_resolved());
-        let is_active = activity(name, common, &stops, self.db.now(), config.timezone).0 == Activity::Active;
         let behind = cases.iter().filter(|case| case.progress.wait == Some(Wait::Turn));
         let behind = BTreeSet::from_iter(behind.map(|case| case.id));
         cases.retain(|case| self.has_files_to_watch(&case.progress));
         let folder = folder.clone();
-        if !is_active {
-            return Ok(look);
-        }
         // A folder that is away has not lost its files.
         if !cases.is_empty() && blocking(move || folder.list().is_ok()).await? {
             for some in cases.chunks(BATCH) {

@@ -35,7 +35,7 @@ const GIVING_UP: Duration = Duration::from_secs(60);
 
 pub type JobCase = CaseRow<Job>;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Job {
     pub parameters: JobParameters,
     pub origin: KeySource,
@@ -60,8 +60,9 @@ pub struct Job {
 }
 
 /// Where a case's keys come from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum KeySource {
+    #[default]
     Select,
     Source,
     /// The select, narrowed by the source file.
@@ -106,23 +107,6 @@ pub enum JobMove {
 }
 
 impl Job {
-    pub fn new(parameters: JobParameters, origin: KeySource, fingerprint: Fingerprint) -> Self {
-        Self {
-            parameters,
-            origin,
-            fingerprint: Some(fingerprint),
-            backlog: Backlog::default(),
-            selection: None,
-            selecting: false,
-            completed_at: None,
-            failures_seen: 0,
-            worked: (0, 0),
-            note: None,
-            completed_by_end: None,
-            is_reopened: false,
-        }
-    }
-
     /// Whether a node with this definition of the job may run it.
     pub fn fits(&self, definition: Option<&Fingerprint>) -> bool {
         definition.is_some_and(|theirs| self.fingerprint.as_ref().is_none_or(|ours| ours == theirs))
@@ -152,16 +136,16 @@ impl Job {
     pub fn next(&self, status: CaseStatus, load: Workload, now: Time, zone: Zone, node_start: Time) -> Option<JobMove> {
         if status == CaseStatus::PendingCompletion {
             let kept = self.completed_at.is_some_and(|at| now.since(at) >= DAY * self.parameters.keep_days);
-            return if load.waiting > 0 {
-                Some(JobMove::Reopen)
-            } else {
-                (kept && load.held == 0).then_some(JobMove::Resolve)
-            };
+            if load.waiting > 0 {
+                return Some(JobMove::Reopen);
+            }
+            return (kept && load.held == 0).then_some(JobMove::Resolve);
         }
         if status != CaseStatus::Active {
             return None;
         }
-        if self.is_overdue(now) || (self.completed_at.is_some() && load.queued + load.retried == 0) {
+        let is_idle = load.queued + load.retried == 0;
+        if self.is_overdue(now) || (self.completed_at.is_some() && is_idle) {
             return Some(JobMove::Complete);
         }
         let working = self.next_while_working(load, now);
@@ -169,8 +153,7 @@ impl Job {
             return working;
         }
         let dry = self.backlog.remaining == 0;
-        let done =
-            dry && load.queued + load.retried == 0 && self.parameters.auto_complete == Some(AutoComplete::WhenDone);
+        let done = dry && is_idle && self.parameters.auto_complete == Some(AutoComplete::WhenDone);
         let select = self.origin != KeySource::Source
             && self.selection.is_none_or(|last| match last.found {
                 Some(_) if !dry => last.is_older_than(BACKLOG_LIFE, now),

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     actions,
-    case::{Job, JobCase, KeySource, TrackerCounts, definition, handler, select, shape},
+    case::{Job, JobCase, TrackerCounts, definition, handler, select, shape},
     lanes::{ActiveCases, policy},
     prepare::defaults,
     resume,
@@ -18,9 +18,7 @@ use super::{
 };
 use crate::{
     config::Config,
-    engine::{
-        CaseRequest, CaseType, Ending, EngineTx, QueueSpec, Terms, USUAL_PAUSE, Workloads, cases::AnyCase, task_fn,
-    },
+    engine::{CaseRequest, CaseType, Ending, EngineTx, QueueSpec, USUAL_PAUSE, Workloads, cases::AnyCase, task_fn},
     model::*,
     outside::AccessGroups,
     rules::Shape,
@@ -77,7 +75,7 @@ impl CaseType for BatchJobs {
             set: job.parameters.iter().map(|name| (name.clone(), data["parameters"][name].clone())).collect(),
             ..defaults(self.0.config(), group)
         };
-        let progress = Job::new(parameters, KeySource::Select, job.fingerprint.clone());
+        let progress = Job { parameters, fingerprint: Some(job.fingerprint.clone()), ..Job::default() };
         Ok(JobCase::open(tx, CaseKind::Job, name, CaseStatus::Active, by, progress).await?.id)
     }
 
@@ -148,11 +146,6 @@ impl CaseType for BatchJobs {
             }
         }
         Ok(warnings)
-    }
-
-    fn terms(&self, case: AnyCase) -> Result<Terms> {
-        let JobParameters { off_hours, immediate, .. } = case.typed::<Job>()?.progress.parameters;
-        Ok(Terms { off_hours, immediate })
     }
 
     async fn check(&self) -> Vec<(String, Result<String>)> {

@@ -8,18 +8,15 @@ use super::{
 };
 use crate::{
     engine::EngineTx,
-    model::{CaseAction, CaseId, CaseKind, CaseStatus, JobStart},
+    model::{CaseAction, CaseId, CaseKind, CaseStatus},
 };
 
-pub async fn create(tx: &mut EngineTx, prepared: Prepared, start: JobStart, by: &str) -> Result<CaseId> {
-    let status = match start {
-        JobStart::Draft => CaseStatus::Draft,
-        JobStart::Pending => CaseStatus::PendingActivation,
-        JobStart::Active => CaseStatus::Active,
-    };
-    let job = Job::new(prepared.parameters, prepared.origin, prepared.fingerprint);
-    let mut case = JobCase::open(tx, CaseKind::Job, &prepared.job, status, by, job).await?;
-    backlog::replace_source(tx, &mut case, prepared.source).await?;
+/// It starts as a draft, pending activation or active.
+pub async fn create(tx: &mut EngineTx, prepared: Prepared, start: CaseStatus, by: &str) -> Result<CaseId> {
+    let Prepared { job: name, parameters, origin, fingerprint, source, .. } = prepared;
+    let job = Job { parameters, origin, fingerprint: Some(fingerprint), ..Job::default() };
+    let mut case = JobCase::open(tx, CaseKind::Job, &name, start, by, job).await?;
+    backlog::replace_source(tx, &mut case, source).await?;
     case.save(tx).await?;
     Ok(case.id)
 }

@@ -14,7 +14,7 @@ use crate::{
     config::Config,
     engine::{Claimed, EngineTx, Handler, Lane, Lanes, Outcome, Policy, Work},
     handlers::UsersHandler,
-    model::{CaseKind, CaseStatus, Fingerprint, NodeId, QueueName, State},
+    model::{CaseKind, CaseStatus, NodeId, QueueName, State},
     outside::AccessGroups,
 };
 
@@ -28,32 +28,29 @@ pub fn policy(config: &Config) -> Policy {
 /// Those that go through the queue, or the immediate ones, which its stop, off hours and rate do not touch.
 pub struct ActiveCases {
     groups: Arc<AccessGroups>,
-    handlers: BTreeMap<String, (Fingerprint, UsersHandler)>,
+    handlers: BTreeMap<String, UsersHandler>,
     immediate: bool,
 }
 
 impl ActiveCases {
     pub fn new(groups: &Arc<AccessGroups>, immediate: bool) -> Self {
-        let jobs = groups.config().jobs.iter();
-        let handlers = jobs.map(|(name, job)| (name.clone(), (job.fingerprint.clone(), handler(groups, job))));
+        let handlers = groups.config().jobs.iter().map(|(name, job)| (name.clone(), handler(groups, job)));
         Self { groups: groups.clone(), handlers: handlers.collect(), immediate }
     }
 
     fn lane(&self, case: JobCase, queue: &Policy) -> Option<Lane> {
-        let (_, handler) = self.handlers.get(&case.name).filter(|(ours, _)| case.progress.fits(Some(ours)))?;
+        let config = self.groups.config();
+        let job = config.jobs.get(&case.name).filter(|job| case.progress.fits(Some(&job.fingerprint)))?;
         let parameters = case.progress.parameters;
-        let handler = handler.in_group(parameters.access_group.as_deref());
-        let repeats = self.groups.config().jobs.get(&case.name).is_some_and(|job| job.repeat_after.is_some());
+        let handler = self.handlers.get(&case.name)?.in_group(parameters.access_group.as_deref());
+        let tracked = Arc::new(Tracked { handler, repeats: job.repeat_after.is_some() });
         let policy = Policy {
-            off_hours: parameters.off_hours.map(|hours| (hours, self.groups.config().timezone)),
+            off_hours: parameters.off_hours.map(|hours| (hours, config.timezone)),
             rate: parameters.rate.into_iter().chain(queue.rate.filter(|_| !self.immediate)).reduce(f64::min),
             calendar: None,
             ..queue.clone()
         };
-        let mut lane = Lane {
-            number: case.id.number,
-            ..Lane::whole(QueueName::jobs(), policy, Arc::new(Tracked { handler, repeats }))
-        };
+        let mut lane = Lane { number: case.id.number, ..Lane::whole(QueueName::jobs(), policy, tracked) };
         if self.immediate {
             lane.stops.clear();
         }

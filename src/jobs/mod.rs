@@ -8,7 +8,6 @@ mod backlog;
 mod case;
 mod case_type;
 mod create;
-pub mod demo;
 mod dry_run;
 mod keys;
 mod lanes;
@@ -21,7 +20,7 @@ mod tests;
 mod upkeep;
 mod view;
 
-pub use case::{JobCase, differs};
+pub use case::{JobCase, TrackerCounts, differs};
 pub use case_type::BatchJobs;
 pub use create::{change, create};
 pub use dry_run::dry_run;

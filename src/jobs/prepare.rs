@@ -16,7 +16,6 @@ use crate::{
         Zone, counted, mask_cards, thousands, typed_parameter,
     },
     outside::AccessGroups,
-    store::Db,
 };
 
 const DEFAULT_RECORDS: u32 = 100;
@@ -33,13 +32,8 @@ pub struct Prepared {
     pub(super) source: Option<JobKeys>,
     /// The status of the case for which a change was checked.
     pub(super) changing: Option<CaseStatus>,
-    lines: Vec<String>,
-}
-
-impl Prepared {
-    pub fn describe(&self) -> Vec<String> {
-        self.lines.clone()
-    }
+    /// The details of its confirmation.
+    pub lines: Vec<String>,
 }
 
 fn refusal<E: Display>(field: JobField) -> impl Fn(E) -> Refusal {
@@ -51,35 +45,22 @@ fn require(sound: bool, field: JobField, message: impl Display) -> Result<(), Re
 }
 
 pub(super) fn defaults(config: &Config, access_group: Option<String>) -> JobParameters {
-    JobParameters {
-        records: DEFAULT_RECORDS,
-        source: None,
-        immediate: false,
-        access_group,
-        off_hours: None,
-        auto_complete: None,
-        keep_days: config.keep_days,
-        rate: None,
-        max_failures: None,
-        set: Map::new(),
-    }
+    JobParameters { records: DEFAULT_RECORDS, access_group, keep_days: config.keep_days, ..JobParameters::default() }
 }
 
 /// A time in the form, such as 22:00, is the next one after `now`.
 pub async fn prepare(groups: &Arc<AccessGroups>, job: &str, form: &JobForm, now: Time) -> Result<Prepared> {
-    let usual_group = definition(groups.config(), job).map_err(refusal(JobField::Job))?.access_group.clone();
-    checked(groups, job, defaults(groups.config(), usual_group), form, now).await
+    checked(groups, job, defaults(groups.config(), None), form, now).await
 }
 
 pub async fn prepare_change(
-    db: &Db,
     groups: &Arc<AccessGroups>,
     case: CaseId,
     job: Option<&str>,
     form: &JobForm,
     now: Time,
 ) -> Result<Prepared> {
-    let case = JobCase::read(&mut db.read().await?, case).await?;
+    let case = JobCase::read(&mut groups.own().read().await?, case).await?;
     if let Some(message) = CaseAction::Change.refusal(case.id, case.status) {
         return Err(Refusal { message, field: None }.into());
     }
@@ -138,7 +119,7 @@ async fn checked(
     let select = select(groups, job, &parameters).await.map_err(unsound)?;
     let handler = handler(groups, job).in_group(group).check(shape(job, select.as_ref())).await.map_err(unsound)?;
     let mut lines = describe_parameters(&parameters, now, zone);
-    lines.push(format!("Handler: {handler} (definition {})", job.fingerprint.clone()));
+    lines.push(format!("Handler: {handler} (definition {})", job.fingerprint));
 
     let path = form.source.clone().filter(|_| parameters.source.is_some());
     let format = form.format.clone();

@@ -15,8 +15,8 @@ use crate::{
 
 /// An error says why it cannot go on.
 pub async fn describe(tx: &mut Tx, config: &Config, case: &JobCase) -> Result<String> {
-    let (id, status) = (case.id, case.status);
-    ensure!(status != CaseStatus::Cancelled, "{id} is {status}, and cannot go on");
+    let id = case.id;
+    ensure!(case.status != CaseStatus::Cancelled, "{id} is {}, and cannot go on", case.status);
     definition(config, &case.name)?;
     ensure!(!sweep::is_pending(tx, id.number).await?, "{id} is still being cleared up by a node");
     let counts = TrackerCounts::read(tx, id).await?;

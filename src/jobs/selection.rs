@@ -11,8 +11,8 @@ use super::{
     keys::JobKeys,
 };
 use crate::{
-    engine::{CRASHED, Claimed, Destination, EngineTx, Failure, Handler, NewRecord, Outcome, Work, cluster::stops},
-    model::{AutoComplete, CaseId, CaseStatus, QueueName, RecordKind, State},
+    engine::{Claimed, Destination, EngineTx, Failure, Handler, NewRecord, Outcome, Work, cluster::stops},
+    model::{AutoComplete, CRASHED, CaseId, CaseStatus, QueueName, RecordKind, State},
     outside::AccessGroups,
 };
 
@@ -53,9 +53,10 @@ impl Selector {
 
     /// Works a chunk to a transaction. It gives up if the case is no longer active, and the selection is then owed.
     async fn select(&self, work: &mut Work, id: CaseId) -> Result<()> {
+        let is_wanted = |case: &JobCase| case.status == CaseStatus::Active && !differs(self.0.config(), case);
         let started_at = work.db().now();
         let case = JobCase::read(&mut work.db().read().await?, id).await?;
-        if case.status != CaseStatus::Active || differs(self.0.config(), &case) {
+        if !is_wanted(&case) {
             return Ok(());
         }
         let keys =
@@ -69,7 +70,7 @@ impl Selector {
         loop {
             let tx = work.tx().await?;
             let mut case = JobCase::lock(tx, id).await?;
-            if case.status != CaseStatus::Active || differs(self.0.config(), &case) {
+            if !is_wanted(&case) {
                 return Ok(());
             }
             emptying = emptying && backlog::shorten(tx, &mut case).await?;
@@ -111,9 +112,8 @@ impl Handler for Selector {
                     Some(Selection { started_at: step.updated_at, ended_at: tx.now(), found: None });
                 case.error = step.error.clone();
                 // Any other failed select is tried again by itself.
-                if step.cause.as_ref().is_some_and(|cause| cause.as_str() == CRASHED)
-                    && case.status == CaseStatus::Active
-                {
+                let has_crashed = step.cause.as_ref().is_some_and(|cause| cause.as_str() == CRASHED);
+                if has_crashed && case.status == CaseStatus::Active {
                     let reason = format!("its select was set aside: {}", step.error.as_deref().unwrap_or_default());
                     stop_itself(tx, &mut case, reason).await?;
                 }

@@ -114,7 +114,9 @@ pub async fn sweep_all(db: Db) -> Result<TaskState> {
                 state = state.max(TaskState::busy_if(sweep(&mut tx, job, &delete).await?));
             }
         }
-        if let (Some(mut case), false) = (case, is_pending(&mut tx, job).await?) {
+        if let Some(mut case) = case
+            && !is_pending(&mut tx, job).await?
+        {
             tell_of_late_rows(&mut tx, &mut case).await?;
         }
         tx.commit().await?;

@@ -6,7 +6,7 @@ use super::{actions::act, view::view, *};
 use crate::{
     config::Config,
     engine::{CaseRequest, CaseType, EngineTx, Workloads, cases::AnyCase, testing::drain},
-    model::{CaseAction, CaseDetail, CaseId, CaseStatus, DAY, JobDetail, JobForm, JobStart, Status},
+    model::{CaseAction, CaseDetail, CaseId, CaseStatus, DAY, JobDetail, JobForm, Status},
     outside::AccessGroups,
     store::{Db, sql, testing::on_both_databases},
 };
@@ -38,7 +38,7 @@ impl JobFixture {
         let fill = "WITH RECURSIVE n (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < $1)
                     INSERT INTO accounts (id) SELECT id FROM n";
         tx.execute(sql!(fill, accounts)).await.unwrap();
-        let case = create(&mut tx, prepared, JobStart::Active, "ops").await.unwrap();
+        let case = create(&mut tx, prepared, CaseStatus::Active, "ops").await.unwrap();
         tx.commit().await.unwrap();
         Self { work: BatchJobs(groups.clone()).workloads(), db, groups, case }
     }
@@ -66,7 +66,7 @@ impl JobFixture {
 
     async fn change(&self, form: JobForm) {
         self.act(CaseAction::Stop, &[]).await;
-        let prepared = prepare_change(&self.db, &self.groups, self.case, None, &form, self.db.now()).await.unwrap();
+        let prepared = prepare_change(&self.groups, self.case, None, &form, self.db.now()).await.unwrap();
         let mut tx = EngineTx::begin(&self.db).await.unwrap();
         change(&mut tx, self.case, prepared).await.unwrap();
         tx.commit().await.unwrap();
@@ -113,7 +113,7 @@ async fn stop_and_off_hours_hold_back_what_is_already_queued(db: Db) {
 
 async fn a_retry_that_was_confirmed_before_its_case_ended_is_passed_over(db: Db) {
     use crate::engine::records::bulk::{self, BulkAction, BulkOperation};
-    use crate::model::{RecordId, Seen, State};
+    use crate::model::{AuditId, RecordId, Seen, State};
     let bench = JobFixture::new(db, 1, JobForm::default()).await;
     bench.db.run("DROP TABLE accounts").await;
     bench.db.run("CREATE TABLE accounts AS SELECT 1 AS id, 1 AS wanted").await;
@@ -122,8 +122,7 @@ async fn a_retry_that_was_confirmed_before_its_case_ended_is_passed_over(db: Db)
     let id: RecordId = tx.one(sql!("SELECT id FROM bq_tickets WHERE state = 'failed'")).await.unwrap();
     let retry =
         BulkOperation { action: BulkAction::Retry, note: None, not_before: None, rate: None, out_of_order: false };
-    let order =
-        retry.place(&mut tx, "", "ops", crate::model::AuditId(0), &[Seen(id, State::Failed, 1, 0)]).await.unwrap();
+    let order = retry.place(&mut tx, "", "ops", AuditId(0), &[Seen(id, State::Failed, 1, 0)]).await.unwrap();
     tx.commit().await.unwrap();
     bench.act(CaseAction::Cancel, &[]).await;
     assert_eq!(bench.now().await.1.tracker.failed, 1);

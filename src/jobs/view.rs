@@ -35,7 +35,9 @@ pub async fn view(tx: &mut Tx, config: &Config, case: AnyCase) -> Result<Case> {
         let lately = Throughput::read(tx).await?.rate(&QueueName::jobs(), Some(case.id.number), RATE_SPANS);
         forecast = finish(job, tracker.queued + retried, lately, tx.now(), config);
     }
-    if let (false, Err(missing)) = (case.status.is_resolved(), definition(config, &case.name)) {
+    if !case.status.is_resolved()
+        && let Err(missing) = definition(config, &case.name)
+    {
         case.error = Some(missing.to_string());
     }
     let mut parameters = job.parameters.clone();

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::identity::SourceId;
 use crate::{
-    model::{CaseId, QueueName},
+    model::{CaseId, QueueName, SourceId},
+    outside::folder::{FileName, Version},
     store::{Lock, Result, Tx, sql},
 };
 
@@ -35,8 +35,9 @@ impl KnownArrivals {
         Ok(Self { arrivals: arrivals.into_iter().collect(), taken: taken(tx, source).await? })
     }
 
-    pub fn has(&self, identity: &str, version: &str) -> bool {
-        self.arrivals.get(identity).is_some_and(|left| left.as_ref().is_none_or(|left| left == version))
+    pub fn has(&self, name: &FileName, version: &Version) -> bool {
+        let is_this_version = |left: &String| serde_json::to_string(version).is_ok_and(|version| version == *left);
+        self.arrivals.get(name.as_str()).is_some_and(|left| left.as_ref().is_none_or(is_this_version))
     }
 }
 
@@ -61,14 +62,13 @@ pub async fn release(
     left_behind: Option<String>,
 ) -> Result<()> {
     let ours = "source = $1 AND name = $2 AND case_id = $3";
-    tx.execute(match left_behind {
+    let change = match left_behind {
         Some(version) => {
             sql!(format!("UPDATE bq_arrivals SET left_behind = $4 WHERE {ours}"), source, identity, case, version)
         }
         None => sql!(format!("DELETE FROM bq_arrivals WHERE {ours}"), source, identity, case),
-    })
-    .await
-    .map(drop)
+    };
+    tx.execute(change).await.map(drop)
 }
 
 /// For a case that is retried. False if what it left behind has gone, or has opened another case.

@@ -23,11 +23,8 @@ pub async fn lock(tx: &mut Tx, listener: &str) -> Result<()> {
 }
 
 pub async fn counts(tx: &mut Tx, listener: &str) -> Result<Option<ListenerCounts>> {
-    tx.optional(sql!(
-        "SELECT since, received, last_at, refused, last_refusal FROM bq_listeners WHERE listener = $1",
-        listener
-    ))
-    .await
+    let select = "SELECT since, received, last_at, refused, last_refusal FROM bq_listeners WHERE listener = $1";
+    tx.optional(sql!(select, listener)).await
 }
 
 pub async fn begin(tx: &mut Tx, listener: &str) -> Result<()> {
@@ -55,13 +52,7 @@ pub async fn error(tx: &mut Tx, lease: &str) -> Result<Option<String>> {
 
 pub async fn set_error(tx: &mut Tx, lease: &str, error: Option<&str>) -> Result<()> {
     lock(tx, lease).await?;
-    tx.execute(match error {
-        Some(error) => {
-            let upsert = "INSERT INTO bq_listener_errors (listener, error) VALUES ($1, $2) ON CONFLICT (listener) DO UPDATE SET error = $2";
-            sql!(upsert, lease, error)
-        }
-        None => sql!("DELETE FROM bq_listener_errors WHERE listener = $1", lease),
-    })
-    .await
-    .map(drop)
+    let upsert = "INSERT INTO bq_listener_errors (listener, error) VALUES ($1, $2) ON CONFLICT (listener) DO UPDATE SET error = $2";
+    let delete = sql!("DELETE FROM bq_listener_errors WHERE listener = $1", lease);
+    tx.execute(error.map_or(delete, |error| sql!(upsert, lease, error))).await.map(drop)
 }

@@ -2,17 +2,17 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    ops::Range,
     time::Duration,
 };
 
-use super::identity::SourceId;
 use crate::{
     engine::{
         BATCH, TaskState,
         maintenance::{erase::ERASED_RECORDS, prune, verify::Invariant},
         records,
     },
-    model::{CLOCK_SLACK, DAY, RecordId, State},
+    model::{CLOCK_SLACK, DAY, RecordId, SourceId, State},
     store::{Db, Json, Result, Tx, rows, sql},
 };
 
@@ -22,36 +22,52 @@ const MIN_MEMORY: Duration = DAY.saturating_mul(30);
 pub(super) struct Remembered {
     /// A digest, where two different deliveries could have this identity.
     pub content: Option<String>,
-    pub records: Vec<RecordId>,
+    pub records: Records,
     pub is_permanent: bool,
 }
 
-pub(super) async fn find(
-    tx: &mut Tx,
-    source: &SourceId,
-    identities: Vec<&String>,
-) -> Result<HashMap<String, Remembered>> {
+#[derive(Clone)]
+pub(super) enum Records {
+    Earlier(Vec<RecordId>),
+    /// Their positions among the new ones.
+    New(Range<usize>),
+}
+
+impl Records {
+    pub fn ids<'a>(&'a self, new: &'a [RecordId]) -> &'a [RecordId] {
+        match self {
+            Self::Earlier(ids) => ids,
+            Self::New(positions) => &new[positions.clone()],
+        }
+    }
+}
+
+/// By identity.
+pub(super) type Deliveries = HashMap<String, Remembered>;
+
+pub(super) async fn find(tx: &mut Tx, source: &SourceId, identities: Vec<&String>) -> Result<Deliveries> {
     let select = "SELECT d.identity, d.content, d.records, CAST(d.needed_at IS NULL AS INTEGER)
         FROM @rows CROSS JOIN bq_deliveries d WHERE d.source = $1 AND d.identity = v.identity";
     let found: Vec<(_, _, Json<Vec<i64>>, bool)> =
         tx.all(sql!(select, source).with(rows!(identities, |identity| { identity: identity }))).await?;
     let entry = |(identity, content, Json(ids), is_permanent): (_, _, Json<Vec<_>>, _)| {
-        (identity, Remembered { content, records: ids.into_iter().map(RecordId).collect(), is_permanent })
+        let records = Records::Earlier(ids.into_iter().map(RecordId).collect());
+        (identity, Remembered { content, records, is_permanent })
     };
     Ok(found.into_iter().map(entry).collect())
 }
 
-/// False if one of them has come before.
-pub(super) async fn remember(tx: &mut Tx, source: &SourceId, mut new: Vec<(String, Remembered)>) -> Result<bool> {
+/// Stores the new ones, now that their records have these ids. False if one of them had come before.
+pub(super) async fn remember(tx: &mut Tx, source: &SourceId, all: Deliveries, ids: &[RecordId]) -> Result<bool> {
     let now = tx.now();
+    let mut new = Vec::from_iter(all.into_iter().filter(|(_, delivery)| matches!(delivery.records, Records::New(_))));
     new.sort_unstable_by(|one, other| one.0.cmp(&other.0));
     let rows = rows!(&new, |(identity, Remembered { content, records, is_permanent })| {
-        identity: identity, source: source, content: content, first_record: records.first(),
-        records: Json(Vec::from_iter(records.iter().map(|id| id.0))), at: now, needed_at: (!is_permanent).then_some(now),
+        identity: identity, source: source, content: content, first_record: records.ids(ids).first(),
+        records: Json(Vec::from_iter(records.ids(ids).iter().map(|id| id.0))),
+        at: now, needed_at: (!is_permanent).then_some(now),
     });
-    let mut insert = rows.insert_into("bq_deliveries");
-    insert.push(" ON CONFLICT DO NOTHING");
-    Ok(tx.execute(insert).await? == new.len())
+    Ok(tx.execute(rows.insert_new_into("bq_deliveries")).await? == new.len())
 }
 
 pub(super) async fn forget(tx: &mut Tx, source: &SourceId, identities: &[String]) -> Result<()> {

@@ -4,11 +4,11 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use super::source::{Fetched, ListenerMode, Opening, Source, SourceSession};
+use super::source::{Fetched, ListenerMode, Source, SourceSession};
 use crate::{
     config::{Common, Config, FilePattern, FolderConfig, ListenerKind},
     engine::Work,
-    model::{CaseKind, counted},
+    model::{SourceId, counted},
     outside::{
         folder::{FileName, Version},
         repository,
@@ -49,7 +49,7 @@ impl Source for FolderSource {
         Ok(format!("{} waiting", counted(arrivals.len() as i64, "file")))
     }
 
-    async fn open(&self) -> Result<Box<dyn SourceSession>> {
+    async fn open(&self, _: &SourceId) -> Result<Box<dyn SourceSession>> {
         Ok(Box::new(self.clone()))
     }
 }
@@ -58,20 +58,12 @@ impl Source for FolderSource {
 #[async_trait]
 impl SourceSession for FolderSource {
     async fn fetch(&mut self, _: &mut Work) -> Result<Fetched> {
-        let (folder, mut fetched) = (self.clone(), Fetched::default());
-        for (version, name) in tokio::task::spawn_blocking(move || folder.arrivals()).await?? {
-            if name.as_str().contains(char::REPLACEMENT_CHARACTER) {
-                fetched.fault.get_or_insert(format!("the name of {name} is not UTF-8; rename the file"));
-                continue;
-            }
-            fetched.openings.push(Opening {
-                identity: name.to_string(),
-                version: serde_json::to_string(&version)?,
-                opens: CaseKind::Ingest,
-                data: serde_json::to_value(FileArrival { name: name.to_string(), version })?,
-            });
-        }
-        Ok(fetched)
+        let folder = self.clone();
+        let arrivals = tokio::task::spawn_blocking(move || folder.arrivals()).await??;
+        let (garbled, files): (Vec<_>, _) =
+            arrivals.into_iter().partition(|(_, name)| name.as_str().contains(char::REPLACEMENT_CHARACTER));
+        let fault = garbled.first().map(|(_, name)| format!("the name of {name} is not UTF-8; rename the file"));
+        Ok(Fetched { files, fault, ..Fetched::default() })
     }
 }
 

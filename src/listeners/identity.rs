@@ -1,42 +1,16 @@
 //! Knowing a source by what it is, so that what was taken from it still counts after its listener is renamed or moved.
 
-use std::{collections::BTreeMap, convert::Infallible, fmt, path::PathBuf, str::FromStr, sync::Arc};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
-use tokio::sync::OnceCell;
 
 use crate::{
     config::{Config, ListenerConfig, SourceConfig},
     engine::cluster::nodes,
-    model::{Node, Switch},
+    model::{Node, SourceId, Switch},
     outside::repository::Folder,
     store::{self, Db, Lock, Tx, from_row, rows, sql, stored_as_text},
 };
-
-/// As a rule, the name of the first listener that took from the source.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SourceId(String);
-
-impl From<&str> for SourceId {
-    fn from(id: &str) -> Self {
-        Self(id.into())
-    }
-}
-
-impl FromStr for SourceId {
-    type Err = Infallible;
-
-    fn from_str(id: &str) -> Result<Self, Infallible> {
-        Ok(id.into())
-    }
-}
-
-impl fmt::Display for SourceId {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
 
 stored_as_text!(SourceId);
 
@@ -138,7 +112,7 @@ impl Sources {
         }
         for mut new in unpaired {
             while stored.iter().chain(by_listener.values()).any(|other| other.id == new.id) {
-                new.id.0.push('+');
+                new.id = format!("{}+", new.id).as_str().into();
             }
             by_listener.insert(new.listener.clone(), new);
         }
@@ -169,33 +143,15 @@ impl Sources {
     }
 }
 
-/// One listener's source, which is looked up and stored when a node first needs it.
-#[derive(Clone)]
-pub(super) struct Registration {
-    db: Db,
-    config: Arc<Config>,
-    listener: String,
-    id: Arc<OnceCell<SourceId>>,
-}
-
-impl Registration {
-    pub fn new(db: &Db, config: &Arc<Config>, listener: &str) -> Self {
-        Self { db: db.clone(), config: config.clone(), listener: listener.into(), id: Arc::default() }
+/// Gives one listener's source, having stored any that are new or have changed.
+pub(super) async fn register(db: &Db, config: &Config, listener: &str) -> Result<SourceId> {
+    let mut sources = Sources::read(&mut db.read().await?, config).await?;
+    if sources.by_listener.values().any(|entry| !sources.stored.contains(entry)) {
+        let mut tx = db.write().await?;
+        tx.lock("sources", Lock::Exclusive).await?;
+        sources = Sources::read(&mut tx, config).await?;
+        sources.save(&mut tx).await?;
+        tx.commit().await?;
     }
-
-    pub async fn id(&self) -> Result<&SourceId> {
-        self.id.get_or_try_init(|| self.register()).await
-    }
-
-    async fn register(&self) -> Result<SourceId> {
-        let mut sources = Sources::read(&mut self.db.read().await?, &self.config).await?;
-        if sources.by_listener.values().any(|entry| !sources.stored.contains(entry)) {
-            let mut tx = self.db.write().await?;
-            tx.lock("sources", Lock::Exclusive).await?;
-            sources = Sources::read(&mut tx, &self.config).await?;
-            sources.save(&mut tx).await?;
-            tx.commit().await?;
-        }
-        sources.of(&self.listener)
-    }
+    sources.of(listener)
 }

@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 
 use super::{
-    counters, leases,
-    source::{Fetched, ListenerMode, Source, SourceSession, WAIT},
-    taking::{Taker, Took, turn_away},
+    Intake, counters, leases,
+    source::{Fetched, ListenerMode, SourceSession, WAIT},
+    taking::{Took, turn_away},
 };
 use crate::{
     engine::{
@@ -28,12 +28,6 @@ const AFTER_A_REFUSAL: Duration = Duration::from_secs(2);
 /// A source whose sessions end sooner than this, so many times in a row, is failing.
 const STEADY: Duration = Duration::from_secs(3);
 const MAX_DROPS: u32 = 3;
-
-pub struct Intake {
-    pub name: String,
-    pub source: Box<dyn Source>,
-    pub(super) taker: Taker,
-}
 
 /// What a node keeps of a listener between its turns.
 #[derive(Default)]
@@ -75,33 +69,27 @@ impl ListenerState {
 #[async_trait]
 impl PeriodicTask for Intake {
     fn name(&self) -> String {
-        self.taker.title()
+        self.title()
     }
 
     fn node_types(&self) -> &[String] {
-        &self.taker.settings.node_types
+        &self.settings.node_types
     }
 
     fn pause(&self) -> Duration {
-        self.taker.settings.poll()
+        self.settings.poll()
     }
 
-    async fn run(&self) -> Result<TaskState> {
-        self.run_keeping(&mut None).await
-    }
-
-    async fn run_keeping(&self, kept: &mut TaskMemory) -> Result<TaskState> {
-        let watch: &mut ListenerState = kept
-            .get_or_insert_with(|| Box::new(ListenerState::default()))
-            .downcast_mut()
-            .context("not a listener's")?;
+    async fn run(&self, kept: &mut TaskMemory) -> Result<TaskState> {
+        let kept = kept.get_or_insert_with(|| Box::new(ListenerState::default()));
+        let watch: &mut ListenerState = kept.downcast_mut().context("not a listener's")?;
         let state = self.attend(watch).await;
         if watch.definition.is_none() {
             watch.close();
         }
         match watch.session.as_deref_mut() {
-            Some(session) if state.is_err() && self.taker.mode == ListenerMode::Answers => {
-                let count = session.fetch(&mut self.taker.work()).await?.messages.len();
+            Some(session) if state.is_err() && self.mode == ListenerMode::Answers => {
+                let count = session.fetch(&mut self.work()).await?.messages.len();
                 turn_away(session, count).await?;
             }
             // A source that needs no polling has done its waiting in the fetch.
@@ -116,14 +104,14 @@ impl PeriodicTask for Intake {
 impl Intake {
     /// The name that its lease and its error have on this host.
     fn lease_on(&self, host: &str) -> String {
-        if self.taker.mode == ListenerMode::Answers { format!("{}/{host}", self.name) } else { self.name.clone() }
+        if self.mode == ListenerMode::Answers { format!("{}/{host}", self.name) } else { self.name.clone() }
     }
 
     async fn attend(&self, watch: &mut ListenerState) -> Result<TaskState> {
-        let Taker { db, mode, .. } = &self.taker;
+        let Self { db, mode, .. } = self;
         let lease = self.lease_on(&nodes::host());
         let definition = self.source.definition();
-        self.taker.registration.id().await?;
+        self.source_id().await?;
         let mut tx = db.read().await?;
         let stops = Stops::read(&mut tx).await?;
         let shown = counters::error(&mut tx, &lease).await?;
@@ -139,7 +127,7 @@ impl Intake {
             .then(|| std::mem::replace(watch, ListenerState { definition, ..ListenerState::default() }));
         let _outdated = outdated.filter(|_| *mode == ListenerMode::Answers);
         watch.heed_reactivation(db, shown.is_some()).await?;
-        let is_wanted = *mode == ListenerMode::Answers || self.taker.activity(&stops).0 == Activity::Active;
+        let is_wanted = *mode == ListenerMode::Answers || self.activity(&stops).0 == Activity::Active;
         let is_resting = watch.rest.is_some_and(|(since, length)| since.elapsed() < length);
         if !is_wanted || is_resting || (*mode != ListenerMode::Files && !leases::take(db, &lease, &self.name).await?) {
             watch.close();
@@ -179,7 +167,8 @@ impl Intake {
             Err(error) => {
                 let length = watch.rest.map_or(BACKOFF.first, |(_, length)| BACKOFF.after_pause(length));
                 let length = if error.is::<Refused>() { AFTER_A_REFUSAL } else { length };
-                (watch.session, watch.rest) = (None, Some((Instant::now(), length)));
+                watch.session = None;
+                watch.rest = Some((Instant::now(), length));
                 leases::leave(db, &lease).await?;
                 (false, Some(format!("{error:#}")))
             }
@@ -201,28 +190,28 @@ impl Intake {
             Some(session) => session,
             None => {
                 // Connecting may be enough to start deliveries, so it waits until they can be committed.
-                if self.taker.mode == ListenerMode::Takes && watch.definition.is_some() {
-                    leases::renew(&self.taker.db, &self.name).await?;
+                if self.mode == ListenerMode::Takes && watch.definition.is_some() {
+                    leases::renew(&self.db, &self.name).await?;
                 }
-                self.source.open().await?
+                self.source.open(self.source_id().await?).await?
             }
         };
         let session = watch.session.insert(session);
         let started = Instant::now();
         loop {
-            let took = self.taker.take(&mut **session, &mut watch.held).await?;
+            let took = self.take(&mut **session, &mut watch.held).await?;
             if took.is_halted {
                 watch.close();
                 return Ok(took);
-            } else if !took.is_busy || self.taker.mode == ListenerMode::Files || started.elapsed() > TURN {
+            } else if !took.is_busy || self.mode == ListenerMode::Files || started.elapsed() > TURN {
                 return Ok(Took { is_busy: took.is_busy || is_starting, ..took });
             }
         }
     }
 
     pub async fn view(&self, tx: &mut Tx, stops: &Stops, nodes: &[Node]) -> store::Result<Listener> {
-        let Taker { settings, config, .. } = &self.taker;
-        let (status, stopped) = self.taker.activity(stops);
+        let Self { settings, config, .. } = self;
+        let (status, stopped) = self.activity(stops);
         let hosts = nodes.iter().filter(|node| node.alive).map(|node| node.host.clone()).chain([nodes::host()]);
         let mut error = None;
         for lease in std::collections::BTreeSet::from_iter(hosts.map(|host| self.lease_on(&host))) {

@@ -16,38 +16,32 @@ fn has_ended(node: &Node) -> bool {
 
 /// False if another node has it.
 pub async fn take(db: &Db, lease: &str, listener: &str) -> Result<bool> {
-    let (own, mut tx) = (nodes::own_name(), db.read().await?);
+    let own = nodes::own_name();
+    let mut tx = db.read().await?;
     let holder: Option<String> =
         tx.optional(sql!("SELECT node FROM bq_listener_leases WHERE lease = $1", lease)).await?;
-    match &holder {
-        Some(holder) if *holder == own => return Ok(true),
-        Some(holder) => {
-            let is_there =
-                |node: &Node| node.name == *holder && node.runs(&Switch::Listener(listener.into())) && !has_ended(node);
-            if nodes::list(&mut tx).await?.iter().any(is_there) {
-                return Ok(false);
-            }
-        }
-        None => {}
+    if holder.as_ref() == Some(&own) {
+        return Ok(true);
+    }
+    let switch = Switch::Listener(listener.into());
+    let holds = |node: &Node| holder.as_ref() == Some(&node.name) && node.runs(&switch) && !has_ended(node);
+    if holder.is_some() && nodes::list(&mut tx).await?.iter().any(holds) {
+        return Ok(false);
     }
     drop(tx);
     let swap = "INSERT INTO bq_listener_leases (lease, node) VALUES ($1, $2)
                 ON CONFLICT (lease) DO UPDATE SET node = $2 WHERE bq_listener_leases.node = $3";
-    let mut tx = db.write().await?;
-    let is_ours = tx.execute(sql!(swap, lease, own, holder)).await? == 1;
-    tx.commit().await.map(|()| is_ours)
+    Ok(db.execute(sql!(swap, lease, own, holder)).await? == 1)
 }
 
 /// For a node that cannot reach the source, in case another can.
 pub async fn leave(db: &Db, lease: &str) -> Result<()> {
-    let mut tx = db.write().await?;
-    tx.execute(sql!("DELETE FROM bq_listener_leases WHERE lease = $1 AND node = $2", lease, nodes::own_name())).await?;
-    tx.commit().await
+    db.execute(sql!("DELETE FROM bq_listener_leases WHERE lease = $1 AND node = $2", lease, nodes::own_name()))
+        .await
+        .map(drop)
 }
 
 /// Fails unless the database takes a write.
 pub async fn renew(db: &Db, lease: &str) -> Result<()> {
-    let mut tx = db.write().await?;
-    tx.execute(sql!("UPDATE bq_listener_leases SET node = node WHERE lease = $1", lease)).await?;
-    tx.commit().await
+    db.execute(sql!("UPDATE bq_listener_leases SET node = node WHERE lease = $1", lease)).await.map(drop)
 }

@@ -1,15 +1,14 @@
 //! Sorting one fetch into what is new and what has come before, be it earlier or in the same fetch.
 
-use std::{collections::HashMap, ops::Range};
+use std::collections::HashMap;
 
 use super::{
-    deliveries::{self, Remembered},
-    identity::SourceId,
+    deliveries::{self, Deliveries, Records, Remembered},
     source::{Message, Taken, digest},
 };
 use crate::{
     engine::{Failure, NewRecord},
-    model::RecordId,
+    model::{RecordId, SourceId},
     store::{Result, Tx},
 };
 
@@ -40,22 +39,6 @@ impl MessagePart {
     }
 }
 
-#[derive(Clone)]
-pub(super) enum Records {
-    Earlier(Vec<RecordId>),
-    /// Their positions among the new ones.
-    New(Range<usize>),
-}
-
-impl Records {
-    fn ids<'a>(&'a self, new: &'a [RecordId]) -> &'a [RecordId] {
-        match self {
-            Self::Earlier(ids) => ids,
-            Self::New(positions) => &new[positions.clone()],
-        }
-    }
-}
-
 /// What becomes of a message, before the new records have their ids.
 pub(super) enum RepeatVerdict {
     Queued(Vec<Records>),
@@ -73,15 +56,9 @@ impl RepeatVerdict {
     }
 }
 
-struct KnownDelivery {
-    content: Option<String>,
-    records: Records,
-    is_permanent: bool,
-}
-
 #[derive(Default)]
 pub(super) struct Sorter {
-    by_identity: HashMap<String, KnownDelivery>,
+    pub by_identity: Deliveries,
     /// The new ones.
     pub records: Vec<NewRecord>,
 }
@@ -90,11 +67,7 @@ impl Sorter {
     /// Reads what is remembered of these. Without it, all are taken for new.
     pub async fn recall(&mut self, tx: &mut Tx, source: &SourceId, parts: &[&MessagePart]) -> Result<()> {
         let identities = parts.iter().filter_map(|part| part.identity.as_ref());
-        for (identity, earlier) in deliveries::find(tx, source, identities.collect()).await? {
-            let Remembered { content, records, is_permanent } = earlier;
-            self.by_identity
-                .insert(identity, KnownDelivery { content, records: Records::Earlier(records), is_permanent });
-        }
+        self.by_identity.extend(deliveries::find(tx, source, identities.collect()).await?);
         Ok(())
     }
 
@@ -144,20 +117,11 @@ impl Sorter {
             repeat.unwrap_or_else(|| {
                 let records = Records::New(self.records.len()..self.records.len() + own.len());
                 self.records.extend(own);
-                let delivery = KnownDelivery { content, records: records.clone(), is_permanent: message.is_permanent };
+                let delivery = Remembered { content, records: records.clone(), is_permanent: message.is_permanent };
                 self.by_identity.extend(identity.map(|identity| (identity, delivery)));
                 records
             })
         };
         RepeatVerdict::Queued(parts.into_iter().zip(repeats).map(place).collect())
-    }
-
-    /// Stores the new deliveries, now that their records have these ids. False if one of them had come before.
-    pub async fn remember(self, tx: &mut Tx, source: &SourceId, ids: &[RecordId]) -> Result<bool> {
-        let new = self.by_identity.into_iter().filter(|(_, delivery)| matches!(delivery.records, Records::New(_)));
-        let new = new.map(|(identity, KnownDelivery { content, records, is_permanent })| {
-            (identity, Remembered { content, records: records.ids(ids).into(), is_permanent })
-        });
-        deliveries::remember(tx, source, new.collect()).await
     }
 }

@@ -5,12 +5,13 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::{
     engine::{Failure, Work},
-    model::{CaseKind, Excess, RecordId},
+    model::{Excess, RecordId, SourceId, key_text},
+    outside::folder::{FileName, Version},
+    rules::{Expression, Scope},
 };
 
 /// How long a fetch waits where deliveries come by themselves.
@@ -23,7 +24,9 @@ pub trait Source: Send + Sync {
     /// Where it listens, as operators are shown it.
     fn place(&self) -> String;
 
-    fn mode(&self) -> ListenerMode;
+    fn mode(&self) -> ListenerMode {
+        ListenerMode::Takes
+    }
 
     /// Its session is kept for as long as this stays the same, through reloads too. Without it, none is kept.
     fn definition(&self) -> Option<String> {
@@ -33,7 +36,7 @@ pub trait Source: Send + Sync {
     /// For `batchq check`: reaches the source, and takes nothing.
     async fn check(&self) -> Result<String>;
 
-    async fn open(&self) -> Result<Box<dyn SourceSession>>;
+    async fn open(&self, id: &SourceId) -> Result<Box<dyn SourceSession>>;
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,7 +78,8 @@ pub trait SourceSession: Send {
 
 #[derive(Default)]
 pub struct Fetched {
-    pub openings: Vec<Opening>,
+    /// Each opens a case, unless it has one.
+    pub files: Vec<(Version, FileName)>,
     pub messages: Vec<Message>,
     /// Once acknowledged they cannot come again, and a new one may have the identity of one of them.
     pub are_fleeting: bool,
@@ -83,17 +87,6 @@ pub struct Fetched {
     pub fault: Option<String>,
     /// Why each request since the last fetch was turned away at the door: how many, and the last reason.
     pub refused: Option<(i64, String)>,
-}
-
-/// A delivery that opens a case.
-pub struct Opening {
-    /// The same whenever it comes again.
-    pub identity: String,
-    /// Tells it from a later one with that identity, once its case has ended.
-    pub version: String,
-    /// The kind of case that it opens, with this data.
-    pub opens: CaseKind,
-    pub data: Value,
 }
 
 /// A delivery that becomes records: all of them or none.
@@ -147,6 +140,13 @@ pub fn over_limit(excess: Excess) -> Failure {
         Excess::Depth => unreadable(excess),
         Excess::Bytes | Excess::Values | Excess::Containers => too_large(excess),
     }
+}
+
+/// A delivery's key or its id, as `role` calls it. The error is for its sender.
+pub fn evaluate(expression: &Expression, scope: &Scope, role: &str) -> Result<String, String> {
+    let none = || format!("it has no text or number in `{expression}`, which is its {role}");
+    let value = expression.value(scope).map_err(|error| format!("{}; {error}", none()))?;
+    key_text(&value).ok_or_else(none)
 }
 
 pub fn from_hex(text: &str) -> Option<Vec<u8>> {

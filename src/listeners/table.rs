@@ -15,16 +15,14 @@ use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::source::{
-    Fetched, ListenerMode, Message, Source, SourceSession, Taken, digest, from_hex, over_limit, unreadable,
-};
+use super::source::{Fetched, Message, Source, SourceSession, Taken, digest, from_hex, over_limit, unreadable};
 use crate::{
     config::{OutboxConfig, OutboxMark},
     engine::{
         BATCH, Work,
         workers::memory::{self, Reservation},
     },
-    model::{JsonSize, counted, raw},
+    model::{JsonSize, SourceId, counted, raw},
     outside::{AccessGroups, Database, lock_order},
     store::{Db, DbCommand, DbQuestion, Described, DriverSpec, Parameters, StoreError, Tx, literal, sql},
 };
@@ -134,11 +132,8 @@ impl Outbox {
     async fn count(&self, db: &Db, max: usize) -> Result<i64, StoreError> {
         let mut tx = db.read().await?;
         tx.limit_statements(LIMIT).await?;
-        tx.one(
-            sql!(format!("SELECT count(*) FROM (SELECT 1 FROM {} LIMIT {max}) AS counted", self.waiting_rows()))
-                .verbatim(),
-        )
-        .await
+        let select = format!("SELECT count(*) FROM (SELECT 1 FROM {} LIMIT {max}) AS counted", self.waiting_rows());
+        tx.one(sql!(select).verbatim()).await
     }
 }
 
@@ -147,10 +142,6 @@ impl Source for Outbox {
     fn place(&self) -> String {
         let group = self.config.access_group.as_ref().map(|group| format!(" in {group}")).unwrap_or_default();
         format!("table {}{group}", self.config.table)
-    }
-
-    fn mode(&self) -> ListenerMode {
-        ListenerMode::Takes
     }
 
     async fn check(&self) -> Result<String> {
@@ -166,7 +157,7 @@ impl Source for Outbox {
         Ok(format!("{}{} waiting", if reuses { warning } else { "" }, counted(count, "row")))
     }
 
-    async fn open(&self) -> Result<Box<dyn SourceSession>> {
+    async fn open(&self, _: &SourceId) -> Result<Box<dyn SourceSession>> {
         let database = self.groups.database(self.config.access_group.as_deref()).await?;
         Ok(Box::new(Taking { outbox: self.clone(), database, user_tx: None, reserved: Reservation::default() }))
     }

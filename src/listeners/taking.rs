@@ -1,29 +1,26 @@
 //! One fetch, from the source to its acknowledgement: leave out what has come before, commit, then acknowledge.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
 use super::{
+    Intake,
     arrivals::{self, KnownArrivals},
     counters, deliveries,
-    identity::{Registration, SourceId},
+    folder::FileArrival,
+    identity,
     repeats::{MessagePart, Sorter},
-    source::{Fetched, ListenerMode, Message, Opening, SourceSession, Taken, over_limit, without_key},
+    source::{Fetched, ListenerMode, Message, SourceSession, Taken, evaluate, over_limit, without_key},
 };
 use crate::{
-    config::{Common, Config},
+    config::Common,
     engine::{
-        BATCH, CaseTypes, Destination, EngineTx, Failure, NewRecord, Policy, Start, Work, cluster::stops::Stops,
-        counters::tallies,
+        BATCH, Destination, EngineTx, Failure, NewRecord, Policy, Start, Work, cluster::stops::Stops, counters::tallies,
     },
-    model::{Activity, State, Stop, Switch, Time, Zone, key_text, parsed_or_text},
-    outside::AccessGroups,
-    rules::{Expression, Scope},
-    store::Db,
+    model::{Activity, CaseKind, SourceId, State, Stop, Switch, Time, Zone, parsed_or_text},
+    outside::folder::{FileName, Version},
+    rules::Scope,
 };
 
 /// How many cases one transaction opens.
@@ -33,17 +30,6 @@ const CASES_PER_FETCH: usize = 1000;
 const OPENING_TIME: Duration = Duration::from_secs(10);
 /// Cases take their places in line as they are opened, so a long load must not hold that up for longer.
 const MAX_WAIT_FOR_STEPS: Duration = Duration::from_secs(2);
-
-pub struct Taker {
-    pub name: String,
-    pub settings: Common,
-    pub mode: ListenerMode,
-    pub config: Arc<Config>,
-    pub db: Db,
-    pub(super) registration: Registration,
-    case_types: CaseTypes,
-    key: Option<Expression>,
-}
 
 #[derive(Default)]
 pub struct Took {
@@ -63,26 +49,10 @@ pub fn activity(name: &str, settings: &Common, stops: &Stops, now: Time, zone: Z
     }
 }
 
-impl Taker {
-    pub(super) fn new(
-        groups: &AccessGroups,
-        name: &str,
-        settings: &Common,
-        case_types: &CaseTypes,
-        mode: ListenerMode,
-        registration: Registration,
-    ) -> Result<Self> {
-        let key = settings.key.as_ref().filter(|_| mode != ListenerMode::Files).map(|key| key.parse()).transpose()?;
-        Ok(Self {
-            name: name.into(),
-            settings: settings.clone(),
-            mode,
-            config: groups.config().clone(),
-            db: groups.own().clone(),
-            registration,
-            case_types: case_types.clone(),
-            key,
-        })
+impl Intake {
+    /// It is looked up and stored when a node first needs it.
+    pub async fn source_id(&self) -> Result<&SourceId> {
+        self.source_id.get_or_try_init(|| identity::register(&self.db, &self.config, &self.name)).await
     }
 
     pub fn title(&self) -> String {
@@ -99,12 +69,12 @@ impl Taker {
 
     /// A fetch that could not be committed may be left in `held`. It then goes first, in place of a new one.
     pub async fn take(&self, session: &mut dyn SourceSession, held: &mut Option<Fetched>) -> Result<Took> {
-        let source = self.registration.id().await?;
+        let source = self.source_id().await?;
         let mut work = self.work();
         if self.mode == ListenerMode::Files {
             let before = KnownArrivals::read(&mut self.db.read().await?, source).await?;
-            let Fetched { openings, fault, .. } = session.fetch(&mut work).await?;
-            return Ok(Took { is_busy: self.open_cases(source, openings, &before).await?, fault, ..Took::default() });
+            let Fetched { files, fault, .. } = session.fetch(&mut work).await?;
+            return Ok(Took { is_busy: self.open_cases(files, &before).await?, fault, ..Took::default() });
         }
         let fetched = match held.take() {
             Some(fetched) => fetched,
@@ -182,15 +152,15 @@ impl Taker {
         messages: &[Message],
         looks_for_repeats: bool,
     ) -> Result<Option<(Vec<Taken>, usize)>> {
-        let source = self.registration.id().await?;
+        let source = self.source_id().await?;
         counters::lock(tx, &self.name).await?;
         // A stop holds from the moment that its command returns.
-        if let (status @ (Activity::Stopped | Activity::OffHours), _) = self.activity(&Stops::read(tx).await?) {
-            let why = if status == Activity::Stopped {
-                "an operator has stopped this listener"
-            } else {
-                "this listener is in its off hours"
-            };
+        let refusal = match self.activity(&Stops::read(tx).await?).0 {
+            Activity::Stopped => Some("an operator has stopped this listener"),
+            Activity::OffHours => Some("this listener is in its off hours"),
+            _ => None,
+        };
+        if let Some(why) = refusal {
             return Ok(Some((messages.iter().map(|_| Taken::NotNow(why.into())).collect(), 0)));
         }
         let queue = self.settings.queue.clone().context("the listener has no queue")?;
@@ -207,8 +177,8 @@ impl Taker {
         let sort = |(message, parts)| sorter.add(message, parts, || self.records(message));
         let verdicts = Vec::from_iter(messages.iter().zip(parts).map(sort));
         let to = Destination::messages(&self.config, queue, &self.title());
-        let ids = tx.enqueue(&to, std::mem::take(&mut sorter.records)).await?;
-        if !sorter.remember(tx, source, &ids).await? {
+        let ids = tx.enqueue(&to, sorter.records).await?;
+        if !deliveries::remember(tx, source, sorter.by_identity, &ids).await? {
             return Ok(None);
         }
         counters::count(tx, &self.name, ids.len()).await?;
@@ -234,23 +204,25 @@ impl Taker {
     fn key_of(&self, message: &Message, payload: &str) -> Result<Option<String>, Failure> {
         let Some(key) = &self.key else { return Ok(message.key.clone()) };
         let payload = parsed_or_text(payload);
-        let value = key.value(&Scope::of(&payload, self.config.timezone, &self.config.calendars));
-        let none = || format!("it has no text or number in `{key}`, which is its key");
-        let value = value.map_err(|error| without_key(format!("{}; {error}", none())))?;
-        key_text(&value).map(Some).ok_or_else(|| without_key(none()))
+        let scope = Scope::of(&payload, self.config.timezone, &self.config.calendars);
+        evaluate(key, &scope, "key").map(Some).map_err(without_key)
     }
 
     /// The database lets one node open each. False if there was nothing new.
-    async fn open_cases(&self, source: &SourceId, mut openings: Vec<Opening>, before: &KnownArrivals) -> Result<bool> {
-        openings.retain(|opening| !before.has(&opening.identity, &opening.version));
-        openings.truncate(CASES_PER_FETCH);
-        let Some(first) = openings.first() else { return Ok(false) };
-        let case_type = self.case_types.of(first.opens)?;
-        let data = case_type.examine(&self.name, openings.iter().map(|opening| opening.data.clone()).collect()).await?;
-        let mut data = data.into_iter();
+    async fn open_cases(&self, mut files: Vec<(Version, FileName)>, before: &KnownArrivals) -> Result<bool> {
+        files.retain(|(version, name)| !before.has(name, version));
+        files.truncate(CASES_PER_FETCH);
+        if files.is_empty() {
+            return Ok(false);
+        }
+        let source = self.source_id().await?;
+        let case_type = self.case_types.of(CaseKind::Ingest)?;
+        let data = files.iter().map(|(version, name)| FileArrival { name: name.to_string(), version: *version });
+        let data = data.map(serde_json::to_value).collect::<Result<_, _>>()?;
+        let mut data = case_type.examine(&self.name, data).await?.into_iter();
         let mut taken = before.taken;
         let end = Instant::now() + OPENING_TIME.min(self.config.node_timeout / 2);
-        for some in openings.chunks(CASES_AT_ONCE) {
+        for some in files.chunks(CASES_AT_ONCE) {
             self.let_steps_catch_up().await?;
             let mut tx = EngineTx::begin(&self.db).await?;
             arrivals::lock(&mut tx).await?;
@@ -259,9 +231,9 @@ impl Taker {
             if is_outdated || self.activity(&Stops::read(&mut tx).await?).0 != Activity::Active {
                 break;
             }
-            for (Opening { identity, .. }, data) in some.iter().zip(&mut data) {
+            for ((_, name), data) in some.iter().zip(&mut data) {
                 let case = case_type.open(&mut tx, &self.name, data, &self.title()).await?;
-                arrivals::remember(&mut tx, source, identity, case).await?;
+                arrivals::remember(&mut tx, source, name.as_str(), case).await?;
             }
             taken = arrivals::taken(&mut tx, source).await?;
             counters::count(&mut tx, &self.name, some.len()).await?;

@@ -111,7 +111,8 @@ impl AlertState {
 
     /// It is nobody's again.
     pub fn come_back(&mut self) {
-        (self.standing, self.accepted) = (Standing { since: self.standing.since, ..Standing::default() }, None);
+        self.standing = Standing { since: self.standing.since, ..Standing::default() };
+        self.accepted = None;
     }
 
     /// Brings it up to date with the item as it stands.
@@ -121,22 +122,17 @@ impl AlertState {
         if self.standing.snoozed_until.is_some_and(|end| end <= now) {
             self.told = None;
             self.come_back();
-        } else if self.accepted.as_ref().is_some_and(|level| level.is_passed_by(item)) {
+        } else if let Some(level) = self.accepted.take_if(|level| level.is_passed_by(item)) {
             // Its owner must hear at once that it is back.
-            self.told
-                .iter_mut()
-                .zip(&self.accepted)
-                .for_each(|(told, level)| (told.level, told.burst) = (level.clone(), 0));
+            self.told = self.told.take().map(|told| Told { level, burst: 0, ..told });
             self.come_back();
         }
     }
 
     /// From now on it is judged by the item as it stands, where that is better.
     pub fn ease_to(&mut self, item: &Attention) {
-        self.accepted
-            .iter_mut()
-            .chain(self.told.as_mut().map(|told| &mut told.level))
-            .for_each(|level| level.ease_to(item));
+        let told = self.told.as_mut().map(|told| &mut told.level);
+        self.accepted.iter_mut().chain(told).for_each(|level| level.ease_to(item));
     }
 
     /// What there is to tell, which then counts as told.

@@ -53,4 +53,7 @@ pub struct Approval {
     pub what: String,
     pub decided_by: Option<String>,
     pub decided_at: Option<Time>,
+    /// Its plan's warnings and details. A list leaves them out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Vec<String>>,
 }

@@ -38,20 +38,16 @@ impl Rule {
         remedy: impl Into<String>,
         target: Target,
     ) -> Attention {
-        let severity = Severity::Warning;
         let subject = subject.to_string();
-        let remedy = remedy.into();
-        let id = Fingerprint::of(&(self, &subject)).as_str()[..6].into();
-        let (standing, extent) = Default::default();
         Attention {
-            severity,
+            severity: Severity::Warning,
             rule: self,
+            id: Fingerprint::of(&(self, &subject)).as_str()[..6].into(),
             subject,
             message,
-            remedy,
-            id,
-            standing,
-            extent,
+            remedy: remedy.into(),
+            standing: Standing::default(),
+            extent: Extent::default(),
             target,
             keys: None,
             offer: None,

@@ -58,7 +58,8 @@ fn starts_number(before: &[u8]) -> bool {
 /// The length of the shortest card number that `bytes` starts with, so that a date or a code after it stays apart.
 fn card_length(bytes: &[u8]) -> Option<usize> {
     let mut digits = [0; *CARD_DIGITS.end()];
-    let (mut count, mut at) = (0, 0);
+    let mut count = 0;
+    let mut at = 0;
     loop {
         let group = bytes[at..].iter().take(digits.len() + 1).take_while(|byte| byte.is_ascii_digit()).count();
         digits.get_mut(count..count + group)?.copy_from_slice(&bytes[at..at + group]);
@@ -138,7 +139,8 @@ fn iban_length(bytes: &[u8]) -> Option<usize> {
 /// The stretches of the text that are no IBAN.
 fn apart_from_ibans(text: &str) -> Vec<Range<usize>> {
     let bytes = text.as_bytes();
-    let (mut stretches, mut from) = (Vec::new(), 0);
+    let mut stretches = Vec::new();
+    let mut from = 0;
     for at in 0..bytes.len() {
         let follows_word = bytes[..at].last().is_some_and(u8::is_ascii_alphanumeric) && !bytes[..at].ends_with(b"IBAN");
         let starts_word = bytes[at].is_ascii_alphabetic() && !follows_word;
@@ -156,7 +158,8 @@ pub fn mask_cards(text: &str) -> Cow<'_, str> {
     if card_numbers(text).is_empty() {
         return text.into();
     }
-    let (mut masked, mut copied) = (String::new(), 0);
+    let mut masked = String::new();
+    let mut copied = 0;
     for stretch in apart_from_ibans(text) {
         let part = &text[stretch.clone()];
         for card in card_numbers(part) {
@@ -177,7 +180,8 @@ pub fn mask_cards(text: &str) -> Cow<'_, str> {
 pub fn mask_row(row: &str) -> String {
     const LONG: usize = 14;
     let row = mask_cards(row);
-    let (mut masked, mut copied) = (String::new(), 0);
+    let mut masked = String::new();
+    let mut copied = 0;
     for stretch in apart_from_ibans(&row) {
         let mut at = stretch.start;
         for run in row.as_bytes()[stretch].chunk_by(|one, other| one.is_ascii_digit() == other.is_ascii_digit()) {

@@ -151,8 +151,9 @@ pub struct IngestDetail {
     pub steps: Vec<StepTally>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 pub enum IngestStage {
+    #[default]
     Check,
     Stage,
     Load,

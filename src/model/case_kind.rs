@@ -222,6 +222,15 @@ pub enum CaseAction {
 }
 
 impl CaseAction {
+    /// The status that it gives a read, an ingestion or a flow's run.
+    pub fn leads_to(self) -> CaseStatus {
+        match self {
+            Self::Stop => CaseStatus::Stopped,
+            Self::Cancel => CaseStatus::Cancelled,
+            _ => CaseStatus::Active,
+        }
+    }
+
     /// Why the action is refused, if it is.
     pub fn refusal(self, case: CaseId, status: CaseStatus) -> Option<String> {
         let needs = |kind: CaseKind| Some(kind.facts().actions.iter().find(|(action, _)| *action == self)?.1);

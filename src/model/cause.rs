@@ -10,6 +10,10 @@ pub const CONDITION_ERROR: &str = "condition-error";
 pub const ANSWER_UNREADABLE: &str = "answer-unreadable";
 /// The work was done, and its result could not be passed on.
 pub const RESULT_TOO_LONG: &str = "result-too-long";
+/// A record's node died while it ran.
+pub const CRASHED: &str = "node-crashed";
+/// A record names an access group that the configuration lacks.
+pub const GROUP_UNKNOWN: &str = "access-group-unknown";
 /// An event's case ended without taking it.
 pub const CASE_ENDED: &str = "case-ended";
 

@@ -1,9 +1,9 @@
 //! The settings that decide what a file alone cannot say.
 
-use schemars::JsonSchema;
-use std::{collections::BTreeMap, str::FromStr};
+use std::collections::BTreeMap;
 
 use chrono::format::{Item, StrftimeItems};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use toml::de::ValueDeserializer;
 
@@ -14,7 +14,7 @@ pub struct FileFormat {
     #[arg(long)]
     pub encoding: Option<String>,
     /// What stands between two values, such as ; or tab
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", value_parser = |text: &str| Delimiter::try_from(text.to_owned()))]
     pub delimiter: Option<Delimiter>,
     /// How a quote inside a value is written
     #[arg(long)]
@@ -38,7 +38,7 @@ pub struct FileFormat {
     #[arg(long)]
     pub date_order: Option<DateOrder>,
     /// A rarer way of writing dates, such as %d%m%y or DDMMYY
-    #[arg(long, value_name = "FORMAT")]
+    #[arg(long, value_name = "FORMAT", value_parser = |text: &str| DateFormat::try_from(text.to_owned()))]
     pub date_format: Option<DateFormat>,
     /// How to read a number such as 1,234
     #[arg(long)]
@@ -174,25 +174,17 @@ impl FileFormat {
     }
 }
 
-impl FromStr for Delimiter {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text {
-            "tab" | "\\t" => Ok(Self("\t".into())),
-            _ if text.is_empty() || text.contains(|c: char| c.is_alphanumeric() || "\"\r\n".contains(c)) => {
-                Err("a delimiter is such as , ; | or tab")
-            }
-            _ => Ok(Self(text.into())),
-        }
-    }
-}
-
 impl TryFrom<String> for Delimiter {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
+        match text.as_str() {
+            "tab" | "\\t" => Ok(Self("\t".into())),
+            _ if text.is_empty() || text.contains(|c: char| c.is_alphanumeric() || "\"\r\n".contains(c)) => {
+                Err("a delimiter is such as , ; | or tab")
+            }
+            _ => Ok(Self(text)),
+        }
     }
 }
 
@@ -202,11 +194,11 @@ impl TryFrom<String> for Delimiter {
 #[schemars(with = "String")]
 pub struct DateFormat(pub String);
 
-impl FromStr for DateFormat {
-    type Err = &'static str;
+impl TryFrom<String> for DateFormat {
+    type Error = &'static str;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let format = if text.contains('%') { text.into() } else { translated(text)? };
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let format = if text.contains('%') { text } else { translated(&text)? };
         let has = |codes: &[&str]| codes.iter().any(|code| format.contains(code));
         let is_whole = has(&["%F", "%D", "%s", "%j", "%v"]) || (has(&["%Y", "%y"]) && has(&["%m", "%-m", "%b", "%B"]));
         match is_whole && StrftimeItems::new(&format).all(|item| item != Item::Error) {
@@ -235,7 +227,8 @@ fn translated(mut text: &str) -> Result<String, &'static str> {
         ("ss", "%S"),
     ];
     let mut format = String::new();
-    let (mut has_month, mut last) = (false, "");
+    let mut has_month = false;
+    let mut last = "";
     while let Some(first) = text.chars().next() {
         let starts_with = |letters: &str| text.get(..letters.len()).is_some_and(|it| it.eq_ignore_ascii_case(letters));
         let Some(&(letters, code)) = LETTERS.iter().find(|(letters, _)| starts_with(letters)) else {
@@ -254,14 +247,6 @@ fn translated(mut text: &str) -> Result<String, &'static str> {
         text = &text[letters.len()..];
     }
     Ok(format)
-}
-
-impl TryFrom<String> for DateFormat {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
-    }
 }
 
 /// Where a value stands in a row.

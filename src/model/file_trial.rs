@@ -28,7 +28,8 @@ impl FileTrial {
     }
 
     pub fn accept(&mut self, row: Option<Value>) {
-        (self.read, self.left_out) = (self.read + 1, self.left_out + i64::from(row.is_none()));
+        self.read += 1;
+        self.left_out += i64::from(row.is_none());
         if let Some(mut row) = row.filter(|_| self.rows.len() < SHOWN_ROWS) {
             mask_json(&mut row);
             self.rows.push(row);
@@ -36,7 +37,8 @@ impl FileTrial {
     }
 
     pub fn reject(&mut self, reject: Reject) {
-        (self.read, self.rejected) = (self.read + 1, self.rejected + 1);
+        self.read += 1;
+        self.rejected += 1;
         self.rejects.extend((self.rejects.len() < SHOWN_REJECTS).then_some(reject));
     }
 
@@ -44,16 +46,10 @@ impl FileTrial {
         let facts = self.detected.iter().map(|(name, fact)| format!("{name:8} {}", fact.as_str().unwrap_or_default()));
         let left_out =
             if self.left_out > 0 { format!(", {} left out", thousands(self.left_out)) } else { String::new() };
-        let counts = format!(
-            "Read {}: {} rejected{left_out}. Nothing was loaded.",
-            counted(self.read, "row"),
-            thousands(self.rejected)
-        );
+        let read = counted(self.read, "row");
+        let counts = format!("Read {read}: {} rejected{left_out}. Nothing was loaded.", thousands(self.rejected));
         let rows = self.rows.iter().map(|row| format!("  {row}"));
-        facts
-            .chain(rows)
-            .chain(self.rejects.iter().map(|reject| format!("Rejected {reject}")))
-            .chain([counts])
-            .collect()
+        let rejects = self.rejects.iter().map(|reject| format!("Rejected {reject}"));
+        facts.chain(rows).chain(rejects).chain([counts]).collect()
     }
 }

@@ -99,6 +99,11 @@ name!(
     /// Where a dispute waits. The resume table chooses the names.
     Assignment
 );
+name!(
+    /// As a rule, the name of the first listener that took from the source.
+    #[derive(Default)]
+    SourceId
+);
 
 name!(
     /// Tells one version of a definition from another.

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AlertId, ApprovalId, CaseAction, CaseId, CaseKind, DisputeKey, Guarded, JobForm, JobStart, QueueName, RecordFilter,
-    RecordId, RequeueId, ScheduleName, Seen, Status, Subject,
+    AlertId, ApprovalId, CaseAction, CaseId, CaseKind, CaseStatus, DisputeKey, Guarded, JobForm, QueueName,
+    RecordFilter, RecordId, RequeueId, ScheduleName, Seen, Status, Subject,
 };
 
 /// An action, as one value. One that waits for an approval is stored meanwhile, so these names must stay.
@@ -25,16 +25,8 @@ pub enum Intent {
     Case(CaseId, CaseAction),
     /// Retries an ingestion although its file is a duplicate, or would overwrite newer rows.
     RetryAnyway(CaseId),
-    /// The data is JSON, as it was typed.
-    OpenCase {
-        name: String,
-        data: String,
-    },
-    TakeAction {
-        case: CaseId,
-        action: String,
-        data: Option<String>,
-    },
+    OpenCase(CaseOpening),
+    TakeAction(AssignmentAction),
     /// Each of `set` is `NAME=VALUE`.
     RunFlow {
         name: String,
@@ -44,7 +36,7 @@ pub enum Intent {
     CreateJob {
         job: String,
         form: JobForm,
-        start: JobStart,
+        start: CaseStatus,
     },
     /// Only a draft can be given another `job`.
     #[serde(skip)]
@@ -94,20 +86,24 @@ pub enum Intent {
     Each(Vec<Intent>),
 }
 
-/// What an action does. Whether it needs approval follows from this.
-pub enum ActionEffect {
-    /// It never needs approval.
-    Routine,
-    /// On the records of its plan, which are counted.
-    OnRecords(Guarded),
-    /// On something that cannot be counted in records, such as a case.
-    OnWhole(Guarded),
-    /// It retries the case's failed records or, if there are none, does a whole step, file or run again.
-    RetriesCase,
-    /// Only a move that closes the dispute can need approval.
-    MovesDispute,
-    /// Each of its parts has its own.
-    OfParts,
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, clap::Args)]
+pub struct CaseOpening {
+    #[arg(value_name = "TYPE")]
+    pub name: String,
+    /// Its data
+    #[arg(value_name = "JSON")]
+    pub data: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, clap::Args)]
+pub struct AssignmentAction {
+    #[arg(value_name = "ID")]
+    pub case: CaseId,
+    /// One of the actions that `case show` lists
+    pub action: String,
+    /// Fields to add to its data
+    #[arg(long, value_name = "JSON")]
+    pub data: Option<String>,
 }
 
 /// A part of an intent that the console's confirmation has a field for.
@@ -122,34 +118,41 @@ pub enum IntentInput<'a> {
 }
 
 impl Intent {
-    pub fn effect(&self) -> ActionEffect {
-        use ActionEffect::*;
+    /// See `Plan::guarded`. The plan gives the number of `records`, and whether it `is_final`.
+    pub(super) fn guarded(&self, records: usize, is_final: bool) -> Option<(Guarded, Option<usize>)> {
         use CaseAction::{Activate, Change, Reactivate, RunNow, Stop};
+        let records = Some(records);
         match self {
-            Self::Retry(..) | Self::HurryRequeue(_) => OnRecords(Guarded::Retry),
-            Self::Hold(_) => OnRecords(Guarded::Hold),
-            Self::Dismiss(_) => OnRecords(Guarded::Dismiss),
-            Self::CancelRecords(_) => OnRecords(Guarded::Cancel),
+            Self::Retry(..) | Self::RunNow(_) | Self::HurryRequeue(_) => Some((Guarded::Retry, records)),
+            Self::Hold(_) => Some((Guarded::Hold, records)),
+            Self::Dismiss(_) => Some((Guarded::Dismiss, records)),
+            Self::CancelRecords(_) => Some((Guarded::Cancel, records)),
             Self::Case(case, CaseAction::Retry) => match case.kind {
-                CaseKind::Job => OnRecords(Guarded::Retry),
-                CaseKind::User | CaseKind::Flow | CaseKind::Ingest => RetriesCase,
+                CaseKind::Job => Some((Guarded::Retry, records)),
+                // Without failed records, it does a whole step, file or run again.
+                CaseKind::User | CaseKind::Flow | CaseKind::Ingest => {
+                    Some((Guarded::Retry, records.filter(|n| *n > 0)))
+                }
                 // Reading Visa again applies nothing twice.
-                CaseKind::Visa => Routine,
+                CaseKind::Visa => None,
             },
-            Self::RetryAnyway(_) => OnWhole(Guarded::Retry),
-            Self::Case(_, CaseAction::Cancel) => OnWhole(Guarded::Cancel),
-            Self::Case(_, CaseAction::Finalise) | Self::FinaliseJob { .. } => OnWhole(Guarded::Finalise),
-            Self::Undo(_) => OnWhole(Guarded::Undo),
-            Self::Erase(_) => OnWhole(Guarded::Erase),
-            Self::Act { .. } => MovesDispute,
-            Self::Each(_) => OfParts,
-            Self::Stop(_) | Self::Reactivate(_) | Self::StopAll(_) | Self::ReactivateAll(_) => Routine,
-            Self::RunSchedule(..) | Self::RunFlow { .. } | Self::CreateJob { .. } | Self::ChangeJob { .. } => Routine,
-            Self::Case(_, Activate | Stop | Reactivate | Change | RunNow) => Routine,
-            Self::OpenCase { .. } | Self::TakeAction { .. } | Self::ExportRejects(..) => Routine,
-            Self::Edit(..) | Self::RunNow(_) | Self::CancelRequeue(_) => Routine,
-            Self::Acknowledge(_) | Self::Snooze(..) | Self::Take(_) | Self::GiveBack(_) | Self::Note(_) => Routine,
-            Self::Approve(_) | Self::Reject(_) | Self::Reload | Self::RotateKey => Routine,
+            Self::RetryAnyway(_) => Some((Guarded::Retry, None)),
+            Self::Case(_, CaseAction::Cancel) => Some((Guarded::Cancel, None)),
+            Self::Case(_, CaseAction::Finalise) | Self::FinaliseJob { .. } => Some((Guarded::Finalise, None)),
+            Self::Undo(_) => Some((Guarded::Undo, None)),
+            Self::Erase(_) => Some((Guarded::Erase, None)),
+            // Only a move that closes the dispute can need approval.
+            Self::Act { .. } => is_final.then_some((Guarded::Resolve, None)),
+            // Its parts answer for themselves.
+            Self::Each(_) => None,
+            // No default arm, so that a new action cannot escape approval by being forgotten here.
+            Self::Stop(_) | Self::Reactivate(_) | Self::StopAll(_) | Self::ReactivateAll(_) => None,
+            Self::RunSchedule(..) | Self::RunFlow { .. } | Self::Reload | Self::RotateKey => None,
+            Self::Case(_, Activate | Stop | Reactivate | Change | RunNow) => None,
+            Self::CreateJob { .. } | Self::ChangeJob { .. } | Self::ExportRejects(..) => None,
+            Self::OpenCase(_) | Self::TakeAction(_) | Self::Approve(_) | Self::Reject(_) => None,
+            Self::Edit(..) | Self::CancelRequeue(_) | Self::Note(_) => None,
+            Self::Acknowledge(_) | Self::Snooze(..) | Self::Take(_) | Self::GiveBack(_) => None,
         }
     }
 
@@ -166,7 +169,7 @@ impl Intent {
             ],
             Self::RunSchedule(name, _) if name.is_batchqs_own() => Vec::new(),
             Self::RunSchedule(_, day) => vec![("For the day", "2026-12-24; now if empty", OptionalText(day))],
-            Self::TakeAction { data, .. } => vec![("Add data", r#"{"rate": 4.5}"#, OptionalText(data))],
+            Self::TakeAction(act) => vec![("Add data", r#"{"rate": 4.5}"#, OptionalText(&mut act.data))],
             Self::RunFlow { set, .. } => vec![("Parameters", "day=2026-12-24; limit=5", Pairs(set))],
             Self::Snooze(_, time) => vec![("For", "4h, or until 09:00", Text(time))],
             Self::Edit(_, payload) => vec![("Payload", "", Text(payload))],
@@ -184,6 +187,11 @@ impl Intent {
             Self::Retry(choice, _) | Self::Hold(choice) | Self::Dismiss(choice) | Self::RunNow(choice) => Some(choice),
             _ => None,
         }
+    }
+
+    /// Only a retry can have other than the default.
+    pub fn release(&self) -> Release {
+        if let Self::Retry(_, release) = self { release.clone() } else { Release::default() }
     }
 
     /// It takes whatever records match, and not chosen ones.
@@ -225,7 +233,8 @@ impl AllOf {
 }
 
 /// Something that can be stopped and reactivated, apart from a case.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Switch {
     Queue(QueueName),
     Schedule(ScheduleName),
@@ -234,11 +243,7 @@ pub enum Switch {
 
 impl Switch {
     pub fn noun(&self) -> &'static str {
-        match self {
-            Self::Queue(_) => "queue",
-            Self::Schedule(_) => "schedule",
-            Self::Listener(_) => "listener",
-        }
+        self.into()
     }
 
     pub fn all(&self) -> Option<AllOf> {

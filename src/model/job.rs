@@ -41,14 +41,7 @@ pub struct JobForm {
     pub format: FileFormat,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum JobStart {
-    Draft,
-    Pending,
-    Active,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct JobParameters {
     pub records: u32,
     pub source: Option<String>,

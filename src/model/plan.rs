@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ActionEffect, CaseId, DisputeKey, Fingerprint, Guarded, Intent, RecordId, Seen, Subject, Time};
+use super::{CaseId, DisputeKey, Fingerprint, Guarded, Intent, RecordId, Seen, Status, Subject, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
@@ -15,6 +15,8 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// The records as they stood when the plan was made. One that has changed since is skipped.
     pub records: Vec<Seen>,
+    /// For running records now: how many of them wait for their requeue to start. Only those can need approval.
+    pub in_requeue: Option<usize>,
     /// It reaches further than what was named, or deletes, so the command line asks first too.
     pub asks: bool,
     /// It closes something, so the console wants a reason.
@@ -34,6 +36,7 @@ impl Plan {
             details: Vec::new(),
             warnings: Vec::new(),
             records: Vec::new(),
+            in_requeue: None,
             asks: false,
             is_final: false,
             parts: Vec::new(),
@@ -47,15 +50,8 @@ impl Plan {
 
     /// What it does that `[access] approve` can name, and to how many records if it is about records.
     pub fn guarded(&self) -> Vec<(Guarded, Option<usize>)> {
-        let records = Some(self.records.len());
-        match self.intent.effect() {
-            ActionEffect::Routine => Vec::new(),
-            ActionEffect::OnRecords(guarded) => vec![(guarded, records)],
-            ActionEffect::OnWhole(guarded) => vec![(guarded, None)],
-            ActionEffect::RetriesCase => vec![(Guarded::Retry, records.filter(|records| *records > 0))],
-            ActionEffect::MovesDispute => Vec::from_iter(self.is_final.then_some((Guarded::Resolve, None))),
-            ActionEffect::OfParts => self.parts.iter().flat_map(Self::guarded).collect(),
-        }
+        let own = self.intent.guarded(self.in_requeue.unwrap_or(self.records.len()), self.is_final);
+        own.into_iter().chain(self.parts.iter().flat_map(Self::guarded)).collect()
     }
 
     pub fn does(&self, what: Guarded) -> bool {
@@ -78,6 +74,8 @@ pub struct Basis {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Dependency {
     Case(CaseId),
+    /// How many of a job's rows have these statuses.
+    TrackerRows(CaseId, Vec<Status>),
     Dispute(DisputeKey),
     /// A section of the configuration, such as `jobs.fix-currency`.
     Definition(String),

@@ -64,7 +64,7 @@ pub struct QueueSettings {
     pub threads: usize,
     pub max_attempts: u32,
     pub retry_delay: String,
-    pub timeout: Option<String>,
+    pub timeout: String,
     pub off_hours: Option<OffHours>,
     pub rate: Option<f64>,
 }

@@ -106,51 +106,6 @@ pub struct OperatorFigures {
     pub records: i64,
 }
 
-/// One figure, for a spreadsheet.
-#[derive(Serialize)]
-pub struct ReportLine {
-    section: &'static str,
-    name: String,
-    measure: String,
-    currency: Option<String>,
-    value: String,
-}
-
-impl Report {
-    pub fn lines(&self) -> Vec<ReportLine> {
-        let mut lines = Vec::new();
-        let mut add = |section, name: &str, measure: &str, currency: &Option<String>, value: &dyn ToString| {
-            let name = name.into();
-            let measure = measure.into();
-            let currency = currency.clone();
-            lines.push(ReportLine { section, name, measure, currency, value: value.to_string() });
-        };
-        add("period", "", "since", &None, &self.since);
-        add("period", "", "until", &None, &self.until);
-        self.warning.iter().for_each(|warning| add("period", "", "warning", &None, warning));
-        add("total", "", "read", &None, &self.read);
-        let queues = self.queues.iter().map(|one| ("queue", one.queue.as_str(), one.figures));
-        for (section, name, figures) in [("total", "", self.totals)].into_iter().chain(queues) {
-            let Figures { queued, processed, skipped, failed, requeued, .. } = figures;
-            let measures = ["queued", "processed", "skipped", "failed", "requeued"];
-            for (measure, count) in measures.into_iter().zip([queued, processed, skipped, failed, requeued]) {
-                add(section, name, measure, &None, &count);
-            }
-        }
-        for one in &self.disputes {
-            add("disputes", &one.title(), "count", &one.currency, &one.count);
-            add("disputes", &one.title(), "amount", &one.currency, &one.amount);
-            add("disputes", &one.title(), "without amount", &one.currency, &one.without_amount);
-        }
-        for one in &self.service_levels {
-            add("service level", &one.assignment, "met", &None, &one.met);
-            add("service level", &one.assignment, "missed", &None, &one.missed);
-        }
-        self.operators.iter().for_each(|one| add("operator", &one.user, &one.action, &None, &one.times));
-        lines
-    }
-}
-
 impl DisputeFigures {
     pub fn title(&self) -> String {
         self.age.map_or_else(|| self.outcome.clone(), |age| format!("{} {age}", self.outcome))

@@ -36,8 +36,9 @@ impl<K> Paging<K> {
 }
 
 /// Records, cases and audit entries ascend with age of arrival; disputes by number, or by deadline when filtered on it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Direction {
+    #[default]
     Ascending,
     Descending,
 }
@@ -116,7 +117,7 @@ pub struct Forecast {
 }
 
 /// What a console knows from its start.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Session {
     pub user: String,
     pub environment: Option<String>,

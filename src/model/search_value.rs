@@ -94,7 +94,8 @@ impl SearchValue {
     /// where it is quoted, or follows `key` or `=`.
     pub fn redact(&self, text: &str, author: Author) -> Option<String> {
         let is_distinct = author == Author::Person && self.is_distinct();
-        let (mut redacted, mut copied) = (String::new(), 0);
+        let mut redacted = String::new();
+        let mut copied = 0;
         for found in self.pattern.find_iter(text) {
             let (before, after) = (&text[..found.start()], &text[found.end()..]);
             let is_whole = !goes_on(before.chars().rev()) && !goes_on(after.chars());

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::{ApprovalId, CaseId, DisputeKey, RecordId, Role, VisaCaseNumber};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Subject {
     Dispute(DisputeKey),
     Case(CaseId),
@@ -16,12 +17,7 @@ pub enum Subject {
 
 impl Subject {
     pub fn kind(self) -> &'static str {
-        match self {
-            Self::Dispute(_) => "dispute",
-            Self::Case(_) => "case",
-            Self::Record(_) => "record",
-            Self::Approval(_) => "approval",
-        }
+        self.into()
     }
 
     /// As its own commands take it. An approval's number alone would pass for a record's.

@@ -45,7 +45,8 @@ impl Time {
 
     /// The first instant at which the wall clock shows `local` or, on the night that skips it, has passed it.
     pub fn of_local(local: NaiveDateTime, zone: Zone) -> Time {
-        let (rules, as_utc) = (zone.rules(), Time::from(local.and_utc()));
+        let rules = zone.rules();
+        let as_utc = Time::from(local.and_utc());
         let by = |offset: tz::Offset| Time(as_utc.0 - i64::from(offset.seconds()) * 1000);
         match rules.to_ambiguous_timestamp(tz::Offset::UTC.to_datetime(as_utc.timestamp())).offset() {
             AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => by(offset),

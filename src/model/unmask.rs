@@ -76,7 +76,8 @@ fn restore(edited: &mut Value, old: &Value, originals: &Originals) -> Result<(),
 }
 
 fn restored(text: &str, originals: &Originals) -> Result<String, AmbiguousMask> {
-    let (mut whole, mut copied) = (String::new(), 0);
+    let mut whole = String::new();
+    let mut copied = 0;
     for (at, _) in text.match_indices("****") {
         let Some((mask, known)) = text.get(at..at + 8).and_then(|mask| originals.get_key_value(mask)) else { continue };
         let [only] = &known[..] else { return Err(AmbiguousMask(mask.clone())) };

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Intent, Misspelt, RecordChoice, Release, Subject, Time};
+use super::{AssignmentAction, Intent, Misspelt, RecordChoice, Release, Subject, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct WorkItem {
@@ -30,7 +30,7 @@ impl Intent {
         let record = |id| RecordChoice::Ids(vec![id]);
         Ok(match (subject, action) {
             (Subject::Dispute(dispute), _) => Self::Act { dispute, action: action.into() },
-            (Subject::Case(case), _) => Self::TakeAction { case, action: action.into(), data: None },
+            (Subject::Case(case), _) => Self::TakeAction(AssignmentAction { case, action: action.into(), data: None }),
             (Subject::Record(id), "retry") => Self::Retry(record(id), Release::default()),
             (Subject::Record(id), "dismiss") => Self::Dismiss(record(id)),
             (Subject::Record(_), _) => return Err(Misspelt::new(action, "an action on a record: retry or dismiss")),

@@ -10,6 +10,12 @@ use super::{Misspelt, locked, serde_as_text};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Zone(&'static str);
 
+impl Default for Zone {
+    fn default() -> Self {
+        Self::UTC
+    }
+}
+
 impl Zone {
     pub const UTC: Self = Self("UTC");
 
@@ -17,11 +23,11 @@ impl Zone {
         iana_time_zone::get_timezone().ok().and_then(|name| name.parse().ok()).unwrap_or(Self::UTC)
     }
 
-    /// Such as BST.
     pub fn name(self) -> &'static str {
         self.0
     }
 
+    /// Such as BST.
     pub fn abbreviation(self, at: jiff::Timestamp) -> String {
         self.rules().to_offset_info(at).abbreviation().to_owned()
     }

@@ -5,7 +5,7 @@ use std::{fmt, path::Path, time::SystemTime};
 use serde::{Deserialize, Serialize};
 
 /// A relative path with no way up, written with single forward slashes.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct FileName(String);
 

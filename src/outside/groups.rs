@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result, anyhow};
-use async_trait::async_trait;
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::{
@@ -12,7 +11,7 @@ use super::{
 };
 use crate::{
     config::{AccessGroup, Config, DatabaseUrl},
-    engine::{Failure, PeriodicTask, TaskState},
+    engine::{Failure, TaskState},
     store::{Db, StoreError},
 };
 
@@ -96,7 +95,8 @@ impl AccessGroups {
 
     /// Connects on first use. A failure is never an outage of our own database, so the error is no `StoreError`.
     pub async fn database(&self, group: Option<&str>) -> Result<Database> {
-        let (url, name) = (self.other_url(group)?, group.unwrap_or_default());
+        let url = self.other_url(group)?;
+        let name = group.unwrap_or_default();
         let max = self.config.access_groups.get(name).and_then(|group| group.connections);
         let connected = &self.connections(group.filter(|_| url.is_some() || max.is_some()))?.database;
         let connect = || async {
@@ -116,47 +116,34 @@ impl AccessGroups {
         let database = connected.get_or_try_init(connect).await?;
         Ok(Database { db: database.db.in_zone(self.config.zone_of(group)), ..database.clone() })
     }
+
+    pub async fn sweep_receipts(self: Arc<Self>) -> Result<TaskState> {
+        let mut swept = Ok(TaskState::Idle);
+        for connected in self.connected.values() {
+            if let Some(Database { receipts: Some(receipts), .. }) = connected.database.get() {
+                swept = receipts.sweep().await.and(swept);
+            }
+        }
+        swept
+    }
 }
 
 impl Database {
     /// For an effect that cannot commit with our own books. `None` where the access group does without receipts.
     pub async fn book(&self) -> Result<Option<ReceiptBook>> {
-        match &self.receipts {
-            Some(receipts) => receipts.book().await.map(Some),
-            None => Ok(None),
-        }
+        let Some(receipts) = &self.receipts else { return Ok(None) };
+        receipts.book().await.map(Some)
     }
 
     /// For `batchq check`: what to create, if whatever writes here would have to wait for its receipts' table.
     pub async fn receipts_advice(&self) -> Result<Option<String>> {
-        match self.receipts.as_ref().filter(|_| !self.is_own) {
-            Some(receipts) => receipts.advice().await,
-            None => Ok(None),
-        }
+        let Some(receipts) = self.receipts.as_ref().filter(|_| !self.is_own) else { return Ok(None) };
+        receipts.advice().await
     }
 
     /// A record is not to blame, and is charged no attempt, when it is batchq's own database that is away.
     pub fn failure(&self, what: &str, error: &StoreError) -> Failure {
         let failure = Failure::of_user_db(what, error);
         if self.is_own && !error.is_the_statements() { failure.excused() } else { failure }
-    }
-}
-
-pub struct ReceiptSweeper(pub Arc<AccessGroups>);
-
-#[async_trait]
-impl PeriodicTask for ReceiptSweeper {
-    fn name(&self) -> String {
-        "sweeping receipts".into()
-    }
-
-    async fn run(&self) -> Result<TaskState> {
-        let mut swept = Ok(TaskState::Idle);
-        for connected in self.0.connected.values() {
-            if let Some(Database { receipts: Some(receipts), .. }) = connected.database.get() {
-                swept = receipts.sweep().await.and(swept);
-            }
-        }
-        swept
     }
 }

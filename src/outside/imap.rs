@@ -15,7 +15,7 @@ use super::{
     logins::{self, Denied},
     socket::{Cord, Stream, connect, within},
 };
-use crate::config::{Auth, Certificates, MailboxConfig};
+use crate::config::{Auth, Certificates, Login, MailboxConfig};
 
 /// A large message is given the time-out anew for each so many bytes.
 const BYTES_A_TIMEOUT: u32 = 2 << 20;
@@ -64,7 +64,7 @@ impl Mailbox {
     }
 
     async fn connect(config: &MailboxConfig, certificates: &Certificates, folder: &Path) -> Result<Self> {
-        let (user, auth) = (&config.auth.user, &config.auth.auth);
+        let Login { user, auth } = &config.auth;
         let secret = Web::with(Some(auth.clone()), certificates.clone()).secret(folder).await?;
         let log_in = async {
             let (stream, cord) = connect(&config.url, certificates).await?;
@@ -73,9 +73,8 @@ impl Mailbox {
             let session = match auth {
                 Auth::Basic(..) => client.login(user, &secret).await,
                 _ => {
-                    client
-                        .authenticate("XOAUTH2", Xoauth2(format!("user={user}\x01auth=Bearer {secret}\x01\x01")))
-                        .await
+                    let answer = Xoauth2(format!("user={user}\x01auth=Bearer {secret}\x01\x01"));
+                    client.authenticate("XOAUTH2", answer).await
                 }
             };
             let session = session.map_err(|(error, _)| match error {
@@ -93,9 +92,8 @@ impl Mailbox {
     pub async fn select(&mut self, name: &str, flag: &str) -> Result<bool> {
         let selected = within(self.timeout, async { Ok(self.session.select(name).await?) }).await;
         let lasting = selected.with_context(|| format!("cannot open the mailbox {name}"))?.permanent_flags;
-        Ok(lasting
-            .iter()
-            .any(|own| matches!(own, Flag::Custom(own) if own.eq_ignore_ascii_case(flag)) || *own == Flag::MayCreate))
+        let is_ours = |own: &Flag| matches!(own, Flag::Custom(own) if own.eq_ignore_ascii_case(flag));
+        Ok(lasting.contains(&Flag::MayCreate) || lasting.iter().any(is_ours))
     }
 
     pub async fn can(&mut self, capability: &str) -> Result<bool> {
@@ -163,10 +161,8 @@ impl Mailbox {
                     Response::Done { tag, status: Status::Ok, .. } if *tag == id => return Ok(()),
                     Response::Done { tag, outcome, .. } if *tag == id => {
                         let verb = Vec::from_iter(command.split(' ').take(2)).join(" ");
-                        bail!(ImapRefusal(format!(
-                            "{verb} is refused: {}",
-                            outcome.information.as_deref().unwrap_or_default()
-                        )));
+                        let why = outcome.information.as_deref().unwrap_or_default();
+                        bail!(ImapRefusal(format!("{verb} is refused: {why}")));
                     }
                     other => keep(other),
                 }

@@ -15,6 +15,6 @@ pub mod socket;
 pub mod tls;
 mod web;
 
-pub use groups::{AccessGroups, Database, ReceiptSweeper};
+pub use groups::{AccessGroups, Database};
 pub use receipts::{NO_RECEIPTS, Receipt, ReceiptBook, ReceiptId};
 pub use web::{Credential, Web, filled};

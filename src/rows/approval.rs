@@ -50,43 +50,21 @@ impl RowKind for Approval {
     }
 
     fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
-        with_plan(sheet, self, &[], clock);
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct ApprovalDetail {
-    #[serde(flatten)]
-    pub approval: Approval,
-    /// Its plan's warnings and details.
-    pub plan: Vec<String>,
-}
-
-impl RowKind for ApprovalDetail {
-    fn name(&self) -> String {
-        self.approval.title()
-    }
-
-    fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
-        with_plan(sheet, &self.approval, &self.plan, clock);
+        sheet.text(strong(&self.what));
+        for line in self.plan.iter().flatten() {
+            sheet.text(plain(line));
+        }
+        let answer =
+            self.decided_by.as_ref().zip(self.decided_at).map(|(by, at)| format!("{} by {by}", clock.exact(at)));
+        sheet
+            .field("Status", self.status)
+            .field("Proposed", format_args!("{} by {}", clock.exact(self.proposed_at), self.proposed_by))
+            .maybe("Reason", self.reason.as_ref())
+            .maybe("Expires", answer.is_none().then(|| clock.full(self.expires_at)))
+            .maybe("Answered", answer);
     }
 
     fn parts(&self) -> Vec<Item> {
-        vec![Item::Approval(self.approval.clone())]
+        vec![Item::Approval(self.clone())]
     }
-}
-
-fn with_plan(sheet: &mut DetailSheet, approval: &Approval, plan: &[String], clock: ScreenClock) {
-    sheet.text(strong(&approval.what));
-    for line in plan {
-        sheet.text(plain(line));
-    }
-    let answer =
-        approval.decided_by.as_ref().zip(approval.decided_at).map(|(by, at)| format!("{} by {by}", clock.exact(at)));
-    sheet
-        .field("Status", approval.status)
-        .field("Proposed", format_args!("{} by {}", clock.exact(approval.proposed_at), approval.proposed_by))
-        .maybe("Reason", approval.reason.as_ref())
-        .maybe("Expires", answer.is_none().then(|| clock.full(approval.expires_at)))
-        .maybe("Answered", answer);
 }

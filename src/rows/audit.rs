@@ -87,7 +87,15 @@ impl Query for TouchedBy {
     }
 
     fn fetch<'a>(&'a self, service: &'a Service, _: Paging<RowId>) -> Fetching<'a> {
-        Box::pin(touched(service, self.0, 0))
+        Box::pin(async move {
+            let mut first = Vec::new();
+            touched(service, self.0, FIRST_ROWS, &mut |rows| {
+                first.extend_from_slice(rows);
+                Ok(())
+            })
+            .await?;
+            Ok(first)
+        })
     }
 
     fn count<'a>(&'a self, service: &'a Service) -> Fetching<'a, i64> {
@@ -100,34 +108,35 @@ impl Query for TouchedBy {
         limit: usize,
         sink: &'a mut ItemSink<'_>,
     ) -> Option<Fetching<'a, ()>> {
-        Some(Box::pin(async move {
-            let mut left = limit;
-            for part in 0.. {
-                let mut rows = touched(service, self.0, part).await?;
-                rows.truncate(left);
-                if rows.is_empty() {
-                    break;
-                }
-                left -= rows.len();
-                sink(&rows)?;
-            }
-            Ok(())
-        }))
+        Some(Box::pin(touched(service, self.0, limit, sink)))
     }
 }
 
-/// One part of the records behind an entry. It is empty after the last.
-async fn touched(service: &Service, entry: AuditId, part: usize) -> Result<Vec<Item>> {
-    let mut tx = service.db.read().await?;
-    let seen = audit::records(&mut tx, entry, part).await?.unwrap_or_default();
-    ensure!(part > 0 || !seen.is_empty(), "the log lists no records for an entry {entry}");
-    let now = records::by_ids(&mut tx, &Vec::from_iter(seen.iter().map(|seen| seen.0))).await?;
-    let touched = |Seen(id, was, ..)| {
-        let ticket = now.binary_search_by_key(&id, |row| row.ticket.id).ok().map(|at| &now[at].ticket);
-        let status = ticket.map(|ticket| ticket.status());
-        Touched { id, was, status, queue: ticket.map(|ticket| ticket.queue.clone()), key: ticket.and_then(shown_key) }
-    };
-    Ok(seen.into_iter().map(touched).map(Item::Touched).collect())
+/// Gives the sink the first `limit` records behind an entry, a part at a time.
+async fn touched(service: &Service, entry: AuditId, limit: usize, sink: &mut ItemSink<'_>) -> Result<()> {
+    let mut left = limit;
+    for part in 0.. {
+        let mut tx = service.db.read().await?;
+        let Some(mut seen) = audit::records(&mut tx, entry, part).await? else {
+            ensure!(part > 0, "the log lists no records for an entry {entry}");
+            break;
+        };
+        seen.truncate(left);
+        left -= seen.len();
+        let now = records::by_ids(&mut tx, &Vec::from_iter(seen.iter().map(|seen| seen.0))).await?;
+        drop(tx);
+        let row = |Seen(id, was, ..)| {
+            let ticket = now.binary_search_by_key(&id, |row| row.ticket.id).ok().map(|at| &now[at].ticket);
+            let status = ticket.map(|ticket| ticket.status());
+            let queue = ticket.map(|ticket| ticket.queue.clone());
+            Item::Touched(Touched { id, was, status, queue, key: ticket.and_then(shown_key) })
+        };
+        sink(&Vec::from_iter(seen.into_iter().map(row)))?;
+        if left == 0 {
+            break;
+        }
+    }
+    Ok(())
 }
 
 impl RowKind for Touched {
@@ -144,12 +153,21 @@ impl RowKind for Touched {
             column("Record").text(self.id).by(self.id.0).right(),
             column("Key").maybe(self.key.as_ref()).clips_to(12),
             column("Queue").maybe(self.queue.as_ref()).spare(1),
-            column("Was").text(self.was),
-            column("Is").line(self.status.map_or_else(|| muted("pruned").into(), status)),
+            column("Status before").text(status_before(self.was)),
+            column("Status now").line(self.status.map_or_else(|| muted("pruned").into(), status)),
         ]
     }
 
     fn describe(&self, sheet: &mut DetailSheet, _: ScreenClock) {
-        sheet.field("Was", self.was);
+        sheet.field("Status before", status_before(self.was));
+    }
+}
+
+/// The log keeps only the engine's state, which does not tell the statuses of a waiting record apart.
+fn status_before(was: State) -> String {
+    match was {
+        _ if was.is_waiting() => "Waiting".into(),
+        State::Failed => Status::Failed.to_string(),
+        _ => was.status(RecordKind::Message, false).to_string(),
     }
 }

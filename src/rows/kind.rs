@@ -67,8 +67,9 @@ pub enum RowId {
 }
 
 /// How a list shows its rows.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum ListStyle {
+    #[default]
     Full,
     /// Cases of one kind, with that kind's own columns.
     OneKind,
@@ -154,6 +155,7 @@ pub trait Query: Any + Debug + DynEq + Send + Sync {
     }
 }
 
+#[derive(Default)]
 pub struct QueryInfo {
     /// Its rows, in "No records to show" and in the name of an export.
     pub noun: &'static str,
@@ -172,23 +174,15 @@ pub struct QueryInfo {
 
 impl QueryInfo {
     pub fn new(noun: &'static str) -> Self {
-        Self {
-            noun,
-            title: None,
-            length: ListLength::Short,
-            order: Direction::Ascending,
-            sorted_by: None,
-            shape: ListStyle::Full,
-            is_heavy: false,
-            is_a_way_in: false,
-        }
+        Self { noun, ..Self::default() }
     }
 }
 
 /// How much of a list the console holds.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum ListLength {
     /// All of it.
+    #[default]
     Short,
     /// So many, and no count of the rest.
     Latest(usize),

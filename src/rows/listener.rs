@@ -28,6 +28,7 @@ impl RowKind for Listener {
     }
 
     fn describe(&self, sheet: &mut DetailSheet, clock: ScreenClock) {
+        let refused = self.last_refusal.as_ref().map(|why| format!("{}; the last with {why}", thousands(self.refused)));
         sheet
             .remark(Tone::Bad, self.error.as_ref())
             .remark(Tone::Stopped, stopped(self.stopped.as_ref(), clock))
@@ -38,10 +39,7 @@ impl RowKind for Listener {
             .field("Received", thousands(self.received))
             .maybe("Last came", self.last_at.map(|at| clock.full(at)))
             .maybe("Next due by", self.expected_by.map(|at| clock.full(at)))
-            .maybe(
-                "Refused",
-                self.last_refusal.as_ref().map(|why| format!("{}; the last with {why}", thousands(self.refused))),
-            );
+            .maybe("Refused", refused);
     }
 
     fn link(&self) -> Option<(&'static str, RowLink)> {

@@ -36,7 +36,7 @@ use serde::Serialize;
 use self::cells::*;
 pub use self::{
     alert::{ALERTS, remedy},
-    approval::{ApprovalDetail, Approvals},
+    approval::Approvals,
     audit::TouchedBy,
     case::tracker_card,
     dispute::disputes,
@@ -73,7 +73,6 @@ use crate::{
 #[serde(untagged)]
 pub enum Item {
     Approval(Approval),
-    ApprovalDetail(ApprovalDetail),
     Attention(Attention),
     Audit(AuditEntry),
     Case(Case),
@@ -104,7 +103,6 @@ impl Deref for Item {
     fn deref(&self) -> &Self::Target {
         match self {
             Self::Approval(row) => row,
-            Self::ApprovalDetail(row) => row,
             Self::Attention(row) => row,
             Self::Audit(row) => row,
             Self::Case(row) => row,

@@ -58,7 +58,7 @@ impl RowKind for Queue {
             .field("Threads", format_args!("{} per node", settings.threads))
             .field("Attempts", settings.max_attempts)
             .field("Retry delay", &settings.retry_delay)
-            .maybe("Time-out", settings.timeout.as_ref())
+            .field("Time-out", &settings.timeout)
             .maybe("Off hours", settings.off_hours)
             .maybe("Rate limit", settings.rate.map(|limit| format!("{limit} a second")));
     }

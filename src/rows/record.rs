@@ -122,10 +122,8 @@ impl RowKind for RecordDetail {
 pub fn with_its_history(sheet: &mut DetailSheet, detail: &RecordDetail, clock: ScreenClock) {
     notes(sheet, &detail.notes, clock);
     detail.record.describe(sheet, clock);
-    sheet.maybe("Came from", detail.came_from.map(|id| format!("record {id}"))).maybe(
-        "Followed by",
-        (!detail.followed_by.is_empty()).then(|| format!("record {}", listed(&detail.followed_by))),
-    );
+    let followers = (!detail.followed_by.is_empty()).then(|| format!("record {}", listed(&detail.followed_by)));
+    sheet.maybe("Came from", detail.came_from.map(|id| format!("record {id}"))).maybe("Followed by", followers);
     attempts(sheet, &detail.failed_attempts, clock);
     json(sheet, "Result", &detail.result, format_args!("record show {}", detail.record.id));
 }

@@ -39,13 +39,10 @@ async fn report(service: &Service, period: &Period) -> Result<Report> {
     let from_visa = queues
         .iter()
         .filter(|one| one.queue.as_str().starts_with("visa-") && !service.config.is_users_queue(&one.queue));
-    let unknown = figures::kept_since(&mut tx).await?.filter(|kept| *kept >= since);
+    let unknown = figures::kept_since(&mut tx).await?.filter(|kept| *kept >= since).map(|kept| kept.brief(now, zone));
     Ok(Report {
-        warning: unknown.map(|kept| {
-            format!(
-                "Records and service levels up to {} are not counted: that was before the upgrade.",
-                kept.brief(now, zone)
-            )
+        warning: unknown.map(|time| {
+            format!("Records and service levels up to {time} are not counted: that was before the upgrade.")
         }),
         read: from_visa.map(|one| one.figures.queued).sum(),
         disputes: visa::figures::of(&mut tx, since, until).await?,
@@ -117,7 +114,37 @@ impl RowKind for Report {
             .table(self.operators.iter().map(operator));
     }
 
+    /// A line for each figure, for a spreadsheet.
     fn exported(&self) -> Option<Vec<Value>> {
-        Some(self.lines().iter().map(|line| json!(line)).collect())
+        let mut lines = Vec::new();
+        let mut add = |section: &str, name: &str, measure: &str, currency: &Option<String>, value: &dyn ToString| {
+            let value = value.to_string();
+            lines.push(
+                json!({"section": section, "name": name, "measure": measure, "currency": currency, "value": value}),
+            );
+        };
+        add("period", "", "since", &None, &self.since);
+        add("period", "", "until", &None, &self.until);
+        self.warning.iter().for_each(|warning| add("period", "", "warning", &None, warning));
+        add("total", "", "read", &None, &self.read);
+        let queues = self.queues.iter().map(|one| ("queue", one.queue.as_str(), one.figures));
+        for (section, name, figures) in [("total", "", self.totals)].into_iter().chain(queues) {
+            let Figures { queued, processed, skipped, failed, requeued, .. } = figures;
+            let measures = ["queued", "processed", "skipped", "failed", "requeued"];
+            for (measure, count) in measures.into_iter().zip([queued, processed, skipped, failed, requeued]) {
+                add(section, name, measure, &None, &count);
+            }
+        }
+        for one in &self.disputes {
+            add("disputes", &one.title(), "count", &one.currency, &one.count);
+            add("disputes", &one.title(), "amount", &one.currency, &one.amount);
+            add("disputes", &one.title(), "without amount", &one.currency, &one.without_amount);
+        }
+        for one in &self.service_levels {
+            add("service level", &one.assignment, "met", &None, &one.met);
+            add("service level", &one.assignment, "missed", &None, &one.missed);
+        }
+        self.operators.iter().for_each(|one| add("operator", &one.user, &one.action, &None, &one.times));
+        Some(lines)
     }
 }

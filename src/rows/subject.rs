@@ -13,10 +13,7 @@ impl Query for Subject {
                 Self::Case(id) => Item::Case(service.case(id).await?),
                 Self::Record(id) => Item::RecordDetail(service.record(id).await?),
                 Self::Dispute(key) => Item::DisputeDetail(service.dispute(key).await?),
-                Self::Approval(id) => {
-                    let (approval, plan) = service.approval(id).await?;
-                    Item::ApprovalDetail(ApprovalDetail { approval, plan })
-                }
+                Self::Approval(id) => Item::Approval(service.approval(id).await?),
             }])
         })
     }

@@ -13,13 +13,10 @@ const ANY: [&str; 4] = ["", "any", "-", "*"];
 const NULLS: [&str; 4] = ["null", "blank", "(blank)", "(empty)"];
 
 #[derive(Clone, Debug)]
-pub struct Condition(ConditionForm);
-
-#[derive(Clone, Debug)]
-enum ConditionForm {
-    Any,
-    OneOf(Vec<Comparison>),
-    NoneOf(Vec<Comparison>),
+pub struct Condition {
+    pub(super) comparisons: Vec<Comparison>,
+    /// It holds where none of them does. `any` excludes nothing.
+    pub(super) excludes: bool,
 }
 
 /// How an alternative is read if it has no keyword of its own.
@@ -55,13 +52,15 @@ impl Condition {
             }
             _ => Ok(Comparison::value(text, &Spelling::default())),
         };
-        Ok(Self(ConditionForm::OneOf(values.iter().map(|value| read(value.trim())).collect::<Result<_, _>>()?)))
+        let comparisons = values.iter().map(|value| read(value.trim())).collect::<Result<_, _>>()?;
+        Ok(Self { comparisons, excludes: false })
     }
 
     fn parse(cell: WrittenValue, mode: Mode) -> Result<Self, String> {
         let text = cell.text.trim();
         let Some(rest) = after(text, &["not", "!=", "<>", "≠"]) else {
-            return Ok(Self(alternatives(text, cell.spelling, mode)?.map_or(ConditionForm::Any, ConditionForm::OneOf)));
+            let comparisons = alternatives(text, cell.spelling, mode)?;
+            return Ok(Self { excludes: comparisons.is_none(), comparisons: comparisons.unwrap_or_default() });
         };
         let has_keyword = is_blank_word(rest) || after(rest, &["contains", "matches", "is"]).is_some();
         if mode == Mode::WordsOrTest && !has_keyword {
@@ -73,51 +72,47 @@ impl Condition {
         if is_title && !has_keyword {
             return Err(refusal(text, &format!("write not {rest}")));
         }
-        let excluded = alternatives(rest, cell.spelling, mode)?.ok_or("holds for nothing")?;
-        Ok(Self(ConditionForm::NoneOf(excluded)))
+        let comparisons = alternatives(rest, cell.spelling, mode)?.ok_or("holds for nothing")?;
+        Ok(Self { comparisons, excludes: true })
     }
 
     /// The error continues a sentence about the value. An alternative that holds excuses one that cannot compare.
     pub fn holds(&self, fact: &Fact) -> Result<bool, String> {
-        let mut found = Ok(matches!(self.0, ConditionForm::Any));
-        for comparison in self.comparisons() {
+        let mut found = Ok(false);
+        for comparison in &self.comparisons {
             match comparison.holds(fact) {
-                Ok(true) => return Ok(!self.is_negated()),
+                Ok(true) => return Ok(!self.excludes),
                 Ok(false) => {}
                 Err(why) => found = found.and(Err(why)),
             }
         }
-        Ok(found? || self.is_negated())
+        Ok(found? || self.excludes)
     }
 
     /// For a column of exceptions, in which `any` excepts nothing.
     pub fn negated(self) -> Self {
-        Self(match self.0 {
-            ConditionForm::Any => ConditionForm::Any,
-            ConditionForm::OneOf(all) => ConditionForm::NoneOf(all),
-            ConditionForm::NoneOf(all) => ConditionForm::OneOf(all),
-        })
+        if self.is_any() { self } else { Self { excludes: !self.excludes, ..self } }
     }
 
     pub fn is_any(&self) -> bool {
-        matches!(self.0, ConditionForm::Any)
+        self.excludes && self.comparisons.is_empty()
     }
 
     pub fn is_negated(&self) -> bool {
-        matches!(self.0, ConditionForm::NoneOf(_))
+        self.excludes && !self.is_any()
     }
 
     pub fn tests_for_empty(&self) -> bool {
-        self.comparisons().iter().any(|one| matches!(one, Comparison::Empty))
+        self.comparisons.iter().any(|one| matches!(one, Comparison::Empty))
     }
 
     pub fn has_range(&self) -> bool {
-        self.comparisons().iter().any(|one| matches!(one, Comparison::Numbers(_) | Comparison::Dates(_)))
+        self.comparisons.iter().any(|one| matches!(one, Comparison::Numbers(_) | Comparison::Dates(_)))
     }
 
     /// What it reads a value as, if that is more than text.
     pub fn column_type(&self) -> Option<ColumnType> {
-        self.comparisons().iter().find_map(|one| match one {
+        self.comparisons.iter().find_map(|one| match one {
             Comparison::Numbers(_) => Some(ColumnType::Decimal),
             Comparison::Dates(_) | Comparison::Equals { date: Some(_), .. } => Some(ColumnType::Date),
             _ => None,
@@ -126,29 +121,22 @@ impl Condition {
 
     /// The whole values that it names, in lower case.
     pub fn values(&self) -> impl Iterator<Item = &str> {
-        self.comparisons().iter().filter_map(|one| match one {
+        self.comparisons.iter().filter_map(|one| match one {
             Comparison::Equals { text, .. } => Some(text.as_str()),
             _ => None,
         })
     }
 
     pub fn pattern(&self) -> Option<&Pattern> {
-        match &self.0 {
-            ConditionForm::OneOf(all) if let Some(Comparison::Matches(pattern)) = all.last() => Some(pattern),
+        match self.comparisons.last() {
+            Some(Comparison::Matches(pattern)) if !self.excludes => Some(pattern),
             _ => None,
         }
     }
 
     /// Whether it has a pattern without a fixed text.
     pub fn has_open_pattern(&self) -> bool {
-        self.comparisons().iter().any(|one| matches!(one, Comparison::Matches(pattern) if !pattern.has_fixed_text()))
-    }
-
-    pub(super) fn comparisons(&self) -> &[Comparison] {
-        match &self.0 {
-            ConditionForm::Any => &[],
-            ConditionForm::OneOf(all) | ConditionForm::NoneOf(all) => all,
-        }
+        self.comparisons.iter().any(|one| matches!(one, Comparison::Matches(pattern) if !pattern.has_fixed_text()))
     }
 }
 

@@ -53,9 +53,9 @@ impl ConditionIndex {
     pub fn new<'a>(column: impl Iterator<Item = &'a Condition>) -> Self {
         let mut index = Self::default();
         for (row, condition) in column.enumerate() {
-            condition.comparisons().iter().for_each(|comparison| index.note(comparison));
-            let all = condition.comparisons().iter().map(keys).collect::<Option<Vec<_>>>();
-            let all = all.filter(|_| !condition.is_any() && !condition.is_negated());
+            condition.comparisons.iter().for_each(|comparison| index.note(comparison));
+            let all = condition.comparisons.iter().map(keys).collect::<Option<Vec<_>>>();
+            let all = all.filter(|_| !condition.excludes);
             let all = all.unwrap_or_else(|| vec![vec![IndexKey::Any]]);
             index.entries.extend(all.into_iter().flatten().map(|key| (key.hashed(), row)));
         }

@@ -35,11 +35,6 @@ impl Shape {
         Self { is_open: self.is_open || other.is_open, ..other }
     }
 
-    /// What is known of one field.
-    pub fn field(&self, name: &str) -> Self {
-        self.fields.get(name).cloned().unwrap_or(Self::UNKNOWN)
-    }
-
     pub fn has(&self, name: &str) -> bool {
         self.fields.contains_key(name)
     }

@@ -35,7 +35,8 @@ fn only_a_name_that_cannot_be_there_is_lacking() {
 
 #[test]
 fn a_day_on_a_calendar_is_a_working_day() {
-    let (zone, at) = ("Europe/London".parse().unwrap(), |time: &str| format!("2026-12-{time}:00Z").parse().unwrap());
+    let zone = "Europe/London".parse().unwrap();
+    let at = |time: &str| format!("2026-12-{time}:00Z").parse().unwrap();
     let calendar =
         |hours: &str| toml::from_str::<Calendar>(&format!("holidays = ['2026-12-25', '2026-12-28']\n{hours}")).unwrap();
     for (hours, start, span, end) in [

@@ -13,13 +13,9 @@ pub fn session(config: &Config, barred: Option<&str>) -> Session {
     let groups: Vec<String> = groups.filter_map(|gid| Some(Group::from_gid(gid).ok()??.name)).collect();
     let names_us =
         |name: &String| *name == user || groups.iter().any(|group| group == name.trim_start_matches(['@', '%']));
-    let read_only = if let Some(why) = barred {
-        Some(why.into())
-    } else if config.access.operators.as_ref().is_some_and(|operators| !operators.iter().any(names_us)) {
-        Some(format!("{user} is read-only: neither the user nor its groups are among [access] operators"))
-    } else {
-        None
-    };
+    let is_operator = config.access.operators.as_ref().is_none_or(|operators| operators.iter().any(names_us));
+    let refusal = || format!("{user} is read-only: neither the user nor its groups are among [access] operators");
+    let read_only = barred.map(Into::into).or_else(|| (!is_operator).then(refusal));
     Session { user, environment: config.environment.clone(), zone: config.timezone, read_only }
 }
 

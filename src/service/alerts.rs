@@ -7,13 +7,13 @@ use std::{
 };
 
 use anyhow::Result;
-use async_trait::async_trait;
 use serde_json::Value;
 
 use super::Service;
 use crate::{
     engine::{
         Destination, EngineTx, NewRecord, PeriodicTask, TaskState, cases::CaseRow, cluster::nodes, records::requeues,
+        task_fn,
     },
     ingest::letter,
     model::{
@@ -119,7 +119,8 @@ impl Service {
             state.keeper != new.keeper && health.nodes.iter().any(keeps)
         };
         let is_recovering = health.attention.iter().any(|item| item.rule == Rule::DatabaseOutage);
-        let (mut after, mut news) = (AlertStates::new(), Vec::new());
+        let mut after = AlertStates::new();
+        let mut news = Vec::new();
         for item in &health.attention {
             let Entry::Vacant(place) = after.entry(item.id.clone()) else { continue };
             let state = place.insert(before.get(&item.id).unwrap_or(&new).clone());
@@ -178,7 +179,8 @@ impl Service {
         for (event, mut notice) in news {
             let (title, text) = self.in_words(event, &notice);
             letters.extend(settings.email.iter().map(|to| letter(to, &title, &text)));
-            (notice["event"], notice["title"]) = (event.to_string().into(), title.into());
+            notice["event"] = event.to_string().into();
+            notice["title"] = title.into();
             notices.push(NewRecord::new(None, notice.to_string()));
         }
         if let Some(queue) = &settings.queue {
@@ -206,26 +208,16 @@ impl Service {
     }
 }
 
-pub(super) struct AlertNotifier(pub Arc<Service>);
+pub(super) fn task(service: Arc<Service>) -> Arc<dyn PeriodicTask> {
+    task_fn("alerts", Duration::from_secs(5), &service.db.clone(), move |_| notify(service.clone()))
+}
 
-#[async_trait]
-impl PeriodicTask for AlertNotifier {
-    fn name(&self) -> String {
-        "alerts".into()
+async fn notify(service: Arc<Service>) -> Result<TaskState> {
+    let (health, memory) = service.health_and_states().await?;
+    // After an outage every node looks dead, and its work stuck, until it has beaten again.
+    if !health.nodes.iter().any(|node| node.alive && node.name == nodes::own_name()) {
+        return Ok(TaskState::Idle);
     }
-
-    fn pause(&self) -> Duration {
-        Duration::from_secs(5)
-    }
-
-    async fn run(&self) -> Result<TaskState> {
-        let (health, memory) = self.0.health_and_states().await?;
-        // After an outage every node looks dead, and its work stuck, until it has beaten again.
-        if !health.nodes.iter().any(|node| node.alive && node.name == nodes::own_name()) {
-            return Ok(TaskState::Idle);
-        }
-        Ok(TaskState::busy_if(
-            self.0.keep_states(&health, memory, true).await? && self.0.config.attention.has_listeners(),
-        ))
-    }
+    let has_changed = service.keep_states(&health, memory, true).await?;
+    Ok(TaskState::busy_if(has_changed && service.config.attention.has_listeners()))
 }

@@ -8,26 +8,25 @@ use super::Service;
 use crate::{
     engine::maintenance::verify::Invariant,
     model::{Approval, ApprovalId, ApprovalStatus, Author, Plan, SearchValue, storable},
-    store::{self, Json, Lock, Sql, Tx, from_row, sql},
+    store::{self, DbRow, FromRow, Json, Lock, Sql, Tx, sql},
 };
 
 const COLUMNS: &str = "id, CASE WHEN status = 'pending' AND expires_at <= $1 THEN 'expired' ELSE status END,
     proposed_by, proposed_at, expires_at, reason, title, decided_by, decided_at";
-from_row!(Approval { id, status, proposed_by, proposed_at, expires_at, reason, what, decided_by, decided_at });
+
+impl FromRow for Approval {
+    fn from_row(row: &mut DbRow) -> store::Result<Self> {
+        let (id, status, proposed_by, proposed_at, expires_at) = FromRow::from_row(row)?;
+        let (reason, what, decided_by, decided_at) = FromRow::from_row(row)?;
+        Ok(Self { id, status, proposed_by, proposed_at, expires_at, reason, what, decided_by, decided_at, plan: None })
+    }
+}
 
 impl Service {
     pub(super) fn needs_approval(&self, plan: &Plan) -> bool {
         let Some(approve) = &self.config.access.approve else { return false };
         let mut named = plan.guarded().into_iter().filter(|(action, _)| approve.actions.contains(action));
         named.try_fold(0, |sum, (_, records)| Some(sum + records?)).is_none_or(|records| records > approve.over)
-    }
-
-    /// With the details and the warnings of its plan.
-    pub async fn approval(&self, id: ApprovalId) -> Result<(Approval, Vec<String>)> {
-        let mut tx = self.db.read().await?;
-        let approval = one(&mut tx, id).await?;
-        let plan = if approval.status == ApprovalStatus::Pending { Some(plan(&mut tx, id).await?) } else { None };
-        Ok((approval, plan.map(|plan| [plan.warnings, plan.details].concat()).unwrap_or_default()))
     }
 }
 

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use crate::{
-    config::{Config, ScheduleConfig},
+    config::Config,
     engine::{
         CaseType, CaseTypes, EngineTx,
         cases::AnyCase,
@@ -25,13 +25,7 @@ pub fn all(config: &Arc<Config>, case_types: &CaseTypes) -> Result<Vec<ScheduleS
             [(CaseKind::Job, &settings.job), (CaseKind::Flow, &settings.flow), (CaseKind::User, &settings.case)];
         if let Some((kind, name)) = opened.into_iter().find_map(|(kind, name)| Some((kind, name.clone()?))) {
             let case_type = case_types.of(kind)?.clone();
-            let firing = OpensCase {
-                case_type,
-                name,
-                schedule: schedule.clone(),
-                settings: settings.clone(),
-                config: config.clone(),
-            };
+            let firing = OpensCase { case_type, name, schedule: schedule.clone(), config: config.clone() };
             specs.push(ScheduleSpec::configured(schedule, settings, config, Arc::new(firing)));
         }
     }
@@ -42,7 +36,6 @@ struct OpensCase {
     case_type: Arc<dyn CaseType>,
     name: String,
     schedule: ScheduleName,
-    settings: ScheduleConfig,
     config: Arc<Config>,
 }
 
@@ -57,13 +50,14 @@ impl Firing for OpensCase {
 
     /// The run, with what `set` gives, is a user's case's data and any other's `parameters`.
     async fn fire(&self, tx: &mut EngineTx, run: &Value, _: Option<NodeId>) -> Result<Fired> {
-        let zone = self.settings.timezone.unwrap_or(self.config.timezone);
+        let settings = &self.config.schedules[&self.schedule];
+        let zone = settings.timezone.unwrap_or(self.config.timezone);
         let mut data = run.clone();
-        for (name, expression) in &self.settings.set {
+        for (name, expression) in &settings.set {
             data[name] = expression.value(&Scope::of(run, zone, &self.config.calendars))?;
         }
         if self.case_type.kind() != CaseKind::User {
-            data = json!({ "access_group": self.settings.access_group, "parameters": data });
+            data = json!({ "access_group": settings.access_group, "parameters": data });
         }
         self.case_type.open(tx, &self.name, data, &format!("schedule {}", self.schedule)).await.map(Fired::Case)
     }

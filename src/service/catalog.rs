@@ -69,23 +69,12 @@ impl Catalog {
         work.add(handlers::schedules(&groups, &running_schedules));
         case_types.0.iter().for_each(|case_type| work.add(case_type.workloads()));
         work.schedules.extend(case_schedules::all(&config, &case_types)?);
-        let apis = Apis { cases: user_cases.api(), flows: flows.api() };
+        let apis = Apis { cases: user_cases.clone(), flows: flows.api() };
         work.queues.iter_mut().for_each(|queue| queue.apis = Some(apis.clone()));
         work.tasks.extend(intakes.iter().map(|intake| intake.clone() as Arc<dyn PeriodicTask>));
         work.tasks.push(task_fn("forgetting old deliveries", USUAL_PAUSE, db, deliveries::forget_old));
         work.tasks.push(prune::task(db, config.retention));
-        Ok(Self {
-            keys: Keys::new(&config),
-            config,
-            groups,
-            user_cases,
-            flows,
-            apis,
-            tables,
-            case_types,
-            intakes,
-            work,
-            running_schedules,
-        })
+        let keys = Keys::new(&config);
+        Ok(Self { config, groups, user_cases, flows, apis, tables, keys, case_types, intakes, work, running_schedules })
     }
 }

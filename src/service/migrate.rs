@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Service;
+use super::{Service, actions::OnProgress};
 use crate::{
     config::{Config, DatabaseUrl},
     engine::cluster::nodes,
@@ -21,9 +21,10 @@ impl Service {
         &self,
         config: Config,
         reason: Option<&str>,
-        progress: &(dyn Fn(u64) + Sync),
+        progress: OnProgress<'_>,
     ) -> Result<(Arc<Self>, Copied)> {
-        let (old, new) = (&self.config.database, config.database.clone());
+        let old = &self.config.database;
+        let new = config.database.clone();
         ensure!(
             matches!((old, &new), (DatabaseUrl::Sqlite(_), DatabaseUrl::Postgres(_))),
             "migrate copies SQLite into PostgreSQL, and not {old} into {new}"

@@ -20,7 +20,7 @@ use self::catalog::Catalog;
 use crate::{
     config::Config,
     engine::Workloads,
-    handlers::RequestPruner,
+    handlers::request_pruner,
     model::Session,
     store::{Db, Upgrade},
 };
@@ -73,20 +73,18 @@ impl Service {
         {
             checks::environment::claim(&db, &config, None).await?;
         }
-        Ok(Arc::new(Self {
-            session: access::session(&config, barred),
-            catalog: Catalog::compile(&db, config, None)?,
-            db,
-            barred,
-        }))
+        Self::compile(db, config, barred, None)
     }
 
     /// The same session and database, under another configuration.
     pub fn reloaded(&self, config: Config) -> Result<Arc<Self>> {
-        let session = access::session(&config, self.barred);
-        let barred = self.barred;
-        let catalog = Catalog::compile(&self.db, config, Some(&self.catalog))?;
-        Ok(Arc::new(Self { db: self.db.clone(), session, catalog, barred }))
+        Self::compile(self.db.clone(), config, self.barred, Some(&self.catalog))
+    }
+
+    fn compile(db: Db, config: Config, barred: Option<&'static str>, before: Option<&Catalog>) -> Result<Arc<Self>> {
+        let session = access::session(&config, barred);
+        let catalog = Catalog::compile(&db, config, before)?;
+        Ok(Arc::new(Self { db, session, catalog, barred }))
     }
 
     /// Refuses a configuration that is not of the database's environment.
@@ -104,8 +102,8 @@ impl Service {
         self.raise_file_limit();
         self.case_types.0.iter().try_for_each(|case_type| case_type.is_ready(node_types))?;
         let mut work = self.work.clone();
-        work.tasks.push(Arc::new(alerts::AlertNotifier(self.clone())));
-        work.tasks.push(Arc::new(RequestPruner { db: self.db.clone(), retention: self.config.retention }));
+        work.tasks.push(alerts::task(self.clone()));
+        work.tasks.push(request_pruner(&self.db, self.config.retention));
         Ok(work)
     }
 }

@@ -59,8 +59,8 @@ pub struct Faults {
 
 impl Faults {
     pub fn new(options: &SimOptions) -> Self {
-        let (random, share) = (options.faults.clone(), options.fault_share);
-        Self { armed: Vec::new(), random, share, rng: Rng::with_seed(options.seed) }
+        let rng = Rng::with_seed(options.seed);
+        Self { armed: Vec::new(), random: options.faults.clone(), share: options.fault_share, rng }
     }
 
     pub fn arm(&mut self, fault: Armed) {

@@ -8,7 +8,7 @@ use serde_json::{Number, Value, json};
 use super::options::{Quirk, SimOptions};
 use super::stories::{DisputeFlow, QueueType, StoryStep};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::Display)]
 pub enum Format {
     D,
     S,
@@ -25,15 +25,6 @@ impl Format {
             Ok(PreArbitrations | Acceptances | Recalls | PreCompliances) => Self::S,
             Ok(Arbitrations | Compliances) => Self::T,
             Ok(Rejects) => Self::R,
-        }
-    }
-
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::D => "FormatDQueueItem",
-            Self::S => "FormatSQueueItem",
-            Self::T => "FormatTQueueItem",
-            Self::R => "FormatRQueueItem",
         }
     }
 }

@@ -16,26 +16,15 @@ const FIRST_CASE_NUMBER: u64 = 1_041_000_001;
 /// Arrivals come in waves of this many items, each about its own disputes.
 const WAVE: usize = 300;
 
-pub struct SimPlan {
-    pub disputes: Vec<SimDispute>,
-    pub backlog: Vec<SimItem>,
-    pub arrivals: Vec<SimItem>,
-}
-
-pub struct SimDispute {
+struct SimStory {
     case: SimCase,
     opening: StoryStart,
     respond_by: NaiveDate,
-    pub missing: bool,
-}
-
-struct SimStory {
-    dispute: SimDispute,
     fate: SimFate,
     steps: std::vec::IntoIter<StoryStep>,
 }
 
-struct Planner<'a> {
+pub struct Planner<'a> {
     options: &'a SimOptions,
     teller: Teller,
     rng: Rng,
@@ -44,43 +33,37 @@ struct Planner<'a> {
     stories: Vec<SimStory>,
 }
 
-impl SimPlan {
-    pub fn new(options: &SimOptions) -> anyhow::Result<Self> {
-        let mut planner = Planner {
-            options,
-            teller: Teller::new(&options.roles, &options.queues),
-            rng: Rng::with_seed(options.seed),
-            today: Utc::now().date_naive(),
-            sid: FIRST_SID,
-            stories: Vec::new(),
-        };
-
-        let mut turns = planner.tell_stories(options.items)?;
-        planner.rng.shuffle(&mut turns);
-        let backlog = planner.items(&turns)?;
-
-        // As in life, the steps of one dispute arrive far apart.
-        let mut arrivals = Vec::with_capacity(options.arrivals);
-        while arrivals.len() < options.arrivals {
-            let mut turns = planner.tell_stories(WAVE.min(options.arrivals - arrivals.len()))?;
-            planner.rng.shuffle(&mut turns);
-            turns.sort_by_key(|turn| turn.round);
-            arrivals.extend(planner.items(&turns)?);
-        }
-
-        let disputes = planner.stories.into_iter().map(|story| story.dispute);
-        let disputes = disputes.filter(|dispute| dispute.opening.at != Assignment::Unopened).collect();
-        Ok(Self { disputes, backlog, arrivals })
-    }
-}
-
 /// A place in the order of items, which its story's next step takes.
 struct SimTurn {
     story: usize,
     round: usize,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    pub fn new(options: &'a SimOptions) -> Self {
+        let teller = Teller::new(&options.roles, &options.queues);
+        let rng = Rng::with_seed(options.seed);
+        Self { options, teller, rng, today: Utc::now().date_naive(), sid: FIRST_SID, stories: Vec::new() }
+    }
+
+    pub fn backlog(&mut self) -> anyhow::Result<Vec<SimItem>> {
+        let turns = self.tell_stories(self.options.items)?;
+        self.items(&turns)
+    }
+
+    pub fn arrivals(&mut self) -> anyhow::Result<Vec<SimItem>> {
+        let count = self.options.arrivals;
+        let mut arrivals = Vec::with_capacity(count);
+        while arrivals.len() < count {
+            let mut turns = self.tell_stories(WAVE.min(count - arrivals.len()))?;
+            // As in life, the steps of one dispute arrive far apart.
+            turns.sort_by_key(|turn| turn.round);
+            arrivals.extend(self.items(&turns)?);
+        }
+        Ok(arrivals)
+    }
+
+    /// The turns come shuffled.
     fn tell_stories(&mut self, items: usize) -> anyhow::Result<Vec<SimTurn>> {
         let options = self.options;
         let shares = [
@@ -101,6 +84,7 @@ impl Planner<'_> {
                 self.stories.push(story);
             }
         }
+        self.rng.shuffle(&mut turns);
         Ok(turns)
     }
 
@@ -118,14 +102,13 @@ impl Planner<'_> {
         };
         let case = SimCase::new(FIRST_CASE_NUMBER + self.stories.len() as u64, opening.flow, rng);
         let respond_by = self.today + Days::new(rng.u64(4..=30));
-        let dispute = SimDispute { case, opening, respond_by, missing: fate == SimFate::DisputeNotFound };
-        Some(SimStory { dispute, fate, steps: steps.into_iter() })
+        Some(SimStory { case, opening, respond_by, fate, steps: steps.into_iter() })
     }
 
     fn items(&mut self, turns: &[SimTurn]) -> anyhow::Result<Vec<SimItem>> {
         let mut items = Vec::with_capacity(turns.len());
         for turn in turns {
-            let SimStory { dispute: SimDispute { case, opening, .. }, fate, steps } = &mut self.stories[turn.story];
+            let SimStory { case, opening, fate, steps, .. } = &mut self.stories[turn.story];
             let step = steps.next().context("a story has more turns than steps")?;
             let mut body = case.item(self.sid, &step, self.today, self.options, &mut self.rng);
             if *fate == SimFate::MalformedItem {
@@ -144,18 +127,21 @@ impl Planner<'_> {
         }
         Ok(items)
     }
-}
 
-pub fn write_dispute_file<'a>(path: &Path, disputes: impl Iterator<Item = &'a SimDispute>) -> anyhow::Result<()> {
-    let write = || -> csv::Result<()> {
-        let mut file = csv::Writer::from_path(path)?;
-        let ids = ["visa_case_number", "role", "condition", "assignment", "member_case_number"];
-        file.serialize((ids, ["amount", "currency", "merchant", "respond_by"]))?;
-        for SimDispute { case, opening, respond_by, .. } in disputes {
-            let ids = (case.number, opening.role, case.condition, <&str>::from(opening.at), case.member_number());
-            file.serialize((ids, (case.amount(), case.currency, &case.merchant, respond_by)))?;
-        }
-        Ok(file.flush()?)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    /// Writes the disputes that the items resume, or else the `missing` ones, for want of which their items fail.
+    pub fn write_disputes(&self, path: &Path, missing: bool) -> anyhow::Result<()> {
+        let opened = self.stories.iter().filter(|story| story.opening.at != Assignment::Unopened);
+        let disputes = opened.filter(|story| (story.fate == SimFate::DisputeNotFound) == missing);
+        let write = || -> csv::Result<()> {
+            let mut file = csv::Writer::from_path(path)?;
+            let ids = ["visa_case_number", "role", "condition", "assignment", "member_case_number"];
+            file.serialize((ids, ["amount", "currency", "merchant", "respond_by"]))?;
+            for SimStory { case, opening, respond_by, .. } in disputes {
+                let ids = (case.number, opening.role, case.condition, <&str>::from(opening.at), case.member_number());
+                file.serialize((ids, (case.amount(), case.currency, &case.merchant, respond_by)))?;
+            }
+            Ok(file.flush()?)
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
+    }
 }

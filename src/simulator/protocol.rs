@@ -80,7 +80,8 @@ impl SimRequest<ReadRequest> {
             _ => format!("[{}]", items.join(",")),
         };
         let page_info = json!({"PageNum": page, "TotalPages": pages.min(LAST_PAGE)});
-        SimReply::success(&format!(r#"{{"PageInfo":{page_info},"Queue":{{"{}":{items}}}}}"#, Format::of(queue).key()))
+        let key = format!("Format{}QueueItem", Format::of(queue));
+        SimReply::success(&format!(r#"{{"PageInfo":{page_info},"Queue":{{"{key}":{items}}}}}"#))
     }
 }
 

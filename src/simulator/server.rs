@@ -48,8 +48,8 @@ impl SimServer {
     pub fn new(options: SimOptions, backlog: Vec<SimItem>, arrivals: Vec<SimItem>) -> Self {
         let mut queues = Queues::default();
         backlog.into_iter().for_each(|item| queues.offer(item));
-        let (faults, arrivals) = (Faults::new(&options), arrivals.into_iter());
-        let world = World { queues, faults, arrivals, reads: 0, marks: 0, faults_met: 0 };
+        let faults = Faults::new(&options);
+        let world = World { queues, faults, arrivals: arrivals.into_iter(), reads: 0, marks: 0, faults_met: 0 };
         Self { options, world: Mutex::new(world), stalled: watch::Sender::new(()) }
     }
 

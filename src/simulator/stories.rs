@@ -165,10 +165,8 @@ impl Teller {
         let opening = StoryStart { at: AwaitRuling, ..*rng.choice(&self.openings)? };
         let queues = self.queues.iter().filter(|&queue| NOTICES.iter().all(|notice| notice.0 != *queue));
         let queue = *rng.choice(queues.collect::<Vec<_>>())?;
-        Some((
-            opening,
-            vec![StoryStep { from: AwaitRuling, queue, status: "Under Review", action: "", to: AwaitRuling }],
-        ))
+        let step = StoryStep { from: AwaitRuling, queue, status: "Under Review", action: "", to: AwaitRuling };
+        Some((opening, vec![step]))
     }
 
     /// Prefers a move that leaves room for `later` more.

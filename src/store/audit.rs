@@ -2,17 +2,22 @@
 //!
 //! Notes, and who has taken what, are entries too.
 
-use std::collections::HashMap;
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
 
 use super::{Json, Result, Sql, Tx, from_row, rows, sql};
 use crate::model::{
-    ApprovalId, AuditEntry, AuditFilter, AuditId, Author, ERASED, Note, OperatorFigures, Paging, SearchValue, Seen,
-    Subject, Time, storable,
+    ApprovalId, AuditEntry, AuditFilter, AuditId, Author, ERASED, Note, OperatorFigures, Paging, RecordId, SearchValue,
+    Seen, Subject, Time, storable,
 };
 
 const PART: usize = 2000;
 /// The condition of the index on them.
 const REMARKS: &str = "action IN ('note', 'work take', 'work release')";
+/// It gives no number, as more may follow. The entry's `records` has how many were changed.
+pub const SKIPPED: &str = "; skipped those that had changed meanwhile";
 pub const NOTE: &str = "note";
 pub const TAKE: &str = "work take";
 pub const RELEASE: &str = "work release";
@@ -42,6 +47,19 @@ pub async fn add_records(tx: &mut Tx, entry: AuditId, records: &[Seen]) -> Resul
         tx.execute(sql!("INSERT INTO bq_audit_records VALUES ($1, $2, $3)", entry, part, Json(records))).await?;
     }
     tx.execute(sql!("UPDATE bq_audit SET records = $2 WHERE id = $1", entry, records.len())).await.map(drop)
+}
+
+/// Takes out of an entry the records that its action turned out not to change. They are within these `places` of its list.
+pub async fn remove_records(tx: &mut Tx, entry: AuditId, places: Range<usize>, ids: &HashSet<RecordId>) -> Result<()> {
+    for part in places.start / PART..places.end.div_ceil(PART) {
+        let Some(mut kept) = records(tx, entry, part).await? else { break };
+        let removed = kept.extract_if(.., |seen| ids.contains(&seen.0)).count();
+        let list = "UPDATE bq_audit_records SET records = $3 WHERE entry = $1 AND part = $2";
+        tx.execute(sql!(list, entry, part, Json(kept))).await?;
+        tx.execute(sql!("UPDATE bq_audit SET records = records - $2 WHERE id = $1", entry, removed)).await?;
+    }
+    let remark = "UPDATE bq_audit SET result = result || $2 WHERE id = $1 AND result NOT LIKE $3";
+    tx.execute(sql!(remark, entry, SKIPPED, format!("%{SKIPPED}%"))).await.map(drop)
 }
 
 pub fn count_records(entry: AuditId) -> Sql {

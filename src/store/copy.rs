@@ -74,7 +74,8 @@ async fn copy_table(from: &mut Tx, to: &mut Tx, table: &str, progress: &(dyn Fn(
     let write = async {
         let mut written = 0;
         loop {
-            let (mut rows, mut bytes) = (Vec::new(), 0);
+            let mut rows = Vec::new();
+            let mut bytes = 0;
             while bytes < BYTES_AT_A_TIME
                 && let Some(chunk) = chunks.recv().await
             {

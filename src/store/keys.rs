@@ -97,11 +97,6 @@ impl Db {
         Unsealer { file: self.key_file.clone(), is_lenient: false }
     }
 
-    pub async fn has_key(&self) -> Result<bool> {
-        let state = self.read().await?.key_state().await?;
-        Ok(state.is_none_or(|state| self.key_file.require(&state.needed()).is_ok()))
-    }
-
     /// For text that is kept in another database.
     pub async fn seal_all(&self, texts: Vec<String>) -> Result<Vec<String>> {
         if texts.iter().all(|text| secrets(text).is_empty() && !has_mark(text)) {

@@ -182,7 +182,8 @@ async fn rewrite(
     rows: &mut [KeyedRow],
     sealer: &Sealer,
 ) -> Result<bool> {
-    let (opener, width) = (tx.db().opener(), table.key.len());
+    let opener = tx.db().opener();
+    let width = table.key.len();
     let names =
         KEY_COLUMNS.get(..width).ok_or_else(|| StoreError::Unexpected(format!("too wide a key in {}", table.name)))?;
     let is_row =

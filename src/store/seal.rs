@@ -150,7 +150,8 @@ impl<'a> Seal<'a> {
 
 /// The text without its escapes, and with what `replace` gives for each seal.
 pub(super) fn replace_seals(text: &str, mut replace: impl FnMut(Seal) -> Result<String>) -> Result<String> {
-    let (mut plain, mut rest) = (String::with_capacity(text.len()), text);
+    let mut plain = String::with_capacity(text.len());
+    let mut rest = text;
     while let Some(at) = MARKS.find(rest.as_bytes()) {
         let after = &rest[at + MARK.len()..];
         plain.push_str(&rest[..at]);

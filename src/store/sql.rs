@@ -209,6 +209,13 @@ impl Rows {
         sql!(format!("INSERT INTO {table} ({columns}) SELECT {columns} FROM @rows WHERE true")).with(self)
     }
 
+    /// The same, but a row whose key is there already is left out.
+    pub fn insert_new_into(self, table: &str) -> Sql {
+        let mut insert = self.insert_into(table);
+        insert.push(" ON CONFLICT DO NOTHING");
+        insert
+    }
+
     /// `UPDATE` of the table, named `t`, from these rows. The first `keys` columns find the row; the rest are set.
     pub fn update(self, table: &str, keys: usize) -> Sql {
         let (keys, values) = self.names.split_at(keys);

@@ -52,6 +52,13 @@ impl Db {
         self.begin(TxMode::Write, self.options)
     }
 
+    /// One statement in a transaction of its own. Gives the number of rows changed.
+    pub async fn execute(&self, sql: Sql) -> Result<usize> {
+        let mut tx = self.write().await?;
+        let changed = tx.execute(sql).await?;
+        tx.commit().await.map(|()| changed)
+    }
+
     /// A write that waits only so long for a lock.
     pub fn write_within(&self, wait: Duration) -> BoxFuture<'_, Result<Tx>> {
         self.begin(TxMode::Write, TxOptions { lock_wait: Some(wait), ..self.options })

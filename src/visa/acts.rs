@@ -73,18 +73,12 @@ impl PlannedMove {
         let letters =
             |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "").replace("arbitration", "arb");
         let acts = open(config, &rules, &before, now);
-        let act = acts.iter().find(|act| letters(name(**act)) == letters(action)).with_context(|| {
-            let open = names(config, &rules, &before, now);
-            let open = if open.is_empty() {
-                "it has no move for a person".into()
-            } else {
-                format!("choose {}", open.join(" or "))
-            };
-            format!(
-                "{action} is not possible while dispute {} is at {}; {open}",
-                key.visa_case_number, before.dispute.assignment
-            )
-        })?;
+        let Some(act) = acts.iter().find(|act| letters(name(**act)) == letters(action)) else {
+            let open = names(config, &rules, &before, now).join(" or ");
+            let advice = if acts.is_empty() { "it has no move for a person".into() } else { format!("choose {open}") };
+            let at = &before.dispute.assignment;
+            bail!("{action} is not possible while dispute {} is at {at}; {advice}", key.visa_case_number);
+        };
         let mut after = before.dispute.clone();
         let Some(rule) = act else {
             (after.respond_by, after.updated_at) = (None, now);
@@ -154,10 +148,8 @@ pub async fn undoing(tx: &mut Tx, key: DisputeKey) -> Result<(PlannedMove, Move,
         (after.flagged, after.flag_reason) = (stood.flagged, stood.flag_reason);
     }
     if !later.is_empty() {
-        warnings.push(format!(
-            "{} came from Visa after it, and will not be applied again.",
-            counted(later.len() as i64, "item")
-        ));
+        let items = counted(later.len() as i64, "item");
+        warnings.push(format!("{items} came from Visa after it, and will not be applied again."));
     }
     Ok((PlannedMove::own(UNDO, before, after, stood.escalated), wrong.clone(), warnings))
 }

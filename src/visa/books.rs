@@ -42,10 +42,9 @@ pub(super) fn checks() -> Vec<Invariant> {
     let unlisted = "SELECT role || ' dispute ' || visa_case_number || ' cannot be found by its last four digits' FROM bq_disputes d
         WHERE listed = 1 AND last_four <> '' AND ltrim(last_four, '0123456789') = '' AND NOT EXISTS (SELECT 1 FROM bq_dispute_words w
         WHERE w.word = d.last_four AND w.visa_case_number = d.visa_case_number AND w.role = d.role)";
-    let reports = pages.map(|select| Invariant::Report("pages", select)).into_iter();
-    let stuck = Invariant::Stuck("pages", unqueued, "still waits for its mark, though its page is queued");
-    reports
-        .chain(history.map(|select| Invariant::Report("history", select)))
-        .chain([stuck, Invariant::Report("search", unlisted.into())])
-        .collect()
+    let mut checks = Vec::from(pages.map(|select| Invariant::Report("pages", select)));
+    checks.extend(history.map(|select| Invariant::Report("history", select)));
+    checks.push(Invariant::Stuck("pages", unqueued, "still waits for its mark, though its page is queued"));
+    checks.push(Invariant::Report("search", unlisted.into()));
+    checks
 }

@@ -1,36 +1,58 @@
-//! BatchQ cases: opening one, showing it, and what an operator can do to it.
+//! BatchQ cases: what one stores, opening one, and what an operator can do to it.
 
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
-use super::{
-    VisaEndpoint, pages,
-    progress::{BatchQ, ReadProgress},
-};
+use super::VisaEndpoint;
 use crate::{
     config::Config,
     engine::{
         EngineTx,
-        cases::{self, AnyCase},
+        cases::{self, AnyCase, CaseRow},
         records,
         schedules::{Fired, Firing},
     },
-    model::{
-        Case, CaseAction, CaseDetail, CaseId, CaseKind, CaseStatus, NodeId, QueueName, ReadStage, ScheduleName, Time,
-        VisaDetail,
-    },
+    model::{CaseAction, CaseId, CaseKind, CaseStatus, NodeId, QueueName, ReadStage, Role, ScheduleName, Time},
     store::{self, Tx, sql},
 };
+
+pub(super) type BatchQ = CaseRow<ReadProgress>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct ReadProgress {
+    pub connection: String,
+    pub role: Role,
+    pub queue_type: String,
+    pub stage: ReadStage,
+    /// A retry reads from the first page again, since marks may have shifted the pages meanwhile.
+    pub pass: i64,
+    pub pages_read: i64,
+    /// Whether this pass reached the queue's last page.
+    pub read_whole: bool,
+    /// Visa did not say how many pages there are, so more items may follow once these are marked.
+    pub may_have_more: bool,
+    /// The newest page of any case when this pass began. Only older pages can be vouched for by it.
+    pub began_after_page: i64,
+    /// Visa refused our credentials.
+    pub was_refused: bool,
+}
+
+impl ReadProgress {
+    pub fn is_reading(&self) -> bool {
+        matches!(self.stage, ReadStage::Count | ReadStage::Read)
+    }
+}
 
 /// Its steps share one key, so a connection's reads run one at a time: a mark shifts every queue's pages.
 pub(super) fn reads_queue(connection: &str) -> QueueName {
     QueueName::steps(&format!("visa-{connection}"))
 }
 
-pub(super) async fn enqueue_read(tx: &mut EngineTx, case: &BatchQ) -> Result<()> {
-    tx.enqueue_step(reads_queue(&case.progress.connection), "read", case.id).await
+pub(super) async fn enqueue_read(tx: &mut EngineTx, connection: &str, case: CaseId) -> Result<()> {
+    tx.enqueue_step(reads_queue(connection), "read", case).await
 }
 
 /// How many of the connection's reads are running or waiting, counting to two.
@@ -69,30 +91,13 @@ pub(super) async fn open(tx: &mut EngineTx, connection: &VisaEndpoint, queue_typ
     };
     let name = connection.schedule(queue_type);
     let case = BatchQ::open(tx, CaseKind::Visa, name.as_str(), CaseStatus::Active, by, progress).await?;
-    enqueue_read(tx, &case).await.map(|()| case.id)
-}
-
-pub async fn views(tx: &mut Tx, cases: Vec<AnyCase>, with_pages: bool) -> Result<Vec<Case>> {
-    let totals = pages::totals(tx, cases.iter().map(|case| case.id)).await?;
-    let mut views = Vec::new();
-    for case in cases {
-        let case: BatchQ = case.typed()?;
-        let ReadProgress { connection, role, queue_type, stage, .. } = case.progress.clone();
-        let totals = totals.get(&case.id).copied().unwrap_or_default();
-        let pages = if with_pages { Some(pages::of_case(tx, case.id).await?) } else { None };
-        views.push(case.view(CaseDetail::Visa(VisaDetail { connection, role, queue_type, stage, totals, pages })));
-    }
-    Ok(views)
+    enqueue_read(tx, &connection.name, case.id).await.map(|()| case.id)
 }
 
 /// Stopping or cancelling only ends the reading: the case's step sees it, and goes on with what it has saved.
 pub async fn act(tx: &mut EngineTx, config: &Config, id: CaseId, action: CaseAction) -> Result<()> {
     let mut case = BatchQ::lock(tx, id).await?;
-    case.status = match action {
-        CaseAction::Stop => CaseStatus::Stopped,
-        CaseAction::Cancel => CaseStatus::Cancelled,
-        _ => CaseStatus::Active,
-    };
+    case.status = action.leads_to();
     if case.status == CaseStatus::Active {
         let progress = &mut case.progress;
         ensure!(
@@ -106,7 +111,7 @@ pub async fn act(tx: &mut EngineTx, config: &Config, id: CaseId, action: CaseAct
             _ if progress.read_whole => progress.stage = ReadStage::Mark,
             _ => (progress.stage, progress.pass, progress.pages_read) = (ReadStage::Count, progress.pass + 1, 0),
         }
-        enqueue_read(tx, &case).await?;
+        enqueue_read(tx, &progress.connection, id).await?;
     }
     Ok(case.save(tx).await?)
 }
@@ -130,12 +135,4 @@ pub async fn stranded(tx: &mut Tx) -> store::Result<Vec<(CaseId, i64, i64)>> {
 pub async fn failed_reads(tx: &mut Tx, config: &Arc<Config>) -> store::Result<Vec<AnyCase>> {
     let schedules = VisaEndpoint::all(config).flat_map(|connection| Vec::from_iter(connection.schedules()));
     AnyCase::last_failed(tx, CaseKind::Visa, Vec::from_iter(schedules).into_iter()).await
-}
-
-/// The other reads that one outage failed along with this one, oldest first. A retry takes them along, so that their
-/// items are queued together and in order.
-pub async fn failed_alike(tx: &mut Tx, config: &Arc<Config>, id: CaseId) -> Result<Vec<CaseId>> {
-    let case = AnyCase::read(tx, id).await?;
-    let others = failed_reads(tx, config).await?.into_iter().rev();
-    Ok(others.filter(|other| other.name != case.name && other.error == case.error).map(|other| other.id).collect())
 }

@@ -1,16 +1,15 @@
 //! Reads of Visa's queues, as a type of case.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
-use serde_json::Value;
 
 use super::{
     VisaEndpoint, VisaTables, books,
-    case::{self, OpenCase},
+    case::{self, BatchQ, OpenCase, ReadProgress},
     client::Client,
-    hold, levels,
+    hold, levels, pages,
     process::Processor,
     read::QueueReader,
     reread::reread,
@@ -22,7 +21,7 @@ use crate::{
         CaseRequest, CaseType, EngineTx, PeriodicTask, Policy, QueueSpec, USUAL_PAUSE, Workloads, cases::AnyCase,
         maintenance::verify::Invariant, schedules::ScheduleSpec, serves, task_fn,
     },
-    model::{Attention, Case, CaseAction, CaseId, CaseKind, Node, counted},
+    model::{Attention, Case, CaseAction, CaseDetail, CaseId, CaseKind, Node, VisaDetail, counted},
     store::{Db, Tx},
 };
 
@@ -46,22 +45,15 @@ impl CaseType for Reads {
         for connection in VisaEndpoint::all(config) {
             let settings = &connection.settings;
             let node_types = config.queue(&connection.queue()).node_types;
-            work.schedules.extend(settings.queues.iter().map(|queue_type| {
-                let zone = config.timezone;
-                let firing = OpenCase { connection: connection.clone(), queue_type: queue_type.clone() };
-                let timing = settings.timing_of(queue_type, zone);
-                ScheduleSpec::new(connection.schedule(queue_type), timing, zone, &node_types, Arc::new(firing))
-            }));
-            let reader = QueueReader { connection: connection.clone(), tables: tables.clone() };
-            work.queues
-                .push(QueueSpec::of_steps(case::reads_queue(&connection.name), 1, Arc::new(reader)).on(&node_types));
-            let processor = Processor {
-                tables: tables.clone(),
-                config: config.clone(),
-                outcomes: settings.outcomes.clone(),
-                fields: settings.fields.clone(),
-                dialect: db.dialect(),
-            };
+            for queue_type in &settings.queues {
+                let firing = Arc::new(OpenCase { connection: connection.clone(), queue_type: queue_type.clone() });
+                let timing = settings.timing_of(queue_type, config.timezone);
+                let name = connection.schedule(queue_type);
+                work.schedules.push(ScheduleSpec::new(name, timing, config.timezone, &node_types, firing));
+            }
+            let reader = Arc::new(QueueReader { connection: connection.clone(), tables: tables.clone() });
+            work.queues.push(QueueSpec::of_steps(case::reads_queue(&connection.name), 1, reader).on(&node_types));
+            let processor = Processor { connection: connection.clone(), tables: tables.clone(), dialect: db.dialect() };
             work.queues.push(QueueSpec::configured(connection.queue(), POLICY, config, Arc::new(processor)));
             work.tasks.extend(tasks(db, connection));
         }
@@ -86,49 +78,64 @@ impl CaseType for Reads {
         Ok(())
     }
 
-    /// The name is that of a schedule.
-    async fn open(&self, tx: &mut EngineTx, name: &str, _: Value, by: &str) -> Result<CaseId> {
-        let (wanted, queue_type) = name.split_once('/').unwrap_or_default();
-        let connection = VisaEndpoint::all(&self.config).find(|connection| connection.name == wanted);
-        case::open(tx, &connection.with_context(|| format!("there is no [visa.{wanted}]"))?, queue_type, by).await
-    }
-
     async fn views(&self, tx: &mut Tx, cases: Vec<AnyCase>, whole: bool) -> Result<Vec<Case>> {
-        case::views(tx, cases, whole).await
+        let totals = pages::totals(tx, cases.iter().map(|case| case.id)).await?;
+        let mut views = Vec::new();
+        for case in cases {
+            let case: BatchQ = case.typed()?;
+            let ReadProgress { connection, role, queue_type, stage, .. } = case.progress.clone();
+            let totals = totals.get(&case.id).copied().unwrap_or_default();
+            let pages = if whole { Some(pages::of_case(tx, case.id).await?) } else { None };
+            views.push(case.view(CaseDetail::Visa(VisaDetail { connection, role, queue_type, stage, totals, pages })));
+        }
+        Ok(views)
     }
 
-    async fn describe(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
-        let mut details = vec![match request.action {
-            CaseAction::Stop | CaseAction::Cancel => {
-                "Its reading ends. What it has saved is still marked and queued.".into()
-            }
-            _ => "It reads what it has not read, then marks and queues what it has saved.".to_owned(),
-        }];
-        if let alike @ 1.. = self.taken_along(tx, request).await?.len() {
-            details.push(format!("Retried with it: {} that failed alike.", counted(alike as i64, "other read")));
-        }
-        Ok((details, Vec::new()))
+    /// The reads of its connection that the same outage failed, oldest first. Their items are then queued together and
+    /// in order.
+    async fn taken_along(&self, tx: &mut Tx, case: CaseId) -> Result<Vec<CaseId>> {
+        let case = BatchQ::read(tx, case).await?;
+        let mut others = case::failed_reads(tx, &self.config).await?;
+        others.retain(|other| other.progress["connection"] == case.progress.connection && other.name != case.name);
+        // A read that began after this one had failed is of a later round.
+        others.retain(|other| other.error == case.error && Some(other.created_at) <= case.resolved_at);
+        Ok(others.iter().rev().map(|other| other.id).collect())
+    }
+
+    async fn describe(&self, _: &mut Tx, request: &CaseRequest<'_>) -> Result<(Vec<String>, Vec<String>)> {
+        let detail = match request.action {
+            CaseAction::Stop | CaseAction::Cancel => "Its reading ends. What it has saved is still marked and queued.",
+            _ => "It reads what it has not read, then marks and queues what it has saved.",
+        };
+        let others = &request.others;
+        // The command line shows a warning even where it does not ask.
+        let warning = format!("This also retries the connection's reads that failed with it: {}.", listed(others));
+        Ok((vec![detail.into()], if others.is_empty() { Vec::new() } else { vec![warning] }))
     }
 
     async fn act(&self, tx: &mut EngineTx, request: &CaseRequest<'_>) -> Result<String> {
-        AnyCase::lock(tx, request.case).await?.allowing(request.action)?;
-        let cases = [vec![request.case], self.taken_along(tx, request).await?].concat();
+        let cases = [&[request.case], request.others.as_slice()].concat();
+        // In the order of their ids, so that operators who name different ones cannot deadlock.
+        for id in BTreeSet::from_iter(&cases) {
+            AnyCase::lock(tx, *id).await?.allowing(request.action)?;
+        }
         for id in &cases {
             case::act(tx, &self.config, *id, request.action).await?;
         }
-        let ids = Vec::from_iter(cases.iter().map(CaseId::to_string));
-        let status = AnyCase::read(tx, request.case).await?.status;
-        Ok(format!("{} {} now {status}", ids.join(", "), if ids.len() > 1 { "are" } else { "is" }))
+        let status = request.action.leads_to();
+        Ok(format!("{} {} now {status}", listed(&cases), if cases.len() > 1 { "are" } else { "is" }))
     }
 
     async fn attention(&self, tx: &mut Tx, _: &[Node]) -> Result<Vec<Attention>> {
         let stranded = case::stranded(tx).await?;
         let mut failed = case::failed_reads(tx, &self.config).await?;
         failed.retain(|case| stranded.iter().all(|stranded| stranded.0 != case.id));
-        // One outage fails every queue type alike, and is one item.
-        let item =
-            |alike: &[AnyCase]| alike[0].failure(alike[0].name.split('/').next().unwrap_or_default(), alike.len());
-        Ok(failed.chunk_by(|a, b| a.error == b.error).map(item).collect())
+        // One outage fails every queue type of a connection alike. They are one item, as one retry takes them all.
+        let connection = |case: &AnyCase| case.name.split('/').next().unwrap_or_default().to_owned();
+        let outage = |case: &AnyCase| (connection(case), case.error.clone());
+        failed.sort_by_key(outage);
+        let item = |alike: &[AnyCase]| alike[0].failure(connection(&alike[0]), alike.len());
+        Ok(failed.chunk_by(|a, b| outage(a) == outage(b)).map(item).collect())
     }
 
     async fn check(&self) -> Vec<(String, Result<String>)> {
@@ -145,14 +152,8 @@ impl CaseType for Reads {
     }
 }
 
-impl Reads {
-    async fn taken_along(&self, tx: &mut Tx, request: &CaseRequest<'_>) -> Result<Vec<CaseId>> {
-        if request.action == CaseAction::Retry {
-            case::failed_alike(tx, &self.config, request.case).await
-        } else {
-            Ok(Vec::new())
-        }
-    }
+fn listed(cases: &[CaseId]) -> String {
+    Vec::from_iter(cases.iter().map(CaseId::to_string)).join(", ")
 }
 
 fn tasks(db: &Db, connection: VisaEndpoint) -> [Arc<dyn PeriodicTask>; 2] {

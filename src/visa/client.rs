@@ -106,10 +106,8 @@ impl Client {
         while let Some(chunk) = response.chunk().await.map_err(|error| self.unreachable(error))? {
             bytes.extend_from_slice(&chunk);
             if bytes.len() > MAX_REPLY_BYTES {
-                return Err(CallError::lasting(format!(
-                    "Visa's reply is too large: over the limit of {} MiB",
-                    MAX_REPLY_BYTES >> 20
-                )));
+                let limit = MAX_REPLY_BYTES >> 20;
+                return Err(CallError::lasting(format!("Visa's reply is too large: over the limit of {limit} MiB")));
             }
         }
         self.judge(status, VisaReply::parse(&bytes, charset.as_deref()))

@@ -104,10 +104,10 @@ pub(super) async fn save(tx: &mut Tx, new: &[StoredDispute], changed: &[StoredDi
 pub(super) async fn pass_on_deadlines<'a>(
     tx: &mut Tx,
     config: &Config,
-    disputes: impl Iterator<Item = &'a Dispute> + Clone,
+    disputes: impl Iterator<Item = &'a StoredDispute> + Clone,
 ) -> store::Result<()> {
     for (name, connection) in &config.visa {
-        let own = disputes.clone().filter(|dispute| dispute.key.role == connection.role);
+        let own = disputes.clone().map(|stored| &stored.dispute).filter(|dispute| dispute.key.role == connection.role);
         let deadlines: Vec<_> =
             own.map(|dispute| (dispute.key.visa_case_number.to_string(), dispute.respond_by)).collect();
         tx.execute(failures::key_deadlines(&QueueName::visa(name), RecordKind::Visa, &deadlines)).await?;

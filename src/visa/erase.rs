@@ -10,7 +10,8 @@ use crate::{
 /// Gives those that it has erased, and those that it has left. A dispute stays for as long as any of its records does.
 pub async fn erase(tx: &mut Tx, number: VisaCaseNumber) -> Result<(Vec<DisputeKey>, Vec<Left>)> {
     let keys = disputes::with_number(tx, number).await?;
-    let (mut erased, mut left) = (Vec::new(), Vec::new());
+    let mut erased = Vec::new();
+    let mut left = Vec::new();
     if !keys.is_empty() {
         disputes::lock(tx, Lock::Exclusive).await?;
     }

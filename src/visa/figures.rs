@@ -19,29 +19,22 @@ pub async fn of(tx: &mut Tx, since: Time, until: Time) -> store::Result<Vec<Disp
         FROM bq_disputes WHERE lower(assignment) NOT LIKE 'resolved-%' OR (moves > 0 AND assigned_at >= $1 AND assigned_at < $2)
         GROUP BY 1, 2, 3, 4";
     type Group = (Option<String>, Option<i64>, Option<String>, Option<String>, i64);
-    let (sender, mut groups) = tokio::sync::mpsc::channel::<Vec<Group>>(1);
-    let add_up = async {
-        let mut sums = BTreeMap::<_, (i64, Decimal, i64)>::new();
-        while let Some(some) = groups.recv().await {
-            for (ending, days, currency, amount, count) in some {
-                let age = days.and_then(|days| AGES.iter().position(|(_, last)| days <= i64::from(*last)));
-                let currency = currency.map(|currency| currency_code(&currency).map_or(currency, Into::into));
-                let (all, sum, without) = sums.entry((age, ending, currency)).or_default();
-                *all += count;
-                match amount.and_then(|amount| sum.checked_add(exact_amount(&amount)?.checked_mul(count.into())?)) {
-                    Some(more) => *sum = more,
-                    None => *without += count,
-                }
-            }
+    let mut sums = BTreeMap::<_, (i64, Decimal, i64)>::new();
+    let add_up = |(ending, days, currency, amount, count): Group| {
+        let age = days.and_then(|days| AGES.iter().position(|(_, last)| days <= i64::from(*last)));
+        let currency = currency.map(|currency| currency_code(&currency).map_or(currency, Into::into));
+        let (all, sum, without) = sums.entry((age, ending, currency)).or_default();
+        *all += count;
+        match amount.and_then(|amount| sum.checked_add(exact_amount(&amount)?.checked_mul(count.into())?)) {
+            Some(more) => *sum = more,
+            None => *without += count,
         }
-        sums
     };
-    let select = sql!(select, since, until, tx.now());
-    let (read, sums) = tokio::join!(tx.stream(select, 1000, sender), add_up);
+    tx.for_each(sql!(select, since, until, tx.now()), add_up).await?;
     let figures = sums.into_iter().map(|((age, ending, currency), (count, sum, without_amount))| {
         let outcome = ending.unwrap_or("open".into());
         let age = age.map(|at| AGES[at].0);
         DisputeFigures { outcome, age, currency, count, amount: sum.to_string(), without_amount }
     });
-    read.map(|()| figures.collect())
+    Ok(figures.collect())
 }

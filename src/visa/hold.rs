@@ -12,6 +12,8 @@ use crate::{
 
 pub struct Hold {
     pub unread: ScheduleName,
+    /// How many queue types cannot be read, with that one.
+    pub failing: usize,
     pub until: Time,
 }
 
@@ -25,7 +27,11 @@ pub async fn current(tx: &mut Tx, connection: &VisaEndpoint) -> store::Result<Op
         let stops = Stops::read(tx).await?;
         failing.retain(|(name, _)| stops.of(&Switch::Schedule(name.clone())).is_none());
     }
-    Ok(failing.into_iter().next().map(|(unread, since)| Hold { unread, until: since + limit }))
+    Ok(failing.first().map(|(unread, since)| Hold {
+        unread: unread.clone(),
+        failing: failing.len(),
+        until: *since + limit,
+    }))
 }
 
 /// The latest to have begun failing first.
@@ -56,7 +62,7 @@ pub(super) async fn release(db: Db, connection: VisaEndpoint) -> Result<TaskStat
     let mut tx = EngineTx::begin(&db).await?;
     tx.lock_lane(&case::reads_queue(name), 0, Lock::Exclusive).await?;
     if case::pending_reads(&mut tx, name).await? == 0 {
-        tx.enqueue_step(case::reads_queue(name), "read", case).await?;
+        case::enqueue_read(&mut tx, name, case).await?;
     }
     tx.commit().await?;
     Ok(TaskState::Busy)

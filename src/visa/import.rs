@@ -142,7 +142,8 @@ fn read(row: &FileRow, rules: &VisaRules, now: Time) -> Result<Dispute, FileErro
 
 async fn write(tx: &mut Tx, config: &Config, batch: Vec<Dispute>, imported: &mut Imported) -> Result<()> {
     let mut known = disputes::load(tx, batch.iter().map(|dispute| dispute.key)).await?;
-    let (mut new, mut changed) = (Vec::new(), Vec::new());
+    let mut new = Vec::new();
+    let mut changed = Vec::new();
     for file in batch {
         let Some(stored) = known.remove(&file.key) else {
             new.push(StoredDispute::new(file));
@@ -165,7 +166,7 @@ async fn write(tx: &mut Tx, config: &Config, batch: Vec<Dispute>, imported: &mut
     }
     imported.added += new.len() as i64;
     imported.updated += changed.len() as i64;
-    disputes::pass_on_deadlines(tx, config, new.iter().chain(&changed).map(|stored| &stored.dispute)).await?;
+    disputes::pass_on_deadlines(tx, config, new.iter().chain(&changed)).await?;
     new.iter_mut().chain(&mut changed).for_each(|stored| stored.listed = true);
     words::add(tx, new.iter().chain(&changed).map(|stored| &stored.dispute)).await?;
     Ok(disputes::save(tx, &new, &changed).await?)

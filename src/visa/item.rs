@@ -52,10 +52,8 @@ impl VisaItem {
                     }
                 }
                 if fields.keys().any(|name| mask_cards(name) != *name) {
-                    *fields = std::mem::take(fields)
-                        .into_iter()
-                        .map(|(name, value)| (mask_cards(&name).into(), value))
-                        .collect();
+                    let masked = |(name, value): (String, Value)| (mask_cards(&name).into_owned(), value);
+                    *fields = std::mem::take(fields).into_iter().map(masked).collect();
                 }
             }
             other => mask_json(other),
@@ -242,16 +240,17 @@ fn words(value: &Value) -> Option<String> {
 /// A date in any spelling that has one meaning. `03/04/2026` has two, and gives way to the days left.
 fn date(value: &Value) -> Option<NaiveDate> {
     let text = text(value)?;
-    if let (13, Ok(millis @ ..3_000_000_000_000)) = (text.len(), text.parse()) {
+    if text.len() == 13
+        && let Ok(millis @ ..3_000_000_000_000) = text.parse()
+    {
         return DateTime::from_timestamp_millis(millis).map(|time| time.date_naive());
     }
     let formats = ["%Y-%m-%d", "%Y/%m/%d", "%m/%d/%Y", "%d/%m/%Y", "%d-%b-%Y"];
     let dates = formats.iter().filter_map(|format| Some(NaiveDate::parse_and_remainder(text, format).ok()?.0));
-    let compact = || NaiveDate::parse_from_str(text, "%Y%m%d").ok();
     let mut dates = dates.filter(|date| (1990..3000).contains(&chrono::Datelike::year(date)));
     match dates.next() {
         Some(first) => dates.all(|other| other == first).then_some(first),
-        None => compact(),
+        None => NaiveDate::parse_from_str(text, "%Y%m%d").ok(),
     }
 }
 

@@ -87,10 +87,12 @@ async fn escalate_past(
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
     use crate::{
         model::{DAY, Role, VisaCaseNumber},
-        store::testing::on_both_databases,
+        store::{Json, testing::on_both_databases},
         visa::{PlannedMove, VisaTables, disputes::StoredDispute, resume::new_dispute},
     };
 
@@ -108,20 +110,15 @@ mod tests {
             db.advance_clock(DAY * days);
             while escalate(db.clone(), config.clone()).await.unwrap() == TaskState::Busy {}
             let select = sql!("SELECT key, payload FROM bq_records ORDER BY key, id");
-            let records: Vec<(String, store::Json<serde_json::Value>)> =
-                db.read().await.unwrap().all(select).await.unwrap();
-            records
-                .iter()
-                .map(|(key, payload)| format!("{key} {}", payload.0["passed"].as_str().unwrap()))
-                .collect::<Vec<_>>()
+            let records: Vec<(String, Json<Value>)> = db.read().await.unwrap().all(select).await.unwrap();
+            Vec::from_iter(records.iter().map(|(key, Json(it))| format!("{key} {}", it["passed"].as_str().unwrap())))
         };
 
         assert!(escalated_after(2).await.is_empty());
         assert_eq!(escalated_after(1).await, ["1 goal", "2 goal"]);
         let mut tx = EngineTx::begin(&db).await.unwrap();
-        let act = PlannedMove::new(&mut tx, &config, &VisaTables::new(&config), key(2), "decline-pre-arbitration")
-            .await
-            .unwrap();
+        let tables = VisaTables::new(&config);
+        let act = PlannedMove::new(&mut tx, &config, &tables, key(2), "decline-pre-arbitration").await.unwrap();
         act.record(&mut tx, &config, "ops1", None).await.unwrap();
         tx.commit().await.unwrap();
         assert_eq!(escalated_after(3).await, ["1 goal", "1 deadline", "2 goal"]);

@@ -16,7 +16,6 @@ pub mod levels;
 mod moves;
 pub mod pages;
 mod process;
-mod progress;
 mod read;
 mod reply;
 mod reread;

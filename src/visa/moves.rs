@@ -15,6 +15,7 @@ use crate::{
     model::{Assignment, Dispute, DisputeKey, Move, QueueName, Sid, Time},
 };
 
+#[derive(Default)]
 pub(super) struct Moves<'a> {
     /// As the database has them.
     known: HashMap<DisputeKey, StoredDispute>,
@@ -37,13 +38,7 @@ struct Announcement<'a> {
 
 impl<'a> Moves<'a> {
     pub fn new(known: HashMap<DisputeKey, StoredDispute>, outcomes: Option<&'a QueueName>) -> Self {
-        Self {
-            known,
-            moved: BTreeMap::new(),
-            lines: Vec::new(),
-            left: Vec::new(),
-            outcomes: outcomes.map(|queue| (queue, Vec::new())),
-        }
+        Self { known, outcomes: outcomes.map(|queue| (queue, Vec::new())), ..Self::default() }
     }
 
     fn latest(&self, key: DisputeKey) -> Option<&StoredDispute> {
@@ -89,7 +84,7 @@ impl<'a> Moves<'a> {
         let (changed, new): (Vec<_>, Vec<_>) =
             self.moved.into_values().partition(|stored| self.known.contains_key(&stored.dispute.key));
         disputes::save(tx, &new, &changed).await?;
-        disputes::pass_on_deadlines(tx, config, new.iter().chain(&changed).map(|stored| &stored.dispute)).await?;
+        disputes::pass_on_deadlines(tx, config, new.iter().chain(&changed)).await?;
         disputes::add_history(tx, &self.lines).await?;
         for (assignment, assigned_at) in self.left {
             if let [_, Some(limit)] | [Some(limit), None] = levels::limits(config, &assignment, assigned_at) {

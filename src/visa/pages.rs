@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use anyhow::Result;
 
 use super::{
+    case::{BatchQ, ReadProgress},
     item::{Payload, VisaItem, text},
-    progress::{BatchQ, ReadProgress},
     resume::malformed,
     rules::{Offer, VisaRules},
 };
 use crate::{
     engine::{Destination, EngineTx, NewRecord, Start},
-    model::{BatchId, CaseId, Mark, Page, PageCounts, QueueName, RecordId, RecordKind, Sid, Time},
+    model::{BatchId, CaseId, Mark, Page, PageCounts, QueueName, RecordId, RecordKind, Sid, Time, VisaCaseNumber},
     store::{self, Json, Tx, from_row, rows, sql},
 };
 
@@ -33,8 +33,7 @@ impl Judged {
         if let Some(reason) = rules.ignores(&offer) {
             return Ok(Self { identity, sid, record: Err(reason) });
         }
-        let key =
-            text(&item.body["VisaCaseNumber"]).and_then(|number| number.parse::<crate::model::VisaCaseNumber>().ok());
+        let key = text(&item.body["VisaCaseNumber"]).and_then(|number| number.parse::<VisaCaseNumber>().ok());
         let payload = Payload {
             role: case.role,
             queue_type: case.queue_type.clone(),

@@ -1,27 +1,24 @@
 //! Processing Visa records a batch at a time: read the disputes, decide, and write each table once.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     sync::Arc,
 };
 
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{VisaTables, disputes, moves::Moves, resume::ReadyItem};
+use super::{VisaEndpoint, VisaTables, disputes, moves::Moves, resume::ReadyItem};
 use crate::{
     config::Config,
     engine::{BATCH, Claimed, EngineTx, Handler, Outcome, Ticket, Work},
     model::{Dispute, DisputeKey, Forecast, QueueName, State},
-    rules::Expression,
     store::{Dialect, Lock, Tx},
 };
 
 pub(super) struct Processor {
+    pub connection: VisaEndpoint,
     pub tables: Arc<VisaTables>,
-    pub config: Arc<Config>,
-    pub outcomes: Option<QueueName>,
-    pub fields: BTreeMap<String, Expression>,
     pub dialect: Dialect,
 }
 
@@ -41,12 +38,13 @@ impl Handler for Processor {
     }
 
     async fn handle(&self, work: &mut Work, records: &[Claimed]) -> Result<Vec<Outcome>> {
+        let VisaEndpoint { settings, config, .. } = &self.connection;
         let rules = self.tables.rules()?;
         let mut outcomes = vec![Outcome::COMPLETED; records.len()];
         let mut arrivals = Vec::new();
         for (record, outcome) in records.iter().zip(&mut outcomes) {
             let arrival = ReadyItem::read(record.ticket.id, &record.payload);
-            match arrival.and_then(|arrival| arrival.copying(&self.fields, &record.payload, &self.config)) {
+            match arrival.and_then(|arrival| arrival.copying(&settings.fields, &record.payload, config)) {
                 Ok(arrival) => arrivals.push((arrival, outcome)),
                 Err(failure) => *outcome = Outcome::Failed(failure),
             }
@@ -57,7 +55,7 @@ impl Handler for Processor {
         disputes::lock(tx, Lock::Shared).await?;
         let known = disputes::load(tx, arrivals.iter().map(|(arrival, _)| arrival.key)).await?;
         let now = tx.now();
-        let mut moves = Moves::new(known, self.outcomes.as_ref());
+        let mut moves = Moves::new(known, settings.outcomes.as_ref());
         let mut halted = HashSet::new();
         for (arrival, outcome) in arrivals {
             let key = arrival.key;
@@ -77,7 +75,7 @@ impl Handler for Processor {
         if let Some(Claimed { ticket, .. }) = records.first() {
             tx.lock_lane(&ticket.queue, ticket.lane, Lock::Shared).await?;
         }
-        moves.write(tx, &self.config).await?;
+        moves.write(tx, config).await?;
         Ok(outcomes)
     }
 
@@ -85,7 +83,7 @@ impl Handler for Processor {
         let failed = records.iter().filter(|record| record.ticket.state == State::Failed);
         let keys = failed.filter_map(|record| Some(ReadyItem::read(record.ticket.id, &record.payload).ok()?.key));
         let known = disputes::load(tx, keys).await?;
-        Ok(disputes::pass_on_deadlines(tx, &self.config, known.values().map(|stored| &stored.dispute)).await?)
+        Ok(disputes::pass_on_deadlines(tx, &self.connection.config, known.values()).await?)
     }
 }
 

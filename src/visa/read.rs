@@ -12,11 +12,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    VisaEndpoint, VisaTables, case,
+    VisaEndpoint, VisaTables,
+    case::{self, BatchQ, ReadProgress},
     client::{CallError, Client},
     hold,
     pages::{self, Judged},
-    progress::{BatchQ, ReadProgress},
 };
 use crate::{
     engine::{Claimed, EngineTx, Failure, Handler, Outcome, Work, records},
@@ -66,7 +66,7 @@ impl Handler for QueueReader {
     async fn settled(&self, tx: &mut EngineTx, steps: &[Claimed]) -> Result<()> {
         for step in steps.iter().filter(|step| step.ticket.state == State::Failed) {
             let mut case = BatchQ::lock(tx, step.case.context("the step has no case")?).await?;
-            if matches!(case.progress.stage, ReadStage::Count | ReadStage::Read) {
+            if case.progress.is_reading() {
                 hold::note_failure(tx, &case.name).await?;
             }
             (case.error, case.progress.stage) = (step.ticket.error.clone(), ReadStage::Done);
@@ -108,30 +108,28 @@ impl QueueReader {
             pages.retain(|_| case.status == CaseStatus::Active);
             let mut filled = Vec::new();
             for page in pages {
-                let number = case.progress.pages_read + 1;
-                case.progress.stage = match page {
+                match page {
                     Err(error) if is_shortage(&format!("{error:#}")) => {
                         bail!(Failure::on_the_way("", format!("{error:#}")))
                     }
                     Err(error) => {
-                        case.error = Some(format!("page {number} could not be read: {error:#}"));
-                        hold::note_failure(tx, &case.name).await?;
+                        give_up_reading(tx, &mut case, &format!("{error:#}")).await?;
                         if error.downcast_ref::<CallError>().is_some_and(|error| error.refused) {
                             case.progress.was_refused = true;
                             end_round(tx, &case, &error.to_string()).await?;
                         }
-                        ReadStage::Queue
                     }
                     Ok((items, total)) => {
-                        if !items.is_empty() {
-                            filled.push((number, items));
-                        }
                         let progress = &mut case.progress;
-                        (progress.pages_read, progress.read_whole) = (number, is_last(number, total));
+                        progress.pages_read += 1;
+                        progress.read_whole = is_last(progress.pages_read, total);
                         progress.may_have_more = total.is_none();
-                        if progress.read_whole { ReadStage::Mark } else { ReadStage::Read }
+                        progress.stage = if progress.read_whole { ReadStage::Mark } else { ReadStage::Read };
+                        if !items.is_empty() {
+                            filled.push((progress.pages_read, items));
+                        }
                     }
-                };
+                }
             }
             pages::save(tx, &case, filled).await?;
             if case.progress.read_whole {
@@ -259,15 +257,20 @@ async fn fetch(
     }
 }
 
+/// The caller saves the case, which fails when the connection's last read ends.
+async fn give_up_reading(tx: &mut EngineTx, case: &mut BatchQ, error: &str) -> Result<()> {
+    case.error = Some(format!("page {} could not be read: {error}", case.progress.pages_read + 1));
+    case.progress.stage = ReadStage::Queue;
+    Ok(hold::note_failure(tx, &case.name).await?)
+}
+
 /// Fails the connection's other due reads without a call, so that a wrong password is tried once a round.
 async fn end_round(tx: &mut EngineTx, refused: &BatchQ, error: &str) -> Result<()> {
     for other in BatchQ::with_status(tx, CaseKind::Visa, CaseStatus::Active).await? {
         if other.id != refused.id && other.progress.connection == refused.progress.connection {
             let mut case = BatchQ::lock(tx, other.id).await?;
-            if matches!(case.progress.stage, ReadStage::Count | ReadStage::Read) {
-                case.error = Some(format!("page {} could not be read: {error}", case.progress.pages_read + 1));
-                case.progress.stage = ReadStage::Queue;
-                hold::note_failure(tx, &case.name).await?;
+            if case.progress.is_reading() {
+                give_up_reading(tx, &mut case, error).await?;
                 case.save(tx).await?;
             }
         }

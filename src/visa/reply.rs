@@ -97,7 +97,8 @@ impl VisaReply {
 
     /// The error completes "Visa's reply …". Only a reply that is known to mean an empty page is one.
     pub fn into_listing(mut self, page: i64) -> Result<QueuePage, String> {
-        let (mut items, mut unknown) = (Vec::new(), Vec::new());
+        let mut items = Vec::new();
+        let mut unknown = Vec::new();
         for mut queue in list(take(&mut self.data, "Queue")) {
             for (format, listed) in queue.as_object_mut().into_iter().flatten() {
                 if listed.is_array() || listed.is_object() {

@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{VisaEndpoint, case, hold, progress::BatchQ};
+use super::{
+    VisaEndpoint,
+    case::{self, BatchQ},
+    hold,
+};
 use crate::{
     engine::{EngineTx, TaskState, cluster::stops::Stops},
     model::{Backoff, CaseKind, Switch},

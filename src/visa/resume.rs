@@ -52,9 +52,10 @@ impl ReadyItem {
                 serde_json::from_str(payload).map_err(|error| malformed(error.to_string()))?;
             let scope = Scope::of(&payload.item, config.timezone, &config.calendars);
             for (name, expression) in fields {
-                self.fields.extend(
-                    Some((name.clone(), expression.value_or_null(&scope)?)).filter(|(_, value)| !value.is_null()),
-                );
+                let value = expression.value_or_null(&scope)?;
+                if !value.is_null() {
+                    self.fields.insert(name.clone(), value);
+                }
             }
         }
         Ok(self)
@@ -171,7 +172,6 @@ mod tests {
 
     use super::*;
     use crate::{
-        config::Config,
         model::{DAY, Role},
         visa::VisaTables,
     };
@@ -186,12 +186,8 @@ mod tests {
             Payload { role, queue_type: queue.into(), format: "FormatDQueueItem".into(), read_at: Time(5), item };
         let arrival = ReadyItem::read(RecordId(1), &serde_json::to_string(&payload).unwrap())?;
         let dispute = Dispute { condition: Some(condition.into()), ..new_dispute(arrival.key, at.into(), Time(0)) };
-        arrival.apply(
-            &VisaTables::new(&Config::default()).rules().unwrap(),
-            Some(&dispute).filter(|_| at != "-"),
-            None,
-            Time(9),
-        )
+        let rules = VisaTables::new(&Config::default()).rules().unwrap();
+        arrival.apply(&rules, Some(&dispute).filter(|_| at != "-"), None, Time(9))
     }
 
     #[test]

@@ -128,10 +128,8 @@ pub(super) async fn add(tx: &mut Tx, disputes: impl Iterator<Item = &Dispute>) -
     let own = |dispute: &Dispute| Vec::from_iter(sources(dispute).into_iter().flatten().flat_map(|text| words(text)));
     let all =
         BTreeSet::from_iter(disputes.flat_map(|dispute| own(dispute).into_iter().map(|word| (word, dispute.key))));
-    let mut insert = rows!(&all, |(word, key)| { word: word, visa_case_number: key.visa_case_number, role: key.role })
-        .insert_into("bq_dispute_words");
-    insert.push(" ON CONFLICT DO NOTHING");
-    tx.execute(insert).await.map(drop)
+    let rows = rows!(&all, |(word, key)| { word: word, visa_case_number: key.visa_case_number, role: key.role });
+    tx.execute(rows.insert_new_into("bq_dispute_words")).await.map(drop)
 }
 
 /// Lists the words of the disputes that are new or changed.

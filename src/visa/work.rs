@@ -20,7 +20,8 @@ async fn ours(tx: &mut Tx, tables: &VisaTables) -> store::Result<Vec<Assignment>
         SELECT min(assignment) FROM bq_disputes
         UNION ALL SELECT (SELECT min(assignment) FROM bq_disputes WHERE assignment > used.name) FROM used WHERE name IS NOT NULL
         ) SELECT name FROM used WHERE name IS NOT NULL";
-    let (used, rules): (Vec<Assignment>, _) = (tx.all(sql!(select)).await?, tables.rules());
+    let used: Vec<Assignment> = tx.all(sql!(select)).await?;
+    let rules = tables.rules();
     Ok(used.into_iter().filter(|at| rules.as_ref().map_or(at.is_a_persons(), |rules| rules.is_a_persons(at))).collect())
 }
 

@@ -142,12 +142,11 @@ impl<K: Copy + PartialEq> Form<K> {
         number
     }
 
-    /// Puts an error beside a field and moves to it. False if the form has no such field.
-    pub fn refuse(&mut self, key: K, error: &str) -> bool {
-        let Some(at) = self.fields.iter().position(|field| field.key == key) else { return false };
+    /// Puts an error beside a field and moves to it.
+    pub fn refuse(&mut self, key: K, error: &str) {
+        let Some(at) = self.fields.iter().position(|field| field.key == key) else { return };
         self.fields[at].error = Some(error.to_owned());
         self.focus = Some(at);
-        true
     }
 
     pub fn focus_on(&mut self, key: K) {

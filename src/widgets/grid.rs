@@ -99,40 +99,32 @@ impl GridCell {
 }
 
 /// The columns that a table shows at one width.
-pub struct TableLayout {
-    slots: Vec<ColumnSlot>,
+pub struct TableLayout<'a> {
+    slots: Vec<ColumnSlot<'a>>,
     gap: usize,
 }
 
-struct ColumnSlot {
+struct ColumnSlot<'a> {
     index: usize,
+    /// Of the first row.
+    cell: &'a GridCell,
     title: String,
-    right: bool,
     spare: u8,
     width: usize,
     wanted: usize,
-    explains: bool,
 }
 
-impl TableLayout {
+impl<'a> TableLayout<'a> {
     /// `sorted` is a column's title and the arrow to put after it. A column with nothing in it is left out.
-    pub fn fit(rows: &[&[GridCell]], width: usize, sorted: Option<(&str, char)>) -> Self {
-        let slot = |(index, cell): (usize, &GridCell)| {
+    pub fn fit(rows: &[&'a [GridCell]], width: usize, sorted: Option<(&str, char)>) -> Self {
+        let slot = |(index, cell): (usize, &'a GridCell)| {
             let widest = rows.iter().filter_map(|row| row.get(index)).map(|cell| cell.line.width()).max()?;
             let arrow = sorted.filter(|(title, _)| *title == cell.title).map(|(_, arrow)| arrow);
             let title: String = cell.title.chars().chain(arrow).collect();
             let wanted = widest.max(title.chars().count());
             let width = cell.min.map_or(wanted, |min| min.min(wanted));
             let spare = if arrow.is_some() { 0 } else { cell.spare };
-            (widest > 0).then_some(ColumnSlot {
-                index,
-                title,
-                right: cell.right,
-                spare,
-                width,
-                wanted,
-                explains: cell.explains,
-            })
+            (widest > 0).then_some(ColumnSlot { index, cell, title, spare, width, wanted })
         };
         let slots = rows.first().into_iter().flat_map(|row| row.iter().enumerate()).filter_map(slot).collect();
         let mut grid = Self { slots, gap: if width < 44 { 1 } else { 2 } };
@@ -160,7 +152,7 @@ impl TableLayout {
 
     fn grow(&mut self, width: usize) {
         let mut room = width.saturating_sub(self.width());
-        let (reasons, others): (Vec<_>, Vec<_>) = self.slots.iter_mut().partition(|slot| slot.explains);
+        let (reasons, others): (Vec<_>, Vec<_>) = self.slots.iter_mut().partition(|slot| slot.cell.explains);
         for slot in reasons.into_iter().chain(others) {
             let more = (slot.wanted - slot.width).min(room);
             (slot.width, room) = (slot.width + more, room - more);
@@ -179,7 +171,7 @@ impl TableLayout {
     fn lay_out(&self, content: impl Fn(&ColumnSlot) -> Line) -> Line {
         join(self.slots.iter().enumerate().flat_map(|(at, slot)| {
             let line = content(slot);
-            let fitted = if slot.right { apart(Line::default(), line, slot.width) } else { pad(line, slot.width) };
+            let fitted = if slot.cell.right { apart(Line::default(), line, slot.width) } else { pad(line, slot.width) };
             [spaces(if at == 0 { 0 } else { self.gap }).into(), fitted]
         }))
     }

@@ -40,7 +40,7 @@ impl DetailSheet {
     }
 
     pub fn text(&mut self, line: impl Into<Line>) -> &mut Self {
-        self.lines(wrap(line.into(), self.width.max(2)))
+        self.lines(wrap(line.into(), self.width))
     }
 
     pub fn remark(&mut self, tone: Tone, text: Option<impl Display>) -> &mut Self {

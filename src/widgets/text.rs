@@ -86,7 +86,8 @@ pub fn clip(line: Line, width: usize) -> Line {
     if line.width() <= width {
         return line;
     }
-    let (mut clipped, Some(mut room)) = (Line::default(), width.checked_sub(1)) else { return Line::default() };
+    let mut clipped = Line::default();
+    let Some(mut room) = width.checked_sub(1) else { return clipped };
     for span in line.spans {
         let (kept, rest) = split(&span.content, room);
         room = room.saturating_sub(kept.width());
@@ -115,6 +116,8 @@ pub fn apart(left: Line, right: Line, width: usize) -> Line {
 
 /// Breaks a line at spaces, and inside a word that is longer than a line.
 pub fn wrap(line: Line, width: usize) -> Vec<Line> {
+    // The widest character must fit.
+    let width = width.max(2);
     if line.width() <= width {
         return vec![line];
     }
@@ -150,7 +153,7 @@ pub fn wrap(line: Line, width: usize) -> Vec<Line> {
 pub fn hang(lead: Line, text: Line, width: usize) -> Vec<Line> {
     let indent = lead.width();
     let leads = std::iter::once(lead).chain(std::iter::repeat(spaces(indent).into()));
-    let lines = wrap(text, width.saturating_sub(indent).max(2));
+    let lines = wrap(text, width.saturating_sub(indent));
     leads.zip(lines).map(|(lead, line)| join([lead, line])).collect()
 }
 

@@ -41,15 +41,10 @@ impl Choose {
             let (pointer, style) = if Some(at) == self.cursor { ('▶', theme::SELECTED) } else { (' ', theme::PLAIN) };
             pad(plain(format_args!("{pointer} {name}")).into(), width).style(style)
         };
+        let top = (self.cursor.unwrap_or(0) + 1).saturating_sub(height);
         Panel {
             title: self.title.clone(),
-            lines: self
-                .options
-                .iter()
-                .enumerate()
-                .skip((self.cursor.unwrap_or(0) + 1).saturating_sub(height))
-                .map(line)
-                .collect(),
+            lines: self.options.iter().enumerate().skip(top).map(line).collect(),
             hints: vec![if self.cursor.is_some() { ("Enter", "choose") } else { ("↓", "select") }, ("Esc", "cancel")],
             position: None,
         }

@@ -34,7 +34,7 @@ pub struct Confirm {
     plan_feed: Feed,
     /// The plan has been drawn, so a `y` typed ahead confirms nothing.
     seen: bool,
-    consent: Consent,
+    pub consent: Consent,
     pub is_typed_in: bool,
     /// `Some` while a dry run is asked for.
     dry_run: Option<(Feed, Option<DryRun>)>,
@@ -46,20 +46,15 @@ pub struct Confirm {
 impl Confirm {
     pub fn new(mut intent: Intent) -> Self {
         let is_note = matches!(intent, Intent::Hold(_) | Intent::Note(_) | Intent::Acknowledge(_) | Intent::Snooze(..));
-        let mut fields =
-            vec![FormField::text(ConfirmField::Reason, if is_note { "Note" } else { "Reason" }, None::<&str>)];
+        let label = if is_note { "Note" } else { "Reason" };
+        let mut fields = vec![FormField::text(ConfirmField::Reason, label, None::<&str>)];
         for (at, (label, hint, input)) in intent.inputs().into_iter().enumerate() {
             fields.push(field(ConfirmField::Input(at), label, input).hint(hint));
         }
         match intent {
             Intent::Edit(..) => fields.reverse(),
-            Intent::Case(case, CaseAction::Retry) => {
-                fields.extend(
-                    case.kind
-                        .facts()
-                        .anyway
-                        .map(|hint| FormField::tick(ConfirmField::Anyway, "Anyway", false).hint(hint)),
-                );
+            Intent::Case(case, CaseAction::Retry) if let Some(hint) = case.kind.facts().anyway => {
+                fields.push(FormField::tick(ConfirmField::Anyway, "Anyway", false).hint(hint));
             }
             _ => {}
         }
@@ -130,10 +125,6 @@ impl Confirm {
         self.consent.withdraw();
     }
 
-    pub fn due(&self) -> Option<Duration> {
-        self.consent.due()
-    }
-
     pub fn on_input(&mut self, event: &Event, key: Option<KeyCode>, uptime: Duration) -> DialogOutcome {
         let typing = self.form.is_typing();
         // Any key but these two settles what the held ones were.
@@ -192,17 +183,12 @@ impl Confirm {
     pub fn confirm(&mut self) -> DialogOutcome {
         self.consent = Consent::default();
         let reason = self.form.text(ConfirmField::Reason);
-        match self.current_plan().filter(|_| self.seen) {
-            Some(plan)
-                if reason.is_none()
-                    && let Some(why) = wants_text(plan) =>
-            {
-                self.form.refuse(ConfirmField::Reason, why);
-                DialogOutcome::Stay
-            }
-            Some(plan) => DialogOutcome::Perform(Request::Perform { plan: plan.clone(), reason }),
-            None => DialogOutcome::Stay,
+        let Some(plan) = self.current_plan().filter(|_| self.seen) else { return DialogOutcome::Stay };
+        if let Some(why) = wants_text(plan).filter(|_| reason.is_none()) {
+            self.form.refuse(ConfirmField::Reason, why);
+            return DialogOutcome::Stay;
         }
+        DialogOutcome::Perform(plan.clone().into(), reason)
     }
 
     pub fn ask(&mut self, outbox: &mut PendingRequests) {
@@ -212,13 +198,11 @@ impl Confirm {
         }
     }
 
-    pub fn awaits(&self, ticket: RequestId) -> bool {
-        self.plan_feed.awaits(ticket) || self.dry_run.as_ref().is_some_and(|(feed, _)| feed.awaits(ticket))
-    }
-
     pub fn on_answer(&mut self, ticket: RequestId, answer: Answer, uptime: Duration) -> DialogOutcome {
         if let Some((feed, result)) = self.dry_run.as_mut().filter(|(feed, _)| feed.awaits(ticket)) {
-            *result = if let Some(Reply::DryRun(run)) = feed.accept(answer, uptime) { Some(run) } else { None };
+            *result = feed.accept(answer, uptime).and_then(Reply::try_as_dry_run);
+        } else if !self.plan_feed.awaits(ticket) {
+            return DialogOutcome::Stay;
         } else if let Some(Reply::Plan(plan)) = self.plan_feed.accept(answer, uptime) {
             if plan.is_final && self.plan.is_none() && !self.is_typed_in {
                 self.form.focus_on(ConfirmField::Reason);
@@ -250,10 +234,8 @@ impl Confirm {
         let mut foot = DetailSheet::new(width);
         foot.lines([Line::default()]).lines(self.form.lines(width));
         foot.remark(Tone::Bad, self.plan_feed.refusal.as_ref().or(self.failure.as_ref()));
-        foot.remark(
-            Tone::Warning,
-            self.consent.needs_enter().then_some("Press Enter to go ahead, or type on for a reason."),
-        );
+        let advice = self.consent.needs_enter().then_some("Press Enter to go ahead, or type on for a reason.");
+        foot.remark(Tone::Warning, advice);
         let foot = foot.finish();
         let body = self.scroll.show(self.body(width), height.saturating_sub(head.len() + foot.len()));
         self.seen = head.len() <= height;
@@ -297,7 +279,7 @@ impl Confirm {
             Intent::Retry(..) => ("Tab", "reason, trial, pace"),
             Intent::RunSchedule(ref name, _) if !name.is_batchqs_own() => ("Tab", "reason, another day"),
             _ if self.form.has(ConfirmField::Anyway) => ("Tab", "reason, anyway"),
-            Intent::TakeAction { .. } => ("Tab", "reason, data"),
+            Intent::TakeAction(_) => ("Tab", "reason, data"),
             Intent::RunFlow { .. } => ("Tab", "reason, parameters"),
             Intent::Hold(_) | Intent::Note(_) | Intent::Acknowledge(_) | Intent::Snooze(..) | Intent::Edit(..) => {
                 ("Tab", "edit")

@@ -1,6 +1,7 @@
 //! The help, made from the table of keys.
 
 use crossterm::event::KeyCode;
+use strum::IntoEnumIterator;
 
 use super::{DialogOutcome, Panel};
 use crate::console::{
@@ -63,10 +64,8 @@ impl Help {
         } else {
             [right, left].join(&Line::default())
         };
-        let unkeyed: Vec<_> =
-            View::all().skip(View::KEYED).map(|view| format!(":{}", view.name.to_lowercase())).collect();
-        let lines =
-            [lines, wrap(muted(format_args!("More views: {}", unkeyed.join(" "))).into(), width.max(2))].concat();
+        let unkeyed = Vec::from_iter(View::iter().skip(View::KEYED).map(|view| format!(":{view}").to_lowercase()));
+        let lines = [lines, wrap(muted(format_args!("More views: {}", unkeyed.join(" "))).into(), width)].concat();
         let lines = self.scroll.show(lines, height);
         Panel { title: "Keys".into(), lines, hints: vec![("Esc", "close")], position: self.scroll.position() }
     }

@@ -14,10 +14,10 @@ use crate::widgets::{sheet::DetailSheet, text::muted};
 
 /// The access group that the job's definition names, if it names one.
 const JOBS_OWN: &str = "(the job's own)";
-const STARTS: [(&str, JobStart); 3] = [
-    ("wait for activation", JobStart::Pending),
-    ("activate now", JobStart::Active),
-    ("save as a draft", JobStart::Draft),
+const STARTS: [(&str, CaseStatus); 3] = [
+    ("wait for activation", CaseStatus::PendingActivation),
+    ("activate now", CaseStatus::Active),
+    ("save as a draft", CaseStatus::Draft),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -119,31 +119,23 @@ impl JobEditor {
     fn intent(&mut self) -> Option<Intent> {
         self.refusal = None;
         let fields = self.form.as_mut()?;
-        let form = read(fields);
-        let job = fields.text(JobFormField::Job(JobField::Job));
+        let form = changes(&self.original, read(fields));
         if fields.has_errors() {
             return None;
         }
-        Some(match &self.case {
-            Some(case) => Intent::ChangeJob {
-                case: case.id,
-                job: job.filter(|job| *job != case.name),
-                form: changes(&self.original, form),
-            },
-            None => {
-                let (_, start) =
-                    STARTS.into_iter().find(|(name, _)| Some(*name) == fields.text(JobFormField::Start).as_deref())?;
-                Intent::CreateJob { job: job?, form: changes(&self.original, form), start }
-            }
-        })
+        let job = fields.text(JobFormField::Job(JobField::Job));
+        if let Some(case) = &self.case {
+            return Some(Intent::ChangeJob { case: case.id, job: job.filter(|job| *job != case.name), form });
+        }
+        let chosen = fields.text(JobFormField::Start)?;
+        let (_, start) = STARTS.into_iter().find(|(name, _)| *name == chosen)?;
+        Some(Intent::CreateJob { job: job?, form, start })
     }
 
     pub fn on_refusal(&mut self, refusal: Refusal) {
-        let beside_field = |(form, field): (&mut Form<JobFormField>, JobField)| {
-            form.refuse(JobFormField::Job(field), &refusal.message)
-        };
-        if !self.form.as_mut().zip(refusal.field).is_some_and(beside_field) {
-            self.refusal = Some(refusal);
+        match (&mut self.form, refusal.field.map(JobFormField::Job)) {
+            (Some(form), Some(field)) if form.has(field) => form.refuse(field, &refusal.message),
+            _ => self.refusal = Some(refusal),
         }
     }
 
@@ -152,11 +144,9 @@ impl JobEditor {
         sheet.remark(Tone::Bad, self.refusal.as_ref());
         sheet.lines(self.form.as_ref().map_or_else(|| vec![muted("Loading…").into()], |form| form.lines(width)));
         let focus = self.form.as_ref().and_then(|form| form.focus).unwrap_or(0);
+        let changing = self.case.as_ref().map(|case| format!("Change {} {}", case.id, case.name));
         Panel {
-            title: self
-                .case
-                .as_ref()
-                .map_or("New Batch Job".into(), |case| format!("Change {} {}", case.id, case.name)),
+            title: changing.unwrap_or_else(|| "New Batch Job".into()),
             lines: sheet.finish().into_iter().skip((focus + 2).saturating_sub(height)).collect(),
             hints: vec![("Enter", "review"), ("Tab", "next field"), ("Space", "choose or tick"), ("Esc", "cancel")],
             position: None,

@@ -16,7 +16,7 @@ pub use self::{choose::Choose, confirm::Confirm, help::Help, job::JobEditor, wat
 use super::command::Command;
 use super::feed::{Answer, PendingRequests, RequestId};
 use super::request::Request;
-use crate::model::{Intent, Refusal};
+use crate::model::{Intent, Plan, Refusal};
 use crate::rows::Requeues;
 use crate::widgets::{clock::ScreenClock, text::Line};
 
@@ -37,7 +37,8 @@ pub enum DialogOutcome {
     CloseAndObey(Command),
     /// Ask for confirmation over this dialog, which `Esc` comes back to.
     Propose(Intent),
-    Perform(Request),
+    /// With the reason that was given.
+    Perform(Box<Plan>, Option<String>),
     /// Close, and say why the dialog cannot be had.
     Refused(Refusal),
 }
@@ -84,21 +85,13 @@ impl Dialog {
         }
     }
 
-    pub fn awaits(&self, ticket: RequestId) -> bool {
-        match self {
-            Self::Confirm(confirm) => confirm.awaits(ticket),
-            Self::Job(editor) => editor.feed.awaits(ticket),
-            Self::Watch(watch) => watch.feed.awaits(ticket),
-            Self::Help(_) | Self::Choose(_) | Self::Quit => false,
-        }
-    }
-
+    /// An answer that it does not await is dropped.
     pub fn on_answer(&mut self, ticket: RequestId, answer: Answer, uptime: Duration) -> DialogOutcome {
         match self {
             Self::Confirm(confirm) => confirm.on_answer(ticket, answer, uptime),
-            Self::Job(editor) => editor.on_answer(answer, uptime),
-            Self::Watch(watch) => watch.on_answer(answer, uptime),
-            Self::Help(_) | Self::Choose(_) | Self::Quit => DialogOutcome::Stay,
+            Self::Job(editor) if editor.feed.awaits(ticket) => editor.on_answer(answer, uptime),
+            Self::Watch(watch) if watch.feed.awaits(ticket) => watch.on_answer(answer, uptime),
+            _ => DialogOutcome::Stay,
         }
     }
 

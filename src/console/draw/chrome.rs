@@ -1,5 +1,7 @@
 //! The header, the tabs and the footer.
 
+use strum::IntoEnumIterator;
+
 use crate::{
     console::{
         app::{App, Prompt},
@@ -39,47 +41,38 @@ fn attention(health: &Health) -> Option<Line> {
 }
 
 pub fn header(app: &App, width: usize) -> Line {
-    let (clock, session) = (app.clock(), &app.session);
-    let format = if width < 100 { "%H:%M:%S %Z " } else { "%a %-d %b %H:%M:%S %Z " };
-    let time = Line::from(plain(
-        clock.now.local(clock.zone).format(&format.replace("%Z", &clock.zone.abbreviation(clock.now.timestamp()))),
-    ));
+    let clock = app.clock();
+    let format = if width < 100 { "%H:%M:%S" } else { "%a %-d %b %H:%M:%S" };
+    let zone = clock.zone.abbreviation(clock.now.timestamp());
+    let time = Line::from(plain(format_args!("{} {zone} ", clock.now.local(clock.zone).format(format))));
+    let program = Line::from(styled(" batchq", theme::KEY));
     // In order of need: what does not fit is left out.
     let parts = [
-        Some(match &session.environment {
-            Some(name) if session.is_production() => badge(format_args!("batchq  {name}"), theme::PRODUCTION),
-            name => spaced(
-                [styled(" batchq", theme::KEY).into()]
-                    .into_iter()
-                    .chain(name.iter().map(|name| badge(name, theme::BADGE))),
-                2,
-                usize::MAX,
-            ),
+        Some(match &app.session.environment {
+            Some(name) if app.session.is_production() => badge(format_args!("batchq  {name}"), theme::PRODUCTION),
+            Some(name) => join([program, spaces(2).into(), badge(name, theme::BADGE)]),
+            None => program,
         }),
         app.is_unconfigured.then(|| badge("No batchq.toml", theme::ALARM)),
         app.staleness().map(|(age, _)| badge(format_args!("STALE: data is {} old", span(age)), theme::ALARM)),
         app.frozen.map(|_| badge("FROZEN: p resumes", theme::CAUTION)),
         app.health.as_ref().map(engines),
-        session.read_only.as_ref().map(|_| badge("read-only", theme::CAUTION)),
+        app.session.read_only.as_ref().map(|_| badge("read-only", theme::CAUTION)),
         app.health.as_ref().and_then(attention),
         app.work
             .filter(|count| *count > 0)
             .map(|count| plain(format_args!("{} for a person", thousands(count))).into()),
-        Some(muted(&session.user).into()),
+        Some(muted(&app.session.user).into()),
         (app.in_flight > 0).then(|| muted(format_args!("{} in flight", app.in_flight)).into()),
     ];
     apart(spaced(parts.into_iter().flatten(), 2, width.saturating_sub(time.width() + 1)), time, width)
 }
 
 pub fn tabs(app: &App, width: usize) -> Line {
-    let roomy = |view: View, number| {
-        let number = format!(" {number} ");
-        let name = format!("{} ", view.name);
-        [number, name, " ".into()]
-    };
-    let tight = |view: View, number| [format!("{number} "), view.short_name.into(), " ".into()];
+    let roomy = |view: View, number| [format!(" {number} "), format!("{view} "), " ".into()];
+    let tight = |view: View, number| [format!("{number} "), view.short_name(), " ".into()];
     let bare = |view: View, number| {
-        [format!(" {number} "), if view == app.view { format!("{} ", view.name) } else { String::new() }, String::new()]
+        [format!(" {number} "), if view == app.view { format!("{view} ") } else { String::new() }, String::new()]
     };
     let row = |margin, words: &dyn Fn(View, u8) -> [String; 3]| -> Line {
         let tab = |(view, number)| {
@@ -88,7 +81,7 @@ pub fn tabs(app: &App, width: usize) -> Line {
             [styled(number, styles[0]), styled(name, styles[1]), plain(gap)]
         };
         let mut line: Line =
-            std::iter::once(spaces(margin)).chain(View::all().take(View::KEYED).zip(1..).flat_map(tab)).collect();
+            std::iter::once(spaces(margin)).chain(View::iter().take(View::KEYED).zip(1..).flat_map(tab)).collect();
         line.spans.pop();
         line
     };

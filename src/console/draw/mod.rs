@@ -20,12 +20,12 @@ use crate::widgets::{
 const SMALLEST: (u16, u16) = (40, 12);
 
 pub fn screen(app: &mut App, cells: &mut Buffer) {
-    let (area, clock) = (cells.area, app.clock());
+    let area = cells.area;
     let width = usize::from(area.width);
     if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
         app.dialogs.iter_mut().for_each(Dialog::hide);
         let advice = plain(format_args!("batchq needs {}x{} or more. Ctrl-C quits.", SMALLEST.0, SMALLEST.1));
-        return put(wrap(advice.into(), width.max(2)), area, cells);
+        return put(wrap(advice.into(), width), area, cells);
     }
     let mut notices = Vec::new();
     if let Some((_, Some(why))) = app.staleness() {
@@ -40,6 +40,7 @@ pub fn screen(app: &mut App, cells: &mut Buffer) {
     let footer = notices.into_iter().chain([chrome::footer(app, width - 2)]);
     put(footer.map(|line| join([spaces(1).into(), line])), bottom, cells);
 
+    let clock = app.clock();
     let has_keys = app.dialogs.is_empty();
     let screen = app.screen_mut();
     for (pane, area) in layout::place(screen, body, clock) {

@@ -40,34 +40,34 @@ pub fn wanted_height(screen: &Screen, pane: Pane, area: Rect, clock: ScreenClock
 
 pub fn pane(screen: &mut Screen, pane: Pane, focused: bool, area: Rect, clock: ScreenClock, cells: &mut Buffer) {
     if area.height == 1 {
-        let (title, empty) = if let Pane::List(at) = pane {
-            (screen.lists[at].title.as_str(), screen.lists[at].empty)
-        } else {
-            ("", "")
+        let words = match pane {
+            Pane::List(at) => {
+                vec![strong(&screen.lists[at].title), muted(format_args!("  {}", screen.lists[at].empty))]
+            }
+            Pane::Detail => Vec::new(),
         };
-        let words = if title.is_empty() {
-            Line::default()
-        } else {
-            vec![strong(title), muted(format_args!("  {empty}"))].into()
-        };
+        let title = inset(words.into(), area.width.saturating_sub(2).into());
         let rule = Block::new().borders(Borders::TOP).border_style(theme::RULE);
-        return rule
-            .title(inset(words, area.width.saturating_sub(2).into()))
-            .render(area.inner(Margin::new(1, 0)), cells);
+        return rule.title(title).render(area.inner(Margin::new(1, 0)), cells);
     }
     let inner = area.inner(Margin::new(1, 1));
     let width = usize::from(inner.width);
     let height = usize::from(inner.height);
     let (title, note, position) = match pane {
         Pane::List(at) => {
-            let followed = screen.followed == at;
+            let cursor = match focused {
+                true => Cursor::InFocus,
+                false if screen.followed == at => Cursor::Followed,
+                false => Cursor::Hidden,
+            };
             let list = &mut screen.lists[at];
-            put(rows(list, Cursor::of(focused, followed), width, height, clock), inner, cells);
+            put(rows(list, cursor, width, height, clock), inner, cells);
             let position = list.position_text().filter(|_| focused || list.len() > list.page);
             (list_title(list), trouble(&list.feed).or_else(|| remedy(list).filter(|_| focused)), position)
         }
         Pane::Detail => {
-            let (detail, width) = (&mut screen.detail, width.saturating_sub(2));
+            let detail = &mut screen.detail;
+            let width = width.saturating_sub(2);
             let mut lines = detail.lines(width, clock);
             let note = trouble(&detail.feed).filter(|_| !lines.is_empty());
             if lines.is_empty() {
@@ -115,7 +115,7 @@ fn remedy(list: &List) -> Option<Line> {
 fn placeholder(feed: &Feed, loading: bool, empty: &str, width: usize) -> Vec<Line> {
     match &feed.refusal {
         Some(refusal) => remark(Tone::Warning, refusal, width),
-        None => wrap(muted(if loading { "Loading…" } else { empty }).into(), width.max(2)),
+        None => wrap(muted(if loading { "Loading…" } else { empty }).into(), width),
     }
 }
 
@@ -125,16 +125,6 @@ enum Cursor {
     /// Out of focus, but the detail pane shows its row.
     Followed,
     Hidden,
-}
-
-impl Cursor {
-    fn of(focused: bool, followed: bool) -> Self {
-        match (focused, followed) {
-            (true, _) => Self::InFocus,
-            (_, true) => Self::Followed,
-            _ => Self::Hidden,
-        }
-    }
 }
 
 fn attention(item: &Item, width: usize, clock: ScreenClock) -> Vec<Line> {
@@ -166,11 +156,11 @@ fn rows(list: &mut List, cursor: Cursor, width: usize, height: usize, clock: Scr
     let mut lines: Vec<Line> = (is_table && height > 1).then(|| indent(grid.header())).into_iter().collect();
     let room = height.saturating_sub(lines.len());
     let crowded = list.rows().map(|row| attention(&row.item, inside, clock).len()).sum::<usize>() > room;
-    let (shape, selected) = (list.shape, list.cursor);
+    let selected = list.cursor;
     let content = |at: usize, row: &ListRow| match &row.item {
         // Short of room, only the selected message is given more than a line.
         Item::Attention(_) => attention(&row.item, if crowded && at != selected { usize::MAX } else { inside }, clock),
-        item if shape == ListStyle::Trackers => tracker_card(item, inside, clock),
+        item if list.shape == ListStyle::Trackers => tracker_card(item, inside, clock),
         _ => vec![grid.row(&row.cells)],
     };
 
@@ -195,8 +185,8 @@ fn rows(list: &mut List, cursor: Cursor, width: usize, height: usize, clock: Scr
         let cursor = if at == selected { cursor } else { Cursor::Hidden };
         let marked = list.marks.contains(&row.item.id());
         // What needs attention keeps the colour of its severity under the cursor.
-        let lead = if shape == ListStyle::Alerts { 4 } else { 0 };
-        let whole = shape != ListStyle::Trackers;
+        let lead = if list.shape == ListStyle::Alerts { 4 } else { 0 };
+        let whole = list.shape != ListStyle::Trackers;
         lines.extend(content.into_iter().enumerate().map(|(at, line)| {
             let gutter = if at == 0 { gutter(cursor, marked) } else { spaces(2).into() };
             let line = pad(join([gutter, line]), width);

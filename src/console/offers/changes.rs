@@ -1,15 +1,11 @@
 //! The keys that change things. Each leads to a confirmation; the service has the last word.
 
-use super::{Offered, desk::on_work, for_selection};
+use super::{Offered, choose, confirm, desk::on_work, for_selection};
 use crate::{
     console::{app::App, command::Command, panes::list::Marks, views::View},
     model::*,
     rows::{Item, ListStyle, failed_alike, failed_with, remedy},
 };
-
-fn confirm(verb: &'static str, intent: Intent) -> Offered {
-    Ok((verb, Command::Confirm(intent)))
-}
 
 fn allow(case: &Case, action: CaseAction) -> Result<(), String> {
     action.refusal(case.id, case.status).map_or(Ok(()), Err)
@@ -42,18 +38,11 @@ pub fn stop(app: &App) -> Offered {
 
 pub fn all_at_once(app: &App) -> Offered {
     for_selection(app, |item| {
-        let all = switch(item)
-            .and_then(|(switch, _)| switch.all())
-            .ok_or("W stops all queues or all schedules. Select one first.")?;
+        let all = switch(item).and_then(|(switch, _)| switch.all());
+        let all = all.ok_or("W stops all queues or all schedules. Select one first.")?;
         let options =
             [(format!("Stop all {all}s"), Intent::StopAll(all)), ("Undo that".into(), Intent::ReactivateAll(all))];
-        Ok((
-            "",
-            Command::Choose(
-                "A maintenance window".into(),
-                options.map(|(name, intent)| (name, Command::Confirm(intent))).into(),
-            ),
-        ))
+        choose("", "A maintenance window".into(), options)
     })
 }
 
@@ -62,26 +51,16 @@ pub fn activate(app: &App) -> Offered {
         return offered;
     }
     for_selection(app, |item| match (item, switch(item)) {
-        (Item::Case(case), _) if allow(case, CaseAction::Activate).is_ok() => {
-            on_case(case, CaseAction::Activate, "activate")
-        }
+        (Item::Case(case), _) if let Ok(offer) = on_case(case, CaseAction::Activate, "activate") => Ok(offer),
         (Item::Case(case), _) if let Some(detail) = case.users().filter(|detail| !detail.actions.is_empty()) => {
-            let option = |action: &String| {
-                (
-                    action.clone(),
-                    Command::Confirm(Intent::TakeAction { case: case.id, action: action.clone(), data: None }),
-                )
-            };
-            Ok((
-                "act",
-                Command::Choose(format!("Which action on {}?", case.id), detail.actions.iter().map(option).collect()),
-            ))
+            let take = |action: &String| AssignmentAction { case: case.id, action: action.clone(), data: None };
+            let options = detail.actions.iter().map(|action| (action.clone(), Intent::TakeAction(take(action))));
+            choose("act", format!("Which action on {}?", case.id), options)
         }
         (Item::Case(case), _) => on_case(case, CaseAction::Reactivate, "reactivate"),
-        (Item::Attention(Attention { offer: Some(intent @ Intent::Case(_, CaseAction::Reactivate)), .. }), _) => {
-            confirm("reactivate", intent.clone())
-        }
-        (Item::Attention(Attention { offer: Some(intent @ Intent::ReactivateAll(_)), .. }), _) => {
+        (Item::Attention(Attention { offer: Some(intent), .. }), _)
+            if matches!(intent, Intent::Case(_, CaseAction::Reactivate) | Intent::ReactivateAll(_)) =>
+        {
             confirm("reactivate", intent.clone())
         }
         (Item::Dispute(dispute), _) => act(app, dispute),
@@ -94,22 +73,15 @@ pub fn activate(app: &App) -> Offered {
     })
 }
 
-fn act(app: &App, dispute: &Dispute) -> Offered {
-    let (key, number) = (dispute.key, dispute.key.visa_case_number);
+fn act(app: &App, Dispute { key, assignment, .. }: &Dispute) -> Offered {
+    let number = key.visa_case_number;
     let details = app.screen().detail.disputes();
-    let detail = details.iter().find(|detail| detail.dispute.key == key).ok_or("The dispute is still loading.")?;
+    let detail = details.iter().find(|detail| detail.dispute.key == *key).ok_or("The dispute is still loading.")?;
     if detail.actions.is_empty() {
-        return Err(format!(
-            "Dispute {number} is at {}, where there is nothing for a person to do.",
-            dispute.assignment
-        ));
+        return Err(format!("Dispute {number} is at {assignment}, where there is nothing for a person to do."));
     }
-    let option =
-        |action: &String| (action.clone(), Command::Confirm(Intent::Act { dispute: key, action: action.clone() }));
-    Ok((
-        "act",
-        Command::Choose(format!("What was done in VROL for {number}?"), detail.actions.iter().map(option).collect()),
-    ))
+    let option = |action: &String| (action.clone(), Intent::Act { dispute: *key, action: action.clone() });
+    choose("act", format!("What was done in VROL for {number}?"), detail.actions.iter().map(option))
 }
 
 /// The marked records or causes, if there are any.
@@ -137,10 +109,6 @@ fn requeue(choice: RecordChoice) -> Intent {
     Intent::Retry(choice, Release::default())
 }
 
-fn matching(filter: RecordFilter) -> RecordChoice {
-    RecordChoice::Filters(vec![filter])
-}
-
 pub fn retry(app: &App) -> Offered {
     if let Some(offered) = on_work(app, "retry", |action| action == "retry") {
         return offered;
@@ -153,7 +121,7 @@ pub fn retry(app: &App) -> Offered {
             State::Delayed => confirm("run now", Intent::RunNow(RecordChoice::Seen(vec![record.seen()]))),
             _ => Err(format!("Record {} is {}, so there is nothing to retry.", record.id, record.status)),
         },
-        _ if let Some(filter) = failed_like(item) => confirm("retry", requeue(matching(filter))),
+        _ if let Some(filter) = failed_like(item) => confirm("retry", Intent::requeue(filter)),
         Item::Receipt(receipt) if receipt.pending > 0 && receipt.not_before > Some(app.clock().now) => {
             confirm("run now", Intent::HurryRequeue(receipt.id))
         }
@@ -191,13 +159,13 @@ fn retry_one_of(item: &Item, all: RecordFilter, counts: [(Option<Status>, i64); 
     let option = |(status, count): (Option<Status>, i64)| {
         let filter = RecordFilter { status, failed: status.is_none(), ..all.clone() };
         let name = format!("{} ({})", status.unwrap_or(Status::Failed), thousands(count));
-        (name, Command::Confirm(requeue(matching(filter))))
+        (name, Intent::requeue(filter))
     };
     let options: Vec<_> = counts.into_iter().filter(|(_, count)| *count > 0).map(option).collect();
     match options.as_slice() {
         [] => Err(format!("{} has no failed records.", item.name())),
-        [(_, only)] => Ok(("retry", only.clone())),
-        _ => Ok(("retry", Command::Choose(format!("Retry which records of {}?", item.name()), options))),
+        [(_, only)] => confirm("retry", only.clone()),
+        _ => choose("retry", format!("Retry which records of {}?", item.name()), options),
     }
 }
 
@@ -217,25 +185,21 @@ fn set_aside(
     for_selection(app, |item| match item {
         Item::Record(record) if applies(record.state) => confirm(verb, intent(RecordChoice::Seen(vec![record.seen()]))),
         Item::Record(record) => Err(format!("Cannot {verb} record {}: it is {}.", record.id, record.status)),
-        _ if let Some(filter) = failed_like(item) => confirm(verb, intent(matching(filter))),
+        _ if let Some(filter) = failed_like(item) => confirm(verb, intent(RecordChoice::Filters(vec![filter]))),
         _ => Err(format!("Select records or a failure cause to {verb}.")),
     })
 }
 
+fn can_be_held(state: State) -> bool {
+    state.is_waiting() || matches!(state, State::Failed | State::Investigate)
+}
+
 pub fn hold(app: &App) -> Offered {
-    set_aside(
-        app,
-        "hold",
-        |_| false,
-        Intent::Hold,
-        |state| state.is_waiting() || matches!(state, State::Failed | State::Investigate),
-    )
+    set_aside(app, "hold", |_| false, Intent::Hold, can_be_held)
 }
 
 pub fn dismiss(app: &App) -> Offered {
-    let applies = |state: State| {
-        state.is_waiting() || matches!(state, State::Failed | State::Investigate | State::Held | State::Shelved)
-    };
+    let applies = |state| can_be_held(state) || matches!(state, State::Held | State::Shelved);
     set_aside(app, "dismiss", |action| action == "dismiss", Intent::Dismiss, applies)
 }
 
@@ -272,6 +236,6 @@ pub fn change_job(app: &App) -> Offered {
 /// It works everywhere, and is in the footer where jobs are.
 pub fn new_job(app: &App) -> Offered {
     let shows_trackers = app.screen().list().is_some_and(|list| list.shape == ListStyle::Trackers);
-    let near_jobs = app.view == View::JOBS && app.trail.is_empty() || shows_trackers;
+    let near_jobs = app.view == View::Jobs && app.trail.is_empty() || shows_trackers;
     Ok((if near_jobs { "new" } else { "" }, Command::EditJob(None)))
 }

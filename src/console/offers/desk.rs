@@ -1,17 +1,15 @@
 //! The keys of a shift: alerts, work, notes, and putting a slip right.
 
-use super::{Offered, for_selection};
+use super::{Offered, choose, confirm, for_selection};
 use crate::{
-    console::{app::App, command::Command, panes::list::Marks},
+    console::{app::App, panes::list::Marks},
     model::{AlertId, DisputeDetail, Intent, RecordKind, Subject, WorkItem},
     rows::{Item, SearchFor},
 };
 
 fn on_alert(app: &App, verb: &'static str, intent: impl Fn(Vec<AlertId>) -> Intent) -> Offered {
     for_selection(app, |item| match item {
-        Item::Attention(item) => {
-            Ok((if item.standing.is_new() { verb } else { "" }, Command::Confirm(intent(vec![item.id.clone()]))))
-        }
+        Item::Attention(item) => confirm(if item.standing.is_new() { verb } else { "" }, intent(vec![item.id.clone()])),
         _ => Err("Select something that needs attention first.".into()),
     })
 }
@@ -40,20 +38,16 @@ fn subjects(work: &[&WorkItem]) -> Vec<Subject> {
 /// Offers those of the actions that `wanted` picks which all of the chosen work has. `None` where no work is chosen.
 pub(super) fn on_work(app: &App, verb: &'static str, wanted: fn(&str) -> bool) -> Option<Offered> {
     let work = chosen(app);
-    let shared = work
-        .first()?
-        .actions
-        .iter()
-        .filter(|action| wanted(action) && work.iter().all(|item| item.actions.contains(action)));
-    let option =
-        |action: &String| Some((action.clone(), Command::Confirm(Intent::on_each(&subjects(&work), action).ok()?)));
+    let is_shared = |action: &String| work.iter().all(|item| item.actions.contains(action));
+    let shared = work.first()?.actions.iter().filter(|action| wanted(action) && is_shared(action));
+    let option = |action: &String| Some((action.clone(), Intent::on_each(&subjects(&work), action).ok()?));
     let mut options: Vec<_> = shared.filter_map(option).collect();
     Some(match (options.len(), work.as_slice()) {
         (0, [_]) => Err(format!("It has no such action as {verb}.")),
         (0, _) => Err(format!("The marked items cannot all {verb} alike. Esc unmarks them.")),
-        (1, _) if verb != "act" => Ok((verb, options.remove(0).1)),
-        (_, [only]) => Ok((verb, Command::Choose(format!("Which action on {}?", only.subject.id()), options))),
-        _ => Ok((verb, Command::Choose(format!("Which action on all {}?", work.len()), options))),
+        (1, _) if verb != "act" => confirm(verb, options.remove(0).1),
+        (_, [only]) => choose(verb, format!("Which action on {}?", only.subject.id()), options),
+        _ => choose(verb, format!("Which action on all {}?", work.len()), options),
     })
 }
 
@@ -61,22 +55,19 @@ pub fn take(app: &App) -> Offered {
     match chosen(app) {
         work if work.is_empty() => Err("T takes something that waits for a person. w lists those.".into()),
         work if work.iter().all(|item| item.owner.as_ref() == Some(&app.session.user)) => {
-            Ok(("give back", Command::Confirm(Intent::GiveBack(subjects(&work)))))
+            confirm("give back", Intent::GiveBack(subjects(&work)))
         }
-        work => Ok(("take", Command::Confirm(Intent::Take(subjects(&work))))),
+        work => confirm("take", Intent::Take(subjects(&work))),
     }
 }
 
 /// It is in the footer where work is.
 pub fn note(app: &App) -> Offered {
     match subjects(&chosen(app)) {
-        work if !work.is_empty() => Ok(("note", Command::Confirm(Intent::Note(work)))),
+        work if !work.is_empty() => confirm("note", Intent::Note(work)),
         _ => for_selection(app, |item| {
             let subject = item.subject().ok_or("M adds a note to a case, a dispute or a record. Select one first.")?;
-            Ok((
-                if let Subject::Dispute(_) = subject { "note" } else { "" },
-                Command::Confirm(Intent::Note(vec![subject])),
-            ))
+            confirm(if let Subject::Dispute(_) = subject { "note" } else { "" }, Intent::Note(vec![subject]))
         }),
     }
 }
@@ -94,12 +85,12 @@ fn undoing(change: &Intent) -> Option<Intent> {
 pub fn undo(app: &App) -> Offered {
     if let Some(change) = &app.last_change {
         let undo = undoing(change).ok_or("U cannot take your last change back. For a dispute's, move to it first.")?;
-        return Ok(("undo", Command::Confirm(undo)));
+        return confirm("undo", undo);
     }
     let by_hand = |detail: &DisputeDetail| detail.history.last().is_some_and(|line| line.by.is_some());
     let verb = if app.screen().detail.disputes().iter().any(by_hand) { "undo" } else { "" };
     for_selection(app, |item| match item {
-        Item::Dispute(dispute) => Ok((verb, Command::Confirm(Intent::Undo(dispute.key)))),
+        Item::Dispute(dispute) => confirm(verb, Intent::Undo(dispute.key)),
         _ => Err("U takes back a person's last move on a dispute. Select one first.".into()),
     })
 }
@@ -111,7 +102,7 @@ pub fn edit(app: &App) -> Offered {
             Err(format!("Record {} is {}; edit one that has failed or is held.", record.id, record.status))
         }
         (Item::Record(record), Some(detail)) if detail.record.id == record.id => {
-            Ok(("edit", Command::Confirm(Intent::Edit(record.id, detail.payload.to_string()))))
+            confirm("edit", Intent::Edit(record.id, detail.payload.to_string()))
         }
         _ => Err("E edits the payload of the record whose details are shown.".into()),
     })
@@ -123,7 +114,7 @@ pub fn erase(app: &App) -> Offered {
     // A page's own keys need the room in the footer.
     let verb = if screen.way_in.is_some() { "" } else { "erase" };
     match listing.and_then(|listing| listing.get()) {
-        Some(SearchFor(text)) => Ok((verb, Command::Confirm(Intent::Erase(text.clone())))),
+        Some(SearchFor(text)) => confirm(verb, Intent::Erase(text.clone())),
         _ => Err("P erases a customer. First press : and find their key, or the value of a search field.".into()),
     }
 }

@@ -13,11 +13,21 @@ use super::{
     screen::Pane,
     views::View,
 };
-use crate::model::{Case, CaseDetail, ExportFormat, Intent, counted};
+use crate::model::{Case, CaseDetail, ExportFormat, Intent, Record, counted};
 use crate::rows::{Item, RowLink, StoryOf, remedy};
 
 /// A word for the footer, which may be empty, and the command.
 pub type Offered = Result<(&'static str, Command), String>;
+
+fn confirm(verb: &'static str, intent: Intent) -> Offered {
+    Ok((verb, Command::Confirm(intent)))
+}
+
+/// A menu of changes, each of which leads to its confirmation.
+fn choose(verb: &'static str, title: String, options: impl IntoIterator<Item = (String, Intent)>) -> Offered {
+    let options = options.into_iter().map(|(name, intent)| (name, Command::Confirm(intent)));
+    Ok((verb, Command::Choose(title, options.collect())))
+}
 
 fn list(app: &App) -> Result<&List, String> {
     app.screen().list().ok_or_else(|| "That key works on a list, and this pane is not one.".into())
@@ -42,11 +52,7 @@ pub fn open(app: &App) -> Offered {
                 None => ("remedy", tell),
             })
         }
-        (_, Some((_, RowLink::Page(page))))
-            if screen.lists.is_empty() && Some(&page) == screen.detail.listing().as_ref() =>
-        {
-            story_of(item)
-        }
+        (_, Some((_, RowLink::Page(page)))) if screen.whole_page().as_ref() == Some(&page) => story_of(item),
         (_, Some((verb, place))) => Ok((verb, Command::Open(place))),
         (_, None) if screen.list().is_some() => Ok(("details", Command::Focus(Pane::Detail))),
         (_, None) => Err("There is nothing more to open.".into()),
@@ -56,10 +62,7 @@ pub fn open(app: &App) -> Offered {
 /// From a Visa record's own page, `Enter` goes on to its dispute.
 fn story_of(item: &Item) -> Offered {
     match item {
-        Item::Record(record)
-            if record.sid.is_some()
-                && let Some(key) = &record.key =>
-        {
+        Item::Record(Record { sid: Some(_), key: Some(key), .. }) => {
             Ok(("story", Command::Open(RowLink::page(StoryOf(key.clone())))))
         }
         _ => Err("There is nothing more to open.".into()),
@@ -76,7 +79,7 @@ pub fn back(app: &App) -> Offered {
         Some(list) if list.scope.is_some() => ("show all", Command::Scope(None, list.base.clone())),
         None if !screen.lists.is_empty() => ("back", Command::Focus(Pane::List(screen.followed))),
         _ if !app.trail.is_empty() => ("back", Command::Close),
-        _ => ("", Command::Show(View::OVERVIEW)),
+        _ => ("", Command::Show(View::Overview)),
     })
 }
 
@@ -110,7 +113,7 @@ pub fn filter(app: &App) -> Offered {
 }
 
 pub fn scope(app: &App) -> Offered {
-    if let Some(page) = app.screen().detail.listing().filter(|_| app.screen().lists.is_empty())
+    if let Some(page) = app.screen().whole_page()
         && let pages @ [_, ..] = &page.scopes(app.clock(), &app.session.user)[..]
     {
         let options = pages.iter().map(|(name, page)| (name.clone(), Command::Ask(page.clone())));
@@ -145,7 +148,7 @@ pub fn export(app: &App) -> Offered {
         Item::Case(case @ Case { detail: CaseDetail::Ingest(ingest), .. })
             if ingest.stages.iter().any(|run| run.rejected > 0) =>
         {
-            Ok(("export rejects", Command::Confirm(Intent::ExportRejects(case.id, ".".into()))))
+            confirm("export rejects", Intent::ExportRejects(case.id, ".".into()))
         }
         _ => Err(String::new()),
     });
@@ -170,8 +173,8 @@ pub fn export(app: &App) -> Offered {
 
 /// It is in the footer of the first screen while something waits.
 pub fn work(app: &App) -> Offered {
-    let is_news = app.view == View::OVERVIEW && app.trail.is_empty() && app.work > Some(0);
-    Ok((if is_news { "work" } else { "" }, Command::Show(View::WORK)))
+    let is_news = app.view == View::Overview && app.trail.is_empty() && app.work > Some(0);
+    Ok((if is_news { "work" } else { "" }, Command::Show(View::Work)))
 }
 
 pub fn copy(app: &App) -> Offered {

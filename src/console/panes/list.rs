@@ -166,7 +166,7 @@ impl List {
         };
         self.rows = items.into_iter().map(row).collect();
         self.loaded = true;
-        if let (Marks::These(ids), false) = (&mut self.marks, paged) {
+        if !paged && let Marks::These(ids) = &mut self.marks {
             ids.retain(|id, _| self.rows.iter().any(|row| row.item.id() == *id));
         }
         self.arrange(aim);
@@ -188,7 +188,8 @@ impl List {
         if !self.is_paged() && self.window.order == Direction::Descending {
             self.shown.reverse();
         }
-        let (before, last) = (self.cursor, self.len().saturating_sub(1));
+        let before = self.cursor;
+        let last = self.len().saturating_sub(1);
         self.cursor = match aim {
             Aim::First => 0,
             Aim::Last => last,
@@ -279,7 +280,7 @@ impl List {
     }
 
     pub fn reverse(&mut self) {
-        self.window = self.window.flipped();
+        self.window = PageWindow::first(self.window.order.opposite());
         if self.is_paged() {
             self.aim = Some(Aim::First);
         } else {
@@ -296,7 +297,8 @@ impl List {
 
     /// `3/12`; or only how many there are, far from both ends.
     pub fn position_text(&self) -> Option<String> {
-        let (at, held) = (self.cursor as i64 + 1, self.len() as i64);
+        let at = self.cursor as i64 + 1;
+        let held = self.len() as i64;
         let total = self.total.map_or("…".into(), thousands);
         Some(match (self.window.more_before, self.window.more_after) {
             _ if held == 0 => return None,
@@ -309,12 +311,12 @@ impl List {
     }
 
     pub fn toggle_mark(&mut self) {
-        if let (Some(item), Marks::These(ids)) = (self.selected().cloned(), &mut self.marks) {
-            if ids.remove(&item.id()).is_none() {
-                ids.insert(item.id(), item);
-            }
-            self.step(Motion::Down);
+        let Some(item) = self.selected().cloned() else { return };
+        let Marks::These(ids) = &mut self.marks else { return };
+        if ids.remove(&item.id()).is_none() {
+            ids.insert(item.id(), item);
         }
+        self.step(Motion::Down);
     }
 
     pub fn mark_all(&mut self) {

@@ -25,10 +25,6 @@ impl PageWindow {
         Self { order, edge: None, backwards: false, more_before: false, more_after: false }
     }
 
-    pub fn flipped(&self) -> Self {
-        Self::first(self.order.opposite())
-    }
-
     pub fn move_to(&mut self, edge: Option<RowId>, backwards: bool) {
         (self.edge, self.backwards) = (edge, backwards);
     }

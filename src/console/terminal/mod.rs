@@ -9,14 +9,15 @@ use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::{thread, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, Event};
 use crossterm::style::{Attribute, Print, SetAttribute};
 use crossterm::terminal::{self, DisableLineWrap, EnableLineWrap, EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, queue};
 use tokio::sync::{mpsc, oneshot};
 
-pub use self::{look::Capabilities, paint::ScreenFrame};
+pub use self::look::Capabilities;
+pub use self::paint::{FrameEffects, ScreenFrame};
 
 /// How long a terminal is given to take the bytes that restore it.
 const LAST_WRITE: Duration = Duration::from_millis(300);
@@ -32,10 +33,6 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open() -> anyhow::Result<Self> {
-        ensure!(
-            io::stdin().is_terminal() && io::stdout().is_terminal(),
-            "the console needs a terminal; over SSH use ssh -t, and without one use batchq serve or batchq status"
-        );
         // A handle of its own, so that a blocked write does not hold the lock on standard output.
         let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         let size = terminal::size().context("cannot read the terminal's size")?;

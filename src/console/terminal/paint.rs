@@ -10,6 +10,12 @@ use ratatui::style::{Color, Modifier};
 
 pub struct ScreenFrame {
     pub cells: Buffer,
+    pub effects: FrameEffects,
+}
+
+/// What a frame does besides showing its cells.
+#[derive(Default)]
+pub struct FrameEffects {
     /// Trust nothing that is on the screen.
     pub afresh: bool,
     pub bell: bool,
@@ -22,7 +28,7 @@ impl ScreenFrame {
     pub fn bytes(&self, shown: &Buffer) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let blank;
-        let shown = if self.afresh || shown.area != self.cells.area {
+        let shown = if self.effects.afresh || shown.area != self.cells.area {
             queue!(bytes, Clear(ClearType::All))?;
             blank = Buffer::empty(self.cells.area);
             &blank
@@ -30,7 +36,8 @@ impl ScreenFrame {
             shown
         };
         let plain = (Color::Reset, Color::Reset, Modifier::empty());
-        let (mut cursor, mut pen) = (None, plain);
+        let mut pen = plain;
+        let mut cursor = None;
         for (x, y, cell) in shown.diff_iter(&self.cells) {
             if cursor != Some((x, y)) {
                 queue!(bytes, MoveTo(x, y))?;
@@ -48,8 +55,8 @@ impl ScreenFrame {
         if pen != plain {
             write_style(&mut bytes, &Cell::EMPTY)?;
         }
-        bytes.extend(self.bell.then_some(b'\x07'));
-        if let Some(text) = &self.copy {
+        bytes.extend(self.effects.bell.then_some(b'\x07'));
+        if let Some(text) = &self.effects.copy {
             queue!(bytes, CopyToClipboard::to_clipboard_from(text))?;
         }
         Ok(bytes)

@@ -22,8 +22,9 @@ fn each_key_asks_for_the_change_that_it_names() {
     let schedule = || ScheduleName::from("issuer/AWAITING_ACTION_BQ_DISPUTE");
     let of_job = RecordFilter { case: Some(case("BJ-7")), ..RecordFilter::default() };
     let dispute = DisputeKey { visa_case_number: VisaCaseNumber(1_000_482_001), role: Role::Issuer };
-    let (file, alert) =
-        (|dispute| Intent::Act { dispute, action: "FilePreArb".into() }, super::samples::attention().remove(0).id);
+    let second = DisputeKey { visa_case_number: VisaCaseNumber(1_000_482_002), ..dispute };
+    let file = |dispute| Intent::Act { dispute, action: "FilePreArb".into() };
+    let alert = super::samples::attention().remove(0).id;
     for (keys, intent) in [
         ("R", requeue(&[failed_with(None)])),
         ("j R", Intent::Case(case("BQ-1042"), CaseAction::Retry)),
@@ -52,13 +53,7 @@ fn each_key_asks_for_the_change_that_it_names() {
         ("K Enter", Intent::Acknowledge(vec![alert.clone()])),
         ("Z Tab Ctrl-u 30m Enter", Intent::Snooze(vec![alert], "30m".into())),
         ("w T", Intent::Take(vec![Subject::Dispute(dispute)])),
-        (
-            "w a A k Enter",
-            Intent::Each(vec![
-                file(dispute),
-                file(DisputeKey { visa_case_number: VisaCaseNumber(1_000_482_002), ..dispute }),
-            ]),
-        ),
+        ("w a A k Enter", Intent::Each(vec![file(dispute), file(second)])),
         (
             "4 G Enter j R",
             requeue(&[RecordFilter { error: Some("no rule for 'Withdrawn'".into()), ..cause("no-resume-rule") }]),
@@ -165,7 +160,7 @@ fn the_job_form_keeps_what_was_typed_when_the_service_refuses_a_field() {
     let form = JobForm { records: Some(40), immediate: Some(true), off_hours, ..JobForm::default() };
     assert_eq!(
         desk.performed(),
-        [(Intent::CreateJob { job: "fix-currency".into(), form, start: JobStart::Active }, None)]
+        [(Intent::CreateJob { job: "fix-currency".into(), form, start: CaseStatus::Active }, None)]
     );
     assert_eq!(desk.shows("Batch Job cases").selected(), "BJ-6");
 }

@@ -171,7 +171,7 @@ fn the_overviews_details_follow_the_selection() {
 #[test]
 fn the_bell_rings_once_for_each_new_critical_item() {
     let mut desk = Desk::new(80, 24);
-    let rings = |desk: &mut Desk| (0..3).filter(|_| std::mem::take(&mut desk.wait(1).app.bell)).count();
+    let rings = |desk: &mut Desk| (0..3).filter(|_| std::mem::take(&mut desk.wait(1).app.effects.bell)).count();
     assert_eq!(rings(desk.shows("3 new")), 0);
     desk.service.attention[0].standing.owner = Some("ops2".into());
     assert_eq!(rings(&mut desk), 0);

@@ -141,7 +141,8 @@ impl Desk {
 
 fn text_of(cells: &Buffer) -> String {
     let line = |row: &[ratatui::buffer::Cell]| {
-        let (mut line, mut at) = (String::new(), 0);
+        let mut line = String::new();
+        let mut at = 0;
         while let Some(cell) = row.get(at) {
             line.push_str(cell.symbol());
             at += cell.symbol().width().max(1);

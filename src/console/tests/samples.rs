@@ -62,7 +62,6 @@ pub fn node(number: i64) -> Node {
 }
 
 pub fn queue(name: &str, waiting: i64, failed: i64, running: bool) -> Queue {
-    let (retry_delay, timeout) = ("1m".into(), Some("30s".into()));
     Queue {
         name: name.into(),
         status: if running { Activity::Active } else { Activity::Stopped },
@@ -81,8 +80,8 @@ pub fn queue(name: &str, waiting: i64, failed: i64, running: bool) -> Queue {
         settings: Some(QueueSettings {
             threads: 1,
             max_attempts: 2,
-            retry_delay,
-            timeout,
+            retry_delay: "1m".into(),
+            timeout: "30s".into(),
             off_hours: None,
             rate: None,
         }),
@@ -203,13 +202,10 @@ pub fn ingestion(id: &str, status: CaseStatus, stage: IngestStage) -> Case {
 }
 
 pub fn listener() -> Listener {
-    let name = "customer-drop".into();
-    let kind = "manifest".into();
-    let source = "/srv/drop".into();
     Listener {
-        name,
-        kind,
-        source,
+        name: "customer-drop".into(),
+        kind: "manifest".into(),
+        source: "/srv/drop".into(),
         status: Activity::Active,
         queue: None,
         stopped: None,
@@ -335,13 +331,11 @@ pub fn dispute_detail(dispute: Dispute) -> DisputeDetail {
 }
 
 pub fn receipt() -> RequeueReceipt {
-    let by = "ops1".into();
-    let what = "900 records with cause dispute-not-found".into();
     RequeueReceipt {
         id: RequeueId(1),
-        by,
+        by: "ops1".into(),
         at: now(),
-        what,
+        what: "900 records with cause dispute-not-found".into(),
         total: 900,
         pending: 300,
         completed: 590,
@@ -362,13 +356,8 @@ pub fn audit_entry() -> AuditEntry {
 
 pub fn work(dispute: &Dispute) -> WorkItem {
     let actions = dispute_detail(dispute.clone()).actions;
-    let item = WorkItem::new(
-        Subject::Dispute(dispute.key),
-        dispute.assignment.to_string(),
-        ago(181),
-        dispute.respond_by,
-        actions,
-    );
+    let why = dispute.assignment.to_string();
+    let item = WorkItem::new(Subject::Dispute(dispute.key), why, ago(181), dispute.respond_by, actions);
     WorkItem { amount: dispute.amount.clone(), currency: dispute.currency.clone(), ..item }
 }
 

@@ -65,9 +65,8 @@ fn empty_panes_say_what_would_fill_them() {
 fn no_size_panics() {
     let widths = [0, 1, 2, 39, 40, 41, 47, 59, 79, 100, 170];
     let heights = [0, 1, 11, 12, 13, 15, 24];
-    let mut service = FakeService::busy();
-    service.records.truncate(9);
-    let mut desk = Desk::of(service, None, (80, 24));
+    let mut desk = Desk::new(80, 24);
+    desk.service.records.truncate(9);
     for (_, keys) in SCREENS {
         desk.size = (80, 24);
         desk.press("Esc Esc Esc 3 Esc 4 Esc g 5 g 1 g").press(keys);
@@ -85,9 +84,8 @@ fn no_run_of_keys_panics_or_changes_anything_without_y() {
                 g G PgUp PgDn Left Right Backspace d ? 東";
     let keys: Vec<&str> = keys.split_whitespace().collect();
     let mut random = fastrand::Rng::with_seed(7);
-    let mut service = FakeService::busy();
-    service.records.truncate(30);
-    let mut desk = Desk::of(service, None, (80, 24));
+    let mut desk = Desk::new(80, 24);
+    desk.service.records.truncate(30);
     for _ in 0..600 {
         desk.size = (random.u16(30..120), random.u16(8..30));
         desk.press(keys[random.usize(..keys.len())]).wait(random.u32(..2));

@@ -190,17 +190,12 @@ fn plan(intent: Intent) -> Result<Plan, Refusal> {
         }
         _ => ("Make the change".into(), None),
     };
-    let warnings = warning.into_iter().map(Into::into).collect();
     Ok(Plan {
-        is_final: matches!(&intent, Intent::Act { action, .. } if action == "AcceptLiability"),
-        parts: Vec::new(),
-        intent,
         title,
         details: vec!["It takes effect on every node.".into()],
-        warnings,
-        records: Vec::new(),
-        asks: false,
-        basis: Default::default(),
+        warnings: warning.into_iter().map(Into::into).collect(),
+        is_final: matches!(&intent, Intent::Act { action, .. } if action == "AcceptLiability"),
+        ..Plan::new(intent, Time::default())
     })
 }
 

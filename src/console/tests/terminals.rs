@@ -7,7 +7,7 @@ use crate::console::terminal::{Capabilities, ScreenFrame};
 use crate::model::is_unprintable;
 
 fn bytes(cells: Buffer, shown: &Buffer) -> String {
-    String::from_utf8(ScreenFrame { cells, afresh: false, bell: false, copy: None }.bytes(shown).unwrap()).unwrap()
+    String::from_utf8(ScreenFrame { cells, effects: Default::default() }.bytes(shown).unwrap()).unwrap()
 }
 
 fn painted(desk: &mut Desk, look: Capabilities) -> String {
@@ -104,7 +104,7 @@ fn text_from_outside_is_shown_as_text_and_keeps_the_columns_straight() {
 #[test]
 fn y_copies_by_osc_52() {
     let mut desk = Desk::new(80, 24);
-    let (cells, copy) = (desk.press("2 y").cells(), desk.app.copy.take());
-    let bytes = ScreenFrame { cells: cells.clone(), afresh: false, bell: false, copy }.bytes(&cells).unwrap();
+    let cells = desk.press("2 y").cells();
+    let bytes = ScreenFrame { cells: cells.clone(), effects: desk.app.effects }.bytes(&cells).unwrap();
     assert_eq!(bytes, b"\x1b]52;c;QlEtMTA0Mg==\x1b\\");
 }

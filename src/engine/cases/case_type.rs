@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use super::{AnyCase, CaseRow};
 use crate::{
     config::Config,
     engine::{EngineTx, Ticket, Workloads, maintenance::verify::Invariant},
-    model::{Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, Node, OffHours, RecordId, Status},
+    model::{Attention, Case, CaseAction, CaseId, CaseKind, CaseStatus, Node, RecordId, Status},
     store::Tx,
 };
 
@@ -32,7 +32,9 @@ pub trait CaseType: Send + Sync {
     }
 
     /// Opens an active case of the definition with this name.
-    async fn open(&self, tx: &mut EngineTx, name: &str, data: Value, by: &str) -> Result<CaseId>;
+    async fn open(&self, _tx: &mut EngineTx, _name: &str, _data: Value, _by: &str) -> Result<CaseId> {
+        bail!("{} cases are opened only by their own schedules", self.kind())
+    }
 
     /// Many at once, because the console lists them every second. `whole` adds what only one case is shown with.
     async fn views(&self, tx: &mut Tx, cases: Vec<AnyCase>, whole: bool) -> Result<Vec<Case>>;
@@ -40,6 +42,11 @@ pub trait CaseType: Send + Sync {
     /// The case that an operator's action on this one is really for.
     fn owner(&self, case: AnyCase) -> Result<CaseId> {
         Ok(case.id)
+    }
+
+    /// The other cases that a retry of this one is for too. The plan pins them.
+    async fn taken_along(&self, _tx: &mut Tx, _case: CaseId) -> Result<Vec<CaseId>> {
+        Ok(Vec::new())
     }
 
     /// The details and the warnings of a confirmation. The case's status allows the action.
@@ -73,11 +80,6 @@ pub trait CaseType: Send + Sync {
         Ok(true)
     }
 
-    /// How a case's own settings hold its records back.
-    fn terms(&self, _case: AnyCase) -> Result<Terms> {
-        Ok(Terms::default())
-    }
-
     /// The warnings of an edit's confirmation; an error refuses the edit. Every type is asked about every record.
     async fn describe_edit(&self, _tx: &mut Tx, _edit: &RecordEdit) -> Result<Vec<String>> {
         Ok(Vec::new())
@@ -109,6 +111,8 @@ pub trait CaseType: Send + Sync {
 
 pub struct CaseRequest<'a> {
     pub case: CaseId,
+    /// Those that were [`CaseType::taken_along`] when the plan was made.
+    pub others: Vec<CaseId>,
     pub action: CaseAction,
     /// For finalising: the records to delete.
     pub delete: &'a [Status],
@@ -121,7 +125,7 @@ pub struct CaseRequest<'a> {
 
 impl<'a> CaseRequest<'a> {
     pub fn new(case: CaseId, action: CaseAction, by: &'a str) -> Self {
-        Self { case, action, delete: &[], anyway: false, by, reason: None }
+        Self { case, others: Vec::new(), action, delete: &[], anyway: false, by, reason: None }
     }
 }
 
@@ -147,13 +151,6 @@ impl Ending {
         (is_done || case.status.is_resolved())
             .then(|| Self { result: json!({ "case": case.id, "status": case.status }), failure })
     }
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Terms {
-    pub off_hours: Option<OffHours>,
-    /// Its queue's stop, off hours and rate do not touch it.
-    pub immediate: bool,
 }
 
 #[derive(Clone)]

@@ -237,10 +237,8 @@ pub fn page(filter: &CaseFilter, paging: Paging<CaseId>) -> Sql {
     let mut select = matching(COLUMNS, filter);
     let (beyond, direction) = paging.order.in_sql();
     if let Some(after) = paging.after {
-        select.push_with(
-            &format!(" AND position {beyond} coalesce((SELECT position FROM bq_cases WHERE id = ?), 0)"),
-            after,
-        );
+        let position = "coalesce((SELECT position FROM bq_cases WHERE id = ?), 0)";
+        select.push_with(&format!(" AND position {beyond} {position}"), after);
     }
     select.push_with(&format!(" ORDER BY position {direction} LIMIT ?"), paging.limit);
     select

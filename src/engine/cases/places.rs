@@ -1,6 +1,6 @@
 //! Cases that come in great numbers: storing many at once, and finding them by where they stand and what they wait for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -76,11 +76,10 @@ pub async fn load<P: DeserializeOwned + Send, B: DeserializeOwned + Send>(
 }
 
 /// For those that exist: the length of the body, which is not read, and the status.
-pub async fn sizes(tx: &mut Tx, ids: &[CaseId]) -> Result<Vec<(CaseId, usize, CaseStatus)>> {
+pub async fn sizes(tx: &mut Tx, ids: &[CaseId]) -> Result<HashMap<CaseId, (usize, CaseStatus)>> {
     let select = "SELECT id, CAST(coalesce(octet_length(body), 0) AS BIGINT), status
                   FROM @rows CROSS JOIN bq_cases WHERE id = v.wanted";
-    let found: Vec<(CaseId, i64, CaseStatus)> = tx.all(sql!(select).with(rows!(ids, |id| { wanted: id }))).await?;
-    Ok(found.into_iter().map(|(id, bytes, status)| (id, bytes as usize, status)).collect())
+    Ok(tx.all(sql!(select).with(rows!(ids, |id| { wanted: id }))).await?.into_iter().collect())
 }
 
 /// For a case of one of batchq's own kinds: what is too long for its progress, which lists read.
@@ -253,11 +252,8 @@ pub async fn of_concern(
 
 /// Those that wait for a person, the most urgent first.
 pub fn assigned(max: usize) -> Sql {
-    sql!(
-        format!("SELECT {COLUMNS} FROM bq_cases WHERE status = $1 ORDER BY due NULLS LAST, since LIMIT $2"),
-        CaseStatus::PendingAssignment,
-        max
-    )
+    let select = format!("SELECT {COLUMNS} FROM bq_cases WHERE status = $1 ORDER BY due NULLS LAST, since LIMIT $2");
+    sql!(select, CaseStatus::PendingAssignment, max)
 }
 
 /// The ids of all those that wait for a person.

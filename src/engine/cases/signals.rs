@@ -31,11 +31,8 @@ pub async fn of_timers(tx: &mut Tx, name: &str, step: &str, position: i64, max: 
 }
 
 async fn add(tx: &mut Tx, cases: &str, rows: Rows) -> Result<()> {
-    if tx
-        .execute(sql!(format!("INSERT INTO bq_case_signals (at, case_id) SELECT $1, {cases}"), tx.now()).with(rows))
-        .await?
-        > 0
-    {
+    let insert = format!("INSERT INTO bq_case_signals (at, case_id) SELECT $1, {cases}");
+    if tx.execute(sql!(insert, tx.now()).with(rows)).await? > 0 {
         tx.signal(Signal::Changed);
     }
     Ok(())

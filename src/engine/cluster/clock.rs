@@ -1,13 +1,15 @@
 //! Living through a wrong clock. A leap forwards looks like a long stop, so nothing is pruned on the strength of one
 //! until it has held for a day. After a leap back, what was stamped with the wrong time is mended.
 
-use std::{sync::Mutex, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use anyhow::Result;
-use async_trait::async_trait;
 
 use crate::{
-    engine::{PeriodicTask, TaskState},
+    engine::{PeriodicTask, TaskState, task_fn},
     model::{CLOCK_SLACK, DAY, Time, locked, span},
     store::{self, Db, Lock, Signal, Tx, sql},
 };
@@ -52,58 +54,40 @@ pub(in crate::engine) async fn trusted_time(tx: &mut Tx) -> store::Result<Time> 
     Ok(belief.map_or(now, |belief| belief.trusted))
 }
 
-pub(in crate::engine) struct ClockWatch {
-    db: Db,
-    last_look: Mutex<Duration>,
+pub(in crate::engine) fn task(db: &Db) -> Arc<dyn PeriodicTask> {
+    let last_look = Mutex::new(Duration::ZERO);
+    task_fn("the clock", Duration::from_secs(10), db, move |db| {
+        let uptime = db.uptime();
+        let watched = uptime.saturating_sub(std::mem::replace(&mut *locked(&last_look), uptime));
+        look(db, watched)
+    })
 }
 
-impl ClockWatch {
-    pub fn new(db: &Db) -> Self {
-        Self { db: db.clone(), last_look: Duration::ZERO.into() }
+async fn look(db: Db, watched: Duration) -> Result<TaskState> {
+    let before = Belief::read(&mut db.read().await?).await?;
+    let now = db.now();
+    let after = |before: Belief| before.at(now, watched);
+    let is_current = |before: Belief| {
+        before.doubted == after(before).doubted && before.trusted.distance(after(before).trusted) < CLOCK_SLACK
+    };
+    if before.is_some_and(is_current) {
+        return Ok(TaskState::Idle);
     }
-}
-
-#[async_trait]
-impl PeriodicTask for ClockWatch {
-    fn name(&self) -> String {
-        "the clock".into()
+    let mut tx = db.write().await?;
+    tx.lock("clock", Lock::Exclusive).await?;
+    let newest_record = sql!("SELECT created_at FROM bq_records ORDER BY id DESC LIMIT 1");
+    let first = Belief { trusted: tx.optional(newest_record).await?.unwrap_or(now), doubted: None };
+    let before = Belief::read(&mut tx).await?.unwrap_or(first);
+    let Belief { trusted, doubted } = after(before);
+    if before.doubted.unwrap_or(before.trusted) > now + CLOCK_SLACK {
+        rewind(&mut tx).await?;
+    } else if doubted.is_some() && doubted != before.doubted {
+        tracing::warn!("the clock is {} past its last reading, so pruning waits for a day", span(now.since(trusted)));
     }
-
-    fn pause(&self) -> Duration {
-        Duration::from_secs(10)
-    }
-
-    async fn run(&self) -> Result<TaskState> {
-        let uptime = self.db.uptime();
-        let last_look = std::mem::replace(&mut *locked(&self.last_look), uptime);
-        let before = Belief::read(&mut self.db.read().await?).await?;
-        let now = self.db.now();
-        let after = |before: Belief| before.at(now, uptime.saturating_sub(last_look));
-        let is_current = |before: Belief| {
-            before.doubted == after(before).doubted && before.trusted.distance(after(before).trusted) < CLOCK_SLACK
-        };
-        if before.is_some_and(is_current) {
-            return Ok(TaskState::Idle);
-        }
-        let mut tx = self.db.write().await?;
-        tx.lock("clock", Lock::Exclusive).await?;
-        let newest_record = sql!("SELECT created_at FROM bq_records ORDER BY id DESC LIMIT 1");
-        let first = Belief { trusted: tx.optional(newest_record).await?.unwrap_or(now), doubted: None };
-        let before = Belief::read(&mut tx).await?.unwrap_or(first);
-        let Belief { trusted, doubted } = after(before);
-        if before.doubted.unwrap_or(before.trusted) > now + CLOCK_SLACK {
-            rewind(&mut tx).await?;
-        } else if doubted.is_some() && doubted != before.doubted {
-            tracing::warn!(
-                "the clock is {} past its last reading, so pruning waits for a day",
-                span(now.since(trusted))
-            );
-        }
-        tx.set_counter(TRUSTED, Some(trusted)).await?;
-        tx.set_counter(DOUBTED, doubted).await?;
-        tx.commit().await?;
-        Ok(TaskState::Idle)
-    }
+    tx.set_counter(TRUSTED, Some(trusted)).await?;
+    tx.set_counter(DOUBTED, doubted).await?;
+    tx.commit().await?;
+    Ok(TaskState::Idle)
 }
 
 /// Schedules mend their own next slots.

@@ -18,37 +18,37 @@ const MIN_OUTAGE: Duration = Duration::from_secs(2);
 const MAX_RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// Judging can wait for locks, so it runs beside the beats and never delays them.
-pub(super) async fn keep_alive(db: Db, reserved: Db, node: Arc<Identity>, node_timeout: Duration) {
+pub(super) async fn keep_alive(node: Arc<Identity>, reserved: Db) {
     let (beats, mut beaten) = watch::channel(Default::default());
     let beat = async {
         let mut streak = Streak::default();
         loop {
-            let since = db.now();
-            let mut beat = pin!(beat_at_last(&node, &reserved, node_timeout));
-            let now = match timeout(node_timeout / BEATS, &mut beat).await {
+            let since = node.db.now();
+            let mut beat = pin!(beat_at_last(&node, &reserved));
+            let now = match timeout(node.timeout / BEATS, &mut beat).await {
                 Ok(now) => now,
                 Err(_) => {
-                    let _sign = db.announce(LockState::Locked, since);
+                    let _sign = node.db.announce(LockState::Locked, since);
                     beat.await
                 }
             };
-            beats.send_replace((streak.beat(now, node_timeout), now));
-            sleep(node_timeout / BEATS).await;
+            beats.send_replace((streak.beat(now, node.timeout), now));
+            sleep(node.timeout / BEATS).await;
         }
     };
     let judge = async {
         while beaten.changed().await.is_ok() {
             let (steady_since, last_beat) = *beaten.borrow_and_update();
-            if let Err(error) = node.judge(&db, steady_since, last_beat).await {
-                node.troubles.note("looking for dead nodes", &format!("{error:#}"), db.now(), node_timeout);
+            if let Err(error) = node.judge(steady_since, last_beat).await {
+                node.note_trouble("looking for dead nodes", None, &error, node.timeout);
             }
         }
     };
     tokio::join!(beat, judge);
 }
 
-async fn beat_at_last(node: &Identity, db: &Db, node_timeout: Duration) -> Time {
-    let limit = node_timeout.max(Duration::from_secs(5));
+async fn beat_at_last(node: &Identity, db: &Db) -> Time {
+    let limit = node.timeout.max(Duration::from_secs(5));
     let mut away_since = None;
     loop {
         let asked = db.now();
@@ -56,7 +56,7 @@ async fn beat_at_last(node: &Identity, db: &Db, node_timeout: Duration) -> Time 
         let is_away = match timeout(limit, node.beat(db)).await {
             Ok(Ok(until)) => {
                 if let Some(since) = away_since.filter(|since| until.since(*since) >= MIN_OUTAGE)
-                    && let Ok(Err(error)) = timeout(limit, db.note_outage(since..until, node_timeout)).await
+                    && let Ok(Err(error)) = timeout(limit, db.note_outage(since..until, node.timeout)).await
                 {
                     tracing::warn!("the outage was not noted: {error}");
                 }
@@ -72,6 +72,6 @@ async fn beat_at_last(node: &Identity, db: &Db, node_timeout: Duration) -> Time 
             }
         };
         away_since = away_since.or(is_away.then_some(asked));
-        sleep((node_timeout / BEATS).min(MAX_RETRY_PAUSE)).await;
+        sleep((node.timeout / BEATS).min(MAX_RETRY_PAUSE)).await;
     }
 }

@@ -35,9 +35,7 @@ pub(in crate::engine) async fn watch(db: Db, node: NodeId) -> Result<TaskState> 
     let in_thread = db.clone();
     let ids = tokio::task::spawn_blocking(move || in_thread.key_file().require(&needed)).await??;
     if ids != reported {
-        let mut tx = db.write().await?;
-        tx.execute(sql!("UPDATE bq_nodes SET key_ids = $2 WHERE id = $1", node, Json(ids))).await?;
-        tx.commit().await?;
+        db.execute(sql!("UPDATE bq_nodes SET key_ids = $2 WHERE id = $1", node, Json(ids))).await?;
     }
     Ok(TaskState::asleep_unless(state.previous.is_some() && reseal::step(&db).await?.is_some()))
 }

@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use super::{
-    clock::ClockWatch,
+    clock,
     heartbeat::keep_alive,
     idle, keys,
     nodes::{Identity, NodeOffer},
@@ -31,13 +31,11 @@ use crate::{
 const IDLE_CHECK: Duration = Duration::from_millis(50);
 
 pub struct RunningNode {
-    db: Db,
     identity: Arc<Identity>,
     scheduler: Arc<Scheduler>,
     /// The periodic tasks that no configuration changes.
     own: Vec<Arc<dyn PeriodicTask>>,
     supervisor: Mutex<Supervisor>,
-    in_flight: watch::Receiver<usize>,
 }
 
 impl RunningNode {
@@ -49,25 +47,24 @@ impl RunningNode {
         timeout: Duration,
         due_now_only: bool,
     ) -> Result<Self> {
-        let clock = ClockWatch::new(db);
-        clock.run().await?;
+        let clock = clock::task(db);
+        clock.run(&mut None).await?;
         let offer = offer(&work, &types);
         let identity = Arc::new(Identity::register(db, types, offer, timeout).await?);
-        let scheduler = Arc::new(Scheduler::start(db, &work, &identity, due_now_only).await?);
+        let scheduler = Arc::new(Scheduler::start(&work, &identity, due_now_only).await?);
         let id = identity.id;
         let own: Vec<Arc<dyn PeriodicTask>> = vec![
             scheduler.clone(),
-            Arc::new(clock),
+            clock,
             task_fn("requeues", USUAL_PAUSE, db, bulk::tend),
             task_fn("large additions", USUAL_PAUSE, db, additions::finish_abandoned),
             task_fn("records that wait for a case", USUAL_PAUSE, db, release_after_cases),
             task_fn("looking after the key", USUAL_PAUSE, db, move |db| keys::watch(db, id)),
         ];
-        let (count, in_flight) = watch::channel(0);
-        let mut supervisor = Supervisor::new(db, &identity, count);
+        let mut supervisor = Supervisor::default();
         supervisor.upkeep.spawn(dispatch(db.clone(), supervisor.workers.subscribe()));
-        supervisor.upkeep.spawn(keep_alive(db.clone(), db.reserved()?, identity.clone(), timeout));
-        let node = Self { db: db.clone(), identity, scheduler, own, supervisor: supervisor.into(), in_flight };
+        supervisor.upkeep.spawn(keep_alive(identity.clone(), db.reserved()?));
+        let node = Self { identity, scheduler, own, supervisor: supervisor.into() };
         node.assign(work).await;
         tracing::info!("node {} has started", node.name());
         Ok(node)
@@ -93,18 +90,18 @@ impl RunningNode {
         };
         let queues = Vec::from_iter(work.queues.iter().filter(goes_on).map(|spec| spec.name.clone()));
         let free_keys = move |db| overtaking::free_keys(db, queues.clone());
-        let freed = task_fn("keys that failures no longer hold", USUAL_PAUSE, &self.db, free_keys);
-        supervisor.assign_queues(work.queues.into_iter().map(here).collect());
+        let freed = task_fn("keys that failures no longer hold", USUAL_PAUSE, &self.identity.db, free_keys);
+        supervisor.assign_queues(&self.identity, work.queues.into_iter().map(here).collect());
         let tasks = work.tasks.into_iter().filter(|task| serves(self.types(), task.node_types()));
-        supervisor.assign_tasks(self.own.iter().cloned().chain([freed]).chain(tasks).collect());
+        supervisor.assign_tasks(&self.identity, self.own.iter().cloned().chain([freed]).chain(tasks).collect());
         supervisor.retire().await;
-        self.db.signal_here(Signal::Changed);
+        self.identity.db.signal_here(Signal::Changed);
     }
 
     /// Says at once what it runs, and how its file differs from that. If it cannot, the next heartbeat does.
     pub async fn report(&self, unloaded: Option<Unloaded>) {
         self.identity.offer().config.unloaded = unloaded;
-        self.identity.beat(&self.db).await.ok();
+        self.identity.beat(&self.identity.db).await.ok();
     }
 
     pub fn id(&self) -> NodeId {
@@ -121,7 +118,7 @@ impl RunningNode {
 
     /// How many records this node is working on.
     pub fn in_flight(&self) -> watch::Receiver<usize> {
-        self.in_flight.clone()
+        self.identity.in_flight.subscribe()
     }
 
     /// Returns when nothing is running or due on any node, and no periodic task has more to do.
@@ -133,7 +130,7 @@ impl RunningNode {
                 supervisor.workers.borrow().iter().map(|worker| worker.spec.borrow().clone()).collect();
             let supervised = supervisor.supervised.clone();
             drop(supervisor);
-            let at_rest = async || idle::at_rest(&self.db, self.id(), &queues).await.ok().flatten();
+            let at_rest = async || idle::at_rest(&self.identity.db, self.id(), &queues).await.ok().flatten();
             let rest = at_rest().await;
             let mut quiet = rest.is_some();
             for slot in supervised {
@@ -166,7 +163,7 @@ impl RunningNode {
     pub async fn shut_down(&self, drain: Duration) -> Result<()> {
         self.stop_working(drain).await;
         self.supervisor.lock().await.upkeep.shutdown().await;
-        self.identity.leave(&self.db).await?;
+        self.identity.leave().await?;
         tracing::info!("node {} has stopped", self.name());
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    fmt::Display,
     ops::RangeInclusive,
     sync::{
         Arc, Mutex, MutexGuard,
@@ -11,6 +12,7 @@ use std::{
 };
 
 use anyhow::Result;
+use tokio::sync::watch;
 
 use super::troubles::Troubles;
 use crate::{
@@ -21,14 +23,16 @@ use crate::{
             settle::{Claims, hand_back},
         },
     },
-    model::{CLOCK_SLACK, Node, NodeConfig, NodeId, QueueName, State, Time, locked},
+    model::{CLOCK_SLACK, Node, NodeConfig, NodeId, QueueName, RecordId, State, Time, locked},
     store::{self, Db, DbRow, FromRow, Json, Tx, rows, sql},
 };
 
 /// A node beats this often in a `node_timeout`.
 pub(super) const BEATS: u32 = 6;
 
+/// What a node's threads and periodic tasks share.
 pub(in crate::engine) struct Identity {
+    pub db: Db,
     pub id: NodeId,
     pub name: String,
     host: String,
@@ -39,6 +43,8 @@ pub(in crate::engine) struct Identity {
     claims: AtomicU32,
     /// The claims that a worker has in hand.
     held: Mutex<BTreeSet<i64>>,
+    /// How many records it is working on.
+    pub in_flight: watch::Sender<usize>,
     pub troubles: Troubles,
     /// Held while a record runs that is close to being set aside, so that no other can be blamed with it.
     pub suspect: tokio::sync::Mutex<()>,
@@ -83,6 +89,7 @@ impl Identity {
     pub async fn register(db: &Db, types: Vec<String>, offer: NodeOffer, timeout: Duration) -> store::Result<Self> {
         let mut tx = db.write().await?;
         let node = Self {
+            db: db.clone(),
             id: NodeId(tx.count_on("node", 1).await?),
             name: own_name(),
             host: host(),
@@ -92,6 +99,7 @@ impl Identity {
             timeout,
             claims: AtomicU32::new(1),
             held: Mutex::default(),
+            in_flight: watch::Sender::new(0),
             troubles: Troubles::default(),
             suspect: ().into(),
         };
@@ -99,14 +107,14 @@ impl Identity {
         Ok(node)
     }
 
-    pub fn next_claim(&self) -> i64 {
-        self.id.0 << 32 | i64::from(self.claims.fetch_add(1, Ordering::Relaxed))
-    }
-
     pub fn hold_claim(self: &Arc<Self>) -> HeldClaim {
-        let number = self.next_claim();
+        let number = self.id.0 << 32 | i64::from(self.claims.fetch_add(1, Ordering::Relaxed));
         locked(&self.held).insert(number);
         HeldClaim { node: self.clone(), number, memory: Reservation::default() }
+    }
+
+    pub fn note_trouble(&self, what: &str, record: Option<RecordId>, error: &dyn Display, lasts: Duration) {
+        self.troubles.note(what, record, &format!("{error:#}"), self.db.now(), lasts);
     }
 
     pub fn offer(&self) -> MutexGuard<'_, NodeOffer> {
@@ -137,12 +145,12 @@ impl Identity {
 
     /// Takes back the work of the nodes that had expired at our last beat, and were silent for their whole time-out
     /// while we were beating without a gap. Also our own claims that no worker has: a fail-over can lose a settling.
-    pub async fn judge(&self, db: &Db, steady_since: Time, last_beat: Time) -> Result<()> {
+    pub async fn judge(&self, steady_since: Time, last_beat: Time) -> Result<()> {
         let steady = last_beat.since(steady_since);
         if steady < self.timeout {
             return Ok(());
         }
-        let mut tx = db.read().await?;
+        let mut tx = self.db.read().await?;
         let select = "SELECT id, name, expires_at, expires_at - heartbeat_at FROM bq_nodes";
         let nodes: Vec<(NodeId, String, Time, i64)> = tx.all(sql!(select)).await?;
         let is_dead = |(_, _, expires_at, timeout_millis): &(_, _, Time, i64)| {
@@ -168,18 +176,18 @@ impl Identity {
             if let Some(node) = &claims.crashed {
                 tracing::warn!("taking back the work in {queue} of the dead node {node}");
             }
-            hand_back(db, &queue, &claims).await?;
+            hand_back(&self.db, &queue, &claims).await?;
         }
         Ok(())
     }
 
     /// Hands back whatever is still in flight, and leaves no trace.
-    pub async fn leave(&self, db: &Db) -> Result<()> {
-        let queues = running_queues(&mut db.read().await?).await?;
+    pub async fn leave(&self) -> Result<()> {
+        let queues = running_queues(&mut self.db.read().await?).await?;
         for queue in queues {
-            hand_back(db, &queue, &Claims::of(claims_of(self.id))).await?;
+            hand_back(&self.db, &queue, &Claims::of(claims_of(self.id))).await?;
         }
-        let mut tx = db.write().await?;
+        let mut tx = self.db.write().await?;
         // The nodes that this one replaced on its host go with it.
         let leave = "DELETE FROM bq_nodes WHERE id = $1 OR (host = $2 AND heartbeat_at < $3 AND expires_at < $4)";
         tx.execute(sql!(leave, self.id, self.host, self.started_at, tx.now())).await?;

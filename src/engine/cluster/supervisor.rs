@@ -15,16 +15,14 @@ use super::{nodes::Identity, task::SLEEP};
 use crate::{
     engine::{PeriodicTask, QueueSpec, TaskMemory, TaskState, workers::worker::Worker},
     model::span,
-    store::{Db, Signal, is_outage},
+    store::{Signal, is_outage},
 };
 
 const BUSY_PAUSE: Duration = Duration::from_millis(20);
 const LAST_TURN: Duration = Duration::from_secs(2);
 
+#[derive(Default)]
 pub(super) struct Supervisor {
-    db: Db,
-    node: Arc<Identity>,
-    in_flight: watch::Sender<usize>,
     pub stop: CancellationToken,
     pub workers: watch::Sender<Vec<Arc<Worker>>>,
     /// How many threads have been started for each of the workers.
@@ -35,13 +33,8 @@ pub(super) struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn new(db: &Db, node: &Arc<Identity>, in_flight: watch::Sender<usize>) -> Self {
-        let (stop, workers, started, supervised, threads, upkeep) = Default::default();
-        Self { db: db.clone(), node: node.clone(), in_flight, stop, workers, started, supervised, threads, upkeep }
-    }
-
     /// A queue that is not among these keeps its worker, with no thread at work, in case it comes back.
-    pub fn assign_queues(&mut self, mut specs: Vec<QueueSpec>) {
+    pub fn assign_queues(&mut self, node: &Arc<Identity>, mut specs: Vec<QueueSpec>) {
         let mut workers = self.workers.borrow().clone();
         for worker in &workers {
             match specs.iter().position(|spec| spec.name == worker.name) {
@@ -49,9 +42,7 @@ impl Supervisor {
                 None => worker.spec.send_modify(|spec| spec.threads = 0),
             }
         }
-        workers.extend(
-            specs.into_iter().map(|spec| Arc::new(Worker::new(&self.db, &self.node, spec, self.in_flight.clone()))),
-        );
+        workers.extend(specs.into_iter().map(|spec| Arc::new(Worker::new(node, spec))));
         self.started.resize(workers.len(), 0);
         for (worker, started) in workers.iter().zip(&mut self.started) {
             while *started < worker.spec.borrow().threads {
@@ -69,19 +60,16 @@ impl Supervisor {
         }
     }
 
-    pub fn assign_tasks(&mut self, mut tasks: Vec<Arc<dyn PeriodicTask>>) {
+    pub fn assign_tasks(&mut self, node: &Arc<Identity>, mut tasks: Vec<Arc<dyn PeriodicTask>>) {
         for slot in &self.supervised {
             slot.task.send_replace(tasks.iter().position(|task| task.name() == slot.name).map(|at| tasks.remove(at)));
         }
         for task in tasks {
-            let db = self.db.clone();
-            let node = self.node.clone();
             let slot = Arc::new(SupervisedTask {
                 name: task.name(),
                 task: watch::Sender::new(Some(task)),
                 running: Mutex::new(None),
-                db,
-                node,
+                node: node.clone(),
             });
             self.upkeep.spawn(self.stop.clone().run_until_cancelled_owned(slot.clone().repeat()).map(drop));
             self.supervised.push(slot);
@@ -95,7 +83,6 @@ pub(super) struct SupervisedTask {
     task: watch::Sender<Option<Arc<dyn PeriodicTask>>>,
     /// Keeps it from running twice at once on this node.
     running: Mutex<TaskMemory>,
-    db: Db,
     node: Arc<Identity>,
 }
 
@@ -104,7 +91,7 @@ impl SupervisedTask {
         let mut assigned = self.task.subscribe();
         loop {
             let pause = assigned.borrow_and_update().as_ref().map_or(Duration::MAX, |task| task.pause());
-            let mut signals = self.db.signals();
+            let mut signals = self.node.db.signals();
             let state = self.run().await;
             let rest = async {
                 sleep(if state == Some(TaskState::Busy) { BUSY_PAUSE.min(pause) } else { pause }).await;
@@ -123,13 +110,13 @@ impl SupervisedTask {
     /// `None` during an outage. Any other error, or a panic, is a trouble and must not keep `--until-idle` waiting.
     pub async fn run(&self) -> Option<TaskState> {
         let mut kept = self.running.lock().await;
-        let Self { name, db, node, .. } = self;
+        let Self { name, node, .. } = self;
         let task = self.task.borrow().clone();
-        let started = db.now();
-        let note = |error: &str| node.troubles.note(name, error, db.now(), Duration::MAX);
+        let started = node.db.now();
+        let note = |error: &str| node.note_trouble(name, None, &error, Duration::MAX);
         let run = async {
             if let Some(task) = task {
-                task.run_keeping(&mut kept).await
+                task.run(&mut kept).await
             } else {
                 *kept = None;
                 Ok(TaskState::Idle)
@@ -139,7 +126,7 @@ impl SupervisedTask {
         let ended = loop {
             match timeout(node.timeout, &mut run).await {
                 Ok(ended) => break ended.unwrap_or_else(|_| Err(anyhow::anyhow!("it panicked; the log says where"))),
-                Err(_) => note(&format!("it has not ended in {}", span(db.now().since(started)))),
+                Err(_) => note(&format!("it has not ended in {}", span(node.db.now().since(started)))),
             }
         };
         match ended {

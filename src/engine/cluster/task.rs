@@ -33,12 +33,8 @@ pub trait PeriodicTask: Send + Sync {
         USUAL_PAUSE
     }
 
-    async fn run(&self) -> Result<TaskState>;
-
-    /// What a node calls. A periodic task with a connection to keep has it here.
-    async fn run_keeping(&self, _kept: &mut TaskMemory) -> Result<TaskState> {
-        self.run().await
-    }
+    /// A periodic task with a connection to keep has it in `kept`.
+    async fn run(&self, kept: &mut TaskMemory) -> Result<TaskState>;
 }
 
 /// A periodic task that is one function, and runs on every node.
@@ -71,7 +67,7 @@ impl PeriodicTask for TaskFn {
         self.pause
     }
 
-    async fn run(&self) -> Result<TaskState> {
+    async fn run(&self, _: &mut TaskMemory) -> Result<TaskState> {
         (self.run)().await
     }
 }

@@ -21,12 +21,8 @@ struct TroubleEntry {
 
 impl Troubles {
     /// It is forgotten after `lasts`, unless it is noted again.
-    pub fn note(&self, what: &str, error: &str, now: Time, lasts: Duration) {
-        self.note_of(what, None, error, now, lasts);
-    }
-
     /// A trouble that is about one record lasts until that record is through, however well the others fare.
-    pub fn note_of(&self, what: &str, record: Option<RecordId>, error: &str, now: Time, lasts: Duration) {
+    pub fn note(&self, what: &str, record: Option<RecordId>, error: &str, now: Time, lasts: Duration) {
         let mut entries = locked(&self.0);
         let entry = entries.entry(what.into()).or_default();
         let error = storable(error);

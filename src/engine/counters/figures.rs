@@ -88,12 +88,10 @@ pub async fn graphs(tx: &mut Tx, reach: Reach, queue: Option<QueueName>, mut bac
     Ok(Graphs { reach, queue, points })
 }
 
-/// Counts the assignments that have just been left, each with whether that was in time.
-pub async fn count_levels(tx: &mut Tx, left: impl IntoIterator<Item = (String, bool)>) -> store::Result<()> {
+/// Counts the assignments that have just been left, in time and late.
+pub(super) async fn count_levels(tx: &mut Tx, counts: &BTreeMap<String, [i64; 2]>) -> store::Result<()> {
     let at = tx.now().floor(MINUTE);
-    let mut counts = BTreeMap::<_, [i64; 2]>::new();
-    left.into_iter().for_each(|(name, met)| counts.entry(name).or_default()[usize::from(!met)] += 1);
-    let rows = rows!(&counts, |(name, [met, missed])| { name: name, at: at, met: met, missed: missed });
+    let rows = rows!(counts, |(name, [met, missed])| { name: name, at: at, met: met, missed: missed });
     tx.execute(add_to("bq_level_figures", "at, name", &["met", "missed"], rows)).await.map(drop)
 }
 

@@ -41,6 +41,10 @@ pub struct Tally {
 from_row!(Tally { queue, lane, kind, state, cause, present, pruned });
 
 impl Tally {
+    pub(in crate::engine) fn key(&self) -> TallyKey {
+        (self.queue.clone(), self.lane, self.kind, self.state, self.cause.clone())
+    }
+
     pub fn status(&self) -> Status {
         self.state.status(self.kind, self.cause.is_some())
     }
@@ -108,7 +112,7 @@ impl Throughput {
     }
 }
 
-type TallyKey = (QueueName, i64, RecordKind, State, Option<Cause>);
+pub(in crate::engine) type TallyKey = (QueueName, i64, RecordKind, State, Option<Cause>);
 
 /// What one transaction adds to the tallies.
 #[derive(Default)]
@@ -117,8 +121,8 @@ pub(in crate::engine) struct Ledger {
     changes: BTreeMap<TallyKey, (i64, i64)>,
     /// For each lane: how many have finished, and what became of its records.
     moved: BTreeMap<(QueueName, i64), (i64, Figures)>,
-    /// The assignments that were left, each with whether that was within its service level.
-    pub levels: Vec<(String, bool)>,
+    /// For each assignment: how often it was left within its service level, and how often not.
+    pub levels: BTreeMap<String, [i64; 2]>,
 }
 
 impl Ledger {
@@ -176,9 +180,8 @@ impl Ledger {
     }
 
     /// For a tally that a recount has shown to be wrong.
-    pub fn correct(&mut self, tally: &Tally, by: i64) {
-        let group = (tally.queue.clone(), tally.lane, tally.kind, tally.state, tally.cause.clone());
-        self.changes.entry(group).or_default().0 += by;
+    pub fn correct(&mut self, key: TallyKey, by: i64) {
+        self.changes.entry(key).or_default().0 += by;
     }
 
     pub async fn write(&self, tx: &mut Tx) -> store::Result<()> {
@@ -198,6 +201,6 @@ impl Ledger {
         });
         let counts = [&["finished"][..], &figures::COLUMNS].concat();
         tx.execute(figures::add_to("bq_throughput", "at, queue, lane, shard", &counts, rows)).await?;
-        figures::count_levels(tx, self.levels.iter().cloned()).await
+        figures::count_levels(tx, &self.levels).await
     }
 }

@@ -86,11 +86,8 @@ impl Belongings {
         }
         for ticket in tickets.iter().filter(|ticket| ticket.kind != RecordKind::Step) {
             let finished = prune::PRUNED.contains(&ticket.state);
-            erased.left.push(Left {
-                subject: Subject::Record(ticket.id),
-                status: ticket.status().to_string(),
-                finished,
-            });
+            let status = ticket.status().to_string();
+            erased.left.push(Left { subject: Subject::Record(ticket.id), status, finished });
         }
         erased.left.sort_by_key(|left| left.subject);
         Ok(erased)

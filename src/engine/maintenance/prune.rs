@@ -67,10 +67,8 @@ pub async fn refer(tx: &mut Tx, holders: &[(CaseId, Vec<CaseId>)]) -> store::Res
     tx.execute(delete.with(rows!(holders, |(id, _)| { id: id }))).await?;
     let pairs =
         Vec::from_iter(holders.iter().flat_map(|(holder, all)| all.iter().map(move |needed| (*holder, *needed))));
-    let mut insert =
-        rows!(pairs, |(holder, needed)| { holder: holder, needed: needed }).insert_into("bq_case_references");
-    insert.push(" ON CONFLICT DO NOTHING");
-    tx.execute(insert).await.map(drop)
+    let rows = rows!(pairs, |(holder, needed)| { holder: holder, needed: needed });
+    tx.execute(rows.insert_new_into("bq_case_references")).await.map(drop)
 }
 
 /// Between two looks for what is due to go.
@@ -130,11 +128,10 @@ async fn prune_records(db: &Db, tally: &Tally, cutoff: Time) -> Result<usize> {
             tx.commit().await?;
         }
         match next.last() {
-            Some((id, created_at, _)) if !(cutoff..db.now() + CLOCK_SLACK).contains(created_at) => {
-                (after, limit) = (*id, BATCH)
-            }
+            Some((id, created_at, _)) if !(cutoff..db.now() + CLOCK_SLACK).contains(created_at) => after = *id,
             _ => return Ok(deleted),
         }
+        limit = BATCH;
     }
 }
 
@@ -144,7 +141,8 @@ async fn prune_the_rest(db: &Db, cutoff: Time) -> Result<(usize, bool)> {
     let now = tx.now();
     let unseen = "UPDATE bq_cases SET concern = NULL WHERE concern = 'late' AND due < $1";
     tx.execute(sql!(unseen, now - LATE_SHOWN)).await?;
-    let (mut deleted, mut more) = (0, false);
+    let mut deleted = 0;
+    let mut more = false;
     for delete in [old_cases(cutoff), old_runs(cutoff), early_records_that_are_gone()] {
         let count = tx.execute(delete).await?;
         deleted += count;

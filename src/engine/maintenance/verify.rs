@@ -9,7 +9,7 @@ use super::prune;
 use crate::{
     engine::{
         BATCH, EngineTx, Ticket,
-        counters::tallies::{self, Tally},
+        counters::tallies::{self, Tally, TallyKey},
     },
     model::{DAY, RecordId, State},
     store::{Db, Tx, sql},
@@ -27,8 +27,14 @@ pub struct Imbalance {
     repair: Option<Remedy>,
 }
 
+impl Imbalance {
+    fn new(check: &'static str, problem: String, repair: Option<Remedy>) -> Self {
+        Self { check, problem, repairable: repair.is_some(), repair }
+    }
+}
+
 enum Remedy {
-    Tally(Tally, i64),
+    Tally(TallyKey, i64),
     /// Put the record back in its line, if it is still in this state.
     Realign(RecordId, State),
 }
@@ -83,21 +89,18 @@ pub async fn imbalances(db: &Db, more: Vec<Invariant>) -> Result<Vec<Imbalance>>
     for check in more.into_iter().chain(own_checks()) {
         match check {
             Invariant::Report(check, select) => {
-                let imbalance = |problem| Imbalance { check, problem, repairable: false, repair: None };
+                let imbalance = |problem| Imbalance::new(check, problem, None);
                 found.extend(tx.all(limited(select)).await?.into_iter().map(imbalance));
             }
             Invariant::Stuck(check, select, words) => {
                 let imbalance = |(id, state)| {
-                    let problem = format!("record {id} {words}");
-                    let repair = Some(Remedy::Realign(id, state));
-                    Imbalance { check, problem, repairable: true, repair }
+                    Imbalance::new(check, format!("record {id} {words}"), Some(Remedy::Realign(id, state)))
                 };
                 found.extend(tx.all(limited(select)).await?.into_iter().map(imbalance));
             }
         }
     }
-    let of_seals = |problem| Imbalance { check: "seals", problem, repairable: false, repair: None };
-    found.extend(tx.seal_problems().await?.into_iter().map(of_seals));
+    found.extend(tx.seal_problems().await?.into_iter().map(|problem| Imbalance::new("seals", problem, None)));
     Ok(found)
 }
 
@@ -107,7 +110,7 @@ pub async fn repair(tx: &mut EngineTx, problems: &[Imbalance]) -> Result<usize> 
     for repair in problems.iter().filter_map(|problem| problem.repair.as_ref()) {
         match repair {
             // A difference stays right while others go on working, as a total would not.
-            Remedy::Tally(tally, by) => tx.ledger.correct(tally, *by),
+            Remedy::Tally(key, by) => tx.ledger.correct(key.clone(), *by),
             Remedy::Realign(id, state) => drop(stuck.insert(*id, *state)),
         }
     }
@@ -123,22 +126,18 @@ pub async fn repair(tx: &mut EngineTx, problems: &[Imbalance]) -> Result<usize> 
 async fn recount(tx: &mut Tx) -> Result<Vec<Imbalance>> {
     let select =
         "SELECT queue, lane, kind, state, cause, count(*), 0 FROM bq_tickets GROUP BY queue, lane, kind, state, cause";
-    let (counted, tallied): (Vec<Tally>, _) = (tx.all(sql!(select)).await?, tallies::all(tx).await?);
-    let mut groups = BTreeMap::new();
-    for (side, tally) in counted.into_iter().map(|tally| (0, tally)).chain(tallied.into_iter().map(|tally| (1, tally)))
-    {
-        let group = (tally.queue.clone(), tally.lane, tally.kind, tally.state, tally.cause.clone());
-        groups.entry(group).or_insert((tally.clone(), [0, 0])).1[side] = tally.present;
+    let mut groups = BTreeMap::<TallyKey, [i64; 2]>::new();
+    for counted in tx.all::<Tally>(sql!(select)).await? {
+        groups.entry(counted.key()).or_default()[0] = counted.present;
     }
-    let wrong = groups.into_values().filter(|(_, [counted, tallied])| counted != tallied);
-    let imbalance = |(tally, [counted, tallied]): (Tally, [i64; 2])| Imbalance {
-        check: "tallies",
-        problem: format!(
-            "the tally of {} records in {} is {tallied}, but a recount finds {counted}",
-            tally.state, tally.queue
-        ),
-        repairable: true,
-        repair: Some(Remedy::Tally(tally, counted - tallied)),
+    for tallied in tallies::all(tx).await? {
+        groups.entry(tallied.key()).or_default()[1] = tallied.present;
+    }
+    let wrong = groups.into_iter().filter(|(_, [counted, tallied])| counted != tallied);
+    let imbalance = |(key, [counted, tallied]): (TallyKey, [i64; 2])| {
+        let (queue, _, _, state, _) = &key;
+        let problem = format!("the tally of {state} records in {queue} is {tallied}, but a recount finds {counted}");
+        Imbalance::new("tallies", problem, Some(Remedy::Tally(key, counted - tallied)))
     };
     Ok(wrong.map(imbalance).collect())
 }

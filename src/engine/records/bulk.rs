@@ -3,11 +3,11 @@
 //! The order is stored whole before any record changes, and is then carried out part by part, by its operator or by
 //! any node. So it survives a dropped connection, and no transaction is long.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::overtaking;
+use super::{before_requeue::BeforeRequeue, overtaking};
 use crate::{
     engine::{
         BATCH, EngineTx, TaskState, Ticket,
@@ -15,7 +15,7 @@ use crate::{
         workers::{dispatch::awaited_and_resolved, throttle::Pace},
     },
     model::{AuditId, CaseId, RecordId, RecordKind, RequeueId, Seen, State, Time},
-    store::{self, Db, Json, Lock, Sql, Tx, from_row, rows, sql, stored_as_text},
+    store::{self, Db, Json, Lock, Sql, Tx, audit, from_row, rows, sql, stored_as_text},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
@@ -59,7 +59,7 @@ pub struct BulkOperation {
 from_row!(BulkOperation { action, note, not_before, rate, out_of_order });
 
 impl BulkOperation {
-    /// `records` must list each key's records oldest first.
+    /// `records` must list each key's records oldest first, and be those of the audit `entry`, in its order.
     pub async fn place(
         &self,
         tx: &mut Tx,
@@ -96,8 +96,7 @@ impl BulkOperation {
                 State::Blocked
             }
             BulkAction::Retry => {
-                // A record that was held while it waited keeps its own time.
-                ticket.run_at = self.not_before.or(ticket.run_at.filter(|_| ticket.cause.is_none())).max(Some(now));
+                ticket.run_at = ticket.run_at.max(self.not_before).max(Some(now));
                 ticket.forget_failures();
                 ticket.requeue = Some(id);
                 if self.rate.is_some() || ticket.kind == RecordKind::IN_CASE_LANE {
@@ -152,11 +151,13 @@ pub async fn carry_on(db: &Db, id: RequeueId) -> Result<usize> {
     let mut tx = EngineTx::begin(db).await?;
     tx.lock(&format!("order {id}"), Lock::Exclusive).await?;
     let take = "DELETE FROM bq_bulk_parts WHERE operation_id = $1
-                AND part = (SELECT min(part) FROM bq_bulk_parts WHERE operation_id = $1) RETURNING records";
-    let Some(Json::<Vec<Seen>>(mut part)) = tx.optional(sql!(take, id)).await? else { return Ok(0) };
-    let operation: BulkOperation = tx
-        .one(sql!("SELECT action, note, not_before, rate, out_of_order FROM bq_bulk_operations WHERE id = $1", id))
-        .await?;
+                AND part = (SELECT min(part) FROM bq_bulk_parts WHERE operation_id = $1) RETURNING part, records";
+    let Some((number, Json(mut part))) = tx.optional::<(i64, Json<Vec<Seen>>)>(sql!(take, id)).await? else {
+        return Ok(0);
+    };
+    let select =
+        "SELECT audit_entry, action, note, not_before, rate, out_of_order FROM bq_bulk_operations WHERE id = $1";
+    let (entry, operation): (Option<AuditId>, BulkOperation) = tx.one(sql!(select, id)).await?;
     part.sort_by_key(|seen| seen.0);
     let mut tickets = tx.lock_tickets(Ticket::by_ids(part.iter().map(|seen| seen.0))).await?;
     // Cases may have ended, and keys moved on, since the order was confirmed.
@@ -168,6 +169,15 @@ pub async fn carry_on(db: &Db, id: RequeueId) -> Result<usize> {
         part.binary_search_by_key(&ticket.id, |seen| seen.0).is_ok_and(|at| ticket.is_as(part[at]))
             && operation.action.applies(ticket)
     });
+    if let Some(entry) = entry.filter(|_| tickets.len() < part.len()) {
+        let planned = HashSet::<_>::from_iter(part.iter().map(|seen| seen.0));
+        let missed = &planned - &tickets.iter().map(|ticket| ticket.id).collect();
+        let start = number as usize * BATCH;
+        audit::remove_records(&mut tx, entry, start..start + part.len(), &missed).await?;
+    }
+    if operation.action == BulkAction::Retry {
+        BeforeRequeue::keep(&mut tx, &mut tickets, operation.not_before).await?;
+    }
     for ticket in &mut tickets {
         // Holding takes a record out of the requeue that it was in.
         if let Some(earlier) = ticket.requeue.take_if(|_| operation.action != BulkAction::RunNow) {
@@ -192,6 +202,12 @@ pub fn awaiting_room(lane: i64, limit: i64) -> Sql {
         RecordKind::IN_CASE_LANE
     );
     sql!(select, lane, limit)
+}
+
+/// Counts records that were confirmed with an order, and had changed before it was placed.
+pub async fn pass_over(tx: &mut Tx, id: RequeueId, count: usize) -> store::Result<()> {
+    let update = "UPDATE bq_bulk_operations SET total = total + $2, passed_over = passed_over + $2 WHERE id = $1";
+    tx.execute(sql!(update, id, count)).await.map(drop)
 }
 
 /// How many records the order changed, and how many someone else had dealt with.
@@ -232,10 +248,7 @@ async fn release_some(db: &Db, id: RequeueId) -> Result<()> {
         tx.one(sql!("SELECT rate, free_at_micros FROM bq_bulk_operations WHERE id = $1", id)).await?;
     let now = tx.now();
     let Ok(allowed) = pace.allowance(rate, now) else { return Ok(()) };
-    let select = format!(
-        "SELECT {} FROM bq_tickets t WHERE state = 'parked' AND requeue_id = $1 ORDER BY rank, id LIMIT $2",
-        Ticket::COLUMNS
-    );
+    let select = Ticket::matching("state = 'parked' AND requeue_id = $1 ORDER BY rank, id LIMIT $2");
     pace.spend(tx.release(sql!(select, id, allowed.min(BATCH * 10))).await?, rate, now);
     tx.execute(sql!("UPDATE bq_bulk_operations SET free_at_micros = $2 WHERE id = $1", id, pace.free_at_micros))
         .await?;

@@ -2,6 +2,7 @@
 
 pub mod additions;
 pub mod backlog;
+mod before_requeue;
 pub mod bulk;
 pub mod cancel;
 pub(super) mod enqueue;

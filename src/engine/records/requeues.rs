@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 
-use super::bulk;
+use super::{before_requeue::BeforeRequeue, bulk};
 use crate::{
     engine::{BATCH, EngineTx, Ticket},
     model::{AuditId, Cause, QueueName, RecordId, RequeueId, RequeueReceipt, Seen, State},
@@ -49,17 +49,17 @@ pub enum RequeueChange {
     Hurry,
 }
 
-/// Changes the records that it has not yet tried, and gives how many they were. It can be cut off and repeated.
+/// Changes the records that it has not yet tried, and gives their ids. It can be cut off and repeated.
 /// In the `waiting` queues, a failure holds its key.
-pub async fn change(db: &Db, id: RequeueId, change: RequeueChange, waiting: &[QueueName]) -> Result<usize> {
+pub async fn change(db: &Db, id: RequeueId, change: RequeueChange, waiting: &[QueueName]) -> Result<Vec<RecordId>> {
     while bulk::carry_on(db, id).await? > 0 {}
     let entry = audit_entry(&mut db.read().await?, id).await?;
     let entry = entry.context("an earlier release ordered it, and kept no list of its records; hold them instead")?;
-    let mut changed = 0;
+    let mut changed = Vec::new();
     for part in 0.. {
         let Some(records) = audit::records(&mut db.read().await?, entry, part).await? else { break };
         for records in records.chunks(BATCH) {
-            changed += change_some(db, id, change, waiting, records).await?;
+            changed.extend(change_some(db, id, change, waiting, records).await?);
         }
     }
     if change == RequeueChange::Hurry {
@@ -77,7 +77,7 @@ async fn change_some(
     change: RequeueChange,
     waiting: &[QueueName],
     records: &[Seen],
-) -> Result<usize> {
+) -> Result<Vec<RecordId>> {
     let mut tx = EngineTx::begin(db).await?;
     let before = HashMap::<_, _>::from_iter(records.iter().map(|seen| (seen.0, *seen)));
     tx.lock(&format!("order {id}"), Lock::Exclusive).await?;
@@ -85,10 +85,12 @@ async fn change_some(
     tickets.retain(|ticket| {
         ticket.requeue == Some(id) && ticket.state.is_waiting() && ticket.attempts == before[&ticket.id].2
     });
-    let count = tickets.len();
+    let changed = Vec::from_iter(tickets.iter().map(|ticket| ticket.id));
+    let mut kept = BeforeRequeue::read(&mut tx, &tickets).await?;
     if change == RequeueChange::Hurry {
         for ticket in &mut tickets {
-            ticket.run_at = ticket.run_at.min(Some(tx.now()));
+            let own_time = kept.remove(&ticket.id).and_then(|kept| kept.own_time);
+            ticket.run_at = ticket.run_at.min(own_time.max(Some(tx.now())));
             ticket.state = if ticket.state == State::Delayed { State::Blocked } else { ticket.state };
         }
     } else {
@@ -99,22 +101,24 @@ async fn change_some(
         let mut last = HashMap::<_, _>::from_iter(last);
         let note = format!("requeue {id} was cancelled");
         for ticket in &mut tickets {
+            let kept = kept.remove(&ticket.id).unwrap_or_default();
             ticket.state = before[&ticket.id].1;
             ticket.requeue = None;
-            ticket.run_at = None;
+            ticket.run_at = kept.own_time;
             // Its key's later records have waited for it, and go on doing so.
             ticket.holds_key = waiting.contains(&ticket.queue);
             let unknown = || (ticket.state == State::Failed).then(|| ("requeue-cancelled".into(), note.clone()));
             (ticket.cause, ticket.error) = last.remove(&ticket.id).or_else(unknown).unzip();
-            ticket.note = Some(if ticket.state == State::Cancelled {
-                format!("{}({note})", Ticket::CALLED_OFF)
-            } else {
-                note.clone()
+            ticket.note = Some(match kept.note {
+                Some(own) => own,
+                None if ticket.state == State::Cancelled => format!("{}({note})", Ticket::CALLED_OFF),
+                None => note.clone(),
             });
         }
-        tx.execute(sql!("UPDATE bq_bulk_operations SET skipped = skipped + $2 WHERE id = $1", id, count)).await?;
+        tx.execute(sql!("UPDATE bq_bulk_operations SET skipped = skipped + $2 WHERE id = $1", id, changed.len()))
+            .await?;
     }
     tx.save(tickets).await?;
     tx.commit().await?;
-    Ok(count)
+    Ok(changed)
 }

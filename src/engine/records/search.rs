@@ -64,7 +64,8 @@ pub async fn count(tx: &mut Tx, filter: &RecordFilter) -> store::Result<i64> {
     let mut paging = Paging::first(STRIDE, Direction::Ascending);
     loop {
         let ids = ids(tx, filter, paging).await?;
-        (count, paging.after) = (count + ids.len() as i64, ids.last().copied());
+        count += ids.len() as i64;
+        paging.after = ids.last().copied();
         if ids.len() < STRIDE {
             return Ok(count);
         }

@@ -75,6 +75,11 @@ impl Ticket {
         t.crashes, t.claim, t.cause, t.error, t.note, t.after_case, t.requeue_id, t.deadline, t.updated_at, t.edits, \
         t.place, t.cancel, t.weight";
 
+    /// The statement for the tickets `t` that meet this condition, which may end in an order and a limit.
+    pub(in crate::engine) fn matching(condition: &str) -> String {
+        format!("SELECT {} FROM bq_tickets t WHERE {condition}", Self::COLUMNS)
+    }
+
     pub fn by_ids(ids: impl IntoIterator<Item = RecordId>) -> Sql {
         let select = format!("SELECT {} FROM @rows CROSS JOIN bq_tickets t WHERE t.id = v.id", Self::COLUMNS);
         sql!(select).with(rows!(ids, |id| { id: id }))
@@ -88,7 +93,7 @@ impl Ticket {
         state: State,
         limit: usize,
     ) -> store::Result<Vec<Ticket>> {
-        let select = format!("SELECT {} FROM bq_tickets t WHERE {} LIMIT $4 + 0", Self::COLUMNS, Self::OLDEST_FIRST);
+        let select = Self::matching(&format!("{} LIMIT $4 + 0", Self::OLDEST_FIRST));
         tx.all(sql!(select, queue, state, lane, limit)).await
     }
 
@@ -124,10 +129,10 @@ impl Ticket {
         }
     }
 
+    /// It keeps its time, for a retry.
     pub fn end_as_cancelled(&mut self, note: String) {
         self.state = State::Cancelled;
         self.note = Some(note);
-        self.run_at = None;
     }
 
     pub(super) fn forget_failures(&mut self) {
@@ -148,6 +153,10 @@ impl Ticket {
     /// It has failed for good, and its key's later records wait for it.
     pub fn holds_its_key(&self) -> bool {
         self.holds_key && matches!(self.state, State::Failed | State::Shelved) && self.line().is_some()
+    }
+
+    pub fn has_cause(&self, cause: &str) -> bool {
+        self.cause.as_ref().is_some_and(|own| own.as_str() == cause)
     }
 
     /// Why a retry could do harm. It completes "a record".

@@ -138,7 +138,7 @@ impl EngineTx {
 
     /// For the reports: an assignment that has a service level was left, in time or not.
     pub fn count_level(&mut self, assignment: String, met: bool) {
-        self.ledger.levels.push((assignment, met));
+        self.ledger.levels.entry(assignment).or_default()[usize::from(!met)] += 1;
     }
 
     pub async fn roll_back(self) -> store::Result<()> {

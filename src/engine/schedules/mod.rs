@@ -3,7 +3,7 @@
 pub mod runs;
 pub(super) mod scheduler;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -92,10 +92,20 @@ impl StoredSchedule {
         let is_put_off = || self.next_at == timing.not_again(timing.first(now), self.last_slot);
         self.next_at.is_some_and(|next| !timing.allows(next, now)) && self.timing == timing.to_string() && !is_put_off()
     }
+
+    /// A run is asked for, its next slot comes before `soon`, or the delay before that slot has yet to begin.
+    pub(super) fn may_fire(&self, timing: &Timing, soon: Time) -> bool {
+        let is_asked_for = self.requested_by.is_some() || !self.reruns.0.is_empty();
+        is_asked_for || self.next_at.map_or(matches!(timing, Timing::After(_)), |next| next < soon)
+    }
 }
 
 pub async fn stored(tx: &mut Tx) -> store::Result<Vec<StoredSchedule>> {
     tx.all(sql!("SELECT name, timing, next_at, requested_by, created_at, reruns, last_slot FROM bq_schedules")).await
+}
+
+pub(super) async fn by_name(tx: &mut Tx) -> store::Result<HashMap<ScheduleName, StoredSchedule>> {
+    Ok(stored(tx).await?.into_iter().map(|stored| (stored.name.clone(), stored)).collect())
 }
 
 /// Stores a new schedule, or a change of its timing.
@@ -103,7 +113,7 @@ pub async fn register(tx: &mut Tx, name: &ScheduleName, timing: &Timing) -> stor
     tx.lock("schedules", Lock::Exclusive).await?;
     let now = tx.now();
     let text = timing.to_string();
-    let before = stored(tx).await?.into_iter().find(|stored| stored.name == *name);
+    let before = by_name(tx).await?.remove(name);
     let last = match &before {
         Some(stored) => stored.last_slot,
         None => runs::of(tx, name, 1).await?.pop().filter(|run| run.requested_by.is_none()).and_then(|run| run.slot),

@@ -6,11 +6,11 @@ use anyhow::Result;
 use async_trait::async_trait;
 use tokio::sync::RwLock;
 
-use super::{Fired, ScheduleSpec, StoredSchedule, change_reruns, register, stored};
+use super::{Fired, ScheduleSpec, by_name, change_reruns, register};
 use crate::{
     config::Timing,
     engine::{
-        EngineTx, PeriodicTask, TaskState, Workloads,
+        EngineTx, PeriodicTask, TaskMemory, TaskState, Workloads,
         cluster::{
             nodes::{self, Identity},
             stops::Stops,
@@ -41,24 +41,22 @@ enum SchedulerStep {
 }
 
 impl Scheduler {
-    pub async fn start(db: &Db, work: &Workloads, node: &Identity, due_now_only: bool) -> Result<Self> {
-        let mut tx = EngineTx::begin(db).await?;
+    pub async fn start(work: &Workloads, node: &Identity, due_now_only: bool) -> Result<Self> {
+        let mut tx = EngineTx::begin(&node.db).await?;
         let specs = take_on(&mut tx, work, node).await?;
         let now = tx.now();
         let stops = Stops::read(&mut tx).await?;
-        let stored = stored(&mut tx).await?;
-        for spec in
-            specs.iter().filter(|spec| spec.at_start && stops.of(&Switch::Schedule(spec.name.clone())).is_none())
-        {
+        let stored = by_name(&mut tx).await?;
+        for spec in specs.iter().filter(|spec| spec.at_start) {
+            let stopped = stops.of(&Switch::Schedule(spec.name.clone())).is_some();
             // A slot that is due makes the start-up run too.
-            let due =
-                stored.iter().any(|stored| stored.name == spec.name && stored.next_at.is_some_and(|next| next <= now));
-            if !due && !spec.firing.is_busy(&mut tx).await? {
+            let due = stored.get(&spec.name).and_then(|stored| stored.next_at).is_some_and(|next| next <= now);
+            if !stopped && !due && !spec.firing.is_busy(&mut tx).await? {
                 fire(&mut tx, spec, None, None, Some(node.id)).await?;
             }
         }
         tx.commit().await?;
-        Ok(Self { db: db.clone(), specs: specs.into(), horizon: if due_now_only { now } else { Time(i64::MAX) } })
+        Ok(Self { db: node.db.clone(), specs: specs.into(), horizon: if due_now_only { now } else { Time(i64::MAX) } })
     }
 
     pub async fn reload(&self, work: &Workloads, node: &Identity) -> Result<()> {
@@ -78,10 +76,10 @@ impl Scheduler {
     ) -> Result<Vec<(&'a ScheduleSpec, SchedulerStep)>> {
         let now = tx.now();
         let stops = Stops::read(tx).await?;
-        let stored = stored(tx).await?;
+        let stored = by_name(tx).await?;
         let mut steps = Vec::new();
         for spec in specs {
-            let Some(stored) = stored.iter().find(|stored| stored.name == spec.name) else { continue };
+            let Some(stored) = stored.get(&spec.name) else { continue };
             let stopped = stops.of(&Switch::Schedule(spec.name.clone())).is_some();
             let slot = stored.next_at.filter(|next| *next <= now.min(self.horizon) && !stopped);
             let step = match (&spec.timing, stored.requested_by.clone()) {
@@ -112,31 +110,22 @@ impl PeriodicTask for Scheduler {
         periods.fold(Duration::from_millis(750), Ord::min).max(Duration::from_millis(10))
     }
 
-    async fn run(&self) -> Result<TaskState> {
+    async fn run(&self, _: &mut TaskMemory) -> Result<TaskState> {
         let specs = self.specs.read().await;
         let mut look = self.db.read().await?;
         let soon = look.now() + SLEEP * 2;
-        let stored = stored(&mut look).await?;
-        let is_sound = |spec: &&ScheduleSpec| {
-            stored.iter().any(|stored| stored.name == spec.name && !stored.is_astray(&spec.timing, self.db.now()))
+        let stored = by_name(&mut look).await?;
+        let is_astray = |spec: &&ScheduleSpec| {
+            stored.get(&spec.name).is_none_or(|stored| stored.is_astray(&spec.timing, self.db.now()))
         };
-        if let Some(spec) = specs.iter().find(|spec| !is_sound(spec)) {
+        if let Some(spec) = specs.iter().find(is_astray) {
             drop(look);
             let mut tx = self.db.write().await?;
             register(&mut tx, &spec.name, &spec.timing).await?;
             tx.commit().await?;
             return Ok(TaskState::Busy);
         }
-        let stirs = |spec: &ScheduleSpec| {
-            let waits = matches!(spec.timing, Timing::After(_));
-            let stirs = |stored: &StoredSchedule| {
-                stored.requested_by.is_some()
-                    || !stored.reruns.0.is_empty()
-                    || stored.next_at.map_or(waits, |next| next < soon)
-            };
-            stored.iter().any(|stored| stored.name == spec.name && stirs(stored))
-        };
-        if !specs.iter().any(stirs) {
+        if !specs.iter().any(|spec| stored.get(&spec.name).is_some_and(|stored| stored.may_fire(&spec.timing, soon))) {
             return Ok(TaskState::Asleep);
         }
         if self.steps(&specs, &mut look).await?.is_empty() {

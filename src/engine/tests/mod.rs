@@ -4,24 +4,30 @@ mod model;
 mod nodes;
 mod onward;
 
-use std::sync::{Arc, Mutex};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use anyhow::Result;
 use async_trait::async_trait;
 
 use super::{
-    cluster::stops,
-    counters::tallies,
+    cluster::{nodes::Identity, stops},
+    counters::tallies::{self, Tally},
     maintenance::{prune, verify},
     records::{
         bulk::{self, BulkAction, BulkOperation},
         failures, line, overtaking, transaction,
     },
-    workers::{claim, dispatch, settle},
+    workers::{
+        claim::{self, Claim},
+        dispatch, settle,
+    },
     *,
 };
 use crate::{
-    model::{RecordId, RecordKind, State},
+    model::{AuditId, DAY, RecordId, RecordKind, RequeueId, State},
     store::{Db, rows, sql, testing::on_both_databases},
 };
 
@@ -49,7 +55,8 @@ impl Handler for Script {
         if self.hangs || records.iter().any(|record| &*record.payload == "hang") {
             std::future::pending::<()>().await;
         }
-        let (mut outcomes, mut halted) = (Vec::new(), Vec::new());
+        let mut outcomes = Vec::new();
+        let mut halted = Vec::new();
         for record in records {
             if record.ticket.key.as_ref().is_some_and(|key| halted.contains(&key)) {
                 outcomes.push(Outcome::Later(work.db().now()));
@@ -86,12 +93,15 @@ async fn add(db: &Db, records: &[(Option<&str>, &str)]) -> Vec<RecordId> {
 }
 
 async fn tickets(db: &Db) -> Vec<Ticket> {
-    db.read()
-        .await
-        .unwrap()
-        .all(sql!(format!("SELECT {} FROM bq_tickets t ORDER BY id", Ticket::COLUMNS)))
-        .await
-        .unwrap()
+    db.read().await.unwrap().all(sql!(Ticket::matching("true ORDER BY id"))).await.unwrap()
+}
+
+async fn all_tallies(db: &Db) -> Vec<Tally> {
+    tallies::all(&mut db.read().await.unwrap()).await.unwrap()
+}
+
+async fn take(db: &Db, lane: &Lane, number: i64, max: usize, alone: bool) -> Claim {
+    claim::claim(db, lane, number, max, alone, &mut Default::default()).await.unwrap()
 }
 
 async fn states(db: &Db) -> Vec<State> {
@@ -102,13 +112,11 @@ async fn effects(db: &Db) -> i64 {
     db.write().await.unwrap().count_on("effects", 0).await.unwrap()
 }
 
-async fn order(db: &Db, action: BulkAction, tickets: &[Ticket]) -> crate::model::RequeueId {
+async fn order(db: &Db, action: BulkAction, tickets: &[Ticket]) -> RequeueId {
     let seen: Vec<_> = tickets.iter().map(Ticket::seen).collect();
     let mut tx = db.write().await.unwrap();
-    let id = BulkOperation { action, note: None, not_before: None, rate: None, out_of_order: true }
-        .place(&mut tx, "test", "test", crate::model::AuditId(0), &seen)
-        .await
-        .unwrap();
+    let operation = BulkOperation { action, note: None, not_before: None, rate: None, out_of_order: true };
+    let id = operation.place(&mut tx, "test", "test", AuditId(0), &seen).await.unwrap();
     tx.commit().await.unwrap();
     id
 }
@@ -116,21 +124,13 @@ async fn order(db: &Db, action: BulkAction, tickets: &[Ticket]) -> crate::model:
 const ONCE: Policy = Policy { max_attempts: 1, ..Policy::USERS };
 
 async fn an_error_a_panic_or_a_hang_fails_its_own_record_alone(db: Db) {
-    add(
-        &db,
-        &[("a", "ok"), ("a", "error"), ("a", "ok"), ("b", "panic"), ("c", "ok")]
-            .map(|(key, payload)| (Some(key), payload)),
-    )
-    .await;
+    let records = [("a", "ok"), ("a", "error"), ("a", "ok"), ("b", "panic"), ("c", "ok")];
+    add(&db, &records.map(|(key, payload)| (Some(key), payload))).await;
     testing::drain(&db, &workloads(ONCE, &Arc::default())).await;
     add(&db, &[(None, "hang")]).await;
-    testing::drain(&db, &workloads(Policy { timeout: std::time::Duration::from_millis(1), ..ONCE }, &Arc::default()))
-        .await;
-    let causes: Vec<_> = tickets(&db)
-        .await
-        .iter()
-        .map(|ticket| ticket.cause.as_ref().map(ToString::to_string).unwrap_or_default())
-        .collect();
+    testing::drain(&db, &workloads(Policy { timeout: Duration::from_millis(1), ..ONCE }, &Arc::default())).await;
+    let cause = |ticket: &Ticket| ticket.cause.as_ref().map(ToString::to_string).unwrap_or_default();
+    let causes: Vec<_> = tickets(&db).await.iter().map(cause).collect();
     assert_eq!(causes, ["", "handler-error", "", "handler-panic", "", "timeout"]);
     assert_eq!(effects(&db).await, 3);
 }
@@ -144,7 +144,7 @@ async fn retries_wait_longer_each_time_and_keep_their_place(db: Db) {
         (1, 2, [State::Delayed, State::Blocked, State::Completed]),
         (1, 3, [State::Failed, State::Completed, State::Completed]),
     ] {
-        db.advance_clock(std::time::Duration::from_secs(60 * minutes));
+        db.advance_clock(Duration::from_secs(60 * minutes));
         testing::drain(&db, &work).await;
         assert_eq!((tickets(&db).await[0].attempts, states(&db).await), (attempts, expected.into()));
     }
@@ -167,7 +167,6 @@ async fn an_order_is_finished_by_a_node_and_takes_each_record_once(db: Db) {
 }
 
 async fn pruning_spares_failures_and_keeps_the_totals(db: Db) {
-    use crate::model::DAY;
     add(&db, &[(None, "ok"), (None, "fail"), (None, "ok")]).await;
     let mut work = workloads(ONCE, &Arc::default());
     work.tasks.push(prune::task(&db, DAY * 30));
@@ -180,7 +179,7 @@ async fn pruning_spares_failures_and_keeps_the_totals(db: Db) {
     db.advance_clock(DAY * 2);
     testing::drain(&db, &work).await;
     assert_eq!(states(&db).await, [State::Failed, State::Completed]);
-    let tallies = tallies::all(&mut db.read().await.unwrap()).await.unwrap();
+    let tallies = all_tallies(&db).await;
     assert_eq!(tallies.iter().map(|tally| (tally.present, tally.pruned)).collect::<Vec<_>>(), [(1, 2), (1, 0)]);
 }
 
@@ -201,8 +200,7 @@ async fn an_unparked_record_takes_its_turn_by_rank(db: Db) {
     assert_eq!(states(&db).await, [Blocked, Ready, Ready, Blocked, Parked]);
     add(&[(Some("a"), 9), (Some("a"), 3)], 2).await;
     assert_eq!(states(&db).await, [Blocked, Blocked, Ready, Blocked, Parked, Blocked, Ready]);
-    let tallies = tallies::all(&mut db.read().await.unwrap()).await.unwrap();
-    let tallies: Vec<_> = tallies.iter().map(|tally| (tally.state, tally.present)).collect();
+    let tallies: Vec<_> = all_tallies(&db).await.iter().map(|tally| (tally.state, tally.present)).collect();
     assert_eq!(tallies, [(Blocked, 4), (Parked, 1), (Ready, 2)]);
 }
 

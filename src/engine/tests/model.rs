@@ -1,12 +1,9 @@
 //! Random enqueues, failures, crashes, stops, holds and requeues, with the engine compared to a model after each.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use super::*;
-use crate::{
-    engine::workers::{claim::Claim, settle::Claims},
-    model::Switch,
-};
+use crate::{engine::workers::settle::Claims, model::Switch};
 
 const POLICY: Policy =
     Policy { max_attempts: 2, retry_factor: 1.0, retry_delay: Duration::from_secs(3600), ..Policy::USERS };
@@ -67,9 +64,8 @@ impl Trial {
         let keys = [None, Some("a"), Some("b"), Some("c")];
         let records: Vec<_> = (0..self.random.usize(1..4)).map(|_| (keys[self.random.usize(..4)], "ok")).collect();
         for (id, (key, _)) in add(&self.db, &records).await.into_iter().zip(records) {
-            self.model
-                .items
-                .insert(id, ModelRecord { key, stage: Stage::Waiting { due: true }, tries: 0, attempts: 0 });
+            let item = ModelRecord { key, stage: Stage::Waiting { due: true }, tries: 0, attempts: 0 };
+            self.model.items.insert(id, item);
         }
     }
 
@@ -77,20 +73,8 @@ impl Trial {
         let ready =
             self.model.items.keys().copied().filter(|id| !self.model.stopped && self.model.state(*id) == State::Ready);
         let ready: Vec<_> = ready.collect();
-        let claimed = match claim::claim(
-            &self.db,
-            &self.lane,
-            number,
-            self.lane.handler.batch_size(),
-            false,
-            &mut Default::default(),
-        )
-        .await
-        .unwrap()
-        {
-            Claim::Suspect(_) => {
-                claim::claim(&self.db, &self.lane, number, 1, true, &mut Default::default()).await.unwrap()
-            }
+        let claimed = match take(&self.db, &self.lane, number, self.lane.handler.batch_size(), false).await {
+            Claim::Suspect(_) => take(&self.db, &self.lane, number, 1, true).await,
             other => other,
         };
         let Claim::Records(records) = claimed else { return assert_eq!(ready, []) };
@@ -119,13 +103,8 @@ impl Trial {
 
     /// The worker wakes up after its work was taken back, and must not be able to write.
     async fn crash(&mut self, number: i64, records: Vec<Claimed>) {
-        settle::hand_back(
-            &self.db,
-            &self.lane.queue,
-            &Claims { crashed: Some("n".into()), ..Claims::of(number..=number) },
-        )
-        .await
-        .unwrap();
+        let claims = Claims { crashed: Some("n".into()), ..Claims::one(number) };
+        settle::hand_back(&self.db, &self.lane.queue, &claims).await.unwrap();
         records.iter().for_each(|record| self.model.item(record.ticket.id).stage = Stage::Waiting { due: true });
         self.claim(number + 1_000_000).await;
         let mut tx = EngineTx::begin(&self.db).await.unwrap();
@@ -163,11 +142,10 @@ impl Trial {
         let mut tx = self.db.write().await.unwrap();
         let queue = Switch::Queue(QUEUE.into());
         if stopped {
-            stops::stop(&mut tx, &queue, "test", None).await
+            stops::stop(&mut tx, &queue, "test", None).await.unwrap();
         } else {
-            stops::reactivate(&mut tx, &queue).await
+            stops::reactivate(&mut tx, &queue).await.unwrap();
         }
-        .unwrap();
         tx.commit().await.unwrap();
         self.model.stopped = stopped;
     }
@@ -195,13 +173,8 @@ impl Trial {
 
 async fn the_engine_agrees_with_the_model(db: Db) {
     let lane = lane(POLICY, &Arc::default());
-    let mut trial = Trial {
-        db: db.clone(),
-        lane,
-        random: fastrand::Rng::with_seed(7),
-        model: Model::default(),
-        claims: Vec::new(),
-    };
+    let random = fastrand::Rng::with_seed(7);
+    let mut trial = Trial { db: db.clone(), lane, random, model: Model::default(), claims: Vec::new() };
     let mut reached = std::collections::BTreeSet::new();
     for number in 1..=400 {
         trial.step(number).await;
@@ -214,17 +187,14 @@ async fn the_engine_agrees_with_the_model(db: Db) {
         reached.extend(stored.iter().map(|ticket| ticket.1));
         let mut unexplained = BTreeMap::<State, i64>::new();
         expected.iter().for_each(|(_, state, _)| *unexplained.entry(*state).or_default() += 1);
-        for tally in tallies::all(&mut db.read().await.unwrap()).await.unwrap() {
+        for tally in all_tallies(&db).await {
             *unexplained.entry(tally.state).or_default() -= tally.present;
         }
         assert!(unexplained.values().all(|count| *count == 0), "after step {number}: {unexplained:?}");
     }
-    assert!(
-        [State::Blocked, State::Delayed, State::Failed, State::Held, State::Dismissed]
-            .iter()
-            .all(|state| reached.contains(state)),
-        "{reached:?}"
-    );
+    for state in [State::Blocked, State::Delayed, State::Failed, State::Held, State::Dismissed] {
+        assert!(reached.contains(&state), "{reached:?}");
+    }
 }
 
 on_both_databases!(the_engine_agrees_with_the_model);

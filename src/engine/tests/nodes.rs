@@ -1,9 +1,7 @@
 //! Running nodes, and the judging of dead ones.
 
-use std::time::Duration;
-
 use super::*;
-use crate::engine::cluster::nodes::{Identity, Streak};
+use crate::engine::cluster::nodes::Streak;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -45,16 +43,14 @@ async fn a_node_that_stops_hands_its_work_back_uncharged(db: Db) {
 async fn a_dead_node_is_judged_only_after_a_whole_timeout_of_our_own_beats(db: Db) {
     add(&db, &[(Some("a"), "ok")]).await;
     let register = || Identity::register(&db, Vec::new(), Default::default(), TIMEOUT);
-    let dead = register().await.unwrap();
+    let dead = Arc::new(register().await.unwrap());
     let judge = register().await.unwrap();
     let mut streak = Streak::default();
-    claim::claim(&db, &lane(ONCE, &Arc::default()), dead.next_claim(), 1, false, &mut Default::default())
-        .await
-        .unwrap();
+    take(&db, &lane(ONCE, &Arc::default()), dead.hold_claim().number, 1, false).await;
     let mut beat_after = async |pause: Duration| {
         db.advance_clock(pause);
         let now = judge.beat(&db).await.unwrap();
-        judge.judge(&db, streak.beat(now, TIMEOUT), now).await.unwrap();
+        judge.judge(streak.beat(now, TIMEOUT), now).await.unwrap();
         tickets(&db).await.remove(0)
     };
 

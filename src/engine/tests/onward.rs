@@ -1,13 +1,9 @@
 //! A thread that calls out claims its next record as it settles.
 
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::*;
-use crate::{
-    engine::{cluster::nodes::Identity, workers::worker::Worker},
-    model::DAY,
-};
+use crate::engine::workers::worker::Worker;
 
 /// Works outside any transaction, and asks the node to stop at the payload `stop`.
 struct Caller(CancellationToken);
@@ -26,7 +22,7 @@ async fn one_round(db: &Db) -> Vec<State> {
     let node = Identity::register(db, Vec::new(), Default::default(), DAY).await.unwrap();
     let stop = CancellationToken::new();
     let spec = QueueSpec::new(Lane::whole(QUEUE.into(), ONCE, Arc::new(Caller(stop.clone()))), 1);
-    Worker::new(db, &node.into(), spec, watch::channel(0).0).round(&stop).await.unwrap();
+    Worker::new(&node.into(), spec).round(&stop).await.unwrap();
     assert!(verify::imbalances(db, Vec::new()).await.unwrap().is_empty());
     states(db).await
 }

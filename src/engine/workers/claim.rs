@@ -103,7 +103,7 @@ async fn front(tx: &mut EngineTx, lane: &Lane, number: i64, limit: usize) -> Res
 /// search twice. SQLite's `RETURNING` knows no alias.
 pub(in crate::engine) fn statement(lane: &Lane, number: i64, limit: usize, now: Time) -> Sql {
     let mut claim = sql!("", lane.queue, State::Ready, lane.number, limit, number, now);
-    let stops: Vec<String> = lane.stops.iter().map(|target| claim.parameter(target)).collect();
+    let stops: Vec<String> = lane.stops.iter().map(|target| claim.parameter(&target.0)).collect();
     claim.push(&format!(
         "WITH next AS MATERIALIZED (
              SELECT t.id FROM bq_tickets t

@@ -37,11 +37,9 @@ pub(in crate::engine) async fn dispatch(db: Db, workers: watch::Receiver<Vec<Arc
     let longest = if db.dialect() == store::Dialect::Sqlite { SLEEP } else { POLL };
     let look = async || {
         let mut tx = db.read().await?;
-        tallies::all(&mut tx)
-            .await?
-            .iter()
-            .filter(|tally| tally.state == State::Ready)
-            .for_each(|tally| wake(&tally.queue));
+        for tally in tallies::all(&mut tx).await?.iter().filter(|tally| tally.state == State::Ready) {
+            wake(&tally.queue);
+        }
         let next = next_due(&mut tx).await?;
         drop(tx);
         if next.is_some_and(|next| next <= db.now()) {
@@ -63,10 +61,7 @@ pub(in crate::engine) async fn next_due(tx: &mut Tx) -> store::Result<Option<Tim
 }
 
 pub(in crate::engine) async fn release_due(db: &Db) -> Result<usize> {
-    let select = format!(
-        "SELECT {} FROM bq_tickets t WHERE state = 'delayed' AND run_at <= $1 ORDER BY run_at LIMIT $2",
-        Ticket::COLUMNS
-    );
+    let select = Ticket::matching("state = 'delayed' AND run_at <= $1 ORDER BY run_at LIMIT $2");
     release(db, sql!(select, db.now(), BATCH)).await
 }
 
@@ -111,10 +106,7 @@ impl EngineTx {
 pub(in crate::engine) async fn release_after_cases(db: Db) -> Result<TaskState> {
     let cases = awaited_and_resolved(&mut db.read().await?).await?;
     for case in &cases {
-        let select = format!(
-            "SELECT {} FROM bq_tickets t WHERE after_case BETWEEN $1 AND $1 ORDER BY after_case, id LIMIT $2",
-            Ticket::COLUMNS
-        );
+        let select = Ticket::matching("after_case BETWEEN $1 AND $1 ORDER BY after_case, id LIMIT $2");
         release(&db, sql!(select, case, BATCH)).await?;
     }
     Ok(TaskState::asleep_unless(!cases.is_empty()))

@@ -119,6 +119,11 @@ impl Failure {
         Self { cause: cause.into(), error: error.to_string(), is_final: false, is_excused: false, retry_after: None }
     }
 
+    /// For what a handler has returned, which may be a failure already.
+    pub fn of_handler(error: anyhow::Error) -> Self {
+        error.downcast().unwrap_or_else(|error| Self::new("handler-error", format!("{error:#}")))
+    }
+
     /// For an error on the way to the other side, which may be that this node has run out of something.
     pub fn on_the_way(cause: &str, error: impl ToString) -> Self {
         let error = error.to_string();

@@ -66,7 +66,8 @@ pub fn room() -> usize {
 
 /// How many of the first of these make a batch of at most `room`, and what they weigh. The first always does.
 pub fn fitting(weights: impl IntoIterator<Item = usize>, room: usize) -> (usize, usize) {
-    let (mut count, mut total) = (0, 0);
+    let mut count = 0;
+    let mut total = 0;
     for weight in weights {
         if count > 0 && total + weight > room {
             break;

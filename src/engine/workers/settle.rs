@@ -8,13 +8,12 @@ use super::throttle::{self, Throttle};
 use crate::{
     config::AfterFailure,
     engine::{Claimed, EngineTx, Failure, Lane, Outcome, Policy, Ticket, records::cancel},
-    model::{Cause, QueueName, RecordId, State, Time, counted, storable},
+    model::{CRASHED, Cause, QueueName, RecordId, State, Time, counted, storable},
     store::{self, Db, Lock, rows, sql},
 };
 
 /// A record that was in flight in this many crashes fails without being run again.
 pub const MAX_CRASHES: u32 = 5;
-pub const CRASHED: &str = "node-crashed";
 
 const EXCUSED_PAUSE: Duration = Duration::from_secs(2);
 
@@ -150,10 +149,7 @@ impl Claims {
 
 /// Puts running records back in their lines, and charges no attempt.
 pub(in crate::engine) async fn hand_back(db: &Db, queue: &QueueName, claims: &Claims) -> Result<()> {
-    let select = format!(
-        "SELECT {} FROM bq_tickets t WHERE t.queue = $1 AND t.state = 'running' AND t.claim BETWEEN $2 AND $3 ORDER BY t.lane",
-        Ticket::COLUMNS
-    );
+    let select = Ticket::matching("t.queue = $1 AND t.state = 'running' AND t.claim BETWEEN $2 AND $3 ORDER BY t.lane");
     let select = sql!(select, queue, claims.numbers.start(), claims.numbers.end());
     let mut tx = EngineTx::begin(db).await?;
     for ticket in tx.all::<Ticket>(select.clone()).await? {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use crate::{
     engine::{Lane, Outcome},
-    model::{EXPRESSION_ERROR, QueueName, Time},
+    model::{CRASHED, EXPRESSION_ERROR, GROUP_UNKNOWN, QueueName, Time},
     store::{self, Tx, from_row, sql},
 };
 
 /// The causes of final failures that say nothing of the other side.
-const UNANSWERED: [&str; 3] = [EXPRESSION_ERROR, "access-group-unknown", "node-crashed"];
+const UNANSWERED: [&str; 3] = [EXPRESSION_ERROR, GROUP_UNKNOWN, CRASHED];
 
 /// A rate limit: the moment until which the allowance is spent.
 #[derive(Clone, Copy, Debug)]

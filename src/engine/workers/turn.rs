@@ -11,7 +11,7 @@ use super::{
     claim::{Claim, claim, claim_next, with_payloads},
     group_commit::GroupCommit,
     memory::{self, Reservation},
-    settle::{CRASHED, Claims, MAX_CRASHES, hand_back, settle, warn_of_failures},
+    settle::{Claims, MAX_CRASHES, hand_back, settle, warn_of_failures},
 };
 use crate::{
     engine::{
@@ -23,8 +23,8 @@ use crate::{
             line,
         },
     },
-    model::{RecordId, check_structure},
-    store::{Db, Dialect, StoreError},
+    model::{CRASHED, RecordId, check_structure},
+    store::{Dialect, StoreError},
 };
 
 pub(super) const AFTER_OUTAGE: Duration = Duration::from_millis(500);
@@ -61,7 +61,6 @@ impl LaneState {
 }
 
 pub(super) struct Turn<'a> {
-    pub db: &'a Db,
     pub node: &'a Arc<Identity>,
     pub lane: &'a Lane,
     pub apis: Option<Apis>,
@@ -74,8 +73,7 @@ pub(super) struct Turn<'a> {
 
 impl Turn<'_> {
     fn note(&self, record: Option<RecordId>, error: &dyn std::fmt::Display) {
-        let title = Lane::title(&self.lane.queue, self.lane.number);
-        self.node.troubles.note_of(&title, record, &format!("{error:#}"), self.db.now(), TROUBLE_LASTS);
+        self.node.note_trouble(&Lane::title(&self.lane.queue, self.lane.number), record, error, TROUBLE_LASTS);
     }
 
     /// For what the next record needs before it may be claimed. `None` if it is time to look round.
@@ -107,21 +105,21 @@ impl Turn<'_> {
     pub async fn claim(&self, max: usize, alone: bool, reserved: Reservation) -> SharedClaim {
         let mut held = self.node.hold_claim();
         held.memory = reserved;
-        let claimed = claim(self.db, self.lane, held.number, max, alone, &mut held.memory).await;
+        let claimed = claim(&self.node.db, self.lane, held.number, max, alone, &mut held.memory).await;
         let held = Arc::new(held);
         match claimed {
             Ok(claimed) => (claimed, held),
             Err(error) => {
                 // Even a claim that seemed to fail may have committed.
                 self.give_up(&error, Claims::one(held.number)).await;
-                (Claim::NotBefore(self.db.now() + AFTER_OUTAGE), held)
+                (Claim::NotBefore(self.node.db.now() + AFTER_OUTAGE), held)
             }
         }
     }
 
     pub async fn give_up(&self, error: &anyhow::Error, claims: Claims) {
         self.note(claims.only.as_ref().and_then(|records| records.first().copied()), error);
-        while let Err(error) = hand_back(self.db, &self.lane.queue, &claims).await {
+        while let Err(error) = hand_back(&self.node.db, &self.lane.queue, &claims).await {
             self.note(None, &error);
             sleep(AFTER_OUTAGE).await;
         }
@@ -153,7 +151,7 @@ impl Turn<'_> {
 
     async fn cancel_of(&self, records: &[Claimed]) -> Result<Option<String>> {
         let ids = Vec::from_iter(records.iter().map(|record| record.ticket.id));
-        Ok(cancel::requests(&mut self.db.read().await?, ids).await?.into_values().next())
+        Ok(cancel::requests(&mut self.node.db.read().await?, ids).await?.into_values().next())
     }
 
     /// After a crash there are none, since it may have been a follower's doing, and only a claim leaves a trace.
@@ -164,7 +162,7 @@ impl Turn<'_> {
         if max == 0 || keys.is_empty() || has_crashed || self.lane.policy.is_throttled() {
             return Ok(Vec::new());
         }
-        let mut tx = self.db.read().await?;
+        let mut tx = self.node.db.read().await?;
         let mut tickets = line::followers(&mut tx, &self.lane.queue, &keys, max).await?;
         let room = memory::room();
         let (count, weight) = memory::fitting(tickets.iter().map(|ticket| ticket.weight), room);
@@ -183,20 +181,18 @@ impl Turn<'_> {
         match self.handle_and_settle(records).await {
             Ok(()) => Ok(None),
             Err(error) if is_our_fault(&error) || error.is::<Unsettled>() => Err(error),
-            Err(error) => {
-                Ok(Some(error.downcast().unwrap_or_else(|error| Failure::new("handler-error", format!("{error:#}")))))
-            }
+            Err(error) => Ok(Some(Failure::of_handler(error))),
         }
     }
 
     async fn handle_and_settle(&mut self, claimed: &[Claimed]) -> Result<()> {
         let lane = self.lane;
-        let mut work = Work::new(self.db, lane.policy.timeout, claimed);
+        let mut work = Work::new(&self.node.db, lane.policy.timeout, claimed);
         work.apis.clone_from(&self.apis);
         let called = tokio::select! {
             biased;
             outcomes = call(lane, &mut work, claimed) => Ok(outcomes?),
-            notes = cancel::asked_for(self.db, &self.shared.looks, claimed) => Err(notes),
+            notes = cancel::asked_for(&self.node.db, &self.shared.looks, claimed) => Err(notes),
         };
         let outcomes = match called {
             Ok(outcomes) => outcomes,
@@ -228,7 +224,7 @@ impl Turn<'_> {
         drop(work);
         stragglers.close();
         stragglers.wait().await;
-        let later = Outcome::Later(self.db.now() + AFTER_OUTAGE * 2);
+        let later = Outcome::Later(self.node.db.now() + AFTER_OUTAGE * 2);
         let records = leaders(records);
         let outcomes =
             records.iter().map(|record| notes.remove(&record.ticket.id).map_or(later.clone(), Outcome::Cancelled));
@@ -274,7 +270,7 @@ impl Turn<'_> {
     }
 
     async fn settle_anew(&self, records: &[Claimed], outcomes: &[Outcome], wanted: usize) -> Result<Vec<SharedClaim>> {
-        self.settle(EngineTx::begin(self.db).await?, records, outcomes, wanted).await
+        self.settle(EngineTx::begin(&self.node.db).await?, records, outcomes, wanted).await
     }
 
     /// It also claims a record each for up to `wanted` threads.

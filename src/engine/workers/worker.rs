@@ -25,7 +25,6 @@ use super::{
 use crate::{
     engine::{Lane, Lanes, QueueSpec, cluster::nodes::Identity},
     model::{QueueName, Time, locked},
-    store::Db,
 };
 
 /// Of the records that have been in this many crashes, a node runs one at a time, whatever their queues.
@@ -33,14 +32,12 @@ const LONE_CRASHES: u32 = 3;
 
 /// Shared by all threads of one queue on one node.
 pub(in crate::engine) struct Worker {
-    db: Db,
     node: Arc<Identity>,
     pub name: QueueName,
     pub spec: watch::Sender<QueueSpec>,
     pub wake: Notify,
     /// Held exclusively while a suspect runs.
     company: RwLock<()>,
-    in_flight: watch::Sender<usize>,
     /// What a record of the last claim weighed on average.
     usual_weight: AtomicUsize,
     /// By the address of the definition, which a reload changes, and the lane's number.
@@ -53,15 +50,13 @@ pub(in crate::engine) enum Round {
 }
 
 impl Worker {
-    pub fn new(db: &Db, node: &Arc<Identity>, spec: QueueSpec, in_flight: watch::Sender<usize>) -> Self {
+    pub fn new(node: &Arc<Identity>, spec: QueueSpec) -> Self {
         Self {
-            db: db.clone(),
             node: node.clone(),
             name: spec.name.clone(),
             spec: watch::Sender::new(spec),
             wake: Notify::new(),
             company: RwLock::new(()),
-            in_flight,
             usual_weight: 1.into(),
             shared: Mutex::default(),
         }
@@ -78,10 +73,9 @@ impl Worker {
             }
             let pause = match self.round(&stop).await {
                 Ok(Round::Worked) => continue,
-                Ok(Round::Idle(until)) => until.map_or(Duration::MAX, |until| until.since(self.db.now())),
+                Ok(Round::Idle(until)) => until.map_or(Duration::MAX, |until| until.since(self.node.db.now())),
                 Err(error) => {
-                    let title = Lane::title(&self.name, 0);
-                    self.node.troubles.note(&title, &format!("{error:#}"), self.db.now(), TROUBLE_LASTS);
+                    self.node.note_trouble(&Lane::title(&self.name, 0), None, &error, TROUBLE_LASTS);
                     AFTER_OUTAGE
                 }
             };
@@ -116,7 +110,7 @@ impl Worker {
                 // A suspect may be waiting to run alone.
                 stays && lane.handler.batch_size() == 1 && !is_called_away && self.company.try_read().is_ok()
             };
-            let turn = Turn { db: &self.db, node: &self.node, lane, apis, shared, goes_on, next: None };
+            let turn = Turn { node: &self.node, lane, apis, shared, goes_on, next: None };
             let turn = self.take(turn, stop).await;
             round = match (round, turn) {
                 (Round::Idle(a), Round::Idle(b)) => Round::Idle(a.into_iter().chain(b).min()),
@@ -130,7 +124,7 @@ impl Worker {
         let mut all = locked(&self.shared);
         all.retain(|_, shared| shared.strong_count() > 0);
         let known = all.entry((Arc::as_ptr(lanes).addr(), lane)).or_default();
-        let shared = known.upgrade().unwrap_or_else(|| LaneState::new(self.db.dialect()).into());
+        let shared = known.upgrade().unwrap_or_else(|| LaneState::new(self.node.db.dialect()).into());
         *known = Arc::downgrade(&shared);
         shared
     }
@@ -144,7 +138,8 @@ impl Worker {
     async fn take(&self, mut turn: Turn<'_>, stop: &CancellationToken) -> Round {
         let max = self.batch_size(turn.lane);
         let mut company = Some(self.company.read().await);
-        let (mut alone, mut _alone_on_node) = (None, None);
+        let mut alone = None;
+        let mut _alone_on_node = None;
         let mut taken = turn.take(max).await;
         loop {
             let mut reserved = Reservation::default();
@@ -154,7 +149,7 @@ impl Worker {
                     if (LONE_CRASHES..MAX_CRASHES).contains(&crashes) {
                         let why = "its next record has been in crashes, and waits for another such record to end";
                         let Some(guard) = turn.wait(why, stop, self.node.suspect.lock()).await else {
-                            return Round::Idle(Some(self.db.now()));
+                            return Round::Idle(Some(self.node.db.now()));
                         };
                         _alone_on_node = Some(guard);
                     }
@@ -164,7 +159,7 @@ impl Worker {
                     drop(taken);
                     let why = "its next record is large, and waits for the memory that other records hold";
                     let Some(enough) = turn.wait(why, stop, memory::reserve(weight)).await else {
-                        return Round::Idle(Some(self.db.now()));
+                        return Round::Idle(Some(self.node.db.now()));
                     };
                     reserved = enough;
                 }
@@ -192,12 +187,12 @@ impl Worker {
         {
             self.wake.notify_one();
         }
-        self.in_flight.send_modify(|count| *count += records.len());
+        self.node.in_flight.send_modify(|count| *count += records.len());
         let worked = turn.work(&records).await;
-        self.in_flight.send_modify(|count| *count -= records.len());
+        self.node.in_flight.send_modify(|count| *count -= records.len());
         let Err(error) = worked else { return Round::Worked };
         let only = Some(records.iter().map(|record| record.ticket.id).collect());
         turn.give_up(&error, Claims { only, ..Claims::one(held.number) }).await;
-        Round::Idle(Some(self.db.now() + AFTER_OUTAGE))
+        Round::Idle(Some(self.node.db.now() + AFTER_OUTAGE))
     }
 }

@@ -131,15 +131,12 @@ impl Decryption {
                     None => key.unlock(packet.legacy_key_id(), &self.passwords).err().unwrap_or_else(|| damage(input)),
                 },
                 None if to.is_empty() => anyhow!("it is encrypted with a passphrase; have it encrypted to a key"),
-                None => anyhow!(
-                    "it is encrypted to the wrong key, {}; key_file has {}",
-                    Vec::from_iter(to.iter().map(id)).join(" and "),
-                    if self.own.is_empty() {
-                        "none".into()
-                    } else {
-                        Vec::from_iter(self.own.iter().map(PgpKey::name)).join(" and ")
-                    }
-                ),
+                None => {
+                    let wrong = Vec::from_iter(to.iter().map(id)).join(" and ");
+                    let own = Vec::from_iter(self.own.iter().map(PgpKey::name)).join(" and ");
+                    let own = if own.is_empty() { "none" } else { &own };
+                    anyhow!("it is encrypted to the wrong key, {wrong}; key_file has {own}")
+                }
             }
         })
     }

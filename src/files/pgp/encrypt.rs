@@ -30,7 +30,8 @@ impl Encryption {
     }
 
     pub fn seal(&self, plain: Spool, is_armoured: bool, now: Time) -> Result<Spool> {
-        let (mut random, mut sealed) = (rand::thread_rng(), Spool::new()?);
+        let mut random = rand::thread_rng();
+        let mut sealed = Spool::new()?;
         let mut message =
             MessageBuilder::from_reader("", BufReader::new(plain)).seipd_v1(&mut random, SymmetricKeyAlgorithm::AES256);
         message.compression(CompressionAlgorithm::ZLIB);

@@ -57,17 +57,15 @@ fn the_encoding_setting_decodes_other_code_pages() {
 
 #[test]
 fn a_table_of_unknown_columns_is_found_under_its_title() {
-    let columns = Columns { required: &[], optional: &[], others: Others::Keep };
     for text in ["a,b\n1,\"x;y\"\n2,z\n", "Report\n\na;b\n1;\"x;y\"\n2;z\n", "Report\t\na\tb\n1\tx;y\n2\tz\n"] {
-        let row = FileTable::embedded("t", text, &columns).unwrap().next().unwrap().unwrap();
+        let row = FileTable::embedded("t", text, &Columns::ANY).unwrap().next().unwrap().unwrap();
         assert_eq!(serde_json::Value::from(row.to_object()), serde_json::json!({"a": "1", "b": "x;y"}), "{text}");
     }
 }
 
 #[test]
 fn keys_are_read_with_or_without_a_header() {
-    let read =
-        |text: &str| -> Result<Vec<String>, FileError> { keys(saved(text).path(), &FileFormat::default())?.collect() };
+    let read = |text| read_keys(text, "");
     for text in [
         "01\n2\n",
         "Key\n01\n2",

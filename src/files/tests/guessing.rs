@@ -112,15 +112,12 @@ fn fixed_width_has_implied_decimals_and_shows_a_cut_line() {
 
 #[test]
 fn a_header_does_not_run_as_a_key() {
-    let read = |text: &str, settings| -> Result<Vec<_>, _> {
-        keys(saved(text).path(), &toml::from_str(settings).unwrap())?.collect()
-    };
     for text in ["Column1\n1001\n1002", "sku\nABC", "Column1\nItem2"] {
-        assert!(read(text, "").unwrap_err().reason.contains("ambiguous"), "{text}");
-        assert_eq!(read(text, "skip_first = 1").unwrap(), Vec::from_iter(text.lines().skip(1)));
-        assert_eq!(read(text, "header = ['key']").unwrap(), Vec::from_iter(text.lines()));
+        assert!(read_keys(text, "").unwrap_err().reason.contains("ambiguous"), "{text}");
+        assert_eq!(read_keys(text, "skip_first = 1").unwrap(), Vec::from_iter(text.lines().skip(1)));
+        assert_eq!(read_keys(text, "header = ['key']").unwrap(), Vec::from_iter(text.lines()));
     }
-    assert_eq!(read("sep=,\n1001\n1002", "").unwrap(), ["1001", "1002"]);
+    assert_eq!(read_keys("sep=,\n1001\n1002", "").unwrap(), ["1001", "1002"]);
 }
 
 #[test]

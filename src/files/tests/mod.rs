@@ -33,6 +33,10 @@ fn read(bytes: impl AsRef<[u8]>) -> Result<Vec<[String; 2]>, FileError> {
     open(bytes)?.map(|row| row.map(texts)).collect()
 }
 
+fn read_keys(text: &str, settings: &str) -> Result<Vec<String>, FileError> {
+    keys(saved(text).path(), &toml::from_str(settings).unwrap())?.collect()
+}
+
 fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
     encoder.write_all(bytes.as_ref()).unwrap();
@@ -54,17 +58,14 @@ fn utf16(text: &str) -> Vec<u8> {
 
 /// Each row as JSON or as its reject, and then any refusal, for a caller that knows no column.
 fn outcome(bytes: impl AsRef<[u8]>, settings: &str) -> Vec<String> {
-    let columns = Columns { required: &[], optional: &[], others: Others::Keep };
     let said = |row: Result<FileRow, FileError>| match row {
         Ok(row) => serde_json::Value::from(row.to_object()).to_string().replace('"', "'"),
-        Err(error) => format!(
-            "{} {}: {}",
-            if error.row.is_some() { "reject" } else { "refusal" },
-            error.line.unwrap_or(0),
-            error.reason
-        ),
+        Err(error) => {
+            let kind = if error.row.is_some() { "reject" } else { "refusal" };
+            format!("{kind} {}: {}", error.line.unwrap_or(0), error.reason)
+        }
     };
-    match FileTable::open(saved(bytes).path(), &toml::from_str(settings).unwrap(), &columns) {
+    match FileTable::open(saved(bytes).path(), &toml::from_str(settings).unwrap(), &Columns::ANY) {
         Ok(table) => table.map(said).collect(),
         Err(error) => vec![said(Err(error))],
     }

@@ -3,6 +3,11 @@
 use super::super::{dates, numbers};
 use crate::model::{DateOrder, DecimalMark};
 
+/// Or why it is none.
+fn date(text: &str, order: Option<DateOrder>) -> String {
+    dates::parse(text, order, None).map_or_else(str::to_owned, |moment| moment.date.to_string())
+}
+
 #[test]
 fn unambiguous_dates_are_read() {
     for text in [
@@ -18,25 +23,19 @@ fn unambiguous_dates_are_read() {
         "2026-03-24T10:00:00Z",
         "24/03/2026 00:00",
     ] {
-        assert_eq!(
-            dates::parse(text, None, None).map(|moment| moment.date.to_string()),
-            Ok("2026-03-24".into()),
-            "{text}"
-        );
+        assert_eq!(date(text, None), "2026-03-24", "{text}");
     }
 }
 
 #[test]
 fn the_setting_decides_an_ambiguous_date() {
-    let read =
-        |text, order| dates::parse(text, order, None).map_or_else(str::to_owned, |moment| moment.date.to_string());
-    assert_eq!(read("03/04/2026", Some(DateOrder::DayFirst)), "2026-04-03");
-    assert_eq!(read("03/04/2026", Some(DateOrder::MonthFirst)), "2026-03-04");
-    assert!(read("03/04/2026", None).contains("date_order"));
-    assert!(read("24/03/2026", Some(DateOrder::MonthFirst)).contains("date_order"));
-    assert!(read("46105", None).contains("serial"));
+    assert_eq!(date("03/04/2026", Some(DateOrder::DayFirst)), "2026-04-03");
+    assert_eq!(date("03/04/2026", Some(DateOrder::MonthFirst)), "2026-03-04");
+    assert!(date("03/04/2026", None).contains("date_order"));
+    assert!(date("24/03/2026", Some(DateOrder::MonthFirst)).contains("date_order"));
+    assert!(date("46105", None).contains("serial"));
     for text in ["03/04/26", "2026-02-30", "24/03/20261"] {
-        assert!(read(text, None).contains("not a date"), "{text}");
+        assert!(date(text, None).contains("not a date"), "{text}");
     }
 }
 

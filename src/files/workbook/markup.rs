@@ -54,7 +54,7 @@ impl Markup {
     pub fn read(file: impl Read + Seek, index: usize) -> Result<Self> {
         let mut archive = ZipArchive::new(file)?;
         let mut markup = Self::default();
-        let (mut ids, mut target) = (Vec::new(), None);
+        let mut ids = Vec::new();
         visit(&mut archive, "xl/workbook.xml", |name, element| match name {
             "sheet" => ids.push(attribute(element, "id")),
             "calcPr" => {
@@ -63,6 +63,7 @@ impl Markup {
             }
             _ => {}
         })?;
+        let mut target = None;
         visit(&mut archive, "xl/_rels/workbook.xml.rels", |_, element| {
             if ids.get(index) == Some(&attribute(element, "Id")) {
                 target = attribute(element, "Target");
@@ -74,7 +75,9 @@ impl Markup {
             own => format!("xl/{own}"),
         };
         // Rows and cells that do not give their place follow the last.
-        let (mut next, mut at, mut is_hidden): (CellPosition, CellPosition, _) = ((0, 0), (0, 0), false);
+        let mut next: CellPosition = (0, 0);
+        let mut at = next;
+        let mut is_hidden = false;
         // Extensions have formulas too, which belong to no cell.
         let mut is_in_cell = false;
         visit(&mut archive, &path, |name, element| match name {
@@ -95,9 +98,8 @@ impl Markup {
             "v" | "is" if is_hidden => markup.hidden.add(at.0),
             "mergeCell" => {
                 let range = attribute(element, "ref").unwrap_or_default();
-                markup
-                    .merges
-                    .extend(range.split_once(':').and_then(|(first, last)| position(first).zip(position(last))));
+                let corners = range.split_once(':').and_then(|(first, last)| position(first).zip(position(last)));
+                markup.merges.extend(corners);
             }
             _ => {}
         })?;

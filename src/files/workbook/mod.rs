@@ -14,12 +14,12 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 
 use self::{
     markup::{CellPosition, Markup},
-    shown::{NumberFormat, ShownSign},
+    shown::{ShownSign, Style},
 };
 use super::{
     FileError,
     grid::{CellNote, Grid, GridKind, GridLine, MAX_COLUMNS},
-    header::{Expected, fold},
+    header::{Expected, same_name},
     numbers::CurrencyMark,
     split::Splitter,
 };
@@ -72,7 +72,7 @@ fn choose(workbook: &mut Xlsx<impl Read + Seek>, wanted: Option<&str>) -> Result
     let all = names.join("`, `");
     match (wanted, &names[..]) {
         (Some(wanted), _) => (names.iter().find(|name| *name == wanted))
-            .or(names.iter().find(|name| fold(name) == fold(wanted)))
+            .or(names.iter().find(|name| same_name(name, wanted)))
             .cloned()
             .with_context(|| format!("the workbook has no sheet `{wanted}`; set `sheet` to one of `{all}`")),
         (None, [only]) => Ok(only.clone()),
@@ -118,20 +118,6 @@ fn read(
     }
     send(rows.end_row(0));
     Ok(())
-}
-
-#[derive(Default)]
-struct Style {
-    number: NumberFormat,
-    currency: Option<CurrencyMark>,
-    /// Of a positive number, and of a negative one.
-    signs: (Option<ShownSign>, Option<ShownSign>),
-}
-
-impl Style {
-    fn of(code: &str) -> Self {
-        Self { number: NumberFormat::of(code), currency: shown::currency(code), signs: shown::signs(code) }
-    }
 }
 
 #[derive(Clone, Default)]
@@ -215,7 +201,8 @@ impl RowBuilder<'_> {
         if content.is_empty() || self.covered.get(&column).is_some_and(|covered| covered.last_row >= self.row) {
             return Ok(());
         }
-        let (first, number) = ((self.row, column), u64::from(self.row) + 1);
+        let first = (self.row, column);
+        let number = u64::from(self.row) + 1;
         self.bytes += content.text.len();
         ensure!((column as usize) < MAX_COLUMNS, "row {number} is past the limit of {MAX_COLUMNS} columns");
         ensure!(self.bytes <= MAX_ROW_BYTES, "row {number} is past the limit of 8 MiB");

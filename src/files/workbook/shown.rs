@@ -11,6 +11,20 @@ const GENERAL_DIGITS: usize = 10;
 /// What lies this many places behind the last that is shown is an error of binary arithmetic.
 const NOISE_PLACES: i32 = 5;
 
+#[derive(Default)]
+pub(super) struct Style {
+    pub number: NumberFormat,
+    pub currency: Option<CurrencyMark>,
+    /// Of a positive number, and of a negative one.
+    pub signs: (Option<ShownSign>, Option<ShownSign>),
+}
+
+impl Style {
+    pub fn of(code: &str) -> Self {
+        Self { number: NumberFormat::of(code), currency: currency(code), signs: signs(code) }
+    }
+}
+
 /// What a cell's format does to a number that is not negative.
 #[derive(Clone, Default)]
 pub(super) enum NumberFormat {
@@ -117,7 +131,7 @@ pub(super) enum ShownSign {
 }
 
 /// What a format's sections for positive and for negative numbers show. The second is `None` where it has only one.
-pub(super) fn signs(code: &str) -> (Option<ShownSign>, Option<ShownSign>) {
+fn signs(code: &str) -> (Option<ShownSign>, Option<ShownSign>) {
     let mut sections = code.split(';');
     let first = sections.next().unwrap_or_default();
     let second = sections.next();
@@ -141,7 +155,7 @@ fn sign(section: &str) -> Option<ShownSign> {
 }
 
 /// The currency that a format shows, as in `"£"0.00` or `0.00 [$€-407]`.
-pub(super) fn currency(code: &str) -> Option<CurrencyMark> {
+fn currency(code: &str) -> Option<CurrencyMark> {
     let unit = |word: &str| numbers::marks(&format!("1 {word}"), None).1;
     let positive = code.split(';').next()?;
     match positive.split_once("[$").and_then(|(_, named)| named.split(['-', ']']).next()) {
@@ -152,11 +166,8 @@ pub(super) fn currency(code: &str) -> Option<CurrencyMark> {
 
 /// With a zero for each digit.
 fn shown(section: &str) -> String {
-    first_section(section)
-        .0
-        .into_iter()
-        .map(|slot| if let FormatSlot::Literal(char) = slot { char } else { '0' })
-        .collect()
+    let (slots, _) = first_section(section);
+    slots.into_iter().map(|slot| if let FormatSlot::Literal(char) = slot { char } else { '0' }).collect()
 }
 
 fn words(shown: &str) -> impl Iterator<Item = &str> {

@@ -3,19 +3,16 @@
 mod read;
 mod result;
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use serde_json::Value;
 
-use self::{
-    read::DecisionContents,
-    result::{Then, pattern},
-};
+pub use self::read::read;
+use self::result::{DecisionRule, Then, pattern};
 use super::row::{Fate, FlowRow, Sight, bad_value, loosely, no_field, rejected, without_match};
 use crate::{
     config::IfNone,
-    files::{ColumnType, FileError},
-    model::FileFormat,
+    files::ColumnType,
     rules::{Condition, DecisionTable, Expression, Fact, Untestable},
 };
 
@@ -33,16 +30,14 @@ pub struct FlowDecision {
 }
 
 impl FlowDecision {
-    /// `known` are the fields that the flow names, whose spelling a heading then takes.
-    pub fn read(file: &Path, format: &FileFormat, known: &[String]) -> Result<Self, FileError> {
-        let DecisionContents { tested, given, rules } = read::read(file, format, known)?;
+    fn new(tested: Vec<String>, given: Vec<String>, rules: Vec<DecisionRule>) -> Self {
         let table = DecisionTable::new(rules);
         let columns_with =
             |wanted: fn(&Condition) -> bool| (0..tested.len()).map(|at| table.column(at).any(wanted)).collect();
         let optional: Vec<bool> = columns_with(Condition::tests_for_empty);
         let numeric = columns_with(|test| test.column_type() == Some(ColumnType::Decimal));
         let table = if table.rows().len() >= MIN_INDEXED { table.indexed() } else { table };
-        Ok(Self { tested, given, optional, numeric, table })
+        Self { tested, given, optional, numeric, table }
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
@@ -67,10 +62,8 @@ impl FlowDecision {
             let name = &self.tested[column];
             let Some(why) = why else {
                 let advice = "if it may be absent, give its column a cell `empty`";
-                return rejected(format!(
-                    "{}, which the table's line {line} tests; {advice}",
-                    no_field(&item.fields, name)
-                ));
+                let absent = no_field(&item.fields, name);
+                return rejected(format!("{absent}, which the table's line {line} tests; {advice}"));
             };
             bad_value(name, values[column].unwrap_or(&Value::Null), format_args!("{why} (the table's line {line})"))
         };
@@ -88,69 +81,29 @@ impl FlowDecision {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::{
-        flows::{row::RowContext, spill::Spill},
-        model::Zone,
+        flows::row::RowContext,
+        model::{FileFormat, Zone},
     };
 
     const WORDS: &str = "GB,gb | IE,not GB,New  York,empty,null,any,G*,New *,contains or,matches ^new y,true,no,Y";
     const NUMBERS: &str = "7.5,7.50,1,0,007,44*,4412,1 | 0,not 1,any,> 5,0..1,empty | 7.5";
     const OTHERS: &str = "2026-03-24,24 March 2026,>= 2026-03-25,A1,any,GB,1,true";
+    const VALUES: &str = r#"["GB", " gb ", "ie", "new york", "New\u00a0York", "", " ", null, true, false, "yes", "N",
+        "1", "0", 1, 0, 7.5, "7.50", 7, "007", 4412, "4499", "2026-03-24", "24.03.2026", "2026-04-01",
+        "a1", "null", [1], "é"]"#;
 
     fn table(text: &str) -> FlowDecision {
         let file = tempfile::Builder::new().suffix(".csv").tempfile().unwrap();
         std::fs::write(&file, text).unwrap();
-        FlowDecision::read(file.path(), &FileFormat::default(), &[]).unwrap()
+        read(file.path(), &FileFormat::default(), &[]).unwrap()
     }
 
     #[test]
     fn looking_up_gives_what_trying_every_rule_gives() {
-        let values = json!([
-            "GB",
-            " gb ",
-            "ie",
-            "new york",
-            "New\u{a0}York",
-            "",
-            " ",
-            null,
-            true,
-            false,
-            "yes",
-            "N",
-            "1",
-            "0",
-            1,
-            0,
-            7.5,
-            "7.50",
-            7,
-            "007",
-            4412,
-            "4499",
-            "2026-03-24",
-            "24.03.2026",
-            "2026-04-01",
-            "a1",
-            "null",
-            [1],
-            "é"
-        ]);
-        let context = RowContext {
-            entry: 0,
-            parameters: Default::default(),
-            run: Value::Null,
-            spelling: Default::default(),
-            origins: Vec::new(),
-            spill: Spill::LIVE,
-            attempt: None,
-            is_dry: false,
-            is_screening: false,
-            growth: Default::default(),
-        };
+        let values: Vec<Value> = serde_json::from_str(VALUES).unwrap();
+        let context = RowContext::default();
         let sight = Sight { context: &context, zone: Zone::UTC, calendars: &Default::default() };
         let mut random = fastrand::Rng::with_seed(26);
         let mut matched = 0;
@@ -170,7 +123,7 @@ mod tests {
             for _ in 0..200 {
                 let mut fields = serde_json::Map::new();
                 for name in ["a", "b", "c"] {
-                    let value = random.choice(values.as_array().unwrap()).unwrap();
+                    let value = random.choice(&values).unwrap();
                     fields.extend((random.u8(..20) > 0).then(|| (name.to_owned(), value.clone())));
                 }
                 let item = FlowRow::new(0, fields);

@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, path::Path, sync::Arc};
 
-use super::result::{DecisionRule, Holds, Then, pattern};
+use super::{
+    FlowDecision,
+    result::{DecisionRule, Holds, Then, pattern},
+};
 use crate::{
     files::{FileError, FileRow, FileTable, WrittenValue, excerpt, fold},
     model::{FileFormat, thousands},
@@ -27,13 +30,8 @@ struct DecisionColumn {
     holds: Option<Holds>,
 }
 
-pub struct DecisionContents {
-    pub tested: Vec<String>,
-    pub given: Vec<String>,
-    pub rules: Vec<DecisionRule>,
-}
-
-pub fn read(file: &Path, format: &FileFormat, known: &[String]) -> Result<DecisionContents, FileError> {
+/// `known` are the fields that the flow names, whose spelling a heading then takes.
+pub fn read(file: &Path, format: &FileFormat, known: &[String]) -> Result<FlowDecision, FileError> {
     let refuse = |why: String| FileError::new(&file.display().to_string(), None, why);
     let is_heading = |cell: &str| {
         let (word, _) = cell.split_once(AFTER_WORD).unwrap_or_default();
@@ -61,7 +59,7 @@ pub fn read(file: &Path, format: &FileFormat, known: &[String]) -> Result<Decisi
     };
     let rules = rows.take(MAX_RULES).map(|row| reader.rule(&row?)).collect::<Result<_, _>>()?;
     let fields = |headings: &[Heading]| headings.iter().map(|(_, field)| field.clone()).collect();
-    Ok(DecisionContents { tested: fields(&tested), given: fields(&given), rules })
+    Ok(FlowDecision::new(fields(&tested), fields(&given), rules))
 }
 
 /// Also counts the rows, as far as one too many.
@@ -160,7 +158,8 @@ fn cell<'a>(row: &'a FileRow, header: &str) -> WrittenValue<'a> {
 
 /// Those that test, and those that set.
 fn headings(columns: &[DecisionColumn], known: &[String]) -> Result<(Vec<Heading>, Vec<Heading>), String> {
-    let (mut tested, mut given) = (Vec::<Heading>::new(), Vec::new());
+    let mut tested = Vec::<Heading>::new();
+    let mut given = Vec::new();
     for header in columns.iter().map(|column| &column.header).filter(|header| !NOTES.contains(&fold(header).as_str())) {
         let (word, field) = header.split_once(AFTER_WORD).unwrap_or_default();
         let side = match word.to_lowercase().as_str() {

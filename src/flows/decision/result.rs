@@ -102,7 +102,8 @@ impl Then {
             Self::Computed(template) if let Some(only) = template.only() => sight.value(only, item),
             Self::Computed(template) => template.text(&sight.scope(template.expressions(), item)).map(Into::into),
             Self::Found(text) => {
-                let (mut filled, mut from) = (String::new(), 0);
+                let mut filled = String::new();
+                let mut from = 0;
                 for (at, group) in groups(text) {
                     filled += &text[from..at];
                     filled += found.and_then(|found| found.get(group)).map_or("", |part| part.as_str());

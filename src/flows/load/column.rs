@@ -224,21 +224,20 @@ impl LoadColumn {
             }
             LoadType::Float(max) => {
                 let number = value.approximate()?;
-                number
-                    .parse::<f64>()
-                    .is_ok_and(|float| float.abs() <= max)
-                    .then_some(number)
-                    .ok_or("is too large for the column")?
-            }
-            LoadType::Date => match value.moment()? {
-                moment if moment.time.is_none_or(|time| time == NaiveTime::MIN) => moment.date.to_string().into(),
-                _ => {
-                    return Err(
-                        "has a time of day, which the column cannot keep; to drop that, make it a date in `types`"
-                            .into(),
-                    );
+                if !number.parse::<f64>().is_ok_and(|float| float.abs() <= max) {
+                    return Err("is too large for the column".into());
                 }
-            },
+                number
+            }
+            LoadType::Date => {
+                let moment = value.moment()?;
+                if moment.time.is_some_and(|time| time != NaiveTime::MIN) {
+                    let why =
+                        "has a time of day, which the column cannot keep; to drop that, make it a date in `types`";
+                    return Err(why.into());
+                }
+                moment.date.to_string().into()
+            }
             LoadType::Timestamp(zone) => {
                 let moment = value.moment()?;
                 let local = match moment.offset {

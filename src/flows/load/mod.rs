@@ -1,9 +1,9 @@
 //! Loading many rows into the user's tables, all or nothing.
 
 mod column;
-mod schema;
 mod staging;
 mod statements;
+mod table;
 
 use std::time::Duration;
 
@@ -12,16 +12,16 @@ use anyhow::{Context, Result};
 use self::staging::Staging;
 pub use self::{
     column::LoadColumn,
-    schema::Schema,
     staging::Refusals,
-    statements::{KEY_IS_THERE, LoadTarget, RowChanges},
+    statements::{KEY_IS_THERE, RowChanges},
+    table::TableDestination,
 };
 pub use crate::store::{Batch, Datum};
 use crate::{
     config::TableOperation,
     engine::Work,
     outside::lock_order,
-    store::{Db, DbCommand, Tx},
+    store::{DbCommand, Tx},
 };
 
 /// It is long, since a load that gives up has to stage its rows again.
@@ -39,22 +39,14 @@ pub struct Load {
 }
 
 impl Load {
-    pub async fn open(db: &Db, timeout: Duration) -> Result<Self> {
-        let tx = db.load(timeout).await?;
-        Ok(Self {
-            tx,
-            stagings: Vec::new(),
-            refusals: Refusals::default(),
-            is_locked: false,
-            changes: RowChanges::default(),
-        })
-    }
-
-    /// Makes ready for one more table's rows.
-    pub async fn stage(&mut self, target: LoadTarget) -> Result<()> {
-        let failure = refused(&target);
-        self.stagings.push(Staging::create(&mut self.tx, self.stagings.len(), target).await.context(failure)?);
-        Ok(())
+    /// Makes ready for the rows of these tables.
+    pub async fn new(mut tx: Tx, targets: Vec<TableDestination>) -> Result<Self> {
+        let mut stagings = Vec::new();
+        for target in targets {
+            let failure = refused(&target);
+            stagings.push(Staging::create(&mut tx, stagings.len(), target).await.context(failure)?);
+        }
+        Ok(Self { tx, stagings, refusals: Refusals::default(), is_locked: false, changes: RowChanges::default() })
     }
 
     pub async fn add(&mut self, table: usize, batch: Batch) -> Result<()> {
@@ -109,6 +101,6 @@ impl Load {
     }
 }
 
-fn refused(target: &LoadTarget) -> String {
+fn refused(target: &TableDestination) -> String {
     format!("cannot load {}", target.schema.table)
 }

@@ -7,7 +7,8 @@ use std::ops::Range;
 
 use anyhow::{Result, bail};
 
-use super::statements::{LoadTarget, RowChanges, Stretch};
+use super::statements::{RowChanges, Stretch};
+use super::table::TableDestination;
 use crate::config::{TableOperation, Tolerance};
 use crate::files::FileError;
 use crate::flows::rejects;
@@ -42,7 +43,7 @@ impl Refusals {
 
 pub struct Staging {
     name: String,
-    pub target: LoadTarget,
+    pub target: TableDestination,
     /// How many of its rows the database has refused.
     pub refused: i64,
     /// Consecutive rows that set the same columns.
@@ -53,7 +54,7 @@ pub struct Staging {
 }
 
 impl Staging {
-    pub async fn create(tx: &mut Tx, number: usize, target: LoadTarget) -> Result<Self> {
+    pub async fn create(tx: &mut Tx, number: usize, target: TableDestination) -> Result<Self> {
         let name = format!("batchq_staging_{number}");
         let columns = Vec::from_iter(target.schema.columns.iter().map(|column| &**column));
         tx.perform(DbCommand::CreateStaging { staging: &name, table: &target.schema.table, columns: &columns }).await?;
@@ -65,12 +66,8 @@ impl Staging {
             for one in batch.singly() {
                 if let Err(why) = self.try_to_add(tx, &one).await? {
                     self.refused += 1;
-                    refusals.add(
-                        &one.file,
-                        one.lines[0],
-                        &why,
-                        &Vec::from_iter(one.values().map(|value| value.text().unwrap_or_default())).join(", "),
-                    )?;
+                    let row = Vec::from_iter(one.values().map(|value| value.text().unwrap_or_default())).join(", ");
+                    refusals.add(&one.file, one.lines[0], &why, &row)?;
                 }
             }
         }
@@ -137,7 +134,7 @@ impl Staging {
 
     /// A file that is empty or cut short must not take the table with it.
     async fn limit_deletes(&self, tx: &mut Tx, changes: RowChanges) -> Result<()> {
-        let LoadTarget { key, operation, may_delete, .. } = &self.target;
+        let TableDestination { key, operation, may_delete, .. } = &self.target;
         // Without a key every row is deleted, so what counts is how many fewer there are.
         let lost = if key.is_empty() { changes.deleted - changes.inserted } else { changes.deleted };
         if *operation != TableOperation::Replace || lost <= 0 {
@@ -158,7 +155,7 @@ impl Staging {
 
     /// A row whose key comes again is kept and updated, so that nothing which refers to it is deleted with it.
     async fn make_room(&self, tx: &mut Tx) -> Result<i64> {
-        let LoadTarget { schema, key, operation, .. } = &self.target;
+        let TableDestination { schema, key, operation, .. } = &self.target;
         let staging = &self.name;
         if *operation != TableOperation::Replace {
             return Ok(0);

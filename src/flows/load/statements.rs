@@ -2,9 +2,9 @@
 
 use std::ops::{AddAssign, Range};
 
-use super::schema::Schema;
+use super::table::{Schema, TableDestination};
 use crate::{
-    config::{TableOperation, Tolerance},
+    config::TableOperation,
     store::{DbQuestion, Result, StoreError, Tx, quoted, sql},
 };
 
@@ -28,19 +28,8 @@ impl AddAssign for RowChanges {
     }
 }
 
-/// A user's table, and what a load does to it.
-#[derive(Clone)]
-pub struct LoadTarget {
-    pub schema: Schema,
-    pub key: Vec<usize>,
-    pub operation: TableOperation,
-    /// Each row says whether it is upserted or deleted.
-    pub is_delta: bool,
-    pub may_delete: Option<Tolerance>,
-}
-
 /// In these statements the table is `t`. `rows` is what follows `FROM`: a table `s`, and a `WHERE` with a condition.
-impl LoadTarget {
+impl TableDestination {
     pub fn same_key(&self) -> String {
         self.schema.list(&self.key, " AND ", |name| format!("t.{name} = s.{name}"))
     }
@@ -80,7 +69,7 @@ impl LoadTarget {
 
 /// Consecutive staged rows that set the same columns.
 pub(super) struct Stretch<'a> {
-    pub target: &'a LoadTarget,
+    pub target: &'a TableDestination,
     pub staging: &'a str,
     pub columns: &'a [usize],
     pub range: Range<i64>,
@@ -99,7 +88,7 @@ impl Stretch<'_> {
 
     /// It uses the rows up.
     pub async fn apply(&self, tx: &mut Tx) -> Result<RowChanges> {
-        let LoadTarget { key, operation, is_delta, .. } = self.target;
+        let TableDestination { key, operation, operation_column, .. } = self.target;
         let mut changes = RowChanges::default();
         let mut left = self.len();
         match operation {
@@ -110,7 +99,7 @@ impl Stretch<'_> {
                 return Ok(RowChanges { inserted: self.insert(tx).await?, ..changes });
             }
             // A key's deletes undo what came before them, so only what follows its last one is left to upsert.
-            _ if *is_delta => {
+            _ if operation_column.is_some() => {
                 changes.deleted = self.delete(tx, "AND s.batchq_line < 0").await?;
                 left -= self.drop_where(tx, "min(s.batchq_line)", "DESC", "< 0").await?;
             }
@@ -180,7 +169,7 @@ impl Stretch<'_> {
 
     /// One pass in place of four. `None` where it does not apply.
     async fn upsert_natively(&self, tx: &mut Tx) -> Result<Option<i64>> {
-        let LoadTarget { schema, key, .. } = self.target;
+        let TableDestination { schema, key, .. } = self.target;
         if !schema.suffice(self.columns) {
             return Ok(None);
         }
@@ -194,7 +183,7 @@ impl Stretch<'_> {
 
     /// Where no key is there yet, and a unique index will show one that comes twice, nothing needs sorting or updating.
     async fn insert_if_new(&self, tx: &mut Tx) -> Result<Option<i64>> {
-        let LoadTarget { schema, key, .. } = self.target;
+        let TableDestination { schema, key, .. } = self.target;
         let key = Vec::from_iter(key.iter().map(|at| schema.columns[*at].name.as_str()));
         let is_there = sql!(format!("SELECT 1 FROM {} LIMIT 1", self.target.joined(&self.rows()))).verbatim();
         if !tx.ask(DbQuestion::HasUniqueKey { table: &schema.table, key: &key }).await? || tx.exists(is_there).await? {

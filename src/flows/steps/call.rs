@@ -38,8 +38,10 @@ pub struct CallRunner {
 }
 
 /// Whether a call that failed so may have been acted on, or may yet be. SQL that fails has been rolled back.
+/// A 401 refuses the credentials, and says nothing of the row.
 pub fn is_unsettled(failure: &Failure) -> bool {
-    failure.cause.is_of_the_answer() || !(failure.is_final || failure.cause.as_str() == "sql-error")
+    let cause = &failure.cause;
+    cause.is_of_the_answer() || cause.as_str() == "http-401" || !(failure.is_final || cause.as_str() == "sql-error")
 }
 
 /// A row as its handler is to get it.
@@ -102,7 +104,8 @@ impl CallRunner {
         journal: &mut Journal,
         items: &[&FlowRow],
     ) -> Result<Vec<Fate>> {
-        let (mut fates, mut asked) = (Vec::new(), Vec::new());
+        let mut fates = Vec::new();
+        let mut asked = Vec::new();
         for item in items {
             let entry = self.entry(RowName::of(&context.origins[item.at].name), item, journal);
             let fate = match &entry.effect {
@@ -182,7 +185,8 @@ impl<'a> CallRound<'a> {
     }
 
     async fn in_turn(&self, asked: &[Asked]) -> Result<Vec<(usize, Fate)>> {
-        let (mut fates, mut max) = (Vec::new(), usize::MAX);
+        let mut fates = Vec::new();
+        let mut max = usize::MAX;
         let is_run = !self.context.is_live();
         while let rest @ [_, ..] = &asked[fates.len()..] {
             self.context.growth.check()?;
@@ -247,9 +251,7 @@ impl<'a> CallRound<'a> {
             Err(_) if asked.len() > 1 => return Ok(Vec::new()),
             Err(error) => {
                 work.roll_back();
-                let failure =
-                    error.downcast().unwrap_or_else(|error| Failure::new("handler-error", format!("{error:#}")));
-                vec![JudgedAnswer::from(failure)]
+                vec![Failure::of_handler(error).into()]
             }
         };
         let (entries, fates): (Vec<_>, Vec<_>) =

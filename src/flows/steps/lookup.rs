@@ -7,22 +7,20 @@ use serde_json::Value;
 
 use crate::{
     config::LookupStep,
-    engine::Failure,
     flows::{
         library::Library,
         row::{Fate, FlowRow, Sight, rejected, without_match},
     },
     outside::Database,
-    rules::Expression,
     store::{self, Described, DriverSpec, Parameters, Tx},
 };
 
 const LONGEST: Duration = Duration::from_secs(300);
 
 pub struct Lookup {
-    config: LookupStep,
-    database: Database,
-    described: Described,
+    pub config: LookupStep,
+    pub database: Database,
+    pub described: Described,
 }
 
 impl Lookup {
@@ -34,10 +32,6 @@ impl Lookup {
         Ok(Self { config, database, described })
     }
 
-    pub fn params(&self) -> &[Expression] {
-        &self.config.params
-    }
-
     /// For a database that has no type for times. `is_time` tells whether a field is one.
     pub fn check_times(&self, is_time: impl Fn(&str) -> bool) -> Result<()> {
         let DriverSpec { name: database, time_functions: Some(functions), .. } = self.database.db.spec() else {
@@ -45,7 +39,7 @@ impl Lookup {
         };
         let select = self.config.select.to_lowercase();
         let compares_text = !functions.iter().any(|function| select.contains(function));
-        for param in self.params().iter().filter(|_| compares_text) {
+        for param in self.config.params.iter().filter(|_| compares_text) {
             ensure!(
                 !param.gives_date() && !param.as_name().is_some_and(|name| is_time(name)),
                 "{database} would compare the parameter `{param}` as text such as 2026-03-24T13:05:00+01:00; write it as \
@@ -55,29 +49,16 @@ impl Lookup {
         Ok(())
     }
 
-    fn parameters(&self, sight: Sight, item: &FlowRow) -> Result<Vec<Value>, Failure> {
-        self.params().iter().map(|param| Ok(sight.value(param, item)?)).collect()
-    }
-
-    pub fn columns(&self) -> &[String] {
-        &self.described.columns
-    }
-
-    /// In another database, where on SQLite even a select waits for a writer.
-    pub fn is_elsewhere(&self) -> bool {
-        !self.database.is_own
-    }
-
     /// Rows with the same parameters share one query.
     pub async fn run(&self, sight: Sight<'_>, items: &[&FlowRow], limit: Duration) -> Result<Vec<Fate>> {
         let mut fates = Vec::new();
         let mut known = HashMap::<String, Fate>::new();
         let mut tx = None;
         for item in items {
-            let values = match self.parameters(sight, item) {
+            let values: Vec<_> = match self.config.params.iter().map(|param| sight.value(param, item)).collect() {
                 Ok(values) => values,
-                Err(failure) => {
-                    fates.push(Err(failure));
+                Err(error) => {
+                    fates.push(Err(error.into()));
                     continue;
                 }
             };

@@ -16,13 +16,13 @@ pub use self::call::is_unsettled;
 use self::{call::CallRunner, lookup::Lookup, untyped::Untyped, window::Window};
 use super::{
     decision::FlowDecision,
-    identity::{StepId, takes_row},
+    identity::{Listed, takes_row},
     journal::Journal,
-    library::Library,
+    library::{Library, StepTable},
     row::{AddedFields, Fate, FlowRow, Sight, rejected},
 };
 use crate::{
-    config::{FlowStep, HandlerKind, IfNone, StepKind, ValueType},
+    config::{HandlerKind, IfNone, StepKind, ValueType},
     engine::{Failure, Work},
     files::{ColumnType, fold},
     rules::Expression,
@@ -44,7 +44,7 @@ pub enum StepOperation {
     RejectIf(Expression, String),
     Set(BTreeMap<String, Expression>),
     Lookup(Lookup),
-    Decide(Arc<FlowDecision>, IfNone),
+    Decide { table: Arc<FlowDecision>, file: Arc<StepTable>, if_none: IfNone },
     Window(Window),
     Call(CallRunner),
 }
@@ -80,13 +80,9 @@ impl FieldName {
 }
 
 impl CompiledStep {
-    pub async fn new(
-        library: &Library,
-        flow: &str,
-        group: Option<&str>,
-        config: &FlowStep,
-        id: StepId,
-    ) -> Result<Self> {
+    pub async fn new(library: &Library, flow: &str, group: Option<&str>, listed: &Listed<'_>) -> Result<Self> {
+        let config = listed.step;
+        let id = listed.id.clone().unwrap_or_default();
         let mut reads: Vec<_> = FieldName::all_in(config.expressions()).collect();
         let mut has_loop = config.expressions().into_iter().any(Expression::has_loop);
         let (kind, gives) = match config.kind.clone() {
@@ -98,20 +94,16 @@ impl CompiledStep {
             StepKind::Set(values) => (StepOperation::Set(values.clone()), values.into_keys().collect()),
             StepKind::Lookup(config) => {
                 let lookup = Lookup::new(library, group, config).await?;
-                let columns = lookup.columns().to_vec();
+                let columns = lookup.described.columns.clone();
                 (StepOperation::Lookup(lookup), columns)
             }
             StepKind::Decide { file, format, if_none } => {
-                let table = library.table(flow, &file, &format)?;
-                reads.extend(
-                    table
-                        .tested
-                        .iter()
-                        .map(|name| FieldName::loose(name))
-                        .chain(FieldName::all_in(table.expressions())),
-                );
+                let file = library.table(flow, &file, &format)?;
+                let table = file.watched.get()?;
+                reads.extend(table.tested.iter().map(|name| FieldName::loose(name)));
+                reads.extend(FieldName::all_in(table.expressions()));
                 has_loop |= table.expressions().any(Expression::has_loop);
-                (StepOperation::Decide(table.clone(), if_none), table.given.clone())
+                (StepOperation::Decide { table: table.clone(), file, if_none }, table.given.clone())
             }
             StepKind::Window(config) => {
                 let gives = config.count.iter().chain(config.sum.keys()).cloned().collect();
@@ -122,8 +114,15 @@ impl CompiledStep {
                 (StepOperation::Call(CallRunner::new(&library.groups, group, config, id)), gives)
             }
         };
-        let (title, when) = (config.to_string(), config.when.clone());
-        Ok(Self { title, when, kind, reads, gives, has_loop, untyped: Vec::new() })
+        Ok(Self {
+            title: listed.title.clone(),
+            when: config.when.clone(),
+            kind,
+            reads,
+            gives,
+            has_loop,
+            untyped: Vec::new(),
+        })
     }
 
     /// For a part's steps. `types` are its flow's, and `loaded_as` tells what a table makes of a field.
@@ -147,7 +146,7 @@ impl CompiledStep {
                 }
                 StepOperation::Lookup(lookup) => {
                     lookup.check_times(|name| times.contains(&fold(name))).with_context(|| step.title.clone())?;
-                    lookup.params()
+                    &lookup.config.params[..]
                 }
                 StepOperation::Call(call) if let HandlerKind::Sql(sql) = call.kind() => {
                     sql.params.as_deref().unwrap_or_default()
@@ -205,9 +204,10 @@ impl CompiledStep {
                 let set = values.iter().map(|(name, value)| Ok((name.clone(), sight.value(value, item)?)));
                 set.collect::<Result<_, _>>().map(Some)
             })?,
-            StepOperation::Decide(table, if_none) => each(&|item| table.decide(sight, item, *if_none))?,
+            StepOperation::Decide { table, if_none, .. } => each(&|item| table.decide(sight, item, *if_none))?,
             StepOperation::Lookup(lookup) => {
-                if lookup.is_elsewhere() {
+                // In another database, on SQLite, even a select waits for a writer.
+                if !lookup.database.is_own {
                     journal.commit(work).await?;
                 }
                 lookup.run(sight, items, work.timeout()).await?

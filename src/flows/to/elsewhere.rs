@@ -3,10 +3,10 @@
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 
-use super::table::{TableDestination, TableRow};
+use super::table::TableRow;
 use crate::{
     engine::{Origin, Stale, Ticket, Work},
-    flows::row::rejected,
+    flows::{load::TableDestination, row::rejected},
     model::{RowName, RowSource},
     outside::{Receipt, ReceiptBook, ReceiptId, lock_order},
     store::{StoreError, Tx},
@@ -79,7 +79,8 @@ impl Uncommitted<'_> {
             return table.write(&mut self.tx, &rows, work.timeout()).await.map_err(failed);
         };
         let found = book.find(&mut self.tx, &ids).await.map_err(failed)?;
-        let (mut owed, mut receipts) = (Vec::new(), Vec::new());
+        let mut owed = Vec::new();
+        let mut receipts = Vec::new();
         for (id, (origin, cells)) in ids.into_iter().zip(rows) {
             let changed = digest(&cells);
             match found.get(&id) {

@@ -28,10 +28,12 @@ pub fn fit(target: &FileTarget, row: &Row) -> Result<Row, Failure> {
 }
 
 pub struct Draft {
+    config: Arc<Config>,
     target: FileTarget,
+    wanted: PathBuf,
     bytes: Spool,
-    /// `None` for JSON Lines.
-    columns: Option<Vec<String>>,
+    /// Only a CSV file goes by them.
+    columns: Vec<String>,
 }
 
 impl Draft {
@@ -54,10 +56,9 @@ impl Draft {
         spawn_blocking(move || file_name::choose(&root, &path, if_exists, None).map(drop)).await?
     }
 
-    pub fn begin(target: &FileTarget, columns: Vec<String>) -> Result<Self> {
-        let bytes = Spool::new()?;
+    pub fn begin(config: &Arc<Config>, target: &FileTarget, wanted: PathBuf, columns: Vec<String>) -> Result<Self> {
         let header: Row = columns.iter().map(|name| (name.clone(), name.as_str().into())).collect();
-        let mut draft = Self { target: target.clone(), bytes, columns: (!target.is_json).then_some(columns) };
+        let mut draft = Self { config: config.clone(), target: target.clone(), wanted, bytes: Spool::new()?, columns };
         if !target.is_json && !header.is_empty() {
             draft.write(&[header.into()])?;
         }
@@ -65,30 +66,20 @@ impl Draft {
     }
 
     pub fn write(&mut self, rows: &[Value]) -> Result<()> {
-        let bytes = match &self.columns {
-            None => rows.iter().map(|row| format!("{row}\n")).collect::<String>().into_bytes(),
-            Some(columns) => {
-                let mut csv = csv::Writer::from_writer(Vec::new());
-                rows.iter().try_for_each(|row| csv.write_record(columns.iter().map(|name| cell(&row[name]))))?;
-                csv.into_inner()?
-            }
+        let bytes = if self.target.is_json {
+            rows.iter().map(|row| format!("{row}\n")).collect::<String>().into_bytes()
+        } else {
+            let mut csv = csv::Writer::from_writer(Vec::new());
+            rows.iter().try_for_each(|row| csv.write_record(self.columns.iter().map(|name| cell(&row[name]))))?;
+            csv.into_inner()?
         };
         Ok(self.bytes.write_all(&bytes)?)
     }
 
     /// `writer` tells its hidden name from another's, and is the same when it starts again after a crash.
     /// `earlier` is what an earlier attempt reserved.
-    pub async fn stage(
-        self,
-        config: &Arc<Config>,
-        wanted: PathBuf,
-        writer: &str,
-        earlier: Option<ReservedName>,
-        now: Time,
-    ) -> Result<Staged> {
-        let Self { target, bytes, .. } = self;
-        let config = config.clone();
-        let writer = writer.to_owned();
+    pub async fn stage(self, writer: String, earlier: Option<ReservedName>, now: Time) -> Result<Staged> {
+        let Self { config, target, wanted, bytes, .. } = self;
         let stage = move || {
             let is_armoured = wanted.extension().is_some_and(|end| end.eq_ignore_ascii_case("asc"));
             let bytes = match &target.encrypt {

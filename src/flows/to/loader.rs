@@ -7,8 +7,8 @@ use serde_json::Value;
 use tokio::{sync::mpsc, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::table::{TableDestination, TableRow};
-use crate::flows::load::{Batch, Datum, Load};
+use super::table::TableRow;
+use crate::flows::load::{Batch, Datum, Load, TableDestination};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 
@@ -37,12 +37,8 @@ impl<'a> Loader<'a> {
 
     /// Opens a load for tables that are in the database of `first`.
     pub async fn prepare(first: &TableDestination, tables: &DestinationTables<'_>, timeout: Duration) -> Result<Load> {
-        let mut load =
-            Load::open(&first.database.db, timeout).await.with_context(|| format!("cannot open {}", first.url))?;
-        for (_, table) in tables {
-            load.stage(table.target.clone()).await?;
-        }
-        Ok(load)
+        let tx = first.database.db.load(timeout).await.with_context(|| format!("cannot open {}", first.url))?;
+        Load::new(tx, tables.iter().map(|&(_, table)| table.clone()).collect()).await
     }
 
     pub fn start(first: &'a TableDestination, tables: DestinationTables<'a>, mut load: Load) -> Self {
@@ -74,30 +70,26 @@ impl<'a> Loader<'a> {
         let (_, table) = self.tables[number];
         let (last_file, columns) = &mut self.columns[number];
         let mut batches = Vec::<Batch>::new();
-        for TableRow { values, deletes, place } in &rows {
+        for row @ TableRow { values, deletes, place } in &rows {
             let (file, line) = place.as_ref().map_or(("", 1), |(file, line)| (file, *line));
             if last_file != file {
                 *last_file = file.into();
                 columns.clear();
             }
-            if !values.iter().all(|(column, _)| columns.binary_search(column).is_ok()) {
-                columns.extend(values.iter().map(|(column, _)| *column));
+            if !row.columns().all(|column| columns.binary_search(&column).is_ok()) {
+                columns.extend(row.columns());
                 columns.sort_unstable();
                 columns.dedup();
             }
             if batches.last().is_none_or(|batch| batch.columns.len() < columns.len() || batch.file != file) {
                 batches.push(Batch::new(file, columns.clone()));
             }
-            let value = |column: usize| {
-                Ok::<_, Infallible>(
-                    match values.binary_search_by_key(&column, |(own, _)| *own).map(|at| &values[at].1) {
-                        Ok(Value::Number(number)) => Datum::Number(number.as_str()),
-                        Ok(other) => other.as_str().into(),
-                        Err(_) => table.schema.columns[column].instead(false).unwrap_or_default().into(),
-                    },
-                )
+            let value = |column| match values.binary_search_by_key(&column, |(own, _)| *own).map(|at| &values[at].1) {
+                Ok(Value::Number(number)) => Datum::Number(number.as_str()),
+                Ok(other) => other.as_str().into(),
+                Err(_) => table.schema.columns[column].instead(false).unwrap_or_default().into(),
             };
-            batches.last_mut().map(|batch| batch.push(line, *deletes, value));
+            batches.last_mut().map(|batch| batch.push(line, *deletes, |column| Ok::<_, Infallible>(value(column))));
         }
         for batch in batches {
             self.add_batch(outlet, batch).await?;

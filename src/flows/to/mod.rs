@@ -13,19 +13,22 @@ pub use self::{
     file::{Draft, Staged},
     file_name::ReservedName,
     loader::{DestinationTables, Loader},
-    table::{TableDestination, TableRow},
+    table::TableRow,
 };
 use super::{
+    load::TableDestination,
     row::{FlowRow, Sight, rejected},
     steps::FieldName,
 };
 use crate::{
     config::{FileTarget, TableOperation},
     engine::{CaseApi, Destination, Failure, NewCase, NewRecord, Outcome, Work},
-    model::key_text,
-    model::{CaseId, RecordId},
+    model::{CaseId, RecordId, key_text},
     rules::Expression,
 };
+
+const SAME_FILE: &str = "another destination writes this file too, and one would replace the other; join their `when`s";
+const LOSES_ORDER: &str = "one flow cannot both delete from a table and write to it through two destinations, as the rows would lose their order; use operation_column";
 
 pub enum Outlet {
     Table(Box<TableDestination>),
@@ -40,11 +43,12 @@ pub enum Out {
     Json(Value),
 }
 
-/// Who delivers to a queue or opens a case.
-pub struct Sender<'a> {
-    pub flow: &'a str,
-    pub run: Option<CaseId>,
+pub fn cells(outs: Vec<(usize, Out)>) -> Vec<TableRow> {
+    outs.into_iter().filter_map(|(_, out)| if let Out::Cells(cells) = out { Some(cells) } else { None }).collect()
 }
+
+/// A row, and the record that it came in, if any.
+type SentRow = (Option<RecordId>, Value);
 
 /// Rows for a queue or a type of case, of which all is worked out that needs no database.
 pub enum Delivery<'a> {
@@ -76,21 +80,14 @@ impl Outlet {
     /// Why one flow cannot have both.
     pub fn clash(&self, other: &Self) -> Option<&'static str> {
         match (self, other) {
-            (Self::File(one), Self::File(other))
-                if (one.name.as_str(), &one.repository) == (other.name.as_str(), &other.repository) =>
-            {
-                Some("another destination writes this file too, and one would replace the other; join their `when`s")
+            (Self::File(one), Self::File(other)) => {
+                let is_same = one.name.as_str() == other.name.as_str() && one.repository == other.repository;
+                is_same.then_some(SAME_FILE)
             }
-            (Self::Table(one), Self::Table(other))
-                if (&one.url, &one.schema.table) == (&other.url, &other.schema.table)
-                    && (one.operation != other.operation
-                        || one.is_delta
-                        || other.is_delta
-                        || one.operation == TableOperation::Replace) =>
-            {
-                Some(
-                    "one flow cannot both delete from a table and write to it through two destinations, as the rows would lose their order; use operation_column",
-                )
+            (Self::Table(one), Self::Table(other)) if one.is_same_table(other) => {
+                let has_delta = one.operation_column.is_some() || other.operation_column.is_some();
+                let is_mixed = one.operation != other.operation || has_delta;
+                (is_mixed || one.operation == TableOperation::Replace).then_some(LOSES_ORDER)
             }
             _ => None,
         }
@@ -138,9 +135,9 @@ impl Outlet {
         }
     }
 
-    /// Each row may name the record that it came in.
-    pub fn delivery(&self, work: &Work, sender: Sender, rows: Vec<(Option<RecordId>, Value)>) -> Result<Delivery<'_>> {
-        let by = sender.run.map_or_else(|| format!("flow {}", sender.flow), |run| run.to_string());
+    /// The rows are sent in the name of their run, or else of their flow.
+    pub fn delivery(&self, work: &Work, flow: &str, run: Option<CaseId>, rows: Vec<SentRow>) -> Result<Delivery<'_>> {
+        let by = run.map_or_else(|| format!("flow {flow}"), |run| run.to_string());
         match self {
             Self::Queue { to, .. } => {
                 let mut records = Vec::new();
@@ -148,7 +145,7 @@ impl Outlet {
                     let (key, payload) = serde_json::from_value(row)?;
                     records.push(NewRecord { came_from, ..NewRecord::new(key, payload) });
                 }
-                Ok(Delivery::Records(Destination { case: sender.run, by: Some(by), ..to.clone() }, records))
+                Ok(Delivery::Records(Destination { case: run, by: Some(by), ..to.clone() }, records))
             }
             Self::Case(name) => {
                 let cases = work.apis()?.cases;

@@ -1,26 +1,22 @@
-//! A table as a destination. A field goes to the column of its name.
+//! Fitting rows to a table, and writing a few of them. A field goes to the column of its name.
 
-use std::{borrow::Cow, collections::HashMap, ops::Deref, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::{
-    config::{DatabaseUrl, FlowConfig, OperationColumn, TableOperation, TableTarget},
+    config::TableOperation,
     engine::Failure,
     files::WrittenValue,
     flows::{
-        library::Library,
-        load::{KEY_IS_THERE, LoadColumn, LoadTarget, Schema},
+        load::{KEY_IS_THERE, LoadColumn, TableDestination},
         row::{FlowRow, Row, Sight, loosely, rejected, unreadable},
     },
-    model::Zone,
-    outside::Database,
     store::{self, DbCommand, Json, StoreError, Tx, sql},
 };
 
 /// A row as a table takes it.
-#[derive(Default)]
 pub struct TableRow {
     /// The columns that it sets, in their order, each with null, text, or a number where it has no type.
     pub values: Vec<(usize, Value)>,
@@ -29,66 +25,13 @@ pub struct TableRow {
     pub place: Option<(Arc<str>, i64)>,
 }
 
-pub struct TableDestination {
-    pub target: LoadTarget,
-    pub operation_column: Option<OperationColumn>,
-    /// A column that gets no value, though rows have a field of its name.
-    pub unloaded: Option<usize>,
-    pub database: Database,
-    pub group: Option<String>,
-    pub url: DatabaseUrl,
-    pub zone: Zone,
-}
-
-impl Deref for TableDestination {
-    type Target = LoadTarget;
-
-    fn deref(&self) -> &LoadTarget {
-        &self.target
+impl TableRow {
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        self.values.iter().map(|(column, _)| *column)
     }
 }
 
 impl TableDestination {
-    pub async fn new(library: &Library, flow: &FlowConfig, group: Option<&str>, target: &TableTarget) -> Result<Self> {
-        let config = library.config();
-        let group = target.access_group.as_deref().or(group);
-        let zone = config.zone_of(group);
-        let database = library.database(group).await?;
-        let schema = Schema::read(&database.db, &target.table, zone).await;
-        let schema =
-            schema.map_err(|error| database.failure(&format!("cannot read the table {}", target.table), &error))??;
-        let key = target.key.iter().map(|name| schema.find(name)).collect::<Result<_>>()?;
-        let url = config.database_in(group).clone();
-        let mut operation_column = target.operation_column.clone();
-        let mut unloaded = None;
-        if let Some(OperationColumn { name, .. }) = &mut operation_column {
-            match flow.renamed(name) {
-                Some(renamed) => *name = renamed.into(),
-                None if flow.ignores(name) => unloaded = schema.find(name).ok(),
-                None => {}
-            }
-        }
-        let TableTarget { operation, may_delete, .. } = *target;
-        let target = LoadTarget { schema, key, operation, is_delta: operation_column.is_some(), may_delete };
-        Ok(Self { target, operation_column, unloaded, database, group: group.map(Into::into), url, zone })
-    }
-
-    /// A row that it gets twice is there twice, or is refused.
-    pub fn only_inserts(&self) -> bool {
-        self.key.is_empty() || self.operation == TableOperation::Insert
-    }
-
-    /// The column that a field goes to.
-    pub fn column_of(&self, field: &str) -> Option<usize> {
-        self.schema.find(field).ok().filter(|column| Some(*column) != self.unloaded)
-    }
-
-    /// The fields that say what is done to which of its rows.
-    pub fn needs(&self) -> impl Iterator<Item = &String> {
-        let key = self.key.iter().map(|column| &self.schema.columns[*column].name);
-        key.chain(self.operation_column.iter().map(|column| &column.name))
-    }
-
     pub fn fit<'a>(
         &'a self,
         sight: Sight<'a>,
@@ -111,10 +54,8 @@ impl TableDestination {
             for (at, value) in values.into_iter().enumerate() {
                 let is_key = self.key.contains(&at);
                 if is_key || (value.is_some() && !deletes) {
-                    cells.push((
-                        at,
-                        cell(&self.schema.columns[at], is_key, sight, item, value.unwrap_or(&Value::Null))?,
-                    ));
+                    let value = value.unwrap_or(&Value::Null);
+                    cells.push((at, cell(&self.schema.columns[at], is_key, sight, item, value)?));
                 }
             }
             match cells.is_empty() {
@@ -136,11 +77,8 @@ impl TableDestination {
 
     /// As it is kept in a spill.
     pub fn named(&self, TableRow { values, deletes, place }: TableRow) -> Value {
-        json!([
-            Vec::from_iter(values.into_iter().map(|(at, text)| (&self.schema.columns[at].name, text))),
-            deletes,
-            place
-        ])
+        let named = Vec::from_iter(values.into_iter().map(|(at, text)| (&self.schema.columns[at].name, text)));
+        json!([named, deletes, place])
     }
 
     /// Undoes [`TableDestination::named`], for the table as it is now.
@@ -162,13 +100,10 @@ impl TableDestination {
         if !self.key.is_empty() {
             tx.perform(DbCommand::LockTable(&self.schema.table)).await?;
         }
-        let columns = |cells: &TableRow| Vec::from_iter(cells.values.iter().map(|(column, _)| *column));
-        for alike in rows.chunk_by(|a, b| {
-            a.deletes == b.deletes && a.values.iter().map(|cell| cell.0).eq(b.values.iter().map(|cell| cell.0))
-        }) {
+        for alike in rows.chunk_by(|a, b| a.deletes == b.deletes && a.columns().eq(b.columns())) {
             let values: Vec<Vec<_>> =
                 self.latest(alike).map(|cells| cells.values.iter().map(|(_, text)| text).collect()).collect();
-            for statement in self.statements(&columns(&alike[0]), alike[0].deletes) {
+            for statement in self.statements(&Vec::from_iter(alike[0].columns()), alike[0].deletes) {
                 let changed = tx.execute(sql!(statement, Json(&values)).verbatim()).await?;
                 if self.operation == TableOperation::Insert && !self.key.is_empty() && changed < alike.len() {
                     return Err(StoreError::Unexpected(KEY_IS_THERE.into()));

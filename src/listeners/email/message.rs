@@ -54,12 +54,8 @@ pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&
             payload["text_is_cut"] = is_cut.into();
             // The library decodes the headers, and puts this character for each byte that it cannot.
             let names = attachments.iter().map(|attachment| ("an attachment's name", attachment.name));
-            let mut headers = [
-                ("its subject", mail.subject()),
-                ("its sender's name", mail.from().and_then(Address::first).and_then(|from| from.name())),
-            ]
-            .into_iter()
-            .chain(names);
+            let sender = mail.from().and_then(Address::first).and_then(|from| from.name());
+            let mut headers = [("its subject", mail.subject()), ("its sender's name", sender)].into_iter().chain(names);
             let garbled = headers.find(|(_, text)| text.is_some_and(|text| text.contains(char::REPLACEMENT_CHARACTER)));
             faults.extend(garbled.map(|(header, _)| format!("{header} has bytes that are not valid in its charset")));
             let listed = attachments.into_iter().zip(1..).map(|(Attachment { name, media_type, bytes }, number)| {
@@ -73,12 +69,8 @@ pub fn read(bytes: &[u8], arrived: &str, oversize: Option<u32>, folder: Option<&
                 json!({ "name": name, "path": path, "size": size, "type": media_type })
             });
             payload["attachments"] = listed.collect();
-            (!faults.is_empty()).then(|| {
-                unreadable(format!(
-                    "{}; it is still on the mail server, and a retry handles it as it stands",
-                    faults.join("; ")
-                ))
-            })
+            let advice = "it is still on the mail server, and a retry handles it as it stands";
+            (!faults.is_empty()).then(|| unreadable(format!("{}; {advice}", faults.join("; "))))
         }
     };
     // It stays in the mailbox, and comes again if it loses its flag or is moved back.

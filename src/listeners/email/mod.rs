@@ -16,13 +16,12 @@ use tokio::sync::Semaphore;
 use self::{attachments::Saved, loops::LoopGuard};
 use super::{
     deliveries,
-    identity::Registration,
-    source::{FETCH_BYTES, Fetched, ListenerMode, Message, Source, SourceSession, Taken},
+    source::{FETCH_BYTES, Fetched, Message, Source, SourceSession, Taken},
 };
 use crate::{
     config::{Certificates, Common, Config, MailboxConfig},
     engine::Work,
-    model::{counted, parsed_or_text},
+    model::{SourceId, counted, parsed_or_text},
     outside::imap::{ImapRefusal, Mailbox, quoted},
 };
 
@@ -35,7 +34,6 @@ static LARGE: Semaphore = Semaphore::const_new(1);
 
 #[derive(Clone)]
 pub struct Inbox {
-    registration: Registration,
     config: MailboxConfig,
     certificates: Certificates,
     folder: PathBuf,
@@ -44,6 +42,7 @@ pub struct Inbox {
 
 struct MailSession {
     inbox: Inbox,
+    source: SourceId,
     mailbox: Mailbox,
     /// From the last search. Their numbers hold until the mailbox is selected again.
     waiting: VecDeque<u32>,
@@ -53,21 +52,20 @@ struct MailSession {
 }
 
 impl Inbox {
-    pub(super) fn new(config: &Config, registration: &Registration, common: &Common, own: &MailboxConfig) -> Self {
+    pub fn new(config: &Config, common: &Common, own: &MailboxConfig) -> Self {
         let certificates = config.certificates([&own.client_cert, &own.client_key, &own.ca_cert]);
         let own =
             MailboxConfig { attachments: own.attachments.as_ref().map(|folder| config.path(folder)), ..own.clone() };
         let guarded = common.queue.as_ref().filter(|_| own.loop_guard);
         let guard = guarded.and_then(|queue| LoopGuard::for_queue(config, queue));
-        Self { registration: registration.clone(), config: own, certificates, folder: config.folder.clone(), guard }
+        Self { config: own, certificates, folder: config.folder.clone(), guard }
     }
 
     async fn log_in(&self) -> Result<Mailbox> {
         let mut mailbox = Mailbox::log_in(&self.config, &self.certificates, &self.folder).await?;
-        ensure!(
-            self.config.move_to.is_none() || mailbox.can("MOVE").await?,
-            "it cannot move messages; set flag in place of move_to"
-        );
+        if self.config.move_to.is_some() {
+            ensure!(mailbox.can("MOVE").await?, "it cannot move messages; set flag in place of move_to");
+        }
         Ok(mailbox)
     }
 
@@ -87,10 +85,6 @@ impl Source for Inbox {
         format!("{} as {}", self.config.url, self.config.auth.user)
     }
 
-    fn mode(&self) -> ListenerMode {
-        ListenerMode::Takes
-    }
-
     fn definition(&self) -> Option<String> {
         Some(format!("{:?}", (&self.config, &self.certificates, &self.folder, &self.guard)))
     }
@@ -100,10 +94,11 @@ impl Source for Inbox {
         Ok(format!("{} waiting", counted(waiting.len() as i64, "message")))
     }
 
-    async fn open(&self) -> Result<Box<dyn SourceSession>> {
+    async fn open(&self, id: &SourceId) -> Result<Box<dyn SourceSession>> {
         let mailbox = self.log_in().await.with_context(|| self.place())?;
         Ok(Box::new(MailSession {
             inbox: self.clone(),
+            source: id.clone(),
             mailbox,
             waiting: VecDeque::new(),
             fault: None,
@@ -133,11 +128,11 @@ impl MailSession {
             (message::read(&bytes, &facts.arrived, oversize, folder.as_deref()), loops::is_generated(&bytes))
         };
         let ((mut message, files), is_generated) = tokio::task::spawn_blocking(read).await?;
-        let source = self.inbox.registration.id().await?;
-        let known = deliveries::find(&mut work.db().read().await?, source, message.identity.iter().collect()).await?;
-        let is_new = known.is_empty();
-        if let (Some(guard), Some(mail)) = (&mut self.inbox.guard, message.payloads.first())
-            && is_new
+        let identities = message.identity.iter().collect();
+        let is_new = deliveries::find(&mut work.db().read().await?, &self.source, identities).await?.is_empty();
+        if is_new
+            && let Some(guard) = &mut self.inbox.guard
+            && let Some(mail) = message.payloads.first()
         {
             let mail = parsed_or_text(mail);
             message.failure = message.failure.take().or_else(|| guard.judge(&mail, is_generated));
@@ -148,10 +143,8 @@ impl MailSession {
 
     async fn put_away(&mut self, uids: &str) -> Result<()> {
         let Some(to) = self.inbox.config.move_to.as_deref().map(quoted) else {
-            return self
-                .mailbox
-                .command(format!("UID STORE {uids} +FLAGS.SILENT ({})", self.inbox.config.flag()))
-                .await;
+            let flag = self.inbox.config.flag();
+            return self.mailbox.command(format!("UID STORE {uids} +FLAGS.SILENT ({flag})")).await;
         };
         match self.mailbox.command(format!("UID MOVE {uids} {to}")).await {
             Err(error) if error.is::<ImapRefusal>() => {
@@ -170,8 +163,8 @@ impl SourceSession for MailSession {
         let mut bytes = 0;
         let place = self.inbox.place();
         if self.waiting.is_empty() {
-            (self.waiting, self.fault) =
-                (self.inbox.search(&mut self.mailbox).await.context(place.clone())?.into(), None);
+            self.waiting = self.inbox.search(&mut self.mailbox).await.context(place.clone())?.into();
+            self.fault = None;
         }
         while messages.len() < AT_ONCE
             && bytes < FETCH_BYTES

@@ -29,17 +29,10 @@ const ROOM_TIMEOUT: Duration = Duration::from_secs(20);
 /// In bytes, for all the node's listeners together.
 static SMALL: Semaphore = Semaphore::const_new(8 << 20);
 static LARGE: Semaphore = Semaphore::const_new(24 << 20);
+/// What one listener may have of the room for large bodies, so that an open one cannot starve another.
+pub const SHARE_BYTES: usize = 16 << 20;
 /// Parsing takes many times a body's size, so large ones take turns.
 static PARSING: Semaphore = Semaphore::const_new(1);
-
-/// What one listener may have of the room for large bodies, so that an open one cannot starve another.
-pub struct BodyQuota(Arc<Semaphore>);
-
-impl Default for BodyQuota {
-    fn default() -> Self {
-        Self(Semaphore::new(16 << 20).into())
-    }
-}
 
 /// It is held until the request's records have committed.
 pub struct Room {
@@ -48,21 +41,21 @@ pub struct Room {
 }
 
 impl Room {
-    async fn wait(bytes: usize, share: &BodyQuota) -> Result<Self, HttpAnswer> {
+    async fn wait(bytes: usize, share: &Arc<Semaphore>) -> Result<Self, HttpAnswer> {
         // The shortest item is `{},`.
         let cost = (bytes + (bytes / 3).min(MAX_ITEMS) * ITEM_BYTES) as u32;
         let room = async {
             if bytes <= SMALL_BYTES {
                 return Some(Self { _of_share: None, _of_node: SMALL.acquire_many(cost).await.ok()? });
             }
-            let of_share = share.0.clone().acquire_many_owned(cost).await.ok()?;
+            let of_share = share.clone().acquire_many_owned(cost).await.ok()?;
             Some(Self { _of_share: Some(of_share), _of_node: LARGE.acquire_many(cost).await.ok()? })
         };
         timeout(ROOM_TIMEOUT, room).await.ok().flatten().ok_or_else(|| not_now("too much is arriving at once"))
     }
 }
 
-pub async fn read(mut body: Incoming, share: &BodyQuota) -> Result<(Vec<u8>, Room), HttpAnswer> {
+pub async fn read(mut body: Incoming, share: &Arc<Semaphore>) -> Result<(Vec<u8>, Room), HttpAnswer> {
     let too_large = || refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("a request may have {} MiB", MAX_BYTES >> 20));
     let declared = body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
     let mut bytes = Vec::new();

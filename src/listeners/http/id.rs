@@ -5,12 +5,12 @@ use std::{borrow::Cow, collections::HashMap};
 use hyper::{HeaderMap, header::AUTHORIZATION};
 use serde_json::Value;
 
-use super::signature::WEBHOOK_ID;
+use super::{Hook, signature::WEBHOOK_ID};
 use crate::{
     config::{HookConfig, Scheme},
-    listeners::source::{Message, digest},
-    model::{Zone, decode, key_text, parsed_or_text},
-    rules::{Calendars, Expression, Scope},
+    listeners::source::{Message, digest, evaluate},
+    model::{decode, key_text, parsed_or_text},
+    rules::{Calendars, Scope},
 };
 
 fn scheme(config: &HookConfig) -> Option<Scheme> {
@@ -27,13 +27,8 @@ pub fn name(config: &HookConfig) -> &'static str {
 }
 
 /// The request has passed its listener's checks. The error is for its sender.
-pub fn identify(
-    config: &HookConfig,
-    zone: Zone,
-    headers: &HeaderMap,
-    body: &[u8],
-    payloads: Vec<String>,
-) -> Result<Message, String> {
+pub fn identify(hook: &Hook, headers: &HeaderMap, body: &[u8], payloads: Vec<String>) -> Result<Message, String> {
+    let Hook { config, zone, .. } = hook;
     let scheme = scheme(config);
     // Such a signature never expires.
     let mut message = Message { payloads, is_permanent: scheme == Some(Scheme::Body), ..Message::default() };
@@ -53,7 +48,9 @@ pub fn identify(
     let headers = headers.iter().filter(|(name, _)| **name != AUTHORIZATION);
     let headers = Value::from_iter(headers.map(|(name, value)| (name.as_str(), decode(value.as_bytes(), None).text)));
     let identity = |payload: &Value| {
-        evaluate(id, &Scope::of(payload, zone, &Calendars::new()).with("headers", Cow::Borrowed(&headers)))
+        let calendars = Calendars::new();
+        let scope = Scope::of(payload, *zone, &calendars).with("headers", Cow::Borrowed(&headers));
+        evaluate(id, &scope, "id").map(|text| digest([text]))
     };
     if id.names().iter().all(|name| name == "headers") {
         message.identity = Some(identity(&Value::Null)?);
@@ -74,10 +71,4 @@ pub fn identify(
 fn event_id(payloads: &[String]) -> Option<String> {
     let [event] = payloads else { return None };
     key_text(parsed_or_text(event).get("id")?).map(|id| digest([id]))
-}
-
-fn evaluate(id: &Expression, scope: &Scope) -> Result<String, String> {
-    let none = || format!("it has no text or number in `{id}`, which is its id");
-    let value = id.value(scope).map_err(|error| format!("{}; {error}", none()))?;
-    key_text(&value).map(|text| digest([text])).ok_or_else(none)
 }

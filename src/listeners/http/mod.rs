@@ -25,11 +25,11 @@ use super::source::{FETCH_BYTES, Fetched, ListenerMode, Source, SourceSession, T
 use crate::{
     config::{Config, HookConfig, ServerTls},
     engine::{BATCH, Work},
-    model::Zone,
-    outside::tls,
+    model::{SourceId, Zone},
+    outside::{filled, tls},
 };
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Hook {
     config: HookConfig,
     folder: PathBuf,
@@ -46,12 +46,16 @@ struct Serving {
 impl Hook {
     pub fn new(config: &Config, own: &HookConfig) -> Self {
         let mut own = own.clone();
-        for file in
-            own.tls.iter_mut().flat_map(|ServerTls { cert, key, client_ca }| [cert, key].into_iter().chain(client_ca))
-        {
-            *file = config.path(file);
+        if let Some(ServerTls { cert, key, client_ca }) = &mut own.tls {
+            [cert, key].into_iter().chain(client_ca).for_each(|file| *file = config.path(file));
         }
         Self { config: own, folder: config.folder.clone(), zone: config.timezone }
+    }
+
+    /// The token and the HMAC's key.
+    fn secrets(&self) -> Result<(Option<String>, Option<Vec<u8>>)> {
+        let token = self.config.token().map(|token| filled(&token, &self.folder)).transpose()?;
+        Ok((token, self.config.hmac.as_ref().map(|hmac| signature::key(hmac, &self.folder)).transpose()?))
     }
 }
 
@@ -71,7 +75,7 @@ impl Source for Hook {
     }
 
     async fn check(&self) -> Result<String> {
-        request::secrets(&self.config, &self.folder)?;
+        self.secrets()?;
         self.config.tls.as_ref().map(tls::server).transpose()?;
         // Any port shows that the address is this host's, and leaves the real one free for a node that is starting.
         std::net::TcpListener::bind((self.config.listen.ip(), 0))
@@ -84,9 +88,9 @@ impl Source for Hook {
         Ok(format!("takes POST {}{from}", self.place()))
     }
 
-    async fn open(&self) -> Result<Box<dyn SourceSession>> {
+    async fn open(&self, _: &SourceId) -> Result<Box<dyn SourceSession>> {
         let (sender, posted) = mpsc::channel(BATCH * 2);
-        let door = Arc::new(Door::new(self.config.clone(), self.folder.clone(), self.zone, sender));
+        let door = Arc::new(Door::new(self.clone(), sender));
         Ok(Box::new(Serving { server: HttpServer::join(&door)?, door, posted, answers: Vec::new() }))
     }
 }

@@ -1,12 +1,10 @@
 //! One request to an `http` listener: who may send it, what it may hold, and its answer.
 
 use std::{
-    path::{Path, PathBuf},
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use anyhow::Result;
 use hyper::{
     HeaderMap, Method, Request, StatusCode,
     body::Incoming,
@@ -14,44 +12,36 @@ use hyper::{
 };
 use serde_json::json;
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::{Semaphore, mpsc, oneshot},
     time::timeout,
 };
 
 use super::{
+    Hook,
     answer::{HttpAnswer, not_now, refusal},
-    body::{self, BodyQuota, Room},
+    body::{self, Room},
     id,
-    signature::{self, SignatureHeaders},
+    signature::SignatureHeaders,
 };
 use crate::{
-    config::HookConfig,
     listeners::source::{Message, TOO_LARGE, Taken, digest},
-    model::{RecordId, Zone, locked},
-    outside::{filled, http::charset},
+    model::{RecordId, locked},
+    outside::http::charset,
 };
 
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Door {
-    pub config: Arc<HookConfig>,
-    folder: PathBuf,
-    zone: Zone,
+    pub hook: Arc<Hook>,
     posted: mpsc::Sender<Posted>,
     refusals: Mutex<Option<(i64, String)>>,
-    share: BodyQuota,
+    share: Arc<Semaphore>,
 }
 
 pub struct Posted {
     pub message: Message,
     pub room: Room,
     pub answer: oneshot::Sender<Taken>,
-}
-
-/// The token and the HMAC's key.
-pub fn secrets(config: &HookConfig, folder: &Path) -> Result<(Option<String>, Option<Vec<u8>>)> {
-    let token = config.token().map(|token| filled(&token, folder)).transpose()?;
-    Ok((token, config.hmac.as_ref().map(|hmac| signature::key(hmac, folder)).transpose()?))
 }
 
 /// Their digests are compared, so the time that it takes tells nothing of the token.
@@ -63,8 +53,8 @@ fn has_token(headers: &HeaderMap, token: &str) -> bool {
 }
 
 impl Door {
-    pub fn new(config: HookConfig, folder: PathBuf, zone: Zone, posted: mpsc::Sender<Posted>) -> Self {
-        Self { config: config.into(), folder, zone, posted, refusals: Mutex::default(), share: BodyQuota::default() }
+    pub fn new(hook: Hook, posted: mpsc::Sender<Posted>) -> Self {
+        Self { hook: hook.into(), posted, refusals: Mutex::default(), share: Semaphore::new(body::SHARE_BYTES).into() }
     }
 
     pub fn is_open(&self) -> bool {
@@ -72,7 +62,7 @@ impl Door {
     }
 
     pub fn fault(&self) -> Option<String> {
-        secrets(&self.config, &self.folder).err().map(|error| format!("{error:#}"))
+        self.hook.secrets().err().map(|error| format!("{error:#}"))
     }
 
     pub fn take_refusals(&self) -> Option<(i64, String)> {
@@ -101,7 +91,7 @@ impl Door {
             Ok(Ok(Taken::Queued(records))) => (StatusCode::ACCEPTED, ids(records)),
             Ok(Ok(Taken::Differs(records))) => {
                 let mut answer = ids(records);
-                let id = id::name(&self.config);
+                let id = id::name(&self.hook.config);
                 answer["error"] = format!("this {id} has come with another body; this one was not queued").into();
                 (StatusCode::CONFLICT, answer)
             }
@@ -118,8 +108,7 @@ impl Door {
     async fn admit(&self, request: Request<Incoming>) -> Result<(Message, bool, Room), HttpAnswer> {
         let now = chrono::Utc::now().into();
         let (head, body) = request.into_parts();
-        let (token, key) =
-            secrets(&self.config, &self.folder).map_err(|_| not_now("this listener cannot read its secret"))?;
+        let (token, key) = self.hook.secrets().map_err(|_| not_now("this listener cannot read its secret"))?;
         if head.method != Method::POST {
             return Err(refusal(StatusCode::METHOD_NOT_ALLOWED, "this path takes POST"));
         } else if token.is_some_and(|token| !has_token(&head.headers, &token)) {
@@ -128,17 +117,17 @@ impl Door {
             return Err(refusal(StatusCode::BAD_REQUEST, "the body must not be compressed"));
         }
         let unsigned = |why: String| refusal(StatusCode::UNAUTHORIZED, why);
-        let claim = self.config.hmac.as_ref().map(|hmac| SignatureHeaders::read(hmac, &head.headers));
+        let claim = self.hook.config.hmac.as_ref().map(|hmac| SignatureHeaders::read(hmac, &head.headers));
         let claim = claim.transpose().map_err(unsigned)?;
         let (bytes, room) = body::read(body, &self.share).await?;
-        let (config, zone) = (self.config.clone(), self.zone);
+        let hook = self.hook.clone();
         let size = bytes.len();
         let examine = move || {
-            if let (Some(hmac), Some(claim), Some(key)) = (&config.hmac, claim, key) {
+            if let (Some(hmac), Some(claim), Some(key)) = (&hook.config.hmac, claim, key) {
                 claim.verify(hmac, &key, &bytes, now).map_err(unsigned)?;
             }
             let (payloads, is_array) = body::payloads(&bytes, charset(&head.headers).as_deref())?;
-            let message = id::identify(&config, zone, &head.headers, &bytes, payloads);
+            let message = id::identify(&hook, &head.headers, &bytes, payloads);
             Ok((message.map_err(|why| refusal(StatusCode::BAD_REQUEST, why))?, is_array, room))
         };
         body::in_turn(size, examine).await

@@ -68,19 +68,19 @@ fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
 
 impl HttpServer {
     pub fn join(door: &Arc<Door>) -> Result<Arc<Self>> {
-        let watched = door.config.tls.clone().map(|own| {
+        let watched = door.hook.config.tls.clone().map(|own| {
             let files = [&own.cert, &own.key].into_iter().chain(&own.client_ca).cloned().collect();
             Watched::new(files, move || {
                 tls::server(&own).map_err(|error| FileError::new("tls", None, format!("{error:#}")))
             })
         });
         watched.as_ref().map(Watched::get).transpose()?;
-        let (address, mut servers) = (door.config.listen, locked(&SERVERS));
-        let shared = Arc::new(ServerState::default());
+        let address = door.hook.config.listen;
+        let mut servers = locked(&SERVERS);
         let running = servers.get(&address).and_then(Weak::upgrade);
-        let own = running.as_ref().map_or(&shared, |server| &server.shared);
-        *locked(&own.tls) = watched;
-        locked(&own.doors).insert(door.config.path.clone(), door.clone());
+        let shared = running.as_ref().map(|server| server.shared.clone()).unwrap_or_default();
+        *locked(&shared.tls) = watched;
+        locked(&shared.doors).insert(door.hook.config.path.clone(), door.clone());
         if let Some(server) = running {
             return Ok(server);
         }

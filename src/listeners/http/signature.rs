@@ -49,7 +49,10 @@ impl SignatureHeaders {
             let value = headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
             value.filter(|value| !value.is_empty()).ok_or_else(|| format!("the header {name} is missing"))
         };
-        let seconds = |text: &str| text.parse().map(Some).map_err(|_| "its timestamp is not a number of seconds");
+        let timed = |prefix, signatures, timestamp: &str| match timestamp.parse() {
+            Ok(seconds) => Ok(Self { prefix, signatures, signed_at: Some(seconds) }),
+            Err(_) => Err("its timestamp is not a number of seconds"),
+        };
         let given = header(hmac.header.as_str());
         Ok(match hmac.scheme {
             Scheme::Body => {
@@ -62,21 +65,13 @@ impl SignatureHeaders {
                 let timestamp = header(WEBHOOK_TIMESTAMP)?;
                 let signatures =
                     given?.split(' ').filter_map(|one| BASE64_STANDARD.decode(one.strip_prefix("v1,")?).ok());
-                Self {
-                    prefix: format!("{id}.{timestamp}."),
-                    signatures: signatures.collect(),
-                    signed_at: seconds(timestamp)?,
-                }
+                timed(format!("{id}.{timestamp}."), signatures.collect(), timestamp)?
             }
             Scheme::Stripe => {
                 let fields = given?.split(',').map(str::trim);
                 let timestamp = fields.clone().find_map(|field| field.strip_prefix("t=")).unwrap_or_default();
                 let signatures = fields.filter_map(|field| from_hex(field.strip_prefix("v1=")?));
-                Self {
-                    prefix: format!("{timestamp}."),
-                    signatures: signatures.collect(),
-                    signed_at: seconds(timestamp)?,
-                }
+                timed(format!("{timestamp}."), signatures.collect(), timestamp)?
             }
         })
     }

@@ -25,13 +25,7 @@ const PER_DELIVERY: [&str; 6] =
     ["JMSXDeliveryCount", "JMSXRcvTimestamp", "JMSXConsumerTXID", "JMSXState", "x-delivery-count", "x-acquired-count"];
 const JAVA_OBJECT: &str = "application/x-java-serialized-object";
 
-pub struct ReadMessage {
-    pub message: Message,
-    /// Its record holds all of it.
-    pub is_whole: bool,
-}
-
-pub fn read(message: &AmqpMessage) -> ReadMessage {
+pub fn read(message: &AmqpMessage) -> Message {
     let Sections { head, properties, body, bytes, flaw } = Sections::read(&message.bytes);
     let is_object = head.content_type.as_ref().is_some_and(|kind| kind.as_str() == JAVA_OBJECT);
     // Spring and others give the charset as the content encoding.
@@ -68,9 +62,7 @@ pub fn read(message: &AmqpMessage) -> ReadMessage {
         .find_map(|key| key.as_str().filter(|key| !key.is_empty()).map(Into::into));
     let variant = Some(variant(&payload));
     let payloads = vec![written(payload, &message.bytes)];
-    let is_whole = !message.is_cut;
-    let message = Message { identity: Some(identity), variant, payloads, key, failure, ..Message::default() };
-    ReadMessage { message, is_whole }
+    Message { identity: Some(identity), variant, payloads, key, failure, ..Message::default() }
 }
 
 fn flawed(place: &str, flaw: ValueFlaw) -> Failure {

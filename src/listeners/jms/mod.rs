@@ -12,13 +12,11 @@ use fe2o3_amqp::{
 };
 use tokio::time::{Duration, timeout};
 
-use super::{
-    identity::Registration,
-    source::{FETCH_BYTES, Fetched, ListenerMode, Source, SourceSession, Taken, WAIT},
-};
+use super::source::{FETCH_BYTES, Fetched, Message, Source, SourceSession, Taken, WAIT};
 use crate::{
-    config::{Config, ServerAddress, SubscriptionConfig},
+    config::{BrokerConfig, Config, SubscriptionConfig},
     engine::{BATCH, Work},
+    model::SourceId,
     outside::{
         amqp::{AmqpLink, Broker},
         socket::within,
@@ -33,15 +31,13 @@ const FIRST_CREDIT: u32 = BATCH as u32;
 const LINGER: Duration = Duration::from_millis(1);
 
 pub struct Subscription {
-    registration: Registration,
     broker: Broker,
     config: SubscriptionConfig,
 }
 
 struct Receiving {
     link: AmqpLink<Receiver>,
-    url: ServerAddress,
-    timeout: Duration,
+    broker: BrokerConfig,
     /// Each with whether its record holds all of it.
     unsettled: Vec<(DeliveryInfo, bool)>,
     unsettled_bytes: usize,
@@ -53,7 +49,9 @@ struct Receiving {
 
 #[derive(Default)]
 struct Received {
-    deliveries: Vec<(DeliveryInfo, message::ReadMessage)>,
+    messages: Vec<Message>,
+    /// One for each message, as in `unsettled`.
+    deliveries: Vec<(DeliveryInfo, bool)>,
     /// Of their payloads.
     bytes: usize,
     sent_bytes: usize,
@@ -75,19 +73,16 @@ impl Receiving {
             return self.ended = Some("a delivery came without its message".into());
         };
         let read = message::read(&message);
-        self.next.bytes += read.message.payloads.iter().map(String::len).sum::<usize>();
+        self.next.bytes += read.payloads.iter().map(String::len).sum::<usize>();
         self.next.sent_bytes += message.bytes.len();
-        self.next.deliveries.push((info, read));
+        self.next.messages.push(read);
+        self.next.deliveries.push((info, !message.is_cut));
     }
 }
 
 impl Subscription {
-    pub(super) fn new(config: &Config, registration: &Registration, own: &SubscriptionConfig) -> Result<Self> {
-        Ok(Self {
-            registration: registration.clone(),
-            broker: Broker::named(config, &own.broker)?,
-            config: own.clone(),
-        })
+    pub fn new(config: &Config, own: &SubscriptionConfig) -> Result<Self> {
+        Ok(Self { broker: Broker::named(config, &own.broker)?, config: own.clone() })
     }
 }
 
@@ -95,10 +90,6 @@ impl Subscription {
 impl Source for Subscription {
     fn place(&self) -> String {
         format!("{} at {}", self.config.source, self.broker.config.url)
-    }
-
-    fn mode(&self) -> ListenerMode {
-        ListenerMode::Takes
     }
 
     fn definition(&self) -> Option<String> {
@@ -110,15 +101,14 @@ impl Source for Subscription {
         self.broker.receiver(&self.config, None, 0).await.map(|_| format!("{} can be read", self.place()))
     }
 
-    async fn open(&self) -> Result<Box<dyn SourceSession>> {
+    async fn open(&self, id: &SourceId) -> Result<Box<dyn SourceSession>> {
         // A durable subscription is named after the source, so that a renamed listener keeps it.
-        let id = self.registration.id().await?.to_string();
+        let id = id.to_string();
         let subscription = self.config.source.is_topic.then_some(id.as_str());
         let link = self.broker.receiver(&self.config, subscription, FIRST_CREDIT).await?;
         Ok(Box::new(Receiving {
             link,
-            url: self.broker.config.url.clone(),
-            timeout: self.broker.timeout(),
+            broker: self.broker.config.clone(),
             unsettled: Vec::new(),
             unsettled_bytes: 0,
             next: Received::default(),
@@ -131,24 +121,18 @@ impl Source for Subscription {
 #[async_trait]
 impl SourceSession for Receiving {
     async fn fetch(&mut self, _: &mut Work) -> Result<Fetched> {
-        while self.has_room()
-            && timeout(if self.next.deliveries.is_empty() { WAIT } else { LINGER }, self.receive()).await.is_ok()
-        {
-        }
+        let wait = |next: &Received| if next.deliveries.is_empty() { WAIT } else { LINGER };
+        while self.has_room() && timeout(wait(&self.next), self.receive()).await.is_ok() {}
         if let Some(error) = &self.ended {
-            bail!("{}: the connection has ended: {error}", self.url);
+            bail!("{}: the connection has ended: {error}", self.broker.url);
         }
-        let Received { deliveries, bytes, sent_bytes } = std::mem::take(&mut self.next);
-        let mut messages = Vec::new();
+        let Received { messages, deliveries, bytes, sent_bytes } = std::mem::take(&mut self.next);
         let credit = (FETCH_BYTES * deliveries.len() / bytes.max(1)).clamp(8, AT_ONCE).next_power_of_two() as u32 * 2;
         if !deliveries.is_empty() && std::mem::replace(&mut self.credit, credit) != credit {
-            self.link.end.set_credit(credit).await.map_err(|error| anyhow!("{}: {error}", self.url))?;
+            self.link.end.set_credit(credit).await.map_err(|error| anyhow!("{}: {error}", self.broker.url))?;
         }
         self.unsettled_bytes += sent_bytes;
-        for (info, read) in deliveries {
-            self.unsettled.push((info, read.is_whole));
-            messages.push(read.message);
-        }
+        self.unsettled.extend(deliveries);
         Ok(Fetched { messages, ..Fetched::default() })
     }
 
@@ -173,6 +157,8 @@ impl SourceSession for Receiving {
             }
             Ok(())
         };
-        within(self.timeout, settle).await.map_err(|error| anyhow!("{}: cannot acknowledge: {error}", self.url))
+        within(self.broker.timeout, settle)
+            .await
+            .map_err(|error| anyhow!("{}: cannot acknowledge: {error}", self.broker.url))
     }
 }

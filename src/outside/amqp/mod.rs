@@ -3,7 +3,7 @@
 mod frames;
 pub mod value;
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fe2o3_amqp::{
@@ -65,10 +65,6 @@ impl Broker {
         Ok(Self { config: own.clone(), certificates, folder: config.folder.clone() })
     }
 
-    pub fn timeout(&self) -> Duration {
-        self.config.timeout
-    }
-
     /// With a `subscription`, what is sent to a topic while it is away is kept. Without `credit`, it takes nothing.
     pub async fn receiver(
         &self,
@@ -81,10 +77,8 @@ impl Broker {
             from = from.durable(TerminusDurability::UnsettledState).expiry_policy(TerminusExpiryPolicy::Never);
         }
         if let Some(selector) = selector {
-            from = from.add_to_filter(
-                SELECTOR,
-                Described { descriptor: Descriptor::Code(SELECTOR_FILTER), value: selector.as_str().into() },
-            );
+            let filter = Described { descriptor: Descriptor::Code(SELECTOR_FILTER), value: selector.as_str().into() };
+            from = from.add_to_filter(SELECTOR, filter);
         }
         let builder = Receiver::builder().name(subscription.unwrap_or("batchq")).auto_accept(false);
         let builder = builder.credit_mode(if credit > 0 { CreditMode::Auto(credit) } else { CreditMode::Manual });
@@ -98,11 +92,8 @@ impl Broker {
         let link = self.link(subscription, source, attach).await?;
         // A broker that cannot select says so only by leaving the filter out, and would then send everything.
         let filters = link.end.source().as_ref().and_then(|source| source.filter.as_ref());
-        ensure!(
-            selector.is_none() || filters.is_some_and(|filters| !filters.is_empty()),
-            "{} does not support selectors",
-            self.config.url
-        );
+        let selects = filters.is_some_and(|filters| !filters.is_empty());
+        ensure!(selector.is_none() || selects, "{} does not support selectors", self.config.url);
         Ok(link)
     }
 

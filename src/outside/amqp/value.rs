@@ -48,14 +48,9 @@ impl<'a> DescribedValue<'a> {
 }
 
 /// Its limit of size holds for all that it decodes together.
+#[derive(Default)]
 pub struct Decoder {
-    values_left: usize,
-}
-
-impl Default for Decoder {
-    fn default() -> Self {
-        Self { values_left: MAX_VALUES }
-    }
+    values: usize,
 }
 
 impl Decoder {
@@ -84,7 +79,10 @@ impl Decoder {
             return scalar(&[&[code], &start[..start.len() - bytes.len()]].concat());
         }
         let count = number(take(&mut inside, size_width(code))?);
-        self.values_left = self.values_left.checked_sub(count).ok_or(ValueFlaw::TooMany)?;
+        if count > MAX_VALUES - self.values {
+            return Err(ValueFlaw::TooMany);
+        }
+        self.values += count;
         let is_array = code >= 0xe0 && !inside.is_empty();
         let shared = is_array.then(|| self.constructor(&mut inside, depth + 1)).transpose()?;
         let mut item = || match shared {

@@ -15,19 +15,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 
 pub use self::id::ReceiptId;
 use self::{
     id::ReceiptOwner,
-    sweep::Sweep,
     tables::{RECEIPTS, RESULTS, ReceiptTable},
 };
 use super::lock_order;
 use crate::{
-    engine::{Claimed, Failure, Stale, Work, cases::AnyCase, records},
+    engine::{Failure, Stale, Ticket, Work, cases::AnyCase, records},
     model::{CaseStatus, RecordId, State},
     store::{self, Db, FromCell, Json, ToCell, Tx, rows, sql},
 };
@@ -72,20 +71,6 @@ impl Receipts {
             installation: OnceCell::new(),
             looks: Mutex::default(),
             to_sweep: false.into(),
-        }
-    }
-
-    /// Only where this node has lately written, so an idle node leaves users' databases alone.
-    pub(super) async fn sweep(&self) -> Result<()> {
-        let Some(installation) = self.installation.get().filter(|_| self.to_sweep.swap(false, SeqCst)) else {
-            return Ok(());
-        };
-        let mut sweep = Sweep { own: &self.own, other: &self.other, has_met_work: false };
-        let swept = sweep.run(installation).await;
-        self.to_sweep.fetch_or(sweep.has_met_work || swept.is_err(), SeqCst);
-        match swept {
-            Err(error) if !error.is_conflict() => bail!("{}: {error}", self.place),
-            _ => Ok(()),
         }
     }
 
@@ -176,9 +161,7 @@ impl ReceiptBook {
         let rows = rows!(receipts, |(id, receipt)| {
             record: id.number, source: self.source(&id.scope), changed: receipt.changed,
         });
-        let mut insert = rows.insert_into(RECEIPTS.name);
-        insert.push(" ON CONFLICT DO NOTHING");
-        let is_first = tx.execute(insert).await? == receipts.len();
+        let is_first = tx.execute(rows.insert_new_into(RECEIPTS.name)).await? == receipts.len();
         let with_results = receipts.iter().filter(|_| self.with_results);
         let (ids, results): (Vec<_>, Vec<_>) =
             with_results.filter_map(|(id, receipt)| Some((id, receipt.result.as_ref()?.to_string()))).unzip();
@@ -186,15 +169,12 @@ impl ReceiptBook {
         let rows = rows!(ids.into_iter().zip(results), |(id, result)| {
             record: id.number, source: self.source(&id.scope), result: result,
         });
-        let mut insert = rows.insert_into(RESULTS.name);
-        insert.push(" ON CONFLICT DO NOTHING");
-        tx.execute(insert).await.map(|_| is_first)
+        tx.execute(rows.insert_new_into(RESULTS.name)).await.map(|_| is_first)
     }
 
     /// A node that was frozen may wake after another has done its records and their receipts are swept. Asked after
     /// the receipts are written and before they commit, this leaves no gap.
-    pub async fn confirm_claim(&self, records: &[Claimed]) -> Result<()> {
-        let Some(Claimed { ticket, .. }) = records.first() else { return Ok(()) };
+    pub async fn confirm_claim(&self, ticket: &Ticket) -> Result<()> {
         ensure!(records::is_still_claimed(&mut self.receipts.own.read().await?, ticket).await?, Stale);
         Ok(())
     }

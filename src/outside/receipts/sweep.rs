@@ -1,28 +1,40 @@
 //! Deleting the receipts of work that can never run again.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::atomic::Ordering::SeqCst};
 
 use super::{
+    Receipts,
     id::ReceiptOwner,
     tables::{RECEIPTS, RESULTS},
 };
 use crate::{
     engine::{BATCH, cases::AnyCase, records},
     model::{CaseStatus, RecordId, State},
-    store::{Db, Result, rows, sql},
+    store::{Result, rows, sql},
 };
 
 const PAGE: usize = BATCH * 10;
 
-pub(super) struct Sweep<'a> {
-    pub own: &'a Db,
-    pub other: &'a Db,
-    /// Some of what it has left is being worked on, so it is worth another look soon.
-    pub has_met_work: bool,
-}
+impl Receipts {
+    /// Only where this node has lately written, so an idle node leaves users' databases alone.
+    pub async fn sweep(&self) -> anyhow::Result<()> {
+        let Some(installation) = self.installation.get().filter(|_| self.to_sweep.swap(false, SeqCst)) else {
+            return Ok(());
+        };
+        let swept = self.sweep_sources(installation).await;
+        self.sweep_again_if(swept.is_err());
+        match swept {
+            Err(error) if !error.is_conflict() => anyhow::bail!("{}: {error}", self.place),
+            _ => Ok(()),
+        }
+    }
 
-impl Sweep<'_> {
-    pub async fn run(&mut self, installation: &str) -> Result<()> {
+    /// What a sweep has left may be worth another look soon, as when it is still being worked on.
+    fn sweep_again_if(&self, is_due: bool) {
+        self.to_sweep.fetch_or(is_due, SeqCst);
+    }
+
+    async fn sweep_sources(&self, installation: &str) -> Result<()> {
         let mut source = String::new();
         loop {
             let next = sql!("SELECT source FROM batchq_receipts WHERE source > $1 ORDER BY source LIMIT 1", source);
@@ -36,14 +48,14 @@ impl Sweep<'_> {
     }
 
     /// One that has failed can be retried until it is pruned.
-    async fn is_open_case(&mut self, owner: ReceiptOwner) -> Result<bool> {
+    async fn is_open_case(&self, owner: ReceiptOwner) -> Result<bool> {
         let ReceiptOwner::Case(id) = owner else { return Ok(false) };
         let status = AnyCase::peek(&mut self.own.read().await?, id).await?.map(|case| case.status);
-        self.has_met_work |= status == Some(CaseStatus::Active);
+        self.sweep_again_if(status == Some(CaseStatus::Active));
         Ok(!matches!(status, None | Some(CaseStatus::Completed | CaseStatus::Cancelled)))
     }
 
-    async fn sweep_source(&mut self, source: &str, owner: ReceiptOwner) -> Result<()> {
+    async fn sweep_source(&self, source: &str, owner: ReceiptOwner) -> Result<()> {
         let mut after = RecordId(-1);
         loop {
             let page = "SELECT record FROM batchq_receipts WHERE source = $1 AND record > $2 ORDER BY record LIMIT $3";
@@ -60,12 +72,12 @@ impl Sweep<'_> {
     }
 
     /// A record that has failed, or is held, dismissed or cancelled, can be retried, so its receipt stays.
-    async fn spent(&mut self, page: &[RecordId], owner: ReceiptOwner) -> Result<Vec<RecordId>> {
+    async fn spent(&self, page: &[RecordId], owner: ReceiptOwner) -> Result<Vec<RecordId>> {
         if matches!(owner, ReceiptOwner::Case(_)) {
             return Ok(page.to_vec());
         }
         let states: HashMap<_, _> = records::states(&mut self.own.read().await?, page).await?.into_iter().collect();
-        self.has_met_work |= states.values().any(|state| *state == State::Running);
+        self.sweep_again_if(states.values().any(|state| *state == State::Running));
         let is_spent = |id: &RecordId| match states.get(id) {
             None | Some(State::Completed | State::Skipped) => true,
             Some(State::Investigate) => owner == ReceiptOwner::Statement,

@@ -65,7 +65,22 @@ impl Repository for Local {
     }
 
     fn relocate(&self, from: &Path, to: &Path) -> Result<()> {
-        Ok(relocate(from, to)?)
+        to.parent().map(fs::create_dir_all).transpose()?;
+        // A link would point at nothing from its new place, so it too is copied.
+        if !from.is_symlink() {
+            match fs::rename(from, to) {
+                Err(error) if error.kind() == ErrorKind::CrossesDevices => {}
+                renamed => return Ok(renamed?),
+            }
+        }
+        let mut source = File::open(from)?;
+        let copy = FileDraft::private(to.parent().unwrap_or(to))?;
+        let metadata = source.metadata()?;
+        copy.file().set_permissions(metadata.permissions())?;
+        io::copy(&mut source, &mut copy.file())?;
+        copy.file().set_modified(metadata.modified()?)?;
+        copy.finish()?.named()?.persist(to).map_err(io::Error::from)?;
+        Ok(fs::remove_file(from)?)
     }
 
     fn delete(&self, path: &Path) -> Result<()> {
@@ -81,7 +96,8 @@ impl Repository for Local {
     }
 
     fn stage(&self, path: &Path, hidden: &Path, bytes: Spool) -> Result<Publish> {
-        let (path, folder) = (path.to_owned(), path.parent().unwrap_or(path).to_owned());
+        let folder = path.parent().unwrap_or(path).to_owned();
+        let path = path.to_owned();
         fs::create_dir_all(&folder)?;
         let mut draft = FileDraft::begin(hidden, 0o666)?;
         io::copy(&mut io::BufReader::with_capacity(128 << 10, bytes), &mut draft)?;
@@ -95,25 +111,6 @@ impl Repository for Local {
 
 fn version(metadata: &Metadata) -> io::Result<Version> {
     Ok(Version { modified: metadata.modified()?.max(SystemTime::UNIX_EPOCH), size: metadata.len(), tag: None })
-}
-
-fn relocate(from: &Path, to: &Path) -> io::Result<()> {
-    to.parent().map(fs::create_dir_all).transpose()?;
-    let renamed = if from.is_symlink() { Err(ErrorKind::CrossesDevices.into()) } else { fs::rename(from, to) };
-    match renamed {
-        // A link would point at nothing from its new place, so it too is copied.
-        Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-            let mut source = File::open(from)?;
-            let copy = FileDraft::private(to.parent().unwrap_or(to))?;
-            let metadata = source.metadata()?;
-            copy.file().set_permissions(metadata.permissions())?;
-            io::copy(&mut source, &mut copy.file())?;
-            copy.file().set_modified(metadata.modified()?)?;
-            copy.finish()?.named()?.persist(to)?;
-            fs::remove_file(from)
-        }
-        other => other,
-    }
 }
 
 fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {

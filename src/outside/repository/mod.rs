@@ -1,6 +1,5 @@
 //! A folder, be it on this host, on an SFTP server or in a bucket. Every call that reaches it blocks.
 
-mod download;
 mod kind;
 mod known_hosts;
 mod local;
@@ -78,10 +77,8 @@ impl Folder {
     }
 
     pub fn fetch(&self, name: &FileName, version: Version) -> Result<Input> {
-        let mut input = self
-            .repository
-            .fetch(&self.path.join(name.as_str()), version)
-            .with_context(|| format!("cannot fetch {name}"))?;
+        let path = self.path.join(name.as_str());
+        let mut input = self.repository.fetch(&path, version).with_context(|| format!("cannot fetch {name}"))?;
         input.name = name.to_string();
         Ok(input)
     }
@@ -149,17 +146,13 @@ mod tests {
 
     use super::*;
 
-    fn local(folder: &Path) -> Folder {
-        Folder::local(folder)
-    }
-
     #[test]
     fn a_link_cannot_leave_the_folder() {
         let folder = tempfile::tempdir().unwrap();
         let outside = tempfile::tempdir().unwrap();
         fs::write(outside.path().join("a"), "x").unwrap();
         std::os::unix::fs::symlink(outside.path(), folder.path().join("eu")).unwrap();
-        let error = local(folder.path()).inspect(&FileName::listed("eu/a".into())).unwrap_err();
+        let error = Folder::local(folder.path()).inspect(&FileName::listed("eu/a".into())).unwrap_err();
         assert!(error.to_string().contains("leaves the folder"));
     }
 
@@ -169,9 +162,9 @@ mod tests {
         let name = FileName::listed("a".into());
         let path = folder.path().join("a");
         fs::write(&path, "old").unwrap();
-        let old = local(folder.path()).inspect(&name).unwrap().unwrap();
+        let old = Folder::local(folder.path()).inspect(&name).unwrap().unwrap();
         fs::write(&path, "newer").unwrap();
-        local(folder.path()).dispose(&name, old, None).unwrap();
+        Folder::local(folder.path()).dispose(&name, old, None).unwrap();
         assert!(path.exists());
     }
 }

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Result, anyhow, ensure};
 use futures_util::TryStreamExt;
 use object_store::{
-    ClientOptions, Error, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig,
+    ClientOptions, Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutResult, RetryConfig,
     aws::{AmazonS3, AmazonS3Builder},
     client::{HttpClient, HttpConnector},
     path::Path as Key,
@@ -55,22 +55,16 @@ impl S3 {
 
     fn store(&self) -> Result<AmazonS3> {
         let S3Config { bucket, endpoint, region, key_id, secret, token, ca_cert } = &self.config;
-        let keys = [key_id, secret]
-            .into_iter()
-            .chain(token)
-            .map(|secret| filled(secret, &self.folder))
-            .collect::<Result<Vec<_>>>()?;
+        let secrets = [key_id, secret].into_iter().chain(token);
+        let keys = secrets.map(|secret| filled(secret, &self.folder)).collect::<Result<Vec<_>>>()?;
         let mut kept = locked(&self.store);
         if let Some((_, store)) = kept.as_ref().filter(|(own, _)| *own == keys) {
             return Ok(store.clone());
         }
         let amazon = || WebAddress::try_from(format!("https://s3.{region}.amazonaws.com")).map_err(anyhow::Error::msg);
         let address = endpoint.clone().map_or_else(amazon, Ok)?;
-        let certificates = Certificates {
-            ca_cert: ca_cert.as_ref().map(|file| self.folder.join(file)),
-            client_cert: None,
-            client_key: None,
-        };
+        let ca_cert = ca_cert.as_ref().map(|file| self.folder.join(file));
+        let certificates = Certificates { ca_cert, ..Certificates::default() };
         // An object is taken as it is stored, even if it is labelled as compressed.
         let client = client_builder(&address, &certificates)?
             .no_gzip()
@@ -92,6 +86,11 @@ impl S3 {
     fn with<T>(&self, work: impl AsyncFnOnce(AmazonS3) -> Result<T>) -> Result<T> {
         let store = self.store().map_err(|error| away(format!("s3://{}: {error:#}", self.config.bucket)))?;
         wait(work(store)).map_err(|error| judged(&self.config.bucket, error))
+    }
+
+    fn publish_by(&self, request: impl Future<Output = Result<PutResult>> + Send + 'static) -> Publish {
+        let bucket = self.config.bucket.clone();
+        Box::new(move || wait(request).map(drop).map_err(|error| judged(&bucket, error)))
     }
 }
 
@@ -129,13 +128,9 @@ impl Repository for S3 {
     fn list(&self, folder: &Path) -> Result<Vec<(String, Version)>> {
         self.with(async |store| {
             let prefix = key(folder)?;
+            let listing = store.list_with_delimiter(Some(&prefix)).await?;
             // Some tools make an empty object to stand for the folder itself.
-            let objects = store
-                .list_with_delimiter(Some(&prefix))
-                .await?
-                .objects
-                .into_iter()
-                .filter(|object| object.location != prefix);
+            let objects = listing.objects.into_iter().filter(|object| object.location != prefix);
             Ok(objects.filter_map(|object| Some((object.location.filename()?.into(), version(&object)))).collect())
         })
     }
@@ -178,14 +173,10 @@ impl Repository for S3 {
             (&mut bytes).take(PART_BYTES).read_to_end(&mut part).map(|_| part)
         };
         let key = key(path)?;
-        let bucket = self.config.bucket.clone();
         let mut part = next()?;
         if (part.len() as u64) < PART_BYTES {
             let store = self.with(async |store| Ok(store))?;
-            return Ok(Box::new(move || {
-                wait(async { Ok(store.put(&key, part.into()).await.map(drop)?) })
-                    .map_err(|error| judged(&bucket, error))
-            }));
+            return Ok(self.publish_by(async move { Ok(store.put(&key, part.into()).await?) }));
         }
         let mut upload = self.with(async |store| {
             let mut upload = store.put_multipart(&key).await?;
@@ -194,8 +185,6 @@ impl Repository for S3 {
             }
             Ok(upload)
         })?;
-        Ok(Box::new(move || {
-            wait(async { Ok(upload.complete().await.map(drop)?) }).map_err(|error| judged(&bucket, error))
-        }))
+        Ok(self.publish_by(async move { Ok(upload.complete().await?) }))
     }
 }

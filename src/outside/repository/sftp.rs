@@ -1,7 +1,9 @@
 //! Folders on an SFTP server.
 
 use std::{
-    io::{Read, Write},
+    fs::{self, DirBuilder},
+    io::{self, Read, Write},
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
     time::{Duration, SystemTime},
@@ -19,7 +21,6 @@ use russh_sftp::{
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{
-    download::Download,
     kind::{Publish, Repository, away, broken_transfer, plain, wait},
     ssh::{self, Credentials, SshConnection},
 };
@@ -28,6 +29,7 @@ use crate::{
     files::{Input, Spool},
     model::locked,
     outside::{
+        draft::FileDraft,
         folder::{FileName, Version},
         logins,
         socket::within,
@@ -101,10 +103,8 @@ impl Sftp {
         }
         // A server that hides the file by now, or says nothing, does not spoil a transfer that is complete.
         let after = sftp.metadata(remote(path)).await.ok().as_ref().map(version).transpose()?;
-        ensure!(
-            got == wanted.size && after.is_none_or(|after| after == wanted),
-            broken_transfer(&self.show(path), got, wanted)
-        );
+        let is_unchanged = after.is_none_or(|after| after == wanted);
+        ensure!(got == wanted.size && is_unchanged, broken_transfer(&self.show(path), got, wanted));
         Ok(file)
     }
 
@@ -127,6 +127,13 @@ impl Sftp {
     }
 }
 
+/// It appears whole, with the original's time, and outlives a crash.
+fn keep_download(draft: FileDraft, version: Version, path: &Path) -> io::Result<()> {
+    draft.file().set_modified(version.modified)?;
+    draft.finish()?.named()?.persist(path)?;
+    path.ancestors().skip(1).take(2).try_for_each(|folder| fs::File::open(folder)?.sync_all())
+}
+
 fn is_the_connections(error: &anyhow::Error) -> bool {
     match error.downcast_ref() {
         Some(Error::Status(status)) => {
@@ -137,7 +144,7 @@ fn is_the_connections(error: &anyhow::Error) -> bool {
 }
 
 /// The library's files give their errors as text.
-fn in_transfer(error: std::io::Error) -> Error {
+fn in_transfer(error: io::Error) -> Error {
     Error::IO(error.to_string())
 }
 
@@ -221,10 +228,14 @@ impl Repository for Sftp {
     }
 
     fn download(&self, path: &Path, wanted: Version, to: &Path) -> Result<()> {
+        let folder = to.parent().context("a download needs a folder")?;
+        let advice = "mend that, or set the repository's download_folder";
+        let unwritable = |error: io::Error| away(format!("cannot write to {} ({error}); {advice}", folder.display()));
         self.with(async |sftp| {
-            let mut download = Download::begin(to)?;
-            let file = self.transfer(sftp, path, wanted, |bytes| download.write(bytes)).await?;
-            download.finish(wanted)?;
+            DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unwritable)?;
+            let mut draft = FileDraft::private(folder).map_err(unwritable)?;
+            let file = self.transfer(sftp, path, wanted, |bytes| draft.write_all(bytes).map_err(unwritable)).await?;
+            keep_download(draft, wanted, to).map_err(unwritable)?;
             file.close().await.ok();
             Ok(())
         })

@@ -28,7 +28,7 @@ const NIST_EXCHANGES: [kex::Name; 3] = [kex::ECDH_SHA2_NISTP256, kex::ECDH_SHA2_
 
 pub(super) struct SshConnection {
     pub sftp: SftpSession,
-    _ssh: Handle<Guard>,
+    _ssh: Handle<HostKeys>,
 }
 
 #[derive(Hash)]
@@ -49,14 +49,12 @@ impl Credentials {
     }
 }
 
-struct Guard(HostKeys);
-
-impl client::Handler for Guard {
+impl client::Handler for HostKeys {
     type Error = anyhow::Error;
 
     async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool> {
         let PublicKeyOrCertificate::PublicKey { key, .. } = shown else { return Ok(false) };
-        self.0.check(key).map(|()| true)
+        self.check(key).map(|()| true)
     }
 }
 
@@ -76,7 +74,7 @@ pub(super) async fn connect(
     let exchanges = settings.preferred.kex.to_mut();
     let slower = exchanges.iter().position(|name| *name == kex::DH_GEX_SHA256).unwrap_or_default();
     exchanges.splice(slower..slower, NIST_EXCHANGES);
-    let mut ssh = client::connect(Arc::new(settings), (host.as_str(), *port), Guard(known)).await?;
+    let mut ssh = client::connect(Arc::new(settings), (host.as_str(), *port), known).await?;
     ensure!(log_in(&mut ssh, user, credentials).await?, Denied("the user, the key or the password is refused".into()));
     let channel = ssh.channel_open_session().await?;
     channel.request_subsystem(true, "sftp").await?;
@@ -84,7 +82,7 @@ pub(super) async fn connect(
     Ok(SshConnection { sftp: SftpSession::new_with_config(channel.into_stream(), limits).await?, _ssh: ssh })
 }
 
-async fn log_in(ssh: &mut Handle<Guard>, user: &str, Credentials { key, password }: &Credentials) -> Result<bool> {
+async fn log_in(ssh: &mut Handle<HostKeys>, user: &str, Credentials { key, password }: &Credentials) -> Result<bool> {
     let mut password = password.clone();
     if let Some(text) = key {
         // A key's passphrase is never sent to the server.

@@ -8,18 +8,14 @@ impl CaseLook for IngestDetail {
     }
 
     fn columns(&self, case: &Case, clock: ScreenClock) -> Vec<GridCell> {
+        let has_ended = matches!(case.status, CaseStatus::Failed | CaseStatus::Cancelled);
         vec![
             id(case),
             column("Source").text(&case.name).clips_to(18),
             column("Process type").maybe(self.process_type.as_ref()).spare(5),
             state(case),
             column("Stage").text(self.stage),
-            if matches!(case.status, CaseStatus::Failed | CaseStatus::Cancelled) {
-                column("Progress")
-            } else {
-                gauge(ingest_progress(self), case.status)
-            }
-            .spare(1),
+            if has_ended { column("Progress") } else { gauge(ingest_progress(self), case.status) }.spare(1),
             column("Rows").count(ingest_progress(self).0).spare(3),
             started(case, clock),
             column("Awaits").text(self.awaited.join(", ")).clips_to(12).spare(4),

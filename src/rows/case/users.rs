@@ -21,12 +21,10 @@ impl CaseLook for UserDetail {
     }
 
     fn describe(&self, sheet: &mut DetailSheet, case: &Case, clock: ScreenClock) {
+        let awaited = self.waits_for.as_ref().filter(|_| case.error.is_none());
         sheet
             .remark(Tone::Bad, case.error.as_ref())
-            .remark(
-                Tone::Idle,
-                self.waits_for.as_ref().filter(|_| case.error.is_none()).map(|what| format!("Waiting for {what}")),
-            )
+            .remark(Tone::Idle, awaited.map(|what| format!("Waiting for {what}")))
             .remark(Tone::Warning, self.whole.as_ref().and_then(|story| story.warning.as_ref()))
             .maybe("Key", self.key.as_ref())
             .maybe("Outcome", self.outcome.as_ref())

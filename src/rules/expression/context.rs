@@ -18,12 +18,14 @@ pub struct Evaluator<'a> {
     pub budget: Budget,
     /// The regular expressions that the data has given.
     pub patterns: BTreeMap<&'a str, Regex>,
+    /// The item of each enclosing loop.
+    pub items: Vec<Operand<'a>>,
     arena: &'a Bump,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(scope: &'a Scope<'a>, budget: Budget, arena: &'a Bump) -> Self {
-        Self { scope, budget, patterns: BTreeMap::new(), arena }
+        Self { scope, budget, patterns: BTreeMap::new(), items: Vec::new(), arena }
     }
 
     pub fn is_in(&mut self, value: Operand<'a>, list: ListValue<'a>) -> Result<bool> {

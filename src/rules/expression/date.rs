@@ -25,17 +25,16 @@ pub struct Date {
     has_fraction: bool,
 }
 
+pub const SECOND: i64 = 1000;
+pub const MINUTE: i64 = 60 * SECOND;
+pub const HOUR: i64 = 60 * MINUTE;
+
+/// By its length, on the clock or on the calendar.
 #[derive(Clone, Copy, PartialEq)]
 pub enum TimeUnit {
-    Millisecond,
-    Second,
-    Minute,
-    Hour,
-    Day,
-    Week,
-    Month,
-    Quarter,
-    Year,
+    Milliseconds(i64),
+    Days(i64),
+    Months(i64),
 }
 
 impl FromStr for TimeUnit {
@@ -43,39 +42,17 @@ impl FromStr for TimeUnit {
 
     fn from_str(text: &str) -> Result<Self> {
         Ok(match text {
-            "millisecond" | "milliseconds" => Self::Millisecond,
-            "second" | "seconds" | "s" => Self::Second,
-            "minute" | "minutes" | "m" => Self::Minute,
-            "hour" | "hours" | "h" => Self::Hour,
-            "day" | "days" | "d" => Self::Day,
-            "week" | "weeks" | "w" => Self::Week,
-            "month" | "months" => Self::Month,
-            "quarter" | "quarters" => Self::Quarter,
-            "year" | "years" | "y" => Self::Year,
+            "millisecond" | "milliseconds" => Self::Milliseconds(1),
+            "second" | "seconds" | "s" => Self::Milliseconds(SECOND),
+            "minute" | "minutes" | "m" => Self::Milliseconds(MINUTE),
+            "hour" | "hours" | "h" => Self::Milliseconds(HOUR),
+            "day" | "days" | "d" => Self::Days(1),
+            "week" | "weeks" | "w" => Self::Days(7),
+            "month" | "months" => Self::Months(1),
+            "quarter" | "quarters" => Self::Months(3),
+            "year" | "years" | "y" => Self::Months(12),
             _ => return Err("a unit is millisecond, second, minute, hour, day, week, month, quarter or year".into()),
         })
-    }
-}
-
-enum Length {
-    Milliseconds(i64),
-    Days(i64),
-    Months(i64),
-}
-
-impl TimeUnit {
-    fn length(self) -> Length {
-        match self {
-            Self::Millisecond => Length::Milliseconds(1),
-            Self::Second => Length::Milliseconds(1000),
-            Self::Minute => Length::Milliseconds(60_000),
-            Self::Hour => Length::Milliseconds(3_600_000),
-            Self::Day => Length::Days(1),
-            Self::Week => Length::Days(7),
-            Self::Month => Length::Months(1),
-            Self::Quarter => Length::Months(3),
-            Self::Year => Length::Months(12),
-        }
     }
 }
 
@@ -157,14 +134,14 @@ impl Date {
 
     /// A month that lacks the day gives its last.
     pub fn add(self, count: i64, unit: TimeUnit) -> Result<Self> {
-        let span = match unit.length() {
-            Length::Milliseconds(each) => {
+        let span = match unit {
+            TimeUnit::Milliseconds(each) => {
                 let instant = self.instant() + SignedDuration::from_millis(count.saturating_mul(each));
-                let has_fraction = self.has_fraction || unit == TimeUnit::Millisecond;
+                let has_fraction = self.has_fraction || unit == TimeUnit::Milliseconds(1);
                 return Ok(Self { has_fraction, ..Self::of_instant(instant, self.zone)? });
             }
-            Length::Days(each) => Span::new().try_days(count.saturating_mul(each)),
-            Length::Months(each) => Span::new().try_months(count.saturating_mul(each)),
+            TimeUnit::Days(each) => Span::new().try_days(count.saturating_mul(each)),
+            TimeUnit::Months(each) => Span::new().try_months(count.saturating_mul(each)),
         };
         self.with_local(span.and_then(|span| self.local.checked_add(span)).map_err(|_| out_of_range())?)
     }
@@ -172,16 +149,16 @@ impl Date {
     /// The first day of its week, month, quarter or year. A week starts on Monday.
     fn first_day(self, unit: TimeUnit) -> Result<civil::Date> {
         let day = self.local.date();
-        match unit.length() {
-            Length::Months(each) => civil::Date::new(day.year(), day.month() - (day.month() - 1) % each as i8, 1),
-            _ if unit == TimeUnit::Week => day.checked_sub(Span::new().days(day.weekday().to_monday_zero_offset())),
+        match unit {
+            TimeUnit::Months(each) => civil::Date::new(day.year(), day.month() - (day.month() - 1) % each as i8, 1),
+            TimeUnit::Days(7) => day.checked_sub(Span::new().days(day.weekday().to_monday_zero_offset())),
             _ => Ok(day),
         }
         .map_err(|_| out_of_range())
     }
 
     pub fn start_of(self, unit: TimeUnit) -> Result<Self> {
-        let Length::Milliseconds(each) = unit.length() else {
+        let TimeUnit::Milliseconds(each) = unit else {
             return Self::of_local(self.first_day(unit)?.into(), self.zone);
         };
         let past = self.local.duration_since(EPOCH).as_nanos().rem_euclid(i128::from(each) * 1_000_000);
@@ -191,7 +168,7 @@ impl Date {
     /// Its last millisecond.
     pub fn end_of(self, unit: TimeUnit) -> Result<Self> {
         let next = self.start_of(unit)?.add(1, unit)?;
-        let next = if matches!(unit.length(), Length::Milliseconds(_)) { next } else { next.start_of(unit)? };
+        let next = if matches!(unit, TimeUnit::Milliseconds(_)) { next } else { next.start_of(unit)? };
         Self::of_instant(next.instant() - SignedDuration::from_millis(1), self.zone)
     }
 
@@ -200,10 +177,10 @@ impl Date {
         let start = start.in_zone(self.zone)?;
         let elapsed = self.instant() - start.instant();
         let months = |date: Self| i64::from(date.local.year()) * 12 + i64::from(date.local.month());
-        let count = match unit.length() {
-            Length::Milliseconds(each) => return Ok((elapsed.as_millis() / i128::from(each)) as i64),
-            Length::Days(each) => self.local.date().duration_since(start.local.date()).as_hours() / 24 / each,
-            Length::Months(each) => (months(self) - months(start)) / each,
+        let count = match unit {
+            TimeUnit::Milliseconds(each) => return Ok((elapsed.as_millis() / i128::from(each)) as i64),
+            TimeUnit::Days(each) => self.local.date().duration_since(start.local.date()).as_hours() / 24 / each,
+            TimeUnit::Months(each) => (months(self) - months(start)) / each,
         };
         let left = self.instant() - start.add(count, unit)?.instant();
         Ok(if i64::from(left.signum()) == -count.signum() { count - count.signum() } else { count })

@@ -8,7 +8,7 @@ use jiff::{Span, civil};
 use super::{
     budget::{Fault, Result},
     context::Evaluator,
-    date::{Date, TimeUnit},
+    date::{Date, HOUR, MINUTE, SECOND, TimeUnit},
     functions::{self, Function, Parameter, as_date},
     value::Operand,
 };
@@ -21,58 +21,46 @@ const TO_COMPARE: &[Parameter] = &[Parameter::Date, Parameter::Date, Parameter::
 const TO_DIFF: &[Parameter] = &[Parameter::Date, Parameter::Date, Parameter::Unit, Parameter::Calendar];
 
 pub static METHODS: &[Function] = &[
-    Function::new("add", ".add(count, unit, calendar)", TO_MOVE, |context, given| shift(context, given, 1))
-        .requiring(3),
-    Function::new("sub", ".sub(count, unit, calendar)", TO_MOVE, |context, given| shift(context, given, -1))
-        .requiring(3),
-    Function::new("diff", ".diff(date, unit, calendar)", TO_DIFF, diff).requiring(3),
-    Function::new("startOf", ".startOf(unit)", WITH_UNIT, |context, given| bound(context, given, Date::start_of)),
-    Function::new("endOf", ".endOf(unit)", WITH_UNIT, |context, given| bound(context, given, Date::end_of)),
-    Function::new("set", ".set(unit, number)", &[Parameter::Date, Parameter::Unit, Parameter::Any], set),
-    Function::new("tz", ".tz(zone)", &[Parameter::Date, Parameter::Zone], |context, given| {
+    Function::new(".add(count, unit, calendar)", TO_MOVE, |context, given| shift(context, given, 1)).requiring(3),
+    Function::new(".sub(count, unit, calendar)", TO_MOVE, |context, given| shift(context, given, -1)).requiring(3),
+    Function::new(".diff(date, unit, calendar)", TO_DIFF, diff).requiring(3),
+    Function::new(".startOf(unit)", WITH_UNIT, |context, given| bound(context, given, Date::start_of)),
+    Function::new(".endOf(unit)", WITH_UNIT, |context, given| bound(context, given, Date::end_of)),
+    Function::new(".set(unit, number)", &[Parameter::Date, Parameter::Unit, Parameter::Any], set),
+    Function::new(".tz(zone)", &[Parameter::Date, Parameter::Zone], |context, given| {
         let date = this(context, given)?.in_zone(functions::zone(context.text(given[1])?)?)?;
         context.new_date(date)
     }),
-    Function::new("format", ".format(format)", &[Parameter::Date, Parameter::Format], |context, given| {
+    Function::new(".format(format)", &[Parameter::Date, Parameter::Format], |context, given| {
         let format = context.text(given[1])?;
         // A directive can be padded to 255 characters.
         context.budget.allocate(format.len() * 64)?;
         let text = this(context, given)?.format(format)?;
         context.new_text(&text)
     }),
-    Function::new("isValid", ".isValid()", &[Parameter::Any], |context, given| {
+    Function::new(".isValid()", &[Parameter::Any], |context, given| {
         context.budget.step(Date::STEPS)?;
         Ok(Operand::Bool(as_date(given[0], context.scope.zone).is_ok()))
     }),
-    Function::new("isBefore", ".isBefore(date, unit)", TO_COMPARE, |context, given| {
-        compare(context, given, Ordering::Less)
-    })
-    .requiring(2),
-    Function::new("isSame", ".isSame(date, unit)", TO_COMPARE, |context, given| {
-        compare(context, given, Ordering::Equal)
-    })
-    .requiring(2),
-    Function::new("isAfter", ".isAfter(date, unit)", TO_COMPARE, |context, given| {
-        compare(context, given, Ordering::Greater)
-    })
-    .requiring(2),
-    Function::new("year", ".year()", ALONE, |context, given| part(context, given, |at| at.year())),
-    Function::new("quarter", ".quarter()", ALONE, |context, given| {
-        part(context, given, |at| ((at.month() + 2) / 3).into())
-    }),
-    Function::new("month", ".month()", ALONE, |context, given| part(context, given, |at| at.month().into())),
-    Function::new("week", ".week()", ALONE, |context, given| {
-        part(context, given, |at| at.iso_week_date().week().into())
-    }),
-    Function::new("dayOfYear", ".dayOfYear()", ALONE, |context, given| part(context, given, |at| at.day_of_year())),
-    Function::new("day", ".day()", ALONE, |context, given| part(context, given, |at| at.day().into())),
-    Function::new("weekday", ".weekday()", ALONE, |context, given| {
+    Function::new(".isBefore(date, unit)", TO_COMPARE, |context, given| compare(context, given, Ordering::Less))
+        .requiring(2),
+    Function::new(".isSame(date, unit)", TO_COMPARE, |context, given| compare(context, given, Ordering::Equal))
+        .requiring(2),
+    Function::new(".isAfter(date, unit)", TO_COMPARE, |context, given| compare(context, given, Ordering::Greater))
+        .requiring(2),
+    Function::new(".year()", ALONE, |context, given| part(context, given, |at| at.year())),
+    Function::new(".quarter()", ALONE, |context, given| part(context, given, |at| ((at.month() + 2) / 3).into())),
+    Function::new(".month()", ALONE, |context, given| part(context, given, |at| at.month().into())),
+    Function::new(".week()", ALONE, |context, given| part(context, given, |at| at.iso_week_date().week().into())),
+    Function::new(".dayOfYear()", ALONE, |context, given| part(context, given, |at| at.day_of_year())),
+    Function::new(".day()", ALONE, |context, given| part(context, given, |at| at.day().into())),
+    Function::new(".weekday()", ALONE, |context, given| {
         part(context, given, |at| at.weekday().to_monday_one_offset().into())
     }),
-    Function::new("hour", ".hour()", ALONE, |context, given| part(context, given, |at| at.hour().into())),
-    Function::new("minute", ".minute()", ALONE, |context, given| part(context, given, |at| at.minute().into())),
-    Function::new("second", ".second()", ALONE, |context, given| part(context, given, |at| at.second().into())),
-    Function::new("timestamp", ".timestamp()", ALONE, |context, given| {
+    Function::new(".hour()", ALONE, |context, given| part(context, given, |at| at.hour().into())),
+    Function::new(".minute()", ALONE, |context, given| part(context, given, |at| at.minute().into())),
+    Function::new(".second()", ALONE, |context, given| part(context, given, |at| at.second().into())),
+    Function::new(".timestamp()", ALONE, |context, given| {
         Ok(Operand::Number(this(context, given)?.instant().as_millis().into()))
     }),
 ];
@@ -112,12 +100,12 @@ fn set<'a>(context: &mut Evaluator<'a>, given: &[Operand<'a>]) -> Result<Operand
     let number = given[2].integer()?;
     let small = || i8::try_from(number).map_err(|_| NO_SUCH_DATE);
     let local = match context.text(given[1])?.parse()? {
-        TimeUnit::Year => date.local.with().year(number.try_into().map_err(|_| NO_SUCH_DATE)?),
-        TimeUnit::Month => date.local.with().month(small()?),
-        TimeUnit::Day => date.local.with().day(small()?),
-        TimeUnit::Hour => date.local.with().hour(small()?),
-        TimeUnit::Minute => date.local.with().minute(small()?),
-        TimeUnit::Second => date.local.with().second(small()?),
+        TimeUnit::Months(12) => date.local.with().year(number.try_into().map_err(|_| NO_SUCH_DATE)?),
+        TimeUnit::Months(1) => date.local.with().month(small()?),
+        TimeUnit::Days(1) => date.local.with().day(small()?),
+        TimeUnit::Milliseconds(HOUR) => date.local.with().hour(small()?),
+        TimeUnit::Milliseconds(MINUTE) => date.local.with().minute(small()?),
+        TimeUnit::Milliseconds(SECOND) => date.local.with().second(small()?),
         _ => return Err("the unit is year, month, day, hour, minute or second".into()),
     };
     context.new_date(date.with_local(local.build().map_err(|_| NO_SUCH_DATE)?)?)
@@ -129,7 +117,7 @@ fn calendar<'a>(context: &mut Evaluator<'a>, given: &[Operand<'a>], unit: TimeUn
     let name = context.text(*name)?;
     let calendars = context.scope.calendars;
     match calendars.get(name) {
-        _ if unit != TimeUnit::Day => Err("a calendar counts working days, so the unit must be 'day'".into()),
+        _ if unit != TimeUnit::Days(1) => Err("a calendar counts working days, so the unit must be 'day'".into()),
         None => {
             let near = nearest(name, calendars.keys().map(String::as_str));
             let advice = near.map(|near| format!("; did you mean '{near}'?")).unwrap_or_default();

@@ -2,22 +2,13 @@
 
 use rust_decimal::Decimal;
 use serde_json::Number;
+use zen_expression::lexer::ArithmeticOperator::{self, Add, Divide, Modulus, Multiply, Power, Subtract};
 
 use super::budget::{Fault, Result};
 
 /// A result below this has room for ten decimal places, and may be rounded after them, as a third must be.
 const ROUNDED_BELOW: u64 = 10_u64.pow(18);
 const MAX_EXPONENT: u64 = 1000;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Arithmetic {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
-    Power,
-}
 
 /// `None` unless it is a number that fits exactly.
 pub fn parse(text: &str) -> Option<Decimal> {
@@ -45,34 +36,30 @@ fn too_long() -> Fault {
     "the result would need over 28 digits".into()
 }
 
-impl Arithmetic {
-    pub fn apply(self, left: Decimal, right: Decimal) -> Result<Decimal> {
-        let result = match self {
-            Self::Divide | Self::Remainder if right.is_zero() => return Err("division by zero".into()),
-            Self::Add => left.checked_add(right),
-            Self::Subtract => left.checked_sub(right),
-            Self::Multiply => left.checked_mul(right),
-            Self::Divide => left.checked_div(right),
-            Self::Remainder => left.checked_rem(right),
-            Self::Power => return power(left, right),
-        };
-        let is_right = |result: &Decimal| match self {
-            Self::Multiply | Self::Divide if result.is_zero() => left.is_zero() || right.is_zero(),
-            _ => result.abs() < ROUNDED_BELOW.into() || self.is_exact(left, right, *result),
-        };
-        result.filter(is_right).ok_or_else(too_long)
-    }
+pub fn apply(operator: ArithmeticOperator, left: Decimal, right: Decimal) -> Result<Decimal> {
+    let result = match operator {
+        Divide | Modulus if right.is_zero() => return Err("division by zero".into()),
+        Add => left.checked_add(right),
+        Subtract => left.checked_sub(right),
+        Multiply => left.checked_mul(right),
+        Divide => left.checked_div(right),
+        Modulus => left.checked_rem(right),
+        Power => return power(left, right),
+    };
+    let is_right = |result: &Decimal| match operator {
+        Multiply | Divide if result.is_zero() => left.is_zero() || right.is_zero(),
+        _ => result.abs() < ROUNDED_BELOW.into() || is_exact(operator, left, right, *result),
+    };
+    result.filter(is_right).ok_or_else(too_long)
+}
 
-    fn is_exact(self, left: Decimal, right: Decimal, result: Decimal) -> bool {
-        let [left_places, right_places] = [left, right].map(|number| number.normalize().scale());
-        match self {
-            Self::Add | Self::Subtract => result.scale() >= left_places.max(right_places),
-            Self::Multiply => result.scale() >= left_places + right_places,
-            Self::Divide => result
-                .checked_mul(right)
-                .is_some_and(|back| back == left && Self::Multiply.is_exact(result, right, back)),
-            Self::Remainder | Self::Power => true,
-        }
+fn is_exact(operator: ArithmeticOperator, left: Decimal, right: Decimal, result: Decimal) -> bool {
+    let [left_places, right_places] = [left, right].map(|number| number.normalize().scale());
+    match operator {
+        Add | Subtract => result.scale() >= left_places.max(right_places),
+        Multiply => result.scale() >= left_places + right_places,
+        Divide => result.checked_mul(right).is_some_and(|back| back == left && is_exact(Multiply, result, right, back)),
+        Modulus | Power => true,
     }
 }
 
@@ -81,10 +68,10 @@ fn power(base: Decimal, exponent: Decimal) -> Result<Decimal> {
     let count = count.ok_or("an exponent must be a whole number, from -1000 to 1000")?;
     let mut result = Decimal::ONE;
     for bit in (0..u64::BITS - count.leading_zeros()).rev() {
-        result = Arithmetic::Multiply.apply(result, result)?;
+        result = apply(Multiply, result, result)?;
         if count >> bit & 1 == 1 {
-            result = Arithmetic::Multiply.apply(result, base)?;
+            result = apply(Multiply, result, base)?;
         }
     }
-    if exponent.is_sign_negative() { Arithmetic::Divide.apply(Decimal::ONE, result) } else { Ok(result) }
+    if exponent.is_sign_negative() { apply(Divide, Decimal::ONE, result) } else { Ok(result) }
 }

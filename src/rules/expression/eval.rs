@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use bumpalo::Bump;
 use serde_json::Value;
-use zen_expression::functions::ClosureFunction;
+use zen_expression::{functions::ClosureFunction, lexer::ArithmeticOperator};
 
 use super::{
     budget::{Budget, Fault, Result},
     context::Evaluator,
-    decimal::Arithmetic,
+    decimal,
     scope::{Scope, suggestion},
     tree::Tree,
     value::Operand,
@@ -21,19 +21,13 @@ pub enum IfAbsent {
     Null,
 }
 
-pub struct Evaluation<'a> {
-    context: Evaluator<'a>,
-    /// The item of each enclosing loop.
-    items: Vec<Operand<'a>>,
+pub fn run(tree: &Tree, scope: &Scope, budget: Budget, if_absent: IfAbsent) -> Result<Value> {
+    let arena = Bump::new();
+    let mut evaluator = Evaluator::new(scope, budget, &arena);
+    evaluator.find(tree, if_absent)?.json(&mut evaluator.budget)
 }
 
-impl<'a> Evaluation<'a> {
-    pub fn run(tree: &Tree, scope: &Scope, budget: Budget, if_absent: IfAbsent) -> Result<Value> {
-        let arena = Bump::new();
-        let mut evaluation = Evaluation { context: Evaluator::new(scope, budget, &arena), items: Vec::new() };
-        evaluation.find(tree, if_absent)?.json(&mut evaluation.context.budget)
-    }
-
+impl<'a> Evaluator<'a> {
     fn value(&mut self, tree: &'a Tree) -> Result<Operand<'a>> {
         self.find(tree, IfAbsent::Fail)
     }
@@ -48,7 +42,7 @@ impl<'a> Evaluation<'a> {
 
     /// `if_absent` is for a name and the fields after it, and not for what else they are made of.
     fn find(&mut self, tree: &'a Tree, if_absent: IfAbsent) -> Result<Operand<'a>> {
-        self.context.budget.step(1)?;
+        self.budget.step(1)?;
         Ok(match tree {
             Tree::Null => Operand::Null,
             Tree::Bool(value) => Operand::Bool(*value),
@@ -56,10 +50,10 @@ impl<'a> Evaluation<'a> {
             Tree::Text(text) => Operand::Text(text),
             Tree::Pattern(pattern) => Operand::Pattern(pattern),
             Tree::Item(level, _) => self.items[*level],
-            Tree::Name(name) => match self.context.scope.get(name) {
+            Tree::Name(name) => match self.scope.get(name) {
                 Some(value) => value,
                 None if if_absent == IfAbsent::Null => Operand::Null,
-                None => return Err(absent(tree, &suggestion(None, name, &self.context.scope.names()))),
+                None => return Err(absent(tree, &suggestion(None, name, &self.scope.names()))),
             },
             Tree::Member(parts) => {
                 let of = self.find(&parts[0], if_absent)?;
@@ -82,25 +76,25 @@ impl<'a> Evaluation<'a> {
             Tree::And(parts) => Operand::Bool(self.holds(&parts[0])? && self.holds(&parts[1])?),
             Tree::Or(parts) => Operand::Bool(self.holds(&parts[0])? || self.holds(&parts[1])?),
             Tree::Negate(inner) => Operand::Number(-self.value(inner)?.number()?),
-            Tree::Arithmetic(arithmetic, parts) => self.arithmetic(*arithmetic, parts)?,
+            Tree::Arithmetic(operator, parts) => self.arithmetic(*operator, parts)?,
             Tree::Equal(parts) => {
                 let [left, right] = self.both(parts)?;
-                Operand::Bool(left.equals(right, &mut self.context.budget)?)
+                Operand::Bool(left.equals(right, &mut self.budget)?)
             }
             Tree::Order(holds, parts) => {
                 let [left, right] = self.both(parts)?;
-                Operand::Bool(holds(left.order(right, &mut self.context.budget)?))
+                Operand::Bool(holds(left.order(right, &mut self.budget)?))
             }
             Tree::In(parts) => match self.both(parts)? {
-                [name, Operand::Object(object)] => Operand::Bool(object.get(self.context.text(name)?).is_some()),
-                [value, list] => Operand::Bool(self.context.is_in(value, list.list()?)?),
+                [name, Operand::Object(object)] => Operand::Bool(object.get(self.text(name)?).is_some()),
+                [value, list] => Operand::Bool(self.is_in(value, list.list()?)?),
             },
             Tree::InRange(parts, included) => Operand::Bool(self.is_in_range(parts, *included)?),
             Tree::Slice(whole, ends) => self.slice(whole, ends)?,
             Tree::Template(parts) => self.template(parts)?,
             Tree::List(items) => {
                 let items = items.iter().map(|item| self.value(item)).collect::<Result<Vec<_>>>()?;
-                self.context.new_list(items)?
+                self.new_list(items)?
             }
             Tree::Object(fields) => self.object(fields)?,
             Tree::Loop(kind, parts) => self.each(*kind, parts)?,
@@ -109,7 +103,7 @@ impl<'a> Evaluation<'a> {
                 for (value, argument) in values.iter_mut().zip(arguments) {
                     *value = self.value(argument)?;
                 }
-                (function.call)(&mut self.context, &values[..arguments.len()]).map_err(|fault| match fault {
+                (function.call)(self, &values[..arguments.len()]).map_err(|fault| match fault {
                     Fault::Invalid(why) => format!("{}: {why}", function.usage).into(),
                     other => other,
                 })?
@@ -122,10 +116,10 @@ impl<'a> Evaluation<'a> {
         let position = || Ok::<_, Fault>(usize::try_from(which.integer()?).ok());
         Ok(match (of, which) {
             (Operand::Null, _) => Some(Operand::Null),
-            (Operand::Object(object), _) => object.get(self.context.text(which)?),
+            (Operand::Object(object), _) => object.get(self.text(which)?),
             (Operand::List(list), Operand::Number(_)) => position()?.and_then(|at| list.get(at)),
             (Operand::Text(text), Operand::Number(_)) => {
-                self.context.budget.read(text)?;
+                self.budget.read(text)?;
                 position()?.and_then(|at| characters(text, at, at)).map(Operand::Text)
             }
             (_, Operand::Text(_) | Operand::Number(_)) => None,
@@ -135,13 +129,13 @@ impl<'a> Evaluation<'a> {
 
     fn slice(&mut self, whole: &'a Tree, [from, to]: &'a [Option<Box<Tree>>; 2]) -> Result<Operand<'a>> {
         let whole = self.value(whole)?;
-        let length = self.context.len(whole)?;
+        let length = self.len(whole)?;
         let mut end = |end: &'a Option<Box<Tree>>| end.as_ref().map(|end| self.value(end)?.integer()).transpose();
         let first = usize::try_from(end(from)?.unwrap_or(0));
         let last = usize::try_from(end(to)?.unwrap_or(length as i64 - 1));
         match (whole, first, last) {
             (Operand::List(list), Ok(first), Ok(last)) if first <= last && last < length => {
-                self.context.new_list((first..=last).filter_map(|at| list.get(at)))
+                self.new_list((first..=last).filter_map(|at| list.get(at)))
             }
             (Operand::Text(text), Ok(first), Ok(last)) if let Some(part) = characters(text, first, last) => {
                 Ok(Operand::Text(part))
@@ -153,22 +147,22 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    fn arithmetic(&mut self, arithmetic: Arithmetic, parts: &'a [Tree; 2]) -> Result<Operand<'a>> {
+    fn arithmetic(&mut self, operator: ArithmeticOperator, parts: &'a [Tree; 2]) -> Result<Operand<'a>> {
         const STEPS_OF_POWER: usize = 100;
         match self.both(parts)? {
             [Operand::Number(left), Operand::Number(right)] => {
-                self.context.budget.step(if arithmetic == Arithmetic::Power { STEPS_OF_POWER } else { 1 })?;
-                arithmetic.apply(left, right).map(Operand::Number)
+                self.budget.step(if operator == ArithmeticOperator::Power { STEPS_OF_POWER } else { 1 })?;
+                decimal::apply(operator, left, right).map(Operand::Number)
             }
             [left @ Operand::Text(_), right @ (Operand::Text(_) | Operand::Date(_))]
             | [left @ Operand::Date(_), right @ Operand::Text(_)]
-                if arithmetic == Arithmetic::Add =>
+                if operator == ArithmeticOperator::Add =>
             {
-                let parts = [self.context.text(left)?, self.context.text(right)?];
-                self.context.new_text(&parts.concat())
+                let parts = [self.text(left)?, self.text(right)?];
+                self.new_text(&parts.concat())
             }
             [left, right] => {
-                let texts = if arithmetic == Arithmetic::Add { " or two texts" } else { "" };
+                let texts = if operator == ArithmeticOperator::Add { " or two texts" } else { "" };
                 let advice = match (left, right) {
                     (Operand::Null, _) | (_, Operand::Null) => "; ?? gives a default",
                     (Operand::Date(_), _) | (_, Operand::Date(_)) => "; a date has .add(), .sub() and .diff()",
@@ -183,7 +177,7 @@ impl<'a> Evaluation<'a> {
 
     fn is_in_range(&mut self, [value, low, high]: &'a [Tree; 3], included: [bool; 2]) -> Result<bool> {
         let [value, low, high] = [self.value(value)?, self.value(low)?, self.value(high)?];
-        let orders = [low.order(value, &mut self.context.budget)?, value.order(high, &mut self.context.budget)?];
+        let orders = [low.order(value, &mut self.budget)?, value.order(high, &mut self.budget)?];
         Ok(orders.iter().zip(included).all(|(order, is_included)| order.is_lt() || (is_included && order.is_eq())))
     }
 
@@ -191,22 +185,22 @@ impl<'a> Evaluation<'a> {
         let mut whole = String::new();
         for part in parts {
             let value = self.value(part)?;
-            let text = self.context.string(value)?;
-            self.context.budget.allocate(text.len())?;
+            let text = self.string(value)?;
+            self.budget.allocate(text.len())?;
             whole += text;
         }
-        self.context.new_text(&whole)
+        self.new_text(&whole)
     }
 
     fn object(&mut self, fields: &'a [(Tree, Tree)]) -> Result<Operand<'a>> {
         let mut made = BTreeMap::new();
         for (name, value) in fields {
             let name = self.value(name)?;
-            if made.insert(self.context.text(name)?, self.value(value)?).is_some() {
+            if made.insert(self.text(name)?, self.value(value)?).is_some() {
                 return Err("an object has the same name twice".into());
             }
         }
-        self.context.new_object(made)
+        self.new_object(made)
     }
 
     fn each(&mut self, kind: ClosureFunction, [list, body]: &'a [Tree; 2]) -> Result<Operand<'a>> {
@@ -218,7 +212,7 @@ impl<'a> Evaluation<'a> {
             self.items.pop();
             match (kind, value) {
                 (FlatMap, Operand::List(inner)) => {
-                    self.context.budget.step(inner.len())?;
+                    self.budget.step(inner.len())?;
                     kept.extend(inner.items());
                 }
                 (Map | FlatMap, _) => kept.push(value),
@@ -228,7 +222,7 @@ impl<'a> Evaluation<'a> {
             }
         }
         match kind {
-            Map | FlatMap | Filter => self.context.new_list(kept),
+            Map | FlatMap | Filter => self.new_list(kept),
             Count => Ok(Operand::Number(kept.len().into())),
             One => Ok(Operand::Bool(kept.len() == 1)),
             All | ClosureFunction::Some | ClosureFunction::None => Ok(Operand::Bool(kind != ClosureFunction::Some)),

@@ -4,14 +4,9 @@ use std::{cmp::Ordering, collections::BTreeMap};
 
 use regex::{Regex, RegexBuilder};
 use rust_decimal::{Decimal, RoundingStrategy};
+use zen_expression::lexer::ArithmeticOperator::{Add, Divide};
 
-use super::{
-    budget::Result,
-    context::Evaluator,
-    date::Date,
-    decimal::{self, Arithmetic},
-    value::Operand,
-};
+use super::{budget::Result, context::Evaluator, date::Date, decimal, value::Operand};
 use crate::model::{Time, Zone};
 
 pub const NUMBER_AS_DATE: &str = "a number is not a date; for 20260324, write d(string(x)), \
@@ -20,7 +15,7 @@ pub const NUMBER_AS_DATE: &str = "a number is not a date; for 20260324, write d(
 pub type Builtin = for<'a> fn(&mut Evaluator<'a>, &[Operand<'a>]) -> Result<Operand<'a>>;
 
 pub struct Function {
-    pub name: &'static str,
+    /// Its name, and its parameters in brackets. A method's starts with a dot.
     pub usage: &'static str,
     pub parameters: &'static [Parameter],
     /// How many of them.
@@ -41,12 +36,16 @@ pub enum Parameter {
 }
 
 impl Function {
-    pub const fn new(name: &'static str, usage: &'static str, parameters: &'static [Parameter], call: Builtin) -> Self {
-        Self { name, usage, parameters, required: parameters.len(), call }
+    pub const fn new(usage: &'static str, parameters: &'static [Parameter], call: Builtin) -> Self {
+        Self { usage, parameters, required: parameters.len(), call }
     }
 
     pub const fn requiring(self, required: usize) -> Self {
         Self { required, ..self }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.usage.trim_start_matches('.').split('(').next().unwrap_or_default()
     }
 }
 
@@ -55,67 +54,64 @@ const TWO: &[Parameter] = &[Parameter::Any; 2];
 const WITH_PATTERN: &[Parameter] = &[Parameter::Any, Parameter::Pattern];
 
 pub static FUNCTIONS: &[Function] = &[
-    Function::new("abs", "abs(number)", ONE, |_, given| Ok(Operand::Number(given[0].number()?.abs()))),
-    Function::new("floor", "floor(number)", ONE, |_, given| round(given, RoundingStrategy::ToNegativeInfinity)),
-    Function::new("ceil", "ceil(number)", ONE, |_, given| round(given, RoundingStrategy::ToPositiveInfinity)),
-    Function::new("round", "round(number, places)", TWO, |_, given| {
-        round(given, RoundingStrategy::MidpointAwayFromZero)
-    })
-    .requiring(1),
-    Function::new("trunc", "trunc(number, places)", TWO, |_, given| round(given, RoundingStrategy::ToZero))
+    Function::new("abs(number)", ONE, |_, given| Ok(Operand::Number(given[0].number()?.abs()))),
+    Function::new("floor(number)", ONE, |_, given| round(given, RoundingStrategy::ToNegativeInfinity)),
+    Function::new("ceil(number)", ONE, |_, given| round(given, RoundingStrategy::ToPositiveInfinity)),
+    Function::new("round(number, places)", TWO, |_, given| round(given, RoundingStrategy::MidpointAwayFromZero))
         .requiring(1),
-    Function::new("sum", "sum(list)", ONE, |context, given| sum(context, given[0]).map(Operand::Number)),
-    Function::new("avg", "avg(list)", ONE, |context, given| match given[0].list()?.len() {
+    Function::new("trunc(number, places)", TWO, |_, given| round(given, RoundingStrategy::ToZero)).requiring(1),
+    Function::new("sum(list)", ONE, |context, given| sum(context, given[0]).map(Operand::Number)),
+    Function::new("avg(list)", ONE, |context, given| match given[0].list()?.len() {
         0 => Err(EMPTY.into()),
-        count => Arithmetic::Divide.apply(sum(context, given[0])?, count.into()).map(Operand::Number),
+        count => decimal::apply(Divide, sum(context, given[0])?, count.into()).map(Operand::Number),
     }),
-    Function::new("min", "min(list)", ONE, |context, given| extreme(context, given[0], Ordering::Less)),
-    Function::new("max", "max(list)", ONE, |context, given| extreme(context, given[0], Ordering::Greater)),
-    Function::new("len", "len(text or list)", ONE, |context, given| Ok(Operand::Number(context.len(given[0])?.into()))),
-    Function::new("upper", "upper(text)", ONE, |context, given| recase(context, given[0], str::to_uppercase)),
-    Function::new("lower", "lower(text)", ONE, |context, given| recase(context, given[0], str::to_lowercase)),
-    Function::new("trim", "trim(text)", ONE, |context, given| Ok(Operand::Text(context.text(given[0])?.trim()))),
-    Function::new("contains", "contains(text or list, part)", TWO, |context, given| match given[0] {
+    Function::new("min(list)", ONE, |context, given| extreme(context, given[0], Ordering::Less)),
+    Function::new("max(list)", ONE, |context, given| extreme(context, given[0], Ordering::Greater)),
+    Function::new("len(text or list)", ONE, |context, given| Ok(Operand::Number(context.len(given[0])?.into()))),
+    Function::new("upper(text)", ONE, |context, given| recase(context, given[0], str::to_uppercase)),
+    Function::new("lower(text)", ONE, |context, given| recase(context, given[0], str::to_lowercase)),
+    Function::new("trim(text)", ONE, |context, given| Ok(Operand::Text(context.text(given[0])?.trim()))),
+    Function::new("contains(text or list, part)", TWO, |context, given| match given[0] {
         Operand::List(list) => context.is_in(given[1], list).map(Operand::Bool),
         text => Ok(Operand::Bool(context.text(text)?.contains(context.text(given[1])?))),
     }),
-    Function::new("startsWith", "startsWith(text, start)", TWO, |context, given| {
+    Function::new("startsWith(text, start)", TWO, |context, given| {
         Ok(Operand::Bool(context.text(given[0])?.starts_with(context.text(given[1])?)))
     }),
-    Function::new("endsWith", "endsWith(text, end)", TWO, |context, given| {
+    Function::new("endsWith(text, end)", TWO, |context, given| {
         Ok(Operand::Bool(context.text(given[0])?.ends_with(context.text(given[1])?)))
     }),
-    Function::new("split", "split(text, separator)", TWO, |context, given| {
+    Function::new("split(text, separator)", TWO, |context, given| {
         match [context.text(given[0])?, context.text(given[1])?] {
             [_, ""] => Err("the separator is empty".into()),
             [text, separator] => context.new_list(text.split(separator).map(Operand::Text)),
         }
     }),
-    Function::new("matches", "matches(text, regex)", WITH_PATTERN, |context, given| {
+    Function::new("matches(text, regex)", WITH_PATTERN, |context, given| {
         search(context, given, |pattern, text| Operand::Bool(pattern.is_match(text)))
     }),
-    Function::new("extract", "extract(text, regex)", WITH_PATTERN, extract),
-    Function::new("flatten", "flatten(list)", ONE, flatten),
-    Function::new("merge", "merge(list of objects)", ONE, merge),
-    Function::new("keys", "keys(object)", ONE, |context, given| {
+    Function::new("extract(text, regex)", WITH_PATTERN, extract),
+    Function::new("flatten(list)", ONE, flatten),
+    Function::new("merge(list of objects)", ONE, merge),
+    Function::new("keys(object)", ONE, |context, given| {
         context.new_list(given[0].object()?.fields().into_iter().map(|(name, _)| Operand::Text(name)))
     }),
-    Function::new("values", "values(object)", ONE, |context, given| {
+    Function::new("values(object)", ONE, |context, given| {
         context.new_list(given[0].object()?.fields().into_iter().map(|(_, value)| value))
     }),
-    Function::new("string", "string(value)", ONE, |context, given| context.string(given[0]).map(Operand::Text)),
-    Function::new("number", "number(text)", ONE, |context, given| {
+    Function::new("string(value)", ONE, |context, given| context.string(given[0]).map(Operand::Text)),
+    Function::new("number(text)", ONE, |context, given| {
         number(context, given[0])?
             .map(Operand::Number)
             .ok_or_else(|| "the text is not a number such as -1234.50, of up to 28 digits".into())
     }),
-    Function::new("isNumeric", "isNumeric(value)", ONE, |context, given| {
+    Function::new("isNumeric(value)", ONE, |context, given| {
         let is_possible = matches!(given[0], Operand::Text(_) | Operand::Number(_));
         Ok(Operand::Bool(is_possible && number(context, given[0])?.is_some()))
     }),
-    Function::new("bool", "bool(value)", ONE, boolean),
-    Function::new("type", "type(value)", ONE, |_, given| Ok(Operand::Text(type_name(given[0])))),
-    Function::new("d", "d(text, zone)", &[Parameter::Date, Parameter::Zone], date).requiring(0),
+    Function::new("bool(value)", ONE, boolean),
+    Function::new("type(value)", ONE, |_, given| Ok(Operand::Text(type_name(given[0])))),
+    Function::new("d(text, zone)", &[Parameter::Date, Parameter::Zone], date).requiring(0),
 ];
 
 const EMPTY: &str = "the list is empty";
@@ -129,7 +125,7 @@ fn round<'a>(given: &[Operand<'a>], strategy: RoundingStrategy) -> Result<Operan
 fn sum<'a>(context: &mut Evaluator<'a>, list: Operand<'a>) -> Result<Decimal> {
     let list = list.list()?;
     context.budget.step(list.len())?;
-    list.items().try_fold(Decimal::ZERO, |total, item| Arithmetic::Add.apply(total, item.number()?))
+    list.items().try_fold(Decimal::ZERO, |total, item| decimal::apply(Add, total, item.number()?))
 }
 
 fn extreme<'a>(context: &mut Evaluator<'a>, list: Operand<'a>, wanted: Ordering) -> Result<Operand<'a>> {

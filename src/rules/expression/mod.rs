@@ -20,10 +20,7 @@ use std::{fmt, str::FromStr, sync::Arc};
 use serde_json::Value;
 
 pub use self::scope::{Scope, suggestion};
-use self::{
-    eval::{Evaluation, IfAbsent},
-    tree::Program,
-};
+use self::{eval::IfAbsent, tree::Program};
 use crate::model::serde_as_text;
 
 #[derive(Clone)]
@@ -82,7 +79,7 @@ impl Expression {
 
     fn evaluate(&self, scope: &Scope, if_absent: IfAbsent) -> Result<Value, ExpressionError> {
         let root = self.program.root.as_ref().map_err(|why| self.error(why))?;
-        budget::within(|budget| Evaluation::run(root, scope, budget, if_absent)).map_err(|fault| ExpressionError {
+        budget::within(|budget| eval::run(root, scope, budget, if_absent)).map_err(|fault| ExpressionError {
             lacks_calendar: matches!(fault, budget::Fault::NoCalendar(_)),
             ..self.error(fault)
         })
@@ -100,16 +97,16 @@ impl Expression {
 
     /// Each name that it reads, with the fields that follow it.
     pub fn paths(&self) -> impl Iterator<Item = &[String]> {
-        self.program.paths.iter().map(Vec::as_slice)
+        self.program.analysis.paths.iter().map(Vec::as_slice)
     }
 
     pub fn names(&self) -> &[String] {
-        &self.program.names
+        &self.program.analysis.names
     }
 
     /// The names that it reads without `??`.
     pub fn required_names(&self) -> &[String] {
-        &self.program.required
+        &self.program.analysis.required
     }
 
     pub fn reads(&self, name: &str) -> bool {
@@ -130,12 +127,12 @@ impl Expression {
 
     /// The calendars that it names in so many words.
     pub fn calendars(&self) -> impl Iterator<Item = &String> {
-        self.program.calendars.iter()
+        self.program.analysis.calendars.iter()
     }
 
     /// Whether it counts on a calendar, also one that the data names.
     pub fn counts_working_days(&self) -> bool {
-        self.program.counts_working_days
+        self.program.analysis.counts_working_days
     }
 
     /// The name that it is, if it is no more than that.
@@ -145,22 +142,22 @@ impl Expression {
 
     /// The names that it gives to `number()` as they are.
     pub fn numbers(&self) -> &[String] {
-        &self.program.numbers
+        &self.program.analysis.numbers
     }
 
     pub fn gives_date(&self) -> bool {
         let makers = ["d", "add", "sub", "startOf", "endOf", "set", "tz"];
-        matches!(&self.program.root, Ok(tree::Tree::Call(function, _)) if makers.contains(&function.name))
+        matches!(&self.program.root, Ok(tree::Tree::Call(function, _)) if makers.contains(&function.name()))
     }
 
     /// Only one with a loop is likely to use much of its budget.
     pub fn has_loop(&self) -> bool {
-        self.program.has_loop
+        self.program.analysis.has_loop
     }
 
     /// Whether one record can give it different values.
     pub fn varies(&self) -> bool {
-        self.program.reads_clock || self.paths().any(|path| path == ["record", "attempt"])
+        self.program.analysis.reads_clock || self.paths().any(|path| path == ["record", "attempt"])
     }
 }
 

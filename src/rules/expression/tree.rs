@@ -15,7 +15,6 @@ use super::{
     budget::Result,
     date::{Date, TimeUnit},
     date_methods::METHODS,
-    decimal::Arithmetic,
     functions::{self, FUNCTIONS, Function, Parameter},
 };
 use crate::model::{Time, Zone, nearest};
@@ -48,7 +47,7 @@ pub enum Tree {
     And(Box<[Tree; 2]>),
     Or(Box<[Tree; 2]>),
     Default(Box<[Tree; 2]>),
-    Arithmetic(Arithmetic, Box<[Tree; 2]>),
+    Arithmetic(ArithmeticOperator, Box<[Tree; 2]>),
     Equal(Box<[Tree; 2]>),
     /// With the orders for which it holds.
     Order(fn(std::cmp::Ordering) -> bool, Box<[Tree; 2]>),
@@ -62,9 +61,9 @@ pub enum Tree {
     Loop(ClosureFunction, Box<[Tree; 2]>),
 }
 
-pub struct Program {
-    /// Or why it is refused.
-    pub root: std::result::Result<Tree, String>,
+/// What an expression reads and does, which is known without evaluating it.
+#[derive(Default)]
+pub struct Analysis {
     pub paths: BTreeSet<Vec<String>>,
     /// The first of each path.
     pub names: Vec<String>,
@@ -77,35 +76,24 @@ pub struct Program {
     pub has_loop: bool,
 }
 
+pub struct Program {
+    /// Or why it is refused.
+    pub root: std::result::Result<Tree, String>,
+    pub analysis: Analysis,
+}
+
 impl Program {
     pub fn of(text: &str) -> Self {
         let mut builder = Builder::default();
         let root = builder.parse(text).map_err(|why| why.to_string());
-        let Builder { paths, required, numbers, calendars, counts_working_days, reads_clock, has_loop, .. } = builder;
-        let names = BTreeSet::from_iter(paths.iter().map(|path| path[0].clone()));
-        Self {
-            root,
-            names: Vec::from_iter(names),
-            required,
-            numbers,
-            paths,
-            calendars,
-            counts_working_days,
-            reads_clock,
-            has_loop,
-        }
+        let names = BTreeSet::from_iter(builder.analysis.paths.iter().map(|path| path[0].clone()));
+        Self { root, analysis: Analysis { names: Vec::from_iter(names), ..builder.analysis } }
     }
 }
 
 #[derive(Default)]
 struct Builder {
-    paths: BTreeSet<Vec<String>>,
-    required: Vec<String>,
-    numbers: Vec<String>,
-    calendars: BTreeSet<String>,
-    counts_working_days: bool,
-    reads_clock: bool,
-    has_loop: bool,
+    analysis: Analysis,
     /// What each enclosing loop calls its item, besides `#`.
     loops: Vec<Option<String>>,
     depth: usize,
@@ -132,7 +120,7 @@ impl Builder {
             return Err("it is nested too deeply".into());
         }
         let tree = self.node(node)?;
-        self.paths.extend(tree.path());
+        self.analysis.paths.extend(tree.path());
         self.depth -= 1;
         Ok(tree)
     }
@@ -164,7 +152,7 @@ impl Builder {
             Node::Identifier(name) => match self.loops.iter().rposition(|item| item.as_deref() == Some(name)) {
                 Some(level) => Tree::Item(level, (*name).into()),
                 None => {
-                    self.required.push((*name).into());
+                    self.analysis.required.push((*name).into());
                     Tree::Name((*name).into())
                 }
             },
@@ -189,17 +177,17 @@ impl Builder {
                 arguments: [list, Node::Closure { body, alias }],
             } => {
                 let list = self.build(list)?;
-                self.has_loop = true;
+                self.analysis.has_loop = true;
                 self.loops.push(alias.map(Into::into));
                 let body = self.build(body)?;
                 self.loops.pop();
                 Tree::Loop(*kind, [list, body].into())
             }
             Node::FunctionCall { kind, arguments } => {
-                self.reads_clock |= arguments.is_empty();
+                self.analysis.reads_clock |= arguments.is_empty();
                 if let (FunctionKind::Internal(InternalFunction::Number), [Node::Identifier(name)]) = (kind, arguments)
                 {
-                    self.numbers.push((*name).into());
+                    self.analysis.numbers.push((*name).into());
                 }
                 self.call(find(&kind.to_string(), FUNCTIONS)?, arguments)?
             }
@@ -210,7 +198,7 @@ impl Builder {
                     Node::FunctionCall {
                         kind: FunctionKind::Internal(InternalFunction::Date),
                         arguments: [text, ..],
-                    } if method.name == "isValid" => text,
+                    } if method.name() == "isValid" => text,
                     _ => this,
                 };
                 self.call(method, &[&[*date], *arguments].concat())?
@@ -233,23 +221,14 @@ impl Builder {
             Operator::Arithmetic(ArithmeticOperator::Power) if matches!(left, Node::Unary { .. }) => {
                 return Err("a sign before a power needs brackets: write `-(a ^ b)`, or `(-a) ^ b`".into());
             }
-            Operator::Arithmetic(operator) => {
-                let arithmetic = match operator {
-                    ArithmeticOperator::Add => Arithmetic::Add,
-                    ArithmeticOperator::Subtract => Arithmetic::Subtract,
-                    ArithmeticOperator::Multiply => Arithmetic::Multiply,
-                    ArithmeticOperator::Divide => Arithmetic::Divide,
-                    ArithmeticOperator::Modulus => Arithmetic::Remainder,
-                    ArithmeticOperator::Power => Arithmetic::Power,
-                };
-                Tree::Arithmetic(arithmetic, self.pair(left, right)?)
-            }
+            Operator::Arithmetic(operator) => Tree::Arithmetic(operator, self.pair(left, right)?),
             Operator::Logical(LogicalOperator::And) => Tree::And(self.pair(left, right)?),
             Operator::Logical(LogicalOperator::Or) => Tree::Or(self.pair(left, right)?),
             Operator::Logical(LogicalOperator::NullishCoalescing) => {
                 let parts = self.pair(left, right)?;
-                if let Some(at) = self.required.iter().position(|name| Some(name) == parts[0].first_name()) {
-                    self.required.remove(at);
+                let required = &mut self.analysis.required;
+                if let Some(at) = required.iter().position(|name| Some(name) == parts[0].first_name()) {
+                    required.remove(at);
                 }
                 Tree::Default(parts)
             }
@@ -286,14 +265,14 @@ impl Builder {
 
     /// An argument that is written out can be tried now.
     fn check(&mut self, argument: &mut Tree, parameter: Parameter) -> Result<()> {
-        self.counts_working_days |= parameter == Parameter::Calendar;
+        self.analysis.counts_working_days |= parameter == Parameter::Calendar;
         match (parameter, &*argument) {
             (Parameter::Date, Tree::Number(_)) => return Err(functions::NUMBER_AS_DATE.into()),
             (Parameter::Date, Tree::Text(text)) => _ = Date::parse(text, Zone::UTC)?,
             (Parameter::Unit, Tree::Text(text)) => _ = text.parse::<TimeUnit>()?,
             (Parameter::Zone, Tree::Text(text)) => _ = functions::zone(text)?,
             (Parameter::Format, Tree::Text(text)) => _ = Date::of_time(Time(0), Zone::UTC)?.format(text)?,
-            (Parameter::Calendar, Tree::Text(name)) => _ = self.calendars.insert(name.clone()),
+            (Parameter::Calendar, Tree::Text(name)) => _ = self.analysis.calendars.insert(name.clone()),
             (Parameter::Pattern, Tree::Text(text)) => *argument = Tree::Pattern(functions::pattern(text)?),
             _ => {}
         }
@@ -334,7 +313,7 @@ impl Tree {
             },
             Self::Text(text) => format!("'{text}'"),
             Self::Number(number) => number.to_string(),
-            Self::Call(function, _) => format!("{}(…)", function.name),
+            Self::Call(function, _) => format!("{}(…)", function.name()),
             _ => "(…)".into(),
         }
     }
@@ -351,8 +330,8 @@ fn ends_in_default(node: &Node) -> bool {
 }
 
 fn find(name: &str, among: &'static [Function]) -> Result<&'static Function> {
-    among.iter().find(|function| function.name == name).ok_or_else(|| {
-        let near = nearest(name, among.iter().map(|function| function.name));
+    among.iter().find(|function| function.name() == name).ok_or_else(|| {
+        let near = nearest(name, among.iter().map(Function::name));
         let advice = near.map_or("docs/expressions.md lists them".into(), |near| format!("did you mean {near}()?"));
         format!("there is no function {name}(); {advice}").into()
     })

@@ -29,7 +29,7 @@ use crate::{
 
 const PART_BYTES: usize = 4 << 20;
 
-#[derive(Debug, clap::Args)]
+#[derive(clap::Args)]
 pub struct Addition {
     /// A queue that has a handler in the configuration
     pub name: QueueName,
@@ -51,12 +51,9 @@ pub struct Addition {
     /// Drop a record whose key has had one on this queue within this time, such as 24h
     #[arg(long, value_name = "TIME", value_parser = crate::model::parse_duration)]
     pub unique_for: Option<Duration>,
-}
-
-pub enum Payloads {
-    One(String),
-    /// One on each line.
-    StandardInput,
+    /// The payload; - reads one payload per line from standard input
+    #[arg(value_name = "JSON", allow_negative_numbers = true)]
+    payload: String,
 }
 
 pub struct Added {
@@ -76,6 +73,10 @@ impl std::fmt::Display for Added {
 }
 
 impl Addition {
+    pub fn reads_stdin(&self) -> bool {
+        self.payload == "-"
+    }
+
     /// The key and the payload, on one line. An error never quotes the payload.
     fn check(&self, text: &str, mask: bool) -> Result<Vec<u8>> {
         JsonSize::of(text).check().context("the payload is refused")?;
@@ -100,9 +101,9 @@ impl Addition {
     }
 
     /// Checks every payload before the transaction begins, so that a slow pipe holds no lock.
-    fn spool(&self, payloads: &Payloads, mask: bool) -> Result<Box<dyn BufRead + Send>> {
-        if let Payloads::One(text) = payloads {
-            return Ok(Box::new(Cursor::new(self.check(text, mask)?)));
+    fn spool(&self, mask: bool) -> Result<Box<dyn BufRead + Send>> {
+        if !self.reads_stdin() {
+            return Ok(Box::new(Cursor::new(self.check(&self.payload, mask)?)));
         }
         let mut spool = LineSpool::new()?;
         let each = |line: &str| Ok(spool.push(self.check(line, mask)?)?);
@@ -114,16 +115,10 @@ impl Addition {
 
 impl Service {
     /// Queues all of the payloads or none.
-    pub async fn add(
-        &self,
-        addition: &Addition,
-        payloads: &Payloads,
-        reason: Option<&str>,
-        progress: OnProgress<'_>,
-    ) -> Result<Added> {
+    pub async fn add(&self, addition: &Addition, reason: Option<&str>, progress: OnProgress<'_>) -> Result<Added> {
         let actor = self.actor(reason)?;
         require_allowed(self, addition).await?;
-        acting(enqueue(self, &actor, addition, payloads, progress)).await
+        acting(enqueue(self, &actor, addition, progress)).await
     }
 }
 
@@ -156,24 +151,18 @@ async fn require_allowed(service: &Service, addition: &Addition) -> Result<()> {
     Ok(())
 }
 
-async fn enqueue(
-    service: &Service,
-    actor: &Actor,
-    addition: &Addition,
-    payloads: &Payloads,
-    progress: OnProgress<'_>,
-) -> Result<Added> {
+async fn enqueue(service: &Service, actor: &Actor, addition: &Addition, progress: OnProgress<'_>) -> Result<Added> {
     let Addition { name, after, unique_for, .. } = addition;
     let now = service.db.now();
     let not_before = addition.at.as_deref().map(|text| Time::typed(text, now, service.config.timezone)).transpose()?;
-    let mut lines = addition.spool(payloads, service.config.queue(name).mask)?.lines().peekable();
+    let mut lines = addition.spool(service.config.queue(name).mask)?.lines().peekable();
     let access_group = addition.access_group.clone();
     let terms =
         AdditionTerms { by: actor.by.clone(), access_group, after: *after, not_before, unique_for: *unique_for };
     // What an earlier command left unfinished comes first in its keys' lines.
     while additions::carry_on(&service.db, name).await?.is_some() {}
 
-    let mut part = next_part(&mut lines)?;
+    let mut part: AdditionPart = next_chunk(&mut lines, BATCH, PART_BYTES)?;
     if lines.peek().is_none() {
         let count = part.len() as i64;
         let key = part.last().and_then(|(key, _)| key.clone());
@@ -181,7 +170,7 @@ async fn enqueue(
         let ids = terms.enqueue(&mut tx, name, part).await?;
         let mut added =
             Added { queued: ids.len() as i64, dropped: count - ids.len() as i64, record: ids.last().copied() };
-        if let (None, Some(key)) = (added.record, key) {
+        if let Some(key) = key.filter(|_| ids.is_empty()) {
             added.record = records::since(&mut tx, name, &[&key], Time(0)).await?.pop().map(|(_, id)| id);
         }
         actor.commit(tx, "queue add", name.as_str(), &added.to_string()).await?;
@@ -193,7 +182,7 @@ async fn enqueue(
         stored.store(&service.db, &part).await?;
         count += part.len() as i64;
         progress(count.unsigned_abs());
-        part = next_part(&mut lines)?;
+        part = next_chunk(&mut lines, BATCH, PART_BYTES)?;
     }
     let mut tx = EngineTx::begin(&service.db).await?;
     stored.complete(&mut tx).await?;
@@ -209,8 +198,4 @@ async fn enqueue(
         None => 0,
     };
     Ok(Added { queued: count - dropped, dropped, record: None })
-}
-
-fn next_part(lines: &mut impl Iterator<Item = std::io::Result<String>>) -> Result<AdditionPart> {
-    Ok(next_chunk(lines, BATCH, PART_BYTES)?)
 }

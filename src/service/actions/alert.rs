@@ -58,15 +58,11 @@ pub async fn plan(service: &Service, mut plan: Plan, ids: Vec<AlertId>, snooze: 
     Ok(Plan { title, ..plan })
 }
 
-pub async fn perform(
-    service: &Service,
-    context: ActionContext<'_>,
-    ids: Vec<AlertId>,
-    snooze: Option<String>,
-) -> Result<Done> {
+pub async fn perform(context: ActionContext<'_>, ids: Vec<AlertId>, snooze: Option<String>) -> Result<Done> {
+    let service = context.service;
     let items = items(service, &ids).await?;
     let until = until(service, snooze, context.plan.basis.made_at)?;
-    let mut tx = context.begin(service).await?;
+    let mut tx = context.begin().await?;
     alerts::lock(&mut tx).await?;
     let now = tx.now();
     let (command, done) = match until {

@@ -1,16 +1,15 @@
 //! Proposing an action, and a second operator's answer.
 
-use std::collections::HashMap;
-
 use anyhow::{Context, Result, ensure};
 
 use super::{
+    choice,
     command::ActionCommand,
     context::{ActionContext, Actor, ApprovalToken},
     version,
 };
 use crate::{
-    engine::{BATCH, EngineTx, Ticket, records::bulk},
+    engine::{EngineTx, records::bulk::BulkAction},
     model::{Approval, ApprovalId, ApprovalStatus, Basis, DAY, Done, Intent, Plan, Subject, Time, counted, span},
     service::{Service, approvals},
 };
@@ -27,6 +26,22 @@ pub fn commands() -> Vec<ActionCommand> {
         ActionCommand::new("approval", "reject", |ApprovalArgs { id }| Intent::Reject(id))
             .help("Refuse a proposal, or withdraw your own", &["3 --reason INC-2291"]),
     ]
+}
+
+impl Service {
+    /// With the warnings and the details of its plan, and what has changed since.
+    pub async fn approval(&self, id: ApprovalId) -> Result<Approval> {
+        let mut tx = self.db.read().await?;
+        let approval = approvals::one(&mut tx, id).await?;
+        let mut lines = Vec::new();
+        if approval.status == ApprovalStatus::Pending {
+            let plan = approvals::plan(&mut tx, id).await?;
+            drop(tx);
+            lines.extend(changes_since(self, id, &plan).await.unwrap_or_else(|stale| Some(format!("{stale:#}"))));
+            lines.extend(plan.warnings.into_iter().chain(plan.details));
+        }
+        Ok(Approval { plan: Some(lines), ..approval })
+    }
 }
 
 pub async fn propose(service: &Service, actor: &Actor, plan: &Plan) -> Result<Done> {
@@ -51,12 +66,12 @@ pub async fn plan_approve(service: &Service, mut plan: Plan, id: ApprovalId) -> 
     Ok(Plan { title: format!("Approve: {}", proposal.title), ..plan })
 }
 
-pub async fn approve(service: &Service, context: ActionContext<'_>, id: ApprovalId) -> Result<Done> {
-    let (Approval { proposed_by, reason, .. }, plan) = proposed(service, id).await?;
+pub async fn approve(context: ActionContext<'_>, id: ApprovalId) -> Result<Done> {
+    let (Approval { proposed_by, reason, .. }, plan) = proposed(context.service, id).await?;
     let token = ApprovalToken { id, by: context.by, reason: context.reason, is_used: false.into() };
     let approved =
         ActionContext { plan: &plan, by: &proposed_by, reason: reason.as_deref(), token: Some(&token), ..context };
-    super::perform(service, approved).await
+    super::perform(approved).await
 }
 
 /// Its proposer can withdraw it in this way.
@@ -66,13 +81,12 @@ pub async fn plan_reject(service: &Service, plan: Plan, id: ApprovalId) -> Resul
     Ok(Plan { title: format!("Reject: {what}"), details, ..plan })
 }
 
-pub async fn reject(service: &Service, context: ActionContext<'_>, id: ApprovalId) -> Result<Done> {
-    let mut tx = context.begin(service).await?;
+pub async fn reject(context: ActionContext<'_>, id: ApprovalId) -> Result<Done> {
+    let mut tx = context.begin().await?;
     let Approval { proposed_by, what, .. } =
         approvals::decide(&mut tx, id, ApprovalStatus::Rejected, context.by).await?;
-    context
-        .commit(tx, "approval reject", &Subject::Approval(id).id(), &format!("Rejected for {proposed_by}: {what}"))
-        .await
+    let message = format!("Rejected for {proposed_by}: {what}");
+    context.commit(tx, "approval reject", &Subject::Approval(id).id(), &message).await
 }
 
 /// What was proposed, by somebody else.
@@ -95,7 +109,7 @@ async fn proposed(service: &Service, id: ApprovalId) -> Result<(Approval, Plan)>
 async fn give_basis(service: &Service, plan: &mut Plan, made_at: Time) -> Result<()> {
     plan.basis.made_at = made_at;
     if plan.records.is_empty() && plan.parts.is_empty() {
-        let now = service.plan(plan.intent.clone()).await?;
+        let now = super::plan(service, plan.intent.clone()).await?;
         ensure!(now.details == plan.details, "things have moved on since it was proposed; reject it, and propose anew");
         plan.basis.versions = now.basis.versions;
     }
@@ -110,17 +124,8 @@ async fn changes_since(service: &Service, id: ApprovalId, plan: &Plan) -> Result
     let mut tx = service.db.read().await?;
     let stale = format!("approval {id} no longer holds, so reject it");
     version::require(service, &mut tx, &plan.basis).await.context(stale.clone())?;
-    let mut unchanged = 0;
-    for shown in plan.records.chunks(BATCH) {
-        let shown = HashMap::<_, _>::from_iter(shown.iter().map(|seen| (seen.0, *seen)));
-        let tickets: Vec<Ticket> = tx.all(Ticket::by_ids(shown.keys().copied())).await?;
-        let barred = match &plan.intent {
-            Intent::Retry(_, release) => bulk::barred(&mut tx, &tickets, release.out_of_order).await?,
-            _ => HashMap::new(),
-        };
-        let open = tickets.iter().filter(|ticket| !barred.contains_key(&ticket.id));
-        unchanged += open.filter(|ticket| plan.intent.would_take(ticket.seen(), shown[&ticket.id])).count();
-    }
+    let action = matches!(plan.intent, Intent::Retry(..)).then_some(BulkAction::Retry);
+    let unchanged = choice::unchanged(&mut tx, plan, action).await?.len();
     let changed = counted((plan.records.len() - unchanged) as i64, "record");
     ensure!(unchanged > 0 || plan.records.is_empty(), "{stale}: its {changed} changed after it was proposed");
     Ok((unchanged < plan.records.len())

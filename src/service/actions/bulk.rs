@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    choice::{Chosen, PAGE, describe, edited},
+    choice::{Chosen, PAGE, describe, edited, unchanged},
     command::ActionCommand,
     context::ActionContext,
     version,
@@ -25,6 +25,9 @@ use crate::{
     service::{Service, queries::records::shown_key},
     visa,
 };
+
+/// How many of the records that were chosen one by one a plan names.
+const NAMED: usize = 20;
 
 #[derive(clap::Args)]
 struct RecordsArgs {
@@ -72,16 +75,11 @@ pub fn commands() -> Vec<ActionCommand> {
 pub async fn plan_job(service: &Service, empty: Plan, job: CaseId) -> Result<Plan> {
     AnyCase::read(&mut service.db.read().await?, job).await?.allowing(CaseAction::Retry)?;
     let own = RecordChoice::Filters(vec![RecordFilter { case: Some(job), ..RecordFilter::default() }]);
-    Ok(Plan { asks: false, ..plan(service, empty, BulkAction::Retry, own, Release::default()).await? })
+    Ok(Plan { asks: false, ..plan(service, empty, BulkAction::Retry, own).await? })
 }
 
-pub async fn plan(
-    service: &Service,
-    mut plan: Plan,
-    action: BulkAction,
-    choice: RecordChoice,
-    release: Release,
-) -> Result<Plan> {
+pub async fn plan(service: &Service, mut plan: Plan, action: BulkAction, choice: RecordChoice) -> Result<Plan> {
+    let release = plan.intent.release();
     ensure!(
         release.rate.is_none_or(|rate| rate > 0.0 && rate.is_finite()),
         "the rate must be above 0 records a second"
@@ -99,10 +97,11 @@ pub async fn plan(
     };
     let matched = chosen.records.len();
     if matched == 0 && !is_by_filter {
-        ensure!(!chosen.has_barred, "nothing to {action}: {left_out}");
-        bail!("nothing to {action} ({left_out}); {action} needs a record that {wanted}");
+        ensure!(!chosen.has_barred, "nothing to {}: {left_out}", in_words(action));
+        bail!("nothing to {} ({left_out}); that needs a record that {wanted}", in_words(action));
     }
     plan.records = chosen.records.into_iter().take(release.limit.unwrap_or(matched)).map(|(_, seen)| seen).collect();
+    plan.in_requeue = (action == BulkAction::RunNow).then_some(chosen.in_requeue);
     let (verb, detail) = match action {
         BulkAction::Retry => ("Requeue", "Each gets a fresh retry budget and keeps its old attempts."),
         BulkAction::Hold => {
@@ -113,6 +112,10 @@ pub async fn plan(
     };
     plan.title = format!("{verb} {}{}", counted(plan.records.len() as i64, "record"), describe(&choice));
     plan.details.push(detail.into());
+    if !is_by_filter && plan.records.len() > 1 {
+        let ids = Vec::from_iter(plan.records.iter().take(NAMED).map(|seen| seen.0.to_string())).join(", ");
+        plan.details.push(format!("Records {ids}{}", if plan.records.len() > NAMED { ", …" } else { "." }));
+    }
     if plan.records.len() < matched {
         plan.details.push(format!("A trial: the oldest of the {} that match.", thousands(matched as i64)));
     }
@@ -141,7 +144,7 @@ pub async fn plan(
 }
 
 pub async fn dry_run(service: &Service, retry: Intent) -> Result<DryRun> {
-    let plan = service.plan(retry).await?;
+    let plan = super::plan(service, retry).await?;
     let mut tx = service.db.read().await?;
     let mut moved = HashMap::new();
     let mut forecasts = Vec::new();
@@ -174,31 +177,29 @@ pub async fn dry_run(service: &Service, retry: Intent) -> Result<DryRun> {
     Ok(DryRun { count: forecasts.len() as i64, summary, records: forecasts })
 }
 
-pub async fn perform(service: &Service, context: ActionContext<'_>, action: BulkAction) -> Result<Done> {
+pub async fn perform(context: ActionContext<'_>, action: BulkAction) -> Result<Done> {
+    let service = context.service;
     let plan = context.plan;
     if plan.records.is_empty() {
-        let message = format!("No record to {action}; `batchq record list` shows what a filter matches");
+        let message = format!("No record to {}; `batchq record list` shows what a filter matches", in_words(action));
         return Ok(Done { changed: Some(0), skipped: Some(0), ..Done::saying(message) });
     }
-    let release = if let Intent::Retry(_, release) = &plan.intent { release.clone() } else { Release::default() };
+    let release = plan.intent.release();
     let note = context.reason.filter(|_| matches!(action, BulkAction::Hold | BulkAction::Dismiss)).map(storable);
     let not_before = not_before(service, &release, plan.basis.made_at)?;
     let operation =
         bulk::BulkOperation { action, note, not_before, rate: release.rate, out_of_order: release.out_of_order };
-    // Once it is stored a node would carry it out, so a lack of the key must show before that.
-    if !service.db.has_key().await? {
-        for some in plan.records.chunks(PAGE) {
-            service.db.read().await?.all::<Ticket>(Ticket::by_ids(some.iter().map(|seen| seen.0))).await?;
-        }
-    }
-    let mut tx = context.begin(service).await?;
+    // Once it is stored a node would carry it out, so a lack of the key must show before that. This read shows it.
+    let taken = unchanged(&mut service.db.read().await?, plan, Some(action)).await?;
+    let mut tx = context.begin().await?;
     let (noun, target) = match (&plan.intent, plan.intent.choice()) {
         (Intent::Case(case, _), _) => ("case", case.to_string()),
         (_, Some(filters @ RecordChoice::Filters(_))) => ("record", format!("records{}", describe(filters))),
         _ => ("record", Vec::from_iter(plan.records.iter().map(|seen| seen.0.to_string())).join(", ")),
     };
-    let entry = context.log(&mut tx, &format!("{noun} {action}"), &target, &plan.title).await?;
-    let id = operation.place(&mut tx, &storable(&plan.title), context.by, entry, &plan.records).await?;
+    let entry = context.log_taking(&mut tx, &format!("{noun} {action}"), &target, &taken).await?;
+    let id = operation.place(&mut tx, &storable(&plan.title), context.by, entry, &taken).await?;
+    bulk::pass_over(&mut tx, id, plan.records.len() - taken.len()).await?;
     tx.commit().await?;
 
     let stored = "it has been stored, and a node will finish it";
@@ -225,6 +226,11 @@ pub async fn perform(service: &Service, context: ActionContext<'_>, action: Bulk
     Ok(Done { changed: Some(changed), skipped: Some(skipped), requeue, ..Done::saying(message) })
 }
 
+/// Completes "nothing to".
+fn in_words(action: BulkAction) -> String {
+    action.to_string().replace('-', " ")
+}
+
 fn not_before(service: &Service, release: &Release, now: Time) -> Result<Option<Time>> {
     Ok(release.at.as_deref().map(|text| Time::typed(text, now, service.config.timezone)).transpose()?)
 }
@@ -232,7 +238,8 @@ fn not_before(service: &Service, release: &Release, now: Time) -> Result<Option<
 /// The warnings about what has happened because these failed, or in spite of it.
 async fn since_failing(service: &Service, chosen: &[Seen]) -> Result<Vec<String>> {
     let mut tx = service.db.read().await?;
-    let (mut overtaken, mut passed_on) = (0, 0);
+    let mut overtaken = 0;
+    let mut passed_on = 0;
     for chunk in chosen.chunks(PAGE) {
         overtaken += records::overtaken(&mut tx, chunk.iter().map(|seen| seen.0)).await?;
         passed_on += records::followed(&mut tx, chunk.iter().map(|seen| seen.0)).await?.len() as i64;

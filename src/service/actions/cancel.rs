@@ -55,19 +55,23 @@ pub async fn plan(service: &Service, mut plan: Plan, ids: Vec<RecordId>) -> Resu
     Ok(Plan { title: format!("Cancel {}", counted(tickets.len() as i64, "record")), ..plan })
 }
 
-pub async fn perform(service: &Service, context: ActionContext<'_>) -> Result<Done> {
-    let db = &service.db;
+pub async fn perform(context: ActionContext<'_>) -> Result<Done> {
+    let db = &context.service.db;
     let started = Instant::now();
     let ids = context.plan.record_ids();
     let signature = context.reason.map_or_else(|| context.by.into(), |reason| format!("{}: {reason}", context.by));
     let mut tx = begin(db, &ids).await?;
-    let shown = HashMap::<_, _>::from_iter(context.plan.records.iter().map(|seen| (seen.0, seen.3)));
-    for Ticket { id, edits, .. } in tx.lock_tickets(Ticket::by_ids(ids.iter().copied())).await? {
-        ensure!(edits == shown[&id], "nothing was changed: record {id} has been edited since this was shown");
+    let shown = HashMap::<_, _>::from_iter(context.plan.records.iter().map(|seen| (seen.0, *seen)));
+    let mut taken = Vec::new();
+    for ticket in tx.lock_tickets(Ticket::by_ids(ids.iter().copied())).await? {
+        let id = ticket.id;
+        ensure!(ticket.edits == shown[&id].3, "nothing was changed: record {id} has been edited since this was shown");
+        taken.extend(cancel::applies(&ticket).then_some(shown[&id]));
     }
     cancel::ask(&mut tx, &ids, &signature).await?;
     let target = Vec::from_iter(ids.iter().map(RecordId::to_string)).join(", ");
-    context.commit(tx, "record cancel", &target, &context.plan.title).await?;
+    let entry = context.log_taking(&mut tx, "record cancel", &target, &taken).await?;
+    tx.commit().await?;
     let states = loop {
         let states = records::states(&mut db.read().await?, &ids).await?;
         let running = states.iter().filter(|(_, state)| *state == State::Running).count() as i64;
@@ -83,7 +87,9 @@ pub async fn perform(service: &Service, context: ActionContext<'_>) -> Result<Do
         // Its statement may have taken SQLite's lock since.
         drop(begin(db, &ids).await?);
     };
-    let changed = states.iter().filter(|(_, state)| *state == State::Cancelled).count() as i64;
+    let cancelled = Vec::from_iter(states.iter().filter(|(_, state)| *state == State::Cancelled).map(|(id, _)| *id));
+    context.correct_log(entry, &taken, &cancelled).await?;
+    let changed = cancelled.len() as i64;
     let skipped = ids.len() as i64 - changed;
     let others = if skipped > 0 { format!("; {} had finished first", thousands(skipped)) } else { String::new() };
     let message = format!("Cancelled {}{others}", counted(changed, "record"));

@@ -67,11 +67,19 @@ pub async fn plan(service: &Service, mut plan: Plan, named: CaseId, action: Case
     if !matches!(action, CaseAction::Stop | CaseAction::Cancel) {
         version::pin(service, &mut plan, vec![Dependency::Case(named)]).await?;
     }
+    if let Intent::FinaliseJob { delete, .. } = &plan.intent {
+        let deleted = Dependency::TrackerRows(named, delete.clone());
+        version::pin(service, &mut plan, vec![deleted]).await?;
+    }
     let mut tx = service.db.read().await?;
-    let request = request(service, &mut tx, &plan.intent, named, action, &service.session.user).await?;
+    let mut request = request(service, &mut tx, &plan.intent, named, action, &service.session.user).await?;
     let case = request.case;
     let name = AnyCase::read(&mut tx, case).await?.allowing(action)?.name;
-    (plan.details, plan.warnings) = service.case_types.of(case.kind)?.describe(&mut tx, &request).await?;
+    let case_type = service.case_types.of(case.kind)?;
+    if action == CaseAction::Retry {
+        request.others = case_type.taken_along(&mut tx, case).await?;
+    }
+    (plan.details, plan.warnings) = case_type.describe(&mut tx, &request).await?;
     plan.asks = !request.delete.is_empty();
     if action == CaseAction::Retry && case.kind == CaseKind::User {
         plan.records = failed_under(&mut tx, case).await?;
@@ -83,19 +91,27 @@ pub async fn plan(service: &Service, mut plan: Plan, named: CaseId, action: Case
     }
     drop(tx);
     if action == CaseAction::Retry {
-        version::pin_definitions(service, &mut plan, Some(named)).await?;
+        let others = request.others.into_iter().map(Dependency::Case).collect();
+        version::pin(service, &mut plan, others).await?;
+        version::pin_definitions(service, &mut plan, Some(case)).await?;
     }
     let verb = action.to_string();
     Ok(Plan { title: format!("{}{} {case} ({name})", verb[..1].to_uppercase(), &verb[1..]), ..plan })
 }
 
-pub async fn perform(service: &Service, context: ActionContext<'_>, named: CaseId, action: CaseAction) -> Result<Done> {
-    let mut tx = context.begin(service).await?;
-    let mut request = request(service, &mut tx, &context.plan.intent, named, action, context.by).await?;
+pub async fn perform(context: ActionContext<'_>, named: CaseId, action: CaseAction) -> Result<Done> {
+    let mut tx = context.begin().await?;
+    let mut request = request(context.service, &mut tx, &context.plan.intent, named, action, context.by).await?;
     request.reason = context.reason;
-    let message = service.case_types.of(request.case.kind)?.act(&mut tx, &request).await?;
+    request.others = pinned_cases(context.plan).filter(|id| *id != named).collect();
+    let message = context.service.case_types.of(request.case.kind)?.act(&mut tx, &request).await?;
     let done = context.commit(tx, &format!("case {action}"), &request.case.to_string(), &message).await?;
     Ok(Done { case: Some(named), ..done })
+}
+
+fn pinned_cases(plan: &Plan) -> impl Iterator<Item = CaseId> {
+    let pinned = plan.basis.versions.iter().map(|(dependency, _)| dependency);
+    pinned.filter_map(|dependency| if let Dependency::Case(id) = dependency { Some(*id) } else { None })
 }
 
 /// The request goes to the case that owns the named one.
@@ -115,7 +131,7 @@ async fn request<'a>(
         bail!("{parent} has gone on without {case}; see what it did, and add --anyway if the rest is still to do");
     }
     let delete = if let Intent::FinaliseJob { delete, .. } = intent { delete.as_slice() } else { &[] };
-    Ok(CaseRequest { case, action, delete, anyway: matches!(intent, Intent::RetryAnyway(_)), by, reason: None })
+    Ok(CaseRequest { delete, anyway: matches!(intent, Intent::RetryAnyway(_)), ..CaseRequest::new(case, action, by) })
 }
 
 /// The records that a retry of a user's case would run again: its own, and those of the subcase that it waits for.

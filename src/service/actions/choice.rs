@@ -28,6 +28,8 @@ pub struct Chosen {
     pub has_barred: bool,
     /// Why a retry of some of the chosen could be wrong.
     pub doubts: BTreeSet<&'static str>,
+    /// How many of the chosen have been requeued, and not tried since.
+    pub in_requeue: usize,
     out_of_order: bool,
     /// A filter must not sweep up records that are in doubt.
     spares_doubtful: bool,
@@ -85,7 +87,10 @@ impl Chosen {
                 status if self.seen.get(&ticket.id).is_some_and(|seen| !ticket.is_as(*seen)) => {
                     format!("changed meanwhile, and now {status}")
                 }
-                _ if !action.applies(ticket) && ticket.state == State::Parked => "waiting for a mark or a case".into(),
+                _ if !action.applies(ticket) && ticket.state == State::Parked => match ticket.requeue {
+                    Some(id) => format!("waiting for a turn in requeue {id}"),
+                    None => "waiting for a mark or a case".into(),
+                },
                 status if !action.applies(ticket) => status.to_string(),
                 _ if let Some(bar) = barred.get(&ticket.id) => bar.to_string(),
                 _ if let Some(doubt) = ticket.doubt().filter(|_| self.spares_doubtful) => {
@@ -93,6 +98,7 @@ impl Chosen {
                 }
                 _ => {
                     self.doubts.extend(ticket.doubt());
+                    self.in_requeue += usize::from(ticket.requeue.is_some() && ticket.cause.is_none());
                     self.records.push((ticket.order(), ticket.seen()));
                     continue;
                 }
@@ -101,6 +107,24 @@ impl Chosen {
         }
         Ok(tickets.len())
     }
+}
+
+/// Those of the plan's records that are still as they were shown, and that `action` would take. They keep their order.
+pub async fn unchanged(tx: &mut Tx, plan: &Plan, action: Option<BulkAction>) -> Result<Vec<Seen>> {
+    let out_of_order = plan.intent.release().out_of_order;
+    let mut unchanged = Vec::new();
+    for shown in plan.records.chunks(PAGE) {
+        let mut tickets: Vec<Ticket> = tx.all(Ticket::by_ids(shown.iter().map(|seen| seen.0))).await?;
+        if action == Some(BulkAction::Retry) {
+            let barred = bulk::barred(tx, &tickets, out_of_order).await?;
+            tickets.retain(|ticket| !barred.contains_key(&ticket.id));
+        }
+        tickets.retain(|ticket| action.is_none_or(|action| action.applies(ticket)));
+        let now = HashMap::<_, _>::from_iter(tickets.iter().map(|ticket| (ticket.id, ticket.seen())));
+        let is_unchanged = |seen: &Seen| now.get(&seen.0).is_some_and(|now| plan.intent.would_take(*now, *seen));
+        unchanged.extend(shown.iter().copied().filter(is_unchanged));
+    }
+    Ok(unchanged)
 }
 
 /// Completes "Requeue 900 records".

@@ -1,13 +1,16 @@
 //! Who changes something and why, and the line that this leaves in the audit log.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{
+    collections::HashSet,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use anyhow::Result;
 
 use super::version;
 use crate::{
     engine::EngineTx,
-    model::{ApprovalId, ApprovalStatus, AuditId, Done, Plan, Subject},
+    model::{ApprovalId, ApprovalStatus, AuditId, CaseId, Done, Plan, RecordId, Seen, Subject},
     service::{Service, approvals},
     store::{Signal, audit},
 };
@@ -40,6 +43,7 @@ pub struct ApprovalToken<'a> {
 /// One performing of a plan.
 #[derive(Clone, Copy)]
 pub struct ActionContext<'a> {
+    pub service: &'a Service,
     /// As it was confirmed.
     pub plan: &'a Plan,
     pub by: &'a str,
@@ -50,8 +54,8 @@ pub struct ActionContext<'a> {
 
 impl ActionContext<'_> {
     /// Fails unless the plan's dependencies are as they were shown. They stay so until the commit.
-    pub async fn begin(&self, service: &Service) -> Result<EngineTx> {
-        version::begin(service, &self.plan.basis).await
+    pub async fn begin(&self) -> Result<EngineTx> {
+        version::begin(self.service, &self.plan.basis).await
     }
 
     /// Every action commits through this or [`ActionContext::log`], so none goes unaudited. The answer says the result too.
@@ -61,7 +65,41 @@ impl ActionContext<'_> {
         Ok(Done::saying(result))
     }
 
+    /// As [`ActionContext::commit`], for a change to a case, which the answer names.
+    pub async fn commit_case(&self, tx: EngineTx, command: &str, case: CaseId, result: &str) -> Result<Done> {
+        Ok(Done { case: Some(case), ..self.commit(tx, command, &case.to_string(), result).await? })
+    }
+
     pub async fn log(&self, tx: &mut EngineTx, command: &str, target: &str, result: &str) -> Result<AuditId> {
+        self.write(tx, command, target, result, &self.plan.records).await
+    }
+
+    /// For a plan that takes only these of its records, as the others have changed. The entry counts and lists just these.
+    pub async fn log_taking(&self, tx: &mut EngineTx, command: &str, target: &str, taken: &[Seen]) -> Result<AuditId> {
+        let remark = if taken.len() < self.plan.records.len() { audit::SKIPPED } else { "" };
+        let result = format!("{}{remark}", self.plan.title);
+        self.write(tx, command, target, &result, taken).await
+    }
+
+    /// Corrects such an entry, once it is known which of the `taken` records were `changed`.
+    pub async fn correct_log(&self, entry: AuditId, taken: &[Seen], changed: &[RecordId]) -> Result<()> {
+        let missed = &HashSet::<_>::from_iter(taken.iter().map(|seen| seen.0)) - &changed.iter().copied().collect();
+        if missed.is_empty() {
+            return Ok(());
+        }
+        let mut tx = self.service.db.write().await?;
+        audit::remove_records(&mut tx, entry, 0..taken.len(), &missed).await?;
+        Ok(tx.commit().await?)
+    }
+
+    async fn write(
+        &self,
+        tx: &mut EngineTx,
+        command: &str,
+        target: &str,
+        result: &str,
+        records: &[Seen],
+    ) -> Result<AuditId> {
         let mut result = result.to_owned();
         if let Some(ApprovalToken { id, by, reason, is_used }) = self.token {
             if !is_used.load(Relaxed) {
@@ -74,7 +112,7 @@ impl ActionContext<'_> {
         }
         let entry = tx.audit(self.by, command, target, self.reason, &result).await?;
         if !self.plan.records.is_empty() {
-            audit::add_records(tx, entry, &self.plan.records).await?;
+            audit::add_records(tx, entry, records).await?;
         }
         tx.signal(Signal::Changed);
         Ok(entry)

@@ -1,11 +1,18 @@
-//! Recording what a person did at Visa, and taking that back.
+//! Importing disputes, recording what a person did at Visa, and taking that back.
+
+use std::path::Path;
 
 use anyhow::Result;
 
-use super::{context::ActionContext, version};
+use super::{
+    context::{ActionContext, OnProgress},
+    version,
+};
 use crate::{
-    model::{Dependency, DisputeKey, Done, Move, Plan},
+    engine::EngineTx,
+    model::{Dependency, DisputeKey, Done, FileFormat, Move, Plan},
     service::Service,
+    store::acting,
     visa,
 };
 
@@ -29,13 +36,13 @@ pub async fn plan_act(service: &Service, mut plan: Plan, key: DisputeKey, action
     Ok(Plan { title: format!("{action} on {}", name(key)), ..plan })
 }
 
-pub async fn act(service: &Service, context: ActionContext<'_>, key: DisputeKey, action: String) -> Result<Done> {
-    let mut tx = context.begin(service).await?;
+pub async fn act(context: ActionContext<'_>, key: DisputeKey, action: String) -> Result<Done> {
+    let service = context.service;
+    let mut tx = context.begin().await?;
     let act = visa::PlannedMove::new(&mut tx, &service.config, &service.tables, key, &action).await?;
     let line = act.record(&mut tx, &service.config, context.by, context.reason).await?;
-    context
-        .commit(tx, "dispute act", &name(key), &format!("{}: {} is now at {}", line.action, name(key), line.to))
-        .await
+    let message = format!("{}: {} is now at {}", line.action, name(key), line.to);
+    context.commit(tx, "dispute act", &name(key), &message).await
 }
 
 pub async fn plan_undo(service: &Service, mut plan: Plan, key: DisputeKey) -> Result<Plan> {
@@ -49,9 +56,29 @@ pub async fn plan_undo(service: &Service, mut plan: Plan, key: DisputeKey) -> Re
     Ok(Plan { title: format!("Undo {action} on {}", name(key)), details, warnings, ..plan })
 }
 
-pub async fn undo(service: &Service, context: ActionContext<'_>, key: DisputeKey) -> Result<Done> {
-    let mut tx = context.begin(service).await?;
+pub async fn undo(context: ActionContext<'_>, key: DisputeKey) -> Result<Done> {
+    let mut tx = context.begin().await?;
     let (act, ..) = visa::undoing(&mut tx, key).await?;
-    let line = act.record(&mut tx, &service.config, context.by, context.reason).await?;
+    let line = act.record(&mut tx, &context.service.config, context.by, context.reason).await?;
     context.commit(tx, "dispute undo", &name(key), &format!("Undone: {} is back at {}", name(key), line.to)).await
+}
+
+impl Service {
+    /// All of the file, or none of it.
+    pub async fn import(
+        &self,
+        file: &Path,
+        format: &FileFormat,
+        reason: Option<&str>,
+        progress: OnProgress<'_>,
+    ) -> Result<visa::Imported> {
+        let actor = self.actor(reason)?;
+        acting(async {
+            let mut tx = EngineTx::begin(&self.db).await?;
+            let imported = visa::import(&mut tx, &self.config, &self.tables, file, format, progress).await?;
+            actor.commit(tx, "dispute import", &file.display().to_string(), &imported.to_string()).await?;
+            Ok(imported)
+        })
+        .await
+    }
 }

@@ -16,7 +16,7 @@ const SPELT_OUT: usize = 20;
 pub async fn plan(service: &Service, mut plan: Plan, intents: Vec<Intent>) -> Result<Plan> {
     let mut parts = Vec::new();
     for intent in intents {
-        parts.push(service.plan(intent).await?);
+        parts.push(super::plan(service, intent).await?);
     }
     plan.details.extend(parts.iter().take(SPELT_OUT).map(|part| part.title.clone()));
     plan.details.extend((parts.len() > SPELT_OUT).then(|| format!("… and {} more", parts.len() - SPELT_OUT)));
@@ -25,11 +25,11 @@ pub async fn plan(service: &Service, mut plan: Plan, intents: Vec<Intent>) -> Re
     Ok(Plan { title: format!("Take {}", counted(parts.len() as i64, "action")), parts, ..plan })
 }
 
-pub async fn perform(service: &Service, context: ActionContext<'_>) -> Result<Done> {
+pub async fn perform(context: ActionContext<'_>) -> Result<Done> {
     let parts = &context.plan.parts;
     let mut refusals = Vec::new();
     for (plan, number) in parts.iter().zip(1..) {
-        if let Err(error) = super::perform(service, ActionContext { plan, progress: &|_| (), ..context }).await {
+        if let Err(error) = super::perform(ActionContext { plan, progress: &|_| (), ..context }).await {
             refusals.push(format!("{error:#}"));
         }
         (context.progress)(number);

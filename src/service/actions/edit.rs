@@ -40,12 +40,12 @@ pub async fn plan(service: &Service, mut plan: Plan, id: RecordId, payload: Stri
     Ok(Plan { title: format!("Edit the payload of record {id}"), records: vec![edit.ticket.seen()], ..plan })
 }
 
-pub async fn perform(service: &Service, context: ActionContext<'_>, id: RecordId, payload: String) -> Result<Done> {
-    let mut tx = context.begin(service).await?;
-    let edit = work_out(service, &mut tx, id, &payload).await?;
+pub async fn perform(context: ActionContext<'_>, id: RecordId, payload: String) -> Result<Done> {
+    let mut tx = context.begin().await?;
+    let edit = work_out(context.service, &mut tx, id, &payload).await?;
     // An edit gives the record's requests a new key, so the receiver could act on the same payload twice.
     ensure!(edit.new != edit.old, "nothing was changed: record {id} has that payload already");
-    for case_type in &service.case_types.0 {
+    for case_type in &context.service.case_types.0 {
         case_type.apply_edit(&mut tx, &edit, context.by).await?;
     }
     let locked = tx.lock_tickets(Ticket::by_ids([id])).await?.pop();

@@ -48,9 +48,9 @@ pub async fn trial(service: &Service, value: &str) -> Result<(Erasure, Vec<Seen>
     Ok((erasure, records))
 }
 
-pub async fn perform(service: &Service, context: ActionContext<'_>, value: String) -> Result<Done> {
-    let found = find(service, &value).await?;
-    let mut tx = context.begin(service).await?;
+pub async fn perform(context: ActionContext<'_>, value: String) -> Result<Done> {
+    let found = find(context.service, &value).await?;
+    let mut tx = context.begin().await?;
     // What has finished since the plan was not shown.
     let (mut erasure, _, gone) = delete(&mut tx, &found, context.plan.basis.made_at).await?;
     // The reasons given for this erasure may have the value too. They came after the plan, so they are not counted.
@@ -66,7 +66,7 @@ pub async fn perform(service: &Service, context: ActionContext<'_>, value: Strin
         "nothing was changed: more has been written about this customer since this was shown; look at it again"
     );
     tx.commit().await?;
-    service.db.empty_wal().await?;
+    context.service.db.empty_wal().await?;
     let result =
         if erasure.is_empty() { "There was nothing to erase".into() } else { format!("Erased {}", erasure.in_words()) };
     let message = [vec![format!("{result}.")], erasure.warnings()].concat().join("\n");

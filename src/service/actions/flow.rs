@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 use super::{context::ActionContext, version};
 use crate::{
     engine::{CaseType, cases::AnyCase},
-    model::{CaseKind, CaseStatus, Dependency, Done, DryRun, Plan},
+    model::{CaseKind, CaseStatus, Done, DryRun, Plan},
     service::Service,
     store::acting,
 };
 
 pub async fn plan(service: &Service, mut plan: Plan, name: String, set: Vec<String>) -> Result<Plan> {
-    version::pin(service, &mut plan, vec![Dependency::Definition(format!("flows.{name}"))]).await?;
+    version::pin_flows(service, &mut plan, vec![name.clone()]).await?;
     let flow = service.flows.library.flow(&name)?;
     let parameters = service.flows.library.parameters(&name, &set)?;
     ensure!(
@@ -35,16 +35,16 @@ pub async fn dry_run(service: &Service, name: String, set: Vec<String>) -> Resul
     Ok(DryRun { count: trial.read, summary: trial.lines(), records: Vec::new() })
 }
 
-pub async fn perform(service: &Service, context: ActionContext<'_>, name: String, set: Vec<String>) -> Result<Done> {
-    let library = &service.flows.library;
+pub async fn perform(context: ActionContext<'_>, name: String, set: Vec<String>) -> Result<Done> {
+    let library = &context.service.flows.library;
     let parameters = library.parameters(&name, &set)?;
     library.require_parameters(&name, &parameters)?;
     // A select that is refused is reported here, and opens no case.
     library.select(&name, &parameters).await?;
-    let mut tx = context.begin(service).await?;
-    let case = service.flows.open(&mut tx, &name, json!({ "parameters": parameters }), context.by).await?;
+    let mut tx = context.begin().await?;
+    let case = context.service.flows.open(&mut tx, &name, json!({ "parameters": parameters }), context.by).await?;
     let message = format!("Started {case}, a run of flow {name}");
-    Ok(Done { case: Some(case), ..context.commit(tx, "flow run", &case.to_string(), &message).await? })
+    context.commit_case(tx, "flow run", case, &message).await
 }
 
 impl Service {

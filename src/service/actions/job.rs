@@ -4,9 +4,8 @@ use anyhow::Result;
 
 use super::{command::ActionCommand, context::ActionContext, version};
 use crate::{
-    engine::cases::AnyCase,
     jobs::{self, Prepared},
-    model::{CaseId, Dependency, Done, DryRun, Intent, JobForm, JobStart, Plan},
+    model::{CaseId, CaseStatus, Dependency, Done, DryRun, Intent, JobForm, Plan},
     service::Service,
 };
 
@@ -35,21 +34,19 @@ struct ChangeJobArgs {
 
 pub fn commands() -> Vec<ActionCommand> {
     let create = |CreateJobArgs { name: job, form, draft, activate }| match (draft, activate) {
-        (true, _) => Intent::CreateJob { job, form, start: JobStart::Draft },
-        (_, true) => Intent::CreateJob { job, form, start: JobStart::Active },
-        _ => Intent::CreateJob { job, form, start: JobStart::Pending },
+        (true, _) => Intent::CreateJob { job, form, start: CaseStatus::Draft },
+        (_, true) => Intent::CreateJob { job, form, start: CaseStatus::Active },
+        _ => Intent::CreateJob { job, form, start: CaseStatus::PendingActivation },
     };
+    let change = |ChangeJobArgs { id, job, form }| Intent::ChangeJob { case: id, job, form };
     let example = "fix-currency --off-hours 06:00-22:00 --auto-complete when-done --activate";
+    let changed = "BJ-3 --records 500 --off-hours 06:00-22:00";
     vec![
         ActionCommand::new("job", "create", create)
             .help("Create a case of a configured job; it is Pending-Activation unless told otherwise", &[example])
             .dry_run("Count its records and try a sample, rolled back; create nothing"),
-        ActionCommand::new("case", "change", |ChangeJobArgs { id, job, form }| Intent::ChangeJob {
-            case: id,
-            job,
-            form,
-        })
-        .help("Change a Batch Job case that is a draft or is stopped", &["BJ-3 --records 500 --off-hours 06:00-22:00"]),
+        ActionCommand::new("case", "change", change)
+            .help("Change a Batch Job case that is a draft or is stopped", &[changed]),
     ]
 }
 
@@ -58,34 +55,28 @@ pub async fn plan_create(
     mut plan: Plan,
     job: String,
     form: JobForm,
-    start: JobStart,
+    start: CaseStatus,
 ) -> Result<Plan> {
     version::pin(service, &mut plan, dependencies([&job], &form)).await?;
     let verb = match start {
-        JobStart::Draft => "Draft",
-        JobStart::Pending => "Create",
-        JobStart::Active => "Create and activate",
+        CaseStatus::Draft => "Draft",
+        CaseStatus::Active => "Create and activate",
+        _ => "Create",
     };
     let prepared = jobs::prepare(&service.groups, &job, &form, plan.basis.made_at).await?;
-    Ok(Plan { title: format!("{verb} a case of {job}"), details: prepared.describe(), ..plan })
+    Ok(Plan { title: format!("{verb} a case of {job}"), details: prepared.lines, ..plan })
 }
 
 pub async fn try_create(service: &Service, job: String, form: JobForm) -> Result<DryRun> {
     rehearse(service, jobs::prepare(&service.groups, &job, &form, service.db.now()).await?).await
 }
 
-pub async fn create(
-    service: &Service,
-    context: ActionContext<'_>,
-    job: String,
-    form: JobForm,
-    start: JobStart,
-) -> Result<Done> {
-    let prepared = jobs::prepare(&service.groups, &job, &form, context.plan.basis.made_at).await?;
-    let mut tx = context.begin(service).await?;
+pub async fn create(context: ActionContext<'_>, job: String, form: JobForm, start: CaseStatus) -> Result<Done> {
+    let prepared = jobs::prepare(&context.service.groups, &job, &form, context.plan.basis.made_at).await?;
+    let mut tx = context.begin().await?;
     let case = jobs::create(&mut tx, prepared, start, context.by).await?;
-    let message = format!("Created {case} of {job}; it is {}", AnyCase::read(&mut tx, case).await?.status);
-    Ok(Done { case: Some(case), ..context.commit(tx, "job create", &case.to_string(), &message).await? })
+    let message = format!("Created {case} of {job}; it is {start}");
+    context.commit_case(tx, "job create", case, &message).await
 }
 
 pub async fn plan_change(
@@ -100,28 +91,22 @@ pub async fn plan_change(
     let dependencies = [vec![Dependency::Case(case)], dependencies(jobs, &form)].concat();
     version::pin(service, &mut plan, dependencies).await?;
     let now = plan.basis.made_at;
-    let prepared = jobs::prepare_change(&service.db, &service.groups, case, job.as_deref(), &form, now).await?;
-    Ok(Plan { title: format!("Change {case}"), details: prepared.describe(), ..plan })
+    let prepared = jobs::prepare_change(&service.groups, case, job.as_deref(), &form, now).await?;
+    Ok(Plan { title: format!("Change {case}"), details: prepared.lines, ..plan })
 }
 
 pub async fn try_change(service: &Service, case: CaseId, job: Option<String>, form: JobForm) -> Result<DryRun> {
     let now = service.db.now();
-    rehearse(service, jobs::prepare_change(&service.db, &service.groups, case, job.as_deref(), &form, now).await?).await
+    rehearse(service, jobs::prepare_change(&service.groups, case, job.as_deref(), &form, now).await?).await
 }
 
-pub async fn change(
-    service: &Service,
-    context: ActionContext<'_>,
-    case: CaseId,
-    job: Option<String>,
-    form: JobForm,
-) -> Result<Done> {
+pub async fn change(context: ActionContext<'_>, case: CaseId, job: Option<String>, form: JobForm) -> Result<Done> {
     let now = context.plan.basis.made_at;
-    let prepared = jobs::prepare_change(&service.db, &service.groups, case, job.as_deref(), &form, now).await?;
-    let message = format!("Changed {case}: {}", prepared.describe().join("; "));
-    let mut tx = context.begin(service).await?;
+    let prepared = jobs::prepare_change(&context.service.groups, case, job.as_deref(), &form, now).await?;
+    let message = format!("Changed {case}: {}", prepared.lines.join("; "));
+    let mut tx = context.begin().await?;
     jobs::change(&mut tx, case, prepared).await?;
-    Ok(Done { case: Some(case), ..context.commit(tx, "case change", &case.to_string(), &message).await? })
+    context.commit_case(tx, "case change", case, &message).await
 }
 
 fn dependencies<'a>(jobs: impl IntoIterator<Item = &'a String>, form: &JobForm) -> Vec<Dependency> {

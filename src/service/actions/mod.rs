@@ -17,12 +17,10 @@ mod each;
 mod edit;
 pub mod erase;
 mod flow;
-mod import;
 mod job;
 mod lines;
 mod rejects;
 mod reload;
-mod repair;
 mod requeue;
 mod rotate_key;
 mod run_schedule;
@@ -39,12 +37,12 @@ use self::context::{ActionContext, Actor};
 use super::Service;
 use crate::{
     engine::records::{bulk::BulkAction, requeues::RequeueChange},
-    model::{CaseAction, Done, DryRun, Guarded, Intent, Plan, Release, storable},
+    model::{CaseAction, Done, DryRun, Guarded, Intent, Plan, storable},
     store::acting,
 };
 
 pub use self::{
-    add::{Addition, Payloads},
+    add::Addition,
     command::{ActionCall, ActionCommand},
     context::OnProgress,
 };
@@ -69,9 +67,9 @@ pub fn commands() -> Vec<ActionCommand> {
     lists.into_iter().flatten().collect()
 }
 
-/// Fills in an empty plan.
-fn plan(service: &Service, plan: Plan) -> BoxFuture<'_, Result<Plan>> {
-    match plan.intent.clone() {
+fn plan(service: &Service, intent: Intent) -> BoxFuture<'_, Result<Plan>> {
+    let plan = Plan::new(intent.clone(), service.db.now());
+    match intent {
         Intent::Stop(switch) => switch::plan_stop(service, plan, switch).boxed(),
         Intent::Reactivate(switch) => switch::plan_reactivate(service, plan, switch).boxed(),
         Intent::StopAll(all) => switch_all::plan_stop(service, plan, all).boxed(),
@@ -81,15 +79,15 @@ fn plan(service: &Service, plan: Plan) -> BoxFuture<'_, Result<Plan>> {
         Intent::Case(case, action) => case::plan(service, plan, case, action).boxed(),
         Intent::RetryAnyway(case) => case::plan(service, plan, case, CaseAction::Retry).boxed(),
         Intent::FinaliseJob { case, .. } => case::plan(service, plan, case, CaseAction::Finalise).boxed(),
-        Intent::OpenCase { name, data } => user_case::plan_open(service, plan, name, data).boxed(),
-        Intent::TakeAction { case, action, data } => user_case::plan_act(service, plan, case, action, data).boxed(),
+        Intent::OpenCase(opening) => user_case::plan_open(service, plan, opening).boxed(),
+        Intent::TakeAction(act) => user_case::plan_act(service, plan, act).boxed(),
         Intent::RunFlow { name, set } => flow::plan(service, plan, name, set).boxed(),
         Intent::CreateJob { job, form, start } => job::plan_create(service, plan, job, form, start).boxed(),
         Intent::ChangeJob { case, job, form } => job::plan_change(service, plan, case, job, form).boxed(),
-        Intent::Retry(choice, release) => bulk::plan(service, plan, BulkAction::Retry, choice, release).boxed(),
-        Intent::Hold(choice) => bulk::plan(service, plan, BulkAction::Hold, choice, Release::default()).boxed(),
-        Intent::Dismiss(choice) => bulk::plan(service, plan, BulkAction::Dismiss, choice, Release::default()).boxed(),
-        Intent::RunNow(choice) => bulk::plan(service, plan, BulkAction::RunNow, choice, Release::default()).boxed(),
+        Intent::Retry(choice, _) => bulk::plan(service, plan, BulkAction::Retry, choice).boxed(),
+        Intent::Hold(choice) => bulk::plan(service, plan, BulkAction::Hold, choice).boxed(),
+        Intent::Dismiss(choice) => bulk::plan(service, plan, BulkAction::Dismiss, choice).boxed(),
+        Intent::RunNow(choice) => bulk::plan(service, plan, BulkAction::RunNow, choice).boxed(),
         Intent::Act { dispute, action } => dispute::plan_act(service, plan, dispute, action).boxed(),
         Intent::Undo(dispute) => dispute::plan_undo(service, plan, dispute).boxed(),
         Intent::Edit(record, payload) => edit::plan(service, plan, record, payload).boxed(),
@@ -111,45 +109,45 @@ fn plan(service: &Service, plan: Plan) -> BoxFuture<'_, Result<Plan>> {
 }
 
 /// Carries out a plan that has its permission, and its approval if it needs one.
-fn perform<'a>(service: &'a Service, context: ActionContext<'a>) -> BoxFuture<'a, Result<Done>> {
+fn perform(context: ActionContext<'_>) -> BoxFuture<'_, Result<Done>> {
     match context.plan.intent.clone() {
-        Intent::Stop(switch) => switch::stop(service, context, switch).boxed(),
-        Intent::Reactivate(switch) => switch::reactivate(service, context, switch).boxed(),
-        Intent::StopAll(all) => switch_all::stop(service, context, all).boxed(),
-        Intent::ReactivateAll(all) => switch_all::reactivate(service, context, all).boxed(),
-        Intent::RunSchedule(name, day) => run_schedule::perform(service, context, name, day).boxed(),
+        Intent::Stop(switch) => switch::stop(context, switch).boxed(),
+        Intent::Reactivate(switch) => switch::reactivate(context, switch).boxed(),
+        Intent::StopAll(all) => switch_all::stop(context, all).boxed(),
+        Intent::ReactivateAll(all) => switch_all::reactivate(context, all).boxed(),
+        Intent::RunSchedule(name, day) => run_schedule::perform(context, name, day).boxed(),
         Intent::Case(job, CaseAction::Retry) if job.tracker().is_some() => {
-            bulk::perform(service, context, BulkAction::Retry).boxed()
+            bulk::perform(context, BulkAction::Retry).boxed()
         }
-        Intent::Case(case, action) => case::perform(service, context, case, action).boxed(),
-        Intent::RetryAnyway(case) => case::perform(service, context, case, CaseAction::Retry).boxed(),
-        Intent::FinaliseJob { case, .. } => case::perform(service, context, case, CaseAction::Finalise).boxed(),
-        Intent::OpenCase { name, data } => user_case::open(service, context, name, data).boxed(),
-        Intent::TakeAction { case, action, data } => user_case::act(service, context, case, action, data).boxed(),
-        Intent::RunFlow { name, set } => flow::perform(service, context, name, set).boxed(),
-        Intent::CreateJob { job, form, start } => job::create(service, context, job, form, start).boxed(),
-        Intent::ChangeJob { case, job, form } => job::change(service, context, case, job, form).boxed(),
-        Intent::Retry(..) => bulk::perform(service, context, BulkAction::Retry).boxed(),
-        Intent::Hold(_) => bulk::perform(service, context, BulkAction::Hold).boxed(),
-        Intent::Dismiss(_) => bulk::perform(service, context, BulkAction::Dismiss).boxed(),
-        Intent::RunNow(_) => bulk::perform(service, context, BulkAction::RunNow).boxed(),
-        Intent::Act { dispute, action } => dispute::act(service, context, dispute, action).boxed(),
-        Intent::Undo(dispute) => dispute::undo(service, context, dispute).boxed(),
-        Intent::Edit(record, payload) => edit::perform(service, context, record, payload).boxed(),
-        Intent::CancelRecords(_) => cancel::perform(service, context).boxed(),
-        Intent::CancelRequeue(id) => requeue::perform(service, context, id, RequeueChange::Cancel).boxed(),
-        Intent::HurryRequeue(id) => requeue::perform(service, context, id, RequeueChange::Hurry).boxed(),
-        Intent::Acknowledge(ids) => alert::perform(service, context, ids, None).boxed(),
-        Intent::Snooze(ids, time) => alert::perform(service, context, ids, Some(time)).boxed(),
-        Intent::Take(subjects) | Intent::GiveBack(subjects) => work::set_owner(service, context, subjects).boxed(),
-        Intent::Note(subjects) => work::note(service, context, subjects).boxed(),
-        Intent::Approve(id) => approval::approve(service, context, id).boxed(),
-        Intent::Reject(id) => approval::reject(service, context, id).boxed(),
-        Intent::Each(_) => each::perform(service, context).boxed(),
-        Intent::Erase(value) => erase::perform(service, context, value).boxed(),
-        Intent::RotateKey => rotate_key::perform(service, context).boxed(),
-        Intent::Reload => reload::perform(service, context).boxed(),
-        Intent::ExportRejects(case, folder) => rejects::perform(service, context, case, folder).boxed(),
+        Intent::Case(case, action) => case::perform(context, case, action).boxed(),
+        Intent::RetryAnyway(case) => case::perform(context, case, CaseAction::Retry).boxed(),
+        Intent::FinaliseJob { case, .. } => case::perform(context, case, CaseAction::Finalise).boxed(),
+        Intent::OpenCase(opening) => user_case::open(context, opening).boxed(),
+        Intent::TakeAction(act) => user_case::act(context, act).boxed(),
+        Intent::RunFlow { name, set } => flow::perform(context, name, set).boxed(),
+        Intent::CreateJob { job, form, start } => job::create(context, job, form, start).boxed(),
+        Intent::ChangeJob { case, job, form } => job::change(context, case, job, form).boxed(),
+        Intent::Retry(..) => bulk::perform(context, BulkAction::Retry).boxed(),
+        Intent::Hold(_) => bulk::perform(context, BulkAction::Hold).boxed(),
+        Intent::Dismiss(_) => bulk::perform(context, BulkAction::Dismiss).boxed(),
+        Intent::RunNow(_) => bulk::perform(context, BulkAction::RunNow).boxed(),
+        Intent::Act { dispute, action } => dispute::act(context, dispute, action).boxed(),
+        Intent::Undo(dispute) => dispute::undo(context, dispute).boxed(),
+        Intent::Edit(record, payload) => edit::perform(context, record, payload).boxed(),
+        Intent::CancelRecords(_) => cancel::perform(context).boxed(),
+        Intent::CancelRequeue(id) => requeue::perform(context, id, RequeueChange::Cancel).boxed(),
+        Intent::HurryRequeue(id) => requeue::perform(context, id, RequeueChange::Hurry).boxed(),
+        Intent::Acknowledge(ids) => alert::perform(context, ids, None).boxed(),
+        Intent::Snooze(ids, time) => alert::perform(context, ids, Some(time)).boxed(),
+        Intent::Take(subjects) | Intent::GiveBack(subjects) => work::set_owner(context, subjects).boxed(),
+        Intent::Note(subjects) => work::note(context, subjects).boxed(),
+        Intent::Approve(id) => approval::approve(context, id).boxed(),
+        Intent::Reject(id) => approval::reject(context, id).boxed(),
+        Intent::Each(_) => each::perform(context).boxed(),
+        Intent::Erase(value) => erase::perform(context, value).boxed(),
+        Intent::RotateKey => rotate_key::perform(context).boxed(),
+        Intent::Reload => reload::perform(context).boxed(),
+        Intent::ExportRejects(case, folder) => rejects::perform(context, case, folder).boxed(),
     }
 }
 
@@ -168,13 +166,9 @@ const WAITS: &str = "It will wait for a second operator's approval.";
 impl Service {
     pub async fn prepare(&self, intent: Intent) -> Result<Plan> {
         self.permit()?;
-        let mut plan = self.plan(intent).await?;
+        let mut plan = plan(self, intent).await?;
         plan.warnings.extend(self.needs_approval(&plan).then(|| WAITS.into()));
         Ok(plan)
-    }
-
-    fn plan(&self, intent: Intent) -> BoxFuture<'_, Result<Plan>> {
-        plan(self, Plan::new(intent, self.db.now()))
     }
 
     pub async fn dry_run(&self, intent: Intent) -> Result<DryRun> {
@@ -191,13 +185,13 @@ impl Service {
         if self.needs_approval(&plan) {
             return acting(approval::propose(self, &actor, &plan)).await;
         }
-        let context =
-            ActionContext { plan: &plan, by: &actor.by, reason: actor.reason.as_deref(), progress, token: None };
-        acting(perform(self, context)).await
+        let reason = actor.reason.as_deref();
+        let context = ActionContext { service: self, plan: &plan, by: &actor.by, reason, progress, token: None };
+        acting(perform(context)).await
     }
 
     /// Fails unless this session may act.
-    fn actor(&self, reason: Option<&str>) -> Result<Actor> {
+    pub(super) fn actor(&self, reason: Option<&str>) -> Result<Actor> {
         self.permit()?;
         let reason = reason.map(storable).filter(|reason| !reason.is_empty());
         Ok(Actor { by: self.session.user.clone(), reason })

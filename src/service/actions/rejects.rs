@@ -8,7 +8,6 @@ use super::{command::ActionCommand, context::ActionContext};
 use crate::{
     ingest,
     model::{CaseId, Done, Intent, Plan},
-    service::Service,
 };
 
 #[derive(clap::Args)]
@@ -31,8 +30,9 @@ pub async fn plan(plan: Plan, case: CaseId, folder: PathBuf) -> Result<Plan> {
     Ok(Plan { title: format!("Export the rejected rows of {case}"), details: vec![detail], ..plan })
 }
 
-pub async fn perform(service: &Service, context: ActionContext<'_>, case: CaseId, folder: PathBuf) -> Result<Done> {
+pub async fn perform(context: ActionContext<'_>, case: CaseId, folder: PathBuf) -> Result<Done> {
+    let service = context.service;
     let said = ingest::export_rejects(&service.db, &service.config, &service.flows, case, &folder).await?;
-    context.commit(context.begin(service).await?, "case rejects", &case.to_string(), &said.join(" ")).await?;
+    context.commit(context.begin().await?, "case rejects", &case.to_string(), &said.join(" ")).await?;
     Ok(Done::saying(said.join("\n")))
 }

@@ -26,11 +26,9 @@ pub async fn plan(service: &Service, mut plan: Plan) -> Result<Plan> {
     version::pin(service, &mut plan, file).await?;
     let checked = service.config.file.as_deref().map(Config::read).transpose()?;
     let nodes = live_nodes(service).await?;
+    let summary = checked.as_ref().map(Config::summary);
     let foreseen = |node: &Node| {
-        let ours = checked
-            .as_ref()
-            .map(Config::summary)
-            .filter(|ours| ours.file == node.config.file && node.host == nodes::host());
+        let ours = summary.as_ref().filter(|ours| ours.file == node.config.file && node.host == nodes::host());
         let changes = ours.map(|ours| ConfigChanges::between(&node.config.definitions, &ours.definitions).to_string());
         format!("{}: {}", node.name, changes.unwrap_or_else(|| "it has a file of its own".into()))
     };
@@ -46,17 +44,16 @@ pub async fn plan(service: &Service, mut plan: Plan) -> Result<Plan> {
     Ok(Plan { title: format!("Reload the configuration on {}", counted(nodes.len() as i64, "node")), ..plan })
 }
 
-pub async fn perform(service: &Service, context: ActionContext<'_>) -> Result<Done> {
-    let asked = live_nodes(service).await?;
-    let mut tx = context.begin(service).await?;
+pub async fn perform(context: ActionContext<'_>) -> Result<Done> {
+    let asked = live_nodes(context.service).await?;
+    let mut tx = context.begin().await?;
     let number = reloads::ask(&mut tx).await?;
     let started = Instant::now();
-    context
-        .commit(tx, "reload", "the configuration", &format!("Asked {}", counted(asked.len() as i64, "node")))
-        .await?;
+    let result = format!("Asked {}", counted(asked.len() as i64, "node"));
+    context.commit(tx, "reload", "the configuration", &result).await?;
     let mut answers = Vec::new();
     for node in asked {
-        answers.push(wait_for_answer(service, node, number, started).await?);
+        answers.push(wait_for_answer(context.service, node, number, started).await?);
     }
     answers.sort_by_key(|answer| answer.refused.is_none());
     let message = match answers.is_empty() {

@@ -37,20 +37,21 @@ pub async fn plan(service: &Service, plan: Plan, id: RequeueId, change: RequeueC
     Ok(Plan { title, details: vec![what, detail.into()], records, ..plan })
 }
 
-pub async fn perform(
-    service: &Service,
-    context: ActionContext<'_>,
-    id: RequeueId,
-    change: RequeueChange,
-) -> Result<Done> {
+pub async fn perform(context: ActionContext<'_>, id: RequeueId, change: RequeueChange) -> Result<Done> {
+    let service = context.service;
     let (command, verb) = match change {
         RequeueChange::Cancel => ("requeue cancel", "Put back"),
         RequeueChange::Hurry => ("requeue run-now", "Brought forward"),
     };
-    context.commit(context.begin(service).await?, command, &id.to_string(), &context.plan.title).await?;
+    let untried = requeues::untried(&mut service.db.read().await?, id).await?;
+    let mut tx = context.begin().await?;
+    let entry = context.log_taking(&mut tx, command, &id.to_string(), &untried).await?;
+    tx.commit().await?;
     let waiting = service.config.queues.iter().filter(|(_, queue)| queue.after_failure() == AfterFailure::Wait);
     let waiting = Vec::from_iter(waiting.map(|(name, _)| name.clone()));
-    let changed = requeues::change(&service.db, id, change, &waiting).await? as i64;
+    let changed = requeues::change(&service.db, id, change, &waiting).await?;
+    context.correct_log(entry, &untried, &changed).await?;
+    let changed = changed.len() as i64;
     let message = format!("{verb} {} of requeue {id}", counted(changed, "record"));
     Ok(Done { changed: Some(changed), ..Done::saying(message) })
 }

@@ -42,12 +42,13 @@ pub async fn plan(service: &Service, plan: Plan) -> Result<Plan> {
     Ok(Plan { title: "Rotate the key that seals card numbers".into(), details, ..plan })
 }
 
-pub async fn perform(service: &Service, context: ActionContext<'_>) -> Result<Done> {
+pub async fn perform(context: ActionContext<'_>) -> Result<Done> {
+    let service = context.service;
     let (old, new) = match state(service).await? {
         KeyState { current, previous: Some(previous), .. } => (previous, current),
         KeyState { current, .. } => {
             let new = hand_out_key(service).await?;
-            let mut tx = context.begin(service).await?;
+            let mut tx = context.begin().await?;
             tx.begin_rotation(&new).await?;
             context.commit(tx, "key rotate", "the key", &format!("Went over from the key {current} to {new}")).await?;
             (current, new)

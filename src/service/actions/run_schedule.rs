@@ -34,15 +34,10 @@ pub async fn plan(service: &Service, mut plan: Plan, name: ScheduleName, day: Op
     Ok(Plan { title: format!("Run {name} {}", day.map_or("now".into(), |day| format!("for {day}"))), ..plan })
 }
 
-pub async fn perform(
-    service: &Service,
-    context: ActionContext<'_>,
-    name: ScheduleName,
-    day: Option<String>,
-) -> Result<Done> {
-    let spec = service.schedule_spec(&name)?;
+pub async fn perform(context: ActionContext<'_>, name: ScheduleName, day: Option<String>) -> Result<Done> {
+    let spec = context.service.schedule_spec(&name)?;
     let day = parse_day(&name, day)?;
-    let mut tx = context.begin(service).await?;
+    let mut tx = context.begin().await?;
     match day {
         Some(day) => schedules::request_rerun(&mut tx, spec, spec.timing.slot_on(day, spec.zone), context.by).await?,
         None => schedules::request_run(&mut tx, &name, &spec.timing, context.by).await?,

@@ -58,8 +58,8 @@ pub async fn plan_stop(service: &Service, plan: Plan, switch: Switch) -> Result<
     Ok(Plan { title: format!("Stop {switch}"), details: vec![when_stopped], ..plan })
 }
 
-pub async fn stop(service: &Service, context: ActionContext<'_>, switch: Switch) -> Result<Done> {
-    let mut tx = context.begin(service).await?;
+pub async fn stop(context: ActionContext<'_>, switch: Switch) -> Result<Done> {
+    let mut tx = context.begin().await?;
     let is_changed = stops::stop(&mut tx, &switch, context.by, context.reason).await?;
     let message = if is_changed { format!("Stopped {switch}") } else { format!("The {switch} was already stopped") };
     context.commit(tx, &format!("{} stop", switch.noun()), switch.name(), &message).await
@@ -71,8 +71,8 @@ pub async fn plan_reactivate(service: &Service, mut plan: Plan, switch: Switch) 
     Ok(Plan { title: format!("Reactivate {switch}"), details: vec![when_active], ..plan })
 }
 
-pub async fn reactivate(service: &Service, context: ActionContext<'_>, switch: Switch) -> Result<Done> {
-    let mut tx = context.begin(service).await?;
+pub async fn reactivate(context: ActionContext<'_>, switch: Switch) -> Result<Done> {
+    let mut tx = context.begin().await?;
     let mut is_changed = stops::reactivate(&mut tx, &switch).await?;
     if let Switch::Queue(queue) = &switch {
         is_changed |= throttle::resume(&mut tx, queue).await?;

@@ -21,9 +21,9 @@ pub async fn plan_stop(service: &Service, plan: Plan, all: AllOf) -> Result<Plan
     Ok(Plan { title: format!("Stop {}", count(all, switches.len())), details, ..plan })
 }
 
-pub async fn stop(service: &Service, context: ActionContext<'_>, all: AllOf) -> Result<Done> {
-    let switches = switches(service, all).await?;
-    let mut tx = context.begin(service).await?;
+pub async fn stop(context: ActionContext<'_>, all: AllOf) -> Result<Done> {
+    let switches = switches(context.service, all).await?;
+    let mut tx = context.begin().await?;
     let changed = stops::stop_all(&mut tx, &switches, context.by, context.reason).await?;
     let message = format!("Stopped {}; `batchq {all} reactivate --all` undoes just that", count(all, changed));
     Ok(Done { changed: Some(changed as i64), ..context.commit(tx, &format!("{all} stop"), "all", &message).await? })
@@ -41,14 +41,12 @@ pub async fn plan_reactivate(service: &Service, mut plan: Plan, all: AllOf) -> R
     Ok(Plan { title: format!("Reactivate {}", count(all, switches.len())), details, ..plan })
 }
 
-pub async fn reactivate(service: &Service, context: ActionContext<'_>, all: AllOf) -> Result<Done> {
-    let mut tx = context.begin(service).await?;
+pub async fn reactivate(context: ActionContext<'_>, all: AllOf) -> Result<Done> {
+    let mut tx = context.begin().await?;
     let changed = stops::reactivate_all(&mut tx, all).await?;
     let message = format!("Reactivated {} that stop --all had stopped", count(all, changed));
-    Ok(Done {
-        changed: Some(changed as i64),
-        ..context.commit(tx, &format!("{all} reactivate"), "all", &message).await?
-    })
+    let done = context.commit(tx, &format!("{all} reactivate"), "all", &message).await?;
+    Ok(Done { changed: Some(changed as i64), ..done })
 }
 
 async fn switches(service: &Service, all: AllOf) -> Result<Vec<Switch>> {

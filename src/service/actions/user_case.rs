@@ -5,40 +5,20 @@ use serde_json::Value;
 
 use super::{command::ActionCommand, context::ActionContext, version};
 use crate::{
-    model::{CaseId, CaseStatus, Dependency, Done, Intent, Plan},
+    model::{AssignmentAction, CaseOpening, CaseStatus, Dependency, Done, Intent, Plan},
     service::Service,
 };
-
-#[derive(clap::Args)]
-struct OpenArgs {
-    #[arg(value_name = "TYPE")]
-    name: String,
-    /// Its data
-    #[arg(value_name = "JSON")]
-    data: String,
-}
-
-#[derive(clap::Args)]
-struct ActArgs {
-    id: CaseId,
-    /// One of the actions that `case show` lists
-    action: String,
-    /// Fields to add to its data
-    #[arg(long, value_name = "JSON")]
-    data: Option<String>,
-}
 
 pub fn commands() -> Vec<ActionCommand> {
     let about = "Open a case of a type of your own; a key that is open already gives that case";
     vec![
-        ActionCommand::new("case", "open", |OpenArgs { name, data }| Intent::OpenCase { name, data })
-            .help(about, &[r#"loan '{"loan_id":42}'"#]),
-        ActionCommand::new("case", "act", |ActArgs { id, action, data }| Intent::TakeAction { case: id, action, data })
+        ActionCommand::new("case", "open", Intent::OpenCase).help(about, &[r#"loan '{"loan_id":42}'"#]),
+        ActionCommand::new("case", "act", Intent::TakeAction)
             .help("Take an action at a case's assignment", &[r#"LN-7 approve --data '{"rate":4.5}'"#]),
     ]
 }
 
-pub async fn plan_open(service: &Service, plan: Plan, name: String, data: String) -> Result<Plan> {
+pub async fn plan_open(service: &Service, plan: Plan, CaseOpening { name, data }: CaseOpening) -> Result<Plan> {
     let known = Vec::from_iter(service.config.cases.keys().cloned());
     let listed = if known.is_empty() { "none".into() } else { known.join(", ") };
     ensure!(known.contains(&name), "there is no [cases.{name}]; the configuration has: {listed}");
@@ -46,24 +26,18 @@ pub async fn plan_open(service: &Service, plan: Plan, name: String, data: String
     Ok(Plan { title: format!("Open a case of {name}"), ..plan })
 }
 
-pub async fn open(service: &Service, context: ActionContext<'_>, name: String, data: String) -> Result<Done> {
-    let mut tx = context.begin(service).await?;
-    let (case, is_new) = service.user_cases.open_one(&mut tx, &name, parsed(&data)?, context.by).await?;
+pub async fn open(context: ActionContext<'_>, CaseOpening { name, data }: CaseOpening) -> Result<Done> {
+    let mut tx = context.begin().await?;
+    let (case, is_new) = context.service.user_cases.open_one(&mut tx, &name, parsed(&data)?, context.by).await?;
     let message = match is_new {
         true => format!("Opened {case}"),
         false => format!("{case} is already open with that key; nothing was changed"),
     };
-    let done = context.commit(tx, "case open", &case.to_string(), &message).await?;
-    Ok(Done { case: Some(case), already_open: Some(!is_new), ..done })
+    Ok(Done { already_open: Some(!is_new), ..context.commit_case(tx, "case open", case, &message).await? })
 }
 
-pub async fn plan_act(
-    service: &Service,
-    mut plan: Plan,
-    id: CaseId,
-    action: String,
-    data: Option<String>,
-) -> Result<Plan> {
+pub async fn plan_act(service: &Service, mut plan: Plan, act: AssignmentAction) -> Result<Plan> {
+    let AssignmentAction { case: id, action, data } = act;
     // Another assignment, or another round of a loop, may have an action of the same name.
     version::pin(service, &mut plan, vec![Dependency::Case(id)]).await?;
     let case = service.case(id).await?;
@@ -84,17 +58,14 @@ pub async fn plan_act(
 }
 
 pub async fn act(
-    service: &Service,
     context: ActionContext<'_>,
-    id: CaseId,
-    action: String,
-    data: Option<String>,
+    AssignmentAction { case, action, data }: AssignmentAction,
 ) -> Result<Done> {
     let data = data.as_deref().map(parsed).transpose()?;
-    let mut tx = context.begin(service).await?;
-    let standing = service.user_cases.take_action(&mut tx, id, &action, data, context.by).await?;
+    let mut tx = context.begin().await?;
+    let standing = context.service.user_cases.take_action(&mut tx, case, &action, data, context.by).await?;
     let message = format!("Took {action}; {standing}");
-    Ok(Done { case: Some(id), ..context.commit(tx, "case act", &id.to_string(), &message).await? })
+    context.commit_case(tx, "case act", case, &message).await
 }
 
 fn parsed(data: &str) -> Result<Value> {

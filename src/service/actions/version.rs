@@ -6,7 +6,16 @@ use anyhow::{Result, bail};
 
 use super::choice::PAGE;
 use crate::{
-    engine::{EngineTx, cases::AnyCase, counters::tallies, records},
+    config::ListenerKind,
+    engine::{
+        EngineTx,
+        cases::{AnyCase, places},
+        cluster::stops::Stops,
+        counters::tallies,
+        records,
+    },
+    ingest::FileListener,
+    jobs::TrackerCounts,
     model::{Basis, CaseId, CaseKind, CaseStatus, Dependency, Fingerprint, Plan, QueueName},
     service::Service,
     store::{Lock, Tx},
@@ -32,12 +41,24 @@ pub async fn pin_definitions(service: &Service, plan: &mut Plan, case: Option<Ca
     for chunk in plan.records.chunks(PAGE) {
         lanes.extend(records::lanes(&mut tx, chunk.iter().map(|seen| seen.0)).await?);
     }
-    if let Some(run) = case.filter(|case| case.kind == CaseKind::Flow) {
-        names.insert(format!("flows.{}", AnyCase::read(&mut tx, run).await?.name));
+    let mut flows = Vec::new();
+    match case {
+        Some(run) if run.kind == CaseKind::Flow => flows.push(AnyCase::read(&mut tx, run).await?.name),
+        Some(file) if file.kind == CaseKind::Ingest => {
+            let case = AnyCase::read(&mut tx, file).await?;
+            let listener = case.progress["listener"].as_str().unwrap_or_default();
+            names.insert(format!("listeners.{listener}"));
+            match FileListener::named(&service.config, listener) {
+                Ok(own) if own.common.kind == ListenerKind::File => flows.extend(own.settings.flow.clone()),
+                // A mended manifest may name any flow.
+                _ => flows.extend(service.config.flows.keys().cloned()),
+            }
+        }
+        _ => {}
     }
     for (queue, lane) in lanes {
         let flow = service.config.queues.get(&queue).and_then(|queue| queue.handler.as_ref()?.kind.flow());
-        names.extend(flow.map(|flow| format!("flows.{flow}")));
+        flows.extend(flow.map(str::to_owned));
         names.insert(match queue.schedule() {
             Some(schedule) => format!("schedules.{schedule}"),
             None if queue == QueueName::jobs() => {
@@ -47,15 +68,29 @@ pub async fn pin_definitions(service: &Service, plan: &mut Plan, case: Option<Ca
         });
     }
     drop(tx);
-    let definitions = names.into_iter().map(Dependency::Definition).collect();
-    pin(service, plan, definitions).await
+    pin(service, plan, names.into_iter().map(Dependency::Definition).collect()).await?;
+    pin_flows(service, plan, flows).await
+}
+
+/// Pins these flows, and each that they run, call or pass their rows to.
+pub async fn pin_flows(service: &Service, plan: &mut Plan, mut flows: Vec<String>) -> Result<()> {
+    let mut names = BTreeSet::new();
+    while let Some(name) = flows.pop() {
+        if names.insert(format!("flows.{name}"))
+            && let Some(flow) = service.config.flows.get(&name)
+        {
+            flows.extend(flow.flows.iter().chain(flow.next_flows()).cloned());
+            flows.extend(flow.called_flows().map(str::to_owned));
+        }
+    }
+    pin(service, plan, names.into_iter().map(Dependency::Definition).collect()).await
 }
 
 /// A transaction in which all of them are as they were shown, and stay so.
 pub async fn begin(service: &Service, basis: &Basis) -> Result<EngineTx> {
     let mut tx = EngineTx::begin(&service.db).await?;
     for (dependency, _) in &basis.versions {
-        lock(service, &mut tx, dependency).await?;
+        lock(&mut tx, dependency).await?;
     }
     require(service, &mut tx, basis).await?;
     Ok(tx)
@@ -68,6 +103,7 @@ pub async fn require(service: &Service, tx: &mut Tx, basis: &Basis) -> Result<()
         }
         let change = match dependency {
             Dependency::Case(id) => format!("{id} has moved on"),
+            Dependency::TrackerRows(id, _) => format!("the rows of {id} that would be deleted have changed"),
             Dependency::Dispute(key) => format!("{} dispute {} has moved on", key.role, key.visa_case_number),
             Dependency::Definition(name) => format!("[{name}] has been edited"),
             Dependency::File(path) => format!("{} has been edited", path.display()),
@@ -83,10 +119,11 @@ pub async fn require(service: &Service, tx: &mut Tx, basis: &Basis) -> Result<()
     Ok(())
 }
 
-async fn lock(service: &Service, tx: &mut Tx, dependency: &Dependency) -> Result<()> {
+async fn lock(tx: &mut EngineTx, dependency: &Dependency) -> Result<()> {
     match dependency {
-        Dependency::Case(id) if id.kind == CaseKind::User => drop(service.user_cases.lock_version(tx, *id).await?),
+        Dependency::Case(id) if id.kind == CaseKind::User => places::lock(tx).await?,
         Dependency::Case(id) if id.kind == CaseKind::Job => drop(AnyCase::lock(tx, *id).await?),
+        Dependency::TrackerRows(id, _) => tx.lock_lane(&QueueName::jobs(), id.number, Lock::Exclusive).await?,
         Dependency::Dispute(_) => visa::PlannedMove::lock(tx).await?,
         Dependency::Owner(_) => tx.lock("work", Lock::Exclusive).await?,
         // The other cases have only a status, which their types check again under locks of their own.
@@ -101,6 +138,10 @@ async fn current(service: &Service, tx: &mut Tx, dependency: &Dependency) -> Res
             Fingerprint::of(&service.user_cases.version(tx, *id).await?)
         }
         Dependency::Case(id) => of_case_at_rest(tx, *id).await?,
+        Dependency::TrackerRows(id, statuses) => {
+            let counts = TrackerCounts::read(tx, *id).await?;
+            Fingerprint::of(&Vec::from_iter(statuses.iter().map(|status| counts.present(*status))))
+        }
         Dependency::Dispute(key) => Fingerprint::of(&visa::PlannedMove::moves(tx, *key).await?),
         Dependency::Definition(name) => Fingerprint::of(&service.work.config.definitions.get(name)),
         Dependency::File(path) => {
@@ -113,7 +154,7 @@ async fn current(service: &Service, tx: &mut Tx, dependency: &Dependency) -> Res
     })
 }
 
-/// Of a case that no node is moving. A job's has its settings, and the rows that finalising it could delete.
+/// Of a case that no node is moving. A job's has its settings, its stop, and its rows once they have all been tried.
 async fn of_case_at_rest(tx: &mut Tx, id: CaseId) -> Result<Fingerprint> {
     let case = AnyCase::read(tx, id).await?;
     let mut rows = Vec::new();
@@ -122,5 +163,6 @@ async fn of_case_at_rest(tx: &mut Tx, id: CaseId) -> Result<Fingerprint> {
     }
     let rows = Vec::from_iter(rows.iter().map(|tally| (tally.state, tally.present)));
     let settings = [&case.progress["parameters"], &case.progress["fingerprint"]];
-    Ok(Fingerprint::of(&(case.status, case.resolved_at, &case.name, settings, rows)))
+    let stopped_at = Stops::read(tx).await?.of(id).map(|stop| stop.at);
+    Ok(Fingerprint::of(&(case.status, case.resolved_at, stopped_at, &case.name, settings, rows)))
 }

@@ -29,10 +29,10 @@ pub async fn plan_owner(service: &Service, mut plan: Plan, subjects: Vec<Subject
     Ok(Plan { title: format!("Take {}", named(&subjects)), ..plan })
 }
 
-pub async fn set_owner(service: &Service, context: ActionContext<'_>, subjects: Vec<Subject>) -> Result<Done> {
+pub async fn set_owner(context: ActionContext<'_>, subjects: Vec<Subject>) -> Result<Done> {
     let gives_back = matches!(context.plan.intent, Intent::GiveBack(_));
     let (command, verb) = if gives_back { (audit::RELEASE, "Gave back") } else { (audit::TAKE, "Took") };
-    let mut tx = context.begin(service).await?;
+    let mut tx = context.begin().await?;
     for subject in &subjects {
         context.log(&mut tx, command, &subject.to_string(), &format!("{verb} {}", named(&[*subject]))).await?;
     }
@@ -47,9 +47,9 @@ pub async fn plan_note(plan: Plan, subjects: Vec<Subject>) -> Result<Plan> {
     Ok(Plan { title: format!("Add a note to {}", named(&subjects)), details, ..plan })
 }
 
-pub async fn note(service: &Service, context: ActionContext<'_>, subjects: Vec<Subject>) -> Result<Done> {
+pub async fn note(context: ActionContext<'_>, subjects: Vec<Subject>) -> Result<Done> {
     let text = context.reason.context("the note is empty")?;
-    let mut tx = context.begin(service).await?;
+    let mut tx = context.begin().await?;
     for subject in &subjects {
         ActionContext { reason: None, ..context }.log(&mut tx, audit::NOTE, &subject.to_string(), text).await?;
     }

@@ -21,7 +21,8 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     late.sort_by_key(|(age, due)| (&due.ticket.queue, Reverse(*age)));
     late.dedup_by_key(|(_, due)| &due.ticket.queue);
     let item = |(age, due): (Duration, &DueRecord)| {
-        let (queue, id) = (&due.ticket.queue, due.ticket.id);
+        let queue = &due.ticket.queue;
+        let id = due.ticket.id;
         let (what, remedy, target) = match due.case.filter(|_| queue.is_steps()) {
             Some(case) => (format!("{case}"), format!("batchq case show {case}"), Target::Case(case)),
             None => {
@@ -40,7 +41,7 @@ fn lateness(scene: &Scene, due: &DueRecord) -> Option<Duration> {
     let now = scene.now;
     let zone = scene.config.timezone;
     let settings = scene.config.queue(&ticket.queue);
-    let job = due.case.filter(|_| !ticket.queue.is_steps()).and_then(|case| Some(scene.terms.get(&case)?.1));
+    let job = due.case.filter(|_| !ticket.queue.is_steps()).and_then(|case| Some(&scene.terms.get(&case)?.1));
     let queue = scene.queues.iter().find(|queue| queue.name == ticket.queue);
     let is_immediate = job.is_some_and(|job| job.immediate);
     let is_explained = match queue.map(|queue| queue.status) {
@@ -52,11 +53,8 @@ fn lateness(scene: &Scene, due: &DueRecord) -> Option<Duration> {
     if is_explained || hours().any(|hours| hours.end(now, zone).is_some()) {
         return None;
     }
-    let opened = scene
-        .config
-        .calendar(settings.calendar.as_ref())
-        .filter(|_| !is_immediate)
-        .map(|calendar| calendar.opened(now, zone));
+    let calendar = scene.config.calendar(settings.calendar.as_ref()).filter(|_| !is_immediate);
+    let opened = calendar.map(|calendar| calendar.opened(now, zone));
     let since = hours().map(|hours| hours.last_end(now, zone)).chain(opened).fold(due.since(), Time::max);
     let limit = settings.backlog_age.unwrap_or(scene.config.attention.backlog_age);
     // One that was taken in good time may run for as long as its author has said that it may.
@@ -71,11 +69,8 @@ fn cause(scene: &Scene, due: &DueRecord) -> String {
     let ticket = &due.ticket;
     let titles = [Lane::title(&ticket.queue, ticket.lane), Lane::title(&ticket.queue, 0)];
     let trouble = scene.live_nodes().flat_map(|node| &node.troubles).find(|trouble| titles.contains(&trouble.what));
-    let running = scene
-        .due
-        .iter()
-        .map(|due| &due.ticket)
-        .filter(|other| other.queue == ticket.queue && other.state == State::Running);
+    let tickets = scene.due.iter().map(|due| &due.ticket);
+    let running = tickets.filter(|other| other.queue == ticket.queue && other.state == State::Running);
     let queue = scene.queues.iter().find(|queue| queue.name == ticket.queue);
     match (trouble, &ticket.error, running.min_by_key(|other| other.updated_at)) {
         (Some(trouble), ..) => trouble.error.clone(),

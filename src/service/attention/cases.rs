@@ -7,7 +7,7 @@ use crate::{engine::cases::places, model::*};
 
 pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let mut items = Vec::new();
-    for case_type in &scene.case_types.0 {
+    for case_type in &scene.service.case_types.0 {
         items.extend(case_type.attention(&mut scene.tx, &scene.nodes).await?);
     }
     for item in &mut items {

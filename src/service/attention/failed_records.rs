@@ -25,7 +25,7 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
         [only] => (format!("with cause {}", only.cause), Some(only.cause.clone())),
         _ => (format!("in {} causes", groups.len()), None),
     };
-    let behind = behind(scene).await?;
+    let behind = behind(scene).await?.unwrap_or_default();
     let deadline = groups.iter().filter_map(|group| group.nearest_deadline).min();
     let deadline =
         deadline.map(|deadline| format!("; the nearest dispute deadline {}", scene.until_deadline(deadline)));
@@ -80,14 +80,10 @@ async fn given_up(tx: &mut Tx) -> Result<Option<(String, RecordChoice)>> {
 }
 
 /// Completes "3 failed records".
-async fn behind(scene: &mut Scene<'_>) -> Result<String> {
+async fn behind(scene: &mut Scene<'_>) -> Result<Option<String>> {
     let mut count = 0;
     for queue in scene.queues.iter().filter(|queue| queue.failed > 0 && queue.waiting > 0) {
         count += overtaking::waiting_in(&mut scene.tx, &queue.name).await?;
     }
-    Ok(if count > 0 {
-        format!(", with {} of the same keys waiting behind", waiting_counted(count))
-    } else {
-        String::new()
-    })
+    Ok((count > 0).then(|| format!(", with {} of the same keys waiting behind", waiting_counted(count))))
 }

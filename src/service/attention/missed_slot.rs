@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
-
 use super::scene::Scene;
 use crate::model::*;
 
-pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
+pub fn look(scene: &Scene) -> Vec<Attention> {
     let now = scene.now;
+    let timings = scene.service.timings();
     let mut overdue = Vec::new();
     let mut caught_up = Vec::new();
     for Schedule { name, next_run, last_run, .. } in &scene.schedules {
-        let grace = scene.timings.get(name).and_then(|timing| timing.period()).unwrap_or(Duration::MAX);
+        let grace = timings.get(name).and_then(|timing| timing.period()).unwrap_or(Duration::MAX);
         let grace = grace.clamp(Duration::from_secs(2), Duration::from_secs(300));
         match (next_run.filter(|next| *next + grace < now), last_run) {
             (Some(slot), _) => {
@@ -37,5 +36,5 @@ pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
         ("overdue", overdue, "start a node, or see why its last run has not ended"),
         ("caught up", caught_up, "see why it did not run on time"),
     ];
-    Ok(lists.into_iter().filter_map(item).collect())
+    lists.into_iter().filter_map(item).collect()
 }

@@ -1,35 +1,20 @@
-//! The rules that say what needs attention, a file each. The console, `status`, the metrics and the alerts share them.
+//! The rules that say what needs attention, by subject. The console, `status`, the metrics and the alerts share them.
 //!
 //! Together they keep one promise: work that is due and not moving raises an item that names the cause.
 
 mod backlog_age;
-mod breaker_open;
-mod case_stopped;
 mod cases;
-mod certificate_expiry;
-mod config_edited;
-mod database_locked;
-mod database_outage;
-mod dead_node;
-mod decision_table;
-mod definition_differs;
-mod dispute_deadline;
+mod configuration;
+mod database;
+mod disputes;
+mod expiry;
 mod failed_records;
-mod held_records;
-mod key_expiry;
-mod listener_failing;
-mod listener_silent;
+mod listeners;
 mod missed_slot;
-mod no_node;
-mod node_trouble;
-mod nodes_disagree;
+mod nodes;
 mod scene;
-mod service_level;
 mod stopped;
-mod stranded_records;
-mod unserved_backlog;
-mod visa_held;
-mod visa_unread;
+mod visa_reads;
 
 use anyhow::Result;
 use futures_util::future::BoxFuture;
@@ -48,32 +33,32 @@ impl Service {
             let scene = &mut Scene::read(self).await?;
             let found = [
                 failed_records::look(scene).await?,
-                visa_unread::look(scene).await?,
-                dispute_deadline::look(scene).await?,
-                service_level::look(scene).await?,
-                stranded_records::look(scene).await?,
+                visa_reads::unread(scene).await?,
+                disputes::deadline(scene).await?,
+                disputes::service_level(scene).await?,
+                visa_reads::stranded(scene).await?,
                 cases::look(scene).await?,
-                case_stopped::look(scene).await?,
-                visa_held::look(scene).await?,
-                definition_differs::look(scene).await?,
-                database_locked::look(scene).await?,
-                database_outage::look(scene).await?,
-                unserved_backlog::look(scene).await?,
+                stopped::cases(scene).await?,
+                visa_reads::held(scene).await?,
+                configuration::definition_differs(scene).await?,
+                database::locked(scene).await?,
+                database::outage(scene).await?,
+                nodes::unserved_backlog(scene).await?,
                 backlog_age::look(scene).await?,
-                node_trouble::look(scene).await?,
-                dead_node::look(scene).await?,
-                no_node::look(scene).await?,
-                config_edited::look(scene).await?,
-                nodes_disagree::look(scene).await?,
-                missed_slot::look(scene).await?,
-                stopped::look(scene).await?,
-                listener_failing::look(scene).await?,
-                listener_silent::look(scene).await?,
-                breaker_open::look(scene).await?,
-                held_records::look(scene).await?,
-                certificate_expiry::look(scene).await?,
-                key_expiry::look(scene).await?,
-                decision_table::look(scene).await?,
+                nodes::trouble(scene),
+                nodes::dead(scene).await?,
+                nodes::none(scene).await?,
+                configuration::edited(scene),
+                configuration::nodes_disagree(scene),
+                missed_slot::look(scene),
+                stopped::switches(scene),
+                listeners::failing(scene),
+                listeners::silent(scene),
+                stopped::paused_queues(scene).await?,
+                stopped::held_records(scene),
+                expiry::certificates(scene),
+                expiry::keys(scene),
+                configuration::decision_table(scene),
             ];
             let mut attention = found.concat();
             let memory = Memory::read(&mut scene.tx).await?;

@@ -5,43 +5,38 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::Result;
 
 use crate::{
-    config::{Config, Timing},
+    config::Config,
     engine::{
-        CaseTypes, Terms,
         cluster::stops::Stops,
         counters::tallies::Tally,
         records::backlog::{self, DueRecord},
     },
     model::*,
-    service::{Service, checks::keys::Keys, queries::queues::QueueSnapshot},
+    service::{Service, queries::queues::QueueSnapshot},
     store::Tx,
-    visa::VisaTables,
 };
 
 /// One consistent view, with what several rules need already read.
 pub struct Scene<'a> {
+    pub service: &'a Service,
     pub tx: Tx,
     pub now: Time,
     pub config: &'a Arc<Config>,
-    pub tables: &'a VisaTables,
-    pub keys: &'a Keys,
-    pub case_types: &'a CaseTypes,
     pub tallies: Vec<Tally>,
     pub nodes: Vec<Node>,
     pub stops: Stops,
     pub queues: Vec<Queue>,
-    pub timings: BTreeMap<&'a ScheduleName, &'a Timing>,
     pub schedules: Vec<Schedule>,
     pub listeners: Vec<Listener>,
     /// The records at the fronts of their lanes that are due, and that no operator has stopped.
     pub due: Vec<DueRecord>,
     /// Of the cases that those belong to.
-    pub terms: BTreeMap<CaseId, (CaseStatus, Terms)>,
+    pub terms: BTreeMap<CaseId, (CaseStatus, JobParameters)>,
 }
 
 impl<'a> Scene<'a> {
     pub async fn read(service: &'a Service) -> Result<Self> {
-        let (mut tx, config) = (service.db.read().await?, &service.config);
+        let mut tx = service.db.read().await?;
         let now = tx.read_clock().await?;
         let books = QueueSnapshot::read(&mut tx).await?;
         let queues = service.queues_from(&mut tx, &books).await?;
@@ -53,27 +48,22 @@ impl<'a> Scene<'a> {
             due.ticket.kind != RecordKind::Tracker || due.case.is_none_or(|case| stops.of(case).is_none())
         });
         let terms = service.terms(&mut tx, due.iter().filter_map(|due| due.case).collect()).await?;
-        Ok(Self {
-            tx,
-            now,
-            config,
-            tables: &service.tables,
-            keys: &service.keys,
-            case_types: &service.case_types,
-            terms,
-            tallies,
-            nodes,
-            stops,
-            queues,
-            timings: service.timings(),
-            schedules,
-            listeners,
-            due,
-        })
+        let config = &service.config;
+        Ok(Self { service, tx, now, config, terms, tallies, nodes, stops, queues, schedules, listeners, due })
+    }
+
+    pub fn has_live_node(&self) -> bool {
+        self.nodes.iter().any(|node| node.alive)
     }
 
     pub fn live_nodes(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().filter(|node| node.alive)
+    }
+
+    /// The schedules, and then the listeners.
+    pub fn tasks(&self) -> impl Iterator<Item = Switch> {
+        let schedules = self.schedules.iter().map(|schedule| Switch::Schedule(schedule.name.clone()));
+        schedules.chain(self.listeners.iter().map(|listener| Switch::Listener(listener.name.clone())))
     }
 
     pub fn is_served(&self, queue: &QueueName) -> bool {
@@ -84,6 +74,10 @@ impl<'a> Scene<'a> {
         span(self.now.distance(time))
     }
 
+    pub fn brief(&self, time: Time) -> String {
+        time.brief(self.now, self.config.timezone)
+    }
+
     /// A deadline is a whole day, in UTC.
     pub fn until_deadline(&self, deadline: Time) -> String {
         match (deadline.0 - self.now.0).div_euclid(DAY.as_millis() as i64) + 1 {
@@ -92,11 +86,4 @@ impl<'a> Scene<'a> {
             days => format!("passed {} ago", counted(-days, "day")),
         }
     }
-}
-
-/// Disputes are counted only this far, so that looking stays free.
-pub const MAX_COUNTED: i64 = 1000;
-
-pub fn disputes_counted(count: i64) -> String {
-    format!("{}{}", if count == MAX_COUNTED { "at least " } else { "" }, counted(count, "dispute"))
 }

@@ -40,11 +40,8 @@ impl Service {
     }
 
     pub async fn check(&self) -> Vec<Check> {
-        let file = self
-            .config
-            .file
-            .as_ref()
-            .map_or("warning: none found, so the defaults apply".into(), |file| file.display().to_string());
+        let file = self.config.file.as_ref().map(|file| file.display().to_string());
+        let file = file.unwrap_or("warning: none found, so the defaults apply".into());
         let mut checks: Vec<(String, Result<String>)> = vec![
             ("configuration".into(), Ok(file)),
             ("database".into(), self.check_database().await),
@@ -73,30 +70,20 @@ impl Service {
             let is_current =
                 calendar.holidays.last().is_none_or(|last| *last >= now.local(self.config.timezone).date_naive());
             let warning = if is_current { "" } else { "warning: all of its holidays have passed. " };
-            checks.push((
-                format!("calendar {name}"),
-                Ok(format!(
-                    "{warning}{}; {}",
-                    calendar.hours.map_or("all day".into(), |hours| hours.to_string()),
-                    counted(calendar.holidays.len() as i64, "holiday")
-                )),
-            ));
+            let hours = calendar.hours.map_or("all day".into(), |hours| hours.to_string());
+            let holidays = counted(calendar.holidays.len() as i64, "holiday");
+            checks.push((format!("calendar {name}"), Ok(format!("{warning}{hours}; {holidays}"))));
         }
         if let Some(approve) = &self.config.access.approve {
             let is_one_user = |name: &String| {
                 !name.starts_with(['@', '%']) && nix::unistd::User::from_name(name).is_ok_and(|user| user.is_some())
             };
             let is_alone = matches!(self.config.access.operators.as_deref(), Some([only]) if is_one_user(only));
-            let warning = if is_alone {
-                "warning: [access] operators names one user, and nobody approves their own. "
-            } else {
-                ""
-            };
+            let alone = "warning: [access] operators names one user, and nobody approves their own. ";
+            let warning = if is_alone { alone } else { "" };
             let actions = Vec::from_iter(approve.actions.iter().map(ToString::to_string)).join(", ");
-            checks.push((
-                "approvals".into(),
-                Ok(format!("{warning}for {actions}; of records, more than {}", approve.over)),
-            ));
+            let result = format!("{warning}for {actions}; of records, more than {}", approve.over);
+            checks.push(("approvals".into(), Ok(result)));
         }
         checks.extend(handlers::check(&self.groups).await);
         for intake in &self.intakes {

@@ -57,7 +57,9 @@ pub(in crate::service) fn admit(stored: Option<&str>, config: &Config) -> Result
 /// Gives the configuration's environment to a database that has none. `by` is for the audit log.
 pub(in crate::service) async fn claim(db: &Db, config: &Config, by: Option<&str>) -> Result<()> {
     let stored = db.read().await?.environment().await?;
-    let (None, Some(name)) = (&stored, &config.environment) else { return Ok(admit(stored.as_deref(), config)?) };
+    let Some(name) = config.environment.as_ref().filter(|_| stored.is_none()) else {
+        return Ok(admit(stored.as_deref(), config)?);
+    };
     let (mut tx, stored) = lock(db).await?;
     if stored.is_some() {
         return Ok(admit(stored.as_deref(), config)?);

@@ -16,11 +16,9 @@ const AMPLE: u64 = 65_536;
 
 impl Service {
     fn files_needed(&self) -> u64 {
-        let hooks =
-            self.config.listeners.values().filter(|listener| listener.common.kind == ListenerKind::Http).count() as u64;
-        OWN_FILES
-            + hooks * FILES_A_HOOK
-            + self.work.queues.iter().map(|spec| spec.threads as u64 * FILES_A_THREAD).sum::<u64>()
+        let hooks = self.config.listeners.values().filter(|listener| listener.common.kind == ListenerKind::Http);
+        let threads: usize = self.work.queues.iter().map(|spec| spec.threads).sum();
+        OWN_FILES + hooks.count() as u64 * FILES_A_HOOK + threads as u64 * FILES_A_THREAD
     }
 
     pub(in crate::service) fn raise_file_limit(&self) {

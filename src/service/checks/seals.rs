@@ -20,7 +20,8 @@ impl Service {
         if self.db.read().await?.key_state().await?.is_some_and(|state| state.previous.is_some()) {
             return Ok(());
         }
-        let (mut rows, mut logged) = (0, None::<Instant>);
+        let mut rows = 0;
+        let mut logged = None::<Instant>;
         while let Some(count) = reseal::step(&self.db).await? {
             rows += count;
             progress(rows as u64);

@@ -5,11 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 
 use crate::{
-    engine::{
-        Terms,
-        cases::{self, AnyCase},
-    },
-    model::{Case, CaseFilter, CaseId, CaseStatus, Paging, Subject},
+    engine::cases::{self, AnyCase},
+    jobs::JobCase,
+    model::{Case, CaseFilter, CaseId, CaseStatus, JobParameters, Paging, Subject},
     service::Service,
     store::{Tx, audit},
 };
@@ -35,17 +33,17 @@ impl Service {
         Ok(Case { notes: audit::notes(&mut tx, Subject::Case(id)).await?, ..case })
     }
 
-    /// The status and the terms of those of these cases that have trackers.
+    /// The status and the parameters of those of these cases that have trackers.
     pub(in crate::service) async fn terms(
         &self,
         tx: &mut Tx,
         cases: Vec<CaseId>,
-    ) -> Result<BTreeMap<CaseId, (CaseStatus, Terms)>> {
+    ) -> Result<BTreeMap<CaseId, (CaseStatus, JobParameters)>> {
         let mut terms = BTreeMap::new();
         for id in cases {
             if id.tracker().is_some() && !terms.contains_key(&id) {
-                let case = AnyCase::read(tx, id).await?;
-                terms.insert(id, (case.status, self.case_types.of(id.kind)?.terms(case)?));
+                let case = JobCase::read(tx, id).await?;
+                terms.insert(id, (case.status, case.progress.parameters));
             }
         }
         Ok(terms)

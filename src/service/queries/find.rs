@@ -58,12 +58,8 @@ impl Service {
         drop(tx);
         for id in named.iter().map(|record| record.ticket.id) {
             let record = self.record(id).await?.record;
-            numbers.extend(
-                record
-                    .key
-                    .filter(|_| record.kind == RecordKind::Visa)
-                    .and_then(|key| key.parse::<VisaCaseNumber>().ok()),
-            );
+            let visa_key = record.key.filter(|_| record.kind == RecordKind::Visa);
+            numbers.extend(visa_key.and_then(|key| key.parse::<VisaCaseNumber>().ok()));
             ids.insert(id);
         }
         for number in numbers {
@@ -82,7 +78,8 @@ impl Service {
 
     /// What tells the text's story comes first.
     pub async fn search(&self, text: &str, story: &Story) -> Result<Vec<Hit>> {
-        let (text, Story { case, disputes, records }) = (text.trim(), story);
+        let Story { case, disputes, records } = story;
+        let text = text.trim();
         ensure!(!text.is_empty(), "give something to find");
         let told = disputes.iter().map(|one| of_dispute(&one.dispute, "number"));
         let mut told = told
@@ -90,7 +87,8 @@ impl Service {
             .chain(case.iter().map(|case| of_case(case, "id")));
         let mut hits = Vec::from_iter(told.next().map(|hit| Hit { story: Some(text.into()), ..hit }));
         // A caller may read out the whole card.
-        let (masked, mut tx) = (mask_cards(text), self.db.read().await?);
+        let masked = mask_cards(text);
+        let mut tx = self.db.read().await?;
         for words in [text].into_iter().chain(masked.strip_prefix("****")) {
             let found = visa::words::search(&mut tx, words, MAX_HITS).await?;
             hits.extend(found.iter().map(|(dispute, fields)| of_dispute(dispute, fields)));
@@ -141,36 +139,18 @@ fn of_dispute(dispute: &Dispute, matched: &str) -> Hit {
         [money(&dispute.amount, &dispute.currency), dispute.merchant.clone(), card, dispute.member_case_number.clone()];
     let summary = Vec::from_iter(parts.into_iter().flatten()).join(", ");
     let story = Some(dispute.key.visa_case_number.to_string());
-    Hit {
-        subject: Subject::Dispute(dispute.key),
-        matched: matched.into(),
-        status: dispute.assignment.to_string(),
-        summary,
-        story,
-    }
+    Hit { story, ..hit(Subject::Dispute(dispute.key), matched, &dispute.assignment, summary) }
 }
 
 fn of_record(record: &Record, matched: &str) -> Hit {
-    let summary = format!(
-        "in {}{}",
-        record.queue,
-        record.key.as_ref().map(|key| format!(", with key {key}")).unwrap_or_default()
-    );
-    Hit {
-        subject: Subject::Record(record.id),
-        matched: matched.into(),
-        status: record.status.to_string(),
-        summary,
-        story: None,
-    }
+    let key = record.key.as_ref().map(|key| format!(", with key {key}")).unwrap_or_default();
+    hit(Subject::Record(record.id), matched, record.status, format!("in {}{key}", record.queue))
 }
 
 fn of_case(case: &Case, matched: &str) -> Hit {
-    Hit {
-        subject: Subject::Case(case.id),
-        matched: matched.into(),
-        status: case.status.to_string(),
-        summary: case.name.clone(),
-        story: None,
-    }
+    hit(Subject::Case(case.id), matched, case.status, case.name.clone())
+}
+
+fn hit(subject: Subject, matched: &str, status: impl ToString, summary: String) -> Hit {
+    Hit { subject, matched: matched.into(), status: status.to_string(), summary, story: None }
 }

@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::{
-    engine::records::failures,
+    engine::{cluster::nodes, records::failures},
     model::{Activity, Listener, Queue, ScheduleName, Severity, Switch},
     service::Service,
     visa::{self, VisaEndpoint},
@@ -38,72 +38,47 @@ impl Service {
         };
         per_queue("queue_backlog", "Records that wait.", &|queue| queue.waiting);
         per_queue("queue_running", "Records that a worker has.", &|queue| queue.running);
-        per_queue("queue_stopped", "1 while an operator has stopped the queue.", &|queue| {
-            queue.stopped.is_some().into()
-        });
+        let is_stopped = |queue: &Queue| queue.stopped.is_some().into();
+        per_queue("queue_stopped", "1 while an operator has stopped the queue.", &is_stopped);
         per_queue("queue_completed_total", "Records completed.", &|queue| queue.completed);
         let age = |queue: &Queue| queue.oldest.map_or(0, |oldest| health.now.since(oldest).as_secs() as i64);
         per_queue("queue_oldest_age_seconds", "Age of the oldest waiting record.", &age);
-        page.family(
-            "failed_records",
-            "Records that have failed for good.",
-            "cause",
-            failures.iter().map(|group| (&group.cause, group.count)),
-        );
+        let causes = failures.iter().map(|group| (&group.cause, group.count));
+        page.family("failed_records", "Records that have failed for good.", "cause", causes);
         let listeners = self.listeners(&mut tx).await?;
         let mut per_listener = |name, help, value: &dyn Fn(&Listener) -> i64| {
             page.family(name, help, "listener", listeners.iter().map(|listener| (&listener.name, value(listener))))
         };
-        per_listener(
-            "listener_up",
-            "1 while a node runs it, and it is neither stopped, in off hours nor failing.",
-            &|listener| {
-                let is_run = health.nodes.iter().any(|node| node.runs(&Switch::Listener(listener.name.clone())));
-                (is_run && listener.status == Activity::Active && listener.error.is_none()).into()
-            },
-        );
+        let is_up = |listener: &Listener| {
+            let is_run = health.nodes.iter().any(|node| node.runs(&Switch::Listener(listener.name.clone())));
+            (is_run && listener.status == Activity::Active && listener.error.is_none()).into()
+        };
+        let help = "1 while a node runs it, and it is neither stopped, in off hours nor failing.";
+        per_listener("listener_up", help, &is_up);
         per_listener("listener_received_total", "Records queued, or cases opened.", &|listener| listener.received);
         per_listener("listener_refused_total", "Requests turned away.", &|listener| listener.refused);
-        per_listener(
-            "listener_last_delivery_timestamp_seconds",
-            "When something last came; 0 if nothing has.",
-            &|listener| listener.last_at.map_or(0, |at| at.0 / 1000),
-        );
+        let last_at = |listener: &Listener| listener.last_at.map_or(0, |at| at.0 / 1000);
+        let help = "When something last came; 0 if nothing has.";
+        per_listener("listener_last_delivery_timestamp_seconds", help, &last_at);
         let help = "When a queue type was last read to its end; 0 if it never was.";
         let read_at = |name: &ScheduleName| reads.iter().find(|read| read.0 == *name).map_or(0, |read| read.1.0 / 1000);
         let schedules: Vec<_> =
             VisaEndpoint::all(&self.config).flat_map(|connection| Vec::from_iter(connection.schedules())).collect();
-        page.family(
-            "visa_last_read_timestamp_seconds",
-            help,
-            "schedule",
-            schedules.iter().map(|name| (name, read_at(name))),
-        );
+        let last_reads = schedules.iter().map(|name| (name, read_at(name)));
+        page.family("visa_last_read_timestamp_seconds", help, "schedule", last_reads);
         let nodes = |alive| health.nodes.iter().filter(|node| node.alive == alive).count() as i64;
-        page.family(
-            "nodes",
-            "Nodes, by the state of their heartbeat.",
-            "state",
-            [("alive", nodes(true)), ("dead", nodes(false))],
-        );
-        let items =
-            |severity| (severity, health.attention.iter().filter(|item| item.severity == severity).count() as i64);
-        page.family(
-            "attention_items",
-            "Items that need attention.",
-            "severity",
-            [Severity::Critical, Severity::Warning].map(items),
-        );
+        let states = [("alive", nodes(true)), ("dead", nodes(false))];
+        page.family("nodes", "Nodes, by the state of their heartbeat.", "state", states);
+        let items = |severity| health.attention.iter().filter(|item| item.severity == severity).count() as i64;
+        let severities = [Severity::Critical, Severity::Warning].map(|severity| (severity, items(severity)));
+        page.family("attention_items", "Items that need attention.", "severity", severities);
         Ok(page.0)
     }
 
     /// Fails unless the database answers and has a recent heartbeat of the node.
     pub async fn is_alive(&self, node: &str) -> Result<()> {
-        let nodes = crate::engine::cluster::nodes::list(&mut self.db.read().await?).await?;
-        anyhow::ensure!(
-            nodes.iter().any(|listed| listed.alive && listed.name == node),
-            "this node's heartbeat has lapsed"
-        );
+        let nodes = nodes::list(&mut self.db.read().await?).await?;
+        ensure!(nodes.iter().any(|listed| listed.alive && listed.name == node), "this node's heartbeat has lapsed");
         Ok(())
     }
 }

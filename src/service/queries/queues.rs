@@ -57,7 +57,8 @@ impl Service {
     pub(in crate::service) async fn queues_from(&self, tx: &mut Tx, books: &QueueSnapshot) -> Result<Vec<Queue>> {
         let configured =
             self.work.queues.iter().filter_map(|spec| Some((&spec.name, (spec.policy.as_ref()?, spec.threads))));
-        let (now, configured) = (tx.now(), BTreeMap::from_iter(configured));
+        let configured = BTreeMap::from_iter(configured);
+        let now = tx.now();
         let throughput = Throughput::read(tx).await?;
         let breakers = throttle::open_breakers(tx).await?;
         let pauses = throttle::pauses(tx).await?;
@@ -85,6 +86,7 @@ impl Service {
                 _ if nodes == 0 => (Activity::Unserved, None),
                 _ => (Activity::Active, None),
             };
+            let completed = own().filter(|tally| tally.state == State::Completed);
             let waiting = count(State::is_waiting);
             let rate = throughput.rate(name, None, RATE_SPANS);
             Queue {
@@ -92,10 +94,7 @@ impl Service {
                 running: count(|state| state == State::Running),
                 held: count(|state| matches!(state, State::Held | State::Shelved)),
                 failed: count(|state| state == State::Failed),
-                completed: own()
-                    .filter(|tally| tally.state == State::Completed)
-                    .map(|tally| tally.present + tally.pruned)
-                    .sum(),
+                completed: completed.map(|tally| tally.present + tally.pruned).sum(),
                 oldest: oldest.iter().filter(|(queue, _)| queue == name).filter_map(|(_, time)| *time).min(),
                 recent: throughput.spans(name, None),
                 rate: (rate * 10.0).round() / 10.0,
@@ -118,7 +117,7 @@ fn settings(policy: &Policy, threads: usize) -> QueueSettings {
         threads,
         max_attempts: policy.max_attempts,
         retry_delay: format_duration(policy.retry_delay).to_string(),
-        timeout: Some(format_duration(policy.timeout).to_string()),
+        timeout: format_duration(policy.timeout).to_string(),
         off_hours: policy.off_hours.map(|(hours, _)| hours),
         rate: policy.rate,
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::{
     engine::{
-        Terms, Ticket,
+        Ticket,
         records::{self, StoredRecord, overtaking, search},
         workers::throttle,
     },
@@ -20,11 +20,11 @@ use crate::{
 #[derive(Default)]
 struct Obstacles {
     queues: Vec<Queue>,
-    terms: BTreeMap<CaseId, (CaseStatus, Terms)>,
+    terms: BTreeMap<CaseId, (CaseStatus, JobParameters)>,
     holds: BTreeMap<QueueName, hold::Hold>,
     pauses: Vec<throttle::Pause>,
-    /// The records that others wait behind, and that wait for a person themselves.
-    failed: Vec<RecordId>,
+    /// Of the records that others wait behind.
+    leaders: BTreeMap<RecordId, State>,
 }
 
 impl Service {
@@ -83,8 +83,7 @@ impl Service {
             obstacles.terms = self.terms(tx, waiting.iter().filter_map(|row| row.case).collect()).await?;
             obstacles.pauses = throttle::pauses(tx).await?;
             let leaders = records::states(tx, &Vec::from_iter(waiting.iter().filter_map(|row| row.leader))).await?;
-            let failed = leaders.into_iter().filter(|(_, state)| matches!(state, State::Failed | State::Shelved));
-            obstacles.failed = failed.map(|(id, _)| id).collect();
+            obstacles.leaders = leaders.into_iter().collect();
             for connection in VisaEndpoint::all(&self.config) {
                 obstacles.holds.extend(hold::current(tx, &connection).await?.map(|hold| (connection.queue(), hold)));
             }
@@ -97,7 +96,8 @@ impl Service {
     }
 
     fn why_waiting(&self, row: &StoredRecord, mark: Option<Mark>, obstacles: &Obstacles, now: Time) -> Option<String> {
-        let (ticket, at) = (&row.ticket, |time: Time| time.brief(now, self.config.timezone));
+        let ticket = &row.ticket;
+        let at = |time: Time| time.brief(now, self.config.timezone);
         Some(match (ticket.state, ticket.after_case, mark) {
             (State::Held | State::Shelved, ..) => {
                 ticket.note.as_ref().map_or("held".into(), |note| format!("held: {note}"))
@@ -118,11 +118,12 @@ impl Service {
                 None => "for its connection's other reads to end".into(),
             },
             (State::Parked, ..) => "not yet marked as read at Visa".into(),
-            (State::Blocked, ..) => match row.leader {
-                Some(leader) if obstacles.failed.contains(&leader) => {
-                    format!("behind record {leader}, which has failed; retry or dismiss that")
+            (State::Blocked, ..) => match row.leader.map(|id| (id, obstacles.leaders.get(&id))) {
+                Some((id, Some(State::Failed))) => {
+                    format!("behind record {id}, which has failed; retry or dismiss that")
                 }
-                Some(leader) => format!("behind record {leader}"),
+                Some((id, Some(State::Shelved))) => format!("behind record {id}, which is Held; retry or dismiss that"),
+                Some((id, _)) => format!("behind record {id}"),
                 None => "behind another record".into(),
             },
             (State::Delayed, ..) if let Some(why) = &ticket.note => why.clone(),

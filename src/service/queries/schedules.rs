@@ -80,9 +80,7 @@ impl Service {
         self.schedule_spec(name)?;
         let mut tx = self.db.read().await?;
         let schedule = self.schedules(&mut tx).await?.into_iter().find(|schedule| schedule.name == *name);
-        Ok(Schedule {
-            runs: Some(runs::of(&mut tx, name, HISTORY).await?),
-            ..schedule.context("the schedule is gone")?
-        })
+        let runs = Some(runs::of(&mut tx, name, HISTORY).await?);
+        Ok(Schedule { runs, ..schedule.context("the schedule is gone")? })
     }
 }

@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use crate::{
     engine::{Failure, NewRecord, Policy, Work},
+    files::{Columns, FileTable, Input},
+    flows::read_through,
     handlers::{HandlerInput, UsersHandler},
-    ingest,
+    ingest::{FileListener, try_rows},
     model::{FileFormat, FileTrial, FlowTrial, QueueName, RecordId},
     service::Service,
     store::acting,
@@ -27,14 +29,28 @@ impl Service {
         acting(self.flows.dry_run(&mut self.own_work(), name, set, row)).await
     }
 
+    /// The settings that are `given` come before those of the listener and the flow.
     pub async fn try_file(
         &self,
         file: &Path,
         listener: Option<&str>,
         flow: Option<&str>,
-        format: &FileFormat,
+        given: &FileFormat,
     ) -> Result<FileTrial> {
-        ingest::try_file(&self.config, &self.flows, &mut self.own_work(), file, [listener, flow], format).await
+        let listener = listener.map(|name| FileListener::named(&self.config, name)).transpose()?;
+        let mut input = Input::at(file);
+        if let Some(listener) = &listener {
+            input = listener.opened([Ok(input)].into_iter(), self.db.now())?.remove(0);
+        }
+        let listeners = listener.as_ref().map(|listener| listener.settings.format.clone()).unwrap_or_default();
+        let format = given.or(&listeners);
+        Ok(match (flow.or(listener.as_ref().and_then(|listener| listener.settings.flow.as_deref())), &listener) {
+            (Some(flow), _) => self.flows.try_file(&mut self.own_work(), flow, &input, [given, &listeners]).await?,
+            (None, Some(listener)) => try_rows(listener, &input, &format),
+            (None, None) => {
+                read_through(FileTable::of(&input, &format, &Columns::ANY), |row| Ok(Some(row.to_object().into())))
+            }
+        })
     }
 
     pub fn try_payload(&self, name: &QueueName, key: Option<String>, payload: &str) -> Result<Value> {

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use crate::{
     engine::{
         cases::{self, AnyCase, places},
-        records::{self, search},
+        records::{self, StoredRecord, search},
     },
     model::{
         Approval, CaseFilter, CaseKind, CaseStatus, Direction, Paging, RecordFilter, RecordId, State, Status, Subject,
@@ -104,19 +104,14 @@ impl Service {
             let why = format!("{} at {step}, for {basket}", case.name);
             items.push(WorkItem::new(Subject::Case(case.id), why, *since, deadline.or(*goal), actions.clone()));
         }
-        for records::StoredRecord { ticket, case, .. } in
-            records::by_ids(tx, records).await?.into_iter().filter(|row| row.ticket.state == State::Investigate)
-        {
+        let mut rows = records::by_ids(tx, records).await?;
+        rows.retain(|row| row.ticket.state == State::Investigate);
+        for StoredRecord { ticket, case, .. } in rows {
             let place = case.map_or_else(|| ticket.queue.to_string(), |case| case.to_string());
-            let why =
-                format!("Investigate, in {place}{}", ticket.note.map(|note| format!(": {note}")).unwrap_or_default());
-            items.push(WorkItem::new(
-                Subject::Record(ticket.id),
-                why,
-                ticket.updated_at,
-                ticket.deadline,
-                vec!["retry".into(), "dismiss".into()],
-            ));
+            let note = ticket.note.map(|note| format!(": {note}")).unwrap_or_default();
+            let why = format!("Investigate, in {place}{note}");
+            let actions = vec!["retry".into(), "dismiss".into()];
+            items.push(WorkItem::new(Subject::Record(ticket.id), why, ticket.updated_at, ticket.deadline, actions));
         }
         for Approval { id, proposed_by, proposed_at, expires_at, what, .. } in approvals::waiting(tx).await? {
             let why = format!("{proposed_by} proposes: {what}");

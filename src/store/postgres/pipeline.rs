@@ -90,7 +90,8 @@ async fn execute(
 
 /// And the values that it reads.
 fn script(calls: &[&[Value]], types: &[Vec<&ParameterType>], used: &[bool]) -> (String, Vec<String>) {
-    let (mut script, mut values) = (String::new(), Vec::new());
+    let mut script = String::new();
+    let mut values = Vec::new();
     for call in calls {
         let source = |(value, used): (&Value, &bool)| {
             if value.is_null() || !used {

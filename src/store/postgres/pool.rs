@@ -261,7 +261,8 @@ mod tests {
         let all_hold_one = Arc::new(tokio::sync::Barrier::new(max));
         let mut tasks = tokio::task::JoinSet::new();
         for _ in 0..max {
-            let (db, all_hold_one) = (db.clone(), all_hold_one.clone());
+            let db = db.clone();
+            let all_hold_one = all_hold_one.clone();
             tasks.spawn(async move {
                 let first = db.read().await?;
                 all_hold_one.wait().await;

@@ -70,7 +70,8 @@ impl PostgresServer {
             SessionKind::PreferStandby => vec![SessionKind::Standby, SessionKind::Any],
             kind => vec![kind],
         };
-        let (limit, mut failures) = (self.0.connect_timeout, Vec::new());
+        let limit = self.0.connect_timeout;
+        let mut failures = Vec::new();
         let mut full = None;
         for kind in kinds {
             for host in &self.0.hosts {

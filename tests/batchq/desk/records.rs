@@ -115,6 +115,49 @@ fn a_delayed_record_is_run_now(site: Site) {
     assert_has(site.fails(1, "record run-now 1"), &["waits for a time"]);
 }
 
+fn a_record_keeps_its_own_time_and_note_through_a_requeue(site: Site) {
+    site.configure(BROKEN);
+    site.database.sql(MEND);
+    site.ok("queue add work --at 5h {}");
+    let time = || site.database.number("SELECT run_at FROM bq_tickets");
+    let own = time();
+    let requeue = |options: &str| text(&site.json(format!("record retry 1 {options}"))["requeue"]);
+    site.ok("record hold 1 --reason legal");
+    site.ok(format!("requeue cancel {}", requeue("--at 9h")));
+    assert_eq!(lines(&site.list("record list"), "status note"), ["Held legal"]);
+    requeue("--at 1h");
+    assert_eq!(time(), own, "an earlier requeue does not bring it forward");
+    for leave in ["record hold 1", "record dismiss 1 --reason small", "record cancel 1"] {
+        site.ok("record hold 1");
+        requeue("--at 9h");
+        assert!(time() > own);
+        site.ok(leave);
+        requeue("");
+        assert_eq!(time(), own, "{leave}");
+    }
+    site.ok("record hold 1");
+    site.ok(format!("requeue run-now {}", requeue("--at 9h")));
+    site.drain();
+    assert_eq!((time(), site.database.number("SELECT count(*) FROM done")), (own, 0));
+    site.ok("verify");
+}
+
+fn a_record_that_leaves_a_scheduled_requeue_does_not_keep_its_time(site: Site) {
+    site.configure(BROKEN);
+    fail(&site, 4);
+    site.database.sql(MEND);
+    let id = text(&site.json("record retry 1 2 3 4 --at 3h --rate 100")["requeue"]);
+    assert_has(site.fails(1, "record run-now 1"), &[&format!("waiting for a turn in requeue {id}")]);
+    for leave in ["record hold 1", "record dismiss 2 --reason small", "record cancel 3"] {
+        site.ok(leave);
+    }
+    site.ok(format!("requeue cancel {id}"));
+    site.ok("record retry 1 2 3 4");
+    site.drain();
+    assert_eq!(site.database.number("SELECT count(*) FROM done"), 4);
+    site.ok("verify");
+}
+
 fn a_scheduled_requeue_is_seen_cancelled_and_brought_forward(site: Site) {
     site.configure(BROKEN);
     fail(&site, 3);
@@ -166,6 +209,17 @@ on_both_databases!(
     cancelling_ends_a_statement_and_keeps_nothing_of_it,
     a_record_that_is_cancelled_on_a_dead_node_does_not_run_again,
     a_delayed_record_is_run_now,
+    a_record_keeps_its_own_time_and_note_through_a_requeue,
+    a_record_that_leaves_a_scheduled_requeue_does_not_keep_its_time,
     a_scheduled_requeue_is_seen_cancelled_and_brought_forward,
     a_cause_opens_into_its_errors_and_one_of_them_is_retried
 );
+
+#[test]
+fn having_nothing_to_run_now_is_said_in_plain_words() {
+    let site = Site::sqlite();
+    site.configure(BROKEN);
+    fail(&site, 1);
+    assert_has(site.fails(1, "record run-now 1"), &["nothing to run now (1 ", "that needs a record that waits"]);
+    assert_has(site.ok("record run-now --key none --yes"), &["No record to run now;"]);
+}

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::{Site, Visa, assert_has, wait_until};
+use crate::support::{Backend, Site, Visa, assert_has, wait_until};
 
 fn a_report_adds_up_and_outlives_pruning(site: Site) {
     let visa = Visa::start(&site, "--items 0");
@@ -83,4 +83,86 @@ fn a_report_adds_up_and_outlives_pruning(site: Site) {
     }
 }
 
-on_both_databases!(a_report_adds_up_and_outlives_pruning);
+fn records_that_changed_after_the_plan_are_not_counted_as_done(site: Site) {
+    let approve_after = |proposal: &str, meanwhile: &str, action: &str, taken: &[&str]| {
+        site.configure(&format!("{BROKEN}[access]\napprove = {{ actions = ['retry', 'cancel'] }}"));
+        let id = proposed_by_another(&site, proposal);
+        site.ok(meanwhile);
+        assert_eq!(site.json(format!("approval approve {id}"))["changed"], taken.len());
+        assert_logged(&site, "nobody", action, taken);
+    };
+    site.configure(BROKEN);
+    fail(&site, 4);
+    approve_after("record retry --failed --at 1h", "record hold 1", "record retry", &["2", "3", "4"]);
+    assert_eq!(lines(&site.list("requeues"), "total pending skipped"), ["4 3 1"]);
+    let hurry = format!("requeue run-now {}", text(&site.json("requeues")["id"]));
+    approve_after(&hurry, "record hold 2", "requeue run-now", &["3", "4"]);
+    approve_after("record cancel 3 4", "record dismiss 3 --reason small", "record cancel", &["4"]);
+    site.ok("verify");
+}
+
+/// The latest entry, the ids behind it, and the report's count for its action.
+fn assert_logged(site: &Site, user: &str, action: &str, ids: &[&str]) {
+    let entry = site.json("audit --limit 1");
+    assert_has(&entry["result"], &["; skipped those that had changed meanwhile"]);
+    assert_eq!(entry["records"], ids.len());
+    assert_eq!(lines(&site.list(format!("audit --records {}", text(&entry["id"]))), "id"), ids);
+    let operators = lines(site.json("report")["operators"].as_array().unwrap(), "user action times records");
+    assert!(operators.contains(&format!("{user} {action} 1 {}", ids.len())), "{operators:?}");
+}
+
+fn a_record_that_changes_during_a_bulk_action_is_not_counted_as_done(site: Site) {
+    site.configure(BROKEN);
+    add(&site, 2600);
+    // The edits land as the order is stored, which is after its audit entry. They empty the entry's first part.
+    let edit = "UPDATE bq_tickets SET edits = 1 WHERE id NOT IN (2001, 2600)";
+    let trigger = "CREATE TRIGGER edit AFTER INSERT ON bq_bulk_operations FOR EACH ROW";
+    site.database.sql(&match site.database.backend {
+        Backend::Sqlite => format!("{trigger} BEGIN {edit}; END"),
+        Backend::Postgres => format!(
+            "CREATE FUNCTION edit() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {edit}; RETURN NULL; END';
+             {trigger} EXECUTE FUNCTION edit()"
+        ),
+    });
+    assert_eq!(site.json("record hold --queue work --yes")["changed"], 2);
+    assert_logged(&site, &me(), "record hold", &["2001", "2600"]);
+}
+
+fn a_record_that_finishes_before_its_cancel_lands_is_not_counted_as_cancelled(site: Site) {
+    site.configure(BROKEN);
+    add(&site, 2);
+    // These two statements stand in for a worker.
+    site.database.sql("UPDATE bq_tickets SET state = 'running' WHERE id = 1");
+    let cancel = site.spawn("record cancel 1 2");
+    wait_until("the request", || site.ok("audit").contains("record cancel"));
+    site.database.sql("UPDATE bq_tickets SET state = 'completed' WHERE id = 1");
+    assert_eq!(cancel.wait().code, Some(0));
+    assert_logged(&site, &me(), "record cancel", &["2"]);
+}
+
+#[test]
+fn the_records_of_an_entry_show_their_status_before_and_now() {
+    let site = Site::sqlite();
+    site.configure(BROKEN);
+    fail(&site, 2);
+    add(&site, 1);
+    site.ok("record hold 2");
+    site.ok("record dismiss 1 2 3 --reason small");
+    let table = site.ok(format!("audit --records {}", text(&site.json("audit --limit 1")["id"])));
+    assert_eq!(
+        Vec::from_iter(table.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" "))),
+        [
+            "RECORD KEY QUEUE STATUS BEFORE STATUS NOW",
+            "1 - work Failed Dismissed",
+            "2 - work Held Dismissed",
+            "3 - work Waiting Dismissed"
+        ]
+    );
+}
+
+on_both_databases!(
+    a_report_adds_up_and_outlives_pruning,
+    records_that_changed_after_the_plan_are_not_counted_as_done,
+    a_record_that_changes_during_a_bulk_action_is_not_counted_as_done,
+    a_record_that_finishes_before_its_cancel_lands_is_not_counted_as_cancelled,
+);

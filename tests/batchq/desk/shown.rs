@@ -9,6 +9,9 @@ on_both_databases!(
     an_edit_after_a_proposal_is_not_approved_with_it,
     a_cases_retry_needs_approval_as_its_records_would,
     a_retry_is_not_approved_for_another_handler,
+    a_files_retry_is_not_approved_for_another_flow,
+    finalising_deletes_no_rows_but_those_that_were_shown,
+    hurrying_the_records_of_a_requeue_needs_approval_too,
     a_time_means_what_it_meant_when_it_was_proposed,
     a_dispute_that_went_and_came_back_is_not_as_it_was_shown,
     a_record_that_is_edited_just_before_its_turn_runs_as_edited,
@@ -26,6 +29,8 @@ fn an_edit_after_a_proposal_is_not_approved_with_it(site: Site) {
     let one = proposed_by_another(&site, "record retry 1");
     let both = proposed_by_another(&site, "record retry --failed");
     site.ok(r#"record edit 1 {"amount":9000}"#);
+    assert_has(site.ok(format!("approval show {one}")), &["no longer holds"]);
+    assert_has(site.ok(format!("approval show {both}")), &["Left out, as edited", "1 record"]);
     assert_has(site.fails(1, format!("approval approve {one}")), &["no longer holds", "1 record changed"]);
     assert_has(site.run(format!("approval approve {both}")).stderr, &["Left out, as edited", "1 record"]);
     site.drain();
@@ -64,6 +69,66 @@ fn a_cases_retry_needs_approval_as_its_records_would(site: Site) {
     assert_has(site.run(format!("approval approve {anew}")).stderr, &["has been edited"]);
     site.drain();
     assert_eq!(site.database.column("SELECT amount FROM paid"), ["9000"]);
+}
+
+fn a_files_retry_is_not_approved_for_another_flow(site: Site) {
+    let settings = format!(
+        "{PAY}[listeners.inbox]\nkind = 'file'\nfolder = 'in'\nflow = 'First'\nsettle = '0s'
+         [flows.First]\nto = [{{ flow = 'Next' }}]
+         [flows.Next]\nsteps = [{{ reject_if = \"amount == '-1'\" }}]\nto = [{{ queue = 'work' }}]"
+    );
+    site.configure(&settings);
+    site.write("in/a.csv", "id,amount\n1,-1\n2,10\n");
+    site.drain();
+    // Another user could not read the file.
+    let proposal = text(&site.json("case retry IN-1 --yes")["approval"]);
+    site.database.sql("UPDATE bq_approvals SET proposed_by = 'nobody'");
+    for (from, to, section) in
+        [("'-1'", "'0'", "[flows.Next]"), ("flow = 'First'", "flow = 'Next'", "[listeners.inbox]")]
+    {
+        site.configure(&settings.replace(from, to));
+        assert_has(site.fails(1, format!("approval approve {proposal}")), &[section, "has been edited"]);
+    }
+    site.configure(&settings);
+    site.ok(format!("approval approve {proposal}"));
+}
+
+fn finalising_deletes_no_rows_but_those_that_were_shown(site: Site) {
+    site.configure(
+        "[jobs.fix]\nselect = 'SELECT 1 AS key UNION ALL SELECT 2'\nhandler = { sql = 'INSERT INTO paid VALUES (0)' }
+         [access]\napprove = { actions = ['finalise'] }",
+    );
+    site.database.sql("CREATE TABLE paid (amount BIGINT CHECK (amount > 0))");
+    site.ok("job create fix --activate");
+    site.drain();
+    site.ok("record retry --case BJ-1 --at 1h --yes");
+    site.ok("case stop BJ-1");
+    let of_none = proposed_by_another(&site, "case finalise BJ-1 --delete failed");
+    site.ok("requeue cancel 1");
+    assert_has(site.fails(1, format!("approval approve {of_none}")), &["rows of BJ-1 that would be deleted"]);
+
+    let of_this_stop = proposed_by_another(&site, "case finalise BJ-1");
+    site.ok("case reactivate BJ-1");
+    site.ok("case stop BJ-1");
+    assert_has(site.fails(1, format!("approval approve {of_this_stop}")), &["BJ-1 has moved on"]);
+    let anew = proposed_by_another(&site, "case finalise BJ-1 --delete failed");
+    assert_has(site.ok(format!("approval approve {anew}")), &["deleted: 2 Failed"]);
+}
+
+fn hurrying_the_records_of_a_requeue_needs_approval_too(site: Site) {
+    site.configure(PAY);
+    site.add_lines("work", "{\"amount\":10}\n{\"amount\":20}").wait();
+    site.drain();
+    site.database.sql(PAID);
+    let proposal = proposed_by_another(&site, "record retry 1 2 --at 1h");
+    assert_has(site.ok(format!("approval show {proposal}")), &["Records 1, 2."]);
+    site.ok(format!("approval approve {proposal}"));
+    assert!(site.json("record run-now 1 2")["approval"].is_string());
+    site.drain();
+    assert!(site.database.column("SELECT amount FROM paid").is_empty());
+
+    site.ok(r#"queue add work --at 1h {"amount":30}"#);
+    assert_eq!(site.json("record run-now 3")["changed"], 1, "it is in no requeue");
 }
 
 fn a_time_means_what_it_meant_when_it_was_proposed(site: Site) {

@@ -97,6 +97,28 @@ fn a_retry_repeats_no_call_that_was_answered(site: Site) {
     assert_eq!(keys.len(), 40, "a row keeps its key");
 }
 
+#[test]
+fn refused_credentials_fail_the_run_and_reject_no_row() {
+    let site = Site::sqlite();
+    let (service, mended) = failing_for(2, 401);
+    site.database.sql("CREATE TABLE t (id BIGINT)");
+    site.configure(&format!(
+        r#"[flows.F]
+        select = "SELECT 1 AS id, 0 AS n UNION ALL SELECT 2, 0"
+        tolerance = 5
+        steps = [{{ call = {{ http = "{}" }} }}]
+        to = [{{ table = "t" }}]"#,
+        service.url
+    ));
+    failed(site.batch("F"), &["row 2", "401"]);
+    mended.store(true, SeqCst);
+    site.ok("case retry DF-1");
+    site.drain();
+    assert_eq!(completed(site.shown("DF-1"))["rejected"], 0);
+    assert_eq!(site.rows("SELECT id FROM t ORDER BY id"), ["1", "2"]);
+    assert_eq!(service.calls().len(), 3);
+}
+
 fn a_record_that_is_retried_is_counted_and_called_once(site: Site) {
     let (service, mended) = failing_for(1, 400);
     site.database.sql("CREATE TABLE called (id BIGINT); CREATE TABLE t (id BIGINT, seen BIGINT)");

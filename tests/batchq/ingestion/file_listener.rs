@@ -7,6 +7,7 @@ use crate::support::wait_until;
 
 on_both_databases!(
     each_row_is_queued_once,
+    progress_includes_the_rejected_rows,
     a_broken_file_queues_nothing,
     a_crash_queues_no_row_twice,
     a_keys_rows_keep_the_order_of_their_files
@@ -28,12 +29,24 @@ fn each_row_is_queued_once(site: Site) {
     site.drain();
     site.drain();
     let case = completed(&site, "a.CSV");
-    assert_eq!((counts(&case, "Stage"), counts(&case, "Load")), ([3, 1, 0, 0, 0], [2, 0, 2, 0, 0]));
+    assert_eq!((counts(&case, "Stage"), counts(&case, "Load")), ([3, 1, 0, 0, 0], [3, 0, 2, 0, 0]));
     assert_eq!(case["rejects"][0]["line"], 3);
     assert_eq!(site.list("record list --queue people").len(), 2);
     let record = site.json(format!("record show {}", id(&site.json("record list --key 007"))));
     assert_eq!(record["payload"], json!({"customer_id": "007", "name": "Ada", "Town": "Köln"}));
     assert_eq!(files_in(&site, "in"), ["a.csv.part"]);
+}
+
+fn progress_includes_the_rejected_rows(site: Site) {
+    listen(&site);
+    site.write("in/a.csv", "customer_id,name\n1,Ada\n2,\n3,Bob\n4,Cy,Lee\n");
+    site.drain();
+    let case = completed(&site, "a.csv");
+    assert_eq!((counts(&case, "Stage"), counts(&case, "Load")), ([4, 2, 0, 0, 0], [4, 0, 2, 0, 0]));
+    let shown = site.ok("case show IN-1");
+    assert!(shown.contains("4 of 4"), "{shown}");
+    let listed = site.ok("case list --kind ingest");
+    assert!(listed.contains("100%"), "{listed}");
 }
 
 fn a_broken_file_queues_nothing(site: Site) {

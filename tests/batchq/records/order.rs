@@ -41,6 +41,7 @@ fn a_failure_holds_its_key_until_it_is_retried_or_dismissed(site: Site) {
     // Neither holding it, nor a requeue that is taken back, lets the others past.
     site.ok("record hold 2");
     site.drain();
+    assert_has(&site.json("record show 3")["waiting"], &["behind record 2, which is Held; retry or dismiss that"]);
     site.ok("record retry 2 --at 1h");
     site.ok("requeue cancel 2");
     site.drain();

@@ -86,6 +86,15 @@ fn new_records_wait_for_a_queue_type_that_cannot_be_read(site: Site) {
     assert!(bank.list("case list --open").is_empty());
 }
 
+#[test]
+fn the_item_for_held_records_counts_each_queue_type_that_cannot_be_read() {
+    let bank = bank_that_cannot_read_responses(Site::sqlite());
+    bank.visa.arm(json!({"kind": "error", "queue": RECALLS}));
+    bank.read_again();
+    bank.needs_attention(&["visa-held", "like 1 other"]);
+    assert_has(bank.run("status").stdout, &["stop each of those"]);
+}
+
 fn the_wait_for_an_unread_queue_type_has_an_end(site: Site) {
     let bank = bank_that_cannot_read_responses(site);
     assert_eq!(bank.standing(), ["1 New/Yes"]);

@@ -37,7 +37,7 @@ fn a_failed_mark_strands_its_page_until_the_next_run(site: Site) {
     assert_eq!(counts, [[10, 10, 0], [0, 0, 10], [10, 10, 0]]);
     assert_eq!(bank.standing(), ["20 Completed/Yes", "10 New/Failed"]);
     assert_says(text(&bank.list("record list --status New")[0]["waiting"]), &["mark"]);
-    assert_says(&bank.run("status --json").stdout, &["stranded-records"]);
+    assert_says(&bank.run("status --json").stdout, &["stranded-records", "E-900000003", "mend the cause"]);
     bank.ok("verify");
 
     bank.read_again();

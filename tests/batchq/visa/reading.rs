@@ -227,3 +227,104 @@ fn an_outage_is_logged_and_one_retry_mends_every_queue_type() {
     site.drain();
     assert_eq!((site.list("case list --status Resolved-Completed").len(), visa.count("unread")), (9, 0));
 }
+
+fn failed_cases(site: &Site) -> Vec<String> {
+    site.list("case list --status Resolved-Failed").iter().map(|case| text(&case["id"]).to_owned()).collect()
+}
+
+#[test]
+fn a_retry_names_the_reads_that_it_takes_along_and_leaves_other_connections_alone() {
+    let site = Site::sqlite();
+    let visa = Visa::start(&site, "--items 0");
+    let connection = |role| format!("{}queues = {:?}\n", visa.connection(role), [DISPUTES, RECALLS]);
+    site.configure(&(connection("issuer") + &connection("acquirer")));
+    visa.arm(json!({"kind": "error"}));
+    site.drain();
+    let cases = site.list("case list --status Resolved-Failed");
+    let of = |role: &str| {
+        Vec::from_iter(cases.iter().filter(|case| case["connection"] == role).map(|case| text(&case["id"])))
+    };
+    let [named, other] = of("issuer")[..] else { panic!("{cases:?}") };
+
+    let items = site.attention();
+    assert_eq!(items.iter().filter(|item| item.contains("failed, like 1 other")).count(), 2, "{items:?}");
+
+    let retry = site.run(["case", "retry", named]);
+    assert_says(&retry.stderr, &[&format!("also retries the connection's reads that failed with it: {other}.")]);
+    assert_says(&retry.stdout, &[&format!("{named}, {other} are now Open-Active")]);
+    assert_eq!(failed_cases(&site), of("acquirer"));
+}
+
+#[test]
+fn a_retry_takes_along_no_read_that_began_after_its_case_had_failed() {
+    let bank = Bank::with_waiting_disputes(Site::sqlite(), "");
+    bank.visa.arm(json!({"kind": "error"}));
+    bank.drain();
+    bank.read_again();
+
+    let retry = bank.run("case retry BQ-1");
+    assert_eq!(retry.stdout.trim(), "BQ-1 is now Open-Active");
+    assert!(!retry.stderr.contains("also retries"), "{}", retry.stderr);
+    assert_eq!(failed_cases(&bank), ["BQ-4", "BQ-3", "BQ-2"]);
+}
+
+/// BQ-1 and BQ-2, of one connection. On PostgreSQL a test can hold a retry up between its plan and its action.
+fn two_failed_reads() -> Site {
+    let site = Site::postgres();
+    let visa = Visa::start(&site, "--items 0");
+    site.configure(&format!("{}queues = {:?}\n", visa.connection("issuer"), [DISPUTES, RECALLS]));
+    visa.arm(json!({"kind": "error"}));
+    site.drain();
+    assert_eq!(failed_cases(&site), ["BQ-2", "BQ-1"]);
+    site
+}
+
+fn wait_for_blocked_retries(site: &Site, count: i64) {
+    let waiting =
+        "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()";
+    crate::support::wait_until("the retries to wait", || site.database.number(waiting) >= count);
+}
+
+#[test]
+fn a_retry_takes_along_no_read_that_its_plan_did_not_name() {
+    let site = two_failed_reads();
+    site.database.sql("UPDATE bq_cases SET error = 'another cause' WHERE id = 'BQ-1'");
+    let mut holder = site.database.connect();
+    holder.sql("BEGIN; UPDATE bq_cases SET error = 'another cause' WHERE id = 'BQ-2'");
+    let retry = site.spawn("case retry BQ-2");
+    wait_for_blocked_retries(&site, 1);
+    holder.sql("COMMIT");
+
+    assert_eq!(retry.wait().stdout.trim(), "BQ-2 is now Open-Active");
+    assert_eq!(failed_cases(&site), ["BQ-1"]);
+}
+
+#[test]
+fn a_retry_does_nothing_if_a_read_that_it_takes_along_has_moved_on() {
+    let site = two_failed_reads();
+    let mut holder = site.database.connect();
+    holder.sql("BEGIN; UPDATE bq_cases SET status = 'Resolved-Completed' WHERE id = 'BQ-1'");
+    let retry = site.spawn("case retry BQ-2");
+    wait_for_blocked_retries(&site, 1);
+    holder.sql("COMMIT");
+
+    assert_says(&retry.wait().stderr, &["BQ-1 is Resolved-Completed; retry needs Resolved-Failed"]);
+    assert_eq!(failed_cases(&site), ["BQ-2"]);
+}
+
+#[test]
+fn operators_who_retry_different_reads_of_one_outage_do_not_deadlock() {
+    let site = two_failed_reads();
+    let mut holder = site.database.connect();
+    holder.sql("BEGIN; SELECT id FROM bq_cases WHERE id = 'BQ-1' FOR UPDATE");
+    let retries = ["case retry BQ-1", "case retry BQ-2"].map(|command| site.spawn(command));
+    wait_for_blocked_retries(&site, 2);
+    // Neither holds BQ-2 while it waits for BQ-1.
+    holder.sql("SELECT id FROM bq_cases WHERE id = 'BQ-2' FOR UPDATE NOWAIT; COMMIT");
+
+    let mut outputs = retries.map(Process::wait);
+    outputs.sort_by_key(|output| output.code);
+    assert_says(&outputs[0].stdout, &["are now Open-Active"]);
+    assert_says(&outputs[1].stderr, &["BQ-1 is Open-Active; retry needs Resolved-Failed"]);
+    assert!(failed_cases(&site).is_empty());
+}

@@ -31,8 +31,8 @@ fn the_manual_has_a_true_example_of_every_function() {
         examples += &format!(" {}", cells[1].replace(['[', '('], "( "));
     }
     let loops = ["all", "none", "some", "one", "filter", "map", "flatMap", "count"];
-    let functions = FUNCTIONS.iter().map(|function| function.name).chain(loops).map(|name| format!(" {name}("));
-    for call in functions.chain(METHODS.iter().map(|method| format!(".{}(", method.name))) {
+    let functions = FUNCTIONS.iter().map(|function| function.name()).chain(loops).map(|name| format!(" {name}("));
+    for call in functions.chain(METHODS.iter().map(|method| format!(".{}(", method.name()))) {
         assert!(examples.contains(&call), "{call}");
     }
 }

@@ -1,4 +1,6 @@
-//! A database that takes no writes, so that the nodes cannot say so themselves: it is locked, or read-only.
+//! batchq's own database.
+
+use std::ops::Range;
 
 use anyhow::Result;
 
@@ -8,7 +10,8 @@ use crate::{
     store::{LockState, ReadOnly},
 };
 
-pub async fn look(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
+/// A database that takes no writes, so that the nodes cannot say so themselves: it is locked, or read-only.
+pub async fn locked(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
     let is_long = |since: Time| scene.now.since(since) >= scene.config.node_timeout / 2;
     // A sign outlasts its lock. A beat shows that the lock is free, and without a node no work waits for it.
     let held = scene.tx.db().held_since().filter(|(_, since)| is_long(*since) && last_beat(scene).is_some_and(is_long));
@@ -44,4 +47,16 @@ async fn read_only(scene: &mut Scene<'_>) -> Result<Option<Attention>> {
     let remedy = "make it writable, or promote the standby; the work goes on by itself";
     Ok(is_read_only
         .then(|| Rule::DatabaseOutage.warning("read-only", message, remedy, Target::Nodes).critical_if(true)))
+}
+
+/// An outage of batchq's own database, which can only be told of when it is over.
+pub async fn outage(scene: &mut Scene<'_>) -> Result<Vec<Attention>> {
+    let recent = scene.tx.recent_outage(scene.now, scene.config.node_timeout).await?;
+    let item = |Range { start: since, end: until }: Range<Time>| {
+        let start = scene.brief(since);
+        let message = format!("the database was away for {} from {start}, and is back", span(until.since(since)));
+        let remedy = "find out why from the node's log and the server's; the work goes on by itself";
+        Rule::DatabaseOutage.warning(since, message, remedy, Target::Nodes)
+    };
+    Ok(recent.into_iter().map(item).collect())
 }

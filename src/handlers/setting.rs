@@ -1,15 +1,16 @@
-//! What a handler's conditions make of its answer.
+//! What a handler runs in, and what its conditions make of its answer.
 
 use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
-use super::input::HandlerInput;
+use super::{input::HandlerInput, naming::Names};
 use crate::{
-    config::OnCondition,
-    engine::{Failure, Outcome},
+    config::{AccessGroup, HandlerConfig, OnCondition},
+    engine::{Claimed, Failure, Outcome},
     model::{CONDITION_ERROR, Zone},
-    rules::{Calendars, Expression, ExpressionError},
+    outside::AccessGroups,
+    rules::{Expression, ExpressionError, Scope},
 };
 
 #[derive(Clone, Debug)]
@@ -24,6 +25,10 @@ impl JudgedAnswer {
     pub fn new(outcome: Outcome, result: Value) -> Self {
         Self { outcome, result, status: None }
     }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.outcome, Outcome::Failed(_))
+    }
 }
 
 impl From<Failure> for JudgedAnswer {
@@ -33,17 +38,30 @@ impl From<Failure> for JudgedAnswer {
 }
 
 #[derive(Clone, Copy)]
-pub struct Judge<'a> {
-    pub conditions: &'a [(OnCondition, Expression)],
-    /// What the handler has done cannot be rolled back.
-    pub calls_out: bool,
+pub struct Setting<'a> {
+    pub handler: &'a HandlerConfig,
+    pub groups: &'a AccessGroups,
+    pub group: Option<&'a str>,
+    pub settings: Option<&'a AccessGroup>,
     pub zone: Zone,
-    pub calendars: &'a Calendars,
+    /// The result is judged or passed on, so it must be whole, and outlive a crash.
+    pub needs_result: bool,
+    /// One for each input, or none for a flow's calls.
+    pub records: &'a [Claimed],
+    pub names: &'a Names,
 }
 
-impl Judge<'_> {
+impl<'a> Setting<'a> {
+    pub fn scope(&self, input: HandlerInput) -> Scope<'a> {
+        input.scope(self.zone, &self.groups.config().calendars)
+    }
+
+    pub fn is_judged(&self) -> bool {
+        !self.handler.conditions.is_empty()
+    }
+
     /// The first condition that holds decides.
-    pub fn judge(self, input: HandlerInput, answer: JudgedAnswer) -> JudgedAnswer {
+    pub fn judge(&self, input: HandlerInput, answer: JudgedAnswer) -> JudgedAnswer {
         let outcome = match self.first_that_holds(input, &answer) {
             Ok(None) => return answer,
             Ok(Some((condition, test))) => {
@@ -53,7 +71,8 @@ impl Judge<'_> {
                     OnCondition::Retry => {
                         let mut retry = Failure::new("retry-if", why);
                         if let Outcome::Failed(failure) = &answer.outcome {
-                            (retry.retry_after, retry.is_excused) = (failure.retry_after, failure.is_excused);
+                            retry.retry_after = failure.retry_after;
+                            retry.is_excused = failure.is_excused;
                         }
                         Outcome::Failed(retry)
                     }
@@ -62,7 +81,8 @@ impl Judge<'_> {
                     OnCondition::Skip => Outcome::Skipped { note: Some(why) },
                 }
             }
-            Err(error) if self.calls_out => {
+            // What the handler has done cannot be rolled back.
+            Err(error) if self.handler.kind.calls_out() => {
                 let why = format!("the call was made, but its answer cannot be judged: {error}");
                 Outcome::Failed(Failure::new(CONDITION_ERROR, why).for_good())
             }
@@ -76,21 +96,18 @@ impl Judge<'_> {
         input: HandlerInput,
         answer: &JudgedAnswer,
     ) -> Result<Option<&(OnCondition, Expression)>, ExpressionError> {
-        if self.conditions.is_empty() {
+        if !self.is_judged() {
             return Ok(None);
         }
         let scope = |result| {
-            let scope = input.scope(self.zone, self.calendars).with("result", Cow::Borrowed(result));
-            if let Some(status) = answer.status {
-                scope.with("response", Cow::Owned(json!({ "status": status })))
-            } else {
-                scope
-            }
+            let scope = self.scope(input).with("result", Cow::Borrowed(result));
+            let Some(status) = answer.status else { return scope };
+            scope.with("response", Cow::Owned(json!({ "status": status })))
         };
         let with_result = scope(&answer.result);
-        let has_failed = matches!(answer.outcome, Outcome::Failed(_));
+        let has_failed = answer.has_failed();
         let has_no_row = matches!(answer.outcome, Outcome::Skipped { .. }) && answer.result.is_null();
-        for found @ (_, test) in self.conditions {
+        for found @ (_, test) in &self.handler.conditions {
             let holds = match test.holds(&with_result) {
                 // An error page lacks the fields of a real answer, and must not pass for one that says no.
                 Ok(true) if has_failed && !test.reads("response") => !test.holds(&scope(&Value::Null)).unwrap_or(false),

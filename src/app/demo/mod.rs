@@ -1,5 +1,7 @@
 //! `batchq demo`: the real console and engine, on a simulated Visa. It reads no configuration but its own.
 
+mod samples;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -12,11 +14,10 @@ use serde_json::json;
 
 use super::{logging, running::Running, terminal};
 use crate::{
-    cases,
     cli::{self, Options},
     config::ConfigSource,
     engine::records::failures,
-    flows, ingest, jobs, listeners,
+    listeners,
     model::{FileFormat, counted, printable},
     rows::export::json_line,
     service::Service,
@@ -24,7 +25,7 @@ use crate::{
     store::Upgrade,
 };
 
-const CONFIG: &str = include_str!("../../assets/demo.toml");
+const CONFIG: &str = include_str!("../../../assets/demo.toml");
 /// Shows that a folder is the demo's to overwrite.
 const MARKER: &str = ".batchq-demo";
 /// How many records fail for want of their disputes before those arrive.
@@ -40,6 +41,8 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
         page_size: 30,
         arrivals: if live { 10_000 } else { 0 },
         arrival_every: Duration::from_millis(125),
+        disputes: Some(folder.join("disputes.csv")),
+        missing_disputes: Some(folder.join("late-disputes.csv")),
         missing_share: 0.08,
         no_rule_share: 0.01,
         malformed_share: 0.003,
@@ -50,32 +53,22 @@ pub async fn run(dir: Option<PathBuf>, ascii: bool, options: &Options) -> Result
     let visa = Simulator::start(simulation).await?;
     // One pass without a terminal has nobody to slow down for.
     let settings: String = CONFIG.split_inclusive('\n').filter(|line| live || !line.starts_with("rate")).collect();
-    let config = settings.replace("SIMULATOR", visa.url())
-        + jobs::demo::CONFIG
-        + ingest::demo::CONFIG
-        + cases::demo::CONFIG
-        + flows::demo::CONFIG
-        + listeners::demo::CONFIG;
+    let config = settings.replace("SIMULATOR", &visa.url) + samples::CONFIG + listeners::demo::CONFIG;
     fs::write(folder.join("batchq.toml"), config)?;
-    visa.write_disputes(&folder.join("disputes.csv"))?;
-    visa.write_missing_disputes(&folder.join("late-disputes.csv"))?;
-    ingest::demo::write_drops(&folder)?;
-    flows::demo::write_table(&folder)?;
+    samples::write_files(&folder)?;
 
     let source = ConfigSource { config: Some(folder.join("batchq.toml")), database: None };
     let config = source.load()?;
     let _log = logging::start(&config.log_folder(), false);
     let service = Service::open(config, false, Upgrade::Allowed).await?;
     let mut tx = service.db.write().await?;
-    tx.script(jobs::demo::SET_UP).await?;
-    tx.script(ingest::demo::TABLE).await?;
-    tx.script(flows::demo::TABLE).await?;
+    tx.script(samples::TABLES).await?;
     tx.script(listeners::demo::TABLE).await?;
     tx.commit().await?;
     import(&service, "disputes.csv").await?;
     listeners::demo::write(&service.db, 20).await?;
-    cases::demo::start(&service.db, &service.user_cases).await?;
-    jobs::demo::start(&service.db, &service.groups, live).await?;
+    samples::open_loans(&service).await?;
+    samples::create_jobs(&service, live).await?;
 
     let running = Running::with_node(&service, &source, Vec::new(), !live).await?;
     if live {
@@ -97,9 +90,8 @@ fn claim(folder: &Path) -> Result<()> {
         "it is not empty; name a new folder"
     );
     fs::write(folder.join(MARKER), "")?;
-    for file in
-        ["demo.db", "demo.db-wal", "demo.db-shm"].map(|name| folder.join(name)).iter().filter(|file| file.exists())
-    {
+    let database = ["demo.db", "demo.db-wal", "demo.db-shm"].map(|name| folder.join(name));
+    for file in database.iter().filter(|file| file.exists()) {
         fs::remove_file(file)?;
     }
     Ok(())
